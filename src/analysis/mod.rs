@@ -1,0 +1,6 @@
+//! Answers drawn from a timeline: totals, delays, who ran instead, and wake chains.
+
+pub mod chain;
+pub mod delays;
+pub mod filter;
+pub mod table;

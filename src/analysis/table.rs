@@ -1,0 +1,115 @@
+//! Totals for a range, for each thread or process, in a chosen order.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::filter::Filter;
+use crate::event::{Span, ThreadIndex, WaitReason};
+use crate::monitor::Monitor;
+use crate::parallel;
+use crate::timeline::{Timeline, Totals};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Measure {
+    #[default]
+    Running,
+    Ready,
+    WakeLatency,
+    Preempted,
+    Waiting,
+    Uninterruptible,
+    Unknown,
+    Switches,
+    Migrations,
+}
+
+impl Measure {
+    pub const ALL: [Measure; 9] = [
+        Measure::Running,
+        Measure::Ready,
+        Measure::WakeLatency,
+        Measure::Preempted,
+        Measure::Waiting,
+        Measure::Uninterruptible,
+        Measure::Unknown,
+        Measure::Switches,
+        Measure::Migrations,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Measure::Running => "running",
+            Measure::Ready => "ready",
+            Measure::WakeLatency => "wake-latency",
+            Measure::Preempted => "preempted",
+            Measure::Waiting => "waiting",
+            Measure::Uninterruptible => "uninterruptible",
+            Measure::Unknown => "unknown",
+            Measure::Switches => "switches",
+            Measure::Migrations => "migrations",
+        }
+    }
+
+    pub fn of(self, totals: &Totals) -> u64 {
+        match self {
+            Measure::Running => totals.running,
+            Measure::Ready => totals.ready(),
+            Measure::WakeLatency => totals.wake_latency,
+            Measure::Preempted => totals.preempted,
+            Measure::Waiting => totals.waiting,
+            Measure::Uninterruptible => totals.waiting_for(WaitReason::UNINTERRUPTIBLE),
+            Measure::Unknown => totals.unknown,
+            Measure::Switches => totals.switches,
+            Measure::Migrations => totals.migrations,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// The thread, or a process's first.
+    pub thread: ThreadIndex,
+    pub threads: u32,
+    pub totals: Totals,
+}
+
+/// A row for each matching thread that lives in `span`, largest first. Partial if `monitor` is stopped.
+pub fn by_thread(
+    timeline: &Timeline,
+    span: Span,
+    filter: &Filter,
+    order: Measure,
+    monitor: &Monitor,
+) -> Vec<Row> {
+    let threads: Vec<ThreadIndex> =
+        filter.threads(timeline).filter(|&thread| timeline.lives_in(thread, span)).collect();
+    let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Row> {
+        threads
+            .iter()
+            .map(|&thread| Row { thread, threads: 1, totals: timeline.lane(thread).totals(span) })
+            .collect()
+    };
+    let jobs: Vec<&[ThreadIndex]> = threads.chunks(1024).collect();
+    sorted(
+        parallel::in_order(&jobs, sum, |rows| rows.take_while(|_| !monitor.is_stopped()).flatten().collect()),
+        order,
+    )
+}
+
+/// Threads of no known process make one row together.
+pub fn by_process(timeline: &Timeline, threads: &[Row], order: Measure) -> Vec<Row> {
+    let mut processes: FxHashMap<Option<u32>, Row> = FxHashMap::default();
+    for row in threads {
+        let empty = || Row { thread: row.thread, threads: 0, totals: Totals::default() };
+        let process = processes.entry(timeline.thread(row.thread).process).or_insert_with(empty);
+        process.threads += 1;
+        process.totals.add(&row.totals);
+    }
+    sorted(processes.into_values().collect(), order)
+}
+
+fn sorted(mut rows: Vec<Row>, order: Measure) -> Vec<Row> {
+    rows.sort_by_cached_key(|row| (Reverse(order.of(&row.totals)), row.thread));
+    rows
+}

@@ -1,0 +1,293 @@
+//! Every subcommand and flag. Help, completions and the man page all come from here.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::analysis::table::Measure;
+use crate::export::ExportFormat;
+use crate::report::table::ReportFormat;
+use crate::report::time_arg::{RangeArg, TimeArg};
+use crate::ui::SnapshotFormat;
+
+const EXAMPLES: &str = "\
+Examples:
+  runlane demo                                     look around a built-in recording
+  runlane perf.data                                open a trace; press ? for the keys
+  perf script | runlane -                          read standard input
+  runlane delays trace.etl --top 10                the longest waits for a CPU
+  runlane why trace.dat --tid 4242                 who woke a thread, and who woke them
+  runlane mark add trace.etl --at 1.5s 'glitch'    save a comment into the trace
+  runlane export trace.etl --from 1s --to 2s -o cut.pftrace
+
+Exit codes: 0 for success, even on a trace that was read in part; 1 for a failure; 2 for wrong usage.";
+
+/// Why was my thread not running? A terminal viewer for scheduler traces.
+///
+/// Reads Windows ETL, perf.data, trace.dat, ftrace text and Perfetto files, plain or in gzip, zstd or zip.
+#[derive(Parser)]
+#[command(name = "runlane", version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
+pub struct Cli {
+    /// The trace to view, or - for standard input
+    #[arg(required = true, value_hint = ValueHint::FilePath)]
+    pub trace: Option<PathBuf>,
+    #[command(flatten)]
+    pub view: ViewArgs,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// View a scratch copy of a built-in real recording
+    Demo(ViewArgs),
+    /// Summarise a trace, with its problems
+    #[command(after_help = "Example:\n  runlane info perf.data --format json")]
+    Info(ReportArgs),
+    /// Time running, ready and waiting, for each thread, process or CPU
+    #[command(after_help = "Example:\n  runlane threads trace.etl --from 2s --to 3s --sort ready --top 10")]
+    Threads(ThreadsArgs),
+    /// List thread exits
+    #[command(after_help = "Example:\n  runlane exits trace.etl --filter powerpnt")]
+    Exits(ListArgs),
+    /// List the longest stretches that threads were ready but not running
+    #[command(after_help = "Example:\n  runlane delays perf.data --filter audio --top 3")]
+    Delays(DelaysArgs),
+    /// Follow a thread's wait back through its wakers
+    #[command(after_help = "Example:\n  runlane why perf.data --tid 4242 --at 1.25s")]
+    Why(WhyArgs),
+    /// Add, list, change or remove comment marks, which are saved into the trace
+    #[command(subcommand)]
+    Mark(MarkCommand),
+    /// Write a range as a smaller trace, or as CSV or JSON
+    #[command(
+        after_help = "Examples:\n  runlane export trace.etl --mark 3 -o cut.etl\n  runlane export trace.etl -o whole.pftrace"
+    )]
+    Export(ExportArgs),
+    /// Print the viewer's screen
+    #[command(after_help = "Example:\n  runlane snapshot perf.data --filter audio --format svg > audio.svg")]
+    Snapshot(SnapshotArgs),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(runlane completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    #[command(after_help = "Example:\n  runlane man | man -l -")]
+    Man {
+        /// Write a page for every subcommand into this folder instead
+        #[arg(long, value_hint = ValueHint::DirPath)]
+        dir: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct LookArgs {
+    /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
+    /// Start on this thread's lane
+    #[arg(long, value_name = "N")]
+    pub tid: Option<u32>,
+    /// Start with the cursor here
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<TimeArg>,
+    /// Draw with ASCII only
+    #[arg(long)]
+    pub ascii: bool,
+    /// Shade for a light background, which COLORFGBG also selects
+    #[arg(long)]
+    pub light: bool,
+    #[command(flatten)]
+    pub range: RangeArg,
+}
+
+#[derive(Args)]
+pub struct ViewArgs {
+    /// Never write to the trace; marks can still be saved into a copy
+    #[arg(long)]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub look: LookArgs,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// The trace, or - for standard input
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub trace: PathBuf,
+    /// JSON and CSV give times as nanoseconds from time zero
+    #[arg(long, value_enum, default_value_t)]
+    pub format: ReportFormat,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
+    /// Only the first N rows; delays has 20 unless told
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    #[command(flatten)]
+    pub range: RangeArg,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Grouping {
+    Thread,
+    Process,
+    Cpu,
+}
+
+#[derive(Args)]
+pub struct ThreadsArgs {
+    /// What each row is
+    #[arg(long, value_enum, default_value_t = Grouping::Thread)]
+    pub by: Grouping,
+    /// The column to sort threads or processes by, largest first
+    #[arg(long, default_value = "running", value_parser = PossibleValuesParser::new(Measure::ALL.map(Measure::name)).map(measure))]
+    pub sort: Measure,
+    #[command(flatten)]
+    pub list: ListArgs,
+}
+
+fn measure(name: String) -> Measure {
+    Measure::ALL.into_iter().find(|measure| measure.name() == name).unwrap_or_default()
+}
+
+#[derive(Args)]
+pub struct DelaysArgs {
+    /// List the longest waits instead
+    #[arg(long)]
+    pub waits: bool,
+    #[command(flatten)]
+    pub list: ListArgs,
+}
+
+#[derive(Args)]
+pub struct WhyArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// The thread
+    #[arg(long, value_name = "N")]
+    pub tid: u32,
+    /// Explain its latest wake-up at or before this time, instead of the one that ends its longest wait
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<TimeArg>,
+}
+
+fn mark_id() -> impl TypedValueParser<Value = u32> {
+    clap::value_parser!(u32).range(..=i64::from(crate::event::MAX_MARK_ID))
+}
+
+#[derive(Args)]
+pub struct WhichMark {
+    /// The mark's id
+    #[arg(long, value_name = "N", value_parser = mark_id())]
+    pub id: u32,
+    /// Its time, where several marks have that id
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<TimeArg>,
+}
+
+#[derive(Subcommand)]
+pub enum MarkCommand {
+    /// Add a mark on an instant or a range
+    #[command(
+        after_help = "Examples:\n  runlane mark add trace.etl --at 1.5s 'first glitch'\n  runlane mark add perf.data --at @8745.81 --to @8745.9 --id 7"
+    )]
+    Add {
+        #[command(flatten)]
+        report: ReportArgs,
+        /// 1.5s, 250ms, 40us or 900ns from time zero; @SECONDS on the trace's clock; or an RFC 3339 time
+        #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+        at: TimeArg,
+        /// The end of a range
+        #[arg(long, value_name = "TIME")]
+        to: Option<TimeArg>,
+        /// The next free one unless given
+        #[arg(long, value_name = "N", value_parser = mark_id())]
+        id: Option<u32>,
+        /// The comment, up to 255 characters
+        text: Option<String>,
+    },
+    /// List added and recorded marks
+    List(ReportArgs),
+    /// Change a mark's text
+    #[command(after_help = "Example:\n  runlane mark edit trace.etl --id 1 'the real cause'")]
+    Edit {
+        #[command(flatten)]
+        report: ReportArgs,
+        #[command(flatten)]
+        which: WhichMark,
+        /// The new comment
+        text: String,
+    },
+    /// Remove a mark
+    #[command(after_help = "Example:\n  runlane mark remove trace.etl --id 1")]
+    Remove {
+        #[command(flatten)]
+        report: ReportArgs,
+        #[command(flatten)]
+        which: WhichMark,
+    },
+    /// Remove every added mark, which restores the recording
+    Clear(ReportArgs),
+    /// Add the marks in a JSON array, as `mark list --format json` prints it
+    #[command(
+        after_help = "Example:\n  echo '[{\"at\": \"1.5s\", \"to\": \"2s\", \"text\": \"GC\"}]' | runlane mark import trace.etl"
+    )]
+    Import {
+        #[command(flatten)]
+        report: ReportArgs,
+        /// The JSON file; standard input unless given
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// The trace, or - for standard input
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub trace: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
+    pub output: PathBuf,
+    /// Unless given, .pftrace, .csv or .json picks it, and any other name is native
+    #[arg(long, value_enum)]
+    pub format: Option<ExportFormat>,
+    /// Replace an existing file, though never the trace itself
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub range: RangeArg,
+}
+
+#[derive(Args)]
+pub struct SnapshotArgs {
+    /// The trace, or - for standard input
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub trace: PathBuf,
+    /// Columns and rows
+    #[arg(long, value_name = "WxH", default_value = "160x45", value_parser = size)]
+    pub size: (u16, u16),
+    /// Plain text, text with colours, or a picture
+    #[arg(long, value_enum, default_value_t = SnapshotFormat::Text)]
+    pub format: SnapshotFormat,
+    #[command(flatten)]
+    pub look: LookArgs,
+}
+
+fn size(text: &str) -> Result<(u16, u16), String> {
+    let side = |side: &str| side.trim().parse().ok().filter(|side| (1..=2000).contains(side));
+    let size = text.split_once(['x', 'X']).and_then(|(width, height)| side(width).zip(side(height)));
+    size.ok_or_else(|| "write the size as 160x45, each from 1 to 2000".to_owned())
+}

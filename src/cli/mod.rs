@@ -1,0 +1,66 @@
+//! The command line: subcommands, and the one place where errors become exit codes.
+
+mod args;
+mod import;
+mod mark;
+mod progress;
+mod reports;
+mod session;
+mod view;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use crate::report::text::escaped;
+use args::{Cli, Command};
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut out = BufWriter::new(io::stdout());
+    match run(cli, &mut out).and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let lines: Vec<String> = error.to_string().lines().map(escaped).collect();
+            session::tell(&lines.join("\n"));
+            ExitCode::from(if error.is::<session::Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn run(cli: Cli, out: &mut dyn Write) -> Result<()> {
+    match cli.command {
+        None => view::open(&cli.trace.unwrap_or_default(), cli.view),
+        Some(Command::Demo(args)) => view::demo(args),
+        Some(Command::Info(args)) => reports::info(&args, out),
+        Some(Command::Threads(args)) => reports::threads(&args, out),
+        Some(Command::Exits(args)) => reports::exits(&args, out),
+        Some(Command::Delays(args)) => reports::delays(&args, out),
+        Some(Command::Why(args)) => reports::why(&args, out),
+        Some(Command::Mark(command)) => mark::run(command, out),
+        Some(Command::Export(args)) => reports::export(&args),
+        Some(Command::Snapshot(args)) => view::snapshot(args, out),
+        Some(Command::Completions { shell }) => {
+            // The generator panics on a closed pipe, so it writes to memory.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "runlane", &mut script);
+            Ok(out.write_all(&script)?)
+        }
+        Some(Command::Man { dir: Some(dir) }) => {
+            let write = || {
+                std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
+            };
+            write().map_err(|error| anyhow::anyhow!("{}: {error}", dir.display()))
+        }
+        Some(Command::Man { dir: None }) => Ok(clap_mangen::Man::new(Cli::command()).render(out)?),
+    }
+}

@@ -1,0 +1,205 @@
+//! The subcommands that only read a trace.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::args::{DelaysArgs, ExportArgs, Grouping, ListArgs, ReportArgs, ThreadsArgs, WhyArgs};
+use super::progress::with_progress;
+use super::session::{self, Loaded, about, tell};
+use crate::analysis::delays::{self, Search};
+use crate::analysis::filter::Filter;
+use crate::analysis::{chain, table};
+use crate::event::{Span, Tid};
+use crate::export::{Export, ExportFormat};
+use crate::monitor::Monitor;
+use crate::report::table::{Column, ReportFormat, Table};
+use crate::report::text::{escaped, json_text, spreadsheet_safe};
+use crate::report::{explain, info, rows, units};
+use crate::timeline::Stretch;
+
+const DEFAULT_DELAYS: usize = 20;
+
+pub fn info(args: &ReportArgs, out: &mut dyn Write) -> Result<()> {
+    let loaded = Loaded::with_warnings(&args.trace)?;
+    let Loaded { trace, timeline } = &loaded;
+    match args.format {
+        ReportFormat::Json => writeln!(out, "{}", json_text(&info::json(trace, timeline), true))?,
+        ReportFormat::Table => info::facts(trace, timeline, trace.marks().len())
+            .iter()
+            .try_for_each(|(label, value)| writeln!(out, "{label:<10} {value}"))?,
+        ReportFormat::Csv => {
+            let Value::Object(fields) = info::json(trace, timeline) else { return Ok(()) };
+            let cell = |value: &Value| {
+                value.as_str().map_or_else(
+                    || if value.is_null() { String::new() } else { json_text(value, false) },
+                    spreadsheet_safe,
+                )
+            };
+            let mut writer = csv::Writer::from_writer(Vec::new());
+            writer.write_record(fields.keys())?;
+            writer.write_record(fields.values().map(cell))?;
+            out.write_all(&writer.into_inner()?)?;
+        }
+    }
+    Ok(())
+}
+
+fn prepare(args: &ListArgs) -> Result<(Loaded, Span, Filter)> {
+    session::check_order(args.range.from, args.range.to)?;
+    let loaded = Loaded::with_warnings(&args.report.trace)?;
+    let (span, filter) = (loaded.span(&args.range)?, Filter::new(args.filter.as_deref().unwrap_or_default()));
+    if !filter.is_empty() && filter.threads(&loaded.timeline).next().is_none() {
+        tell("note: no thread matches the filter");
+    }
+    Ok((loaded, span, filter))
+}
+
+fn print(
+    args: &ListArgs,
+    columns: &'static [Column],
+    rows: impl Iterator<Item = Vec<Value>>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    Ok(Table { columns, rows: rows.take(args.top.unwrap_or(usize::MAX)).collect() }
+        .write(args.report.format, out)?)
+}
+
+fn note_limits(Loaded { trace, timeline }: &Loaded) {
+    if let Some(note) =
+        info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline))
+    {
+        tell(&format!("note: {note}"));
+    }
+}
+
+pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
+    let (loaded, span, filter) = prepare(&args.list)?;
+    note_limits(&loaded);
+    let timeline = &loaded.timeline;
+    let threads = table::by_thread(timeline, span, &filter, args.sort, &Monitor::default());
+    match args.by {
+        Grouping::Thread => {
+            print(&args.list, rows::THREADS, threads.iter().map(|row| rows::thread(timeline, row, span)), out)
+        }
+        Grouping::Process => print(
+            &args.list,
+            rows::PROCESSES,
+            table::by_process(timeline, &threads, args.sort).iter().map(|row| rows::process(timeline, row)),
+            out,
+        ),
+        Grouping::Cpu => {
+            info::missing_cpus(timeline).inspect(|note| tell(&format!("note: {note}")));
+            print(
+                &args.list,
+                rows::CPUS,
+                (0..timeline.cpu_count()).map(|cpu| rows::cpu(timeline, cpu, span)),
+                out,
+            )
+        }
+    }
+}
+
+pub fn exits(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
+    let (Loaded { timeline, .. }, span, filter) = prepare(args)?;
+    let exits = timeline.exits_in(span).iter().filter(|&&(_, thread)| filter.matches(&timeline, thread));
+    print(args, rows::EXITS, exits.map(|exit| rows::exit(&timeline, exit)), out)
+}
+
+pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
+    let (loaded, span, filter) = prepare(&args.list)?;
+    note_limits(&loaded);
+    let stretch = if args.waits { Stretch::Waiting } else { Stretch::Ready };
+    let search = Search { stretch, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAYS) };
+    let found = delays::longest(&loaded.timeline, &search, &Monitor::default());
+    print(&args.list, rows::DELAYS, found.iter().map(|delay| rows::delay(&loaded.timeline, delay)), out)
+}
+
+pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
+    let Loaded { trace, timeline } = &Loaded::with_warnings(&args.report.trace)?;
+    let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
+    let lifetimes: Vec<_> = timeline.lifetimes(Tid(args.tid)).collect();
+    let Some(&first) = lifetimes.first() else {
+        return Err(about(trace)(format!(
+            "no thread has the tid {}; `runlane threads` lists them",
+            args.tid
+        )));
+    };
+    let asked = timeline.lifetime_at(Tid(args.tid), at.unwrap_or(timeline.span.to)).unwrap_or(first);
+    let woken = match at {
+        Some(at) => chain::latest_wake(timeline, asked, at),
+        None => {
+            let candidates =
+                lifetimes.iter().filter_map(|&thread| chain::after_longest_wait(timeline, thread));
+            candidates.max_by_key(|woken| woken.wait.map(|wait| wait.span.nanos()))
+        }
+    };
+    let Some(woken) = woken else {
+        let none = format!(
+            "The trace shows no wake-up of {}{}.",
+            explain::thread(timeline, asked),
+            if at.is_some() { " by then" } else { "" }
+        );
+        let reason = info::missing_switches(trace, timeline)
+            .or_else(|| info::missing_wake_ups(trace, timeline))
+            .unwrap_or(none);
+        tell(&format!("note: {reason}"));
+        let unexplained = Table { columns: rows::CHAIN, rows: vec![rows::unwoken(timeline, asked)] };
+        return match args.report.format {
+            ReportFormat::Json => Ok(writeln!(
+                out,
+                "{}",
+                json_text(
+                    &json!({"chain": unexplained.to_json(), "ends_at": "unknown", "wait_ns": null, "unexplained_ns": null}),
+                    true
+                )
+            )?),
+            format => Ok(unexplained.write(format, out)?),
+        };
+    };
+    let chain = chain::follow(timeline, woken);
+    let table = Table { columns: rows::CHAIN, rows: rows::chain(timeline, &chain) };
+    match args.report.format {
+        ReportFormat::Table => writeln!(
+            out,
+            "{}\n\n{}\n{}",
+            explain::chain_heading(timeline, &chain),
+            table.to_text(),
+            explain::chain_ending(&chain)
+        )?,
+        ReportFormat::Csv => table.write(ReportFormat::Csv, out)?,
+        ReportFormat::Json => {
+            let answer = json!({"chain": table.to_json(), "ends_at": chain.end.name(), "wait_ns": chain.wait().nanos(), "unexplained_ns": chain.unexplained()});
+            writeln!(out, "{}", json_text(&answer, true))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn export(args: &ExportArgs) -> Result<()> {
+    session::check_order(args.range.from, args.range.to)?;
+    crate::export::check_destination(&args.output, &args.trace, args.force)?;
+    let loaded = Loaded::with_warnings(&args.trace)?;
+    let (span, monitor) = (loaded.span(&args.range)?, Monitor::default());
+    let format = args.format.unwrap_or_else(|| ExportFormat::for_path(&args.output));
+    if args.format.is_none() {
+        crate::export::check_extension(&args.output, &loaded.trace)?;
+    }
+    session::put_off_signals(&monitor)?;
+    let export = Export {
+        trace: &loaded.trace,
+        timeline: &loaded.timeline,
+        marks: &loaded.trace.marks(),
+        span,
+        format,
+        monitor: &monitor,
+    };
+    with_progress(&monitor, || export.write(&args.output, args.force))?;
+    tell(&format!(
+        "wrote {} of the trace to {}",
+        units::duration(span.nanos()),
+        escaped(&args.output.to_string_lossy())
+    ));
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! What subcommands share: opening and loading a trace, warnings, and putting off signals.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+
+use super::progress::with_progress;
+use crate::event::Span;
+use crate::monitor::Monitor;
+use crate::report::info;
+use crate::report::text::escaped;
+use crate::report::time_arg::{RangeArg, TimeArg};
+use crate::timeline::Timeline;
+use crate::trace::Trace;
+
+/// Wrong usage that clap cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// To standard error, which may be gone.
+pub fn tell(message: &str) {
+    let _ = writeln!(io::stderr(), "runlane: {message}");
+}
+
+pub fn open(path: &Path) -> Result<Trace> {
+    let monitor = Monitor::default();
+    Ok(with_progress(&monitor, || crate::load::open(path, &monitor))?)
+}
+
+/// A refusal that names the trace.
+pub fn about(trace: &Trace) -> impl Fn(String) -> anyhow::Error {
+    move |reason| anyhow!("{}: {reason}", trace.path().display())
+}
+
+pub struct Loaded {
+    pub trace: Trace,
+    pub timeline: Timeline,
+}
+
+impl Loaded {
+    /// Also prints the trace's problems.
+    pub fn with_warnings(path: &Path) -> Result<Loaded> {
+        let (trace, monitor) = (open(path)?, Monitor::default());
+        let (timeline, _) = with_progress(&monitor, || crate::load::load(&trace, &monitor))?;
+        warn(&trace, timeline.problems.list());
+        Ok(Loaded { trace, timeline })
+    }
+
+    pub fn span(&self, range: &RangeArg) -> Result<Span> {
+        let span = range
+            .resolve(self.timeline.clock, self.timeline.span, &self.trace.marks())
+            .map_err(about(&self.trace))?;
+        match range.mark {
+            Some(id) if span.nanos() == 0 => Err(about(&self.trace)(format!(
+                "mark {id} is on an instant, so it has no range; give --from and --to"
+            ))),
+            _ => Ok(span),
+        }
+    }
+}
+
+pub fn warn(trace: &Trace, problems: &[crate::Problem]) {
+    for problem in problems {
+        tell(&format!("warning: {}: {}", escaped(&trace.path().to_string_lossy()), info::problem(problem)));
+    }
+}
+
+/// Catches a backward range before any file is read, where both ends are written alike.
+pub fn check_order(from: Option<TimeArg>, to: Option<TimeArg>) -> Result<()> {
+    use TimeArg::{FromZero, OwnClock, Unix};
+    match from.zip(to) {
+        Some((FromZero(from), FromZero(to)) | (OwnClock(from), OwnClock(to)) | (Unix(from), Unix(to)))
+            if to < from =>
+        {
+            Err(Usage("the range ends before it starts".to_owned()).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// From here on Ctrl-C, SIGTERM and a hang-up only stop `monitor`, so that a write can finish or clean up.
+pub fn put_off_signals(monitor: &Monitor) -> Result<()> {
+    let monitor = monitor.clone();
+    Ok(crate::signals::on_termination(move || monitor.stop())?)
+}

@@ -1,0 +1,80 @@
+//! Starting the viewer, on a terminal or for a snapshot.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::args::{LookArgs, SnapshotArgs, ViewArgs};
+use super::progress::with_progress;
+use super::session::{self, Usage, tell};
+use crate::report::text::shell_word;
+use crate::ui::{self, Colours, Options, SnapshotFormat, Theme, Viewer};
+
+const DEMO: &[u8] = include_bytes!("../../assets/demo.pftrace");
+
+fn options(path: &Path, look: LookArgs) -> Result<Options> {
+    session::check_order(look.range.from, look.range.to)?;
+    let mut theme = Theme::from_environment();
+    (theme.ascii, theme.light) = (look.ascii, theme.light || look.light);
+    Ok(Options {
+        range: look.range,
+        filter: look.filter.unwrap_or_default(),
+        tid: look.tid,
+        at: look.at,
+        theme,
+        ..Options::new(path)
+    })
+}
+
+fn run(options: Options) -> Result<()> {
+    if !io::stdout().is_terminal() {
+        let name =
+            if options.is_demo { "TRACE".to_owned() } else { shell_word(&options.path.to_string_lossy()) };
+        bail!(
+            "the viewer needs a terminal; without one, use `runlane snapshot {name}` for its screen, or `runlane info`, `threads` or `delays`"
+        );
+    }
+    if options.path == Path::new("-") {
+        if io::stdin().is_terminal() {
+            bail!(Usage("- reads a trace from a pipe, as in `perf script | runlane -`".to_owned()));
+        }
+        // Whatever feeds the pipe may first want the terminal, to ask for a password.
+        io::stdin().lock().fill_buf()?;
+    }
+    let (outcome, unsaved) = ui::run(options);
+    if let Some(marks) = unsaved {
+        tell(&format!(
+            "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
+        ));
+    }
+    outcome.map_err(|reason| anyhow!(reason))
+}
+
+pub fn open(path: &Path, args: ViewArgs) -> Result<()> {
+    if path != Path::new("-") && !path.exists() {
+        bail!("{}: no such file or subcommand; `runlane --help` lists the subcommands", path.display());
+    }
+    run(Options { read_only: args.read_only, ..options(path, args.look)? })
+}
+
+pub fn demo(args: ViewArgs) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("demo.pftrace");
+    std::fs::write(&path, DEMO)?;
+    run(Options { read_only: args.read_only, is_demo: true, ..options(&path, args.look)? })
+}
+
+pub fn snapshot(args: SnapshotArgs, out: &mut dyn Write) -> Result<()> {
+    let mut options = options(&args.trace, args.look)?;
+    options.theme.colours = match args.format {
+        SnapshotFormat::Text => Colours::None,
+        SnapshotFormat::Ansi if options.theme.colours == Colours::None => Colours::None,
+        SnapshotFormat::Ansi | SnapshotFormat::Svg => Colours::Many,
+    };
+    let theme = options.theme;
+    let mut viewer = Viewer::open(options, args.size);
+    with_progress(&viewer.monitor(), || viewer.settle()).map_err(|reason| anyhow!(reason))?;
+    viewer.inspect(|trace, timeline| session::warn(trace, timeline.problems.list()));
+    Ok(out.write_all(args.format.render(&viewer.frame(), theme).as_bytes())?)
+}

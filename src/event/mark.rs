@@ -1,0 +1,35 @@
+//! The mark.
+
+use super::{Span, Tid, Time};
+
+/// The highest id that a mark can have.
+pub const MAX_MARK_ID: u32 = i32::MAX as u32;
+
+/// The most characters (Unicode scalar values) in a mark's text.
+pub const MAX_MARK_CHARS: usize = 255;
+
+/// A comment on an instant or a range of a trace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Mark {
+    /// The instant, or the start of the range.
+    pub time: Time,
+    /// The id of a mark that was added with runlane. One that the recording itself holds has none.
+    pub id: Option<u32>,
+    /// The end of the range.
+    pub end: Option<Time>,
+    /// The comment.
+    pub text: String,
+    /// The thread that wrote a Linux `trace_marker` line.
+    pub thread: Option<Tid>,
+}
+
+impl Mark {
+    pub(crate) fn stored(time: Time, end: Option<Time>, id: u32, text: String) -> Mark {
+        Mark { time, id: Some(id), end, text, thread: None }
+    }
+
+    pub(crate) fn span(&self) -> Span {
+        Span::new(self.time, self.end.unwrap_or(self.time))
+    }
+}

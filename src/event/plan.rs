@@ -1,0 +1,70 @@
+//! The plan of a cut: all that its events alone cannot say. It is stored in the cut.
+
+use super::{Clock, Loss, Mark, Occupant, Pid, Segment, Span, State, Tid, TidSwap, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CutPlan {
+    pub span: Span,
+    pub clock: Clock,
+    /// The number of switches, where the cut's events do not give it.
+    pub switches: Option<u64>,
+    pub has_wake_ups: bool,
+    /// The source has only the switches of certain threads.
+    pub is_filtered: bool,
+    /// The source has `sched_waking`, even if the span has none, so `sched_wakeup` is ignored.
+    pub has_waking: bool,
+    /// Events that the source lost at a time that it does not give.
+    pub unplaced_loss: u64,
+    pub losses: Vec<Loss>,
+    pub swaps: Vec<TidSwap>,
+    /// The recording's own marks that touch the span. A range's two ends may lie outside it.
+    pub recorded_marks: Vec<Mark>,
+    pub processes: Vec<PlannedProcess>,
+    /// In order of appearance. Thread indices within the plan refer to this list.
+    pub threads: Vec<PlannedThread>,
+    pub cpus: Vec<CpuEnds>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedProcess {
+    pub pid: Pid,
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedThread {
+    pub tid: Tid,
+    /// Its tid when the span starts, which an exec may change.
+    pub first_tid: Tid,
+    pub name: Option<String>,
+    /// An index into the plan's processes.
+    pub process: Option<u32>,
+    pub started: Option<Time>,
+    pub exited: Option<Time>,
+    /// The source recorded only some of its switches.
+    pub unwatched: bool,
+    /// The part of its life within the span.
+    pub life: Span,
+    pub ends: Ends<State>,
+}
+
+pub type CpuEnds = Ends<Occupant>;
+
+/// The stretches at either end of a lane, whose states depend on events outside the cut.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ends<S> {
+    pub head: Vec<Segment<S>>,
+    /// Empty if `head` is the whole lane.
+    pub tail: Vec<Segment<S>>,
+}
+
+impl CutPlan {
+    /// The tid on a CPU when the span starts.
+    pub fn first_on_cpu(&self, cpu: usize) -> Option<Tid> {
+        match self.cpus.get(cpu)?.head.first()?.state {
+            Occupant::Idle => Some(Tid::IDLE),
+            Occupant::Thread(thread) => Some(self.threads.get(thread.at())?.first_tid),
+            Occupant::Unknown | Occupant::Unnamed => None,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What a lane is made of: stretches of a thread's life, and slices of a CPU's time.
+
+use super::{Span, Time, WaitReason};
+
+/// One lifetime of a thread. Unlike a tid it is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadIndex(pub u32);
+
+impl ThreadIndex {
+    pub fn at(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A stretch of a lane in one state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment<S = State> {
+    pub span: Span,
+    pub state: S,
+}
+
+pub type Slice = Segment<Occupant>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running {
+        cpu: Option<u32>,
+        priority: Option<i16>,
+        /// Its previous run was on another CPU.
+        migrated: bool,
+    },
+    Ready {
+        cause: Cause,
+        /// The thread was seen to run next. Until then a later wake-up could disprove the stretch.
+        settled: bool,
+    },
+    Waiting(WaitReason),
+    Unknown,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Running { .. } => "running",
+            State::Ready { .. } => "ready",
+            State::Waiting(_) => "waiting",
+            State::Unknown => "unknown",
+        }
+    }
+
+    pub fn is_running(self) -> bool {
+        matches!(self, State::Running { .. })
+    }
+
+    pub fn wake(self) -> Option<Wake> {
+        match self {
+            State::Ready { cause: Cause::Woken(wake), .. } => Some(wake),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Preempted,
+    Woken(Wake),
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Cause::Preempted => "preempted",
+            Cause::Woken(_) => "woken",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wake {
+    /// Earlier than the ready stretch if the thread had not left its CPU yet.
+    pub time: Time,
+    pub waker: Waker,
+}
+
+/// Who woke a thread. The numbers are CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waker {
+    Unknown,
+    Thread(ThreadIndex),
+    /// This thread was running, but without interrupt flags an interrupt cannot be ruled out.
+    During(ThreadIndex),
+    Interrupt(u32),
+    SoftInterrupt(u32),
+    Dpc(u32),
+    /// The CPU was idle, so no thread did it.
+    Idle(u32),
+}
+
+impl Waker {
+    pub fn thread(self) -> Option<ThreadIndex> {
+        match self {
+            Waker::Thread(thread) | Waker::During(thread) => Some(thread),
+            _ => None,
+        }
+    }
+
+    /// A tag below 8 and a number. Cuts store these, so they never change.
+    pub fn to_parts(self) -> (u8, u32) {
+        match self {
+            Waker::Unknown => (0, 0),
+            Waker::Thread(thread) => (1, thread.0),
+            Waker::During(thread) => (2, thread.0),
+            Waker::Interrupt(cpu) => (3, cpu),
+            Waker::SoftInterrupt(cpu) => (4, cpu),
+            Waker::Dpc(cpu) => (5, cpu),
+            Waker::Idle(cpu) => (6, cpu),
+        }
+    }
+
+    pub fn from_parts(tag: u8, number: u32) -> Waker {
+        match tag {
+            1 => Waker::Thread(ThreadIndex(number)),
+            2 => Waker::During(ThreadIndex(number)),
+            3 => Waker::Interrupt(number),
+            4 => Waker::SoftInterrupt(number),
+            5 => Waker::Dpc(number),
+            6 => Waker::Idle(number),
+            _ => Waker::Unknown,
+        }
+    }
+}
+
+/// What a CPU is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occupant {
+    Unknown,
+    Idle,
+    /// Busy, with a thread that the trace does not name.
+    Unnamed,
+    Thread(ThreadIndex),
+}
+
+impl Occupant {
+    /// Cuts store this, so it never changes.
+    pub fn code(self) -> u64 {
+        match self {
+            Occupant::Unknown => 0,
+            Occupant::Idle => 1,
+            Occupant::Unnamed => 2,
+            Occupant::Thread(thread) => 3 + u64::from(thread.0),
+        }
+    }
+
+    pub fn from_code(code: u64) -> Occupant {
+        match code {
+            0 => Occupant::Unknown,
+            1 => Occupant::Idle,
+            2 => Occupant::Unnamed,
+            _ => Occupant::Thread(ThreadIndex((code - 3) as u32)),
+        }
+    }
+
+    pub fn is_busy(self) -> bool {
+        matches!(self, Occupant::Unnamed | Occupant::Thread(_))
+    }
+}

@@ -1,0 +1,110 @@
+//! Every stretch of every thread in a range, as CSV or JSON.
+
+use std::io::{self, Write};
+
+use crate::error::Fallible;
+use crate::event::{Span, State, ThreadIndex};
+use crate::monitor::Monitor;
+use crate::report::text::{json_text, spreadsheet_safe};
+use crate::timeline::Timeline;
+
+const COLUMNS: [&str; 12] = [
+    "tid",
+    "pid",
+    "name",
+    "process",
+    "state",
+    "start_ns",
+    "end_ns",
+    "duration_ns",
+    "cpu",
+    "priority",
+    "reason",
+    "waker_tid",
+];
+
+enum Cell {
+    Null,
+    Number(i64),
+    Text(String),
+}
+
+fn number(value: Option<impl Into<i64>>) -> Cell {
+    value.map_or(Cell::Null, |value| Cell::Number(value.into()))
+}
+
+fn text(value: Option<impl ToString>) -> Cell {
+    value.map_or(Cell::Null, |value| Cell::Text(value.to_string()))
+}
+
+fn for_each_row(
+    timeline: &Timeline,
+    range: Span,
+    monitor: &Monitor,
+    mut write: impl FnMut([Cell; 12]) -> io::Result<()>,
+) -> Fallible<()> {
+    monitor.begin("writing", timeline.threads.len() as u64);
+    for index in timeline.thread_indices() {
+        let (thread, process) = (timeline.thread(index), timeline.process_of(index));
+        for segment in timeline.lane(index).segments_in(range) {
+            monitor.reach(index.0.into())?;
+            let span = segment.span.clipped_to(range);
+            if span.nanos() == 0 && span != segment.span {
+                continue;
+            }
+            let (cpu, priority, reason) = match segment.state {
+                State::Running { cpu, priority, .. } => (cpu, priority, None),
+                State::Ready { cause, .. } => (None, None, Some(cause.name().to_owned())),
+                State::Waiting(reason) => (None, None, Some(reason.to_string())),
+                State::Unknown => (None, None, None),
+            };
+            let waker: Option<ThreadIndex> = segment.state.wake().and_then(|wake| wake.waker.thread());
+            write([
+                number(Some(thread.tid.0)),
+                number(process.map(|process| process.pid.0)),
+                text(thread.name.as_ref()),
+                text(process.and_then(|process| process.name.as_ref())),
+                text(Some(segment.state.name())),
+                Cell::Number(timeline.clock.since_zero(span.from)),
+                Cell::Number(timeline.clock.since_zero(span.to)),
+                Cell::Number(span.nanos() as i64),
+                number(cpu),
+                number(priority),
+                text(reason),
+                number(waker.map(|waker| timeline.thread(waker).tid.0)),
+            ])?;
+        }
+    }
+    Ok(())
+}
+
+pub fn write_csv(timeline: &Timeline, span: Span, monitor: &Monitor, out: &mut impl Write) -> Fallible<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(COLUMNS).map_err(io::Error::from)?;
+    for_each_row(timeline, span, monitor, |cells| {
+        Ok(writer.write_record(cells.map(|cell| match cell {
+            Cell::Null => String::new(),
+            Cell::Number(number) => number.to_string(),
+            Cell::Text(text) => spreadsheet_safe(&text),
+        }))?)
+    })?;
+    Ok(writer.flush()?)
+}
+
+pub fn write_json(timeline: &Timeline, span: Span, monitor: &Monitor, out: &mut impl Write) -> Fallible<()> {
+    let mut separator = "";
+    out.write_all(b"[")?;
+    for_each_row(timeline, span, monitor, |cells| {
+        write!(out, "{}\n{{", std::mem::replace(&mut separator, ","))?;
+        for (at, (key, cell)) in COLUMNS.iter().zip(cells).enumerate() {
+            write!(out, "{}\"{key}\":", if at == 0 { "" } else { "," })?;
+            match cell {
+                Cell::Null => write!(out, "null")?,
+                Cell::Number(number) => write!(out, "{number}")?,
+                Cell::Text(text) => write!(out, "{}", json_text(&text.into(), false))?,
+            }
+        }
+        write!(out, "}}")
+    })?;
+    Ok(out.write_all(b"\n]\n")?)
+}

@@ -1,0 +1,146 @@
+//! Reads from a timeline what a cut's own events will not be able to say.
+
+use rustc_hash::FxHashMap;
+
+use crate::error::Fallible;
+use crate::event::{
+    Cause, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Segment, Slice, Span, State, ThreadIndex,
+    Waker,
+};
+use crate::timeline::{CpuLane, ThreadLane, Timeline};
+use crate::trace::Trace;
+
+/// `converts`: the cut is in another format than the source.
+pub fn plan(trace: &Trace, timeline: &Timeline, span: Span, converts: bool) -> Fallible<CutPlan> {
+    let included: Vec<ThreadIndex> =
+        timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)).collect();
+    // Perfetto cannot hold switches that are seen from one side, so then the plan holds all.
+    let keeps_all =
+        timeline.is_per_task && converts || trace.cut().is_some_and(|plan| plan.switches.is_some());
+    let planner = Planner {
+        span,
+        keeps_all,
+        renumbered: included.iter().copied().zip((0..).map(ThreadIndex)).collect(),
+    };
+    let (mut processes, mut process_numbers) = (Vec::new(), FxHashMap::default());
+    let plan_thread = |&index: &ThreadIndex| {
+        let (thread, lane) = (timeline.thread(index), timeline.lane(index));
+        let process = thread.process.map(|process| {
+            *process_numbers.entry(process).or_insert_with(|| {
+                let process = &timeline.processes[process as usize];
+                processes.push(PlannedProcess { pid: process.pid, name: process.name.clone() });
+                processes.len() as u32 - 1
+            })
+        });
+        PlannedThread {
+            tid: thread.tid,
+            first_tid: thread
+                .former_tid
+                .filter(|&(_, until)| until >= span.from)
+                .map_or(thread.tid, |(tid, _)| tid),
+            name: thread.name.clone(),
+            process,
+            started: thread.started,
+            exited: thread.exited.filter(|&exit| exit <= span.to),
+            unwatched: thread.unwatched,
+            life: lane.life().clipped_to(span),
+            ends: planner.thread_ends(lane),
+        }
+    };
+    let threads = included.iter().map(plan_thread).collect();
+    Ok(CutPlan {
+        span,
+        clock: timeline.clock,
+        switches: keeps_all
+            .then(|| included.iter().map(|&thread| timeline.lane(thread).totals(span).switches).sum()),
+        has_wake_ups: timeline.has_wake_ups,
+        is_filtered: timeline.is_filtered,
+        has_waking: trace.has_waking()?,
+        unplaced_loss: trace.cut().map_or(trace.index().unplaced_loss, |plan| plan.unplaced_loss),
+        losses: timeline.losses.iter().filter(|loss| loss.span.touches(span)).copied().collect(),
+        swaps: timeline.swaps.iter().filter(|swap| span.contains(swap.time)).copied().collect(),
+        recorded_marks: timeline
+            .recorded_marks
+            .iter()
+            .filter(|mark| mark.span().touches(span))
+            .cloned()
+            .collect(),
+        processes,
+        threads,
+        cpus: timeline.cpus().map(|lane| planner.cpu_ends(lane)).collect(),
+    })
+}
+
+struct Planner {
+    span: Span,
+    keeps_all: bool,
+    renumbered: FxHashMap<ThreadIndex, ThreadIndex>,
+}
+
+impl Planner {
+    fn clip(&self, Segment { span, mut state }: Segment) -> Segment {
+        match &mut state {
+            State::Running { migrated, .. } => *migrated &= span.from >= self.span.from,
+            State::Ready { cause, settled } => {
+                *settled &= span.to <= self.span.to;
+                if let Cause::Woken(wake) = cause
+                    && let Some(waker) = wake.waker.thread()
+                {
+                    let renumber =
+                        |thread: &ThreadIndex| Waker::from_parts(wake.waker.to_parts().0, thread.0);
+                    wake.waker = self.renumbered.get(&waker).map_or(Waker::Unknown, renumber);
+                }
+            }
+            State::Waiting(_) | State::Unknown => {}
+        }
+        Segment { span: span.clipped_to(self.span), state }
+    }
+
+    /// A run that starts inside the span frees what follows from the past. The last run may end, or be
+    /// disproved, after the span, so the tail starts at the one before.
+    fn thread_ends(&self, lane: ThreadLane) -> Ends<State> {
+        let is_anchor = |segment: &Segment| {
+            segment.state.is_running() && segment.span.from > self.span.from && segment.span.nanos() > 0
+        };
+        let head_end = lane.segments_in(self.span).find(is_anchor).map(|run| run.span.to);
+        let backwards =
+            lane.segments_back_from(self.span.to).take_while(|segment| segment.span.from > self.span.from);
+        let tail_start = backwards.filter(is_anchor).nth(1).map(|run| run.span.from);
+        let all = || lane.segments_in(self.span).map(|segment| self.clip(segment));
+        match head_end
+            .zip(tail_start)
+            .filter(|(head_end, tail_start)| head_end < tail_start && !self.keeps_all)
+        {
+            None => Ends { head: all().collect(), tail: Vec::new() },
+            Some((head_end, tail_start)) => {
+                let tail = lane
+                    .segments_in(Span::new(tail_start, self.span.to))
+                    .skip_while(|segment| segment.span.nanos() == 0);
+                Ends {
+                    head: all().take_while(|segment| segment.span.from < head_end).collect(),
+                    tail: tail.map(|segment| self.clip(segment)).collect(),
+                }
+            }
+        }
+    }
+
+    fn cpu_ends(&self, lane: CpuLane) -> Ends<Occupant> {
+        let clip = |slice: Slice| {
+            let state = match slice.state {
+                Occupant::Thread(thread) => {
+                    self.renumbered.get(&thread).map_or(Occupant::Unknown, |&thread| Occupant::Thread(thread))
+                }
+                other => other,
+            };
+            Slice { span: slice.span.clipped_to(self.span), state }
+        };
+        let within = lane.slices_from(self.span.from).take_while(|slice| slice.span.from < self.span.to);
+        let head: Vec<Slice> = within.take(if self.keeps_all { usize::MAX } else { 2 }).map(clip).collect();
+        let head_end = head.last().map_or(self.span.to, |slice| slice.span.to);
+        let last = lane
+            .slices_before(self.span.to)
+            .next()
+            .filter(|slice| slice.span.from >= head_end && head_end < self.span.to);
+        Ends { head, tail: last.map(clip).into_iter().collect() }
+    }
+}

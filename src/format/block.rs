@@ -1,0 +1,254 @@
+//! Our own versioned, checksummed blocks: marks, and the plan of a cut. docs/marks.md specifies them.
+//!
+//! A block is comment lines in a small ASCII alphabet. So the same bytes can follow a binary trace, a
+//! text trace or a web page, no comment can forge an event, and a change of line endings does no harm.
+
+use std::fmt::Write as _;
+use std::io;
+use std::ops::Range;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use memchr::memmem;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::plan_codec;
+use super::source::Source;
+use crate::event::{CutPlan, Mark, Time};
+use crate::limits;
+
+pub const OPENING: &[u8] = b"\n#<!-- runlane ";
+const CLOSING: &[u8] = b"\n#-->";
+const VERSION: &str = "v1";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b' ').remove(b'.').remove(b',').remove(b'_').remove(b'-');
+
+/// What a file holds of ours.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub marks: Vec<Mark>,
+    pub cut: Option<CutPlan>,
+    /// Why the marks cannot be read. They are then left alone, and none can be saved.
+    pub unreadable_marks: Option<String>,
+    pub unreadable_cut: Option<String>,
+    /// Stays the same when marks change, and differs for another trace.
+    pub identity: u64,
+    /// Set if marks are saved by appending.
+    pub trailer: Option<Trailer>,
+}
+
+/// Where blocks lie at the end of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trailer {
+    /// The end of what the recorder wrote.
+    pub content_end: u64,
+    /// The length of the file without marks.
+    pub marks_start: u64,
+    /// The end of the last whole block. Anything after it is left from an interrupted save.
+    pub marks_end: u64,
+}
+
+pub fn newer_version(what: &str) -> String {
+    format!("a newer runlane wrote its {what}, which this one leaves untouched; upgrade runlane")
+}
+
+fn block(kind: &str, body: &str) -> Vec<u8> {
+    let checksum = crc32fast::hash(body.as_bytes());
+    [OPENING, format!("{kind} {VERSION} crc={checksum:08x}{body}").as_bytes(), CLOSING, b"\n"].concat()
+}
+
+/// Nothing, for no marks.
+pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
+    let mut body = String::new();
+    for mark in marks {
+        let end = mark.end.map_or("-".to_owned(), |end| end.nanos().to_string());
+        let text = utf8_percent_encode(&mark.text, ESCAPED);
+        let _ = write!(body, "\n# id={} at={} end={end} <{text}>", mark.id.unwrap_or(0), mark.time.nanos());
+    }
+    if marks.is_empty() { Vec::new() } else { block("marks", &body) }
+}
+
+pub fn encode_cut(plan: &CutPlan) -> Vec<u8> {
+    let mut body = String::new();
+    for line in plan_codec::encode(plan).chunks(90) {
+        body.push_str("\n# ");
+        URL_SAFE_NO_PAD.encode_string(line, &mut body);
+    }
+    block("cut", &body)
+}
+
+fn decode_mark(line: &str) -> Option<Mark> {
+    let (id, rest) = line.strip_prefix("id=")?.split_once(" at=")?;
+    let (time, rest) = rest.split_once(" end=")?;
+    let (end, text) = rest.strip_suffix('>')?.split_once(" <")?;
+    let end = if end == "-" { None } else { Some(Time::from_nanos(end.parse().ok()?)) };
+    let text = percent_decode_str(text).decode_utf8().ok()?.into_owned();
+    Some(Mark::stored(Time::from_nanos(time.parse().ok()?), end, id.parse().ok()?, text))
+}
+
+fn decode_cut<'a>(lines: impl Iterator<Item = &'a str>) -> Option<CutPlan> {
+    let mut bytes = Vec::new();
+    for line in lines {
+        URL_SAFE_NO_PAD.decode_vec(line, &mut bytes).ok()?;
+    }
+    plan_codec::decode(&bytes)
+}
+
+/// A block's place, and whether it holds marks rather than a cut's plan.
+pub struct Found {
+    pub bytes: Range<usize>,
+    pub is_marks: bool,
+    pub is_whole: bool,
+}
+
+pub fn find(bytes: &[u8]) -> Vec<Found> {
+    let starts: Vec<usize> = memmem::find_iter(bytes, OPENING).collect();
+    let limits = starts.iter().skip(1).copied().chain([bytes.len()]);
+    let found = |(&start, limit): (&usize, usize)| {
+        let end = memmem::find(&bytes[start..limit], CLOSING).map(|at| {
+            let end = start + at + CLOSING.len();
+            let newline =
+                [&b"\n"[..], b"\r\n"].into_iter().find(|newline| bytes[end..limit].starts_with(newline));
+            end + newline.map_or(0, <[u8]>::len)
+        });
+        let is_marks = !bytes[start + OPENING.len()..].starts_with(b"cut");
+        Found { bytes: start..end.unwrap_or(limit), is_marks, is_whole: end.is_some() }
+    };
+    starts.iter().zip(limits).map(found).collect()
+}
+
+/// The checked lines of a whole block, without their `# `.
+fn body(block: &[u8], what: &str) -> Result<Vec<String>, String> {
+    let text = String::from_utf8_lossy(&block[OPENING.len()..]).replace('\r', "");
+    let (header, rest) = text.split_at(text.find('\n').unwrap_or(0));
+    let body = &rest[..rest.rfind("\n#-->").unwrap_or(0)];
+    let mut words = header.split(' ').skip(1);
+    if words.next() != Some(VERSION) {
+        return Err(newer_version(what));
+    }
+    if words.next() != Some(&format!("crc={:08x}", crc32fast::hash(body.as_bytes()))) {
+        return Err(damaged(what));
+    }
+    Ok(body.split("\n# ").skip(1).map(str::to_owned).collect())
+}
+
+fn damaged(what: &str) -> String {
+    format!("the block with its {what} is damaged, and is left untouched; restore the file from a copy")
+}
+
+impl Stored {
+    /// Reads the last whole block of each kind.
+    pub fn read_blocks(&mut self, bytes: &[u8]) {
+        let found = find(bytes);
+        let last = |is_marks: bool| {
+            let block = found.iter().rfind(|block| block.is_whole && block.is_marks == is_marks)?;
+            Some(&bytes[block.bytes.clone()])
+        };
+        if let Some(block) = last(true) {
+            let decode =
+                |lines: Vec<String>| lines.iter().map(|line| decode_mark(line)).collect::<Option<_>>();
+            match body(block, "marks").and_then(|lines| decode(lines).ok_or_else(|| damaged("marks"))) {
+                Ok(marks) => self.marks = marks,
+                Err(reason) => self.unreadable_marks = Some(reason),
+            }
+        }
+        if let Some(block) = last(false) {
+            let what = "description as a cut";
+            let decode = |lines: Vec<String>| decode_cut(lines.iter().map(String::as_str));
+            match body(block, what).and_then(|lines| decode(lines).ok_or_else(|| damaged(what))) {
+                Ok(plan) => self.cut = Some(plan),
+                Err(reason) => self.unreadable_cut = Some(reason),
+            }
+        }
+    }
+
+    /// Reads the blocks at the end of a file. Its cost follows their size, not the file's.
+    pub fn from_trailer(source: &Source) -> io::Result<Stored> {
+        let tail = tail_in_alphabet(source)?;
+        let tail_start = source.len() - tail.len() as u64;
+        let mut stored = Stored::default();
+        let trailer = match locate(&tail) {
+            Some([content_end, marks_start, marks_end]) => {
+                stored.read_blocks(&tail);
+                let at = |offset: usize| tail_start + offset as u64;
+                Trailer {
+                    content_end: at(content_end),
+                    marks_start: at(marks_start),
+                    marks_end: at(marks_end),
+                }
+            }
+            None => Trailer { content_end: source.len(), marks_start: source.len(), marks_end: source.len() },
+        };
+        stored.identity = source.up_to(trailer.marks_start).fingerprint()?;
+        stored.trailer = Some(trailer);
+        Ok(stored)
+    }
+
+    /// `source` without our blocks at its end.
+    pub fn content(&self, source: &Source) -> Source {
+        source.up_to(self.trailer.map_or(source.len(), |trailer| trailer.content_end))
+    }
+}
+
+/// The fields of a [`Trailer`], unless the tail has no block or someone else's text follows it.
+fn locate(tail: &[u8]) -> Option<[usize; 3]> {
+    let found = find(tail);
+    // Three bytes of an opening are the fewest that cannot be the trace's own.
+    let torn_opening = (3..OPENING.len()).find(|&count| tail.ends_with(&OPENING[..count]));
+    let torn_opening = torn_opening.map(|count| tail.len() - count);
+    let content_end = found.first().map(|block| block.bytes.start).or(torn_opening)?;
+    let marks_start = found.iter().find(|block| block.is_marks).map(|block| block.bytes.start);
+    let whole_end = found.iter().rfind(|block| block.is_whole).map_or(content_end, |block| block.bytes.end);
+    let is_ours = |line: &[u8]| matches!(line, [] | [b'\r'] | [b'#', ..]);
+    let marks_start = marks_start.unwrap_or(whole_end);
+    let all_ours = tail[whole_end..].split(|&byte| byte == b'\n').all(is_ours);
+    all_ours.then_some([content_end, marks_start, whole_end.max(marks_start)])
+}
+
+/// The longest end of the file that could be blocks. Every event of a text trace has a `:`, which stops it.
+fn tail_in_alphabet(source: &Source) -> io::Result<Vec<u8>> {
+    let in_alphabet = |byte: &u8| byte.is_ascii_alphanumeric() || b" #<>!-_.,%=\r\n".contains(byte);
+    let mut count: u64 = 4096;
+    loop {
+        let start = source.len().saturating_sub(count);
+        let mut tail = source.bytes(start, count)?;
+        match tail.iter().rposition(|byte| !in_alphabet(byte)) {
+            Some(last_other) => return Ok(tail.split_off(last_other + 1)),
+            None if start == 0 || count >= limits::BLOCK_BYTES => return Ok(tail),
+            None => count *= 2,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mark(text: &str) -> Mark {
+        Mark::stored(Time::from_nanos(1500), Some(Time::from_nanos(2500)), 7, text.to_owned())
+    }
+
+    #[test]
+    fn a_block_is_the_documented_text() {
+        let body = "\n# id=7 at=1500 end=2500 <caf%C3%A9%3A 5%25%0A>";
+        let expected =
+            format!("\n#<!-- runlane marks v1 crc={:08x}{body}\n#-->\n", crc32fast::hash(body.as_bytes()));
+        assert_eq!(String::from_utf8(encode_marks(&[mark("café: 5%\n")])).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_torn_block_leaves_the_one_before_it() {
+        let (old, new) = (encode_marks(&[mark("old")]), encode_marks(&[mark("new")]));
+        for written in 0..new.len() - 1 {
+            let bytes = [&old, &new[..written]].concat();
+            let mut stored = Stored::default();
+            stored.read_blocks(&bytes);
+            assert_eq!(stored.marks, [mark("old")], "{written}");
+            assert_eq!(locate(&bytes), Some([0, 0, old.len()]), "{written}");
+        }
+    }
+
+    #[test]
+    fn text_after_a_block_is_not_ours_to_remove() {
+        assert_eq!(locate(&[encode_marks(&[mark("a")]), b"my notes\n".to_vec()].concat()), None);
+    }
+}

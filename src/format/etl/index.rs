@@ -1,0 +1,183 @@
+//! Opening an ETL: every buffer is scanned once, in parallel, and the findings are put together.
+
+use std::io;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::buffer::{self, Buffer, HEADER_BYTES};
+use super::header::Logfile;
+use super::scan::{self, Scan};
+use super::{Etl, Part, compact};
+use crate::error::{ErrorKind, Fallible};
+use crate::event::{Event, Loss, Tid, Time};
+use crate::format::block;
+use crate::format::reader::{Chunk, Index, Opened, Scratch};
+use crate::format::source::Source;
+use crate::monitor::Monitor;
+use crate::{limits, parallel};
+
+pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
+    let header =
+        Logfile::parse(&source.bytes(0, 1024)?).filter(|header| header.buffer_size as usize > HEADER_BYTES);
+    let header = header.ok_or_else(|| ErrorKind::damaged("the logfile header"))?;
+    let buffer_size = limits::check_record("a buffer", header.buffer_size.into())?;
+    let mut index = Index {
+        cpus: limits::check_cpus(header.cpus.into())?,
+        zero: Some(header.clock.zero),
+        wall_offset: header.wall_offset(),
+        // A lost buffer held at least one event.
+        unplaced_loss: u64::from(header.events_lost) + u64::from(header.buffers_lost),
+        ..Index::default()
+    };
+    let buffers = buffer::find_all(source, &header, monitor, &mut index.problems)?;
+
+    let jobs: Vec<&[Buffer]> = buffers.chunks(((512 << 10) / buffer_size).max(1)).collect();
+    let scan_all = |buffers: &&[Buffer], scratch: &mut Scratch| -> io::Result<Vec<Scan>> {
+        let scan_one = |buffer: &Buffer| {
+            let (data, is_whole) = buffer.events(source, scratch)?;
+            Ok(scan::scan(buffer, data, is_whole, &header.clock))
+        };
+        buffers.iter().map(scan_one).collect()
+    };
+    let mut findings = Findings::default();
+    parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
+        for scans in results {
+            for scan in scans? {
+                let buffer = &buffers[findings.scans.len()];
+                monitor.reach(buffer.bytes.end)?;
+                if !scan.is_sound && buffer.bytes.end <= source.len() {
+                    index.problems.damaged("part of the buffer", buffer.bytes.start);
+                }
+                findings.add(scan, &mut index);
+            }
+        }
+        Ok(())
+    })?;
+    let etl = Etl {
+        source: source.clone(),
+        wait_reasons: findings.wait_reasons().unwrap_or(compact::guess_wait_reasons(header.build)),
+        largest_event: findings.scans.iter().map(|scan| scan.largest_event).max().unwrap_or(0),
+        header,
+        buffers,
+        parts: Vec::new(),
+    };
+    Ok(findings.finish(etl, index))
+}
+
+#[derive(Default)]
+struct Findings {
+    /// One for each buffer, less what has been moved into the fields below.
+    scans: Vec<Scan>,
+    listed: FxHashSet<Tid>,
+    exits: FxHashMap<Tid, u64>,
+    last_high_code: FxHashMap<Tid, (u64, u8)>,
+    cut_block: Vec<u8>,
+}
+
+impl Findings {
+    fn add(&mut self, mut scan: Scan, index: &mut Index) {
+        self.listed.extend(std::mem::take(&mut scan.listed));
+        self.exits.extend(std::mem::take(&mut scan.exits));
+        for (tid, ticks, code) in std::mem::take(&mut scan.high_codes) {
+            let last = self.last_high_code.entry(tid).or_default();
+            *last = (ticks, code).max(*last);
+        }
+        self.cut_block.append(&mut scan.cut_block);
+        index.problems.merge(&scan.problems);
+        index.last = index.last.max(Some(scan.last));
+        index.stored.identity = index.stored.identity.wrapping_add(scan.identity);
+        index.stored.marks.extend(scan.marks.iter().cloned());
+        if scan.has_newer_marks {
+            index.stored.unreadable_marks = Some(block::newer_version("marks"));
+        }
+        self.scans.push(scan);
+    }
+
+    /// The number of wait reasons varies with Windows, but an exited thread's last code is that plus 4.
+    fn wait_reasons(&self) -> Option<u8> {
+        const TERMINATED: u8 = 4;
+        let mut votes = [0_u32; 64];
+        for (tid, &exit) in &self.exits {
+            if let Some(&(_, code)) = self.last_high_code.get(tid).filter(|&&(ticks, _)| ticks >= exit) {
+                votes[usize::from(code)] += 1;
+            }
+        }
+        // The trace may end while an exited thread is only preempted, which has a lower code.
+        let (code, _) =
+            (0..).zip(votes).filter(|&(_, votes)| votes > 0).max_by_key(|&(code, votes)| (votes, code))?;
+        Some(code - TERMINATED)
+    }
+
+    fn finish(self, mut etl: Etl, mut index: Index) -> Opened {
+        index.stored.read_blocks(&self.cut_block);
+        let (pairs, broken) = self
+            .scans
+            .iter()
+            .fold((0, 0), |sum, scan| (sum.0 + scan.switch_pairs, sum.1 + scan.broken_pairs));
+        if broken >= 10 && broken * 20 > pairs && index.unplaced_loss == 0 {
+            index.watched = Some(self.listed.into_iter().filter(|&tid| tid != Tid::IDLE).collect());
+        }
+        for (buffer, scan) in etl.buffers.iter_mut().zip(&self.scans) {
+            (buffer.first_ticks, buffer.is_sound) = (scan.first_ticks, scan.is_sound);
+            buffer.has_own_marks = !scan.marks.is_empty();
+        }
+        let order = etl.time_order();
+        let mut first_outgoing = Vec::new();
+        let mut last_time: FxHashMap<u32, Time> = FxHashMap::default();
+        let mut awaiting_next: FxHashMap<u32, usize> = FxHashMap::default();
+        let mut damaged_cpus = FxHashSet::default();
+        for number in order {
+            let (buffer, scan) = (&etl.buffers[number], &self.scans[number]);
+            let cpu = buffer.cpu();
+            for part in &scan.parts {
+                if damaged_cpus.remove(&cpu) {
+                    let loss = Loss::between(last_time.get(&cpu).copied(), part.start, Some(cpu), None);
+                    index.notices.push(Event::Loss(loss).into());
+                    awaiting_next.remove(&cpu);
+                }
+                if let Some(outgoing) = part.first_outgoing {
+                    first_outgoing.extend(
+                        awaiting_next.insert(cpu, etl.parts.len()).map(|earlier| (earlier, outgoing)),
+                    );
+                }
+                let bytes = buffer.events_at() + part.events.start as u64
+                    ..buffer.events_at() + part.events.end as u64;
+                index.chunks.push(Chunk {
+                    start: part.start,
+                    bytes,
+                    weight: part.weight,
+                    detail: etl.parts.len() as u32,
+                });
+                etl.parts.push(Part {
+                    buffer: number,
+                    events: part.events.clone(),
+                    kinds: part.kinds,
+                    next_outgoing: None,
+                });
+                last_time.insert(cpu, scan.last);
+            }
+            if !scan.is_sound {
+                damaged_cpus.insert(cpu);
+            }
+            // What lay in a stretch that is no buffer at all could be any CPU's next batch.
+            if etl.buffers.get(number + 1).is_some_and(|next| next.bytes.start > buffer.bytes.end) {
+                awaiting_next.clear();
+            }
+        }
+        for (part, outgoing) in first_outgoing {
+            etl.parts[part].next_outgoing = outgoing;
+        }
+        Opened { index, reader: Box::new(etl) }
+    }
+}
+
+impl Etl {
+    /// Buffer numbers, such that each CPU's come in time order. A circular file starts over part-way.
+    pub fn time_order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.buffers.len()).collect();
+        if self.header.is_circular() {
+            order[1..].sort_by_key(|&number| self.buffers[number].first_ticks);
+        }
+        order
+    }
+}

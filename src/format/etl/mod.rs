@@ -1,0 +1,58 @@
+//! Windows Event Trace Log files, decoded without Windows.
+//!
+//! The layouts are from Geoff Chappell's NTWMI.H pages, the phnt headers and real traces.
+
+mod buffer;
+mod compact;
+mod cut;
+mod decode;
+mod header;
+mod index;
+mod marks;
+mod record;
+mod scan;
+mod xpress;
+
+use super::reader::{Chunk, Cut, Decoded, Format, Output, Piece, Reader, Scratch};
+use super::source::Source;
+use crate::error::Fallible;
+use crate::event::{Kinds, Mark, Tid};
+
+pub const FORMAT: Format =
+    Format { id: "etl", title: "ETL", extension: "etl", recognise: header::recognise, open: index::open };
+
+struct Etl {
+    source: Source,
+    header: header::Logfile,
+    /// In file order. The first holds the logfile header.
+    buffers: Vec<buffer::Buffer>,
+    /// What each chunk's `detail` refers to.
+    parts: Vec<Part>,
+    /// Compact codes below this are wait reasons.
+    wait_reasons: u8,
+    largest_event: usize,
+}
+
+/// A run of events within one buffer.
+struct Part {
+    buffer: usize,
+    /// Within the buffer's events, once unpacked.
+    events: std::ops::Range<usize>,
+    kinds: Kinds,
+    /// The outgoing thread of the CPU's next compact entry, which is the incoming one of this part's last.
+    next_outgoing: Option<Tid>,
+}
+
+impl Reader for Etl {
+    fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
+        decode::decode(self, chunk, wanted, scratch, out)
+    }
+
+    fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+        marks::rewrite(self, marks)
+    }
+
+    fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {
+        cut::write(self, cut, out)
+    }
+}

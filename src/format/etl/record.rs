@@ -1,0 +1,164 @@
+//! Event headers, of which there are seven kinds, and the kernel's event types.
+
+use crate::format::bytes::{array, u16_at, u32_at, u64_at};
+
+/// Kernel event types: group << 8 | opcode.
+pub mod hook {
+    pub const PROCESS_START: u16 = 0x0301;
+    pub const PROCESS_END: u16 = 0x0302;
+    pub const PROCESS_DC_END: u16 = 0x0304;
+    pub const IMAGE_LOAD_AS_PROCESS: u16 = 0x030A;
+    pub const THREAD_START: u16 = 0x0501;
+    pub const THREAD_END: u16 = 0x0502;
+    pub const THREAD_DC_START: u16 = 0x0503;
+    pub const THREAD_DC_END: u16 = 0x0504;
+    pub const SWITCH: u16 = 0x0524;
+    pub const COMPACT_BATCH: u16 = 0x0525;
+    pub const READY_THREAD: u16 = 0x0532;
+    pub const THREAD_SET_NAME: u16 = 0x0548;
+    pub const MARK: u16 = 0x0F22;
+    pub const SAMPLE_INTERVAL: u16 = 0x0F49;
+    pub const IMAGE_UNLOAD: u16 = 0x1402;
+    pub const IMAGE_DC_END: u16 = 0x1404;
+    pub const IMAGE_LOAD: u16 = 0x140A;
+    pub const STACK_WALK: u16 = 0x1820;
+    pub const STACK_KEY_DELETE: u16 = 0x1823;
+    pub const STACK_KEY_RUNDOWN: u16 = 0x1824;
+    pub const STACK_KEY_KERNEL: u16 = 0x1825;
+    pub const STACK_KEY_USER: u16 = 0x1826;
+}
+
+pub type Guid = [u8; 16];
+
+/// ce1dbfb4-137e-4da6-87b0-3f59aa102cbc
+pub const PERF_INFO: Guid = *b"\xb4\xbf\x1d\xce\x7e\x13\xa6\x4d\x87\xb0\x3f\x59\xaa\x10\x2c\xbc";
+/// 3d6fa8d0-fe05-11d0-9dda-00c04fd7ba7c
+const PROCESS: Guid = *b"\xd0\xa8\x6f\x3d\x05\xfe\xd0\x11\x9d\xda\x00\xc0\x4f\xd7\xba\x7c";
+/// 3d6fa8d1-fe05-11d0-9dda-00c04fd7ba7c
+const THREAD: Guid = *b"\xd1\xa8\x6f\x3d\x05\xfe\xd0\x11\x9d\xda\x00\xc0\x4f\xd7\xba\x7c";
+/// Ours, for the block that describes a cut: 6c6e7572-6e61-4165-8063-75742d763100.
+pub const CUT_BLOCK: Guid = *b"runlaneA\x80cut-v1\0";
+
+pub const FULL_HEADER_BYTES: usize = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Kernel(u16),
+    Provider(Guid),
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct RawEvent<'a> {
+    /// Within the bytes that were walked.
+    pub offset: usize,
+    pub bytes: &'a [u8],
+    pub payload: &'a [u8],
+    pub class: Class,
+    pub version: u8,
+    pub pointer_size: usize,
+    /// Where in `bytes` its time stamp is.
+    pub ticks_at: Option<usize>,
+}
+
+impl<'a> RawEvent<'a> {
+    #[inline]
+    pub fn ticks(&self) -> Option<u64> {
+        u64_at(self.bytes, self.ticks_at?)
+    }
+
+    /// The thread that was running, which the shortest header omits.
+    pub fn running(&self) -> Option<u32> {
+        u32_at(self.bytes, 8).filter(|&tid| self.ticks_at == Some(16) && tid != u32::MAX)
+    }
+
+    pub fn end(&self) -> usize {
+        self.offset + self.bytes.len().next_multiple_of(8)
+    }
+
+    #[inline]
+    pub fn parse(data: &'a [u8], offset: usize) -> Option<RawEvent<'a>> {
+        let rest = data.get(offset..)?;
+        let [version, extras, kind, marker, opcode, _, wide_version, _] = array(rest, 0)?;
+        let (kernel, guid) = (|| u16_at(rest, 6).map(Class::Kernel), || array(rest, 24));
+        let classic = || {
+            let group = |group: u16| Class::Kernel(group << 8 | u16::from(opcode));
+            Some(match guid()? {
+                PROCESS => group(0x03),
+                THREAD => group(0x05),
+                PERF_INFO => group(0x0F),
+                other => Class::Provider(other),
+            })
+        };
+        let (size_at, header, ticks_at, class, version) = match (marker & 0xC0, kind) {
+            (0xC0, 0x01 | 0x02) => (4, 32, Some(16), kernel()?, version),
+            (0xC0, 0x03 | 0x04) => (4, 24, Some(16), kernel()?, version),
+            // Performance counter values and a PEBS index can sit between the header and the payload.
+            (0xC0, 0x10 | 0x11) => {
+                (4, 16 + 8 * usize::from((extras & 7) + (extras >> 7)), Some(8), kernel()?, version)
+            }
+            (0xC0, 0x0A | 0x14) => (0, FULL_HEADER_BYTES, Some(16), classic()?, wide_version),
+            (0xC0, 0x0B | 0x15) => (0, 72, Some(16), Class::Provider(guid()?), wide_version),
+            (0xC0, 0x12 | 0x13) => (0, 80, Some(16), Class::Provider(guid()?), 0),
+            (0x80, _) if marker & 0x10 != 0 => (0, 8, message_ticks_at(u16_at(rest, 6)?), Class::Other, 0),
+            _ => return None,
+        };
+        let bytes = rest.get(..usize::from(u16_at(rest, size_at)?))?;
+        let pointer_size = if matches!(kind, 0x01 | 0x03 | 0x10 | 0x0A | 0x0B | 0x12) { 4 } else { 8 };
+        Some(RawEvent {
+            offset,
+            bytes,
+            payload: bytes.get(header..)?,
+            class,
+            version,
+            pointer_size,
+            ticks_at,
+        })
+    }
+}
+
+/// A WPP message's option bits say which fields come before its time.
+fn message_ticks_at(options: u16) -> Option<usize> {
+    let sequence = if options & 1 != 0 { 4 } else { 0 };
+    let identity = match options {
+        _ if options & 4 != 0 => 4,
+        _ if options & 2 != 0 => 16,
+        _ => 0,
+    };
+    (options & 8 != 0).then_some(8 + sequence + identity)
+}
+
+/// Walks a buffer's events, and stops at the first that makes no sense.
+pub struct Events<'a> {
+    data: &'a [u8],
+    offset: usize,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(data: &'a [u8]) -> Self {
+        Events { data, offset: 0 }
+    }
+
+    /// After the walk: what it could not read. Padding is 0xFF.
+    pub fn damaged_rest(&self) -> Option<&'a [u8]> {
+        self.data.get(self.offset..).filter(|rest| rest.iter().any(|&byte| byte != 0xFF))
+    }
+}
+
+impl<'a> Iterator for Events<'a> {
+    type Item = RawEvent<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<RawEvent<'a>> {
+        let event = RawEvent::parse(self.data, self.offset)?;
+        self.offset = event.end();
+        Some(event)
+    }
+}
+
+/// An event under a 64-bit full header, as WPR writes its marks.
+pub fn full_event(guid: Guid, opcode: u8, ticks: u64, payload: &[u8]) -> Vec<u8> {
+    let size = ((FULL_HEADER_BYTES + payload.len()) as u16).to_le_bytes();
+    let (kind_and_class, ids, processor_time) = ([0x14, 0xC0, opcode, 0, 0, 0], [0; 8], [0; 8]);
+    [&size[..], &kind_and_class, &ids, &ticks.to_le_bytes(), &guid, &processor_time, payload].concat()
+}

@@ -1,0 +1,152 @@
+//! One look through a buffer, to learn what the index needs.
+
+use std::ops::Range;
+
+use super::buffer::Buffer;
+use super::compact::{self, Entry};
+use super::header::EtlClock;
+use super::marks::{self, OwnMark};
+use super::record::{CUT_BLOCK, Class, Events, RawEvent, hook};
+use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
+use crate::format::bytes::u32_at;
+
+/// Records in one chunk. A compressed buffer is never split, since each part would unpack all of it.
+const PART_WEIGHT: u32 = 4096;
+
+#[derive(Default)]
+pub struct Scan {
+    pub parts: Vec<ScannedPart>,
+    pub first_ticks: Option<u64>,
+    pub last: Time,
+    pub is_sound: bool,
+    pub largest_event: usize,
+    /// A sum over its events but our marks, which does not change when they move between buffers.
+    pub identity: u64,
+    pub marks: Vec<Mark>,
+    pub has_newer_marks: bool,
+    pub cut_block: Vec<u8>,
+    /// Threads with a start, end or rundown event.
+    pub listed: Vec<Tid>,
+    pub exits: Vec<(Tid, u64)>,
+    /// Each batch's entries in states high enough to be "terminated": tid, ticks and code.
+    pub high_codes: Vec<(Tid, u64, u8)>,
+    pub switch_pairs: u64,
+    pub broken_pairs: u64,
+    pub problems: Problems,
+}
+
+pub struct ScannedPart {
+    pub events: Range<usize>,
+    pub start: Time,
+    pub weight: u32,
+    pub kinds: Kinds,
+    /// If it has a batch: the first outgoing thread, unless that batch is unreadable.
+    pub first_outgoing: Option<Option<Tid>>,
+}
+
+pub fn kinds_of(hook: u16) -> Kinds {
+    match hook {
+        hook::SWITCH => Kinds::SWITCHES,
+        hook::COMPACT_BATCH => Kinds::SWITCHES | Kinds::COMPACT_SWITCHES,
+        hook::READY_THREAD => Kinds::WAKE_UPS,
+        hook::THREAD_START => Kinds::STARTS | Kinds::THREAD_INFO,
+        hook::THREAD_END => Kinds::EXITS | Kinds::THREAD_INFO,
+        hook::THREAD_DC_START | hook::THREAD_DC_END | hook::THREAD_SET_NAME => Kinds::THREAD_INFO,
+        hook::PROCESS_START..=hook::PROCESS_DC_END => Kinds::PROCESSES,
+        hook::MARK => Kinds::MARKS,
+        _ => Kinds::NONE,
+    }
+}
+
+/// `is_whole`: `data` is all that the buffer says it has.
+pub fn scan(buffer: &Buffer, data: &[u8], is_whole: bool, clock: &EtlClock) -> Scan {
+    let mut scanner = Scanner { scan: Scan::default(), buffer, clock, entries: Vec::new(), incoming: None };
+    let mut events = Events::new(data);
+    for event in &mut events {
+        scanner.event(&event);
+    }
+    scanner.scan.is_sound = is_whole && events.damaged_rest().is_none();
+    scanner.scan
+}
+
+struct Scanner<'a> {
+    scan: Scan,
+    buffer: &'a Buffer,
+    clock: &'a EtlClock,
+    entries: Vec<Entry>,
+    incoming: Option<u32>,
+}
+
+impl Scanner<'_> {
+    #[inline]
+    fn event(&mut self, event: &RawEvent) {
+        let scan = &mut self.scan;
+        scan.largest_event = scan.largest_event.max(event.bytes.len());
+        match marks::parse_own(event) {
+            Some(OwnMark::Readable(mark)) => return scan.marks.push(mark),
+            Some(OwnMark::Newer) => scan.has_newer_marks = true,
+            None => {}
+        }
+        let Some(ticks) = event.ticks() else { return };
+        scan.identity = scan
+            .identity
+            .wrapping_add((ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3);
+        scan.first_ticks.get_or_insert(ticks);
+        match event.class {
+            Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => self.scheduler_event(event, hook, ticks),
+            Class::Provider(CUT_BLOCK) => scan.cut_block.extend(event.payload),
+            _ => {}
+        }
+    }
+
+    fn scheduler_event(&mut self, event: &RawEvent, hook: u16, mut ticks: u64) {
+        let scan = &mut self.scan;
+        scan.last = scan.last.max(self.clock.time(ticks));
+        let (mut weight, mut first_outgoing) = (1, None);
+        match (hook, u32_at(event.payload, 4)) {
+            (hook::SWITCH, outgoing) => {
+                if let Some(incoming) = std::mem::replace(&mut self.incoming, u32_at(event.payload, 0)) {
+                    scan.switch_pairs += 1;
+                    scan.broken_pairs += u64::from(Some(incoming) != outgoing);
+                }
+            }
+            (hook::THREAD_START..=hook::THREAD_DC_END, Some(tid)) => {
+                scan.listed.push(Tid(tid));
+                scan.exits.extend((hook == hook::THREAD_END).then_some((Tid(tid), ticks)));
+            }
+            (hook::COMPACT_BATCH, _) => {
+                if let Err(fault) = compact::read(event, &mut self.entries) {
+                    first_outgoing = Some(None);
+                    scan.problems.add(ProblemKind::CompactMismatch, 1, || {
+                        let at = self.buffer.bytes.start;
+                        format!("a compact switch batch in the buffer at byte {at} {fault}, and was left out; record with classic context switches")
+                    });
+                } else if let Some(first) = self.entries.first() {
+                    (ticks, weight, first_outgoing) =
+                        (first.ticks, self.entries.len() as u32, Some(Some(first.tid)));
+                    let high =
+                        |entry: &Entry| Some((entry.tid, entry.ticks, entry.code.filter(|&code| code > 36)?));
+                    scan.high_codes.extend(self.entries.iter().filter_map(high));
+                }
+            }
+            _ => {}
+        }
+        let start = self.clock.time(ticks);
+        match scan.parts.last_mut().filter(|part| part.weight < PART_WEIGHT || self.buffer.is_compressed()) {
+            Some(part) => {
+                part.events.end = event.end();
+                part.start = part.start.min(start);
+                part.weight += weight;
+                part.kinds |= kinds_of(hook);
+                part.first_outgoing = part.first_outgoing.or(first_outgoing);
+            }
+            None => scan.parts.push(ScannedPart {
+                events: event.offset..event.end(),
+                start,
+                weight,
+                kinds: kinds_of(hook),
+                first_outgoing,
+            }),
+        }
+    }
+}

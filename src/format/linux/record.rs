@@ -1,0 +1,189 @@
+//! Linux scheduler events as every format records them.
+
+use crate::event::{Kinds, Sides, ThreadState, WakeContext};
+
+/// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Comm([u8; 16]);
+
+impl Comm {
+    /// From bytes that may end at a NUL, with junk after it.
+    #[inline]
+    pub fn new(bytes: &[u8]) -> Comm {
+        let word = u128::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = [0; 16];
+            padded[..bytes.len()].copy_from_slice(bytes);
+            padded
+        }));
+        // The lowest bit set here is the top bit of the first zero byte.
+        const ONES: u128 = u128::MAX / 0xFF;
+        let zeros = word.wrapping_sub(ONES) & !word & ONES << 7;
+        Comm((word & (zeros ^ zeros.wrapping_sub(1))).to_le_bytes())
+    }
+
+    /// From the first `length` of `bytes`, which is quicker than a copy of just those.
+    #[inline]
+    pub fn from_start(bytes: &[u8], length: usize) -> Comm {
+        let mask = !u128::MAX.unbounded_shl(8 * length as u32);
+        Comm((u128::from_le_bytes(Comm::new(bytes).0) & mask).to_le_bytes())
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0[0] == 0
+    }
+
+    /// `None` for no name, and for the kernel's placeholder.
+    pub fn name(self) -> Option<String> {
+        let bytes = crate::format::bytes::until_nul(&self.0);
+        (!bytes.is_empty() && bytes != b"<...>").then(|| crate::format::bytes::text(bytes))
+    }
+}
+
+pub const NO_CPU: u32 = u32::MAX;
+
+/// The task that was running when an event was written. -1 is the kernel's own "unknown".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task {
+    pub tid: i32,
+    pub tgid: i32,
+}
+
+impl Task {
+    pub const UNKNOWN: Task = Task { tid: -1, tgid: -1 };
+
+    pub fn with_tid(tid: i32) -> Task {
+        Task { tid, tgid: -1 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LinuxRecord {
+    /// Or [`NO_CPU`].
+    pub cpu: u32,
+    pub task: Task,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Switch(Switch),
+    Wake {
+        kind: WakeKind,
+        tid: i32,
+        comm: Comm,
+        context: WakeContext,
+    },
+    /// `sched_process_fork`, `task_newtask` or perf's FORK: one task may have all three.
+    Fork {
+        child: Task,
+        comm: Comm,
+        is_thread: Option<bool>,
+    },
+    Exit {
+        tid: i32,
+        comm: Comm,
+    },
+    Exec {
+        tid: i32,
+        old_tid: i32,
+    },
+    Rename {
+        tid: i32,
+        comm: Comm,
+    },
+    /// A listing of what exists, which may be stale or early.
+    Listed {
+        task: Task,
+        comm: Comm,
+    },
+    ProcessName {
+        pid: i32,
+        name: Box<str>,
+    },
+    /// A line written to `trace_marker`.
+    Marker(Box<str>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Switch {
+    /// -1 for whichever task the CPU was running.
+    pub prev: i32,
+    pub prev_comm: Comm,
+    pub prev_priority: Option<i16>,
+    pub state: ThreadState,
+    pub next: i32,
+    pub next_comm: Comm,
+    pub next_priority: Option<i16>,
+    pub(crate) sides: Sides,
+}
+
+impl Switch {
+    /// One with nothing known about it.
+    pub const BLANK: Switch = Switch {
+        prev: -1,
+        prev_comm: Comm([0; 16]),
+        prev_priority: None,
+        state: ThreadState::Unknown,
+        next: -1,
+        next_comm: Comm([0; 16]),
+        next_priority: None,
+        sides: Sides::Both,
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WakeKind {
+    Waking,
+    Wakeup,
+    New,
+}
+
+impl LinuxRecord {
+    pub fn is_scheduler_event(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Switch(_) | Action::Wake { .. } | Action::Fork { .. } | Action::Exit { .. }
+        )
+    }
+}
+
+impl Action {
+    pub fn marker(bytes: &[u8]) -> Action {
+        let line = crate::format::bytes::until_nul(bytes).trim_ascii_end();
+        Action::Marker(String::from_utf8_lossy(line).into())
+    }
+
+    pub fn new_task(tid: i32, comm: Comm, clone_flags: u64) -> Action {
+        const CLONE_THREAD: u64 = 0x10000;
+        Action::Fork { child: Task::with_tid(tid), comm, is_thread: Some(clone_flags & CLONE_THREAD != 0) }
+    }
+}
+
+/// From an event's `common_flags`.
+pub fn wake_context(flags: u64) -> WakeContext {
+    const HARD_OR_NMI: u64 = 0x08 | 0x40;
+    const SOFT: u64 = 0x10;
+    match flags {
+        _ if flags & HARD_OR_NMI != 0 => WakeContext::Interrupt,
+        _ if flags & SOFT != 0 => WakeContext::SoftInterrupt,
+        _ => WakeContext::Thread,
+    }
+}
+
+/// Switches also carry names, deaths and the identity of wakers, so only marks can do without them.
+pub fn needs_switches(wanted: Kinds) -> bool {
+    wanted.any_of(Kinds::SCHEDULER | Kinds::THREAD_INFO | Kinds::PROCESSES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn junk_after_the_nul_is_no_part_of_a_name() {
+        assert_eq!(Comm::new(b"ab\0\x01\xff\x80junkjunk\0\x01"), Comm::new(b"ab"));
+        assert_eq!(Comm::new(b"\x01\x80caf\xc3").name().unwrap(), "\x01\u{fffd}caf\u{fffd}");
+        assert_eq!(Comm::new(b"sixteen-bytes-xyz").name().unwrap(), "sixteen-bytes-xy");
+        assert_eq!(Comm::new(b"<...>").name(), None);
+    }
+}

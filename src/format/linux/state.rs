@@ -1,0 +1,110 @@
+//! `prev_state`: its bits differ between kernels, so each trace is read by its own table.
+
+use crate::event::{ThreadState, WaitReason};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateTable {
+    letters: Vec<(u64, u8)>,
+    preempted: u64,
+}
+
+impl StateTable {
+    fn of(letters: &[u8], preempted: u64) -> StateTable {
+        let bits = letters.iter().enumerate().map(|(bit, &letter)| (1 << bit, letter));
+        StateTable { letters: bits.collect(), preempted }
+    }
+
+    /// For a kernel release such as `5.10.107-android13`.
+    pub fn for_release(release: &str) -> StateTable {
+        let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+        let (Some(Ok(major)), Some(Ok(minor))) = (numbers.next(), numbers.next()) else {
+            return StateTable::for_any_kernel();
+        };
+        match (major, minor) {
+            version if version >= (4, 14) => StateTable::of(b"SDTtXZPI", 256),
+            version if version >= (4, 8) => StateTable::of(b"SDTtZXxKWPN", 4096),
+            version if version >= (4, 2) => StateTable::of(b"SDTtZXxKWPN", 2048),
+            version if version >= (3, 9) => StateTable::of(b"SDTtZXxKWP", 1024),
+            _ => StateTable::of(b"SDTtZXxW", 512),
+        }
+    }
+
+    /// For a trace that does not say. The tables hardly collide, since old kernels never use `K` or `W`
+    /// alone. Only 64 is in doubt: it is read as dead, which is far more common than parked.
+    pub fn for_any_kernel() -> StateTable {
+        StateTable {
+            letters: [StateTable::of(b"SDTtXZxI", 0).letters, vec![(1024, b'N')]].concat(),
+            preempted: 256 | 512 | 1024 | 2048 | 4096,
+        }
+    }
+
+    /// From the `{ 0x01, "S" }` pairs of `sched_switch`'s print format. Preempted is the next bit up.
+    pub fn from_print_format(format: &str) -> Option<StateTable> {
+        let pair = |text: &str| {
+            let (number, name) = text.split_once('}')?.0.split_once(',')?;
+            let &[b'"', letter, b'"'] = name.trim().as_bytes() else { return None };
+            Some((parse_number(number.trim())?, letter))
+        };
+        let letters: Vec<(u64, u8)> = format.split('{').skip(1).filter_map(pair).collect();
+        let next_bit = letters.iter().map(|&(bit, _)| bit).max()?.wrapping_shl(1);
+        let literal = format
+            .split_once("? \"+\"")
+            .and_then(|(before, _)| parse_number(before.rsplit('&').next()?.trim()));
+        Some(StateTable { letters, preempted: literal.unwrap_or(next_bit) })
+    }
+
+    #[inline]
+    pub fn decode(&self, bits: u64) -> ThreadState {
+        match bits {
+            0 => ThreadState::Runnable,
+            1 => ThreadState::Waiting(WaitReason::SLEEP),
+            _ => self.decode_rare(bits),
+        }
+    }
+
+    fn decode_rare(&self, bits: u64) -> ThreadState {
+        let has = |wanted: u8| self.letters.iter().any(|&(bit, letter)| letter == wanted && bits & bit != 0);
+        // One kernel's `N`, which only comes with `D`, is another's preempted bit.
+        if bits & self.preempted != 0 && !(has(b'D') && has(b'N')) {
+            return ThreadState::Runnable;
+        }
+        from_letters(has).unwrap_or(ThreadState::Waiting(WaitReason::raw_bits(bits)))
+    }
+
+    /// A state as text traces print it: `S`, `D|K`, `R+`, or a bare number.
+    pub fn parse(&self, text: &[u8]) -> Option<ThreadState> {
+        match text {
+            b"R" | [.., b'+'] => Some(ThreadState::Runnable),
+            [b'0'..=b'9', ..] => Some(self.decode(parse_number(str::from_utf8(text).ok()?)?)),
+            // libtraceevent's plugin prints an idle kernel thread so.
+            b"W" => Some(ThreadState::Waiting(WaitReason::IDLE_KERNEL_THREAD)),
+            [] => None,
+            _ => from_letters(|letter| text.contains(&letter))
+                .or(Some(ThreadState::Waiting(WaitReason::BLOCKED))),
+        }
+    }
+}
+
+fn from_letters(has: impl Fn(u8) -> bool) -> Option<ThreadState> {
+    let reason = match () {
+        () if has(b'S') => WaitReason::SLEEP,
+        () if has(b'X') || has(b'Z') || has(b'x') => return Some(ThreadState::Dead),
+        () if has(b'D') && has(b'N') => WaitReason::IDLE_KERNEL_THREAD,
+        () if has(b'D') => WaitReason::UNINTERRUPTIBLE,
+        () if has(b'T') => WaitReason::STOPPED,
+        () if has(b't') => WaitReason::TRACED,
+        () if has(b'P') => WaitReason::PARKED,
+        () if has(b'I') => WaitReason::IDLE_KERNEL_THREAD,
+        // An old kernel's "waking": the wake-up is under way on another CPU.
+        () if has(b'W') => WaitReason::BLOCKED,
+        () => return None,
+    };
+    Some(ThreadState::Waiting(reason))
+}
+
+pub fn parse_number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
+}

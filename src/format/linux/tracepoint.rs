@@ -1,0 +1,252 @@
+//! Binary tracepoint payloads, decoded by the format descriptions that the file itself carries.
+
+use super::record::{Action, Comm, LinuxRecord, Switch, Task, WakeKind, needs_switches, wake_context};
+use super::state::StateTable;
+use crate::event::{Kinds, Sides};
+use crate::format::bytes::Endian;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub offset: usize,
+    pub size: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    Inline,
+    /// `__data_loc`: the field holds a length, and an offset from the start of the payload.
+    FromStart,
+    /// `__rel_loc`: the offset counts from the end of the field.
+    FromField,
+}
+
+/// Finds a line such as `field:char comm[16]; offset:8; size:16; signed:0;`.
+pub fn field(description: &str, name: &str) -> Option<Field> {
+    description.lines().find_map(|line| {
+        let (declaration, rest) = line.trim_start().strip_prefix("field")?.split_once(';')?;
+        let declared = declaration.rsplit([' ', ':']).next()?.split('[').next()?;
+        // An array's length can be an expression with spaces in it.
+        if declared != name && !declaration.contains(&format!(" {name}[")) {
+            return None;
+        }
+        let number = |key: &str| {
+            rest.split_once(key)?.1.split(';').next()?.trim().parse::<u16>().ok().map(usize::from)
+        };
+        let place = match () {
+            () if declaration.contains("__data_loc") => Place::FromStart,
+            () if declaration.contains("__rel_loc") => Place::FromField,
+            () => Place::Inline,
+        };
+        Some(Field { offset: number("offset:")?, size: number("size:")?, place })
+    })
+}
+
+#[derive(Clone, Debug)]
+enum Layout {
+    Switch {
+        prev: Named,
+        prev_priority: Option<Field>,
+        state: Field,
+        next: Named,
+        next_priority: Option<Field>,
+        states: StateTable,
+    },
+    Wake(WakeKind, Named),
+    Fork(Named),
+    NewTask(Named, Field),
+    Exit(Named),
+    Exec {
+        tid: Field,
+        old_tid: Field,
+    },
+    Rename(Named),
+    Print(Field),
+}
+
+/// A tid with the name beside it.
+#[derive(Clone, Copy, Debug)]
+struct Named {
+    tid: Field,
+    comm: Option<Field>,
+}
+
+#[derive(Clone, Debug)]
+struct Tracepoint {
+    layout: Layout,
+    flags: Option<Field>,
+    running: Field,
+}
+
+impl Tracepoint {
+    fn parse(name: &str, description: &str) -> Option<Tracepoint> {
+        let field = |name: &str| field(description, name);
+        let named = |tid: &str, comm: &str| Some(Named { tid: field(tid)?, comm: field(comm) });
+        let layout = match name {
+            "sched_switch" => Layout::Switch {
+                prev: named("prev_pid", "prev_comm")?,
+                prev_priority: field("prev_prio"),
+                state: field("prev_state")?,
+                next: named("next_pid", "next_comm")?,
+                next_priority: field("next_prio"),
+                states: description
+                    .split_once("print fmt:")
+                    .and_then(|(_, format)| StateTable::from_print_format(format))
+                    .unwrap_or_else(StateTable::for_any_kernel),
+            },
+            "sched_waking" => Layout::Wake(WakeKind::Waking, named("pid", "comm")?),
+            "sched_wakeup" => Layout::Wake(WakeKind::Wakeup, named("pid", "comm")?),
+            "sched_wakeup_new" => Layout::Wake(WakeKind::New, named("pid", "comm")?),
+            "sched_process_fork" => Layout::Fork(named("child_pid", "child_comm")?),
+            "task_newtask" => Layout::NewTask(named("pid", "comm")?, field("clone_flags")?),
+            "sched_process_exit" => Layout::Exit(named("pid", "comm")?),
+            "sched_process_exec" => Layout::Exec { tid: field("pid")?, old_tid: field("old_pid")? },
+            "task_rename" => {
+                Layout::Rename(named("pid", "newcomm").or_else(|| named("common_pid", "newcomm"))?)
+            }
+            "print" => Layout::Print(field("buf")?),
+            _ => return None,
+        };
+        Some(Tracepoint { layout, flags: field("common_flags"), running: field("common_pid")? })
+    }
+}
+
+/// The tracepoints that matter to a scheduler timeline, by id.
+#[derive(Clone, Debug, Default)]
+pub struct Tracepoints {
+    by_id: Vec<Option<Box<Tracepoint>>>,
+    pub endian: Endian,
+}
+
+/// A payload too short for its own format.
+pub struct Malformed;
+
+impl Tracepoints {
+    pub fn new(endian: Endian) -> Tracepoints {
+        Tracepoints { by_id: Vec::new(), endian }
+    }
+
+    pub fn learn(&mut self, description: &[u8]) {
+        let description = String::from_utf8_lossy(description);
+        let value = |key: &str| description.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        let (Some(name), Some(Ok(id))) = (value("name:"), value("ID:").map(str::parse::<u16>)) else {
+            return;
+        };
+        if let Some(tracepoint) = Tracepoint::parse(name, &description) {
+            self.by_id.resize(self.by_id.len().max(usize::from(id) + 1), None);
+            self.by_id[usize::from(id)] = Some(Box::new(tracepoint));
+        }
+    }
+
+    #[inline]
+    fn get(&self, id: u64) -> Option<&Tracepoint> {
+        self.by_id.get(id as usize)?.as_deref()
+    }
+
+    pub fn knows(&self, id: u64) -> bool {
+        self.get(id).is_some()
+    }
+
+    pub fn is_switch(&self, id: u64) -> bool {
+        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Switch { .. }))
+    }
+
+    pub fn is_marker(&self, id: u64) -> bool {
+        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Print(_)))
+    }
+
+    /// `None` for an event of no interest.
+    #[inline]
+    pub fn decode(&self, payload: &[u8], cpu: u32, wanted: Kinds) -> Result<Option<LinuxRecord>, Malformed> {
+        let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0).ok_or(Malformed)?.into()) else {
+            return Ok(None);
+        };
+        let is_wanted = match tracepoint.layout {
+            Layout::Switch { .. } => needs_switches(wanted),
+            Layout::Wake(..) => wanted.any_of(Kinds::WAKE_UPS),
+            _ => true,
+        };
+        if !is_wanted {
+            return Ok(None);
+        }
+        Payload { bytes: payload, endian: self.endian }.decode(tracepoint, cpu).map(Some).ok_or(Malformed)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Payload<'a> {
+    bytes: &'a [u8],
+    endian: Endian,
+}
+
+impl<'a> Payload<'a> {
+    #[inline]
+    fn number(self, field: Field) -> Option<u64> {
+        self.endian.sized_at(self.bytes, field.offset, field.size)
+    }
+
+    #[inline]
+    fn id(self, field: Field) -> Option<i32> {
+        self.number(field).map(|id| id as i32)
+    }
+
+    #[inline]
+    fn string(self, field: Field) -> Option<&'a [u8]> {
+        if field.place == Place::Inline {
+            let rest = self.bytes.get(field.offset..)?;
+            return if field.size == 0 { Some(rest) } else { rest.get(..field.size) };
+        }
+        let location = self.number(field)? as usize;
+        let base = if field.place == Place::FromField { field.offset + field.size } else { 0 };
+        self.bytes.get(base + (location & 0xFFFF)..)?.get(..location >> 16 & 0xFFFF)
+    }
+
+    #[inline]
+    fn named(self, named: Named) -> Option<(i32, Comm)> {
+        let comm = named.comm.and_then(|comm| self.string(comm)).map(Comm::new);
+        Some((self.id(named.tid)?, comm.unwrap_or_default()))
+    }
+
+    #[inline]
+    fn decode(self, tracepoint: &Tracepoint, cpu: u32) -> Option<LinuxRecord> {
+        let priority = |field: Option<Field>| Some(self.number(field?)? as i16);
+        let action = match tracepoint.layout {
+            Layout::Switch { prev, prev_priority, state, next, next_priority, ref states } => {
+                let ((prev, prev_comm), (next, next_comm)) = (self.named(prev)?, self.named(next)?);
+                Action::Switch(Switch {
+                    prev,
+                    prev_comm,
+                    prev_priority: priority(prev_priority),
+                    state: states.decode(self.number(state)?),
+                    next,
+                    next_comm,
+                    next_priority: priority(next_priority),
+                    sides: Sides::Both,
+                })
+            }
+            Layout::Wake(kind, woken) => {
+                let (tid, comm) = self.named(woken)?;
+                let flags = tracepoint.flags.and_then(|flags| self.number(flags));
+                Action::Wake {
+                    kind,
+                    tid,
+                    comm,
+                    context: flags.map_or(crate::event::WakeContext::Unrecorded, wake_context),
+                }
+            }
+            Layout::Fork(child) => {
+                let (tid, comm) = self.named(child)?;
+                Action::Fork { child: Task::with_tid(tid), comm, is_thread: None }
+            }
+            Layout::NewTask(child, flags) => {
+                let (tid, comm) = self.named(child)?;
+                Action::new_task(tid, comm, self.number(flags)?)
+            }
+            Layout::Exit(task) => self.named(task).map(|(tid, comm)| Action::Exit { tid, comm })?,
+            Layout::Exec { tid, old_tid } => Action::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? },
+            Layout::Rename(task) => self.named(task).map(|(tid, comm)| Action::Rename { tid, comm })?,
+            Layout::Print(text) => Action::marker(self.string(Field { size: 0, ..text })?),
+        };
+        Some(LinuxRecord { cpu, task: Task::with_tid(self.id(tracepoint.running)?), action })
+    }
+}

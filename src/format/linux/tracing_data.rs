@@ -1,0 +1,59 @@
+//! The format descriptions that start a version 6 trace.dat, and that perf.data embeds in the same layout.
+
+use super::tracepoint::Tracepoints;
+use crate::format::bytes::{Cursor, Endian};
+
+pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+
+pub struct Preamble<'a> {
+    pub version: &'a [u8],
+    pub long_size: u8,
+    pub page_size: u32,
+}
+
+/// Also sets the cursor's byte order.
+pub fn preamble<'a>(cursor: &mut Cursor<'a>) -> Option<Preamble<'a>> {
+    cursor.take(MAGIC.len()).filter(|&magic| magic == MAGIC)?;
+    let version = cursor.string()?;
+    cursor.endian = if cursor.u8()? == 0 { Endian::Little } else { Endian::Big };
+    Some(Preamble { version, long_size: cursor.u8()?, page_size: cursor.u32()? })
+}
+
+/// Passes the page and event header descriptions, and returns the first.
+pub fn headers<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    cursor.string().filter(|&name| name == b"header_page")?;
+    let page = cursor.sized64()?;
+    cursor.string()?;
+    cursor.sized64()?;
+    Some(page)
+}
+
+/// A count, then that many descriptions.
+pub fn formats(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()> {
+    for _ in 0..cursor.u32()? {
+        tracepoints.learn(cursor.sized64()?);
+    }
+    Some(())
+}
+
+/// A count, then that many named lists of descriptions.
+pub fn systems(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()> {
+    for _ in 0..cursor.u32()? {
+        // Another system may have an event with a scheduler event's name.
+        let mut ignored = Tracepoints::default();
+        let is_ours = matches!(cursor.string()?, b"sched" | b"task" | b"ftrace");
+        formats(cursor, if is_ours { tracepoints } else { &mut ignored })?;
+    }
+    Some(())
+}
+
+/// Whatever descriptions can be read from perf's tracing data.
+pub fn parse(bytes: &[u8]) -> Tracepoints {
+    let mut cursor = Cursor::new(bytes, Endian::Little);
+    let has_headers = preamble(&mut cursor).and_then(|_| headers(&mut cursor)).is_some();
+    let mut tracepoints = Tracepoints::new(cursor.endian);
+    if has_headers && formats(&mut cursor, &mut tracepoints).is_some() {
+        systems(&mut cursor, &mut tracepoints);
+    }
+    tracepoints
+}

@@ -1,0 +1,349 @@
+//! Turns Linux records, in time order, into events. This is where tasks get names, processes and exits.
+
+mod exec;
+mod markers;
+
+use rustc_hash::FxHashMap;
+
+use super::record::{Action, Comm, LinuxRecord, Switch, Task, WakeKind};
+use crate::event::{
+    ContextSwitch, CutPlan, Event, Pid, Process, ProcessChange, Sides, ThreadExit, ThreadInfo, ThreadStart,
+    ThreadState, Tid, Time, WakeContext, WakeUp,
+};
+use crate::limits;
+
+/// What is known of the latest task with a tid.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    comm: Comm,
+    pid: Option<Pid>,
+    /// The pid comes from taking a parent for its process's leader, and any evidence overrides it.
+    pid_is_guess: bool,
+    parent: i32,
+    /// Consumers have heard of it. A task that is merely listed gets no lane.
+    seen: bool,
+    /// Forked and not yet run, so that another fork record is about the same task.
+    newborn: bool,
+    exited: bool,
+    dead: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Cpu {
+    /// -1 if unknown.
+    current: i32,
+    /// perf repeats a few records when it loses others.
+    last_switch: (Time, i32, i32),
+}
+
+const UNKNOWN_CPU: Cpu = Cpu { current: -1, last_switch: (Time::MIN, -1, -1) };
+
+#[derive(Default)]
+pub struct Translator {
+    tasks: FxHashMap<i32, Known>,
+    cpus: Vec<Cpu>,
+    has_waking: bool,
+    /// A cut lists its swaps, since it may lack the events by which they are noticed.
+    swaps_are_given: bool,
+    open_ranges: FxHashMap<markers::RangeKey, Vec<(Time, String)>>,
+}
+
+fn tid(id: i32) -> Option<Tid> {
+    u32::try_from(id).ok().map(Tid)
+}
+
+fn pid(id: i32) -> Option<Pid> {
+    (id > 0).then_some(Pid(id as u32))
+}
+
+impl Translator {
+    /// `has_waking`: the trace has `sched_waking`, so `sched_wakeup` would count each wake-up twice.
+    pub fn new(has_waking: bool, cut: Option<&CutPlan>) -> Translator {
+        let mut translator =
+            Translator { has_waking, swaps_are_given: cut.is_some(), ..Translator::default() };
+        if let Some(plan) = cut {
+            let current = |cpu: usize| plan.first_on_cpu(cpu).map_or(-1, |tid| tid.0 as i32);
+            translator.cpus =
+                (0..plan.cpus.len()).map(|cpu| Cpu { current: current(cpu), ..UNKNOWN_CPU }).collect();
+            for thread in
+                plan.threads.iter().filter(|thread| thread.exited.is_some_and(|exit| exit < plan.span.from))
+            {
+                translator.tasks.entry(thread.first_tid.0 as i32).or_default().exited = true;
+            }
+        }
+        translator
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// Takes note of an event that needs no translation.
+    pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Loss(loss) => match loss.cpu {
+                Some(cpu) => self.cpus.get_mut(cpu as usize).into_iter().for_each(|cpu| *cpu = UNKNOWN_CPU),
+                None => self.cpus.fill(UNKNOWN_CPU),
+            },
+            Event::TidSwap(swap) => self.exchange(swap.leader.0 as i32, swap.caller.0 as i32),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub fn translate(&mut self, time: Time, record: &LinuxRecord, emit: &mut impl FnMut(Event)) {
+        let cpu = Some(record.cpu).filter(|&cpu| (cpu as usize) < limits::CPUS);
+        match record.action {
+            Action::Switch(ref switch) => self.switch(time, cpu, record.task, switch, emit),
+            Action::Wake { kind, tid: woken, comm, context } => {
+                self.has_waking |= kind == WakeKind::Waking;
+                if woken > 0 && !(kind == WakeKind::Wakeup && self.has_waking) {
+                    let running = if record.task.tid >= 0 { record.task.tid } else { self.current(cpu) };
+                    // Only a thread can fork, whatever the trace omits.
+                    let context = if kind == WakeKind::New { WakeContext::Thread } else { context };
+                    let wake_up =
+                        WakeUp { time, cpu, tid: Tid(woken as u32), running: tid(running), context };
+                    self.wake(wake_up, kind, comm, emit);
+                }
+            }
+            _ => self.translate_rare(time, cpu, record, emit),
+        }
+    }
+
+    fn translate_rare(
+        &mut self,
+        time: Time,
+        cpu: Option<u32>,
+        record: &LinuxRecord,
+        emit: &mut impl FnMut(Event),
+    ) {
+        if record.task.tid > 0 {
+            self.notice_swap(time, cpu, record.task.tid, false, emit);
+            self.learn_pid(time, record.task, emit);
+        }
+        match record.action {
+            Action::Fork { child, comm, is_thread } if child.tid > 0 => {
+                self.fork(time, record.task.tid, child, comm, is_thread, emit);
+            }
+            Action::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, emit),
+            Action::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, emit),
+            Action::Rename { tid, comm } if tid > 0 => {
+                let task = self.tasks.entry(tid).or_default();
+                if task.seen { task.describe(time, tid, comm, -1, emit) } else { task.comm = comm }
+            }
+            Action::Listed { task, comm } if task.tid > 0 => {
+                let known = self.tasks.entry(task.tid).or_default();
+                if known.comm.is_empty() && !comm.is_empty() {
+                    known.comm = comm;
+                    known.announce_if_seen(time, task.tid, emit);
+                }
+                self.learn_pid(time, task, emit);
+            }
+            Action::ProcessName { pid: id, ref name } => {
+                if let Some(pid) = pid(id) {
+                    emit(Event::Process(Process {
+                        time,
+                        pid,
+                        change: ProcessChange::Rundown,
+                        name: Some(name.to_string()),
+                    }));
+                }
+            }
+            Action::Marker(ref text) => self.marker(time, record.task.tid, text, emit),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn current(&self, cpu: Option<u32>) -> i32 {
+        cpu.and_then(|cpu| self.cpus.get(cpu as usize)).map_or(-1, |cpu| cpu.current)
+    }
+
+    #[inline]
+    fn switch(
+        &mut self,
+        time: Time,
+        cpu: Option<u32>,
+        task: Task,
+        switch: &Switch,
+        emit: &mut impl FnMut(Event),
+    ) {
+        if let Some(cpu) = cpu.map(|cpu| cpu as usize) {
+            if cpu >= self.cpus.len() {
+                self.cpus.resize(cpu + 1, UNKNOWN_CPU);
+            }
+            let this = (time, switch.prev, switch.next);
+            if std::mem::replace(&mut self.cpus[cpu].last_switch, this) == this && switch.prev >= 0 {
+                return;
+            }
+        }
+        let mut state = switch.state;
+        if switch.prev > 0 && switch.prev != self.current(cpu) {
+            self.notice_swap(time, cpu, switch.prev, state == ThreadState::Dead, emit);
+        }
+        if switch.next > 0 && self.tasks.get(&switch.next).is_some_and(|next| next.dead) {
+            self.revive(time, switch.next, emit);
+        }
+        let prev = if switch.prev < 0 && switch.sides != Sides::In { self.current(cpu) } else { switch.prev };
+        if let Some(cpu) = cpu {
+            self.cpus[cpu as usize].current = switch.next;
+        }
+
+        let outgoing = (prev > 0).then(|| self.tasks.entry(prev).or_default());
+        // perf's switch records have no dead state: a task that blocks after its exit is gone.
+        if state == ThreadState::Waiting(crate::event::WaitReason::BLOCKED)
+            && outgoing.as_ref().is_some_and(|task| task.exited)
+        {
+            state = ThreadState::Dead;
+        }
+        emit(Event::Switch(ContextSwitch {
+            time,
+            cpu,
+            outgoing: tid(prev),
+            outgoing_state: state,
+            outgoing_priority: switch.prev_priority,
+            incoming: tid(switch.next),
+            incoming_priority: switch.next_priority,
+            sides: switch.sides,
+        }));
+        let tgid_of = |id: i32| if task.tid == id { task.tgid } else { -1 };
+        if let Some(outgoing) = outgoing {
+            if outgoing.dead {
+                *outgoing = Known::default();
+            }
+            outgoing.newborn = false;
+            outgoing.describe(time, prev, switch.prev_comm, tgid_of(prev), emit);
+            if state == ThreadState::Dead {
+                outgoing.dead = true;
+                outgoing.exit_once(time, prev, emit);
+            }
+        }
+        if switch.next > 0 {
+            let incoming = self.tasks.entry(switch.next).or_default();
+            incoming.newborn = false;
+            incoming.describe(time, switch.next, switch.next_comm, tgid_of(switch.next), emit);
+        }
+    }
+
+    #[inline]
+    fn wake(&mut self, wake_up: WakeUp, kind: WakeKind, comm: Comm, emit: &mut impl FnMut(Event)) {
+        let (time, id) = (wake_up.time, wake_up.tid.0 as i32);
+        if kind == WakeKind::New {
+            let parent = wake_up.running.map_or(-1, |tid| tid.0 as i32);
+            self.fork(time, parent, Task::with_tid(id), comm, None, emit);
+        }
+        let mut task = self.tasks.entry(id).or_default();
+        if task.dead {
+            if !self.swap_with_survivor(time, id, emit) {
+                return;
+            }
+            task = self.tasks.entry(id).or_default();
+        }
+        emit(Event::WakeUp(wake_up));
+        task.describe(time, id, comm, -1, emit);
+    }
+
+    fn fork(
+        &mut self,
+        time: Time,
+        parent: i32,
+        child: Task,
+        comm: Comm,
+        is_thread: Option<bool>,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let mut pid_is_guess = false;
+        let mut inherited = Comm::default();
+        let mut process = pid(child.tgid).or(pid(child.tid).filter(|_| is_thread == Some(false)));
+        if parent > 0 {
+            let known = self.tasks.entry(parent).or_default();
+            inherited = known.comm;
+            if is_thread == Some(true) {
+                if known.pid.is_none() {
+                    (known.pid, known.pid_is_guess) = (pid(parent), true);
+                    known.announce_if_seen(time, parent, emit);
+                }
+                (process, pid_is_guess) = (known.pid, known.pid_is_guess);
+            }
+        }
+        let task = self.tasks.entry(child.tid).or_default();
+        let is_new = !task.newborn;
+        if is_new {
+            *task = Known { comm: inherited, parent, newborn: true, ..Known::default() };
+        }
+        if let (None, Some(process)) = (task.pid, process) {
+            (task.pid, task.pid_is_guess, task.seen) = (Some(process), pid_is_guess, false);
+            if process.0 == child.tid as u32 {
+                emit(Event::Process(Process {
+                    time,
+                    pid: process,
+                    change: ProcessChange::Start,
+                    name: None,
+                }));
+            }
+        }
+        if is_new {
+            emit(Event::ThreadStart(ThreadStart { time, tid: Tid(child.tid as u32), pid: task.pid }));
+        }
+        task.describe(time, child.tid, comm, -1, emit);
+    }
+
+    fn exit(&mut self, time: Time, id: i32, comm: Comm, emit: &mut impl FnMut(Event)) {
+        let task = self.tasks.entry(id).or_default();
+        task.newborn = false;
+        if !task.exited {
+            task.exit_once(time, id, emit);
+            task.describe(time, id, comm, -1, emit);
+        }
+    }
+
+    fn learn_pid(&mut self, time: Time, task: Task, emit: &mut impl FnMut(Event)) {
+        let known = self.tasks.entry(task.tid).or_default();
+        if known.take_pid(task.tgid) {
+            known.announce_if_seen(time, task.tid, emit);
+        }
+    }
+}
+
+impl Known {
+    /// The first firm pid stays: a text trace's tgid column can belong to a later task with the same tid.
+    #[inline]
+    fn take_pid(&mut self, tgid: i32) -> bool {
+        let is_news = tgid > 0 && (self.pid.is_none() || self.pid_is_guess);
+        if is_news {
+            (self.pid, self.pid_is_guess) = (pid(tgid), false);
+        }
+        is_news
+    }
+
+    /// Follows an event about the task, so that consumers apply it to the right lifetime.
+    #[inline]
+    fn describe(&mut self, time: Time, id: i32, comm: Comm, tgid: i32, emit: &mut impl FnMut(Event)) {
+        let is_renamed = comm != self.comm && !comm.is_empty() && comm.name().is_some();
+        if is_renamed {
+            self.comm = comm;
+        }
+        if self.take_pid(tgid) || is_renamed || !self.seen {
+            self.seen = true;
+            self.announce_if_seen(time, id, emit);
+        }
+    }
+
+    #[cold]
+    fn announce_if_seen(&self, time: Time, id: i32, emit: &mut impl FnMut(Event)) {
+        if self.seen {
+            emit(Event::ThreadInfo(ThreadInfo {
+                time,
+                tid: Tid(id as u32),
+                pid: self.pid,
+                name: self.comm.name(),
+            }));
+        }
+    }
+
+    fn exit_once(&mut self, time: Time, id: i32, emit: &mut impl FnMut(Event)) {
+        if !std::mem::replace(&mut self.exited, true) {
+            emit(Event::ThreadExit(ThreadExit { time, tid: Tid(id as u32), pid: self.pid }));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! An exec from a thread other than the leader: the leader dies, and the two exchange tids.
+//!
+//! No event marks the moment. It shows when one of them turns up under the other's tid, which can be
+//! several switches before `sched_process_exec` confirms it.
+
+use super::{Known, Translator, pid};
+use crate::event::{Event, Process, ProcessChange, Tid, TidSwap, Time};
+use crate::format::linux::Task;
+
+/// Beyond this, searching all tasks for each revived tid would make a lossy trace slow to load.
+const MAX_TASKS_SEARCHED: usize = 100_000;
+
+impl Translator {
+    /// Whether `caller` is a live thread of the process that `leader` leads.
+    fn is_thread_of(&self, caller: i32, leader: i32) -> bool {
+        let belongs =
+            |task: &Known| task.pid.map_or(task.parent == leader, |process| Some(process) == pid(leader));
+        caller != leader && self.tasks.get(&caller).is_some_and(|task| !task.exited && belongs(task))
+    }
+
+    fn is_on_a_cpu(&self, id: i32) -> bool {
+        self.cpus.iter().any(|cpu| cpu.current == id)
+    }
+
+    /// `running` was seen on `cpu`. If another task was thought to be there, an exec may be why.
+    #[cold]
+    pub(super) fn notice_swap(
+        &mut self,
+        time: Time,
+        cpu: Option<u32>,
+        running: i32,
+        is_dying: bool,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let current = self.current(cpu);
+        if current == running || self.swaps_are_given {
+            return;
+        }
+        let has_exited = self.tasks.get(&running).is_some_and(|task| task.exited);
+        if current < 0 {
+            if self.tasks.get(&running).is_some_and(|task| task.dead) {
+                self.revive(time, running, emit);
+            }
+        } else if self.is_thread_of(current, running) && (has_exited || self.is_on_a_cpu(running)) {
+            self.swap(time, running, current, emit);
+        } else if is_dying && self.is_thread_of(running, current) && self.is_on_a_cpu(running) {
+            // The leader had not reached its last switch when it lost its tid.
+            self.swap(time, current, running, emit);
+        }
+    }
+
+    /// A dead tid is in use again: by its process's last thread, or else by a new task.
+    #[cold]
+    pub(super) fn revive(&mut self, time: Time, id: i32, emit: &mut impl FnMut(Event)) {
+        if !self.swap_with_survivor(time, id, emit) {
+            self.tasks.insert(id, Known::default());
+        }
+    }
+
+    /// An exec kills every other thread first, so a sole survivor must be its caller.
+    #[cold]
+    pub(super) fn swap_with_survivor(
+        &mut self,
+        time: Time,
+        leader: i32,
+        emit: &mut impl FnMut(Event),
+    ) -> bool {
+        let leads = self.tasks.get(&leader).is_some_and(|task| task.pid == pid(leader));
+        if self.swaps_are_given || !leads || self.tasks.len() > MAX_TASKS_SEARCHED {
+            return false;
+        }
+        let survivors =
+            self.tasks.iter().filter(|(_, task)| task.seen && !task.exited && task.pid == pid(leader));
+        let [caller] = survivors.map(|(&id, _)| id).take(2).collect::<Vec<i32>>()[..] else { return false };
+        self.swap(time, leader, caller, emit);
+        true
+    }
+
+    pub(super) fn exec(&mut self, time: Time, id: i32, old_id: i32, emit: &mut impl FnMut(Event)) {
+        let leader_is_gone = self.tasks.get(&id).is_none_or(|task| task.exited || !task.seen);
+        let caller_lives = self.tasks.get(&old_id).is_some_and(|task| task.seen && !task.exited);
+        if old_id != id && leader_is_gone && caller_lives && !self.swaps_are_given {
+            self.swap(time, id, old_id, emit);
+        }
+        self.learn_pid(time, Task { tid: id, tgid: id }, emit);
+        if let (Some(pid), Some(name)) = (pid(id), self.tasks.get(&id).and_then(|task| task.comm.name())) {
+            emit(Event::Process(Process { time, pid, change: ProcessChange::Rundown, name: Some(name) }));
+        }
+    }
+
+    fn swap(&mut self, time: Time, leader: i32, caller: i32, emit: &mut impl FnMut(Event)) {
+        self.exchange(leader, caller);
+        emit(Event::TidSwap(TidSwap { time, leader: Tid(leader as u32), caller: Tid(caller as u32) }));
+    }
+
+    pub(super) fn exchange(&mut self, leader: i32, caller: i32) {
+        let (old_leader, new_leader) = (self.tasks.remove(&leader), self.tasks.remove(&caller));
+        self.tasks.extend(
+            [(caller, old_leader), (leader, new_leader)]
+                .into_iter()
+                .filter_map(|(id, task)| Some((id, task?))),
+        );
+        for cpu in &mut self.cpus {
+            match cpu.current {
+                current if current == leader => cpu.current = caller,
+                current if current == caller => cpu.current = leader,
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Event attributes, which say what fields each sample and each other record has.
+
+use rustc_hash::FxHashMap;
+
+use super::record::{ATTR, RawRecord, SAMPLE};
+use crate::event::Time;
+use crate::format::bytes::{u32_at, u64_at};
+use crate::format::linux::{NO_CPU, Task};
+
+const IP: u64 = 1;
+const TID: u64 = 1 << 1;
+const TIME: u64 = 1 << 2;
+const ADDR: u64 = 1 << 3;
+const READ: u64 = 1 << 4;
+const CALLCHAIN: u64 = 1 << 5;
+const ID: u64 = 1 << 6;
+const CPU: u64 = 1 << 7;
+const PERIOD: u64 = 1 << 8;
+const STREAM_ID: u64 = 1 << 9;
+const RAW: u64 = 1 << 10;
+const IDENTIFIER: u64 = 1 << 16;
+const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
+const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
+
+/// Offsets of the 8-byte fields that a layout has.
+#[derive(Clone, Copy, Default)]
+struct Offsets {
+    task: Option<usize>,
+    time: Option<usize>,
+    cpu: Option<usize>,
+    id: Option<usize>,
+    size: usize,
+}
+
+impl Offsets {
+    fn new(sample_type: u64, order: &[u64]) -> Offsets {
+        let present = || order.iter().filter(|&&field| sample_type & field != 0);
+        let of = |wanted: u64| present().position(|&field| field == wanted).map(|index| 8 * index);
+        Offsets {
+            task: of(TID),
+            time: of(TIME),
+            cpu: of(CPU),
+            id: of(IDENTIFIER).or(of(ID)),
+            size: 8 * present().count(),
+        }
+    }
+}
+
+pub struct Attr {
+    /// As the file has it, for a cut.
+    pub bytes: Vec<u8>,
+    pub ids: Vec<u64>,
+    pub tracepoint: Option<u64>,
+    sample_type: u64,
+    read_format: u64,
+    sample: Offsets,
+    trailer: Offsets,
+}
+
+impl Attr {
+    pub fn parse(bytes: &[u8], ids: &[u8]) -> Option<Attr> {
+        const TYPE_TRACEPOINT: u32 = 2;
+        const SAMPLE_ID_ALL: u64 = 1 << 18;
+        let sample_type = u64_at(bytes, 24)?;
+        let has_trailer = u64_at(bytes, 40)? & SAMPLE_ID_ALL != 0;
+        Some(Attr {
+            bytes: bytes.to_vec(),
+            ids: ids.as_chunks().0.iter().map(|&id| u64::from_le_bytes(id)).collect(),
+            tracepoint: u64_at(bytes, 8)
+                .filter(|_| u32_at(bytes, 0) == Some(TYPE_TRACEPOINT) && sample_type & RAW != 0),
+            sample_type,
+            read_format: u64_at(bytes, 32)?,
+            sample: Offsets::new(sample_type, &SAMPLE_ORDER),
+            trailer: Offsets::new(if has_trailer { sample_type } else { 0 }, &TRAILER_ORDER),
+        })
+    }
+
+    /// A sample's tracepoint payload, which follows any counter values and call chain.
+    #[inline]
+    pub fn payload<'a>(&self, sample: &RawRecord<'a>) -> Option<&'a [u8]> {
+        let mut rest = sample.body().get(self.sample.size..)?;
+        if self.sample_type & READ != 0 {
+            const GROUP: u64 = 8;
+            let (times, extras) =
+                ((self.read_format & 0b11).count_ones(), (self.read_format & 0b1_0100).count_ones());
+            let (count_words, values) =
+                if self.read_format & GROUP != 0 { (1, u64_at(rest, 0)?) } else { (0, 1) };
+            let words =
+                values.checked_mul(1 + u64::from(extras))?.checked_add(count_words + u64::from(times))?;
+            rest = rest.get(usize::try_from(words).ok()?.checked_mul(8)?..)?;
+        }
+        if self.sample_type & CALLCHAIN != 0 {
+            rest = rest.get(8..)?.get(usize::try_from(u64_at(rest, 0)?).ok()?.checked_mul(8)?..)?;
+        }
+        rest.get(4..)?.get(..u32_at(rest, 0)? as usize)
+    }
+}
+
+/// The fields that say who wrote a record, when and where.
+#[derive(Clone, Copy)]
+pub struct Stamp<'a> {
+    pub attr: &'a Attr,
+    fields: &'a [u8],
+    offsets: &'a Offsets,
+}
+
+impl Stamp<'_> {
+    /// [`Time::MIN`] for what perf lists before it starts.
+    #[inline]
+    pub fn time(&self) -> Time {
+        Time::from_nanos(self.offsets.time.and_then(|at| u64_at(self.fields, at)).unwrap_or(0))
+    }
+
+    #[inline]
+    pub fn cpu(&self) -> u32 {
+        self.offsets.cpu.and_then(|at| u32_at(self.fields, at)).unwrap_or(NO_CPU)
+    }
+
+    #[inline]
+    pub fn task(&self) -> Task {
+        let ids = self.offsets.task.and_then(|at| u64_at(self.fields, at));
+        ids.map_or(Task::UNKNOWN, |ids| Task { tgid: ids as i32, tid: (ids >> 32) as i32 })
+    }
+}
+
+#[derive(Default)]
+pub struct Attrs {
+    pub list: Vec<Attr>,
+    by_id: FxHashMap<u64, u32>,
+}
+
+impl Attrs {
+    pub fn add(&mut self, attr: Attr) {
+        self.by_id.extend(attr.ids.iter().map(|&id| (id, self.list.len() as u32)));
+        self.list.push(attr);
+    }
+
+    /// Whether `--switch-events` was given. A command that was never switched out has no such record.
+    pub fn has_switch_records(&self) -> bool {
+        const CONTEXT_SWITCH: u64 = 1 << 26;
+        self.list.iter().any(|attr| u64_at(&attr.bytes, 40).is_some_and(|flags| flags & CONTEXT_SWITCH != 0))
+    }
+
+    /// `None` for a record of perf's own, or one too short for its layout.
+    #[inline]
+    pub fn stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
+        let first = self.list.first().filter(|_| record.kind < ATTR)?;
+        let laid_out_by = |attr: &'a Attr| {
+            let body = record.body();
+            Some(match record.kind {
+                SAMPLE => Stamp { attr, fields: body.get(..attr.sample.size)?, offsets: &attr.sample },
+                _ => Stamp {
+                    attr,
+                    fields: &body[body.len().checked_sub(attr.trailer.size)?..],
+                    offsets: &attr.trailer,
+                },
+            })
+        };
+        // perf keeps the id at one place in all layouts, counted from the start of a sample or the end of another record.
+        let id = match record.kind {
+            SAMPLE => first.sample.id.and_then(|at| u64_at(record.body(), at)),
+            _ => first.trailer.id.and_then(|at| {
+                u64_at(record.bytes, record.bytes.len().checked_sub(first.trailer.size - at)?)
+            }),
+        };
+        laid_out_by(id.and_then(|id| self.by_id.get(&id)).map_or(first, |&attr| &self.list[attr as usize]))
+    }
+}

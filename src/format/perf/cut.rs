@@ -1,0 +1,101 @@
+//! A time slice of a perf.data. It is always in file mode and uncompressed, which every perf tool reads.
+
+use std::io::{Seek, SeekFrom, Write};
+
+use super::Perf;
+use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
+use super::record::{self, RawRecord};
+use crate::error::Fallible;
+use crate::event::{Problems, Span, Time};
+use crate::format::reader::{Cut, Output};
+use crate::format::source::Window;
+
+fn words(values: &[u64]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+fn is_kept(perf: &Perf, raw: &RawRecord, span: Span) -> bool {
+    let Some(stamp) = perf.header.attrs.stamp(raw) else {
+        let is_header = matches!(raw.kind, record::ATTR | record::TRACING_DATA | record::FEATURE);
+        let is_ours = raw.kind == record::FINISHED_ROUND && !raw.body().is_empty();
+        return raw.kind > record::ATTR && !is_header && !is_ours && raw.kind != record::AUXTRACE;
+    };
+    match raw.kind {
+        record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE | record::LOST => {
+            span.contains(stamp.time())
+        }
+        record::LOST_SAMPLES => false,
+        // perf needs earlier forks, names and mappings to make sense of the samples.
+        _ => stamp.time() <= span.to || stamp.time() == Time::MIN,
+    }
+}
+
+pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
+    let attrs = &perf.header.attrs.list;
+    let attr_size = attrs.iter().map(|attr| attr.bytes.len()).max().unwrap_or(0);
+    out.write_all(&[0; FILE_HEADER_BYTES as usize])?;
+    let mut entries = Vec::new();
+    for attr in attrs {
+        entries.extend(attr.bytes.iter().copied().chain(std::iter::repeat(0)).take(attr_size));
+        entries.extend(words(&[out.stream_position()?, 8 * attr.ids.len() as u64]));
+        out.write_all(&words(&attr.ids))?;
+    }
+    let attrs_at = out.stream_position()?;
+    out.write_all(&entries)?;
+
+    let data_at = out.stream_position()?;
+    let mut last_kind = 0;
+    cut.monitor.begin("writing the cut", perf.record_bytes.end);
+    record::walk(
+        &perf.records,
+        perf.record_bytes.clone(),
+        &mut Window::default(),
+        &mut Problems::default(),
+        |offset, raw| {
+            if is_kept(perf, raw, cut.plan.span)
+                && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
+            {
+                last_kind = raw.kind;
+                out.write_all(raw.bytes)?;
+            }
+            cut.monitor.reach(offset)
+        },
+    )?;
+    // A size of 0 would mean that the recording was killed.
+    out.write_all(&record::encode(record::FINISHED_ROUND, &[]))?;
+    let data_end = out.stream_position()?;
+
+    let bits = perf
+        .header
+        .features
+        .keys()
+        .copied()
+        .filter(|bit| !matches!(*bit, feature::COMPRESSED | feature::AUXTRACE));
+    let content = |bit: u64| match bit {
+        feature::SAMPLE_TIME => Ok(words(&[cut.plan.span.from.nanos(), cut.plan.span.to.nanos()])),
+        _ => perf.header.feature(&perf.source, bit),
+    };
+    let (mut mask, mut table) = ([0; 4], Vec::new());
+    out.write_all(&vec![0; 16 * bits.clone().count()])?;
+    for bit in bits {
+        let content = content(bit)?;
+        mask[bit as usize / 64] |= 1 << (bit % 64);
+        table.extend([out.stream_position()?, content.len() as u64]);
+        out.write_all(&content)?;
+    }
+    out.seek(SeekFrom::Start(data_end))?;
+    out.write_all(&words(&table))?;
+    out.rewind()?;
+    let fields = [
+        FILE_HEADER_BYTES,
+        attr_size as u64 + 16,
+        attrs_at,
+        entries.len() as u64,
+        data_at,
+        data_end - data_at,
+        0,
+        0,
+    ];
+    out.write_all(&[MAGIC, &words(&fields), &words(&mask)].concat())?;
+    cut.write_trailer(out)
+}

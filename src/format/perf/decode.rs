@@ -1,0 +1,112 @@
+//! Samples and the kernel's own task and switch records, turned into Linux records.
+
+use super::attr::Stamp;
+use super::record::{self, RawRecord};
+use super::{Perf, SwitchSource};
+use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
+use crate::format::bytes::{text, u32_at, until_nul};
+use crate::format::linux::{Action, Comm, LinuxRecord, Switch, Task};
+use crate::format::reader::{Body, Decoded, Record};
+
+pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
+    let mut rest = bytes;
+    while let Some(raw) = RawRecord::parse(rest) {
+        let is_sound = match perf.header.attrs.stamp(&raw) {
+            Some(stamp) if raw.kind == record::SAMPLE => {
+                sample(perf, &raw, stamp, wanted, &mut out.records).is_some()
+            }
+            Some(stamp) => side_band(perf, &raw, stamp, &mut out.records).is_some(),
+            None => true,
+        };
+        if !is_sound {
+            out.problems.damaged("the record", start + (bytes.len() - rest.len()) as u64);
+        }
+        rest = rest.get(raw.extent() as usize..).unwrap_or_default();
+    }
+}
+
+#[inline]
+fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
+    let is_used = |id: u64| {
+        perf.tracepoints.knows(id)
+            && (perf.switches == SwitchSource::Tracepoint || !perf.tracepoints.is_switch(id))
+    };
+    if stamp.attr.tracepoint.is_some_and(is_used)
+        && let Some(mut record) =
+            perf.tracepoints.decode(stamp.attr.payload(raw)?, stamp.cpu(), wanted).ok()?
+    {
+        // The payload's tid stands: the sample's is -1 for a dying thread, and another in a pid namespace.
+        if stamp.task().tid == record.task.tid {
+            record.task = stamp.task();
+        }
+        out.push(Record { time: stamp.time(), body: Body::Linux(record) });
+    }
+    Some(())
+}
+
+fn side_band(perf: &Perf, raw: &RawRecord, stamp: Stamp, out: &mut Vec<Record>) -> Option<()> {
+    let (time, running) = (stamp.time(), stamp.task());
+    let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
+    let mut push = |task: Task, action: Action| {
+        out.push(Record { time, body: Body::Linux(LinuxRecord { cpu: stamp.cpu(), task, action }) })
+    };
+    let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
+    let state = match running.tid {
+        -1 => ThreadState::Dead,
+        _ if raw.misc & record::MISC_PREEMPTED != 0 => ThreadState::Runnable,
+        _ => ThreadState::Waiting(WaitReason::BLOCKED),
+    };
+    let enters = |tid: i32| Action::Switch(Switch { next: tid, sides: Sides::In, ..Switch::BLANK });
+    match (raw.kind, perf.switches) {
+        // The IN record that follows says nothing more.
+        (record::SWITCH_CPU_WIDE, SwitchSource::CpuWide) if is_out_or_exec => {
+            push(running, Action::Switch(Switch { prev: running.tid, state, next: id(1)?, ..Switch::BLANK }));
+        }
+        (record::SWITCH, _) if is_out_or_exec => push(
+            running,
+            Action::Switch(Switch { prev: running.tid, state, sides: Sides::Out, ..Switch::BLANK }),
+        ),
+        (record::SWITCH, _) => push(running, enters(running.tid)),
+        (record::COMM, _) => {
+            let (task, name) = (Task { tgid: id(0)?, tid: id(1)? }, until_nul(raw.body().get(8..)?));
+            if time == Time::MIN {
+                push(Task::UNKNOWN, Action::Listed { task, comm: Comm::new(name) });
+                if task.tid == task.tgid {
+                    push(Task::UNKNOWN, Action::ProcessName { pid: task.tgid, name: text(name).into() });
+                }
+                return Some(());
+            }
+            if is_out_or_exec && Some(time) == perf.launch {
+                push(task, enters(task.tid));
+            }
+            push(running, Action::Rename { tid: task.tid, comm: Comm::new(name) });
+            if is_out_or_exec {
+                push(task, Action::Exec { tid: task.tid, old_tid: task.tid });
+            }
+        }
+        (record::FORK, _) => {
+            let (child, parent) = (Task { tgid: id(0)?, tid: id(2)? }, Task { tgid: id(1)?, tid: id(3)? });
+            match time {
+                Time::MIN => push(Task::UNKNOWN, Action::Listed { task: child, comm: Comm::default() }),
+                _ => push(parent, Action::Fork { child, comm: Comm::default(), is_thread: None }),
+            }
+        }
+        (record::EXIT, switches) if time > Time::MIN => {
+            let task = Task { tgid: id(0)?, tid: id(2)? };
+            push(task, Action::Exit { tid: task.tid, comm: Comm::default() });
+            if switches == SwitchSource::PerTask {
+                push(
+                    task,
+                    Action::Switch(Switch {
+                        prev: task.tid,
+                        state: ThreadState::Dead,
+                        sides: Sides::Implied,
+                        ..Switch::BLANK
+                    }),
+                );
+            }
+        }
+        _ => {}
+    }
+    Some(())
+}

@@ -1,0 +1,71 @@
+//! perf.data, in file and pipe mode. The layouts are those of `linux/perf_event.h` and perf's `header.h`.
+
+mod attr;
+mod cut;
+mod decode;
+mod guess;
+mod header;
+mod index;
+mod record;
+mod scan;
+
+use std::ops::Range;
+
+use super::block;
+use super::linux::tracepoint::Tracepoints;
+use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Scratch};
+use super::source::Source;
+use crate::error::Fallible;
+use crate::event::{Kinds, Mark, Time};
+
+pub const FORMAT: Format = Format {
+    id: "perf",
+    title: "perf.data",
+    extension: "data",
+    recognise: header::recognise,
+    open: index::open,
+};
+
+struct Perf {
+    source: Source,
+    header: header::Header,
+    /// The file itself, or its records with compressed ones unpacked.
+    records: Source,
+    record_bytes: Range<u64>,
+    tracepoints: Tracepoints,
+    switches: SwitchSource,
+    /// When a per-task recording's command was executed. It is running then, though no record says so.
+    launch: Option<Time>,
+    /// In pipe mode.
+    own: OwnRecords,
+}
+
+/// A file can record each switch in two ways, and only one is used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SwitchSource {
+    Tracepoint,
+    CpuWide,
+    PerTask,
+}
+
+impl Reader for Perf {
+    fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
+        let bytes = chunk.read(&self.records, &mut scratch.read, &mut out.problems)?;
+        decode::decode(self, bytes, chunk.bytes.start, wanted, out);
+        Ok(())
+    }
+
+    /// In pipe mode trailing bytes are an error to perf, but it ignores a payload on FINISHED_ROUND.
+    fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+        const PAYLOAD_BYTES: usize = 32 << 10;
+        let mut block = block::encode_marks(marks);
+        block.resize(block.len().next_multiple_of(8), b'\n');
+        let records =
+            block.chunks(PAYLOAD_BYTES).flat_map(|payload| record::encode(record::FINISHED_ROUND, payload));
+        Ok(self.own.replaced_by(records.collect(), &self.source))
+    }
+
+    fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {
+        cut::write(self, cut, out)
+    }
+}

@@ -1,0 +1,139 @@
+//! Record headers, and walking from one record to the next.
+
+use std::io;
+use std::ops::Range;
+
+use crate::error::Fallible;
+use crate::event::Problems;
+use crate::format::bytes::{u32_at, u64_at};
+use crate::format::source::{Source, Window};
+
+pub const LOST: u32 = 2;
+pub const COMM: u32 = 3;
+pub const EXIT: u32 = 4;
+pub const FORK: u32 = 7;
+pub const SAMPLE: u32 = 9;
+pub const LOST_SAMPLES: u32 = 13;
+pub const SWITCH: u32 = 14;
+pub const SWITCH_CPU_WIDE: u32 = 15;
+/// From here on perf itself writes them, not the kernel.
+pub const ATTR: u32 = 64;
+pub const TRACING_DATA: u32 = 66;
+pub const FINISHED_ROUND: u32 = 68;
+pub const AUXTRACE: u32 = 71;
+pub const FEATURE: u32 = 80;
+pub const COMPRESSED: u32 = 81;
+pub const COMPRESSED2: u32 = 83;
+
+/// On a switch, that the task goes out. On a COMM, that it comes from an exec.
+pub const MISC_OUT_OR_EXEC: u16 = 0x2000;
+pub const MISC_PREEMPTED: u16 = 0x4000;
+
+const LONGEST: usize = u16::MAX as usize;
+
+#[derive(Clone, Copy)]
+pub struct RawRecord<'a> {
+    pub kind: u32,
+    pub misc: u16,
+    /// With its header.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> RawRecord<'a> {
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Option<RawRecord<'a>> {
+        let header = u64_at(bytes, 0)?;
+        let (kind, size) = (header as u32, (header >> 48) as usize);
+        // Room is left for types that are yet to come.
+        let is_plausible = matches!(kind, 1..32 | 64..96) && size >= 8;
+        is_plausible.then_some(RawRecord { kind, misc: (header >> 32) as u16, bytes: bytes.get(..size)? })
+    }
+
+    #[inline]
+    pub fn body(&self) -> &'a [u8] {
+        &self.bytes[8..]
+    }
+
+    /// Two types are followed by data that their size does not cover.
+    #[inline]
+    pub fn extent(&self) -> u64 {
+        let blob = match self.kind {
+            TRACING_DATA => u32_at(self.bytes, 8).map(u64::from),
+            AUXTRACE => u64_at(self.bytes, 8),
+            _ => None,
+        };
+        blob.unwrap_or(0).saturating_add(self.bytes.len() as u64)
+    }
+}
+
+pub fn encode(kind: u32, body: &[u8]) -> Vec<u8> {
+    [&kind.to_le_bytes()[..], &[0, 0], &(body.len() as u16 + 8).to_le_bytes(), body].concat()
+}
+
+/// The first offset in `range` from which a long chain of records follows, or one that ends with the file.
+pub fn next_plausible(source: &Source, window: &mut Window, range: Range<u64>) -> io::Result<Option<u64>> {
+    const CHAIN: usize = 12;
+    const STEP: usize = 16 << 10;
+    for start in range.clone().step_by(STEP) {
+        let bytes = window.at(source, start, STEP + 2 * LONGEST)?;
+        let leads_on = |&offset: &usize| {
+            let mut rest = &bytes[offset..];
+            for length in 0..CHAIN {
+                match RawRecord::parse(rest) {
+                    Some(record) => rest = &rest[record.bytes.len()..],
+                    // Large records run out of window before the chain is long.
+                    None => {
+                        return length > 0 && rest.is_empty()
+                            || length > 1 && rest.len() < LONGEST && bytes.len() > STEP + LONGEST;
+                    }
+                }
+            }
+            true
+        };
+        if let Some(offset) = (0..STEP.min((range.end - start) as usize).min(bytes.len())).find(leads_on) {
+            return Ok(Some(start + offset as u64));
+        }
+    }
+    Ok(None)
+}
+
+/// Where a walk stopped.
+pub struct Walked {
+    /// The first record at or after the end of the range.
+    pub next: u64,
+    /// The end of the last whole record.
+    pub records_end: u64,
+}
+
+/// Visits the records that start in `range`, with their offsets. It resumes after damage.
+#[inline]
+pub fn walk(
+    source: &Source,
+    range: Range<u64>,
+    window: &mut Window,
+    problems: &mut Problems,
+    mut visit: impl FnMut(u64, &RawRecord) -> Fallible<()>,
+) -> Fallible<Walked> {
+    let (mut offset, mut records_end, end) = (range.start, range.start, range.end.min(source.len()));
+    while offset < end {
+        let (mut rest, first) = (window.at(source, offset, LONGEST)?, offset);
+        let is_all_that_is_left = rest.len() < LONGEST;
+        while let Some(record) =
+            RawRecord::parse(rest).filter(|record| offset < end && record.extent() <= source.len() - offset)
+        {
+            visit(offset, &record)?;
+            offset += record.extent();
+            records_end = offset;
+            rest = rest.get(record.extent() as usize..).unwrap_or_default();
+        }
+        if offset == first {
+            let resumed = next_plausible(source, window, offset + 1..source.len())?;
+            match resumed {
+                None if is_all_that_is_left => problems.truncated("a record", offset),
+                _ => problems.damaged("a run of records", offset),
+            }
+            offset = resumed.unwrap_or(source.len());
+        }
+    }
+    Ok(Walked { next: offset, records_end })
+}

@@ -1,0 +1,145 @@
+//! A time slice of a Perfetto trace: bundles trimmed to the range, and whatever else they need.
+
+use std::io::Write;
+
+use rustc_hash::FxHashSet;
+
+use super::decode::running_sum;
+use super::index::for_each_packet;
+use super::schema::{CLOCK_BOOT, bundle, compact, event, packet};
+use super::wire::{self, Field, Message, fields, packed};
+use super::{Perfetto, convert, marks};
+use crate::error::Fallible;
+use crate::event::{Problems, Span, Time};
+use crate::format::bytes::put_varint;
+use crate::format::reader::{Cut, Output};
+
+pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
+    let mut cutter =
+        Cutter { span: cut.plan.span, clock_offset: perfetto.clock_offset, own_clock: FxHashSet::default() };
+    cut.monitor.begin("writing the cut", perfetto.source.len());
+    for_each_packet(&perfetto.source, cut.monitor, &mut Problems::default(), |packet| {
+        Ok(cutter.adapt(packet.body).map_or(Ok(()), |kept| out.write_all(&kept.into_packet()))?)
+    })?;
+    convert::write_ending(cut, out)
+}
+
+struct Cutter {
+    span: Span,
+    clock_offset: i64,
+    /// Sequences on another clock, or whose times are deltas. They are kept whole.
+    own_clock: FxHashSet<Option<u64>>,
+}
+
+impl Cutter {
+    fn adapt(&mut self, body: &[u8]) -> Option<Message> {
+        let has = |number: u32| wire::find(body, number).is_some();
+        let copy = |keep: &dyn Fn(&Field) -> bool| {
+            Message(fields(body).filter(keep).flat_map(|field| field.encoded).copied().collect())
+        };
+        let sequence = wire::number(body, packet::SEQUENCE_ID);
+        if sequence == Some(marks::SEQUENCE) || has(packet::CUT_BLOCK) {
+            return None;
+        }
+        if let Some(bundle) = wire::find(body, packet::FTRACE_EVENTS) {
+            let trimmed = self.bundle(bundle.bytes);
+            let rest = copy(&|field| field.number != packet::FTRACE_EVENTS);
+            return match trimmed {
+                Some(trimmed) => Some(rest.bytes(packet::FTRACE_EVENTS, trimmed)),
+                None => has(packet::INTERNED_DATA).then_some(rest),
+            };
+        }
+        let is_other_clock = |message: &[u8]| {
+            wire::number(message, packet::TIMESTAMP_CLOCK_ID).is_some_and(|clock| clock != CLOCK_BOOT)
+        };
+        if wire::find(body, packet::DEFAULTS).is_some_and(|defaults| is_other_clock(defaults.bytes))
+            || has(packet::THREAD_DESCRIPTOR)
+        {
+            self.own_clock.insert(sequence);
+        }
+        let time = wire::number(body, packet::TIMESTAMP).map(Time::from_nanos);
+        if time.is_none_or(|time| self.span.contains(time))
+            || is_other_clock(body)
+            || self.own_clock.contains(&sequence)
+        {
+            return Some(Message(body.to_vec()));
+        }
+        // Outside the range only descriptions stay, moved to its edge so that viewers open on the range.
+        const DESCRIPTIONS: [u32; 9] = [
+            packet::PROCESS_TREE,
+            packet::CLOCK_SNAPSHOT,
+            packet::SYSTEM_INFO,
+            packet::CPU_INFO,
+            packet::PACKAGES_LIST,
+            packet::TRACK_DESCRIPTOR,
+            packet::INTERNED_DATA,
+            packet::DEFAULTS,
+            packet::INCREMENTAL_STATE_CLEARED,
+        ];
+        let clears_state = wire::number(body, packet::SEQUENCE_FLAGS).is_some_and(|flags| flags & 1 != 0);
+        let is_kept = |field: &Field| {
+            DESCRIPTIONS.contains(&field.number)
+                || matches!(field.number, packet::SEQUENCE_ID | packet::SEQUENCE_FLAGS)
+        };
+        let edge = time.map(|time| self.span.clamp(time).nanos());
+        (clears_state || DESCRIPTIONS.into_iter().any(has))
+            .then(|| copy(&is_kept).optional(packet::TIMESTAMP, edge))
+    }
+
+    fn is_inside(&self, ftrace_nanos: u64) -> bool {
+        self.span.contains(Time::from_nanos(ftrace_nanos).shifted(self.clock_offset))
+    }
+
+    /// `None` if no event is left.
+    fn bundle(&self, bytes: &[u8]) -> Option<Message> {
+        let (mut kept, mut has_events) = (Message::default(), false);
+        for field in fields(bytes) {
+            match field.number {
+                bundle::EVENT
+                    if !wire::number(field.bytes, event::TIMESTAMP)
+                        .is_some_and(|time| self.is_inside(time)) => {}
+                bundle::COMPACT_SCHED => {
+                    if let Some(trimmed) = self.compact(field.bytes) {
+                        kept.push(bundle::COMPACT_SCHED, &trimmed.0);
+                        has_events = true;
+                    }
+                }
+                // Perfetto drops what precedes the latest of these, as possibly incomplete.
+                bundle::PREVIOUS_END if !self.is_inside(field.value) => {}
+                number => {
+                    kept.0.extend(field.encoded);
+                    has_events |= number == bundle::EVENT;
+                }
+            }
+        }
+        has_events.then_some(kept)
+    }
+
+    fn compact(&self, bytes: &[u8]) -> Option<Message> {
+        let times = |number: u32| -> Vec<u64> {
+            wire::find(bytes, number).map(|field| running_sum(field.bytes).collect()).unwrap_or_default()
+        };
+        let (switches, wakings) = (times(compact::SWITCH_TIMESTAMP), times(compact::WAKING_TIMESTAMP));
+        let mut kept = Message::default();
+        for field in fields(bytes) {
+            let times = match field.number {
+                compact::INTERN_TABLE | 13.. => {
+                    kept.0.extend(field.encoded);
+                    continue;
+                }
+                ..compact::WAKING_TIMESTAMP => &switches,
+                _ => &wakings,
+            };
+            let is_time = matches!(field.number, compact::SWITCH_TIMESTAMP | compact::WAKING_TIMESTAMP);
+            let (mut column, mut previous) = (Vec::new(), 0);
+            for (value, &time) in packed(field.bytes).zip(times).filter(|&(_, &time)| self.is_inside(time)) {
+                put_varint(&mut column, if is_time { time.wrapping_sub(previous) } else { value });
+                previous = time;
+            }
+            if !column.is_empty() {
+                kept.push(field.number, &column);
+            }
+        }
+        switches.iter().chain(&wakings).any(|&time| self.is_inside(time)).then_some(kept)
+    }
+}

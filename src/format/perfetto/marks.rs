@@ -1,0 +1,117 @@
+//! Our marks as track events, which the Perfetto UI shows as slices on a track named "runlane marks".
+
+use super::schema::{annotation, packet, track, track_event};
+use super::wire::{self, Message, fields};
+use crate::event::{Mark, Span, Time};
+use crate::format::block::{self, Stored};
+use crate::format::bytes::text;
+
+/// "rnln". Recorders count their sequences from 1, so every packet with this id is ours.
+pub const SEQUENCE: u64 = 0x726E_6C6E;
+const VERSION: u64 = 1;
+
+/// Writes slices on tracks of their own.
+pub struct Tracks {
+    pub sequence: u64,
+    pub out: Vec<u8>,
+}
+
+impl Tracks {
+    fn uuid(&self, track: u64) -> u64 {
+        self.sequence << 32 | track
+    }
+
+    fn packet(&mut self, packet: Message) {
+        self.out.extend(packet.number(packet::SEQUENCE_ID, self.sequence).into_packet());
+    }
+
+    pub fn describe(&mut self, track: u64, name: &str) {
+        let descriptor = Message::default().number(track::UUID, self.uuid(track)).bytes(track::NAME, name);
+        self.packet(Message::default().bytes(packet::TRACK_DESCRIPTOR, descriptor));
+    }
+
+    pub fn slice(&mut self, track: u64, time: Time, end: Option<Time>, name: &str, notes: &[(&str, u64)]) {
+        let event = |kind: u64| {
+            Message::default()
+                .number(track_event::TYPE, kind)
+                .number(track_event::TRACK_UUID, self.uuid(track))
+        };
+        let mut first = event(if end.is_some() { track_event::BEGIN } else { track_event::INSTANT })
+            .bytes(track_event::NAME, name);
+        for &(key, value) in notes {
+            let note = Message::default().bytes(annotation::NAME, key).number(annotation::UINT_VALUE, value);
+            first.push(track_event::ANNOTATION, &note.0);
+        }
+        for (time, event) in [(Some(time), first), (end, event(track_event::END))] {
+            if let Some(time) = time {
+                self.packet(
+                    Message::default()
+                        .number(packet::TIMESTAMP, time.nanos())
+                        .bytes(packet::TRACK_EVENT, event),
+                );
+            }
+        }
+    }
+
+    /// Slices on one track must nest, so marks that overlap get further tracks of the same name.
+    pub fn marks(&mut self, name: &str, marks: &[Mark]) {
+        let mut latest: Vec<Span> = Vec::new();
+        for mark in marks {
+            let track = latest.iter().position(|earlier| earlier.to < mark.time).unwrap_or(latest.len());
+            if track == latest.len() {
+                self.describe(track as u64, name);
+                latest.push(mark.span());
+            }
+            latest[track] = mark.span();
+            let notes = mark.id.map(|id| [("runlane_version", VERSION), ("id", id.into())]);
+            self.slice(
+                track as u64,
+                mark.time,
+                mark.end,
+                &mark.text,
+                notes.as_ref().map_or(&[], |notes| notes),
+            );
+        }
+    }
+}
+
+pub fn encode(marks: &[Mark]) -> Vec<u8> {
+    let mut tracks = Tracks { sequence: SEQUENCE, out: Vec::new() };
+    tracks.marks("runlane marks", marks);
+    tracks.out
+}
+
+/// Reads our packets back. A range's end directly follows its beginning.
+#[derive(Default)]
+pub struct Collector {
+    awaits_end: bool,
+}
+
+impl Collector {
+    pub fn packet(&mut self, body: &[u8], stored: &mut Stored) {
+        let Some(event) = wire::find(body, packet::TRACK_EVENT).map(|field| field.bytes) else { return };
+        let time = Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
+        let kind = wire::number(event, track_event::TYPE);
+        if kind == Some(track_event::END) {
+            if let (true, Some(mark)) = (std::mem::take(&mut self.awaits_end), stored.marks.last_mut()) {
+                mark.end = Some(time);
+            }
+            return;
+        }
+        let note = |key: &str| {
+            let is_it = |note: &[u8]| {
+                wire::find(note, annotation::NAME).is_some_and(|name| name.bytes == key.as_bytes())
+            };
+            let note =
+                fields(event).find(|field| field.number == track_event::ANNOTATION && is_it(field.bytes))?;
+            wire::number(note.bytes, annotation::UINT_VALUE)
+        };
+        let (Some(VERSION), Some(id)) = (note("runlane_version"), note("id")) else {
+            stored.unreadable_marks = Some(block::newer_version("marks"));
+            return;
+        };
+        let comment = wire::find(event, track_event::NAME).map(|name| text(name.bytes)).unwrap_or_default();
+        stored.marks.push(Mark::stored(time, None, id as u32, comment));
+        self.awaits_end = kind == Some(track_event::BEGIN);
+    }
+}

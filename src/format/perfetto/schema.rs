@@ -1,0 +1,89 @@
+//! Field numbers of Perfetto's `trace.proto`, a module for each message.
+
+pub const TRACE_PACKET: u32 = 1;
+pub const CLOCK_REALTIME: u64 = 1;
+pub const CLOCK_BOOT: u64 = 6;
+
+pub mod packet {
+    pub const FTRACE_EVENTS: u32 = 1;
+    pub const PROCESS_TREE: u32 = 2;
+    pub const CLOCK_SNAPSHOT: u32 = 6;
+    pub const TIMESTAMP: u32 = 8;
+    pub const SEQUENCE_ID: u32 = 10;
+    pub const TRACK_EVENT: u32 = 11;
+    pub const INTERNED_DATA: u32 = 12;
+    pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const FTRACE_STATS: u32 = 34;
+    pub const INCREMENTAL_STATE_CLEARED: u32 = 41;
+    pub const THREAD_DESCRIPTOR: u32 = 44;
+    pub const SYSTEM_INFO: u32 = 45;
+    pub const PACKAGES_LIST: u32 = 47;
+    pub const DEFLATED_PACKETS: u32 = 50;
+    pub const TIMESTAMP_CLOCK_ID: u32 = 58;
+    pub const DEFAULTS: u32 = 59;
+    pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const CPU_INFO: u32 = 67;
+    pub const MACHINE_ID: u32 = 98;
+    pub const ZSTD_PACKETS: u32 = 133;
+    /// Ours, far above Perfetto's own: the block that describes a cut.
+    pub const CUT_BLOCK: u32 = 727_663;
+}
+
+pub mod bundle {
+    pub const CPU: u32 = 1;
+    pub const EVENT: u32 = 2;
+    pub const LOST_EVENTS: u32 = 3;
+    pub const COMPACT_SCHED: u32 = 4;
+    pub const FTRACE_TIMESTAMP: u32 = 6;
+    pub const BOOT_TIMESTAMP: u32 = 7;
+    pub const PREVIOUS_END: u32 = 10;
+}
+
+pub mod event {
+    pub const TIMESTAMP: u32 = 1;
+    pub const PID: u32 = 2;
+    pub const PRINT: u32 = 3;
+    pub const SWITCH: u32 = 4;
+    pub const COMMON_FLAGS: u32 = 5;
+    pub const WAKEUP: u32 = 17;
+    pub const WAKING: u32 = 20;
+    pub const WAKEUP_NEW: u32 = 114;
+    pub const NEW_TASK: u32 = 235;
+    pub const RENAME: u32 = 236;
+    pub const EXEC: u32 = 237;
+    pub const EXIT: u32 = 238;
+    pub const FORK: u32 = 239;
+}
+
+pub mod compact {
+    pub const SWITCH_TIMESTAMP: u32 = 1;
+    pub const SWITCH_PREV_STATE: u32 = 2;
+    pub const SWITCH_NEXT_PID: u32 = 3;
+    pub const SWITCH_NEXT_PRIO: u32 = 4;
+    pub const INTERN_TABLE: u32 = 5;
+    pub const SWITCH_NEXT_COMM: u32 = 6;
+    pub const WAKING_TIMESTAMP: u32 = 7;
+    pub const WAKING_PID: u32 = 8;
+    pub const WAKING_COMM: u32 = 11;
+    pub const WAKING_FLAGS: u32 = 12;
+}
+
+pub mod track {
+    pub const UUID: u32 = 1;
+    pub const NAME: u32 = 2;
+}
+
+pub mod track_event {
+    pub const ANNOTATION: u32 = 4;
+    pub const TYPE: u32 = 9;
+    pub const TRACK_UUID: u32 = 11;
+    pub const NAME: u32 = 23;
+    pub const BEGIN: u64 = 1;
+    pub const END: u64 = 2;
+    pub const INSTANT: u64 = 3;
+}
+
+pub mod annotation {
+    pub const UINT_VALUE: u32 = 3;
+    pub const NAME: u32 = 10;
+}

@@ -1,0 +1,212 @@
+//! The bytes of a cut's plan: base-128 numbers, deflated. docs/marks.md specifies them.
+
+use std::io::{Read, Write};
+
+use flate2::Compression;
+
+use super::bytes::{put_varint, take_varint, text};
+use crate::event::{
+    Cause, Clock, CutPlan, Ends, Loss, Mark, Occupant, Pid, PlannedProcess, PlannedThread, Segment, Span,
+    State, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker,
+};
+use crate::limits;
+
+/// A value with a stored form.
+trait Field: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+    fn take(input: &mut &[u8]) -> Option<Self>;
+}
+
+/// Stores a type as another.
+macro_rules! stored_as {
+    ($type:ty, $stored:ty, $to:expr, $from:expr) => {
+        impl Field for $type {
+            fn put(&self, out: &mut Vec<u8>) {
+                let convert: fn(&$type) -> $stored = $to;
+                convert(self).put(out);
+            }
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                <$stored>::take(input).and_then($from)
+            }
+        }
+    };
+}
+
+/// Stores a struct as its fields, in this order.
+macro_rules! stored_fields {
+    ($type:ident $(<$parameter:ident>)?: $($field:ident),*) => {
+        impl$(<$parameter: Field>)? Field for $type$(<$parameter>)? {
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.$field.put(out);)*
+            }
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                Some($type { $($field: Field::take(input)?),* })
+            }
+        }
+    };
+}
+
+impl Field for u64 {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_varint(out, *self);
+    }
+    fn take(input: &mut &[u8]) -> Option<u64> {
+        take_varint(input)
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        self.iter().for_each(|value| value.put(out));
+    }
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some(if bool::take(input)? { Some(T::take(input)?) } else { None })
+    }
+}
+
+impl<T: Field> Field for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        self.iter().for_each(|value| value.put(out));
+    }
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        (0..u64::take(input)?).map(|_| T::take(input)).collect()
+    }
+}
+
+impl Field for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        out.extend(self.as_bytes());
+    }
+    fn take(input: &mut &[u8]) -> Option<String> {
+        let length = usize::try_from(u64::take(input)?).ok()?;
+        input.split_off(..length).map(text)
+    }
+}
+
+impl Field for Span {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.from.put(out);
+        self.nanos().put(out);
+    }
+    fn take(input: &mut &[u8]) -> Option<Span> {
+        let from = Time::take(input)?;
+        Some(Span::new(from, from + u64::take(input)?))
+    }
+}
+
+impl Field for State {
+    fn put(&self, out: &mut Vec<u8>) {
+        match *self {
+            State::Unknown => out.push(0),
+            State::Waiting(reason) => {
+                out.push(1);
+                reason.code().put(out);
+            }
+            State::Ready { cause, settled } => {
+                out.push(2);
+                settled.put(out);
+                matches!(cause, Cause::Woken(_)).put(out);
+                if let Cause::Woken(Wake { time, waker }) = cause {
+                    let (tag, number) = waker.to_parts();
+                    time.put(out);
+                    out.push(tag);
+                    number.put(out);
+                }
+            }
+            State::Running { cpu, priority, migrated } => {
+                out.push(3);
+                cpu.put(out);
+                priority.put(out);
+                migrated.put(out);
+            }
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Option<State> {
+        Some(match u64::take(input)? {
+            0 => State::Unknown,
+            1 => State::Waiting(WaitReason::from_code(u32::take(input)?)?),
+            2 => {
+                let settled = bool::take(input)?;
+                let cause = if bool::take(input)? {
+                    let (time, tag) = (Time::take(input)?, u64::take(input)?);
+                    Cause::Woken(Wake { time, waker: Waker::from_parts(tag as u8, u32::take(input)?) })
+                } else {
+                    Cause::Preempted
+                };
+                State::Ready { cause, settled }
+            }
+            3 => State::Running {
+                cpu: Field::take(input)?,
+                priority: Field::take(input)?,
+                migrated: Field::take(input)?,
+            },
+            _ => return None,
+        })
+    }
+}
+
+stored_as!(u32, u64, |&value| value.into(), |value| value.try_into().ok());
+stored_as!(i64, u64, |&value| value as u64, |value| Some(value as i64));
+stored_as!(i16, i64, |&value| value.into(), |value| value.try_into().ok());
+stored_as!(bool, u64, |&value| value.into(), |value| Some(value != 0));
+stored_as!(Time, u64, |time| time.nanos(), |value| Some(Time::from_nanos(value)));
+stored_as!(Tid, u32, |tid| tid.0, |value| Some(Tid(value)));
+stored_as!(Pid, u32, |pid| pid.0, |value| Some(Pid(value)));
+stored_as!(Occupant, u64, |occupant| occupant.code(), |code| Some(Occupant::from_code(code)));
+stored_fields!(Clock: zero, wall_offset);
+stored_fields!(Loss: span, cpu, count);
+stored_fields!(TidSwap: time, leader, caller);
+stored_fields!(Mark: time, id, end, text, thread);
+stored_fields!(Segment<S>: span, state);
+stored_fields!(Ends<S>: head, tail);
+stored_fields!(PlannedProcess: pid, name);
+stored_fields!(PlannedThread: tid, first_tid, name, process, started, exited, unwatched, life, ends);
+stored_fields!(CutPlan: span, clock, switches, has_wake_ups, is_filtered, has_waking, unplaced_loss, losses, swaps, recorded_marks, processes, threads, cpus);
+
+pub fn encode(plan: &CutPlan) -> Vec<u8> {
+    let mut plain = Vec::new();
+    plan.put(&mut plain);
+    let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(&plain).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
+}
+
+pub fn decode(bytes: &[u8]) -> Option<CutPlan> {
+    let mut plain = Vec::new();
+    // A real plan is mostly distinct times, which pack far less than this.
+    let limit = limits::BLOCK_BYTES.min((bytes.len() as u64 * 100).max(1 << 20));
+    flate2::read::ZlibDecoder::new(bytes).take(limit).read_to_end(&mut plain).ok()?;
+    decode_plain(&plain)
+}
+
+pub fn decode_plain(mut plain: &[u8]) -> Option<CutPlan> {
+    CutPlan::take(&mut plain).filter(is_consistent)
+}
+
+/// Whether every index in the plan points at something, and every stretch lies where it should.
+fn is_consistent(plan: &CutPlan) -> bool {
+    let exists = |thread: ThreadIndex| thread.at() < plan.threads.len();
+    let inside = |span: Span, bounds: Span| span.clipped_to(bounds) == span;
+    let thread_is_sound = |thread: &PlannedThread| {
+        let segment_is_sound = |segment: &Segment| {
+            let refers_well = match segment.state {
+                State::Running { cpu, .. } => cpu.is_none_or(|cpu| (cpu as usize) < plan.cpus.len()),
+                state => state.wake().and_then(|wake| wake.waker.thread()).is_none_or(exists),
+            };
+            refers_well && inside(segment.span, thread.life)
+        };
+        inside(thread.life, plan.span)
+            && thread.process.is_none_or(|process| (process as usize) < plan.processes.len())
+            && thread.ends.head.iter().chain(&thread.ends.tail).all(segment_is_sound)
+    };
+    let mut slices = plan.cpus.iter().flat_map(|ends| ends.head.iter().chain(&ends.tail));
+    plan.cpus.len() <= limits::CPUS
+        && plan.threads.iter().all(thread_is_sound)
+        && slices.all(|slice| {
+            inside(slice.span, plan.span)
+                && !matches!(slice.state, Occupant::Thread(thread) if !exists(thread))
+        })
+}

@@ -1,0 +1,208 @@
+//! What every format provides: an index of chunks, a decoder for them, a store for marks, and a cutter.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use super::block::{self, Stored};
+use super::linux::LinuxRecord;
+use super::source::Source;
+use crate::error::Fallible;
+use crate::event::{CutPlan, Event, Kinds, Mark, Problems, Tid, Time};
+use crate::monitor::Monitor;
+
+/// One row of the table of formats.
+pub struct Format {
+    /// As `info` prints it in JSON.
+    pub id: &'static str,
+    pub title: &'static str,
+    pub extension: &'static str,
+    /// Judges the first megabyte.
+    pub recognise: fn(&[u8]) -> bool,
+    pub open: fn(&Source, &Monitor) -> Fallible<Opened>,
+}
+
+pub struct Opened {
+    pub index: Index,
+    pub reader: Box<dyn Reader>,
+}
+
+/// What a reader learns before it decodes anything.
+#[derive(Default)]
+pub struct Index {
+    pub cpus: u32,
+    /// Set by a format whose header gives time zero.
+    pub zero: Option<Time>,
+    /// The latest event of any kind, where the reader knows it.
+    pub last: Option<Time>,
+    pub wall_offset: Option<i64>,
+    /// In file order, which breaks ties in time.
+    pub chunks: Vec<Chunk>,
+    /// Records found while indexing, which no chunk yields.
+    pub notices: Vec<Record>,
+    /// Events that were lost at a time that the trace does not give.
+    pub unplaced_loss: u64,
+    /// In a trace filtered to some threads, those whose every switch was recorded.
+    pub watched: Option<FxHashSet<Tid>>,
+    pub problems: Problems,
+    pub stored: Stored,
+}
+
+/// A piece of the file that decodes on its own, on any thread.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    /// No record in it is earlier.
+    pub start: Time,
+    pub bytes: Range<u64>,
+    /// Roughly how many records it yields.
+    pub weight: u32,
+    /// For the reader's own use.
+    pub detail: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub time: Time,
+    pub body: Body,
+}
+
+const _: () = assert!(size_of::<Record>() <= 88);
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    Event(Event),
+    /// Its meaning depends on what came before, so it is translated after the merge.
+    Linux(LinuxRecord),
+    /// From the plan of a cut, not from its events.
+    Planned(Event),
+}
+
+impl From<Event> for Record {
+    fn from(event: Event) -> Record {
+        Record { time: event.time(), body: Body::Event(event) }
+    }
+}
+
+impl Record {
+    pub fn is_scheduler_event(&self) -> bool {
+        match &self.body {
+            Body::Event(event) => event.kind().any_of(Kinds::SCHEDULER | Kinds::COMPACT_SWITCHES),
+            Body::Linux(record) => record.is_scheduler_event(),
+            Body::Planned(_) => false,
+        }
+    }
+}
+
+/// The records of one chunk, in any order.
+#[derive(Default)]
+pub struct Decoded {
+    pub records: Vec<Record>,
+    pub problems: Problems,
+}
+
+/// Buffers that a decoding thread reuses.
+#[derive(Default)]
+pub struct Scratch {
+    pub read: Vec<u8>,
+    pub unpacked: Vec<u8>,
+    pub zstd: Option<zstd::bulk::Decompressor<'static>>,
+}
+
+impl Chunk {
+    /// Its bytes, or as many as a file that shrank since it was indexed still has.
+    pub fn read<'a>(
+        &self,
+        source: &Source,
+        buffer: &'a mut Vec<u8>,
+        problems: &mut Problems,
+    ) -> io::Result<&'a [u8]> {
+        let bytes = source.read(self.bytes.clone(), buffer)?;
+        if (bytes.len() as u64) < self.bytes.end - self.bytes.start {
+            problems.truncated("its events", self.bytes.start + bytes.len() as u64);
+        }
+        Ok(bytes)
+    }
+}
+
+/// What to put in a cut.
+pub struct Cut<'a> {
+    pub plan: &'a CutPlan,
+    /// The plan, as the block to store.
+    pub block: &'a [u8],
+    pub marks: &'a [Mark],
+    pub monitor: &'a Monitor,
+}
+
+impl Cut<'_> {
+    /// What ends a cut in a format whose tools pass over trailing bytes.
+    pub fn write_trailer(&self, out: &mut Output) -> Fallible<()> {
+        out.seek(SeekFrom::End(0))?;
+        out.write_all(self.block)?;
+        Ok(out.write_all(&block::encode_marks(self.marks))?)
+    }
+}
+
+pub type Output = BufWriter<File>;
+
+/// Part of a file that is being rewritten.
+pub enum Piece {
+    Keep(Range<u64>),
+    New(Vec<u8>),
+}
+
+impl Piece {
+    pub fn write_all(pieces: &[Piece], source: &Source, out: &mut dyn Write) -> io::Result<()> {
+        pieces.iter().try_for_each(|piece| match piece {
+            Piece::Keep(range) => source.copy(range.clone(), out),
+            Piece::New(bytes) => out.write_all(bytes),
+        })
+    }
+}
+
+/// Where our marks are, in a file that is a plain run of records.
+#[derive(Default)]
+pub struct OwnRecords {
+    /// In order.
+    pub ranges: Vec<Range<u64>>,
+    /// The end of the last whole record.
+    pub records_end: u64,
+}
+
+impl OwnRecords {
+    /// The new ones go before a torn last record, which would otherwise swallow them.
+    pub fn replaced_by(&self, records: Vec<u8>, source: &Source) -> Vec<Piece> {
+        let starts = [0].into_iter().chain(self.ranges.iter().map(|own| own.end));
+        let ends = self.ranges.iter().map(|own| own.start).chain([self.records_end]);
+        let others =
+            starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| Piece::Keep(start..end));
+        others.chain([Piece::New(records), Piece::Keep(self.records_end..source.len())]).collect()
+    }
+
+    /// Of the file without them. Only its start is sampled, as that does not move when they do.
+    pub fn identity(&self, source: &Source) -> io::Result<u64> {
+        const SAMPLED: u64 = 4 << 20;
+        let own_bytes: u64 = self.ranges.iter().map(|own| own.end - own.start).sum();
+        let mut start = Vec::new();
+        for piece in self.replaced_by(Vec::new(), source) {
+            if let Piece::Keep(range) = piece {
+                start.extend(source.up_to(range.end).bytes(range.start, SAMPLED - start.len() as u64)?);
+            }
+        }
+        Ok((source.len() - own_bytes).rotate_left(32) ^ u64::from(crc32fast::hash(&start)))
+    }
+}
+
+pub trait Reader: Send + Sync {
+    /// Decodes at least what `wanted` needs.
+    fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()>;
+
+    /// The whole file with these marks in place of the stored ones. Not asked of a file with a trailer.
+    fn with_marks(&self, _marks: &[Mark]) -> Fallible<Vec<Piece>> {
+        Err(io::Error::from(io::ErrorKind::Unsupported).into())
+    }
+
+    /// Writes a range in the same format.
+    fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()>;
+}

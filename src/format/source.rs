@@ -1,0 +1,145 @@
+//! Positioned reads of an open file.
+//!
+//! Nothing is memory-mapped: a file that shrinks under us gives a short read instead of a crash, what
+//! has been read costs no memory, and Windows lets the file be replaced while it is open.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    file: Arc<File>,
+    len: u64,
+}
+
+impl Source {
+    pub fn new(file: File) -> io::Result<Source> {
+        Ok(Source { len: file.metadata()?.len(), file: Arc::new(file) })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// The same file, ending early.
+    pub fn up_to(&self, len: u64) -> Source {
+        Source { file: Arc::clone(&self.file), len: len.min(self.len) }
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let wanted = self.len.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::read_at(&*self.file, &mut buffer[..wanted], offset);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_read(&*self.file, &mut buffer[..wanted], offset);
+    }
+
+    /// As much of the range as the file has. `buffer` only ever grows, so it is not zeroed twice.
+    pub fn read<'a>(&self, range: Range<u64>, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        let wanted = range.end.min(self.len).saturating_sub(range.start) as usize;
+        if buffer.len() < wanted {
+            buffer.resize(wanted, 0);
+        }
+        let mut filled = 0;
+        while filled < wanted {
+            match self.read_at(&mut buffer[filled..wanted], range.start + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(&buffer[..filled])
+    }
+
+    /// Up to `count` bytes.
+    pub fn bytes(&self, offset: u64, count: u64) -> io::Result<Vec<u8>> {
+        let mut buffer = Vec::new();
+        let filled = self.read(offset..offset.saturating_add(count), &mut buffer)?.len();
+        buffer.truncate(filled);
+        Ok(buffer)
+    }
+
+    pub fn reader(&self, offset: u64) -> BufReader<SourceReader> {
+        BufReader::with_capacity(WINDOW, SourceReader { source: self.clone(), offset })
+    }
+
+    /// Fails if the file no longer has all of the range: a copy must never be silently short.
+    pub fn copy(&self, range: Range<u64>, out: &mut dyn Write) -> io::Result<()> {
+        let wanted = range.end - range.start;
+        if io::copy(&mut self.up_to(range.end).reader(range.start), out)? < wanted {
+            return Err(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "the trace shrank while it was being copied",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Tells this content from another trace's, without reading all of it.
+    pub fn fingerprint(&self) -> io::Result<u64> {
+        const SAMPLES: u64 = 16;
+        const SAMPLE_BYTES: u64 = 16 << 10;
+        let mut hasher = crc32fast::Hasher::new();
+        let mut buffer = Vec::new();
+        for sample in 0..=SAMPLES {
+            let start = (self.len.saturating_sub(SAMPLE_BYTES) * sample).div_ceil(SAMPLES);
+            hasher.update(self.read(start..start + SAMPLE_BYTES, &mut buffer)?);
+        }
+        Ok(self.len << 32 ^ self.len ^ u64::from(hasher.finalize()))
+    }
+}
+
+pub struct SourceReader {
+    source: Source,
+    offset: u64,
+}
+
+impl Read for SourceReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for SourceReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(delta) => self.source.len.checked_add_signed(delta),
+            SeekFrom::Current(delta) => self.offset.checked_add_signed(delta),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
+    }
+}
+
+/// Small enough to stay in a core's cache between the read and the parse.
+const WINDOW: usize = 256 << 10;
+
+/// A view that slides over a file, for walking small records.
+#[derive(Default)]
+pub struct Window {
+    buffer: Vec<u8>,
+    held: Range<u64>,
+}
+
+impl Window {
+    /// The bytes from `offset` on: at least `count` of them unless the file ends first.
+    #[inline]
+    pub fn at(&mut self, source: &Source, offset: u64, count: usize) -> io::Result<&[u8]> {
+        let needed = offset.saturating_add(count as u64).min(source.len);
+        if offset < self.held.start || offset > self.held.end || needed > self.held.end {
+            let end = offset.saturating_add(count.max(WINDOW) as u64);
+            let filled = source.read(offset..end, &mut self.buffer)?.len();
+            self.held = offset..offset + filled as u64;
+        }
+        Ok(&self.buffer[(offset - self.held.start) as usize..(self.held.end - self.held.start) as usize])
+    }
+}

@@ -1,0 +1,165 @@
+//! An event's fields, as `key=value` or in the `name:tid [prio]` style of libtraceevent's plugin.
+//!
+//! A name can hold any separator, so it ends where a whole run of numeric fields begins.
+
+use memchr::memmem;
+
+use super::line::Line;
+use super::scanner::Scanner;
+use crate::event::Kinds;
+use crate::format::linux::state::StateTable;
+use crate::format::linux::{Action, Comm, Switch, Task, WakeKind, needs_switches};
+
+const LONGEST_NAME: usize = 15;
+/// Some vendors' kernels have longer names.
+const LONGEST_TOLERATED: usize = 64;
+
+pub struct NotUnderstood;
+
+pub fn mentions_an_event(line: &[u8]) -> bool {
+    let names: [&[u8]; 3] = [b"sched_switch: ", b"sched_waking: ", b"sched_wakeup: "];
+    !line.starts_with(b"#")
+        && line.len() < 1024
+        && names.iter().any(|name| memmem::find(line, name).is_some())
+}
+
+#[inline]
+pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<Action>, NotUnderstood> {
+    let (body, wants_wakes) = (Scanner(line.body), wanted.any_of(Kinds::WAKE_UPS));
+    let wake = |kind: WakeKind| {
+        subject(body).map(|(comm, tid)| Action::Wake { kind, tid, comm, context: line.context() })
+    };
+    let action = match line.event {
+        b"sched_switch" if needs_switches(wanted) => {
+            keyed_switch(body, states).or_else(|| plugin_switch(body, states)).map(Action::Switch)
+        }
+        b"sched_waking" if wants_wakes => wake(WakeKind::Waking),
+        b"sched_wakeup" if wants_wakes => wake(WakeKind::Wakeup),
+        b"sched_wakeup_new" => wake(WakeKind::New),
+        b"sched_process_exit" => subject(body).map(|(comm, tid)| Action::Exit { tid, comm }),
+        b"sched_process_fork" => fork(body),
+        b"sched_process_exec" => exec(body),
+        b"task_newtask" => new_task(body),
+        b"task_rename" => rename(body, line.task),
+        // Without kernel symbols, the writer's name is a number.
+        b"tracing_mark_write" | b"0" => Some(Action::marker(line.body)),
+        b"print" => Some(Action::marker(
+            memmem::find(line.body, b": ")
+                .map_or(line.body, |colon| line.body[colon + 2..].trim_ascii_start()),
+        )),
+        b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => None,
+        _ => return Ok(None),
+    };
+    action.map(Some).ok_or(NotUnderstood)
+}
+
+/// Takes the longest possible name after which `fields` match. They start with `separator`.
+#[inline]
+fn name_then<'a, T>(
+    text: &mut Scanner<'a>,
+    separator: u8,
+    fields: impl Fn(&mut Scanner<'a>) -> Option<T>,
+) -> Option<(Comm, T)> {
+    let bytes = text.0;
+    let lengths = (0..=LONGEST_NAME).rev().chain(LONGEST_NAME + 1..LONGEST_TOLERATED);
+    for length in lengths.filter(|&length| bytes.get(length) == Some(&separator)) {
+        let mut rest = Scanner(&bytes[length + 1..]);
+        if let Some(found) = fields(&mut rest) {
+            *text = rest;
+            return Some((Comm::from_start(bytes, length), found));
+        }
+    }
+    None
+}
+
+#[inline]
+fn plugin_task(text: &mut Scanner) -> Option<(i32, i16)> {
+    let (tid, priority) = (text.signed()?, text.literal(b" [")?.signed()?);
+    text.literal(b"]").map(|_| (tid, priority as i16))
+}
+
+#[inline]
+fn switch(
+    (prev_comm, (prev, prev_priority)): (Comm, (i32, i16)),
+    state: &[u8],
+    next: (Comm, (i32, i16)),
+    states: &StateTable,
+) -> Option<Switch> {
+    let (next_comm, (next, next_priority)) = next;
+    let (prev_priority, next_priority) = (Some(prev_priority), Some(next_priority));
+    Some(Switch {
+        prev,
+        prev_comm,
+        prev_priority,
+        state: states.parse(state)?,
+        next,
+        next_comm,
+        next_priority,
+        ..Switch::BLANK
+    })
+}
+
+#[inline]
+fn keyed_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
+    let ids = |text: &mut Scanner, pid: &[u8], priority: &[u8]| {
+        Some((text.literal(pid)?.signed()?, text.literal(priority)?.signed()? as i16))
+    };
+    let prev = name_then(body.literal(b"prev_comm=")?, b' ', |text| ids(text, b"prev_pid=", b" prev_prio="))?;
+    let state = body.literal(b" prev_state=")?.take_while(|byte| byte != b' ');
+    // Raw output has no arrow.
+    body.literal(b" ==>");
+    let next =
+        name_then(body.literal(b" next_comm=")?, b' ', |text| ids(text, b"next_pid=", b" next_prio="))?;
+    switch(prev, state, next, states)
+}
+
+#[inline]
+fn plugin_switch<'a>(mut body: Scanner<'a>, states: &StateTable) -> Option<Switch> {
+    let outgoing = |text: &mut Scanner<'a>| {
+        let (task, state) = (plugin_task(text)?, text.literal(b" ")?.take_while(|byte| byte != b' '));
+        text.literal(b" ==> ").map(|_| (task, state))
+    };
+    let (comm, (task, state)) = name_then(&mut body, b':', outgoing)?;
+    switch((comm, task), state, name_then(&mut body, b':', plugin_task)?, states)
+}
+
+/// The task that a wake-up or an exit is about.
+#[inline]
+fn subject(mut body: Scanner) -> Option<(Comm, i32)> {
+    let keyed =
+        |text: &mut Scanner| text.literal(b"pid=")?.signed().filter(|_| text.literal(b" prio=").is_some());
+    let mut copy = body;
+    let found = copy.literal(b"comm=").and_then(|text| name_then(text, b' ', keyed));
+    found.or_else(|| name_then(&mut body, b':', |text| Some(plugin_task(text)?.0)))
+}
+
+fn fork(mut body: Scanner) -> Option<Action> {
+    // Raw output spells out the parent's keys.
+    let prefix: &[u8] = if body.literal(b"parent_").is_some() { b"parent_" } else { b"" };
+    name_then(body.literal(b"comm=")?, b' ', |text| {
+        text.literal(prefix)?.literal(b"pid=")?.signed().filter(|_| text.literal(b" child_comm=").is_some())
+    })?;
+    let (comm, tid) = name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
+    Some(Action::Fork { child: Task::with_tid(tid), comm, is_thread: None })
+}
+
+fn exec(mut body: Scanner) -> Option<Action> {
+    let old_tid = body.last_unsigned()? as i32;
+    Some(Action::Exec { tid: body.last_literal(b" old_pid=")?.last_unsigned()? as i32, old_tid })
+}
+
+fn new_task(mut body: Scanner) -> Option<Action> {
+    let tid = body.literal(b"pid=")?.signed()?;
+    let flags = |text: &mut Scanner| {
+        text.literal(b"clone_flags=")?.literal(b"0x");
+        u64::from_str_radix(str::from_utf8(text.take_while(|byte| byte.is_ascii_hexdigit())).ok()?, 16).ok()
+    };
+    name_then(body.literal(b" comm=")?, b' ', flags).map(|(comm, flags)| Action::new_task(tid, comm, flags))
+}
+
+fn rename(mut body: Scanner, running: Task) -> Option<Action> {
+    let tid = body.literal(b"pid=").and_then(Scanner::signed).unwrap_or(running.tid);
+    name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
+    name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop))
+        .map(|(comm, ())| Action::Rename { tid, comm })
+}

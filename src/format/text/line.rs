@@ -1,0 +1,172 @@
+//! The columns before an event's fields, in each tool's layout.
+//!
+//! ```text
+//! comm-tid  (tgid) [cpu] flags  time: event: ...      tracefs, atrace, trace-cmd; tgid and flags are optional
+//! comm-tid  cpuflags  timeus#: event: ...             tracefs with latency-format
+//! comm  pid/tid [cpu]  time:  period system:event: ...   perf script; pid, CPU and period are optional
+//! ```
+//!
+//! The leading name is never used: it is the tid's last known name, perhaps of a later thread.
+
+use super::scanner::Scanner;
+use crate::event::{Time, WakeContext};
+use crate::format::linux::state::parse_number;
+use crate::format::linux::{NO_CPU, Task, wake_context};
+
+/// The columns end within this many bytes, so a long line of something else costs little.
+const MAX_COLUMNS: usize = 200;
+
+/// Without their endings, the `\n\` of old systrace pages included.
+pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = memchr::memchr(b'\n', text).map_or(text.len(), |end| end + 1);
+        let line = text.split_off(..length).filter(|line| !line.is_empty())?.trim_ascii_end();
+        Some(line.strip_suffix(b"\\n\\").unwrap_or(line))
+    })
+}
+
+/// The buffer that `trace-cmd report` names before an event. Empty for the main one.
+pub fn instance(line: &[u8]) -> &[u8] {
+    Scanner(line.trim_ascii_start()).take_while(|byte| byte != b' ').strip_suffix(b":").unwrap_or_default()
+}
+
+pub struct Line<'a> {
+    pub time: Time,
+    /// The time has no unit, so it may not be in nanoseconds.
+    pub is_bare_count: bool,
+    pub cpu: u32,
+    pub task: Task,
+    flags: &'a [u8],
+    pub event: &'a [u8],
+    pub body: &'a [u8],
+}
+
+impl<'a> Line<'a> {
+    #[inline]
+    pub fn parse(line: &'a [u8]) -> Option<Line<'a>> {
+        if line.first() == Some(&b'#') {
+            return None;
+        }
+        // A name can have colons too, so each is tried as the one after the time.
+        memchr::memchr_iter(b':', &line[..line.len().min(MAX_COLUMNS)])
+            .find_map(|colon| Line::around(&line[..colon], &line[colon + 1..]))
+    }
+
+    #[inline]
+    fn around(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
+        let mut columns = Scanner(before);
+        let (time, is_bare_count) = time(&mut columns)?;
+        let (cpu, flags) = cpu_and_flags(columns.last_spaces())?;
+        let task = task(columns.last_spaces(), cpu != NO_CPU)?;
+        let (event, body) = event(after)?;
+        Some(Line { time, is_bare_count, cpu, task, flags, event, body })
+    }
+
+    /// The third flag tells an interrupt: `h`, `H`, `z` or `Z` a hard one, `s` a soft one.
+    pub fn context(&self) -> WakeContext {
+        match self.flags {
+            [b'-', number @ ..] => str::from_utf8(number)
+                .ok()
+                .and_then(parse_number)
+                .map_or(WakeContext::Unrecorded, wake_context),
+            [_, _, b'h' | b'H' | b'z' | b'Z', ..] => WakeContext::Interrupt,
+            [_, _, b's', ..] => WakeContext::SoftInterrupt,
+            [_, _, _, ..] => WakeContext::Thread,
+            _ => WakeContext::Unrecorded,
+        }
+    }
+}
+
+#[inline]
+fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
+    if let [.., b'u', b's', _delay_mark] = columns.0 {
+        columns.0 = &columns.0[..columns.0.len() - 3];
+        return Some((Time::from_nanos(columns.last_unsigned()?.checked_mul(1000)?), false));
+    }
+    let whole = *columns;
+    let last = columns.last_unsigned()?;
+    let (digits, after_number) = (whole.0.len() - columns.0.len(), *columns);
+    let seconds = columns.last_literal(b".").and_then(Scanner::last_unsigned);
+    if let (Some(seconds), 1..=9, Some(b' ' | b']')) = (seconds, digits, columns.0.last()) {
+        return Some((
+            Time::from_nanos(
+                seconds.checked_mul(1_000_000_000)?.checked_add(last * 10_u64.pow(9 - digits as u32))?,
+            ),
+            false,
+        ));
+    }
+    // A bare count can touch the flags, of which the fourth may be a digit too.
+    *columns = after_number;
+    let touching = Scanner(columns.0).last_while(|byte| byte != b' ' && byte != b']').len();
+    let own_digits = digits.checked_sub(if touching == 3 { 1 } else { 0 })?;
+    columns.0 = &whole.0[..whole.0.len() - own_digits];
+    Some((Time::from_nanos(Scanner(&whole.0[columns.0.len()..]).unsigned()?), true))
+}
+
+#[inline]
+fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
+    let before = *columns;
+    let word = columns.last_while(|byte| byte != b' ' && byte != b']');
+    if word.len() <= 6 && columns.last_spaces().last_literal(b"]").is_some() {
+        let mut bracket = *columns;
+        let number = bracket.last_unsigned();
+        let is_unknown = bracket.last_literal(b"-").is_some();
+        // In `a [2] 411  1.5:` the brackets belong to a name, and the word is the tid.
+        if let (Some(number), Some(_), false) =
+            (number, bracket.last_literal(b"["), !word.is_empty() && word.iter().all(u8::is_ascii_digit))
+        {
+            *columns = bracket;
+            return Some((if is_unknown { NO_CPU } else { u32::try_from(number).ok()? }, word));
+        }
+    }
+    let mut joined = Scanner(word);
+    match joined.unsigned() {
+        Some(cpu) if (4..=6).contains(&joined.0.len()) && !joined.0.contains(&b'/') => {
+            columns.0 = &before.0[..before.0.len() - word.len()];
+            Some((u32::try_from(cpu).ok()?, joined.0))
+        }
+        _ => {
+            *columns = before;
+            Some((NO_CPU, &[]))
+        }
+    }
+}
+
+#[inline]
+fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
+    let mut tgid = None;
+    if columns.last_literal(b")").is_some() {
+        tgid = columns.last_unsigned();
+        columns.last_while(|byte| byte == b' ' || byte == b'-');
+        columns.last_literal(b"(")?.last_spaces();
+    }
+    let tid = columns.last_unsigned()? as i32;
+    match columns.0 {
+        // perf's unknown task, as opposed to tid 1 of a name that ends in a space.
+        [.., b' ' | b'/', b'-'] if tid == 1 => return Some(Task::UNKNOWN),
+        [.., b'/'] => tgid = columns.last_literal(b"/")?.last_unsigned(),
+        [.., b'-'] if has_cpu => {}
+        [.., b' '] | [] => {}
+        _ => return None,
+    }
+    Some(Task { tid, tgid: tgid.map_or(-1, |tgid| tgid as i32) })
+}
+
+/// The event's name without its system, and its fields.
+#[inline]
+fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
+    let is_name = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    let mut rest = Scanner(after_time);
+    let mut name = rest.literal(b" ")?.spaces().take_while(is_name);
+    if name.first()?.is_ascii_digit() && rest.literal(b" ").is_some() {
+        name = rest.spaces().take_while(is_name);
+    }
+    if name.starts_with(b"PERF_RECORD_") {
+        return Some((name, rest.spaces().0));
+    }
+    if rest.literal(b":")?.0.first().is_some_and(|&byte| is_name(byte)) {
+        name = rest.take_while(is_name);
+        rest.literal(b":")?;
+    }
+    Some((name, rest.spaces().0))
+}

@@ -1,0 +1,138 @@
+//! A time slice of a trace.dat. It is always version 6, which every trace-cmd and KernelShark reads.
+
+use std::io::{Seek, SeekFrom, Write};
+
+use super::metadata::{Buffer, FLYRECORD_TAG, Metadata, OPTIONS_TAG, option};
+use super::page::PageWriter;
+use super::{TraceDat, index};
+use crate::error::Fallible;
+use crate::event::Problems;
+use crate::format::bytes::Endian;
+use crate::format::linux::tracing_data::MAGIC;
+use crate::format::reader::{Cut, Output, Scratch};
+
+/// Sizes of the length or count that an absent description still needs.
+const EMPTY_DESCRIPTION_BYTES: [usize; 6] = [0, 4, 4, 4, 4, 8];
+
+pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
+    let metadata = index::read_metadata(&trace.source, true, &mut Problems::default())?;
+    let buffers = &trace.metadata.buffers;
+    let page_size = buffers.iter().map(|buffer| buffer.page_size).max().unwrap_or(4096);
+    let main = buffers.iter().position(|buffer| buffer.name.is_empty());
+    let instances: Vec<usize> = (0..buffers.len()).filter(|&buffer| Some(buffer) != main).collect();
+    let header = |offsets: &[u64]| {
+        header(
+            &metadata,
+            page_size,
+            instances.iter().map(|&buffer| &buffers[buffer]).zip(offsets.iter().copied()),
+        )
+    };
+
+    out.write_all(&header(&vec![0; instances.len()]))?;
+    cut.monitor.begin("writing the cut", trace.parts.len() as u64);
+    write_buffer(trace, main, page_size, cut, out)?;
+    let mut offsets = Vec::new();
+    for &buffer in &instances {
+        offsets.push(out.stream_position()?);
+        write_buffer(trace, Some(buffer), page_size, cut, out)?;
+    }
+    out.rewind()?;
+    out.write_all(&header(&offsets))?;
+    cut.write_trailer(out)
+}
+
+fn header<'a>(
+    metadata: &Metadata,
+    page_size: usize,
+    instances: impl Iterator<Item = (&'a Buffer, u64)>,
+) -> Vec<u8> {
+    let endian = metadata.endian;
+    let mut header = [MAGIC, b"6\0", &[u8::from(endian == Endian::Big), metadata.long_size]].concat();
+    endian.put_u32(&mut header, page_size as u32);
+    for (description, empty) in metadata.descriptions.iter().zip(EMPTY_DESCRIPTION_BYTES) {
+        header.extend(description);
+        header.resize(header.len() + if description.is_empty() { empty } else { 0 }, 0);
+    }
+    endian.put_u32(&mut header, metadata.cpus);
+    header.extend(OPTIONS_TAG);
+    let pointer = |(buffer, offset): (&Buffer, u64)| {
+        let mut data = Vec::new();
+        endian.put_u64(&mut data, offset);
+        (option::BUFFER, [&data, &buffer.name, &b"\0"[..]].concat())
+    };
+    // The clock's name follows each table of CPUs, but only if this option is there.
+    let others = metadata.options.iter().filter(|(id, _)| *id != option::TRACE_CLOCK).cloned();
+    for (id, data) in others.chain([(option::TRACE_CLOCK, Vec::new())]).chain(instances.map(pointer)) {
+        endian.put_u16(&mut header, id);
+        endian.put_u32(&mut header, data.len() as u32);
+        header.extend(data);
+    }
+    endian.put_u16(&mut header, option::DONE);
+    header
+}
+
+fn write_buffer(
+    trace: &TraceDat,
+    buffer: Option<usize>,
+    page_size: usize,
+    cut: &Cut,
+    out: &mut Output,
+) -> Fallible<()> {
+    let (endian, cpus) = (trace.layout.endian, trace.metadata.cpus);
+    let clock = trace
+        .metadata
+        .buffers
+        .get(buffer.unwrap_or(0))
+        .map(|buffer| &buffer.clock[..])
+        .filter(|clock| !clock.is_empty());
+    let clock = format!("[{}]", clock.unwrap_or("local"));
+    let table_at = out.stream_position()?;
+    let table_end = table_at + (FLYRECORD_TAG.len() + 16 * cpus as usize + 8 + clock.len()) as u64;
+    out.write_all(&vec![0; (table_end.next_multiple_of(page_size as u64) - table_at) as usize])?;
+    let mut table = FLYRECORD_TAG.to_vec();
+    for cpu in 0..cpus {
+        let start = out.stream_position()?;
+        if let Some(buffer) = buffer {
+            write_cpu(trace, buffer, cpu, PageWriter::new(trace.layout, page_size), cut, out)?;
+        }
+        endian.put_u64(&mut table, start);
+        endian.put_u64(&mut table, out.stream_position()? - start);
+    }
+    endian.put_u64(&mut table, clock.len() as u64);
+    out.seek(SeekFrom::Start(table_at))?;
+    out.write_all(&[&table, clock.as_bytes()].concat())?;
+    Ok(out.seek(SeekFrom::End(0)).map(drop)?)
+}
+
+fn write_cpu(
+    trace: &TraceDat,
+    buffer: usize,
+    cpu: u32,
+    mut writer: PageWriter,
+    cut: &Cut,
+    out: &mut Output,
+) -> Fallible<()> {
+    let (span, mut scratch) = (cut.plan.span, Scratch::default());
+    let chunks: Vec<_> = trace
+        .parts
+        .iter()
+        .filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu))
+        .map(|(chunk, _)| chunk)
+        .collect();
+    let first = chunks.partition_point(|chunk| chunk.start < span.from).saturating_sub(1);
+    for chunk in chunks[first..].iter().take_while(|chunk| chunk.start <= span.to) {
+        cut.monitor.reach(chunk.detail.into())?;
+        trace.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
+            let mut missed = page.as_ref().and_then(|page| page.missed);
+            for (ticks, payload) in page.into_iter().flatten() {
+                let missed = missed.take();
+                if span.contains(trace.clock.time(ticks, cpu)) {
+                    writer.push(ticks, payload, missed);
+                }
+            }
+            Ok(out.write_all(&std::mem::take(&mut writer.pages))?)
+        })?;
+    }
+    writer.flush();
+    Ok(out.write_all(&writer.pages)?)
+}

@@ -1,0 +1,207 @@
+//! Opening a trace.dat: each CPU's pages are divided into chunks, and the first page of each is read.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::clock::Clock;
+use super::metadata::{Buffer, Metadata};
+use super::page::PageLayout;
+use super::{Part, TraceDat, version7};
+use crate::error::{ErrorKind, Fallible};
+use crate::event::{Event, Loss, ProblemKind, Problems, Time};
+use crate::format::block::Stored;
+use crate::format::bytes::{Cursor, Endian, text};
+use crate::format::linux::tracing_data;
+use crate::format::reader::{Chunk, Index, Opened, Scratch};
+use crate::format::source::Source;
+use crate::monitor::Monitor;
+use crate::{limits, parallel};
+
+/// A common scheduler event with its header.
+const EVENT_BYTES: u64 = 48;
+
+pub fn read_metadata(source: &Source, for_cut: bool, problems: &mut Problems) -> Fallible<Metadata> {
+    let head = source.bytes(0, 64)?;
+    match tracing_data::preamble(&mut Cursor::new(&head, Endian::Little)).map(|preamble| preamble.version) {
+        Some(b"6") => Metadata::read_version6(source),
+        Some(b"7") => version7::read(source, for_cut, problems),
+        Some(other) => Err(ErrorKind::Unreadable(format!(
+            "it is a trace.dat of version {}, and runlane reads 6 and 7; run `trace-cmd convert --file-version 7` on it",
+            text(other)
+        ))),
+        None => Err(ErrorKind::damaged("its header")),
+    }
+}
+
+pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
+    let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
+    let source = index.stored.content(file);
+    let metadata = read_metadata(&source, false, &mut index.problems)?;
+    let mut trace = TraceDat {
+        layout: PageLayout::new(metadata.page_description(), metadata.endian, metadata.long_size),
+        clock: Clock::new(&metadata),
+        tracepoints: metadata.tracepoints(),
+        parts: Vec::new(),
+        duplicates: Vec::new(),
+        source,
+        metadata,
+    };
+    index.cpus = trace.metadata.cpus;
+    index.wall_offset = trace.clock.is_wall_clock.then_some(0);
+
+    let (mut runs, mut stored_bytes, mut plain_bytes) = (Vec::new(), 0, 0);
+    for (number, buffer) in trace.metadata.buffers.iter().enumerate() {
+        for (cpu, bytes) in buffer.cpus.iter().filter(|(_, bytes)| !bytes.is_empty()) {
+            monitor.reach(0)?;
+            let held = bytes.start.min(trace.source.len())..bytes.end.min(trace.source.len());
+            if held.end + 4 < bytes.end {
+                index.problems.truncated(&format!("CPU {cpu}'s events"), trace.source.len());
+            }
+            // CPUs whose data overlap would make a small file take for ever.
+            stored_bytes += held.end - held.start;
+            if stored_bytes > 2 * trace.source.len() {
+                return Err(ErrorKind::damaged("its table of CPUs"));
+            }
+            runs.extend(trace.divide(buffer, held)?.into_iter().map(|run| (number, *cpu, run)));
+            if !trace.clock.counts_nanoseconds(&buffer.clock) && !index.problems.has(ProblemKind::Clock) {
+                index.problems.add(ProblemKind::Clock, 1, || {
+                    format!("its clock, {}, does not count nanoseconds, so each tick is shown as one; record with `-C mono`", buffer.clock)
+                });
+            }
+        }
+    }
+    runs.iter().for_each(|(.., run)| plain_bytes += run.plain_bytes);
+    if plain_bytes > limits::unpacked_bytes(trace.source.len()) {
+        return Err(ErrorKind::Limit(format!("it unpacks to {} MiB", plain_bytes >> 20)));
+    }
+    trace.parts = trace.date(&runs, monitor, &mut index)?;
+    trace.duplicates = trace.find_duplicates()?;
+    index.chunks = trace.parts.iter().map(|(chunk, _)| chunk.clone()).collect();
+    Ok(Opened { index, reader: Box::new(trace) })
+}
+
+/// The bytes of a future chunk.
+struct Run {
+    bytes: Range<u64>,
+    /// The end of its first page or compressed block.
+    first_end: u64,
+    plain_bytes: u64,
+}
+
+impl TraceDat {
+    fn divide(&self, buffer: &Buffer, bytes: Range<u64>) -> Fallible<Vec<Run>> {
+        // One chunk of each CPU is held at once.
+        let target = ((8 << 20) / u64::from(self.metadata.cpus.max(1))).clamp(64 << 10, 384 << 10);
+        if buffer.compression.is_none() {
+            let (page, step) = (buffer.page_size as u64, target.next_multiple_of(buffer.page_size as u64));
+            let run = |start: u64| Run {
+                bytes: start..bytes.end.min(start + step),
+                first_end: bytes.end.min(start + page),
+                plain_bytes: step.min(bytes.end - start),
+            };
+            return Ok(bytes.clone().step_by(step as usize).map(run).collect());
+        }
+        let (mut runs, mut offset, mut scratch): (Vec<Run>, _, _) = (Vec::new(), bytes.start + 4, Vec::new());
+        while offset + 8 < bytes.end {
+            let mut sizes =
+                Cursor::new(self.source.read(offset..offset + 8, &mut scratch)?, self.layout.endian);
+            let (packed, plain) = (u64::from(sizes.u32().unwrap_or(0)), u64::from(sizes.u32().unwrap_or(0)));
+            let end = bytes.end.min(offset + 8 + packed.min(limits::RECORD_BYTES));
+            let plain = if plain > limits::RECORD_BYTES { 0 } else { plain };
+            match runs.last_mut().filter(|run| run.plain_bytes.max(end - run.bytes.start) < target) {
+                Some(run) => (run.bytes.end, run.plain_bytes) = (end, run.plain_bytes + plain),
+                None => runs.push(Run { bytes: offset..end, first_end: end, plain_bytes: plain }),
+            }
+            offset = end;
+        }
+        Ok(runs)
+    }
+
+    /// Finds when each run starts, and whether with a loss.
+    fn date(
+        &self,
+        runs: &[(usize, u32, Run)],
+        monitor: &Monitor,
+        index: &mut Index,
+    ) -> Fallible<Vec<(Chunk, Part)>> {
+        type FirstPage = Option<(Time, Option<Option<u64>>)>;
+        let peek = |(buffer, cpu, run): &(usize, u32, Run), scratch: &mut Scratch| -> Fallible<FirstPage> {
+            let (chunk, mut first) = (
+                Chunk { start: Time::MIN, bytes: run.bytes.start..run.first_end, weight: 0, detail: 0 },
+                None,
+            );
+            self.for_each_page(&chunk, *buffer, scratch, &mut Problems::default(), |page| {
+                first.get_or_insert(page.map(|page| (self.clock.time(page.ticks, *cpu), page.missed)));
+                Ok(())
+            })?;
+            Ok(first.flatten())
+        };
+        let peek_all = |runs: &&[(usize, u32, Run)], scratch: &mut Scratch| {
+            runs.iter().map(|run| peek(run, scratch)).collect::<Vec<_>>()
+        };
+        monitor.begin("indexing", runs.len() as u64);
+        let mut parts: Vec<(Chunk, Part)> = Vec::with_capacity(runs.len());
+        parallel::in_order(&runs.chunks(32).collect::<Vec<_>>(), peek_all, |results| -> Fallible<()> {
+            for (&(buffer, cpu, ref run), first) in runs.iter().zip(results.flatten()) {
+                monitor.reach(parts.len() as u64)?;
+                let (first, detail) = (first?, parts.len() as u32);
+                let mut earlier =
+                    parts.last_mut().filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu));
+                if let Some((start, Some(count))) = first {
+                    match &mut earlier {
+                        Some((_, part)) => part.loss_after = Some((start, count)),
+                        None => index
+                            .notices
+                            .push(Event::Loss(Loss::between(None, start, Some(cpu), count)).into()),
+                    }
+                }
+                // One whose time is damaged must not hold back the run before it.
+                if let (Some((chunk, _)), Some((start, _))) = (&mut earlier, first) {
+                    chunk.start = chunk.start.min(start);
+                }
+                let start = first
+                    .map(|(start, _)| start)
+                    .or(earlier.map(|(chunk, _)| chunk.start))
+                    .unwrap_or_default();
+                let chunk = Chunk {
+                    start,
+                    bytes: run.bytes.clone(),
+                    weight: (run.plain_bytes / EVENT_BYTES) as u32 + 1,
+                    detail,
+                };
+                parts.push((chunk, Part { buffer, cpu, loss_after: None }));
+            }
+            Ok(())
+        })?;
+        Ok(parts)
+    }
+
+    /// Several instances may record the same event. It is taken from the largest that shows it early on.
+    fn find_duplicates(&self) -> Fallible<Vec<Vec<u16>>> {
+        let mut duplicates = vec![Vec::new(); self.metadata.buffers.len()];
+        let parts_of = |buffer: usize| self.parts.iter().filter(move |(_, part)| part.buffer == buffer);
+        let mut buffers: Vec<usize> =
+            (0..duplicates.len()).filter(|&buffer| parts_of(buffer).next().is_some()).collect();
+        buffers.sort_by_key(|&buffer| {
+            std::cmp::Reverse(parts_of(buffer).map(|(chunk, _)| u64::from(chunk.weight)).sum::<u64>())
+        });
+        let (mut taken, mut scratch) = (BTreeSet::new(), Scratch::default());
+        for &buffer in buffers.iter().filter(|_| buffers.len() > 1) {
+            duplicates[buffer] = taken.iter().copied().collect();
+            let mut cpus = BTreeSet::new();
+            for (chunk, _) in parts_of(buffer).filter(|(_, part)| cpus.insert(part.cpu)) {
+                self.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
+                    let ids = page
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|(_, payload)| self.layout.endian.u16_at(payload, 0));
+                    taken.extend(ids.filter(|&id| {
+                        self.tracepoints.knows(id.into()) && !self.tracepoints.is_marker(id.into())
+                    }));
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(duplicates)
+    }
+}

@@ -1,0 +1,125 @@
+//! trace-cmd's trace.dat, versions 6 and 7, as its man pages and the kernel's ring buffer lay it out.
+
+mod clock;
+mod cut;
+mod index;
+mod metadata;
+mod page;
+mod section;
+mod version7;
+
+use super::linux::tracepoint::Tracepoints;
+use super::linux::tracing_data;
+use super::reader::{Body, Chunk, Cut, Decoded, Format, Output, Reader, Record, Scratch};
+use super::source::Source;
+use crate::error::Fallible;
+use crate::event::{Event, Kinds, Loss, Problems, Time};
+use page::{Page, PageLayout};
+
+pub const FORMAT: Format = Format {
+    id: "trace-dat",
+    title: "trace.dat",
+    extension: "dat",
+    recognise: |head| head.starts_with(tracing_data::MAGIC),
+    open: index::open,
+};
+
+struct TraceDat {
+    source: Source,
+    metadata: metadata::Metadata,
+    layout: PageLayout,
+    clock: clock::Clock,
+    tracepoints: Tracepoints,
+    /// Each chunk with what its `detail` refers to, each CPU's in order.
+    parts: Vec<(Chunk, Part)>,
+    /// For each buffer, the events that are taken from another buffer instead.
+    duplicates: Vec<Vec<u16>>,
+}
+
+/// A run of one CPU's pages.
+struct Part {
+    buffer: usize,
+    cpu: u32,
+    /// If the next part starts with a loss: when it starts, and how many events are missing.
+    loss_after: Option<(Time, Option<u64>)>,
+}
+
+impl TraceDat {
+    /// Visits a chunk's pages, and `None` for each stretch that is damaged.
+    fn for_each_page(
+        &self,
+        chunk: &Chunk,
+        buffer: usize,
+        scratch: &mut Scratch,
+        problems: &mut Problems,
+        mut visit: impl FnMut(Option<Page>) -> Fallible<()>,
+    ) -> Fallible<()> {
+        let buffer = &self.metadata.buffers[buffer];
+        let stored = chunk.read(&self.source, &mut scratch.read, problems)?;
+        let mut visit_all = |pages: Option<&[u8]>| {
+            let Some(pages) = pages else { return visit(None) };
+            pages
+                .chunks(buffer.page_size)
+                .try_for_each(|page| visit(self.layout.page(page, buffer.page_size)))
+        };
+        let Some(compression) = buffer.compression else { return visit_all(Some(stored)) };
+        let mut cursor = super::bytes::Cursor::new(stored, self.layout.endian);
+        while !cursor.rest.is_empty() {
+            let is_whole =
+                section::unpack(compression, &mut cursor, &mut scratch.zstd, &mut scratch.unpacked).is_some();
+            visit_all(is_whole.then_some(&scratch.unpacked))?;
+        }
+        Ok(())
+    }
+}
+
+impl Reader for TraceDat {
+    fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
+        let Part { buffer, cpu, loss_after } = self.parts[chunk.detail as usize].1;
+        let duplicates = &self.duplicates[buffer];
+        let loss = |last: Time, next: Time, count: Option<u64>| {
+            Record::from(Event::Loss(Loss::between(Some(last), next, Some(cpu), count)))
+        };
+        let (mut last, mut damaged, mut after_damage) = (None, 0, false);
+        self.for_each_page(chunk, buffer, scratch, &mut out.problems, |page| {
+            let Some(mut page) = page else {
+                (damaged, after_damage) = (damaged + 1, true);
+                return Ok(());
+            };
+            if let Some((last, count)) =
+                last.zip(page.missed.or(std::mem::take(&mut after_damage).then_some(None)))
+            {
+                out.records.push(loss(self.clock.time(last, cpu), self.clock.time(page.ticks, cpu), count));
+            }
+            for (ticks, payload) in &mut page {
+                last = Some(ticks);
+                if !duplicates.is_empty()
+                    && self.layout.endian.u16_at(payload, 0).is_some_and(|id| duplicates.contains(&id))
+                {
+                    continue;
+                }
+                match self.tracepoints.decode(payload, cpu, wanted) {
+                    Ok(Some(record)) => out
+                        .records
+                        .push(Record { time: self.clock.time(ticks, cpu), body: Body::Linux(record) }),
+                    Ok(None) => {}
+                    Err(_) => damaged += 1,
+                }
+            }
+            after_damage = !page.is_finished();
+            damaged += u64::from(after_damage);
+            Ok(())
+        })?;
+        if let Some((next, count)) = loss_after {
+            out.records.push(loss(last.map_or(chunk.start, |last| self.clock.time(last, cpu)), next, count));
+        }
+        for _ in 0..damaged {
+            out.problems.damaged(&format!("part of CPU {cpu}'s pages"), chunk.bytes.start);
+        }
+        Ok(())
+    }
+
+    fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {
+        cut::write(self, cut, out)
+    }
+}

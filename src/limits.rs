@@ -1,0 +1,46 @@
+//! Bounds on input, far above real use. docs/formats.md lists them.
+
+use crate::error::{ErrorKind, Fallible};
+
+pub const CPUS: usize = 8192;
+pub const THREADS: usize = 4_000_000;
+pub const MARKS: usize = 100_000;
+pub const ARCHIVE_DEPTH: usize = 3;
+/// Ring buffers in one trace.dat.
+pub const INSTANCES: usize = 256;
+pub const ZIP_ENTRIES: usize = 2000;
+/// A buffer, packet, page, line or metadata section, packed or unpacked.
+pub const RECORD_BYTES: u64 = 64 << 20;
+/// A block of marks, or the description of a cut.
+pub const BLOCK_BYTES: u64 = 512 << 20;
+/// Events held at once to put them in time order.
+pub const HELD_EVENTS: usize = 16_000_000;
+
+/// How much a compressed file of this size may unpack to.
+pub fn unpacked_bytes(packed: u64) -> u64 {
+    packed.saturating_mul(250).max(1 << 30)
+}
+
+pub fn check_cpus(count: u64) -> Fallible<u32> {
+    if count > CPUS as u64 {
+        return Err(ErrorKind::Limit(format!("it has {count} CPUs, more than {CPUS}")));
+    }
+    Ok(count as u32)
+}
+
+pub fn check_record(what: &str, bytes: u64) -> Fallible<usize> {
+    if bytes > RECORD_BYTES {
+        return Err(ErrorKind::Limit(format!(
+            "{what} takes {bytes} bytes, more than {} MiB",
+            RECORD_BYTES >> 20
+        )));
+    }
+    Ok(bytes as usize)
+}
+
+pub fn check_threads(count: usize) -> Fallible<()> {
+    if count > THREADS {
+        return Err(ErrorKind::Limit(format!("it has more than {THREADS} threads")));
+    }
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! The `runlane` command.
+
+fn main() -> std::process::ExitCode {
+    runlane::cli::main()
+}

@@ -1,0 +1,51 @@
+//! Replacing the block at the end of a file in place, so that a whole block is there at every moment.
+//!
+//! Readers take the last whole block. So the new one first goes after the old, then over it, and then the
+//! file is cut back:
+//!
+//! ```text
+//! trace old  ->  trace old padding new  ->  trace new leftovers new  ->  trace new
+//! ```
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+
+use crate::format::block::Trailer;
+use crate::safe_file::fault;
+
+fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    // A test's failure comes half-way through, as a full disk's can.
+    let (first, second) = bytes.split_at(if cfg!(test) { bytes.len() / 2 } else { 0 });
+    fault::step()?;
+    file.write_all(first)?;
+    fault::step()?;
+    file.write_all(second)
+}
+
+fn truncate(file: &File, length: u64) -> io::Result<()> {
+    fault::step()?;
+    file.set_len(length)
+}
+
+pub fn replace_block(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<()> {
+    let Trailer { marks_start, marks_end, .. } = trailer;
+    if block.is_empty() {
+        return truncate(file, marks_start);
+    }
+    if file.metadata()?.len() > marks_end {
+        truncate(file, marks_end)?;
+    }
+    let has_old = marks_end > marks_start;
+    let final_end = marks_start + block.len() as u64;
+    let padding = if has_old { vec![b'#'; final_end.saturating_sub(marks_end) as usize] } else { Vec::new() };
+    if let Err(error) = write_at(file, marks_end, &[&padding, block].concat()) {
+        let _ = truncate(file, marks_end);
+        return Err(error);
+    }
+    // The new marks are saved. If tidying fails, the next save does it.
+    if has_old {
+        let _ = write_at(file, marks_start, block).and_then(|()| truncate(file, final_end));
+    }
+    Ok(())
+}

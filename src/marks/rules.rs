@@ -1,0 +1,153 @@
+//! What a mark may be, and how a list of marks changes.
+
+use std::path::PathBuf;
+
+use crate::error::Error;
+use crate::event::{MAX_MARK_CHARS, MAX_MARK_ID, Mark};
+use crate::limits;
+use crate::trace::Recording;
+
+/// Why a mark was refused, or was not saved. The file is as it was.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum MarkError {
+    /// The text has more than [`MAX_MARK_CHARS`] characters.
+    #[error("the text has {chars} characters, and a mark holds at most {MAX_MARK_CHARS}")]
+    #[non_exhaustive]
+    TextTooLong {
+        /// How many it has.
+        chars: usize,
+    },
+    /// The id is above [`MAX_MARK_ID`].
+    #[error("a mark's id is from 0 to {MAX_MARK_ID}")]
+    IdOutOfRange,
+    /// The time is before or after the recording.
+    #[error("the time is outside the recording, which runs from {:.9}s to {:.9}s", *start_ns as f64 / 1e9, *end_ns as f64 / 1e9)]
+    #[non_exhaustive]
+    OutsideRecording {
+        /// The start of the recording, from time zero.
+        start_ns: i64,
+        /// Its end.
+        end_ns: i64,
+    },
+    /// A range ends before it starts.
+    #[error("the range ends before it starts")]
+    EndsBeforeStart,
+    /// The trace has as many marks as it can hold.
+    #[error("a trace holds at most {} marks", limits::MARKS)]
+    TooMany,
+    /// The trace has no such mark.
+    #[error("there is no such mark")]
+    NotFound,
+    /// The mark is part of the recording.
+    #[error("this mark is part of the recording, and cannot be changed")]
+    Recorded,
+    /// The file cannot take marks.
+    #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
+    Unsaved {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        reason: Unsaved,
+    },
+    /// Reading or writing failed.
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+/// Why a file cannot take marks.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unsaved {
+    /// Its permissions, its folder's, or its file system forbid it.
+    #[error("the file is read-only, or it or its folder is someone else's; mark a copy")]
+    ReadOnly,
+    /// The trace came from a pipe.
+    #[error("marks cannot be saved into a pipe; write the trace to a file, and mark that")]
+    NotAFile,
+    /// It is not the trace that was opened.
+    #[error("the file was replaced or has grown since it was opened; open it again once it is complete")]
+    Changed,
+    /// Another program has it open for writing.
+    #[error("another program is still writing the file; mark it when the recording has ended")]
+    BeingWritten,
+    /// Saving would destroy something that runlane cannot read.
+    #[error("{0}")]
+    WouldHarm(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// A mark without an id gets the next free one.
+    Add(Mark),
+    /// Does nothing if another writer has removed it already.
+    Remove(Mark),
+    Clear,
+}
+
+impl Change {
+    /// Leaves `marks` in time order.
+    pub fn apply_all(changes: &mut [Change], marks: &mut Vec<Mark>) -> Result<(), MarkError> {
+        let mut free_id = None;
+        for change in changes {
+            match change {
+                Change::Add(mark) => {
+                    let id = mark
+                        .id
+                        .or(free_id.filter(|&id| id <= MAX_MARK_ID))
+                        .unwrap_or_else(|| next_free_id(marks));
+                    // Searching again for each mark of a large import would take quadratic time.
+                    let follows_highest = free_id.is_some()
+                        || mark.id.is_none() && marks.iter().all(|other| other.id < Some(id));
+                    free_id = follows_highest.then(|| free_id.unwrap_or(0).max(id + 1));
+                    mark.id = Some(id);
+                    marks.push(mark.clone());
+                }
+                Change::Remove(mark) => {
+                    drop(marks.iter().position(|other| other == mark).map(|at| marks.remove(at)))
+                }
+                Change::Clear => marks.clear(),
+            }
+        }
+        marks.sort();
+        if marks.len() > limits::MARKS { Err(MarkError::TooMany) } else { Ok(()) }
+    }
+}
+
+/// One above the highest, or the lowest unused if there is no room above.
+pub fn next_free_id(marks: &[Mark]) -> u32 {
+    let used = || marks.iter().filter_map(|mark| mark.id);
+    match used().max() {
+        None => 1,
+        Some(highest) if highest < MAX_MARK_ID => highest + 1,
+        Some(_) => {
+            let used: std::collections::HashSet<u32> = used().collect();
+            (1..).find(|id| !used.contains(id)).unwrap_or(0)
+        }
+    }
+}
+
+pub fn check_text(text: &str) -> Result<(), MarkError> {
+    match text.chars().count() {
+        ..=MAX_MARK_CHARS => Ok(()),
+        chars => Err(MarkError::TextTooLong { chars }),
+    }
+}
+
+pub fn check(mark: &Mark, Recording { clock, span }: &Recording) -> Result<(), MarkError> {
+    check_text(&mark.text)?;
+    if mark.id > Some(MAX_MARK_ID) {
+        return Err(MarkError::IdOutOfRange);
+    }
+    if mark.end.is_some_and(|end| end < mark.time) {
+        return Err(MarkError::EndsBeforeStart);
+    }
+    if !span.contains(mark.time) || !span.contains(mark.span().to) {
+        return Err(MarkError::OutsideRecording {
+            start_ns: clock.since_zero(span.from),
+            end_ns: clock.since_zero(span.to),
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! A save: lock the file, read the marks that it has now, apply the changes, write.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::append;
+use super::guard::Guard;
+use super::rules::{Change, MarkError, Unsaved};
+use crate::error::{ErrorKind, Fallible};
+use crate::event::Mark;
+use crate::format::block::{self, Stored};
+use crate::format::container::Layer;
+use crate::format::reader::{Output, Piece};
+use crate::format::source::Source;
+use crate::format::{self, Unwrapped};
+use crate::monitor::Monitor;
+use crate::safe_file::NewFile;
+use crate::trace::Trace;
+
+/// Where a trace's marks are saved.
+#[derive(Clone, Debug)]
+pub struct MarkFile {
+    pub path: PathBuf,
+    is_file: bool,
+    identity: u64,
+    can_append: bool,
+}
+
+enum Failure {
+    Refused(Unsaved),
+    Rule(MarkError),
+    Failed(ErrorKind),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                Failure::Refused(Unsaved::ReadOnly)
+            }
+            kind => Failure::Failed(
+                io::Error::new(
+                    kind,
+                    format!("the marks were not saved, and the trace is as it was: {error}"),
+                )
+                .into(),
+            ),
+        }
+    }
+}
+
+impl From<ErrorKind> for Failure {
+    fn from(kind: ErrorKind) -> Failure {
+        if let ErrorKind::Io(error) = kind { error.into() } else { Failure::Failed(kind) }
+    }
+}
+
+impl MarkFile {
+    pub fn of(trace: &Trace) -> MarkFile {
+        let stored = &trace.index().stored;
+        let can_append = stored.trailer.is_some() && trace.content.layers.is_empty();
+        MarkFile {
+            path: trace.path().to_owned(),
+            is_file: trace.is_file,
+            identity: stored.identity,
+            can_append,
+        }
+    }
+
+    /// Returns all the marks that the file now has, other writers' included.
+    pub fn save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, MarkError> {
+        self.try_save(changes).map_err(|failure| match failure {
+            Failure::Refused(reason) => MarkError::Unsaved { path: self.path.clone(), reason },
+            Failure::Rule(error) => error,
+            Failure::Failed(kind) => kind.at(&self.path).into(),
+        })
+    }
+
+    fn try_save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+        if !self.is_file {
+            return Err(Failure::Refused(Unsaved::NotAFile));
+        }
+        let guard = Guard::acquire(&self.path)?;
+        if guard.has_other_writer() {
+            return Err(Failure::Refused(Unsaved::BeingWritten));
+        }
+        let source = Source::new(guard.file.try_clone()?)?;
+        if self.can_append {
+            let stored = Stored::from_trailer(&source)?;
+            let marks = self.changed_marks(&stored, changes)?;
+            let trailer = stored.trailer.ok_or(Failure::Refused(Unsaved::Changed))?;
+            append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
+            return Ok(marks);
+        }
+        let current = format::open(&source, &Monitor::default()).map_err(|kind| match kind {
+            ErrorKind::Io(error) => error.into(),
+            _ => Failure::Refused(Unsaved::Changed),
+        })?;
+        let marks = self.changed_marks(&current.opened.index.stored, changes)?;
+        if !current.layers.iter().all(|layer| layer.is_whole) {
+            let reason =
+                "the archive is damaged, and packing it again would drop what cannot be read; mark a copy";
+            return Err(Failure::Refused(Unsaved::WouldHarm(reason.to_owned())));
+        }
+        // With nothing to remove, even an archive keeps its bytes.
+        if marks.is_empty() && current.opened.index.stored.marks.is_empty() {
+            return Ok(marks);
+        }
+        let mut file = NewFile::create(&guard.path, Some(&guard.metadata))?;
+        write_marked(&current, &current.layers, &marks, &mut file.out)?;
+        let now = fs::metadata(&guard.path)?;
+        if (now.len(), now.modified().ok()) != (guard.metadata.len(), guard.metadata.modified().ok()) {
+            return Err(Failure::Refused(Unsaved::Changed));
+        }
+        file.commit(true)?;
+        Ok(marks)
+    }
+
+    fn changed_marks(&self, stored: &Stored, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+        if stored.identity != self.identity {
+            return Err(Failure::Refused(Unsaved::Changed));
+        }
+        if let Some(reason) = &stored.unreadable_marks {
+            return Err(Failure::Refused(Unsaved::WouldHarm(reason.clone())));
+        }
+        let mut marks = stored.marks.clone();
+        Change::apply_all(changes, &mut marks).map_err(Failure::Rule)?;
+        Ok(marks)
+    }
+}
+
+fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut Output) -> Fallible<()> {
+    let Some((outermost, inner)) = layers.split_last() else {
+        let pieces = match trace.opened.index.stored.trailer {
+            Some(trailer) => {
+                vec![Piece::Keep(0..trailer.marks_start), Piece::New(block::encode_marks(marks))]
+            }
+            None => trace.opened.reader.with_marks(marks)?,
+        };
+        return Ok(Piece::write_all(&pieces, &trace.source, out)?);
+    };
+    let mut content = BufWriter::new(tempfile::tempfile()?);
+    write_marked(trace, inner, marks, &mut content)?;
+    content.flush()?;
+    outermost.pack(&Source::new(content.into_parts().0)?, out)
+}
+
+/// Writes the trace as it was opened, with these marks, to a new file. Later saves can go there.
+pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile, MarkError> {
+    let write = || {
+        if fs::symlink_metadata(path).is_ok() {
+            return Err(
+                io::Error::new(io::ErrorKind::AlreadyExists, "the file exists; choose another name").into()
+            );
+        }
+        trace.check_unchanged()?;
+        let layers = &trace.content.layers;
+        let mut file = NewFile::create(path, None)?;
+        write_marked(
+            &trace.content,
+            if layers.iter().all(|layer| layer.is_whole) { layers } else { &[] },
+            marks,
+            &mut file.out,
+        )?;
+        Ok(file.commit(false)?)
+    };
+    write().map_err(|kind: ErrorKind| kind.at(path))?;
+    Ok(MarkFile::of(&Trace::open(path)?))
+}

@@ -1,0 +1,53 @@
+//! Progress and cancellation, shared between long work and whoever waits for it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::error::{ErrorKind, Fallible};
+
+#[derive(Clone, Debug, Default)]
+pub struct Monitor(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    stage: Mutex<&'static str>,
+    done: AtomicU64,
+    total: AtomicU64,
+    stopped: AtomicBool,
+}
+
+impl Monitor {
+    pub fn begin(&self, stage: &'static str, total: u64) {
+        *self.0.stage.lock() = stage;
+        self.0.done.store(0, Relaxed);
+        self.0.total.store(total, Relaxed);
+    }
+
+    /// Reports progress, and fails if the work should stop.
+    pub fn reach(&self, done: u64) -> Fallible<()> {
+        self.0.done.store(done, Relaxed);
+        if self.is_stopped() { Err(ErrorKind::Stopped) } else { Ok(()) }
+    }
+
+    pub fn stage(&self) -> &'static str {
+        *self.0.stage.lock()
+    }
+
+    /// Of the current stage, from 0 to 1.
+    pub fn fraction(&self) -> f64 {
+        match self.0.total.load(Relaxed) {
+            0 => 0.0,
+            total => (self.0.done.load(Relaxed) as f64 / total as f64).min(1.0),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.0.stopped.store(true, Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.0.stopped.load(Relaxed)
+    }
+}

@@ -1,0 +1,223 @@
+//! Sentences about stretches, wake-ups and chains. They say "woken by", since a trace cannot see who held a lock.
+
+use super::text::printable;
+use super::units::{self, counted, duration, exact_duration};
+use crate::analysis::chain::{self, Chain, ChainEnd};
+use crate::analysis::delays::{Contention, Delay, Latencies};
+use crate::event::{Cause, Occupant, Segment, Slice, Span, State, ThreadIndex, Waker};
+use crate::timeline::{Timeline, Totals};
+
+/// Its own name, or else its process's.
+pub fn short_name(timeline: &Timeline, thread: ThreadIndex) -> String {
+    let process = || timeline.process_of(thread)?.name.as_deref();
+    printable(timeline.thread(thread).name.as_deref().or_else(process).unwrap_or("thread"))
+}
+
+pub fn thread(timeline: &Timeline, thread: ThreadIndex) -> String {
+    format!("{} {}", short_name(timeline, thread), timeline.thread(thread).tid)
+}
+
+pub fn span(timeline: &Timeline, span: Span) -> String {
+    format!(
+        "{} to {}",
+        units::seconds(timeline.clock.since_zero(span.from), 1),
+        units::instant(timeline.clock.since_zero(span.to))
+    )
+}
+
+/// What follows the word "woken".
+pub fn waker(timeline: &Timeline, waker: Waker) -> String {
+    let on = |cpu: u32| if timeline.cpu_count() > 0 { format!(" on CPU {cpu}") } else { String::new() };
+    match waker {
+        Waker::Thread(waker) => format!("by {}", thread(timeline, waker)),
+        Waker::During(waker) => {
+            format!("while {} ran; an interrupt cannot be ruled out", thread(timeline, waker))
+        }
+        Waker::Interrupt(cpu) => format!("by an interrupt or timer{}", on(cpu)),
+        Waker::SoftInterrupt(cpu) => format!("by a soft interrupt or timer{}", on(cpu)),
+        Waker::Dpc(cpu) => format!("by a DPC or timer{}", on(cpu)),
+        Waker::Idle(cpu) => format!("by an interrupt or timer{}, which was idle", on(cpu)),
+        Waker::Unknown => "by something that the trace does not show".to_owned(),
+    }
+}
+
+pub fn end_of_wait(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<String> {
+    chain::wake_around(timeline, thread, wait.from)
+        .map(|woken| format!("woken {}", waker(timeline, woken.wake.waker)))
+}
+
+/// One or two sentences on what a thread is doing.
+pub fn stretch(timeline: &Timeline, index: ThreadIndex, segment: Segment) -> (String, String) {
+    let length = format!("for {} ({})", exact_duration(segment.span.nanos()), span(timeline, segment.span));
+    let (doing, more) = match segment.state {
+        State::Running { cpu, priority, migrated } => {
+            let after = timeline.lane(index).segment_at(segment.span.to).map(|next| match next.state {
+                State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
+                State::Waiting(reason) => format!("Then it waits: {reason}."),
+                _ => String::new(),
+            });
+            let facts = [
+                priority.map(|priority| format!("Priority {priority}.")),
+                migrated.then(|| "It came from another CPU.".to_owned()),
+                after,
+            ];
+            (
+                format!("runs{} {length}", cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default()),
+                facts.into_iter().flatten().collect::<Vec<_>>().join(" "),
+            )
+        }
+        State::Ready { cause, settled } => {
+            let then = match (Delay { thread: index, segment }).cpu(timeline) {
+                _ if !settled => ", and has not run when the trace ends".to_owned(),
+                Some(cpu) => format!(", then runs on CPU {cpu}"),
+                None => String::new(),
+            };
+            let why = match cause {
+                Cause::Preempted => "Preempted.".to_owned(),
+                Cause::Woken(wake) => format!("Woken {}.", waker(timeline, wake.waker)),
+            };
+            (format!("is ready {length}{then}"), why)
+        }
+        State::Waiting(reason) => {
+            let end = end_of_wait(timeline, index, segment.span).map(|woken| format!("Then it is {woken}."));
+            let unseen = (!timeline.has_wake_ups)
+                .then(|| "The trace has no wake-ups, so this includes any wake latency.".to_owned());
+            (format!("waits ({reason}) {length}"), end.or(unseen).unwrap_or_default())
+        }
+        State::Unknown => {
+            let why = match () {
+                () if timeline.switches == 0 => "The trace has no context switches.",
+                () if timeline.thread(index).unwatched => {
+                    "The recording was filtered, and has only some of its switches."
+                }
+                () if timeline.losses.iter().any(|loss| loss.span.touches(segment.span)) => {
+                    "Events were lost meanwhile."
+                }
+                () if segment.span.from == timeline.lane(index).life().from => {
+                    "This is before its first switch or wake-up."
+                }
+                () => "One of its switches is missing from the trace.",
+            };
+            (format!("is in an unknown state {length}"), why.to_owned())
+        }
+    };
+    (format!("{} {doing}", thread(timeline, index)), more)
+}
+
+pub fn slice(timeline: &Timeline, cpu: u32, slice: Slice) -> String {
+    let doing = match slice.state {
+        Occupant::Thread(occupant) => format!("runs {}", thread(timeline, occupant)),
+        Occupant::Idle => "is idle".to_owned(),
+        Occupant::Unnamed => "is busy with an unknown thread".to_owned(),
+        Occupant::Unknown => "is in an unknown state".to_owned(),
+    };
+    format!("CPU {cpu} {doing} for {} ({})", exact_duration(slice.span.nanos()), span(timeline, slice.span))
+}
+
+/// `0, 1 and 3`, with long lists cut short.
+fn listed(items: impl ExactSizeIterator<Item = String>, most: usize, separator: &str, last: &str) -> String {
+    let hidden = items.len().saturating_sub(most);
+    let mut items: Vec<String> =
+        items.take(most).chain((hidden > 0).then(|| format!("{hidden} more"))).collect();
+    match items.pop() {
+        Some(final_item) if !items.is_empty() => format!("{}{last}{final_item}", items.join(separator)),
+        only => only.unwrap_or_default(),
+    }
+}
+
+pub fn contention(timeline: &Timeline, contention: &Contention, span: Span) -> String {
+    let rivals = contention.ran_instead.iter().map(|rival| {
+        let priority = rival.priority.map(|priority| format!(", priority {priority}")).unwrap_or_default();
+        format!("{} ({}{priority})", thread(timeline, rival.thread), duration(rival.nanos))
+    });
+    let rivals = listed(rivals, 3, ", ", " and ");
+    let idle_cpus = listed(contention.idle_cpus.iter().map(u32::to_string), 8, ", ", " and ");
+    let sentences = [
+        contention
+            .was_idle(span)
+            .then(|| format!("CPU {} itself was idle for {}.", contention.cpu, duration(contention.idle))),
+        (!rivals.is_empty()).then(|| format!("{rivals} had CPU {} instead.", contention.cpu)),
+        match contention.idle_cpus.len() {
+            0 => None,
+            1 => Some(format!("CPU {idle_cpus} sat idle.")),
+            _ => Some(format!("CPUs {idle_cpus} sat idle.")),
+        },
+    ];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+pub fn contention_in_brief(timeline: &Timeline, contention: &Contention, span: Span) -> String {
+    let rivals = contention
+        .ran_instead
+        .iter()
+        .map(|rival| format!("{} ran {}", thread(timeline, rival.thread), duration(rival.nanos)));
+    match rivals.len() {
+        _ if contention.was_idle(span) => format!("idle CPU, for {}", duration(contention.idle)),
+        0 => "unknown".to_owned(),
+        _ => listed(rivals, 2, ", ", ", "),
+    }
+}
+
+pub fn totals(timeline: &Timeline, totals: &Totals) -> String {
+    let ready = match timeline.has_wake_ups {
+        true => format!(
+            "ready {} ({} woken, {} preempted)",
+            duration(totals.ready()),
+            duration(totals.wake_latency),
+            duration(totals.preempted)
+        ),
+        false => format!("preempted {}, wake latency unavailable", duration(totals.preempted)),
+    };
+    let waiting = match totals.waits[..] {
+        [] => "waiting 0".to_owned(),
+        [(reason, nanos)] => format!("waiting {} ({reason})", duration(nanos)),
+        _ => {
+            let reasons = totals.waits.iter().map(|&(reason, nanos)| format!("{} {reason}", duration(nanos)));
+            format!("waiting {} ({})", duration(totals.waiting), listed(reasons, 3, ", ", ", "))
+        }
+    };
+    let unknown =
+        if totals.unknown > 0 { format!(" · unknown {}", duration(totals.unknown)) } else { String::new() };
+    let (switches, migrations) =
+        (counted(totals.switches, "switch"), counted(totals.migrations, "migration"));
+    format!("running {} · {ready} · {waiting}{unknown} · {switches} · {migrations}", duration(totals.running))
+}
+
+pub fn latencies(latencies: &Latencies) -> String {
+    let [median, p99, max] = [latencies.median, latencies.p99, latencies.max].map(duration);
+    format!("{} · median {median} · p99 {p99} · max {max}", counted(latencies.count as u64, "delay"))
+}
+
+pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {
+    let (name, ready) = (thread(timeline, chain.first.thread), duration(chain.first.ready.nanos()));
+    match chain.first.wait {
+        Some(wait) => format!(
+            "{name} waited {} ({}), then was ready for {ready}.",
+            duration(wait.span.nanos()),
+            span(timeline, wait.span)
+        ),
+        None => format!("{name} was woken with no wait that the trace shows, then was ready for {ready}."),
+    }
+}
+
+pub fn chain_ending(chain: &Chain) -> String {
+    let end = match chain.end {
+        ChainEnd::Source(Waker::Idle(_)) => "at an idle CPU, so at an interrupt",
+        ChainEnd::Source(Waker::Unknown) | ChainEnd::Gap => "at a gap in the data",
+        ChainEnd::Source(Waker::Dpc(_)) => "at a DPC",
+        ChainEnd::Source(_) => "at an interrupt",
+        ChainEnd::Explained => "where the wait began",
+        ChainEnd::TooLong => "at its length limit",
+    };
+    let (unexplained, wait) = (chain.unexplained(), chain.wait().nanos());
+    format!(
+        "The chain ends {end}. Unexplained by these threads: {} of {}.",
+        duration(unexplained),
+        duration(wait)
+    )
+}
+
+/// `consumer ← encode ← decode`
+pub fn chain_in_brief(timeline: &Timeline, chain: &Chain) -> String {
+    chain.threads().map(|thread| short_name(timeline, thread)).collect::<Vec<_>>().join(" ← ")
+}

@@ -1,0 +1,139 @@
+//! A trace as a whole: its counts, its problems, and what to record for the answers that it cannot give.
+
+use serde_json::{Value, json};
+
+use super::units::{self, counted};
+use crate::event::Problem;
+use crate::timeline::Timeline;
+use crate::trace::Trace;
+
+fn is_windows(trace: &Trace) -> bool {
+    trace.format_name() == "etl"
+}
+
+pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
+    let how = if is_windows(trace) {
+        "`wpr -start CPU` or `xperf -on PROC_THREAD+CSWITCH+DISPATCHER`"
+    } else {
+        "`perf sched record` or `trace-cmd record -e sched`"
+    };
+    (timeline.switches == 0 && trace.cut().is_none()).then(|| {
+        format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.")
+    })
+}
+
+pub fn missing_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
+    let how = if is_windows(trace) {
+        "ReadyThread events, with `wpr -start CPU` or xperf's DISPATCHER flag"
+    } else {
+        "sched_waking, with `perf sched record` or `trace-cmd record -e sched`"
+    };
+    (!timeline.has_wake_ups).then(|| format!("The trace has no wake-ups, so wake latency and wakers are unavailable, and ready time is preemption only. Record {how}."))
+}
+
+pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
+    let advice = "The trace does not say on which CPUs threads ran, so CPU lanes are unavailable. Record with `perf record --sample-cpu`, or with -a to see other processes.";
+    (timeline.cpu_count() == 0 && timeline.switches > 0).then(|| advice.to_owned())
+}
+
+/// What limits the answers, though nothing is wrong with the file.
+pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
+    let is_late = (timeline.covered_from - timeline.span.from) > timeline.span.nanos() / 20
+        && !timeline.is_per_task
+        && trace.cut().is_none();
+    let [from, to] =
+        [timeline.covered_from, timeline.span.to].map(|time| units::instant(timeline.clock.since_zero(time)));
+    let coverage = is_late.then(|| {
+        format!("All CPUs are covered only from {from} to {to}. Before its first switch a CPU is unknown.")
+    });
+    [
+        missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline)),
+        missing_cpus(timeline),
+        coverage,
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+pub fn problem(problem: &Problem) -> String {
+    format!(
+        "{} ({}: {})",
+        super::text::printable(&problem.message),
+        problem.kind.name(),
+        units::count(problem.count)
+    )
+}
+
+pub fn counts(timeline: &Timeline) -> Vec<String> {
+    let counts = [
+        (timeline.cpu_count().into(), "CPU"),
+        (timeline.threads.len() as u64, "thread"),
+        (timeline.switches, "switch"),
+        (timeline.exits.len() as u64, "exit"),
+    ];
+    counts
+        .into_iter()
+        .filter(|&(count, noun)| count > 0 || noun != "CPU")
+        .map(|(count, noun)| counted(count, noun))
+        .collect()
+}
+
+fn wall_clock_at_zero(timeline: &Timeline) -> Option<String> {
+    let unix = i128::from(timeline.clock.zero.nanos()) + i128::from(timeline.clock.wall_offset?);
+    jiff::Timestamp::from_nanosecond(unix).ok().map(|wall| wall.to_string())
+}
+
+pub fn json(trace: &Trace, timeline: &Timeline) -> Value {
+    let problem = |problem: &Problem| json!({"kind": problem.kind.name(), "count": problem.count, "message": problem.message});
+    json!({
+        "format": trace.format_name(),
+        "cpus": Some(timeline.cpu_count()).filter(|&cpus| cpus > 0),
+        "threads": timeline.threads.len(),
+        "switches": timeline.switches,
+        "exits": timeline.exits.len(),
+        "marks": trace.marks().len() + timeline.recorded_marks.len(),
+        "recorded_marks": timeline.recorded_marks.len(),
+        "start_ns": timeline.clock.since_zero(timeline.span.from),
+        "end_ns": timeline.clock.since_zero(timeline.span.to),
+        "covered_from_ns": timeline.clock.since_zero(timeline.covered_from),
+        "zero_clock_ns": timeline.clock.zero.nanos(),
+        "zero_wall_clock": wall_clock_at_zero(timeline),
+        "has_wake_ups": timeline.has_wake_ups,
+        "is_cut": trace.cut().is_some(),
+        "problems": timeline.problems.list().iter().map(problem).collect::<Value>(),
+        "notes": notes(trace, timeline),
+    })
+}
+
+/// Labels with their values.
+pub fn facts(trace: &Trace, timeline: &Timeline, own_marks: usize) -> Vec<(&'static str, String)> {
+    let wall = wall_clock_at_zero(timeline).map(|wall| format!(", {wall}")).unwrap_or_default();
+    let mut facts = vec![
+        (
+            "format",
+            format!(
+                "{}{}",
+                trace.content.format.title,
+                if trace.cut().is_some() { ", cut by runlane" } else { "" }
+            ),
+        ),
+        ("holds", counts(timeline).join(", ")),
+        (
+            "span",
+            format!(
+                "{} ({})",
+                super::explain::span(timeline, timeline.span),
+                units::duration(timeline.span.nanos())
+            ),
+        ),
+        ("time zero", format!("@{}{wall}", units::seconds(timeline.clock.zero.nanos() as i64, 1))),
+        (
+            "marks",
+            format!("{own_marks} added, {} recorded", units::count(timeline.recorded_marks.len() as u64)),
+        ),
+    ];
+    facts.extend(timeline.problems.list().iter().map(|found| ("problem", problem(found))));
+    facts.extend(notes(trace, timeline).into_iter().map(|note| ("note", note)));
+    facts
+}

@@ -1,0 +1,9 @@
+//! Answers put into words and tables. The viewer and the subcommands share them, so they cannot differ.
+
+pub mod explain;
+pub mod info;
+pub mod rows;
+pub mod table;
+pub mod text;
+pub mod time_arg;
+pub mod units;

@@ -1,0 +1,88 @@
+//! Keeping names and comments mere text, wherever they are shown.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Controls, line separators, direction overrides, and what XML forbids.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
+}
+
+/// With such characters spelled out.
+pub fn escaped(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        let _ = match c {
+            '\n' | '\r' | '\t' => write!(out, "{}", c.escape_default()),
+            _ if !is_unsafe(c) => write!(out, "{c}"),
+            ..='\u{FF}' => write!(out, "\\x{:02x}", u32::from(c)),
+            _ => write!(out, "{}", c.escape_unicode()),
+        };
+    }
+    out
+}
+
+/// For a terminal: also without what terminals give different widths, which would shift the columns after it.
+pub fn printable(text: &str) -> String {
+    let text = escaped(text);
+    if text.is_ascii() {
+        return text;
+    }
+    let mut out = String::with_capacity(text.len());
+    for grapheme in text.graphemes(true) {
+        match grapheme.chars().filter_map(UnicodeWidthChar::width).sum::<usize>() {
+            // Alone, it would attach itself to whatever stands before the text.
+            0 => out.push('\u{25CC}'),
+            sum @ 1..=2 if sum == grapheme.width() => out.push_str(grapheme),
+            _ => out.push(
+                grapheme.chars().next().filter(|c| matches!(c.width(), Some(1 | 2))).unwrap_or('\u{FFFD}'),
+            ),
+        }
+    }
+    out
+}
+
+/// Printable text cut to `width` columns, with an ellipsis if it was longer.
+pub fn shortened(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 1;
+    let fits = |grapheme: &&str| {
+        used += grapheme.width();
+        used <= width
+    };
+    text.graphemes(true).take_while(fits).chain((width > 0).then_some("…")).collect()
+}
+
+pub fn padded(text: &str, width: usize, to_right: bool) -> String {
+    let text = shortened(text, width);
+    let space = " ".repeat(width - text.width());
+    if to_right { space + &text } else { text + &space }
+}
+
+/// A spreadsheet takes a cell that starts with an apostrophe as text, and not as a formula.
+pub fn spreadsheet_safe(text: &str) -> String {
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    format!("{guard}{}", escaped(text))
+}
+
+/// JSON itself escapes only the lowest controls.
+pub fn json_text(value: &Value, pretty: bool) -> String {
+    let json = if pretty { format!("{value:#}") } else { value.to_string() };
+    if !json.chars().any(|c| c > '~' && is_unsafe(c)) {
+        return json;
+    }
+    json.chars()
+        .map(|c| if c > '~' && is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .collect()
+}
+
+/// As one word of a POSIX shell command.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+:,".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", escaped(text).replace('\'', "'\\''")) }
+}

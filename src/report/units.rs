@@ -1,0 +1,96 @@
+//! Numbers for people to read.
+
+const SECOND: u64 = 1_000_000_000;
+
+/// To three figures: `60.2 ms`.
+pub fn duration(nanos: u64) -> String {
+    let (unit, name) = match nanos {
+        0 => return "0".to_owned(),
+        1..1000 => return format!("{nanos} ns"),
+        1000..999_500 => (1e3, "µs"),
+        999_500..999_500_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    let value = nanos as f64 / unit;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {name}")
+}
+
+/// To the nanosecond: `60.213456 ms`.
+pub fn exact_duration(nanos: u64) -> String {
+    let (unit, name) = match nanos {
+        ..1000 => return format!("{nanos} ns"),
+        1000..1_000_000 => (1000, "µs"),
+        1_000_000..SECOND => (1_000_000, "ms"),
+        _ => (SECOND, "s"),
+    };
+    let digits = format!("{}.{:0width$}", nanos / unit, nanos % unit, width = unit.ilog10() as usize);
+    format!("{} {name}", digits.trim_end_matches('0').trim_end_matches('.'))
+}
+
+/// Seconds from time zero, with as many decimals as tell apart times `resolution` apart.
+pub fn seconds(nanos: i64, resolution: u64) -> String {
+    let (sign, nanos) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
+    let dropped = resolution.max(1).ilog10().min(9);
+    match 9 - dropped as usize {
+        0 => format!("{sign}{}", nanos / SECOND),
+        decimals => format!("{sign}{}.{:0decimals$}", nanos / SECOND, nanos % SECOND / 10_u64.pow(dropped)),
+    }
+}
+
+pub fn instant(nanos: i64) -> String {
+    format!("{} s", seconds(nanos, 1))
+}
+
+pub fn count(value: u64) -> String {
+    let digits = value.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 thread`, `2 switches`.
+pub fn counted(value: u64, noun: &str) -> String {
+    let ending = match value {
+        1 => "",
+        _ if noun.ends_with("ch") || noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", count(value))
+}
+
+/// Only none is 0%, and only all is 100%.
+pub fn percent(part: u64, whole: u64) -> String {
+    let value = 100.0 * part as f64 / whole.max(1) as f64;
+    match value {
+        _ if part == 0 => "0%".to_owned(),
+        ..0.05 => "<0.1%".to_owned(),
+        _ if part < whole => format!("{:.1}%", value.min(99.9)),
+        _ => format!("{value:.0}%"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_well() {
+        assert_eq!(
+            [999, 1000, 999_499, 999_500, 60_249_000].map(duration),
+            ["999 ns", "1.00 µs", "999 µs", "1.00 ms", "60.2 ms"]
+        );
+        assert_eq!(
+            [10_000, 60_213_450, 1_000_000_001].map(exact_duration),
+            ["10 µs", "60.21345 ms", "1.000000001 s"]
+        );
+        assert_eq!(
+            [seconds(1_565_999_999, 5_000_000), seconds(-1500, 1), seconds(7_000_000_000, SECOND)],
+            ["1.565", "-0.000001500", "7"]
+        );
+        assert_eq!([counted(1, "switch"), counted(2074, "switch")], ["1 switch", "2,074 switches"]);
+        assert_eq!(
+            [0, 1, 99_999, 100_000].map(|part| percent(part, 100_000)),
+            ["0%", "<0.1%", "99.9%", "100%"]
+        );
+    }
+}

@@ -1,0 +1,39 @@
+//! Requests from the operating system to end the program.
+
+use std::io;
+
+/// Calls `notify`, from another thread, in place of ending the program at once.
+#[cfg(unix)]
+pub fn on_termination(notify: impl Fn() + Send + 'static) -> io::Result<()> {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+    // SIGXFSZ is only caught, so that a write past a size limit fails as one to a full disk does.
+    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ])?;
+    std::thread::spawn(move || signals.forever().filter(|&signal| signal != SIGXFSZ).for_each(|_| notify()));
+    Ok(())
+}
+
+/// On Windows the viewer gets Ctrl-C as a key, and a save that is killed leaves the trace whole.
+#[cfg(not(unix))]
+pub fn on_termination(_notify: impl Fn() + Send + 'static) -> io::Result<()> {
+    Ok(())
+}
+
+/// Calls `notify` in place of stopping the program on SIGTSTP.
+#[cfg(unix)]
+pub fn on_suspend(notify: impl Fn() + Send + 'static) -> io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTSTP])?;
+    std::thread::spawn(move || signals.forever().for_each(|_| notify()));
+    Ok(())
+}
+
+#[cfg(not(unix))]
+pub fn on_suspend(_notify: impl Fn() + Send + 'static) -> io::Result<()> {
+    Ok(())
+}
+
+/// Stops the program until the shell continues it. Windows has no such thing.
+pub fn suspend() -> io::Result<()> {
+    #[cfg(unix)]
+    signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGTSTP)?;
+    Ok(())
+}

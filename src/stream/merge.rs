@@ -1,0 +1,157 @@
+//! Time order in bounded memory.
+//!
+//! Workers decode chunks in the order of their start times, and sort each. A chunk joins the merge only
+//! when the merge reaches its start, so at any moment about one chunk for each CPU is held.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::ops::ControlFlow;
+
+use parking_lot::Mutex;
+
+use crate::error::{ErrorKind, Fallible};
+use crate::event::{Kinds, Problems, Time};
+use crate::format::reader::{Chunk, Decoded, Reader, Record, Scratch};
+use crate::monitor::Monitor;
+use crate::{limits, parallel};
+
+/// Records in one hand-over between threads: enough to make waking a thread negligible.
+const JOB_WEIGHT: u64 = 8192;
+
+/// A time, then a place in the file, then a slot: one number, so that comparing does not branch.
+type Key = u128;
+
+fn key(time: Time, order: u32, slot: u32) -> Key {
+    u128::from(time.nanos()) << 64 | u128::from(order) << 32 | u128::from(slot)
+}
+
+struct Cursor {
+    records: Vec<Record>,
+    next: usize,
+}
+
+struct Merge<'a> {
+    heap: BinaryHeap<Reverse<Key>>,
+    cursors: Vec<Cursor>,
+    free_slots: Vec<u32>,
+    held: usize,
+    /// Emptied vectors, for the workers to fill again.
+    spare: &'a Mutex<Vec<Vec<Record>>>,
+}
+
+impl Merge<'_> {
+    fn add(&mut self, records: Vec<Record>, order: u32) -> Fallible<()> {
+        let Some(first) = records.first().map(|record| record.time) else { return Ok(()) };
+        self.held += records.len();
+        if self.held > limits::HELD_EVENTS {
+            return Err(ErrorKind::Limit(format!(
+                "more than {} of its events are out of time order at once",
+                limits::HELD_EVENTS
+            )));
+        }
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.cursors.push(Cursor { records: Vec::new(), next: 0 });
+            self.cursors.len() as u32 - 1
+        });
+        self.cursors[slot as usize] = Cursor { records, next: 0 };
+        self.heap.push(Reverse(key(first, order, slot)));
+        Ok(())
+    }
+
+    #[inline]
+    fn drain_before(
+        &mut self,
+        limit: Key,
+        visit: &mut impl FnMut(&Record) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        while let Some(mut top) = self.heap.peek_mut().filter(|top| top.0 < limit) {
+            let (order, slot) = ((top.0 >> 32) as u32, top.0 as u32);
+            let cursor = &mut self.cursors[slot as usize];
+            visit(&cursor.records[cursor.next])?;
+            cursor.next += 1;
+            if let Some(record) = cursor.records.get(cursor.next) {
+                top.0 = key(record.time, order, slot);
+            } else {
+                PeekMut::pop(top);
+                self.held -= cursor.next;
+                self.free_slots.push(slot);
+                self.spare.lock().push(std::mem::take(&mut cursor.records));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Chunks by start time, each with its place in the file. Notices have place 0, so they win ties.
+pub fn in_start_order(chunks: &[Chunk]) -> Vec<(&Chunk, u32)> {
+    let mut ordered: Vec<(&Chunk, u32)> = chunks.iter().zip(1..).collect();
+    ordered.sort_by_key(|(chunk, _)| chunk.start);
+    ordered
+}
+
+pub struct Input<'a> {
+    pub reader: &'a dyn Reader,
+    pub chunks: &'a [Chunk],
+    pub notices: Vec<Record>,
+    pub wanted: Kinds,
+}
+
+/// Visits every record in time order. Only one whose chunk gave too late a start can be out of place.
+///
+/// `after_chunk` gets the complaints of each chunk's decoder.
+pub fn merge(
+    mut input: Input,
+    monitor: &Monitor,
+    mut visit: impl FnMut(&Record) -> ControlFlow<()>,
+    mut after_chunk: impl FnMut(&Problems) -> Fallible<()>,
+) -> Fallible<()> {
+    let ordered = in_start_order(input.chunks);
+    let mut weight = 0;
+    let jobs: Vec<&[(&Chunk, u32)]> = ordered
+        .split_inclusive(|(chunk, _)| {
+            weight = if weight < JOB_WEIGHT { weight } else { 0 } + u64::from(chunk.weight.max(64));
+            weight >= JOB_WEIGHT
+        })
+        .collect();
+    let spare = Mutex::new(Vec::<Vec<Record>>::new());
+    let decode_job = |job: &&[(&Chunk, u32)], scratch: &mut Scratch| -> Vec<Fallible<Decoded>> {
+        let decode = |&(chunk, _): &(&Chunk, u32)| {
+            let mut decoded =
+                Decoded { records: spare.lock().pop().unwrap_or_default(), ..Decoded::default() };
+            decoded.records.clear();
+            input.reader.decode(chunk, input.wanted, scratch, &mut decoded)?;
+            if !decoded.records.is_sorted_by_key(|record| record.time) {
+                decoded.records.sort_by_key(|record| record.time);
+            }
+            Ok(decoded)
+        };
+        job.iter().map(decode).collect()
+    };
+
+    let mut merge = Merge {
+        heap: BinaryHeap::new(),
+        cursors: Vec::new(),
+        free_slots: Vec::new(),
+        held: 0,
+        spare: &spare,
+    };
+    input.notices.sort_by_key(|record| record.time);
+    merge.add(input.notices, 0)?;
+    monitor.begin("loading", input.chunks.iter().map(|chunk| u64::from(chunk.weight)).sum());
+    parallel::in_order(&jobs, decode_job, |results| {
+        let mut done = 0;
+        for (&(chunk, order), decoded) in ordered.iter().zip(results.flatten()) {
+            if merge.drain_before(key(chunk.start, order, 0), &mut visit).is_break() {
+                return Ok(());
+            }
+            let decoded = decoded?;
+            done += u64::from(chunk.weight);
+            monitor.reach(done)?;
+            after_chunk(&decoded.problems)?;
+            merge.add(decoded.records, order)?;
+        }
+        let _ = merge.drain_before(Key::MAX, &mut visit);
+        Ok(())
+    })
+}

@@ -1,0 +1,99 @@
+//! Loading a cut. Its plan gives every thread and both ends of every lane; its events fill the middles.
+
+use super::{Builder, Phase, append};
+use crate::event::{CutPlan, Occupant, Segment, Span, State, ThreadIndex};
+use crate::timeline::model::{Process, Thread, Timeline};
+
+impl Builder<'_> {
+    pub(super) fn begin_cut(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
+        self.setup.cpus = plan.cpus.len() as u32;
+        self.setup.watched = None;
+        self.begin(timeline, plan.span.from);
+        (timeline.span, timeline.clock, timeline.is_filtered) = (plan.span, plan.clock, plan.is_filtered);
+        timeline.is_cut = true;
+        let processes = plan.processes.iter().map(|process| Process {
+            pid: process.pid,
+            name: process.name.clone(),
+            name_is_borrowed: false,
+        });
+        timeline.processes.extend(processes);
+        for planned in &plan.threads {
+            let known = Thread {
+                tid: planned.tid,
+                former_tid: None,
+                name: planned.name.clone(),
+                process: planned.process,
+                started: planned.started,
+                exited: planned.exited,
+                unwatched: planned.unwatched,
+            };
+            let thread = self.add_thread(timeline, known, planned.life.from);
+            self.live[thread.at()].tid = planned.first_tid;
+            if planned.life.from == plan.span.from && !self.by_tid.contains_key(&planned.first_tid) {
+                self.by_tid.insert(planned.first_tid, thread);
+            } else {
+                self.planned.entry(planned.first_tid).or_default().push_back(thread);
+            }
+            timeline
+                .exits
+                .extend(planned.exited.filter(|&exit| plan.span.contains(exit)).map(|exit| (exit, thread)));
+        }
+        timeline.exits.sort();
+        for (thread, planned) in timeline.thread_indices().zip(&plan.threads) {
+            append_planned(timeline, thread, &planned.ends.head);
+        }
+        for (cpu, ends) in plan.cpus.iter().enumerate() {
+            ends.head
+                .iter()
+                .for_each(|slice| timeline.cpus[cpu].push(&mut timeline.arena, slice.state, slice.span.to));
+            self.cpus[cpu].occupant = ends.head.first().map_or(Occupant::Unknown, |slice| slice.state);
+            if let Occupant::Thread(thread) = self.cpus[cpu].occupant {
+                self.lose_track_of(thread);
+                self.live[thread.at()].phase = Phase::Running { cpu: Some(cpu as u32), priority: None };
+            }
+        }
+    }
+}
+
+fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segment]) {
+    for segment in segments {
+        append(timeline, thread, State::Unknown, segment.span.from);
+        append(timeline, thread, segment.state, segment.span.to);
+        if let Some((waker, time)) =
+            segment.state.wake().and_then(|wake| Some((wake.waker.thread()?, wake.time)))
+        {
+            timeline.last_woke[waker.at()] = time.max(timeline.last_woke[waker.at()]);
+        }
+    }
+}
+
+/// Writes a stretch that the events gave, as far as it lies between the planned ends of its lane.
+pub(super) fn push_between_ends(
+    timeline: &mut Timeline,
+    plan: &CutPlan,
+    thread: ThreadIndex,
+    state: State,
+    span: Span,
+) {
+    let Some(ends) = plan.threads.get(thread.at()).map(|planned| &planned.ends) else {
+        return append(timeline, thread, state, span.to);
+    };
+    let (Some(head), Some(tail)) = (ends.head.last(), ends.tail.first()) else { return };
+    let middle = Span::new(head.span.to, tail.span.from);
+    let part = span.clipped_to(middle);
+    if part.nanos() > 0 || part == span {
+        append(timeline, thread, State::Unknown, part.from);
+        append(timeline, thread, state, part.to);
+    }
+}
+
+pub(super) fn append_tails(timeline: &mut Timeline, plan: &CutPlan) {
+    for (thread, planned) in timeline.thread_indices().zip(&plan.threads) {
+        append_planned(timeline, thread, &planned.ends.tail);
+    }
+    for (cpu, ends) in timeline.cpus.iter_mut().zip(&plan.cpus) {
+        ends.tail.iter().for_each(|slice| cpu.push(&mut timeline.arena, slice.state, slice.span.to));
+    }
+    timeline.switches = plan.switches.unwrap_or(timeline.switches);
+    timeline.has_wake_ups = plan.has_wake_ups;
+}

@@ -1,0 +1,191 @@
+//! A CPU's time as an unbroken run of slices, and the queries on it.
+
+use super::packed::{Arena, BLOCK_ROWS, Row, Rows};
+use crate::event::{Occupant, Slice, Span, Time};
+
+const LENGTH: usize = 0;
+const OCCUPANT: usize = 1;
+
+impl Row<2> for [u64; 2] {
+    #[inline(always)]
+    fn columns(&self) -> [u64; 2] {
+        *self
+    }
+}
+
+pub struct CpuStore {
+    rows: Rows<[u64; 2], 2, 2>,
+    pub end: Time,
+    busy_and_unknown: [u64; 2],
+}
+
+#[inline]
+fn count(sums: &mut [u64; 2], occupant: u64, nanos: u64) {
+    sums[0] += nanos * u64::from(occupant > Occupant::Idle.code());
+    sums[1] += nanos * u64::from(occupant == Occupant::Unknown.code());
+}
+
+impl CpuStore {
+    pub fn new(start: Time) -> CpuStore {
+        CpuStore { rows: Rows::new(start), end: start, busy_and_unknown: [0; 2] }
+    }
+
+    #[inline]
+    pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time) {
+        let (nanos, code) = (until - self.end, occupant.code());
+        match self.rows.open.last_mut() {
+            _ if nanos == 0 => return,
+            Some([length, last]) if occupant == Occupant::Unknown && *last == code => *length += nanos,
+            _ => {
+                if self.rows.open.len() == BLOCK_ROWS {
+                    self.rows.seal(arena, self.end, self.busy_and_unknown);
+                }
+                self.rows.open.push([nanos, code]);
+            }
+        }
+        count(&mut self.busy_and_unknown, code, nanos);
+        self.end = until;
+    }
+}
+
+/// How a CPU spent a range of time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuShares {
+    pub busy: u64,
+    pub idle: u64,
+    pub unknown: u64,
+    /// How often its occupant changed.
+    pub switches: u64,
+    /// Its occupant, if it had only one.
+    pub sole: Option<Occupant>,
+}
+
+#[derive(Clone, Copy)]
+pub struct CpuLane<'a> {
+    pub(super) store: &'a CpuStore,
+    pub(super) arena: &'a Arena,
+}
+
+impl<'a> CpuLane<'a> {
+    fn block_slices(self, block: usize) -> impl Iterator<Item = Slice> + 'a {
+        let block = self.store.rows.block(self.arena, block);
+        let mut from = block.start;
+        (0..block.rows).map(move |row| {
+            let span = Span { from, to: from + block.get(LENGTH, row) };
+            from = span.to;
+            Slice { span, state: Occupant::from_code(block.get(OCCUPANT, row)) }
+        })
+    }
+
+    /// The slices that end after `time`.
+    pub fn slices_from(self, time: Time) -> impl Iterator<Item = Slice> + 'a {
+        let blocks = self.store.rows.block_before(time)..self.store.rows.block_count();
+        blocks.flat_map(move |block| self.block_slices(block)).skip_while(move |slice| slice.span.to <= time)
+    }
+
+    /// The slices that start before `time`, latest first.
+    pub fn slices_before(self, time: Time) -> impl Iterator<Item = Slice> + 'a {
+        let reversed = move |block: usize| self.block_slices(block).collect::<Vec<Slice>>().into_iter().rev();
+        (0..=self.store.rows.block_before(time))
+            .rev()
+            .flat_map(reversed)
+            .skip_while(move |slice| slice.span.from >= time)
+    }
+
+    pub fn slice_at(self, time: Time) -> Option<Slice> {
+        self.slices_from(time).next().filter(|slice| slice.span.from <= time)
+    }
+
+    /// Visits each occupant within `span`, with the part of the span that it has.
+    #[inline]
+    pub fn for_each_within(self, span: Span, mut visit: impl FnMut(Occupant, Span)) {
+        let rows = &self.store.rows;
+        for block in
+            (rows.block_before(span.from)..rows.block_count()).map(|block| rows.block(self.arena, block))
+        {
+            let mut from = block.start;
+            for row in 0..block.rows {
+                if from >= span.to {
+                    return;
+                }
+                let to = from + block.get(LENGTH, row);
+                if to > span.from {
+                    visit(
+                        Occupant::from_code(block.get(OCCUPANT, row)),
+                        Span { from: from.max(span.from), to: to.min(span.to) },
+                    );
+                }
+                from = to;
+            }
+        }
+    }
+
+    /// Exact shares between each two of the ascending `edges`.
+    pub fn shares(self, edges: &[Time]) -> Vec<CpuShares> {
+        let rows = &self.store.rows;
+        let known = Span::new(rows.block_start(0), self.store.end);
+        let mut current = 0;
+        let locate = |&edge: &Time| {
+            if rows.block_start(current + 1) <= edge {
+                current = rows.block_before(edge + 1);
+            }
+            current
+        };
+        let numbers: Vec<usize> = edges.iter().map(locate).collect();
+        rows.warm(self.arena, &numbers);
+
+        let mut points: Vec<Point> = Vec::with_capacity(edges.len());
+        for same_block in numbers.chunk_by(|a, b| a == b) {
+            let block = rows.block(self.arena, same_block[0]);
+            let (mut row, mut start, mut sums) = (0, block.start, block.totals);
+            for &edge in &edges[points.len()..][..same_block.len()] {
+                let time = known.clamp(edge);
+                let (mut at_edge, mut slice) = ([0; 2], None);
+                while row < block.rows {
+                    let (nanos, occupant) = (block.get(LENGTH, row), block.get(OCCUPANT, row));
+                    if time - start < nanos {
+                        count(&mut at_edge, occupant, time - start);
+                        slice = Some((Occupant::from_code(occupant), start + nanos)).filter(|_| time == edge);
+                        break;
+                    }
+                    count(&mut sums, occupant, nanos);
+                    (row, start) = (row + 1, start + nanos);
+                }
+                // The end of the lane is no switch.
+                let ended = (same_block[0] * BLOCK_ROWS + row.min(block.rows.saturating_sub(1))) as u64;
+                points.push(Point {
+                    time,
+                    busy: sums[0] + at_edge[0],
+                    unknown: sums[1] + at_edge[1],
+                    ended,
+                    slice,
+                });
+            }
+        }
+        let between = |(pair, &right): (&[Point], &Time)| {
+            let (busy, unknown) = (pair[1].busy - pair[0].busy, pair[1].unknown - pair[0].unknown);
+            let sole = pair[0].slice.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
+            CpuShares {
+                busy,
+                unknown,
+                idle: pair[1].time - pair[0].time - busy - unknown,
+                switches: pair[1].ended - pair[0].ended,
+                sole,
+            }
+        };
+        points.windows(2).zip(edges.iter().skip(1)).map(between).collect()
+    }
+
+    pub fn totals(self, span: Span) -> CpuShares {
+        self.shares(&[span.from, span.to])[0]
+    }
+}
+
+/// Sums up to an edge, and the slice there with its end.
+struct Point {
+    time: Time,
+    busy: u64,
+    unknown: u64,
+    ended: u64,
+    slice: Option<(Occupant, Time)>,
+}

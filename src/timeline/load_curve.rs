@@ -1,0 +1,96 @@
+//! How many threads were running and ready over the whole trace, for the overview.
+//!
+//! Sums are kept in equal buckets. When the trace outgrows them, neighbours merge.
+
+use crate::event::{Span, Time};
+
+const BUCKETS: usize = 8192;
+
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    /// From stretches that start or end in it.
+    nanos: u64,
+    /// The change, from the bucket before, in the number of stretches that cover all of it.
+    covering: i64,
+}
+
+pub struct LoadCurve {
+    start: Time,
+    /// A bucket is `1 << shift` nanoseconds.
+    shift: u32,
+    /// Running, then ready.
+    buckets: Vec<[Bucket; 2]>,
+}
+
+/// Mean numbers of threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub running: f64,
+    pub ready: f64,
+}
+
+impl LoadCurve {
+    pub fn new(start: Time) -> LoadCurve {
+        LoadCurve { start, shift: 0, buckets: vec![Default::default(); BUCKETS] }
+    }
+
+    #[inline]
+    pub fn add(&mut self, span: Span, is_ready: bool) {
+        let (from, to, kind) = (span.from - self.start, span.to - self.start, usize::from(is_ready));
+        while to >> self.shift >= BUCKETS as u64 {
+            self.widen();
+        }
+        let (first, last) = ((from >> self.shift) as usize, (to >> self.shift) as usize);
+        let mut add = |bucket: usize, nanos: u64, covering: i64| {
+            let bucket = &mut self.buckets[bucket][kind];
+            (bucket.nanos, bucket.covering) =
+                (bucket.nanos.saturating_add(nanos), bucket.covering + covering);
+        };
+        if first == last {
+            add(first, to - from, 0);
+        } else {
+            add(first, ((first as u64 + 1) << self.shift) - from, 0);
+            add(first + 1, 0, 1);
+            add(last, to - ((last as u64) << self.shift), -1);
+        }
+    }
+
+    fn sums(&self) -> Vec<[u64; 2]> {
+        let mut covering = [0; 2];
+        let sum = |bucket: &[Bucket; 2]| {
+            [0, 1].map(|kind| {
+                covering[kind] += bucket[kind].covering;
+                bucket[kind].nanos.saturating_add((covering[kind] as u64).saturating_mul(1 << self.shift))
+            })
+        };
+        self.buckets.iter().map(sum).collect()
+    }
+
+    #[cold]
+    fn widen(&mut self) {
+        let merge = |pair: &[[u64; 2]]| {
+            [0, 1].map(|kind| Bucket { nanos: pair[0][kind].saturating_add(pair[1][kind]), covering: 0 })
+        };
+        self.buckets = self.sums().chunks(2).map(merge).collect();
+        self.buckets.resize(BUCKETS, Default::default());
+        self.shift += 1;
+    }
+
+    /// For each of `columns` equal parts of the trace, widened to whole buckets.
+    pub fn columns(&self, end: Time, columns: usize) -> Vec<Load> {
+        let (sums, length) = (self.sums(), end - self.start);
+        let bucket_at =
+            |column: usize| ((u128::from(length) * column as u128 / columns as u128) >> self.shift) as usize;
+        let load = |column: usize| {
+            let first = bucket_at(column);
+            let end = (bucket_at(column + 1) + usize::from(column + 1 == columns)).max(first + 1);
+            let nanos =
+                ((end as u64) << self.shift).min(length).saturating_sub((first as u64) << self.shift).max(1);
+            let mean = |kind: usize| {
+                sums.iter().take(end).skip(first).map(|sum| sum[kind] as f64).sum::<f64>() / nanos as f64
+            };
+            Load { running: mean(0), ready: mean(1) }
+        };
+        (0..columns).map(load).collect()
+    }
+}

@@ -1,0 +1,21 @@
+//! Per-thread and per-CPU lanes, and exact range queries on them. It knows nothing of files or terminals.
+
+mod builder;
+mod cpu_lane;
+mod load_curve;
+mod model;
+mod packed;
+mod peaks;
+mod process_index;
+mod thread_lane;
+mod thread_row;
+mod totals;
+
+pub use builder::{Builder, Setup};
+pub use cpu_lane::{CpuLane, CpuShares};
+pub use load_curve::Load;
+pub use model::{Process, Thread, Timeline};
+pub use peaks::Stretch;
+pub use process_index::ProcessIndex;
+pub use thread_lane::{Shares, ThreadLane};
+pub use totals::Totals;

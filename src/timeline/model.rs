@@ -1,0 +1,160 @@
+//! The timeline itself: threads, processes, lanes, and facts about the whole trace.
+
+use super::cpu_lane::{CpuLane, CpuStore};
+use super::load_curve::{Load, LoadCurve};
+use super::packed::Arena;
+use super::thread_lane::{LaneStore, ThreadLane};
+use crate::event::{Clock, Loss, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time};
+
+/// The builder notes the time after this many switches.
+pub(super) const CHECKPOINT_SWITCHES: u64 = 512;
+
+/// One lifetime. A reused tid is another thread.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// The last that it had.
+    pub tid: Tid,
+    /// The tid that it had until an exec, and when that ended.
+    pub former_tid: Option<(Tid, Time)>,
+    pub name: Option<String>,
+    /// An index into [`Timeline::processes`].
+    pub process: Option<u32>,
+    pub started: Option<Time>,
+    pub exited: Option<Time>,
+    /// The trace has only some of its switches, so its whole life is unknown.
+    pub unwatched: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub pid: Pid,
+    pub name: Option<String>,
+    /// The name is its leader's, for want of one of its own.
+    pub(super) name_is_borrowed: bool,
+}
+
+pub struct Timeline {
+    /// From the first scheduler event to the last.
+    pub span: Span,
+    pub clock: Clock,
+    pub threads: Vec<Thread>,
+    pub processes: Vec<Process>,
+    /// In time order.
+    pub exits: Vec<(Time, ThreadIndex)>,
+    /// In time order once the timeline is complete.
+    pub recorded_marks: Vec<Mark>,
+    pub losses: Vec<Loss>,
+    pub swaps: Vec<TidSwap>,
+    pub switches: u64,
+    pub has_wake_ups: bool,
+    /// Switches were recorded for some threads only, each seen from its own side.
+    pub is_per_task: bool,
+    /// Switches were recorded only where certain threads took part, so idleness is in doubt.
+    pub is_filtered: bool,
+    /// The latest first switch of any CPU. Before it, part of the machine is unknown.
+    pub covered_from: Time,
+    pub problems: Problems,
+    pub is_cut: bool,
+    pub is_complete: bool,
+    pub(super) lanes: Vec<LaneStore>,
+    pub(super) cpus: Vec<CpuStore>,
+    /// For each thread, when it last woke another.
+    pub(super) last_woke: Vec<Time>,
+    pub(super) load: LoadCurve,
+    pub(super) checkpoints: Vec<Time>,
+    pub(super) arena: Arena,
+}
+
+impl Default for Timeline {
+    fn default() -> Timeline {
+        Timeline {
+            span: Span::default(),
+            clock: Clock::default(),
+            threads: Vec::new(),
+            processes: Vec::new(),
+            exits: Vec::new(),
+            recorded_marks: Vec::new(),
+            losses: Vec::new(),
+            swaps: Vec::new(),
+            switches: 0,
+            has_wake_ups: false,
+            is_per_task: false,
+            is_filtered: false,
+            covered_from: Time::MIN,
+            problems: Problems::default(),
+            is_cut: false,
+            is_complete: false,
+            lanes: Vec::new(),
+            cpus: Vec::new(),
+            last_woke: Vec::new(),
+            load: LoadCurve::new(Time::MIN),
+            checkpoints: Vec::new(),
+            arena: Arena::default(),
+        }
+    }
+}
+
+impl Timeline {
+    pub fn thread_indices(&self) -> impl Iterator<Item = ThreadIndex> + use<> {
+        (0..self.threads.len() as u32).map(ThreadIndex)
+    }
+
+    pub fn thread(&self, thread: ThreadIndex) -> &Thread {
+        &self.threads[thread.at()]
+    }
+
+    pub fn process_of(&self, thread: ThreadIndex) -> Option<&Process> {
+        Some(&self.processes[self.thread(thread).process? as usize])
+    }
+
+    /// The threads that have had this tid, in order.
+    pub fn lifetimes(&self, tid: Tid) -> impl Iterator<Item = ThreadIndex> {
+        self.thread_indices().filter(move |&index| {
+            let thread = self.thread(index);
+            thread.tid == tid || thread.former_tid.is_some_and(|(former, _)| former == tid)
+        })
+    }
+
+    /// The last of them to have begun by `time`, or else the first.
+    pub fn lifetime_at(&self, tid: Tid, time: Time) -> Option<ThreadIndex> {
+        self.lifetimes(tid)
+            .filter(|&thread| self.lane(thread).life().from <= time)
+            .last()
+            .or_else(|| self.lifetimes(tid).next())
+    }
+
+    pub fn lane(&self, thread: ThreadIndex) -> ThreadLane<'_> {
+        ThreadLane { store: &self.lanes[thread.at()], arena: &self.arena }
+    }
+
+    /// Whether any of a thread's life lies in `span`.
+    pub fn lives_in(&self, thread: ThreadIndex, span: Span) -> bool {
+        self.lanes[thread.at()].life.touches(span)
+    }
+
+    /// 0 if the trace does not say on which CPUs threads ran.
+    pub fn cpu_count(&self) -> u32 {
+        self.cpus.len() as u32
+    }
+
+    pub fn cpu(&self, cpu: u32) -> CpuLane<'_> {
+        CpuLane { store: &self.cpus[cpu as usize], arena: &self.arena }
+    }
+
+    pub fn cpus(&self) -> impl Iterator<Item = CpuLane<'_>> {
+        (0..self.cpu_count()).map(|cpu| self.cpu(cpu))
+    }
+
+    pub fn exits_in(&self, span: Span) -> &[(Time, ThreadIndex)] {
+        let first = self.exits.partition_point(|&(time, _)| time < span.from);
+        &self.exits[first..self.exits.partition_point(|&(time, _)| time <= span.to)]
+    }
+
+    pub fn last_woke(&self, thread: ThreadIndex) -> Time {
+        self.last_woke[thread.at()]
+    }
+
+    pub fn load(&self, columns: usize) -> Vec<Load> {
+        self.load.columns(self.span.to, columns)
+    }
+}

@@ -1,0 +1,189 @@
+//! Rows of numbers, sealed in blocks in which each column is only as many bits wide as it needs.
+//!
+//! ```text
+//! totals before the block (8 bytes each) | a width for each column | column 0 | column 1 | ...
+//! ```
+
+use crate::event::Time;
+
+pub const BLOCK_ROWS: usize = 32;
+const PAGE_BYTES: usize = 1 << 20;
+
+/// All lanes' blocks. Thousands of vectors that grow side by side would fragment the heap.
+#[derive(Default)]
+pub struct Arena {
+    pages: Vec<Vec<u8>>,
+    used: usize,
+}
+
+impl Arena {
+    /// Reads and writes are 8 bytes wide, so 8 spare bytes follow the room.
+    fn allocate(&mut self, size: usize) -> (usize, &mut [u8]) {
+        if self.pages.is_empty() || self.used + size + 8 > PAGE_BYTES {
+            self.pages.push(vec![0; PAGE_BYTES]);
+            self.used = 0;
+        }
+        let (page, offset) = (self.pages.len() - 1, self.used);
+        self.used += size;
+        (page * PAGE_BYTES + offset, &mut self.pages[page][offset..])
+    }
+
+    #[inline]
+    fn at(&self, address: usize) -> &[u8] {
+        &self.pages[address / PAGE_BYTES][address % PAGE_BYTES..]
+    }
+}
+
+#[inline]
+fn word_at(bytes: &[u8], at: usize) -> u64 {
+    bytes[at..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
+}
+
+pub trait Row<const COLUMNS: usize>: Copy {
+    fn columns(&self) -> [u64; COLUMNS];
+}
+
+struct Sealed {
+    start: Time,
+    address: usize,
+}
+
+/// Rows in time order, each starting where the last ended. The newest, up to a block of them, are open.
+pub struct Rows<R, const COLUMNS: usize, const TOTALS: usize> {
+    sealed: Vec<Sealed>,
+    pub open: Vec<R>,
+    open_start: Time,
+    open_totals: [u64; TOTALS],
+}
+
+impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS, TOTALS> {
+    pub fn new(start: Time) -> Self {
+        Rows { sealed: Vec::new(), open: Vec::new(), open_start: start, open_totals: [0; TOTALS] }
+    }
+
+    /// The open rows count as one.
+    pub fn block_count(&self) -> usize {
+        self.sealed.len() + 1
+    }
+
+    #[inline]
+    pub fn block_start(&self, block: usize) -> Time {
+        match self.sealed.get(block) {
+            Some(sealed) => sealed.start,
+            None if block == self.sealed.len() => self.open_start,
+            None => Time::MAX,
+        }
+    }
+
+    /// The last block that starts before `time`, or else the first.
+    #[inline]
+    pub fn block_before(&self, time: Time) -> usize {
+        if self.open_start < time {
+            self.sealed.len()
+        } else {
+            self.sealed.partition_point(|block| block.start < time).saturating_sub(1)
+        }
+    }
+
+    #[inline]
+    pub fn block<'a>(&'a self, arena: &'a Arena, block: usize) -> Block<'a, R, COLUMNS, TOTALS> {
+        let Some(sealed) = self.sealed.get(block) else {
+            return Block {
+                start: self.open_start,
+                totals: self.open_totals,
+                rows: self.open.len(),
+                content: Content::Open(&self.open),
+            };
+        };
+        let bytes = arena.at(sealed.address);
+        let widths: [u8; COLUMNS] = std::array::from_fn(|column| bytes[8 * TOTALS + column]);
+        let mut next = 8 * TOTALS + COLUMNS;
+        let offsets = widths.map(|width| {
+            next += column_bytes(width);
+            (next - column_bytes(width)) as u16
+        });
+        let totals = std::array::from_fn(|total| word_at(bytes, 8 * total));
+        Block {
+            start: sealed.start,
+            totals,
+            rows: BLOCK_ROWS,
+            content: Content::Packed { bytes, widths, offsets },
+        }
+    }
+
+    /// Reads a byte of each block's first cache lines. The misses overlap here, which they cannot while decoding.
+    pub fn warm(&self, arena: &Arena, blocks: &[usize]) {
+        let touch = |sealed: &Sealed| {
+            arena.at(sealed.address).iter().step_by(64).take(5).fold(0, |sum, byte| sum ^ byte)
+        };
+        std::hint::black_box(
+            blocks
+                .iter()
+                .filter_map(|&block| self.sealed.get(block))
+                .map(touch)
+                .fold(0, |sum, byte| sum ^ byte),
+        );
+    }
+
+    /// Packs a full set of open rows. `end` and `totals` are those after them.
+    pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS]) {
+        let rows: [[u64; COLUMNS]; BLOCK_ROWS] = std::array::from_fn(|row| self.open[row].columns());
+        let any_bits = rows
+            .iter()
+            .fold([0; COLUMNS], |any, row| std::array::from_fn(|column| any[column] | row[column]));
+        // A wider value could straddle nine bytes, unless it is aligned.
+        let widths = any_bits
+            .map(|bits: u64| (64 - bits.leading_zeros()) as u8)
+            .map(|width| if width > 56 { 64 } else { width });
+        let mut at = 8 * TOTALS + COLUMNS;
+        let (address, bytes) = arena.allocate(at + widths.map(column_bytes).iter().sum::<usize>());
+        bytes[..8 * TOTALS].copy_from_slice(self.open_totals.map(u64::to_le_bytes).as_flattened());
+        bytes[8 * TOTALS..at].copy_from_slice(&widths);
+        for (column, &width) in widths.iter().enumerate().filter(|&(_, &width)| width > 0) {
+            let (mut pending, mut bits) = (0, 0);
+            for row in &rows {
+                pending |= row[column] << bits;
+                bits += u32::from(width);
+                bytes[at..at + 8].copy_from_slice(&u64::to_le_bytes(pending));
+                at += bits as usize / 8;
+                pending = pending.unbounded_shr(bits & !7);
+                bits %= 8;
+            }
+        }
+        self.sealed.push(Sealed { start: self.open_start, address });
+        (self.open_start, self.open_totals) = (end, totals);
+        self.open.clear();
+    }
+}
+
+#[inline]
+fn column_bytes(width: u8) -> usize {
+    usize::from(width) * BLOCK_ROWS / 8
+}
+
+pub struct Block<'a, R, const COLUMNS: usize, const TOTALS: usize> {
+    pub start: Time,
+    /// Of all earlier blocks.
+    pub totals: [u64; TOTALS],
+    pub rows: usize,
+    content: Content<'a, R, COLUMNS>,
+}
+
+enum Content<'a, R, const COLUMNS: usize> {
+    Packed { bytes: &'a [u8], widths: [u8; COLUMNS], offsets: [u16; COLUMNS] },
+    Open(&'a [R]),
+}
+
+impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'_, R, COLUMNS, TOTALS> {
+    #[inline(always)]
+    pub fn get(&self, column: usize, row: usize) -> u64 {
+        match &self.content {
+            Content::Open(rows) => rows[row].columns()[column],
+            Content::Packed { bytes, widths, offsets } => {
+                let bit = row * usize::from(widths[column]);
+                let mask = !u64::MAX.unbounded_shl(widths[column].into());
+                word_at(bytes, usize::from(offsets[column]) + bit / 8) >> (bit % 8) & mask
+            }
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! A thread's life as an unbroken run of stretches, and the queries on it.
+
+use super::packed::{Arena, BLOCK_ROWS, Rows};
+use super::peaks::{Peaks, Stretch};
+use super::thread_row::{BlockSegments, COLUMNS, OFF, READY, REASON, RUN, ThreadRow};
+use super::totals::Totals;
+use crate::event::{Segment, Span, State, Time};
+
+/// Full totals are kept this many blocks apart. Every block has the three that drawing needs.
+const BLOCKS_PER_TALLY: usize = 4;
+
+pub struct LaneStore {
+    rows: Rows<ThreadRow, COLUMNS, 3>,
+    pub life: Span,
+    totals: Totals,
+    /// The totals after each `BLOCKS_PER_TALLY` blocks.
+    tallies: Vec<Totals>,
+    peaks: Peaks,
+    longest: [u64; 2],
+}
+
+impl LaneStore {
+    pub fn new(birth: Time) -> LaneStore {
+        LaneStore {
+            rows: Rows::new(birth),
+            life: Span::new(birth, birth),
+            totals: Totals::default(),
+            tallies: Vec::new(),
+            peaks: Peaks::default(),
+            longest: [0; 2],
+        }
+    }
+
+    /// Extends the lane to `until`. A run or a ready stretch counts even if the clock is too coarse to time it.
+    #[inline]
+    pub fn push(&mut self, arena: &mut Arena, state: State, until: Time) {
+        let span = Span::new(self.life.to, until);
+        match state {
+            State::Waiting(_) | State::Unknown if span.nanos() == 0 => return,
+            State::Ready { .. } => self.longest[0] = self.longest[0].max(span.nanos()),
+            State::Waiting(_) => self.longest[1] = self.longest[1].max(span.nanos()),
+            _ => {}
+        }
+        if !self.rows.open.last().is_some_and(|row| row.has_room_for(state)) {
+            if self.rows.open.len() == BLOCK_ROWS {
+                self.seal(arena);
+            }
+            self.rows.open.push(ThreadRow::default());
+        }
+        if let Some(row) = self.rows.open.last_mut() {
+            row.add(Segment { span, state });
+        }
+        self.totals.count(state, span.nanos());
+        self.life.to = span.to;
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, arena: &mut Arena) {
+        let waited = |row: &ThreadRow| if row.reason == 0 { 0 } else { row.off };
+        self.peaks.push(
+            self.rows
+                .open
+                .iter()
+                .fold([0; 2], |[ready, wait], row| [ready.max(row.ready), wait.max(waited(row))]),
+        );
+        self.rows.seal(arena, self.life.to, [self.totals.running, self.totals.ready(), self.totals.unknown]);
+        if (self.rows.block_count() - 1).is_multiple_of(BLOCKS_PER_TALLY) {
+            self.tallies.push(self.totals.clone());
+        }
+    }
+}
+
+/// How a thread spent one column of the screen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shares {
+    pub running: u64,
+    pub ready: u64,
+    pub waiting: u64,
+    pub unknown: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct ThreadLane<'a> {
+    pub(super) store: &'a LaneStore,
+    pub(super) arena: &'a Arena,
+}
+
+impl<'a> ThreadLane<'a> {
+    pub fn life(self) -> Span {
+        self.store.life
+    }
+
+    /// Over all of its life, with the waits in no order.
+    pub fn lifetime_totals(self) -> &'a Totals {
+        &self.store.totals
+    }
+
+    #[inline]
+    fn block_segments(self, block: usize, from: Time) -> BlockSegments<'a> {
+        BlockSegments::new(self.store.rows.block(self.arena, block), from)
+    }
+
+    /// The stretches that end after `time`, and those of no length at it.
+    pub fn segments_from(self, time: Time) -> impl Iterator<Item = Segment> + 'a {
+        let blocks = self.store.rows.block_before(time)..self.store.rows.block_count();
+        blocks
+            .flat_map(move |block| self.block_segments(block, time))
+            .skip_while(move |segment| segment.span.to <= time && segment.span.from < time)
+    }
+
+    /// The stretches that start at or before `time`, latest first.
+    pub fn segments_back_from(self, time: Time) -> impl Iterator<Item = Segment> + 'a {
+        let blocks = (0..=self.store.rows.block_before(time + 1)).rev();
+        let reversed = move |block: usize| {
+            self.block_segments(block, Time::MIN).collect::<Vec<Segment>>().into_iter().rev()
+        };
+        blocks.flat_map(reversed).skip_while(move |segment| segment.span.from > time)
+    }
+
+    /// The stretches within `span`, whole. A run that starts at its very end is one of them.
+    pub fn segments_in(self, span: Span) -> impl Iterator<Item = Segment> + 'a {
+        self.segments_from(span.from).take_while(move |segment| segment.span.from <= span.to)
+    }
+
+    pub fn segment_at(self, time: Time) -> Option<Segment> {
+        self.segments_from(time)
+            .find(|segment| segment.span.to > time)
+            .filter(|segment| segment.span.from <= time)
+    }
+
+    /// Up to `time`. Runs that start at `time` itself count if `inclusive`. Also whether a run spans it.
+    fn totals_until(self, time: Time, inclusive: bool) -> (Totals, bool) {
+        let store = self.store;
+        if time > store.life.to || inclusive && time == store.life.to {
+            return (store.totals.clone(), false);
+        }
+        let tally = store.rows.block_before(time) / BLOCKS_PER_TALLY;
+        let mut totals =
+            tally.checked_sub(1).map(|earlier| store.tallies[earlier].clone()).unwrap_or_default();
+        let mut is_mid_run = false;
+        for block in tally * BLOCKS_PER_TALLY..store.rows.block_count() {
+            for Segment { span, state } in self.block_segments(block, Time::MIN) {
+                if span.from > time || span.from == time && !inclusive {
+                    return (totals, is_mid_run);
+                }
+                totals.count(state, span.to.min(time) - span.from);
+                is_mid_run = state.is_running() && span.to > time;
+            }
+        }
+        (totals, is_mid_run)
+    }
+
+    pub fn totals(self, span: Span) -> Totals {
+        let (mut totals, _) = self.totals_until(span.to, true);
+        let (before, is_mid_run) = self.totals_until(span.from, false);
+        totals.subtract(&before);
+        totals.switches += u64::from(is_mid_run);
+        totals
+    }
+
+    /// Exact shares between each two of the ascending `edges`.
+    pub fn shares(self, edges: &[Time]) -> Vec<Shares> {
+        let (rows, life) = (&self.store.rows, self.life());
+        let mut current = 0;
+        let locate = |&edge: &Time| {
+            if rows.block_start(current + 1) < edge {
+                current = rows.block_before(edge);
+            }
+            current
+        };
+        let numbers: Vec<usize> = edges.iter().map(locate).collect();
+        rows.warm(self.arena, &numbers);
+
+        let mut sums = Vec::with_capacity(edges.len());
+        for same_block in numbers.chunk_by(|a, b| a == b) {
+            let block = rows.block(self.arena, same_block[0]);
+            let (mut row, mut start, [mut running, mut ready, mut unknown]) =
+                (0, block.start.nanos(), block.totals);
+            for edge in &edges[sums.len()..][..same_block.len()] {
+                let edge = life.clamp(*edge).nanos();
+                let mut within_row = [0; 3];
+                while row < block.rows {
+                    let (off, waited, ran) =
+                        (block.get(OFF, row), block.get(READY, row), block.get(RUN, row));
+                    let is_unknown = u64::from(block.get(REASON, row) == 0);
+                    let elapsed = edge - start;
+                    if elapsed < off + waited + ran {
+                        within_row = [
+                            elapsed.saturating_sub(off + waited),
+                            elapsed.saturating_sub(off).min(waited),
+                            elapsed.min(off) * is_unknown,
+                        ];
+                        break;
+                    }
+                    (running, ready, unknown) = (running + ran, ready + waited, unknown + off * is_unknown);
+                    (row, start) = (row + 1, start + off + waited + ran);
+                }
+                sums.push([running + within_row[0], ready + within_row[1], unknown + within_row[2], edge]);
+            }
+        }
+        let between = |pair: &[[u64; 4]]| {
+            let [running, ready, unknown, lived] = std::array::from_fn(|part| pair[1][part] - pair[0][part]);
+            Shares { running, ready, unknown, waiting: lived - running - ready - unknown }
+        };
+        sums.windows(2).map(between).collect()
+    }
+
+    /// Visits, in order, the stretches that overlap `span` and last `at_least`. `visit` gives the next
+    /// minimum, or `None` to stop.
+    pub fn for_each_long(
+        self,
+        stretch: Stretch,
+        span: Span,
+        mut at_least: u64,
+        mut visit: impl FnMut(Segment) -> Option<u64>,
+    ) {
+        let store = self.store;
+        if store.longest[stretch as usize] < at_least {
+            return;
+        }
+        let (mut block, limit) = (store.rows.block_before(span.from), store.rows.block_before(span.to) + 1);
+        loop {
+            block = store.peaks.skip(block, limit, stretch, at_least);
+            if block == limit {
+                return;
+            }
+            for segment in
+                self.block_segments(block, span.from).take_while(|segment| segment.span.from < span.to)
+            {
+                let is_kind = matches!(
+                    (stretch, segment.state),
+                    (Stretch::Ready, State::Ready { .. }) | (Stretch::Waiting, State::Waiting(_))
+                );
+                if is_kind && segment.span.nanos() >= at_least && segment.span.to > span.from {
+                    let Some(next) = visit(segment) else { return };
+                    at_least = next;
+                }
+            }
+            block += 1;
+        }
+    }
+}

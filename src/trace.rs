@@ -1,0 +1,146 @@
+//! An open trace: its file, its format's reader, and the index that the reader made.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, ErrorKind, Fallible};
+use crate::event::{Clock, CutPlan, Mark, Span, Time};
+use crate::format::reader::{Index, Reader};
+use crate::format::source::Source;
+use crate::format::spool::Spool;
+use crate::format::{self, Unwrapped};
+use crate::monitor::Monitor;
+
+/// A trace file, open for reading.
+pub struct Trace {
+    path: PathBuf,
+    /// False for a pipe, where no mark can be saved.
+    pub(crate) is_file: bool,
+    pub(crate) content: Unwrapped,
+    /// Of the bytes that no save of marks changes, to notice that they were overwritten.
+    fingerprint: u64,
+    /// As they were last read or saved.
+    pub(crate) marks: Mutex<Vec<Mark>>,
+    pub(crate) recording: OnceLock<Recording>,
+    pub(crate) has_waking: OnceLock<bool>,
+}
+
+/// When a trace was recorded.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Recording {
+    pub clock: Clock,
+    /// Where a mark may go.
+    pub span: Span,
+}
+
+impl Trace {
+    /// Opens an ETL, perf.data, trace.dat, ftrace text or Perfetto file, plain or in gzip, zstd or zip.
+    ///
+    /// The format is told from the content. A file that is damaged in part opens with what it has.
+    pub fn open(path: impl AsRef<Path>) -> Result<Trace, Error> {
+        Trace::open_monitored(path.as_ref(), &Monitor::default())
+    }
+
+    #[doc(hidden)]
+    pub fn open_monitored(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
+        let open = || {
+            if path.is_dir() {
+                return Err(ErrorKind::Unreadable("this is a folder; name a trace file in it".to_owned()));
+            }
+            let mut file = File::open(path)?;
+            match file.metadata()?.is_file() {
+                true => Trace::new(path, &Source::new(file)?, true, monitor),
+                false => Trace::spooled(path, &mut file, monitor),
+            }
+        };
+        open().map_err(|kind| kind.at(path))
+    }
+
+    #[doc(hidden)]
+    pub fn from_pipe(name: &Path, input: &mut dyn Read, monitor: &Monitor) -> Result<Trace, Error> {
+        Trace::spooled(name, input, monitor).map_err(|kind| kind.at(name))
+    }
+
+    fn spooled(name: &Path, input: &mut dyn Read, monitor: &Monitor) -> Fallible<Trace> {
+        monitor.begin("waiting for the end of the input", 0);
+        let mut spool = Spool::new(u64::MAX)?;
+        let head = format::checked_head(input)?;
+        spool.add(&head)?;
+        match spool.fill(input, || monitor.reach(0))? {
+            Some(error) => Err(error.into()),
+            None => Trace::new(name, &spool.finish()?, false, monitor),
+        }
+    }
+
+    fn new(path: &Path, source: &Source, is_file: bool, monitor: &Monitor) -> Fallible<Trace> {
+        let content = format::open(source, monitor)?;
+        let mut marks = content.opened.index.stored.marks.clone();
+        marks.sort();
+        Ok(Trace {
+            path: path.to_owned(),
+            is_file,
+            fingerprint: unchanging_part(&content).fingerprint()?,
+            content,
+            marks: Mutex::new(marks),
+            recording: OnceLock::new(),
+            has_waking: OnceLock::new(),
+        })
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `etl`, `perf`, `trace-dat`, `text` or `perfetto`.
+    pub fn format_name(&self) -> &'static str {
+        self.content.format.id
+    }
+
+    /// The marks that were added with runlane, in time order. [`Stream::use_marks`](crate::Stream::use_marks)
+    /// gives the recording's own as well.
+    pub fn marks(&self) -> Vec<Mark> {
+        self.marks.lock().clone()
+    }
+
+    /// The instant at a wall-clock time, in nanoseconds since 1970 UTC, if the trace has a wall clock.
+    pub fn time_at_unix_nanos(&self, nanos: i64) -> Option<Time> {
+        Some(Time::from_wide(i128::from(nanos) - i128::from(self.wall_offset()?)))
+    }
+
+    pub(crate) fn wall_offset(&self) -> Option<i64> {
+        self.cut().map_or(self.index().wall_offset, |plan| plan.clock.wall_offset)
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.content.opened.index
+    }
+
+    pub(crate) fn reader(&self) -> &dyn Reader {
+        &*self.content.opened.reader
+    }
+
+    pub(crate) fn cut(&self) -> Option<&CutPlan> {
+        self.index().stored.cut.as_ref()
+    }
+
+    /// Fails if the file was overwritten in place since it was opened, so that a copy would be of something else.
+    pub(crate) fn check_unchanged(&self) -> Fallible<()> {
+        if unchanging_part(&self.content).fingerprint()? != self.fingerprint {
+            return Err(io::Error::other(
+                "the trace was overwritten or cut short after it was opened; open it again",
+            )
+            .into());
+        }
+        Ok(())
+    }
+}
+
+fn unchanging_part(content: &Unwrapped) -> Source {
+    content.opened.index.stored.content(&content.source)
+}

@@ -1,0 +1,134 @@
+//! Handing findings on: an export of a range, or the panel as text.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind};
+use crate::event::{Span, Time};
+use crate::export::{self, Export, ExportFormat};
+use crate::report::table::Table;
+use crate::report::text::{json_text, shell_word};
+use crate::report::{rows, units};
+use crate::timeline::Timeline;
+use crate::ui::jobs::Job;
+use crate::ui::viewer::{Errand, Purpose, Request, Viewer};
+
+/// Terminals limit what they put on the clipboard.
+const MAX_COPIED_ROWS: usize = 100;
+
+impl Viewer {
+    /// A name in the current folder that no file has. A copy keeps its archive's extension.
+    pub(super) fn suggested_name(&self, suffix: &str, is_copy: bool) -> String {
+        let Some(trace) = &self.trace else { return String::new() };
+        let name = trace
+            .path()
+            .file_name()
+            .filter(|_| trace.is_file)
+            .map_or("trace".into(), |name| name.to_string_lossy());
+        let (stem, extensions) =
+            name.split_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
+        let extension =
+            if is_copy && !extensions.is_empty() { extensions } else { trace.content.format.extension };
+        let candidate = |number: u32| {
+            format!(
+                "{stem}-{suffix}{}.{extension}",
+                if number > 1 { number.to_string() } else { String::new() }
+            )
+        };
+        (1..1000).map(candidate).find(|name| !Path::new(name).exists()).unwrap_or_default()
+    }
+
+    pub(super) fn start_export(&mut self) {
+        match () {
+            () if self.is_loading() => self.say("An export waits until the trace has loaded."),
+            () if self.export.is_some() => self.say("An export is under way. Esc cancels it."),
+            () => {
+                let span = self.selected().filter(|span| span.nanos() > 0).unwrap_or(self.view.span());
+                self.ask(Purpose::Export(span), &self.suggested_name("cut", false));
+            }
+        }
+    }
+
+    pub(super) fn export(&mut self, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
+        let Some(trace) = self.trace.clone() else { return Ok(()) };
+        let marked = self.book.file.as_ref().map_or(trace.path(), |file| &file.path);
+        let checks = [
+            export::check_destination(&path, trace.path(), true),
+            export::check_destination(&path, marked, true),
+            export::check_extension(&path, &trace),
+        ];
+        checks.into_iter().collect::<Result<(), Error>>().map_err(|error| error.kind.to_string())?;
+        let (timeline, marks) = (Arc::clone(&self.timeline), self.book.marks.clone());
+        self.export = Some(Job::spawn(&self.wake, move |monitor| {
+            let export = Export {
+                trace: &trace,
+                timeline: &timeline.read(),
+                marks: &marks,
+                span,
+                format: ExportFormat::for_path(&path),
+                monitor,
+            };
+            Errand::Exported(export.write(&path, may_replace).map(|()| path))
+        }));
+        Ok(())
+    }
+
+    pub(super) fn finish_export(&mut self, result: Result<PathBuf, Error>) {
+        match result {
+            Ok(path) => self.say(format!("Exported to {}.", path.display())),
+            Err(Error { kind: ErrorKind::Stopped, .. }) => self.say("The export was cancelled."),
+            Err(error) => self.complain(error.to_string()),
+        }
+    }
+
+    fn reopening_command(&self, timeline: &Timeline) -> String {
+        let time = |time: Time| format!("{}s", units::seconds(timeline.clock.since_zero(time), 1));
+        let path = self.book.file.as_ref().map_or(&self.options.path, |file| &file.path);
+        let path = if self.trace.as_ref().is_some_and(|trace| !trace.is_file && path == trace.path()) {
+            &self.options.path
+        } else {
+            path
+        };
+        let mut command = format!(
+            "runlane {}",
+            if self.options.is_demo { "demo".to_owned() } else { shell_word(&path.to_string_lossy()) }
+        );
+        if !self.view.is_whole() {
+            command += &format!(" --from={} --to={}", time(self.view.span().from), time(self.view.span().to));
+        }
+        command += &format!(" --at={}", time(self.cursor));
+        command.extend(self.lanes.thread().map(|thread| format!(" --tid={}", timeline.thread(thread).tid)));
+        command.extend(
+            (!self.lanes.filter_text.is_empty())
+                .then(|| format!(" --filter={}", shell_word(&self.lanes.filter_text))),
+        );
+        command
+    }
+
+    pub(super) fn copy(&mut self, timeline: &Timeline) {
+        let text = match self.list(timeline) {
+            Some(list) => {
+                let table = Table {
+                    columns: list.columns,
+                    rows: (0..list.len().min(MAX_COPIED_ROWS)).map(|row| list.row(row)).collect(),
+                };
+                format!(
+                    "{}\n{}{}",
+                    list.heading,
+                    table.to_text(),
+                    list.footing.map(|footing| footing + "\n").unwrap_or_default()
+                )
+            }
+            None => self.details(timeline).iter().map(|line| format!("{line}\n")).collect(),
+        };
+        self.requests.push(Request::Copy(format!("{text}\n{}\n", self.reopening_command(timeline))));
+        self.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
+    }
+
+    /// As JSON for `mark import`, if there are any.
+    pub(in crate::ui) fn unsaved_marks(&self) -> Option<String> {
+        let clock = self.timeline.read().clock;
+        let rows: Vec<_> = self.book.unsaved_marks().map(|mark| rows::mark(clock, mark)).collect();
+        (!rows.is_empty()).then(|| json_text(&Table { columns: rows::MARKS, rows }.to_json(), false))
+    }
+}

@@ -1,0 +1,52 @@
+//! The time axis, with the cursor's time and the selection.
+
+use ratatui::buffer::Buffer;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::canvas::Row;
+use super::layout::Layout;
+use crate::report::units;
+use crate::timeline::Timeline;
+use crate::ui::theme;
+use crate::ui::viewer::Viewer;
+use crate::ui::viewport::round_steps;
+
+pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
+    let (view, clock, accent) = (viewer.view, timeline.clock, Style::new().fg(theme::ACCENT).bold());
+    let mut row = Row::of(layout.axis, 0, buffer);
+    row.figure(layout, "on CPU");
+    let selected = viewer.selected();
+    if let Some(span) = selected {
+        row.names(layout).write(1, &format!("{} selected", units::duration(span.nanos())), accent);
+    }
+    let mut plot = row.plot(layout);
+    let band = selected
+        .filter(|span| span.touches(view.span()))
+        .map(|span| view.nearest_column(span.from)..=view.nearest_column(span.to));
+    for column in band.clone().into_iter().flatten() {
+        plot.put(column, '━', Style::new().fg(theme::ACCENT));
+    }
+
+    let time = format!("{} s", units::seconds(clock.since_zero(viewer.cursor), view.scale));
+    let cursor = view.nearest_column(viewer.cursor);
+    let (start, text) = match cursor + time.width() < view.columns {
+        true => (cursor, format!("▼{time}")),
+        false => (cursor.saturating_sub(time.width()), format!("{time}▼")),
+    };
+    let spacing = view.scale.saturating_mul(time.width() as u64 + 6);
+    let step = round_steps().find(|&step| step >= spacing).unwrap_or(spacing).min(i64::MAX as u64) as i64;
+    let first = clock.since_zero(view.start).div_euclid(step);
+    for nanos in (first..=first + view.columns as i64).map_while(|tick| tick.checked_mul(step)) {
+        let Some(column) = view.column_of(clock.zero.shifted(nanos)) else { continue };
+        let label = format!("╷{} s", units::seconds(nanos, step as u64));
+        let is_clear = column + label.width() < start || column > start + text.width();
+        let is_selected = band
+            .as_ref()
+            .is_some_and(|band| column <= *band.end() && column + label.width() >= *band.start());
+        if is_clear && !is_selected && column + label.width() <= view.columns {
+            plot.write(column, &label, Style::new().fg(theme::DIM));
+        }
+    }
+    plot.write(start, &text, accent);
+}

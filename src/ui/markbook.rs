@@ -1,0 +1,117 @@
+//! The viewer's marks: changes show at once, are saved in the background, and are kept if saving fails.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use super::jobs::{Job, Message};
+use crate::event::Mark;
+use crate::marks::{self, Change, MarkError, MarkFile};
+use crate::trace::Trace;
+
+/// How many changes were saved, all the marks that the file then had, and the file.
+type Saved = Result<(usize, Vec<Mark>, MarkFile), MarkError>;
+
+#[derive(Default)]
+pub struct MarkBook {
+    /// With the unsaved changes applied.
+    pub marks: Vec<Mark>,
+    /// `None` with `--read-only`, until a copy is saved.
+    pub file: Option<MarkFile>,
+    unsaved: Vec<Change>,
+    undo: Vec<Vec<Change>>,
+    saving: Option<Job<Saved>>,
+}
+
+pub enum SaveOutcome {
+    Saved(PathBuf),
+    Failed(String),
+}
+
+impl MarkBook {
+    pub fn new(trace: &Trace, read_only: bool) -> MarkBook {
+        MarkBook {
+            marks: trace.marks(),
+            file: (!read_only).then(|| MarkFile::of(trace)),
+            ..MarkBook::default()
+        }
+    }
+
+    pub fn is_saving(&self) -> bool {
+        self.saving.is_some()
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    /// Those that only this viewer has.
+    pub fn unsaved_marks(&self) -> impl Iterator<Item = &Mark> {
+        self.marks.iter().filter(|&mark| {
+            self.unsaved.iter().any(|change| matches!(change, Change::Add(added) if added == mark))
+        })
+    }
+
+    /// Removes `old`, adds `new`, or both, as one step to undo.
+    pub fn replace(
+        &mut self,
+        old: Option<Mark>,
+        new: Option<Mark>,
+        wake: &Sender<Message>,
+    ) -> Result<(), MarkError> {
+        let changes = |old: &Option<Mark>, new: &Option<Mark>| {
+            old.clone().map(Change::Remove).into_iter().chain(new.clone().map(Change::Add)).collect()
+        };
+        self.apply(changes(&old, &new), wake)?;
+        self.undo.push(changes(&new, &old));
+        Ok(())
+    }
+
+    /// Whether there was anything to undo.
+    pub fn undo(&mut self, wake: &Sender<Message>) -> bool {
+        self.undo.pop().is_some_and(|changes| self.apply(changes, wake).is_ok())
+    }
+
+    fn apply(&mut self, mut changes: Vec<Change>, wake: &Sender<Message>) -> Result<(), MarkError> {
+        let mut marks = self.marks.clone();
+        Change::apply_all(&mut changes, &mut marks)?;
+        self.marks = marks;
+        self.unsaved.extend(changes);
+        self.save(wake);
+        Ok(())
+    }
+
+    pub fn save(&mut self, wake: &Sender<Message>) {
+        if let Some(file) = self.file.clone().filter(|_| self.saving.is_none() && self.has_unsaved()) {
+            let mut changes = self.unsaved.clone();
+            self.saving = Some(Job::spawn(wake, move |_| {
+                file.save(&mut changes).map(|marks| (changes.len(), marks, file))
+            }));
+        }
+    }
+
+    /// Later saves go to the copy too.
+    pub fn save_copy(&mut self, trace: Arc<Trace>, path: PathBuf, wake: &Sender<Message>) {
+        let (count, marks) = (self.unsaved.len(), self.marks.clone());
+        self.saving = Some(Job::spawn(wake, move |_| {
+            marks::save_copy(&trace, &marks, &path).map(|file| (count, marks, file))
+        }));
+    }
+
+    pub fn collect(&mut self, patience: Duration, wake: &Sender<Message>) -> Option<SaveOutcome> {
+        let (count, marks, file) = match Job::finish(&mut self.saving, patience)? {
+            Ok(saved) => saved,
+            Err(MarkError::Unsaved { reason, .. }) => return Some(SaveOutcome::Failed(reason.to_string())),
+            Err(MarkError::Failed(error)) => return Some(SaveOutcome::Failed(error.kind.to_string())),
+            Err(error) => return Some(SaveOutcome::Failed(error.to_string())),
+        };
+        self.unsaved.drain(..count);
+        let path = file.path.clone();
+        (self.marks, self.file) = (marks, Some(file));
+        // Too many marks will be reported by the save that follows.
+        let _ = Change::apply_all(&mut self.unsaved, &mut self.marks);
+        self.save(wake);
+        Some(SaveOutcome::Saved(path))
+    }
+}

@@ -1,0 +1,191 @@
+//! A drawn screen as plain text, as text with colours, or as a picture.
+
+use std::fmt::Write;
+
+use ratatui::buffer::{Buffer, Cell};
+use ratatui::style::{Color, Modifier};
+use unicode_width::UnicodeWidthStr;
+
+use super::theme::{BARS, Theme};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum SnapshotFormat {
+    Text,
+    Ansi,
+    Svg,
+}
+
+/// Each row's cells with their columns, without those that a wide character covers.
+fn rows(buffer: &Buffer) -> impl Iterator<Item = Vec<(usize, &Cell)>> {
+    buffer.content.chunks(usize::from(buffer.area.width).max(1)).map(|row| {
+        let mut next = 0;
+        let is_visible = |&(column, cell): &(usize, &Cell)| {
+            let is_visible = column >= next;
+            next = next.max(column + cell.symbol().width());
+            is_visible
+        };
+        row.iter().enumerate().filter(is_visible).collect()
+    })
+}
+
+impl SnapshotFormat {
+    pub fn render(self, buffer: &Buffer, theme: Theme) -> String {
+        let text = |row: Vec<(usize, &Cell)>| {
+            row.iter().map(|(_, cell)| cell.symbol()).collect::<String>().trim_end().to_owned() + "\n"
+        };
+        match self {
+            SnapshotFormat::Text => rows(buffer).map(text).collect(),
+            SnapshotFormat::Ansi => rows(buffer).map(|row| ansi(&row)).collect(),
+            SnapshotFormat::Svg => svg(buffer, theme),
+        }
+    }
+}
+
+fn palette_index(colour: Color) -> Option<u8> {
+    match colour {
+        Color::Indexed(index) => Some(index),
+        Color::Red => Some(1),
+        Color::Green => Some(2),
+        Color::Yellow => Some(3),
+        Color::Magenta => Some(5),
+        Color::Cyan => Some(6),
+        Color::LightBlue => Some(12),
+        _ => None,
+    }
+}
+
+fn ansi(row: &[(usize, &Cell)]) -> String {
+    let mut out = String::new();
+    for run in row.chunk_by(|a, b| a.1.style() == b.1.style()) {
+        let cell = run[0].1;
+        out.push_str("\x1b[0");
+        let modifiers = [
+            (Modifier::BOLD, ";1"),
+            (Modifier::DIM, ";2"),
+            (Modifier::UNDERLINED, ";4"),
+            (Modifier::REVERSED, ";7"),
+        ];
+        out.extend(
+            modifiers
+                .into_iter()
+                .filter(|&(modifier, _)| cell.modifier.contains(modifier))
+                .map(|(_, code)| code),
+        );
+        out.extend(
+            [(38, cell.fg), (48, cell.bg)]
+                .into_iter()
+                .filter_map(|(layer, colour)| Some(format!(";{layer};5;{}", palette_index(colour)?))),
+        );
+        out.push('m');
+        out.extend(run.iter().map(|(_, cell)| cell.symbol()));
+    }
+    out + "\x1b[0m\n"
+}
+
+const CELL_WIDTH: usize = 9;
+const CELL_HEIGHT: usize = 18;
+const MARGIN: usize = 12;
+
+/// xterm's palette.
+fn rgb(index: u8) -> String {
+    let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+    let [red, green, blue] = match index {
+        12 => [92, 92, 255],
+        ..16 => [1, 2, 4].map(|bit| if index & bit != 0 { 205 } else { 0 }),
+        16..232 => [(index - 16) / 36, (index - 16) / 6 % 6, (index - 16) % 6].map(level),
+        _ => [8 + 10 * (index - 232); 3],
+    };
+    format!("#{red:02x}{green:02x}{blue:02x}")
+}
+
+/// Bars and lines are drawn as shapes, so that they meet whatever font shows the picture.
+/// Gives x, y, width, height and opacity within a cell.
+fn shape(glyph: &str) -> Option<(f32, f32, f32, f32, f32)> {
+    let (width, height) = (CELL_WIDTH as f32, CELL_HEIGHT as f32);
+    // A sliver between lanes keeps full bars from merging into one block.
+    let tall = height - 1.0;
+    match glyph {
+        "▒" => Some((0.0, 1.0, width, tall, 0.6)),
+        "░" => Some((0.0, 1.0, width, tall, 0.3)),
+        "─" => Some((0.0, 9.0, width, 1.0, 1.0)),
+        "━" => Some((0.0, 8.0, width, 3.0, 1.0)),
+        "│" => Some((4.0, 0.0, 1.0, height, 1.0)),
+        "┃" => Some((3.0, 0.0, 3.0, height, 1.0)),
+        "▌" => Some((0.0, 1.0, 4.0, tall, 1.0)),
+        _ => BARS
+            .iter()
+            .position(|&bar| glyph.starts_with(bar))
+            .map(|eighths| (tall * (eighths + 1) as f32 / 8.0).round())
+            .map(|bar| (0.0, height - bar, width, bar, 1.0)),
+    }
+}
+
+fn svg(buffer: &Buffer, theme: Theme) -> String {
+    let (paper, ink) = if theme.light { ("#ffffff", "#24292f") } else { ("#14171c", "#dde1e6") };
+    let (width, height) = (
+        usize::from(buffer.area.width) * CELL_WIDTH + 2 * MARGIN,
+        usize::from(buffer.area.height) * CELL_HEIGHT + 2 * MARGIN,
+    );
+    let (mut shapes, mut texts) = (String::new(), String::new());
+    for (number, row) in rows(buffer).enumerate() {
+        let y = MARGIN + number * CELL_HEIGHT;
+        let is_plain = |cell: &Cell| cell.symbol().is_ascii() && cell.symbol() != " ";
+        let spans_cells = |glyph: &str| {
+            glyph == " " || shape(glyph).is_some_and(|(_, _, width, ..)| width == CELL_WIDTH as f32)
+        };
+        let joins = |a: &Cell, b: &Cell| {
+            a.style() == b.style()
+                && (is_plain(a) && is_plain(b) || a.symbol() == b.symbol() && spans_cells(a.symbol()))
+        };
+        for run in row.chunk_by(|a, b| joins(a.1, b.1)) {
+            let ((column, cell), text) =
+                (run[0], run.iter().map(|(_, cell)| cell.symbol()).collect::<String>());
+            let (x, length) = (MARGIN + column * CELL_WIDTH, text.width() * CELL_WIDTH);
+            let (mut fore, mut back) =
+                (palette_index(cell.fg).map_or(ink.to_owned(), rgb), palette_index(cell.bg).map(rgb));
+            let inset = usize::from(cell.modifier.contains(Modifier::REVERSED));
+            if inset == 1 {
+                back = Some(std::mem::replace(&mut fore, back.unwrap_or(paper.to_owned())));
+            }
+            if let Some(back) = back {
+                let _ = writeln!(
+                    shapes,
+                    r#"<rect x="{x}" y="{}" width="{length}" height="{}" fill="{back}"/>"#,
+                    y + inset,
+                    CELL_HEIGHT - inset
+                );
+            }
+            let faded = if cell.modifier.contains(Modifier::DIM) { 0.6 } else { 1.0 };
+            let opacity = |opacity: f32| {
+                if opacity < 1.0 { format!(r#" opacity="{opacity:.2}""#) } else { String::new() }
+            };
+            if let Some((left, top, wide, tall, own)) = shape(cell.symbol()) {
+                let (x, y, wide, opacity) =
+                    (x as f32 + left, y as f32 + top, wide * run.len() as f32, opacity(own * faded));
+                let _ = writeln!(
+                    shapes,
+                    r#"<rect x="{x}" y="{y}" width="{wide}" height="{tall}" fill="{fore}"{opacity}/>"#
+                );
+            } else if cell.symbol() != " " {
+                let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+                let bold = if cell.modifier.contains(Modifier::BOLD) { r#" font-weight="bold""# } else { "" };
+                let _ = writeln!(
+                    texts,
+                    r#"<text x="{x}" y="{}" textLength="{length}" fill="{fore}"{bold}{}>{text}</text>"#,
+                    y + 14,
+                    opacity(faded)
+                );
+            }
+        }
+    }
+    format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
+<rect width="{width}" height="{height}" rx="8" fill="{paper}"/>
+<g shape-rendering="crispEdges">
+{shapes}</g>
+<g font-family="'DejaVu Sans Mono', Menlo, Consolas, monospace" font-size="15">
+{texts}</g>
+</svg>
+"#
+    )
+}

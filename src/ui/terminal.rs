@@ -1,0 +1,154 @@
+//! The real terminal: taking it over, the event loop, and giving it back on every way out.
+
+use std::io::{self, BufWriter, Stdout, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
+use std::thread;
+use std::time::Duration;
+
+use base64::Engine;
+use crossterm::event::{
+    self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event,
+    MouseEventKind,
+};
+use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute};
+use ratatui::backend::CrosstermBackend;
+
+use super::jobs::Message;
+use super::viewer::{Options, Request, Viewer};
+use crate::signals;
+
+/// A file that is no trace is usually refused within this, so the screen need not flash for it.
+const OPENING_GRACE: Duration = Duration::from_millis(15);
+/// How often progress is drawn. With no work under way the loop sleeps until something happens.
+const TICK: Duration = Duration::from_millis(50);
+
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+fn take_over() -> io::Result<()> {
+    terminal::enable_raw_mode()?;
+    IS_TAKEN.store(true, Ordering::SeqCst);
+    execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableMouseCapture)?;
+    // The old Windows console has no bracketed paste.
+    let _ = execute!(io::stdout(), EnableBracketedPaste);
+    Ok(())
+}
+
+/// The terminal may be gone, so each step is tried whatever became of the last.
+fn give_back() {
+    if IS_TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = execute!(io::stdout(), DisableBracketedPaste);
+        let _ = execute!(io::stdout(), DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+        let _ = terminal::disable_raw_mode();
+    }
+}
+
+/// Also returns the marks that could not be saved, as JSON.
+pub fn run(options: Options) -> (Result<(), String>, Option<String>) {
+    let mut viewer = Viewer::open(options, terminal::size().unwrap_or((80, 24)));
+    viewer.collect_opening(OPENING_GRACE);
+    let outcome = if viewer.failure.is_none() {
+        listen(&viewer.wake).and_then(|()| event_loop(&mut viewer))
+    } else {
+        Ok(())
+    };
+    give_back();
+    viewer.monitor.stop();
+    while viewer.book.is_saving() {
+        viewer.book.collect(Duration::from_secs(1), &viewer.wake);
+    }
+    let outcome =
+        viewer.failure.take().map_or(outcome.map_err(|error| format!("the terminal failed: {error}")), Err);
+    (outcome, viewer.unsaved_marks())
+}
+
+fn listen(wake: &Sender<Message>) -> io::Result<()> {
+    let [on_end, on_suspend, on_panic] = [(); 3].map(|()| wake.clone());
+    signals::on_termination(move || drop(on_end.send(Message::Terminate)))?;
+    signals::on_suspend(move || drop(on_suspend.send(Message::Suspend)))?;
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        give_back();
+        report(panic);
+        let _ = on_panic.send(Message::Terminate);
+    }));
+    take_over()?;
+    let on_input = wake.clone();
+    thread::spawn(move || {
+        while let Ok(event) = event::read() {
+            let is_idle_motion = matches!(event, Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved);
+            if !is_idle_motion && on_input.send(Message::Input(event)).is_err() {
+                return;
+            }
+        }
+        let _ = on_input.send(Message::Terminate);
+    });
+    Ok(())
+}
+
+type Screen = ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>;
+
+/// One that takes the terminal to be blank.
+fn new_screen() -> io::Result<Screen> {
+    ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(256 << 10, io::stdout())))
+}
+
+fn event_loop(viewer: &mut Viewer) -> io::Result<()> {
+    // Dropping a screen prints to standard error if the terminal is gone, which would panic.
+    let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
+    loop {
+        viewer.update();
+        if viewer.failure.is_some() || !IS_TAKEN.load(Ordering::SeqCst) {
+            return if viewer.failure.is_some() {
+                Ok(())
+            } else {
+                Err(io::Error::other("a background thread failed"))
+            };
+        }
+        screen.draw(|frame| {
+            viewer.draw(frame.buffer_mut()).into_iter().for_each(|cursor| frame.set_cursor_position(cursor))
+        })?;
+
+        // All that is queued is handled before the next frame, so a slow link never falls behind the keys.
+        let mut next =
+            if viewer.is_busy() { viewer.inbox.recv_timeout(TICK).ok() } else { viewer.inbox.recv().ok() };
+        while let Some(message) = next {
+            match message {
+                Message::Input(event) => viewer.handle(&event),
+                Message::Suspend => viewer.requests.push(Request::Suspend),
+                Message::Terminate => viewer.requests.push(Request::Quit),
+                Message::JobDone => {}
+            }
+            // The next key may build on this one's answer.
+            let awaits_answer =
+                viewer.errand.is_some() || viewer.panel.shown != super::viewer::Panel::Details;
+            if awaits_answer {
+                viewer.update();
+            }
+            next = viewer.inbox.try_recv().ok().filter(|_| !viewer.requests.contains(&Request::Quit));
+        }
+        for request in std::mem::take(&mut viewer.requests) {
+            match request {
+                Request::Quit => return Ok(()),
+                Request::Copy(text) => {
+                    write!(
+                        io::stdout(),
+                        "\x1b]52;c;{}\x07",
+                        base64::engine::general_purpose::STANDARD.encode(text)
+                    )?;
+                    io::stdout().flush()?;
+                }
+                Request::Suspend | Request::Redraw => {
+                    if request == Request::Suspend {
+                        give_back();
+                        signals::suspend()?;
+                        take_over()?;
+                    }
+                    execute!(io::stdout(), Clear(ClearType::All))?;
+                    *screen = new_screen()?;
+                }
+            }
+        }
+    }
+}

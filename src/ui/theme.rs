@@ -1,0 +1,126 @@
+//! Colours and glyphs. Widgets always draw in 256 colours and Unicode; a last pass reduces that to what is wanted.
+//!
+//! The colours are mid-tones, which read on dark and light backgrounds. The pair that matters most,
+//! running against ready, is blue against orange, which the common kinds of colour blindness keep apart.
+
+use ratatui::buffer::Buffer;
+use ratatui::style::{Color, Modifier};
+
+pub const RUNNING: Color = Color::Indexed(33);
+pub const READY: Color = Color::Indexed(208);
+pub const WAITING: Color = Color::Indexed(243);
+pub const BLOCKED: Color = Color::Indexed(169);
+pub const EXIT: Color = Color::Indexed(167);
+pub const MARK: Color = Color::Indexed(135);
+pub const ACCENT: Color = Color::Indexed(36);
+pub const DIM: Color = Color::Indexed(245);
+/// Tell neighbours on a CPU apart.
+pub const SLICES: [Color; 4] = [RUNNING, Color::Indexed(68), Color::Indexed(31), Color::Indexed(62)];
+/// Behind a selection.
+pub const BAND: Color = Color::Indexed(237);
+const LIGHT_BAND: Color = Color::Indexed(254);
+
+pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// Running beside a long ready stretch, where colour cannot say so.
+const DOTTED_BARS: [char; 8] = ['⣀', '⣀', '⣤', '⣤', '⣶', '⣶', '⣿', '⣿'];
+pub const UNKNOWN: char = '∙';
+
+/// Any at all shows, and only all of it is full.
+pub fn bar(part: u64, whole: u64) -> char {
+    let eighths = (u128::from(part) * 16 / u128::from(whole.max(1))).div_ceil(2);
+    BARS[if part >= whole { 7 } else { eighths.clamp(1, 7) as usize - 1 }]
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Colours {
+    None,
+    Sixteen,
+    #[default]
+    Many,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Theme {
+    pub colours: Colours,
+    pub ascii: bool,
+    pub light: bool,
+}
+
+impl Theme {
+    pub fn from_environment() -> Theme {
+        let variable = |name: &str| std::env::var(name).unwrap_or_default();
+        let has_many = ["256", "direct", "kitty", "alacritty", "ghostty", "foot", "wezterm"]
+            .iter()
+            .any(|sign| variable("TERM").contains(sign));
+        let colours = match () {
+            () if !variable("NO_COLOR").is_empty() => Colours::None,
+            () if has_many || !variable("COLORTERM").is_empty() || cfg!(windows) => Colours::Many,
+            () => Colours::Sixteen,
+        };
+        Theme {
+            colours,
+            ascii: false,
+            light: matches!(variable("COLORFGBG").rsplit(';').next(), Some("7" | "15")),
+        }
+    }
+
+    /// Like [`bar`], for a cell that also has a long ready stretch.
+    pub fn stalled_bar(self, bar: char) -> char {
+        let height = BARS
+            .iter()
+            .position(|&known| known == bar)
+            .filter(|_| self.colours == Colours::None || self.ascii);
+        height.map_or(bar, |height| DOTTED_BARS[height])
+    }
+
+    pub fn reduce(self, buffer: &mut Buffer) {
+        for cell in &mut buffer.content {
+            if self.ascii && !cell.symbol().is_ascii() {
+                cell.set_char(to_ascii(cell.symbol().chars().next().unwrap_or('?')));
+            }
+            let is_banded = cell.bg == BAND;
+            match self.colours {
+                Colours::Many if is_banded && self.light => cell.bg = LIGHT_BAND,
+                Colours::Many => {}
+                Colours::Sixteen | Colours::None => {
+                    if matches!(cell.fg, WAITING | DIM) {
+                        cell.modifier |= Modifier::DIM;
+                    }
+                    cell.modifier |= if is_banded { Modifier::UNDERLINED } else { Modifier::empty() };
+                    (cell.fg, cell.bg) = (
+                        if self.colours == Colours::None { Color::Reset } else { to_sixteen(cell.fg) },
+                        Color::Reset,
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn to_sixteen(colour: Color) -> Color {
+    match colour {
+        READY => Color::Yellow,
+        BLOCKED | MARK => Color::Magenta,
+        EXIT => Color::Red,
+        ACCENT => Color::Green,
+        RUNNING => Color::LightBlue,
+        _ if SLICES.contains(&colour) => Color::Cyan,
+        _ => Color::Reset,
+    }
+}
+
+fn to_ascii(glyph: char) -> char {
+    const FROM: &str = "▁▂▃▄▅▆▇█⣀⣤⣶⣿▒░─═∙×◆◇├┤│┃╷┼▼▲▾▸▌●━┣┫·…µ←→↑↓╭╮╰╯•";
+    const TO: &str = "_,:=oO8#!!!!%~-+?x*+[]||'|v^v>>o=[]|~u<>^v++++*";
+    FROM.chars().zip(TO.chars()).find(|&(from, _)| from == glyph).map_or('?', |(_, to)| to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_running_shows_and_only_full_is_full() {
+        assert_eq!([1, 50, 240, 500, 999, 1000].map(|part| bar(part, 1000)), ['▁', '▁', '▂', '▄', '▇', '█']);
+    }
+}
