@@ -190,11 +190,11 @@ impl Translator {
         }
 
         let outgoing = (prev > 0).then(|| self.tasks.entry(prev).or_default());
-        // perf's switch records have no dead state: a task that blocks after its exit is gone.
+        // perf's switch records have no dead state, so a task that blocks after its exit may be gone.
         if state == ThreadState::Waiting(crate::event::WaitReason::BLOCKED)
             && outgoing.as_ref().is_some_and(|task| task.exited)
         {
-            state = ThreadState::Dead;
+            state = ThreadState::Unknown;
         }
         emit(Event::Switch(ContextSwitch {
             time,

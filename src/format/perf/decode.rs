@@ -91,7 +91,8 @@ fn side_band(perf: &Perf, raw: &RawRecord, stamp: Stamp, out: &mut Vec<Record>) 
                 _ => push(parent, Action::Fork { child, comm: Comm::default(), is_thread: None }),
             }
         }
-        (record::EXIT, switches) if time > Time::MIN => {
+        // Tracepoints give the exits themselves, and so the same ones as the text that `perf script` prints.
+        (record::EXIT, switches) if time > Time::MIN && switches != SwitchSource::Tracepoint => {
             let task = Task { tgid: id(0)?, tid: id(2)? };
             push(task, Action::Exit { tid: task.tid, comm: Comm::default() });
             if switches == SwitchSource::PerTask {

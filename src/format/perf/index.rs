@@ -60,14 +60,10 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
     // A per-task recording's tracepoint sees its threads leave, but never enter.
     let switches = match found.first_task_switch {
         Some(_) => SwitchSource::PerTask,
-        None if found.has_cpu_wide_switches && !found.has_tracepoint_switches => SwitchSource::CpuWide,
-        None if !found.has_tracepoint_switches
-            && header.attrs.has_switch_records()
-            && found.first_exec.is_some() =>
-        {
-            SwitchSource::PerTask
-        }
-        None => SwitchSource::Tracepoint,
+        None if found.has_tracepoint_switches => SwitchSource::Tracepoint,
+        None if found.has_cpu_wide_switches => SwitchSource::CpuWide,
+        None if header.attrs.has_switch_records() && found.first_exec.is_some() => SwitchSource::PerTask,
+        None => SwitchSource::None,
     };
     let launch = found.first_exec.filter(|&exec| {
         switches == SwitchSource::PerTask && found.first_task_switch.is_none_or(|first| exec < first)

@@ -40,9 +40,10 @@ struct Perf {
     own: OwnRecords,
 }
 
-/// A file can record each switch in two ways, and only one is used.
+/// A file can record each switch and exit in two ways, and only one is used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SwitchSource {
+    None,
     Tracepoint,
     CpuWide,
     PerTask,

@@ -1,0 +1,45 @@
+//! Does all that the product can do with a file of any content. The mutation tests and the fuzzers share it.
+
+use std::path::Path;
+
+use runlane::Trace;
+use runlane::analysis::{chain, delays, filter::Filter, table};
+use runlane::event::Span;
+use runlane::export::{Export, ExportFormat};
+use runlane::monitor::Monitor;
+use runlane::report::{explain, info, rows};
+use runlane::timeline::Stretch;
+
+/// Errors are fine. It panics if the product does, or if a save or a cut changes what the trace says.
+pub fn exercise(bytes: &[u8], folder: &Path) {
+    let (path, cut, monitor) = (folder.join("trace"), folder.join("cut"), Monitor::default());
+    std::fs::write(&path, bytes).unwrap();
+    let Ok(trace) = Trace::open(&path) else { return };
+    let Ok((timeline, _)) = runlane::load::load(&trace, &monitor) else { return };
+    let (whole, filter) = (timeline.span, Filter::default());
+    let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
+    info::json(&trace, &timeline);
+    timeline.load(50);
+    for row in table::by_thread(&timeline, span, &filter, table::Measure::Ready, &monitor).iter().take(8) {
+        let lane = timeline.lane(row.thread);
+        assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
+        lane.shares(&[whole.from, span.from, span.to, whole.to]);
+        lane.segment_at(span.from).map(|segment| explain::stretch(&timeline, row.thread, segment));
+        chain::after_longest_wait(&timeline, row.thread).map(|woken| rows::chain(&timeline, &chain::follow(&timeline, woken)));
+        chain::next_woken(&timeline, row.thread, span.from, &monitor);
+    }
+    for delay in delays::longest(&timeline, &delays::Search { stretch: Stretch::Ready, span, filter: &filter, count: 2 }, &monitor) {
+        rows::delay(&timeline, &delay);
+    }
+
+    let format = if bytes.len().is_multiple_of(4) { ExportFormat::Perfetto } else { ExportFormat::Native };
+    if (Export { trace: &trace, timeline: &timeline, marks: &trace.marks(), span, format, monitor: &monitor }).write(&cut, true).is_ok() {
+        let _ = Trace::open(&cut).map(|cut| runlane::load::load(&cut, &monitor));
+    }
+    if let Ok(mark) = trace.comment_mark_at(span.from, None, "a mark") {
+        let marked = Trace::open(&path).expect("a marked trace opens");
+        assert!(marked.marks().contains(&mark), "the mark was saved but is not there");
+        let (again, _) = runlane::load::load(&marked, &monitor).expect("a marked trace loads");
+        assert_eq!(again.switches, timeline.switches, "marking changed the switches");
+    }
+}

@@ -1,0 +1,12 @@
+//! Writers for every format, which share no code with the readers that they test.
+
+pub mod etl;
+pub mod exercise;
+pub mod kernel;
+pub mod perf;
+pub mod perfetto;
+pub mod samples;
+pub mod script;
+pub mod simulation;
+pub mod text;
+pub mod tracedat;

@@ -1,0 +1,100 @@
+//! A random scheduler. It keeps the true history of each thread, against which the timeline is checked.
+
+use super::script::{EPOCH, Leaves, Script, Step, WakeEvent};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Truth {
+    Unknown,
+    Running(u32),
+    /// By this life, or else by an interrupt.
+    Woken(Option<usize>),
+    Preempted,
+    Asleep,
+    Blocked,
+    Gone,
+}
+
+#[derive(Clone, Debug)]
+pub struct Life {
+    pub tid: u32,
+    /// Each state with the time at which it began.
+    pub changes: Vec<(u64, Truth)>,
+    /// Woken while it ran, by this life or an interrupt.
+    early_wake: Option<Option<usize>>,
+}
+
+impl Life {
+    fn state(&self) -> Truth {
+        self.changes.last().unwrap().1
+    }
+
+    /// From, to and state.
+    pub fn stretches(&self, end: u64) -> impl Iterator<Item = (u64, u64, Truth)> {
+        let ends = self.changes.iter().skip(1).map(|change| change.0).chain([end]);
+        self.changes.iter().zip(ends).map(|(&(from, state), to)| (from, to, state)).filter(|stretch| stretch.2 != Truth::Gone)
+    }
+}
+
+pub struct Simulation {
+    pub script: Script,
+    /// In order of birth.
+    pub lives: Vec<Life>,
+    pub end: u64,
+}
+
+pub fn simulate(seed: u64, steps: usize) -> Simulation {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (cpus, threads) = (random.u32(1..=4), random.u32(2..=20));
+    let (mut script, mut lives, mut now) = (Script::new(cpus), Vec::<Life>::new(), EPOCH);
+    let mut running: Vec<Option<usize>> = vec![None; cpus as usize];
+    let mut has_switched = vec![false; cpus as usize];
+    while script.steps.len() < steps {
+        let cpu = random.u32(..cpus);
+        let current = running[cpu as usize];
+        let by = current.map_or(0, |life| lives[life].tid);
+        let mut pick = |wanted: &dyn Fn(&Life) -> bool| random.choice((0..lives.len()).filter(|&life| wanted(&lives[life])).collect::<Vec<_>>());
+        let sleeper = pick(&|life| matches!(life.state(), Truth::Asleep | Truth::Blocked | Truth::Unknown));
+        let (runner, ready) = (pick(&|life| matches!(life.state(), Truth::Running(_))), pick(&|life| matches!(life.state(), Truth::Woken(_) | Truth::Preempted)));
+        let free_tid = (100..100 + threads).find(|&tid| lives.iter().all(|life| life.tid != tid || life.state() == Truth::Gone));
+        let from_interrupt = current.is_none() || !has_switched[cpu as usize] || random.bool();
+        let waker = current.filter(|_| !from_interrupt);
+        let wake = |tid: u32| Step::Wake { by, tid, from_interrupt, event: WakeEvent::Waking };
+        let step = match (random.u32(..20), free_tid, sleeper, runner) {
+            (0..3, Some(tid), ..) => {
+                lives.push(Life { tid, changes: vec![(now, Truth::Unknown)], early_wake: None });
+                Step::Start { by, tid, pid: if tid % 5 == 0 { tid } else { 100 } }
+            }
+            (3..10, _, Some(life), _) => {
+                lives[life].changes.push((now, Truth::Woken(waker)));
+                wake(lives[life].tid)
+            }
+            (10, _, _, Some(life)) => {
+                lives[life].early_wake = Some(waker);
+                wake(lives[life].tid)
+            }
+            _ if current.is_some() || ready.is_some() => {
+                let leaves = [Leaves::Preempted, Leaves::Asleep, Leaves::Asleep, Leaves::Blocked][random.usize(..4)];
+                let leaves = if current.is_none() { Leaves::Preempted } else if random.u32(..150) == 0 { Leaves::Dead } else { leaves };
+                if let Some(life) = current.map(|life| &mut lives[life]) {
+                    let state = match (leaves, life.early_wake.take()) {
+                        (Leaves::Preempted, _) => Truth::Preempted,
+                        (Leaves::Dead, _) => Truth::Gone,
+                        (_, Some(waker)) => Truth::Woken(waker),
+                        (Leaves::Blocked, None) => Truth::Blocked,
+                        (_, None) => Truth::Asleep,
+                    };
+                    life.changes.push((now, state));
+                }
+                ready.inspect(|&life| lives[life].changes.push((now, Truth::Running(cpu))));
+                (running[cpu as usize], has_switched[cpu as usize]) = (ready, true);
+                Step::Switch { prev: by, leaves, next: Some(ready.map_or(0, |life| lives[life].tid)) }
+            }
+            _ => continue,
+        };
+        script.steps.push((now, cpu, step));
+        // Now and then a gap is longer than 32 bits of nanoseconds.
+        let longest = if random.u32(..500) == 0 { 6_000_000_000 } else { 1 << random.u32(1..22) };
+        now += random.u64(1..=longest);
+    }
+    Simulation { end: script.steps.last().unwrap().0, script, lives }
+}
