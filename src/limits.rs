@@ -3,7 +3,7 @@
 use crate::error::{ErrorKind, Fallible};
 
 pub const CPUS: usize = 8192;
-pub const THREADS: usize = 4_000_000;
+pub const THREADS: usize = 1_000_000;
 pub const MARKS: usize = 100_000;
 pub const ARCHIVE_DEPTH: usize = 3;
 /// Ring buffers in one trace.dat.

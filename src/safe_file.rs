@@ -47,7 +47,10 @@ impl NewFile {
         let file = options.open(&temporary)?;
         let temporary = TempPath::try_from_path(temporary)?;
         // Only to show that this one is not litter, so a file system without locks is no obstacle.
-        let _ = file.try_lock();
+        // Windows' locks are mandatory, and would keep readers out of the finished file.
+        if cfg!(unix) {
+            let _ = file.try_lock();
+        }
         if let Some(like) = like {
             #[cfg(unix)]
             {
@@ -68,10 +71,6 @@ impl NewFile {
         let file = self.out.into_inner().map_err(io::IntoInnerError::into_error)?;
         fault::step()?;
         file.sync_all()?;
-        // Windows' locks are mandatory, and would keep readers out of the finished file.
-        if cfg!(windows) {
-            let _ = file.unlock();
-        }
         fault::step()?;
         if may_replace {
             // Unlike tempfile's own, this rename can replace a file that is open on Windows.

@@ -110,9 +110,7 @@ fn open_wrapped(
 
 /// A `.diagsession` holds several traces. The kernel's is the one with the most scheduler events.
 fn open_best_entry(source: &Source, depth: usize, unpacker: &Unpacker) -> Fallible<Unwrapped> {
-    let weight = |trace: &Unwrapped| {
-        trace.opened.index.chunks.iter().map(|chunk| u64::from(chunk.weight)).sum::<u64>()
-    };
+    let weight = |trace: &Unwrapped| trace.opened.index.weight();
     let entries = container::zip_entries(source)?;
     if entries > limits::ZIP_ENTRIES {
         return Err(ErrorKind::Limit(format!("the archive has more than {} entries", limits::ZIP_ENTRIES)));

@@ -38,7 +38,7 @@ pub struct Index {
     /// The latest event of any kind, where the reader knows it.
     pub last: Option<Time>,
     pub wall_offset: Option<i64>,
-    /// In file order, which breaks ties in time.
+    /// Their order breaks ties in time.
     pub chunks: Vec<Chunk>,
     /// Records found while indexing, which no chunk yields.
     pub notices: Vec<Record>,
@@ -48,6 +48,13 @@ pub struct Index {
     pub watched: Option<FxHashSet<Tid>>,
     pub problems: Problems,
     pub stored: Stored,
+}
+
+impl Index {
+    /// Roughly how many records the trace has.
+    pub fn weight(&self) -> u64 {
+        self.chunks.iter().map(|chunk| u64::from(chunk.weight)).sum()
+    }
 }
 
 /// A piece of the file that decodes on its own, on any thread.
@@ -180,17 +187,12 @@ impl OwnRecords {
         others.chain([Piece::New(records), Piece::Keep(self.records_end..source.len())]).collect()
     }
 
-    /// Of the file without them. Only its start is sampled, as that does not move when they do.
+    /// Of the file without them.
     pub fn identity(&self, source: &Source) -> io::Result<u64> {
-        const SAMPLED: u64 = 4 << 20;
-        let own_bytes: u64 = self.ranges.iter().map(|own| own.end - own.start).sum();
-        let mut start = Vec::new();
-        for piece in self.replaced_by(Vec::new(), source) {
-            if let Piece::Keep(range) = piece {
-                start.extend(source.up_to(range.end).bytes(range.start, SAMPLED - start.len() as u64)?);
-            }
-        }
-        Ok((source.len() - own_bytes).rotate_left(32) ^ u64::from(crc32fast::hash(&start)))
+        let kept = |piece: Piece| if let Piece::Keep(range) = piece { Some(range) } else { None };
+        source.fingerprint_of(
+            &self.replaced_by(Vec::new(), source).into_iter().filter_map(kept).collect::<Vec<_>>(),
+        )
     }
 }
 

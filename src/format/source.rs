@@ -83,15 +83,27 @@ impl Source {
 
     /// Tells this content from another trace's, without reading all of it.
     pub fn fingerprint(&self) -> io::Result<u64> {
+        self.fingerprint_of(std::slice::from_ref(&(0..self.len)))
+    }
+
+    /// The same for the file that these parts would make together.
+    pub fn fingerprint_of(&self, parts: &[Range<u64>]) -> io::Result<u64> {
         const SAMPLES: u64 = 16;
         const SAMPLE_BYTES: u64 = 16 << 10;
-        let mut hasher = crc32fast::Hasher::new();
-        let mut buffer = Vec::new();
-        for sample in 0..=SAMPLES {
-            let start = (self.len.saturating_sub(SAMPLE_BYTES) * sample).div_ceil(SAMPLES);
-            hasher.update(self.read(start..start + SAMPLE_BYTES, &mut buffer)?);
+        let len: u64 = parts.iter().map(|part| part.end - part.start).sum();
+        let (mut hasher, mut buffer) = (crc32fast::Hasher::new(), Vec::new());
+        for sample in 0..=SAMPLES.min(len / SAMPLE_BYTES) {
+            let mut skipped =
+                (len.saturating_sub(SAMPLE_BYTES) * sample).div_ceil(SAMPLES.min(len / SAMPLE_BYTES).max(1));
+            let mut wanted = SAMPLE_BYTES;
+            for part in parts {
+                let start = part.end.min(part.start + skipped);
+                let end = part.end.min(start + wanted);
+                hasher.update(self.read(start..end, &mut buffer)?);
+                (skipped, wanted) = (skipped - (start - part.start), wanted - (end - start));
+            }
         }
-        Ok(self.len << 32 ^ self.len ^ u64::from(hasher.finalize()))
+        Ok(len.rotate_left(32) ^ u64::from(hasher.finalize()))
     }
 }
 

@@ -130,20 +130,32 @@ impl MarkFile {
     }
 }
 
+/// In a damaged file, new records can be taken for part of a broken one. So what was written is read back.
 fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut Output) -> Fallible<()> {
-    let Some((outermost, inner)) = layers.split_last() else {
-        let pieces = match trace.opened.index.stored.trailer {
-            Some(trailer) => {
-                vec![Piece::Keep(0..trailer.marks_start), Piece::New(block::encode_marks(marks))]
-            }
-            None => trace.opened.reader.with_marks(marks)?,
-        };
-        return Ok(Piece::write_all(&pieces, &trace.source, out)?);
+    if let Some((outermost, inner)) = layers.split_last() {
+        let mut content = BufWriter::new(tempfile::tempfile()?);
+        write_marked(trace, inner, marks, &mut content)?;
+        return outermost.pack(&Source::new(content.into_parts().0)?, out);
+    }
+    let before = &trace.opened.index;
+    let pieces = match before.stored.trailer {
+        Some(trailer) => vec![Piece::Keep(0..trailer.marks_start), Piece::New(block::encode_marks(marks))],
+        None => trace.opened.reader.with_marks(marks)?,
     };
-    let mut content = BufWriter::new(tempfile::tempfile()?);
-    write_marked(trace, inner, marks, &mut content)?;
-    content.flush()?;
-    outermost.pack(&Source::new(content.into_parts().0)?, out)
+    Piece::write_all(&pieces, &trace.source, out)?;
+    out.flush()?;
+    let mut after =
+        (trace.format.open)(&Source::new(out.get_ref().try_clone()?)?, &Monitor::default())?.index;
+    after.stored.marks.sort();
+    // A text is weighed by its size, which includes marks until they are moved to its end.
+    let has_moved = before.stored.trailer.is_some() != after.stored.trailer.is_some();
+    let is_same =
+        before.stored.identity == after.stored.identity && (before.weight() == after.weight() || has_moved);
+    if after.stored.marks != marks || !is_same {
+        let reason = "it is damaged where marks would go; export it, and mark that";
+        return Err(ErrorKind::Unreadable(reason.to_owned()));
+    }
+    Ok(())
 }
 
 /// Writes the trace as it was opened, with these marks, to a new file. Later saves can go there.
@@ -167,4 +179,81 @@ pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile,
     };
     write().map_err(|kind: ErrorKind| kind.at(path))?;
     Ok(MarkFile::of(&Trace::open(path)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::export::{Export, ExportFormat};
+    use crate::safe_file::fault::PLAN;
+
+    /// Fails each step of a write in turn: once, or for good as a kill would.
+    fn at_each_step(mut attempt: impl FnMut(&Trace, &dyn Fn() -> bool)) {
+        for name in ["marks.etl", "marks.pftrace", "marks.data", "marks-pipe.data", "marks.dat", "marks.txt"]
+        {
+            for is_final in [false, true] {
+                for step in 0.. {
+                    let folder = tempfile::tempdir().unwrap();
+                    let path = folder.path().join(name);
+                    fs::copy(Path::new("tests/fixtures/v1").join(name), &path).unwrap();
+                    let (trace, was_reached) = (Trace::open(&path).unwrap(), std::cell::Cell::new(false));
+                    let disarm = || {
+                        was_reached.set(PLAN.take().is_none_or(|(left, is_final)| left == 0 && is_final));
+                        was_reached.get()
+                    };
+                    PLAN.set(Some((step, is_final)));
+                    attempt(&trace, &disarm);
+                    if !was_reached.get() || step > 20 {
+                        assert!((2..=20).contains(&step), "{name} has {step} steps");
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    fn files_beside(trace: &Trace) -> usize {
+        fs::read_dir(trace.path().parent().unwrap()).unwrap().count() - 1
+    }
+
+    #[test]
+    fn a_failure_at_any_step_leaves_the_old_marks_or_the_new() {
+        at_each_step(|trace, disarm| {
+            let (old, at) = (trace.marks(), trace.time_zero().unwrap());
+            let saved = trace.comment_mark_at(at, None, "new");
+            disarm();
+            let reopened = Trace::open(trace.path()).unwrap();
+            match saved {
+                Ok(new) => assert_eq!(reopened.marks(), [vec![new], old].concat()),
+                Err(error) => {
+                    assert!(reopened.marks() == old && error.to_string().contains("the trace is as it was"))
+                }
+            }
+            let (timeline, _) = crate::load::load(&reopened, &Monitor::default()).unwrap();
+            assert_eq!((timeline.switches, timeline.problems.list()), (48, &[][..]));
+
+            reopened.save_marks(&mut [Change::Clear]).unwrap();
+            let bytes = fs::read(trace.path()).unwrap();
+            assert!(memchr::memmem::find(&bytes, b"runlane").is_none() && files_beside(trace) == 0);
+        });
+    }
+
+    #[test]
+    fn a_failed_export_leaves_nothing() {
+        at_each_step(|trace, disarm| {
+            let monitor = &Monitor::default();
+            let (timeline, _) = &crate::load::load(trace, monitor).unwrap();
+            let export = Export {
+                trace,
+                timeline,
+                marks: &[],
+                span: timeline.span,
+                format: ExportFormat::Native,
+                monitor,
+            };
+            let written = export.write(&trace.path().with_file_name("cut"), false);
+            disarm();
+            assert_eq!(files_beside(trace), usize::from(written.is_ok()));
+        });
+    }
 }

@@ -178,14 +178,16 @@ pub fn totals(timeline: &Timeline, totals: &Totals) -> String {
     };
     let unknown =
         if totals.unknown > 0 { format!(" · unknown {}", duration(totals.unknown)) } else { String::new() };
-    let (switches, migrations) =
-        (counted(totals.switches, "switch"), counted(totals.migrations, "migration"));
-    format!("running {} · {ready} · {waiting}{unknown} · {switches} · {migrations}", duration(totals.running))
+    format!("running {} · {ready} · {waiting}{unknown}", duration(totals.running))
+}
+
+pub fn switches(totals: &Totals) -> String {
+    format!("{} · {}", counted(totals.switches, "switch"), counted(totals.migrations, "migration"))
 }
 
 pub fn latencies(latencies: &Latencies) -> String {
     let [median, p99, max] = [latencies.median, latencies.p99, latencies.max].map(duration);
-    format!("{} · median {median} · p99 {p99} · max {max}", counted(latencies.count as u64, "delay"))
+    format!("median {median} · p99 {p99} · max {max}")
 }
 
 pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {

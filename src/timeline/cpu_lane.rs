@@ -54,7 +54,7 @@ pub struct CpuShares {
     pub busy: u64,
     pub idle: u64,
     pub unknown: u64,
-    /// How often its occupant changed.
+    /// How often its occupant changed, the two ends aside.
     pub switches: u64,
     /// Its occupant, if it had only one.
     pub sole: Option<Occupant>,
@@ -151,13 +151,13 @@ impl<'a> CpuLane<'a> {
                     count(&mut sums, occupant, nanos);
                     (row, start) = (row + 1, start + nanos);
                 }
-                // The end of the lane is no switch.
-                let ended = (same_block[0] * BLOCK_ROWS + row.min(block.rows.saturating_sub(1))) as u64;
+                let ended = (same_block[0] * BLOCK_ROWS + row) as u64;
                 points.push(Point {
                     time,
                     busy: sums[0] + at_edge[0],
                     unknown: sums[1] + at_edge[1],
                     ended,
+                    is_boundary: time == start,
                     slice,
                 });
             }
@@ -169,7 +169,7 @@ impl<'a> CpuLane<'a> {
                 busy,
                 unknown,
                 idle: pair[1].time - pair[0].time - busy - unknown,
-                switches: pair[1].ended - pair[0].ended,
+                switches: (pair[1].ended - pair[0].ended).saturating_sub(pair[1].is_boundary.into()),
                 sole,
             }
         };
@@ -187,5 +187,6 @@ struct Point {
     busy: u64,
     unknown: u64,
     ended: u64,
+    is_boundary: bool,
     slice: Option<(Occupant, Time)>,
 }

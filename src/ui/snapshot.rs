@@ -105,8 +105,8 @@ fn shape(glyph: &str) -> Option<(f32, f32, f32, f32, f32)> {
     // A sliver between lanes keeps full bars from merging into one block.
     let tall = height - 1.0;
     match glyph {
-        "▒" => Some((0.0, 1.0, width, tall, 0.6)),
-        "░" => Some((0.0, 1.0, width, tall, 0.3)),
+        "▒" => Some((0.0, 1.0, width, tall, 0.8)),
+        "░" => Some((0.0, 1.0, width, tall, 0.35)),
         "─" => Some((0.0, 9.0, width, 1.0, 1.0)),
         "━" => Some((0.0, 8.0, width, 3.0, 1.0)),
         "│" => Some((4.0, 0.0, 1.0, height, 1.0)),

@@ -15,7 +15,7 @@ pub const MARK: Color = Color::Indexed(135);
 pub const ACCENT: Color = Color::Indexed(36);
 pub const DIM: Color = Color::Indexed(245);
 /// Tell neighbours on a CPU apart.
-pub const SLICES: [Color; 4] = [RUNNING, Color::Indexed(68), Color::Indexed(31), Color::Indexed(62)];
+pub const SLICES: [Color; 4] = [RUNNING, Color::Indexed(39), Color::Indexed(32), Color::Indexed(69)];
 /// Behind a selection.
 pub const BAND: Color = Color::Indexed(237);
 const LIGHT_BAND: Color = Color::Indexed(254);

@@ -1,8 +1,26 @@
-//! x
-#[allow(dead_code)]
-mod support;
+//! The integration tests, in one program so that they link once.
+//!
+//! The ignored ones need the traces in `../shared`, or outside tools. `.ci/run` provides for them.
 
-#[test]
-fn seeds() {
-    for (name, bytes) in support::samples::variants(&support::samples::ping_pong(12)) { std::fs::write(format!("/tmp/seeds/{name}"), bytes).unwrap(); }
-}
+mod answers;
+mod api;
+mod cases;
+mod damage;
+mod docs;
+mod formats;
+mod harness;
+mod marks;
+mod peers;
+#[cfg(unix)]
+#[path = "support/pty.rs"]
+mod pty;
+mod recordings;
+#[cfg(unix)]
+mod saving;
+mod stored;
+mod support;
+#[cfg(unix)]
+mod terminal;
+mod text_safety;
+mod twin;
+mod viewer;

@@ -167,6 +167,8 @@ impl Findings {
         for (part, outgoing) in first_outgoing {
             etl.parts[part].next_outgoing = outgoing;
         }
+        // Ties then go by CPU, and not by where buffers happen to lie, which differs in a cut.
+        index.chunks.sort_by_key(|chunk| etl.buffers[etl.parts[chunk.detail as usize].buffer].cpu());
         Opened { index, reader: Box::new(etl) }
     }
 }

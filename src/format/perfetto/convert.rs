@@ -25,6 +25,8 @@ pub struct Converter<'a> {
     /// Each tid's lifetimes, in order.
     threads: FxHashMap<Tid, Vec<&'a PlannedThread>>,
     bundles: BTreeMap<u32, Message>,
+    /// The time and CPU of the last event.
+    previous: (Time, u32),
     failure: io::Result<()>,
 }
 
@@ -76,7 +78,14 @@ impl<'a> Converter<'a> {
         for thread in &cut.plan.threads {
             threads.entry(thread.first_tid).or_default().push(thread);
         }
-        Ok(Converter { cut, out, threads, bundles: BTreeMap::new(), failure: Ok(()) })
+        Ok(Converter {
+            cut,
+            out,
+            threads,
+            bundles: BTreeMap::new(),
+            previous: (Time::MIN, 0),
+            failure: Ok(()),
+        })
     }
 
     fn thread(&self, tid: Tid, time: Time) -> Option<&'a PlannedThread> {
@@ -152,6 +161,11 @@ impl<'a> Converter<'a> {
             .number(event::TIMESTAMP, time.nanos())
             .optional(event::PID, running.map(|tid| tid.0.into()));
         let cpu = cpu.unwrap_or(0);
+        // Events with one time stamp are read back in the order of their bundles.
+        let (previous_time, previous_cpu) = std::mem::replace(&mut self.previous, (time, cpu));
+        if previous_time == time && previous_cpu != cpu {
+            self.flush(previous_cpu);
+        }
         let events = self.bundles.entry(cpu).or_default();
         events.push(bundle::EVENT, &head.optional(event::COMMON_FLAGS, flags).bytes(kind, payload).0);
         if events.0.len() > BUNDLE_BYTES {

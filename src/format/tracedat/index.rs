@@ -13,7 +13,7 @@ use crate::format::block::Stored;
 use crate::format::bytes::{Cursor, Endian, text};
 use crate::format::linux::tracing_data;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
-use crate::format::source::Source;
+use crate::format::source::{Source, Window};
 use crate::monitor::Monitor;
 use crate::{limits, parallel};
 
@@ -101,20 +101,40 @@ impl TraceDat {
             };
             return Ok(bytes.clone().step_by(step as usize).map(run).collect());
         }
-        let (mut runs, mut offset, mut scratch): (Vec<Run>, _, _) = (Vec::new(), bytes.start + 4, Vec::new());
+        let (mut runs, mut offset, mut header): (Vec<Run>, _, _) = (Vec::new(), bytes.start + 4, Vec::new());
+        let (mut window, mut follows_damage) = (Window::default(), false);
         while offset + 8 < bytes.end {
-            let mut sizes =
-                Cursor::new(self.source.read(offset..offset + 8, &mut scratch)?, self.layout.endian);
-            let (packed, plain) = (u64::from(sizes.u32().unwrap_or(0)), u64::from(sizes.u32().unwrap_or(0)));
-            let end = bytes.end.min(offset + 8 + packed.min(limits::RECORD_BYTES));
-            let plain = if plain > limits::RECORD_BYTES { 0 } else { plain };
-            match runs.last_mut().filter(|run| run.plain_bytes.max(end - run.bytes.start) < target) {
+            let sizes = self.block_sizes(buffer, self.source.read(offset..offset + 12, &mut header)?);
+            let mut end = bytes.end.min(offset + sizes.map_or(1, |(packed, _)| 8 + packed));
+            // Damage becomes a run of its own, up to the next block, and the decoder reports it.
+            while sizes.is_none()
+                && end < bytes.end
+                && self.block_sizes(buffer, window.at(&self.source, end, 12)?).is_none()
+            {
+                end += 1;
+            }
+            let plain = sizes.map_or(0, |(_, plain)| plain);
+            let can_join = !std::mem::replace(&mut follows_damage, sizes.is_none()) && sizes.is_some();
+            match runs
+                .last_mut()
+                .filter(|run| can_join && run.plain_bytes.max(end - run.bytes.start) < target)
+            {
                 Some(run) => (run.bytes.end, run.plain_bytes) = (end, run.plain_bytes + plain),
                 None => runs.push(Run { bytes: offset..end, first_end: end, plain_bytes: plain }),
             }
             offset = end;
         }
         Ok(runs)
+    }
+
+    /// The packed and plain sizes, if a compressed block of whole pages can start with these bytes.
+    fn block_sizes(&self, buffer: &Buffer, bytes: &[u8]) -> Option<(u64, u64)> {
+        let mut cursor = Cursor::new(bytes, self.layout.endian);
+        let (packed, plain) = (u64::from(cursor.u32()?), u64::from(cursor.u32()?));
+        let is_stream = matches!(cursor.rest, [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x78, ..]);
+        let is_pages =
+            (1..=limits::RECORD_BYTES).contains(&plain) && plain.is_multiple_of(buffer.page_size as u64);
+        (is_stream && is_pages && packed <= 2 * plain).then_some((packed, plain))
     }
 
     /// Finds when each run starts, and whether with a loss.

@@ -127,14 +127,15 @@ impl Viewer {
         let mut lines =
             vec![if is_ready { first.bold().fg(theme::READY) } else { first.bold() }.into(), second.into()];
         lines.retain(|line: &Line| line.width() > 0);
-        if let Some(latencies) =
-            self.answers.latencies.answer_to(&(self.scope(), thread)).filter(|latencies| latencies.count > 0)
-        {
-            let mut line = labelled("Ready", explain::latencies(latencies));
-            line.extend(histogram(latencies));
-            lines.push(line);
+        let totals = lane.totals(self.scope());
+        let mut counts = Line::from(explain::more_totals(&totals));
+        let latencies = self.answers.latencies.answer_to(&(self.scope(), thread));
+        if let Some(latencies) = latencies.filter(|latencies| latencies.count > 0) {
+            counts.extend(
+                labelled("   Delays", explain::latencies(latencies)).into_iter().chain(histogram(latencies)),
+            );
         }
-        lines.push(labelled(label, explain::totals(timeline, &lane.totals(self.scope()))));
+        lines.extend([labelled(label, explain::totals(timeline, &totals)), counts]);
         lines
     }
 
@@ -153,9 +154,9 @@ impl Viewer {
             None => format!("{threads} whose process the trace does not give, {exits}"),
         };
         let totals = self.answers.group.answer_to(&(self.scope(), key, self.lanes.generation));
-        [heading.bold().into()]
-            .into_iter()
-            .chain(totals.map(|totals| labelled(label, explain::totals(timeline, totals))))
-            .collect()
+        let lines = totals.map(|totals| {
+            [labelled(label, explain::totals(timeline, totals)), explain::more_totals(totals).into()]
+        });
+        [heading.bold().into()].into_iter().chain(lines.into_iter().flatten()).collect()
     }
 }

@@ -63,22 +63,58 @@ impl Options {
 
     pub fn perfinfo(&self, hook: u16, version: u8, ticks: u64, payload: &[u8]) -> Vec<u8> {
         let kind = if self.pointer == 8 { 0x11 } else { 0x10 };
-        [&[version, 0, kind, 0xC0][..], &(16 + payload.len() as u16).to_le_bytes(), &hook.to_le_bytes(), &ticks.to_le_bytes(), payload].concat()
+        [
+            &[version, 0, kind, 0xC0][..],
+            &(16 + payload.len() as u16).to_le_bytes(),
+            &hook.to_le_bytes(),
+            &ticks.to_le_bytes(),
+            payload,
+        ]
+        .concat()
     }
 
     fn system(&self, hook: u16, version: u8, tid: u32, ticks: u64, payload: &[u8]) -> Vec<u8> {
         let head = [version, 0, if self.pointer == 8 { 2 } else { 1 }, 0xC0];
-        [&head[..], &(32 + payload.len() as u16).to_le_bytes(), &hook.to_le_bytes(), &tid.to_le_bytes(), &[0; 4], &ticks.to_le_bytes(), &[0; 8], payload].concat()
+        [
+            &head[..],
+            &(32 + payload.len() as u16).to_le_bytes(),
+            &hook.to_le_bytes(),
+            &tid.to_le_bytes(),
+            &[0; 4],
+            &ticks.to_le_bytes(),
+            &[0; 8],
+            payload,
+        ]
+        .concat()
     }
 
     pub fn thread(&self, hook: u16, ticks: u64, tid: u32, pid: u32, name: &[u8]) -> Vec<u8> {
-        let name: Vec<u8> = String::from_utf8_lossy(name).encode_utf16().chain([0]).flat_map(u16::to_le_bytes).collect();
-        self.system(hook, 3, tid, ticks, &[&pid.to_le_bytes()[..], &tid.to_le_bytes(), &vec![0; 7 * self.pointer + 8], &name].concat())
+        let name: Vec<u8> =
+            String::from_utf8_lossy(name).encode_utf16().chain([0]).flat_map(u16::to_le_bytes).collect();
+        self.system(
+            hook,
+            3,
+            tid,
+            ticks,
+            &[&pid.to_le_bytes()[..], &tid.to_le_bytes(), &vec![0; 7 * self.pointer + 8], &name].concat(),
+        )
     }
 
     pub fn process(&self, ticks: u64, pid: u32, name: &str) -> Vec<u8> {
         let (pointer, system_sid) = (vec![0; self.pointer], [1, 1, 0, 0, 0, 0, 0, 5, 18, 0, 0, 0]);
-        let payload = [&pointer[..], &pid.to_le_bytes(), &[0; 12], &pointer, &[0; 4], &pointer, &pointer, &system_sid, name.as_bytes(), &[0; 7]].concat();
+        let payload = [
+            &pointer[..],
+            &pid.to_le_bytes(),
+            &[0; 12],
+            &pointer,
+            &[0; 4],
+            &pointer,
+            &pointer,
+            &system_sid,
+            name.as_bytes(),
+            &[0; 7],
+        ]
+        .concat();
         self.system(0x0303, 4, 0, ticks, &payload)
     }
 
@@ -109,11 +145,25 @@ impl Options {
             Clock::SystemTime => (2, 3_000_000, 2000),
             Clock::Cycles { megahertz } => (3, 3_000_000, megahertz),
         };
-        let fields = [(0, self.buffer_size as u32), (4, 0x0501_000A), (8, 19041), (12, cpus), (24, 156_250), (32, mode), (36, buffers)];
-        for (at, value) in fields.into_iter().chain([(44, self.pointer as u32), (48, self.events_lost), (52, megahertz), (tail + 24, clock)]) {
+        let fields = [
+            (0, self.buffer_size as u32),
+            (4, 0x0501_000A),
+            (8, 19041),
+            (12, cpus),
+            (24, 156_250),
+            (32, mode),
+            (36, buffers),
+        ];
+        for (at, value) in fields.into_iter().chain([
+            (44, self.pointer as u32),
+            (48, self.events_lost),
+            (52, megahertz),
+            (tail + 24, clock),
+        ]) {
             put(&mut payload, at, &value.to_le_bytes());
         }
-        for (at, value) in [(16, START_FILETIME + 10_000_000), (tail + 8, hertz), (tail + 16, START_FILETIME)] {
+        for (at, value) in [(16, START_FILETIME + 10_000_000), (tail + 8, hertz), (tail + 16, START_FILETIME)]
+        {
             put(&mut payload, at, &value.to_le_bytes());
         }
         self.buffer(0, &self.system(0, 2, 0, self.first_tick, &payload), true)
@@ -132,7 +182,12 @@ impl Options {
                 last.extend(event);
                 last.resize(last.len().next_multiple_of(8), 0);
             }
-            buffers.extend(filled.iter().filter(|events| !events.is_empty()).map(|events| self.buffer(cpu, events, false)));
+            buffers.extend(
+                filled
+                    .iter()
+                    .filter(|events| !events.is_empty())
+                    .map(|events| self.buffer(cpu, events, false)),
+            );
         }
         let middle = if self.circular { buffers.len() / 3 } else { 0 };
         buffers.rotate_left(middle);
@@ -162,7 +217,9 @@ pub struct Batch {
 impl Batch {
     /// Returns the previous batch's payload if this entry did not fit in it.
     pub fn push(&mut self, ticks: u64, tid: u32, leaves: Leaves, wait_reasons: u8) -> Option<Vec<u8>> {
-        let is_full = self.entries.len() > 900 || self.tids.len() == 16 && !self.tids.contains(&tid) || ticks - self.last >= 1 << 30;
+        let is_full = self.entries.len() > 900
+            || self.tids.len() == 16 && !self.tids.contains(&tid)
+            || ticks - self.last >= 1 << 30;
         let closed = if is_full { self.close() } else { None };
         if self.entries.is_empty() {
             (self.first, self.last) = (ticks, ticks);
@@ -178,8 +235,12 @@ impl Batch {
         match self.tids.iter().position(|&known| known == tid).map(|slot| slot as u64) {
             None if delta < 1 << 14 => self.entries.extend(((delta << 2) as u16).to_le_bytes()),
             None => self.entries.extend(((delta << 2 | 1) as u32).to_le_bytes()),
-            Some(slot) if delta < 1 << 17 => self.entries.extend(((2 | slot << 2 | code << 9 | delta << 15) as u32).to_le_bytes()),
-            Some(slot) => self.entries.extend((3 | delta << 2 | slot << 32 | code << 36 | 8 << 42).to_le_bytes()),
+            Some(slot) if delta < 1 << 17 => {
+                self.entries.extend(((2 | slot << 2 | code << 9 | delta << 15) as u32).to_le_bytes())
+            }
+            Some(slot) => {
+                self.entries.extend((3 | delta << 2 | slot << 32 | code << 36 | 8 << 42).to_le_bytes())
+            }
         }
         closed
     }
@@ -197,22 +258,35 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     let mut batches: Vec<Batch> = cpus.iter().map(|_| Batch::default()).collect();
     for (time, cpu, step) in &script.steps {
         let (ticks, cpu) = (options.ticks(*time), *cpu as usize);
-        let thread = |hook: u16, tid: u32, pid: u32| Some(options.thread(hook, ticks, tid, pid, &script.name(tid)));
+        let thread =
+            |hook: u16, tid: u32, pid: u32| Some(options.thread(hook, ticks, tid, pid, &script.name(tid)));
         cpus[cpu].extend(match *step {
-            Step::Switch { prev, leaves, .. } if options.compact => {
-                batches[cpu].push(ticks, prev, leaves, options.wait_reasons).map(|payload| options.perfinfo(0x0525, 2, ticks, &payload))
-            }
+            Step::Switch { prev, leaves, .. } if options.compact => batches[cpu]
+                .push(ticks, prev, leaves, options.wait_reasons)
+                .map(|payload| options.perfinfo(0x0525, 2, ticks, &payload)),
             Step::Switch { prev, leaves, next } => {
                 let (state, reason) = state(leaves);
-                let mut payload = [&next.unwrap_or(u32::MAX).to_le_bytes()[..], &prev.to_le_bytes(), &[8, 8, 0, 0, reason, 1, state, 0]].concat();
+                let mut payload = [
+                    &next.unwrap_or(u32::MAX).to_le_bytes()[..],
+                    &prev.to_le_bytes(),
+                    &[8, 8, 0, 0, reason, 1, state, 0],
+                ]
+                .concat();
                 payload.resize(options.switch_bytes, 0);
                 Some(options.perfinfo(0x0524, options.switch_version, ticks, &payload))
             }
-            Step::Wake { tid, from_interrupt, .. } => Some(options.perfinfo(0x0532, 2, ticks, &[&tid.to_le_bytes()[..], &[0, 0, from_interrupt.into(), 0]].concat())),
+            Step::Wake { tid, from_interrupt, .. } => Some(options.perfinfo(
+                0x0532,
+                2,
+                ticks,
+                &[&tid.to_le_bytes()[..], &[0, 0, from_interrupt.into(), 0]].concat(),
+            )),
             Step::Start { tid, pid, .. } => thread(0x0501, tid, pid),
             Step::Exit { tid, pid } => thread(0x0502, tid, pid),
             Step::Rundown { tid, pid, at_end } => thread(if at_end { 0x0504 } else { 0x0503 }, tid, pid),
-            Step::Marker { ref text, .. } => Some(options.perfinfo(0x0F22, 2, ticks, &[text.as_bytes(), b"\0"].concat())),
+            Step::Marker { ref text, .. } => {
+                Some(options.perfinfo(0x0F22, 2, ticks, &[text.as_bytes(), b"\0"].concat()))
+            }
             Step::Free { .. } | Step::Lost(_) => None,
         });
     }

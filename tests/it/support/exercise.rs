@@ -25,15 +25,23 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
         lane.shares(&[whole.from, span.from, span.to, whole.to]);
         lane.segment_at(span.from).map(|segment| explain::stretch(&timeline, row.thread, segment));
-        chain::after_longest_wait(&timeline, row.thread).map(|woken| rows::chain(&timeline, &chain::follow(&timeline, woken)));
+        chain::after_longest_wait(&timeline, row.thread)
+            .map(|woken| rows::chain(&timeline, &chain::follow(&timeline, woken)));
         chain::next_woken(&timeline, row.thread, span.from, &monitor);
     }
-    for delay in delays::longest(&timeline, &delays::Search { stretch: Stretch::Ready, span, filter: &filter, count: 2 }, &monitor) {
+    for delay in delays::longest(
+        &timeline,
+        &delays::Search { stretch: Stretch::Ready, span, filter: &filter, count: 2 },
+        &monitor,
+    ) {
         rows::delay(&timeline, &delay);
     }
 
     let format = if bytes.len().is_multiple_of(4) { ExportFormat::Perfetto } else { ExportFormat::Native };
-    if (Export { trace: &trace, timeline: &timeline, marks: &trace.marks(), span, format, monitor: &monitor }).write(&cut, true).is_ok() {
+    if (Export { trace: &trace, timeline: &timeline, marks: &trace.marks(), span, format, monitor: &monitor })
+        .write(&cut, true)
+        .is_ok()
+    {
         let _ = Trace::open(&cut).map(|cut| runlane::load::load(&cut, &monitor));
     }
     if let Ok(mark) = trace.comment_mark_at(span.from, None, "a mark") {

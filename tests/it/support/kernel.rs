@@ -24,7 +24,19 @@ impl Default for Kernel {
 type Event = (&'static str, &'static str, &'static [(&'static str, usize)]);
 const TASK: &[(&str, usize)] = &[("comm", 16), ("pid", 4), ("prio", 4), ("target_cpu", 4)];
 pub const EVENTS: [Event; 7] = [
-    ("sched", "sched_switch", &[("prev_comm", 16), ("prev_pid", 4), ("prev_prio", 4), ("prev_state", 0), ("next_comm", 16), ("next_pid", 4), ("next_prio", 4)]),
+    (
+        "sched",
+        "sched_switch",
+        &[
+            ("prev_comm", 16),
+            ("prev_pid", 4),
+            ("prev_prio", 4),
+            ("prev_state", 0),
+            ("next_comm", 16),
+            ("next_pid", 4),
+            ("next_prio", 4),
+        ],
+    ),
     ("sched", "sched_waking", TASK),
     ("sched", "sched_wakeup", TASK),
     ("sched", "sched_process_exit", TASK),
@@ -48,9 +60,17 @@ impl Kernel {
 
     fn description(&self, event: usize) -> String {
         let (_, name, fields) = EVENTS[event];
-        let line = |declaration: &str, at: usize, size: usize| format!("\tfield:{declaration};\toffset:{at};\tsize:{size};\tsigned:1;\n");
-        let common = [line("unsigned short common_type", 0, 2), line("unsigned char common_flags", 2, 1), line("unsigned char common_preempt_count", 3, 1), line("int common_pid", 4, 4)];
-        let (mut text, mut at) = (format!("name: {name}\nID: {}\nformat:\n{}\n", 300 + event, common.concat()), self.fields_at);
+        let line = |declaration: &str, at: usize, size: usize| {
+            format!("\tfield:{declaration};\toffset:{at};\tsize:{size};\tsigned:1;\n")
+        };
+        let common = [
+            line("unsigned short common_type", 0, 2),
+            line("unsigned char common_flags", 2, 1),
+            line("unsigned char common_preempt_count", 3, 1),
+            line("int common_pid", 4, 4),
+        ];
+        let (mut text, mut at) =
+            (format!("name: {name}\nID: {}\nformat:\n{}\n", 300 + event, common.concat()), self.fields_at);
         for &(field, size) in fields {
             let (declaration, size) = match size {
                 0 => (format!("long {field}"), self.long),
@@ -60,7 +80,11 @@ impl Kernel {
             text += &line(&declaration, at, size);
             at += size;
         }
-        let format = if event == 0 { format!(r#""%s", __print_flags(REC->prev_state, "|", {})"#, self.states) } else { "\"\"".to_owned() };
+        let format = if event == 0 {
+            format!(r#""%s", __print_flags(REC->prev_state, "|", {})"#, self.states)
+        } else {
+            "\"\"".to_owned()
+        };
         format!("{text}\nprint fmt: {format}\n")
     }
 
@@ -72,7 +96,10 @@ impl Kernel {
             8 + self.long
         );
         let formats = |system: &str| {
-            let events: Vec<_> = (0..EVENTS.len()).filter(|&event| EVENTS[event].0 == system).map(|event| self.sized(self.description(event), 8)).collect();
+            let events: Vec<_> = (0..EVENTS.len())
+                .filter(|&event| EVENTS[event].0 == system)
+                .map(|event| self.sized(self.description(event), 8))
+                .collect();
             [self.number(events.len(), 4), events.concat()].concat()
         };
         [
@@ -86,20 +113,52 @@ impl Kernel {
     }
 
     pub fn preamble(&self, version: &str, page_size: usize) -> Vec<u8> {
-        [&b"\x17\x08\x44tracing"[..], version.as_bytes(), &[0, self.big_endian.into(), 8], &self.number(page_size, 4)].concat()
+        [
+            &b"\x17\x08\x44tracing"[..],
+            version.as_bytes(),
+            &[0, self.big_endian.into(), 8],
+            &self.number(page_size, 4),
+        ]
+        .concat()
     }
 
     /// The event's place in `EVENTS`, the running task, and the payload.
     pub fn payload(&self, script: &Script, step: &Step) -> Option<(usize, u32, Vec<u8>)> {
-        let padded = |bytes: &[u8], size: usize| bytes.iter().copied().chain(std::iter::repeat(0)).take(size).collect::<Vec<u8>>();
-        let task = |tid: u32| [padded(&script.name(tid), 16), self.number(tid, 4), self.number(120, 4)].concat();
+        let padded = |bytes: &[u8], size: usize| {
+            bytes.iter().copied().chain(std::iter::repeat(0)).take(size).collect::<Vec<u8>>()
+        };
+        let task =
+            |tid: u32| [padded(&script.name(tid), 16), self.number(tid, 4), self.number(120, 4)].concat();
         let (event, running, flags, fields) = match *step {
-            Step::Switch { prev, leaves, next } => (0, prev, 1, [task(prev), self.number(leaves.linux_bits(), self.long), task(next.unwrap_or(u32::MAX))].concat()),
-            Step::Wake { by, tid, from_interrupt, event } => (if event == WakeEvent::Waking { 1 } else { 2 }, by, if from_interrupt { 9 } else { 1 }, padded(&task(tid), 28)),
+            Step::Switch { prev, leaves, next } => (
+                0,
+                prev,
+                1,
+                [task(prev), self.number(leaves.linux_bits(), self.long), task(next.unwrap_or(u32::MAX))]
+                    .concat(),
+            ),
+            Step::Wake { by, tid, from_interrupt, event } => (
+                if event == WakeEvent::Waking { 1 } else { 2 },
+                by,
+                if from_interrupt { 9 } else { 1 },
+                padded(&task(tid), 28),
+            ),
             Step::Exit { tid, .. } => (3, tid, 0, padded(&task(tid), 28)),
             Step::Free { tid } => (4, 0, 0, padded(&task(tid), 28)),
-            Step::Start { by, tid, pid } => (5, by, 0, [self.number(tid, 4), padded(&script.name(tid), 16), self.number(if tid == pid { 0 } else { 0x10000 }, self.long)].concat()),
-            Step::Marker { by, ref text } => (6, by, 0, [vec![0; self.long], padded(text.as_bytes(), 200)].concat()),
+            Step::Start { by, tid, pid } => (
+                5,
+                by,
+                0,
+                [
+                    self.number(tid, 4),
+                    padded(&script.name(tid), 16),
+                    self.number(if tid == pid { 0 } else { 0x10000 }, self.long),
+                ]
+                .concat(),
+            ),
+            Step::Marker { by, ref text } => {
+                (6, by, 0, [vec![0; self.long], padded(text.as_bytes(), 200)].concat())
+            }
             Step::Rundown { .. } | Step::Lost(_) => return None,
         };
         let common = [self.number(300 + event, 2), vec![flags, 0], self.number(running, 4)].concat();

@@ -35,7 +35,12 @@ fn record(kind: u32, misc: u16, parts: &[&[u8]]) -> Vec<u8> {
 
 pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     let has_cpu = options.switches != Switches::PerTask;
-    let sample_type: u64 = 1 << 16 | 1 << 1 | 1 << 2 | u64::from(has_cpu) << 7 | 1 << 10 | if options.rich_samples { 1 << 3 | 1 << 4 | 1 << 5 } else { 0 };
+    let sample_type: u64 = 1 << 16
+        | 1 << 1
+        | 1 << 2
+        | u64::from(has_cpu) << 7
+        | 1 << 10
+        | if options.rich_samples { 1 << 3 | 1 << 4 | 1 << 5 } else { 0 };
     let task = |tid: u32| u64::from(tid) << 32 | u64::from(tid);
     // Each CPU's records come in runs, as they do when perf empties its rings in turn.
     let (mut data, mut rings) = (Vec::new(), vec![Vec::new(); script.cpus as usize]);
@@ -43,25 +48,47 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
         let (ring, cpu) = (&mut rings[cpu as usize], if has_cpu { words(&[cpu.into()]) } else { Vec::new() });
         let trailer = |tid: u32, time: u64| [words(&[task(tid), time]), cpu.clone(), words(&[1])].concat();
         let is_switch = matches!(step, Step::Switch { .. });
-        let uses_sample = matches!(options.switches, Switches::Tracepoints | Switches::Both) || !is_switch && has_cpu;
-        if let Some((event, running, mut payload)) = options.kernel.payload(script, step).filter(|_| uses_sample) {
+        let uses_sample =
+            matches!(options.switches, Switches::Tracepoints | Switches::Both) || !is_switch && has_cpu;
+        if let Some((event, running, mut payload)) =
+            options.kernel.payload(script, step).filter(|_| uses_sample)
+        {
             payload.resize((payload.len() + 4).next_multiple_of(8) - 4, 0);
-            let ids = if matches!(step, Step::Switch { leaves: Leaves::Dead, .. }) { u64::MAX } else { task(running) };
-            let (address, values_and_chain) = if options.rich_samples { (words(&[7]), words(&[2, 9, 5, 1, 6, 2, 3, 10, 11, 12])) } else { Default::default() };
+            let ids = if matches!(step, Step::Switch { leaves: Leaves::Dead, .. }) {
+                u64::MAX
+            } else {
+                task(running)
+            };
+            let (address, values_and_chain) = if options.rich_samples {
+                (words(&[7]), words(&[2, 9, 5, 1, 6, 2, 3, 10, 11, 12]))
+            } else {
+                Default::default()
+            };
             let head = words(&[event as u64 + 1, ids, time]);
-            ring.extend(record(9, 0, &[&head, &address, &cpu, &values_and_chain, &(payload.len() as u32).to_le_bytes(), &payload]));
+            ring.extend(record(
+                9,
+                0,
+                &[&head, &address, &cpu, &values_and_chain, &(payload.len() as u32).to_le_bytes(), &payload],
+            ));
         }
         match (step, options.switches) {
             (&Step::Switch { prev, leaves, next: Some(next) }, mode) if mode != Switches::Tracepoints => {
                 let out = if leaves == Leaves::Preempted { 0x6000 } else { 0x2000 };
                 if mode == Switches::PerTask {
-                    ring.extend([(prev, out), (next, 0)].into_iter().filter(|&(tid, _)| tid != 0).flat_map(|(tid, misc)| record(14, misc, &[&trailer(tid, time)])));
+                    ring.extend(
+                        [(prev, out), (next, 0)]
+                            .into_iter()
+                            .filter(|&(tid, _)| tid != 0)
+                            .flat_map(|(tid, misc)| record(14, misc, &[&trailer(tid, time)])),
+                    );
                 } else {
                     ring.extend(record(15, out, &[&words(&[task(next)]), &trailer(prev, time)]));
                     ring.extend(record(15, 0, &[&words(&[task(prev)]), &trailer(next, time + 1000)]));
                 }
             }
-            (&Step::Lost(count), _) => ring.extend(record(2, 0, &[&words(&[1, count.into()]), &trailer(0, time)])),
+            (&Step::Lost(count), _) => {
+                ring.extend(record(2, 0, &[&words(&[1, count.into()]), &trailer(0, time)]))
+            }
             _ => {}
         }
         if number % 200 == 199 || number + 1 == script.steps.len() {
@@ -82,14 +109,25 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     let count = EVENTS.len() as u64;
     let ids = words(&(1..=count).collect::<Vec<_>>());
     let read_format = 1 | 4 | 8;
-    let attr = |event: u64| words(&[64 << 32 | 2, 300 + event, 1, sample_type, read_format, 1 << 18, 0, 0, 104 + 8 * event, 8]);
+    let attr = |event: u64| {
+        words(&[64 << 32 | 2, 300 + event, 1, sample_type, read_format, 1 << 18, 0, 0, 104 + 8 * event, 8])
+    };
     let attrs: Vec<u8> = (0..count).flat_map(attr).collect();
     let (attrs_at, data_at) = (104 + 8 * count, 104 + 88 * count);
     let mut tracing = [options.kernel.preamble("0.6", 4096), options.kernel.descriptions().concat()].concat();
     if options.pipe {
         tracing.resize(tracing.len().next_multiple_of(8), 0);
-        let attrs = (0..count).flat_map(|event| record(64, 0, &[&attr(event)[..64], &words(&[event + 1])])).collect();
-        return [b"PERFILE2".to_vec(), words(&[16]), attrs, record(66, 0, &[&words(&[tracing.len() as u64])]), tracing, data].concat();
+        let attrs =
+            (0..count).flat_map(|event| record(64, 0, &[&attr(event)[..64], &words(&[event + 1])])).collect();
+        return [
+            b"PERFILE2".to_vec(),
+            words(&[16]),
+            attrs,
+            record(66, 0, &[&words(&[tracing.len() as u64])]),
+            tracing,
+            data,
+        ]
+        .concat();
     }
     let table = words(&[data_at + data.len() as u64 + 16, tracing.len() as u64]);
     let header = words(&[104, 80, attrs_at, 80 * count, data_at, data.len() as u64, 0, 0, 1 << 1, 0, 0, 0]);

@@ -76,9 +76,16 @@ impl Bundle {
     pub fn close(&mut self, cpu: u32) -> Vec<u8> {
         let Bundle { count, lost, events, columns, names, .. } = std::mem::take(self);
         let names = names.iter().flat_map(|name| nested(5, &[name]));
-        let columns = (0..).zip(&columns).filter(|(_, column)| !column.is_empty()).flat_map(|(field, column)| nested(field, &[column]));
+        let columns = (0..)
+            .zip(&columns)
+            .filter(|(_, column)| !column.is_empty())
+            .flat_map(|(field, column)| nested(field, &[column]));
         let compact: Vec<u8> = names.chain(columns).collect();
-        if count == 0 { Vec::new() } else { packet(&nested(1, &[&number(1, cpu), &events, &number(3, lost), &nested(4, &[&compact])])) }
+        if count == 0 {
+            Vec::new()
+        } else {
+            packet(&nested(1, &[&number(1, cpu), &events, &number(3, lost), &nested(4, &[&compact])]))
+        }
     }
 }
 
@@ -91,24 +98,49 @@ pub fn write_for(script: &Script, compact: bool, kernel: &str) -> Vec<u8> {
     let mut bundles: Vec<Bundle> = (0..script.cpus).map(|_| Bundle::default()).collect();
     for &(time, cpu, ref step) in &script.steps {
         let bundle = &mut bundles[cpu as usize];
-        let task = |field: u64, tid: u32| [nested(field, &[&script.name(tid)]), number(field + 1, tid), number(field + 2, 120_u32)].concat();
+        let task = |field: u64, tid: u32| {
+            [nested(field, &[&script.name(tid)]), number(field + 1, tid), number(field + 2, 120_u32)].concat()
+        };
         match *step {
-            Step::Switch { leaves, next: Some(next), .. } if compact => bundle.compact_switch(time, leaves.linux_bits(), next, &script.name(next)),
+            Step::Switch { leaves, next: Some(next), .. } if compact => {
+                bundle.compact_switch(time, leaves.linux_bits(), next, &script.name(next))
+            }
             Step::Switch { prev, leaves, next } => {
                 let next = next.map(|next| task(5, next)).unwrap_or_default();
-                bundle.event(time, prev, 1, &nested(4, &[&task(1, prev), &number(4, leaves.linux_bits()), &next]));
+                bundle.event(
+                    time,
+                    prev,
+                    1,
+                    &nested(4, &[&task(1, prev), &number(4, leaves.linux_bits()), &next]),
+                );
             }
-            Step::Wake { by, tid, from_interrupt, event } => match (if from_interrupt { 9 } else { 1 }, event) {
-                (flags, WakeEvent::Waking) if compact => bundle.compact_waking(time, tid, flags, &script.name(tid)),
-                (flags, event) => bundle.event(time, by, flags, &nested(if event == WakeEvent::Waking { 20 } else { 17 }, &[&task(1, tid)])),
-            },
+            Step::Wake { by, tid, from_interrupt, event } => {
+                match (if from_interrupt { 9 } else { 1 }, event) {
+                    (flags, WakeEvent::Waking) if compact => {
+                        bundle.compact_waking(time, tid, flags, &script.name(tid))
+                    }
+                    (flags, event) => bundle.event(
+                        time,
+                        by,
+                        flags,
+                        &nested(if event == WakeEvent::Waking { 20 } else { 17 }, &[&task(1, tid)]),
+                    ),
+                }
+            }
             Step::Start { by, tid, pid } => {
                 let flags = if tid == pid { 0 } else { 0x10000_u32 };
-                bundle.event(time, by, 0, &nested(235, &[&number(1, tid), &nested(2, &[&script.name(tid)]), &number(3, flags)]));
+                bundle.event(
+                    time,
+                    by,
+                    0,
+                    &nested(235, &[&number(1, tid), &nested(2, &[&script.name(tid)]), &number(3, flags)]),
+                );
             }
             Step::Exit { tid, .. } => bundle.event(time, tid, 0, &nested(238, &[&task(1, tid)])),
             Step::Free { tid } => bundle.event(time, 0, 0, &nested(240, &[&task(1, tid)])),
-            Step::Marker { by, ref text } => bundle.event(time, by, 0, &nested(3, &[&nested(2, &[text.as_bytes(), b"\n"])])),
+            Step::Marker { by, ref text } => {
+                bundle.event(time, by, 0, &nested(3, &[&nested(2, &[text.as_bytes(), b"\n"])]))
+            }
             Step::Lost(count) => {
                 out.extend(bundle.close(cpu));
                 out.extend(packet(&nested(34, &[&number(1, 2_u32), &nested(2, &[&number(3, count)])])));

@@ -47,26 +47,66 @@ pub fn ping_pong(rounds: u64) -> Script {
 pub fn variants(script: &Script) -> Vec<(&'static str, Vec<u8>)> {
     let etl = |options: etl::Options| etl::write(script, &options);
     let dat = |options: tracedat::Options| tracedat::write(script, &options);
-    let (classic, compact, keyed) = (etl(etl::Options::default()), perfetto::write(script, true), text::write(script, text::Style::Keyed));
+    let (classic, compact, keyed) = (
+        etl(etl::Options::default()),
+        perfetto::write(script, true),
+        text::write(script, text::Style::Keyed),
+    );
     let old_machine = Kernel { big_endian: true, long: 4, ..Kernel::default() };
-    let page = [b"<!DOCTYPE html>\n<script class=\"trace-data\" type=\"application/text\">\n", &keyed[..], b"</script>\n</html>"].concat();
+    let page = [
+        b"<!DOCTYPE html>\n<script class=\"trace-data\" type=\"application/text\">\n",
+        &keyed[..],
+        b"</script>\n</html>",
+    ]
+    .concat();
     vec![
         ("etl.32-bit", etl(etl::Options { pointer: 4, ..etl::Options::default() })),
         ("etl.compressed", etl(etl::Options { compressed: true, ..etl::Options::default() })),
         ("etl.circular", etl(etl::Options { circular: true, buffer_size: 1024, ..etl::Options::default() })),
         ("perfetto.plain", perfetto::write(script, false)),
         ("perfetto.deflated", perfetto::nested(1, &[&perfetto::nested(50, &[&zlib(&compact)])])),
-        ("perfetto.zstd", perfetto::nested(1, &[&perfetto::nested(133, &[&zstd::bulk::compress(&compact, 1).unwrap()])])),
+        (
+            "perfetto.zstd",
+            perfetto::nested(1, &[&perfetto::nested(133, &[&zstd::bulk::compress(&compact, 1).unwrap()])]),
+        ),
         ("perf.plain", perf::write(script, &perf::Options::default())),
         ("perf.rich", perf::write(script, &perf::Options { rich_samples: true, ..perf::Options::default() })),
         ("perf.pipe", perf::write(script, &perf::Options { pipe: true, ..perf::Options::default() })),
         ("perf.packed", perf::write(script, &perf::Options { packed: Some(81), ..perf::Options::default() })),
-        ("perf.packed-pipe", perf::write(script, &perf::Options { packed: Some(83), pipe: true, ..perf::Options::default() })),
+        (
+            "perf.packed-pipe",
+            perf::write(script, &perf::Options { packed: Some(83), pipe: true, ..perf::Options::default() }),
+        ),
         ("tracedat.6", dat(tracedat::Options { page_size: 1024, ..tracedat::Options::default() })),
-        ("tracedat.big-endian", dat(tracedat::Options { kernel: old_machine, page_size: 16384, ..tracedat::Options::default() })),
-        ("tracedat.7", dat(tracedat::Options { version: Version::Seven("none"), page_size: 1024, instances: 1, ..tracedat::Options::default() })),
-        ("tracedat.zstd", dat(tracedat::Options { version: Version::Seven("zstd"), page_size: 1024, ..tracedat::Options::default() })),
-        ("tracedat.zlib", dat(tracedat::Options { version: Version::Seven("zlib"), kernel: old_machine, ..tracedat::Options::default() })),
+        (
+            "tracedat.big-endian",
+            dat(tracedat::Options { kernel: old_machine, page_size: 16384, ..tracedat::Options::default() }),
+        ),
+        (
+            "tracedat.7",
+            dat(tracedat::Options {
+                version: Version::Seven("none"),
+                page_size: 1024,
+                instances: 1,
+                ..tracedat::Options::default()
+            }),
+        ),
+        (
+            "tracedat.zstd",
+            dat(tracedat::Options {
+                version: Version::Seven("zstd"),
+                page_size: 1024,
+                ..tracedat::Options::default()
+            }),
+        ),
+        (
+            "tracedat.zlib",
+            dat(tracedat::Options {
+                version: Version::Seven("zlib"),
+                kernel: old_machine,
+                ..tracedat::Options::default()
+            }),
+        ),
         ("text.plugin", text::write(script, text::Style::Plugin)),
         ("text.page", page),
         ("archive.gzip", gzip(&compact)),
@@ -83,11 +123,23 @@ pub fn variants(script: &Script) -> Vec<(&'static str, Vec<u8>)> {
 /// The variants of a short story that has every kind of event, and the forms that say less than the others.
 pub fn seeds() -> Vec<(&'static str, Vec<u8>)> {
     let marker = |text: &str| Step::Marker { by: 100, text: text.to_owned() };
-    let script = simulate(3, 50).script.at(20, 0, marker("B|100|work")).at(900, 0, marker("E|100")).at(700, 0, Step::Lost(3));
+    let script = simulate(3, 50).script.at(20, 0, marker("B|100|work")).at(900, 0, marker("E|100")).at(
+        700,
+        0,
+        Step::Lost(3),
+    );
     let script = script.at(950, 0, Step::Exit { tid: 100, pid: 100 });
-    let perf = |switches: perf::Switches| perf::write(&script, &perf::Options { switches, ..perf::Options::default() });
+    let perf = |switches: perf::Switches| {
+        perf::write(&script, &perf::Options { switches, ..perf::Options::default() })
+    };
     let mut seeds = variants(&script);
-    seeds.push(("etl.compact", etl::write(&script, &etl::Options { compact: true, ..etl::Options::default() })));
-    seeds.extend([("perf.cpu-wide", perf(perf::Switches::CpuWide)), ("perf.per-task", perf(perf::Switches::PerTask))]);
+    seeds.push((
+        "etl.compact",
+        etl::write(&script, &etl::Options { compact: true, ..etl::Options::default() }),
+    ));
+    seeds.extend([
+        ("perf.cpu-wide", perf(perf::Switches::CpuWide)),
+        ("perf.per-task", perf(perf::Switches::PerTask)),
+    ]);
     seeds
 }

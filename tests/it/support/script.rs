@@ -26,16 +26,41 @@ pub enum WakeEvent {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Switch { prev: u32, leaves: Leaves, next: Option<u32> },
-    Wake { by: u32, tid: u32, from_interrupt: bool, event: WakeEvent },
-    Start { by: u32, tid: u32, pid: u32 },
-    Exit { tid: u32, pid: u32 },
-    Free { tid: u32 },
+    Switch {
+        prev: u32,
+        leaves: Leaves,
+        next: Option<u32>,
+    },
+    Wake {
+        by: u32,
+        tid: u32,
+        from_interrupt: bool,
+        event: WakeEvent,
+    },
+    Start {
+        by: u32,
+        tid: u32,
+        pid: u32,
+    },
+    Exit {
+        tid: u32,
+        pid: u32,
+    },
+    Free {
+        tid: u32,
+    },
     /// Windows only.
-    Rundown { tid: u32, pid: u32, at_end: bool },
+    Rundown {
+        tid: u32,
+        pid: u32,
+        at_end: bool,
+    },
     /// Just before this CPU's next event. Linux only.
     Lost(u32),
-    Marker { by: u32, text: String },
+    Marker {
+        by: u32,
+        text: String,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,7 +105,10 @@ impl Script {
     }
 
     pub fn name(&self, tid: u32) -> Vec<u8> {
-        self.names.get(&tid).cloned().unwrap_or_else(|| if tid == 0 { b"swapper".to_vec() } else { format!("t{tid}").into_bytes() })
+        self.names
+            .get(&tid)
+            .cloned()
+            .unwrap_or_else(|| if tid == 0 { b"swapper".to_vec() } else { format!("t{tid}").into_bytes() })
     }
 
     /// The name and the bytes of the story in each format.

@@ -31,7 +31,11 @@ impl Life {
     /// From, to and state.
     pub fn stretches(&self, end: u64) -> impl Iterator<Item = (u64, u64, Truth)> {
         let ends = self.changes.iter().skip(1).map(|change| change.0).chain([end]);
-        self.changes.iter().zip(ends).map(|(&(from, state), to)| (from, to, state)).filter(|stretch| stretch.2 != Truth::Gone)
+        self.changes
+            .iter()
+            .zip(ends)
+            .map(|(&(from, state), to)| (from, to, state))
+            .filter(|stretch| stretch.2 != Truth::Gone)
     }
 }
 
@@ -52,10 +56,16 @@ pub fn simulate(seed: u64, steps: usize) -> Simulation {
         let cpu = random.u32(..cpus);
         let current = running[cpu as usize];
         let by = current.map_or(0, |life| lives[life].tid);
-        let mut pick = |wanted: &dyn Fn(&Life) -> bool| random.choice((0..lives.len()).filter(|&life| wanted(&lives[life])).collect::<Vec<_>>());
+        let mut pick = |wanted: &dyn Fn(&Life) -> bool| {
+            random.choice((0..lives.len()).filter(|&life| wanted(&lives[life])).collect::<Vec<_>>())
+        };
         let sleeper = pick(&|life| matches!(life.state(), Truth::Asleep | Truth::Blocked | Truth::Unknown));
-        let (runner, ready) = (pick(&|life| matches!(life.state(), Truth::Running(_))), pick(&|life| matches!(life.state(), Truth::Woken(_) | Truth::Preempted)));
-        let free_tid = (100..100 + threads).find(|&tid| lives.iter().all(|life| life.tid != tid || life.state() == Truth::Gone));
+        let (runner, ready) = (
+            pick(&|life| matches!(life.state(), Truth::Running(_))),
+            pick(&|life| matches!(life.state(), Truth::Woken(_) | Truth::Preempted)),
+        );
+        let free_tid = (100..100 + threads)
+            .find(|&tid| lives.iter().all(|life| life.tid != tid || life.state() == Truth::Gone));
         let from_interrupt = current.is_none() || !has_switched[cpu as usize] || random.bool();
         let waker = current.filter(|_| !from_interrupt);
         let wake = |tid: u32| Step::Wake { by, tid, from_interrupt, event: WakeEvent::Waking };
@@ -73,8 +83,15 @@ pub fn simulate(seed: u64, steps: usize) -> Simulation {
                 wake(lives[life].tid)
             }
             _ if current.is_some() || ready.is_some() => {
-                let leaves = [Leaves::Preempted, Leaves::Asleep, Leaves::Asleep, Leaves::Blocked][random.usize(..4)];
-                let leaves = if current.is_none() { Leaves::Preempted } else if random.u32(..150) == 0 { Leaves::Dead } else { leaves };
+                let leaves =
+                    [Leaves::Preempted, Leaves::Asleep, Leaves::Asleep, Leaves::Blocked][random.usize(..4)];
+                let leaves = if current.is_none() {
+                    Leaves::Preempted
+                } else if random.u32(..150) == 0 {
+                    Leaves::Dead
+                } else {
+                    leaves
+                };
                 if let Some(life) = current.map(|life| &mut lives[life]) {
                     let state = match (leaves, life.early_wake.take()) {
                         (Leaves::Preempted, _) => Truth::Preempted,

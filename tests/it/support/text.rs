@@ -15,7 +15,8 @@ pub enum Style {
 
 pub fn write(script: &Script, style: Style) -> Vec<u8> {
     let is_plugin = matches!(style, Style::Plugin | Style::PluginWithSuccess);
-    let success = if matches!(style, Style::KeyedWithSuccess | Style::PluginWithSuccess) { " success=1" } else { "" };
+    let success =
+        if matches!(style, Style::KeyedWithSuccess | Style::PluginWithSuccess) { " success=1" } else { "" };
     let mut out = b"# tracer: nop\n#\n".to_vec();
     for &(time, cpu, ref step) in &script.steps {
         // Each byte of a name stands as one character here, and goes back to a byte below.
@@ -34,15 +35,42 @@ pub fn write(script: &Script, style: Style) -> Vec<u8> {
                     Leaves::Bits(bits) => bits.to_string(),
                 };
                 let key = if is_plugin { "" } else { "prev_state=" };
-                (prev, "d..2.", format!("sched_switch: {} {key}{state} ==> {}", task("prev_", prev), task("next_", next.unwrap())))
+                (
+                    prev,
+                    "d..2.",
+                    format!(
+                        "sched_switch: {} {key}{state} ==> {}",
+                        task("prev_", prev),
+                        task("next_", next.unwrap())
+                    ),
+                )
             }
             Step::Wake { by, tid, from_interrupt, event } => {
-                let (event, target) = (if event == WakeEvent::Waking { "waking" } else { "wakeup" }, if is_plugin { "CPU:000" } else { "target_cpu=000" });
-                (by, if from_interrupt { "d.h3." } else { "d..3." }, format!("sched_{event}: {}{success} {target}", task("", tid)))
+                let (event, target) = (
+                    if event == WakeEvent::Waking { "waking" } else { "wakeup" },
+                    if is_plugin { "CPU:000" } else { "target_cpu=000" },
+                );
+                (
+                    by,
+                    if from_interrupt { "d.h3." } else { "d..3." },
+                    format!("sched_{event}: {}{success} {target}", task("", tid)),
+                )
             }
-            Step::Start { by, tid, pid } => (by, ".....", format!("task_newtask: pid={tid} comm={} clone_flags={} oom_score_adj=0", name(tid), if tid == pid { "1200000" } else { "3d0f00" })),
-            Step::Exit { tid, .. } => (tid, ".....", format!("sched_process_exit: comm={} pid={tid} prio=120", name(tid))),
-            Step::Free { tid } => (0, "..s1.", format!("sched_process_free: comm={} pid={tid} prio=120", name(tid))),
+            Step::Start { by, tid, pid } => (
+                by,
+                ".....",
+                format!(
+                    "task_newtask: pid={tid} comm={} clone_flags={} oom_score_adj=0",
+                    name(tid),
+                    if tid == pid { "1200000" } else { "3d0f00" }
+                ),
+            ),
+            Step::Exit { tid, .. } => {
+                (tid, ".....", format!("sched_process_exit: comm={} pid={tid} prio=120", name(tid)))
+            }
+            Step::Free { tid } => {
+                (0, "..s1.", format!("sched_process_free: comm={} pid={tid} prio=120", name(tid)))
+            }
             Step::Marker { by, ref text } => (by, "...1.", format!("tracing_mark_write: {text}")),
             Step::Lost(count) => {
                 out.extend(format!("CPU:{cpu} [LOST {count} EVENTS]\n").bytes());
@@ -51,7 +79,11 @@ pub fn write(script: &Script, style: Style) -> Vec<u8> {
             Step::Rundown { .. } => continue,
         };
         let leading = if time % 3 == 0 { "<...>".to_owned() } else { name(running) };
-        let line = format!("{leading:>16}-{running:<7} [{cpu:03}] {flags} {:5}.{:09}: {event}\n", time / 1_000_000_000, time % 1_000_000_000);
+        let line = format!(
+            "{leading:>16}-{running:<7} [{cpu:03}] {flags} {:5}.{:09}: {event}\n",
+            time / 1_000_000_000,
+            time % 1_000_000_000
+        );
         out.extend(line.chars().map(|c| c as u8));
     }
     out

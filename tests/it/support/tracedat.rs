@@ -24,13 +24,22 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        Options { kernel: Kernel::default(), version: Version::Six, page_size: 4096, options: Vec::new(), clock: "local", instances: 0 }
+        Options {
+            kernel: Kernel::default(),
+            version: Version::Six,
+            page_size: 4096,
+            options: Vec::new(),
+            clock: "local",
+            instances: 0,
+        }
     }
 }
 
 fn pages(script: &Script, cpu: u32, options: &Options) -> Vec<u8> {
     let kernel = &options.kernel;
-    let header = |kind: u64, delta: u64| kernel.number(if kernel.big_endian { kind << 27 | delta } else { delta << 5 | kind }, 4);
+    let header = |kind: u64, delta: u64| {
+        kernel.number(if kernel.big_endian { kind << 27 | delta } else { delta << 5 | kind }, 4)
+    };
     // A start time, the events lost before it, and its events.
     let mut pages: Vec<(u64, Option<u32>, Vec<u8>)> = Vec::new();
     let (mut last, mut lost) = (0, None);
@@ -39,20 +48,35 @@ fn pages(script: &Script, cpu: u32, options: &Options) -> Vec<u8> {
             lost = Some(*count);
         }
         let Some((_, _, payload)) = kernel.payload(script, step) else { continue };
-        if lost.is_some() || pages.last().is_none_or(|page| page.2.len() + payload.len() + 48 > options.page_size) {
+        if lost.is_some()
+            || pages.last().is_none_or(|page| page.2.len() + payload.len() + 48 > options.page_size)
+        {
             pages.push((*time, lost.take(), Vec::new()));
             last = *time;
         }
-        let (events, mut delta) = (&mut pages.last_mut().unwrap().2, time - std::mem::replace(&mut last, *time));
+        let (events, mut delta) =
+            (&mut pages.last_mut().unwrap().2, time - std::mem::replace(&mut last, *time));
         if delta >= 1 << 27 {
-            events.extend([header(30, delta % (1 << 27)), kernel.number(std::mem::take(&mut delta) >> 27, 4)].concat());
+            events.extend(
+                [header(30, delta % (1 << 27)), kernel.number(std::mem::take(&mut delta) >> 27, 4)].concat(),
+            );
         }
-        events.extend(if payload.len() <= 112 { header(payload.len() as u64 / 4, delta) } else { [header(0, delta), kernel.number(payload.len() + 4, 4)].concat() });
+        events.extend(if payload.len() <= 112 {
+            header(payload.len() as u64 / 4, delta)
+        } else {
+            [header(0, delta), kernel.number(payload.len() + 4, 4)].concat()
+        });
         events.extend(payload);
     }
     let page = |(time, lost, events): (u64, Option<u32>, Vec<u8>)| {
         let commit = events.len() | if lost.is_some() { 3 << 30 } else { 0 };
-        let mut page = [kernel.number(time, 8), kernel.number(commit, kernel.long), events, kernel.number(lost.unwrap_or(0), kernel.long)].concat();
+        let mut page = [
+            kernel.number(time, 8),
+            kernel.number(commit, kernel.long),
+            events,
+            kernel.number(lost.unwrap_or(0), kernel.long),
+        ]
+        .concat();
         page.resize(options.page_size, 0);
         page
     };
@@ -67,8 +91,14 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     let cpus: Vec<Vec<u8>> = (0..script.cpus).map(|cpu| pages(script, cpu, options)).collect();
 
     let Version::Seven(compression) = options.version else {
-        let start = [kernel.preamble("6", options.page_size), kernel.descriptions().concat(), kernel.number(script.cpus, 4)].concat();
-        let mut out = [&start[..], b"options  \0", &listed, &option(4, b""), &[0, 0], b"flyrecord\0"].concat();
+        let start = [
+            kernel.preamble("6", options.page_size),
+            kernel.descriptions().concat(),
+            kernel.number(script.cpus, 4),
+        ]
+        .concat();
+        let mut out =
+            [&start[..], b"options  \0", &listed, &option(4, b""), &[0, 0], b"flyrecord\0"].concat();
         let clock = kernel.sized(format!("[{}]", options.clock), 8);
         let mut offset = (out.len() + 16 * cpus.len() + clock.len()).next_multiple_of(options.page_size);
         for data in &cpus {
@@ -84,11 +114,19 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     let block = |plain: &[u8]| {
         let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
         zlib.write_all(plain).unwrap();
-        let packed = if compression == "zlib" { zlib.finish().unwrap() } else { zstd::bulk::compress(plain, 1).unwrap() };
+        let packed = if compression == "zlib" {
+            zlib.finish().unwrap()
+        } else {
+            zstd::bulk::compress(plain, 1).unwrap()
+        };
         [kernel.number(packed.len(), 4), kernel.number(plain.len(), 4), packed].concat()
     };
-    let section = |id: u16, packed: bool, size: usize| [kernel.number(id, 2), kernel.number(u8::from(packed), 2), vec![0; 4], kernel.number(size, 8)].concat();
-    let mut out = [&kernel.preamble("7", options.page_size), compression.as_bytes(), b"\0\0", &[0; 8]].concat();
+    let section = |id: u16, packed: bool, size: usize| {
+        [kernel.number(id, 2), kernel.number(u8::from(packed), 2), vec![0; 4], kernel.number(size, 8)]
+            .concat()
+    };
+    let mut out =
+        [&kernel.preamble("7", options.page_size), compression.as_bytes(), b"\0\0", &[0; 8]].concat();
     let pointer_at = out.len() - 8;
     for (id, description) in (16..).zip(kernel.descriptions()) {
         let content = if is_packed { block(&description) } else { description };
@@ -98,12 +136,23 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     for instance in 0..=options.instances {
         let (section_at, name) = (out.len(), "i".repeat(instance));
         out.extend([0; 16]);
-        let mut buffer = [&kernel.number(section_at, 8), name.as_bytes(), b"\0", options.clock.as_bytes(), b"\0", &kernel.number(options.page_size, 4), &kernel.number(script.cpus, 4)].concat();
+        let mut buffer = [
+            &kernel.number(section_at, 8),
+            name.as_bytes(),
+            b"\0",
+            options.clock.as_bytes(),
+            b"\0",
+            &kernel.number(options.page_size, 4),
+            &kernel.number(script.cpus, 4),
+        ]
+        .concat();
         for (cpu, data) in cpus.iter().enumerate() {
             align(&mut out);
             let blocks: Vec<Vec<u8>> = data.chunks(2 * options.page_size).map(block).collect();
             let stored = if is_packed { blocks.concat() } else { data.clone() };
-            buffer.extend([kernel.number(cpu, 4), kernel.number(out.len(), 8), kernel.number(stored.len(), 8)].concat());
+            buffer.extend(
+                [kernel.number(cpu, 4), kernel.number(out.len(), 8), kernel.number(stored.len(), 8)].concat(),
+            );
             out.extend(if is_packed { kernel.number(blocks.len(), 4) } else { Vec::new() });
             out.extend(stored);
         }

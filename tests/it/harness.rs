@@ -1,0 +1,220 @@
+//! Running the product on scratch files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use runlane::Trace;
+use runlane::event::{Segment, State};
+use runlane::monitor::Monitor;
+use runlane::timeline::Timeline;
+use runlane::ui::{Colours, Options, SnapshotFormat, Theme, Viewer};
+use serde_json::Value;
+
+use crate::support::script::{EPOCH, US};
+
+pub const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn shared(path: &str) -> PathBuf {
+    project("../shared/traces").join(path)
+}
+
+/// A trace in a folder of its own, under a name that says nothing of its format.
+pub struct File {
+    pub folder: tempfile::TempDir,
+    pub path: PathBuf,
+}
+
+impl File {
+    pub fn new(bytes: impl AsRef<[u8]>) -> File {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("trace");
+        fs::write(&path, bytes).unwrap();
+        File { folder, path }
+    }
+
+    pub fn copy_of(path: &Path) -> File {
+        File::new(fs::read(path).unwrap())
+    }
+
+    pub fn demo() -> File {
+        File::copy_of(&project("assets/demo.pftrace"))
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        fs::read(&self.path).unwrap()
+    }
+
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn names_in_folder(&self) -> Vec<String> {
+        let mut names: Vec<_> = fs::read_dir(self.folder.path())
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
+        names.sort();
+        names
+    }
+
+    /// Words between spaces, then any that have spaces in them. It runs in the trace's folder.
+    pub fn command(&self, words: &str, more: &[&str]) -> Command {
+        let mut command = Command::new(RUNLANE);
+        command.current_dir(self.folder.path()).args(words.split_whitespace()).args(more);
+        command
+    }
+
+    pub fn run(&self, words: &str, more: &[&str]) -> Output {
+        self.command(words, more).output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, words: &str, more: &[&str]) -> String {
+        let output = self.run(words, more);
+        assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Returns the message.
+    #[track_caller]
+    pub fn fails(&self, code: i32, words: &str, more: &[&str]) -> String {
+        let output = self.run(words, more);
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(code), "{words}: {message}");
+        message
+    }
+
+    #[track_caller]
+    pub fn json(&self, words: &str) -> Value {
+        serde_json::from_str(&self.ok(words, &["--format", "json"])).unwrap()
+    }
+
+    #[track_caller]
+    pub fn rows(&self, words: &str) -> Vec<Value> {
+        self.json(words).as_array().unwrap().clone()
+    }
+
+    pub fn mark_texts(&self) -> Vec<String> {
+        Trace::open(&self.path).unwrap().marks().into_iter().map(|mark| mark.text).collect()
+    }
+
+    pub fn timeline(&self) -> Timeline {
+        load(&self.path)
+    }
+
+    pub fn viewer(&self, size: (u16, u16)) -> Viewer {
+        let mut viewer = Viewer::open(
+            Options {
+                theme: Theme { colours: Colours::None, ..Theme::default() },
+                ..Options::new(&self.path)
+            },
+            size,
+        );
+        viewer.settle().unwrap();
+        viewer
+    }
+}
+
+#[track_caller]
+pub fn load(path: &Path) -> Timeline {
+    runlane::load::load(&Trace::open(path).unwrap(), &Monitor::default()).unwrap().0
+}
+
+pub fn screen(viewer: &mut Viewer) -> String {
+    SnapshotFormat::Text.render(&viewer.frame(), Theme::default())
+}
+
+pub fn problem_kinds(timeline: &Timeline) -> Vec<&'static str> {
+    timeline.problems.list().iter().map(|problem| problem.kind.name()).collect()
+}
+
+/// Each lifetime of a tid, as in `running 10-20, ready 20-25`, in microseconds of a script.
+pub fn story(timeline: &Timeline, tid: u32) -> Vec<String> {
+    let micros = |time: runlane::Time| (time.nanos() as i64 - EPOCH as i64) / US as i64;
+    let tell = |segment: Segment| {
+        format!("{} {}-{}", segment.state.name(), micros(segment.span.from), micros(segment.span.to))
+    };
+    let lifetime = |thread| {
+        timeline
+            .lane(thread)
+            .segments_in(timeline.span)
+            .filter(|segment| segment.span.nanos() > 0)
+            .map(tell)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    timeline.lifetimes(runlane::Tid(tid)).map(lifetime).collect()
+}
+
+/// Every thread's tid and stretches, without what only some formats can say.
+pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<(u64, u64, &'static str)>)> {
+    let stretch =
+        |segment: Segment<State>| (segment.span.from.nanos(), segment.span.to.nanos(), segment.state.name());
+    let lane = |thread| {
+        (
+            timeline.thread(thread).tid.0,
+            timeline.lane(thread).segments_in(timeline.span).map(stretch).collect(),
+        )
+    };
+    let mut lanes: Vec<_> = timeline.thread_indices().map(lane).collect();
+    lanes.sort();
+    lanes
+}
+
+/// The fields of `threads` that a cut must keep, whatever its format.
+pub fn totals(rows: &[Value]) -> Vec<String> {
+    let keys = [
+        "tid",
+        "pid",
+        "name",
+        "process",
+        "running_ns",
+        "ready_ns",
+        "preempted_ns",
+        "waiting_ns",
+        "unknown_ns",
+        "switches",
+        "migrations",
+        "exit_ns",
+    ];
+    rows.iter().map(|row| keys.map(|key| row[key].to_string()).join(" ")).collect()
+}
+
+/// Checks that native and Perfetto cuts of a range, and a cut of a cut, give its totals.
+#[track_caller]
+pub fn check_cuts(file: &File, from_ns: i64, to_ns: i64, label: &str) {
+    let range = format!("--from {from_ns}ns --to {to_ns}ns");
+    let inner =
+        format!("--from {}ns --to {}ns", from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3);
+    for (source, range, cut) in
+        [("trace", &range, "cut"), ("trace", &range, "cut.pftrace"), ("cut", &inner, "inner")]
+    {
+        file.ok(&format!("export {source} {range} -o {cut} --force"), &[]);
+        let (expected, found) = (
+            totals(&file.rows(&format!("threads trace {range}"))),
+            totals(&file.rows(&format!("threads {cut}"))),
+        );
+        let differs = expected.iter().zip(&found).find(|(expected, found)| expected != found);
+        assert!(
+            differs.is_none() && expected.len() == found.len(),
+            "{label}: {cut} of {range}: {differs:?}, {} and {} rows",
+            expected.len(),
+            found.len()
+        );
+        assert_eq!(
+            file.json(&format!("exits {cut}")),
+            file.json(&format!("exits trace {range}")),
+            "{label}: {cut}"
+        );
+        assert_eq!(
+            file.json(&format!("threads {cut} --by cpu")),
+            file.json(&format!("threads trace {range} --by cpu")),
+            "{label}: {cut} of {range}"
+        );
+    }
+}

@@ -1,0 +1,183 @@
+//! Saves that are raced, killed, starved of space, or aimed at a file that is not theirs to change.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use runlane::{MarkError, Trace, Unsaved};
+
+use crate::harness::{File, RUNLANE, outline, project};
+use crate::support::perf;
+use crate::support::samples::{self, ping_pong};
+
+/// One trace for each way of saving.
+fn traces(rounds: u64) -> Vec<(&'static str, Vec<u8>)> {
+    let script = ping_pong(rounds);
+    let mut traces = script.everywhere();
+    traces.push(("zip", samples::zip(&[("a.etl", &traces[0].1)])));
+    traces.push(("pipe", perf::write(&script, &perf::Options { pipe: true, ..Default::default() })));
+    traces
+}
+
+#[test]
+fn eight_processes_at_once_lose_nothing() {
+    for (format, bytes) in traces(20) {
+        let file = File::new(bytes);
+        let start = |writer: u32| {
+            file.command(&format!("mark add trace --at {writer}us {writer}"), &[])
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap()
+        };
+        let writers: Vec<_> = (1..=8).map(start).collect();
+        assert!(writers.into_iter().all(|mut writer| writer.wait().unwrap().success()), "{format}");
+        let mut ids: Vec<_> =
+            Trace::open(&file.path).unwrap().marks().iter().map(|mark| mark.id.unwrap()).collect();
+        ids.sort();
+        assert_eq!(
+            (file.mark_texts().concat(), ids, file.names_in_folder()),
+            ("12345678".to_owned(), (1..=8).collect(), vec!["trace".to_owned()]),
+            "{format}"
+        );
+    }
+}
+
+#[test]
+fn a_kill_at_any_moment_leaves_the_old_marks_or_the_new() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (format, bytes) in traces(1500) {
+        let file = File::new(bytes);
+        let (lanes, started) = (outline(&file.timeline()), Instant::now());
+        file.ok("mark add trace --at 1us", &[]);
+        let (whole_save, mut count) = (started.elapsed(), 1);
+        for _ in 0..12 {
+            let mut writer =
+                file.command("mark add trace --at 2us", &[]).stdout(Stdio::null()).spawn().unwrap();
+            // The sleep only picks the moment. Any moment must do.
+            std::thread::sleep(whole_save.mul_f64(0.4 + 0.7 * random.f64()));
+            writer.kill().and_then(|()| writer.wait()).unwrap();
+            let (timeline, now) = (file.timeline(), file.mark_texts().len());
+            assert!(now == count || now == count + 1, "{format}");
+            assert!(outline(&timeline) == lanes && timeline.problems.list().is_empty(), "{format}");
+            count = now;
+        }
+        file.ok("mark add trace --at 3us", &[]);
+        assert_eq!(
+            (file.mark_texts().len(), file.names_in_folder()),
+            (count + 1, vec!["trace".to_owned()]),
+            "{format}"
+        );
+    }
+}
+
+#[test]
+fn no_room_leaves_the_trace_as_it_was() {
+    for (format, bytes) in traces(200) {
+        let file = File::new(bytes);
+        file.ok("mark add trace --at 1us old", &[]);
+        let before = file.bytes();
+        // Blocks of 512 bytes: room for the trace and part of the mark, or for an ETL not even that.
+        let blocks =
+            if ["etl", "zip"].contains(&format) { before.len() / 1024 } else { before.len() / 512 + 1 };
+        for (words, blocks) in [
+            (format!("mark add trace --at 2us {}", "長".repeat(255)), blocks),
+            ("export trace -o cut".to_owned(), 1),
+        ] {
+            let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {words}");
+            let output = Command::new("sh")
+                .args(["-c", &script, RUNLANE])
+                .current_dir(file.folder.path())
+                .output()
+                .unwrap();
+            let message = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.code() == Some(1) && message.contains("too large"), "{format}: {message}");
+            assert!(file.bytes() == before && file.names_in_folder() == ["trace"], "{format}");
+        }
+    }
+}
+
+fn refusal(trace: &Trace) -> Unsaved {
+    match trace.comment_mark_at(trace.time_zero().unwrap(), None, "stray") {
+        Err(MarkError::Unsaved { reason, .. }) => reason,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_trace_that_was_replaced_or_grew_gets_no_marks() {
+    for ((format, bytes), (_, other)) in traces(20).into_iter().zip(traces(21)) {
+        for by_rename in [true, false] {
+            let file = File::new(&bytes);
+            let trace = Trace::open(&file.path).unwrap();
+            trace.time_zero().unwrap();
+            fs::write(file.beside(if by_rename { "new" } else { "trace" }), &other).unwrap();
+            let _ = fs::rename(file.beside("new"), &file.path);
+            assert_eq!(refusal(&trace), Unsaved::Changed, "{format}");
+            assert!(file.bytes() == other, "{format}");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_trace_that_a_recorder_still_has_open_gets_no_marks() {
+    let file = File::demo();
+    let output = fs::File::options().append(true).open(&file.path).unwrap();
+    let mut recorder = Command::new("cat").stdin(Stdio::piped()).stdout(output).spawn().unwrap();
+    assert!(file.fails(1, "mark add trace --at 1s", &[]).contains("still writing"));
+    drop(recorder.stdin.take());
+    recorder.wait().unwrap();
+    file.ok("mark add trace --at 1s", &[]);
+}
+
+#[test]
+fn permissions_owner_and_symlinks_survive() {
+    for (format, bytes) in traces(3) {
+        let file = File::new(bytes);
+        std::os::unix::fs::symlink("trace", file.beside("link")).unwrap();
+        fs::set_permissions(&file.path, fs::Permissions::from_mode(0o640)).unwrap();
+        // Only root can give it away. For others it stays their own.
+        let _ = std::os::unix::fs::chown(&file.path, Some(4321), Some(4322));
+        let owner = || {
+            fs::metadata(&file.path)
+                .map(|metadata| (metadata.uid(), metadata.gid(), metadata.mode()))
+                .unwrap()
+        };
+        let before = owner();
+        file.ok("mark add link --at 1us through", &[]);
+        assert!(file.beside("link").is_symlink(), "{format}");
+        assert_eq!((owner(), file.mark_texts()), (before, vec!["through".to_owned()]), "{format}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn roots_trace_is_left_alone_by_another_user() {
+    use std::os::unix::process::CommandExt;
+    // With the last, the file can be written but a new one could not be given to root.
+    for (mode, name) in [(0o644, "marks.data"), (0o644, "marks.pftrace"), (0o666, "marks.pftrace")] {
+        let file = File::copy_of(&project("tests/fixtures/v1").join(name));
+        fs::copy(RUNLANE, file.beside("runlane")).unwrap();
+        fs::set_permissions(file.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+        fs::set_permissions(&file.path, fs::Permissions::from_mode(mode)).unwrap();
+        let before = file.bytes();
+        let mut command = Command::new(file.beside("runlane"));
+        command
+            .args(["mark", "add", "trace", "--at", "1us"])
+            .current_dir(file.folder.path())
+            .uid(65534)
+            .gid(65534);
+        // Another test's child may hold the fresh program open for a moment.
+        let output = (0..500)
+            .find_map(|_| {
+                command.output().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()
+            })
+            .unwrap();
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("someone else's; mark a copy"),
+            "{output:?}"
+        );
+        assert!(file.bytes() == before && file.names_in_folder() == ["runlane", "trace"]);
+    }
+}
