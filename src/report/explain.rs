@@ -176,13 +176,14 @@ pub fn totals(timeline: &Timeline, totals: &Totals) -> String {
             format!("waiting {} ({})", duration(totals.waiting), listed(reasons, 3, ", ", ", "))
         }
     };
-    let unknown =
-        if totals.unknown > 0 { format!(" · unknown {}", duration(totals.unknown)) } else { String::new() };
-    format!("running {} · {ready} · {waiting}{unknown}", duration(totals.running))
+    format!("running {} · {ready} · {waiting}", duration(totals.running))
 }
 
-pub fn switches(totals: &Totals) -> String {
-    format!("{} · {}", counted(totals.switches, "switch"), counted(totals.migrations, "migration"))
+/// What [`totals`] leaves out, for a second line.
+pub fn more_totals(totals: &Totals) -> String {
+    let unknown =
+        if totals.unknown > 0 { format!("unknown {} · ", duration(totals.unknown)) } else { String::new() };
+    format!("{unknown}{} · {}", counted(totals.switches, "switch"), counted(totals.migrations, "migration"))
 }
 
 pub fn latencies(latencies: &Latencies) -> String {
