@@ -14,7 +14,7 @@ use crate::timeline::{Builder, ProcessIndex, Setup, Timeline};
 use crate::trace::Trace;
 
 /// Events applied in one hold of the lock: some tens of microseconds, and they stay in the cache.
-const BATCH: usize = 1024;
+const BATCH: usize = 256;
 
 /// Fills an empty timeline. After a failure it holds what had loaded. Returns the index for folded groups.
 pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) -> Result<ProcessIndex, Error> {
@@ -28,20 +28,21 @@ pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) ->
     };
     let mut builder = Builder::new(setup, &mut shared.write());
     let mut batch: Vec<Event> = Vec::with_capacity(BATCH);
-    let take = |event: Event| {
-        batch.push(event);
-        if batch.len() < BATCH {
-            return ControlFlow::Continue(());
-        }
-        let mut timeline = shared.write();
-        builder.apply(&mut timeline, &batch);
-        let is_too_large = timeline.threads.len() > limits::THREADS;
-        // A waiting reader gets the lock next, however soon the loader asks again.
-        RwLockWriteGuard::unlock_fair(timeline);
-        batch.clear();
-        if is_too_large { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
-    let outcome = run_pass(trace, Kinds::TIMELINE, monitor, take, || {});
+    let outcome = run_pass(
+        trace,
+        Kinds::TIMELINE,
+        monitor,
+        #[inline(always)]
+        |event| {
+            batch.push(event);
+            if batch.len() < BATCH {
+                ControlFlow::Continue(())
+            } else {
+                apply(&mut builder, shared, &mut batch)
+            }
+        },
+        || {},
+    );
     let mut timeline = shared.write();
     builder.apply(&mut timeline, &batch);
     let outcome = outcome.and_then(|problems| {
@@ -51,6 +52,17 @@ pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) ->
     builder.finish(&mut timeline);
     outcome.map_err(|kind| kind.at(trace.path()))?;
     Ok(ProcessIndex::build(&RwLockWriteGuard::downgrade(timeline)))
+}
+
+#[inline(never)]
+fn apply(builder: &mut Builder, shared: &RwLock<Timeline>, batch: &mut Vec<Event>) -> ControlFlow<()> {
+    let mut timeline = shared.write();
+    builder.apply(&mut timeline, batch);
+    let is_too_large = timeline.threads.len() > limits::THREADS;
+    // A waiting reader gets the lock next, however soon the loader asks again.
+    RwLockWriteGuard::unlock_fair(timeline);
+    batch.clear();
+    if is_too_large { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 pub fn load(trace: &Trace, monitor: &Monitor) -> Result<(Timeline, ProcessIndex), Error> {

@@ -34,9 +34,7 @@ fn open(args: &ReportArgs) -> Result<Opened> {
         }
         ControlFlow::Continue(())
     };
-    let problems = with_progress(&monitor, || {
-        run_pass(&trace, Kinds::SCHEDULER | Kinds::MARKS, &monitor, collect, || {})
-    });
+    let problems = with_progress(&monitor, || run_pass(&trace, Kinds::DATING, &monitor, collect, || {}));
     session::warn(&trace, problems.map_err(|kind| kind.at(trace.path()))?.list());
     marks.sort();
     Ok(Opened { recording: trace.recording(&monitor)?, trace, marks })

@@ -19,6 +19,8 @@ impl Kinds {
 
     /// The events that say where a recording starts and ends.
     pub const SCHEDULER: Kinds = Kinds(0xF);
+    /// Those, and the ones that stand in for them in a trace that has none.
+    pub const DATING: Kinds = Kinds(0x7F);
     /// All but compact entries, which also arrive as paired switches.
     pub const TIMELINE: Kinds = Kinds(0xFF);
 

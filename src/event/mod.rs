@@ -236,7 +236,25 @@ pub enum Event {
     TidSwap(TidSwap),
 }
 
+/// Takes events as they are made.
+pub trait Emit {
+    fn emit(&mut self, event: Event);
+}
+
 impl Event {
+    /// Whether its time can stand for the recording's, in a trace with no scheduler events.
+    #[inline]
+    pub fn dates_the_recording(&self) -> bool {
+        match self {
+            Event::Mark(mark) => mark.id.is_none(),
+            Event::ThreadInfo(ThreadInfo { time, .. }) | Event::Process(Process { time, .. }) => {
+                *time > Time::MIN
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
     pub fn time(&self) -> Time {
         match self {
             Event::Switch(event) => event.time,
@@ -252,6 +270,7 @@ impl Event {
         }
     }
 
+    #[inline(always)]
     pub fn kind(&self) -> Kinds {
         match self {
             Event::Switch(_) => Kinds::SWITCHES,

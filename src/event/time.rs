@@ -81,6 +81,13 @@ impl Span {
         Span { from: bounds.clamp(self.from), to: bounds.clamp(self.to) }
     }
 
+    /// Starts a span at `time`, or lengthens it to there.
+    #[inline]
+    pub fn extend(span: &mut Option<Span>, time: Time) {
+        let span = span.get_or_insert(Span { from: time, to: time });
+        span.to = span.to.max(time);
+    }
+
     pub fn middle(self) -> Time {
         self.from + self.nanos() / 2
     }

@@ -43,7 +43,7 @@ integers!(u16: u16_at put_u16, u32: u32_at put_u32, u64: u64_at put_u64);
 
 impl Endian {
     /// An unsigned number of 1, 2, 4 or 8 bytes.
-    #[inline]
+    #[inline(always)]
     pub fn sized_at(self, bytes: &[u8], at: usize, size: usize) -> Option<u64> {
         match size {
             4 => self.u32_at(bytes, at).map(u64::from),
@@ -109,6 +109,10 @@ impl<'a> Cursor<'a> {
 /// Takes a base-128 number off the front.
 #[inline]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    if let [byte @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Some(u64::from(*byte));
+    }
     let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate().take(10) {
         value |= u64::from(byte & 0x7F) << (7 * index);

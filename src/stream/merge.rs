@@ -19,6 +19,8 @@ use crate::{limits, parallel};
 /// Records in one hand-over between threads: enough to make waking a thread negligible.
 const JOB_WEIGHT: u64 = 8192;
 
+const READ_AHEAD: usize = 32;
+
 /// A time, then a place in the file, then a slot: one number, so that comparing does not branch.
 type Key = u128;
 
@@ -70,6 +72,13 @@ impl Merge<'_> {
             let cursor = &mut self.cursors[slot as usize];
             visit(&cursor.records[cursor.next])?;
             cursor.next += 1;
+            // Another core wrote these. Fetched together their cache misses overlap, as they cannot one by one.
+            if cursor.next.is_multiple_of(READ_AHEAD) {
+                let ahead = cursor.records[cursor.next..].iter().take(READ_AHEAD);
+                std::hint::black_box(ahead.fold(0, |sum, record| {
+                    sum ^ record.time.nanos() ^ u64::from(record.is_scheduler_event())
+                }));
+            }
             if let Some(record) = cursor.records.get(cursor.next) {
                 top.0 = key(record.time, order, slot);
             } else {
@@ -104,7 +113,7 @@ pub fn merge(
     mut input: Input,
     monitor: &Monitor,
     mut visit: impl FnMut(&Record) -> ControlFlow<()>,
-    mut after_chunk: impl FnMut(&Problems) -> Fallible<()>,
+    mut after_chunk: impl FnMut(&Problems),
 ) -> Fallible<()> {
     let ordered = in_start_order(input.chunks);
     let mut weight = 0;
@@ -148,7 +157,7 @@ pub fn merge(
             let decoded = decoded?;
             done += u64::from(chunk.weight);
             monitor.reach(done)?;
-            after_chunk(&decoded.problems)?;
+            after_chunk(&decoded.problems);
             merge.add(decoded.records, order)?;
         }
         let _ = merge.drain_before(Key::MAX, &mut visit);

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::merge::{self, Input};
 use crate::error::{Error, Fallible};
-use crate::event::{Clock, Event, Kinds, ProblemKind, Problems, Span, Time};
+use crate::event::{Clock, Emit, Event, Kinds, Loss, ProblemKind, Problems, Span, Time};
 use crate::format::linux::{Action, LinuxRecord, Translator, WakeKind};
 use crate::format::reader::{Body, Decoded, Record, Scratch};
 use crate::limits;
@@ -19,7 +19,7 @@ pub fn run_pass(
     trace: &Trace,
     wanted: Kinds,
     monitor: &Monitor,
-    mut sink: impl FnMut(Event) -> ControlFlow<()>,
+    sink: impl FnMut(Event) -> ControlFlow<()>,
     mut after_chunk: impl FnMut(),
 ) -> Fallible<Problems> {
     let has_waking = wanted.any_of(Kinds::WAKE_UPS) && trace.has_waking()?;
@@ -28,45 +28,38 @@ pub fn run_pass(
         cut: trace.cut().map(|plan| plan.span),
         now: Time::MIN,
         late: 0,
-        scheduled: None,
-        any: None,
+        outlet: Outlet {
+            sink,
+            flow: ControlFlow::Continue(()),
+            scheduled: None,
+            others: None,
+            losses: Problems::default(),
+        },
     };
     let mut problems = known_problems(trace);
-    let mut flow = ControlFlow::Continue(());
-    let mut losses = Problems::default();
-    let mut emit = |event: Event, flow: &mut ControlFlow<()>| {
-        if let Event::Loss(loss) = &event {
-            let place = loss.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-            losses.add(ProblemKind::LostEvents, loss.count.unwrap_or(1).max(1), || {
-                let (seconds, nanos) = (loss.span.to.nanos() / 1_000_000_000, loss.span.to.nanos() % 1_000_000_000);
-                format!("events were lost, first{place} before @{seconds}.{nanos:09}; what they overlap is unknown, so record with larger buffers")
-            });
-        }
-        if flow.is_continue() {
-            *flow = sink(event);
-        }
-    };
     let input =
         Input { reader: trace.reader(), chunks: &trace.index().chunks, notices: notices(trace), wanted };
-    let visit = |record: &Record| {
-        pass.record(record, &mut |event| emit(event, &mut flow));
-        if pass.translator.task_count() > limits::THREADS { ControlFlow::Break(()) } else { flow }
-    };
-    merge::merge(input, monitor, visit, |found| {
-        problems.merge(found);
-        after_chunk();
-        Ok(())
-    })?;
+    merge::merge(
+        input,
+        monitor,
+        |record| pass.record(record),
+        |found| {
+            problems.merge(found);
+            after_chunk();
+        },
+    )?;
     limits::check_threads(pass.translator.task_count())?;
-    pass.translator.finish(&mut |event| emit(event, &mut flow));
-    problems.merge(&losses);
+    pass.translator.finish(&mut pass.outlet);
+    problems.merge(&pass.outlet.losses);
     if pass.late > 0 {
         problems.add(ProblemKind::OutOfOrder, pass.late, || {
             "events lie too far from their place in time, and were left out; the file may be damaged or joined from several".to_owned()
         });
     }
-    if flow.is_continue() && wanted == wanted | Kinds::SCHEDULER | Kinds::MARKS {
-        trace.recording.get_or_init(|| pass.recording(trace));
+    if pass.outlet.flow.is_continue() && wanted == wanted | Kinds::DATING {
+        trace.recording.get_or_init(|| {
+            recording(trace, pass.outlet.scheduled.or(pass.outlet.others).unwrap_or_default())
+        });
     }
     Ok(problems)
 }
@@ -102,66 +95,87 @@ fn notices(trace: &Trace) -> Vec<Record> {
     planned.chain(stored).collect()
 }
 
-struct Pass {
+struct Pass<Sink> {
     translator: Translator,
     cut: Option<Span>,
     now: Time,
     late: u64,
-    /// From the first scheduler event to the last.
-    scheduled: Option<Span>,
-    /// The same for marks and rundowns.
-    any: Option<Span>,
+    outlet: Outlet<Sink>,
 }
 
-fn extend(span: &mut Option<Span>, time: Time) {
-    let span = span.get_or_insert(Span::new(time, time));
-    span.to = span.to.max(time);
-}
-
-impl Pass {
+impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<Sink> {
     #[inline]
-    fn record(&mut self, record: &Record, emit: &mut impl FnMut(Event)) {
+    fn record(&mut self, record: &Record) -> ControlFlow<()> {
         if record.is_scheduler_event() {
             if self.cut.is_some_and(|cut| !cut.contains(record.time)) {
-                return;
+                return ControlFlow::Continue(());
             }
             if record.time < self.now {
                 self.late += 1;
-                return;
+                return ControlFlow::Continue(());
             }
             self.now = record.time;
         } else if self.cut.is_some() && is_replaced_by_plan(&record.body) {
-            return;
+            return ControlFlow::Continue(());
         }
-        let mut emit = |event: Event| {
-            match &event {
-                event if event.kind().any_of(Kinds::SCHEDULER) => extend(&mut self.scheduled, record.time),
-                Event::Mark(mark) if mark.id.is_some() => {}
-                Event::Loss(_) => {}
-                _ if record.time > Time::MIN => extend(&mut self.any, record.time),
-                _ => {}
-            }
-            emit(event);
-        };
         match &record.body {
-            Body::Linux(linux) => self.translator.translate(record.time, linux, &mut emit),
+            Body::Linux(linux) => self.translator.translate(record.time, linux, &mut self.outlet),
+            Body::Event(Event::Switch(switch)) => self.outlet.emit(Event::Switch(*switch)),
             Body::Event(event) | Body::Planned(event) => {
                 self.translator.observe(event);
-                emit(event.clone());
+                self.outlet.emit(event.clone());
             }
         }
+        if self.translator.task_count() > limits::THREADS { ControlFlow::Break(()) } else { self.outlet.flow }
     }
+}
 
-    fn recording(&self, trace: &Trace) -> Recording {
-        if let Some(plan) = trace.cut() {
-            return Recording { clock: plan.clock, span: plan.span };
+/// Hands events to the sink, and notes what the end of the pass needs.
+struct Outlet<Sink> {
+    sink: Sink,
+    flow: ControlFlow<()>,
+    /// From the first scheduler event to the last.
+    scheduled: Option<Span>,
+    /// The same for marks and rundowns.
+    others: Option<Span>,
+    losses: Problems,
+}
+
+impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
+    /// Inlined where the kind of event is known, an event is built straight into the sink's buffer.
+    #[inline(always)]
+    fn emit(&mut self, event: Event) {
+        match &event {
+            Event::Loss(loss) => count_loss(loss, &mut self.losses),
+            _ if event.kind().any_of(Kinds::SCHEDULER) => Span::extend(&mut self.scheduled, event.time()),
+            _ if event.dates_the_recording() => Span::extend(&mut self.others, event.time()),
+            _ => {}
         }
-        let (index, events) = (trace.index(), self.scheduled.or(self.any).unwrap_or_default());
-        let zero = index.zero.unwrap_or(events.from);
-        Recording {
-            clock: Clock { zero, wall_offset: index.wall_offset },
-            span: Span::new(zero.min(events.from), events.to.max(index.last.unwrap_or(zero))),
+        if self.flow.is_continue() {
+            self.flow = (self.sink)(event);
         }
+    }
+}
+
+fn count_loss(loss: &Loss, problems: &mut Problems) {
+    problems.add(ProblemKind::LostEvents, loss.count.unwrap_or(1).max(1), || {
+        let place = loss.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+        let (seconds, nanos) = (loss.span.to.nanos() / 1_000_000_000, loss.span.to.nanos() % 1_000_000_000);
+        let when = if loss.span.to == Time::MAX { "at the end".to_owned() } else { format!("before @{seconds}.{nanos:09}") };
+        format!("events were lost, first{place} {when}; what they overlap is unknown, so record with larger buffers")
+    });
+}
+
+fn recording(trace: &Trace, events: Span) -> Recording {
+    if let Some(plan) = trace.cut() {
+        return Recording { clock: plan.clock, span: plan.span };
+    }
+    let index = trace.index();
+    let zero = index.zero.unwrap_or(events.from);
+    let from = if events == Span::default() { zero } else { zero.min(events.from) };
+    Recording {
+        clock: Clock { zero, wall_offset: index.wall_offset },
+        span: Span::new(from, events.to.max(index.last.unwrap_or(zero))),
     }
 }
 
@@ -202,7 +216,7 @@ impl Trace {
     #[doc(hidden)]
     pub fn recording(&self, monitor: &Monitor) -> Result<Recording, Error> {
         if self.recording.get().is_none() {
-            let wanted = Kinds::SCHEDULER | Kinds::MARKS;
+            let wanted = Kinds::DATING;
             run_pass(self, wanted, monitor, |_| ControlFlow::Continue(()), || {})
                 .map_err(|kind| kind.at(self.path()))?;
         }

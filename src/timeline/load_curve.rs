@@ -34,7 +34,7 @@ impl LoadCurve {
         LoadCurve { start, shift: 0, buckets: vec![Default::default(); BUCKETS] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, span: Span, is_ready: bool) {
         let (from, to, kind) = (span.from - self.start, span.to - self.start, usize::from(is_ready));
         while to >> self.shift >= BUCKETS as u64 {

@@ -7,7 +7,7 @@ use super::thread_lane::{LaneStore, ThreadLane};
 use crate::event::{Clock, Loss, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time};
 
 /// The builder notes the time after this many switches.
-pub(super) const CHECKPOINT_SWITCHES: u64 = 512;
+pub(super) const CHECKPOINT_SWITCHES: u64 = 1024;
 
 /// One lifetime. A reused tid is another thread.
 #[derive(Clone, Debug)]

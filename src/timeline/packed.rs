@@ -49,9 +49,10 @@ struct Sealed {
 }
 
 /// Rows in time order, each starting where the last ended. The newest, up to a block of them, are open.
+#[repr(C)]
 pub struct Rows<R, const COLUMNS: usize, const TOTALS: usize> {
-    sealed: Vec<Sealed>,
     pub open: Vec<R>,
+    sealed: Vec<Sealed>,
     open_start: Time,
     open_totals: [u64; TOTALS],
 }
@@ -127,10 +128,13 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
 
     /// Packs a full set of open rows. `end` and `totals` are those after them.
     pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS]) {
-        let rows: [[u64; COLUMNS]; BLOCK_ROWS] = std::array::from_fn(|row| self.open[row].columns());
-        let any_bits = rows
-            .iter()
-            .fold([0; COLUMNS], |any, row| std::array::from_fn(|column| any[column] | row[column]));
+        let (mut columns, mut any_bits) = ([[0; BLOCK_ROWS]; COLUMNS], [0; COLUMNS]);
+        for (number, row) in self.open[..BLOCK_ROWS].iter().enumerate() {
+            for (column, value) in row.columns().into_iter().enumerate() {
+                columns[column][number] = value;
+                any_bits[column] |= value;
+            }
+        }
         // A wider value could straddle nine bytes, unless it is aligned.
         let widths = any_bits
             .map(|bits: u64| (64 - bits.leading_zeros()) as u8)
@@ -139,20 +143,38 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         let (address, bytes) = arena.allocate(at + widths.map(column_bytes).iter().sum::<usize>());
         bytes[..8 * TOTALS].copy_from_slice(self.open_totals.map(u64::to_le_bytes).as_flattened());
         bytes[8 * TOTALS..at].copy_from_slice(&widths);
-        for (column, &width) in widths.iter().enumerate().filter(|&(_, &width)| width > 0) {
-            let (mut pending, mut bits) = (0, 0);
-            for row in &rows {
-                pending |= row[column] << bits;
-                bits += u32::from(width);
-                bytes[at..at + 8].copy_from_slice(&u64::to_le_bytes(pending));
-                at += bits as usize / 8;
-                pending = pending.unbounded_shr(bits & !7);
-                bits %= 8;
-            }
+        for (values, &width) in columns.iter().zip(&widths).filter(|&(_, &width)| width > 0) {
+            pack(values, width.into(), &mut bytes[at..]);
+            at += column_bytes(width);
         }
         self.sealed.push(Sealed { start: self.open_start, address });
         (self.open_start, self.open_totals) = (end, totals);
         self.open.clear();
+    }
+}
+
+/// Narrow values are first joined in twos, fours or eights, which leaves fewer to write.
+#[inline]
+fn pack(values: &[u64; BLOCK_ROWS], width: u32, out: &mut [u8]) {
+    match width {
+        ..=7 => pack_joined::<8>(values, width, out),
+        8..=14 => pack_joined::<4>(values, width, out),
+        15..=28 => pack_joined::<2>(values, width, out),
+        _ => pack_joined::<1>(values, width, out),
+    }
+}
+
+#[inline]
+fn pack_joined<const JOINED: usize>(values: &[u64; BLOCK_ROWS], width: u32, out: &mut [u8]) {
+    let (mut pending, mut bits, mut at) = (0_u64, 0, 0);
+    for group in values.as_chunks::<JOINED>().0 {
+        pending |=
+            (0..).zip(group).fold(0, |joined, (place, value)| joined | value << (place * width)) << bits;
+        bits += width * JOINED as u32;
+        out[at..at + 8].copy_from_slice(&pending.to_le_bytes());
+        at += bits as usize / 8;
+        pending = pending.unbounded_shr(bits & !7);
+        bits %= 8;
     }
 }
 

@@ -9,39 +9,72 @@ use crate::event::{Segment, Span, State, Time};
 /// Full totals are kept this many blocks apart. Every block has the three that drawing needs.
 const BLOCKS_PER_TALLY: usize = 4;
 
+/// With thousands of threads a lane is rarely in the cache, so a push reads only these first fields.
+#[repr(C, align(64))]
 pub struct LaneStore {
-    rows: Rows<ThreadRow, COLUMNS, 3>,
     pub life: Span,
+    /// Running, ready and unknown, over all rows.
+    sums: [u64; 3],
+    longest: [u64; 2],
+    filled: Filled,
+    rows: Rows<ThreadRow, COLUMNS, 3>,
+    /// Of the sealed rows.
     totals: Totals,
     /// The totals after each `BLOCKS_PER_TALLY` blocks.
     tallies: Vec<Totals>,
     peaks: Peaks,
-    longest: [u64; 2],
+}
+
+/// How far the newest row has come.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Filled {
+    Unknown,
+    Waiting,
+    Ready,
+    Running,
 }
 
 impl LaneStore {
     pub fn new(birth: Time) -> LaneStore {
         LaneStore {
-            rows: Rows::new(birth),
             life: Span::new(birth, birth),
+            sums: [0; 3],
+            longest: [0; 2],
+            filled: Filled::Running,
+            rows: Rows::new(birth),
             totals: Totals::default(),
             tallies: Vec::new(),
             peaks: Peaks::default(),
-            longest: [0; 2],
         }
     }
 
     /// Extends the lane to `until`. A run or a ready stretch counts even if the clock is too coarse to time it.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, state: State, until: Time) {
         let span = Span::new(self.life.to, until);
-        match state {
+        let (part, has_room) = match state {
             State::Waiting(_) | State::Unknown if span.nanos() == 0 => return,
-            State::Ready { .. } => self.longest[0] = self.longest[0].max(span.nanos()),
-            State::Waiting(_) => self.longest[1] = self.longest[1].max(span.nanos()),
-            _ => {}
-        }
-        if !self.rows.open.last().is_some_and(|row| row.has_room_for(state)) {
+            State::Unknown => {
+                self.sums[2] += span.nanos();
+                (Filled::Unknown, self.filled == Filled::Unknown)
+            }
+            State::Waiting(_) => {
+                self.longest[Stretch::Waiting as usize] =
+                    self.longest[Stretch::Waiting as usize].max(span.nanos());
+                (Filled::Waiting, false)
+            }
+            State::Ready { .. } => {
+                self.longest[Stretch::Ready as usize] =
+                    self.longest[Stretch::Ready as usize].max(span.nanos());
+                self.sums[1] += span.nanos();
+                (Filled::Ready, self.filled < Filled::Ready)
+            }
+            State::Running { .. } => {
+                self.sums[0] += span.nanos();
+                (Filled::Running, self.filled < Filled::Running)
+            }
+        };
+        if !has_room {
             if self.rows.open.len() == BLOCK_ROWS {
                 self.seal(arena);
             }
@@ -50,8 +83,7 @@ impl LaneStore {
         if let Some(row) = self.rows.open.last_mut() {
             row.add(Segment { span, state });
         }
-        self.totals.count(state, span.nanos());
-        self.life.to = span.to;
+        (self.filled, self.life.to) = (part, span.to);
     }
 
     #[inline(never)]
@@ -63,6 +95,7 @@ impl LaneStore {
                 .iter()
                 .fold([0; 2], |[ready, wait], row| [ready.max(row.ready), wait.max(waited(row))]),
         );
+        self.rows.open.iter().for_each(|row| row.count(&mut self.totals));
         self.rows.seal(arena, self.life.to, [self.totals.running, self.totals.ready(), self.totals.unknown]);
         if (self.rows.block_count() - 1).is_multiple_of(BLOCKS_PER_TALLY) {
             self.tallies.push(self.totals.clone());
@@ -90,9 +123,17 @@ impl<'a> ThreadLane<'a> {
         self.store.life
     }
 
-    /// Over all of its life, with the waits in no order.
-    pub fn lifetime_totals(self) -> &'a Totals {
-        &self.store.totals
+    /// Over all of its life.
+    pub fn lifetime_shares(self) -> Shares {
+        let [running, ready, unknown] = self.store.sums;
+        Shares { running, ready, unknown, waiting: self.life().nanos() - running - ready - unknown }
+    }
+
+    /// The same in full, with the waits in no order.
+    pub fn lifetime_totals(self) -> Totals {
+        let mut totals = self.store.totals.clone();
+        self.store.rows.open.iter().for_each(|row| row.count(&mut totals));
+        totals
     }
 
     #[inline]
@@ -132,7 +173,7 @@ impl<'a> ThreadLane<'a> {
     fn totals_until(self, time: Time, inclusive: bool) -> (Totals, bool) {
         let store = self.store;
         if time > store.life.to || inclusive && time == store.life.to {
-            return (store.totals.clone(), false);
+            return (self.lifetime_totals(), false);
         }
         let tally = store.rows.block_before(time) / BLOCKS_PER_TALLY;
         let mut totals =

@@ -1,6 +1,7 @@
 //! One row of a thread's lane: a wait, the ready stretch after it, and the run after that. Any may be absent.
 
 use super::packed::{Block, Row};
+use super::totals::Totals;
 use crate::event::{Cause, Segment, Span, State, Time, WaitReason, Wake, Waker};
 
 pub const OFF: usize = 0;
@@ -50,19 +51,21 @@ impl Row<COLUMNS> for ThreadRow {
 }
 
 impl ThreadRow {
-    /// Whether a stretch in this state can follow what the row has.
     #[inline]
-    pub fn has_room_for(&self, state: State) -> bool {
-        let (has_ready, has_run) = (self.flags & HAS_READY != 0, self.cpu != 0);
-        match state {
-            State::Running { .. } => !has_run,
-            State::Ready { .. } => !has_run && !has_ready,
-            State::Waiting(_) => false,
-            State::Unknown => !has_run && !has_ready && self.reason == 0,
+    pub fn count(&self, totals: &mut Totals) {
+        match WaitReason::from_code(self.reason) {
+            Some(reason) => totals.count(State::Waiting(reason), self.off),
+            None => totals.unknown += self.off,
         }
+        let preempted = self.ready * u64::from(self.flags & WAKER_TAG == PREEMPTED);
+        totals.preempted += preempted;
+        totals.wake_latency += self.ready - preempted;
+        totals.running += self.run;
+        totals.switches += u64::from(self.cpu != 0);
+        totals.migrations += u64::from(self.flags & MIGRATED != 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, Segment { span, state }: Segment) {
         match state {
             State::Unknown => self.off += span.nanos(),

@@ -144,8 +144,8 @@ impl Lanes {
                 .extend((!self.pins.contains(&thread) && filter.matches(timeline, thread)).then_some(thread));
         }
         let weight = |thread: ThreadIndex| match self.order {
-            Order::Busiest => timeline.lane(thread).lifetime_totals().running,
-            Order::MostReady => timeline.lane(thread).lifetime_totals().ready(),
+            Order::Busiest => timeline.lane(thread).lifetime_shares().running,
+            Order::MostReady => timeline.lane(thread).lifetime_shares().ready,
             Order::Name | Order::Id => 0,
         };
         let name = |name: Option<&String>| {

@@ -1,6 +1,7 @@
 //! Linux scheduler events as every format records them.
 
 use crate::event::{Kinds, Sides, ThreadState, WakeContext};
+use crate::format::bytes::{text, until_nul};
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -8,7 +9,7 @@ pub struct Comm([u8; 16]);
 
 impl Comm {
     /// From bytes that may end at a NUL, with junk after it.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &[u8]) -> Comm {
         let word = u128::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| {
             let mut padded = [0; 16];
@@ -32,10 +33,14 @@ impl Comm {
         self.0[0] == 0
     }
 
-    /// `None` for no name, and for the kernel's placeholder.
+    /// Neither empty nor the kernel's placeholder.
+    #[inline]
+    pub fn is_a_name(self) -> bool {
+        !self.is_empty() && !self.0.starts_with(b"<...>\0")
+    }
+
     pub fn name(self) -> Option<String> {
-        let bytes = crate::format::bytes::until_nul(&self.0);
-        (!bytes.is_empty() && bytes != b"<...>").then(|| crate::format::bytes::text(bytes))
+        self.is_a_name().then(|| text(until_nul(&self.0)))
     }
 }
 
@@ -149,7 +154,7 @@ impl LinuxRecord {
 
 impl Action {
     pub fn marker(bytes: &[u8]) -> Action {
-        let line = crate::format::bytes::until_nul(bytes).trim_ascii_end();
+        let line = until_nul(bytes).trim_ascii_end();
         Action::Marker(String::from_utf8_lossy(line).into())
     }
 

@@ -138,7 +138,7 @@ impl Tracepoints {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, id: u64) -> Option<&Tracepoint> {
         self.by_id.get(id as usize)?.as_deref()
     }
@@ -156,7 +156,7 @@ impl Tracepoints {
     }
 
     /// `None` for an event of no interest.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&self, payload: &[u8], cpu: u32, wanted: Kinds) -> Result<Option<LinuxRecord>, Malformed> {
         let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0).ok_or(Malformed)?.into()) else {
             return Ok(None);
@@ -180,17 +180,17 @@ struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    #[inline]
+    #[inline(always)]
     fn number(self, field: Field) -> Option<u64> {
         self.endian.sized_at(self.bytes, field.offset, field.size)
     }
 
-    #[inline]
+    #[inline(always)]
     fn id(self, field: Field) -> Option<i32> {
         self.number(field).map(|id| id as i32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(self, field: Field) -> Option<&'a [u8]> {
         if field.place == Place::Inline {
             let rest = self.bytes.get(field.offset..)?;
@@ -201,13 +201,13 @@ impl<'a> Payload<'a> {
         self.bytes.get(base + (location & 0xFFFF)..)?.get(..location >> 16 & 0xFFFF)
     }
 
-    #[inline]
+    #[inline(always)]
     fn named(self, named: Named) -> Option<(i32, Comm)> {
         let comm = named.comm.and_then(|comm| self.string(comm)).map(Comm::new);
         Some((self.id(named.tid)?, comm.unwrap_or_default()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(self, tracepoint: &Tracepoint, cpu: u32) -> Option<LinuxRecord> {
         let priority = |field: Option<Field>| Some(self.number(field?)? as i16);
         let action = match tracepoint.layout {

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::record::{Action, Comm, LinuxRecord, Switch, Task, WakeKind};
 use crate::event::{
-    ContextSwitch, CutPlan, Event, Pid, Process, ProcessChange, Sides, ThreadExit, ThreadInfo, ThreadStart,
-    ThreadState, Tid, Time, WakeContext, WakeUp,
+    ContextSwitch, CutPlan, Emit, Event, Pid, Process, ProcessChange, Sides, ThreadExit, ThreadInfo,
+    ThreadStart, ThreadState, Tid, Time, WakeContext, WakeUp,
 };
 use crate::limits;
 
@@ -91,10 +91,10 @@ impl Translator {
     }
 
     #[inline]
-    pub fn translate(&mut self, time: Time, record: &LinuxRecord, emit: &mut impl FnMut(Event)) {
+    pub fn translate(&mut self, time: Time, record: &LinuxRecord, out: &mut impl Emit) {
         let cpu = Some(record.cpu).filter(|&cpu| (cpu as usize) < limits::CPUS);
         match record.action {
-            Action::Switch(ref switch) => self.switch(time, cpu, record.task, switch, emit),
+            Action::Switch(ref switch) => self.switch(time, cpu, record.task, switch, out),
             Action::Wake { kind, tid: woken, comm, context } => {
                 self.has_waking |= kind == WakeKind::Waking;
                 if woken > 0 && !(kind == WakeKind::Wakeup && self.has_waking) {
@@ -103,45 +103,40 @@ impl Translator {
                     let context = if kind == WakeKind::New { WakeContext::Thread } else { context };
                     let wake_up =
                         WakeUp { time, cpu, tid: Tid(woken as u32), running: tid(running), context };
-                    self.wake(wake_up, kind, comm, emit);
+                    self.wake(wake_up, kind, comm, out);
                 }
             }
-            _ => self.translate_rare(time, cpu, record, emit),
+            _ => self.translate_rare(time, cpu, record, out),
         }
     }
 
-    fn translate_rare(
-        &mut self,
-        time: Time,
-        cpu: Option<u32>,
-        record: &LinuxRecord,
-        emit: &mut impl FnMut(Event),
-    ) {
+    #[inline(never)]
+    fn translate_rare(&mut self, time: Time, cpu: Option<u32>, record: &LinuxRecord, out: &mut impl Emit) {
         if record.task.tid > 0 {
-            self.notice_swap(time, cpu, record.task.tid, false, emit);
-            self.learn_pid(time, record.task, emit);
+            self.notice_swap(time, cpu, record.task.tid, false, out);
+            self.learn_pid(time, record.task, out);
         }
         match record.action {
             Action::Fork { child, comm, is_thread } if child.tid > 0 => {
-                self.fork(time, record.task.tid, child, comm, is_thread, emit);
+                self.fork(time, record.task.tid, child, comm, is_thread, out);
             }
-            Action::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, emit),
-            Action::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, emit),
+            Action::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, out),
+            Action::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, out),
             Action::Rename { tid, comm } if tid > 0 => {
                 let task = self.tasks.entry(tid).or_default();
-                if task.seen { task.describe(time, tid, comm, -1, emit) } else { task.comm = comm }
+                if task.seen { task.describe(time, tid, comm, -1, out) } else { task.comm = comm }
             }
             Action::Listed { task, comm } if task.tid > 0 => {
                 let known = self.tasks.entry(task.tid).or_default();
                 if known.comm.is_empty() && !comm.is_empty() {
                     known.comm = comm;
-                    known.announce_if_seen(time, task.tid, emit);
+                    known.announce_if_seen(time, task.tid, out);
                 }
-                self.learn_pid(time, task, emit);
+                self.learn_pid(time, task, out);
             }
             Action::ProcessName { pid: id, ref name } => {
                 if let Some(pid) = pid(id) {
-                    emit(Event::Process(Process {
+                    out.emit(Event::Process(Process {
                         time,
                         pid,
                         change: ProcessChange::Rundown,
@@ -149,7 +144,7 @@ impl Translator {
                     }));
                 }
             }
-            Action::Marker(ref text) => self.marker(time, record.task.tid, text, emit),
+            Action::Marker(ref text) => self.marker(time, record.task.tid, text, out),
             _ => {}
         }
     }
@@ -159,15 +154,8 @@ impl Translator {
         cpu.and_then(|cpu| self.cpus.get(cpu as usize)).map_or(-1, |cpu| cpu.current)
     }
 
-    #[inline]
-    fn switch(
-        &mut self,
-        time: Time,
-        cpu: Option<u32>,
-        task: Task,
-        switch: &Switch,
-        emit: &mut impl FnMut(Event),
-    ) {
+    #[inline(always)]
+    fn switch(&mut self, time: Time, cpu: Option<u32>, task: Task, switch: &Switch, out: &mut impl Emit) {
         if let Some(cpu) = cpu.map(|cpu| cpu as usize) {
             if cpu >= self.cpus.len() {
                 self.cpus.resize(cpu + 1, UNKNOWN_CPU);
@@ -179,10 +167,10 @@ impl Translator {
         }
         let mut state = switch.state;
         if switch.prev > 0 && switch.prev != self.current(cpu) {
-            self.notice_swap(time, cpu, switch.prev, state == ThreadState::Dead, emit);
+            self.notice_swap(time, cpu, switch.prev, state == ThreadState::Dead, out);
         }
         if switch.next > 0 && self.tasks.get(&switch.next).is_some_and(|next| next.dead) {
-            self.revive(time, switch.next, emit);
+            self.revive(time, switch.next, out);
         }
         let prev = if switch.prev < 0 && switch.sides != Sides::In { self.current(cpu) } else { switch.prev };
         if let Some(cpu) = cpu {
@@ -196,7 +184,7 @@ impl Translator {
         {
             state = ThreadState::Unknown;
         }
-        emit(Event::Switch(ContextSwitch {
+        out.emit(Event::Switch(ContextSwitch {
             time,
             cpu,
             outgoing: tid(prev),
@@ -212,37 +200,38 @@ impl Translator {
                 *outgoing = Known::default();
             }
             outgoing.newborn = false;
-            outgoing.describe(time, prev, switch.prev_comm, tgid_of(prev), emit);
+            outgoing.describe(time, prev, switch.prev_comm, tgid_of(prev), out);
             if state == ThreadState::Dead {
                 outgoing.dead = true;
-                outgoing.exit_once(time, prev, emit);
+                outgoing.exit_once(time, prev, out);
             }
         }
         if switch.next > 0 {
             let incoming = self.tasks.entry(switch.next).or_default();
             incoming.newborn = false;
-            incoming.describe(time, switch.next, switch.next_comm, tgid_of(switch.next), emit);
+            incoming.describe(time, switch.next, switch.next_comm, tgid_of(switch.next), out);
         }
     }
 
-    #[inline]
-    fn wake(&mut self, wake_up: WakeUp, kind: WakeKind, comm: Comm, emit: &mut impl FnMut(Event)) {
+    #[inline(always)]
+    fn wake(&mut self, wake_up: WakeUp, kind: WakeKind, comm: Comm, out: &mut impl Emit) {
         let (time, id) = (wake_up.time, wake_up.tid.0 as i32);
         if kind == WakeKind::New {
             let parent = wake_up.running.map_or(-1, |tid| tid.0 as i32);
-            self.fork(time, parent, Task::with_tid(id), comm, None, emit);
+            self.fork(time, parent, Task::with_tid(id), comm, None, out);
         }
         let mut task = self.tasks.entry(id).or_default();
         if task.dead {
-            if !self.swap_with_survivor(time, id, emit) {
+            if !self.swap_with_survivor(time, id, out) {
                 return;
             }
             task = self.tasks.entry(id).or_default();
         }
-        emit(Event::WakeUp(wake_up));
-        task.describe(time, id, comm, -1, emit);
+        out.emit(Event::WakeUp(wake_up));
+        task.describe(time, id, comm, -1, out);
     }
 
+    #[inline(never)]
     fn fork(
         &mut self,
         time: Time,
@@ -250,7 +239,7 @@ impl Translator {
         child: Task,
         comm: Comm,
         is_thread: Option<bool>,
-        emit: &mut impl FnMut(Event),
+        out: &mut impl Emit,
     ) {
         let mut pid_is_guess = false;
         let mut inherited = Comm::default();
@@ -261,7 +250,7 @@ impl Translator {
             if is_thread == Some(true) {
                 if known.pid.is_none() {
                     (known.pid, known.pid_is_guess) = (pid(parent), true);
-                    known.announce_if_seen(time, parent, emit);
+                    known.announce_if_seen(time, parent, out);
                 }
                 (process, pid_is_guess) = (known.pid, known.pid_is_guess);
             }
@@ -274,7 +263,7 @@ impl Translator {
         if let (None, Some(process)) = (task.pid, process) {
             (task.pid, task.pid_is_guess, task.seen) = (Some(process), pid_is_guess, false);
             if process.0 == child.tid as u32 {
-                emit(Event::Process(Process {
+                out.emit(Event::Process(Process {
                     time,
                     pid: process,
                     change: ProcessChange::Start,
@@ -283,24 +272,24 @@ impl Translator {
             }
         }
         if is_new {
-            emit(Event::ThreadStart(ThreadStart { time, tid: Tid(child.tid as u32), pid: task.pid }));
+            out.emit(Event::ThreadStart(ThreadStart { time, tid: Tid(child.tid as u32), pid: task.pid }));
         }
-        task.describe(time, child.tid, comm, -1, emit);
+        task.describe(time, child.tid, comm, -1, out);
     }
 
-    fn exit(&mut self, time: Time, id: i32, comm: Comm, emit: &mut impl FnMut(Event)) {
+    fn exit(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
         let task = self.tasks.entry(id).or_default();
         task.newborn = false;
         if !task.exited {
-            task.exit_once(time, id, emit);
-            task.describe(time, id, comm, -1, emit);
+            task.exit_once(time, id, out);
+            task.describe(time, id, comm, -1, out);
         }
     }
 
-    fn learn_pid(&mut self, time: Time, task: Task, emit: &mut impl FnMut(Event)) {
+    fn learn_pid(&mut self, time: Time, task: Task, out: &mut impl Emit) {
         let known = self.tasks.entry(task.tid).or_default();
         if known.take_pid(task.tgid) {
-            known.announce_if_seen(time, task.tid, emit);
+            known.announce_if_seen(time, task.tid, out);
         }
     }
 }
@@ -317,22 +306,22 @@ impl Known {
     }
 
     /// Follows an event about the task, so that consumers apply it to the right lifetime.
-    #[inline]
-    fn describe(&mut self, time: Time, id: i32, comm: Comm, tgid: i32, emit: &mut impl FnMut(Event)) {
-        let is_renamed = comm != self.comm && !comm.is_empty() && comm.name().is_some();
+    #[inline(always)]
+    fn describe(&mut self, time: Time, id: i32, comm: Comm, tgid: i32, out: &mut impl Emit) {
+        let is_renamed = comm != self.comm && comm.is_a_name();
         if is_renamed {
             self.comm = comm;
         }
         if self.take_pid(tgid) || is_renamed || !self.seen {
             self.seen = true;
-            self.announce_if_seen(time, id, emit);
+            self.announce_if_seen(time, id, out);
         }
     }
 
     #[cold]
-    fn announce_if_seen(&self, time: Time, id: i32, emit: &mut impl FnMut(Event)) {
+    fn announce_if_seen(&self, time: Time, id: i32, out: &mut impl Emit) {
         if self.seen {
-            emit(Event::ThreadInfo(ThreadInfo {
+            out.emit(Event::ThreadInfo(ThreadInfo {
                 time,
                 tid: Tid(id as u32),
                 pid: self.pid,
@@ -341,9 +330,10 @@ impl Known {
         }
     }
 
-    fn exit_once(&mut self, time: Time, id: i32, emit: &mut impl FnMut(Event)) {
+    #[inline(never)]
+    fn exit_once(&mut self, time: Time, id: i32, out: &mut impl Emit) {
         if !std::mem::replace(&mut self.exited, true) {
-            emit(Event::ThreadExit(ThreadExit { time, tid: Tid(id as u32), pid: self.pid }));
+            out.emit(Event::ThreadExit(ThreadExit { time, tid: Tid(id as u32), pid: self.pid }));
         }
     }
 }

@@ -153,22 +153,26 @@ impl Decoder<'_> {
             index.and_then(|index| names.get(index as usize).copied()).unwrap_or_default()
         };
 
-        let (mut tids, mut comms, mut flags) =
-            (column(compact::WAKING_PID), column(compact::WAKING_COMM), column(compact::WAKING_FLAGS));
-        for time in times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)) {
-            let context = flags.next().map_or(WakeContext::Unrecorded, wake_context);
-            let wake = Action::Wake {
-                kind: WakeKind::Waking,
-                tid: tids.next()? as i32,
-                comm: name(comms.next()),
-                context,
-            };
-            out.push(record(self.time(time), cpu, Task::UNKNOWN, wake));
-        }
-        let (mut states, mut tids) = (column(compact::SWITCH_PREV_STATE), column(compact::SWITCH_NEXT_PID));
-        let (mut priorities, mut comms) =
-            (column(compact::SWITCH_NEXT_PRIO), column(compact::SWITCH_NEXT_COMM));
-        for time in times(compact::SWITCH_TIMESTAMP, needs_switches(self.wanted)) {
+        let (mut woken, mut woken_comms) = (column(compact::WAKING_PID), column(compact::WAKING_COMM));
+        let (mut flags, mut states) = (column(compact::WAKING_FLAGS), column(compact::SWITCH_PREV_STATE));
+        let (mut tids, mut comms) = (column(compact::SWITCH_NEXT_PID), column(compact::SWITCH_NEXT_COMM));
+        let mut priorities = column(compact::SWITCH_NEXT_PRIO);
+        let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
+        // The two chains are interleaved here, which is cheaper than sorting afterwards.
+        for switch_time in
+            times(compact::SWITCH_TIMESTAMP, needs_switches(self.wanted)).map(Some).chain([None])
+        {
+            while let Some(time) = wakings.next_if(|&time| switch_time.is_none_or(|switch| time <= switch)) {
+                let context = flags.next().map_or(WakeContext::Unrecorded, wake_context);
+                let wake = Action::Wake {
+                    kind: WakeKind::Waking,
+                    tid: woken.next()? as i32,
+                    comm: name(woken_comms.next()),
+                    context,
+                };
+                out.push(record(self.time(time), cpu, Task::UNKNOWN, wake));
+            }
+            let Some(time) = switch_time else { break };
             let switch = Switch {
                 state: self.states.decode(states.next()?),
                 next: tids.next()? as i32,

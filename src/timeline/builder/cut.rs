@@ -68,6 +68,7 @@ fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segm
 }
 
 /// Writes a stretch that the events gave, as far as it lies between the planned ends of its lane.
+#[inline(never)]
 pub(super) fn push_between_ends(
     timeline: &mut Timeline,
     plan: &CutPlan,

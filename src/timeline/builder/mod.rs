@@ -112,30 +112,42 @@ impl<'a> Builder<'a> {
 
     pub fn apply(&mut self, timeline: &mut Timeline, events: &[Event]) {
         for event in events {
-            let time = event.time();
-            if time > self.now && !self.deferred.is_empty() {
-                self.apply_deferred(timeline);
-            }
-            if event.kind().any_of(Kinds::SCHEDULER) {
-                if !self.has_begun {
-                    self.begin(timeline, time);
-                }
-                self.now = self.now.max(time);
-            }
             match event {
-                Event::Switch(switch) => self.switch(timeline, switch),
-                Event::WakeUp(wake_up) => self.wake_up(timeline, wake_up),
+                Event::Switch(switch) => {
+                    self.advance(timeline, switch.time);
+                    self.switch(timeline, switch);
+                }
+                Event::WakeUp(wake_up) => {
+                    self.advance(timeline, wake_up.time);
+                    self.wake_up(timeline, wake_up);
+                }
                 _ => self.apply_rare(timeline, event),
             }
         }
         timeline.span.to = timeline.span.to.max(self.now);
     }
 
+    /// To the time of a scheduler event.
+    #[inline(always)]
+    fn advance(&mut self, timeline: &mut Timeline, time: Time) {
+        if !self.has_begun {
+            self.begin(timeline, time);
+        }
+        if !self.deferred.is_empty() && time > self.now {
+            self.apply_deferred(timeline);
+        }
+        self.now = self.now.max(time);
+    }
+
+    #[inline(never)]
     fn apply_rare(&mut self, timeline: &mut Timeline, event: &Event) {
-        let is_ours = matches!(event, Event::Mark(mark) if mark.id.is_some());
-        if !self.has_begun && !is_ours && !matches!(event, Event::Loss(_)) && event.time() > Time::MIN {
-            let span = self.other_events.get_or_insert(Span::new(event.time(), event.time()));
-            span.to = span.to.max(event.time());
+        if event.kind().any_of(Kinds::SCHEDULER) {
+            self.advance(timeline, event.time());
+        } else if event.time() > self.now {
+            self.apply_deferred(timeline);
+        }
+        if event.dates_the_recording() {
+            Span::extend(&mut self.other_events, event.time());
         }
         match event {
             Event::ThreadStart(start) => self.thread_start(timeline, start),
@@ -144,11 +156,12 @@ impl<'a> Builder<'a> {
             Event::Process(process) if self.setup.cut.is_none() => self.process(timeline, process),
             Event::TidSwap(swap) => self.swap(timeline, swap),
             Event::Loss(loss) => self.loss(timeline, loss),
-            Event::Mark(mark) if !is_ours => timeline.recorded_marks.push((**mark).clone()),
+            Event::Mark(mark) if mark.id.is_none() => timeline.recorded_marks.push((**mark).clone()),
             _ => {}
         }
     }
 
+    #[cold]
     fn begin(&mut self, timeline: &mut Timeline, start: Time) {
         (self.has_begun, self.now) = (true, start);
         timeline.span = Span::new(start, start);
@@ -188,16 +201,24 @@ impl<'a> Builder<'a> {
     }
 
     /// Extends a thread's lane with the stretch that follows it.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
-        let state = if self.live[thread.at()].unwatched { State::Unknown } else { state };
         match self.setup.cut {
+            _ if self.live[thread.at()].unwatched => self.push_unknown(timeline, thread, span),
             Some(plan) => cut::push_between_ends(timeline, plan, thread, state, span),
             None => append(timeline, thread, state, span.to),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn push_unknown(&self, timeline: &mut Timeline, thread: ThreadIndex, span: Span) {
+        match self.setup.cut {
+            Some(plan) => cut::push_between_ends(timeline, plan, thread, State::Unknown, span),
+            None => append(timeline, thread, State::Unknown, span.to),
+        }
+    }
+
+    #[inline(always)]
     fn push_slice(&mut self, timeline: &mut Timeline, cpu: usize, occupant: Occupant, mut until: Time) {
         let is_doubtful = match occupant {
             Occupant::Thread(thread) => self.live[thread.at()].unwatched,
@@ -244,7 +265,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn append(timeline: &mut Timeline, thread: ThreadIndex, state: State, until: Time) {
     let lane = &mut timeline.lanes[thread.at()];
     if let State::Running { .. } | State::Ready { .. } = state {

@@ -96,7 +96,7 @@ impl Builder<'_> {
     }
 
     /// `leaving` is who the switch says was there, if it says.
-    #[inline]
+    #[inline(always)]
     fn end_slice(&mut self, timeline: &mut Timeline, number: usize, leaving: Option<Occupant>) {
         let cpu = &mut self.cpus[number];
         let (occupant, is_lost) = (cpu.occupant, cpu.loss_until > cpu.since);
@@ -133,7 +133,7 @@ impl Builder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_run(
         &mut self,
         timeline: &mut Timeline,
@@ -145,15 +145,13 @@ impl Builder<'_> {
         let migrated = std::mem::replace(&mut live.last_cpu, cpu).is_some_and(|last| Some(last) != cpu);
         let span = Span::new(live.since, self.now);
         let is_lost = cpu.map_or(self.loss_until, |cpu| self.cpus[cpu as usize].loss_until) > span.from;
-        self.push(
-            timeline,
-            thread,
-            if is_lost { State::Unknown } else { State::Running { cpu, priority, migrated } },
-            span,
-        );
+        match is_lost {
+            true => self.push_unknown(timeline, thread, span),
+            false => self.push(timeline, thread, State::Running { cpu, priority, migrated }, span),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, timeline: &mut Timeline, thread: ThreadIndex, switch: &ContextSwitch) {
         match self.live[thread.at()].phase {
             Phase::Running { cpu, priority } if cpu == switch.cpu => {
@@ -163,12 +161,7 @@ impl Builder<'_> {
             _ => {
                 self.lose_track_of(thread);
                 self.live[thread.at()].wake = None;
-                self.push(
-                    timeline,
-                    thread,
-                    State::Unknown,
-                    Span::new(self.live[thread.at()].since, self.now),
-                );
+                self.push_unknown(timeline, thread, Span::new(self.live[thread.at()].since, self.now));
             }
         }
         let live = &mut self.live[thread.at()];
@@ -184,7 +177,7 @@ impl Builder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, timeline: &mut Timeline, thread: ThreadIndex, switch: &ContextSwitch) {
         self.lose_track_of(thread);
         self.end_gap(timeline, thread, true);
@@ -194,28 +187,30 @@ impl Builder<'_> {
     }
 
     /// Writes the time that a thread has been off the CPUs.
-    #[inline]
+    #[inline(always)]
     fn end_gap(&mut self, timeline: &mut Timeline, thread: ThreadIndex, settled: bool) {
         let live = &mut self.live[thread.at()];
         let (since, wake) = (live.since, live.wake.take());
-        let off = match live.phase {
-            Phase::Waiting(reason) => State::Waiting(reason),
-            Phase::Preempted => State::Ready { cause: Cause::Preempted, settled },
-            _ => State::Unknown,
-        };
-        let unless_lost = |state: State, is_lost: bool| if is_lost { State::Unknown } else { state };
-        let Some(PendingWake { wake, wait_is_lost, .. }) = wake else {
-            return self.push(
-                timeline,
-                thread,
-                unless_lost(off, self.loss_until > since),
-                Span::new(since, self.now),
-            );
-        };
-        let woken = wake.time.max(since);
-        self.push(timeline, thread, unless_lost(off, wait_is_lost), Span::new(since, woken));
-        let ready = State::Ready { cause: Cause::Woken(wake), settled };
-        self.push(timeline, thread, unless_lost(ready, self.loss_until > woken), Span::new(woken, self.now));
+        let (woken, is_lost) = wake.map_or((self.now, self.loss_until > since), |pending| {
+            (pending.wake.time.max(since), pending.wait_is_lost)
+        });
+        let before = Span::new(since, woken);
+        // A call for each state, so that each is compiled for its own.
+        match live.phase {
+            Phase::Waiting(reason) if !is_lost => self.push(timeline, thread, State::Waiting(reason), before),
+            Phase::Preempted if !is_lost => {
+                self.push(timeline, thread, State::Ready { cause: Cause::Preempted, settled }, before)
+            }
+            _ => self.push_unknown(timeline, thread, before),
+        }
+        let after = Span::new(woken, self.now);
+        match wake {
+            Some(_) if self.loss_until > woken => self.push_unknown(timeline, thread, after),
+            Some(PendingWake { wake, .. }) => {
+                self.push(timeline, thread, State::Ready { cause: Cause::Woken(wake), settled }, after)
+            }
+            None => {}
+        }
     }
 
     #[inline]
@@ -242,7 +237,7 @@ impl Builder<'_> {
             Some(PendingWake { wake: Wake { time: self.now, waker }, is_early, wait_is_lost });
     }
 
-    #[inline]
+    #[inline(always)]
     fn waker(&mut self, timeline: &mut Timeline, wake_up: &WakeUp) -> Waker {
         let number = wake_up.cpu.unwrap_or(0);
         let blame = match wake_up.context {
@@ -301,7 +296,7 @@ impl Builder<'_> {
         let live = &mut self.live[thread.at()];
         if std::mem::replace(&mut live.phase, Phase::Dead) != Phase::Dead {
             let span = Span::new(live.since, end);
-            self.push(timeline, thread, State::Unknown, span);
+            self.push_unknown(timeline, thread, span);
         }
     }
 }

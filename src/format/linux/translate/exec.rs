@@ -4,7 +4,7 @@
 //! several switches before `sched_process_exec` confirms it.
 
 use super::{Known, Translator, pid};
-use crate::event::{Event, Process, ProcessChange, Tid, TidSwap, Time};
+use crate::event::{Emit, Event, Process, ProcessChange, Tid, TidSwap, Time};
 use crate::format::linux::Task;
 
 /// Beyond this, searching all tasks for each revived tid would make a lossy trace slow to load.
@@ -30,7 +30,7 @@ impl Translator {
         cpu: Option<u32>,
         running: i32,
         is_dying: bool,
-        emit: &mut impl FnMut(Event),
+        out: &mut impl Emit,
     ) {
         let current = self.current(cpu);
         if current == running || self.swaps_are_given {
@@ -39,32 +39,27 @@ impl Translator {
         let has_exited = self.tasks.get(&running).is_some_and(|task| task.exited);
         if current < 0 {
             if self.tasks.get(&running).is_some_and(|task| task.dead) {
-                self.revive(time, running, emit);
+                self.revive(time, running, out);
             }
         } else if self.is_thread_of(current, running) && (has_exited || self.is_on_a_cpu(running)) {
-            self.swap(time, running, current, emit);
+            self.swap(time, running, current, out);
         } else if is_dying && self.is_thread_of(running, current) && self.is_on_a_cpu(running) {
             // The leader had not reached its last switch when it lost its tid.
-            self.swap(time, current, running, emit);
+            self.swap(time, current, running, out);
         }
     }
 
     /// A dead tid is in use again: by its process's last thread, or else by a new task.
     #[cold]
-    pub(super) fn revive(&mut self, time: Time, id: i32, emit: &mut impl FnMut(Event)) {
-        if !self.swap_with_survivor(time, id, emit) {
+    pub(super) fn revive(&mut self, time: Time, id: i32, out: &mut impl Emit) {
+        if !self.swap_with_survivor(time, id, out) {
             self.tasks.insert(id, Known::default());
         }
     }
 
     /// An exec kills every other thread first, so a sole survivor must be its caller.
     #[cold]
-    pub(super) fn swap_with_survivor(
-        &mut self,
-        time: Time,
-        leader: i32,
-        emit: &mut impl FnMut(Event),
-    ) -> bool {
+    pub(super) fn swap_with_survivor(&mut self, time: Time, leader: i32, out: &mut impl Emit) -> bool {
         let leads = self.tasks.get(&leader).is_some_and(|task| task.pid == pid(leader));
         if self.swaps_are_given || !leads || self.tasks.len() > MAX_TASKS_SEARCHED {
             return false;
@@ -72,25 +67,25 @@ impl Translator {
         let survivors =
             self.tasks.iter().filter(|(_, task)| task.seen && !task.exited && task.pid == pid(leader));
         let [caller] = survivors.map(|(&id, _)| id).take(2).collect::<Vec<i32>>()[..] else { return false };
-        self.swap(time, leader, caller, emit);
+        self.swap(time, leader, caller, out);
         true
     }
 
-    pub(super) fn exec(&mut self, time: Time, id: i32, old_id: i32, emit: &mut impl FnMut(Event)) {
+    pub(super) fn exec(&mut self, time: Time, id: i32, old_id: i32, out: &mut impl Emit) {
         let leader_is_gone = self.tasks.get(&id).is_none_or(|task| task.exited || !task.seen);
         let caller_lives = self.tasks.get(&old_id).is_some_and(|task| task.seen && !task.exited);
         if old_id != id && leader_is_gone && caller_lives && !self.swaps_are_given {
-            self.swap(time, id, old_id, emit);
+            self.swap(time, id, old_id, out);
         }
-        self.learn_pid(time, Task { tid: id, tgid: id }, emit);
+        self.learn_pid(time, Task { tid: id, tgid: id }, out);
         if let (Some(pid), Some(name)) = (pid(id), self.tasks.get(&id).and_then(|task| task.comm.name())) {
-            emit(Event::Process(Process { time, pid, change: ProcessChange::Rundown, name: Some(name) }));
+            out.emit(Event::Process(Process { time, pid, change: ProcessChange::Rundown, name: Some(name) }));
         }
     }
 
-    fn swap(&mut self, time: Time, leader: i32, caller: i32, emit: &mut impl FnMut(Event)) {
+    fn swap(&mut self, time: Time, leader: i32, caller: i32, out: &mut impl Emit) {
         self.exchange(leader, caller);
-        emit(Event::TidSwap(TidSwap { time, leader: Tid(leader as u32), caller: Tid(caller as u32) }));
+        out.emit(Event::TidSwap(TidSwap { time, leader: Tid(leader as u32), caller: Tid(caller as u32) }));
     }
 
     pub(super) fn exchange(&mut self, leader: i32, caller: i32) {

@@ -1,7 +1,7 @@
 //! `trace_marker` lines: plain instants, and the ranges of Android's atrace convention.
 
 use super::{Translator, tid};
-use crate::event::{Event, Mark, Time};
+use crate::event::{Emit, Event, Mark, Time};
 use crate::format::linux::Task;
 
 /// Deeper nesting than this means that the ends were never written.
@@ -20,7 +20,7 @@ fn mark(time: Time, end: Option<Time>, text: String, thread: i32) -> Event {
 }
 
 impl Translator {
-    pub(super) fn marker(&mut self, time: Time, thread: i32, line: &str, emit: &mut impl FnMut(Event)) {
+    pub(super) fn marker(&mut self, time: Time, thread: i32, line: &str, out: &mut impl Emit) {
         let mut parts = line.splitn(3, '|');
         let (phase, process, name) = (parts.next().unwrap_or(""), parts.next(), parts.next().unwrap_or(""));
         let process = process.and_then(|process| process.parse::<i32>().ok());
@@ -28,41 +28,34 @@ impl Translator {
         match (phase, process) {
             ("B", Some(tgid)) => {
                 if thread > 0 {
-                    self.learn_pid(time, Task { tid: thread, tgid }, emit);
+                    self.learn_pid(time, Task { tid: thread, tgid }, out);
                 }
-                self.begin_range(RangeKey::Thread(thread), time, name, thread, emit);
+                self.begin_range(RangeKey::Thread(thread), time, name, thread, out);
             }
-            ("E", _) => self.end_range(&RangeKey::Thread(thread), time, thread, emit),
+            ("E", _) => self.end_range(&RangeKey::Thread(thread), time, thread, out),
             ("S", Some(_)) => {
                 let name = name.rsplit_once('|').map_or(name, |(name, _)| name);
-                self.begin_range(asynchronous(), time, name, thread, emit);
+                self.begin_range(asynchronous(), time, name, thread, out);
             }
-            ("F", Some(_)) => self.end_range(&asynchronous(), time, thread, emit),
+            ("F", Some(_)) => self.end_range(&asynchronous(), time, thread, out),
             // A counter's samples are no comment on anything.
             ("C", Some(_)) => {}
-            ("I", Some(_)) => emit(mark(time, None, name.to_owned(), thread)),
-            _ => emit(mark(time, None, line.to_owned(), thread)),
+            ("I", Some(_)) => out.emit(mark(time, None, name.to_owned(), thread)),
+            _ => out.emit(mark(time, None, line.to_owned(), thread)),
         }
     }
 
-    fn begin_range(
-        &mut self,
-        key: RangeKey,
-        time: Time,
-        name: &str,
-        thread: i32,
-        emit: &mut impl FnMut(Event),
-    ) {
+    fn begin_range(&mut self, key: RangeKey, time: Time, name: &str, thread: i32, out: &mut impl Emit) {
         match self.open_ranges.entry(key).or_default() {
             open if open.len() < MAX_DEPTH => open.push((time, name.to_owned())),
-            _ => emit(mark(time, None, name.to_owned(), thread)),
+            _ => out.emit(mark(time, None, name.to_owned(), thread)),
         }
     }
 
-    fn end_range(&mut self, key: &RangeKey, end: Time, thread: i32, emit: &mut impl FnMut(Event)) {
+    fn end_range(&mut self, key: &RangeKey, end: Time, thread: i32, out: &mut impl Emit) {
         let Some(open) = self.open_ranges.get_mut(key) else { return };
         if let Some((time, name)) = open.pop() {
-            emit(mark(time, Some(end), name, thread));
+            out.emit(mark(time, Some(end), name, thread));
         }
         if open.is_empty() {
             self.open_ranges.remove(key);
@@ -70,12 +63,12 @@ impl Translator {
     }
 
     /// Ranges that never ended become instants.
-    pub fn finish(&mut self, emit: &mut impl FnMut(Event)) {
+    pub fn finish(&mut self, out: &mut impl Emit) {
         let mut open: Vec<_> = self.open_ranges.drain().collect();
         open.sort();
         for (key, ranges) in open {
             let thread = if let RangeKey::Thread(thread) = key { thread } else { -1 };
-            ranges.into_iter().for_each(|(time, name)| emit(mark(time, None, name, thread)));
+            ranges.into_iter().for_each(|(time, name)| out.emit(mark(time, None, name, thread)));
         }
     }
 }
