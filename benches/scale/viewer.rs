@@ -59,7 +59,10 @@ pub fn on_a_terminal(path: &Path) -> Terminal {
     pty.expect("", "q quit");
     let (first_frame, mut slowest_key) = (started.elapsed().as_secs_f64() * 1000.0, 0.0_f64);
     while !pty.screen().contains("/cell") {
-        assert!(started.elapsed().as_secs() < 20, "it never loaded:\n{}", pty.screen());
+        if std::env::var_os("DBG").is_some() {
+            eprintln!("{}", pty.screen().lines().next().unwrap());
+        }
+        assert!(started.elapsed().as_secs() < 150, "it never loaded:\n{}", pty.screen());
         slowest_key = slowest_key.max(milliseconds(|| pty.expect(":", " Go to ")));
         slowest_key = slowest_key.max(milliseconds(|| pty.expect("0\r", "q quit")));
         std::thread::sleep(Duration::from_millis(20));

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::block::{self, Stored};
-use super::linux::LinuxRecord;
+use super::linux::{Action, LinuxRecord, Task};
 use super::source::Source;
 use crate::error::Fallible;
 use crate::event::{CutPlan, Event, Kinds, Mark, Problems, Tid, Time};
@@ -93,6 +93,12 @@ impl From<Event> for Record {
 }
 
 impl Record {
+    #[inline(always)]
+    pub fn push_linux(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, action: Action) {
+        out.push(Record { time, body: Body::Linux(LinuxRecord { cpu, task, action }) });
+    }
+
+    #[inline(always)]
     pub fn is_scheduler_event(&self) -> bool {
         match &self.body {
             Body::Event(event) => event.kind().any_of(Kinds::SCHEDULER | Kinds::COMPACT_SWITCHES),

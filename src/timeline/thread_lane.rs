@@ -17,6 +17,7 @@ pub struct LaneStore {
     sums: [u64; 3],
     longest: [u64; 2],
     filled: Filled,
+    newest_flags: u8,
     rows: Rows<ThreadRow, COLUMNS, 3>,
     /// Of the sealed rows.
     totals: Totals,
@@ -41,6 +42,7 @@ impl LaneStore {
             sums: [0; 3],
             longest: [0; 2],
             filled: Filled::Running,
+            newest_flags: 0,
             rows: Rows::new(birth),
             totals: Totals::default(),
             tallies: Vec::new(),
@@ -79,9 +81,10 @@ impl LaneStore {
                 self.seal(arena);
             }
             self.rows.open.push(ThreadRow::default());
+            self.newest_flags = 0;
         }
         if let Some(row) = self.rows.open.last_mut() {
-            row.add(Segment { span, state });
+            row.add(Segment { span, state }, &mut self.newest_flags);
         }
         (self.filled, self.life.to) = (part, span.to);
     }

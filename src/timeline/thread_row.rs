@@ -65,8 +65,9 @@ impl ThreadRow {
         totals.migrations += u64::from(self.flags & MIGRATED != 0);
     }
 
+    /// `flags` is a copy of the row's own, since reading a row that is not in the cache would stall.
     #[inline(always)]
-    pub fn add(&mut self, Segment { span, state }: Segment) {
+    pub fn add(&mut self, Segment { span, state }: Segment, flags: &mut u8) {
         match state {
             State::Unknown => self.off += span.nanos(),
             State::Waiting(reason) => (self.off, self.reason) = (span.nanos(), reason.code()),
@@ -77,15 +78,16 @@ impl ThreadRow {
                     Cause::Woken(wake) => (wake.waker.to_parts(), span.from - wake.time),
                 };
                 self.ready = span.nanos();
-                self.flags |= tag | HAS_READY | if settled { 0 } else { UNSETTLED };
+                *flags |= tag | HAS_READY | if settled { 0 } else { UNSETTLED };
             }
             State::Running { cpu, priority, migrated } => {
                 self.run = span.nanos();
                 self.cpu = cpu.map_or(1, |cpu| cpu as u16 + 2);
                 self.priority = priority.map_or(0, |priority| priority.wrapping_add(PRIORITY_BIAS) as u16);
-                self.flags |= if migrated { MIGRATED } else { 0 };
+                *flags |= if migrated { MIGRATED } else { 0 };
             }
         }
+        self.flags = *flags;
     }
 }
 

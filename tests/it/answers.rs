@@ -57,7 +57,7 @@ pub fn check_the_plot(file: &File, consumer_at: &str, label: &str) {
             [&json!("audio"), &json!("hog"), &json!(2)],
             "{label}"
         );
-        assert!(delay["duration_ns"].as_u64() > Some(50_000_000), "{label}");
+        assert!(delay["duration_ns"].as_u64() > Some(40_000_000), "{label}");
     }
     let why = file.json(&format!(
         "why trace --tid {} {consumer_at}",

@@ -27,7 +27,7 @@ fn the_key_table_comes_from_the_key_map() {
 #[test]
 fn the_screenshots_come_from_the_renderer() {
     let shots = [
-        ("hero", (132, 30), false, "/ hog Enter p Esc ! p v . v m audio Space glitch Enter Esc , s s"),
+        ("hero", (132, 26), false, "/ hog Enter p Esc ! p v . v m audio Space glitch Enter Esc , s s"),
         ("first-screen", (120, 32), false, ""),
         ("starved", (120, 22), false, "/ audio,hog Enter !"),
         ("chain", (120, 32), false, "/ consumer Enter : 1.3s Enter W P"),

@@ -5,7 +5,9 @@ use std::process::Command;
 
 use crate::harness::{File, check_cuts, project, shared};
 use crate::recordings::expected;
-use crate::support::samples::{self, ping_pong};
+use crate::support::kernel::Kernel;
+use crate::support::samples::ping_pong;
+use crate::support::tracedat;
 
 /// Standard output, unless the tool fails.
 fn tool(words: &str, path: &Path) -> Option<String> {
@@ -161,15 +163,39 @@ fn text() {
 /// No real big-endian or 32-bit file is at hand, so trace-cmd vouches for the ones that the tests write.
 #[test]
 #[ignore = "needs trace-cmd"]
-fn trace_cmd_reads_our_foreign_trace_dats_and_their_cuts() {
-    for (name, bytes) in samples::variants(&ping_pong(100))
-        .into_iter()
-        .filter(|(name, _)| ["tracedat.6", "tracedat.big-endian"].contains(name))
+fn trace_cmd_reads_a_foreign_trace_dat_and_its_cut() {
+    let kernel = Kernel { big_endian: true, long: 4, ..Kernel::default() };
+    let file = File::new(tracedat::write(
+        &ping_pong(100),
+        &tracedat::Options { kernel, page_size: 16384, ..Default::default() },
+    ));
+    file.ok("export trace --from 1ms --to 2ms -o cut", &[]);
+    let count = |trace: &str| switches(&tool("trace-cmd report -R -i", &file.beside(trace)).unwrap()).len();
+    assert_eq!((count("trace"), count("cut")), (400, 40));
+}
+
+#[test]
+#[ignore = "needs trace-cmd"]
+fn time_options_give_the_times_that_trace_cmd_prints() {
+    let words = |values: &[u64]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>();
+    // Two samples of a guest's drift for each of two CPUs, to be interpolated.
+    let samples =
+        [&2_u32.to_le_bytes()[..], &words(&[4_000_000_000, 6_000_000_000, 1000, 9000, 1, 1])].concat();
+    let guest = [words(&[7, 1 | 2 << 32]), samples.clone(), samples].concat();
+    for option in
+        [(7, b"-1000\0".to_vec()), (1, b"0x10\0".to_vec()), (14, words(&[3 | 1 << 32, 0])), (12, guest)]
     {
-        let file = File::new(bytes);
-        file.ok("export trace --from 1ms --to 2ms -o cut", &[]);
-        let count =
-            |trace: &str| switches(&tool("trace-cmd report -R -i", &file.beside(trace)).expect(name)).len();
-        assert_eq!((count("trace"), count("cut")), (400, 40), "{name}");
+        let (id, options) = (option.0, tracedat::Options { options: vec![option], ..Default::default() });
+        let file = File::new(tracedat::write(&ping_pong(1), &options));
+        let first = file.timeline().span.from.nanos();
+        let report = tool("trace-cmd report -t -i", &file.path).unwrap();
+        assert!(
+            report.contains(&format!(
+                " {}.{:09}: sched_waking",
+                first / 1_000_000_000,
+                first % 1_000_000_000
+            )),
+            "{id}: {first}\n{report}"
+        );
     }
 }

@@ -26,8 +26,8 @@ fn whole_job(file: &File, filter: &str, busiest: &str) {
     pty.expect("", "Press !");
     pty.expect(&format!("/{filter}\r"), busiest);
     pty.expect(&"w".repeat(12), "µs/cell");
-    pty.expect("0\x1b[Hx", "exits here");
-    pty.expect("vHH", "selected");
+    pty.expect("/\x15\r0\x1b[Hx", "exits here");
+    pty.expect("vLL", "selected");
     pty.expect("mfound it\r", "Saved into trace");
     pty.expect("e\x15cut\r", "Exported to cut");
     expect_restored(&mut pty, "q", 0);
@@ -45,7 +45,7 @@ fn open_scrub_mark_export_and_reopen() {
 #[test]
 #[ignore = "needs ../shared"]
 fn the_same_on_a_slow_powerpoint() {
-    whole_job(&File::copy_of(&shared("etl/slowppt.etl.zip")), "powerpnt", "▌  thread");
+    whole_job(&File::copy_of(&shared("etl/slowppt.etl.zip")), "powerpnt", "▌  thread               3308");
 }
 
 #[test]

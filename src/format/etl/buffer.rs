@@ -199,6 +199,12 @@ impl Packer {
         self.packed.extend(self.header);
         if u16_at(&self.header, FLAGS_AT).is_some_and(|flags| flags & FLAG_COMPRESSED != 0) {
             xpress::compress(&self.events, &mut self.packed);
+            // dissect.etl reads no more of a buffer than its used length, so one that grew is stored plain.
+            if self.packed.len() - start > used as usize {
+                self.packed.truncate(start + HEADER_BYTES);
+                self.packed[start + FLAGS_AT] &= !(FLAG_COMPRESSED as u8);
+                self.packed.extend(&self.events);
+            }
         } else {
             self.packed.extend(&self.events);
             self.packed.resize(start + self.size, 0xFF);

@@ -1,8 +1,8 @@
 //! Binary tracepoint payloads, decoded by the format descriptions that the file itself carries.
 
-use super::record::{Action, Comm, LinuxRecord, Switch, Task, WakeKind, needs_switches, wake_context};
+use super::record::{Action, Comm, Switch, Task, WakeKind, needs_switches, wake_context};
 use super::state::StateTable;
-use crate::event::{Kinds, Sides};
+use crate::event::{Kinds, Sides, WakeContext};
 use crate::format::bytes::Endian;
 
 #[derive(Clone, Copy, Debug)]
@@ -44,22 +44,27 @@ pub fn field(description: &str, name: &str) -> Option<Field> {
 
 #[derive(Clone, Debug)]
 enum Layout {
-    Switch {
-        prev: Named,
-        prev_priority: Option<Field>,
-        state: Field,
-        next: Named,
-        next_priority: Option<Field>,
-        states: StateTable,
-    },
+    Switch(SwitchLayout),
     Wake(WakeKind, Named),
+    Rare(RareLayout),
+}
+
+#[derive(Clone, Debug)]
+struct SwitchLayout {
+    prev: Named,
+    prev_priority: Option<Field>,
+    state: Field,
+    next: Named,
+    next_priority: Option<Field>,
+    states: StateTable,
+}
+
+#[derive(Clone, Debug)]
+enum RareLayout {
     Fork(Named),
     NewTask(Named, Field),
     Exit(Named),
-    Exec {
-        tid: Field,
-        old_tid: Field,
-    },
+    Exec { tid: Field, old_tid: Field },
     Rename(Named),
     Print(Field),
 }
@@ -83,7 +88,7 @@ impl Tracepoint {
         let field = |name: &str| field(description, name);
         let named = |tid: &str, comm: &str| Some(Named { tid: field(tid)?, comm: field(comm) });
         let layout = match name {
-            "sched_switch" => Layout::Switch {
+            "sched_switch" => Layout::Switch(SwitchLayout {
                 prev: named("prev_pid", "prev_comm")?,
                 prev_priority: field("prev_prio"),
                 state: field("prev_state")?,
@@ -93,19 +98,21 @@ impl Tracepoint {
                     .split_once("print fmt:")
                     .and_then(|(_, format)| StateTable::from_print_format(format))
                     .unwrap_or_else(StateTable::for_any_kernel),
-            },
+            }),
             "sched_waking" => Layout::Wake(WakeKind::Waking, named("pid", "comm")?),
             "sched_wakeup" => Layout::Wake(WakeKind::Wakeup, named("pid", "comm")?),
             "sched_wakeup_new" => Layout::Wake(WakeKind::New, named("pid", "comm")?),
-            "sched_process_fork" => Layout::Fork(named("child_pid", "child_comm")?),
-            "task_newtask" => Layout::NewTask(named("pid", "comm")?, field("clone_flags")?),
-            "sched_process_exit" => Layout::Exit(named("pid", "comm")?),
-            "sched_process_exec" => Layout::Exec { tid: field("pid")?, old_tid: field("old_pid")? },
-            "task_rename" => {
-                Layout::Rename(named("pid", "newcomm").or_else(|| named("common_pid", "newcomm"))?)
-            }
-            "print" => Layout::Print(field("buf")?),
-            _ => return None,
+            _ => Layout::Rare(match name {
+                "sched_process_fork" => RareLayout::Fork(named("child_pid", "child_comm")?),
+                "task_newtask" => RareLayout::NewTask(named("pid", "comm")?, field("clone_flags")?),
+                "sched_process_exit" => RareLayout::Exit(named("pid", "comm")?),
+                "sched_process_exec" => RareLayout::Exec { tid: field("pid")?, old_tid: field("old_pid")? },
+                "task_rename" => {
+                    RareLayout::Rename(named("pid", "newcomm").or_else(|| named("common_pid", "newcomm"))?)
+                }
+                "print" => RareLayout::Print(field("buf")?),
+                _ => return None,
+            }),
         };
         Some(Tracepoint { layout, flags: field("common_flags"), running: field("common_pid")? })
     }
@@ -117,9 +124,6 @@ pub struct Tracepoints {
     by_id: Vec<Option<Box<Tracepoint>>>,
     pub endian: Endian,
 }
-
-/// A payload too short for its own format.
-pub struct Malformed;
 
 impl Tracepoints {
     pub fn new(endian: Endian) -> Tracepoints {
@@ -148,28 +152,41 @@ impl Tracepoints {
     }
 
     pub fn is_switch(&self, id: u64) -> bool {
-        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Switch { .. }))
+        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Switch(_)))
     }
 
     pub fn is_marker(&self, id: u64) -> bool {
-        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Print(_)))
+        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Rare(RareLayout::Print(_))))
     }
 
-    /// `None` for an event of no interest.
+    /// Calls `take` unless the event is of no interest. `None` if the payload is too short for its own format.
     #[inline(always)]
-    pub fn decode(&self, payload: &[u8], cpu: u32, wanted: Kinds) -> Result<Option<LinuxRecord>, Malformed> {
-        let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0).ok_or(Malformed)?.into()) else {
-            return Ok(None);
-        };
-        let is_wanted = match tracepoint.layout {
-            Layout::Switch { .. } => needs_switches(wanted),
-            Layout::Wake(..) => wanted.any_of(Kinds::WAKE_UPS),
-            _ => true,
-        };
-        if !is_wanted {
-            return Ok(None);
+    pub fn decode(&self, payload: &[u8], wanted: Kinds, take: impl FnOnce(i32, Action)) -> Option<()> {
+        let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0)?.into()) else { return Some(()) };
+        let payload = Payload { bytes: payload, endian: self.endian };
+        let running = payload.id(tracepoint.running)?;
+        // A call for each of the common kinds lets it be built where it is to go, without a copy.
+        match tracepoint.layout {
+            Layout::Switch(ref layout) if needs_switches(wanted) => {
+                take(running, Action::Switch(payload.switch(layout)?))
+            }
+            Layout::Wake(kind, woken) if wanted.any_of(Kinds::WAKE_UPS) => {
+                let (tid, comm) = payload.named(woken)?;
+                let flags = tracepoint.flags.and_then(|flags| payload.number(flags));
+                take(
+                    running,
+                    Action::Wake {
+                        kind,
+                        tid,
+                        comm,
+                        context: flags.map_or(WakeContext::Unrecorded, wake_context),
+                    },
+                );
+            }
+            Layout::Switch(_) | Layout::Wake(..) => {}
+            Layout::Rare(ref layout) => take(running, payload.rare(layout)?),
         }
-        Payload { bytes: payload, endian: self.endian }.decode(tracepoint, cpu).map(Some).ok_or(Malformed)
+        Some(())
     }
 }
 
@@ -208,45 +225,42 @@ impl<'a> Payload<'a> {
     }
 
     #[inline(always)]
-    fn decode(self, tracepoint: &Tracepoint, cpu: u32) -> Option<LinuxRecord> {
-        let priority = |field: Option<Field>| Some(self.number(field?)? as i16);
-        let action = match tracepoint.layout {
-            Layout::Switch { prev, prev_priority, state, next, next_priority, ref states } => {
-                let ((prev, prev_comm), (next, next_comm)) = (self.named(prev)?, self.named(next)?);
-                Action::Switch(Switch {
-                    prev,
-                    prev_comm,
-                    prev_priority: priority(prev_priority),
-                    state: states.decode(self.number(state)?),
-                    next,
-                    next_comm,
-                    next_priority: priority(next_priority),
-                    sides: Sides::Both,
-                })
-            }
-            Layout::Wake(kind, woken) => {
-                let (tid, comm) = self.named(woken)?;
-                let flags = tracepoint.flags.and_then(|flags| self.number(flags));
-                Action::Wake {
-                    kind,
-                    tid,
-                    comm,
-                    context: flags.map_or(crate::event::WakeContext::Unrecorded, wake_context),
-                }
-            }
-            Layout::Fork(child) => {
+    fn priority(self, field: Option<Field>) -> Option<i16> {
+        Some(self.number(field?)? as i16)
+    }
+
+    #[inline(always)]
+    fn switch(self, layout: &SwitchLayout) -> Option<Switch> {
+        let ((prev, prev_comm), (next, next_comm)) = (self.named(layout.prev)?, self.named(layout.next)?);
+        Some(Switch {
+            prev,
+            prev_comm,
+            prev_priority: self.priority(layout.prev_priority),
+            state: layout.states.decode(self.number(layout.state)?),
+            next,
+            next_comm,
+            next_priority: self.priority(layout.next_priority),
+            sides: Sides::Both,
+        })
+    }
+
+    #[inline(never)]
+    fn rare(self, layout: &RareLayout) -> Option<Action> {
+        Some(match *layout {
+            RareLayout::Fork(child) => {
                 let (tid, comm) = self.named(child)?;
                 Action::Fork { child: Task::with_tid(tid), comm, is_thread: None }
             }
-            Layout::NewTask(child, flags) => {
+            RareLayout::NewTask(child, flags) => {
                 let (tid, comm) = self.named(child)?;
                 Action::new_task(tid, comm, self.number(flags)?)
             }
-            Layout::Exit(task) => self.named(task).map(|(tid, comm)| Action::Exit { tid, comm })?,
-            Layout::Exec { tid, old_tid } => Action::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? },
-            Layout::Rename(task) => self.named(task).map(|(tid, comm)| Action::Rename { tid, comm })?,
-            Layout::Print(text) => Action::marker(self.string(Field { size: 0, ..text })?),
-        };
-        Some(LinuxRecord { cpu, task: Task::with_tid(self.id(tracepoint.running)?), action })
+            RareLayout::Exit(task) => self.named(task).map(|(tid, comm)| Action::Exit { tid, comm })?,
+            RareLayout::Exec { tid, old_tid } => {
+                Action::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? }
+            }
+            RareLayout::Rename(task) => self.named(task).map(|(tid, comm)| Action::Rename { tid, comm })?,
+            RareLayout::Print(text) => Action::marker(self.string(Field { size: 0, ..text })?),
+        })
     }
 }

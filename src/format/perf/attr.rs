@@ -22,6 +22,8 @@ const IDENTIFIER: u64 = 1 << 16;
 const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 
+const NEAR_IDS: u64 = 1 << 16;
+
 /// Offsets of the 8-byte fields that a layout has.
 #[derive(Clone, Copy, Default)]
 struct Offsets {
@@ -76,7 +78,7 @@ impl Attr {
     }
 
     /// A sample's tracepoint payload, which follows any counter values and call chain.
-    #[inline]
+    #[inline(always)]
     pub fn payload<'a>(&self, sample: &RawRecord<'a>) -> Option<&'a [u8]> {
         let mut rest = sample.body().get(self.sample.size..)?;
         if self.sample_type & READ != 0 {
@@ -106,17 +108,17 @@ pub struct Stamp<'a> {
 
 impl Stamp<'_> {
     /// [`Time::MIN`] for what perf lists before it starts.
-    #[inline]
+    #[inline(always)]
     pub fn time(&self) -> Time {
         Time::from_nanos(self.offsets.time.and_then(|at| u64_at(self.fields, at)).unwrap_or(0))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cpu(&self) -> u32 {
         self.offsets.cpu.and_then(|at| u32_at(self.fields, at)).unwrap_or(NO_CPU)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn task(&self) -> Task {
         let ids = self.offsets.task.and_then(|at| u64_at(self.fields, at));
         ids.map_or(Task::UNKNOWN, |ids| Task { tgid: ids as i32, tid: (ids >> 32) as i32 })
@@ -127,12 +129,31 @@ impl Stamp<'_> {
 pub struct Attrs {
     pub list: Vec<Attr>,
     by_id: FxHashMap<u64, u32>,
+    /// The same for ids from `first_id` on. The kernel hands them out in a run, so this is nearly all.
+    by_near_id: Vec<u32>,
+    first_id: Option<u64>,
 }
 
 impl Attrs {
     pub fn add(&mut self, attr: Attr) {
         self.by_id.extend(attr.ids.iter().map(|&id| (id, self.list.len() as u32)));
+        for &id in &attr.ids {
+            let near = id.wrapping_sub(*self.first_id.get_or_insert(id));
+            if near < NEAR_IDS {
+                self.by_near_id.resize(self.by_near_id.len().max(near as usize + 1), 0);
+                self.by_near_id[near as usize] = self.list.len() as u32;
+            }
+        }
         self.list.push(attr);
+    }
+
+    /// An id that no attribute has is on a record that perf made up, in the first one's layout.
+    #[inline(always)]
+    fn place_of(&self, id: u64) -> usize {
+        let near = usize::try_from(id.wrapping_sub(self.first_id.unwrap_or(0)))
+            .ok()
+            .and_then(|near| self.by_near_id.get(near));
+        near.or_else(|| self.by_id.get(&id)).map_or(0, |&place| place as usize)
     }
 
     /// Whether `--switch-events` was given. A command that was never switched out has no such record.
@@ -142,27 +163,28 @@ impl Attrs {
     }
 
     /// `None` for a record of perf's own, or one too short for its layout.
-    #[inline]
+    #[inline(always)]
     pub fn stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
-        let first = self.list.first().filter(|_| record.kind < ATTR)?;
-        let laid_out_by = |attr: &'a Attr| {
-            let body = record.body();
-            Some(match record.kind {
-                SAMPLE => Stamp { attr, fields: body.get(..attr.sample.size)?, offsets: &attr.sample },
-                _ => Stamp {
-                    attr,
-                    fields: &body[body.len().checked_sub(attr.trailer.size)?..],
-                    offsets: &attr.trailer,
-                },
-            })
-        };
-        // perf keeps the id at one place in all layouts, counted from the start of a sample or the end of another record.
-        let id = match record.kind {
-            SAMPLE => first.sample.id.and_then(|at| u64_at(record.body(), at)),
-            _ => first.trailer.id.and_then(|at| {
-                u64_at(record.bytes, record.bytes.len().checked_sub(first.trailer.size - at)?)
-            }),
-        };
-        laid_out_by(id.and_then(|id| self.by_id.get(&id)).map_or(first, |&attr| &self.list[attr as usize]))
+        let (first, body) = (self.list.first()?, record.body());
+        if record.kind != SAMPLE {
+            return self.trailer_stamp(record);
+        }
+        // perf keeps the id at one place in the samples of every layout.
+        let attr =
+            first.sample.id.and_then(|at| u64_at(body, at)).map_or(first, |id| &self.list[self.place_of(id)]);
+        Some(Stamp { attr, fields: body.get(..attr.sample.size)?, offsets: &attr.sample })
+    }
+
+    /// In other records that place is counted from the end.
+    fn trailer_stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
+        let (first, body) = (self.list.first().filter(|_| record.kind < ATTR)?, record.body());
+        let id =
+            first.trailer.id.and_then(|at| u64_at(body, body.len().checked_sub(first.trailer.size - at)?));
+        let attr = id.map_or(first, |id| &self.list[self.place_of(id)]);
+        Some(Stamp {
+            attr,
+            fields: &body[body.len().checked_sub(attr.trailer.size)?..],
+            offsets: &attr.trailer,
+        })
     }
 }

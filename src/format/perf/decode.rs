@@ -5,8 +5,8 @@ use super::record::{self, RawRecord};
 use super::{Perf, SwitchSource};
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
 use crate::format::bytes::{text, u32_at, until_nul};
-use crate::format::linux::{Action, Comm, LinuxRecord, Switch, Task};
-use crate::format::reader::{Body, Decoded, Record};
+use crate::format::linux::{Action, Comm, Switch, Task};
+use crate::format::reader::{Decoded, Record};
 
 pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
     let mut rest = bytes;
@@ -25,31 +25,33 @@ pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut De
     }
 }
 
-#[inline]
+#[inline(always)]
 fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
     let is_used = |id: u64| {
         perf.tracepoints.knows(id)
             && (perf.switches == SwitchSource::Tracepoint || !perf.tracepoints.is_switch(id))
     };
-    if stamp.attr.tracepoint.is_some_and(is_used)
-        && let Some(mut record) =
-            perf.tracepoints.decode(stamp.attr.payload(raw)?, stamp.cpu(), wanted).ok()?
-    {
-        // The payload's tid stands: the sample's is -1 for a dying thread, and another in a pid namespace.
-        if stamp.task().tid == record.task.tid {
-            record.task = stamp.task();
-        }
-        out.push(Record { time: stamp.time(), body: Body::Linux(record) });
+    if !stamp.attr.tracepoint.is_some_and(is_used) {
+        return Some(());
     }
-    Some(())
+    perf.tracepoints.decode(
+        stamp.attr.payload(raw)?,
+        wanted,
+        #[inline(always)]
+        |running, action| {
+            // The payload's tid stands: the sample's is -1 for a dying thread, and another in a pid namespace.
+            let task =
+                Some(stamp.task()).filter(|task| task.tid == running).unwrap_or(Task::with_tid(running));
+            Record::push_linux(out, stamp.time(), stamp.cpu(), task, action);
+        },
+    )
 }
 
+#[inline(never)]
 fn side_band(perf: &Perf, raw: &RawRecord, stamp: Stamp, out: &mut Vec<Record>) -> Option<()> {
     let (time, running) = (stamp.time(), stamp.task());
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
-    let mut push = |task: Task, action: Action| {
-        out.push(Record { time, body: Body::Linux(LinuxRecord { cpu: stamp.cpu(), task, action }) })
-    };
+    let mut push = |task: Task, action: Action| Record::push_linux(out, time, stamp.cpu(), task, action);
     let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
     let state = match running.tid {
         -1 => ThreadState::Dead,

@@ -87,7 +87,7 @@ impl Scanner<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn kernel_record(&mut self, offset: u64, record: &RawRecord, stamp: Stamp) {
         let (cpu, time) = (stamp.cpu(), stamp.time());
         let is_used = match (record.kind, stamp.attr.tracepoint) {
@@ -118,6 +118,7 @@ impl Scanner<'_> {
         self.latest = (cpu, time);
     }
 
+    #[inline(never)]
     fn side_band(&mut self, record: &RawRecord, cpu: u32, time: Time) -> bool {
         match record.kind {
             record::SWITCH => self.scan.first_task_switch = earliest(self.scan.first_task_switch, Some(time)),

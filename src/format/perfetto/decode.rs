@@ -5,10 +5,8 @@ use super::wire::{self, Field, fields, packed, small};
 use crate::event::{Kinds, ThreadState, Time, WakeContext};
 use crate::format::bytes::{text, until_nul};
 use crate::format::linux::state::StateTable;
-use crate::format::linux::{
-    Action, Comm, LinuxRecord, NO_CPU, Switch, Task, WakeKind, needs_switches, wake_context,
-};
-use crate::format::reader::{Body, Record};
+use crate::format::linux::{Action, Comm, NO_CPU, Switch, Task, WakeKind, needs_switches, wake_context};
+use crate::format::reader::Record;
 
 pub struct Decoder<'a> {
     pub states: &'a StateTable,
@@ -30,10 +28,6 @@ fn id(field: Option<Field>) -> i32 {
 
 fn comm(field: Option<Field>) -> Comm {
     field.map(|field| Comm::new(field.bytes)).unwrap_or_default()
-}
-
-fn record(time: Time, cpu: u32, task: Task, action: Action) -> Record {
-    Record { time, body: Body::Linux(LinuxRecord { cpu, task, action }) }
 }
 
 impl Decoder<'_> {
@@ -130,7 +124,7 @@ impl Decoder<'_> {
             event::PRINT => Action::marker(wire::find(payload.bytes, 2).map_or(&[], |field| field.bytes)),
             _ => return walk.finished(),
         };
-        out.push(record(self.time(time?), cpu, Task::with_tid(running), action));
+        Record::push_linux(out, self.time(time?), cpu, Task::with_tid(running), action);
         walk.finished()
     }
 
@@ -170,7 +164,7 @@ impl Decoder<'_> {
                     comm: name(woken_comms.next()),
                     context,
                 };
-                out.push(record(self.time(time), cpu, Task::UNKNOWN, wake));
+                Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, wake);
             }
             let Some(time) = switch_time else { break };
             let switch = Switch {
@@ -180,14 +174,14 @@ impl Decoder<'_> {
                 next_priority: priorities.next().map(|priority| priority as i16),
                 ..Switch::BLANK
             };
-            out.push(record(self.time(time), cpu, Task::UNKNOWN, Action::Switch(switch)));
+            Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, Action::Switch(switch));
         }
         walk.finished()
     }
 }
 
 fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
-    let mut push = |action: Action| out.push(record(time, NO_CPU, Task::UNKNOWN, action));
+    let mut push = |action: Action| Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, action);
     for entry in fields(bytes) {
         match entry.number {
             1 => {

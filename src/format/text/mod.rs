@@ -12,9 +12,9 @@ use std::io::Write;
 use memchr::memmem;
 
 use super::block;
+use super::linux::Action;
 use super::linux::state::StateTable;
-use super::linux::{Action, LinuxRecord};
-use super::reader::{Body, Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Record, Scratch};
+use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Record, Scratch};
 use super::source::Source;
 use crate::error::Fallible;
 use crate::event::{Kinds, Mark, ProblemKind};
@@ -53,7 +53,7 @@ impl Reader for Text {
                 Some((_, Ok(None))) => {}
                 Some((_, Ok(Some(Action::Switch(_) | Action::Wake { .. })))) if self.instance.as_ref().is_some_and(|instance| line::instance(bytes) != instance) => {}
                 Some((line, Ok(Some(action)))) => {
-                    out.records.push(Record { time: line.time, body: Body::Linux(LinuxRecord { cpu: line.cpu, task: line.task, action }) });
+                    Record::push_linux(&mut out.records, line.time, line.cpu, line.task, action);
                 }
                 None if !body::mentions_an_event(bytes) => {}
                 _ => out.problems.add(ProblemKind::UnparsedLines, 1, || {

@@ -9,8 +9,8 @@ mod section;
 mod version7;
 
 use super::linux::tracepoint::Tracepoints;
-use super::linux::tracing_data;
-use super::reader::{Body, Chunk, Cut, Decoded, Format, Output, Reader, Record, Scratch};
+use super::linux::{Task, tracing_data};
+use super::reader::{Chunk, Cut, Decoded, Format, Output, Reader, Record, Scratch};
 use super::source::Source;
 use crate::error::Fallible;
 use crate::event::{Event, Kinds, Loss, Problems, Time};
@@ -98,13 +98,21 @@ impl Reader for TraceDat {
                 {
                     continue;
                 }
-                match self.tracepoints.decode(payload, cpu, wanted) {
-                    Ok(Some(record)) => out
-                        .records
-                        .push(Record { time: self.clock.time(ticks, cpu), body: Body::Linux(record) }),
-                    Ok(None) => {}
-                    Err(_) => damaged += 1,
-                }
+                let decoded = self.tracepoints.decode(
+                    payload,
+                    wanted,
+                    #[inline(always)]
+                    |running, action| {
+                        Record::push_linux(
+                            &mut out.records,
+                            self.clock.time(ticks, cpu),
+                            cpu,
+                            Task::with_tid(running),
+                            action,
+                        );
+                    },
+                );
+                damaged += u64::from(decoded.is_none());
             }
             after_damage = !page.is_finished();
             damaged += u64::from(after_damage);

@@ -64,7 +64,7 @@ impl Pty {
 
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, holds: impl Fn(&Pty) -> bool) {
-        let deadline = Instant::now() + Duration::from_secs(120);
+        let deadline = Instant::now() + Duration::from_secs(60);
         while !holds(self) {
             assert!(Instant::now() < deadline, "waited in vain for {what}:\n{}", self.screen());
             self.receive(Duration::from_millis(20));
