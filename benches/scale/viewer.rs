@@ -59,13 +59,14 @@ pub fn on_a_terminal(path: &Path) -> Terminal {
     pty.expect("", "q quit");
     let (first_frame, mut slowest_key) = (started.elapsed().as_secs_f64() * 1000.0, 0.0_f64);
     while !pty.screen().contains("/cell") {
-        if std::env::var_os("DBG").is_some() {
-            eprintln!("{}", pty.screen().lines().next().unwrap());
-        }
         assert!(started.elapsed().as_secs() < 150, "it never loaded:\n{}", pty.screen());
         slowest_key = slowest_key.max(milliseconds(|| pty.expect(":", " Go to ")));
-        slowest_key = slowest_key.max(milliseconds(|| pty.expect("0\r", "q quit")));
+        slowest_key = slowest_key.max(milliseconds(|| {
+            pty.send("0s\r");
+            pty.wait_until("the prompt to close", |pty| !pty.screen().contains(" Go to "));
+        }));
         std::thread::sleep(Duration::from_millis(20));
+        while pty.receive(Duration::ZERO) {}
     }
     response(&mut pty, ":100ms\r", Duration::from_millis(500));
     let silence = Duration::from_millis(40);
