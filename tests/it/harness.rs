@@ -151,8 +151,11 @@ pub fn story(timeline: &Timeline, tid: u32) -> Vec<String> {
     timeline.lifetimes(runlane::Tid(tid)).map(lifetime).collect()
 }
 
+/// From, to, and the state's name.
+type Stretch = (u64, u64, &'static str);
+
 /// Every thread's tid and stretches, without what only some formats can say.
-pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<(u64, u64, &'static str)>)> {
+pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<Stretch>)> {
     let stretch =
         |segment: Segment<State>| (segment.span.from.nanos(), segment.span.to.nanos(), segment.state.name());
     let lane = |thread| {

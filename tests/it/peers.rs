@@ -26,7 +26,13 @@ fn events(format: &str, path: &Path) -> Option<String> {
     match format {
         "perf" => tool("perf script --ns --show-switch-events -G -F tid,time,event,trace -f -i", path)
             .or_else(|| tool("perf script --ns --show-switch-events -f -i", path)),
-        "trace-dat" => tool("trace-cmd report -t -i", path),
+        // trace-cmd 3.1 reads past an empty clock option, and so prints another time format about once in
+        // 256 runs. Two runs that agree are its answer.
+        "trace-dat" => {
+            let report = || tool("trace-cmd report -t -i", path);
+            let first = report();
+            if first == report() { first } else { report() }
+        }
         "text" => tool(r"grep -av ^#\|^$", path),
         _ => Some(
             tool(&format!("python3 peers.py {format}"), path)

@@ -120,7 +120,7 @@ impl Header {
                         .for_each(|attr| header.attrs.add(attr));
                 }
                 record::TRACING_DATA => {
-                    drop(header.features.insert(feature::TRACING_DATA, offset + raw.bytes.len() as u64..end))
+                    header.features.insert(feature::TRACING_DATA, offset + raw.bytes.len() as u64..end);
                 }
                 // The last feature record is only a marker, and has no data.
                 record::FEATURE if body.len() > 8 => header
