@@ -21,6 +21,7 @@
 
 mod error;
 mod format;
+mod in_place;
 mod limits;
 mod parallel;
 mod safe_file;

@@ -9,11 +9,12 @@ use crate::error::Error;
 use crate::event::{Event, Kinds};
 use crate::limits;
 use crate::monitor::Monitor;
+use crate::parallel::{self, Pipe};
 use crate::stream::run_pass;
 use crate::timeline::{Builder, ProcessIndex, Setup, Timeline};
 use crate::trace::Trace;
 
-/// Events applied in one hold of the lock: some tens of microseconds, and they stay in the cache.
+/// Events applied in one hold of the lock: some tens of microseconds.
 const BATCH: usize = 256;
 
 /// Fills an empty timeline. After a failure it holds what had loaded. Returns the index for folded groups.
@@ -27,24 +28,20 @@ pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) ->
         cut: trace.cut(),
     };
     let mut builder = Builder::new(setup, &mut shared.write());
-    let mut batch: Vec<Event> = Vec::with_capacity(BATCH);
-    let outcome = run_pass(
-        trace,
-        Kinds::TIMELINE,
-        monitor,
-        #[inline(always)]
-        |event| {
-            batch.push(event);
-            if batch.len() < BATCH {
-                ControlFlow::Continue(())
-            } else {
-                apply(&mut builder, shared, &mut batch)
-            }
+    let outcome = parallel::pipe(
+        |pipe: &mut Pipe<Event>| {
+            run_pass(
+                trace,
+                Kinds::TIMELINE,
+                monitor,
+                #[inline(always)]
+                |event| pipe.push(event),
+                || {},
+            )
         },
-        || {},
+        |events: &[Event]| events.chunks(BATCH).try_for_each(|batch| apply(&mut builder, shared, batch)),
     );
     let mut timeline = shared.write();
-    builder.apply(&mut timeline, &batch);
     let outcome = outcome.and_then(|problems| {
         timeline.problems = problems;
         limits::check_threads(timeline.threads.len())
@@ -54,14 +51,12 @@ pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) ->
     Ok(ProcessIndex::build(&RwLockWriteGuard::downgrade(timeline)))
 }
 
-#[inline(never)]
-fn apply(builder: &mut Builder, shared: &RwLock<Timeline>, batch: &mut Vec<Event>) -> ControlFlow<()> {
+fn apply(builder: &mut Builder, shared: &RwLock<Timeline>, batch: &[Event]) -> ControlFlow<()> {
     let mut timeline = shared.write();
     builder.apply(&mut timeline, batch);
     let is_too_large = timeline.threads.len() > limits::THREADS;
     // A waiting reader gets the lock next, however soon the loader asks again.
     RwLockWriteGuard::unlock_fair(timeline);
-    batch.clear();
     if is_too_large { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 

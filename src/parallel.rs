@@ -1,7 +1,10 @@
 //! Work spread over the cores, with results in order and little of it done ahead.
 
-use std::sync::mpsc;
+use std::ops::ControlFlow;
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
+
+use crate::in_place;
 
 const MAX_WORKERS: usize = 8;
 const RESULTS_AHEAD: usize = 4;
@@ -34,5 +37,54 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
         };
         let receivers: Vec<_> = (0..workers).map(start_worker).collect();
         consume(&mut (0..jobs.len()).map_while(|job| receivers[job % workers].recv().ok()))
+    })
+}
+
+/// Items in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
+const PIPE_BATCH: usize = 4096;
+
+/// The producer's end of [`pipe`].
+pub struct Pipe<Item> {
+    batch: Vec<Item>,
+    filled: SyncSender<Vec<Item>>,
+    emptied: Receiver<Vec<Item>>,
+}
+
+impl<Item> Pipe<Item> {
+    /// Breaks once the consumer has stopped.
+    #[inline(always)]
+    pub fn push(&mut self, item: Item) -> ControlFlow<()> {
+        in_place::push(&mut self.batch, item);
+        if self.batch.len() < PIPE_BATCH { ControlFlow::Continue(()) } else { self.flush() }
+    }
+
+    #[inline(never)]
+    fn flush(&mut self) -> ControlFlow<()> {
+        let batch = std::mem::replace(&mut self.batch, self.emptied.try_recv().unwrap_or_default());
+        self.filled.send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    }
+}
+
+/// Runs `produce` on another thread, and gives `consume` its items here, in order and in batches.
+pub fn pipe<Item: Send, Answer: Send>(
+    produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
+    mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
+) -> Answer {
+    thread::scope(|scope| {
+        let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(RESULTS_AHEAD), mpsc::channel());
+        let producer = scope.spawn(move || {
+            let mut pipe = Pipe { batch: Vec::new(), filled, emptied };
+            let answer = produce(&mut pipe);
+            let _ = pipe.flush();
+            answer
+        });
+        for mut batch in batches {
+            if consume(&batch).is_break() {
+                break;
+            }
+            batch.clear();
+            let _ = recycle.send(batch);
+        }
+        producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -23,6 +23,8 @@ use runlane::monitor::Monitor;
 use runlane::timeline::Stretch;
 
 const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");
+const LOAD: &[&str] = &[RUNLANE, "delays", "--top", "10"];
+const ROUNDS: usize = 7;
 
 fn milliseconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
@@ -35,57 +37,71 @@ fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
     values[(values.len() * percent).div_ceil(100) - 1]
 }
 
-/// The median wall time in seconds and the peak resident memory in bytes, with a warm cache.
-fn measure(words: &[&str], path: &Path, runs: usize) -> (f64, f64) {
-    std::io::copy(&mut std::fs::File::open(path).unwrap(), &mut std::io::sink()).unwrap();
-    let mut peak: f64 = 0.0;
-    let run = |_| {
-        let mut command = Command::new("/usr/bin/time");
-        command.args(["-f", "%M"]).args(words).arg(path).stdout(Stdio::null());
-        let started = Instant::now();
-        let output = command.output().unwrap();
-        let (seconds, report) = (started.elapsed().as_secs_f64(), String::from_utf8_lossy(&output.stderr));
-        assert!(output.status.success(), "{words:?}: {report}");
-        peak = peak.max(report.lines().last().unwrap().parse::<f64>().unwrap() * 1024.0);
-        seconds
-    };
-    (percentile((0..runs).map(run).collect(), 50), peak)
+/// The shortest wall time and the largest peak resident memory of some runs, with a warm cache.
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    bytes: f64,
 }
 
-fn load(path: &Path, runs: usize) -> (f64, f64) {
-    measure(&[RUNLANE, "delays", "--top", "10"], path, runs)
+impl Cost {
+    const UNMEASURED: Cost = Cost { seconds: f64::INFINITY, bytes: 0.0 };
+
+    fn measure(&mut self, words: &[&str], path: &Path, runs: usize) {
+        std::io::copy(&mut std::fs::File::open(path).unwrap(), &mut std::io::sink()).unwrap();
+        for _ in 0..runs {
+            let mut command = Command::new("/usr/bin/time");
+            command.args(["-f", "%M"]).args(words).arg(path).stdout(Stdio::null());
+            let started = Instant::now();
+            let output = command.output().unwrap();
+            self.seconds = self.seconds.min(started.elapsed().as_secs_f64());
+            let report = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success(), "{words:?}: {report}");
+            self.bytes = self.bytes.max(report.lines().last().unwrap().parse::<f64>().unwrap() * 1024.0);
+        }
+    }
 }
 
 fn peers(folder: &Path) {
     const WALK: &str = "import sys, dissect.etl; sum(1 for _ in dissect.etl.ETL(open(sys.argv[1], 'rb')))";
-    let report =
-        ("`trace-cmd report` of v6", measure(&["trace-cmd", "report", "-i"], &folder.join("v6.dat"), 3));
-    let timehist = (
-        "`perf sched timehist --summary`",
-        measure(&["perf", "sched", "timehist", "--summary", "-f", "-i"], &folder.join("perf.data"), 5),
-    );
-    let dissect = (
-        "`dissect.etl` walking its events",
-        measure(&["python3", "-c", WALK], &folder.join("slowppt.etl"), 1),
-    );
+    let peers: [(&str, &[&str], &str); 3] = [
+        (
+            "`perf sched timehist --summary`",
+            &["perf", "sched", "timehist", "--summary", "-f", "-i"],
+            "perf.data",
+        ),
+        ("`trace-cmd report` of v6", &["trace-cmd", "report", "-i"], "v6.dat"),
+        ("`dissect.etl` walking its events", &["python3", "-c", WALK], "slowppt.etl"),
+    ];
+    let rows = [
+        ("perf.data", Some(0)),
+        ("v6.dat", Some(1)),
+        ("v7-zstd.dat", Some(1)),
+        ("report.txt", Some(1)),
+        ("large.pftrace", None),
+        ("slowppt.etl", Some(2)),
+    ];
+    // In turns, so that a slow spell of the machine falls on both sides.
+    let (mut theirs, mut ours) = (peers.map(|_| Cost::UNMEASURED), rows.map(|_| Cost::UNMEASURED));
+    for _ in 0..ROUNDS {
+        for (cost, (name, _)) in ours.iter_mut().zip(rows).rev() {
+            cost.measure(LOAD, &folder.join(name), 1);
+        }
+        for (cost, (_, words, name)) in theirs.iter_mut().zip(peers) {
+            cost.measure(words, &folder.join(name), 1);
+        }
+    }
     println!(
         "| Trace | Switches | runlane | A switch | Peer | Peer's figures | Faster |\n|---|--:|--:|--:|---|--:|--:|"
     );
-    let rows = [
-        ("perf.data", Some(timehist)),
-        ("v6.dat", Some(report)),
-        ("v7-zstd.dat", Some(report)),
-        ("report.txt", Some(report)),
-        ("large.pftrace", None),
-        ("slowppt.etl", Some(dissect)),
-    ];
-    for (name, peer) in rows {
+    for ((name, peer), Cost { seconds, bytes }) in rows.into_iter().zip(ours) {
         let path = folder.join(name);
-        let ((seconds, bytes), size) = (load(&path, 9), path.metadata().unwrap().len() as f64 / 1e6);
+        let size = path.metadata().unwrap().len() as f64 / 1e6;
         let switches =
             runlane::load::load(&Trace::open(&path).unwrap(), &Monitor::default()).unwrap().0.switches;
-        let against = peer.map_or("none at hand | |".to_owned(), |(peer, (time, peak))| {
-            format!("{peer} | {time:.2} s, {:.0} MB | {:.1}x", peak / 1e6, time / seconds)
+        let against = peer.map_or("none at hand | |".to_owned(), |peer| {
+            let Cost { seconds: time, bytes: peak } = theirs[peer];
+            format!("{} | {time:.2} s, {:.0} MB | {:.1}x", peers[peer].0, peak / 1e6, time / seconds)
         });
         println!(
             "| {name}, {size:.0} MB | {switches} | {seconds:.3} s, {:.0} MB | {:.0} ns | {against} |",
@@ -129,7 +145,9 @@ fn queries(path: &Path) -> [f64; 2] {
 }
 
 fn figures(path: &Path, machine: Machine) -> Vec<(&'static str, String)> {
-    let ((seconds, bytes), [worst, totals]) = (load(path, 3), queries(path));
+    let mut load = Cost::UNMEASURED;
+    load.measure(LOAD, path, 3);
+    let (Cost { seconds, bytes }, [worst, totals]) = (load, queries(path));
     let ([open, folded], terminal) = (viewer::frames(path), viewer::on_a_terminal(path));
     vec![
         ("Load", format!("{seconds:.2} s")),
@@ -172,6 +190,7 @@ fn main() {
             (if name.ends_with(".etl") { generate::etl } else { generate::perfetto })(machine, &unfinished);
             std::fs::rename(unfinished, &path).unwrap();
         }
+        eprintln!("measuring {name}");
         columns.push((name, figures(&path, machine)));
     }
     let Some((_, first)) = columns.first() else { return };

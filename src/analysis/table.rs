@@ -90,7 +90,7 @@ pub fn by_thread(
             .map(|&thread| Row { thread, threads: 1, totals: timeline.lane(thread).totals(span) })
             .collect()
     };
-    let jobs: Vec<&[ThreadIndex]> = threads.chunks(1024).collect();
+    let jobs: Vec<&[ThreadIndex]> = threads.chunks(256).collect();
     sorted(
         parallel::in_order(&jobs, sum, |rows| rows.take_while(|_| !monitor.is_stopped()).flatten().collect()),
         order,

@@ -11,6 +11,7 @@ use super::linux::{Action, LinuxRecord, Task};
 use super::source::Source;
 use crate::error::Fallible;
 use crate::event::{CutPlan, Event, Kinds, Mark, Problems, Tid, Time};
+use crate::in_place;
 use crate::monitor::Monitor;
 
 /// One row of the table of formats.
@@ -87,6 +88,7 @@ pub enum Body {
 }
 
 impl From<Event> for Record {
+    #[inline(always)]
     fn from(event: Event) -> Record {
         Record { time: event.time(), body: Body::Event(event) }
     }
@@ -95,7 +97,7 @@ impl From<Event> for Record {
 impl Record {
     #[inline(always)]
     pub fn push_linux(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, action: Action) {
-        out.push(Record { time, body: Body::Linux(LinuxRecord { cpu, task, action }) });
+        in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, action }) });
     }
 
     #[inline(always)]

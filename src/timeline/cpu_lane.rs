@@ -30,7 +30,7 @@ impl CpuStore {
         CpuStore { rows: Rows::new(start), end: start, busy_and_unknown: [0; 2] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time) {
         let (nanos, code) = (until - self.end, occupant.code());
         match self.rows.open.last_mut() {

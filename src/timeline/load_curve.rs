@@ -14,6 +14,14 @@ struct Bucket {
     covering: i64,
 }
 
+impl Bucket {
+    #[inline(always)]
+    fn add(&mut self, nanos: u64, covering: i64) {
+        self.nanos = self.nanos.saturating_add(nanos);
+        self.covering += covering;
+    }
+}
+
 pub struct LoadCurve {
     start: Time,
     /// A bucket is `1 << shift` nanoseconds.
@@ -41,17 +49,12 @@ impl LoadCurve {
             self.widen();
         }
         let (first, last) = ((from >> self.shift) as usize, (to >> self.shift) as usize);
-        let mut add = |bucket: usize, nanos: u64, covering: i64| {
-            let bucket = &mut self.buckets[bucket][kind];
-            (bucket.nanos, bucket.covering) =
-                (bucket.nanos.saturating_add(nanos), bucket.covering + covering);
-        };
         if first == last {
-            add(first, to - from, 0);
+            self.buckets[first][kind].add(to - from, 0);
         } else {
-            add(first, ((first as u64 + 1) << self.shift) - from, 0);
-            add(first + 1, 0, 1);
-            add(last, to - ((last as u64) << self.shift), -1);
+            self.buckets[first][kind].add(((first as u64 + 1) << self.shift) - from, 0);
+            self.buckets[first + 1][kind].add(0, 1);
+            self.buckets[last][kind].add(to - ((last as u64) << self.shift), -1);
         }
     }
 

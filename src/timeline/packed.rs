@@ -98,11 +98,10 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         };
         let bytes = arena.at(sealed.address);
         let widths: [u8; COLUMNS] = std::array::from_fn(|column| bytes[8 * TOTALS + column]);
-        let mut next = 8 * TOTALS + COLUMNS;
-        let offsets = widths.map(|width| {
-            next += column_bytes(width);
-            (next - column_bytes(width)) as u16
-        });
+        let mut offsets = [(8 * TOTALS + COLUMNS) as u16; COLUMNS];
+        for column in 1..COLUMNS {
+            offsets[column] = offsets[column - 1] + column_bytes(widths[column - 1]) as u16;
+        }
         let totals = std::array::from_fn(|total| word_at(bytes, 8 * total));
         Block {
             start: sealed.start,
@@ -127,6 +126,7 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
     }
 
     /// Packs a full set of open rows. `end` and `totals` are those after them.
+    #[inline(never)]
     pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS]) {
         let (mut columns, mut any_bits) = ([[0; BLOCK_ROWS]; COLUMNS], [0; COLUMNS]);
         for (number, row) in self.open[..BLOCK_ROWS].iter().enumerate() {

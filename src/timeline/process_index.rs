@@ -65,10 +65,7 @@ impl ProcessIndex {
         let jobs: Vec<&[Span]> = steps.chunks(64).collect();
         let sum_job = |steps: &&[Span], (): &mut ()| {
             let mut sums = vec![0; steps.len() * index.width];
-            steps
-                .iter()
-                .zip(sums.chunks_mut(index.width))
-                .for_each(|(&step, sums)| index.add_running(timeline, step, sums));
+            index.add_running(timeline, steps, &mut sums);
             sums
         };
         let mut table = Vec::with_capacity(index.times.len() * index.width);
@@ -82,11 +79,22 @@ impl ProcessIndex {
         index
     }
 
-    fn add_running(&self, timeline: &Timeline, span: Span, sums: &mut [u64]) {
+    /// `sums` has a row of the table for each of the `steps`, which adjoin.
+    fn add_running(&self, timeline: &Timeline, steps: &[Span], sums: &mut [u64]) {
+        let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return };
         for lane in timeline.cpus() {
-            lane.for_each_within(span, |occupant: Occupant, part| {
-                let sum = &mut sums[usize::from(self.column_of_occupant[occupant.code() as usize])];
-                *sum = sum.wrapping_add(part.nanos());
+            let mut step = 0;
+            lane.for_each_within(Span::new(first.from, last.to), |occupant: Occupant, mut part| {
+                let column = usize::from(self.column_of_occupant[occupant.code() as usize]);
+                loop {
+                    let end = steps[step].to.clamp(part.from, part.to);
+                    let sum = &mut sums[step * self.width + column];
+                    *sum = sum.wrapping_add(end - part.from);
+                    if end == part.to {
+                        break;
+                    }
+                    (step, part.from) = (step + 1, end);
+                }
             });
         }
     }
@@ -110,7 +118,7 @@ impl ProcessIndex {
                 sums.copy_from_slice(&self.table[checkpoint * self.width..][..self.width]);
                 self.times[checkpoint]
             });
-            self.add_running(timeline, Span::new(from, edge), &mut sums);
+            self.add_running(timeline, &[Span::new(from, edge)], &mut sums);
             summed_to = Some(edge.max(from));
             at_edges.iter_mut().zip(&columns).for_each(|(at_edges, &column)| at_edges.push(sums[column]));
         }

@@ -5,6 +5,7 @@ use super::peaks::{Peaks, Stretch};
 use super::thread_row::{BlockSegments, COLUMNS, OFF, READY, REASON, RUN, ThreadRow};
 use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
+use crate::in_place;
 
 /// Full totals are kept this many blocks apart. Every block has the three that drawing needs.
 const BLOCKS_PER_TALLY: usize = 4;
@@ -80,7 +81,7 @@ impl LaneStore {
             if self.rows.open.len() == BLOCK_ROWS {
                 self.seal(arena);
             }
-            self.rows.open.push(ThreadRow::default());
+            in_place::push(&mut self.rows.open, ThreadRow::default());
             self.newest_flags = 0;
         }
         if let Some(row) = self.rows.open.last_mut() {
@@ -183,7 +184,8 @@ impl<'a> ThreadLane<'a> {
             tally.checked_sub(1).map(|earlier| store.tallies[earlier].clone()).unwrap_or_default();
         let mut is_mid_run = false;
         for block in tally * BLOCKS_PER_TALLY..store.rows.block_count() {
-            for Segment { span, state } in self.block_segments(block, Time::MIN) {
+            let block = store.rows.block(self.arena, block);
+            for Segment { span, state } in BlockSegments::counting(block, time, &mut totals) {
                 if span.from > time || span.from == time && !inclusive {
                     return (totals, is_mid_run);
                 }

@@ -51,7 +51,7 @@ impl Row<COLUMNS> for ThreadRow {
 }
 
 impl ThreadRow {
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, totals: &mut Totals) {
         match WaitReason::from_code(self.reason) {
             Some(reason) => totals.count(State::Waiting(reason), self.off),
@@ -106,12 +106,32 @@ impl<'a> BlockSegments<'a> {
     /// Leaves out whole rows that end before `from`.
     #[inline]
     pub fn new(block: ThreadBlock<'a>, from: Time) -> Self {
+        Self::skipping(block, from, |_, _, _| {})
+    }
+
+    /// The same, and adds the rows that it leaves out to `totals`.
+    pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
+        Self::skipping(block, from, |block, row, [off, ready, run]| {
+            let (reason, flags, cpu) =
+                (block.get(REASON, row) as u32, block.get(FLAGS, row) as u8, block.get(CPU, row) as u16);
+            ThreadRow { off, ready, run, reason, flags, cpu, ..ThreadRow::default() }.count(totals);
+        })
+    }
+
+    #[inline(always)]
+    fn skipping(
+        block: ThreadBlock<'a>,
+        from: Time,
+        mut skipped: impl FnMut(&ThreadBlock, usize, [u64; 3]),
+    ) -> Self {
         let (mut row, mut time) = (0, block.start);
         while row < block.rows && time < from {
-            let end = time + (block.get(OFF, row) + block.get(READY, row) + block.get(RUN, row));
+            let lengths = [block.get(OFF, row), block.get(READY, row), block.get(RUN, row)];
+            let end = time + lengths.iter().sum::<u64>();
             if end >= from {
                 break;
             }
+            skipped(&block, row, lengths);
             (row, time) = (row + 1, end);
         }
         BlockSegments { block, row, part: OFF, time }

@@ -12,6 +12,7 @@ use crate::event::{
 };
 use crate::format::bytes::{array, text, u32_at, until_nul};
 use crate::format::reader::{Body, Chunk, Decoded, Scratch};
+use crate::in_place;
 
 const NEWEST_SWITCH_VERSION: u8 = 5;
 
@@ -85,9 +86,9 @@ fn utf16_name(bytes: &[u8]) -> Option<String> {
 }
 
 impl Decoder<'_> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, event: Event) {
-        self.out.records.push(event.into());
+        in_place::push(&mut self.out.records, event.into());
     }
 
     /// `None` if the payload is too short.

@@ -76,7 +76,7 @@ impl<'a> RawEvent<'a> {
         self.offset + self.bytes.len().next_multiple_of(8)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn parse(data: &'a [u8], offset: usize) -> Option<RawEvent<'a>> {
         let rest = data.get(offset..)?;
         let [version, extras, kind, marker, opcode, _, wide_version, _] = array(rest, 0)?;
@@ -148,7 +148,7 @@ impl<'a> Events<'a> {
 impl<'a> Iterator for Events<'a> {
     type Item = RawEvent<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<RawEvent<'a>> {
         let event = RawEvent::parse(self.data, self.offset)?;
         self.offset = event.end();

@@ -22,14 +22,16 @@ const IDENTIFIER: u64 = 1 << 16;
 const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 
+/// Beyond every record, so that one bounds check also tests for presence.
+const ABSENT: usize = 1 << 16;
 const NEAR_IDS: u64 = 1 << 16;
 
 /// Offsets of the 8-byte fields that a layout has.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Offsets {
-    task: Option<usize>,
-    time: Option<usize>,
-    cpu: Option<usize>,
+    task: usize,
+    time: usize,
+    cpu: usize,
     id: Option<usize>,
     size: usize,
 }
@@ -39,9 +41,9 @@ impl Offsets {
         let present = || order.iter().filter(|&&field| sample_type & field != 0);
         let of = |wanted: u64| present().position(|&field| field == wanted).map(|index| 8 * index);
         Offsets {
-            task: of(TID),
-            time: of(TIME),
-            cpu: of(CPU),
+            task: of(TID).unwrap_or(ABSENT),
+            time: of(TIME).unwrap_or(ABSENT),
+            cpu: of(CPU).unwrap_or(ABSENT),
             id: of(IDENTIFIER).or(of(ID)),
             size: 8 * present().count(),
         }
@@ -110,17 +112,17 @@ impl Stamp<'_> {
     /// [`Time::MIN`] for what perf lists before it starts.
     #[inline(always)]
     pub fn time(&self) -> Time {
-        Time::from_nanos(self.offsets.time.and_then(|at| u64_at(self.fields, at)).unwrap_or(0))
+        Time::from_nanos(u64_at(self.fields, self.offsets.time).unwrap_or(0))
     }
 
     #[inline(always)]
     pub fn cpu(&self) -> u32 {
-        self.offsets.cpu.and_then(|at| u32_at(self.fields, at)).unwrap_or(NO_CPU)
+        u32_at(self.fields, self.offsets.cpu).unwrap_or(NO_CPU)
     }
 
     #[inline(always)]
     pub fn task(&self) -> Task {
-        let ids = self.offsets.task.and_then(|at| u64_at(self.fields, at));
+        let ids = u64_at(self.fields, self.offsets.task);
         ids.map_or(Task::UNKNOWN, |ids| Task { tgid: ids as i32, tid: (ids >> 32) as i32 })
     }
 }

@@ -59,7 +59,7 @@ impl Clock {
         self.cycles.is_some() || NANOSECOND_CLOCKS.contains(&name)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn time(&self, mut ticks: u64, cpu: u32) -> Time {
         if let Some(samples) = self.host_samples.get(cpu as usize) {
             ticks = self.on_host(ticks, samples);
@@ -70,6 +70,7 @@ impl Clock {
         Time::from_nanos(ticks.saturating_add_signed(self.offset))
     }
 
+    #[inline(never)]
     fn on_host(&self, ticks: u64, samples: &[Sample]) -> u64 {
         let first = samples
             .partition_point(|sample| sample.ticks <= ticks)

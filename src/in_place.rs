@@ -1,0 +1,14 @@
+//! Pushing a large value without first building it on the stack.
+
+use std::mem::ManuallyDrop;
+
+/// `Vec::push` keeps its value in memory, to drop it should growing fail, and copying it from there
+/// stalls on the stores that built it. Here nothing is dropped, so each field is written once.
+#[inline(always)]
+pub fn push<Item>(items: &mut Vec<Item>, item: Item) {
+    let item = ManuallyDrop::new(item);
+    items.reserve(1);
+    if items.len() < items.capacity() {
+        items.push(ManuallyDrop::into_inner(item));
+    }
+}
