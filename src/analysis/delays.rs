@@ -118,7 +118,7 @@ pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
     let (cpu, span) = (delay.cpu(timeline)?, delay.segment.span);
     let mut held: FxHashMap<ThreadIndex, (u64, Time)> = FxHashMap::default();
     let mut idle = 0;
-    timeline.cpu(cpu).for_each_within(span, |occupant, part| match occupant {
+    timeline.cpu(cpu).for_each_within(&[span], |_, occupant, part| match occupant {
         Occupant::Thread(thread) => held.entry(thread).or_insert((0, part.from)).0 += part.nanos(),
         Occupant::Idle => idle += part.nanos(),
         Occupant::Unknown | Occupant::Unnamed => {}

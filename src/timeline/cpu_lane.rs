@@ -2,6 +2,7 @@
 
 use super::packed::{Arena, BLOCK_ROWS, Row, Rows};
 use crate::event::{Occupant, Slice, Span, Time};
+use crate::in_place;
 
 const LENGTH: usize = 0;
 const OCCUPANT: usize = 1;
@@ -40,7 +41,7 @@ impl CpuStore {
                 if self.rows.open.len() == BLOCK_ROWS {
                     self.rows.seal(arena, self.end, self.busy_and_unknown);
                 }
-                self.rows.open.push([nanos, code]);
+                in_place::push(&mut self.rows.open, [nanos, code]);
             }
         }
         count(&mut self.busy_and_unknown, code, nanos);
@@ -96,26 +97,48 @@ impl<'a> CpuLane<'a> {
         self.slices_from(time).next().filter(|slice| slice.span.from <= time)
     }
 
-    /// Visits each occupant within `span`, with the part of the span that it has.
+    /// The block that holds each time, fetched into the cache.
+    fn locate(self, times: impl Iterator<Item = Time>) -> Vec<usize> {
+        let (rows, mut current) = (&self.store.rows, 0);
+        let find = |time: Time| {
+            if !(rows.block_start(current)..rows.block_start(current + 1)).contains(&time) {
+                current = rows.block_before(time + 1);
+            }
+            current
+        };
+        let numbers: Vec<usize> = times.map(find).collect();
+        rows.warm(self.arena, &numbers);
+        numbers
+    }
+
+    /// Visits each occupant within each span, with the span's number and the part of it that the occupant has.
     #[inline]
-    pub fn for_each_within(self, span: Span, mut visit: impl FnMut(Occupant, Span)) {
-        let rows = &self.store.rows;
-        for block in
-            (rows.block_before(span.from)..rows.block_count()).map(|block| rows.block(self.arena, block))
-        {
-            let mut from = block.start;
-            for row in 0..block.rows {
-                if from >= span.to {
-                    return;
+    pub fn for_each_within(self, spans: &[Span], mut visit: impl FnMut(usize, Occupant, Span)) {
+        let (rows, firsts) = (&self.store.rows, self.locate(spans.iter().map(|span| span.from)));
+        let enter = |number: usize| (number, rows.block(self.arena, number), 0, rows.block_start(number));
+        let (mut number, mut block, mut row, mut from) = enter(firsts.first().copied().unwrap_or(0));
+        for (place, (span, &first)) in spans.iter().zip(&firsts).enumerate() {
+            // A span that lies just ahead goes on from where the last one stopped.
+            if first > number || from > span.from {
+                (number, block, row, from) = enter(first);
+            }
+            while from < span.to {
+                if row == block.rows {
+                    if number + 1 == rows.block_count() {
+                        break;
+                    }
+                    (number, block, row, from) = enter(number + 1);
+                    continue;
                 }
                 let to = from + block.get(LENGTH, row);
                 if to > span.from {
-                    visit(
-                        Occupant::from_code(block.get(OCCUPANT, row)),
-                        Span { from: from.max(span.from), to: to.min(span.to) },
-                    );
+                    let part = Span { from: from.max(span.from), to: to.min(span.to) };
+                    visit(place, Occupant::from_code(block.get(OCCUPANT, row)), part);
                 }
-                from = to;
+                if to > span.to {
+                    break;
+                }
+                (row, from) = (row + 1, to);
             }
         }
     }
@@ -124,15 +147,7 @@ impl<'a> CpuLane<'a> {
     pub fn shares(self, edges: &[Time]) -> Vec<CpuShares> {
         let rows = &self.store.rows;
         let known = Span::new(rows.block_start(0), self.store.end);
-        let mut current = 0;
-        let locate = |&edge: &Time| {
-            if rows.block_start(current + 1) <= edge {
-                current = rows.block_before(edge + 1);
-            }
-            current
-        };
-        let numbers: Vec<usize> = edges.iter().map(locate).collect();
-        rows.warm(self.arena, &numbers);
+        let numbers = self.locate(edges.iter().copied());
 
         let mut points: Vec<Point> = Vec::with_capacity(edges.len());
         for same_block in numbers.chunk_by(|a, b| a == b) {

@@ -5,6 +5,7 @@ use super::load_curve::{Load, LoadCurve};
 use super::packed::Arena;
 use super::thread_lane::{LaneStore, ThreadLane};
 use crate::event::{Clock, Loss, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time};
+use crate::parallel;
 
 /// The builder notes the time after this many switches.
 pub(super) const CHECKPOINT_SWITCHES: u64 = 1024;
@@ -143,6 +144,22 @@ impl Timeline {
 
     pub fn cpus(&self) -> impl Iterator<Item = CpuLane<'_>> {
         (0..self.cpu_count()).map(|cpu| self.cpu(cpu))
+    }
+
+    /// Lets `add` put each CPU's part into `len` sums, which wrap. Many CPUs are shared among the cores.
+    pub fn sum_over_cpus(&self, len: usize, add: impl Fn(CpuLane, &mut [u64]) + Sync) -> Vec<u64> {
+        let lanes: Vec<CpuLane> = self.cpus().collect();
+        let jobs: Vec<&[CpuLane]> = lanes.chunks(lanes.len().div_ceil(8).max(8)).collect();
+        let sum_job = |lanes: &&[CpuLane], (): &mut ()| {
+            let mut sums = vec![0; len];
+            lanes.iter().for_each(|&lane| add(lane, &mut sums));
+            sums
+        };
+        let join = |mut sums: Vec<u64>, more: Vec<u64>| {
+            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+            sums
+        };
+        parallel::in_order(&jobs, sum_job, |results| results.fold(vec![0; len], join))
     }
 
     pub fn exits_in(&self, span: Span) -> &[(Time, ThreadIndex)] {

@@ -65,7 +65,12 @@ impl ProcessIndex {
         let jobs: Vec<&[Span]> = steps.chunks(64).collect();
         let sum_job = |steps: &&[Span], (): &mut ()| {
             let mut sums = vec![0; steps.len() * index.width];
-            index.add_running(timeline, steps, &mut sums);
+            for lane in timeline.cpus() {
+                lane.for_each_within(steps, |step, occupant, part| {
+                    let sum = &mut sums[step * index.width + index.column_of(occupant)];
+                    *sum = part.nanos().wrapping_add(*sum);
+                });
+            }
             sums
         };
         let mut table = Vec::with_capacity(index.times.len() * index.width);
@@ -79,24 +84,9 @@ impl ProcessIndex {
         index
     }
 
-    /// `sums` has a row of the table for each of the `steps`, which adjoin.
-    fn add_running(&self, timeline: &Timeline, steps: &[Span], sums: &mut [u64]) {
-        let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return };
-        for lane in timeline.cpus() {
-            let mut step = 0;
-            lane.for_each_within(Span::new(first.from, last.to), |occupant: Occupant, mut part| {
-                let column = usize::from(self.column_of_occupant[occupant.code() as usize]);
-                loop {
-                    let end = steps[step].to.clamp(part.from, part.to);
-                    let sum = &mut sums[step * self.width + column];
-                    *sum = sum.wrapping_add(end - part.from);
-                    if end == part.to {
-                        break;
-                    }
-                    (step, part.from) = (step + 1, end);
-                }
-            });
-        }
+    #[inline]
+    fn column_of(&self, occupant: Occupant) -> usize {
+        self.column_of_occupant[occupant.code() as usize].into()
     }
 
     pub fn covers(&self, process: Option<u32>) -> bool {
@@ -110,21 +100,58 @@ impl ProcessIndex {
             .filter_map(|&process| self.column_of_process[slot(process)])
             .map(usize::from)
             .collect();
-        let mut at_edges = vec![Vec::with_capacity(edges.len()); columns.len()];
-        let (mut sums, mut summed_to) = (vec![0; self.width], None);
-        for &edge in edges.iter().filter(|_| !columns.is_empty()) {
-            let checkpoint = self.times.partition_point(|&time| time <= edge).saturating_sub(1);
-            let from = summed_to.filter(|&time| time >= self.times[checkpoint]).unwrap_or_else(|| {
-                sums.copy_from_slice(&self.table[checkpoint * self.width..][..self.width]);
-                self.times[checkpoint]
-            });
-            self.add_running(timeline, &[Span::new(from, edge)], &mut sums);
-            summed_to = Some(edge.max(from));
-            at_edges.iter_mut().zip(&columns).for_each(|(at_edges, &column)| at_edges.push(sums[column]));
+        if columns.is_empty() {
+            return Vec::new();
         }
-        at_edges
-            .iter()
-            .map(|sums| sums.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect())
-            .collect()
+        let previous = [None].into_iter().chain(edges.iter().copied().map(Some));
+        let (anchors, ways): (Vec<Anchor>, Vec<Span>) =
+            edges.iter().zip(previous).map(|(&edge, previous)| self.nearest_anchor(edge, previous)).unzip();
+
+        // Only the wanted columns are summed, each over all the ways, and then one for the rest.
+        let mut first_of_column = vec![columns.len() * ways.len(); self.width];
+        columns.iter().enumerate().for_each(|(place, &column)| first_of_column[column] = place * ways.len());
+        let walked = timeline.sum_over_cpus((columns.len() + 1) * ways.len(), |lane, sums| {
+            lane.for_each_within(&ways, |way, occupant, part| {
+                let sum = &mut sums[first_of_column[self.column_of(occupant)] + way];
+                *sum = sum.wrapping_add(part.nanos());
+            });
+        });
+
+        let between_edges = |&column: &usize| {
+            let at = |checkpoint: usize| self.table[checkpoint * self.width + column];
+            let mut total = 0_u64;
+            let advance = |(anchor, &nanos): (&Anchor, &u64)| {
+                let before = total;
+                total = match *anchor {
+                    Anchor::PreviousEdge => total.wrapping_add(nanos),
+                    Anchor::Earlier(checkpoint) => at(checkpoint).wrapping_add(nanos),
+                    Anchor::Later(checkpoint) => at(checkpoint).wrapping_sub(nanos),
+                };
+                total.wrapping_sub(before)
+            };
+            anchors.iter().zip(&walked[first_of_column[column]..]).map(advance).skip(1).collect()
+        };
+        columns.iter().map(between_edges).collect()
     }
+
+    /// With the span that lies between it and `edge`.
+    fn nearest_anchor(&self, edge: Time, previous: Option<Time>) -> (Anchor, Span) {
+        let later = self.times.partition_point(|&time| time <= edge);
+        let choices = [
+            previous.map(|previous| (Anchor::PreviousEdge, Span::new(previous, edge))),
+            later
+                .checked_sub(1)
+                .map(|earlier| (Anchor::Earlier(earlier), Span::new(self.times[earlier], edge))),
+            self.times.get(later).map(|&time| (Anchor::Later(later), Span::new(edge, time))),
+        ];
+        let nearest = choices.into_iter().flatten().min_by_key(|(_, way)| way.nanos());
+        nearest.unwrap_or((Anchor::PreviousEdge, Span::default()))
+    }
+}
+
+/// A time whose totals are known, from which those at an edge are reached.
+enum Anchor {
+    PreviousEdge,
+    Earlier(usize),
+    Later(usize),
 }

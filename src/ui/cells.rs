@@ -250,20 +250,21 @@ impl Inputs<'_> {
     }
 
     fn all_cpus(&self, edges: &[Time]) -> LaneCells {
-        let (mut busy, mut has_unknown) = (vec![0_u64; self.view.columns], vec![false; self.view.columns]);
-        for lane in self.timeline.cpus() {
+        let columns = self.view.columns;
+        let sums = self.timeline.sum_over_cpus(2 * columns, |lane, sums| {
             for (column, shares) in lane.shares(edges).iter().enumerate() {
-                busy[column] = busy[column].saturating_add(shares.busy);
-                has_unknown[column] |= shares.unknown > 0;
+                sums[column] = sums[column].wrapping_add(shares.busy);
+                sums[columns + column] += u64::from(shares.unknown > 0);
             }
-        }
+        });
+        let (busy, unknown_cpus) = sums.split_at(columns);
         let count = u64::from(self.timeline.cpu_count());
-        let mut summary = self.summary(&busy, count);
+        let mut summary = self.summary(busy, count);
         summary
             .cells
             .iter_mut()
-            .zip(has_unknown)
-            .filter(|(cell, has_unknown)| *has_unknown && **cell == BLANK)
+            .zip(unknown_cpus)
+            .filter(|(cell, unknown_cpus)| **unknown_cpus > 0 && **cell == BLANK)
             .for_each(|(cell, _)| *cell = UNKNOWN);
         LaneCells { usage: summary.usage.map(|(busy, whole)| (busy, whole.saturating_mul(count))), ..summary }
     }

@@ -35,12 +35,14 @@ pub fn event_for(mark: &Mark, ticks: u64) -> Vec<u8> {
     full_event(PERF_INFO, hook::MARK as u8, ticks, payload.as_bytes())
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse_own(event: &RawEvent) -> Option<OwnMark> {
-    if event.class == Class::Kernel(hook::MARK) { parse_text(&text(until_nul(event.payload))) } else { None }
+    if matches!(event.class, Class::Kernel(hook::MARK)) { parse_text(event.payload) } else { None }
 }
 
-fn parse_text(payload: &str) -> Option<OwnMark> {
+#[cold]
+fn parse_text(payload: &[u8]) -> Option<OwnMark> {
+    let payload = text(until_nul(payload));
     let (comment, suffix) = payload.strip_suffix(']')?.rsplit_once(SUFFIX)?;
     let (version, fields) = suffix.split_once(' ')?;
     if version.parse::<u32>().ok()? != 1 {
