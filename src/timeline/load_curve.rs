@@ -20,6 +20,13 @@ impl Bucket {
         self.nanos = self.nanos.saturating_add(nanos);
         self.covering += covering;
     }
+
+    /// `covering` is carried from one bucket to the next.
+    #[inline]
+    fn sum(&self, covering: &mut i64, length: u64) -> u64 {
+        *covering += self.covering;
+        self.nanos.saturating_add((*covering as u64).saturating_mul(length))
+    }
 }
 
 pub struct LoadCurve {
@@ -39,14 +46,14 @@ pub struct Load {
 
 impl LoadCurve {
     pub fn new(start: Time) -> LoadCurve {
-        LoadCurve { start, shift: 0, buckets: vec![Default::default(); BUCKETS] }
+        LoadCurve { start, shift: 0, buckets: Vec::new() }
     }
 
     #[inline(always)]
     pub fn add(&mut self, span: Span, is_ready: bool) {
         let (from, to, kind) = (span.from - self.start, span.to - self.start, usize::from(is_ready));
-        while to >> self.shift >= BUCKETS as u64 {
-            self.widen();
+        if to >> self.shift >= self.buckets.len() as u64 {
+            self.reach(to);
         }
         let (first, last) = ((from >> self.shift) as usize, (to >> self.shift) as usize);
         if first == last {
@@ -58,30 +65,33 @@ impl LoadCurve {
         }
     }
 
-    fn sums(&self) -> Vec<[u64; 2]> {
-        let mut covering = [0; 2];
-        let sum = |bucket: &[Bucket; 2]| {
-            [0, 1].map(|kind| {
-                covering[kind] += bucket[kind].covering;
-                bucket[kind].nanos.saturating_add((covering[kind] as u64).saturating_mul(1 << self.shift))
-            })
-        };
-        self.buckets.iter().map(sum).collect()
+    /// Running, then ready, in each bucket.
+    fn sums(&self) -> impl Iterator<Item = [u64; 2]> {
+        let (mut covering, length) = ([0; 2], 1 << self.shift);
+        self.buckets.iter().map(move |[running, ready]| {
+            [running.sum(&mut covering[0], length), ready.sum(&mut covering[1], length)]
+        })
     }
 
+    /// Makes room for a stretch that ends `nanos` after the start.
     #[cold]
-    fn widen(&mut self) {
-        let merge = |pair: &[[u64; 2]]| {
-            [0, 1].map(|kind| Bucket { nanos: pair[0][kind].saturating_add(pair[1][kind]), covering: 0 })
-        };
-        self.buckets = self.sums().chunks(2).map(merge).collect();
-        self.buckets.resize(BUCKETS, Default::default());
-        self.shift += 1;
+    fn reach(&mut self, nanos: u64) {
+        let shift = (u64::BITS - nanos.leading_zeros()).saturating_sub(BUCKETS.ilog2()).max(self.shift);
+        if shift > self.shift {
+            let mut merged = vec![[Bucket::default(); 2]; BUCKETS / 2];
+            for (number, [running, ready]) in (0_u64..).zip(self.sums()) {
+                let into = &mut merged[(number >> (shift - self.shift)) as usize];
+                into[0].add(running, 0);
+                into[1].add(ready, 0);
+            }
+            (self.buckets, self.shift) = (merged, shift);
+        }
+        self.buckets.resize((nanos >> shift) as usize + 1, Default::default());
     }
 
     /// For each of `columns` equal parts of the trace, widened to whole buckets.
     pub fn columns(&self, end: Time, columns: usize) -> Vec<Load> {
-        let (sums, length) = (self.sums(), end - self.start);
+        let (sums, length): (Vec<[u64; 2]>, u64) = (self.sums().collect(), end - self.start);
         let bucket_at =
             |column: usize| ((u128::from(length) * column as u128 / columns as u128) >> self.shift) as usize;
         let load = |column: usize| {

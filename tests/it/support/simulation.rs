@@ -49,6 +49,8 @@ pub struct Simulation {
 pub fn simulate(seed: u64, steps: usize) -> Simulation {
     let mut random = fastrand::Rng::with_seed(seed);
     let (cpus, threads) = (random.u32(1..=4), random.u32(2..=20));
+    // Enough, now and then, for queries to be shared among the cores.
+    let cpus = if seed % 4 == 3 { cpus + 16 } else { cpus };
     let (mut script, mut lives, mut now) = (Script::new(cpus), Vec::<Life>::new(), EPOCH);
     let mut running: Vec<Option<usize>> = vec![None; cpus as usize];
     let mut has_switched = vec![false; cpus as usize];
