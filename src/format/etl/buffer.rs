@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::header::Logfile;
+use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::xpress;
 use crate::error::{ErrorKind, Fallible};
 use crate::event::Problems;
@@ -13,7 +13,6 @@ use crate::format::source::{Source, Window};
 use crate::limits;
 use crate::monitor::Monitor;
 
-pub const HEADER_BYTES: usize = 72;
 const USED_AT: usize = 0x30;
 const CPU_AT: usize = 0x28;
 const FLAGS_AT: usize = 0x34;
@@ -24,7 +23,7 @@ const FLAG_COMPRESSED: u16 = 0x40;
 #[derive(Clone)]
 pub struct Buffer {
     pub bytes: Range<u64>,
-    pub header: [u8; HEADER_BYTES],
+    pub header: [u8; BUFFER_HEADER_BYTES],
     /// Of its first event that is not one of our marks.
     pub first_ticks: Option<u64>,
     pub has_own_marks: bool,
@@ -49,7 +48,7 @@ impl Buffer {
             (false, true) => used <= size && u64::from(size) <= limits::RECORD_BYTES,
             (false, false) => used <= size && size == logfile.buffer_size,
         };
-        (fits && used.min(size) as usize >= HEADER_BYTES && (buffer.cpu() as usize) < limits::CPUS)
+        (fits && used.min(size) as usize >= BUFFER_HEADER_BYTES && (buffer.cpu() as usize) < limits::CPUS)
             .then_some(buffer)
     }
 
@@ -71,11 +70,11 @@ impl Buffer {
     }
 
     pub fn events_at(&self) -> u64 {
-        self.bytes.start + HEADER_BYTES as u64
+        self.bytes.start + BUFFER_HEADER_BYTES as u64
     }
 
     fn events_len(&self) -> usize {
-        u32_at(&self.header, USED_AT).unwrap_or(0) as usize - HEADER_BYTES
+        u32_at(&self.header, USED_AT).unwrap_or(0) as usize - BUFFER_HEADER_BYTES
     }
 
     /// Its events, as far as the file has them and they unpack, and whether that is all of them.
@@ -102,7 +101,7 @@ pub fn find_all(
     let (mut buffers, mut offset, mut scratch) = (Vec::new(), 0, Vec::new());
     while offset < source.len() {
         monitor.reach(0)?;
-        let header = source.read(offset..offset + HEADER_BYTES as u64, &mut scratch)?;
+        let header = source.read(offset..offset + BUFFER_HEADER_BYTES as u64, &mut scratch)?;
         if let Some(buffer) = Buffer::parse(header, offset, logfile) {
             if buffer.bytes.end > source.len() {
                 problems.truncated("a buffer", offset);
@@ -111,7 +110,7 @@ pub fn find_all(
             buffers.push(buffer);
         } else if offset == 0 {
             return Err(ErrorKind::damaged("its first buffer"));
-        } else if header.len() < HEADER_BYTES {
+        } else if header.len() < BUFFER_HEADER_BYTES {
             problems.truncated("a buffer", offset);
             break;
         } else {
@@ -138,7 +137,7 @@ fn next_plausible(source: &Source, logfile: &Logfile, damaged: u64) -> io::Resul
     // Compressed buffers are not aligned. Their clock field is zero, and both used lengths agree.
     let mut window = Window::default();
     for offset in damaged + 1..source.len() {
-        let header = window.at(source, offset, HEADER_BYTES)?;
+        let header = window.at(source, offset, BUFFER_HEADER_BYTES)?;
         let agrees = u32_at(header, 4) == u32_at(header, USED_AT) && array(header, 0x20) == Some([0; 8]);
         if agrees && Buffer::parse(header, offset, logfile).is_some_and(|buffer| buffer.is_compressed()) {
             return Ok(offset);
@@ -149,7 +148,7 @@ fn next_plausible(source: &Source, logfile: &Logfile, damaged: u64) -> io::Resul
 
 /// Fills buffers with events, starting another whenever one is full.
 pub struct Packer {
-    header: [u8; HEADER_BYTES],
+    header: [u8; BUFFER_HEADER_BYTES],
     size: usize,
     events: Vec<u8>,
     pub packed: Vec<u8>,
@@ -175,7 +174,7 @@ impl Packer {
     }
 
     pub fn push(&mut self, event: &[u8]) -> Fallible<()> {
-        let needed = HEADER_BYTES + event.len().next_multiple_of(8);
+        let needed = BUFFER_HEADER_BYTES + event.len().next_multiple_of(8);
         if needed > self.size {
             return Err(ErrorKind::Unreadable(format!(
                 "an event of {} bytes does not fit its {}-byte buffers",
@@ -195,13 +194,13 @@ impl Packer {
         if self.events.is_empty() {
             return;
         }
-        let (start, used) = (self.packed.len(), (HEADER_BYTES + self.events.len()) as u32);
+        let (start, used) = (self.packed.len(), (BUFFER_HEADER_BYTES + self.events.len()) as u32);
         self.packed.extend(self.header);
         if u16_at(&self.header, FLAGS_AT).is_some_and(|flags| flags & FLAG_COMPRESSED != 0) {
             xpress::compress(&self.events, &mut self.packed);
             // dissect.etl reads no more of a buffer than its used length, so one that grew is stored plain.
             if self.packed.len() - start > used as usize {
-                self.packed.truncate(start + HEADER_BYTES);
+                self.packed.truncate(start + BUFFER_HEADER_BYTES);
                 self.packed[start + FLAGS_AT] &= !(FLAG_COMPRESSED as u8);
                 self.packed.extend(&self.events);
             }

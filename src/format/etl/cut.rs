@@ -10,9 +10,9 @@ use std::ops::RangeInclusive;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Etl;
-use super::buffer::{Buffer, HEADER_BYTES, Packer};
+use super::buffer::{Buffer, Packer};
 use super::compact::{self, Entry, TABLE_BYTES};
-use super::header::{BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
+use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
 use super::marks::{self, Pending};
 use super::record::{CUT_BLOCK, Class, Events, FULL_HEADER_BYTES, RawEvent, full_event, hook};
 use crate::error::{ErrorKind, Fallible};
@@ -104,14 +104,15 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
         Ok(())
     })?;
 
-    let fits_small = etl.largest_event + 8 + HEADER_BYTES <= SMALL_BUFFER && !etl.header.is_compressed();
+    let fits_small =
+        etl.largest_event + 8 + BUFFER_HEADER_BYTES <= SMALL_BUFFER && !etl.header.is_compressed();
     let size = (etl.header.buffer_size as usize).min(if fits_small { SMALL_BUFFER } else { usize::MAX });
     let header = header_buffer(etl, size, span.to)?;
     out.write_all(&header)?;
 
     let fragments = cut
         .block
-        .chunks((size.min(SMALL_BUFFER) / 2).saturating_sub(HEADER_BYTES + FULL_HEADER_BYTES).max(1));
+        .chunks((size.min(SMALL_BUFFER) / 2).saturating_sub(BUFFER_HEADER_BYTES + FULL_HEADER_BYTES).max(1));
     let block = fragments.map(|fragment| (first, full_event(CUT_BLOCK, 0, first, fragment)));
     let marks = cut.marks.iter().map(|mark| {
         let ticks = clock.ticks(mark.time).clamp(*range.start(), *range.end());

@@ -1,15 +1,16 @@
 //! The logfile header, which is the first event of the first buffer, and the clock that it defines.
 
-use super::buffer::HEADER_BYTES;
 use crate::event::Time;
 use crate::format::bytes::{u16_at, u32_at, u64_at};
+
+pub const BUFFER_HEADER_BYTES: usize = 72;
 
 /// File offsets of the fields that writing changes.
 pub const BUFFER_SIZE_AT: usize = PAYLOAD_AT;
 pub const END_TIME_AT: usize = PAYLOAD_AT + 16;
 pub const MODE_AT: usize = PAYLOAD_AT + 32;
 pub const BUFFERS_WRITTEN_AT: usize = PAYLOAD_AT + 36;
-const PAYLOAD_AT: usize = HEADER_BYTES + 32;
+const PAYLOAD_AT: usize = BUFFER_HEADER_BYTES + 32;
 
 pub const MODE_SEQUENTIAL: u32 = 0x01;
 pub const MODE_CIRCULAR: u32 = 0x02;
@@ -18,8 +19,9 @@ const NANOS_FROM_1601_TO_1970: i128 = 11_644_473_600 * NANOS;
 const NANOS: i128 = 1_000_000_000;
 
 pub fn recognise(head: &[u8]) -> bool {
-    let is_header_event = matches!(head.get(HEADER_BYTES + 2..HEADER_BYTES + 4), Some([1 | 2, 0xC0]));
-    is_header_event && u16_at(head, HEADER_BYTES + 6) == Some(0)
+    let is_header_event =
+        matches!(head.get(BUFFER_HEADER_BYTES + 2..BUFFER_HEADER_BYTES + 4), Some([1 | 2, 0xC0]));
+    is_header_event && u16_at(head, BUFFER_HEADER_BYTES + 6) == Some(0)
 }
 
 pub struct Logfile {
@@ -38,8 +40,8 @@ impl Logfile {
     pub fn parse(head: &[u8]) -> Option<Logfile> {
         let field = |offset: usize| u32_at(head, PAYLOAD_AT + offset);
         // Two pointers come first, as wide as the event's own.
-        let tail = PAYLOAD_AT + if *head.get(HEADER_BYTES + 2)? == 2 { 248 } else { 240 };
-        let first = u64_at(head, HEADER_BYTES + 16)?;
+        let tail = PAYLOAD_AT + if *head.get(BUFFER_HEADER_BYTES + 2)? == 2 { 248 } else { 240 };
+        let first = u64_at(head, BUFFER_HEADER_BYTES + 16)?;
         let (hertz, epoch) = match u32_at(head, tail + 24)? {
             2 => (10_000_000, NANOS_FROM_1601_TO_1970),
             3 => (u64::from(field(52)?) * 1_000_000, 0),

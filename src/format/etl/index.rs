@@ -4,8 +4,8 @@ use std::io;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::buffer::{self, Buffer, HEADER_BYTES};
-use super::header::Logfile;
+use super::buffer::{self, Buffer};
+use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::scan::{self, Scan};
 use super::{Etl, Part, compact};
 use crate::error::{ErrorKind, Fallible};
@@ -17,8 +17,8 @@ use crate::monitor::Monitor;
 use crate::{limits, parallel};
 
 pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
-    let header =
-        Logfile::parse(&source.bytes(0, 1024)?).filter(|header| header.buffer_size as usize > HEADER_BYTES);
+    let header = Logfile::parse(&source.bytes(0, 1024)?)
+        .filter(|header| header.buffer_size as usize > BUFFER_HEADER_BYTES);
     let header = header.ok_or_else(|| ErrorKind::damaged("the logfile header"))?;
     let buffer_size = limits::check_record("a buffer", header.buffer_size.into())?;
     let mut index = Index {

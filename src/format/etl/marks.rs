@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 
 use super::Etl;
 use super::buffer::{Buffer, Packer};
-use super::header::{BUFFERS_WRITTEN_AT, MODE_AT};
+use super::header::{BUFFER_HEADER_BYTES, BUFFERS_WRITTEN_AT, MODE_AT};
 use super::record::{Class, Events, PERF_INFO, RawEvent, full_event, hook};
 use crate::error::{ErrorKind, Fallible};
 use crate::event::{Mark, Time};
@@ -161,7 +161,7 @@ fn repack(etl: &Etl, buffer: &Buffer, mut marks: Pending, scratch: &mut Scratch)
         )));
     }
     let mut packer =
-        Packer::like(buffer, (etl.header.buffer_size as usize).max(data.len() + super::buffer::HEADER_BYTES));
+        Packer::like(buffer, (etl.header.buffer_size as usize).max(data.len() + BUFFER_HEADER_BYTES));
     for event in Events::new(data).filter(|event| parse_own(event).is_none()) {
         marks.push_before(event.ticks().unwrap_or(0), &mut packer)?;
         packer.push(&data[event.offset..event.end().min(data.len())])?;
