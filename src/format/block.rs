@@ -163,21 +163,15 @@ impl Stored {
 
     /// Reads the blocks at the end of a file. Its cost follows their size, not the file's.
     pub fn from_trailer(source: &Source) -> io::Result<Stored> {
-        let tail = tail_in_alphabet(source)?;
-        let tail_start = source.len() - tail.len() as u64;
-        let mut stored = Stored::default();
-        let trailer = match locate(&tail) {
-            Some([content_end, marks_start, marks_end]) => {
-                stored.read_blocks(&tail);
-                let at = |offset: usize| tail_start + offset as u64;
-                Trailer {
-                    content_end: at(content_end),
-                    marks_start: at(marks_start),
-                    marks_end: at(marks_end),
-                }
-            }
-            None => Trailer { content_end: source.len(), marks_start: source.len(), marks_end: source.len() },
-        };
+        let (tail_start, tail) = settled_tail(source)?;
+        let (mut stored, places) = (Stored::default(), locate(&tail));
+        if places.is_some() {
+            stored.read_blocks(&tail);
+        }
+        // What a recorder has added since the file was opened is not part of this trace.
+        let [content_end, marks_start, marks_end] =
+            places.unwrap_or([tail.len(); 3]).map(|offset| source.len().min(tail_start + offset as u64));
+        let trailer = Trailer { content_end, marks_start, marks_end };
         stored.identity = source.up_to(trailer.marks_start).fingerprint()?;
         stored.trailer = Some(trailer);
         Ok(stored)
@@ -204,16 +198,31 @@ fn locate(tail: &[u8]) -> Option<[usize; 3]> {
     all_ours.then_some([content_end, marks_start, whole_end.max(marks_start)])
 }
 
-/// The longest end of the file that could be blocks. Every event of a text trace has a `:`, which stops it.
-fn tail_in_alphabet(source: &Source) -> io::Result<Vec<u8>> {
+/// Readers take no lock, so a save can move the file's end during a read. Two reads that agree saw none.
+fn settled_tail(source: &Source) -> io::Result<(u64, Vec<u8>)> {
+    // A file that is being recorded never settles.
+    const ATTEMPTS: usize = 20;
+    let read = || tail_in_alphabet(&source.as_it_is_now()?);
+    let mut tail = read()?;
+    for _ in 0..ATTEMPTS {
+        if std::mem::replace(&mut tail, read()?) == tail {
+            break;
+        }
+    }
+    Ok(tail)
+}
+
+/// The longest end of the file that could be blocks, and where it starts. Every event of a text trace has
+/// a `:`, which stops it.
+fn tail_in_alphabet(source: &Source) -> io::Result<(u64, Vec<u8>)> {
     let in_alphabet = |byte: &u8| byte.is_ascii_alphanumeric() || b" #<>!-_.,%=\r\n".contains(byte);
     let mut count: u64 = 4096;
     loop {
         let start = source.len().saturating_sub(count);
         let mut tail = source.bytes(start, count)?;
         match tail.iter().rposition(|byte| !in_alphabet(byte)) {
-            Some(last_other) => return Ok(tail.split_off(last_other + 1)),
-            None if start == 0 || count >= limits::BLOCK_BYTES => return Ok(tail),
+            Some(other) => return Ok((start + other as u64 + 1, tail.split_off(other + 1))),
+            None if start == 0 || count >= limits::BLOCK_BYTES => return Ok((start, tail)),
             None => count *= 2,
         }
     }
@@ -244,6 +253,22 @@ mod tests {
             stored.read_blocks(&bytes);
             assert_eq!(stored.marks, [mark("old")], "{written}");
             assert_eq!(locate(&bytes), Some([0, 0, old.len()]), "{written}");
+        }
+    }
+
+    #[test]
+    fn a_save_between_opening_and_reading_changes_only_the_marks() {
+        let states = [vec![], vec![mark("short")], vec![mark("a good deal longer"), mark("and two")]];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let store = |marks: &[Mark]| {
+            std::fs::write(&file, [b"a trace\0", &encode_marks(marks)[..]].concat()).unwrap();
+            Source::new(file.reopen().unwrap()).unwrap()
+        };
+        for (before, after) in states.iter().flat_map(|a| states.iter().map(move |b| (a, b))) {
+            let (stale, fresh) = (store(before), store(after));
+            let stored = Stored::from_trailer(&stale).unwrap();
+            assert_eq!((&stored.marks, stored.content(&stale).len()), (after, 8));
+            assert_eq!(stored.identity, Stored::from_trailer(&fresh).unwrap().identity);
         }
     }
 

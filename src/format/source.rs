@@ -23,6 +23,11 @@ impl Source {
         self.len
     }
 
+    /// The same file, at the length that it has by now.
+    pub fn as_it_is_now(&self) -> io::Result<Source> {
+        Ok(Source { file: Arc::clone(&self.file), len: self.file.metadata()?.len() })
+    }
+
     /// The same file, ending early.
     pub fn up_to(&self, len: u64) -> Source {
         Source { file: Arc::clone(&self.file), len: len.min(self.len) }
