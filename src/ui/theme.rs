@@ -88,7 +88,11 @@ impl Theme {
                     }
                     cell.modifier |= if is_banded { Modifier::UNDERLINED } else { Modifier::empty() };
                     (cell.fg, cell.bg) = (
-                        if self.colours == Colours::None { Color::Reset } else { to_sixteen(cell.fg) },
+                        if self.colours == Colours::None {
+                            Color::Reset
+                        } else {
+                            to_sixteen(cell.fg, self.light)
+                        },
                         Color::Reset,
                     );
                 }
@@ -97,8 +101,10 @@ impl Theme {
     }
 }
 
-fn to_sixteen(colour: Color) -> Color {
+fn to_sixteen(colour: Color, is_on_light: bool) -> Color {
     match colour {
+        // Yellow cannot be read on white.
+        READY if is_on_light => Color::Red,
         READY => Color::Yellow,
         BLOCKED | MARK => Color::Magenta,
         EXIT => Color::Red,
