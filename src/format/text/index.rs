@@ -155,7 +155,12 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
 
     index.chunks = text.chunks(&scans);
     if scans.iter().all(|scan| scan.times.is_none()) && index.stored.cut.is_none() {
-        let reason = "it has no ftrace events; enable the scheduler's with `echo 1 > /sys/kernel/tracing/events/sched/enable`, and record again";
+        let head = text.source.bytes(0, PIECE_BYTES)?;
+        let reason = if head.split(|&byte| byte == b'\r').any(|line| Line::parse(line).is_some()) {
+            "its lines end in CR alone; convert them with `tr '\\r' '\\n'`"
+        } else {
+            "it has no ftrace events; enable the scheduler's with `echo 1 > /sys/kernel/tracing/events/sched/enable`, and record again"
+        };
         return Err(ErrorKind::Unreadable(reason.to_owned()));
     }
     if scans.iter().any(|scan| scan.has_bare_counts) {
