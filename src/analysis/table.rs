@@ -85,10 +85,16 @@ pub fn by_thread(
     let threads: Vec<ThreadIndex> =
         filter.threads(timeline).filter(|&thread| timeline.lives_in(thread, span)).collect();
     let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Row> {
-        threads
-            .iter()
-            .map(|&thread| Row { thread, threads: 1, totals: timeline.lane(thread).totals(span) })
-            .collect()
+        let mut rows = Vec::with_capacity(threads.len());
+        for few in threads.chunks(16) {
+            few.iter().for_each(|&thread| timeline.lane(thread).prepare_totals(span));
+            rows.extend(few.iter().map(|&thread| Row {
+                thread,
+                threads: 1,
+                totals: timeline.lane(thread).totals(span),
+            }));
+        }
+        rows
     };
     let jobs: Vec<&[ThreadIndex]> = threads.chunks(256).collect();
     sorted(

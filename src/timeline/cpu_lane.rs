@@ -97,24 +97,11 @@ impl<'a> CpuLane<'a> {
         self.slices_from(time).next().filter(|slice| slice.span.from <= time)
     }
 
-    /// The block that holds each time, fetched into the cache.
-    fn locate(self, times: impl Iterator<Item = Time>) -> Vec<usize> {
-        let (rows, mut current) = (&self.store.rows, 0);
-        let find = |time: Time| {
-            if !(rows.block_start(current)..rows.block_start(current + 1)).contains(&time) {
-                current = rows.block_before(time + 1);
-            }
-            current
-        };
-        let numbers: Vec<usize> = times.map(find).collect();
-        rows.warm(self.arena, &numbers);
-        numbers
-    }
-
     /// Visits each occupant within each span, with the span's number and the part of it that the occupant has.
     #[inline]
     pub fn for_each_within(self, spans: &[Span], mut visit: impl FnMut(usize, Occupant, Span)) {
-        let (rows, firsts) = (&self.store.rows, self.locate(spans.iter().map(|span| span.from)));
+        let rows = &self.store.rows;
+        let firsts = rows.locate(self.arena, &spans.iter().map(|span| span.from).collect::<Vec<Time>>());
         let enter = |number: usize| (number, rows.block(self.arena, number), 0, rows.block_start(number));
         let (mut number, mut block, mut row, mut from) = enter(firsts.first().copied().unwrap_or(0));
         for (place, (span, &first)) in spans.iter().zip(&firsts).enumerate() {
@@ -143,40 +130,54 @@ impl<'a> CpuLane<'a> {
         }
     }
 
-    /// Exact shares between each two of the ascending `edges`.
-    pub fn shares(self, edges: &[Time]) -> Vec<CpuShares> {
+    /// Visits the sums up to each of the ascending `edges`, with its number.
+    #[inline(always)]
+    fn for_each_point(self, edges: &[Time], mut visit: impl FnMut(usize, Point)) {
         let rows = &self.store.rows;
         let known = Span::new(rows.block_start(0), self.store.end);
-        let numbers = self.locate(edges.iter().copied());
-
-        let mut points: Vec<Point> = Vec::with_capacity(edges.len());
-        for same_block in numbers.chunk_by(|a, b| a == b) {
+        let mut edges_left = edges.iter().enumerate();
+        for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
             let block = rows.block(self.arena, same_block[0]);
-            let (mut row, mut start, mut sums) = (0, block.start, block.totals);
-            for &edge in &edges[points.len()..][..same_block.len()] {
+            let (mut row, mut start, mut sums) = (0, block.start.nanos(), block.totals);
+            for (place, &edge) in edges_left.by_ref().take(same_block.len()) {
                 let time = known.clamp(edge);
                 let (mut at_edge, mut slice) = ([0; 2], None);
                 while row < block.rows {
                     let (nanos, occupant) = (block.get(LENGTH, row), block.get(OCCUPANT, row));
-                    if time - start < nanos {
-                        count(&mut at_edge, occupant, time - start);
-                        slice = Some((Occupant::from_code(occupant), start + nanos)).filter(|_| time == edge);
+                    if time.nanos() - start < nanos {
+                        count(&mut at_edge, occupant, time.nanos() - start);
+                        let end = Time::from_nanos(start + nanos);
+                        slice = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
                         break;
                     }
                     count(&mut sums, occupant, nanos);
                     (row, start) = (row + 1, start + nanos);
                 }
-                let ended = (same_block[0] * BLOCK_ROWS + row) as u64;
-                points.push(Point {
+                let point = Point {
                     time,
                     busy: sums[0] + at_edge[0],
                     unknown: sums[1] + at_edge[1],
-                    ended,
-                    is_boundary: time == start,
+                    ended: (same_block[0] * BLOCK_ROWS + row) as u64,
+                    is_boundary: time.nanos() == start,
                     slice,
-                });
+                };
+                visit(place, point);
             }
         }
+    }
+
+    /// Adds the busy and the unknown time up to each of the ascending `edges` to its sums, which wrap.
+    pub(super) fn add_sums_until(self, edges: &[Time], sums: &mut [[u64; 2]]) {
+        self.for_each_point(edges, |place, point| {
+            let [busy, unknown] = sums[place];
+            sums[place] = [busy.wrapping_add(point.busy), unknown.wrapping_add(point.unknown)];
+        });
+    }
+
+    /// Exact shares between each two of the ascending `edges`.
+    pub fn shares(self, edges: &[Time]) -> Vec<CpuShares> {
+        let mut points: Vec<Point> = Vec::with_capacity(edges.len());
+        self.for_each_point(edges, |_, point| points.push(point));
         let between = |(pair, &right): (&[Point], &Time)| {
             let (busy, unknown) = (pair[1].busy - pair[0].busy, pair[1].unknown - pair[0].unknown);
             let sole = pair[0].slice.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);

@@ -16,6 +16,6 @@ pub use cpu_lane::{CpuLane, CpuShares};
 pub use load_curve::Load;
 pub use model::{Process, Thread, Timeline};
 pub use peaks::Stretch;
-pub use process_index::ProcessIndex;
+pub use process_index::{ProcessIndex, Running};
 pub use thread_lane::{Shares, ThreadLane};
 pub use totals::Totals;

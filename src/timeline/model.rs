@@ -147,7 +147,7 @@ impl Timeline {
     }
 
     /// Lets `add` put each CPU's part into `len` sums, which wrap. Many CPUs are shared among the cores.
-    pub fn sum_over_cpus(&self, len: usize, add: impl Fn(CpuLane, &mut [u64]) + Sync) -> Vec<u64> {
+    pub(super) fn sum_over_cpus(&self, len: usize, add: impl Fn(CpuLane, &mut [u64]) + Sync) -> Vec<u64> {
         let lanes: Vec<CpuLane> = self.cpus().collect();
         let jobs: Vec<&[CpuLane]> = lanes.chunks(lanes.len().div_ceil(8).max(8)).collect();
         let sum_job = |lanes: &&[CpuLane], (): &mut ()| {
@@ -160,6 +160,14 @@ impl Timeline {
             sums
         };
         parallel::in_order(&jobs, sum_job, |results| results.fold(vec![0; len], join))
+    }
+
+    /// The busy and the unknown time of all CPUs together, between each two of the ascending `edges`.
+    pub fn busy_and_unknown(&self, edges: &[Time]) -> Vec<[u64; 2]> {
+        let sums = self
+            .sum_over_cpus(2 * edges.len(), |lane, sums| lane.add_sums_until(edges, sums.as_chunks_mut().0));
+        let between = |pair: &[[u64; 2]]| [0, 1].map(|kind| pair[1][kind].wrapping_sub(pair[0][kind]));
+        sums.as_chunks().0.windows(2).map(between).collect()
     }
 
     pub fn exits_in(&self, span: Span) -> &[(Time, ThreadIndex)] {

@@ -4,10 +4,17 @@
 //! totals before the block (8 bytes each) | a width for each column | column 0 | column 1 | ...
 //! ```
 
+use std::hint::{black_box, select_unpredictable};
+
 use crate::event::Time;
 
 pub const BLOCK_ROWS: usize = 32;
 const PAGE_BYTES: usize = 1 << 20;
+/// More than any block takes.
+const BLOCK_BYTES: usize = 4096;
+
+/// A block and what follows it. Its fixed size spares each read a bounds check.
+type BlockBytes = [u8; BLOCK_BYTES + 8];
 
 /// All lanes' blocks. Thousands of vectors that grow side by side would fragment the heap.
 #[derive(Default)]
@@ -17,9 +24,8 @@ pub struct Arena {
 }
 
 impl Arena {
-    /// Reads and writes are 8 bytes wide, so 8 spare bytes follow the room.
     fn allocate(&mut self, size: usize) -> (usize, &mut [u8]) {
-        if self.pages.is_empty() || self.used + size + 8 > PAGE_BYTES {
+        if self.pages.is_empty() || self.used + size_of::<BlockBytes>() > PAGE_BYTES {
             self.pages.push(vec![0; PAGE_BYTES]);
             self.used = 0;
         }
@@ -29,14 +35,15 @@ impl Arena {
     }
 
     #[inline]
-    fn at(&self, address: usize) -> &[u8] {
-        &self.pages[address / PAGE_BYTES][address % PAGE_BYTES..]
+    fn at(&self, address: usize) -> &BlockBytes {
+        let rest = &self.pages[address / PAGE_BYTES][address % PAGE_BYTES..];
+        rest.first_chunk().expect("allocation leaves this much room")
     }
 }
 
-#[inline]
-fn word_at(bytes: &[u8], at: usize) -> u64 {
-    bytes[at..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
+#[inline(always)]
+fn word_at(bytes: &BlockBytes, at: usize) -> u64 {
+    bytes[at % BLOCK_BYTES..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
 }
 
 pub trait Row<const COLUMNS: usize>: Copy {
@@ -86,7 +93,7 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn block<'a>(&'a self, arena: &'a Arena, block: usize) -> Block<'a, R, COLUMNS, TOTALS> {
         let Some(sealed) = self.sealed.get(block) else {
             return Block {
@@ -111,17 +118,31 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         }
     }
 
+    /// The block that holds each time, fetched into the cache.
+    pub fn locate(&self, arena: &Arena, times: &[Time]) -> Vec<usize> {
+        let holder = |time: Option<&Time>| time.map_or(0, |&time| self.block_before(time + 1));
+        let first = holder(times.iter().min());
+        let (mut blocks, mut left) = (vec![first; times.len()], holder(times.iter().max()) - first + 1);
+        // The binary searches go in step, so that none waits for another's cache miss.
+        while left > 1 {
+            let half = left / 2;
+            for (block, &time) in blocks.iter_mut().zip(times) {
+                *block = select_unpredictable(self.block_start(*block + half) <= time, *block + half, *block);
+            }
+            left -= half;
+        }
+        self.warm(arena, blocks.chunk_by(|a, b| a == b).map(|same| same[0]), (COLUMNS + 1).min(5));
+        blocks
+    }
+
     /// Reads a byte of each block's first cache lines. The misses overlap here, which they cannot while decoding.
-    pub fn warm(&self, arena: &Arena, blocks: &[usize]) {
+    #[inline]
+    pub fn warm(&self, arena: &Arena, blocks: impl Iterator<Item = usize>, lines: usize) {
         let touch = |sealed: &Sealed| {
-            arena.at(sealed.address).iter().step_by(64).take(5).fold(0, |sum, byte| sum ^ byte)
+            arena.at(sealed.address).iter().step_by(64).take(lines).fold(0, |sum, byte| sum ^ byte)
         };
-        std::hint::black_box(
-            blocks
-                .iter()
-                .filter_map(|&block| self.sealed.get(block))
-                .map(touch)
-                .fold(0, |sum, byte| sum ^ byte),
+        black_box(
+            blocks.filter_map(|block| self.sealed.get(block)).map(touch).fold(0, |sum, byte| sum ^ byte),
         );
     }
 
@@ -192,7 +213,7 @@ pub struct Block<'a, R, const COLUMNS: usize, const TOTALS: usize> {
 }
 
 enum Content<'a, R, const COLUMNS: usize> {
-    Packed { bytes: &'a [u8], widths: [u8; COLUMNS], offsets: [u16; COLUMNS] },
+    Packed { bytes: &'a BlockBytes, widths: [u8; COLUMNS], offsets: [u16; COLUMNS] },
     Open(&'a [R]),
 }
 
@@ -207,5 +228,20 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'_, R, CO
                 word_at(bytes, usize::from(offsets[column]) + bit / 8) >> (bit % 8) & mask
             }
         }
+    }
+
+    /// A whole column, which is quicker than its values one by one. Zeros follow the last row.
+    #[inline(always)]
+    pub fn column(&self, column: usize) -> [u64; BLOCK_ROWS] {
+        let mut values = [0; BLOCK_ROWS];
+        match self.content {
+            Content::Open(rows) => {
+                values.iter_mut().zip(rows).for_each(|(value, row)| *value = row.columns()[column])
+            }
+            Content::Packed { .. } => {
+                values.iter_mut().zip(0..).for_each(|(value, row)| *value = self.get(column, row))
+            }
+        }
+        values
     }
 }

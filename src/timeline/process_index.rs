@@ -13,11 +13,26 @@ const MAX_PROCESSES: usize = 1024;
 /// With 8 bytes an entry, the table then takes at most one byte a switch.
 const SWITCHES_PER_PROCESS: usize = 8;
 
+// The table's first columns. Those of the large processes follow.
+const UNKNOWN: u16 = 0;
+/// Idle time is not kept, so once summed its column is given to the busy time of all CPUs.
+const IDLE_THEN_BUSY: u16 = 1;
+const OTHERS: u16 = 2;
+
+/// Time between each two edges.
+#[derive(Default)]
+pub struct Running {
+    /// For each process that was asked for.
+    pub processes: Vec<Vec<u64>>,
+    /// As [`Timeline::busy_and_unknown`] gives them. They come free with any process, and not without.
+    pub busy_and_unknown: Option<Vec<[u64; 2]>>,
+}
+
 #[derive(Default)]
 pub struct ProcessIndex {
     /// For each process, its column in the table.
     column_of_process: Vec<Option<u16>>,
-    /// By [`Occupant::code`]. Those of no large process share a last, unused column.
+    /// By [`Occupant::code`].
     column_of_occupant: Vec<u16>,
     width: usize,
     times: Vec<Time>,
@@ -41,12 +56,11 @@ impl ProcessIndex {
             return ProcessIndex::default();
         }
         let mut column_of_process = vec![None; sizes.len()];
-        (0..).zip(&large).for_each(|(column, &process)| column_of_process[process] = Some(column));
+        (OTHERS + 1..).zip(&large).for_each(|(column, &process)| column_of_process[process] = Some(column));
         let of_threads = timeline.threads.iter().map(|thread| column_of_process[slot(thread.process)]);
-        let column_of_occupant = [None; 3]
+        let column_of_occupant = [UNKNOWN, IDLE_THEN_BUSY, OTHERS]
             .into_iter()
-            .chain(of_threads)
-            .map(|column| column.unwrap_or(large.len() as u16))
+            .chain(of_threads.map(|column| column.unwrap_or(OTHERS)))
             .collect();
         let stride = (large.len() * SWITCHES_PER_PROCESS).div_ceil(CHECKPOINT_SWITCHES as usize);
         let times: Vec<Time> = [timeline.span.from]
@@ -56,7 +70,7 @@ impl ProcessIndex {
         let mut index = ProcessIndex {
             column_of_process,
             column_of_occupant,
-            width: large.len() + 1,
+            width: usize::from(OTHERS) + 1 + large.len(),
             times,
             table: Vec::new(),
         };
@@ -70,6 +84,10 @@ impl ProcessIndex {
                     let sum = &mut sums[step * index.width + index.column_of(occupant)];
                     *sum = part.nanos().wrapping_add(*sum);
                 });
+            }
+            for step in sums.chunks_mut(index.width) {
+                step[usize::from(IDLE_THEN_BUSY)] =
+                    step[OTHERS.into()..].iter().copied().fold(0, u64::wrapping_add);
             }
             sums
         };
@@ -93,16 +111,14 @@ impl ProcessIndex {
         self.column_of_process.get(slot(process)).is_some_and(Option::is_some)
     }
 
-    /// For each of these covered processes, its running time between each two of the ascending `edges`.
-    pub fn running(&self, timeline: &Timeline, processes: &[Option<u32>], edges: &[Time]) -> Vec<Vec<u64>> {
-        let columns: Vec<usize> = processes
-            .iter()
-            .filter_map(|&process| self.column_of_process[slot(process)])
-            .map(usize::from)
-            .collect();
-        if columns.is_empty() {
-            return Vec::new();
+    /// For these covered processes, which must differ, and the ascending `edges`.
+    pub fn running(&self, timeline: &Timeline, processes: &[Option<u32>], edges: &[Time]) -> Running {
+        if processes.is_empty() {
+            return Running::default();
         }
+        let of_processes = processes.iter().filter_map(|&process| self.column_of_process[slot(process)]);
+        let columns: Vec<usize> =
+            [UNKNOWN, IDLE_THEN_BUSY].into_iter().chain(of_processes).map(usize::from).collect();
         let previous = [None].into_iter().chain(edges.iter().copied().map(Some));
         let (anchors, ways): (Vec<Anchor>, Vec<Span>) =
             edges.iter().zip(previous).map(|(&edge, previous)| self.nearest_anchor(edge, previous)).unzip();
@@ -110,14 +126,19 @@ impl ProcessIndex {
         // Only the wanted columns are summed, each over all the ways, and then one for the rest.
         let mut first_of_column = vec![columns.len() * ways.len(); self.width];
         columns.iter().enumerate().for_each(|(place, &column)| first_of_column[column] = place * ways.len());
-        let walked = timeline.sum_over_cpus((columns.len() + 1) * ways.len(), |lane, sums| {
+        let mut walked = timeline.sum_over_cpus((columns.len() + 1) * ways.len(), |lane, sums| {
             lane.for_each_within(&ways, |way, occupant, part| {
                 let sum = &mut sums[first_of_column[self.column_of(occupant)] + way];
                 *sum = sum.wrapping_add(part.nanos());
             });
         });
 
-        let between_edges = |&column: &usize| {
+        let (idle_then_busy, busy_parts) = walked[ways.len()..].split_at_mut(ways.len());
+        for (way, busy) in idle_then_busy.iter_mut().enumerate() {
+            *busy = busy_parts[way..].iter().step_by(ways.len()).copied().fold(0, u64::wrapping_add);
+        }
+
+        let between_edges = |&column: &usize| -> Vec<u64> {
             let at = |checkpoint: usize| self.table[checkpoint * self.width + column];
             let mut total = 0_u64;
             let advance = |(anchor, &nanos): (&Anchor, &u64)| {
@@ -131,7 +152,11 @@ impl ProcessIndex {
             };
             anchors.iter().zip(&walked[first_of_column[column]..]).map(advance).skip(1).collect()
         };
-        columns.iter().map(between_edges).collect()
+        let (unknown, busy) = (between_edges(&columns[0]), between_edges(&columns[1]));
+        Running {
+            processes: columns[2..].iter().map(between_edges).collect(),
+            busy_and_unknown: Some(busy.into_iter().zip(unknown).map(<[u64; 2]>::from).collect()),
+        }
     }
 
     /// With the span that lies between it and `edge`.

@@ -196,6 +196,14 @@ impl<'a> ThreadLane<'a> {
         (totals, is_mid_run)
     }
 
+    /// Fetches what [`Self::totals`] will read. Done for several lanes together, their cache misses overlap.
+    pub fn prepare_totals(self, span: Span) {
+        let rows = &self.store.rows;
+        for last in [span.from, span.to].map(|time| rows.block_before(time)) {
+            rows.warm(self.arena, last - last % BLOCKS_PER_TALLY..last + 1, 7);
+        }
+    }
+
     pub fn totals(self, span: Span) -> Totals {
         let (mut totals, _) = self.totals_until(span.to, true);
         let (before, is_mid_run) = self.totals_until(span.from, false);
@@ -207,16 +215,7 @@ impl<'a> ThreadLane<'a> {
     /// Exact shares between each two of the ascending `edges`.
     pub fn shares(self, edges: &[Time]) -> Vec<Shares> {
         let (rows, life) = (&self.store.rows, self.life());
-        let mut current = 0;
-        let locate = |&edge: &Time| {
-            if rows.block_start(current + 1) < edge {
-                current = rows.block_before(edge);
-            }
-            current
-        };
-        let numbers: Vec<usize> = edges.iter().map(locate).collect();
-        rows.warm(self.arena, &numbers);
-
+        let numbers = rows.locate(self.arena, edges);
         let mut sums = Vec::with_capacity(edges.len());
         for same_block in numbers.chunk_by(|a, b| a == b) {
             let block = rows.block(self.arena, same_block[0]);
@@ -249,6 +248,40 @@ impl<'a> ThreadLane<'a> {
             Shares { running, ready, unknown, waiting: lived - running - ready - unknown }
         };
         sums.windows(2).map(between).collect()
+    }
+
+    /// Adds its running time between each two of the ascending `edges` to `sums`.
+    ///
+    /// It goes by runs and not by edges, so a thread that seldom runs costs little.
+    pub fn add_running(self, edges: &[Time], sums: &mut [u64]) {
+        let (rows, &[from, .., to]) = (&self.store.rows, edges) else { return };
+        let cell_at = |time: Time| edges.partition_point(|&edge| edge <= time).saturating_sub(1);
+        let mut number = rows.block_before(from);
+        while rows.block_start(number) < to {
+            let block = rows.block(self.arena, number);
+            let cell = cell_at(block.start);
+            if block.start >= from && rows.block_start(number + 1) < edges[cell + 1] {
+                number = rows.block_before(edges[cell + 1]);
+                sums[cell] =
+                    sums[cell].saturating_add(rows.block(self.arena, number).totals[0] - block.totals[0]);
+                continue;
+            }
+            let mut end = block.start;
+            for row in 0..block.rows {
+                let start = end + (block.get(OFF, row) + block.get(READY, row));
+                end = start + block.get(RUN, row);
+                if start >= to {
+                    return;
+                }
+                if end > from {
+                    for cell in (cell_at(start)..sums.len()).take_while(|&cell| edges[cell] < end) {
+                        sums[cell] =
+                            sums[cell].saturating_add(end.min(edges[cell + 1]) - start.max(edges[cell]));
+                    }
+                }
+            }
+            number += 1;
+        }
     }
 
     /// Visits, in order, the stretches that overlap `span` and last `at_least`. `visit` gives the next

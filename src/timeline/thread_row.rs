@@ -50,13 +50,20 @@ impl Row<COLUMNS> for ThreadRow {
     }
 }
 
+#[inline(always)]
+fn off_state(reason: u32) -> State {
+    WaitReason::from_code(reason).map_or(State::Unknown, State::Waiting)
+}
+
 impl ThreadRow {
     #[inline(always)]
     pub fn count(&self, totals: &mut Totals) {
-        match WaitReason::from_code(self.reason) {
-            Some(reason) => totals.count(State::Waiting(reason), self.off),
-            None => totals.unknown += self.off,
-        }
+        totals.count(off_state(self.reason), self.off);
+        self.count_ready_and_run(totals);
+    }
+
+    #[inline(always)]
+    fn count_ready_and_run(&self, totals: &mut Totals) {
         let preempted = self.ready * u64::from(self.flags & WAKER_TAG == PREEMPTED);
         totals.preempted += preempted;
         totals.wake_latency += self.ready - preempted;
@@ -106,43 +113,50 @@ impl<'a> BlockSegments<'a> {
     /// Leaves out whole rows that end before `from`.
     #[inline]
     pub fn new(block: ThreadBlock<'a>, from: Time) -> Self {
-        Self::skipping(block, from, |_, _, _| {})
-    }
-
-    /// The same, and adds the rows that it leaves out to `totals`.
-    pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
-        Self::skipping(block, from, |block, row, [off, ready, run]| {
-            let (reason, flags, cpu) =
-                (block.get(REASON, row) as u32, block.get(FLAGS, row) as u8, block.get(CPU, row) as u16);
-            ThreadRow { off, ready, run, reason, flags, cpu, ..ThreadRow::default() }.count(totals);
-        })
-    }
-
-    #[inline(always)]
-    fn skipping(
-        block: ThreadBlock<'a>,
-        from: Time,
-        mut skipped: impl FnMut(&ThreadBlock, usize, [u64; 3]),
-    ) -> Self {
         let (mut row, mut time) = (0, block.start);
         while row < block.rows && time < from {
-            let lengths = [block.get(OFF, row), block.get(READY, row), block.get(RUN, row)];
-            let end = time + lengths.iter().sum::<u64>();
+            let end = time + (block.get(OFF, row) + block.get(READY, row) + block.get(RUN, row));
             if end >= from {
                 break;
             }
-            skipped(&block, row, lengths);
             (row, time) = (row + 1, end);
         }
         BlockSegments { block, row, part: OFF, time }
+    }
+
+    /// The same, and adds the rows that it leaves out to `totals`. It goes by columns, to branch less.
+    pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
+        let (off, ready, run) = (block.column(OFF), block.column(READY), block.column(RUN));
+        let (mut rows, mut time) = (0, block.start);
+        while rows < block.rows && time + (off[rows] + ready[rows] + run[rows]) < from {
+            let row = ThreadRow {
+                ready: ready[rows],
+                run: run[rows],
+                flags: block.get(FLAGS, rows) as u8,
+                cpu: block.get(CPU, rows) as u16,
+                ..ThreadRow::default()
+            };
+            row.count_ready_and_run(totals);
+            (rows, time) = (rows + 1, time + (off[rows] + ready[rows] + run[rows]));
+        }
+        let reasons = block.column(REASON);
+        let mut uncounted = (1_u64 << rows) - 1;
+        while uncounted != 0 {
+            let (reason, mut nanos) = (reasons[uncounted.trailing_zeros() as usize], 0);
+            for row in 0..rows {
+                let is_same = u64::from(reasons[row] == reason);
+                (nanos, uncounted) = (nanos + off[row] * is_same, uncounted & !(is_same << row));
+            }
+            totals.count(off_state(reason as u32), nanos);
+        }
+        BlockSegments { block, row: rows, part: OFF, time }
     }
 
     #[inline(always)]
     fn state(&self, nanos: u64) -> Option<State> {
         let get = |column: usize| self.block.get(column, self.row);
         match self.part {
-            OFF => (nanos > 0)
-                .then(|| WaitReason::from_code(get(REASON) as u32).map_or(State::Unknown, State::Waiting)),
+            OFF => (nanos > 0).then(|| off_state(get(REASON) as u32)),
             READY => {
                 let flags = Some(get(FLAGS) as u8).filter(|flags| flags & HAS_READY != 0)?;
                 let cause = match flags & WAKER_TAG {

@@ -8,9 +8,10 @@ use super::lanes::{BRIEF_THREADS, Fold, Group, GroupKey, Lane, Lanes};
 use super::theme::{self, Theme, bar};
 use super::viewport::Viewport;
 use crate::event::{Occupant, State, ThreadIndex, Time, WaitReason};
+use crate::parallel;
 use crate::report::text::shortened;
 use crate::report::{explain, units};
-use crate::timeline::{CpuShares, ProcessIndex, Shares, Stretch, Timeline};
+use crate::timeline::{CpuShares, ProcessIndex, Running, Shares, Stretch, Timeline};
 
 /// A ready stretch is long if it is this fraction of a cell.
 pub const LONG_READY_DIVISOR: u64 = 25;
@@ -90,28 +91,27 @@ impl CellCache {
             .collect();
         self.queries += missing.len() as u64;
         let edges = view.edges();
-        let is_indexed =
-            |key: &GroupKey| index.covers(*key) && lanes.group(*key).is_some_and(|group| group.is_entire);
-        let indexed: Vec<GroupKey> = missing
-            .iter()
-            .filter_map(|lane| if let Lane::Group(key) = *lane { Some(key) } else { None })
-            .filter(is_indexed)
-            .collect();
-        let mut sums: FxHashMap<GroupKey, Vec<u64>> =
-            indexed.iter().copied().zip(index.running(timeline, &indexed, &edges)).collect();
+        let groups =
+            missing.iter().filter_map(|lane| if let Lane::Group(key) = *lane { Some(key) } else { None });
+        let (indexed, others): (Vec<GroupKey>, Vec<GroupKey>) = groups
+            .partition(|&key| index.covers(key) && lanes.group(key).is_some_and(|group| group.is_entire));
+        let Running { processes, mut busy_and_unknown } = index.running(timeline, &indexed, &edges);
+        let mut sums: FxHashMap<GroupKey, Vec<u64>> = indexed.into_iter().zip(processes).collect();
+        sums.extend(inputs.sum_by_thread(&others, &edges));
         for lane in missing {
-            let cells = match lane {
-                Lane::Thread(thread) => Some(inputs.thread(thread, &edges)),
-                Lane::Cpu(cpu) => Some(inputs.cpu(&timeline.cpu(cpu).shares(&edges))),
-                Lane::Cpus => Some(inputs.all_cpus(&edges)),
-                Lane::Group(key) => {
-                    lanes.group(key).map(|group| inputs.group(group, sums.remove(&key), &edges))
-                }
-                Lane::More(key) => lanes
-                    .group(key)
-                    .map(|group| inputs.with_exits(LaneCells::default(), group, BRIEF_THREADS)),
-                Lane::Pins => None,
-            };
+            let cells =
+                match lane {
+                    Lane::Thread(thread) => Some(inputs.thread(thread, &edges)),
+                    Lane::Cpu(cpu) => Some(inputs.cpu(&timeline.cpu(cpu).shares(&edges))),
+                    Lane::Cpus => Some(inputs.all_cpus(
+                        busy_and_unknown.take().unwrap_or_else(|| timeline.busy_and_unknown(&edges)),
+                    )),
+                    Lane::Group(key) => lanes.group(key).map(|group| inputs.group(group, sums.remove(&key))),
+                    Lane::More(key) => lanes
+                        .group(key)
+                        .map(|group| inputs.with_exits(LaneCells::default(), group, BRIEF_THREADS)),
+                    Lane::Pins => None,
+                };
             self.lanes.insert(lane, cells.unwrap_or_default());
         }
     }
@@ -249,41 +249,44 @@ impl Inputs<'_> {
         }
     }
 
-    fn all_cpus(&self, edges: &[Time]) -> LaneCells {
-        let columns = self.view.columns;
-        let sums = self.timeline.sum_over_cpus(2 * columns, |lane, sums| {
-            for (column, shares) in lane.shares(edges).iter().enumerate() {
-                sums[column] = sums[column].wrapping_add(shares.busy);
-                sums[columns + column] += u64::from(shares.unknown > 0);
-            }
-        });
-        let (busy, unknown_cpus) = sums.split_at(columns);
+    fn all_cpus(&self, busy_and_unknown: Vec<[u64; 2]>) -> LaneCells {
+        let (busy, unknown): (Vec<u64>, Vec<u64>) =
+            busy_and_unknown.into_iter().map(<(u64, u64)>::from).unzip();
         let count = u64::from(self.timeline.cpu_count());
-        let mut summary = self.summary(busy, count);
+        let mut summary = self.summary(&busy, count);
         summary
             .cells
             .iter_mut()
-            .zip(unknown_cpus)
-            .filter(|(cell, unknown_cpus)| **unknown_cpus > 0 && **cell == BLANK)
+            .zip(unknown)
+            .filter(|(cell, unknown)| *unknown > 0 && **cell == BLANK)
             .for_each(|(cell, _)| *cell = UNKNOWN);
         LaneCells { usage: summary.usage.map(|(busy, whole)| (busy, whole.saturating_mul(count))), ..summary }
     }
 
-    fn group(&self, group: &Group, indexed: Option<Vec<u64>>, edges: &[Time]) -> LaneCells {
-        let sum_threads = || {
-            let mut sums = vec![0_u64; self.view.columns];
-            for &thread in
-                group.threads.iter().filter(|&&thread| self.timeline.lives_in(thread, self.view.span()))
-            {
-                sums.iter_mut()
-                    .zip(self.timeline.lane(thread).shares(edges))
-                    .for_each(|(sum, shares)| *sum = sum.saturating_add(shares.running));
+    /// The running time in each column, of those groups that are small enough.
+    fn sum_by_thread(&self, keys: &[GroupKey], edges: &[Time]) -> Vec<(GroupKey, Vec<u64>)> {
+        let (timeline, view) = (self.timeline, self.view);
+        let limit = if timeline.is_complete { MAX_THREADS_SUMMED } else { 4 };
+        let threads_of = |&key: &GroupKey| Some((key, &self.lanes.group(key)?.threads[..]));
+        let groups: Vec<_> =
+            keys.iter().filter_map(threads_of).filter(|(_, threads)| threads.len() <= limit).collect();
+        let sum = |&(key, threads): &(GroupKey, &[ThreadIndex])| {
+            let mut sums = vec![0; view.columns];
+            for &thread in threads.iter().filter(|&&thread| timeline.lives_in(thread, view.span())) {
+                timeline.lane(thread).add_running(edges, &mut sums);
             }
-            sums
+            (key, sums)
         };
-        let limit = if self.timeline.is_complete { MAX_THREADS_SUMMED } else { 4 };
+        parallel::in_order(
+            &groups.chunks(6).collect::<Vec<_>>(),
+            |groups, (): &mut ()| groups.iter().map(sum).collect::<Vec<_>>(),
+            |sums| sums.flatten().collect(),
+        )
+    }
+
+    fn group(&self, group: &Group, running: Option<Vec<u64>>) -> LaneCells {
         let cpus = Some(self.timeline.cpu_count() as usize).filter(|&cpus| cpus > 0).unwrap_or(usize::MAX);
-        let cells = match indexed.or_else(|| (group.threads.len() <= limit).then(sum_threads)) {
+        let cells = match running {
             _ if self.timeline.switches == 0 => LaneCells::default(),
             Some(running) => self.summary(&running, group.threads.len().min(cpus) as u64),
             None => {

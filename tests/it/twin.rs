@@ -139,6 +139,13 @@ fn cells_of_threads_cpus_and_processes() {
                     unknown: sum(cell, |state| state == Truth::Unknown),
                 };
                 assert_eq!(timeline.lane(thread).shares(&edges), cells().map(shares).collect::<Vec<_>>());
+                let mut running = vec![7; edges.len() - 1];
+                timeline.lane(thread).add_running(&edges, &mut running);
+                assert_eq!(running, cells().map(|cell| 7 + sum(cell, is_running)).collect::<Vec<_>>());
+            }
+            for (cell, [busy, unknown]) in cells().zip(timeline.busy_and_unknown(&edges)) {
+                assert_eq!(busy, lives.iter().map(|life| case.sum(life, cell, is_running)).sum::<u64>());
+                assert_eq!(unknown, timeline.cpus().map(|lane| lane.totals(cell).unknown).sum::<u64>());
             }
             for cpu in 0..timeline.cpu_count() {
                 for (cell, shares) in cells().zip(timeline.cpu(cpu).shares(&edges)) {
@@ -160,7 +167,12 @@ fn cells_of_threads_cpus_and_processes() {
                 .chain([None])
                 .filter(|&process| index.covers(process))
                 .collect();
-            for (process, running) in covered.iter().zip(index.running(timeline, &covered, &edges)) {
+            for some in [&covered[..], &covered[covered.len() / 2..]] {
+                let expected = (!some.is_empty()).then(|| timeline.busy_and_unknown(&edges));
+                assert_eq!(index.running(timeline, some, &edges).busy_and_unknown, expected);
+            }
+            for (process, running) in covered.iter().zip(index.running(timeline, &covered, &edges).processes)
+            {
                 let members = || {
                     lives
                         .iter()
