@@ -42,6 +42,8 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
 
 /// Items in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
 const PIPE_BATCH: usize = 4096;
+/// About a time slice of work, so that neither end stalls while the other waits for a core.
+const BATCHES_AHEAD: usize = 32;
 
 /// The producer's end of [`pipe`].
 pub struct Pipe<Item> {
@@ -71,7 +73,7 @@ pub fn pipe<Item: Send, Answer: Send>(
     mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
 ) -> Answer {
     thread::scope(|scope| {
-        let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(RESULTS_AHEAD), mpsc::channel());
+        let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
         let producer = scope.spawn(move || {
             let mut pipe = Pipe { batch: Vec::new(), filled, emptied };
             let answer = produce(&mut pipe);
