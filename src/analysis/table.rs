@@ -10,6 +10,9 @@ use crate::monitor::Monitor;
 use crate::parallel;
 use crate::timeline::{Timeline, Totals};
 
+/// Enough for their cache misses to overlap, and few enough to stay in the cache.
+const THREADS_FETCHED_TOGETHER: usize = 16;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Measure {
     #[default]
@@ -86,7 +89,7 @@ pub fn by_thread(
         filter.threads(timeline).filter(|&thread| timeline.lives_in(thread, span)).collect();
     let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Row> {
         let mut rows = Vec::with_capacity(threads.len());
-        for few in threads.chunks(16) {
+        for few in threads.chunks(THREADS_FETCHED_TOGETHER) {
             few.iter().for_each(|&thread| timeline.lane(thread).prepare_totals(span));
             rows.extend(few.iter().map(|&thread| Row {
                 thread,

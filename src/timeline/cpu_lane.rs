@@ -68,6 +68,11 @@ pub struct CpuLane<'a> {
 }
 
 impl<'a> CpuLane<'a> {
+    /// The time that its slices cover.
+    pub(super) fn span(self) -> Span {
+        Span::new(self.store.rows.block_start(0), self.store.end)
+    }
+
     fn block_slices(self, block: usize) -> impl Iterator<Item = Slice> + 'a {
         let block = self.store.rows.block(self.arena, block);
         let mut from = block.start;
@@ -133,8 +138,7 @@ impl<'a> CpuLane<'a> {
     /// Visits the sums up to each of the ascending `edges`, with its number.
     #[inline(always)]
     fn for_each_point(self, edges: &[Time], mut visit: impl FnMut(usize, Point)) {
-        let rows = &self.store.rows;
-        let known = Span::new(rows.block_start(0), self.store.end);
+        let (rows, known) = (&self.store.rows, self.span());
         let mut edges_left = edges.iter().enumerate();
         for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
             let block = rows.block(self.arena, same_block[0]);

@@ -65,7 +65,11 @@ pub struct Rows<R, const COLUMNS: usize, const TOTALS: usize> {
 }
 
 impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS, TOTALS> {
+    /// The cache lines of a usual block that hold its lengths, which come first and are all that a cell reads.
+    const LENGTH_LINES: usize = if COLUMNS > 2 { 5 } else { 3 };
+
     pub fn new(start: Time) -> Self {
+        const { assert!(8 * TOTALS + COLUMNS * (1 + 8 * BLOCK_ROWS) <= BLOCK_BYTES) };
         Rows { sealed: Vec::new(), open: Vec::new(), open_start: start, open_totals: [0; TOTALS] }
     }
 
@@ -131,7 +135,7 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
             }
             left -= half;
         }
-        self.warm(arena, blocks.chunk_by(|a, b| a == b).map(|same| same[0]), (COLUMNS + 1).min(5));
+        self.warm(arena, blocks.chunk_by(|a, b| a == b).map(|same| same[0]), Self::LENGTH_LINES);
         blocks
     }
 

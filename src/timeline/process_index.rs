@@ -3,6 +3,7 @@
 //! A table holds each large process's total at checkpoints some thousand switches apart. The rest of the
 //! way to an edge is read from the CPU lanes. It is built last, since a trace may name processes at its end.
 
+use super::cpu_lane::CpuLane;
 use super::model::{CHECKPOINT_SWITCHES, Timeline};
 use crate::event::{Occupant, Span, Time};
 use crate::parallel;
@@ -15,8 +16,7 @@ const SWITCHES_PER_PROCESS: usize = 8;
 
 // The table's first columns. Those of the large processes follow.
 const UNKNOWN: u16 = 0;
-/// Idle time is not kept, so once summed its column is given to the busy time of all CPUs.
-const IDLE_THEN_BUSY: u16 = 1;
+const IDLE: u16 = 1;
 const OTHERS: u16 = 2;
 
 /// Time between each two edges.
@@ -58,7 +58,7 @@ impl ProcessIndex {
         let mut column_of_process = vec![None; sizes.len()];
         (OTHERS + 1..).zip(&large).for_each(|(column, &process)| column_of_process[process] = Some(column));
         let of_threads = timeline.threads.iter().map(|thread| column_of_process[slot(thread.process)]);
-        let column_of_occupant = [UNKNOWN, IDLE_THEN_BUSY, OTHERS]
+        let column_of_occupant = [UNKNOWN, IDLE, OTHERS]
             .into_iter()
             .chain(of_threads.map(|column| column.unwrap_or(OTHERS)))
             .collect();
@@ -84,10 +84,6 @@ impl ProcessIndex {
                     let sum = &mut sums[step * index.width + index.column_of(occupant)];
                     *sum = part.nanos().wrapping_add(*sum);
                 });
-            }
-            for step in sums.chunks_mut(index.width) {
-                step[usize::from(IDLE_THEN_BUSY)] =
-                    step[OTHERS.into()..].iter().copied().fold(0, u64::wrapping_add);
             }
             sums
         };
@@ -117,8 +113,7 @@ impl ProcessIndex {
             return Running::default();
         }
         let of_processes = processes.iter().filter_map(|&process| self.column_of_process[slot(process)]);
-        let columns: Vec<usize> =
-            [UNKNOWN, IDLE_THEN_BUSY].into_iter().chain(of_processes).map(usize::from).collect();
+        let columns: Vec<usize> = [UNKNOWN, IDLE].into_iter().chain(of_processes).map(usize::from).collect();
         let previous = [None].into_iter().chain(edges.iter().copied().map(Some));
         let (anchors, ways): (Vec<Anchor>, Vec<Span>) =
             edges.iter().zip(previous).map(|(&edge, previous)| self.nearest_anchor(edge, previous)).unzip();
@@ -126,17 +121,12 @@ impl ProcessIndex {
         // Only the wanted columns are summed, each over all the ways, and then one for the rest.
         let mut first_of_column = vec![columns.len() * ways.len(); self.width];
         columns.iter().enumerate().for_each(|(place, &column)| first_of_column[column] = place * ways.len());
-        let mut walked = timeline.sum_over_cpus((columns.len() + 1) * ways.len(), |lane, sums| {
+        let walked = timeline.sum_over_cpus((columns.len() + 1) * ways.len(), |lane, sums| {
             lane.for_each_within(&ways, |way, occupant, part| {
                 let sum = &mut sums[first_of_column[self.column_of(occupant)] + way];
                 *sum = sum.wrapping_add(part.nanos());
             });
         });
-
-        let (idle_then_busy, busy_parts) = walked[ways.len()..].split_at_mut(ways.len());
-        for (way, busy) in idle_then_busy.iter_mut().enumerate() {
-            *busy = busy_parts[way..].iter().step_by(ways.len()).copied().fold(0, u64::wrapping_add);
-        }
 
         let between_edges = |&column: &usize| -> Vec<u64> {
             let at = |checkpoint: usize| self.table[checkpoint * self.width + column];
@@ -152,10 +142,16 @@ impl ProcessIndex {
             };
             anchors.iter().zip(&walked[first_of_column[column]..]).map(advance).skip(1).collect()
         };
-        let (unknown, busy) = (between_edges(&columns[0]), between_edges(&columns[1]));
+        let (unknown, idle) = (between_edges(&UNKNOWN.into()), between_edges(&IDLE.into()));
+        let known: Vec<Span> = timeline.cpus().map(CpuLane::span).collect();
+        let busy_and_unknown = |(cell, pair): (usize, &[Time])| {
+            let covered =
+                known.iter().map(|lane| lane.clamp(pair[1]) - lane.clamp(pair[0])).fold(0, u64::wrapping_add);
+            [covered.wrapping_sub(idle[cell]).wrapping_sub(unknown[cell]), unknown[cell]]
+        };
         Running {
             processes: columns[2..].iter().map(between_edges).collect(),
-            busy_and_unknown: Some(busy.into_iter().zip(unknown).map(<[u64; 2]>::from).collect()),
+            busy_and_unknown: Some(edges.windows(2).enumerate().map(busy_and_unknown).collect()),
         }
     }
 

@@ -9,6 +9,8 @@ use crate::in_place;
 
 /// Full totals are kept this many blocks apart. Every block has the three that drawing needs.
 const BLOCKS_PER_TALLY: usize = 4;
+/// The cache lines of a usual block that hold the columns which totals read.
+const TOTALS_LINES: usize = 7;
 
 /// With thousands of threads a lane is rarely in the cache, so a push reads only these first fields.
 #[repr(C, align(64))]
@@ -200,7 +202,7 @@ impl<'a> ThreadLane<'a> {
     pub fn prepare_totals(self, span: Span) {
         let rows = &self.store.rows;
         for last in [span.from, span.to].map(|time| rows.block_before(time)) {
-            rows.warm(self.arena, last - last % BLOCKS_PER_TALLY..last + 1, 7);
+            rows.warm(self.arena, last - last % BLOCKS_PER_TALLY..last + 1, TOTALS_LINES);
         }
     }
 

@@ -128,7 +128,11 @@ impl<'a> BlockSegments<'a> {
     pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
         let (off, ready, run) = (block.column(OFF), block.column(READY), block.column(RUN));
         let (mut rows, mut time) = (0, block.start);
-        while rows < block.rows && time + (off[rows] + ready[rows] + run[rows]) < from {
+        while rows < block.rows {
+            let end = time + (off[rows] + ready[rows] + run[rows]);
+            if end >= from {
+                break;
+            }
             let row = ThreadRow {
                 ready: ready[rows],
                 run: run[rows],
@@ -137,7 +141,7 @@ impl<'a> BlockSegments<'a> {
                 ..ThreadRow::default()
             };
             row.count_ready_and_run(totals);
-            (rows, time) = (rows + 1, time + (off[rows] + ready[rows] + run[rows]));
+            (rows, time) = (rows + 1, end);
         }
         let reasons = block.column(REASON);
         let mut uncounted = (1_u64 << rows) - 1;

@@ -17,6 +17,8 @@ use crate::timeline::{CpuShares, ProcessIndex, Running, Shares, Stretch, Timelin
 pub const LONG_READY_DIVISOR: u64 = 25;
 /// A group without an index is summed thread by thread, up to this many.
 const MAX_THREADS_SUMMED: usize = 128;
+/// Fewer are not worth a thread.
+const GROUPS_PER_JOB: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell {
@@ -99,19 +101,16 @@ impl CellCache {
         let mut sums: FxHashMap<GroupKey, Vec<u64>> = indexed.into_iter().zip(processes).collect();
         sums.extend(inputs.sum_by_thread(&others, &edges));
         for lane in missing {
-            let cells =
-                match lane {
-                    Lane::Thread(thread) => Some(inputs.thread(thread, &edges)),
-                    Lane::Cpu(cpu) => Some(inputs.cpu(&timeline.cpu(cpu).shares(&edges))),
-                    Lane::Cpus => Some(inputs.all_cpus(
-                        busy_and_unknown.take().unwrap_or_else(|| timeline.busy_and_unknown(&edges)),
-                    )),
-                    Lane::Group(key) => lanes.group(key).map(|group| inputs.group(group, sums.remove(&key))),
-                    Lane::More(key) => lanes
-                        .group(key)
-                        .map(|group| inputs.with_exits(LaneCells::default(), group, BRIEF_THREADS)),
-                    Lane::Pins => None,
-                };
+            let cells = match lane {
+                Lane::Thread(thread) => Some(inputs.thread(thread, &edges)),
+                Lane::Cpu(cpu) => Some(inputs.cpu(&timeline.cpu(cpu).shares(&edges))),
+                Lane::Cpus => Some(inputs.all_cpus(busy_and_unknown.take(), &edges)),
+                Lane::Group(key) => lanes.group(key).map(|group| inputs.group(group, sums.remove(&key))),
+                Lane::More(key) => lanes
+                    .group(key)
+                    .map(|group| inputs.with_exits(LaneCells::default(), group, BRIEF_THREADS)),
+                Lane::Pins => None,
+            };
             self.lanes.insert(lane, cells.unwrap_or_default());
         }
     }
@@ -249,7 +248,8 @@ impl Inputs<'_> {
         }
     }
 
-    fn all_cpus(&self, busy_and_unknown: Vec<[u64; 2]>) -> LaneCells {
+    fn all_cpus(&self, summed: Option<Vec<[u64; 2]>>, edges: &[Time]) -> LaneCells {
+        let busy_and_unknown = summed.unwrap_or_else(|| self.timeline.busy_and_unknown(edges));
         let (busy, unknown): (Vec<u64>, Vec<u64>) =
             busy_and_unknown.into_iter().map(<(u64, u64)>::from).unzip();
         let count = u64::from(self.timeline.cpu_count());
@@ -278,7 +278,7 @@ impl Inputs<'_> {
             (key, sums)
         };
         parallel::in_order(
-            &groups.chunks(6).collect::<Vec<_>>(),
+            &groups.chunks(GROUPS_PER_JOB).collect::<Vec<_>>(),
             |groups, (): &mut ()| groups.iter().map(sum).collect::<Vec<_>>(),
             |sums| sums.flatten().collect(),
         )
