@@ -27,6 +27,7 @@ mod parallel;
 mod safe_file;
 mod signals;
 mod stream;
+mod tid_table;
 mod trace;
 
 #[doc(hidden)]

@@ -1,10 +1,14 @@
 //! Work spread over the cores, with results in order and little of it done ahead.
 
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
 use crate::in_place;
+
+/// Asking reads several files on Linux, which is too slow for every frame.
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 const MAX_WORKERS: usize = 8;
 const RESULTS_AHEAD: usize = 4;
@@ -20,7 +24,7 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
     if jobs.len() < 2 {
         return consume(&mut jobs.iter().map(|job| work(job, &mut Scratch::default())));
     }
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS).min(jobs.len());
+    let workers = CORES.min(MAX_WORKERS).min(jobs.len());
     thread::scope(|scope| {
         let work = &work;
         let start_worker = |first: usize| {
@@ -62,7 +66,8 @@ impl<Item> Pipe<Item> {
 
     #[inline(never)]
     fn flush(&mut self) -> ControlFlow<()> {
-        let batch = std::mem::replace(&mut self.batch, self.emptied.try_recv().unwrap_or_default());
+        let empty = self.emptied.try_recv().unwrap_or_else(|_| Vec::with_capacity(self.batch.len()));
+        let batch = std::mem::replace(&mut self.batch, empty);
         self.filled.send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -118,11 +119,16 @@ pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
     let (cpu, span) = (delay.cpu(timeline)?, delay.segment.span);
     let mut held: FxHashMap<ThreadIndex, (u64, Time)> = FxHashMap::default();
     let mut idle = 0;
-    timeline.cpu(cpu).for_each_within(&[span], |_, occupant, part| match occupant {
-        Occupant::Thread(thread) => held.entry(thread).or_insert((0, part.from)).0 += part.nanos(),
-        Occupant::Idle => idle += part.nanos(),
-        Occupant::Unknown | Occupant::Unnamed => {}
-    });
+    timeline.cpu(cpu).for_each_within(
+        &[span],
+        |_, occupant, Range { start, end }| match Occupant::from_code(occupant) {
+            Occupant::Thread(thread) => {
+                held.entry(thread).or_insert((0, Time::from_nanos(start))).0 += end - start
+            }
+            Occupant::Idle => idle += end - start,
+            Occupant::Unknown | Occupant::Unnamed => {}
+        },
+    );
     let rival = |(thread, (nanos, first)): (ThreadIndex, (u64, Time))| {
         let priority = match timeline.lane(thread).segment_at(first).map(|segment| segment.state) {
             Some(State::Running { priority, .. }) => priority,

@@ -7,9 +7,14 @@ pub enum Endian {
     Big,
 }
 
-#[inline]
+#[inline(always)]
 pub fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
+    if let Some(found) = at.checked_add(N).and_then(|end| bytes.get(at..end)) {
+        return found.try_into().ok();
+    }
+    // Without this a decoder's last step seems unlikely to be reached, and is compiled as if it were rare.
+    std::hint::cold_path();
+    None
 }
 
 macro_rules! integers {

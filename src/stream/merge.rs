@@ -12,12 +12,15 @@ use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Fallible};
 use crate::event::{Kinds, Problems, Time};
-use crate::format::reader::{Chunk, Decoded, Reader, Record, Scratch};
+use crate::format::reader::{Body, Chunk, Decoded, Reader, Record, Scratch};
 use crate::monitor::Monitor;
 use crate::{limits, parallel};
 
 /// Records in one hand-over between threads: enough to make waking a thread negligible.
 const JOB_WEIGHT: u64 = 8192;
+
+/// The vector of a larger chunk, such as a list of all threads, is not kept for the next.
+const MAX_SPARE_RECORDS: usize = 32 << 10;
 
 const READ_AHEAD: usize = 32;
 
@@ -76,7 +79,7 @@ impl Merge<'_> {
             if cursor.next.is_multiple_of(READ_AHEAD) {
                 let ahead = cursor.records[cursor.next..].iter().take(READ_AHEAD);
                 std::hint::black_box(ahead.fold(0, |sum, record| {
-                    sum ^ record.time.nanos() ^ u64::from(record.is_scheduler_event())
+                    sum ^ record.time.nanos() ^ u64::from(matches!(record.body, Body::Linux(_)))
                 }));
             }
             if let Some(record) = cursor.records.get(cursor.next) {
@@ -85,7 +88,10 @@ impl Merge<'_> {
                 PeekMut::pop(top);
                 self.held -= cursor.next;
                 self.free_slots.push(slot);
-                self.spare.lock().push(std::mem::take(&mut cursor.records));
+                // Here they are in the cache, and a worker would have to fetch each one to drop it.
+                cursor.records.clear();
+                let emptied = std::mem::take(&mut cursor.records);
+                self.spare.lock().extend((emptied.capacity() <= MAX_SPARE_RECORDS).then_some(emptied));
             }
         }
         ControlFlow::Continue(())
@@ -128,7 +134,6 @@ pub fn merge(
         let decode = |&(chunk, _): &(&Chunk, u32)| {
             let mut decoded =
                 Decoded { records: spare.lock().pop().unwrap_or_default(), ..Decoded::default() };
-            decoded.records.clear();
             input.reader.decode(chunk, input.wanted, scratch, &mut decoded)?;
             if !decoded.records.is_sorted_by_key(|record| record.time) {
                 decoded.records.sort_by_key(|record| record.time);

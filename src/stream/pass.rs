@@ -205,7 +205,8 @@ impl Trace {
             self.reader().decode(chunk, Kinds::WAKE_UPS, &mut scratch, &mut decoded)?;
             found = decoded.records.iter().any(is_waking);
             probed += chunk.weight as usize;
-            if found || probed > PROBED_RECORDS {
+            let is_linux = |record: &Record| !matches!(record.body, Body::Event(Event::WakeUp(_)));
+            if found || probed > PROBED_RECORDS || !decoded.records.iter().all(is_linux) {
                 break;
             }
         }

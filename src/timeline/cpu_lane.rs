@@ -1,16 +1,30 @@
 //! A CPU's time as an unbroken run of slices, and the queries on it.
 
-use super::packed::{Arena, BLOCK_ROWS, Row, Rows};
+use std::ops::Range;
+
+use super::packed::{Arena, BLOCK_ROWS, Row, Rows, pass};
 use crate::event::{Occupant, Slice, Span, Time};
-use crate::in_place;
 
 const LENGTH: usize = 0;
 const OCCUPANT: usize = 1;
 
+/// Every row fits, so every sealed block is full.
 impl Row<2> for [u64; 2] {
+    type Narrow = [u64; 2];
+
     #[inline(always)]
     fn columns(&self) -> [u64; 2] {
         *self
+    }
+
+    #[inline(always)]
+    fn narrow(&self) -> Option<[u64; 2]> {
+        Some(*self)
+    }
+
+    #[inline(always)]
+    fn column_of(row: &[u64; 2], column: usize) -> u64 {
+        row[column]
     }
 }
 
@@ -34,14 +48,14 @@ impl CpuStore {
     #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time) {
         let (nanos, code) = (until - self.end, occupant.code());
-        match self.rows.open.last_mut() {
+        match &mut self.rows.newest {
             _ if nanos == 0 => return,
             Some([length, last]) if occupant == Occupant::Unknown && *last == code => *length += nanos,
             _ => {
-                if self.rows.open.len() == BLOCK_ROWS {
-                    self.rows.seal(arena, self.end, self.busy_and_unknown);
+                if !self.rows.try_to_make_way() {
+                    self.rows.seal(arena, self.end, self.busy_and_unknown, &[]);
                 }
-                in_place::push(&mut self.rows.open, [nanos, code]);
+                self.rows.newest = Some([nanos, code]);
             }
         }
         count(&mut self.busy_and_unknown, code, nanos);
@@ -102,35 +116,40 @@ impl<'a> CpuLane<'a> {
         self.slices_from(time).next().filter(|slice| slice.span.from <= time)
     }
 
-    /// Visits each occupant within each span, with the span's number and the part of it that the occupant has.
+    /// Visits each occupant within each span, as the span's number, its [`Occupant::code`] and its part, in nanoseconds.
     #[inline]
-    pub fn for_each_within(self, spans: &[Span], mut visit: impl FnMut(usize, Occupant, Span)) {
+    pub fn for_each_within(self, spans: &[Span], mut visit: impl FnMut(usize, u64, Range<u64>)) {
         let rows = &self.store.rows;
         let firsts = rows.locate(self.arena, &spans.iter().map(|span| span.from).collect::<Vec<Time>>());
-        let enter = |number: usize| (number, rows.block(self.arena, number), 0, rows.block_start(number));
-        let (mut number, mut block, mut row, mut from) = enter(firsts.first().copied().unwrap_or(0));
+        let enter =
+            |number: usize| (number, rows.block(self.arena, number), 0, rows.block_start(number).nanos());
+        let (mut number, mut block, mut row, mut start) = enter(firsts.first().copied().unwrap_or(0));
         for (place, (span, &first)) in spans.iter().zip(&firsts).enumerate() {
+            let (from, to) = (span.from.nanos(), span.to.nanos());
             // A span that lies just ahead goes on from where the last one stopped.
-            if first > number || from > span.from {
-                (number, block, row, from) = enter(first);
+            if first > number || start > from {
+                (number, block, row, start) = enter(first);
             }
-            while from < span.to {
-                if row == block.rows {
-                    if number + 1 == rows.block_count() {
-                        break;
-                    }
-                    (number, block, row, from) = enter(number + 1);
-                    continue;
-                }
-                let to = from + block.get(LENGTH, row);
-                if to > span.from {
-                    let part = Span { from: from.max(span.from), to: to.min(span.to) };
-                    visit(place, Occupant::from_code(block.get(OCCUPANT, row)), part);
-                }
-                if to > span.to {
+            row = block.take_rows(
+                row,
+                [LENGTH],
+                #[inline(always)]
+                |[nanos]| pass(&mut start, nanos, from + 1),
+            );
+            while start < to {
+                row = block.take_rows(
+                    row,
+                    [LENGTH, OCCUPANT],
+                    #[inline(always)]
+                    |[nanos, occupant]| {
+                        visit(place, occupant, from.max(start)..to.min(start + nanos));
+                        pass(&mut start, nanos, to)
+                    },
+                );
+                if row < block.rows || number + 1 == rows.block_count() {
                     break;
                 }
-                (row, from) = (row + 1, to);
+                (number, block, row, start) = enter(number + 1);
             }
         }
     }
@@ -146,17 +165,22 @@ impl<'a> CpuLane<'a> {
             for (place, &edge) in edges_left.by_ref().take(same_block.len()) {
                 let time = known.clamp(edge);
                 let (mut at_edge, mut slice) = ([0; 2], None);
-                while row < block.rows {
-                    let (nanos, occupant) = (block.get(LENGTH, row), block.get(OCCUPANT, row));
-                    if time.nanos() - start < nanos {
-                        count(&mut at_edge, occupant, time.nanos() - start);
-                        let end = Time::from_nanos(start + nanos);
-                        slice = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
-                        break;
-                    }
-                    count(&mut sums, occupant, nanos);
-                    (row, start) = (row + 1, start + nanos);
-                }
+                row = block.take_rows(
+                    row,
+                    [LENGTH, OCCUPANT],
+                    #[inline(always)]
+                    |[nanos, occupant]| {
+                        if time.nanos() - start < nanos {
+                            count(&mut at_edge, occupant, time.nanos() - start);
+                            let end = Time::from_nanos(start + nanos);
+                            slice = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
+                            return false;
+                        }
+                        count(&mut sums, occupant, nanos);
+                        start += nanos;
+                        true
+                    },
+                );
                 let point = Point {
                     time,
                     busy: sums[0] + at_edge[0],

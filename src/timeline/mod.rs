@@ -2,6 +2,7 @@
 
 mod builder;
 mod cpu_lane;
+mod lane_store;
 mod load_curve;
 mod model;
 mod packed;

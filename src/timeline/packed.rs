@@ -1,14 +1,18 @@
 //! Rows of numbers, sealed in blocks in which each column is only as many bits wide as it needs.
 //!
 //! ```text
-//! totals before the block (8 bytes each) | a width for each column | column 0 | column 1 | ...
+//! totals before it (8 bytes each) | row count | a width for each column | column 0 | column 1 | ... | tally
 //! ```
+//!
+//! The tally is a list of further numbers for the owner's use: their count, their width in bytes, and each one.
 
-use std::hint::{black_box, select_unpredictable};
+use std::array::from_fn;
+use std::hint::{black_box, cold_path, select_unpredictable};
 
 use crate::event::Time;
 
 pub const BLOCK_ROWS: usize = 32;
+pub const MAX_TALLY: usize = 128;
 const PAGE_BYTES: usize = 1 << 20;
 /// More than any block takes.
 const BLOCK_BYTES: usize = 4096;
@@ -47,7 +51,13 @@ fn word_at(bytes: &BlockBytes, at: usize) -> u64 {
 }
 
 pub trait Row<const COLUMNS: usize>: Copy {
+    /// The form in which a usual row waits to be sealed. With many threads such rows are most of the memory.
+    type Narrow: Copy;
+
     fn columns(&self) -> [u64; COLUMNS];
+    /// `None` if a value is too large for it.
+    fn narrow(&self) -> Option<Self::Narrow>;
+    fn column_of(narrow: &Self::Narrow, column: usize) -> u64;
 }
 
 struct Sealed {
@@ -55,10 +65,13 @@ struct Sealed {
     address: usize,
 }
 
-/// Rows in time order, each starting where the last ended. The newest, up to a block of them, are open.
+/// Rows in time order, each starting where the last ended. The latest, up to a block of them, are open.
 #[repr(C)]
-pub struct Rows<R, const COLUMNS: usize, const TOTALS: usize> {
-    pub open: Vec<R>,
+pub struct Rows<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
+    /// The only one that can still change.
+    pub newest: Option<R>,
+    /// The open rows before it.
+    narrowed: Vec<R::Narrow>,
     sealed: Vec<Sealed>,
     open_start: Time,
     open_totals: [u64; TOTALS],
@@ -67,10 +80,40 @@ pub struct Rows<R, const COLUMNS: usize, const TOTALS: usize> {
 impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS, TOTALS> {
     /// The cache lines of a usual block that hold its lengths, which come first and are all that a cell reads.
     const LENGTH_LINES: usize = if COLUMNS > 2 { 5 } else { 3 };
+    const HEADER_BYTES: usize = 8 * TOTALS + 1 + COLUMNS;
 
     pub fn new(start: Time) -> Self {
-        const { assert!(8 * TOTALS + COLUMNS * (1 + 8 * BLOCK_ROWS) <= BLOCK_BYTES) };
-        Rows { sealed: Vec::new(), open: Vec::new(), open_start: start, open_totals: [0; TOTALS] }
+        const { assert!(Self::HEADER_BYTES + 8 * COLUMNS * BLOCK_ROWS + 2 + 8 * MAX_TALLY <= BLOCK_BYTES) };
+        Rows {
+            newest: None,
+            narrowed: Vec::new(),
+            sealed: Vec::new(),
+            open_start: start,
+            open_totals: [0; TOTALS],
+        }
+    }
+
+    /// Makes way for another newest row. If it cannot, the open rows must be sealed.
+    #[inline(always)]
+    pub fn try_to_make_way(&mut self) -> bool {
+        let Some(newest) = &self.newest else { return true };
+        if self.narrowed.len() < BLOCK_ROWS - 1
+            && let Some(narrow) = newest.narrow()
+        {
+            if self.narrowed.len() == self.narrowed.capacity() {
+                self.grow();
+            }
+            self.narrowed.push(narrow);
+            return true;
+        }
+        cold_path();
+        false
+    }
+
+    /// Room is taken by quarters of a block, and given back when it is sealed.
+    #[cold]
+    fn grow(&mut self) {
+        self.narrowed.reserve_exact((BLOCK_ROWS / 4).min(BLOCK_ROWS - 1 - self.narrowed.len()));
     }
 
     /// The open rows count as one.
@@ -98,28 +141,27 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
     }
 
     #[inline(always)]
-    pub fn block<'a>(&'a self, arena: &'a Arena, block: usize) -> Block<'a, R, COLUMNS, TOTALS> {
-        let Some(sealed) = self.sealed.get(block) else {
-            return Block {
-                start: self.open_start,
-                totals: self.open_totals,
-                rows: self.open.len(),
-                content: Content::Open(&self.open),
-            };
-        };
-        let bytes = arena.at(sealed.address);
-        let widths: [u8; COLUMNS] = std::array::from_fn(|column| bytes[8 * TOTALS + column]);
-        let mut offsets = [(8 * TOTALS + COLUMNS) as u16; COLUMNS];
-        for column in 1..COLUMNS {
-            offsets[column] = offsets[column - 1] + column_bytes(widths[column - 1]) as u16;
-        }
-        let totals = std::array::from_fn(|total| word_at(bytes, 8 * total));
+    pub fn open_block(&self) -> Block<'_, R, COLUMNS, TOTALS> {
         Block {
-            start: sealed.start,
-            totals,
-            rows: BLOCK_ROWS,
-            content: Content::Packed { bytes, widths, offsets },
+            start: self.open_start,
+            totals: self.open_totals,
+            rows: self.narrowed.len() + usize::from(self.newest.is_some()),
+            content: Content::Open(&self.narrowed, &self.newest),
         }
+    }
+
+    #[inline(always)]
+    pub fn block<'a>(&'a self, arena: &'a Arena, block: usize) -> Block<'a, R, COLUMNS, TOTALS> {
+        let Some(sealed) = self.sealed.get(block) else { return self.open_block() };
+        let bytes = arena.at(sealed.address);
+        let rows = usize::from(bytes[8 * TOTALS]);
+        let widths: [u8; COLUMNS] = from_fn(|column| bytes[8 * TOTALS + 1 + column]);
+        let mut offsets = [Self::HEADER_BYTES as u16; COLUMNS];
+        for column in 1..COLUMNS {
+            offsets[column] = offsets[column - 1] + column_bytes(widths[column - 1], rows) as u16;
+        }
+        let totals = from_fn(|total| word_at(bytes, 8 * total));
+        Block { start: sealed.start, totals, rows, content: Content::Packed { bytes, widths, offsets } }
     }
 
     /// The block that holds each time, fetched into the cache.
@@ -150,32 +192,48 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         );
     }
 
-    /// Packs a full set of open rows. `end` and `totals` are those after them.
+    /// Packs the open rows. `end` and `totals` are those after them.
     #[inline(never)]
-    pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS]) {
+    pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS], tally: &[u64]) {
+        let Some(newest) = self.newest.take() else { return };
         let (mut columns, mut any_bits) = ([[0; BLOCK_ROWS]; COLUMNS], [0; COLUMNS]);
-        for (number, row) in self.open[..BLOCK_ROWS].iter().enumerate() {
-            for (column, value) in row.columns().into_iter().enumerate() {
-                columns[column][number] = value;
-                any_bits[column] |= value;
+        let rows = self.narrowed.len() + 1;
+        for (number, row) in self.narrowed.iter().enumerate().take(BLOCK_ROWS) {
+            for (column, values) in columns.iter_mut().enumerate() {
+                values[number] = R::column_of(row, column);
             }
         }
+        for (column, value) in newest.columns().into_iter().enumerate() {
+            columns[column][rows - 1] = value;
+            any_bits[column] = columns[column].iter().fold(0, |bits, value| bits | value);
+        }
         // A wider value could straddle nine bytes, unless it is aligned.
-        let widths = any_bits
-            .map(|bits: u64| (64 - bits.leading_zeros()) as u8)
-            .map(|width| if width > 56 { 64 } else { width });
-        let mut at = 8 * TOTALS + COLUMNS;
-        let (address, bytes) = arena.allocate(at + widths.map(column_bytes).iter().sum::<usize>());
+        let widths = any_bits.map(width_of).map(|width| if width > 56 { 64 } else { width });
+        let tally_width = width_of(tally.iter().fold(0, |bits, value| bits | value)).div_ceil(8);
+        let size = widths.iter().map(|&width| column_bytes(width, rows)).sum::<usize>()
+            + (Self::HEADER_BYTES + 2 + tally.len() * usize::from(tally_width));
+
+        let (address, bytes) = arena.allocate(size);
+        let mut at = Self::HEADER_BYTES;
         bytes[..8 * TOTALS].copy_from_slice(self.open_totals.map(u64::to_le_bytes).as_flattened());
-        bytes[8 * TOTALS..at].copy_from_slice(&widths);
+        bytes[8 * TOTALS] = rows as u8;
+        bytes[8 * TOTALS + 1..at].copy_from_slice(&widths);
         for (values, &width) in columns.iter().zip(&widths).filter(|&(_, &width)| width > 0) {
             pack(values, width.into(), &mut bytes[at..]);
-            at += column_bytes(width);
+            at += column_bytes(width, rows);
+        }
+        bytes[at..at + 2].copy_from_slice(&[tally.len() as u8, tally_width]);
+        for (number, value) in tally.iter().enumerate() {
+            bytes[at + 2 + number * usize::from(tally_width)..][..8].copy_from_slice(&value.to_le_bytes());
         }
         self.sealed.push(Sealed { start: self.open_start, address });
         (self.open_start, self.open_totals) = (end, totals);
-        self.open.clear();
+        self.narrowed = Vec::new();
     }
+}
+
+fn width_of(bits: u64) -> u8 {
+    (u64::BITS - bits.leading_zeros()) as u8
 }
 
 /// Narrow values are first joined in twos, fours or eights, which leaves fewer to write.
@@ -204,11 +262,26 @@ fn pack_joined<const JOINED: usize>(values: &[u64; BLOCK_ROWS], width: u32, out:
 }
 
 #[inline]
-fn column_bytes(width: u8) -> usize {
-    usize::from(width) * BLOCK_ROWS / 8
+fn column_bytes(width: u8, rows: usize) -> usize {
+    (usize::from(width) * rows).div_ceil(8)
 }
 
-pub struct Block<'a, R, const COLUMNS: usize, const TOTALS: usize> {
+#[inline(always)]
+fn low_bits(width: u8) -> u64 {
+    !u64::MAX.unbounded_shl(width.into())
+}
+
+/// Moves `time` past a row of this length, if that ends before `limit`.
+#[inline(always)]
+pub fn pass(time: &mut u64, nanos: u64, limit: u64) -> bool {
+    let is_passed = *time + nanos < limit;
+    if is_passed {
+        *time += nanos;
+    }
+    is_passed
+}
+
+pub struct Block<'a, R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
     pub start: Time,
     /// Of all earlier blocks.
     pub totals: [u64; TOTALS],
@@ -216,36 +289,77 @@ pub struct Block<'a, R, const COLUMNS: usize, const TOTALS: usize> {
     content: Content<'a, R, COLUMNS>,
 }
 
-enum Content<'a, R, const COLUMNS: usize> {
+enum Content<'a, R: Row<COLUMNS>, const COLUMNS: usize> {
     Packed { bytes: &'a BlockBytes, widths: [u8; COLUMNS], offsets: [u16; COLUMNS] },
-    Open(&'a [R]),
+    Open(&'a [R::Narrow], &'a Option<R>),
 }
 
-impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'_, R, COLUMNS, TOTALS> {
+impl<'a, R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'a, R, COLUMNS, TOTALS> {
     #[inline(always)]
     pub fn get(&self, column: usize, row: usize) -> u64 {
         match &self.content {
-            Content::Open(rows) => rows[row].columns()[column],
+            Content::Open(narrowed, newest) => match narrowed.get(row) {
+                Some(narrow) => R::column_of(narrow, column),
+                None => newest.as_ref().map_or(0, |newest| newest.columns()[column]),
+            },
             Content::Packed { bytes, widths, offsets } => {
                 let bit = row * usize::from(widths[column]);
-                let mask = !u64::MAX.unbounded_shl(widths[column].into());
-                word_at(bytes, usize::from(offsets[column]) + bit / 8) >> (bit % 8) & mask
+                word_at(bytes, usize::from(offsets[column]) + bit / 8) >> (bit % 8) & low_bits(widths[column])
             }
         }
     }
 
-    /// A whole column, which is quicker than its values one by one. Zeros follow the last row.
+    /// Offers `take` these columns of each row from `first` on. Returns the row that it refused, or else the count.
+    ///
+    /// This is quicker than a `get` for each value.
     #[inline(always)]
-    pub fn column(&self, column: usize) -> [u64; BLOCK_ROWS] {
-        let mut values = [0; BLOCK_ROWS];
-        match self.content {
-            Content::Open(rows) => {
-                values.iter_mut().zip(rows).for_each(|(value, row)| *value = row.columns()[column])
+    pub fn take_rows<const N: usize>(
+        &self,
+        first: usize,
+        columns: [usize; N],
+        mut take: impl FnMut([u64; N]) -> bool,
+    ) -> usize {
+        let (mut row, mut values) = (first, [0; N]);
+        let Content::Packed { bytes, widths, offsets } = &self.content else {
+            while row < self.rows {
+                for place in 0..N {
+                    values[place] = self.get(columns[place], row);
+                }
+                if !take(values) {
+                    break;
+                }
+                row += 1;
             }
-            Content::Packed { .. } => {
-                values.iter_mut().zip(0..).for_each(|(value, row)| *value = self.get(column, row))
-            }
+            return row;
+        };
+        let (mut bits, mut steps, mut masks) = ([0; N], [0; N], [0; N]);
+        for (place, column) in columns.into_iter().enumerate() {
+            (steps[place], masks[place]) = (usize::from(widths[column]), low_bits(widths[column]));
+            bits[place] = 8 * usize::from(offsets[column]) + first * steps[place];
         }
-        values
+        while row < self.rows {
+            for place in 0..N {
+                values[place] = word_at(bytes, bits[place] / 8) >> (bits[place] % 8) & masks[place];
+                bits[place] += steps[place];
+            }
+            if !take(values) {
+                break;
+            }
+            row += 1;
+        }
+        row
+    }
+
+    /// As it was given when the block was sealed.
+    #[inline(always)]
+    pub fn tally(&self) -> Option<impl Iterator<Item = u64> + use<'a, R, COLUMNS, TOTALS>> {
+        let Content::Packed { bytes, widths, offsets } = self.content else { return None };
+        let at = usize::from(offsets[COLUMNS - 1]) + column_bytes(widths[COLUMNS - 1], self.rows);
+        let (count, width) = (usize::from(bytes[at]), bytes[at + 1]);
+        Some(
+            (0..count).map(move |number| {
+                word_at(bytes, at + 2 + number * usize::from(width)) & low_bits(8 * width)
+            }),
+        )
     }
 }

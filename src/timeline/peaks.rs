@@ -1,5 +1,7 @@
 //! The longest stretch in each block, with maxima above them, to skip blocks that have nothing long.
 
+use std::iter::successors;
+
 const FAN_OUT: usize = 16;
 
 /// What a search for long stretches is after.
@@ -12,9 +14,15 @@ pub enum Stretch {
 /// Upper bounds: half the size of exact values, and the search checks what it finds.
 type Peak = [f32; 2];
 
+/// One vector, in which each full group of entries is followed by their maximum.
 #[derive(Default)]
 pub struct Peaks {
-    levels: Vec<Vec<Peak>>,
+    entries: Vec<Peak>,
+}
+
+/// Of the maximum of the `FAN_OUT.pow(level)` blocks that end with `last`.
+fn place(last: usize, level: usize) -> usize {
+    successors(Some(last), |&groups| (groups >= FAN_OUT).then_some(groups / FAN_OUT)).sum::<usize>() + level
 }
 
 fn higher(a: Peak, b: &Peak) -> Peak {
@@ -22,19 +30,14 @@ fn higher(a: Peak, b: &Peak) -> Peak {
 }
 
 impl Peaks {
-    pub fn push(&mut self, longest: [u64; 2]) {
-        let mut peak = longest.map(|nanos| (nanos as f32).next_up());
-        for level in 0.. {
-            if level == self.levels.len() {
-                self.levels.push(Vec::new());
-            }
-            let peaks = &mut self.levels[level];
-            peaks.push(peak);
-            // Only full groups have an entry above them.
-            if !peaks.len().is_multiple_of(FAN_OUT) {
-                break;
-            }
-            peak = peaks[peaks.len() - FAN_OUT..].iter().fold([0.0; 2], higher);
+    /// Blocks must come in order.
+    pub fn push(&mut self, block: usize, longest: [u64; 2]) {
+        self.entries.push(longest.map(|nanos| (nanos as f32).next_up()));
+        let (mut level, mut group) = (0, 1);
+        while (block + 1).is_multiple_of(group * FAN_OUT) {
+            let members = (0..FAN_OUT).map(|member| &self.entries[place(block - member * group, level)]);
+            self.entries.push(members.fold([0.0; 2], higher));
+            (level, group) = (level + 1, group * FAN_OUT);
         }
     }
 
@@ -42,8 +45,9 @@ impl Peaks {
     pub fn skip(&self, mut block: usize, limit: usize, stretch: Stretch, at_least: u64) -> usize {
         while block < limit {
             let (mut too_short, mut group) = (0, 1);
-            for peaks in &self.levels {
-                let peak = peaks.get(block / group).filter(|_| block.is_multiple_of(group));
+            for level in 0.. {
+                let peak =
+                    self.entries.get(place(block + group - 1, level)).filter(|_| block & (group - 1) == 0);
                 if peak.is_none_or(|peak| peak[stretch as usize] >= at_least as f32) {
                     break;
                 }

@@ -5,7 +5,7 @@
 
 use super::cpu_lane::CpuLane;
 use super::model::{CHECKPOINT_SWITCHES, Timeline};
-use crate::event::{Occupant, Span, Time};
+use crate::event::{Span, Time};
 use crate::parallel;
 
 /// Smaller processes are summed thread by thread.
@@ -32,7 +32,7 @@ pub struct Running {
 pub struct ProcessIndex {
     /// For each process, its column in the table.
     column_of_process: Vec<Option<u16>>,
-    /// By [`Occupant::code`].
+    /// By the code of each occupant.
     column_of_occupant: Vec<u16>,
     width: usize,
     times: Vec<Time>,
@@ -78,11 +78,11 @@ impl ProcessIndex {
         let steps: Vec<Span> = index.times.windows(2).map(|pair| Span::new(pair[0], pair[1])).collect();
         let jobs: Vec<&[Span]> = steps.chunks(64).collect();
         let sum_job = |steps: &&[Span], (): &mut ()| {
-            let mut sums = vec![0; steps.len() * index.width];
+            let mut sums = vec![0_u64; steps.len() * index.width];
             for lane in timeline.cpus() {
                 lane.for_each_within(steps, |step, occupant, part| {
                     let sum = &mut sums[step * index.width + index.column_of(occupant)];
-                    *sum = part.nanos().wrapping_add(*sum);
+                    *sum = sum.wrapping_add(part.end - part.start);
                 });
             }
             sums
@@ -99,8 +99,8 @@ impl ProcessIndex {
     }
 
     #[inline]
-    fn column_of(&self, occupant: Occupant) -> usize {
-        self.column_of_occupant[occupant.code() as usize].into()
+    fn column_of(&self, occupant: u64) -> usize {
+        self.column_of_occupant[occupant as usize].into()
     }
 
     pub fn covers(&self, process: Option<u32>) -> bool {
@@ -124,7 +124,7 @@ impl ProcessIndex {
         let walked = timeline.sum_over_cpus((columns.len() + 1) * ways.len(), |lane, sums| {
             lane.for_each_within(&ways, |way, occupant, part| {
                 let sum = &mut sums[first_of_column[self.column_of(occupant)] + way];
-                *sum = sum.wrapping_add(part.nanos());
+                *sum = sum.wrapping_add(part.end - part.start);
             });
         });
 
@@ -144,9 +144,13 @@ impl ProcessIndex {
         };
         let (unknown, idle) = (between_edges(&UNKNOWN.into()), between_edges(&IDLE.into()));
         let known: Vec<Span> = timeline.cpus().map(CpuLane::span).collect();
+        // Nearly always every lane has the same.
+        let known: Vec<&[Span]> = known.chunk_by(Span::eq).collect();
         let busy_and_unknown = |(cell, pair): (usize, &[Time])| {
-            let covered =
-                known.iter().map(|lane| lane.clamp(pair[1]) - lane.clamp(pair[0])).fold(0, u64::wrapping_add);
+            let within = |same: &&[Span]| {
+                (same[0].clamp(pair[1]) - same[0].clamp(pair[0])).wrapping_mul(same.len() as u64)
+            };
+            let covered = known.iter().map(within).fold(0, u64::wrapping_add);
             [covered.wrapping_sub(idle[cell]).wrapping_sub(unknown[cell]), unknown[cell]]
         };
         Running {

@@ -1,113 +1,14 @@
-//! A thread's life as an unbroken run of stretches, and the queries on it.
+//! The queries on a thread's lane.
 
-use super::packed::{Arena, BLOCK_ROWS, Rows};
-use super::peaks::{Peaks, Stretch};
-use super::thread_row::{BlockSegments, COLUMNS, OFF, READY, REASON, RUN, ThreadRow};
+use super::lane_store::LaneStore;
+use super::packed::Arena;
+use super::peaks::Stretch;
+use super::thread_row::{BlockSegments, OFF, READY, REASON, RUN};
 use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
-use crate::in_place;
 
-/// Full totals are kept this many blocks apart. Every block has the three that drawing needs.
-const BLOCKS_PER_TALLY: usize = 4;
-/// The cache lines of a usual block that hold the columns which totals read.
-const TOTALS_LINES: usize = 7;
-
-/// With thousands of threads a lane is rarely in the cache, so a push reads only these first fields.
-#[repr(C, align(64))]
-pub struct LaneStore {
-    pub life: Span,
-    /// Running, ready and unknown, over all rows.
-    sums: [u64; 3],
-    longest: [u64; 2],
-    filled: Filled,
-    newest_flags: u8,
-    rows: Rows<ThreadRow, COLUMNS, 3>,
-    /// Of the sealed rows.
-    totals: Totals,
-    /// The totals after each `BLOCKS_PER_TALLY` blocks.
-    tallies: Vec<Totals>,
-    peaks: Peaks,
-}
-
-/// How far the newest row has come.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Filled {
-    Unknown,
-    Waiting,
-    Ready,
-    Running,
-}
-
-impl LaneStore {
-    pub fn new(birth: Time) -> LaneStore {
-        LaneStore {
-            life: Span::new(birth, birth),
-            sums: [0; 3],
-            longest: [0; 2],
-            filled: Filled::Running,
-            newest_flags: 0,
-            rows: Rows::new(birth),
-            totals: Totals::default(),
-            tallies: Vec::new(),
-            peaks: Peaks::default(),
-        }
-    }
-
-    /// Extends the lane to `until`. A run or a ready stretch counts even if the clock is too coarse to time it.
-    #[inline(always)]
-    pub fn push(&mut self, arena: &mut Arena, state: State, until: Time) {
-        let span = Span::new(self.life.to, until);
-        let (part, has_room) = match state {
-            State::Waiting(_) | State::Unknown if span.nanos() == 0 => return,
-            State::Unknown => {
-                self.sums[2] += span.nanos();
-                (Filled::Unknown, self.filled == Filled::Unknown)
-            }
-            State::Waiting(_) => {
-                self.longest[Stretch::Waiting as usize] =
-                    self.longest[Stretch::Waiting as usize].max(span.nanos());
-                (Filled::Waiting, false)
-            }
-            State::Ready { .. } => {
-                self.longest[Stretch::Ready as usize] =
-                    self.longest[Stretch::Ready as usize].max(span.nanos());
-                self.sums[1] += span.nanos();
-                (Filled::Ready, self.filled < Filled::Ready)
-            }
-            State::Running { .. } => {
-                self.sums[0] += span.nanos();
-                (Filled::Running, self.filled < Filled::Running)
-            }
-        };
-        if !has_room {
-            if self.rows.open.len() == BLOCK_ROWS {
-                self.seal(arena);
-            }
-            in_place::push(&mut self.rows.open, ThreadRow::default());
-            self.newest_flags = 0;
-        }
-        if let Some(row) = self.rows.open.last_mut() {
-            row.add(Segment { span, state }, &mut self.newest_flags);
-        }
-        (self.filled, self.life.to) = (part, span.to);
-    }
-
-    #[inline(never)]
-    fn seal(&mut self, arena: &mut Arena) {
-        let waited = |row: &ThreadRow| if row.reason == 0 { 0 } else { row.off };
-        self.peaks.push(
-            self.rows
-                .open
-                .iter()
-                .fold([0; 2], |[ready, wait], row| [ready.max(row.ready), wait.max(waited(row))]),
-        );
-        self.rows.open.iter().for_each(|row| row.count(&mut self.totals));
-        self.rows.seal(arena, self.life.to, [self.totals.running, self.totals.ready(), self.totals.unknown]);
-        if (self.rows.block_count() - 1).is_multiple_of(BLOCKS_PER_TALLY) {
-            self.tallies.push(self.totals.clone());
-        }
-    }
-}
+/// The cache lines of a usual block.
+const BLOCK_LINES: usize = 9;
 
 /// How a thread spent one column of the screen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -137,9 +38,7 @@ impl<'a> ThreadLane<'a> {
 
     /// The same in full, with the waits in no order.
     pub fn lifetime_totals(self) -> Totals {
-        let mut totals = self.store.totals.clone();
-        self.store.rows.open.iter().for_each(|row| row.count(&mut totals));
-        totals
+        self.store.lifetime_totals()
     }
 
     #[inline]
@@ -181,11 +80,9 @@ impl<'a> ThreadLane<'a> {
         if time > store.life.to || inclusive && time == store.life.to {
             return (self.lifetime_totals(), false);
         }
-        let tally = store.rows.block_before(time) / BLOCKS_PER_TALLY;
-        let mut totals =
-            tally.checked_sub(1).map(|earlier| store.tallies[earlier].clone()).unwrap_or_default();
+        let (first, mut totals) = store.totals_near(self.arena, store.rows.block_before(time));
         let mut is_mid_run = false;
-        for block in tally * BLOCKS_PER_TALLY..store.rows.block_count() {
+        for block in first..store.rows.block_count() {
             let block = store.rows.block(self.arena, block);
             for Segment { span, state } in BlockSegments::counting(block, time, &mut totals) {
                 if span.from > time || span.from == time && !inclusive {
@@ -201,9 +98,11 @@ impl<'a> ThreadLane<'a> {
     /// Fetches what [`Self::totals`] will read. Done for several lanes together, their cache misses overlap.
     pub fn prepare_totals(self, span: Span) {
         let rows = &self.store.rows;
-        for last in [span.from, span.to].map(|time| rows.block_before(time)) {
-            rows.warm(self.arena, last - last % BLOCKS_PER_TALLY..last + 1, TOTALS_LINES);
-        }
+        rows.warm(
+            self.arena,
+            [span.from, span.to].into_iter().map(|time| rows.block_before(time)),
+            BLOCK_LINES,
+        );
     }
 
     pub fn totals(self, span: Span) -> Totals {
@@ -226,22 +125,26 @@ impl<'a> ThreadLane<'a> {
             for edge in &edges[sums.len()..][..same_block.len()] {
                 let edge = life.clamp(*edge).nanos();
                 let mut within_row = [0; 3];
-                while row < block.rows {
-                    let (off, waited, ran) =
-                        (block.get(OFF, row), block.get(READY, row), block.get(RUN, row));
-                    let is_unknown = u64::from(block.get(REASON, row) == 0);
-                    let elapsed = edge - start;
-                    if elapsed < off + waited + ran {
-                        within_row = [
-                            elapsed.saturating_sub(off + waited),
-                            elapsed.saturating_sub(off).min(waited),
-                            elapsed.min(off) * is_unknown,
-                        ];
-                        break;
-                    }
-                    (running, ready, unknown) = (running + ran, ready + waited, unknown + off * is_unknown);
-                    (row, start) = (row + 1, start + off + waited + ran);
-                }
+                row = block.take_rows(
+                    row,
+                    [OFF, READY, RUN, REASON],
+                    #[inline(always)]
+                    |[off, waited, ran, reason]| {
+                        let (is_unknown, elapsed) = (u64::from(reason == 0), edge - start);
+                        if elapsed < off + waited + ran {
+                            within_row = [
+                                elapsed.saturating_sub(off + waited),
+                                elapsed.saturating_sub(off).min(waited),
+                                elapsed.min(off) * is_unknown,
+                            ];
+                            return false;
+                        }
+                        (running, ready, unknown) =
+                            (running + ran, ready + waited, unknown + off * is_unknown);
+                        start += off + waited + ran;
+                        true
+                    },
+                );
                 sums.push([running + within_row[0], ready + within_row[1], unknown + within_row[2], edge]);
             }
         }
@@ -257,7 +160,19 @@ impl<'a> ThreadLane<'a> {
     /// It goes by runs and not by edges, so a thread that seldom runs costs little.
     pub fn add_running(self, edges: &[Time], sums: &mut [u64]) {
         let (rows, &[from, .., to]) = (&self.store.rows, edges) else { return };
-        let cell_at = |time: Time| edges.partition_point(|&edge| edge <= time).saturating_sub(1);
+        let cells_per_nano = sums.len() as f64 / (to - from).max(1) as f64;
+        // On a screen the edges are evenly spaced, so the guess is right or next to it.
+        let cell_at = |time: Time| {
+            let mut cell =
+                (((time - from) as i64 as f64 * cells_per_nano) as u32 as usize).min(edges.len() - 2);
+            while cell > 0 && edges[cell] > time {
+                cell -= 1;
+            }
+            while edges.get(cell + 1).is_some_and(|&edge| edge <= time) {
+                cell += 1;
+            }
+            cell
+        };
         let mut number = rows.block_before(from);
         while rows.block_start(number) < to {
             let block = rows.block(self.arena, number);
@@ -268,20 +183,23 @@ impl<'a> ThreadLane<'a> {
                     sums[cell].saturating_add(rows.block(self.arena, number).totals[0] - block.totals[0]);
                 continue;
             }
-            let mut end = block.start;
-            for row in 0..block.rows {
-                let start = end + (block.get(OFF, row) + block.get(READY, row));
-                end = start + block.get(RUN, row);
-                if start >= to {
-                    return;
-                }
-                if end > from {
-                    for cell in (cell_at(start)..sums.len()).take_while(|&cell| edges[cell] < end) {
-                        sums[cell] =
-                            sums[cell].saturating_add(end.min(edges[cell + 1]) - start.max(edges[cell]));
+            let mut passed = block.start.nanos();
+            block.take_rows(
+                0,
+                [OFF, READY, RUN],
+                #[inline(always)]
+                |[off, ready, run]| {
+                    passed += off + ready + run;
+                    let (start, end) = (Time::from_nanos(passed - run), Time::from_nanos(passed));
+                    if end > from && start < to {
+                        for cell in (cell_at(start)..sums.len()).take_while(|&cell| edges[cell] < end) {
+                            sums[cell] =
+                                sums[cell].saturating_add(end.min(edges[cell + 1]) - start.max(edges[cell]));
+                        }
                     }
-                }
-            }
+                    end < to
+                },
+            );
             number += 1;
         }
     }

@@ -1,6 +1,6 @@
 //! One row of a thread's lane: a wait, the ready stretch after it, and the run after that. Any may be absent.
 
-use super::packed::{Block, Row};
+use super::packed::{Block, Row, pass};
 use super::totals::Totals;
 use crate::event::{Cause, Segment, Span, State, Time, WaitReason, Wake, Waker};
 
@@ -19,34 +19,82 @@ const WAKER_TAG: u8 = 7;
 const PREEMPTED: u8 = 7;
 const HAS_READY: u8 = 1 << 3;
 const MIGRATED: u8 = 1 << 4;
-const UNSETTLED: u8 = 1 << 5;
+const HAS_RUN: u8 = 1 << 5;
+const UNSETTLED: u8 = 1 << 6;
 /// Makes every real priority positive, and leaves 0 for none.
 const PRIORITY_BIAS: i16 = 129;
+/// Linux's default, biased. Priorities are stored as the bits that differ from it, so most blocks need none.
+const USUAL_PRIORITY: i16 = 120 + PRIORITY_BIAS;
+
+/// For each column of a narrow row: its word, its first bit there, and its width.
+///
+/// That holds a wait of 18 minutes, a ready stretch or a run of 4 s, and a lead of 16 ms.
+const NARROW: [(usize, u32, u32); COLUMNS] = [
+    (0, 0, 40),
+    (1, 0, 32),
+    (1, 32, 32),
+    (2, 0, 14),
+    (2, 14, 7),
+    (2, 21, 14),
+    (2, 35, 9),
+    (2, 44, 20),
+    (0, 40, 24),
+];
+
+/// How far a row has come.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Filled {
+    #[default]
+    Unknown,
+    Waiting,
+    Ready,
+    Running,
+}
 
 /// Fields are coded so that the usual values are small.
 #[derive(Clone, Copy, Default)]
 pub struct ThreadRow {
     /// Waiting, or unknown if there is no reason.
-    pub off: u64,
-    pub ready: u64,
+    off: u64,
+    ready: u64,
     run: u64,
     /// How long before the ready stretch its wake-up came.
     lead: u64,
-    pub reason: u32,
+    reason: u32,
     waker: u32,
-    /// 0 for no run, 1 for a run on an unknown CPU, or else the CPU plus 2.
+    /// 0 if it is unknown, or else the CPU plus 1.
     cpu: u16,
     priority: u16,
     flags: u8,
+    pub filled: Filled,
 }
 
-const _: () = assert!(size_of::<ThreadRow>() == 48);
+const _: () = assert!(size_of::<Option<ThreadRow>>() == 48);
 
 impl Row<COLUMNS> for ThreadRow {
+    type Narrow = [u64; 3];
+
     #[inline(always)]
     fn columns(&self) -> [u64; COLUMNS] {
-        let &ThreadRow { off, ready, run, lead, reason, waker, cpu, priority, flags } = self;
+        let &ThreadRow { off, ready, run, lead, reason, waker, cpu, priority, flags, .. } = self;
         [off, ready, run, reason.into(), flags.into(), cpu.into(), priority.into(), waker.into(), lead]
+    }
+
+    #[inline(always)]
+    fn narrow(&self) -> Option<[u64; 3]> {
+        let (values, mut words, mut excess) = (self.columns(), [0; 3], 0);
+        for column in 0..COLUMNS {
+            let (word, first, width) = NARROW[column];
+            excess |= values[column] >> width;
+            words[word] |= values[column] << first;
+        }
+        (excess == 0).then_some(words)
+    }
+
+    #[inline(always)]
+    fn column_of(words: &[u64; 3], column: usize) -> u64 {
+        let (word, first, width) = NARROW[column];
+        words[word] >> first & ((1 << width) - 1)
     }
 }
 
@@ -57,44 +105,29 @@ fn off_state(reason: u32) -> State {
 
 impl ThreadRow {
     #[inline(always)]
-    pub fn count(&self, totals: &mut Totals) {
-        totals.count(off_state(self.reason), self.off);
-        self.count_ready_and_run(totals);
-    }
-
-    #[inline(always)]
-    fn count_ready_and_run(&self, totals: &mut Totals) {
-        let preempted = self.ready * u64::from(self.flags & WAKER_TAG == PREEMPTED);
-        totals.preempted += preempted;
-        totals.wake_latency += self.ready - preempted;
-        totals.running += self.run;
-        totals.switches += u64::from(self.cpu != 0);
-        totals.migrations += u64::from(self.flags & MIGRATED != 0);
-    }
-
-    /// `flags` is a copy of the row's own, since reading a row that is not in the cache would stall.
-    #[inline(always)]
-    pub fn add(&mut self, Segment { span, state }: Segment, flags: &mut u8) {
+    pub fn add(&mut self, Segment { span, state }: Segment) {
         match state {
             State::Unknown => self.off += span.nanos(),
-            State::Waiting(reason) => (self.off, self.reason) = (span.nanos(), reason.code()),
+            State::Waiting(reason) => {
+                (self.off, self.reason, self.filled) = (span.nanos(), reason.code(), Filled::Waiting)
+            }
             State::Ready { cause, settled } => {
                 let tag;
                 ((tag, self.waker), self.lead) = match cause {
                     Cause::Preempted => ((PREEMPTED, 0), 0),
                     Cause::Woken(wake) => (wake.waker.to_parts(), span.from - wake.time),
                 };
-                self.ready = span.nanos();
-                *flags |= tag | HAS_READY | if settled { 0 } else { UNSETTLED };
+                (self.ready, self.filled) = (span.nanos(), Filled::Ready);
+                self.flags = tag | HAS_READY | if settled { 0 } else { UNSETTLED };
             }
             State::Running { cpu, priority, migrated } => {
-                self.run = span.nanos();
-                self.cpu = cpu.map_or(1, |cpu| cpu as u16 + 2);
-                self.priority = priority.map_or(0, |priority| priority.wrapping_add(PRIORITY_BIAS) as u16);
-                *flags |= if migrated { MIGRATED } else { 0 };
+                (self.run, self.filled) = (span.nanos(), Filled::Running);
+                self.cpu = cpu.map_or(0, |cpu| cpu as u16 + 1);
+                self.priority = (priority.map_or(0, |priority| priority.wrapping_add(PRIORITY_BIAS))
+                    ^ USUAL_PRIORITY) as u16;
+                self.flags |= HAS_RUN | if migrated { MIGRATED } else { 0 };
             }
         }
-        self.flags = *flags;
     }
 }
 
@@ -113,47 +146,39 @@ impl<'a> BlockSegments<'a> {
     /// Leaves out whole rows that end before `from`.
     #[inline]
     pub fn new(block: ThreadBlock<'a>, from: Time) -> Self {
-        let (mut row, mut time) = (0, block.start);
-        while row < block.rows && time < from {
-            let end = time + (block.get(OFF, row) + block.get(READY, row) + block.get(RUN, row));
-            if end >= from {
-                break;
-            }
-            (row, time) = (row + 1, end);
-        }
-        BlockSegments { block, row, part: OFF, time }
+        let mut time = block.start.nanos();
+        let row = block.take_rows(
+            0,
+            [OFF, READY, RUN],
+            #[inline(always)]
+            |[off, ready, run]| pass(&mut time, off + ready + run, from.nanos()),
+        );
+        BlockSegments { block, row, part: OFF, time: Time::from_nanos(time) }
     }
 
-    /// The same, and adds the rows that it leaves out to `totals`. It goes by columns, to branch less.
+    /// The same, and adds the rows that it leaves out to `totals`.
+    #[inline(always)]
     pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
-        let (off, ready, run) = (block.column(OFF), block.column(READY), block.column(RUN));
-        let (mut rows, mut time) = (0, block.start);
-        while rows < block.rows {
-            let end = time + (off[rows] + ready[rows] + run[rows]);
-            if end >= from {
-                break;
-            }
-            let row = ThreadRow {
-                ready: ready[rows],
-                run: run[rows],
-                flags: block.get(FLAGS, rows) as u8,
-                cpu: block.get(CPU, rows) as u16,
-                ..ThreadRow::default()
-            };
-            row.count_ready_and_run(totals);
-            (rows, time) = (rows + 1, end);
-        }
-        let reasons = block.column(REASON);
-        let mut uncounted = (1_u64 << rows) - 1;
-        while uncounted != 0 {
-            let (reason, mut nanos) = (reasons[uncounted.trailing_zeros() as usize], 0);
-            for row in 0..rows {
-                let is_same = u64::from(reasons[row] == reason);
-                (nanos, uncounted) = (nanos + off[row] * is_same, uncounted & !(is_same << row));
-            }
-            totals.count(off_state(reason as u32), nanos);
-        }
-        BlockSegments { block, row: rows, part: OFF, time }
+        let mut time = block.start.nanos();
+        let row = block.take_rows(
+            0,
+            [OFF, READY, RUN, REASON, FLAGS],
+            #[inline(always)]
+            |[off, ready, run, reason, flags]| {
+                if !pass(&mut time, off + ready + run, from.nanos()) {
+                    return false;
+                }
+                let preempted = if flags as u8 & WAKER_TAG == PREEMPTED { ready } else { 0 };
+                totals.count(off_state(reason as u32), off);
+                totals.preempted += preempted;
+                totals.wake_latency += ready - preempted;
+                totals.running += run;
+                totals.switches += u64::from(flags as u8 & HAS_RUN != 0);
+                totals.migrations += u64::from(flags as u8 & MIGRATED != 0);
+                true
+            },
+        );
+        BlockSegments { block, row, part: OFF, time: Time::from_nanos(time) }
     }
 
     #[inline(always)]
@@ -172,9 +197,9 @@ impl<'a> BlockSegments<'a> {
                 };
                 Some(State::Ready { cause, settled: flags & UNSETTLED == 0 })
             }
-            _ => Some(State::Running {
-                cpu: get(CPU).checked_sub(1)?.checked_sub(1).map(|cpu| cpu as u32),
-                priority: Some(get(PRIORITY) as i16)
+            _ => (get(FLAGS) as u8 & HAS_RUN != 0).then(|| State::Running {
+                cpu: get(CPU).checked_sub(1).map(|cpu| cpu as u32),
+                priority: Some(get(PRIORITY) as i16 ^ USUAL_PRIORITY)
                     .filter(|&code| code != 0)
                     .map(|code| code.wrapping_sub(PRIORITY_BIAS)),
                 migrated: get(FLAGS) as u8 & MIGRATED != 0,

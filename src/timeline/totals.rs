@@ -1,5 +1,7 @@
 //! Time and counts, summed over part of a lane.
 
+use smallvec::SmallVec;
+
 use crate::event::{Cause, State, WaitReason};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,8 +13,8 @@ pub struct Totals {
     pub preempted: u64,
     pub waiting: u64,
     pub unknown: u64,
-    /// `waiting`, by reason.
-    pub waits: Vec<(WaitReason, u64)>,
+    /// `waiting`, by reason. Most Linux threads have one or two, which need no allocation.
+    pub waits: SmallVec<[(WaitReason, u64); 2]>,
     /// Runs on a CPU.
     pub switches: u64,
     pub migrations: u64,
@@ -31,17 +33,24 @@ impl Totals {
         self.waits.iter().find(|&&(reason, _)| reason == wanted).map_or(0, |&(_, nanos)| nanos)
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, wanted: WaitReason) -> &mut u64 {
-        let at = self.waits.iter().position(|&(reason, _)| reason == wanted).unwrap_or_else(|| {
-            self.waits.push((wanted, 0));
-            self.waits.len() - 1
-        });
+        let at = self
+            .waits
+            .iter()
+            .position(|&(reason, _)| reason == wanted)
+            .unwrap_or_else(|| self.add_reason(wanted));
         &mut self.waits[at].1
     }
 
+    #[inline(never)]
+    fn add_reason(&mut self, reason: WaitReason) -> usize {
+        self.waits.push((reason, 0));
+        self.waits.len() - 1
+    }
+
     /// Counts the start of a stretch, and `nanos` of it.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, state: State, nanos: u64) {
         match state {
             State::Running { migrated, .. } => {
@@ -60,7 +69,7 @@ impl Totals {
     }
 
     /// Leaves the waits longest first, and only those that took time.
-    fn combine(&mut self, other: &Totals, operation: fn(u64, u64) -> u64) {
+    fn combine(&mut self, other: &Totals, operation: impl Fn(u64, u64) -> u64) {
         for (own, theirs) in [
             (&mut self.running, other.running),
             (&mut self.wake_latency, other.wake_latency),
@@ -76,8 +85,8 @@ impl Totals {
             let own = self.wait(reason);
             *own = operation(*own, nanos);
         }
-        self.waits.retain(|&(_, nanos)| nanos > 0);
-        self.waits.sort_by_key(|&(reason, nanos)| (std::cmp::Reverse(nanos), reason));
+        self.waits.retain(|wait| wait.1 > 0);
+        self.waits.sort_unstable_by_key(|&(reason, nanos)| (std::cmp::Reverse(nanos), reason));
     }
 
     pub fn add(&mut self, other: &Totals) {

@@ -41,14 +41,17 @@ pub fn decode(
         )?
     };
     let mut decoder = Decoder { etl, cpu: buffer.cpu(), wanted, out, entries: Vec::new(), unpaired: None };
-    for event in Events::new(data) {
-        let (Class::Kernel(hook), Some(ticks)) = (event.class, event.ticks()) else { continue };
-        if wanted.any_of(kinds_of(hook))
-            && decoder.event(&event, hook, etl.header.clock.time(ticks)).is_none()
-        {
-            decoder.out.problems.damaged("an event in the buffer", buffer.bytes.start);
-        }
-    }
+    Events::new(data).visit_all(
+        #[inline(always)]
+        |event| {
+            let (Class::Kernel(hook), Some(ticks)) = (event.class, event.ticks()) else { return };
+            if wanted.any_of(kinds_of(hook))
+                && decoder.event(&{ event }, hook, etl.header.clock.time(ticks)).is_none()
+            {
+                decoder.out.problems.damaged("an event in the buffer", buffer.bytes.start);
+            }
+        },
+    );
     decoder.pair(part.next_outgoing);
     Ok(())
 }

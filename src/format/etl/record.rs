@@ -72,39 +72,61 @@ impl<'a> RawEvent<'a> {
         u32_at(self.bytes, 8).filter(|&tid| self.ticks_at == Some(16) && tid != u32::MAX)
     }
 
+    #[inline(always)]
     pub fn end(&self) -> usize {
-        self.offset + self.bytes.len().next_multiple_of(8)
+        self.offset + ((self.bytes.len() + 7) & !7)
+    }
+
+    pub fn parse(data: &'a [u8], offset: usize) -> Option<RawEvent<'a>> {
+        RawEvent::parse_kernel(data, offset).or_else(|| RawEvent::parse_other(data, offset))
     }
 
     #[inline(always)]
-    pub fn parse(data: &'a [u8], offset: usize) -> Option<RawEvent<'a>> {
-        let rest = data.get(offset..)?;
-        let [version, extras, kind, marker, opcode, _, wide_version, _] = array(rest, 0)?;
-        let (kernel, guid) = (|| u16_at(rest, 6).map(Class::Kernel), || array(rest, 24));
-        let classic = || {
-            let group = |group: u16| Class::Kernel(group << 8 | u16::from(opcode));
-            Some(match guid()? {
-                PROCESS => group(0x03),
-                THREAD => group(0x05),
-                PERF_INFO => group(0x0F),
-                other => Class::Provider(other),
-            })
+    fn parse_kernel(data: &'a [u8], offset: usize) -> Option<RawEvent<'a>> {
+        let [version, extras, kind, 0xC0..=0xFF, size @ .., opcode, group] = array::<8>(data, offset)? else {
+            return None;
         };
-        let (size_at, header, ticks_at, class, version) = match (marker & 0xC0, kind) {
-            (0xC0, 0x01 | 0x02) => (4, 32, Some(16), kernel()?, version),
-            (0xC0, 0x03 | 0x04) => (4, 24, Some(16), kernel()?, version),
+        let (header, ticks_at) = match kind {
             // Performance counter values and a PEBS index can sit between the header and the payload.
-            (0xC0, 0x10 | 0x11) => {
-                (4, 16 + 8 * usize::from((extras & 7) + (extras >> 7)), Some(8), kernel()?, version)
-            }
-            (0xC0, 0x0A | 0x14) => (0, FULL_HEADER_BYTES, Some(16), classic()?, wide_version),
-            (0xC0, 0x0B | 0x15) => (0, 72, Some(16), Class::Provider(guid()?), wide_version),
-            (0xC0, 0x12 | 0x13) => (0, 80, Some(16), Class::Provider(guid()?), 0),
-            (0x80, _) if marker & 0x10 != 0 => (0, 8, message_ticks_at(u16_at(rest, 6)?), Class::Other, 0),
+            0x10 | 0x11 => (16 + 8 * usize::from((extras & 7) + (extras >> 7)), 8),
+            0x01 | 0x02 => (32, 16),
+            0x03 | 0x04 => (24, 16),
             _ => return None,
         };
-        let bytes = rest.get(..usize::from(u16_at(rest, size_at)?))?;
-        let pointer_size = if matches!(kind, 0x01 | 0x03 | 0x10 | 0x0A | 0x0B | 0x12) { 4 } else { 8 };
+        let bytes = data.get(offset..offset + usize::from(u16::from_le_bytes(size)))?;
+        Some(RawEvent {
+            offset,
+            bytes,
+            payload: bytes.get(header..)?,
+            class: Class::Kernel(u16::from_le_bytes([opcode, group])),
+            version,
+            pointer_size: if matches!(kind, 0x01 | 0x03 | 0x10) { 4 } else { 8 },
+            ticks_at: Some(ticks_at),
+        })
+    }
+
+    #[inline(always)]
+    fn parse_other(data: &'a [u8], offset: usize) -> Option<RawEvent<'a>> {
+        let rest = data.get(offset..)?;
+        let [size @ .., kind, marker, opcode, _, version, _] = array::<8>(rest, 0)?;
+        let group = |group: u16| Class::Kernel(group << 8 | u16::from(opcode));
+        let (header, ticks_at, class, version) = match (marker & 0xC0, kind) {
+            (0xC0, 0x0A | 0x14) => {
+                let class = match array(rest, 24)? {
+                    PROCESS => group(0x03),
+                    THREAD => group(0x05),
+                    PERF_INFO => group(0x0F),
+                    other => Class::Provider(other),
+                };
+                (FULL_HEADER_BYTES, Some(16), class, version)
+            }
+            (0xC0, 0x0B | 0x15) => (72, Some(16), Class::Provider(array(rest, 24)?), version),
+            (0xC0, 0x12 | 0x13) => (80, Some(16), Class::Provider(array(rest, 24)?), 0),
+            (0x80, _) if marker & 0x10 != 0 => (8, message_ticks_at(u16_at(rest, 6)?), Class::Other, 0),
+            _ => return None,
+        };
+        let bytes = rest.get(..usize::from(u16::from_le_bytes(size)))?;
+        let pointer_size = if matches!(kind, 0x0A | 0x0B | 0x12) { 4 } else { 8 };
         Some(RawEvent {
             offset,
             bytes,
@@ -137,6 +159,20 @@ pub struct Events<'a> {
 impl<'a> Events<'a> {
     pub fn new(data: &'a [u8]) -> Self {
         Events { data, offset: 0 }
+    }
+
+    /// Like a `for` loop, but `visit` is compiled apart for the kernel's own headers, which most events have.
+    #[inline(always)]
+    pub fn visit_all(&mut self, mut visit: impl FnMut(RawEvent<'a>)) {
+        loop {
+            while let Some(event) = RawEvent::parse_kernel(self.data, self.offset) {
+                self.offset = event.end();
+                visit(event);
+            }
+            let Some(event) = RawEvent::parse_other(self.data, self.offset) else { return };
+            self.offset = event.end();
+            visit(event);
+        }
     }
 
     /// After the walk: what it could not read. Padding is 0xFF.

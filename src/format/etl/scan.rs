@@ -44,6 +44,7 @@ pub struct ScannedPart {
     pub first_outgoing: Option<Option<Tid>>,
 }
 
+#[inline(always)]
 pub fn kinds_of(hook: u16) -> Kinds {
     match hook {
         hook::SWITCH => Kinds::SWITCHES,
@@ -62,9 +63,10 @@ pub fn kinds_of(hook: u16) -> Kinds {
 pub fn scan(buffer: &Buffer, data: &[u8], is_whole: bool, clock: &EtlClock) -> Scan {
     let mut scanner = Scanner { scan: Scan::default(), buffer, clock, entries: Vec::new(), incoming: None };
     let mut events = Events::new(data);
-    for event in &mut events {
-        scanner.event(&event);
-    }
+    events.visit_all(
+        #[inline(always)]
+        |event| scanner.event(event),
+    );
     scanner.scan.is_sound = is_whole && events.damaged_rest().is_none();
     scanner.scan
 }
@@ -78,11 +80,11 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    #[inline]
-    fn event(&mut self, event: &RawEvent) {
+    #[inline(always)]
+    fn event(&mut self, event: RawEvent) {
         let scan = &mut self.scan;
         scan.largest_event = scan.largest_event.max(event.bytes.len());
-        match marks::parse_own(event) {
+        match marks::parse_own(&event) {
             Some(OwnMark::Readable(mark)) => return scan.marks.push(mark),
             Some(OwnMark::Newer) => scan.has_newer_marks = true,
             None => {}
@@ -93,12 +95,15 @@ impl Scanner<'_> {
             .wrapping_add((ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3);
         scan.first_ticks.get_or_insert(ticks);
         match event.class {
-            Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => self.scheduler_event(event, hook, ticks),
+            Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => {
+                self.scheduler_event(&{ event }, hook, ticks)
+            }
             Class::Provider(CUT_BLOCK) => scan.cut_block.extend(event.payload),
             _ => {}
         }
     }
 
+    #[inline(never)]
     fn scheduler_event(&mut self, event: &RawEvent, hook: u16, mut ticks: u64) {
         let scan = &mut self.scan;
         scan.last = scan.last.max(self.clock.time(ticks));

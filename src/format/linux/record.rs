@@ -4,22 +4,25 @@ use crate::event::{Kinds, Sides, ThreadState, WakeContext};
 use crate::format::bytes::{text, until_nul};
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+///
+/// Junk may follow its NUL. Names rarely change, so that is cut off when two differ and not when each is read.
+#[derive(Clone, Copy, Debug, Default, Eq)]
 pub struct Comm([u8; 16]);
 
+impl PartialEq for Comm {
+    fn eq(&self, other: &Comm) -> bool {
+        self.without_junk() == other.without_junk()
+    }
+}
+
 impl Comm {
-    /// From bytes that may end at a NUL, with junk after it.
     #[inline(always)]
     pub fn new(bytes: &[u8]) -> Comm {
-        let word = u128::from_le_bytes(bytes.first_chunk().copied().unwrap_or_else(|| {
+        Comm(bytes.first_chunk().copied().unwrap_or_else(|| {
             let mut padded = [0; 16];
             padded[..bytes.len()].copy_from_slice(bytes);
             padded
-        }));
-        // The lowest bit set here is the top bit of the first zero byte.
-        const ONES: u128 = u128::MAX / 0xFF;
-        let zeros = word.wrapping_sub(ONES) & !word & ONES << 7;
-        Comm((word & (zeros ^ zeros.wrapping_sub(1))).to_le_bytes())
+        }))
     }
 
     /// From the first `length` of `bytes`, which is quicker than a copy of just those.
@@ -27,6 +30,20 @@ impl Comm {
     pub fn from_start(bytes: &[u8], length: usize) -> Comm {
         let mask = !u128::MAX.unbounded_shl(8 * length as u32);
         Comm((u128::from_le_bytes(Comm::new(bytes).0) & mask).to_le_bytes())
+    }
+
+    fn without_junk(self) -> u128 {
+        const ONES: u128 = u128::MAX / 0xFF;
+        let word = u128::from_le_bytes(self.0);
+        // The lowest bit set here is the top bit of the first zero byte.
+        let zeros = word.wrapping_sub(ONES) & !word & ONES << 7;
+        word & (zeros ^ zeros.wrapping_sub(1))
+    }
+
+    /// Junk included.
+    #[inline(always)]
+    pub fn has_bytes_of(self, other: Comm) -> bool {
+        self.0 == other.0
     }
 
     pub fn is_empty(self) -> bool {

@@ -1,9 +1,11 @@
 //! Binary tracepoint payloads, decoded by the format descriptions that the file itself carries.
 
+use std::marker::PhantomData;
+
 use super::record::{Action, Comm, Switch, Task, WakeKind, needs_switches, wake_context};
 use super::state::StateTable;
 use crate::event::{Kinds, Sides, WakeContext};
-use crate::format::bytes::Endian;
+use crate::format::bytes::{Endian, array};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
@@ -42,6 +44,29 @@ pub fn field(description: &str, name: &str) -> Option<Field> {
     })
 }
 
+/// Where the low bytes of a number are, so that reading it does not depend on how wide its field is.
+#[derive(Clone, Copy, Debug)]
+struct Low<Number> {
+    offset: u32,
+    number: PhantomData<Number>,
+}
+
+impl Field {
+    fn low<Number>(self, endian: Endian) -> Option<Low<Number>> {
+        let spare = self.size.checked_sub(size_of::<Number>())?;
+        let offset = self.offset + if endian == Endian::Big { spare } else { 0 };
+        Some(Low { offset: offset as u32, number: PhantomData })
+    }
+}
+
+/// Where a task's name is.
+#[derive(Clone, Copy, Debug)]
+enum CommField {
+    /// The usual array of 16 bytes, at this offset.
+    Whole(u32),
+    Other(Option<Field>),
+}
+
 #[derive(Clone, Debug)]
 enum Layout {
     Switch(SwitchLayout),
@@ -52,19 +77,19 @@ enum Layout {
 #[derive(Clone, Debug)]
 struct SwitchLayout {
     prev: Named,
-    prev_priority: Option<Field>,
-    state: Field,
+    prev_priority: Option<Low<i16>>,
+    state: Low<u32>,
     next: Named,
-    next_priority: Option<Field>,
+    next_priority: Option<Low<i16>>,
     states: StateTable,
 }
 
 #[derive(Clone, Debug)]
 enum RareLayout {
     Fork(Named),
-    NewTask(Named, Field),
+    NewTask(Named, Low<u32>),
     Exit(Named),
-    Exec { tid: Field, old_tid: Field },
+    Exec { tid: Low<u32>, old_tid: Low<u32> },
     Rename(Named),
     Print(Field),
 }
@@ -72,28 +97,36 @@ enum RareLayout {
 /// A tid with the name beside it.
 #[derive(Clone, Copy, Debug)]
 struct Named {
-    tid: Field,
-    comm: Option<Field>,
+    tid: Low<u32>,
+    comm: CommField,
 }
 
 #[derive(Clone, Debug)]
 struct Tracepoint {
     layout: Layout,
-    flags: Option<Field>,
-    running: Field,
+    flags: Option<Low<u8>>,
+    running: Low<u32>,
 }
 
 impl Tracepoint {
-    fn parse(name: &str, description: &str) -> Option<Tracepoint> {
+    fn parse(name: &str, description: &str, endian: Endian) -> Option<Tracepoint> {
         let field = |name: &str| field(description, name);
-        let named = |tid: &str, comm: &str| Some(Named { tid: field(tid)?, comm: field(comm) });
+        let number = |name: &str| field(name)?.low::<u32>(endian);
+        let priority = |name: &str| field(name)?.low::<i16>(endian);
+        let named = |tid: &str, comm: &str| {
+            let comm = match field(comm) {
+                Some(Field { offset, size: 16.., place: Place::Inline }) => CommField::Whole(offset as u32),
+                other => CommField::Other(other),
+            };
+            Some(Named { tid: number(tid)?, comm })
+        };
         let layout = match name {
             "sched_switch" => Layout::Switch(SwitchLayout {
                 prev: named("prev_pid", "prev_comm")?,
-                prev_priority: field("prev_prio"),
-                state: field("prev_state")?,
+                prev_priority: priority("prev_prio"),
+                state: number("prev_state")?,
                 next: named("next_pid", "next_comm")?,
-                next_priority: field("next_prio"),
+                next_priority: priority("next_prio"),
                 states: description
                     .split_once("print fmt:")
                     .and_then(|(_, format)| StateTable::from_print_format(format))
@@ -104,9 +137,9 @@ impl Tracepoint {
             "sched_wakeup_new" => Layout::Wake(WakeKind::New, named("pid", "comm")?),
             _ => Layout::Rare(match name {
                 "sched_process_fork" => RareLayout::Fork(named("child_pid", "child_comm")?),
-                "task_newtask" => RareLayout::NewTask(named("pid", "comm")?, field("clone_flags")?),
+                "task_newtask" => RareLayout::NewTask(named("pid", "comm")?, number("clone_flags")?),
                 "sched_process_exit" => RareLayout::Exit(named("pid", "comm")?),
-                "sched_process_exec" => RareLayout::Exec { tid: field("pid")?, old_tid: field("old_pid")? },
+                "sched_process_exec" => RareLayout::Exec { tid: number("pid")?, old_tid: number("old_pid")? },
                 "task_rename" => {
                     RareLayout::Rename(named("pid", "newcomm").or_else(|| named("common_pid", "newcomm"))?)
                 }
@@ -114,7 +147,8 @@ impl Tracepoint {
                 _ => return None,
             }),
         };
-        Some(Tracepoint { layout, flags: field("common_flags"), running: field("common_pid")? })
+        let flags = field("common_flags").and_then(|flags| flags.low(endian));
+        Some(Tracepoint { layout, flags, running: number("common_pid")? })
     }
 }
 
@@ -136,7 +170,7 @@ impl Tracepoints {
         let (Some(name), Some(Ok(id))) = (value("name:"), value("ID:").map(str::parse::<u16>)) else {
             return;
         };
-        if let Some(tracepoint) = Tracepoint::parse(name, &description) {
+        if let Some(tracepoint) = Tracepoint::parse(name, &description, self.endian) {
             self.by_id.resize(self.by_id.len().max(usize::from(id) + 1), None);
             self.by_id[usize::from(id)] = Some(Box::new(tracepoint));
         }
@@ -170,16 +204,16 @@ impl Tracepoints {
             Layout::Switch(ref layout) if needs_switches(wanted) => {
                 take(running, Action::Switch(payload.switch(layout)?))
             }
-            Layout::Wake(kind, woken) if wanted.any_of(Kinds::WAKE_UPS) => {
+            Layout::Wake(kind, ref woken) if wanted.any_of(Kinds::WAKE_UPS) => {
                 let (tid, comm) = payload.named(woken)?;
-                let flags = tracepoint.flags.and_then(|flags| payload.number(flags));
+                let flags = tracepoint.flags.and_then(|flags| payload.bytes.get(flags.offset as usize));
                 take(
                     running,
                     Action::Wake {
                         kind,
                         tid,
                         comm,
-                        context: flags.map_or(WakeContext::Unrecorded, wake_context),
+                        context: flags.map_or(WakeContext::Unrecorded, |&flags| wake_context(flags.into())),
                     },
                 );
             }
@@ -198,12 +232,12 @@ struct Payload<'a> {
 
 impl<'a> Payload<'a> {
     #[inline(always)]
-    fn number(self, field: Field) -> Option<u64> {
-        self.endian.sized_at(self.bytes, field.offset, field.size)
+    fn number(self, field: Low<u32>) -> Option<u32> {
+        self.endian.u32_at(self.bytes, field.offset as usize)
     }
 
     #[inline(always)]
-    fn id(self, field: Field) -> Option<i32> {
+    fn id(self, field: Low<u32>) -> Option<i32> {
         self.number(field).map(|id| id as i32)
     }
 
@@ -213,30 +247,37 @@ impl<'a> Payload<'a> {
             let rest = self.bytes.get(field.offset..)?;
             return if field.size == 0 { Some(rest) } else { rest.get(..field.size) };
         }
-        let location = self.number(field)? as usize;
+        let location = self.number(field.low(self.endian)?)? as usize;
         let base = if field.place == Place::FromField { field.offset + field.size } else { 0 };
         self.bytes.get(base + (location & 0xFFFF)..)?.get(..location >> 16 & 0xFFFF)
     }
 
     #[inline(always)]
-    fn named(self, named: Named) -> Option<(i32, Comm)> {
-        let comm = named.comm.and_then(|comm| self.string(comm)).map(Comm::new);
-        Some((self.id(named.tid)?, comm.unwrap_or_default()))
+    fn named(self, named: &Named) -> Option<(i32, Comm)> {
+        let comm = match named.comm {
+            CommField::Whole(offset) => {
+                Comm::new(&array::<16>(self.bytes, offset as usize).unwrap_or_default())
+            }
+            CommField::Other(field) => {
+                field.and_then(|field| self.string(field)).map(Comm::new).unwrap_or_default()
+            }
+        };
+        Some((self.id(named.tid)?, comm))
     }
 
     #[inline(always)]
-    fn priority(self, field: Option<Field>) -> Option<i16> {
-        Some(self.number(field?)? as i16)
+    fn priority(self, field: Option<Low<i16>>) -> Option<i16> {
+        Some(self.endian.u16_at(self.bytes, field?.offset as usize)? as i16)
     }
 
     #[inline(always)]
     fn switch(self, layout: &SwitchLayout) -> Option<Switch> {
-        let ((prev, prev_comm), (next, next_comm)) = (self.named(layout.prev)?, self.named(layout.next)?);
+        let ((prev, prev_comm), (next, next_comm)) = (self.named(&layout.prev)?, self.named(&layout.next)?);
         Some(Switch {
             prev,
             prev_comm,
             prev_priority: self.priority(layout.prev_priority),
-            state: layout.states.decode(self.number(layout.state)?),
+            state: layout.states.decode(self.number(layout.state)?.into()),
             next,
             next_comm,
             next_priority: self.priority(layout.next_priority),
@@ -248,18 +289,18 @@ impl<'a> Payload<'a> {
     fn rare(self, layout: &RareLayout) -> Option<Action> {
         Some(match *layout {
             RareLayout::Fork(child) => {
-                let (tid, comm) = self.named(child)?;
+                let (tid, comm) = self.named(&child)?;
                 Action::Fork { child: Task::with_tid(tid), comm, is_thread: None }
             }
             RareLayout::NewTask(child, flags) => {
-                let (tid, comm) = self.named(child)?;
-                Action::new_task(tid, comm, self.number(flags)?)
+                let (tid, comm) = self.named(&child)?;
+                Action::new_task(tid, comm, self.number(flags)?.into())
             }
-            RareLayout::Exit(task) => self.named(task).map(|(tid, comm)| Action::Exit { tid, comm })?,
+            RareLayout::Exit(task) => self.named(&task).map(|(tid, comm)| Action::Exit { tid, comm })?,
             RareLayout::Exec { tid, old_tid } => {
                 Action::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? }
             }
-            RareLayout::Rename(task) => self.named(task).map(|(tid, comm)| Action::Rename { tid, comm })?,
+            RareLayout::Rename(task) => self.named(&task).map(|(tid, comm)| Action::Rename { tid, comm })?,
             RareLayout::Print(text) => Action::marker(self.string(Field { size: 0, ..text })?),
         })
     }

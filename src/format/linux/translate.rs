@@ -2,6 +2,7 @@
 
 mod exec;
 mod markers;
+mod tasks;
 
 use rustc_hash::FxHashMap;
 
@@ -40,7 +41,7 @@ const UNKNOWN_CPU: Cpu = Cpu { current: -1, last_switch: (Time::MIN, -1, -1) };
 
 #[derive(Default)]
 pub struct Translator {
-    tasks: FxHashMap<i32, Known>,
+    tasks: tasks::Tasks,
     cpus: Vec<Cpu>,
     has_waking: bool,
     /// A cut lists its swaps, since it may lack the events by which they are noticed.
@@ -68,7 +69,7 @@ impl Translator {
             for thread in
                 plan.threads.iter().filter(|thread| thread.exited.is_some_and(|exit| exit < plan.span.from))
             {
-                translator.tasks.entry(thread.first_tid.0 as i32).or_default().exited = true;
+                translator.tasks.entry(thread.first_tid.0 as i32).exited = true;
             }
         }
         translator
@@ -123,11 +124,11 @@ impl Translator {
             Action::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, out),
             Action::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, out),
             Action::Rename { tid, comm } if tid > 0 => {
-                let task = self.tasks.entry(tid).or_default();
+                let task = self.tasks.entry(tid);
                 if task.seen { task.describe(time, tid, comm, -1, out) } else { task.comm = comm }
             }
             Action::Listed { task, comm } if task.tid > 0 => {
-                let known = self.tasks.entry(task.tid).or_default();
+                let known = self.tasks.entry(task.tid);
                 if known.comm.is_empty() && !comm.is_empty() {
                     known.comm = comm;
                     known.announce_if_seen(time, task.tid, out);
@@ -169,7 +170,7 @@ impl Translator {
         if switch.prev > 0 && switch.prev != self.current(cpu) {
             self.notice_swap(time, cpu, switch.prev, state == ThreadState::Dead, out);
         }
-        if switch.next > 0 && self.tasks.get(&switch.next).is_some_and(|next| next.dead) {
+        if switch.next > 0 && self.tasks.entry(switch.next).dead {
             self.revive(time, switch.next, out);
         }
         let prev = if switch.prev < 0 && switch.sides != Sides::In { self.current(cpu) } else { switch.prev };
@@ -177,7 +178,7 @@ impl Translator {
             self.cpus[cpu as usize].current = switch.next;
         }
 
-        let outgoing = (prev > 0).then(|| self.tasks.entry(prev).or_default());
+        let outgoing = (prev > 0).then(|| self.tasks.entry(prev));
         // perf's switch records have no dead state, so a task that blocks after its exit may be gone.
         if state == ThreadState::Waiting(crate::event::WaitReason::BLOCKED)
             && outgoing.as_ref().is_some_and(|task| task.exited)
@@ -207,7 +208,7 @@ impl Translator {
             }
         }
         if switch.next > 0 {
-            let incoming = self.tasks.entry(switch.next).or_default();
+            let incoming = self.tasks.entry(switch.next);
             incoming.newborn = false;
             incoming.describe(time, switch.next, switch.next_comm, tgid_of(switch.next), out);
         }
@@ -220,12 +221,12 @@ impl Translator {
             let parent = wake_up.running.map_or(-1, |tid| tid.0 as i32);
             self.fork(time, parent, Task::with_tid(id), comm, None, out);
         }
-        let mut task = self.tasks.entry(id).or_default();
+        let mut task = self.tasks.entry(id);
         if task.dead {
             if !self.swap_with_survivor(time, id, out) {
                 return;
             }
-            task = self.tasks.entry(id).or_default();
+            task = self.tasks.entry(id);
         }
         out.emit(Event::WakeUp(wake_up));
         task.describe(time, id, comm, -1, out);
@@ -245,7 +246,7 @@ impl Translator {
         let mut inherited = Comm::default();
         let mut process = pid(child.tgid).or(pid(child.tid).filter(|_| is_thread == Some(false)));
         if parent > 0 {
-            let known = self.tasks.entry(parent).or_default();
+            let known = self.tasks.entry(parent);
             inherited = known.comm;
             if is_thread == Some(true) {
                 if known.pid.is_none() {
@@ -255,7 +256,7 @@ impl Translator {
                 (process, pid_is_guess) = (known.pid, known.pid_is_guess);
             }
         }
-        let task = self.tasks.entry(child.tid).or_default();
+        let task = self.tasks.entry(child.tid);
         let is_new = !task.newborn;
         if is_new {
             *task = Known { comm: inherited, parent, newborn: true, ..Known::default() };
@@ -278,7 +279,7 @@ impl Translator {
     }
 
     fn exit(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
-        let task = self.tasks.entry(id).or_default();
+        let task = self.tasks.entry(id);
         task.newborn = false;
         if !task.exited {
             task.exit_once(time, id, out);
@@ -287,7 +288,7 @@ impl Translator {
     }
 
     fn learn_pid(&mut self, time: Time, task: Task, out: &mut impl Emit) {
-        let known = self.tasks.entry(task.tid).or_default();
+        let known = self.tasks.entry(task.tid);
         if known.take_pid(task.tgid) {
             known.announce_if_seen(time, task.tid, out);
         }
@@ -305,13 +306,16 @@ impl Known {
         is_news
     }
 
+    /// Whether the name has changed, and not just the junk after it.
+    #[inline(never)]
+    fn take_comm(&mut self, comm: Comm) -> bool {
+        comm.is_a_name() && std::mem::replace(&mut self.comm, comm) != comm
+    }
+
     /// Follows an event about the task, so that consumers apply it to the right lifetime.
     #[inline(always)]
     fn describe(&mut self, time: Time, id: i32, comm: Comm, tgid: i32, out: &mut impl Emit) {
-        let is_renamed = comm != self.comm && comm.is_a_name();
-        if is_renamed {
-            self.comm = comm;
-        }
+        let is_renamed = !comm.has_bytes_of(self.comm) && !comm.is_empty() && self.take_comm(comm);
         if self.take_pid(tgid) || is_renamed || !self.seen {
             self.seen = true;
             self.announce_if_seen(time, id, out);

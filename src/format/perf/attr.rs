@@ -23,28 +23,28 @@ const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, 
 const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 
 /// Beyond every record, so that one bounds check also tests for presence.
-const ABSENT: usize = 1 << 16;
+const ABSENT: u32 = 1 << 16;
 const NEAR_IDS: u64 = 1 << 16;
 
 /// Offsets of the 8-byte fields that a layout has.
 #[derive(Clone, Copy)]
 struct Offsets {
-    task: usize,
-    time: usize,
-    cpu: usize,
-    id: Option<usize>,
+    task: u32,
+    time: u32,
+    cpu: u32,
+    id: u32,
     size: usize,
 }
 
 impl Offsets {
     fn new(sample_type: u64, order: &[u64]) -> Offsets {
         let present = || order.iter().filter(|&&field| sample_type & field != 0);
-        let of = |wanted: u64| present().position(|&field| field == wanted).map(|index| 8 * index);
+        let of = |wanted: u64| present().position(|&field| field == wanted).map(|index| 8 * index as u32);
         Offsets {
             task: of(TID).unwrap_or(ABSENT),
             time: of(TIME).unwrap_or(ABSENT),
             cpu: of(CPU).unwrap_or(ABSENT),
-            id: of(IDENTIFIER).or(of(ID)),
+            id: of(IDENTIFIER).or(of(ID)).unwrap_or(ABSENT),
             size: 8 * present().count(),
         }
     }
@@ -112,17 +112,17 @@ impl Stamp<'_> {
     /// [`Time::MIN`] for what perf lists before it starts.
     #[inline(always)]
     pub fn time(&self) -> Time {
-        Time::from_nanos(u64_at(self.fields, self.offsets.time).unwrap_or(0))
+        Time::from_nanos(u64_at(self.fields, self.offsets.time as usize).unwrap_or(0))
     }
 
     #[inline(always)]
     pub fn cpu(&self) -> u32 {
-        u32_at(self.fields, self.offsets.cpu).unwrap_or(NO_CPU)
+        u32_at(self.fields, self.offsets.cpu as usize).unwrap_or(NO_CPU)
     }
 
     #[inline(always)]
     pub fn task(&self) -> Task {
-        let ids = u64_at(self.fields, self.offsets.task);
+        let ids = u64_at(self.fields, self.offsets.task as usize);
         ids.map_or(Task::UNKNOWN, |ids| Task { tgid: ids as i32, tid: (ids >> 32) as i32 })
     }
 }
@@ -133,14 +133,17 @@ pub struct Attrs {
     by_id: FxHashMap<u64, u32>,
     /// The same for ids from `first_id` on. The kernel hands them out in a run, so this is nearly all.
     by_near_id: Vec<u32>,
-    first_id: Option<u64>,
+    first_id: u64,
 }
 
 impl Attrs {
     pub fn add(&mut self, attr: Attr) {
         self.by_id.extend(attr.ids.iter().map(|&id| (id, self.list.len() as u32)));
         for &id in &attr.ids {
-            let near = id.wrapping_sub(*self.first_id.get_or_insert(id));
+            if self.by_near_id.is_empty() {
+                self.first_id = id;
+            }
+            let near = id.wrapping_sub(self.first_id);
             if near < NEAR_IDS {
                 self.by_near_id.resize(self.by_near_id.len().max(near as usize + 1), 0);
                 self.by_near_id[near as usize] = self.list.len() as u32;
@@ -152,10 +155,15 @@ impl Attrs {
     /// An id that no attribute has is on a record that perf made up, in the first one's layout.
     #[inline(always)]
     fn place_of(&self, id: u64) -> usize {
-        let near = usize::try_from(id.wrapping_sub(self.first_id.unwrap_or(0)))
-            .ok()
-            .and_then(|near| self.by_near_id.get(near));
-        near.or_else(|| self.by_id.get(&id)).map_or(0, |&place| place as usize)
+        let near =
+            usize::try_from(id.wrapping_sub(self.first_id)).ok().and_then(|near| self.by_near_id.get(near));
+        near.copied().unwrap_or_else(|| self.place_of_far(id)) as usize
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn place_of_far(&self, id: u64) -> u32 {
+        self.by_id.get(&id).copied().unwrap_or(0)
     }
 
     /// Whether `--switch-events` was given. A command that was never switched out has no such record.
@@ -169,19 +177,19 @@ impl Attrs {
     pub fn stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
         let (first, body) = (self.list.first()?, record.body());
         if record.kind != SAMPLE {
-            return self.trailer_stamp(record);
+            return self.trailer_stamp(*record);
         }
         // perf keeps the id at one place in the samples of every layout.
-        let attr =
-            first.sample.id.and_then(|at| u64_at(body, at)).map_or(first, |id| &self.list[self.place_of(id)]);
+        let attr = u64_at(body, first.sample.id as usize).map_or(first, |id| &self.list[self.place_of(id)]);
         Some(Stamp { attr, fields: body.get(..attr.sample.size)?, offsets: &attr.sample })
     }
 
     /// In other records that place is counted from the end.
-    fn trailer_stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
+    #[inline(always)]
+    fn trailer_stamp<'a>(&'a self, record: RawRecord<'a>) -> Option<Stamp<'a>> {
         let (first, body) = (self.list.first().filter(|_| record.kind < ATTR)?, record.body());
-        let id =
-            first.trailer.id.and_then(|at| u64_at(body, body.len().checked_sub(first.trailer.size - at)?));
+        let from_end = first.trailer.size.checked_sub(first.trailer.id as usize);
+        let id = from_end.and_then(|from_end| u64_at(body, body.len().checked_sub(from_end)?));
         let attr = id.map_or(first, |id| &self.list[self.place_of(id)]);
         Some(Stamp {
             attr,

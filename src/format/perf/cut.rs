@@ -51,14 +51,14 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
         perf.record_bytes.clone(),
         &mut Window::default(),
         &mut Problems::default(),
-        |offset, raw| {
+        |bytes, raw| {
             if is_kept(perf, raw, cut.plan.span)
                 && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
             {
                 last_kind = raw.kind;
                 out.write_all(raw.bytes)?;
             }
-            cut.monitor.reach(offset)
+            cut.monitor.reach(bytes.start)
         },
     )?;
     // A size of 0 would mean that the recording was killed.

@@ -15,7 +15,7 @@ pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut De
             Some(stamp) if raw.kind == record::SAMPLE => {
                 sample(perf, &raw, stamp, wanted, &mut out.records).is_some()
             }
-            Some(stamp) => side_band(perf, &raw, stamp, &mut out.records).is_some(),
+            Some(stamp) => side_band(perf, raw, stamp, &mut out.records).is_some(),
             None => true,
         };
         if !is_sound {
@@ -34,8 +34,14 @@ fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut V
     if !stamp.attr.tracepoint.is_some_and(is_used) {
         return Some(());
     }
+    tracepoint(perf, stamp.attr.payload(raw)?, stamp, wanted, out)
+}
+
+/// Apart from the walk over the records, both keep their values in registers.
+#[inline(never)]
+fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
     perf.tracepoints.decode(
-        stamp.attr.payload(raw)?,
+        payload,
         wanted,
         #[inline(always)]
         |running, action| {
@@ -48,7 +54,7 @@ fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut V
 }
 
 #[inline(never)]
-fn side_band(perf: &Perf, raw: &RawRecord, stamp: Stamp, out: &mut Vec<Record>) -> Option<()> {
+fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -> Option<()> {
     let (time, running) = (stamp.time(), stamp.task());
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
     let mut push = |task: Task, action: Action| Record::push_linux(out, time, stamp.cpu(), task, action);

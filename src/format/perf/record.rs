@@ -1,5 +1,6 @@
 //! Record headers, and walking from one record to the next.
 
+use std::hint::cold_path;
 use std::io;
 use std::ops::Range;
 
@@ -44,9 +45,12 @@ impl<'a> RawRecord<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<RawRecord<'a>> {
         let header = u64_at(bytes, 0)?;
         let (kind, size) = (header as u32, (header >> 48) as usize);
-        // Room is left for types that are yet to come.
-        let is_plausible = matches!(kind, 1..32 | 64..96) && size >= 8;
-        is_plausible.then_some(RawRecord { kind, misc: (header >> 32) as u16, bytes: bytes.get(..size)? })
+        if kind != SAMPLE {
+            cold_path();
+            // Room is left for types that are yet to come.
+            matches!(kind, 1..32 | 64..96).then_some(())?;
+        }
+        Some(RawRecord { kind, misc: (header >> 32) as u16, bytes: bytes.get(..size).filter(|_| size >= 8)? })
     }
 
     #[inline]
@@ -57,6 +61,10 @@ impl<'a> RawRecord<'a> {
     /// Two types are followed by data that their size does not cover.
     #[inline]
     pub fn extent(&self) -> u64 {
+        if self.kind < ATTR {
+            return self.bytes.len() as u64;
+        }
+        cold_path();
         let blob = match self.kind {
             TRACING_DATA => u32_at(self.bytes, 8).map(u64::from),
             AUXTRACE => u64_at(self.bytes, 8),
@@ -105,28 +113,34 @@ pub struct Walked {
     pub records_end: u64,
 }
 
-/// Visits the records that start in `range`, with their offsets. It resumes after damage.
+/// Visits the records that start in `range`, with the bytes that each covers. It resumes after damage.
 #[inline]
 pub fn walk(
     source: &Source,
     range: Range<u64>,
     window: &mut Window,
     problems: &mut Problems,
-    mut visit: impl FnMut(u64, &RawRecord) -> Fallible<()>,
+    mut visit: impl FnMut(Range<u64>, &RawRecord) -> Fallible<()>,
 ) -> Fallible<Walked> {
     let (mut offset, mut records_end, end) = (range.start, range.start, range.end.min(source.len()));
     while offset < end {
         let (mut rest, first) = (window.at(source, offset, LONGEST)?, offset);
         let is_all_that_is_left = rest.len() < LONGEST;
-        while let Some(record) =
-            RawRecord::parse(rest).filter(|record| offset < end && record.extent() <= source.len() - offset)
+        while offset < end
+            && let Some(record) = RawRecord::parse(rest)
         {
-            visit(offset, &record)?;
-            offset += record.extent();
-            records_end = offset;
-            rest = rest.get(record.extent() as usize..).unwrap_or_default();
+            let extent = record.extent();
+            rest = match rest.get(extent as usize..) {
+                Some(rest) => rest,
+                None if extent <= source.len() - offset => &[],
+                None => break,
+            };
+            visit(offset..offset + extent, &record)?;
+            offset += extent;
         }
-        if offset == first {
+        if offset > first {
+            records_end = offset;
+        } else {
             let resumed = next_plausible(source, window, offset + 1..source.len())?;
             match resumed {
                 None if is_all_that_is_left => problems.truncated("a record", offset),

@@ -18,6 +18,8 @@ const CHUNK_BYTES: u64 = 256 << 10;
 /// A step back in time starts a new chunk, unless the last is smaller than this.
 const MIN_CHUNK_WEIGHT: u32 = 16;
 
+const NO_CHUNK: Chunk = Chunk { start: Time::MAX, bytes: 0..0, weight: 0, detail: 0 };
+
 pub struct Lost {
     pub cpu: u32,
     /// The CPU's record before it, if that lies in the same scan.
@@ -55,17 +57,20 @@ pub fn scan(
     window: &mut Window,
 ) -> Fallible<(Scan, Walked)> {
     let mut scanner =
-        Scanner { scan: Scan::default(), tracepoints, latest: (NO_CPU, Time::MIN), must_break: false };
+        Scanner { scan: Scan::default(), tracepoints, latest: (NO_CPU, Time::MIN), chunk: NO_CHUNK };
     let (mut problems, mut expected) = (Problems::default(), range.start);
-    let walked = record::walk(source, range, window, &mut problems, |offset, record| {
-        scanner.must_break |= std::mem::replace(&mut expected, offset + record.extent()) != offset;
-        match attrs.stamp(record) {
-            Some(stamp) => scanner.kernel_record(offset, record, stamp),
-            None => scanner.other_record(offset, record),
+    let walked = record::walk(source, range, window, &mut problems, |bytes, &record| {
+        if std::mem::replace(&mut expected, bytes.end) != bytes.start {
+            scanner.end_chunk();
+        }
+        match attrs.stamp(&record) {
+            Some(stamp) => scanner.kernel_record(bytes, record, stamp),
+            None => scanner.other_record(bytes, record),
         }
         Ok(())
     })?;
     scanner.leave_cpu();
+    scanner.end_chunk();
     scanner.scan.problems.merge(&problems);
     Ok((scanner.scan, walked))
 }
@@ -75,11 +80,12 @@ struct Scanner<'a> {
     tracepoints: &'a Tracepoints,
     /// The CPU and time of the last record. Records come in long runs of one CPU.
     latest: (u32, Time),
-    /// Damage or a step back in time lies since the last chunk, so the next record starts another.
-    must_break: bool,
+    /// The one that is growing. Damage or a step back in time ends it.
+    chunk: Chunk,
 }
 
 impl Scanner<'_> {
+    #[cold]
     fn leave_cpu(&mut self) {
         let (cpu, time) = self.latest;
         if time > Time::MIN {
@@ -87,30 +93,37 @@ impl Scanner<'_> {
         }
     }
 
+    #[cold]
+    fn end_chunk(&mut self) {
+        self.scan
+            .chunks
+            .extend(Some(std::mem::replace(&mut self.chunk, NO_CHUNK)).filter(|chunk| chunk.weight > 0));
+    }
+
     #[inline(always)]
-    fn kernel_record(&mut self, offset: u64, record: &RawRecord, stamp: Stamp) {
+    fn kernel_record(&mut self, bytes: Range<u64>, record: RawRecord, stamp: Stamp) {
         let (cpu, time) = (stamp.cpu(), stamp.time());
         let is_used = match (record.kind, stamp.attr.tracepoint) {
             (record::SAMPLE, Some(id)) => {
-                self.scan.has_tracepoint_switches =
-                    self.scan.has_tracepoint_switches || self.tracepoints.is_switch(id);
+                if !self.scan.has_tracepoint_switches {
+                    self.scan.has_tracepoint_switches = self.tracepoints.is_switch(id);
+                }
                 self.tracepoints.knows(id)
             }
             (record::SAMPLE, None) => false,
             _ => self.side_band(record, cpu, time),
         };
-        self.must_break |= time < self.latest.1
-            && self.scan.chunks.last().is_some_and(|chunk| chunk.weight >= MIN_CHUNK_WEIGHT);
+        if time < self.latest.1 && self.chunk.weight >= MIN_CHUNK_WEIGHT {
+            self.end_chunk();
+        }
         if is_used {
-            let end = offset + record.extent();
-            match self.scan.chunks.last_mut() {
-                Some(chunk) if !self.must_break && end - chunk.bytes.start <= CHUNK_BYTES => {
-                    (chunk.start, chunk.bytes.end, chunk.weight) =
-                        (chunk.start.min(time), end, chunk.weight + 1);
-                }
-                _ => self.scan.chunks.push(Chunk { start: time, bytes: offset..end, weight: 1, detail: 0 }),
+            if self.chunk.weight == 0 || bytes.end - self.chunk.bytes.start > CHUNK_BYTES {
+                self.end_chunk();
+                self.chunk.bytes.start = bytes.start;
             }
-            self.must_break = false;
+            let chunk = &mut self.chunk;
+            (chunk.start, chunk.bytes.end, chunk.weight) =
+                (chunk.start.min(time), bytes.end, chunk.weight + 1);
         }
         if cpu != self.latest.0 {
             self.leave_cpu();
@@ -119,7 +132,7 @@ impl Scanner<'_> {
     }
 
     #[inline(never)]
-    fn side_band(&mut self, record: &RawRecord, cpu: u32, time: Time) -> bool {
+    fn side_band(&mut self, record: RawRecord, cpu: u32, time: Time) -> bool {
         match record.kind {
             record::SWITCH => self.scan.first_task_switch = earliest(self.scan.first_task_switch, Some(time)),
             record::SWITCH_CPU_WIDE => self.scan.has_cpu_wide_switches = true,
@@ -144,14 +157,15 @@ impl Scanner<'_> {
         )
     }
 
-    fn other_record(&mut self, offset: u64, record: &RawRecord) {
+    #[cold]
+    fn other_record(&mut self, bytes: Range<u64>, record: RawRecord) {
         match record.kind {
             record::COMPRESSED | record::COMPRESSED2 => self.scan.has_compressed = true,
             record::FINISHED_ROUND if !record.body().is_empty() => {
-                self.scan.own.push(offset..offset + record.extent());
+                self.scan.own.push(bytes);
                 self.scan.own_bytes.extend(record.body());
             }
-            ..record::ATTR => self.scan.problems.damaged("the record", offset),
+            ..record::ATTR => self.scan.problems.damaged("the record", bytes.start),
             _ => {}
         }
     }

@@ -31,7 +31,8 @@ pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<A
     };
     let action = match line.event {
         b"sched_switch" if needs_switches(wanted) => {
-            keyed_switch(body, states).or_else(|| plugin_switch(body, states)).map(Action::Switch)
+            let keyed = keyed_switch(body, states);
+            if keyed.is_some() { keyed } else { plugin_switch(body, states) }.map(Action::Switch)
         }
         b"sched_waking" if wants_wakes => wake(WakeKind::Waking),
         b"sched_wakeup" if wants_wakes => wake(WakeKind::Wakeup),
@@ -72,7 +73,7 @@ fn name_then<'a, T>(
     None
 }
 
-#[inline]
+#[inline(always)]
 fn plugin_task(text: &mut Scanner) -> Option<(i32, i16)> {
     let (tid, priority) = (text.signed()?, text.literal(b" [")?.signed()?);
     text.literal(b"]").map(|_| (tid, priority as i16))

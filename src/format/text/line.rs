@@ -16,6 +16,19 @@ use crate::format::linux::{NO_CPU, Task, wake_context};
 /// The columns end within this many bytes, so a long line of something else costs little.
 const MAX_COLUMNS: usize = 200;
 
+/// For a fraction of a second with one digit, with two, and so on.
+const LAST_DIGIT_NANOS: [u64; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+
+/// The bytes that an event's name can have.
+static IS_IN_NAMES: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        byte += 1;
+    }
+    table
+};
+
 /// Without their endings, the `\n\` of old systrace pages included.
 pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
@@ -90,7 +103,7 @@ fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     if let (Some(seconds), 1..=9, Some(b' ' | b']')) = (seconds, digits, columns.0.last()) {
         return Some((
             Time::from_nanos(
-                seconds.checked_mul(1_000_000_000)?.checked_add(last * 10_u64.pow(9 - digits as u32))?,
+                seconds.checked_mul(1_000_000_000)?.checked_add(last * LAST_DIGIT_NANOS[digits - 1])?,
             ),
             false,
         ));
@@ -155,7 +168,7 @@ fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
 /// The event's name without its system, and its fields.
 #[inline]
 fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
-    let is_name = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    let is_name = |byte: u8| IS_IN_NAMES[usize::from(byte)];
     let mut rest = Scanner(after_time);
     let mut name = rest.literal(b" ")?.spaces().take_while(is_name);
     if name.first()?.is_ascii_digit() && rest.literal(b" ").is_some() {

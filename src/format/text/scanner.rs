@@ -6,21 +6,19 @@ pub struct Scanner<'a>(pub &'a [u8]);
 /// Enough for any 64-bit time in nanoseconds, and too few to overflow.
 const MAX_DIGITS: usize = 19;
 
-#[inline]
-fn value(digits: &[u8]) -> Option<u64> {
-    (1..=MAX_DIGITS)
-        .contains(&digits.len())
-        .then(|| digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')))
+#[inline(always)]
+fn digit(byte: &u8) -> Option<u64> {
+    Some(u64::from(*byte).wrapping_sub(b'0'.into())).filter(|&digit| digit < 10)
 }
 
 impl<'a> Scanner<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn literal(&mut self, text: &[u8]) -> Option<&mut Self> {
         self.0 = self.0.strip_prefix(text)?;
         Some(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_while(&mut self, is_wanted: impl Fn(u8) -> bool) -> &'a [u8] {
         let taken;
         (taken, self.0) =
@@ -28,30 +26,35 @@ impl<'a> Scanner<'a> {
         taken
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn spaces(&mut self) -> &mut Self {
         self.take_while(|byte| byte == b' ');
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&mut self) -> Option<u64> {
-        value(self.take_while(|byte| byte.is_ascii_digit()))
+        let (mut value, mut count) = (0_u64, 0);
+        while let Some(digit) = self.0.get(count).and_then(digit) {
+            (value, count) = (value.wrapping_mul(10).wrapping_add(digit), count + 1);
+        }
+        self.0 = &self.0[count..];
+        (1..=MAX_DIGITS).contains(&count).then_some(value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn signed(&mut self) -> Option<i32> {
         let sign = if self.literal(b"-").is_some() { -1 } else { 1 };
         Some((self.unsigned()? as i32).wrapping_mul(sign))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn last_literal(&mut self, text: &[u8]) -> Option<&mut Self> {
         self.0 = self.0.strip_suffix(text)?;
         Some(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn last_while(&mut self, is_wanted: impl Fn(u8) -> bool) -> &'a [u8] {
         let taken;
         (self.0, taken) =
@@ -59,14 +62,22 @@ impl<'a> Scanner<'a> {
         taken
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn last_spaces(&mut self) -> &mut Self {
         self.last_while(|byte| byte == b' ');
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn last_unsigned(&mut self) -> Option<u64> {
-        value(self.last_while(|byte| byte.is_ascii_digit()))
+        let (mut value, mut place, mut rest) = (0_u64, 1_u64, self.0);
+        while let [before @ .., last] = rest
+            && let Some(digit) = digit(last)
+        {
+            (value, place, rest) =
+                (value.wrapping_add(digit.wrapping_mul(place)), place.wrapping_mul(10), before);
+        }
+        let count = std::mem::replace(&mut self.0, rest).len() - rest.len();
+        (1..=MAX_DIGITS).contains(&count).then_some(value)
     }
 }

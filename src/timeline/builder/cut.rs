@@ -29,8 +29,8 @@ impl Builder<'_> {
             };
             let thread = self.add_thread(timeline, known, planned.life.from);
             self.live[thread.at()].tid = planned.first_tid;
-            if planned.life.from == plan.span.from && !self.by_tid.contains_key(&planned.first_tid) {
-                self.by_tid.insert(planned.first_tid, thread);
+            if planned.life.from == plan.span.from && self.holder_of(planned.first_tid).is_none() {
+                self.by_tid.insert(planned.first_tid.0, thread.0);
             } else {
                 self.planned.entry(planned.first_tid).or_default().push_back(thread);
             }
@@ -68,6 +68,7 @@ fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segm
 }
 
 /// Writes a stretch that the events gave, as far as it lies between the planned ends of its lane.
+#[cold]
 #[inline(never)]
 pub(super) fn push_between_ends(
     timeline: &mut Timeline,

@@ -4,8 +4,8 @@ use super::{Builder, LiveThread, Phase};
 use crate::event::{
     self, Pid, ProcessChange, ThreadExit, ThreadIndex, ThreadInfo, ThreadStart, Tid, TidSwap, Time,
 };
+use crate::timeline::lane_store::LaneStore;
 use crate::timeline::model::{Process, Thread, Timeline};
-use crate::timeline::thread_lane::LaneStore;
 
 impl Builder<'_> {
     pub(super) fn add_thread(&mut self, timeline: &mut Timeline, thread: Thread, birth: Time) -> ThreadIndex {
@@ -25,10 +25,15 @@ impl Builder<'_> {
         ThreadIndex(self.live.len() as u32 - 1)
     }
 
+    #[inline(always)]
+    pub(super) fn holder_of(&self, tid: Tid) -> Option<ThreadIndex> {
+        self.by_tid.get(tid.0).map(ThreadIndex)
+    }
+
     /// Gives the tid to a new lifetime. A cut has no lifetimes but those of its plan.
     #[cold]
     fn next_lifetime(&mut self, timeline: &mut Timeline, tid: Tid, birth: Time) -> ThreadIndex {
-        let previous = self.by_tid.get(&tid).copied();
+        let previous = self.holder_of(tid);
         let is_due = |thread: &mut ThreadIndex| timeline.lane(*thread).life().from <= self.now;
         let planned = self.planned.get_mut(&tid).and_then(|queue| queue.pop_front_if(is_due));
         if let (None, Some(previous), Some(_)) = (planned, previous, self.setup.cut) {
@@ -48,17 +53,14 @@ impl Builder<'_> {
             unwatched,
         };
         let thread = planned.unwrap_or_else(|| self.add_thread(timeline, new, birth));
-        self.by_tid.insert(tid, thread);
+        self.by_tid.insert(tid.0, thread.0);
         thread
     }
 
     /// The latest lifetime with this tid. One that was never seen to start is as old as the trace.
     #[inline]
     pub(super) fn latest(&mut self, timeline: &mut Timeline, tid: Tid) -> ThreadIndex {
-        match self.by_tid.get(&tid) {
-            Some(&thread) => thread,
-            None => self.next_lifetime(timeline, tid, timeline.span.from),
-        }
+        self.holder_of(tid).unwrap_or_else(|| self.next_lifetime(timeline, tid, timeline.span.from))
     }
 
     /// The same for a tid that is seen on a CPU, which a dead thread cannot be. `known` saves a look-up.
@@ -93,7 +95,7 @@ impl Builder<'_> {
                 && live.wake.is_none()
                 && known.started.or(known.exited).is_none()
         };
-        let listed = self.by_tid.get(&start.tid).copied().filter(is_only_listed);
+        let listed = self.holder_of(start.tid).filter(is_only_listed);
         let thread = listed.unwrap_or_else(|| self.next_lifetime(timeline, start.tid, self.now));
         timeline.lanes[thread.at()] = LaneStore::new(self.now);
         self.live[thread.at()].since = self.now;
@@ -113,6 +115,7 @@ impl Builder<'_> {
         self.note_exit(timeline, thread);
     }
 
+    #[cold]
     pub(super) fn note_exit(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
         let exited = &mut timeline.threads[thread.at()].exited;
         if exited.is_none() && self.setup.cut.is_none() {
@@ -166,10 +169,10 @@ impl Builder<'_> {
     /// Each lane goes on under the other's tid. A leader that has exited is still listed under its own.
     pub(super) fn swap(&mut self, timeline: &mut Timeline, swap: &TidSwap) {
         timeline.swaps.push(*swap);
-        let (leader, caller) = (self.by_tid.remove(&swap.leader), self.by_tid.remove(&swap.caller));
+        let (leader, caller) = (self.holder_of(swap.leader), self.holder_of(swap.caller));
+        self.by_tid.exchange(swap.leader.0, swap.caller.0);
         for (thread, tid) in [(leader, swap.caller), (caller, swap.leader)] {
             if let Some(thread) = thread {
-                self.by_tid.insert(tid, thread);
                 self.live[thread.at()].tid = tid;
             }
         }

@@ -9,13 +9,14 @@ use std::collections::VecDeque;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cpu_lane::CpuStore;
+use super::lane_store::LaneStore;
 use super::load_curve::LoadCurve;
 use super::model::Timeline;
-use super::thread_lane::LaneStore;
 use crate::event::{
     ContextSwitch, CutPlan, Event, Kinds, Loss, Occupant, Pid, ProblemKind, Span, State, ThreadIndex, Tid,
     Time, WaitReason, Wake,
 };
+use crate::tid_table::TidTable;
 
 /// What a trace says of itself before its first event.
 #[derive(Default)]
@@ -75,7 +76,7 @@ pub struct Builder<'a> {
     other_events: Option<Span>,
     live: Vec<LiveThread>,
     cpus: Vec<LiveCpu>,
-    by_tid: FxHashMap<Tid, ThreadIndex>,
+    by_tid: TidTable,
     by_pid: FxHashMap<Pid, u32>,
     /// The latest end of any loss so far. Losses arrive when they start, so a stretch overlaps one
     /// exactly if it began before this.
@@ -98,7 +99,7 @@ impl<'a> Builder<'a> {
             other_events: None,
             live: Vec::new(),
             cpus: Vec::new(),
-            by_tid: FxHashMap::default(),
+            by_tid: TidTable::default(),
             by_pid: FxHashMap::default(),
             loss_until: Time::MIN,
             deferred: Vec::new(),
@@ -210,6 +211,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn push_unknown(&self, timeline: &mut Timeline, thread: ThreadIndex, span: Span) {
         match self.setup.cut {
@@ -268,8 +270,8 @@ impl<'a> Builder<'a> {
 #[inline(always)]
 fn append(timeline: &mut Timeline, thread: ThreadIndex, state: State, until: Time) {
     let lane = &mut timeline.lanes[thread.at()];
+    let span = lane.push(&mut timeline.arena, state, until);
     if let State::Running { .. } | State::Ready { .. } = state {
-        timeline.load.add(Span::new(lane.life.to, until), !state.is_running());
+        timeline.load.add(span, !state.is_running());
     }
-    lane.push(&mut timeline.arena, state, until);
 }

@@ -33,7 +33,7 @@ impl Builder<'_> {
 
     #[inline]
     fn known_incoming(&self, switch: &ContextSwitch) -> Option<ThreadIndex> {
-        switch.incoming.filter(|&tid| tid != Tid::IDLE).and_then(|tid| self.by_tid.get(&tid).copied())
+        switch.incoming.filter(|&tid| tid != Tid::IDLE).and_then(|tid| self.holder_of(tid))
     }
 
     #[inline]
@@ -166,14 +166,14 @@ impl Builder<'_> {
         }
         let live = &mut self.live[thread.at()];
         (live.since, live.has_switched) = (self.now, true);
-        (live.phase, live.wake) = match switch.outgoing_state {
-            ThreadState::Waiting(reason) => (Phase::Waiting(reason), live.wake),
-            ThreadState::Runnable => (Phase::Preempted, None),
-            ThreadState::Unknown => (Phase::Unknown, None),
-            ThreadState::Dead => (Phase::Dead, None),
-        };
-        if live.phase == Phase::Dead {
-            self.note_exit(timeline, thread);
+        match switch.outgoing_state {
+            ThreadState::Waiting(reason) => live.phase = Phase::Waiting(reason),
+            ThreadState::Runnable => (live.phase, live.wake) = (Phase::Preempted, None),
+            ThreadState::Unknown => (live.phase, live.wake) = (Phase::Unknown, None),
+            ThreadState::Dead => {
+                (live.phase, live.wake) = (Phase::Dead, None);
+                self.note_exit(timeline, thread);
+            }
         }
     }
 

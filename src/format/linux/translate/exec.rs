@@ -15,7 +15,7 @@ impl Translator {
     fn is_thread_of(&self, caller: i32, leader: i32) -> bool {
         let belongs =
             |task: &Known| task.pid.map_or(task.parent == leader, |process| Some(process) == pid(leader));
-        caller != leader && self.tasks.get(&caller).is_some_and(|task| !task.exited && belongs(task))
+        caller != leader && self.tasks.get(caller).is_some_and(|task| !task.exited && belongs(task))
     }
 
     fn is_on_a_cpu(&self, id: i32) -> bool {
@@ -36,9 +36,9 @@ impl Translator {
         if current == running || self.swaps_are_given {
             return;
         }
-        let has_exited = self.tasks.get(&running).is_some_and(|task| task.exited);
+        let has_exited = self.tasks.get(running).is_some_and(|task| task.exited);
         if current < 0 {
-            if self.tasks.get(&running).is_some_and(|task| task.dead) {
+            if self.tasks.get(running).is_some_and(|task| task.dead) {
                 self.revive(time, running, out);
             }
         } else if self.is_thread_of(current, running) && (has_exited || self.is_on_a_cpu(running)) {
@@ -53,32 +53,32 @@ impl Translator {
     #[cold]
     pub(super) fn revive(&mut self, time: Time, id: i32, out: &mut impl Emit) {
         if !self.swap_with_survivor(time, id, out) {
-            self.tasks.insert(id, Known::default());
+            *self.tasks.entry(id) = Known::default();
         }
     }
 
     /// An exec kills every other thread first, so a sole survivor must be its caller.
     #[cold]
     pub(super) fn swap_with_survivor(&mut self, time: Time, leader: i32, out: &mut impl Emit) -> bool {
-        let leads = self.tasks.get(&leader).is_some_and(|task| task.pid == pid(leader));
+        let leads = self.tasks.get(leader).is_some_and(|task| task.pid == pid(leader));
         if self.swaps_are_given || !leads || self.tasks.len() > MAX_TASKS_SEARCHED {
             return false;
         }
         let survivors =
             self.tasks.iter().filter(|(_, task)| task.seen && !task.exited && task.pid == pid(leader));
-        let [caller] = survivors.map(|(&id, _)| id).take(2).collect::<Vec<i32>>()[..] else { return false };
+        let [caller] = survivors.map(|(id, _)| id).take(2).collect::<Vec<i32>>()[..] else { return false };
         self.swap(time, leader, caller, out);
         true
     }
 
     pub(super) fn exec(&mut self, time: Time, id: i32, old_id: i32, out: &mut impl Emit) {
-        let leader_is_gone = self.tasks.get(&id).is_none_or(|task| task.exited || !task.seen);
-        let caller_lives = self.tasks.get(&old_id).is_some_and(|task| task.seen && !task.exited);
+        let leader_is_gone = self.tasks.get(id).is_none_or(|task| task.exited || !task.seen);
+        let caller_lives = self.tasks.get(old_id).is_some_and(|task| task.seen && !task.exited);
         if old_id != id && leader_is_gone && caller_lives && !self.swaps_are_given {
             self.swap(time, id, old_id, out);
         }
         self.learn_pid(time, Task { tid: id, tgid: id }, out);
-        if let (Some(pid), Some(name)) = (pid(id), self.tasks.get(&id).and_then(|task| task.comm.name())) {
+        if let (Some(pid), Some(name)) = (pid(id), self.tasks.get(id).and_then(|task| task.comm.name())) {
             out.emit(Event::Process(Process { time, pid, change: ProcessChange::Rundown, name: Some(name) }));
         }
     }
@@ -89,12 +89,7 @@ impl Translator {
     }
 
     pub(super) fn exchange(&mut self, leader: i32, caller: i32) {
-        let (old_leader, new_leader) = (self.tasks.remove(&leader), self.tasks.remove(&caller));
-        self.tasks.extend(
-            [(caller, old_leader), (leader, new_leader)]
-                .into_iter()
-                .filter_map(|(id, task)| Some((id, task?))),
-        );
+        self.tasks.exchange(leader, caller);
         for cpu in &mut self.cpus {
             match cpu.current {
                 current if current == leader => cpu.current = caller,
