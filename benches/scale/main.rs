@@ -25,6 +25,7 @@ use runlane::timeline::Stretch;
 const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");
 const LOAD: &[&str] = &[RUNLANE, "delays", "--top", "10"];
 const ROUNDS: usize = 7;
+const GENERATED_ROUNDS: usize = 3;
 
 fn milliseconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
@@ -47,18 +48,16 @@ struct Cost {
 impl Cost {
     const UNMEASURED: Cost = Cost { seconds: f64::INFINITY, bytes: 0.0 };
 
-    fn measure(&mut self, words: &[&str], path: &Path, runs: usize) {
+    fn measure(&mut self, words: &[&str], path: &Path) {
         std::io::copy(&mut std::fs::File::open(path).unwrap(), &mut std::io::sink()).unwrap();
-        for _ in 0..runs {
-            let mut command = Command::new("/usr/bin/time");
-            command.args(["-f", "%M"]).args(words).arg(path).stdout(Stdio::null());
-            let started = Instant::now();
-            let output = command.output().unwrap();
-            self.seconds = self.seconds.min(started.elapsed().as_secs_f64());
-            let report = String::from_utf8_lossy(&output.stderr);
-            assert!(output.status.success(), "{words:?}: {report}");
-            self.bytes = self.bytes.max(report.lines().last().unwrap().parse::<f64>().unwrap() * 1024.0);
-        }
+        let mut command = Command::new("/usr/bin/time");
+        command.args(["-f", "%M"]).args(words).arg(path).stdout(Stdio::null());
+        let started = Instant::now();
+        let output = command.output().unwrap();
+        self.seconds = self.seconds.min(started.elapsed().as_secs_f64());
+        let report = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{words:?}: {report}");
+        self.bytes = self.bytes.max(report.lines().last().unwrap().parse::<f64>().unwrap() * 1024.0);
     }
 }
 
@@ -85,10 +84,10 @@ fn peers(folder: &Path) {
     let (mut theirs, mut ours) = (peers.map(|_| Cost::UNMEASURED), rows.map(|_| Cost::UNMEASURED));
     for _ in 0..ROUNDS {
         for (cost, (name, _)) in ours.iter_mut().zip(rows).rev() {
-            cost.measure(LOAD, &folder.join(name), 1);
+            cost.measure(LOAD, &folder.join(name));
         }
         for (cost, (_, words, name)) in theirs.iter_mut().zip(peers) {
-            cost.measure(words, &folder.join(name), 1);
+            cost.measure(words, &folder.join(name));
         }
     }
     println!(
@@ -144,10 +143,8 @@ fn queries(path: &Path) -> [f64; 2] {
     [percentile(spans().map(worst).collect(), 100), percentile(spans().map(totals).collect(), 100)]
 }
 
-fn figures(path: &Path, machine: Machine) -> Vec<(&'static str, String)> {
-    let mut load = Cost::UNMEASURED;
-    load.measure(LOAD, path, 3);
-    let (Cost { seconds, bytes }, [worst, totals]) = (load, queries(path));
+fn figures(path: &Path, machine: Machine, Cost { seconds, bytes }: Cost) -> Vec<(&'static str, String)> {
+    let [worst, totals] = queries(path);
     let ([open, folded], terminal) = (viewer::frames(path), viewer::on_a_terminal(path));
     vec![
         ("Load", format!("{seconds:.2} s")),
@@ -183,16 +180,22 @@ fn main() {
         ("100k-threads.pftrace", Machine { threads: 100_000, ..usual }),
         ("256-cpus.pftrace", Machine { cpus: 256, ..usual }),
     ];
-    let mut columns = Vec::new();
-    for (name, machine) in traces.into_iter().filter(|(name, _)| is_wanted(name)) {
-        let (path, unfinished) = (folder.join(name), folder.join("unfinished"));
-        if !path.exists() {
-            (if name.ends_with(".etl") { generate::etl } else { generate::perfetto })(machine, &unfinished);
-            std::fs::rename(unfinished, &path).unwrap();
-        }
-        eprintln!("measuring {name}");
-        columns.push((name, figures(&path, machine)));
+    let traces: Vec<(&str, Machine)> = traces.into_iter().filter(|(name, _)| is_wanted(name)).collect();
+    for &(name, machine) in traces.iter().filter(|(name, _)| !folder.join(name).exists()) {
+        let unfinished = folder.join("unfinished");
+        (if name.ends_with(".etl") { generate::etl } else { generate::perfetto })(machine, &unfinished);
+        std::fs::rename(unfinished, folder.join(name)).unwrap();
     }
+    // In turns, as with the peers.
+    let mut loads = vec![Cost::UNMEASURED; traces.len()];
+    for _ in 0..GENERATED_ROUNDS {
+        loads.iter_mut().zip(&traces).for_each(|(cost, (name, _))| cost.measure(LOAD, &folder.join(name)));
+    }
+    let measure = |(&(name, machine), load): (&(&str, Machine), Cost)| {
+        eprintln!("measuring {name}");
+        (name.to_owned(), figures(&folder.join(name), machine, load))
+    };
+    let columns: Vec<_> = traces.iter().zip(loads).map(measure).collect();
     let Some((_, first)) = columns.first() else { return };
     println!(
         "| |{}\n|---|{}",
