@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::packed::{Arena, BLOCK_ROWS, Row, Rows, pass};
+use super::arena::Arena;
+use super::packed::{BLOCK_ROWS, Row, Rows, pass};
 use crate::event::{Occupant, Slice, Span, Time};
 
 const LENGTH: usize = 0;

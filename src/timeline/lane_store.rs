@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::packed::{Arena, MAX_TALLY, Rows};
+use super::arena::Arena;
+use super::packed::{MAX_TALLY, Rows};
 use super::peaks::{Peaks, Stretch};
 use super::thread_row::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, ThreadRow};
 use super::totals::Totals;

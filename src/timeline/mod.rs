@@ -1,5 +1,6 @@
 //! Per-thread and per-CPU lanes, and exact range queries on them. It knows nothing of files or terminals.
 
+mod arena;
 mod builder;
 mod cpu_lane;
 mod lane_store;

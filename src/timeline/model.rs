@@ -1,9 +1,9 @@
 //! The timeline itself: threads, processes, lanes, and facts about the whole trace.
 
+use super::arena::Arena;
 use super::cpu_lane::{CpuLane, CpuStore};
 use super::lane_store::LaneStore;
 use super::load_curve::{Load, LoadCurve};
-use super::packed::Arena;
 use super::thread_lane::ThreadLane;
 use crate::event::{Clock, Loss, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time};
 use crate::parallel;

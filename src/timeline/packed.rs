@@ -9,41 +9,13 @@
 use std::array::from_fn;
 use std::hint::{black_box, cold_path, select_unpredictable};
 
+use super::arena::{Arena, BLOCK_BYTES, BlockBytes};
 use crate::event::Time;
 
 pub const BLOCK_ROWS: usize = 32;
 pub const MAX_TALLY: usize = 128;
-const PAGE_BYTES: usize = 1 << 20;
-/// More than any block takes.
-const BLOCK_BYTES: usize = 4096;
-
-/// A block and what follows it. Its fixed size spares each read a bounds check.
-type BlockBytes = [u8; BLOCK_BYTES + 8];
-
-/// All lanes' blocks. Thousands of vectors that grow side by side would fragment the heap.
-#[derive(Default)]
-pub struct Arena {
-    pages: Vec<Vec<u8>>,
-    used: usize,
-}
-
-impl Arena {
-    fn allocate(&mut self, size: usize) -> (usize, &mut [u8]) {
-        if self.pages.is_empty() || self.used + size_of::<BlockBytes>() > PAGE_BYTES {
-            self.pages.push(vec![0; PAGE_BYTES]);
-            self.used = 0;
-        }
-        let (page, offset) = (self.pages.len() - 1, self.used);
-        self.used += size;
-        (page * PAGE_BYTES + offset, &mut self.pages[page][offset..])
-    }
-
-    #[inline]
-    fn at(&self, address: usize) -> &BlockBytes {
-        let rest = &self.pages[address / PAGE_BYTES][address % PAGE_BYTES..];
-        rest.first_chunk().expect("allocation leaves this much room")
-    }
-}
+/// Until a lane has this many blocks, the room for its open rows is much of its memory and is given back.
+const FEW_BLOCKS: usize = 16;
 
 #[inline(always)]
 fn word_at(bytes: &BlockBytes, at: usize) -> u64 {
@@ -110,7 +82,7 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         false
     }
 
-    /// Room is taken by quarters of a block, and given back when it is sealed.
+    /// By quarters of a block.
     #[cold]
     fn grow(&mut self) {
         self.narrowed.reserve_exact((BLOCK_ROWS / 4).min(BLOCK_ROWS - 1 - self.narrowed.len()));
@@ -166,30 +138,36 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
 
     /// The block that holds each time, fetched into the cache.
     pub fn locate(&self, arena: &Arena, times: &[Time]) -> Vec<usize> {
-        let holder = |time: Option<&Time>| time.map_or(0, |&time| self.block_before(time + 1));
+        let holder = |time: Option<&Time>| {
+            time.map_or(0, |&time| self.sealed.partition_point(|block| block.start <= time).saturating_sub(1))
+        };
         let first = holder(times.iter().min());
         let (mut blocks, mut left) = (vec![first; times.len()], holder(times.iter().max()) - first + 1);
         // The binary searches go in step, so that none waits for another's cache miss.
         while left > 1 {
             let half = left / 2;
+            let later = &self.sealed[half..];
             for (block, &time) in blocks.iter_mut().zip(times) {
-                *block = select_unpredictable(self.block_start(*block + half) <= time, *block + half, *block);
+                *block = select_unpredictable(later[*block].start <= time, *block + half, *block);
             }
             left -= half;
+        }
+        for (block, _) in blocks.iter_mut().zip(times).filter(|&(_, &time)| self.open_start <= time) {
+            *block = self.sealed.len();
         }
         self.warm(arena, blocks.chunk_by(|a, b| a == b).map(|same| same[0]), Self::LENGTH_LINES);
         blocks
     }
 
     /// Reads a byte of each block's first cache lines. The misses overlap here, which they cannot while decoding.
-    #[inline]
+    #[inline(always)]
     pub fn warm(&self, arena: &Arena, blocks: impl Iterator<Item = usize>, lines: usize) {
-        let touch = |sealed: &Sealed| {
-            arena.at(sealed.address).iter().step_by(64).take(lines).fold(0, |sum, byte| sum ^ byte)
-        };
-        black_box(
-            blocks.filter_map(|block| self.sealed.get(block)).map(touch).fold(0, |sum, byte| sum ^ byte),
-        );
+        let mut touched = 0;
+        for sealed in blocks.filter_map(|block| self.sealed.get(block)) {
+            let bytes = arena.at(sealed.address);
+            touched ^= (0..lines).fold(0, |sum, line| sum ^ bytes[64 * line]);
+        }
+        black_box(touched);
     }
 
     /// Packs the open rows. `end` and `totals` are those after them.
@@ -228,7 +206,10 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         }
         self.sealed.push(Sealed { start: self.open_start, address });
         (self.open_start, self.open_totals) = (end, totals);
-        self.narrowed = Vec::new();
+        match self.sealed.len() < FEW_BLOCKS {
+            true => self.narrowed = Vec::new(),
+            false => self.narrowed.clear(),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The queries on a thread's lane.
 
+use super::arena::Arena;
 use super::lane_store::LaneStore;
-use super::packed::Arena;
 use super::peaks::Stretch;
 use super::thread_row::{BlockSegments, OFF, READY, REASON, RUN};
 use super::totals::Totals;
