@@ -1,9 +1,10 @@
 //! A CPU's time as an unbroken run of slices, and the queries on it.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::arena::Arena;
-use super::packed::{BLOCK_ROWS, Row, Rows, pass};
+use super::packed::{BLOCK_ROWS, Block, Row, Rows, pass};
 use crate::event::{Occupant, Slice, Span, Time};
 
 const LENGTH: usize = 0;
@@ -54,7 +55,7 @@ impl CpuStore {
             Some([length, last]) if occupant == Occupant::Unknown && *last == code => *length += nanos,
             _ => {
                 if !self.rows.try_to_make_way() {
-                    self.rows.seal(arena, self.end, self.busy_and_unknown, &[]);
+                    self.seal(arena);
                 }
                 self.rows.newest = Some([nanos, code]);
             }
@@ -62,6 +63,27 @@ impl CpuStore {
         count(&mut self.busy_and_unknown, code, nanos);
         self.end = until;
     }
+
+    /// A block's tally is the length, the busy time and the unknown time of its first half.
+    #[inline(never)]
+    fn seal(&mut self, arena: &mut Arena) {
+        let (block, mut length, mut sums) = (self.rows.open_block(), 0, [0; 2]);
+        for row in 0..BLOCK_ROWS / 2 {
+            length += block.get(LENGTH, row);
+            count(&mut sums, block.get(OCCUPANT, row), block.get(LENGTH, row));
+        }
+        self.rows.seal(arena, self.end, self.busy_and_unknown, &[length, sums[0], sums[1]]);
+    }
+}
+
+/// The first row of the half of `block` that holds `time`, when that row starts, and the sums before it.
+#[inline(always)]
+fn half_with(block: &Block<[u64; 2], 2, 2>, time: u64) -> (usize, u64, [u64; 2]) {
+    let (start, sums) = (block.start.nanos(), block.totals);
+    let Some(mut tally) = block.tally() else { return (0, start, sums) };
+    let mut next = || tally.next().unwrap_or(0);
+    let second = (BLOCK_ROWS / 2, start + next(), [sums[0] + next(), sums[1] + next()]);
+    select_unpredictable(second.1 <= time, second, (0, start, sums))
 }
 
 /// How a CPU spent a range of time.
@@ -129,7 +151,8 @@ impl<'a> CpuLane<'a> {
             let (from, to) = (span.from.nanos(), span.to.nanos());
             // A span that lies just ahead goes on from where the last one stopped.
             if first > number || start > from {
-                (number, block, row, start) = enter(first);
+                (number, block) = (first, rows.block(self.arena, first));
+                (row, start, _) = half_with(&block, from);
             }
             row = block.take_rows(
                 row,
@@ -159,11 +182,11 @@ impl<'a> CpuLane<'a> {
     #[inline(always)]
     fn for_each_point(self, edges: &[Time], mut visit: impl FnMut(usize, Point)) {
         let (rows, known) = (&self.store.rows, self.span());
-        let mut edges_left = edges.iter().enumerate();
+        let mut done = 0;
         for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
             let block = rows.block(self.arena, same_block[0]);
-            let (mut row, mut start, mut sums) = (0, block.start.nanos(), block.totals);
-            for (place, &edge) in edges_left.by_ref().take(same_block.len()) {
+            let (mut row, mut start, mut sums) = half_with(&block, edges[done].nanos());
+            for (place, &edge) in (done..).zip(&edges[done..done + same_block.len()]) {
                 let time = known.clamp(edge);
                 let (mut at_edge, mut slice) = ([0; 2], None);
                 row = block.take_rows(
@@ -192,6 +215,7 @@ impl<'a> CpuLane<'a> {
                 };
                 visit(place, point);
             }
+            done += same_block.len();
         }
     }
 

@@ -18,6 +18,6 @@ pub use cpu_lane::{CpuLane, CpuShares};
 pub use load_curve::Load;
 pub use model::{Process, Thread, Timeline};
 pub use peaks::Stretch;
-pub use process_index::{ProcessIndex, Running};
+pub use process_index::{MAX_THREADS_SUMMED, ProcessIndex, Running};
 pub use thread_lane::{Shares, ThreadLane};
 pub use totals::Totals;

@@ -51,7 +51,7 @@ pub struct Rows<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
 
 impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS, TOTALS> {
     /// The cache lines of a usual block that hold its lengths, which come first and are all that a cell reads.
-    const LENGTH_LINES: usize = if COLUMNS > 2 { 5 } else { 3 };
+    const LENGTH_LINES: usize = if COLUMNS > 2 { 5 } else { 4 };
     const HEADER_BYTES: usize = 8 * TOTALS + 1 + COLUMNS;
 
     pub fn new(start: Time) -> Self {
@@ -82,10 +82,10 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
         false
     }
 
-    /// By quarters of a block.
+    /// In small steps, since doubling would leave a third of the room unused.
     #[cold]
     fn grow(&mut self) {
-        self.narrowed.reserve_exact((BLOCK_ROWS / 4).min(BLOCK_ROWS - 1 - self.narrowed.len()));
+        self.narrowed.reserve_exact((BLOCK_ROWS / 8).min(BLOCK_ROWS - 1 - self.narrowed.len()));
     }
 
     /// The open rows count as one.
@@ -138,12 +138,23 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
 
     /// The block that holds each time, fetched into the cache.
     pub fn locate(&self, arena: &Arena, times: &[Time]) -> Vec<usize> {
-        let holder = |time: Option<&Time>| {
-            time.map_or(0, |&time| self.sealed.partition_point(|block| block.start <= time).saturating_sub(1))
-        };
-        let first = holder(times.iter().min());
-        let (mut blocks, mut left) = (vec![first; times.len()], holder(times.iter().max()) - first + 1);
-        // The binary searches go in step, so that none waits for another's cache miss.
+        let ends = [times.iter().min(), times.iter().max()].map(|time| time.copied().unwrap_or_default());
+        let mut bounds = [0; 2];
+        self.search(&ends, &mut bounds, self.sealed.len());
+        let mut blocks = vec![bounds[0]; times.len()];
+        self.search(times, &mut blocks, bounds[1] - bounds[0] + 1);
+        for (block, _) in blocks.iter_mut().zip(times).filter(|&(_, &time)| self.open_start <= time) {
+            *block = self.sealed.len();
+        }
+        self.warm(arena, blocks.chunk_by(|a, b| a == b).map(|same| same[0]), Self::LENGTH_LINES);
+        blocks
+    }
+
+    /// Moves each of `blocks` on to the last that has started by its time, of the `left` sealed ones from there.
+    ///
+    /// The binary searches go in step, so that none waits for another's cache miss.
+    #[inline(always)]
+    fn search(&self, times: &[Time], blocks: &mut [usize], mut left: usize) {
         while left > 1 {
             let half = left / 2;
             let later = &self.sealed[half..];
@@ -152,11 +163,6 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
             }
             left -= half;
         }
-        for (block, _) in blocks.iter_mut().zip(times).filter(|&(_, &time)| self.open_start <= time) {
-            *block = self.sealed.len();
-        }
-        self.warm(arena, blocks.chunk_by(|a, b| a == b).map(|same| same[0]), Self::LENGTH_LINES);
-        blocks
     }
 
     /// Reads a byte of each block's first cache lines. The misses overlap here, which they cannot while decoding.

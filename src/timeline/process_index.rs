@@ -8,8 +8,11 @@ use super::model::{CHECKPOINT_SWITCHES, Timeline};
 use crate::event::{Span, Time};
 use crate::parallel;
 
-/// Smaller processes are summed thread by thread.
+/// A larger group takes too long to sum thread by thread.
+pub const MAX_THREADS_SUMMED: usize = 128;
+/// A process with fewer threads, or with fewer blocks in their lanes, is quicker to sum that way.
 const MIN_THREADS: usize = 3;
+const MIN_BLOCKS: usize = 256;
 const MAX_PROCESSES: usize = 1024;
 /// With 8 bytes an entry, the table then takes at most one byte a switch.
 const SWITCHES_PER_PROCESS: usize = 8;
@@ -46,10 +49,21 @@ fn slot(process: Option<u32>) -> usize {
 
 impl ProcessIndex {
     pub fn build(timeline: &Timeline) -> ProcessIndex {
-        let mut sizes = vec![0; timeline.processes.len() + 1];
-        timeline.threads.iter().for_each(|thread| sizes[slot(thread.process)] += 1);
-        let mut large: Vec<usize> =
-            (0..sizes.len()).filter(|&process| sizes[process] >= MIN_THREADS).collect();
+        ProcessIndex::with_min_blocks(timeline, MIN_BLOCKS)
+    }
+
+    pub fn with_min_blocks(timeline: &Timeline, min_blocks: usize) -> ProcessIndex {
+        let (mut sizes, mut blocks) =
+            (vec![0; timeline.processes.len() + 1], vec![0; timeline.processes.len() + 1]);
+        for (thread, lane) in timeline.threads.iter().zip(&timeline.lanes) {
+            sizes[slot(thread.process)] += 1;
+            blocks[slot(thread.process)] += lane.rows.block_count();
+        }
+        let is_large = |&process: &usize| {
+            sizes[process] > MAX_THREADS_SUMMED
+                || sizes[process] >= MIN_THREADS && blocks[process] >= min_blocks
+        };
+        let mut large: Vec<usize> = (0..sizes.len()).filter(is_large).collect();
         large.sort_by_key(|&process| std::cmp::Reverse(sizes[process]));
         large.truncate(if timeline.cpu_count() == 0 { 0 } else { MAX_PROCESSES });
         if large.is_empty() {

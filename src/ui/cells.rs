@@ -11,12 +11,10 @@ use crate::event::{Occupant, State, ThreadIndex, Time, WaitReason};
 use crate::parallel;
 use crate::report::text::shortened;
 use crate::report::{explain, units};
-use crate::timeline::{CpuShares, ProcessIndex, Running, Shares, Stretch, Timeline};
+use crate::timeline::{CpuShares, MAX_THREADS_SUMMED, ProcessIndex, Running, Shares, Stretch, Timeline};
 
 /// A ready stretch is long if it is this fraction of a cell.
 pub const LONG_READY_DIVISOR: u64 = 25;
-/// A group without an index is summed thread by thread, up to this many.
-const MAX_THREADS_SUMMED: usize = 128;
 /// Fewer are not worth a thread.
 const GROUPS_PER_JOB: usize = 6;
 

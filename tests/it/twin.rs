@@ -125,7 +125,7 @@ fn totals_of_any_range() {
 #[test]
 fn cells_of_threads_cpus_and_processes() {
     for mut case in cases() {
-        let index = ProcessIndex::build(&case.timeline);
+        let index = ProcessIndex::with_min_blocks(&case.timeline, 0);
         for _ in 0..6 {
             let edges = case.times(25);
             let cells = || edges.windows(2).map(|pair| Span::new(pair[0], pair[1]));
