@@ -8,10 +8,11 @@ use super::filter::Filter;
 use crate::event::{Span, ThreadIndex, WaitReason};
 use crate::monitor::Monitor;
 use crate::parallel;
-use crate::timeline::{Timeline, Totals};
+use crate::timeline::{ThreadLane, Timeline, Totals};
 
 /// Enough for their cache misses to overlap, and few enough to stay in the cache.
 const THREADS_FETCHED_TOGETHER: usize = 16;
+const THREADS_PER_JOB: usize = 512;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Measure {
@@ -85,25 +86,27 @@ pub fn by_thread(
     order: Measure,
     monitor: &Monitor,
 ) -> Vec<Row> {
-    let threads: Vec<ThreadIndex> =
-        filter.threads(timeline).filter(|&thread| timeline.lives_in(thread, span)).collect();
+    let threads: Vec<ThreadIndex> = filter.threads(timeline).collect();
     let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Row> {
-        let mut rows = Vec::with_capacity(threads.len());
+        let (mut rows, mut lanes) = (Vec::with_capacity(threads.len()), Vec::new());
         for few in threads.chunks(THREADS_FETCHED_TOGETHER) {
-            few.iter().for_each(|&thread| timeline.lane(thread).prepare_totals(span));
-            rows.extend(few.iter().map(|&thread| Row {
+            let living = few.iter().copied().filter(|&thread| timeline.lives_in(thread, span));
+            lanes.clear();
+            lanes.extend(living.clone().map(|thread| timeline.lane(thread)));
+            ThreadLane::prepare_totals(&lanes, span);
+            rows.extend(living.zip(&lanes).map(|(thread, lane)| Row {
                 thread,
                 threads: 1,
-                totals: timeline.lane(thread).totals(span),
+                totals: lane.totals(span),
             }));
         }
         rows
     };
-    let jobs: Vec<&[ThreadIndex]> = threads.chunks(256).collect();
-    sorted(
-        parallel::in_order(&jobs, sum, |rows| rows.take_while(|_| !monitor.is_stopped()).flatten().collect()),
-        order,
-    )
+    let mut rows = Vec::with_capacity(threads.len());
+    parallel::in_order(&threads.chunks(THREADS_PER_JOB).collect::<Vec<_>>(), sum, |parts| {
+        parts.take_while(|_| !monitor.is_stopped()).for_each(|mut part| rows.append(&mut part))
+    });
+    sorted(rows, order)
 }
 
 /// Threads of no known process make one row together.

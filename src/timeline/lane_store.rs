@@ -114,6 +114,13 @@ impl LaneStore {
         );
     }
 
+    /// Reads from each of its cache lines.
+    #[inline(always)]
+    pub fn touch(&self) -> u64 {
+        let rows = self.rows.open_block().rows + self.rows.block_count() + self.last_tallied;
+        self.sums[0] ^ self.totals.switches ^ rows as u64
+    }
+
     /// With the waits in no order.
     pub fn lifetime_totals(&self) -> Totals {
         let mut totals = self.totals.clone();

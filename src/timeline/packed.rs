@@ -169,9 +169,11 @@ impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS
     #[inline(always)]
     pub fn warm(&self, arena: &Arena, blocks: impl Iterator<Item = usize>, lines: usize) {
         let mut touched = 0;
-        for sealed in blocks.filter_map(|block| self.sealed.get(block)) {
-            let bytes = arena.at(sealed.address);
-            touched ^= (0..lines).fold(0, |sum, line| sum ^ bytes[64 * line]);
+        for block in blocks {
+            touched ^= match self.sealed.get(block).map(|sealed| arena.at(sealed.address)) {
+                Some(bytes) => (0..lines).fold(0, |sum, line| sum ^ bytes[64 * line]),
+                None => self.narrowed.iter().step_by(2).fold(0, |sum, row| sum ^ R::column_of(row, 0) as u8),
+            };
         }
         black_box(touched);
     }

@@ -1,5 +1,7 @@
 //! The queries on a thread's lane.
 
+use std::hint::black_box;
+
 use super::arena::Arena;
 use super::lane_store::LaneStore;
 use super::peaks::Stretch;
@@ -8,7 +10,7 @@ use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
 
 /// The cache lines of a usual block.
-const BLOCK_LINES: usize = 9;
+const BLOCK_LINES: usize = 8;
 
 /// How a thread spent one column of the screen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,14 +97,14 @@ impl<'a> ThreadLane<'a> {
         (totals, is_mid_run)
     }
 
-    /// Fetches what [`Self::totals`] will read. Done for several lanes together, their cache misses overlap.
-    pub fn prepare_totals(self, span: Span) {
-        let rows = &self.store.rows;
-        rows.warm(
-            self.arena,
-            [span.from, span.to].into_iter().map(|time| rows.block_before(time)),
-            BLOCK_LINES,
-        );
+    /// Fetches what [`Self::totals`] will read of these lanes, a step at a time so that their cache misses overlap.
+    pub fn prepare_totals(lanes: &[ThreadLane], span: Span) {
+        black_box(lanes.iter().fold(0, |sum, lane| sum ^ lane.store.touch()));
+        black_box(lanes.iter().fold(0, |sum, lane| sum ^ lane.store.rows.block_start(0).nanos()));
+        for ThreadLane { store, arena } in lanes {
+            let ends = [span.from, span.to].into_iter().map(|time| store.rows.block_before(time));
+            store.rows.warm(arena, ends, BLOCK_LINES);
+        }
     }
 
     pub fn totals(self, span: Span) -> Totals {

@@ -211,7 +211,7 @@ impl<'a> BlockSegments<'a> {
 impl Iterator for BlockSegments<'_> {
     type Item = Segment;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Segment> {
         while self.row < self.block.rows {
             let nanos = self.block.get(self.part, self.row);

@@ -12,6 +12,8 @@ use crate::format::bytes::u32_at;
 
 /// Records in one chunk. A compressed buffer is never split, since each part would unpack all of it.
 const PART_WEIGHT: u32 = 4096;
+/// This much of other events, such as samples and their stacks, ends a chunk, so that it is not read again.
+const GAP_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Scan {
@@ -137,7 +139,9 @@ impl Scanner<'_> {
             _ => {}
         }
         let start = self.clock.time(ticks);
-        match scan.parts.last_mut().filter(|part| part.weight < PART_WEIGHT || self.buffer.is_compressed()) {
+        let has_room =
+            |part: &ScannedPart| part.weight < PART_WEIGHT && event.offset < part.events.end + GAP_BYTES;
+        match scan.parts.last_mut().filter(|part| has_room(part) || self.buffer.is_compressed()) {
             Some(part) => {
                 part.events.end = event.end();
                 part.start = part.start.min(start);
