@@ -4,7 +4,8 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::arena::Arena;
-use super::packed::{BLOCK_ROWS, Block, Row, Rows, pass};
+use super::packed::{BLOCK_ROWS, Block, Row, pass};
+use super::rows::Rows;
 use crate::event::{Occupant, Slice, Span, Time};
 
 const LENGTH: usize = 0;

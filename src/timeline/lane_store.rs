@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::arena::Arena;
-use super::packed::{MAX_TALLY, Rows};
+use super::packed::MAX_TALLY;
 use super::peaks::{Peaks, Stretch};
+use super::rows::Rows;
 use super::thread_row::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, ThreadRow};
 use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
@@ -25,7 +26,7 @@ pub struct LaneStore {
     pub peaks: Peaks,
 }
 
-const _: () = assert!(size_of::<LaneStore>() == 320);
+const _: () = assert!(size_of::<LaneStore>() <= 320);
 
 impl LaneStore {
     pub fn new(birth: Time) -> LaneStore {

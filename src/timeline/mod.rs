@@ -9,6 +9,7 @@ mod model;
 mod packed;
 mod peaks;
 mod process_index;
+mod rows;
 mod thread_lane;
 mod thread_row;
 mod totals;

@@ -52,6 +52,7 @@ impl ProcessIndex {
         ProcessIndex::with_min_blocks(timeline, MIN_BLOCKS)
     }
 
+    /// For tests, whose processes are all small.
     pub fn with_min_blocks(timeline: &Timeline, min_blocks: usize) -> ProcessIndex {
         let (mut sizes, mut blocks) =
             (vec![0; timeline.processes.len() + 1], vec![0; timeline.processes.len() + 1]);
