@@ -224,6 +224,22 @@ fn the_first_screen_of_a_large_machine_shows_its_busiest_threads() {
 }
 
 #[test]
+fn a_folded_process_is_summed_alike_with_and_without_the_index() {
+    // Its threads take turns to run 25 µs in every 100. Past 128 threads a process is indexed.
+    for threads in [128, 129] {
+        let round = |script: Script, round: u32| {
+            let (at, tid) = (100 * u64::from(round), 1 + round % threads);
+            script.at(0, 0, Step::Rundown { tid, pid: 1, at_end: false }).run(at, at + 25, 0, tid, Asleep)
+        };
+        let script = (0..700).fold(Script::new(1), round).interrupt(69_999, 0, 0, 1);
+        let file = File::new(etl::write(&script, &Default::default()));
+        let shown = expect(&mut file.viewer((100, 30)), "z", &["1.00 ms/cell"]);
+        let folded = shown.lines().find(|line| line.contains('▸') && !line.contains("CPU")).unwrap();
+        assert!(folded.contains(&"▂".repeat(70)) && folded.contains("25.0%"), "{shown}");
+    }
+}
+
+#[test]
 fn thousands_of_markers_stay_with_their_thread() {
     let script = (0..2000).fold(ping_pong(50), |script, at| {
         script.at(2 * at, 0, Step::Marker { by: 12, text: "frame".to_owned() })
