@@ -24,7 +24,7 @@ use runlane::timeline::Stretch;
 
 const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");
 const LOAD: &[&str] = &[RUNLANE, "delays", "--top", "10"];
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
 const GENERATED_ROUNDS: usize = 3;
 
 fn milliseconds<T>(work: impl FnOnce() -> T) -> f64 {
