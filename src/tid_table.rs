@@ -1,4 +1,4 @@
-//! A number for each thread id. Every switch asks for several, and hashing each would cost a tenth of a load.
+//! A number for each thread id. Every switch asks for several, and indexing is quicker than hashing.
 
 use rustc_hash::FxHashMap;
 

@@ -93,7 +93,7 @@ pub fn by_thread(
             let living = few.iter().copied().filter(|&thread| timeline.lives_in(thread, span));
             lanes.clear();
             lanes.extend(living.clone().map(|thread| timeline.lane(thread)));
-            ThreadLane::prepare_totals(&lanes, span);
+            ThreadLane::fetch_ends(&lanes, span);
             rows.extend(living.zip(&lanes).map(|(thread, lane)| Row {
                 thread,
                 threads: 1,

@@ -97,8 +97,8 @@ impl<'a> ThreadLane<'a> {
         (totals, is_mid_run)
     }
 
-    /// Fetches what [`Self::totals`] will read of these lanes, a step at a time so that their cache misses overlap.
-    pub fn prepare_totals(lanes: &[ThreadLane], span: Span) {
+    /// Fetches these lanes' blocks at both ends of `span`, a step at a time so that their cache misses overlap.
+    pub fn fetch_ends(lanes: &[ThreadLane], span: Span) {
         black_box(lanes.iter().fold(0, |sum, lane| sum ^ lane.store.touch()));
         black_box(lanes.iter().fold(0, |sum, lane| sum ^ lane.store.rows.block_start(0).nanos()));
         for ThreadLane { store, arena } in lanes {

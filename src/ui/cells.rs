@@ -11,7 +11,9 @@ use crate::event::{Occupant, State, ThreadIndex, Time, WaitReason};
 use crate::parallel;
 use crate::report::text::shortened;
 use crate::report::{explain, units};
-use crate::timeline::{CpuShares, MAX_THREADS_SUMMED, ProcessIndex, Running, Shares, Stretch, Timeline};
+use crate::timeline::{
+    CpuShares, MAX_THREADS_SUMMED, ProcessIndex, Running, Shares, Stretch, ThreadLane, Timeline,
+};
 
 /// A ready stretch is long if it is this fraction of a cell.
 pub const LONG_READY_DIVISOR: u64 = 25;
@@ -270,8 +272,10 @@ impl Inputs<'_> {
             keys.iter().filter_map(threads_of).filter(|(_, threads)| threads.len() <= limit).collect();
         let sum = |&(key, threads): &(GroupKey, &[ThreadIndex])| {
             let mut sums = vec![0; view.columns];
-            for &thread in threads.iter().filter(|&&thread| timeline.lives_in(thread, view.span())) {
-                timeline.lane(thread).add_running(edges, &mut sums);
+            let lanes: Vec<ThreadLane> = threads.iter().map(|&thread| timeline.lane(thread)).collect();
+            ThreadLane::fetch_ends(&lanes, view.span());
+            for lane in lanes.iter().filter(|lane| lane.life().touches(view.span())) {
+                lane.add_running(edges, &mut sums);
             }
             (key, sums)
         };
