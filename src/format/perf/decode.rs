@@ -37,7 +37,7 @@ fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut V
     tracepoint(perf, stamp.attr.payload(raw)?, stamp, wanted, out)
 }
 
-/// Apart from the walk over the records, both keep their values in registers.
+/// Inlined into the walk over the records, it would build each one on the stack and then copy it.
 #[inline(never)]
 fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
     perf.tracepoints.decode(
