@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-/// Linux's highest `pid_max`. Windows goes past it only on a machine with a million threads.
+/// Linux's highest `pid_max`. Higher ids are hashed.
 const NEAR_IDS: u32 = 1 << 22;
 const PAGE_IDS: usize = 256;
 const ABSENT: u32 = u32::MAX;

@@ -1,6 +1,6 @@
 //! Positioned reads of an open file.
 //!
-//! Nothing is memory-mapped: a file that shrinks under us gives a short read instead of a crash, what
+//! No file is memory-mapped: one that shrinks under us gives a short read instead of a crash, what
 //! has been read costs no memory, and Windows lets the file be replaced while it is open.
 
 use std::fs::File;

@@ -205,8 +205,7 @@ impl Trace {
             self.reader().decode(chunk, Kinds::WAKE_UPS, &mut scratch, &mut decoded)?;
             found = decoded.records.iter().any(is_waking);
             probed += chunk.weight as usize;
-            let is_from_windows = |record: &Record| matches!(record.body, Body::Event(Event::WakeUp(_)));
-            if found || probed > PROBED_RECORDS || decoded.records.iter().any(is_from_windows) {
+            if found || probed > PROBED_RECORDS {
                 break;
             }
         }

@@ -162,6 +162,8 @@ impl<'a> Events<'a> {
     }
 
     /// Like a `for` loop, but `visit` is compiled apart for the kernel's own headers, which most events have.
+    ///
+    /// An event whose address is taken is built in memory, so a rare branch should lend a copy: `&{ event }`.
     #[inline(always)]
     pub fn visit_all(&mut self, mut visit: impl FnMut(RawEvent<'a>)) {
         loop {

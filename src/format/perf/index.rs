@@ -164,43 +164,37 @@ fn unpack(
     let (mut spool, mut decoder) = (Spool::new(limits::unpacked_bytes(source.len()))?, Decoder::new()?);
     let (mut pending, mut output, mut failed_at) = (Vec::new(), vec![0; 256 << 10], None);
     monitor.begin("unpacking", bytes.end);
-    record::walk(
-        source,
-        bytes.clone(),
-        &mut Window::default(),
-        problems,
-        |Range { start: offset, .. }, raw| {
-            monitor.reach(offset)?;
-            let mut packed = match raw.kind {
-                record::COMPRESSED => raw.body(),
-                record::COMPRESSED2 => u64_at(raw.body(), 0)
-                    .and_then(|size| raw.body()[8..].get(..size as usize))
-                    .unwrap_or_default(),
-                record::TRACING_DATA | record::AUXTRACE => return Ok(()),
-                _ => return spool.add(raw.bytes),
+    record::walk(source, bytes.clone(), &mut Window::default(), problems, |place, raw| {
+        monitor.reach(place.start)?;
+        let mut packed = match raw.kind {
+            record::COMPRESSED => raw.body(),
+            record::COMPRESSED2 => u64_at(raw.body(), 0)
+                .and_then(|size| raw.body()[8..].get(..size as usize))
+                .unwrap_or_default(),
+            record::TRACING_DATA | record::AUXTRACE => return Ok(()),
+            _ => return spool.add(raw.bytes),
+        };
+        while failed_at.is_none() {
+            let Ok(status) = decoder.run_on_buffers(packed, &mut output) else {
+                failed_at = Some(place.start);
+                break;
             };
-            while failed_at.is_none() {
-                let Ok(status) = decoder.run_on_buffers(packed, &mut output) else {
-                    failed_at = Some(offset);
-                    break;
-                };
-                packed = &packed[status.bytes_read..];
-                pending.extend(&output[..status.bytes_written]);
-                let mut whole = 0;
-                while let Some(inner) = RawRecord::parse(&pending[whole..]) {
-                    whole += inner.bytes.len();
-                }
-                // More than one record's worth that does not parse is damage, which the scan steps over.
-                let done = if pending.len() - whole > usize::from(u16::MAX) { pending.len() } else { whole };
-                spool.add(&pending[..done])?;
-                pending.drain(..done);
-                if packed.is_empty() && status.bytes_written < output.len() {
-                    break;
-                }
+            packed = &packed[status.bytes_read..];
+            pending.extend(&output[..status.bytes_written]);
+            let mut whole = 0;
+            while let Some(inner) = RawRecord::parse(&pending[whole..]) {
+                whole += inner.bytes.len();
             }
-            Ok(())
-        },
-    )?;
+            // More than one record's worth that does not parse is damage, which the scan steps over.
+            let done = if pending.len() - whole > usize::from(u16::MAX) { pending.len() } else { whole };
+            spool.add(&pending[..done])?;
+            pending.drain(..done);
+            if packed.is_empty() && status.bytes_written < output.len() {
+                break;
+            }
+        }
+        Ok(())
+    })?;
     if let Some(offset) = failed_at {
         problems.damaged("the compressed stream, from the record", offset);
     }
