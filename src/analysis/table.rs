@@ -1,7 +1,5 @@
 //! Totals for a range, for each thread or process, in a chosen order.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 
 use super::filter::Filter;
@@ -72,20 +70,47 @@ impl Measure {
 
 #[derive(Clone, Debug)]
 pub struct Row {
-    /// The thread, or a process's first.
+    /// The thread, or a process's largest.
     pub thread: ThreadIndex,
     pub threads: u32,
     pub totals: Totals,
 }
 
-/// A row for each matching thread that lives in `span`, largest first. Partial if `monitor` is stopped.
+/// Rows, largest first. They stay where they were made, since moving 100,000 takes longer than ranking them.
+pub struct Table {
+    rows: Vec<Row>,
+    ranked: Vec<u32>,
+}
+
+impl Table {
+    pub const EMPTY: &Table = &Table { rows: Vec::new(), ranked: Vec::new() };
+
+    /// Equal rows keep their order.
+    fn new(rows: Vec<Row>, order: Measure) -> Table {
+        // One number sorts twice as fast as a pair.
+        let key = |(row, place): (&Row, u32)| u128::from(!order.of(&row.totals)) << 32 | u128::from(place);
+        let mut keys: Vec<u128> = rows.iter().zip(0..).map(key).collect();
+        keys.sort_unstable();
+        Table { ranked: keys.iter().map(|&key| key as u32).collect(), rows }
+    }
+
+    pub fn row(&self, rank: usize) -> &Row {
+        &self.rows[self.ranked[rank] as usize]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Row> {
+        (0..self.ranked.len()).map(|rank| self.row(rank))
+    }
+}
+
+/// A row for each matching thread that lives in `span`. Partial if `monitor` is stopped.
 pub fn by_thread(
     timeline: &Timeline,
     span: Span,
     filter: &Filter,
     order: Measure,
     monitor: &Monitor,
-) -> Vec<Row> {
+) -> Table {
     let threads: Vec<ThreadIndex> = filter.threads(timeline).collect();
     let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Row> {
         let (mut rows, mut lanes) = (Vec::with_capacity(threads.len()), Vec::new());
@@ -106,22 +131,22 @@ pub fn by_thread(
     parallel::in_order(&threads.chunks(THREADS_PER_JOB).collect::<Vec<_>>(), sum, |parts| {
         parts.take_while(|_| !monitor.is_stopped()).for_each(|mut part| rows.append(&mut part))
     });
-    sorted(rows, order)
+    Table::new(rows, order)
 }
 
 /// Threads of no known process make one row together.
-pub fn by_process(timeline: &Timeline, threads: &[Row], order: Measure) -> Vec<Row> {
-    let mut processes: FxHashMap<Option<u32>, Row> = FxHashMap::default();
-    for row in threads {
-        let empty = || Row { thread: row.thread, threads: 0, totals: Totals::default() };
-        let process = processes.entry(timeline.thread(row.thread).process).or_insert_with(empty);
+pub fn by_process(timeline: &Timeline, threads: &Table, order: Measure) -> Table {
+    let mut processes: FxHashMap<Option<u32>, (Row, u64)> = FxHashMap::default();
+    for row in &threads.rows {
+        let empty = || (Row { thread: row.thread, threads: 0, totals: Totals::default() }, 0);
+        let (process, largest) = processes.entry(timeline.thread(row.thread).process).or_insert_with(empty);
+        if order.of(&row.totals) > *largest {
+            (process.thread, *largest) = (row.thread, order.of(&row.totals));
+        }
         process.threads += 1;
         process.totals.add(&row.totals);
     }
-    sorted(processes.into_values().collect(), order)
-}
-
-fn sorted(mut rows: Vec<Row>, order: Measure) -> Vec<Row> {
-    rows.sort_by_cached_key(|row| (Reverse(order.of(&row.totals)), row.thread));
-    rows
+    let mut rows: Vec<Row> = processes.into_values().map(|(row, _)| row).collect();
+    rows.sort_unstable_by_key(|row| row.thread);
+    Table::new(rows, order)
 }

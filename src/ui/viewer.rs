@@ -17,7 +17,7 @@ use super::viewport::Viewport;
 use crate::analysis::chain::{Chain, Woken};
 use crate::analysis::delays::{Contention, Delay, Latencies};
 use crate::analysis::filter::Filter;
-use crate::analysis::table::{Measure, Row};
+use crate::analysis::table::{Measure, Table};
 use crate::error::Error;
 use crate::event::{Mark, Span, ThreadIndex, Tid, Time};
 use crate::monitor::Monitor;
@@ -91,7 +91,7 @@ type DelayRow = (Delay, Vec<serde_json::Value>);
 /// Answers that are worked out in the background.
 #[derive(Default)]
 pub struct Answers {
-    pub totals: Query<(Span, Filter, Measure, Rollup), Vec<Row>>,
+    pub totals: Query<(Span, Filter, Measure, Rollup), Table>,
     pub delays: Query<(Span, Filter, Stretch), Vec<DelayRow>>,
     pub exits: Query<(Span, Filter), Vec<(Time, ThreadIndex)>>,
     pub latencies: Query<(Span, ThreadIndex), Latencies>,
