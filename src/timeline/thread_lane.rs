@@ -10,7 +10,7 @@ use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
 
 /// The cache lines of a usual block.
-const BLOCK_LINES: usize = 8;
+const BLOCK_LINES: usize = 9;
 
 /// How a thread spent one column of the screen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -21,6 +21,8 @@ const HAS_READY: u8 = 1 << 3;
 const MIGRATED: u8 = 1 << 4;
 const HAS_RUN: u8 = 1 << 5;
 const UNSETTLED: u8 = 1 << 6;
+/// Codes below this are unknown time and Linux's states.
+const USUAL_REASONS: usize = 8;
 /// Makes every real priority positive, and leaves 0 for none.
 const PRIORITY_BIAS: i16 = 129;
 /// Linux's default, biased. Priorities are stored as the bits that differ from it, so most blocks need none.
@@ -160,6 +162,9 @@ impl<'a> BlockSegments<'a> {
     #[inline(always)]
     pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
         let mut time = block.start.nanos();
+        // What a row holds cannot be predicted, so it picks a sum and not a branch.
+        let (mut off_by_reason, mut ready_by_tag) = ([0; USUAL_REASONS], [0; WAKER_TAG as usize + 1]);
+        let (mut running, mut switches, mut migrations) = (0, 0, 0);
         let row = block.take_rows(
             0,
             [OFF, READY, RUN, REASON, FLAGS],
@@ -168,16 +173,25 @@ impl<'a> BlockSegments<'a> {
                 if !pass(&mut time, off + ready + run, from.nanos()) {
                     return false;
                 }
-                let preempted = if flags as u8 & WAKER_TAG == PREEMPTED { ready } else { 0 };
-                totals.count(off_state(reason as u32), off);
-                totals.preempted += preempted;
-                totals.wake_latency += ready - preempted;
-                totals.running += run;
-                totals.switches += u64::from(flags as u8 & HAS_RUN != 0);
-                totals.migrations += u64::from(flags as u8 & MIGRATED != 0);
+                match off_by_reason.get_mut(reason as usize) {
+                    Some(sum) => *sum += off,
+                    None => totals.count(off_state(reason as u32), off),
+                }
+                ready_by_tag[usize::from(flags as u8 & WAKER_TAG)] += ready;
+                running += run;
+                switches += flags >> HAS_RUN.ilog2() & 1;
+                migrations += flags >> MIGRATED.ilog2() & 1;
                 true
             },
         );
+        for (reason, nanos) in (0..).zip(off_by_reason).filter(|&(_, nanos)| nanos > 0) {
+            totals.count(off_state(reason), nanos);
+        }
+        totals.preempted += ready_by_tag[usize::from(PREEMPTED)];
+        totals.wake_latency += ready_by_tag[..usize::from(PREEMPTED)].iter().sum::<u64>();
+        totals.running += running;
+        totals.switches += switches;
+        totals.migrations += migrations;
         BlockSegments { block, row, part: OFF, time: Time::from_nanos(time) }
     }
 
