@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{RecursiveRwLock, RecursiveRwLockWriteGuard};
 
 use crate::error::Error;
 use crate::event::{Event, Kinds};
@@ -17,8 +17,11 @@ use crate::trace::Trace;
 /// Events applied in one hold of the lock: some tens of microseconds.
 const BATCH: usize = 256;
 
+/// A reader joins any other at once, ahead of the loader. Behind it, a key would wait for a job to end.
+pub type SharedTimeline = RecursiveRwLock<Timeline>;
+
 /// Fills an empty timeline. After a failure it holds what had loaded. Returns the index for folded groups.
-pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) -> Result<ProcessIndex, Error> {
+pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<ProcessIndex, Error> {
     let index = trace.index();
     let setup = Setup {
         cpus: index.cpus,
@@ -48,20 +51,20 @@ pub fn load_into(trace: &Trace, shared: &RwLock<Timeline>, monitor: &Monitor) ->
     });
     builder.finish(&mut timeline);
     outcome.map_err(|kind| kind.at(trace.path()))?;
-    Ok(ProcessIndex::build(&RwLockWriteGuard::downgrade(timeline)))
+    Ok(ProcessIndex::build(&RecursiveRwLockWriteGuard::downgrade(timeline)))
 }
 
-fn apply(builder: &mut Builder, shared: &RwLock<Timeline>, batch: &[Event]) -> ControlFlow<()> {
+fn apply(builder: &mut Builder, shared: &SharedTimeline, batch: &[Event]) -> ControlFlow<()> {
     let mut timeline = shared.write();
     builder.apply(&mut timeline, batch);
     let is_too_large = timeline.threads.len() > limits::THREADS;
     // A waiting reader gets the lock next, however soon the loader asks again.
-    RwLockWriteGuard::unlock_fair(timeline);
+    RecursiveRwLockWriteGuard::unlock_fair(timeline);
     if is_too_large { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 pub fn load(trace: &Trace, monitor: &Monitor) -> Result<(Timeline, ProcessIndex), Error> {
-    let shared = RwLock::default();
+    let shared = SharedTimeline::default();
     let index = load_into(trace, &shared, monitor)?;
     Ok((shared.into_inner(), index))
 }

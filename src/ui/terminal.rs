@@ -1,6 +1,7 @@
 //! The real terminal: taking it over, the event loop, and giving it back on every way out.
 
 use std::io::{self, BufWriter, Stdout, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::thread;
@@ -97,6 +98,9 @@ fn new_screen() -> io::Result<Screen> {
 fn event_loop(viewer: &mut Viewer) -> io::Result<()> {
     // Dropping a screen prints to standard error if the terminal is gone, which would panic.
     let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
+    // Getting the timeline from the loader may take a time slice, so it is held from a key until its frame.
+    let shared = Arc::clone(&viewer.timeline);
+    let mut hold = shared.read();
     loop {
         viewer.update();
         if viewer.failure.is_some() || !IS_TAKEN.load(Ordering::SeqCst) {
@@ -107,12 +111,14 @@ fn event_loop(viewer: &mut Viewer) -> io::Result<()> {
             };
         }
         screen.draw(|frame| {
-            viewer.draw(frame.buffer_mut()).into_iter().for_each(|cursor| frame.set_cursor_position(cursor))
+            viewer.draw(frame.buffer_mut()).into_iter().for_each(|cursor| frame.set_cursor_position(cursor));
+            drop(hold);
         })?;
 
         // All that is queued is handled before the next frame, so a slow link never falls behind the keys.
         let mut next =
             if viewer.is_busy() { viewer.inbox.recv_timeout(TICK).ok() } else { viewer.inbox.recv().ok() };
+        hold = shared.read();
         while let Some(message) = next {
             match message {
                 Message::Input(event) => viewer.handle(&event),

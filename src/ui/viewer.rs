@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::cells::CellCache;
@@ -20,6 +19,7 @@ use crate::analysis::filter::Filter;
 use crate::analysis::table::{Measure, Table};
 use crate::error::Error;
 use crate::event::{Mark, Span, ThreadIndex, Tid, Time};
+use crate::load::SharedTimeline;
 use crate::monitor::Monitor;
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::timeline::{Load, ProcessIndex, Stretch, Timeline, Totals};
@@ -194,7 +194,7 @@ pub struct Viewer {
     pub(super) opening: Option<Job<Result<Trace, Error>>>,
     pub(super) loading: Option<Job<Result<ProcessIndex, Error>>>,
     pub(super) trace: Option<Arc<Trace>>,
-    pub(super) timeline: Arc<RwLock<Timeline>>,
+    pub(super) timeline: Arc<SharedTimeline>,
     pub(super) index: ProcessIndex,
     /// Rises whenever the viewer takes note that the timeline has grown.
     pub(super) version: u64,

@@ -43,10 +43,7 @@ impl Viewer {
         }
         errands.into_iter().flatten().for_each(|errand| self.finish_errand(&timeline, errand));
         self.fit_to_screen(&timeline);
-        let ready = self.ready_stretch_at_cursor(&timeline);
-        // A query must be able to read the timeline even if the loader is waiting for it.
-        drop(timeline);
-        self.ask_questions(ready);
+        self.ask_questions(self.ready_stretch_at_cursor(&timeline));
     }
 
     pub(in crate::ui) fn collect_opening(&mut self, patience: Duration) {
