@@ -1,46 +1,65 @@
 //! Work spread over the cores, with results in order and little of it done ahead.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
+use std::{iter, thread};
+
+use parking_lot::Mutex;
 
 use crate::in_place;
 
 /// Asking reads several files on Linux, which is too slow for every frame.
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
-const MAX_WORKERS: usize = 8;
-const RESULTS_AHEAD: usize = 4;
+const MAX_THREADS: usize = 8;
+/// For each thread.
+const JOBS_AHEAD: usize = 4;
 
 /// Runs `work` on each job, and gives `consume` the results in the jobs' order.
 ///
-/// Each worker keeps one scratch value. Workers stop soon after `consume` returns.
+/// Rather than wait for a result, the caller takes a job too: what it makes is then in its own core's cache.
+/// Each thread keeps one scratch value. Workers stop soon after `consume` returns.
 pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
     jobs: &[Job],
     work: impl Fn(&Job, &mut Scratch) -> Output + Sync,
     consume: impl FnOnce(&mut dyn Iterator<Item = Output>) -> Answer,
 ) -> Answer {
-    if jobs.len() < 2 {
-        return consume(&mut jobs.iter().map(|job| work(job, &mut Scratch::default())));
-    }
-    let workers = CORES.min(MAX_WORKERS).min(jobs.len());
+    let threads = CORES.min(MAX_THREADS).min(jobs.len());
+    let (poster, posted) = mpsc::channel();
+    let posted = Mutex::new(posted);
+    let run = |(job, result): (&Job, SyncSender<Output>), scratch: &mut Scratch| {
+        result.send(work(job, scratch)).ok()
+    };
     thread::scope(|scope| {
-        let work = &work;
-        let start_worker = |first: usize| {
-            let (sender, receiver) = mpsc::sync_channel(RESULTS_AHEAD);
-            scope.spawn(move || {
+        let mut unposted = jobs.iter().map(move |job| {
+            let (sender, result) = mpsc::sync_channel(1);
+            let _ = poster.send((job, sender));
+            result
+        });
+        let mut awaited: VecDeque<Receiver<Output>> = unposted.by_ref().take(threads * JOBS_AHEAD).collect();
+        for _ in 1..threads {
+            scope.spawn(|| {
                 let mut scratch = Scratch::default();
-                for job in jobs.iter().skip(first).step_by(workers) {
-                    if sender.send(work(job, &mut scratch)).is_err() {
-                        break;
-                    }
-                }
+                iter::from_fn(|| posted.lock().recv().ok()).try_for_each(|task| run(task, &mut scratch))
             });
-            receiver
-        };
-        let receivers: Vec<_> = (0..workers).map(start_worker).collect();
-        consume(&mut (0..jobs.len()).map_while(|job| receivers[job % workers].recv().ok()))
+        }
+        let mut scratch = Scratch::default();
+        consume(&mut iter::from_fn(|| {
+            let result = awaited.pop_front()?;
+            awaited.extend(unposted.next());
+            loop {
+                if let Ok(output) = result.try_recv() {
+                    return Some(output);
+                }
+                // A worker holds the lock only while it waits for a job.
+                let Some(task) = posted.try_lock().and_then(|posted| posted.try_recv().ok()) else {
+                    return result.recv().ok();
+                };
+                run(task, &mut scratch);
+            }
+        }))
     })
 }
 
@@ -94,4 +113,38 @@ pub fn pipe<Item: Send, Answer: Send>(
         }
         producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn results_keep_the_order_of_jobs_of_any_length() {
+        for count in [0, 1, 2, 1000] {
+            let jobs: Vec<u64> = (0..count).collect();
+            let work = |&job: &u64, (): &mut ()| {
+                (0..job * 7919 % 50).for_each(|_| thread::yield_now());
+                job
+            };
+            assert_eq!(in_order(&jobs, work, |results| results.collect::<Vec<_>>()), jobs);
+        }
+    }
+
+    #[test]
+    fn little_is_done_beyond_what_is_consumed() {
+        let done = AtomicUsize::new(0);
+        let work = |(): &(), (): &mut ()| done.fetch_add(1, Ordering::Relaxed);
+        assert_eq!(in_order(&[(); 1000], work, |results| results.take(10).count()), 10);
+        assert!(done.into_inner() <= 10 + MAX_THREADS * JOBS_AHEAD);
+    }
+
+    #[test]
+    #[should_panic]
+    fn a_panic_in_a_job_reaches_the_caller() {
+        let jobs: Vec<u64> = (0..100).collect();
+        in_order(&jobs, |&job, (): &mut ()| assert_ne!(job, 50), |results| results.count());
+    }
 }

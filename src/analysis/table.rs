@@ -87,7 +87,6 @@ impl Table {
 
     /// Equal rows keep their order.
     fn new(rows: Vec<Row>, order: Measure) -> Table {
-        // One number sorts twice as fast as a pair.
         let key = |(row, place): (&Row, u32)| u128::from(!order.of(&row.totals)) << 32 | u128::from(place);
         let mut keys: Vec<u128> = rows.iter().zip(0..).map(key).collect();
         keys.sort_unstable();

@@ -16,8 +16,8 @@ use crate::format::reader::{Body, Chunk, Decoded, Reader, Record, Scratch};
 use crate::monitor::Monitor;
 use crate::{limits, parallel};
 
-/// Records in one hand-over between threads: enough to make waking a thread negligible.
-const JOB_WEIGHT: u64 = 8192;
+/// Records in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
+const JOB_WEIGHT: u64 = 4096;
 
 /// The vector of a larger chunk, such as a list of all threads, is not kept for the next.
 const MAX_SPARE_RECORDS: usize = 32 << 10;
