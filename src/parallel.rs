@@ -39,12 +39,16 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
             result
         });
         let mut awaited: VecDeque<Receiver<Output>> = unposted.by_ref().take(threads * JOBS_AHEAD).collect();
-        for _ in 1..threads {
+        let (starting, all_started) = mpsc::channel::<()>();
+        for starting in iter::repeat_n(starting, threads.saturating_sub(1)) {
             scope.spawn(|| {
+                drop(starting);
                 let mut scratch = Scratch::default();
                 iter::from_fn(|| posted.lock().recv().ok()).try_for_each(|task| run(task, &mut scratch))
             });
         }
+        // Linux often queues a new thread behind its parent for a tick or two, but wakes a sleeper on an idle core.
+        let _ = all_started.recv();
         let mut scratch = Scratch::default();
         consume(&mut iter::from_fn(|| {
             let result = awaited.pop_front()?;
