@@ -1,5 +1,7 @@
 //! Totals for a range, for each thread or process, in a chosen order.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::filter::Filter;
@@ -87,10 +89,9 @@ impl Table {
 
     /// Equal rows keep their order.
     fn new(rows: Vec<Row>, order: Measure) -> Table {
-        let key = |(row, place): (&Row, u32)| u128::from(!order.of(&row.totals)) << 32 | u128::from(place);
-        let mut keys: Vec<u128> = rows.iter().zip(0..).map(key).collect();
+        let mut keys: Vec<_> = rows.iter().map(|row| Reverse(order.of(&row.totals))).zip(0..).collect();
         keys.sort_unstable();
-        Table { ranked: keys.iter().map(|&key| key as u32).collect(), rows }
+        Table { ranked: keys.iter().map(|&(_, place)| place).collect(), rows }
     }
 
     pub fn row(&self, rank: usize) -> &Row {
