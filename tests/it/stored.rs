@@ -1,6 +1,10 @@
 //! Files that released versions wrote. They must open, whole, for good; so never change the fixtures.
 
+use serde_json::Value;
+
 use crate::harness::{File, project};
+use crate::support::samples::eventful;
+use crate::support::text::Style;
 
 fn fixture(name: &str) -> File {
     File::copy_of(&project("tests/fixtures/v1").join(name))
@@ -44,6 +48,47 @@ fn version_1_cuts() {
             .collect();
         assert_eq!(totals, [[285, 90, 540, 0], [225, 140, 550, 0]], "{name}");
     }
+}
+
+/// Fields may have been added, and a 0 that the trace could not give may have become `null`.
+fn still_holds(pinned: &Value, now: &Value) -> bool {
+    match (pinned, now) {
+        (Value::Object(pinned), Value::Object(now)) => {
+            pinned.iter().all(|(key, value)| now.get(key).is_some_and(|now| still_holds(value, now)))
+        }
+        (Value::Array(pinned), Value::Array(now)) => {
+            pinned.len() == now.len() && pinned.iter().zip(now).all(|(pinned, now)| still_holds(pinned, now))
+        }
+        _ => pinned == now || *pinned == 0 && now.is_null(),
+    }
+}
+
+#[test]
+fn version_1_cuts_with_losses_swaps_recorded_marks_and_a_wall_clock() {
+    let answers = std::fs::read_to_string(project("tests/fixtures/v1/eventful/answers.jsonl")).unwrap();
+    for line in answers.lines() {
+        let pinned: Value = serde_json::from_str(line).unwrap();
+        let (name, command) = (pinned["file"].as_str().unwrap(), pinned["command"].as_str().unwrap());
+        let file = fixture(&format!("eventful/{name}"));
+        for stage in ["as stored", "after a save"] {
+            let now = file.json(&format!("{command} trace"));
+            assert!(still_holds(&pinned["answer"], &now), "{command} {name}, {stage}: {now}");
+            file.ok("mark add trace --at 500us --id 99", &[]);
+            file.ok("mark remove trace --id 99", &[]);
+        }
+    }
+}
+
+#[test]
+fn the_eventful_story_gives_the_totals_of_its_stored_cut() {
+    let source = File::new(crate::support::text::write(&eventful(), Style::Keyed));
+    let stored = fixture("eventful/cut.txt");
+    let running = |rows: Vec<Value>| rows.iter().map(|row| row["running_ns"].clone()).collect::<Vec<_>>();
+    assert_eq!(running(stored.rows("threads trace")), [635_000, 285_000, 225_000, 210_000]);
+    assert_eq!(
+        running(source.rows("threads trace --from 120us --to 1035us")),
+        running(stored.rows("threads trace"))
+    );
 }
 
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {

@@ -143,3 +143,23 @@ pub fn seeds() -> Vec<(&'static str, Vec<u8>)> {
     ]);
     seeds
 }
+
+/// An exec that swaps two tids, a loss, and markers, between the rounds of [`ping_pong`].
+pub fn eventful() -> Script {
+    let marker = |by: u32, text: &str| Step::Marker { by, text: text.to_owned() };
+    let mut script = ping_pong(12).named(40, "leader").named(44, "caller");
+    script.cpus = 4;
+    script
+        .at(2, 2, Step::Start { by: 0, tid: 40, pid: 40 })
+        .switch(5, 2, 0, Leaves::Preempted, 40)
+        .at(8, 2, Step::Start { by: 40, tid: 44, pid: 40 })
+        .switch(15, 3, 0, Leaves::Preempted, 44)
+        .at(20, 3, marker(44, "B|40|setup"))
+        .at(200, 3, marker(44, "E|40"))
+        .at(250, 3, marker(44, "about to exec"))
+        .at(320, 2, Step::Exit { tid: 40, pid: 40 })
+        .switch(330, 2, 40, Leaves::Dead, 0)
+        .switch(380, 3, 40, Leaves::Asleep, 0)
+        .at(660, 3, Step::Lost(7))
+        .run(660, 1100, 3, 40, Leaves::Asleep)
+}
