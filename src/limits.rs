@@ -8,7 +8,7 @@ pub const MARKS: usize = 100_000;
 pub const ARCHIVE_DEPTH: usize = 3;
 /// Ring buffers in one trace.dat.
 pub const INSTANCES: usize = 256;
-pub const ZIP_ENTRIES: usize = 2000;
+pub const ARCHIVE_ENTRIES: usize = 2000;
 /// A buffer, packet, page, line or metadata section, packed or unpacked.
 pub const RECORD_BYTES: u64 = 64 << 20;
 /// A block of marks, or the description of a cut.

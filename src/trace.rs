@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
+use same_file::Handle;
 
 use crate::error::{Error, ErrorKind, Fallible};
 use crate::event::{Clock, CutPlan, Mark, Span, Time};
 use crate::format::reader::{Index, Reader};
 use crate::format::source::Source;
 use crate::format::spool::Spool;
-use crate::format::{self, Unwrapped};
+use crate::format::{self, Unwrapped, folder};
 use crate::monitor::Monitor;
 
 /// A trace file, open for reading.
 pub struct Trace {
     path: PathBuf,
-    /// False for a pipe, where no mark can be saved.
-    pub(crate) is_file: bool,
+    /// The file that marks are saved into: that path, or a folder's main file. A pipe has none.
+    pub(crate) file: Option<PathBuf>,
     pub(crate) content: Unwrapped,
     /// Of the bytes that no save of marks changes, to notice that they were overwritten.
     fingerprint: u64,
@@ -39,7 +40,7 @@ pub struct Recording {
 }
 
 impl Trace {
-    /// Opens an ETL, perf.data, trace.dat, ftrace text or Perfetto file, plain or in gzip, zstd or zip.
+    /// Opens an ETL, perf.data, trace.dat, ftrace text or Perfetto file, plain, compressed or in an archive.
     ///
     /// The format is told from the content. A file that is damaged in part opens with what it has.
     pub fn open(path: impl AsRef<Path>) -> Result<Trace, Error> {
@@ -49,12 +50,13 @@ impl Trace {
     #[doc(hidden)]
     pub fn open_monitored(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
         let open = || {
-            if path.is_dir() {
+            let main = if path.is_dir() { path.join(folder::MAIN_FILE) } else { path.to_owned() };
+            if path.is_dir() && !main.is_file() {
                 return Err(ErrorKind::Unreadable("this is a folder; name a trace file in it".to_owned()));
             }
-            let mut file = File::open(path)?;
+            let mut file = File::open(&main)?;
             match file.metadata()?.is_file() {
-                true => Trace::new(path, &Source::new(file)?, true, monitor),
+                true => Trace::new(path, &Source::new(file)?, Some(main), monitor),
                 false => Trace::spooled(path, &mut file, monitor),
             }
         };
@@ -73,17 +75,17 @@ impl Trace {
         spool.add(&head)?;
         match spool.fill(input, || monitor.reach(0))? {
             Some(error) => Err(error.into()),
-            None => Trace::new(name, &spool.finish()?, false, monitor),
+            None => Trace::new(name, &spool.finish()?, None, monitor),
         }
     }
 
-    fn new(path: &Path, source: &Source, is_file: bool, monitor: &Monitor) -> Fallible<Trace> {
-        let content = format::open(source, monitor)?;
+    fn new(path: &Path, source: &Source, file: Option<PathBuf>, monitor: &Monitor) -> Fallible<Trace> {
+        let content = format::open(source, file.as_deref(), monitor)?;
         let mut marks = content.opened.index.stored.marks.clone();
         marks.sort();
         Ok(Trace {
             path: path.to_owned(),
-            is_file,
+            file,
             fingerprint: unchanging_part(&content).fingerprint()?,
             content,
             marks: Mutex::new(marks),
@@ -127,6 +129,22 @@ impl Trace {
 
     pub(crate) fn cut(&self) -> Option<&CutPlan> {
         self.index().stored.cut.as_ref()
+    }
+
+    /// Whether writing to `file` would harm this trace.
+    pub(crate) fn is_stored_in(&self, file: &Handle) -> bool {
+        let Some(main) = &self.file else { return self.came_from(file).unwrap_or(false) };
+        let mut own = folder::parts_beside(main).into_iter().chain([main.clone()]);
+        own.any(|path| Handle::from_path(path).is_ok_and(|own| own == *file))
+    }
+
+    /// A pipe does not say who feeds it, so a file with the same bytes is taken for its source.
+    fn came_from(&self, file: &Handle) -> io::Result<bool> {
+        if Handle::stdin().is_ok_and(|input| input == *file) {
+            return Ok(true);
+        }
+        let input = self.content.layers.last().map_or(&self.content.source, |layer| &layer.outer);
+        Ok(Source::new(file.as_file().try_clone()?)?.fingerprint()? == input.fingerprint()?)
     }
 
     /// Fails if the file was overwritten in place since it was opened, so that a copy would be of something else.

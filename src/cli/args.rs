@@ -25,7 +25,7 @@ Exit codes: 0 for success, even on a trace that was read in part; 1 for a failur
 
 /// Why was my thread not running? A terminal viewer for scheduler traces.
 ///
-/// Reads Windows ETL, perf.data, trace.dat, ftrace text and Perfetto files, plain or in gzip, zstd or zip.
+/// Reads Windows ETL, perf.data, trace.dat, ftrace text and Perfetto files, plain, compressed or in an archive.
 #[derive(Parser)]
 #[command(name = "runlane", version, after_help = EXAMPLES, max_term_width = 110)]
 #[command(
@@ -258,7 +258,7 @@ pub struct ExportArgs {
     /// The trace, or - for standard input
     #[arg(value_hint = ValueHint::FilePath)]
     pub trace: PathBuf,
-    /// The file to write
+    /// The file to write, or - for standard output. It is packed if it ends in .gz, .zst, .xz, .bz2, .zip or .tar
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     pub output: PathBuf,
     /// Unless given, .pftrace, .csv or .json picks it, and any other name is native
@@ -267,6 +267,9 @@ pub struct ExportArgs {
     /// Replace an existing file, though never the trace itself
     #[arg(long)]
     pub force: bool,
+    /// For CSV and JSON, only threads that match: a tid, a pid or part of a name; commas separate alternatives
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
     #[command(flatten)]
     pub range: RangeArg,
 }

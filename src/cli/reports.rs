@@ -1,6 +1,6 @@
 //! The subcommands that only read a trace.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,8 +11,9 @@ use super::session::{self, Loaded, about, tell};
 use crate::analysis::delays::{self, Search};
 use crate::analysis::filter::Filter;
 use crate::analysis::{chain, table};
+use crate::error::{Error, ErrorKind};
 use crate::event::{Span, Tid};
-use crate::export::{Export, ExportFormat};
+use crate::export::{Export, Target};
 use crate::monitor::Monitor;
 use crate::report::table::{Column, ReportFormat, Table};
 use crate::report::text::{escaped, json_text, spreadsheet_safe};
@@ -49,11 +50,16 @@ pub fn info(args: &ReportArgs, out: &mut dyn Write) -> Result<()> {
 fn prepare(args: &ListArgs) -> Result<(Loaded, Span, Filter)> {
     session::check_order(args.range.from, args.range.to)?;
     let loaded = Loaded::with_warnings(&args.report.trace)?;
-    let (span, filter) = (loaded.span(&args.range)?, Filter::new(args.filter.as_deref().unwrap_or_default()));
+    let (span, filter) = (loaded.span(&args.range)?, filter(args.filter.as_deref(), &loaded));
+    Ok((loaded, span, filter))
+}
+
+fn filter(text: Option<&str>, loaded: &Loaded) -> Filter {
+    let filter = Filter::new(text.unwrap_or_default());
     if !filter.is_empty() && filter.threads(&loaded.timeline).next().is_none() {
         tell("note: no thread matches the filter");
     }
-    Ok((loaded, span, filter))
+    filter
 }
 
 fn print(
@@ -179,27 +185,28 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
 
 pub fn export(args: &ExportArgs) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
-    crate::export::check_destination(&args.output, &args.trace, args.force)?;
-    let loaded = Loaded::with_warnings(&args.trace)?;
+    let target = Target::new(&args.output, args.format, args.force)?;
+    let trace = session::open(&args.trace)?;
+    target.check(&trace, None)?;
+    let loaded = Loaded::of(trace)?;
     let (span, monitor) = (loaded.span(&args.range)?, Monitor::default());
-    let format = args.format.unwrap_or_else(|| ExportFormat::for_path(&args.output));
-    if args.format.is_none() {
-        crate::export::check_extension(&args.output, &loaded.trace)?;
-    }
     session::put_off_signals(&monitor)?;
     let export = Export {
         trace: &loaded.trace,
         timeline: &loaded.timeline,
         marks: &loaded.trace.marks(),
         span,
-        format,
+        filter: &filter(args.filter.as_deref(), &loaded),
         monitor: &monitor,
     };
-    with_progress(&monitor, || export.write(&args.output, args.force))?;
-    tell(&format!(
-        "wrote {} of the trace to {}",
-        units::duration(span.nanos()),
-        escaped(&args.output.to_string_lossy())
-    ));
+    match with_progress(&monitor, || export.write(&target)) {
+        Err(Error { kind: ErrorKind::Io(error), .. }) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(error) => return Err(error.into()),
+        Ok(()) if target.is_file() => {
+            let name = escaped(&args.output.to_string_lossy());
+            tell(&format!("wrote {} of the trace to {name}", units::duration(span.nanos())));
+        }
+        Ok(()) => {}
+    }
     Ok(())
 }

@@ -42,7 +42,11 @@ pub struct Loaded {
 impl Loaded {
     /// Also prints the trace's problems.
     pub fn with_warnings(path: &Path) -> Result<Loaded> {
-        let (trace, monitor) = (open(path)?, Monitor::default());
+        Loaded::of(open(path)?)
+    }
+
+    pub fn of(trace: Trace) -> Result<Loaded> {
+        let monitor = Monitor::default();
         let (timeline, _) = with_progress(&monitor, || crate::load::load(&trace, &monitor))?;
         warn(&trace, timeline.problems.list());
         Ok(Loaded { trace, timeline })
@@ -62,6 +66,9 @@ impl Loaded {
 }
 
 pub fn warn(trace: &Trace, problems: &[crate::Problem]) {
+    for note in &trace.index().notes {
+        tell(&format!("note: {}", escaped(note)));
+    }
     for problem in problems {
         tell(&format!("warning: {}: {}", escaped(&trace.path().to_string_lossy()), info::problem(problem)));
     }

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
+use super::Export;
 use crate::error::Fallible;
-use crate::event::{Span, State, ThreadIndex};
-use crate::monitor::Monitor;
+use crate::event::{State, ThreadIndex};
 use crate::report::text::{json_text, spreadsheet_safe};
-use crate::timeline::Timeline;
 
 const COLUMNS: [&str; 12] = [
     "tid",
@@ -37,14 +36,10 @@ fn text(value: Option<impl ToString>) -> Cell {
     value.map_or(Cell::Null, |value| Cell::Text(value.to_string()))
 }
 
-fn for_each_row(
-    timeline: &Timeline,
-    range: Span,
-    monitor: &Monitor,
-    mut write: impl FnMut([Cell; 12]) -> io::Result<()>,
-) -> Fallible<()> {
+fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result<()>) -> Fallible<()> {
+    let Export { timeline, span: range, filter, monitor, .. } = *export;
     monitor.begin("writing", timeline.threads.len() as u64);
-    for index in timeline.thread_indices() {
+    for index in filter.threads(timeline) {
         let (thread, process) = (timeline.thread(index), timeline.process_of(index));
         for segment in timeline.lane(index).segments_in(range) {
             monitor.reach(index.0.into())?;
@@ -78,10 +73,10 @@ fn for_each_row(
     Ok(())
 }
 
-pub fn write_csv(timeline: &Timeline, span: Span, monitor: &Monitor, out: &mut impl Write) -> Fallible<()> {
+pub fn write_csv(export: &Export, out: &mut impl Write) -> Fallible<()> {
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(COLUMNS).map_err(io::Error::from)?;
-    for_each_row(timeline, span, monitor, |cells| {
+    for_each_row(export, |cells| {
         Ok(writer.write_record(cells.map(|cell| match cell {
             Cell::Null => String::new(),
             Cell::Number(number) => number.to_string(),
@@ -91,10 +86,10 @@ pub fn write_csv(timeline: &Timeline, span: Span, monitor: &Monitor, out: &mut i
     Ok(writer.flush()?)
 }
 
-pub fn write_json(timeline: &Timeline, span: Span, monitor: &Monitor, out: &mut impl Write) -> Fallible<()> {
+pub fn write_json(export: &Export, out: &mut impl Write) -> Fallible<()> {
     let mut separator = "";
     out.write_all(b"[")?;
-    for_each_row(timeline, span, monitor, |cells| {
+    for_each_row(export, |cells| {
         write!(out, "{}\n{{", std::mem::replace(&mut separator, ","))?;
         for (at, (key, cell)) in COLUMNS.iter().zip(cells).enumerate() {
             write!(out, "{}\"{key}\":", if at == 0 { "" } else { "," })?;

@@ -4,6 +4,7 @@ pub mod block;
 pub mod bytes;
 pub mod container;
 pub mod etl;
+pub mod folder;
 pub mod linux;
 mod perf;
 pub mod perfetto;
@@ -14,9 +15,11 @@ pub mod spool;
 mod text;
 mod tracedat;
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
-use container::{HEAD_BYTES, Layer, Unpacker, Wrapping};
+use container::{Archive, Container, Entry, HEAD_BYTES, Layer, Unpacker, Wrapping};
 use reader::{Format, Opened};
 use source::Source;
 
@@ -34,6 +37,8 @@ pub struct Unwrapped {
     pub format: &'static Format,
     /// The trace itself.
     pub source: Source,
+    /// The other files of a recording that is a folder.
+    pub parts: Vec<Source>,
     /// Innermost first.
     pub layers: Vec<Layer>,
     pub opened: Opened,
@@ -41,12 +46,12 @@ pub struct Unwrapped {
 
 enum Content {
     Trace(&'static Format),
-    Wrapped(Wrapping),
+    Container(Container),
 }
 
 fn recognise(head: &[u8]) -> Fallible<Content> {
-    if let Some(wrapping) = container::recognise(head) {
-        return Ok(Content::Wrapped(wrapping));
+    if let Some(container) = container::recognise(head) {
+        return Ok(Content::Container(container));
     }
     if let Some(format) = FORMATS.into_iter().find(|format| (format.recognise)(head)) {
         return Ok(Content::Trace(format));
@@ -59,49 +64,71 @@ fn recognise(head: &[u8]) -> Fallible<Content> {
         [0xD0, 0xCF, 0x11, 0xE0, ..] => {
             "this is an OLE compound file, as some .diagsession files are; extract the .etl in it with 7-Zip and open that"
         }
-        [0xFD, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xBC, ..] => {
-            "runlane unpacks only gzip, zstd and zip; unpack this archive and open the trace in it"
+        [b'7', b'z', 0xBC, ..] | [b'R', b'a', b'r', b'!', ..] | [0x04, 0x22, 0x4D, 0x18, ..] => {
+            "runlane unpacks only gzip, zstd, xz, bzip2, zip and tar; unpack this archive and open the trace in it"
         }
         _ => {
-            "not a scheduler trace: runlane reads ETL, perf.data, trace.dat, ftrace text and Perfetto, plain or in gzip, zstd or zip"
+            "not a scheduler trace: runlane reads ETL, perf.data, trace.dat, ftrace text and Perfetto, plain, compressed or in an archive"
         }
     };
     Err(ErrorKind::Unreadable(reason.to_owned()))
 }
 
-pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Unwrapped> {
+/// `path` is where `source` lies, if it is a file. Parts of it may lie beside it.
+pub fn open(source: &Source, path: Option<&Path>, monitor: &Monitor) -> Fallible<Unwrapped> {
+    let part_paths = path.map(folder::parts_beside).unwrap_or_default();
+    let parts = part_paths.iter().map(|path| Source::new(File::open(path)?)).collect::<io::Result<_>>()?;
     let accept = |head: &[u8]| recognise(head).map(drop);
-    open_within(
-        source,
-        0,
-        &Unpacker { limit: limits::unpacked_bytes(source.len()), monitor, accept: &accept },
-    )
+    let unpacker = Unpacker { limit: limits::unpacked_bytes(source.len()), monitor, accept: &accept };
+    open_within(source, parts, 0, &unpacker)
 }
 
-fn open_within(source: &Source, depth: usize, unpacker: &Unpacker) -> Fallible<Unwrapped> {
-    match recognise(&source.bytes(0, HEAD_BYTES)?)? {
+fn open_within(
+    source: &Source,
+    parts: Vec<Source>,
+    depth: usize,
+    unpacker: &Unpacker,
+) -> Fallible<Unwrapped> {
+    let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
         Content::Trace(format) => {
             unpacker.monitor.begin("indexing", source.len());
-            let opened = (format.open)(source, unpacker.monitor)?;
-            Ok(Unwrapped { format, source: source.clone(), layers: Vec::new(), opened })
+            let opened = (format.open)(source, &parts, unpacker.monitor)?;
+            return Ok(Unwrapped { format, source: source.clone(), parts, layers: Vec::new(), opened });
         }
-        Content::Wrapped(_) if depth == limits::ARCHIVE_DEPTH => {
-            Err(ErrorKind::Limit(format!("it nests more than {depth} archives")))
+        Content::Container(_) if depth == limits::ARCHIVE_DEPTH => {
+            return Err(ErrorKind::Limit(format!("it nests more than {depth} archives")));
         }
-        Content::Wrapped(Wrapping::Zip(_)) => open_best_entry(source, depth, unpacker),
-        Content::Wrapped(wrapping) => open_wrapped(source, wrapping, depth, unpacker),
-    }
+        Content::Container(Container::Archive(archive)) => {
+            return open_best_entry(source, archive, depth, unpacker);
+        }
+        Content::Container(Container::ChromeJson) => container::find_chrome_text(source, unpacker.monitor)?,
+        Content::Container(Container::Wrapping(wrapping)) => wrapping,
+    };
+    open_wrapped(source, wrapping, &[], depth, unpacker)
 }
 
+/// `neighbours` are all the entries of an archive.
 fn open_wrapped(
     source: &Source,
     wrapping: Wrapping,
+    neighbours: &[Entry],
     depth: usize,
     unpacker: &Unpacker,
 ) -> Fallible<Unwrapped> {
     let mut problems = Problems::default();
-    let (layer, inner) = unpacker.unpack(source, wrapping, &mut problems)?;
-    let mut trace = open_within(&inner, depth + 1, unpacker)?;
+    let (mut layer, inner) = unpacker.unpack(source, wrapping, &mut problems)?;
+    let mut parts = Vec::new();
+    if let Wrapping::Entry(main) = &layer.wrapping {
+        let mut any_content = Unpacker { accept: &|_| Ok(()), ..*unpacker };
+        for entry in folder::parts_among(main, neighbours) {
+            let (unpacked, part) =
+                any_content.unpack(source, Wrapping::Entry(entry.clone()), &mut problems)?;
+            any_content.limit -= part.len();
+            layer.is_whole &= unpacked.is_whole;
+            parts.push(part);
+        }
+    }
+    let mut trace = open_within(&inner, parts, depth + 1, unpacker)?;
     problems.merge(&trace.opened.index.problems);
     trace.opened.index.problems = problems;
     trace.layers.push(layer);
@@ -109,25 +136,38 @@ fn open_wrapped(
 }
 
 /// A `.diagsession` holds several traces. The kernel's is the one with the most scheduler events.
-fn open_best_entry(source: &Source, depth: usize, unpacker: &Unpacker) -> Fallible<Unwrapped> {
-    let weight = |trace: &Unwrapped| trace.opened.index.weight();
-    let entries = container::zip_entries(source)?;
-    if entries > limits::ZIP_ENTRIES {
-        return Err(ErrorKind::Limit(format!("the archive has more than {} entries", limits::ZIP_ENTRIES)));
-    }
-    let mut best: Option<Unwrapped> = None;
-    let mut refusal = "it has no entries".to_owned();
-    for entry in 0..entries {
-        match open_wrapped(source, Wrapping::Zip(entry), depth, unpacker) {
-            Ok(trace) if best.as_ref().is_none_or(|best| weight(&trace) > weight(best)) => best = Some(trace),
-            Ok(_) => {}
-            Err(ErrorKind::Unreadable(reason)) => refusal = reason,
+fn open_best_entry(
+    source: &Source,
+    archive: Archive,
+    depth: usize,
+    unpacker: &Unpacker,
+) -> Fallible<Unwrapped> {
+    let entries = archive.entries(source)?;
+    let mut best: Option<(Unwrapped, &Entry)> = None;
+    let mut traces = 0;
+    let mut refusal = "it has no files".to_owned();
+    for entry in &entries {
+        match open_wrapped(source, Wrapping::Entry(entry.clone()), &entries, depth, unpacker) {
+            Ok(trace) => {
+                traces += 1;
+                let weight = trace.opened.index.weight();
+                if best.as_ref().is_none_or(|(best, _)| weight > best.opened.index.weight()) {
+                    best = Some((trace, entry));
+                }
+            }
+            Err(ErrorKind::Unreadable(reason)) => refusal = format!("of its last entry: {reason}"),
             Err(error) => return Err(error),
         }
     }
-    best.ok_or_else(|| {
-        ErrorKind::Unreadable(format!("the archive holds no trace; of its last entry: {refusal}"))
-    })
+    let (mut trace, entry) =
+        best.ok_or_else(|| ErrorKind::Unreadable(format!("the archive holds no trace; {refusal}")))?;
+    if traces > 1 {
+        trace.opened.index.notes.push(format!(
+            "The archive holds {traces} traces, and only the largest is shown: {}. Unpack it to open another.",
+            entry.name
+        ));
+    }
+    Ok(trace)
 }
 
 /// The start of a pipe. An endless one of something else is refused here, before it fills the disk.

@@ -22,7 +22,8 @@ pub struct Format {
     pub extension: &'static str,
     /// Judges the first megabyte.
     pub recognise: fn(&[u8]) -> bool,
-    pub open: fn(&Source, &Monitor) -> Fallible<Opened>,
+    /// Takes the file, and the other parts of a recording that is a folder.
+    pub open: fn(&Source, &[Source], &Monitor) -> Fallible<Opened>,
 }
 
 pub struct Opened {
@@ -48,6 +49,8 @@ pub struct Index {
     /// In a trace filtered to some threads, those whose every switch was recorded.
     pub watched: Option<FxHashSet<Tid>>,
     pub problems: Problems,
+    /// What the user should know, though nothing is wrong with the file.
+    pub notes: Vec<String>,
     pub stored: Stored,
 }
 

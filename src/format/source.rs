@@ -4,7 +4,7 @@
 //! has been read costs no memory, and Windows lets the file be replaced while it is open.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,6 +17,11 @@ pub struct Source {
 impl Source {
     pub fn new(file: File) -> io::Result<Source> {
         Ok(Source { len: file.metadata()?.len(), file: Arc::new(file) })
+    }
+
+    /// What has been written to a file.
+    pub fn written(out: BufWriter<File>) -> io::Result<Source> {
+        Source::new(out.into_inner()?)
     }
 
     pub fn len(&self) -> u64 {
@@ -84,6 +89,10 @@ impl Source {
             ));
         }
         Ok(())
+    }
+
+    pub fn copy_all(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.copy(0..self.len, out)
     }
 
     /// Tells this content from another trace's, without reading all of it.

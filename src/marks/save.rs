@@ -61,8 +61,8 @@ impl MarkFile {
         let stored = &trace.index().stored;
         let can_append = stored.trailer.is_some() && trace.content.layers.is_empty();
         MarkFile {
-            path: trace.path().to_owned(),
-            is_file: trace.is_file,
+            path: trace.file.as_deref().unwrap_or(trace.path()).to_owned(),
+            is_file: trace.file.is_some(),
             identity: stored.identity,
             can_append,
         }
@@ -93,10 +93,11 @@ impl MarkFile {
             append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
             return Ok(marks);
         }
-        let current = format::open(&source, &Monitor::default()).map_err(|kind| match kind {
-            ErrorKind::Io(error) => error.into(),
-            _ => Failure::Refused(Unsaved::Changed),
-        })?;
+        let current =
+            format::open(&source, Some(&guard.path), &Monitor::default()).map_err(|kind| match kind {
+                ErrorKind::Io(error) => error.into(),
+                _ => Failure::Refused(Unsaved::Changed),
+            })?;
         let marks = self.changed_marks(&current.opened.index.stored, changes)?;
         if !current.layers.iter().all(|layer| layer.is_whole) {
             let reason =
@@ -135,7 +136,7 @@ fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut O
     if let Some((outermost, inner)) = layers.split_last() {
         let mut content = BufWriter::new(tempfile::tempfile()?);
         write_marked(trace, inner, marks, &mut content)?;
-        return outermost.pack(&Source::new(content.into_parts().0)?, out);
+        return Ok(outermost.pack(&Source::written(content)?, out)?);
     }
     let before = &trace.opened.index;
     let pieces = match before.stored.trailer {
@@ -145,7 +146,8 @@ fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut O
     Piece::write_all(&pieces, &trace.source, out)?;
     out.flush()?;
     let mut after =
-        (trace.format.open)(&Source::new(out.get_ref().try_clone()?)?, &Monitor::default())?.index;
+        (trace.format.open)(&Source::new(out.get_ref().try_clone()?)?, &trace.parts, &Monitor::default())?
+            .index;
     after.stored.marks.sort();
     // A text is weighed by its size, which includes marks until they are moved to its end.
     let has_moved = before.stored.trailer.is_some() != after.stored.trailer.is_some();
@@ -168,6 +170,10 @@ pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile,
         }
         trace.check_unchanged()?;
         let layers = &trace.content.layers;
+        if layers.is_empty() && !trace.content.parts.is_empty() {
+            let reason = "the recording is a folder; export it instead, which makes one file with the marks";
+            return Err(ErrorKind::Unreadable(reason.to_owned()));
+        }
         let mut file = NewFile::create(path, None)?;
         write_marked(
             &trace.content,
@@ -184,7 +190,8 @@ pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile,
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::export::{Export, ExportFormat};
+    use crate::analysis::filter::Filter;
+    use crate::export::{Export, Target};
     use crate::safe_file::fault::PLAN;
 
     /// Fails each step of a write in turn: once, or for good as a kill would.
@@ -248,10 +255,11 @@ mod tests {
                 timeline,
                 marks: &[],
                 span: timeline.span,
-                format: ExportFormat::Native,
+                filter: &Filter::default(),
                 monitor,
             };
-            let written = export.write(&trace.path().with_file_name("cut"), false);
+            let written =
+                export.write(&Target::new(&trace.path().with_file_name("cut"), None, false).unwrap());
             disarm();
             assert_eq!(files_beside(trace), usize::from(written.is_ok()));
         });

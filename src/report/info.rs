@@ -53,6 +53,7 @@ pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
     ]
     .into_iter()
     .flatten()
+    .chain(trace.index().notes.iter().map(|note| super::text::printable(note)))
     .collect()
 }
 

@@ -23,6 +23,11 @@ pub fn shared(path: &str) -> PathBuf {
     project("../shared/traces").join(path)
 }
 
+/// A scratch copy of a small input that was once misread.
+pub fn case(name: &str) -> File {
+    File::copy_of(&project("tests/fixtures/cases").join(name))
+}
+
 /// A trace in a folder of its own, under a name that says nothing of its format.
 pub struct File {
     pub folder: tempfile::TempDir,

@@ -4,9 +4,11 @@
 
 mod answers;
 mod api;
+mod archives;
 mod cases;
 mod damage;
 mod docs;
+mod exporting;
 mod formats;
 mod harness;
 mod marks;

@@ -18,8 +18,13 @@ use super::source::Source;
 use crate::error::Fallible;
 use crate::event::{Kinds, Mark, Tid};
 
-pub const FORMAT: Format =
-    Format { id: "etl", title: "ETL", extension: "etl", recognise: header::recognise, open: index::open };
+pub const FORMAT: Format = Format {
+    id: "etl",
+    title: "ETL",
+    extension: "etl",
+    recognise: header::recognise,
+    open: |file, _, monitor| index::open(file, monitor),
+};
 
 struct Etl {
     source: Source,

@@ -70,7 +70,7 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
         .features
         .keys()
         .copied()
-        .filter(|bit| !matches!(*bit, feature::COMPRESSED | feature::AUXTRACE));
+        .filter(|bit| !matches!(*bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER));
     let content = |bit: u64| match bit {
         feature::SAMPLE_TIME => Ok(words(&[cut.plan.span.from.nanos(), cut.plan.span.to.nanos()])),
         _ => perf.header.feature(&perf.source, bit),

@@ -20,6 +20,7 @@ pub mod feature {
     pub const CPU_COUNT: u64 = 7;
     pub const AUXTRACE: u64 = 18;
     pub const SAMPLE_TIME: u64 = 21;
+    pub const FOLDER: u64 = 24;
     pub const COMPRESSED: u64 = 27;
     pub const CLOCK_DATA: u64 = 29;
 }

@@ -2,27 +2,24 @@
 
 use std::ops::Range;
 
-use zstd::stream::raw::{Decoder, Operation};
-
 use super::header::{self, Header, feature};
-use super::record::{self, RawRecord};
+use super::record::{self};
 use super::scan::{self, Scan, earliest};
-use super::{Perf, SwitchSource, guess};
-use crate::error::Fallible;
-use crate::event::{Event, Loss, ProblemKind, Problems, Time};
+use super::{Perf, SwitchSource, gather, guess};
+use crate::error::{ErrorKind, Fallible};
+use crate::event::{Event, Loss, ProblemKind, Time};
 use crate::format::block::Stored;
 use crate::format::bytes::{u32_at, u64_at};
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::{NO_CPU, tracing_data};
 use crate::format::reader::{Index, Opened, OwnRecords};
 use crate::format::source::{Source, Window};
-use crate::format::spool::Spool;
 use crate::monitor::Monitor;
 use crate::{limits, parallel};
 
 const SEGMENT_BYTES: u64 = 8 << 20;
 
-pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Opened> {
     let is_pipe = header::is_pipe(&file.bytes(0, 16)?);
     let mut index = Index {
         stored: if is_pipe { Stored::default() } else { Stored::from_trailer(file)? },
@@ -39,9 +36,15 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         index.stored.read_blocks(&found.own_bytes);
         index.stored.identity = own.identity(&source)?;
     }
-    let mut is_stale = found.has_compressed;
-    if found.has_compressed {
-        records = unpack(&records, &record_bytes, monitor, &mut index.problems)?;
+    let is_folder = header.features.contains_key(&feature::FOLDER);
+    if is_folder && parts.is_empty() {
+        let reason = "this is only the header of a `perf record --threads` recording; open its folder, with data.0 and the others in it";
+        return Err(ErrorKind::Unreadable(reason.to_owned()));
+    }
+    let mut is_stale = found.has_compressed || is_folder;
+    if is_stale {
+        let parts = if is_folder { parts } else { &[] };
+        records = gather::plain_records(&records, &record_bytes, parts, monitor, &mut index.problems)?;
         record_bytes = 0..records.len();
     }
     if !header.features.contains_key(&feature::TRACING_DATA)
@@ -152,51 +155,4 @@ fn append(all: &mut Scan, mut next: Scan) {
     all.first_task_switch = earliest(all.first_task_switch, next.first_task_switch);
     all.first_exec = earliest(all.first_exec, next.first_exec);
     all.problems.merge(&next.problems);
-}
-
-/// All compressed records form one zstd stream, and a record within it can straddle two of them.
-fn unpack(
-    source: &Source,
-    bytes: &Range<u64>,
-    monitor: &Monitor,
-    problems: &mut Problems,
-) -> Fallible<Source> {
-    let (mut spool, mut decoder) = (Spool::new(limits::unpacked_bytes(source.len()))?, Decoder::new()?);
-    let (mut pending, mut output, mut failed_at) = (Vec::new(), vec![0; 256 << 10], None);
-    monitor.begin("unpacking", bytes.end);
-    record::walk(source, bytes.clone(), &mut Window::default(), problems, |place, raw| {
-        monitor.reach(place.start)?;
-        let mut packed = match raw.kind {
-            record::COMPRESSED => raw.body(),
-            record::COMPRESSED2 => u64_at(raw.body(), 0)
-                .and_then(|size| raw.body()[8..].get(..size as usize))
-                .unwrap_or_default(),
-            record::TRACING_DATA | record::AUXTRACE => return Ok(()),
-            _ => return spool.add(raw.bytes),
-        };
-        while failed_at.is_none() {
-            let Ok(status) = decoder.run_on_buffers(packed, &mut output) else {
-                failed_at = Some(place.start);
-                break;
-            };
-            packed = &packed[status.bytes_read..];
-            pending.extend(&output[..status.bytes_written]);
-            let mut whole = 0;
-            while let Some(inner) = RawRecord::parse(&pending[whole..]) {
-                whole += inner.bytes.len();
-            }
-            // More than one record's worth that does not parse is damage, which the scan steps over.
-            let done = if pending.len() - whole > usize::from(u16::MAX) { pending.len() } else { whole };
-            spool.add(&pending[..done])?;
-            pending.drain(..done);
-            if packed.is_empty() && status.bytes_written < output.len() {
-                break;
-            }
-        }
-        Ok(())
-    })?;
-    if let Some(offset) = failed_at {
-        problems.damaged("the compressed stream, from the record", offset);
-    }
-    spool.finish()
 }

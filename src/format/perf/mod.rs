@@ -3,6 +3,7 @@
 mod attr;
 mod cut;
 mod decode;
+mod gather;
 mod guess;
 mod header;
 mod index;

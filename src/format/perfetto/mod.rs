@@ -19,7 +19,7 @@ pub const FORMAT: Format = Format {
     title: "Perfetto",
     extension: "pftrace",
     recognise: index::recognise,
-    open: index::open,
+    open: |file, _, monitor| index::open(file, monitor),
 };
 
 struct Perfetto {

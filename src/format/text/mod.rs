@@ -20,8 +20,13 @@ use crate::error::Fallible;
 use crate::event::{Kinds, Mark, ProblemKind};
 use line::{Line, lines};
 
-pub const FORMAT: Format =
-    Format { id: "text", title: "ftrace text", extension: "txt", recognise, open: index::open };
+pub const FORMAT: Format = Format {
+    id: "text",
+    title: "ftrace text",
+    extension: "txt",
+    recognise,
+    open: |file, _, monitor| index::open(file, monitor),
+};
 
 fn recognise(head: &[u8]) -> bool {
     // A systrace page can have megabytes of scripts before its first event.

@@ -21,7 +21,7 @@ pub const FORMAT: Format = Format {
     title: "trace.dat",
     extension: "dat",
     recognise: |head| head.starts_with(tracing_data::MAGIC),
-    open: index::open,
+    open: |file, _, monitor| index::open(file, monitor),
 };
 
 struct TraceDat {

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::analysis::filter::Filter;
 use crate::error::{Error, ErrorKind};
 use crate::event::{Span, Time};
-use crate::export::{self, Export, ExportFormat};
+use crate::export::{Export, Target};
 use crate::report::table::Table;
 use crate::report::text::{json_text, shell_word};
 use crate::report::{rows, units};
@@ -23,7 +24,7 @@ impl Viewer {
         let name = trace
             .path()
             .file_name()
-            .filter(|_| trace.is_file)
+            .filter(|_| trace.file.is_some())
             .map_or("trace".into(), |name| name.to_string_lossy());
         let (stem, extensions) =
             name.split_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
@@ -51,24 +52,17 @@ impl Viewer {
 
     pub(super) fn export(&mut self, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
         let Some(trace) = self.trace.clone() else { return Ok(()) };
-        let marked = self.book.file.as_ref().map_or(trace.path(), |file| &file.path);
-        let checks = [
-            export::check_destination(&path, trace.path(), true),
-            export::check_destination(&path, marked, true),
-            export::check_extension(&path, &trace),
-        ];
-        checks.into_iter().collect::<Result<(), Error>>().map_err(|error| error.kind.to_string())?;
+        let target = Target::new(&path, None, may_replace).map_err(|error| error.kind.to_string())?;
+        if !target.is_file() {
+            return Err("the viewer exports only to a file; type its name".to_owned());
+        }
+        let marked = self.book.file.as_ref().map(|file| file.path.as_path());
+        target.check(&trace, marked).map_err(|error| error.kind.to_string())?;
         let (timeline, marks) = (Arc::clone(&self.timeline), self.book.marks.clone());
         self.export = Some(Job::spawn(&self.wake, move |monitor| {
-            let export = Export {
-                trace: &trace,
-                timeline: &timeline.read(),
-                marks: &marks,
-                span,
-                format: ExportFormat::for_path(&path),
-                monitor,
-            };
-            Errand::Exported(export.write(&path, may_replace).map(|()| path))
+            let (timeline, filter) = (&timeline.read(), &Filter::default());
+            let export = Export { trace: &trace, timeline, marks: &marks, span, filter, monitor };
+            Errand::Exported(export.write(&target).map(|()| path))
         }));
         Ok(())
     }
@@ -84,7 +78,7 @@ impl Viewer {
     fn reopening_command(&self, timeline: &Timeline) -> String {
         let time = |time: Time| format!("{}s", units::seconds(timeline.clock.since_zero(time), 1));
         let path = self.book.file.as_ref().map_or(&self.options.path, |file| &file.path);
-        let path = if self.trace.as_ref().is_some_and(|trace| !trace.is_file && path == trace.path()) {
+        let path = if self.trace.as_ref().is_some_and(|trace| trace.file.is_none() && path == trace.path()) {
             &self.options.path
         } else {
             path

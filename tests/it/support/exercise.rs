@@ -5,7 +5,7 @@ use std::path::Path;
 use runlane::Trace;
 use runlane::analysis::{chain, delays, filter::Filter, table};
 use runlane::event::Span;
-use runlane::export::{Export, ExportFormat};
+use runlane::export::{Export, ExportFormat, Target};
 use runlane::monitor::Monitor;
 use runlane::report::{explain, info, rows};
 use runlane::timeline::Stretch;
@@ -38,10 +38,15 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     }
 
     let format = if bytes.len().is_multiple_of(4) { ExportFormat::Perfetto } else { ExportFormat::Native };
-    if (Export { trace: &trace, timeline: &timeline, marks: &trace.marks(), span, format, monitor: &monitor })
-        .write(&cut, true)
-        .is_ok()
-    {
+    let export = Export {
+        trace: &trace,
+        timeline: &timeline,
+        marks: &trace.marks(),
+        span,
+        filter: &filter,
+        monitor: &monitor,
+    };
+    if export.write(&Target::new(&cut, Some(format), true).unwrap()).is_ok() {
         let _ = Trace::open(&cut).map(|cut| runlane::load::load(&cut, &monitor));
     }
     if let Ok(mark) = trace.comment_mark_at(span.from, None, "a mark") {

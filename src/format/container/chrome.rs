@@ -1,0 +1,134 @@
+//! Chrome's JSON traces. Their scheduler events are ftrace text, in the string `systemTraceEvents`.
+//!
+//! That string can be larger than memory, so it is decoded a line at a time.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+use memchr::memmem;
+
+use crate::error::{ErrorKind, Fallible};
+use crate::format::source::{Source, SourceReader, Window};
+use crate::limits;
+use crate::monitor::Monitor;
+
+const KEY: &[u8] = b"\"systemTraceEvents\"";
+
+pub fn recognise(head: &[u8]) -> bool {
+    let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
+    let opens_json = match text {
+        [b'{', rest @ ..] => rest.trim_ascii_start().starts_with(b"\""),
+        [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
+        _ => false,
+    };
+    opens_json && [KEY, b"\"traceEvents\"", b"\"ph\""].iter().any(|key| memmem::find(text, key).is_some())
+}
+
+/// Where the text starts, just after its opening quote.
+pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<u64> {
+    const STEP: usize = 1 << 20;
+    /// Room for the key and the space after it.
+    const OVERLAP: usize = 256;
+    let mut window = Window::default();
+    for start in (0..source.len()).step_by(STEP) {
+        monitor.reach(start)?;
+        let bytes = window.at(source, start, STEP + OVERLAP)?;
+        for key_at in memmem::find_iter(bytes, KEY) {
+            let value = bytes[key_at + KEY.len()..].trim_ascii_start().strip_prefix(b":");
+            let text = value.and_then(|value| value.trim_ascii_start().strip_prefix(b"\""));
+            if let Some(text) = text.filter(|text| !text.starts_with(b"\"")) {
+                return Ok(start + (bytes.len() - text.len()) as u64);
+            }
+        }
+    }
+    let reason = "this is a Chrome JSON trace, which holds a program's own events but no ftrace text under \
+        systemTraceEvents; record with Perfetto, and add the ftrace events sched/sched_switch and sched/sched_waking";
+    Err(ErrorKind::Unreadable(reason.to_owned()))
+}
+
+/// The lines of the string.
+struct Lines {
+    input: BufReader<SourceReader>,
+    /// Of the next line, or of the closing quote.
+    offset: u64,
+}
+
+struct Line {
+    escaped: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl Lines {
+    fn new(source: &Source, offset: u64) -> Lines {
+        Lines { input: source.reader(offset), offset }
+    }
+
+    fn next(&mut self) -> io::Result<Option<Line>> {
+        let escaped = self.next_escaped()?;
+        if escaped.is_empty() {
+            return Ok(None);
+        }
+        self.offset += escaped.len() as u64;
+        let quoted = [b"\"", &escaped[..], b"\""].concat();
+        let text: String = serde_json::from_str(&String::from_utf8_lossy(&quoted))?;
+        Ok(Some(Line { escaped, text: text.into_bytes() }))
+    }
+
+    /// Up to and with the next `\n`, or up to the closing quote.
+    fn next_escaped(&mut self) -> io::Result<Vec<u8>> {
+        let mut line = Vec::new();
+        while line.len() as u64 <= limits::RECORD_BYTES {
+            let ahead = self.input.fill_buf()?;
+            let is_escape = ahead.starts_with(b"\\");
+            let count = match ahead {
+                [] => return Err(io::Error::other("the JSON ends inside systemTraceEvents")),
+                [b'"', ..] => return Ok(line),
+                _ if is_escape => 2,
+                _ => memchr::memchr2(b'\\', b'"', ahead).unwrap_or(ahead.len()),
+            };
+            self.input.by_ref().take(count as u64).read_to_end(&mut line)?;
+            if is_escape && line.ends_with(b"n") {
+                return Ok(line);
+            }
+        }
+        Err(io::Error::other("a line of systemTraceEvents is too long"))
+    }
+}
+
+pub struct Decoder {
+    lines: Lines,
+    line: io::Cursor<Vec<u8>>,
+}
+
+impl Decoder {
+    pub fn new(source: &Source, text_at: u64) -> Decoder {
+        Decoder { lines: Lines::new(source, text_at), line: io::Cursor::default() }
+    }
+}
+
+impl Read for Decoder {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.line.fill_buf()?.is_empty() {
+            self.line = io::Cursor::new(self.lines.next()?.map(|line| line.text).unwrap_or_default());
+        }
+        self.line.read(buffer)
+    }
+}
+
+/// Writes the JSON with `content` as its text. Lines that have not changed keep their own spelling.
+pub fn pack(outer: &Source, text_at: u64, content: &Source, out: &mut dyn Write) -> io::Result<()> {
+    outer.copy(0..text_at, out)?;
+    let (mut old_lines, mut new_lines) = (Lines::new(outer, text_at), content.reader(0));
+    let mut text = Vec::new();
+    while new_lines.read_until(b'\n', &mut text)? > 0 {
+        match old_lines.next()? {
+            Some(old) if old.text == text => out.write_all(&old.escaped)?,
+            _ => {
+                let quoted = serde_json::to_vec(&String::from_utf8_lossy(&text))?;
+                out.write_all(&quoted[1..quoted.len() - 1])?;
+            }
+        }
+        text.clear();
+    }
+    while old_lines.next()?.is_some() {}
+    outer.copy(old_lines.offset..outer.len(), out)
+}
