@@ -86,7 +86,7 @@ impl Trace {
         Ok(Trace {
             path: path.to_owned(),
             file,
-            fingerprint: unchanging_part(&content).fingerprint()?,
+            fingerprint: lasting_fingerprint(&content)?,
             content,
             marks: Mutex::new(marks),
             recording: OnceLock::new(),
@@ -149,7 +149,7 @@ impl Trace {
 
     /// Fails if the file was overwritten in place since it was opened, so that a copy would be of something else.
     pub(crate) fn check_unchanged(&self) -> Fallible<()> {
-        if unchanging_part(&self.content).fingerprint()? != self.fingerprint {
+        if lasting_fingerprint(&self.content)? != self.fingerprint {
             return Err(io::Error::other(
                 "the trace was overwritten or cut short after it was opened; open it again",
             )
@@ -159,6 +159,9 @@ impl Trace {
     }
 }
 
-fn unchanging_part(content: &Unwrapped) -> Source {
-    content.opened.index.stored.content(&content.source)
+fn lasting_fingerprint(content: &Unwrapped) -> io::Result<u64> {
+    match content.opened.index.stored.trailer {
+        Some(trailer) => trailer.fingerprint(&content.source, trailer.content_end),
+        None => content.source.fingerprint(),
+    }
 }

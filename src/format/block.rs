@@ -32,8 +32,10 @@ pub struct Stored {
     pub unreadable_cut: Option<String>,
     /// Stays the same when marks change, and differs for another trace.
     pub identity: u64,
-    /// Set if marks are saved by appending.
+    /// Set if the blocks end the file.
     pub trailer: Option<Trailer>,
+    /// They do, but more than they must change with them.
+    pub needs_rewrite: bool,
 }
 
 /// Where blocks lie at the end of a file.
@@ -45,6 +47,31 @@ pub struct Trailer {
     pub marks_start: u64,
     /// The end of the last whole block. Anything after it is left from an interrupted save.
     pub marks_end: u64,
+    pub section: Option<Section>,
+}
+
+/// A last section of the format's own, whose size is kept stretched over the blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Section {
+    pub start: u64,
+    /// Where that size is, as 64 little-endian bits.
+    pub size_at: u64,
+    /// False in a damaged file, which is left as it is.
+    pub can_change: bool,
+}
+
+impl Trailer {
+    /// Of the file up to `end`, without what a save changes.
+    pub fn fingerprint(&self, source: &Source, end: u64) -> io::Result<u64> {
+        let size_at = self.section.map_or(end, |section| section.size_at.min(end));
+        source.fingerprint_of(&[0..size_at, end.min(size_at + 8)..end])
+    }
+
+    /// Where to write what, so that the section ends at `end`.
+    pub fn size_for(&self, end: u64) -> Option<(u64, [u8; 8])> {
+        let section = self.section.filter(|section| section.can_change)?;
+        Some((section.size_at, (end - section.start).to_le_bytes()))
+    }
 }
 
 pub fn newer_version(what: &str) -> String {
@@ -171,10 +198,15 @@ impl Stored {
         // What a recorder has added since the file was opened is not part of this trace.
         let [content_end, marks_start, marks_end] =
             places.unwrap_or([tail.len(); 3]).map(|offset| source.len().min(tail_start + offset as u64));
-        let trailer = Trailer { content_end, marks_start, marks_end };
-        stored.identity = source.up_to(trailer.marks_start).fingerprint()?;
+        let trailer = Trailer { content_end, marks_start, marks_end, section: None };
+        stored.identity = trailer.fingerprint(source, trailer.marks_start)?;
         stored.trailer = Some(trailer);
         Ok(stored)
+    }
+
+    /// The trailer, if a save need change nothing else.
+    pub fn replaceable_trailer(&self) -> Option<Trailer> {
+        self.trailer.filter(|_| !self.needs_rewrite)
     }
 
     /// `source` without our blocks at its end.

@@ -24,6 +24,8 @@ pub struct Format {
     pub recognise: fn(&[u8]) -> bool,
     /// Takes the file, and the other parts of a recording that is a folder.
     pub open: fn(&Source, &[Source], &Monitor) -> Fallible<Opened>,
+    /// Reads our blocks alone, from a file whose index gave it a trailer.
+    pub read_trailer: fn(&Source) -> io::Result<Stored>,
 }
 
 pub struct Opened {
@@ -211,7 +213,7 @@ pub trait Reader: Send + Sync {
     /// Decodes at least what `wanted` needs.
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()>;
 
-    /// The whole file with these marks in place of the stored ones. Not asked of a file with a trailer.
+    /// The whole file with these marks in place of the stored ones. Not asked where a trailer can be replaced.
     fn with_marks(&self, _marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }

@@ -28,7 +28,29 @@ fn truncate(file: &File, length: u64) -> io::Result<()> {
     file.set_len(length)
 }
 
+/// In one write, which a full disk cannot tear since it needs no room.
+fn end_section(mut file: &File, trailer: Trailer, end: u64) -> io::Result<()> {
+    let Some((offset, size)) = trailer.size_for(end) else { return Ok(()) };
+    fault::step()?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.write_all(&size)
+}
+
+/// A section that is stretched over the block lets go of it first, so that it never reaches past the file.
 pub fn replace_block(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<()> {
+    if trailer.marks_end > trailer.marks_start {
+        end_section(file, trailer, trailer.marks_start)?;
+    }
+    let replaced = replace(file, trailer, block);
+    // The marks are safe either way. If this fails, the next save does it.
+    let _ = match replaced {
+        Ok(()) => file.metadata().and_then(|now| end_section(file, trailer, now.len())),
+        Err(_) => end_section(file, trailer, trailer.marks_end),
+    };
+    replaced
+}
+
+fn replace(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<()> {
     let Trailer { marks_start, marks_end, .. } = trailer;
     if block.is_empty() {
         return truncate(file, marks_start);

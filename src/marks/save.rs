@@ -9,7 +9,7 @@ use super::guard::Guard;
 use super::rules::{Change, MarkError, Unsaved};
 use crate::error::{ErrorKind, Fallible};
 use crate::event::Mark;
-use crate::format::block::{self, Stored};
+use crate::format::block::{self, Stored, Trailer};
 use crate::format::container::Layer;
 use crate::format::reader::{Output, Piece};
 use crate::format::source::Source;
@@ -25,6 +25,7 @@ pub struct MarkFile {
     is_file: bool,
     identity: u64,
     can_append: bool,
+    read_trailer: fn(&Source) -> io::Result<Stored>,
 }
 
 enum Failure {
@@ -59,12 +60,13 @@ impl From<ErrorKind> for Failure {
 impl MarkFile {
     pub fn of(trace: &Trace) -> MarkFile {
         let stored = &trace.index().stored;
-        let can_append = stored.trailer.is_some() && trace.content.layers.is_empty();
+        let can_append = stored.replaceable_trailer().is_some() && trace.content.layers.is_empty();
         MarkFile {
             path: trace.file.as_deref().unwrap_or(trace.path()).to_owned(),
             is_file: trace.file.is_some(),
             identity: stored.identity,
             can_append,
+            read_trailer: trace.content.format.read_trailer,
         }
     }
 
@@ -87,9 +89,9 @@ impl MarkFile {
         }
         let source = Source::new(guard.file.try_clone()?)?;
         if self.can_append {
-            let stored = Stored::from_trailer(&source)?;
+            let stored = (self.read_trailer)(&source)?;
             let marks = self.changed_marks(&stored, changes)?;
-            let trailer = stored.trailer.ok_or(Failure::Refused(Unsaved::Changed))?;
+            let trailer = stored.replaceable_trailer().ok_or(Failure::Refused(Unsaved::Changed))?;
             append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
             return Ok(marks);
         }
@@ -131,6 +133,17 @@ impl MarkFile {
     }
 }
 
+fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<Piece> {
+    let mut pieces = match trailer.size_for(trailer.marks_start + block.len() as u64) {
+        Some((at, size)) => {
+            vec![Piece::Keep(0..at), Piece::New(size.to_vec()), Piece::Keep(at + 8..trailer.marks_start)]
+        }
+        None => vec![Piece::Keep(0..trailer.marks_start)],
+    };
+    pieces.push(Piece::New(block));
+    pieces
+}
+
 /// In a damaged file, new records can be taken for part of a broken one. So what was written is read back.
 fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut Output) -> Fallible<()> {
     if let Some((outermost, inner)) = layers.split_last() {
@@ -139,8 +152,8 @@ fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut O
         return Ok(outermost.pack(&Source::written(content)?, out)?);
     }
     let before = &trace.opened.index;
-    let pieces = match before.stored.trailer {
-        Some(trailer) => vec![Piece::Keep(0..trailer.marks_start), Piece::New(block::encode_marks(marks))],
+    let pieces = match before.stored.replaceable_trailer() {
+        Some(trailer) => with_trailer(trailer, block::encode_marks(marks)),
         None => trace.opened.reader.with_marks(marks)?,
     };
     Piece::write_all(&pieces, &trace.source, out)?;

@@ -91,6 +91,54 @@ fn the_eventful_story_gives_the_totals_of_its_stored_cut() {
     );
 }
 
+/// The end of the feature that lies last in a perf.data, by its header alone.
+fn end_of_features(bytes: &[u8]) -> usize {
+    let word = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
+    let count: u32 = bytes[72..104].iter().map(|byte| byte.count_ones()).sum();
+    let entries = (0..count as usize).map(|entry| word(40) + word(48) + 16 * entry);
+    entries.map(|at| word(at) + word(at + 8)).max().unwrap()
+}
+
+#[test]
+fn a_version_1_perf_trailer_moves_into_the_last_feature_on_the_next_save() {
+    for name in ["marks.data", "cut.data"] {
+        let file = fixture(name);
+        assert!(end_of_features(&file.bytes()) < file.bytes().len());
+        for words in ["mark add trace --at 500us --id 9", "mark remove trace --id 9"] {
+            file.ok(words, &[]);
+            assert_eq!(end_of_features(&file.bytes()), file.bytes().len(), "{name}");
+        }
+        check_marks(&file, name);
+        assert_eq!(file.json("info trace")["problems"], serde_json::json!([]));
+        file.ok("export trace -o cut", &[]);
+        let cut = std::fs::read(file.beside("cut")).unwrap();
+        assert_eq!(end_of_features(&cut), cut.len());
+    }
+}
+
+#[test]
+fn a_last_feature_that_is_read_to_its_end_is_not_stretched() {
+    let mut original = crate::support::perf::write(&eventful(), &Default::default());
+    let word = |at: usize| u64::from_le_bytes(original[at..at + 8].try_into().unwrap());
+    // A second feature, as simpleperf's META_INFO: its entry moves the first one on by 16 bytes.
+    let (table, notes) = ((word(40) + word(48)) as usize, b"key\0value\0");
+    let entries = [word(table) + 16, word(table + 8), original.len() as u64 + 16, notes.len() as u64];
+    original.splice(table..table + 16, entries.iter().flat_map(|word| word.to_le_bytes()));
+    original.extend(notes);
+    original[72 + 129 / 8] |= 1 << (129 % 8);
+
+    let file = File::new(&original);
+    for text in ["one", "two"] {
+        file.ok("mark add trace --at 5us", &[text]);
+        let bytes = file.bytes();
+        assert_eq!((end_of_features(&bytes), bytes[table + 24]), (bytes.len(), notes.len() as u8));
+    }
+    assert_eq!(file.mark_texts(), ["one", "two"]);
+    assert_eq!(file.json("threads trace"), File::new(&original).json("threads trace"));
+    file.ok("mark clear trace", &[]);
+    assert!(file.bytes() == original);
+}
+
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     let at = bytes.windows(old.len()).position(|window| window == old).unwrap();

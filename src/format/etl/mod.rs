@@ -13,6 +13,7 @@ mod record;
 mod scan;
 mod xpress;
 
+use super::block::Stored;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, Piece, Reader, Scratch};
 use super::source::Source;
 use crate::error::Fallible;
@@ -24,6 +25,7 @@ pub const FORMAT: Format = Format {
     extension: "etl",
     recognise: header::recognise,
     open: |file, _, monitor| index::open(file, monitor),
+    read_trailer: Stored::from_trailer,
 };
 
 struct Etl {

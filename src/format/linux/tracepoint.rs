@@ -189,6 +189,10 @@ impl Tracepoints {
         self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Switch(_)))
     }
 
+    pub fn has_switch(&self) -> bool {
+        (0..self.by_id.len() as u64).any(|id| self.is_switch(id))
+    }
+
     pub fn is_marker(&self, id: u64) -> bool {
         self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Rare(RareLayout::Print(_))))
     }

@@ -47,13 +47,13 @@ pub fn systems(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()>
     Some(())
 }
 
-/// Whatever descriptions can be read from perf's tracing data.
-pub fn parse(bytes: &[u8]) -> Tracepoints {
+/// The descriptions in perf's tracing data. `None` if it is cut short before the scheduler's.
+pub fn parse(bytes: &[u8]) -> Option<Tracepoints> {
     let mut cursor = Cursor::new(bytes, Endian::Little);
-    let has_headers = preamble(&mut cursor).and_then(|_| headers(&mut cursor)).is_some();
+    preamble(&mut cursor)?;
+    headers(&mut cursor)?;
     let mut tracepoints = Tracepoints::new(cursor.endian);
-    if has_headers && formats(&mut cursor, &mut tracepoints).is_some() {
-        systems(&mut cursor, &mut tracepoints);
-    }
-    tracepoints
+    formats(&mut cursor, &mut tracepoints)?;
+    let is_whole = systems(&mut cursor, &mut tracepoints).is_some();
+    (is_whole || tracepoints.has_switch()).then_some(tracepoints)
 }

@@ -1,10 +1,11 @@
 //! A time slice of a perf.data. It is always in file mode and uncompressed, which every perf tool reads.
 
+use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
 
-use super::Perf;
 use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
 use super::record::{self, RawRecord};
+use super::{Perf, trailer};
 use crate::error::Fallible;
 use crate::event::{Problems, Span, Time};
 use crate::format::reader::{Cut, Output};
@@ -62,27 +63,32 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
         },
     )?;
     // A size of 0 would mean that the recording was killed.
-    out.write_all(&record::encode(record::FINISHED_ROUND, &[]))?;
+    if out.stream_position()? == data_at {
+        out.write_all(&record::encode(record::FINISHED_ROUND, &[]))?;
+    }
     let data_end = out.stream_position()?;
 
-    let bits = perf
-        .header
-        .features
-        .keys()
-        .copied()
-        .filter(|bit| !matches!(*bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER));
-    let content = |bit: u64| match bit {
-        feature::SAMPLE_TIME => Ok(words(&[cut.plan.span.from.nanos(), cut.plan.span.to.nanos()])),
-        _ => perf.header.feature(&perf.source, bit),
-    };
-    let (mut mask, mut table) = ([0; 4], Vec::new());
-    out.write_all(&vec![0; 16 * bits.clone().count()])?;
-    for bit in bits {
-        let content = content(bit)?;
+    let is_dropped = |bit: u64| matches!(bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER);
+    let mut bits: Vec<u64> = perf.header.features.keys().copied().filter(|&bit| !is_dropped(bit)).collect();
+    // The last one in the file is stretched over our blocks.
+    bits.sort_by_key(|&bit| trailer::can_stretch(bit));
+    let (mut mask, mut places) = ([0; 4], BTreeMap::new());
+    out.write_all(&vec![0; 16 * bits.len()])?;
+    for &bit in &bits {
+        let content = match bit {
+            feature::SAMPLE_TIME => words(&[cut.plan.span.from.nanos(), cut.plan.span.to.nanos()]),
+            _ => perf.header.feature(&perf.source, bit)?,
+        };
         mask[bit as usize / 64] |= 1 << (bit % 64);
-        table.extend([out.stream_position()?, content.len() as u64]);
+        places.insert(bit, [out.stream_position()?, content.len() as u64]);
         out.write_all(&content)?;
     }
+    cut.write_trailer(out)?;
+    let stretched = bits.last().filter(|&&bit| trailer::can_stretch(bit));
+    if let Some([start, size]) = stretched.and_then(|bit| places.get_mut(bit)) {
+        *size = out.stream_position()? - *start;
+    }
+    let table: Vec<u64> = places.into_values().flatten().collect();
     out.seek(SeekFrom::Start(data_end))?;
     out.write_all(&words(&table))?;
     out.rewind()?;
@@ -96,6 +102,5 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
         0,
         0,
     ];
-    out.write_all(&[MAGIC, &words(&fields), &words(&mask)].concat())?;
-    cut.write_trailer(out)
+    Ok(out.write_all(&[MAGIC, &words(&fields), &words(&mask)].concat())?)
 }

@@ -1,6 +1,7 @@
 //! Attributes and features, from a file's header or from the first records of a pipe.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 
 use super::attr::{Attr, Attrs};
@@ -15,14 +16,21 @@ pub const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEADER_BYTES: u64 = 16;
 pub const FILE_HEADER_BYTES: u64 = 104;
 
+pub const FEATURE_MASK_AT: u64 = 72;
+
 pub mod feature {
     pub const TRACING_DATA: u64 = 1;
+    pub const BUILD_IDS: u64 = 2;
     pub const CPU_COUNT: u64 = 7;
+    pub const CPU_TOPOLOGY: u64 = 13;
     pub const AUXTRACE: u64 = 18;
     pub const SAMPLE_TIME: u64 = 21;
     pub const FOLDER: u64 = 24;
     pub const COMPRESSED: u64 = 27;
     pub const CLOCK_DATA: u64 = 29;
+    pub const FIRST_OF_SIMPLEPERF: u64 = 128;
+    /// Our blocks, where no other feature can be stretched over them.
+    pub const OURS: u64 = 250;
 }
 
 pub fn recognise(head: &[u8]) -> bool {
@@ -31,6 +39,64 @@ pub fn recognise(head: &[u8]) -> bool {
 
 pub fn is_pipe(head: &[u8]) -> bool {
     u64_at(head, 8) == Some(PIPE_HEADER_BYTES)
+}
+
+/// Where a file's features are. It follows the records, with an entry for each bit of the header's mask.
+#[derive(Default)]
+pub struct FeatureTable {
+    pub start: u64,
+    pub entries: Vec<FeatureEntry>,
+    /// The file ends before the last entry.
+    is_short: bool,
+    attrs_at: u64,
+}
+
+#[derive(Clone)]
+pub struct FeatureEntry {
+    pub bit: u64,
+    pub entry_at: u64,
+    pub bytes: Range<u64>,
+}
+
+impl FeatureTable {
+    /// Empty for a pipe, and for a recording that was killed.
+    pub fn read(source: &Source) -> io::Result<FeatureTable> {
+        let head = source.bytes(0, FILE_HEADER_BYTES)?;
+        let [attrs_at, data_at, data_bytes] = [24, 40, 48].map(|at| u64_at(&head, at).unwrap_or(0));
+        if data_bytes == 0 || is_pipe(&head) {
+            return Ok(FeatureTable::default());
+        }
+        let start = data_at.saturating_add(data_bytes);
+        let mask = head.get(FEATURE_MASK_AT as usize..).unwrap_or_default();
+        let bits: Vec<u64> =
+            (0..8 * mask.len() as u64).filter(|bit| mask[*bit as usize / 8] >> (bit % 8) & 1 != 0).collect();
+        let table = source.bytes(start, 16 * bits.len() as u64)?;
+        let entry = |(number, &bit): (usize, &u64)| {
+            let (offset, size) = (u64_at(&table, 16 * number)?, u64_at(&table, 16 * number + 8)?);
+            Some(FeatureEntry {
+                bit,
+                entry_at: start + 16 * number as u64,
+                bytes: offset..offset.saturating_add(size),
+            })
+        };
+        let entries: Vec<FeatureEntry> = bits.iter().enumerate().map_while(entry).collect();
+        Ok(FeatureTable { start, is_short: entries.len() < bits.len(), entries, attrs_at })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + 16 * self.entries.len() as u64
+    }
+
+    /// The one that lies furthest into the file.
+    pub fn last(&self) -> Option<&FeatureEntry> {
+        self.entries.iter().filter(|_| !self.is_short).max_by_key(|entry| entry.bytes.start)
+    }
+
+    /// So that it can grow, and only its own entries need to change.
+    pub fn is_followed_only_by_features(&self) -> bool {
+        (FILE_HEADER_BYTES..self.start).contains(&self.attrs_at)
+            && self.entries.iter().all(|entry| entry.bytes.start >= self.end())
+    }
 }
 
 #[derive(Default)]
@@ -42,7 +108,8 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn read(source: &Source, problems: &mut Problems) -> Fallible<Header> {
+    /// `source` is the file without our blocks. `had_blocks` says that it ended in some.
+    pub fn read(source: &Source, had_blocks: bool, problems: &mut Problems) -> Fallible<Header> {
         let head = source.bytes(0, FILE_HEADER_BYTES)?;
         if !head.starts_with(MAGIC) {
             let reason = "this perf.data is from a big-endian machine; run `perf script > trace.txt` on it, and open that";
@@ -51,12 +118,17 @@ impl Header {
         let header = if is_pipe(&head) {
             Header::from_pipe(source)?
         } else {
-            Header::from_file(source, &head, problems)?
+            Header::from_file(source, &head, had_blocks, problems)?
         };
         if header.attrs.list.is_empty() { Err(ErrorKind::damaged("its list of events")) } else { Ok(header) }
     }
 
-    fn from_file(source: &Source, head: &[u8], problems: &mut Problems) -> Fallible<Header> {
+    fn from_file(
+        source: &Source,
+        head: &[u8],
+        had_blocks: bool,
+        problems: &mut Problems,
+    ) -> Fallible<Header> {
         let field = |at: usize| u64_at(head, at).ok_or_else(|| ErrorKind::damaged("its header"));
         let read = |what: &str, offset: u64, size: u64| -> Fallible<Vec<u8>> {
             Ok(source.bytes(offset, limits::check_record(what, size.min(source.len()))? as u64)?)
@@ -84,19 +156,22 @@ impl Header {
             });
             return Ok(header);
         }
-        let bits =
-            (0..256).filter(|bit| head.get(72 + bit / 8).is_some_and(|byte| byte >> (bit % 8) & 1 != 0));
-        let table = source.bytes(start.saturating_add(size), 16 * 256)?;
-        for (entry, bit) in bits.enumerate() {
-            let place = u64_at(&table, 16 * entry).zip(u64_at(&table, 16 * entry + 8));
-            match place
-                .map(|(offset, size)| offset..offset.saturating_add(size))
-                .filter(|place| place.end <= source.len())
-            {
-                Some(place) => drop(header.features.insert(bit as u64, place)),
-                None if problems.has(ProblemKind::Truncated) => {}
-                None => problems.truncated("its events or the descriptions after them", source.len()),
+        let table = FeatureTable::read(source)?;
+        let mut is_short = table.is_short;
+        // Another process may have saved marks since the end of the file was read.
+        let stretched_end = if had_blocks { u64::MAX } else { source.as_it_is_now()?.len() };
+        for FeatureEntry { bit, entry_at, bytes } in &table.entries {
+            let is_last = table.last().is_some_and(|last| last.entry_at == *entry_at);
+            let is_stretched = is_last && bytes.start <= source.len() && bytes.end <= stretched_end;
+            is_short |= bytes.end > source.len() && !is_stretched;
+            // One that is cut short counts only if it is the last, which looks the same once marks follow it.
+            let is_usable = bytes.end <= source.len() || is_last && bytes.start <= source.len();
+            if is_usable && *bit != feature::OURS {
+                header.features.insert(*bit, bytes.start..bytes.end.min(source.len()));
             }
+        }
+        if is_short {
+            problems.truncated("its events or the descriptions after them", source.len());
         }
         Ok(header)
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::header::{self, Header, feature};
 use super::record::{self};
 use super::scan::{self, Scan, earliest};
-use super::{Perf, SwitchSource, gather, guess};
+use super::{Perf, SwitchSource, gather, guess, trailer};
 use crate::error::{ErrorKind, Fallible};
 use crate::event::{Event, Loss, ProblemKind, Time};
 use crate::format::block::Stored;
@@ -21,13 +21,13 @@ const SEGMENT_BYTES: u64 = 8 << 20;
 
 pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Opened> {
     let is_pipe = header::is_pipe(&file.bytes(0, 16)?);
-    let mut index = Index {
-        stored: if is_pipe { Stored::default() } else { Stored::from_trailer(file)? },
-        ..Index::default()
-    };
+    let mut index =
+        Index { stored: if is_pipe { Stored::default() } else { trailer::read(file)? }, ..Index::default() };
     let source = index.stored.content(file);
-    let header = Header::read(&source, &mut index.problems)?;
-    let mut tracepoints = tracing_data::parse(&header.feature(&source, feature::TRACING_DATA)?);
+    let header = Header::read(&source, source.len() < file.len(), &mut index.problems)?;
+    let described = tracing_data::parse(&header.feature(&source, feature::TRACING_DATA)?);
+    let is_described = described.is_some();
+    let mut tracepoints = described.unwrap_or_default();
     let (mut records, mut record_bytes) = (source.up_to(header.data.end), header.data.clone());
 
     let (mut found, records_end) = scan_all(&records, &record_bytes, &header, &tracepoints, monitor)?;
@@ -47,9 +47,7 @@ pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Open
         records = gather::plain_records(&records, &record_bytes, parts, monitor, &mut index.problems)?;
         record_bytes = 0..records.len();
     }
-    if !header.features.contains_key(&feature::TRACING_DATA)
-        && header.attrs.list.iter().any(|attr| attr.tracepoint.is_some())
-    {
+    if !is_described && header.attrs.list.iter().any(|attr| attr.tracepoint.is_some()) {
         tracepoints = guess::layouts(&records, &record_bytes, &header.attrs)?;
         is_stale = true;
         index.problems.add(ProblemKind::Damaged, 1, || {
@@ -91,9 +89,20 @@ pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Open
     }
     index.problems.merge(&found.problems);
     index.chunks = found.chunks;
+    let blocks = index.stored.trailer.map(|trailer| (file.clone(), trailer));
     Ok(Opened {
         index,
-        reader: Box::new(Perf { source, header, records, record_bytes, tracepoints, switches, launch, own }),
+        reader: Box::new(Perf {
+            blocks,
+            source,
+            header,
+            records,
+            record_bytes,
+            tracepoints,
+            switches,
+            launch,
+            own,
+        }),
     })
 }
 

@@ -9,10 +9,11 @@ mod header;
 mod index;
 mod record;
 mod scan;
+mod trailer;
 
 use std::ops::Range;
 
-use super::block;
+use super::block::{self, Trailer};
 use super::linux::tracepoint::Tracepoints;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Scratch};
 use super::source::Source;
@@ -25,6 +26,7 @@ pub const FORMAT: Format = Format {
     extension: "data",
     recognise: header::recognise,
     open: index::open,
+    read_trailer: trailer::read,
 };
 
 struct Perf {
@@ -39,6 +41,8 @@ struct Perf {
     launch: Option<Time>,
     /// In pipe mode.
     own: OwnRecords,
+    /// In file mode: the file with our blocks, and where they are.
+    blocks: Option<(Source, Trailer)>,
 }
 
 /// A file can record each switch and exit in two ways, and only one is used.
@@ -60,6 +64,9 @@ impl Reader for Perf {
     /// In pipe mode trailing bytes are an error to perf, but it ignores a payload on FINISHED_ROUND.
     fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         const PAYLOAD_BYTES: usize = 32 << 10;
+        if let Some((file, trailer)) = &self.blocks {
+            return Ok(trailer::rewrite(file, *trailer, marks)?);
+        }
         let mut block = block::encode_marks(marks);
         block.resize(block.len().next_multiple_of(8), b'\n');
         let records =

@@ -8,6 +8,7 @@ mod marks;
 mod schema;
 mod wire;
 
+use super::block::Stored;
 use super::linux::state::StateTable;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Scratch};
 use super::source::Source;
@@ -20,6 +21,7 @@ pub const FORMAT: Format = Format {
     extension: "pftrace",
     recognise: index::recognise,
     open: |file, _, monitor| index::open(file, monitor),
+    read_trailer: Stored::from_trailer,
 };
 
 struct Perfetto {

@@ -11,7 +11,7 @@ use std::io::Write;
 
 use memchr::memmem;
 
-use super::block;
+use super::block::{self, Stored};
 use super::linux::Action;
 use super::linux::state::StateTable;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Record, Scratch};
@@ -26,6 +26,7 @@ pub const FORMAT: Format = Format {
     extension: "txt",
     recognise,
     open: |file, _, monitor| index::open(file, monitor),
+    read_trailer: Stored::from_trailer,
 };
 
 fn recognise(head: &[u8]) -> bool {

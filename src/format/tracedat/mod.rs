@@ -8,6 +8,7 @@ mod page;
 mod section;
 mod version7;
 
+use super::block::Stored;
 use super::linux::tracepoint::Tracepoints;
 use super::linux::{Task, tracing_data};
 use super::reader::{Chunk, Cut, Decoded, Format, Output, Reader, Record, Scratch};
@@ -22,6 +23,7 @@ pub const FORMAT: Format = Format {
     extension: "dat",
     recognise: |head| head.starts_with(tracing_data::MAGIC),
     open: |file, _, monitor| index::open(file, monitor),
+    read_trailer: Stored::from_trailer,
 };
 
 struct TraceDat {

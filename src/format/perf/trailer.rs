@@ -1,0 +1,68 @@
+//! Our blocks at the end of a perf.data in file mode.
+//!
+//! Perfetto refuses a file with bytes after its last feature, so that feature's size is stretched over them.
+//! Most features give their own counts and lengths, and their readers never look further. Where the last one
+//! is read to its end, as simpleperf's are, the blocks become a feature of their own, which takes a rewrite.
+
+use std::io;
+
+use super::header::{FEATURE_MASK_AT, FILE_HEADER_BYTES, FeatureEntry, FeatureTable, feature};
+use crate::event::Mark;
+use crate::format::block::{self, Section, Stored, Trailer};
+use crate::format::reader::Piece;
+use crate::format::source::Source;
+
+const ENTRY_BYTES: u64 = 16;
+
+/// Whether its readers stop at the end of its own content.
+pub fn can_stretch(bit: u64) -> bool {
+    bit < feature::FIRST_OF_SIMPLEPERF && !matches!(bit, feature::BUILD_IDS | feature::CPU_TOPOLOGY)
+}
+
+pub fn read(file: &Source) -> io::Result<Stored> {
+    let mut stored = Stored::from_trailer(file)?;
+    let table = FeatureTable::read(file)?;
+    let (Some(trailer), Some(last)) = (&mut stored.trailer, table.last()) else { return Ok(stored) };
+    // Otherwise the file was cut short, or something else follows it.
+    let ends_with_it = (table.end()..=trailer.content_end).contains(&last.bytes.start)
+        && [trailer.content_end, trailer.marks_start, trailer.marks_end].contains(&last.bytes.end);
+    if can_stretch(last.bit) {
+        trailer.section =
+            Some(Section { start: last.bytes.start, size_at: last.entry_at + 8, can_change: ends_with_it });
+        stored.identity = trailer.fingerprint(file, trailer.marks_start)?;
+    } else if ends_with_it && table.is_followed_only_by_features() {
+        stored.needs_rewrite = true;
+        stored.identity = file.fingerprint_of(std::slice::from_ref(&(FILE_HEADER_BYTES..table.start)))?;
+    }
+    Ok(stored)
+}
+
+/// The file with its blocks in a feature of their own, or without that feature if there are none.
+pub fn rewrite(file: &Source, trailer: Trailer, marks: &[Mark]) -> io::Result<Vec<Piece>> {
+    let table = FeatureTable::read(file)?;
+    let marks = block::encode_marks(marks);
+    let block_bytes = trailer.marks_start - trailer.content_end + marks.len() as u64;
+    let mut entries: Vec<FeatureEntry> =
+        table.entries.iter().filter(|entry| entry.bit != feature::OURS).cloned().collect();
+    if block_bytes > 0 {
+        let bytes = trailer.content_end..trailer.content_end + block_bytes;
+        entries.push(FeatureEntry { bit: feature::OURS, entry_at: 0, bytes });
+    }
+    entries.sort_by_key(|entry| entry.bit);
+
+    let new_table_end = table.start + ENTRY_BYTES * entries.len() as u64;
+    let (mut mask, mut new_table) = ([0_u8; 32], Vec::new());
+    for FeatureEntry { bit, bytes, .. } in &entries {
+        mask[*bit as usize / 8] |= 1 << (bit % 8);
+        new_table.extend((bytes.start - table.end() + new_table_end).to_le_bytes());
+        new_table.extend((bytes.end - bytes.start).to_le_bytes());
+    }
+    Ok(vec![
+        Piece::Keep(0..FEATURE_MASK_AT),
+        Piece::New(mask.to_vec()),
+        Piece::Keep(FILE_HEADER_BYTES..table.start),
+        Piece::New(new_table),
+        Piece::Keep(table.end()..trailer.marks_start),
+        Piece::New(marks),
+    ])
+}
