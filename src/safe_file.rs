@@ -52,12 +52,7 @@ impl NewFile {
             let _ = file.try_lock();
         }
         if let Some(like) = like {
-            #[cfg(unix)]
-            {
-                use std::os::unix::fs::MetadataExt;
-                std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid()))?;
-            }
-            file.set_permissions(like.permissions())?;
+            take_after(&file, like)?;
         }
         Ok(NewFile {
             out: BufWriter::with_capacity(256 << 10, file),
@@ -73,8 +68,7 @@ impl NewFile {
         file.sync_all()?;
         fault::step()?;
         if may_replace {
-            // Unlike tempfile's own, this rename can replace a file that is open on Windows.
-            fs::rename(&self.temporary, &self.destination)?;
+            replace(&self.temporary, &self.destination)?;
             let _ = self.temporary.keep();
         } else {
             self.temporary.persist_noclobber(&self.destination)?;
@@ -85,6 +79,53 @@ impl NewFile {
         }
         Ok(())
     }
+}
+
+/// Only root can give a file to a group that its owner is not in, as after `sudo chown $USER`. It then has
+/// the owner's group, which gets no more rights than everyone had.
+#[cfg(unix)]
+fn take_after(file: &File, like: &Metadata) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+    let mut mode = like.mode();
+    if fchown(file, Some(like.uid()), Some(like.gid())).is_err() {
+        fchown(file, Some(like.uid()), None)?;
+        let rights_of_others = mode & 0o007;
+        mode &= !0o070 | rights_of_others << 3;
+    }
+    file.set_permissions(fs::Permissions::from_mode(mode))
+}
+
+#[cfg(not(unix))]
+fn take_after(file: &File, like: &Metadata) -> io::Result<()> {
+    file.set_permissions(like.permissions())
+}
+
+/// Unlike tempfile's rename, this one can replace an open file on NTFS. A share or a FAT stick cannot.
+fn replace(new: &Path, destination: &Path) -> io::Result<()> {
+    match fs::rename(new, destination) {
+        Err(error) if cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied => {
+            replace_in_two_steps(new, destination)
+        }
+        renamed => renamed,
+    }
+}
+
+/// An open file can still be moved aside. A kill between the steps leaves it whole, as `NAME.runlane-old-N`.
+fn replace_in_two_steps(new: &Path, destination: &Path) -> io::Result<()> {
+    let aside = |number: u32| destination.with_added_extension(format!("runlane-old-{number}"));
+    // A file that was removed keeps its name until its last reader closes it.
+    let is_free = |path: &PathBuf| {
+        fs::symlink_metadata(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    };
+    let old = (1..=u16::MAX.into()).map(aside).find(is_free).ok_or(io::ErrorKind::PermissionDenied)?;
+    fault::step()?;
+    fs::rename(destination, &old)?;
+    if let Err(error) = fault::step().and_then(|()| fs::rename(new, destination)) {
+        fs::rename(&old, destination)?;
+        return Err(error);
+    }
+    let _ = fs::remove_file(&old);
+    Ok(())
 }
 
 #[cfg(unix)]
@@ -111,5 +152,23 @@ pub mod fault {
             plan => PLAN.set(plan.map(|(steps, is_final)| (steps - 1, is_final))),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_in_two_steps_leaves_the_old_file_or_the_new() {
+        for (steps, expected) in [(0, "old"), (1, "old"), (2, "new")] {
+            let folder = tempfile::tempdir().unwrap();
+            let [new, destination] = ["new", "old"].map(|name| folder.path().join(name));
+            fs::write(&new, "new").and_then(|()| fs::write(&destination, "old")).unwrap();
+            fault::PLAN.set(Some((steps, false)));
+            let is_replaced = replace_in_two_steps(&new, &destination).is_ok();
+            assert_eq!(fs::read_to_string(&destination).unwrap(), expected);
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), if is_replaced { 1 } else { 2 });
+        }
     }
 }

@@ -98,7 +98,7 @@ impl Table {
         &self.rows[self.ranked[rank] as usize]
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Row> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Row> + Clone {
         (0..self.ranked.len()).map(|rank| self.row(rank))
     }
 }

@@ -197,6 +197,23 @@ pub struct WhichMark {
     pub at: Option<TimeArg>,
 }
 
+#[derive(Args)]
+pub struct MarkListArgs {
+    #[command(flatten)]
+    pub report: ReportArgs,
+    /// Only marks whose text has this in it, in any case
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
+    /// Only the marks of this thread
+    #[arg(long, value_name = "N")]
+    pub tid: Option<u32>,
+    /// Only the first N rows
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    #[command(flatten)]
+    pub range: RangeArg,
+}
+
 #[derive(Subcommand)]
 pub enum MarkCommand {
     /// Add a mark on an instant or a range
@@ -215,11 +232,15 @@ pub enum MarkCommand {
         /// The next free one unless given
         #[arg(long, value_name = "N", value_parser = mark_id())]
         id: Option<u32>,
+        /// The thread that it is about
+        #[arg(long, value_name = "N")]
+        tid: Option<u32>,
         /// The comment, up to 255 characters
         text: Option<String>,
     },
     /// List added and recorded marks
-    List(ReportArgs),
+    #[command(after_help = "Example:\n  runlane mark list trace.etl --from 1s --to 2s --filter glitch")]
+    List(MarkListArgs),
     /// Change a mark's text
     #[command(after_help = "Example:\n  runlane mark edit trace.etl --id 1 'the real cause'")]
     Edit {

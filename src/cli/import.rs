@@ -1,79 +1,167 @@
 //! Reading marks from JSON. One bad entry refuses them all, so that a mended file can be imported again.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rustc_hash::FxHashSet;
+use serde::Deserializer;
+use serde::de::{self, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::event::{Mark, Time};
+use super::session::tell;
+use crate::event::{Mark, Tid, Time};
+use crate::limits;
+use crate::marks::{self, MarkError};
+use crate::report::text::printable;
 use crate::report::time_arg::TimeArg;
 use crate::trace::Recording;
-use crate::{limits, marks};
 
 const SHAPE: &str = r#"it should be a JSON array such as [{"at": "1.5s", "text": "glitch"}]"#;
+const KEYS: [&str; 8] = ["at", "at_ns", "to", "end", "end_ns", "id", "tid", "text"];
+const MAX_NAMED_KEYS: usize = 10;
 
-/// Leaves out what the trace has already, so a list can be imported back into its own trace.
+/// Leaves out those that are `existing`, so a list can be imported back into its own trace.
 pub fn read(path: Option<&Path>, recording: &Recording, existing: &[Mark]) -> Result<Vec<Mark>> {
     let path = path.filter(|&path| path != Path::new("-"));
-    let refuse =
-        |reason: String| anyhow!("{}: {reason}", path.unwrap_or(Path::new("standard input")).display());
+    let name = path.unwrap_or(Path::new("standard input")).display();
     let input: Box<dyn Read> = match path {
-        Some(path) => Box::new(File::open(path).map_err(|error| refuse(error.to_string()))?),
+        Some(path) => Box::new(File::open(path).map_err(|error| anyhow!("{name}: {error}"))?),
         None => Box::new(io::stdin()),
     };
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input.take(limits::BLOCK_BYTES));
-    let entries: Vec<Value> = serde_json::from_reader(io::BufReader::new(decoded))
-        .map_err(|error| refuse(format!("{error}; {SHAPE}")))?;
-
-    let content = |mark: &Mark, id: Option<u32>| (mark.time, mark.end, id, mark.text.clone());
-    let known: FxHashSet<_> =
-        existing.iter().flat_map(|mark| [content(mark, mark.id), content(mark, None)]).collect();
-    let mut new = Vec::new();
-    for (number, entry) in (1..).zip(&entries) {
-        let refuse = |reason: String| refuse(format!("mark {number}: {reason}; nothing was imported"));
-        let mark = parse(entry, recording).map_err(refuse)?;
-        if !known.contains(&content(&mark, mark.id)) {
-            marks::check(&mark, recording).map_err(|error| refuse(error.to_string()))?;
-            new.push(mark);
-        }
+    let mut json = serde_json::Deserializer::from_reader(io::BufReader::new(decoded));
+    let mut existing: Vec<&Mark> = existing.iter().collect();
+    existing.sort_by_key(|mark| content(mark));
+    let mut importer =
+        Importer { recording, existing, new: Vec::new(), ignored: BTreeSet::new(), refusal: None };
+    if let Err(error) = json.deserialize_seq(&mut importer).and_then(|()| json.end()) {
+        return Err(anyhow!("{name}: {}", importer.refusal.unwrap_or(format!("{error}; {SHAPE}"))));
     }
-    Ok(new)
+    for key in &importer.ignored {
+        tell(&format!("warning: {name}: the key {key} was ignored; a mark has {}", KEYS.join(", ")));
+    }
+    Ok(importer.new)
+}
+
+/// Takes the entries one by one, so that too many are refused before they fill memory.
+struct Importer<'a> {
+    recording: &'a Recording,
+    /// Sorted by their content.
+    existing: Vec<&'a Mark>,
+    new: Vec<Mark>,
+    ignored: BTreeSet<String>,
+    refusal: Option<String>,
+}
+
+impl<'de> Visitor<'de> for &mut Importer<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let mut number = 0;
+        while let Some(entry) = entries.next_element::<Value>()? {
+            number += 1;
+            if let Err(reason) = self.take(&entry) {
+                self.refusal = Some(format!("mark {number}: {reason}; nothing was imported"));
+                return Err(de::Error::custom("refused"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Importer<'_> {
+    fn take(&mut self, entry: &Value) -> Result<(), String> {
+        self.check_keys(entry)?;
+        let mark = parse(entry, self.recording)?;
+        if self.has_already(&mark) {
+            return Ok(());
+        }
+        marks::check(&mark, self.recording).map_err(|error| error.to_string())?;
+        if self.new.len() == limits::MARKS {
+            return Err(MarkError::TooMany.to_string());
+        }
+        self.new.push(mark);
+        Ok(())
+    }
+
+    /// Another program's own keys do no harm. One that was meant for ours would lose what it holds.
+    fn check_keys(&mut self, entry: &Value) -> Result<(), String> {
+        let keys = entry.as_object().into_iter().flat_map(|fields| fields.keys());
+        for key in keys.filter(|key| !KEYS.contains(&key.as_str())) {
+            let quoted = format!("\"{}\"", printable(key));
+            if let Some(meant) = KEYS.iter().find(|known| known.eq_ignore_ascii_case(key.trim())) {
+                return Err(format!("the key {quoted} is unknown; write \"{meant}\""));
+            }
+            if entry["at"].is_null() && entry["at_ns"].is_null() {
+                return Err(format!("it has no at or at_ns, and the key {quoted} is unknown; {SHAPE}"));
+            }
+            if self.ignored.len() < MAX_NAMED_KEYS {
+                self.ignored.insert(quoted);
+            }
+        }
+        Ok(())
+    }
+
+    /// An entry without an id or a thread matches a mark with any.
+    fn has_already(&self, new: &Mark) -> bool {
+        let is_same = |mark: &&Mark| {
+            (new.id.is_none() || mark.id == new.id) && (new.thread.is_none() || mark.thread == new.thread)
+        };
+        let first = self.existing.partition_point(|mark| content(mark) < content(new));
+        self.existing[first..].iter().take_while(|mark| content(mark) == content(new)).any(is_same)
+    }
+}
+
+fn content(mark: &Mark) -> (Time, Option<Time>, &str) {
+    (mark.time, mark.end, &mark.text)
+}
+
+fn parse_time(entry: &Value, keys: &[&str], recording: &Recording) -> Result<Option<Time>, String> {
+    let Some((key, value)) = keys.iter().map(|&key| (key, &entry[key])).find(|(_, value)| !value.is_null())
+    else {
+        return Ok(None);
+    };
+    let time = match (value, value.as_i64()) {
+        (Value::String(text), _) => text.parse().map_err(|hint| format!("{key} is {value}; {hint}"))?,
+        (_, Some(nanos)) if key.ends_with("_ns") => TimeArg::FromZero(nanos.into()),
+        _ => {
+            return Err(format!(
+                r#"{key} is {value}; at_ns and end_ns take whole nanoseconds, and at and to take text such as "1.5s""#
+            ));
+        }
+    };
+    time.resolve(recording.clock).map(Some)
+}
+
+fn parse_number(entry: &Value, key: &str, rule: impl fmt::Display) -> Result<Option<u32>, String> {
+    match &entry[key] {
+        Value::Null => Ok(None),
+        value => match value.as_u64().map(u32::try_from) {
+            Some(Ok(number)) => Ok(Some(number)),
+            _ => Err(format!("{key} is {value}; {rule}")),
+        },
+    }
 }
 
 fn parse(entry: &Value, recording: &Recording) -> Result<Mark, String> {
-    let time = |keys: &[&str]| -> Result<Option<Time>, String> {
-        let Some((key, value)) =
-            keys.iter().map(|&key| (key, &entry[key])).find(|(_, value)| !value.is_null())
-        else {
-            return Ok(None);
-        };
-        let time = match (value, value.as_i64()) {
-            (Value::String(text), _) => text.parse().map_err(|hint| format!("{key} is {value}; {hint}"))?,
-            (_, Some(nanos)) if key.ends_with("_ns") => TimeArg::FromZero(nanos.into()),
-            _ => {
-                return Err(format!(
-                    r#"{key} is {value}; at_ns and end_ns take whole nanoseconds, and at and to take text such as "1.5s""#
-                ));
-            }
-        };
-        time.resolve(recording.clock).map(Some)
-    };
-    let id = match &entry["id"] {
-        Value::Null => None,
-        id => Some(
-            id.as_u64()
-                .and_then(|id| id.try_into().ok())
-                .ok_or(format!("id is {id}; {}", marks::MarkError::IdOutOfRange))?,
-        ),
-    };
     let text = match &entry["text"] {
         Value::Null => "",
         text => text.as_str().ok_or(format!("text is {text}; put it in quotes"))?,
     };
-    let at = time(&["at_ns", "at"])?.ok_or(format!("it has no at or at_ns; {SHAPE}"))?;
-    Ok(Mark { time: at, id, end: time(&["end_ns", "to", "end"])?, text: text.to_owned(), thread: None })
+    Ok(Mark {
+        time: parse_time(entry, &["at_ns", "at"], recording)?
+            .ok_or(format!("it has no at or at_ns; {SHAPE}"))?,
+        id: parse_number(entry, "id", MarkError::IdOutOfRange)?,
+        end: parse_time(entry, &["end_ns", "to", "end"], recording)?,
+        text: text.to_owned(),
+        thread: parse_number(entry, "tid", "a tid is a whole number")?.map(Tid),
+    })
 }

@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::args::{MarkCommand, ReportArgs, WhichMark};
+use super::args::{MarkCommand, MarkListArgs, ReportArgs, WhichMark};
 use super::import;
 use super::progress::with_progress;
 use super::session::{self, about};
-use crate::event::{Event, Kinds, Mark};
+use crate::event::{Event, Kinds, Mark, Span, Tid};
 use crate::marks::{self, Change};
 use crate::monitor::Monitor;
 use crate::report::rows;
@@ -25,10 +25,13 @@ struct Opened {
     marks: Vec<Mark>,
 }
 
-/// Takes one pass, without building a timeline.
-fn open(args: &ReportArgs) -> Result<Opened> {
+/// Takes one pass, without building a timeline. It fails if no thread has the tid `needed`.
+fn open(args: &ReportArgs, mut needed: Option<Tid>) -> Result<Opened> {
     let (trace, monitor, mut marks) = (session::open(&args.trace)?, Monitor::default(), Vec::new());
+    let planned = trace.cut().map_or(&[][..], |plan| &plan.threads);
+    needed.take_if(|tid| planned.iter().any(|thread| thread.tid == *tid));
     let collect = |event: Event| {
+        needed.take_if(|tid| event.is_about(*tid));
         if let Event::Mark(mark) = event {
             marks.push(*mark);
         }
@@ -36,7 +39,10 @@ fn open(args: &ReportArgs) -> Result<Opened> {
     };
     let problems = with_progress(&monitor, || run_pass(&trace, Kinds::DATING, &monitor, collect, || {}));
     session::warn(&trace, problems.map_err(|kind| kind.at(trace.path()))?.list());
-    marks.sort();
+    if let Some(tid) = needed {
+        return Err(session::no_such_thread(&trace, tid));
+    }
+    marks.sort_unstable();
     Ok(Opened { recording: trace.recording(&monitor)?, trace, marks })
 }
 
@@ -49,6 +55,20 @@ impl Opened {
         find_mark(&self.marks, which.id, self.resolve(which.at)?, self.recording.clock, "--at")
             .cloned()
             .map_err(about(&self.trace))
+    }
+
+    fn refusal(&self, error: marks::MarkError) -> anyhow::Error {
+        about(&self.trace)(error.to_string())
+    }
+
+    fn print<'a>(
+        &self,
+        report: &ReportArgs,
+        marks: impl Iterator<Item = &'a Mark> + Clone,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let rows = marks.map(|mark| rows::mark(self.recording.clock, mark));
+        Ok(Table { columns: rows::MARKS, rows }.write(report.format, out)?)
     }
 
     /// Returns the added marks, with their ids.
@@ -65,52 +85,65 @@ impl Opened {
 }
 
 pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
-    use MarkCommand::{Add, Clear, Edit, Import, List, Remove};
-    if let Add { at, to, .. } = command {
-        session::check_order(Some(at), to)?;
-    }
-    let (Add { report, .. }
-    | List(report)
-    | Edit { report, .. }
-    | Remove { report, .. }
-    | Clear(report)
-    | Import { report, .. }) = &command;
-    let opened = open(report)?;
-    let refuse = |error: marks::MarkError| about(&opened.trace)(error.to_string());
-    let shown = match &command {
-        List(_) => opened.marks.clone(),
-        Add { at, to, id, text, .. } => {
-            let time = at.resolve(opened.recording.clock).map_err(about(&opened.trace))?;
+    let (report, opened, changed);
+    match &command {
+        MarkCommand::List(args) => return list(args, out),
+        MarkCommand::Add { report: args, at, to, id, tid, text } => {
+            session::check_order(Some(*at), *to)?;
+            (report, opened) = (args, open(args, tid.map(Tid))?);
             let mark = Mark {
-                time,
+                time: at.resolve(opened.recording.clock).map_err(about(&opened.trace))?,
                 id: *id,
                 end: opened.resolve(*to)?,
                 text: text.clone().unwrap_or_default(),
-                thread: None,
+                thread: tid.map(Tid),
             };
-            marks::check(&mark, &opened.recording).map_err(refuse)?;
-            opened.save(vec![Change::Add(mark)])?
+            marks::check(&mark, &opened.recording).map_err(|error| opened.refusal(error))?;
+            changed = opened.save(vec![Change::Add(mark)])?;
         }
-        Edit { which, text, .. } => {
-            marks::check_text(text).map_err(refuse)?;
+        MarkCommand::Edit { report: args, which, text } => {
+            (report, opened) = (args, open(args, None)?);
+            marks::check_text(text).map_err(|error| opened.refusal(error))?;
             let old = opened.find(which)?;
-            opened.save(vec![Change::Add(Mark { text: text.clone(), ..old.clone() }), Change::Remove(old)])?
+            let new = Mark { text: text.clone(), ..old.clone() };
+            changed = opened.save(vec![Change::Add(new), Change::Remove(old)])?;
         }
-        Remove { which, .. } => {
-            let old = opened.find(which)?;
-            opened.save(vec![Change::Remove(old.clone())]).map(|_| vec![old])?
+        MarkCommand::Remove { report: args, which } => {
+            (report, opened) = (args, open(args, None)?);
+            changed = vec![opened.find(which)?];
+            opened.save(changed.iter().cloned().map(Change::Remove).collect())?;
         }
-        Clear(_) => {
-            let old = opened.trace.marks();
-            opened.save(vec![Change::Clear]).map(|_| old)?
+        MarkCommand::Clear(args) => {
+            (report, opened) = (args, open(args, None)?);
+            changed = opened.trace.marks();
+            opened.save(vec![Change::Clear])?;
         }
-        Import { file, .. } => opened.save(
-            import::read(file.as_deref(), &opened.recording, &opened.marks)?
-                .into_iter()
-                .map(Change::Add)
-                .collect(),
-        )?,
+        MarkCommand::Import { report: args, file } => {
+            (report, opened) = (args, open(args, None)?);
+            let new = import::read(file.as_deref(), &opened.recording, &opened.marks)?;
+            changed = opened.save(new.into_iter().map(Change::Add).collect())?;
+        }
+    }
+    opened.print(report, changed.iter(), out)
+}
+
+fn list(args: &MarkListArgs, out: &mut dyn Write) -> Result<()> {
+    session::check_order(args.range.from, args.range.to)?;
+    let opened = open(&args.report, None)?;
+    let Recording { clock, span } = opened.recording;
+    let range = match args.range.is_given() {
+        true => args.range.resolve(clock, span, &opened.marks).map_err(about(&opened.trace))?,
+        false => Span::ALL,
     };
-    let rows = shown.iter().map(|mark| rows::mark(opened.recording.clock, mark)).collect();
-    Ok(Table { columns: rows::MARKS, rows }.write(report.format, out)?)
+    let text = args.filter.as_deref().unwrap_or_default().to_lowercase();
+    let is_listed = |mark: &&Mark| {
+        mark.span().touches(range)
+            && args.tid.is_none_or(|tid| mark.thread == Some(Tid(tid)))
+            && (text.is_empty() || mark.text.to_lowercase().contains(&text))
+    };
+    opened.print(
+        &args.report,
+        opened.marks.iter().filter(is_listed).take(args.top.unwrap_or(usize::MAX)),
+        out,
+    )
 }

@@ -15,8 +15,8 @@ use crate::error::{Error, ErrorKind};
 use crate::event::{Span, Tid};
 use crate::export::{Export, Target};
 use crate::monitor::Monitor;
-use crate::report::table::{Column, ReportFormat, Table};
-use crate::report::text::{escaped, json_text, spreadsheet_safe};
+use crate::report::table::{Column, ReportFormat, Table, csv_cell};
+use crate::report::text::{escaped, json_text};
 use crate::report::{explain, info, rows, units};
 use crate::timeline::Stretch;
 
@@ -32,15 +32,9 @@ pub fn info(args: &ReportArgs, out: &mut dyn Write) -> Result<()> {
             .try_for_each(|(label, value)| writeln!(out, "{label:<10} {value}"))?,
         ReportFormat::Csv => {
             let Value::Object(fields) = info::json(trace, timeline) else { return Ok(()) };
-            let cell = |value: &Value| {
-                value.as_str().map_or_else(
-                    || if value.is_null() { String::new() } else { json_text(value, false) },
-                    spreadsheet_safe,
-                )
-            };
             let mut writer = csv::Writer::from_writer(Vec::new());
             writer.write_record(fields.keys())?;
-            writer.write_record(fields.values().map(cell))?;
+            writer.write_record(fields.values().map(csv_cell))?;
             out.write_all(&writer.into_inner()?)?;
         }
     }
@@ -65,11 +59,10 @@ fn filter(text: Option<&str>, loaded: &Loaded) -> Filter {
 fn print(
     args: &ListArgs,
     columns: &'static [Column],
-    rows: impl Iterator<Item = Vec<Value>>,
+    rows: impl Iterator<Item = Vec<Value>> + Clone,
     out: &mut dyn Write,
 ) -> Result<()> {
-    Ok(Table { columns, rows: rows.take(args.top.unwrap_or(usize::MAX)).collect() }
-        .write(args.report.format, out)?)
+    Ok(Table { columns, rows: rows.take(args.top.unwrap_or(usize::MAX)) }.write(args.report.format, out)?)
 }
 
 fn note_limits(Loaded { trace, timeline }: &Loaded) {
@@ -127,10 +120,7 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
     let lifetimes: Vec<_> = timeline.lifetimes(Tid(args.tid)).collect();
     let Some(&first) = lifetimes.first() else {
-        return Err(about(trace)(format!(
-            "no thread has the tid {}; `runlane threads` lists them",
-            args.tid
-        )));
+        return Err(session::no_such_thread(trace, Tid(args.tid)));
     };
     let asked = timeline.lifetime_at(Tid(args.tid), at.unwrap_or(timeline.span.to)).unwrap_or(first);
     let woken = match at {

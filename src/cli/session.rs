@@ -34,6 +34,10 @@ pub fn about(trace: &Trace) -> impl Fn(String) -> anyhow::Error {
     move |reason| anyhow!("{}: {reason}", trace.path().display())
 }
 
+pub fn no_such_thread(trace: &Trace, tid: crate::Tid) -> anyhow::Error {
+    about(trace)(format!("no thread has the tid {tid}; `runlane threads` lists them"))
+}
+
 pub struct Loaded {
     pub trace: Trace,
     pub timeline: Timeline,

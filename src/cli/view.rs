@@ -42,12 +42,8 @@ fn run(options: Options) -> Result<()> {
         // Whatever feeds the pipe may first want the terminal, to ask for a password.
         io::stdin().lock().fill_buf()?;
     }
-    let (outcome, unsaved) = ui::run(options);
-    if let Some(marks) = unsaved {
-        tell(&format!(
-            "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
-        ));
-    }
+    let (outcome, parting_words) = ui::run(options);
+    parting_words.iter().for_each(|words| tell(words));
     outcome.map_err(|reason| anyhow!(reason))
 }
 

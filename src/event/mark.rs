@@ -8,6 +8,9 @@ pub const MAX_MARK_ID: u32 = i32::MAX as u32;
 /// The most characters (Unicode scalar values) in a mark's text.
 pub const MAX_MARK_CHARS: usize = 255;
 
+/// The newest stored format of marks.
+pub const MARKS_VERSION: u64 = 2;
+
 /// A comment on an instant or a range of a trace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -20,13 +23,14 @@ pub struct Mark {
     pub end: Option<Time>,
     /// The comment.
     pub text: String,
-    /// The thread that wrote a Linux `trace_marker` line.
+    /// The thread that it is about, or that wrote a Linux `trace_marker` line.
     pub thread: Option<Tid>,
 }
 
 impl Mark {
-    pub(crate) fn stored(time: Time, end: Option<Time>, id: u32, text: String) -> Mark {
-        Mark { time, id: Some(id), end, text, thread: None }
+    /// The oldest stored format that can hold it, so that older releases read as much as they can.
+    pub(crate) fn stored_version(&self) -> u64 {
+        if self.thread.is_some() { 2 } else { 1 }
     }
 
     pub(crate) fn span(&self) -> Span {

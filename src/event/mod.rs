@@ -9,7 +9,7 @@ mod state;
 mod time;
 
 pub use kinds::Kinds;
-pub use mark::{MAX_MARK_CHARS, MAX_MARK_ID, Mark};
+pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use plan::{CpuEnds, CutPlan, Ends, PlannedProcess, PlannedThread};
 pub use problem::{Problem, ProblemKind, Problems};
 pub use segment::{Cause, Occupant, Segment, Slice, State, ThreadIndex, Wake, Waker};
@@ -250,6 +250,20 @@ impl Event {
             Event::ThreadInfo(ThreadInfo { time, .. }) | Event::Process(Process { time, .. }) => {
                 *time > Time::MIN
             }
+            _ => false,
+        }
+    }
+
+    /// Whether it shows that a thread with this tid exists.
+    pub fn is_about(&self, thread: Tid) -> bool {
+        match self {
+            _ if thread == Tid::IDLE => false,
+            Event::Switch(switch) => [switch.outgoing, switch.incoming].contains(&Some(thread)),
+            Event::WakeUp(wake_up) => wake_up.tid == thread || wake_up.running == Some(thread),
+            Event::ThreadStart(ThreadStart { tid, .. })
+            | Event::ThreadExit(ThreadExit { tid, .. })
+            | Event::ThreadInfo(ThreadInfo { tid, .. }) => *tid == thread,
+            Event::Mark(mark) => mark.id.is_none() && mark.thread == Some(thread),
             _ => false,
         }
     }

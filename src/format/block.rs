@@ -14,12 +14,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::plan_codec;
 use super::source::Source;
-use crate::event::{CutPlan, Mark, Time};
+use crate::event::{CutPlan, MARKS_VERSION, Mark, Tid, Time};
 use crate::limits;
 
 pub const OPENING: &[u8] = b"\n#<!-- runlane ";
 const CLOSING: &[u8] = b"\n#-->";
-const VERSION: &str = "v1";
+const CUT_VERSION: u64 = 1;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b' ').remove(b'.').remove(b',').remove(b'_').remove(b'-');
 
 /// What a file holds of ours.
@@ -78,9 +78,9 @@ pub fn newer_version(what: &str) -> String {
     format!("a newer runlane wrote its {what}, which this one leaves untouched; upgrade runlane")
 }
 
-fn block(kind: &str, body: &str) -> Vec<u8> {
+fn block(kind: &str, version: u64, body: &str) -> Vec<u8> {
     let checksum = crc32fast::hash(body.as_bytes());
-    [OPENING, format!("{kind} {VERSION} crc={checksum:08x}{body}").as_bytes(), CLOSING, b"\n"].concat()
+    [OPENING, format!("{kind} v{version} crc={checksum:08x}{body}").as_bytes(), CLOSING, b"\n"].concat()
 }
 
 /// Nothing, for no marks.
@@ -89,9 +89,16 @@ pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
     for mark in marks {
         let end = mark.end.map_or("-".to_owned(), |end| end.nanos().to_string());
         let text = utf8_percent_encode(&mark.text, ESCAPED);
-        let _ = write!(body, "\n# id={} at={} end={end} <{text}>", mark.id.unwrap_or(0), mark.time.nanos());
+        let thread = mark.thread.map(|tid| format!(" tid={tid}")).unwrap_or_default();
+        let (id, at) = (mark.id.unwrap_or(0), mark.time.nanos());
+        let _ = write!(body, "\n# id={id} at={at} end={end}{thread} <{text}>");
     }
-    if marks.is_empty() { Vec::new() } else { block("marks", &body) }
+    marks
+        .iter()
+        .map(Mark::stored_version)
+        .max()
+        .map(|version| block("marks", version, &body))
+        .unwrap_or_default()
 }
 
 pub fn encode_cut(plan: &CutPlan) -> Vec<u8> {
@@ -100,16 +107,20 @@ pub fn encode_cut(plan: &CutPlan) -> Vec<u8> {
         body.push_str("\n# ");
         URL_SAFE_NO_PAD.encode_string(line, &mut body);
     }
-    block("cut", &body)
+    block("cut", CUT_VERSION, &body)
 }
 
 fn decode_mark(line: &str) -> Option<Mark> {
     let (id, rest) = line.strip_prefix("id=")?.split_once(" at=")?;
     let (time, rest) = rest.split_once(" end=")?;
     let (end, text) = rest.strip_suffix('>')?.split_once(" <")?;
+    let (end, thread) = match end.split_once(" tid=") {
+        Some((end, tid)) => (end, Some(Tid(tid.parse().ok()?))),
+        None => (end, None),
+    };
     let end = if end == "-" { None } else { Some(Time::from_nanos(end.parse().ok()?)) };
     let text = percent_decode_str(text).decode_utf8().ok()?.into_owned();
-    Some(Mark::stored(Time::from_nanos(time.parse().ok()?), end, id.parse().ok()?, text))
+    Some(Mark { time: Time::from_nanos(time.parse().ok()?), id: Some(id.parse().ok()?), end, text, thread })
 }
 
 fn decode_cut<'a>(lines: impl Iterator<Item = &'a str>) -> Option<CutPlan> {
@@ -144,12 +155,13 @@ pub fn find(bytes: &[u8]) -> Vec<Found> {
 }
 
 /// The checked lines of a whole block, without their `# `.
-fn body(block: &[u8], what: &str) -> Result<Vec<String>, String> {
+fn body(block: &[u8], what: &str, newest: u64) -> Result<Vec<String>, String> {
     let text = String::from_utf8_lossy(&block[OPENING.len()..]).replace('\r', "");
     let (header, rest) = text.split_at(text.find('\n').unwrap_or(0));
     let body = &rest[..rest.rfind("\n#-->").unwrap_or(0)];
     let mut words = header.split(' ').skip(1);
-    if words.next() != Some(VERSION) {
+    let version = words.next().and_then(|word| word.strip_prefix('v')?.parse().ok());
+    if !version.is_some_and(|version| (1..=newest).contains(&version)) {
         return Err(newer_version(what));
     }
     if words.next() != Some(&format!("crc={:08x}", crc32fast::hash(body.as_bytes()))) {
@@ -173,7 +185,9 @@ impl Stored {
         if let Some(block) = last(true) {
             let decode =
                 |lines: Vec<String>| lines.iter().map(|line| decode_mark(line)).collect::<Option<_>>();
-            match body(block, "marks").and_then(|lines| decode(lines).ok_or_else(|| damaged("marks"))) {
+            match body(block, "marks", MARKS_VERSION)
+                .and_then(|lines| decode(lines).ok_or_else(|| damaged("marks")))
+            {
                 Ok(marks) => self.marks = marks,
                 Err(reason) => self.unreadable_marks = Some(reason),
             }
@@ -181,7 +195,8 @@ impl Stored {
         if let Some(block) = last(false) {
             let what = "description as a cut";
             let decode = |lines: Vec<String>| decode_cut(lines.iter().map(String::as_str));
-            match body(block, what).and_then(|lines| decode(lines).ok_or_else(|| damaged(what))) {
+            match body(block, what, CUT_VERSION).and_then(|lines| decode(lines).ok_or_else(|| damaged(what)))
+            {
                 Ok(plan) => self.cut = Some(plan),
                 Err(reason) => self.unreadable_cut = Some(reason),
             }
@@ -265,7 +280,8 @@ mod tests {
     use super::*;
 
     fn mark(text: &str) -> Mark {
-        Mark::stored(Time::from_nanos(1500), Some(Time::from_nanos(2500)), 7, text.to_owned())
+        let (time, end) = (Time::from_nanos(1500), Some(Time::from_nanos(2500)));
+        Mark { time, id: Some(7), end, text: text.to_owned(), thread: None }
     }
 
     #[test]

@@ -8,7 +8,7 @@ mod save;
 pub use rules::{Change, MarkError, Unsaved, check, check_text, next_free_id};
 pub use save::{MarkFile, save_copy};
 
-use crate::event::{Mark, Time};
+use crate::event::{Mark, Tid, Time};
 use crate::monitor::Monitor;
 use crate::trace::Trace;
 
@@ -41,7 +41,15 @@ impl Trace {
     /// Gives one of [`Self::marks`] another text, and returns it.
     pub fn change_mark(&self, mark: &Mark, text: &str) -> Result<Mark, MarkError> {
         check_text(text)?;
-        let changed = Mark { text: text.to_owned(), ..self.stored_mark(mark)? };
+        self.replace_mark(mark, Mark { text: text.to_owned(), ..self.stored_mark(mark)? })
+    }
+
+    /// Makes one of [`Self::marks`] belong to a thread, or to none, and returns it.
+    pub fn set_mark_thread(&self, mark: &Mark, thread: Option<Tid>) -> Result<Mark, MarkError> {
+        self.replace_mark(mark, Mark { thread, ..self.stored_mark(mark)? })
+    }
+
+    fn replace_mark(&self, mark: &Mark, changed: Mark) -> Result<Mark, MarkError> {
         self.save_marks(&mut [Change::Remove(mark.clone()), Change::Add(changed.clone())]).map(|()| changed)
     }
 

@@ -1,5 +1,6 @@
 //! What a mark may be, and how a list of marks changes.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::error::Error;
@@ -89,25 +90,24 @@ pub enum Change {
 impl Change {
     /// Leaves `marks` in time order.
     pub fn apply_all(changes: &mut [Change], marks: &mut Vec<Mark>) -> Result<(), MarkError> {
-        let mut free_id = None;
+        let mut ids = Ids::of(marks);
         for change in changes {
             match change {
                 Change::Add(mark) => {
-                    let id = mark
-                        .id
-                        .or(free_id.filter(|&id| id <= MAX_MARK_ID))
-                        .unwrap_or_else(|| next_free_id(marks));
-                    // Searching again for each mark of a large import would take quadratic time.
-                    let follows_highest = free_id.is_some()
-                        || mark.id.is_none() && marks.iter().all(|other| other.id < Some(id));
-                    free_id = follows_highest.then(|| free_id.unwrap_or(0).max(id + 1));
-                    mark.id = Some(id);
+                    let id = *mark.id.get_or_insert_with(|| ids.next_free());
+                    ids.used.insert(id);
                     marks.push(mark.clone());
                 }
                 Change::Remove(mark) => {
-                    drop(marks.iter().position(|other| other == mark).map(|at| marks.remove(at)))
+                    if let Some(place) = marks.iter().position(|other| other == mark) {
+                        marks.remove(place);
+                        ids = Ids::of(marks);
+                    }
                 }
-                Change::Clear => marks.clear(),
+                Change::Clear => {
+                    marks.clear();
+                    ids = Ids::of(marks);
+                }
             }
         }
         marks.sort();
@@ -115,17 +115,34 @@ impl Change {
     }
 }
 
-/// One above the highest, or the lowest unused if there is no room above.
-pub fn next_free_id(marks: &[Mark]) -> u32 {
-    let used = || marks.iter().filter_map(|mark| mark.id);
-    match used().max() {
-        None => 1,
-        Some(highest) if highest < MAX_MARK_ID => highest + 1,
-        Some(_) => {
-            let used: std::collections::HashSet<u32> = used().collect();
-            (1..).find(|id| !used.contains(id)).unwrap_or(0)
+struct Ids {
+    used: BTreeSet<u32>,
+    /// All from 1 to just below it are used. Searching from 1 for each mark of an import would be quadratic.
+    first_unsure: u32,
+}
+
+impl Ids {
+    fn of(marks: &[Mark]) -> Ids {
+        Ids { used: marks.iter().filter_map(|mark| mark.id).collect(), first_unsure: 1 }
+    }
+
+    fn next_free(&mut self) -> u32 {
+        match self.used.last() {
+            None => 1,
+            Some(&highest) if highest < MAX_MARK_ID => highest + 1,
+            Some(_) => {
+                while self.used.contains(&self.first_unsure) {
+                    self.first_unsure += 1;
+                }
+                self.first_unsure
+            }
         }
     }
+}
+
+/// One above the highest, or the lowest unused if there is no room above.
+pub fn next_free_id(marks: &[Mark]) -> u32 {
+    Ids::of(marks).next_free()
 }
 
 pub fn check_text(text: &str) -> Result<(), MarkError> {

@@ -4,7 +4,7 @@ use super::text::printable;
 use super::units::{self, counted, duration, exact_duration};
 use crate::analysis::chain::{self, Chain, ChainEnd};
 use crate::analysis::delays::{Contention, Delay, Latencies};
-use crate::event::{Cause, Occupant, Segment, Slice, Span, State, ThreadIndex, Waker};
+use crate::event::{Cause, Mark, Occupant, Segment, Slice, Span, State, ThreadIndex, Waker};
 use crate::timeline::{Timeline, Totals};
 
 /// Its own name, or else its process's.
@@ -15,6 +15,15 @@ pub fn short_name(timeline: &Timeline, thread: ThreadIndex) -> String {
 
 pub fn thread(timeline: &Timeline, thread: ThreadIndex) -> String {
     format!("{} {}", short_name(timeline, thread), timeline.thread(thread).tid)
+}
+
+/// What follows the word "mark": ` on audio 174`, or nothing.
+pub fn mark_owner(timeline: &Timeline, mark: &Mark) -> String {
+    match mark.thread.map(|tid| (tid, timeline.lifetime_at(tid, mark.time))) {
+        Some((_, Some(owner))) => format!(" on {}", thread(timeline, owner)),
+        Some((tid, None)) => format!(" on tid {tid}"),
+        None => String::new(),
+    }
 }
 
 pub fn span(timeline: &Timeline, span: Span) -> String {

@@ -222,7 +222,7 @@ pub const MARKS: &[Column] = &[
     column("at_ns", "at", Instant),
     column("end_ns", "", Instant),
     column("", "length", Duration),
-    column("tid", "", Id),
+    TID,
     column("text", "text", Text(20)),
 ];
 

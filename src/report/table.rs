@@ -52,63 +52,91 @@ pub enum ReportFormat {
     Csv,
 }
 
-pub struct Table {
+/// Rows are made as they are written, so a million take no more memory than one.
+pub struct Table<Rows> {
     pub columns: &'static [Column],
-    pub rows: Vec<Vec<Value>>,
+    pub rows: Rows,
 }
 
-impl Table {
+impl<Rows: IntoIterator<Item = Vec<Value>> + Clone> Table<Rows> {
     pub fn write(&self, format: ReportFormat, out: &mut dyn Write) -> io::Result<()> {
         match format {
-            ReportFormat::Table => out.write_all(self.to_text().as_bytes()),
-            ReportFormat::Json => writeln!(out, "{}", json_text(&self.to_json(), true)),
-            ReportFormat::Csv => out.write_all(&self.to_csv()?),
+            ReportFormat::Table => self.text_lines().try_for_each(|line| writeln!(out, "{line}")),
+            ReportFormat::Json => self.write_json(out),
+            ReportFormat::Csv => self.write_csv(out),
         }
     }
 
-    fn for_programs<'a>(&self, row: &'a [Value]) -> impl Iterator<Item = (&'static str, &'a Value)> {
-        self.columns.iter().map(|column| column.key).zip(row).filter(|(key, _)| !key.is_empty())
+    fn for_programs(&self) -> impl Iterator<Item = impl Iterator<Item = (&'static str, Value)>> {
+        let keys = self.columns.iter().map(|column| column.key);
+        self.rows.clone().into_iter().map(move |row| keys.clone().zip(row).filter(|(key, _)| !key.is_empty()))
     }
 
     pub fn to_json(&self) -> Value {
-        self.rows
-            .iter()
-            .map(|row| self.for_programs(row).map(|(key, value)| (key, value.clone())).collect::<Value>())
-            .collect()
+        self.for_programs().map(Value::from_iter).collect()
     }
 
-    fn to_csv(&self) -> io::Result<Vec<u8>> {
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        writer.write_record(self.columns.iter().map(|column| column.key).filter(|key| !key.is_empty()))?;
-        for row in &self.rows {
-            writer.write_record(self.for_programs(row).map(|(_, value)| match value {
-                Value::Null => String::new(),
-                Value::String(text) => spreadsheet_safe(text),
-                other => json_text(other, false),
-            }))?;
+    fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut is_empty = true;
+        for row in self.for_programs() {
+            let object = json_text(&Value::from_iter(row), true).replace('\n', "\n  ");
+            write!(out, "{}\n  {object}", if is_empty { "[" } else { "," })?;
+            is_empty = false;
         }
-        writer.into_inner().map_err(csv::IntoInnerError::into_error)
+        out.write_all(if is_empty { b"[]\n" } else { b"\n]\n" })
+    }
+
+    fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
+        // The writer's own errors would hide a closed pipe.
+        let unwrapped = |error: csv::Error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        };
+        let mut writer = csv::Writer::from_writer(out);
+        let keys = self.columns.iter().map(|column| column.key).filter(|key| !key.is_empty());
+        writer.write_record(keys).map_err(unwrapped)?;
+        for row in self.for_programs() {
+            writer.write_record(row.map(|(_, value)| csv_cell(&value))).map_err(unwrapped)?;
+        }
+        writer.flush()
     }
 
     pub fn to_text(&self) -> String {
-        let shown: Vec<(usize, &Column)> =
-            self.columns.iter().enumerate().filter(|(_, column)| !column.title.is_empty()).collect();
-        let mut lines: Vec<Vec<String>> =
-            vec![shown.iter().map(|(_, column)| column.title.to_owned()).collect()];
-        lines.extend(
-            self.rows.iter().map(|row| shown.iter().map(|&(at, column)| column.show(&row[at])).collect()),
-        );
-        let widths: Vec<usize> =
-            (0..shown.len()).map(|at| lines.iter().map(|line| line[at].width()).max().unwrap_or(0)).collect();
-        let render = |line: &Vec<String>| {
-            let cells: Vec<String> = line
-                .iter()
-                .zip(&widths)
-                .zip(&shown)
-                .map(|((cell, &width), (_, column))| padded(cell, width, column.is_numeric()))
-                .collect();
-            cells.join("  ").trim_end().to_owned() + "\n"
+        self.text_lines().map(|line| line + "\n").collect()
+    }
+
+    /// The titles, then each row.
+    fn cells(&self) -> impl Iterator<Item = Vec<String>> {
+        let is_shown = |column: &Column| !column.title.is_empty();
+        let titles =
+            self.columns.iter().filter(|column| is_shown(column)).map(|column| column.title.to_owned());
+        let show = move |row: Vec<Value>| {
+            let shown = self.columns.iter().zip(&row).filter(|(column, _)| is_shown(column));
+            shown.map(|(column, value)| column.show(value)).collect()
         };
-        lines.iter().map(render).collect()
+        [titles.collect()].into_iter().chain(self.rows.clone().into_iter().map(show))
+    }
+
+    /// The rows are made twice, since each column is as wide as its widest cell.
+    fn text_lines(&self) -> impl Iterator<Item = String> {
+        let shown: Vec<&Column> = self.columns.iter().filter(|column| !column.title.is_empty()).collect();
+        let mut widths = vec![0; shown.len()];
+        for cells in self.cells() {
+            for (width, cell) in widths.iter_mut().zip(cells) {
+                *width = cell.width().max(*width);
+            }
+        }
+        self.cells().map(move |cells| {
+            let pad = |at: usize| padded(&cells[at], widths[at], shown[at].is_numeric());
+            (0..shown.len()).map(pad).collect::<Vec<String>>().join("  ").trim_end().to_owned()
+        })
+    }
+}
+
+pub fn csv_cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => spreadsheet_safe(text),
+        other => json_text(other, false),
     }
 }

@@ -53,6 +53,19 @@ impl MarkBook {
         })
     }
 
+    /// Those that only the file still has.
+    pub fn unsaved_removals(&self) -> impl Iterator<Item = &Mark> {
+        self.unsaved.iter().enumerate().filter_map(|(at, change)| {
+            let Change::Remove(mark) = change else { return None };
+            let was_never_saved = self.unsaved[..at].contains(&Change::Add(mark.clone()));
+            (!was_never_saved && !self.marks.contains(mark)).then_some(mark)
+        })
+    }
+
+    pub fn has_only_unsaved_removals(&self) -> bool {
+        self.unsaved_marks().next().is_none() && self.unsaved_removals().next().is_some()
+    }
+
     /// Removes `old`, adds `new`, or both, as one step to undo.
     pub fn replace(
         &mut self,

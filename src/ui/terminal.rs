@@ -45,8 +45,8 @@ fn give_back() {
     }
 }
 
-/// Also returns the marks that could not be saved, as JSON.
-pub fn run(options: Options) -> (Result<(), String>, Option<String>) {
+/// Also returns what to tell the user about changes that could not be saved.
+pub fn run(options: Options) -> (Result<(), String>, Vec<String>) {
     let mut viewer = Viewer::open(options, terminal::size().unwrap_or((80, 24)));
     viewer.collect_opening(OPENING_GRACE);
     let outcome = if viewer.failure.is_none() {
@@ -61,7 +61,7 @@ pub fn run(options: Options) -> (Result<(), String>, Option<String>) {
     }
     let outcome =
         viewer.failure.take().map_or(outcome.map_err(|error| format!("the terminal failed: {error}")), Err);
-    (outcome, viewer.unsaved_marks())
+    (outcome, viewer.parting_words())
 }
 
 fn listen(wake: &Sender<Message>) -> io::Result<()> {

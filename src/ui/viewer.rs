@@ -139,8 +139,11 @@ pub enum Selection {
 }
 
 pub enum Purpose {
-    NewMark(Span),
-    ChangeMark(Mark),
+    NewMark(Mark),
+    ChangeMark {
+        old: Mark,
+        new: Mark,
+    },
     /// With the filter to go back to.
     Filter(String),
     GoTo,

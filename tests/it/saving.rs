@@ -151,33 +151,51 @@ fn permissions_owner_and_symlinks_survive() {
     }
 }
 
+const NOBODY: u32 = 65534;
+
+fn mark_as_nobody(file: &File) -> std::process::Output {
+    use std::os::unix::process::CommandExt;
+    fs::copy(RUNLANE, file.beside("runlane")).unwrap();
+    fs::set_permissions(file.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    let mut command = Command::new(file.beside("runlane"));
+    command
+        .args(["mark", "add", "trace", "--at", "1us"])
+        .current_dir(file.folder.path())
+        .uid(NOBODY)
+        .gid(NOBODY);
+    // Another test's child may hold the fresh program open for a moment.
+    (0..500)
+        .find_map(|_| command.output().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok())
+        .unwrap()
+}
+
 #[test]
 #[ignore = "needs root"]
 fn roots_trace_is_left_alone_by_another_user() {
-    use std::os::unix::process::CommandExt;
     // With the last, the file can be written but a new one could not be given to root.
     for (mode, name) in [(0o644, "marks.data"), (0o644, "marks.pftrace"), (0o666, "marks.pftrace")] {
         let file = File::copy_of(&project("tests/fixtures/v1").join(name));
-        fs::copy(RUNLANE, file.beside("runlane")).unwrap();
-        fs::set_permissions(file.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
         fs::set_permissions(&file.path, fs::Permissions::from_mode(mode)).unwrap();
         let before = file.bytes();
-        let mut command = Command::new(file.beside("runlane"));
-        command
-            .args(["mark", "add", "trace", "--at", "1us"])
-            .current_dir(file.folder.path())
-            .uid(65534)
-            .gid(65534);
-        // Another test's child may hold the fresh program open for a moment.
-        let output = (0..500)
-            .find_map(|_| {
-                command.output().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()
-            })
-            .unwrap();
+        let output = mark_as_nobody(&file);
         assert!(
             String::from_utf8_lossy(&output.stderr).contains("someone else's; mark a copy"),
             "{output:?}"
         );
         assert!(file.bytes() == before && file.names_in_folder() == ["runlane", "trace"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_users_own_trace_with_roots_group_is_saved() {
+    for (mode, after) in [(0o644, 0o644), (0o600, 0o600), (0o660, 0o600)] {
+        let file = File::demo();
+        std::os::unix::fs::chown(&file.path, Some(NOBODY), Some(0)).unwrap();
+        fs::set_permissions(&file.path, fs::Permissions::from_mode(mode)).unwrap();
+        let output = mark_as_nobody(&file);
+        let saved = fs::metadata(&file.path).unwrap();
+        assert!(output.status.success() && file.mark_texts().len() == 1, "{output:?}");
+        assert_eq!((saved.uid(), saved.mode() & 0o777), (NOBODY, after));
     }
 }

@@ -152,17 +152,17 @@ fn marks_from_a_newer_version_or_damaged_ones_are_left_intact() {
         File::new(crate::support::etl::write(&crate::support::samples::ping_pong(2), &Default::default()));
     etl.ok("mark add trace --at 1us", &[]);
     let changed = [
-        (replaced(&etl.bytes(), b"[runlane v1", b"[runlane v2"), "newer runlane"),
+        (replaced(&etl.bytes(), b"[runlane v1", b"[runlane v9"), "newer runlane"),
         (
             replaced(
                 &fixture("marks.pftrace").bytes(),
                 b"runlane_version\x18\x01",
-                b"runlane_version\x18\x02",
+                b"runlane_version\x18\x09",
             ),
             "newer runlane",
         ),
-        (replaced(&fixture("marks.dat").bytes(), b"marks v1", b"marks v2"), "newer runlane"),
-        (replaced(&fixture("marks-pipe.data").bytes(), b"marks v1", b"marks v2"), "newer runlane"),
+        (replaced(&fixture("marks.dat").bytes(), b"marks v1", b"marks v9"), "newer runlane"),
+        (replaced(&fixture("marks-pipe.data").bytes(), b"marks v1", b"marks v9"), "newer runlane"),
         (replaced(&fixture("marks.txt").bytes(), b"id=7", b"id=6"), "is damaged"),
     ];
     for (bytes, reason) in changed {

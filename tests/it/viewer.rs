@@ -176,6 +176,34 @@ fn a_mark_that_cannot_be_saved_is_kept_and_offered_a_copy() {
 }
 
 #[test]
+fn a_mark_that_cannot_be_removed_is_said_to_be_still_there() {
+    let file = File::demo();
+    file.ok("mark add trace --at 1s stays", &[]);
+    let mut viewer = Viewer::open(Options { read_only: true, ..Options::new(&file.path) }, (120, 30));
+    viewer.settle().unwrap();
+    expect(&mut viewer, ": 1s Enter Delete", &["The mark is still in the file"]);
+    expect(&mut viewer, "q", &["still in the file", "q again quits"]);
+    let words = viewer.parting_words();
+    assert!(
+        words.len() == 1 && words[0].contains("mark 1 is still in the file") && words[0].ends_with("stays")
+    );
+    viewer.press("u").unwrap();
+    assert!(!viewer.parting_words().concat().contains("still in the file"));
+}
+
+#[test]
+fn tab_gives_a_mark_to_the_current_thread_and_going_there_finds_its_lane() {
+    let file = File::new(perfetto::write(&ping_pong(3), false));
+    let mut viewer = file.viewer((120, 30));
+    expect(&mut viewer, ": 20us Enter m late", &["Tab this thread"]);
+    expect(&mut viewer, "Tab", &["Mark on ping 11", "Tab no thread"]);
+    expect(&mut viewer, "Enter", &["Mark 1 on ping 11: late"]);
+    assert_eq!(file.rows("mark list trace")[0]["tid"], 11);
+    expect(&mut viewer, ": 200us Enter ↓", &["pong 12 waits"]);
+    expect(&mut viewer, "{", &["ping 11 runs"]);
+}
+
+#[test]
 fn copied_text_ends_with_a_command_that_shows_the_same() {
     let file = File::demo();
     let mut viewer = file.viewer((160, 45));

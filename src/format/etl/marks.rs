@@ -11,7 +11,7 @@ use super::buffer::{Buffer, Packer};
 use super::header::{BUFFER_HEADER_BYTES, BUFFERS_WRITTEN_AT, MODE_AT};
 use super::record::{Class, Events, PERF_INFO, RawEvent, full_event, hook};
 use crate::error::{ErrorKind, Fallible};
-use crate::event::{Mark, Time};
+use crate::event::{MARKS_VERSION, Mark, Tid, Time};
 use crate::format::bytes::{patch, text, until_nul};
 use crate::format::reader::{Piece, Scratch};
 
@@ -30,8 +30,9 @@ pub fn event_for(mark: &Mark, ticks: u64) -> Vec<u8> {
         false => (mark.text.clone(), ""),
     };
     let end = mark.end.map(|end| format!(" end={}", end.nanos())).unwrap_or_default();
-    let payload =
-        format!("{text}{SUFFIX}1 id={} at={}{end}{flag}]\0", mark.id.unwrap_or(0), mark.time.nanos());
+    let thread = mark.thread.map(|tid| format!(" tid={tid}")).unwrap_or_default();
+    let (version, id, at) = (mark.stored_version(), mark.id.unwrap_or(0), mark.time.nanos());
+    let payload = format!("{text}{SUFFIX}{version} id={id} at={at}{end}{thread}{flag}]\0");
     full_event(PERF_INFO, hook::MARK as u8, ticks, payload.as_bytes())
 }
 
@@ -45,7 +46,7 @@ fn parse_text(payload: &[u8]) -> Option<OwnMark> {
     let payload = text(until_nul(payload));
     let (comment, suffix) = payload.strip_suffix(']')?.rsplit_once(SUFFIX)?;
     let (version, fields) = suffix.split_once(' ')?;
-    if version.parse::<u32>().ok()? != 1 {
+    if !(1..=MARKS_VERSION).contains(&version.parse().ok()?) {
         return Some(OwnMark::Newer);
     }
     let number = |key: &str| fields.split(' ').find_map(|field| field.strip_prefix(key)?.parse::<u64>().ok());
@@ -54,7 +55,8 @@ fn parse_text(payload: &[u8]) -> Option<OwnMark> {
         false => comment.to_owned(),
     };
     let (time, end) = (Time::from_nanos(number("at=")?), number("end=").map(Time::from_nanos));
-    Some(OwnMark::Readable(Mark::stored(time, end, number("id=")?.try_into().ok()?, comment)))
+    let (id, thread) = (number("id=")?.try_into().ok()?, number("tid=").map(|tid| Tid(tid as u32)));
+    Some(OwnMark::Readable(Mark { time, id: Some(id), end, text: comment, thread }))
 }
 
 /// Events to slip in among others, each with its ticks, latest first.

@@ -1,14 +1,16 @@
 //! Our marks as track events, which the Perfetto UI shows as slices on a track named "runlane marks".
 
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+
 use super::schema::{annotation, packet, track, track_event};
 use super::wire::{self, Message, fields};
-use crate::event::{Mark, Span, Time};
+use crate::event::{MARKS_VERSION, Mark, Tid, Time};
 use crate::format::block::{self, Stored};
 use crate::format::bytes::text;
 
 /// "rnln". Recorders count their sequences from 1, so every packet with this id is ours.
 pub const SEQUENCE: u64 = 0x726E_6C6E;
-const VERSION: u64 = 1;
 
 /// Writes slices on tracks of their own.
 pub struct Tracks {
@@ -55,22 +57,27 @@ impl Tracks {
 
     /// Slices on one track must nest, so marks that overlap get further tracks of the same name.
     pub fn marks(&mut self, name: &str, marks: &[Mark]) {
-        let mut latest: Vec<Span> = Vec::new();
+        let mut busy_until: BinaryHeap<Reverse<(Time, u64)>> = BinaryHeap::new();
+        let mut free: BTreeSet<u64> = BTreeSet::new();
         for mark in marks {
-            let track = latest.iter().position(|earlier| earlier.to < mark.time).unwrap_or(latest.len());
-            if track == latest.len() {
-                self.describe(track as u64, name);
-                latest.push(mark.span());
+            while let Some(Reverse((_, track))) =
+                busy_until.peek().copied().filter(|Reverse((end, _))| *end < mark.time)
+            {
+                busy_until.pop();
+                free.insert(track);
             }
-            latest[track] = mark.span();
-            let notes = mark.id.map(|id| [("runlane_version", VERSION), ("id", id.into())]);
-            self.slice(
-                track as u64,
-                mark.time,
-                mark.end,
-                &mark.text,
-                notes.as_ref().map_or(&[], |notes| notes),
-            );
+            let track = free.pop_first().unwrap_or_else(|| {
+                let new = busy_until.len() as u64;
+                self.describe(new, name);
+                new
+            });
+            busy_until.push(Reverse((mark.span().to, track)));
+            let mut notes = Vec::new();
+            if let Some(id) = mark.id {
+                notes.extend([("runlane_version", mark.stored_version()), ("id", id.into())]);
+            }
+            notes.extend(mark.thread.map(|tid| ("tid", u64::from(tid.0))));
+            self.slice(track, mark.time, mark.end, &mark.text, &notes);
         }
     }
 }
@@ -106,12 +113,13 @@ impl Collector {
                 fields(event).find(|field| field.number == track_event::ANNOTATION && is_it(field.bytes))?;
             wire::number(note.bytes, annotation::UINT_VALUE)
         };
-        let (Some(VERSION), Some(id)) = (note("runlane_version"), note("id")) else {
+        let (Some(1..=MARKS_VERSION), Some(id)) = (note("runlane_version"), note("id")) else {
             stored.unreadable_marks = Some(block::newer_version("marks"));
             return;
         };
         let comment = wire::find(event, track_event::NAME).map(|name| text(name.bytes)).unwrap_or_default();
-        stored.marks.push(Mark::stored(time, None, id as u32, comment));
+        let thread = note("tid").map(|tid| Tid(tid as u32));
+        stored.marks.push(Mark { time, id: Some(id as u32), end: None, text: comment, thread });
         self.awaits_end = kind == Some(track_event::BEGIN);
     }
 }

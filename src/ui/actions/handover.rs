@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 use crate::event::{Span, Time};
 use crate::export::{Export, Target};
 use crate::report::table::Table;
-use crate::report::text::{json_text, shell_word};
+use crate::report::text::{json_text, printable, shell_word};
 use crate::report::{rows, units};
 use crate::timeline::Timeline;
 use crate::ui::jobs::Job;
@@ -104,7 +104,7 @@ impl Viewer {
             Some(list) => {
                 let table = Table {
                     columns: list.columns,
-                    rows: (0..list.len().min(MAX_COPIED_ROWS)).map(|row| list.row(row)).collect(),
+                    rows: (0..list.len().min(MAX_COPIED_ROWS)).map(|row| list.row(row)),
                 };
                 format!(
                     "{}\n{}{}",
@@ -119,10 +119,23 @@ impl Viewer {
         self.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
     }
 
-    /// As JSON for `mark import`, if there are any.
-    pub(in crate::ui) fn unsaved_marks(&self) -> Option<String> {
+    /// What the user is told on leaving, about changes that the file did not take.
+    pub fn parting_words(&self) -> Vec<String> {
         let clock = self.timeline.read().clock;
+        let mut words = Vec::new();
+        for mark in self.book.unsaved_removals() {
+            let (id, at) = (mark.id.unwrap_or(0), units::instant(clock.since_zero(mark.time)));
+            let text = printable(&mark.text);
+            words
+                .push(format!("mark {id} is still in the file, which could not be changed; at {at}: {text}"));
+        }
         let rows: Vec<_> = self.book.unsaved_marks().map(|mark| rows::mark(clock, mark)).collect();
-        (!rows.is_empty()).then(|| json_text(&Table { columns: rows::MARKS, rows }.to_json(), false))
+        if !rows.is_empty() {
+            let marks = json_text(&Table { columns: rows::MARKS, rows }.to_json(), false);
+            words.push(format!(
+                "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
+            ));
+        }
+        words
     }
 }

@@ -21,16 +21,13 @@ impl Viewer {
         let span = self.selected().unwrap_or(Span::new(self.cursor, self.cursor));
         // The selection stays, to be exported.
         self.selection = if span.nanos() > 0 { Selection::Fixed(span) } else { Selection::None };
-        self.ask(Purpose::NewMark(span), "");
+        self.ask(Purpose::NewMark(self.new_mark(span)), "");
     }
 
-    pub(super) fn new_mark(&self, span: Span, text: &str) -> Mark {
-        Mark::stored(
-            span.from,
-            Some(span.to).filter(|_| span.nanos() > 0),
-            marks::next_free_id(&self.book.marks),
-            text.to_owned(),
-        )
+    /// It gets its id and its text when the prompt is answered.
+    pub(super) fn new_mark(&self, span: Span) -> Mark {
+        let end = Some(span.to).filter(|_| span.nanos() > 0);
+        Mark { time: span.from, id: None, end, text: String::new(), thread: None }
     }
 
     pub(super) fn replace_mark(&mut self, old: Option<Mark>, new: Option<Mark>) -> Result<(), String> {
@@ -47,7 +44,12 @@ impl Viewer {
     }
 
     fn complain_of_unsaved(&mut self, reason: &str) {
-        self.complain(format!("Kept but not saved; S saves a copy. Cause: {reason}."));
+        let state = if self.book.has_only_unsaved_removals() {
+            "The mark is still in the file"
+        } else {
+            "Kept but not saved"
+        };
+        self.complain(format!("{state}; S saves a copy. Cause: {reason}."));
     }
 
     pub(super) fn collect_save(&mut self) {
@@ -90,7 +92,7 @@ impl Viewer {
 
     pub(super) fn start_changing_mark(&mut self, timeline: &Timeline) {
         if let Some(mark) = self.chosen_mark(timeline) {
-            self.ask(Purpose::ChangeMark(mark.clone()), &mark.text);
+            self.ask(Purpose::ChangeMark { old: mark.clone(), new: mark.clone() }, &mark.text);
         }
     }
 
@@ -124,12 +126,27 @@ impl Viewer {
         let Some(mark) = found.cloned() else {
             return self.say("There are no more marks that way. m makes one.");
         };
-        self.move_cursor(mark.time);
+        self.visit_mark(timeline, &mark);
         self.say(format!(
             "{}: {}",
             mark.id.map_or("Recorded mark".to_owned(), |id| format!("Mark {id}")),
             printable(&mark.text)
         ));
+    }
+
+    /// Goes to its time, and to its thread's lane if it is one of the user's.
+    pub(super) fn visit_mark(&mut self, timeline: &Timeline, mark: &Mark) {
+        let tid = mark.thread.filter(|_| mark.id.is_some());
+        if let Some(thread) = tid.and_then(|tid| timeline.lifetime_at(tid, mark.time)) {
+            self.lanes.show_thread(timeline, thread);
+        }
+        self.move_cursor(mark.time);
+    }
+
+    /// Between no thread and the current lane's.
+    pub(super) fn toggle_thread(&self, timeline: &Timeline, mark: &mut Mark) {
+        let current = self.lanes.thread().map(|thread| timeline.thread(thread).tid);
+        mark.thread = current.filter(|_| mark.thread.is_none());
     }
 
     pub(super) fn start_copy(&mut self) {

@@ -198,9 +198,11 @@ impl Viewer {
             && !std::mem::replace(&mut self.is_warned_of_unsaved, true)
         {
             self.prompt = None;
-            return self.complain(
-                "Some marks are not saved. S saves them into a copy; q again quits and prints them.",
-            );
+            return self.complain(if self.book.has_only_unsaved_removals() {
+                "A mark that you removed is still in the file. S saves a copy without it; q again quits."
+            } else {
+                "Some marks are not saved. S saves them into a copy; q again quits and prints them."
+            });
         }
         self.requests.push(Request::Quit);
     }

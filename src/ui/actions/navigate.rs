@@ -212,7 +212,7 @@ impl Viewer {
             Target::Cpu(cpu) => self.lanes.show_cpu(cpu),
             Target::Mark(mark) => {
                 self.remember_place();
-                self.move_cursor(mark.time);
+                self.visit_mark(timeline, &mark);
                 if mark.end.is_some() {
                     let span = mark.span().clipped_to(self.view.whole);
                     self.selection = Selection::Fixed(span);

@@ -7,6 +7,7 @@ use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
 use crate::event::Mark;
+use crate::marks;
 use crate::report::time_arg::TimeArg;
 use crate::timeline::Timeline;
 use crate::ui::viewer::{Prompt, Purpose, Viewer};
@@ -39,9 +40,13 @@ impl Viewer {
 
     pub(super) fn prompt_key(&mut self, timeline: &Timeline, key: KeyEvent) {
         let Some(mut prompt) = self.prompt.take() else { return };
-        match (key.code, &prompt.purpose) {
+        match (key.code, &mut prompt.purpose) {
             (KeyCode::Esc, Purpose::Filter(before)) => self.set_filter(timeline, before),
             (KeyCode::Esc, _) => {}
+            (KeyCode::Tab, Purpose::NewMark(new) | Purpose::ChangeMark { new, .. }) => {
+                self.toggle_thread(timeline, new);
+                self.prompt = Some(prompt);
+            }
             (KeyCode::Enter, _) => {
                 if let Err(reason) = self.submit(timeline, &mut prompt) {
                     self.complain(reason);
@@ -75,9 +80,12 @@ impl Viewer {
         let text = prompt.input.value();
         match &prompt.purpose {
             Purpose::Filter(_) => Ok(()),
-            Purpose::NewMark(span) => self.replace_mark(None, Some(self.new_mark(*span, text))),
-            Purpose::ChangeMark(old) => {
-                self.replace_mark(Some(old.clone()), Some(Mark { text: text.to_owned(), ..old.clone() }))
+            Purpose::NewMark(new) => {
+                let id = Some(marks::next_free_id(&self.book.marks));
+                self.replace_mark(None, Some(Mark { id, text: text.to_owned(), ..new.clone() }))
+            }
+            Purpose::ChangeMark { old, new } => {
+                self.replace_mark(Some(old.clone()), Some(Mark { text: text.to_owned(), ..new.clone() }))
             }
             Purpose::SaveCopy => self.save_copy(path_from(text)?),
             Purpose::GoTo => {

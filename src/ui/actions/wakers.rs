@@ -118,7 +118,7 @@ impl Viewer {
                     chain.end.name()
                 );
                 self.ask(
-                    Purpose::NewMark(chain.span()),
+                    Purpose::NewMark(self.new_mark(chain.span())),
                     &text.chars().take(MAX_MARK_CHARS).collect::<String>(),
                 );
             }

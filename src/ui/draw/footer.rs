@@ -65,7 +65,7 @@ fn headline(viewer: &Viewer, timeline: &Timeline, width: usize) -> Option<Line<'
 
 pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) -> Option<Position> {
     if let Some(prompt) = &viewer.prompt {
-        return draw_prompt(prompt, viewer.status.as_ref(), layout, buffer);
+        return draw_prompt(viewer, timeline, prompt, layout, buffer);
     }
     let mut row = Row::of(layout.status, 0, buffer);
     let advice = match viewer.selection {
@@ -126,19 +126,22 @@ fn draw_status(status: &Status, line: Rect, buffer: &mut Buffer) {
 }
 
 fn draw_prompt(
+    viewer: &Viewer,
+    timeline: &Timeline,
     prompt: &Prompt,
-    status: Option<&Status>,
     layout: &Layout,
     buffer: &mut Buffer,
 ) -> Option<Position> {
     let typed = prompt.input.value();
     let count = format!("{} of {MAX_MARK_CHARS} characters", typed.chars().count());
     let (label, advice) = match &prompt.purpose {
-        Purpose::NewMark(span) if span.nanos() > 0 => {
-            (format!("Mark {}", units::duration(span.nanos())), count)
+        Purpose::NewMark(new) => {
+            let length = new.end.map(|end| format!(" {}", units::duration(end - new.time)));
+            (format!("Mark{}{}", length.unwrap_or_default(), explain::mark_owner(timeline, new)), count)
         }
-        Purpose::NewMark(_) => ("Mark".to_owned(), count),
-        Purpose::ChangeMark(mark) => (format!("Change mark {}", mark.id.unwrap_or(0)), count),
+        Purpose::ChangeMark { new, .. } => {
+            (format!("Change mark {}{}", new.id.unwrap_or(0), explain::mark_owner(timeline, new)), count)
+        }
         Purpose::Filter(_) => ("Filter".to_owned(), "a name, tid or pid; commas for several".to_owned()),
         Purpose::GoTo => ("Go to".to_owned(), "1.5s, 250ms, @8745.81 or an RFC 3339 time".to_owned()),
         Purpose::Export(span) | Purpose::Replace(span, _) => (
@@ -148,11 +151,22 @@ fn draw_prompt(
         Purpose::SaveCopy => ("Save a marked copy as".to_owned(), "later marks go there too".to_owned()),
     };
     let mut below = Row::of(layout.footer, 0, buffer);
-    let end = match status {
+    let end = match &viewer.status {
         Some(status) => below.write(1, &printable(&status.text), Style::new().fg(theme::EXIT).bold()),
         None => below.write(1, &advice, Style::new().fg(theme::DIM)),
     };
-    below.line_at_right(end, &hints(&[("Enter", "done"), ("Esc", "cancel")]));
+    let thread_key = match &prompt.purpose {
+        Purpose::NewMark(new) | Purpose::ChangeMark { new, .. } if new.thread.is_some() => {
+            Some(("Tab", "no thread"))
+        }
+        Purpose::NewMark(_) | Purpose::ChangeMark { .. } => {
+            viewer.lanes.thread().map(|_| ("Tab", "this thread"))
+        }
+        _ => None,
+    };
+    let keys: Vec<(&str, &str)> =
+        thread_key.into_iter().chain([("Enter", "done"), ("Esc", "cancel")]).collect();
+    below.line_at_right(end, &hints(&keys));
 
     let mut row = Row::of(layout.status, 0, buffer);
     let start = row.write(0, &format!(" {label} "), Style::new().fg(theme::ACCENT).reversed().bold()) + 1;

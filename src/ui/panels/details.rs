@@ -78,9 +78,10 @@ impl Viewer {
             None if self.is_loading() => Vec::new(),
             None => vec!["There is nothing to show.".into()],
         };
-        let own = self
-            .mark_at_cursor()
-            .map(|mark| labelled(&format!("Mark {}", mark.id.unwrap_or(0)), printable(&mark.text)));
+        let own = self.mark_at_cursor().map(|mark| {
+            let label = format!("Mark {}{}", mark.id.unwrap_or(0), explain::mark_owner(timeline, mark));
+            labelled(&label, printable(&mark.text))
+        });
         lines.splice(lines.len().min(2)..lines.len().min(2), own);
         let ranges: Vec<String> = self
             .recorded_marks(timeline)
