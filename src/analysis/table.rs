@@ -75,7 +75,25 @@ pub struct Row {
     /// The thread, or a process's largest.
     pub thread: ThreadIndex,
     pub threads: u32,
+    pub sight: Sight,
     pub totals: Totals,
+}
+
+/// What the trace could have shown of all of a row's threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Sight {
+    pub states: bool,
+    pub wake_ups: bool,
+}
+
+impl Sight {
+    pub fn of(timeline: &Timeline, thread: ThreadIndex) -> Sight {
+        Sight { states: timeline.follows(thread), wake_ups: timeline.shows_wake_ups_of(thread) }
+    }
+
+    pub fn and(self, other: Sight) -> Sight {
+        Sight { states: self.states && other.states, wake_ups: self.wake_ups && other.wake_ups }
+    }
 }
 
 /// Rows, largest first. They stay where they were made, since moving 100,000 takes longer than ranking them.
@@ -122,6 +140,7 @@ pub fn by_thread(
             rows.extend(living.zip(&lanes).map(|(thread, lane)| Row {
                 thread,
                 threads: 1,
+                sight: Sight::of(timeline, thread),
                 totals: lane.totals(span),
             }));
         }
@@ -138,12 +157,14 @@ pub fn by_thread(
 pub fn by_process(timeline: &Timeline, threads: &Table, order: Measure) -> Table {
     let mut processes: FxHashMap<Option<u32>, (Row, u64)> = FxHashMap::default();
     for row in &threads.rows {
-        let empty = || (Row { thread: row.thread, threads: 0, totals: Totals::default() }, 0);
+        let empty =
+            || (Row { thread: row.thread, threads: 0, sight: row.sight, totals: Totals::default() }, 0);
         let (process, largest) = processes.entry(timeline.thread(row.thread).process).or_insert_with(empty);
         if order.of(&row.totals) > *largest {
             (process.thread, *largest) = (row.thread, order.of(&row.totals));
         }
         process.threads += 1;
+        process.sight = process.sight.and(row.sight);
         process.totals.add(&row.totals);
     }
     let mut rows: Vec<Row> = processes.into_values().map(|(row, _)| row).collect();

@@ -17,7 +17,7 @@ use crate::export::{Export, Target};
 use crate::monitor::Monitor;
 use crate::report::table::{Column, ReportFormat, Table, csv_cell};
 use crate::report::text::{escaped, json_text};
-use crate::report::{explain, info, rows, units};
+use crate::report::{coverage, explain, info, rows, units};
 use crate::timeline::Stretch;
 
 const DEFAULT_DELAYS: usize = 20;
@@ -66,9 +66,9 @@ fn print(
 }
 
 fn note_limits(Loaded { trace, timeline }: &Loaded) {
-    if let Some(note) =
-        info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline))
-    {
+    let missing_events =
+        info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline));
+    for note in coverage::warnings(timeline).into_iter().chain(missing_events) {
         tell(&format!("note: {note}"));
     }
 }
@@ -179,7 +179,7 @@ pub fn export(args: &ExportArgs) -> Result<()> {
     let trace = session::open(&args.trace)?;
     target.check(&trace, None)?;
     let loaded = Loaded::of(trace)?;
-    let (span, monitor) = (loaded.span(&args.range)?, Monitor::default());
+    let (span, monitor) = (loaded.reach(&args.range)?, Monitor::default());
     session::put_off_signals(&monitor)?;
     let export = Export {
         trace: &loaded.trace,
@@ -194,7 +194,10 @@ pub fn export(args: &ExportArgs) -> Result<()> {
         Err(error) => return Err(error.into()),
         Ok(()) if target.is_file() => {
             let name = escaped(&args.output.to_string_lossy());
-            tell(&format!("wrote {} of the trace to {name}", units::duration(span.nanos())));
+            tell(&format!(
+                "wrote {} of the trace to {name}",
+                units::duration(span.clipped_to(loaded.timeline.span).nanos())
+            ));
         }
         Ok(()) => {}
     }

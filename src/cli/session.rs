@@ -57,9 +57,17 @@ impl Loaded {
     }
 
     pub fn span(&self, range: &RangeArg) -> Result<Span> {
-        let span = range
-            .resolve(self.timeline.clock, self.timeline.span, &self.trace.marks())
-            .map_err(about(&self.trace))?;
+        self.resolve(range, self.timeline.span)
+    }
+
+    /// The same, but it may go beyond the scheduler's events to marks and other events.
+    pub fn reach(&self, range: &RangeArg) -> Result<Span> {
+        self.resolve(range, self.timeline.reach)
+    }
+
+    fn resolve(&self, range: &RangeArg, whole: Span) -> Result<Span> {
+        let span =
+            range.resolve(self.timeline.clock, whole, &self.trace.marks()).map_err(about(&self.trace))?;
         match range.mark {
             Some(id) if span.nanos() == 0 => Err(about(&self.trace)(format!(
                 "mark {id} is on an instant, so it has no range; give --from and --to"

@@ -1,5 +1,6 @@
 //! The shared vocabulary: times, ids, states, events and the mark. It depends on nothing else.
 
+mod coverage;
 mod kinds;
 mod mark;
 mod plan;
@@ -8,9 +9,10 @@ mod segment;
 mod state;
 mod time;
 
+pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilter, Watch};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
-pub use plan::{CpuEnds, CutPlan, Ends, PlannedProcess, PlannedThread};
+pub use plan::{CpuEnds, CutPlan, Ends, PlannedProcess, PlannedThread, Sections};
 pub use problem::{Problem, ProblemKind, Problems};
 pub use segment::{Cause, Occupant, Segment, Slice, State, ThreadIndex, Wake, Waker};
 pub use state::{ThreadState, WaitReason};
@@ -114,6 +116,8 @@ pub struct WakeUp {
     pub running: Option<Tid>,
     /// What kind of code did the waking.
     pub context: WakeContext,
+    /// The CPU whose queue it joins, or for `sched_waking` the one that it last ran on.
+    pub(crate) target: Option<u16>,
 }
 
 /// What kind of code woke a thread.
@@ -234,6 +238,8 @@ pub enum Event {
     Mark(Box<Mark>),
     Loss(Loss),
     TidSwap(TidSwap),
+    /// The machine was asleep. It arrives when that ends.
+    Suspension(Span),
 }
 
 /// Takes events as they are made.
@@ -281,6 +287,7 @@ impl Event {
             Event::Mark(mark) => mark.time,
             Event::Loss(loss) => loss.span.from,
             Event::TidSwap(event) => event.time,
+            Event::Suspension(span) => span.to,
         }
     }
 
@@ -295,7 +302,7 @@ impl Event {
             Event::ThreadInfo(_) => Kinds::THREAD_INFO,
             Event::Process(_) => Kinds::PROCESSES,
             Event::Mark(_) => Kinds::MARKS,
-            Event::Loss(_) | Event::TidSwap(_) => Kinds::NOTICES,
+            Event::Loss(_) | Event::TidSwap(_) | Event::Suspension(_) => Kinds::NOTICES,
         }
     }
 }

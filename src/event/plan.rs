@@ -1,6 +1,6 @@
 //! The plan of a cut: all that its events alone cannot say. It is stored in the cut.
 
-use super::{Clock, Loss, Mark, Occupant, Pid, Segment, Span, State, Tid, TidSwap, Time};
+use super::{Clock, Coverage, Loss, Mark, Occupant, Pid, Segment, Span, State, Tid, TidSwap, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CutPlan {
@@ -23,6 +23,18 @@ pub struct CutPlan {
     /// In order of appearance. Thread indices within the plan refer to this list.
     pub threads: Vec<PlannedThread>,
     pub cpus: Vec<CpuEnds>,
+    pub sections: Sections,
+}
+
+/// What later releases have added to the plan. A cut by an earlier one lacks it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sections {
+    /// Of the source within the span, apart from its losses.
+    pub coverage: Option<Coverage>,
+    /// The range that was asked for. It can reach beyond the scheduler's events, to marks and other events.
+    pub reach: Option<Span>,
+    /// Each CPU's, where the cut's events do not give them.
+    pub switch_times: Option<Vec<Vec<Time>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +71,17 @@ pub struct Ends<S> {
 }
 
 impl CutPlan {
+    pub fn reach(&self) -> Span {
+        self.sections.reach.unwrap_or(self.span)
+    }
+
+    /// The time from which every switch was recorded.
+    pub fn complete_from(&self) -> Time {
+        let gaps = self.sections.coverage.iter().flat_map(|coverage| &coverage.gaps).map(|gap| gap.span.to);
+        let last_end = gaps.chain(self.losses.iter().map(|loss| loss.span.to)).max();
+        if self.is_filtered { Time::MAX } else { last_end.unwrap_or(Time::MIN) }
+    }
+
     /// The tid on a CPU when the span starts.
     pub fn first_on_cpu(&self, cpu: usize) -> Option<Tid> {
         match self.cpus.get(cpu)?.head.first()?.state {

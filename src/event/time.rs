@@ -81,6 +81,11 @@ impl Span {
         Span { from: bounds.clamp(self.from), to: bounds.clamp(self.to) }
     }
 
+    /// The shortest span that holds both.
+    pub fn joined(self, other: Span) -> Span {
+        Span { from: self.from.min(other.from), to: self.to.max(other.to) }
+    }
+
     /// Starts a span at `time`, or lengthens it to there.
     #[inline]
     pub fn extend(span: &mut Option<Span>, time: Time) {

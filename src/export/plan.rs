@@ -4,19 +4,21 @@ use rustc_hash::FxHashMap;
 
 use crate::error::Fallible;
 use crate::event::{
-    Cause, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Segment, Slice, Span, State, ThreadIndex,
-    Waker,
+    Cause, Coverage, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Slice, Span,
+    State, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
 };
 use crate::timeline::{CpuLane, ThreadLane, Timeline};
 use crate::trace::Trace;
 
-/// `converts`: the cut is in another format than the source.
-pub fn plan(trace: &Trace, timeline: &Timeline, span: Span, converts: bool) -> Fallible<CutPlan> {
+/// `reach` is the range that was asked for. `converts`: the cut is in another format than the source.
+pub fn plan(trace: &Trace, timeline: &Timeline, reach: Span, converts: bool) -> Fallible<CutPlan> {
+    // A range can hold marks and other events, and none of the scheduler's.
+    let span = if reach.touches(timeline.span) { reach.clipped_to(timeline.span) } else { reach };
     let included: Vec<ThreadIndex> =
         timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)).collect();
     // Perfetto cannot hold switches that are seen from one side, so then the plan holds all.
     let keeps_all =
-        timeline.is_per_task && converts || trace.cut().is_some_and(|plan| plan.switches.is_some());
+        timeline.has_half_switches && converts || trace.cut().is_some_and(|plan| plan.switches.is_some());
     let planner = Planner {
         span,
         keeps_all,
@@ -42,33 +44,67 @@ pub fn plan(trace: &Trace, timeline: &Timeline, span: Span, converts: bool) -> F
             process,
             started: thread.started,
             exited: thread.exited.filter(|&exit| exit <= span.to),
-            unwatched: thread.unwatched,
+            unwatched: thread.watch == Watch::Neither,
             life: lane.life().clipped_to(span),
             ends: planner.thread_ends(lane),
         }
     };
-    let threads = included.iter().map(plan_thread).collect();
+    let threads: Vec<PlannedThread> = included.iter().map(plan_thread).collect();
+    let switch_times: Option<Vec<Vec<Time>>> = (keeps_all && timeline.cpu_count() > 0)
+        .then(|| timeline.cpus().map(|lane| lane.switch_times(span)).collect());
+    let count_switches = || match &switch_times {
+        Some(times) => times.iter().map(|times| times.len() as u64).sum(),
+        None => included.iter().map(|&thread| timeline.lane(thread).totals(span).switches).sum(),
+    };
+    let losses = timeline.coverage.gaps.iter().filter_map(|gap| gap.as_loss());
     Ok(CutPlan {
         span,
         clock: timeline.clock,
-        switches: keeps_all
-            .then(|| included.iter().map(|&thread| timeline.lane(thread).totals(span).switches).sum()),
+        switches: keeps_all.then(count_switches),
         has_wake_ups: timeline.has_wake_ups,
-        is_filtered: timeline.is_filtered,
+        is_filtered: timeline.coverage.filter.is_some(),
         has_waking: trace.has_waking()?,
         unplaced_loss: trace.cut().map_or(trace.index().unplaced_loss, |plan| plan.unplaced_loss),
-        losses: timeline.losses.iter().filter(|loss| loss.span.touches(span)).copied().collect(),
+        losses: losses.filter(|loss| loss.span.touches(span)).collect(),
         swaps: timeline.swaps.iter().filter(|swap| span.contains(swap.time)).copied().collect(),
         recorded_marks: timeline
             .recorded_marks
             .iter()
-            .filter(|mark| mark.span().touches(span))
+            .filter(|mark| mark.span().touches(reach))
             .cloned()
             .collect(),
+        sections: Sections {
+            coverage: Some(coverage_within(timeline, span, &threads)),
+            reach: Some(reach).filter(|&reach| reach != span),
+            switch_times,
+        },
         processes,
         threads,
         cpus: timeline.cpus().map(|lane| planner.cpu_ends(lane)).collect(),
     })
+}
+
+fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -> Coverage {
+    let whole = &timeline.coverage;
+    let watched = threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
+    let idle = (whole.watch(Tid::IDLE) != Watch::Neither).then_some(Tid::IDLE);
+    let tids = threads.iter().map(|thread| thread.tid);
+    Coverage {
+        gaps: whole
+            .gaps
+            .iter()
+            .filter(|gap| gap.as_loss().is_none() && gap.span.touches(span))
+            .copied()
+            .collect(),
+        filter: whole
+            .filter
+            .as_ref()
+            .map(|filter| ThreadFilter { watch: filter.watch, tids: watched.chain(idle).collect() }),
+        lacking_wake_ups: tids.filter(|tid| whole.lacking_wake_ups.contains(tid)).collect(),
+        // One outside the span can still lie in a delay that reaches into it.
+        suspensions: whole.suspensions.clone(),
+        ..*whole
+    }
 }
 
 struct Planner {

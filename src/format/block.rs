@@ -18,7 +18,7 @@ use crate::event::{CutPlan, MARKS_VERSION, Mark, Tid, Time};
 use crate::limits;
 
 pub const OPENING: &[u8] = b"\n#<!-- runlane ";
-const CLOSING: &[u8] = b"\n#-->";
+pub const CLOSING: &[u8] = b"\n#-->";
 const CUT_VERSION: u64 = 1;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b' ').remove(b'.').remove(b',').remove(b'_').remove(b'-');
 

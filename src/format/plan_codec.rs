@@ -1,13 +1,15 @@
 //! The bytes of a cut's plan: base-128 numbers, deflated. docs/marks.md specifies them.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 
 use flate2::Compression;
 
 use super::bytes::{put_varint, take_varint, text};
 use crate::event::{
-    Cause, Clock, CutPlan, Ends, Loss, Mark, Occupant, Pid, PlannedProcess, PlannedThread, Segment, Span,
-    State, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker,
+    Cause, Clock, Coverage, CutPlan, Ends, Gap, GapCause, Loss, Mark, Occupant, Pid, PlannedProcess,
+    PlannedThread, Sections, Segment, Span, State, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason,
+    Wake, Waker, Watch,
 };
 use crate::limits;
 
@@ -29,6 +31,18 @@ macro_rules! stored_as {
                 <$stored>::take(input).and_then($from)
             }
         }
+    };
+}
+
+/// Stores one of a few values as its place in a list, which may only grow.
+macro_rules! stored_as_place_in {
+    ($type:ty, $list:expr) => {
+        stored_as!(
+            $type,
+            u64,
+            |value| $list.iter().position(|listed| listed == value).unwrap_or(0) as u64,
+            |place| $list.get(place as usize).copied()
+        );
     };
 }
 
@@ -165,7 +179,61 @@ stored_fields!(Segment<S>: span, state);
 stored_fields!(Ends<S>: head, tail);
 stored_fields!(PlannedProcess: pid, name);
 stored_fields!(PlannedThread: tid, first_tid, name, process, started, exited, unwatched, life, ends);
-stored_fields!(CutPlan: span, clock, switches, has_wake_ups, is_filtered, has_waking, unplaced_loss, losses, swaps, recorded_marks, processes, threads, cpus);
+stored_fields!(CutPlan: span, clock, switches, has_wake_ups, is_filtered, has_waking, unplaced_loss, losses, swaps, recorded_marks, processes, threads, cpus, sections);
+stored_fields!(Gap: span, cpu, cause);
+stored_fields!(ThreadFilter: watch, tids);
+stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
+stored_as_place_in!(Watch, [Watch::Both, Watch::Leaving, Watch::Entering, Watch::Neither]);
+stored_as_place_in!(
+    GapCause,
+    [
+        GapCause::Lost(None),
+        GapCause::Omitted,
+        GapCause::LateStart,
+        GapCause::EarlyEnd,
+        GapCause::MissingSwitches
+    ]
+);
+stored_as!(BTreeSet<Tid>, Vec<Tid>, |tids| tids.iter().copied().collect(), |tids| Some(
+    tids.into_iter().collect()
+));
+
+const COVERAGE: u64 = 1;
+const REACH: u64 = 2;
+const SWITCH_TIMES: u64 = 3;
+
+/// Each has a kind and a length, and they run to the end of the plan. The first release stops before them.
+impl Field for Sections {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_section(out, COVERAGE, &self.coverage);
+        put_section(out, REACH, &self.reach);
+        put_section(out, SWITCH_TIMES, &self.switch_times);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Sections> {
+        let mut sections = Sections::default();
+        while !input.is_empty() {
+            let (kind, length) = (u64::take(input)?, u64::take(input)?);
+            let content = &mut input.split_off(..usize::try_from(length).ok()?)?;
+            match kind {
+                COVERAGE => sections.coverage = Some(Field::take(content)?),
+                REACH => sections.reach = Some(Field::take(content)?),
+                SWITCH_TIMES => sections.switch_times = Some(Field::take(content)?),
+                _ => {}
+            }
+        }
+        Some(sections)
+    }
+}
+
+fn put_section(out: &mut Vec<u8>, kind: u64, value: &Option<impl Field>) {
+    let Some(value) = value else { return };
+    let mut content = Vec::new();
+    value.put(&mut content);
+    kind.put(out);
+    (content.len() as u64).put(out);
+    out.extend(content);
+}
 
 pub fn encode(plan: &CutPlan) -> Vec<u8> {
     let mut plain = Vec::new();
@@ -203,7 +271,16 @@ fn is_consistent(plan: &CutPlan) -> bool {
             && thread.ends.head.iter().chain(&thread.ends.tail).all(segment_is_sound)
     };
     let mut slices = plan.cpus.iter().flat_map(|ends| ends.head.iter().chain(&ends.tail));
+    let is_a_cpu = |cpu: Option<u32>| cpu.is_none_or(|cpu| (cpu as usize) < limits::CPUS);
+    let coverage_is_sound = |coverage: &Coverage| {
+        coverage.gaps.iter().all(|gap| is_a_cpu(gap.cpu))
+            && coverage.gaps.is_sorted_by_key(|gap| gap.span.from)
+            && coverage.suspensions.windows(2).all(|pair| pair[0].to <= pair[1].from)
+    };
     plan.cpus.len() <= limits::CPUS
+        && plan.losses.iter().all(|loss| is_a_cpu(loss.cpu))
+        && plan.sections.coverage.as_ref().is_none_or(coverage_is_sound)
+        && plan.sections.switch_times.iter().flatten().all(|times| times.is_sorted())
         && plan.threads.iter().all(thread_is_sound)
         && slices.all(|slice| {
             inside(slice.span, plan.span)

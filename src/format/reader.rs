@@ -4,13 +4,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
-
 use super::block::{self, Stored};
 use super::linux::{Action, LinuxRecord, Task};
 use super::source::Source;
 use crate::error::Fallible;
-use crate::event::{CutPlan, Event, Kinds, Mark, Problems, Tid, Time};
+use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, Problems, Time};
 use crate::in_place;
 use crate::monitor::Monitor;
 
@@ -48,11 +46,14 @@ pub struct Index {
     pub notices: Vec<Record>,
     /// Events that were lost at a time that the trace does not give.
     pub unplaced_loss: u64,
-    /// In a trace filtered to some threads, those whose every switch was recorded.
-    pub watched: Option<FxHashSet<Tid>>,
+    /// What the file says outright of its coverage. Its losses are among the notices or the records.
+    pub coverage: Coverage,
+    pub clues: Clues,
     pub problems: Problems,
     /// What the user should know, though nothing is wrong with the file.
     pub notes: Vec<String>,
+    /// For a trace without switches: what it holds instead, and what to add.
+    pub advice: Option<String>,
     pub stored: Stored,
 }
 

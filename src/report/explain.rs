@@ -1,9 +1,11 @@
 //! Sentences about stretches, wake-ups and chains. They say "woken by", since a trace cannot see who held a lock.
 
+use super::coverage;
 use super::text::printable;
 use super::units::{self, counted, duration, exact_duration};
 use crate::analysis::chain::{self, Chain, ChainEnd};
 use crate::analysis::delays::{Contention, Delay, Latencies};
+use crate::analysis::table::Sight;
 use crate::event::{Cause, Mark, Occupant, Segment, Slice, Span, State, ThreadIndex, Waker};
 use crate::timeline::{Timeline, Totals};
 
@@ -89,25 +91,15 @@ pub fn stretch(timeline: &Timeline, index: ThreadIndex, segment: Segment) -> (St
         }
         State::Waiting(reason) => {
             let end = end_of_wait(timeline, index, segment.span).map(|woken| format!("Then it is {woken}."));
-            let unseen = (!timeline.has_wake_ups)
-                .then(|| "The trace has no wake-ups, so this includes any wake latency.".to_owned());
+            let unseen = match timeline.has_wake_ups {
+                false => Some("The trace has no wake-ups, so this includes any wake latency.".to_owned()),
+                true => (!timeline.shows_wake_ups_of(index))
+                    .then(|| "Its wake-up was not recorded, so this includes any wake latency.".to_owned()),
+            };
             (format!("waits ({reason}) {length}"), end.or(unseen).unwrap_or_default())
         }
         State::Unknown => {
-            let why = match () {
-                () if timeline.switches == 0 => "The trace has no context switches.",
-                () if timeline.thread(index).unwatched => {
-                    "The recording was filtered, and has only some of its switches."
-                }
-                () if timeline.losses.iter().any(|loss| loss.span.touches(segment.span)) => {
-                    "Events were lost meanwhile."
-                }
-                () if segment.span.from == timeline.lane(index).life().from => {
-                    "This is before its first switch or wake-up."
-                }
-                () => "One of its switches is missing from the trace.",
-            };
-            (format!("is in an unknown state {length}"), why.to_owned())
+            (format!("is in an unknown state {length}"), coverage::why_unknown(timeline, index, segment.span))
         }
     };
     (format!("{} {doing}", thread(timeline, index)), more)
@@ -124,7 +116,12 @@ pub fn slice(timeline: &Timeline, cpu: u32, slice: Slice) -> String {
 }
 
 /// `0, 1 and 3`, with long lists cut short.
-fn listed(items: impl ExactSizeIterator<Item = String>, most: usize, separator: &str, last: &str) -> String {
+pub fn listed(
+    items: impl ExactSizeIterator<Item = String>,
+    most: usize,
+    separator: &str,
+    last: &str,
+) -> String {
     let hidden = items.len().saturating_sub(most);
     let mut items: Vec<String> =
         items.take(most).chain((hidden > 0).then(|| format!("{hidden} more"))).collect();
@@ -167,8 +164,11 @@ pub fn contention_in_brief(timeline: &Timeline, contention: &Contention, span: S
     }
 }
 
-pub fn totals(timeline: &Timeline, totals: &Totals) -> String {
-    let ready = match timeline.has_wake_ups {
+pub fn totals(totals: &Totals, sight: Sight) -> String {
+    if !sight.states && totals.life() == totals.unknown {
+        return "the recording shows none of its states".to_owned();
+    }
+    let ready = match sight.wake_ups || totals.wake_latency > 0 {
         true => format!(
             "ready {} ({} woken, {} preempted)",
             duration(totals.ready()),
@@ -185,7 +185,8 @@ pub fn totals(timeline: &Timeline, totals: &Totals) -> String {
             format!("waiting {} ({})", duration(totals.waiting), listed(reasons, 3, ", ", ", "))
         }
     };
-    format!("running {} · {ready} · {waiting}", duration(totals.running))
+    let caveat = if sight.states { "" } else { "as far as recorded, " };
+    format!("{caveat}running {} · {ready} · {waiting}", duration(totals.running))
 }
 
 /// What [`totals`] leaves out, for a second line.

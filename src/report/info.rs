@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::coverage;
+use super::text::printable;
 use super::units::{self, counted};
 use crate::event::Problem;
 use crate::timeline::Timeline;
@@ -17,9 +19,9 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
     } else {
         "`perf sched record` or `trace-cmd record -e sched`"
     };
-    (timeline.switches == 0 && trace.cut().is_none()).then(|| {
-        format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.")
-    })
+    let usual =
+        || format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.");
+    timeline.coverage.lacks_switches.then(|| trace.index().advice.as_deref().map_or_else(usual, printable))
 }
 
 pub fn missing_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
@@ -38,38 +40,19 @@ pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
 
 /// What limits the answers, though nothing is wrong with the file.
 pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
-    let is_late = (timeline.covered_from - timeline.span.from) > timeline.span.nanos() / 20
-        && !timeline.is_per_task
-        && trace.cut().is_none();
-    let [from, to] =
-        [timeline.covered_from, timeline.span.to].map(|time| units::instant(timeline.clock.since_zero(time)));
-    let coverage = is_late.then(|| {
-        format!("All CPUs are covered only from {from} to {to}. Before its first switch a CPU is unknown.")
-    });
-    [
-        missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline)),
-        missing_cpus(timeline),
-        coverage,
-    ]
-    .into_iter()
-    .flatten()
-    .chain(trace.index().notes.iter().map(|note| super::text::printable(note)))
-    .collect()
+    let missing_events = missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline));
+    let of_the_file = trace.index().notes.iter().map(|note| printable(note));
+    missing_events.into_iter().chain(missing_cpus(timeline)).chain(of_the_file).collect()
 }
 
 pub fn problem(problem: &Problem) -> String {
-    format!(
-        "{} ({}: {})",
-        super::text::printable(&problem.message),
-        problem.kind.name(),
-        units::count(problem.count)
-    )
+    format!("{} ({}: {})", printable(&problem.message), problem.kind.name(), units::count(problem.count))
 }
 
 pub fn counts(timeline: &Timeline) -> Vec<String> {
     let counts = [
         (timeline.cpu_count().into(), "CPU"),
-        (timeline.threads.len() as u64, "thread"),
+        (timeline.thread_count() as u64, "thread"),
         (timeline.switches, "switch"),
         (timeline.exits.len() as u64, "exit"),
     ];
@@ -90,20 +73,21 @@ pub fn json(trace: &Trace, timeline: &Timeline) -> Value {
     json!({
         "format": trace.format_name(),
         "cpus": Some(timeline.cpu_count()).filter(|&cpus| cpus > 0),
-        "threads": timeline.threads.len(),
+        "threads": timeline.thread_count(),
         "switches": timeline.switches,
         "exits": timeline.exits.len(),
         "marks": trace.marks().len() + timeline.recorded_marks.len(),
         "recorded_marks": timeline.recorded_marks.len(),
         "start_ns": timeline.clock.since_zero(timeline.span.from),
         "end_ns": timeline.clock.since_zero(timeline.span.to),
-        "covered_from_ns": timeline.clock.since_zero(timeline.covered_from),
+        "covered_from_ns": (!timeline.coverage.omits_cpus()).then(|| timeline.clock.since_zero(timeline.covered_from)),
+        "coverage": coverage::json(timeline),
         "zero_clock_ns": timeline.clock.zero.nanos(),
         "zero_wall_clock": wall_clock_at_zero(timeline),
         "has_wake_ups": timeline.has_wake_ups,
         "is_cut": trace.cut().is_some(),
         "problems": timeline.problems.list().iter().map(problem).collect::<Value>(),
-        "notes": notes(trace, timeline),
+        "notes": ([notes(trace, timeline), coverage::warnings(timeline)].concat()),
     })
 }
 
@@ -120,6 +104,7 @@ pub fn facts(trace: &Trace, timeline: &Timeline, own_marks: usize) -> Vec<(&'sta
             ),
         ),
         ("holds", counts(timeline).join(", ")),
+        ("covers", coverage::summary(timeline)),
         (
             "span",
             format!(

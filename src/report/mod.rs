@@ -1,5 +1,6 @@
 //! Answers put into words and tables. The viewer and the subcommands share them, so they cannot differ.
 
+pub mod coverage;
 pub mod explain;
 pub mod info;
 pub mod rows;

@@ -7,9 +7,9 @@ use super::table::Column;
 use super::table::Kind::{self, Count, Duration, Id, Instant, Text};
 use crate::analysis::chain::Chain;
 use crate::analysis::delays::{self, Delay};
-use crate::analysis::table::Row;
+use crate::analysis::table::{Row, Sight};
 use crate::event::{Clock, Mark, Span, State, ThreadIndex, Time, WaitReason};
-use crate::timeline::{Timeline, Totals};
+use crate::timeline::Timeline;
 
 const fn column(key: &'static str, title: &'static str, kind: Kind) -> Column {
     Column { key, title, kind }
@@ -46,20 +46,25 @@ pub const THREADS: &[Column] = around_totals!(
 );
 pub const PROCESSES: &[Column] = around_totals!([PID, PROCESS, column("threads", "threads", Count)], []);
 
-fn totals(timeline: &Timeline, totals: &Totals) -> [Value; 10] {
+/// Where the trace could not have shown a state, a total of 0 would be a claim, so it is `null`.
+fn totals(timeline: &Timeline, row: &Row) -> [Value; 10] {
+    let (totals, Sight { states, wake_ups }) = (&row.totals, row.sight);
+    let figure = |value: u64, is_shown: bool| Value::from(Some(value).filter(|&value| value > 0 || is_shown));
     let wait =
         |&(reason, nanos): &(WaitReason, u64)| json!({"reason": reason.to_string(), "waiting_ns": nanos});
     [
-        totals.running.into(),
-        // Without wake-ups only preemption is seen, and a zero would be a claim.
-        Some(totals.ready()).filter(|&ready| ready > 0 || timeline.has_wake_ups).into(),
-        Some(totals.wake_latency).filter(|_| timeline.has_wake_ups).into(),
-        totals.preempted.into(),
-        totals.waiting.into(),
-        totals.waiting_for(WaitReason::UNINTERRUPTIBLE).into(),
+        figure(totals.running, states),
+        figure(totals.ready(), states && wake_ups),
+        Some(figure(totals.wake_latency, states && wake_ups)).filter(|_| timeline.has_wake_ups).into(),
+        figure(totals.preempted, states),
+        figure(totals.waiting, states),
+        figure(
+            totals.waiting_for(WaitReason::UNINTERRUPTIBLE),
+            states && !timeline.coverage.lacks_wait_reasons,
+        ),
         totals.unknown.into(),
-        totals.switches.into(),
-        totals.migrations.into(),
+        figure(totals.switches, states),
+        figure(totals.migrations, states && timeline.cpu_count() > 0),
         totals.waits.iter().map(wait).collect(),
     ]
 }
@@ -83,12 +88,12 @@ pub fn thread(timeline: &Timeline, row: &Row, span: Span) -> Vec<Value> {
     let thread = timeline.thread(row.thread);
     let ends = [thread.started, thread.exited]
         .map(|time| instant(timeline.clock, time.filter(|&time| time <= span.to)));
-    identity(timeline, row.thread).into_iter().chain(totals(timeline, &row.totals)).chain(ends).collect()
+    identity(timeline, row.thread).into_iter().chain(totals(timeline, row)).chain(ends).collect()
 }
 
 pub fn process(timeline: &Timeline, row: &Row) -> Vec<Value> {
     let [_, pid, _, name] = identity(timeline, row.thread);
-    [pid, name, row.threads.into()].into_iter().chain(totals(timeline, &row.totals)).collect()
+    [pid, name, row.threads.into()].into_iter().chain(totals(timeline, row)).collect()
 }
 
 pub const CPUS: &[Column] = &[
@@ -100,8 +105,17 @@ pub const CPUS: &[Column] = &[
 ];
 
 pub fn cpu(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Value> {
-    let totals = timeline.cpu(cpu).totals(span);
-    [cpu.into(), totals.busy, totals.idle, totals.unknown, totals.switches].map(Value::from).to_vec()
+    let (lane, coverage) = (timeline.cpu(cpu), &timeline.coverage);
+    let totals = lane.totals(span);
+    let is_recorded = !coverage.lacks_switches && !coverage.omitted_cpus().any(|omitted| omitted == cpu);
+    let is_seen = is_recorded && (totals.busy > 0 || coverage.shows_idle());
+    vec![
+        cpu.into(),
+        is_seen.then_some(totals.busy).into(),
+        (is_recorded && coverage.shows_idle()).then_some(totals.idle).into(),
+        totals.unknown.into(),
+        is_recorded.then(|| lane.switches(span)).into(),
+    ]
 }
 
 pub const EXITS: &[Column] =
@@ -152,13 +166,14 @@ pub fn delay(timeline: &Timeline, delay: &Delay) -> Vec<Value> {
         let [tid, _, name, process] = identity(timeline, rival.thread);
         json!({"tid": tid, "name": name, "process": process, "running_ns": rival.nanos, "priority": rival.priority})
     };
+    let with_idle = contention.as_ref().filter(|_| timeline.coverage.shows_idle());
     let rest = [
         explain::short_name(timeline, delay.thread).into(),
         delay.cpu(timeline).into(),
         cause.into(),
         contention.iter().flat_map(|contention| &contention.ran_instead).map(rival).collect(),
-        contention.as_ref().map(|contention| contention.idle).into(),
-        contention.map(|contention| contention.idle_cpus).into(),
+        with_idle.map(|contention| contention.idle).into(),
+        with_idle.map(|contention| contention.idle_cpus.clone()).into(),
         summary.into(),
     ];
     [span.nanos().into(), instant(timeline.clock, Some(span.from))]

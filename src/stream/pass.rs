@@ -33,6 +33,7 @@ pub fn run_pass(
             flow: ControlFlow::Continue(()),
             scheduled: None,
             others: None,
+            marked: None,
             losses: Problems::default(),
         },
     };
@@ -58,7 +59,8 @@ pub fn run_pass(
     }
     if pass.outlet.flow.is_continue() && wanted == wanted | Kinds::DATING {
         trace.recording.get_or_init(|| {
-            recording(trace, pass.outlet.scheduled.or(pass.outlet.others).unwrap_or_default())
+            let events = pass.outlet.scheduled.or(pass.outlet.others).unwrap_or_default();
+            recording(trace, events, pass.outlet.marked)
         });
     }
     Ok(problems)
@@ -138,6 +140,8 @@ struct Outlet<Sink> {
     scheduled: Option<Span>,
     /// The same for marks and rundowns.
     others: Option<Span>,
+    /// From the earliest recorded mark to the latest.
+    marked: Option<Span>,
     losses: Problems,
 }
 
@@ -148,6 +152,10 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
         match &event {
             Event::Loss(loss) => count_loss(loss, &mut self.losses),
             _ if event.kind().any_of(Kinds::SCHEDULER) => Span::extend(&mut self.scheduled, event.time()),
+            Event::Mark(mark) if mark.id.is_none() => {
+                Span::extend(&mut self.others, mark.time);
+                self.marked = Some(self.marked.map_or(mark.span(), |marked| marked.joined(mark.span())));
+            }
             _ if event.dates_the_recording() => Span::extend(&mut self.others, event.time()),
             _ => {}
         }
@@ -166,23 +174,27 @@ fn count_loss(loss: &Loss, problems: &mut Problems) {
     });
 }
 
-fn recording(trace: &Trace, events: Span) -> Recording {
+fn recording(trace: &Trace, events: Span, marked: Option<Span>) -> Recording {
     if let Some(plan) = trace.cut() {
-        return Recording { clock: plan.clock, span: plan.span };
+        return Recording { clock: plan.clock, span: plan.reach() };
     }
     let index = trace.index();
     let zero = index.zero.unwrap_or(events.from);
     let from = if events == Span::default() { zero } else { zero.min(events.from) };
+    let span = Span::new(from, events.to.max(index.last.unwrap_or(zero)));
     Recording {
         clock: Clock { zero, wall_offset: index.wall_offset },
-        span: Span::new(from, events.to.max(index.last.unwrap_or(zero))),
+        span: span.joined(marked.unwrap_or(span)),
     }
 }
 
 fn is_replaced_by_plan(body: &Body) -> bool {
     match body {
         Body::Event(Event::Mark(mark)) => mark.id.is_none(),
-        Body::Event(Event::Loss(_)) | Body::Linux(LinuxRecord { action: Action::Marker(_), .. }) => true,
+        Body::Event(Event::Loss(_)) => true,
+        Body::Linux(LinuxRecord { action, .. }) => {
+            matches!(action, Action::Marker(_) | Action::Suspend { .. })
+        }
         _ => false,
     }
 }

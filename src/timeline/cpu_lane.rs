@@ -35,6 +35,9 @@ pub struct CpuStore {
     rows: Rows<[u64; 2], 2, 2>,
     pub end: Time,
     busy_and_unknown: [u64; 2],
+    /// A row nearly always ends at one switch. These are the times at which that is off, in order, each with the
+    /// switches less the row ends up to and at it.
+    corrections: Vec<(Time, i64)>,
 }
 
 #[inline]
@@ -45,15 +48,20 @@ fn count(sums: &mut [u64; 2], occupant: u64, nanos: u64) {
 
 impl CpuStore {
     pub fn new(start: Time) -> CpuStore {
-        CpuStore { rows: Rows::new(start), end: start, busy_and_unknown: [0; 2] }
+        CpuStore { rows: Rows::new(start), end: start, busy_and_unknown: [0; 2], corrections: Vec::new() }
     }
 
+    /// `is_switch`: a switch that counts happened at `until`.
     #[inline(always)]
-    pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time) {
+    pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time, is_switch: bool) {
         let (nanos, code) = (until - self.end, occupant.code());
         match &mut self.rows.newest {
+            _ if nanos == 0 && is_switch => return self.correct(until, 1),
             _ if nanos == 0 => return,
-            Some([length, last]) if occupant == Occupant::Unknown && *last == code => *length += nanos,
+            Some([length, last]) if occupant == Occupant::Unknown && *last == code => {
+                *length += nanos;
+                self.correct(self.end, 1);
+            }
             _ => {
                 if !self.rows.try_to_make_way() {
                     self.seal(arena);
@@ -63,6 +71,33 @@ impl CpuStore {
         }
         count(&mut self.busy_and_unknown, code, nanos);
         self.end = until;
+        if !is_switch {
+            self.correct(until, -1);
+        }
+    }
+
+    /// Counts a switch that ends no row.
+    pub fn add_switch(&mut self, time: Time) {
+        self.correct(time, 1);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn correct(&mut self, time: Time, change: i64) {
+        let place = self.corrections.partition_point(|&(earlier, _)| earlier < time);
+        let before = self.corrections[..place].last().map_or(0, |&(_, sum)| sum);
+        if self.corrections.get(place).is_none_or(|&(at, _)| at != time) {
+            self.corrections.insert(place, (time, before));
+        }
+        self.corrections[place..].iter_mut().for_each(|(_, sum)| *sum += change);
+        if self.corrections[place].1 == before {
+            self.corrections.remove(place);
+        }
+    }
+
+    fn correction_until(&self, time: Time) -> i64 {
+        let count = self.corrections.partition_point(|&(at, _)| at <= time);
+        self.corrections[..count].last().map_or(0, |&(_, sum)| sum)
     }
 
     /// A block's tally is the length, the busy time and the unknown time of its first half.
@@ -93,8 +128,6 @@ pub struct CpuShares {
     pub busy: u64,
     pub idle: u64,
     pub unknown: u64,
-    /// How often its occupant changed, the two ends aside.
-    pub switches: u64,
     /// Its occupant, if it had only one.
     pub sole: Option<Occupant>,
 }
@@ -211,7 +244,6 @@ impl<'a> CpuLane<'a> {
                     busy: sums[0] + at_edge[0],
                     unknown: sums[1] + at_edge[1],
                     ended: (same_block[0] * BLOCK_ROWS + row) as u64,
-                    is_boundary: time.nanos() == start,
                     slice,
                 };
                 visit(place, point);
@@ -235,19 +267,37 @@ impl<'a> CpuLane<'a> {
         let between = |(pair, &right): (&[Point], &Time)| {
             let (busy, unknown) = (pair[1].busy - pair[0].busy, pair[1].unknown - pair[0].unknown);
             let sole = pair[0].slice.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
-            CpuShares {
-                busy,
-                unknown,
-                idle: pair[1].time - pair[0].time - busy - unknown,
-                switches: (pair[1].ended - pair[0].ended).saturating_sub(pair[1].is_boundary.into()),
-                sole,
-            }
+            CpuShares { busy, unknown, idle: pair[1].time - pair[0].time - busy - unknown, sole }
         };
         points.windows(2).zip(edges.iter().skip(1)).map(between).collect()
     }
 
     pub fn totals(self, span: Span) -> CpuShares {
         self.shares(&[span.from, span.to])[0]
+    }
+
+    /// Those at either end count.
+    pub fn switches(self, span: Span) -> u64 {
+        let until = |time: Time| {
+            let mut rows = 0;
+            self.for_each_point(&[time], |_, point| rows = point.ended as i64);
+            rows + self.store.correction_until(time)
+        };
+        let before = if span.from > Time::MIN { until(span.from.shifted(-1)) } else { 0 };
+        (until(span.to) - before).max(0) as u64
+    }
+
+    /// In order, and once for each switch.
+    pub fn switch_times(self, span: Span) -> Vec<Time> {
+        let row_ends = self.slices_from(span.from.shifted(-1)).map(|slice| slice.span.to);
+        let corrected =
+            self.store.corrections.iter().map(|&(time, _)| time).filter(|&time| span.contains(time));
+        let mut times: Vec<Time> = row_ends.take_while(|&end| end <= span.to).chain(corrected).collect();
+        times.sort_unstable();
+        times.dedup();
+        let each_switch =
+            |time: Time| std::iter::repeat_n(time, self.switches(Span::new(time, time)) as usize);
+        times.into_iter().flat_map(each_switch).collect()
     }
 }
 
@@ -257,6 +307,5 @@ struct Point {
     busy: u64,
     unknown: u64,
     ended: u64,
-    is_boundary: bool,
     slice: Option<(Occupant, Time)>,
 }

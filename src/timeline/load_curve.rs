@@ -89,14 +89,19 @@ impl LoadCurve {
         self.buckets.resize((nanos >> shift) as usize + 1, Default::default());
     }
 
-    /// For each of `columns` equal parts of the trace, widened to whole buckets.
-    pub fn columns(&self, end: Time, columns: usize) -> Vec<Load> {
+    /// For each of `columns` equal parts of `whole`, widened to whole buckets. The curve ends at `end`.
+    pub fn columns(&self, end: Time, whole: Span, columns: usize) -> Vec<Load> {
         let (sums, length): (Vec<[u64; 2]>, u64) = (self.sums().collect(), end - self.start);
-        let bucket_at =
-            |column: usize| ((u128::from(length) * column as u128 / columns as u128) >> self.shift) as usize;
+        let edge = |column: usize| {
+            whole.from + (u128::from(whole.nanos()) * column as u128 / columns as u128) as u64
+        };
+        let bucket_at = |column: usize| ((edge(column).min(end) - self.start) >> self.shift) as usize;
         let load = |column: usize| {
+            if edge(column + 1) < self.start || edge(column) > end {
+                return Load::default();
+            }
             let first = bucket_at(column);
-            let end = (bucket_at(column + 1) + usize::from(column + 1 == columns)).max(first + 1);
+            let end = (bucket_at(column + 1) + usize::from(edge(column + 1) >= end)).max(first + 1);
             let nanos =
                 ((end as u64) << self.shift).min(length).saturating_sub((first as u64) << self.shift).max(1);
             let mean = |kind: usize| {

@@ -2,6 +2,7 @@
 
 mod arena;
 mod builder;
+mod census;
 mod cpu_lane;
 mod lane_store;
 mod load_curve;
@@ -10,15 +11,18 @@ mod packed;
 mod peaks;
 mod process_index;
 mod rows;
+mod survey;
 mod thread_lane;
 mod thread_row;
 mod totals;
 
 pub use builder::{Builder, Setup};
+pub use census::Census;
 pub use cpu_lane::{CpuLane, CpuShares};
 pub use load_curve::Load;
 pub use model::{Process, Thread, Timeline};
 pub use peaks::Stretch;
 pub use process_index::{MAX_THREADS_SUMMED, ProcessIndex, Running};
+pub use survey::{Findings, Survey};
 pub use thread_lane::{Shares, ThreadLane};
 pub use totals::Totals;

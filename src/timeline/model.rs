@@ -5,7 +5,7 @@ use super::cpu_lane::{CpuLane, CpuStore};
 use super::lane_store::LaneStore;
 use super::load_curve::{Load, LoadCurve};
 use super::thread_lane::ThreadLane;
-use crate::event::{Clock, Loss, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time};
+use crate::event::{Clock, Coverage, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time, Watch};
 use crate::parallel;
 
 /// The builder notes the time after this many switches.
@@ -23,8 +23,7 @@ pub struct Thread {
     pub process: Option<u32>,
     pub started: Option<Time>,
     pub exited: Option<Time>,
-    /// The trace has only some of its switches, so its whole life is unknown.
-    pub unwatched: bool,
+    pub watch: Watch,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +37,8 @@ pub struct Process {
 pub struct Timeline {
     /// From the first scheduler event to the last.
     pub span: Span,
+    /// That, and as far as marks and other events go.
+    pub reach: Span,
     pub clock: Clock,
     pub threads: Vec<Thread>,
     pub processes: Vec<Process>,
@@ -45,14 +46,12 @@ pub struct Timeline {
     pub exits: Vec<(Time, ThreadIndex)>,
     /// In time order once the timeline is complete.
     pub recorded_marks: Vec<Mark>,
-    pub losses: Vec<Loss>,
+    pub coverage: Coverage,
     pub swaps: Vec<TidSwap>,
     pub switches: u64,
     pub has_wake_ups: bool,
-    /// Switches were recorded for some threads only, each seen from its own side.
-    pub is_per_task: bool,
-    /// Switches were recorded only where certain threads took part, so idleness is in doubt.
-    pub is_filtered: bool,
+    /// It has switches that are seen from one side only.
+    pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
     pub covered_from: Time,
     pub problems: Problems,
@@ -71,17 +70,17 @@ impl Default for Timeline {
     fn default() -> Timeline {
         Timeline {
             span: Span::default(),
+            reach: Span::default(),
             clock: Clock::default(),
             threads: Vec::new(),
             processes: Vec::new(),
             exits: Vec::new(),
             recorded_marks: Vec::new(),
-            losses: Vec::new(),
+            coverage: Coverage::default(),
             swaps: Vec::new(),
             switches: 0,
             has_wake_ups: false,
-            is_per_task: false,
-            is_filtered: false,
+            has_half_switches: false,
             covered_from: Time::MIN,
             problems: Problems::default(),
             is_cut: false,
@@ -101,8 +100,22 @@ impl Timeline {
         (0..self.threads.len() as u32).map(ThreadIndex)
     }
 
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
     pub fn thread(&self, thread: ThreadIndex) -> &Thread {
         &self.threads[thread.at()]
+    }
+
+    pub fn shows_wake_ups_of(&self, thread: ThreadIndex) -> bool {
+        self.has_wake_ups && !self.coverage.lacking_wake_ups.contains(&self.thread(thread).tid)
+    }
+
+    /// Whether its states are known in general, so that a total of 0 means none and not merely none seen.
+    pub fn follows(&self, thread: ThreadIndex) -> bool {
+        let coverage = &self.coverage;
+        !coverage.lacks_switches && self.thread(thread).watch == Watch::Both && !coverage.omits_cpus()
     }
 
     pub fn process_of(&self, thread: ThreadIndex) -> Option<&Process> {
@@ -180,7 +193,8 @@ impl Timeline {
         self.last_woke[thread.at()]
     }
 
-    pub fn load(&self, columns: usize) -> Vec<Load> {
-        self.load.columns(self.span.to, columns)
+    /// For each of `columns` equal parts of `whole`, which holds the span.
+    pub fn load(&self, whole: Span, columns: usize) -> Vec<Load> {
+        self.load.columns(self.span.to, whole, columns)
     }
 }

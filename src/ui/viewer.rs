@@ -209,6 +209,8 @@ pub struct Viewer {
     pub(super) cursor: Time,
     /// The user has not moved yet, so the view may still place itself.
     pub(super) is_untouched: bool,
+    /// The recording leaves out enough to warn of.
+    pub(super) is_partial: bool,
     pub(super) selection: Selection,
     /// Where the mouse button went down.
     pub(super) drag_from: Option<Time>,
@@ -254,6 +256,7 @@ impl Viewer {
             view: Viewport::new(Span::default(), 1),
             cursor: Time::MIN,
             is_untouched: true,
+            is_partial: false,
             selection: Selection::None,
             drag_from: None,
             cells: CellCache::default(),

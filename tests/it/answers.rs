@@ -135,7 +135,7 @@ fn totals_by_process_and_cpu_and_waits_by_reason() {
     assert_eq!(process["waits"][0]["reason"], "UserRequest");
     assert_eq!(
         file.rows("threads trace --by cpu --to 2ms")[0],
-        json!({"cpu": 0, "running_ns": 215_000, "idle_ns": 1_785_000, "unknown_ns": 0, "switches": 5})
+        json!({"cpu": 0, "running_ns": 215_000, "idle_ns": 1_785_000, "unknown_ns": 0, "switches": 6})
     );
     assert_eq!(file.rows("threads trace --sort ready --top 1")[0]["name"], "audio");
 }

@@ -193,7 +193,7 @@ fn cells_of_threads_cpus_and_processes() {
 #[test]
 fn the_overview_sums_to_the_whole() {
     for case in cases() {
-        let (load, span) = (case.timeline.load(1)[0], case.timeline.span);
+        let (load, span) = (case.timeline.load(case.timeline.span, 1)[0], case.timeline.span);
         for (mean, kind) in [(load.running, is_running as fn(Truth) -> bool), (load.ready, is_ready)] {
             let total: u64 = case.truth.lives.iter().map(|life| case.sum(life, span, kind)).sum();
             assert!((mean - total as f64 / span.nanos() as f64).abs() < 1e-9);

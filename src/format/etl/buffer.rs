@@ -4,6 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
+use super::record::Events;
+use super::stamps::Stamps;
 use super::xpress;
 use crate::error::{ErrorKind, Fallible};
 use crate::event::Problems;
@@ -151,14 +153,23 @@ pub struct Packer {
     header: [u8; BUFFER_HEADER_BYTES],
     size: usize,
     events: Vec<u8>,
-    pub packed: Vec<u8>,
+    packed: Vec<u8>,
+    /// Where each buffer of `packed` starts, and the ticks of its last event.
+    ends: Vec<(usize, u64)>,
     pub count: u32,
 }
 
 impl Packer {
     /// Buffers like `template`, compressed if it is.
     pub fn like(template: &Buffer, size: usize) -> Packer {
-        Packer { header: template.header, size, events: Vec::new(), packed: Vec::new(), count: 0 }
+        Packer {
+            header: template.header,
+            size,
+            events: Vec::new(),
+            packed: Vec::new(),
+            ends: Vec::new(),
+            count: 0,
+        }
     }
 
     /// Ordinary buffers for a CPU, taking the logger's id and so on from `template`.
@@ -212,7 +223,23 @@ impl Packer {
         for (at, value) in [(0, size), (4, used), (USED_AT, used)] {
             patch(&mut self.packed, start + at, &value.to_le_bytes());
         }
+        self.ends
+            .push((start, Events::new(&self.events).filter_map(|event| event.ticks()).max().unwrap_or(0)));
         self.events.clear();
         self.count += 1;
+    }
+
+    /// The buffers that are full, as new ones.
+    pub fn take(&mut self, stamps: &mut Stamps) -> Vec<u8> {
+        for (start, last_ticks) in self.ends.drain(..) {
+            stamps.apply(&mut self.packed[start..], last_ticks);
+        }
+        std::mem::take(&mut self.packed)
+    }
+
+    /// The same, but the last stands in for the template.
+    pub fn take_in_its_place(&mut self, stamps: &mut Stamps) -> Vec<u8> {
+        self.ends.pop();
+        self.take(stamps)
     }
 }

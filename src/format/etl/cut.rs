@@ -15,6 +15,7 @@ use super::compact::{self, Entry, TABLE_BYTES};
 use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
 use super::marks::{self, Pending};
 use super::record::{CUT_BLOCK, Class, Events, FULL_HEADER_BYTES, RawEvent, full_event, hook};
+use super::stamps::Stamps;
 use crate::error::{ErrorKind, Fallible};
 use crate::event::Time;
 use crate::format::bytes::{Endian, patch, u32_at, u64_at};
@@ -95,7 +96,7 @@ fn for_each_event(
 }
 
 pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let (clock, span) = (&etl.header.clock, cut.plan.span);
+    let (clock, span) = (&etl.header.clock, cut.plan.reach());
     let first = if span.from > Time::MIN { clock.ticks(span.from.shifted(-1)).wrapping_add(1) } else { 0 };
     let range = first..=clock.ticks(span.to).max(first);
     let mut cutter = Cutter { range: range.clone(), context: Context::default(), entries: Vec::new() };
@@ -122,7 +123,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let template = etl.buffers.iter().find(|buffer| buffer.is_ordinary()).unwrap_or(&etl.buffers[0]);
     let new_packer = |cpu: u32| Packer::for_cpu(template, cpu, size, &etl.header);
     let mut packers = BTreeMap::from([(0, new_packer(0))]);
-    let mut kept = Vec::new();
+    let (mut kept, mut stamps) = (Vec::new(), Stamps::from_start(etl));
     for_each_event(etl, cut, "writing the cut", |buffer, event| {
         if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept).is_none() {
             return Ok(());
@@ -132,13 +133,13 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
             ours.push_before(event.ticks_at.and_then(|at| u64_at(&kept, at)).unwrap_or(0), packer)?;
         }
         packer.push(&kept)?;
-        Ok(out.write_all(&std::mem::take(&mut packer.packed))?)
+        Ok(out.write_all(&packer.take(&mut stamps))?)
     })?;
     let mut written: u32 = 1;
     for packer in packers.values_mut() {
         ours.push_before(u64::MAX, packer)?;
         packer.flush();
-        out.write_all(&packer.packed)?;
+        out.write_all(&packer.take(&mut stamps))?;
         written += packer.count;
     }
     out.seek(SeekFrom::Start(BUFFERS_WRITTEN_AT as u64))?;
@@ -158,7 +159,7 @@ fn header_buffer(etl: &Etl, size: usize, end: Time) -> Fallible<Vec<u8>> {
         .filter(|event| is_part_of_header(first, event))
         .try_for_each(|event| packer.push(event.bytes))?;
     packer.flush();
-    let mut header = packer.packed;
+    let mut header = packer.take_in_its_place(&mut Stamps::from_start(etl));
     if packer.count != 1 || header.len() < BUFFERS_WRITTEN_AT + 4 {
         return Err(ErrorKind::damaged("its first buffer"));
     }

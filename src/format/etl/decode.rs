@@ -66,7 +66,7 @@ struct Decoder<'a> {
     unpaired: Option<usize>,
 }
 
-fn thread_state(state: u8, reason: u8) -> ThreadState {
+pub fn thread_state(state: u8, reason: u8) -> ThreadState {
     match state {
         // Ready, Running (the idle thread), Standby, DeferredReady.
         1 | 2 | 3 | 7 => ThreadState::Runnable,
@@ -104,7 +104,14 @@ impl Decoder<'_> {
                 let [_, _, _, _, _, _, flags] = array(event.payload, 0)?;
                 let context = if flags & 1 != 0 { WakeContext::Dpc } else { WakeContext::Thread };
                 let (tid, running) = (tid_at(event.payload, 0)?, event.running().map(Tid));
-                self.push(Event::WakeUp(WakeUp { time, cpu: Some(self.cpu), tid, running, context }));
+                self.push(Event::WakeUp(WakeUp {
+                    time,
+                    cpu: Some(self.cpu),
+                    tid,
+                    running,
+                    context,
+                    target: None,
+                }));
             }
             hook::MARK if marks::parse_own(event).is_some() => {}
             hook::MARK => {

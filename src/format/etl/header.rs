@@ -29,6 +29,8 @@ pub struct Logfile {
     pub build: u32,
     pub cpus: u32,
     pub mode: u32,
+    /// 0 if there is no limit.
+    max_megabytes: u32,
     pub buffers_written: u32,
     pub events_lost: u32,
     pub buffers_lost: u32,
@@ -51,6 +53,7 @@ impl Logfile {
             buffer_size: field(0)?,
             build: field(8)?,
             cpus: field(12)?,
+            max_megabytes: field(28)?,
             mode: field(32)?,
             buffers_written: field(36)?,
             events_lost: field(48)?,
@@ -66,6 +69,12 @@ impl Logfile {
 
     pub fn is_circular(&self) -> bool {
         self.mode & MODE_CIRCULAR != 0
+    }
+
+    /// A circular file that is well short of its limit has overwritten nothing.
+    pub fn may_have_wrapped(&self, file_bytes: u64) -> bool {
+        let has_room = file_bytes + 2 * u64::from(self.buffer_size) <= u64::from(self.max_megabytes) << 20;
+        self.is_circular() && (!has_room || self.is_compressed())
     }
 
     pub fn sequential_mode(&self) -> u32 {

@@ -7,9 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::buffer::{self, Buffer};
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::scan::{self, Scan};
+use super::wait_reasons::Exits;
 use super::{Etl, Part, compact};
 use crate::error::{ErrorKind, Fallible};
-use crate::event::{Event, Loss, Tid, Time};
+use crate::event::{Event, Loss, Time};
 use crate::format::block;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::format::source::Source;
@@ -29,6 +30,7 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
         unplaced_loss: u64::from(header.events_lost) + u64::from(header.buffers_lost),
         ..Index::default()
     };
+    index.clues.rings_wrapped = header.may_have_wrapped(source.len());
     let buffers = buffer::find_all(source, &header, monitor, &mut index.problems)?;
 
     let jobs: Vec<&[Buffer]> = buffers.chunks(((512 << 10) / buffer_size).max(1)).collect();
@@ -55,7 +57,10 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
     })?;
     let etl = Etl {
         source: source.clone(),
-        wait_reasons: findings.wait_reasons().unwrap_or(compact::guess_wait_reasons(header.build)),
+        wait_reasons: findings
+            .exits
+            .wait_reasons(source, &buffers, monitor)?
+            .unwrap_or(compact::guess_wait_reasons(header.build)),
         largest_event: findings.scans.iter().map(|scan| scan.largest_event).max().unwrap_or(0),
         header,
         buffers,
@@ -68,20 +73,13 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
 struct Findings {
     /// One for each buffer, less what has been moved into the fields below.
     scans: Vec<Scan>,
-    listed: FxHashSet<Tid>,
-    exits: FxHashMap<Tid, u64>,
-    last_high_code: FxHashMap<Tid, (u64, u8)>,
+    exits: Exits,
     cut_block: Vec<u8>,
 }
 
 impl Findings {
     fn add(&mut self, mut scan: Scan, index: &mut Index) {
-        self.listed.extend(std::mem::take(&mut scan.listed));
-        self.exits.extend(std::mem::take(&mut scan.exits));
-        for (tid, ticks, code) in std::mem::take(&mut scan.high_codes) {
-            let last = self.last_high_code.entry(tid).or_default();
-            *last = (ticks, code).max(*last);
-        }
+        self.exits.add(&mut scan);
         self.cut_block.append(&mut scan.cut_block);
         index.problems.merge(&scan.problems);
         index.last = index.last.max(Some(scan.last));
@@ -93,30 +91,8 @@ impl Findings {
         self.scans.push(scan);
     }
 
-    /// The number of wait reasons varies with Windows, but an exited thread's last code is that plus 4.
-    fn wait_reasons(&self) -> Option<u8> {
-        const TERMINATED: u8 = 4;
-        let mut votes = [0_u32; 64];
-        for (tid, &exit) in &self.exits {
-            if let Some(&(_, code)) = self.last_high_code.get(tid).filter(|&&(ticks, _)| ticks >= exit) {
-                votes[usize::from(code)] += 1;
-            }
-        }
-        // The trace may end while an exited thread is only preempted, which has a lower code.
-        let (code, _) =
-            (0..).zip(votes).filter(|&(_, votes)| votes > 0).max_by_key(|&(code, votes)| (votes, code))?;
-        Some(code - TERMINATED)
-    }
-
     fn finish(self, mut etl: Etl, mut index: Index) -> Opened {
         index.stored.read_blocks(&self.cut_block);
-        let (pairs, broken) = self
-            .scans
-            .iter()
-            .fold((0, 0), |sum, scan| (sum.0 + scan.switch_pairs, sum.1 + scan.broken_pairs));
-        if broken >= 10 && broken * 20 > pairs && index.unplaced_loss == 0 {
-            index.watched = Some(self.listed.into_iter().filter(|&tid| tid != Tid::IDLE).collect());
-        }
         for (buffer, scan) in etl.buffers.iter_mut().zip(&self.scans) {
             (buffer.first_ticks, buffer.is_sound) = (scan.first_ticks, scan.is_sound);
             buffer.has_own_marks = !scan.marks.is_empty();

@@ -10,6 +10,7 @@ use super::Etl;
 use super::buffer::{Buffer, Packer};
 use super::header::{BUFFER_HEADER_BYTES, BUFFERS_WRITTEN_AT, MODE_AT};
 use super::record::{Class, Events, PERF_INFO, RawEvent, full_event, hook};
+use super::stamps::Stamps;
 use crate::error::{ErrorKind, Fallible};
 use crate::event::{MARKS_VERSION, Mark, Tid, Time};
 use crate::format::bytes::{patch, text, until_nul};
@@ -92,14 +93,14 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
 
     let mut pieces = Vec::new();
     let mut added_buffers = 0_i64;
-    let mut scratch = Scratch::default();
+    let (mut scratch, mut stamps) = (Scratch::default(), Stamps::after_all(etl));
     for number in order {
         let buffer = &etl.buffers[number];
         let events = additions.remove(&Some(number));
         if number > 0 && (events.is_some() || buffer.has_own_marks) {
-            let packer = repack(etl, buffer, Pending::new(events.unwrap_or_default()), &mut scratch)?;
+            let mut packer = repack(etl, buffer, Pending::new(events.unwrap_or_default()), &mut scratch)?;
             added_buffers += i64::from(packer.count) - 1;
-            pieces.push(Piece::New(packer.packed));
+            pieces.push(Piece::New(packer.take_in_its_place(&mut stamps)));
         } else if number > 0 {
             pieces.push(Piece::Keep(buffer.bytes.start..buffer.bytes.end.min(etl.source.len())));
         }
@@ -119,7 +120,7 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Pending::new(events).push_before(u64::MAX, &mut packer)?;
         packer.flush();
         added_buffers += i64::from(packer.count);
-        pieces.insert(0, Piece::New(packer.packed));
+        pieces.insert(0, Piece::New(packer.take(&mut stamps)));
     }
 
     let mut head = etl.source.bytes(0, BUFFERS_WRITTEN_AT as u64 + 4)?;

@@ -11,6 +11,8 @@ mod index;
 mod marks;
 mod record;
 mod scan;
+mod stamps;
+mod wait_reasons;
 mod xpress;
 
 use super::block::Stored;
@@ -18,6 +20,7 @@ use super::reader::{Chunk, Cut, Decoded, Format, Output, Piece, Reader, Scratch}
 use super::source::Source;
 use crate::error::Fallible;
 use crate::event::{Kinds, Mark, Tid};
+pub use decode::thread_state;
 
 pub const FORMAT: Format = Format {
     id: "etl",

@@ -7,6 +7,7 @@ use super::compact::{self, Entry};
 use super::header::EtlClock;
 use super::marks::{self, OwnMark};
 use super::record::{CUT_BLOCK, Class, Events, RawEvent, hook};
+use super::wait_reasons::LastEntry;
 use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
 use crate::format::bytes::u32_at;
 
@@ -27,13 +28,11 @@ pub struct Scan {
     pub marks: Vec<Mark>,
     pub has_newer_marks: bool,
     pub cut_block: Vec<u8>,
-    /// Threads with a start, end or rundown event.
-    pub listed: Vec<Tid>,
+    /// Tids with their ticks.
+    pub starts: Vec<(Tid, u64)>,
     pub exits: Vec<(Tid, u64)>,
-    /// Each batch's entries in states high enough to be "terminated": tid, ticks and code.
-    pub high_codes: Vec<(Tid, u64, u8)>,
-    pub switch_pairs: u64,
-    pub broken_pairs: u64,
+    /// The entries of its batches that may be an exited thread's last.
+    pub last_entries: Vec<LastEntry>,
     pub problems: Problems,
 }
 
@@ -63,7 +62,7 @@ pub fn kinds_of(hook: u16) -> Kinds {
 
 /// `is_whole`: `data` is all that the buffer says it has.
 pub fn scan(buffer: &Buffer, data: &[u8], is_whole: bool, clock: &EtlClock) -> Scan {
-    let mut scanner = Scanner { scan: Scan::default(), buffer, clock, entries: Vec::new(), incoming: None };
+    let mut scanner = Scanner { scan: Scan::default(), buffer, clock, entries: Vec::new() };
     let mut events = Events::new(data);
     events.visit_all(
         #[inline(always)]
@@ -78,7 +77,6 @@ struct Scanner<'a> {
     buffer: &'a Buffer,
     clock: &'a EtlClock,
     entries: Vec<Entry>,
-    incoming: Option<u32>,
 }
 
 impl Scanner<'_> {
@@ -111,16 +109,8 @@ impl Scanner<'_> {
         scan.last = scan.last.max(self.clock.time(ticks));
         let (mut weight, mut first_outgoing) = (1, None);
         match (hook, u32_at(event.payload, 4)) {
-            (hook::SWITCH, outgoing) => {
-                if let Some(incoming) = std::mem::replace(&mut self.incoming, u32_at(event.payload, 0)) {
-                    scan.switch_pairs += 1;
-                    scan.broken_pairs += u64::from(Some(incoming) != outgoing);
-                }
-            }
-            (hook::THREAD_START..=hook::THREAD_DC_END, Some(tid)) => {
-                scan.listed.push(Tid(tid));
-                scan.exits.extend((hook == hook::THREAD_END).then_some((Tid(tid), ticks)));
-            }
+            (hook::THREAD_START, Some(tid)) => scan.starts.push((Tid(tid), ticks)),
+            (hook::THREAD_END, Some(tid)) => scan.exits.push((Tid(tid), ticks)),
             (hook::COMPACT_BATCH, _) => {
                 if let Err(fault) = compact::read(event, &mut self.entries) {
                     first_outgoing = Some(None);
@@ -131,9 +121,7 @@ impl Scanner<'_> {
                 } else if let Some(first) = self.entries.first() {
                     (ticks, weight, first_outgoing) =
                         (first.ticks, self.entries.len() as u32, Some(Some(first.tid)));
-                    let high =
-                        |entry: &Entry| Some((entry.tid, entry.ticks, entry.code.filter(|&code| code > 36)?));
-                    scan.high_codes.extend(self.entries.iter().filter_map(high));
+                    scan.last_entries.extend(self.entries.iter().filter_map(LastEntry::of));
                 }
             }
             _ => {}

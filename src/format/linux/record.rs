@@ -2,6 +2,7 @@
 
 use crate::event::{Kinds, Sides, ThreadState, WakeContext};
 use crate::format::bytes::{text, until_nul};
+use crate::limits;
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
 ///
@@ -94,7 +95,10 @@ pub enum Action {
         tid: i32,
         comm: Comm,
         context: WakeContext,
+        target: Option<u16>,
     },
+    ChangeState(StateChange),
+    Suspend(SuspendStep),
     /// `sched_process_fork`, `task_newtask` or perf's FORK: one task may have all three.
     Fork {
         child: Task,
@@ -153,6 +157,30 @@ impl Switch {
     };
 }
 
+/// From a kernel that records each task's new state in place of switches.
+#[derive(Clone, Copy, Debug)]
+pub struct StateChange {
+    pub tid: i32,
+    pub comm: Comm,
+    pub priority: Option<i16>,
+    pub state: NewState,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum NewState {
+    Created,
+    Running,
+    Off(ThreadState),
+}
+
+/// A `suspend_resume` event.
+#[derive(Clone, Copy, Debug)]
+pub struct SuspendStep {
+    pub begins: bool,
+    /// It is known to be a step in which the machine sleeps. A binary payload has only the address of its name.
+    pub is_named: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WakeKind {
     Waking,
@@ -164,7 +192,11 @@ impl LinuxRecord {
     pub fn is_scheduler_event(&self) -> bool {
         matches!(
             self.action,
-            Action::Switch(_) | Action::Wake { .. } | Action::Fork { .. } | Action::Exit { .. }
+            Action::Switch(_)
+                | Action::Wake { .. }
+                | Action::ChangeState(_)
+                | Action::Fork { .. }
+                | Action::Exit { .. }
         )
     }
 }
@@ -175,10 +207,22 @@ impl Action {
         Action::Marker(String::from_utf8_lossy(line).into())
     }
 
+    /// `None` for a step in which the machine is awake.
+    pub fn suspend(name: &[u8], begins: bool) -> Option<Action> {
+        let sleeps = matches!(name, b"machine_suspend" | b"syscore_resume" | b"timekeeping_freeze");
+        sleeps.then_some(Action::Suspend(SuspendStep { begins, is_named: true }))
+    }
+
     pub fn new_task(tid: i32, comm: Comm, clone_flags: u64) -> Action {
         const CLONE_THREAD: u64 = 0x10000;
         Action::Fork { child: Task::with_tid(tid), comm, is_thread: Some(clone_flags & CLONE_THREAD != 0) }
     }
+}
+
+/// From a wake-up's `target_cpu`.
+#[inline(always)]
+pub fn wake_target(cpu: u64) -> Option<u16> {
+    (cpu < limits::CPUS as u64).then_some(cpu as u16)
 }
 
 /// From an event's `common_flags`.

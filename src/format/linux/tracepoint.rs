@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::record::{Action, Comm, Switch, Task, WakeKind, needs_switches, wake_context};
+use super::record::{
+    Action, Comm, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
+};
 use super::state::StateTable;
 use crate::event::{Kinds, Sides, WakeContext};
 use crate::format::bytes::{Endian, array};
@@ -70,7 +72,7 @@ enum CommField {
 #[derive(Clone, Debug)]
 enum Layout {
     Switch(SwitchLayout),
-    Wake(WakeKind, Named),
+    Wake(WakeLayout),
     Rare(RareLayout),
 }
 
@@ -85,6 +87,13 @@ struct SwitchLayout {
 }
 
 #[derive(Clone, Debug)]
+struct WakeLayout {
+    kind: WakeKind,
+    woken: Named,
+    target: Option<Low<u32>>,
+}
+
+#[derive(Clone, Debug)]
 enum RareLayout {
     Fork(Named),
     NewTask(Named, Low<u32>),
@@ -92,6 +101,7 @@ enum RareLayout {
     Exec { tid: Low<u32>, old_tid: Low<u32> },
     Rename(Named),
     Print(Field),
+    Suspend { begins: Low<u8> },
 }
 
 /// A tid with the name beside it.
@@ -120,6 +130,13 @@ impl Tracepoint {
             };
             Some(Named { tid: number(tid)?, comm })
         };
+        let wake = |kind: WakeKind| {
+            Some(Layout::Wake(WakeLayout {
+                kind,
+                woken: named("pid", "comm")?,
+                target: number("target_cpu"),
+            }))
+        };
         let layout = match name {
             "sched_switch" => Layout::Switch(SwitchLayout {
                 prev: named("prev_pid", "prev_comm")?,
@@ -132,9 +149,9 @@ impl Tracepoint {
                     .and_then(|(_, format)| StateTable::from_print_format(format))
                     .unwrap_or_else(StateTable::for_any_kernel),
             }),
-            "sched_waking" => Layout::Wake(WakeKind::Waking, named("pid", "comm")?),
-            "sched_wakeup" => Layout::Wake(WakeKind::Wakeup, named("pid", "comm")?),
-            "sched_wakeup_new" => Layout::Wake(WakeKind::New, named("pid", "comm")?),
+            "sched_waking" => wake(WakeKind::Waking)?,
+            "sched_wakeup" => wake(WakeKind::Wakeup)?,
+            "sched_wakeup_new" => wake(WakeKind::New)?,
             _ => Layout::Rare(match name {
                 "sched_process_fork" => RareLayout::Fork(named("child_pid", "child_comm")?),
                 "task_newtask" => RareLayout::NewTask(named("pid", "comm")?, number("clone_flags")?),
@@ -143,6 +160,7 @@ impl Tracepoint {
                 "task_rename" => {
                     RareLayout::Rename(named("pid", "newcomm").or_else(|| named("common_pid", "newcomm"))?)
                 }
+                "suspend_resume" => RareLayout::Suspend { begins: field("start")?.low(endian)? },
                 "print" => RareLayout::Print(field("buf")?),
                 _ => return None,
             }),
@@ -197,6 +215,12 @@ impl Tracepoints {
         self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Rare(RareLayout::Print(_))))
     }
 
+    /// The task that wrote an event, if that is one of interest.
+    pub fn running_tid(&self, payload: &[u8]) -> Option<i32> {
+        let tracepoint = self.get(self.endian.u16_at(payload, 0)?.into())?;
+        Payload { bytes: payload, endian: self.endian }.id(tracepoint.running)
+    }
+
     /// Calls `take` unless the event is of no interest. `None` if the payload is too short for its own format.
     #[inline(always)]
     pub fn decode(&self, payload: &[u8], wanted: Kinds, take: impl FnOnce(i32, Action)) -> Option<()> {
@@ -208,7 +232,7 @@ impl Tracepoints {
             Layout::Switch(ref layout) if needs_switches(wanted) => {
                 take(running, Action::Switch(payload.switch(layout)?))
             }
-            Layout::Wake(kind, ref woken) if wanted.any_of(Kinds::WAKE_UPS) => {
+            Layout::Wake(WakeLayout { kind, ref woken, target }) if wanted.any_of(Kinds::WAKE_UPS) => {
                 let (tid, comm) = payload.named(woken)?;
                 let flags = tracepoint.flags.and_then(|flags| payload.bytes.get(flags.offset as usize));
                 take(
@@ -217,6 +241,7 @@ impl Tracepoints {
                         kind,
                         tid,
                         comm,
+                        target: target.and_then(|target| wake_target(payload.number(target)?.into())),
                         context: flags.map_or(WakeContext::Unrecorded, |&flags| wake_context(flags.into())),
                     },
                 );
@@ -305,6 +330,10 @@ impl<'a> Payload<'a> {
                 Action::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? }
             }
             RareLayout::Rename(task) => self.named(&task).map(|(tid, comm)| Action::Rename { tid, comm })?,
+            RareLayout::Suspend { begins } => Action::Suspend(SuspendStep {
+                begins: *self.bytes.get(begins.offset as usize)? != 0,
+                is_named: false,
+            }),
             RareLayout::Print(text) => Action::marker(self.string(Field { size: 0, ..text })?),
         })
     }

@@ -41,7 +41,7 @@ pub fn systems(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()>
     for _ in 0..cursor.u32()? {
         // Another system may have an event with a scheduler event's name.
         let mut ignored = Tracepoints::default();
-        let is_ours = matches!(cursor.string()?, b"sched" | b"task" | b"ftrace");
+        let is_ours = matches!(cursor.string()?, b"sched" | b"task" | b"ftrace" | b"power");
         formats(cursor, if is_ours { tracepoints } else { &mut ignored })?;
     }
     Some(())

@@ -2,6 +2,8 @@
 
 mod exec;
 mod markers;
+mod states;
+mod suspend;
 mod tasks;
 
 use rustc_hash::FxHashMap;
@@ -46,6 +48,7 @@ pub struct Translator {
     has_waking: bool,
     /// A cut lists its swaps, since it may lack the events by which they are noticed.
     swaps_are_given: bool,
+    suspending: Option<suspend::Suspending>,
     open_ranges: FxHashMap<markers::RangeKey, Vec<(Time, String)>>,
 }
 
@@ -94,16 +97,19 @@ impl Translator {
     #[inline]
     pub fn translate(&mut self, time: Time, record: &LinuxRecord, out: &mut impl Emit) {
         let cpu = Some(record.cpu).filter(|&cpu| (cpu as usize) < limits::CPUS);
+        if self.suspending.is_some() {
+            self.notice_sleep(time, out);
+        }
         match record.action {
             Action::Switch(ref switch) => self.switch(time, cpu, record.task, switch, out),
-            Action::Wake { kind, tid: woken, comm, context } => {
+            Action::Wake { kind, tid: woken, comm, context, target } => {
                 self.has_waking |= kind == WakeKind::Waking;
                 if woken > 0 && !(kind == WakeKind::Wakeup && self.has_waking) {
                     let running = if record.task.tid >= 0 { record.task.tid } else { self.current(cpu) };
                     // Only a thread can fork, whatever the trace omits.
                     let context = if kind == WakeKind::New { WakeContext::Thread } else { context };
                     let wake_up =
-                        WakeUp { time, cpu, tid: Tid(woken as u32), running: tid(running), context };
+                        WakeUp { time, cpu, tid: Tid(woken as u32), running: tid(running), context, target };
                     self.wake(wake_up, kind, comm, out);
                 }
             }
@@ -145,6 +151,8 @@ impl Translator {
                     }));
                 }
             }
+            Action::ChangeState(change) if change.tid >= 0 => self.change_state(time, cpu, change, out),
+            Action::Suspend(step) => self.suspend_step(time, step),
             Action::Marker(ref text) => self.marker(time, record.task.tid, text, out),
             _ => {}
         }

@@ -79,6 +79,26 @@ impl Attr {
         })
     }
 
+    fn has_flag(&self, bit: u32) -> bool {
+        u64_at(&self.bytes, 40).is_some_and(|flags| flags >> bit & 1 != 0)
+    }
+
+    /// Whether `--switch-events` was given. A command that was never switched out has no such record.
+    pub fn has_switch_records(&self) -> bool {
+        const CONTEXT_SWITCH: u32 = 26;
+        self.has_flag(CONTEXT_SWITCH)
+    }
+
+    /// Whether `--overwrite` was given.
+    pub fn overwrites(&self) -> bool {
+        const WRITE_BACKWARD: u32 = 27;
+        self.has_flag(WRITE_BACKWARD)
+    }
+
+    pub fn has_times(&self) -> bool {
+        self.sample_type & TIME != 0
+    }
+
     /// A sample's tracepoint payload, which follows any counter values and call chain.
     #[inline(always)]
     pub fn payload<'a>(&self, sample: &RawRecord<'a>) -> Option<&'a [u8]> {
@@ -164,12 +184,6 @@ impl Attrs {
     #[inline(never)]
     fn place_of_far(&self, id: u64) -> u32 {
         self.by_id.get(&id).copied().unwrap_or(0)
-    }
-
-    /// Whether `--switch-events` was given. A command that was never switched out has no such record.
-    pub fn has_switch_records(&self) -> bool {
-        const CONTEXT_SWITCH: u64 = 1 << 26;
-        self.list.iter().any(|attr| u64_at(&attr.bytes, 40).is_some_and(|flags| flags & CONTEXT_SWITCH != 0))
     }
 
     /// `None` for a record of perf's own, or one too short for its layout.

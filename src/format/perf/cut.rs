@@ -17,7 +17,8 @@ fn words(values: &[u64]) -> Vec<u8> {
 
 fn is_kept(perf: &Perf, raw: &RawRecord, span: Span) -> bool {
     let Some(stamp) = perf.header.attrs.stamp(raw) else {
-        let is_header = matches!(raw.kind, record::ATTR | record::TRACING_DATA | record::FEATURE);
+        let is_header = matches!(raw.kind, record::ATTR | record::TRACING_DATA | record::FEATURE)
+            && raw.inner_descriptions_at().is_none();
         let is_ours = raw.kind == record::FINISHED_ROUND && !raw.body().is_empty();
         return raw.kind > record::ATTR && !is_header && !is_ours && raw.kind != record::AUXTRACE;
     };
@@ -53,11 +54,14 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
         &mut Window::default(),
         &mut Problems::default(),
         |bytes, raw| {
-            if is_kept(perf, raw, cut.plan.span)
+            if is_kept(perf, raw, cut.plan.reach())
                 && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
             {
                 last_kind = raw.kind;
                 out.write_all(raw.bytes)?;
+                if raw.extent() > raw.bytes.len() as u64 {
+                    perf.records.copy(bytes.start + raw.bytes.len() as u64..bytes.end, out)?;
+                }
             }
             cut.monitor.reach(bytes.start)
         },
@@ -76,7 +80,7 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
     out.write_all(&vec![0; 16 * bits.len()])?;
     for &bit in &bits {
         let content = match bit {
-            feature::SAMPLE_TIME => words(&[cut.plan.span.from.nanos(), cut.plan.span.to.nanos()]),
+            feature::SAMPLE_TIME => words(&[cut.plan.reach().from.nanos(), cut.plan.reach().to.nanos()]),
             _ => perf.header.feature(&perf.source, bit)?,
         };
         mask[bit as usize / 64] |= 1 << (bit % 64);

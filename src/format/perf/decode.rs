@@ -25,6 +25,13 @@ pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut De
     }
 }
 
+impl Perf {
+    #[inline(always)]
+    fn on_host(&self, task: Task, time: Time) -> Task {
+        self.namespace.as_ref().map_or(task, |namespace| namespace.on_host(task, time))
+    }
+}
+
 #[inline(always)]
 fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
     let is_used = |id: u64| {
@@ -45,9 +52,9 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
         wanted,
         #[inline(always)]
         |running, action| {
-            // The payload's tid stands: the sample's is -1 for a dying thread, and another in a pid namespace.
-            let task =
-                Some(stamp.task()).filter(|task| task.tid == running).unwrap_or(Task::with_tid(running));
+            // The payload's tid stands: the sample's is -1 for a dying thread.
+            let stamped = perf.on_host(stamp.task(), stamp.time());
+            let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
             Record::push_linux(out, stamp.time(), stamp.cpu(), task, action);
         },
     )
@@ -55,11 +62,12 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
 
 #[inline(never)]
 fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -> Option<()> {
-    let (time, running) = (stamp.time(), stamp.task());
+    let (time, running) = (stamp.time(), perf.on_host(stamp.task(), stamp.time()));
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
+    let task_at = |tgid: usize, tid: usize| Some(perf.on_host(Task { tgid: id(tgid)?, tid: id(tid)? }, time));
     let mut push = |task: Task, action: Action| Record::push_linux(out, time, stamp.cpu(), task, action);
     let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
-    let state = match running.tid {
+    let state = match stamp.task().tid {
         -1 => ThreadState::Dead,
         _ if raw.misc & record::MISC_PREEMPTED != 0 => ThreadState::Runnable,
         _ => ThreadState::Waiting(WaitReason::BLOCKED),
@@ -70,13 +78,13 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -
         (record::SWITCH_CPU_WIDE, SwitchSource::CpuWide) if is_out_or_exec => {
             push(running, Action::Switch(Switch { prev: running.tid, state, next: id(1)?, ..Switch::BLANK }));
         }
-        (record::SWITCH, _) if is_out_or_exec => push(
+        (record::SWITCH, SwitchSource::PerTask) if is_out_or_exec => push(
             running,
             Action::Switch(Switch { prev: running.tid, state, sides: Sides::Out, ..Switch::BLANK }),
         ),
-        (record::SWITCH, _) => push(running, enters(running.tid)),
+        (record::SWITCH, SwitchSource::PerTask) => push(running, enters(running.tid)),
         (record::COMM, _) => {
-            let (task, name) = (Task { tgid: id(0)?, tid: id(1)? }, until_nul(raw.body().get(8..)?));
+            let (task, name) = (task_at(0, 1)?, until_nul(raw.body().get(8..)?));
             if time == Time::MIN {
                 push(Task::UNKNOWN, Action::Listed { task, comm: Comm::new(name) });
                 if task.tid == task.tgid {
@@ -93,7 +101,7 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -
             }
         }
         (record::FORK, _) => {
-            let (child, parent) = (Task { tgid: id(0)?, tid: id(2)? }, Task { tgid: id(1)?, tid: id(3)? });
+            let (child, parent) = (task_at(0, 2)?, task_at(1, 3)?);
             match time {
                 Time::MIN => push(Task::UNKNOWN, Action::Listed { task: child, comm: Comm::default() }),
                 _ => push(parent, Action::Fork { child, comm: Comm::default(), is_thread: None }),
@@ -101,7 +109,7 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -
         }
         // Tracepoints give the exits themselves, and so the same ones as the text that `perf script` prints.
         (record::EXIT, switches) if time > Time::MIN && switches != SwitchSource::Tracepoint => {
-            let task = Task { tgid: id(0)?, tid: id(2)? };
+            let task = task_at(0, 2)?;
             push(task, Action::Exit { tid: task.tid, comm: Comm::default() });
             if switches == SwitchSource::PerTask {
                 push(

@@ -48,7 +48,7 @@ fn unpack(
             record::COMPRESSED2 => u64_at(raw.body(), 0)
                 .and_then(|size| raw.body()[8..].get(..size as usize))
                 .unwrap_or_default(),
-            record::TRACING_DATA | record::AUXTRACE => return Ok(()),
+            _ if raw.extent() > raw.bytes.len() as u64 => return Ok(()),
             _ => return spool.add(raw.bytes),
         };
         while failed_at.is_none() {

@@ -26,7 +26,7 @@ const SWITCH: Fields = &[
     ("next_pid", 56, 4),
     ("next_prio", 60, 4),
 ];
-const WAKING: Fields = &[("comm", 8, 16), ("pid", 24, 4)];
+const WAKING: Fields = &[("comm", 8, 16), ("pid", 24, 4), ("target_cpu", 32, 4)];
 
 fn is_task(payload: &[u8], at: usize) -> bool {
     let has_name = payload.get(at..at + 16).is_some_and(|name| (1..16).contains(&until_nul(name).len()));

@@ -22,6 +22,8 @@ pub mod feature {
     pub const TRACING_DATA: u64 = 1;
     pub const BUILD_IDS: u64 = 2;
     pub const CPU_COUNT: u64 = 7;
+    pub const COMMAND_LINE: u64 = 11;
+    pub const EVENT_NAMES: u64 = 12;
     pub const CPU_TOPOLOGY: u64 = 13;
     pub const AUXTRACE: u64 = 18;
     pub const SAMPLE_TIME: u64 = 21;
@@ -29,6 +31,7 @@ pub mod feature {
     pub const COMPRESSED: u64 = 27;
     pub const CLOCK_DATA: u64 = 29;
     pub const FIRST_OF_SIMPLEPERF: u64 = 128;
+    pub const SIMPLEPERF_NOTES: u64 = 129;
     /// Our blocks, where no other feature can be stretched over them.
     pub const OURS: u64 = 250;
 }

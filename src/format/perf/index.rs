@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
+use super::attr::Attr;
+use super::coverage::{self, Evidence};
 use super::header::{self, Header, feature};
-use super::record::{self};
-use super::scan::{self, Scan, earliest};
-use super::{Perf, SwitchSource, gather, guess, trailer};
+use super::scan::{self, Scan};
+use super::{Perf, SwitchSource, gather, guess, record, trailer};
 use crate::error::{ErrorKind, Fallible};
-use crate::event::{Event, Loss, ProblemKind, Time};
+use crate::event::{Event, Loss, ProblemKind, Problems, Time};
 use crate::format::block::Stored;
-use crate::format::bytes::{u32_at, u64_at};
+use crate::format::bytes::u64_at;
 use crate::format::linux::tracepoint::Tracepoints;
-use crate::format::linux::{NO_CPU, tracing_data};
+use crate::format::linux::{Namespace, tracing_data};
 use crate::format::reader::{Index, Opened, OwnRecords};
 use crate::format::source::{Source, Window};
 use crate::monitor::Monitor;
@@ -27,83 +28,184 @@ pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Open
     let header = Header::read(&source, source.len() < file.len(), &mut index.problems)?;
     let described = tracing_data::parse(&header.feature(&source, feature::TRACING_DATA)?);
     let is_described = described.is_some();
-    let mut tracepoints = described.unwrap_or_default();
-    let (mut records, mut record_bytes) = (source.up_to(header.data.end), header.data.clone());
+    let mut perf = Perf {
+        records: source.up_to(header.data.end),
+        record_bytes: header.data.clone(),
+        tracepoints: described.unwrap_or_default(),
+        switches: SwitchSource::None,
+        launch: None,
+        namespace: None,
+        own: OwnRecords::default(),
+        blocks: index.stored.trailer.map(|trailer| (file.clone(), trailer)),
+        source,
+        header,
+    };
 
-    let (mut found, records_end) = scan_all(&records, &record_bytes, &header, &tracepoints, monitor)?;
-    let own = OwnRecords { ranges: std::mem::take(&mut found.own), records_end };
+    let (mut found, records_end) = perf.scan_all(monitor)?;
+    perf.own = OwnRecords { ranges: std::mem::take(&mut found.own), records_end };
     if is_pipe {
         index.stored.read_blocks(&found.own_bytes);
-        index.stored.identity = own.identity(&source)?;
+        index.stored.identity = perf.own.identity(&perf.source)?;
     }
-    let is_folder = header.features.contains_key(&feature::FOLDER);
-    if is_folder && parts.is_empty() {
-        let reason = "this is only the header of a `perf record --threads` recording; open its folder, with data.0 and the others in it";
-        return Err(ErrorKind::Unreadable(reason.to_owned()));
+    let inner_descriptions = perf.inner_descriptions(&found)?;
+    let is_gathered = perf.gather(&found, parts, monitor, &mut index.problems)?;
+    let lacks_descriptions =
+        !is_described && perf.header.attrs.list.iter().any(|attr| attr.tracepoint.is_some());
+    if lacks_descriptions {
+        perf.tracepoints = match inner_descriptions {
+            Some(tracepoints) => tracepoints,
+            None => perf.guess_layouts(&mut index.problems)?,
+        };
     }
-    let mut is_stale = found.has_compressed || is_folder;
-    if is_stale {
-        let parts = if is_folder { parts } else { &[] };
-        records = gather::plain_records(&records, &record_bytes, parts, monitor, &mut index.problems)?;
-        record_bytes = 0..records.len();
-    }
-    if !is_described && header.attrs.list.iter().any(|attr| attr.tracepoint.is_some()) {
-        tracepoints = guess::layouts(&records, &record_bytes, &header.attrs)?;
-        is_stale = true;
-        index.problems.add(ProblemKind::Damaged, 1, || {
-            "the descriptions of its tracepoints are missing, so switches and wake-ups were recognised by their usual 64-bit layout".to_owned()
-        });
-    }
-    if is_stale {
-        (found, _) = scan_all(&records, &record_bytes, &header, &tracepoints, monitor)?;
+    if is_gathered || lacks_descriptions {
+        (found, _) = perf.scan_all(monitor)?;
     }
 
-    // A per-task recording's tracepoint sees its threads leave, but never enter.
-    let switches = match found.first_task_switch {
-        Some(_) => SwitchSource::PerTask,
-        None if found.has_tracepoint_switches => SwitchSource::Tracepoint,
-        None if found.has_cpu_wide_switches => SwitchSource::CpuWide,
-        None if header.attrs.has_switch_records() && found.first_exec.is_some() => SwitchSource::PerTask,
-        None => SwitchSource::None,
+    perf.choose_switches(&found, &mut index)?;
+    perf.map_namespace(&found, monitor, &mut index)?;
+    let evidence = Evidence {
+        source: &perf.source,
+        header: &perf.header,
+        scan: &found,
+        switches: perf.switches,
+        recorders: &perf.recorders(),
+        namespace: perf.namespace.as_ref(),
     };
-    let launch = found.first_exec.filter(|&exec| {
-        switches == SwitchSource::PerTask && found.first_task_switch.is_none_or(|first| exec < first)
-    });
-    let seen_cpus =
-        found.last_by_cpu.keys().filter(|&&cpu| (cpu as usize) < limits::CPUS).max().map_or(0, |cpu| cpu + 1);
-    let online =
-        u32_at(&header.feature(&source, feature::CPU_COUNT)?, 4).filter(|_| seen_cpus > 0).unwrap_or(0);
-    index.cpus = limits::check_cpus(seen_cpus.max(online).into())?;
-    let clock = header.feature(&source, feature::CLOCK_DATA)?;
+    evidence.describe(&mut index)?;
+    let clock = perf.header.feature(&perf.source, feature::CLOCK_DATA)?;
     index.wall_offset =
         u64_at(&clock, 8).zip(u64_at(&clock, 16)).map(|(wall, own)| wall.wrapping_sub(own) as i64);
-    // LOST_SAMPLES repeats the totals of the LOST records.
-    index.unplaced_loss = if found.losses.is_empty() { found.lost_samples } else { 0 };
-    for lost in found.losses {
-        match (lost.time, Some(lost.cpu).filter(|&cpu| cpu != NO_CPU)) {
-            (Time::MIN, _) => index.unplaced_loss = index.unplaced_loss.saturating_add(lost.count),
-            (time, cpu) => {
-                index.notices.push(Event::Loss(Loss::between(lost.after, time, cpu, Some(lost.count))).into())
-            }
-        }
-    }
+    place_losses(&found, &mut index);
     index.problems.merge(&found.problems);
     index.chunks = found.chunks;
-    let blocks = index.stored.trailer.map(|trailer| (file.clone(), trailer));
-    Ok(Opened {
-        index,
-        reader: Box::new(Perf {
-            blocks,
-            source,
-            header,
-            records,
-            record_bytes,
-            tracepoints,
-            switches,
-            launch,
-            own,
-        }),
-    })
+    Ok(Opened { index, reader: Box::new(perf) })
+}
+
+fn place_losses(found: &Scan, index: &mut Index) {
+    // LOST_SAMPLES repeats the totals of the LOST records.
+    index.unplaced_loss = if found.losses.is_empty() { found.lost_samples } else { 0 };
+    for lost in &found.losses {
+        if lost.time == Time::MIN {
+            index.unplaced_loss = index.unplaced_loss.saturating_add(lost.count);
+        } else {
+            let cpu = Some(lost.cpu).filter(|&cpu| (cpu as usize) < limits::CPUS);
+            index
+                .notices
+                .push(Event::Loss(Loss::between(lost.after, lost.time, cpu, Some(lost.count))).into());
+        }
+    }
+}
+
+impl Perf {
+    fn scan_all(&self, monitor: &Monitor) -> Fallible<(Scan, u64)> {
+        scan_all(&self.records, &self.record_bytes, &self.header, &self.tracepoints, monitor)
+    }
+
+    fn inner_descriptions(&self, found: &Scan) -> Fallible<Option<Tracepoints>> {
+        let Some(bytes) = &found.descriptions else { return Ok(None) };
+        let size =
+            limits::check_record("its tracepoint descriptions", bytes.end.saturating_sub(bytes.start))?;
+        Ok(tracing_data::parse(&self.records.bytes(bytes.start, size as u64)?))
+    }
+
+    fn guess_layouts(&self, problems: &mut Problems) -> Fallible<Tracepoints> {
+        problems.add(ProblemKind::Damaged, 1, || {
+            "the descriptions of its tracepoints are missing, so switches and wake-ups were recognised by their usual 64-bit layout".to_owned()
+        });
+        guess::layouts(&self.records, &self.record_bytes, &self.header.attrs)
+    }
+
+    /// Whether the records were compressed or in several files, and are now elsewhere.
+    fn gather(
+        &mut self,
+        found: &Scan,
+        parts: &[Source],
+        monitor: &Monitor,
+        problems: &mut Problems,
+    ) -> Fallible<bool> {
+        let is_folder = self.header.features.contains_key(&feature::FOLDER);
+        if is_folder && parts.is_empty() {
+            let reason = "this is only the header of a `perf record --threads` recording; open its folder, with data.0 and the others in it";
+            return Err(ErrorKind::Unreadable(reason.to_owned()));
+        }
+        if !is_folder && !found.has_compressed {
+            return Ok(false);
+        }
+        let parts = if is_folder { parts } else { &[] };
+        self.records = gather::plain_records(&self.records, &self.record_bytes, parts, monitor, problems)?;
+        self.record_bytes = 0..self.records.len();
+        Ok(true)
+    }
+
+    /// The events whose switches are used.
+    fn recorders(&self) -> Vec<&Attr> {
+        let records_them = |attr: &&Attr| match self.switches {
+            SwitchSource::Tracepoint => attr.tracepoint.is_some_and(|id| self.tracepoints.is_switch(id)),
+            SwitchSource::CpuWide | SwitchSource::PerTask => attr.has_switch_records(),
+            SwitchSource::None => false,
+        };
+        self.header.attrs.list.iter().filter(records_them).collect()
+    }
+
+    fn choose_switches(&mut self, found: &Scan, index: &mut Index) -> Fallible<()> {
+        let asks_for_records = self.header.attrs.list.iter().any(Attr::has_switch_records);
+        // A per-task recording's tracepoint sees its threads leave, but never enter.
+        self.switches = match found.first_task_switch {
+            Some(_) => SwitchSource::PerTask,
+            None if found.has_tracepoint_switches => SwitchSource::Tracepoint,
+            None if found.has_cpu_wide_switches => SwitchSource::CpuWide,
+            None if asks_for_records && found.first_exec.is_some() => SwitchSource::PerTask,
+            None => SwitchSource::None,
+        };
+        self.launch = found.first_exec.filter(|&exec| {
+            self.switches == SwitchSource::PerTask && found.first_task_switch.is_none_or(|first| exec < first)
+        });
+        if self.recorders().iter().any(|attr| !attr.has_times()) {
+            (self.switches, self.launch, self.tracepoints) =
+                (SwitchSource::None, None, Tracepoints::default());
+            let remedy = "record again with --timestamp, or without --per-thread";
+            index.problems.add(ProblemKind::Clock, 1, || {
+                format!("its switches have no times, so they were left out; {remedy}")
+            });
+            index.advice = Some(format!("The trace's switches have no times; {remedy}."));
+        } else if self.switches == SwitchSource::None {
+            let names = coverage::event_names(&self.header, &self.source)?;
+            let held = if names.is_empty() {
+                String::new()
+            } else {
+                format!(", only samples of {}", names.join(", "))
+            };
+            index.advice = Some(format!(
+                "The trace has no context switches{held}. Add `--switch-events --sample-cpu` to perf record, which needs no privileges."
+            ));
+        }
+        Ok(())
+    }
+
+    /// Only `sched_switch` is sure to give the host's id of every task that runs.
+    fn map_namespace(&mut self, found: &Scan, monitor: &Monitor, index: &mut Index) -> Fallible<()> {
+        if !found.has_foreign_ids {
+            return Ok(());
+        }
+        if !found.has_tracepoint_switches && self.switches != SwitchSource::None {
+            self.tracepoints = Tracepoints::default();
+            let note = "The trace was recorded in a container. Its tracepoints have the host's ids, and were left out; add sched:sched_switch to match them.";
+            index.notes.push(note.to_owned());
+            return Ok(());
+        }
+        let mut namespace = Namespace::default();
+        let (window, problems) = (&mut Window::default(), &mut Problems::default());
+        record::walk(&self.records, self.record_bytes.clone(), window, problems, |bytes, raw| {
+            if let Some(stamp) = self.header.attrs.stamp(raw)
+                && let Some(host) = scan::payload_tid(raw, stamp, &self.tracepoints)
+            {
+                namespace.learn(stamp.time(), stamp.task().tid, host);
+            }
+            monitor.reach(bytes.start)
+        })?;
+        self.namespace = Some(namespace);
+        Ok(())
+    }
 }
 
 /// Records have no index, so each worker guesses where the first of its segment starts. A guess is used
@@ -142,26 +244,8 @@ fn scan_all(
             };
             records_end = if walked.records_end > next { walked.records_end } else { records_end };
             next = walked.next;
-            append(&mut all, found);
+            all.append(found);
         }
         Ok((all, records_end))
     })
-}
-
-fn append(all: &mut Scan, mut next: Scan) {
-    for lost in &mut next.losses {
-        lost.after = lost.after.or(all.last_by_cpu.get(&lost.cpu).copied());
-    }
-    all.chunks.append(&mut next.chunks);
-    all.losses.append(&mut next.losses);
-    all.own.append(&mut next.own);
-    all.own_bytes.append(&mut next.own_bytes);
-    all.last_by_cpu.extend(next.last_by_cpu);
-    all.lost_samples = all.lost_samples.saturating_add(next.lost_samples);
-    all.has_tracepoint_switches |= next.has_tracepoint_switches;
-    all.has_cpu_wide_switches |= next.has_cpu_wide_switches;
-    all.has_compressed |= next.has_compressed;
-    all.first_task_switch = earliest(all.first_task_switch, next.first_task_switch);
-    all.first_exec = earliest(all.first_exec, next.first_exec);
-    all.problems.merge(&next.problems);
 }

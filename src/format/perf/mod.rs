@@ -1,6 +1,7 @@
 //! perf.data, in file and pipe mode. The layouts are those of `linux/perf_event.h` and perf's `header.h`.
 
 mod attr;
+mod coverage;
 mod cut;
 mod decode;
 mod gather;
@@ -14,6 +15,7 @@ mod trailer;
 use std::ops::Range;
 
 use super::block::{self, Trailer};
+use super::linux::Namespace;
 use super::linux::tracepoint::Tracepoints;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Scratch};
 use super::source::Source;
@@ -39,6 +41,8 @@ struct Perf {
     switches: SwitchSource,
     /// When a per-task recording's command was executed. It is running then, though no record says so.
     launch: Option<Time>,
+    /// Set if it was recorded in a container.
+    namespace: Option<Namespace>,
     /// In pipe mode.
     own: OwnRecords,
     /// In file mode: the file with our blocks, and where they are.

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use crate::error::Fallible;
 use crate::event::Problems;
-use crate::format::bytes::{u32_at, u64_at};
+use crate::format::bytes::{u16_at, u32_at, u64_at};
+use crate::format::linux::tracing_data;
 use crate::format::source::{Source, Window};
 
 pub const LOST: u32 = 2;
@@ -21,10 +22,16 @@ pub const SWITCH_CPU_WIDE: u32 = 15;
 pub const ATTR: u32 = 64;
 pub const TRACING_DATA: u32 = 66;
 pub const FINISHED_ROUND: u32 = 68;
+pub const ID_INDEX: u32 = 69;
 pub const AUXTRACE: u32 = 71;
+pub const THREAD_MAP: u32 = 73;
 pub const FEATURE: u32 = 80;
 pub const COMPRESSED: u32 = 81;
 pub const COMPRESSED2: u32 = 83;
+/// simpleperf's own. They keep the high half of their size in `misc`.
+const FIRST_OF_SIMPLEPERF: u32 = 32769;
+const LAST_OF_SIMPLEPERF: u32 = 32799;
+const SIMPLEPERF_TRACING_DATA: u32 = 32777;
 
 /// On a switch, that the task goes out. On a COMM, that it comes from an exec.
 pub const MISC_OUT_OR_EXEC: u16 = 0x2000;
@@ -44,11 +51,15 @@ impl<'a> RawRecord<'a> {
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Option<RawRecord<'a>> {
         let header = u64_at(bytes, 0)?;
-        let (kind, size) = (header as u32, (header >> 48) as usize);
+        let (kind, mut size) = (header as u32, (header >> 48) as usize);
         if kind != SAMPLE {
             cold_path();
             // Room is left for types that are yet to come.
-            matches!(kind, 1..32 | 64..96).then_some(())?;
+            match kind {
+                1..32 | 64..96 => {}
+                FIRST_OF_SIMPLEPERF..=LAST_OF_SIMPLEPERF => size = 8,
+                _ => return None,
+            }
         }
         Some(RawRecord { kind, misc: (header >> 32) as u16, bytes: bytes.get(..size).filter(|_| size >= 8)? })
     }
@@ -58,7 +69,15 @@ impl<'a> RawRecord<'a> {
         &self.bytes[8..]
     }
 
-    /// Two types are followed by data that their size does not cover.
+    /// Where its tracepoint descriptions start, if it is one of simpleperf's, which hold them.
+    pub fn inner_descriptions_at(&self) -> Option<u64> {
+        const AFTER_THEIR_LENGTH: usize = 12;
+        let is_old_form = self.kind == TRACING_DATA
+            && self.bytes.get(AFTER_THEIR_LENGTH..).is_some_and(|rest| rest.starts_with(tracing_data::MAGIC));
+        (is_old_form || self.kind == SIMPLEPERF_TRACING_DATA).then_some(AFTER_THEIR_LENGTH as u64)
+    }
+
+    /// Some types are followed by data that `bytes` does not cover.
     #[inline]
     pub fn extent(&self) -> u64 {
         if self.kind < ATTR {
@@ -66,6 +85,11 @@ impl<'a> RawRecord<'a> {
         }
         cold_path();
         let blob = match self.kind {
+            FIRST_OF_SIMPLEPERF.. => {
+                let size = u16_at(self.bytes, 6).map(|low| u64::from(self.misc) << 16 | u64::from(low));
+                size.map(|size| size.saturating_sub(8))
+            }
+            TRACING_DATA if self.inner_descriptions_at().is_some() => None,
             TRACING_DATA => u32_at(self.bytes, 8).map(u64::from),
             AUXTRACE => u64_at(self.bytes, 8),
             _ => None,

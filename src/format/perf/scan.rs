@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attr::{Attrs, Stamp};
 use super::record::{self, RawRecord, Walked};
 use crate::error::Fallible;
 use crate::event::{Problems, Time};
-use crate::format::bytes::u64_at;
-use crate::format::linux::NO_CPU;
+use crate::format::bytes::{u32_at, u64_at};
 use crate::format::linux::tracepoint::Tracepoints;
+use crate::format::linux::{NO_CPU, Namespace};
 use crate::format::reader::Chunk;
 use crate::format::source::{Source, Window};
 
@@ -28,6 +28,13 @@ pub struct Lost {
     pub count: u64,
 }
 
+/// Where an event was opened.
+pub struct Opening {
+    /// `None` for any.
+    pub cpu: Option<u32>,
+    pub is_on_a_task: bool,
+}
+
 #[derive(Default)]
 pub struct Scan {
     pub chunks: Vec<Chunk>,
@@ -39,13 +46,57 @@ pub struct Scan {
     pub first_task_switch: Option<Time>,
     pub first_exec: Option<Time>,
     pub has_compressed: bool,
+    /// By the event's id.
+    pub openings: FxHashMap<u64, Opening>,
+    /// perf was given tasks to follow.
+    pub lists_tasks: bool,
+    /// The tasks that a per-task recording has switches of.
+    pub own_tasks: FxHashSet<i32>,
+    /// Signs of a pid namespace: a sample's tid is not its payload's, or a switch is from tid 0 to tid 0.
+    pub has_foreign_ids: bool,
+    pub has_idle_to_idle: bool,
+    /// simpleperf's tracepoint descriptions.
+    pub descriptions: Option<Range<u64>>,
     /// Our records, and their payloads.
     pub own: Vec<Range<u64>>,
     pub own_bytes: Vec<u8>,
     pub problems: Problems,
 }
 
-pub fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+impl Scan {
+    /// Takes in the scan of the records that follow.
+    pub fn append(&mut self, mut next: Scan) {
+        for lost in &mut next.losses {
+            lost.after = lost.after.or(self.last_by_cpu.get(&lost.cpu).copied());
+        }
+        self.chunks.append(&mut next.chunks);
+        self.losses.append(&mut next.losses);
+        self.own.append(&mut next.own);
+        self.own_bytes.append(&mut next.own_bytes);
+        self.last_by_cpu.extend(next.last_by_cpu);
+        self.openings.extend(next.openings);
+        self.own_tasks.extend(next.own_tasks);
+        self.lost_samples = self.lost_samples.saturating_add(next.lost_samples);
+        self.has_tracepoint_switches |= next.has_tracepoint_switches;
+        self.has_cpu_wide_switches |= next.has_cpu_wide_switches;
+        self.has_compressed |= next.has_compressed;
+        self.lists_tasks |= next.lists_tasks;
+        self.has_foreign_ids |= next.has_foreign_ids;
+        self.has_idle_to_idle |= next.has_idle_to_idle;
+        self.descriptions = self.descriptions.take().or(next.descriptions);
+        self.first_task_switch = earliest(self.first_task_switch, next.first_task_switch);
+        self.first_exec = earliest(self.first_exec, next.first_exec);
+        self.problems.merge(&next.problems);
+    }
+}
+
+/// The tid in a tracepoint's payload, which is the host's.
+pub fn payload_tid(record: &RawRecord, stamp: Stamp, tracepoints: &Tracepoints) -> Option<i32> {
+    stamp.attr.tracepoint.filter(|_| record.kind == record::SAMPLE)?;
+    tracepoints.running_tid(stamp.attr.payload(record)?)
+}
+
+fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
     a.into_iter().chain(b).min()
 }
 
@@ -56,8 +107,13 @@ pub fn scan(
     tracepoints: &Tracepoints,
     window: &mut Window,
 ) -> Fallible<(Scan, Walked)> {
-    let mut scanner =
-        Scanner { scan: Scan::default(), tracepoints, latest: (NO_CPU, Time::MIN), chunk: NO_CHUNK };
+    let mut scanner = Scanner {
+        scan: Scan::default(),
+        tracepoints,
+        latest: (NO_CPU, Time::MIN),
+        chunk: NO_CHUNK,
+        has_compared_ids: false,
+    };
     let (mut problems, mut expected) = (Problems::default(), range.start);
     let walked = record::walk(source, range, window, &mut problems, |bytes, &record| {
         if std::mem::replace(&mut expected, bytes.end) != bytes.start {
@@ -82,6 +138,7 @@ struct Scanner<'a> {
     latest: (u32, Time),
     /// The one that is growing. Damage or a step back in time ends it.
     chunk: Chunk,
+    has_compared_ids: bool,
 }
 
 impl Scanner<'_> {
@@ -105,13 +162,14 @@ impl Scanner<'_> {
         let (cpu, time) = (stamp.cpu(), stamp.time());
         let is_used = match (record.kind, stamp.attr.tracepoint) {
             (record::SAMPLE, Some(id)) => {
-                if !self.scan.has_tracepoint_switches {
-                    self.scan.has_tracepoint_switches = self.tracepoints.is_switch(id);
+                if !self.has_compared_ids {
+                    self.scan.has_tracepoint_switches |= self.tracepoints.is_switch(id);
+                    self.compare_ids(record, stamp);
                 }
                 self.tracepoints.knows(id)
             }
             (record::SAMPLE, None) => false,
-            _ => self.side_band(record, cpu, time),
+            _ => self.side_band(record, stamp),
         };
         if time < self.latest.1 && self.chunk.weight >= MIN_CHUNK_WEIGHT {
             self.end_chunk();
@@ -132,12 +190,28 @@ impl Scanner<'_> {
     }
 
     #[inline(never)]
-    fn side_band(&mut self, record: RawRecord, cpu: u32, time: Time) -> bool {
+    fn compare_ids(&mut self, record: RawRecord, stamp: Stamp) {
+        let host = payload_tid(&record, stamp, self.tracepoints).unwrap_or(-1);
+        self.scan.has_foreign_ids |= Namespace::is_sign_of_one(stamp.task().tid, host);
+        // The idle task has the same id in every namespace, so it takes another task's switch to tell.
+        self.has_compared_ids |= self.scan.has_tracepoint_switches && host > 0 && stamp.task().tid >= 0;
+    }
+
+    #[inline(never)]
+    fn side_band(&mut self, record: RawRecord, stamp: Stamp) -> bool {
+        let (cpu, time, tid) = (stamp.cpu(), stamp.time(), stamp.task().tid);
         match record.kind {
-            record::SWITCH => self.scan.first_task_switch = earliest(self.scan.first_task_switch, Some(time)),
-            record::SWITCH_CPU_WIDE => self.scan.has_cpu_wide_switches = true,
+            record::SWITCH => {
+                self.scan.first_task_switch = earliest(self.scan.first_task_switch, Some(time));
+                self.scan.own_tasks.insert(tid);
+            }
+            record::SWITCH_CPU_WIDE => {
+                self.scan.has_cpu_wide_switches = true;
+                self.scan.has_idle_to_idle |= tid == 0 && u32_at(record.body(), 4) == Some(0);
+            }
             record::COMM if record.misc & record::MISC_OUT_OR_EXEC != 0 && time > Time::MIN => {
                 self.scan.first_exec = earliest(self.scan.first_exec, Some(time));
+                self.scan.own_tasks.insert(tid);
             }
             record::LOST => {
                 self.leave_cpu();
@@ -164,6 +238,20 @@ impl Scanner<'_> {
             record::FINISHED_ROUND if !record.body().is_empty() => {
                 self.scan.own.push(bytes);
                 self.scan.own_bytes.extend(record.body());
+            }
+            record::ID_INDEX => {
+                let count = u64_at(record.body(), 0).unwrap_or(0) as usize;
+                for entry in record.body().get(8..).unwrap_or_default().chunks_exact(32).take(count) {
+                    let [id, _, cpu, tid] = [0, 8, 16, 24].map(|at| u64_at(entry, at).unwrap_or(0));
+                    let (cpu, tid) = (u32::try_from(cpu as i32).ok(), tid as i32);
+                    self.scan.openings.insert(id, Opening { cpu, is_on_a_task: tid >= 0 });
+                }
+            }
+            record::THREAD_MAP => {
+                self.scan.lists_tasks = u32_at(record.body(), 8).is_some_and(|pid| pid != u32::MAX)
+            }
+            _ if let Some(offset) = record.inner_descriptions_at() => {
+                self.scan.descriptions = Some(bytes.start + offset..bytes.end);
             }
             ..record::ATTR => self.scan.problems.damaged("the record", bytes.start),
             _ => {}

@@ -1,68 +1,34 @@
 //! Writing any trace's events as a Perfetto trace.
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::bundles::{Bundles, CompactWaking};
+use super::ending::{self, name_of, write_packet};
 use super::marks::{self, Tracks};
-use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, bundle, event, packet};
+use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, event, packet, waking};
 use super::wire::Message;
 use crate::error::Fallible;
 use crate::event::{
-    ContextSwitch, CutPlan, Event, PlannedThread, Sides, ThreadState, Tid, Time, WaitReason, WakeContext,
+    ContextSwitch, Event, PlannedThread, Sides, ThreadStart, ThreadState, Tid, TidSwap, Time, WaitReason,
+    WakeContext, WakeUp,
 };
 use crate::format::reader::{Cut, Output};
 
-const EVENTS_SEQUENCE: u64 = marks::SEQUENCE + 1;
 const RECORDED_MARKS_SEQUENCE: u64 = marks::SEQUENCE + 2;
 const RUNS_SEQUENCE: u64 = marks::SEQUENCE + 3;
-const BUNDLE_BYTES: usize = 32 << 10;
 
 pub struct Converter<'a> {
     cut: &'a Cut<'a>,
-    out: &'a mut Output,
+    bundles: Bundles<'a>,
     /// Each tid's lifetimes, in order.
     threads: FxHashMap<Tid, Vec<&'a PlannedThread>>,
-    bundles: BTreeMap<u32, Message>,
-    /// The time and CPU of the last event.
-    previous: (Time, u32),
-    failure: io::Result<()>,
-}
-
-fn write_packet(out: &mut Output, field: u32, message: impl AsRef<[u8]>) -> io::Result<()> {
-    out.write_all(
-        &Message::default().bytes(field, message).number(packet::SEQUENCE_ID, EVENTS_SEQUENCE).into_packet(),
-    )
-}
-
-fn pid_of(plan: &CutPlan, thread: &PlannedThread) -> Option<u64> {
-    Some(plan.processes[thread.process? as usize].pid.0.into())
-}
-
-/// A Windows thread rarely has a name, and its process's says more than none.
-fn name_of<'a>(plan: &'a CutPlan, thread: &'a PlannedThread) -> &'a str {
-    let process = || plan.processes[thread.process? as usize].name.as_deref();
-    thread.name.as_deref().or_else(process).unwrap_or("")
-}
-
-/// What every Perfetto cut ends with: names, our description of it, and its marks.
-pub(super) fn write_ending(cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let mut tree = Message::default();
-    for process in &cut.plan.processes {
-        let entry = Message::default().number(1, process.pid.0.into());
-        tree.push(1, &process.name.iter().fold(entry, |entry, name| entry.bytes(3, name)).0);
-    }
-    for thread in &cut.plan.threads {
-        let entry = Message::default().number(1, thread.tid.0.into()).bytes(2, name_of(cut.plan, thread));
-        tree.push(2, &entry.optional(3, pid_of(cut.plan, thread)).0);
-    }
-    let names = Message::default()
-        .number(packet::TIMESTAMP, cut.plan.span.from.nanos())
-        .bytes(packet::PROCESS_TREE, tree);
-    out.write_all(&names.number(packet::SEQUENCE_ID, EVENTS_SEQUENCE).into_packet())?;
-    write_packet(out, packet::CUT_BLOCK, cut.block)?;
-    Ok(out.write_all(&marks::encode(cut.marks))?)
+    /// The threads that have yet to end, the last first.
+    ending: Vec<&'a PlannedThread>,
+    /// Each CPU's latest, which tells a reader of the new file who runs there.
+    last_switches: FxHashMap<u32, ContextSwitch>,
+    complete_from: Time,
 }
 
 impl<'a> Converter<'a> {
@@ -78,13 +44,16 @@ impl<'a> Converter<'a> {
         for thread in &cut.plan.threads {
             threads.entry(thread.first_tid).or_default().push(thread);
         }
+        let mut ending: Vec<&PlannedThread> =
+            cut.plan.threads.iter().filter(|thread| thread.exited.is_some()).collect();
+        ending.sort_by_key(|thread| std::cmp::Reverse(thread.life.to));
         Ok(Converter {
             cut,
-            out,
+            bundles: Bundles::new(out),
             threads,
-            bundles: BTreeMap::new(),
-            previous: (Time::MIN, 0),
-            failure: Ok(()),
+            ending,
+            last_switches: FxHashMap::default(),
+            complete_from: cut.plan.complete_from(),
         })
     }
 
@@ -101,79 +70,49 @@ impl<'a> Converter<'a> {
         }
     }
 
+    fn named(&self, tid: Tid, time: Time) -> Message {
+        Message::default().bytes(1, self.name(tid, time)).number(2, tid.0.into())
+    }
+
     /// Takes the events of the cut's span, in time order.
     pub fn event(&mut self, source: &Event) {
-        let time = source.time();
-        let named = |tid: Tid| Message::default().bytes(1, self.name(tid, time)).number(2, tid.0.into());
-        let mut flags = None;
-        let (cpu, running, kind, payload) = match *source {
+        match source {
             // Half a switch would leave Perfetto running a thread for ever. `finish` draws those runs.
             Event::Switch(switch) if switch.sides == Sides::Both || !self.cut.plan.cpus.is_empty() => {
-                (switch.cpu, switch.outgoing, event::SWITCH, self.switch(&switch))
+                self.switch(switch)
             }
-            Event::WakeUp(wake_up) => {
-                flags = match wake_up.context {
-                    WakeContext::Thread => Some(0),
-                    WakeContext::Interrupt => Some(0x08),
-                    WakeContext::SoftInterrupt | WakeContext::Dpc => Some(0x10),
-                    WakeContext::Unrecorded => None,
-                };
-                (
-                    wake_up.cpu,
-                    wake_up.running,
-                    event::WAKING,
-                    named(wake_up.tid).optional(5, wake_up.cpu.map(u64::from)),
-                )
-            }
-            Event::ThreadStart(start) => {
-                const CLONE_THREAD: u64 = 0x10000;
-                // Perfetto takes a new thread's process from the thread that made it.
-                let parent = start.pid.map(|pid| Tid(pid.0)).filter(|&leader| leader != start.tid);
-                let task =
-                    Message::default().number(1, start.tid.0.into()).bytes(2, self.name(start.tid, time));
-                (
-                    None,
-                    parent,
-                    event::NEW_TASK,
-                    task.number(3, if parent.is_some() { CLONE_THREAD } else { 0 }),
-                )
-            }
-            Event::ThreadExit(exit) => (None, Some(exit.tid), event::EXIT, named(exit.tid)),
-            Event::Loss(loss) => {
-                let cpu = loss.cpu.unwrap_or(0);
-                self.flush(cpu);
-                self.bundles.insert(cpu, Message::default().number(bundle::LOST_EVENTS, 1));
-                return;
-            }
-            Event::TidSwap(swap) => {
-                let (leader, caller) = (self.threads.remove(&swap.leader), self.threads.remove(&swap.caller));
-                self.threads.extend(
-                    leader
-                        .map(|leader| (swap.caller, leader))
-                        .into_iter()
-                        .chain(caller.map(|caller| (swap.leader, caller))),
+            Event::WakeUp(wake_up) => self.wake_up(wake_up),
+            Event::ThreadStart(start) => self.start(start),
+            Event::ThreadExit(exit) => {
+                self.end_threads(|thread| thread.life.to < exit.time);
+                self.bundles.event(
+                    exit.time,
+                    0,
+                    Some(exit.tid),
+                    event::EXIT,
+                    self.named(exit.tid, exit.time),
                 );
-                return;
             }
-            _ => return,
-        };
-        let head = Message::default()
-            .number(event::TIMESTAMP, time.nanos())
-            .optional(event::PID, running.map(|tid| tid.0.into()));
-        let cpu = cpu.unwrap_or(0);
-        // Events with one time stamp are read back in the order of their bundles.
-        let (previous_time, previous_cpu) = std::mem::replace(&mut self.previous, (time, cpu));
-        if previous_time == time && previous_cpu != cpu {
-            self.flush(previous_cpu);
-        }
-        let events = self.bundles.entry(cpu).or_default();
-        events.push(bundle::EVENT, &head.optional(event::COMMON_FLAGS, flags).bytes(kind, payload).0);
-        if events.0.len() > BUNDLE_BYTES {
-            self.flush(cpu);
+            Event::Loss(loss) => {
+                self.bundles.loss(loss.cpu.unwrap_or(0));
+                self.last_switches.clear();
+            }
+            Event::TidSwap(swap) => self.swap(swap),
+            _ => {}
         }
     }
 
-    fn switch(&self, switch: &ContextSwitch) -> Message {
+    /// Perfetto ends a thread when its task is freed, and not when it exits.
+    fn end_threads(&mut self, is_over: impl Fn(&PlannedThread) -> bool) {
+        while let Some(thread) = self.ending.pop_if(|thread| is_over(thread)) {
+            let task =
+                Message::default().bytes(1, name_of(self.cut.plan, thread)).number(2, thread.tid.0.into());
+            self.bundles.event(thread.life.to, 0, Some(Tid::IDLE), event::FREE, task);
+        }
+    }
+
+    fn switch(&mut self, switch: &ContextSwitch) {
+        self.end_threads(|thread| thread.life.to < switch.time);
         // These numbers mean the same on every kernel, so the file needs no kernel version.
         let state = match switch.outgoing_state {
             ThreadState::Runnable => Some(0),
@@ -190,25 +129,67 @@ impl<'a> Converter<'a> {
         };
         let message =
             side(Message::default(), 1, switch.outgoing, switch.outgoing_priority).optional(4, state);
-        side(message, 5, switch.incoming, switch.incoming_priority)
+        let message = side(message, 5, switch.incoming, switch.incoming_priority);
+        let cpu = switch.cpu.unwrap_or(0);
+        self.last_switches.insert(cpu, *switch);
+        self.bundles.event(switch.time, cpu, switch.outgoing, event::SWITCH, message);
     }
 
-    fn flush(&mut self, cpu: u32) {
-        if let (Some(events), Ok(())) = (self.bundles.remove(&cpu), &self.failure) {
-            self.failure =
-                write_packet(self.out, packet::FTRACE_EVENTS, events.number(bundle::CPU, cpu.into()));
+    /// Perfetto takes interrupt flags only from the compact form, which cannot name the waker.
+    fn wake_up(&mut self, wake_up: &WakeUp) {
+        let WakeUp { time, tid, target, running, .. } = *wake_up;
+        self.end_threads(|thread| thread.life.to < time);
+        let flags = match wake_up.context {
+            WakeContext::Thread => Some(0),
+            WakeContext::Interrupt => Some(0x08),
+            WakeContext::SoftInterrupt | WakeContext::Dpc => Some(0x10),
+            WakeContext::Unrecorded => None,
+        };
+        let cpu = wake_up.cpu.unwrap_or(0);
+        let implies_waker = |switch: &ContextSwitch| {
+            let is_trusted = wake_up.context != WakeContext::Thread || switch.time >= self.complete_from;
+            is_trusted && switch.incoming.is_some() && running.is_none_or(|_| running == switch.incoming)
+        };
+        match flags {
+            Some(flags) if self.last_switches.get(&cpu).is_some_and(implies_waker) => {
+                let name = self.name(tid, time);
+                self.bundles.compact_waking(time, cpu, CompactWaking { tid, name, target, flags });
+            }
+            _ => {
+                let payload = self.named(tid, time).optional(waking::TARGET, target.map(u64::from));
+                self.bundles.event(time, cpu, running, event::WAKING, payload.optional(waking::FLAGS, flags));
+            }
         }
+    }
+
+    fn start(&mut self, start: &ThreadStart) {
+        const CLONE_THREAD: u64 = 0x10000;
+        self.end_threads(|thread| {
+            thread.life.to < start.time
+                || thread.life.to == start.time
+                    && thread.tid == start.tid
+                    && thread.started != Some(start.time)
+        });
+        // Perfetto takes a new thread's process from the thread that made it.
+        let parent = start.pid.map(|pid| Tid(pid.0)).filter(|&leader| leader != start.tid);
+        let task =
+            Message::default().number(1, start.tid.0.into()).bytes(2, self.name(start.tid, start.time));
+        let task = task.number(3, if parent.is_some() { CLONE_THREAD } else { 0 });
+        self.bundles.event(start.time, 0, parent.or(Some(Tid::IDLE)), event::NEW_TASK, task);
+    }
+
+    fn swap(&mut self, swap: &TidSwap) {
+        let (leader, caller) = (self.threads.remove(&swap.leader), self.threads.remove(&swap.caller));
+        self.threads.extend(leader.map(|leader| (swap.caller, leader)));
+        self.threads.extend(caller.map(|caller| (swap.leader, caller)));
     }
 
     pub fn finish(mut self) -> Fallible<()> {
-        while let Some(&cpu) = self.bundles.keys().next() {
-            self.flush(cpu);
-        }
-        self.failure?;
-        let plan = self.cut.plan;
+        self.end_threads(|_| true);
+        let (plan, out) = (self.cut.plan, self.bundles.finish()?);
         let mut recorded = Tracks { sequence: RECORDED_MARKS_SEQUENCE, out: Vec::new() };
         recorded.marks("recorded marks", &plan.recorded_marks);
-        self.out.write_all(&recorded.out)?;
+        out.write_all(&recorded.out)?;
         // Without CPUs there are no scheduling slices, so each thread's runs go on a track.
         for (track, thread) in (0..).zip(&plan.threads).filter(|_| plan.cpus.is_empty()) {
             let mut runs = Tracks { sequence: RUNS_SEQUENCE, out: Vec::new() };
@@ -216,8 +197,8 @@ impl<'a> Converter<'a> {
             for run in thread.ends.head.iter().filter(|segment| segment.state.is_running()) {
                 runs.slice(track, run.span.from, Some(run.span.to), "running", &[]);
             }
-            self.out.write_all(&runs.out)?;
+            out.write_all(&runs.out)?;
         }
-        write_ending(self.cut, self.out)
+        ending::write(self.cut, &FxHashSet::default(), out)
     }
 }

@@ -5,23 +5,32 @@ use std::io::Write;
 use rustc_hash::FxHashSet;
 
 use super::decode::running_sum;
-use super::index::for_each_packet;
+use super::packets::for_each_packet;
 use super::schema::{CLOCK_BOOT, bundle, compact, event, packet};
 use super::wire::{self, Field, Message, fields, packed};
-use super::{Perfetto, convert, marks};
+use super::{Perfetto, ending, marks, past};
 use crate::error::Fallible;
 use crate::event::{Problems, Span, Time};
 use crate::format::bytes::put_varint;
 use crate::format::reader::{Cut, Output};
 
 pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let mut cutter =
-        Cutter { span: cut.plan.span, clock_offset: perfetto.clock_offset, own_clock: FxHashSet::default() };
+    let span = cut.plan.reach();
+    let past = past::read(perfetto, span, cut.monitor)?;
+    let mut cutter = Cutter {
+        span,
+        clock_offset: perfetto.clock_offset,
+        own_clock: FxHashSet::default(),
+        open_markers: past.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
+    };
+    let (opening, mut number) = (past.opening_packets(), 0);
     cut.monitor.begin("writing the cut", perfetto.source.len());
     for_each_packet(&perfetto.source, cut.monitor, &mut Problems::default(), |packet| {
-        Ok(cutter.adapt(packet.body).map_or(Ok(()), |kept| out.write_all(&kept.into_packet()))?)
+        number += 1;
+        let kept = cutter.adapt(packet.body, opening.contains(&number));
+        Ok(kept.map_or(Ok(()), |kept| out.write_all(&kept.into_packet()))?)
     })?;
-    convert::write_ending(cut, out)
+    ending::write(cut, &past.described, out)
 }
 
 struct Cutter {
@@ -29,10 +38,13 @@ struct Cutter {
     clock_offset: i64,
     /// Sequences on another clock, or whose times are deltas. They are kept whole.
     own_clock: FxHashSet<Option<u64>>,
+    /// The beginnings of the open atrace slices, until the first bundle takes them.
+    open_markers: Message,
 }
 
 impl Cutter {
-    fn adapt(&mut self, body: &[u8]) -> Option<Message> {
+    /// `opens_a_slice`: it begins one that is still open when the range starts.
+    fn adapt(&mut self, body: &[u8], opens_a_slice: bool) -> Option<Message> {
         let has = |number: u32| wire::find(body, number).is_some();
         let copy = |keep: &dyn Fn(&Field) -> bool| {
             Message(fields(body).filter(keep).flat_map(|field| field.encoded).copied().collect())
@@ -41,11 +53,14 @@ impl Cutter {
         if sequence == Some(marks::SEQUENCE) || has(packet::CUT_BLOCK) {
             return None;
         }
-        if let Some(bundle) = wire::find(body, packet::FTRACE_EVENTS) {
-            let trimmed = self.bundle(bundle.bytes);
-            let rest = copy(&|field| field.number != packet::FTRACE_EVENTS);
+        if let Some(bundle) = wire::find(body, packet::FTRACE_EVENTS).or(wire::find(body, packet::ETW_EVENTS))
+        {
+            let is_ftrace = bundle.number == packet::FTRACE_EVENTS;
+            let first = if is_ftrace { std::mem::take(&mut self.open_markers) } else { Message::default() };
+            let trimmed = self.bundle(first, bundle.bytes);
+            let rest = copy(&|field| field.number != bundle.number);
             return match trimmed {
-                Some(trimmed) => Some(rest.bytes(packet::FTRACE_EVENTS, trimmed)),
+                Some(trimmed) => Some(rest.bytes(bundle.number, trimmed)),
                 None => has(packet::INTERNED_DATA).then_some(rest),
             };
         }
@@ -65,8 +80,9 @@ impl Cutter {
             return Some(Message(body.to_vec()));
         }
         // Outside the range only descriptions stay, moved to its edge so that viewers open on the range.
-        const DESCRIPTIONS: [u32; 9] = [
+        const DESCRIPTIONS: [u32; 10] = [
             packet::PROCESS_TREE,
+            packet::GENERIC_PROCESS_TREE,
             packet::CLOCK_SNAPSHOT,
             packet::SYSTEM_INFO,
             packet::CPU_INFO,
@@ -82,6 +98,9 @@ impl Cutter {
                 || matches!(field.number, packet::SEQUENCE_ID | packet::SEQUENCE_FLAGS)
         };
         let edge = time.map(|time| self.span.clamp(time).nanos());
+        if opens_a_slice {
+            return Some(copy(&|field| field.number != packet::TIMESTAMP).optional(packet::TIMESTAMP, edge));
+        }
         (clears_state || DESCRIPTIONS.into_iter().any(has))
             .then(|| copy(&is_kept).optional(packet::TIMESTAMP, edge))
     }
@@ -90,9 +109,9 @@ impl Cutter {
         self.span.contains(Time::from_nanos(ftrace_nanos).shifted(self.clock_offset))
     }
 
-    /// `None` if no event is left.
-    fn bundle(&self, bytes: &[u8]) -> Option<Message> {
-        let (mut kept, mut has_events) = (Message::default(), false);
+    /// Adds the bundle's events in the range to `kept`. `None` if there are none at all.
+    fn bundle(&self, mut kept: Message, bytes: &[u8]) -> Option<Message> {
+        let mut has_events = !kept.0.is_empty();
         for field in fields(bytes) {
             match field.number {
                 bundle::EVENT

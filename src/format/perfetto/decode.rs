@@ -1,11 +1,14 @@
 //! Ftrace bundles and process trees, turned into Linux records.
 
-use super::schema::{bundle, compact, event, packet};
+use super::other_kernels;
+use super::schema::{bundle, compact, event, packet, waking};
 use super::wire::{self, Field, fields, packed, small};
 use crate::event::{Kinds, ThreadState, Time, WakeContext};
 use crate::format::bytes::{text, until_nul};
 use crate::format::linux::state::StateTable;
-use crate::format::linux::{Action, Comm, NO_CPU, Switch, Task, WakeKind, needs_switches, wake_context};
+use crate::format::linux::{
+    Action, Comm, NO_CPU, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
+};
 use crate::format::reader::Record;
 
 pub struct Decoder<'a> {
@@ -37,6 +40,7 @@ impl Decoder<'_> {
         for field in &mut walk {
             match field.number {
                 packet::FTRACE_EVENTS => self.bundle(field.bytes, out)?,
+                packet::ETW_EVENTS => other_kernels::etw_bundle(field.bytes, out)?,
                 packet::PROCESS_TREE => process_tree(field.bytes, start, out)?,
                 _ => {}
             }
@@ -74,8 +78,10 @@ impl Decoder<'_> {
         }
         let Some(payload) = payload else { return walk.finished() };
         let wake = |kind: WakeKind| {
-            let [_, name, tid] = small(payload.bytes)?;
+            let [_, name, tid, _, _, target] = small(payload.bytes)?;
+            let flags = flags.or_else(|| wire::number(payload.bytes, waking::FLAGS));
             Some(Action::Wake {
+                target: target.and_then(|target| wake_target(target.value)),
                 kind,
                 tid: id(tid),
                 comm: comm(name),
@@ -121,6 +127,18 @@ impl Decoder<'_> {
             event::EXIT => {
                 small(payload.bytes).map(|[_, name, tid]| Action::Exit { tid: id(tid), comm: comm(name) })?
             }
+            event::SUSPEND => {
+                let [_, name, _, start] = small(payload.bytes)?;
+                let begins = start.is_some_and(|start| start.value != 0);
+                let Some(step) = Action::suspend(name.map_or(&[], |name| name.bytes), begins) else {
+                    return walk.finished();
+                };
+                step
+            }
+            event::SUSPEND_MINIMAL => Action::Suspend(SuspendStep {
+                begins: wire::number(payload.bytes, 1) > Some(0),
+                is_named: true,
+            }),
             event::PRINT => Action::marker(wire::find(payload.bytes, 2).map_or(&[], |field| field.bytes)),
             _ => return walk.finished(),
         };
@@ -150,7 +168,8 @@ impl Decoder<'_> {
         let (mut woken, mut woken_comms) = (column(compact::WAKING_PID), column(compact::WAKING_COMM));
         let (mut flags, mut states) = (column(compact::WAKING_FLAGS), column(compact::SWITCH_PREV_STATE));
         let (mut tids, mut comms) = (column(compact::SWITCH_NEXT_PID), column(compact::SWITCH_NEXT_COMM));
-        let mut priorities = column(compact::SWITCH_NEXT_PRIO);
+        let (mut priorities, mut targets) =
+            (column(compact::SWITCH_NEXT_PRIO), column(compact::WAKING_TARGET));
         let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
         // The two chains are interleaved here, which is cheaper than sorting afterwards.
         for switch_time in
@@ -163,6 +182,7 @@ impl Decoder<'_> {
                     tid: woken.next()? as i32,
                     comm: name(woken_comms.next()),
                     context,
+                    target: targets.next().and_then(wake_target),
                 };
                 Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, wake);
             }

@@ -1,146 +1,23 @@
 //! Opening a Perfetto trace: one walk over its packets.
 
-use std::io::Read;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
+use super::coverage::{self, Arrival, Evidence};
+use super::packets::{Packet, for_each_packet};
 use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, TRACE_PACKET, bundle, compact, event, packet};
-use super::wire::{self, Field, fields};
-use super::{IN_UNPACKED, Perfetto, marks};
+use super::wire::{self, Field, Message, fields};
+use super::{GENERIC_RUN, IN_FILE, IN_UNPACKED, Perfetto, marks};
 use crate::error::{ErrorKind, Fallible};
-use crate::event::{Event, Loss, ProblemKind, Problems, Time};
-use crate::format::bytes::{take_varint, text};
+use crate::event::{ProblemKind, Problems, Time};
+use crate::format::bytes::text;
 use crate::format::linux::state::StateTable;
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
-use crate::format::source::{Source, Window};
+use crate::format::source::Source;
 use crate::format::spool::Spool;
 use crate::limits;
 use crate::monitor::Monitor;
 
-const PACKET_TAG: u8 = 0x0A;
-
-fn is_message(bytes: &[u8]) -> bool {
-    let mut walk = fields(bytes);
-    walk.by_ref().count();
-    walk.finished().is_some()
-}
-
-fn leading_packets(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
-    fields(bytes).take_while(|field| field.encoded[0] == PACKET_TAG && is_message(field.bytes))
-}
-
-/// There is no signature, and the first byte is a newline, as in many texts.
-pub fn recognise(head: &[u8]) -> bool {
-    leading_packets(head).take(4).any(|packet| packet.encoded.iter().any(|&byte| byte < b'\t'))
-}
-
-pub struct Packet<'a> {
-    /// Of the packet in the file, with its tag and length.
-    pub place: Range<u64>,
-    pub body: &'a [u8],
-    /// It came out of the compressed packet at `place`.
-    pub was_packed: bool,
-}
-
-/// Visits every packet, compressed ones unpacked. Returns where a torn or damaged end starts.
-pub fn for_each_packet(
-    source: &Source,
-    monitor: &Monitor,
-    problems: &mut Problems,
-    mut visit: impl FnMut(Packet) -> Fallible<()>,
-) -> Fallible<u64> {
-    let (mut window, mut unpacked, mut offset) = (Window::default(), Vec::new(), 0);
-    while offset < source.len() {
-        monitor.reach(offset)?;
-        let mut head = window.at(source, offset, 16)?;
-        let available = head.len();
-        let length =
-            head.split_off_first().filter(|&&tag| tag == PACKET_TAG).and_then(|_| take_varint(&mut head));
-        let body_at = available - head.len();
-        let end = length.map(|length| offset.saturating_add(body_at as u64).saturating_add(length));
-        let size = end
-            .filter(|&end| end <= source.len() && end - offset <= limits::RECORD_BYTES)
-            .map(|end| (end - offset) as usize);
-        let body = match size {
-            Some(size) => window.at(source, offset, size)?.get(body_at..size).filter(|body| is_message(body)),
-            None => None,
-        };
-        let (Some(body), Some(end)) = (body, end) else {
-            let resumed = next_plausible(source, &mut window, offset + 1, monitor)?;
-            match (resumed, size, length) {
-                (None, None, Some(length)) if end <= Some(source.len()) => {
-                    limits::check_record("a packet", length).map(drop)?
-                }
-                (None, None, _) => problems.truncated("a packet", offset),
-                _ => problems.damaged("the packet", offset),
-            }
-            let Some(resumed) = resumed else { return Ok(offset) };
-            offset = resumed;
-            continue;
-        };
-        match unpack(body, &mut unpacked)? {
-            None => visit(Packet { place: offset..end, body, was_packed: false })?,
-            Some(is_whole) => {
-                let mut inner = fields(&unpacked);
-                for field in inner.by_ref().filter(|field| field.number == TRACE_PACKET) {
-                    visit(Packet { place: offset..end, body: field.bytes, was_packed: true })?;
-                }
-                if !is_whole || inner.finished().is_none() {
-                    problems.damaged("part of the compressed packet", offset);
-                }
-            }
-        }
-        offset = end;
-    }
-    Ok(offset)
-}
-
-/// For a compressed packet, whether all of it unpacked.
-fn unpack(body: &[u8], out: &mut Vec<u8>) -> Fallible<Option<bool>> {
-    let Some(field) =
-        fields(body).find(|field| matches!(field.number, packet::DEFLATED_PACKETS | packet::ZSTD_PACKETS))
-    else {
-        return Ok(None);
-    };
-    let decoder: Box<dyn Read> = match field.number {
-        packet::ZSTD_PACKETS => Box::new(zstd::Decoder::with_buffer(field.bytes)?),
-        _ => Box::new(flate2::bufread::ZlibDecoder::new(field.bytes)),
-    };
-    out.clear();
-    let is_whole = decoder.take(limits::RECORD_BYTES + 1).read_to_end(out).is_ok();
-    limits::check_record("a compressed packet", out.len() as u64)?;
-    Ok(Some(is_whole))
-}
-
-/// The next place where a packet with a sequence id, which nested messages lack, is followed by another.
-fn next_plausible(
-    source: &Source,
-    window: &mut Window,
-    from: u64,
-    monitor: &Monitor,
-) -> Fallible<Option<u64>> {
-    const LOOK_AHEAD: usize = 1 << 20;
-    for start in (from..source.len()).step_by(LOOK_AHEAD) {
-        monitor.reach(start)?;
-        let bytes = window.at(source, start, 2 * LOOK_AHEAD)?;
-        let is_plausible = |&at: &usize| {
-            let Some(first) = fields(&bytes[at..]).next() else { return false };
-            let has_id = fields(first.bytes)
-                .take(16)
-                .any(|field| field.encoded[0] == (packet::SEQUENCE_ID << 3) as u8);
-            has_id
-                && matches!(bytes.get(at + first.encoded.len()), None | Some(&PACKET_TAG))
-                && is_message(first.bytes)
-        };
-        if let Some(at) =
-            memchr::memchr_iter(PACKET_TAG, &bytes[..bytes.len().min(LOOK_AHEAD)]).find(is_plausible)
-        {
-            return Ok(Some(start + at as u64));
-        }
-    }
-    Ok(None)
-}
+const GENERIC_RUN_PACKETS: u32 = 4096;
 
 pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
     let mut indexer = Indexer { unpacked_limit: limits::unpacked_bytes(source.len()), ..Indexer::default() };
@@ -154,7 +31,8 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
         clock_offset: indexer.clock_offset.unwrap_or(0),
         own: OwnRecords { ranges: std::mem::take(&mut indexer.own_packets), records_end: packets_end },
     };
-    let mut index = indexer.finish(&perfetto)?;
+    let mut index = indexer.index;
+    indexer.evidence.describe(&mut index, |chunk| perfetto.end_of(chunk))?;
     index.stored.identity = perfetto.own.identity(source)?;
     Ok(Opened { index, reader: Box::new(perfetto) })
 }
@@ -168,17 +46,21 @@ struct Indexer {
     clock_offset: Option<i64>,
     own_packets: Vec<Range<u64>>,
     marks: marks::Collector,
-    /// Each CPU's latest bundle, as an index into the chunks.
-    latest_bundle: FxHashMap<u32, usize>,
-    /// A CPU, its bundle before a loss, and when the one after starts.
-    losses: Vec<(u32, Option<usize>, Time)>,
-    /// The kernel's count of overwritten events, when tracing started and when it stopped.
-    overruns: [u64; 2],
+    evidence: Evidence,
 }
 
 impl Indexer {
     fn packet(&mut self, packet: &Packet) -> Fallible<()> {
-        if wire::number(packet.body, packet::SEQUENCE_ID) == Some(marks::SEQUENCE) {
+        let (mut sequence, mut machine, mut follows_drop) = (0, 0, false);
+        for field in fields(packet.body) {
+            match field.number {
+                packet::SEQUENCE_ID => sequence = field.value,
+                packet::MACHINE_ID => machine = field.value,
+                packet::FOLLOWS_DROP => follows_drop = field.value != 0,
+                _ => {}
+            }
+        }
+        if sequence == marks::SEQUENCE {
             self.marks.packet(packet.body, &mut self.index.stored);
             if packet.was_packed {
                 let reason = "another tool has compressed its marks, so they cannot be changed; export the trace, and mark that";
@@ -188,32 +70,34 @@ impl Indexer {
             }
             return Ok(());
         }
-        if wire::number(packet.body, packet::MACHINE_ID).is_some_and(|machine| machine != 0) {
+        if machine != 0 {
             self.index.problems.add(ProblemKind::UnknownVersion, 1, || {
                 "packets from other machines than the host were left out".to_owned()
             });
             return Ok(());
         }
+        self.evidence.packet(sequence, follows_drop);
         for field in fields(packet.body) {
             match field.number {
-                packet::FTRACE_EVENTS => self.bundle(packet, field.bytes)?,
+                packet::FTRACE_EVENTS | packet::ETW_EVENTS => self.bundle(packet, sequence, field)?,
+                packet::TASK_STATE | packet::TASK_RENAME | packet::GENERIC_PROCESS_TREE => {
+                    self.generic(packet, sequence, field)?
+                }
+                packet::CONFIG => self.evidence.config(field.bytes),
+                packet::TRACE_STATS => self.evidence.trace_stats(field.bytes),
                 packet::PROCESS_TREE => {
                     let time = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));
                     self.add_chunk(packet, time, field.bytes.len() / 16)?;
                 }
                 packet::CLOCK_SNAPSHOT => {
-                    self.index.wall_offset = self.index.wall_offset.or(wall_offset(field.bytes))
+                    self.index.wall_offset = self.index.wall_offset.or(wall_offset(field.bytes));
+                    self.evidence.clock_snapshot(field.bytes);
                 }
                 packet::SYSTEM_INFO => {
                     let release = wire::find(field.bytes, 1).and_then(|utsname| wire::find(utsname.bytes, 3));
                     self.release = release.map(|release| text(release.bytes)).unwrap_or_default();
                 }
-                packet::FTRACE_STATS => {
-                    let cpus = fields(field.bytes).filter(|cpu| cpu.number == 2);
-                    let total =
-                        cpus.filter_map(|cpu| wire::number(cpu.bytes, 3)).fold(0, u64::saturating_add);
-                    self.overruns[usize::from(wire::number(field.bytes, 1) == Some(2))] = total;
-                }
+                packet::FTRACE_STATS => self.evidence.ftrace_stats(field.bytes),
                 packet::CUT_BLOCK => self.index.stored.read_blocks(field.bytes),
                 _ => {}
             }
@@ -221,77 +105,105 @@ impl Indexer {
         Ok(())
     }
 
-    fn add_chunk(&mut self, packet: &Packet, start: Time, weight: usize) -> Fallible<()> {
-        let length = packet.body.len() as u64;
-        let (end, detail) = if packet.was_packed {
-            let spool = match &mut self.spool {
-                Some(spool) => spool,
-                none => none.insert(Spool::new(self.unpacked_limit)?),
-            };
-            spool.add(packet.body)?;
-            (spool.len(), IN_UNPACKED)
-        } else {
-            (packet.place.end, 0)
+    /// Returns where they now lie.
+    fn set_aside(&mut self, bytes: &[u8]) -> Fallible<Range<u64>> {
+        let spool = match &mut self.spool {
+            Some(spool) => spool,
+            none => none.insert(Spool::new(self.unpacked_limit)?),
         };
-        self.index.chunks.push(Chunk { start, bytes: end - length..end, weight: weight as u32 + 1, detail });
+        spool.add(bytes)?;
+        Ok(spool.len() - bytes.len() as u64..spool.len())
+    }
+
+    fn add_chunk(&mut self, packet: &Packet, start: Time, weight: usize) -> Fallible<()> {
+        let (bytes, detail) = match packet.was_packed {
+            true => (self.set_aside(packet.body)?, IN_UNPACKED),
+            false => (packet.place.end - packet.body.len() as u64..packet.place.end, IN_FILE),
+        };
+        self.index.chunks.push(Chunk { start, bytes, weight: weight as u32 + 1, detail });
         Ok(())
     }
 
-    fn bundle(&mut self, packet: &Packet, bytes: &[u8]) -> Fallible<()> {
-        let (mut cpu, mut lost, mut weight, mut clocks) = (0, false, 0, [None; 2]);
-        for field in fields(bytes) {
+    fn add_cpu(&mut self, packet: &Packet, cpu: u64) -> Fallible<u32> {
+        if cpu >= limits::CPUS as u64 {
+            let (at, most) = (packet.place.start, limits::CPUS);
+            return Err(ErrorKind::Limit(format!("the packet at byte {at} is of CPU {cpu}, beyond {most}")));
+        }
+        self.index.cpus = self.index.cpus.max(cpu as u32 + 1);
+        Ok(cpu as u32)
+    }
+
+    fn bundle(&mut self, packet: &Packet, sequence: u64, bundle: Field) -> Fallible<()> {
+        let (mut cpu, mut follows_overrun, mut weight) = (0, false, 0);
+        let (mut ftrace_clock, mut boot_clock, mut previous_end) = (None, None, None);
+        for field in fields(bundle.bytes) {
             match field.number {
                 bundle::CPU => cpu = field.value,
-                bundle::LOST_EVENTS => lost = field.value != 0,
+                bundle::LOST_EVENTS => follows_overrun = field.value != 0,
                 bundle::EVENT => weight += 1,
                 bundle::COMPACT_SCHED => weight += field.bytes.len() / 8,
-                bundle::FTRACE_TIMESTAMP => clocks[0] = Some(field.value),
-                bundle::BOOT_TIMESTAMP => clocks[1] = Some(field.value),
+                bundle::FTRACE_TIMESTAMP => ftrace_clock = Some(field.value),
+                bundle::BOOT_TIMESTAMP => boot_clock = Some(field.value),
+                bundle::PREVIOUS_END => previous_end = Some(field.value),
                 _ => {}
             }
         }
-        if cpu >= limits::CPUS as u64 {
-            return Err(ErrorKind::Limit(format!(
-                "the packet at byte {} is of CPU {cpu}, beyond {}",
-                packet.place.start,
-                limits::CPUS
-            )));
-        }
-        let cpu = cpu as u32;
-        if let (None, [Some(ftrace), Some(boot)]) = (self.clock_offset, clocks) {
+        let cpu = self.add_cpu(packet, cpu)?;
+        if let (None, Some(ftrace), Some(boot)) = (self.clock_offset, ftrace_clock, boot_clock) {
             self.clock_offset = Some(boot.wrapping_sub(ftrace) as i64);
         }
-        self.index.cpus = self.index.cpus.max(cpu + 1);
-        let Some(first) = timestamps(bytes, 1).min() else { return Ok(()) };
-        let start = Time::from_nanos(first).shifted(*self.clock_offset.get_or_insert(0));
-        let before = self.latest_bundle.insert(cpu, self.index.chunks.len());
-        if lost {
-            self.losses.push((cpu, before, start));
-        }
+        let Some(first) = timestamps(bundle.bytes, 1).min() else { return Ok(()) };
+        let offset = *self.clock_offset.get_or_insert(0);
+        let time = |nanos: u64| if nanos == 0 { Time::MIN } else { Time::from_nanos(nanos).shifted(offset) };
+        let (chunk, start, previous_end) =
+            (self.index.chunks.len(), Time::from_nanos(first).shifted(offset), previous_end.map(time));
+        self.evidence.arrival(Arrival {
+            cpu: Some(cpu),
+            sequence,
+            chunk,
+            start,
+            follows_overrun,
+            previous_end,
+        });
         self.add_chunk(packet, start, weight)
     }
 
-    fn finish(mut self, perfetto: &Perfetto) -> Fallible<Index> {
-        let total = self.overruns[1].saturating_sub(self.overruns[0]);
-        let count = self.losses.len() as u64;
-        for (number, (cpu, before, next)) in (0..).zip(self.losses) {
-            let mut last = None;
-            if let Some(chunk) = before.map(|before| &self.index.chunks[before]) {
-                let source = perfetto
-                    .unpacked
-                    .as_ref()
-                    .filter(|_| chunk.detail == IN_UNPACKED)
-                    .unwrap_or(&perfetto.source);
-                let packet = source.bytes(chunk.bytes.start, chunk.bytes.end - chunk.bytes.start)?;
-                let latest = wire::find(&packet, packet::FTRACE_EVENTS)
-                    .and_then(|bundle| timestamps(bundle.bytes, usize::MAX).max());
-                last = latest.map(|last| Time::from_nanos(last).shifted(perfetto.clock_offset));
-            }
-            // Only the total is known, so it is shared out.
-            let share = (total > 0).then(|| (total + number) / count);
-            self.index.notices.push(Event::Loss(Loss::between(last, next, Some(cpu), share)).into());
+    /// These hold one event each, and a chunk for each would take more memory than their lanes.
+    fn generic(&mut self, packet: &Packet, sequence: u64, event: Field) -> Fallible<()> {
+        if event.number == packet::TASK_STATE {
+            self.add_cpu(packet, wire::number(event.bytes, 1).unwrap_or(0))?;
         }
-        Ok(self.index)
+        let start = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));
+        let bytes = self.set_aside(&Message::default().bytes(TRACE_PACKET, packet.body).0)?;
+        let follows_drop = wire::number(packet.body, packet::FOLLOWS_DROP) > Some(0);
+        match self.index.chunks.last_mut() {
+            Some(run) if run.detail == GENERIC_RUN && run.weight < GENERIC_RUN_PACKETS && !follows_drop => {
+                (run.start, run.bytes.end) = (run.start.min(start), bytes.end);
+                run.weight += 1;
+            }
+            _ => {
+                let chunk = self.index.chunks.len();
+                let arrival =
+                    Arrival { cpu: None, sequence, chunk, start, follows_overrun: false, previous_end: None };
+                self.evidence.arrival(arrival);
+                self.index.chunks.push(Chunk { start, bytes, weight: 1, detail: GENERIC_RUN });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Perfetto {
+    /// The time of a chunk's last event.
+    fn end_of(&self, chunk: &Chunk) -> Fallible<Option<Time>> {
+        let bytes = self.source_of(chunk).bytes(chunk.bytes.start, chunk.bytes.end - chunk.bytes.start)?;
+        if chunk.detail == GENERIC_RUN {
+            let times = fields(&bytes).filter_map(|packet| wire::number(packet.bytes, packet::TIMESTAMP));
+            return Ok(times.max().map(Time::from_nanos));
+        }
+        let bundle = wire::find(&bytes, packet::FTRACE_EVENTS).or(wire::find(&bytes, packet::ETW_EVENTS));
+        let last = bundle.and_then(|bundle| timestamps(bundle.bytes, usize::MAX).max());
+        Ok(last.map(|last| Time::from_nanos(last).shifted(self.clock_offset)))
     }
 }
 
@@ -309,10 +221,6 @@ fn timestamps(bundle: &[u8], limit: usize) -> impl Iterator<Item = u64> {
 }
 
 fn wall_offset(snapshot: &[u8]) -> Option<i64> {
-    let clock = |id: u64| {
-        let clock =
-            fields(snapshot).find(|clock| clock.number == 1 && wire::number(clock.bytes, 1) == Some(id))?;
-        wire::number(clock.bytes, 2)
-    };
-    Some(clock(CLOCK_REALTIME)?.wrapping_sub(clock(CLOCK_BOOT)?) as i64)
+    Some(coverage::clock(snapshot, CLOCK_REALTIME)?.wrapping_sub(coverage::clock(snapshot, CLOCK_BOOT)?)
+        as i64)
 }

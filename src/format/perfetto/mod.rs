@@ -1,10 +1,16 @@
 //! Perfetto traces: a run of protobuf packets, of which ftrace bundles and process trees matter here.
 
+mod bundles;
 pub mod convert;
+mod coverage;
 mod cut;
 mod decode;
+mod ending;
 mod index;
 mod marks;
+mod other_kernels;
+mod packets;
+mod past;
 mod schema;
 mod wire;
 
@@ -19,14 +25,14 @@ pub const FORMAT: Format = Format {
     id: "perfetto",
     title: "Perfetto",
     extension: "pftrace",
-    recognise: index::recognise,
+    recognise: packets::recognise,
     open: |file, _, monitor| index::open(file, monitor),
     read_trailer: Stored::from_trailer,
 };
 
 struct Perfetto {
     source: Source,
-    /// The bundles of compressed packets, unpacked.
+    /// The bundles of compressed packets, unpacked, and generic kernels' events.
     unpacked: Option<Source>,
     states: StateTable,
     /// From the ftrace clock to the boot clock, where they differ.
@@ -34,13 +40,29 @@ struct Perfetto {
     own: OwnRecords,
 }
 
-/// A chunk's `detail` when its bytes are in [`Perfetto::unpacked`].
+/// A chunk's `detail`. It is one packet of the file, one in [`Perfetto::unpacked`], or a run there of the small
+/// packets that generic kernels write, each with its tag and length.
+const IN_FILE: u32 = 0;
 const IN_UNPACKED: u32 = 1;
+const GENERIC_RUN: u32 = 2;
+
+impl Perfetto {
+    fn source_of(&self, chunk: &Chunk) -> &Source {
+        self.unpacked.as_ref().filter(|_| chunk.detail != IN_FILE).unwrap_or(&self.source)
+    }
+}
 
 impl Reader for Perfetto {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
-        let source = self.unpacked.as_ref().filter(|_| chunk.detail == IN_UNPACKED).unwrap_or(&self.source);
-        let packet = chunk.read(source, &mut scratch.read, &mut out.problems)?;
+        let packet = chunk.read(self.source_of(chunk), &mut scratch.read, &mut out.problems)?;
+        if chunk.detail == GENERIC_RUN {
+            for one in wire::fields(packet) {
+                if other_kernels::generic_packet(one.bytes, &mut out.records).is_none() {
+                    out.problems.damaged("a task's state among the packets", chunk.bytes.start);
+                }
+            }
+            return Ok(());
+        }
         let decoder = decode::Decoder { states: &self.states, clock_offset: self.clock_offset, wanted };
         if decoder.packet(packet, chunk.start, &mut out.records).is_none() {
             out.problems.damaged("part of the packet", chunk.bytes.start);

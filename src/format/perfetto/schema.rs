@@ -2,6 +2,7 @@
 
 pub const TRACE_PACKET: u32 = 1;
 pub const CLOCK_REALTIME: u64 = 1;
+pub const CLOCK_MONOTONIC: u64 = 3;
 pub const CLOCK_BOOT: u64 = 6;
 
 pub mod packet {
@@ -13,8 +14,11 @@ pub mod packet {
     pub const TRACK_EVENT: u32 = 11;
     pub const INTERNED_DATA: u32 = 12;
     pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const CONFIG: u32 = 33;
     pub const FTRACE_STATS: u32 = 34;
+    pub const TRACE_STATS: u32 = 35;
     pub const INCREMENTAL_STATE_CLEARED: u32 = 41;
+    pub const FOLLOWS_DROP: u32 = 42;
     pub const THREAD_DESCRIPTOR: u32 = 44;
     pub const SYSTEM_INFO: u32 = 45;
     pub const PACKAGES_LIST: u32 = 47;
@@ -23,7 +27,11 @@ pub mod packet {
     pub const DEFAULTS: u32 = 59;
     pub const TRACK_DESCRIPTOR: u32 = 60;
     pub const CPU_INFO: u32 = 67;
+    pub const ETW_EVENTS: u32 = 95;
     pub const MACHINE_ID: u32 = 98;
+    pub const TASK_STATE: u32 = 117;
+    pub const TASK_RENAME: u32 = 120;
+    pub const GENERIC_PROCESS_TREE: u32 = 122;
     pub const ZSTD_PACKETS: u32 = 133;
     /// Ours, far above Perfetto's own: the block that describes a cut.
     pub const CUT_BLOCK: u32 = 727_663;
@@ -47,12 +55,21 @@ pub mod event {
     pub const COMMON_FLAGS: u32 = 5;
     pub const WAKEUP: u32 = 17;
     pub const WAKING: u32 = 20;
+    pub const SUSPEND: u32 = 113;
     pub const WAKEUP_NEW: u32 = 114;
     pub const NEW_TASK: u32 = 235;
     pub const RENAME: u32 = 236;
     pub const EXEC: u32 = 237;
     pub const EXIT: u32 = 238;
     pub const FORK: u32 = 239;
+    pub const FREE: u32 = 240;
+    pub const SUSPEND_MINIMAL: u32 = 481;
+}
+
+pub mod waking {
+    pub const TARGET: u32 = 5;
+    /// Ours. Perfetto shows `common_flags` on an event that is not compact as an event of its own, with no name.
+    pub const FLAGS: u32 = 100;
 }
 
 pub mod compact {
@@ -64,6 +81,8 @@ pub mod compact {
     pub const SWITCH_NEXT_COMM: u32 = 6;
     pub const WAKING_TIMESTAMP: u32 = 7;
     pub const WAKING_PID: u32 = 8;
+    pub const WAKING_TARGET: u32 = 9;
+    pub const WAKING_PRIO: u32 = 10;
     pub const WAKING_COMM: u32 = 11;
     pub const WAKING_FLAGS: u32 = 12;
 }
@@ -86,4 +105,43 @@ pub mod track_event {
 pub mod annotation {
     pub const UINT_VALUE: u32 = 3;
     pub const NAME: u32 = 10;
+}
+
+/// Its bundles have these two in common with ftrace's.
+pub mod etw {
+    pub use super::bundle::{CPU, EVENT};
+}
+
+pub mod generic {
+    pub const CREATED: u64 = 1;
+    pub const RUNNABLE: u64 = 2;
+    pub const RUNNING: u64 = 3;
+    pub const SLEEPING: u64 = 4;
+    pub const UNINTERRUPTIBLE: u64 = 5;
+    pub const STOPPED: u64 = 6;
+    pub const DEAD: u64 = 7;
+    pub const DESTROYED: u64 = 8;
+    pub const PROCESS: u32 = 1;
+    pub const THREAD: u32 = 2;
+}
+
+/// Of `FtraceStats`, then of `TraceStats`.
+pub mod stats {
+    pub const PHASE: u32 = 1;
+    pub const END_OF_TRACE: u64 = 2;
+    pub const CPU: u32 = 2;
+    pub const OVERRUN: u32 = 3;
+    pub const BUFFER: u32 = 1;
+    pub const CHUNKS_OVERWRITTEN: u32 = 3;
+    pub const CHUNKS_DISCARDED: u32 = 18;
+}
+
+/// From `TraceConfig` down to `FtraceConfig`.
+pub mod config {
+    pub const DATA_SOURCE: u32 = 2;
+    pub const OF_SOURCE: u32 = 1;
+    pub const TARGET_BUFFER: u32 = 2;
+    pub const FTRACE: u32 = 100;
+    pub const TRACED_TID: u32 = 35;
+    pub const CPU_MASK: u32 = 37;
 }

@@ -6,9 +6,9 @@ use memchr::memmem;
 
 use super::line::Line;
 use super::scanner::Scanner;
-use crate::event::Kinds;
+use crate::event::{Kinds, ThreadState};
 use crate::format::linux::state::StateTable;
-use crate::format::linux::{Action, Comm, Switch, Task, WakeKind, needs_switches};
+use crate::format::linux::{Action, Comm, Switch, Task, WakeKind, needs_switches, wake_target};
 
 const LONGEST_NAME: usize = 15;
 /// Some vendors' kernels have longer names.
@@ -23,21 +23,33 @@ pub fn mentions_an_event(line: &[u8]) -> bool {
         && names.iter().any(|name| memmem::find(line, name).is_some())
 }
 
+/// The tid that a switch says was running.
+pub fn outgoing_tid(line: &Line, states: &StateTable) -> Option<i32> {
+    match parse(line, states, Kinds::SWITCHES) {
+        Ok(Some(Action::Switch(switch))) => Some(switch.prev),
+        _ => None,
+    }
+}
+
 #[inline]
 pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<Action>, NotUnderstood> {
     let (body, wants_wakes) = (Scanner(line.body), wanted.any_of(Kinds::WAKE_UPS));
     let wake = |kind: WakeKind| {
-        subject(body).map(|(comm, tid)| Action::Wake { kind, tid, comm, context: line.context() })
+        let mut rest = body;
+        let (comm, tid) = subject(&mut rest)?;
+        Some(Action::Wake { kind, tid, comm, context: line.context(), target: target(rest) })
     };
     let action = match line.event {
         b"sched_switch" if needs_switches(wanted) => {
             let keyed = keyed_switch(body, states);
-            if keyed.is_some() { keyed } else { plugin_switch(body, states) }.map(Action::Switch)
+            let usual = if keyed.is_some() { keyed } else { plugin_switch(body, states) };
+            if usual.is_some() { usual } else { sparse_switch(body, states) }.map(Action::Switch)
         }
         b"sched_waking" if wants_wakes => wake(WakeKind::Waking),
         b"sched_wakeup" if wants_wakes => wake(WakeKind::Wakeup),
         b"sched_wakeup_new" => wake(WakeKind::New),
-        b"sched_process_exit" => subject(body).map(|(comm, tid)| Action::Exit { tid, comm }),
+        b"suspend_resume" => return Ok(suspend(body)),
+        b"sched_process_exit" => subject(&mut { body }).map(|(comm, tid)| Action::Exit { tid, comm }),
         b"sched_process_fork" => fork(body),
         b"sched_process_exec" => exec(body),
         b"task_newtask" => new_task(body),
@@ -124,14 +136,97 @@ fn plugin_switch<'a>(mut body: Scanner<'a>, states: &StateTable) -> Option<Switc
     switch((comm, task), state, name_then(&mut body, b':', plugin_task)?, states)
 }
 
-/// The task that a wake-up or an exit is about.
+/// The number after `key`, which must be a word of its own.
+fn number_field(text: &mut Scanner, key: &[u8]) -> Option<i32> {
+    let number = text.literal(key)?.signed()?;
+    matches!(text.0, [] | [b' ', ..]).then_some(number)
+}
+
+/// One task of a switch, of whose fields only the tid is needed.
+#[derive(Default)]
+struct Side<'a> {
+    comm: Comm,
+    tid: i32,
+    priority: Option<i16>,
+    state: Option<&'a [u8]>,
+}
+
+/// Takes fields that start with `prefix`, and any that are neither task's.
+fn side<'a>(text: &mut Scanner<'a>, prefix: &[u8]) -> Option<Side<'a>> {
+    let tid = |text: &mut Scanner| number_field(text.literal(prefix)?, b"pid=");
+    let mut named = *text;
+    let (comm, tid) = match named.literal(prefix)?.literal(b"comm=") {
+        Some(_) => name_then(&mut named, b' ', tid).inspect(|_| *text = named)?,
+        None => (Comm::default(), tid(text)?),
+    };
+    let mut side = Side { comm, tid, ..Side::default() };
+    while !text.spaces().0.is_empty() && (prefix == b"next_" || !text.0.starts_with(b"next_")) {
+        let word = text.take_while(|byte| byte != b' ').strip_prefix(prefix).unwrap_or_default();
+        side.priority =
+            side.priority.or(number_field(&mut Scanner(word), b"prio=").map(|priority| priority as i16));
+        side.state = side.state.or(word.strip_prefix(b"state="));
+    }
+    Some(side)
+}
+
+/// For kernels that print fewer fields than Linux, or more.
+#[cold]
+fn sparse_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
+    let (prev, next) = (side(&mut body, b"prev_")?, side(&mut body, b"next_")?);
+    // Then the line was cut short, perhaps within the tid.
+    if prev.priority.is_some() && next.priority.is_none() {
+        return None;
+    }
+    Some(Switch {
+        prev: prev.tid,
+        prev_comm: prev.comm,
+        prev_priority: prev.priority,
+        state: prev.state.map_or(Some(ThreadState::Unknown), |state| states.parse(state))?,
+        next: next.tid,
+        next_comm: next.comm,
+        next_priority: next.priority,
+        ..Switch::BLANK
+    })
+}
+
+/// The task that a wake-up or an exit is about. `body` is left at the fields after its tid.
 #[inline]
-fn subject(mut body: Scanner) -> Option<(Comm, i32)> {
-    let keyed =
+fn subject(body: &mut Scanner) -> Option<(Comm, i32)> {
+    let usual =
         |text: &mut Scanner| text.literal(b"pid=")?.signed().filter(|_| text.literal(b" prio=").is_some());
-    let mut copy = body;
-    let found = copy.literal(b"comm=").and_then(|text| name_then(text, b' ', keyed));
-    found.or_else(|| name_then(&mut body, b':', |text| Some(plugin_task(text)?.0)))
+    let mut keyed = *body;
+    if let Some(found) = keyed.literal(b"comm=").and_then(|text| name_then(text, b' ', usual)) {
+        *body = keyed;
+        return Some(found);
+    }
+    name_then(body, b':', |text| Some(plugin_task(text)?.0)).or_else(|| sparse_subject(body))
+}
+
+#[cold]
+fn sparse_subject(body: &mut Scanner) -> Option<(Comm, i32)> {
+    match body.literal(b"comm=") {
+        Some(name) => name_then(name, b' ', |text| number_field(text, b"pid=")),
+        None => Some((Comm::default(), number_field(body, b"pid=")?)),
+    }
+}
+
+/// From `target_cpu=002`, or the plugin's `CPU:002`.
+#[inline]
+fn target(rest: Scanner) -> Option<u16> {
+    let is_key = |before: &[u8]| before.ends_with(b"target_cpu=") || before.ends_with(b"CPU:");
+    let mut at_end = rest;
+    if let Some(cpu) = at_end.last_unsigned().filter(|_| is_key(at_end.0)) {
+        return wake_target(cpu);
+    }
+    let value_at = (0..rest.0.len()).find(|&at| is_key(&rest.0[..at]))?;
+    wake_target(Scanner(&rest.0[value_at..]).unsigned()?)
+}
+
+/// `machine_suspend[3] begin`, or raw fields.
+fn suspend(mut body: Scanner) -> Option<Action> {
+    body.literal(b"action=");
+    let name = body.take_while(|byte| byte != b'[' && byte != b' ');
+    Action::suspend(name, memmem::find(body.0, b"] begin").or(memmem::find(body.0, b"start=1")).is_some())
 }
 
 fn fork(mut body: Scanner) -> Option<Action> {
@@ -144,9 +239,12 @@ fn fork(mut body: Scanner) -> Option<Action> {
     Some(Action::Fork { child: Task::with_tid(tid), comm, is_thread: None })
 }
 
-fn exec(mut body: Scanner) -> Option<Action> {
-    let old_tid = body.last_unsigned()? as i32;
-    Some(Action::Exec { tid: body.last_literal(b" old_pid=")?.last_unsigned()? as i32, old_tid })
+/// A file's name can hold anything, and perf may put an address and a symbol after the fields.
+fn exec(body: Scanner) -> Option<Action> {
+    let pid_at = memmem::rfind(body.0, b" pid=")?;
+    let mut ids = Scanner(&body.0[pid_at..]);
+    let tid = number_field(&mut ids, b" pid=")?;
+    Some(Action::Exec { tid, old_tid: number_field(&mut ids, b" old_pid=").unwrap_or(tid) })
 }
 
 fn new_task(mut body: Scanner) -> Option<Action> {
@@ -161,6 +259,7 @@ fn new_task(mut body: Scanner) -> Option<Action> {
 fn rename(mut body: Scanner, running: Task) -> Option<Action> {
     let tid = body.literal(b"pid=").and_then(Scanner::signed).unwrap_or(running.tid);
     name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
-    name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop))
-        .map(|(comm, ())| Action::Rename { tid, comm })
+    let named = name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop));
+    let comm = named.map(|(comm, ())| comm).or((body.0.len() <= LONGEST_NAME).then(|| Comm::new(body.0)))?;
+    Some(Action::Rename { tid, comm })
 }

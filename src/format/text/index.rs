@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::Text;
 use super::line::{self, Line, lines};
-use super::scanner::Scanner;
+use super::scan::{self, Notice, Scan};
+use super::{Text, TextPiece, body, colours, quoted};
 use crate::error::{ErrorKind, Fallible};
 use crate::event::{Event, Loss, ProblemKind, Time};
 use crate::format::block::{self, Stored};
-use crate::format::linux::NO_CPU;
+use crate::format::linux::Namespace;
 use crate::format::linux::state::StateTable;
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
 use crate::format::source::Source;
@@ -22,85 +22,6 @@ const PIECE_BYTES: u64 = 256 << 10;
 const TYPICAL_LINE_BYTES: u64 = 100;
 /// How many pieces are searched for a CPU's events around a loss. Beyond, the loss is taken to reach that far.
 const PIECES_SEARCHED: usize = 8;
-
-pub enum Notice {
-    /// On a CPU, just before its next event.
-    Lost { cpu: u32, count: Option<u64> },
-    /// From a header: events that the ring overwrote.
-    Overwritten(u64),
-}
-
-pub fn parse_notice(line: &[u8]) -> Option<Notice> {
-    let after = |key: &[u8]| memmem::find(line, key).map(|at| Scanner(&line[at + key.len()..]));
-    if let Some(event) = Line::parse(line) {
-        let count = Scanner(event.body).literal(b"lost ")?.unsigned();
-        return (event.event == b"PERF_RECORD_LOST").then_some(Notice::Lost { cpu: event.cpu, count });
-    }
-    if let Some(mut rest) = after(b"##### CPU ") {
-        return Some(Notice::Lost { cpu: rest.unsigned()? as u32, count: None });
-    }
-    let mut rest = after(b"CPU:")?;
-    let cpu = rest.unsigned()? as u32;
-    rest.literal(b" [")?.literal(b"LOST ");
-    let count = rest.unsigned();
-    rest.spaces().literal(b"EVENTS").map(|_| Notice::Lost { cpu, count })
-}
-
-fn parse_header(line: &[u8]) -> Option<Notice> {
-    let keys: [&[u8]; 2] = [b"entries-in-buffer/entries-written: ", b" us, #"];
-    let mut rest =
-        keys.iter().find_map(|key| memmem::find(line, key).map(|at| Scanner(&line[at + key.len()..])))?;
-    let kept = rest.unsigned()?;
-    Some(Notice::Overwritten(rest.literal(b"/")?.unsigned()?.saturating_sub(kept)))
-}
-
-#[derive(Default)]
-struct Scan {
-    lines: u64,
-    /// Of its first event and its last.
-    times: Option<(Time, Time)>,
-    has_bare_counts: bool,
-    /// With their offsets in the piece.
-    notices: Vec<(usize, Notice)>,
-    blocks: Vec<usize>,
-}
-
-fn scan(text: &[u8]) -> Scan {
-    let first = lines(text).find_map(Line::parse);
-    let last = first
-        .as_ref()
-        .and_then(|_| text.rsplit(|&byte| byte == b'\n').find_map(|line| Line::parse(line.trim_ascii_end())));
-    let mut scan = Scan {
-        lines: memchr::memchr_iter(b'\n', text).count() as u64,
-        has_bare_counts: first.as_ref().is_some_and(|line| line.is_bare_count),
-        times: first.zip(last).map(|(first, last)| (first.time, last.time)),
-        ..Scan::default()
-    };
-    // Every notice has one of these, and few other lines do.
-    let mut hits: Vec<usize> = memchr::memchr_iter(b'#', text)
-        .chain(memmem::find_iter(text, b"EVENTS"))
-        .chain(memmem::find_iter(text, b"D_LOST"))
-        .collect();
-    hits.sort_unstable();
-    let mut line_end = 0;
-    for hit in hits {
-        if hit < line_end {
-            continue;
-        }
-        let start = memchr::memrchr(b'\n', &text[..hit]).map_or(0, |newline| newline + 1);
-        line_end = memchr::memchr(b'\n', &text[hit..]).map_or(text.len(), |newline| hit + newline);
-        let line = text[start..line_end].trim_ascii_end();
-        scan.notices.extend(
-            parse_notice(line)
-                .or_else(|| {
-                    parse_header(line.strip_prefix(b"#").or(line.strip_prefix("\u{FEFF}#".as_bytes()))?)
-                })
-                .map(|notice| (start, notice)),
-        );
-        scan.blocks.extend(line.starts_with(&block::OPENING[1..]).then_some(start));
-    }
-    scan
-}
 
 fn divide(source: &Source) -> Fallible<Vec<Range<u64>>> {
     let (mut pieces, mut start, mut buffer) = (Vec::new(), 0, Vec::new());
@@ -130,7 +51,7 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
     let source = index.stored.content(file);
     let pieces = divide(&source)?;
     let scan_all = |pieces: &&[Range<u64>], buffer: &mut Vec<u8>| -> io::Result<Vec<Scan>> {
-        pieces.iter().map(|piece| source.read(piece.clone(), buffer).map(scan)).collect()
+        pieces.iter().map(|piece| source.read(piece.clone(), buffer).map(scan::scan)).collect()
     };
     let mut scans = Vec::new();
     parallel::in_order(&pieces.chunks(8).collect::<Vec<_>>(), scan_all, |mut results| {
@@ -142,7 +63,7 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
     let mut next_line = 1;
     let number = |(piece, scan): (Range<u64>, &Scan)| {
         next_line += scan.lines;
-        (piece, next_line - scan.lines)
+        TextPiece { bytes: piece, first_line: next_line - scan.lines, has_escapes: scan.has_escapes }
     };
     let pieces = pieces.into_iter().zip(&scans).map(number).collect();
     let mut text = Text {
@@ -150,14 +71,17 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         states: StateTable::for_any_kernel(),
         pieces,
         instance: None,
+        namespace: None,
         own: OwnRecords::default(),
     };
 
     index.chunks = text.chunks(&scans);
-    if scans.iter().all(|scan| scan.times.is_none()) && index.stored.cut.is_none() {
+    if scans.iter().all(|scan| scan.first.is_none()) && index.stored.cut.is_none() {
         let head = text.source.bytes(0, PIECE_BYTES)?;
         let reason = if head.split(|&byte| byte == b'\r').any(|line| Line::parse(line).is_some()) {
             "its lines end in CR alone; convert them with `tr '\\r' '\\n'`"
+        } else if memmem::find(&head, b"tracer: function_graph").is_some() {
+            "its lines have no times or no CPUs; set `options/funcgraph-abstime` and `options/funcgraph-cpu` to 1, and read `trace` again"
         } else {
             "it has no ftrace events; enable the scheduler's with `echo 1 > /sys/kernel/tracing/events/sched/enable`, and record again"
         };
@@ -169,6 +93,9 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         });
     }
     text.instance = text.sole_instance(&scans)?;
+    text.namespace = text.find_namespace(&scans, monitor)?;
+    let stated_cpus = scan::machine_cpus(&text.source.bytes(0, PIECE_BYTES)?).unwrap_or(0);
+    index.clues.may_omit_cpus = Some(stated_cpus.min(limits::CPUS as u64) as u32);
     text.place_losses(&scans, monitor, &mut index)?;
     if scans.iter().any(|scan| !scan.blocks.is_empty()) {
         text.adopt_inner_blocks(file, &scans, &mut index.stored)?;
@@ -178,35 +105,24 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
 
 impl Text {
     fn read_piece(&self, piece: usize) -> io::Result<Vec<u8>> {
-        let bytes = &self.pieces[piece].0;
-        self.source.bytes(bytes.start, bytes.end - bytes.start)
+        let bytes = &self.pieces[piece].bytes;
+        Ok(colours::removed_from(&self.source.bytes(bytes.start, bytes.end - bytes.start)?).into_owned())
     }
 
     /// Lines can be a little out of order, so a chunk is taken to start when the one before it did.
     fn chunks(&self, scans: &[Scan]) -> Vec<Chunk> {
         let mut earlier = Time::MIN;
-        let chunk = |(detail, ((bytes, _), scan)): (u32, (&(Range<u64>, u64), &Scan))| {
-            let start = match scan.times {
-                Some((first, last)) if last >= first => first.min(std::mem::replace(&mut earlier, first)),
-                // Time starts again within it, as where each CPU's file follows the last.
-                Some(_) => {
-                    earlier = Time::MIN;
-                    earlier
-                }
-                None => earlier,
-            };
-            Chunk {
-                start,
-                bytes: bytes.clone(),
-                weight: ((bytes.end - bytes.start) / TYPICAL_LINE_BYTES) as u32 + 1,
-                detail,
-            }
+        let chunk = |(detail, (TextPiece { bytes, .. }, scan)): (u32, (&TextPiece, &Scan))| {
+            let start = scan.earliest.unwrap_or(Time::MAX).min(earlier);
+            earlier = scan.first.unwrap_or(earlier);
+            let weight = ((bytes.end - bytes.start) / TYPICAL_LINE_BYTES) as u32 + 1;
+            Chunk { start, bytes: bytes.clone(), weight, detail }
         };
         (0..).zip(self.pieces.iter().zip(scans)).map(chunk).collect()
     }
 
     fn sole_instance(&self, scans: &[Scan]) -> io::Result<Option<Vec<u8>>> {
-        let Some(piece) = scans.iter().position(|scan| scan.times.is_some()) else { return Ok(None) };
+        let Some(piece) = scans.iter().position(|scan| scan.first.is_some()) else { return Ok(None) };
         let text = self.read_piece(piece)?;
         let switches =
             lines(&text).filter(|bytes| Line::parse(bytes).is_some_and(|line| line.event == b"sched_switch"));
@@ -218,6 +134,32 @@ impl Text {
             .first()
             .filter(|_| is_report && others >= 8 && others * 3 > instances.len())
             .map(|instance| instance.to_vec()))
+    }
+
+    /// In a container `perf script` starts each line with the container's ids, and the fields have the host's.
+    fn find_namespace(&self, scans: &[Scan], monitor: &Monitor) -> Fallible<Option<Namespace>> {
+        const COMPARED_SWITCHES: usize = 64;
+        let Some(first) = scans.iter().position(|scan| scan.first.is_some()) else { return Ok(None) };
+        let text = self.read_piece(first)?;
+        let mut ids = self.both_ids(&text).take(COMPARED_SWITCHES);
+        if !ids.any(|(line, host)| Namespace::is_sign_of_one(line.task.tid, host)) {
+            return Ok(None);
+        }
+        let mut namespace = Namespace::default();
+        for piece in 0..self.pieces.len() {
+            monitor.reach(self.pieces[piece].bytes.start)?;
+            let text = self.read_piece(piece)?;
+            self.both_ids(&text).for_each(|(line, host)| namespace.learn(line.time, line.task.tid, host));
+        }
+        Ok(Some(namespace))
+    }
+
+    /// Each switch that perf printed, with the host's tid for the task on its line.
+    fn both_ids<'a>(&self, text: &'a [u8]) -> impl Iterator<Item = (Line<'a>, i32)> {
+        let perfs_spelling = memmem::Finder::new(b"sched:sched_switch");
+        let switches =
+            lines(text).filter(move |line| perfs_spelling.find(line).is_some()).filter_map(Line::parse);
+        switches.filter_map(|line| body::outgoing_tid(&line, &self.states).map(|host| (line, host)))
     }
 
     fn place_losses(&self, scans: &[Scan], monitor: &Monitor, index: &mut Index) -> Fallible<()> {
@@ -235,7 +177,7 @@ impl Text {
                         let loss = Loss::between(
                             last,
                             next.unwrap_or(Time::MAX),
-                            Some(cpu).filter(|&cpu| cpu != NO_CPU),
+                            Some(cpu).filter(|&cpu| (cpu as usize) < limits::CPUS),
                             count,
                         );
                         index.notices.push(Event::Loss(loss).into());
@@ -244,6 +186,7 @@ impl Text {
                 }
             }
         }
+        index.clues.rings_wrapped = overwritten > 0;
         // Each notice without a count is reported as one event of these.
         index.unplaced_loss = overwritten.saturating_sub(uncounted);
         Ok(())
@@ -270,23 +213,34 @@ impl Text {
             let Some(piece) = further.next().filter(|_| found.is_none()) else { return Ok(found) };
             found = search(&self.read_piece(piece)?);
         }
-        Ok(found.or_else(|| further.find_map(|piece| scans[piece].times).map(|(first, _)| first)))
+        Ok(found.or_else(|| further.find_map(|piece| scans[piece].first)))
     }
 
-    /// Text was added after our blocks, so they cannot be replaced in place. A save then rewrites the file.
+    /// Text was added after our blocks or before their lines, so they cannot be replaced in place. A save then
+    /// rewrites the file.
     fn adopt_inner_blocks(&mut self, file: &Source, scans: &[Scan], stored: &mut Stored) -> Fallible<()> {
-        let inner = self.pieces.iter().zip(scans).flat_map(|((piece, _), scan)| {
-            scan.blocks.iter().map(|&at| (piece.start + at as u64).saturating_sub(1))
-        });
-        let starts: Vec<u64> = inner.chain([self.source.len()]).take(limits::INSTANCES).collect();
-        for (at, &start) in starts.iter().enumerate() {
-            let end = starts.get(at + 1).copied().unwrap_or(file.len());
+        let inner = self
+            .pieces
+            .iter()
+            .zip(scans)
+            .flat_map(|(piece, scan)| scan.blocks.iter().map(|&at| piece.bytes.start + at as u64));
+        let trailing =
+            stored.trailer.map_or([file.len(); 2], |trailer| [trailer.content_end, trailer.marks_start]);
+        // A block starts with the line feed before its first line.
+        let trailing = trailing.into_iter().filter(|&start| start < file.len()).map(|start| start + 1);
+        let mut starts: Vec<u64> = inner.take(limits::INSTANCES).chain(trailing).collect();
+        starts.dedup();
+        for (number, &start) in starts.iter().enumerate() {
+            let end = starts.get(number + 1).copied().unwrap_or(file.len());
             let bytes = file.bytes(start, (end - start).min(limits::RECORD_BYTES))?;
-            stored.read_blocks(&bytes);
-            let marks = block::find(&bytes).into_iter().filter(|found| found.is_marks && found.is_whole);
-            self.own
-                .ranges
-                .extend(marks.map(|found| start + found.bytes.start as u64..start + found.bytes.end as u64));
+            let Some(found) = quoted::block_at(&bytes) else { continue };
+            stored.read_blocks(&found.unquoted);
+            if block::find(&found.unquoted).iter().any(|block| block.is_marks) {
+                let after_previous = self.own.ranges.last().map_or(0, |previous| previous.end);
+                self.own
+                    .ranges
+                    .push(start.saturating_sub(1).max(after_previous)..start + found.length as u64);
+            }
         }
         (self.source, self.own.records_end) = (file.clone(), file.len());
         (stored.trailer, stored.identity) = (None, self.own.identity(file)?);

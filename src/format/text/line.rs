@@ -6,8 +6,11 @@
 //! comm  pid/tid [cpu]  time:  period system:event: ...   perf script; pid, CPU and period are optional
 //! ```
 //!
+//! The function_graph tracer has a layout of its own, in `graph`.
+//!
 //! The leading name is never used: it is the tid's last known name, perhaps of a later thread.
 
+use super::graph;
 use super::scanner::Scanner;
 use crate::event::{Time, WakeContext};
 use crate::format::linux::state::parse_number;
@@ -49,7 +52,7 @@ pub struct Line<'a> {
     pub is_bare_count: bool,
     pub cpu: u32,
     pub task: Task,
-    flags: &'a [u8],
+    pub flags: &'a [u8],
     pub event: &'a [u8],
     pub body: &'a [u8],
 }
@@ -63,6 +66,7 @@ impl<'a> Line<'a> {
         // A name can have colons too, so each is tried as the one after the time.
         memchr::memchr_iter(b':', &line[..line.len().min(MAX_COLUMNS)])
             .find_map(|colon| Line::around(&line[..colon], &line[colon + 1..]))
+            .or_else(|| graph::parse(line))
     }
 
     #[inline]
@@ -75,15 +79,16 @@ impl<'a> Line<'a> {
         Some(Line { time, is_bare_count, cpu, task, flags, event, body })
     }
 
-    /// The third flag tells an interrupt: `h`, `H`, `z` or `Z` a hard one, `s` a soft one.
+    /// One flag tells an interrupt: `h`, `H`, `z` or `Z` a hard one, `s` a soft one. It is the third, or the fourth
+    /// after a column for lazy preemption, and no other flag uses those letters.
     pub fn context(&self) -> WakeContext {
         match self.flags {
             [b'-', number @ ..] => str::from_utf8(number)
                 .ok()
                 .and_then(parse_number)
                 .map_or(WakeContext::Unrecorded, wake_context),
-            [_, _, b'h' | b'H' | b'z' | b'Z', ..] => WakeContext::Interrupt,
-            [_, _, b's', ..] => WakeContext::SoftInterrupt,
+            [_, _, rest @ ..] if rest.iter().any(|flag| b"hHzZ".contains(flag)) => WakeContext::Interrupt,
+            [_, _, rest @ ..] if rest.contains(&b's') => WakeContext::SoftInterrupt,
             [_, _, _, ..] => WakeContext::Thread,
             _ => WakeContext::Unrecorded,
         }
@@ -91,7 +96,7 @@ impl<'a> Line<'a> {
 }
 
 #[inline]
-fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
+pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     if let [.., b'u', b's', _delay_mark] = columns.0 {
         columns.0 = &columns.0[..columns.0.len() - 3];
         return Some((Time::from_nanos(columns.last_unsigned()?.checked_mul(1000)?), false));
@@ -116,25 +121,34 @@ fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     Some((Time::from_nanos(Scanner(&whole.0[columns.0.len()..]).unsigned()?), true))
 }
 
+/// Kernels have from four to seven or more.
+pub fn are_flags(word: &[u8]) -> bool {
+    word.len() >= 4 && word.iter().all(|&byte| byte == b'.' || byte.is_ascii_alphanumeric())
+}
+
+/// `411`, `410/411` or `-1`.
+#[inline]
+fn is_task_id(word: &[u8]) -> bool {
+    !word.is_empty() && word.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'/' | b'-'))
+}
+
 #[inline]
 fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
     let before = *columns;
     let word = columns.last_while(|byte| byte != b' ' && byte != b']');
-    if word.len() <= 6 && columns.last_spaces().last_literal(b"]").is_some() {
+    if columns.last_spaces().last_literal(b"]").is_some() {
         let mut bracket = *columns;
         let number = bracket.last_unsigned();
         let is_unknown = bracket.last_literal(b"-").is_some();
         // In `a [2] 411  1.5:` the brackets belong to a name, and the word is the tid.
-        if let (Some(number), Some(_), false) =
-            (number, bracket.last_literal(b"["), !word.is_empty() && word.iter().all(u8::is_ascii_digit))
-        {
+        if let (Some(number), Some(_), false) = (number, bracket.last_literal(b"["), is_task_id(word)) {
             *columns = bracket;
             return Some((if is_unknown { NO_CPU } else { u32::try_from(number).ok()? }, word));
         }
     }
     let mut joined = Scanner(word);
     match joined.unsigned() {
-        Some(cpu) if (4..=6).contains(&joined.0.len()) && !joined.0.contains(&b'/') => {
+        Some(cpu) if are_flags(joined.0) => {
             columns.0 = &before.0[..before.0.len() - word.len()];
             Some((u32::try_from(cpu).ok()?, joined.0))
         }
@@ -146,7 +160,7 @@ fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
 }
 
 #[inline]
-fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
+pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
     let mut tgid = None;
     if columns.last_literal(b")").is_some() {
         tgid = columns.last_unsigned();
@@ -167,7 +181,7 @@ fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
 
 /// The event's name without its system, and its fields.
 #[inline]
-fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
+pub fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_name = |byte: u8| IS_IN_NAMES[usize::from(byte)];
     let mut rest = Scanner(after_time);
     let mut name = rest.literal(b" ")?.spaces().take_while(is_name);
@@ -179,7 +193,25 @@ fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
     }
     if rest.literal(b":")?.0.first().is_some_and(|&byte| is_name(byte)) {
         name = rest.take_while(is_name);
-        rest.literal(b":")?;
+        if rest.literal(b": ").is_none() {
+            skip_modifiers(&mut rest)?;
+        }
     }
     Some((name, rest.spaces().0))
+}
+
+/// perf prints an event as it was asked for: `sched:sched_switch/call-graph=no/:` or `sched:sched_switch:k:`.
+#[cold]
+fn skip_modifiers(rest: &mut Scanner) -> Option<()> {
+    if rest.literal(b"/").is_some() {
+        rest.take_while(|byte| byte != b'/');
+        rest.literal(b"/")?.take_while(|byte| byte.is_ascii_alphabetic());
+    }
+    rest.literal(b":")?;
+    let mut further = *rest;
+    further.take_while(|byte| byte.is_ascii_alphabetic());
+    if further.literal(b":").is_some() {
+        *rest = further;
+    }
+    Some(())
 }

@@ -3,22 +3,27 @@
 //! Any line that is no event is passed over, so titles, prompts and the page around the events do no harm.
 
 mod body;
+mod colours;
+mod cut;
+mod graph;
 mod index;
 mod line;
+mod quoted;
+mod scan;
 mod scanner;
-
-use std::io::Write;
 
 use memchr::memmem;
 
 use super::block::{self, Stored};
-use super::linux::Action;
 use super::linux::state::StateTable;
+use super::linux::{Action, NO_CPU, Namespace};
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Record, Scratch};
 use super::source::Source;
-use crate::error::Fallible;
-use crate::event::{Kinds, Mark, ProblemKind};
+use crate::error::{ErrorKind, Fallible};
+use crate::event::{Kinds, Mark, ProblemKind, Problems};
+use crate::limits;
 use line::{Line, lines};
+use scanner::Scanner;
 
 pub const FORMAT: Format = Format {
     id: "text",
@@ -31,41 +36,90 @@ pub const FORMAT: Format = Format {
 
 fn recognise(head: &[u8]) -> bool {
     // A systrace page can have megabytes of scripts before its first event.
-    let signs: [&[u8]; 4] =
-        [b"# tracer: ", b"<title>Android System Trace", b"class=\"trace-data\"", b"linuxPerfData"];
+    // A cut can have no events at all.
+    let signs: [&[u8]; 5] = [
+        &block::OPENING[1..],
+        b"# tracer: ",
+        b"<title>Android System Trace",
+        b"class=\"trace-data\"",
+        b"linuxPerfData",
+    ];
     signs.iter().any(|sign| memmem::find(head, sign).is_some())
-        || lines(head).any(|line| Line::parse(line).is_some())
+        || lines(&colours::removed_from(head)).any(|line| Line::parse(line).is_some())
 }
 
 struct Text {
     source: Source,
     states: StateTable,
-    /// Whole lines, with the number of the first. Each chunk's `detail` is an index here.
-    pieces: Vec<(std::ops::Range<u64>, u64)>,
+    /// Each chunk's `detail` is an index here.
+    pieces: Vec<TextPiece>,
+    /// Set if perf recorded it in a container.
+    namespace: Option<Namespace>,
     /// Where several instances recorded switches, the one to take them from.
     instance: Option<Vec<u8>>,
     /// Blocks of marks that have other text after them.
     own: OwnRecords,
 }
 
+/// Whole lines.
+struct TextPiece {
+    bytes: std::ops::Range<u64>,
+    first_line: u64,
+    has_escapes: bool,
+}
+
+#[cold]
+fn complain_of(number: u64, line: &[u8], problems: &mut Problems) {
+    problems.add(ProblemKind::UnparsedLines, 1, || {
+        let start: String = String::from_utf8_lossy(line.trim_ascii()).chars().take(100).collect();
+        format!("line {number} looks like an event but was not understood, so open the binary trace if you have it: {start}")
+    });
+}
+
+/// The last line of a file that was cut short can end in part of a tid, which would be another thread's.
+fn may_end_within_a_tid(line: &[u8]) -> bool {
+    let mut line = Scanner(line);
+    line.last_unsigned().is_some() && line.0.ends_with(b"pid=")
+}
+
+impl Text {
+    #[inline]
+    fn is_of_another_instance(&self, line: &[u8], action: &Action) -> bool {
+        self.instance.as_ref().is_some_and(|instance| {
+            matches!(action, Action::Switch(_) | Action::Wake { .. }) && line::instance(line) != instance
+        })
+    }
+}
+
 impl Reader for Text {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
-        let first_line = self.pieces[chunk.detail as usize].1;
-        for (number, bytes) in
-            (first_line..).zip(lines(chunk.read(&self.source, &mut scratch.read, &mut out.problems)?))
-        {
-            let parsed = Line::parse(bytes);
-            match parsed.as_ref().map(|line| (line, body::parse(line, &self.states, wanted))) {
-                Some((_, Ok(None))) => {}
-                Some((_, Ok(Some(Action::Switch(_) | Action::Wake { .. })))) if self.instance.as_ref().is_some_and(|instance| line::instance(bytes) != instance) => {}
-                Some((line, Ok(Some(action)))) => {
-                    Record::push_linux(&mut out.records, line.time, line.cpu, line.task, action);
+        let piece = &self.pieces[chunk.detail as usize];
+        let stored = chunk.read(&self.source, &mut scratch.read, &mut out.problems)?;
+        let text = if piece.has_escapes { colours::removed_from(stored) } else { stored.into() };
+        let (mut text, unended) = (&text[..], text.rsplit(|&byte| byte == b'\n').next().unwrap_or_default());
+        if may_end_within_a_tid(unended) && memmem::find(unended, b"sched_wak").is_some() {
+            text = &text[..text.len() - unended.len()];
+            complain_of(piece.first_line + lines(text).count() as u64, unended, &mut out.problems);
+        }
+        for (number, bytes) in (piece.first_line..).zip(lines(text)) {
+            let Some(line) = Line::parse(bytes) else {
+                if body::mentions_an_event(bytes) {
+                    complain_of(number, bytes, &mut out.problems);
                 }
-                None if !body::mentions_an_event(bytes) => {}
-                _ => out.problems.add(ProblemKind::UnparsedLines, 1, || {
-                    let start: String = String::from_utf8_lossy(bytes.trim_ascii()).chars().take(100).collect();
-                    format!("line {number} looks like an event but was not understood, so open the binary trace if you have it: {start}")
-                }),
+                continue;
+            };
+            match body::parse(&line, &self.states, wanted) {
+                Ok(Some(_)) if line.cpu as usize >= limits::CPUS && line.cpu != NO_CPU => {
+                    let (cpu, most) = (line.cpu, limits::CPUS);
+                    return Err(ErrorKind::Limit(format!("line {number} is of CPU {cpu}, beyond {most}")));
+                }
+                Ok(Some(action)) if !self.is_of_another_instance(bytes, &action) => {
+                    let task =
+                        self.namespace.as_ref().map_or(line.task, |ids| ids.on_host(line.task, line.time));
+                    Record::push_linux(&mut out.records, line.time, line.cpu, task, action);
+                }
+                Ok(_) => {}
+                Err(body::NotUnderstood) => complain_of(number, bytes, &mut out.problems),
             }
         }
         Ok(())
@@ -75,44 +129,7 @@ impl Reader for Text {
         Ok(self.own.replaced_by(block::encode_marks(marks), &self.source))
     }
 
-    /// Drops the events outside the range, with their call chains and loss notices. All else stays.
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {
-        let (mut buffer, mut notices) = (Vec::new(), Vec::new());
-        let (mut keeps_chain, mut is_in_block) = (true, false);
-        cut.monitor.begin("writing the cut", self.source.len());
-        for (bytes, _) in &self.pieces {
-            cut.monitor.reach(bytes.start)?;
-            for whole in self.source.read(bytes.clone(), &mut buffer)?.split_inclusive(|&byte| byte == b'\n')
-            {
-                let text = whole.trim_ascii_end();
-                is_in_block |= text.starts_with(&block::OPENING[1..]);
-                match Line::parse(text) {
-                    _ if is_in_block && text.starts_with(b"#") => is_in_block = text != b"#-->",
-                    Some(line) => {
-                        keeps_chain = cut.plan.span.contains(line.time);
-                        // The tag that closes a page's events can share the last one's line.
-                        let closing =
-                            memmem::find(whole, b"</script>").filter(|_| text.ends_with(b"</script>"));
-                        out.write_all(if keeps_chain { &notices } else { &[] })?;
-                        out.write_all(if keeps_chain {
-                            whole
-                        } else {
-                            closing.map_or(&[], |at| &whole[at..])
-                        })?;
-                        notices.clear();
-                    }
-                    None if index::parse_notice(text).is_some() => notices.extend(whole),
-                    None if !keeps_chain
-                        && (text.is_empty()
-                            || text.starts_with(b"\t")
-                            || text.trim_ascii_start().starts_with(b"=> ")) => {}
-                    None => {
-                        keeps_chain = true;
-                        out.write_all(whole)?;
-                    }
-                }
-            }
-        }
-        cut.write_trailer(out)
+        cut::write(self, cut, out)
     }
 }

@@ -112,7 +112,7 @@ fn write_cpu(
     cut: &Cut,
     out: &mut Output,
 ) -> Fallible<()> {
-    let (span, mut scratch) = (cut.plan.span, Scratch::default());
+    let (span, mut scratch) = (cut.plan.reach(), Scratch::default());
     let chunks: Vec<_> = trace
         .parts
         .iter()

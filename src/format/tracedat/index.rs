@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::clock::Clock;
-use super::metadata::{Buffer, Metadata};
+use super::metadata::{Buffer, Metadata, option};
 use super::page::PageLayout;
 use super::{Part, TraceDat, version7};
 use crate::error::{ErrorKind, Fallible};
@@ -47,6 +47,7 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         metadata,
     };
     index.cpus = trace.metadata.cpus;
+    index.clues.may_omit_cpus = Some(index.cpus);
     index.wall_offset = trace.clock.is_wall_clock.then_some(0);
 
     let (mut runs, mut stored_bytes, mut plain_bytes) = (Vec::new(), 0, 0);
@@ -75,6 +76,7 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         return Err(ErrorKind::Limit(format!("it unpacks to {} MiB", plain_bytes >> 20)));
     }
     trace.parts = trace.date(&runs, monitor, &mut index)?;
+    trace.note_full_rings();
     trace.duplicates = trace.find_duplicates()?;
     index.chunks = trace.parts.iter().map(|(chunk, _)| chunk.clone()).collect();
     Ok(Opened { index, reader: Box::new(trace) })
@@ -194,6 +196,24 @@ impl TraceDat {
             Ok(())
         })?;
         Ok(parts)
+    }
+
+    /// A ring that does not overwrite drops the newest events once it is full, and only its statistics say so.
+    fn note_full_rings(&mut self) {
+        if self.parts.windows(2).any(|pair| pair[0].1.buffer != pair[1].1.buffer) {
+            return;
+        }
+        for statistics in self.metadata.option(option::CPU_STATISTICS).map(text) {
+            let number = |key: &str| {
+                statistics.lines().find_map(|line| line.strip_prefix(key)?.trim().parse::<u64>().ok())
+            };
+            let (Some(cpu), Some(dropped @ 1..)) = (number("CPU:"), number("dropped events:")) else {
+                continue;
+            };
+            if let Some((_, last)) = self.parts.iter_mut().rfind(|(_, part)| u64::from(part.cpu) == cpu) {
+                last.loss_after = Some((Time::MAX, Some(dropped)));
+            }
+        }
     }
 
     /// Several instances may record the same event. It is taken from the largest that shows it early on.

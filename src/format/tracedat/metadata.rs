@@ -13,6 +13,7 @@ use crate::limits;
 pub mod option {
     pub const DONE: u16 = 0;
     pub const DATE: u16 = 1;
+    pub const CPU_STATISTICS: u16 = 2;
     pub const BUFFER: u16 = 3;
     pub const TRACE_CLOCK: u16 = 4;
     pub const OFFSET: u16 = 7;

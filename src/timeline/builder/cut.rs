@@ -1,15 +1,44 @@
 //! Loading a cut. Its plan gives every thread and both ends of every lane; its events fill the middles.
 
-use super::{Builder, Phase, append};
-use crate::event::{CutPlan, Occupant, Segment, Span, State, ThreadIndex};
+use super::writing::append;
+use super::{Builder, Phase, Setup};
+use crate::event::{Coverage, CutPlan, Occupant, Segment, Span, State, ThreadFilter, ThreadIndex, Watch};
 use crate::timeline::model::{Process, Thread, Timeline};
+
+impl<'a> Setup<'a> {
+    /// `stated` is what the cut's own format says of it. That serves for a plan from the first release.
+    pub fn for_cut(plan: &'a CutPlan, stated: &Coverage) -> Setup<'a> {
+        let is_recent = plan.sections.coverage.is_some();
+        let coverage = plan.sections.coverage.clone().unwrap_or_else(|| {
+            let watched =
+                plan.threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
+            Coverage {
+                filter: plan
+                    .is_filtered
+                    .then(|| ThreadFilter { watch: Watch::Both, tids: watched.collect() }),
+                lacks_wait_reasons: stated.lacks_wait_reasons,
+                has_missing_switches: true,
+                ..Coverage::default()
+            }
+        });
+        Setup {
+            cpus: plan.cpus.len() as u32,
+            zero: None,
+            wall_offset: None,
+            coverage,
+            has_wake_ups: plan.has_wake_ups,
+            has_waking: plan.has_waking && is_recent,
+            knows_queues: is_recent,
+            cut: Some(plan),
+        }
+    }
+}
 
 impl Builder<'_> {
     pub(super) fn begin_cut(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
-        self.setup.cpus = plan.cpus.len() as u32;
-        self.setup.watched = None;
         self.begin(timeline, plan.span.from);
-        (timeline.span, timeline.clock, timeline.is_filtered) = (plan.span, plan.clock, plan.is_filtered);
+        (timeline.span, timeline.clock) = (plan.span, plan.clock);
+        let watch = self.setup.coverage.filter.as_ref().map_or(Watch::Both, |filter| filter.watch);
         timeline.is_cut = true;
         let processes = plan.processes.iter().map(|process| Process {
             pid: process.pid,
@@ -25,7 +54,7 @@ impl Builder<'_> {
                 process: planned.process,
                 started: planned.started,
                 exited: planned.exited,
-                unwatched: planned.unwatched,
+                watch: if planned.unwatched { Watch::Neither } else { watch },
             };
             let thread = self.add_thread(timeline, known, planned.life.from);
             self.live[thread.at()].tid = planned.first_tid;
@@ -43,9 +72,16 @@ impl Builder<'_> {
             append_planned(timeline, thread, &planned.ends.head);
         }
         for (cpu, ends) in plan.cpus.iter().enumerate() {
-            ends.head
-                .iter()
-                .for_each(|slice| timeline.cpus[cpu].push(&mut timeline.arena, slice.state, slice.span.to));
+            let times = plan.sections.switch_times.as_ref().and_then(|times| times.get(cpu));
+            let mut times = times.into_iter().flatten().copied().peekable();
+            for slice in &ends.head {
+                // In order of time, so that neither has to make room among the other.
+                while let Some(time) = times.next_if(|&time| time < slice.span.to) {
+                    timeline.cpus[cpu].add_switch(time);
+                }
+                timeline.cpus[cpu].push(&mut timeline.arena, slice.state, slice.span.to, false);
+            }
+            times.for_each(|time| timeline.cpus[cpu].add_switch(time));
             self.cpus[cpu].occupant = ends.head.first().map_or(Occupant::Unknown, |slice| slice.state);
             if let Occupant::Thread(thread) = self.cpus[cpu].occupant {
                 self.lose_track_of(thread);
@@ -68,8 +104,6 @@ fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segm
 }
 
 /// Writes a stretch that the events gave, as far as it lies between the planned ends of its lane.
-#[cold]
-#[inline(never)]
 pub(super) fn push_between_ends(
     timeline: &mut Timeline,
     plan: &CutPlan,
@@ -94,7 +128,7 @@ pub(super) fn append_tails(timeline: &mut Timeline, plan: &CutPlan) {
         append_planned(timeline, thread, &planned.ends.tail);
     }
     for (cpu, ends) in timeline.cpus.iter_mut().zip(&plan.cpus) {
-        ends.tail.iter().for_each(|slice| cpu.push(&mut timeline.arena, slice.state, slice.span.to));
+        ends.tail.iter().for_each(|slice| cpu.push(&mut timeline.arena, slice.state, slice.span.to, false));
     }
     timeline.switches = plan.switches.unwrap_or(timeline.switches);
     timeline.has_wake_ups = plan.has_wake_ups;

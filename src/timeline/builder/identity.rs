@@ -9,7 +9,7 @@ use crate::timeline::model::{Process, Thread, Timeline};
 
 impl Builder<'_> {
     pub(super) fn add_thread(&mut self, timeline: &mut Timeline, thread: Thread, birth: Time) -> ThreadIndex {
-        let Thread { tid, unwatched, .. } = thread;
+        let Thread { tid, watch, .. } = thread;
         self.live.push(LiveThread {
             tid,
             phase: Phase::Unknown,
@@ -17,7 +17,8 @@ impl Builder<'_> {
             wake: None,
             last_cpu: None,
             has_switched: false,
-            unwatched,
+            watch,
+            may_be_woken: false,
         });
         timeline.threads.push(thread);
         timeline.lanes.push(LaneStore::new(birth));
@@ -42,7 +43,6 @@ impl Builder<'_> {
         if let Some(previous) = previous {
             self.abandon(timeline, previous, timeline.thread(previous).exited.unwrap_or(self.now));
         }
-        let unwatched = self.setup.watched.is_some_and(|watched| !watched.contains(&tid));
         let new = Thread {
             tid,
             former_tid: None,
@@ -50,7 +50,7 @@ impl Builder<'_> {
             process: None,
             started: None,
             exited: None,
-            unwatched,
+            watch: self.setup.coverage.watch(tid),
         };
         let thread = planned.unwrap_or_else(|| self.add_thread(timeline, new, birth));
         self.by_tid.insert(tid.0, thread.0);

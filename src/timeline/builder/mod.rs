@@ -1,22 +1,26 @@
 //! Turns events into lanes. A stretch is written only once the event that ends it has confirmed it.
 
+mod coverage;
 mod cut;
 mod identity;
 mod switches;
+mod tails;
+mod writing;
 
 use std::collections::VecDeque;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::cpu_lane::CpuStore;
 use super::lane_store::LaneStore;
 use super::load_curve::LoadCurve;
 use super::model::Timeline;
 use crate::event::{
-    ContextSwitch, CutPlan, Event, Kinds, Loss, Occupant, Pid, ProblemKind, Span, State, ThreadIndex, Tid,
-    Time, WaitReason, Wake,
+    ContextSwitch, Coverage, CutPlan, Event, Gap, Kinds, Occupant, Pid, Span, ThreadIndex, Tid, Time,
+    WaitReason, Wake, Watch,
 };
 use crate::tid_table::TidTable;
+use coverage::Horizon;
 
 /// What a trace says of itself before its first event.
 #[derive(Default)]
@@ -24,8 +28,13 @@ pub struct Setup<'a> {
     pub cpus: u32,
     pub zero: Option<Time>,
     pub wall_offset: Option<i64>,
-    /// In a filtered trace, the threads whose every switch was recorded.
-    pub watched: Option<&'a FxHashSet<Tid>>,
+    /// Losses and suspensions are added to it as their events arrive.
+    pub coverage: Coverage,
+    pub has_wake_ups: bool,
+    /// Its wake-ups are `sched_waking`, of which each sleep has one.
+    pub has_waking: bool,
+    /// False for a cut by the first release, whose wake-ups may name the wrong CPU.
+    pub knows_queues: bool,
     pub cut: Option<&'a CutPlan>,
 }
 
@@ -33,7 +42,7 @@ pub struct Setup<'a> {
 enum Phase {
     Unknown,
     Waiting(WaitReason),
-    Preempted,
+    Preempted { cpu: Option<u32> },
     Running { cpu: Option<u32>, priority: Option<i16> },
     Dead,
 }
@@ -43,8 +52,9 @@ struct PendingWake {
     wake: Wake,
     /// It came while the thread was on its CPU, so a later one replaces it.
     is_early: bool,
-    /// A loss overlapped the wait that it ended.
-    wait_is_lost: bool,
+    /// A gap overlapped the wait that it ended.
+    wait_is_hidden: bool,
+    target: Option<u16>,
 }
 
 /// The part of a thread's life that is not in its lane yet.
@@ -55,16 +65,17 @@ struct LiveThread {
     wake: Option<PendingWake>,
     last_cpu: Option<u32>,
     has_switched: bool,
-    unwatched: bool,
+    watch: Watch,
+    /// A gap overlapped its last run, and may hold an early wake-up.
+    may_be_woken: bool,
 }
 
 #[derive(Clone, Copy)]
 struct LiveCpu {
     occupant: Occupant,
     since: Time,
-    loss_until: Time,
     has_switched: bool,
-    /// Switches that did not follow from the one before, with no loss to explain it.
+    /// Switches that did not follow from the one before, with no gap to explain it.
     missing: u64,
 }
 
@@ -78,9 +89,20 @@ pub struct Builder<'a> {
     cpus: Vec<LiveCpu>,
     by_tid: TidTable,
     by_pid: FxHashMap<Pid, u32>,
-    /// The latest end of any loss so far. Losses arrive when they start, so a stretch overlaps one
-    /// exactly if it began before this.
-    loss_until: Time,
+    /// On any CPU, on each, and on those not yet among them.
+    gaps: Horizon,
+    gaps_by_cpu: Vec<Horizon>,
+    gaps_on_all_cpus: Horizon,
+    /// How many of the setup's gaps have begun, and when the next does.
+    opened_gaps: usize,
+    next_gap: Time,
+    /// A stretch that starts before this is not simply appended: it may hold a suspension, or be part of a cut.
+    plain_from: Time,
+    idle_watch: Watch,
+    /// Signs that the coverage is not all that the setup says.
+    has_late_cpu: bool,
+    has_deserter: bool,
+    has_missing_run: bool,
     /// Switches at `now` that must wait for another CPU's switch with the same time stamp.
     deferred: Vec<ContextSwitch>,
     /// In a cut: each tid's lifetimes that have not begun yet.
@@ -91,8 +113,12 @@ impl<'a> Builder<'a> {
     /// Every later call must be given the same timeline. It is passed in so that others can read it in between.
     pub fn new(setup: Setup<'a>, timeline: &mut Timeline) -> Builder<'a> {
         timeline.clock.wall_offset = setup.wall_offset;
-        timeline.is_filtered = setup.watched.is_some();
+        timeline.coverage = setup.coverage.clone();
+        timeline.has_wake_ups = setup.has_wake_ups;
+        let last_suspension = setup.coverage.suspensions.last().map_or(Time::MIN, |suspension| suspension.to);
         let mut builder = Builder {
+            plain_from: if setup.cut.is_some() { Time::MAX } else { last_suspension },
+            idle_watch: setup.coverage.idle_watch(),
             setup,
             has_begun: false,
             now: Time::MIN,
@@ -101,7 +127,14 @@ impl<'a> Builder<'a> {
             cpus: Vec::new(),
             by_tid: TidTable::default(),
             by_pid: FxHashMap::default(),
-            loss_until: Time::MIN,
+            gaps: Horizon::CLEAR,
+            gaps_by_cpu: Vec::new(),
+            gaps_on_all_cpus: Horizon::CLEAR,
+            opened_gaps: 0,
+            next_gap: Time::MIN,
+            has_late_cpu: false,
+            has_deserter: false,
+            has_missing_run: false,
             deferred: Vec::new(),
             planned: FxHashMap::default(),
         };
@@ -137,6 +170,9 @@ impl<'a> Builder<'a> {
         if !self.deferred.is_empty() && time > self.now {
             self.apply_deferred(timeline);
         }
+        if time >= self.next_gap {
+            self.open_gaps(time);
+        }
         self.now = self.now.max(time);
     }
 
@@ -156,7 +192,11 @@ impl<'a> Builder<'a> {
             Event::ThreadInfo(info) if self.setup.cut.is_none() => self.thread_info(timeline, info),
             Event::Process(process) if self.setup.cut.is_none() => self.process(timeline, process),
             Event::TidSwap(swap) => self.swap(timeline, swap),
-            Event::Loss(loss) => self.loss(timeline, loss),
+            Event::Loss(loss) => {
+                timeline.coverage.gaps.push(Gap::from(*loss));
+                self.open_gap(Gap::from(*loss));
+            }
+            Event::Suspension(span) => self.suspension(timeline, *span),
             Event::Mark(mark) if mark.id.is_none() => timeline.recorded_marks.push((**mark).clone()),
             _ => {}
         }
@@ -171,69 +211,25 @@ impl<'a> Builder<'a> {
         timeline.load = LoadCurve::new(start);
         timeline.lanes.fill_with(|| LaneStore::new(start));
         self.live.iter_mut().for_each(|live| live.since = start);
-        self.add_cpus(timeline, self.setup.cpus);
+        let omitted = self.setup.coverage.omitted_cpus().map(|cpu| cpu + 1).max();
+        self.add_cpus(timeline, self.setup.cpus.max(omitted.unwrap_or(0)));
     }
 
     fn add_cpus(&mut self, timeline: &mut Timeline, count: u32) {
         let since = timeline.span.from;
         while self.cpus.len() < count as usize {
-            let cpu = self.cpus.len() as u32;
-            let its_losses = timeline.losses.iter().filter(|loss| loss.cpu.is_none_or(|lossy| lossy == cpu));
-            let loss_until = its_losses.map(|loss| loss.span.to).max().unwrap_or_default();
-            self.cpus.push(LiveCpu {
-                occupant: Occupant::Unknown,
-                since,
-                loss_until,
-                has_switched: false,
-                missing: 0,
-            });
+            self.cpus.push(LiveCpu { occupant: Occupant::Unknown, since, has_switched: false, missing: 0 });
             timeline.cpus.push(CpuStore::new(since));
         }
     }
 
-    fn loss(&mut self, timeline: &mut Timeline, loss: &Loss) {
-        timeline.losses.push(*loss);
-        self.loss_until = self.loss_until.max(loss.span.to);
-        for (_, cpu) in
-            (0..).zip(&mut self.cpus).filter(|&(cpu, _)| loss.cpu.is_none_or(|lossy| lossy == cpu))
-        {
-            cpu.loss_until = cpu.loss_until.max(loss.span.to);
+    fn suspension(&mut self, timeline: &mut Timeline, span: Span) {
+        let suspensions = &mut timeline.coverage.suspensions;
+        let place = suspensions.partition_point(|earlier| earlier.to <= span.from);
+        if suspensions.get(place).is_none_or(|later| span.to <= later.from) {
+            suspensions.insert(place, span);
+            self.plain_from = self.plain_from.max(span.to);
         }
-    }
-
-    /// Extends a thread's lane with the stretch that follows it.
-    #[inline(always)]
-    fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
-        match self.setup.cut {
-            _ if self.live[thread.at()].unwatched => self.push_unknown(timeline, thread, span),
-            Some(plan) => cut::push_between_ends(timeline, plan, thread, state, span),
-            None => append(timeline, thread, state, span.to),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn push_unknown(&self, timeline: &mut Timeline, thread: ThreadIndex, span: Span) {
-        match self.setup.cut {
-            Some(plan) => cut::push_between_ends(timeline, plan, thread, State::Unknown, span),
-            None => append(timeline, thread, State::Unknown, span.to),
-        }
-    }
-
-    #[inline(always)]
-    fn push_slice(&mut self, timeline: &mut Timeline, cpu: usize, occupant: Occupant, mut until: Time) {
-        let is_doubtful = match occupant {
-            Occupant::Thread(thread) => self.live[thread.at()].unwatched,
-            _ => timeline.is_filtered,
-        };
-        if let Some(tail) = self.setup.cut.and_then(|plan| plan.cpus.get(cpu)?.tail.first()) {
-            until = until.min(tail.span.from);
-        }
-        timeline.cpus[cpu].push(
-            &mut timeline.arena,
-            if is_doubtful { Occupant::Unknown } else { occupant },
-            until,
-        );
     }
 
     /// Ends every lane at the last event.
@@ -246,6 +242,7 @@ impl<'a> Builder<'a> {
         }
         self.now = self.now.max(timeline.span.to);
         timeline.span.to = self.now;
+        self.open_gaps(self.now);
         for cpu in 0..self.cpus.len() {
             self.end_last_slice(timeline, cpu);
         }
@@ -257,21 +254,9 @@ impl<'a> Builder<'a> {
         }
         timeline.exits.sort();
         timeline.recorded_marks.sort();
-        let missing = self.cpus.iter().map(|cpu| cpu.missing).sum();
-        if missing > 0 {
-            timeline.problems.add(ProblemKind::MissingSwitches, missing, || {
-                "switches do not follow from the ones before them, so the recording was filtered or dropped some; what lies between is unknown, so record all CPUs and processes".to_owned()
-            });
-        }
+        timeline.coverage.sort_gaps();
+        timeline.coverage.lacks_switches |= timeline.switches == 0 && !timeline.is_cut;
+        self.report_missing_switches(timeline);
         timeline.is_complete = true;
-    }
-}
-
-#[inline(always)]
-fn append(timeline: &mut Timeline, thread: ThreadIndex, state: State, until: Time) {
-    let lane = &mut timeline.lanes[thread.at()];
-    let span = lane.push(&mut timeline.arena, state, until);
-    if let State::Running { .. } | State::Ready { .. } = state {
-        timeline.load.add(span, !state.is_running());
     }
 }

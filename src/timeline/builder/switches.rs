@@ -1,11 +1,12 @@
 //! The scheduler's state machine: what switches and wake-ups do to threads and CPUs.
 
-use super::{Builder, PendingWake, Phase};
+use super::{Builder, LiveCpu, PendingWake, Phase};
 use crate::event::{
-    Cause, ContextSwitch, Occupant, Sides, Span, State, ThreadIndex, ThreadState, Tid, Time, Wake,
-    WakeContext, WakeUp, Waker,
+    Cause, ContextSwitch, Occupant, Sides, Span, State, ThreadIndex, ThreadState, Tid, Wake, WakeContext,
+    WakeUp, Waker, Watch,
 };
 use crate::timeline::model::{CHECKPOINT_SWITCHES, Timeline};
+use crate::timeline::survey::DISTINCT_WAKINGS_NANOS;
 
 /// More switches than this with one time stamp mean that the clock is stuck, not that CPUs raced.
 const MAX_DEFERRED: usize = 64;
@@ -67,7 +68,7 @@ impl Builder<'_> {
         if let Some(cpu) = switch.cpu.filter(|&cpu| cpu as usize >= self.cpus.len()) {
             self.add_cpus(timeline, cpu + 1);
         }
-        timeline.is_per_task |= switch.sides == Sides::In;
+        timeline.has_half_switches |= switch.sides == Sides::In;
         let expected = switch.cpu.map(|cpu| self.cpus[cpu as usize].occupant);
         let outgoing = switch.outgoing.map(|tid| match expected {
             _ if tid == Tid::IDLE => Occupant::Idle,
@@ -75,7 +76,7 @@ impl Builder<'_> {
             _ => Occupant::Thread(self.living(timeline, tid, None)),
         });
         if let Some(cpu) = switch.cpu {
-            self.end_slice(timeline, cpu as usize, outgoing);
+            self.end_slice(timeline, cpu, outgoing, switch.sides.is_counted());
         }
         if let Some(Occupant::Thread(thread)) = outgoing {
             self.leave(timeline, thread, switch);
@@ -97,27 +98,38 @@ impl Builder<'_> {
 
     /// `leaving` is who the switch says was there, if it says.
     #[inline(always)]
-    fn end_slice(&mut self, timeline: &mut Timeline, number: usize, leaving: Option<Occupant>) {
-        let cpu = &mut self.cpus[number];
-        let (occupant, is_lost) = (cpu.occupant, cpu.loss_until > cpu.since);
+    fn end_slice(
+        &mut self,
+        timeline: &mut Timeline,
+        number: u32,
+        leaving: Option<Occupant>,
+        is_counted: bool,
+    ) {
+        let LiveCpu { occupant, since, has_switched, .. } = self.cpus[number as usize];
+        let is_hidden = self.gaps_on(Some(number)).hides(since);
         let is_confirmed = match occupant {
             Occupant::Unknown => false,
             Occupant::Unnamed => leaving != Some(Occupant::Idle),
             _ => leaving == Some(occupant),
         };
-        cpu.missing +=
-            u64::from(!is_confirmed && !is_lost && leaving.is_some() && occupant != Occupant::Unknown);
-        cpu.since = self.now;
-        if !std::mem::replace(&mut cpu.has_switched, true) && occupant == Occupant::Unknown {
-            timeline.covered_from = self.now;
+        let shown = if is_confirmed && !is_hidden { occupant } else { Occupant::Unknown };
+        self.push_slice(timeline, number as usize, shown, self.now, is_counted);
+        let cpu = &mut self.cpus[number as usize];
+        (cpu.since, cpu.has_switched) = (self.now, true);
+        if is_confirmed {
+            return;
         }
-        self.push_slice(
-            timeline,
-            number,
-            if is_confirmed && !is_lost { occupant } else { Occupant::Unknown },
-            self.now,
-        );
-        if let (Occupant::Thread(thread), false) = (occupant, is_confirmed) {
+        // A cut's plan gives a CPU's occupant after any switch at its very start.
+        let starts_a_cut = timeline.is_cut && self.now == timeline.span.from;
+        cpu.missing +=
+            u64::from(!is_hidden && !starts_a_cut && leaving.is_some() && occupant != Occupant::Unknown);
+        if !has_switched && occupant == Occupant::Unknown {
+            timeline.covered_from = self.now;
+            if let Some(Occupant::Thread(thread)) = leaving {
+                self.check_first_switch(timeline, number, thread);
+            }
+        }
+        if let Occupant::Thread(thread) = occupant {
             self.lose_track_of(thread);
         }
     }
@@ -129,46 +141,41 @@ impl Builder<'_> {
             (live.phase, live.wake) = (Phase::Unknown, None);
             if let Some(cpu) = cpu {
                 self.cpus[cpu as usize].occupant = Occupant::Unknown;
+                self.has_deserter = true;
             }
         }
     }
 
     #[inline(always)]
-    fn end_run(
+    pub(super) fn running_state(
         &mut self,
-        timeline: &mut Timeline,
         thread: ThreadIndex,
         cpu: Option<u32>,
         priority: Option<i16>,
-    ) {
-        let live = &mut self.live[thread.at()];
-        let migrated = std::mem::replace(&mut live.last_cpu, cpu).is_some_and(|last| Some(last) != cpu);
-        let span = Span::new(live.since, self.now);
-        let is_lost = cpu.map_or(self.loss_until, |cpu| self.cpus[cpu as usize].loss_until) > span.from;
-        match is_lost {
-            true => self.push_unknown(timeline, thread, span),
-            false => self.push(timeline, thread, State::Running { cpu, priority, migrated }, span),
-        }
+    ) -> State {
+        let last_cpu = std::mem::replace(&mut self.live[thread.at()].last_cpu, cpu);
+        State::Running { cpu, priority, migrated: last_cpu.is_some() && last_cpu != cpu }
     }
 
     #[inline(always)]
     fn leave(&mut self, timeline: &mut Timeline, thread: ThreadIndex, switch: &ContextSwitch) {
+        let span = Span::new(self.live[thread.at()].since, self.now);
         match self.live[thread.at()].phase {
             Phase::Running { cpu, priority } if cpu == switch.cpu => {
-                self.end_run(timeline, thread, cpu, priority.or(switch.outgoing_priority))
+                let state = self.running_state(thread, cpu, priority.or(switch.outgoing_priority));
+                match self.gaps_on(cpu).hides(span.from) {
+                    true => self.push_unknown(timeline, thread, span),
+                    false => self.push(timeline, thread, state, span),
+                }
             }
-            // It was never seen to enter, so all since its last switch is in doubt.
-            _ => {
-                self.lose_track_of(thread);
-                self.live[thread.at()].wake = None;
-                self.push_unknown(timeline, thread, Span::new(self.live[thread.at()].since, self.now));
-            }
+            _ => self.leave_unentered(timeline, thread),
         }
         let live = &mut self.live[thread.at()];
         (live.since, live.has_switched) = (self.now, true);
+        live.may_be_woken = self.gaps.hides(span.from);
         match switch.outgoing_state {
             ThreadState::Waiting(reason) => live.phase = Phase::Waiting(reason),
-            ThreadState::Runnable => (live.phase, live.wake) = (Phase::Preempted, None),
+            ThreadState::Runnable => (live.phase, live.wake) = (Phase::Preempted { cpu: switch.cpu }, None),
             ThreadState::Unknown => (live.phase, live.wake) = (Phase::Unknown, None),
             ThreadState::Dead => {
                 (live.phase, live.wake) = (Phase::Dead, None);
@@ -177,39 +184,75 @@ impl Builder<'_> {
         }
     }
 
+    /// It was never seen to enter, so all since its last switch is in doubt.
+    #[cold]
+    fn leave_unentered(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
+        self.lose_track_of(thread);
+        let live = &mut self.live[thread.at()];
+        let (mut since, wake) = (live.since, live.wake.take());
+        // Unless only its entering goes unrecorded: then it still waited until its first wake-up.
+        if let (Phase::Waiting(reason), Some(pending), Watch::Leaving) = (live.phase, wake, live.watch)
+            && !pending.wait_is_hidden
+            && pending.wake.time > since
+        {
+            self.push(timeline, thread, State::Waiting(reason), Span::new(since, pending.wake.time));
+            since = pending.wake.time;
+        }
+        self.push_unknown(timeline, thread, Span::new(since, self.now));
+    }
+
     #[inline(always)]
     fn enter(&mut self, timeline: &mut Timeline, thread: ThreadIndex, switch: &ContextSwitch) {
         self.lose_track_of(thread);
-        self.end_gap(timeline, thread, true);
+        self.end_time_off(timeline, thread, switch.cpu);
         let live = &mut self.live[thread.at()];
         (live.phase, live.since, live.has_switched) =
             (Phase::Running { cpu: switch.cpu, priority: switch.incoming_priority }, self.now, true);
     }
 
-    /// Writes the time that a thread has been off the CPUs.
+    /// Writes the time that a thread has been off the CPUs. It is entering `next_cpu`.
     #[inline(always)]
-    fn end_gap(&mut self, timeline: &mut Timeline, thread: ThreadIndex, settled: bool) {
+    fn end_time_off(&mut self, timeline: &mut Timeline, thread: ThreadIndex, next_cpu: Option<u32>) {
         let live = &mut self.live[thread.at()];
-        let (since, wake) = (live.since, live.wake.take());
-        let (woken, is_lost) = wake.map_or((self.now, self.loss_until > since), |pending| {
-            (pending.wake.time.max(since), pending.wait_is_lost)
-        });
-        let before = Span::new(since, woken);
-        // A call for each state, so that each is compiled for its own.
-        match live.phase {
-            Phase::Waiting(reason) if !is_lost => self.push(timeline, thread, State::Waiting(reason), before),
-            Phase::Preempted if !is_lost => {
-                self.push(timeline, thread, State::Ready { cause: Cause::Preempted, settled }, before)
+        let (since, phase, may_be_woken) = (live.since, live.phase, live.may_be_woken);
+        let Some(pending) = live.wake.take() else {
+            let span = Span::new(since, self.now);
+            let is_hidden = self.gaps.hides(since);
+            // Its wake-up is then somewhere in the stretch, which is part wait and part delay.
+            let lacks_its_wake =
+                || timeline.has_wake_ups && (may_be_woken || timeline.coverage.filter.is_some());
+            // A call for each state, so that each is compiled for its own.
+            return match phase {
+                Phase::Waiting(reason) if !is_hidden && !lacks_its_wake() => {
+                    self.push(timeline, thread, State::Waiting(reason), span)
+                }
+                Phase::Preempted { cpu }
+                    if !is_hidden || self.stayed_queued(timeline, cpu, next_cpu, span) =>
+                {
+                    self.push(timeline, thread, State::Ready { cause: Cause::Preempted, settled: true }, span)
+                }
+                _ => self.push_unknown(timeline, thread, span),
+            };
+        };
+        let woken = pending.wake.time.max(since);
+        let (wait, delay) = (Span::new(since, woken), Span::new(woken, self.now));
+        match phase {
+            Phase::Waiting(reason) if !pending.wait_is_hidden => {
+                self.push(timeline, thread, State::Waiting(reason), wait)
             }
-            _ => self.push_unknown(timeline, thread, before),
+            _ => self.push_unknown(timeline, thread, wait),
         }
-        let after = Span::new(woken, self.now);
-        match wake {
-            Some(_) if self.loss_until > woken => self.push_unknown(timeline, thread, after),
-            Some(PendingWake { wake, .. }) => {
-                self.push(timeline, thread, State::Ready { cause: Cause::Woken(wake), settled }, after)
-            }
-            None => {}
+        // After an early wake-up it may have slept all the same, until one that a gap hides.
+        let queue = pending.target.map(u32::from).filter(|_| !pending.is_early);
+        if !self.gaps.hides(woken) || self.stayed_queued(timeline, queue, next_cpu, delay) {
+            self.push(
+                timeline,
+                thread,
+                State::Ready { cause: Cause::Woken(pending.wake), settled: true },
+                delay,
+            );
+        } else {
+            self.push_unknown(timeline, thread, delay);
         }
     }
 
@@ -223,18 +266,36 @@ impl Builder<'_> {
         // A new thread's first wake-up is recorded even where no other is.
         timeline.has_wake_ups |= live.has_switched || timeline.thread(thread).started.is_none();
         let is_early = matches!(live.phase, Phase::Running { .. });
-        if matches!(live.phase, Phase::Preempted | Phase::Dead)
-            || live.wake.is_some_and(|pending| !pending.is_early)
-        {
+        let is_awake = matches!(live.phase, Phase::Preempted { .. } | Phase::Dead)
+            || live.wake.is_some_and(|pending| !pending.is_early);
+        let wait_is_hidden = self.gaps.hides(live.since);
+        if is_awake && !self.has_run_unseen(thread) {
             return;
         }
-        let wait_is_lost = self.loss_until > live.since;
         let waker = self.waker(timeline, wake_up);
         if let Some(waker) = waker.thread() {
             timeline.last_woke[waker.at()] = self.now;
         }
+        let wake = Wake { time: self.now, waker };
         self.live[thread.at()].wake =
-            Some(PendingWake { wake: Wake { time: self.now, waker }, is_early, wait_is_lost });
+            Some(PendingWake { wake, is_early, wait_is_hidden, target: wake_up.target });
+    }
+
+    /// A thread that is thought to be ready is woken. If that means that it ran and slept, its state is forgotten.
+    #[cold]
+    fn has_run_unseen(&mut self, thread: ThreadIndex) -> bool {
+        let live = &mut self.live[thread.at()];
+        let ready_from = live.wake.map_or(live.since, |pending| pending.wake.time);
+        let is_second_waking =
+            live.wake.is_some() && self.setup.has_waking && self.now - ready_from >= DISTINCT_WAKINGS_NANOS;
+        let is_hidden = self.gaps.hides(ready_from);
+        // Where only its leaving is recorded, this is an early wake-up in the run that followed.
+        if live.phase == Phase::Dead || live.watch == Watch::Leaving || !is_hidden && !is_second_waking {
+            return false;
+        }
+        self.has_missing_run |= !is_hidden;
+        live.phase = Phase::Unknown;
+        true
     }
 
     #[inline(always)]
@@ -247,8 +308,10 @@ impl Builder<'_> {
             WakeContext::Thread => Waker::Thread,
             WakeContext::Unrecorded => Waker::During,
         };
-        let cpu =
-            wake_up.cpu.and_then(|cpu| self.cpus.get(cpu as usize)).filter(|cpu| cpu.loss_until <= cpu.since);
+        let is_known = |cpu: &&LiveCpu| {
+            !self.gaps_on(wake_up.cpu).hides(cpu.since) && self.watch_of(cpu.occupant).sees_leaving()
+        };
+        let cpu = wake_up.cpu.and_then(|cpu| self.cpus.get(cpu as usize)).filter(is_known);
         match (wake_up.running, cpu.map(|cpu| cpu.occupant)) {
             (Some(Tid::IDLE), _) | (None, Some(Occupant::Idle)) => Waker::Idle(number),
             (running, Some(Occupant::Thread(thread)))
@@ -258,45 +321,6 @@ impl Builder<'_> {
             }
             (Some(tid), _) => blame(self.latest(timeline, tid)),
             (None, _) => Waker::Unknown,
-        }
-    }
-
-    pub(super) fn end_last_slice(&mut self, timeline: &mut Timeline, number: usize) {
-        let cpu = self.cpus[number];
-        // Where switches often go missing, nothing says that the last thread stayed.
-        const MANY_MISSING: u64 = 10;
-        let is_trusted =
-            cpu.missing < MANY_MISSING && cpu.loss_until <= cpu.since && cpu.occupant != Occupant::Unnamed;
-        self.push_slice(
-            timeline,
-            number,
-            if is_trusted { cpu.occupant } else { Occupant::Unknown },
-            self.now,
-        );
-        if let (Occupant::Thread(thread), false) = (cpu.occupant, is_trusted) {
-            self.lose_track_of(thread);
-        }
-    }
-
-    /// Writes the rest of a lane, when the trace ends.
-    pub(super) fn end_lane(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
-        let live = &self.live[thread.at()];
-        let is_in_doubt = live.phase == Phase::Unknown || self.loss_until > live.since;
-        match (live.phase, timeline.thread(thread).exited) {
-            (Phase::Dead, _) => {}
-            (Phase::Running { cpu, priority }, _) => self.end_run(timeline, thread, cpu, priority),
-            (_, Some(exit)) if is_in_doubt => self.abandon(timeline, thread, exit),
-            _ => self.end_gap(timeline, thread, false),
-        }
-    }
-
-    /// Ends a lane whose last switch was never seen.
-    pub(super) fn abandon(&mut self, timeline: &mut Timeline, thread: ThreadIndex, end: Time) {
-        self.lose_track_of(thread);
-        let live = &mut self.live[thread.at()];
-        if std::mem::replace(&mut live.phase, Phase::Dead) != Phase::Dead {
-            let span = Span::new(live.since, end);
-            self.push_unknown(timeline, thread, span);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::analysis::delays::{self, Delay, Search};
 use crate::analysis::table;
 use crate::event::{Span, State, Tid};
-use crate::report::{info, rows};
+use crate::report::{coverage, info, rows};
 use crate::timeline::{Stretch, Timeline, Totals};
 use crate::ui::jobs::{Job, MOMENT};
 use crate::ui::lanes::Lane;
@@ -65,15 +65,24 @@ impl Viewer {
         let started = Instant::now();
         self.version += 1;
         self.fit_to_screen(timeline);
-        self.view.adapt(timeline.span, self.view.columns);
+        self.view.adapt(self.extent(timeline), self.view.columns);
         self.lanes.regroup(timeline);
         self.cursor =
-            if self.is_untouched { timeline.span.middle() } else { timeline.span.clamp(self.cursor) };
+            if self.is_untouched { timeline.span.middle() } else { self.view.whole.clamp(self.cursor) };
         if self.is_untouched {
             self.lanes.select_first_thread();
         }
         // With very many threads, sorting them must not take the time that keys need.
         self.next_refresh = Instant::now() + REFRESH.max(started.elapsed() * 20);
+    }
+
+    /// The lanes, and any marks before or after them. The recording itself can begin hours before either.
+    fn extent(&self, timeline: &Timeline) -> Span {
+        if !timeline.is_complete {
+            return timeline.span;
+        }
+        let marks = self.book.marks.iter().chain(&timeline.recorded_marks);
+        marks.fold(timeline.span, |extent, mark| extent.joined(mark.span().clipped_to(timeline.reach)))
     }
 
     /// Applies the command line, which needs the whole trace.
@@ -86,8 +95,8 @@ impl Viewer {
                 .for_each(|(at, mark)| self.markers.entry(mark.thread).or_default().push(at));
         }
         if self.options.range.is_given() {
-            let span = self.options.range.resolve(timeline.clock, timeline.span, &self.book.marks)?;
-            self.view.show(if span.nanos() > 0 { span } else { timeline.span });
+            let span = self.options.range.resolve(timeline.clock, self.view.whole, &self.book.marks)?;
+            self.view.show(if span.nanos() > 0 { span } else { self.view.whole });
             self.cursor = span.middle();
             if self.options.range.mark.is_some() && span.nanos() > 0 {
                 self.selection = Selection::Fixed(span);
@@ -103,6 +112,7 @@ impl Viewer {
                 timeline.lifetime_at(Tid(tid), self.cursor).ok_or(format!("no thread has the tid {tid}"))?,
             );
         }
+        self.is_partial = !coverage::warnings(timeline).is_empty();
         if let Some(advice) = self.trace.as_ref().and_then(|trace| info::missing_switches(trace, timeline)) {
             self.say(advice);
         }

@@ -112,7 +112,7 @@ impl Viewer {
     }
 
     pub(super) fn go_to_mark(&mut self, timeline: &Timeline, direction: Direction) {
-        // An ETL's mark can lie before its first scheduler event, where the cursor cannot go.
+        // A range can start before a cut, where the cursor cannot go.
         let (recorded, whole) = (self.recorded_marks(timeline), self.view.whole);
         let all = self.book.marks.iter().chain((0..recorded.len()).map(|at| recorded.get(at)));
         let found = match direction {

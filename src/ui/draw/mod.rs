@@ -29,7 +29,7 @@ impl Viewer {
         let (view, version, theme) = (self.view, self.version, self.options.theme);
         self.cells.update(&Inputs { timeline, index: &self.index, lanes: &self.lanes, view, version, theme });
         if (self.overview.0, self.overview.1.len()) != (version, view.columns) {
-            self.overview = (version, timeline.load(view.columns));
+            self.overview = (version, timeline.load(view.whole, view.columns));
         }
 
         let layout = self.layout(timeline);

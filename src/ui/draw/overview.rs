@@ -16,7 +16,7 @@ const NOTABLE_READY: f64 = 0.02;
 pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
     let (loads, view) = (&viewer.overview.1, viewer.view);
     let busiest = loads.iter().map(|load| load.running).fold(1.0, f64::max);
-    let capacity = if timeline.cpu_count() > 0 && !timeline.is_per_task {
+    let capacity = if timeline.cpu_count() > 0 && timeline.coverage.filter.is_none() {
         f64::from(timeline.cpu_count())
     } else {
         busiest

@@ -35,8 +35,12 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, area: Rect, buffer: &mut Buffe
             "unsaved marks (S)  ".fg(theme::EXIT).bold()
         });
     }
-    if let count @ 1.. = timeline.problems.list().len() {
-        right.push_span(format!("{} (i)  ", units::counted(count as u64, "problem")).fg(theme::READY));
+    match timeline.problems.list().len() {
+        0 if viewer.is_partial => right.push_span("partial recording (i)  ".fg(theme::READY)),
+        0 => {}
+        count => {
+            right.push_span(format!("{} (i)  ", units::counted(count as u64, "problem")).fg(theme::READY))
+        }
     }
     right.extend(match &viewer.export {
         Some(export) => progress(&export.monitor),

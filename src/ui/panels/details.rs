@@ -4,6 +4,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span as Text};
 
 use crate::analysis::delays::Latencies;
+use crate::analysis::table::Sight;
 use crate::event::{Span, State, ThreadIndex};
 use crate::report::text::printable;
 use crate::report::{explain, units};
@@ -25,12 +26,10 @@ fn histogram(latencies: &Latencies) -> [Text<'static>; 3] {
     ["   1µs".fg(theme::DIM), bars.concat().fg(theme::READY), "1s".fg(theme::DIM)]
 }
 
-fn cpu_totals(totals: CpuShares) -> String {
+fn cpu_totals(timeline: &Timeline, totals: CpuShares, switches: u64) -> String {
     let [busy, idle, unknown] = [totals.busy, totals.idle, totals.unknown].map(units::duration);
-    format!(
-        "running {busy} · idle {idle} · unknown {unknown} · {}",
-        units::counted(totals.switches, "switch")
-    )
+    let idle = if timeline.coverage.shows_idle() { &idle } else { "not recorded" };
+    format!("running {busy} · idle {idle} · unknown {unknown} · {}", units::counted(switches, "switch"))
 }
 
 impl Viewer {
@@ -45,7 +44,14 @@ impl Viewer {
                     .slice_at(self.cursor)
                     .map(|slice| explain::slice(timeline, cpu, slice).bold().into());
                 now.into_iter()
-                    .chain([labelled(label, cpu_totals(timeline.cpu(cpu).totals(scope)))])
+                    .chain([labelled(
+                        label,
+                        cpu_totals(
+                            timeline,
+                            timeline.cpu(cpu).totals(scope),
+                            timeline.cpu(cpu).switches(scope),
+                        ),
+                    )])
                     .collect()
             }
             Some(Lane::Cpus) => {
@@ -57,7 +63,6 @@ impl Viewer {
                     busy: sum.busy.saturating_add(one.busy),
                     idle: sum.idle.saturating_add(one.idle),
                     unknown: sum.unknown.saturating_add(one.unknown),
-                    switches: sum.switches + one.switches,
                     sole: None,
                 };
                 let totals = timeline.cpus().map(|lane| lane.totals(scope)).fold(CpuShares::default(), add);
@@ -68,7 +73,10 @@ impl Viewer {
                     )
                     .bold()
                     .into(),
-                    labelled(label, cpu_totals(totals)),
+                    labelled(
+                        label,
+                        cpu_totals(timeline, totals, timeline.cpus().map(|lane| lane.switches(scope)).sum()),
+                    ),
                 ]
             }
             Some(Lane::Group(key) | Lane::More(key)) => self.group_details(timeline, key, label),
@@ -136,7 +144,7 @@ impl Viewer {
                 labelled("   Delays", explain::latencies(latencies)).into_iter().chain(histogram(latencies)),
             );
         }
-        lines.extend([labelled(label, explain::totals(timeline, &totals)), counts]);
+        lines.extend([labelled(label, explain::totals(&totals, Sight::of(timeline, thread))), counts]);
         lines
     }
 
@@ -155,8 +163,9 @@ impl Viewer {
             None => format!("{threads} whose process the trace does not give, {exits}"),
         };
         let totals = self.answers.group.answer_to(&(self.scope(), key, self.lanes.generation));
-        let lines = totals.map(|totals| {
-            [labelled(label, explain::totals(timeline, totals)), explain::more_totals(totals).into()]
+        let sight = group.threads.first().map(|&thread| Sight::of(timeline, thread));
+        let lines = totals.zip(sight).map(|(totals, sight)| {
+            [labelled(label, explain::totals(totals, sight)), explain::more_totals(totals).into()]
         });
         [heading.bold().into()].into_iter().chain(lines.into_iter().flatten()).collect()
     }

@@ -17,6 +17,8 @@ pub struct Options {
     pub compact: bool,
     /// Buffers are stored from the middle on, then from the start.
     pub circular: bool,
+    /// A circular file that is well short of it has not wrapped.
+    pub max_megabytes: u32,
     /// Buffers hold LZ77 streams of literals alone.
     pub compressed: bool,
     pub events_lost: u32,
@@ -35,6 +37,7 @@ impl Default for Options {
             buffer_size: 4096,
             compact: false,
             circular: false,
+            max_megabytes: 0,
             compressed: false,
             events_lost: 0,
             switch_version: 2,
@@ -151,6 +154,7 @@ impl Options {
             (8, 19041),
             (12, cpus),
             (24, 156_250),
+            (28, self.max_megabytes),
             (32, mode),
             (36, buffers),
         ];

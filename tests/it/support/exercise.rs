@@ -19,7 +19,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     let (whole, filter) = (timeline.span, Filter::default());
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     info::json(&trace, &timeline);
-    timeline.load(50);
+    timeline.load(timeline.reach, 50);
     for row in table::by_thread(&timeline, span, &filter, table::Measure::Ready, &monitor).iter().take(8) {
         let lane = timeline.lane(row.thread);
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());

@@ -62,7 +62,15 @@ pub fn variants(script: &Script) -> Vec<(&'static str, Vec<u8>)> {
     vec![
         ("etl.32-bit", etl(etl::Options { pointer: 4, ..etl::Options::default() })),
         ("etl.compressed", etl(etl::Options { compressed: true, ..etl::Options::default() })),
-        ("etl.circular", etl(etl::Options { circular: true, buffer_size: 1024, ..etl::Options::default() })),
+        (
+            "etl.circular",
+            etl(etl::Options {
+                circular: true,
+                max_megabytes: 64,
+                buffer_size: 1024,
+                ..etl::Options::default()
+            }),
+        ),
         ("perfetto.plain", perfetto::write(script, false)),
         ("perfetto.deflated", perfetto::nested(1, &[&perfetto::nested(50, &[&zlib(&compact)])])),
         (

@@ -1,0 +1,53 @@
+//! Ids from a pid namespace, mapped to the host's.
+//!
+//! In a container perf stamps each sample with the container's ids, while the tracepoint's payload has the host's.
+//! So each task that wrote an event gives away both of its tids.
+
+use rustc_hash::FxHashMap;
+
+use super::Task;
+use crate::event::{Span, Time};
+
+#[derive(Default)]
+pub struct Namespace {
+    /// For each tid in the container, the host's tids that it stood for, and when each was seen.
+    hosts: FxHashMap<i32, Vec<(i32, Span)>>,
+}
+
+impl Namespace {
+    /// A dying task is stamped -1, which says nothing.
+    pub fn is_sign_of_one(stamped: i32, host: i32) -> bool {
+        stamped >= 0 && host >= 0 && stamped != host
+    }
+
+    /// Everything outside the container is stamped 0.
+    pub fn learn(&mut self, time: Time, stamped: i32, host: i32) {
+        if stamped <= 0 || host <= 0 {
+            return;
+        }
+        let (hosts, now) = (self.hosts.entry(stamped).or_default(), Span::new(time, time));
+        match hosts.iter_mut().rfind(|(known, _)| *known == host) {
+            Some((_, seen)) => *seen = seen.joined(now),
+            None => hosts.push((host, now)),
+        }
+    }
+
+    pub fn host_tids(&self) -> impl Iterator<Item = i32> {
+        self.hosts.values().flatten().map(|&(host, _)| host)
+    }
+
+    /// With -1 for an id that never ran in the trace.
+    pub fn on_host(&self, task: Task, time: Time) -> Task {
+        let candidates = |id: i32| self.hosts.get(&id).into_iter().flatten();
+        let still_to_be_seen =
+            |id: i32| candidates(id).filter(|(_, seen)| seen.to >= time).min_by_key(|(_, seen)| seen.from);
+        let seen_last =
+            |id: i32| candidates(id).filter(|(_, seen)| seen.from <= time).max_by_key(|(_, seen)| seen.from);
+        // A task is created and named before it runs, but a process lives on while its leader sleeps.
+        let tid = still_to_be_seen(task.tid).or(seen_last(task.tid));
+        let tgid =
+            if task.tgid == task.tid { tid } else { seen_last(task.tgid).or(still_to_be_seen(task.tgid)) };
+        let id = |found: Option<&(i32, Span)>| found.map_or(-1, |&(host, _)| host);
+        Task { tid: id(tid), tgid: id(tgid) }
+    }
+}

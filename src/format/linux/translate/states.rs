@@ -1,0 +1,59 @@
+//! Kernels that record each task's new state in place of switches, as Perfetto's generic events do.
+
+use super::Translator;
+use crate::event::{Emit, Sides, ThreadState, Tid, Time, WakeContext, WakeUp};
+use crate::format::linux::{NewState, StateChange, Switch, Task, WakeKind};
+
+impl Translator {
+    pub(super) fn change_state(
+        &mut self,
+        time: Time,
+        cpu: Option<u32>,
+        change: StateChange,
+        out: &mut impl Emit,
+    ) {
+        let StateChange { tid, comm, priority, state } = change;
+        let is_on = |cpu: &u32| self.current(Some(*cpu)) == tid;
+        let running_on = cpu.filter(is_on).or_else(|| (0..self.cpus.len() as u32).find(is_on));
+        match (state, running_on) {
+            (NewState::Running, _) if cpu.is_none() || running_on == cpu => {}
+            (NewState::Running, _) => {
+                let prev = self.current(cpu);
+                // With the task that left at the same instant, it is one switch.
+                let completes_a_switch =
+                    prev == 0 && cpu.is_some_and(|cpu| self.cpus[cpu as usize].last_switch.0 == time);
+                let sides = if completes_a_switch { Sides::In } else { Sides::Both };
+                let switch = Switch {
+                    prev,
+                    next: tid,
+                    next_comm: comm,
+                    next_priority: priority,
+                    sides,
+                    ..Switch::BLANK
+                };
+                self.switch(time, cpu, Task::UNKNOWN, &switch, out);
+            }
+            _ if tid == 0 => {}
+            (NewState::Off(state), Some(_)) => {
+                let switch = Switch {
+                    prev: tid,
+                    prev_comm: comm,
+                    prev_priority: priority,
+                    state,
+                    next: 0,
+                    ..Switch::BLANK
+                };
+                self.switch(time, running_on, Task::UNKNOWN, &switch, out);
+            }
+            (NewState::Off(ThreadState::Runnable), None) => {
+                let context = WakeContext::Unrecorded;
+                let wake_up =
+                    WakeUp { time, cpu: None, tid: Tid(tid as u32), running: None, context, target: None };
+                self.wake(wake_up, WakeKind::Wakeup, comm, out);
+            }
+            (NewState::Off(ThreadState::Dead), None) => self.exit(time, tid, comm, out),
+            (NewState::Off(_), None) => {}
+            (NewState::Created, _) => self.fork(time, -1, Task::with_tid(tid), comm, None, out),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Scheduler events that are not ftrace's: Windows' ETW bundles, and the task states of any other kernel.
+
+use super::schema::{etw, generic, packet};
+use super::wire::{self, Field, fields, small};
+use crate::event::{ThreadState, Time, WaitReason, WakeContext};
+use crate::format::bytes::text;
+use crate::format::etl;
+use crate::format::linux::{Action, Comm, NO_CPU, NewState, StateChange, Switch, Task, WakeKind};
+use crate::format::reader::{Body, Record};
+
+fn value(field: Option<Field>) -> Option<u64> {
+    field.map(|field| field.value)
+}
+
+fn id(field: Option<Field>) -> i32 {
+    value(field).map_or(-1, |id| id as i32)
+}
+
+fn comm(field: Option<Field>) -> Comm {
+    field.map(|field| Comm::new(field.bytes)).unwrap_or_default()
+}
+
+pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
+    let bundle_cpu = wire::number(bytes, etw::CPU);
+    let mut walk = fields(bytes);
+    for event in walk.by_ref().filter(|field| field.number == etw::EVENT) {
+        let [_, time, switch, ready, cpu, running] = small(event.bytes)?;
+        let action = match (switch, ready) {
+            (Some(switch), _) => etw_switch(switch.bytes)?,
+            (_, Some(ready)) => etw_ready(ready.bytes)?,
+            _ => continue,
+        };
+        let cpu = value(cpu).or(bundle_cpu).map_or(NO_CPU, |cpu| cpu as u32);
+        Record::push_linux(out, Time::from_nanos(value(time)?), cpu, Task::with_tid(id(running)), action);
+    }
+    walk.finished()
+}
+
+/// A state or a reason is in one of two fields: an enum, or a plain number for what the enum lacks.
+fn etw_switch(bytes: &[u8]) -> Option<Action> {
+    let [_, next, prev, next_priority, prev_priority, _, reason, _, state, _, _, raw_reason, _, raw_state] =
+        small(bytes)?;
+    let signed =
+        |field: Option<Field>| value(field).map(|zigzag| (zigzag >> 1) as i16 ^ -((zigzag & 1) as i16));
+    let reason = value(reason.or(raw_reason)).unwrap_or(0) as u8;
+    let state = value(state).map(|state| state as u8).or(signed(raw_state).map(|state| state as u8));
+    Some(Action::Switch(Switch {
+        prev: id(prev),
+        prev_priority: signed(prev_priority),
+        state: state.map_or(ThreadState::Unknown, |state| etl::thread_state(state, reason)),
+        next: id(next),
+        next_priority: signed(next_priority),
+        ..Switch::BLANK
+    }))
+}
+
+fn etw_ready(bytes: &[u8]) -> Option<Action> {
+    const FROM_DPC: u64 = 1;
+    let [_, tid, _, _, flags, _, raw_flags] = small(bytes)?;
+    let is_from_dpc = value(flags.or(raw_flags)).is_some_and(|flags| flags & FROM_DPC != 0);
+    let context = if is_from_dpc { WakeContext::Dpc } else { WakeContext::Thread };
+    Some(Action::Wake { kind: WakeKind::Wakeup, tid: id(tid), comm: Comm::default(), context, target: None })
+}
+
+/// One packet. Each holds a single event.
+pub fn generic_packet(body: &[u8], out: &mut Vec<Record>) -> Option<()> {
+    let time = Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
+    for field in fields(body) {
+        match field.number {
+            packet::TASK_STATE => task_state(field.bytes, time, out)?,
+            packet::TASK_RENAME => {
+                let [_, tid, name] = small(field.bytes)?;
+                Record::push_linux(
+                    out,
+                    time,
+                    NO_CPU,
+                    Task::UNKNOWN,
+                    Action::Rename { tid: id(tid), comm: comm(name) },
+                );
+            }
+            packet::GENERIC_PROCESS_TREE => process_tree(field.bytes, time, out)?,
+            _ => {}
+        }
+    }
+    Some(())
+}
+
+fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
+    let [_, cpu, name, tid, state, priority] = small(bytes)?;
+    let state = match value(state)? {
+        generic::CREATED => NewState::Created,
+        generic::RUNNING => NewState::Running,
+        generic::RUNNABLE => NewState::Off(ThreadState::Runnable),
+        generic::SLEEPING => NewState::Off(ThreadState::Waiting(WaitReason::SLEEP)),
+        generic::UNINTERRUPTIBLE => NewState::Off(ThreadState::Waiting(WaitReason::UNINTERRUPTIBLE)),
+        generic::STOPPED => NewState::Off(ThreadState::Waiting(WaitReason::STOPPED)),
+        generic::DEAD | generic::DESTROYED => NewState::Off(ThreadState::Dead),
+        _ => NewState::Off(ThreadState::Unknown),
+    };
+    let change = StateChange {
+        tid: id(tid),
+        comm: comm(name),
+        priority: value(priority).map(|value| value as i16),
+        state,
+    };
+    Record::push_linux(out, time, value(cpu).unwrap_or(0) as u32, Task::UNKNOWN, Action::ChangeState(change));
+    // A task must have left its CPU before the next enters it, whichever is written first.
+    if let [.., earlier, latest] = &mut out[..]
+        && let Body::Linux(record) = &earlier.body
+        && let Action::ChangeState(entering @ StateChange { state: NewState::Running, .. }) = record.action
+        && matches!(state, NewState::Off(_))
+        && (earlier.time == time && entering.tid != change.tid)
+    {
+        std::mem::swap(earlier, latest);
+    }
+    Some(())
+}
+
+fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
+    for entry in fields(bytes) {
+        let [_, first, second, name] = small(entry.bytes)?;
+        let action = match (entry.number, name) {
+            (generic::PROCESS, Some(name)) => {
+                Action::ProcessName { pid: id(first), name: text(name.bytes).into() }
+            }
+            (generic::THREAD, _) => {
+                Action::Listed { task: Task { tid: id(first), tgid: id(second) }, comm: comm(name) }
+            }
+            _ => continue,
+        };
+        Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, action);
+    }
+    Some(())
+}

@@ -1,0 +1,133 @@
+//! What a cut of a Perfetto trace takes from outside its range, found in a pass of its own.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Perfetto;
+use super::packets::for_each_packet;
+use super::schema::{bundle, event, packet, track_event};
+use super::wire::{self, Message, fields};
+use crate::error::Fallible;
+use crate::event::{Pid, Problems, Span, Time};
+use crate::format::bytes::text;
+use crate::format::linux::OpenSlices;
+use crate::monitor::Monitor;
+
+pub enum Beginning {
+    /// An atrace line: the thread that wrote it, and the event's payload.
+    Marker(u64, Vec<u8>),
+    /// A track event, by the number of its packet.
+    Packet(u64),
+}
+
+pub struct Past {
+    /// Of the slices that are open when the range starts.
+    pub beginnings: Vec<Beginning>,
+    /// The processes whose parents the cut will give.
+    pub described: FxHashSet<Pid>,
+}
+
+struct Reader {
+    span: Span,
+    clock_offset: i64,
+    slices: OpenSlices<Beginning>,
+    described: FxHashSet<Pid>,
+    /// Each sequence's, for track events that name none.
+    default_tracks: FxHashMap<u64, u64>,
+}
+
+pub fn read(perfetto: &Perfetto, span: Span, monitor: &Monitor) -> Fallible<Past> {
+    let mut reader = Reader {
+        span,
+        clock_offset: perfetto.clock_offset,
+        slices: OpenSlices::default(),
+        described: FxHashSet::default(),
+        default_tracks: FxHashMap::default(),
+    };
+    let mut number = 0;
+    monitor.begin("planning the cut", perfetto.source.len());
+    for_each_packet(&perfetto.source, monitor, &mut Problems::default(), |packet| {
+        number += 1;
+        reader.packet(number, packet.body);
+        Ok(())
+    })?;
+    Ok(Past { beginnings: reader.slices.finish(), described: reader.described })
+}
+
+impl Reader {
+    fn packet(&mut self, number: u64, body: &[u8]) {
+        let sequence = || wire::number(body, packet::SEQUENCE_ID).unwrap_or(0);
+        for field in fields(body) {
+            match field.number {
+                packet::FTRACE_EVENTS => {
+                    for event in fields(field.bytes).filter(|field| field.number == bundle::EVENT) {
+                        self.ftrace_event(event.bytes);
+                    }
+                }
+                packet::PROCESS_TREE | packet::GENERIC_PROCESS_TREE => {
+                    let processes = fields(field.bytes).filter(|entry| entry.number == 1);
+                    let pids = processes.filter_map(|entry| wire::number(entry.bytes, 1));
+                    self.described.extend(pids.map(|pid| Pid(pid as u32)));
+                }
+                packet::DEFAULTS => {
+                    let defaults = wire::find(field.bytes, packet::TRACK_EVENT);
+                    let track =
+                        defaults.and_then(|defaults| wire::number(defaults.bytes, track_event::TRACK_UUID));
+                    self.default_tracks.extend(track.map(|track| (sequence(), track)));
+                }
+                packet::TRACK_EVENT => {
+                    let time = wire::number(body, packet::TIMESTAMP).map(Time::from_nanos);
+                    if let Some(time) = time.filter(|&time| time < self.span.from) {
+                        self.track_event(number, time, sequence(), field.bytes);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn ftrace_event(&mut self, bytes: &[u8]) -> Option<()> {
+        let time = Time::from_nanos(wire::number(bytes, event::TIMESTAMP)?).shifted(self.clock_offset);
+        if time < self.span.from {
+            let (print, thread) = (wire::find(bytes, event::PRINT)?, wire::number(bytes, event::PID)?);
+            let line = text(wire::find(print.bytes, 2)?.bytes);
+            self.slices
+                .marker(time, thread as i32, &line, || Beginning::Marker(thread, print.bytes.to_vec()));
+        } else if time <= self.span.to {
+            self.described.insert(Pid(wire::number(wire::find(bytes, event::NEW_TASK)?.bytes, 1)? as u32));
+        }
+        Some(())
+    }
+
+    fn track_event(&mut self, number: u64, time: Time, sequence: u64, bytes: &[u8]) {
+        let default = || self.default_tracks.get(&sequence).copied().unwrap_or(sequence);
+        let track = wire::number(bytes, track_event::TRACK_UUID).unwrap_or_else(default);
+        match wire::number(bytes, track_event::TYPE) {
+            Some(track_event::BEGIN) => self.slices.track_event(time, track, Some(Beginning::Packet(number))),
+            Some(track_event::END) => self.slices.track_event(time, track, None),
+            _ => {}
+        }
+    }
+}
+
+impl Past {
+    /// The open atrace slices, begun again at `ftrace_nanos`.
+    pub fn marker_events(&self, ftrace_nanos: u64) -> Message {
+        let mut events = Message::default();
+        for beginning in &self.beginnings {
+            if let Beginning::Marker(thread, print) = beginning {
+                let head =
+                    Message::default().number(event::TIMESTAMP, ftrace_nanos).number(event::PID, *thread);
+                events.push(bundle::EVENT, &head.bytes(event::PRINT, print).0);
+            }
+        }
+        events
+    }
+
+    pub fn opening_packets(&self) -> FxHashSet<u64> {
+        let number = |beginning: &Beginning| match *beginning {
+            Beginning::Packet(number) => Some(number),
+            Beginning::Marker(..) => None,
+        };
+        self.beginnings.iter().filter_map(number).collect()
+    }
+}
