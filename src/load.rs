@@ -200,7 +200,7 @@ impl<'a> Loader<'a> {
         for batch in events.chunks(BATCH) {
             let mut timeline = self.shared.write();
             builder.apply(&mut timeline, batch);
-            threads = timeline.thread_count();
+            threads = timeline.threads.len();
             // A waiting reader gets the lock next, however soon the loader asks again.
             RecursiveRwLockWriteGuard::unlock_fair(timeline);
         }

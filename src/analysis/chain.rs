@@ -1,10 +1,13 @@
 //! Following wake-ups: back to the waker, on to the woken, and the whole chain behind a wait.
 
+use std::cmp::Reverse;
+
+use super::delays::{self, Delay};
 use crate::event::{Segment, Span, State, ThreadIndex, Time, Wake, Waker};
 use crate::monitor::Monitor;
 use crate::timeline::{Stretch, Timeline};
 
-const MAX_HOPS: usize = 64;
+pub const MAX_HOPS: usize = 64;
 
 /// A wake-up, with the stretches on either side of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,8 +19,9 @@ pub struct Woken {
     pub wait: Option<Segment>,
 }
 
-fn woken(timeline: &Timeline, thread: ThreadIndex, ready: Segment) -> Option<Woken> {
-    let before = timeline.lane(thread).segment_at(ready.span.from.shifted(-1));
+fn woken(timeline: &Timeline, thread: ThreadIndex, part: Segment) -> Option<Woken> {
+    let ready = Delay::around(timeline, thread, part).segment;
+    let before = timeline.history(thread).segment_at(ready.span.from.shifted(-1));
     let wait = before
         .filter(|before| matches!(before.state, State::Waiting(_)) && before.span.to == ready.span.from);
     Some(Woken { thread, wake: ready.state.wake()?, ready: ready.span, wait })
@@ -25,7 +29,7 @@ fn woken(timeline: &Timeline, thread: ThreadIndex, ready: Segment) -> Option<Wok
 
 /// A thread's latest wake-up at or before `time`, unless a gap in the data may hide a later one.
 pub fn latest_wake(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<Woken> {
-    let lane = timeline.lane(thread);
+    let lane = timeline.history(thread);
     // One that came while the thread was still running belongs to the ready stretch after that run.
     let early = lane.segments_from(time).take(2).filter(|segment| {
         segment.state.wake().is_some_and(|wake| wake.time <= time && segment.span.from > time)
@@ -38,7 +42,7 @@ pub fn latest_wake(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Opti
 
 /// The wake-up that matters at `time`: the one that ends the wait there, or else the latest.
 pub fn wake_around(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<Woken> {
-    match timeline.lane(thread).segment_at(time) {
+    match timeline.history(thread).segment_at(time) {
         Some(Segment { span, state: State::Waiting(_) }) => {
             latest_wake(timeline, thread, span.to).filter(|woken| woken.ready.from == span.to)
         }
@@ -46,16 +50,19 @@ pub fn wake_around(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Opti
     }
 }
 
-/// The wake-up that ends a thread's longest wait, of those that one ends.
-pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex) -> Option<Woken> {
-    let (mut longest, mut at_least) = (None, 1);
-    timeline.lane(thread).for_each_long(Stretch::Waiting, timeline.span, at_least, |wait| {
-        if let Some(woken) = wake_around(timeline, thread, wait.span.from) {
-            (longest, at_least) = (Some(woken), wait.span.nanos() + 1);
+/// The wake-up in `span` that ends a thread's longest wait, or else its latest. Of equal waits, the first.
+pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Option<Woken> {
+    let rank = |wait: Span| (wait.nanos(), Reverse(wait.from));
+    let mut longest: Option<(Span, Woken)> = None;
+    delays::for_each_long(timeline, thread, Stretch::Waiting, span, 1, |delay| {
+        let wait = delay.segment.span;
+        if wait.to <= span.to && longest.is_none_or(|(best, _)| rank(wait) > rank(best)) {
+            longest = wake_around(timeline, thread, wait.from).map(|woken| (wait, woken)).or(longest);
         }
-        Some(at_least).filter(|_| timeline.has_wake_ups)
+        Some(longest.map_or(1, |(best, _)| best.nanos())).filter(|_| timeline.has_wake_ups)
     });
-    longest.or_else(|| latest_wake(timeline, thread, timeline.lane(thread).life().to))
+    let latest = || latest_wake(timeline, thread, timeline.lane(thread).life().to.min(span.to));
+    longest.map(|(_, woken)| woken).or_else(latest)
 }
 
 /// The first wake-up by `waker` at or after `time`. Wakers have no index, so ever wider windows are searched.
@@ -154,6 +161,13 @@ impl Chain {
         self.wait().nanos().saturating_sub(self.hops.iter().map(|hop| hop.running + hop.ready).sum())
     }
 
+    /// Whether the source of a cut might tell more.
+    pub fn may_be_cut_short(&self, timeline: &Timeline) -> bool {
+        let is_open = matches!(self.end, ChainEnd::Gap | ChainEnd::Source(Waker::Unknown));
+        timeline.lacks_surroundings() && (is_open || self.span().from <= timeline.span.from)
+            || timeline.is_cut && self.first.wake.time > timeline.span.to
+    }
+
     pub fn threads(&self) -> impl Iterator<Item = ThreadIndex> {
         [self.first.thread].into_iter().chain(self.hops.iter().map(|hop| hop.thread))
     }
@@ -175,7 +189,7 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
         if gave.time <= wait.from && chain.threads().any(|earlier| earlier == thread) {
             return Chain { end: ChainEnd::Explained, ..chain };
         }
-        let lane = timeline.lane(thread);
+        let lane = timeline.history(thread);
         // It was running then, so a wake-up that it got since that run began did not start it.
         let run = lane
             .segments_back_from(gave.time)
@@ -186,8 +200,8 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
         });
         let active_from =
             got.map_or_else(|| active_since(timeline, thread, gave.time, wait.from), |got| got.wake.time);
-        let totals = lane.totals(Span::new(active_from, gave.time).clipped_to(wait));
-        chain.hops.push(Hop { thread, gave, got, running: totals.running, ready: totals.ready() });
+        let (running, ready) = lane.running_and_ready(Span::new(active_from, gave.time).clipped_to(wait));
+        chain.hops.push(Hop { thread, gave, got, running, ready });
         match got {
             Some(got) => gave = got.wake,
             None => return Chain { end: ChainEnd::Gap, ..chain },
@@ -202,7 +216,7 @@ fn active_since(timeline: &Timeline, thread: ThreadIndex, time: Time, limit: Tim
         matches!(segment.state, State::Running { .. } | State::Ready { .. }) && segment.span.to > limit
     };
     timeline
-        .lane(thread)
+        .history(thread)
         .segments_back_from(time.shifted(-1))
         .take_while(is_active)
         .last()

@@ -1,17 +1,15 @@
-//! The longest ready stretches and waits, and what the CPUs did meanwhile.
+//! The longest ready stretches and waits.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
+use super::contention::is_contended;
 use super::filter::Filter;
-use crate::event::{Occupant, Segment, Span, State, ThreadIndex, Time};
+use crate::event::{Segment, Span, State, ThreadIndex, Time};
 use crate::monitor::Monitor;
 use crate::timeline::{Stretch, Timeline};
 
-/// A ready stretch or a wait.
+/// A ready stretch or a wait, whole: it can reach beyond the edges of a cut, and across a suspension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delay {
     pub thread: ThreadIndex,
@@ -19,20 +17,106 @@ pub struct Delay {
 }
 
 impl Delay {
+    /// The one that `part` belongs to.
+    pub fn around(timeline: &Timeline, thread: ThreadIndex, part: Segment) -> Delay {
+        let history = timeline.history(thread);
+        let mut segment =
+            history.crossing_edges().find(|whole| whole.span.overlaps(part.span)).unwrap_or(part);
+        if let State::Ready { cause, .. } = segment.state {
+            let is_same =
+                |other: &Segment| matches!(other.state, State::Ready { cause: its, .. } if its == cause);
+            let suspensions = &timeline.coverage.suspensions;
+            let (earlier, later) =
+                suspensions.split_at(suspensions.partition_point(|sleep| sleep.to <= segment.span.from));
+            for sleep in earlier.iter().rev() {
+                let before = history.segments_back_from(sleep.from).take(3).find(is_same);
+                let Some(before) =
+                    before.filter(|before| Span::new(before.span.to, segment.span.from) == *sleep)
+                else {
+                    break;
+                };
+                segment.span.from = before.span.from;
+            }
+            for sleep in later {
+                let after = history.segments_from(sleep.to).take(2).find(is_same);
+                let Some(after) = after.filter(|after| Span::new(segment.span.to, after.span.from) == *sleep)
+                else {
+                    break;
+                };
+                segment.span.to = after.span.to;
+            }
+        }
+        Delay { thread, segment }
+    }
+
+    /// A wait goes on while the machine is suspended. A delay does not.
+    pub fn nanos(&self, timeline: &Timeline) -> u64 {
+        match self.segment.state {
+            State::Ready { .. } => timeline.coverage.awake_nanos(self.segment.span),
+            _ => self.segment.span.nanos(),
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        matches!(self.segment.state, State::Ready { settled: true, .. })
+    }
+
+    fn is_a(&self, stretch: Stretch) -> bool {
+        match stretch {
+            Stretch::Ready => self.is_settled(),
+            Stretch::Waiting => matches!(self.segment.state, State::Waiting(_)),
+        }
+    }
+
     /// The CPU that the thread next ran on.
     pub fn cpu(&self, timeline: &Timeline) -> Option<u32> {
-        let mut following = timeline.lane(self.thread).segments_from(self.segment.span.to);
+        let mut following = timeline.history(self.thread).segments_from(self.segment.span.to);
         match following.find(|segment| !matches!(segment.state, State::Ready { .. }))?.state {
             State::Running { cpu, .. } => cpu,
             _ => None,
         }
     }
+}
 
-    /// Other threads held that CPU for at least half of the stretch.
-    pub fn is_contended(&self, timeline: &Timeline) -> bool {
-        let span = self.segment.span;
-        self.cpu(timeline).is_some_and(|cpu| timeline.cpu(cpu).totals(span).busy * 2 >= span.nanos())
+/// A thread's stretches in `span` that its lane holds only in parts, and so cannot rank.
+fn in_parts(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Delay> {
+    let history = timeline.history(thread);
+    let beside =
+        |suspension: &Span| [suspension.from.shifted(-1), suspension.to].map(|time| history.segment_at(time));
+    let parts =
+        timeline.coverage.suspensions.iter().flat_map(beside).flatten().chain(history.crossing_edges());
+    let mut whole: Vec<Delay> = parts.map(|part| Delay::around(timeline, thread, part)).collect();
+    whole.retain(|delay| delay.segment.span.overlaps(span.clipped_to(timeline.span)));
+    whole.sort_by_key(|delay| delay.segment.span.from);
+    whole.dedup();
+    whole
+}
+
+/// Visits a thread's stretches that overlap `span` and last `at_least`. `visit` gives the next minimum, or `None`
+/// to stop.
+pub fn for_each_long(
+    timeline: &Timeline,
+    thread: ThreadIndex,
+    stretch: Stretch,
+    span: Span,
+    mut at_least: u64,
+    mut visit: impl FnMut(Delay) -> Option<u64>,
+) {
+    let has_parts = timeline.surroundings.is_some() || !timeline.coverage.suspensions.is_empty();
+    let in_parts = if has_parts { in_parts(timeline, thread, span) } else { Vec::new() };
+    for &delay in &in_parts {
+        if delay.is_a(stretch) && delay.nanos(timeline) >= at_least {
+            let Some(next) = visit(delay) else { return };
+            at_least = next;
+        }
     }
+    timeline.lane(thread).for_each_long(stretch, span, at_least, |segment| {
+        let delay = Delay { thread, segment };
+        if delay.is_a(stretch) && !in_parts.iter().any(|whole| whole.segment.span.overlaps(segment.span)) {
+            at_least = visit(delay)?;
+        }
+        Some(at_least)
+    });
 }
 
 pub struct Search<'a> {
@@ -55,7 +139,7 @@ pub fn longest_contended(timeline: &Timeline, span: Span, monitor: &Monitor) -> 
         filter: &Filter::default(),
         count: usize::from(timeline.cpu_count() > 0),
     };
-    longest_where(timeline, &search, monitor, |delay| delay.is_contended(timeline)).pop()
+    longest_where(timeline, &search, monitor, |delay| is_contended(timeline, delay)).pop()
 }
 
 fn longest_where(
@@ -68,11 +152,9 @@ fn longest_where(
     let mut best: BinaryHeap<(Reverse<u64>, Time, ThreadIndex)> = BinaryHeap::new();
     let mut at_least = 1;
     for thread in search.filter.threads(timeline).take_while(|_| search.count > 0 && !monitor.is_stopped()) {
-        timeline.lane(thread).for_each_long(search.stretch, search.span, at_least, |segment| {
-            if !matches!(segment.state, State::Ready { settled: false, .. })
-                && accept(&Delay { thread, segment })
-            {
-                best.push((Reverse(segment.span.nanos()), segment.span.from, thread));
+        for_each_long(timeline, thread, search.stretch, search.span, at_least, |delay| {
+            if accept(&delay) {
+                best.push((Reverse(delay.nanos(timeline)), delay.segment.span.from, thread));
                 if best.len() > search.count {
                     best.pop();
                 }
@@ -85,68 +167,11 @@ fn longest_where(
         });
     }
     let found = |(_, from, thread): (_, Time, ThreadIndex)| {
-        Some(Delay { thread, segment: timeline.lane(thread).segment_at(from)? })
+        let mut parts = timeline.history(thread).segments_from(from);
+        let first = parts.find(|part| part.span.nanos() > 0 && part.state != State::Unknown)?;
+        Some(Delay::around(timeline, thread, first))
     };
     best.into_sorted_vec().into_iter().filter_map(found).collect()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rival {
-    pub thread: ThreadIndex,
-    pub nanos: u64,
-    pub priority: Option<i16>,
-}
-
-/// What the CPU that a ready thread finally got did until then.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Contention {
-    pub cpu: u32,
-    /// Longest first.
-    pub ran_instead: Vec<Rival>,
-    pub idle: u64,
-    /// Other CPUs that were idle for at least nine tenths of the stretch.
-    pub idle_cpus: Vec<u32>,
-}
-
-impl Contention {
-    /// The thread was kept waiting by the CPU's own wake-up from idle, more than by other threads.
-    pub fn was_idle(&self, span: Span) -> bool {
-        self.idle * 2 > span.nanos()
-    }
-}
-
-pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
-    let (cpu, span) = (delay.cpu(timeline)?, delay.segment.span);
-    let mut held: FxHashMap<ThreadIndex, (u64, Time)> = FxHashMap::default();
-    let mut idle = 0;
-    timeline.cpu(cpu).for_each_within(
-        &[span],
-        |_, occupant, Range { start, end }| match Occupant::from_code(occupant) {
-            Occupant::Thread(thread) => {
-                held.entry(thread).or_insert((0, Time::from_nanos(start))).0 += end - start
-            }
-            Occupant::Idle => idle += end - start,
-            Occupant::Unknown | Occupant::Unnamed => {}
-        },
-    );
-    let rival = |(thread, (nanos, first)): (ThreadIndex, (u64, Time))| {
-        let priority = match timeline.lane(thread).segment_at(first).map(|segment| segment.state) {
-            Some(State::Running { priority, .. }) => priority,
-            _ => None,
-        };
-        Rival { thread, nanos, priority }
-    };
-    let mut ran_instead: Vec<Rival> = held.into_iter().map(rival).collect();
-    ran_instead.sort_by_key(|rival| (Reverse(rival.nanos), rival.thread));
-    let sat_idle = |&other: &u32| {
-        other != cpu && timeline.cpu(other).totals(span).idle >= (span.nanos() - span.nanos() / 10).max(1)
-    };
-    Some(Contention {
-        cpu,
-        ran_instead,
-        idle,
-        idle_cpus: (0..timeline.cpu_count()).filter(sat_idle).collect(),
-    })
 }
 
 /// How long a thread's ready stretches were.
@@ -162,9 +187,12 @@ pub struct Latencies {
 
 /// Percentiles are by nearest rank.
 pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: &Monitor) -> Latencies {
+    let in_parts = in_parts(timeline, thread, span);
     let segments = timeline.lane(thread).segments_in(span).take_while(|_| !monitor.is_stopped());
-    let ready = segments.filter(|segment| matches!(segment.state, State::Ready { settled: true, .. }));
-    let mut lengths: Vec<u64> = ready.map(|segment| segment.span.nanos()).collect();
+    let whole =
+        segments.filter(|segment| !in_parts.iter().any(|whole| whole.segment.span.overlaps(segment.span)));
+    let delays = whole.map(|segment| Delay { thread, segment }).chain(in_parts.iter().copied());
+    let mut lengths: Vec<u64> = delays.filter(Delay::is_settled).map(|delay| delay.nanos(timeline)).collect();
     let mut latencies = Latencies { count: lengths.len(), ..Latencies::default() };
     for nanos in &lengths {
         latencies.decades[(nanos.max(&100).ilog10() as usize - 2).min(7)] += 1;

@@ -1,6 +1,7 @@
 //! Answers drawn from a timeline: totals, delays, who ran instead, and wake chains.
 
 pub mod chain;
+pub mod contention;
 pub mod delays;
 pub mod filter;
 pub mod table;

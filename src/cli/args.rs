@@ -179,8 +179,10 @@ pub struct WhyArgs {
     #[arg(long, value_name = "N")]
     pub tid: u32,
     /// Explain its latest wake-up at or before this time, instead of the one that ends its longest wait
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["from", "to", "mark"])]
     pub at: Option<TimeArg>,
+    #[command(flatten)]
+    pub range: RangeArg,
 }
 
 fn mark_id() -> impl TypedValueParser<Value = u32> {

@@ -109,6 +109,9 @@ pub fn exits(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
 pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     let (loaded, span, filter) = prepare(&args.list)?;
     note_limits(&loaded);
+    if loaded.timeline.lacks_surroundings() {
+        tell(&format!("note: {}", explain::CUT_SHORT));
+    }
     let stretch = if args.waits { Stretch::Waiting } else { Stretch::Ready };
     let search = Search { stretch, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAYS) };
     let found = delays::longest(&loaded.timeline, &search, &Monitor::default());
@@ -116,18 +119,21 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
-    let Loaded { trace, timeline } = &Loaded::with_warnings(&args.report.trace)?;
+    session::check_order(args.range.from, args.range.to)?;
+    let loaded = Loaded::with_warnings(&args.report.trace)?;
+    let (span, Loaded { trace, timeline }) = (loaded.span(&args.range)?, &loaded);
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
+    let at = at.map(|at| at.min(span.to));
     let lifetimes: Vec<_> = timeline.lifetimes(Tid(args.tid)).collect();
     let Some(&first) = lifetimes.first() else {
         return Err(session::no_such_thread(trace, Tid(args.tid)));
     };
-    let asked = timeline.lifetime_at(Tid(args.tid), at.unwrap_or(timeline.span.to)).unwrap_or(first);
+    let asked = timeline.lifetime_at(Tid(args.tid), at.unwrap_or(span.to)).unwrap_or(first);
     let woken = match at {
         Some(at) => chain::latest_wake(timeline, asked, at),
         None => {
-            let candidates =
-                lifetimes.iter().filter_map(|&thread| chain::after_longest_wait(timeline, thread));
+            let living = lifetimes.iter().filter(|&&thread| timeline.lives_in(thread, span));
+            let candidates = living.filter_map(|&thread| chain::after_longest_wait(timeline, thread, span));
             candidates.max_by_key(|woken| woken.wait.map(|wait| wait.span.nanos()))
         }
     };
@@ -155,6 +161,9 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
         };
     };
     let chain = chain::follow(timeline, woken);
+    if chain.may_be_cut_short(timeline) && args.report.format != ReportFormat::Table {
+        tell(&format!("note: {}", explain::CUT_SHORT));
+    }
     let table = Table { columns: rows::CHAIN, rows: rows::chain(timeline, &chain) };
     match args.report.format {
         ReportFormat::Table => writeln!(
@@ -162,7 +171,7 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
             "{}\n\n{}\n{}",
             explain::chain_heading(timeline, &chain),
             table.to_text(),
-            explain::chain_ending(&chain)
+            explain::chain_ending(timeline, &chain)
         )?,
         ReportFormat::Csv => table.write(ReportFormat::Csv, out)?,
         ReportFormat::Json => {

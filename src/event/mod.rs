@@ -1,5 +1,6 @@
 //! The shared vocabulary: times, ids, states, events and the mark. It depends on nothing else.
 
+mod contention;
 mod coverage;
 mod kinds;
 mod mark;
@@ -7,8 +8,10 @@ mod plan;
 mod problem;
 mod segment;
 mod state;
+mod surroundings;
 mod time;
 
+pub use contention::{Contention, Migration, Rival};
 pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilter, Watch};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
@@ -16,6 +19,7 @@ pub use plan::{CpuEnds, CutPlan, Ends, PlannedProcess, PlannedThread, Sections};
 pub use problem::{Problem, ProblemKind, Problems};
 pub use segment::{Cause, Occupant, Segment, Slice, State, ThreadIndex, Wake, Waker};
 pub use state::{ThreadState, WaitReason};
+pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};
 
 use std::fmt;
@@ -118,6 +122,8 @@ pub struct WakeUp {
     pub context: WakeContext,
     /// The CPU whose queue it joins, or for `sched_waking` the one that it last ran on.
     pub(crate) target: Option<u16>,
+    /// False where `running` is only whom that CPU last switched to, which a gap can make wrong.
+    pub(crate) names_running: bool,
 }
 
 /// What kind of code woke a thread.

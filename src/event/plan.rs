@@ -1,6 +1,8 @@
 //! The plan of a cut: all that its events alone cannot say. It is stored in the cut.
 
-use super::{Clock, Coverage, Loss, Mark, Occupant, Pid, Segment, Span, State, Tid, TidSwap, Time};
+use super::{
+    Clock, Coverage, Loss, Mark, Occupant, Pid, Segment, Span, State, Surroundings, Tid, TidSwap, Time,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CutPlan {
@@ -35,6 +37,7 @@ pub struct Sections {
     pub reach: Option<Span>,
     /// Each CPU's, where the cut's events do not give them.
     pub switch_times: Option<Vec<Vec<Time>>>,
+    pub surroundings: Option<Surroundings>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,13 +76,6 @@ pub struct Ends<S> {
 impl CutPlan {
     pub fn reach(&self) -> Span {
         self.sections.reach.unwrap_or(self.span)
-    }
-
-    /// The time from which every switch was recorded.
-    pub fn complete_from(&self) -> Time {
-        let gaps = self.sections.coverage.iter().flat_map(|coverage| &coverage.gaps).map(|gap| gap.span.to);
-        let last_end = gaps.chain(self.losses.iter().map(|loss| loss.span.to)).max();
-        if self.is_filtered { Time::MAX } else { last_end.unwrap_or(Time::MIN) }
     }
 
     /// The tid on a CPU when the span starts.

@@ -104,6 +104,15 @@ impl Waker {
         }
     }
 
+    /// The same kind of waker, with its thread replaced.
+    pub fn with_thread(self, replace: impl FnOnce(ThreadIndex) -> ThreadIndex) -> Waker {
+        match self {
+            Waker::Thread(thread) => Waker::Thread(replace(thread)),
+            Waker::During(thread) => Waker::During(replace(thread)),
+            other => other,
+        }
+    }
+
     /// A tag below 8 and a number. Cuts store these, so they never change.
     pub fn to_parts(self) -> (u8, u32) {
         match self {

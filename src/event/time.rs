@@ -73,6 +73,15 @@ impl Span {
         self.from <= other.to && other.from <= self.to
     }
 
+    /// They share more than an edge.
+    pub fn overlaps(self, other: Span) -> bool {
+        self.from < other.to && other.from < self.to
+    }
+
+    pub fn holds(self, inner: Span) -> bool {
+        self.from <= inner.from && inner.to <= self.to
+    }
+
     pub fn clamp(self, time: Time) -> Time {
         time.max(self.from).min(self.to)
     }

@@ -3,6 +3,7 @@
 mod intervals;
 mod name;
 mod plan;
+mod surroundings;
 mod target;
 
 use std::io;

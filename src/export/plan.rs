@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::surroundings::{self, Renumbering};
 use crate::error::Fallible;
 use crate::event::{
     Cause, Coverage, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Slice, Span,
@@ -19,11 +20,8 @@ pub fn plan(trace: &Trace, timeline: &Timeline, reach: Span, converts: bool) -> 
     // Perfetto cannot hold switches that are seen from one side, so then the plan holds all.
     let keeps_all =
         timeline.has_half_switches && converts || trace.cut().is_some_and(|plan| plan.switches.is_some());
-    let planner = Planner {
-        span,
-        keeps_all,
-        renumbered: included.iter().copied().zip((0..).map(ThreadIndex)).collect(),
-    };
+    let (surroundings, renumbered) = surroundings::gather(timeline, span, &included);
+    let planner = Planner { span, keeps_all, renumbered };
     let (mut processes, mut process_numbers) = (Vec::new(), FxHashMap::default());
     let plan_thread = |&index: &ThreadIndex| {
         let (thread, lane) = (timeline.thread(index), timeline.lane(index));
@@ -77,6 +75,7 @@ pub fn plan(trace: &Trace, timeline: &Timeline, reach: Span, converts: bool) -> 
             coverage: Some(coverage_within(timeline, span, &threads)),
             reach: Some(reach).filter(|&reach| reach != span),
             switch_times,
+            surroundings: Some(surroundings),
         },
         processes,
         threads,
@@ -110,7 +109,7 @@ fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -
 struct Planner {
     span: Span,
     keeps_all: bool,
-    renumbered: FxHashMap<ThreadIndex, ThreadIndex>,
+    renumbered: Renumbering,
 }
 
 impl Planner {
@@ -122,9 +121,10 @@ impl Planner {
                 if let Cause::Woken(wake) = cause
                     && let Some(waker) = wake.waker.thread()
                 {
-                    let renumber =
-                        |thread: &ThreadIndex| Waker::from_parts(wake.waker.to_parts().0, thread.0);
-                    wake.waker = self.renumbered.get(&waker).map_or(Waker::Unknown, renumber);
+                    wake.waker = self
+                        .renumbered
+                        .get(&waker)
+                        .map_or(Waker::Unknown, |&number| wake.waker.with_thread(|_| number));
                 }
             }
             State::Waiting(_) | State::Unknown => {}

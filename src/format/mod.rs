@@ -8,6 +8,7 @@ pub mod folder;
 pub mod linux;
 mod perf;
 pub mod perfetto;
+mod plan_check;
 pub mod plan_codec;
 pub mod reader;
 pub mod source;

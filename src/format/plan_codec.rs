@@ -1,15 +1,16 @@
 //! The bytes of a cut's plan: base-128 numbers, deflated. docs/marks.md specifies them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 
 use flate2::Compression;
 
 use super::bytes::{put_varint, take_varint, text};
+use super::plan_check;
 use crate::event::{
-    Cause, Clock, Coverage, CutPlan, Ends, Gap, GapCause, Loss, Mark, Occupant, Pid, PlannedProcess,
-    PlannedThread, Sections, Segment, Span, State, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason,
-    Wake, Waker, Watch,
+    Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Loss, Mark, Migration,
+    Occupant, Outsider, Pid, PlannedProcess, PlannedThread, Rival, Sections, Segment, Span, State,
+    Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker, Watch,
 };
 use crate::limits;
 
@@ -86,6 +87,29 @@ impl<T: Field> Field for Vec<T> {
     }
     fn take(input: &mut &[u8]) -> Option<Self> {
         (0..u64::take(input)?).map(|_| T::take(input)).collect()
+    }
+}
+
+impl<A: Field, B: Field> Field for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some((A::take(input)?, B::take(input)?))
+    }
+}
+
+impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        for (key, value) in self {
+            key.put(out);
+            value.put(out);
+        }
+    }
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        (0..u64::take(input)?).map(|_| Field::take(input)).collect()
     }
 }
 
@@ -180,6 +204,13 @@ stored_fields!(Ends<S>: head, tail);
 stored_fields!(PlannedProcess: pid, name);
 stored_fields!(PlannedThread: tid, first_tid, name, process, started, exited, unwatched, life, ends);
 stored_fields!(CutPlan: span, clock, switches, has_wake_ups, is_filtered, has_waking, unplaced_loss, losses, swaps, recorded_marks, processes, threads, cpus, sections);
+stored_as!(ThreadIndex, u32, |thread| thread.0, |value| Some(ThreadIndex(value)));
+stored_fields!(Surroundings: outsiders, lanes, contentions, is_partial);
+stored_fields!(Outsider: tid, name, pid, process_name);
+stored_fields!(Beyond: before, after);
+stored_fields!(Contention: cpu, nanos, busy, idle, ran_instead, idle_cpus, migration);
+stored_fields!(Rival: thread, nanos, priority);
+stored_fields!(Migration: from_cpu, by);
 stored_fields!(Gap: span, cpu, cause);
 stored_fields!(ThreadFilter: watch, tids);
 stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
@@ -201,6 +232,7 @@ stored_as!(BTreeSet<Tid>, Vec<Tid>, |tids| tids.iter().copied().collect(), |tids
 const COVERAGE: u64 = 1;
 const REACH: u64 = 2;
 const SWITCH_TIMES: u64 = 3;
+const SURROUNDINGS: u64 = 4;
 
 /// Each has a kind and a length, and they run to the end of the plan. The first release stops before them.
 impl Field for Sections {
@@ -208,6 +240,7 @@ impl Field for Sections {
         put_section(out, COVERAGE, &self.coverage);
         put_section(out, REACH, &self.reach);
         put_section(out, SWITCH_TIMES, &self.switch_times);
+        put_section(out, SURROUNDINGS, &self.surroundings);
     }
 
     fn take(input: &mut &[u8]) -> Option<Sections> {
@@ -219,6 +252,7 @@ impl Field for Sections {
                 COVERAGE => sections.coverage = Some(Field::take(content)?),
                 REACH => sections.reach = Some(Field::take(content)?),
                 SWITCH_TIMES => sections.switch_times = Some(Field::take(content)?),
+                SURROUNDINGS => sections.surroundings = Some(Field::take(content)?),
                 _ => {}
             }
         }
@@ -251,39 +285,5 @@ pub fn decode(bytes: &[u8]) -> Option<CutPlan> {
 }
 
 pub fn decode_plain(mut plain: &[u8]) -> Option<CutPlan> {
-    CutPlan::take(&mut plain).filter(is_consistent)
-}
-
-/// Whether every index in the plan points at something, and every stretch lies where it should.
-fn is_consistent(plan: &CutPlan) -> bool {
-    let exists = |thread: ThreadIndex| thread.at() < plan.threads.len();
-    let inside = |span: Span, bounds: Span| span.clipped_to(bounds) == span;
-    let thread_is_sound = |thread: &PlannedThread| {
-        let segment_is_sound = |segment: &Segment| {
-            let refers_well = match segment.state {
-                State::Running { cpu, .. } => cpu.is_none_or(|cpu| (cpu as usize) < plan.cpus.len()),
-                state => state.wake().and_then(|wake| wake.waker.thread()).is_none_or(exists),
-            };
-            refers_well && inside(segment.span, thread.life)
-        };
-        inside(thread.life, plan.span)
-            && thread.process.is_none_or(|process| (process as usize) < plan.processes.len())
-            && thread.ends.head.iter().chain(&thread.ends.tail).all(segment_is_sound)
-    };
-    let mut slices = plan.cpus.iter().flat_map(|ends| ends.head.iter().chain(&ends.tail));
-    let is_a_cpu = |cpu: Option<u32>| cpu.is_none_or(|cpu| (cpu as usize) < limits::CPUS);
-    let coverage_is_sound = |coverage: &Coverage| {
-        coverage.gaps.iter().all(|gap| is_a_cpu(gap.cpu))
-            && coverage.gaps.is_sorted_by_key(|gap| gap.span.from)
-            && coverage.suspensions.windows(2).all(|pair| pair[0].to <= pair[1].from)
-    };
-    plan.cpus.len() <= limits::CPUS
-        && plan.losses.iter().all(|loss| is_a_cpu(loss.cpu))
-        && plan.sections.coverage.as_ref().is_none_or(coverage_is_sound)
-        && plan.sections.switch_times.iter().flatten().all(|times| times.is_sorted())
-        && plan.threads.iter().all(thread_is_sound)
-        && slices.all(|slice| {
-            inside(slice.span, plan.span)
-                && !matches!(slice.state, Occupant::Thread(thread) if !exists(thread))
-        })
+    CutPlan::take(&mut plain).filter(plan_check::is_consistent)
 }

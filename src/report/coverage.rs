@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::explain::{self, listed};
 use super::units::{self, counted, duration};
-use crate::event::{Gap, GapCause, Span, ThreadFilter, ThreadIndex, Time, Watch};
-use crate::timeline::Timeline;
+use crate::event::{Gap, GapCause, Occupant, Span, ThreadFilter, ThreadIndex, Time, Watch};
+use crate::timeline::{CpuLane, Timeline};
 
 /// Recorders start and stop their CPUs one by one, which is not worth a warning below this share of the trace.
 const RAGGED_ENDS_DIVISOR: u64 = 20;
@@ -93,17 +93,25 @@ fn ragged_ends(timeline: &Timeline) -> Option<Limit> {
         gaps_of(timeline, |cause| cause == GapCause::LateStart).map(|gap| gap.to).max().unwrap_or(whole.from);
     let to =
         gaps_of(timeline, |cause| cause == GapCause::EarlyEnd).map(|gap| gap.from).min().unwrap_or(whole.to);
-    let left_out = whole.nanos() - (to - from);
+    // Threads can start well before any CPU is recorded.
+    let first_known =
+        |lane: CpuLane| lane.slices_from(whole.from).find(|slice| slice.state != Occupant::Unknown);
+    let begun =
+        timeline.cpus().filter_map(first_known).map(|slice| slice.span.from).min().unwrap_or(whole.from);
+    let matters = (from - begun) + (whole.to - to) > whole.nanos() / RAGGED_ENDS_DIVISOR;
     let [start, end] = [from, to].map(|time| units::instant(timeline.clock.since_zero(time)));
     let sentence = match timeline.coverage.omitted_cpus().next() {
-        _ if left_out == 0 => return None,
+        _ if (from, to) == (whole.from, whole.to) => return None,
         _ if to <= from => "At no time are all CPUs covered. Record with larger buffers.".to_owned(),
         Some(_) => format!("The others are covered only from {start} to {end}."),
-        None => {
-            format!("All CPUs are covered only from {start} to {end}; some began later or stopped earlier.")
-        }
+        None if matters => format!(
+            "All CPUs are covered only from {start} to {end}. Where a ring buffer wrapped or filled, record with a larger one."
+        ),
+        None => format!(
+            "All CPUs are covered from {start} to {end}; the recorder starts and stops them one by one."
+        ),
     };
-    Some(Limit { sentence, matters: left_out > whole.nanos() / RAGGED_ENDS_DIVISOR })
+    Some(Limit { sentence, matters })
 }
 
 fn holes(timeline: &Timeline) -> Option<Limit> {
@@ -161,7 +169,8 @@ pub fn summary(timeline: &Timeline) -> String {
     let events = if timeline.has_wake_ups { "switches and wake-ups" } else { "switches" };
     match timeline.cpu_count() {
         _ if timeline.coverage.lacks_switches => "No thread's switches.".to_owned(),
-        _ if !sentences.is_empty() => sentences.join(" "),
+        _ if !warnings(timeline).is_empty() => sentences.join(" "),
+        _ if !sentences.is_empty() => format!("Every thread's {events}. {}", sentences.join(" ")),
         0 | 1 => format!("Every thread's {events}, throughout."),
         cpus => format!("Every thread's {events}, on all {cpus} CPUs, throughout."),
     }

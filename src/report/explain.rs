@@ -4,10 +4,14 @@ use super::coverage;
 use super::text::printable;
 use super::units::{self, counted, duration, exact_duration};
 use crate::analysis::chain::{self, Chain, ChainEnd};
-use crate::analysis::delays::{Contention, Delay, Latencies};
+use crate::analysis::delays::{Delay, Latencies};
 use crate::analysis::table::Sight;
-use crate::event::{Cause, Mark, Occupant, Segment, Slice, Span, State, ThreadIndex, Waker};
+use crate::event::{
+    Cause, Contention, Mark, Migration, Occupant, Rival, Segment, Slice, Span, State, ThreadIndex, Waker,
+};
 use crate::timeline::{Timeline, Totals};
+
+pub const CUT_SHORT: &str = "This cut does not hold all that happened around its range, so the trace that it came from may tell more.";
 
 /// Its own name, or else its process's.
 pub fn short_name(timeline: &Timeline, thread: ThreadIndex) -> String {
@@ -58,11 +62,13 @@ pub fn end_of_wait(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Opti
 }
 
 /// One or two sentences on what a thread is doing.
-pub fn stretch(timeline: &Timeline, index: ThreadIndex, segment: Segment) -> (String, String) {
-    let length = format!("for {} ({})", exact_duration(segment.span.nanos()), span(timeline, segment.span));
+pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> (String, String) {
+    let whole = Delay::around(timeline, index, part);
+    let segment = whole.segment;
+    let length = format!("for {} ({})", exact_duration(whole.nanos(timeline)), span(timeline, segment.span));
     let (doing, more) = match segment.state {
         State::Running { cpu, priority, migrated } => {
-            let after = timeline.lane(index).segment_at(segment.span.to).map(|next| match next.state {
+            let after = timeline.history(index).segment_at(segment.span.to).map(|next| match next.state {
                 State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
                 State::Waiting(reason) => format!("Then it waits: {reason}."),
                 _ => String::new(),
@@ -78,7 +84,7 @@ pub fn stretch(timeline: &Timeline, index: ThreadIndex, segment: Segment) -> (St
             )
         }
         State::Ready { cause, settled } => {
-            let then = match (Delay { thread: index, segment }).cpu(timeline) {
+            let then = match whole.cpu(timeline) {
                 _ if !settled => ", and has not run when the trace ends".to_owned(),
                 Some(cpu) => format!(", then runs on CPU {cpu}"),
                 None => String::new(),
@@ -131,8 +137,15 @@ pub fn listed(
     }
 }
 
-pub fn contention(timeline: &Timeline, contention: &Contention, span: Span) -> String {
-    let rivals = contention.ran_instead.iter().map(|rival| {
+fn rivals_on_its_cpu(contention: &Contention) -> impl ExactSizeIterator<Item = &Rival> {
+    let mover = contention.migration.map(|migration| migration.by);
+    let rivals: Vec<&Rival> =
+        contention.ran_instead.iter().filter(|rival| Some(rival.thread) != mover).collect();
+    rivals.into_iter()
+}
+
+pub fn contention(timeline: &Timeline, contention: &Contention) -> String {
+    let rivals = rivals_on_its_cpu(contention).map(|rival| {
         let priority = rival.priority.map(|priority| format!(", priority {priority}")).unwrap_or_default();
         format!("{} ({}{priority})", thread(timeline, rival.thread), duration(rival.nanos))
     });
@@ -140,7 +153,9 @@ pub fn contention(timeline: &Timeline, contention: &Contention, span: Span) -> S
     let idle_cpus = listed(contention.idle_cpus.iter().map(u32::to_string), 8, ", ", " and ");
     let sentences = [
         contention
-            .was_idle(span)
+            .migration
+            .map(|moved| format!("{} moved it from CPU {}.", thread(timeline, moved.by), moved.from_cpu)),
+        (contention.was_idle() && contention.migration.is_none())
             .then(|| format!("CPU {} itself was idle for {}.", contention.cpu, duration(contention.idle))),
         (!rivals.is_empty()).then(|| format!("{rivals} had CPU {} instead.", contention.cpu)),
         match contention.idle_cpus.len() {
@@ -152,15 +167,17 @@ pub fn contention(timeline: &Timeline, contention: &Contention, span: Span) -> S
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-pub fn contention_in_brief(timeline: &Timeline, contention: &Contention, span: Span) -> String {
-    let rivals = contention
-        .ran_instead
-        .iter()
-        .map(|rival| format!("{} ran {}", thread(timeline, rival.thread), duration(rival.nanos)));
-    match rivals.len() {
-        _ if contention.was_idle(span) => format!("idle CPU, for {}", duration(contention.idle)),
-        0 => "unknown".to_owned(),
-        _ => listed(rivals, 2, ", ", ", "),
+pub fn contention_in_brief(timeline: &Timeline, contention: &Contention) -> String {
+    let ran = |rival: &Rival| format!("{} ran {}", thread(timeline, rival.thread), duration(rival.nanos));
+    let rivals = listed(rivals_on_its_cpu(contention).map(ran), 2, ", ", ", ");
+    match contention.migration {
+        Some(Migration { from_cpu, by }) => {
+            let then = if rivals.is_empty() { "" } else { ", then " };
+            format!("moved from CPU {from_cpu} by {}{then}{rivals}", thread(timeline, by))
+        }
+        None if contention.was_idle() => format!("idle CPU, for {}", duration(contention.idle)),
+        None if rivals.is_empty() => "unknown".to_owned(),
+        None => rivals,
     }
 }
 
@@ -202,7 +219,8 @@ pub fn latencies(latencies: &Latencies) -> String {
 }
 
 pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {
-    let (name, ready) = (thread(timeline, chain.first.thread), duration(chain.first.ready.nanos()));
+    let (name, ready) =
+        (thread(timeline, chain.first.thread), duration(timeline.coverage.awake_nanos(chain.first.ready)));
     match chain.first.wait {
         Some(wait) => format!(
             "{name} waited {} ({}), then was ready for {ready}.",
@@ -213,7 +231,7 @@ pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {
     }
 }
 
-pub fn chain_ending(chain: &Chain) -> String {
+pub fn chain_ending(timeline: &Timeline, chain: &Chain) -> String {
     let end = match chain.end {
         ChainEnd::Source(Waker::Idle(_)) => "at an idle CPU, so at an interrupt",
         ChainEnd::Source(Waker::Unknown) | ChainEnd::Gap => "at a gap in the data",
@@ -224,9 +242,10 @@ pub fn chain_ending(chain: &Chain) -> String {
     };
     let (unexplained, wait) = (chain.unexplained(), chain.wait().nanos());
     format!(
-        "The chain ends {end}. Unexplained by these threads: {} of {}.",
+        "The chain ends {end}. Unexplained by these threads: {} of {}.{}",
         duration(unexplained),
-        duration(wait)
+        duration(wait),
+        if chain.may_be_cut_short(timeline) { format!(" {CUT_SHORT}") } else { String::new() }
     )
 }
 

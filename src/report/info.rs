@@ -52,7 +52,7 @@ pub fn problem(problem: &Problem) -> String {
 pub fn counts(timeline: &Timeline) -> Vec<String> {
     let counts = [
         (timeline.cpu_count().into(), "CPU"),
-        (timeline.thread_count() as u64, "thread"),
+        (timeline.threads.len() as u64, "thread"),
         (timeline.switches, "switch"),
         (timeline.exits.len() as u64, "exit"),
     ];
@@ -73,7 +73,7 @@ pub fn json(trace: &Trace, timeline: &Timeline) -> Value {
     json!({
         "format": trace.format_name(),
         "cpus": Some(timeline.cpu_count()).filter(|&cpus| cpus > 0),
-        "threads": timeline.thread_count(),
+        "threads": timeline.threads.len(),
         "switches": timeline.switches,
         "exits": timeline.exits.len(),
         "marks": trace.marks().len() + timeline.recorded_marks.len(),

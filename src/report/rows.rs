@@ -6,9 +6,10 @@ use super::explain;
 use super::table::Column;
 use super::table::Kind::{self, Count, Duration, Id, Instant, Text};
 use crate::analysis::chain::Chain;
-use crate::analysis::delays::{self, Delay};
+use crate::analysis::contention::contention;
+use crate::analysis::delays::Delay;
 use crate::analysis::table::{Row, Sight};
-use crate::event::{Clock, Mark, Span, State, ThreadIndex, Time, WaitReason};
+use crate::event::{Clock, Mark, Rival, Span, State, ThreadIndex, Time, WaitReason};
 use crate::timeline::Timeline;
 
 const fn column(key: &'static str, title: &'static str, kind: Kind) -> Column {
@@ -151,18 +152,18 @@ pub fn delay(timeline: &Timeline, delay: &Delay) -> Vec<Value> {
     let span = delay.segment.span;
     let (cause, contention, summary) = match delay.segment.state {
         State::Ready { cause, .. } => {
-            let contention = delays::contention(timeline, delay);
-            let summary = contention
-                .as_ref()
-                .map(|contention| explain::contention_in_brief(timeline, contention, span));
-            (cause.name().to_owned(), contention, summary)
+            let contention = contention(timeline, delay);
+            let summary =
+                contention.as_ref().map(|contention| explain::contention_in_brief(timeline, contention));
+            let is_moved = contention.as_ref().is_some_and(|contention| contention.migration.is_some());
+            (if is_moved { "migration" } else { cause.name() }.to_owned(), contention, summary)
         }
         State::Waiting(reason) => {
             (reason.to_string(), None, explain::end_of_wait(timeline, delay.thread, span))
         }
         other => (other.name().to_owned(), None, None),
     };
-    let rival = |rival: &delays::Rival| {
+    let rival = |rival: &Rival| {
         let [tid, _, name, process] = identity(timeline, rival.thread);
         json!({"tid": tid, "name": name, "process": process, "running_ns": rival.nanos, "priority": rival.priority})
     };
@@ -176,7 +177,7 @@ pub fn delay(timeline: &Timeline, delay: &Delay) -> Vec<Value> {
         with_idle.map(|contention| contention.idle_cpus.clone()).into(),
         summary.into(),
     ];
-    [span.nanos().into(), instant(timeline.clock, Some(span.from))]
+    [delay.nanos(timeline).into(), instant(timeline.clock, Some(span.from))]
         .into_iter()
         .chain(identity(timeline, delay.thread))
         .chain(rest)

@@ -5,7 +5,10 @@ use super::cpu_lane::{CpuLane, CpuStore};
 use super::lane_store::LaneStore;
 use super::load_curve::{Load, LoadCurve};
 use super::thread_lane::ThreadLane;
-use crate::event::{Clock, Coverage, Mark, Pid, Problems, Span, ThreadIndex, Tid, TidSwap, Time, Watch};
+use crate::event::{
+    Clock, Coverage, Mark, Outsider, Pid, Problems, Span, Surroundings, ThreadIndex, Tid, TidSwap, Time,
+    Watch,
+};
 use crate::parallel;
 
 /// The builder notes the time after this many switches.
@@ -57,6 +60,10 @@ pub struct Timeline {
     pub problems: Problems,
     pub is_cut: bool,
     pub is_complete: bool,
+    /// Set for a cut, unless the first release made it.
+    pub surroundings: Option<Surroundings>,
+    /// The threads that only the surroundings name. They have no lanes.
+    pub(super) outsiders: Vec<(Thread, Option<Process>)>,
     pub(super) lanes: Vec<LaneStore>,
     pub(super) cpus: Vec<CpuStore>,
     /// For each thread, when it last woke another.
@@ -85,6 +92,8 @@ impl Default for Timeline {
             problems: Problems::default(),
             is_cut: false,
             is_complete: false,
+            surroundings: None,
+            outsiders: Vec::new(),
             lanes: Vec::new(),
             cpus: Vec::new(),
             last_woke: Vec::new(),
@@ -100,12 +109,18 @@ impl Timeline {
         (0..self.threads.len() as u32).map(ThreadIndex)
     }
 
-    pub fn thread_count(&self) -> usize {
-        self.threads.len()
+    pub fn thread(&self, thread: ThreadIndex) -> &Thread {
+        Outsider::number(thread)
+            .map_or_else(|| &self.threads[thread.at()], |number| &self.outsiders[number].0)
     }
 
-    pub fn thread(&self, thread: ThreadIndex) -> &Thread {
-        &self.threads[thread.at()]
+    /// It is a cut that does not carry all that `delays` and `why` look at outside its range.
+    pub fn lacks_surroundings(&self) -> bool {
+        self.surroundings.as_ref().map_or(self.is_cut, |surroundings| surroundings.is_partial)
+    }
+
+    pub fn has_lane(&self, thread: ThreadIndex) -> bool {
+        Outsider::number(thread).is_none()
     }
 
     pub fn shows_wake_ups_of(&self, thread: ThreadIndex) -> bool {
@@ -119,7 +134,10 @@ impl Timeline {
     }
 
     pub fn process_of(&self, thread: ThreadIndex) -> Option<&Process> {
-        Some(&self.processes[self.thread(thread).process? as usize])
+        match Outsider::number(thread) {
+            Some(number) => self.outsiders[number].1.as_ref(),
+            None => Some(&self.processes[self.thread(thread).process? as usize]),
+        }
     }
 
     /// The threads that have had this tid, in order.

@@ -111,7 +111,7 @@ fn a_zombie_ends() {
 #[test]
 fn wake_ups_of_either_kind_both_or_neither() {
     let bare = Script::new(1).run(0, 10, 0, A, Asleep).run(50, 60, 0, A, Asleep);
-    let wake = |event| Step::Wake { by: 0, tid: A, from_interrupt: true, event };
+    let wake = |event| Step::Wake { by: 0, tid: A, from_interrupt: true, event, target: 0 };
     let (waking, wakeup) =
         (bare.clone().at(40, 0, wake(WakeEvent::Waking)), bare.clone().at(40, 0, wake(WakeEvent::Wakeup)));
     for script in [waking.clone(), wakeup, waking.at(42, 0, wake(WakeEvent::Wakeup))] {

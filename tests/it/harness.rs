@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use runlane::Trace;
-use runlane::event::{Segment, State};
+use runlane::event::{Segment, Span, State};
 use runlane::monitor::Monitor;
 use runlane::timeline::Timeline;
 use runlane::ui::{Colours, Options, SnapshotFormat, Theme, Viewer};
 use serde_json::Value;
 
+use crate::support::answers::{answers, first_difference};
 use crate::support::script::{EPOCH, US};
 
 pub const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");
@@ -174,55 +175,38 @@ pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<Stretch>)> {
     lanes
 }
 
-/// The fields of `threads` that a cut must keep, whatever its format.
-pub fn totals(rows: &[Value]) -> Vec<String> {
-    let keys = [
-        "tid",
-        "pid",
-        "name",
-        "process",
-        "running_ns",
-        "ready_ns",
-        "preempted_ns",
-        "waiting_ns",
-        "unknown_ns",
-        "switches",
-        "migrations",
-        "exit_ns",
-    ];
-    rows.iter().map(|row| keys.map(|key| row[key].to_string()).join(" ")).collect()
-}
-
-/// Checks that native and Perfetto cuts of a range, and a cut of a cut, give its totals.
+/// Checks that native and Perfetto cuts of a range, and a cut of a cut, answer as the range does.
 #[track_caller]
 pub fn check_cuts(file: &File, from_ns: i64, to_ns: i64, label: &str) {
-    let range = format!("--from {from_ns}ns --to {to_ns}ns");
-    let inner =
-        format!("--from {}ns --to {}ns", from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3);
-    for (source, range, cut) in
-        [("trace", &range, "cut"), ("trace", &range, "cut.pftrace"), ("cut", &inner, "inner")]
+    let open = |name: &str| {
+        let trace = Trace::open(file.beside(name)).unwrap();
+        (runlane::load::load(&trace, &Monitor::default()).unwrap().0, trace)
+    };
+    let (timeline, trace) = open("trace");
+    let (whole, inner) = ([from_ns, to_ns], [from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3]);
+    for (source, [from, to], name) in
+        [("trace", whole, "cut"), ("trace", whole, "cut.pftrace"), ("cut", inner, "inner")]
     {
-        file.ok(&format!("export {source} {range} -o {cut} --force"), &[]);
-        let (expected, found) = (
-            totals(&file.rows(&format!("threads trace {range}"))),
-            totals(&file.rows(&format!("threads {cut}"))),
-        );
-        let differs = expected.iter().zip(&found).find(|(expected, found)| expected != found);
+        let range = format!("--from {from}ns --to {to}ns");
+        file.ok(&format!("export {source} {range} -o {name} --force"), &[]);
+        let (part, cut) = open(name);
+        let asked = Span::new(timeline.clock.zero + from as u64, timeline.clock.zero + to as u64);
+        assert_eq!(part.span, asked.clipped_to(timeline.span), "{label}: {name} of {range}");
+        if let Some(difference) =
+            first_difference(&answers(&trace, &timeline, part.span), &answers(&cut, &part, part.span))
+        {
+            panic!("{label}: {name} of {range}: {difference}");
+        }
+        let known = problem_kinds(&timeline);
         assert!(
-            differs.is_none() && expected.len() == found.len(),
-            "{label}: {cut} of {range}: {differs:?}, {} and {} rows",
-            expected.len(),
-            found.len()
-        );
-        assert_eq!(
-            file.json(&format!("exits {cut}")),
-            file.json(&format!("exits trace {range}")),
-            "{label}: {cut}"
-        );
-        assert_eq!(
-            file.json(&format!("threads {cut} --by cpu")),
-            file.json(&format!("threads trace {range} --by cpu")),
-            "{label}: {cut} of {range}"
+            problem_kinds(&part).iter().all(|kind| known.contains(kind)),
+            "{label}: {name} of {range}: {:?}",
+            part.problems.list()
         );
     }
+}
+
+/// `RUNLANE_SEEDS` asks for a longer search.
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("RUNLANE_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap())
 }

@@ -12,6 +12,7 @@ mod exporting;
 mod formats;
 mod harness;
 mod marks;
+mod partial;
 mod peers;
 #[cfg(unix)]
 #[path = "support/pty.rs"]

@@ -1,13 +1,13 @@
 //! The indexed timeline against plain sums over a simulated scheduler's true history.
 
 use runlane::analysis::delays::{self, Search};
-use runlane::analysis::{chain, filter::Filter};
+use runlane::analysis::{chain, contention, filter::Filter};
 use runlane::event::{Occupant, Span, ThreadIndex};
 use runlane::monitor::Monitor;
 use runlane::timeline::{ProcessIndex, Shares, Stretch, Timeline};
 use runlane::{Time, WaitReason};
 
-use crate::harness::{File, check_cuts, outline};
+use crate::harness::{File, check_cuts, outline, seeds};
 use crate::support::script::{EPOCH, Step};
 use crate::support::simulation::{Life, Simulation, Truth, simulate};
 use crate::support::{etl, perfetto, samples};
@@ -240,7 +240,7 @@ fn rankings_and_who_ran_instead() {
                 assert_eq!(ranking, expected);
 
                 for delay in found.iter().filter(|_| stretch == Stretch::Ready).take(2) {
-                    let contention = delays::contention(&case.timeline, delay).unwrap();
+                    let contention = contention::contention(&case.timeline, delay).unwrap();
                     let held = |(life, &thread)| {
                         (
                             std::cmp::Reverse(case.sum(life, delay.segment.span, |state| {
@@ -319,8 +319,8 @@ fn every_variant_of_every_format_gives_the_same_lanes() {
 }
 
 #[test]
-fn a_cut_of_any_range_gives_its_totals() {
-    for seed in 0..6 {
+fn a_cut_of_any_range_answers_as_the_range_does() {
+    for seed in seeds(6) {
         let (mut script, mut random) = (simulate(100 + seed, 700).script, fastrand::Rng::with_seed(seed));
         // Odd seeds have a coarse clock, and so many ties, and lose a run of one CPU's events.
         if seed % 2 == 1 {
@@ -339,6 +339,12 @@ fn a_cut_of_any_range_gives_its_totals() {
         .concat()
         {
             let (file, first) = (File::new(bytes), random.usize(..400));
+            let trace = runlane::Trace::open(&file.path).unwrap();
+            for _ in 0..3 {
+                let [from, to] =
+                    [0, 40].map(|later| Time::from_nanos(script.steps[first + later + random.usize(..40)].0));
+                trace.comment_mark_range(from, to + 1, None, "a range").unwrap();
+            }
             let [from, to] = [first, first + random.usize(1..250)]
                 .map(|step| (script.steps[step].0 - EPOCH + random.u64(..2)) as i64);
             check_cuts(&file, from, to.max(from + 10), &format!("{name}, seed {seed}"));

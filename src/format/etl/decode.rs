@@ -105,6 +105,7 @@ impl Decoder<'_> {
                 let context = if flags & 1 != 0 { WakeContext::Dpc } else { WakeContext::Thread };
                 let (tid, running) = (tid_at(event.payload, 0)?, event.running().map(Tid));
                 self.push(Event::WakeUp(WakeUp {
+                    names_running: true,
                     time,
                     cpu: Some(self.cpu),
                     tid,

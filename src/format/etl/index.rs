@@ -30,6 +30,7 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
         unplaced_loss: u64::from(header.events_lost) + u64::from(header.buffers_lost),
         ..Index::default()
     };
+    index.clues.may_omit_cpus = Some(index.cpus);
     index.clues.rings_wrapped = header.may_have_wrapped(source.len());
     let buffers = buffer::find_all(source, &header, monitor, &mut index.problems)?;
 

@@ -48,6 +48,7 @@ pub struct Translator {
     has_waking: bool,
     /// A cut lists its swaps, since it may lack the events by which they are noticed.
     swaps_are_given: bool,
+    has_missed_switches: bool,
     suspending: Option<suspend::Suspending>,
     open_ranges: FxHashMap<markers::RangeKey, Vec<(Time, String)>>,
 }
@@ -105,11 +106,19 @@ impl Translator {
             Action::Wake { kind, tid: woken, comm, context, target } => {
                 self.has_waking |= kind == WakeKind::Waking;
                 if woken > 0 && !(kind == WakeKind::Wakeup && self.has_waking) {
-                    let running = if record.task.tid >= 0 { record.task.tid } else { self.current(cpu) };
+                    let names_running = record.task.tid >= 0;
+                    let running = if names_running { record.task.tid } else { self.current(cpu) };
                     // Only a thread can fork, whatever the trace omits.
                     let context = if kind == WakeKind::New { WakeContext::Thread } else { context };
-                    let wake_up =
-                        WakeUp { time, cpu, tid: Tid(woken as u32), running: tid(running), context, target };
+                    let wake_up = WakeUp {
+                        time,
+                        cpu,
+                        tid: Tid(woken as u32),
+                        running: tid(running),
+                        context,
+                        target,
+                        names_running,
+                    };
                     self.wake(wake_up, kind, comm, out);
                 }
             }

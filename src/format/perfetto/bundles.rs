@@ -6,7 +6,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::ending::write_packet;
-use super::schema::{bundle, compact, event, packet};
+use super::schema::{bundle, compact, event, own, packet};
 use super::wire::Message;
 use crate::event::{Tid, Time};
 use crate::format::bytes::put_varint;
@@ -15,13 +15,14 @@ use crate::format::reader::Output;
 const BUNDLE_EVENTS: usize = 500;
 /// A column needs a value in every row. As a signed number this is -1.
 const UNKNOWN: u64 = u32::MAX as u64;
-const WAKING_COLUMNS: [u32; 6] = [
+const WAKING_COLUMNS: [u32; 7] = [
     compact::WAKING_TIMESTAMP,
     compact::WAKING_PID,
     compact::WAKING_TARGET,
     compact::WAKING_PRIO,
     compact::WAKING_COMM,
     compact::WAKING_FLAGS,
+    own::WAKER,
 ];
 
 /// A wake-up by whichever thread the CPU last switched to.
@@ -30,6 +31,8 @@ pub struct CompactWaking<'a> {
     pub name: &'a str,
     pub target: Option<u16>,
     pub flags: u64,
+    /// Set if the source named it.
+    pub waker: Option<Tid>,
 }
 
 #[derive(Default)]
@@ -76,6 +79,7 @@ impl<'a> Bundles<'a> {
             UNKNOWN,
             name,
             waking.flags,
+            waking.waker.map_or(UNKNOWN, |tid| tid.0.into()),
         ];
         bundle.wakings.iter_mut().zip(row).for_each(|(column, value)| put_varint(column, value));
     }

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::bundles::{Bundles, CompactWaking};
 use super::ending::{self, name_of, write_packet};
 use super::marks::{self, Tracks};
-use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, event, packet, waking};
+use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, event, own, packet, waking};
 use super::wire::Message;
 use crate::error::Fallible;
 use crate::event::{
@@ -26,9 +26,8 @@ pub struct Converter<'a> {
     threads: FxHashMap<Tid, Vec<&'a PlannedThread>>,
     /// The threads that have yet to end, the last first.
     ending: Vec<&'a PlannedThread>,
-    /// Each CPU's latest, which tells a reader of the new file who runs there.
-    last_switches: FxHashMap<u32, ContextSwitch>,
-    complete_from: Time,
+    /// Whom each CPU last switched to.
+    occupants: FxHashMap<u32, Option<Tid>>,
 }
 
 impl<'a> Converter<'a> {
@@ -47,14 +46,7 @@ impl<'a> Converter<'a> {
         let mut ending: Vec<&PlannedThread> =
             cut.plan.threads.iter().filter(|thread| thread.exited.is_some()).collect();
         ending.sort_by_key(|thread| std::cmp::Reverse(thread.life.to));
-        Ok(Converter {
-            cut,
-            bundles: Bundles::new(out),
-            threads,
-            ending,
-            last_switches: FxHashMap::default(),
-            complete_from: cut.plan.complete_from(),
-        })
+        Ok(Converter { cut, bundles: Bundles::new(out), threads, ending, occupants: FxHashMap::default() })
     }
 
     fn thread(&self, tid: Tid, time: Time) -> Option<&'a PlannedThread> {
@@ -95,7 +87,7 @@ impl<'a> Converter<'a> {
             }
             Event::Loss(loss) => {
                 self.bundles.loss(loss.cpu.unwrap_or(0));
-                self.last_switches.clear();
+                self.occupants.clear();
             }
             Event::TidSwap(swap) => self.swap(swap),
             _ => {}
@@ -130,34 +122,42 @@ impl<'a> Converter<'a> {
         let message =
             side(Message::default(), 1, switch.outgoing, switch.outgoing_priority).optional(4, state);
         let message = side(message, 5, switch.incoming, switch.incoming_priority);
-        let cpu = switch.cpu.unwrap_or(0);
-        self.last_switches.insert(cpu, *switch);
+        let reason = match switch.outgoing_state {
+            ThreadState::Waiting(WaitReason::SLEEP | WaitReason::UNINTERRUPTIBLE) => None,
+            ThreadState::Waiting(reason) => Some(reason.code().into()),
+            _ => None,
+        };
+        let (message, cpu) = (message.optional(own::WAIT_REASON, reason), switch.cpu.unwrap_or(0));
+        self.occupants.insert(cpu, switch.incoming);
         self.bundles.event(switch.time, cpu, switch.outgoing, event::SWITCH, message);
     }
 
     /// Perfetto takes interrupt flags only from the compact form, which cannot name the waker.
     fn wake_up(&mut self, wake_up: &WakeUp) {
-        let WakeUp { time, tid, target, running, .. } = *wake_up;
+        let WakeUp { time, tid, target, .. } = *wake_up;
+        let running = wake_up.running.filter(|_| wake_up.names_running);
         self.end_threads(|thread| thread.life.to < time);
         let flags = match wake_up.context {
             WakeContext::Thread => Some(0),
             WakeContext::Interrupt => Some(0x08),
-            WakeContext::SoftInterrupt | WakeContext::Dpc => Some(0x10),
+            WakeContext::SoftInterrupt => Some(0x10),
+            WakeContext::Dpc => Some(0x10 | own::DPC_FLAG),
             WakeContext::Unrecorded => None,
         };
         let cpu = wake_up.cpu.unwrap_or(0);
-        let implies_waker = |switch: &ContextSwitch| {
-            let is_trusted = wake_up.context != WakeContext::Thread || switch.time >= self.complete_from;
-            is_trusted && switch.incoming.is_some() && running.is_none_or(|_| running == switch.incoming)
-        };
+        let implies_waker = |&occupant: &Tid| running.is_none_or(|named| named == occupant);
         match flags {
-            Some(flags) if self.last_switches.get(&cpu).is_some_and(implies_waker) => {
+            Some(flags) if self.occupants.get(&cpu).and_then(Option::as_ref).is_some_and(implies_waker) => {
                 let name = self.name(tid, time);
-                self.bundles.compact_waking(time, cpu, CompactWaking { tid, name, target, flags });
+                self.bundles.compact_waking(
+                    time,
+                    cpu,
+                    CompactWaking { tid, name, target, flags, waker: running },
+                );
             }
             _ => {
                 let payload = self.named(tid, time).optional(waking::TARGET, target.map(u64::from));
-                self.bundles.event(time, cpu, running, event::WAKING, payload.optional(waking::FLAGS, flags));
+                self.bundles.event(time, cpu, running, event::WAKING, payload.optional(own::FLAGS, flags));
             }
         }
     }

@@ -167,6 +167,7 @@ impl Evidence {
         }
 
         index.clues.rings_wrapped = buffer.has_wrapped && !self.dates_its_bundles;
+        index.clues.may_omit_cpus = Some(index.cpus);
         index.clues.sleeps = self.sleeps();
         index.coverage.gaps = self.late_starts;
         if let Some(mask) = self.cpu_mask.filter(|mask| !mask.is_empty()) {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::decode::running_sum;
 use super::packets::for_each_packet;
-use super::schema::{CLOCK_BOOT, bundle, compact, event, packet};
+use super::schema::{CLOCK_BOOT, bundle, compact, event, own, packet};
 use super::wire::{self, Field, Message, fields, packed};
 use super::{Perfetto, ending, marks, past};
 use crate::error::Fallible;
@@ -142,6 +142,7 @@ impl Cutter {
         let mut kept = Message::default();
         for field in fields(bytes) {
             let times = match field.number {
+                own::WAKER => &wakings,
                 compact::INTERN_TABLE | 13.. => {
                     kept.0.extend(field.encoded);
                     continue;

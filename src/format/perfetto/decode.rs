@@ -1,9 +1,9 @@
 //! Ftrace bundles and process trees, turned into Linux records.
 
 use super::other_kernels;
-use super::schema::{bundle, compact, event, packet, waking};
+use super::schema::{bundle, compact, event, own, packet};
 use super::wire::{self, Field, fields, packed, small};
-use crate::event::{Kinds, ThreadState, Time, WakeContext};
+use crate::event::{Kinds, ThreadState, Time, WaitReason, WakeContext};
 use crate::format::bytes::{text, until_nul};
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{
@@ -15,6 +15,8 @@ pub struct Decoder<'a> {
     pub states: &'a StateTable,
     pub clock_offset: i64,
     pub wanted: Kinds,
+    /// It may have fields of our own.
+    pub is_cut: bool,
 }
 
 /// A compact time column: the first is absolute, and the rest are deltas.
@@ -31,6 +33,10 @@ fn id(field: Option<Field>) -> i32 {
 
 fn comm(field: Option<Field>) -> Comm {
     field.map(|field| Comm::new(field.bytes)).unwrap_or_default()
+}
+
+fn context_of(flags: u64) -> WakeContext {
+    if flags & own::DPC_FLAG != 0 { WakeContext::Dpc } else { wake_context(flags) }
 }
 
 impl Decoder<'_> {
@@ -77,15 +83,16 @@ impl Decoder<'_> {
             }
         }
         let Some(payload) = payload else { return walk.finished() };
+        let own_field = |number: u32| self.is_cut.then(|| wire::number(payload.bytes, number)).flatten();
         let wake = |kind: WakeKind| {
             let [_, name, tid, _, _, target] = small(payload.bytes)?;
-            let flags = flags.or_else(|| wire::number(payload.bytes, waking::FLAGS));
+            let flags = flags.or_else(|| own_field(own::FLAGS));
             Some(Action::Wake {
                 target: target.and_then(|target| wake_target(target.value)),
                 kind,
                 tid: id(tid),
                 comm: comm(name),
-                context: flags.map_or(WakeContext::Unrecorded, wake_context),
+                context: flags.map_or(WakeContext::Unrecorded, context_of),
             })
         };
         let wants_wakes = self.wanted.any_of(Kinds::WAKE_UPS);
@@ -93,11 +100,13 @@ impl Decoder<'_> {
             event::SWITCH if needs_switches(self.wanted) => {
                 let [_, prev_comm, prev, prev_priority, state, next_comm, next, next_priority] =
                     small(payload.bytes)?;
+                let reason = own_field(own::WAIT_REASON).and_then(|code| WaitReason::from_code(code as u32));
+                let state = state.map_or(ThreadState::Unknown, |field| self.states.decode(field.value));
                 Action::Switch(Switch {
                     prev: id(prev),
                     prev_comm: comm(prev_comm),
                     prev_priority: prev_priority.map(|field| field.value as i16),
-                    state: state.map_or(ThreadState::Unknown, |field| self.states.decode(field.value)),
+                    state: reason.map_or(state, ThreadState::Waiting),
                     next: id(next),
                     next_comm: comm(next_comm),
                     next_priority: next_priority.map(|field| field.value as i16),
@@ -170,13 +179,15 @@ impl Decoder<'_> {
         let (mut tids, mut comms) = (column(compact::SWITCH_NEXT_PID), column(compact::SWITCH_NEXT_COMM));
         let (mut priorities, mut targets) =
             (column(compact::SWITCH_NEXT_PRIO), column(compact::WAKING_TARGET));
+        let own_wakers = self.is_cut.then(|| wire::find(bytes, own::WAKER)).flatten();
+        let mut wakers = packed(own_wakers.map_or(&[], |column| column.bytes));
         let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
         // The two chains are interleaved here, which is cheaper than sorting afterwards.
         for switch_time in
             times(compact::SWITCH_TIMESTAMP, needs_switches(self.wanted)).map(Some).chain([None])
         {
             while let Some(time) = wakings.next_if(|&time| switch_time.is_none_or(|switch| time <= switch)) {
-                let context = flags.next().map_or(WakeContext::Unrecorded, wake_context);
+                let context = flags.next().map_or(WakeContext::Unrecorded, context_of);
                 let wake = Action::Wake {
                     kind: WakeKind::Waking,
                     tid: woken.next()? as i32,
@@ -184,7 +195,9 @@ impl Decoder<'_> {
                     context,
                     target: targets.next().and_then(wake_target),
                 };
-                Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, wake);
+                let task =
+                    wakers.next().map_or(Task::UNKNOWN, |tid| Task { tid: tid as i32, ..Task::UNKNOWN });
+                Record::push_linux(out, self.time(time), cpu, task, wake);
             }
             let Some(time) = switch_time else { break };
             let switch = Switch {

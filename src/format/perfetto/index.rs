@@ -29,6 +29,7 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
         unpacked: indexer.spool.take().map(Spool::finish).transpose()?,
         states: StateTable::for_release(&indexer.release),
         clock_offset: indexer.clock_offset.unwrap_or(0),
+        is_cut: indexer.index.stored.cut.is_some(),
         own: OwnRecords { ranges: std::mem::take(&mut indexer.own_packets), records_end: packets_end },
     };
     let mut index = indexer.index;

@@ -38,6 +38,7 @@ struct Perfetto {
     /// From the ftrace clock to the boot clock, where they differ.
     clock_offset: i64,
     own: OwnRecords,
+    is_cut: bool,
 }
 
 /// A chunk's `detail`. It is one packet of the file, one in [`Perfetto::unpacked`], or a run there of the small
@@ -63,7 +64,12 @@ impl Reader for Perfetto {
             }
             return Ok(());
         }
-        let decoder = decode::Decoder { states: &self.states, clock_offset: self.clock_offset, wanted };
+        let decoder = decode::Decoder {
+            states: &self.states,
+            clock_offset: self.clock_offset,
+            is_cut: self.is_cut,
+            wanted,
+        };
         if decoder.packet(packet, chunk.start, &mut out.records).is_none() {
             out.problems.damaged("part of the packet", chunk.bytes.start);
         }

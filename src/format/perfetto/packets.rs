@@ -4,7 +4,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::schema::{TRACE_PACKET, packet};
-use super::wire::{Field, fields};
+use super::wire::{self, Field, fields};
 use crate::error::Fallible;
 use crate::event::Problems;
 use crate::format::bytes::take_varint;
@@ -26,7 +26,11 @@ fn leading_packets(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
 
 /// There is no signature, and the first byte is a newline, as in many texts.
 pub fn recognise(head: &[u8]) -> bool {
-    leading_packets(head).take(4).any(|packet| packet.encoded.iter().any(|&byte| byte < b'\t'))
+    let is_telling = |packet: Field| {
+        packet.encoded.iter().any(|&byte| byte < b'\t')
+            || wire::find(packet.bytes, packet::CUT_BLOCK).is_some()
+    };
+    leading_packets(head).take(4).any(is_telling)
 }
 
 pub struct Packet<'a> {
@@ -75,10 +79,13 @@ pub fn for_each_packet(
         };
         match unpack(body, &mut unpacked)? {
             None => visit(Packet { place: offset..end, body, was_packed: false })?,
-            Some(is_whole) => {
+            Some(mut is_whole) => {
                 let mut inner = fields(&unpacked);
                 for field in inner.by_ref().filter(|field| field.number == TRACE_PACKET) {
-                    visit(Packet { place: offset..end, body: field.bytes, was_packed: true })?;
+                    match is_message(field.bytes) {
+                        true => visit(Packet { place: offset..end, body: field.bytes, was_packed: true })?,
+                        false => is_whole = false,
+                    }
                 }
                 if !is_whole || inner.finished().is_none() {
                     problems.damaged("part of the compressed packet", offset);

@@ -68,8 +68,18 @@ pub mod event {
 
 pub mod waking {
     pub const TARGET: u32 = 5;
-    /// Ours. Perfetto shows `common_flags` on an event that is not compact as an event of its own, with no name.
+}
+
+/// What a converted trace adds to its events' payloads. Perfetto passes over fields with numbers this high.
+pub mod own {
+    /// Of a wake-up that is not compact. There Perfetto shows `common_flags` as an event with no name.
     pub const FLAGS: u32 = 100;
+    /// Of a switch, where Linux's state bits cannot say it.
+    pub const WAIT_REASON: u32 = 100;
+    /// A column beside the compact wake-ups, whose wakers a gap could otherwise hide.
+    pub const WAKER: u32 = 100;
+    /// Above the kernel's eight flags.
+    pub const DPC_FLAG: u64 = 0x100;
 }
 
 pub mod compact {

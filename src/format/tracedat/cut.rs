@@ -2,12 +2,12 @@
 
 use std::io::{Seek, SeekFrom, Write};
 
-use super::metadata::{Buffer, FLYRECORD_TAG, Metadata, OPTIONS_TAG, option};
+use super::metadata::{Buffer, FLYRECORD_TAG, Metadata, OPTIONS_TAG, option, skip_description};
 use super::page::PageWriter;
 use super::{TraceDat, index};
-use crate::error::Fallible;
+use crate::error::{ErrorKind, Fallible};
 use crate::event::Problems;
-use crate::format::bytes::Endian;
+use crate::format::bytes::{Cursor, Endian};
 use crate::format::linux::tracing_data::MAGIC;
 use crate::format::reader::{Cut, Output, Scratch};
 
@@ -16,6 +16,17 @@ const EMPTY_DESCRIPTION_BYTES: [usize; 6] = [0, 4, 4, 4, 4, 8];
 
 pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let metadata = index::read_metadata(&trace.source, true, &mut Problems::default())?;
+    // Version 6 has no lengths around them, so one that is damaged would take the rest of the cut with it.
+    for (number, description) in
+        metadata.descriptions.iter().enumerate().filter(|(_, bytes)| !bytes.is_empty())
+    {
+        let mut cursor = Cursor::new(description, metadata.endian);
+        if skip_description(number, &mut cursor).is_none() || !cursor.rest.is_empty() {
+            return Err(ErrorKind::Unreadable(
+                "the trace's descriptions of its events are damaged; export it as a .pftrace".to_owned(),
+            ));
+        }
+    }
     let buffers = &trace.metadata.buffers;
     let page_size = buffers.iter().map(|buffer| buffer.page_size).max().unwrap_or(4096);
     let main = buffers.iter().position(|buffer| buffer.name.is_empty());

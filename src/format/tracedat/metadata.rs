@@ -123,13 +123,7 @@ fn parse_version6(bytes: &[u8]) -> Option<(Metadata, u32, u64)> {
     let mut metadata = Metadata { endian: cursor.endian, long_size, ..Metadata::default() };
     for (number, description) in metadata.descriptions.iter_mut().enumerate() {
         let before = cursor.rest;
-        match number {
-            0 => tracing_data::headers(&mut cursor).map(drop)?,
-            1 => tracing_data::formats(&mut cursor, &mut Tracepoints::default())?,
-            2 => tracing_data::systems(&mut cursor, &mut Tracepoints::default())?,
-            3 | 4 => cursor.sized32().map(drop)?,
-            _ => cursor.sized64().map(drop)?,
-        }
+        skip_description(number, &mut cursor)?;
         *description = before[..before.len() - cursor.rest.len()].to_vec();
     }
     metadata.cpus = cursor.u32()?;
@@ -140,4 +134,15 @@ fn parse_version6(bytes: &[u8]) -> Option<(Metadata, u32, u64)> {
         }
     }
     Some((metadata, page_size, (bytes.len() - cursor.rest.len()) as u64))
+}
+
+/// Moves past one of [`Metadata::descriptions`].
+pub fn skip_description(number: usize, cursor: &mut Cursor) -> Option<()> {
+    match number {
+        0 => tracing_data::headers(cursor).map(drop),
+        1 => tracing_data::formats(cursor, &mut Tracepoints::default()),
+        2 => tracing_data::systems(cursor, &mut Tracepoints::default()),
+        3 | 4 => cursor.sized32().map(drop),
+        _ => cursor.sized64().map(drop),
+    }
 }

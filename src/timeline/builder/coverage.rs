@@ -7,6 +7,9 @@ use crate::timeline::model::Timeline;
 /// A CPU that is silent for this share of a trace's end may have stopped recording.
 const SILENT_END_DIVISOR: u64 = 20;
 
+const BOUND_THREADS: [&str; 8] =
+    ["migration", "ksoftirqd", "kworker", "ktimers", "rcuc", "cpuhp", "irq_work", "idle_inject"];
+
 /// The gaps that have begun so far, on one CPU or on any.
 #[derive(Clone, Copy)]
 pub(super) struct Horizon {
@@ -34,10 +37,15 @@ impl Horizon {
         self.until > since
     }
 
+    /// The last instant before any gap that lasts to the end of the trace.
+    pub fn before_open_gaps(&self) -> Time {
+        self.open_from.shifted(-1)
+    }
+
     /// For a stretch that lasts to the end of the trace: the time up to which it is known. Where the recording
     /// stops is an end like any other.
     pub fn known_until(&self, span: Span) -> Time {
-        if self.closed_until > span.from { span.from } else { span.clamp(self.open_from.shifted(-1)) }
+        if self.closed_until > span.from { span.from } else { span.clamp(self.before_open_gaps()) }
     }
 }
 
@@ -89,6 +97,19 @@ impl Builder<'_> {
     ) -> bool {
         let Some(cpu) = queue.filter(|_| queue == next && self.setup.knows_queues) else { return false };
         !self.gaps_on(queue).hides(span.from) && timeline.cpu(cpu).totals(span).busy == span.nanos()
+    }
+
+    /// Linux binds some of its own threads to a CPU, and names them for it. Gaps on the others hide no run of theirs.
+    #[cold]
+    pub(super) fn is_bound_to_a_covered_cpu(&self, timeline: &Timeline, thread: ThreadIndex) -> bool {
+        let live = &self.live[thread.at()];
+        let named_cpu = || {
+            let (kind, rest) = timeline.thread(thread).name.as_ref()?.split_once('/')?;
+            rest.split(':').next()?.parse::<u32>().ok().filter(|_| BOUND_THREADS.contains(&kind))
+        };
+        live.last_cpu.is_some()
+            && live.last_cpu == named_cpu()
+            && !self.gaps_on(live.last_cpu).hides(live.since)
     }
 
     /// Switches with no gap or filter to explain them.

@@ -2,7 +2,10 @@
 
 use super::writing::append;
 use super::{Builder, Phase, Setup};
-use crate::event::{Coverage, CutPlan, Occupant, Segment, Span, State, ThreadFilter, ThreadIndex, Watch};
+use crate::event::{
+    ContextSwitch, Coverage, CutPlan, Occupant, Outsider, Segment, Sides, Span, State, ThreadFilter,
+    ThreadIndex, ThreadState, Time, Watch,
+};
 use crate::timeline::model::{Process, Thread, Timeline};
 
 impl<'a> Setup<'a> {
@@ -35,11 +38,29 @@ impl<'a> Setup<'a> {
 }
 
 impl Builder<'_> {
+    /// The plan gives each CPU's occupant after the switches at the very start, so they are only counted.
+    #[cold]
+    pub(super) fn pass_over_at_cut_start(&mut self, timeline: &mut Timeline, switch: &ContextSwitch) -> bool {
+        let Some(cpu) = switch.cpu.map(|cpu| cpu as usize).filter(|&cpu| cpu < self.cpus.len()) else {
+            return false;
+        };
+        timeline.has_half_switches |= switch.sides == Sides::In;
+        self.push_slice(timeline, cpu, Occupant::Unknown, self.now, switch.sides.is_counted());
+        let dying = switch.outgoing.filter(|_| switch.outgoing_state == ThreadState::Dead);
+        if let Some(thread) = dying.and_then(|tid| self.holder_of(tid)) {
+            self.abandon(timeline, thread, self.now);
+        }
+        true
+    }
+
     pub(super) fn begin_cut(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
         self.begin(timeline, plan.span.from);
         (timeline.span, timeline.clock) = (plan.span, plan.clock);
         let watch = self.setup.coverage.filter.as_ref().map_or(Watch::Both, |filter| filter.watch);
         timeline.is_cut = true;
+        timeline.surroundings = plan.sections.surroundings.clone();
+        timeline.outsiders =
+            timeline.surroundings.iter().flat_map(|own| &own.outsiders).map(outsider).collect();
         let processes = plan.processes.iter().map(|process| Process {
             pid: process.pid,
             name: process.name.clone(),
@@ -49,7 +70,8 @@ impl Builder<'_> {
         for planned in &plan.threads {
             let known = Thread {
                 tid: planned.tid,
-                former_tid: None,
+                // If the exec is within the cut, its event gives the time.
+                former_tid: (planned.first_tid != planned.tid).then_some((planned.first_tid, Time::MAX)),
                 name: planned.name.clone(),
                 process: planned.process,
                 started: planned.started,
@@ -91,14 +113,28 @@ impl Builder<'_> {
     }
 }
 
+fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Option<Process>) {
+    let thread = Thread {
+        tid: *tid,
+        former_tid: None,
+        name: name.clone(),
+        process: None,
+        started: None,
+        exited: None,
+        watch: Watch::Both,
+    };
+    (thread, pid.map(|pid| Process { pid, name: process_name.clone(), name_is_borrowed: false }))
+}
+
 fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segment]) {
     for segment in segments {
         append(timeline, thread, State::Unknown, segment.span.from);
         append(timeline, thread, segment.state, segment.span.to);
-        if let Some((waker, time)) =
-            segment.state.wake().and_then(|wake| Some((wake.waker.thread()?, wake.time)))
+        if let Some(wake) = segment.state.wake()
+            && let Some(last_woke) =
+                wake.waker.thread().and_then(|waker| timeline.last_woke.get_mut(waker.at()))
         {
-            timeline.last_woke[waker.at()] = time.max(timeline.last_woke[waker.at()]);
+            *last_woke = wake.time.max(*last_woke);
         }
     }
 }

@@ -63,7 +63,15 @@ impl Builder<'_> {
         self.holder_of(tid).unwrap_or_else(|| self.next_lifetime(timeline, tid, timeline.span.from))
     }
 
-    /// The same for a tid that is seen on a CPU, which a dead thread cannot be. `known` saves a look-up.
+    /// A wake-up of a thread that a cut's plan lacks is for one that died before the cut.
+    #[cold]
+    pub(super) fn first_woken(&mut self, timeline: &mut Timeline, tid: Tid) -> Option<ThreadIndex> {
+        let next = self.planned.get(&tid).and_then(|queue| queue.front());
+        let is_due = next.is_some_and(|&thread| timeline.lane(thread).life().from <= self.now);
+        (is_due || self.setup.cut.is_none()).then(|| self.latest(timeline, tid))
+    }
+
+    /// The same as `latest` for a tid that is seen on a CPU, which a dead thread cannot be. `known` saves a look-up.
     #[inline]
     pub(super) fn living(
         &mut self,

@@ -99,6 +99,8 @@ pub struct Builder<'a> {
     /// A stretch that starts before this is not simply appended: it may hold a suspension, or be part of a cut.
     plain_from: Time,
     idle_watch: Watch,
+    /// The end of time, unless this is a cut.
+    cut_start: Time,
     /// Signs that the coverage is not all that the setup says.
     has_late_cpu: bool,
     has_deserter: bool,
@@ -118,6 +120,7 @@ impl<'a> Builder<'a> {
         let last_suspension = setup.coverage.suspensions.last().map_or(Time::MIN, |suspension| suspension.to);
         let mut builder = Builder {
             plain_from: if setup.cut.is_some() { Time::MAX } else { last_suspension },
+            cut_start: setup.cut.map_or(Time::MAX, |plan| plan.span.from),
             idle_watch: setup.coverage.idle_watch(),
             setup,
             has_begun: false,

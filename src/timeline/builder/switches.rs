@@ -23,6 +23,9 @@ impl Builder<'_> {
         if self.deferred.len() == MAX_DEFERRED {
             self.apply_deferred(timeline);
         }
+        if self.now == self.cut_start && self.pass_over_at_cut_start(timeline, switch) {
+            return;
+        }
         let known = self.known_incoming(switch);
         if self.runs_elsewhere(known, switch) || self.deferred.iter().any(|earlier| earlier.cpu == switch.cpu)
         {
@@ -119,10 +122,7 @@ impl Builder<'_> {
         if is_confirmed {
             return;
         }
-        // A cut's plan gives a CPU's occupant after any switch at its very start.
-        let starts_a_cut = timeline.is_cut && self.now == timeline.span.from;
-        cpu.missing +=
-            u64::from(!is_hidden && !starts_a_cut && leaving.is_some() && occupant != Occupant::Unknown);
+        cpu.missing += u64::from(!is_hidden && leaving.is_some() && occupant != Occupant::Unknown);
         if !has_switched && occupant == Occupant::Unknown {
             timeline.covered_from = self.now;
             if let Some(Occupant::Thread(thread)) = leaving {
@@ -168,7 +168,12 @@ impl Builder<'_> {
                     false => self.push(timeline, thread, state, span),
                 }
             }
-            _ => self.leave_unentered(timeline, thread),
+            // It was never seen to enter, so all since its last switch is in doubt.
+            _ => {
+                self.lose_track_of(thread);
+                self.live[thread.at()].wake = None;
+                self.push_unknown(timeline, thread, span);
+            }
         }
         let live = &mut self.live[thread.at()];
         (live.since, live.has_switched) = (self.now, true);
@@ -182,23 +187,6 @@ impl Builder<'_> {
                 self.note_exit(timeline, thread);
             }
         }
-    }
-
-    /// It was never seen to enter, so all since its last switch is in doubt.
-    #[cold]
-    fn leave_unentered(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
-        self.lose_track_of(thread);
-        let live = &mut self.live[thread.at()];
-        let (mut since, wake) = (live.since, live.wake.take());
-        // Unless only its entering goes unrecorded: then it still waited until its first wake-up.
-        if let (Phase::Waiting(reason), Some(pending), Watch::Leaving) = (live.phase, wake, live.watch)
-            && !pending.wait_is_hidden
-            && pending.wake.time > since
-        {
-            self.push(timeline, thread, State::Waiting(reason), Span::new(since, pending.wake.time));
-            since = pending.wake.time;
-        }
-        self.push_unknown(timeline, thread, Span::new(since, self.now));
     }
 
     #[inline(always)]
@@ -261,14 +249,17 @@ impl Builder<'_> {
         if wake_up.tid == Tid::IDLE {
             return;
         }
-        let thread = self.latest(timeline, wake_up.tid);
+        let Some(thread) = self.holder_of(wake_up.tid).or_else(|| self.first_woken(timeline, wake_up.tid))
+        else {
+            return;
+        };
         let live = &self.live[thread.at()];
         // A new thread's first wake-up is recorded even where no other is.
         timeline.has_wake_ups |= live.has_switched || timeline.thread(thread).started.is_none();
         let is_early = matches!(live.phase, Phase::Running { .. });
         let is_awake = matches!(live.phase, Phase::Preempted { .. } | Phase::Dead)
             || live.wake.is_some_and(|pending| !pending.is_early);
-        let wait_is_hidden = self.gaps.hides(live.since);
+        let wait_is_hidden = self.gaps.hides(live.since) && !self.is_bound_to_a_covered_cpu(timeline, thread);
         if is_awake && !self.has_run_unseen(thread) {
             return;
         }
@@ -308,11 +299,18 @@ impl Builder<'_> {
             WakeContext::Thread => Waker::Thread,
             WakeContext::Unrecorded => Waker::During,
         };
+        let named = wake_up.running.filter(|_| wake_up.names_running);
+        let cpu = wake_up.cpu.and_then(|cpu| self.cpus.get(cpu as usize));
         let is_known = |cpu: &&LiveCpu| {
             !self.gaps_on(wake_up.cpu).hides(cpu.since) && self.watch_of(cpu.occupant).sees_leaving()
         };
-        let cpu = wake_up.cpu.and_then(|cpu| self.cpus.get(cpu as usize)).filter(is_known);
-        match (wake_up.running, cpu.map(|cpu| cpu.occupant)) {
+        let occupant = cpu.filter(is_known).map(|cpu| cpu.occupant);
+        let deferred = self.deferred.iter().rfind(|switch| switch.cpu == wake_up.cpu);
+        let (running, occupant) = match deferred {
+            Some(switch) => (named.or(switch.incoming), None),
+            None => (named, occupant),
+        };
+        match (running, occupant) {
             (Some(Tid::IDLE), _) | (None, Some(Occupant::Idle)) => Waker::Idle(number),
             (running, Some(Occupant::Thread(thread)))
                 if running.is_none_or(|tid| tid == self.live[thread.at()].tid) =>

@@ -48,6 +48,9 @@ impl Builder<'_> {
             (Phase::Waiting(reason), Some(pending)) if !pending.wait_is_hidden => {
                 (State::Waiting(reason), woken)
             }
+            (Phase::Waiting(reason), None) if self.is_bound_to_a_covered_cpu(timeline, thread) => {
+                (State::Waiting(reason), self.gaps.before_open_gaps().min(woken).max(since))
+            }
             (Phase::Waiting(_), None) if live.may_be_woken && timeline.has_wake_ups => {
                 (State::Unknown, woken)
             }

@@ -1,13 +1,10 @@
 //! From what a survey saw to the coverage of the trace.
 
-use super::{CpuSightings, Survey, Whereabouts};
+use super::{CpuSightings, Resumes, Survey, Whereabouts};
 use crate::event::{Coverage, Gap, GapCause, Span, Tid, Time};
 
 /// An idle CPU answers a wake-up long before this.
 const UNANSWERED_NANOS: u64 = 100_000_000;
-/// Even a complete trace has the odd thread that runs after a sleep with no wake-up, when a signal races with it.
-const FEWEST_UNWOKEN: u64 = 3;
-const SPARSEST_UNWOKEN: u64 = 5;
 
 pub struct Findings {
     pub coverage: Coverage,
@@ -44,12 +41,12 @@ impl Survey<'_> {
         let omits_cpus = coverage.gaps[stated_gaps..].iter().any(|gap| gap.cause == GapCause::Omitted);
         coverage.sort_gaps();
         if coverage.filter.is_some() && self.has_wake_ups || self.wake_ups_are_partial() {
-            let unwoken = self.threads.iter().filter(|(_, thread)| thread.unwoken > 0);
+            let unwoken = self.threads.iter().filter(|(_, thread)| thread.is_unwoken);
             coverage.lacking_wake_ups = unwoken.map(|(&tid, _)| tid).collect();
         }
 
         let awaits_a_cpu = self.cpus.iter().any(|cpu| cpu.switches.is_none())
-            && (self.clues.rings_wrapped || self.missing_runs > 0)
+            && (self.clues.rings_wrapped || self.misses_runs())
             && !coverage.omits_cpus();
         let hold_for_the_rest = !is_filter_inferred
             && !omits_cpus
@@ -83,19 +80,24 @@ impl Survey<'_> {
         }
     }
 
-    fn unwoken(&self) -> u64 {
-        if self.has_wake_ups { self.threads.values().map(|thread| thread.unwoken).sum() } else { 0 }
-    }
-
     fn wake_ups_are_partial(&self) -> bool {
-        let resumes: u64 = self.threads.values().map(|thread| thread.resumes).sum();
-        self.unwoken() >= FEWEST_UNWOKEN && self.unwoken() * SPARSEST_UNWOKEN > resumes
+        self.has_wake_ups && self.resumes.lack_wake_ups()
     }
 
-    /// A CPU with no event at all, once something must have happened that is on no other.
+    /// Wake-ups are missing in `outside`, but not between a CPU's first switch and its latest.
+    fn lacks_wake_ups_only_in(&self, outside: Resumes, cpu: &CpuSightings) -> bool {
+        let inside = cpu.resumes_at_latest.since(cpu.resumes_at_first);
+        self.has_wake_ups && outside.lack_wake_ups() && inside.woken > 0 && !inside.lack_wake_ups()
+    }
+
+    /// Something must have happened that is on no CPU of the trace.
+    fn misses_runs(&self) -> bool {
+        self.missing_runs > 0 || self.strays > 0 && !self.has_wake_ups || self.wake_ups_are_partial()
+    }
+
+    /// A CPU with no event at all, in a trace that misses runs.
     fn omitted_cpus(&self) -> Vec<Gap> {
-        let is_evident = self.missing_runs > 0 || self.wake_ups_are_partial();
-        if !is_evident || self.clues.may_omit_cpus.is_none() || self.switches == 0 {
+        if !self.misses_runs() || self.clues.may_omit_cpus.is_none() || self.switches == 0 {
             return Vec::new();
         }
         let silent =
@@ -115,7 +117,8 @@ impl Survey<'_> {
     fn late_starts(&self) -> impl Iterator<Item = Gap> {
         self.unstated_cpus().filter_map(|(number, cpu)| {
             let first = cpu.switches?.from;
-            let missed_a_run = cpu.unanswered_wakes.is_some_and(|wakes| wakes.from < first);
+            let missed_a_run = cpu.unanswered_wakes.is_some_and(|wakes| wakes.from < first)
+                || self.lacks_wake_ups_only_in(cpu.resumes_at_first, cpu);
             (cpu.started_late || missed_a_run).then(|| Gap::late_start(number, first))
         })
     }
@@ -123,7 +126,8 @@ impl Survey<'_> {
     fn early_ends(&self) -> impl Iterator<Item = Gap> {
         self.unstated_cpus().filter_map(|(number, cpu)| {
             let last = cpu.switches?.to;
-            let missed_a_run = cpu.unanswered_wakes.is_some_and(|wakes| wakes.to > last);
+            let missed_a_run = cpu.unanswered_wakes.is_some_and(|wakes| wakes.to > last)
+                || self.lacks_wake_ups_only_in(self.resumes.since(cpu.resumes_at_latest), cpu);
             let span = Span::new(last + 1, Time::MAX);
             let gap = Gap { span, cpu: Some(number), cause: GapCause::EarlyEnd };
             ((cpu.is_deserted || missed_a_run) && cpu.loss_until <= last).then_some(gap)

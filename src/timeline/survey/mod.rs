@@ -5,6 +5,7 @@
 
 mod conclude;
 mod filter;
+mod resumes;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -13,6 +14,7 @@ use crate::event::{
     Clues, ContextSwitch, Coverage, Event, Gap, GapCause, Kinds, Loss, Span, ThreadState, Tid, Time, WakeUp,
 };
 pub use conclude::Findings;
+use resumes::Resumes;
 
 /// `sched_waking` fires once for each sleep. Two this far apart are not one that was written twice.
 pub const DISTINCT_WAKINGS_NANOS: u64 = 1_000_000;
@@ -26,7 +28,11 @@ enum Whereabouts {
     #[default]
     Unseen,
     OnCpu(u32),
+    /// A wake-up came while it was on this CPU.
+    OnCpuAndWoken(u32),
     Asleep,
+    /// It may run again with no further wake-up.
+    AsleepButWoken,
     /// Since `time`, on the queue of `cpu` if the event says.
     Woken {
         time: Time,
@@ -55,9 +61,8 @@ struct Sightings {
     /// Its first or its latest switch is among the missed ones.
     first_is_missed: bool,
     latest_is_missed: bool,
-    /// Times that it ran after a sleep, and how many of them followed no wake-up.
-    resumes: u64,
-    unwoken: u64,
+    /// It ran after a sleep, with no wake-up.
+    is_unwoken: bool,
     /// Threads that it took a CPU from or gave one to.
     partners: SmallVec<[Tid; 4]>,
 }
@@ -90,6 +95,9 @@ struct CpuSightings {
     /// The earliest and the latest wake-up to its queue whose run is missing.
     unanswered_wakes: Option<Span>,
     loss_until: Time,
+    /// The whole machine's, at this CPU's first switch and at its latest.
+    resumes_at_first: Resumes,
+    resumes_at_latest: Resumes,
 }
 
 pub struct Survey<'a> {
@@ -104,6 +112,9 @@ pub struct Survey<'a> {
     holes: Vec<Gap>,
     /// Runs that must have happened, and are on no CPU of the trace.
     missing_runs: u64,
+    /// Runnable threads that left their CPU idle for long. They moved, unless a CPU quota held them back.
+    strays: u64,
+    resumes: Resumes,
     has_wake_ups: bool,
     loss_until: Time,
     /// How many of the clues' sleeps are dealt with, and where they were.
@@ -124,6 +135,8 @@ impl<'a> Survey<'a> {
             switches: 0,
             holes: Vec::new(),
             missing_runs: 0,
+            strays: 0,
+            resumes: Resumes::default(),
             has_wake_ups: false,
             loss_until: Time::MIN,
             sleeps_passed: 0,
@@ -195,6 +208,9 @@ impl<'a> Survey<'a> {
             thread.latest_is_missed = false;
             thread.meet(switch.incoming);
             thread.whereabouts = match switch.outgoing_state {
+                ThreadState::Waiting(_) if matches!(thread.whereabouts, Whereabouts::OnCpuAndWoken(_)) => {
+                    Whereabouts::AsleepButWoken
+                }
                 ThreadState::Waiting(_) => Whereabouts::Asleep,
                 ThreadState::Runnable if tid != Tid::IDLE => {
                     Whereabouts::Preempted { time: switch.time, to_idle: switch.incoming == Some(Tid::IDLE) }
@@ -209,7 +225,12 @@ impl<'a> Survey<'a> {
 
     fn follow_cpu(&mut self, number: u32, switch: &ContextSwitch) {
         let before = *self.cpu(number);
+        let resumes = self.resumes;
         let cpu = self.cpu(number);
+        cpu.resumes_at_latest = resumes;
+        if before.switches.is_none() {
+            cpu.resumes_at_first = resumes;
+        }
         Span::extend(&mut cpu.switches, switch.time);
         Span::extend(&mut cpu.events, switch.time);
         (cpu.occupant, cpu.is_deserted, cpu.is_contradicted) = (switch.incoming, false, false);
@@ -245,18 +266,18 @@ impl<'a> Survey<'a> {
         }
         let now = switch.cpu.map_or(Whereabouts::Unseen, Whereabouts::OnCpu);
         match std::mem::replace(&mut thread.whereabouts, now) {
-            Whereabouts::Woken { .. } => thread.resumes += 1,
+            Whereabouts::Woken { .. } => self.resumes.woken += 1,
             // A loss explains a missing wake-up.
             Whereabouts::Asleep if !is_after_loss => {
-                thread.resumes += 1;
-                thread.unwoken += 1;
+                thread.is_unwoken = true;
+                self.resumes.unwoken += 1;
             }
-            Whereabouts::OnCpu(other) if Some(other) != switch.cpu => {
+            Whereabouts::OnCpu(other) | Whereabouts::OnCpuAndWoken(other) if Some(other) != switch.cpu => {
                 let other = self.cpu(other);
                 other.is_deserted |= other.occupant == Some(tid);
             }
             Whereabouts::Preempted { time, to_idle: true } if switch.time - time >= STRAY_NANOS => {
-                self.missing_runs += 1;
+                self.strays += 1;
             }
             _ => {}
         }
@@ -277,7 +298,10 @@ impl<'a> Survey<'a> {
         self.has_wake_ups |= thread.switches() > 0 || !thread.is_born_here;
         let woken = Whereabouts::Woken { time: wake_up.time, cpu: target };
         match thread.whereabouts {
-            Whereabouts::Asleep | Whereabouts::Unseen => thread.whereabouts = woken,
+            Whereabouts::Asleep | Whereabouts::AsleepButWoken | Whereabouts::Unseen => {
+                thread.whereabouts = woken
+            }
+            Whereabouts::OnCpu(cpu) => thread.whereabouts = Whereabouts::OnCpuAndWoken(cpu),
             Whereabouts::Woken { time, cpu }
                 if has_waking && wake_up.time - time >= DISTINCT_WAKINGS_NANOS =>
             {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::analysis::contention::contention;
 use crate::analysis::delays::{self, Delay, Search};
 use crate::analysis::table;
-use crate::event::{Span, State, Tid};
+use crate::event::{Span, Tid};
 use crate::report::{coverage, info, rows};
 use crate::timeline::{Stretch, Timeline, Totals};
 use crate::ui::jobs::{Job, MOMENT};
@@ -122,7 +123,7 @@ impl Viewer {
     pub(in crate::ui) fn ready_stretch_at_cursor(&self, timeline: &Timeline) -> Option<Delay> {
         let thread = self.lanes.thread()?;
         let segment = timeline.lane(thread).segment_at(self.cursor)?;
-        matches!(segment.state, State::Ready { settled: true, .. }).then_some(Delay { thread, segment })
+        Some(Delay::around(timeline, thread, segment)).filter(Delay::is_settled)
     }
 
     fn ask_questions(&mut self, ready: Option<Delay>) {
@@ -134,7 +135,7 @@ impl Viewer {
             self.answers.worst.ask((), version, wake, move |(), monitor| {
                 let timeline = a.read();
                 delays::longest_contended(&timeline, Span::ALL, monitor)
-                    .and_then(|delay| Some((delay, delays::contention(&timeline, &delay)?)))
+                    .and_then(|delay| Some((delay, contention(&timeline, &delay)?)))
             });
         }
         match (self.panel.shown, self.lanes.lane()) {
@@ -187,7 +188,7 @@ impl Viewer {
                 if let Some(delay) = ready {
                     self.answers
                         .contention
-                        .ask(delay, version, wake, move |delay, _| delays::contention(&b.read(), &delay));
+                        .ask(delay, version, wake, move |delay, _| contention(&b.read(), &delay));
                 }
                 if is_loaded {
                     self.answers.latencies.ask(

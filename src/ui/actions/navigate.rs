@@ -52,7 +52,9 @@ impl Viewer {
 
     pub(super) fn jump(&mut self, timeline: &Timeline, thread: ThreadIndex, time: Time) {
         self.remember_place();
-        self.lanes.show_thread(timeline, thread);
+        if timeline.has_lane(thread) {
+            self.lanes.show_thread(timeline, thread);
+        }
         self.move_cursor(time);
     }
 
@@ -206,9 +208,11 @@ impl Viewer {
         }
         match target {
             Target::Delay(delay) => self.jump_to_delay(timeline, delay),
-            Target::Thread(thread, time) => {
-                self.jump(timeline, thread, time.unwrap_or(timeline.lane(thread).life().clamp(self.cursor)))
-            }
+            Target::Thread(thread, time) => self.jump(
+                timeline,
+                thread,
+                time.unwrap_or_else(|| timeline.lane(thread).life().clamp(self.cursor)),
+            ),
             Target::Cpu(cpu) => self.lanes.show_cpu(cpu),
             Target::Mark(mark) => {
                 self.remember_place();

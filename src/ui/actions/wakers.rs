@@ -102,7 +102,7 @@ impl Viewer {
             ChainUse::Show => {}
             ChainUse::Pin => {
                 // Wakers above the woken, so that the chain reads downwards in time.
-                for thread in chain.threads() {
+                for thread in chain.threads().filter(|&thread| timeline.has_lane(thread)) {
                     self.lanes.pins.retain(|&pinned| pinned != thread);
                     self.lanes.pins.insert(0, thread);
                 }

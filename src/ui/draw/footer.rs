@@ -40,8 +40,7 @@ fn legend() -> Line<'static> {
 /// The longest delay on a busy CPU, and the key that goes there.
 fn headline(viewer: &Viewer, timeline: &Timeline, width: usize) -> Option<Line<'static>> {
     let (delay, contention) = viewer.answers.worst.answer()?.as_ref()?;
-    let (thread, length) =
-        (explain::thread(timeline, delay.thread), units::duration(delay.segment.span.nanos()));
+    let (thread, length) = (explain::thread(timeline, delay.thread), units::duration(delay.nanos(timeline)));
     let rival = contention
         .ran_instead
         .first()

@@ -13,6 +13,9 @@ use crate::ui::lanes::{GroupKey, Lane};
 use crate::ui::theme;
 use crate::ui::viewer::Viewer;
 
+/// This runs for every frame, and a filter that leaves out part of a group shows among its first threads.
+const SIGHTED_THREADS: usize = 1000;
+
 fn labelled(label: &str, text: String) -> Line<'static> {
     Line::from(vec![format!("{label}: ").fg(theme::DIM), text.into()])
 }
@@ -130,7 +133,7 @@ impl Viewer {
         if let Some(delay) = self.ready_stretch_at_cursor(timeline)
             && let Some(Some(contention)) = self.answers.contention.answer_to(&delay)
         {
-            second = format!("{second} {}", explain::contention(timeline, contention, delay.segment.span));
+            second = format!("{second} {}", explain::contention(timeline, contention));
         }
         let is_ready = matches!(segment.map(|segment| segment.state), Some(State::Ready { .. }));
         let mut lines =
@@ -163,7 +166,12 @@ impl Viewer {
             None => format!("{threads} whose process the trace does not give, {exits}"),
         };
         let totals = self.answers.group.answer_to(&(self.scope(), key, self.lanes.generation));
-        let sight = group.threads.first().map(|&thread| Sight::of(timeline, thread));
+        let sight = group
+            .threads
+            .iter()
+            .take(SIGHTED_THREADS)
+            .map(|&thread| Sight::of(timeline, thread))
+            .reduce(Sight::and);
         let lines = totals.zip(sight).map(|(totals, sight)| {
             [labelled(label, explain::totals(totals, sight)), explain::more_totals(totals).into()]
         });

@@ -201,7 +201,7 @@ impl Viewer {
         let list = List::new(explain::chain_heading(timeline, chain), rows::CHAIN, rows.len(), move |row| {
             (rows[row].clone(), target(row))
         });
-        Some(List { footing: Some(explain::chain_ending(chain)), ..list })
+        Some(List { footing: Some(explain::chain_ending(timeline, chain)), ..list })
     }
 
     fn exit_list<'a>(&'a self, timeline: &'a Timeline) -> List<'a> {

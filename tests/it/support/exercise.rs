@@ -10,7 +10,10 @@ use runlane::monitor::Monitor;
 use runlane::report::{explain, info, rows};
 use runlane::timeline::Stretch;
 
-/// Errors are fine. It panics if the product does, or if a save or a cut changes what the trace says.
+use super::answers::{answers, first_difference};
+
+/// Errors are fine. It panics if the product does, if a save changes what the trace says, or if a cut of a
+/// trace with no problems answers otherwise than its range.
 pub fn exercise(bytes: &[u8], folder: &Path) {
     let (path, cut, monitor) = (folder.join("trace"), folder.join("cut"), Monitor::default());
     std::fs::write(&path, bytes).unwrap();
@@ -25,7 +28,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
         lane.shares(&[whole.from, span.from, span.to, whole.to]);
         lane.segment_at(span.from).map(|segment| explain::stretch(&timeline, row.thread, segment));
-        chain::after_longest_wait(&timeline, row.thread)
+        chain::after_longest_wait(&timeline, row.thread, whole)
             .map(|woken| rows::chain(&timeline, &chain::follow(&timeline, woken)));
         chain::next_woken(&timeline, row.thread, span.from, &monitor);
     }
@@ -47,7 +50,12 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         monitor: &monitor,
     };
     if export.write(&Target::new(&cut, Some(format), true).unwrap()).is_ok() {
-        let _ = Trace::open(&cut).map(|cut| runlane::load::load(&cut, &monitor));
+        let cut = Trace::open(&cut).expect("a cut opens");
+        let (part, _) = runlane::load::load(&cut, &monitor).expect("a cut loads");
+        let difference = first_difference(&answers(&trace, &timeline, span), &answers(&cut, &part, span));
+        // Damage can put events where no cut finds them again.
+        let is_sound = timeline.problems.list().is_empty();
+        assert!(difference.is_none() || !is_sound, "the cut differs: {}", difference.unwrap_or_default());
     }
     if let Ok(mark) = trace.comment_mark_at(span.from, None, "a mark") {
         let marked = Trace::open(&path).expect("a marked trace opens");

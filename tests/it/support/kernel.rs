@@ -137,11 +137,11 @@ impl Kernel {
                 [task(prev), self.number(leaves.linux_bits(), self.long), task(next.unwrap_or(u32::MAX))]
                     .concat(),
             ),
-            Step::Wake { by, tid, from_interrupt, event } => (
+            Step::Wake { by, tid, from_interrupt, event, target } => (
                 if event == WakeEvent::Waking { 1 } else { 2 },
                 by,
                 if from_interrupt { 9 } else { 1 },
-                padded(&task(tid), 28),
+                [task(tid), self.number(target, 4)].concat(),
             ),
             Step::Exit { tid, .. } => (3, tid, 0, padded(&task(tid), 28)),
             Step::Free { tid } => (4, 0, 0, padded(&task(tid), 28)),

@@ -1,8 +1,10 @@
 //! Writers for every format, which share no code with the readers that they test.
 
+pub mod answers;
 pub mod etl;
 pub mod exercise;
 pub mod kernel;
+pub mod partial;
 pub mod perf;
 pub mod perfetto;
 pub mod samples;

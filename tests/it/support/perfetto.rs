@@ -114,16 +114,20 @@ pub fn write_for(script: &Script, compact: bool, kernel: &str) -> Vec<u8> {
                     &nested(4, &[&task(1, prev), &number(4, leaves.linux_bits()), &next]),
                 );
             }
-            Step::Wake { by, tid, from_interrupt, event } => {
+            Step::Wake { by, tid, from_interrupt, event, target } => {
                 match (if from_interrupt { 9 } else { 1 }, event) {
                     (flags, WakeEvent::Waking) if compact => {
-                        bundle.compact_waking(time, tid, flags, &script.name(tid))
+                        bundle.compact_waking(time, tid, flags, &script.name(tid));
+                        varint(&mut bundle.columns[9], target.into());
                     }
                     (flags, event) => bundle.event(
                         time,
                         by,
                         flags,
-                        &nested(if event == WakeEvent::Waking { 20 } else { 17 }, &[&task(1, tid)]),
+                        &nested(
+                            if event == WakeEvent::Waking { 20 } else { 17 },
+                            &[&task(1, tid), &number(5, target)],
+                        ),
                     ),
                 }
             }

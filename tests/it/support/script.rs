@@ -36,6 +36,8 @@ pub enum Step {
         tid: u32,
         from_interrupt: bool,
         event: WakeEvent,
+        /// The CPU whose queue it joins.
+        target: u32,
     },
     Start {
         by: u32,
@@ -92,11 +94,19 @@ impl Script {
     }
 
     pub fn wake(self, micros: u64, cpu: u32, by: u32, tid: u32) -> Script {
-        self.at(micros, cpu, Step::Wake { by, tid, from_interrupt: false, event: WakeEvent::Waking })
+        self.at(
+            micros,
+            cpu,
+            Step::Wake { by, tid, from_interrupt: false, event: WakeEvent::Waking, target: 0 },
+        )
     }
 
     pub fn interrupt(self, micros: u64, cpu: u32, during: u32, tid: u32) -> Script {
-        self.at(micros, cpu, Step::Wake { by: during, tid, from_interrupt: true, event: WakeEvent::Waking })
+        self.at(
+            micros,
+            cpu,
+            Step::Wake { by: during, tid, from_interrupt: true, event: WakeEvent::Waking, target: 0 },
+        )
     }
 
     pub fn named(mut self, tid: u32, name: impl AsRef<[u8]>) -> Script {

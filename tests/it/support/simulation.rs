@@ -21,6 +21,8 @@ pub struct Life {
     pub changes: Vec<(u64, Truth)>,
     /// Woken while it ran, by this life or an interrupt.
     early_wake: Option<Option<usize>>,
+    /// The CPU that it last ran on or was woken to.
+    queue: u32,
 }
 
 impl Life {
@@ -46,11 +48,27 @@ pub struct Simulation {
     pub end: u64,
 }
 
+/// Any CPU takes any ready thread.
 pub fn simulate(seed: u64, steps: usize) -> Simulation {
+    run(seed, steps, false)
+}
+
+/// A thread runs on the CPU that it was woken to, until it next sleeps. No tid is reused.
+pub fn simulate_queues(seed: u64, steps: usize) -> Simulation {
+    run(seed, steps, true)
+}
+
+fn run(seed: u64, steps: usize, has_queues: bool) -> Simulation {
     let mut random = fastrand::Rng::with_seed(seed);
     let (cpus, threads) = (random.u32(1..=4), random.u32(2..=20));
     // Enough, now and then, for queries to be shared among the cores.
-    let cpus = if seed % 4 == 3 { cpus + 16 } else { cpus };
+    let cpus = if has_queues {
+        cpus + 1
+    } else if seed % 4 == 3 {
+        cpus + 16
+    } else {
+        cpus
+    };
     let (mut script, mut lives, mut now) = (Script::new(cpus), Vec::<Life>::new(), EPOCH);
     let mut running: Vec<Option<usize>> = vec![None; cpus as usize];
     let mut has_switched = vec![false; cpus as usize];
@@ -64,25 +82,42 @@ pub fn simulate(seed: u64, steps: usize) -> Simulation {
         let sleeper = pick(&|life| matches!(life.state(), Truth::Asleep | Truth::Blocked | Truth::Unknown));
         let (runner, ready) = (
             pick(&|life| matches!(life.state(), Truth::Running(_))),
-            pick(&|life| matches!(life.state(), Truth::Woken(_) | Truth::Preempted)),
+            pick(&|life| {
+                matches!(life.state(), Truth::Woken(_) | Truth::Preempted)
+                    && (life.queue == cpu || !has_queues)
+            }),
         );
         let free_tid = (100..100 + threads)
             .find(|&tid| lives.iter().all(|life| life.tid != tid || life.state() == Truth::Gone));
+        // With its start left out, a reused tid would look like an exec.
+        let free_tid = if has_queues {
+            let living = lives.iter().filter(|life| life.state() != Truth::Gone).count();
+            (living < threads as usize).then_some(100 + lives.len() as u32)
+        } else {
+            free_tid
+        };
         let from_interrupt = current.is_none() || !has_switched[cpu as usize] || random.bool();
         let waker = current.filter(|_| !from_interrupt);
-        let wake = |tid: u32| Step::Wake { by, tid, from_interrupt, event: WakeEvent::Waking };
+        let wake = |life: &Life| Step::Wake {
+            by,
+            tid: life.tid,
+            from_interrupt,
+            event: WakeEvent::Waking,
+            target: life.queue,
+        };
         let step = match (random.u32(..20), free_tid, sleeper, runner) {
             (0..3, Some(tid), ..) => {
-                lives.push(Life { tid, changes: vec![(now, Truth::Unknown)], early_wake: None });
+                lives.push(Life { tid, changes: vec![(now, Truth::Unknown)], early_wake: None, queue: 0 });
                 Step::Start { by, tid, pid: if tid % 5 == 0 { tid } else { 100 } }
             }
             (3..10, _, Some(life), _) => {
                 lives[life].changes.push((now, Truth::Woken(waker)));
-                wake(lives[life].tid)
+                lives[life].queue = if has_queues { random.u32(..cpus) } else { 0 };
+                wake(&lives[life])
             }
             (10, _, _, Some(life)) => {
                 lives[life].early_wake = Some(waker);
-                wake(lives[life].tid)
+                wake(&lives[life])
             }
             _ if current.is_some() || ready.is_some() => {
                 let leaves =

@@ -45,10 +45,10 @@ pub fn write(script: &Script, style: Style) -> Vec<u8> {
                     ),
                 )
             }
-            Step::Wake { by, tid, from_interrupt, event } => {
+            Step::Wake { by, tid, from_interrupt, event, target } => {
                 let (event, target) = (
                     if event == WakeEvent::Waking { "waking" } else { "wakeup" },
-                    if is_plugin { "CPU:000" } else { "target_cpu=000" },
+                    if is_plugin { format!("CPU:{target:03}") } else { format!("target_cpu={target:03}") },
                 );
                 (
                     by,

@@ -22,6 +22,14 @@ impl Translator {
         self.cpus.iter().any(|cpu| cpu.current == id)
     }
 
+    /// Missing switches look the same, so none must have been seen, and the process's other threads must be dying.
+    fn may_exec(&self, leader: i32) -> bool {
+        let sleeps_on =
+            |(id, task): (i32, &Known)| task.seen && self.is_thread_of(id, leader) && !self.is_on_a_cpu(id);
+        !self.has_missed_switches
+            && (self.tasks.len() > MAX_TASKS_SEARCHED || !self.tasks.iter().any(sleeps_on))
+    }
+
     /// `running` was seen on `cpu`. If another task was thought to be there, an exec may be why.
     #[cold]
     pub(super) fn notice_swap(
@@ -41,11 +49,20 @@ impl Translator {
             if self.tasks.get(running).is_some_and(|task| task.dead) {
                 self.revive(time, running, out);
             }
-        } else if self.is_thread_of(current, running) && (has_exited || self.is_on_a_cpu(running)) {
+        } else if self.is_thread_of(current, running)
+            && (has_exited || self.is_on_a_cpu(running))
+            && self.may_exec(running)
+        {
             self.swap(time, running, current, out);
-        } else if is_dying && self.is_thread_of(running, current) && self.is_on_a_cpu(running) {
+        } else if is_dying
+            && self.is_thread_of(running, current)
+            && self.is_on_a_cpu(running)
+            && self.may_exec(current)
+        {
             // The leader had not reached its last switch when it lost its tid.
             self.swap(time, current, running, out);
+        } else {
+            self.has_missed_switches = true;
         }
     }
 

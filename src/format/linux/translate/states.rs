@@ -47,8 +47,15 @@ impl Translator {
             }
             (NewState::Off(ThreadState::Runnable), None) => {
                 let context = WakeContext::Unrecorded;
-                let wake_up =
-                    WakeUp { time, cpu: None, tid: Tid(tid as u32), running: None, context, target: None };
+                let wake_up = WakeUp {
+                    time,
+                    cpu: None,
+                    tid: Tid(tid as u32),
+                    running: None,
+                    names_running: false,
+                    context,
+                    target: None,
+                };
                 self.wake(wake_up, WakeKind::Wakeup, comm, out);
             }
             (NewState::Off(ThreadState::Dead), None) => self.exit(time, tid, comm, out),

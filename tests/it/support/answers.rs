@@ -1,0 +1,74 @@
+//! What every subcommand answers about a range, for comparing a cut with its source.
+
+use runlane::analysis::{chain, delays, filter::Filter, table};
+use runlane::event::{Span, ThreadIndex};
+use runlane::monitor::Monitor;
+use runlane::report::rows;
+use runlane::timeline::{Stretch, Timeline};
+use runlane::{Time, Trace};
+use serde_json::{Value, json};
+
+/// Each with the question that it answers.
+pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)> {
+    let (filter, monitor, mut answers) = (Filter::default(), Monitor::default(), Vec::new());
+    for row in table::by_thread(timeline, span, &filter, table::Measure::Running, &monitor).iter() {
+        answers.push(("threads".to_owned(), json!(rows::thread(timeline, row, span))));
+    }
+    for cpu in 0..timeline.cpu_count() {
+        answers.push(("threads --by cpu".to_owned(), json!(rows::cpu(timeline, cpu, span))));
+    }
+    for exit in timeline.exits_in(span) {
+        answers.push(("exits".to_owned(), json!(rows::exit(timeline, exit))));
+    }
+    for (question, stretch) in [("delays", Stretch::Ready), ("delays --waits", Stretch::Waiting)] {
+        for delay in
+            delays::longest(timeline, &delays::Search { stretch, span, filter: &filter, count: 40 }, &monitor)
+        {
+            answers.push((question.to_owned(), json!(rows::delay(timeline, &delay))));
+        }
+    }
+    for thread in timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)).take(60) {
+        answers.extend(why(timeline, thread, span));
+    }
+    for mark in trace
+        .marks()
+        .iter()
+        .chain(&timeline.recorded_marks)
+        .filter(|mark| Span::new(mark.time, mark.end.unwrap_or(mark.time)).touches(span))
+    {
+        answers.push(("mark list".to_owned(), json!(rows::mark(timeline.clock, mark))));
+    }
+    answers
+}
+
+fn why(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<(String, Value)> {
+    let tell = |question: String, woken: Option<chain::Woken>| {
+        let chain = woken.map(|woken| chain::follow(timeline, woken));
+        let answer = chain.map(|chain| {
+            json!([
+                rows::chain(timeline, &chain),
+                chain.end.name(),
+                chain.wait().nanos(),
+                chain.first.ready.nanos()
+            ])
+        });
+        (format!("why --tid {} {question}", timeline.thread(thread).tid), json!(answer))
+    };
+    let at =
+        |time: Time| tell(format!("--at @{}ns", time.nanos()), chain::latest_wake(timeline, thread, time));
+    let longest = tell(String::new(), chain::after_longest_wait(timeline, thread, span));
+    [span.from, span.from + span.nanos() / 16, span.middle(), span.to]
+        .into_iter()
+        .map(at)
+        .chain([longest])
+        .collect()
+}
+
+/// The first answer of the source that its cut does not give, beside what the cut gives.
+pub fn first_difference(source: &[(String, Value)], cut: &[(String, Value)]) -> Option<String> {
+    let at = (0..source.len().max(cut.len())).find(|&at| source.get(at) != cut.get(at))?;
+    let show = |answer: Option<&(String, Value)>| {
+        answer.map(|(question, answer)| format!("{question}: {answer}")).unwrap_or_default()
+    };
+    Some(format!("\n{}\n{}", show(source.get(at)), show(cut.get(at))))
+}
