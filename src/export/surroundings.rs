@@ -89,15 +89,16 @@ impl Gatherer<'_> {
         let mut delays: Vec<Delay> = Vec::new();
         for &thread in included {
             let history = timeline.history(thread);
-            let edges = [span.from.shifted(-1), span.from, span.to.shifted(-1), span.to];
-            let at_edges = edges.into_iter().filter_map(|time| history.segment_at(time));
+            // A suspension can lie between a delay's part and the edge.
+            let at_edges =
+                [span.from, span.to].into_iter().flat_map(|edge| history.segments_back_from(edge).take(3));
             let whole = at_edges.map(|segment| Delay::around(timeline, thread, segment));
             delays.extend(whole.filter(|delay| {
                 delay.is_settled() && delay.segment.span.overlaps(span) && !span.holds(delay.segment.span)
             }));
         }
+        delays.sort_by_key(|delay| (Reverse(delay.nanos(timeline)), delay.thread, delay.segment.span.from));
         delays.dedup();
-        delays.sort_by_key(|delay| Reverse(delay.nanos(timeline)));
         let mut found = Vec::new();
         for delay in delays {
             let Some(contention) = contention(timeline, &delay) else { continue };

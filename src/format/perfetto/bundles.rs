@@ -64,6 +64,13 @@ impl<'a> Bundles<'a> {
         self.room_for(time, cpu, false).fields.push(bundle::EVENT, &head.bytes(kind, payload).0);
     }
 
+    /// An event that is out of time order, in a bundle of its own.
+    pub fn lone_event(&mut self, time: Time, cpu: u32, kind: u32, payload: Message) {
+        self.flush(cpu);
+        self.event(time, cpu, Some(Tid::IDLE), kind, payload);
+        self.flush(cpu);
+    }
+
     pub fn compact_waking(&mut self, time: Time, cpu: u32, waking: CompactWaking<'a>) {
         let bundle = self.room_for(time, cpu, true);
         let next_name = bundle.names.len() as u64;

@@ -11,12 +11,13 @@ use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, event, own, packet, waking};
 use super::wire::Message;
 use crate::error::Fallible;
 use crate::event::{
-    ContextSwitch, Event, PlannedThread, Sides, ThreadStart, ThreadState, Tid, TidSwap, Time, WaitReason,
-    WakeContext, WakeUp,
+    ContextSwitch, Event, Occupant, PlannedThread, Sides, State, ThreadStart, ThreadState, Tid, TidSwap,
+    Time, WaitReason, WakeContext, WakeUp,
 };
 use crate::format::reader::{Cut, Output};
 
 const RECORDED_MARKS_SEQUENCE: u64 = marks::SEQUENCE + 2;
+const DEAD: u64 = 32;
 const RUNS_SEQUENCE: u64 = marks::SEQUENCE + 3;
 
 pub struct Converter<'a> {
@@ -28,6 +29,8 @@ pub struct Converter<'a> {
     ending: Vec<&'a PlannedThread>,
     /// Whom each CPU last switched to.
     occupants: FxHashMap<u32, Option<Tid>>,
+    /// The CPUs with a switch at the very start.
+    begun: FxHashSet<u32>,
 }
 
 impl<'a> Converter<'a> {
@@ -46,7 +49,14 @@ impl<'a> Converter<'a> {
         let mut ending: Vec<&PlannedThread> =
             cut.plan.threads.iter().filter(|thread| thread.exited.is_some()).collect();
         ending.sort_by_key(|thread| std::cmp::Reverse(thread.life.to));
-        Ok(Converter { cut, bundles: Bundles::new(out), threads, ending, occupants: FxHashMap::default() })
+        Ok(Converter {
+            cut,
+            bundles: Bundles::new(out),
+            threads,
+            ending,
+            occupants: FxHashMap::default(),
+            begun: FxHashSet::default(),
+        })
     }
 
     fn thread(&self, tid: Tid, time: Time) -> Option<&'a PlannedThread> {
@@ -110,7 +120,7 @@ impl<'a> Converter<'a> {
             ThreadState::Runnable => Some(0),
             ThreadState::Waiting(WaitReason::UNINTERRUPTIBLE) => Some(2),
             ThreadState::Waiting(_) => Some(1),
-            ThreadState::Dead => Some(32),
+            ThreadState::Dead => Some(DEAD),
             ThreadState::Unknown => None,
         };
         let side = |message: Message, first_field: u32, tid: Option<Tid>, priority: Option<i16>| {
@@ -128,6 +138,7 @@ impl<'a> Converter<'a> {
             _ => None,
         };
         let (message, cpu) = (message.optional(own::WAIT_REASON, reason), switch.cpu.unwrap_or(0));
+        self.begun.extend((switch.time == self.cut.plan.span.from).then_some(cpu));
         self.occupants.insert(cpu, switch.incoming);
         self.bundles.event(switch.time, cpu, switch.outgoing, event::SWITCH, message);
     }
@@ -178,14 +189,61 @@ impl<'a> Converter<'a> {
         self.bundles.event(start.time, 0, parent.or(Some(Tid::IDLE)), event::NEW_TASK, task);
     }
 
+    /// To Perfetto, a thread that leaves a CPU under another tid than it entered with is an error.
     fn swap(&mut self, swap: &TidSwap) {
+        self.end_threads(|thread| thread.life.to < swap.time);
+        let cpu_of = |tid: Tid| {
+            self.occupants.iter().find(|&(_, &occupant)| occupant == Some(tid)).map(|(&cpu, _)| cpu)
+        };
+        for (cpu, old, new) in
+            [(cpu_of(swap.leader), swap.leader, swap.caller), (cpu_of(swap.caller), swap.caller, swap.leader)]
+        {
+            let Some(cpu) = cpu else { continue };
+            let switch = self
+                .named(old, swap.time)
+                .number(4, DEAD)
+                .bytes(5, self.name(old, swap.time))
+                .number(6, new.0.into());
+            self.bundles.event(
+                swap.time,
+                cpu,
+                Some(old),
+                event::SWITCH,
+                switch.number(own::IS_RENUMBERING, 1),
+            );
+            self.occupants.insert(cpu, Some(new));
+        }
         let (leader, caller) = (self.threads.remove(&swap.leader), self.threads.remove(&swap.caller));
         self.threads.extend(leader.map(|leader| (swap.caller, leader)));
         self.threads.extend(caller.map(|caller| (swap.leader, caller)));
     }
 
+    /// Perfetto draws a run only from its switch in. This puts one a nanosecond before the range, where runlane
+    /// does not read it, for each run that is under way.
+    fn begin_first_runs(&mut self) {
+        let plan = self.cut.plan;
+        for (cpu, ends) in (0..).zip(&plan.cpus) {
+            let Some(Occupant::Thread(thread)) = ends.head.first().map(|slice| slice.state) else { continue };
+            if self.begun.contains(&cpu) || plan.span.from == Time::MIN {
+                continue;
+            }
+            let thread = &plan.threads[thread.at()];
+            let priority = match thread.ends.head.first().map(|run| run.state) {
+                Some(State::Running { priority, .. }) => priority,
+                _ => None,
+            };
+            let switch = Message::default()
+                .number(2, 0)
+                .bytes(5, name_of(plan, thread))
+                .number(6, thread.first_tid.0.into());
+            let switch = switch.optional(7, priority.map(|priority| i64::from(priority) as u64));
+            self.bundles.lone_event(plan.span.from.shifted(-1), cpu, event::SWITCH, switch);
+        }
+    }
+
     pub fn finish(mut self) -> Fallible<()> {
         self.end_threads(|_| true);
+        self.begin_first_runs();
         let (plan, out) = (self.cut.plan, self.bundles.finish()?);
         let mut recorded = Tracks { sequence: RECORDED_MARKS_SEQUENCE, out: Vec::new() };
         recorded.marks("recorded marks", &plan.recorded_marks);

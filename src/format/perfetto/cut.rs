@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decode::running_sum;
 use super::packets::for_each_packet;
@@ -14,6 +14,8 @@ use crate::event::{Problems, Span, Time};
 use crate::format::bytes::put_varint;
 use crate::format::reader::{Cut, Output};
 
+const STATE_CLEARED: u64 = 1;
+
 pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let span = cut.plan.reach();
     let past = past::read(perfetto, span, cut.monitor)?;
@@ -21,6 +23,7 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
         span,
         clock_offset: perfetto.clock_offset,
         own_clock: FxHashSet::default(),
+        last_switches: past.last_switches.clone(),
         open_markers: past.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
     };
     let (opening, mut number) = (past.opening_packets(), 0);
@@ -33,6 +36,29 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
     ending::write(cut, &past.described, out)
 }
 
+/// What other packets need of this one, if anything.
+fn descriptions(body: &[u8]) -> Option<Message> {
+    let (mut kept, mut is_needed) = (Message::default(), false);
+    for field in fields(body) {
+        let legend = packet::LEGENDS.iter().find(|&&(outer, _)| outer == field.number);
+        if let Some(&(_, inner)) = legend {
+            let entries = fields(field.bytes).filter(|entry| entry.number == inner);
+            let entries: Vec<u8> = entries.flat_map(|entry| entry.encoded).copied().collect();
+            if !entries.is_empty() {
+                kept.push(field.number, &entries);
+                is_needed = true;
+            }
+        } else if matches!(field.number, packet::SEQUENCE_ID | packet::SEQUENCE_FLAGS) {
+            kept.0.extend(field.encoded);
+            is_needed |= field.number == packet::SEQUENCE_FLAGS && field.value & STATE_CLEARED != 0;
+        } else if packet::DESCRIPTIONS.contains(&field.number) {
+            kept.0.extend(field.encoded);
+            is_needed = true;
+        }
+    }
+    is_needed.then_some(kept)
+}
+
 struct Cutter {
     span: Span,
     clock_offset: i64,
@@ -40,6 +66,7 @@ struct Cutter {
     own_clock: FxHashSet<Option<u64>>,
     /// The beginnings of the open atrace slices, until the first bundle takes them.
     open_markers: Message,
+    last_switches: FxHashMap<u64, u64>,
 }
 
 impl Cutter {
@@ -79,30 +106,13 @@ impl Cutter {
         {
             return Some(Message(body.to_vec()));
         }
-        // Outside the range only descriptions stay, moved to its edge so that viewers open on the range.
-        const DESCRIPTIONS: [u32; 10] = [
-            packet::PROCESS_TREE,
-            packet::GENERIC_PROCESS_TREE,
-            packet::CLOCK_SNAPSHOT,
-            packet::SYSTEM_INFO,
-            packet::CPU_INFO,
-            packet::PACKAGES_LIST,
-            packet::TRACK_DESCRIPTOR,
-            packet::INTERNED_DATA,
-            packet::DEFAULTS,
-            packet::INCREMENTAL_STATE_CLEARED,
-        ];
-        let clears_state = wire::number(body, packet::SEQUENCE_FLAGS).is_some_and(|flags| flags & 1 != 0);
-        let is_kept = |field: &Field| {
-            DESCRIPTIONS.contains(&field.number)
-                || matches!(field.number, packet::SEQUENCE_ID | packet::SEQUENCE_FLAGS)
+        // Outside the range little stays, moved to its edge so that viewers open on the range.
+        let kept = if opens_a_slice {
+            copy(&|field| field.number != packet::TIMESTAMP)
+        } else {
+            descriptions(body)?
         };
-        let edge = time.map(|time| self.span.clamp(time).nanos());
-        if opens_a_slice {
-            return Some(copy(&|field| field.number != packet::TIMESTAMP).optional(packet::TIMESTAMP, edge));
-        }
-        (clears_state || DESCRIPTIONS.into_iter().any(has))
-            .then(|| copy(&is_kept).optional(packet::TIMESTAMP, edge))
+        Some(kept.optional(packet::TIMESTAMP, time.map(|time| self.span.clamp(time).nanos())))
     }
 
     fn is_inside(&self, ftrace_nanos: u64) -> bool {
@@ -118,7 +128,9 @@ impl Cutter {
                     if !wire::number(field.bytes, event::TIMESTAMP)
                         .is_some_and(|time| self.is_inside(time)) => {}
                 bundle::COMPACT_SCHED => {
-                    if let Some(trimmed) = self.compact(field.bytes) {
+                    if let Some(trimmed) =
+                        self.compact(field.bytes, wire::number(bytes, bundle::CPU).unwrap_or(0))
+                    {
                         kept.push(bundle::COMPACT_SCHED, &trimmed.0);
                         has_events = true;
                     }
@@ -127,18 +139,19 @@ impl Cutter {
                 bundle::PREVIOUS_END if !self.is_inside(field.value) => {}
                 number => {
                     kept.0.extend(field.encoded);
-                    has_events |= number == bundle::EVENT;
+                    has_events |= matches!(number, bundle::EVENT | bundle::EVENT_DESCRIPTIONS);
                 }
             }
         }
         has_events.then_some(kept)
     }
 
-    fn compact(&self, bytes: &[u8]) -> Option<Message> {
+    fn compact(&self, bytes: &[u8], cpu: u64) -> Option<Message> {
         let times = |number: u32| -> Vec<u64> {
             wire::find(bytes, number).map(|field| running_sum(field.bytes).collect()).unwrap_or_default()
         };
         let (switches, wakings) = (times(compact::SWITCH_TIMESTAMP), times(compact::WAKING_TIMESTAMP));
+        let is_kept = |time: u64| self.is_inside(time) || self.last_switches.get(&cpu) == Some(&time);
         let mut kept = Message::default();
         for field in fields(bytes) {
             let times = match field.number {
@@ -152,7 +165,7 @@ impl Cutter {
             };
             let is_time = matches!(field.number, compact::SWITCH_TIMESTAMP | compact::WAKING_TIMESTAMP);
             let (mut column, mut previous) = (Vec::new(), 0);
-            for (value, &time) in packed(field.bytes).zip(times).filter(|&(_, &time)| self.is_inside(time)) {
+            for (value, &time) in packed(field.bytes).zip(times).filter(|&(_, &time)| is_kept(time)) {
                 put_varint(&mut column, if is_time { time.wrapping_sub(previous) } else { value });
                 previous = time;
             }
@@ -160,6 +173,6 @@ impl Cutter {
                 kept.push(field.number, &column);
             }
         }
-        switches.iter().chain(&wakings).any(|&time| self.is_inside(time)).then_some(kept)
+        switches.iter().chain(&wakings).any(|&time| is_kept(time)).then_some(kept)
     }
 }

@@ -97,7 +97,7 @@ impl Decoder<'_> {
         };
         let wants_wakes = self.wanted.any_of(Kinds::WAKE_UPS);
         let action = match payload.number {
-            event::SWITCH if needs_switches(self.wanted) => {
+            event::SWITCH if needs_switches(self.wanted) && own_field(own::IS_RENUMBERING).is_none() => {
                 let [_, prev_comm, prev, prev_priority, state, next_comm, next, next_priority] =
                     small(payload.bytes)?;
                 let reason = own_field(own::WAIT_REASON).and_then(|code| WaitReason::from_code(code as u32));

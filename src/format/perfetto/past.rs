@@ -3,8 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Perfetto;
+use super::decode::running_sum;
 use super::packets::for_each_packet;
-use super::schema::{bundle, event, packet, track_event};
+use super::schema::{bundle, compact, event, packet, track_event};
 use super::wire::{self, Message, fields};
 use crate::error::Fallible;
 use crate::event::{Pid, Problems, Span, Time};
@@ -24,6 +25,8 @@ pub struct Past {
     pub beginnings: Vec<Beginning>,
     /// The processes whose parents the cut will give.
     pub described: FxHashSet<Pid>,
+    /// For each CPU, the stamp of its last compact switch before the range. Perfetto passes over a CPU's first.
+    pub last_switches: FxHashMap<u64, u64>,
 }
 
 struct Reader {
@@ -31,6 +34,7 @@ struct Reader {
     clock_offset: i64,
     slices: OpenSlices<Beginning>,
     described: FxHashSet<Pid>,
+    last_switches: FxHashMap<u64, u64>,
     /// Each sequence's, for track events that name none.
     default_tracks: FxHashMap<u64, u64>,
 }
@@ -41,6 +45,7 @@ pub fn read(perfetto: &Perfetto, span: Span, monitor: &Monitor) -> Fallible<Past
         clock_offset: perfetto.clock_offset,
         slices: OpenSlices::default(),
         described: FxHashSet::default(),
+        last_switches: FxHashMap::default(),
         default_tracks: FxHashMap::default(),
     };
     let mut number = 0;
@@ -50,7 +55,11 @@ pub fn read(perfetto: &Perfetto, span: Span, monitor: &Monitor) -> Fallible<Past
         reader.packet(number, packet.body);
         Ok(())
     })?;
-    Ok(Past { beginnings: reader.slices.finish(), described: reader.described })
+    Ok(Past {
+        beginnings: reader.slices.finish(),
+        described: reader.described,
+        last_switches: reader.last_switches,
+    })
 }
 
 impl Reader {
@@ -62,6 +71,7 @@ impl Reader {
                     for event in fields(field.bytes).filter(|field| field.number == bundle::EVENT) {
                         self.ftrace_event(event.bytes);
                     }
+                    self.compact_switches(field.bytes);
                 }
                 packet::PROCESS_TREE | packet::GENERIC_PROCESS_TREE => {
                     let processes = fields(field.bytes).filter(|entry| entry.number == 1);
@@ -95,6 +105,15 @@ impl Reader {
         } else if time <= self.span.to {
             self.described.insert(Pid(wire::number(wire::find(bytes, event::NEW_TASK)?.bytes, 1)? as u32));
         }
+        Some(())
+    }
+
+    fn compact_switches(&mut self, bundle: &[u8]) -> Option<()> {
+        let stamps = wire::find(wire::find(bundle, bundle::COMPACT_SCHED)?.bytes, compact::SWITCH_TIMESTAMP)?;
+        let is_earlier = |&stamp: &u64| Time::from_nanos(stamp).shifted(self.clock_offset) < self.span.from;
+        let stamp = running_sum(stamps.bytes).filter(is_earlier).max()?;
+        let last = self.last_switches.entry(wire::number(bundle, bundle::CPU).unwrap_or(0)).or_default();
+        *last = stamp.max(*last);
         Some(())
     }
 

@@ -33,6 +33,28 @@ pub mod packet {
     pub const TASK_RENAME: u32 = 120;
     pub const GENERIC_PROCESS_TREE: u32 = 122;
     pub const ZSTD_PACKETS: u32 = 133;
+    pub const MODULE_SYMBOLS: u32 = 61;
+    pub const DEOBFUSCATION: u32 = 64;
+    pub const EXTENSIONS: u32 = 72;
+    /// They say what other packets mean.
+    pub const DESCRIPTIONS: [u32; 13] = [
+        PROCESS_TREE,
+        GENERIC_PROCESS_TREE,
+        CLOCK_SNAPSHOT,
+        SYSTEM_INFO,
+        CPU_INFO,
+        PACKAGES_LIST,
+        TRACK_DESCRIPTOR,
+        INTERNED_DATA,
+        DEFAULTS,
+        INCREMENTAL_STATE_CLEARED,
+        MODULE_SYMBOLS,
+        DEOBFUSCATION,
+        EXTENSIONS,
+    ];
+    /// The same for one field within a packet of readings: power rails, GPU counters, GPU stages, energy, and
+    /// power states.
+    pub const LEGENDS: [(u32, u32); 5] = [(40, 1), (52, 1), (53, 7), (77, 1), (91, 1)];
     /// Ours, far above Perfetto's own: the block that describes a cut.
     pub const CUT_BLOCK: u32 = 727_663;
 }
@@ -45,6 +67,7 @@ pub mod bundle {
     pub const FTRACE_TIMESTAMP: u32 = 6;
     pub const BOOT_TIMESTAMP: u32 = 7;
     pub const PREVIOUS_END: u32 = 10;
+    pub const EVENT_DESCRIPTIONS: u32 = 11;
 }
 
 pub mod event {
@@ -76,6 +99,8 @@ pub mod own {
     pub const FLAGS: u32 = 100;
     /// Of a switch, where Linux's state bits cannot say it.
     pub const WAIT_REASON: u32 = 100;
+    /// Of a switch that only hands a run to the tid that an exec gave it.
+    pub const IS_RENUMBERING: u32 = 101;
     /// A column beside the compact wake-ups, whose wakers a gap could otherwise hide.
     pub const WAKER: u32 = 100;
     /// Above the kernel's eight flags.
