@@ -118,18 +118,31 @@ fn a_file_truncated_under_us_is_an_ordinary_short_file() {
     }
 }
 
-/// The program may use 1.5 GB of address space and 60 s of CPU.
+/// The program may use 500 MB of address space and 60 s of CPU.
 #[cfg(target_os = "linux")]
-fn refusal_under_a_cap(bytes: &[u8]) -> String {
-    let file = File::new(bytes);
-    let script = "ulimit -v 1500000; ulimit -t 60; MALLOC_ARENA_MAX=2 exec \"$0\" info trace";
+fn refusal_of(file: &File, words: &str) -> String {
+    let script = format!("ulimit -v 500000; ulimit -t 60; exec \"$0\" {words}");
     let output = std::process::Command::new("sh")
-        .args(["-c", script, crate::harness::RUNLANE])
+        .args(["-c", &script, crate::harness::RUNLANE])
         .current_dir(file.folder.path())
         .output()
         .unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
+}
+
+#[cfg(target_os = "linux")]
+fn refusal_under_a_cap(bytes: &[u8]) -> String {
+    refusal_of(&File::new(bytes), "info trace")
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn too_many_marks_to_import_are_refused() {
+    let file = File::new(etl::write(&ping_pong(1), &Default::default()));
+    let marks = vec![r#"{"at":"5us","text":"a garbage collection"}"#; 1_000_000].join(",");
+    fs::write(file.beside("marks.json"), format!("[{marks}]")).unwrap();
+    assert!(refusal_of(&file, "mark import trace marks.json").contains("100000"));
 }
 
 #[cfg(target_os = "linux")]
@@ -148,6 +161,7 @@ fn input_past_a_limit_is_refused() {
         (with_header_field(12), "4294967295 CPUs"),
         (with_header_field(0), "a buffer takes 4294967295 bytes"),
         (perfetto::packet(&perfetto::nested(1, &[&perfetto::number(1, 9000_u32)])), "CPU 9000"),
+        (b"a-1 [9000] 1.000000: sched_waking: comm=b pid=2 prio=120 target_cpu=000\n".to_vec(), "CPU 9000"),
         (perfetto::packet(&perfetto::nested(133, &[&megabytes(100, 0)])), "a compressed packet takes"),
         ((0..4).fold(small.clone(), |bytes, _| samples::gzip(&bytes)), "nests more than 3 archives"),
         ([start.clone(), megabytes(70, b'x')].concat(), "a line after byte 0"),
@@ -165,9 +179,10 @@ fn input_past_a_limit_is_refused() {
 fn too_many_threads_are_refused() {
     let mut bundle = perfetto::Bundle::default();
     let mut bytes = perfetto::release("6.1");
-    for tid in 1..1_100_000 {
+    for tid in 1..=1_000_001 {
         bundle.compact_waking(tid.into(), tid, 9, b"t");
         bytes.extend(if bundle.count == 4000 { bundle.close(0) } else { Vec::new() });
     }
+    bytes.extend(bundle.close(0));
     assert!(refusal_under_a_cap(&bytes).contains("more than 1000000 threads"));
 }

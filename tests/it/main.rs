@@ -6,12 +6,15 @@ mod answers;
 mod api;
 mod archives;
 mod cases;
+mod coverage;
+mod cuts;
 mod damage;
 mod docs;
 mod exporting;
 mod formats;
 mod harness;
 mod marks;
+mod ordinary;
 mod partial;
 mod peers;
 #[cfg(unix)]

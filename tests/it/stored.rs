@@ -183,3 +183,31 @@ fn a_newer_cut_opens_as_a_plain_trace_and_keeps_its_block() {
     file.ok("mark clear trace", &[]);
     assert!(bytes.starts_with(&file.bytes()) && file.bytes().ends_with(b"#-->\n"));
 }
+
+#[test]
+fn version_2_marks_and_plans_with_sections() {
+    for name in ["cut.etl", "cut.pftrace", "cut.data", "cut.dat", "cut.txt", "converted.pftrace"] {
+        let file = File::copy_of(&project("tests/fixtures/v2").join(name));
+        let marks = file.rows("mark list trace");
+        let marks: Vec<_> =
+            marks.iter().map(|mark| format!("{} {} {}", mark["at_ns"], mark["tid"], mark["text"])).collect();
+        assert_eq!(marks, [r#"410000 5 "on audio""#, r#"420000 null "on no thread""#], "{name}");
+        let (delay, why) = (file.rows("delays trace").remove(0), file.json("why trace --tid 5"));
+        assert_eq!(
+            [&delay["duration_ns"], &delay["ran_instead"][1]["running_ns"]],
+            [800_000, 100_000],
+            "{name}"
+        );
+        assert_eq!([&why["chain"][2]["tid"], &why["wait_ns"]], [1, 90_000], "{name}");
+        assert_eq!(file.json("info trace")["problems"], serde_json::json!([]), "{name}");
+    }
+
+    let file = File::copy_of(&project("tests/fixtures/v2/one-cpu.pftrace"));
+    assert_eq!(file.json("info trace")["coverage"]["uncovered_cpus"], serde_json::json!([0]));
+    let file = File::copy_of(&project("tests/fixtures/v2/suspend.txt"));
+    assert_eq!(file.rows("delays trace")[0]["duration_ns"], 25_000);
+    let file = File::copy_of(&project("tests/fixtures/v2/switch-records.pftrace"));
+    let by_cpu: u64 =
+        file.rows("threads trace --by cpu").iter().map(|cpu| cpu["switches"].as_u64().unwrap()).sum();
+    assert!(by_cpu > 0 && file.json("info trace")["switches"] == by_cpu);
+}
