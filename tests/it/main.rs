@@ -17,6 +17,7 @@ mod marks;
 mod ordinary;
 mod partial;
 mod peers;
+mod perfetto_ui;
 #[cfg(unix)]
 #[path = "support/pty.rs"]
 mod pty;
@@ -30,3 +31,5 @@ mod terminal;
 mod text_safety;
 mod twin;
 mod viewer;
+#[cfg(unix)]
+mod wine;
