@@ -37,6 +37,7 @@ impl Namespace {
     }
 
     /// With -1 for an id that never ran in the trace.
+    #[inline(never)]
     pub fn on_host(&self, task: Task, time: Time) -> Task {
         let candidates = |id: i32| self.hosts.get(&id).into_iter().flatten();
         let still_to_be_seen =

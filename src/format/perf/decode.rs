@@ -47,13 +47,13 @@ fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut V
 /// Inlined into the walk over the records, it would build each one on the stack and then copy it.
 #[inline(never)]
 fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
+    let stamped = perf.on_host(stamp.task(), stamp.time());
     perf.tracepoints.decode(
         payload,
         wanted,
         #[inline(always)]
         |running, action| {
             // The payload's tid stands: the sample's is -1 for a dying thread.
-            let stamped = perf.on_host(stamp.task(), stamp.time());
             let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
             Record::push_linux(out, stamp.time(), stamp.cpu(), task, action);
         },

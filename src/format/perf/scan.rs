@@ -115,11 +115,11 @@ pub fn scan(
         has_compared_ids: false,
     };
     let (mut problems, mut expected) = (Problems::default(), range.start);
-    let walked = record::walk(source, range, window, &mut problems, |bytes, &record| {
+    let walked = record::walk(source, range, window, &mut problems, |bytes, record| {
         if std::mem::replace(&mut expected, bytes.end) != bytes.start {
             scanner.end_chunk();
         }
-        match attrs.stamp(&record) {
+        match attrs.stamp(record) {
             Some(stamp) => scanner.kernel_record(bytes, record, stamp),
             None => scanner.other_record(bytes, record),
         }
@@ -158,7 +158,7 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    fn kernel_record(&mut self, bytes: Range<u64>, record: RawRecord, stamp: Stamp) {
+    fn kernel_record(&mut self, bytes: Range<u64>, record: &RawRecord, stamp: Stamp) {
         let (cpu, time) = (stamp.cpu(), stamp.time());
         let is_used = match (record.kind, stamp.attr.tracepoint) {
             (record::SAMPLE, Some(id)) => {
@@ -190,15 +190,15 @@ impl Scanner<'_> {
     }
 
     #[inline(never)]
-    fn compare_ids(&mut self, record: RawRecord, stamp: Stamp) {
-        let host = payload_tid(&record, stamp, self.tracepoints).unwrap_or(-1);
+    fn compare_ids(&mut self, record: &RawRecord, stamp: Stamp) {
+        let host = payload_tid(record, stamp, self.tracepoints).unwrap_or(-1);
         self.scan.has_foreign_ids |= Namespace::is_sign_of_one(stamp.task().tid, host);
         // The idle task has the same id in every namespace, so it takes another task's switch to tell.
         self.has_compared_ids |= self.scan.has_tracepoint_switches && host > 0 && stamp.task().tid >= 0;
     }
 
     #[inline(never)]
-    fn side_band(&mut self, record: RawRecord, stamp: Stamp) -> bool {
+    fn side_band(&mut self, record: &RawRecord, stamp: Stamp) -> bool {
         let (cpu, time, tid) = (stamp.cpu(), stamp.time(), stamp.task().tid);
         match record.kind {
             record::SWITCH => {
@@ -232,7 +232,7 @@ impl Scanner<'_> {
     }
 
     #[cold]
-    fn other_record(&mut self, bytes: Range<u64>, record: RawRecord) {
+    fn other_record(&mut self, bytes: Range<u64>, record: &RawRecord) {
         match record.kind {
             record::COMPRESSED | record::COMPRESSED2 => self.scan.has_compressed = true,
             record::FINISHED_ROUND if !record.body().is_empty() => {
