@@ -99,7 +99,7 @@ impl<'a> Loader<'a> {
             trace,
             shared,
             has_waking: trace.has_waking()?,
-            held: Vec::new(),
+            held: Vec::with_capacity(SURVEYED_AHEAD),
             builder: None,
             is_final: false,
             has_counted_threads: false,

@@ -31,7 +31,7 @@ pub fn outgoing_tid(line: &Line, states: &StateTable) -> Option<i32> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<Action>, NotUnderstood> {
     let (body, wants_wakes) = (Scanner(line.body), wanted.any_of(Kinds::WAKE_UPS));
     let wake = |kind: WakeKind| {

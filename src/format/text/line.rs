@@ -95,7 +95,7 @@ impl<'a> Line<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     if let [.., b'u', b's', _delay_mark] = columns.0 {
         columns.0 = &columns.0[..columns.0.len() - 3];
@@ -159,7 +159,7 @@ fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
     let mut tgid = None;
     if columns.last_literal(b")").is_some() {
@@ -180,7 +180,7 @@ pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
 }
 
 /// The event's name without its system, and its fields.
-#[inline]
+#[inline(always)]
 pub fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_name = |byte: u8| IS_IN_NAMES[usize::from(byte)];
     let mut rest = Scanner(after_time);
