@@ -173,7 +173,7 @@ fn the_kernel_trace_is_picked_from_a_diagsession_and_the_rest_is_kept() {
 
 #[test]
 fn what_is_no_trace_is_refused_with_a_reason() {
-    let inputs: [(Vec<u8>, &str); 7] = [
+    let inputs: [(Vec<u8>, &str); 8] = [
         (b"MIKE\x01\x00 and so on".to_vec(), ".vsp file, whose format is unpublished; record an ETL"),
         (Vec::new(), "it is empty"),
         (b"\n\nDear reader,\n\nthis: is no trace\n".to_vec(), "not a scheduler trace"),
@@ -184,6 +184,7 @@ fn what_is_no_trace_is_refused_with_a_reason() {
             b"# tracer: nop\r a-1 [000] 1.000000: sched_process_exit: comm=a pid=1 prio=120\r".to_vec(),
             "CR alone",
         ),
+        (b" a-1 [000] 1.000000: sched_process_exit: comm=a pid=1 prio=120\r".repeat(2), "CR alone"),
     ];
     for (bytes, reason) in inputs {
         let message = File::new(bytes).fails(1, "info trace", &[]);

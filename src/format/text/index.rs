@@ -76,11 +76,13 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
     };
 
     index.chunks = text.chunks(&scans);
+    let head = text.source.bytes(0, PIECE_BYTES)?;
+    if ends_lines_in_cr(&head) {
+        let reason = "its lines end in CR alone; convert them with `tr '\\r' '\\n'`";
+        return Err(ErrorKind::Unreadable(reason.to_owned()));
+    }
     if scans.iter().all(|scan| scan.first.is_none()) && index.stored.cut.is_none() {
-        let head = text.source.bytes(0, PIECE_BYTES)?;
-        let reason = if head.split(|&byte| byte == b'\r').any(|line| Line::parse(line).is_some()) {
-            "its lines end in CR alone; convert them with `tr '\\r' '\\n'`"
-        } else if memmem::find(&head, b"tracer: function_graph").is_some() {
+        let reason = if memmem::find(&head, b"tracer: function_graph").is_some() {
             "its lines have no times or no CPUs; set `options/funcgraph-abstime` and `options/funcgraph-cpu` to 1, and read `trace` again"
         } else {
             "it has no ftrace events; enable the scheduler's with `echo 1 > /sys/kernel/tracing/events/sched/enable`, and record again"
@@ -101,6 +103,12 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         text.adopt_inner_blocks(file, &scans, &mut index.stored)?;
     }
     Ok(Opened { index, reader: Box::new(text) })
+}
+
+/// Such a file is one long line, which may even read as an event.
+fn ends_lines_in_cr(head: &[u8]) -> bool {
+    let is_one_line = !head.trim_ascii().contains(&b'\n');
+    is_one_line && head.split(|&byte| byte == b'\r').skip(1).any(|line| Line::parse(line).is_some())
 }
 
 impl Text {
