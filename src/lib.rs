@@ -19,19 +19,16 @@
 //!
 //! What is documented here keeps working in later releases. Hidden items may change at any time.
 
-mod error;
 mod format;
-mod in_place;
-mod limits;
-mod parallel;
-mod safe_file;
-mod signals;
+mod os;
+mod store;
+mod stored;
 mod stream;
-mod tid_table;
-mod trace;
 
 #[doc(hidden)]
 pub mod analysis;
+#[doc(hidden)]
+pub mod base;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
@@ -43,15 +40,14 @@ pub mod load;
 #[doc(hidden)]
 pub mod marks;
 #[doc(hidden)]
-pub mod monitor;
-#[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
 pub mod timeline;
 #[doc(hidden)]
 pub mod ui;
 
-pub use error::{Error, ErrorKind};
+#[doc(inline)]
+pub use base::error::{Error, ErrorKind};
 #[doc(inline)]
 pub use event::{
     CompactContextSwitch, ContextSwitch, MAX_MARK_CHARS, MAX_MARK_ID, Mark, Pid, Problem, ProblemKind,
@@ -60,5 +56,4 @@ pub use event::{
 };
 #[doc(inline)]
 pub use marks::{MarkError, Unsaved};
-pub use stream::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream};
-pub use trace::Trace;
+pub use stream::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream, Trace};

@@ -18,8 +18,8 @@ use std::time::Instant;
 use generate::Machine;
 use runlane::Trace;
 use runlane::analysis::{delays, filter::Filter, table};
+use runlane::base::monitor::Monitor;
 use runlane::event::Span;
-use runlane::monitor::Monitor;
 use runlane::timeline::Stretch;
 
 const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::delays::{self, Delay};
+use crate::base::monitor::Monitor;
 use crate::event::{Segment, Span, State, ThreadIndex, Time, Wake, Waker};
-use crate::monitor::Monitor;
 use crate::timeline::{Stretch, Timeline};
 
 pub const MAX_HOPS: usize = 64;

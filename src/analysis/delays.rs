@@ -5,8 +5,8 @@ use std::collections::BinaryHeap;
 
 use super::contention::is_contended;
 use super::filter::Filter;
+use crate::base::monitor::Monitor;
 use crate::event::{Segment, Span, State, ThreadIndex, Time};
-use crate::monitor::Monitor;
 use crate::timeline::{Stretch, Timeline};
 
 /// A ready stretch or a wait, whole: it can reach beyond the edges of a cut, and across a suspension.

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::filter::Filter;
+use crate::base::monitor::Monitor;
+use crate::base::parallel;
 use crate::event::{Span, ThreadIndex, WaitReason};
-use crate::monitor::Monitor;
-use crate::parallel;
 use crate::timeline::{ThreadLane, Timeline, Totals};
 
 /// Enough for their cache misses to overlap, and few enough to stay in the cache.

@@ -13,12 +13,12 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde_json::Value;
 
 use super::session::tell;
+use crate::base::limits;
 use crate::event::{Mark, Tid, Time};
-use crate::limits;
 use crate::marks::{self, MarkError};
 use crate::report::text::printable;
 use crate::report::time_arg::TimeArg;
-use crate::trace::Recording;
+use crate::stream::Recording;
 
 const SHAPE: &str = r#"it should be a JSON array such as [{"at": "1.5s", "text": "glitch"}]"#;
 const KEYS: [&str; 8] = ["at", "at_ns", "to", "end", "end_ns", "id", "tid", "text"];

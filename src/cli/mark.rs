@@ -9,14 +9,14 @@ use super::args::{MarkCommand, MarkListArgs, ReportArgs, WhichMark};
 use super::import;
 use super::progress::with_progress;
 use super::session::{self, about};
+use crate::base::monitor::Monitor;
 use crate::event::{Event, Kinds, Mark, Span, Tid};
 use crate::marks::{self, Change};
-use crate::monitor::Monitor;
 use crate::report::rows;
 use crate::report::table::Table;
 use crate::report::time_arg::{TimeArg, find_mark};
 use crate::stream::run_pass;
-use crate::trace::{Recording, Trace};
+use crate::stream::{Recording, Trace};
 
 struct Opened {
     trace: Trace,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::monitor::Monitor;
+use crate::base::monitor::Monitor;
 
 const QUIET_START: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(100);

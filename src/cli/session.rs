@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 
 use super::progress::with_progress;
+use crate::base::monitor::Monitor;
 use crate::event::Span;
-use crate::monitor::Monitor;
 use crate::report::info;
 use crate::report::text::escaped;
 use crate::report::time_arg::{RangeArg, TimeArg};
+use crate::stream::Trace;
 use crate::timeline::Timeline;
-use crate::trace::Trace;
 
 /// Wrong usage that clap cannot see.
 #[derive(Debug, thiserror::Error)]
@@ -102,5 +102,5 @@ pub fn check_order(from: Option<TimeArg>, to: Option<TimeArg>) -> Result<()> {
 /// From here on Ctrl-C, SIGTERM and a hang-up only stop `monitor`, so that a write can finish or clean up.
 pub fn put_off_signals(monitor: &Monitor) -> Result<()> {
     let monitor = monitor.clone();
-    Ok(crate::signals::on_termination(move || monitor.stop())?)
+    Ok(crate::os::signals::on_termination(move || monitor.stop())?)
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Export;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{State, ThreadIndex};
 use crate::report::text::{json_text, spreadsheet_safe};
 

@@ -10,15 +10,15 @@ use std::io;
 use std::ops::ControlFlow;
 
 use crate::analysis::filter::Filter;
-use crate::error::{Error, ErrorKind, Fallible};
+use crate::base::error::{Error, ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Mark, Span};
-use crate::format::block;
 use crate::format::perfetto::{self, convert::Converter};
 use crate::format::reader::{Cut, Output};
-use crate::monitor::Monitor;
+use crate::stored::block;
+use crate::stream::Trace;
 use crate::stream::run_pass;
 use crate::timeline::Timeline;
-use crate::trace::Trace;
 pub use target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

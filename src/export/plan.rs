@@ -3,13 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::surroundings::{self, Renumbering};
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{
     Cause, Coverage, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Slice, Span,
     State, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
 };
+use crate::stream::Trace;
 use crate::timeline::{CpuLane, ThreadLane, Timeline};
-use crate::trace::Trace;
 
 /// `reach` is the range that was asked for. `converts`: the cut is in another format than the source.
 pub fn plan(trace: &Trace, timeline: &Timeline, reach: Span, converts: bool) -> Fallible<CutPlan> {

@@ -8,12 +8,12 @@ use same_file::Handle;
 
 use super::ExportFormat;
 use super::name::{Name, Packing};
-use crate::error::{Error, ErrorKind, Fallible};
+use crate::base::error::{Error, ErrorKind, Fallible};
+use crate::base::limits;
 use crate::format::reader::Output;
-use crate::format::source::Source;
-use crate::limits;
-use crate::safe_file::NewFile;
-use crate::trace::Trace;
+use crate::os::safe_file::NewFile;
+use crate::os::source::Source;
+use crate::stream::Trace;
 
 pub struct Target {
     pub path: PathBuf,

@@ -1,18 +1,12 @@
 //! File formats: recognising a trace by its content, reading it, storing marks in it, cutting it.
 
-pub mod block;
-pub mod bytes;
 pub mod container;
 pub mod etl;
 pub mod folder;
 pub mod linux;
 mod perf;
 pub mod perfetto;
-mod plan_check;
-pub mod plan_codec;
 pub mod reader;
-pub mod source;
-pub mod spool;
 mod text;
 mod tracedat;
 
@@ -22,12 +16,12 @@ use std::path::Path;
 
 use container::{Archive, Container, Entry, HEAD_BYTES, Layer, Unpacker, Wrapping};
 use reader::{Format, Opened};
-use source::Source;
 
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
 use crate::event::Problems;
-use crate::limits;
-use crate::monitor::Monitor;
+use crate::os::source::Source;
 
 /// Those with a signature come first.
 const FORMATS: [&Format; 5] =

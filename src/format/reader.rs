@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 
-use super::block::{self, Stored};
 use super::linux::{Action, LinuxRecord, Task};
-use super::source::Source;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
+use crate::base::in_place;
+use crate::base::monitor::Monitor;
 use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, Problems, Time};
-use crate::in_place;
-use crate::monitor::Monitor;
+use crate::os::source::Source;
+use crate::stored::block::{self, Stored};
 
 /// One row of the table of formats.
 pub struct Format {

@@ -10,8 +10,8 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 
-use crate::format::block::Trailer;
-use crate::safe_file::fault;
+use crate::os::safe_file::fault;
+use crate::stored::block::Trailer;
 
 fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.seek(SeekFrom::Start(offset))?;

@@ -44,7 +44,9 @@ fn try_lock(path: &Path) -> io::Result<Option<File>> {
     let file = File::options().read(true).write(true).custom_flags(libc::O_DSYNC).open(path)?;
     match file.try_lock() {
         // The last holder may have renamed a new file into place.
-        Ok(()) => Ok(crate::safe_file::is_same_file(&file.metadata()?, &fs::metadata(path)?).then_some(file)),
+        Ok(()) => {
+            Ok(crate::os::safe_file::is_same_file(&file.metadata()?, &fs::metadata(path)?).then_some(file))
+        }
         Err(fs::TryLockError::WouldBlock) => Ok(None),
         Err(fs::TryLockError::Error(error)) => Err(error),
     }

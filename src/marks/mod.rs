@@ -8,9 +8,9 @@ mod save;
 pub use rules::{Change, MarkError, Unsaved, check, check_text, next_free_id};
 pub use save::{MarkFile, save_copy};
 
+use crate::base::monitor::Monitor;
 use crate::event::{Mark, Tid, Time};
-use crate::monitor::Monitor;
-use crate::trace::Trace;
+use crate::stream::Trace;
 
 /// Each of these saves into the file before it returns, and keeps the marks of other writers.
 impl Trace {

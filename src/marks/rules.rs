@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::error::Error;
+use crate::base::error::Error;
+use crate::base::limits;
 use crate::event::{MAX_MARK_CHARS, MAX_MARK_ID, Mark};
-use crate::limits;
-use crate::trace::Recording;
+use crate::stream::Recording;
 
 /// Why a mark was refused, or was not saved. The file is as it was.
 #[derive(Debug, thiserror::Error)]

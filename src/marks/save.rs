@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use super::append;
 use super::guard::Guard;
 use super::rules::{Change, MarkError, Unsaved};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
 use crate::event::Mark;
-use crate::format::block::{self, Stored, Trailer};
 use crate::format::container::Layer;
 use crate::format::reader::{Output, Piece};
-use crate::format::source::Source;
 use crate::format::{self, Unwrapped};
-use crate::monitor::Monitor;
-use crate::safe_file::NewFile;
-use crate::trace::Trace;
+use crate::os::safe_file::NewFile;
+use crate::os::source::Source;
+use crate::stored::block::{self, Stored, Trailer};
+use crate::stream::Trace;
 
 /// Where a trace's marks are saved.
 #[derive(Clone, Debug)]
@@ -205,7 +205,7 @@ mod tests {
     use super::*;
     use crate::analysis::filter::Filter;
     use crate::export::{Export, Target};
-    use crate::safe_file::fault::PLAN;
+    use crate::os::safe_file::fault::PLAN;
 
     /// Fails each step of a write in turn: once, or for good as a kill would.
     fn at_each_step(mut attempt: impl FnMut(&Trace, &dyn Fn() -> bool)) {

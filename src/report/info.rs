@@ -6,8 +6,8 @@ use super::coverage;
 use super::text::printable;
 use super::units::{self, counted};
 use crate::event::Problem;
+use crate::stream::Trace;
 use crate::timeline::Timeline;
-use crate::trace::Trace;
 
 fn is_windows(trace: &Trace) -> bool {
     trace.format_name() == "etl"

@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use super::pass::run_pass;
-use crate::error::{Error, ErrorKind};
+use super::trace::Trace;
+use crate::base::error::{Error, ErrorKind};
+use crate::base::monitor::Monitor;
 use crate::event::{
     CompactContextSwitch, ContextSwitch, Event, Kinds, Mark, Problem, Problems, Process, ThreadExit,
     ThreadInfo, ThreadStart, WakeUp,
 };
-use crate::monitor::Monitor;
-use crate::trace::Trace;
 
 /// The pass over the file in which a consumer runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

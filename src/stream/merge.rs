@@ -10,11 +10,11 @@ use std::ops::ControlFlow;
 
 use parking_lot::Mutex;
 
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::base::{limits, parallel};
 use crate::event::{Kinds, Problems, Time};
 use crate::format::reader::{Body, Chunk, Decoded, Reader, Record, Scratch};
-use crate::monitor::Monitor;
-use crate::{limits, parallel};
 
 /// Records in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
 const JOB_WEIGHT: u64 = 4096;

@@ -1,8 +1,11 @@
-//! The stream: consumers, the passes that they run in, and time order.
+//! An open trace and its stream: consumers, the passes that they run in, and time order.
 
 mod consumers;
 mod merge;
 mod pass;
+mod trace;
 
 pub use consumers::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream};
 pub(crate) use pass::run_pass;
+pub(crate) use trace::Recording;
+pub use trace::Trace;

@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use super::merge::{self, Input};
-use crate::error::{Error, Fallible};
+use super::trace::{Recording, Trace};
+use crate::base::error::{Error, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
 use crate::event::{Clock, Emit, Event, Kinds, Loss, ProblemKind, Problems, Span, Time};
 use crate::format::linux::{Action, LinuxRecord, Translator, WakeKind};
 use crate::format::reader::{Body, Decoded, Record, Scratch};
-use crate::limits;
-use crate::monitor::Monitor;
-use crate::trace::{Recording, Trace};
 
 /// A trace with `sched_waking` has one within this many records of its start.
 const PROBED_RECORDS: usize = 100_000;

@@ -1,7 +1,7 @@
 //! Counting a trace's threads in a hundredth of the memory that their lanes would take.
 
+use crate::base::tid_table::TidTable;
 use crate::event::{Event, ThreadState, Tid};
-use crate::tid_table::TidTable;
 
 /// How far the latest thread with a tid has come.
 const LISTED: u32 = 0;

@@ -3,10 +3,10 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::arena::Arena;
-use super::packed::{BLOCK_ROWS, Block, Row, pass};
-use super::rows::Rows;
 use crate::event::{Occupant, Slice, Span, Time};
+use crate::store::arena::Arena;
+use crate::store::packed::{BLOCK_ROWS, Block, Row, pass};
+use crate::store::rows::Rows;
 
 const LENGTH: usize = 0;
 const OCCUPANT: usize = 1;

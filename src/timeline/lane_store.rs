@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::arena::Arena;
-use super::packed::MAX_TALLY;
 use super::peaks::{Peaks, Stretch};
-use super::rows::Rows;
 use super::thread_row::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, ThreadRow};
 use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
+use crate::store::arena::Arena;
+use crate::store::packed::MAX_TALLY;
+use crate::store::rows::Rows;
 
 /// With thousands of threads a lane is rarely in the cache, so a push reads only its first two cache lines.
 #[repr(C, align(64))]

@@ -1,6 +1,5 @@
 //! Per-thread and per-CPU lanes, and exact range queries on them. It knows nothing of files or terminals.
 
-mod arena;
 mod builder;
 mod census;
 mod cpu_lane;
@@ -8,10 +7,8 @@ mod history;
 mod lane_store;
 mod load_curve;
 mod model;
-mod packed;
 mod peaks;
 mod process_index;
-mod rows;
 mod survey;
 mod thread_lane;
 mod thread_row;

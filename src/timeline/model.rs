@@ -1,15 +1,15 @@
 //! The timeline itself: threads, processes, lanes, and facts about the whole trace.
 
-use super::arena::Arena;
 use super::cpu_lane::{CpuLane, CpuStore};
 use super::lane_store::LaneStore;
 use super::load_curve::{Load, LoadCurve};
 use super::thread_lane::ThreadLane;
+use crate::base::parallel;
 use crate::event::{
     Clock, Coverage, Mark, Outsider, Pid, Problems, Span, Surroundings, ThreadIndex, Tid, TidSwap, Time,
     Watch,
 };
-use crate::parallel;
+use crate::store::arena::Arena;
 
 /// The builder notes the time after this many switches.
 pub(super) const CHECKPOINT_SWITCHES: u64 = 1024;

@@ -5,8 +5,8 @@
 
 use super::cpu_lane::CpuLane;
 use super::model::{CHECKPOINT_SWITCHES, Timeline};
+use crate::base::parallel;
 use crate::event::{Span, Time};
-use crate::parallel;
 
 /// A larger group takes too long to sum thread by thread.
 pub const MAX_THREADS_SUMMED: usize = 128;

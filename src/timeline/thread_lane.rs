@@ -2,12 +2,12 @@
 
 use std::hint::black_box;
 
-use super::arena::Arena;
 use super::lane_store::LaneStore;
 use super::peaks::Stretch;
 use super::thread_row::{BlockSegments, OFF, READY, REASON, RUN};
 use super::totals::Totals;
 use crate::event::{Segment, Span, State, Time};
+use crate::store::arena::Arena;
 
 /// The cache lines of a usual block.
 const BLOCK_LINES: usize = 9;

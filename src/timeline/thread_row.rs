@@ -1,8 +1,8 @@
 //! One row of a thread's lane: a wait, the ready stretch after it, and the run after that. Any may be absent.
 
-use super::packed::{Block, Row, pass};
 use super::totals::Totals;
 use crate::event::{Cause, Segment, Span, State, Time, WaitReason, Wake, Waker};
+use crate::store::packed::{Block, Row, pass};
 
 pub const OFF: usize = 0;
 pub const READY: usize = 1;

@@ -7,8 +7,8 @@ use unicode_width::UnicodeWidthStr;
 use super::lanes::{BRIEF_THREADS, Fold, Group, GroupKey, Lane, Lanes};
 use super::theme::{self, Theme, bar};
 use super::viewport::Viewport;
+use crate::base::parallel;
 use crate::event::{Occupant, State, ThreadIndex, Time, WaitReason};
-use crate::parallel;
 use crate::report::text::shortened;
 use crate::report::{explain, units};
 use crate::timeline::{

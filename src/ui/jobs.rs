@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::monitor::Monitor;
+use crate::base::monitor::Monitor;
 
 /// What wakes the event loop.
 pub enum Message {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::jobs::{Job, Message};
 use crate::event::Mark;
 use crate::marks::{self, Change, MarkError, MarkFile};
-use crate::trace::Trace;
+use crate::stream::Trace;
 
 /// How many changes were saved, all the marks that the file then had, and the file.
 type Saved = Result<(usize, Vec<Mark>, MarkFile), MarkError>;

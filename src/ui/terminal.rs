@@ -18,7 +18,7 @@ use ratatui::backend::CrosstermBackend;
 
 use super::jobs::Message;
 use super::viewer::{Options, Request, Viewer};
-use crate::signals;
+use crate::os::signals;
 
 /// A file that is no trace is usually refused within this, so the screen need not flash for it.
 const OPENING_GRACE: Duration = Duration::from_millis(15);

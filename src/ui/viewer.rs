@@ -17,13 +17,13 @@ use crate::analysis::chain::{Chain, Woken};
 use crate::analysis::delays::{Delay, Latencies};
 use crate::analysis::filter::Filter;
 use crate::analysis::table::{Measure, Table};
-use crate::error::Error;
+use crate::base::error::Error;
+use crate::base::monitor::Monitor;
 use crate::event::{Contention, Mark, Span, ThreadIndex, Tid, Time};
 use crate::load::SharedTimeline;
-use crate::monitor::Monitor;
 use crate::report::time_arg::{RangeArg, TimeArg};
+use crate::stream::Trace;
 use crate::timeline::{Load, ProcessIndex, Stretch, Timeline, Totals};
-use crate::trace::Trace;
 
 pub struct Options {
     pub path: PathBuf,

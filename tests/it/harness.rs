@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use runlane::Trace;
+use runlane::base::monitor::Monitor;
 use runlane::event::{Segment, Span, State};
-use runlane::monitor::Monitor;
 use runlane::timeline::Timeline;
 use runlane::ui::{Colours, Options, SnapshotFormat, Theme, Viewer};
 use serde_json::Value;

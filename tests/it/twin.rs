@@ -2,8 +2,8 @@
 
 use runlane::analysis::delays::{self, Search};
 use runlane::analysis::{chain, contention, filter::Filter};
+use runlane::base::monitor::Monitor;
 use runlane::event::{Occupant, Span, ThreadIndex};
-use runlane::monitor::Monitor;
 use runlane::timeline::{ProcessIndex, Shares, Stretch, Timeline};
 use runlane::{Time, WaitReason};
 

@@ -6,10 +6,10 @@ use std::ops::Range;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
 use crate::format::reader::Output;
-use crate::format::source::Source;
-use crate::limits;
+use crate::os::source::Source;
 
 const TAR_BLOCK: u64 = 512;
 const TAR_MAGIC_AT: usize = 257;

@@ -6,10 +6,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 
 use memchr::memmem;
 
-use crate::error::{ErrorKind, Fallible};
-use crate::format::source::{Source, SourceReader, Window};
-use crate::limits;
-use crate::monitor::Monitor;
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
+use crate::os::source::{Source, SourceReader, Window};
 
 const KEY: &[u8] = b"\"systemTraceEvents\"";
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use crate::format::source::Source;
+use crate::os::source::Source;
 
 /// The largest that `zstd --long` writes. Memory is touched only as far as the stream fills it.
 const ZSTD_WINDOW_BITS: u32 = if usize::BITS < 64 { 30 } else { 31 };

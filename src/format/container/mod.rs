@@ -12,11 +12,11 @@ use memchr::memmem;
 use zip::ZipArchive;
 
 use super::reader::Output;
-use super::source::Source;
-use super::spool::Spool;
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
 use crate::event::{ProblemKind, Problems};
-use crate::monitor::Monitor;
+use crate::os::source::Source;
+use crate::os::spool::Spool;
 pub use archive::{Archive, Entry};
 use archive::{Place, zip_error};
 pub use codec::Codec;

@@ -7,13 +7,13 @@ use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::record::Events;
 use super::stamps::Stamps;
 use super::xpress;
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{array, patch, u16_at, u32_at};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
 use crate::event::Problems;
-use crate::format::bytes::{array, patch, u16_at, u32_at};
 use crate::format::reader::Scratch;
-use crate::format::source::{Source, Window};
-use crate::limits;
-use crate::monitor::Monitor;
+use crate::os::source::{Source, Window};
 
 const USED_AT: usize = 0x30;
 const CPU_AT: usize = 0x28;

@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use super::record::RawEvent;
+use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::event::Tid;
-use crate::format::bytes::{u16_at, u32_at, u64_at};
 
 pub const TABLE_BYTES: usize = 88;
 

@@ -16,9 +16,9 @@ use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END
 use super::marks::{self, Pending};
 use super::record::{CUT_BLOCK, Class, Events, FULL_HEADER_BYTES, RawEvent, full_event, hook};
 use super::stamps::Stamps;
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{Endian, patch, u32_at, u64_at};
+use crate::base::error::{ErrorKind, Fallible};
 use crate::event::Time;
-use crate::format::bytes::{Endian, patch, u32_at, u64_at};
 use crate::format::reader::{Cut, Output, Scratch};
 
 /// A common size, which keeps a short cut small: each CPU needs a buffer, however little it holds.

@@ -5,14 +5,14 @@ use super::compact::{self, Entry};
 use super::marks;
 use super::record::{Class, Events, RawEvent, hook};
 use super::scan::kinds_of;
-use crate::error::Fallible;
+use crate::base::bytes::{array, text, u32_at, until_nul};
+use crate::base::error::Fallible;
+use crate::base::in_place;
 use crate::event::{
     CompactContextSwitch, ContextSwitch, Event, Kinds, Mark, Pid, ProblemKind, Process, ProcessChange, Sides,
     ThreadExit, ThreadInfo, ThreadStart, ThreadState, Tid, Time, WaitReason, WakeContext, WakeUp,
 };
-use crate::format::bytes::{array, text, u32_at, until_nul};
 use crate::format::reader::{Body, Chunk, Decoded, Scratch};
-use crate::in_place;
 
 const NEWEST_SWITCH_VERSION: u8 = 5;
 

@@ -1,7 +1,7 @@
 //! The logfile header, which is the first event of the first buffer, and the clock that it defines.
 
+use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::event::Time;
-use crate::format::bytes::{u16_at, u32_at, u64_at};
 
 pub const BUFFER_HEADER_BYTES: usize = 72;
 

@@ -9,13 +9,13 @@ use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::scan::{self, Scan};
 use super::wait_reasons::Exits;
 use super::{Etl, Part, compact};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, Time};
-use crate::format::block;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
-use crate::format::source::Source;
-use crate::monitor::Monitor;
-use crate::{limits, parallel};
+use crate::os::source::Source;
+use crate::stored::block;
 
 pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
     let header = Logfile::parse(&source.bytes(0, 1024)?)

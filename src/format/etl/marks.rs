@@ -11,9 +11,9 @@ use super::buffer::{Buffer, Packer};
 use super::header::{BUFFER_HEADER_BYTES, BUFFERS_WRITTEN_AT, MODE_AT};
 use super::record::{Class, Events, PERF_INFO, RawEvent, full_event, hook};
 use super::stamps::Stamps;
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{patch, text, until_nul};
+use crate::base::error::{ErrorKind, Fallible};
 use crate::event::{MARKS_VERSION, Mark, Tid, Time};
-use crate::format::bytes::{patch, text, until_nul};
 use crate::format::reader::{Piece, Scratch};
 
 const SUFFIX: &str = " [runlane v";

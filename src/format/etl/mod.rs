@@ -15,11 +15,11 @@ mod stamps;
 mod wait_reasons;
 mod xpress;
 
-use super::block::Stored;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, Piece, Reader, Scratch};
-use super::source::Source;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{Kinds, Mark, Tid};
+use crate::os::source::Source;
+use crate::stored::block::Stored;
 pub use decode::thread_state;
 
 pub const FORMAT: Format = Format {

@@ -1,6 +1,6 @@
 //! Event headers, of which there are seven kinds, and the kernel's event types.
 
-use crate::format::bytes::{array, u16_at, u32_at, u64_at};
+use crate::base::bytes::{array, u16_at, u32_at, u64_at};
 
 /// Kernel event types: group << 8 | opcode.
 pub mod hook {

@@ -8,8 +8,8 @@ use super::header::EtlClock;
 use super::marks::{self, OwnMark};
 use super::record::{CUT_BLOCK, Class, Events, RawEvent, hook};
 use super::wait_reasons::LastEntry;
+use crate::base::bytes::u32_at;
 use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
-use crate::format::bytes::u32_at;
 
 /// Records in one chunk. A compressed buffer is never split, since each part would unpack all of it.
 const PART_WEIGHT: u32 = 4096;

@@ -2,7 +2,7 @@
 
 use super::Etl;
 use super::header::Logfile;
-use crate::format::bytes::{patch, u64_at};
+use crate::base::bytes::{patch, u64_at};
 
 const FLUSH_TIME_AT: usize = 0x10;
 const SEQUENCE_AT: usize = 0x18;

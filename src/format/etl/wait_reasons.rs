@@ -8,11 +8,11 @@ use super::buffer::Buffer;
 use super::compact::{self, Entry};
 use super::record::{Class, Events, hook};
 use super::scan::Scan;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
+use crate::base::monitor::Monitor;
 use crate::event::Tid;
 use crate::format::reader::Scratch;
-use crate::format::source::Source;
-use crate::monitor::Monitor;
+use crate::os::source::Source;
 
 const TERMINATED: u8 = 4;
 /// Windows 7 has the fewest.

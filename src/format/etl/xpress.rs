@@ -2,7 +2,7 @@
 //!
 //! Written here because no crate both bounds its output and keeps what a cut-short stream holds.
 
-use crate::format::bytes::{Cursor, Endian, patch, u32_at};
+use crate::base::bytes::{Cursor, Endian, patch, u32_at};
 
 const MAX_DISTANCE: usize = 8192;
 const MIN_MATCH: usize = 3;

@@ -1,8 +1,8 @@
 //! Linux scheduler events as every format records them.
 
+use crate::base::bytes::{text, until_nul};
+use crate::base::limits;
 use crate::event::{Kinds, Sides, ThreadState, WakeContext};
-use crate::format::bytes::{text, until_nul};
-use crate::limits;
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
 ///

@@ -6,8 +6,8 @@ use super::record::{
     Action, Comm, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
 };
 use super::state::StateTable;
+use crate::base::bytes::{Endian, array};
 use crate::event::{Kinds, Sides, WakeContext};
-use crate::format::bytes::{Endian, array};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {

@@ -1,7 +1,7 @@
 //! The format descriptions that start a version 6 trace.dat, and that perf.data embeds in the same layout.
 
 use super::tracepoint::Tracepoints;
-use crate::format::bytes::{Cursor, Endian};
+use crate::base::bytes::{Cursor, Endian};
 
 pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 

@@ -9,11 +9,11 @@ mod tasks;
 use rustc_hash::FxHashMap;
 
 use super::record::{Action, Comm, LinuxRecord, Switch, Task, WakeKind};
+use crate::base::limits;
 use crate::event::{
     ContextSwitch, CutPlan, Emit, Event, Pid, Process, ProcessChange, Sides, ThreadExit, ThreadInfo,
     ThreadStart, ThreadState, Tid, Time, WakeContext, WakeUp,
 };
-use crate::limits;
 
 /// What is known of the latest task with a tid.
 #[derive(Clone, Copy, Default)]

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::record::{ATTR, RawRecord, SAMPLE};
+use crate::base::bytes::{u32_at, u64_at};
 use crate::event::Time;
-use crate::format::bytes::{u32_at, u64_at};
 use crate::format::linux::{NO_CPU, Task};
 
 const IP: u64 = 1;

@@ -6,13 +6,13 @@ use super::SwitchSource;
 use super::attr::Attr;
 use super::header::{Header, feature};
 use super::scan::Scan;
-use crate::error::Fallible;
+use crate::base::bytes::{Cursor, Endian, text, u32_at, until_nul};
+use crate::base::error::Fallible;
+use crate::base::limits;
 use crate::event::{FilterClue, Gap, ThreadFilter, Tid, Watch};
-use crate::format::bytes::{Cursor, Endian, text, u32_at, until_nul};
 use crate::format::linux::Namespace;
 use crate::format::reader::Index;
-use crate::format::source::Source;
-use crate::limits;
+use crate::os::source::Source;
 
 pub struct Evidence<'a> {
     pub source: &'a Source,

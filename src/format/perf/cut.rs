@@ -6,10 +6,10 @@ use std::io::{Seek, SeekFrom, Write};
 use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
 use super::record::{self, RawRecord};
 use super::{Perf, trailer};
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{Problems, Span, Time};
 use crate::format::reader::{Cut, Output};
-use crate::format::source::Window;
+use crate::os::source::Window;
 
 fn words(values: &[u64]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()

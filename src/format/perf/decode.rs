@@ -3,8 +3,8 @@
 use super::attr::Stamp;
 use super::record::{self, RawRecord};
 use super::{Perf, SwitchSource};
+use crate::base::bytes::{text, u32_at, until_nul};
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
-use crate::format::bytes::{text, u32_at, until_nul};
 use crate::format::linux::{Action, Comm, Switch, Task};
 use crate::format::reader::{Decoded, Record};
 

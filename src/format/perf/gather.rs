@@ -5,13 +5,13 @@ use std::ops::Range;
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::record::{self, RawRecord};
-use crate::error::Fallible;
+use crate::base::bytes::u64_at;
+use crate::base::error::Fallible;
+use crate::base::limits;
+use crate::base::monitor::Monitor;
 use crate::event::Problems;
-use crate::format::bytes::u64_at;
-use crate::format::source::{Source, Window};
-use crate::format::spool::Spool;
-use crate::limits;
-use crate::monitor::Monitor;
+use crate::os::source::{Source, Window};
+use crate::os::spool::Spool;
 
 /// The records in `bytes` of the main file, then those of each part, which holds nothing else.
 pub fn plain_records(

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use super::attr::Attrs;
 use super::record;
-use crate::error::Fallible;
+use crate::base::bytes::{Endian, u32_at, until_nul};
+use crate::base::error::Fallible;
+use crate::base::limits;
 use crate::event::Problems;
-use crate::format::bytes::{Endian, u32_at, until_nul};
 use crate::format::linux::tracepoint::Tracepoints;
-use crate::format::source::{Source, Window};
-use crate::limits;
+use crate::os::source::{Source, Window};
 
 const SAMPLED_BYTES: u64 = 32 << 20;
 

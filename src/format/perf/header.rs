@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use super::attr::{Attr, Attrs};
 use super::record::{self, RawRecord};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{u32_at, u64_at};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
 use crate::event::{ProblemKind, Problems};
-use crate::format::bytes::{u32_at, u64_at};
-use crate::format::source::{Source, Window};
-use crate::limits;
+use crate::os::source::{Source, Window};
 
 pub const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEADER_BYTES: u64 = 16;

@@ -7,16 +7,16 @@ use super::coverage::{self, Evidence};
 use super::header::{self, Header, feature};
 use super::scan::{self, Scan};
 use super::{Perf, SwitchSource, gather, guess, record, trailer};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::u64_at;
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
-use crate::format::block::Stored;
-use crate::format::bytes::u64_at;
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::{Namespace, tracing_data};
 use crate::format::reader::{Index, Opened, OwnRecords};
-use crate::format::source::{Source, Window};
-use crate::monitor::Monitor;
-use crate::{limits, parallel};
+use crate::os::source::{Source, Window};
+use crate::stored::block::Stored;
 
 const SEGMENT_BYTES: u64 = 8 << 20;
 

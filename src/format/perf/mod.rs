@@ -14,13 +14,13 @@ mod trailer;
 
 use std::ops::Range;
 
-use super::block::{self, Trailer};
 use super::linux::Namespace;
 use super::linux::tracepoint::Tracepoints;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Scratch};
-use super::source::Source;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{Kinds, Mark, Time};
+use crate::os::source::Source;
+use crate::stored::block::{self, Trailer};
 
 pub const FORMAT: Format = Format {
     id: "perf",

@@ -4,11 +4,11 @@ use std::hint::cold_path;
 use std::io;
 use std::ops::Range;
 
-use crate::error::Fallible;
+use crate::base::bytes::{u16_at, u32_at, u64_at};
+use crate::base::error::Fallible;
 use crate::event::Problems;
-use crate::format::bytes::{u16_at, u32_at, u64_at};
 use crate::format::linux::tracing_data;
-use crate::format::source::{Source, Window};
+use crate::os::source::{Source, Window};
 
 pub const LOST: u32 = 2;
 pub const COMM: u32 = 3;

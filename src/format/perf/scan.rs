@@ -6,13 +6,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attr::{Attrs, Stamp};
 use super::record::{self, RawRecord, Walked};
-use crate::error::Fallible;
+use crate::base::bytes::{u32_at, u64_at};
+use crate::base::error::Fallible;
 use crate::event::{Problems, Time};
-use crate::format::bytes::{u32_at, u64_at};
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::{NO_CPU, Namespace};
 use crate::format::reader::Chunk;
-use crate::format::source::{Source, Window};
+use crate::os::source::{Source, Window};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 /// A step back in time starts a new chunk, unless the last is smaller than this.

@@ -8,9 +8,9 @@ use std::io;
 
 use super::header::{FEATURE_MASK_AT, FILE_HEADER_BYTES, FeatureEntry, FeatureTable, feature};
 use crate::event::Mark;
-use crate::format::block::{self, Section, Stored, Trailer};
 use crate::format::reader::Piece;
-use crate::format::source::Source;
+use crate::os::source::Source;
+use crate::stored::block::{self, Section, Stored, Trailer};
 
 const ENTRY_BYTES: u64 = 16;
 

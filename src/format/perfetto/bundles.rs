@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::ending::write_packet;
 use super::schema::{bundle, compact, event, own, packet};
 use super::wire::Message;
+use crate::base::bytes::put_varint;
 use crate::event::{Tid, Time};
-use crate::format::bytes::put_varint;
 use crate::format::reader::Output;
 
 const BUNDLE_EVENTS: usize = 500;

@@ -9,7 +9,7 @@ use super::ending::{self, name_of, write_packet};
 use super::marks::{self, Tracks};
 use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, event, own, packet, waking};
 use super::wire::Message;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{
     ContextSwitch, Event, Occupant, PlannedThread, Sides, State, ThreadStart, ThreadState, Tid, TidSwap,
     Time, WaitReason, WakeContext, WakeUp,

@@ -6,10 +6,10 @@ use rustc_hash::FxHashSet;
 
 use super::schema::{CLOCK_BOOT, CLOCK_MONOTONIC, config, stats};
 use super::wire::{self, fields, packed};
-use crate::error::Fallible;
+use crate::base::error::Fallible;
+use crate::base::limits;
 use crate::event::{Event, Gap, Loss, Sleep, Span, ThreadFilter, Tid, Time, Watch};
 use crate::format::reader::{Chunk, Index};
-use crate::limits;
 
 /// The two clocks are read a moment apart, and drift no further while the machine is awake.
 const SHORTEST_SLEEP_NANOS: u64 = 100_000_000;

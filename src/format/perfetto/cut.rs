@@ -9,9 +9,9 @@ use super::packets::for_each_packet;
 use super::schema::{CLOCK_BOOT, bundle, compact, event, own, packet};
 use super::wire::{self, Field, Message, fields, packed};
 use super::{Perfetto, ending, marks, past};
-use crate::error::Fallible;
+use crate::base::bytes::put_varint;
+use crate::base::error::Fallible;
 use crate::event::{Problems, Span, Time};
-use crate::format::bytes::put_varint;
 use crate::format::reader::{Cut, Output};
 
 const STATE_CLEARED: u64 = 1;

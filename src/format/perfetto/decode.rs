@@ -3,8 +3,8 @@
 use super::other_kernels;
 use super::schema::{bundle, compact, event, own, packet};
 use super::wire::{self, Field, fields, packed, small};
+use crate::base::bytes::{text, until_nul};
 use crate::event::{Kinds, ThreadState, Time, WaitReason, WakeContext};
-use crate::format::bytes::{text, until_nul};
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{
     Action, Comm, NO_CPU, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,

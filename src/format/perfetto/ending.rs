@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::marks;
 use super::schema::packet;
 use super::wire::Message;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{CutPlan, Pid, PlannedThread, Time};
 use crate::format::reader::{Cut, Output};
 

@@ -7,15 +7,15 @@ use super::packets::{Packet, for_each_packet};
 use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, TRACE_PACKET, bundle, compact, event, packet};
 use super::wire::{self, Field, Message, fields};
 use super::{GENERIC_RUN, IN_FILE, IN_UNPACKED, Perfetto, marks};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::text;
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
 use crate::event::{ProblemKind, Problems, Time};
-use crate::format::bytes::text;
 use crate::format::linux::state::StateTable;
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
-use crate::format::source::Source;
-use crate::format::spool::Spool;
-use crate::limits;
-use crate::monitor::Monitor;
+use crate::os::source::Source;
+use crate::os::spool::Spool;
 
 const GENERIC_RUN_PACKETS: u32 = 4096;
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use super::schema::{annotation, packet, track, track_event};
 use super::wire::{self, Message, fields};
+use crate::base::bytes::text;
 use crate::event::{MARKS_VERSION, Mark, Tid, Time};
-use crate::format::block::{self, Stored};
-use crate::format::bytes::text;
+use crate::stored::block::{self, Stored};
 
 /// "rnln". Recorders count their sequences from 1, so every packet with this id is ours.
 pub const SEQUENCE: u64 = 0x726E_6C6E;

@@ -14,12 +14,12 @@ mod past;
 mod schema;
 mod wire;
 
-use super::block::Stored;
 use super::linux::state::StateTable;
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Scratch};
-use super::source::Source;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{Kinds, Mark};
+use crate::os::source::Source;
+use crate::stored::block::Stored;
 
 pub const FORMAT: Format = Format {
     id: "perfetto",

@@ -2,8 +2,8 @@
 
 use super::schema::{etw, generic, packet};
 use super::wire::{self, Field, fields, small};
+use crate::base::bytes::text;
 use crate::event::{ThreadState, Time, WaitReason, WakeContext};
-use crate::format::bytes::text;
 use crate::format::etl;
 use crate::format::linux::{Action, Comm, NO_CPU, NewState, StateChange, Switch, Task, WakeKind};
 use crate::format::reader::{Body, Record};

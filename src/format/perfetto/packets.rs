@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use super::schema::{TRACE_PACKET, packet};
 use super::wire::{self, Field, fields};
-use crate::error::Fallible;
+use crate::base::bytes::take_varint;
+use crate::base::error::Fallible;
+use crate::base::limits;
+use crate::base::monitor::Monitor;
 use crate::event::Problems;
-use crate::format::bytes::take_varint;
-use crate::format::source::{Source, Window};
-use crate::limits;
-use crate::monitor::Monitor;
+use crate::os::source::{Source, Window};
 
 const PACKET_TAG: u8 = 0x0A;
 

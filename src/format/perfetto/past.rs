@@ -7,11 +7,11 @@ use super::decode::running_sum;
 use super::packets::for_each_packet;
 use super::schema::{bundle, compact, event, packet, track_event};
 use super::wire::{self, Message, fields};
-use crate::error::Fallible;
+use crate::base::bytes::text;
+use crate::base::error::Fallible;
+use crate::base::monitor::Monitor;
 use crate::event::{Pid, Problems, Span, Time};
-use crate::format::bytes::text;
 use crate::format::linux::OpenSlices;
-use crate::monitor::Monitor;
 
 pub enum Beginning {
     /// An atrace line: the thread that wrote it, and the event's payload.

@@ -1,6 +1,6 @@
 //! The protobuf wire format. Generated types would allocate for every event, and drop unknown fields.
 
-use crate::format::bytes::{put_varint, take_varint};
+use crate::base::bytes::{put_varint, take_varint};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::line::Line;
 use super::{Text, TextPiece, body, colours, quoted, scan};
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::Kinds;
 use crate::format::linux::{Action, OpenSlices};
 use crate::format::reader::{Cut, Output};

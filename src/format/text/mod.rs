@@ -14,14 +14,14 @@ mod scanner;
 
 use memchr::memmem;
 
-use super::block::{self, Stored};
 use super::linux::state::StateTable;
 use super::linux::{Action, NO_CPU, Namespace};
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Record, Scratch};
-use super::source::Source;
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
 use crate::event::{Kinds, Mark, ProblemKind, Problems};
-use crate::limits;
+use crate::os::source::Source;
+use crate::stored::block::{self, Stored};
 use line::{Line, lines};
 use scanner::Scanner;
 

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::line::Line;
-use crate::format::block::{CLOSING, OPENING};
+use crate::stored::block::{CLOSING, OPENING};
 
 /// What stands before the opening of a block on this line, if it is one. No event can pass for it.
 pub fn opening(line: &[u8]) -> Option<&[u8]> {

@@ -1,8 +1,8 @@
 //! The options that shift and scale a trace.dat's times, applied in trace-cmd's order.
 
 use super::metadata::{Metadata, option};
+use crate::base::bytes::{Cursor, text, until_nul};
 use crate::event::Time;
-use crate::format::bytes::{Cursor, text, until_nul};
 use crate::format::linux::state::parse_number;
 
 const NANOSECOND_CLOCKS: [&str; 8] = ["", "local", "global", "perf", "mono", "mono_raw", "boot", "tai"];

@@ -5,9 +5,9 @@ use std::io::{Seek, SeekFrom, Write};
 use super::metadata::{Buffer, FLYRECORD_TAG, Metadata, OPTIONS_TAG, option, skip_description};
 use super::page::PageWriter;
 use super::{TraceDat, index};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{Cursor, Endian};
+use crate::base::error::{ErrorKind, Fallible};
 use crate::event::Problems;
-use crate::format::bytes::{Cursor, Endian};
 use crate::format::linux::tracing_data::MAGIC;
 use crate::format::reader::{Cut, Output, Scratch};
 

@@ -7,15 +7,15 @@ use super::clock::Clock;
 use super::metadata::{Buffer, Metadata, option};
 use super::page::PageLayout;
 use super::{Part, TraceDat, version7};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{Cursor, Endian, text};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
-use crate::format::block::Stored;
-use crate::format::bytes::{Cursor, Endian, text};
 use crate::format::linux::tracing_data;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
-use crate::format::source::{Source, Window};
-use crate::monitor::Monitor;
-use crate::{limits, parallel};
+use crate::os::source::{Source, Window};
+use crate::stored::block::Stored;
 
 /// A common scheduler event with its header.
 const EVENT_BYTES: u64 = 48;

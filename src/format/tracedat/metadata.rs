@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::section::Compression;
-use crate::error::{ErrorKind, Fallible};
-use crate::format::bytes::{Cursor, Endian, text, until_nul};
+use crate::base::bytes::{Cursor, Endian, text, until_nul};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::tracing_data::{self, Preamble};
-use crate::format::source::Source;
-use crate::limits;
+use crate::os::source::Source;
 
 pub mod option {
     pub const DONE: u16 = 0;

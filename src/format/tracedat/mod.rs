@@ -8,13 +8,13 @@ mod page;
 mod section;
 mod version7;
 
-use super::block::Stored;
 use super::linux::tracepoint::Tracepoints;
 use super::linux::{Task, tracing_data};
 use super::reader::{Chunk, Cut, Decoded, Format, Output, Reader, Record, Scratch};
-use super::source::Source;
-use crate::error::Fallible;
+use crate::base::error::Fallible;
 use crate::event::{Event, Kinds, Loss, Problems, Time};
+use crate::os::source::Source;
+use crate::stored::block::Stored;
 use page::{Page, PageLayout};
 
 pub const FORMAT: Format = Format {
@@ -65,7 +65,7 @@ impl TraceDat {
                 .try_for_each(|page| visit(self.layout.page(page, buffer.page_size)))
         };
         let Some(compression) = buffer.compression else { return visit_all(Some(stored)) };
-        let mut cursor = super::bytes::Cursor::new(stored, self.layout.endian);
+        let mut cursor = crate::base::bytes::Cursor::new(stored, self.layout.endian);
         while !cursor.rest.is_empty() {
             let is_whole =
                 section::unpack(compression, &mut cursor, &mut scratch.zstd, &mut scratch.unpacked).is_some();

@@ -1,6 +1,6 @@
 //! Ring buffer pages: a time, a length, then events that each carry the time since the last.
 
-use crate::format::bytes::{Endian, text};
+use crate::base::bytes::{Endian, text};
 use crate::format::linux::tracepoint::field;
 
 const MISSED: u64 = 1 << 31;

@@ -4,10 +4,10 @@ use std::io::Read;
 
 use zstd::bulk::Decompressor;
 
-use crate::error::Fallible;
-use crate::format::bytes::{Cursor, Endian};
-use crate::format::source::Source;
-use crate::limits;
+use crate::base::bytes::{Cursor, Endian};
+use crate::base::error::Fallible;
+use crate::base::limits;
+use crate::os::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {

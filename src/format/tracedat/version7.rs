@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use super::metadata::{Buffer, Metadata, check_page_size, option};
 use super::section::{Compression, Section};
-use crate::error::{ErrorKind, Fallible};
+use crate::base::bytes::{Cursor, Endian, text};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
 use crate::event::{ProblemKind, Problems};
-use crate::format::bytes::{Cursor, Endian, text};
 use crate::format::linux::tracing_data::{self, Preamble};
-use crate::format::source::Source;
-use crate::limits;
+use crate::os::source::Source;
 
 const MAX_SECTIONS: usize = 4096;
 /// The descriptions up to here are needed to decode events. The rest only go into cuts.

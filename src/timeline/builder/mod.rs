@@ -15,11 +15,11 @@ use super::cpu_lane::CpuStore;
 use super::lane_store::LaneStore;
 use super::load_curve::LoadCurve;
 use super::model::Timeline;
+use crate::base::tid_table::TidTable;
 use crate::event::{
     ContextSwitch, Coverage, CutPlan, Event, Gap, Kinds, Occupant, Pid, Span, ThreadIndex, Tid, Time,
     WaitReason, Wake, Watch,
 };
-use crate::tid_table::TidTable;
 use coverage::Horizon;
 
 /// What a trace says of itself before its first event.

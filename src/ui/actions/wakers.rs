@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::analysis::chain::{self, Chain, Woken};
+use crate::base::monitor::Monitor;
 use crate::event::{MAX_MARK_CHARS, ThreadIndex};
-use crate::monitor::Monitor;
 use crate::report::{explain, info, units};
 use crate::timeline::Timeline;
 use crate::ui::jobs::Job;

@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::canvas::Row;
-use crate::monitor::Monitor;
+use crate::base::monitor::Monitor;
 use crate::report::text::{printable, shortened};
 use crate::report::{info, units};
 use crate::timeline::Timeline;

@@ -1,8 +1,8 @@
 //! What every subcommand answers about a range, for comparing a cut with its source.
 
 use runlane::analysis::{chain, delays, filter::Filter, table};
+use runlane::base::monitor::Monitor;
 use runlane::event::{Span, ThreadIndex};
-use runlane::monitor::Monitor;
 use runlane::report::rows;
 use runlane::timeline::{Stretch, Timeline};
 use runlane::{Time, Trace};

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use runlane::Trace;
 use runlane::analysis::{chain, delays, filter::Filter, table};
+use runlane::base::monitor::Monitor;
 use runlane::event::Span;
 use runlane::export::{Export, ExportFormat, Target};
-use runlane::monitor::Monitor;
 use runlane::report::{explain, info, rows};
 use runlane::timeline::Stretch;
 

@@ -1,7 +1,7 @@
 //! What is known of each task, by its tid.
 
 use super::Known;
-use crate::tid_table::TidTable;
+use crate::base::tid_table::TidTable;
 
 #[derive(Default)]
 pub struct Tasks {

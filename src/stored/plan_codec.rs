@@ -5,14 +5,14 @@ use std::io::{Read, Write};
 
 use flate2::Compression;
 
-use super::bytes::{put_varint, take_varint, text};
 use super::plan_check;
+use crate::base::bytes::{put_varint, take_varint, text};
+use crate::base::limits;
 use crate::event::{
     Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Loss, Mark, Migration,
     Occupant, Outsider, Pid, PlannedProcess, PlannedThread, Rival, Sections, Segment, Span, State,
     Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker, Watch,
 };
-use crate::limits;
 
 /// A value with a stored form.
 trait Field: Sized {

@@ -1,6 +1,6 @@
 //! Bounds on input, far above real use. docs/formats.md lists them.
 
-use crate::error::{ErrorKind, Fallible};
+use super::error::{ErrorKind, Fallible};
 
 pub const CPUS: usize = 8192;
 pub const THREADS: usize = 1_000_000;

@@ -8,13 +8,13 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use same_file::Handle;
 
-use crate::error::{Error, ErrorKind, Fallible};
+use crate::base::error::{Error, ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
 use crate::event::{Clock, CutPlan, Mark, Span, Time};
 use crate::format::reader::{Index, Reader};
-use crate::format::source::Source;
-use crate::format::spool::Spool;
 use crate::format::{self, Unwrapped, folder};
-use crate::monitor::Monitor;
+use crate::os::source::Source;
+use crate::os::spool::Spool;
 
 /// A trace file, open for reading.
 pub struct Trace {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 
 use super::source::Source;
-use crate::error::{ErrorKind, Fallible};
+use crate::base::error::{ErrorKind, Fallible};
 
 /// The operating system removes the file when it is closed, however the program ends.
 pub struct Spool {

@@ -13,9 +13,9 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::plan_codec;
-use super::source::Source;
+use crate::base::limits;
 use crate::event::{CutPlan, MARKS_VERSION, Mark, Tid, Time};
-use crate::limits;
+use crate::os::source::Source;
 
 pub const OPENING: &[u8] = b"\n#<!-- runlane ";
 pub const CLOSING: &[u8] = b"\n#-->";

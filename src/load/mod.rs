@@ -8,14 +8,14 @@ use std::path::Path;
 
 use parking_lot::{RecursiveRwLock, RecursiveRwLockWriteGuard};
 
-use crate::error::{Error, Fallible};
+use crate::base::error::{Error, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
+use crate::base::parallel::{self, Pipe};
 use crate::event::{Event, Kinds};
-use crate::limits;
-use crate::monitor::Monitor;
-use crate::parallel::{self, Pipe};
+use crate::stream::Trace;
 use crate::stream::run_pass;
 use crate::timeline::{Builder, Census, Findings, ProcessIndex, Setup, Survey, Timeline};
-use crate::trace::Trace;
 
 /// Events applied in one hold of the lock: some tens of microseconds.
 const BATCH: usize = 256;

@@ -1,10 +1,10 @@
 //! Whether a stored plan makes sense: every index points at something, and every stretch lies where it should.
 
+use crate::base::limits;
 use crate::event::{
     Beyond, Contention, Coverage, CutPlan, Occupant, Outsider, PlannedThread, Segment, Slice, State,
     Surroundings, ThreadIndex,
 };
-use crate::limits;
 
 pub fn is_consistent(plan: &CutPlan) -> bool {
     let sections = &plan.sections;

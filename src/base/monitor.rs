@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::error::{ErrorKind, Fallible};
+use super::error::{ErrorKind, Fallible};
 
 #[derive(Clone, Debug, Default)]
 pub struct Monitor(Arc<Shared>);

@@ -8,7 +8,7 @@ use std::{iter, thread};
 
 use parking_lot::Mutex;
 
-use crate::in_place;
+use super::in_place;
 
 /// Asking reads several files on Linux, which is too slow for every frame.
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
