@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use generate::Machine;
 use runlane::Trace;
-use runlane::analysis::{delays, filter::Filter, table};
+use runlane::analysis::{delays, filter::Filter, ranking};
 use runlane::base::monitor::Monitor;
 use runlane::event::Span;
 use runlane::timeline::Stretch;
@@ -138,8 +138,9 @@ fn queries(path: &Path) -> [f64; 2] {
             )
         })
     };
-    let totals =
-        |span| milliseconds(|| table::by_thread(&timeline, span, &filter, table::Measure::Running, &monitor));
+    let totals = |span| {
+        milliseconds(|| ranking::by_thread(&timeline, span, &filter, table::Measure::Running, &monitor))
+    };
     [percentile(spans().map(worst).collect(), 100), percentile(spans().map(totals).collect(), 100)]
 }
 

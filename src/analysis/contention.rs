@@ -68,7 +68,7 @@ fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Migrat
         return None;
     };
     let from_cpu = cpu.filter(|&cpu| cpu != next_cpu)?;
-    let Occupant::Thread(by) = timeline.cpu(from_cpu).slice_at(start)?.state else { return None };
+    let Occupant::Thread(by) = timeline.cpu(from_cpu).tenure_at(start)?.state else { return None };
     (timeline.thread(by).name.as_ref()? == &format!("migration/{from_cpu}"))
         .then_some(Migration { from_cpu, by })
 }

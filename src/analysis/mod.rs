@@ -4,4 +4,4 @@ pub mod chain;
 pub mod contention;
 pub mod delays;
 pub mod filter;
-pub mod table;
+pub mod ranking;

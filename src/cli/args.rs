@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::analysis::table::Measure;
+use crate::analysis::ranking::Measure;
 use crate::export::ExportFormat;
 use crate::report::table::ReportFormat;
 use crate::report::time_arg::{RangeArg, TimeArg};

@@ -10,7 +10,7 @@ use super::progress::with_progress;
 use super::session::{self, Loaded, about, tell};
 use crate::analysis::delays::{self, Search};
 use crate::analysis::filter::Filter;
-use crate::analysis::{chain, table};
+use crate::analysis::{chain, ranking};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::monitor::Monitor;
 use crate::event::{Span, Tid};
@@ -77,7 +77,7 @@ pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
     let (loaded, span, filter) = prepare(&args.list)?;
     note_limits(&loaded);
     let timeline = &loaded.timeline;
-    let threads = table::by_thread(timeline, span, &filter, args.sort, &Monitor::default());
+    let threads = ranking::by_thread(timeline, span, &filter, args.sort, &Monitor::default());
     match args.by {
         Grouping::Thread => {
             print(&args.list, rows::THREADS, threads.iter().map(|row| rows::thread(timeline, row, span)), out)
@@ -85,7 +85,7 @@ pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
         Grouping::Process => print(
             &args.list,
             rows::PROCESSES,
-            table::by_process(timeline, &threads, args.sort).iter().map(|row| rows::process(timeline, row)),
+            ranking::by_process(timeline, &threads, args.sort).iter().map(|row| rows::process(timeline, row)),
             out,
         ),
         Grouping::Cpu => {

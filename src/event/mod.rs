@@ -17,7 +17,7 @@ pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use plan::{CpuEnds, CutPlan, Ends, PlannedProcess, PlannedThread, Sections};
 pub use problem::{Problem, ProblemKind, Problems};
-pub use segment::{Cause, Occupant, Segment, Slice, State, ThreadIndex, Wake, Waker};
+pub use segment::{Cause, Occupant, Segment, State, Tenure, ThreadIndex, Wake, Waker};
 pub use state::{ThreadState, WaitReason};
 pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};

@@ -1,4 +1,4 @@
-//! What a lane is made of: stretches of a thread's life, and slices of a CPU's time.
+//! What a lane is made of: stretches of a thread's life, and tenures of a CPU's time.
 
 use super::{Span, Time, WaitReason};
 
@@ -19,7 +19,8 @@ pub struct Segment<S = State> {
     pub state: S,
 }
 
-pub type Slice = Segment<Occupant>;
+/// The time for which a CPU has one occupant.
+pub type Tenure = Segment<Occupant>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::surroundings::{self, Renumbering};
 use crate::base::error::Fallible;
 use crate::event::{
-    Cause, Coverage, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Slice, Span,
-    State, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
+    Cause, Coverage, CutPlan, Ends, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Span, State,
+    Tenure, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
 };
 use crate::stream::Trace;
 use crate::timeline::{CpuLane, ThreadLane, Timeline};
@@ -161,22 +161,22 @@ impl Planner {
     }
 
     fn cpu_ends(&self, lane: CpuLane) -> Ends<Occupant> {
-        let clip = |slice: Slice| {
-            let state = match slice.state {
+        let clip = |tenure: Tenure| {
+            let state = match tenure.state {
                 Occupant::Thread(thread) => {
                     self.renumbered.get(&thread).map_or(Occupant::Unknown, |&thread| Occupant::Thread(thread))
                 }
                 other => other,
             };
-            Slice { span: slice.span.clipped_to(self.span), state }
+            Tenure { span: tenure.span.clipped_to(self.span), state }
         };
-        let within = lane.slices_from(self.span.from).take_while(|slice| slice.span.from < self.span.to);
-        let head: Vec<Slice> = within.take(if self.keeps_all { usize::MAX } else { 2 }).map(clip).collect();
-        let head_end = head.last().map_or(self.span.to, |slice| slice.span.to);
+        let within = lane.tenures_from(self.span.from).take_while(|tenure| tenure.span.from < self.span.to);
+        let head: Vec<Tenure> = within.take(if self.keeps_all { usize::MAX } else { 2 }).map(clip).collect();
+        let head_end = head.last().map_or(self.span.to, |tenure| tenure.span.to);
         let last = lane
-            .slices_before(self.span.to)
+            .tenures_before(self.span.to)
             .next()
-            .filter(|slice| slice.span.from >= head_end && head_end < self.span.to);
+            .filter(|tenure| tenure.span.from >= head_end && head_end < self.span.to);
         Ends { head, tail: last.map(clip).into_iter().collect() }
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 
-use super::linux::{Action, LinuxRecord, Task};
+use super::linux::{KernelEvent, LinuxRecord, Task};
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
@@ -102,8 +102,8 @@ impl From<Event> for Record {
 
 impl Record {
     #[inline(always)]
-    pub fn push_linux(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, action: Action) {
-        in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, action }) });
+    pub fn push_linux(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, kernel_event: KernelEvent) {
+        in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, kernel_event }) });
     }
 
     #[inline(always)]

@@ -95,9 +95,9 @@ fn ragged_ends(timeline: &Timeline) -> Option<Limit> {
         gaps_of(timeline, |cause| cause == GapCause::EarlyEnd).map(|gap| gap.from).min().unwrap_or(whole.to);
     // Threads can start well before any CPU is recorded.
     let first_known =
-        |lane: CpuLane| lane.slices_from(whole.from).find(|slice| slice.state != Occupant::Unknown);
+        |lane: CpuLane| lane.tenures_from(whole.from).find(|tenure| tenure.state != Occupant::Unknown);
     let begun =
-        timeline.cpus().filter_map(first_known).map(|slice| slice.span.from).min().unwrap_or(whole.from);
+        timeline.cpus().filter_map(first_known).map(|tenure| tenure.span.from).min().unwrap_or(whole.from);
     let matters = (from - begun) + (whole.to - to) > whole.nanos() / RAGGED_ENDS_DIVISOR;
     let [start, end] = [from, to].map(|time| units::instant(timeline.clock.since_zero(time)));
     let sentence = match timeline.coverage.omitted_cpus().next() {

@@ -5,9 +5,9 @@ use super::text::printable;
 use super::units::{self, counted, duration, exact_duration};
 use crate::analysis::chain::{self, Chain, ChainEnd};
 use crate::analysis::delays::{Delay, Latencies};
-use crate::analysis::table::Sight;
+use crate::analysis::ranking::Sight;
 use crate::event::{
-    Cause, Contention, Mark, Migration, Occupant, Rival, Segment, Slice, Span, State, ThreadIndex, Waker,
+    Cause, Contention, Mark, Migration, Occupant, Rival, Segment, Span, State, Tenure, ThreadIndex, Waker,
 };
 use crate::timeline::{Timeline, Totals};
 
@@ -111,14 +111,14 @@ pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> (Strin
     (format!("{} {doing}", thread(timeline, index)), more)
 }
 
-pub fn slice(timeline: &Timeline, cpu: u32, slice: Slice) -> String {
-    let doing = match slice.state {
+pub fn tenure(timeline: &Timeline, cpu: u32, tenure: Tenure) -> String {
+    let doing = match tenure.state {
         Occupant::Thread(occupant) => format!("runs {}", thread(timeline, occupant)),
         Occupant::Idle => "is idle".to_owned(),
         Occupant::Unnamed => "is busy with an unknown thread".to_owned(),
         Occupant::Unknown => "is in an unknown state".to_owned(),
     };
-    format!("CPU {cpu} {doing} for {} ({})", exact_duration(slice.span.nanos()), span(timeline, slice.span))
+    format!("CPU {cpu} {doing} for {} ({})", exact_duration(tenure.span.nanos()), span(timeline, tenure.span))
 }
 
 /// `0, 1 and 3`, with long lists cut short.

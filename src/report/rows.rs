@@ -8,7 +8,7 @@ use super::table::Kind::{self, Count, Duration, Id, Instant, Text};
 use crate::analysis::chain::Chain;
 use crate::analysis::contention::contention;
 use crate::analysis::delays::Delay;
-use crate::analysis::table::{Row, Sight};
+use crate::analysis::ranking::{Sight, Tally};
 use crate::event::{Clock, Mark, Rival, Span, State, ThreadIndex, Time, WaitReason};
 use crate::timeline::Timeline;
 
@@ -48,7 +48,7 @@ pub const THREADS: &[Column] = around_totals!(
 pub const PROCESSES: &[Column] = around_totals!([PID, PROCESS, column("threads", "threads", Count)], []);
 
 /// Where the trace could not have shown a state, a total of 0 would be a claim, so it is `null`.
-fn totals(timeline: &Timeline, row: &Row) -> [Value; 10] {
+fn totals(timeline: &Timeline, row: &Tally) -> [Value; 10] {
     let (totals, Sight { states, wake_ups }) = (&row.totals, row.sight);
     let figure = |value: u64, is_shown: bool| Value::from(Some(value).filter(|&value| value > 0 || is_shown));
     let wait =
@@ -85,14 +85,14 @@ fn instant(clock: Clock, time: Option<Time>) -> Value {
 }
 
 /// A start or an exit after `span` is left out, as it is from a cut of that span.
-pub fn thread(timeline: &Timeline, row: &Row, span: Span) -> Vec<Value> {
+pub fn thread(timeline: &Timeline, row: &Tally, span: Span) -> Vec<Value> {
     let thread = timeline.thread(row.thread);
     let ends = [thread.started, thread.exited]
         .map(|time| instant(timeline.clock, time.filter(|&time| time <= span.to)));
     identity(timeline, row.thread).into_iter().chain(totals(timeline, row)).chain(ends).collect()
 }
 
-pub fn process(timeline: &Timeline, row: &Row) -> Vec<Value> {
+pub fn process(timeline: &Timeline, row: &Tally) -> Vec<Value> {
     let [_, pid, _, name] = identity(timeline, row.thread);
     [pid, name, row.threads.into()].into_iter().chain(totals(timeline, row)).collect()
 }

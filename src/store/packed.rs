@@ -19,7 +19,7 @@ fn word_at(bytes: &BlockBytes, at: usize) -> u64 {
     bytes[at % BLOCK_BYTES..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
 }
 
-pub trait Row<const COLUMNS: usize>: Copy {
+pub trait PackedRow<const COLUMNS: usize>: Copy {
     /// The form in which a usual row waits to be sealed. With many threads such rows are most of the memory.
     type Narrow: Copy;
 
@@ -78,7 +78,7 @@ pub fn pass(time: &mut u64, nanos: u64, limit: u64) -> bool {
     is_passed
 }
 
-pub struct Block<'a, R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
+pub struct Block<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
     pub start: Time,
     /// Of all earlier blocks.
     pub totals: [u64; TOTALS],
@@ -86,12 +86,12 @@ pub struct Block<'a, R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize>
     content: Content<'a, R, COLUMNS>,
 }
 
-enum Content<'a, R: Row<COLUMNS>, const COLUMNS: usize> {
+enum Content<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize> {
     Packed { bytes: &'a BlockBytes, widths: [u8; COLUMNS], offsets: [u16; COLUMNS] },
     Open(&'a [R::Narrow], &'a Option<R>),
 }
 
-impl<'a, R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'a, R, COLUMNS, TOTALS> {
+impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'a, R, COLUMNS, TOTALS> {
     const HEADER_BYTES: usize = 8 * TOTALS + 1 + COLUMNS;
 
     #[inline(always)]

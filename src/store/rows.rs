@@ -3,7 +3,7 @@
 use std::hint::{black_box, cold_path, select_unpredictable};
 
 use super::arena::Arena;
-use super::packed::{BLOCK_ROWS, Block, Row};
+use super::packed::{BLOCK_ROWS, Block, PackedRow};
 use crate::event::Time;
 
 /// Until a lane has this many blocks, the room for its open rows is much of its memory and is given back.
@@ -16,7 +16,7 @@ struct Sealed {
 
 /// Rows in time order, each starting where the last ended. The latest, up to a block of them, are open.
 #[repr(C)]
-pub struct Rows<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
+pub struct PackedRows<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
     /// The only one that can still change.
     pub newest: Option<R>,
     /// The open rows before it.
@@ -26,12 +26,12 @@ pub struct Rows<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
     open_totals: [u64; TOTALS],
 }
 
-impl<R: Row<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Rows<R, COLUMNS, TOTALS> {
+impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRows<R, COLUMNS, TOTALS> {
     /// The cache lines of a usual block that hold its lengths, which come first and are all that a cell reads.
     const LENGTH_LINES: usize = if COLUMNS > 2 { 5 } else { 4 };
 
     pub fn new(start: Time) -> Self {
-        Rows {
+        PackedRows {
             newest: None,
             narrowed: Vec::new(),
             sealed: Vec::new(),

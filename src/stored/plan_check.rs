@@ -2,8 +2,8 @@
 
 use crate::base::limits;
 use crate::event::{
-    Beyond, Contention, Coverage, CutPlan, Occupant, Outsider, PlannedThread, Segment, Slice, State,
-    Surroundings, ThreadIndex,
+    Beyond, Contention, Coverage, CutPlan, Occupant, Outsider, PlannedThread, Segment, State, Surroundings,
+    Tenure, ThreadIndex,
 };
 
 pub fn is_consistent(plan: &CutPlan) -> bool {
@@ -15,7 +15,7 @@ pub fn is_consistent(plan: &CutPlan) -> bool {
             .cpus
             .iter()
             .flat_map(|ends| ends.head.iter().chain(&ends.tail))
-            .all(|slice| slice_is_sound(plan, slice))
+            .all(|tenure| tenure_is_sound(plan, tenure))
         && sections.coverage.as_ref().is_none_or(coverage_is_sound)
         && sections.switch_times.iter().flatten().all(|times| times.is_sorted())
         && sections
@@ -48,9 +48,9 @@ fn thread_is_sound(plan: &CutPlan, thread: &PlannedThread) -> bool {
         && segments.all(|segment| refers_well(plan, segment) && thread.life.holds(segment.span))
 }
 
-fn slice_is_sound(plan: &CutPlan, slice: &Slice) -> bool {
-    plan.span.holds(slice.span)
-        && !matches!(slice.state, Occupant::Thread(thread) if thread.at() >= plan.threads.len())
+fn tenure_is_sound(plan: &CutPlan, tenure: &Tenure) -> bool {
+    plan.span.holds(tenure.span)
+        && !matches!(tenure.state, Occupant::Thread(thread) if thread.at() >= plan.threads.len())
 }
 
 fn coverage_is_sound(coverage: &Coverage) -> bool {

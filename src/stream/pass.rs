@@ -8,7 +8,7 @@ use crate::base::error::{Error, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::event::{Clock, Emit, Event, Kinds, Loss, ProblemKind, Problems, Span, Time};
-use crate::format::linux::{Action, LinuxRecord, Translator, WakeKind};
+use crate::format::linux::{KernelEvent, LinuxRecord, Translator, WakeKind};
 use crate::format::reader::{Body, Decoded, Record, Scratch};
 
 /// A trace with `sched_waking` has one within this many records of its start.
@@ -192,8 +192,8 @@ fn is_replaced_by_plan(body: &Body) -> bool {
     match body {
         Body::Event(Event::Mark(mark)) => mark.id.is_none(),
         Body::Event(Event::Loss(_)) => true,
-        Body::Linux(LinuxRecord { action, .. }) => {
-            matches!(action, Action::Marker(_) | Action::Suspend { .. })
+        Body::Linux(LinuxRecord { kernel_event, .. }) => {
+            matches!(kernel_event, KernelEvent::Marker(_) | KernelEvent::Suspend { .. })
         }
         _ => false,
     }
@@ -208,7 +208,10 @@ impl Trace {
         let is_waking = |record: &Record| {
             matches!(
                 record.body,
-                Body::Linux(LinuxRecord { action: Action::Wake { kind: WakeKind::Waking, .. }, .. })
+                Body::Linux(LinuxRecord {
+                    kernel_event: KernelEvent::Wake { kind: WakeKind::Waking, .. },
+                    ..
+                })
             )
         };
         let (mut scratch, mut probed, mut found) = (Scratch::default(), 0, false);

@@ -1,18 +1,18 @@
-//! A CPU's time as an unbroken run of slices, and the queries on it.
+//! A CPU's time as an unbroken run of tenures, and the queries on it.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use crate::event::{Occupant, Slice, Span, Time};
+use crate::event::{Occupant, Span, Tenure, Time};
 use crate::store::arena::Arena;
-use crate::store::packed::{BLOCK_ROWS, Block, Row, pass};
-use crate::store::rows::Rows;
+use crate::store::packed::{BLOCK_ROWS, Block, PackedRow, pass};
+use crate::store::rows::PackedRows;
 
 const LENGTH: usize = 0;
 const OCCUPANT: usize = 1;
 
 /// Every row fits, so every sealed block is full.
-impl Row<2> for [u64; 2] {
+impl PackedRow<2> for [u64; 2] {
     type Narrow = [u64; 2];
 
     #[inline(always)]
@@ -32,7 +32,7 @@ impl Row<2> for [u64; 2] {
 }
 
 pub struct CpuStore {
-    rows: Rows<[u64; 2], 2, 2>,
+    rows: PackedRows<[u64; 2], 2, 2>,
     pub end: Time,
     busy_and_unknown: [u64; 2],
     /// A row nearly always ends at one switch. These are the times at which that is off, in order, each with the
@@ -48,7 +48,12 @@ fn count(sums: &mut [u64; 2], occupant: u64, nanos: u64) {
 
 impl CpuStore {
     pub fn new(start: Time) -> CpuStore {
-        CpuStore { rows: Rows::new(start), end: start, busy_and_unknown: [0; 2], corrections: Vec::new() }
+        CpuStore {
+            rows: PackedRows::new(start),
+            end: start,
+            busy_and_unknown: [0; 2],
+            corrections: Vec::new(),
+        }
     }
 
     /// `is_switch`: a switch that counts happened at `until`.
@@ -139,38 +144,41 @@ pub struct CpuLane<'a> {
 }
 
 impl<'a> CpuLane<'a> {
-    /// The time that its slices cover.
+    /// The time that its tenures cover.
     pub(super) fn span(self) -> Span {
         Span::new(self.store.rows.block_start(0), self.store.end)
     }
 
-    fn block_slices(self, block: usize) -> impl Iterator<Item = Slice> + 'a {
+    fn block_tenures(self, block: usize) -> impl Iterator<Item = Tenure> + 'a {
         let block = self.store.rows.block(self.arena, block);
         let mut from = block.start;
         (0..block.rows).map(move |row| {
             let span = Span { from, to: from + block.get(LENGTH, row) };
             from = span.to;
-            Slice { span, state: Occupant::from_code(block.get(OCCUPANT, row)) }
+            Tenure { span, state: Occupant::from_code(block.get(OCCUPANT, row)) }
         })
     }
 
-    /// The slices that end after `time`.
-    pub fn slices_from(self, time: Time) -> impl Iterator<Item = Slice> + 'a {
+    /// The tenures that end after `time`.
+    pub fn tenures_from(self, time: Time) -> impl Iterator<Item = Tenure> + 'a {
         let blocks = self.store.rows.block_before(time)..self.store.rows.block_count();
-        blocks.flat_map(move |block| self.block_slices(block)).skip_while(move |slice| slice.span.to <= time)
+        blocks
+            .flat_map(move |block| self.block_tenures(block))
+            .skip_while(move |tenure| tenure.span.to <= time)
     }
 
-    /// The slices that start before `time`, latest first.
-    pub fn slices_before(self, time: Time) -> impl Iterator<Item = Slice> + 'a {
-        let reversed = move |block: usize| self.block_slices(block).collect::<Vec<Slice>>().into_iter().rev();
+    /// The tenures that start before `time`, latest first.
+    pub fn tenures_before(self, time: Time) -> impl Iterator<Item = Tenure> + 'a {
+        let reversed =
+            move |block: usize| self.block_tenures(block).collect::<Vec<Tenure>>().into_iter().rev();
         (0..=self.store.rows.block_before(time))
             .rev()
             .flat_map(reversed)
-            .skip_while(move |slice| slice.span.from >= time)
+            .skip_while(move |tenure| tenure.span.from >= time)
     }
 
-    pub fn slice_at(self, time: Time) -> Option<Slice> {
-        self.slices_from(time).next().filter(|slice| slice.span.from <= time)
+    pub fn tenure_at(self, time: Time) -> Option<Tenure> {
+        self.tenures_from(time).next().filter(|tenure| tenure.span.from <= time)
     }
 
     /// Visits each occupant within each span, as the span's number, its [`Occupant::code`] and its part, in nanoseconds.
@@ -222,7 +230,7 @@ impl<'a> CpuLane<'a> {
             let (mut row, mut start, mut sums) = half_with(&block, edges[done].nanos());
             for (place, &edge) in (done..).zip(&edges[done..done + same_block.len()]) {
                 let time = known.clamp(edge);
-                let (mut at_edge, mut slice) = ([0; 2], None);
+                let (mut at_edge, mut tenure) = ([0; 2], None);
                 row = block.take_rows(
                     row,
                     [LENGTH, OCCUPANT],
@@ -231,7 +239,7 @@ impl<'a> CpuLane<'a> {
                         if time.nanos() - start < nanos {
                             count(&mut at_edge, occupant, time.nanos() - start);
                             let end = Time::from_nanos(start + nanos);
-                            slice = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
+                            tenure = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
                             return false;
                         }
                         count(&mut sums, occupant, nanos);
@@ -244,7 +252,7 @@ impl<'a> CpuLane<'a> {
                     busy: sums[0] + at_edge[0],
                     unknown: sums[1] + at_edge[1],
                     ended: (same_block[0] * BLOCK_ROWS + row) as u64,
-                    slice,
+                    tenure,
                 };
                 visit(place, point);
             }
@@ -266,7 +274,7 @@ impl<'a> CpuLane<'a> {
         self.for_each_point(edges, |_, point| points.push(point));
         let between = |(pair, &right): (&[Point], &Time)| {
             let (busy, unknown) = (pair[1].busy - pair[0].busy, pair[1].unknown - pair[0].unknown);
-            let sole = pair[0].slice.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
+            let sole = pair[0].tenure.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
             CpuShares { busy, unknown, idle: pair[1].time - pair[0].time - busy - unknown, sole }
         };
         points.windows(2).zip(edges.iter().skip(1)).map(between).collect()
@@ -289,7 +297,7 @@ impl<'a> CpuLane<'a> {
 
     /// In order, and once for each switch.
     pub fn switch_times(self, span: Span) -> Vec<Time> {
-        let row_ends = self.slices_from(span.from.shifted(-1)).map(|slice| slice.span.to);
+        let row_ends = self.tenures_from(span.from.shifted(-1)).map(|tenure| tenure.span.to);
         let corrected =
             self.store.corrections.iter().map(|&(time, _)| time).filter(|&time| span.contains(time));
         let mut times: Vec<Time> = row_ends.take_while(|&end| end <= span.to).chain(corrected).collect();
@@ -301,11 +309,11 @@ impl<'a> CpuLane<'a> {
     }
 }
 
-/// Sums up to an edge, and the slice there with its end.
+/// Sums up to an edge, and the tenure there with its end.
 struct Point {
     time: Time,
     busy: u64,
     unknown: u64,
     ended: u64,
-    slice: Option<(Occupant, Time)>,
+    tenure: Option<(Occupant, Time)>,
 }

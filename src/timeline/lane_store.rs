@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::peaks::{Peaks, Stretch};
-use super::thread_row::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, ThreadRow};
 use super::totals::Totals;
+use super::turn::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, Turn};
 use crate::event::{Segment, Span, State, Time};
 use crate::store::arena::Arena;
 use crate::store::packed::MAX_TALLY;
-use crate::store::rows::Rows;
+use crate::store::rows::PackedRows;
 
 /// With thousands of threads a lane is rarely in the cache, so a push reads only its first two cache lines.
 #[repr(C, align(64))]
@@ -18,7 +18,7 @@ pub struct LaneStore {
     pub sums: [u64; 3],
     /// By [`Stretch`].
     pub longest: [u64; 2],
-    pub rows: Rows<ThreadRow, COLUMNS, 3>,
+    pub rows: PackedRows<Turn, COLUMNS, 3>,
     /// Of the sealed rows. Its waits keep their order, which is that of every block's tally.
     totals: Totals,
     /// Later blocks have no tally, because a damaged trace gave the thread too many wait reasons.
@@ -34,7 +34,7 @@ impl LaneStore {
             life: Span::new(birth, birth),
             sums: [0; 3],
             longest: [0; 2],
-            rows: Rows::new(birth),
+            rows: PackedRows::new(birth),
             totals: Totals::default(),
             last_tallied: 0,
             peaks: Peaks::default(),
@@ -73,7 +73,7 @@ impl LaneStore {
                 if !self.rows.try_to_make_way() {
                     self.seal(arena);
                 }
-                self.rows.newest.insert(ThreadRow::default())
+                self.rows.newest.insert(Turn::default())
             }
         };
         row.add(Segment { span, state });

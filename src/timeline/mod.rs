@@ -11,8 +11,8 @@ mod peaks;
 mod process_index;
 mod survey;
 mod thread_lane;
-mod thread_row;
 mod totals;
+mod turn;
 
 pub use builder::{Builder, Setup};
 pub use census::Census;

@@ -4,8 +4,8 @@ use std::hint::black_box;
 
 use super::lane_store::LaneStore;
 use super::peaks::Stretch;
-use super::thread_row::{BlockSegments, OFF, READY, REASON, RUN};
 use super::totals::Totals;
+use super::turn::{BlockSegments, OFF, READY, REASON, RUN};
 use crate::event::{Segment, Span, State, Time};
 use crate::store::arena::Arena;
 

@@ -202,9 +202,10 @@ impl Inputs<'_> {
 
     fn cpu(&self, shares: &[CpuShares]) -> LaneCells {
         let to_cell = |shares: &CpuShares| match *shares {
-            CpuShares { sole: Some(Occupant::Thread(thread)), .. } => {
-                Cell { thread: Some(thread), ..cell('█', theme::SLICES[thread.at() % theme::SLICES.len()]) }
-            }
+            CpuShares { sole: Some(Occupant::Thread(thread)), .. } => Cell {
+                thread: Some(thread),
+                ..cell('█', theme::TENURES[thread.at() % theme::TENURES.len()])
+            },
             CpuShares { busy: 1.., .. } => cell(bar(shares.busy, self.view.scale), theme::RUNNING),
             CpuShares { unknown: 1.., .. } => UNKNOWN,
             _ => BLANK,

@@ -15,7 +15,7 @@ pub const MARK: Color = Color::Indexed(135);
 pub const ACCENT: Color = Color::Indexed(36);
 pub const DIM: Color = Color::Indexed(245);
 /// Tell neighbours on a CPU apart.
-pub const SLICES: [Color; 4] = [RUNNING, Color::Indexed(39), Color::Indexed(32), Color::Indexed(69)];
+pub const TENURES: [Color; 4] = [RUNNING, Color::Indexed(39), Color::Indexed(32), Color::Indexed(69)];
 /// Behind a selection.
 pub const BAND: Color = Color::Indexed(237);
 const LIGHT_BAND: Color = Color::Indexed(254);
@@ -110,7 +110,7 @@ fn to_sixteen(colour: Color, is_on_light: bool) -> Color {
         EXIT => Color::Red,
         ACCENT => Color::Green,
         RUNNING => Color::LightBlue,
-        _ if SLICES.contains(&colour) => Color::Cyan,
+        _ if TENURES.contains(&colour) => Color::Cyan,
         _ => Color::Reset,
     }
 }

@@ -16,7 +16,7 @@ use super::viewport::Viewport;
 use crate::analysis::chain::{Chain, Woken};
 use crate::analysis::delays::{Delay, Latencies};
 use crate::analysis::filter::Filter;
-use crate::analysis::table::{Measure, Table};
+use crate::analysis::ranking::{Measure, Ranking};
 use crate::base::error::Error;
 use crate::base::monitor::Monitor;
 use crate::event::{Contention, Mark, Span, ThreadIndex, Tid, Time};
@@ -91,7 +91,7 @@ type DelayRow = (Delay, Vec<serde_json::Value>);
 /// Answers that are worked out in the background.
 #[derive(Default)]
 pub struct Answers {
-    pub totals: Query<(Span, Filter, Measure, Rollup), Table>,
+    pub totals: Query<(Span, Filter, Measure, Rollup), Ranking>,
     pub delays: Query<(Span, Filter, Stretch), Vec<DelayRow>>,
     pub exits: Query<(Span, Filter), Vec<(Time, ThreadIndex)>>,
     pub latencies: Query<(Span, ThreadIndex), Latencies>,

@@ -53,7 +53,7 @@ fn check_agreement(truth: &Simulation, timeline: &Timeline, label: &str) -> u64 
         }
     }
     for (cpu, lane) in (0..).zip(timeline.cpus()) {
-        for Segment { span, state } in lane.slices_from(timeline.span.from).step_by(3) {
+        for Segment { span, state } in lane.tenures_from(timeline.span.from).step_by(3) {
             let runs = truths(truth, None, span).filter(|&(.., real)| real == Truth::Running(cpu));
             let runs: Vec<(u32, u64)> = runs.map(|(tid, nanos, _)| (tid, nanos)).collect();
             let is_right = match state {

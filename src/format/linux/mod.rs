@@ -11,7 +11,7 @@ mod translate;
 pub use namespace::Namespace;
 pub use open_slices::OpenSlices;
 pub use record::{
-    Action, Comm, LinuxRecord, NO_CPU, NewState, StateChange, SuspendStep, Switch, Task, WakeKind,
+    Comm, KernelEvent, LinuxRecord, NO_CPU, NewState, StateChange, SuspendStep, Switch, Task, WakeKind,
     needs_switches, wake_context, wake_target,
 };
 pub use translate::Translator;

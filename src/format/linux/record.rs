@@ -84,11 +84,11 @@ pub struct LinuxRecord {
     /// Or [`NO_CPU`].
     pub cpu: u32,
     pub task: Task,
-    pub action: Action,
+    pub kernel_event: KernelEvent,
 }
 
 #[derive(Clone, Debug)]
-pub enum Action {
+pub enum KernelEvent {
     Switch(Switch),
     Wake {
         kind: WakeKind,
@@ -191,31 +191,35 @@ pub enum WakeKind {
 impl LinuxRecord {
     pub fn is_scheduler_event(&self) -> bool {
         matches!(
-            self.action,
-            Action::Switch(_)
-                | Action::Wake { .. }
-                | Action::ChangeState(_)
-                | Action::Fork { .. }
-                | Action::Exit { .. }
+            self.kernel_event,
+            KernelEvent::Switch(_)
+                | KernelEvent::Wake { .. }
+                | KernelEvent::ChangeState(_)
+                | KernelEvent::Fork { .. }
+                | KernelEvent::Exit { .. }
         )
     }
 }
 
-impl Action {
-    pub fn marker(bytes: &[u8]) -> Action {
+impl KernelEvent {
+    pub fn marker(bytes: &[u8]) -> KernelEvent {
         let line = until_nul(bytes).trim_ascii_end();
-        Action::Marker(String::from_utf8_lossy(line).into())
+        KernelEvent::Marker(String::from_utf8_lossy(line).into())
     }
 
     /// `None` for a step in which the machine is awake.
-    pub fn suspend(name: &[u8], begins: bool) -> Option<Action> {
+    pub fn suspend(name: &[u8], begins: bool) -> Option<KernelEvent> {
         let sleeps = matches!(name, b"machine_suspend" | b"syscore_resume" | b"timekeeping_freeze");
-        sleeps.then_some(Action::Suspend(SuspendStep { begins, is_named: true }))
+        sleeps.then_some(KernelEvent::Suspend(SuspendStep { begins, is_named: true }))
     }
 
-    pub fn new_task(tid: i32, comm: Comm, clone_flags: u64) -> Action {
+    pub fn new_task(tid: i32, comm: Comm, clone_flags: u64) -> KernelEvent {
         const CLONE_THREAD: u64 = 0x10000;
-        Action::Fork { child: Task::with_tid(tid), comm, is_thread: Some(clone_flags & CLONE_THREAD != 0) }
+        KernelEvent::Fork {
+            child: Task::with_tid(tid),
+            comm,
+            is_thread: Some(clone_flags & CLONE_THREAD != 0),
+        }
     }
 }
 

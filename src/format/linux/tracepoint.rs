@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::record::{
-    Action, Comm, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
+    Comm, KernelEvent, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
 };
 use super::state::StateTable;
 use crate::base::bytes::{Endian, array};
@@ -223,21 +223,21 @@ impl Tracepoints {
 
     /// Calls `take` unless the event is of no interest. `None` if the payload is too short for its own format.
     #[inline(always)]
-    pub fn decode(&self, payload: &[u8], wanted: Kinds, take: impl FnOnce(i32, Action)) -> Option<()> {
+    pub fn decode(&self, payload: &[u8], wanted: Kinds, take: impl FnOnce(i32, KernelEvent)) -> Option<()> {
         let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0)?.into()) else { return Some(()) };
         let payload = Payload { bytes: payload, endian: self.endian };
         let running = payload.id(tracepoint.running)?;
         // A call for each of the common kinds lets it be built where it is to go, without a copy.
         match tracepoint.layout {
             Layout::Switch(ref layout) if needs_switches(wanted) => {
-                take(running, Action::Switch(payload.switch(layout)?))
+                take(running, KernelEvent::Switch(payload.switch(layout)?))
             }
             Layout::Wake(WakeLayout { kind, ref woken, target }) if wanted.any_of(Kinds::WAKE_UPS) => {
                 let (tid, comm) = payload.named(woken)?;
                 let flags = tracepoint.flags.and_then(|flags| payload.bytes.get(flags.offset as usize));
                 take(
                     running,
-                    Action::Wake {
+                    KernelEvent::Wake {
                         kind,
                         tid,
                         comm,
@@ -315,26 +315,28 @@ impl<'a> Payload<'a> {
     }
 
     #[inline(never)]
-    fn rare(self, layout: &RareLayout) -> Option<Action> {
+    fn rare(self, layout: &RareLayout) -> Option<KernelEvent> {
         Some(match *layout {
             RareLayout::Fork(child) => {
                 let (tid, comm) = self.named(&child)?;
-                Action::Fork { child: Task::with_tid(tid), comm, is_thread: None }
+                KernelEvent::Fork { child: Task::with_tid(tid), comm, is_thread: None }
             }
             RareLayout::NewTask(child, flags) => {
                 let (tid, comm) = self.named(&child)?;
-                Action::new_task(tid, comm, self.number(flags)?.into())
+                KernelEvent::new_task(tid, comm, self.number(flags)?.into())
             }
-            RareLayout::Exit(task) => self.named(&task).map(|(tid, comm)| Action::Exit { tid, comm })?,
+            RareLayout::Exit(task) => self.named(&task).map(|(tid, comm)| KernelEvent::Exit { tid, comm })?,
             RareLayout::Exec { tid, old_tid } => {
-                Action::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? }
+                KernelEvent::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? }
             }
-            RareLayout::Rename(task) => self.named(&task).map(|(tid, comm)| Action::Rename { tid, comm })?,
-            RareLayout::Suspend { begins } => Action::Suspend(SuspendStep {
+            RareLayout::Rename(task) => {
+                self.named(&task).map(|(tid, comm)| KernelEvent::Rename { tid, comm })?
+            }
+            RareLayout::Suspend { begins } => KernelEvent::Suspend(SuspendStep {
                 begins: *self.bytes.get(begins.offset as usize)? != 0,
                 is_named: false,
             }),
-            RareLayout::Print(text) => Action::marker(self.string(Field { size: 0, ..text })?),
+            RareLayout::Print(text) => KernelEvent::marker(self.string(Field { size: 0, ..text })?),
         })
     }
 }

@@ -8,7 +8,7 @@ mod tasks;
 
 use rustc_hash::FxHashMap;
 
-use super::record::{Action, Comm, LinuxRecord, Switch, Task, WakeKind};
+use super::record::{Comm, KernelEvent, LinuxRecord, Switch, Task, WakeKind};
 use crate::base::limits;
 use crate::event::{
     ContextSwitch, CutPlan, Emit, Event, Pid, Process, ProcessChange, Sides, ThreadExit, ThreadInfo,
@@ -101,9 +101,9 @@ impl Translator {
         if self.suspending.is_some() {
             self.notice_sleep(time, out);
         }
-        match record.action {
-            Action::Switch(ref switch) => self.switch(time, cpu, record.task, switch, out),
-            Action::Wake { kind, tid: woken, comm, context, target } => {
+        match record.kernel_event {
+            KernelEvent::Switch(ref switch) => self.switch(time, cpu, record.task, switch, out),
+            KernelEvent::Wake { kind, tid: woken, comm, context, target } => {
                 self.has_waking |= kind == WakeKind::Waking;
                 if woken > 0 && !(kind == WakeKind::Wakeup && self.has_waking) {
                     let names_running = record.task.tid >= 0;
@@ -132,17 +132,17 @@ impl Translator {
             self.notice_swap(time, cpu, record.task.tid, false, out);
             self.learn_pid(time, record.task, out);
         }
-        match record.action {
-            Action::Fork { child, comm, is_thread } if child.tid > 0 => {
+        match record.kernel_event {
+            KernelEvent::Fork { child, comm, is_thread } if child.tid > 0 => {
                 self.fork(time, record.task.tid, child, comm, is_thread, out);
             }
-            Action::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, out),
-            Action::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, out),
-            Action::Rename { tid, comm } if tid > 0 => {
+            KernelEvent::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, out),
+            KernelEvent::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, out),
+            KernelEvent::Rename { tid, comm } if tid > 0 => {
                 let task = self.tasks.entry(tid);
                 if task.seen { task.describe(time, tid, comm, -1, out) } else { task.comm = comm }
             }
-            Action::Listed { task, comm } if task.tid > 0 => {
+            KernelEvent::Listed { task, comm } if task.tid > 0 => {
                 let known = self.tasks.entry(task.tid);
                 if known.comm.is_empty() && !comm.is_empty() {
                     known.comm = comm;
@@ -150,7 +150,7 @@ impl Translator {
                 }
                 self.learn_pid(time, task, out);
             }
-            Action::ProcessName { pid: id, ref name } => {
+            KernelEvent::ProcessName { pid: id, ref name } => {
                 if let Some(pid) = pid(id) {
                     out.emit(Event::Process(Process {
                         time,
@@ -160,9 +160,9 @@ impl Translator {
                     }));
                 }
             }
-            Action::ChangeState(change) if change.tid >= 0 => self.change_state(time, cpu, change, out),
-            Action::Suspend(step) => self.suspend_step(time, step),
-            Action::Marker(ref text) => self.marker(time, record.task.tid, text, out),
+            KernelEvent::ChangeState(change) if change.tid >= 0 => self.change_state(time, cpu, change, out),
+            KernelEvent::Suspend(step) => self.suspend_step(time, step),
+            KernelEvent::Marker(ref text) => self.marker(time, record.task.tid, text, out),
             _ => {}
         }
     }

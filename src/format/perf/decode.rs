@@ -5,7 +5,7 @@ use super::record::{self, RawRecord};
 use super::{Perf, SwitchSource};
 use crate::base::bytes::{text, u32_at, until_nul};
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
-use crate::format::linux::{Action, Comm, Switch, Task};
+use crate::format::linux::{Comm, KernelEvent, Switch, Task};
 use crate::format::reader::{Decoded, Record};
 
 pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
@@ -52,10 +52,10 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
         payload,
         wanted,
         #[inline(always)]
-        |running, action| {
+        |running, kernel_event| {
             // The payload's tid stands: the sample's is -1 for a dying thread.
             let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
-            Record::push_linux(out, stamp.time(), stamp.cpu(), task, action);
+            Record::push_linux(out, stamp.time(), stamp.cpu(), task, kernel_event);
         },
     )
 }
@@ -65,56 +65,61 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -
     let (time, running) = (stamp.time(), perf.on_host(stamp.task(), stamp.time()));
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
     let task_at = |tgid: usize, tid: usize| Some(perf.on_host(Task { tgid: id(tgid)?, tid: id(tid)? }, time));
-    let mut push = |task: Task, action: Action| Record::push_linux(out, time, stamp.cpu(), task, action);
+    let mut push = |task: Task, kernel_event: KernelEvent| {
+        Record::push_linux(out, time, stamp.cpu(), task, kernel_event)
+    };
     let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
     let state = match stamp.task().tid {
         -1 => ThreadState::Dead,
         _ if raw.misc & record::MISC_PREEMPTED != 0 => ThreadState::Runnable,
         _ => ThreadState::Waiting(WaitReason::BLOCKED),
     };
-    let enters = |tid: i32| Action::Switch(Switch { next: tid, sides: Sides::In, ..Switch::BLANK });
+    let enters = |tid: i32| KernelEvent::Switch(Switch { next: tid, sides: Sides::In, ..Switch::BLANK });
     match (raw.kind, perf.switches) {
         // The IN record that follows says nothing more.
         (record::SWITCH_CPU_WIDE, SwitchSource::CpuWide) if is_out_or_exec => {
-            push(running, Action::Switch(Switch { prev: running.tid, state, next: id(1)?, ..Switch::BLANK }));
+            push(
+                running,
+                KernelEvent::Switch(Switch { prev: running.tid, state, next: id(1)?, ..Switch::BLANK }),
+            );
         }
         (record::SWITCH, SwitchSource::PerTask) if is_out_or_exec => push(
             running,
-            Action::Switch(Switch { prev: running.tid, state, sides: Sides::Out, ..Switch::BLANK }),
+            KernelEvent::Switch(Switch { prev: running.tid, state, sides: Sides::Out, ..Switch::BLANK }),
         ),
         (record::SWITCH, SwitchSource::PerTask) => push(running, enters(running.tid)),
         (record::COMM, _) => {
             let (task, name) = (task_at(0, 1)?, until_nul(raw.body().get(8..)?));
             if time == Time::MIN {
-                push(Task::UNKNOWN, Action::Listed { task, comm: Comm::new(name) });
+                push(Task::UNKNOWN, KernelEvent::Listed { task, comm: Comm::new(name) });
                 if task.tid == task.tgid {
-                    push(Task::UNKNOWN, Action::ProcessName { pid: task.tgid, name: text(name).into() });
+                    push(Task::UNKNOWN, KernelEvent::ProcessName { pid: task.tgid, name: text(name).into() });
                 }
                 return Some(());
             }
             if is_out_or_exec && Some(time) == perf.launch {
                 push(task, enters(task.tid));
             }
-            push(running, Action::Rename { tid: task.tid, comm: Comm::new(name) });
+            push(running, KernelEvent::Rename { tid: task.tid, comm: Comm::new(name) });
             if is_out_or_exec {
-                push(task, Action::Exec { tid: task.tid, old_tid: task.tid });
+                push(task, KernelEvent::Exec { tid: task.tid, old_tid: task.tid });
             }
         }
         (record::FORK, _) => {
             let (child, parent) = (task_at(0, 2)?, task_at(1, 3)?);
             match time {
-                Time::MIN => push(Task::UNKNOWN, Action::Listed { task: child, comm: Comm::default() }),
-                _ => push(parent, Action::Fork { child, comm: Comm::default(), is_thread: None }),
+                Time::MIN => push(Task::UNKNOWN, KernelEvent::Listed { task: child, comm: Comm::default() }),
+                _ => push(parent, KernelEvent::Fork { child, comm: Comm::default(), is_thread: None }),
             }
         }
         // Tracepoints give the exits themselves, and so the same ones as the text that `perf script` prints.
         (record::EXIT, switches) if time > Time::MIN && switches != SwitchSource::Tracepoint => {
             let task = task_at(0, 2)?;
-            push(task, Action::Exit { tid: task.tid, comm: Comm::default() });
+            push(task, KernelEvent::Exit { tid: task.tid, comm: Comm::default() });
             if switches == SwitchSource::PerTask {
                 push(
                     task,
-                    Action::Switch(Switch {
+                    KernelEvent::Switch(Switch {
                         prev: task.tid,
                         state: ThreadState::Dead,
                         sides: Sides::Implied,

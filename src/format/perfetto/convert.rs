@@ -223,7 +223,9 @@ impl<'a> Converter<'a> {
     fn begin_first_runs(&mut self) {
         let plan = self.cut.plan;
         for (cpu, ends) in (0..).zip(&plan.cpus) {
-            let Some(Occupant::Thread(thread)) = ends.head.first().map(|slice| slice.state) else { continue };
+            let Some(Occupant::Thread(thread)) = ends.head.first().map(|tenure| tenure.state) else {
+                continue;
+            };
             if self.begun.contains(&cpu) || plan.span.from == Time::MIN {
                 continue;
             }

@@ -7,7 +7,7 @@ use crate::base::bytes::{text, until_nul};
 use crate::event::{Kinds, ThreadState, Time, WaitReason, WakeContext};
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{
-    Action, Comm, NO_CPU, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
+    Comm, KernelEvent, NO_CPU, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
 };
 use crate::format::reader::Record;
 
@@ -87,7 +87,7 @@ impl Decoder<'_> {
         let wake = |kind: WakeKind| {
             let [_, name, tid, _, _, target] = small(payload.bytes)?;
             let flags = flags.or_else(|| own_field(own::FLAGS));
-            Some(Action::Wake {
+            Some(KernelEvent::Wake {
                 target: target.and_then(|target| wake_target(target.value)),
                 kind,
                 tid: id(tid),
@@ -96,13 +96,13 @@ impl Decoder<'_> {
             })
         };
         let wants_wakes = self.wanted.any_of(Kinds::WAKE_UPS);
-        let action = match payload.number {
+        let kernel_event = match payload.number {
             event::SWITCH if needs_switches(self.wanted) && own_field(own::IS_RENUMBERING).is_none() => {
                 let [_, prev_comm, prev, prev_priority, state, next_comm, next, next_priority] =
                     small(payload.bytes)?;
                 let reason = own_field(own::WAIT_REASON).and_then(|code| WaitReason::from_code(code as u32));
                 let state = state.map_or(ThreadState::Unknown, |field| self.states.decode(field.value));
-                Action::Switch(Switch {
+                KernelEvent::Switch(Switch {
                     prev: id(prev),
                     prev_comm: comm(prev_comm),
                     prev_priority: prev_priority.map(|field| field.value as i16),
@@ -118,40 +118,41 @@ impl Decoder<'_> {
             event::WAKEUP_NEW => wake(WakeKind::New)?,
             event::NEW_TASK => {
                 let [_, tid, name, clone_flags] = small(payload.bytes)?;
-                Action::new_task(id(tid), comm(name), clone_flags.map_or(0, |field| field.value))
+                KernelEvent::new_task(id(tid), comm(name), clone_flags.map_or(0, |field| field.value))
             }
             event::FORK => {
                 let [_, _, _, name, child] = small(payload.bytes)?;
-                Action::Fork { child: Task::with_tid(id(child)), comm: comm(name), is_thread: None }
+                KernelEvent::Fork { child: Task::with_tid(id(child)), comm: comm(name), is_thread: None }
             }
             event::RENAME => {
                 let [_, tid, _, name] = small(payload.bytes)?;
-                Action::Rename {
+                KernelEvent::Rename {
                     tid: Some(id(tid)).filter(|&tid| tid > 0).unwrap_or(running),
                     comm: comm(name),
                 }
             }
             event::EXEC => small(payload.bytes)
-                .map(|[_, _, tid, old]| Action::Exec { tid: id(tid), old_tid: id(old) })?,
-            event::EXIT => {
-                small(payload.bytes).map(|[_, name, tid]| Action::Exit { tid: id(tid), comm: comm(name) })?
-            }
+                .map(|[_, _, tid, old]| KernelEvent::Exec { tid: id(tid), old_tid: id(old) })?,
+            event::EXIT => small(payload.bytes)
+                .map(|[_, name, tid]| KernelEvent::Exit { tid: id(tid), comm: comm(name) })?,
             event::SUSPEND => {
                 let [_, name, _, start] = small(payload.bytes)?;
                 let begins = start.is_some_and(|start| start.value != 0);
-                let Some(step) = Action::suspend(name.map_or(&[], |name| name.bytes), begins) else {
+                let Some(step) = KernelEvent::suspend(name.map_or(&[], |name| name.bytes), begins) else {
                     return walk.finished();
                 };
                 step
             }
-            event::SUSPEND_MINIMAL => Action::Suspend(SuspendStep {
+            event::SUSPEND_MINIMAL => KernelEvent::Suspend(SuspendStep {
                 begins: wire::number(payload.bytes, 1) > Some(0),
                 is_named: true,
             }),
-            event::PRINT => Action::marker(wire::find(payload.bytes, 2).map_or(&[], |field| field.bytes)),
+            event::PRINT => {
+                KernelEvent::marker(wire::find(payload.bytes, 2).map_or(&[], |field| field.bytes))
+            }
             _ => return walk.finished(),
         };
-        Record::push_linux(out, self.time(time?), cpu, Task::with_tid(running), action);
+        Record::push_linux(out, self.time(time?), cpu, Task::with_tid(running), kernel_event);
         walk.finished()
     }
 
@@ -188,7 +189,7 @@ impl Decoder<'_> {
         {
             while let Some(time) = wakings.next_if(|&time| switch_time.is_none_or(|switch| time <= switch)) {
                 let context = flags.next().map_or(WakeContext::Unrecorded, context_of);
-                let wake = Action::Wake {
+                let wake = KernelEvent::Wake {
                     kind: WakeKind::Waking,
                     tid: woken.next()? as i32,
                     comm: name(woken_comms.next()),
@@ -207,29 +208,30 @@ impl Decoder<'_> {
                 next_priority: priorities.next().map(|priority| priority as i16),
                 ..Switch::BLANK
             };
-            Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, Action::Switch(switch));
+            Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, KernelEvent::Switch(switch));
         }
         walk.finished()
     }
 }
 
 fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
-    let mut push = |action: Action| Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, action);
+    let mut push =
+        |kernel_event: KernelEvent| Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, kernel_event);
     for entry in fields(bytes) {
         match entry.number {
             1 => {
                 let pid = id(wire::find(entry.bytes, 1));
-                push(Action::Listed { task: Task { tid: pid, tgid: pid }, comm: Comm::default() });
+                push(KernelEvent::Listed { task: Task { tid: pid, tgid: pid }, comm: Comm::default() });
                 if let Some(command) = wire::find(entry.bytes, 3).map(|field| text(until_nul(field.bytes))) {
                     // Only a path is shortened: kernel threads have slashes in their names.
                     let program =
                         command.strip_prefix('/').and_then(|path| path.split(' ').next()?.rsplit('/').next());
-                    push(Action::ProcessName { pid, name: program.unwrap_or(&command).into() });
+                    push(KernelEvent::ProcessName { pid, name: program.unwrap_or(&command).into() });
                 }
             }
             2 => {
                 let [_, tid, name, tgid] = small(entry.bytes)?;
-                push(Action::Listed { task: Task { tid: id(tid), tgid: id(tgid) }, comm: comm(name) });
+                push(KernelEvent::Listed { task: Task { tid: id(tid), tgid: id(tgid) }, comm: comm(name) });
             }
             _ => {}
         }

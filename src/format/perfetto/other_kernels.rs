@@ -5,7 +5,7 @@ use super::wire::{self, Field, fields, small};
 use crate::base::bytes::text;
 use crate::event::{ThreadState, Time, WaitReason, WakeContext};
 use crate::format::etl;
-use crate::format::linux::{Action, Comm, NO_CPU, NewState, StateChange, Switch, Task, WakeKind};
+use crate::format::linux::{Comm, KernelEvent, NO_CPU, NewState, StateChange, Switch, Task, WakeKind};
 use crate::format::reader::{Body, Record};
 
 fn value(field: Option<Field>) -> Option<u64> {
@@ -25,26 +25,32 @@ pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
     let mut walk = fields(bytes);
     for event in walk.by_ref().filter(|field| field.number == etw::EVENT) {
         let [_, time, switch, ready, cpu, running] = small(event.bytes)?;
-        let action = match (switch, ready) {
+        let kernel_event = match (switch, ready) {
             (Some(switch), _) => etw_switch(switch.bytes)?,
             (_, Some(ready)) => etw_ready(ready.bytes)?,
             _ => continue,
         };
         let cpu = value(cpu).or(bundle_cpu).map_or(NO_CPU, |cpu| cpu as u32);
-        Record::push_linux(out, Time::from_nanos(value(time)?), cpu, Task::with_tid(id(running)), action);
+        Record::push_linux(
+            out,
+            Time::from_nanos(value(time)?),
+            cpu,
+            Task::with_tid(id(running)),
+            kernel_event,
+        );
     }
     walk.finished()
 }
 
 /// A state or a reason is in one of two fields: an enum, or a plain number for what the enum lacks.
-fn etw_switch(bytes: &[u8]) -> Option<Action> {
+fn etw_switch(bytes: &[u8]) -> Option<KernelEvent> {
     let [_, next, prev, next_priority, prev_priority, _, reason, _, state, _, _, raw_reason, _, raw_state] =
         small(bytes)?;
     let signed =
         |field: Option<Field>| value(field).map(|zigzag| (zigzag >> 1) as i16 ^ -((zigzag & 1) as i16));
     let reason = value(reason.or(raw_reason)).unwrap_or(0) as u8;
     let state = value(state).map(|state| state as u8).or(signed(raw_state).map(|state| state as u8));
-    Some(Action::Switch(Switch {
+    Some(KernelEvent::Switch(Switch {
         prev: id(prev),
         prev_priority: signed(prev_priority),
         state: state.map_or(ThreadState::Unknown, |state| etl::thread_state(state, reason)),
@@ -54,12 +60,18 @@ fn etw_switch(bytes: &[u8]) -> Option<Action> {
     }))
 }
 
-fn etw_ready(bytes: &[u8]) -> Option<Action> {
+fn etw_ready(bytes: &[u8]) -> Option<KernelEvent> {
     const FROM_DPC: u64 = 1;
     let [_, tid, _, _, flags, _, raw_flags] = small(bytes)?;
     let is_from_dpc = value(flags.or(raw_flags)).is_some_and(|flags| flags & FROM_DPC != 0);
     let context = if is_from_dpc { WakeContext::Dpc } else { WakeContext::Thread };
-    Some(Action::Wake { kind: WakeKind::Wakeup, tid: id(tid), comm: Comm::default(), context, target: None })
+    Some(KernelEvent::Wake {
+        kind: WakeKind::Wakeup,
+        tid: id(tid),
+        comm: Comm::default(),
+        context,
+        target: None,
+    })
 }
 
 /// One packet. Each holds a single event.
@@ -75,7 +87,7 @@ pub fn generic_packet(body: &[u8], out: &mut Vec<Record>) -> Option<()> {
                     time,
                     NO_CPU,
                     Task::UNKNOWN,
-                    Action::Rename { tid: id(tid), comm: comm(name) },
+                    KernelEvent::Rename { tid: id(tid), comm: comm(name) },
                 );
             }
             packet::GENERIC_PROCESS_TREE => process_tree(field.bytes, time, out)?,
@@ -103,11 +115,18 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
         priority: value(priority).map(|value| value as i16),
         state,
     };
-    Record::push_linux(out, time, value(cpu).unwrap_or(0) as u32, Task::UNKNOWN, Action::ChangeState(change));
+    Record::push_linux(
+        out,
+        time,
+        value(cpu).unwrap_or(0) as u32,
+        Task::UNKNOWN,
+        KernelEvent::ChangeState(change),
+    );
     // A task must have left its CPU before the next enters it, whichever is written first.
     if let [.., earlier, latest] = &mut out[..]
         && let Body::Linux(record) = &earlier.body
-        && let Action::ChangeState(entering @ StateChange { state: NewState::Running, .. }) = record.action
+        && let KernelEvent::ChangeState(entering @ StateChange { state: NewState::Running, .. }) =
+            record.kernel_event
         && matches!(state, NewState::Off(_))
         && (earlier.time == time && entering.tid != change.tid)
     {
@@ -119,16 +138,16 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
 fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
     for entry in fields(bytes) {
         let [_, first, second, name] = small(entry.bytes)?;
-        let action = match (entry.number, name) {
+        let kernel_event = match (entry.number, name) {
             (generic::PROCESS, Some(name)) => {
-                Action::ProcessName { pid: id(first), name: text(name.bytes).into() }
+                KernelEvent::ProcessName { pid: id(first), name: text(name.bytes).into() }
             }
             (generic::THREAD, _) => {
-                Action::Listed { task: Task { tid: id(first), tgid: id(second) }, comm: comm(name) }
+                KernelEvent::Listed { task: Task { tid: id(first), tgid: id(second) }, comm: comm(name) }
             }
             _ => continue,
         };
-        Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, action);
+        Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, kernel_event);
     }
     Some(())
 }

@@ -8,7 +8,7 @@ use super::line::Line;
 use super::scanner::Scanner;
 use crate::event::{Kinds, ThreadState};
 use crate::format::linux::state::StateTable;
-use crate::format::linux::{Action, Comm, Switch, Task, WakeKind, needs_switches, wake_target};
+use crate::format::linux::{Comm, KernelEvent, Switch, Task, WakeKind, needs_switches, wake_target};
 
 const LONGEST_NAME: usize = 15;
 /// Some vendors' kernels have longer names.
@@ -26,44 +26,44 @@ pub fn mentions_an_event(line: &[u8]) -> bool {
 /// The tid that a switch says was running.
 pub fn outgoing_tid(line: &Line, states: &StateTable) -> Option<i32> {
     match parse(line, states, Kinds::SWITCHES) {
-        Ok(Some(Action::Switch(switch))) => Some(switch.prev),
+        Ok(Some(KernelEvent::Switch(switch))) => Some(switch.prev),
         _ => None,
     }
 }
 
 #[inline(always)]
-pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<Action>, NotUnderstood> {
+pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<KernelEvent>, NotUnderstood> {
     let (body, wants_wakes) = (Scanner(line.body), wanted.any_of(Kinds::WAKE_UPS));
     let wake = |kind: WakeKind| {
         let mut rest = body;
         let (comm, tid) = subject(&mut rest)?;
-        Some(Action::Wake { kind, tid, comm, context: line.context(), target: target(rest) })
+        Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target(rest) })
     };
-    let action = match line.event {
+    let kernel_event = match line.event {
         b"sched_switch" if needs_switches(wanted) => {
             let keyed = keyed_switch(body, states);
             let usual = if keyed.is_some() { keyed } else { plugin_switch(body, states) };
-            if usual.is_some() { usual } else { sparse_switch(body, states) }.map(Action::Switch)
+            if usual.is_some() { usual } else { sparse_switch(body, states) }.map(KernelEvent::Switch)
         }
         b"sched_waking" if wants_wakes => wake(WakeKind::Waking),
         b"sched_wakeup" if wants_wakes => wake(WakeKind::Wakeup),
         b"sched_wakeup_new" => wake(WakeKind::New),
         b"suspend_resume" => return Ok(suspend(body)),
-        b"sched_process_exit" => subject(&mut { body }).map(|(comm, tid)| Action::Exit { tid, comm }),
+        b"sched_process_exit" => subject(&mut { body }).map(|(comm, tid)| KernelEvent::Exit { tid, comm }),
         b"sched_process_fork" => fork(body),
         b"sched_process_exec" => exec(body),
         b"task_newtask" => new_task(body),
         b"task_rename" => rename(body, line.task),
         // Without kernel symbols, the writer's name is a number.
-        b"tracing_mark_write" | b"0" => Some(Action::marker(line.body)),
-        b"print" => Some(Action::marker(
+        b"tracing_mark_write" | b"0" => Some(KernelEvent::marker(line.body)),
+        b"print" => Some(KernelEvent::marker(
             memmem::find(line.body, b": ")
                 .map_or(line.body, |colon| line.body[colon + 2..].trim_ascii_start()),
         )),
         b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => None,
         _ => return Ok(None),
     };
-    action.map(Some).ok_or(NotUnderstood)
+    kernel_event.map(Some).ok_or(NotUnderstood)
 }
 
 /// Takes the longest possible name after which `fields` match. They start with `separator`.
@@ -223,43 +223,47 @@ fn target(rest: Scanner) -> Option<u16> {
 }
 
 /// `machine_suspend[3] begin`, or raw fields.
-fn suspend(mut body: Scanner) -> Option<Action> {
+fn suspend(mut body: Scanner) -> Option<KernelEvent> {
     body.literal(b"action=");
     let name = body.take_while(|byte| byte != b'[' && byte != b' ');
-    Action::suspend(name, memmem::find(body.0, b"] begin").or(memmem::find(body.0, b"start=1")).is_some())
+    KernelEvent::suspend(
+        name,
+        memmem::find(body.0, b"] begin").or(memmem::find(body.0, b"start=1")).is_some(),
+    )
 }
 
-fn fork(mut body: Scanner) -> Option<Action> {
+fn fork(mut body: Scanner) -> Option<KernelEvent> {
     // Raw output spells out the parent's keys.
     let prefix: &[u8] = if body.literal(b"parent_").is_some() { b"parent_" } else { b"" };
     name_then(body.literal(b"comm=")?, b' ', |text| {
         text.literal(prefix)?.literal(b"pid=")?.signed().filter(|_| text.literal(b" child_comm=").is_some())
     })?;
     let (comm, tid) = name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
-    Some(Action::Fork { child: Task::with_tid(tid), comm, is_thread: None })
+    Some(KernelEvent::Fork { child: Task::with_tid(tid), comm, is_thread: None })
 }
 
 /// A file's name can hold anything, and perf may put an address and a symbol after the fields.
-fn exec(body: Scanner) -> Option<Action> {
+fn exec(body: Scanner) -> Option<KernelEvent> {
     let pid_at = memmem::rfind(body.0, b" pid=")?;
     let mut ids = Scanner(&body.0[pid_at..]);
     let tid = number_field(&mut ids, b" pid=")?;
-    Some(Action::Exec { tid, old_tid: number_field(&mut ids, b" old_pid=").unwrap_or(tid) })
+    Some(KernelEvent::Exec { tid, old_tid: number_field(&mut ids, b" old_pid=").unwrap_or(tid) })
 }
 
-fn new_task(mut body: Scanner) -> Option<Action> {
+fn new_task(mut body: Scanner) -> Option<KernelEvent> {
     let tid = body.literal(b"pid=")?.signed()?;
     let flags = |text: &mut Scanner| {
         text.literal(b"clone_flags=")?.literal(b"0x");
         u64::from_str_radix(str::from_utf8(text.take_while(|byte| byte.is_ascii_hexdigit())).ok()?, 16).ok()
     };
-    name_then(body.literal(b" comm=")?, b' ', flags).map(|(comm, flags)| Action::new_task(tid, comm, flags))
+    name_then(body.literal(b" comm=")?, b' ', flags)
+        .map(|(comm, flags)| KernelEvent::new_task(tid, comm, flags))
 }
 
-fn rename(mut body: Scanner, running: Task) -> Option<Action> {
+fn rename(mut body: Scanner, running: Task) -> Option<KernelEvent> {
     let tid = body.literal(b"pid=").and_then(Scanner::signed).unwrap_or(running.tid);
     name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
     let named = name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop));
     let comm = named.map(|(comm, ())| comm).or((body.0.len() <= LONGEST_NAME).then(|| Comm::new(body.0)))?;
-    Some(Action::Rename { tid, comm })
+    Some(KernelEvent::Rename { tid, comm })
 }

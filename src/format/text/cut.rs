@@ -9,7 +9,7 @@ use super::line::Line;
 use super::{Text, TextPiece, body, colours, quoted, scan};
 use crate::base::error::Fallible;
 use crate::event::Kinds;
-use crate::format::linux::{Action, OpenSlices};
+use crate::format::linux::{KernelEvent, OpenSlices};
 use crate::format::reader::{Cut, Output};
 
 /// Drops the events outside the range, with their call chains and loss notices. All else stays.
@@ -65,7 +65,7 @@ fn lines_that_open_slices(file: &Text, cut: &Cut) -> Fallible<FxHashSet<u64>> {
             let plain = colours::removed_from(whole);
             if let Some(line) =
                 Line::parse(plain.trim_ascii_end()).filter(|line| line.time < cut.plan.reach().from)
-                && let Ok(Some(Action::Marker(text))) = body::parse(&line, &file.states, Kinds::MARKS)
+                && let Ok(Some(KernelEvent::Marker(text))) = body::parse(&line, &file.states, Kinds::MARKS)
             {
                 slices.marker(line.time, line.task.tid, &text, || offset);
             }

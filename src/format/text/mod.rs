@@ -15,7 +15,7 @@ mod scanner;
 use memchr::memmem;
 
 use super::linux::state::StateTable;
-use super::linux::{Action, NO_CPU, Namespace};
+use super::linux::{KernelEvent, NO_CPU, Namespace};
 use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Reader, Record, Scratch};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
@@ -84,9 +84,10 @@ fn may_end_within_a_tid(line: &[u8]) -> bool {
 
 impl Text {
     #[inline]
-    fn is_of_another_instance(&self, line: &[u8], action: &Action) -> bool {
+    fn is_of_another_instance(&self, line: &[u8], kernel_event: &KernelEvent) -> bool {
         self.instance.as_ref().is_some_and(|instance| {
-            matches!(action, Action::Switch(_) | Action::Wake { .. }) && line::instance(line) != instance
+            matches!(kernel_event, KernelEvent::Switch(_) | KernelEvent::Wake { .. })
+                && line::instance(line) != instance
         })
     }
 }
@@ -113,10 +114,10 @@ impl Reader for Text {
                     let (cpu, most) = (line.cpu, limits::CPUS);
                     return Err(ErrorKind::Limit(format!("line {number} is of CPU {cpu}, beyond {most}")));
                 }
-                Ok(Some(action)) if !self.is_of_another_instance(bytes, &action) => {
+                Ok(Some(kernel_event)) if !self.is_of_another_instance(bytes, &kernel_event) => {
                     let task =
                         self.namespace.as_ref().map_or(line.task, |ids| ids.on_host(line.task, line.time));
-                    Record::push_linux(&mut out.records, line.time, line.cpu, task, action);
+                    Record::push_linux(&mut out.records, line.time, line.cpu, task, kernel_event);
                 }
                 Ok(_) => {}
                 Err(body::NotUnderstood) => complain_of(number, bytes, &mut out.problems),

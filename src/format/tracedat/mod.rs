@@ -104,13 +104,13 @@ impl Reader for TraceDat {
                     payload,
                     wanted,
                     #[inline(always)]
-                    |running, action| {
+                    |running, kernel_event| {
                         Record::push_linux(
                             &mut out.records,
                             self.clock.time(ticks, cpu),
                             cpu,
                             Task::with_tid(running),
-                            action,
+                            kernel_event,
                         );
                     },
                 );

@@ -45,7 +45,7 @@ impl Builder<'_> {
             return false;
         };
         timeline.has_half_switches |= switch.sides == Sides::In;
-        self.push_slice(timeline, cpu, Occupant::Unknown, self.now, switch.sides.is_counted());
+        self.push_tenure(timeline, cpu, Occupant::Unknown, self.now, switch.sides.is_counted());
         let dying = switch.outgoing.filter(|_| switch.outgoing_state == ThreadState::Dead);
         if let Some(thread) = dying.and_then(|tid| self.holder_of(tid)) {
             self.abandon(timeline, thread, self.now);
@@ -96,15 +96,15 @@ impl Builder<'_> {
         for (cpu, ends) in plan.cpus.iter().enumerate() {
             let times = plan.sections.switch_times.as_ref().and_then(|times| times.get(cpu));
             let mut times = times.into_iter().flatten().copied().peekable();
-            for slice in &ends.head {
+            for tenure in &ends.head {
                 // In order of time, so that neither has to make room among the other.
-                while let Some(time) = times.next_if(|&time| time < slice.span.to) {
+                while let Some(time) = times.next_if(|&time| time < tenure.span.to) {
                     timeline.cpus[cpu].add_switch(time);
                 }
-                timeline.cpus[cpu].push(&mut timeline.arena, slice.state, slice.span.to, false);
+                timeline.cpus[cpu].push(&mut timeline.arena, tenure.state, tenure.span.to, false);
             }
             times.for_each(|time| timeline.cpus[cpu].add_switch(time));
-            self.cpus[cpu].occupant = ends.head.first().map_or(Occupant::Unknown, |slice| slice.state);
+            self.cpus[cpu].occupant = ends.head.first().map_or(Occupant::Unknown, |tenure| tenure.state);
             if let Occupant::Thread(thread) = self.cpus[cpu].occupant {
                 self.lose_track_of(thread);
                 self.live[thread.at()].phase = Phase::Running { cpu: Some(cpu as u32), priority: None };
@@ -164,7 +164,9 @@ pub(super) fn append_tails(timeline: &mut Timeline, plan: &CutPlan) {
         append_planned(timeline, thread, &planned.ends.tail);
     }
     for (cpu, ends) in timeline.cpus.iter_mut().zip(&plan.cpus) {
-        ends.tail.iter().for_each(|slice| cpu.push(&mut timeline.arena, slice.state, slice.span.to, false));
+        ends.tail
+            .iter()
+            .for_each(|tenure| cpu.push(&mut timeline.arena, tenure.state, tenure.span.to, false));
     }
     timeline.switches = plan.switches.unwrap_or(timeline.switches);
     timeline.has_wake_ups = plan.has_wake_ups;

@@ -247,7 +247,7 @@ impl<'a> Builder<'a> {
         timeline.span.to = self.now;
         self.open_gaps(self.now);
         for cpu in 0..self.cpus.len() {
-            self.end_last_slice(timeline, cpu);
+            self.end_last_tenure(timeline, cpu);
         }
         for thread in timeline.thread_indices() {
             self.end_lane(timeline, thread);

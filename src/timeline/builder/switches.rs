@@ -79,7 +79,7 @@ impl Builder<'_> {
             _ => Occupant::Thread(self.living(timeline, tid, None)),
         });
         if let Some(cpu) = switch.cpu {
-            self.end_slice(timeline, cpu, outgoing, switch.sides.is_counted());
+            self.end_tenure(timeline, cpu, outgoing, switch.sides.is_counted());
         }
         if let Some(Occupant::Thread(thread)) = outgoing {
             self.leave(timeline, thread, switch);
@@ -101,7 +101,7 @@ impl Builder<'_> {
 
     /// `leaving` is who the switch says was there, if it says.
     #[inline(always)]
-    fn end_slice(
+    fn end_tenure(
         &mut self,
         timeline: &mut Timeline,
         number: u32,
@@ -116,7 +116,7 @@ impl Builder<'_> {
             _ => leaving == Some(occupant),
         };
         let shown = if is_confirmed && !is_hidden { occupant } else { Occupant::Unknown };
-        self.push_slice(timeline, number as usize, shown, self.now, is_counted);
+        self.push_tenure(timeline, number as usize, shown, self.now, is_counted);
         let cpu = &mut self.cpus[number as usize];
         (cpu.since, cpu.has_switched) = (self.now, true);
         if is_confirmed {

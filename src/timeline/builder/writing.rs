@@ -65,7 +65,7 @@ impl Builder<'_> {
 
     /// Extends a CPU's lane. `is_switch`: a switch that counts happened at `until`.
     #[inline(always)]
-    pub(super) fn push_slice(
+    pub(super) fn push_tenure(
         &self,
         timeline: &mut Timeline,
         cpu: usize,
@@ -75,14 +75,14 @@ impl Builder<'_> {
     ) {
         let occupant = if self.watch_of(occupant) == Watch::Neither { Occupant::Unknown } else { occupant };
         if timeline.cpus[cpu].end < self.plain_from {
-            self.push_slice_in_parts(timeline, cpu, occupant, until, is_switch);
+            self.push_tenure_in_parts(timeline, cpu, occupant, until, is_switch);
         } else {
             timeline.cpus[cpu].push(&mut timeline.arena, occupant, until, is_switch);
         }
     }
 
     #[inline(never)]
-    fn push_slice_in_parts(
+    fn push_tenure_in_parts(
         &self,
         timeline: &mut Timeline,
         cpu: usize,

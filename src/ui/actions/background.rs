@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::contention::contention;
 use crate::analysis::delays::{self, Delay, Search};
-use crate::analysis::table;
+use crate::analysis::ranking;
 use crate::event::{Span, Tid};
 use crate::report::{coverage, info, rows};
 use crate::timeline::{Stretch, Timeline, Totals};
@@ -145,9 +145,9 @@ impl Viewer {
                 wake,
                 move |(span, filter, order, rollup), monitor| {
                     let timeline = b.read();
-                    let threads = table::by_thread(&timeline, span, &filter, order, monitor);
+                    let threads = ranking::by_thread(&timeline, span, &filter, order, monitor);
                     if rollup == Rollup::Processes {
-                        table::by_process(&timeline, &threads, order)
+                        ranking::by_process(&timeline, &threads, order)
                     } else {
                         threads
                     }

@@ -14,7 +14,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
 
 use super::keys::{Action, Direction, action_for, parse_keys};
 use super::viewer::{ChainUse, Overlay, Panel, Purpose, Request, Rollup, Selection, Viewer};
-use crate::analysis::table::Measure;
+use crate::analysis::ranking::Measure;
 use crate::timeline::Timeline;
 
 /// The one after `current`, round to the first again.

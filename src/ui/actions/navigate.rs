@@ -64,7 +64,7 @@ impl Viewer {
         self.links.clear();
     }
 
-    /// The stretch or slice under the cursor.
+    /// The stretch or tenure under the cursor.
     fn span_at_cursor(&self, timeline: &Timeline) -> Option<Span> {
         match self.lanes.lane()? {
             Lane::Thread(thread) => Some(
@@ -73,7 +73,7 @@ impl Viewer {
                     .segment_at(self.cursor)
                     .map_or(timeline.lane(thread).life(), |segment| segment.span),
             ),
-            Lane::Cpu(cpu) => timeline.cpu(cpu).slice_at(self.cursor).map(|slice| slice.span),
+            Lane::Cpu(cpu) => timeline.cpu(cpu).tenure_at(self.cursor).map(|tenure| tenure.span),
             _ => None,
         }
     }
@@ -106,7 +106,7 @@ impl Viewer {
                     None => self.fit(timeline),
                 }
             }
-            Some(Lane::Cpu(cpu)) => match timeline.cpu(cpu).slice_at(self.cursor) {
+            Some(Lane::Cpu(cpu)) => match timeline.cpu(cpu).tenure_at(self.cursor) {
                 Some(Segment { span, state: Occupant::Thread(thread) }) => {
                     self.jump(timeline, thread, self.cursor);
                     self.view.frame(span, 50);
@@ -133,10 +133,10 @@ impl Viewer {
                 .map(|segment| before(segment.span))
                 .find(|&time| time < cursor),
             (Some(Lane::Cpu(cpu)), Direction::Next) => {
-                timeline.cpu(cpu).slices_from(cursor).next().map(|slice| after(slice.span))
+                timeline.cpu(cpu).tenures_from(cursor).next().map(|tenure| after(tenure.span))
             }
             (Some(Lane::Cpu(cpu)), Direction::Previous) => {
-                timeline.cpu(cpu).slices_before(cursor).next().map(|slice| before(slice.span))
+                timeline.cpu(cpu).tenures_before(cursor).next().map(|tenure| before(tenure.span))
             }
             _ => return self.say("Move to a thread or a CPU to step through its changes."),
         };

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use super::layout::Layout;
 use crate::report::units;
 use crate::timeline::Timeline;
@@ -14,7 +14,7 @@ use crate::ui::viewport::round_steps;
 
 pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
     let (view, clock, accent) = (viewer.view, timeline.clock, Style::new().fg(theme::ACCENT).bold());
-    let mut row = Row::of(layout.axis, 0, buffer);
+    let mut row = Strip::of(layout.axis, 0, buffer);
     row.figure(layout, "on CPU");
     let selected = viewer.selected();
     if let Some(span) = selected {

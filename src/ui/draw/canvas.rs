@@ -10,30 +10,30 @@ use super::layout::Layout;
 use crate::report::text::shortened;
 use crate::ui::theme;
 
-pub struct Row<'a> {
+pub struct Strip<'a> {
     buffer: &'a mut Buffer,
     area: Rect,
 }
 
-impl<'a> Row<'a> {
+impl<'a> Strip<'a> {
     /// Row `number` of `area`. One that the area lacks takes writing and shows nothing.
-    pub fn of(area: Rect, number: usize, buffer: &'a mut Buffer) -> Row<'a> {
+    pub fn of(area: Rect, number: usize, buffer: &'a mut Buffer) -> Strip<'a> {
         let area = if number < area.height.into() {
             Rect { y: area.y + number as u16, height: 1, ..area }
         } else {
             Rect::ZERO
         };
-        Row { area: area.intersection(buffer.area), buffer }
+        Strip { area: area.intersection(buffer.area), buffer }
     }
 
     /// Just the columns that show time.
-    pub fn plot(&mut self, layout: &Layout) -> Row<'_> {
-        Row { area: self.area.intersection(layout.plot), buffer: self.buffer }
+    pub fn plot(&mut self, layout: &Layout) -> Strip<'_> {
+        Strip { area: self.area.intersection(layout.plot), buffer: self.buffer }
     }
 
     /// Just the columns to their left, less a gap.
-    pub fn names(&mut self, layout: &Layout) -> Row<'_> {
-        Row {
+    pub fn names(&mut self, layout: &Layout) -> Strip<'_> {
+        Strip {
             area: Rect { width: layout.plot.x.saturating_sub(1).min(self.area.width), ..self.area },
             buffer: self.buffer,
         }

@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Clear, Paragraph, Widget, Wrap};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use super::layout::Layout;
 use crate::event::MAX_MARK_CHARS;
 use crate::report::text::printable;
@@ -66,7 +66,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
     if let Some(prompt) = &viewer.prompt {
         return draw_prompt(viewer, timeline, prompt, layout, buffer);
     }
-    let mut row = Row::of(layout.status, 0, buffer);
+    let mut row = Strip::of(layout.status, 0, buffer);
     let advice = match viewer.selection {
         _ if viewer.errand.is_some() => Some("Searching… Esc cancels.".into()),
         Selection::Growing(_) => Some(hints(&[
@@ -104,7 +104,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
         ("?", "help"),
         ("q", "quit"),
     ];
-    let mut row = Row::of(layout.footer, 0, buffer);
+    let mut row = Strip::of(layout.footer, 0, buffer);
     let end = if row.width() >= 70 { row.line(1, &legend()) } else { 0 };
     (0..keys.len()).any(|skipped| row.line_at_right(end, &hints(&keys[skipped..])));
     None
@@ -149,7 +149,7 @@ fn draw_prompt(
         ),
         Purpose::SaveCopy => ("Save a marked copy as".to_owned(), "later marks go there too".to_owned()),
     };
-    let mut below = Row::of(layout.footer, 0, buffer);
+    let mut below = Strip::of(layout.footer, 0, buffer);
     let end = match &viewer.status {
         Some(status) => below.write(1, &printable(&status.text), Style::new().fg(theme::EXIT).bold()),
         None => below.write(1, &advice, Style::new().fg(theme::DIM)),
@@ -167,7 +167,7 @@ fn draw_prompt(
         thread_key.into_iter().chain([("Enter", "done"), ("Esc", "cancel")]).collect();
     below.line_at_right(end, &hints(&keys));
 
-    let mut row = Row::of(layout.status, 0, buffer);
+    let mut row = Strip::of(layout.status, 0, buffer);
     let start = row.write(0, &format!(" {label} "), Style::new().fg(theme::ACCENT).reversed().bold()) + 1;
     let split = typed.char_indices().nth(prompt.input.cursor()).map_or(typed.len(), |(at, _)| at);
     // As much of what precedes the text cursor as leaves it on screen.

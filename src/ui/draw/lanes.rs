@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use super::layout::Layout;
 use crate::analysis::chain::Woken;
 use crate::event::ThreadIndex;
@@ -24,7 +24,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
         .map(|span| view.nearest_column(span.from)..=view.nearest_column(span.to));
     for (number, &lane) in lanes.visible().iter().enumerate() {
         let (mut row, is_current) =
-            (Row::of(layout.lanes, number, buffer), lanes.scroll + number == lanes.current);
+            (Strip::of(layout.lanes, number, buffer), lanes.scroll + number == lanes.current);
         draw_name(viewer, timeline, lane, is_current, &mut row.names(layout));
         if let Some(cells) = viewer.cells.get(lane) {
             cells.usage.inspect(|&(part, whole)| row.figure(layout, &units::percent(part, whole)));
@@ -54,7 +54,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
     for (number, arrow, hidden) in
         [(0, '↑', lanes.scroll), (lanes.height.saturating_sub(1), '↓', hidden_below)]
     {
-        let mut row = Row::of(layout.lanes, number, buffer);
+        let mut row = Strip::of(layout.lanes, number, buffer);
         if hidden > 0 && layout.plot.right() < layout.lanes.right() {
             row.put(row.width().saturating_sub(1), arrow, Style::new().fg(theme::ACCENT));
         }
@@ -63,7 +63,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
         && !viewer.is_loading()
         && !lanes.rows.iter().any(|lane| matches!(lane, Lane::Thread(_) | Lane::Group(_)))
     {
-        Row::of(layout.lanes, lanes.visible().len(), buffer).write(
+        Strip::of(layout.lanes, lanes.visible().len(), buffer).write(
             1,
             "No thread matches the filter. Esc clears it.",
             Style::new().fg(theme::READY),
@@ -71,7 +71,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
     }
 }
 
-fn draw_name(viewer: &Viewer, timeline: &Timeline, lane: Lane, is_current: bool, row: &mut Row) {
+fn draw_name(viewer: &Viewer, timeline: &Timeline, lane: Lane, is_current: bool, row: &mut Strip) {
     let (lanes, dim) = (&viewer.lanes, Style::new().fg(theme::DIM));
     let arrow = |is_folded: bool| if is_folded { "▸ " } else { "▾ " };
     let (lead, name, id, style) = match lane {
@@ -125,8 +125,8 @@ fn draw_name(viewer: &Viewer, timeline: &Timeline, lane: Lane, is_current: bool,
     row.write(row.width().saturating_sub(id.len()).max(start), &id, if is_current { style } else { dim });
 }
 
-/// On a CPU, the slices of the `current` thread stand out.
-fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut Row) {
+/// On a CPU, the tenures of the `current` thread stand out.
+fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut Strip) {
     let colour_at = |column: usize| match cells.cells.get(column) {
         Some(cell) if cell.thread.is_some() && cell.thread == current => theme::ACCENT,
         Some(cell) if cell.colour != Color::Reset => cell.colour,
@@ -160,6 +160,6 @@ fn draw_link(viewer: &Viewer, link: &Woken, layout: &Layout, buffer: &mut Buffer
         };
         let style =
             Style::new().fg(theme::MARK).bold().remove_modifier(Modifier::REVERSED | Modifier::UNDERLINED);
-        Row::of(layout.lanes, row - lanes.scroll, buffer).plot(layout).put(column, glyph, style);
+        Strip::of(layout.lanes, row - lanes.scroll, buffer).plot(layout).put(column, glyph, style);
     }
 }

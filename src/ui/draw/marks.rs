@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use super::layout::Layout;
 use crate::event::Mark;
 use crate::report::text::{printable, shortened};
@@ -21,13 +21,13 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
         (layout.recorded, recorded_title, viewer.recorded_marks(timeline), Style::new().fg(theme::DIM), '◇'),
     ];
     for (area, title, marks, style, point) in lanes {
-        let mut row = Row::of(area, 0, buffer);
+        let mut row = Strip::of(area, 0, buffer);
         row.names(layout).write(1, title, Style::new().fg(theme::DIM));
         draw_lane(&mut row.plot(layout), viewer.view, marks, style, point);
     }
 }
 
-fn draw_lane(plot: &mut Row, view: Viewport, marks: Recorded, style: Style, point: char) {
+fn draw_lane(plot: &mut Strip, view: Viewport, marks: Recorded, style: Style, point: char) {
     // Each column's longest mark, and how many start there. A mark before the trace counts as at its start.
     let mut heads: Vec<(usize, &Mark, usize)> = Vec::new();
     let mut first = if view.start == view.whole.from { 0 } else { marks.count_before(view.start) };

@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use super::layout::Layout;
 use crate::timeline::{Load, Timeline};
 use crate::ui::theme;
@@ -29,7 +29,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
         ("ready", |load| load.ready, NOTABLE_READY, theme::READY),
     ];
     for (number, (label, measure, least, colour)) in rows.into_iter().enumerate() {
-        let mut row = Row::of(layout.overview, number, buffer);
+        let mut row = Strip::of(layout.overview, number, buffer);
         let mut names = row.names(layout);
         let (title, label) = label.rsplit_once(' ').unwrap_or(("", label));
         if names.width() > title.len() + label.len() {

@@ -6,7 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use super::footer::hints;
 use super::layout::Layout;
 use crate::report::table::{Column, Kind};
@@ -19,7 +19,7 @@ use crate::ui::viewer::{Panel, Viewer};
 const GAP: usize = 2;
 
 pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
-    let mut tabs = Row::of(layout.tabs, 0, buffer);
+    let mut tabs = Strip::of(layout.tabs, 0, buffer);
     (0..tabs.width()).for_each(|column| tabs.put(column, '─', Style::new().fg(theme::WAITING)));
     let mut end = 0;
     for (panel, columns) in viewer.tab_places() {
@@ -81,7 +81,7 @@ fn fitted(list: &List, rows: &[Vec<serde_json::Value>], room: usize) -> Vec<(usi
 fn draw_list(viewer: &Viewer, list: &List, height: usize, area: Rect, buffer: &mut Buffer) {
     let (first, dim) = (viewer.panel.scroll, Style::new().fg(theme::DIM));
     let rows: Vec<_> = (first..list.len().min(first + height)).map(|row| list.row(row)).collect();
-    let mut heading = Row::of(area, 0, buffer);
+    let mut heading = Strip::of(area, 0, buffer);
     let end = heading.write(0, &list.heading, Style::new().bold());
     if list.len() > height {
         heading
@@ -94,7 +94,7 @@ fn draw_list(viewer: &Viewer, list: &List, height: usize, area: Rect, buffer: &m
     {
         let is_sorted = column.title == list.sorted_by;
         let title = format!("{}{}", if is_sorted { "▾" } else { "" }, column.title);
-        Row::of(area, 1, buffer).write(
+        Strip::of(area, 1, buffer).write(
             x,
             &padded(&title, width, column.is_numeric()),
             if is_sorted { dim.bold() } else { dim },
@@ -106,12 +106,12 @@ fn draw_list(viewer: &Viewer, list: &List, height: usize, area: Rect, buffer: &m
                 () if text == "0" || text == "-" => dim,
                 () => Style::new(),
             };
-            Row::of(area, 2 + number, buffer).write(x, &padded(&text, width, column.is_numeric()), style);
+            Strip::of(area, 2 + number, buffer).write(x, &padded(&text, width, column.is_numeric()), style);
         }
         x += width + GAP;
     }
     if !rows.is_empty() {
-        Row::of(area, 2 + viewer.panel.row - first, buffer).put(0, '▌', Style::new().fg(theme::ACCENT));
+        Strip::of(area, 2 + viewer.panel.row - first, buffer).put(0, '▌', Style::new().fg(theme::ACCENT));
     }
     if let Some(footing) = &list.footing {
         let used = (rows.len() + 1 + usize::from(!rows.is_empty())).min(area.height.into()) as u16;

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::canvas::Row;
+use super::canvas::Strip;
 use crate::base::monitor::Monitor;
 use crate::report::text::{printable, shortened};
 use crate::report::{info, units};
@@ -48,7 +48,7 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, area: Rect, buffer: &mut Buffe
         None => Line::from(vec![units::duration(viewer.view.scale).into(), "/cell".fg(theme::DIM)]),
     });
 
-    let mut row = Row::of(area, 0, buffer);
+    let mut row = Strip::of(area, 0, buffer);
     let room = row.width().saturating_sub(right.width() + 3);
     let path = viewer.trace.as_ref().map_or(viewer.options.path.as_path(), |trace| trace.path());
     let name = shortened(

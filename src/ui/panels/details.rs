@@ -4,7 +4,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span as Text};
 
 use crate::analysis::delays::Latencies;
-use crate::analysis::table::Sight;
+use crate::analysis::ranking::Sight;
 use crate::event::{Span, State, ThreadIndex};
 use crate::report::text::printable;
 use crate::report::{explain, units};
@@ -44,8 +44,8 @@ impl Viewer {
             Some(Lane::Cpu(cpu)) => {
                 let now = timeline
                     .cpu(cpu)
-                    .slice_at(self.cursor)
-                    .map(|slice| explain::slice(timeline, cpu, slice).bold().into());
+                    .tenure_at(self.cursor)
+                    .map(|tenure| explain::tenure(timeline, cpu, tenure).bold().into());
                 now.into_iter()
                     .chain([labelled(
                         label,
@@ -60,7 +60,7 @@ impl Viewer {
             Some(Lane::Cpus) => {
                 let busy = timeline
                     .cpus()
-                    .filter(|lane| lane.slice_at(self.cursor).is_some_and(|slice| slice.state.is_busy()))
+                    .filter(|lane| lane.tenure_at(self.cursor).is_some_and(|tenure| tenure.state.is_busy()))
                     .count();
                 let add = |sum: CpuShares, one: CpuShares| CpuShares {
                     busy: sum.busy.saturating_add(one.busy),

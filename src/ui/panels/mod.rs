@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::jobs::Pending;
 use super::viewer::{Panel, Rollup, Viewer};
 use crate::analysis::delays::Delay;
-use crate::analysis::table::Table;
+use crate::analysis::ranking::Ranking;
 use crate::event::{Mark, Span, ThreadIndex, Time};
 use crate::report::table::Column;
 use crate::report::text::printable;
@@ -149,18 +149,18 @@ impl Viewer {
     }
 
     fn totals_list<'a>(&'a self, timeline: &'a Timeline) -> List<'a> {
-        let (span, totals) = (self.scope(), self.answers.totals.answer().unwrap_or(Table::EMPTY));
+        let (span, totals) = (self.scope(), self.answers.totals.answer().unwrap_or(Ranking::EMPTY));
         let count = totals.iter().len();
         let heading = |count: usize, noun: &str| {
             format!("{} in {}", units::counted(count as u64, noun), self.scope_in_words())
         };
-        let target = |row: usize| Target::Thread(totals.row(row).thread, None);
+        let target = |row: usize| Target::Thread(totals.tally(row).thread, None);
         let list = match self.panel.rollup {
             Rollup::Threads => List::new(heading(count, "thread"), rows::THREADS, count, move |row| {
-                (rows::thread(timeline, totals.row(row), span), target(row))
+                (rows::thread(timeline, totals.tally(row), span), target(row))
             }),
             Rollup::Processes => List::new(heading(count, "process"), rows::PROCESSES, count, move |row| {
-                (rows::process(timeline, totals.row(row)), target(row))
+                (rows::process(timeline, totals.tally(row)), target(row))
             }),
             Rollup::Cpus => {
                 let count = timeline.cpu_count() as usize;

@@ -1,6 +1,6 @@
 //! What every subcommand answers about a range, for comparing a cut with its source.
 
-use runlane::analysis::{chain, delays, filter::Filter, table};
+use runlane::analysis::{chain, delays, filter::Filter, ranking};
 use runlane::base::monitor::Monitor;
 use runlane::event::{Span, ThreadIndex};
 use runlane::report::rows;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 /// Each with the question that it answers.
 pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)> {
     let (filter, monitor, mut answers) = (Filter::default(), Monitor::default(), Vec::new());
-    for row in table::by_thread(timeline, span, &filter, table::Measure::Running, &monitor).iter() {
+    for row in ranking::by_thread(timeline, span, &filter, table::Measure::Running, &monitor).iter() {
         answers.push(("threads".to_owned(), json!(rows::thread(timeline, row, span))));
     }
     for cpu in 0..timeline.cpu_count() {

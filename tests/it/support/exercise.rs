@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use runlane::Trace;
-use runlane::analysis::{chain, delays, filter::Filter, table};
+use runlane::analysis::{chain, delays, filter::Filter, ranking};
 use runlane::base::monitor::Monitor;
 use runlane::event::Span;
 use runlane::export::{Export, ExportFormat, Target};
@@ -23,7 +23,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     info::json(&trace, &timeline);
     timeline.load(timeline.reach, 50);
-    for row in table::by_thread(&timeline, span, &filter, table::Measure::Ready, &monitor).iter().take(8) {
+    for row in ranking::by_thread(&timeline, span, &filter, table::Measure::Ready, &monitor).iter().take(8) {
         let lane = timeline.lane(row.thread);
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
         lane.shares(&[whole.from, span.from, span.to, whole.to]);

@@ -71,7 +71,7 @@ impl Measure {
 }
 
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct Tally {
     /// The thread, or a process's largest.
     pub thread: ThreadIndex,
     pub threads: u32,
@@ -79,7 +79,7 @@ pub struct Row {
     pub totals: Totals,
 }
 
-/// What the trace could have shown of all of a row's threads.
+/// What the trace could have shown of all of a tally's threads.
 #[derive(Clone, Copy, Debug)]
 pub struct Sight {
     pub states: bool,
@@ -96,78 +96,79 @@ impl Sight {
     }
 }
 
-/// Rows, largest first. They stay where they were made, since moving 100,000 takes longer than ranking them.
-pub struct Table {
-    rows: Vec<Row>,
+/// Tallies, largest first. They stay where they were made, since moving 100,000 takes longer than ranking them.
+pub struct Ranking {
+    tallies: Vec<Tally>,
     ranked: Vec<u32>,
 }
 
-impl Table {
-    pub const EMPTY: &Table = &Table { rows: Vec::new(), ranked: Vec::new() };
+impl Ranking {
+    pub const EMPTY: &Ranking = &Ranking { tallies: Vec::new(), ranked: Vec::new() };
 
-    /// Equal rows keep their order.
-    fn new(rows: Vec<Row>, order: Measure) -> Table {
-        let mut keys: Vec<_> = rows.iter().map(|row| Reverse(order.of(&row.totals))).zip(0..).collect();
+    /// Equal tallies keep their order.
+    fn new(tallies: Vec<Tally>, order: Measure) -> Ranking {
+        let mut keys: Vec<_> =
+            tallies.iter().map(|tally| Reverse(order.of(&tally.totals))).zip(0..).collect();
         keys.sort_unstable();
-        Table { ranked: keys.iter().map(|&(_, place)| place).collect(), rows }
+        Ranking { ranked: keys.iter().map(|&(_, place)| place).collect(), tallies }
     }
 
-    pub fn row(&self, rank: usize) -> &Row {
-        &self.rows[self.ranked[rank] as usize]
+    pub fn tally(&self, rank: usize) -> &Tally {
+        &self.tallies[self.ranked[rank] as usize]
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Row> + Clone {
-        (0..self.ranked.len()).map(|rank| self.row(rank))
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tally> + Clone {
+        (0..self.ranked.len()).map(|rank| self.tally(rank))
     }
 }
 
-/// A row for each matching thread that lives in `span`. Partial if `monitor` is stopped.
+/// A tally for each matching thread that lives in `span`. Partial if `monitor` is stopped.
 pub fn by_thread(
     timeline: &Timeline,
     span: Span,
     filter: &Filter,
     order: Measure,
     monitor: &Monitor,
-) -> Table {
+) -> Ranking {
     let threads: Vec<ThreadIndex> = filter.threads(timeline).collect();
-    let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Row> {
-        let (mut rows, mut lanes) = (Vec::with_capacity(threads.len()), Vec::new());
+    let sum = |threads: &&[ThreadIndex], (): &mut ()| -> Vec<Tally> {
+        let (mut tallies, mut lanes) = (Vec::with_capacity(threads.len()), Vec::new());
         for few in threads.chunks(THREADS_FETCHED_TOGETHER) {
             let living = few.iter().copied().filter(|&thread| timeline.lives_in(thread, span));
             lanes.clear();
             lanes.extend(living.clone().map(|thread| timeline.lane(thread)));
             ThreadLane::fetch_ends(&lanes, span);
-            rows.extend(living.zip(&lanes).map(|(thread, lane)| Row {
+            tallies.extend(living.zip(&lanes).map(|(thread, lane)| Tally {
                 thread,
                 threads: 1,
                 sight: Sight::of(timeline, thread),
                 totals: lane.totals(span),
             }));
         }
-        rows
+        tallies
     };
-    let mut rows = Vec::with_capacity(threads.len());
+    let mut tallies = Vec::with_capacity(threads.len());
     parallel::in_order(&threads.chunks(THREADS_PER_JOB).collect::<Vec<_>>(), sum, |parts| {
-        parts.take_while(|_| !monitor.is_stopped()).for_each(|mut part| rows.append(&mut part))
+        parts.take_while(|_| !monitor.is_stopped()).for_each(|mut part| tallies.append(&mut part))
     });
-    Table::new(rows, order)
+    Ranking::new(tallies, order)
 }
 
-/// Threads of no known process make one row together.
-pub fn by_process(timeline: &Timeline, threads: &Table, order: Measure) -> Table {
-    let mut processes: FxHashMap<Option<u32>, (Row, u64)> = FxHashMap::default();
-    for row in &threads.rows {
+/// Threads of no known process make one tally together.
+pub fn by_process(timeline: &Timeline, threads: &Ranking, order: Measure) -> Ranking {
+    let mut processes: FxHashMap<Option<u32>, (Tally, u64)> = FxHashMap::default();
+    for tally in &threads.tallies {
         let empty =
-            || (Row { thread: row.thread, threads: 0, sight: row.sight, totals: Totals::default() }, 0);
-        let (process, largest) = processes.entry(timeline.thread(row.thread).process).or_insert_with(empty);
-        if order.of(&row.totals) > *largest {
-            (process.thread, *largest) = (row.thread, order.of(&row.totals));
+            || (Tally { thread: tally.thread, threads: 0, sight: tally.sight, totals: Totals::default() }, 0);
+        let (process, largest) = processes.entry(timeline.thread(tally.thread).process).or_insert_with(empty);
+        if order.of(&tally.totals) > *largest {
+            (process.thread, *largest) = (tally.thread, order.of(&tally.totals));
         }
         process.threads += 1;
-        process.sight = process.sight.and(row.sight);
-        process.totals.add(&row.totals);
+        process.sight = process.sight.and(tally.sight);
+        process.totals.add(&tally.totals);
     }
-    let mut rows: Vec<Row> = processes.into_values().map(|(row, _)| row).collect();
-    rows.sort_unstable_by_key(|row| row.thread);
-    Table::new(rows, order)
+    let mut tallies: Vec<Tally> = processes.into_values().map(|(tally, _)| tally).collect();
+    tallies.sort_unstable_by_key(|tally| tally.thread);
+    Ranking::new(tallies, order)
 }

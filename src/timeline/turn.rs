@@ -2,7 +2,7 @@
 
 use super::totals::Totals;
 use crate::event::{Cause, Segment, Span, State, Time, WaitReason, Wake, Waker};
-use crate::store::packed::{Block, Row, pass};
+use crate::store::packed::{Block, PackedRow, pass};
 
 pub const OFF: usize = 0;
 pub const READY: usize = 1;
@@ -55,7 +55,7 @@ pub enum Filled {
 
 /// Fields are coded so that the usual values are small.
 #[derive(Clone, Copy, Default)]
-pub struct ThreadRow {
+pub struct Turn {
     /// Waiting, or unknown if there is no reason.
     off: u64,
     ready: u64,
@@ -71,14 +71,14 @@ pub struct ThreadRow {
     pub filled: Filled,
 }
 
-const _: () = assert!(size_of::<Option<ThreadRow>>() == 48);
+const _: () = assert!(size_of::<Option<Turn>>() == 48);
 
-impl Row<COLUMNS> for ThreadRow {
+impl PackedRow<COLUMNS> for Turn {
     type Narrow = [u64; 3];
 
     #[inline(always)]
     fn columns(&self) -> [u64; COLUMNS] {
-        let &ThreadRow { off, ready, run, lead, reason, waker, cpu, priority, flags, .. } = self;
+        let &Turn { off, ready, run, lead, reason, waker, cpu, priority, flags, .. } = self;
         [off, ready, run, reason.into(), flags.into(), cpu.into(), priority.into(), waker.into(), lead]
     }
 
@@ -105,7 +105,7 @@ fn off_state(reason: u32) -> State {
     WaitReason::from_code(reason).map_or(State::Unknown, State::Waiting)
 }
 
-impl ThreadRow {
+impl Turn {
     #[inline(always)]
     pub fn add(&mut self, Segment { span, state }: Segment) {
         match state {
@@ -133,7 +133,7 @@ impl ThreadRow {
     }
 }
 
-pub type ThreadBlock<'a> = Block<'a, ThreadRow, COLUMNS, 3>;
+pub type ThreadBlock<'a> = Block<'a, Turn, COLUMNS, 3>;
 
 /// The stretches of one block, in order.
 pub struct BlockSegments<'a> {
