@@ -139,7 +139,7 @@ fn queries(path: &Path) -> [f64; 2] {
         })
     };
     let totals = |span| {
-        milliseconds(|| ranking::by_thread(&timeline, span, &filter, table::Measure::Running, &monitor))
+        milliseconds(|| ranking::by_thread(&timeline, span, &filter, ranking::Measure::Running, &monitor))
     };
     [percentile(spans().map(worst).collect(), 100), percentile(spans().map(totals).collect(), 100)]
 }

@@ -12,7 +12,7 @@ use super::session::{self, about};
 use crate::base::monitor::Monitor;
 use crate::event::{Event, Kinds, Mark, Span, Tid};
 use crate::marks::{self, Change};
-use crate::report::rows;
+use crate::report::rows::MarkRow;
 use crate::report::table::Table;
 use crate::report::time_arg::{TimeArg, find_mark};
 use crate::stream::run_pass;
@@ -67,8 +67,8 @@ impl Opened {
         marks: impl Iterator<Item = &'a Mark> + Clone,
         out: &mut dyn Write,
     ) -> Result<()> {
-        let rows = marks.map(|mark| rows::mark(self.recording.clock, mark));
-        Ok(Table { columns: rows::MARKS, rows }.write(report.format, out)?)
+        let rows = marks.map(|mark| MarkRow::new(self.recording.clock, mark));
+        Ok(Table::of(rows).write(report.format, out)?)
     }
 
     /// Returns the added marks, with their ids.

@@ -15,9 +15,10 @@ use crate::base::error::{Error, ErrorKind};
 use crate::base::monitor::Monitor;
 use crate::event::{Span, Tid};
 use crate::export::{Export, Target};
-use crate::report::table::{Column, ReportFormat, Table, csv_cell};
+use crate::report::rows::{ChainRow, CpuRow, DelayRow, ExitRow, ProcessRow, ThreadRow};
+use crate::report::table::{ReportFormat, Row, Table, csv_cell};
 use crate::report::text::{escaped, json_text};
-use crate::report::{coverage, explain, info, rows, units};
+use crate::report::{coverage, explain, info, units};
 use crate::timeline::Stretch;
 
 const DEFAULT_DELAYS: usize = 20;
@@ -56,13 +57,8 @@ fn filter(text: Option<&str>, loaded: &Loaded) -> Filter {
     filter
 }
 
-fn print(
-    args: &ListArgs,
-    columns: &'static [Column],
-    rows: impl Iterator<Item = Vec<Value>> + Clone,
-    out: &mut dyn Write,
-) -> Result<()> {
-    Ok(Table { columns, rows: rows.take(args.top.unwrap_or(usize::MAX)) }.write(args.report.format, out)?)
+fn print(args: &ListArgs, rows: impl Iterator<Item = impl Row> + Clone, out: &mut dyn Write) -> Result<()> {
+    Ok(Table::of(rows.take(args.top.unwrap_or(usize::MAX))).write(args.report.format, out)?)
 }
 
 fn note_limits(Loaded { trace, timeline }: &Loaded) {
@@ -80,22 +76,18 @@ pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
     let threads = ranking::by_thread(timeline, span, &filter, args.sort, &Monitor::default());
     match args.by {
         Grouping::Thread => {
-            print(&args.list, rows::THREADS, threads.iter().map(|row| rows::thread(timeline, row, span)), out)
+            print(&args.list, threads.iter().map(|tally| ThreadRow::new(timeline, tally, span)), out)
         }
         Grouping::Process => print(
             &args.list,
-            rows::PROCESSES,
-            ranking::by_process(timeline, &threads, args.sort).iter().map(|row| rows::process(timeline, row)),
+            ranking::by_process(timeline, &threads, args.sort)
+                .iter()
+                .map(|tally| ProcessRow::new(timeline, tally)),
             out,
         ),
         Grouping::Cpu => {
             info::missing_cpus(timeline).inspect(|note| tell(&format!("note: {note}")));
-            print(
-                &args.list,
-                rows::CPUS,
-                (0..timeline.cpu_count()).map(|cpu| rows::cpu(timeline, cpu, span)),
-                out,
-            )
+            print(&args.list, (0..timeline.cpu_count()).map(|cpu| CpuRow::new(timeline, cpu, span)), out)
         }
     }
 }
@@ -103,7 +95,7 @@ pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
 pub fn exits(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
     let (Loaded { timeline, .. }, span, filter) = prepare(args)?;
     let exits = timeline.exits_in(span).iter().filter(|&&(_, thread)| filter.matches(&timeline, thread));
-    print(args, rows::EXITS, exits.map(|exit| rows::exit(&timeline, exit)), out)
+    print(args, exits.map(|exit| ExitRow::new(&timeline, exit)), out)
 }
 
 pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
@@ -115,7 +107,7 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     let stretch = if args.waits { Stretch::Waiting } else { Stretch::Ready };
     let search = Search { stretch, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAYS) };
     let found = delays::longest(&loaded.timeline, &search, &Monitor::default());
-    print(&args.list, rows::DELAYS, found.iter().map(|delay| rows::delay(&loaded.timeline, delay)), out)
+    print(&args.list, found.iter().map(|delay| DelayRow::new(&loaded.timeline, delay)), out)
 }
 
 pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
@@ -147,7 +139,7 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
             .or_else(|| info::missing_wake_ups(trace, timeline))
             .unwrap_or(none);
         tell(&format!("note: {reason}"));
-        let unexplained = Table { columns: rows::CHAIN, rows: vec![rows::unwoken(timeline, asked)] };
+        let unexplained = Table::of([ChainRow::unwoken(timeline, asked)]);
         return match args.report.format {
             ReportFormat::Json => Ok(writeln!(
                 out,
@@ -164,7 +156,7 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     if chain.may_be_cut_short(timeline) && args.report.format != ReportFormat::Table {
         tell(&format!("note: {}", explain::CUT_SHORT));
     }
-    let table = Table { columns: rows::CHAIN, rows: rows::chain(timeline, &chain) };
+    let table = Table::of(ChainRow::all(timeline, &chain));
     match args.report.format {
         ReportFormat::Table => writeln!(
             out,

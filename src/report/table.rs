@@ -18,21 +18,38 @@ pub enum Kind {
     Count,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Column {
-    /// Its name in JSON and CSV. Empty for one that only people see.
-    pub key: &'static str,
-    /// Empty for one that only programs see.
-    pub title: &'static str,
-    pub kind: Kind,
+pub trait Row: Sized {
+    fn columns() -> Vec<Column<Self>>;
 }
 
-impl Column {
-    pub fn is_numeric(&self) -> bool {
-        !matches!(self.kind, Kind::Text(_))
+pub struct Column<R> {
+    /// Its name in JSON and CSV.
+    key: Option<&'static str>,
+    /// Its name for people.
+    pub title: Option<&'static str>,
+    pub kind: Kind,
+    value: fn(&R) -> Value,
+}
+
+impl<R> Column<R> {
+    pub fn new(key: &'static str, title: &'static str, kind: Kind, value: fn(&R) -> Value) -> Self {
+        Column { key: Some(key), title: Some(title), kind, value }
     }
 
-    pub fn show(&self, value: &Value) -> String {
+    pub fn for_people(title: &'static str, kind: Kind, value: fn(&R) -> Value) -> Self {
+        Column { key: None, title: Some(title), kind, value }
+    }
+
+    pub fn for_programs(key: &'static str, value: fn(&R) -> Value) -> Self {
+        Column { key: Some(key), title: None, kind: Kind::Id, value }
+    }
+
+    pub fn untitled(self) -> Self {
+        Column { title: None, ..self }
+    }
+
+    fn show(&self, row: &R) -> String {
+        let value = (self.value)(row);
         match (self.kind, value.as_i64()) {
             (Kind::Text(_), _) => printable(value.as_str().unwrap_or_default()),
             (_, None) => "-".to_owned(),
@@ -41,6 +58,19 @@ impl Column {
             (Kind::Instant, Some(nanos)) => units::instant(nanos),
             (Kind::Count, Some(count)) => units::count(count as u64),
         }
+    }
+}
+
+/// A column as people see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Heading {
+    pub title: &'static str,
+    pub kind: Kind,
+}
+
+impl Heading {
+    pub fn is_numeric(self) -> bool {
+        !matches!(self.kind, Kind::Text(_))
     }
 }
 
@@ -53,12 +83,16 @@ pub enum ReportFormat {
 }
 
 /// Rows are made as they are written, so a million take no more memory than one.
-pub struct Table<Rows> {
-    pub columns: &'static [Column],
-    pub rows: Rows,
+pub struct Table<R, Rows> {
+    columns: Vec<Column<R>>,
+    rows: Rows,
 }
 
-impl<Rows: IntoIterator<Item = Vec<Value>> + Clone> Table<Rows> {
+impl<R: Row, Rows: IntoIterator<Item = R> + Clone> Table<R, Rows> {
+    pub fn of(rows: Rows) -> Self {
+        Table { columns: R::columns(), rows }
+    }
+
     pub fn write(&self, format: ReportFormat, out: &mut dyn Write) -> io::Result<()> {
         match format {
             ReportFormat::Table => self.text_lines().try_for_each(|line| writeln!(out, "{line}")),
@@ -68,8 +102,9 @@ impl<Rows: IntoIterator<Item = Vec<Value>> + Clone> Table<Rows> {
     }
 
     fn for_programs(&self) -> impl Iterator<Item = impl Iterator<Item = (&'static str, Value)>> {
-        let keys = self.columns.iter().map(|column| column.key);
-        self.rows.clone().into_iter().map(move |row| keys.clone().zip(row).filter(|(key, _)| !key.is_empty()))
+        let fields =
+            |row: R| self.columns.iter().filter_map(move |column| Some((column.key?, (column.value)(&row))));
+        self.rows.clone().into_iter().map(fields)
     }
 
     pub fn to_json(&self) -> Value {
@@ -93,7 +128,7 @@ impl<Rows: IntoIterator<Item = Vec<Value>> + Clone> Table<Rows> {
             other => io::Error::other(format!("{other:?}")),
         };
         let mut writer = csv::Writer::from_writer(out);
-        let keys = self.columns.iter().map(|column| column.key).filter(|key| !key.is_empty());
+        let keys = self.columns.iter().filter_map(|column| column.key);
         writer.write_record(keys).map_err(unwrapped)?;
         for row in self.for_programs() {
             writer.write_record(row.map(|(_, value)| csv_cell(&value))).map_err(unwrapped)?;
@@ -105,32 +140,38 @@ impl<Rows: IntoIterator<Item = Vec<Value>> + Clone> Table<Rows> {
         self.text_lines().map(|line| line + "\n").collect()
     }
 
-    /// The titles, then each row.
-    fn cells(&self) -> impl Iterator<Item = Vec<String>> {
-        let is_shown = |column: &Column| !column.title.is_empty();
-        let titles =
-            self.columns.iter().filter(|column| is_shown(column)).map(|column| column.title.to_owned());
-        let show = move |row: Vec<Value>| {
-            let shown = self.columns.iter().zip(&row).filter(|(column, _)| is_shown(column));
-            shown.map(|(column, value)| column.show(value)).collect()
-        };
-        [titles.collect()].into_iter().chain(self.rows.clone().into_iter().map(show))
+    pub fn headings(&self) -> Vec<Heading> {
+        let heading = |column: &Column<R>| Some(Heading { title: column.title?, kind: column.kind });
+        self.columns.iter().filter_map(heading).collect()
     }
 
-    /// The rows are made twice, since each column is as wide as its widest cell.
-    fn text_lines(&self) -> impl Iterator<Item = String> {
-        let shown: Vec<&Column> = self.columns.iter().filter(|column| !column.title.is_empty()).collect();
-        let mut widths = vec![0; shown.len()];
-        for cells in self.cells() {
-            for (width, cell) in widths.iter_mut().zip(cells) {
-                *width = cell.width().max(*width);
-            }
-        }
-        self.cells().map(move |cells| {
-            let pad = |at: usize| padded(&cells[at], widths[at], shown[at].is_numeric());
-            (0..shown.len()).map(pad).collect::<Vec<String>>().join("  ").trim_end().to_owned()
-        })
+    /// For each row, what stands under each heading.
+    pub fn cells(&self) -> impl Iterator<Item = Vec<String>> {
+        let shown = self.columns.iter().filter(|column| column.title.is_some());
+        self.rows.clone().into_iter().map(move |row| shown.clone().map(|column| column.show(&row)).collect())
     }
+
+    fn text_lines(&self) -> impl Iterator<Item = String> {
+        aligned(self.headings(), || self.cells())
+    }
+}
+
+/// The titles, then each row. The rows are made twice, since each column is as wide as its widest cell.
+pub fn aligned<Cells: Iterator<Item = Vec<String>>>(
+    headings: Vec<Heading>,
+    rows: impl Fn() -> Cells,
+) -> impl Iterator<Item = String> {
+    let mut widths: Vec<usize> = headings.iter().map(|heading| heading.title.width()).collect();
+    for cells in rows() {
+        for (width, cell) in widths.iter_mut().zip(cells) {
+            *width = cell.width().max(*width);
+        }
+    }
+    let titles: Vec<String> = headings.iter().map(|heading| heading.title.to_owned()).collect();
+    [titles].into_iter().chain(rows()).map(move |cells| {
+        let pad = |at: usize| padded(&cells[at], widths[at], headings[at].is_numeric());
+        (0..headings.len()).map(pad).collect::<Vec<String>>().join("  ").trim_end().to_owned()
+    })
 }
 
 pub fn csv_cell(value: &Value) -> String {

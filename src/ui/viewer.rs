@@ -21,6 +21,7 @@ use crate::base::error::Error;
 use crate::base::monitor::Monitor;
 use crate::event::{Contention, Mark, Span, ThreadIndex, Tid, Time};
 use crate::load::SharedTimeline;
+use crate::report::rows::DelayRow;
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::stream::Trace;
 use crate::timeline::{Load, ProcessIndex, Stretch, Timeline, Totals};
@@ -85,8 +86,6 @@ pub struct PanelState {
     pub rollup: Rollup,
     pub lists_waits: bool,
 }
-
-type DelayRow = (Delay, Vec<serde_json::Value>);
 
 /// Answers that are worked out in the background.
 #[derive(Default)]

@@ -7,7 +7,8 @@ use crate::analysis::contention::contention;
 use crate::analysis::delays::{self, Delay, Search};
 use crate::analysis::ranking;
 use crate::event::{Span, Tid};
-use crate::report::{coverage, info, rows};
+use crate::report::rows::DelayRow;
+use crate::report::{coverage, info};
 use crate::timeline::{Stretch, Timeline, Totals};
 use crate::ui::jobs::{Job, MOMENT};
 use crate::ui::lanes::Lane;
@@ -168,7 +169,7 @@ impl Viewer {
                         found
                             .into_iter()
                             .take_while(|_| !monitor.is_stopped())
-                            .map(|delay| (delay, rows::delay(&b.read(), &delay)))
+                            .map(|delay| DelayRow::new(&b.read(), &delay))
                             .collect()
                     },
                 );

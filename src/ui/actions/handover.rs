@@ -7,9 +7,10 @@ use crate::analysis::filter::Filter;
 use crate::base::error::{Error, ErrorKind};
 use crate::event::{Span, Time};
 use crate::export::{Export, Target};
-use crate::report::table::Table;
+use crate::report::rows::MarkRow;
+use crate::report::table::{Table, aligned};
 use crate::report::text::{json_text, printable, shell_word};
-use crate::report::{rows, units};
+use crate::report::units;
 use crate::timeline::Timeline;
 use crate::ui::jobs::Job;
 use crate::ui::viewer::{Errand, Purpose, Request, Viewer};
@@ -102,14 +103,13 @@ impl Viewer {
     pub(super) fn copy(&mut self, timeline: &Timeline) {
         let text = match self.list(timeline) {
             Some(list) => {
-                let table = Table {
-                    columns: list.columns,
-                    rows: (0..list.len().min(MAX_COPIED_ROWS)).map(|row| list.row(row)),
-                };
+                let rows = (0..list.len().min(MAX_COPIED_ROWS)).map(|row| list.row(row));
+                let table: String =
+                    aligned(list.columns.clone(), || rows.clone()).map(|line| line + "\n").collect();
                 format!(
                     "{}\n{}{}",
                     list.heading,
-                    table.to_text(),
+                    table,
                     list.footing.map(|footing| footing + "\n").unwrap_or_default()
                 )
             }
@@ -129,9 +129,9 @@ impl Viewer {
             words
                 .push(format!("mark {id} is still in the file, which could not be changed; at {at}: {text}"));
         }
-        let rows: Vec<_> = self.book.unsaved_marks().map(|mark| rows::mark(clock, mark)).collect();
+        let rows: Vec<_> = self.book.unsaved_marks().map(|mark| MarkRow::new(clock, mark)).collect();
         if !rows.is_empty() {
-            let marks = json_text(&Table { columns: rows::MARKS, rows }.to_json(), false);
+            let marks = json_text(&Table::of(rows).to_json(), false);
             words.push(format!(
                 "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
             ));

@@ -9,7 +9,7 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 use super::canvas::Strip;
 use super::footer::hints;
 use super::layout::Layout;
-use crate::report::table::{Column, Kind};
+use crate::report::table::{Heading, Kind};
 use crate::report::text::padded;
 use crate::timeline::Timeline;
 use crate::ui::panels::List;
@@ -51,9 +51,9 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
 }
 
 /// The columns that fit, each with its place in a row and its width. The sorted one always does.
-fn fitted(list: &List, rows: &[Vec<serde_json::Value>], room: usize) -> Vec<(usize, &'static Column, usize)> {
-    let measure = |(at, column): (usize, &'static Column)| {
-        let widest = rows.iter().map(|row| Line::from(column.show(&row[at])).width()).max().unwrap_or(0);
+fn fitted(list: &List, rows: &[Vec<String>], room: usize) -> Vec<(usize, Heading, usize)> {
+    let measure = |(at, column): (usize, Heading)| {
+        let widest = rows.iter().map(|row| Line::from(row[at].as_str()).width()).max().unwrap_or(0);
         let width = match column.kind {
             Kind::Text(most) => widest.min(most),
             Kind::Duration => widest.max(7),
@@ -61,13 +61,12 @@ fn fitted(list: &List, rows: &[Vec<serde_json::Value>], room: usize) -> Vec<(usi
         };
         (at, column, width.max(column.title.len() + usize::from(column.title == list.sorted_by)))
     };
-    let mut columns: Vec<_> =
-        list.columns.iter().enumerate().filter(|(_, column)| !column.title.is_empty()).map(measure).collect();
+    let mut columns: Vec<_> = list.columns.iter().copied().enumerate().map(measure).collect();
     let used =
-        |columns: &[(usize, &Column, usize)]| columns.iter().map(|&(.., width)| width + GAP).sum::<usize>();
+        |columns: &[(usize, Heading, usize)]| columns.iter().map(|&(.., width)| width + GAP).sum::<usize>();
     while used(&columns) > room + GAP {
         let is_spare =
-            |&(_, column, _): &(usize, &Column, usize)| column.title != list.sorted_by && column.is_numeric();
+            |&(_, column, _): &(usize, Heading, usize)| column.title != list.sorted_by && column.is_numeric();
         let Some(spare) = columns.iter().rposition(is_spare) else { break };
         columns.remove(spare);
     }
@@ -100,13 +99,13 @@ fn draw_list(viewer: &Viewer, list: &List, height: usize, area: Rect, buffer: &m
             if is_sorted { dim.bold() } else { dim },
         );
         for (number, row) in rows.iter().enumerate() {
-            let text = column.show(&row[at]);
+            let text = row[at].as_str();
             let style = match () {
                 () if first + number == viewer.panel.row => Style::new().fg(theme::ACCENT).bold(),
                 () if text == "0" || text == "-" => dim,
                 () => Style::new(),
             };
-            Strip::of(area, 2 + number, buffer).write(x, &padded(&text, width, column.is_numeric()), style);
+            Strip::of(area, 2 + number, buffer).write(x, &padded(text, width, column.is_numeric()), style);
         }
         x += width + GAP;
     }

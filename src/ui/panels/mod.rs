@@ -2,16 +2,15 @@
 
 mod details;
 
-use serde_json::Value;
-
 use super::jobs::Pending;
 use super::viewer::{Panel, Rollup, Viewer};
 use crate::analysis::delays::Delay;
 use crate::analysis::ranking::Ranking;
 use crate::event::{Mark, Span, ThreadIndex, Time};
-use crate::report::table::Column;
+use crate::report::rows::{ChainRow, CpuRow, ExitRow, MarkRow, ProcessRow, ThreadRow};
+use crate::report::table::{Heading, Row, Table};
 use crate::report::text::printable;
-use crate::report::{explain, info, rows, units};
+use crate::report::{explain, info, units};
 use crate::timeline::Timeline;
 
 /// Where a row leads.
@@ -22,12 +21,12 @@ pub enum Target {
     Mark(Mark),
 }
 
-type RowSource<'a> = Box<dyn Fn(usize) -> (Vec<Value>, Target) + 'a>;
+type RowSource<'a> = Box<dyn Fn(usize) -> (Vec<String>, Target) + 'a>;
 
 /// A table whose rows are made only when they are on screen.
 pub struct List<'a> {
     pub heading: String,
-    pub columns: &'static [Column],
+    pub columns: Vec<Heading>,
     /// The title of the column that it is sorted by.
     pub sorted_by: &'static str,
     /// Under the rows, or in their place.
@@ -37,12 +36,16 @@ pub struct List<'a> {
 }
 
 impl<'a> List<'a> {
-    fn new(
+    fn new<R: Row + Clone>(
         heading: String,
-        columns: &'static [Column],
         len: usize,
-        source: impl Fn(usize) -> (Vec<Value>, Target) + 'a,
+        source: impl Fn(usize) -> (R, Target) + 'a,
     ) -> List<'a> {
+        let columns = Table::of(Vec::<R>::new()).headings();
+        let source = move |number: usize| {
+            let (row, target) = source(number);
+            (Table::of([row]).cells().next().unwrap_or_default(), target)
+        };
         List { heading, columns, sorted_by: "", footing: None, len, source: Box::new(source) }
     }
 
@@ -54,7 +57,7 @@ impl<'a> List<'a> {
         self.len
     }
 
-    pub fn row(&self, row: usize) -> Vec<Value> {
+    pub fn row(&self, row: usize) -> Vec<String> {
         (self.source)(row).0
     }
 
@@ -156,16 +159,16 @@ impl Viewer {
         };
         let target = |row: usize| Target::Thread(totals.tally(row).thread, None);
         let list = match self.panel.rollup {
-            Rollup::Threads => List::new(heading(count, "thread"), rows::THREADS, count, move |row| {
-                (rows::thread(timeline, totals.tally(row), span), target(row))
+            Rollup::Threads => List::new(heading(count, "thread"), count, move |row| {
+                (ThreadRow::new(timeline, totals.tally(row), span), target(row))
             }),
-            Rollup::Processes => List::new(heading(count, "process"), rows::PROCESSES, count, move |row| {
-                (rows::process(timeline, totals.tally(row)), target(row))
+            Rollup::Processes => List::new(heading(count, "process"), count, move |row| {
+                (ProcessRow::new(timeline, totals.tally(row)), target(row))
             }),
             Rollup::Cpus => {
                 let count = timeline.cpu_count() as usize;
-                let list = List::new(heading(count, "CPU"), rows::CPUS, count, move |cpu| {
-                    (rows::cpu(timeline, cpu as u32, span), Target::Cpu(cpu as u32))
+                let list = List::new(heading(count, "CPU"), count, move |cpu| {
+                    (CpuRow::new(timeline, cpu as u32, span), Target::Cpu(cpu as u32))
                 });
                 return list.or_if_empty(|| info::missing_cpus(timeline).unwrap_or_default());
             }
@@ -181,8 +184,8 @@ impl Viewer {
             if self.panel.lists_waits { "waits" } else { "ready stretches" },
             self.scope_in_words()
         );
-        let list = List::new(heading, rows::DELAYS, delays.len(), move |row| {
-            (delays[row].1.clone(), Target::Delay(delays[row].0))
+        let list = List::new(heading, delays.len(), move |row| {
+            (delays[row].clone(), Target::Delay(delays[row].delay))
         });
         let advice = self.trace.as_ref().and_then(|trace| {
             info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline))
@@ -193,12 +196,12 @@ impl Viewer {
 
     fn chain_list<'a>(&'a self, timeline: &'a Timeline) -> Option<List<'a>> {
         let chain = self.chain.as_ref()?;
-        let rows = rows::chain(timeline, chain);
+        let rows = ChainRow::all(timeline, chain);
         let target = move |row: usize| match row.checked_sub(1).map(|hop| chain.hops[hop]) {
             Some(hop) => Target::Thread(hop.thread, Some(hop.gave.time)),
             None => Target::Thread(chain.first.thread, Some(chain.first.wake.time)),
         };
-        let list = List::new(explain::chain_heading(timeline, chain), rows::CHAIN, rows.len(), move |row| {
+        let list = List::new(explain::chain_heading(timeline, chain), rows.len(), move |row| {
             (rows[row].clone(), target(row))
         });
         Some(List { footing: Some(explain::chain_ending(timeline, chain)), ..list })
@@ -207,8 +210,8 @@ impl Viewer {
     fn exit_list<'a>(&'a self, timeline: &'a Timeline) -> List<'a> {
         let exits = self.answers.exits.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("{} in {}", units::counted(exits.len() as u64, "exit"), self.scope_in_words());
-        let list = List::new(heading, rows::EXITS, exits.len(), move |row| {
-            (rows::exit(timeline, &exits[row]), Target::Thread(exits[row].1, Some(exits[row].0)))
+        let list = List::new(heading, exits.len(), move |row| {
+            (ExitRow::new(timeline, &exits[row]), Target::Thread(exits[row].1, Some(exits[row].0)))
         });
         list.or_if_empty(|| progress_of(&self.answers.exits, "No thread exits here."))
     }
@@ -224,9 +227,9 @@ impl Viewer {
         );
         let row = move |row: usize| {
             let mark = own.get(row).unwrap_or_else(|| recorded.get(row - own.len()));
-            (rows::mark(timeline.clock, mark), Target::Mark(mark.clone()))
+            (MarkRow::new(timeline.clock, mark), Target::Mark(mark.clone()))
         };
-        List::new(heading, rows::MARKS, own.len() + recorded.len(), row).or_if_empty(|| {
+        List::new(heading, own.len() + recorded.len(), row).or_if_empty(|| {
             "m marks the cursor or the selection, and saves the mark into the trace.".to_owned()
         })
     }

@@ -3,28 +3,35 @@
 use runlane::analysis::{chain, delays, filter::Filter, ranking};
 use runlane::base::monitor::Monitor;
 use runlane::event::{Span, ThreadIndex};
-use runlane::report::rows;
+use runlane::report::rows::{ChainRow, CpuRow, DelayRow, ExitRow, MarkRow, ThreadRow};
+use runlane::report::table::{Row, Table};
 use runlane::timeline::{Stretch, Timeline};
 use runlane::{Time, Trace};
 use serde_json::{Value, json};
 
+/// What programs and people get.
+fn shown(rows: impl IntoIterator<Item = impl Row> + Clone) -> Value {
+    let table = Table::of(rows);
+    json!([table.to_json(), table.cells().collect::<Vec<_>>()])
+}
+
 /// Each with the question that it answers.
 pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)> {
     let (filter, monitor, mut answers) = (Filter::default(), Monitor::default(), Vec::new());
-    for row in ranking::by_thread(timeline, span, &filter, table::Measure::Running, &monitor).iter() {
-        answers.push(("threads".to_owned(), json!(rows::thread(timeline, row, span))));
+    for row in ranking::by_thread(timeline, span, &filter, ranking::Measure::Running, &monitor).iter() {
+        answers.push(("threads".to_owned(), shown([ThreadRow::new(timeline, row, span)])));
     }
     for cpu in 0..timeline.cpu_count() {
-        answers.push(("threads --by cpu".to_owned(), json!(rows::cpu(timeline, cpu, span))));
+        answers.push(("threads --by cpu".to_owned(), shown([CpuRow::new(timeline, cpu, span)])));
     }
     for exit in timeline.exits_in(span) {
-        answers.push(("exits".to_owned(), json!(rows::exit(timeline, exit))));
+        answers.push(("exits".to_owned(), shown([ExitRow::new(timeline, exit)])));
     }
     for (question, stretch) in [("delays", Stretch::Ready), ("delays --waits", Stretch::Waiting)] {
         for delay in
             delays::longest(timeline, &delays::Search { stretch, span, filter: &filter, count: 40 }, &monitor)
         {
-            answers.push((question.to_owned(), json!(rows::delay(timeline, &delay))));
+            answers.push((question.to_owned(), shown([DelayRow::new(timeline, &delay)])));
         }
     }
     for thread in timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)).take(60) {
@@ -36,7 +43,7 @@ pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, V
         .chain(&timeline.recorded_marks)
         .filter(|mark| Span::new(mark.time, mark.end.unwrap_or(mark.time)).touches(span))
     {
-        answers.push(("mark list".to_owned(), json!(rows::mark(timeline.clock, mark))));
+        answers.push(("mark list".to_owned(), shown([MarkRow::new(timeline.clock, mark)])));
     }
     answers
 }
@@ -46,7 +53,7 @@ fn why(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<(String, Val
         let chain = woken.map(|woken| chain::follow(timeline, woken));
         let answer = chain.map(|chain| {
             json!([
-                rows::chain(timeline, &chain),
+                shown(ChainRow::all(timeline, &chain)),
                 chain.end.name(),
                 chain.wait().nanos(),
                 chain.first.ready.nanos()

@@ -7,7 +7,8 @@ use runlane::analysis::{chain, delays, filter::Filter, ranking};
 use runlane::base::monitor::Monitor;
 use runlane::event::Span;
 use runlane::export::{Export, ExportFormat, Target};
-use runlane::report::{explain, info, rows};
+use runlane::report::rows::{ChainRow, DelayRow};
+use runlane::report::{explain, info};
 use runlane::timeline::Stretch;
 
 use super::answers::{answers, first_difference};
@@ -23,13 +24,14 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     info::json(&trace, &timeline);
     timeline.load(timeline.reach, 50);
-    for row in ranking::by_thread(&timeline, span, &filter, table::Measure::Ready, &monitor).iter().take(8) {
+    for row in ranking::by_thread(&timeline, span, &filter, ranking::Measure::Ready, &monitor).iter().take(8)
+    {
         let lane = timeline.lane(row.thread);
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
         lane.shares(&[whole.from, span.from, span.to, whole.to]);
         lane.segment_at(span.from).map(|segment| explain::stretch(&timeline, row.thread, segment));
         chain::after_longest_wait(&timeline, row.thread, whole)
-            .map(|woken| rows::chain(&timeline, &chain::follow(&timeline, woken)));
+            .map(|woken| ChainRow::all(&timeline, &chain::follow(&timeline, woken)));
         chain::next_woken(&timeline, row.thread, span.from, &monitor);
     }
     for delay in delays::longest(
@@ -37,7 +39,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         &delays::Search { stretch: Stretch::Ready, span, filter: &filter, count: 2 },
         &monitor,
     ) {
-        rows::delay(&timeline, &delay);
+        DelayRow::new(&timeline, &delay);
     }
 
     let format = if bytes.len().is_multiple_of(4) { ExportFormat::Perfetto } else { ExportFormat::Native };

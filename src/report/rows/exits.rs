@@ -1,0 +1,39 @@
+//! A thread's exit.
+
+use super::identity::{Identified, Identity};
+use crate::event::{ThreadIndex, Time};
+use crate::report::table::Kind::{Duration, Instant};
+use crate::report::table::{Column, Row};
+use crate::timeline::Timeline;
+
+#[derive(Clone, Debug)]
+pub struct ExitRow {
+    at: i64,
+    identity: Identity,
+    lifetime: Option<u64>,
+}
+
+impl ExitRow {
+    pub fn new(timeline: &Timeline, &(time, thread): &(Time, ThreadIndex)) -> ExitRow {
+        ExitRow {
+            at: timeline.clock.since_zero(time),
+            identity: Identity::of(timeline, thread),
+            lifetime: timeline.thread(thread).started.map(|start| time - start),
+        }
+    }
+}
+
+impl Identified for ExitRow {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+}
+
+impl Row for ExitRow {
+    fn columns() -> Vec<Column<Self>> {
+        let mut columns: Vec<Column<Self>> = vec![Column::new("at_ns", "at", Instant, |row| row.at.into())];
+        columns.extend(Self::whole_identity());
+        columns.push(Column::new("lifetime_ns", "lifetime", Duration, |row| row.lifetime.into()));
+        columns
+    }
+}

@@ -1,0 +1,14 @@
+//! The rows of each report, and their columns. Keys are a contract with scripts: add, but never rename.
+
+mod chain;
+mod delays;
+mod exits;
+mod identity;
+mod marks;
+mod totals;
+
+pub use chain::ChainRow;
+pub use delays::DelayRow;
+pub use exits::ExitRow;
+pub use marks::MarkRow;
+pub use totals::{CpuRow, ProcessRow, ThreadRow};
