@@ -3,7 +3,7 @@
 use std::ops::{BitOr, BitOrAssign};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Kinds(u16);
+pub struct Kinds(u32);
 
 impl Kinds {
     pub const NONE: Kinds = Kinds(0);
@@ -16,13 +16,32 @@ impl Kinds {
     pub const MARKS: Kinds = Kinds(1 << 6);
     pub const NOTICES: Kinds = Kinds(1 << 7);
     pub const COMPACT_SWITCHES: Kinds = Kinds(1 << 8);
+    pub const MODULES: Kinds = Kinds(1 << 9);
+    pub const START_ADDRESSES: Kinds = Kinds(1 << 10);
 
     /// The events that say where a recording starts and ends.
-    pub const SCHEDULER: Kinds = Kinds(0xF);
-    /// Those, and the ones that stand in for them in a trace that has none.
-    pub const DATING: Kinds = Kinds(0x7F);
-    /// All but compact entries, which also arrive as paired switches.
-    pub const TIMELINE: Kinds = Kinds(0xFF);
+    pub const SCHEDULER: Kinds = Kinds::SWITCHES.and(Kinds::WAKE_UPS).and(Kinds::STARTS).and(Kinds::EXITS);
+    /// On Linux each of these depends on all that has happened to a task.
+    pub const OF_TASKS: Kinds = Kinds::SCHEDULER.and(Kinds::THREAD_INFO).and(Kinds::PROCESSES);
+    /// The scheduler's, and the ones that stand in for them in a trace that has none.
+    pub const DATING: Kinds = Kinds::OF_TASKS.and(Kinds::MARKS);
+    /// Compact entries are not among them, since they also arrive as paired switches.
+    pub const TIMELINE: Kinds = Kinds::DATING.and(Kinds::NOTICES);
+    /// They hold beyond their own time, so a cut keeps them from outside its range. It drops all others.
+    pub const LASTING: Kinds = Kinds::THREAD_INFO
+        .and(Kinds::PROCESSES)
+        .and(Kinds::MARKS)
+        .and(Kinds::NOTICES)
+        .and(Kinds::MODULES)
+        .and(Kinds::START_ADDRESSES);
+
+    pub const fn and(self, others: Kinds) -> Kinds {
+        Kinds(self.0 | others.0)
+    }
+
+    pub fn within(self, others: Kinds) -> Kinds {
+        Kinds(self.0 & others.0)
+    }
 
     pub fn any_of(self, others: Kinds) -> bool {
         self.0 & others.0 != 0
@@ -32,7 +51,7 @@ impl Kinds {
 impl BitOr for Kinds {
     type Output = Kinds;
     fn bitor(self, other: Kinds) -> Kinds {
-        Kinds(self.0 | other.0)
+        self.and(other)
     }
 }
 

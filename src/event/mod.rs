@@ -23,6 +23,7 @@ pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};
 
 use std::fmt;
+use std::ops::Range;
 
 /// A thread id, as the operating system gave it. Ids are reused, and 0 is each CPU's idle task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -192,6 +193,16 @@ pub struct Process {
     pub change: ProcessChange,
     /// Its name.
     pub name: Option<String>,
+    /// The process that started it.
+    pub parent: Option<Pid>,
+    /// Its command line. A Linux exec records only the program's path.
+    pub command_line: Option<String>,
+}
+
+impl Process {
+    pub(crate) fn new(time: Time, pid: Pid, change: ProcessChange) -> Process {
+        Process { time, pid, change, name: None, parent: None, command_line: None }
+    }
 }
 
 /// What a [`Process`] event reports.
@@ -231,6 +242,24 @@ pub struct TidSwap {
     pub caller: Tid,
 }
 
+/// A program or library is in a process's memory. The kernel's own have pid 0.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub time: Time,
+    pub pid: Pid,
+    pub addresses: Range<u64>,
+    pub path: String,
+}
+
+/// Where the code of the latest thread with this id began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StartAddress {
+    pub time: Time,
+    pub tid: Tid,
+    pub pid: Pid,
+    pub address: u64,
+}
+
 /// Anything that the stream delivers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -240,12 +269,14 @@ pub enum Event {
     ThreadStart(ThreadStart),
     ThreadExit(ThreadExit),
     ThreadInfo(ThreadInfo),
-    Process(Process),
+    Process(Box<Process>),
     Mark(Box<Mark>),
     Loss(Loss),
     TidSwap(TidSwap),
     /// The machine was asleep. It arrives when that ends.
     Suspension(Span),
+    Module(Box<Module>),
+    StartAddress(StartAddress),
 }
 
 /// Takes events as they are made.
@@ -257,13 +288,10 @@ impl Event {
     /// Whether its time can stand for the recording's, in a trace with no scheduler events.
     #[inline]
     pub fn dates_the_recording(&self) -> bool {
-        match self {
-            Event::Mark(mark) => mark.id.is_none(),
-            Event::ThreadInfo(ThreadInfo { time, .. }) | Event::Process(Process { time, .. }) => {
-                *time > Time::MIN
-            }
-            _ => false,
+        if let Event::Mark(mark) = self {
+            return mark.id.is_none();
         }
+        self.kind().any_of(Kinds::THREAD_INFO | Kinds::PROCESSES) && self.time() > Time::MIN
     }
 
     /// Whether it shows that a thread with this tid exists.
@@ -276,7 +304,13 @@ impl Event {
             | Event::ThreadExit(ThreadExit { tid, .. })
             | Event::ThreadInfo(ThreadInfo { tid, .. }) => *tid == thread,
             Event::Mark(mark) => mark.id.is_none() && mark.thread == Some(thread),
-            _ => false,
+            Event::StartAddress(start) => start.tid == thread,
+            Event::CompactSwitch(switch) => switch.outgoing == thread,
+            Event::Process(_)
+            | Event::Module(_)
+            | Event::Loss(_)
+            | Event::TidSwap(_)
+            | Event::Suspension(_) => false,
         }
     }
 
@@ -294,6 +328,8 @@ impl Event {
             Event::Loss(loss) => loss.span.from,
             Event::TidSwap(event) => event.time,
             Event::Suspension(span) => span.to,
+            Event::Module(module) => module.time,
+            Event::StartAddress(event) => event.time,
         }
     }
 
@@ -309,6 +345,8 @@ impl Event {
             Event::Process(_) => Kinds::PROCESSES,
             Event::Mark(_) => Kinds::MARKS,
             Event::Loss(_) | Event::TidSwap(_) | Event::Suspension(_) => Kinds::NOTICES,
+            Event::Module(_) => Kinds::MODULES,
+            Event::StartAddress(_) => Kinds::START_ADDRESSES,
         }
     }
 }

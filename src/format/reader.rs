@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use super::linux::{KernelEvent, LinuxRecord, Task};
+use super::payloads::Payloads;
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
@@ -72,6 +73,8 @@ pub struct Chunk {
     pub bytes: Range<u64>,
     /// Roughly how many records it yields.
     pub weight: u32,
+    /// A pass that wants none of these does not read it.
+    pub kinds: Kinds,
     /// For the reader's own use.
     pub detail: u32,
 }
@@ -102,15 +105,16 @@ impl From<Event> for Record {
 
 impl Record {
     #[inline(always)]
-    pub fn push_linux(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, kernel_event: KernelEvent) {
-        in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, kernel_event }) });
+    pub fn push_linux(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, event: KernelEvent) {
+        in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, event }) });
     }
 
+    /// Whether it belongs to its own instant alone, and so must come in time order and within a cut's range.
     #[inline(always)]
-    pub fn is_scheduler_event(&self) -> bool {
+    pub fn is_fleeting(&self) -> bool {
         match &self.body {
-            Body::Event(event) => event.kind().any_of(Kinds::SCHEDULER | Kinds::COMPACT_SWITCHES),
-            Body::Linux(record) => record.is_scheduler_event(),
+            Body::Event(event) => !event.kind().any_of(Kinds::LASTING),
+            Body::Linux(record) => !record.event.kind().any_of(Kinds::LASTING),
             Body::Planned(_) => false,
         }
     }
@@ -120,6 +124,7 @@ impl Record {
 #[derive(Default)]
 pub struct Decoded {
     pub records: Vec<Record>,
+    pub payloads: Payloads,
     pub problems: Problems,
 }
 

@@ -166,7 +166,8 @@ impl<'a> Stream<'a> {
         let (mut problems, mut begun) = (Problems::default(), 0);
         for mut consumers in schedule.into_iter().take_while(|_| !monitor.is_stopped()) {
             begun += 1;
-            let wanted = consumers.iter().fold(Kinds::NONE, |wanted, consumer| wanted | consumer.kinds);
+            // The outcome counts losses, whatever the consumers want.
+            let wanted = consumers.iter().fold(Kinds::NOTICES, |wanted, consumer| wanted | consumer.kinds);
             let deliver = |event: Event| {
                 consumers.iter_mut().for_each(|consumer| (consumer.consume)(&event));
                 if monitor.is_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -14,10 +14,13 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Kinds, Problems, Time};
+use crate::format::payloads::Payloads;
 use crate::format::reader::{Body, Chunk, Decoded, Reader, Record, Scratch};
 
 /// Records in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
 const JOB_WEIGHT: u64 = 4096;
+/// Reading a chunk at all costs about as much as decoding this many records.
+const MIN_CHUNK_WEIGHT: u32 = 64;
 
 /// The vector of a larger chunk, such as a list of all threads, is not kept for the next.
 const MAX_SPARE_RECORDS: usize = 32 << 10;
@@ -31,8 +34,10 @@ fn key(time: Time, order: u32, slot: u32) -> Key {
     u128::from(time.nanos()) << 64 | u128::from(order) << 32 | u128::from(slot)
 }
 
+#[derive(Default)]
 struct Cursor {
     records: Vec<Record>,
+    payloads: Payloads,
     next: usize,
 }
 
@@ -46,7 +51,7 @@ struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    fn add(&mut self, records: Vec<Record>, order: u32) -> Fallible<()> {
+    fn add(&mut self, records: Vec<Record>, payloads: Payloads, order: u32) -> Fallible<()> {
         let Some(first) = records.first().map(|record| record.time) else { return Ok(()) };
         self.held += records.len();
         if self.held > limits::HELD_EVENTS {
@@ -56,10 +61,10 @@ impl Merge<'_> {
             )));
         }
         let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.cursors.push(Cursor { records: Vec::new(), next: 0 });
+            self.cursors.push(Cursor::default());
             self.cursors.len() as u32 - 1
         });
-        self.cursors[slot as usize] = Cursor { records, next: 0 };
+        self.cursors[slot as usize] = Cursor { records, payloads, next: 0 };
         self.heap.push(Reverse(key(first, order, slot)));
         Ok(())
     }
@@ -68,12 +73,12 @@ impl Merge<'_> {
     fn drain_before(
         &mut self,
         limit: Key,
-        visit: &mut impl FnMut(&Record) -> ControlFlow<()>,
+        visit: &mut impl FnMut(&Record, &Payloads) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         while let Some(mut top) = self.heap.peek_mut().filter(|top| top.0 < limit) {
             let (order, slot) = ((top.0 >> 32) as u32, top.0 as u32);
             let cursor = &mut self.cursors[slot as usize];
-            visit(&cursor.records[cursor.next])?;
+            visit(&cursor.records[cursor.next], &cursor.payloads)?;
             cursor.next += 1;
             // Another core wrote these. Fetched together their cache misses overlap, as they cannot one by one.
             if cursor.next.is_multiple_of(READ_AHEAD) {
@@ -98,11 +103,28 @@ impl Merge<'_> {
     }
 }
 
-/// Chunks by start time, each with its place in the file. Notices have place 0, so they win ties.
-pub fn in_start_order(chunks: &[Chunk]) -> Vec<(&Chunk, u32)> {
-    let mut ordered: Vec<(&Chunk, u32)> = chunks.iter().zip(1..).collect();
+/// A chunk, and its place in the file. Notices have place 0, so they win ties.
+type Placed<'a> = (&'a Chunk, u32);
+
+/// Those that hold any of the `wanted` kinds.
+pub fn in_start_order(chunks: &[Chunk], wanted: Kinds) -> Vec<Placed<'_>> {
+    let mut ordered: Vec<Placed> =
+        chunks.iter().zip(1..).filter(|(chunk, _)| chunk.kinds.any_of(wanted)).collect();
     ordered.sort_by_key(|(chunk, _)| chunk.start);
     ordered
+}
+
+fn batches_by_weight<'a>(chunks: &'a [Placed<'a>]) -> Vec<&'a [Placed<'a>]> {
+    let (mut batches, mut first, mut weight) = (Vec::new(), 0, 0);
+    for (at, (chunk, _)) in chunks.iter().enumerate() {
+        weight += u64::from(chunk.weight.max(MIN_CHUNK_WEIGHT));
+        if weight >= JOB_WEIGHT || at + 1 == chunks.len() {
+            batches.push(&chunks[first..=at]);
+            first = at + 1;
+            weight = 0;
+        }
+    }
+    batches
 }
 
 pub struct Input<'a> {
@@ -118,20 +140,14 @@ pub struct Input<'a> {
 pub fn merge(
     mut input: Input,
     monitor: &Monitor,
-    mut visit: impl FnMut(&Record) -> ControlFlow<()>,
+    mut visit: impl FnMut(&Record, &Payloads) -> ControlFlow<()>,
     mut after_chunk: impl FnMut(&Problems),
 ) -> Fallible<()> {
-    let ordered = in_start_order(input.chunks);
-    let mut weight = 0;
-    let jobs: Vec<&[(&Chunk, u32)]> = ordered
-        .split_inclusive(|(chunk, _)| {
-            weight = if weight < JOB_WEIGHT { weight } else { 0 } + u64::from(chunk.weight.max(64));
-            weight >= JOB_WEIGHT
-        })
-        .collect();
+    let ordered = in_start_order(input.chunks, input.wanted);
+    let jobs = batches_by_weight(&ordered);
     let spare = Mutex::new(Vec::<Vec<Record>>::new());
-    let decode_job = |job: &&[(&Chunk, u32)], scratch: &mut Scratch| -> Vec<Fallible<Decoded>> {
-        let decode = |&(chunk, _): &(&Chunk, u32)| {
+    let decode_job = |job: &&[Placed], scratch: &mut Scratch| -> Vec<Fallible<Decoded>> {
+        let decode = |&(chunk, _): &Placed| {
             let mut decoded =
                 Decoded { records: spare.lock().pop().unwrap_or_default(), ..Decoded::default() };
             input.reader.decode(chunk, input.wanted, scratch, &mut decoded)?;
@@ -151,8 +167,8 @@ pub fn merge(
         spare: &spare,
     };
     input.notices.sort_by_key(|record| record.time);
-    merge.add(input.notices, 0)?;
-    monitor.begin("loading", input.chunks.iter().map(|chunk| u64::from(chunk.weight)).sum());
+    merge.add(input.notices, Payloads::default(), 0)?;
+    monitor.begin("loading", ordered.iter().map(|(chunk, _)| u64::from(chunk.weight)).sum());
     parallel::in_order(&jobs, decode_job, |results| {
         let mut done = 0;
         for (&(chunk, order), decoded) in ordered.iter().zip(results.flatten()) {
@@ -163,7 +179,7 @@ pub fn merge(
             done += u64::from(chunk.weight);
             monitor.reach(done)?;
             after_chunk(&decoded.problems);
-            merge.add(decoded.records, order)?;
+            merge.add(decoded.records, decoded.payloads, order)?;
         }
         let _ = merge.drain_before(Key::MAX, &mut visit);
         Ok(())

@@ -9,6 +9,7 @@ use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::event::{Clock, Emit, Event, Kinds, Loss, ProblemKind, Problems, Span, Time};
 use crate::format::linux::{KernelEvent, LinuxRecord, Translator, WakeKind};
+use crate::format::payloads::Payloads;
 use crate::format::reader::{Body, Decoded, Record, Scratch};
 
 /// A trace with `sched_waking` has one within this many records of its start.
@@ -43,7 +44,7 @@ pub fn run_pass(
     merge::merge(
         input,
         monitor,
-        |record| pass.record(record),
+        |record, payloads| pass.record(record, payloads),
         |found| {
             problems.merge(found);
             after_chunk();
@@ -107,8 +108,8 @@ struct Pass<Sink> {
 
 impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<Sink> {
     #[inline]
-    fn record(&mut self, record: &Record) -> ControlFlow<()> {
-        if record.is_scheduler_event() {
+    fn record(&mut self, record: &Record, payloads: &Payloads) -> ControlFlow<()> {
+        if record.is_fleeting() {
             if self.cut.is_some_and(|cut| !cut.contains(record.time)) {
                 return ControlFlow::Continue(());
             }
@@ -121,7 +122,7 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<Sink> {
             return ControlFlow::Continue(());
         }
         match &record.body {
-            Body::Linux(linux) => self.translator.translate(record.time, linux, &mut self.outlet),
+            Body::Linux(linux) => self.translator.translate(record.time, linux, payloads, &mut self.outlet),
             Body::Event(Event::Switch(switch)) => self.outlet.emit(Event::Switch(*switch)),
             Body::Event(event) | Body::Planned(event) => {
                 self.translator.observe(event);
@@ -145,19 +146,30 @@ struct Outlet<Sink> {
     losses: Problems,
 }
 
+impl<Sink> Outlet<Sink> {
+    fn note(&mut self, event: &Event) {
+        if event.dates_the_recording() {
+            Span::extend(&mut self.others, event.time());
+        }
+        if let Event::Loss(loss) = event {
+            count_loss(loss, &mut self.losses);
+        }
+        if let Event::Mark(mark) = event
+            && mark.id.is_none()
+        {
+            self.marked = Some(self.marked.map_or(mark.span(), |marked| marked.joined(mark.span())));
+        }
+    }
+}
+
 impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
     /// Inlined where the kind of event is known, an event is built straight into the sink's buffer.
     #[inline(always)]
     fn emit(&mut self, event: Event) {
-        match &event {
-            Event::Loss(loss) => count_loss(loss, &mut self.losses),
-            _ if event.kind().any_of(Kinds::SCHEDULER) => Span::extend(&mut self.scheduled, event.time()),
-            Event::Mark(mark) if mark.id.is_none() => {
-                Span::extend(&mut self.others, mark.time);
-                self.marked = Some(self.marked.map_or(mark.span(), |marked| marked.joined(mark.span())));
-            }
-            _ if event.dates_the_recording() => Span::extend(&mut self.others, event.time()),
-            _ => {}
+        if event.kind().any_of(Kinds::SCHEDULER) {
+            Span::extend(&mut self.scheduled, event.time());
+        } else {
+            self.note(&event);
         }
         if self.flow.is_continue() {
             self.flow = (self.sink)(event);
@@ -191,11 +203,9 @@ fn recording(trace: &Trace, events: Span, marked: Option<Span>) -> Recording {
 fn is_replaced_by_plan(body: &Body) -> bool {
     match body {
         Body::Event(Event::Mark(mark)) => mark.id.is_none(),
-        Body::Event(Event::Loss(_)) => true,
-        Body::Linux(LinuxRecord { kernel_event, .. }) => {
-            matches!(kernel_event, KernelEvent::Marker(_) | KernelEvent::Suspend { .. })
-        }
-        _ => false,
+        Body::Event(event) => event.kind() == Kinds::NOTICES,
+        Body::Linux(record) => record.event.kind().any_of(Kinds::MARKS | Kinds::NOTICES),
+        Body::Planned(_) => false,
     }
 }
 
@@ -208,14 +218,11 @@ impl Trace {
         let is_waking = |record: &Record| {
             matches!(
                 record.body,
-                Body::Linux(LinuxRecord {
-                    kernel_event: KernelEvent::Wake { kind: WakeKind::Waking, .. },
-                    ..
-                })
+                Body::Linux(LinuxRecord { event: KernelEvent::Wake { kind: WakeKind::Waking, .. }, .. })
             )
         };
         let (mut scratch, mut probed, mut found) = (Scratch::default(), 0, false);
-        for (chunk, _) in merge::in_start_order(&self.index().chunks) {
+        for (chunk, _) in merge::in_start_order(&self.index().chunks, Kinds::WAKE_UPS) {
             let mut decoded = Decoded::default();
             self.reader().decode(chunk, Kinds::WAKE_UPS, &mut scratch, &mut decoded)?;
             found = decoded.records.iter().any(is_waking);

@@ -20,6 +20,7 @@ impl Census {
         self.lifetimes
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn observe(&mut self, event: &Event) {
         match event {
             Event::Switch(switch) => {
@@ -31,7 +32,8 @@ impl Census {
             Event::WakeUp(wake_up) => self.list(wake_up.tid),
             Event::ThreadInfo(info) => self.list(info.tid),
             Event::TidSwap(swap) => self.stages.exchange(swap.leader.0, swap.caller.0),
-            _ => {}
+            Event::CompactSwitch(_) | Event::ThreadExit(_) | Event::Process(_) | Event::Mark(_) => {}
+            Event::Loss(_) | Event::Suspension(_) | Event::Module(_) | Event::StartAddress(_) => {}
         }
     }
 

@@ -9,8 +9,9 @@ use crate::base::bytes::{array, text, u32_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::event::{
-    CompactContextSwitch, ContextSwitch, Event, Kinds, Mark, Pid, ProblemKind, Process, ProcessChange, Sides,
-    ThreadExit, ThreadInfo, ThreadStart, ThreadState, Tid, Time, WaitReason, WakeContext, WakeUp,
+    CompactContextSwitch, ContextSwitch, Event, Kinds, Mark, Module, Pid, ProblemKind, Process,
+    ProcessChange, Sides, StartAddress, ThreadExit, ThreadInfo, ThreadStart, ThreadState, Tid, Time,
+    WaitReason, WakeContext, WakeUp,
 };
 use crate::format::reader::{Body, Chunk, Decoded, Scratch};
 
@@ -25,9 +26,6 @@ pub fn decode(
 ) -> Fallible<()> {
     let part = &etl.parts[chunk.detail as usize];
     let buffer = &etl.buffers[part.buffer];
-    if !wanted.any_of(part.kinds) {
-        return Ok(());
-    }
     let data = if buffer.is_compressed() {
         let (data, _) = buffer.events(&etl.source, scratch)?;
         data.get(part.events.start..).unwrap_or_default()
@@ -40,6 +38,8 @@ pub fn decode(
             &mut out.problems,
         )?
     };
+    // A buffer's modules lie among its other events, and have a chunk of their own.
+    let wanted = wanted.within(chunk.kinds);
     let mut decoder = Decoder { etl, cpu: buffer.cpu(), wanted, out, entries: Vec::new(), unpaired: None };
     Events::new(data).visit_all(
         #[inline(always)]
@@ -120,7 +120,13 @@ impl Decoder<'_> {
                 self.push(Event::Mark(Box::new(Mark { time, id: None, end: None, text, thread: None })));
             }
             hook::PROCESS_START..=hook::PROCESS_DC_END => self.process(event, hook, time)?,
-            _ => self.thread(event, hook, time)?,
+            hook::THREAD_START..=hook::THREAD_DC_END | hook::THREAD_SET_NAME => {
+                self.thread(event, hook, time)?
+            }
+            hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END => {
+                self.module(event, time)?;
+            }
+            _ => debug_assert!(false, "`kinds_of` lists the hook {hook:#x}, which has no decoder"),
         }
         Some(())
     }
@@ -223,6 +229,11 @@ impl Decoder<'_> {
             _ => {}
         }
         self.push(Event::ThreadInfo(ThreadInfo { time, tid, pid, name }));
+        if self.wanted.any_of(Kinds::START_ADDRESSES) && hook != hook::THREAD_SET_NAME && event.version >= 2 {
+            // The limits of its two stacks and its affinity come first.
+            let address = event.pointer_at(8 + 5 * event.pointer_size)?;
+            self.push(Event::StartAddress(StartAddress { time, tid, pid: pid?, address }));
+        }
         Some(())
     }
 
@@ -243,7 +254,28 @@ impl Decoder<'_> {
             hook::PROCESS_END => ProcessChange::Exit,
             _ => ProcessChange::Rundown,
         };
-        self.push(Event::Process(Process { time, pid, change, name }));
+        let after_name = payload.get(name_at..).and_then(|rest| rest.get(until_nul(rest).len() + 1..));
+        self.push(Event::Process(Box::new(Process {
+            name,
+            parent: u32_at(payload, pointer + 4).filter(|&parent| parent != 0).map(Pid),
+            command_line: after_name.filter(|_| event.version >= 2).and_then(utf16_name),
+            ..Process::new(time, pid, change)
+        })));
+        Some(())
+    }
+
+    fn module(&mut self, event: &RawEvent, time: Time) -> Option<()> {
+        let pointer = event.pointer_size;
+        let (base, size) = (event.pointer_at(0)?, event.pointer_at(pointer)?);
+        let pid = Pid(u32_at(event.payload, 2 * pointer)?);
+        let path_at = if event.version >= 2 { 3 * pointer + 32 } else { 2 * pointer + 4 };
+        let path = utf16_name(event.payload.get(path_at..)?).unwrap_or_default();
+        self.push(Event::Module(Box::new(Module {
+            time,
+            pid,
+            addresses: base..base.saturating_add(size),
+            path,
+        })));
         Some(())
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::buffer::{self, Buffer};
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
-use super::scan::{self, Scan};
+use super::scan::{self, Scan, ScannedPart};
 use super::wait_reasons::Exits;
 use super::{Etl, Part, compact};
 use crate::base::error::{ErrorKind, Fallible};
@@ -117,21 +117,11 @@ impl Findings {
                         awaiting_next.insert(cpu, etl.parts.len()).map(|earlier| (earlier, outgoing)),
                     );
                 }
-                let bytes = buffer.events_at() + part.events.start as u64
-                    ..buffer.events_at() + part.events.end as u64;
-                index.chunks.push(Chunk {
-                    start: part.start,
-                    bytes,
-                    weight: part.weight,
-                    detail: etl.parts.len() as u32,
-                });
-                etl.parts.push(Part {
-                    buffer: number,
-                    events: part.events.clone(),
-                    kinds: part.kinds,
-                    next_outgoing: None,
-                });
+                add_part(&mut etl.parts, &mut index, number, buffer, part);
                 last_time.insert(cpu, scan.last);
+            }
+            if let Some(part) = &scan.modules {
+                add_part(&mut etl.parts, &mut index, number, buffer, part);
             }
             if !scan.is_sound {
                 damaged_cpus.insert(cpu);
@@ -148,6 +138,18 @@ impl Findings {
         index.chunks.sort_by_key(|chunk| etl.buffers[etl.parts[chunk.detail as usize].buffer].cpu());
         Opened { index, reader: Box::new(etl) }
     }
+}
+
+/// `number` is the buffer's.
+fn add_part(parts: &mut Vec<Part>, index: &mut Index, number: usize, buffer: &Buffer, part: &ScannedPart) {
+    index.chunks.push(Chunk {
+        start: part.start,
+        bytes: buffer.events_at() + part.events.start as u64..buffer.events_at() + part.events.end as u64,
+        weight: part.weight,
+        kinds: part.kinds,
+        detail: parts.len() as u32,
+    });
+    parts.push(Part { buffer: number, events: part.events.clone(), next_outgoing: None });
 }
 
 impl Etl {

@@ -48,7 +48,6 @@ struct Part {
     buffer: usize,
     /// Within the buffer's events, once unpacked.
     events: std::ops::Range<usize>,
-    kinds: Kinds,
     /// The outgoing thread of the CPU's next compact entry, which is the incoming one of this part's last.
     next_outgoing: Option<Tid>,
 }

@@ -67,6 +67,14 @@ impl<'a> RawEvent<'a> {
         u64_at(self.bytes, self.ticks_at?)
     }
 
+    pub fn pointer_at(&self, offset: usize) -> Option<u64> {
+        if self.pointer_size == 4 {
+            u32_at(self.payload, offset).map(u64::from)
+        } else {
+            u64_at(self.payload, offset)
+        }
+    }
+
     /// The thread that was running, which the shortest header omits.
     pub fn running(&self) -> Option<u32> {
         u32_at(self.bytes, 8).filter(|&tid| self.ticks_at == Some(16) && tid != u32::MAX)

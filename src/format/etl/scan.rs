@@ -19,6 +19,8 @@ const GAP_BYTES: usize = 16 << 10;
 #[derive(Default)]
 pub struct Scan {
     pub parts: Vec<ScannedPart>,
+    /// From its first module to its last. A load has no use for them, so they are in no other part.
+    pub modules: Option<ScannedPart>,
     pub first_ticks: Option<u64>,
     pub last: Time,
     pub is_sound: bool,
@@ -51,9 +53,13 @@ pub fn kinds_of(hook: u16) -> Kinds {
         hook::SWITCH => Kinds::SWITCHES,
         hook::COMPACT_BATCH => Kinds::SWITCHES | Kinds::COMPACT_SWITCHES,
         hook::READY_THREAD => Kinds::WAKE_UPS,
-        hook::THREAD_START => Kinds::STARTS | Kinds::THREAD_INFO,
-        hook::THREAD_END => Kinds::EXITS | Kinds::THREAD_INFO,
-        hook::THREAD_DC_START | hook::THREAD_DC_END | hook::THREAD_SET_NAME => Kinds::THREAD_INFO,
+        hook::THREAD_START => Kinds::STARTS | Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
+        hook::THREAD_END => Kinds::EXITS | Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
+        hook::THREAD_DC_START | hook::THREAD_DC_END => Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
+        hook::THREAD_SET_NAME => Kinds::THREAD_INFO,
+        hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END => {
+            Kinds::MODULES
+        }
         hook::PROCESS_START..=hook::PROCESS_DC_END => Kinds::PROCESSES,
         hook::MARK => Kinds::MARKS,
         _ => Kinds::NONE,
@@ -95,12 +101,27 @@ impl Scanner<'_> {
             .wrapping_add((ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3);
         scan.first_ticks.get_or_insert(ticks);
         match event.class {
+            Class::Kernel(hook) if kinds_of(hook) == Kinds::MODULES => self.module(&{ event }, ticks),
             Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => {
                 self.scheduler_event(&{ event }, hook, ticks)
             }
             Class::Provider(CUT_BLOCK) => scan.cut_block.extend(event.payload),
             _ => {}
         }
+    }
+
+    #[inline(never)]
+    fn module(&mut self, event: &RawEvent, ticks: u64) {
+        let start = self.clock.time(ticks);
+        let part = self.scan.modules.get_or_insert(ScannedPart {
+            events: event.offset..event.end(),
+            start,
+            weight: 0,
+            kinds: Kinds::MODULES,
+            first_outgoing: None,
+        });
+        part.events.end = event.end();
+        part.start = part.start.min(start);
     }
 
     #[inline(never)]

@@ -1,8 +1,11 @@
 //! What the Linux formats share: one vocabulary of kernel events, and one translation of it into ours.
 
+pub mod events;
 mod namespace;
 mod open_slices;
+pub mod printed;
 mod record;
+pub mod scanner;
 pub mod state;
 pub mod tracepoint;
 pub mod tracing_data;
@@ -11,7 +14,7 @@ mod translate;
 pub use namespace::Namespace;
 pub use open_slices::OpenSlices;
 pub use record::{
-    Comm, KernelEvent, LinuxRecord, NO_CPU, NewState, StateChange, SuspendStep, Switch, Task, WakeKind,
-    needs_switches, wake_context, wake_target,
+    Comm, KernelEvent, LinuxRecord, ListedProcess, NO_CPU, NewState, StateChange, SuspendStep, Switch, Task,
+    WakeKind, wake_context, wake_target,
 };
 pub use translate::Translator;

@@ -3,6 +3,7 @@
 use crate::base::bytes::{text, until_nul};
 use crate::base::limits;
 use crate::event::{Kinds, Sides, ThreadState, WakeContext};
+use crate::format::payloads::{Payload, Payloads};
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
 ///
@@ -84,10 +85,10 @@ pub struct LinuxRecord {
     /// Or [`NO_CPU`].
     pub cpu: u32,
     pub task: Task,
-    pub kernel_event: KernelEvent,
+    pub event: KernelEvent,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum KernelEvent {
     Switch(Switch),
     Wake {
@@ -112,9 +113,11 @@ pub enum KernelEvent {
     Exec {
         tid: i32,
         old_tid: i32,
+        program: Payload,
     },
     Rename {
-        tid: i32,
+        /// `None` for the running task.
+        tid: Option<i32>,
         comm: Comm,
     },
     /// A listing of what exists, which may be stale or early.
@@ -122,12 +125,18 @@ pub enum KernelEvent {
         task: Task,
         comm: Comm,
     },
-    ProcessName {
-        pid: i32,
-        name: Box<str>,
-    },
+    ListedProcess(ListedProcess),
     /// A line written to `trace_marker`.
-    Marker(Box<str>),
+    Marker(Payload),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ListedProcess {
+    pub pid: i32,
+    /// 0 if it is unknown.
+    pub parent: i32,
+    pub name: Payload,
+    pub command_line: Payload,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -188,37 +197,23 @@ pub enum WakeKind {
     New,
 }
 
-impl LinuxRecord {
-    pub fn is_scheduler_event(&self) -> bool {
-        matches!(
-            self.kernel_event,
-            KernelEvent::Switch(_)
-                | KernelEvent::Wake { .. }
-                | KernelEvent::ChangeState(_)
-                | KernelEvent::Fork { .. }
-                | KernelEvent::Exit { .. }
-        )
-    }
-}
-
 impl KernelEvent {
-    pub fn marker(bytes: &[u8]) -> KernelEvent {
-        let line = until_nul(bytes).trim_ascii_end();
-        KernelEvent::Marker(String::from_utf8_lossy(line).into())
+    pub fn marker(line: &[u8], payloads: &mut Payloads) -> KernelEvent {
+        KernelEvent::Marker(payloads.add(until_nul(line).trim_ascii_end()))
     }
 
-    /// `None` for a step in which the machine is awake.
-    pub fn suspend(name: &[u8], begins: bool) -> Option<KernelEvent> {
-        let sleeps = matches!(name, b"machine_suspend" | b"syscore_resume" | b"timekeeping_freeze");
-        sleeps.then_some(KernelEvent::Suspend(SuspendStep { begins, is_named: true }))
-    }
-
-    pub fn new_task(tid: i32, comm: Comm, clone_flags: u64) -> KernelEvent {
-        const CLONE_THREAD: u64 = 0x10000;
-        KernelEvent::Fork {
-            child: Task::with_tid(tid),
-            comm,
-            is_thread: Some(clone_flags & CLONE_THREAD != 0),
+    /// What it is, apart from what else it lets the translator infer.
+    #[inline(always)]
+    pub fn kind(&self) -> Kinds {
+        match self {
+            KernelEvent::Switch(_) | KernelEvent::ChangeState(_) => Kinds::SWITCHES,
+            KernelEvent::Wake { .. } => Kinds::WAKE_UPS,
+            KernelEvent::Fork { .. } => Kinds::STARTS,
+            KernelEvent::Exit { .. } => Kinds::EXITS,
+            KernelEvent::Rename { .. } | KernelEvent::Listed { .. } => Kinds::THREAD_INFO,
+            KernelEvent::Exec { .. } | KernelEvent::ListedProcess(_) => Kinds::PROCESSES,
+            KernelEvent::Marker(_) => Kinds::MARKS,
+            KernelEvent::Suspend(_) => Kinds::NOTICES,
         }
     }
 }
@@ -238,11 +233,6 @@ pub fn wake_context(flags: u64) -> WakeContext {
         _ if flags & SOFT != 0 => WakeContext::SoftInterrupt,
         _ => WakeContext::Thread,
     }
-}
-
-/// Switches also carry names, deaths and the identity of wakers, so only marks can do without them.
-pub fn needs_switches(wanted: Kinds) -> bool {
-    wanted.any_of(Kinds::SCHEDULER | Kinds::THREAD_INFO | Kinds::PROCESSES)
 }
 
 #[cfg(test)]

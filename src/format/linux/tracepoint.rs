@@ -2,18 +2,20 @@
 
 use std::marker::PhantomData;
 
-use super::record::{
-    Comm, KernelEvent, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
-};
+use super::events::{self, Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::record::{Comm, KernelEvent, Switch, WakeKind, wake_context, wake_target};
 use super::state::StateTable;
 use crate::base::bytes::{Endian, array};
 use crate::event::{Kinds, Sides, WakeContext};
+use crate::format::payloads::Payloads;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
     pub offset: usize,
     pub size: usize,
     place: Place,
+    /// It holds an address, and not what lies there.
+    is_pointer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +39,19 @@ pub fn field(description: &str, name: &str) -> Option<Field> {
         let number = |key: &str| {
             rest.split_once(key)?.1.split(';').next()?.trim().parse::<u16>().ok().map(usize::from)
         };
-        let place = match () {
-            () if declaration.contains("__data_loc") => Place::FromStart,
-            () if declaration.contains("__rel_loc") => Place::FromField,
-            () => Place::Inline,
+        let place = if declaration.contains("__data_loc") {
+            Place::FromStart
+        } else if declaration.contains("__rel_loc") {
+            Place::FromField
+        } else {
+            Place::Inline
         };
-        Some(Field { offset: number("offset:")?, size: number("size:")?, place })
+        Some(Field {
+            offset: number("offset:")?,
+            size: number("size:")?,
+            place,
+            is_pointer: declaration.contains('*'),
+        })
     })
 }
 
@@ -69,11 +78,12 @@ enum CommField {
     Other(Option<Field>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Layout {
     Switch(SwitchLayout),
     Wake(WakeLayout),
-    Rare(RareLayout),
+    /// With the place of each of its fields that this kernel has.
+    Fields(&'static Fields, Vec<Option<Field>>),
 }
 
 #[derive(Clone, Debug)]
@@ -93,17 +103,6 @@ struct WakeLayout {
     target: Option<Low<u32>>,
 }
 
-#[derive(Clone, Debug)]
-enum RareLayout {
-    Fork(Named),
-    NewTask(Named, Low<u32>),
-    Exit(Named),
-    Exec { tid: Low<u32>, old_tid: Low<u32> },
-    Rename(Named),
-    Print(Field),
-    Suspend { begins: Low<u8> },
-}
-
 /// A tid with the name beside it.
 #[derive(Clone, Copy, Debug)]
 struct Named {
@@ -111,34 +110,30 @@ struct Named {
     comm: CommField,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Tracepoint {
+    kinds: Kinds,
     layout: Layout,
     flags: Option<Low<u8>>,
     running: Low<u32>,
 }
 
 impl Tracepoint {
-    fn parse(name: &str, description: &str, endian: Endian) -> Option<Tracepoint> {
+    fn parse(definition: &'static Definition, description: &str, endian: Endian) -> Option<Tracepoint> {
         let field = |name: &str| field(description, name);
         let number = |name: &str| field(name)?.low::<u32>(endian);
         let priority = |name: &str| field(name)?.low::<i16>(endian);
         let named = |tid: &str, comm: &str| {
             let comm = match field(comm) {
-                Some(Field { offset, size: 16.., place: Place::Inline }) => CommField::Whole(offset as u32),
+                Some(Field { offset, size: 16.., place: Place::Inline, .. }) => {
+                    CommField::Whole(offset as u32)
+                }
                 other => CommField::Other(other),
             };
             Some(Named { tid: number(tid)?, comm })
         };
-        let wake = |kind: WakeKind| {
-            Some(Layout::Wake(WakeLayout {
-                kind,
-                woken: named("pid", "comm")?,
-                target: number("target_cpu"),
-            }))
-        };
-        let layout = match name {
-            "sched_switch" => Layout::Switch(SwitchLayout {
+        let layout = match &definition.decoding {
+            Decoding::Switch => Layout::Switch(SwitchLayout {
                 prev: named("prev_pid", "prev_comm")?,
                 prev_priority: priority("prev_prio"),
                 state: number("prev_state")?,
@@ -149,29 +144,25 @@ impl Tracepoint {
                     .and_then(|(_, format)| StateTable::from_print_format(format))
                     .unwrap_or_else(StateTable::for_any_kernel),
             }),
-            "sched_waking" => wake(WakeKind::Waking)?,
-            "sched_wakeup" => wake(WakeKind::Wakeup)?,
-            "sched_wakeup_new" => wake(WakeKind::New)?,
-            _ => Layout::Rare(match name {
-                "sched_process_fork" => RareLayout::Fork(named("child_pid", "child_comm")?),
-                "task_newtask" => RareLayout::NewTask(named("pid", "comm")?, number("clone_flags")?),
-                "sched_process_exit" => RareLayout::Exit(named("pid", "comm")?),
-                "sched_process_exec" => RareLayout::Exec { tid: number("pid")?, old_tid: number("old_pid")? },
-                "task_rename" => {
-                    RareLayout::Rename(named("pid", "newcomm").or_else(|| named("common_pid", "newcomm"))?)
+            &Decoding::Wake(kind) => {
+                Layout::Wake(WakeLayout { kind, woken: named("pid", "comm")?, target: number("target_cpu") })
+            }
+            Decoding::Fields(fields) => {
+                let places: Vec<Option<Field>> = fields.specs.iter().map(|spec| field(spec.name)).collect();
+                if fields.specs.iter().zip(&places).any(|(spec, place)| place.is_none() && !spec.is_optional)
+                {
+                    return None;
                 }
-                "suspend_resume" => RareLayout::Suspend { begins: field("start")?.low(endian)? },
-                "print" => RareLayout::Print(field("buf")?),
-                _ => return None,
-            }),
+                Layout::Fields(fields, places)
+            }
         };
         let flags = field("common_flags").and_then(|flags| flags.low(endian));
-        Some(Tracepoint { layout, flags, running: number("common_pid")? })
+        Some(Tracepoint { kinds: definition.kinds, layout, flags, running: number("common_pid")? })
     }
 }
 
-/// The tracepoints that matter to a scheduler timeline, by id.
-#[derive(Clone, Debug, Default)]
+/// The tracepoints that are in the table of events, by id.
+#[derive(Clone, Default)]
 pub struct Tracepoints {
     by_id: Vec<Option<Box<Tracepoint>>>,
     pub endian: Endian,
@@ -182,13 +173,16 @@ impl Tracepoints {
         Tracepoints { by_id: Vec::new(), endian }
     }
 
-    pub fn learn(&mut self, description: &[u8]) {
+    pub fn learn(&mut self, system: &[u8], description: &[u8]) {
         let description = String::from_utf8_lossy(description);
         let value = |key: &str| description.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
         let (Some(name), Some(Ok(id))) = (value("name:"), value("ID:").map(str::parse::<u16>)) else {
             return;
         };
-        if let Some(tracepoint) = Tracepoint::parse(name, &description, self.endian) {
+        let definition = events::named(name.as_bytes()).filter(|event| event.system.as_bytes() == system);
+        if let Some(tracepoint) =
+            definition.and_then(|event| Tracepoint::parse(event, &description, self.endian))
+        {
             self.by_id.resize(self.by_id.len().max(usize::from(id) + 1), None);
             self.by_id[usize::from(id)] = Some(Box::new(tracepoint));
         }
@@ -203,6 +197,12 @@ impl Tracepoints {
         self.get(id).is_some()
     }
 
+    /// The passes that need it. None do if it is not in the table.
+    #[inline]
+    pub fn kinds(&self, id: u64) -> Kinds {
+        self.get(id).map_or(Kinds::NONE, |tracepoint| tracepoint.kinds)
+    }
+
     pub fn is_switch(&self, id: u64) -> bool {
         self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Switch(_)))
     }
@@ -212,27 +212,34 @@ impl Tracepoints {
     }
 
     pub fn is_marker(&self, id: u64) -> bool {
-        self.get(id).is_some_and(|tracepoint| matches!(tracepoint.layout, Layout::Rare(RareLayout::Print(_))))
+        self.get(id).is_some_and(|tracepoint| tracepoint.kinds.any_of(Kinds::MARKS))
     }
 
     /// The task that wrote an event, if that is one of interest.
     pub fn running_tid(&self, payload: &[u8]) -> Option<i32> {
         let tracepoint = self.get(self.endian.u16_at(payload, 0)?.into())?;
-        Payload { bytes: payload, endian: self.endian }.id(tracepoint.running)
+        RawEvent { bytes: payload, endian: self.endian }.id(tracepoint.running)
     }
 
     /// Calls `take` unless the event is of no interest. `None` if the payload is too short for its own format.
     #[inline(always)]
-    pub fn decode(&self, payload: &[u8], wanted: Kinds, take: impl FnOnce(i32, KernelEvent)) -> Option<()> {
-        let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0)?.into()) else { return Some(()) };
-        let payload = Payload { bytes: payload, endian: self.endian };
+    pub fn decode(
+        &self,
+        payload: &[u8],
+        wanted: Kinds,
+        payloads: &mut Payloads,
+        take: impl FnOnce(i32, KernelEvent),
+    ) -> Option<()> {
+        let tracepoint = self.get(self.endian.u16_at(payload, 0)?.into());
+        let Some(tracepoint) = tracepoint.filter(|tracepoint| wanted.any_of(tracepoint.kinds)) else {
+            return Some(());
+        };
+        let payload = RawEvent { bytes: payload, endian: self.endian };
         let running = payload.id(tracepoint.running)?;
         // A call for each of the common kinds lets it be built where it is to go, without a copy.
         match tracepoint.layout {
-            Layout::Switch(ref layout) if needs_switches(wanted) => {
-                take(running, KernelEvent::Switch(payload.switch(layout)?))
-            }
-            Layout::Wake(WakeLayout { kind, ref woken, target }) if wanted.any_of(Kinds::WAKE_UPS) => {
+            Layout::Switch(ref layout) => take(running, KernelEvent::Switch(payload.switch(layout)?)),
+            Layout::Wake(WakeLayout { kind, ref woken, target }) => {
                 let (tid, comm) = payload.named(woken)?;
                 let flags = tracepoint.flags.and_then(|flags| payload.bytes.get(flags.offset as usize));
                 take(
@@ -246,20 +253,23 @@ impl Tracepoints {
                     },
                 );
             }
-            Layout::Switch(_) | Layout::Wake(..) => {}
-            Layout::Rare(ref layout) => take(running, payload.rare(layout)?),
+            Layout::Fields(fields, ref places) => {
+                if let Some(event) = (fields.build)(&payload.values(fields.specs, places)?, payloads) {
+                    take(running, event);
+                }
+            }
         }
         Some(())
     }
 }
 
 #[derive(Clone, Copy)]
-struct Payload<'a> {
+struct RawEvent<'a> {
     bytes: &'a [u8],
     endian: Endian,
 }
 
-impl<'a> Payload<'a> {
+impl<'a> RawEvent<'a> {
     #[inline(always)]
     fn number(self, field: Low<u32>) -> Option<u32> {
         self.endian.u32_at(self.bytes, field.offset as usize)
@@ -274,7 +284,8 @@ impl<'a> Payload<'a> {
     fn string(self, field: Field) -> Option<&'a [u8]> {
         if field.place == Place::Inline {
             let rest = self.bytes.get(field.offset..)?;
-            return if field.size == 0 { Some(rest) } else { rest.get(..field.size) };
+            // An array with no length runs to the end. Old kernels declare it as a single `char`.
+            return if field.size <= 1 { Some(rest) } else { rest.get(..field.size) };
         }
         let location = self.number(field.low(self.endian)?)? as usize;
         let base = if field.place == Place::FromField { field.offset + field.size } else { 0 };
@@ -315,28 +326,22 @@ impl<'a> Payload<'a> {
     }
 
     #[inline(never)]
-    fn rare(self, layout: &RareLayout) -> Option<KernelEvent> {
-        Some(match *layout {
-            RareLayout::Fork(child) => {
-                let (tid, comm) = self.named(&child)?;
-                KernelEvent::Fork { child: Task::with_tid(tid), comm, is_thread: None }
-            }
-            RareLayout::NewTask(child, flags) => {
-                let (tid, comm) = self.named(&child)?;
-                KernelEvent::new_task(tid, comm, self.number(flags)?.into())
-            }
-            RareLayout::Exit(task) => self.named(&task).map(|(tid, comm)| KernelEvent::Exit { tid, comm })?,
-            RareLayout::Exec { tid, old_tid } => {
-                KernelEvent::Exec { tid: self.id(tid)?, old_tid: self.id(old_tid)? }
-            }
-            RareLayout::Rename(task) => {
-                self.named(&task).map(|(tid, comm)| KernelEvent::Rename { tid, comm })?
-            }
-            RareLayout::Suspend { begins } => KernelEvent::Suspend(SuspendStep {
-                begins: *self.bytes.get(begins.offset as usize)? != 0,
-                is_named: false,
-            }),
-            RareLayout::Print(text) => KernelEvent::marker(self.string(Field { size: 0, ..text })?),
-        })
+    fn values(self, specs: &[FieldSpec], places: &[Option<Field>]) -> Option<Values<'a>> {
+        let mut values = Values::default();
+        for ((value, spec), place) in values.0.iter_mut().zip(specs).zip(places) {
+            *value = match *place {
+                None => Value::Absent,
+                Some(field) if spec.is_text && field.is_pointer => Value::Absent,
+                Some(field) if spec.is_text => self.string(field).map_or(Value::Absent, Value::Text),
+                Some(field) => Value::Number(self.whole_number(field)?),
+            };
+        }
+        Some(values)
+    }
+
+    fn whole_number(self, field: Field) -> Option<u64> {
+        let bytes = self.bytes.get(field.offset..field.offset + field.size)?.iter();
+        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+        Some(if self.endian == Endian::Big { bytes.fold(0, append) } else { bytes.rfold(0, append) })
     }
 }

@@ -5,6 +5,9 @@ use crate::base::bytes::{Cursor, Endian};
 
 pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
+/// The system of the descriptions that come before all named lists.
+pub const OWN_SYSTEM: &[u8] = b"ftrace";
+
 pub struct Preamble<'a> {
     pub version: &'a [u8],
     pub long_size: u8,
@@ -29,9 +32,9 @@ pub fn headers<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
 }
 
 /// A count, then that many descriptions.
-pub fn formats(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()> {
+pub fn formats(cursor: &mut Cursor, system: &[u8], tracepoints: &mut Tracepoints) -> Option<()> {
     for _ in 0..cursor.u32()? {
-        tracepoints.learn(cursor.sized64()?);
+        tracepoints.learn(system, cursor.sized64()?);
     }
     Some(())
 }
@@ -39,10 +42,8 @@ pub fn formats(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()>
 /// A count, then that many named lists of descriptions.
 pub fn systems(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()> {
     for _ in 0..cursor.u32()? {
-        // Another system may have an event with a scheduler event's name.
-        let mut ignored = Tracepoints::default();
-        let is_ours = matches!(cursor.string()?, b"sched" | b"task" | b"ftrace" | b"power");
-        formats(cursor, if is_ours { tracepoints } else { &mut ignored })?;
+        let system = cursor.string()?;
+        formats(cursor, system, tracepoints)?;
     }
     Some(())
 }
@@ -53,7 +54,7 @@ pub fn parse(bytes: &[u8]) -> Option<Tracepoints> {
     preamble(&mut cursor)?;
     headers(&mut cursor)?;
     let mut tracepoints = Tracepoints::new(cursor.endian);
-    formats(&mut cursor, &mut tracepoints)?;
+    formats(&mut cursor, OWN_SYSTEM, &mut tracepoints)?;
     let is_whole = systems(&mut cursor, &mut tracepoints).is_some();
     (is_whole || tracepoints.has_switch()).then_some(tracepoints)
 }

@@ -1,6 +1,7 @@
 //! Turns Linux records, in time order, into events. This is where tasks get names, processes and exits.
 
 mod exec;
+mod lives;
 mod markers;
 mod states;
 mod suspend;
@@ -8,12 +9,13 @@ mod tasks;
 
 use rustc_hash::FxHashMap;
 
-use super::record::{Comm, KernelEvent, LinuxRecord, Switch, Task, WakeKind};
+use super::record::{Comm, KernelEvent, LinuxRecord, StateChange, Switch, Task, WakeKind};
 use crate::base::limits;
 use crate::event::{
-    ContextSwitch, CutPlan, Emit, Event, Pid, Process, ProcessChange, Sides, ThreadExit, ThreadInfo,
-    ThreadStart, ThreadState, Tid, Time, WakeContext, WakeUp,
+    ContextSwitch, CutPlan, Emit, Event, Pid, Sides, ThreadExit, ThreadInfo, ThreadState, Tid, Time,
+    WakeContext, WakeUp,
 };
+use crate::format::payloads::Payloads;
 
 /// What is known of the latest task with a tid.
 #[derive(Clone, Copy, Default)]
@@ -85,23 +87,24 @@ impl Translator {
 
     /// Takes note of an event that needs no translation.
     pub fn observe(&mut self, event: &Event) {
-        match event {
-            Event::Loss(loss) => match loss.cpu {
+        if let Event::Loss(loss) = event {
+            match loss.cpu {
                 Some(cpu) => self.cpus.get_mut(cpu as usize).into_iter().for_each(|cpu| *cpu = UNKNOWN_CPU),
                 None => self.cpus.fill(UNKNOWN_CPU),
-            },
-            Event::TidSwap(swap) => self.exchange(swap.leader.0 as i32, swap.caller.0 as i32),
-            _ => {}
+            }
+        }
+        if let Event::TidSwap(swap) = event {
+            self.exchange(swap.leader.0 as i32, swap.caller.0 as i32);
         }
     }
 
     #[inline]
-    pub fn translate(&mut self, time: Time, record: &LinuxRecord, out: &mut impl Emit) {
+    pub fn translate(&mut self, time: Time, record: &LinuxRecord, payloads: &Payloads, out: &mut impl Emit) {
         let cpu = Some(record.cpu).filter(|&cpu| (cpu as usize) < limits::CPUS);
         if self.suspending.is_some() {
             self.notice_sleep(time, out);
         }
-        match record.kernel_event {
+        match record.event {
             KernelEvent::Switch(ref switch) => self.switch(time, cpu, record.task, switch, out),
             KernelEvent::Wake { kind, tid: woken, comm, context, target } => {
                 self.has_waking |= kind == WakeKind::Waking;
@@ -122,48 +125,49 @@ impl Translator {
                     self.wake(wake_up, kind, comm, out);
                 }
             }
-            _ => self.translate_rare(time, cpu, record, out),
+            // That match has an arm for each.
+            _ => self.translate_rare(time, cpu, record, payloads, out),
         }
     }
 
     #[inline(never)]
-    fn translate_rare(&mut self, time: Time, cpu: Option<u32>, record: &LinuxRecord, out: &mut impl Emit) {
-        if record.task.tid > 0 {
-            self.notice_swap(time, cpu, record.task.tid, false, out);
+    #[deny(clippy::wildcard_enum_match_arm)]
+    fn translate_rare(
+        &mut self,
+        time: Time,
+        cpu: Option<u32>,
+        record: &LinuxRecord,
+        payloads: &Payloads,
+        out: &mut impl Emit,
+    ) {
+        let running = record.task.tid;
+        if running > 0 {
+            self.notice_swap(time, cpu, running, false, out);
             self.learn_pid(time, record.task, out);
         }
-        match record.kernel_event {
-            KernelEvent::Fork { child, comm, is_thread } if child.tid > 0 => {
-                self.fork(time, record.task.tid, child, comm, is_thread, out);
+        match record.event {
+            KernelEvent::Fork { child: Task { tid: ..=0, .. }, .. }
+            | KernelEvent::Exit { tid: ..=0, .. }
+            | KernelEvent::Exec { tid: ..=0, .. }
+            | KernelEvent::Listed { task: Task { tid: ..=0, .. }, .. }
+            | KernelEvent::ChangeState(StateChange { tid: ..0, .. }) => {}
+            KernelEvent::Fork { child, comm, is_thread } => {
+                self.fork(time, running, child, comm, is_thread, out)
             }
-            KernelEvent::Exit { tid, comm } if tid > 0 => self.exit(time, tid, comm, out),
-            KernelEvent::Exec { tid, old_tid } if tid > 0 => self.exec(time, tid, old_tid, out),
-            KernelEvent::Rename { tid, comm } if tid > 0 => {
-                let task = self.tasks.entry(tid);
-                if task.seen { task.describe(time, tid, comm, -1, out) } else { task.comm = comm }
+            KernelEvent::Exit { tid, comm } => self.exit(time, tid, comm, out),
+            KernelEvent::Exec { tid, old_tid, program } => {
+                self.exec(time, tid, old_tid, payloads.text(program), out)
             }
-            KernelEvent::Listed { task, comm } if task.tid > 0 => {
-                let known = self.tasks.entry(task.tid);
-                if known.comm.is_empty() && !comm.is_empty() {
-                    known.comm = comm;
-                    known.announce_if_seen(time, task.tid, out);
-                }
-                self.learn_pid(time, task, out);
-            }
-            KernelEvent::ProcessName { pid: id, ref name } => {
-                if let Some(pid) = pid(id) {
-                    out.emit(Event::Process(Process {
-                        time,
-                        pid,
-                        change: ProcessChange::Rundown,
-                        name: Some(name.to_string()),
-                    }));
-                }
-            }
-            KernelEvent::ChangeState(change) if change.tid >= 0 => self.change_state(time, cpu, change, out),
+            KernelEvent::Rename { tid, comm } => self.rename(time, tid.unwrap_or(running), comm, out),
+            KernelEvent::Listed { task, comm } => self.list(time, task, comm, out),
+            KernelEvent::ListedProcess(process) => lives::list_process(time, process, payloads, out),
+            KernelEvent::ChangeState(change) => self.change_state(time, cpu, change, out),
             KernelEvent::Suspend(step) => self.suspend_step(time, step),
-            KernelEvent::Marker(ref text) => self.marker(time, record.task.tid, text, out),
-            _ => {}
+            KernelEvent::Marker(text) => {
+                self.marker(time, running, &String::from_utf8_lossy(payloads.get(text)), out);
+            }
+            // `translate` has taken these.
+            KernelEvent::Switch(_) | KernelEvent::Wake { .. } => {}
         }
     }
 
@@ -249,61 +253,6 @@ impl Translator {
         task.describe(time, id, comm, -1, out);
     }
 
-    #[inline(never)]
-    fn fork(
-        &mut self,
-        time: Time,
-        parent: i32,
-        child: Task,
-        comm: Comm,
-        is_thread: Option<bool>,
-        out: &mut impl Emit,
-    ) {
-        let mut pid_is_guess = false;
-        let mut inherited = Comm::default();
-        let mut process = pid(child.tgid).or(pid(child.tid).filter(|_| is_thread == Some(false)));
-        if parent > 0 {
-            let known = self.tasks.entry(parent);
-            inherited = known.comm;
-            if is_thread == Some(true) {
-                if known.pid.is_none() {
-                    (known.pid, known.pid_is_guess) = (pid(parent), true);
-                    known.announce_if_seen(time, parent, out);
-                }
-                (process, pid_is_guess) = (known.pid, known.pid_is_guess);
-            }
-        }
-        let task = self.tasks.entry(child.tid);
-        let is_new = !task.newborn;
-        if is_new {
-            *task = Known { comm: inherited, parent, newborn: true, ..Known::default() };
-        }
-        if let (None, Some(process)) = (task.pid, process) {
-            (task.pid, task.pid_is_guess, task.seen) = (Some(process), pid_is_guess, false);
-            if process.0 == child.tid as u32 {
-                out.emit(Event::Process(Process {
-                    time,
-                    pid: process,
-                    change: ProcessChange::Start,
-                    name: None,
-                }));
-            }
-        }
-        if is_new {
-            out.emit(Event::ThreadStart(ThreadStart { time, tid: Tid(child.tid as u32), pid: task.pid }));
-        }
-        task.describe(time, child.tid, comm, -1, out);
-    }
-
-    fn exit(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
-        let task = self.tasks.entry(id);
-        task.newborn = false;
-        if !task.exited {
-            task.exit_once(time, id, out);
-            task.describe(time, id, comm, -1, out);
-        }
-    }
-
     fn learn_pid(&mut self, time: Time, task: Task, out: &mut impl Emit) {
         let known = self.tasks.entry(task.tid);
         if known.take_pid(task.tgid) {
@@ -318,7 +267,8 @@ impl Known {
     fn take_pid(&mut self, tgid: i32) -> bool {
         let is_news = tgid > 0 && (self.pid.is_none() || self.pid_is_guess);
         if is_news {
-            (self.pid, self.pid_is_guess) = (pid(tgid), false);
+            self.pid = pid(tgid);
+            self.pid_is_guess = false;
         }
         is_news
     }

@@ -3,19 +3,18 @@
 use super::attr::Stamp;
 use super::record::{self, RawRecord};
 use super::{Perf, SwitchSource};
-use crate::base::bytes::{text, u32_at, until_nul};
+use crate::base::bytes::{u32_at, until_nul};
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
-use crate::format::linux::{Comm, KernelEvent, Switch, Task};
+use crate::format::linux::{Comm, KernelEvent, ListedProcess, Switch, Task};
+use crate::format::payloads::Payload;
 use crate::format::reader::{Decoded, Record};
 
 pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
     let mut rest = bytes;
     while let Some(raw) = RawRecord::parse(rest) {
         let is_sound = match perf.header.attrs.stamp(&raw) {
-            Some(stamp) if raw.kind == record::SAMPLE => {
-                sample(perf, &raw, stamp, wanted, &mut out.records).is_some()
-            }
-            Some(stamp) => side_band(perf, raw, stamp, &mut out.records).is_some(),
+            Some(stamp) if raw.kind == record::SAMPLE => sample(perf, &raw, stamp, wanted, out).is_some(),
+            Some(stamp) => side_band(perf, raw, stamp, out).is_some(),
             None => true,
         };
         if !is_sound {
@@ -33,7 +32,7 @@ impl Perf {
 }
 
 #[inline(always)]
-fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
+fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut Decoded) -> Option<()> {
     let is_used = |id: u64| {
         perf.tracepoints.knows(id)
             && (perf.switches == SwitchSource::Tracepoint || !perf.tracepoints.is_switch(id))
@@ -46,28 +45,28 @@ fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut V
 
 /// Inlined into the walk over the records, it would build each one on the stack and then copy it.
 #[inline(never)]
-fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mut Vec<Record>) -> Option<()> {
+fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mut Decoded) -> Option<()> {
     let stamped = perf.on_host(stamp.task(), stamp.time());
     perf.tracepoints.decode(
         payload,
         wanted,
+        &mut out.payloads,
         #[inline(always)]
-        |running, kernel_event| {
+        |running, event| {
             // The payload's tid stands: the sample's is -1 for a dying thread.
             let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
-            Record::push_linux(out, stamp.time(), stamp.cpu(), task, kernel_event);
+            Record::push_linux(&mut out.records, stamp.time(), stamp.cpu(), task, event);
         },
     )
 }
 
 #[inline(never)]
-fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -> Option<()> {
+fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Option<()> {
     let (time, running) = (stamp.time(), perf.on_host(stamp.task(), stamp.time()));
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
     let task_at = |tgid: usize, tid: usize| Some(perf.on_host(Task { tgid: id(tgid)?, tid: id(tid)? }, time));
-    let mut push = |task: Task, kernel_event: KernelEvent| {
-        Record::push_linux(out, time, stamp.cpu(), task, kernel_event)
-    };
+    let mut push =
+        |task: Task, event: KernelEvent| Record::push_linux(&mut out.records, time, stamp.cpu(), task, event);
     let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
     let state = match stamp.task().tid {
         -1 => ThreadState::Dead,
@@ -93,22 +92,34 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Vec<Record>) -
             if time == Time::MIN {
                 push(Task::UNKNOWN, KernelEvent::Listed { task, comm: Comm::new(name) });
                 if task.tid == task.tgid {
-                    push(Task::UNKNOWN, KernelEvent::ProcessName { pid: task.tgid, name: text(name).into() });
+                    let process =
+                        ListedProcess { pid: task.tgid, name: out.payloads.add(name), ..Default::default() };
+                    push(Task::UNKNOWN, KernelEvent::ListedProcess(process));
                 }
                 return Some(());
             }
             if is_out_or_exec && Some(time) == perf.launch {
                 push(task, enters(task.tid));
             }
-            push(running, KernelEvent::Rename { tid: task.tid, comm: Comm::new(name) });
+            push(running, KernelEvent::Rename { tid: Some(task.tid), comm: Comm::new(name) });
             if is_out_or_exec {
-                push(task, KernelEvent::Exec { tid: task.tid, old_tid: task.tid });
+                push(
+                    task,
+                    KernelEvent::Exec { tid: task.tid, old_tid: task.tid, program: Payload::default() },
+                );
             }
         }
         (record::FORK, _) => {
             let (child, parent) = (task_at(0, 2)?, task_at(1, 3)?);
             match time {
-                Time::MIN => push(Task::UNKNOWN, KernelEvent::Listed { task: child, comm: Comm::default() }),
+                Time::MIN => {
+                    push(Task::UNKNOWN, KernelEvent::Listed { task: child, comm: Comm::default() });
+                    if child.tid == child.tgid {
+                        let process =
+                            ListedProcess { pid: child.tgid, parent: parent.tgid, ..Default::default() };
+                        push(Task::UNKNOWN, KernelEvent::ListedProcess(process));
+                    }
+                }
                 _ => push(parent, KernelEvent::Fork { child, comm: Comm::default(), is_thread: None }),
             }
         }

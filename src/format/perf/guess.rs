@@ -80,7 +80,8 @@ pub fn layouts(source: &Source, bytes: &Range<u64>, attrs: &Attrs) -> Fallible<T
                 .iter()
                 .chain(fields)
                 .map(|(name, offset, size)| format!("field: {name}; offset:{offset}; size:{size};\n"));
-            tracepoints.learn(format!("name: {name}\nID: {id}\n{}", lines.collect::<String>()).as_bytes());
+            tracepoints
+                .learn(b"sched", format!("name: {name}\nID: {id}\n{}", lines.collect::<String>()).as_bytes());
         }
     }
     Ok(tracepoints)

@@ -8,7 +8,7 @@ use super::attr::{Attrs, Stamp};
 use super::record::{self, RawRecord, Walked};
 use crate::base::bytes::{u32_at, u64_at};
 use crate::base::error::Fallible;
-use crate::event::{Problems, Time};
+use crate::event::{Kinds, Problems, Time};
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::{NO_CPU, Namespace};
 use crate::format::reader::Chunk;
@@ -18,7 +18,7 @@ const CHUNK_BYTES: u64 = 256 << 10;
 /// A step back in time starts a new chunk, unless the last is smaller than this.
 const MIN_CHUNK_WEIGHT: u32 = 16;
 
-const NO_CHUNK: Chunk = Chunk { start: Time::MAX, bytes: 0..0, weight: 0, detail: 0 };
+const NO_CHUNK: Chunk = Chunk { start: Time::MAX, bytes: 0..0, weight: 0, kinds: Kinds::NONE, detail: 0 };
 
 pub struct Lost {
     pub cpu: u32,
@@ -160,28 +160,31 @@ impl Scanner<'_> {
     #[inline(always)]
     fn kernel_record(&mut self, bytes: Range<u64>, record: &RawRecord, stamp: Stamp) {
         let (cpu, time) = (stamp.cpu(), stamp.time());
-        let is_used = match (record.kind, stamp.attr.tracepoint) {
+        let kinds = match (record.kind, stamp.attr.tracepoint) {
             (record::SAMPLE, Some(id)) => {
                 if !self.has_compared_ids {
                     self.scan.has_tracepoint_switches |= self.tracepoints.is_switch(id);
                     self.compare_ids(record, stamp);
                 }
-                self.tracepoints.knows(id)
+                self.tracepoints.kinds(id)
             }
-            (record::SAMPLE, None) => false,
-            _ => self.side_band(record, stamp),
+            (record::SAMPLE, None) => Kinds::NONE,
+            _ if self.side_band(record, stamp) => Kinds::OF_TASKS,
+            _ => Kinds::NONE,
         };
         if time < self.latest.1 && self.chunk.weight >= MIN_CHUNK_WEIGHT {
             self.end_chunk();
         }
-        if is_used {
+        if kinds != Kinds::NONE {
             if self.chunk.weight == 0 || bytes.end - self.chunk.bytes.start > CHUNK_BYTES {
                 self.end_chunk();
                 self.chunk.bytes.start = bytes.start;
             }
             let chunk = &mut self.chunk;
-            (chunk.start, chunk.bytes.end, chunk.weight) =
-                (chunk.start.min(time), bytes.end, chunk.weight + 1);
+            chunk.start = chunk.start.min(time);
+            chunk.bytes.end = bytes.end;
+            chunk.weight += 1;
+            chunk.kinds |= kinds;
         }
         if cpu != self.latest.0 {
             self.leave_cpu();

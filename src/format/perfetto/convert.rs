@@ -77,6 +77,7 @@ impl<'a> Converter<'a> {
     }
 
     /// Takes the events of the cut's span, in time order.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn event(&mut self, source: &Event) {
         match source {
             // Half a switch would leave Perfetto running a thread for ever. `finish` draws those runs.
@@ -100,7 +101,13 @@ impl<'a> Converter<'a> {
                 self.occupants.clear();
             }
             Event::TidSwap(swap) => self.swap(swap),
-            _ => {}
+            // The plan has what these say.
+            Event::Switch(_)
+            | Event::ThreadInfo(_)
+            | Event::Process(_)
+            | Event::Mark(_)
+            | Event::Suspension(_) => {}
+            Event::CompactSwitch(_) | Event::Module(_) | Event::StartAddress(_) => {}
         }
     }
 

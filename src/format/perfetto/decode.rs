@@ -1,15 +1,17 @@
 //! Ftrace bundles and process trees, turned into Linux records.
 
 use super::other_kernels;
-use super::schema::{bundle, compact, event, own, packet};
+use super::schema::{bundle, compact, event, own, packet, tree};
 use super::wire::{self, Field, fields, packed, small};
-use crate::base::bytes::{text, until_nul};
+use crate::base::bytes::until_nul;
 use crate::event::{Kinds, ThreadState, Time, WaitReason, WakeContext};
+use crate::format::linux::events::{self, Decoding, FieldSpec, Value, Values};
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{
-    Comm, KernelEvent, NO_CPU, SuspendStep, Switch, Task, WakeKind, needs_switches, wake_context, wake_target,
+    Comm, KernelEvent, ListedProcess, NO_CPU, Switch, Task, WakeKind, wake_context, wake_target,
 };
-use crate::format::reader::Record;
+use crate::format::payloads::Payloads;
+use crate::format::reader::{Decoded, Record};
 
 pub struct Decoder<'a> {
     pub states: &'a StateTable,
@@ -41,12 +43,12 @@ fn context_of(flags: u64) -> WakeContext {
 
 impl Decoder<'_> {
     /// `None` if any of it is damaged. What could be read is kept.
-    pub fn packet(&self, body: &[u8], start: Time, out: &mut Vec<Record>) -> Option<()> {
+    pub fn packet(&self, body: &[u8], start: Time, out: &mut Decoded) -> Option<()> {
         let mut walk = fields(body);
         for field in &mut walk {
             match field.number {
                 packet::FTRACE_EVENTS => self.bundle(field.bytes, out)?,
-                packet::ETW_EVENTS => other_kernels::etw_bundle(field.bytes, out)?,
+                packet::ETW_EVENTS => other_kernels::etw_bundle(field.bytes, &mut out.records)?,
                 packet::PROCESS_TREE => process_tree(field.bytes, start, out)?,
                 _ => {}
             }
@@ -58,7 +60,7 @@ impl Decoder<'_> {
         Time::from_nanos(nanos).shifted(self.clock_offset)
     }
 
-    fn bundle(&self, bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
+    fn bundle(&self, bytes: &[u8], out: &mut Decoded) -> Option<()> {
         let cpu = wire::number(bytes, bundle::CPU).unwrap_or(0) as u32;
         let (mut walk, mut is_sound) = (fields(bytes), true);
         for field in &mut walk {
@@ -71,7 +73,7 @@ impl Decoder<'_> {
         walk.finished().filter(|()| is_sound)
     }
 
-    fn event(&self, bytes: &[u8], cpu: u32, out: &mut Vec<Record>) -> Option<()> {
+    fn event(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
         let (mut time, mut running, mut flags, mut payload) = (None, -1, None, None);
         let mut walk = fields(bytes);
         for field in &mut walk {
@@ -83,81 +85,60 @@ impl Decoder<'_> {
             }
         }
         let Some(payload) = payload else { return walk.finished() };
-        let own_field = |number: u32| self.is_cut.then(|| wire::number(payload.bytes, number)).flatten();
-        let wake = |kind: WakeKind| {
-            let [_, name, tid, _, _, target] = small(payload.bytes)?;
-            let flags = flags.or_else(|| own_field(own::FLAGS));
-            Some(KernelEvent::Wake {
-                target: target.and_then(|target| wake_target(target.value)),
-                kind,
-                tid: id(tid),
-                comm: comm(name),
-                context: flags.map_or(WakeContext::Unrecorded, context_of),
-            })
+        let definition = events::numbered_by_perfetto(payload.number);
+        let Some(definition) = definition.filter(|event| self.wanted.any_of(event.kinds)) else {
+            return walk.finished();
         };
-        let wants_wakes = self.wanted.any_of(Kinds::WAKE_UPS);
-        let kernel_event = match payload.number {
-            event::SWITCH if needs_switches(self.wanted) && own_field(own::IS_RENUMBERING).is_none() => {
-                let [_, prev_comm, prev, prev_priority, state, next_comm, next, next_priority] =
-                    small(payload.bytes)?;
-                let reason = own_field(own::WAIT_REASON).and_then(|code| WaitReason::from_code(code as u32));
-                let state = state.map_or(ThreadState::Unknown, |field| self.states.decode(field.value));
-                KernelEvent::Switch(Switch {
-                    prev: id(prev),
-                    prev_comm: comm(prev_comm),
-                    prev_priority: prev_priority.map(|field| field.value as i16),
-                    state: reason.map_or(state, ThreadState::Waiting),
-                    next: id(next),
-                    next_comm: comm(next_comm),
-                    next_priority: next_priority.map(|field| field.value as i16),
-                    ..Switch::BLANK
-                })
+        let event = match &definition.decoding {
+            Decoding::Switch if self.own_field(payload, own::IS_RENUMBERING).is_some() => None,
+            Decoding::Switch => Some(KernelEvent::Switch(self.switch(payload)?)),
+            &Decoding::Wake(kind) => Some(self.wake(kind, payload, flags)?),
+            Decoding::Fields(fields) => {
+                (fields.build)(&values(fields.specs, payload.bytes)?, &mut out.payloads)
             }
-            event::WAKING if wants_wakes => wake(WakeKind::Waking)?,
-            event::WAKEUP if wants_wakes => wake(WakeKind::Wakeup)?,
-            event::WAKEUP_NEW => wake(WakeKind::New)?,
-            event::NEW_TASK => {
-                let [_, tid, name, clone_flags] = small(payload.bytes)?;
-                KernelEvent::new_task(id(tid), comm(name), clone_flags.map_or(0, |field| field.value))
-            }
-            event::FORK => {
-                let [_, _, _, name, child] = small(payload.bytes)?;
-                KernelEvent::Fork { child: Task::with_tid(id(child)), comm: comm(name), is_thread: None }
-            }
-            event::RENAME => {
-                let [_, tid, _, name] = small(payload.bytes)?;
-                KernelEvent::Rename {
-                    tid: Some(id(tid)).filter(|&tid| tid > 0).unwrap_or(running),
-                    comm: comm(name),
-                }
-            }
-            event::EXEC => small(payload.bytes)
-                .map(|[_, _, tid, old]| KernelEvent::Exec { tid: id(tid), old_tid: id(old) })?,
-            event::EXIT => small(payload.bytes)
-                .map(|[_, name, tid]| KernelEvent::Exit { tid: id(tid), comm: comm(name) })?,
-            event::SUSPEND => {
-                let [_, name, _, start] = small(payload.bytes)?;
-                let begins = start.is_some_and(|start| start.value != 0);
-                let Some(step) = KernelEvent::suspend(name.map_or(&[], |name| name.bytes), begins) else {
-                    return walk.finished();
-                };
-                step
-            }
-            event::SUSPEND_MINIMAL => KernelEvent::Suspend(SuspendStep {
-                begins: wire::number(payload.bytes, 1) > Some(0),
-                is_named: true,
-            }),
-            event::PRINT => {
-                KernelEvent::marker(wire::find(payload.bytes, 2).map_or(&[], |field| field.bytes))
-            }
-            _ => return walk.finished(),
         };
-        Record::push_linux(out, self.time(time?), cpu, Task::with_tid(running), kernel_event);
+        if let Some(event) = event {
+            Record::push_linux(&mut out.records, self.time(time?), cpu, Task::with_tid(running), event);
+        }
         walk.finished()
     }
 
+    fn own_field(&self, payload: Field, number: u32) -> Option<u64> {
+        self.is_cut.then(|| wire::number(payload.bytes, number)).flatten()
+    }
+
+    fn switch(&self, payload: Field) -> Option<Switch> {
+        let [_, prev_comm, prev, prev_priority, state, next_comm, next, next_priority] =
+            small(payload.bytes)?;
+        let reason =
+            self.own_field(payload, own::WAIT_REASON).and_then(|code| WaitReason::from_code(code as u32));
+        let state = state.map_or(ThreadState::Unknown, |field| self.states.decode(field.value));
+        Some(Switch {
+            prev: id(prev),
+            prev_comm: comm(prev_comm),
+            prev_priority: prev_priority.map(|field| field.value as i16),
+            state: reason.map_or(state, ThreadState::Waiting),
+            next: id(next),
+            next_comm: comm(next_comm),
+            next_priority: next_priority.map(|field| field.value as i16),
+            ..Switch::BLANK
+        })
+    }
+
+    fn wake(&self, kind: WakeKind, payload: Field, flags: Option<u64>) -> Option<KernelEvent> {
+        let [_, name, tid, _, _, target] = small(payload.bytes)?;
+        let flags = flags.or_else(|| self.own_field(payload, own::FLAGS));
+        Some(KernelEvent::Wake {
+            target: target.and_then(|target| wake_target(target.value)),
+            kind,
+            tid: id(tid),
+            comm: comm(name),
+            context: flags.map_or(WakeContext::Unrecorded, context_of),
+        })
+    }
+
     /// Parallel arrays. The outgoing task and the waker are whichever task the CPU is running.
-    fn compact(&self, bytes: &[u8], cpu: u32, out: &mut Vec<Record>) -> Option<()> {
+    fn compact(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
         let (mut columns, mut names) = ([&[][..]; 13], Vec::new());
         let mut walk = fields(bytes);
         for field in &mut walk {
@@ -185,7 +166,7 @@ impl Decoder<'_> {
         let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
         // The two chains are interleaved here, which is cheaper than sorting afterwards.
         for switch_time in
-            times(compact::SWITCH_TIMESTAMP, needs_switches(self.wanted)).map(Some).chain([None])
+            times(compact::SWITCH_TIMESTAMP, self.wanted.any_of(Kinds::OF_TASKS)).map(Some).chain([None])
         {
             while let Some(time) = wakings.next_if(|&time| switch_time.is_none_or(|switch| time <= switch)) {
                 let context = flags.next().map_or(WakeContext::Unrecorded, context_of);
@@ -198,7 +179,7 @@ impl Decoder<'_> {
                 };
                 let task =
                     wakers.next().map_or(Task::UNKNOWN, |tid| Task { tid: tid as i32, ..Task::UNKNOWN });
-                Record::push_linux(out, self.time(time), cpu, task, wake);
+                Record::push_linux(&mut out.records, self.time(time), cpu, task, wake);
             }
             let Some(time) = switch_time else { break };
             let switch = Switch {
@@ -208,28 +189,43 @@ impl Decoder<'_> {
                 next_priority: priorities.next().map(|priority| priority as i16),
                 ..Switch::BLANK
             };
-            Record::push_linux(out, self.time(time), cpu, Task::UNKNOWN, KernelEvent::Switch(switch));
+            Record::push_linux(
+                &mut out.records,
+                self.time(time),
+                cpu,
+                Task::UNKNOWN,
+                KernelEvent::Switch(switch),
+            );
         }
         walk.finished()
     }
 }
 
-fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
+fn values<'a>(specs: &[FieldSpec], message: &'a [u8]) -> Option<Values<'a>> {
+    let (mut values, mut walk) = (Values::default(), fields(message));
+    for field in &mut walk {
+        if let Some(at) = specs.iter().position(|spec| spec.perfetto == field.number) {
+            values.0[at] =
+                if specs[at].is_text { Value::Text(field.bytes) } else { Value::Number(field.value) };
+        }
+    }
+    walk.finished().map(|()| values)
+}
+
+fn process_tree(bytes: &[u8], time: Time, out: &mut Decoded) -> Option<()> {
     let mut push =
-        |kernel_event: KernelEvent| Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, kernel_event);
+        |event: KernelEvent| Record::push_linux(&mut out.records, time, NO_CPU, Task::UNKNOWN, event);
     for entry in fields(bytes) {
         match entry.number {
-            1 => {
-                let pid = id(wire::find(entry.bytes, 1));
-                push(KernelEvent::Listed { task: Task { tid: pid, tgid: pid }, comm: Comm::default() });
-                if let Some(command) = wire::find(entry.bytes, 3).map(|field| text(until_nul(field.bytes))) {
-                    // Only a path is shortened: kernel threads have slashes in their names.
-                    let program =
-                        command.strip_prefix('/').and_then(|path| path.split(' ').next()?.rsplit('/').next());
-                    push(KernelEvent::ProcessName { pid, name: program.unwrap_or(&command).into() });
-                }
+            tree::PROCESS => {
+                let process = listed_process(entry.bytes, &mut out.payloads);
+                push(KernelEvent::Listed {
+                    task: Task { tid: process.pid, tgid: process.pid },
+                    comm: Comm::default(),
+                });
+                push(KernelEvent::ListedProcess(process));
             }
-            2 => {
+            tree::THREAD => {
                 let [_, tid, name, tgid] = small(entry.bytes)?;
                 push(KernelEvent::Listed { task: Task { tid: id(tid), tgid: id(tgid) }, comm: comm(name) });
             }
@@ -237,4 +233,21 @@ fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
         }
     }
     Some(())
+}
+
+fn listed_process(entry: &[u8], payloads: &mut Payloads) -> ListedProcess {
+    let words = fields(entry).filter(|field| field.number == tree::COMMAND_WORD);
+    let words: Vec<&[u8]> = words.map(|field| until_nul(field.bytes)).collect();
+    let mut name = words.first().copied().unwrap_or_default();
+    // Only a path is shortened: kernel threads have slashes in their names.
+    if name.starts_with(b"/") {
+        let path = name.split(|&byte| byte == b' ').next().unwrap_or(name);
+        name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+    }
+    ListedProcess {
+        pid: id(wire::find(entry, tree::PID)),
+        parent: id(wire::find(entry, tree::PARENT)),
+        name: payloads.add(name),
+        command_line: payloads.add(&words.join(&b' ')),
+    }
 }

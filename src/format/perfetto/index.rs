@@ -12,6 +12,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::event::{ProblemKind, Problems, Time};
+use crate::format::linux::events;
 use crate::format::linux::state::StateTable;
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
 use crate::os::source::Source;
@@ -121,7 +122,13 @@ impl Indexer {
             true => (self.set_aside(packet.body)?, IN_UNPACKED),
             false => (packet.place.end - packet.body.len() as u64..packet.place.end, IN_FILE),
         };
-        self.index.chunks.push(Chunk { start, bytes, weight: weight as u32 + 1, detail });
+        self.index.chunks.push(Chunk {
+            start,
+            bytes,
+            weight: weight as u32 + 1,
+            kinds: events::all_kinds(),
+            detail,
+        });
         Ok(())
     }
 
@@ -187,7 +194,13 @@ impl Indexer {
                 let arrival =
                     Arrival { cpu: None, sequence, chunk, start, follows_overrun: false, previous_end: None };
                 self.evidence.arrival(arrival);
-                self.index.chunks.push(Chunk { start, bytes, weight: 1, detail: GENERIC_RUN });
+                self.index.chunks.push(Chunk {
+                    start,
+                    bytes,
+                    weight: 1,
+                    kinds: events::all_kinds(),
+                    detail: GENERIC_RUN,
+                });
             }
         }
         Ok(())

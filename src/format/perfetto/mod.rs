@@ -58,7 +58,7 @@ impl Reader for Perfetto {
         let packet = chunk.read(self.source_of(chunk), &mut scratch.read, &mut out.problems)?;
         if chunk.detail == GENERIC_RUN {
             for one in wire::fields(packet) {
-                if other_kernels::generic_packet(one.bytes, &mut out.records).is_none() {
+                if other_kernels::generic_packet(one.bytes, out).is_none() {
                     out.problems.damaged("a task's state among the packets", chunk.bytes.start);
                 }
             }
@@ -70,7 +70,7 @@ impl Reader for Perfetto {
             is_cut: self.is_cut,
             wanted,
         };
-        if decoder.packet(packet, chunk.start, &mut out.records).is_none() {
+        if decoder.packet(packet, chunk.start, out).is_none() {
             out.problems.damaged("part of the packet", chunk.bytes.start);
         }
         Ok(())

@@ -2,11 +2,12 @@
 
 use super::schema::{etw, generic, packet};
 use super::wire::{self, Field, fields, small};
-use crate::base::bytes::text;
 use crate::event::{ThreadState, Time, WaitReason, WakeContext};
 use crate::format::etl;
-use crate::format::linux::{Comm, KernelEvent, NO_CPU, NewState, StateChange, Switch, Task, WakeKind};
-use crate::format::reader::{Body, Record};
+use crate::format::linux::{
+    Comm, KernelEvent, ListedProcess, NO_CPU, NewState, StateChange, Switch, Task, WakeKind,
+};
+use crate::format::reader::{Body, Decoded, Record};
 
 fn value(field: Option<Field>) -> Option<u64> {
     field.map(|field| field.value)
@@ -75,19 +76,19 @@ fn etw_ready(bytes: &[u8]) -> Option<KernelEvent> {
 }
 
 /// One packet. Each holds a single event.
-pub fn generic_packet(body: &[u8], out: &mut Vec<Record>) -> Option<()> {
+pub fn generic_packet(body: &[u8], out: &mut Decoded) -> Option<()> {
     let time = Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
     for field in fields(body) {
         match field.number {
-            packet::TASK_STATE => task_state(field.bytes, time, out)?,
+            packet::TASK_STATE => task_state(field.bytes, time, &mut out.records)?,
             packet::TASK_RENAME => {
                 let [_, tid, name] = small(field.bytes)?;
                 Record::push_linux(
-                    out,
+                    &mut out.records,
                     time,
                     NO_CPU,
                     Task::UNKNOWN,
-                    KernelEvent::Rename { tid: id(tid), comm: comm(name) },
+                    KernelEvent::Rename { tid: Some(id(tid)), comm: comm(name) },
                 );
             }
             packet::GENERIC_PROCESS_TREE => process_tree(field.bytes, time, out)?,
@@ -126,7 +127,7 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
     if let [.., earlier, latest] = &mut out[..]
         && let Body::Linux(record) = &earlier.body
         && let KernelEvent::ChangeState(entering @ StateChange { state: NewState::Running, .. }) =
-            record.kernel_event
+            record.event
         && matches!(state, NewState::Off(_))
         && (earlier.time == time && entering.tid != change.tid)
     {
@@ -135,19 +136,25 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
     Some(())
 }
 
-fn process_tree(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
+fn process_tree(bytes: &[u8], time: Time, out: &mut Decoded) -> Option<()> {
     for entry in fields(bytes) {
         let [_, first, second, name] = small(entry.bytes)?;
         let kernel_event = match (entry.number, name) {
             (generic::PROCESS, Some(name)) => {
-                KernelEvent::ProcessName { pid: id(first), name: text(name.bytes).into() }
+                let name = out.payloads.add(name.bytes);
+                KernelEvent::ListedProcess(ListedProcess {
+                    pid: id(first),
+                    parent: id(second),
+                    name,
+                    command_line: name,
+                })
             }
             (generic::THREAD, _) => {
                 KernelEvent::Listed { task: Task { tid: id(first), tgid: id(second) }, comm: comm(name) }
             }
             _ => continue,
         };
-        Record::push_linux(out, time, NO_CPU, Task::UNKNOWN, kernel_event);
+        Record::push_linux(&mut out.records, time, NO_CPU, Task::UNKNOWN, kernel_event);
     }
     Some(())
 }

@@ -70,23 +70,26 @@ pub mod bundle {
     pub const EVENT_DESCRIPTIONS: u32 = 11;
 }
 
+/// With the events that runlane writes. The table in `linux::events` has those that it reads.
 pub mod event {
     pub const TIMESTAMP: u32 = 1;
     pub const PID: u32 = 2;
     pub const PRINT: u32 = 3;
     pub const SWITCH: u32 = 4;
     pub const COMMON_FLAGS: u32 = 5;
-    pub const WAKEUP: u32 = 17;
     pub const WAKING: u32 = 20;
-    pub const SUSPEND: u32 = 113;
-    pub const WAKEUP_NEW: u32 = 114;
     pub const NEW_TASK: u32 = 235;
-    pub const RENAME: u32 = 236;
-    pub const EXEC: u32 = 237;
     pub const EXIT: u32 = 238;
-    pub const FORK: u32 = 239;
     pub const FREE: u32 = 240;
-    pub const SUSPEND_MINIMAL: u32 = 481;
+}
+
+/// Of `ProcessTree`, then of a process in it.
+pub mod tree {
+    pub const PROCESS: u32 = 1;
+    pub const THREAD: u32 = 2;
+    pub const PID: u32 = 1;
+    pub const PARENT: u32 = 2;
+    pub const COMMAND_WORD: u32 = 3;
 }
 
 pub mod waking {

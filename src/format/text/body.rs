@@ -1,18 +1,15 @@
 //! An event's fields, as `key=value` or in the `name:tid [prio]` style of libtraceevent's plugin.
-//!
-//! A name can hold any separator, so it ends where a whole run of numeric fields begins.
 
 use memchr::memmem;
 
 use super::line::Line;
-use super::scanner::Scanner;
 use crate::event::{Kinds, ThreadState};
+use crate::format::linux::events::{self, Decoding};
+use crate::format::linux::printed::{name_then, number_field, plugin_task, subject};
+use crate::format::linux::scanner::Scanner;
 use crate::format::linux::state::StateTable;
-use crate::format::linux::{Comm, KernelEvent, Switch, Task, WakeKind, needs_switches, wake_target};
-
-const LONGEST_NAME: usize = 15;
-/// Some vendors' kernels have longer names.
-const LONGEST_TOLERATED: usize = 64;
+use crate::format::linux::{Comm, KernelEvent, Switch, wake_target};
+use crate::format::payloads::Payloads;
 
 pub struct NotUnderstood;
 
@@ -25,70 +22,47 @@ pub fn mentions_an_event(line: &[u8]) -> bool {
 
 /// The tid that a switch says was running.
 pub fn outgoing_tid(line: &Line, states: &StateTable) -> Option<i32> {
-    match parse(line, states, Kinds::SWITCHES) {
+    match parse(line, states, Kinds::SWITCHES, &mut Payloads::default()) {
         Ok(Some(KernelEvent::Switch(switch))) => Some(switch.prev),
         _ => None,
     }
 }
 
 #[inline(always)]
-pub fn parse(line: &Line, states: &StateTable, wanted: Kinds) -> Result<Option<KernelEvent>, NotUnderstood> {
-    let (body, wants_wakes) = (Scanner(line.body), wanted.any_of(Kinds::WAKE_UPS));
-    let wake = |kind: WakeKind| {
-        let mut rest = body;
-        let (comm, tid) = subject(&mut rest)?;
-        Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target(rest) })
-    };
-    let kernel_event = match line.event {
-        b"sched_switch" if needs_switches(wanted) => {
-            let keyed = keyed_switch(body, states);
-            let usual = if keyed.is_some() { keyed } else { plugin_switch(body, states) };
-            if usual.is_some() { usual } else { sparse_switch(body, states) }.map(KernelEvent::Switch)
+pub fn parse(
+    line: &Line,
+    states: &StateTable,
+    wanted: Kinds,
+    payloads: &mut Payloads,
+) -> Result<Option<KernelEvent>, NotUnderstood> {
+    let Some(definition) = events::named(line.event) else { return parse_unlisted(line, payloads) };
+    let mut body = Scanner(line.body);
+    match &definition.decoding {
+        _ if !wanted.any_of(definition.kinds) => Ok(None),
+        Decoding::Switch => {
+            let switch = keyed_switch(body, states)
+                .or_else(|| plugin_switch(body, states))
+                .or_else(|| sparse_switch(body, states));
+            Ok(Some(KernelEvent::Switch(switch.ok_or(NotUnderstood)?)))
         }
-        b"sched_waking" if wants_wakes => wake(WakeKind::Waking),
-        b"sched_wakeup" if wants_wakes => wake(WakeKind::Wakeup),
-        b"sched_wakeup_new" => wake(WakeKind::New),
-        b"suspend_resume" => return Ok(suspend(body)),
-        b"sched_process_exit" => subject(&mut { body }).map(|(comm, tid)| KernelEvent::Exit { tid, comm }),
-        b"sched_process_fork" => fork(body),
-        b"sched_process_exec" => exec(body),
-        b"task_newtask" => new_task(body),
-        b"task_rename" => rename(body, line.task),
-        // Without kernel symbols, the writer's name is a number.
-        b"tracing_mark_write" | b"0" => Some(KernelEvent::marker(line.body)),
-        b"print" => Some(KernelEvent::marker(
-            memmem::find(line.body, b": ")
-                .map_or(line.body, |colon| line.body[colon + 2..].trim_ascii_start()),
-        )),
-        b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => None,
-        _ => return Ok(None),
-    };
-    kernel_event.map(Some).ok_or(NotUnderstood)
-}
-
-/// Takes the longest possible name after which `fields` match. They start with `separator`.
-#[inline]
-fn name_then<'a, T>(
-    text: &mut Scanner<'a>,
-    separator: u8,
-    fields: impl Fn(&mut Scanner<'a>) -> Option<T>,
-) -> Option<(Comm, T)> {
-    let bytes = text.0;
-    let lengths = (0..=LONGEST_NAME).rev().chain(LONGEST_NAME + 1..LONGEST_TOLERATED);
-    for length in lengths.filter(|&length| bytes.get(length) == Some(&separator)) {
-        let mut rest = Scanner(&bytes[length + 1..]);
-        if let Some(found) = fields(&mut rest) {
-            *text = rest;
-            return Some((Comm::from_start(bytes, length), found));
+        &Decoding::Wake(kind) => {
+            let (comm, tid) = subject(&mut body).ok_or(NotUnderstood)?;
+            Ok(Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target(body) }))
+        }
+        Decoding::Fields(fields) => {
+            Ok((fields.build)(&(fields.from_text)(body).ok_or(NotUnderstood)?, payloads))
         }
     }
-    None
 }
 
-#[inline(always)]
-fn plugin_task(text: &mut Scanner) -> Option<(i32, i16)> {
-    let (tid, priority) = (text.signed()?, text.literal(b" [")?.signed()?);
-    text.literal(b"]").map(|_| (tid, priority as i16))
+/// What stands in the place of an event's name, and is not one.
+fn parse_unlisted(line: &Line, payloads: &mut Payloads) -> Result<Option<KernelEvent>, NotUnderstood> {
+    match line.event {
+        // The function that wrote a marker. Without kernel symbols it is a number.
+        b"tracing_mark_write" | b"0" => Ok(Some(KernelEvent::marker(line.body, payloads))),
+        b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => Err(NotUnderstood),
+        _ => Ok(None),
+    }
 }
 
 #[inline]
@@ -134,12 +108,6 @@ fn plugin_switch<'a>(mut body: Scanner<'a>, states: &StateTable) -> Option<Switc
     };
     let (comm, (task, state)) = name_then(&mut body, b':', outgoing)?;
     switch((comm, task), state, name_then(&mut body, b':', plugin_task)?, states)
-}
-
-/// The number after `key`, which must be a word of its own.
-fn number_field(text: &mut Scanner, key: &[u8]) -> Option<i32> {
-    let number = text.literal(key)?.signed()?;
-    matches!(text.0, [] | [b' ', ..]).then_some(number)
 }
 
 /// One task of a switch, of whose fields only the tid is needed.
@@ -189,27 +157,6 @@ fn sparse_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
     })
 }
 
-/// The task that a wake-up or an exit is about. `body` is left at the fields after its tid.
-#[inline]
-fn subject(body: &mut Scanner) -> Option<(Comm, i32)> {
-    let usual =
-        |text: &mut Scanner| text.literal(b"pid=")?.signed().filter(|_| text.literal(b" prio=").is_some());
-    let mut keyed = *body;
-    if let Some(found) = keyed.literal(b"comm=").and_then(|text| name_then(text, b' ', usual)) {
-        *body = keyed;
-        return Some(found);
-    }
-    name_then(body, b':', |text| Some(plugin_task(text)?.0)).or_else(|| sparse_subject(body))
-}
-
-#[cold]
-fn sparse_subject(body: &mut Scanner) -> Option<(Comm, i32)> {
-    match body.literal(b"comm=") {
-        Some(name) => name_then(name, b' ', |text| number_field(text, b"pid=")),
-        None => Some((Comm::default(), number_field(body, b"pid=")?)),
-    }
-}
-
 /// From `target_cpu=002`, or the plugin's `CPU:002`.
 #[inline]
 fn target(rest: Scanner) -> Option<u16> {
@@ -220,50 +167,4 @@ fn target(rest: Scanner) -> Option<u16> {
     }
     let value_at = (0..rest.0.len()).find(|&at| is_key(&rest.0[..at]))?;
     wake_target(Scanner(&rest.0[value_at..]).unsigned()?)
-}
-
-/// `machine_suspend[3] begin`, or raw fields.
-fn suspend(mut body: Scanner) -> Option<KernelEvent> {
-    body.literal(b"action=");
-    let name = body.take_while(|byte| byte != b'[' && byte != b' ');
-    KernelEvent::suspend(
-        name,
-        memmem::find(body.0, b"] begin").or(memmem::find(body.0, b"start=1")).is_some(),
-    )
-}
-
-fn fork(mut body: Scanner) -> Option<KernelEvent> {
-    // Raw output spells out the parent's keys.
-    let prefix: &[u8] = if body.literal(b"parent_").is_some() { b"parent_" } else { b"" };
-    name_then(body.literal(b"comm=")?, b' ', |text| {
-        text.literal(prefix)?.literal(b"pid=")?.signed().filter(|_| text.literal(b" child_comm=").is_some())
-    })?;
-    let (comm, tid) = name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
-    Some(KernelEvent::Fork { child: Task::with_tid(tid), comm, is_thread: None })
-}
-
-/// A file's name can hold anything, and perf may put an address and a symbol after the fields.
-fn exec(body: Scanner) -> Option<KernelEvent> {
-    let pid_at = memmem::rfind(body.0, b" pid=")?;
-    let mut ids = Scanner(&body.0[pid_at..]);
-    let tid = number_field(&mut ids, b" pid=")?;
-    Some(KernelEvent::Exec { tid, old_tid: number_field(&mut ids, b" old_pid=").unwrap_or(tid) })
-}
-
-fn new_task(mut body: Scanner) -> Option<KernelEvent> {
-    let tid = body.literal(b"pid=")?.signed()?;
-    let flags = |text: &mut Scanner| {
-        text.literal(b"clone_flags=")?.literal(b"0x");
-        u64::from_str_radix(str::from_utf8(text.take_while(|byte| byte.is_ascii_hexdigit())).ok()?, 16).ok()
-    };
-    name_then(body.literal(b" comm=")?, b' ', flags)
-        .map(|(comm, flags)| KernelEvent::new_task(tid, comm, flags))
-}
-
-fn rename(mut body: Scanner, running: Task) -> Option<KernelEvent> {
-    let tid = body.literal(b"pid=").and_then(Scanner::signed).unwrap_or(running.tid);
-    name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
-    let named = name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop));
-    let comm = named.map(|(comm, ())| comm).or((body.0.len() <= LONGEST_NAME).then(|| Comm::new(body.0)))?;
-    Some(KernelEvent::Rename { tid, comm })
 }

@@ -8,6 +8,7 @@ use super::body;
 use super::line::Line;
 use crate::event::Kinds;
 use crate::format::linux::state::StateTable;
+use crate::format::payloads::Payloads;
 
 pub const ESCAPE: u8 = 0x1B;
 /// How grep and ripgrep start a colour.
@@ -21,8 +22,9 @@ pub fn removed_from(text: &[u8]) -> Cow<'_, [u8]> {
     let (states, mut plain) = (StateTable::for_any_kernel(), Vec::with_capacity(text.len()));
     for line in text.split_inclusive(|&byte| byte == b'\n') {
         // A thread can have an escape in its name, so a line that reads well keeps its own.
-        let reads_well = Line::parse(line.trim_ascii_end())
-            .is_some_and(|parsed| body::parse(&parsed, &states, Kinds::TIMELINE).is_ok());
+        let reads_well = Line::parse(line.trim_ascii_end()).is_some_and(|parsed| {
+            body::parse(&parsed, &states, Kinds::TIMELINE, &mut Payloads::default()).is_ok()
+        });
         if reads_well && !SIGNATURES.iter().any(|signature| memmem::find(line, signature).is_some()) {
             plain.extend(line);
         } else {

@@ -10,6 +10,7 @@ use super::{Text, TextPiece, body, colours, quoted, scan};
 use crate::base::error::Fallible;
 use crate::event::Kinds;
 use crate::format::linux::{KernelEvent, OpenSlices};
+use crate::format::payloads::Payloads;
 use crate::format::reader::{Cut, Output};
 
 /// Drops the events outside the range, with their call chains and loss notices. All else stays.
@@ -62,12 +63,13 @@ fn lines_that_open_slices(file: &Text, cut: &Cut) -> Fallible<FxHashSet<u64>> {
             if marker.find(whole).is_none() {
                 continue;
             }
-            let plain = colours::removed_from(whole);
+            let (plain, mut payloads) = (colours::removed_from(whole), Payloads::default());
             if let Some(line) =
                 Line::parse(plain.trim_ascii_end()).filter(|line| line.time < cut.plan.reach().from)
-                && let Ok(Some(KernelEvent::Marker(text))) = body::parse(&line, &file.states, Kinds::MARKS)
+                && let Ok(Some(KernelEvent::Marker(text))) =
+                    body::parse(&line, &file.states, Kinds::MARKS, &mut payloads)
             {
-                slices.marker(line.time, line.task.tid, &text, || offset);
+                slices.marker(line.time, line.task.tid, &payloads.text(text).unwrap_or_default(), || offset);
             }
         }
     }

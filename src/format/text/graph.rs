@@ -7,8 +7,8 @@
 use memchr::memmem;
 
 use super::line::{self, Line};
-use super::scanner::Scanner;
 use crate::format::linux::Task;
+use crate::format::linux::scanner::Scanner;
 
 #[cold]
 pub fn parse(text: &[u8]) -> Option<Line<'_>> {

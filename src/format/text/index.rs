@@ -13,6 +13,7 @@ use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Time};
 use crate::format::linux::Namespace;
+use crate::format::linux::events;
 use crate::format::linux::state::StateTable;
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
 use crate::os::source::Source;
@@ -124,7 +125,7 @@ impl Text {
             let start = scan.earliest.unwrap_or(Time::MAX).min(earlier);
             earlier = scan.first.unwrap_or(earlier);
             let weight = ((bytes.end - bytes.start) / TYPICAL_LINE_BYTES) as u32 + 1;
-            Chunk { start, bytes: bytes.clone(), weight, detail }
+            Chunk { start, bytes: bytes.clone(), weight, kinds: events::all_kinds(), detail }
         };
         (0..).zip(self.pieces.iter().zip(scans)).map(chunk).collect()
     }

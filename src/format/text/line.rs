@@ -11,8 +11,8 @@
 //! The leading name is never used: it is the tid's last known name, perhaps of a later thread.
 
 use super::graph;
-use super::scanner::Scanner;
 use crate::event::{Time, WakeContext};
+use crate::format::linux::scanner::Scanner;
 use crate::format::linux::state::parse_number;
 use crate::format::linux::{NO_CPU, Task, wake_context};
 

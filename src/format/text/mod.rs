@@ -10,7 +10,6 @@ mod index;
 mod line;
 mod quoted;
 mod scan;
-mod scanner;
 
 use memchr::memmem;
 
@@ -20,10 +19,10 @@ use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Read
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::event::{Kinds, Mark, ProblemKind, Problems};
+use crate::format::linux::scanner::Scanner;
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
 use line::{Line, lines};
-use scanner::Scanner;
 
 pub const FORMAT: Format = Format {
     id: "text",
@@ -109,7 +108,7 @@ impl Reader for Text {
                 }
                 continue;
             };
-            match body::parse(&line, &self.states, wanted) {
+            match body::parse(&line, &self.states, wanted, &mut out.payloads) {
                 Ok(Some(_)) if line.cpu as usize >= limits::CPUS && line.cpu != NO_CPU => {
                     let (cpu, most) = (line.cpu, limits::CPUS);
                     return Err(ErrorKind::Limit(format!("line {number} is of CPU {cpu}, beyond {most}")));

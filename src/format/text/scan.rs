@@ -4,9 +4,9 @@ use memchr::memmem;
 use rustc_hash::FxHashSet;
 
 use super::line::{Line, lines};
-use super::scanner::Scanner;
 use super::{colours, quoted};
 use crate::event::Time;
+use crate::format::linux::scanner::Scanner;
 
 /// How many lines of a piece are read to tell whether it is in time order.
 const PROBES: usize = 16;

@@ -134,9 +134,9 @@ fn write_cpu(
     for chunk in chunks[first..].iter().take_while(|chunk| chunk.start <= span.to) {
         cut.monitor.reach(chunk.detail.into())?;
         trace.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
-            let mut missed = page.as_ref().and_then(|page| page.missed);
+            let mut missed = page.as_ref().map(|page| page.missed).unwrap_or_default();
             for (ticks, payload) in page.into_iter().flatten() {
-                let missed = missed.take();
+                let missed = std::mem::take(&mut missed);
                 if span.contains(trace.clock.time(ticks, cpu)) {
                     writer.push(ticks, payload, missed);
                 }

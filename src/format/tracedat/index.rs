@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use super::clock::Clock;
 use super::metadata::{Buffer, Metadata, option};
-use super::page::PageLayout;
+use super::page::{Missed, PageLayout};
 use super::{Part, TraceDat, version7};
 use crate::base::bytes::{Cursor, Endian, text};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
+use crate::format::linux::events;
 use crate::format::linux::tracing_data;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::os::source::{Source, Window};
@@ -146,10 +147,16 @@ impl TraceDat {
         monitor: &Monitor,
         index: &mut Index,
     ) -> Fallible<Vec<(Chunk, Part)>> {
-        type FirstPage = Option<(Time, Option<Option<u64>>)>;
+        type FirstPage = Option<(Time, Missed)>;
         let peek = |(buffer, cpu, run): &(usize, u32, Run), scratch: &mut Scratch| -> Fallible<FirstPage> {
             let (chunk, mut first) = (
-                Chunk { start: Time::MIN, bytes: run.bytes.start..run.first_end, weight: 0, detail: 0 },
+                Chunk {
+                    start: Time::MIN,
+                    bytes: run.bytes.start..run.first_end,
+                    weight: 0,
+                    kinds: events::all_kinds(),
+                    detail: 0,
+                },
                 None,
             );
             self.for_each_page(&chunk, *buffer, scratch, &mut Problems::default(), |page| {
@@ -169,7 +176,8 @@ impl TraceDat {
                 let (first, detail) = (first?, parts.len() as u32);
                 let mut earlier =
                     parts.last_mut().filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu));
-                if let Some((start, Some(count))) = first {
+                if let Some((start, missed)) = first.filter(|&(_, missed)| missed != Missed::None) {
+                    let count = missed.count();
                     match &mut earlier {
                         Some((_, part)) => part.loss_after = Some((start, count)),
                         None => index
@@ -186,6 +194,7 @@ impl TraceDat {
                     .or(earlier.map(|(chunk, _)| chunk.start))
                     .unwrap_or_default();
                 let chunk = Chunk {
+                    kinds: events::all_kinds(),
                     start,
                     bytes: run.bytes.clone(),
                     weight: (run.plain_bytes / EVENT_BYTES) as u32 + 1,

@@ -67,7 +67,11 @@ impl Metadata {
 
     pub fn tracepoints(&self) -> Tracepoints {
         let mut tracepoints = Tracepoints::new(self.endian);
-        tracing_data::formats(&mut Cursor::new(&self.descriptions[1], self.endian), &mut tracepoints);
+        tracing_data::formats(
+            &mut Cursor::new(&self.descriptions[1], self.endian),
+            tracing_data::OWN_SYSTEM,
+            &mut tracepoints,
+        );
         tracing_data::systems(&mut Cursor::new(&self.descriptions[2], self.endian), &mut tracepoints);
         tracepoints
     }
@@ -140,7 +144,7 @@ fn parse_version6(bytes: &[u8]) -> Option<(Metadata, u32, u64)> {
 pub fn skip_description(number: usize, cursor: &mut Cursor) -> Option<()> {
     match number {
         0 => tracing_data::headers(cursor).map(drop),
-        1 => tracing_data::formats(cursor, &mut Tracepoints::default()),
+        1 => tracing_data::formats(cursor, tracing_data::OWN_SYSTEM, &mut Tracepoints::default()),
         2 => tracing_data::systems(cursor, &mut Tracepoints::default()),
         3 | 4 => cursor.sized32().map(drop),
         _ => cursor.sized64().map(drop),

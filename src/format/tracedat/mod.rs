@@ -11,11 +11,12 @@ mod version7;
 use super::linux::tracepoint::Tracepoints;
 use super::linux::{Task, tracing_data};
 use super::reader::{Chunk, Cut, Decoded, Format, Output, Reader, Record, Scratch};
+use crate::base::bytes::Cursor;
 use crate::base::error::Fallible;
 use crate::event::{Event, Kinds, Loss, Problems, Time};
 use crate::os::source::Source;
 use crate::stored::block::Stored;
-use page::{Page, PageLayout};
+use page::{Missed, Page, PageLayout};
 
 pub const FORMAT: Format = Format {
     id: "trace-dat",
@@ -65,7 +66,7 @@ impl TraceDat {
                 .try_for_each(|page| visit(self.layout.page(page, buffer.page_size)))
         };
         let Some(compression) = buffer.compression else { return visit_all(Some(stored)) };
-        let mut cursor = crate::base::bytes::Cursor::new(stored, self.layout.endian);
+        let mut cursor = Cursor::new(stored, self.layout.endian);
         while !cursor.rest.is_empty() {
             let is_whole =
                 section::unpack(compression, &mut cursor, &mut scratch.zstd, &mut scratch.unpacked).is_some();
@@ -85,13 +86,18 @@ impl Reader for TraceDat {
         let (mut last, mut damaged, mut after_damage) = (None, 0, false);
         self.for_each_page(chunk, buffer, scratch, &mut out.problems, |page| {
             let Some(mut page) = page else {
-                (damaged, after_damage) = (damaged + 1, true);
+                damaged += 1;
+                after_damage = true;
                 return Ok(());
             };
-            if let Some((last, count)) =
-                last.zip(page.missed.or(std::mem::take(&mut after_damage).then_some(None)))
-            {
-                out.records.push(loss(self.clock.time(last, cpu), self.clock.time(page.ticks, cpu), count));
+            let missed =
+                if page.missed == Missed::None && after_damage { Missed::Uncounted } else { page.missed };
+            if let Some(last) = last.filter(|_| missed != Missed::None) {
+                out.records.push(loss(
+                    self.clock.time(last, cpu),
+                    self.clock.time(page.ticks, cpu),
+                    missed.count(),
+                ));
             }
             for (ticks, payload) in &mut page {
                 last = Some(ticks);
@@ -103,14 +109,15 @@ impl Reader for TraceDat {
                 let decoded = self.tracepoints.decode(
                     payload,
                     wanted,
+                    &mut out.payloads,
                     #[inline(always)]
-                    |running, kernel_event| {
+                    |running, event| {
                         Record::push_linux(
                             &mut out.records,
                             self.clock.time(ticks, cpu),
                             cpu,
                             Task::with_tid(running),
-                            kernel_event,
+                            event,
                         );
                     },
                 );

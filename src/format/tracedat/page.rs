@@ -43,7 +43,11 @@ impl PageLayout {
         let count = self.endian.sized_at(bytes, end, self.word).filter(|_| commit & MISSED_COUNT_STORED != 0);
         Some(Page {
             ticks: self.endian.u64_at(bytes, 0)?,
-            missed: (commit & MISSED != 0).then_some(count),
+            missed: if commit & MISSED == 0 {
+                Missed::None
+            } else {
+                count.map_or(Missed::Uncounted, Missed::Counted)
+            },
             rest: bytes.get(self.data_at..end.min(bytes.len())).filter(|_| end <= page_size)?,
             endian: self.endian,
         })
@@ -54,7 +58,7 @@ impl PageLayout {
 pub struct Page<'a> {
     pub ticks: u64,
     /// Events were lost before it: this many, if it says.
-    pub missed: Option<Option<u64>>,
+    pub missed: Missed,
     rest: &'a [u8],
     endian: Endian,
 }
@@ -105,7 +109,7 @@ pub struct PageWriter {
     events: Vec<u8>,
     first_ticks: u64,
     last_ticks: u64,
-    missed: Option<Option<u64>>,
+    missed: Missed,
     pub pages: Vec<u8>,
 }
 
@@ -117,7 +121,7 @@ impl PageWriter {
             events: Vec::new(),
             first_ticks: 0,
             last_ticks: 0,
-            missed: None,
+            missed: Missed::None,
             pages: Vec::new(),
         }
     }
@@ -131,10 +135,11 @@ impl PageWriter {
     }
 
     /// `missed`: a loss to record before this event.
-    pub fn push(&mut self, ticks: u64, payload: &[u8], missed: Option<Option<u64>>) {
+    pub fn push(&mut self, ticks: u64, payload: &[u8], missed: Missed) {
         // Room for a time extension, a long header, and a count of missed events.
         let needed = self.layout.data_at + self.events.len() + payload.len() + 24;
-        if missed.is_some() || needed > self.page_size || ticks.wrapping_sub(self.last_ticks) >> 59 != 0 {
+        if missed != Missed::None || needed > self.page_size || ticks.wrapping_sub(self.last_ticks) >> 59 != 0
+        {
             self.flush();
         }
         if self.events.is_empty() {
@@ -169,16 +174,31 @@ impl PageWriter {
         }
         let start = self.pages.len();
         let count =
-            self.missed.flatten().filter(|_| self.layout.data_at + self.events.len() + 8 <= self.page_size);
+            self.missed.count().filter(|_| self.layout.data_at + self.events.len() + 8 <= self.page_size);
         self.layout.endian.put_u64(&mut self.pages, self.first_ticks);
         self.put_word(
             self.events.len() as u64
-                | self.missed.map_or(0, |_| MISSED)
+                | if self.missed == Missed::None { 0 } else { MISSED }
                 | count.map_or(0, |_| MISSED_COUNT_STORED),
         );
         self.pages.resize(start + self.layout.data_at, 0);
         self.pages.append(&mut self.events);
         self.put_word(count.unwrap_or(0));
         self.pages.resize(start + self.page_size, 0);
+    }
+}
+
+/// Events that were lost just before a page.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Missed {
+    #[default]
+    None,
+    Counted(u64),
+    Uncounted,
+}
+
+impl Missed {
+    pub fn count(self) -> Option<u64> {
+        if let Missed::Counted(count) = self { Some(count) } else { None }
     }
 }

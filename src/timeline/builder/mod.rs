@@ -180,6 +180,7 @@ impl<'a> Builder<'a> {
     }
 
     #[inline(never)]
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn apply_rare(&mut self, timeline: &mut Timeline, event: &Event) {
         if event.kind().any_of(Kinds::SCHEDULER) {
             self.advance(timeline, event.time());
@@ -201,7 +202,12 @@ impl<'a> Builder<'a> {
             }
             Event::Suspension(span) => self.suspension(timeline, *span),
             Event::Mark(mark) if mark.id.is_none() => timeline.recorded_marks.push((**mark).clone()),
-            _ => {}
+            // A cut's plan has its threads and processes, and the user's marks are no part of the timeline.
+            Event::ThreadInfo(_) | Event::Process(_) | Event::Mark(_) => {}
+            // `apply` has taken these.
+            Event::Switch(_) | Event::WakeUp(_) => {}
+            // A load does not ask for these.
+            Event::CompactSwitch(_) | Event::Module(_) | Event::StartAddress(_) => {}
         }
     }
 

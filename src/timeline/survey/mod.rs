@@ -148,6 +148,7 @@ impl<'a> Survey<'a> {
         self.threads.len()
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn observe(&mut self, event: &Event) {
         if event.kind().any_of(Kinds::SCHEDULER) {
             self.place_sleeps(event.time());
@@ -167,7 +168,8 @@ impl<'a> Survey<'a> {
                 let sleeps = &self.clues.sleeps[self.sleeps_passed..];
                 self.sleeps_passed += sleeps.iter().take_while(|sleep| sleep.within.from <= span.to).count();
             }
-            _ => {}
+            Event::CompactSwitch(_) | Event::ThreadExit(_) | Event::ThreadInfo(_) | Event::Process(_) => {}
+            Event::Mark(_) | Event::Module(_) | Event::StartAddress(_) => {}
         }
     }
 

@@ -88,15 +88,27 @@ impl Translator {
         true
     }
 
-    pub(super) fn exec(&mut self, time: Time, id: i32, old_id: i32, out: &mut impl Emit) {
+    pub(super) fn exec(
+        &mut self,
+        time: Time,
+        id: i32,
+        old_id: i32,
+        program: Option<String>,
+        out: &mut impl Emit,
+    ) {
         let leader_is_gone = self.tasks.get(id).is_none_or(|task| task.exited || !task.seen);
         let caller_lives = self.tasks.get(old_id).is_some_and(|task| task.seen && !task.exited);
         if old_id != id && leader_is_gone && caller_lives && !self.swaps_are_given {
             self.swap(time, id, old_id, out);
         }
         self.learn_pid(time, Task { tid: id, tgid: id }, out);
-        if let (Some(pid), Some(name)) = (pid(id), self.tasks.get(id).and_then(|task| task.comm.name())) {
-            out.emit(Event::Process(Process { time, pid, change: ProcessChange::Rundown, name: Some(name) }));
+        if let (Some(pid), Some(task)) = (pid(id), self.tasks.get(id)) {
+            out.emit(Event::Process(Box::new(Process {
+                name: task.comm.name(),
+                parent: self.process_at_or_above(task.parent).filter(|&parent| parent != pid),
+                command_line: program,
+                ..Process::new(time, pid, ProcessChange::Rundown)
+            })));
         }
     }
 

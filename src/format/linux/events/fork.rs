@@ -1,0 +1,34 @@
+//! A task makes another, without saying whether that is a thread or a process.
+
+use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use crate::event::Kinds;
+use crate::format::linux::printed::name_then;
+use crate::format::linux::scanner::Scanner;
+use crate::format::linux::{KernelEvent, Task};
+use crate::format::payloads::Payloads;
+
+pub static FORK: Definition = Definition {
+    system: "sched",
+    name: "sched_process_fork",
+    perfetto: 239,
+    kinds: Kinds::OF_TASKS,
+    decoding: Decoding::Fields(Fields {
+        specs: &[FieldSpec::number("child_pid", 4), FieldSpec::text("child_comm", 3)],
+        from_text,
+        build,
+    }),
+};
+
+fn from_text(mut body: Scanner) -> Option<Values> {
+    // Raw output spells out the parent's keys.
+    let prefix: &[u8] = if body.literal(b"parent_").is_some() { b"parent_" } else { b"" };
+    name_then(body.literal(b"comm=")?, b' ', |text| {
+        text.literal(prefix)?.literal(b"pid=")?.signed().filter(|_| text.literal(b" child_comm=").is_some())
+    })?;
+    let (comm, tid) = name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
+    Some(Values::new(&[Value::of_id(tid), Value::Name(comm)]))
+}
+
+fn build(Values([tid, comm, ..]): &Values, _: &mut Payloads) -> Option<KernelEvent> {
+    Some(KernelEvent::Fork { child: Task::with_tid(tid.id()), comm: comm.comm(), is_thread: None })
+}

@@ -1,0 +1,35 @@
+//! A task gets another name. Newer kernels leave out its tid, since it is the running one.
+
+use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use crate::event::Kinds;
+use crate::format::linux::printed::{LONGEST_NAME, name_then};
+use crate::format::linux::scanner::Scanner;
+use crate::format::linux::{Comm, KernelEvent};
+use crate::format::payloads::Payloads;
+
+pub static RENAME: Definition = Definition {
+    system: "task",
+    name: "task_rename",
+    perfetto: 236,
+    kinds: Kinds::OF_TASKS,
+    decoding: Decoding::Fields(Fields {
+        specs: &[FieldSpec::number("pid", 1).optional(), FieldSpec::text("newcomm", 3)],
+        from_text,
+        build,
+    }),
+};
+
+fn from_text(mut body: Scanner) -> Option<Values> {
+    let tid = body.literal(b"pid=").and_then(Scanner::signed).map_or(Value::Absent, Value::of_id);
+    name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
+    let comm = match name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop)) {
+        Some((comm, ())) => comm,
+        None if body.0.len() <= LONGEST_NAME => Comm::new(body.0),
+        None => return None,
+    };
+    Some(Values::new(&[tid, Value::Name(comm)]))
+}
+
+fn build(Values([tid, comm, ..]): &Values, _: &mut Payloads) -> Option<KernelEvent> {
+    Some(KernelEvent::Rename { tid: Some(tid.id()).filter(|&tid| tid > 0), comm: comm.comm() })
+}
