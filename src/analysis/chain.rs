@@ -102,7 +102,8 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
         if window.to == Time::MAX {
             break;
         }
-        (from, width) = (window.to + 1, width.saturating_mul(4));
+        from = window.to + 1;
+        width = width.saturating_mul(4);
     }
     None
 }

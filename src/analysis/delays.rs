@@ -200,7 +200,9 @@ pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: 
     if !lengths.is_empty() {
         let mut percentile =
             |percent: usize| *lengths.select_nth_unstable((latencies.count * percent).div_ceil(100) - 1).1;
-        (latencies.median, latencies.p99, latencies.max) = (percentile(50), percentile(99), percentile(100));
+        latencies.median = percentile(50);
+        latencies.p99 = percentile(99);
+        latencies.max = percentile(100);
     }
     latencies
 }

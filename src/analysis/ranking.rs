@@ -162,7 +162,8 @@ pub fn by_process(timeline: &Timeline, threads: &Ranking, order: Measure) -> Ran
             || (Tally { thread: tally.thread, threads: 0, sight: tally.sight, totals: Totals::default() }, 0);
         let (process, largest) = processes.entry(timeline.thread(tally.thread).process).or_insert_with(empty);
         if order.of(&tally.totals) > *largest {
-            (process.thread, *largest) = (tally.thread, order.of(&tally.totals));
+            process.thread = tally.thread;
+            *largest = order.of(&tally.totals);
         }
         process.threads += 1;
         process.sight = process.sight.and(tally.sight);

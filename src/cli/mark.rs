@@ -90,7 +90,8 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
         MarkCommand::List(args) => return list(args, out),
         MarkCommand::Add { report: args, at, to, id, tid, text } => {
             session::check_order(Some(*at), *to)?;
-            (report, opened) = (args, open(args, tid.map(Tid))?);
+            report = args;
+            opened = open(args, tid.map(Tid))?;
             let mark = Mark {
                 time: at.resolve(opened.recording.clock).map_err(about(&opened.trace))?,
                 id: *id,
@@ -102,24 +103,28 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
             changed = opened.save(vec![Change::Add(mark)])?;
         }
         MarkCommand::Edit { report: args, which, text } => {
-            (report, opened) = (args, open(args, None)?);
+            report = args;
+            opened = open(args, None)?;
             marks::check_text(text).map_err(|error| opened.refusal(error))?;
             let old = opened.find(which)?;
             let new = Mark { text: text.clone(), ..old.clone() };
             changed = opened.save(vec![Change::Add(new), Change::Remove(old)])?;
         }
         MarkCommand::Remove { report: args, which } => {
-            (report, opened) = (args, open(args, None)?);
+            report = args;
+            opened = open(args, None)?;
             changed = vec![opened.find(which)?];
             opened.save(changed.iter().cloned().map(Change::Remove).collect())?;
         }
         MarkCommand::Clear(args) => {
-            (report, opened) = (args, open(args, None)?);
+            report = args;
+            opened = open(args, None)?;
             changed = opened.trace.marks();
             opened.save(vec![Change::Clear])?;
         }
         MarkCommand::Import { report: args, file } => {
-            (report, opened) = (args, open(args, None)?);
+            report = args;
+            opened = open(args, None)?;
             let new = import::read(file.as_deref(), &opened.recording, &opened.marks)?;
             changed = opened.save(new.into_iter().map(Change::Add).collect())?;
         }

@@ -16,7 +16,8 @@ const DEMO: &[u8] = include_bytes!("../../assets/demo.pftrace");
 fn options(path: &Path, look: LookArgs) -> Result<Options> {
     session::check_order(look.range.from, look.range.to)?;
     let mut theme = Theme::from_environment();
-    (theme.ascii, theme.light) = (look.ascii, theme.light || look.light);
+    theme.ascii = look.ascii;
+    theme.light = theme.light || look.light;
     Ok(Options {
         range: look.range,
         filter: look.filter.unwrap_or_default(),

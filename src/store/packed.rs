@@ -196,7 +196,8 @@ impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block
         };
         let (mut bits, mut steps, mut masks) = ([0; N], [0; N], [0; N]);
         for (place, column) in columns.into_iter().enumerate() {
-            (steps[place], masks[place]) = (usize::from(widths[column]), low_bits(widths[column]));
+            steps[place] = usize::from(widths[column]);
+            masks[place] = low_bits(widths[column]);
             bits[place] = 8 * usize::from(offsets[column]) + first * steps[place];
         }
         while row < self.rows {

@@ -148,7 +148,8 @@ impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRow
         let address = self.open_block().pack_into(arena, tally);
         self.newest = None;
         self.sealed.push(Sealed { start: self.open_start, address });
-        (self.open_start, self.open_totals) = (end, totals);
+        self.open_start = end;
+        self.open_totals = totals;
         match self.sealed.len() < FEW_BLOCKS {
             true => self.narrowed = Vec::new(),
             false => self.narrowed.clear(),

@@ -193,7 +193,8 @@ impl<'a> CpuLane<'a> {
             let (from, to) = (span.from.nanos(), span.to.nanos());
             // A span that lies just ahead goes on from where the last one stopped.
             if first > number || start > from {
-                (number, block) = (first, rows.block(self.arena, first));
+                number = first;
+                block = rows.block(self.arena, first);
                 (row, start, _) = half_with(&block, from);
             }
             row = block.take_rows(

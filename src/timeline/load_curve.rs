@@ -84,7 +84,8 @@ impl LoadCurve {
                 into[0].add(running, 0);
                 into[1].add(ready, 0);
             }
-            (self.buckets, self.shift) = (merged, shift);
+            self.buckets = merged;
+            self.shift = shift;
         }
         self.buckets.resize((nanos >> shift) as usize + 1, Default::default());
     }

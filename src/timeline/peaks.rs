@@ -37,7 +37,8 @@ impl Peaks {
         while (block + 1).is_multiple_of(group * FAN_OUT) {
             let members = (0..FAN_OUT).map(|member| &self.entries[place(block - member * group, level)]);
             self.entries.push(members.fold([0.0; 2], higher));
-            (level, group) = (level + 1, group * FAN_OUT);
+            level += 1;
+            group *= FAN_OUT;
         }
     }
 
@@ -51,7 +52,8 @@ impl Peaks {
                 if peak.is_none_or(|peak| peak[stretch as usize] >= at_least as f32) {
                     break;
                 }
-                (too_short, group) = (group, group * FAN_OUT);
+                too_short = group;
+                group *= FAN_OUT;
             }
             if too_short == 0 {
                 return block;

@@ -141,8 +141,9 @@ impl<'a> ThreadLane<'a> {
                             ];
                             return false;
                         }
-                        (running, ready, unknown) =
-                            (running + ran, ready + waited, unknown + off * is_unknown);
+                        running += ran;
+                        ready += waited;
+                        unknown += off * is_unknown;
                         start += off + waited + ran;
                         true
                     },

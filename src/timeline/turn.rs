@@ -111,7 +111,9 @@ impl Turn {
         match state {
             State::Unknown => self.off += span.nanos(),
             State::Waiting(reason) => {
-                (self.off, self.reason, self.filled) = (span.nanos(), reason.code(), Filled::Waiting)
+                self.off = span.nanos();
+                self.reason = reason.code();
+                self.filled = Filled::Waiting;
             }
             State::Ready { cause, settled } => {
                 let tag;
@@ -119,11 +121,13 @@ impl Turn {
                     Cause::Preempted => ((PREEMPTED, 0), 0),
                     Cause::Woken(wake) => (wake.waker.to_parts(), span.from - wake.time),
                 };
-                (self.ready, self.filled) = (span.nanos(), Filled::Ready);
+                self.ready = span.nanos();
+                self.filled = Filled::Ready;
                 self.flags = tag | HAS_READY | if settled { 0 } else { UNSETTLED };
             }
             State::Running { cpu, priority, migrated } => {
-                (self.run, self.filled) = (span.nanos(), Filled::Running);
+                self.run = span.nanos();
+                self.filled = Filled::Running;
                 self.cpu = cpu.map_or(0, |cpu| cpu as u16 + 1);
                 self.priority = (priority.map_or(0, |priority| priority.wrapping_add(PRIORITY_BIAS))
                     ^ USUAL_PRIORITY) as u16;

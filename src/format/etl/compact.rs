@@ -76,7 +76,8 @@ fn read_unchecked(batch: &RawEvent, entries: &mut Vec<Entry>) -> Result<(), &'st
     let mut at = TABLE_BYTES;
     while at < payload.len() {
         let entry = entry(payload, at, ticks).ok_or("has an entry that is cut short or names no thread")?;
-        (ticks, at) = (entry.ticks, entry.bytes.end);
+        ticks = entry.ticks;
+        at = entry.bytes.end;
         entries.push(entry);
     }
     if batch.ticks().is_some_and(|written| ticks > written) {

@@ -193,7 +193,8 @@ impl Decoder<'_> {
     fn pair(&mut self, next_outgoing: Option<Tid>) {
         let unpaired = self.unpaired.take().map(|record| &mut self.out.records[record].body);
         if let (Some(Body::Event(Event::Switch(switch))), Some(_)) = (unpaired, next_outgoing) {
-            (switch.incoming, switch.sides) = (next_outgoing, Sides::Both);
+            switch.incoming = next_outgoing;
+            switch.sides = Sides::Both;
         }
     }
 

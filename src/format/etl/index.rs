@@ -95,7 +95,8 @@ impl Findings {
     fn finish(self, mut etl: Etl, mut index: Index) -> Opened {
         index.stored.read_blocks(&self.cut_block);
         for (buffer, scan) in etl.buffers.iter_mut().zip(&self.scans) {
-            (buffer.first_ticks, buffer.is_sound) = (scan.first_ticks, scan.is_sound);
+            buffer.first_ticks = scan.first_ticks;
+            buffer.is_sound = scan.is_sound;
             buffer.has_own_marks = !scan.marks.is_empty();
         }
         let order = etl.time_order();

@@ -140,8 +140,9 @@ impl Scanner<'_> {
                         format!("a compact switch batch in the buffer at byte {at} {fault}, and was left out; record with classic context switches")
                     });
                 } else if let Some(first) = self.entries.first() {
-                    (ticks, weight, first_outgoing) =
-                        (first.ticks, self.entries.len() as u32, Some(Some(first.tid)));
+                    ticks = first.ticks;
+                    weight = self.entries.len() as u32;
+                    first_outgoing = Some(Some(first.tid));
                     scan.last_entries.extend(self.entries.iter().filter_map(LastEntry::of));
                 }
             }

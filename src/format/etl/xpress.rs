@@ -17,15 +17,18 @@ fn inflate(input: &mut Cursor, length: usize, out: &mut Vec<u8>) -> Option<()> {
     let (mut flags, mut flags_left, mut spare_nibble) = (0_u64, 0, None);
     while out.len() < length {
         if flags_left == 0 {
-            (flags, flags_left) = (u64::from(input.u32()?) << 32, 32);
+            flags = u64::from(input.u32()?) << 32;
+            flags_left = 32;
         }
         let literals = (flags.leading_zeros() as usize).min(flags_left).min(length - out.len());
         if literals > 0 {
             out.extend(input.take(literals)?);
-            (flags, flags_left) = (flags << literals, flags_left - literals);
+            flags <<= literals;
+            flags_left -= literals;
             continue;
         }
-        (flags, flags_left) = (flags << 1, flags_left - 1);
+        flags <<= 1;
+        flags_left -= 1;
         let token = usize::from(input.u16()?);
         let mut count = match_length(token & 7, input, &mut spare_nibble)?;
         let from = out.len().checked_sub((token >> 3) + 1).filter(|_| count <= length - out.len())?;
@@ -109,7 +112,9 @@ impl<'a> Writer<'a> {
         self.flag_count += 1;
         if self.flag_count == 32 {
             patch(self.out, self.flags_at, &(self.flags as u32).to_le_bytes());
-            (self.flags, self.flag_count, self.flags_at) = (0, 0, self.out.len());
+            self.flags = 0;
+            self.flag_count = 0;
+            self.flags_at = self.out.len();
             self.out.extend([0; 4]);
         }
     }

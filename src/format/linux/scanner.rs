@@ -36,7 +36,8 @@ impl<'a> Scanner<'a> {
     pub fn unsigned(&mut self) -> Option<u64> {
         let (mut value, mut count) = (0_u64, 0);
         while let Some(digit) = self.0.get(count).and_then(digit) {
-            (value, count) = (value.wrapping_mul(10).wrapping_add(digit), count + 1);
+            value = value.wrapping_mul(10).wrapping_add(digit);
+            count += 1;
         }
         self.0 = &self.0[count..];
         (1..=MAX_DIGITS).contains(&count).then_some(value)
@@ -74,8 +75,9 @@ impl<'a> Scanner<'a> {
         while let [before @ .., last] = rest
             && let Some(digit) = digit(last)
         {
-            (value, place, rest) =
-                (value.wrapping_add(digit.wrapping_mul(place)), place.wrapping_mul(10), before);
+            value = value.wrapping_add(digit.wrapping_mul(place));
+            place = place.wrapping_mul(10);
+            rest = before;
         }
         let count = std::mem::replace(&mut self.0, rest).len() - rest.len();
         (1..=MAX_DIGITS).contains(&count).then_some(value)

@@ -86,20 +86,23 @@ impl StateTable {
 }
 
 fn from_letters(has: impl Fn(u8) -> bool) -> Option<ThreadState> {
-    let reason = match () {
-        () if has(b'S') => WaitReason::SLEEP,
-        () if has(b'X') || has(b'Z') || has(b'x') => return Some(ThreadState::Dead),
-        () if has(b'D') && has(b'N') => WaitReason::IDLE_KERNEL_THREAD,
-        () if has(b'D') => WaitReason::UNINTERRUPTIBLE,
-        () if has(b'T') => WaitReason::STOPPED,
-        () if has(b't') => WaitReason::TRACED,
-        () if has(b'P') => WaitReason::PARKED,
-        () if has(b'I') => WaitReason::IDLE_KERNEL_THREAD,
+    if !has(b'S') && [b'X', b'Z', b'x'].into_iter().any(&has) {
+        return Some(ThreadState::Dead);
+    }
+    // The first whose letters are all there counts.
+    const REASONS: [(&[u8], WaitReason); 8] = [
+        (b"S", WaitReason::SLEEP),
+        (b"DN", WaitReason::IDLE_KERNEL_THREAD),
+        (b"D", WaitReason::UNINTERRUPTIBLE),
+        (b"T", WaitReason::STOPPED),
+        (b"t", WaitReason::TRACED),
+        (b"P", WaitReason::PARKED),
+        (b"I", WaitReason::IDLE_KERNEL_THREAD),
         // An old kernel's "waking": the wake-up is under way on another CPU.
-        () if has(b'W') => WaitReason::BLOCKED,
-        () => return None,
-    };
-    Some(ThreadState::Waiting(reason))
+        (b"W", WaitReason::BLOCKED),
+    ];
+    let (_, reason) = REASONS.iter().find(|(letters, _)| letters.iter().all(|&letter| has(letter)))?;
+    Some(ThreadState::Waiting(*reason))
 }
 
 pub fn parse_number(text: &str) -> Option<u64> {

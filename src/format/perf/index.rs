@@ -161,8 +161,9 @@ impl Perf {
             self.switches == SwitchSource::PerTask && found.first_task_switch.is_none_or(|first| exec < first)
         });
         if self.recorders().iter().any(|attr| !attr.has_times()) {
-            (self.switches, self.launch, self.tracepoints) =
-                (SwitchSource::None, None, Tracepoints::default());
+            self.switches = SwitchSource::None;
+            self.launch = None;
+            self.tracepoints = Tracepoints::default();
             let remedy = "record again with --timestamp, or without --per-thread";
             index.problems.add(ProblemKind::Clock, 1, || {
                 format!("its switches have no times, so they were left out; {remedy}")

@@ -186,7 +186,8 @@ impl Indexer {
         let follows_drop = wire::number(packet.body, packet::FOLLOWS_DROP) > Some(0);
         match self.index.chunks.last_mut() {
             Some(run) if run.detail == GENERIC_RUN && run.weight < GENERIC_RUN_PACKETS && !follows_drop => {
-                (run.start, run.bytes.end) = (run.start.min(start), bytes.end);
+                run.start = run.start.min(start);
+                run.bytes.end = bytes.end;
                 run.weight += 1;
             }
             _ => {

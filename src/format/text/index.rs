@@ -251,8 +251,10 @@ impl Text {
                     .push(start.saturating_sub(1).max(after_previous)..start + found.length as u64);
             }
         }
-        (self.source, self.own.records_end) = (file.clone(), file.len());
-        (stored.trailer, stored.identity) = (None, self.own.identity(file)?);
+        self.source = file.clone();
+        self.own.records_end = file.len();
+        stored.trailer = None;
+        stored.identity = self.own.identity(file)?;
         Ok(())
     }
 }

@@ -79,7 +79,8 @@ pub fn scan(text: &[u8]) -> Scan {
         |&(at, line): &(usize, &[u8])| Some((at, parse_notice(line).or_else(|| parse_header(line))?));
     scan.notices = marked.iter().filter_map(notice).collect();
     if let Some(first) = lines(&plain).find_map(Line::parse) {
-        (scan.first, scan.has_bare_counts) = (Some(first.time), first.is_bare_count);
+        scan.first = Some(first.time);
+        scan.has_bare_counts = first.is_bare_count;
         let all_times = || lines(&plain).filter_map(Line::parse).map(|line| line.time);
         scan.earliest = if seems_in_order(&plain) { scan.first } else { all_times().min() };
     }

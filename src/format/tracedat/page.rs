@@ -94,7 +94,8 @@ impl<'a> Iterator for Page<'a> {
                 }
             };
             let (event, rest) = self.rest.split_at_checked(size).filter(|_| size >= payload.unwrap_or(4))?;
-            (self.rest, self.ticks) = (rest, ticks);
+            self.rest = rest;
+            self.ticks = ticks;
             if let Some(payload) = payload {
                 return Some((ticks, &event[payload..]));
             }
@@ -143,7 +144,9 @@ impl PageWriter {
             self.flush();
         }
         if self.events.is_empty() {
-            (self.first_ticks, self.last_ticks, self.missed) = (ticks, ticks, missed);
+            self.first_ticks = ticks;
+            self.last_ticks = ticks;
+            self.missed = missed;
         }
         let mut delta = ticks - std::mem::replace(&mut self.last_ticks, ticks);
         if delta > u64::from(DELTA_MASK) {

@@ -55,7 +55,8 @@ impl Builder<'_> {
 
     pub(super) fn begin_cut(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
         self.begin(timeline, plan.span.from);
-        (timeline.span, timeline.clock) = (plan.span, plan.clock);
+        timeline.span = plan.span;
+        timeline.clock = plan.clock;
         let watch = self.setup.coverage.filter.as_ref().map_or(Watch::Both, |filter| filter.watch);
         timeline.is_cut = true;
         timeline.surroundings = plan.sections.surroundings.clone();

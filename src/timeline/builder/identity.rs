@@ -143,7 +143,8 @@ impl Builder<'_> {
         if let Some(process) = process.filter(|process| {
             process.pid.0 == info.tid.0 && (process.name.is_none() || process.name_is_borrowed)
         }) {
-            (process.name, process.name_is_borrowed) = (known.name.clone(), true);
+            process.name = known.name.clone();
+            process.name_is_borrowed = true;
         }
     }
 
@@ -186,7 +187,8 @@ impl Builder<'_> {
         }
         if let Some(caller) = caller {
             let thread = &mut timeline.threads[caller.at()];
-            (thread.tid, thread.former_tid) = (swap.leader, Some((swap.caller, swap.time)));
+            thread.tid = swap.leader;
+            thread.former_tid = Some((swap.caller, swap.time));
         }
     }
 }

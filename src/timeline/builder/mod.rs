@@ -213,7 +213,8 @@ impl<'a> Builder<'a> {
 
     #[cold]
     fn begin(&mut self, timeline: &mut Timeline, start: Time) {
-        (self.has_begun, self.now) = (true, start);
+        self.has_begun = true;
+        self.now = start;
         timeline.span = Span::new(start, start);
         timeline.covered_from = start;
         timeline.clock.zero = self.setup.zero.unwrap_or(start);

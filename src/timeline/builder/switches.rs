@@ -118,7 +118,8 @@ impl Builder<'_> {
         let shown = if is_confirmed && !is_hidden { occupant } else { Occupant::Unknown };
         self.push_tenure(timeline, number as usize, shown, self.now, is_counted);
         let cpu = &mut self.cpus[number as usize];
-        (cpu.since, cpu.has_switched) = (self.now, true);
+        cpu.since = self.now;
+        cpu.has_switched = true;
         if is_confirmed {
             return;
         }
@@ -138,7 +139,8 @@ impl Builder<'_> {
     pub(super) fn lose_track_of(&mut self, thread: ThreadIndex) {
         let live = &mut self.live[thread.at()];
         if let Phase::Running { cpu, .. } = live.phase {
-            (live.phase, live.wake) = (Phase::Unknown, None);
+            live.phase = Phase::Unknown;
+            live.wake = None;
             if let Some(cpu) = cpu {
                 self.cpus[cpu as usize].occupant = Occupant::Unknown;
                 self.has_deserter = true;
@@ -176,14 +178,16 @@ impl Builder<'_> {
             }
         }
         let live = &mut self.live[thread.at()];
-        (live.since, live.has_switched) = (self.now, true);
+        live.since = self.now;
+        live.has_switched = true;
         live.may_be_woken = self.gaps.hides(span.from);
         match switch.outgoing_state {
             ThreadState::Waiting(reason) => live.phase = Phase::Waiting(reason),
             ThreadState::Runnable => (live.phase, live.wake) = (Phase::Preempted { cpu: switch.cpu }, None),
             ThreadState::Unknown => (live.phase, live.wake) = (Phase::Unknown, None),
             ThreadState::Dead => {
-                (live.phase, live.wake) = (Phase::Dead, None);
+                live.phase = Phase::Dead;
+                live.wake = None;
                 self.note_exit(timeline, thread);
             }
         }
@@ -194,8 +198,9 @@ impl Builder<'_> {
         self.lose_track_of(thread);
         self.end_time_off(timeline, thread, switch.cpu);
         let live = &mut self.live[thread.at()];
-        (live.phase, live.since, live.has_switched) =
-            (Phase::Running { cpu: switch.cpu, priority: switch.incoming_priority }, self.now, true);
+        live.phase = Phase::Running { cpu: switch.cpu, priority: switch.incoming_priority };
+        live.since = self.now;
+        live.has_switched = true;
     }
 
     /// Writes the time that a thread has been off the CPUs. It is entering `next_cpu`.

@@ -159,7 +159,8 @@ impl<'a> Survey<'a> {
             Event::WakeUp(wake_up) => self.wake_up(wake_up),
             Event::ThreadStart(start) => {
                 let thread = self.thread(start.tid);
-                (thread.whereabouts, thread.is_born_here) = (Whereabouts::Unseen, true);
+                thread.whereabouts = Whereabouts::Unseen;
+                thread.is_born_here = true;
             }
             Event::Loss(loss) => self.loss(loss),
             Event::TidSwap(swap) => self.swap(swap.leader, swap.caller),
@@ -235,7 +236,9 @@ impl<'a> Survey<'a> {
         }
         Span::extend(&mut cpu.switches, switch.time);
         Span::extend(&mut cpu.events, switch.time);
-        (cpu.occupant, cpu.is_deserted, cpu.is_contradicted) = (switch.incoming, false, false);
+        cpu.occupant = switch.incoming;
+        cpu.is_deserted = false;
+        cpu.is_contradicted = false;
         let Some(leaving) = switch.outgoing else { return };
         match (before.switches, before.occupant) {
             (None, _) => {
