@@ -7,3 +7,4 @@ pub(crate) mod limits;
 pub mod monitor;
 pub(crate) mod parallel;
 pub(crate) mod tid_table;
+pub(crate) mod workers;

@@ -8,7 +8,7 @@ use std::{iter, thread};
 
 use parking_lot::Mutex;
 
-use super::in_place;
+use super::{in_place, workers};
 
 /// Asking reads several files on Linux, which is too slow for every frame.
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
@@ -32,23 +32,17 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
     let run = |(job, result): (&Job, SyncSender<Output>), scratch: &mut Scratch| {
         result.send(work(job, scratch)).ok()
     };
-    thread::scope(|scope| {
+    let help = || {
+        let mut scratch = Scratch::default();
+        iter::from_fn(|| posted.lock().recv().ok()).try_for_each(|task| run(task, &mut scratch));
+    };
+    workers::beside_many(threads.saturating_sub(1), &help, || {
         let mut unposted = jobs.iter().map(move |job| {
             let (sender, result) = mpsc::sync_channel(1);
             let _ = poster.send((job, sender));
             result
         });
         let mut awaited: VecDeque<Receiver<Output>> = unposted.by_ref().take(threads * JOBS_AHEAD).collect();
-        let (starting, all_started) = mpsc::channel::<()>();
-        for starting in iter::repeat_n(starting, threads.saturating_sub(1)) {
-            scope.spawn(|| {
-                drop(starting);
-                let mut scratch = Scratch::default();
-                iter::from_fn(|| posted.lock().recv().ok()).try_for_each(|task| run(task, &mut scratch))
-            });
-        }
-        // Linux often queues a new thread behind its parent for a tick or two, but wakes a sleeper on an idle core.
-        let _ = all_started.recv();
         let mut scratch = Scratch::default();
         consume(&mut iter::from_fn(|| {
             let result = awaited.pop_front()?;
@@ -100,14 +94,14 @@ pub fn pipe<Item: Send, Answer: Send>(
     produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
     mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
 ) -> Answer {
-    thread::scope(|scope| {
-        let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
-        let producer = scope.spawn(move || {
-            let mut pipe = Pipe { batch: Vec::new(), filled, emptied };
-            let answer = produce(&mut pipe);
-            let _ = pipe.flush();
-            answer
-        });
+    let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
+    let mut answer = None;
+    let producer = || {
+        let mut pipe = Pipe { batch: Vec::new(), filled, emptied };
+        answer = Some(produce(&mut pipe));
+        let _ = pipe.flush();
+    };
+    workers::beside(producer, || {
         for mut batch in batches {
             if consume(&batch).is_break() {
                 break;
@@ -115,8 +109,8 @@ pub fn pipe<Item: Send, Answer: Send>(
             batch.clear();
             let _ = recycle.send(batch);
         }
-        producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    });
+    answer.expect("the producer has ended without a panic")
 }
 
 #[cfg(test)]

@@ -114,7 +114,7 @@ impl Waker {
         }
     }
 
-    /// A tag below 8 and a number. Cuts store these, so they never change.
+    /// A tag below 14 and a number. Cuts store these, so they never change.
     pub fn to_parts(self) -> (u8, u32) {
         match self {
             Waker::Unknown => (0, 0),

@@ -15,9 +15,12 @@ const WAKER: usize = 7;
 const LEAD: usize = 8;
 pub const COLUMNS: usize = 9;
 
-const WAKER_TAG: u8 = 7;
-const PREEMPTED: u8 = 7;
-const HAS_READY: u8 = 1 << 3;
+/// The low bits of the flags say how the ready stretch began.
+const READINESS: u8 = 0xF;
+const NEVER_READY: u8 = 0;
+const PREEMPTED: u8 = 1;
+/// Plus the waker's tag.
+const WOKEN: u8 = 2;
 const MIGRATED: u8 = 1 << 4;
 const HAS_RUN: u8 = 1 << 5;
 const UNSETTLED: u8 = 1 << 6;
@@ -116,14 +119,18 @@ impl Turn {
                 self.filled = Filled::Waiting;
             }
             State::Ready { cause, settled } => {
-                let tag;
-                ((tag, self.waker), self.lead) = match cause {
-                    Cause::Preempted => ((PREEMPTED, 0), 0),
-                    Cause::Woken(wake) => (wake.waker.to_parts(), span.from - wake.time),
+                let readiness = match cause {
+                    Cause::Preempted => PREEMPTED,
+                    Cause::Woken(wake) => {
+                        let (tag, waker) = wake.waker.to_parts();
+                        self.waker = waker;
+                        self.lead = span.from - wake.time;
+                        WOKEN + tag
+                    }
                 };
                 self.ready = span.nanos();
                 self.filled = Filled::Ready;
-                self.flags = tag | HAS_READY | if settled { 0 } else { UNSETTLED };
+                self.flags = readiness | if settled { 0 } else { UNSETTLED };
             }
             State::Running { cpu, priority, migrated } => {
                 self.run = span.nanos();
@@ -167,7 +174,7 @@ impl<'a> BlockSegments<'a> {
     pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
         let mut time = block.start.nanos();
         // What a row holds cannot be predicted, so it picks a sum and not a branch.
-        let (mut off_by_reason, mut ready_by_tag) = ([0; USUAL_REASONS], [0; WAKER_TAG as usize + 1]);
+        let (mut off_by_reason, mut ready_by_cause) = ([0; USUAL_REASONS], [0; 2]);
         let (mut running, mut switches, mut migrations) = (0, 0, 0);
         let row = block.take_rows(
             0,
@@ -181,7 +188,7 @@ impl<'a> BlockSegments<'a> {
                     Some(sum) => *sum += off,
                     None => totals.count(off_state(reason as u32), off),
                 }
-                ready_by_tag[usize::from(flags as u8 & WAKER_TAG)] += ready;
+                ready_by_cause[usize::from(flags as u8 & READINESS == PREEMPTED)] += ready;
                 running += run;
                 switches += flags >> HAS_RUN.ilog2() & 1;
                 migrations += flags >> MIGRATED.ilog2() & 1;
@@ -191,8 +198,9 @@ impl<'a> BlockSegments<'a> {
         for (reason, nanos) in (0..).zip(off_by_reason).filter(|&(_, nanos)| nanos > 0) {
             totals.count(off_state(reason), nanos);
         }
-        totals.preempted += ready_by_tag[usize::from(PREEMPTED)];
-        totals.wake_latency += ready_by_tag[..usize::from(PREEMPTED)].iter().sum::<u64>();
+        let [woken, preempted] = ready_by_cause;
+        totals.preempted += preempted;
+        totals.wake_latency += woken;
         totals.running += running;
         totals.switches += switches;
         totals.migrations += migrations;
@@ -205,12 +213,13 @@ impl<'a> BlockSegments<'a> {
         match self.part {
             OFF => (nanos > 0).then(|| off_state(get(REASON) as u32)),
             READY => {
-                let flags = Some(get(FLAGS) as u8).filter(|flags| flags & HAS_READY != 0)?;
-                let cause = match flags & WAKER_TAG {
+                let flags = get(FLAGS) as u8;
+                let cause = match flags & READINESS {
+                    NEVER_READY => return None,
                     PREEMPTED => Cause::Preempted,
-                    tag => Cause::Woken(Wake {
+                    woken => Cause::Woken(Wake {
                         time: self.time.shifted(-(get(LEAD) as i64)),
-                        waker: Waker::from_parts(tag, get(WAKER) as u32),
+                        waker: Waker::from_parts(woken - WOKEN, get(WAKER) as u32),
                     }),
                 };
                 Some(State::Ready { cause, settled: flags & UNSETTLED == 0 })
@@ -237,8 +246,12 @@ impl Iterator for BlockSegments<'_> {
                 .state(nanos)
                 .map(|state| Segment { span: Span { from: self.time, to: self.time + nanos }, state });
             self.time = self.time + nanos;
-            (self.row, self.part) =
-                if self.part == RUN { (self.row + 1, OFF) } else { (self.row, self.part + 1) };
+            if self.part == RUN {
+                self.row += 1;
+                self.part = OFF;
+            } else {
+                self.part += 1;
+            }
             if segment.is_some() {
                 return segment;
             }

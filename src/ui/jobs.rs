@@ -1,10 +1,10 @@
 //! Work that is kept off the drawing thread.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::base::monitor::Monitor;
+use crate::base::workers;
 
 /// What wakes the event loop.
 pub enum Message {
@@ -21,19 +21,18 @@ pub const MOMENT: Duration = Duration::from_millis(3);
 pub struct Job<T> {
     pub monitor: Monitor,
     result: Receiver<T>,
-    thread: Option<JoinHandle<()>>,
 }
 
 impl<T: Send + 'static> Job<T> {
     pub fn spawn(wake: &Sender<Message>, work: impl FnOnce(&Monitor) -> T + Send + 'static) -> Job<T> {
         let (monitor, wake, (sender, result)) = (Monitor::default(), wake.clone(), mpsc::channel());
         let own = monitor.clone();
-        let thread = thread::spawn(move || {
+        workers::detach(move || {
             if sender.send(work(&own)).is_ok() {
                 let _ = wake.send(Message::JobDone);
             }
         });
-        Job { monitor, result, thread: Some(thread) }
+        Job { monitor, result }
     }
 
     /// Takes the result out of a slot, and empties it, if the job ends within `patience`.
@@ -46,9 +45,9 @@ impl<T: Send + 'static> Job<T> {
     }
 
     /// Stops it, and waits until it has cleaned up.
-    pub fn cancel_and_wait(mut self) {
+    pub fn cancel_and_wait(self) {
         self.monitor.stop();
-        let _ = self.thread.take().map(JoinHandle::join);
+        let _ = self.result.recv();
     }
 }
 

@@ -1,0 +1,74 @@
+//! Threads that are kept between jobs, since a frame cannot afford to start one.
+//!
+//! Each job has its thread to itself, so one that blocks never holds up another.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+/// A pool of one thread.
+type Worker = Arc<ThreadPool>;
+
+static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
+
+fn take() -> Worker {
+    let idle = IDLE.lock().pop();
+    idle.unwrap_or_else(|| {
+        // The panic hook has reported a detached job's panic. Without a handler it would abort.
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(1)
+            .panic_handler(drop)
+            .build()
+            .expect("no thread can be started");
+        // Linux often queues a new thread behind its parent for a tick or two, but wakes a sleeper on an idle core.
+        pool.install(|| ());
+        Arc::new(pool)
+    })
+}
+
+/// Returns at once.
+pub fn detach(work: impl FnOnce() + Send + 'static) {
+    let worker = take();
+    Arc::clone(&worker).spawn(move || {
+        work();
+        IDLE.lock().push(worker);
+    });
+}
+
+/// Runs `there` on another thread and `here` on this one, and waits for both.
+pub fn beside<Answer>(there: impl FnOnce() + Send, here: impl FnOnce() -> Answer) -> Answer {
+    let worker = take();
+    let answer = worker.in_place_scope(|scope| {
+        scope.spawn(|_| there());
+        here()
+    });
+    IDLE.lock().push(worker);
+    answer
+}
+
+/// The same with `there` on each of `count` threads.
+pub fn beside_many<Answer>(
+    count: usize,
+    there: &(impl Fn() + Sync),
+    here: impl FnOnce() -> Answer,
+) -> Answer {
+    if count == 0 { here() } else { beside(there, || beside_many(count - 1, there, here)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn threads_are_used_again() {
+        let mut threads = HashSet::new();
+        for _ in 0..1000 {
+            beside(|| _ = threads.insert(std::thread::current().id()), || ());
+        }
+        // Other tests take and return workers too.
+        assert!(threads.len() < 100 && !threads.contains(&std::thread::current().id()));
+    }
+}
