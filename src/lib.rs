@@ -56,4 +56,4 @@ pub use event::{
 };
 #[doc(inline)]
 pub use marks::{MarkError, Unsaved};
-pub use stream::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream, Trace};
+pub use stream::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream, StreamEvent, Trace};

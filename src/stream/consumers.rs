@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::pass::run_pass;
+use super::stream_event::StreamEvent;
 use super::trace::Trace;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::monitor::Monitor;
@@ -76,8 +77,10 @@ struct Registered<'a> {
 
 /// Consumers for a trace, waiting to be run by [`Stream::process`].
 ///
-/// Each kind of event has three methods: for a closure, for a closure with a [`ConsumerSchedule`], and for
-/// a [`Consumer`]. Consumers run on the calling thread and may borrow from the caller. Two that share a
+/// [`Stream::on`] takes a closure for any [`StreamEvent`], [`Stream::on_in`] one with a [`ConsumerSchedule`], and
+/// [`Stream::on_consumer`] a [`Consumer`]. The `use_` methods are the same three under an event's name.
+///
+/// Consumers run on the calling thread and may borrow from the caller. Two that share a
 /// value, such as one in each pass, do so through a `RefCell`.
 #[must_use = "nothing is read until `process` is called"]
 pub struct Stream<'a> {
@@ -99,50 +102,80 @@ impl Trace {
     }
 }
 
-macro_rules! kinds_of_event {
-    ($($(#[$doc:meta])* $plain:ident, $scheduled:ident, $object:ident: $event:ty = $variant:ident in $kinds:ident;)*) => {$(
+/// The three methods that a kind of event has under its own name.
+macro_rules! named_methods {
+    ($($(#[$doc:meta])* $plain:ident, $scheduled:ident, $object:ident: $event:ty;)*) => {$(
         $(#[$doc])*
         pub fn $plain(&mut self, consume: impl FnMut(&$event) + 'a) -> &mut Self {
-            self.$scheduled(ConsumerSchedule::Default, consume)
+            self.on(consume)
         }
 
         #[doc = concat!("Like [`Self::", stringify!($plain), "`], in the given pass.")]
-        pub fn $scheduled(&mut self, schedule: ConsumerSchedule, mut consume: impl FnMut(&$event) + 'a) -> &mut Self {
-            let consume = Box::new(move |event: &Event| {
-                if let Event::$variant(event) = event {
-                    consume(event);
-                }
-            });
-            self.consumers.push(Registered { kinds: Kinds::$kinds, schedule, consume });
-            self
+        pub fn $scheduled(&mut self, schedule: ConsumerSchedule, consume: impl FnMut(&$event) + 'a) -> &mut Self {
+            self.on_in(schedule, consume)
         }
 
         #[doc = concat!("Like [`Self::", stringify!($plain), "`], with an object that states its own schedule.")]
         pub fn $object(&mut self, consumer: &'a mut impl Consumer<$event>) -> &mut Self {
-            self.$scheduled(consumer.schedule(), |event| consumer.consume(event))
+            self.on_consumer(consumer)
         }
     )*};
 }
 
 impl<'a> Stream<'a> {
-    kinds_of_event! {
+    /// Calls `consume` for each event of type `E`, in the first pass.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), runlane::Error> {
+    /// let trace = runlane::Trace::open("assets/demo.pftrace")?;
+    /// let mut stream = trace.stream();
+    /// stream.on::<runlane::ThreadExit>(|exit| println!("{} exits", exit.tid));
+    /// stream.process()?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn on<E: StreamEvent>(&mut self, consume: impl FnMut(&E) + 'a) -> &mut Self {
+        self.on_in(ConsumerSchedule::Default, consume)
+    }
+
+    /// Like [`Self::on`], in the given pass.
+    pub fn on_in<E: StreamEvent>(
+        &mut self,
+        schedule: ConsumerSchedule,
+        mut consume: impl FnMut(&E) + 'a,
+    ) -> &mut Self {
+        let consume = Box::new(move |event: &Event| {
+            if let Some(event) = E::within(event) {
+                consume(event);
+            }
+        });
+        self.consumers.push(Registered { kinds: E::KINDS, schedule, consume });
+        self
+    }
+
+    /// Like [`Self::on`], with an object that states its own schedule.
+    pub fn on_consumer<E: StreamEvent>(&mut self, consumer: &'a mut impl Consumer<E>) -> &mut Self {
+        self.on_in(consumer.schedule(), |event| consumer.consume(event))
+    }
+
+    named_methods! {
         /// Context switches with both their sides, whichever way they were recorded.
-        use_context_switches, use_context_switches_in, use_context_switch_consumer: ContextSwitch = Switch in SWITCHES;
+        use_context_switches, use_context_switches_in, use_context_switch_consumer: ContextSwitch;
         /// The entries of an ETL's compact context switch batches, as recorded. Other formats have none.
         use_compact_context_switch_events, use_compact_context_switch_events_in, use_compact_context_switch_consumer:
-            CompactContextSwitch = CompactSwitch in COMPACT_SWITCHES;
+            CompactContextSwitch;
         /// Wake-ups: ReadyThread; `sched_waking`, or `sched_wakeup` in a trace without it; `sched_wakeup_new`.
-        use_wake_up_events, use_wake_up_events_in, use_wake_up_consumer: WakeUp = WakeUp in WAKE_UPS;
+        use_wake_up_events, use_wake_up_events_in, use_wake_up_consumer: WakeUp;
         /// Threads that start during the trace.
-        use_thread_start_events, use_thread_start_events_in, use_thread_start_consumer: ThreadStart = ThreadStart in STARTS;
+        use_thread_start_events, use_thread_start_events_in, use_thread_start_consumer: ThreadStart;
         /// Threads that exit during the trace.
-        use_thread_exit_events, use_thread_exit_events_in, use_thread_exit_consumer: ThreadExit = ThreadExit in EXITS;
+        use_thread_exit_events, use_thread_exit_events_in, use_thread_exit_consumer: ThreadExit;
         /// Threads' names and processes, which Windows may write only at the end of a trace.
-        use_thread_info_events, use_thread_info_events_in, use_thread_info_consumer: ThreadInfo = ThreadInfo in THREAD_INFO;
+        use_thread_info_events, use_thread_info_events_in, use_thread_info_consumer: ThreadInfo;
         /// Processes that start, exit or are named.
-        use_process_events, use_process_events_in, use_process_consumer: Process = Process in PROCESSES;
+        use_process_events, use_process_events_in, use_process_consumer: Process;
         /// Marks, both runlane's and the recording's own. A `trace_marker` range arrives when it ends.
-        use_marks, use_marks_in, use_mark_consumer: Mark = Mark in MARKS;
+        use_marks, use_marks_in, use_mark_consumer: Mark;
     }
 
     /// Calls `report` now and then, and at the end of each pass.

@@ -1,0 +1,40 @@
+//! The events that a caller can ask a stream for.
+
+use crate::event::{
+    CompactContextSwitch, ContextSwitch, Event, Kinds, Mark, Process, ThreadExit, ThreadInfo, ThreadStart,
+    WakeUp,
+};
+
+/// A type of event that [`Stream::on`](crate::Stream::on) can deliver. Only runlane implements it.
+pub trait StreamEvent: Selected {}
+
+/// It is not exported, so that it can change.
+pub trait Selected {
+    const KINDS: Kinds;
+    fn within(event: &Event) -> Option<&Self>;
+}
+
+macro_rules! stream_events {
+    ($($event:ty = $variant:ident in $kinds:ident;)*) => {$(
+        impl StreamEvent for $event {}
+
+        impl Selected for $event {
+            const KINDS: Kinds = Kinds::$kinds;
+
+            fn within(event: &Event) -> Option<&Self> {
+                if let Event::$variant(event) = event { Some(event) } else { None }
+            }
+        }
+    )*};
+}
+
+stream_events! {
+    ContextSwitch = Switch in SWITCHES;
+    CompactContextSwitch = CompactSwitch in COMPACT_SWITCHES;
+    WakeUp = WakeUp in WAKE_UPS;
+    ThreadStart = ThreadStart in STARTS;
+    ThreadExit = ThreadExit in EXITS;
+    ThreadInfo = ThreadInfo in THREAD_INFO;
+    Process = Process in PROCESSES;
+    Mark = Mark in MARKS;
+}
