@@ -15,10 +15,10 @@ pub use contention::{Contention, Migration, Rival};
 pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilter, Watch};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
-pub use plan::{CpuEnds, CutPlan, Ends, PlannedProcess, PlannedThread, Sections};
+pub use plan::{CpuEnds, CutPlan, Ends, Origin, PlannedProcess, PlannedThread, Sections};
 pub use problem::{Problem, ProblemKind, Problems};
 pub use segment::{Cause, Occupant, Segment, State, Tenure, ThreadIndex, Wake, Waker};
-pub use state::{ThreadState, WaitReason};
+pub use state::{PriorityScale, ThreadState, WaitReason};
 pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};
 

@@ -1,7 +1,8 @@
 //! The plan of a cut: all that its events alone cannot say. It is stored in the cut.
 
 use super::{
-    Clock, Coverage, Loss, Mark, Occupant, Pid, Segment, Span, State, Surroundings, Tid, TidSwap, Time,
+    Clock, Coverage, Loss, Mark, Occupant, Pid, PriorityScale, Segment, Span, State, Surroundings, Tid,
+    TidSwap, Time,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,6 +39,18 @@ pub struct Sections {
     /// Each CPU's, where the cut's events do not give them.
     pub switch_times: Option<Vec<Vec<Time>>>,
     pub surroundings: Option<Surroundings>,
+    /// Beside the plan's processes.
+    pub processes: Option<Vec<Origin>>,
+    pub priorities: Option<PriorityScale>,
+    /// The kind and content of each section that this release does not know. A cut of the cut keeps them.
+    pub later: Vec<(u64, Vec<u8>)>,
+}
+
+/// How a process came to be.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub parent: Option<Pid>,
+    pub command_line: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

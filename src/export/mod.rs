@@ -70,7 +70,8 @@ impl Export<'_> {
         let plan = plan::plan(self.trace, self.timeline, self.span, converts)?;
         let marks: Vec<Mark> =
             self.marks.iter().filter(|mark| mark.span().touches(self.span)).cloned().collect();
-        let cut = Cut { plan: &plan, block: &block::encode_cut(&plan), marks: &marks, monitor: self.monitor };
+        let block = [self.trace.index().stored.later_blocks(), block::encode_cut(&plan)].concat();
+        let cut = Cut { plan: &plan, block: &block, marks: &marks, monitor: self.monitor };
         if converts {
             let mut converter = Converter::new(&cut, out)?;
             let convert = |event: crate::event::Event| {

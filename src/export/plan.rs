@@ -22,13 +22,14 @@ pub fn plan(trace: &Trace, timeline: &Timeline, reach: Span, converts: bool) -> 
         timeline.has_half_switches && converts || trace.cut().is_some_and(|plan| plan.switches.is_some());
     let (surroundings, renumbered) = surroundings::gather(timeline, span, &included);
     let planner = Planner { span, keeps_all, renumbered };
-    let (mut processes, mut process_numbers) = (Vec::new(), FxHashMap::default());
+    let (mut processes, mut origins, mut process_numbers) = (Vec::new(), Vec::new(), FxHashMap::default());
     let plan_thread = |&index: &ThreadIndex| {
         let (thread, lane) = (timeline.thread(index), timeline.lane(index));
         let process = thread.process.map(|process| {
             *process_numbers.entry(process).or_insert_with(|| {
                 let process = &timeline.processes[process as usize];
                 processes.push(PlannedProcess { pid: process.pid, name: process.name.clone() });
+                origins.push(process.origin.clone());
                 processes.len() as u32 - 1
             })
         });
@@ -76,6 +77,9 @@ pub fn plan(trace: &Trace, timeline: &Timeline, reach: Span, converts: bool) -> 
             reach: Some(reach).filter(|&reach| reach != span),
             switch_times,
             surroundings: Some(surroundings),
+            processes: Some(origins),
+            priorities: Some(timeline.priorities),
+            later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },
         processes,
         threads,

@@ -9,7 +9,7 @@ use super::payloads::Payloads;
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
-use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, Problems, Time};
+use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, PriorityScale, Problems, Time};
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
 
@@ -36,6 +36,7 @@ pub struct Opened {
 #[derive(Default)]
 pub struct Index {
     pub cpus: u32,
+    pub priorities: PriorityScale,
     /// Set by a format whose header gives time zero.
     pub zero: Option<Time>,
     /// The latest event of any kind, where the reader knows it.
@@ -155,7 +156,7 @@ impl Chunk {
 /// What to put in a cut.
 pub struct Cut<'a> {
     pub plan: &'a CutPlan,
-    /// The plan, as the block to store.
+    /// The blocks to store: any that a later release added to the source, then the plan.
     pub block: &'a [u8],
     pub marks: &'a [Mark],
     pub monitor: &'a Monitor,
@@ -220,7 +221,7 @@ pub trait Reader: Send + Sync {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()>;
 
     /// The whole file with these marks in place of the stored ones. Not asked where a trailer can be replaced.
-    fn with_marks(&self, _marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _stored: &Stored, _marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }
 

@@ -3,6 +3,8 @@
 //! Lanes are never revised, so the builder must know the trace's coverage ahead. The first events are surveyed
 //! for it, and nearly always that is enough. If later ones say otherwise, all are surveyed and built again.
 
+mod start_modules;
+
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -16,6 +18,8 @@ use crate::event::{Event, Kinds};
 use crate::stream::Trace;
 use crate::stream::run_pass;
 use crate::timeline::{Builder, Census, Findings, ProcessIndex, Setup, Survey, Timeline};
+
+pub use start_modules::start_modules;
 
 /// Events applied in one hold of the lock: some tens of microseconds.
 const BATCH: usize = 256;
@@ -112,7 +116,10 @@ impl<'a> Loader<'a> {
     }
 
     fn begin(&mut self, setup: Setup<'a>, is_final: bool) {
-        self.builder = Some(Builder::new(setup, &mut self.shared.write()));
+        let mut timeline = self.shared.write();
+        let planned = self.trace.cut().and_then(|plan| plan.sections.priorities);
+        timeline.priorities = planned.unwrap_or(self.trace.index().priorities);
+        self.builder = Some(Builder::new(setup, &mut timeline));
         self.is_final = is_final;
     }
 

@@ -88,8 +88,8 @@ impl MarkFile {
             return Err(Failure::Refused(Unsaved::BeingWritten));
         }
         let source = Source::new(guard.file.try_clone()?)?;
-        if self.can_append {
-            let stored = (self.read_trailer)(&source)?;
+        let stored = self.can_append.then(|| (self.read_trailer)(&source)).transpose()?;
+        if let Some(stored) = stored.filter(|stored| stored.blocks_in_the_way().is_empty()) {
             let marks = self.changed_marks(&stored, changes)?;
             let trailer = stored.replaceable_trailer().ok_or(Failure::Refused(Unsaved::Changed))?;
             append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
@@ -153,8 +153,10 @@ fn write_marked(trace: &Unwrapped, layers: &[Layer], marks: &[Mark], out: &mut O
     }
     let before = &trace.opened.index;
     let pieces = match before.stored.replaceable_trailer() {
-        Some(trailer) => with_trailer(trailer, block::encode_marks(marks)),
-        None => trace.opened.reader.with_marks(marks)?,
+        Some(trailer) => {
+            with_trailer(trailer, [before.stored.blocks_in_the_way(), block::encode_marks(marks)].concat())
+        }
+        None => trace.opened.reader.with_marks(&before.stored, marks)?,
     };
     Piece::write_all(&pieces, &trace.source, out)?;
     out.flush()?;

@@ -114,8 +114,8 @@ impl Source {
                 let start = part.end.min(part.start + skipped);
                 let end = part.end.min(start + wanted);
                 hasher.update(self.read(start..end, &mut buffer)?);
-                skipped -= (start - part.start);
-                wanted -= (end - start);
+                skipped -= start - part.start;
+                wanted -= end - start;
             }
         }
         Ok(len.rotate_left(32) ^ u64::from(hasher.finalize()))

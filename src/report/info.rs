@@ -42,7 +42,13 @@ pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
 pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
     let missing_events = missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline));
     let of_the_file = trace.index().notes.iter().map(|note| printable(note));
-    missing_events.into_iter().chain(missing_cpus(timeline)).chain(of_the_file).collect()
+    let later = trace.index().stored.later.iter().map(|block| {
+        format!(
+            "A newer runlane stored a block of kind '{}'. This one keeps it, but cannot show it.",
+            printable(&block.kind)
+        )
+    });
+    missing_events.into_iter().chain(missing_cpus(timeline)).chain(of_the_file).chain(later).collect()
 }
 
 pub fn problem(problem: &Problem) -> String {

@@ -17,7 +17,8 @@ use crate::base::limits;
 use crate::event::{CutPlan, MARKS_VERSION, Mark, Tid, Time};
 use crate::os::source::Source;
 
-pub const OPENING: &[u8] = b"\n#<!-- runlane ";
+/// A space or a dash follows, and then the block's kind.
+pub const OPENING: &[u8] = b"\n#<!-- runlane";
 pub const CLOSING: &[u8] = b"\n#-->";
 const CUT_VERSION: u64 = 1;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b' ').remove(b'.').remove(b',').remove(b'_').remove(b'-');
@@ -27,6 +28,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b' ').remove(b'.').remove(b'
 pub struct Stored {
     pub marks: Vec<Mark>,
     pub cut: Option<CutPlan>,
+    /// The last whole block of each kind that a later release added.
+    pub later: Vec<LaterBlock>,
     /// Why the marks cannot be read. They are then left alone, and none can be saved.
     pub unreadable_marks: Option<String>,
     pub unreadable_cut: Option<String>,
@@ -36,6 +39,15 @@ pub struct Stored {
     pub trailer: Option<Trailer>,
     /// They do, but more than they must change with them.
     pub needs_rewrite: bool,
+}
+
+/// It is not understood, and is kept whole by saves and cuts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaterBlock {
+    pub kind: String,
+    bytes: Vec<u8>,
+    /// It lies where a save would write over it.
+    follows_marks: bool,
 }
 
 /// Where blocks lie at the end of a file.
@@ -80,7 +92,7 @@ pub fn newer_version(what: &str) -> String {
 
 fn block(kind: &str, version: u64, body: &str) -> Vec<u8> {
     let checksum = crc32fast::hash(body.as_bytes());
-    [OPENING, format!("{kind} v{version} crc={checksum:08x}{body}").as_bytes(), CLOSING, b"\n"].concat()
+    [OPENING, format!(" {kind} v{version} crc={checksum:08x}{body}").as_bytes(), CLOSING, b"\n"].concat()
 }
 
 /// Nothing, for no marks.
@@ -131,14 +143,16 @@ fn decode_cut<'a>(lines: impl Iterator<Item = &'a str>) -> Option<CutPlan> {
     plan_codec::decode(&bytes)
 }
 
-/// A block's place, and whether it holds marks rather than a cut's plan.
-pub struct Found {
+pub const MARKS: &[u8] = b"marks";
+const CUT: &[u8] = b"cut";
+
+pub struct Found<'a> {
     pub bytes: Range<usize>,
-    pub is_marks: bool,
+    pub kind: &'a [u8],
     pub is_whole: bool,
 }
 
-pub fn find(bytes: &[u8]) -> Vec<Found> {
+pub fn find(bytes: &[u8]) -> Vec<Found<'_>> {
     let starts: Vec<usize> = memmem::find_iter(bytes, OPENING).collect();
     let limits = starts.iter().skip(1).copied().chain([bytes.len()]);
     let found = |(&start, limit): (&usize, usize)| {
@@ -148,8 +162,9 @@ pub fn find(bytes: &[u8]) -> Vec<Found> {
                 [&b"\n"[..], b"\r\n"].into_iter().find(|newline| bytes[end..limit].starts_with(newline));
             end + newline.map_or(0, <[u8]>::len)
         });
-        let is_marks = !bytes[start + OPENING.len()..].starts_with(b"cut");
-        Found { bytes: start..end.unwrap_or(limit), is_marks, is_whole: end.is_some() }
+        let header = bytes.get(start + OPENING.len() + 1..limit).unwrap_or_default();
+        let kind = header.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+        Found { bytes: start..end.unwrap_or(limit), kind, is_whole: end.is_some() }
     };
     starts.iter().zip(limits).map(found).collect()
 }
@@ -159,7 +174,7 @@ fn body(block: &[u8], what: &str, newest: u64) -> Result<Vec<String>, String> {
     let text = String::from_utf8_lossy(&block[OPENING.len()..]).replace('\r', "");
     let (header, rest) = text.split_at(text.find('\n').unwrap_or(0));
     let body = &rest[..rest.rfind("\n#-->").unwrap_or(0)];
-    let mut words = header.split(' ').skip(1);
+    let mut words = header.trim_start().split(' ').skip(1);
     let version = words.next().and_then(|word| word.strip_prefix('v')?.parse().ok());
     if !version.is_some_and(|version| (1..=newest).contains(&version)) {
         return Err(newer_version(what));
@@ -178,11 +193,11 @@ impl Stored {
     /// Reads the last whole block of each kind.
     pub fn read_blocks(&mut self, bytes: &[u8]) {
         let found = find(bytes);
-        let last = |is_marks: bool| {
-            let block = found.iter().rfind(|block| block.is_whole && block.is_marks == is_marks)?;
+        let last = |kind: &[u8]| {
+            let block = found.iter().rfind(|block| block.is_whole && block.kind == kind)?;
             Some(&bytes[block.bytes.clone()])
         };
-        if let Some(block) = last(true) {
+        if let Some(block) = last(MARKS) {
             let decode =
                 |lines: Vec<String>| lines.iter().map(|line| decode_mark(line)).collect::<Option<_>>();
             match body(block, "marks", MARKS_VERSION)
@@ -192,7 +207,7 @@ impl Stored {
                 Err(reason) => self.unreadable_marks = Some(reason),
             }
         }
-        if let Some(block) = last(false) {
+        if let Some(block) = last(CUT) {
             let what = "description as a cut";
             let decode = |lines: Vec<String>| decode_cut(lines.iter().map(String::as_str));
             match body(block, what, CUT_VERSION).and_then(|lines| decode(lines).ok_or_else(|| damaged(what)))
@@ -201,6 +216,34 @@ impl Stored {
                 Err(reason) => self.unreadable_cut = Some(reason),
             }
         }
+        let mut follows_marks = false;
+        for block in &found {
+            follows_marks |= block.kind == MARKS;
+            if block.is_whole && ![MARKS, CUT].contains(&block.kind) {
+                self.keep(block.kind, &bytes[block.bytes.clone()], follows_marks);
+            }
+        }
+    }
+
+    fn keep(&mut self, kind: &[u8], bytes: &[u8], follows_marks: bool) {
+        let kind = String::from_utf8_lossy(kind).into_owned();
+        self.later.retain(|earlier| earlier.kind != kind);
+        self.later.push(LaterBlock { kind, bytes: bytes.to_vec(), follows_marks });
+    }
+
+    /// For a cut, and for a save that replaces all our blocks.
+    pub fn later_blocks(&self) -> Vec<u8> {
+        self.later.iter().flat_map(|block| &block.bytes).copied().collect()
+    }
+
+    /// The later blocks that must move in front of the marks before those can be replaced.
+    pub fn blocks_in_the_way(&self) -> Vec<u8> {
+        self.later
+            .iter()
+            .filter(|block| block.follows_marks)
+            .flat_map(|block| &block.bytes)
+            .copied()
+            .collect()
     }
 
     /// Reads the blocks at the end of a file. Its cost follows their size, not the file's.
@@ -214,7 +257,7 @@ impl Stored {
         let [content_end, marks_start, marks_end] =
             places.unwrap_or([tail.len(); 3]).map(|offset| source.len().min(tail_start + offset as u64));
         let trailer = Trailer { content_end, marks_start, marks_end, section: None };
-        stored.identity = trailer.fingerprint(source, trailer.marks_start)?;
+        stored.identity = trailer.fingerprint(source, trailer.content_end)?;
         stored.trailer = Some(trailer);
         Ok(stored)
     }
@@ -237,7 +280,7 @@ fn locate(tail: &[u8]) -> Option<[usize; 3]> {
     let torn_opening = (3..OPENING.len()).find(|&count| tail.ends_with(&OPENING[..count]));
     let torn_opening = torn_opening.map(|count| tail.len() - count);
     let content_end = found.first().map(|block| block.bytes.start).or(torn_opening)?;
-    let marks_start = found.iter().find(|block| block.is_marks).map(|block| block.bytes.start);
+    let marks_start = found.iter().find(|block| block.kind == MARKS).map(|block| block.bytes.start);
     let whole_end = found.iter().rfind(|block| block.is_whole).map_or(content_end, |block| block.bytes.end);
     let is_ours = |line: &[u8]| matches!(line, [] | [b'\r'] | [b'#', ..]);
     let marks_start = marks_start.unwrap_or(whole_end);

@@ -10,8 +10,8 @@ use crate::base::bytes::{put_varint, take_varint, text};
 use crate::base::limits;
 use crate::event::{
     Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Loss, Mark, Migration,
-    Occupant, Outsider, Pid, PlannedProcess, PlannedThread, Rival, Sections, Segment, Span, State,
-    Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker, Watch,
+    Occupant, Origin, Outsider, Pid, PlannedProcess, PlannedThread, PriorityScale, Rival, Sections, Segment,
+    Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker, Watch,
 };
 
 /// A value with a stored form.
@@ -211,6 +211,8 @@ stored_fields!(Beyond: before, after);
 stored_fields!(Contention: cpu, nanos, busy, idle, ran_instead, idle_cpus, migration);
 stored_fields!(Rival: thread, nanos, priority);
 stored_fields!(Migration: from_cpu, by);
+stored_fields!(Origin: parent, command_line);
+stored_as_place_in!(PriorityScale, [PriorityScale::Plain, PriorityScale::Linux, PriorityScale::Windows]);
 stored_fields!(Gap: span, cpu, cause);
 stored_fields!(ThreadFilter: watch, tids);
 stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
@@ -233,6 +235,8 @@ const COVERAGE: u64 = 1;
 const REACH: u64 = 2;
 const SWITCH_TIMES: u64 = 3;
 const SURROUNDINGS: u64 = 4;
+const PROCESSES: u64 = 5;
+const PRIORITIES: u64 = 6;
 
 /// Each has a kind and a length, and they run to the end of the plan. The first release stops before them.
 impl Field for Sections {
@@ -241,6 +245,11 @@ impl Field for Sections {
         put_section(out, REACH, &self.reach);
         put_section(out, SWITCH_TIMES, &self.switch_times);
         put_section(out, SURROUNDINGS, &self.surroundings);
+        put_section(out, PROCESSES, &self.processes);
+        put_section(out, PRIORITIES, &self.priorities);
+        for (kind, content) in &self.later {
+            put_bytes(out, *kind, content);
+        }
     }
 
     fn take(input: &mut &[u8]) -> Option<Sections> {
@@ -253,7 +262,9 @@ impl Field for Sections {
                 REACH => sections.reach = Some(Field::take(content)?),
                 SWITCH_TIMES => sections.switch_times = Some(Field::take(content)?),
                 SURROUNDINGS => sections.surroundings = Some(Field::take(content)?),
-                _ => {}
+                PROCESSES => sections.processes = Some(Field::take(content)?),
+                PRIORITIES => sections.priorities = Some(Field::take(content)?),
+                _ => sections.later.push((kind, content.to_vec())),
             }
         }
         Some(sections)
@@ -264,6 +275,10 @@ fn put_section(out: &mut Vec<u8>, kind: u64, value: &Option<impl Field>) {
     let Some(value) = value else { return };
     let mut content = Vec::new();
     value.put(&mut content);
+    put_bytes(out, kind, &content);
+}
+
+fn put_bytes(out: &mut Vec<u8>, kind: u64, content: &[u8]) {
     kind.put(out);
     (content.len() as u64).put(out);
     out.extend(content);

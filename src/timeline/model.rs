@@ -1,13 +1,15 @@
 //! The timeline itself: threads, processes, lanes, and facts about the whole trace.
 
+use rustc_hash::FxHashMap;
+
 use super::cpu_lane::{CpuLane, CpuStore};
 use super::lane_store::LaneStore;
 use super::load_curve::{Load, LoadCurve};
 use super::thread_lane::ThreadLane;
 use crate::base::parallel;
 use crate::event::{
-    Clock, Coverage, Mark, Outsider, Pid, Problems, Span, Surroundings, ThreadIndex, Tid, TidSwap, Time,
-    Watch,
+    Clock, Coverage, Mark, Origin, Outsider, Pid, PriorityScale, Problems, Span, Surroundings, ThreadIndex,
+    Tid, TidSwap, Time, Watch,
 };
 use crate::store::arena::Arena;
 
@@ -35,6 +37,13 @@ pub struct Process {
     pub name: Option<String>,
     /// The name is its leader's, for want of one of its own.
     pub(super) name_is_borrowed: bool,
+    pub origin: Origin,
+}
+
+impl Process {
+    pub(super) fn new(pid: Pid, name: Option<String>) -> Process {
+        Process { pid, name, name_is_borrowed: false, origin: Origin::default() }
+    }
 }
 
 pub struct Timeline {
@@ -45,6 +54,8 @@ pub struct Timeline {
     pub clock: Clock,
     pub threads: Vec<Thread>,
     pub processes: Vec<Process>,
+    /// For Windows threads with no name, the file that they began in. Only the viewer asks for it.
+    pub start_modules: FxHashMap<ThreadIndex, String>,
     /// In time order.
     pub exits: Vec<(Time, ThreadIndex)>,
     /// In time order once the timeline is complete.
@@ -53,6 +64,7 @@ pub struct Timeline {
     pub swaps: Vec<TidSwap>,
     pub switches: u64,
     pub has_wake_ups: bool,
+    pub priorities: PriorityScale,
     /// It has switches that are seen from one side only.
     pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
@@ -87,6 +99,8 @@ impl Default for Timeline {
             swaps: Vec::new(),
             switches: 0,
             has_wake_ups: false,
+            priorities: PriorityScale::default(),
+            start_modules: FxHashMap::default(),
             has_half_switches: false,
             covered_from: Time::MIN,
             problems: Problems::default(),

@@ -13,6 +13,7 @@ mod docs;
 mod exporting;
 mod formats;
 mod harness;
+mod later;
 mod marks;
 mod ordinary;
 mod partial;

@@ -12,7 +12,7 @@ use super::{Etl, Part, compact};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
-use crate::event::{Event, Loss, Time};
+use crate::event::{Event, Loss, PriorityScale, Time};
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::os::source::Source;
 use crate::stored::block;
@@ -24,6 +24,7 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
     let buffer_size = limits::check_record("a buffer", header.buffer_size.into())?;
     let mut index = Index {
         cpus: limits::check_cpus(header.cpus.into())?,
+        priorities: PriorityScale::Windows,
         zero: Some(header.clock.zero),
         wall_offset: header.wall_offset(),
         // A lost buffer held at least one event.

@@ -57,7 +57,7 @@ impl Reader for Etl {
         decode::decode(self, chunk, wanted, scratch, out)
     }
 
-    fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         marks::rewrite(self, marks)
     }
 

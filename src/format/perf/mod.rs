@@ -20,7 +20,7 @@ use super::reader::{Chunk, Cut, Decoded, Format, Output, OwnRecords, Piece, Read
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Mark, Time};
 use crate::os::source::Source;
-use crate::stored::block::{self, Trailer};
+use crate::stored::block::{self, Stored, Trailer};
 
 pub const FORMAT: Format = Format {
     id: "perf",
@@ -66,12 +66,16 @@ impl Reader for Perf {
     }
 
     /// In pipe mode trailing bytes are an error to perf, but it ignores a payload on FINISHED_ROUND.
-    fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, stored: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         const PAYLOAD_BYTES: usize = 32 << 10;
         if let Some((file, trailer)) = &self.blocks {
-            return Ok(trailer::rewrite(file, *trailer, marks)?);
+            return Ok(trailer::rewrite(
+                file,
+                *trailer,
+                [stored.blocks_in_the_way(), block::encode_marks(marks)].concat(),
+            )?);
         }
-        let mut block = block::encode_marks(marks);
+        let mut block = [stored.later_blocks(), block::encode_marks(marks)].concat();
         block.resize(block.len().next_multiple_of(8), b'\n');
         let records =
             block.chunks(PAYLOAD_BYTES).flat_map(|payload| record::encode(record::FINISHED_ROUND, payload));

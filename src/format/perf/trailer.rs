@@ -7,10 +7,9 @@
 use std::io;
 
 use super::header::{FEATURE_MASK_AT, FILE_HEADER_BYTES, FeatureEntry, FeatureTable, feature};
-use crate::event::Mark;
 use crate::format::reader::Piece;
 use crate::os::source::Source;
-use crate::stored::block::{self, Section, Stored, Trailer};
+use crate::stored::block::{Section, Stored, Trailer};
 
 const ENTRY_BYTES: u64 = 16;
 
@@ -29,7 +28,7 @@ pub fn read(file: &Source) -> io::Result<Stored> {
     if can_stretch(last.bit) {
         trailer.section =
             Some(Section { start: last.bytes.start, size_at: last.entry_at + 8, can_change: ends_with_it });
-        stored.identity = trailer.fingerprint(file, trailer.marks_start)?;
+        stored.identity = trailer.fingerprint(file, trailer.content_end)?;
     } else if ends_with_it && table.is_followed_only_by_features() {
         stored.needs_rewrite = true;
         stored.identity = file.fingerprint_of(std::slice::from_ref(&(FILE_HEADER_BYTES..table.start)))?;
@@ -38,9 +37,10 @@ pub fn read(file: &Source) -> io::Result<Stored> {
 }
 
 /// The file with its blocks in a feature of their own, or without that feature if there are none.
-pub fn rewrite(file: &Source, trailer: Trailer, marks: &[Mark]) -> io::Result<Vec<Piece>> {
+///
+/// `marks` takes the place of all from the stored marks on.
+pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Vec<Piece>> {
     let table = FeatureTable::read(file)?;
-    let marks = block::encode_marks(marks);
     let block_bytes = trailer.marks_start - trailer.content_end + marks.len() as u64;
     let mut entries: Vec<FeatureEntry> =
         table.entries.iter().filter(|entry| entry.bit != feature::OURS).cloned().collect();

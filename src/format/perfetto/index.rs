@@ -11,7 +11,7 @@ use crate::base::bytes::text;
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
-use crate::event::{ProblemKind, Problems, Time};
+use crate::event::{PriorityScale, ProblemKind, Problems, Time};
 use crate::format::linux::events;
 use crate::format::linux::state::StateTable;
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
@@ -157,6 +157,9 @@ impl Indexer {
             }
         }
         let cpu = self.add_cpu(packet, cpu)?;
+        if bundle.number == packet::ETW_EVENTS {
+            self.index.priorities = PriorityScale::Windows;
+        }
         if let (None, Some(ftrace), Some(boot)) = (self.clock_offset, ftrace_clock, boot_clock) {
             self.clock_offset = Some(boot.wrapping_sub(ftrace) as i64);
         }
@@ -179,6 +182,7 @@ impl Indexer {
     /// These hold one event each, and a chunk for each would take more memory than their lanes.
     fn generic(&mut self, packet: &Packet, sequence: u64, event: Field) -> Fallible<()> {
         if event.number == packet::TASK_STATE {
+            self.index.priorities = PriorityScale::Plain;
             self.add_cpu(packet, wire::number(event.bytes, 1).unwrap_or(0))?;
         }
         let start = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));

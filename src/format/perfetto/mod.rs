@@ -76,7 +76,7 @@ impl Reader for Perfetto {
         Ok(())
     }
 
-    fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Ok(self.own.replaced_by(marks::encode(marks), &self.source))
     }
 

@@ -233,10 +233,10 @@ impl Text {
             .iter()
             .zip(scans)
             .flat_map(|(piece, scan)| scan.blocks.iter().map(|&at| piece.bytes.start + at as u64));
-        let trailing =
-            stored.trailer.map_or([file.len(); 2], |trailer| [trailer.content_end, trailer.marks_start]);
+        let tail_start = stored.trailer.map_or(file.len(), |trailer| trailer.content_end);
+        let tail = file.bytes(tail_start, file.len() - tail_start)?;
         // A block starts with the line feed before its first line.
-        let trailing = trailing.into_iter().filter(|&start| start < file.len()).map(|start| start + 1);
+        let trailing = block::find(&tail).into_iter().map(|block| tail_start + block.bytes.start as u64 + 1);
         let mut starts: Vec<u64> = inner.take(limits::INSTANCES).chain(trailing).collect();
         starts.dedup();
         for (number, &start) in starts.iter().enumerate() {
@@ -244,7 +244,7 @@ impl Text {
             let bytes = file.bytes(start, (end - start).min(limits::RECORD_BYTES))?;
             let Some(found) = quoted::block_at(&bytes) else { continue };
             stored.read_blocks(&found.unquoted);
-            if block::find(&found.unquoted).iter().any(|block| block.is_marks) {
+            if block::find(&found.unquoted).iter().any(|block| block.kind == block::MARKS) {
                 let after_previous = self.own.ranges.last().map_or(0, |previous| previous.end);
                 self.own
                     .ranges

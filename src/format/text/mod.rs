@@ -125,7 +125,7 @@ impl Reader for Text {
         Ok(())
     }
 
-    fn with_marks(&self, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Ok(self.own.replaced_by(block::encode_marks(marks), &self.source))
     }
 

@@ -62,12 +62,11 @@ impl Builder<'_> {
         timeline.surroundings = plan.sections.surroundings.clone();
         timeline.outsiders =
             timeline.surroundings.iter().flat_map(|own| &own.outsiders).map(outsider).collect();
-        let processes = plan.processes.iter().map(|process| Process {
-            pid: process.pid,
-            name: process.name.clone(),
-            name_is_borrowed: false,
-        });
-        timeline.processes.extend(processes);
+        timeline.processes =
+            plan.processes.iter().map(|process| Process::new(process.pid, process.name.clone())).collect();
+        for (process, origin) in timeline.processes.iter_mut().zip(plan.sections.processes.iter().flatten()) {
+            process.origin = origin.clone();
+        }
         for planned in &plan.threads {
             let known = Thread {
                 tid: planned.tid,
@@ -124,7 +123,7 @@ fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Op
         exited: None,
         watch: Watch::Both,
     };
-    (thread, pid.map(|pid| Process { pid, name: process_name.clone(), name_is_borrowed: false }))
+    (thread, pid.map(|pid| Process::new(pid, process_name.clone())))
 }
 
 fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segment]) {

@@ -159,7 +159,7 @@ impl Builder<'_> {
 
     fn process_index(&mut self, timeline: &mut Timeline, pid: Pid) -> u32 {
         *self.by_pid.entry(pid).or_insert_with(|| {
-            timeline.processes.push(Process { pid, name: None, name_is_borrowed: false });
+            timeline.processes.push(Process::new(pid, None));
             timeline.processes.len() as u32 - 1
         })
     }
@@ -169,9 +169,15 @@ impl Builder<'_> {
             self.by_pid.remove(&event.pid);
         }
         let index = self.process_index(timeline, event.pid);
+        let process = &mut timeline.processes[index as usize];
         if event.name.is_some() {
-            timeline.processes[index as usize] =
-                Process { pid: event.pid, name: event.name.clone(), name_is_borrowed: false };
+            process.name.clone_from(&event.name);
+            process.name_is_borrowed = false;
+        }
+        // An orphan is listed under whoever adopted it, so the first parent stands.
+        process.origin.parent = process.origin.parent.or(event.parent);
+        if event.command_line.is_some() {
+            process.origin.command_line.clone_from(&event.command_line);
         }
     }
 
