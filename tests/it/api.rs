@@ -135,3 +135,91 @@ fn each_refusal_of_a_mark_has_its_own_error() {
         Err(MarkError::Unsaved { reason: Unsaved::ReadOnly, .. })
     ));
 }
+
+struct Counter(usize);
+
+impl<E> Consumer<E> for Counter {
+    fn consume(&mut self, _: &E) {
+        self.0 += 1;
+    }
+}
+
+/// Each way to ask for a kind of event delivers as many as the trace has.
+macro_rules! expect_of_each_method {
+    ($trace:expr, $($count:literal $event:ident: $plain:ident, $scheduled:ident, $object:ident;)*) => {$({
+        let (mut counts, mut counters) = ([0; 4], [Counter(0), Counter(0)]);
+        let ([plain, scheduled, on, on_in], [object, on_consumer]) = (&mut counts, &mut counters);
+        let mut stream = $trace.stream();
+        stream.$plain(|_| *plain += 1).$scheduled(ConsumerSchedule::SecondPass, |_| *scheduled += 1).$object(object);
+        stream.on::<runlane::$event>(|_| *on += 1).on_consumer::<runlane::$event>(on_consumer);
+        stream.on_in::<runlane::$event>(ConsumerSchedule::SecondPass, |_| *on_in += 1);
+        assert_eq!(stream.process().unwrap().passes, 2);
+        assert_eq!((counts, counters.map(|counter| counter.0)), ([$count; 4], [$count; 2]), stringify!($event));
+    })*};
+}
+
+#[test]
+fn every_method_delivers_its_kind_of_event() {
+    let script = samples::ping_pong(3)
+        .at(400, 0, Step::Start { by: 0, tid: 40, pid: 4 })
+        .at(410, 0, Step::Start { by: 0, tid: 44, pid: 4 })
+        .at(420, 0, Step::Exit { tid: 40, pid: 4 })
+        .at(430, 0, Step::Marker { by: 0, text: "here".to_owned() });
+    let file = File::new(etl::write(&script, &etl::Options { compact: true, ..Default::default() }));
+    let trace = Trace::open(&file.path).unwrap();
+    expect_of_each_method! {
+        trace,
+        12 ContextSwitch: use_context_switches, use_context_switches_in, use_context_switch_consumer;
+        12 CompactContextSwitch:
+            use_compact_context_switch_events, use_compact_context_switch_events_in, use_compact_context_switch_consumer;
+        6 WakeUp: use_wake_up_events, use_wake_up_events_in, use_wake_up_consumer;
+        2 ThreadStart: use_thread_start_events, use_thread_start_events_in, use_thread_start_consumer;
+        1 ThreadExit: use_thread_exit_events, use_thread_exit_events_in, use_thread_exit_consumer;
+        3 ThreadInfo: use_thread_info_events, use_thread_info_events_in, use_thread_info_consumer;
+        1 Mark: use_marks, use_marks_in, use_mark_consumer;
+    }
+    let options = etl::Options::default();
+    let file = File::new(options.file(&[vec![options.process(options.first_tick, 4, "a.exe")]]));
+    let trace = Trace::open(&file.path).unwrap();
+    expect_of_each_method!(trace, 1 Process: use_process_events, use_process_events_in, use_process_consumer;);
+}
+
+#[test]
+fn every_released_json_key_is_there() {
+    const WHO: &str = "tid pid name process";
+    const TOTALS: &str = "running_ns ready_ns wake_latency_ns preempted_ns waiting_ns uninterruptible_ns unknown_ns \
+                          switches migrations waits";
+    const INFO: &str = "format cpus threads switches exits marks recorded_marks start_ns end_ns covered_from_ns \
+                        zero_clock_ns zero_wall_clock has_wake_ups is_cut coverage notes problems";
+    let file = File::demo();
+    file.ok("mark add trace --at 1s here", &[]);
+    let reports: [(&str, &str, &[&str]); 13] = [
+        ("info trace", "", &[INFO]),
+        (
+            "info trace",
+            "/coverage",
+            &["summary is_complete uncovered_cpus watched_threads gap_ns suspended_ns"],
+        ),
+        ("threads trace", "/0", &[WHO, TOTALS, "start_ns exit_ns"]),
+        ("threads trace", "/0/waits/0", &["reason waiting_ns"]),
+        ("threads trace --by process", "/0", &["pid process threads", TOTALS]),
+        ("threads trace --by cpu", "/0", &["cpu running_ns idle_ns unknown_ns switches"]),
+        ("exits trace", "/0", &[WHO, "at_ns lifetime_ns"]),
+        ("delays trace", "/0", &[WHO, "duration_ns at_ns cpu cause ran_instead idle_ns idle_cpus"]),
+        ("delays trace --filter audio", "/0/ran_instead/0", &["tid name process running_ns priority"]),
+        ("why trace --tid 199", "", &["chain wait_ns unexplained_ns ends_at"]),
+        ("why trace --tid 199", "/chain/0", &[WHO, "at_ns explains_ns running_ns ready_ns woken_by"]),
+        ("mark list trace", "/0", &["id at_ns end_ns tid text"]),
+        (
+            "export trace -o -",
+            "/0",
+            &[WHO, "state start_ns end_ns duration_ns cpu priority reason waker_tid"],
+        ),
+    ];
+    for (command, place, keys) in reports {
+        let answer = file.json(command);
+        for key in keys.iter().flat_map(|keys| keys.split_whitespace()) {
+            assert!(answer.pointer(&format!("{place}/{key}")).is_some(), "{command} has no {place}/{key}");
+        }
+    }
+}
