@@ -97,7 +97,7 @@ fn peers(folder: &Path) {
         let path = folder.join(name);
         let size = path.metadata().unwrap().len() as f64 / 1e6;
         let switches =
-            runlane::load::load(&Trace::open(&path).unwrap(), &Monitor::default()).unwrap().0.switches;
+            runlane::load::load(&Trace::open(&path).unwrap(), &Monitor::default()).unwrap().switches;
         let against = peer.map_or("none at hand | |".to_owned(), |peer| {
             let Cost { seconds: time, bytes: peak } = theirs[peer];
             format!("{} | {time:.2} s, {:.0} MB | {:.1}x", peers[peer].0, peak / 1e6, time / seconds)
@@ -119,7 +119,7 @@ fn peers(folder: &Path) {
 /// The slowest of ten selections, for the worst delays and for every thread's totals.
 fn queries(path: &Path) -> [f64; 2] {
     let (monitor, filter) = (Monitor::default(), Filter::default());
-    let (timeline, _) = runlane::load::load(&Trace::open(path).unwrap(), &monitor).unwrap();
+    let timeline = runlane::load::load(&Trace::open(path).unwrap(), &monitor).unwrap();
     let whole = timeline.span;
     let spans = || {
         (0..10).map(|step| {

@@ -14,13 +14,13 @@ fn carried<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> 
     timeline.surroundings.as_ref()?.contentions.get(&(delay.thread, delay.segment.span.from))
 }
 
-/// Other threads held its CPU for at least half of the stretch.
-pub fn is_contended(timeline: &Timeline, delay: &Delay) -> bool {
-    let busy = match timeline.span.holds(delay.segment.span) {
-        true => delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.segment.span).busy),
-        false => carried(timeline, delay).map(|contention| contention.busy),
+/// The CPU that it got was idle for more than half of the stretch.
+pub fn is_on_idle_cpu(timeline: &Timeline, delay: &Delay) -> bool {
+    let idle = match timeline.span.holds(delay.segment.span) {
+        true => delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.segment.span).idle),
+        false => carried(timeline, delay).map(|contention| contention.idle),
     };
-    busy.is_some_and(|busy| busy.saturating_mul(2) >= delay.nanos(timeline))
+    idle.is_some_and(|idle| idle.saturating_mul(2) > delay.nanos(timeline))
 }
 
 pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::contention::is_contended;
 use super::filter::Filter;
 use crate::base::monitor::Monitor;
 use crate::event::{Segment, Span, State, ThreadIndex, Time};
@@ -70,11 +69,17 @@ impl Delay {
 
     /// The CPU that the thread next ran on.
     pub fn cpu(&self, timeline: &Timeline) -> Option<u32> {
-        let mut following = timeline.history(self.thread).segments_from(self.segment.span.to);
-        match following.find(|segment| !matches!(segment.state, State::Ready { .. }))?.state {
-            State::Running { cpu, .. } => cpu,
-            _ => None,
-        }
+        if let State::Running { cpu, .. } = self.next_state(timeline)? { cpu } else { None }
+    }
+
+    /// The priority that the thread next ran at.
+    pub fn priority(&self, timeline: &Timeline) -> Option<i16> {
+        if let State::Running { priority, .. } = self.next_state(timeline)? { priority } else { None }
+    }
+
+    fn next_state(&self, timeline: &Timeline) -> Option<State> {
+        let following = timeline.history(self.thread).segments_from(self.segment.span.to);
+        following.map(|segment| segment.state).find(|state| !matches!(state, State::Ready { .. }))
     }
 }
 
@@ -129,39 +134,27 @@ pub struct Search<'a> {
 
 /// Longest first, then earliest. Partial if `monitor` is stopped.
 pub fn longest(timeline: &Timeline, search: &Search, monitor: &Monitor) -> Vec<Delay> {
-    longest_where(timeline, search, monitor, |_| true)
+    heaviest(timeline, search, monitor, |delay| delay.nanos(timeline))
 }
 
-pub fn longest_contended(timeline: &Timeline, span: Span, monitor: &Monitor) -> Option<Delay> {
-    let search = Search {
-        stretch: Stretch::Ready,
-        span,
-        filter: &Filter::default(),
-        count: usize::from(timeline.cpu_count() > 0),
-    };
-    longest_where(timeline, &search, monitor, |delay| is_contended(timeline, delay)).pop()
-}
-
-fn longest_where(
+/// The same by `weigh`, which must give no more than a delay's length.
+pub fn heaviest(
     timeline: &Timeline,
     search: &Search,
     monitor: &Monitor,
-    accept: impl Fn(&Delay) -> bool,
+    weigh: impl Fn(&Delay) -> u64,
 ) -> Vec<Delay> {
     // The worst of the best is on top, and sets how long a stretch must be to be looked at.
     let mut best: BinaryHeap<(Reverse<u64>, Time, ThreadIndex)> = BinaryHeap::new();
     let mut at_least = 1;
     for thread in search.filter.threads(timeline).take_while(|_| search.count > 0 && !monitor.is_stopped()) {
         for_each_long(timeline, thread, search.stretch, search.span, at_least, |delay| {
-            if accept(&delay) {
-                best.push((Reverse(delay.nanos(timeline)), delay.segment.span.from, thread));
-                if best.len() > search.count {
-                    best.pop();
-                }
-                at_least = best
-                    .peek()
-                    .filter(|_| best.len() == search.count)
-                    .map_or(1, |&(Reverse(nanos), ..)| nanos);
+            best.push((Reverse(weigh(&delay)), delay.segment.span.from, thread));
+            if best.len() > search.count {
+                best.pop();
+            }
+            if let Some(&(Reverse(lightest), ..)) = best.peek().filter(|_| best.len() == search.count) {
+                at_least = lightest.max(1);
             }
             Some(at_least).filter(|_| !monitor.is_stopped())
         });

@@ -1,7 +1,9 @@
 //! Answers drawn from a timeline: totals, delays, who ran instead, and wake chains.
 
+pub mod burns;
 pub mod chain;
 pub mod contention;
 pub mod delays;
 pub mod filter;
 pub mod ranking;
+pub mod troubles;

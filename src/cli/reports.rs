@@ -129,6 +129,12 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
             candidates.max_by_key(|woken| woken.wait.map(|wait| wait.span.nanos()))
         }
     };
+    let still_waiting = at.and_then(|at| explain::still_waiting(timeline, asked, at));
+    if let Some(note) =
+        still_waiting.as_ref().filter(|_| woken.is_none() || args.report.format != ReportFormat::Table)
+    {
+        tell(&format!("note: {note}"));
+    }
     let Some(woken) = woken else {
         let none = format!(
             "The trace shows no wake-up of {}{}.",
@@ -160,10 +166,11 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     match args.report.format {
         ReportFormat::Table => writeln!(
             out,
-            "{}\n\n{}\n{}",
+            "{}\n\n{}\n{}{}",
             explain::chain_heading(timeline, &chain),
             table.to_text(),
-            explain::chain_ending(timeline, &chain)
+            explain::chain_ending(timeline, &chain),
+            still_waiting.map(|note| format!("\n{note}")).unwrap_or_default()
         )?,
         ReportFormat::Csv => table.write(ReportFormat::Csv, out)?,
         ReportFormat::Json => {

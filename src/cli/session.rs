@@ -51,7 +51,7 @@ impl Loaded {
 
     pub fn of(trace: Trace) -> Result<Loaded> {
         let monitor = Monitor::default();
-        let (timeline, _) = with_progress(&monitor, || crate::load::load(&trace, &monitor))?;
+        let timeline = with_progress(&monitor, || crate::load::load(&trace, &monitor))?;
         warn(&trace, timeline.problems.list());
         Ok(Loaded { trace, timeline })
     }

@@ -17,9 +17,9 @@ use crate::base::parallel::{self, Pipe};
 use crate::event::{Event, Kinds};
 use crate::stream::Trace;
 use crate::stream::run_pass;
-use crate::timeline::{Builder, Census, Findings, ProcessIndex, Setup, Survey, Timeline};
+use crate::timeline::{Builder, Census, Findings, Setup, Survey, Timeline};
 
-pub use start_modules::start_modules;
+pub use start_modules::add_start_modules;
 
 /// Events applied in one hold of the lock: some tens of microseconds.
 const BATCH: usize = 256;
@@ -31,10 +31,9 @@ const THREADS_BEFORE_CENSUS: usize = 128 << 10;
 /// A reader joins any other at once, ahead of the loader. Behind it, a key would wait for a job to end.
 pub type SharedTimeline = RecursiveRwLock<Timeline>;
 
-/// Fills an empty timeline. After a failure it holds what had loaded. Returns the index for folded groups.
-pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<ProcessIndex, Error> {
-    fill(trace, shared, monitor).map_err(|kind| kind.at(trace.path()))?;
-    Ok(ProcessIndex::build(&shared.read()))
+/// Fills an empty timeline. After a failure it holds what had loaded.
+pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
+    fill(trace, shared, monitor).map_err(|kind| kind.at(trace.path()))
 }
 
 fn fill(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Fallible<()> {
@@ -231,10 +230,10 @@ impl<'a> Loader<'a> {
     }
 }
 
-pub fn load(trace: &Trace, monitor: &Monitor) -> Result<(Timeline, ProcessIndex), Error> {
+pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
     let shared = SharedTimeline::default();
-    let index = load_into(trace, &shared, monitor)?;
-    Ok((shared.into_inner(), index))
+    load_into(trace, &shared, monitor)?;
+    Ok(shared.into_inner())
 }
 
 /// Opens a file, or standard input for `-`.

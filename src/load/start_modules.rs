@@ -14,11 +14,10 @@ use crate::stream::{Trace, run_pass};
 const KERNEL: Pid = Pid(0);
 
 /// Takes a pass of its own: a trace may list its modules only at its end, and a subcommand has no use for them.
-pub fn start_modules(
-    trace: &Trace,
-    timeline: &SharedTimeline,
-    monitor: &Monitor,
-) -> Result<FxHashMap<ThreadIndex, String>, Error> {
+pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
+    if !trace.index().chunks.iter().any(|chunk| chunk.kinds.any_of(Kinds::MODULES)) {
+        return Ok(());
+    }
     let mut modules = Modules::default();
     let mut starts: FxHashMap<(Tid, Pid), Vec<StartAddress>> = FxHashMap::default();
     let collect = |event: Event| {
@@ -32,7 +31,7 @@ pub fn start_modules(
     run_pass(trace, Kinds::MODULES | Kinds::START_ADDRESSES, monitor, collect, || {})
         .map_err(|kind| kind.at(trace.path()))?;
 
-    let timeline = timeline.read();
+    let mut timeline = shared.write();
     let module_of = |index: ThreadIndex| {
         let thread = Some(timeline.thread(index)).filter(|thread| thread.name.is_none())?;
         let of_this_tid = starts.get(&(thread.tid, timeline.process_of(index)?.pid))?;
@@ -40,7 +39,8 @@ pub fn start_modules(
         let path = &modules.at(start.pid, start).or_else(|| modules.at(KERNEL, start))?.path;
         Some((index, path.rsplit('\\').next().filter(|name| !name.is_empty())?.to_owned()))
     };
-    Ok(timeline.thread_indices().filter_map(module_of).collect())
+    timeline.start_modules = timeline.thread_indices().filter_map(module_of).collect();
+    Ok(())
 }
 
 /// By process and first address, each that has lain there, in time order.

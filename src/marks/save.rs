@@ -251,7 +251,7 @@ mod tests {
                     assert!(reopened.marks() == old && error.to_string().contains("the trace is as it was"))
                 }
             }
-            let (timeline, _) = crate::load::load(&reopened, &Monitor::default()).unwrap();
+            let timeline = crate::load::load(&reopened, &Monitor::default()).unwrap();
             assert_eq!((timeline.switches, timeline.problems.list()), (48, &[][..]));
 
             reopened.save_marks(&mut [Change::Clear]).unwrap();
@@ -264,7 +264,7 @@ mod tests {
     fn a_failed_export_leaves_nothing() {
         at_each_step(|trace, disarm| {
             let monitor = &Monitor::default();
-            let (timeline, _) = &crate::load::load(trace, monitor).unwrap();
+            let timeline = &crate::load::load(trace, monitor).unwrap();
             let export = Export {
                 trace,
                 timeline,

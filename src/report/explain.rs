@@ -6,9 +6,12 @@ use super::units::{self, counted, duration, exact_duration};
 use crate::analysis::chain::{self, Chain, ChainEnd};
 use crate::analysis::delays::{Delay, Latencies};
 use crate::analysis::ranking::Sight;
+use crate::analysis::troubles::{Trouble, TroubleKind};
 use crate::event::{
-    Cause, Contention, Mark, Migration, Occupant, Rival, Segment, Span, State, Tenure, ThreadIndex, Waker,
+    Cause, Contention, Mark, Migration, Occupant, PriorityScale, Rival, Segment, Span, State, Tenure,
+    ThreadIndex, Time, Waker,
 };
+use crate::timeline::tracks::{Owner, TrackKind};
 use crate::timeline::{Timeline, Totals};
 
 pub const CUT_SHORT: &str = "This cut does not hold all that happened around its range, so the trace that it came from may tell more.";
@@ -61,27 +64,44 @@ pub fn end_of_wait(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Opti
         .map(|woken| format!("woken {}", waker(timeline, woken.wake.waker)))
 }
 
-/// One or two sentences on what a thread is doing.
-pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> (String, String) {
+/// `nice 19`, `RT 10`.
+pub fn priority(timeline: &Timeline, priority: i16) -> String {
+    match (timeline.priorities, priority) {
+        (PriorityScale::Linux, -1) => "deadline".to_owned(),
+        (PriorityScale::Linux, 0..100) => format!("RT {}", 99 - priority),
+        (PriorityScale::Linux, 100..140) => format!("nice {}", priority - 120),
+        (PriorityScale::Windows, 16..32) => format!("real-time priority {priority}"),
+        _ => format!("priority {priority}"),
+    }
+}
+
+/// What is going on at an instant.
+pub struct Account {
+    /// Its length is rounded.
+    pub headline: String,
+    /// That length to the nanosecond, and both ends.
+    pub exact: String,
+    pub more: String,
+}
+
+fn exactly(timeline: &Timeline, nanos: u64, whole: Span) -> String {
+    format!("{}, from {}", exact_duration(nanos), span(timeline, whole))
+}
+
+pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> Account {
     let whole = Delay::around(timeline, index, part);
-    let segment = whole.segment;
-    let length = format!("for {} ({})", exact_duration(whole.nanos(timeline)), span(timeline, segment.span));
+    let (segment, length) = (whole.segment, duration(whole.nanos(timeline)));
     let (doing, more) = match segment.state {
-        State::Running { cpu, priority, migrated } => {
+        State::Running { cpu, priority: level, migrated } => {
             let after = timeline.history(index).segment_at(segment.span.to).map(|next| match next.state {
                 State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
                 State::Waiting(reason) => format!("Then it waits: {reason}."),
                 _ => String::new(),
             });
-            let facts = [
-                priority.map(|priority| format!("Priority {priority}.")),
-                migrated.then(|| "It came from another CPU.".to_owned()),
-                after,
-            ];
-            (
-                format!("runs{} {length}", cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default()),
-                facts.into_iter().flatten().collect::<Vec<_>>().join(" "),
-            )
+            let on = cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+            let at = level.map(|level| format!(", at {}", priority(timeline, level))).unwrap_or_default();
+            let facts = migrated.then(|| "It came from another CPU.".to_owned()).into_iter().chain(after);
+            (format!("runs{on} for {length}{at}"), facts.collect::<Vec<_>>().join(" "))
         }
         State::Ready { cause, settled } => {
             let then = match whole.cpu(timeline) {
@@ -89,36 +109,83 @@ pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> (Strin
                 Some(cpu) => format!(", then runs on CPU {cpu}"),
                 None => String::new(),
             };
+            let at = whole.priority(timeline).map(|level| format!(" at {}", priority(timeline, level)));
             let why = match cause {
                 Cause::Preempted => "Preempted.".to_owned(),
                 Cause::Woken(wake) => format!("Woken {}.", waker(timeline, wake.waker)),
             };
-            (format!("is ready {length}{then}"), why)
+            (format!("is ready for {length}{then}{}", at.unwrap_or_default()), why)
         }
         State::Waiting(reason) => {
             let end = end_of_wait(timeline, index, segment.span).map(|woken| format!("Then it is {woken}."));
-            let unseen = match timeline.has_wake_ups {
-                false => Some("The trace has no wake-ups, so this includes any wake latency.".to_owned()),
-                true => (!timeline.shows_wake_ups_of(index))
-                    .then(|| "Its wake-up was not recorded, so this includes any wake latency.".to_owned()),
-            };
-            (format!("waits ({reason}) {length}"), end.or(unseen).unwrap_or_default())
+            let unseen = (timeline.has_wake_ups && !timeline.shows_wake_ups_of(index))
+                .then(|| "Its wake-up was not recorded, so this includes any wake latency.".to_owned());
+            (format!("waits ({reason}) for {length}"), end.or(unseen).unwrap_or_default())
         }
-        State::Unknown => {
-            (format!("is in an unknown state {length}"), coverage::why_unknown(timeline, index, segment.span))
-        }
+        State::Unknown => (
+            format!("is in an unknown state for {length}"),
+            coverage::why_unknown(timeline, index, segment.span),
+        ),
     };
-    (format!("{} {doing}", thread(timeline, index)), more)
+    Account {
+        headline: format!("{} {doing}", thread(timeline, index)),
+        exact: exactly(timeline, whole.nanos(timeline), segment.span),
+        more,
+    }
 }
 
-pub fn tenure(timeline: &Timeline, cpu: u32, tenure: Tenure) -> String {
+pub fn tenure(timeline: &Timeline, cpu: u32, tenure: Tenure) -> Account {
     let doing = match tenure.state {
         Occupant::Thread(occupant) => format!("runs {}", thread(timeline, occupant)),
         Occupant::Idle => "is idle".to_owned(),
         Occupant::Unnamed => "is busy with an unknown thread".to_owned(),
         Occupant::Unknown => "is in an unknown state".to_owned(),
     };
-    format!("CPU {cpu} {doing} for {} ({})", exact_duration(tenure.span.nanos()), span(timeline, tenure.span))
+    Account {
+        headline: format!("CPU {cpu} {doing} for {}", duration(tenure.span.nanos())),
+        exact: exactly(timeline, tenure.span.nanos(), tenure.span),
+        more: String::new(),
+    }
+}
+
+pub fn level(timeline: &Timeline, owner: Owner, kind: &TrackKind, level: Segment<Option<u64>>) -> Account {
+    let whose = match owner {
+        Owner::Cpu(cpu) => format!("CPU {cpu}"),
+        Owner::Thread(index) => thread(timeline, index),
+    };
+    let value =
+        level.state.map_or("is unknown".to_owned(), |level| format!("stays at {}", units::count(level)));
+    Account {
+        headline: format!("The {} of {whose} {value} for {}", kind.name, duration(level.span.nanos())),
+        exact: exactly(timeline, level.span.nanos(), level.span),
+        more: kind.meaning.to_owned(),
+    }
+}
+
+pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
+    let who = thread(timeline, trouble.thread());
+    let (delay, contention) = match &trouble.kind {
+        TroubleKind::Delay(delay, contention) => (delay, contention.as_ref()),
+        TroubleKind::Burn(burn) => {
+            let (running, whole) = (duration(burn.running), duration(burn.span.nanos()));
+            let within = if running == whole { "on end".to_owned() } else { format!("in {whole}") };
+            return format!("{who} ran for {running} {within}.");
+        }
+    };
+    let meanwhile = match contention.map(|contention| (contention, rivals_on_its_cpu(contention).next())) {
+        Some((contention, _)) if contention.was_idle() && timeline.coverage.shows_idle() => {
+            format!(" while CPU {} was idle", contention.cpu)
+        }
+        Some((contention, Some(rival))) if rival.nanos * 2 >= contention.nanos => {
+            format!(" while {} had CPU {}", thread(timeline, rival.thread), contention.cpu)
+        }
+        Some((contention, Some(_))) if contention.busy * 2 >= contention.nanos => {
+            let rivals = rivals_on_its_cpu(contention).len() as u64;
+            format!(" while {} had CPU {}", counted(rivals, "other thread"), contention.cpu)
+        }
+        _ => "; what ran instead is not recorded".to_owned(),
+    };
+    format!("{who} was ready for {}{meanwhile}.", duration(delay.nanos(timeline)))
 }
 
 /// `0, 1 and 3`, with long lists cut short.
@@ -146,8 +213,9 @@ fn rivals_on_its_cpu(contention: &Contention) -> impl ExactSizeIterator<Item = &
 
 pub fn contention(timeline: &Timeline, contention: &Contention) -> String {
     let rivals = rivals_on_its_cpu(contention).map(|rival| {
-        let priority = rival.priority.map(|priority| format!(", priority {priority}")).unwrap_or_default();
-        format!("{} ({}{priority})", thread(timeline, rival.thread), duration(rival.nanos))
+        let level =
+            rival.priority.map(|level| format!(", {}", priority(timeline, level))).unwrap_or_default();
+        format!("{} ({}{level})", thread(timeline, rival.thread), duration(rival.nanos))
     });
     let rivals = listed(rivals, 3, ", ", " and ");
     let idle_cpus = listed(contention.idle_cpus.iter().map(u32::to_string), 8, ", ", " and ");
@@ -192,7 +260,7 @@ pub fn totals(totals: &Totals, sight: Sight) -> String {
             duration(totals.wake_latency),
             duration(totals.preempted)
         ),
-        false => format!("preempted {}, wake latency unavailable", duration(totals.preempted)),
+        false => format!("preempted {}", duration(totals.preempted)),
     };
     let waiting = match totals.waits[..] {
         [] => "waiting 0".to_owned(),
@@ -202,8 +270,7 @@ pub fn totals(totals: &Totals, sight: Sight) -> String {
             format!("waiting {} ({})", duration(totals.waiting), listed(reasons, 3, ", ", ", "))
         }
     };
-    let caveat = if sight.states { "" } else { "as far as recorded, " };
-    format!("{caveat}running {} · {ready} · {waiting}", duration(totals.running))
+    format!("running {} · {ready} · {waiting}", duration(totals.running))
 }
 
 /// What [`totals`] leaves out, for a second line.
@@ -216,6 +283,17 @@ pub fn more_totals(totals: &Totals) -> String {
 pub fn latencies(latencies: &Latencies) -> String {
     let [median, p99, max] = [latencies.median, latencies.p99, latencies.max].map(duration);
     format!("median {median} · p99 {p99} · max {max}")
+}
+
+/// For `why --at` inside a wait, which explains the wake-up before it.
+pub fn still_waiting(timeline: &Timeline, index: ThreadIndex, at: Time) -> Option<String> {
+    let ending = chain::wake_around(timeline, index, at).filter(|woken| woken.wake.time > at)?;
+    Some(format!(
+        "At that time {} is in a later wait, of {}. To explain that one, use --at {}s.",
+        thread(timeline, index),
+        duration(ending.wait?.span.nanos()),
+        units::seconds(timeline.clock.since_zero(ending.wake.time), 1)
+    ))
 }
 
 pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {

@@ -58,6 +58,21 @@ pub fn shortened(text: &str, width: usize) -> String {
     text.graphemes(true).take_while(fits).chain((width > 0).then_some("…")).collect()
 }
 
+/// The same with the ellipsis nearer the start, for names that differ only at their ends.
+pub fn shortened_within(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 0;
+    let fits = |(_, grapheme): &(usize, &str)| {
+        used += grapheme.width();
+        used <= width / 2
+    };
+    let end_at = text.grapheme_indices(true).rev().take_while(fits).last().map_or(text.len(), |(at, _)| at);
+    let end = &text[end_at..];
+    shortened(text, width - end.width()) + end
+}
+
 pub fn padded(text: &str, width: usize, to_right: bool) -> String {
     let text = shortened(text, width);
     let space = " ".repeat(width - text.width());

@@ -1,5 +1,6 @@
 //! Packed, append-only rows with range queries. It does not know what the rows mean.
 
 pub mod arena;
+pub mod curve;
 pub mod packed;
 pub mod rows;

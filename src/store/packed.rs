@@ -29,6 +29,26 @@ pub trait PackedRow<const COLUMNS: usize>: Copy {
     fn column_of(narrow: &Self::Narrow, column: usize) -> u64;
 }
 
+/// Every row fits, so every sealed block is full.
+impl PackedRow<2> for [u64; 2] {
+    type Narrow = [u64; 2];
+
+    #[inline(always)]
+    fn columns(&self) -> [u64; 2] {
+        *self
+    }
+
+    #[inline(always)]
+    fn narrow(&self) -> Option<[u64; 2]> {
+        Some(*self)
+    }
+
+    #[inline(always)]
+    fn column_of(row: &[u64; 2], column: usize) -> u64 {
+        row[column]
+    }
+}
+
 fn width_of(bits: u64) -> u8 {
     (u64::BITS - bits.leading_zeros()) as u8
 }

@@ -5,31 +5,11 @@ use std::ops::Range;
 
 use crate::event::{Occupant, Span, Tenure, Time};
 use crate::store::arena::Arena;
-use crate::store::packed::{BLOCK_ROWS, Block, PackedRow, pass};
+use crate::store::packed::{BLOCK_ROWS, Block, pass};
 use crate::store::rows::PackedRows;
 
 const LENGTH: usize = 0;
 const OCCUPANT: usize = 1;
-
-/// Every row fits, so every sealed block is full.
-impl PackedRow<2> for [u64; 2] {
-    type Narrow = [u64; 2];
-
-    #[inline(always)]
-    fn columns(&self) -> [u64; 2] {
-        *self
-    }
-
-    #[inline(always)]
-    fn narrow(&self) -> Option<[u64; 2]> {
-        Some(*self)
-    }
-
-    #[inline(always)]
-    fn column_of(row: &[u64; 2], column: usize) -> u64 {
-        row[column]
-    }
-}
 
 pub struct CpuStore {
     rows: PackedRows<[u64; 2], 2, 2>,

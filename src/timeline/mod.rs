@@ -3,25 +3,26 @@
 mod builder;
 mod census;
 mod cpu_lane;
+mod group_index;
 mod history;
 mod lane_store;
 mod load_curve;
 mod model;
 mod peaks;
-mod process_index;
 mod survey;
 mod thread_lane;
 mod totals;
+pub mod tracks;
 mod turn;
 
 pub use builder::{Builder, Setup};
 pub use census::Census;
 pub use cpu_lane::{CpuLane, CpuShares};
+pub use group_index::{GroupIndex, MAX_THREADS_SUMMED, Running};
 pub use history::History;
 pub use load_curve::Load;
 pub use model::{Process, Thread, Timeline};
 pub use peaks::Stretch;
-pub use process_index::{MAX_THREADS_SUMMED, ProcessIndex, Running};
 pub use survey::{Findings, Survey};
 pub use thread_lane::{Shares, ThreadLane};
 pub use totals::Totals;

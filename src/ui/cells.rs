@@ -12,7 +12,7 @@ use crate::event::{Occupant, State, ThreadIndex, Time, WaitReason};
 use crate::report::text::shortened;
 use crate::report::{explain, units};
 use crate::timeline::{
-    CpuShares, MAX_THREADS_SUMMED, ProcessIndex, Running, Shares, Stretch, ThreadLane, Timeline,
+    CpuShares, GroupIndex, MAX_THREADS_SUMMED, Running, Shares, Stretch, ThreadLane, Timeline,
 };
 
 /// A ready stretch is long if it is this fraction of a cell.
@@ -60,7 +60,7 @@ pub struct CellCache {
 
 pub struct Inputs<'a> {
     pub timeline: &'a Timeline,
-    pub index: &'a ProcessIndex,
+    pub index: &'a GroupIndex,
     pub lanes: &'a Lanes,
     pub view: Viewport,
     pub version: u64,
@@ -97,7 +97,7 @@ impl CellCache {
             missing.iter().filter_map(|lane| if let Lane::Group(key) = *lane { Some(key) } else { None });
         let (indexed, others): (Vec<GroupKey>, Vec<GroupKey>) = groups
             .partition(|&key| index.covers(key) && lanes.group(key).is_some_and(|group| group.is_entire));
-        let Running { processes, mut busy_and_unknown } = index.running(timeline, &indexed, &edges);
+        let Running { groups: processes, mut busy_and_unknown } = index.running(timeline, &indexed, &edges);
         let mut sums: FxHashMap<GroupKey, Vec<u64>> = indexed.into_iter().zip(processes).collect();
         sums.extend(inputs.sum_by_thread(&others, &edges));
         for lane in missing {

@@ -24,7 +24,7 @@ use crate::load::SharedTimeline;
 use crate::report::rows::DelayRow;
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::stream::Trace;
-use crate::timeline::{Load, ProcessIndex, Stretch, Timeline, Totals};
+use crate::timeline::{GroupIndex, Load, Stretch, Timeline, Totals};
 
 pub struct Options {
     pub path: PathBuf,
@@ -194,10 +194,10 @@ pub struct Viewer {
     pub(super) wake: Sender<Message>,
     pub(super) inbox: Receiver<Message>,
     pub(super) opening: Option<Job<Result<Trace, Error>>>,
-    pub(super) loading: Option<Job<Result<ProcessIndex, Error>>>,
+    pub(super) loading: Option<Job<Result<GroupIndex, Error>>>,
     pub(super) trace: Option<Arc<Trace>>,
     pub(super) timeline: Arc<SharedTimeline>,
-    pub(super) index: ProcessIndex,
+    pub(super) index: GroupIndex,
     /// Rises whenever the viewer takes note that the timeline has grown.
     pub(super) version: u64,
     pub(super) next_refresh: Instant,
@@ -247,7 +247,7 @@ impl Viewer {
             loading: None,
             trace: None,
             timeline: Arc::default(),
-            index: ProcessIndex::default(),
+            index: GroupIndex::default(),
             version: 0,
             next_refresh: Instant::now(),
             markers: FxHashMap::default(),

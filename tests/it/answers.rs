@@ -232,3 +232,27 @@ fn help_completions_and_the_man_page_come_from_the_definitions() {
         );
     }
 }
+
+#[test]
+fn a_filter_can_exclude() {
+    let file = File::demo();
+    let names = |filter: &str| -> Vec<String> {
+        let rows = file.rows(&format!("threads trace --filter {filter}"));
+        rows.iter().map(|row| row["name"].as_str().unwrap().to_owned()).collect()
+    };
+    assert_eq!(names("audio,hog,!HOG"), ["audio"]);
+    assert_eq!(names("!convoy").len() + names("convoy").len(), file.rows("threads trace").len());
+}
+
+#[test]
+fn why_inside_a_wait_names_the_time_that_asks_about_it() {
+    // Ping is woken at 100 µs, sleeps from 140 µs, and is woken again at 200 µs.
+    let file = File::new(crate::support::perfetto::write(&crate::support::samples::ping_pong(5), false));
+    let note = "ping 11 is in a later wait, of 60.0 µs. To explain that one, use --at 0.000200000s.";
+    assert!(file.ok("why trace --tid 11 --at 150us", &[]).contains(note));
+    let output = file.run("why trace --tid 11 --at 150us --format json", &[]);
+    assert!(String::from_utf8(output.stderr).unwrap().contains(note));
+    assert_eq!(file.json("why trace --tid 11 --at 150us")["chain"][0]["at_ns"], 100_000);
+    assert_eq!(file.json("why trace --tid 11 --at 0.000200000s")["chain"][0]["at_ns"], 200_000);
+    assert!(!file.ok("why trace --tid 11 --at 120us", &[]).contains("later wait"));
+}

@@ -128,7 +128,7 @@ impl File {
 
 #[track_caller]
 pub fn load(path: &Path) -> Timeline {
-    runlane::load::load(&Trace::open(path).unwrap(), &Monitor::default()).unwrap().0
+    runlane::load::load(&Trace::open(path).unwrap(), &Monitor::default()).unwrap()
 }
 
 pub fn screen(viewer: &mut Viewer) -> String {
@@ -180,7 +180,7 @@ pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<Stretch>)> {
 pub fn check_cuts(file: &File, from_ns: i64, to_ns: i64, label: &str) {
     let open = |name: &str| {
         let trace = Trace::open(file.beside(name)).unwrap();
-        (runlane::load::load(&trace, &Monitor::default()).unwrap().0, trace)
+        (runlane::load::load(&trace, &Monitor::default()).unwrap(), trace)
     };
     let (timeline, trace) = open("trace");
     let (whole, inner) = ([from_ns, to_ns], [from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3]);

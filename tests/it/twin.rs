@@ -4,7 +4,8 @@ use runlane::analysis::delays::{self, Search};
 use runlane::analysis::{chain, contention, filter::Filter};
 use runlane::base::monitor::Monitor;
 use runlane::event::{Occupant, Span, ThreadIndex};
-use runlane::timeline::{ProcessIndex, Shares, Stretch, Timeline};
+use runlane::timeline::tracks::{Columns, Item, Owner, TRACKS, TrackSource};
+use runlane::timeline::{GroupIndex, Shares, Stretch, Timeline};
 use runlane::{Time, WaitReason};
 
 use crate::harness::{File, check_cuts, outline, seeds};
@@ -125,7 +126,8 @@ fn totals_of_any_range() {
 #[test]
 fn cells_of_threads_cpus_and_processes() {
     for mut case in cases() {
-        let index = ProcessIndex::with_min_blocks(&case.timeline, 0);
+        let processes: Vec<_> = case.timeline.threads.iter().map(|thread| thread.process).collect();
+        let index = GroupIndex::with_min_blocks(&case.timeline, &processes, 0);
         for _ in 0..6 {
             let edges = case.times(25);
             let cells = || edges.windows(2).map(|pair| Span::new(pair[0], pair[1]));
@@ -171,8 +173,7 @@ fn cells_of_threads_cpus_and_processes() {
                 let expected = (!some.is_empty()).then(|| timeline.busy_and_unknown(&edges));
                 assert_eq!(index.running(timeline, some, &edges).busy_and_unknown, expected);
             }
-            for (process, running) in covered.iter().zip(index.running(timeline, &covered, &edges).processes)
-            {
+            for (process, running) in covered.iter().zip(index.running(timeline, &covered, &edges).groups) {
                 let members = || {
                     lives
                         .iter()
@@ -348,6 +349,38 @@ fn a_cut_of_any_range_answers_as_the_range_does() {
             let [from, to] = [first, first + random.usize(1..250)]
                 .map(|step| (script.steps[step].0 - EPOCH + random.u64(..2)) as i64);
             check_cuts(&file, from, to.max(from + 10), &format!("{name}, seed {seed}"));
+        }
+    }
+}
+
+#[test]
+fn run_queues() {
+    let kind = TRACKS.iter().find(|kind| kind.name == "run queue").unwrap();
+    let TrackSource::Derived(build) = kind.source else { panic!("it is derived") };
+    for mut case in cases() {
+        let (track, edges) = (build(&case.timeline, &Monitor::default()), case.times(25));
+        for cpu in 0..case.timeline.cpu_count() {
+            let mut queued = Vec::new();
+            for life in &case.truth.lives {
+                let stretches: Vec<_> = life.stretches(case.truth.end).collect();
+                let ends_there =
+                    |pair: &&[(u64, u64, Truth)]| is_ready(pair[0].2) && pair[1].2 == Truth::Running(cpu);
+                queued.extend(stretches.windows(2).filter(ends_there).map(|pair| (pair[0].0, pair[0].1)));
+            }
+            let Columns::Levels(means) = track.columns(&case.timeline, Owner::Cpu(cpu), &edges) else {
+                panic!()
+            };
+            for (pair, mean) in edges.windows(2).zip(means) {
+                let cell = Span::new(pair[0], pair[1]).clipped_to(case.timeline.span);
+                let (from, to) = (cell.from.nanos(), cell.to.nanos());
+                let area: u64 =
+                    queued.iter().map(|&(start, end)| end.min(to).saturating_sub(start.max(from))).sum();
+                assert_eq!((mean.unwrap_or(0.0) * cell.nanos() as f64).round() as u64, area);
+                if let Some(Item::Level(level)) = track.item_at(&case.timeline, Owner::Cpu(cpu), cell.from) {
+                    let depth = queued.iter().filter(|&&(start, end)| (start..end).contains(&from)).count();
+                    assert_eq!(level.state.unwrap_or(0), depth as u64);
+                }
+            }
         }
     }
 }

@@ -60,20 +60,24 @@ fn cells_show_a_small_share_and_a_stall_within_a_cell() {
     let mut viewer = file.viewer((100, 30));
     let shown = expect(&mut viewer, "", &["1.00 ms/cell"]);
     assert!(lane(&shown, "t5").contains(&format!(" {}⣀{} ", "▁".repeat(20), "▁".repeat(49))), "{shown}");
-    expect(&mut viewer, ": 20.1ms Enter Enter", &["t5 5 is ready for 40 µs"]);
+    expect(&mut viewer, ": 20.1ms Enter Enter", &["t5 5 is ready for 40.0 µs"]);
 }
 
 #[test]
 fn moving_along_a_lane() {
     let file = File::new(perfetto::write(&ping_pong(50), false));
     let mut viewer = file.viewer((120, 30));
-    expect(&mut viewer, ": 115us Enter", &["ping 11 runs on CPU 0 for 30 µs (0.000110000 to 0.000140000 s)"]);
-    expect(&mut viewer, ".", &["ping 11 waits (sleep) for 60 µs", "woken by an interrupt"]);
-    expect(&mut viewer, ", ,", &["ping 11 is ready for 10 µs", "CPU 0 itself was idle"]);
+    expect(
+        &mut viewer,
+        ": 115us Enter",
+        &["ping 11 runs on CPU 0 for 30.0 µs", "30 µs, from 0.000110000 to 0.000140000 s"],
+    );
+    expect(&mut viewer, ".", &["ping 11 waits (sleep) for 60.0 µs", "woken by an interrupt"]);
+    expect(&mut viewer, ", ,", &["ping 11 is ready for 10.0 µs", "CPU 0 itself was idle"]);
     expect(&mut viewer, ". f", &["500 ns/cell", "CPU 0█"]);
     expect(&mut viewer, "w", &["200 ns/cell", "▼0.0001100 s"]);
     expect(&mut viewer, "→ Shift-→", &["▼0.0001122 s"]);
-    expect(&mut viewer, "g j", &["CPU 0 runs ping 11 for 30 µs"]);
+    expect(&mut viewer, "g j", &["CPU 0 runs ping 11 for 30.0 µs"]);
     expect(&mut viewer, "0 End", &["▌ CPU 0", "0.00497 s▼"]);
 }
 
@@ -98,7 +102,7 @@ fn following_wakers_and_coming_back() {
         &["ping 11 runs on CPU 0", "At 0.000230000 s, pong 12 is woken by ping 11.", "●"],
     );
     expect(&mut viewer, "[", &["ping 11 is woken by an interrupt or timer on CPU 0"]);
-    expect(&mut viewer, "]", &["pong 12 is ready for 15 µs"]);
+    expect(&mut viewer, "]", &["pong 12 is ready for 15.0 µs"]);
     expect(&mut viewer, "Backspace Backspace Backspace", &["pong 12 runs on CPU 1"]);
     expect(
         &mut viewer,
@@ -125,7 +129,7 @@ fn panels_follow_the_selection_and_each_row_is_a_jump() {
     expect(&mut viewer, "o", &["▾ready", "▌ 12 - pong 50.0 µs 30.0 µs"]);
     expect(&mut viewer, "Space Space", &["2 CPUs in the selected", "0 60.0 µs 140 µs"]);
     expect(&mut viewer, "Tab", &["longest ready stretches in the selected", "idle CPU"]);
-    expect(&mut viewer, "o Enter", &["pong 12 waits (sleep) for 60 µs (0.000070000 to"]);
+    expect(&mut viewer, "o Enter", &["pong 12 waits (sleep) for 60.0 µs 60 µs, from 0.000070000 to"]);
     expect(&mut viewer, "Esc Tab Tab Tab Enter", &["pong 12 exits at 0.005100000 s"]);
     expect(&mut viewer, "Home x", &["pong 12 exits here"]);
 }

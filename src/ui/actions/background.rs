@@ -55,7 +55,10 @@ impl Viewer {
                 let trace = Arc::clone(self.trace.insert(Arc::new(trace)));
                 let (timeline, monitor) = (Arc::clone(&self.timeline), self.monitor.clone());
                 self.loading = Some(Job::spawn(&self.wake, move |_| {
-                    crate::load::load_into(&trace, &timeline, &monitor)
+                    crate::load::load_into(&trace, &timeline, &monitor)?;
+                    let timeline = timeline.read();
+                    let processes: Vec<_> = timeline.threads.iter().map(|thread| thread.process).collect();
+                    Ok(crate::timeline::GroupIndex::build(&timeline, &processes))
                 }));
             }
             Some(Err(error)) => self.failure = Some(error.to_string()),
@@ -135,8 +138,13 @@ impl Viewer {
         if is_loaded {
             self.answers.worst.ask((), version, wake, move |(), monitor| {
                 let timeline = a.read();
-                delays::longest_contended(&timeline, Span::ALL, monitor)
-                    .and_then(|delay| Some((delay, contention(&timeline, &delay)?)))
+                use crate::analysis::troubles::{TroubleKind, troubles};
+                troubles(&timeline, &Default::default(), monitor).into_iter().find_map(
+                    |trouble| match trouble.kind {
+                        TroubleKind::Delay(delay, contention) => Some((delay, contention?)),
+                        TroubleKind::Burn(_) => None,
+                    },
+                )
             });
         }
         match (self.panel.shown, self.lanes.lane()) {

@@ -45,7 +45,7 @@ impl Viewer {
                 let now = timeline
                     .cpu(cpu)
                     .tenure_at(self.cursor)
-                    .map(|tenure| explain::tenure(timeline, cpu, tenure).bold().into());
+                    .map(|tenure| explain::tenure(timeline, cpu, tenure).headline.bold().into());
                 now.into_iter()
                     .chain([labelled(
                         label,
@@ -122,7 +122,10 @@ impl Viewer {
                     lived.unwrap_or_default(),
                 )
             }
-            (Some(segment), _) => explain::stretch(timeline, thread, segment),
+            (Some(segment), _) => {
+                let account = explain::stretch(timeline, thread, segment);
+                (format!("{}   {}", account.headline, account.exact), account.more)
+            }
             _ if self.cursor < lane.life().from => (
                 format!("{name} starts later, at {}", at(lane.life().from)),
                 "The . key goes there.".to_owned(),

@@ -19,7 +19,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     let (path, cut, monitor) = (folder.join("trace"), folder.join("cut"), Monitor::default());
     std::fs::write(&path, bytes).unwrap();
     let Ok(trace) = Trace::open(&path) else { return };
-    let Ok((timeline, _)) = runlane::load::load(&trace, &monitor) else { return };
+    let Ok(timeline) = runlane::load::load(&trace, &monitor) else { return };
     let (whole, filter) = (timeline.span, Filter::default());
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     info::json(&trace, &timeline);
@@ -53,7 +53,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     };
     if export.write(&Target::new(&cut, Some(format), true).unwrap()).is_ok() {
         let cut = Trace::open(&cut).expect("a cut opens");
-        let (part, _) = runlane::load::load(&cut, &monitor).expect("a cut loads");
+        let part = runlane::load::load(&cut, &monitor).expect("a cut loads");
         let difference = first_difference(&answers(&trace, &timeline, span), &answers(&cut, &part, span));
         // Damage can put events where no cut finds them again.
         let is_sound = timeline.problems.list().is_empty();
@@ -62,7 +62,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     if let Ok(mark) = trace.comment_mark_at(span.from, None, "a mark") {
         let marked = Trace::open(&path).expect("a marked trace opens");
         assert!(marked.marks().contains(&mark), "the mark was saved but is not there");
-        let (again, _) = runlane::load::load(&marked, &monitor).expect("a marked trace loads");
+        let again = runlane::load::load(&marked, &monitor).expect("a marked trace loads");
         assert_eq!(again.switches, timeline.switches, "marking changed the switches");
     }
 }

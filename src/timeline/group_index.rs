@@ -1,7 +1,7 @@
-//! Running time of whole processes, so that a folded group costs no more to draw than a thread.
+//! Running time of groups of threads, so that a folded one costs no more to draw than a thread.
 //!
-//! A table holds each large process's total at checkpoints some thousand switches apart. The rest of the
-//! way to an edge is read from the CPU lanes. It is built last, since a trace may name processes at its end.
+//! A table holds each large group's total at checkpoints some thousand switches apart. The rest of the
+//! way to an edge is read from the CPU lanes. It holds only for the timeline as it was when it was built.
 
 use super::cpu_lane::CpuLane;
 use super::model::{CHECKPOINT_SWITCHES, Timeline};
@@ -10,14 +10,14 @@ use crate::event::{Span, Time};
 
 /// A larger group takes too long to sum thread by thread.
 pub const MAX_THREADS_SUMMED: usize = 128;
-/// A process with fewer threads, or with fewer blocks in their lanes, is quicker to sum that way.
+/// A group with fewer threads, or with fewer blocks in their lanes, is quicker to sum that way.
 const MIN_THREADS: usize = 3;
 const MIN_BLOCKS: usize = 256;
-const MAX_PROCESSES: usize = 1024;
+const MAX_GROUPS: usize = 1024;
 /// With 8 bytes an entry, the table then takes at most one byte a switch.
-const SWITCHES_PER_PROCESS: usize = 8;
+const SWITCHES_PER_GROUP: usize = 8;
 
-// The table's first columns. Those of the large processes follow.
+// The table's first columns. Those of the large groups follow.
 const UNKNOWN: u16 = 0;
 const IDLE: u16 = 1;
 const OTHERS: u16 = 2;
@@ -25,16 +25,16 @@ const OTHERS: u16 = 2;
 /// Time between each two edges.
 #[derive(Default)]
 pub struct Running {
-    /// For each process that was asked for.
-    pub processes: Vec<Vec<u64>>,
-    /// As [`Timeline::busy_and_unknown`] gives them. They come free with any process, and not without.
+    /// For each group that was asked for.
+    pub groups: Vec<Vec<u64>>,
+    /// As [`Timeline::busy_and_unknown`] gives them. They come free with any group, and not without.
     pub busy_and_unknown: Option<Vec<[u64; 2]>>,
 }
 
 #[derive(Default)]
-pub struct ProcessIndex {
-    /// For each process, its column in the table.
-    column_of_process: Vec<Option<u16>>,
+pub struct GroupIndex {
+    /// For each group, its column in the table.
+    column_of_group: Vec<Option<u16>>,
     /// By the code of each occupant.
     column_of_occupant: Vec<u16>,
     width: usize,
@@ -42,48 +42,48 @@ pub struct ProcessIndex {
     table: Vec<u64>,
 }
 
-/// Threads of no known process count as one more process.
-fn slot(process: Option<u32>) -> usize {
-    process.map_or(0, |process| process as usize + 1)
+/// Threads of no group count as one more.
+fn slot(group: Option<u32>) -> usize {
+    group.map_or(0, |group| group as usize + 1)
 }
 
-impl ProcessIndex {
-    pub fn build(timeline: &Timeline) -> ProcessIndex {
-        ProcessIndex::with_min_blocks(timeline, MIN_BLOCKS)
+impl GroupIndex {
+    /// `group_of` has an entry for each thread.
+    pub fn build(timeline: &Timeline, group_of: &[Option<u32>]) -> GroupIndex {
+        GroupIndex::with_min_blocks(timeline, group_of, MIN_BLOCKS)
     }
 
-    /// For tests, whose processes are all small.
-    pub fn with_min_blocks(timeline: &Timeline, min_blocks: usize) -> ProcessIndex {
-        let (mut sizes, mut blocks) =
-            (vec![0; timeline.processes.len() + 1], vec![0; timeline.processes.len() + 1]);
-        for (thread, lane) in timeline.threads.iter().zip(&timeline.lanes) {
-            sizes[slot(thread.process)] += 1;
-            blocks[slot(thread.process)] += lane.rows.block_count();
+    /// For tests, whose groups are all small.
+    pub fn with_min_blocks(timeline: &Timeline, group_of: &[Option<u32>], min_blocks: usize) -> GroupIndex {
+        let slots = group_of.iter().map(|&group| slot(group)).max().unwrap_or(0) + 1;
+        let (mut sizes, mut blocks) = (vec![0; slots], vec![0; slots]);
+        for (&group, lane) in group_of.iter().zip(&timeline.lanes) {
+            sizes[slot(group)] += 1;
+            blocks[slot(group)] += lane.rows.block_count();
         }
-        let is_large = |&process: &usize| {
-            sizes[process] > MAX_THREADS_SUMMED
-                || sizes[process] >= MIN_THREADS && blocks[process] >= min_blocks
+        let is_large = |&group: &usize| {
+            sizes[group] > MAX_THREADS_SUMMED || sizes[group] >= MIN_THREADS && blocks[group] >= min_blocks
         };
         let mut large: Vec<usize> = (0..sizes.len()).filter(is_large).collect();
-        large.sort_by_key(|&process| std::cmp::Reverse(sizes[process]));
-        large.truncate(if timeline.cpu_count() == 0 { 0 } else { MAX_PROCESSES });
+        large.sort_by_key(|&group| std::cmp::Reverse(sizes[group]));
+        large.truncate(if timeline.cpu_count() == 0 { 0 } else { MAX_GROUPS });
         if large.is_empty() {
-            return ProcessIndex::default();
+            return GroupIndex::default();
         }
-        let mut column_of_process = vec![None; sizes.len()];
-        (OTHERS + 1..).zip(&large).for_each(|(column, &process)| column_of_process[process] = Some(column));
-        let of_threads = timeline.threads.iter().map(|thread| column_of_process[slot(thread.process)]);
+        let mut column_of_group = vec![None; sizes.len()];
+        (OTHERS + 1..).zip(&large).for_each(|(column, &group)| column_of_group[group] = Some(column));
+        let of_threads = group_of.iter().map(|&group| column_of_group[slot(group)]);
         let column_of_occupant = [UNKNOWN, IDLE, OTHERS]
             .into_iter()
             .chain(of_threads.map(|column| column.unwrap_or(OTHERS)))
             .collect();
-        let stride = (large.len() * SWITCHES_PER_PROCESS).div_ceil(CHECKPOINT_SWITCHES as usize);
+        let stride = (large.len() * SWITCHES_PER_GROUP).div_ceil(CHECKPOINT_SWITCHES as usize);
         let times: Vec<Time> = [timeline.span.from]
             .into_iter()
             .chain(timeline.checkpoints.iter().copied().step_by(stride))
             .collect();
-        let mut index = ProcessIndex {
-            column_of_process,
+        let mut index = GroupIndex {
+            column_of_group,
             column_of_occupant,
             width: usize::from(OTHERS) + 1 + large.len(),
             times,
@@ -118,17 +118,17 @@ impl ProcessIndex {
         self.column_of_occupant[occupant as usize].into()
     }
 
-    pub fn covers(&self, process: Option<u32>) -> bool {
-        self.column_of_process.get(slot(process)).is_some_and(Option::is_some)
+    pub fn covers(&self, group: Option<u32>) -> bool {
+        self.column_of_group.get(slot(group)).is_some_and(Option::is_some)
     }
 
-    /// For these covered processes, which must differ, and the ascending `edges`.
-    pub fn running(&self, timeline: &Timeline, processes: &[Option<u32>], edges: &[Time]) -> Running {
-        if processes.is_empty() {
+    /// For these covered groups, which must differ, and the ascending `edges`.
+    pub fn running(&self, timeline: &Timeline, groups: &[Option<u32>], edges: &[Time]) -> Running {
+        if groups.is_empty() {
             return Running::default();
         }
-        let of_processes = processes.iter().filter_map(|&process| self.column_of_process[slot(process)]);
-        let columns: Vec<usize> = [UNKNOWN, IDLE].into_iter().chain(of_processes).map(usize::from).collect();
+        let of_groups = groups.iter().filter_map(|&group| self.column_of_group[slot(group)]);
+        let columns: Vec<usize> = [UNKNOWN, IDLE].into_iter().chain(of_groups).map(usize::from).collect();
         let previous = [None].into_iter().chain(edges.iter().copied().map(Some));
         let (anchors, ways): (Vec<Anchor>, Vec<Span>) =
             edges.iter().zip(previous).map(|(&edge, previous)| self.nearest_anchor(edge, previous)).unzip();
@@ -169,7 +169,7 @@ impl ProcessIndex {
             [covered.wrapping_sub(idle[cell]).wrapping_sub(unknown[cell]), unknown[cell]]
         };
         Running {
-            processes: columns[2..].iter().map(between_edges).collect(),
+            groups: columns[2..].iter().map(between_edges).collect(),
             busy_and_unknown: Some(edges.windows(2).enumerate().map(busy_and_unknown).collect()),
         }
     }
