@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crossterm::event::Event;
-use runlane::ui::{Options, Viewer, parse_keys};
+use runlane::ui::{App, Options, parse_keys};
 
 use crate::pty::Pty;
 use crate::{RUNLANE, milliseconds, percentile};
@@ -14,7 +14,7 @@ const ZOOMS: usize = 26;
 /// The 99th percentile of a key and its frame while panning, at the zoom where that is worst.
 /// First as the viewer opens, then with every group folded.
 pub fn frames(path: &Path) -> [f64; 2] {
-    let mut viewer = Viewer::open(Options::new(path), (200, 60));
+    let mut viewer = App::open(Options::new(path), (200, 60));
     ["0", "z 0"].map(|start| {
         viewer.press(start).unwrap();
         let at_zoom = |_| {

@@ -72,9 +72,15 @@ impl Delay {
         if let State::Running { cpu, .. } = self.next_state(timeline)? { cpu } else { None }
     }
 
-    /// The priority that the thread next ran at.
+    /// The priority that the thread next ran at, or last did if it has not run since.
     pub fn priority(&self, timeline: &Timeline) -> Option<i16> {
-        if let State::Running { priority, .. } = self.next_state(timeline)? { priority } else { None }
+        let before =
+            || Some(timeline.history(self.thread).segment_at(self.segment.span.from.shifted(-1))?.state);
+        if let State::Running { priority, .. } = self.next_state(timeline).or_else(before)? {
+            priority
+        } else {
+            None
+        }
     }
 
     fn next_state(&self, timeline: &Timeline) -> Option<State> {

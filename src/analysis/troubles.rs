@@ -7,7 +7,7 @@ use super::contention::{contention, is_on_idle_cpu};
 use super::delays::{self, Delay, Search};
 use super::filter::Filter;
 use crate::base::monitor::Monitor;
-use crate::event::{Contention, PriorityScale, Span, ThreadIndex};
+use crate::event::{Cause, Contention, PriorityScale, Span, State, ThreadIndex};
 use crate::timeline::{Stretch, Timeline};
 
 const MAX_TROUBLES: usize = 20;
@@ -60,11 +60,28 @@ pub fn troubles(timeline: &Timeline, filter: &Filter, monitor: &Monitor) -> Vec<
         weight: weigh(timeline, &delay),
         kind: TroubleKind::Delay(delay, contention(timeline, &delay)),
     };
-    let delays = delays.into_iter().take_while(|_| !monitor.is_stopped()).map(of_delay);
+    let delays = delays
+        .into_iter()
+        .chain(unended(timeline, filter))
+        .take_while(|_| !monitor.is_stopped())
+        .map(of_delay);
     let mut troubles: Vec<Trouble> = delays.chain(burns(timeline, filter)).collect();
     troubles.sort_by_key(|trouble| Reverse(trouble.weight));
     troubles.truncate(MAX_TROUBLES);
     troubles
+}
+
+/// The heaviest delays of threads that were preempted and never got a CPU again. No later wake-up can disprove those.
+fn unended(timeline: &Timeline, filter: &Filter) -> Vec<Delay> {
+    let at_end = |thread: ThreadIndex| {
+        let last = timeline.lane(thread).segment_at(timeline.span.to.shifted(-1))?;
+        let is_preempted = matches!(last.state, State::Ready { cause: Cause::Preempted, .. });
+        is_preempted.then(|| Delay::around(timeline, thread, last)).filter(|delay| !delay.is_settled())
+    };
+    let mut delays: Vec<Delay> = filter.threads(timeline).filter_map(at_end).collect();
+    delays.sort_by_cached_key(|delay| Reverse(weigh(timeline, delay)));
+    delays.truncate(MAX_TROUBLES);
+    delays
 }
 
 fn weigh(timeline: &Timeline, delay: &Delay) -> u64 {

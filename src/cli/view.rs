@@ -9,7 +9,7 @@ use super::args::{LookArgs, SnapshotArgs, ViewArgs};
 use super::progress::with_progress;
 use super::session::{self, Usage, tell};
 use crate::report::text::shell_word;
-use crate::ui::{self, Colours, Options, SnapshotFormat, Theme, Viewer};
+use crate::ui::{self, App, Colours, Options, SnapshotFormat, Theme};
 
 const DEMO: &[u8] = include_bytes!("../../assets/demo.pftrace");
 
@@ -70,7 +70,7 @@ pub fn snapshot(args: SnapshotArgs, out: &mut dyn Write) -> Result<()> {
         SnapshotFormat::Ansi | SnapshotFormat::Svg => Colours::Many,
     };
     let theme = options.theme;
-    let mut viewer = Viewer::open(options, args.size);
+    let mut viewer = App::open(options, args.size);
     with_progress(&viewer.monitor(), || viewer.settle()).map_err(|reason| anyhow!(reason))?;
     viewer.inspect(|trace, timeline| session::warn(trace, timeline.problems.list()));
     Ok(out.write_all(args.format.render(&viewer.frame(), theme).as_bytes())?)

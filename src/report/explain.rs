@@ -109,7 +109,8 @@ pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> Accoun
                 Some(cpu) => format!(", then runs on CPU {cpu}"),
                 None => String::new(),
             };
-            let at = whole.priority(timeline).map(|level| format!(" at {}", priority(timeline, level)));
+            let level = whole.priority(timeline).filter(|_| settled);
+            let at = level.map(|level| format!(" at {}", priority(timeline, level)));
             let why = match cause {
                 Cause::Preempted => "Preempted.".to_owned(),
                 Cause::Woken(wake) => format!("Woken {}.", waker(timeline, wake.waker)),
@@ -168,11 +169,15 @@ pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
         TroubleKind::Delay(delay, contention) => (delay, contention.as_ref()),
         TroubleKind::Burn(burn) => {
             let (running, whole) = (duration(burn.running), duration(burn.span.nanos()));
-            let within = if running == whole { "on end".to_owned() } else { format!("in {whole}") };
-            return format!("{who} ran for {running} {within}.");
+            let within = if running == whole { "on end".to_owned() } else { format!("of {whole}") };
+            let total = timeline.lane(burn.thread).lifetime_shares().running;
+            let is_most = total - burn.running < total / 10;
+            let in_all = if is_most { String::new() } else { format!(", and {} in all", duration(total)) };
+            return format!("{who} ran for {running} {within}{in_all}.");
         }
     };
     let meanwhile = match contention.map(|contention| (contention, rivals_on_its_cpu(contention).next())) {
+        _ if !delay.is_settled() => ", and had not run when the trace ends".to_owned(),
         Some((contention, _)) if contention.was_idle() && timeline.coverage.shows_idle() => {
             format!(" while CPU {} was idle", contention.cpu)
         }

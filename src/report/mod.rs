@@ -3,6 +3,7 @@
 pub mod coverage;
 pub mod explain;
 pub mod info;
+pub mod names;
 pub mod rows;
 pub mod table;
 pub mod text;

@@ -1,10 +1,14 @@
 //! Work that is kept off the drawing thread.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::base::monitor::Monitor;
 use crate::base::workers;
+use crate::load::SharedTimeline;
+use crate::timeline::Timeline;
 
 /// What wakes the event loop.
 pub enum Message {
@@ -16,6 +20,51 @@ pub enum Message {
 
 /// Most jobs end within this, so their answer is in the same frame and nothing flickers.
 pub const MOMENT: Duration = Duration::from_millis(3);
+/// A query keeps the loader waiting. While a trace grows, it rests this many times as long as it took.
+const REST_FACTOR: u32 = 20;
+
+/// Starts jobs, and counts them.
+#[derive(Clone)]
+pub struct Jobs {
+    pub wake: Sender<Message>,
+    started: Arc<AtomicU64>,
+    ended: Arc<AtomicU64>,
+}
+
+/// Counts a job as ended, also when it panics.
+struct Ending(Jobs);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.ended.fetch_add(1, Ordering::SeqCst);
+        let _ = self.0.wake.send(Message::JobDone);
+    }
+}
+
+impl Jobs {
+    pub fn new(wake: Sender<Message>) -> Jobs {
+        Jobs { wake, started: Arc::default(), ended: Arc::default() }
+    }
+
+    pub fn started(&self) -> u64 {
+        self.started.load(Ordering::SeqCst)
+    }
+
+    pub fn ended(&self) -> u64 {
+        self.ended.load(Ordering::SeqCst)
+    }
+
+    pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce(&Monitor) -> T + Send + 'static) -> Job<T> {
+        let (monitor, (sender, result)) = (Monitor::default(), mpsc::channel());
+        let (own, ending) = (monitor.clone(), Ending(self.clone()));
+        self.started.fetch_add(1, Ordering::SeqCst);
+        workers::detach(move || {
+            let _ = sender.send(work(&own));
+            drop(ending);
+        });
+        Job { monitor, result }
+    }
+}
 
 /// Dropping it asks the work to stop.
 pub struct Job<T> {
@@ -23,18 +72,7 @@ pub struct Job<T> {
     result: Receiver<T>,
 }
 
-impl<T: Send + 'static> Job<T> {
-    pub fn spawn(wake: &Sender<Message>, work: impl FnOnce(&Monitor) -> T + Send + 'static) -> Job<T> {
-        let (monitor, wake, (sender, result)) = (Monitor::default(), wake.clone(), mpsc::channel());
-        let own = monitor.clone();
-        workers::detach(move || {
-            if sender.send(work(&own)).is_ok() {
-                let _ = wake.send(Message::JobDone);
-            }
-        });
-        Job { monitor, result }
-    }
-
+impl<T> Job<T> {
     /// Takes the result out of a slot, and empties it, if the job ends within `patience`.
     pub fn finish(slot: &mut Option<Job<T>>, patience: Duration) -> Option<T> {
         let result = slot.as_ref()?.result.recv_timeout(patience);
@@ -57,36 +95,72 @@ impl<T> Drop for Job<T> {
     }
 }
 
-/// An answer that is worked out again whenever its question changes.
+/// A document's timeline, as background work reaches it.
+pub struct Reading {
+    pub timeline: Arc<SharedTimeline>,
+    /// Rises whenever the viewer takes note that the timeline has grown.
+    pub version: u64,
+    pub is_growing: bool,
+    pub jobs: Jobs,
+}
+
+impl Reading {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Timeline, &Monitor) -> T + Send + 'static,
+    ) -> Job<T> {
+        let timeline = Arc::clone(&self.timeline);
+        self.jobs.spawn(move |monitor| work(&timeline.read(), monitor))
+    }
+}
+
+/// An answer that is worked out again whenever its question changes, or the timeline grows.
 pub struct Query<Question, Answer> {
+    /// With the version of the timeline.
     asked: Option<(Question, u64)>,
     answer: Option<Answer>,
-    job: Option<Job<Answer>>,
+    /// It also gives how long it took.
+    job: Option<Job<(Answer, Duration)>>,
+    rests_until: Instant,
 }
 
 impl<Question, Answer> Default for Query<Question, Answer> {
     fn default() -> Self {
-        Query { asked: None, answer: None, job: None }
+        Query { asked: None, answer: None, job: None, rests_until: Instant::now() }
     }
 }
 
 impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Query<Question, Answer> {
-    /// `version` is of the timeline. While only that has changed, the old answer stays on screen.
+    /// Call it for every frame. While only the timeline has changed, the old answer stays.
     pub fn ask(
         &mut self,
         question: Question,
-        version: u64,
-        wake: &Sender<Message>,
-        work: impl FnOnce(Question, &Monitor) -> Answer + Send + 'static,
+        reading: &Reading,
+        work: impl FnOnce(&Timeline, Question, &Monitor) -> Answer + Send + 'static,
     ) {
-        let is_same = self.asked.as_ref().is_some_and(|(asked, _)| *asked == question);
-        if is_same && (self.job.is_some() || self.asked.as_ref().is_some_and(|&(_, seen)| seen == version)) {
-            return;
+        self.collect(Duration::ZERO);
+        let seen = self.asked.as_ref().filter(|(asked, _)| *asked == question).map(|&(_, version)| version);
+        let is_resting = reading.is_growing && Instant::now() < self.rests_until;
+        match seen {
+            Some(version) if version == reading.version || self.job.is_some() || is_resting => return,
+            Some(_) => {}
+            None => self.answer = None,
         }
-        self.answer = self.answer.take().filter(|_| is_same);
-        self.asked = Some((question.clone(), version));
-        self.job = Some(Job::spawn(wake, move |monitor| work(question, monitor)));
-        self.collect(MOMENT);
+        self.asked = Some((question.clone(), reading.version));
+        self.job = Some(reading.spawn(move |timeline, monitor| {
+            let started = Instant::now();
+            (work(timeline, question, monitor), started.elapsed())
+        }));
+        if seen.is_none() {
+            self.collect(MOMENT);
+        }
+    }
+
+    fn collect(&mut self, patience: Duration) {
+        if let Some((answer, took)) = Job::finish(&mut self.job, patience) {
+            self.answer = Some(answer);
+            self.rests_until = Instant::now() + took * REST_FACTOR;
+        }
     }
 
     pub fn answer(&self) -> Option<&Answer> {
@@ -97,28 +171,19 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Query
     pub fn answer_to(&self, question: &Question) -> Option<&Answer> {
         self.answer.as_ref().filter(|_| self.asked.as_ref().is_some_and(|(asked, _)| asked == question))
     }
-}
 
-/// What the viewer does to all its queries alike.
-pub trait Pending {
-    fn collect(&mut self, patience: Duration);
-    fn is_working(&self) -> bool;
-    fn cancel(&mut self);
-}
-
-impl<Question, Answer: Send + 'static> Pending for Query<Question, Answer> {
-    fn collect(&mut self, patience: Duration) {
-        if let Some(answer) = Job::finish(&mut self.job, patience) {
-            self.answer = Some(answer);
-        }
+    /// The answer, only if the timeline has not grown since.
+    pub fn fresh_answer(&self, reading: &Reading) -> Option<&Answer> {
+        let is_fresh = self.asked.as_ref().is_some_and(|&(_, version)| version == reading.version);
+        self.answer.as_ref().filter(|_| is_fresh && self.job.is_none())
     }
 
-    fn is_working(&self) -> bool {
+    pub fn is_working(&self) -> bool {
         self.job.is_some()
     }
 
-    /// The question is not asked again until it changes.
-    fn cancel(&mut self) {
-        self.job = None;
+    /// Whether it was working. The question is not asked again until it changes.
+    pub fn cancel(&mut self) -> bool {
+        self.job.take().is_some()
     }
 }

@@ -2,6 +2,8 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use crate::timeline::Timeline;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Scrub(i64),
@@ -19,7 +21,8 @@ pub enum Action {
     NearMark(Direction),
     GoTo,
     Enter,
-    WorstDelay,
+    WorstTrouble,
+    Trouble(Direction),
     ToWaker,
     ToWoken,
     Back,
@@ -40,6 +43,13 @@ pub enum Action {
     Fold,
     FoldAll,
     Order,
+    Group,
+    Tracks,
+    Split,
+    OtherPane,
+    FillScreen,
+    /// One that the panel which bound it knows by this name.
+    Own(&'static str),
     Panel(Direction),
     Info,
     Help,
@@ -57,93 +67,108 @@ pub enum Direction {
 use Action as A;
 use Direction::{Next, Previous};
 
-/// Keys by name, each with its action, and what they do.
-pub struct Binding(&'static [(&'static str, Action)], pub &'static str);
+/// What a trace must have for a key to be offered.
+#[derive(Clone, Copy)]
+enum Need {
+    Nothing,
+    Switches,
+    WakeUps,
+    Cpus,
+}
+
+#[derive(Clone, Copy)]
+pub struct Binding {
+    /// Their names, between spaces.
+    pub keys: &'static str,
+    pub action: Action,
+    pub meaning: &'static str,
+    need: Need,
+}
+
+pub const fn bind(keys: &'static str, action: Action, meaning: &'static str) -> Binding {
+    Binding { keys, action, meaning, need: Need::Nothing }
+}
 
 pub const KEY_MAP: [(&str, &[Binding]); 4] = [
     (
         "Move",
         &[
-            Binding(
-                &[("←", A::Scrub(-1)), ("→", A::Scrub(1)), ("h", A::Scrub(-1)), ("l", A::Scrub(1))],
-                "scrub a cell",
-            ),
-            Binding(
-                &[
-                    ("Shift-←", A::Scrub(-10)),
-                    ("Shift-→", A::Scrub(10)),
-                    ("H", A::Scrub(-10)),
-                    ("L", A::Scrub(10)),
-                ],
-                "scrub ten cells",
-            ),
-            Binding(
-                &[("↑", A::Step(-1)), ("↓", A::Step(1)), ("k", A::Step(-1)), ("j", A::Step(1))],
-                "lane, or panel row",
-            ),
-            Binding(
-                &[
-                    ("PgUp", A::Page(-1)),
-                    ("PgDn", A::Page(1)),
-                    ("g", A::Step(isize::MIN)),
-                    ("G", A::Step(isize::MAX)),
-                ],
-                "page; first, last",
-            ),
-            Binding(
-                &[("w", A::ZoomIn), ("s", A::ZoomOut), ("+", A::ZoomIn), ("-", A::ZoomOut), ("=", A::ZoomIn)],
-                "zoom at the cursor",
-            ),
-            Binding(
-                &[("a", A::Pan(-1)), ("d", A::Pan(1)), ("Home", A::ToStart), ("End", A::ToEnd)],
-                "pan; to either end",
-            ),
-            Binding(&[("f", A::Fit), ("0", A::FitWhole)], "fit selection or slice; all"),
-            Binding(
-                &[(",", A::StateChange(Previous)), (".", A::StateChange(Next))],
-                "previous, next state change",
-            ),
-            Binding(&[("x", A::Exit(Next)), ("X", A::Exit(Previous))], "next, previous exit"),
-            Binding(&[(":", A::GoTo)], "go to a time"),
+            bind("← h", A::Scrub(-1), "scrub a cell back"),
+            bind("→ l", A::Scrub(1), "scrub a cell on"),
+            bind("Shift-← H", A::Scrub(-10), "scrub ten cells back"),
+            bind("Shift-→ L", A::Scrub(10), "scrub ten cells on"),
+            bind("↑ k", A::Step(-1), "up a lane, or a panel's row"),
+            bind("↓ j", A::Step(1), "down a lane, or a panel's row"),
+            bind("PgUp", A::Page(-1), "up a page"),
+            bind("PgDn", A::Page(1), "down a page"),
+            bind("g", A::Step(isize::MIN), "first lane or row"),
+            bind("G", A::Step(isize::MAX), "last lane or row"),
+            bind("w + =", A::ZoomIn, "zoom in at the cursor"),
+            bind("s -", A::ZoomOut, "zoom out"),
+            bind("a", A::Pan(-1), "pan back"),
+            bind("d", A::Pan(1), "pan on"),
+            bind("Home", A::ToStart, "start of the trace"),
+            bind("End", A::ToEnd, "end of the trace"),
+            bind("f", A::Fit, "fit the selection or stretch"),
+            bind("0", A::FitWhole, "fit the whole trace"),
+            bind(",", A::StateChange(Previous), "previous change at this zoom"),
+            bind(".", A::StateChange(Next), "next change at this zoom"),
+            bind("x", A::Exit(Next), "next thread exit"),
+            bind("X", A::Exit(Previous), "previous thread exit"),
+            bind(":", A::GoTo, "go to a time"),
         ],
     ),
     (
         "Ask why",
         &[
-            Binding(&[("!", A::WorstDelay)], "longest delay on a busy CPU"),
-            Binding(&[("Enter", A::Enter)], "zoom in here; jump to a row"),
-            Binding(&[("[", A::ToWaker), ("]", A::ToWoken)], "to the waker; to the woken"),
-            Binding(&[("Backspace", A::Back)], "back to before the jump"),
-            Binding(&[("W", A::Chain)], "the whole wake chain"),
-            Binding(&[("P", A::PinChain), ("M", A::MarkChain)], "pin the chain; mark it"),
+            bind("!", A::WorstTrouble, "the worst trouble").needing(Need::Switches),
+            bind("n", A::Trouble(Next), "next trouble").needing(Need::Switches),
+            bind("N", A::Trouble(Previous), "previous trouble").needing(Need::Switches),
+            bind("Enter", A::Enter, "zoom in here; jump to a row"),
+            bind("[", A::ToWaker, "to the waker").needing(Need::WakeUps),
+            bind("]", A::ToWoken, "to the next thread it wakes").needing(Need::WakeUps),
+            bind("W", A::Chain, "the whole wake chain").needing(Need::WakeUps),
+            bind("P", A::PinChain, "pin the wake chain").needing(Need::WakeUps),
+            bind("M", A::MarkChain, "mark the wake chain").needing(Need::WakeUps),
+            bind("Backspace", A::Back, "back to before the jump"),
         ],
     ),
     (
         "Keep",
         &[
-            Binding(&[("v", A::Select)], "start or end a selection"),
-            Binding(&[("Esc", A::Escape)], "cancel; close; clear"),
-            Binding(&[("m", A::Mark)], "mark the cursor or selection"),
-            Binding(&[("{", A::NearMark(Previous)), ("}", A::NearMark(Next))], "previous, next mark"),
-            Binding(
-                &[("c", A::ChangeMark), ("Delete", A::RemoveMark), ("u", A::Undo)],
-                "change, remove a mark; undo",
-            ),
-            Binding(&[("S", A::SaveCopy)], "save marks into a copy"),
-            Binding(&[("e", A::Export)], "export the selection or view"),
-            Binding(&[("y", A::Copy)], "copy the panel as text"),
+            bind("v", A::Select, "start or end a selection"),
+            bind("Esc", A::Escape, "cancel; close; clear"),
+            bind("m", A::Mark, "mark the cursor or selection"),
+            bind("{", A::NearMark(Previous), "previous mark"),
+            bind("}", A::NearMark(Next), "next mark"),
+            bind("c", A::ChangeMark, "change a mark"),
+            bind("Delete", A::RemoveMark, "remove a mark"),
+            bind("u", A::Undo, "undo a change of marks"),
+            bind("S", A::SaveCopy, "save marks into a copy"),
+            bind("e", A::Export, "export the selection or view"),
+            bind("y", A::Copy, "copy the panel as text"),
         ],
     ),
     (
         "Arrange",
         &[
-            Binding(&[("/", A::Filter), ("p", A::Pin)], "filter threads; pin one"),
-            Binding(&[("Space", A::Fold), ("z", A::FoldAll)], "fold a group; all groups"),
-            Binding(&[("o", A::Order)], "order the lanes or the panel"),
-            Binding(&[("Tab", A::Panel(Next)), ("Shift-Tab", A::Panel(Previous))], "next, previous panel"),
-            Binding(&[("i", A::Info), ("?", A::Help)], "about the trace; this help"),
-            Binding(&[("Ctrl-z", A::Suspend), ("Ctrl-l", A::Redraw)], "suspend; redraw"),
-            Binding(&[("q", A::Quit), ("Ctrl-c", A::Quit)], "quit"),
+            bind("/", A::Filter, "filter threads"),
+            bind("p", A::Pin, "pin a thread"),
+            bind("Space", A::Fold, "fold or unfold a group"),
+            bind("z", A::FoldAll, "fold or unfold all groups"),
+            bind("b", A::Group, "group by process, name or tree"),
+            bind("o", A::Order, "order the lanes or the panel"),
+            bind("t", A::Tracks, "more tracks: CPUs' run queues").needing(Need::Cpus),
+            bind("Tab", A::Panel(Next), "next panel"),
+            bind("Shift-Tab", A::Panel(Previous), "previous panel"),
+            bind("Z", A::FillScreen, "let the panel fill the screen"),
+            bind("|", A::Split, "split into two panes; join"),
+            bind("\\", A::OtherPane, "go to the other pane"),
+            bind("i", A::Info, "about the trace"),
+            bind("?", A::Help, "this help"),
+            bind("Ctrl-z", A::Suspend, "suspend"),
+            bind("Ctrl-l", A::Redraw, "redraw"),
+            bind("q Ctrl-c", A::Quit, "quit"),
         ],
     ),
 ];
@@ -187,7 +212,12 @@ pub fn parse_keys(script: &str) -> Vec<KeyEvent> {
     script.split_whitespace().flat_map(keys).collect()
 }
 
-pub fn action_for(key: KeyEvent) -> Option<Action> {
+pub fn global_bindings() -> impl Iterator<Item = Binding> {
+    KEY_MAP.iter().flat_map(|(_, bindings)| *bindings).copied()
+}
+
+/// That of the first binding with this key.
+pub fn action_for(key: KeyEvent, bindings: impl IntoIterator<Item = Binding>) -> Option<Action> {
     // Shift is part of a character already. Windows reports AltGr, which types `[` on many layouts, as Ctrl-Alt.
     let modifiers = match key.code {
         KeyCode::Char(_) if key.modifiers.contains(KeyModifiers::CONTROL | KeyModifiers::ALT) => {
@@ -196,16 +226,33 @@ pub fn action_for(key: KeyEvent) -> Option<Action> {
         KeyCode::Char(_) | KeyCode::BackTab => key.modifiers - KeyModifiers::SHIFT,
         _ => key.modifiers,
     };
-    let mut keys = KEY_MAP.iter().flat_map(|(_, bindings)| *bindings).flat_map(|binding| binding.0);
-    keys.find(|(name, _)| {
-        key_named(name).is_some_and(|bound| (bound.code, bound.modifiers) == (key.code, modifiers))
-    })
-    .map(|&(_, action)| action)
+    let is_it = |bound: KeyEvent| (bound.code, bound.modifiers) == (key.code, modifiers);
+    let has_it = |binding: &Binding| binding.keys.split(' ').filter_map(key_named).any(is_it);
+    bindings.into_iter().find(has_it).map(|binding| binding.action)
+}
+
+/// The offered ones whose meaning has every word of `text`, or whose key it is.
+pub fn search(text: &str, timeline: &Timeline) -> Vec<Binding> {
+    let lowercase = text.to_lowercase();
+    let matches = |binding: &Binding| {
+        lowercase.split_whitespace().all(|word| binding.meaning.to_lowercase().contains(word))
+            || binding.keys.split(' ').any(|key| key == text)
+    };
+    global_bindings().filter(|binding| binding.is_offered(timeline) && matches(binding)).collect()
 }
 
 impl Binding {
-    pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.0.iter().map(|&(name, _)| name)
+    const fn needing(self, need: Need) -> Binding {
+        Binding { need, ..self }
+    }
+
+    pub fn is_offered(&self, timeline: &Timeline) -> bool {
+        match self.need {
+            Need::Nothing => true,
+            Need::Switches => !timeline.coverage.lacks_switches,
+            Need::WakeUps => timeline.has_wake_ups,
+            Need::Cpus => !timeline.coverage.lacks_switches && timeline.cpu_count() > 0,
+        }
     }
 }
 
@@ -214,8 +261,8 @@ pub fn key_table() -> String {
     let mut table = "| | Keys | Action |\n|---|---|---|\n".to_owned();
     for (mut group, bindings) in KEY_MAP {
         for binding in bindings {
-            let names: Vec<String> = binding.names().map(|name| format!("`{name}`")).collect();
-            table += &format!("| {} | {} | {} |\n", std::mem::take(&mut group), names.join(" "), binding.1);
+            let keys = binding.keys.replace(' ', "` `").replace('|', "\\|");
+            table += &format!("| {} | `{keys}` | {} |\n", std::mem::take(&mut group), binding.meaning);
         }
     }
     table

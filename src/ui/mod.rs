@@ -1,21 +1,22 @@
-//! The viewer. Keys become actions, actions change the [`Viewer`], and `draw` paints it.
+//! The viewer. Keys become actions, commands change the [`App`], and `draw` paints it.
 
-mod actions;
-mod cells;
+mod app;
+mod commands;
+mod document;
 mod draw;
 mod jobs;
 mod keys;
-mod lanes;
-mod markbook;
+mod layout;
+mod pane;
 mod panels;
+mod shell;
 mod snapshot;
 mod terminal;
 mod theme;
-mod viewer;
-mod viewport;
 
+pub use app::App;
+pub use document::{Feed, Options};
 pub use keys::{key_table, parse_keys};
 pub use snapshot::SnapshotFormat;
 pub use terminal::run;
 pub use theme::{Colours, Theme};
-pub use viewer::{Options, Viewer};

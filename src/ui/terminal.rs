@@ -16,8 +16,10 @@ use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlt
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
 
+use super::app::App;
+use super::document::{Document, Options};
 use super::jobs::Message;
-use super::viewer::{Options, Request, Viewer};
+use super::shell::Request;
 use crate::os::signals;
 
 /// A file that is no trace is usually refused within this, so the screen need not flash for it.
@@ -47,21 +49,18 @@ fn give_back() {
 
 /// Also returns what to tell the user about changes that could not be saved.
 pub fn run(options: Options) -> (Result<(), String>, Vec<String>) {
-    let mut viewer = Viewer::open(options, terminal::size().unwrap_or((80, 24)));
-    viewer.collect_opening(OPENING_GRACE);
-    let outcome = if viewer.failure.is_none() {
-        listen(&viewer.wake).and_then(|()| event_loop(&mut viewer))
+    let mut app = App::open(options, terminal::size().unwrap_or((80, 24)));
+    app.failure = app.documents[0].collect_opening(OPENING_GRACE).err().map(|error| error.to_string());
+    let outcome = if app.failure.is_none() {
+        listen(&app.jobs.wake).and_then(|()| event_loop(&mut app))
     } else {
         Ok(())
     };
     give_back();
-    viewer.monitor.stop();
-    while viewer.book.is_saving() {
-        viewer.book.collect(Duration::from_secs(1), &viewer.wake);
-    }
+    app.documents.iter_mut().for_each(Document::close);
     let outcome =
-        viewer.failure.take().map_or(outcome.map_err(|error| format!("the terminal failed: {error}")), Err);
-    (outcome, viewer.parting_words())
+        app.failure.take().map_or(outcome.map_err(|error| format!("the terminal failed: {error}")), Err);
+    (outcome, app.parting_words())
 }
 
 fn listen(wake: &Sender<Message>) -> io::Result<()> {
@@ -95,46 +94,50 @@ fn new_screen() -> io::Result<Screen> {
     ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(256 << 10, io::stdout())))
 }
 
-fn event_loop(viewer: &mut Viewer) -> io::Result<()> {
+fn event_loop(app: &mut App) -> io::Result<()> {
     // Dropping a screen prints to standard error if the terminal is gone, which would panic.
     let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
     // Getting the timeline from the loader may take a time slice, so it is held from a key until its frame.
-    let shared = Arc::clone(&viewer.timeline);
-    let mut hold = shared.read();
+    let timelines: Vec<_> =
+        app.documents.iter().map(|document| Arc::clone(&document.reading.timeline)).collect();
+    let hold_all = || timelines.iter().map(|timeline| timeline.read()).collect::<Vec<_>>();
+    let mut hold = hold_all();
     loop {
-        viewer.update();
-        if viewer.failure.is_some() || !IS_TAKEN.load(Ordering::SeqCst) {
-            return if viewer.failure.is_some() {
+        screen.autoresize()?;
+        app.size = screen.get_frame().area().as_size();
+        app.update();
+        if app.failure.is_some() || !IS_TAKEN.load(Ordering::SeqCst) {
+            return if app.failure.is_some() {
                 Ok(())
             } else {
                 Err(io::Error::other("a background thread failed"))
             };
         }
+        app.prepare();
         screen.draw(|frame| {
-            viewer.draw(frame.buffer_mut()).into_iter().for_each(|cursor| frame.set_cursor_position(cursor));
+            app.draw(frame.buffer_mut()).into_iter().for_each(|cursor| frame.set_cursor_position(cursor));
             drop(hold);
         })?;
 
         // All that is queued is handled before the next frame, so a slow link never falls behind the keys.
         let mut next =
-            if viewer.is_busy() { viewer.inbox.recv_timeout(TICK).ok() } else { viewer.inbox.recv().ok() };
-        hold = shared.read();
+            if app.needs_ticks() { app.inbox.recv_timeout(TICK).ok() } else { app.inbox.recv().ok() };
+        hold = hold_all();
         while let Some(message) = next {
             match message {
-                Message::Input(event) => viewer.handle(&event),
-                Message::Suspend => viewer.requests.push(Request::Suspend),
-                Message::Terminate => viewer.requests.push(Request::Quit),
+                Message::Input(event) => app.handle(&event),
+                Message::Suspend => app.shell.requests.push(Request::Suspend),
+                Message::Terminate => app.shell.requests.push(Request::Quit),
                 Message::JobDone => {}
             }
             // The next key may build on this one's answer.
-            let awaits_answer =
-                viewer.errand.is_some() || viewer.panel.shown != super::viewer::Panel::Details;
-            if awaits_answer {
-                viewer.update();
+            let (pane, dock) = &app.panes[app.focus];
+            if pane.trail.search.is_some() || pane.tour.awaited.is_some() || !dock.is_closed() {
+                app.update();
             }
-            next = viewer.inbox.try_recv().ok().filter(|_| !viewer.requests.contains(&Request::Quit));
+            next = app.inbox.try_recv().ok().filter(|_| !app.shell.requests.contains(&Request::Quit));
         }
-        for request in std::mem::take(&mut viewer.requests) {
+        for request in std::mem::take(&mut app.shell.requests) {
             match request {
                 Request::Quit => return Ok(()),
                 Request::Copy(text) => {

@@ -31,6 +31,10 @@ pub fn bar(part: u64, whole: u64) -> char {
     BARS[if part >= whole { 7 } else { eighths.clamp(1, 7) as usize - 1 }]
 }
 
+pub fn bar_of(mean: f64, top: f64) -> char {
+    bar((mean * 1e6).ceil() as u64, (top * 1e6) as u64)
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Colours {
     None,
@@ -52,10 +56,12 @@ impl Theme {
         let has_many = ["256", "direct", "kitty", "alacritty", "ghostty", "foot", "wezterm"]
             .iter()
             .any(|sign| variable("TERM").contains(sign));
-        let colours = match () {
-            () if !variable("NO_COLOR").is_empty() => Colours::None,
-            () if has_many || !variable("COLORTERM").is_empty() || cfg!(windows) => Colours::Many,
-            () => Colours::Sixteen,
+        let colours = if !variable("NO_COLOR").is_empty() {
+            Colours::None
+        } else if has_many || !variable("COLORTERM").is_empty() || cfg!(windows) {
+            Colours::Many
+        } else {
+            Colours::Sixteen
         };
         Theme {
             colours,
@@ -87,14 +93,12 @@ impl Theme {
                         cell.modifier |= Modifier::DIM;
                     }
                     cell.modifier |= if is_banded { Modifier::UNDERLINED } else { Modifier::empty() };
-                    (cell.fg, cell.bg) = (
-                        if self.colours == Colours::None {
-                            Color::Reset
-                        } else {
-                            to_sixteen(cell.fg, self.light)
-                        },
-                        Color::Reset,
-                    );
+                    cell.fg = if self.colours == Colours::None {
+                        Color::Reset
+                    } else {
+                        to_sixteen(cell.fg, self.light)
+                    };
+                    cell.bg = Color::Reset;
                 }
             }
         }

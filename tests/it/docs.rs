@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use runlane::ui::{Options, SnapshotFormat, Theme, Viewer, key_table};
+use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme, key_table};
 
 use crate::harness::{File, project};
 
@@ -27,20 +27,39 @@ fn the_key_table_comes_from_the_key_map() {
 #[test]
 fn the_screenshots_come_from_the_renderer() {
     let shots = [
-        ("hero", (132, 26), false, "/ hog Enter p Esc ! p v . v m audio Space glitch Enter Esc , s s"),
+        ("hero", (132, 26), false, "! v . v m audio Space glitch Enter Esc , s"),
         ("first-screen", (120, 32), false, ""),
-        ("starved", (120, 22), false, "/ audio,hog Enter !"),
-        ("chain", (120, 32), false, "/ consumer Enter : 1.3s Enter W P"),
+        ("starved", (120, 22), false, "! t"),
+        ("chain", (120, 32), false, "/ consumer Enter : 1.3s Enter W"),
         ("convoy", (120, 32), true, "/ convoy Enter : 700ms Enter W"),
     ];
     for (name, size, light, keys) in shots {
         let (file, theme) = (File::demo(), Theme { light, ..Theme::default() });
         fs::rename(&file.path, file.beside("demo.pftrace")).unwrap();
-        let mut viewer = Viewer::open(
-            Options { theme, is_demo: true, ..Options::new(&file.beside("demo.pftrace")) },
-            size,
-        );
+        let mut viewer =
+            App::open(Options { theme, is_demo: true, ..Options::new(&file.beside("demo.pftrace")) }, size);
         viewer.press(keys).unwrap();
         check(&format!("screenshots/{name}.svg"), &SnapshotFormat::Svg.render(&viewer.frame(), theme));
+    }
+}
+
+/// The first screen, then a selection in the worst trouble. `cat` shows each file.
+#[test]
+fn the_demo_looks_as_it_did_when_it_was_last_looked_at() {
+    let themes = [
+        ("dark", Theme::default()),
+        ("light", Theme { light: true, ..Theme::default() }),
+        ("no-colour", Theme { colours: Colours::None, ..Theme::default() }),
+    ];
+    for (name, theme) in themes {
+        for (width, height) in [(80, 24), (200, 60)] {
+            let file = File::demo();
+            let mut viewer = App::open(Options { theme, ..Options::new(&file.path) }, (width, height));
+            let screens = ["", "! v ."].map(|keys| {
+                viewer.press(keys).unwrap();
+                SnapshotFormat::Ansi.render(&viewer.frame(), theme)
+            });
+            check(&format!("tests/fixtures/screens/{width}x{height}-{name}.ansi"), &screens.concat());
+        }
     }
 }

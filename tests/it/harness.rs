@@ -8,7 +8,7 @@ use runlane::Trace;
 use runlane::base::monitor::Monitor;
 use runlane::event::{Segment, Span, State};
 use runlane::timeline::Timeline;
-use runlane::ui::{Colours, Options, SnapshotFormat, Theme, Viewer};
+use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme};
 use serde_json::Value;
 
 use crate::support::answers::{answers, first_difference};
@@ -113,8 +113,8 @@ impl File {
         load(&self.path)
     }
 
-    pub fn viewer(&self, size: (u16, u16)) -> Viewer {
-        let mut viewer = Viewer::open(
+    pub fn viewer(&self, size: (u16, u16)) -> App {
+        let mut viewer = App::open(
             Options {
                 theme: Theme { colours: Colours::None, ..Theme::default() },
                 ..Options::new(&self.path)
@@ -131,8 +131,29 @@ pub fn load(path: &Path) -> Timeline {
     runlane::load::load(&Trace::open(path).unwrap(), &Monitor::default()).unwrap()
 }
 
-pub fn screen(viewer: &mut Viewer) -> String {
+pub fn screen(viewer: &mut App) -> String {
     SnapshotFormat::Text.render(&viewer.frame(), Theme::default())
+}
+
+/// Presses the keys, and returns the screen. It must have each text, however that is spaced.
+#[track_caller]
+pub fn expect(viewer: &mut App, keys: &str, wanted: &[&str]) -> String {
+    viewer.press(keys).unwrap();
+    let shown = screen(viewer);
+    let joined = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+    for text in wanted {
+        assert!(joined.contains(text), "after {keys:?} there is no {text:?} in\n{shown}");
+    }
+    shown
+}
+
+/// The line of the lane whose name starts so.
+#[track_caller]
+pub fn lane<'a>(screen: &'a str, name: &str) -> &'a str {
+    screen
+        .lines()
+        .find(|line| line.trim_start_matches(['▌', ' ', '╭', '│', '╰', '→']).starts_with(name))
+        .unwrap_or_else(|| panic!("no {name} in\n{screen}"))
 }
 
 pub fn problem_kinds(timeline: &Timeline) -> Vec<&'static str> {

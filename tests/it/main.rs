@@ -16,6 +16,7 @@ mod harness;
 mod later;
 mod marks;
 mod ordinary;
+mod panes;
 mod partial;
 mod peers;
 mod perfetto_ui;
@@ -25,6 +26,7 @@ mod pty;
 mod recordings;
 #[cfg(unix)]
 mod saving;
+mod screen;
 mod stored;
 mod support;
 #[cfg(unix)]

@@ -39,13 +39,13 @@ fn whole_job(file: &File, filter: &str, busiest: &str) {
 
 #[test]
 fn open_scrub_mark_export_and_reopen() {
-    whole_job(&File::demo(), "convoy", "▌  convoy-3");
+    whole_job(&File::demo(), "convoy", "▌  convoy-4");
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn the_same_on_a_slow_powerpoint() {
-    whole_job(&File::copy_of(&shared("etl/slowppt.etl.zip")), "powerpnt", "▌  thread               3308");
+    whole_job(&File::copy_of(&shared("etl/slowppt.etl.zip")), "powerpnt", "▌  MSO.DLL");
 }
 
 #[test]

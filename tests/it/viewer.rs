@@ -1,32 +1,17 @@
 //! Keys in, screen out.
 
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use runlane::ui::{Options, Viewer, parse_keys};
+use runlane::ui::{App, Options, parse_keys};
 
-use crate::harness::{File, screen};
+use crate::harness::{File, expect, lane, screen};
 use crate::support::samples::ping_pong;
-use crate::support::script::Leaves::{Asleep, Dead, Preempted};
+use crate::support::script::Leaves::{Asleep, Dead};
 use crate::support::script::{Script, Step};
 use crate::support::simulation::simulate;
 use crate::support::{etl, perfetto};
 
-#[track_caller]
-fn expect(viewer: &mut Viewer, keys: &str, wanted: &[&str]) -> String {
-    viewer.press(keys).unwrap();
-    let shown = screen(viewer);
-    let joined = shown.split_whitespace().collect::<Vec<_>>().join(" ");
-    for text in wanted {
-        assert!(joined.contains(text), "after {keys:?} there is no {text:?} in\n{shown}");
-    }
-    shown
-}
-
 fn mouse(kind: MouseEventKind, column: u16, row: u16) -> Event {
     Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE })
-}
-
-fn lane<'a>(screen: &'a str, name: &str) -> &'a str {
-    screen.lines().find(|line| line.trim_start_matches(['▌', ' ']).starts_with(name)).unwrap()
 }
 
 #[test]
@@ -57,7 +42,7 @@ fn cells_show_a_small_share_and_a_stall_within_a_cell() {
     };
     let script = (0..699).map(|round| 100 * round).fold(Script::new(1), round).interrupt(69_999, 0, 0, 5);
     let file = File::new(perfetto::write(&script, false));
-    let mut viewer = file.viewer((100, 30));
+    let mut viewer = file.viewer((103, 30));
     let shown = expect(&mut viewer, "", &["1.00 ms/cell"]);
     assert!(lane(&shown, "t5").contains(&format!(" {}⣀{} ", "▁".repeat(20), "▁".repeat(49))), "{shown}");
     expect(&mut viewer, ": 20.1ms Enter Enter", &["t5 5 is ready for 40.0 µs"]);
@@ -73,7 +58,7 @@ fn moving_along_a_lane() {
         &["ping 11 runs on CPU 0 for 30.0 µs", "30 µs, from 0.000110000 to 0.000140000 s"],
     );
     expect(&mut viewer, ".", &["ping 11 waits (sleep) for 60.0 µs", "woken by an interrupt"]);
-    expect(&mut viewer, ", ,", &["ping 11 is ready for 10.0 µs", "CPU 0 itself was idle"]);
+    expect(&mut viewer, ", w w ,", &["ping 11 is ready for 10.0 µs", "CPU 0 itself was idle"]);
     expect(&mut viewer, ". f", &["500 ns/cell", "CPU 0█"]);
     expect(&mut viewer, "w", &["200 ns/cell", "▼0.0001100 s"]);
     expect(&mut viewer, "→ Shift-→", &["▼0.0001122 s"]);
@@ -155,7 +140,7 @@ fn a_mark_that_cannot_be_saved_is_kept_and_offered_a_copy() {
     for read_only in [true, false] {
         let file = File::demo();
         let original = file.bytes();
-        let mut viewer = Viewer::open(Options { read_only, ..Options::new(&file.path) }, (120, 30));
+        let mut viewer = App::open(Options { read_only, ..Options::new(&file.path) }, (120, 30));
         viewer.settle().unwrap();
         if !read_only {
             std::fs::write(file.beside("other"), &original[..20_000])
@@ -183,7 +168,7 @@ fn a_mark_that_cannot_be_saved_is_kept_and_offered_a_copy() {
 fn a_mark_that_cannot_be_removed_is_said_to_be_still_there() {
     let file = File::demo();
     file.ok("mark add trace --at 1s stays", &[]);
-    let mut viewer = Viewer::open(Options { read_only: true, ..Options::new(&file.path) }, (120, 30));
+    let mut viewer = App::open(Options { read_only: true, ..Options::new(&file.path) }, (120, 30));
     viewer.settle().unwrap();
     expect(&mut viewer, ": 1s Enter Delete", &["The mark is still in the file"]);
     expect(&mut viewer, "q", &["still in the file", "q again quits"]);
@@ -216,7 +201,8 @@ fn copied_text_ends_with_a_command_that_shows_the_same() {
     assert!(copied.starts_with("audio 199 is ready for 64."), "{copied}");
     let flags = &copied[copied.find(" --from").unwrap()..];
     let again = file.ok(&format!("snapshot trace {flags}"), &[]);
-    assert_eq!(lane(&again, "audio"), lane(&shown, "audio"));
+    let [again, shown] = [&again, &shown].map(|screen| lane(screen, "audio").split_once("199").unwrap().1);
+    assert_eq!(again, shown);
 }
 
 #[test]
@@ -224,7 +210,7 @@ fn filter_pin_and_fold() {
     let file = File::demo();
     let mut viewer = file.viewer((120, 40));
     assert!(
-        !expect(&mut viewer, "/ hog,audio Enter", &["filter: hog,audio", "▌ hog 200"]).contains("convoy-1")
+        !expect(&mut viewer, "/ hog,audio Enter j", &["filter: hog,audio", "▌ hog 200"]).contains("convoy-1")
     );
     assert!(
         !expect(&mut viewer, "p / Ctrl-u convoy Enter", &["• pinned │ ▌ hog 200", "convoy-1"])
@@ -248,7 +234,7 @@ fn the_first_screen_of_a_large_machine_shows_its_busiest_threads() {
             at + u64::from(tid),
             cpu,
             tid,
-            Preempted,
+            Asleep,
         );
     }
     let file = File::new(etl::write(&script, &Default::default()));
@@ -265,7 +251,7 @@ fn a_folded_process_is_summed_alike_with_and_without_the_index() {
         };
         let script = (0..700).fold(Script::new(1), round).interrupt(69_999, 0, 0, 1);
         let file = File::new(etl::write(&script, &Default::default()));
-        let shown = expect(&mut file.viewer((100, 30)), "z", &["1.00 ms/cell"]);
+        let shown = expect(&mut file.viewer((103, 30)), "z", &["1.00 ms/cell"]);
         let folded = shown.lines().find(|line| line.contains('▸') && !line.contains("CPU")).unwrap();
         assert!(folded.contains(&"▂".repeat(70)) && folded.contains("25.0%"), "{shown}");
     }
@@ -285,12 +271,12 @@ fn thousands_of_markers_stay_with_their_thread() {
 #[test]
 fn the_mouse_clicks_drags_and_zooms() {
     let file = File::new(perfetto::write(&ping_pong(70).interrupt(6999, 0, 0, 11), false));
-    let mut viewer = file.viewer((100, 30));
+    let mut viewer = file.viewer((103, 30));
     let row = screen(&mut viewer).lines().position(|line| line.contains("pong")).unwrap() as u16;
-    viewer.handle(&mouse(MouseEventKind::Down(MouseButton::Left), 32, row));
+    viewer.handle(&mouse(MouseEventKind::Down(MouseButton::Left), 35, row));
     expect(&mut viewer, "", &["▌ pong", "▼0.00099 s"]);
-    viewer.handle(&mouse(MouseEventKind::Drag(MouseButton::Left), 42, row));
-    viewer.handle(&mouse(MouseEventKind::ScrollUp, 42, row));
+    viewer.handle(&mouse(MouseEventKind::Drag(MouseButton::Left), 45, row));
+    viewer.handle(&mouse(MouseEventKind::ScrollUp, 45, row));
     expect(&mut viewer, "", &["1.00 ms selected", "50.0 µs/cell"]);
 }
 
@@ -298,7 +284,7 @@ fn the_mouse_clicks_drags_and_zooms() {
 fn random_input_at_any_size_never_panics() {
     // No key here asks for a file to be written anywhere but into the trace.
     let keys = parse_keys(
-        "← → Shift-← Shift-→ ↑ ↓ PgUp PgDn g G w w w s a d Home End f 0 , . x X : ! Enter Enter [ ] Backspace W P M v Esc m { } c Delete u y / p Space z o Tab Shift-Tab i ? 漢 1 s",
+        "← → Shift-← Shift-→ ↑ ↓ PgUp PgDn g G w w w s a d Home End f 0 , . x X : ! n N b b t Z | \\ Enter Enter [ ] Backspace W P M v Esc m { } c Delete u y / p Space z o Tab Shift-Tab i ? 漢 1 s",
     );
     let buttons = [
         MouseEventKind::Down(MouseButton::Left),
@@ -316,7 +302,7 @@ fn random_input_at_any_size_never_panics() {
     ];
     for (seed, bytes) in (0..).zip(traces) {
         let (file, mut random) = (File::new(bytes), fastrand::Rng::with_seed(seed));
-        let mut viewer = Viewer::open(Options::new(&file.path), (80, 24));
+        let mut viewer = App::open(Options::new(&file.path), (80, 24));
         for _ in 0..2500 {
             viewer.handle(&match random.u32(..20) {
                 0 => Event::Resize(random.u16(1..200), random.u16(1..50)),

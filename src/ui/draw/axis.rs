@@ -5,18 +5,17 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Strip;
-use super::layout::Layout;
 use crate::report::units;
-use crate::timeline::Timeline;
+use crate::ui::layout::PaneLayout;
+use crate::ui::pane::Context;
+use crate::ui::pane::viewport::round_steps;
 use crate::ui::theme;
-use crate::ui::viewer::Viewer;
-use crate::ui::viewport::round_steps;
 
-pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
-    let (view, clock, accent) = (viewer.view, timeline.clock, Style::new().fg(theme::ACCENT).bold());
+pub fn draw(Context { timeline, pane, .. }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+    let (view, clock, accent) = (pane.view, timeline.clock, Style::new().fg(theme::ACCENT).bold());
     let mut row = Strip::of(layout.axis, 0, buffer);
-    row.figure(layout, "on CPU");
-    let selected = viewer.selected();
+    row.figure(layout, "on CPU", theme::DIM);
+    let selected = pane.selected();
     if let Some(span) = selected {
         row.names(layout).write(1, &format!("{} selected", units::duration(span.nanos())), accent);
     }
@@ -28,8 +27,8 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
         plot.put(column, '━', Style::new().fg(theme::ACCENT));
     }
 
-    let time = format!("{} s", units::seconds(clock.since_zero(viewer.cursor), view.scale));
-    let cursor = view.nearest_column(viewer.cursor);
+    let time = format!("{} s", units::seconds(clock.since_zero(pane.cursor), view.scale));
+    let cursor = view.nearest_column(pane.cursor);
     let (start, text) = match cursor + time.width() < view.columns {
         true => (cursor, format!("▼{time}")),
         false => (cursor.saturating_sub(time.width()), format!("{time}▼")),

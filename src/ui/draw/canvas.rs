@@ -2,13 +2,12 @@
 
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::style::{Color, Style};
 use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
-use super::layout::Layout;
 use crate::report::text::shortened;
-use crate::ui::theme;
+use crate::ui::layout::PaneLayout;
 
 pub struct Strip<'a> {
     buffer: &'a mut Buffer,
@@ -27,12 +26,12 @@ impl<'a> Strip<'a> {
     }
 
     /// Just the columns that show time.
-    pub fn plot(&mut self, layout: &Layout) -> Strip<'_> {
+    pub fn plot(&mut self, layout: &PaneLayout) -> Strip<'_> {
         Strip { area: self.area.intersection(layout.plot), buffer: self.buffer }
     }
 
     /// Just the columns to their left, less a gap.
-    pub fn names(&mut self, layout: &Layout) -> Strip<'_> {
+    pub fn names(&mut self, layout: &PaneLayout) -> Strip<'_> {
         Strip {
             area: Rect { width: layout.plot.x.saturating_sub(1).min(self.area.width), ..self.area },
             buffer: self.buffer,
@@ -40,9 +39,9 @@ impl<'a> Strip<'a> {
     }
 
     /// A figure to their right, if there is room for one.
-    pub fn figure(&mut self, layout: &Layout, text: &str) {
+    pub fn figure(&mut self, layout: &PaneLayout, text: &str, colour: Color) {
         if layout.plot.right() < self.area.right() {
-            self.write(self.width().saturating_sub(text.width() + 1), text, Style::new().fg(theme::DIM));
+            self.write(self.width().saturating_sub(text.width() + 1), text, Style::new().fg(colour));
         }
     }
 

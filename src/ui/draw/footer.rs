@@ -1,20 +1,21 @@
 //! The last two lines: a message or a prompt, then the legend and key hints.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Paragraph, Widget, Wrap};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::canvas::Strip;
-use super::layout::Layout;
+use crate::analysis::troubles::TroubleKind;
 use crate::event::MAX_MARK_CHARS;
 use crate::report::text::printable;
 use crate::report::{explain, units};
-use crate::timeline::Timeline;
+use crate::ui::layout::Layout;
+use crate::ui::pane::{Context, Selection};
+use crate::ui::shell::{Modal, Prompt, Purpose, Shell, Status};
 use crate::ui::theme;
-use crate::ui::viewer::{Prompt, Purpose, Selection, Status, Viewer};
 
 pub fn hints(keys: &[(&str, &str)]) -> Line<'static> {
     let spans = keys.iter().flat_map(|(key, action)| {
@@ -37,38 +38,39 @@ fn legend() -> Line<'static> {
         .collect()
 }
 
-/// The longest delay on a busy CPU, and the key that goes there.
-fn headline(viewer: &Viewer, timeline: &Timeline, width: usize) -> Option<Line<'static>> {
-    let (delay, contention) = viewer.answers.worst.answer()?.as_ref()?;
-    let (thread, length) = (explain::thread(timeline, delay.thread), units::duration(delay.nanos(timeline)));
-    let rival = contention
-        .ran_instead
-        .first()
-        .map_or("another thread".to_owned(), |rival| explain::thread(timeline, rival.thread));
-    let long = format!(
-        "Longest delay on a busy CPU: {thread} was ready for {length} while {rival} had CPU {}.",
-        contention.cpu
-    );
-    let short = format!("{thread} was ready for {length} while {rival} had CPU {}.", contention.cpu);
-    let key = hints(&[("Press !", "to see it.")]);
-    let text = if long.width() + key.width() + 3 <= width { long } else { short };
-    Some(Line::from_iter(
-        [
-            crate::report::text::shortened(&text, width.saturating_sub(key.width() + 3)).fg(theme::READY),
-            " ".into(),
-        ]
-        .into_iter()
-        .chain(key),
-    ))
+/// The worst trouble, and the key that goes there.
+fn headline(Context { document, timeline, pane }: Context, width: usize) -> Option<Line<'static>> {
+    let worst = pane.tour.troubles.answer()?.first()?;
+    let sentence = explain::trouble(timeline, worst) + " ";
+    let is_final = pane.tour.troubles.fresh_answer(&document.reading).is_some() && !document.is_growing();
+    let (text, key) = match is_final {
+        false => (format!("So far: {sentence}"), ("!", "shows it.")),
+        true if sentence.width() + 20 > width => (sentence, ("Press !", "")),
+        true => (sentence, ("Press !", "to see it.")),
+    };
+    let text = text.fg(if worst.is_notable() { theme::READY } else { theme::DIM });
+    Some([text].into_iter().chain(hints(&[key])).collect())
 }
 
-pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) -> Option<Position> {
-    if let Some(prompt) = &viewer.prompt {
-        return draw_prompt(viewer, timeline, prompt, layout, buffer);
+/// Which trouble the cursor is at. Details says all about a delay, but knows nothing of sustained running.
+fn place_in_tour(Context { timeline, pane, .. }: Context) -> Option<Line<'static>> {
+    let (rank, troubles) = (pane.tour.visited?, pane.tour.troubles.answer()?);
+    let trouble =
+        troubles.get(rank).filter(|trouble| pane.view.whole.clamp(trouble.span().from) == pane.cursor)?;
+    let mut line = Line::from(format!("{} of {}  ", rank + 1, troubles.len()).fg(theme::READY));
+    if let TroubleKind::Burn(_) = trouble.kind {
+        line.push_span(format!("{}  ", explain::trouble(timeline, trouble)));
     }
-    let mut row = Strip::of(layout.status, 0, buffer);
-    let advice = match viewer.selection {
-        _ if viewer.errand.is_some() => Some("Searching… Esc cancels.".into()),
+    Some(line)
+}
+
+/// What the user may want next.
+fn advice(context: Context, width: usize) -> Option<Line<'static>> {
+    let pane = context.pane;
+    if pane.trail.search.is_some() || pane.tour.awaited.is_some() {
+        return Some("Searching… Esc cancels.".into());
+    }
+    match pane.selection {
         Selection::Growing(_) => Some(hints(&[
             ("← →", "extend the selection"),
             ("v", "end it"),
@@ -81,19 +83,35 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
             ("f", "fit it"),
             ("Esc", "clear it"),
         ])),
-        Selection::None if viewer.history.is_empty() => headline(viewer, timeline, row.width()),
-        Selection::None => Some(hints(&[
-            ("[", "waker"),
-            ("]", "woken"),
-            ("W", "whole chain"),
-            ("Backspace", "back"),
-            ("0", "whole trace"),
-        ])),
-    };
-    row.line(1, &advice.unwrap_or_default());
-    if let Some(status) = &viewer.status {
-        draw_status(status, layout.status, buffer);
+        Selection::None if !pane.has_jumped() => headline(context, width),
+        Selection::None => {
+            let mut keys = Vec::new();
+            if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
+                keys.push(("n", "next"));
+            }
+            if context.timeline.has_wake_ups {
+                keys.extend([("[", "waker"), ("]", "woken"), ("W", "chain")]);
+            }
+            keys.extend([("Backspace", "back"), ("0", "whole trace")]);
+            let place = place_in_tour(context).unwrap_or_default();
+            while keys.len() > 1 && place.width() + hints(&keys).width() + 2 > width {
+                keys.pop();
+            }
+            Some(place.into_iter().chain(hints(&keys)).collect())
+        }
     }
+}
+
+pub fn draw(context: Context, shell: &Shell, layout: &Layout, buffer: &mut Buffer) -> Option<Position> {
+    if let Some(Modal::Prompt(prompt)) = &shell.modal {
+        return draw_prompt(context, shell.status.as_ref(), prompt, layout, buffer);
+    }
+    let message = match &shell.status {
+        Some(Status { text, is_error: true }) => printable(text).fg(theme::EXIT).bold().into(),
+        Some(Status { text, is_error: false }) => printable(text).into(),
+        None => advice(context, layout.status.width.into()).unwrap_or_default(),
+    };
+    draw_message(message, layout.status, buffer);
     let keys = [
         ("←→", "scrub"),
         ("v", "select"),
@@ -111,22 +129,20 @@ pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut 
 }
 
 /// A long message grows upwards, over the panel.
-fn draw_status(status: &Status, line: Rect, buffer: &mut Buffer) {
-    let (text, width) = (printable(&status.text), usize::from(line.width.saturating_sub(2)).max(1));
-    let lines = if text.width() <= width { 1 } else { (text.width() * 6 / 5).div_ceil(width).min(4) as u16 };
+fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
+    const MOST_LINES: usize = 4;
+    let (needed, room) = (message.width(), usize::from(line.width.saturating_sub(2)).max(1));
+    // Breaking between words leaves part of each line empty.
+    let lines = if needed <= room { 1 } else { (needed * 6 / 5).div_ceil(room).min(MOST_LINES) as u16 };
     let area = Rect { y: line.bottom().saturating_sub(lines), height: lines * line.height, ..line }
         .intersection(buffer.area);
     Clear.render(area, buffer);
-    let style = if status.is_error { Style::new().fg(theme::EXIT).bold() } else { Style::new() };
-    Paragraph::new(text)
-        .style(style)
-        .wrap(Wrap { trim: false })
-        .render(area.inner(ratatui::layout::Margin::new(1, 0)), buffer);
+    Paragraph::new(message).wrap(Wrap { trim: true }).render(area.inner(Margin::new(1, 0)), buffer);
 }
 
 fn draw_prompt(
-    viewer: &Viewer,
-    timeline: &Timeline,
+    Context { timeline, pane, .. }: Context,
+    status: Option<&Status>,
     prompt: &Prompt,
     layout: &Layout,
     buffer: &mut Buffer,
@@ -141,7 +157,9 @@ fn draw_prompt(
         Purpose::ChangeMark { new, .. } => {
             (format!("Change mark {}{}", new.id.unwrap_or(0), explain::mark_owner(timeline, new)), count)
         }
-        Purpose::Filter(_) => ("Filter".to_owned(), "a name, tid or pid; commas for several".to_owned()),
+        Purpose::Filter(_) => {
+            ("Filter".to_owned(), "a name, tid or pid; commas for several; !name excludes".to_owned())
+        }
         Purpose::GoTo => ("Go to".to_owned(), "1.5s, 250ms, @8745.81 or an RFC 3339 time".to_owned()),
         Purpose::Export(span) | Purpose::Replace(span, _) => (
             format!("Export {} to", units::duration(span.nanos())),
@@ -150,7 +168,7 @@ fn draw_prompt(
         Purpose::SaveCopy => ("Save a marked copy as".to_owned(), "later marks go there too".to_owned()),
     };
     let mut below = Strip::of(layout.footer, 0, buffer);
-    let end = match &viewer.status {
+    let end = match status {
         Some(status) => below.write(1, &printable(&status.text), Style::new().fg(theme::EXIT).bold()),
         None => below.write(1, &advice, Style::new().fg(theme::DIM)),
     };
@@ -159,7 +177,7 @@ fn draw_prompt(
             Some(("Tab", "no thread"))
         }
         Purpose::NewMark(_) | Purpose::ChangeMark { .. } => {
-            viewer.lanes.thread().map(|_| ("Tab", "this thread"))
+            pane.lanes.thread().map(|_| ("Tab", "this thread"))
         }
         _ => None,
     };

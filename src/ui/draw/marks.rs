@@ -5,67 +5,91 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Strip;
-use super::layout::Layout;
 use crate::event::Mark;
 use crate::report::text::{printable, shortened};
-use crate::timeline::Timeline;
-use crate::ui::panels::Recorded;
+use crate::ui::document::MarksOnShow;
+use crate::ui::layout::PaneLayout;
+use crate::ui::pane::Context;
+use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
-use crate::ui::viewer::Viewer;
-use crate::ui::viewport::Viewport;
 
-pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
-    let recorded_title = if viewer.markers.is_empty() { "recorded" } else { "thread's markers" };
+pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+    let recorded_title = if document.shows_marks_by_thread() { "thread's markers" } else { "recorded" };
     let lanes = [
-        (layout.marks, "marks", Recorded::all(&viewer.book.marks), Style::new().fg(theme::MARK).bold(), '◆'),
-        (layout.recorded, recorded_title, viewer.recorded_marks(timeline), Style::new().fg(theme::DIM), '◇'),
+        (
+            layout.marks,
+            "marks",
+            MarksOnShow::all(&document.book.marks),
+            Style::new().fg(theme::MARK).bold(),
+            '◆',
+        ),
+        (
+            layout.recorded,
+            recorded_title,
+            pane.recorded_marks(document, timeline),
+            Style::new().fg(theme::DIM),
+            '◇',
+        ),
     ];
     for (area, title, marks, style, point) in lanes {
         let mut row = Strip::of(area, 0, buffer);
         row.names(layout).write(1, title, Style::new().fg(theme::DIM));
-        draw_lane(&mut row.plot(layout), viewer.view, marks, style, point);
+        draw_lane(&mut row.plot(layout), pane.view, marks, style, point);
     }
 }
 
-fn draw_lane(plot: &mut Strip, view: Viewport, marks: Recorded, style: Style, point: char) {
-    // Each column's longest mark, and how many start there. A mark before the trace counts as at its start.
-    let mut heads: Vec<(usize, &Mark, usize)> = Vec::new();
+/// The longest of the marks that start in a column.
+struct Head<'a> {
+    column: usize,
+    mark: &'a Mark,
+    /// How many start there. It is 0 for one that began before the view.
+    count: usize,
+}
+
+/// A mark before the trace counts as at its start.
+fn heads(view: Viewport, marks: MarksOnShow) -> Vec<Head> {
+    const MOST_COMPARED: usize = 64;
+    let mut heads = Vec::new();
     let mut first = if view.start == view.whole.from { 0 } else { marks.count_before(view.start) };
     for column in 0..view.columns {
         let is_last = view.time_at(column + 1) > view.whole.to;
         let end = if is_last { marks.len() } else { marks.count_before(view.time_at(column + 1)) };
-        heads.extend(
-            (first..end)
-                .take(64)
-                .map(|at| marks.get(at))
-                .max_by_key(|mark| mark.span().nanos())
-                .map(|mark| (column, mark, end - first)),
-        );
+        let longest =
+            (first..end).take(MOST_COMPARED).map(|at| marks.get(at)).max_by_key(|mark| mark.span().nanos());
+        heads.extend(longest.map(|mark| Head { column, mark, count: end - first }));
         first = end;
     }
-    let innermost =
-        marks.reaching(view.start).last().filter(|_| heads.first().is_none_or(|&(column, ..)| column > 0));
+    heads
+}
+
+fn draw_lane(plot: &mut Strip, view: Viewport, marks: MarksOnShow, style: Style, point: char) {
+    let mut heads = heads(view, marks);
     let last_column = |mark: &Mark| view.nearest_column(mark.span().to);
-    for mark in marks
-        .reaching(view.start)
-        .chain(heads.iter().map(|&(_, mark, _)| mark))
-        .filter(|mark| mark.end.is_some())
-    {
+    let all = marks.reaching(view.start).chain(heads.iter().map(|head| head.mark));
+    for mark in all.filter(|mark| mark.end.is_some()) {
         (view.nearest_column(mark.time)..=last_column(mark)).for_each(|column| plot.put(column, '─', style));
         view.column_of(mark.span().to).inspect(|&column| plot.put(column, '┤', style));
     }
-    let entries: Vec<(usize, &Mark, usize)> =
-        innermost.map(|mark| (0, mark, 0)).into_iter().chain(heads).collect();
-    for (at, &(column, mark, count)) in entries.iter().enumerate() {
+    if let Some(innermost) = marks.reaching(view.start).last()
+        && heads.first().is_none_or(|head| head.column > 0)
+    {
+        heads.insert(0, Head { column: 0, mark: innermost, count: 0 });
+    }
+    for (at, &Head { column, mark, count }) in heads.iter().enumerate() {
         let is_wide = last_column(mark) > column;
-        plot.put(column, [['─'; 2], [point, '├']][count.min(1)][usize::from(is_wide)], style);
+        let glyph = match (count, is_wide) {
+            (0, _) => '─',
+            (_, false) => point,
+            (_, true) => '├',
+        };
+        plot.put(column, glyph, style);
         let others = if count > 1 { format!(" +{}", count - 1) } else { String::new() };
         let text = format!(
             "{}{}{others}",
             mark.id.map(|id| format!("{id} ")).unwrap_or_default(),
             printable(&mark.text)
         );
-        let next = entries.get(at + 1).map_or(view.columns, |&(column, ..)| column);
+        let next = heads.get(at + 1).map_or(view.columns, |next| next.column);
         // A label that does not fit within its range goes after it, if there is more room there.
         let (inside, after) = (
             last_column(mark).min(next).saturating_sub(column + 1),

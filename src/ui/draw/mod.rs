@@ -1,57 +1,46 @@
-//! Painting the viewer, a file for each part of the screen.
+//! Painting, a file for each part of the screen. It changes nothing and queries no lane.
 
 mod axis;
 mod canvas;
 mod footer;
+mod lane_names;
 mod lanes;
-mod layout;
 mod marks;
-mod overlay;
+pub mod overlay;
 mod overview;
-mod panel;
+pub mod table;
+mod tabs;
 mod title;
 
-use std::sync::Arc;
-
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::Position;
 
-use super::cells::Inputs;
-use super::viewer::Viewer;
+use super::app::App;
+use super::shell::Modal;
 
-impl Viewer {
-    /// Returns where the text cursor is, if the user is typing.
-    pub(super) fn draw(&mut self, buffer: &mut Buffer) -> Option<Position> {
-        let shared = Arc::clone(&self.timeline);
-        let timeline = &*shared.read();
-        self.size = (buffer.area.width, buffer.area.height);
-        self.fit_to_screen(timeline);
-        let (view, version, theme) = (self.view, self.version, self.options.theme);
-        self.cells.update(&Inputs { timeline, index: &self.index, lanes: &self.lanes, view, version, theme });
-        if (self.overview.0, self.overview.1.len()) != (version, view.columns) {
-            self.overview = (version, timeline.load(view.whole, view.columns));
-        }
-
-        let layout = self.layout(timeline);
-        title::draw(self, timeline, layout.title, buffer);
-        overview::draw(self, timeline, &layout, buffer);
-        if version > 0 {
-            axis::draw(self, timeline, &layout, buffer);
-            marks::draw(self, timeline, &layout, buffer);
-            lanes::draw(self, timeline, &layout, buffer);
-        }
-        panel::draw(self, timeline, &layout, buffer);
-        let cursor = footer::draw(self, timeline, &layout, buffer);
-        self.overlay =
-            self.overlay.map(|(kind, scroll)| (kind, overlay::draw(self, timeline, kind, scroll, buffer)));
-        theme.reduce(buffer);
-        cursor
+/// Returns where the text cursor is, if the user is typing.
+pub fn screen(app: &App, buffer: &mut Buffer) -> Option<Position> {
+    for (at, layout) in app.layout.panes.iter().enumerate() {
+        app.with_context(at, |context| {
+            title::draw(context, at == app.focus, layout.title, buffer);
+            overview::draw(context, layout, buffer);
+            if context.pane.version > 0 {
+                axis::draw(context, layout, buffer);
+                marks::draw(context, layout, buffer);
+                lanes::draw(context, at == app.focus, layout, buffer);
+            }
+        });
     }
-
-    /// The screen as it would be drawn now.
-    pub fn frame(&mut self) -> Buffer {
-        let mut buffer = Buffer::empty(Rect::new(0, 0, self.size.0, self.size.1));
-        self.draw(&mut buffer);
-        buffer
-    }
+    let cursor = app.with_context(app.focus, |context| {
+        let dock = &app.panes[app.focus].1;
+        tabs::draw(context, dock, app.layout.tabs, buffer);
+        dock.panel().draw(context, app.panel_area().intersection(buffer.area), buffer);
+        let cursor = footer::draw(context, &app.shell, &app.layout, buffer);
+        match &app.shell.modal {
+            Some(Modal::Overlay(open)) => overlay::draw(open, context, app.theme, buffer),
+            _ => cursor,
+        }
+    });
+    app.theme.reduce(buffer);
+    cursor
 }

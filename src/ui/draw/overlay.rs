@@ -1,64 +1,96 @@
 //! The help and the facts about the trace, in a box over the lanes.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::{Style, Styled, Stylize};
-use ratatui::text::Line;
+use ratatui::text::{Line, Span as Text};
 use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use crate::report::info;
-use crate::report::text::padded;
+use crate::report::text::{padded, printable};
 use crate::timeline::Timeline;
-use crate::ui::keys::KEY_MAP;
+use crate::ui::keys::{self, Binding, KEY_MAP};
+use crate::ui::pane::Context;
+use crate::ui::shell::{Overlay, Page};
 use crate::ui::theme::{self, Theme};
-use crate::ui::viewer::{Overlay, Viewer};
 
-const KEYS_WIDTH: usize = 20;
-const COLUMN_WIDTH: usize = 52;
+const KEYS_WIDTH: usize = 11;
+const COLUMN_WIDTH: usize = 44;
+/// The border and the padding.
+const FRAME: Size = Size::new(4, 2);
+const SEARCH_LABEL: &str = "Find: ";
+const SHOWN_MATCHES: usize = 12;
 
-fn entry(keys: ratatui::text::Span<'static>, meaning: &str) -> Line<'static> {
+fn entry(keys: Text<'static>, meaning: &str) -> Line<'static> {
     let keys = padded(&keys.content, KEYS_WIDTH, false).set_style(keys.style);
     Line::from(vec![keys, padded(meaning, COLUMN_WIDTH - KEYS_WIDTH, false).into()])
 }
 
-fn help(theme: Theme, width: usize) -> Vec<Line<'static>> {
-    let heading = |title: &str| Line::from(padded(title, COLUMN_WIDTH, false).bold());
-    let blank = || heading("");
-    let keys = |(title, bindings): &(&str, &[crate::ui::keys::Binding])| {
-        let entries = bindings
-            .iter()
-            .map(|binding| entry(binding.names().collect::<Vec<_>>().join(" ").fg(theme::ACCENT), binding.1));
-        [heading(title)].into_iter().chain(entries).chain([blank()]).collect::<Vec<Line>>()
+fn key_entry(binding: &Binding) -> Line<'static> {
+    entry(binding.keys.fg(theme::ACCENT), binding.meaning)
+}
+
+fn heading(title: &str) -> Line<'static> {
+    Line::from(padded(title, COLUMN_WIDTH, false).bold())
+}
+
+fn help(timeline: &Timeline, theme: Theme, width: usize) -> Vec<Line<'static>> {
+    let section = |(title, bindings): (&str, &[Binding])| {
+        let entries = bindings.iter().filter(|binding| binding.is_offered(timeline)).map(key_entry);
+        [heading(title)].into_iter().chain(entries).chain([heading("")]).collect()
     };
+    let mut sections: Vec<Vec<Line>> = KEY_MAP.into_iter().map(section).collect();
     let stalled: String = "▁▃▅".chars().map(|bar| theme.stalled_bar(bar)).collect();
-    let reading = [
+    sections.push(vec![
         heading("Read a lane"),
         entry("▁▃▅█".fg(theme::RUNNING), "share of the cell spent running"),
-        entry(stalled.fg(theme::READY), "the same, with a long delay too"),
+        entry(stalled.fg(theme::READY), "the same, with a delay too"),
         entry("▒▒ ░".fg(theme::READY), "ready: waiting for a CPU"),
         entry("──".fg(theme::WAITING), "waiting to be woken"),
         entry("══".fg(theme::BLOCKED), "uninterruptible, often on I/O"),
         entry("∙∙".fg(theme::WAITING), "unknown: the trace cannot tell"),
         entry("× 3".fg(theme::EXIT), "an exit; three in one cell"),
-        entry("click, drag, wheel".fg(theme::ACCENT), "cursor, select, zoom"),
-    ];
-    let mut left: Vec<Line> = KEY_MAP[..2].iter().flat_map(keys).chain(reading).collect();
-    let right: Vec<Line> = KEY_MAP[2..].iter().flat_map(keys).collect();
-    if width < 2 * COLUMN_WIDTH {
-        return left.into_iter().chain([blank()]).chain(right).collect();
-    }
-    left.iter_mut().zip(right).for_each(|(left, right)| left.extend(right));
-    left
+        entry("mouse".fg(theme::ACCENT), "click, drag to select, wheel"),
+    ]);
+    side_by_side(sections, (width / COLUMN_WIDTH).clamp(1, 3))
 }
 
-fn facts(viewer: &Viewer, timeline: &Timeline, width: usize) -> Vec<Line<'static>> {
+/// In columns of about one height, with no section split.
+fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'static>> {
+    let share = sections.iter().map(Vec::len).sum::<usize>().div_ceil(count);
+    let (mut columns, mut placed) = (vec![Vec::new(); count], 0);
+    for section in sections {
+        let middle = placed + section.len() / 2;
+        placed += section.len();
+        columns[middle / share].extend(section);
+    }
+    let height = columns.iter().map(Vec::len).max().unwrap_or(0);
+    columns.iter_mut().for_each(|column| column.resize(height, heading("")));
+    (0..height).map(|line| columns.iter().flat_map(|column| column[line].clone()).collect()).collect()
+}
+
+/// The box keeps its size as the matches change.
+fn matches(text: &str, chosen: usize, timeline: &Timeline) -> Vec<Line<'static>> {
+    let mut lines = vec![Line::from(vec![SEARCH_LABEL.fg(theme::DIM), printable(text).into()])];
+    let found = keys::search(text, timeline);
+    let shown = found.iter().enumerate().skip((chosen + 1).saturating_sub(SHOWN_MATCHES)).take(SHOWN_MATCHES);
+    lines.extend(
+        shown.map(
+            |(at, binding)| if at == chosen { key_entry(binding).reversed() } else { key_entry(binding) },
+        ),
+    );
+    lines.resize(1 + SHOWN_MATCHES, heading(""));
+    lines
+}
+
+fn facts(Context { document, timeline, .. }: Context, width: usize) -> Vec<Line<'static>> {
     const LABEL_WIDTH: usize = 11;
-    let Some(trace) = viewer.trace.as_ref().filter(|_| !viewer.is_loading()) else {
+    let Some(trace) = document.trace.as_ref().filter(|_| !document.is_growing()) else {
         return vec!["The trace is still loading.".into()];
     };
     let mut lines = Vec::new();
-    for (label, value) in info::facts(trace, timeline, viewer.book.marks.len()) {
+    for (label, value) in info::facts(trace, timeline, document.book.marks.len()) {
         let mut line = Line::from(padded(label, LABEL_WIDTH, false).fg(if label == "problem" {
             theme::READY
         } else {
@@ -75,25 +107,54 @@ fn facts(viewer: &Viewer, timeline: &Timeline, width: usize) -> Vec<Line<'static
     lines
 }
 
-/// Returns `scroll`, limited to what there is to scroll.
-pub fn draw(viewer: &Viewer, timeline: &Timeline, kind: Overlay, scroll: u16, buffer: &mut Buffer) -> u16 {
-    let (screen, room) = (buffer.area, usize::from(buffer.area.width).saturating_sub(4));
-    let (title, lines) = match kind {
-        Overlay::Help => (" Keys ", help(viewer.options.theme, room)),
-        Overlay::Info => (" About this trace ", facts(viewer, timeline, room)),
-    };
-    let width = (lines.iter().map(Line::width).max().unwrap_or(0) as u16 + 4).min(screen.width);
-    let height = (lines.len() as u16 + 2).min(screen.height);
+fn content(page: &Page, chosen: usize, context: Context, theme: Theme, screen: Size) -> Vec<Line<'static>> {
+    let width = usize::from(screen.width.saturating_sub(FRAME.width));
+    match page {
+        Page::Help => help(context.timeline, theme, width),
+        Page::HelpSearch(input) => matches(input.value(), chosen, context.timeline),
+        Page::Info => facts(context, width),
+    }
+}
+
+fn hidden_lines(count: usize, screen: Size) -> usize {
+    count.saturating_sub(screen.height.saturating_sub(FRAME.height).into())
+}
+
+/// The most that [`Overlay::line`] can be.
+pub fn last_line(page: &Page, context: Context, screen: Size) -> usize {
+    match page {
+        Page::HelpSearch(input) => keys::search(input.value(), context.timeline).len().saturating_sub(1),
+        Page::Help | Page::Info => {
+            hidden_lines(content(page, 0, context, Theme::default(), screen).len(), screen)
+        }
+    }
+}
+
+/// Returns where the text cursor is, in a search.
+pub fn draw(open: &Overlay, context: Context, theme: Theme, buffer: &mut Buffer) -> Option<Position> {
+    let screen = buffer.area.as_size();
+    let lines = content(&open.page, open.line, context, theme, screen);
+    let width = (lines.iter().map(Line::width).max().unwrap_or(0) + usize::from(FRAME.width))
+        .min(screen.width.into()) as u16;
+    let height = (lines.len() + usize::from(FRAME.height)).min(screen.height.into()) as u16;
     let area = Rect::new((screen.width - width) / 2, (screen.height - height) / 2, width, height);
-    let hidden = (lines.len() as u16 + 2) - height;
-    let hint = if hidden > 0 { " ↑ ↓ scroll, any other key closes " } else { " any key closes " };
-    let frame =
-        Block::bordered().border_type(BorderType::Rounded).border_style(Style::new().fg(theme::ACCENT));
-    Clear.render(area, buffer);
-    let block = frame
+    let hidden = hidden_lines(lines.len(), screen);
+    let closing = if hidden > 0 { "↑ ↓ scroll, other keys close" } else { "other keys close" };
+    let (title, hint, scroll) = match open.page {
+        Page::Help => (" Keys ", format!(" / finds, {closing} "), open.line.min(hidden)),
+        Page::HelpSearch(_) => (" Keys ", " Enter runs it, Esc closes ".to_owned(), 0),
+        Page::Info => (" About this trace ", format!(" {closing} "), open.line.min(hidden)),
+    };
+    let block = Block::bordered()
+        .border_type(BorderType::Rounded)
+        .border_style(Style::new().fg(theme::ACCENT))
         .title(title.bold())
         .title_bottom(Line::from(hint).right_aligned())
         .padding(Padding::horizontal(1));
-    Paragraph::new(lines).block(block).scroll((scroll.min(hidden), 0)).render(area, buffer);
-    scroll.min(hidden)
+    let inner = block.inner(area);
+    Clear.render(area, buffer);
+    Paragraph::new(lines).block(block).scroll((scroll as u16, 0)).render(area, buffer);
+    let Page::HelpSearch(input) = &open.page else { return None };
+    let column = (SEARCH_LABEL.len() + input.visual_cursor()).min(inner.width.into()) as u16;
+    Some(Position::new(inner.x + column, inner.y)).filter(|&cursor| inner.contains(cursor))
 }

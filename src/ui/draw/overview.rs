@@ -1,61 +1,67 @@
-//! Load over the whole trace: threads running above threads ready, both against the number of CPUs.
+//! Load over the whole trace: threads running above threads ready, each up to a scale that it states.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
 
 use super::canvas::Strip;
-use super::layout::Layout;
-use crate::timeline::{Load, Timeline};
+use crate::report::units;
+use crate::ui::layout::PaneLayout;
+use crate::ui::pane::Context;
+use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
-use crate::ui::viewer::Viewer;
-use crate::ui::viewport::Viewport;
 
 /// Every wake-up leaves a thread ready for some microseconds. A mean below this is not work that waits.
 const NOTABLE_READY: f64 = 0.02;
+/// One thread ready beside many that run should show, but not as a full bar.
+const LEAST_READY_SCALE: f64 = 4.0;
 
-pub fn draw(viewer: &Viewer, timeline: &Timeline, layout: &Layout, buffer: &mut Buffer) {
-    let (loads, view) = (&viewer.overview.1, viewer.view);
-    let busiest = loads.iter().map(|load| load.running).fold(1.0, f64::max);
-    let capacity = if timeline.cpu_count() > 0 && timeline.coverage.filter.is_none() {
-        f64::from(timeline.cpu_count())
-    } else {
-        busiest
-    };
-    let whole = Viewport::new(view.whole, view.columns);
-    let (first, last) = (whole.nearest_column(view.span().from), whole.nearest_column(view.span().to));
-    type Measure = fn(&Load) -> f64;
-    let rows: [(&str, Measure, f64, Color); 2] = [
-        ("overview   running", |load| load.running, 0.0, theme::RUNNING),
-        ("ready", |load| load.ready, NOTABLE_READY, theme::READY),
+struct Series {
+    name: &'static str,
+    colour: Color,
+    /// Of threads, for each column.
+    means: Vec<f64>,
+    /// A bar shows above the first, and is full at the second.
+    least: f64,
+    top: f64,
+}
+
+fn top_of(means: &[f64], at_least: f64) -> f64 {
+    // Rounding in the sums must not turn 4 into 5.
+    (means.iter().copied().fold(at_least, f64::max) - 1e-6).ceil()
+}
+
+pub fn draw(Context { timeline, pane, .. }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+    let (running, ready): (Vec<f64>, Vec<f64>) =
+        pane.cells.overview.iter().map(|load| (load.running, load.ready)).unzip();
+    let running_top = top_of(&running, 1.0);
+    let ready_top = top_of(&ready, running_top.min(LEAST_READY_SCALE));
+    let both = [
+        Series { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
+        Series { name: "ready", colour: theme::READY, means: ready, least: NOTABLE_READY, top: ready_top },
     ];
-    for (number, (label, measure, least, colour)) in rows.into_iter().enumerate() {
-        let mut row = Strip::of(layout.overview, number, buffer);
-        let mut names = row.names(layout);
-        let (title, label) = label.rsplit_once(' ').unwrap_or(("", label));
-        if names.width() > title.len() + label.len() {
-            names.write(1, title, Style::new().fg(theme::DIM));
-        }
-        names.write(names.width().saturating_sub(label.len()), label, Style::new().fg(colour));
+    for (number, series) in both.iter().enumerate() {
+        let (mut strip, style) = (Strip::of(layout.overview, number, buffer), Style::new().fg(series.colour));
+        let mut names = strip.names(layout);
+        names.write(1, series.name, style);
         if timeline.switches > 0 {
-            row.figure(
-                layout,
-                &format!("{:.2}", loads.iter().map(measure).sum::<f64>() / loads.len().max(1) as f64),
-            );
+            names.write(9, &format!("0-{}", units::count(series.top as u64)), Style::new().fg(theme::DIM));
+            let mean = series.means.iter().sum::<f64>() / series.means.len().max(1) as f64;
+            strip.figure(layout, &format!("{mean:.2}"), theme::DIM);
         }
-        let mut plot = row.plot(layout);
-        for (column, threads) in loads.iter().map(measure).enumerate().filter(|&(_, threads)| threads > least)
-        {
-            plot.put(
-                column,
-                theme::bar((threads * 1e6).ceil() as u64, (capacity * 1e6) as u64),
-                Style::new().fg(colour),
-            );
+        let mut plot = strip.plot(layout);
+        for (column, &mean) in series.means.iter().enumerate().filter(|&(_, &mean)| mean > series.least) {
+            plot.put(column, theme::bar_of(mean, series.top), style);
         }
-        if !view.is_whole() {
-            plot.style(first..=last, Style::new().bg(theme::BAND));
-            let (left, right) = (first.saturating_sub(1), (last + 1).min(view.columns - 1));
-            plot.put(left, '[', Style::new().fg(theme::ACCENT).bold());
-            plot.put(right, ']', Style::new().fg(theme::ACCENT).bold());
+        if !pane.view.is_whole() {
+            bracket_view(&mut plot, pane.view);
         }
     }
+}
+
+fn bracket_view(plot: &mut Strip, view: Viewport) {
+    let (whole, style) = (Viewport::new(view.whole, view.columns), Style::new().fg(theme::ACCENT).bold());
+    let (first, last) = (whole.nearest_column(view.span().from), whole.nearest_column(view.span().to));
+    plot.style(first..=last, Style::new().bg(theme::BAND));
+    plot.put(first.saturating_sub(1), '[', style);
+    plot.put((last + 1).min(view.columns - 1), ']', style);
 }

@@ -9,9 +9,8 @@ use super::canvas::Strip;
 use crate::base::monitor::Monitor;
 use crate::report::text::{printable, shortened};
 use crate::report::{info, units};
-use crate::timeline::Timeline;
+use crate::ui::pane::Context;
 use crate::ui::theme;
-use crate::ui::viewer::Viewer;
 
 fn progress(monitor: &Monitor) -> Line<'static> {
     const WIDTH: usize = 16;
@@ -26,45 +25,56 @@ fn progress(monitor: &Monitor) -> Line<'static> {
     ])
 }
 
-pub fn draw(viewer: &Viewer, timeline: &Timeline, area: Rect, buffer: &mut Buffer) {
+/// The greatest of those that hold for the whole trace. `i` gives them all.
+fn caveat(Context { document, timeline, .. }: Context) -> Option<String> {
+    match timeline.problems.list().len() {
+        0 if document.is_growing() => None,
+        0 if timeline.coverage.lacks_switches => Some("no switches".to_owned()),
+        0 if document.is_partial => Some("partial recording".to_owned()),
+        0 => (!timeline.has_wake_ups).then(|| "no wake-ups".to_owned()),
+        count => Some(units::counted(count as u64, "problem")),
+    }
+}
+
+pub fn draw(context: Context, has_focus: bool, area: Rect, buffer: &mut Buffer) {
+    let Context { document, timeline, pane } = context;
     let mut right = Line::default();
-    if viewer.book.has_unsaved() {
-        right.push_span(if viewer.book.is_saving() {
+    if document.book.has_unsaved() {
+        right.push_span(if document.book.is_saving() {
             "saving…  ".fg(theme::DIM)
         } else {
             "unsaved marks (S)  ".fg(theme::EXIT).bold()
         });
     }
-    match timeline.problems.list().len() {
-        0 if viewer.is_partial => right.push_span("partial recording (i)  ".fg(theme::READY)),
-        0 => {}
-        count => {
-            right.push_span(format!("{} (i)  ", units::counted(count as u64, "problem")).fg(theme::READY))
-        }
-    }
-    right.extend(match &viewer.export {
+    right.extend(caveat(context).map(|caveat| format!("{caveat} (i)  ").fg(theme::BLOCKED)));
+    right.extend(match &document.export {
         Some(export) => progress(&export.monitor),
-        None if viewer.is_loading() => progress(&viewer.monitor),
-        None => Line::from(vec![units::duration(viewer.view.scale).into(), "/cell".fg(theme::DIM)]),
+        None if document.is_growing() => progress(&document.monitor),
+        None => Line::from(vec![units::duration(pane.view.scale).into(), "/cell".fg(theme::DIM)]),
     });
 
     let mut row = Strip::of(area, 0, buffer);
     let room = row.width().saturating_sub(right.width() + 3);
-    let path = viewer.trace.as_ref().map_or(viewer.options.path.as_path(), |trace| trace.path());
+    let path = document.trace.as_ref().map_or(document.options.path.as_path(), |trace| trace.path());
     let name = shortened(
         &printable(&path.file_name().unwrap_or_default().to_string_lossy()),
         room.saturating_sub(2),
     );
-    let mut left = Line::from(format!(" {name} ").fg(theme::ACCENT).reversed().bold());
-    let format = viewer.trace.as_ref().map(|trace| {
+    let name = format!(" {name} ");
+    let mut left = Line::from(if has_focus {
+        name.fg(theme::ACCENT).reversed().bold()
+    } else {
+        name.fg(theme::DIM).reversed()
+    });
+    let format = document.trace.as_ref().map(|trace| {
         format!("{}{}", trace.content.format.title, if trace.cut().is_some() { " cut" } else { "" })
     });
-    let filter = (!viewer.lanes.filter_text.is_empty())
-        .then(|| format!("filter: {}", printable(&viewer.lanes.filter_text)));
+    let filter = (!pane.lanes.arrangement.filter_text.is_empty())
+        .then(|| format!("filter: {}", printable(&pane.lanes.arrangement.filter_text)));
     let facts = filter
         .into_iter()
         .chain(format)
-        .chain(info::counts(timeline).into_iter().filter(|_| viewer.version > 0));
+        .chain(info::counts(timeline).into_iter().filter(|_| pane.version > 0));
     for (number, fact) in facts.enumerate() {
         if left.width() + fact.len() + 3 > room {
             break;

@@ -1,20 +1,102 @@
-//! The Details panel: exact figures for what is at the cursor.
+//! The Details panel: what is at the cursor, and the totals of its lane.
 
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Rect, Size};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span as Text};
+use ratatui::widgets::{Paragraph, Widget, Wrap};
+use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::delays::Latencies;
+use super::{Panel, Reply};
+use crate::analysis::contention::contention;
+use crate::analysis::delays::{self, Delay, Latencies};
 use crate::analysis::ranking::Sight;
-use crate::event::{Span, State, ThreadIndex};
+use crate::event::{Contention, Span, State, ThreadIndex};
+use crate::report::explain::{self, Account};
 use crate::report::text::printable;
-use crate::report::{explain, units};
-use crate::timeline::{CpuShares, Timeline};
-use crate::ui::lanes::{GroupKey, Lane};
+use crate::report::{names, units};
+use crate::timeline::tracks::{Item, Owner, TrackId};
+use crate::timeline::{CpuLane, CpuShares, Timeline, Totals};
+use crate::ui::jobs::Query;
+use crate::ui::keys::{Action, Binding, Direction, bind};
+use crate::ui::pane::Context;
+use crate::ui::pane::groups::GroupKey;
+use crate::ui::pane::lanes::Lane;
 use crate::ui::theme;
-use crate::ui::viewer::Viewer;
 
-/// This runs for every frame, and a filter that leaves out part of a group shows among its first threads.
-const SIGHTED_THREADS: usize = 1000;
+/// With this many lines there is room to give the exact figures one of their own.
+const ROOMY_HEIGHT: u16 = 8;
+
+pub fn panel() -> Box<dyn Panel> {
+    Box::new(Details::default())
+}
+
+#[derive(Default)]
+struct Details {
+    contention: Query<Delay, Option<Contention>>,
+    latencies: Query<(Span, ThreadIndex), Latencies>,
+    /// The question has the revision of the lanes.
+    group: Query<(Span, GroupKey, u64), (Totals, Option<Sight>)>,
+}
+
+impl Panel for Details {
+    fn title(&self) -> &'static str {
+        "Details"
+    }
+
+    fn keys(&self) -> Vec<Binding> {
+        vec![bind("Tab", Action::Panel(Direction::Next), "next"), bind("Z", Action::FillScreen, "in full")]
+    }
+
+    fn height(&self, screen: Size) -> u16 {
+        (screen.height / 5).min(5) + u16::from(screen.height >= 30 && screen.width < 130)
+    }
+
+    fn update(&mut self, context: Context, _: Rect) {
+        let (pane, reading) = (context.pane, &context.document.reading);
+        if let Some(delay) = delay_at_cursor(context) {
+            self.contention.ask(delay, reading, |timeline, delay, _| contention(timeline, &delay));
+        }
+        if let Some(thread) = pane.lanes.thread() {
+            self.latencies.ask((pane.scope(), thread), reading, |timeline, (span, thread), monitor| {
+                delays::latencies(timeline, thread, span, monitor)
+            });
+        }
+        if let Some(Lane::Group(key) | Lane::More(key)) = pane.lanes.lane() {
+            let threads: Vec<ThreadIndex> =
+                pane.lanes.groups_in(key).iter().flat_map(|group| &group.threads).copied().collect();
+            self.group.ask(
+                (pane.scope(), key, pane.lanes.revision),
+                reading,
+                move |timeline, (span, ..), monitor| {
+                    let mut sum = Totals::default();
+                    for &thread in threads.iter().take_while(|_| !monitor.is_stopped()) {
+                        sum.add(&timeline.lane(thread).totals(span));
+                    }
+                    (sum, threads.iter().map(|&thread| Sight::of(timeline, thread)).reduce(Sight::and))
+                },
+            );
+        }
+    }
+
+    fn act(&mut self, _: Action, _: Context) -> Reply {
+        Reply::Passed
+    }
+
+    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
+        Paragraph::new(self.lines(context, area.as_size())).wrap(Wrap { trim: true }).render(area, buffer);
+    }
+
+    fn text(&self, context: Context) -> String {
+        self.lines(context, Size::new(0, ROOMY_HEIGHT)).iter().map(|line| format!("{line}\n")).collect()
+    }
+}
+
+fn delay_at_cursor(Context { timeline, pane, .. }: Context) -> Option<Delay> {
+    let thread = pane.lanes.thread()?;
+    let segment = timeline.lane(thread).segment_at(pane.cursor)?;
+    Some(Delay::around(timeline, thread, segment)).filter(Delay::is_settled)
+}
 
 fn labelled(label: &str, text: String) -> Line<'static> {
     Line::from(vec![format!("{label}: ").fg(theme::DIM), text.into()])
@@ -29,155 +111,184 @@ fn histogram(latencies: &Latencies) -> [Text<'static>; 3] {
     ["   1µs".fg(theme::DIM), bars.concat().fg(theme::READY), "1s".fg(theme::DIM)]
 }
 
-fn cpu_totals(timeline: &Timeline, totals: CpuShares, switches: u64) -> String {
-    let [busy, idle, unknown] = [totals.busy, totals.idle, totals.unknown].map(units::duration);
-    let idle = if timeline.coverage.shows_idle() { &idle } else { "not recorded" };
-    format!("running {busy} · idle {idle} · unknown {unknown} · {}", units::counted(switches, "switch"))
+fn over_scope(context: Context, text: String) -> Line<'static> {
+    labelled(if context.pane.scope() == Span::ALL { "Whole trace" } else { "Selection" }, text)
 }
 
-impl Viewer {
-    pub(in crate::ui) fn details(&self, timeline: &Timeline) -> Vec<Line<'static>> {
-        let (scope, label) =
-            (self.scope(), if self.scope() == Span::ALL { "Whole trace" } else { "Selection" });
-        let mut lines = match self.lanes.lane() {
-            Some(Lane::Thread(thread)) => self.thread_details(timeline, thread, label),
-            Some(Lane::Cpu(cpu)) => {
-                let now = timeline
-                    .cpu(cpu)
-                    .tenure_at(self.cursor)
-                    .map(|tenure| explain::tenure(timeline, cpu, tenure).headline.bold().into());
-                now.into_iter()
-                    .chain([labelled(
-                        label,
-                        cpu_totals(
-                            timeline,
-                            timeline.cpu(cpu).totals(scope),
-                            timeline.cpu(cpu).switches(scope),
-                        ),
-                    )])
-                    .collect()
-            }
-            Some(Lane::Cpus) => {
-                let busy = timeline
-                    .cpus()
-                    .filter(|lane| lane.tenure_at(self.cursor).is_some_and(|tenure| tenure.state.is_busy()))
-                    .count();
-                let add = |sum: CpuShares, one: CpuShares| CpuShares {
-                    busy: sum.busy.saturating_add(one.busy),
-                    idle: sum.idle.saturating_add(one.idle),
-                    unknown: sum.unknown.saturating_add(one.unknown),
-                    sole: None,
-                };
-                let totals = timeline.cpus().map(|lane| lane.totals(scope)).fold(CpuShares::default(), add);
-                vec![
-                    format!(
-                        "{busy} of {} busy at the cursor",
-                        units::counted(timeline.cpu_count().into(), "CPU")
-                    )
-                    .bold()
-                    .into(),
-                    labelled(
-                        label,
-                        cpu_totals(timeline, totals, timeline.cpus().map(|lane| lane.switches(scope)).sum()),
-                    ),
-                ]
-            }
-            Some(Lane::Group(key) | Lane::More(key)) => self.group_details(timeline, key, label),
-            Some(Lane::Pins) => {
-                vec!["Pinned threads stay here, whatever the filter. p on this line unpins them all.".into()]
-            }
-            None if self.is_loading() => Vec::new(),
-            None => vec!["There is nothing to show.".into()],
+fn plain(headline: String, more: &str) -> Account {
+    Account { headline, exact: String::new(), more: more.to_owned() }
+}
+
+impl Details {
+    fn lines(&self, context: Context, room: Size) -> Vec<Line<'static>> {
+        let Context { document, timeline, pane } = context;
+        let Some(lane) = pane.lanes.lane() else {
+            return Vec::from_iter((!document.is_growing()).then(|| "There is nothing to show.".into()));
         };
-        let own = self.mark_at_cursor().map(|mark| {
+        let account = self.account(lane, context);
+        let stretch = pane.lanes.thread().and_then(|thread| timeline.lane(thread).segment_at(pane.cursor));
+        let is_ready = matches!(stretch.map(|stretch| stretch.state), Some(State::Ready { .. }));
+        let fits = account.headline.width() + account.exact.width() + 3 <= room.width.into();
+        let headline = account.headline.bold();
+        let mut lines = vec![Line::from(if is_ready { headline.fg(theme::READY) } else { headline })];
+        if fits {
+            lines[0].push_span(format!("   {}", account.exact).fg(theme::DIM));
+        } else if room.height >= ROOMY_HEIGHT {
+            lines.push(account.exact.fg(theme::DIM).into());
+        }
+        lines.push(account.more.into());
+        lines.extend(pane.mark_at_cursor(document).map(|mark| {
             let label = format!("Mark {}{}", mark.id.unwrap_or(0), explain::mark_owner(timeline, mark));
             labelled(&label, printable(&mark.text))
-        });
-        lines.splice(lines.len().min(2)..lines.len().min(2), own);
-        let ranges: Vec<String> = self
-            .recorded_marks(timeline)
-            .reaching(self.cursor + 1)
-            .map(|mark| printable(&mark.text))
-            .collect();
+        }));
+        lines.extend(self.totals(lane, context, room));
+        let ranges = pane.recorded_marks(document, timeline).reaching(pane.cursor + 1);
+        let ranges: Vec<String> = ranges.map(|mark| printable(&mark.text)).collect();
         lines.extend((!ranges.is_empty()).then(|| labelled("Within", ranges.join(" > "))));
+        lines.extend(pane.lanes.thread().and_then(|thread| origin(timeline, thread)));
+        lines.retain(|line| line.width() > 0);
         lines
     }
 
-    fn thread_details(&self, timeline: &Timeline, thread: ThreadIndex, label: &str) -> Vec<Line<'static>> {
-        let (lane, name) = (timeline.lane(thread), explain::thread(timeline, thread));
-        let at = |time| units::instant(timeline.clock.since_zero(time));
-        let segment = lane.segment_at(self.cursor);
-        let (first, mut second) = match (segment, timeline.thread(thread).exited) {
-            (_, Some(exit)) if exit <= self.cursor && (segment.is_none() || exit == self.cursor) => {
-                let lived = timeline
-                    .thread(thread)
-                    .started
-                    .map(|start| format!("It lived for {}.", units::exact_duration(exit - start)));
-                (
-                    format!(
-                        "{name} {} at {}",
-                        if exit == self.cursor { "exits" } else { "exited" },
-                        at(exit)
-                    ),
-                    lived.unwrap_or_default(),
-                )
+    fn account(&self, lane: Lane, context: Context) -> Account {
+        let Context { timeline, pane, .. } = context;
+        match lane {
+            Lane::Track(track, owner) => self.track_account(track, owner, context),
+            Lane::Cpus => {
+                let is_busy =
+                    |lane: &CpuLane| lane.tenure_at(pane.cursor).is_some_and(|tenure| tenure.state.is_busy());
+                let (busy, all) = (timeline.cpus().filter(is_busy).count(), timeline.cpu_count().into());
+                plain(format!("{busy} of {} busy at the cursor", units::counted(all, "CPU")), "")
             }
-            (Some(segment), _) => {
-                let account = explain::stretch(timeline, thread, segment);
-                (format!("{}   {}", account.headline, account.exact), account.more)
-            }
-            _ if self.cursor < lane.life().from => (
-                format!("{name} starts later, at {}", at(lane.life().from)),
-                "The . key goes there.".to_owned(),
+            Lane::Group(key) | Lane::More(key) => group_account(key, context),
+            Lane::Pins => plain(
+                "Pinned threads".to_owned(),
+                "They stay here, whatever the filter. p on this line unpins them all.",
             ),
-            _ if self.is_loading() => (format!("{name} has not loaded this far"), String::new()),
-            _ => (format!("{name} is last seen at {}", at(lane.life().to)), String::new()),
-        };
-        if let Some(delay) = self.ready_stretch_at_cursor(timeline)
-            && let Some(Some(contention)) = self.answers.contention.answer_to(&delay)
-        {
-            second = format!("{second} {}", explain::contention(timeline, contention));
+            Lane::Quiet => plain(
+                "Quiet threads".to_owned(),
+                "In this view they are not seen to run, be ready, wait uninterruptibly or exit. Space shows or hides them.",
+            ),
         }
-        let is_ready = matches!(segment.map(|segment| segment.state), Some(State::Ready { .. }));
-        let mut lines =
-            vec![if is_ready { first.bold().fg(theme::READY) } else { first.bold() }.into(), second.into()];
-        lines.retain(|line: &Line| line.width() > 0);
-        let totals = lane.totals(self.scope());
-        let mut counts = Line::from(explain::more_totals(&totals));
-        let latencies = self.answers.latencies.answer_to(&(self.scope(), thread));
-        if let Some(latencies) = latencies.filter(|latencies| latencies.count > 0) {
-            counts.extend(
-                labelled("   Delays", explain::latencies(latencies)).into_iter().chain(histogram(latencies)),
-            );
-        }
-        lines.extend([labelled(label, explain::totals(&totals, Sight::of(timeline, thread))), counts]);
-        lines
     }
 
-    fn group_details(&self, timeline: &Timeline, key: GroupKey, label: &str) -> Vec<Line<'static>> {
-        let Some(group) = self.lanes.group(key) else { return Vec::new() };
-        let (threads, exits) = (
-            units::counted(group.threads.len() as u64, "thread"),
-            units::counted(group.exits.len() as u64, "exit"),
-        );
-        let heading = match key.map(|process| &timeline.processes[process as usize]) {
-            Some(process) => format!(
-                "{} {}: {threads}, {exits}",
-                printable(process.name.as_deref().unwrap_or("process")),
-                process.pid
-            ),
-            None => format!("{threads} whose process the trace does not give, {exits}"),
-        };
-        let totals = self.answers.group.answer_to(&(self.scope(), key, self.lanes.generation));
-        let sight = group
-            .threads
-            .iter()
-            .take(SIGHTED_THREADS)
-            .map(|&thread| Sight::of(timeline, thread))
-            .reduce(Sight::and);
-        let lines = totals.zip(sight).map(|(totals, sight)| {
-            [labelled(label, explain::totals(totals, sight)), explain::more_totals(totals).into()]
-        });
-        [heading.bold().into()].into_iter().chain(lines.into_iter().flatten()).collect()
+    fn track_account(&self, track: TrackId, owner: Owner, context: Context) -> Account {
+        let Context { document, timeline, pane } = context;
+        let item = document.track(track).and_then(|track| track.item_at(timeline, owner, pane.cursor));
+        let exits_here = |thread: ThreadIndex| timeline.thread(thread).exited == Some(pane.cursor);
+        match (item, owner) {
+            (Some(Item::Level(level)), _) => explain::level(timeline, owner, track.kind(), level),
+            (Some(Item::Tenure(tenure)), Owner::Cpu(cpu)) => explain::tenure(timeline, cpu, tenure),
+            (Some(Item::Stretch(stretch)), Owner::Thread(thread)) if !exits_here(thread) => {
+                let mut account = explain::stretch(timeline, thread, stretch);
+                if let Some(Some(contention)) =
+                    delay_at_cursor(context).and_then(|delay| self.contention.answer_to(&delay))
+                {
+                    account.more = format!("{} {}", account.more, explain::contention(timeline, contention));
+                }
+                account
+            }
+            (_, Owner::Thread(thread)) => outside_life(thread, context),
+            (_, Owner::Cpu(_)) => plain(String::new(), track.kind().meaning),
+        }
     }
+
+    fn totals(&self, lane: Lane, context: Context, room: Size) -> Vec<Line<'static>> {
+        let (timeline, scope) = (context.timeline, context.pane.scope());
+        match lane {
+            Lane::Track(_, Owner::Thread(thread)) => {
+                let totals = timeline.lane(thread).totals(scope);
+                let mut counts = Line::from(explain::more_totals(&totals));
+                if let Some(latencies) =
+                    self.latencies.answer_to(&(scope, thread)).filter(|found| found.count > 0)
+                {
+                    counts.extend(labelled("   Delays", explain::latencies(latencies)));
+                    let histogram = Line::from_iter(histogram(latencies));
+                    if counts.width() + histogram.width() <= room.width.into() || room.height >= ROOMY_HEIGHT
+                    {
+                        counts.extend(histogram);
+                    }
+                }
+                vec![over_scope(context, explain::totals(&totals, Sight::of(timeline, thread))), counts]
+            }
+            Lane::Track(_, Owner::Cpu(cpu)) => vec![cpu_totals([timeline.cpu(cpu)].into_iter(), context)],
+            Lane::Cpus => vec![cpu_totals(timeline.cpus(), context)],
+            Lane::Group(key) | Lane::More(key) => {
+                match self.group.answer_to(&(scope, key, context.pane.lanes.revision)) {
+                    Some((totals, Some(sight))) => {
+                        vec![
+                            over_scope(context, explain::totals(totals, *sight)),
+                            explain::more_totals(totals).into(),
+                        ]
+                    }
+                    _ => Vec::new(),
+                }
+            }
+            Lane::Pins | Lane::Quiet => Vec::new(),
+        }
+    }
+}
+
+fn outside_life(index: ThreadIndex, Context { document, timeline, pane }: Context) -> Account {
+    let (thread, life) = (timeline.thread(index), timeline.lane(index).life());
+    let name = explain::thread(timeline, index);
+    let at = |time| units::instant(timeline.clock.since_zero(time));
+    if let Some(exit) = thread.exited.filter(|&exit| exit <= pane.cursor) {
+        let lived = thread.started.map(|start| format!("It lived for {}.", units::duration(exit - start)));
+        let verb = if exit == pane.cursor { "exits" } else { "exited" };
+        plain(format!("{name} {verb} at {}", at(exit)), &lived.unwrap_or_default())
+    } else if pane.cursor < life.from {
+        plain(format!("{name} starts later, at {}", at(life.from)), "The . key goes there.")
+    } else if document.is_growing() {
+        plain(format!("{name} has not loaded this far"), "")
+    } else {
+        plain(format!("{name} is last seen at {}", at(life.to)), "")
+    }
+}
+
+fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
+    let process = timeline.process_of(thread)?;
+    let label = match timeline.start_modules.get(&thread) {
+        Some(module) => format!("Began in {}, in process {}", printable(module), process.pid),
+        None if names::is_main(timeline, thread) => format!("Main thread of process {}", process.pid),
+        None => format!("In process {}", process.pid),
+    };
+    Some(labelled(&label, printable(process.origin.command_line.as_ref().or(process.name.as_ref())?)))
+}
+
+fn group_account(key: GroupKey, Context { timeline, pane, .. }: Context) -> Account {
+    let groups = pane.lanes.groups_in(key);
+    let threads = units::counted(groups.iter().map(|group| group.threads.len() as u64).sum(), "thread");
+    let exits = units::counted(groups.iter().map(|group| group.exits.len() as u64).sum(), "exit");
+    match key {
+        GroupKey::Process(None) => {
+            plain(format!("{threads} whose process the trace does not give, {exits}"), "")
+        }
+        GroupKey::Process(Some(process)) => {
+            let process = &timeline.processes[process as usize];
+            let name = printable(process.name.as_deref().unwrap_or("process"));
+            let below = match groups.len() {
+                ..=1 => String::new(),
+                count => format!(" and {}", units::counted(count as u64 - 1, "descendant")),
+            };
+            let command_line = printable(process.origin.command_line.as_deref().unwrap_or_default());
+            plain(format!("{name} {}{below}: {threads}, {exits}", process.pid), &command_line)
+        }
+        GroupKey::Name(first) => plain(format!("{}: {threads}, {exits}", names::family(timeline, first)), ""),
+    }
+}
+
+fn cpu_totals<'a>(cpus: impl Iterator<Item = CpuLane<'a>>, context: Context) -> Line<'static> {
+    let (scope, mut sum, mut switches) = (context.pane.scope(), CpuShares::default(), 0);
+    for lane in cpus {
+        let totals = lane.totals(scope);
+        sum.busy = sum.busy.saturating_add(totals.busy);
+        sum.idle = sum.idle.saturating_add(totals.idle);
+        sum.unknown = sum.unknown.saturating_add(totals.unknown);
+        switches += lane.switches(scope);
+    }
+    let [busy, idle, unknown] = [sum.busy, sum.idle, sum.unknown].map(units::duration);
+    let idle = if context.timeline.coverage.shows_idle() { &idle } else { "not recorded" };
+    let switches = units::counted(switches, "switch");
+    over_scope(context, format!("running {busy} · idle {idle} · unknown {unknown} · {switches}"))
 }

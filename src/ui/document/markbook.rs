@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use super::jobs::{Job, Message};
 use crate::event::Mark;
 use crate::marks::{self, Change, MarkError, MarkFile};
 use crate::stream::Trace;
+use crate::ui::jobs::{Job, Jobs};
 
 /// How many changes were saved, all the marks that the file then had, and the file.
 type Saved = Result<(usize, Vec<Mark>, MarkFile), MarkError>;
@@ -67,52 +66,46 @@ impl MarkBook {
     }
 
     /// Removes `old`, adds `new`, or both, as one step to undo.
-    pub fn replace(
-        &mut self,
-        old: Option<Mark>,
-        new: Option<Mark>,
-        wake: &Sender<Message>,
-    ) -> Result<(), MarkError> {
+    pub fn replace(&mut self, old: Option<Mark>, new: Option<Mark>, jobs: &Jobs) -> Result<(), MarkError> {
         let changes = |old: &Option<Mark>, new: &Option<Mark>| {
             old.clone().map(Change::Remove).into_iter().chain(new.clone().map(Change::Add)).collect()
         };
-        self.apply(changes(&old, &new), wake)?;
+        self.apply(changes(&old, &new), jobs)?;
         self.undo.push(changes(&new, &old));
         Ok(())
     }
 
     /// Whether there was anything to undo.
-    pub fn undo(&mut self, wake: &Sender<Message>) -> bool {
-        self.undo.pop().is_some_and(|changes| self.apply(changes, wake).is_ok())
+    pub fn undo(&mut self, jobs: &Jobs) -> bool {
+        self.undo.pop().is_some_and(|changes| self.apply(changes, jobs).is_ok())
     }
 
-    fn apply(&mut self, mut changes: Vec<Change>, wake: &Sender<Message>) -> Result<(), MarkError> {
+    fn apply(&mut self, mut changes: Vec<Change>, jobs: &Jobs) -> Result<(), MarkError> {
         let mut marks = self.marks.clone();
         Change::apply_all(&mut changes, &mut marks)?;
         self.marks = marks;
         self.unsaved.extend(changes);
-        self.save(wake);
+        self.save(jobs);
         Ok(())
     }
 
-    pub fn save(&mut self, wake: &Sender<Message>) {
+    pub fn save(&mut self, jobs: &Jobs) {
         if let Some(file) = self.file.clone().filter(|_| self.saving.is_none() && self.has_unsaved()) {
             let mut changes = self.unsaved.clone();
-            self.saving = Some(Job::spawn(wake, move |_| {
-                file.save(&mut changes).map(|marks| (changes.len(), marks, file))
-            }));
+            self.saving =
+                Some(jobs.spawn(move |_| file.save(&mut changes).map(|marks| (changes.len(), marks, file))));
         }
     }
 
     /// Later saves go to the copy too.
-    pub fn save_copy(&mut self, trace: Arc<Trace>, path: PathBuf, wake: &Sender<Message>) {
+    pub fn save_copy(&mut self, trace: Arc<Trace>, path: PathBuf, jobs: &Jobs) {
         let (count, marks) = (self.unsaved.len(), self.marks.clone());
-        self.saving = Some(Job::spawn(wake, move |_| {
-            marks::save_copy(&trace, &marks, &path).map(|file| (count, marks, file))
-        }));
+        self.saving = Some(
+            jobs.spawn(move |_| marks::save_copy(&trace, &marks, &path).map(|file| (count, marks, file))),
+        );
     }
 
-    pub fn collect(&mut self, patience: Duration, wake: &Sender<Message>) -> Option<SaveOutcome> {
+    pub fn collect(&mut self, patience: Duration, jobs: &Jobs) -> Option<SaveOutcome> {
         let (count, marks, file) = match Job::finish(&mut self.saving, patience)? {
             Ok(saved) => saved,
             Err(MarkError::Unsaved { reason, .. }) => return Some(SaveOutcome::Failed(reason.to_string())),
@@ -121,10 +114,11 @@ impl MarkBook {
         };
         self.unsaved.drain(..count);
         let path = file.path.clone();
-        (self.marks, self.file) = (marks, Some(file));
+        self.marks = marks;
+        self.file = Some(file);
         // Too many marks will be reported by the save that follows.
         let _ = Change::apply_all(&mut self.unsaved, &mut self.marks);
-        self.save(wake);
+        self.save(jobs);
         Some(SaveOutcome::Saved(path))
     }
 }

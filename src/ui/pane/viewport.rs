@@ -102,14 +102,17 @@ impl Viewport {
     /// Scrolls if `time` is off screen: just enough if it is near, and to the middle if not.
     pub fn reveal(&mut self, time: Time) {
         let near = self.scale.saturating_mul(10);
-        match () {
-            () if self.column_of(time).is_some() => {}
-            () if time < self.start && self.start - time <= near => self.place(self.scale, time, 0),
-            () if time > self.start && time - self.start < self.width().saturating_add(near) => {
-                self.place(self.scale, time, self.columns - 1)
-            }
-            () => self.place(self.scale, time, self.columns / 2),
+        if self.column_of(time).is_some() {
+            return;
         }
+        let column = if time < self.start && self.start - time <= near {
+            0
+        } else if time > self.start && time - self.start < self.width().saturating_add(near) {
+            self.columns - 1
+        } else {
+            self.columns / 2
+        };
+        self.place(self.scale, time, column);
     }
 
     /// Follows a resize or a trace that has grown.

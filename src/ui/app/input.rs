@@ -1,0 +1,143 @@
+//! Finding whom a key or a click is for: a prompt, a box, the app, or the focused pane and its panel.
+
+use std::time::Instant;
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, MouseEvent, MouseEventKind};
+use ratatui::layout::{Position, Size};
+use tui_input::Input;
+use tui_input::backend::crossterm::EventHandler;
+
+use super::App;
+use crate::ui::commands::{self, mouse, prompt};
+use crate::ui::draw::overlay;
+use crate::ui::keys::{self, Action, action_for, global_bindings, parse_keys};
+use crate::ui::panels::Dock;
+use crate::ui::shell::{Modal, Overlay, Page, Request};
+
+const PAGE_LINES: isize = 10;
+
+impl App {
+    pub fn handle(&mut self, event: &Event) {
+        self.last_input = Some(Instant::now());
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(*key),
+            Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => self.mouse(*mouse),
+            Event::Paste(text) => self.at_desk(self.focus, |desk| prompt::paste(desk, text)),
+            &Event::Resize(width, height) => self.size = Size::new(width, height),
+            _ => {}
+        }
+        self.fit_to_screen();
+    }
+
+    /// Presses the keys that a script names, letting background work end after each.
+    pub fn press(&mut self, script: &str) -> Result<(), String> {
+        self.settle()?;
+        parse_keys(script).into_iter().try_for_each(|key| {
+            self.handle(&Event::Key(key));
+            self.settle()
+        })
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        let panel_keys = self.panes[self.focus].1.panel().keys();
+        let action = action_for(key, panel_keys.into_iter().chain(global_bindings()));
+        let is_control = matches!(key.code, KeyCode::Char('c' | 'z' | 'l'))
+            && matches!(action, Some(Action::Quit | Action::Suspend | Action::Redraw));
+        self.shell.status = None;
+        self.shell.is_warned_of_unsaved &= action == Some(Action::Quit);
+        match self.shell.modal.take_if(|_| !is_control) {
+            Some(Modal::Prompt(open)) => self.at_desk(self.focus, |desk| prompt::key(desk, open, key)),
+            Some(Modal::Overlay(open)) => self.overlay_key(open, key, action),
+            None => action.into_iter().for_each(|action| self.act(action)),
+        }
+    }
+
+    /// The overlay has been taken out of the shell, and is put back unless the key closes it.
+    fn overlay_key(&mut self, mut open: Overlay, key: KeyEvent, action: Option<Action>) {
+        let lines = match (&mut open.page, key.code, action) {
+            (Page::HelpSearch(input), KeyCode::Enter, _) => {
+                let found =
+                    self.with_context(self.focus, |context| keys::search(input.value(), context.timeline));
+                return found.get(open.line).into_iter().for_each(|binding| self.act(binding.action));
+            }
+            (Page::HelpSearch(_), KeyCode::Esc, _) => return,
+            (Page::HelpSearch(_), KeyCode::Up, _) => -1,
+            (Page::HelpSearch(_), KeyCode::Down, _) => 1,
+            (Page::HelpSearch(input), ..) => {
+                input.handle_event(&Event::Key(key));
+                isize::MIN
+            }
+            (Page::Help, KeyCode::Char('/'), _) => {
+                return self.shell.show(Page::HelpSearch(Input::default()));
+            }
+            (_, _, Some(Action::Step(lines))) => lines,
+            (_, _, Some(Action::Page(pages))) => pages * PAGE_LINES,
+            _ => return,
+        };
+        self.scroll_overlay(open, lines);
+    }
+
+    fn scroll_overlay(&mut self, mut open: Overlay, lines: isize) {
+        let last =
+            self.with_context(self.focus, |context| overlay::last_line(&open.page, context, self.size));
+        open.line = open.line.saturating_add_signed(lines).min(last);
+        self.shell.modal = Some(Modal::Overlay(open));
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Split => self.toggle_split(),
+            Action::OtherPane if self.panes.len() == 1 => {
+                self.shell.say("There is only one pane. | makes another.")
+            }
+            Action::OtherPane => self.focus = (self.focus + 1) % self.panes.len(),
+            Action::Quit => self.quit(),
+            _ => self.at_desk(self.focus, |desk| commands::run(desk, action)),
+        }
+    }
+
+    fn toggle_split(&mut self) {
+        if self.documents.len() > 1 {
+            self.shell.say("Each trace has its own pane. \\ goes to the other.");
+        } else if self.panes.len() > 1 {
+            self.panes = vec![self.panes.swap_remove(self.focus)];
+            self.focus = 0;
+        } else {
+            self.panes.push((self.panes[0].0.twin(), Dock::default()));
+            self.focus = 1;
+            self.shell.say("Two views of one trace. \\ goes to the other, and | keeps only this one.");
+        }
+    }
+
+    fn quit(&mut self) {
+        let mut books = self.documents.iter().map(|document| &document.book);
+        if let Some(book) = books.find(|book| book.has_unsaved() && !book.is_saving())
+            && !std::mem::replace(&mut self.shell.is_warned_of_unsaved, true)
+        {
+            self.shell.modal = None;
+            return self.shell.complain(if book.has_only_unsaved_removals() {
+                "A mark that you removed is still in the file. S saves a copy without it; q again quits."
+            } else {
+                "Some marks are not saved. S saves them into a copy; q again quits and prints them."
+            });
+        }
+        self.shell.requests.push(Request::Quit);
+    }
+
+    fn mouse(&mut self, event: MouseEvent) {
+        let (is_click, wheel) = (matches!(event.kind, MouseEventKind::Down(_)), mouse::wheel(event.kind));
+        match self.shell.modal.take() {
+            Some(Modal::Overlay(_)) if is_click => {}
+            Some(Modal::Overlay(open)) => self.scroll_overlay(open, wheel.unwrap_or(0)),
+            Some(prompt) => self.shell.modal = Some(prompt),
+            None => {
+                let (layout, at) = (self.layout.clone(), Position::new(event.column, event.row));
+                let under = layout.panes.iter().position(|pane| pane.area.contains(at));
+                self.focus = under.filter(|_| is_click || wheel.is_some()).unwrap_or(self.focus);
+                let (own, mut drag_from) = (layout.panes[self.focus], self.drag_from);
+                self.at_desk(self.focus, |desk| mouse::handle(desk, event, &layout, &own, &mut drag_from));
+                self.drag_from = drag_from;
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The whole viewer: its documents, its panes, and which one has the keys.
+
+mod input;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect, Size};
+
+use super::commands::{self, Desk, handover};
+use super::document::{self, Document, Feed, Options};
+use super::draw;
+use super::jobs::{Jobs, Message};
+use super::layout::{Layout, PaneLayout};
+use super::pane::cells::Inputs;
+use super::pane::{Context, Pane};
+use super::panels::Dock;
+use super::shell::{Request, Shell};
+use super::theme::Theme;
+use crate::base::monitor::Monitor;
+use crate::event::Time;
+use crate::stream::Trace;
+use crate::timeline::Timeline;
+
+/// Longer than the gaps between the repeats of a held key.
+const PAUSE: Duration = Duration::from_millis(350);
+
+pub struct App {
+    pub(super) documents: Vec<Document>,
+    /// From the top down, each with its own panels.
+    pub(super) panes: Vec<(Pane, Dock)>,
+    pub(super) focus: usize,
+    pub(super) shell: Shell,
+    pub(super) theme: Theme,
+    pub(super) size: Size,
+    pub(super) layout: Layout,
+    pub(super) jobs: Jobs,
+    pub(super) inbox: Receiver<Message>,
+    /// What ends the viewer at once.
+    pub(super) failure: Option<String>,
+    /// `None` once input has paused.
+    last_input: Option<Instant>,
+    /// Where the mouse button went down.
+    drag_from: Option<Time>,
+}
+
+impl App {
+    /// Returns at once. The trace opens and loads in the background.
+    pub fn open(options: Options, size: (u16, u16)) -> App {
+        App::fed_by(document::whole_file(), options, size)
+    }
+
+    pub fn fed_by(feed: Feed, options: Options, size: (u16, u16)) -> App {
+        let (wake, inbox) = mpsc::channel();
+        let mut app = App {
+            documents: Vec::new(),
+            panes: Vec::new(),
+            focus: 0,
+            shell: Shell::default(),
+            theme: options.theme,
+            size: size.into(),
+            layout: Layout::default(),
+            jobs: Jobs::new(wake),
+            inbox,
+            failure: None,
+            last_input: None,
+            drag_from: None,
+        };
+        app.add_document(options, feed);
+        app
+    }
+
+    /// Another trace, in a pane below.
+    pub fn open_beside(&mut self, options: Options) {
+        self.add_document(options, document::whole_file());
+    }
+
+    fn add_document(&mut self, options: Options, feed: Feed) {
+        self.panes.push((Pane::new(self.documents.len(), &options.filter), Dock::default()));
+        self.documents.push(Document::open(options, feed, &self.jobs));
+        self.fit_to_screen();
+    }
+
+    /// Reads a pane with its document.
+    pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(Context) -> T) -> T {
+        let pane = &self.panes[pane].0;
+        let document = &self.documents[pane.document];
+        read(Context { document, timeline: &document.reading.timeline.read(), pane })
+    }
+
+    fn at_desk<T>(&mut self, pane: usize, work: impl FnOnce(&mut Desk) -> T) -> T {
+        let (pane, dock) = &mut self.panes[pane];
+        let document = &mut self.documents[pane.document];
+        let timeline = Arc::clone(&document.reading.timeline);
+        work(&mut Desk { timeline: &timeline.read(), document, pane, dock, shell: &mut self.shell })
+    }
+
+    /// Brings the state up to date. It never waits for more than a moment.
+    pub fn update(&mut self) {
+        if let Err(failure) = self.try_update() {
+            self.failure = Some(failure);
+        }
+    }
+
+    fn try_update(&mut self) -> Result<(), String> {
+        for document in &mut self.documents {
+            document.update().map_err(|error| error.to_string())?;
+        }
+        self.last_input.take_if(|time| time.elapsed() >= PAUSE);
+        let has_paused = self.last_input.is_none();
+        for pane in 0..self.panes.len() {
+            self.at_desk(pane, |desk| {
+                if desk.pane.version != desk.document.reading.version {
+                    let started = Instant::now();
+                    desk.pane.refresh(desk.document, desk.timeline);
+                    desk.document.put_off_refresh(started.elapsed());
+                }
+                desk.pane.look_for_troubles(desk.document);
+                commands::catch_up(desk)
+            })?;
+        }
+        self.fit_to_screen();
+        for (pane, _) in &mut self.panes {
+            pane.ask_about_lanes(&mut self.documents[pane.document], has_paused);
+        }
+        let area = self.panel_area();
+        self.at_desk(self.focus, |desk| {
+            desk.with_dock(|dock, context| dock.panel_mut().update(context, area))
+        });
+        Ok(())
+    }
+
+    pub(super) fn panel_area(&self) -> Rect {
+        self.layout.panel.inner(Margin::new(1, 0))
+    }
+
+    fn fit_to_screen(&mut self) {
+        let (mut layout, areas) = Layout::new(self.size, &self.panes[self.focus].1, self.panes.len());
+        let screen_height = usize::from(self.size.height) / self.panes.len();
+        for (at, area) in areas.into_iter().enumerate() {
+            let own = self.with_context(at, |context| PaneLayout::new(area, context));
+            self.panes[at].0.resize(own.plot.width.into(), own.lanes.height.into(), screen_height);
+            layout.panes.push(own);
+        }
+        self.layout = layout;
+    }
+
+    /// Works out all that [`App::draw`] needs.
+    pub(super) fn prepare(&mut self) {
+        for (pane, _) in &mut self.panes {
+            let document = &self.documents[pane.document];
+            let timeline = &document.reading.timeline.read();
+            pane.cells.update(&Inputs {
+                document,
+                timeline,
+                lanes: &pane.lanes,
+                view: pane.view,
+                theme: self.theme,
+            });
+        }
+    }
+
+    /// Returns where the text cursor is, if the user is typing.
+    pub(super) fn draw(&self, buffer: &mut Buffer) -> Option<Position> {
+        draw::screen(self, buffer)
+    }
+
+    /// The screen as it would be drawn now.
+    pub fn frame(&mut self) -> Buffer {
+        let mut buffer = Buffer::empty(Rect::from((Position::ORIGIN, self.size)));
+        self.prepare();
+        self.draw(&mut buffer);
+        buffer
+    }
+
+    /// Whether something may change with no message to say so: progress, or the end of a pause.
+    pub(super) fn needs_ticks(&self) -> bool {
+        self.documents.iter().any(|document| document.is_growing() || document.export.is_some())
+            || self.last_input.is_some() && self.panes.iter().any(|(pane, _)| pane.awaits_pause())
+    }
+
+    /// Waits until no background work is left.
+    pub fn settle(&mut self) -> Result<(), String> {
+        self.last_input = None;
+        loop {
+            let ended = self.jobs.ended();
+            self.update();
+            if let Some(failure) = &self.failure {
+                return Err(failure.clone());
+            }
+            if self.jobs.started() == ended {
+                return Ok(());
+            }
+            let _ = self.inbox.recv_timeout(Duration::from_millis(20));
+        }
+    }
+
+    /// Of opening and loading the first document.
+    pub fn monitor(&self) -> Monitor {
+        self.documents[0].monitor.clone()
+    }
+
+    /// Looks at each trace that is open.
+    pub fn inspect(&self, mut look: impl FnMut(&Trace, &Timeline)) {
+        for document in &self.documents {
+            if let Some(trace) = &document.trace {
+                look(trace, &document.reading.timeline.read());
+            }
+        }
+    }
+
+    /// What the user is told on leaving, about changes that a file did not take.
+    pub fn parting_words(&self) -> Vec<String> {
+        self.documents.iter().flat_map(handover::parting_words).collect()
+    }
+
+    /// How many times a lane's cells have been worked out.
+    pub fn lane_queries(&self) -> u64 {
+        self.panes.iter().map(|(pane, _)| pane.cells.queries).sum()
+    }
+
+    /// What `y` last put on the clipboard.
+    pub fn copied(&self) -> Option<&str> {
+        let copies = self.shell.requests.iter().rev();
+        copies
+            .filter_map(|request| if let Request::Copy(text) = request { Some(text.as_str()) } else { None })
+            .next()
+    }
+}

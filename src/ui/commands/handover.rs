@@ -1,0 +1,124 @@
+//! Handing findings on: an export of a range, or the panel as text.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Desk;
+use crate::analysis::filter::Filter;
+use crate::base::error::{Error, ErrorKind};
+use crate::event::{Span, Time};
+use crate::export::{Export, Target};
+use crate::report::rows::MarkRow;
+use crate::report::table::Table;
+use crate::report::text::{json_text, printable, shell_word};
+use crate::report::units;
+use crate::ui::document::Document;
+use crate::ui::jobs::Job;
+use crate::ui::shell::{Purpose, Request};
+
+/// A name in the current folder that no file has. A copy keeps its archive's extension.
+pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> String {
+    let Some(trace) = &document.trace else { return String::new() };
+    let name = trace
+        .path()
+        .file_name()
+        .filter(|_| trace.file.is_some())
+        .map_or("trace".into(), |name| name.to_string_lossy());
+    let (stem, extensions) = name.split_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
+    let extension =
+        if is_copy && !extensions.is_empty() { extensions } else { trace.content.format.extension };
+    let candidate = |number: u32| {
+        format!("{stem}-{suffix}{}.{extension}", if number > 1 { number.to_string() } else { String::new() })
+    };
+    (1..1000).map(candidate).find(|name| !Path::new(name).exists()).unwrap_or_default()
+}
+
+pub fn start_export(desk: &mut Desk) {
+    if desk.document.is_growing() {
+        desk.shell.say("An export waits until the trace has loaded.");
+    } else if desk.document.export.is_some() {
+        desk.shell.say("An export is under way. Esc cancels it.");
+    } else {
+        let span = desk.pane.selected_range().unwrap_or(desk.pane.view.span());
+        desk.shell.ask(Purpose::Export(span), &suggested_name(desk.document, "cut", false));
+    }
+}
+
+pub fn export(desk: &mut Desk, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
+    let Some(trace) = desk.document.trace.clone() else { return Ok(()) };
+    let target = Target::new(&path, None, may_replace).map_err(|error| error.kind.to_string())?;
+    if !target.is_file() {
+        return Err("the viewer exports only to a file; type its name".to_owned());
+    }
+    let marked = desk.document.book.file.as_ref().map(|file| file.path.as_path());
+    target.check(&trace, marked).map_err(|error| error.kind.to_string())?;
+    let marks = desk.document.book.marks.clone();
+    desk.document.export = Some(desk.document.reading.spawn(move |timeline, monitor| {
+        let export =
+            Export { trace: &trace, timeline, marks: &marks, span, filter: &Filter::default(), monitor };
+        export.write(&target).map(|()| path)
+    }));
+    Ok(())
+}
+
+pub fn collect_export(desk: &mut Desk) {
+    let Some(result) = Job::finish(&mut desk.document.export, Duration::ZERO) else { return };
+    match result {
+        Ok(path) => desk.shell.say(format!("Exported to {}.", path.display())),
+        Err(Error { kind: ErrorKind::Stopped, .. }) => desk.shell.say("The export was cancelled."),
+        Err(error) => desk.shell.complain(error.to_string()),
+    }
+}
+
+fn reopening_command(desk: &Desk) -> String {
+    let time = |time: Time| format!("{}s", units::seconds(desk.timeline.clock.since_zero(time), 1));
+    let path = desk.document.book.file.as_ref().map_or(&desk.document.options.path, |file| &file.path);
+    let path =
+        if desk.document.trace.as_ref().is_some_and(|trace| trace.file.is_none() && path == trace.path()) {
+            &desk.document.options.path
+        } else {
+            path
+        };
+    let mut command = format!(
+        "runlane {}",
+        if desk.document.options.is_demo { "demo".to_owned() } else { shell_word(&path.to_string_lossy()) }
+    );
+    if !desk.pane.view.is_whole() {
+        command +=
+            &format!(" --from={} --to={}", time(desk.pane.view.span().from), time(desk.pane.view.span().to));
+    }
+    command += &format!(" --at={}", time(desk.pane.cursor));
+    command.extend(
+        desk.pane.lanes.thread().map(|thread| format!(" --tid={}", desk.timeline.thread(thread).tid)),
+    );
+    command.extend(
+        (!desk.pane.lanes.arrangement.filter_text.is_empty())
+            .then(|| format!(" --filter={}", shell_word(&desk.pane.lanes.arrangement.filter_text))),
+    );
+    command
+}
+
+pub fn copy(desk: &mut Desk) {
+    let text = desk.dock.panel().text(desk.context());
+    desk.shell.requests.push(Request::Copy(format!("{text}\n{}\n", reopening_command(desk))));
+    desk.shell.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
+}
+
+/// What the user is told on leaving, about changes that the file did not take.
+pub fn parting_words(document: &Document) -> Vec<String> {
+    let clock = document.reading.timeline.read().clock;
+    let mut words = Vec::new();
+    for mark in document.book.unsaved_removals() {
+        let (id, at) = (mark.id.unwrap_or(0), units::instant(clock.since_zero(mark.time)));
+        let text = printable(&mark.text);
+        words.push(format!("mark {id} is still in the file, which could not be changed; at {at}: {text}"));
+    }
+    let rows: Vec<_> = document.book.unsaved_marks().map(|mark| MarkRow::new(clock, mark)).collect();
+    if !rows.is_empty() {
+        let marks = json_text(&Table::of(rows).to_json(), false);
+        words.push(format!(
+            "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
+        ));
+    }
+    words
+}

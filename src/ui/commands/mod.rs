@@ -1,0 +1,155 @@
+//! What actions, and the ends of background work, do to a pane and its document.
+
+mod arrange;
+pub mod handover;
+mod marks;
+pub mod mouse;
+mod navigate;
+mod opening;
+pub mod prompt;
+mod troubles;
+mod wakers;
+
+use super::document::Document;
+use super::keys::Action;
+use super::pane::{ChainUse, Context, Pane, Selection};
+use super::panels::{Dock, Panel, Reply};
+use super::shell::{Page, Purpose, Request, Shell};
+use crate::timeline::Timeline;
+
+/// All that a command may change.
+pub struct Desk<'a> {
+    pub timeline: &'a Timeline,
+    pub document: &'a mut Document,
+    pub pane: &'a mut Pane,
+    pub dock: &'a mut Dock,
+    pub shell: &'a mut Shell,
+}
+
+impl Desk<'_> {
+    pub fn context(&self) -> Context<'_> {
+        Context { document: self.document, timeline: self.timeline, pane: self.pane }
+    }
+
+    pub fn with_dock<T>(&mut self, use_it: impl FnOnce(&mut Dock, Context) -> T) -> T {
+        use_it(self.dock, Context { document: self.document, timeline: self.timeline, pane: self.pane })
+    }
+
+    /// Does what the panel that is shown replies. Returns whether it took any notice.
+    fn ask_panel(&mut self, ask: impl FnOnce(&mut dyn Panel, Context) -> Reply) -> bool {
+        match self.with_dock(|dock, context| ask(dock.panel_mut(), context)) {
+            Reply::Passed => return false,
+            Reply::Taken => {}
+            Reply::Cancelled => self.shell.say("Cancelled."),
+            Reply::Leave(target) => {
+                self.dock.close();
+                navigate::go_to(self, target);
+            }
+            Reply::Visit(target) => {
+                self.dock.fills_screen = false;
+                navigate::go_to(self, target);
+            }
+        }
+        true
+    }
+}
+
+/// Takes in what the background threads have done. An error ends the viewer.
+pub fn catch_up(desk: &mut Desk) -> Result<(), String> {
+    marks::collect_save(desk);
+    handover::collect_export(desk);
+    wakers::collect_search(desk);
+    opening::advance(desk)?;
+    troubles::go_to_awaited(desk);
+    Ok(())
+}
+
+pub fn run(desk: &mut Desk, action: Action) {
+    if !matches!(action, Action::Help | Action::Info | Action::Panel(_) | Action::Escape) {
+        desk.pane.touch();
+    }
+    if desk.ask_panel(|panel, context| panel.act(action, context)) {
+        return;
+    }
+    let pane = &mut *desk.pane;
+    match action {
+        Action::Scrub(cells) => {
+            pane.move_cursor(pane.cursor.shifted(cells.saturating_mul(pane.view.scale as i64)))
+        }
+        Action::Step(lines) => pane.lanes.step(lines),
+        Action::Page(pages) => pane.lanes.step(pages * pane.lanes.height.max(1) as isize),
+        Action::ZoomIn => pane.view.zoom(true, pane.cursor),
+        Action::ZoomOut => pane.view.zoom(false, pane.cursor),
+        Action::Pan(direction) => pane.pan(direction * (pane.view.columns as i64 / 8).max(1)),
+        Action::ToStart => pane.move_cursor(pane.view.whole.from),
+        Action::ToEnd => pane.move_cursor(pane.view.whole.to),
+        Action::Fit => navigate::fit(desk),
+        Action::FitWhole => pane.view.show(pane.view.whole),
+        Action::StateChange(direction) => navigate::go_to_change(desk, direction),
+        Action::Exit(direction) => navigate::go_to_exit(desk, direction),
+        Action::NearMark(direction) => marks::go_to_mark(desk, direction),
+        Action::GoTo => desk.shell.ask(Purpose::GoTo, ""),
+        Action::Enter => navigate::zoom_to_what_matters(desk),
+        Action::WorstTrouble => troubles::go_to_worst(desk),
+        Action::Trouble(direction) => troubles::go_to_neighbour(desk, direction),
+        Action::ToWaker => wakers::find_waker(desk),
+        Action::ToWoken => wakers::find_woken(desk),
+        Action::Back => navigate::go_back(desk),
+        Action::Chain => wakers::find_chain(desk, ChainUse::Show),
+        Action::PinChain => wakers::find_chain(desk, ChainUse::Pin),
+        Action::MarkChain => wakers::find_chain(desk, ChainUse::Mark),
+        Action::Select => toggle_selection(pane),
+        Action::Escape => escape(desk),
+        Action::Mark => marks::start_mark(desk),
+        Action::ChangeMark => marks::start_changing(desk),
+        Action::RemoveMark => marks::remove(desk),
+        Action::Undo => marks::undo(desk),
+        Action::SaveCopy => marks::start_copy(desk),
+        Action::Export => handover::start_export(desk),
+        Action::Copy => handover::copy(desk),
+        Action::Filter => arrange::start_filter(desk),
+        Action::Pin => arrange::toggle_pin(desk),
+        Action::Fold => pane.lanes.toggle_fold(),
+        Action::FoldAll => pane.lanes.toggle_all_folds(),
+        Action::Order => arrange::next_order(desk),
+        Action::Group => arrange::next_grouping(desk),
+        Action::Tracks => arrange::toggle_tracks(desk),
+        Action::Panel(direction) => desk.with_dock(|dock, context| dock.turn(direction, context)),
+        Action::FillScreen => desk.dock.fills_screen = !desk.dock.fills_screen,
+        Action::Info => desk.shell.show(Page::Info),
+        Action::Help => desk.shell.show(Page::Help),
+        Action::Suspend => desk.shell.requests.push(Request::Suspend),
+        Action::Redraw => desk.shell.requests.push(Request::Redraw),
+        // The app takes those that concern more than one pane, and a panel its own.
+        Action::Split | Action::OtherPane | Action::Quit | Action::Own(_) => {}
+    }
+}
+
+fn toggle_selection(pane: &mut Pane) {
+    pane.selection = match pane.selection {
+        Selection::Growing(_) => pane.selected_range().map_or(Selection::None, Selection::Fixed),
+        Selection::None | Selection::Fixed(_) => Selection::Growing(pane.cursor),
+    };
+}
+
+/// Undoes one thing at a time, the most fleeting first.
+fn escape(desk: &mut Desk) {
+    let pane = &mut *desk.pane;
+    if let Some(export) = &desk.document.export {
+        export.monitor.stop();
+    } else if pane.trail.search.take().is_some() || pane.tour.awaited.take().is_some() {
+        desk.shell.say("Cancelled.");
+    } else if !desk.dock.is_closed() {
+        desk.dock.close();
+    } else if pane.selection != Selection::None || !pane.trail.links.is_empty() {
+        pane.selection = Selection::None;
+        pane.trail.links.clear();
+    } else if !pane.lanes.arrangement.filter_text.is_empty() {
+        pane.lanes.arrangement.filter_text.clear();
+        pane.tour.visited = None;
+        pane.lanes.regroup(desk.timeline);
+    } else if !pane.lanes.arrangement.together.is_empty() {
+        pane.lanes.arrangement.together.clear();
+        pane.lanes.lay_out();
+    }
+}

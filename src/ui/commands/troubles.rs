@@ -1,0 +1,83 @@
+//! Going from one trouble to the next, with the lanes that tell its story side by side.
+
+use super::Desk;
+use crate::analysis::delays::Delay;
+use crate::analysis::troubles::{Trouble, TroubleKind};
+use crate::event::{Contention, State};
+use crate::report::info;
+use crate::timeline::Timeline;
+use crate::timeline::tracks::Owner;
+use crate::ui::keys::Direction;
+use crate::ui::pane::Pane;
+
+const MAX_CULPRITS: usize = 2;
+/// Beside the chief culprit, one that had the CPU for less than this fraction of the delay is not worth a lane.
+const MINOR_CULPRIT_DIVISOR: u64 = 10;
+
+pub fn go_to_worst(desk: &mut Desk) {
+    desk.pane.tour.awaited = Some(0);
+    go_to_awaited(desk);
+}
+
+pub fn go_to_neighbour(desk: &mut Desk, direction: Direction) {
+    let tour = &mut desk.pane.tour;
+    tour.awaited = Some(match (tour.visited, direction) {
+        (None, _) => 0,
+        (Some(rank), Direction::Next) => rank + 1,
+        (Some(0), Direction::Previous) => return desk.shell.say("That was the worst. n goes to the next."),
+        (Some(rank), Direction::Previous) => rank - 1,
+    });
+    go_to_awaited(desk);
+}
+
+pub fn go_to_awaited(desk: &mut Desk) {
+    let (tour, filter) = (&mut desk.pane.tour, desk.pane.lanes.filter());
+    let (Some(rank), Some(found)) = (tour.awaited, tour.troubles.answer_to(&filter)) else { return };
+    tour.awaited = None;
+    let (count, trouble) = (found.len(), found.get(rank).cloned());
+    let Some(trouble) = trouble else {
+        let advice =
+            desk.document.trace.as_ref().and_then(|trace| info::missing_switches(trace, desk.timeline));
+        return desk.shell.say(match advice {
+            Some(advice) => advice,
+            None if count > 0 => {
+                "That was the last. ! goes back to the worst; the Delays panel lists more.".to_owned()
+            }
+            None if filter.is_empty() => "No thread is seen to be delayed, or to run for long.".to_owned(),
+            None => "No thread that matches the filter is seen to be delayed, or to run for long.".to_owned(),
+        });
+    };
+    tour.visited = Some(rank);
+    desk.dock.close();
+    desk.pane.remember_place();
+    desk.pane.trail.links.clear();
+    point_at(desk.pane, desk.timeline, &trouble);
+    desk.pane.view.frame(trouble.span(), if matches!(trouble.kind, TroubleKind::Burn(_)) { 85 } else { 50 });
+}
+
+/// Without zooming.
+pub fn point_at(pane: &mut Pane, timeline: &Timeline, trouble: &Trouble) {
+    let victim = Owner::Thread(trouble.thread());
+    let lanes = match &trouble.kind {
+        TroubleKind::Delay(delay, contention) => lanes_of_delay(timeline, delay, contention.as_ref()),
+        TroubleKind::Burn(_) => vec![victim],
+    };
+    pane.lanes.bring_together(lanes, victim);
+    pane.move_cursor(trouble.span().from);
+}
+
+/// Its CPU, who had that instead, and the thread itself. For a wait, its waker and the thread.
+pub fn lanes_of_delay(timeline: &Timeline, delay: &Delay, contention: Option<&Contention>) -> Vec<Owner> {
+    let mut lanes = Vec::from_iter(contention.map(|contention| Owner::Cpu(contention.cpu)));
+    let rivals = contention.map_or(&[][..], |contention| &contention.ran_instead);
+    let least =
+        rivals.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
+    let culprits =
+        rivals.iter().take(MAX_CULPRITS).filter(|rival| rival.nanos >= least).map(|rival| rival.thread);
+    let is_wait = matches!(delay.segment.state, State::Waiting(_));
+    let next = timeline.history(delay.thread).segments_from(delay.segment.span.to).next().filter(|_| is_wait);
+    let waker = next.and_then(|ready| ready.state.wake()?.waker.thread());
+    let threads = culprits.chain(waker).chain([delay.thread]);
+    lanes.extend(threads.filter(|&thread| timeline.has_lane(thread)).map(Owner::Thread));
+    lanes
+}

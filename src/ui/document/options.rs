@@ -1,0 +1,32 @@
+//! What the command line says about a trace to be opened.
+
+use std::path::{Path, PathBuf};
+
+use crate::report::time_arg::{RangeArg, TimeArg};
+use crate::ui::theme::Theme;
+
+pub struct Options {
+    pub path: PathBuf,
+    pub is_demo: bool,
+    pub read_only: bool,
+    pub range: RangeArg,
+    pub filter: String,
+    pub tid: Option<u32>,
+    pub at: Option<TimeArg>,
+    pub theme: Theme,
+}
+
+impl Options {
+    pub fn new(path: &Path) -> Options {
+        Options {
+            path: path.to_owned(),
+            is_demo: false,
+            read_only: false,
+            range: RangeArg::default(),
+            filter: String::new(),
+            tid: None,
+            at: None,
+            theme: Theme::default(),
+        }
+    }
+}

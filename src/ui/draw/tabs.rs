@@ -1,0 +1,33 @@
+//! The panels' tabs, and the keys of the one that is shown.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::canvas::Strip;
+use super::footer::hints;
+use crate::ui::layout::tab_places;
+use crate::ui::pane::Context;
+use crate::ui::panels::Dock;
+use crate::ui::theme;
+
+pub fn draw(context: Context, dock: &Dock, area: Rect, buffer: &mut Buffer) {
+    let mut strip = Strip::of(area, 0, buffer);
+    (0..strip.width()).for_each(|column| strip.put(column, '─', Style::new().fg(theme::WAITING)));
+    let mut end = 0;
+    for (title, columns) in tab_places(dock.titles(context)) {
+        let is_shown = title == dock.panel().title();
+        let style = if is_shown {
+            Style::new().fg(theme::ACCENT).reversed().bold()
+        } else {
+            Style::new().fg(theme::DIM)
+        };
+        end = strip.write(columns.start.into(), &format!(" {title} "), style);
+    }
+    let keys: Vec<(&str, &str)> =
+        dock.panel().keys().iter().map(|binding| (binding.keys, binding.meaning)).collect();
+    let spaced =
+        |line: Line<'static>| Line::from_iter([" ".into()].into_iter().chain(line).chain([" ".into()]));
+    (1..=keys.len()).rev().any(|count| strip.line_at_right(end, &spaced(hints(&keys[..count]))));
+}

@@ -1,0 +1,90 @@
+//! Where each part of the screen goes. On a small screen the lanes keep their room longest.
+
+use std::ops::Range;
+
+use ratatui::layout::{Rect, Size};
+
+use super::pane::Context;
+use super::pane::groups::Grouping;
+use super::panels::Dock;
+
+#[derive(Clone, Default)]
+pub struct Layout {
+    pub panes: Vec<PaneLayout>,
+    pub tabs: Rect,
+    pub panel: Rect,
+    pub status: Rect,
+    pub footer: Rect,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct PaneLayout {
+    pub area: Rect,
+    pub title: Rect,
+    pub overview: Rect,
+    pub axis: Rect,
+    pub marks: Rect,
+    pub recorded: Rect,
+    pub lanes: Rect,
+    /// The columns that show time, down the whole pane. Names are to their left, and figures to their right.
+    pub plot: Rect,
+}
+
+/// Hands out the lines of an area, from the top.
+struct Stack(Rect);
+
+impl Stack {
+    fn take(&mut self, lines: u16) -> Rect {
+        let taken = Rect { height: lines.min(self.0.height), ..self.0 };
+        self.0 = Rect { y: taken.bottom(), height: self.0.height - taken.height, ..self.0 };
+        taken
+    }
+}
+
+impl Layout {
+    /// `dock` is the focused pane's. The panes' own layouts are still to be added, in the areas that it returns.
+    pub fn new(screen: Size, dock: &Dock, panes: usize) -> (Layout, Vec<Rect>) {
+        let from = |least: u16, lines: u16| if screen.height >= least { lines } else { 0 };
+        let (tabs, status, footer) = (from(12, 1), from(2, 1), from(8, 1));
+        let room = screen.height - tabs - status - footer;
+        let panel = if dock.fills_screen { room } else { from(12, dock.panel().height(screen)) };
+        let mut stack = Stack(Rect::new(0, 0, screen.width, screen.height));
+        let above = room.saturating_sub(panel);
+        let edge = |pane: usize| (usize::from(above) * pane).div_ceil(panes) as u16;
+        let areas = (0..panes).map(|pane| stack.take(edge(pane + 1) - edge(pane))).collect();
+        let [tabs, panel, status, footer] = [tabs, panel, status, footer].map(|lines| stack.take(lines));
+        (Layout { panes: Vec::new(), tabs, panel, status, footer }, areas)
+    }
+}
+
+impl PaneLayout {
+    pub fn new(area: Rect, Context { document, timeline, pane }: Context) -> PaneLayout {
+        let from = |least: u16, lines: u16| if area.height >= least { lines } else { 0 };
+        let lines = [
+            from(4, 1),
+            from(12, 2),
+            from(3, 1),
+            from(6, (!document.book.marks.is_empty()).into()),
+            from(10, (!timeline.recorded_marks.is_empty()).into()),
+            area.height,
+        ];
+        let mut stack = Stack(area);
+        let [title, overview, axis, marks, recorded, lanes] = lines.map(|lines| stack.take(lines));
+        let indentation = if pane.lanes.arrangement.grouping == Grouping::Tree { area.width / 12 } else { 0 };
+        let names = ((area.width / 16 + 19).min(32) + indentation).min(area.width / 3);
+        let figures = if area.width >= 60 { 8 } else { 0 };
+        let plot = Rect { x: names, width: area.width - names - figures, ..area };
+        PaneLayout { area, title, overview, axis, marks, recorded, lanes, plot }
+    }
+}
+
+/// Each tab's columns.
+pub fn tab_places(titles: Vec<&'static str>) -> Vec<(&'static str, Range<u16>)> {
+    let mut end = 0;
+    let place = |title: &'static str| {
+        let start = end + 1;
+        end = start + title.len() as u16 + 2;
+        (title, start..end)
+    };
+    titles.into_iter().map(place).collect()
+}

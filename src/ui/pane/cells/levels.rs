@@ -1,0 +1,21 @@
+//! The look of a level that rises and falls.
+
+use super::{BLANK, LaneCells, UNKNOWN, cell};
+use crate::report::units;
+use crate::ui::theme;
+
+/// A mean below this is too little to draw the eye to.
+const NOTABLE_LEVEL: f64 = 0.02;
+
+/// A bar is full at the highest mean in the view, and the figure says what that is.
+pub fn cells(means: &[Option<f64>]) -> LaneCells {
+    let top = means.iter().flatten().copied().fold(1.0, f64::max).ceil();
+    let to_cell = |mean: &Option<f64>| match *mean {
+        None => UNKNOWN,
+        Some(mean) if mean >= NOTABLE_LEVEL => cell(theme::bar_of(mean, top), theme::READY),
+        Some(mean) if mean > 0.0 => cell('▁', theme::WAITING),
+        Some(_) => BLANK,
+    };
+    let figure = Some((format!("0-{}", units::count(top as u64)), theme::DIM));
+    LaneCells { cells: means.iter().map(to_cell).collect(), figure, ..LaneCells::default() }
+}

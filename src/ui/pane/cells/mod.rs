@@ -1,0 +1,185 @@
+//! What each lane shows in each column. Queries happen here, apart from painting, and are kept until the view moves.
+
+mod levels;
+mod occupants;
+mod states;
+mod sums;
+
+use std::sync::Arc;
+
+use ratatui::style::Color;
+use rustc_hash::FxHashMap;
+
+use super::lanes::{Lane, Lanes};
+use super::viewport::Viewport;
+use crate::event::{ThreadIndex, Time};
+use crate::report::units;
+use crate::timeline::tracks::{Columns, Owner, TrackId};
+use crate::timeline::{GroupIndex, Load, Timeline};
+use crate::ui::document::Document;
+use crate::ui::jobs::Query;
+use crate::ui::theme::{self, Theme};
+pub use states::LONG_READY_DIVISOR;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell {
+    pub glyph: char,
+    pub colour: Color,
+    /// On a CPU, the thread that has all of it.
+    pub thread: Option<ThreadIndex>,
+}
+
+const fn cell(glyph: char, colour: Color) -> Cell {
+    Cell { glyph, colour, thread: None }
+}
+
+const BLANK: Cell = cell(' ', Color::Reset);
+const UNKNOWN: Cell = cell(theme::UNKNOWN, theme::WAITING);
+
+pub struct Label {
+    pub column: usize,
+    pub text: String,
+    /// It stands on a full bar, not on a line.
+    pub is_filled: bool,
+}
+
+#[derive(Default)]
+pub struct LaneCells {
+    pub cells: Vec<Cell>,
+    pub labels: Vec<Label>,
+    /// What stands to the right of the lane.
+    pub figure: Option<(String, Color)>,
+    /// It waits for background work, and is queried again.
+    is_provisional: bool,
+}
+
+impl LaneCells {
+    fn of_words(text: &str) -> LaneCells {
+        let label = Label { column: 0, text: text.to_owned(), is_filled: false };
+        LaneCells { labels: vec![label], ..LaneCells::default() }
+    }
+
+    fn provisional(self) -> LaneCells {
+        LaneCells { is_provisional: true, ..self }
+    }
+}
+
+#[derive(Default)]
+pub struct CellCache {
+    /// The view, and the versions of the timeline and the list.
+    valid_for: Option<(Viewport, u64, u64)>,
+    lanes: FxHashMap<Lane, LaneCells>,
+    /// For each column of the whole trace.
+    pub overview: Vec<Load>,
+    overview_version: u64,
+    index: Query<Partition, GroupIndex>,
+    /// How many lanes have been queried, for tests.
+    pub queries: u64,
+}
+
+/// [`Lanes::summed_in`], which is replaced only when it changes.
+#[derive(Clone)]
+struct Partition(Arc<[Option<u32>]>);
+
+impl PartialEq for Partition {
+    fn eq(&self, other: &Partition) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+pub struct Inputs<'a> {
+    pub document: &'a Document,
+    pub timeline: &'a Timeline,
+    pub lanes: &'a Lanes,
+    pub view: Viewport,
+    pub theme: Theme,
+}
+
+impl CellCache {
+    pub fn get(&self, lane: Lane) -> Option<&LaneCells> {
+        self.lanes.get(&lane)
+    }
+
+    /// Starts to index the groups once a folded one is on screen.
+    pub fn ask_questions(&mut self, document: &Document, lanes: &Lanes) {
+        let is_folded = |lane: Lane| matches!(lane, Lane::Group(_)) && has_cells(lanes, lane);
+        if !document.is_growing() && lanes.visible().iter().any(|entry| is_folded(entry.lane)) {
+            let build =
+                |timeline: &Timeline, Partition(summed_in), _: &_| GroupIndex::build(timeline, &summed_in);
+            self.index.ask(Partition(Arc::clone(&lanes.summed_in)), &document.reading, build);
+        }
+    }
+
+    pub fn update(&mut self, inputs: &Inputs) {
+        let Inputs { document, timeline, lanes, view, .. } = *inputs;
+        let version = document.reading.version;
+        if (self.overview_version, self.overview.len()) != (version, view.columns) {
+            self.overview = timeline.load(view.whole, view.columns);
+            self.overview_version = version;
+        }
+        let key = Some((view, version, lanes.revision));
+        if std::mem::replace(&mut self.valid_for, key) != key || self.lanes.len() > 8 * lanes.height {
+            self.lanes.clear();
+        }
+        self.lanes.retain(|_, cells| !cells.is_provisional);
+        let visible = lanes.visible().iter().map(|entry| entry.lane);
+        let missing: Vec<Lane> =
+            visible.filter(|&lane| has_cells(lanes, lane) && !self.lanes.contains_key(&lane)).collect();
+        self.queries += missing.len() as u64;
+
+        let edges = view.edges();
+        let index = self.index.answer_to(&Partition(Arc::clone(&lanes.summed_in)));
+        let mut sums = sums::Sums::of(&missing, index, &edges, inputs);
+        for lane in missing {
+            let cells = match lane {
+                Lane::Track(track, owner) => track_cells(track, owner, &edges, inputs),
+                Lane::Cpus => sums.all_cpus(&edges, inputs),
+                Lane::Group(key) => sums.group(key, inputs),
+                Lane::More(key) => sums::hidden_exits(key, inputs),
+                Lane::Pins | Lane::Quiet => LaneCells::default(),
+            };
+            self.lanes.insert(lane, cells);
+        }
+    }
+}
+
+/// An open heading has none.
+fn has_cells(lanes: &Lanes, lane: Lane) -> bool {
+    match lane {
+        Lane::Cpus => lanes.cpus_are_folded(),
+        Lane::Group(key) => lanes.group(key).is_some_and(|group| lanes.is_folded(group)),
+        Lane::Pins | Lane::Quiet => false,
+        Lane::Track(..) | Lane::More(_) => true,
+    }
+}
+
+fn track_cells(id: TrackId, owner: Owner, edges: &[Time], inputs: &Inputs) -> LaneCells {
+    let Some(track) = inputs.document.track(id) else {
+        return LaneCells::of_words("working…").provisional();
+    };
+    let cells = match track.columns(inputs.timeline, owner, edges) {
+        Columns::States(thread, shares) => states::cells(thread, &shares, inputs),
+        Columns::Occupants(shares) => occupants::cells(&shares, inputs),
+        Columns::Levels(means) => levels::cells(&means),
+    };
+    if inputs.document.is_deriving(id) { cells.provisional() } else { cells }
+}
+
+fn share_of(part: u64, whole: u64) -> Option<(String, Color)> {
+    Some((units::percent(part, whole), theme::DIM))
+}
+
+/// Columns next to each other that have the same value.
+struct Run<T> {
+    first: usize,
+    length: usize,
+    value: T,
+}
+
+fn runs<T: PartialEq + Copy>(values: &[Option<T>]) -> impl Iterator<Item = Run<T>> {
+    let mut next = 0;
+    values.chunk_by(|a, b| a == b).filter_map(move |run| {
+        next += run.len();
+        Some(Run { first: next - run.len(), length: run.len(), value: run[0]? })
+    })
+}

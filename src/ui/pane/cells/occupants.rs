@@ -1,0 +1,35 @@
+//! The look of a CPU's occupants.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, share_of};
+use crate::event::{Occupant, ThreadIndex};
+use crate::report::explain;
+use crate::report::text::shortened_within;
+use crate::timeline::CpuShares;
+use crate::ui::theme::{self, bar};
+
+pub fn cells(shares: &[CpuShares], inputs: &Inputs) -> LaneCells {
+    let Inputs { timeline, view, .. } = *inputs;
+    let to_cell = |shares: &CpuShares| match *shares {
+        CpuShares { sole: Some(Occupant::Thread(thread)), .. } => {
+            Cell { thread: Some(thread), ..cell('█', theme::TENURES[thread.at() % theme::TENURES.len()]) }
+        }
+        CpuShares { busy: 1.., .. } => cell(bar(shares.busy, view.scale), theme::RUNNING),
+        CpuShares { unknown: 1.., .. } => UNKNOWN,
+        _ => BLANK,
+    };
+    let cells: Vec<Cell> = shares.iter().map(to_cell).collect();
+    let label = |Run { first, length, value: thread }: Run<ThreadIndex>| {
+        let (full, short) = (explain::thread(timeline, thread), explain::short_name(timeline, thread));
+        let text = if full.width() < length { full } else { shortened_within(&short, length) };
+        let column = first + usize::from(text.width() < length);
+        (length >= 6 || short.width() <= length).then_some(Label { column, text, is_filled: true })
+    };
+    let threads: Vec<Option<ThreadIndex>> = cells.iter().map(|cell| cell.thread).collect();
+    let labels = runs(&threads).filter(|run| run.length >= 3).filter_map(label).collect();
+    let is_known = shares.iter().any(|shares| shares.busy + shares.idle > 0);
+    let figure =
+        share_of(shares.iter().map(|shares| shares.busy).sum(), view.span().nanos()).filter(|_| is_known);
+    LaneCells { cells, labels, figure, is_provisional: false }
+}

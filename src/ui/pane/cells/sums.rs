@@ -1,0 +1,154 @@
+//! The lanes that stand for many: all CPUs, a folded group, and the rest of a brief one.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{BLANK, Inputs, LaneCells, UNKNOWN, cell, share_of};
+use crate::base::parallel;
+use crate::event::{ThreadIndex, Time};
+use crate::timeline::{GroupIndex, MAX_THREADS_SUMMED, ThreadLane};
+use crate::ui::pane::groups::{Group, GroupKey};
+use crate::ui::pane::lanes::Lane;
+use crate::ui::theme::{self, bar};
+
+/// Fewer are not worth a thread.
+const GROUPS_PER_JOB: usize = 6;
+/// The loader is waiting for the timeline.
+const MAX_THREADS_SUMMED_WHILE_LOADING: usize = 4;
+
+/// For each column. They are found together, since one walk of the CPUs serves all.
+pub struct Sums {
+    running: FxHashMap<GroupKey, Vec<u64>>,
+    busy_and_unknown: Option<Vec<[u64; 2]>>,
+    has_index: bool,
+}
+
+impl Sums {
+    pub fn of(lanes: &[Lane], index: Option<&GroupIndex>, edges: &[Time], inputs: &Inputs) -> Sums {
+        let (mut indexed, mut places, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        for &lane in lanes {
+            let Lane::Group(key) = lane else { continue };
+            let place = inputs.lanes.place_of(key);
+            if index.is_some_and(|index| index.covers(place)) {
+                indexed.push(key);
+                places.push(place);
+            } else {
+                others.push(key);
+            }
+        }
+        let found = index.map(|index| index.running(inputs.timeline, &places, edges)).unwrap_or_default();
+        Sums {
+            running: indexed
+                .into_iter()
+                .zip(found.groups)
+                .chain(sum_by_thread(&others, edges, inputs))
+                .collect(),
+            busy_and_unknown: found.busy_and_unknown,
+            has_index: index.is_some(),
+        }
+    }
+
+    pub fn all_cpus(&mut self, edges: &[Time], inputs: &Inputs) -> LaneCells {
+        let sums = self.busy_and_unknown.take().unwrap_or_else(|| inputs.timeline.busy_and_unknown(edges));
+        let busy: Vec<u64> = sums.iter().map(|&[busy, _]| busy).collect();
+        let count = u64::from(inputs.timeline.cpu_count());
+        let mut lane = bars(&busy, count, inputs);
+        for (cell, [_, unknown]) in lane.cells.iter_mut().zip(sums) {
+            if unknown > 0 && *cell == BLANK {
+                *cell = UNKNOWN;
+            }
+        }
+        LaneCells { figure: share_of(total(&busy), inputs.view.span().nanos().saturating_mul(count)), ..lane }
+    }
+
+    pub fn group(&mut self, key: GroupKey, inputs: &Inputs) -> LaneCells {
+        let (timeline, groups) = (inputs.timeline, inputs.lanes.groups_in(key));
+        let threads = groups.iter().map(|group| group.threads.len() as u64).sum::<u64>();
+        let capacity =
+            if timeline.cpu_count() > 0 { threads.min(timeline.cpu_count().into()) } else { threads };
+        let mut lane = match self.running.remove(&key) {
+            _ if timeline.switches == 0 => LaneCells::default(),
+            Some(running) => bars(&running, capacity, inputs),
+            None if inputs.document.is_growing() => LaneCells::of_words("summed once loaded"),
+            None if self.has_index => LaneCells::of_words("too many threads to sum; Space unfolds them"),
+            None => LaneCells::of_words("summing…").provisional(),
+        };
+        add_exits(&mut lane, groups, inputs, |_| true);
+        lane
+    }
+}
+
+pub fn hidden_exits(key: GroupKey, inputs: &Inputs) -> LaneCells {
+    let listed: FxHashSet<ThreadIndex> =
+        inputs.lanes.entries.iter().filter_map(|entry| entry.lane.owner()?.thread()).collect();
+    let mut lane = LaneCells::default();
+    add_exits(&mut lane, inputs.lanes.groups_in(key), inputs, |thread| !listed.contains(&thread));
+    lane
+}
+
+fn total(nanos: &[u64]) -> u64 {
+    nanos.iter().copied().fold(0, u64::saturating_add)
+}
+
+/// `capacity`: how many CPUs' worth of running fills a cell.
+fn bars(running: &[u64], capacity: u64, inputs: &Inputs) -> LaneCells {
+    let full = inputs.view.scale.saturating_mul(capacity);
+    let to_cell = |&nanos: &u64| if nanos == 0 { BLANK } else { cell(bar(nanos, full), theme::RUNNING) };
+    LaneCells {
+        cells: running.iter().map(to_cell).collect(),
+        figure: share_of(total(running), inputs.view.span().nanos()),
+        ..LaneCells::default()
+    }
+}
+
+/// Of those groups that are small enough.
+fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &Inputs) -> Vec<(GroupKey, Vec<u64>)> {
+    let Inputs { timeline, view, .. } = *inputs;
+    let limit = if timeline.is_complete { MAX_THREADS_SUMMED } else { MAX_THREADS_SUMMED_WHILE_LOADING };
+    let with_lanes = |&key: &GroupKey| {
+        let threads = inputs.lanes.groups_in(key).iter().flat_map(|group| &group.threads);
+        let lanes: Vec<ThreadLane> = threads.take(limit + 1).map(|&thread| timeline.lane(thread)).collect();
+        (lanes.len() <= limit).then_some((key, lanes))
+    };
+    let groups: Vec<(GroupKey, Vec<ThreadLane>)> = keys.iter().filter_map(with_lanes).collect();
+    let sum = |(key, lanes): &(GroupKey, Vec<ThreadLane>)| {
+        let mut sums = vec![0; view.columns];
+        ThreadLane::fetch_ends(lanes, view.span());
+        for lane in lanes.iter().filter(|lane| lane.life().touches(view.span())) {
+            lane.add_running(edges, &mut sums);
+        }
+        (*key, sums)
+    };
+    parallel::in_order(
+        &groups.chunks(GROUPS_PER_JOB).collect::<Vec<_>>(),
+        |groups, (): &mut ()| groups.iter().map(sum).collect::<Vec<_>>(),
+        |sums| sums.flatten().collect(),
+    )
+}
+
+/// Several in a cell show as a count.
+fn add_exits(
+    lane: &mut LaneCells,
+    groups: &[Group],
+    inputs: &Inputs,
+    is_counted: impl Fn(ThreadIndex) -> bool,
+) {
+    const MANY: usize = 10;
+    let (view, mut counts) = (inputs.view, vec![0; inputs.view.columns]);
+    for group in groups {
+        let mut exits = &group.exits[group.exits.partition_point(|&(time, _)| time < view.start)..];
+        while let Some(column) = exits.first().and_then(|&(time, _)| view.column_of(time)) {
+            let (within, later) =
+                exits.split_at(exits.partition_point(|&(time, _)| time < view.time_at(column + 1)).max(1));
+            counts[column] += within.iter().filter(|&&(_, thread)| is_counted(thread)).take(MANY).count();
+            exits = later;
+        }
+    }
+    lane.cells.resize(view.columns, BLANK);
+    for (target, count) in lane.cells.iter_mut().zip(counts) {
+        match count {
+            0 => {}
+            1 => *target = cell('×', theme::EXIT),
+            _ => *target = cell(char::from_digit(count as u32, 10).unwrap_or('+'), theme::EXIT),
+        }
+    }
+}

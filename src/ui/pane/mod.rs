@@ -1,0 +1,289 @@
+//! One view of a document: its stretch of time, its cursor and its lanes.
+
+pub mod cells;
+pub mod groups;
+pub mod lanes;
+mod quiet;
+mod tree;
+pub mod viewport;
+
+use std::sync::Arc;
+
+use super::document::{Document, MarksOnShow};
+use super::jobs::{Job, Query};
+use crate::analysis::chain::{Chain, Woken};
+use crate::analysis::filter::Filter;
+use crate::analysis::troubles::{Trouble, troubles};
+use crate::base::monitor::Monitor;
+use crate::event::{Mark, Span, Time};
+use crate::timeline::Timeline;
+use crate::timeline::tracks::Owner;
+use cells::CellCache;
+use lanes::{Lane, Lanes};
+use viewport::Viewport;
+
+const MAX_HISTORY: usize = 1000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Selection {
+    #[default]
+    None,
+    /// From here to the cursor.
+    Growing(Time),
+    Fixed(Span),
+}
+
+/// How far a pane has come in finding its first place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opening {
+    /// The command line is applied once the whole trace is there.
+    Loading {
+        is_untouched: bool,
+    },
+    /// The user has not moved yet, so the cursor may still go to the worst trouble.
+    AwaitingTrouble,
+    Over,
+}
+
+/// Where a jump started.
+struct Origin {
+    view: Viewport,
+    cursor: Time,
+    lane: Option<Lane>,
+    together: Vec<Owner>,
+    links: Vec<Woken>,
+}
+
+/// The troubles of the threads that match the filter, and the way through them.
+#[derive(Default)]
+pub struct Tour {
+    pub troubles: Query<Filter, Vec<Trouble>>,
+    /// The rank of the one that was last gone to.
+    pub visited: Option<usize>,
+    /// The rank of the one to go to once they are known.
+    pub awaited: Option<usize>,
+}
+
+/// The wake-ups that are being followed.
+#[derive(Default)]
+pub struct Trail {
+    /// Those that are drawn on the lanes.
+    pub links: Vec<Woken>,
+    pub chain: Option<Chain>,
+    pub search: Option<Job<Found>>,
+}
+
+/// The result of a search that a key started.
+pub enum Found {
+    Waker(Option<Woken>),
+    Woken(Option<Woken>),
+    Chain(Option<Chain>, ChainUse),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ChainUse {
+    Show,
+    Pin,
+    Mark,
+}
+
+pub struct Pane {
+    /// Its place among the app's documents.
+    pub document: usize,
+    pub view: Viewport,
+    pub cursor: Time,
+    pub selection: Selection,
+    pub lanes: Lanes,
+    pub cells: CellCache,
+    pub tour: Tour,
+    pub trail: Trail,
+    pub opening: Opening,
+    /// The version of the timeline that the lanes were made from.
+    pub version: u64,
+    history: Vec<Origin>,
+    quiet: Query<Span, Arc<[bool]>>,
+}
+
+impl Pane {
+    pub fn new(document: usize, filter_text: &str) -> Pane {
+        let mut lanes = Lanes::default();
+        filter_text.clone_into(&mut lanes.arrangement.filter_text);
+        Pane {
+            document,
+            view: Viewport::new(Span::default(), 1),
+            cursor: Time::MIN,
+            selection: Selection::None,
+            lanes,
+            cells: CellCache::default(),
+            tour: Tour::default(),
+            trail: Trail::default(),
+            opening: Opening::Loading { is_untouched: true },
+            version: 0,
+            history: Vec::new(),
+            quiet: Query::default(),
+        }
+    }
+
+    /// Another that starts out showing the same.
+    pub fn twin(&self) -> Pane {
+        let Pane { document, view, cursor, version, .. } = *self;
+        Pane {
+            view,
+            cursor,
+            version,
+            lanes: self.lanes.clone(),
+            opening: Opening::Over,
+            ..Pane::new(document, "")
+        }
+    }
+
+    /// The user has moved, so the pane no longer places itself.
+    pub fn touch(&mut self) {
+        self.opening = match self.opening {
+            Opening::Loading { .. } => Opening::Loading { is_untouched: false },
+            Opening::AwaitingTrouble | Opening::Over => Opening::Over,
+        };
+    }
+
+    /// Follows a timeline that has grown.
+    pub fn refresh(&mut self, document: &Document, timeline: &Timeline) {
+        self.version = document.reading.version;
+        self.view.adapt(document.extent(timeline), self.view.columns);
+        self.lanes.regroup(timeline);
+        self.cursor = self.view.whole.clamp(self.cursor);
+        if self.opening == (Opening::Loading { is_untouched: true }) {
+            self.cursor = timeline.span.middle();
+            self.lanes.select_first_thread();
+        }
+    }
+
+    /// `lines` is the room for lanes.
+    pub fn resize(&mut self, columns: usize, lines: usize, screen_height: usize) {
+        self.view.adapt(self.view.whole, columns);
+        // Behind a panel that fills the screen, the lanes stay as they were.
+        if lines > 0 && (self.lanes.height, self.lanes.screen_height) != (lines, screen_height) {
+            self.lanes.height = lines;
+            self.lanes.screen_height = screen_height;
+            self.lanes.lay_out();
+        }
+    }
+
+    pub fn look_for_troubles(&mut self, document: &Document) {
+        let find =
+            |timeline: &Timeline, filter: Filter, monitor: &Monitor| troubles(timeline, &filter, monitor);
+        self.tour.troubles.ask(self.lanes.filter(), &document.reading, find);
+    }
+
+    /// `has_paused`: no key is being held, so lanes may come and go.
+    pub fn ask_about_lanes(&mut self, document: &mut Document, has_paused: bool) {
+        // A thread's lane ends at its last switch until all has loaded, so one that runs on would seem quiet.
+        if has_paused && !document.is_growing() {
+            self.quiet.ask(self.view.span(), &document.reading, quiet::quiet_threads);
+            if let Some(quiet) = self.quiet.answer().filter(|&quiet| !Arc::ptr_eq(quiet, &self.lanes.quiet)) {
+                self.lanes.quiet = Arc::clone(quiet);
+                self.lanes.lay_out();
+            }
+        }
+        for entry in self.lanes.visible() {
+            if let Lane::Track(track, _) = entry.lane {
+                document.want_track(track);
+            }
+        }
+        self.cells.ask_questions(document, &self.lanes);
+    }
+
+    /// Whether a pause in the keys would give it something to do.
+    pub fn awaits_pause(&self) -> bool {
+        self.quiet.answer_to(&self.view.span()).is_none_or(|quiet| !Arc::ptr_eq(quiet, &self.lanes.quiet))
+    }
+
+    pub fn selected(&self) -> Option<Span> {
+        match self.selection {
+            Selection::None => None,
+            Selection::Growing(anchor) => Some(Span::new(anchor.min(self.cursor), anchor.max(self.cursor))),
+            Selection::Fixed(span) => Some(span),
+        }
+    }
+
+    /// The selection, unless it is a mere instant.
+    pub fn selected_range(&self) -> Option<Span> {
+        self.selected().filter(|span| span.nanos() > 0)
+    }
+
+    /// What totals and lists are about. It does not change as a trace grows.
+    pub fn scope(&self) -> Span {
+        self.selected_range().unwrap_or(Span::ALL)
+    }
+
+    pub fn cursor_cell(&self) -> Span {
+        self.view.cell(self.view.nearest_column(self.cursor))
+    }
+
+    pub fn move_cursor(&mut self, time: Time) {
+        self.cursor = self.view.whole.clamp(time);
+        self.view.reveal(self.cursor);
+    }
+
+    /// The cursor keeps its column.
+    pub fn pan(&mut self, columns: i64) {
+        let moved = self.view.pan(columns);
+        self.cursor = self.view.span().clamp(self.cursor.shifted(moved));
+    }
+
+    pub fn has_jumped(&self) -> bool {
+        !self.history.is_empty()
+    }
+
+    pub fn remember_place(&mut self) {
+        if self.history.len() == MAX_HISTORY {
+            self.history.remove(0);
+        }
+        self.history.push(Origin {
+            view: self.view,
+            cursor: self.cursor,
+            lane: self.lanes.lane(),
+            together: self.lanes.arrangement.together.clone(),
+            links: self.trail.links.clone(),
+        });
+    }
+
+    /// Whether there was a jump to go back from.
+    pub fn go_back(&mut self) -> bool {
+        let Some(mut origin) = self.history.pop() else { return false };
+        origin.view.adapt(self.view.whole, self.view.columns);
+        self.view = origin.view;
+        self.cursor = origin.cursor;
+        self.trail.links = origin.links;
+        self.lanes.arrangement.together = origin.together;
+        // What was quiet after the jump may be what the user was looking at before it.
+        self.lanes.quiet = Arc::default();
+        self.lanes.lay_out();
+        if let Some(lane) = origin.lane
+            && !self.lanes.select(lane)
+            && let Some(owner) = lane.owner()
+        {
+            self.lanes.show(owner);
+        }
+        true
+    }
+
+    pub fn recorded_marks<'a>(&self, document: &'a Document, timeline: &'a Timeline) -> MarksOnShow<'a> {
+        document.recorded_marks(timeline, self.lanes.thread().map(|thread| timeline.thread(thread).tid))
+    }
+
+    /// The shortest of the user's marks in the cursor's cell.
+    pub fn mark_at_cursor<'a>(&self, document: &'a Document) -> Option<&'a Mark> {
+        let cell = self.cursor_cell();
+        let here =
+            document.book.marks.iter().filter(|mark| mark.time < cell.to && mark.span().to >= cell.from);
+        here.min_by_key(|mark| (mark.time != self.cursor, mark.span().nanos()))
+    }
+}
+
+/// A pane with its document, to be read.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub document: &'a Document,
+    pub timeline: &'a Timeline,
+    pub pane: &'a Pane,
+}

@@ -1,0 +1,55 @@
+//! The Chain panel: the wakers behind a wait. It appears once there is a chain.
+
+use super::list::{List, ListPanel, Listing};
+use super::{Panel, Target};
+use crate::analysis::chain::Chain;
+use crate::report::explain;
+use crate::report::rows::ChainRow;
+use crate::ui::keys::{Action, Binding, bind};
+use crate::ui::pane::Context;
+
+pub const TITLE: &str = "Chain";
+
+pub fn panel() -> Box<dyn Panel> {
+    ListPanel::<Wakers>::boxed()
+}
+
+#[derive(Default)]
+struct Wakers;
+
+/// The first row is the thread that waited.
+fn target(chain: &Chain, row: usize) -> Target {
+    match row.checked_sub(1).map(|hop| chain.hops[hop]) {
+        Some(hop) => Target::Thread(hop.thread, Some(hop.gave.time)),
+        None => Target::Thread(chain.first.thread, Some(chain.first.wake.time)),
+    }
+}
+
+impl Listing for Wakers {
+    const TITLE: &'static str = TITLE;
+    const STAYS_OPEN: bool = true;
+
+    fn is_offered(&self, context: Context) -> bool {
+        context.pane.trail.chain.is_some()
+    }
+
+    fn keys(&self) -> Vec<Binding> {
+        vec![
+            bind("P", Action::PinChain, "pin"),
+            bind("M", Action::MarkChain, "mark"),
+            bind("y", Action::Copy, "copy"),
+        ]
+    }
+
+    fn list<'a>(&'a self, Context { timeline, pane, .. }: Context<'a>) -> List<'a> {
+        let chain = pane.trail.chain.as_ref().expect("it is offered only with a chain");
+        let rows = ChainRow::all(timeline, chain);
+        List::new(
+            explain::chain_heading(timeline, chain),
+            rows.len(),
+            move |at| rows[at].clone(),
+            |at| target(chain, at),
+        )
+        .with_footing(Some(explain::chain_ending(timeline, chain)))
+    }
+}

@@ -1,0 +1,70 @@
+//! The Delays panel: the longest ready stretches, or waits.
+
+use super::list::{List, ListPanel, Listing, scope_in_words};
+use super::{Panel, Target};
+use crate::analysis::delays::{self, Search};
+use crate::analysis::filter::Filter;
+use crate::event::Span;
+use crate::report::info;
+use crate::report::rows::DelayRow;
+use crate::timeline::Stretch;
+use crate::ui::jobs::Query;
+use crate::ui::keys::{Action, Binding, bind};
+use crate::ui::pane::Context;
+
+const LISTED: usize = 100;
+
+pub fn panel() -> Box<dyn Panel> {
+    ListPanel::<Delays>::boxed()
+}
+
+#[derive(Default)]
+struct Delays {
+    lists_waits: bool,
+    rows: Query<(Span, Filter, Stretch), Vec<DelayRow>>,
+}
+
+fn noun(are_waits: bool) -> &'static str {
+    if are_waits { "waits" } else { "ready stretches" }
+}
+
+impl Listing for Delays {
+    const TITLE: &'static str = "Delays";
+
+    fn keys(&self) -> Vec<Binding> {
+        vec![bind("o", Action::Own("other kind"), noun(!self.lists_waits))]
+    }
+
+    fn act(&mut self, _: &str) {
+        self.lists_waits = !self.lists_waits;
+    }
+
+    fn update(&mut self, Context { document, pane, .. }: Context) {
+        let stretch = if self.lists_waits { Stretch::Waiting } else { Stretch::Ready };
+        let question = (pane.scope(), pane.lanes.filter(), stretch);
+        self.rows.ask(question, &document.reading, |timeline, (span, filter, stretch), monitor| {
+            let found =
+                delays::longest(timeline, &Search { stretch, span, filter: &filter, count: LISTED }, monitor);
+            found
+                .iter()
+                .take_while(|_| !monitor.is_stopped())
+                .map(|delay| DelayRow::new(timeline, delay))
+                .collect()
+        });
+    }
+
+    fn cancel(&mut self) -> bool {
+        self.rows.cancel()
+    }
+
+    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+        let rows = self.rows.answer().map_or(&[][..], Vec::as_slice);
+        let heading = format!("The longest {} in {}", noun(self.lists_waits), scope_in_words(pane));
+        let advice = document.trace.as_ref().and_then(|trace| {
+            info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline))
+        });
+        List::new(heading, rows.len(), |at| rows[at].clone(), |at| Target::Delay(rows[at].delay))
+            .sorted_by("length")
+            .or_else(self.rows.is_working(), advice.as_deref().unwrap_or("None."))
+    }
+}

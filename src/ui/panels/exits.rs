@@ -1,0 +1,53 @@
+//! The Exits panel.
+
+use super::list::{List, ListPanel, Listing, scope_in_words};
+use super::{Panel, Target};
+use crate::analysis::filter::Filter;
+use crate::event::{Span, ThreadIndex, Time};
+use crate::report::rows::ExitRow;
+use crate::report::units;
+use crate::ui::jobs::Query;
+use crate::ui::pane::Context;
+
+pub fn panel() -> Box<dyn Panel> {
+    ListPanel::<Exits>::boxed()
+}
+
+#[derive(Default)]
+struct Exits {
+    exits: Query<(Span, Filter), Vec<(Time, ThreadIndex)>>,
+}
+
+impl Listing for Exits {
+    const TITLE: &'static str = "Exits";
+
+    fn update(&mut self, Context { document, pane, .. }: Context) {
+        self.exits.ask(
+            (pane.scope(), pane.lanes.filter()),
+            &document.reading,
+            |timeline, (span, filter), _| {
+                timeline
+                    .exits_in(span)
+                    .iter()
+                    .copied()
+                    .filter(|&(_, thread)| filter.matches(timeline, thread))
+                    .collect()
+            },
+        );
+    }
+
+    fn cancel(&mut self) -> bool {
+        self.exits.cancel()
+    }
+
+    fn list<'a>(&'a self, Context { timeline, pane, .. }: Context<'a>) -> List<'a> {
+        let exits = self.exits.answer().map_or(&[][..], Vec::as_slice);
+        let heading = format!("{} in {}", units::counted(exits.len() as u64, "exit"), scope_in_words(pane));
+        let target = |at: usize| {
+            let (time, thread) = exits[at];
+            Target::Thread(thread, Some(time))
+        };
+        List::new(heading, exits.len(), |at| ExitRow::new(timeline, &exits[at]), target)
+            .or_else(self.exits.is_working(), "No thread exits here.")
+    }
+}

@@ -1,0 +1,204 @@
+//! A panel that is a table, each row of which leads somewhere.
+
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Rect, Size};
+
+use super::{Panel, Reply, Target};
+use crate::event::Span;
+use crate::report::table::{Heading, Row, Table, aligned};
+use crate::report::text::printable;
+use crate::report::units;
+use crate::ui::draw::table::{self, TableView};
+use crate::ui::keys::{Action, Binding, bind};
+use crate::ui::pane::{Context, Pane};
+
+/// Terminals limit what they put on the clipboard.
+const MAX_COPIED_ROWS: usize = 100;
+/// The heading and the columns' titles.
+const LINES_ABOVE_ROWS: usize = 2;
+
+/// What one such panel has of its own.
+pub trait Listing: Default + 'static {
+    const TITLE: &'static str;
+    /// Its rows are visited in turn, so a jump does not close it.
+    const STAYS_OPEN: bool = false;
+
+    fn is_offered(&self, _: Context) -> bool {
+        true
+    }
+
+    fn keys(&self) -> Vec<Binding> {
+        Vec::new()
+    }
+
+    /// One of its keys was bound to [`Action::Own`] with this name.
+    fn act(&mut self, _name: &str) {}
+
+    fn update(&mut self, _: Context) {}
+
+    /// Whether it was working.
+    fn cancel(&mut self) -> bool {
+        false
+    }
+
+    fn list<'a>(&'a self, context: Context<'a>) -> List<'a>;
+}
+
+type Cells<'a> = Box<dyn Fn(Range<usize>) -> Vec<Vec<String>> + 'a>;
+
+/// A table whose rows are made only when they are on screen.
+pub struct List<'a> {
+    heading: String,
+    headings: Vec<Heading>,
+    sorted_by: &'static str,
+    /// Under the rows, or in their place.
+    footing: Option<String>,
+    len: usize,
+    cells: Cells<'a>,
+    target: Box<dyn Fn(usize) -> Target + 'a>,
+}
+
+impl<'a> List<'a> {
+    pub fn new<R: Row>(
+        heading: String,
+        len: usize,
+        row: impl Fn(usize) -> R + 'a,
+        target: impl Fn(usize) -> Target + 'a,
+    ) -> List<'a> {
+        List {
+            heading,
+            headings: Table::of(std::iter::empty::<R>()).headings(),
+            sorted_by: "",
+            footing: None,
+            len,
+            cells: Box::new(move |range| Table::of(range.map(&row)).cells().collect()),
+            target: Box::new(target),
+        }
+    }
+
+    /// By the column with this title.
+    pub fn sorted_by(self, sorted_by: &'static str) -> List<'a> {
+        List { sorted_by, ..self }
+    }
+
+    pub fn with_footing(self, footing: Option<String>) -> List<'a> {
+        List { footing, ..self }
+    }
+
+    /// What to say if it has no rows.
+    pub fn or_else(self, is_working: bool, text: &str) -> List<'a> {
+        let text = if is_working { "Working… Esc cancels." } else { text };
+        if self.len == 0 { self.with_footing(Some(text.to_owned())) } else { self }
+    }
+}
+
+/// `the selected 5 ms, matching 'audio'`
+pub fn scope_in_words(pane: &Pane) -> String {
+    let range = match pane.scope() {
+        Span::ALL => "the whole trace".to_owned(),
+        span => format!("the selected {}", units::duration(span.nanos())),
+    };
+    match pane.lanes.arrangement.filter_text.as_str() {
+        "" => range,
+        filter => format!("{range}, matching '{}'", printable(filter)),
+    }
+}
+
+#[derive(Default)]
+pub struct ListPanel<L> {
+    listing: L,
+    row: usize,
+    scroll: usize,
+    /// The rows that there is room for.
+    height: usize,
+}
+
+impl<L: Listing> ListPanel<L> {
+    pub fn boxed() -> Box<dyn Panel> {
+        Box::new(Self::default())
+    }
+
+    fn go(&self, context: Context) -> Reply {
+        self.chosen(context).map_or(Reply::Taken, if L::STAYS_OPEN { Reply::Visit } else { Reply::Leave })
+    }
+
+    fn step(&mut self, rows: isize, context: Context) {
+        let len = self.listing.list(context).len;
+        self.row = self.row.saturating_add_signed(rows).min(len.saturating_sub(1));
+        self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
+    }
+}
+
+impl<L: Listing> Panel for ListPanel<L> {
+    fn title(&self) -> &'static str {
+        L::TITLE
+    }
+
+    fn is_offered(&self, context: Context) -> bool {
+        self.listing.is_offered(context)
+    }
+
+    fn keys(&self) -> Vec<Binding> {
+        [bind("Enter", Action::Enter, "go")].into_iter().chain(self.listing.keys()).collect()
+    }
+
+    fn height(&self, screen: Size) -> u16 {
+        (screen.height / 3).clamp(3, 16)
+    }
+
+    fn update(&mut self, context: Context, area: Rect) {
+        self.listing.update(context);
+        let has_footing = self.listing.list(context).footing.is_some();
+        self.height = usize::from(area.height).saturating_sub(LINES_ABOVE_ROWS + usize::from(has_footing));
+        self.step(0, context);
+    }
+
+    fn act(&mut self, action: Action, context: Context) -> Reply {
+        match action {
+            Action::Step(rows) => self.step(rows, context),
+            Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
+            Action::Enter => return self.go(context),
+            Action::Escape if self.listing.cancel() => return Reply::Cancelled,
+            Action::Own(name) => {
+                self.listing.act(name);
+                self.row = 0;
+            }
+            _ => return Reply::Passed,
+        }
+        Reply::Taken
+    }
+
+    fn click(&mut self, line: usize, context: Context) -> Reply {
+        let Some(line) = line.checked_sub(LINES_ABOVE_ROWS) else { return Reply::Taken };
+        self.row = self.scroll + line;
+        self.go(context)
+    }
+
+    fn chosen(&self, context: Context) -> Option<Target> {
+        let list = self.listing.list(context);
+        (self.row < list.len).then(|| (list.target)(self.row))
+    }
+
+    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
+        let list = self.listing.list(context);
+        let view = TableView {
+            heading: &list.heading,
+            position: (list.len > self.height).then(|| format!("{} of {}", self.row + 1, list.len)),
+            headings: &list.headings,
+            sorted_by: list.sorted_by,
+            rows: (list.cells)(self.scroll..list.len.min(self.scroll + self.height)),
+            chosen: self.row.saturating_sub(self.scroll),
+            footing: list.footing.as_deref(),
+        };
+        table::draw(&view, area, buffer);
+    }
+
+    fn text(&self, context: Context) -> String {
+        let list = self.listing.list(context);
+        let rows = (list.cells)(0..list.len.min(MAX_COPIED_ROWS));
+        let table = aligned(list.headings, || rows.iter().cloned());
+        [list.heading].into_iter().chain(table).chain(list.footing).map(|line| line + "\n").collect()
+    }
+}

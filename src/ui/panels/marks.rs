@@ -1,0 +1,38 @@
+//! The Marks panel: the user's own, then the recording's.
+
+use super::list::{List, ListPanel, Listing};
+use super::{Panel, Target};
+use crate::report::rows::MarkRow;
+use crate::report::units;
+use crate::ui::keys::{Action, Binding, bind};
+use crate::ui::pane::Context;
+
+pub fn panel() -> Box<dyn Panel> {
+    ListPanel::<Marks>::boxed()
+}
+
+#[derive(Default)]
+struct Marks;
+
+impl Listing for Marks {
+    const TITLE: &'static str = "Marks";
+
+    fn keys(&self) -> Vec<Binding> {
+        vec![bind("c", Action::ChangeMark, "change"), bind("Delete", Action::RemoveMark, "remove")]
+    }
+
+    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+        let (own, recorded) = (&document.book.marks, pane.recorded_marks(document, timeline));
+        let whose =
+            if document.shows_marks_by_thread() { "recorded by the current thread" } else { "recorded" };
+        let heading = format!(
+            "{}, then {} {whose}",
+            units::counted(own.len() as u64, "added mark"),
+            units::count(recorded.len() as u64)
+        );
+        let mark = move |at: usize| own.get(at).unwrap_or_else(|| recorded.get(at - own.len()));
+        let row = move |at: usize| MarkRow::new(timeline.clock, mark(at));
+        List::new(heading, own.len() + recorded.len(), row, move |at| Target::Mark(mark(at).clone()))
+            .or_else(false, "m marks the cursor or the selection, and saves the mark into the trace.")
+    }
+}

@@ -1,0 +1,86 @@
+//! What lies around the panes: the message line, a prompt or a box over the screen, and requests to the terminal.
+
+use std::path::PathBuf;
+
+use tui_input::Input;
+
+use crate::event::{Mark, Span};
+
+#[derive(Default)]
+pub struct Shell {
+    /// It takes the keys while it is open.
+    pub modal: Option<Modal>,
+    pub status: Option<Status>,
+    pub requests: Vec<Request>,
+    /// The last key was a quit that was refused.
+    pub is_warned_of_unsaved: bool,
+}
+
+pub enum Modal {
+    Prompt(Prompt),
+    Overlay(Overlay),
+}
+
+pub struct Prompt {
+    pub purpose: Purpose,
+    pub input: Input,
+}
+
+pub enum Purpose {
+    NewMark(Mark),
+    ChangeMark {
+        old: Mark,
+        new: Mark,
+    },
+    /// With the filter to go back to.
+    Filter(String),
+    GoTo,
+    Export(Span),
+    /// The user has been told that this file exists, and entering it again replaces it.
+    Replace(Span, PathBuf),
+    SaveCopy,
+}
+
+pub struct Overlay {
+    pub page: Page,
+    /// How far it is scrolled. In a search, which match is chosen.
+    pub line: usize,
+}
+
+pub enum Page {
+    Help,
+    HelpSearch(Input),
+    Info,
+}
+
+pub struct Status {
+    pub text: String,
+    pub is_error: bool,
+}
+
+/// What only the terminal can do.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Request {
+    Copy(String),
+    Suspend,
+    Redraw,
+    Quit,
+}
+
+impl Shell {
+    pub fn say(&mut self, text: impl Into<String>) {
+        self.status = Some(Status { text: text.into(), is_error: false });
+    }
+
+    pub fn complain(&mut self, text: impl Into<String>) {
+        self.status = Some(Status { text: text.into(), is_error: true });
+    }
+
+    pub fn ask(&mut self, purpose: Purpose, suggestion: &str) {
+        self.modal = Some(Modal::Prompt(Prompt { purpose, input: Input::new(suggestion.to_owned()) }));
+    }
+
+    pub fn show(&mut self, page: Page) {
+        self.modal = Some(Modal::Overlay(Overlay { page, line: 0 }));
+    }
+}
