@@ -87,7 +87,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct LookArgs {
-    /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives
+    /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
     /// Start on this thread's lane
@@ -129,7 +129,7 @@ pub struct ReportArgs {
 pub struct ListArgs {
     #[command(flatten)]
     pub report: ReportArgs,
-    /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives
+    /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
     /// Only the first N rows; delays has 20 unless told
@@ -290,7 +290,7 @@ pub struct ExportArgs {
     /// Replace an existing file, though never the trace itself
     #[arg(long)]
     pub force: bool,
-    /// For CSV and JSON, only threads that match: a tid, a pid or part of a name; commas separate alternatives
+    /// For CSV and JSON, only threads that match: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
     #[command(flatten)]

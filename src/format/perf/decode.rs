@@ -91,7 +91,8 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
             let (task, name) = (task_at(0, 1)?, until_nul(raw.body().get(8..)?));
             if time == Time::MIN {
                 push(Task::UNKNOWN, KernelEvent::Listed { task, comm: Comm::new(name) });
-                if task.tid == task.tgid {
+                // perf calls its child this until the exec, which a recording of some CPUs can miss.
+                if task.tid == task.tgid && name != b"perf-exec" {
                     let process =
                         ListedProcess { pid: task.tgid, name: out.payloads.add(name), ..Default::default() };
                     push(Task::UNKNOWN, KernelEvent::ListedProcess(process));
