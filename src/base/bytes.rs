@@ -7,7 +7,7 @@ pub enum Endian {
     Big,
 }
 
-#[inline(always)]
+#[inline]
 pub fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
     if let Some(found) = at.checked_add(N).and_then(|end| bytes.get(at..end)) {
         return found.try_into().ok();
@@ -48,7 +48,7 @@ integers!(u16: u16_at put_u16, u32: u32_at put_u32, u64: u64_at put_u64);
 
 impl Endian {
     /// An unsigned number of 1, 2, 4 or 8 bytes.
-    #[inline(always)]
+    #[inline]
     pub fn sized_at(self, bytes: &[u8], at: usize, size: usize) -> Option<u64> {
         match size {
             4 => self.u32_at(bytes, at).map(u64::from),

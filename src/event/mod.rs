@@ -314,7 +314,7 @@ impl Event {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn time(&self) -> Time {
         match self {
             Event::Switch(event) => event.time,
@@ -333,7 +333,7 @@ impl Event {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn kind(&self) -> Kinds {
         match self {
             Event::Switch(_) => Kinds::SWITCHES,

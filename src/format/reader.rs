@@ -98,7 +98,7 @@ pub enum Body {
 }
 
 impl From<Event> for Record {
-    #[inline(always)]
+    #[inline]
     fn from(event: Event) -> Record {
         Record { time: event.time(), body: Body::Event(event) }
     }
@@ -111,7 +111,7 @@ impl Record {
     }
 
     /// Whether it belongs to its own instant alone, and so must come in time order and within a cut's range.
-    #[inline(always)]
+    #[inline]
     pub fn is_fleeting(&self) -> bool {
         match &self.body {
             Body::Event(event) => !event.kind().any_of(Kinds::LASTING),

@@ -14,7 +14,7 @@ use crate::event::Time;
 pub const BLOCK_ROWS: usize = 32;
 pub const MAX_TALLY: usize = 128;
 
-#[inline(always)]
+#[inline]
 fn word_at(bytes: &BlockBytes, at: usize) -> u64 {
     bytes[at % BLOCK_BYTES..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
 }
@@ -33,17 +33,17 @@ pub trait PackedRow<const COLUMNS: usize>: Copy {
 impl PackedRow<2> for [u64; 2] {
     type Narrow = [u64; 2];
 
-    #[inline(always)]
+    #[inline]
     fn columns(&self) -> [u64; 2] {
         *self
     }
 
-    #[inline(always)]
+    #[inline]
     fn narrow(&self) -> Option<[u64; 2]> {
         Some(*self)
     }
 
-    #[inline(always)]
+    #[inline]
     fn column_of(row: &[u64; 2], column: usize) -> u64 {
         row[column]
     }
@@ -83,13 +83,13 @@ fn column_bytes(width: u8, rows: usize) -> usize {
     (usize::from(width) * rows).div_ceil(8)
 }
 
-#[inline(always)]
+#[inline]
 fn low_bits(width: u8) -> u64 {
     !u64::MAX.unbounded_shl(width.into())
 }
 
 /// Moves `time` past a row of this length, if that ends before `limit`.
-#[inline(always)]
+#[inline]
 pub fn pass(time: &mut u64, nanos: u64, limit: u64) -> bool {
     let is_passed = *time + nanos < limit;
     if is_passed {
@@ -114,7 +114,7 @@ enum Content<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize> {
 impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block<'a, R, COLUMNS, TOTALS> {
     const HEADER_BYTES: usize = 8 * TOTALS + 1 + COLUMNS;
 
-    #[inline(always)]
+    #[inline]
     pub fn open(
         start: Time,
         totals: [u64; TOTALS],

@@ -87,7 +87,7 @@ impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRow
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn open_block(&self) -> Block<'_, R, COLUMNS, TOTALS> {
         Block::open(self.open_start, self.open_totals, &self.narrowed, &self.newest)
     }

@@ -81,7 +81,7 @@ impl LaneStore {
         span
     }
 
-    #[inline(always)]
+    #[inline]
     fn note_length(&mut self, stretch: Stretch, span: Span) {
         self.longest[stretch as usize] = self.longest[stretch as usize].max(span.nanos());
     }
@@ -116,7 +116,7 @@ impl LaneStore {
     }
 
     /// Reads from each of its cache lines.
-    #[inline(always)]
+    #[inline]
     pub fn touch(&self) -> u64 {
         let rows = self.rows.open_block().rows + self.rows.block_count() + self.last_tallied;
         self.sums[0] ^ self.totals.switches ^ rows as u64

@@ -33,7 +33,7 @@ impl Totals {
         self.waits.iter().find(|&&(reason, _)| reason == wanted).map_or(0, |&(_, nanos)| nanos)
     }
 
-    #[inline(always)]
+    #[inline]
     fn wait(&mut self, wanted: WaitReason) -> &mut u64 {
         let at = self
             .waits

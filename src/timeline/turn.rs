@@ -79,7 +79,7 @@ const _: () = assert!(size_of::<Option<Turn>>() == 48);
 impl PackedRow<COLUMNS> for Turn {
     type Narrow = [u64; 3];
 
-    #[inline(always)]
+    #[inline]
     fn columns(&self) -> [u64; COLUMNS] {
         let &Turn { off, ready, run, lead, reason, waker, cpu, priority, flags, .. } = self;
         [off, ready, run, reason.into(), flags.into(), cpu.into(), priority.into(), waker.into(), lead]
@@ -96,14 +96,14 @@ impl PackedRow<COLUMNS> for Turn {
         (excess == 0).then_some(words)
     }
 
-    #[inline(always)]
+    #[inline]
     fn column_of(words: &[u64; 3], column: usize) -> u64 {
         let (word, first, width) = NARROW[column];
         words[word] >> first & ((1 << width) - 1)
     }
 }
 
-#[inline(always)]
+#[inline]
 fn off_state(reason: u32) -> State {
     WaitReason::from_code(reason).map_or(State::Unknown, State::Waiting)
 }

@@ -37,7 +37,7 @@ pub fn event_for(mark: &Mark, ticks: u64) -> Vec<u8> {
     full_event(PERF_INFO, hook::MARK as u8, ticks, payload.as_bytes())
 }
 
-#[inline(always)]
+#[inline]
 pub fn parse_own(event: &RawEvent) -> Option<OwnMark> {
     if matches!(event.class, Class::Kernel(hook::MARK)) { parse_text(event.payload) } else { None }
 }

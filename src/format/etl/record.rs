@@ -80,7 +80,7 @@ impl<'a> RawEvent<'a> {
         u32_at(self.bytes, 8).filter(|&tid| self.ticks_at == Some(16) && tid != u32::MAX)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn end(&self) -> usize {
         self.offset + ((self.bytes.len() + 7) & !7)
     }

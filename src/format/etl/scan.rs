@@ -47,7 +47,7 @@ pub struct ScannedPart {
     pub first_outgoing: Option<Option<Tid>>,
 }
 
-#[inline(always)]
+#[inline]
 pub fn kinds_of(hook: u16) -> Kinds {
     match hook {
         hook::SWITCH => Kinds::SWITCHES,

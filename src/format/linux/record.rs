@@ -18,7 +18,7 @@ impl PartialEq for Comm {
 }
 
 impl Comm {
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &[u8]) -> Comm {
         Comm(bytes.first_chunk().copied().unwrap_or_else(|| {
             let mut padded = [0; 16];
@@ -43,7 +43,7 @@ impl Comm {
     }
 
     /// Junk included.
-    #[inline(always)]
+    #[inline]
     pub fn has_bytes_of(self, other: Comm) -> bool {
         self.0 == other.0
     }
@@ -203,7 +203,7 @@ impl KernelEvent {
     }
 
     /// What it is, apart from what else it lets the translator infer.
-    #[inline(always)]
+    #[inline]
     pub fn kind(&self) -> Kinds {
         match self {
             KernelEvent::Switch(_) | KernelEvent::ChangeState(_) => Kinds::SWITCHES,
@@ -219,7 +219,7 @@ impl KernelEvent {
 }
 
 /// From a wake-up's `target_cpu`.
-#[inline(always)]
+#[inline]
 pub fn wake_target(cpu: u64) -> Option<u16> {
     (cpu < limits::CPUS as u64).then_some(cpu as u16)
 }

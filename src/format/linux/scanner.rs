@@ -6,19 +6,19 @@ pub struct Scanner<'a>(pub &'a [u8]);
 /// Enough for any 64-bit time in nanoseconds, and too few to overflow.
 const MAX_DIGITS: usize = 19;
 
-#[inline(always)]
+#[inline]
 fn digit(byte: &u8) -> Option<u64> {
     Some(u64::from(*byte).wrapping_sub(b'0'.into())).filter(|&digit| digit < 10)
 }
 
 impl<'a> Scanner<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn literal(&mut self, text: &[u8]) -> Option<&mut Self> {
         self.0 = self.0.strip_prefix(text)?;
         Some(self)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take_while(&mut self, is_wanted: impl Fn(u8) -> bool) -> &'a [u8] {
         let taken;
         (taken, self.0) =
@@ -26,13 +26,13 @@ impl<'a> Scanner<'a> {
         taken
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn spaces(&mut self) -> &mut Self {
         self.take_while(|byte| byte == b' ');
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn unsigned(&mut self) -> Option<u64> {
         let (mut value, mut count) = (0_u64, 0);
         while let Some(digit) = self.0.get(count).and_then(digit) {
@@ -43,19 +43,19 @@ impl<'a> Scanner<'a> {
         (1..=MAX_DIGITS).contains(&count).then_some(value)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn signed(&mut self) -> Option<i32> {
         let sign = if self.literal(b"-").is_some() { -1 } else { 1 };
         Some((self.unsigned()? as i32).wrapping_mul(sign))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn last_literal(&mut self, text: &[u8]) -> Option<&mut Self> {
         self.0 = self.0.strip_suffix(text)?;
         Some(self)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn last_while(&mut self, is_wanted: impl Fn(u8) -> bool) -> &'a [u8] {
         let taken;
         (self.0, taken) =
@@ -63,13 +63,13 @@ impl<'a> Scanner<'a> {
         taken
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn last_spaces(&mut self) -> &mut Self {
         self.last_while(|byte| byte == b' ');
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn last_unsigned(&mut self) -> Option<u64> {
         let (mut value, mut place, mut rest) = (0_u64, 1_u64, self.0);
         while let [before @ .., last] = rest

@@ -188,7 +188,7 @@ impl Tracepoints {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn get(&self, id: u64) -> Option<&Tracepoint> {
         self.by_id.get(id as usize)?.as_deref()
     }
@@ -270,17 +270,17 @@ struct RawEvent<'a> {
 }
 
 impl<'a> RawEvent<'a> {
-    #[inline(always)]
+    #[inline]
     fn number(self, field: Low<u32>) -> Option<u32> {
         self.endian.u32_at(self.bytes, field.offset as usize)
     }
 
-    #[inline(always)]
+    #[inline]
     fn id(self, field: Low<u32>) -> Option<i32> {
         self.number(field).map(|id| id as i32)
     }
 
-    #[inline(always)]
+    #[inline]
     fn string(self, field: Field) -> Option<&'a [u8]> {
         if field.place == Place::Inline {
             let rest = self.bytes.get(field.offset..)?;
@@ -292,7 +292,7 @@ impl<'a> RawEvent<'a> {
         self.bytes.get(base + (location & 0xFFFF)..)?.get(..location >> 16 & 0xFFFF)
     }
 
-    #[inline(always)]
+    #[inline]
     fn named(self, named: &Named) -> Option<(i32, Comm)> {
         let comm = match named.comm {
             CommField::Whole(offset) => {
@@ -305,7 +305,7 @@ impl<'a> RawEvent<'a> {
         Some((self.id(named.tid)?, comm))
     }
 
-    #[inline(always)]
+    #[inline]
     fn priority(self, field: Option<Low<i16>>) -> Option<i16> {
         Some(self.endian.u16_at(self.bytes, field?.offset as usize)? as i16)
     }

@@ -130,17 +130,17 @@ pub struct Stamp<'a> {
 
 impl Stamp<'_> {
     /// [`Time::MIN`] for what perf lists before it starts.
-    #[inline(always)]
+    #[inline]
     pub fn time(&self) -> Time {
         Time::from_nanos(u64_at(self.fields, self.offsets.time as usize).unwrap_or(0))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn cpu(&self) -> u32 {
         u32_at(self.fields, self.offsets.cpu as usize).unwrap_or(NO_CPU)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn task(&self) -> Task {
         let ids = u64_at(self.fields, self.offsets.task as usize);
         ids.map_or(Task::UNKNOWN, |ids| Task { tgid: ids as i32, tid: (ids >> 32) as i32 })
@@ -173,7 +173,7 @@ impl Attrs {
     }
 
     /// An id that no attribute has is on a record that perf made up, in the first one's layout.
-    #[inline(always)]
+    #[inline]
     fn place_of(&self, id: u64) -> usize {
         let near =
             usize::try_from(id.wrapping_sub(self.first_id)).ok().and_then(|near| self.by_near_id.get(near));

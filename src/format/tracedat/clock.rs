@@ -59,7 +59,7 @@ impl Clock {
         self.cycles.is_some() || NANOSECOND_CLOCKS.contains(&name)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn time(&self, mut ticks: u64, cpu: u32) -> Time {
         if let Some(samples) = self.host_samples.get(cpu as usize) {
             ticks = self.on_host(ticks, samples);

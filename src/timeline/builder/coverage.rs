@@ -32,7 +32,7 @@ impl Horizon {
     }
 
     /// Whether a gap overlaps the time from `since` to now.
-    #[inline(always)]
+    #[inline]
     pub fn hides(&self, since: Time) -> bool {
         self.until > since
     }
@@ -80,7 +80,7 @@ impl Builder<'_> {
     }
 
     /// A run with no CPU could have been on any.
-    #[inline(always)]
+    #[inline]
     pub(super) fn gaps_on(&self, cpu: Option<u32>) -> &Horizon {
         cpu.map_or(&self.gaps, |cpu| self.gaps_by_cpu.get(cpu as usize).unwrap_or(&self.gaps_on_all_cpus))
     }

@@ -26,7 +26,7 @@ impl Builder<'_> {
         ThreadIndex(self.live.len() as u32 - 1)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn holder_of(&self, tid: Tid) -> Option<ThreadIndex> {
         self.by_tid.get(tid.0).map(ThreadIndex)
     }

@@ -55,7 +55,7 @@ impl Builder<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn watch_of(&self, occupant: Occupant) -> Watch {
         match occupant {
             Occupant::Thread(thread) => self.live[thread.at()].watch,
