@@ -78,6 +78,8 @@ pub fn on_a_terminal(path: &Path) -> Terminal {
             .max()
     };
     let pan_bytes = (0..ZOOMS).filter_map(pan).max().unwrap();
+    // The last key has one more frame to come, in which quiet threads fold.
+    response(&mut pty, "", Duration::from_secs(1));
     let cpu = cpu_milliseconds(&pty);
     let idle_bytes = response(&mut pty, "", Duration::from_secs(2));
     Terminal { first_frame, slowest_key, pan_bytes, idle_bytes, idle_cpu: cpu_milliseconds(&pty) - cpu }

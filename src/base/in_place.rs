@@ -6,9 +6,5 @@ use std::mem::ManuallyDrop;
 /// stalls on the stores that built it. Here nothing is dropped, so each field is written once.
 #[inline(always)]
 pub fn push<Item>(items: &mut Vec<Item>, item: Item) {
-    let item = ManuallyDrop::new(item);
-    items.reserve(1);
-    if items.len() < items.capacity() {
-        items.push(ManuallyDrop::into_inner(item));
-    }
+    items.extend(std::iter::once(ManuallyDrop::new(item)).map(ManuallyDrop::into_inner));
 }

@@ -147,6 +147,8 @@ struct Outlet<Sink> {
 }
 
 impl<Sink> Outlet<Sink> {
+    /// A call would need the event in memory.
+    #[inline(always)]
     fn note(&mut self, event: &Event) {
         if event.dates_the_recording() {
             Span::extend(&mut self.others, event.time());

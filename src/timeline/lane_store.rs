@@ -125,7 +125,8 @@ impl LaneStore {
     /// With the waits in no order.
     pub fn lifetime_totals(&self) -> Totals {
         let mut totals = self.totals.clone();
-        // Only a row that ends with time itself is left over.
+        // Counting takes the rows that end before a time. A damaged trace can have one that ends at the last time
+        // there is, and its stretches are counted here.
         for Segment { span, state } in BlockSegments::counting(self.rows.open_block(), Time::MAX, &mut totals)
         {
             totals.count(state, span.nanos());
