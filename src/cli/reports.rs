@@ -62,8 +62,7 @@ fn print(args: &ListArgs, rows: impl Iterator<Item = impl Row> + Clone, out: &mu
 }
 
 fn note_limits(Loaded { trace, timeline }: &Loaded) {
-    let missing_events =
-        info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline));
+    let missing_events = info::missing_switches_or_wake_ups(trace, timeline);
     for note in coverage::warnings(timeline).into_iter().chain(missing_events) {
         tell(&format!("note: {note}"));
     }
@@ -141,9 +140,7 @@ pub fn why(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
             explain::thread(timeline, asked),
             if at.is_some() { " by then" } else { "" }
         );
-        let reason = info::missing_switches(trace, timeline)
-            .or_else(|| info::missing_wake_ups(trace, timeline))
-            .unwrap_or(none);
+        let reason = info::missing_switches_or_wake_ups(trace, timeline).unwrap_or(none);
         tell(&format!("note: {reason}"));
         let unexplained = Table::of([ChainRow::unwoken(timeline, asked)]);
         return match args.report.format {

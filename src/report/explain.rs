@@ -233,8 +233,8 @@ pub fn contention(timeline: &Timeline, contention: &Contention) -> String {
         (!rivals.is_empty()).then(|| format!("{rivals} had CPU {} instead.", contention.cpu)),
         match contention.idle_cpus.len() {
             0 => None,
-            1 => Some(format!("CPU {idle_cpus} sat idle.")),
-            _ => Some(format!("CPUs {idle_cpus} sat idle.")),
+            1 => Some(format!("CPU {idle_cpus} sat nearly idle.")),
+            _ => Some(format!("CPUs {idle_cpus} sat nearly idle.")),
         },
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")

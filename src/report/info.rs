@@ -24,13 +24,17 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
     timeline.coverage.lacks_switches.then(|| trace.index().advice.as_deref().map_or_else(usual, printable))
 }
 
-pub fn missing_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
+fn missing_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
     let how = if is_windows(trace) {
         "ReadyThread events, with `wpr -start CPU` or xperf's DISPATCHER flag"
     } else {
         "sched_waking, with `perf sched record` or `trace-cmd record -e sched`"
     };
     (!timeline.has_wake_ups).then(|| format!("The trace has no wake-ups, so wake latency and wakers are unavailable, and ready time is preemption only. Record {how}."))
+}
+
+pub fn missing_switches_or_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
+    missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline))
 }
 
 pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
@@ -40,7 +44,7 @@ pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
 
 /// What limits the answers, though nothing is wrong with the file.
 pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
-    let missing_events = missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline));
+    let missing_events = missing_switches_or_wake_ups(trace, timeline);
     let of_the_file = trace.index().notes.iter().map(|note| printable(note));
     let later = trace.index().stored.later.iter().map(|block| {
         format!(

@@ -39,6 +39,13 @@ pub fn family(timeline: &Timeline, index: ThreadIndex) -> String {
     if timeline.thread(index).name.is_none() {
         return name;
     }
+    // Android numbers its binder threads in hexadecimal.
+    let is_hexadecimal =
+        |end: &str| !end.is_empty() && end.chars().all(|c| matches!(c, '0'..='9' | 'A'..='F'));
+    let name = match name.rsplit_once('_') {
+        Some((start, end)) if is_hexadecimal(end) => format!("{start}_0"),
+        _ => name,
+    };
     let mut family = String::with_capacity(name.len());
     for c in name.chars() {
         if !c.is_ascii_digit() {

@@ -61,6 +61,8 @@ fn troubles_are_visited_in_turn_and_follow_the_filter() {
     expect(&mut viewer, "! n", &["2 of 3", "paint 3 is ready for 5.00 ms"]);
     expect(&mut viewer, "n n", &["That was the last", "paint 3 is ready for 2.00 ms"]);
     expect(&mut viewer, "N N", &["1 of 3", "mixer 1 is ready"]);
+    expect(&mut viewer, "/ !mixer Enter", &["paint 3 was ready for 5.00 ms"]);
+    expect(&mut viewer, "Esc", &["mixer 1 was ready for 9.00 ms"]);
     expect(
         &mut viewer,
         "/ paint Enter !",
@@ -80,6 +82,13 @@ fn rows_stay_put_while_a_key_is_held() {
         assert_eq!(lanes(&screen(&mut viewer)).len(), count);
     }
     expect(&mut viewer, "", &["worker-1"]);
+}
+
+#[test]
+fn a_group_of_quiet_threads_stays_while_it_is_current() {
+    let file = file(&three_delays());
+    let mut viewer = file.viewer((120, 30));
+    expect(&mut viewer, "/ worker Enter b : 200ms Enter w w w Space", &["▌▾ worker-*", "30 quiet here"]);
 }
 
 #[test]
@@ -239,12 +248,17 @@ fn real_traces_open_at_their_trouble() {
         &["POWERPNT.EXE 3308 ran for", "8.34 s in all", "Began in MSO.DLL", "Office14\\POWERPNT.EXE"],
     );
 
+    // The pid of explorer's parent has since gone to WebcamDell2.
+    let shown = expect(&mut slowppt.viewer((160, 45)), "/ explorer,webcam Enter b b", &[]);
+    assert!(shown.contains("\n ▾ explorer.exe") && !shown.contains("Webcam"), "{shown}");
+
     let android = File::copy_of(&shared("perfetto/api32_startup_warm.perfetto-trace"));
     expect(
         &mut android.viewer((80, 24)),
         "",
         &["was ready for 23.9 ms while roidJUnitRunner 7547 had CPU 1"],
     );
+    assert!(!expect(&mut android.viewer((120, 40)), "/ binder:1858 Enter b", &["binder:*_*"]).contains("_B"));
 
     // khugepaged was ready for 21 s, but at nice 19.
     let large = File::copy_of(&shared("large/large.perf.data.zst"));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{File, project};
+use crate::harness::{File, expect, project};
 use crate::support::samples::eventful;
 use crate::support::text::Style;
 
@@ -210,4 +210,17 @@ fn version_2_marks_and_plans_with_sections() {
     let by_cpu: u64 =
         file.rows("threads trace --by cpu").iter().map(|cpu| cpu["switches"].as_u64().unwrap()).sum();
     assert!(by_cpu > 0 && file.json("info trace")["switches"] == by_cpu);
+}
+
+#[test]
+fn version_2_plans_with_origins_and_a_scale_of_priorities() {
+    let file = File::copy_of(&project("tests/fixtures/v2/origins.txt"));
+    let shown = expect(&mut file.viewer((120, 30)), "b b", &["▾ make 10", "cc 11", "/usr/bin/cc"]);
+    assert!(!shown.contains("problem"), "{shown}");
+    let file = File::copy_of(&project("tests/fixtures/v2/windows-priorities.pftrace"));
+    expect(
+        &mut file.viewer((120, 30)),
+        ": 215us Enter",
+        &["thread 11 runs on CPU 0 for 30.0 µs, at priority 8"],
+    );
 }

@@ -3,7 +3,7 @@
 use super::Desk;
 use crate::report::info;
 use crate::timeline::tracks::Owner;
-use crate::ui::pane::lanes::Lane;
+use crate::ui::pane::lanes::{Lane, Lanes};
 use crate::ui::shell::Purpose;
 
 pub fn start_filter(desk: &mut Desk) {
@@ -12,11 +12,9 @@ pub fn start_filter(desk: &mut Desk) {
 }
 
 pub fn set_filter(desk: &mut Desk, text: &str) {
-    let lanes = &mut desk.pane.lanes;
-    if lanes.arrangement.filter_text != text {
-        text.clone_into(&mut lanes.arrangement.filter_text);
-        desk.pane.tour.visited = None;
-        start_afresh(desk);
+    if desk.pane.lanes.arrangement.filter_text != text {
+        desk.pane.set_filter(text, desk.timeline);
+        start_afresh(&mut desk.pane.lanes);
     }
 }
 
@@ -24,7 +22,8 @@ pub fn next_order(desk: &mut Desk) {
     let order = &mut desk.pane.lanes.arrangement.order;
     *order = order.next();
     desk.shell.say(format!("Lanes: {}.", order.describe()));
-    start_afresh(desk);
+    desk.pane.lanes.regroup(desk.timeline);
+    start_afresh(&mut desk.pane.lanes);
 }
 
 pub fn next_grouping(desk: &mut Desk) {
@@ -36,17 +35,17 @@ pub fn next_grouping(desk: &mut Desk) {
     let lanes = &desk.pane.lanes;
     let of_group = if let Some(Lane::Group(key)) = lanes.lane() { lanes.group(key) } else { None };
     let thread = lanes.thread().or(of_group.map(|group| group.threads[0]));
-    start_afresh(desk);
+    desk.pane.lanes.regroup(desk.timeline);
+    start_afresh(&mut desk.pane.lanes);
     if let Some(thread) = thread {
         desk.pane.lanes.select_thread_or_its_group(thread);
     }
 }
 
 /// The user has asked another question, so the lanes of the last jump go back to their places.
-fn start_afresh(desk: &mut Desk) {
-    let lanes = &mut desk.pane.lanes;
+fn start_afresh(lanes: &mut Lanes) {
     lanes.arrangement.together.clear();
-    lanes.regroup(desk.timeline);
+    lanes.lay_out();
     lanes.scroll = 0;
     lanes.select_first_thread();
 }

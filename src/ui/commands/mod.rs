@@ -145,9 +145,7 @@ fn escape(desk: &mut Desk) {
         pane.selection = Selection::None;
         pane.trail.links.clear();
     } else if !pane.lanes.arrangement.filter_text.is_empty() {
-        pane.lanes.arrangement.filter_text.clear();
-        pane.tour.visited = None;
-        pane.lanes.regroup(desk.timeline);
+        pane.set_filter("", desk.timeline);
     } else if !pane.lanes.arrangement.together.is_empty() {
         pane.lanes.arrangement.together.clear();
         pane.lanes.lay_out();

@@ -1,9 +1,10 @@
 //! Going from one trouble to the next, with the lanes that tell its story side by side.
 
 use super::Desk;
+use crate::analysis::burns::Burn;
 use crate::analysis::delays::Delay;
 use crate::analysis::troubles::{Trouble, TroubleKind};
-use crate::event::{Contention, State};
+use crate::event::{Contention, Span, State};
 use crate::report::info;
 use crate::timeline::Timeline;
 use crate::timeline::tracks::Owner;
@@ -52,7 +53,14 @@ pub fn go_to_awaited(desk: &mut Desk) {
     desk.pane.remember_place();
     desk.pane.trail.links.clear();
     point_at(desk.pane, desk.timeline, &trouble);
-    desk.pane.view.frame(trouble.span(), if matches!(trouble.kind, TroubleKind::Burn(_)) { 85 } else { 50 });
+    match trouble.kind {
+        TroubleKind::Delay(..) => desk.pane.view.frame(trouble.span(), 50),
+        // It can be most of the trace, and then no round scale is closer than the whole.
+        TroubleKind::Burn(Burn { span, .. }) => {
+            let margin = span.nanos() / 20;
+            desk.pane.view.show(Span::new(span.from.shifted(-(margin as i64)), span.to + margin));
+        }
+    }
 }
 
 /// Without zooming.

@@ -17,7 +17,11 @@ fn start_search(
     desk: &mut Desk,
     search: impl FnOnce(&Timeline, ThreadIndex, Time, &Monitor) -> Found + Send + 'static,
 ) {
-    let advice = desk.document.trace.as_ref().and_then(|trace| info::missing_wake_ups(trace, desk.timeline));
+    let advice = desk
+        .document
+        .trace
+        .as_ref()
+        .and_then(|trace| info::missing_switches_or_wake_ups(trace, desk.timeline));
     match (desk.pane.lanes.thread(), advice) {
         (_, Some(advice)) => desk.shell.say(advice),
         (None, None) => desk.shell.say("Move to a thread's lane to follow its wake-ups."),

@@ -83,7 +83,7 @@ fn advice(context: Context, width: usize) -> Option<Line<'static>> {
             ("f", "fit it"),
             ("Esc", "clear it"),
         ])),
-        Selection::None if !pane.has_jumped() => headline(context, width),
+        Selection::None if pane.shows_headline => headline(context, width),
         Selection::None => {
             let mut keys = Vec::new();
             if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
@@ -94,7 +94,7 @@ fn advice(context: Context, width: usize) -> Option<Line<'static>> {
             }
             keys.extend([("Backspace", "back"), ("0", "whole trace")]);
             let place = place_in_tour(context).unwrap_or_default();
-            while keys.len() > 1 && place.width() + hints(&keys).width() + 2 > width {
+            while !keys.is_empty() && place.width() + hints(&keys).width() + 2 > width {
                 keys.pop();
             }
             Some(place.into_iter().chain(hints(&keys)).collect())

@@ -8,6 +8,7 @@ mod lanes;
 mod marks;
 pub mod overlay;
 mod overview;
+pub mod prose;
 pub mod table;
 mod tabs;
 mod title;

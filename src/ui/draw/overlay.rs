@@ -51,6 +51,7 @@ fn help(timeline: &Timeline, theme: Theme, width: usize) -> Vec<Line<'static>> {
         entry("══".fg(theme::BLOCKED), "uninterruptible, often on I/O"),
         entry("∙∙".fg(theme::WAITING), "unknown: the trace cannot tell"),
         entry("× 3".fg(theme::EXIT), "an exit; three in one cell"),
+        entry("● ▼ ◆".fg(theme::MARK), "waker, woken; woken by no lane"),
         entry("mouse".fg(theme::ACCENT), "click, drag to select, wheel"),
     ]);
     side_by_side(sections, (width / COLUMN_WIDTH).clamp(1, 3))
@@ -80,6 +81,9 @@ fn matches(text: &str, chosen: usize, timeline: &Timeline) -> Vec<Line<'static>>
             |(at, binding)| if at == chosen { key_entry(binding).reversed() } else { key_entry(binding) },
         ),
     );
+    if found.is_empty() {
+        lines.push("No key matches.".fg(theme::DIM).into());
+    }
     lines.resize(1 + SHOWN_MATCHES, heading(""));
     lines
 }

@@ -100,7 +100,11 @@ pub struct Pane {
     pub opening: Opening,
     /// The version of the timeline that the lanes were made from.
     pub version: u64,
+    /// The user has not jumped since the filter was set, so the worst trouble is still news.
+    pub shows_headline: bool,
     history: Vec<Origin>,
+    /// The lanes have changed anyway, so the quiet ones need not wait for a pause.
+    has_just_jumped: bool,
     quiet: Query<Span, Arc<[bool]>>,
 }
 
@@ -119,7 +123,9 @@ impl Pane {
             trail: Trail::default(),
             opening: Opening::Loading { is_untouched: true },
             version: 0,
+            shows_headline: true,
             history: Vec::new(),
+            has_just_jumped: false,
             quiet: Query::default(),
         }
     }
@@ -177,8 +183,9 @@ impl Pane {
     /// `has_paused`: no key is being held, so lanes may come and go.
     pub fn ask_about_lanes(&mut self, document: &mut Document, has_paused: bool) {
         // A thread's lane ends at its last switch until all has loaded, so one that runs on would seem quiet.
-        if has_paused && !document.is_growing() {
+        if (has_paused || self.has_just_jumped) && !document.is_growing() {
             self.quiet.ask(self.view.span(), &document.reading, quiet::quiet_threads);
+            self.has_just_jumped &= self.quiet.is_working();
             if let Some(quiet) = self.quiet.answer().filter(|&quiet| !Arc::ptr_eq(quiet, &self.lanes.quiet)) {
                 self.lanes.quiet = Arc::clone(quiet);
                 self.lanes.lay_out();
@@ -230,11 +237,17 @@ impl Pane {
         self.cursor = self.view.span().clamp(self.cursor.shifted(moved));
     }
 
-    pub fn has_jumped(&self) -> bool {
-        !self.history.is_empty()
+    pub fn set_filter(&mut self, text: &str, timeline: &Timeline) {
+        text.clone_into(&mut self.lanes.arrangement.filter_text);
+        self.lanes.regroup(timeline);
+        self.tour.visited = None;
+        self.shows_headline = true;
     }
 
+    /// Call it before each jump.
     pub fn remember_place(&mut self) {
+        self.has_just_jumped = true;
+        self.shows_headline = false;
         if self.history.len() == MAX_HISTORY {
             self.history.remove(0);
         }
@@ -255,6 +268,8 @@ impl Pane {
         self.cursor = origin.cursor;
         self.trail.links = origin.links;
         self.lanes.arrangement.together = origin.together;
+        self.has_just_jumped = true;
+        self.shows_headline = self.history.is_empty();
         // What was quiet after the jump may be what the user was looking at before it.
         self.lanes.quiet = Arc::default();
         self.lanes.lay_out();

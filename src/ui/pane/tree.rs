@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::groups::{Group, GroupKey};
-use crate::event::{Pid, Time};
+use crate::event::{Pid, PriorityScale, Time};
 use crate::timeline::Timeline;
 
 /// How far to look for an ancestor that the filter has left. Reused pids can make a ring.
@@ -28,9 +28,14 @@ fn parents(timeline: &Timeline, starts: &[Time]) -> Vec<Option<usize>> {
     for (at, process) in timeline.processes.iter().enumerate() {
         by_pid.entry(process.pid).or_default().push(at);
     }
+    // Windows goes on naming a parent that has exited, but lists processes in the order that they started.
+    let is_windows = timeline.priorities == PriorityScale::Windows;
+    let is_older = |one: usize, other: usize| {
+        starts[one] <= starts[other] && if is_windows { one < other } else { one != other }
+    };
     let parent_of = |child: usize| {
         let holders = by_pid.get(&timeline.processes[child].origin.parent?)?;
-        holders.iter().copied().rfind(|&holder| holder != child && starts[holder] <= starts[child])
+        holders.iter().copied().rfind(|&holder| is_older(holder, child))
     };
     (0..timeline.processes.len()).map(parent_of).collect()
 }

@@ -60,9 +60,8 @@ impl Listing for Delays {
     fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
         let rows = self.rows.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("The longest {} in {}", noun(self.lists_waits), scope_in_words(pane));
-        let advice = document.trace.as_ref().and_then(|trace| {
-            info::missing_switches(trace, timeline).or_else(|| info::missing_wake_ups(trace, timeline))
-        });
+        let advice =
+            document.trace.as_ref().and_then(|trace| info::missing_switches_or_wake_ups(trace, timeline));
         List::new(heading, rows.len(), |at| rows[at].clone(), |at| Target::Delay(rows[at].delay))
             .sorted_by("length")
             .or_else(self.rows.is_working(), advice.as_deref().unwrap_or("None."))

@@ -4,7 +4,6 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Rect, Size};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span as Text};
-use ratatui::widgets::{Paragraph, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Panel, Reply};
@@ -17,6 +16,7 @@ use crate::report::text::printable;
 use crate::report::{names, units};
 use crate::timeline::tracks::{Item, Owner, TrackId};
 use crate::timeline::{CpuLane, CpuShares, Timeline, Totals};
+use crate::ui::draw::prose;
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, Direction, bind};
 use crate::ui::pane::Context;
@@ -84,7 +84,7 @@ impl Panel for Details {
     }
 
     fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
-        Paragraph::new(self.lines(context, area.as_size())).wrap(Wrap { trim: true }).render(area, buffer);
+        prose::draw(self.lines(context, area.as_size()), area, buffer);
     }
 
     fn text(&self, context: Context) -> String {

@@ -95,8 +95,9 @@ impl<'a> Listing<'a> {
 
     fn add_open(&mut self, group: &Group, mut threads: Vec<ThreadIndex>) {
         threads.retain(|&thread| !self.lifted.contains(&Owner::Thread(thread)));
-        let has_heading =
-            group.has_heading() && !threads.is_empty() || group.descendants > 0 && threads.len() != 1;
+        let is_current = self.lanes.lane() == Some(Lane::Group(group.key));
+        let heads_threads = group.has_heading() && (!threads.is_empty() || is_current);
+        let has_heading = heads_threads || group.descendants > 0 && threads.len() != 1;
         let place = match group.key {
             GroupKey::Process(Some(_)) if has_heading => Place::InProcess,
             _ if group.descendants > 0 => Place::Parent,

@@ -1,0 +1,28 @@
+//! Wrapped sentences in a panel.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+use ratatui::widgets::{Paragraph, Widget, Wrap};
+
+use super::canvas::Strip;
+use crate::ui::theme;
+
+/// An ellipsis at the end of the last line says that there is more.
+pub fn draw(lines: Vec<Line>, area: Rect, buffer: &mut Buffer) {
+    let paragraph = Paragraph::new(lines).wrap(Wrap { trim: true });
+    let mut next_line = Buffer::empty(Rect::new(0, 0, area.width, 1));
+    paragraph.clone().scroll((area.height, 0)).render(next_line.area, &mut next_line);
+    paragraph.render(area, buffer);
+    if next_line.content.iter().any(|cell| cell.symbol() != " ") {
+        let mut last = Strip::of(area, usize::from(area.height.saturating_sub(1)), buffer);
+        let used =
+            (0..last.width()).rfind(|&column| last.cell(column).is_some_and(|cell| cell.symbol() != " "));
+        last.put(
+            used.map_or(0, |used| used + 2).min(last.width().saturating_sub(1)),
+            '…',
+            Style::new().fg(theme::DIM),
+        );
+    }
+}
