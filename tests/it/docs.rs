@@ -31,7 +31,7 @@ fn the_screenshots_come_from_the_renderer() {
         ("first-screen", (120, 32), false, ""),
         ("starved", (120, 22), false, "! t"),
         ("chain", (120, 32), false, "/ consumer Enter : 1.3s Enter W"),
-        ("convoy", (120, 32), true, "/ convoy Enter : 700ms Enter W"),
+        ("convoy", (120, 32), true, "/ convoy Enter j j : 700ms Enter W"),
     ];
     for (name, size, light, keys) in shots {
         let (file, theme) = (File::demo(), Theme { light, ..Theme::default() });

@@ -85,15 +85,15 @@ fn advice(context: Context, width: usize) -> Option<Line<'static>> {
         ])),
         Selection::None if pane.shows_headline => headline(context, width),
         Selection::None => {
-            let mut keys = Vec::new();
+            let (place, mut keys) = (place_in_tour(context), Vec::new());
             if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
-                keys.push(("n", "next"));
+                keys.push(("n", if place.is_some() { "next" } else { "next trouble" }));
             }
             if context.timeline.has_wake_ups {
                 keys.extend([("[", "waker"), ("]", "woken"), ("W", "chain")]);
             }
             keys.extend([("Backspace", "back"), ("0", "whole trace")]);
-            let place = place_in_tour(context).unwrap_or_default();
+            let place = place.unwrap_or_default();
             while !keys.is_empty() && place.width() + hints(&keys).width() + 2 > width {
                 keys.pop();
             }
