@@ -1,5 +1,7 @@
 //! Room beside a chunk's records for what does not fit in one: a marker's text, a command line, a stack.
 
+use crate::base::bytes;
+
 /// A place in its own chunk's [`Payloads`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Payload {
@@ -25,6 +27,6 @@ impl Payloads {
 
     /// `None` for an empty one.
     pub fn text(&self, payload: Payload) -> Option<String> {
-        Some(String::from_utf8_lossy(self.get(payload)).into_owned()).filter(|text| !text.is_empty())
+        Some(bytes::text(self.get(payload))).filter(|text| !text.is_empty())
     }
 }

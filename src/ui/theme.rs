@@ -31,6 +31,9 @@ pub fn bar(part: u64, whole: u64) -> char {
     BARS[if part >= whole { 7 } else { eighths.clamp(1, 7) as usize - 1 }]
 }
 
+/// Every wake-up leaves a thread ready for some microseconds. A mean below this is not work that waits.
+pub const NOTABLE_MEAN: f64 = 0.02;
+
 pub fn bar_of(mean: f64, top: f64) -> char {
     bar((mean * 1e6).ceil() as u64, (top * 1e6) as u64)
 }

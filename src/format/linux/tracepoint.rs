@@ -333,15 +333,9 @@ impl<'a> RawEvent<'a> {
                 None => Value::Absent,
                 Some(field) if spec.is_text && field.is_pointer => Value::Absent,
                 Some(field) if spec.is_text => self.string(field).map_or(Value::Absent, Value::Text),
-                Some(field) => Value::Number(self.whole_number(field)?),
+                Some(field) => Value::Number(self.endian.sized_at(self.bytes, field.offset, field.size)?),
             };
         }
         Some(values)
-    }
-
-    fn whole_number(self, field: Field) -> Option<u64> {
-        let bytes = self.bytes.get(field.offset..field.offset + field.size)?.iter();
-        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-        Some(if self.endian == Endian::Big { bytes.fold(0, append) } else { bytes.rfold(0, append) })
     }
 }

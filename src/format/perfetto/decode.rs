@@ -29,11 +29,11 @@ pub fn running_sum(column: &[u8]) -> impl Iterator<Item = u64> {
     })
 }
 
-fn id(field: Option<Field>) -> i32 {
+pub fn id(field: Option<Field>) -> i32 {
     field.map_or(-1, |field| field.value as i32)
 }
 
-fn comm(field: Option<Field>) -> Comm {
+pub fn comm(field: Option<Field>) -> Comm {
     field.map(|field| Comm::new(field.bytes)).unwrap_or_default()
 }
 

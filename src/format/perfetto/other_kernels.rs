@@ -1,5 +1,6 @@
 //! Scheduler events that are not ftrace's: Windows' ETW bundles, and the task states of any other kernel.
 
+use super::decode::{comm, id};
 use super::schema::{etw, generic, packet};
 use super::wire::{self, Field, fields, small};
 use crate::event::{ThreadState, Time, WaitReason, WakeContext};
@@ -11,14 +12,6 @@ use crate::format::reader::{Body, Decoded, Record};
 
 fn value(field: Option<Field>) -> Option<u64> {
     field.map(|field| field.value)
-}
-
-fn id(field: Option<Field>) -> i32 {
-    value(field).map_or(-1, |id| id as i32)
-}
-
-fn comm(field: Option<Field>) -> Comm {
-    field.map(|field| Comm::new(field.bytes)).unwrap_or_default()
 }
 
 pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {

@@ -10,8 +10,6 @@ use crate::ui::pane::Context;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
-/// Every wake-up leaves a thread ready for some microseconds. A mean below this is not work that waits.
-const NOTABLE_READY: f64 = 0.02;
 /// One thread ready beside many that run should show, but not as a full bar.
 const LEAST_READY_SCALE: f64 = 4.0;
 
@@ -37,7 +35,13 @@ pub fn draw(Context { timeline, pane, .. }: Context, layout: &PaneLayout, buffer
     let ready_top = top_of(&ready, running_top.min(LEAST_READY_SCALE));
     let both = [
         Series { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
-        Series { name: "ready", colour: theme::READY, means: ready, least: NOTABLE_READY, top: ready_top },
+        Series {
+            name: "ready",
+            colour: theme::READY,
+            means: ready,
+            least: theme::NOTABLE_MEAN,
+            top: ready_top,
+        },
     ];
     for (number, series) in both.iter().enumerate() {
         let (mut strip, style) = (Strip::of(layout.overview, number, buffer), Style::new().fg(series.colour));

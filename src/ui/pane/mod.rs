@@ -46,7 +46,7 @@ pub enum Opening {
 }
 
 /// Where a jump started.
-struct Origin {
+struct Departure {
     view: Viewport,
     cursor: Time,
     lane: Option<Lane>,
@@ -102,7 +102,7 @@ pub struct Pane {
     pub version: u64,
     /// The user has not jumped since the filter was set, so the worst trouble is still news.
     pub shows_headline: bool,
-    history: Vec<Origin>,
+    history: Vec<Departure>,
     /// The lanes have changed anyway, so the quiet ones need not wait for a pause.
     has_just_jumped: bool,
     quiet: Query<Span, Arc<[bool]>>,
@@ -251,7 +251,7 @@ impl Pane {
         if self.history.len() == MAX_HISTORY {
             self.history.remove(0);
         }
-        self.history.push(Origin {
+        self.history.push(Departure {
             view: self.view,
             cursor: self.cursor,
             lane: self.lanes.lane(),
@@ -262,18 +262,18 @@ impl Pane {
 
     /// Whether there was a jump to go back from.
     pub fn go_back(&mut self) -> bool {
-        let Some(mut origin) = self.history.pop() else { return false };
-        origin.view.adapt(self.view.whole, self.view.columns);
-        self.view = origin.view;
-        self.cursor = origin.cursor;
-        self.trail.links = origin.links;
-        self.lanes.arrangement.together = origin.together;
+        let Some(mut departure) = self.history.pop() else { return false };
+        departure.view.adapt(self.view.whole, self.view.columns);
+        self.view = departure.view;
+        self.cursor = departure.cursor;
+        self.trail.links = departure.links;
+        self.lanes.arrangement.together = departure.together;
         self.has_just_jumped = true;
         self.shows_headline = self.history.is_empty();
         // What was quiet after the jump may be what the user was looking at before it.
         self.lanes.quiet = Arc::default();
         self.lanes.lay_out();
-        if let Some(lane) = origin.lane
+        if let Some(lane) = departure.lane
             && !self.lanes.select(lane)
             && let Some(owner) = lane.owner()
         {

@@ -4,15 +4,12 @@ use super::{BLANK, LaneCells, UNKNOWN, cell};
 use crate::report::units;
 use crate::ui::theme;
 
-/// A mean below this is too little to draw the eye to.
-const NOTABLE_LEVEL: f64 = 0.02;
-
 /// A bar is full at the highest mean in the view, and the figure says what that is.
 pub fn cells(means: &[Option<f64>]) -> LaneCells {
     let top = means.iter().flatten().copied().fold(1.0, f64::max).ceil();
     let to_cell = |mean: &Option<f64>| match *mean {
         None => UNKNOWN,
-        Some(mean) if mean >= NOTABLE_LEVEL => cell(theme::bar_of(mean, top), theme::READY),
+        Some(mean) if mean >= theme::NOTABLE_MEAN => cell(theme::bar_of(mean, top), theme::READY),
         Some(mean) if mean > 0.0 => cell('▁', theme::WAITING),
         Some(_) => BLANK,
     };
