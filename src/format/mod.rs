@@ -1,6 +1,7 @@
 //! File formats: recognising a trace by its content, reading it, storing marks in it, cutting it.
 
 pub mod container;
+pub mod digest;
 pub mod etl;
 pub mod folder;
 pub mod linux;
@@ -19,6 +20,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use container::{Archive, Container, Entry, HEAD_BYTES, Layer, Unpacker, Wrapping};
+use digest::Digest;
 use reader::{Format, Opened};
 
 use crate::base::error::{ErrorKind, Fallible};
@@ -83,24 +85,30 @@ pub fn is_recognised_as(format: &Format, source: &Source) -> io::Result<bool> {
 }
 
 /// `path` is where `source` lies, if it is a file. Parts of it may lie beside it.
-pub fn open(source: &Source, path: Option<&Path>, monitor: &Monitor) -> Fallible<Unwrapped> {
+pub fn open(
+    source: &Source,
+    path: Option<&Path>,
+    digest: &mut Digest,
+    monitor: &Monitor,
+) -> Fallible<Unwrapped> {
     let part_paths = path.map(folder::parts_beside).unwrap_or_default();
     let parts = part_paths.iter().map(|path| Source::new(File::open(path)?)).collect::<io::Result<_>>()?;
     let accept = |head: &[u8]| recognise(head).map(drop);
     let unpacker = Unpacker { limit: limits::unpacked_bytes(source.len()), monitor, accept: &accept };
-    open_within(source, parts, 0, &unpacker)
+    open_within(source, parts, 0, digest, &unpacker)
 }
 
 fn open_within(
     source: &Source,
     parts: Vec<Source>,
     depth: usize,
+    digest: &mut Digest,
     unpacker: &Unpacker,
 ) -> Fallible<Unwrapped> {
     let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
         Content::Trace(format) => {
             unpacker.monitor.begin("indexing", source.len());
-            let opened = (format.open)(source, &parts, unpacker.monitor)?;
+            let opened = (format.open)(source, &parts, digest, unpacker.monitor)?;
             return Ok(Unwrapped { format, source: source.clone(), parts, layers: Vec::new(), opened });
         }
         Content::Container(_) if depth == limits::ARCHIVE_DEPTH => {
@@ -136,7 +144,8 @@ fn open_wrapped(
             parts.push(part);
         }
     }
-    let mut trace = open_within(&inner, parts, depth + 1, unpacker)?;
+    // Beside the unpacking, a digest would save little.
+    let mut trace = open_within(&inner, parts, depth + 1, &mut Digest::Unwanted, unpacker)?;
     problems.merge(&trace.opened.index.problems);
     trace.opened.index.problems = problems;
     trace.layers.push(layer);

@@ -5,6 +5,9 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
 use super::linux::{KernelEvent, Legend, LinuxRecord, Task};
 use super::listing::Visit;
 use super::payloads::Payloads;
@@ -26,7 +29,7 @@ pub struct Format {
     /// Judges the first megabyte.
     pub recognise: fn(&[u8]) -> bool,
     /// Takes the file, and the other parts of a recording that is a folder.
-    pub open: fn(&Source, &[Source], &Monitor) -> Fallible<Opened>,
+    pub open: fn(&Source, &[Source], &mut Digest, &Monitor) -> Fallible<Opened>,
     /// Reads our blocks alone, from a file whose index gave it a trailer.
     pub read_trailer: fn(&Source) -> io::Result<Stored>,
 }
@@ -71,7 +74,7 @@ impl Index {
 }
 
 /// A piece of the file that decodes on its own, on any thread.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chunk {
     /// No record in it is earlier.
     pub start: Time,

@@ -11,13 +11,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Filled, SharedTimeline, outlines};
-use crate::base::bytes::u64_at;
 use crate::base::error::Error;
 use crate::base::monitor::Monitor;
 use crate::base::workers;
 use crate::event::{ProblemKind, Problems};
 use crate::format::Unwrapped;
-use crate::os::cache::{Cache, Draft, Shelf};
+use crate::os::cache::{self, Cache, Draft, LENGTH_BYTES, Shelf};
 use crate::store::arena::{Arena, PIECE_BYTES};
 use crate::stream::{Learned, Trace};
 use crate::timeline::Timeline;
@@ -25,7 +24,6 @@ use crate::timeline::Timeline;
 /// A trace that has less of both loads in a moment anyway.
 const LEAST_SWITCHES: u64 = 1_000_000;
 const LEAST_FILE_BYTES: u64 = 64 << 20;
-const LENGTH_BYTES: u64 = 8;
 /// A guess, to tell ahead of a load whether the cache will have room for it.
 const BYTES_PER_WEIGHT: u64 = 10;
 /// A load makes about a piece in this time.
@@ -123,9 +121,7 @@ fn are_of_the_file(problems: &Problems) -> bool {
 pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     let stamp = trace.unchanged_stamp()?;
     let entry = Cache::enabled(Shelf::Timelines)?.fetch(stamp, monitor).ok()?;
-    let description_end = entry.len().checked_sub(LENGTH_BYTES)?;
-    let arena_bytes = u64_at(&entry.bytes(description_end, LENGTH_BYTES).ok()?, 0)?;
-    let described = entry.bytes(arena_bytes, description_end.checked_sub(arena_bytes)?).ok()?;
+    let (arena, described) = cache::split(&entry)?;
     let mut description: Description<Timeline> = postcard::from_bytes(&described).ok()?;
     let was_marked = description.stamp != stamp.0;
     if description.identity != trace.stored().identity
@@ -133,7 +129,7 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     {
         return None;
     }
-    description.timeline.arena = Arena::filed(entry.file(), arena_bytes).ok()?;
+    description.timeline.arena = Arena::filed(arena.file(), arena.len()).ok()?;
     trace.learn(description.learned);
     outlines::remember(trace);
     Some(description.timeline)

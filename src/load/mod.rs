@@ -280,6 +280,6 @@ pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
 pub fn open(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
     match path == Path::new("-") {
         true => Trace::from_pipe(Path::new("standard input"), &mut std::io::stdin().lock(), monitor),
-        false => Trace::open_recalling(path, outlines::recall, monitor),
+        false => Trace::open_recalling(path, outlines::recalling(), monitor),
     }
 }

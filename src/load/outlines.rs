@@ -1,36 +1,49 @@
-//! The outlines of cached traces, with which a second look need not index the file.
+//! The outlines and digests of cached traces, with which a second look need not read the file.
+//!
+//! ```text
+//! the digest | the description | the digest's length (8 bytes)
+//! ```
 
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::monitor::Monitor;
-use crate::os::cache::{Cache, Shelf, Stamp};
+use crate::os::cache::{self, Cache, LENGTH_BYTES, Shelf, Stamp};
 use crate::os::source::Source;
-use crate::stream::{Outline, Trace};
+use crate::stream::{Outline, Recall, Remembered, Trace};
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct Description {
     /// Of its file, before any marks that have been saved since.
     stamp: u128,
     outline: Outline,
 }
 
-pub fn recall(file: &Source, stamp: Stamp) -> Option<Outline> {
-    let stored = Cache::enabled(Shelf::Outlines)?.fetch(stamp, &Monitor::default()).ok()?;
-    let entry: Entry = postcard::from_bytes(&stored.bytes(0, stored.len()).ok()?).ok()?;
-    if entry.stamp == stamp.0 { Some(entry.outline) } else { entry.outline.with_marks_of(file) }
+pub fn recalling() -> Recall {
+    Cache::enabled(Shelf::Outlines).and(Some(recall))
+}
+
+fn recall(file: &Source, stamp: Stamp) -> Option<Remembered> {
+    let entry = Cache::enabled(Shelf::Outlines)?.fetch(stamp, &Monitor::default()).ok()?;
+    let (digest, described) = cache::split(&entry)?;
+    let description: Description = postcard::from_bytes(&described).ok()?;
+    let was_marked = description.stamp != stamp.0;
+    let outline = if was_marked { description.outline.with_marks_of(file)? } else { description.outline };
+    Some(Remembered { outline, digest, stamp })
 }
 
 /// Once its timeline is in the cache.
 pub fn remember(trace: &Trace) -> Option<()> {
-    let cache = Cache::enabled(Shelf::Outlines).filter(|_| !trace.content.is_remembered)?;
-    let (stamp, outline) = (trace.unchanged_stamp()?, trace.content.outline_to_remember()?);
-    let bytes = postcard::to_stdvec(&Entry { stamp: stamp.0, outline }).ok()?;
+    let (cache, stamp) = (Cache::enabled(Shelf::Outlines)?, trace.unchanged_stamp()?);
+    let (outline, digest) = trace.content.take_what_to_remember()?;
+    let described = postcard::to_stdvec(&Description { stamp: stamp.0, outline }).ok()?;
     let write = || -> io::Result<()> {
         let mut draft = cache.draft()?;
-        draft.make_room(bytes.len() as u64)?;
-        draft.write_all(&bytes)?;
+        draft.make_room((digest.len() + described.len()) as u64 + LENGTH_BYTES)?;
+        draft.write_all(&digest)?;
+        draft.write_all(&described)?;
+        draft.write_all(&(digest.len() as u64).to_le_bytes())?;
         draft.finish(stamp)
     };
     write().ok()

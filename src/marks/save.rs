@@ -11,6 +11,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::event::Mark;
 use crate::format::container::Layer;
+use crate::format::digest::Digest;
 use crate::format::reader::{Output, Piece};
 use crate::format::{self, Unwrapped};
 use crate::os::cache::{Cache, Stamp};
@@ -102,8 +103,8 @@ impl MarkFile {
             append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
             return Ok(marks);
         }
-        let current =
-            format::open(&source, Some(&guard.path), &Monitor::default()).map_err(|kind| match kind {
+        let current = format::open(&source, Some(&guard.path), &mut Digest::Unwanted, &Monitor::default())
+            .map_err(|kind| match kind {
                 ErrorKind::Io(error) => error.into(),
                 _ => Failure::Refused(Unsaved::Changed),
             })?;
@@ -178,7 +179,8 @@ fn write_marked(
         let reason = "with these marks it would look like another kind of file; change their text, or export it and mark that";
         return Err(ErrorKind::Unreadable(reason.to_owned()));
     }
-    let mut after = (trace.format.open)(&written, &trace.parts, &Monitor::default())?.index;
+    let mut after =
+        (trace.format.open)(&written, &trace.parts, &mut Digest::Unwanted, &Monitor::default())?.index;
     after.stored.marks.sort();
     // A text is weighed by its size, which includes marks until they are moved to its end.
     let has_moved = stored.trailer.is_some() != after.stored.trailer.is_some();

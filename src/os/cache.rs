@@ -16,6 +16,7 @@ use twox_hash::XxHash3_128;
 
 use super::signals;
 use super::source::Source;
+use crate::base::bytes::u64_at;
 use crate::base::monitor::Monitor;
 use crate::base::parallel;
 
@@ -25,9 +26,10 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(120);
 /// Small enough to stay in a core's cache between the read and the sum.
 const SUMMED_AT_ONCE: usize = 256 << 10;
 const SUM_BYTES: u64 = 4;
+pub const LENGTH_BYTES: u64 = 8;
 
-/// Outlines are small, and get this part of the room.
-const OUTLINES_DIVISOR: u64 = 256;
+/// Outlines and their digests get this part of the room.
+const OUTLINES_DIVISOR: u64 = 32;
 
 /// By [`Shelf`].
 static SHELVES: OnceLock<[Cache; 2]> = OnceLock::new();
@@ -154,6 +156,13 @@ impl Cache {
         }
         Ok(())
     }
+}
+
+/// The bulk of an entry, and the bytes of the description after it. The bulk's length comes last.
+pub fn split(entry: &Source) -> Option<(Source, Vec<u8>)> {
+    let description_end = entry.len().checked_sub(LENGTH_BYTES)?;
+    let bulk_bytes = u64_at(&entry.bytes(description_end, LENGTH_BYTES).ok()?, 0)?;
+    Some((entry.up_to(bulk_bytes), entry.bytes(bulk_bytes, description_end.checked_sub(bulk_bytes)?).ok()?))
 }
 
 fn sum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {

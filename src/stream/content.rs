@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::Kinds;
+use crate::format::digest::Digest;
 use crate::format::reader::{Format, Reader};
 use crate::format::{self, Unwrapped};
+use crate::os::cache::Stamp;
 use crate::os::source::Source;
 use crate::stored::block::Stored;
 
@@ -67,6 +69,24 @@ impl Outline {
     }
 }
 
+/// What an earlier look made of a file.
+pub struct Remembered {
+    pub outline: Outline,
+    /// The bytes of a [`Digest`].
+    pub digest: Source,
+    /// Of the file now. After any write to it, the digest is not used.
+    pub stamp: Stamp,
+}
+
+enum Look {
+    /// With the bytes of its digest, until they are stored.
+    First(Mutex<Vec<u8>>),
+    Later {
+        digest: Source,
+        stamp: Stamp,
+    },
+}
+
 struct Indexed {
     unwrapped: Unwrapped,
     /// Of the bytes that no save of marks changes, to notice that they were overwritten.
@@ -76,8 +96,7 @@ struct Indexed {
 pub struct Content {
     pub format: &'static Format,
     pub outline: Outline,
-    /// The outline is from an earlier look.
-    pub is_remembered: bool,
+    look: Look,
     /// As it lies on disk.
     pub file: Source,
     indexed: OnceLock<Indexed>,
@@ -96,24 +115,24 @@ fn overwritten() -> io::Error {
 }
 
 impl Content {
-    pub fn indexed(file: &Source, mut unwrapped: Unwrapped) -> io::Result<Content> {
+    pub fn indexed(file: &Source, mut unwrapped: Unwrapped, digest: Digest) -> io::Result<Content> {
         let outline = Outline::of(&mut unwrapped);
         Ok(Content {
             format: unwrapped.format,
             indexed: Indexed { fingerprint: lasting_fingerprint(&unwrapped, &outline.stored)?, unwrapped }
                 .into(),
             outline,
-            is_remembered: false,
+            look: Look::First(digest.into_bytes().into()),
             file: file.clone(),
             indexing: Mutex::default(),
         })
     }
 
-    pub fn remembered(file: &Source, outline: Outline) -> Option<Content> {
+    pub fn remembered(file: &Source, Remembered { outline, digest, stamp }: Remembered) -> Option<Content> {
         Some(Content {
             format: format::by_id(&outline.format_id)?,
             outline,
-            is_remembered: true,
+            look: Look::Later { digest, stamp },
             file: file.clone(),
             indexed: OnceLock::new(),
             indexing: Mutex::default(),
@@ -140,9 +159,18 @@ impl Content {
         self.indexed.get().map(|indexed| &indexed.unwrapped)
     }
 
+    fn recalled_digest(&self) -> Option<Digest> {
+        let Look::Later { digest, stamp } = &self.look else { return None };
+        if Stamp::of(&self.file.file().metadata().ok()?) != *stamp {
+            return None;
+        }
+        Some(Digest::Recalled { bytes: digest.bytes(0, digest.len()).ok()?, taken: 0 })
+    }
+
     fn index(&self, monitor: &Monitor) -> Fallible<Indexed> {
+        let mut digest = self.recalled_digest().unwrap_or_default();
         // Marks may have been saved at its end meanwhile.
-        let unwrapped = format::open(&self.file.as_it_is_now()?, None, monitor)?;
+        let unwrapped = format::open(&self.file.as_it_is_now()?, None, &mut digest, monitor)?;
         if unwrapped.opened.index.stored.identity != self.outline.stored.identity {
             return Err(overwritten().into());
         }
@@ -170,12 +198,17 @@ impl Content {
         self.reader().inspect(|reader| reader.expect_stacks());
     }
 
-    /// With what a load has found. `None` for a cut, whose plan only its block can store.
-    pub fn outline_to_remember(&self) -> Option<Outline> {
-        self.outline.stored.cut.is_none().then(|| Outline {
-            has_stacks: self.has_stacks(),
-            has_switch_stacks: self.has_switch_stacks(),
-            ..self.outline.clone()
+    /// The outline with what a load has found, and the bytes of the digest, which it gives only once.
+    ///
+    /// `None` if they are remembered already, and for a cut, whose plan only its block can store.
+    pub fn take_what_to_remember(&self) -> Option<(Outline, Vec<u8>)> {
+        let Look::First(digest) = &self.look else { return None };
+        self.outline.stored.cut.is_none().then(|| {
+            let (has_stacks, has_switch_stacks) = (self.has_stacks(), self.has_switch_stacks());
+            (
+                Outline { has_stacks, has_switch_stacks, ..self.outline.clone() },
+                std::mem::take(&mut *digest.lock()),
+            )
         })
     }
 

@@ -12,9 +12,9 @@ mod trace;
 
 pub use catalog::{Catalog, EventKind};
 pub use consumers::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream};
-pub(crate) use content::Outline;
+pub(crate) use content::{Outline, Remembered};
 pub(crate) use pass::run_pass;
 pub use raw_events::{EventQuery, RawEvent, Toward};
 pub use stream_event::StreamEvent;
 pub use trace::Trace;
-pub(crate) use trace::{Learned, Recording};
+pub(crate) use trace::{Learned, Recall, Recording};

@@ -10,10 +10,11 @@ use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use super::content::{Content, Outline};
+use super::content::{Content, Outline, Remembered};
 use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::event::{Clock, CutPlan, Kinds, Mark, Span, Time};
+use crate::format::digest::Digest;
 use crate::format::reader::Opened;
 use crate::format::{self, folder};
 use crate::os::cache::Stamp;
@@ -39,8 +40,8 @@ pub struct Trace {
     pub(super) catalog: OnceLock<Catalog>,
 }
 
-/// Gives the outline that an earlier look made of a file in this state.
-pub type Recall = fn(&Source, Stamp) -> Option<Outline>;
+/// Asks the cache about a file in this state. `None` where no cache is used.
+pub type Recall = Option<fn(&Source, Stamp) -> Option<Remembered>>;
 
 /// When a trace was recorded.
 #[doc(hidden)]
@@ -79,7 +80,7 @@ impl Trace {
 
     #[doc(hidden)]
     pub fn open_monitored(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
-        Trace::open_recalling(path, |_, _| None, monitor)
+        Trace::open_recalling(path, None, monitor)
     }
 
     pub(crate) fn open_recalling(path: &Path, recall: Recall, monitor: &Monitor) -> Result<Trace, Error> {
@@ -109,7 +110,7 @@ impl Trace {
         spool.add(&head)?;
         match spool.fill(input, || monitor.reach(0))? {
             Some(error) => Err(error.into()),
-            None => Trace::new(name, &spool.finish()?, None, |_, _| None, monitor),
+            None => Trace::new(name, &spool.finish()?, None, None, monitor),
         }
     }
 
@@ -121,9 +122,15 @@ impl Trace {
         monitor: &Monitor,
     ) -> Fallible<Trace> {
         let stamp = Stamp::of(&source.file().metadata()?);
-        let content = match recall(source, stamp).and_then(|outline| Content::remembered(source, outline)) {
+        let remembered = recall.and_then(|recall| recall(source, stamp));
+        let content = match remembered.and_then(|remembered| Content::remembered(source, remembered)) {
             Some(content) => content,
-            None => Content::indexed(source, format::open(source, file.as_deref(), monitor)?)?,
+            None => {
+                let mut digest =
+                    if recall.is_some() { Digest::Growing(Vec::new()) } else { Digest::Unwanted };
+                let unwrapped = format::open(source, file.as_deref(), &mut digest, monitor)?;
+                Content::indexed(source, unwrapped, digest)?
+            }
         };
         let has_parts = content.already_unwrapped().is_some_and(|unwrapped| !unwrapped.parts.is_empty());
         let mut marks = content.outline.stored.marks.clone();
@@ -132,7 +139,6 @@ impl Trace {
             path: path.to_owned(),
             stamp: Some(stamp).filter(|_| !has_parts),
             file,
-
             content,
             marks: Mutex::new(marks),
             recording: OnceLock::new(),
@@ -176,7 +182,7 @@ impl Trace {
         &self.outline().stored
     }
 
-    /// On a second look, the first call reads the whole file.
+    /// On a second look, the first call makes the index.
     pub(crate) fn opened(&self, monitor: &Monitor) -> Fallible<&Opened> {
         Ok(&self.content.unwrapped(monitor)?.opened)
     }

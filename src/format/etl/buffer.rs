@@ -3,6 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::record::Events;
 use super::scan::{CodeEvents, Holds};
@@ -23,9 +25,10 @@ const TYPE_AT: usize = 0x36;
 const FLAG_WIDE_CPU: u16 = 0x20;
 const FLAG_COMPRESSED: u16 = 0x40;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Buffer {
     pub bytes: Range<u64>,
+    #[serde(with = "serde_bytes")]
     pub header: [u8; BUFFER_HEADER_BYTES],
     /// Of its first event that is not one of our marks.
     pub first_ticks: Option<u64>,

@@ -3,6 +3,7 @@
 use std::io;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::buffer::{self, Buffer};
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
@@ -12,10 +13,11 @@ use super::{Etl, Part, compact};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
-use crate::event::{Event, Loss, PriorityScale, Time};
+use crate::event::{Event, Loss, PriorityScale, Problems, Time};
+use crate::format::digest::Digest;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::os::source::Source;
-use crate::stored::block;
+use crate::stored::block::{self, Stored};
 
 /// Most of a usual trace is samples and stacks. So much of the scheduler's events is kept from the scan, which spares
 /// a load reading all that again.
@@ -23,11 +25,11 @@ const MOST_SIFTED_BYTES: usize = 8 << 20;
 /// A part that has no more than this many times its own events is read again at little cost.
 const LEAST_THINNING: usize = 2;
 
-pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
     let header = Logfile::parse(&source.bytes(0, 1024)?)
         .filter(|header| header.buffer_size as usize > BUFFER_HEADER_BYTES);
     let header = header.ok_or_else(|| ErrorKind::damaged("the logfile header"))?;
-    let buffer_size = limits::check_record("a buffer", header.buffer_size.into())?;
+    limits::check_record("a buffer", header.buffer_size.into())?;
     let mut index = Index {
         cpus: limits::check_cpus(header.cpus.into())?,
         priorities: PriorityScale::Windows,
@@ -39,129 +41,141 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
     };
     index.clues.may_omit_cpus = Some(index.cpus);
     index.clues.rings_wrapped = header.may_have_wrapped(source.len());
-    let buffers = buffer::find_all(source, &header, monitor, &mut index.problems)?;
-
-    let jobs: Vec<&[Buffer]> = buffers.chunks(((512 << 10) / buffer_size).max(1)).collect();
-    let scan_all = |buffers: &&[Buffer], scratch: &mut Scratch| -> io::Result<Vec<Scan>> {
-        let scan_one = |buffer: &Buffer| {
-            let (data, is_whole) = buffer.events(source, scratch)?;
-            Ok(scan::scan(buffer, data, is_whole, &header.clock))
-        };
-        buffers.iter().map(scan_one).collect()
-    };
-    let mut findings = Findings::default();
-    parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
-        for scans in results {
-            for scan in scans? {
-                let buffer = &buffers[findings.scans.len()];
-                monitor.reach(buffer.bytes.end)?;
-                if !scan.is_sound && buffer.bytes.end <= source.len() {
-                    index.problems.damaged("part of the buffer", buffer.bytes.start);
-                }
-                findings.add(scan, &mut index);
-            }
-        }
-        Ok(())
-    })?;
-    let etl = Etl {
+    let Findings { buffers, scans, wait_reasons, problems } =
+        digest.or_look(|| Findings::read(source, &header, monitor))?;
+    index.problems = problems;
+    index.last = scans.iter().map(|scan| scan.last).max();
+    index.stored = stored_in(&scans);
+    let mut etl = Etl {
         source: source.clone(),
-        wait_reasons: findings
-            .exits
-            .wait_reasons(source, &buffers, monitor)?
-            .unwrap_or(compact::guess_wait_reasons(header.build)),
-        largest_event: findings.scans.iter().map(|scan| scan.largest_event).max().unwrap_or(0),
+        wait_reasons: wait_reasons.unwrap_or(compact::guess_wait_reasons(header.build)),
+        largest_event: scans.iter().map(|scan| scan.largest_event).max().unwrap_or(0),
         header,
         buffers,
         parts: Vec::new(),
         descriptions: Default::default(),
     };
-    Ok(findings.finish(etl, index))
+    describe_buffers(&mut etl.buffers, &scans);
+    add_parts(&mut etl, scans, &mut index);
+    Ok(Opened { index, reader: Box::new(etl) })
 }
 
-#[derive(Default)]
+#[derive(Serialize, Deserialize)]
 struct Findings {
-    /// One for each buffer, less what has been moved into the fields below.
+    buffers: Vec<Buffer>,
+    /// One for each buffer, less what has gone into the fields below.
     scans: Vec<Scan>,
-    exits: Exits,
-    cut_block: Vec<u8>,
-    sifted_bytes: usize,
+    wait_reasons: Option<u8>,
+    problems: Problems,
 }
 
 impl Findings {
-    fn add(&mut self, mut scan: Scan, index: &mut Index) {
-        self.exits.add(&mut scan);
-        self.cut_block.append(&mut scan.cut_block);
-        index.problems.merge(&scan.problems);
-        index.last = index.last.max(Some(scan.last));
-        index.stored.identity = index.stored.identity.wrapping_add(scan.identity);
-        index.stored.marks.extend(scan.marks.iter().cloned());
+    fn read(source: &Source, header: &Logfile, monitor: &Monitor) -> Fallible<Findings> {
+        let mut problems = Problems::default();
+        let buffers = buffer::find_all(source, header, monitor, &mut problems)?;
+        let jobs: Vec<&[Buffer]> =
+            buffers.chunks(((512 << 10) / header.buffer_size as usize).max(1)).collect();
+        let scan_all = |buffers: &&[Buffer], scratch: &mut Scratch| -> io::Result<Vec<Scan>> {
+            let scan_one = |buffer: &Buffer| {
+                let (data, is_whole) = buffer.events(source, scratch)?;
+                Ok(scan::scan(buffer, data, is_whole, &header.clock))
+            };
+            buffers.iter().map(scan_one).collect()
+        };
+        let (mut scans, mut exits, mut sifted_bytes) = (Vec::new(), Exits::default(), 0);
+        parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
+            for found in results {
+                for mut scan in found? {
+                    let buffer = &buffers[scans.len()];
+                    monitor.reach(buffer.bytes.end)?;
+                    if !scan.is_sound && buffer.bytes.end <= source.len() {
+                        problems.damaged("part of the buffer", buffer.bytes.start);
+                    }
+                    problems.merge(&std::mem::take(&mut scan.problems));
+                    exits.add(&mut scan);
+                    scan.parts.iter_mut().for_each(|part| keep_or_drop_sifted(part, &mut sifted_bytes));
+                    scans.push(scan);
+                }
+            }
+            Ok(())
+        })?;
+        let wait_reasons = exits.wait_reasons(source, &buffers, monitor)?;
+        Ok(Findings { buffers, scans, wait_reasons, problems })
+    }
+}
+
+fn keep_or_drop_sifted(part: &mut ScannedPart, kept_bytes: &mut usize) {
+    let bytes = part.sifted.capacity();
+    if part.sifted.len() * LEAST_THINNING < part.events.len() && *kept_bytes + bytes <= MOST_SIFTED_BYTES {
+        *kept_bytes += bytes;
+    } else {
+        part.sifted = Vec::new();
+    }
+}
+
+fn stored_in(scans: &[Scan]) -> Stored {
+    let (mut stored, mut cut_block) = (Stored::default(), Vec::new());
+    for scan in scans {
+        stored.identity = stored.identity.wrapping_add(scan.identity);
+        stored.marks.extend(scan.marks.iter().cloned());
         if scan.has_newer_marks {
-            index.stored.unreadable_marks = Some(block::newer_version("marks"));
+            stored.unreadable_marks = Some(block::newer_version("marks"));
         }
-        scan.parts.iter_mut().for_each(|part| self.keep_or_drop_sifted(part));
-        self.scans.push(scan);
+        cut_block.extend(&scan.cut_block);
     }
+    stored.read_blocks(&cut_block);
+    stored
+}
 
-    fn keep_or_drop_sifted(&mut self, part: &mut ScannedPart) {
-        let bytes = part.sifted.capacity();
-        if part.sifted.len() * LEAST_THINNING < part.events.len()
-            && self.sifted_bytes + bytes <= MOST_SIFTED_BYTES
-        {
-            self.sifted_bytes += bytes;
-        } else {
-            part.sifted = Vec::new();
-        }
+fn describe_buffers(buffers: &mut [Buffer], scans: &[Scan]) {
+    for (buffer, scan) in buffers.iter_mut().zip(scans) {
+        buffer.first_ticks = scan.first_ticks;
+        buffer.is_sound = scan.is_sound;
+        buffer.code = scan.code;
+        buffer.holds = scan.holds;
+        buffer.has_own_marks = !scan.marks.is_empty();
     }
+}
 
-    fn finish(mut self, mut etl: Etl, mut index: Index) -> Opened {
-        index.stored.read_blocks(&self.cut_block);
-        for (buffer, scan) in etl.buffers.iter_mut().zip(&self.scans) {
-            buffer.first_ticks = scan.first_ticks;
-            buffer.is_sound = scan.is_sound;
-            buffer.code = scan.code;
-            buffer.holds = scan.holds;
-            buffer.has_own_marks = !scan.marks.is_empty();
+/// With their chunks, and a loss wherever a CPU's buffer was damaged.
+fn add_parts(etl: &mut Etl, mut scans: Vec<Scan>, index: &mut Index) {
+    let order = etl.time_order();
+    let mut first_outgoing = Vec::new();
+    let mut last_time: FxHashMap<u32, Time> = FxHashMap::default();
+    let mut awaiting_next: FxHashMap<u32, usize> = FxHashMap::default();
+    let mut damaged_cpus = FxHashSet::default();
+    for number in order {
+        let (buffer, scan) = (&etl.buffers[number], &mut scans[number]);
+        let cpu = buffer.cpu();
+        for part in std::mem::take(&mut scan.parts) {
+            if damaged_cpus.remove(&cpu) {
+                let loss = Loss::between(last_time.get(&cpu).copied(), part.start, Some(cpu), None);
+                index.notices.push(Event::Loss(loss).into());
+                awaiting_next.remove(&cpu);
+            }
+            if let Some(outgoing) = part.first_outgoing {
+                first_outgoing
+                    .extend(awaiting_next.insert(cpu, etl.parts.len()).map(|earlier| (earlier, outgoing)));
+            }
+            add_part(&mut etl.parts, index, number, buffer, part);
+            last_time.insert(cpu, scan.last);
         }
-        let order = etl.time_order();
-        let mut first_outgoing = Vec::new();
-        let mut last_time: FxHashMap<u32, Time> = FxHashMap::default();
-        let mut awaiting_next: FxHashMap<u32, usize> = FxHashMap::default();
-        let mut damaged_cpus = FxHashSet::default();
-        for number in order {
-            let (buffer, scan) = (&etl.buffers[number], &mut self.scans[number]);
-            let cpu = buffer.cpu();
-            for part in std::mem::take(&mut scan.parts) {
-                if damaged_cpus.remove(&cpu) {
-                    let loss = Loss::between(last_time.get(&cpu).copied(), part.start, Some(cpu), None);
-                    index.notices.push(Event::Loss(loss).into());
-                    awaiting_next.remove(&cpu);
-                }
-                if let Some(outgoing) = part.first_outgoing {
-                    first_outgoing.extend(
-                        awaiting_next.insert(cpu, etl.parts.len()).map(|earlier| (earlier, outgoing)),
-                    );
-                }
-                add_part(&mut etl.parts, &mut index, number, buffer, part);
-                last_time.insert(cpu, scan.last);
-            }
-            if let Some(part) = scan.modules.take() {
-                add_part(&mut etl.parts, &mut index, number, buffer, part);
-            }
-            if !scan.is_sound {
-                damaged_cpus.insert(cpu);
-            }
-            // What lay in a stretch that is no buffer at all could be any CPU's next batch.
-            if etl.buffers.get(number + 1).is_some_and(|next| next.bytes.start > buffer.bytes.end) {
-                awaiting_next.clear();
-            }
+        if let Some(part) = scan.modules.take() {
+            add_part(&mut etl.parts, index, number, buffer, part);
         }
-        for (part, outgoing) in first_outgoing {
-            etl.parts[part].next_outgoing = outgoing;
+        if !scan.is_sound {
+            damaged_cpus.insert(cpu);
         }
-        // Ties then go by CPU, and not by where buffers happen to lie, which differs in a cut.
-        index.chunks.sort_by_key(|chunk| etl.buffers[etl.parts[chunk.detail as usize].buffer].cpu());
-        Opened { index, reader: Box::new(etl) }
+        // What lay in a stretch that is no buffer at all could be any CPU's next batch.
+        if etl.buffers.get(number + 1).is_some_and(|next| next.bytes.start > buffer.bytes.end) {
+            awaiting_next.clear();
+        }
     }
+    for (part, outgoing) in first_outgoing {
+        etl.parts[part].next_outgoing = outgoing;
+    }
+    // Ties then go by CPU, and not by where buffers happen to lie, which differs in a cut.
+    index.chunks.sort_by_key(|chunk| etl.buffers[etl.parts[chunk.detail as usize].buffer].cpu());
 }
 
 /// `number` is the buffer's.

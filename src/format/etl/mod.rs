@@ -40,7 +40,7 @@ pub const FORMAT: Format = Format {
     title: "ETL",
     extension: "etl",
     recognise: header::recognise,
-    open: |file, _, monitor| index::open(file, monitor),
+    open: |file, _, digest, monitor| index::open(file, digest, monitor),
     read_trailer: Stored::from_trailer,
 };
 

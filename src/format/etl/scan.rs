@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::activity;
 use super::buffer::Buffer;
 use super::compact::{self, Entry};
@@ -20,7 +22,7 @@ const PART_WEIGHT: u32 = 4096;
 /// This much of other events, such as samples and their stacks, ends a chunk, so that it is not read again.
 const GAP_BYTES: usize = 16 << 10;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Scan {
     pub parts: Vec<ScannedPart>,
     /// From its first module to its last. A load has no use for them, so they are in no other part.
@@ -45,7 +47,7 @@ pub struct Scan {
 }
 
 /// What a buffer holds for the pass that reads stacks.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct CodeEvents {
     /// Or samples.
     pub has_stacks: bool,
@@ -56,13 +58,14 @@ pub struct CodeEvents {
 }
 
 /// The same for the passes that read activity and list events.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Holds {
     pub activity: bool,
     /// Of files, drivers or providers' events.
     pub descriptions: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct ScannedPart {
     pub events: Range<usize>,
     pub start: Time,
@@ -71,6 +74,7 @@ pub struct ScannedPart {
     /// If it has a batch: the first outgoing thread, unless that batch is unreadable.
     pub first_outgoing: Option<Option<Tid>>,
     /// Its own events, without those between them. Empty for modules.
+    #[serde(skip)]
     pub sifted: Vec<u8>,
 }
 

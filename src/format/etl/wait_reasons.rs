@@ -3,6 +3,7 @@
 //! It varies with Windows, but an exited thread's last code is that number plus 4.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::buffer::Buffer;
 use super::compact::{self, Entry};
@@ -21,7 +22,7 @@ const FEWEST_REASONS: u8 = 37;
 const ENOUGH_VOTES: usize = 3;
 
 /// An entry whose code is high enough to be a state.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct LastEntry {
     tid: Tid,
     ticks: u64,

@@ -4,11 +4,12 @@
 //! So each task that wrote an event gives away both of its tids.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Task;
 use crate::event::{Span, Time};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Namespace {
     /// For each tid in the container, the host's tids that it stood for, and when each was seen.
     hosts: FxHashMap<i32, Vec<(i32, Span)>>,

@@ -1,5 +1,7 @@
 //! Linux scheduler events as every format records them.
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::bytes::{text, until_nul};
 use crate::base::limits;
 use crate::event::{Kinds, Sides, ThreadState, WakeContext};
@@ -67,7 +69,7 @@ impl Comm {
 pub const NO_CPU: u32 = u32::MAX;
 
 /// The task that was running when an event was written. -1 is the kernel's own "unknown".
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub tid: i32,
     pub tgid: i32,

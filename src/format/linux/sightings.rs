@@ -1,13 +1,14 @@
 //! Each task's first and last sample. In a trace without switches they give it threads and a length.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Comm, KernelEvent, NO_CPU, Task};
 use crate::base::limits;
 use crate::event::{Span, Time};
 use crate::format::reader::Record;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sightings(FxHashMap<i32, (Task, Span)>);
 
 impl Sightings {

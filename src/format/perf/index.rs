@@ -13,6 +13,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
+use crate::format::digest::Digest;
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::{Legend, Namespace, tracing_data};
 use crate::format::reader::{Index, Opened, OwnRecords};
@@ -21,7 +22,7 @@ use crate::stored::block::Stored;
 
 const SEGMENT_BYTES: u64 = 8 << 20;
 
-pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
     let is_pipe = header::is_pipe(&file.bytes(0, 16)?);
     let mut index =
         Index { stored: if is_pipe { Stored::default() } else { trailer::read(file)? }, ..Index::default() };
@@ -46,7 +47,7 @@ pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Open
         header,
     };
 
-    let (mut found, records_end) = perf.scan_all(monitor)?;
+    let (mut found, records_end) = digest.or_look(|| perf.scan_all(monitor))?;
     perf.own = OwnRecords { ranges: std::mem::take(&mut found.own), records_end };
     if is_pipe {
         index.stored.read_blocks(&found.own_bytes);
@@ -63,11 +64,11 @@ pub fn open(file: &Source, parts: &[Source], monitor: &Monitor) -> Fallible<Open
         };
     }
     if is_gathered || lacks_descriptions {
-        (found, _) = perf.scan_all(monitor)?;
+        (found, _) = digest.or_look(|| perf.scan_all(monitor))?;
     }
 
     perf.choose_switches(&found, &mut index)?;
-    perf.map_namespace(&found, monitor, &mut index)?;
+    perf.map_namespace(&found, digest, monitor, &mut index)?;
     let evidence = Evidence {
         source: &perf.source,
         header: &perf.header,
@@ -197,7 +198,13 @@ impl Perf {
     }
 
     /// Only `sched_switch` is sure to give the host's id of every task that runs.
-    fn map_namespace(&mut self, found: &Scan, monitor: &Monitor, index: &mut Index) -> Fallible<()> {
+    fn map_namespace(
+        &mut self,
+        found: &Scan,
+        digest: &mut Digest,
+        monitor: &Monitor,
+        index: &mut Index,
+    ) -> Fallible<()> {
         if !found.has_foreign_ids {
             return Ok(());
         }
@@ -207,6 +214,11 @@ impl Perf {
             index.notes.push(note.to_owned());
             return Ok(());
         }
+        self.namespace = Some(digest.or_look(|| self.read_namespace(monitor))?);
+        Ok(())
+    }
+
+    fn read_namespace(&self, monitor: &Monitor) -> Fallible<Namespace> {
         let mut namespace = Namespace::default();
         let (window, problems) = (&mut Window::default(), &mut Problems::default());
         record::walk(&self.records, self.record_bytes.clone(), window, problems, |bytes, raw| {
@@ -217,8 +229,7 @@ impl Perf {
             }
             monitor.reach(bytes.start)
         })?;
-        self.namespace = Some(namespace);
-        Ok(())
+        Ok(namespace)
     }
 }
 

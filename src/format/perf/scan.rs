@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::attr::{Attr, Attrs, Stamp};
 use super::chunker::Chunker;
@@ -20,6 +21,7 @@ use crate::os::source::{Source, Window};
 /// In the pass that reads stacks, this many bytes cost about as much as a scheduler event does.
 const BYTES_PER_WEIGHT: u64 = 64;
 
+#[derive(Serialize, Deserialize)]
 pub struct Lost {
     pub cpu: u32,
     /// The CPU's record before it, if that lies in the same scan.
@@ -29,13 +31,14 @@ pub struct Lost {
 }
 
 /// Where an event was opened.
+#[derive(Serialize, Deserialize)]
 pub struct Opening {
     /// `None` for any.
     pub cpu: Option<u32>,
     pub is_on_a_task: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Scan {
     pub chunks: Vec<Chunk>,
     /// All of the kernel's records, if any event says where the code was.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::schema::{CLOCK_BOOT, CLOCK_MONOTONIC, config, stats};
 use crate::base::capped::CappedSum;
@@ -27,7 +28,7 @@ pub struct Arrival {
     pub previous_end: Option<Time>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Stream {
     sequence: u64,
     latest_chunk: usize,
@@ -35,6 +36,7 @@ struct Stream {
 }
 
 /// Its start is the end of a chunk, which takes decoding to find.
+#[derive(Serialize, Deserialize)]
 struct Suspected {
     cpu: Option<u32>,
     after_chunk: Option<usize>,
@@ -42,7 +44,7 @@ struct Suspected {
     is_overrun: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Evidence {
     streams: BTreeMap<Option<u32>, Stream>,
     sequences: FxHashSet<u64>,
@@ -62,7 +64,7 @@ pub struct Evidence {
     slept: Vec<(Time, u64)>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct BufferStats {
     has_wrapped: bool,
     has_filled: bool,

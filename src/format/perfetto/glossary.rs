@@ -1,13 +1,14 @@
 //! What the index learns of the numbers in ftrace events: the kernel's functions, and events described in the file.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::names::{self, EventNames};
 use super::schema::{event, interned};
 use crate::base::bytes::text;
 use crate::base::wire::{self, Field, fields};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Glossary {
     /// Of each sequence. Its ids are used afresh whenever its state is cleared, which starts a new generation.
     generations: FxHashMap<u64, u32>,

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::coverage::{self, Arrival, Evidence};
 use super::glossary::Glossary;
 use super::packets::{Packet, for_each_packet};
@@ -17,35 +19,41 @@ use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{PriorityScale, ProblemKind, Problems, Time};
+use crate::format::digest::Digest;
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Legend, events};
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
 use crate::os::source::Source;
 use crate::os::spool::Spool;
+use crate::stored::block::Stored;
 
 const GENERIC_RUN_PACKETS: u32 = 4096;
 
-pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
-    let mut indexer = Indexer { unpacked_limit: limits::unpacked_bytes(source.len()), ..Indexer::default() };
-    let mut problems = Problems::default();
-    let packets_end = for_each_packet(source, monitor, &mut problems, |packet| indexer.packet(&packet))?;
-    indexer.index.problems.merge(&problems);
+pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
+    let mut indexer = digest.or_look(|| Indexer::read(source, monitor))?;
+    // What was set aside is gone with this process.
+    if indexer.spool.is_some() {
+        *digest = Digest::Unwanted;
+    }
     let perfetto = Perfetto {
         source: source.clone(),
         unpacked: indexer.spool.take().map(Spool::finish).transpose()?,
         states: StateTable::for_release(&indexer.release),
         clock_offset: indexer.clock_offset.unwrap_or(0),
-        is_cut: indexer.index.stored.cut.is_some(),
+        is_cut: indexer.stored.cut.is_some(),
         samples: indexer.samples,
         glossary: indexer.glossary,
         legend: Legend { machine: indexer.machine, ..Legend::default() },
         has_track_events: indexer.has_track_events,
-
         track_events: Default::default(),
         unlisted: indexer.unlisted,
-        own: OwnRecords { ranges: std::mem::take(&mut indexer.own_packets), records_end: packets_end },
+        own: OwnRecords {
+            ranges: std::mem::take(&mut indexer.own_packets),
+            records_end: indexer.packets_end,
+        },
     };
-    let mut index = indexer.index;
+    let Indexer { cpus, priorities, wall_offset, chunks, problems, stored, .. } = indexer;
+    let mut index = Index { cpus, priorities, wall_offset, chunks, problems, stored, ..Index::default() };
     index.stored.read_blocks(&indexer.large_blocks);
     indexer.evidence.describe(&mut index, |chunk| perfetto.end_of(chunk))?;
     if index.cpus == 0 {
@@ -58,9 +66,17 @@ pub fn open(source: &Source, monitor: &Monitor) -> Fallible<Opened> {
     Ok(Opened { index, reader: Box::new(perfetto) })
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Indexer {
-    index: Index,
+    cpus: u32,
+    priorities: PriorityScale,
+    wall_offset: Option<i64>,
+    chunks: Vec<Chunk>,
+    problems: Problems,
+    stored: Stored,
+    /// Where a torn or damaged end starts.
+    packets_end: u64,
+    #[serde(skip)]
     spool: Option<Spool>,
     unpacked_limit: u64,
     release: String,
@@ -72,12 +88,21 @@ struct Indexer {
     glossary: Glossary,
     machine: String,
     has_track_events: bool,
-
     unlisted: BTreeMap<u32, u64>,
     large_blocks: Vec<u8>,
 }
 
 impl Indexer {
+    fn read(source: &Source, monitor: &Monitor) -> Fallible<Indexer> {
+        let mut indexer =
+            Indexer { unpacked_limit: limits::unpacked_bytes(source.len()), ..Indexer::default() };
+        let mut problems = Problems::default();
+        indexer.packets_end =
+            for_each_packet(source, monitor, &mut problems, |packet| indexer.packet(&packet))?;
+        indexer.problems.merge(&problems);
+        Ok(indexer)
+    }
+
     fn packet(&mut self, packet: &Packet) -> Fallible<()> {
         let (mut sequence, mut machine, mut follows_drop, mut is_cleared) = (0, 0, false, false);
         for field in fields(packet.body) {
@@ -92,17 +117,17 @@ impl Indexer {
             }
         }
         if sequence == marks::SEQUENCE {
-            self.marks.packet(packet.body, &mut self.index.stored);
+            self.marks.packet(packet.body, &mut self.stored);
             if packet.was_packed {
                 let reason = "another tool has compressed its marks, so they cannot be changed; export the trace, and mark that";
-                self.index.stored.unreadable_marks = Some(reason.to_owned());
+                self.stored.unreadable_marks = Some(reason.to_owned());
             } else {
                 self.own_packets.push(packet.place.clone());
             }
             return Ok(());
         }
         if machine != 0 {
-            self.index.problems.add(ProblemKind::UnknownVersion, 1, || {
+            self.problems.add(ProblemKind::UnknownVersion, 1, || {
                 "packets from other machines than the host were left out".to_owned()
             });
             return Ok(());
@@ -125,7 +150,7 @@ impl Indexer {
                     self.add_chunk(packet, time, field.bytes.len() / 16, 0)?;
                 }
                 packet::CLOCK_SNAPSHOT => {
-                    self.index.wall_offset = self.index.wall_offset.or(wall_offset(field.bytes));
+                    self.wall_offset = self.wall_offset.or(wall_offset(field.bytes));
                     self.evidence.clock_snapshot(field.bytes);
                 }
                 packet::SYSTEM_INFO => {
@@ -136,7 +161,7 @@ impl Indexer {
                 }
                 packet::FTRACE_STATS => self.evidence.ftrace_stats(field.bytes),
                 packet::LARGE_BLOCKS => self.large_blocks.extend(field.bytes),
-                packet::CUT_BLOCK => self.index.stored.read_blocks(field.bytes),
+                packet::CUT_BLOCK => self.stored.read_blocks(field.bytes),
                 packet::INTERNED_DATA => self.glossary.learn_functions(sequence, field.bytes),
                 packet::TRACK_EVENT | packet::FRAME_TIMELINE | packet::CPU_FREQUENCY => {
                     self.has_track_events |= !marks::is_own_sequence(sequence)
@@ -171,7 +196,7 @@ impl Indexer {
             true => (self.set_aside(packet.body)?, IN_UNPACKED),
             false => (packet.place.end - packet.body.len() as u64..packet.place.end, IN_FILE),
         };
-        self.index.chunks.push(Chunk {
+        self.chunks.push(Chunk {
             start,
             bytes,
             weight: weight as u32 + 1,
@@ -186,7 +211,7 @@ impl Indexer {
             let (at, most) = (packet.place.start, limits::CPUS);
             return Err(ErrorKind::Limit(format!("the packet at byte {at} is of CPU {cpu}, beyond {most}")));
         }
-        self.index.cpus = self.index.cpus.max(cpu as u32 + 1);
+        self.cpus = self.cpus.max(cpu as u32 + 1);
         Ok(cpu as u32)
     }
 
@@ -208,7 +233,7 @@ impl Indexer {
         }
         let cpu = self.add_cpu(packet, cpu)?;
         if bundle.number == packet::ETW_EVENTS {
-            self.index.priorities = PriorityScale::Windows;
+            self.priorities = PriorityScale::Windows;
         }
         if let (None, Some(ftrace), Some(boot)) = (self.clock_offset, ftrace_clock, boot_clock) {
             self.clock_offset = Some(boot.wrapping_sub(ftrace) as i64);
@@ -217,7 +242,7 @@ impl Indexer {
         let offset = *self.clock_offset.get_or_insert(0);
         let time = |nanos: u64| if nanos == 0 { Time::MIN } else { Time::from_nanos(nanos).shifted(offset) };
         let (chunk, start, previous_end) =
-            (self.index.chunks.len(), Time::from_nanos(first).shifted(offset), previous_end.map(time));
+            (self.chunks.len(), Time::from_nanos(first).shifted(offset), previous_end.map(time));
         self.evidence.arrival(Arrival {
             cpu: Some(cpu),
             sequence,
@@ -232,24 +257,24 @@ impl Indexer {
     /// These hold one event each, and a chunk for each would take more memory than their lanes.
     fn generic(&mut self, packet: &Packet, sequence: u64, event: Field) -> Fallible<()> {
         if event.number == packet::TASK_STATE {
-            self.index.priorities = PriorityScale::Plain;
+            self.priorities = PriorityScale::Plain;
             self.add_cpu(packet, wire::number(event.bytes, 1).unwrap_or(0))?;
         }
         let start = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));
         let bytes = self.set_aside(&Message::default().bytes(TRACE_PACKET, packet.body).0)?;
         let follows_drop = wire::number(packet.body, packet::FOLLOWS_DROP) > Some(0);
-        match self.index.chunks.last_mut() {
+        match self.chunks.last_mut() {
             Some(run) if run.detail == GENERIC_RUN && run.weight < GENERIC_RUN_PACKETS && !follows_drop => {
                 run.start = run.start.min(start);
                 run.bytes.end = bytes.end;
                 run.weight += 1;
             }
             _ => {
-                let chunk = self.index.chunks.len();
+                let chunk = self.chunks.len();
                 let arrival =
                     Arrival { cpu: None, sequence, chunk, start, follows_overrun: false, previous_end: None };
                 self.evidence.arrival(arrival);
-                self.index.chunks.push(Chunk {
+                self.chunks.push(Chunk {
                     start,
                     bytes,
                     weight: 1,

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
+use serde::{Deserialize, Serialize};
+
 use super::schema::{annotation, packet, track, track_event};
 use crate::base::bytes::text;
 use crate::base::wire::{self, Message, fields};
@@ -94,7 +96,7 @@ pub fn encode(marks: &[Mark]) -> Vec<u8> {
 }
 
 /// Reads our packets back. A range's end directly follows its beginning.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Collector {
     awaits_end: bool,
 }

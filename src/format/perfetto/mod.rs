@@ -43,7 +43,7 @@ pub const FORMAT: Format = Format {
     title: "Perfetto",
     extension: "pftrace",
     recognise: packets::recognise,
-    open: |file, _, monitor| index::open(file, monitor),
+    open: |file, _, digest, monitor| index::open(file, digest, monitor),
     read_trailer: Stored::from_trailer,
 };
 
@@ -61,7 +61,6 @@ struct Perfetto {
     legend: Legend,
     /// It has packets that [`TrackEvents`] makes tracks of.
     has_track_events: bool,
-
     track_events: OnceLock<TrackEvents>,
     /// By their field's number, the packets that runlane has no use for.
     unlisted: BTreeMap<u32, u64>,

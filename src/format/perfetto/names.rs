@@ -3,17 +3,20 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::base::bytes::text;
 use crate::base::wire::{self, fields};
 
 const TABLE: &str = include_str!("../../../assets/perfetto-names.txt");
 
+#[derive(Serialize, Deserialize)]
 pub struct EventNames {
     pub name: String,
     pub members: Vec<Member>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Member {
     pub number: u32,
     pub name: String,

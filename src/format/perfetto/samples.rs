@@ -1,6 +1,7 @@
 //! What the index learns of CPU samples: whether there are any, on which clock, and of which threads.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::coverage;
 use super::schema::{CLOCK_BOOT, interned, packet, sample};
@@ -10,7 +11,7 @@ use crate::event::{Span, Time};
 use crate::format::linux::{Sightings, Task};
 use crate::format::reader::Record;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Samples {
     /// Some are set off by switches, or the trace has names of kernel functions, as blocked reasons need.
     pub may_be_of_switches: bool,

@@ -13,6 +13,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Time};
+use crate::format::digest::Digest;
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Namespace, events};
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
@@ -47,10 +48,8 @@ fn divide(source: &Source) -> Fallible<Vec<Range<u64>>> {
     Ok(pieces)
 }
 
-pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
-    let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
-    let source = index.stored.content(file);
-    let pieces = divide(&source)?;
+fn divide_and_scan(source: &Source, monitor: &Monitor) -> Fallible<(Vec<Range<u64>>, Vec<Scan>)> {
+    let pieces = divide(source)?;
     let scan_all = |pieces: &&[Range<u64>], buffer: &mut Vec<u8>| -> io::Result<Vec<Scan>> {
         pieces.iter().map(|piece| source.read(piece.clone(), buffer).map(scan::scan)).collect()
     };
@@ -61,6 +60,13 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
             monitor.reach(scans.len() as u64 * PIECE_BYTES)
         })
     })?;
+    Ok((pieces, scans))
+}
+
+pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
+    let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
+    let source = index.stored.content(file);
+    let (pieces, scans) = digest.or_look(|| divide_and_scan(&source, monitor))?;
     let mut next_line = 1;
     let number = |(piece, scan): (Range<u64>, &Scan)| {
         next_line += scan.lines;
@@ -98,7 +104,7 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
         });
     }
     text.instance = text.sole_instance(&scans)?;
-    text.namespace = text.find_namespace(&scans, monitor)?;
+    text.namespace = digest.or_look(|| text.find_namespace(&scans, monitor))?;
     let stated_cpus = scan::machine_cpus(&text.source.bytes(0, PIECE_BYTES)?).unwrap_or(0);
     index.clues.may_omit_cpus = Some(stated_cpus.min(limits::CPUS as u64) as u32);
     text.place_losses(&scans, monitor, &mut index)?;

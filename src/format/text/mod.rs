@@ -39,7 +39,7 @@ pub const FORMAT: Format = Format {
     title: "ftrace text",
     extension: "txt",
     recognise,
-    open: |file, _, monitor| index::open(file, monitor),
+    open: |file, _, digest, monitor| index::open(file, digest, monitor),
     read_trailer: Stored::from_trailer,
 };
 

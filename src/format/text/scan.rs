@@ -2,6 +2,7 @@
 
 use memchr::memmem;
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::line::{Line, lines};
 use super::{colours, quoted};
@@ -11,6 +12,7 @@ use crate::format::linux::scanner::Scanner;
 /// How many lines of a piece are read to tell whether it is in time order.
 const PROBES: usize = 16;
 
+#[derive(Serialize, Deserialize)]
 pub enum Notice {
     /// On a CPU, just before its next event.
     Lost { cpu: u32, count: Option<u64> },
@@ -51,7 +53,7 @@ pub fn machine_cpus(head: &[u8]) -> Option<u64> {
     header.find_map(|line| keys.iter().find_map(|key| after(line, key)?.unsigned()))
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Scan {
     pub lines: u64,
     /// Of its first event, and of its earliest.

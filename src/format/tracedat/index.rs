@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::clock::Clock;
 use super::metadata::{Buffer, Metadata, option};
 use super::page::{Missed, PageLayout};
@@ -13,6 +15,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
+use crate::format::digest::Digest;
 use crate::format::linux::{events, tracing_data};
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::os::source::{Source, Window};
@@ -34,7 +37,7 @@ pub fn read_metadata(source: &Source, for_cut: bool, problems: &mut Problems) ->
     }
 }
 
-pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
     let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
     let source = index.stored.content(file);
     let metadata = read_metadata(&source, false, &mut index.problems)?;
@@ -66,7 +69,8 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
             if stored_bytes > 2 * trace.source.len() {
                 return Err(ErrorKind::damaged("its table of CPUs"));
             }
-            runs.extend(trace.divide(buffer, held)?.into_iter().map(|run| (number, *cpu, run)));
+            let own = digest.or_look(|| trace.divide(buffer, held))?;
+            runs.extend(own.into_iter().map(|run| (number, *cpu, run)));
             if !trace.clock.counts_nanoseconds(&buffer.clock) && !index.problems.has(ProblemKind::Clock) {
                 index.problems.add(ProblemKind::Clock, 1, || {
                     format!("its clock, {}, does not count nanoseconds, so each tick is shown as one; record with `-C mono`", buffer.clock)
@@ -78,7 +82,8 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
     if plain_bytes > limits::unpacked_bytes(trace.source.len()) {
         return Err(ErrorKind::Limit(format!("it unpacks to {} MiB", plain_bytes >> 20)));
     }
-    trace.parts = trace.date(&runs, monitor, &mut index)?;
+    let first_pages = digest.or_look(|| trace.first_pages(&runs, monitor))?;
+    trace.parts = parts_of(&runs, first_pages, &mut index);
     trace.note_full_rings();
     trace.duplicates = trace.find_duplicates()?;
     index.chunks = trace.parts.iter().map(|(chunk, _)| chunk.clone()).collect();
@@ -86,11 +91,48 @@ pub fn open(file: &Source, monitor: &Monitor) -> Fallible<Opened> {
 }
 
 /// The bytes of a future chunk.
+#[derive(Serialize, Deserialize)]
 struct Run {
     bytes: Range<u64>,
     /// The end of its first page or compressed block.
     first_end: u64,
     plain_bytes: u64,
+}
+
+/// When a run starts, and whether with a loss. `None` if that page is damaged.
+type FirstPage = Option<(Time, Missed)>;
+
+fn parts_of(
+    runs: &[(usize, u32, Run)],
+    first_pages: Vec<FirstPage>,
+    index: &mut Index,
+) -> Vec<(Chunk, Part)> {
+    let mut parts: Vec<(Chunk, Part)> = Vec::with_capacity(runs.len());
+    for (detail, (&(buffer, cpu, ref run), first)) in (0..).zip(runs.iter().zip(first_pages)) {
+        let mut earlier = parts.last_mut().filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu));
+        if let Some((start, missed)) = first.filter(|&(_, missed)| missed != Missed::None) {
+            let count = missed.count();
+            match &mut earlier {
+                Some((_, part)) => part.loss_after = Some((start, count)),
+                None => index.notices.push(Event::Loss(Loss::between(None, start, Some(cpu), count)).into()),
+            }
+        }
+        // One whose time is damaged must not hold back the run before it.
+        if let (Some((chunk, _)), Some((start, _))) = (&mut earlier, first) {
+            chunk.start = chunk.start.min(start);
+        }
+        let start =
+            first.map(|(start, _)| start).or(earlier.map(|(chunk, _)| chunk.start)).unwrap_or_default();
+        let chunk = Chunk {
+            kinds: events::all_kinds(),
+            start,
+            bytes: run.bytes.clone(),
+            weight: (run.plain_bytes / EVENT_BYTES) as u32 + 1,
+            detail,
+        };
+        parts.push((chunk, Part { buffer, cpu, loss_after: None }));
+    }
+    parts
 }
 
 impl TraceDat {
@@ -142,14 +184,7 @@ impl TraceDat {
         (is_stream && is_pages && packed <= 2 * plain).then_some((packed, plain))
     }
 
-    /// Finds when each run starts, and whether with a loss.
-    fn date(
-        &self,
-        runs: &[(usize, u32, Run)],
-        monitor: &Monitor,
-        index: &mut Index,
-    ) -> Fallible<Vec<(Chunk, Part)>> {
-        type FirstPage = Option<(Time, Missed)>;
+    fn first_pages(&self, runs: &[(usize, u32, Run)], monitor: &Monitor) -> Fallible<Vec<FirstPage>> {
         let peek = |(buffer, cpu, run): &(usize, u32, Run), scratch: &mut Scratch| -> Fallible<FirstPage> {
             let (chunk, mut first) = (
                 Chunk {
@@ -171,42 +206,9 @@ impl TraceDat {
             runs.iter().map(|run| peek(run, scratch)).collect::<Vec<_>>()
         };
         monitor.begin("indexing", runs.len() as u64);
-        let mut parts: Vec<(Chunk, Part)> = Vec::with_capacity(runs.len());
-        parallel::in_order(&runs.chunks(32).collect::<Vec<_>>(), peek_all, |results| -> Fallible<()> {
-            for (&(buffer, cpu, ref run), first) in runs.iter().zip(results.flatten()) {
-                monitor.reach(parts.len() as u64)?;
-                let (first, detail) = (first?, parts.len() as u32);
-                let mut earlier =
-                    parts.last_mut().filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu));
-                if let Some((start, missed)) = first.filter(|&(_, missed)| missed != Missed::None) {
-                    let count = missed.count();
-                    match &mut earlier {
-                        Some((_, part)) => part.loss_after = Some((start, count)),
-                        None => index
-                            .notices
-                            .push(Event::Loss(Loss::between(None, start, Some(cpu), count)).into()),
-                    }
-                }
-                // One whose time is damaged must not hold back the run before it.
-                if let (Some((chunk, _)), Some((start, _))) = (&mut earlier, first) {
-                    chunk.start = chunk.start.min(start);
-                }
-                let start = first
-                    .map(|(start, _)| start)
-                    .or(earlier.map(|(chunk, _)| chunk.start))
-                    .unwrap_or_default();
-                let chunk = Chunk {
-                    kinds: events::all_kinds(),
-                    start,
-                    bytes: run.bytes.clone(),
-                    weight: (run.plain_bytes / EVENT_BYTES) as u32 + 1,
-                    detail,
-                };
-                parts.push((chunk, Part { buffer, cpu, loss_after: None }));
-            }
-            Ok(())
-        })?;
-        Ok(parts)
+        parallel::in_order(&runs.chunks(32).collect::<Vec<_>>(), peek_all, |results| {
+            (0..).zip(results.flatten()).map(|(done, first)| monitor.reach(done).and(first)).collect()
+        })
     }
 
     /// A ring that does not overwrite drops the newest events once it is full, and only its statistics say so.

@@ -32,7 +32,7 @@ pub const FORMAT: Format = Format {
     title: "trace.dat",
     extension: "dat",
     recognise: |head| head.starts_with(tracing_data::MAGIC),
-    open: |file, _, monitor| index::open(file, monitor),
+    open: |file, _, digest, monitor| index::open(file, digest, monitor),
     read_trailer: Stored::from_trailer,
 };
 

@@ -1,5 +1,7 @@
 //! Ring buffer pages: a time, a length, then events that each carry the time since the last.
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::bytes::{Endian, text};
 use crate::format::linux::tracepoint::field;
 
@@ -192,7 +194,7 @@ impl PageWriter {
 }
 
 /// Events that were lost just before a page.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Missed {
     #[default]
     None,
