@@ -127,7 +127,7 @@ impl Export<'_> {
         Ok(self.trace.content.check_unchanged()?)
     }
 
-    /// Those with only switches and wake-ups, all outside `reach`. Other tools need each CPU's last switch before it too.
+    /// The bare ones outside `reach`. Other tools need each CPU's last switch before it too.
     fn unneeded_chunks<'c>(&self, chunks: &'c [Chunk], reach: Span) -> Vec<&'c Chunk> {
         let at_start = self.timeline.cpus().filter_map(|lane| lane.tenures_before(reach.from).next());
         let mut last_switches: Vec<Time> = at_start.map(|tenure| tenure.span.from).collect();

@@ -15,7 +15,7 @@ use super::step::Step;
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
-use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, PriorityScale, Problems, Time};
+use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, PriorityScale, Problems, Span, Time};
 use crate::os::source::Source;
 use crate::stacks::Collector;
 use crate::stored::block::{self, Stored};
@@ -139,8 +139,8 @@ pub struct Decoded<Item = Record> {
     pub problems: Problems,
     /// Those of [`Kinds::ACTIVITY`] that the chunk has, wanted or not, and perhaps other kinds.
     pub seen: Kinds,
-    /// It holds switches and wake-ups and nothing else, so a cut of another time needs none of it.
-    pub is_bare: bool,
+    /// From its first event to its last, if a cut of another time needs none of them.
+    pub bare_span: Option<Span>,
 }
 
 impl<Item> Default for Decoded<Item> {
@@ -150,7 +150,7 @@ impl<Item> Default for Decoded<Item> {
             payloads: Payloads::default(),
             problems: Problems::default(),
             seen: Kinds::NONE,
-            is_bare: false,
+            bare_span: None,
         }
     }
 }

@@ -55,9 +55,8 @@ pub fn run_pass(
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded| {
         reader.decode(chunk, decoded, scratch, out)?;
         *trace.seen.lock() |= out.seen;
-        if out.is_bare
-            && trace.bare_chunks.get().is_none()
-            && let Some((number, span)) = chunks.element_offset(chunk).zip(span_of(&out.records))
+        if trace.bare_chunks.get().is_none()
+            && let Some((number, span)) = chunks.element_offset(chunk).zip(out.bare_span)
         {
             bare_chunks.lock().push(BareChunk { number, span });
         }
@@ -104,10 +103,6 @@ pub fn run_pass(
         });
     }
     Ok(problems)
-}
-
-fn span_of(records: &[Record]) -> Option<Span> {
-    records.iter().map(|record| Span::new(record.time, record.time)).reduce(Span::joined)
 }
 
 fn known_problems(trace: &Trace, index: &Index) -> Problems {

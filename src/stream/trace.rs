@@ -52,7 +52,7 @@ pub struct Recording {
     pub span: Span,
 }
 
-/// A chunk of switches and wake-ups alone.
+/// A chunk whose events matter only at their own times.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct BareChunk {
     /// Its place in the index, which a save of marks does not change.

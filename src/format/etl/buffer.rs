@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::fleeting::Times;
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::record::Events;
 use super::scan::{CodeEvents, Holds};
@@ -35,6 +36,7 @@ pub struct Buffer {
     pub has_own_marks: bool,
     pub code: CodeEvents,
     pub holds: Holds,
+    pub times: Times,
     /// Every event in it could be read.
     pub is_sound: bool,
 }
@@ -49,6 +51,7 @@ impl Buffer {
             has_own_marks: false,
             code: CodeEvents::default(),
             holds: Holds::default(),
+            times: Times::default(),
             is_sound: false,
         };
         let used = u32_at(&header, USED_AT)?;

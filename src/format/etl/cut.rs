@@ -12,10 +12,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Etl;
 use super::buffer::{Buffer, Packer};
 use super::compact::{self, Entry, TABLE_BYTES};
+use super::fleeting::{self, Neighbours};
 use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
 use super::marks::{self, Pending};
 use super::providers::ProviderEvent;
-use super::record::{CUT_BLOCK, Class, Events, FULL_HEADER_BYTES, RawEvent, full_event, hook};
+use super::record::{CUT_BLOCK, Class, Events, FULL_HEADER_BYTES, Guid, RawEvent, full_event, hook};
 use super::stamps::Stamps;
 use crate::base::bytes::{Endian, patch, u32_at, u64_at};
 use crate::base::error::{ErrorKind, Fallible};
@@ -59,6 +60,38 @@ fn life_event(event: &RawEvent) -> Option<(Subject, Life)> {
     Some((subject, life))
 }
 
+/// Whether a cut may keep it, or learn from it, though it lies outside the range. Switches and stacks have their own rules.
+#[inline]
+pub fn may_last(event: &RawEvent) -> bool {
+    match event.class {
+        Class::Kernel(hook::SAMPLE | hook::STACK_WALK | hook::SWITCH | hook::READY_THREAD) | Class::Other => {
+            false
+        }
+        Class::Kernel(hook::STACK_KEY_DELETE | hook::STACK_KEY_RUNDOWN) => true,
+        Class::Kernel(hook) => {
+            names_a_file(hook) || describes_the_system(hook) || life_event(event).is_some()
+        }
+        Class::Provider(guid) => is_manifest(event) || is_from_merging(guid),
+    }
+}
+
+fn names_a_file(hook: u16) -> bool {
+    matches!(hook, hook::FILE_NAME | hook::FILE_CREATE | hook::FILE_DELETE | hook::FILE_RUNDOWN)
+}
+
+/// The trace's own header events, the system configuration, and the sampling rate.
+fn describes_the_system(hook: u16) -> bool {
+    matches!(hook, ..0x100 | 0x0B00..0x0C00 | hook::SAMPLE_INTERVAL)
+}
+
+fn is_manifest(event: &RawEvent) -> bool {
+    ProviderEvent::of(event).is_some_and(|own| own.is_manifest())
+}
+
+fn is_from_merging(guid: Guid) -> bool {
+    u32_at(&guid, 0).is_some_and(|start| start == IMAGE_IDENTITY || MERGE_METADATA.contains(&start))
+}
+
 fn stack_key(event: &RawEvent, at: usize) -> Option<u64> {
     Endian::Little.sized_at(event.payload, at, event.pointer_size)
 }
@@ -66,8 +99,8 @@ fn stack_key(event: &RawEvent, at: usize) -> Option<u64> {
 /// What a first pass learns about the events outside the range.
 #[derive(Default)]
 struct Context {
-    /// For each CPU, the ticks of its last switch before the range and its first after.
-    nearest_switches: FxHashMap<u32, (Option<u64>, Option<u64>)>,
+    /// By CPU.
+    nearest_switches: FxHashMap<u32, Neighbours>,
     last_end_before: FxHashMap<Subject, u64>,
     first_start_after: FxHashMap<Subject, u64>,
     stack_keys: FxHashSet<u64>,
@@ -82,15 +115,15 @@ struct Cutter {
 
 fn for_each_event(
     etl: &Etl,
+    buffers: &[&Buffer],
     cut: &Cut,
     stage: &'static str,
     mut visit: impl FnMut(&Buffer, &RawEvent) -> Fallible<()>,
 ) -> Fallible<()> {
     let mut scratch = Scratch::default();
-    cut.monitor.begin(stage, etl.buffers.len() as u64);
-    for (done, number) in etl.time_order().into_iter().enumerate() {
-        cut.monitor.reach(done as u64)?;
-        let buffer = &etl.buffers[number];
+    cut.monitor.begin(stage, buffers.len() as u64);
+    for (done, buffer) in (0..).zip(buffers) {
+        cut.monitor.reach(done)?;
         Events::new(buffer.events(&etl.source, &mut scratch)?.0)
             .try_for_each(|event| visit(buffer, &event))?;
     }
@@ -102,7 +135,8 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let first = if span.from > Time::MIN { clock.ticks(span.from.shifted(-1)).wrapping_add(1) } else { 0 };
     let range = first..=clock.ticks(span.to).max(first);
     let mut cutter = Cutter { range: range.clone(), context: Context::default(), entries: Vec::new() };
-    for_each_event(etl, cut, "planning the cut", |buffer, event| {
+    let buffers = fleeting::needed_buffers(etl, &range);
+    for_each_event(etl, &buffers, cut, "planning the cut", |buffer, event| {
         cutter.survey(buffer.cpu(), event);
         Ok(())
     })?;
@@ -126,7 +160,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let new_packer = |cpu: u32| Packer::for_cpu(template, cpu, size, &etl.header);
     let mut packers = BTreeMap::from([(0, new_packer(0))]);
     let (mut kept, mut stamps) = (Vec::new(), Stamps::from_start(etl));
-    for_each_event(etl, cut, "writing the cut", |buffer, event| {
+    for_each_event(etl, &buffers, cut, "writing the cut", |buffer, event| {
         if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept).is_none() {
             return Ok(());
         }
@@ -177,11 +211,8 @@ impl Cutter {
         let (from, to) = (*self.range.start(), *self.range.end());
         let owner_is_in_range = self.owner_is_in_range(event);
         let context = &mut self.context;
-        let mut note_switch = |ticks: u64| {
-            let (before, after) = context.nearest_switches.entry(cpu).or_default();
-            *before = Some(ticks).filter(|_| ticks < from).max(*before);
-            *after = Some(ticks).filter(|_| ticks > to).into_iter().chain(*after).min();
-        };
+        let mut note_switch =
+            |ticks: u64| context.nearest_switches.entry(cpu).or_default().note(ticks, &self.range);
         match (event.class, life_event(event)) {
             (Class::Kernel(hook::SWITCH), _) => note_switch(ticks),
             (Class::Kernel(hook::COMPACT_BATCH), _) if compact::read(event, &mut self.entries).is_ok() => {
@@ -222,8 +253,7 @@ impl Cutter {
     /// Puts the event in `kept` as the cut should hold it, or returns `None` to leave it out.
     fn adapt(&mut self, cpu: u32, event: &RawEvent, kept: &mut Vec<u8>) -> Option<()> {
         let (ticks, ticks_at) = (event.ticks()?, event.ticks_at?);
-        let (before, after) = self.context.nearest_switches.get(&cpu).copied().unwrap_or_default();
-        let widened = before.unwrap_or(*self.range.start())..=after.unwrap_or(*self.range.end());
+        let widened = self.context.nearest_switches.get(&cpu).copied().unwrap_or_default().widen(&self.range);
         let inside = self.range.contains(&ticks);
         kept.clear();
         kept.extend(event.bytes);
@@ -236,6 +266,7 @@ impl Cutter {
                 self.owner_is_in_range(event)
             }
             _ if inside => true,
+            _ if !may_last(event) => false,
             (Class::Kernel(hook::STACK_KEY_DELETE | hook::STACK_KEY_RUNDOWN), _) => {
                 ticks > *self.range.end() && self.context.stack_keys.contains(&stack_key(event, 0)?)
             }
@@ -244,18 +275,14 @@ impl Cutter {
                 self.lives_into_range(subject, ticks)
             }
             // Other tools need the names of the files that are read and written.
-            (
-                Class::Kernel(hook::FILE_NAME | hook::FILE_CREATE | hook::FILE_DELETE | hook::FILE_RUNDOWN),
-                _,
-            ) => self.context.file_keys.contains(&stack_key(event, 0)?),
-            (Class::Provider(_), _) if ProviderEvent::of(event).is_some_and(|own| own.is_manifest()) => true,
-            // The trace's own header events, the system configuration, and the sampling rate.
-            (Class::Kernel(..0x100 | 0x0B00..0x0C00 | hook::SAMPLE_INTERVAL), _) => true,
-            (Class::Provider(guid), _) if u32_at(&guid, 0)? == IMAGE_IDENTITY => {
+            (Class::Kernel(hook), _) if names_a_file(hook) => {
+                self.context.file_keys.contains(&stack_key(event, 0)?)
+            }
+            (Class::Kernel(hook), _) => describes_the_system(hook),
+            (Class::Provider(guid), _) if u32_at(&guid, 0)? == IMAGE_IDENTITY && !is_manifest(event) => {
                 self.describes_live_image(event, ticks)
             }
-            (Class::Provider(guid), _) => MERGE_METADATA.contains(&u32_at(&guid, 0)?),
-            _ => false,
+            _ => true,
         };
         // Clamping keeps each CPU's order, and spares other viewers a long empty trace.
         patch(kept, ticks_at, &ticks.clamp(*widened.start(), *widened.end()).to_le_bytes());

@@ -133,6 +133,7 @@ fn describe_buffers(buffers: &mut [Buffer], scans: &[Scan]) {
         buffer.is_sound = scan.is_sound;
         buffer.code = scan.code;
         buffer.holds = scan.holds;
+        buffer.times = scan.times;
         buffer.has_own_marks = !scan.marks.is_empty();
     }
 }

@@ -8,6 +8,7 @@ mod compact;
 mod cut;
 mod decode;
 mod descriptions;
+mod fleeting;
 mod header;
 mod index;
 mod kernel_events;

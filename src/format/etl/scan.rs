@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::activity;
 use super::buffer::Buffer;
 use super::compact::{self, Entry};
+use super::fleeting::Times;
 use super::header::EtlClock;
 use super::marks::{self, OwnMark};
 use super::providers::{ProviderEvent, START, STOP};
@@ -14,6 +14,7 @@ use super::record::{
     CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, Events, Guid, IMAGE_ID, RawEvent, hook,
 };
 use super::wait_reasons::LastEntry;
+use super::{activity, cut};
 use crate::base::bytes::{u32_at, u64_at};
 use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
 
@@ -31,6 +32,7 @@ pub struct Scan {
     pub last: Time,
     pub code: CodeEvents,
     pub holds: Holds,
+    pub times: Times,
     pub is_sound: bool,
     pub largest_event: usize,
     /// A sum over its events but our marks, which does not change when they move between buffers.
@@ -142,6 +144,10 @@ impl Scanner<'_> {
             .identity
             .wrapping_add((ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3);
         scan.first_ticks.get_or_insert(ticks);
+        if !scan.times.has_lasting {
+            scan.times.all.add(ticks);
+            scan.times.has_lasting = cut::may_last(&event);
+        }
         match event.class {
             Class::Kernel(hook) if kinds_of(hook) == Kinds::MODULES => self.module(&{ event }, ticks),
             Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => {
@@ -151,8 +157,10 @@ impl Scanner<'_> {
             Class::Kernel(hook @ hook::STACK_WALK..=hook::STACK_KEY_USER) => {
                 scan.code.has_stacks = true;
                 scan.code.has_definitions |= hook != hook::STACK_WALK;
-                scan.code.has_switch_stacks |=
-                    u64_at(event.payload, 0).is_some_and(|owner| self.last_scheduled.contains(&owner));
+                if let Some(owner) = u64_at(event.payload, 0) {
+                    scan.code.has_switch_stacks |= self.last_scheduled.contains(&owner);
+                    scan.times.all.add(owner);
+                }
             }
             Class::Kernel(hook::SAMPLE_INTERVAL_CHANGE..=hook::SAMPLING_END) => {
                 scan.code.has_definitions = true
@@ -196,7 +204,10 @@ impl Scanner<'_> {
         scan.code.has_definitions |= (hook::THREAD_START..=hook::THREAD_DC_END).contains(&hook);
         let (mut weight, mut first_outgoing) = (1, None);
         match (hook, u32_at(event.payload, 4)) {
-            (hook::SWITCH, _) => self.last_scheduled[0] = ticks,
+            (hook::SWITCH, _) => {
+                self.last_scheduled[0] = ticks;
+                scan.times.switches.add(ticks);
+            }
             (hook::READY_THREAD, _) => self.last_scheduled[1] = ticks,
             (hook::THREAD_START, Some(tid)) => scan.starts.push((Tid(tid), ticks)),
             (hook::THREAD_END, Some(tid)) => scan.exits.push((Tid(tid), ticks)),
@@ -207,8 +218,11 @@ impl Scanner<'_> {
                         let at = self.buffer.bytes.start;
                         format!("a compact switch batch in the buffer at byte {at} {fault}, and was left out; record with classic context switches")
                     });
-                } else if let Some(first) = self.entries.first() {
+                } else if let Some((first, last)) = self.entries.first().zip(self.entries.last()) {
                     ticks = first.ticks;
+                    scan.times.all.add(first.ticks);
+                    scan.times.switches.add(first.ticks);
+                    scan.times.switches.add(last.ticks);
                     weight = self.entries.len() as u32;
                     first_outgoing = Some(Some(first.tid));
                     scan.last_entries.extend(self.entries.iter().filter_map(LastEntry::of));

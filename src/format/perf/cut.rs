@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
+use std::ops::Range;
 
+use super::fleeting::is_fleeting;
 use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
 use super::record::{self, RawRecord};
 use super::{Perf, trailer};
@@ -23,15 +25,41 @@ fn is_kept(perf: &Perf, raw: &RawRecord, span: Span) -> bool {
         return raw.kind > record::ATTR && !is_header && !is_ours && raw.kind != record::AUXTRACE;
     };
     match raw.kind {
-        record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE | record::LOST => {
-            span.contains(stamp.time())
-        }
+        kind if is_fleeting(kind) => span.contains(stamp.time()),
         record::LOST_SAMPLES => false,
-        // It completes earlier samples, however much later it comes. The cut stores those whole.
-        record::DEFERRED_CHAIN => span.contains(stamp.time()),
         // perf needs earlier forks, names and mappings to make sense of the samples.
         _ => stamp.time() <= span.to || stamp.time() == Time::MIN,
     }
+}
+
+/// All the records but the runs of fleeting ones outside `span`.
+fn needed_bytes(perf: &Perf, span: Span) -> impl Iterator<Item = Range<u64>> {
+    let unneeded = perf.fleeting.iter().filter(move |run| !run.span.touches(span));
+    let starts = [perf.record_bytes.start].into_iter().chain(unneeded.clone().map(|run| run.bytes.end));
+    let ends = unneeded.map(|run| run.bytes.start).chain([perf.record_bytes.end]);
+    starts.zip(ends).map(|(start, end)| start..end).filter(|bytes| !bytes.is_empty())
+}
+
+fn write_records(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
+    let (span, mut window, mut last_kind) = (cut.plan.reach(), Window::default(), 0);
+    cut.monitor.begin("writing the cut", perf.record_bytes.end);
+    for needed in needed_bytes(perf, span) {
+        // The window would otherwise read far ahead.
+        let records = perf.records.up_to(needed.end);
+        record::walk(&records, needed, &mut window, &mut Problems::default(), |bytes, raw| {
+            if is_kept(perf, raw, span)
+                && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
+            {
+                last_kind = raw.kind;
+                out.write_all(raw.bytes)?;
+                if raw.extent() > raw.bytes.len() as u64 {
+                    records.copy(bytes.start + raw.bytes.len() as u64..bytes.end, out)?;
+                }
+            }
+            cut.monitor.reach(bytes.start)
+        })?;
+    }
+    Ok(())
 }
 
 pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
@@ -48,26 +76,7 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
     out.write_all(&entries)?;
 
     let data_at = out.stream_position()?;
-    let mut last_kind = 0;
-    cut.monitor.begin("writing the cut", perf.record_bytes.end);
-    record::walk(
-        &perf.records,
-        perf.record_bytes.clone(),
-        &mut Window::default(),
-        &mut Problems::default(),
-        |bytes, raw| {
-            if is_kept(perf, raw, cut.plan.reach())
-                && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
-            {
-                last_kind = raw.kind;
-                out.write_all(raw.bytes)?;
-                if raw.extent() > raw.bytes.len() as u64 {
-                    perf.records.copy(bytes.start + raw.bytes.len() as u64..bytes.end, out)?;
-                }
-            }
-            cut.monitor.reach(bytes.start)
-        },
-    )?;
+    write_records(perf, cut, out)?;
     // A size of 0 would mean that the recording was killed.
     if out.stream_position()? == data_at {
         out.write_all(&record::encode(record::FINISHED_ROUND, &[]))?;

@@ -39,6 +39,7 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
         namespace: None,
         own: OwnRecords::default(),
         stacks: StackRecords::default(),
+        fleeting: Vec::new(),
         names: Vec::new(),
         legend: Legend::default(),
         unlisted: Default::default(),
@@ -87,6 +88,10 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
     index.chunks = found.chunks;
     perf.names = purpose::names(&perf)?;
     perf.unlisted = found.unlisted;
+    // Where a walk resumes after damage depends on how far it can look ahead.
+    if !found.problems.has(ProblemKind::Damaged) {
+        perf.fleeting = found.fleeting;
+    }
     let machine = perf.header.feature(&perf.source, feature::ARCHITECTURE)?;
     perf.legend.machine = text(until_nul(machine.get(4..).unwrap_or_default()));
     perf.stacks =

@@ -5,6 +5,7 @@ mod chunker;
 mod coverage;
 mod cut;
 mod decode;
+mod fleeting;
 mod gather;
 mod guess;
 mod header;
@@ -59,6 +60,8 @@ struct Perf {
     /// Set if it was recorded in a container.
     namespace: Option<Namespace>,
     stacks: stacks::StackRecords,
+    /// In file order.
+    fleeting: Vec<fleeting::Run>,
     /// Of each event.
     names: Vec<String>,
     legend: Legend,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attr::{Attr, Attrs, Stamp};
 use super::chunker::Chunker;
+use super::fleeting::{Run, Runs, is_fleeting};
 use super::purpose::DUMMY;
 use super::record::{self, RawRecord, Walked};
 use crate::base::bytes::{u32_at, u64_at};
@@ -43,6 +44,7 @@ pub struct Scan {
     pub chunks: Vec<Chunk>,
     /// All of the kernel's records, if any event says where the code was.
     pub stack_chunks: Vec<Chunk>,
+    pub fleeting: Vec<Run>,
     /// Empty if any event records switches.
     pub sightings: Sightings,
     /// The records that a pipe has in place of a feature.
@@ -84,6 +86,7 @@ impl Scan {
         }
         self.chunks.append(&mut next.chunks);
         self.stack_chunks.append(&mut next.stack_chunks);
+        self.fleeting.append(&mut next.fleeting);
         self.sightings.append(next.sightings);
         self.build_ids.append(&mut next.build_ids);
         self.kallsyms = self.kallsyms.take().or(next.kallsyms);
@@ -138,6 +141,7 @@ pub fn scan(
         latest: (NO_CPU, Time::MIN),
         chunks: Chunker::new(),
         stack_chunks: has_stacks.then(Chunker::new),
+        fleeting: Runs::new(),
         notes_sightings: has_stacks && !attrs.list.iter().any(records_switches),
         has_compared_ids: false,
     };
@@ -156,6 +160,7 @@ pub fn scan(
     scanner.leave_cpu();
     scanner.scan.chunks = scanner.chunks.finish();
     scanner.scan.stack_chunks = scanner.stack_chunks.map(Chunker::finish).unwrap_or_default();
+    scanner.scan.fleeting = scanner.fleeting.finish();
     scanner.scan.problems.merge(&problems);
     Ok((scanner.scan, walked))
 }
@@ -167,6 +172,7 @@ struct Scanner<'a> {
     latest: (u32, Time),
     chunks: Chunker,
     stack_chunks: Option<Chunker>,
+    fleeting: Runs,
     notes_sightings: bool,
     has_compared_ids: bool,
 }
@@ -204,6 +210,9 @@ impl Scanner<'_> {
         }
         if let Some(chunks) = &mut self.stack_chunks {
             chunks.add(&bytes, time, Kinds::ALL, 1 + ((bytes.end - bytes.start) / BYTES_PER_WEIGHT) as u32);
+        }
+        if is_fleeting(record.kind) {
+            self.fleeting.add(&bytes, time);
         }
         if self.notes_sightings && record.kind == record::SAMPLE && time > Time::MIN && time < Time::MAX {
             self.scan.sightings.add(stamp.task(), Span::new(time, time));
@@ -264,6 +273,7 @@ impl Scanner<'_> {
                 self.scan.own.push(bytes);
                 self.scan.own_bytes.extend(record.body());
             }
+            record::FINISHED_ROUND => self.fleeting.pass_over(&bytes),
             record::AUXTRACE | record::COUNTS => *self.scan.unlisted.entry(record.kind).or_default() += 1,
             record::BUILD_ID => self.scan.build_ids.extend(record.bytes),
             record::SIMPLEPERF_KALLSYMS => self.scan.kallsyms = Some(bytes),

@@ -33,7 +33,7 @@ use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, OwnRecords, Piec
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::base::wire;
-use crate::event::{Kinds, Mark, Problems};
+use crate::event::{Kinds, Mark, Problems, Span};
 use crate::os::source::Source;
 use crate::stacks::Collector;
 use crate::stored::block::Stored;
@@ -123,7 +123,11 @@ impl Reader for Perfetto {
             wanted,
         };
         match decoder.packet(packet, chunk.start, out) {
-            Some(()) => out.is_bare = chunk.detail % (1 << PLACE_BITS) == IN_FILE && decode::is_bare(packet),
+            Some(()) if chunk.detail % (1 << PLACE_BITS) == IN_FILE && decode::is_bare(packet) => {
+                out.bare_span =
+                    out.records.iter().map(|record| Span::new(record.time, record.time)).reduce(Span::joined);
+            }
+            Some(()) => {}
             None => out.problems.damaged("part of the packet", chunk.bytes.start),
         }
         Ok(())

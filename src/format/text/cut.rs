@@ -1,6 +1,7 @@
 //! A time slice of a text trace.
 
 use std::io::Write;
+use std::ops::Range;
 
 use memchr::memmem;
 use rustc_hash::FxHashSet;
@@ -13,14 +14,36 @@ use crate::format::linux::{KernelEvent, OpenSlices};
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Cut, Output};
 
+/// The tag that closes a page's events. It can share the last one's line.
+pub const END_OF_EVENTS: &[u8] = b"</script>";
+
+/// For a line that is no event.
+pub fn is_part_of_a_chain(line: &[u8]) -> bool {
+    line.is_empty() || line.starts_with(b"\t") || line.trim_ascii_start().starts_with(b"=> ")
+}
+
+/// The bytes of each piece, and whether it has only events outside the range and their chains.
+fn pieces<'a>(file: &'a Text, cut: &'a Cut) -> impl Iterator<Item = (&'a Range<u64>, bool)> {
+    let mut unneeded = cut.unneeded.iter().peekable();
+    file.pieces.iter().map(move |TextPiece { bytes, .. }| {
+        (bytes, unneeded.next_if(|chunk| chunk.bytes == *bytes).is_some())
+    })
+}
+
 /// Drops the events outside the range, with their call chains and loss notices. All else stays.
 pub fn write(file: &Text, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let opening = lines_that_open_slices(file, cut)?;
-    let (mut buffer, mut notices, mut offset) = (Vec::new(), Vec::new(), 0);
+    let (mut buffer, mut notices) = (Vec::new(), Vec::new());
     let (mut keeps_chain, mut is_in_block) = (true, false);
     cut.monitor.begin("writing the cut", file.source.len());
-    for TextPiece { bytes, .. } in &file.pieces {
+    for (bytes, is_unneeded) in pieces(file, cut) {
+        // It may start with the rest of a chain that is kept.
+        if is_unneeded && !keeps_chain && !is_in_block {
+            notices.clear();
+            continue;
+        }
         cut.monitor.reach(bytes.start)?;
+        let mut offset = bytes.start;
         for whole in file.source.read(bytes.clone(), &mut buffer)?.split_inclusive(|&byte| byte == b'\n') {
             offset += whole.len() as u64;
             let plain = colours::removed_from(whole);
@@ -30,17 +53,14 @@ pub fn write(file: &Text, cut: &Cut, out: &mut Output) -> Fallible<()> {
                 None if is_in_block && text.contains(&b'#') => is_in_block = !quoted::is_closing(text),
                 Some(line) => {
                     keeps_chain = cut.plan.reach().contains(line.time) || opening.contains(&offset);
-                    // The tag that closes a page's events can share the last one's line.
-                    let closing = memmem::find(whole, b"</script>").filter(|_| text.ends_with(b"</script>"));
+                    let closing =
+                        memmem::find(whole, END_OF_EVENTS).filter(|_| text.ends_with(END_OF_EVENTS));
                     out.write_all(if keeps_chain { &notices } else { &[] })?;
                     out.write_all(if keeps_chain { whole } else { closing.map_or(&[], |at| &whole[at..]) })?;
                     notices.clear();
                 }
                 None if scan::parse_notice(text).is_some() => notices.extend(whole),
-                None if !keeps_chain
-                    && (text.is_empty()
-                        || text.starts_with(b"\t")
-                        || text.trim_ascii_start().starts_with(b"=> ")) => {}
+                None if !keeps_chain && is_part_of_a_chain(text) => {}
                 None => {
                     keeps_chain = true;
                     out.write_all(whole)?;
@@ -51,13 +71,14 @@ pub fn write(file: &Text, cut: &Cut, out: &mut Output) -> Fallible<()> {
     cut.write_trailer(out)
 }
 
-/// Each by the number of bytes of lines up to its end.
+/// Each by the offset of its end.
 fn lines_that_open_slices(file: &Text, cut: &Cut) -> Fallible<FxHashSet<u64>> {
-    let (mut slices, mut buffer, mut offset) = (OpenSlices::default(), Vec::new(), 0);
+    let (mut slices, mut buffer) = (OpenSlices::default(), Vec::new());
     let marker = memmem::Finder::new(b"mark_write");
     cut.monitor.begin("planning the cut", file.source.len());
-    for TextPiece { bytes, .. } in &file.pieces {
+    for (bytes, _) in pieces(file, cut).filter(|&(_, is_unneeded)| !is_unneeded) {
         cut.monitor.reach(bytes.start)?;
+        let mut offset = bytes.start;
         for whole in file.source.read(bytes.clone(), &mut buffer)?.split_inclusive(|&byte| byte == b'\n') {
             offset += whole.len() as u64;
             if marker.find(whole).is_none() {

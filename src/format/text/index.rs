@@ -70,7 +70,12 @@ pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<O
     let mut next_line = 1;
     let number = |(piece, scan): (Range<u64>, &Scan)| {
         next_line += scan.lines;
-        TextPiece { bytes: piece, first_line: next_line - scan.lines, has_escapes: scan.has_escapes }
+        TextPiece {
+            bytes: piece,
+            first_line: next_line - scan.lines,
+            has_escapes: scan.has_escapes,
+            has_blocks: !scan.blocks.is_empty(),
+        }
     };
     let pieces = pieces.into_iter().zip(&scans).map(number).collect();
     let mut text = Text {

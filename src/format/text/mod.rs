@@ -28,7 +28,7 @@ use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, OwnRecords, Piec
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Mark, ProblemKind, Problems};
+use crate::event::{Kinds, Mark, ProblemKind, Problems, Span};
 use crate::format::linux::scanner::Scanner;
 use crate::os::source::Source;
 use crate::stacks::Collector;
@@ -79,6 +79,7 @@ struct TextPiece {
     bytes: std::ops::Range<u64>,
     first_line: u64,
     has_escapes: bool,
+    has_blocks: bool,
 }
 
 #[cold]
@@ -115,15 +116,20 @@ impl Reader for Text {
             text = &text[..text.len() - unended.len()];
             complain_of(piece.first_line + lines(text).count() as u64, unended, &mut out.problems);
         }
-        let mut has_stacks = false;
+        let (mut has_stacks, mut span) = (false, None::<Span>);
+        let mut is_bare = !piece.has_blocks && unended.is_empty();
         for (number, bytes) in (piece.first_line..).zip(lines(text)) {
             let Some(line) = Line::parse(bytes) else {
                 has_stacks |= bytes.starts_with(b"\t");
+                is_bare &= cut::is_part_of_a_chain(bytes);
                 if body::mentions_an_event(bytes) {
                     complain_of(number, bytes, &mut out.problems);
                 }
                 continue;
             };
+            let now = Span::new(line.time, line.time);
+            span = Some(span.map_or(now, |span| span.joined(now)));
+            is_bare &= !bytes.ends_with(cut::END_OF_EVENTS);
             match body::parse(&line, &self.states, wanted, &mut out.payloads) {
                 Ok(Some(_)) if line.cpu as usize >= limits::CPUS && line.cpu != NO_CPU => {
                     let (cpu, most) = (line.cpu, limits::CPUS);
@@ -134,6 +140,7 @@ impl Reader for Text {
                         self.namespace.as_ref().map_or(line.task, |ids| ids.on_host(line.task, line.time));
                     if let KernelEvent::Marker(_) = kernel_event {
                         out.seen = Kinds::ACTIVITY;
+                        is_bare = false;
                     }
                     Record::push_linux(&mut out.records, line.time, line.cpu, task, kernel_event);
                 }
@@ -158,6 +165,7 @@ impl Reader for Text {
                 Err(body::NotUnderstood) => complain_of(number, bytes, &mut out.problems),
             }
         }
+        out.bare_span = span.filter(|_| is_bare);
         self.has_stacks.fetch_or(has_stacks, Relaxed);
         Ok(())
     }
