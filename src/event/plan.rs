@@ -44,6 +44,8 @@ pub struct Sections {
     /// Beside the plan's processes.
     pub processes: Option<Vec<Origin>>,
     pub priorities: Option<PriorityScale>,
+    /// As the source's index has it, since the range may lack the exits that show it.
+    pub compact_wait_reasons: Option<u8>,
     /// The kind and content of each section that this release does not know. A cut of the cut keeps them.
     pub later: Vec<(u64, Vec<u8>)>,
 }

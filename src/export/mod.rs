@@ -81,13 +81,7 @@ impl Export<'_> {
         let activity = activity::gather(self, if is_whole { Span::ALL } else { self.span })?;
         let reach =
             activity.iter().filter(|_| is_whole).fold(self.span, |reach, event| reach.joined(event.span()));
-        let (plan, outside) = plan::plan(
-            self.trace,
-            self.timeline,
-            reach,
-            activity::recorded_marks(self, self.span)?,
-            converts,
-        )?;
+        let (plan, outside) = plan::plan(self, reach, activity::recorded_marks(self, self.span)?, converts)?;
         let marks: Vec<Mark> =
             self.marks.iter().filter(|mark| mark.span().touches(self.span)).cloned().collect();
         let block = [self.trace.stored().later_blocks(), block::encode_cut(&plan)].concat();

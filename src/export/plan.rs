@@ -2,26 +2,25 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Export;
 use super::surroundings::{self, Renumbering};
 use crate::base::error::Fallible;
-use crate::base::monitor::Monitor;
 use crate::event::{
     Cause, Coverage, CutPlan, Ends, Mark, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Span,
     State, Surroundings, Tenure, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
 };
-use crate::stream::Trace;
 use crate::timeline::{CpuLane, ThreadLane, Timeline};
 
 /// `reach` is the range that was asked for. `converts`: the cut is in another format than the source.
 ///
 /// Also returns the stretches beyond the range that it carries, with the source's threads.
 pub fn plan(
-    trace: &Trace,
-    timeline: &Timeline,
+    export: &Export,
     reach: Span,
     recorded_marks: Vec<Mark>,
     converts: bool,
 ) -> Fallible<(CutPlan, Vec<(ThreadIndex, Span)>)> {
+    let Export { trace, timeline, monitor, .. } = *export;
     // A range can hold marks and other events, and none of the scheduler's.
     let span = if reach.touches(timeline.span) { reach.clipped_to(timeline.span) } else { reach };
     let included: Vec<ThreadIndex> =
@@ -72,7 +71,7 @@ pub fn plan(
         switches: keeps_all.then(count_switches),
         has_wake_ups: timeline.has_wake_ups,
         is_filtered: timeline.coverage.filter.is_some(),
-        has_waking: trace.has_waking(&Monitor::default())?,
+        has_waking: trace.has_waking(monitor)?,
         unplaced_loss: trace.cut().map_or(trace.outline().unplaced_loss, |plan| plan.unplaced_loss),
         losses: losses.filter(|loss| loss.span.touches(span)).collect(),
         swaps: timeline.swaps.iter().filter(|swap| span.contains(swap.time)).copied().collect(),
@@ -84,6 +83,7 @@ pub fn plan(
             surroundings: Some(surroundings),
             processes: Some(origins),
             priorities: Some(timeline.priorities),
+            compact_wait_reasons: trace.opened(monitor)?.index.compact_wait_reasons,
             later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },
         processes,

@@ -44,6 +44,8 @@ pub struct Opened {
 pub struct Index {
     pub cpus: u32,
     pub priorities: PriorityScale,
+    /// How many wait reasons the compact switches of an ETL have, if it shows that.
+    pub compact_wait_reasons: Option<u8>,
     /// Set by a format whose header gives time zero.
     pub zero: Option<Time>,
     /// The latest event of any kind, where the reader knows it.

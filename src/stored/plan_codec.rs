@@ -187,6 +187,7 @@ impl Field for State {
     }
 }
 
+stored_as!(u8, u64, |&value| value.into(), |value| value.try_into().ok());
 stored_as!(u32, u64, |&value| value.into(), |value| value.try_into().ok());
 stored_as!(i64, u64, |&value| value as u64, |value| Some(value as i64));
 stored_as!(i16, i64, |&value| value.into(), |value| value.try_into().ok());
@@ -237,6 +238,7 @@ const SWITCH_TIMES: u64 = 3;
 const SURROUNDINGS: u64 = 4;
 const PROCESSES: u64 = 5;
 const PRIORITIES: u64 = 6;
+const COMPACT_WAIT_REASONS: u64 = 7;
 
 /// Each has a kind and a length, and they run to the end of the plan. The first release stops before them.
 impl Field for Sections {
@@ -247,6 +249,7 @@ impl Field for Sections {
         put_section(out, SURROUNDINGS, &self.surroundings);
         put_section(out, PROCESSES, &self.processes);
         put_section(out, PRIORITIES, &self.priorities);
+        put_section(out, COMPACT_WAIT_REASONS, &self.compact_wait_reasons);
         for (kind, content) in &self.later {
             put_bytes(out, *kind, content);
         }
@@ -264,6 +267,7 @@ impl Field for Sections {
                 SURROUNDINGS => sections.surroundings = Some(Field::take(content)?),
                 PROCESSES => sections.processes = Some(Field::take(content)?),
                 PRIORITIES => sections.priorities = Some(Field::take(content)?),
+                COMPACT_WAIT_REASONS => sections.compact_wait_reasons = Some(Field::take(content)?),
                 _ => sections.later.push((kind, content.to_vec())),
             }
         }

@@ -140,6 +140,25 @@ fn the_count_of_wait_reasons_is_learnt_from_an_exit() {
 }
 
 #[test]
+fn a_cut_without_that_exit_has_the_same_count() {
+    let preempted =
+        |script: Script, at: u64| script.run(at, at + 10, 0, 40, crate::support::script::Leaves::Preempted);
+    let script = (0..20).map(|turn| 20 * turn).fold(Script::new(1), preempted);
+    let script = script
+        .at(405, 0, Step::Exit { tid: 40, pid: 4 })
+        .run(400, 410, 0, 40, Dead)
+        .run(420, 430, 0, 44, Asleep);
+    for wait_reasons in [37, 43] {
+        let file = File::new(etl::write(
+            &script,
+            &etl::Options { compact: true, wait_reasons, ..Default::default() },
+        ));
+        file.ok("export trace --from 100us --to 300us -o cut.etl", &[]);
+        assert_eq!(file.rows("threads cut.etl")[0]["preempted_ns"], 100_000);
+    }
+}
+
+#[test]
 fn an_etl_names_processes_and_reports_loss() {
     for pointer in [4, 8] {
         let options = etl::Options { pointer, events_lost: 3, ..Default::default() };

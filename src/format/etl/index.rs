@@ -46,9 +46,11 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
     index.problems = problems;
     index.last = scans.iter().map(|scan| scan.last).max();
     index.stored = stored_in(&scans);
+    let planned = index.stored.cut.as_ref().and_then(|plan| plan.sections.compact_wait_reasons);
+    index.compact_wait_reasons = planned.or(wait_reasons);
     let mut etl = Etl {
         source: source.clone(),
-        wait_reasons: wait_reasons.unwrap_or(compact::guess_wait_reasons(header.build)),
+        wait_reasons: index.compact_wait_reasons.unwrap_or(compact::guess_wait_reasons(header.build)),
         largest_event: scans.iter().map(|scan| scan.largest_event).max().unwrap_or(0),
         header,
         buffers,
