@@ -1,6 +1,7 @@
 //! A range of a trace, written to a new file.
 
 mod activity;
+mod convert;
 mod intervals;
 mod name;
 mod names;
@@ -10,7 +11,6 @@ mod surroundings;
 mod target;
 
 use std::io;
-use std::ops::ControlFlow;
 
 pub use names::store_names;
 pub use stacks::CutSymbols;
@@ -19,12 +19,11 @@ pub use target::Target;
 use crate::analysis::filter::Filter;
 use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Mark, Span, Time};
-use crate::format::perfetto::convert::Converter;
-use crate::format::perfetto::{self};
+use crate::event::{Mark, Span, Time};
+use crate::format::perfetto;
 use crate::format::reader::{Chunk, Cut, Opened, Output};
 use crate::stored::block;
-use crate::stream::{Trace, run_pass};
+use crate::stream::Trace;
 use crate::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -103,18 +102,7 @@ impl Export<'_> {
             monitor: self.monitor,
         };
         if converts {
-            let mut converter = Converter::new(&cut, out)?;
-            let convert = |event: crate::event::Event| {
-                if event.kind().any_of(Kinds::SCHEDULER) && event.time() > self.span.to {
-                    return ControlFlow::Break(());
-                }
-                if self.span.contains(event.time()) {
-                    converter.event(&event);
-                }
-                ControlFlow::Continue(())
-            };
-            run_pass(self.trace, Kinds::TIMELINE, self.monitor, convert, || {})?;
-            converter.finish(stacks.named.as_ref().unwrap_or(&stacks.plain), &activity)?;
+            convert::write(self, &cut, stacks.named.as_ref().unwrap_or(&stacks.plain), &activity, out)?;
         } else {
             reader.cut(&cut, out)?;
         }

@@ -52,7 +52,7 @@ fn folder() -> PathBuf {
     if is_ours_to_choose { PathBuf::from(ON_DISK) } else { env::temp_dir() }
 }
 
-fn new_file() -> io::Result<File> {
+pub fn new_file() -> io::Result<File> {
     signals::survive_size_limit();
     tempfile::tempfile_in(folder())
 }

@@ -110,8 +110,13 @@ impl Trace {
         spool.add(&head)?;
         match spool.fill(input, || monitor.reach(0))? {
             Some(error) => Err(error.into()),
-            None => Trace::new(name, &spool.finish()?, None, None, monitor),
+            None => Trace::nameless(name, &spool.finish()?, monitor),
         }
+    }
+
+    /// From a temporary file. Messages call it `name`.
+    pub(crate) fn nameless(name: &Path, source: &Source, monitor: &Monitor) -> Fallible<Trace> {
+        Trace::new(name, source, None, None, monitor)
     }
 
     fn new(

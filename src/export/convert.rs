@@ -1,0 +1,58 @@
+//! A range of any trace, written as a Perfetto trace.
+
+use std::io::BufWriter;
+use std::ops::ControlFlow;
+
+use super::Export;
+use crate::base::error::Fallible;
+use crate::event::{ActivityEvent, Event, Kinds, Span};
+use crate::format::perfetto::convert::Converter;
+use crate::format::reader::{Chunk, Cut, Output};
+use crate::os::overflow;
+use crate::os::source::Source;
+use crate::stacks::Stacks;
+use crate::stream::{Trace, run_pass};
+
+pub fn write(
+    export: &Export,
+    cut: &Cut,
+    stacks: &Stacks,
+    activity: &[ActivityEvent],
+    out: &mut Output,
+) -> Fallible<()> {
+    let Export { trace, span, monitor, .. } = *export;
+    // A pass must start where a trace does, and a cut starts at its range. If none can be made, this only takes longer.
+    let is_late = is_outweighed_by_its_past(&trace.opened(monitor)?.index.chunks, span);
+    let shorter = if is_late { in_its_own_format(export, cut).ok() } else { None };
+    let mut converter = Converter::new(cut, out)?;
+    let convert = |event: Event| {
+        if event.kind().any_of(Kinds::SCHEDULER) && event.time() > span.to {
+            return ControlFlow::Break(());
+        }
+        if span.contains(event.time()) {
+            converter.event(&event);
+        }
+        ControlFlow::Continue(())
+    };
+    run_pass(shorter.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, convert, || {})?;
+    converter.finish(stacks, activity)
+}
+
+fn is_outweighed_by_its_past(chunks: &[Chunk], span: Span) -> bool {
+    let (mut before, mut within) = (0, 0);
+    for chunk in chunks {
+        if chunk.start < span.from {
+            before += u64::from(chunk.weight);
+        } else if chunk.start <= span.to {
+            within += u64::from(chunk.weight);
+        }
+    }
+    before > within
+}
+
+/// With only the events and the plan, in a temporary file.
+fn in_its_own_format(Export { trace, monitor, .. }: &Export, cut: &Cut) -> Fallible<Trace> {
+    let mut out = BufWriter::new(overflow::new_file()?);
+    trace.opened(monitor)?.reader.cut(&Cut { large_blocks: &[], marks: &[], ..*cut }, &mut out)?;
+    Trace::nameless(trace.path(), &Source::written(out)?, monitor)
+}
