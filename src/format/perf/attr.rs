@@ -96,6 +96,11 @@ impl Attr {
         self.has_flag(CONTEXT_SWITCH)
     }
 
+    pub fn has_mapping_records(&self) -> bool {
+        const MAPPINGS: u32 = 8;
+        self.has_flag(MAPPINGS)
+    }
+
     /// Whether `--overwrite` was given.
     pub fn overwrites(&self) -> bool {
         const WRITE_BACKWARD: u32 = 27;

@@ -141,7 +141,9 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
                 _ => push(parent, KernelEvent::Fork { child, comm: Comm::default(), is_thread: None }),
             }
         }
-        (record::EXIT, SwitchSource::PerTask) if raw.misc & record::MISC_ESCAPED != 0 => {
+        (record::EXIT, SwitchSource::PerTask)
+            if raw.misc & record::MISC_ESCAPED != 0 || perf.false_exits.binary_search(&time).is_ok() =>
+        {
             let task = task_at(0, 2)?;
             push(
                 task,

@@ -36,6 +36,7 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
         tracepoints: described.unwrap_or_default(),
         switches: SwitchSource::None,
         launch: None,
+        false_exits: Vec::new(),
         namespace: None,
         own: OwnRecords::default(),
         stacks: StackRecords::default(),
@@ -88,6 +89,11 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
     index.chunks = found.chunks;
     perf.names = purpose::names(&perf)?;
     perf.unlisted = found.unlisted;
+    // A program that really ran has been mapped by then.
+    if perf.header.attrs.list.iter().any(Attr::has_mapping_records) {
+        perf.false_exits = found.exits_at_exec;
+        perf.false_exits.sort_unstable();
+    }
     // Where a walk resumes after damage depends on how far it can look ahead.
     if !found.problems.has(ProblemKind::Damaged) {
         perf.fleeting = found.fleeting;

@@ -57,6 +57,8 @@ struct Perf {
     switches: SwitchSource,
     /// When a per-task recording's command was executed. It is running then, though no record says so.
     launch: Option<Time>,
+    /// The times of the exits that the kernel wrote for tasks that it only stopped recording, in order.
+    false_exits: Vec<Time>,
     /// Set if it was recorded in a container.
     namespace: Option<Namespace>,
     stacks: stacks::StackRecords,

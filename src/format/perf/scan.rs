@@ -58,6 +58,8 @@ pub struct Scan {
     pub has_cpu_wide_switches: bool,
     pub first_task_switch: Option<Time>,
     pub first_exec: Option<Time>,
+    /// The times of the exits that directly follow their task's exec, with no switch and no mapping between.
+    pub exits_at_exec: Vec<Time>,
     pub has_compressed: bool,
     /// By the event's id.
     pub openings: FxHashMap<u64, Opening>,
@@ -87,6 +89,7 @@ impl Scan {
         self.chunks.append(&mut next.chunks);
         self.stack_chunks.append(&mut next.stack_chunks);
         self.fleeting.append(&mut next.fleeting);
+        self.exits_at_exec.append(&mut next.exits_at_exec);
         self.sightings.append(next.sightings);
         self.build_ids.append(&mut next.build_ids);
         self.kallsyms = self.kallsyms.take().or(next.kallsyms);
@@ -144,6 +147,7 @@ pub fn scan(
         fleeting: Runs::new(),
         notes_sightings: has_stacks && !attrs.list.iter().any(records_switches),
         has_compared_ids: false,
+        just_executed: None,
     };
     let (mut problems, mut expected) = (Problems::default(), range.start);
     let walked = record::walk(source, range, window, &mut problems, |bytes, record| {
@@ -175,6 +179,8 @@ struct Scanner<'a> {
     fleeting: Runs,
     notes_sightings: bool,
     has_compared_ids: bool,
+    /// The task whose exec is the last record, apart from samples.
+    just_executed: Option<i32>,
 }
 
 impl Scanner<'_> {
@@ -234,7 +240,9 @@ impl Scanner<'_> {
     #[inline(never)]
     fn side_band(&mut self, record: &RawRecord, stamp: Stamp) -> bool {
         let (cpu, time, tid) = (stamp.cpu(), stamp.time(), stamp.task().tid);
+        let follows_its_exec = self.just_executed.take() == Some(tid);
         match record.kind {
+            record::EXIT if follows_its_exec => self.scan.exits_at_exec.push(time),
             record::SWITCH => {
                 self.scan.first_task_switch = earliest(self.scan.first_task_switch, Some(time));
                 self.scan.own_tasks.insert(tid);
@@ -245,6 +253,7 @@ impl Scanner<'_> {
             }
             record::COMM if record.misc & record::MISC_OUT_OR_EXEC != 0 && time > Time::MIN => {
                 self.scan.first_exec = earliest(self.scan.first_exec, Some(time));
+                self.just_executed = Some(tid);
                 self.scan.own_tasks.insert(tid);
             }
             record::LOST => {

@@ -119,7 +119,7 @@ fn the_command_keeps_its_input_output_signals_and_exit_code() {
 }
 
 #[test]
-#[ignore = "needs perf_event_open"]
+#[ignore = "needs perf, and perf_event_open"]
 fn a_program_that_the_kernel_stops_recording_is_named_and_given_no_exit() {
     let file = File::studio();
     // One that cannot be read is treated as a set-user-ID one is.
@@ -130,6 +130,12 @@ fn a_program_that_the_kernel_stops_recording_is_named_and_given_no_exit() {
     assert!(row("secret")["exit_ns"].is_null() && row("secret")["unknown_ns"].as_u64() >= Some(200_000_000));
     assert!(row("sleep")["exit_ns"].is_u64());
     assert_eq!(file.shell("runlane record -- secret 0").0, 0);
+
+    // Only an exec that is not preempted shows it there, so a busy machine gets several tries.
+    let perf =
+        "perf record -q -N --switch-events --sample-cpu -e dummy -o trace -- sh -c 'secret 0.01; sleep 0'";
+    let is_given_no_exit = |_| file.shell(perf).0 == 0 && row("secret")["exit_ns"].is_null();
+    assert!((0..5).any(is_given_no_exit) && row("sleep")["exit_ns"].is_u64());
 }
 
 #[test]
