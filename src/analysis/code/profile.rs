@@ -10,12 +10,15 @@ use crate::analysis::filter::Filter;
 use crate::base::monitor::Monitor;
 use crate::base::{parallel, prefetch};
 use crate::event::{Span, ThreadIndex, Tid, Time};
+use crate::os::memory;
 use crate::stacks::{Occurrence, Role, StackId, Unit};
 use crate::timeline::Timeline;
 
 /// Looking whether to stop costs too much to do for each.
 const PLACES_BETWEEN_CHECKS: usize = 1 << 16;
 const PLACES_FETCHED_TOGETHER: usize = 64;
+/// The ceiling on memory is this many times what the jobs' sums may take together.
+const CEILING_PER_SUMS: u64 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Weighing {
@@ -229,7 +232,7 @@ impl Code {
     pub fn sum(&self, timeline: &Timeline, query: &Query, monitor: &Monitor) -> Vec<Weighed> {
         let threads = query.threads(timeline);
         // Joining the jobs' sums is slow, so there are few, and each takes the next thread that is left.
-        let (jobs, next) = (vec![(); parallel::width().min(threads.len())], AtomicUsize::new(0));
+        let (jobs, next) = (vec![(); self.affordable_jobs().min(threads.len())], AtomicUsize::new(0));
         let sum_job = |(): &(), (): &mut ()| {
             let mut sums = Sums::new(self);
             while let Some(&thread) =
@@ -240,19 +243,40 @@ impl Code {
             sums.finish()
         };
         let mut all = self.weigh_laneless(timeline, query);
-        parallel::in_order(&jobs, sum_job, |results| results.for_each(|list| all.extend(list)));
+        parallel::in_order(&jobs, sum_job, |results| {
+            for list in results {
+                if all.is_empty() { all = list } else { all.extend(list) }
+            }
+        });
         all
     }
 
+    /// Each may come to have a sum for every stack.
+    fn affordable_jobs(&self) -> usize {
+        let bytes_of_one = (self.stacks.table.stack_count() * size_of::<Weighed>()) as u64;
+        (memory::ceiling() / CEILING_PER_SUMS / bytes_of_one).clamp(1, parallel::width() as u64) as usize
+    }
+
     /// The second half: the stacks of switches and wake-ups are folded, and equal ones joined.
-    pub fn ranked(&self, sums: Vec<Weighed>, depth: Depth) -> Vec<Weighed> {
-        let mut all = Sums::new(self);
-        for weighed in sums {
-            let stack =
-                if weighed.heaviest.is_off_cpu { self.folded(weighed.stack, depth) } else { weighed.stack };
-            all.add(false, Weighed { stack, ..weighed });
+    pub fn ranked(&self, mut all: Vec<Weighed>, depth: Depth) -> Vec<Weighed> {
+        // In place, since the list can be most of the memory. For each stack, one more than its place there.
+        let (mut places, mut joined) = (vec![0_u32; self.stacks.table.stack_count()], 0);
+        for next in 0..all.len() {
+            let mut weighed = all[next];
+            if weighed.heaviest.is_off_cpu {
+                weighed.stack = self.folded(weighed.stack, depth);
+            }
+            match &mut places[weighed.stack.at()] {
+                place @ 0 => {
+                    all[joined] = weighed;
+                    joined += 1;
+                    *place = joined as u32;
+                }
+                place => all[*place as usize - 1].add(&weighed),
+            }
         }
-        let mut all = all.list;
+        all.truncate(joined);
+        all.shrink_to_fit();
         all.sort_unstable_by_key(|weighed| {
             (
                 std::cmp::Reverse(weighed.weight.total),

@@ -2,10 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::os::memory;
 use crate::stacks::StackId;
 
-/// About 50 MB. Beyond that it starts afresh.
-const MOST_CHAINS: usize = 1 << 20;
+/// Beyond this, or an eighth of the ceiling on memory, it starts afresh.
+const MOST_BYTES: u64 = 48 << 20;
+/// With the room that the maps keep free.
+const CHAIN_BYTES: u64 = 48;
 
 /// By process, and by a hash that is too long for two chains to share.
 #[derive(Default)]
@@ -25,7 +28,7 @@ impl KnownChains {
     }
 
     pub fn insert(&mut self, pid: u32, hash: u128, stack: StackId) {
-        if self.count == MOST_CHAINS {
+        if self.count as u64 * CHAIN_BYTES >= MOST_BYTES.min(memory::ceiling() / 8) {
             *self = KnownChains::default();
         }
         self.count += 1;
