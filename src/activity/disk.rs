@@ -1,5 +1,7 @@
 //! Disk requests, and the rows in which each device's are drawn.
 
+use serde::{Deserialize, Serialize};
+
 use super::NameId;
 use crate::event::{DiskOperation, Span, ThreadIndex, Tid, Time};
 use crate::store::spans::Spans;
@@ -7,7 +9,7 @@ use crate::store::spans::Spans;
 /// A request that overlaps more is listed, but not drawn.
 const MOST_ROWS: usize = 64;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Request {
     /// For one that is not complete, as far as the trace shows it.
     pub span: Span,
@@ -23,13 +25,14 @@ pub struct Request {
     pub cpu: Option<u32>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Device {
     pub name: NameId,
     /// Each label is a place among the requests.
     pub rows: Vec<Spans<u32>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Disks {
     /// In the order of their starts.
     pub requests: Vec<Request>,

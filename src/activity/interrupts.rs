@@ -1,6 +1,7 @@
 //! Each CPU's interrupts, at about eleven bytes each, and the time that they took from each thread.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::NameId;
 use crate::event::{InterruptKind, Level, Occupant, Span, State, ThreadIndex, Time};
@@ -11,14 +12,14 @@ use crate::timeline::Timeline;
 /// Interrupts that overlap deeper than this are left out.
 const MOST_LAYERS: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
     pub kind: InterruptKind,
     pub name: NameId,
 }
 
 /// Each label is a place among the sources.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct CpuInterrupts {
     /// Those within no other. Together they are the time that was taken from the CPU's threads.
     pub outer: Spans<u16>,
@@ -28,7 +29,7 @@ pub struct CpuInterrupts {
     unsorted: Vec<(Span, u16)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Interrupts {
     pub sources: Vec<Source>,
     pub cpus: Vec<CpuInterrupts>,

@@ -11,6 +11,8 @@ mod slices;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 pub use builder::Builder;
 pub use disk::{Device, Disks, Request};
 pub use interrupts::{CpuInterrupts, Interrupts, Source};
@@ -24,7 +26,7 @@ pub use crate::store::spans::Spans;
 use crate::timeline::TidIndex;
 
 /// Whose a track or a counter is. The ids are the trace's own, and the indices the timeline's, where it has them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Holder {
     pub tid: Option<Tid>,
     pub pid: Option<Pid>,
@@ -33,12 +35,14 @@ pub struct Holder {
     pub process: Option<u32>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Counter {
     pub name: NameId,
     pub holder: Holder,
     pub values: Levels,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Activity {
     pub names: Names,
     /// Each owner's own comes before its named ones.

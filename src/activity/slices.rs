@@ -1,5 +1,7 @@
 //! A track of slices: rows in which none overlap, at twenty bytes a slice.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Holder, NameId};
 use crate::base::limits;
 use crate::event::{Slice, SliceKind, Span, Tid, Time};
@@ -48,20 +50,21 @@ impl Fixed for SliceLabel {
 }
 
 /// What few slices have.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Extra {
     arguments: Option<Box<str>>,
     peer: Option<(Tid, Time)>,
     children_nanos: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SliceRow {
     pub spans: Spans<SliceLabel>,
     /// With their places, in order.
     extras: Vec<(u32, Extra)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct SliceTrack {
     pub holder: Holder,
     /// `None` for its holder's own.

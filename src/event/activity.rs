@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kinds, Pid, Span, Tid, Time};
 
 /// A named piece of a program's or the kernel's work. The stream delivers it when it ends.
@@ -97,7 +99,7 @@ impl SliceKind {
 }
 
 /// The value of a counter.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Level {
     /// A whole number, exactly.
@@ -200,7 +202,7 @@ pub struct Interrupt {
 }
 
 /// The sorts of [`Interrupt`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum InterruptKind {
     /// A Linux hardware interrupt, timers and those between CPUs included.
@@ -256,7 +258,7 @@ pub struct DiskRequest {
 }
 
 /// What a [`DiskRequest`] asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DiskOperation {
     /// Data is read.
@@ -294,7 +296,7 @@ impl DiskOperation {
 }
 
 /// An event that is part of no track.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Leftover {
     /// The end of a slice that began before the trace, or in a gap.
     UnmatchedEnd,

@@ -52,6 +52,10 @@ impl Kinds {
         Kinds(self.0 | others.0)
     }
 
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
     pub fn within(self, others: Kinds) -> Kinds {
         Kinds(self.0 & others.0)
     }

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use super::details;
 use crate::activity::{Activity, Builder};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::monitor::Monitor;
@@ -23,10 +24,20 @@ pub fn load_activity(
     kinds: Kinds,
     monitor: &Monitor,
 ) -> Result<Activity, Error> {
-    let mut builder = Builder::new(timeline);
     if !trace.has_activity() || kinds == Kinds::NONE {
-        return Ok(builder.finish());
+        return Ok(Builder::new(timeline).finish());
     }
+    let part = format!(".tracks-{:x}", kinds.bits());
+    if let Some(cached) = details::fetch(trace, &part, monitor) {
+        return Ok(cached);
+    }
+    let activity = read(trace, timeline, kinds, monitor)?;
+    details::store(trace, &part, &activity, &activity.problems);
+    Ok(activity)
+}
+
+fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> Result<Activity, Error> {
+    let mut builder = Builder::new(timeline);
     let produce = |pipe: &mut Pipe<ActivityEvent>| {
         let sink = |event: Event| match event {
             Event::Activity(event)

@@ -109,7 +109,7 @@ pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
 }
 
 /// A save of marks can mend these, or move the bytes that they name.
-fn are_of_the_file(problems: &Problems) -> bool {
+pub(super) fn are_of_the_file(problems: &Problems) -> bool {
     use ProblemKind::{Clock, LostEvents, MissingSwitches, OutOfOrder};
     problems
         .list()
@@ -120,7 +120,7 @@ fn are_of_the_file(problems: &Problems) -> bool {
 /// The trace then also knows what the load had taught it.
 pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     let stamp = trace.unchanged_stamp()?;
-    let entry = Cache::enabled(Shelf::Timelines)?.fetch(stamp, monitor).ok()?;
+    let entry = Cache::enabled(Shelf::Timelines)?.fetch(stamp.into(), monitor).ok()?;
     let (arena, described) = cache::split(&entry)?;
     let mut description: Description<Timeline> = postcard::from_bytes(&described).ok()?;
     let was_marked = description.stamp != stamp.0;
@@ -131,6 +131,7 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     }
     description.timeline.arena = Arena::filed(arena.file(), arena.len()).ok()?;
     trace.learn(description.learned);
+    trace.cached_bytes.get_or_init(|| entry.len());
     outlines::remember(trace);
     Some(description.timeline)
 }
@@ -159,8 +160,9 @@ fn store(trace: &Trace, timeline: &Timeline, begun: Option<Draft>, monitor: &Mon
         let mut out = postcard::to_io(&description, BufWriter::new(&mut draft)).map_err(io::Error::other)?;
         out.write_all(&(arena_bytes as u64).to_le_bytes())?;
         out.into_inner().map_err(io::IntoInnerError::into_error)?;
-        draft.finish(stamp)
+        draft.finish(stamp.into())
     };
     write().ok()?;
+    trace.cached_bytes.get_or_init(|| (arena_bytes + described_bytes) as u64);
     outlines::remember(trace)
 }

@@ -1,5 +1,6 @@
 //! Reading a trace's stacks and naming their frames. Both come after the timeline, and only when they are shown.
 
+use super::details;
 use crate::Trace;
 use crate::analysis::code::Code;
 use crate::base::error::{Error, Fallible};
@@ -13,6 +14,7 @@ use crate::timeline::Timeline;
 
 /// Each round can find callers in binaries that the one before did not reach.
 const FETCH_ROUNDS: usize = 8;
+const CACHED_AS: &str = ".stacks";
 
 /// Whether a loaded trace may have any.
 pub fn has_stacks(trace: &Trace) -> bool {
@@ -36,8 +38,6 @@ pub fn load_code(
 }
 
 pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) -> Fallible<Stacks> {
-    let mut unwinder = Unwinder::new(symbolizer, monitor);
-
     // A cut of a perf.data still has the copies of its stacks.
     let can_unwind_further = |stacks: &Stacks| {
         trace.format_name() == "perf"
@@ -50,6 +50,10 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
         Some(Ok(stacks)) if !can_unwind_further(&stacks) => return Ok(stacks),
         stored => stored.and_then(Result::err),
     };
+    if let Some(cached) = details::fetch(trace, CACHED_AS, monitor) {
+        return Ok(cached);
+    }
+    let mut unwinder = Unwinder::new(symbolizer, monitor);
     let mut collector = Collector::new(trace.has_waking(monitor)?, &mut unwinder);
     if let Some(reason) = unreadable {
         collector.stacks.problems.add(ProblemKind::UnreadableBlock, 1, || reason);
@@ -64,7 +68,13 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
         samples.into_iter().for_each(|(tid, sample)| collector.stacks.add(Role::Stopped, tid, sample));
     }
     overflow::check()?;
-    collector.finish()
+    // What was unwound depends on the binaries that are at hand.
+    let depends_only_on_the_trace = !collector.has_unwound;
+    let stacks = collector.finish()?;
+    if depends_only_on_the_trace {
+        details::store(trace, CACHED_AS, &stacks, &stacks.problems);
+    }
+    Ok(stacks)
 }
 
 /// With names from the files on this machine, for the frames that `is_wanted`.

@@ -25,7 +25,7 @@ pub fn recalling() -> Recall {
 }
 
 fn recall(file: &Source, stamp: Stamp) -> Option<Remembered> {
-    let entry = Cache::enabled(Shelf::Outlines)?.fetch(stamp, &Monitor::default()).ok()?;
+    let entry = Cache::enabled(Shelf::Outlines)?.fetch(stamp.into(), &Monitor::default()).ok()?;
     let (digest, described) = cache::split(&entry)?;
     let description: Description = postcard::from_bytes(&described).ok()?;
     let was_marked = description.stamp != stamp.0;
@@ -44,7 +44,7 @@ pub fn remember(trace: &Trace) -> Option<()> {
         draft.write_all(&digest)?;
         draft.write_all(&described)?;
         draft.write_all(&(digest.len() as u64).to_le_bytes())?;
-        draft.finish(stamp)
+        draft.finish(stamp.into())
     };
     write().ok()
 }

@@ -5,19 +5,37 @@ use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 
-use super::SharedTimeline;
+use super::{SharedTimeline, details};
 use crate::base::error::Error;
 use crate::base::monitor::Monitor;
-use crate::event::{Event, Kinds, Module, Pid, StartAddress, ThreadIndex, Tid};
+use crate::event::{Event, Kinds, Module, Pid, Problems, StartAddress, ThreadIndex, Tid};
 use crate::stream::{Trace, run_pass};
 
 const KERNEL: Pid = Pid(0);
+const CACHED_AS: &str = ".modules";
 
 /// Takes a pass of its own: a trace may list its modules only at its end, and a subcommand has no use for them.
 pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
     if !trace.outline().has_modules {
         return Ok(());
     }
+    let names = match details::fetch(trace, CACHED_AS, monitor) {
+        Some(cached) => cached,
+        None => {
+            let names = read(trace, shared, monitor)?;
+            details::store(trace, CACHED_AS, &names, &Problems::default());
+            names
+        }
+    };
+    shared.write().start_modules = names;
+    Ok(())
+}
+
+fn read(
+    trace: &Trace,
+    shared: &SharedTimeline,
+    monitor: &Monitor,
+) -> Result<FxHashMap<ThreadIndex, String>, Error> {
     let mut modules = Modules::default();
     let mut starts: FxHashMap<(Tid, Pid), Vec<StartAddress>> = FxHashMap::default();
     let collect = |event: Event| {
@@ -31,7 +49,7 @@ pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monit
     run_pass(trace, Kinds::MODULES | Kinds::START_ADDRESSES, monitor, collect, || {})
         .map_err(|kind| kind.at(trace.path()))?;
 
-    let mut timeline = shared.write();
+    let timeline = shared.read();
     let module_of = |index: ThreadIndex| {
         let thread = Some(timeline.thread(index)).filter(|thread| thread.name.is_none())?;
         let of_this_tid = starts.get(&(thread.tid, timeline.process_of(index)?.pid))?;
@@ -39,8 +57,7 @@ pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monit
         let path = &modules.at(start.pid, start).or_else(|| modules.at(KERNEL, start))?.path;
         Some((index, path.rsplit('\\').next().filter(|name| !name.is_empty())?.to_owned()))
     };
-    timeline.start_modules = timeline.thread_indices().filter_map(module_of).collect();
-    Ok(())
+    Ok(timeline.thread_indices().filter_map(module_of).collect())
 }
 
 /// By process and first address, each that has lain there, in time order.

@@ -34,11 +34,26 @@ const OUTLINES_DIVISOR: u64 = 32;
 /// By [`Shelf`].
 static SHELVES: OnceLock<[Cache; 2]> = OnceLock::new();
 
-/// Each is a folder, with an entry for each file.
+/// Each is a folder.
 #[derive(Clone, Copy)]
 pub enum Shelf {
+    /// With the details that were read after them.
     Timelines,
     Outlines,
+}
+
+/// A file can have several entries on one shelf.
+#[derive(Clone, Copy)]
+pub struct Key<'a> {
+    pub stamp: Stamp,
+    /// It ends the entry's name. The main entry has none.
+    pub part: &'a str,
+}
+
+impl From<Stamp> for Key<'_> {
+    fn from(stamp: Stamp) -> Self {
+        Key { stamp, part: "" }
+    }
 }
 
 /// What a file system says of a file, which any write to it changes.
@@ -96,13 +111,17 @@ impl Cache {
         SHELVES.get().map(|shelves| &shelves[shelf as usize])
     }
 
-    fn path_of(&self, stamp: Stamp) -> PathBuf {
-        self.folder.join(format!("{:032x}", stamp.0 ^ self.build.0.rotate_left(1)))
+    fn name_of(&self, stamp: Stamp) -> String {
+        format!("{:032x}", stamp.0 ^ self.build.0.rotate_left(1))
+    }
+
+    fn path_of(&self, key: Key) -> PathBuf {
+        self.folder.join(self.name_of(key.stamp) + key.part)
     }
 
     /// What was stored, once all of it has been checked.
-    pub fn fetch(&self, stamp: Stamp, monitor: &Monitor) -> io::Result<Source> {
-        let whole = Source::new(File::open(self.path_of(stamp))?)?;
+    pub fn fetch(&self, key: Key, monitor: &Monitor) -> io::Result<Source> {
+        let whole = Source::new(File::open(self.path_of(key))?)?;
         let content = whole.up_to(whole.len().saturating_sub(SUM_BYTES));
         if whole.bytes(content.len(), SUM_BYTES)? != sum_of(&content, monitor)?.to_le_bytes() {
             return Err(io::ErrorKind::InvalidData.into());
@@ -110,7 +129,7 @@ impl Cache {
         // Those that were used longest ago go first.
         let _ = File::options()
             .append(true)
-            .open(self.path_of(stamp))
+            .open(self.path_of(key))
             .and_then(|file| file.set_modified(SystemTime::now()));
         Ok(content)
     }
@@ -132,7 +151,12 @@ impl Cache {
     /// The file has changed in no way but for its marks.
     pub fn follow(before: Stamp, after: Stamp) {
         for shelf in SHELVES.get().into_iter().flatten() {
-            let _ = fs::rename(shelf.path_of(before), shelf.path_of(after));
+            let old_name = shelf.name_of(before);
+            for entry in fs::read_dir(&shelf.folder).into_iter().flatten().flatten() {
+                if let Some(part) = entry.file_name().to_string_lossy().strip_prefix(&old_name) {
+                    let _ = fs::rename(entry.path(), shelf.path_of(Key { stamp: after, part }));
+                }
+            }
         }
     }
 
@@ -215,10 +239,10 @@ impl Draft<'_> {
         self.make_room(bytes + ahead).map(|()| ahead)
     }
 
-    pub fn finish(mut self, stamp: Stamp) -> io::Result<()> {
+    pub fn finish(mut self, key: Key) -> io::Result<()> {
         self.file.write_all(&self.sum.finalize().to_le_bytes())?;
         // Unlike the crate's own, this rename replaces a file that is open on Windows.
-        fs::rename(self.file.path(), self.cache.path_of(stamp))
+        fs::rename(self.file.path(), self.cache.path_of(key))
     }
 }
 

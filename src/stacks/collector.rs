@@ -41,6 +41,7 @@ pub struct Collector<'a> {
     pub has_waking: bool,
     /// Their clock has yet to be lined up with that of the switches.
     pub samples_of_switches: Vec<(Tid, Occurrence)>,
+    pub has_unwound: bool,
     kernel: Space,
     processes: FxHashMap<u32, Space>,
     unwinder: &'a mut dyn Unwind,
@@ -54,6 +55,7 @@ impl<'a> Collector<'a> {
             stacks: Stacks::default(),
             has_waking,
             samples_of_switches: Vec::new(),
+            has_unwound: false,
             kernel: Space::default(),
             processes: FxHashMap::default(),
             unwinder,
@@ -124,6 +126,7 @@ impl<'a> Collector<'a> {
     /// Adds the frames of a thread whose registers and stack were copied.
     pub fn unwind(&mut self, pid: u32, registers: Registers, memory: &[u8], frames: &mut Vec<FrameId>) {
         let (space, mut addresses) = (self.processes.entry(pid).or_default(), vec![registers.instruction]);
+        self.has_unwound = true;
         if let Err(module) =
             self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses)
         {

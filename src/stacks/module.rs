@@ -1,6 +1,8 @@
 //! A program, library or kernel that frames lie in, and what tells its build from any other.
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Module {
     /// As the recorded machine knew it.
     pub path: String,
@@ -18,7 +20,7 @@ pub struct Module {
 }
 
 /// It also says what a frame's offset counts from. Cuts store these numbers, so they never change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ModuleKind {
     /// Offsets are into the file.
     #[default]
@@ -53,7 +55,7 @@ impl ModuleKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PdbId {
     /// Often a whole Windows path.
     pub path: String,
@@ -63,14 +65,14 @@ pub struct PdbId {
 }
 
 /// What a symbol store files a Windows binary under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PeStamp {
     pub time: u32,
     pub size: u32,
 }
 
 /// Where one of the kernel's symbols was while the trace was recorded.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Anchor {
     pub symbol: String,
     pub address: u64,

@@ -3,6 +3,8 @@
 //! Each is two base-128 numbers: the step in time, and the stack. A third follows only where the weight changes.
 //! Every block starts afresh, so that reading can begin there.
 
+use serde::{Deserialize, Serialize};
+
 use super::StackId;
 use crate::base::bytes::{put_varint, take_varint, unzigzag, zigzag};
 use crate::event::{Span, Time};
@@ -12,7 +14,7 @@ const BLOCK_OCCURRENCES: usize = 64;
 /// Base-128 numbers of 64, 33 and 64 bits.
 const MOST_OCCURRENCE_BYTES: usize = 25;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Occurrence {
     pub time: Time,
     pub stack: StackId,
@@ -28,6 +30,7 @@ impl Occurrence {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Block {
     first: Time,
     address: usize,
@@ -35,7 +38,7 @@ struct Block {
     weight_before: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Series {
     bytes: Pages,
     blocks: Vec<Block>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{ModuleId, Occurrence, Series, StackTable};
 use crate::event::{Problems, Tid};
@@ -27,7 +28,7 @@ impl Role {
 }
 
 /// What samples weigh. Cuts store these numbers, so they never change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unit {
     #[default]
     Nanos = 0,
@@ -50,14 +51,14 @@ impl Unit {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sampling {
     /// What triggers a sample, as the recorder calls it. It may be empty.
     pub event: String,
     pub unit: Unit,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Stacks {
     pub table: StackTable,
     pub sampling: Sampling,

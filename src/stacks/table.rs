@@ -6,12 +6,13 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Module;
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(pub u32);
 
         impl $name {
@@ -30,7 +31,7 @@ impl StackId {
 }
 
 /// A place in the source.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Symbol {
     pub function: Arc<str>,
     pub file: Option<Arc<str>>,
@@ -51,7 +52,7 @@ impl Symbol {
 /// What one frame stands for: inlined functions, innermost first, then the one that holds them. Never empty.
 pub type Symbols = Arc<[Symbol]>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// `None` for an address in no known module.
     pub module: Option<ModuleId>,
@@ -70,18 +71,19 @@ impl Frame {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Call {
     frame: FrameId,
     caller: StackId,
 }
 
-struct Interned<Item> {
+#[derive(Serialize, Deserialize)]
+struct Interned<Item: Eq + Hash> {
     items: Vec<Item>,
     places: FxHashMap<Item, u32>,
 }
 
-impl<Item> Default for Interned<Item> {
+impl<Item: Eq + Hash> Default for Interned<Item> {
     fn default() -> Self {
         Interned { items: Vec::new(), places: FxHashMap::default() }
     }
@@ -105,7 +107,7 @@ impl<Item: Clone + Eq + Hash> Interned<Item> {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct StackTable {
     modules: Interned<Module>,
     frames: Interned<Frame>,

@@ -4,6 +4,8 @@ use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::pages::Pages;
 use crate::os::mapped::PAGE_BYTES;
 
@@ -36,6 +38,8 @@ macro_rules! fixed_numbers {
 
 fixed_numbers!(u16, u32, u64);
 
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
 pub struct Column<Value> {
     pages: Pages,
     values: PhantomData<Value>,

@@ -2,17 +2,19 @@
 
 use std::hint::cold_path;
 
+use serde::{Deserialize, Serialize};
+
 use super::column::Column;
 use crate::event::Time;
 
 /// The first with these upper bits.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Epoch {
     first: usize,
     high: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Instants {
     lows: Column<u32>,
     epochs: Vec<Epoch>,

@@ -2,6 +2,8 @@
 //!
 //! Each is the step in time, then the step from the last whole number or else eight bytes. Every block starts afresh.
 
+use serde::{Deserialize, Serialize};
+
 use super::pages::Pages;
 use crate::base::bytes::{put_varint, take_varint, unzigzag, zigzag};
 use crate::event::{Level, Span, Time};
@@ -12,7 +14,7 @@ const MOST_VALUE_BYTES: usize = 20;
 /// The bounds of this many blocks are also kept together.
 const GROUP_BLOCKS: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     pub least: Level,
     pub greatest: Level,
@@ -28,13 +30,14 @@ impl Bounds {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Block {
     first: Time,
     address: usize,
     bounds: Bounds,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Levels {
     bytes: Pages,
     blocks: Vec<Block>,

@@ -1,5 +1,8 @@
 //! Bytes that grow at their end, in pages that go into a temporary file when memory is short.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
+
 use crate::os::mapped::PAGE_BYTES;
 use crate::os::overflow::{self, Filed};
 
@@ -8,10 +11,11 @@ enum Page {
     Filed(Filed),
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Pages {
     sealed: Vec<Page>,
     /// The last page. Call [`Self::make_room`] before adding to it.
+    #[serde(with = "serde_bytes")]
     pub open: Vec<u8>,
 }
 
@@ -27,8 +31,7 @@ impl Pages {
 
     #[cold]
     fn seal_open(&mut self) {
-        self.sealed
-            .push(overflow::offer(&self.open).map_or_else(|| Page::Own(self.open[..].into()), Page::Filed));
+        self.sealed.push(Page::new(&self.open));
         self.open.clear();
     }
 
@@ -71,11 +74,27 @@ impl Pages {
 }
 
 impl Page {
+    fn new(bytes: &[u8]) -> Page {
+        overflow::offer(bytes).map_or_else(|| Page::Own(bytes.into()), Page::Filed)
+    }
+
     #[inline]
     fn bytes(&self) -> &[u8] {
         match self {
             Page::Own(bytes) => bytes,
             Page::Filed(filed) => filed.bytes(),
         }
+    }
+}
+
+impl Serialize for Page {
+    fn serialize<Out: Serializer>(&self, out: Out) -> Result<Out::Ok, Out::Error> {
+        out.serialize_bytes(self.bytes())
+    }
+}
+
+impl<'a> Deserialize<'a> for Page {
+    fn deserialize<Input: Deserializer<'a>>(input: Input) -> Result<Page, Input::Error> {
+        ByteBuf::deserialize(input).map(|bytes| Page::new(&bytes))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::column::{Column, Fixed};
 use super::instants::Instants;
 use crate::event::{Span, Time};
@@ -9,6 +11,8 @@ use crate::event::{Span, Time};
 /// The time that they cover is noted after this many.
 const SUMMED_EVERY: usize = 16;
 
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
 pub struct Spans<Label> {
     starts: Instants,
     ends: Instants,

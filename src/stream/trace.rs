@@ -38,6 +38,8 @@ pub struct Trace {
     pub(super) seen: Mutex<Kinds>,
     pub(crate) bare_chunks: OnceLock<Vec<BareChunk>>,
     pub(super) catalog: OnceLock<Catalog>,
+    /// The size of its timeline's entry, once all of that timeline has come from the cache or gone there.
+    pub(crate) cached_bytes: OnceLock<u64>,
 }
 
 /// Asks the cache about a file in this state. `None` where no cache is used.
@@ -151,6 +153,7 @@ impl Trace {
             seen: Mutex::default(),
             bare_chunks: OnceLock::new(),
             catalog: OnceLock::new(),
+            cached_bytes: OnceLock::new(),
         })
     }
 

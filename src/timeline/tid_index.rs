@@ -1,12 +1,14 @@
 //! Which thread had a tid at a time, for asking about many.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Timeline;
 use crate::event::{ThreadIndex, Tid, Time};
 
 /// For each tid, each thread that had it and from when, in order.
+#[derive(Serialize, Deserialize)]
 pub struct TidIndex(FxHashMap<Tid, SmallVec<[(Time, ThreadIndex); 1]>>);
 
 impl TidIndex {
