@@ -1,5 +1,6 @@
 //! What any program needs: errors, limits, progress and parallel work. It knows nothing of traces.
 
+pub(crate) mod batch;
 pub(crate) mod bytes;
 pub(crate) mod capped;
 pub mod contained;

@@ -8,6 +8,7 @@ use std::{iter, thread};
 
 use parking_lot::Mutex;
 
+use super::batch::{self, Droppable};
 use super::{in_place, workers};
 
 /// Asking reads several files on Linux, which is too slow for every frame.
@@ -74,14 +75,17 @@ const BATCHES_AHEAD: usize = 32;
 /// The producer's end of [`pipe`].
 pub struct Pipe<Item> {
     batch: Vec<Item>,
-    filled: SyncSender<Vec<Item>>,
+    /// Any item of the batch may.
+    may_own_memory: bool,
+    filled: SyncSender<(Vec<Item>, bool)>,
     emptied: Receiver<Vec<Item>>,
 }
 
-impl<Item> Pipe<Item> {
+impl<Item: Droppable> Pipe<Item> {
     /// Breaks once the consumer has stopped.
     #[inline(always)]
     pub fn push(&mut self, item: Item) -> ControlFlow<()> {
+        self.may_own_memory |= item.may_own_memory();
         in_place::push(&mut self.batch, item);
         if self.batch.len() < PIPE_BATCH { ControlFlow::Continue(()) } else { self.flush() }
     }
@@ -90,29 +94,31 @@ impl<Item> Pipe<Item> {
     fn flush(&mut self) -> ControlFlow<()> {
         let empty = self.emptied.try_recv().unwrap_or_else(|_| Vec::with_capacity(self.batch.len()));
         let batch = std::mem::replace(&mut self.batch, empty);
-        self.filled.send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        self.filled
+            .send((batch, std::mem::take(&mut self.may_own_memory)))
+            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
     }
 }
 
 /// Runs `produce` on another thread, and gives `consume` its items here, in order and in batches.
-pub fn pipe<Item: Send, Answer: Send>(
+pub fn pipe<Item: Droppable + Send, Answer: Send>(
     produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
-    mut consume: impl FnMut(&mut Vec<Item>) -> ControlFlow<()>,
+    mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
 ) -> Answer {
     let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
     let mut answer = None;
     let producer = || {
-        let mut pipe = Pipe { batch: Vec::new(), filled, emptied };
+        let mut pipe = Pipe { batch: Vec::new(), may_own_memory: false, filled, emptied };
         answer = Some(produce(&mut pipe));
         let _ = pipe.flush();
     };
     workers::beside(producer, || {
-        for mut batch in batches {
-            if consume(&mut batch).is_break() {
+        for (mut items, may_own_memory) in batches {
+            if consume(&items).is_break() {
                 break;
             }
-            batch.clear();
-            let _ = recycle.send(batch);
+            batch::empty(&mut items, may_own_memory);
+            let _ = recycle.send(items);
         }
     });
     answer.expect("the producer has ended without a panic")

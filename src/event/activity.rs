@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Kinds, Pid, Span, Tid, Time};
+use crate::base::batch::Droppable;
 
 /// A named piece of a program's or the kernel's work. The stream delivers it when it ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -342,3 +343,5 @@ impl ActivityEvent {
         }
     }
 }
+
+impl Droppable for ActivityEvent {}

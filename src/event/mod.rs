@@ -32,6 +32,8 @@ pub use state::{PriorityScale, ThreadState, WaitReason};
 pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};
 
+use crate::base::batch::Droppable;
+
 /// A thread id, as the operating system gave it. Ids are reused, and 0 is each CPU's idle task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tid(pub u32);
@@ -301,6 +303,13 @@ pub trait Emit {
 
     fn emit_activity(&mut self, event: ActivityEvent) {
         self.emit(Event::Activity(Box::new(event)));
+    }
+}
+
+impl Droppable for Event {
+    #[inline(always)]
+    fn may_own_memory(&self) -> bool {
+        !matches!(self, Event::Switch(_) | Event::WakeUp(_))
     }
 }
 

@@ -10,10 +10,11 @@ use std::ops::ControlFlow;
 
 use parking_lot::Mutex;
 
+use crate::base::batch::{self, Droppable};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel, prefetch};
-use crate::event::{Event, Kinds, Problems, Time};
+use crate::event::{Kinds, Problems, Time};
 use crate::format::linux::LinuxRecord;
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Body, Chunk, Decoded, Record, Scratch};
@@ -35,12 +36,8 @@ fn key(time: Time, order: u32, slot: u32) -> Key {
 }
 
 /// What can be merged.
-pub trait Timed: Send {
+pub trait Timed: Droppable + Send {
     fn time(&self) -> Time;
-
-    fn may_own_memory(&self) -> bool {
-        true
-    }
 }
 
 impl Timed for Record {
@@ -48,11 +45,16 @@ impl Timed for Record {
     fn time(&self) -> Time {
         self.time
     }
+}
 
+impl Droppable for Record {
     #[inline]
     fn may_own_memory(&self) -> bool {
         const { assert!(!std::mem::needs_drop::<LinuxRecord>()) };
-        !matches!(self.body, Body::Linux(_) | Body::Event(Event::Switch(_) | Event::WakeUp(_)))
+        match &self.body {
+            Body::Linux(_) => false,
+            Body::Event(event) | Body::Planned(event) => event.may_own_memory(),
+        }
     }
 }
 
@@ -67,16 +69,6 @@ struct Cursor<Item> {
 impl<Item> Cursor<Item> {
     fn new(records: Vec<Item>, payloads: Payloads) -> Self {
         Cursor { records, payloads, next: 0, owns_memory: false }
-    }
-
-    /// To drop the records, each would have to be fetched again. Nearly always there is nothing to free.
-    fn take_emptied(&mut self) -> Vec<Item> {
-        if self.owns_memory {
-            self.records.clear();
-        } else {
-            self.records.drain(..).for_each(std::mem::forget);
-        }
-        std::mem::take(&mut self.records)
     }
 }
 
@@ -137,7 +129,8 @@ impl<Item: Timed> Merge<'_, Item> {
                 PeekMut::pop(top);
                 self.held -= cursor.next;
                 self.free_slots.push(slot);
-                let emptied = cursor.take_emptied();
+                batch::empty(&mut cursor.records, cursor.owns_memory);
+                let emptied = std::mem::take(&mut cursor.records);
                 self.spare.lock().extend((emptied.capacity() <= MAX_SPARE_RECORDS).then_some(emptied));
             }
         }

@@ -50,7 +50,7 @@ fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> 
         run_pass(trace, kinds, monitor, sink, || {})
     };
     let mut room = Ok(());
-    let consume = |events: &mut Vec<ActivityEvent>| {
+    let consume = |events: &[ActivityEvent]| {
         events.iter().for_each(|event| builder.add(event));
         room = overflow::check();
         if room.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }

@@ -178,15 +178,7 @@ impl<'a> Loader<'a> {
                     || {},
                 )
             },
-            |events| {
-                let flow = self.take(events, monitor).map_break(|ending| ended_early = Some(ending));
-                // These own nothing, and dropping each would cost a call.
-                events
-                    .drain(..)
-                    .filter(|event| matches!(event, Event::Switch(_) | Event::WakeUp(_)))
-                    .for_each(std::mem::forget);
-                flow
-            },
+            |events| self.take(events, monitor).map_break(|ending| ended_early = Some(ending)),
         );
         if ended_early.is_none() && self.builder.is_none() {
             ended_early = self.release_held(true, monitor).break_value();

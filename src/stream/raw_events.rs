@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use serde_json::Value;
 
 use super::{EventKind, Trace};
+use crate::base::batch::Droppable;
 use crate::base::bytes::text_up_to;
 use crate::base::error::{Error, Fallible};
 use crate::base::monitor::Monitor;
@@ -50,6 +51,8 @@ impl RawEvent {
         }
     }
 }
+
+impl Droppable for RawEvent {}
 
 impl Timed for RawEvent {
     fn time(&self) -> Time {

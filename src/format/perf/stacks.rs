@@ -14,6 +14,7 @@ use super::mappings::{self, Mappings};
 use super::purpose::{self, Purpose};
 use super::record::{self, RawRecord};
 use super::{Perf, simpleperf};
+use crate::base::batch::Droppable;
 use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
 use crate::base::error::Fallible;
 use crate::base::limits;
@@ -61,6 +62,8 @@ struct Meaning {
     tid: Tid,
     weight: u64,
 }
+
+impl Droppable for Item {}
 
 impl Timed for Item {
     fn time(&self) -> Time {

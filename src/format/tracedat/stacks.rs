@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use super::TraceDat;
 use super::metadata::Metadata;
 use super::page::Missed;
+use crate::base::batch::Droppable;
 use crate::base::bytes::{Cursor, text};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
@@ -71,6 +72,8 @@ enum What {
     UserStack(Payload),
     Loss,
 }
+
+impl Droppable for Item {}
 
 impl Timed for Item {
     fn time(&self) -> Time {

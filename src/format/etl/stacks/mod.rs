@@ -10,6 +10,7 @@ use halves::{Half, Halves, Owner, runner};
 
 use super::Etl;
 use super::record::{Class, Events, RawEvent, hook};
+use crate::base::batch::Droppable;
 use crate::base::bytes::{u32_at, u64_at};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
@@ -46,6 +47,8 @@ enum Content {
     Addresses(Vec<u64>),
     Key { key: u64, is_kernel: bool },
 }
+
+impl Droppable for Item {}
 
 impl Timed for Item {
     fn time(&self) -> Time {
