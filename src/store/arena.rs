@@ -8,8 +8,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use memmap2::MmapMut;
+use parking_lot::Mutex;
 
-use crate::os::mapped::Mapped;
+use crate::base::workers;
+use crate::os::mapped::{Mapped, PAGE_BYTES};
 use crate::os::{memory, overflow};
 
 /// Only the part that is written takes memory.
@@ -20,6 +22,9 @@ pub const BLOCK_BYTES: usize = 4096;
 pub const PIECE_BYTES: usize = 256 << 10;
 /// More than the one that is added, so that the share of those in memory can fall.
 const MOVED_AT_ONCE: usize = 2;
+
+/// A load takes several times as long to fill this as the system takes to clear a region.
+const PREPARED_AHEAD_BYTES: usize = 4 << 20;
 
 /// A block and what follows it. Its fixed size spares each read a bounds check.
 pub type BlockBytes = [u8; BLOCK_BYTES + 8];
@@ -34,7 +39,8 @@ pub struct Arena {
     regions: Vec<Region>,
     /// Of the last region.
     used: usize,
-
+    /// The next region, which another thread makes.
+    prepared: Option<Arc<Mutex<Option<MmapMut>>>>,
     /// Why a region could not be moved. From then on all stay in memory, so whoever fills it should stop.
     pub failure: Option<io::Error>,
 }
@@ -62,15 +68,29 @@ impl Arena {
         (region * REGION_BYTES + offset, &mut bytes[offset..])
     }
 
+    /// Has the pages for about so many more bytes cleared on another thread, shortly before they are needed.
+    pub fn prepare_for(&mut self, bytes: usize) {
+        let left = REGION_BYTES - self.used;
+        if self.prepared.is_some() || left > PREPARED_AHEAD_BYTES || bytes <= left {
+            return;
+        }
+        let prepared = Arc::clone(self.prepared.insert(Arc::default()));
+        workers::detach(move || {
+            if !memory::is_short() {
+                let mut prepared = prepared.lock();
+                let region = prepared.insert(new_region());
+                region.iter_mut().take(bytes - left).step_by(PAGE_BYTES).for_each(|byte| *byte = 0);
+            }
+        });
+    }
+
     #[cold]
     fn add_region(&mut self) {
         if !self.regions.is_empty() && self.failure.is_none() && memory::is_short() {
             self.failure = self.move_oldest().err();
         }
-        let region = MmapMut::map_anon(REGION_BYTES).expect("out of memory");
-        // A frame reads thousands of scattered blocks, and with small pages each would miss the TLB.
-        #[cfg(target_os = "linux")]
-        let _ = region.advise(memmap2::Advice::HugePage);
+        let region =
+            self.prepared.take().and_then(|prepared| prepared.lock().take()).unwrap_or_else(new_region);
         self.regions.push(Region::Own(region));
         self.used = 0;
     }
@@ -110,6 +130,14 @@ impl Arena {
     pub fn piece(&self, address: usize) -> &[u8] {
         self.bytes(address, PIECE_BYTES.min(self.byte_count() - address))
     }
+}
+
+fn new_region() -> MmapMut {
+    let region = MmapMut::map_anon(REGION_BYTES).expect("out of memory");
+    // A frame reads thousands of scattered blocks, and with small pages each would miss the TLB.
+    #[cfg(target_os = "linux")]
+    let _ = region.advise(memmap2::Advice::HugePage);
+    region
 }
 
 impl Region {
