@@ -153,8 +153,8 @@ fn measure_each<Answer: Send>(
     let measure_job = |threads: &&[ThreadIndex], (): &mut ()| {
         let lanes: Vec<ThreadLane> = threads.iter().map(|&thread| timeline.lane(thread)).collect();
         let mut answers = Vec::with_capacity(threads.len());
-        for (&thread, lane) in threads.iter().zip(ThreadLane::prefetched(&lanes, span)) {
-            if lane.life().touches(span) {
+        for (&thread, _) in threads.iter().zip(ThreadLane::prefetched(&lanes, span)) {
+            if timeline.lives_in(thread, span) {
                 answers.push(measure(thread));
             }
         }
