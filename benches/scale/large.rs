@@ -9,6 +9,7 @@ use crate::{Cost, LOAD, Machine, RUNLANE, USUAL, milliseconds, viewer};
 /// A process has one ceiling, so the benchmark runs itself again with this word.
 pub const FRAMES: &str = "frames-under";
 const ROUNDS: usize = 5;
+const EARLY_SECOND: [&str; 4] = ["--from", "1s", "--to", "2s"];
 
 pub fn empty_the_cache() {
     let cache = PathBuf::from(std::env::var_os("XDG_CACHE_HOME").expect("benches/run sets it"));
@@ -19,12 +20,11 @@ pub fn second_look(folder: &Path) {
     for name in ["100M.etl", "100M.pftrace"] {
         crate::generate_once(folder, name, Machine { switches: 100_000_000, ..USUAL });
     }
-    let cut = folder.join("cut").to_string_lossy().into_owned();
-    let second = ["--from", "1s", "--to", "2s"];
-    let report = [&[RUNLANE, "threads"], &second[..]].concat();
-    let export = [&[RUNLANE, "export", "--force", "-o", &cut], &second[..]].concat();
+    let [cut, converted] =
+        ["cut", "cut.pftrace"].map(|name| folder.join(name).to_string_lossy().into_owned());
+
     println!(
-        "| Trace | First load | `delays` again | Overview | Report of 1 s | Cut of 1 s |\n|---|--:|--:|--:|--:|--:|"
+        "| Trace | First load | `delays` again | Overview | Report of 1 s | Cut of 1 s | As Perfetto |\n|---|--:|--:|--:|--:|--:|--:|"
     );
     for name in ["perf.data", "v6.dat", "report.txt", "100M.etl", "100M.pftrace"]
         .into_iter()
@@ -32,19 +32,42 @@ pub fn second_look(folder: &Path) {
     {
         let (path, mut first) = (folder.join(name).canonicalize().unwrap(), Cost::UNMEASURED);
         first.measure(LOAD, &path);
-        let [delays, report, export] = [LOAD, &report, &export].map(|words| {
-            let mut cost = Cost::UNMEASURED;
-            (0..ROUNDS).for_each(|_| cost.measure_again(words, &path));
-            cost.seconds
-        });
+        // In the long ones it is late, so that no walk from the start is cheap.
+        let second = if name.starts_with("100M") { ["--from", "300s", "--to", "301s"] } else { EARLY_SECOND };
+        let report = [&[RUNLANE, "threads"], &second[..]].concat();
+        let [export, convert] =
+            [&cut, &converted].map(|to| [&[RUNLANE, "export", "--force", "-o", to], &second[..]].concat());
+        let [delays, report, export, convert] =
+            [LOAD, &report, &export, &convert].map(|words| fastest_again(words, &path));
         let open = || Pty::spawn(&[RUNLANE, path.to_str().unwrap()], folder, (160, 45)).expect("", "/cell");
         let overview = (0..ROUNDS).map(|_| milliseconds(open) / 1000.0).fold(f64::INFINITY, f64::min);
         println!(
-            "| {name} | {:.2} s | {delays:.2} s | {overview:.2} s | {report:.2} s | {export:.2} s |",
+            "| {name} | {:.2} s | {delays:.2} s | {overview:.2} s | {report:.2} s | {export:.2} s | {convert:.2} s |",
             first.seconds
         );
     }
+    println!("\n| Report of 1 s | First | Again |\n|---|--:|--:|");
+    let details = [
+        (["slices", "--by", "name"], crate::tracks::trace(folder)),
+        (["stacks", "--by", "function"], folder.join("stacks.data")),
+    ];
+    for (command, path) in details.iter().filter(|(_, path)| path.exists()) {
+        let (words, mut first) = ([&[RUNLANE], &command[..], &EARLY_SECOND[..]].concat(), Cost::UNMEASURED);
+        first.measure(&words, path);
+        println!(
+            "| `{}` | {:.2} s | {:.2} s |",
+            command.join(" "),
+            first.seconds,
+            fastest_again(&words, path)
+        );
+    }
     println!();
+}
+
+fn fastest_again(words: &[&str], path: &Path) -> f64 {
+    let mut cost = Cost::UNMEASURED;
+    (0..ROUNDS).for_each(|_| cost.measure_again(words, path));
+    cost.seconds
 }
 
 /// Prints the frames, and the peak memory of loading and drawing them.

@@ -1,18 +1,19 @@
 //! Large traces: the ceiling on memory, and the cache. A plain load is the twin of both.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::harness::{File, RUNLANE, shared};
+use crate::harness::{File, RUNLANE, check_cuts, shared};
 use crate::pty::Pty;
 use crate::support::generate::{self, Machine};
 use crate::support::profile::{Profile, USER};
 use crate::support::samples::ping_pong;
 use crate::support::script::EPOCH;
-use crate::support::{perfetto, stacks, text};
+use crate::support::{etl, perf, perfetto, stacks, text, tracedat};
 
 const REPORTS: [&str; 3] = [
     "info trace --format json",
@@ -43,10 +44,12 @@ fn entries(file: &File) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Of the only entry. One that is built again gets another.
+/// Of the only timeline. One that is built again gets another.
 #[track_caller]
 fn inode(file: &File) -> u64 {
-    let [entry] = &entries(file)[..] else { panic!("{:?}", entries(file)) };
+    let timelines: Vec<PathBuf> =
+        entries(file).into_iter().filter(|entry| entry.extension().is_none()).collect();
+    let [entry] = &timelines[..] else { panic!("{timelines:?}") };
     entry.metadata().unwrap().ino()
 }
 
@@ -193,7 +196,9 @@ fn stacks_and_slices_that_only_a_load_finds_are_found_on_a_second_look() {
         let plain = reports.map(|words| file.json(&format!("{words} --no-cache")));
         file.ok("exits trace", &[]);
         let first = inode(&file);
-        assert_eq!(reports.map(|words| file.json(words)), plain, "{name}");
+        for look in ["second", "third"] {
+            assert_eq!(reports.map(|words| file.json(words)), plain, "{name}, {look}");
+        }
         assert!(inode(&file) == first && plain[2][0].is_object() && plain[3][0].is_object(), "{name}");
     }
 }
@@ -235,6 +240,101 @@ fn check_overflow(file: &File, reports: &[&str]) {
     assert!(output.status.code() == Some(1) && message.contains("raise --memory"), "{message}");
 }
 
+/// What a command prints, and how much it reads with the cache. Linux adds that to the count of the shell.
+fn with_bytes_read(file: &File, words: &str) -> (String, u64) {
+    let script = format!("XDG_CACHE_HOME=$PWD/cache $0 {words} >printed && grep rchar /proc/$$/io");
+    let output =
+        Command::new("sh").args(["-c", &script, RUNLANE]).current_dir(file.folder.path()).output().unwrap();
+    assert!(output.status.success(), "{words}: {output:?}");
+    let count = String::from_utf8(output.stdout).unwrap().split_whitespace().last().unwrap().parse().unwrap();
+    (fs::read_to_string(file.beside("printed")).unwrap(), count)
+}
+
+/// After one look, and after a mark, a report is the same and does not need the trace's events.
+#[track_caller]
+fn check_cached(file: &File, words: &str) {
+    let (size, plain) = (file.path.metadata().unwrap().len(), file.ok(words, &["--no-cache"]));
+    assert_eq!(file.ok(words, &[]), plain);
+    for ceiling in ["", "--memory 64M"] {
+        let (printed, read) = with_bytes_read(file, &format!("{words} {ceiling}"));
+        assert!(printed == plain && read < size, "{words} {ceiling} read {read} of {size}");
+    }
+    let detail = entries(file).into_iter().find(|entry| entry.extension().is_some()).unwrap();
+    let first = detail.metadata().unwrap().ino();
+    fs::File::options().write(true).open(&detail).unwrap().write_all_at(b"damage", 5000).unwrap();
+    assert!(file.ok(words, &[]) == plain && detail.metadata().unwrap().ino() != first);
+
+    let inodes =
+        || entries(file).iter().map(|entry| entry.metadata().unwrap().ino()).collect::<BTreeSet<u64>>();
+    let before = inodes();
+    file.ok("mark add trace --at 1ms here", &[]);
+    assert!(file.ok(words, &[]) == plain && inodes() == before);
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn tracks_are_cached_once_they_have_been_read() {
+    let file = File::new("");
+    generate::slices(1_100_000, &file.path);
+    check_cached(&file, "slices trace --by name --from 1s --to 1.1s");
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn stacks_are_cached_once_they_have_been_read() {
+    check_cached(&many_samples(), "stacks trace --from 50s --to 51s");
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn with_the_cache_a_cut_is_the_same_and_reads_little_of_the_trace() {
+    let (script, machine) = (ping_pong(60_000), Machine { switches: 1_000_000, ..TOO_LARGE });
+    let padded = |bytes: Vec<u8>| [bytes, vec![0; 64 << 20]].concat();
+    let files = [
+        ("etl", File::new(generated(machine, generate::etl))),
+        ("perfetto", large()),
+        ("perf", File::new(padded(perf::write(&script, &perf::Options::default())))),
+        ("tracedat", File::new(padded(tracedat::write(&script, &tracedat::Options::default())))),
+        ("text", File::new(text::write(&ping_pong(100_000), text::Style::Keyed))),
+    ];
+    for (format, file) in files {
+        file.ok("exits trace", &[]);
+        let (_, for_the_cache) = with_bytes_read(&file, "threads trace");
+        for name in ["cut", "cut.pftrace"] {
+            let words = format!("export trace --from 2s --to 2.01s -o {name} --force");
+            file.ok(&words, &["--no-cache"]);
+            let plain = fs::read(file.beside(name)).unwrap();
+            let read = with_bytes_read(&file, &words).1 - for_the_cache;
+            assert!(fs::read(file.beside(name)).unwrap() == plain, "{format}: {name}");
+            // The header of a trace.dat has no length, so megabytes are read for it.
+            let most = if format == "tracedat" { 20 << 20 } else { 8 << 20 };
+            assert!(read < most, "{format}: {name} read {read}");
+        }
+    }
+}
+
+#[test]
+fn a_cut_that_passes_over_much_has_all_of_its_range() {
+    let script = ping_pong(3000);
+    let in_small_buffers = |compact| etl::Options { compact, buffer_size: 1024, ..Default::default() };
+    let variants = [
+        ("classic", etl::write(&script, &in_small_buffers(false))),
+        ("compact", etl::write(&script, &in_small_buffers(true))),
+        ("perf", perf::write(&script, &perf::Options::default())),
+        ("text", text::write(&script, text::Style::Keyed)),
+    ];
+    for (name, bytes) in variants {
+        let file = File::new(bytes);
+        for from in (0..290_000_000).step_by(41_030_000) {
+            check_cuts(&file, from, from + 9_000_000, name);
+            let count = |trace: &str| {
+                file.rows(&format!("events {trace} --from {from}ns --to {}ns", from + 9_000_000)).len()
+            };
+            assert!(count("trace") > 150 && count("cut") >= count("trace"), "{name} from {from}");
+        }
+    }
+}
+
 #[test]
 fn tracks_go_into_the_temporary_file_too_and_stay_the_same() {
     let file = File::new("");
@@ -248,14 +348,17 @@ fn tracks_go_into_the_temporary_file_too_and_stay_the_same() {
     check_overflow(&file, &reports);
 }
 
-#[test]
-fn so_do_stacks() {
+fn many_samples() -> File {
     let sample = |profile: Profile, number: u64| {
         let leaf = [stacks::PARSE, stacks::LOOKUP, stacks::FLUSH][(number * number % 7 % 3) as usize];
         profile.sample(10 + 100 * number, stacks::SERVER, &[USER, leaf, stacks::MAIN])
     };
-    let file = File::new((0..1_200_000).fold(stacks::mapped(), sample).bytes(false));
-    check_overflow(&file, &["stacks trace", "stacks trace --from 50s --to 51s"]);
+    File::new((0..1_200_000).fold(stacks::mapped(), sample).bytes(false))
+}
+
+#[test]
+fn so_do_stacks() {
+    check_overflow(&many_samples(), &["stacks trace", "stacks trace --from 50s --to 51s"]);
 }
 
 #[test]
