@@ -76,12 +76,20 @@ fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result
 pub fn write_csv(export: &Export, out: &mut impl Write) -> Fallible<()> {
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(COLUMNS).map_err(io::Error::from)?;
+    let mut digits = Vec::new();
     for_each_row(export, |cells| {
-        Ok(writer.write_record(cells.map(|cell| match cell {
-            Cell::Null => String::new(),
-            Cell::Number(number) => number.to_string(),
-            Cell::Text(text) => spreadsheet_safe(&text),
-        }))?)
+        for cell in cells {
+            match cell {
+                Cell::Null => writer.write_field("")?,
+                Cell::Number(number) => {
+                    digits.clear();
+                    write!(digits, "{number}")?;
+                    writer.write_field(&digits)?
+                }
+                Cell::Text(text) => writer.write_field(spreadsheet_safe(&text))?,
+            }
+        }
+        Ok(writer.write_record(None::<&[u8]>)?)
     })?;
     Ok(writer.flush()?)
 }

@@ -287,8 +287,8 @@ pub trait Reader: Send + Sync {
         &NONE
     }
 
-    /// Chunks that hold every event of the file once, for [`Self::list`].
-    fn event_chunks(&self, index: &Index, _: &Monitor) -> Fallible<Vec<Chunk>> {
+    /// Chunks that hold every event in the span once, and perhaps others, for [`Self::list`].
+    fn event_chunks(&self, index: &Index, _: Span, _: &Monitor) -> Fallible<Vec<Chunk>> {
         Ok(index.chunks.clone())
     }
 

@@ -55,7 +55,7 @@ impl Trace {
         }
         let reach = self.cut().map_or(Span::ALL, |plan| plan.reach());
         let Opened { index, reader } = self.opened(monitor)?;
-        let chunks = reader.event_chunks(index, monitor)?;
+        let chunks = reader.event_chunks(index, Span::ALL, monitor)?;
         let counted = self.count_events(&chunks, &|event| reach.contains(event.time), monitor)?;
         Ok(self.catalog.get_or_init(|| counted))
     }

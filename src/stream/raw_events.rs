@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::{EventKind, Trace};
@@ -121,9 +122,19 @@ impl Trace {
         self.visit_events(&all, &Monitor::default(), &mut visit).map_err(|kind| kind.at(self.path()))
     }
 
-    fn chunks_until(&self, end: Time, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
+    fn chunks_for(&self, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
         let Opened { index, reader } = self.opened(monitor)?;
-        let chunks = reader.event_chunks(index, monitor)?.into_iter().filter(|chunk| chunk.start <= end);
+        let bare = self.bare_chunks.get().into_iter().flatten();
+        let place = |chunk: &Chunk| (chunk.bytes.start, chunk.detail);
+        let ended: FxHashSet<(u64, u32)> = bare
+            .filter(|bare| bare.span.to < span.from)
+            .filter_map(|bare| index.chunks.get(bare.number))
+            .map(place)
+            .collect();
+        let chunks = reader
+            .event_chunks(index, span, monitor)?
+            .into_iter()
+            .filter(|chunk| chunk.start <= span.to && !ended.contains(&place(chunk)));
         Ok(chunks.map(|chunk| Chunk { kinds: Kinds::ALL, ..chunk }).collect())
     }
 
@@ -139,7 +150,7 @@ impl Trace {
                 out.records.extend(query.admits(event).then(|| RawEvent::of(event)))
             })
         };
-        let chunks = self.chunks_until(query.span.to, monitor)?;
+        let chunks = self.chunks_for(query.span, monitor)?;
         let input = Input {
             stage: "reading events",
             decode: &decode,
@@ -153,7 +164,7 @@ impl Trace {
     /// The commonest first.
     pub(crate) fn event_counts(&self, query: &EventQuery, monitor: &Monitor) -> Fallible<Vec<EventKind>> {
         Ok(self
-            .count_events(&self.chunks_until(query.span.to, monitor)?, &|event| query.admits(event), monitor)?
+            .count_events(&self.chunks_for(query.span, monitor)?, &|event| query.admits(event), monitor)?
             .kinds)
     }
 

@@ -12,7 +12,7 @@ use super::buffer::Buffer;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Ticks {
     earliest: u64,
-    latest: u64,
+    pub latest: u64,
 }
 
 impl Default for Ticks {
@@ -35,7 +35,7 @@ pub struct Times {
     /// With the entries of its batches, and the events that its stacks belong to.
     pub all: Ticks,
     pub switches: Ticks,
-    /// A cut of any time may keep one of its events. The times may then lack some.
+    /// A cut of any time may keep one of its events.
     pub has_lasting: bool,
 }
 

@@ -31,7 +31,7 @@ use super::listing::Visit;
 use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Mark, Tid, Time};
+use crate::event::{Kinds, Mark, Span, Tid, Time};
 use crate::os::source::Source;
 use crate::stacks::Collector;
 use crate::stored::block::Stored;
@@ -127,7 +127,7 @@ impl Reader for Etl {
         self.descriptions(monitor).map(|_| self.whole_buffers())
     }
 
-    fn event_chunks(&self, index: &Index, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
+    fn event_chunks(&self, index: &Index, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
         // The entries of a compact batch are earlier than any event of its buffer.
         let mut starts = vec![Time::MAX; self.buffers.len()];
         for chunk in &index.chunks {
@@ -138,7 +138,12 @@ impl Reader for Etl {
             start: chunk.start.min(starts[(chunk.detail & !WHOLE_BUFFER) as usize]),
             ..chunk
         };
-        self.descriptions(monitor).map(|_| self.whole_buffers().into_iter().map(from_its_first).collect())
+        let is_late_enough = |chunk: &Chunk| {
+            self.header.clock.time(self.buffer_of(chunk).times.all.latest) >= span.from
+                || self.buffer_of(chunk).has_own_marks
+        };
+        self.descriptions(monitor)?;
+        Ok(self.whole_buffers().into_iter().filter(is_late_enough).map(from_its_first).collect())
     }
 
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {

@@ -144,10 +144,8 @@ impl Scanner<'_> {
             .identity
             .wrapping_add((ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3);
         scan.first_ticks.get_or_insert(ticks);
-        if !scan.times.has_lasting {
-            scan.times.all.add(ticks);
-            scan.times.has_lasting = cut::may_last(&event);
-        }
+        scan.times.all.add(ticks);
+        scan.times.has_lasting = scan.times.has_lasting || cut::may_last(&event);
         match event.class {
             Class::Kernel(hook) if kinds_of(hook) == Kinds::MODULES => self.module(&{ event }, ticks),
             Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => {

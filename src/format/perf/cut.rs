@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
-use std::ops::Range;
 
 use super::fleeting::is_fleeting;
 use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
 use super::record::{self, RawRecord};
 use super::{Perf, trailer};
 use crate::base::error::Fallible;
-use crate::event::{Problems, Span, Time};
+use crate::event::{Span, Time};
 use crate::format::reader::{Cut, Output};
-use crate::os::source::Window;
 
 fn words(values: &[u64]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
@@ -32,34 +30,21 @@ fn is_kept(perf: &Perf, raw: &RawRecord, span: Span) -> bool {
     }
 }
 
-/// All the records but the runs of fleeting ones outside `span`.
-fn needed_bytes(perf: &Perf, span: Span) -> impl Iterator<Item = Range<u64>> {
-    let unneeded = perf.fleeting.iter().filter(move |run| !run.span.touches(span));
-    let starts = [perf.record_bytes.start].into_iter().chain(unneeded.clone().map(|run| run.bytes.end));
-    let ends = unneeded.map(|run| run.bytes.start).chain([perf.record_bytes.end]);
-    starts.zip(ends).map(|(start, end)| start..end).filter(|bytes| !bytes.is_empty())
-}
-
 fn write_records(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let (span, mut window, mut last_kind) = (cut.plan.reach(), Window::default(), 0);
+    let (span, mut last_kind) = (cut.plan.reach(), 0);
     cut.monitor.begin("writing the cut", perf.record_bytes.end);
-    for needed in needed_bytes(perf, span) {
-        // The window would otherwise read far ahead.
-        let records = perf.records.up_to(needed.end);
-        record::walk(&records, needed, &mut window, &mut Problems::default(), |bytes, raw| {
-            if is_kept(perf, raw, span)
-                && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
-            {
-                last_kind = raw.kind;
-                out.write_all(raw.bytes)?;
-                if raw.extent() > raw.bytes.len() as u64 {
-                    records.copy(bytes.start + raw.bytes.len() as u64..bytes.end, out)?;
-                }
+    perf.walk_needed(span, |bytes, raw| {
+        if is_kept(perf, raw, span)
+            && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
+        {
+            last_kind = raw.kind;
+            out.write_all(raw.bytes)?;
+            if raw.extent() > raw.bytes.len() as u64 {
+                perf.records.copy(bytes.start + raw.bytes.len() as u64..bytes.end, out)?;
             }
-            cut.monitor.reach(bytes.start)
-        })?;
-    }
-    Ok(())
+        }
+        cut.monitor.reach(bytes.start)
+    })
 }
 
 pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {

@@ -1,11 +1,14 @@
-//! Runs of records that matter only at their own times, so that a cut of another time need not read them.
+//! Runs of records that matter only at their own times, so that a cut or a list of another time need not read them.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::record;
-use crate::event::{Span, Time};
+use super::Perf;
+use super::record::{self, RawRecord};
+use crate::base::error::Fallible;
+use crate::event::{Problems, Span, Time};
+use crate::os::source::Window;
 
 /// Passing over less would cost more than reading it.
 const LEAST_BYTES: u64 = 4 << 10;
@@ -69,5 +72,30 @@ impl Runs {
     pub fn finish(mut self) -> Vec<Run> {
         self.end_run();
         self.done
+    }
+}
+
+impl Perf {
+    /// All the records but the runs outside `span`, in order.
+    pub(super) fn needed_bytes(&self, span: Span) -> impl Iterator<Item = Range<u64>> {
+        let unneeded = self.fleeting.iter().filter(move |run| !run.span.touches(span));
+        let starts = [self.record_bytes.start].into_iter().chain(unneeded.clone().map(|run| run.bytes.end));
+        let ends = unneeded.map(|run| run.bytes.start).chain([self.record_bytes.end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// Visits those records, with the bytes that each covers.
+    pub(super) fn walk_needed(
+        &self,
+        span: Span,
+        mut visit: impl FnMut(Range<u64>, &RawRecord) -> Fallible<()>,
+    ) -> Fallible<()> {
+        let mut window = Window::default();
+        for needed in self.needed_bytes(span) {
+            // The window would otherwise read far ahead.
+            let records = self.records.up_to(needed.end);
+            record::walk(&records, needed, &mut window, &mut Problems::default(), &mut visit)?;
+        }
+        Ok(())
     }
 }

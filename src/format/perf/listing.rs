@@ -1,6 +1,7 @@
 //! Every sample of a perf.data, and every record that the kernel wrote.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde_json::Value;
 
@@ -11,11 +12,10 @@ use super::{Perf, purpose};
 use crate::base::bytes::{u32_at, u64_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Problems, Time};
+use crate::event::{Kinds, Span, Time};
 use crate::format::linux::NO_CPU;
 use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of, hex_value, text_value};
 use crate::format::reader::Chunk;
-use crate::os::source::Window;
 
 /// By type, from 1.
 const RECORDS: [&str; 22] = [
@@ -58,30 +58,29 @@ fn is_event(stamp: &Stamp) -> bool {
     stamp.time() > Time::MIN && stamp.time() < Time::MAX
 }
 
-pub fn chunks(perf: &Perf, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
+pub fn chunks(perf: &Perf, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
     if !perf.stacks.chunks.is_empty() {
-        return Ok(perf.stacks.chunks.clone());
+        let needed: Vec<Range<u64>> = perf.needed_bytes(span).collect();
+        let is_needed = |chunk: &&Chunk| {
+            let next = needed.get(needed.partition_point(|bytes| bytes.end <= chunk.bytes.start));
+            next.is_some_and(|bytes| bytes.start < chunk.bytes.end)
+        };
+        return Ok(perf.stacks.chunks.iter().filter(is_needed).cloned().collect());
     }
     let (mut chunker, mut expected, mut latest) = (Chunker::new(), 0, Time::MIN);
     monitor.begin("finding events", perf.record_bytes.end);
-    record::walk(
-        &perf.records,
-        perf.record_bytes.clone(),
-        &mut Window::default(),
-        &mut Problems::default(),
-        |bytes, raw| {
-            if std::mem::replace(&mut expected, bytes.end) != bytes.start {
-                chunker.end_chunk();
+    perf.walk_needed(span, |bytes, raw| {
+        if std::mem::replace(&mut expected, bytes.end) != bytes.start {
+            chunker.end_chunk();
+        }
+        if let Some(stamp) = perf.header.attrs.stamp(raw).filter(is_event) {
+            if stamp.time() < std::mem::replace(&mut latest, stamp.time()) {
+                chunker.step_back();
             }
-            if let Some(stamp) = perf.header.attrs.stamp(raw).filter(is_event) {
-                if stamp.time() < std::mem::replace(&mut latest, stamp.time()) {
-                    chunker.step_back();
-                }
-                chunker.add(&bytes, stamp.time(), Kinds::ALL, 1);
-            }
-            monitor.reach(bytes.start)
-        },
-    )?;
+            chunker.add(&bytes, stamp.time(), Kinds::ALL, 1);
+        }
+        monitor.reach(bytes.start)
+    })?;
     Ok(chunker.finish())
 }
 

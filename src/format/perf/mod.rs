@@ -33,7 +33,7 @@ use super::listing::Visit;
 use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, OwnRecords, Piece, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Mark, Problems, Time};
+use crate::event::{Kinds, Mark, Problems, Span, Time};
 use crate::os::source::Source;
 use crate::stacks::Collector;
 use crate::stored::block::{self, Stored, Trailer};
@@ -138,8 +138,8 @@ impl Reader for Perf {
         &self.legend
     }
 
-    fn event_chunks(&self, _: &Index, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
-        listing::chunks(self, monitor)
+    fn event_chunks(&self, _: &Index, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
+        listing::chunks(self, span, monitor)
     }
 
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {

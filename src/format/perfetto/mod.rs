@@ -157,7 +157,7 @@ impl Reader for Perfetto {
         &self.legend
     }
 
-    fn event_chunks(&self, index: &Index, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
+    fn event_chunks(&self, index: &Index, _: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
         let has_notes = self.has_track_events || !self.samples.is_empty();
         Ok([&index.chunks[..], if has_notes { &self.track_events(monitor)?.chunks } else { &[] }].concat())
     }

@@ -22,7 +22,7 @@ use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Reader, Record, 
 use crate::base::bytes::Cursor;
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::event::{Event, Kinds, Loss, Problems, Time};
+use crate::event::{Event, Kinds, Loss, Problems, Span, Time};
 use crate::os::source::Source;
 use crate::stacks::Collector;
 use crate::stored::block::Stored;
@@ -168,6 +168,22 @@ impl Reader for TraceDat {
 
     fn legend(&self) -> &Legend {
         self.legend.get_or_init(|| listing::legend(self))
+    }
+
+    fn event_chunks(&self, _: &Index, span: Span, _: &Monitor) -> Fallible<Vec<Chunk>> {
+        // Each ends before its CPU's next starts. Where the two have one start, that of the next is damaged.
+        let ends_too_soon = |number: usize| match &self.parts[number..] {
+            [(chunk, own), (next, its), ..] => {
+                (own.buffer, own.cpu) == (its.buffer, its.cpu)
+                    && chunk.start < next.start
+                    && next.start < span.from
+            }
+            _ => false,
+        };
+        Ok((0..self.parts.len())
+            .filter(|&number| !ends_too_soon(number))
+            .map(|number| self.parts[number].0.clone())
+            .collect())
     }
 
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
