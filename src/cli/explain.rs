@@ -143,7 +143,7 @@ pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
         (Study::load(&args.report.trace, &args.symbols)?.noting_limits(), Monitor::default());
     let loaded = &study.loaded;
     let (threads, span) = (lifetimes(loaded, args.tid)?, loaded.span(&args.range)?);
-    let evidence = study.evidence(&monitor);
+    let evidence = study.evidence(&monitor).near(span);
     let steps: Vec<_> = threads.into_iter().flat_map(|thread| evidence.path(thread, span)).collect();
     let rows =
         steps.iter().take(args.top.unwrap_or(usize::MAX)).map(|step| StepRow::new(&loaded.timeline, step));

@@ -118,7 +118,7 @@ impl Evidence<'_> {
         let is_sibling = |&waker: &ThreadIndex| {
             waker != thread && timeline.thread(waker).process == timeline.thread(thread).process
         };
-        for segment in timeline.lane(thread).segments_in(timeline.span) {
+        for segment in timeline.lane(thread).segments_in(self.scope.clipped_to(timeline.span)) {
             if let Some((span, wake)) = wait.zip(segment.state.wake())
                 && let Some(waker) =
                     wake.waker.thread().filter(|&waker| timeline.has_lane(waker)).filter(is_sibling)

@@ -125,6 +125,8 @@ impl Finding {
 pub fn explain(evidence: &Evidence, question: &Question) -> Explanation {
     let timeline = evidence.timeline;
     let span = question.span.map_or(timeline.span, |span| span.clipped_to(timeline.span));
+    let near = question.span.map(|_| evidence.near(span));
+    let evidence = near.as_ref().unwrap_or(evidence);
     let mut explanation = Explanation::default();
     match &question.subject {
         Subject::Matching(filter) => {

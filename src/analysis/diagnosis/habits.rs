@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Evidence;
 use super::waits::Wait;
 use crate::analysis::code::WaitKind;
-use crate::event::{Span, ThreadIndex};
+use crate::event::ThreadIndex;
 use crate::stacks::StackId;
 
 /// Fewer waits than this are no habit.
@@ -31,7 +31,7 @@ impl Evidence<'_> {
         *known.get_or_init(|| {
             let mut counts: FxHashMap<StackId, usize> = FxHashMap::default();
             for stop in code
-                .stops(self.timeline, thread, Span::ALL)
+                .stops(self.timeline, thread, self.scope)
                 .filter(|stop| stop.has_wait && stop.stack != StackId::EMPTY)
             {
                 *counts.entry(stop.stack).or_default() += 1;

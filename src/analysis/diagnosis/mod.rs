@@ -29,10 +29,13 @@ pub use suspects::{Comparison, slices_named};
 use super::code::Code;
 use crate::activity::Activity;
 use crate::base::monitor::Monitor;
-use crate::event::{CounterValue, PriorityScale, State, ThreadIndex, Time};
+use crate::event::{CounterValue, PriorityScale, Span, State, ThreadIndex, Time};
 use crate::store::levels::Levels;
 use crate::stream::Trace;
 use crate::timeline::Timeline;
+
+/// For a range, habits and convoys are told from about so many switches on either side. So it costs the same in any trace.
+const SWITCHES_AROUND: u64 = 1_500_000;
 
 /// All that a trace shows, and what is worked out from it only once.
 pub struct Evidence<'a> {
@@ -44,6 +47,8 @@ pub struct Evidence<'a> {
     /// For each CPU.
     frequencies: Vec<Option<&'a Levels>>,
     top_frequency: f64,
+    /// What habits and convoys are told from.
+    scope: Span,
     /// For each thread.
     habits: Vec<OnceLock<habits::Habit>>,
     convoys: OnceLock<Vec<convoys::Convoy>>,
@@ -81,9 +86,21 @@ impl<'a> Evidence<'a> {
             monitor,
             frequencies,
             top_frequency,
+            scope: Span::ALL,
             habits,
             convoys: OnceLock::new(),
         }
+    }
+
+    /// The same, for questions about `span` alone.
+    pub fn near(&self, span: Span) -> Evidence<'a> {
+        let Evidence { trace, timeline, activity, code, monitor, .. } = *self;
+        let margin = u128::from(timeline.span.nanos()) * u128::from(SWITCHES_AROUND)
+            / u128::from(timeline.switches.max(1));
+        let margin = u64::try_from(margin).unwrap_or(u64::MAX);
+        let scope = Span::new(Time::from_nanos(span.from.nanos().saturating_sub(margin)), span.to + margin);
+        let scope = if scope.holds(timeline.span) { Span::ALL } else { scope };
+        Evidence { scope, ..Evidence::new(trace, timeline, activity, code, monitor) }
     }
 
     /// That of its last run before `time`.
