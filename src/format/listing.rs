@@ -1,5 +1,6 @@
 //! Any event of a file, by its name. Its fields are decoded only if they are asked for.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::bytes::text_up_to;
@@ -20,7 +21,7 @@ pub struct Listed<'a> {
 pub type Visit<'a> = &'a mut dyn FnMut(&Listed);
 
 /// Where runlane shows a kind of event, beside the list of all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shown {
     Lanes,
     Stacks,

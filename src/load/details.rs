@@ -38,6 +38,21 @@ pub fn fetch<Detail: DeserializeOwned>(trace: &Trace, part: &str, monitor: &Moni
     holds.then_some(entry.detail)
 }
 
+/// For a detail that a save of marks leaves true.
+pub fn fetch_or_read<Detail: Serialize + DeserializeOwned, Failure>(
+    trace: &Trace,
+    part: &str,
+    monitor: &Monitor,
+    read: impl FnOnce() -> Result<Detail, Failure>,
+) -> Result<Detail, Failure> {
+    if let Some(cached) = fetch(trace, part, monitor) {
+        return Ok(cached);
+    }
+    let detail = read()?;
+    store(trace, part, &detail, &Problems::default());
+    Ok(detail)
+}
+
 /// Only if there is room for it beside the timeline. `problems` are those in `detail`.
 pub fn store(trace: &Trace, part: &str, detail: &impl Serialize, problems: &Problems) -> Option<()> {
     let (cache, stamp) = (Cache::enabled(Shelf::Timelines)?, trace.unchanged_stamp()?);

@@ -7,7 +7,7 @@ pub mod activity;
 mod alignment;
 pub mod cached;
 pub mod code;
-mod details;
+pub(crate) mod details;
 mod outlines;
 mod start_modules;
 

@@ -8,25 +8,17 @@ use rustc_hash::FxHashMap;
 use super::{SharedTimeline, details};
 use crate::base::error::Error;
 use crate::base::monitor::Monitor;
-use crate::event::{Event, Kinds, Module, Pid, Problems, StartAddress, ThreadIndex, Tid};
+use crate::event::{Event, Kinds, Module, Pid, StartAddress, ThreadIndex, Tid};
 use crate::stream::{Trace, run_pass};
 
 const KERNEL: Pid = Pid(0);
-const CACHED_AS: &str = ".modules";
 
 /// Takes a pass of its own: a trace may list its modules only at its end, and a subcommand has no use for them.
 pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
     if !trace.outline().has_modules {
         return Ok(());
     }
-    let names = match details::fetch(trace, CACHED_AS, monitor) {
-        Some(cached) => cached,
-        None => {
-            let names = read(trace, shared, monitor)?;
-            details::store(trace, CACHED_AS, &names, &Problems::default());
-            names
-        }
-    };
+    let names = details::fetch_or_read(trace, ".modules", monitor, || read(trace, shared, monitor))?;
     shared.write().start_modules = names;
     Ok(())
 }

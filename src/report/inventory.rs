@@ -8,6 +8,7 @@ use crate::activity::Activity;
 use crate::base::error::{Error, Fallible};
 use crate::base::monitor::Monitor;
 use crate::format::listing::Shown;
+use crate::load::details;
 use crate::stream::{EventKind, Trace};
 
 pub struct Inventory {
@@ -17,10 +18,11 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// The first call for a trace reads the whole file.
+    /// Unless it is cached, the first call for a trace reads the whole file.
     pub fn of(trace: &Trace, monitor: &Monitor) -> Result<Inventory, Error> {
         let take = || -> Fallible<Inventory> {
-            let events = trace.catalog(monitor)?.kinds.clone();
+            let count = || trace.catalog(monitor).map(|catalog| catalog.kinds.clone());
+            let events = details::fetch_or_read(trace, ".events", monitor, count)?;
             Ok(Inventory { events, unlisted: trace.opened(monitor)?.reader.unlisted() })
         };
         take().map_err(|kind| kind.at(trace.path()))

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Trace;
 use crate::base::bytes::text_up_to;
@@ -17,7 +18,7 @@ use crate::format::reader::{Chunk, Opened, Scratch};
 const OTHER_NAMES: &[u8] = b"(other names)";
 const CHUNKS_PER_JOB: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventKind {
     pub name: String,
     pub count: u64,

@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use serde_json::Value;
+
 use crate::harness::{File, RUNLANE, check_cuts, shared};
 use crate::pty::Pty;
 use crate::support::generate::{self, Machine};
 use crate::support::profile::{Profile, USER};
 use crate::support::samples::ping_pong;
-use crate::support::script::EPOCH;
+use crate::support::script::{EPOCH, Leaves, Script};
 use crate::support::{etl, perf, perfetto, stacks, text, tracedat};
 
 const REPORTS: [&str; 3] = [
@@ -287,7 +289,7 @@ fn stacks_are_cached_once_they_have_been_read() {
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
-fn with_the_cache_a_cut_is_the_same_and_reads_little_of_the_trace() {
+fn with_the_cache_a_range_is_the_same_and_reads_little_of_the_trace() {
     let (script, machine) = (ping_pong(60_000), Machine { switches: 1_000_000, ..TOO_LARGE });
     let padded = |bytes: Vec<u8>| [bytes, vec![0; 64 << 20]].concat();
     let files = [
@@ -300,39 +302,68 @@ fn with_the_cache_a_cut_is_the_same_and_reads_little_of_the_trace() {
     for (format, file) in files {
         file.ok("exits trace", &[]);
         let (_, for_the_cache) = with_bytes_read(&file, "threads trace");
+        // The header of a trace.dat has no length, so megabytes are read for it.
+        let most = for_the_cache + if format == "tracedat" { 20 << 20 } else { 8 << 20 };
+        for words in ["events trace --from 2s --to 2.01s", "info trace"] {
+            let plain = file.ok(words, &["--no-cache"]);
+            assert!(file.ok(words, &[]) == plain && plain.lines().count() > 5, "{format}: {words}");
+            let (printed, read) = with_bytes_read(&file, words);
+            assert!(printed == plain && read < most, "{format}: {words} read {read}");
+        }
         for name in ["cut", "cut.pftrace"] {
             let words = format!("export trace --from 2s --to 2.01s -o {name} --force");
             file.ok(&words, &["--no-cache"]);
             let plain = fs::read(file.beside(name)).unwrap();
-            let read = with_bytes_read(&file, &words).1 - for_the_cache;
+            let read = with_bytes_read(&file, &words).1;
             assert!(fs::read(file.beside(name)).unwrap() == plain, "{format}: {name}");
-            // The header of a trace.dat has no length, so megabytes are read for it.
-            let most = if format == "tracedat" { 20 << 20 } else { 8 << 20 };
             assert!(read < most, "{format}: {name} read {read}");
         }
     }
 }
 
 #[test]
-fn a_cut_that_passes_over_much_has_all_of_its_range() {
-    let script = ping_pong(3000);
+fn a_cut_or_a_list_that_passes_over_much_has_all_of_its_range() {
+    let script = ping_pong(6000);
     let in_small_buffers = |compact| etl::Options { compact, buffer_size: 1024, ..Default::default() };
     let variants = [
         ("classic", etl::write(&script, &in_small_buffers(false))),
         ("compact", etl::write(&script, &in_small_buffers(true))),
         ("perf", perf::write(&script, &perf::Options::default())),
+        ("tracedat", tracedat::write(&script, &tracedat::Options::default())),
         ("text", text::write(&script, text::Style::Keyed)),
     ];
     for (name, bytes) in variants {
         let file = File::new(bytes);
-        for from in (0..290_000_000).step_by(41_030_000) {
+        let all = file.rows("events trace");
+        for from in (0..590_000_000).step_by(82_030_000) {
             check_cuts(&file, from, from + 9_000_000, name);
-            let count = |trace: &str| {
-                file.rows(&format!("events {trace} --from {from}ns --to {}ns", from + 9_000_000)).len()
-            };
-            assert!(count("trace") > 150 && count("cut") >= count("trace"), "{name} from {from}");
+            let range = format!("--from {from}ns --to {}ns", from + 9_000_000);
+            let is_within =
+                |event: &&Value| (from..=from + 9_000_000).contains(&event["at_ns"].as_i64().unwrap());
+            let listed = file.rows(&format!("events trace {range}"));
+            assert!(listed.len() > 150 && listed.iter().eq(all.iter().filter(is_within)), "{name} {range}");
+            assert!(file.rows(&format!("events cut {range}")).len() >= listed.len(), "{name} {range}");
         }
     }
+}
+
+#[test]
+fn a_convoy_late_in_a_long_trace_is_told_from_what_lies_around_it() {
+    const START: u64 = 100_000_000;
+    // Three threads pass a lock around, and each holds it for 2 ms.
+    let hold = |script: Script, turn: u64| {
+        let (at, own) = (START + 2000 * turn, turn as u32 % 3);
+        script.run(at, at + 1995, own, 11 + own, Leaves::Asleep).wake(
+            at + 1990,
+            own,
+            11 + own,
+            11 + (own + 1) % 3,
+        )
+    };
+    let convoy = perfetto::write(&(0..90).fold(Script::new(3), hold), true);
+    let file = File::new([generated(TOO_LARGE, generate::perfetto), convoy].concat());
+    let answer = file.json("explain trace --tid 12 --from 100.05s --to 100.15s");
+    assert_eq!(answer["findings"][0]["cause"], "lock", "{answer}");
 }
 
 #[test]

@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Etl;
 use super::buffer::Buffer;
+use super::header::EtlClock;
+use crate::event::Time;
 
 /// From the earliest to the latest. It starts empty.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Ticks {
     earliest: u64,
-    pub latest: u64,
+    latest: u64,
 }
 
 impl Default for Ticks {
@@ -26,6 +28,11 @@ impl Ticks {
     pub fn add(&mut self, ticks: u64) {
         self.earliest = self.earliest.min(ticks);
         self.latest = self.latest.max(ticks);
+    }
+
+    /// Damaged ticks can be so high that they count as the earliest time. Then it cannot tell.
+    pub fn are_before(self, time: Time, clock: &EtlClock) -> bool {
+        (clock.time(self.earliest)..time).contains(&clock.time(self.latest))
     }
 }
 

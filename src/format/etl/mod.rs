@@ -138,10 +138,8 @@ impl Reader for Etl {
             start: chunk.start.min(starts[(chunk.detail & !WHOLE_BUFFER) as usize]),
             ..chunk
         };
-        let is_late_enough = |chunk: &Chunk| {
-            self.header.clock.time(self.buffer_of(chunk).times.all.latest) >= span.from
-                || self.buffer_of(chunk).has_own_marks
-        };
+        let is_late_enough =
+            |chunk: &Chunk| !self.buffer_of(chunk).times.all.are_before(span.from, &self.header.clock);
         self.descriptions(monitor)?;
         Ok(self.whole_buffers().into_iter().filter(is_late_enough).map(from_its_first).collect())
     }
