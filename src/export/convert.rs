@@ -7,7 +7,7 @@ use super::Export;
 use crate::base::error::Fallible;
 use crate::event::{ActivityEvent, Event, Kinds, Span};
 use crate::format::perfetto::convert::Converter;
-use crate::format::reader::{Chunk, Cut, Output};
+use crate::format::reader::{Chunk, Cut, Opened, Output};
 use crate::os::overflow;
 use crate::os::source::Source;
 use crate::stacks::Stacks;
@@ -20,10 +20,13 @@ pub fn write(
     activity: &[ActivityEvent],
     out: &mut Output,
 ) -> Fallible<()> {
-    let Export { trace, span, monitor, .. } = *export;
+    let Export { trace, timeline, span, monitor, .. } = *export;
+    let Opened { index, reader } = trace.opened(monitor)?;
     // A pass must start where a trace does, and a cut starts at its range. If none can be made, this only takes longer.
-    let is_late = is_outweighed_by_its_past(&trace.opened(monitor)?.index.chunks, span);
-    let shorter = if is_late { in_its_own_format(export, cut).ok() } else { None };
+    let gains_by_a_cut = is_outweighed_by_its_past(&index.chunks, span)
+        && reader.is_read_alike_in_a_cut()
+        && timeline.cpus().any(|cpu| cpu.switches(span) > 0);
+    let shorter = if gains_by_a_cut { in_its_own_format(export, cut).ok() } else { None };
     let mut converter = Converter::new(cut, out)?;
     let convert = |event: Event| {
         if event.kind().any_of(Kinds::SCHEDULER) && event.time() > span.to {

@@ -305,6 +305,11 @@ pub trait Reader: Send + Sync {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }
 
+    /// Whether a cut that has a switch gives the same events as its range. Not if reading takes ids or choices from the whole file.
+    fn is_read_alike_in_a_cut(&self) -> bool {
+        true
+    }
+
     /// Writes a range in the same format.
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()>;
 }

@@ -9,11 +9,11 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::harness::{File, RUNLANE, check_cuts, shared};
+use crate::harness::{File, RUNLANE, check_cuts, project, shared};
 use crate::pty::Pty;
 use crate::support::generate::{self, Machine};
 use crate::support::profile::{Profile, USER};
-use crate::support::samples::ping_pong;
+use crate::support::samples::{ping_pong, variants};
 use crate::support::script::{EPOCH, Leaves, Script};
 use crate::support::{etl, perf, perfetto, stacks, text, tracedat};
 
@@ -364,6 +364,49 @@ fn a_convoy_late_in_a_long_trace_is_told_from_what_lies_around_it() {
     let file = File::new([generated(TOO_LARGE, generate::perfetto), convoy].concat());
     let answer = file.json("explain trace --tid 12 --from 100.05s --to 100.15s");
     assert_eq!(answer["findings"][0]["cause"], "lock", "{answer}");
+}
+
+#[test]
+fn a_conversion_through_a_temporary_cut_is_the_direct_one() {
+    let unpacked =
+        |path: &str| zstd::decode_all(fs::File::open(project("tests/fixtures").join(path)).unwrap()).unwrap();
+    let mut cases = vec![
+        ("no switch", unpacked("partial/filter.data.zst"), "--from 1349782015ns --to 1514107969ns"),
+        ("container", unpacked("cases/container.data.zst"), "--from 2581364906ns --to 2645795698ns"),
+    ];
+    let needs_no_unpacking = |(name, _): &(&str, Vec<u8>)| {
+        ["etl.", "tracedat.", "text.", "perf.plain"].iter().any(|start| name.starts_with(start))
+    };
+    let variants = variants(&ping_pong(50)).into_iter().filter(needs_no_unpacking);
+    cases.extend(variants.map(|(name, bytes)| (name, bytes, "--from 3020us --to 3950us")));
+    for (name, bytes, range) in cases {
+        let file = File::new(bytes);
+        let [through_a_cut, direct] = [".", "missing"].map(|folder| {
+            let mut export = file.command(&format!("export trace {range} -o cut.pftrace --force"), &[]);
+            assert!(export.env("TMPDIR", file.beside(folder)).output().unwrap().status.success(), "{name}");
+            fs::read(file.beside("cut.pftrace")).unwrap()
+        });
+        assert!(through_a_cut == direct, "{name}");
+    }
+}
+
+#[test]
+fn a_save_that_moves_marks_within_a_text_leaves_its_events_whole() {
+    let text = text::write(&ping_pong(100_000), text::Style::Keyed);
+    let middle =
+        text.len() / 100 + text[text.len() / 100..].iter().position(|&byte| byte == b'\n').unwrap() + 1;
+    let file = File::new(&text[..middle]);
+    for number in 0..120 {
+        file.ok("mark add trace --at 1ms", &[&format!("{number:x>250}")]);
+    }
+    fs::write(&file.path, [&file.bytes()[..], &text[middle..]].concat()).unwrap();
+    file.ok("exits trace", &[]);
+    file.ok("mark add trace --at 2ms moved", &[]);
+    // Together these start in every part of a piece.
+    for from in (1_000_000..1_036_000).step_by(2000) {
+        let events = file.rows(&format!("events trace --from {from}us --to {}us", from + 999));
+        assert_eq!(events.len(), 60, "from {from} us");
+    }
 }
 
 #[test]

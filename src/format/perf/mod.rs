@@ -168,6 +168,12 @@ impl Reader for Perf {
         Ok(self.own.replaced_by(records.collect(), &self.source))
     }
 
+    fn is_read_alike_in_a_cut(&self) -> bool {
+        // A cut would take its first exec for the launch.
+        let is_attached = self.switches == SwitchSource::PerTask && self.launch.is_none();
+        self.namespace.is_none() && !is_attached
+    }
+
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {
         cut::write(self, cut, out)
     }

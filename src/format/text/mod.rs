@@ -117,7 +117,8 @@ impl Reader for Text {
             complain_of(piece.first_line + lines(text).count() as u64, unended, &mut out.problems);
         }
         let (mut has_stacks, mut span) = (false, None::<Span>);
-        let mut is_bare = !piece.has_blocks && unended.is_empty();
+        // A save moves marks that lie within the text, and so the pieces after them. What is cached of those would be wrong.
+        let mut is_bare = self.own.ranges.is_empty() && !piece.has_blocks && unended.is_empty();
         for (number, bytes) in (piece.first_line..).zip(lines(text)) {
             let Some(line) = Line::parse(bytes) else {
                 has_stacks |= bytes.starts_with(b"\t");
@@ -189,6 +190,10 @@ impl Reader for Text {
 
     fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Ok(self.own.replaced_by(block::encode_marks(marks), &self.source))
+    }
+
+    fn is_read_alike_in_a_cut(&self) -> bool {
+        self.namespace.is_none() && self.instance.is_none()
     }
 
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {

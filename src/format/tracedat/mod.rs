@@ -190,6 +190,10 @@ impl Reader for TraceDat {
         listing::list(self, chunk, scratch, visit)
     }
 
+    fn is_read_alike_in_a_cut(&self) -> bool {
+        self.duplicates.iter().all(Vec::is_empty)
+    }
+
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {
         cut::write(self, cut, out)
     }
