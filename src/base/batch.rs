@@ -13,6 +13,8 @@ pub fn empty<Item: Droppable>(items: &mut Vec<Item>, may_own_memory: bool) {
         // The filter drops the others.
         items.drain(..).filter(|item| !item.may_own_memory()).for_each(std::mem::forget);
     } else {
-        items.drain(..).for_each(std::mem::forget);
+        // Even to forget them one by one would read each. A forgotten drain leaves the list empty, but need not.
+        std::mem::forget(items.drain(..));
+        items.clear();
     }
 }
