@@ -19,7 +19,7 @@ use crate::timeline::Timeline;
 
 /// Suspects are examined longest first, until their paths have had this many steps,
 const LEAST_STEPS: usize = 30_000;
-/// or one for so many of the trace's switches, which keeps the work below that of loading it.
+/// or one for so many of the switches in scope, which keeps the work below that of loading them.
 const SWITCHES_PER_STEP: usize = 80;
 /// Of one suspect, so that it leaves steps for others.
 pub(super) const MOST_STRETCHES: usize = 4000;
@@ -300,7 +300,7 @@ impl Explanation {
     fn examine(&mut self, evidence: &Evidence, mut suspects: Vec<Suspect>) -> Vec<Occurrence> {
         let timeline = evidence.timeline;
         self.put_in_order(&mut suspects);
-        let budget = LEAST_STEPS.max(timeline.switches as usize / SWITCHES_PER_STEP) / RANKS;
+        let budget = LEAST_STEPS.max(evidence.switches_in_scope() as usize / SWITCHES_PER_STEP) / RANKS;
         let (mut found, mut steps_taken) = (Vec::new(), [0; RANKS]);
         let mut taken: BTreeMap<(ThreadIndex, Time), Time> = BTreeMap::new();
         let mut usual: FxHashMap<*const Comparison, Breakdown> = FxHashMap::default();

@@ -47,7 +47,7 @@ pub struct Evidence<'a> {
     /// For each CPU.
     frequencies: Vec<Option<&'a Levels>>,
     top_frequency: f64,
-    /// What habits and convoys are told from.
+    /// What habits and convoys are told from. It also sets how much is examined.
     scope: Span,
     /// For each thread.
     habits: Vec<OnceLock<habits::Habit>>,
@@ -101,6 +101,13 @@ impl<'a> Evidence<'a> {
         let scope = Span::new(Time::from_nanos(span.from.nanos().saturating_sub(margin)), span.to + margin);
         let scope = if scope.holds(timeline.span) { Span::ALL } else { scope };
         Evidence { scope, ..Evidence::new(trace, timeline, activity, code, monitor) }
+    }
+
+    /// If they are spread evenly.
+    fn switches_in_scope(&self) -> u64 {
+        let Timeline { span, switches, .. } = *self.timeline;
+        let part = u128::from(self.scope.clipped_to(span).nanos()) * u128::from(switches);
+        part.checked_div(span.nanos().into()).map_or(switches, |count| count as u64)
     }
 
     /// That of its last run before `time`.
