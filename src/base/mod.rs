@@ -10,6 +10,7 @@ pub(crate) mod limits;
 pub mod monitor;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
+pub(crate) mod secrets;
 pub(crate) mod tid_table;
 pub mod wire;
 pub(crate) mod workers;

@@ -53,6 +53,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli, out: &mut dyn Write) -> Result<()> {
+    if cli.keep_secrets {
+        crate::base::secrets::keep();
+    }
     cli.room.apply();
     match cli.command {
         None => view::open(&cli.trace.unwrap_or_default(), cli.view),

@@ -51,6 +51,9 @@ pub struct Cli {
     /// The trace to view, or - for standard input
     #[arg(required = true, value_hint = ValueHint::FilePath)]
     pub trace: Option<PathBuf>,
+    /// Do not mask the passwords, tokens and keys in command lines and markers
+    #[arg(long, global = true, display_order = 900)]
+    pub keep_secrets: bool,
     #[command(flatten)]
     pub view: ViewArgs,
     #[command(flatten)]

@@ -15,6 +15,8 @@ use super::{Cli, Command, RoomArgs, ViewArgs};
 struct OnlySubcommands {
     #[command(flatten)]
     room: RoomArgs,
+    #[arg(long, global = true)]
+    keep_secrets: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -37,6 +39,6 @@ pub fn parse() -> Cli {
         let advice = "the viewer takes one trace. A subcommand goes before it, and `runlane compare BEFORE AFTER --view` opens two";
         Cli::command().error(ErrorKind::TooManyValues, advice).exit();
     }
-    let OnlySubcommands { room, command } = OnlySubcommands::parse();
-    Cli { trace: None, view: ViewArgs::default(), room, command: Some(command) }
+    let OnlySubcommands { room, keep_secrets, command } = OnlySubcommands::parse();
+    Cli { trace: None, keep_secrets, view: ViewArgs::default(), room, command: Some(command) }
 }
