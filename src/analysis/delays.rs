@@ -89,6 +89,13 @@ impl Delay {
     }
 }
 
+/// The delay of a thread that was still waiting for a CPU when the trace stopped showing it.
+pub fn unfinished(timeline: &Timeline, thread: ThreadIndex) -> Option<Delay> {
+    let mut latest_first = timeline.history(thread).segments_back_from(Time::MAX);
+    let last = latest_first.find(|segment| segment.state != State::Unknown && segment.span.nanos() > 0)?;
+    matches!(last.state, State::Ready { settled: false, .. }).then(|| Delay::around(timeline, thread, last))
+}
+
 /// A thread's stretches in `span` that its lane holds only in parts, and so cannot rank.
 fn in_parts(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Delay> {
     let history = timeline.history(thread);

@@ -1,6 +1,7 @@
 //! Answers drawn from a timeline: totals, delays, who ran instead, wake chains, and their causes.
 
 pub mod activity;
+pub mod blind_spots;
 pub mod burns;
 pub mod chain;
 pub mod code;

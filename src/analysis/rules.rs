@@ -1,6 +1,7 @@
 //! A limit that a trace must keep, and measuring it.
 
-use super::activity::{Scope, slices};
+use super::activity::Scope;
+use super::blind_spots::{self, BlindSpot, Seen};
 use super::delays;
 use super::diagnosis::{self, Evidence, Question, Subject};
 use crate::activity::{Holder, SliceId};
@@ -58,6 +59,8 @@ pub struct Measured {
     pub count: u64,
     /// The first of the longest.
     pub worst: Case,
+    /// Set if the rule is not broken, but the trace does not show enough to say that it holds.
+    pub blind_spot: Option<BlindSpot>,
 }
 
 impl Case {
@@ -75,7 +78,9 @@ impl Case {
 struct Gatherer {
     stat: Stat,
     span: Span,
+    limit: u64,
     count: u64,
+    count_over_limit: u64,
     total: u64,
     /// Only for a percentile.
     lengths: Vec<u64>,
@@ -85,6 +90,7 @@ struct Gatherer {
 impl Gatherer {
     fn add(&mut self, case: Case) {
         self.count += 1;
+        self.count_over_limit += u64::from(case.nanos > self.limit);
         self.total = self.total.saturating_add(case.nanos.min(case.span.clipped_to(self.span).nanos()));
         if matches!(self.stat, Stat::P50 | Stat::P99) {
             self.lengths.push(case.nanos);
@@ -105,7 +111,7 @@ impl Gatherer {
             Stat::P99 => percentile(99),
             Stat::Total => self.total,
         };
-        Ok(Measured { figure, count: self.count, worst })
+        Ok(Measured { figure, count: self.count, worst, blind_spot: None })
     }
 }
 
@@ -118,7 +124,8 @@ impl Rule {
         measured.figure > self.limit
     }
 
-    /// What touches the scope's span counts whole, except in a total.
+    /// What touches the scope's span counts whole, except in a total. What has not ended counts with the length
+    /// that it has reached.
     pub fn measure(&self, evidence: &Evidence, scope: &Scope) -> Result<Measured, Lack> {
         let timeline = evidence.timeline;
         let audience = scope.audience(timeline);
@@ -133,7 +140,9 @@ impl Rule {
         let mut all = Gatherer {
             stat: self.stat,
             span: scope.span,
+            limit: self.limit,
             count: 0,
+            count_over_limit: 0,
             total: 0,
             lengths: Vec::new(),
             worst: None,
@@ -143,11 +152,17 @@ impl Rule {
             _ if threads.is_empty() && (scope.tid.is_some() || !scope.filter.is_empty()) => {
                 return Err(Lack::Threads);
             }
-            Metric::Slice(name) => self.gather_slices(evidence, scope, name, &mut all),
+            Metric::Slice(name) => gather_slices(evidence, scope, name, &mut all),
             _ if timeline.coverage.lacks_switches => return Err(Lack::Switches),
-            _ => threads.into_iter().for_each(|thread| self.gather_stretches(timeline, thread, &mut all)),
+            _ => threads.iter().for_each(|&thread| self.gather_stretches(timeline, thread, &mut all)),
         }
-        all.finish()
+        let seen = Seen { count: all.count, count_over_limit: all.count_over_limit, total: all.total };
+        let mut measured = all.finish()?;
+        if !self.is_broken_by(&measured) {
+            measured.blind_spot =
+                blind_spots::find(self, &seen, scope, &threads, timeline, evidence.activity);
+        }
+        Ok(measured)
     }
 
     fn gather_stretches(&self, timeline: &Timeline, thread: ThreadIndex, all: &mut Gatherer) {
@@ -165,27 +180,23 @@ impl Rule {
             all.add(case(delay.segment.span, delay.nanos(timeline)));
             Some(1)
         });
-    }
-
-    fn gather_slices(&self, evidence: &Evidence, scope: &Scope, name: &str, all: &mut Gatherer) {
-        let Evidence { activity, timeline, monitor, .. } = *evidence;
-        let case = |id: SliceId| {
-            let slice = activity.slice(id);
-            Case {
-                thread: slice.track.holder.thread,
-                slice: Some(id),
-                span: slice.span,
-                nanos: slice.span.nanos(),
-            }
-        };
-        diagnosis::slices_named(evidence, scope, name).into_iter().for_each(|id| all.add(case(id)));
-        // One that hangs is the worst of all. But where events were lost, its end may be among them.
-        if self.stat == Stat::Max && timeline.problems.list().is_empty() {
-            let named = slices::by_time(activity, timeline, scope, &activity.names.having(name), monitor);
-            let open = named
-                .into_iter()
-                .filter(|&id| activity.slice(id).name == name && activity.slice(id).nanos().is_none());
-            open.map(case).filter(|case| case.nanos > self.limit).for_each(|case| all.add(case));
+        if stretch == Stretch::Ready
+            && let Some(delay) = delays::unfinished(timeline, thread)
+            && delay.segment.span.overlaps(range)
+        {
+            all.add(case(delay.segment.span, delay.nanos(timeline)));
         }
+    }
+}
+
+fn gather_slices(evidence: &Evidence, scope: &Scope, name: &str, all: &mut Gatherer) {
+    for id in diagnosis::slices_named(evidence, scope, name) {
+        let slice = evidence.activity.slice(id);
+        all.add(Case {
+            thread: slice.track.holder.thread,
+            slice: Some(id),
+            span: slice.span,
+            nanos: slice.span.nanos(),
+        });
     }
 }

@@ -7,7 +7,7 @@ use super::contention::{contention, is_on_idle_cpu};
 use super::delays::{self, Delay, Search};
 use super::filter::Filter;
 use crate::base::monitor::Monitor;
-use crate::event::{Cause, Contention, PriorityScale, Span, State, ThreadIndex};
+use crate::event::{Contention, PriorityScale, Span, ThreadIndex};
 use crate::timeline::{Stretch, Timeline};
 
 const MAX_TROUBLES: usize = 20;
@@ -71,14 +71,10 @@ pub fn troubles(timeline: &Timeline, filter: &Filter, monitor: &Monitor) -> Vec<
     troubles
 }
 
-/// The heaviest delays of threads that were preempted and never got a CPU again. No later wake-up can disprove those.
+/// The heaviest delays of threads that never got a CPU again.
 fn unended(timeline: &Timeline, filter: &Filter) -> Vec<Delay> {
-    let at_end = |thread: ThreadIndex| {
-        let last = timeline.lane(thread).segment_at(timeline.span.to.shifted(-1))?;
-        let is_preempted = matches!(last.state, State::Ready { cause: Cause::Preempted, .. });
-        is_preempted.then(|| Delay::around(timeline, thread, last)).filter(|delay| !delay.is_settled())
-    };
-    let mut delays: Vec<Delay> = filter.threads(timeline).filter_map(at_end).collect();
+    let mut delays: Vec<Delay> =
+        filter.threads(timeline).filter_map(|thread| delays::unfinished(timeline, thread)).collect();
     delays.sort_by_cached_key(|delay| Reverse(weigh(timeline, delay)));
     delays.truncate(MAX_TROUBLES);
     delays

@@ -11,6 +11,7 @@ use super::progress::with_progress;
 use super::session::{self, Usage, about, tell};
 use super::study::Study;
 use crate::analysis::activity::Scope;
+use crate::analysis::blind_spots;
 use crate::analysis::compare::AFTER;
 use crate::analysis::diagnosis;
 use crate::analysis::filter::Filter;
@@ -19,6 +20,7 @@ use crate::base::monitor::Monitor;
 use crate::event::{Mark, Span, Tid};
 use crate::export::{CutSymbols, Export, ExportFormat, Target};
 use crate::report::changes::{Changes, side_names};
+use crate::report::findings::markdown;
 use crate::report::rows::ChangeRow;
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::{escaped, json_text, shell_word};
@@ -99,6 +101,7 @@ fn write(
     verdicts: &[Verdict],
     changes: Option<&Changes>,
     is_passed: bool,
+    limits: &[String],
     out: &mut dyn Write,
 ) -> io::Result<()> {
     match (args.format, changes) {
@@ -110,7 +113,7 @@ fn write(
             }
         }
         (DocumentFormat::Json, _) => {
-            let answer = json!({"is_passed": is_passed, "rules": Table::of(verdicts).to_json(), "baseline": changes.map(Changes::json)});
+            let answer = json!({"is_passed": is_passed, "rules": Table::of(verdicts).to_json(), "baseline": changes.map(Changes::json), "limits": limits});
             writeln!(out, "{}", json_text(&answer, true))?
         }
         (DocumentFormat::Csv, Some(changes)) if verdicts.is_empty() => {
@@ -131,6 +134,7 @@ fn write(
                     out,
                 )?;
             }
+            markdown::write_limits(limits, out)?;
         }
     }
     out.flush()
@@ -169,16 +173,31 @@ pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
         lacks
             .push("--baseline has nothing to measure: nothing occurs often enough in both traces".to_owned());
     }
+    let mut doubts: Vec<String> = verdicts.iter().filter_map(Verdict::doubt).collect();
+    if changes.is_some() && blind_spots::has_lost_much(&study.loaded.timeline, span) {
+        doubts.push(
+            "--baseline may miss a regression, since much of this trace is missing; record it again"
+                .to_owned(),
+        );
+    }
+    let limits = [&lacks[..], &doubts, &study.limits()].concat();
     let broken = verdicts.iter().filter(|verdict| verdict.is_broken()).count();
     let worse = changes.as_ref().map_or(0, |changes| changes.regressions().len());
     let mark = worst_mark(&study, &verdicts, changes.as_ref());
     if let Some(top) = args.top {
-        verdicts.sort_by_key(|verdict| !verdict.is_broken());
+        verdicts.sort_by_key(|verdict| (!verdict.is_broken(), verdict.measured.blind_spot.is_none()));
         verdicts.truncate(top);
         changes.iter_mut().for_each(|changes| changes.all.truncate(top));
     }
     // A closed pipe must not turn a failure into a pass.
-    let written = write(args, &verdicts, changes.as_ref(), broken + worse + lacks.len() == 0, out);
+    let written = write(
+        args,
+        &verdicts,
+        changes.as_ref(),
+        broken + worse + lacks.len() + doubts.len() == 0,
+        &limits,
+        out,
+    );
     if let Some((target, mark)) = target.zip(mark) {
         save_cut(&study, mark, &target)?;
     }
@@ -190,6 +209,8 @@ pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
         Err(about(&study.loaded.trace)(lacks.join("\n")))
     } else if !faults.is_empty() {
         bail!(Broken(format!("{}: {}", args.trace.display(), faults.join(" and "))))
+    } else if !doubts.is_empty() {
+        Err(about(&study.loaded.trace)(doubts.join("\n")))
     } else {
         Ok(written?)
     }

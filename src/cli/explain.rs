@@ -44,7 +44,7 @@ fn question(args: &ExplainArgs, loaded: &Loaded, evidence: &Evidence, at: Option
             diagnosis::slices_named(evidence, &Scope { span: within, filter, tid: args.tid.map(Tid) }, name);
         if ids.is_empty() {
             let reason = format!(
-                "no slice with an end has '{}' in its name there; `runlane slices --by name` lists them",
+                "no slice has '{}' in its name there; `runlane slices --by name` lists them",
                 printable(name)
             );
             return Err(about(&loaded.trace)(reason));
@@ -103,7 +103,11 @@ fn write(args: &ExplainArgs, study: &Study, explanation: &Explanation, out: &mut
                 writeln!(out, "{NEXT_STEPS}")?;
             }
         }
-        DocumentFormat::Json => writeln!(out, "{}", json_text(&teller.json(explanation), true))?,
+        DocumentFormat::Json => {
+            let mut answer = teller.json(explanation);
+            answer["limits"] = study.limits().into();
+            writeln!(out, "{}", json_text(&answer, true))?
+        }
         DocumentFormat::Csv => {
             Table::of(explanation.findings.iter().map(|finding| FindingRow { teller, finding }))
                 .write(ReportFormat::Csv, out)?

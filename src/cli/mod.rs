@@ -28,6 +28,10 @@ use clap::CommandFactory;
 use crate::report::text::escaped;
 
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if crate::record::linux::keeper::is_this_process() {
+        return crate::record::linux::keeper::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let cli = args::parse();
     let mut out = BufWriter::new(io::stdout());
     match run(cli, &mut out).and_then(|()| Ok(out.flush()?)) {
@@ -60,7 +64,7 @@ fn run(cli: Cli, out: &mut dyn Write) -> Result<()> {
     match cli.command {
         None => view::open(&cli.trace.unwrap_or_default(), cli.view),
         Some(Command::Demo(args)) => view::demo(args),
-        Some(Command::Record(args)) => record::run(&args, out),
+        Some(Command::Record(args)) => record::run(&args),
         Some(Command::Explain(args)) => explain::run(&args, out),
         Some(Command::Path(args)) => explain::path(&args, out),
         Some(Command::Compare(args)) => compare::run(args, out),

@@ -24,15 +24,12 @@ use crate::report::table::{ReportFormat, Row, Table, csv_cell};
 use crate::report::text::{escaped, json_text};
 use crate::report::{coverage, explain, info, symbols, units};
 use crate::stacks::StackId;
-use crate::symbols::Sources;
 use crate::timeline::Stretch;
 
 const DEFAULT_DELAYS: usize = 20;
 
 pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn Write) -> Result<()> {
-    // A summary should not set off downloads only because a variable names a server.
-    let symbolizer =
-        code::symbolizer(&Sources { offline: !flags.has_servers(), ..flags.clone() }, &args.trace)?;
+    let symbolizer = code::symbolizer(flags, &args.trace)?;
     let loaded = Loaded::with_warnings(&args.trace)?;
     let all_stacks = |code: &Code| (0..code.stacks.table.stack_count() as u32).map(StackId);
     let code =

@@ -11,7 +11,12 @@ use crate::stream::Trace;
 use crate::symbols::Symbolizer;
 
 /// For a file that has none of our blocks yet. If it fails, the file is as it was.
-pub fn store_names(path: &Path, symbolizer: &Symbolizer, monitor: &Monitor) -> Result<(), Error> {
+pub fn store_names(
+    path: &Path,
+    symbolizer: &Symbolizer,
+    max_bytes: u64,
+    monitor: &Monitor,
+) -> Result<(), Error> {
     let trace = Trace::open_monitored(path, monitor)?;
     let timeline = crate::load::load(&trace, monitor)?;
     let symbols = CutSymbols { symbolizer, are_stored: true };
@@ -30,8 +35,12 @@ pub fn store_names(path: &Path, symbolizer: &Symbolizer, monitor: &Monitor) -> R
         let Some((named, trailer)) = named.zip(trace.stored().replaceable_trailer()) else {
             return Ok(());
         };
+        let block = block::encode_stacks(&named)?;
+        if block.len() as u64 > max_bytes {
+            return Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into());
+        }
         let file = std::fs::File::options().read(true).write(true).open(path)?;
-        Ok(crate::marks::replace_block(&file, trailer, &block::encode_stacks(&named)?)?)
+        Ok(crate::marks::replace_block(&file, trailer, &block)?)
     };
     store().map_err(|kind| kind.at(path))
 }

@@ -1,9 +1,11 @@
 //! Files, memory and signals, on any operating system.
 
 pub mod cache;
+pub mod clock;
 pub mod mapped;
 pub mod memory;
 pub mod overflow;
+pub mod process;
 pub mod safe_file;
 pub mod signals;
 pub mod source;

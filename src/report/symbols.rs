@@ -67,9 +67,13 @@ fn reason(module: &Module, lack: &Lack) -> String {
         _ if is_linux_kernel => {
             "give a copy of the recorded machine's /proc/kallsyms, made by root, with --kallsyms"
         }
-        _ if is_windows => "name a folder of PDB files with --symbols, or a server with --symbol-server",
+        _ if is_windows => {
+            "name a folder of PDB files with --symbols, or a server with --symbol-server; --fetch-symbols asks those in _NT_SYMBOL_PATH"
+        }
         ModuleKind::Jit => "have the runtime write /tmp/perf-PID.map, and name its folder with --symbols",
-        _ => "name the binaries' folder or a `perf archive` with --symbols, or a server with --debuginfod",
+        _ => {
+            "name the binaries' folder or a `perf archive` with --symbols, or a server with --debuginfod; --fetch-symbols asks those in DEBUGINFOD_URLS"
+        }
     };
     match lack {
         Lack::NotFound => format!("no symbol file was found; {remedy}"),
@@ -80,7 +84,7 @@ fn reason(module: &Module, lack: &Lack) -> String {
         Lack::Unreadable(path, why) => format!("{} cannot be used: {why}", path.display()),
         Lack::NoBinary(path) => format!("{} needs its binary too; name that folder with --symbols", path.display()),
         Lack::Stripped(path) => format!(
-            "{} has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod",
+            "{} has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod; --fetch-symbols asks those in DEBUGINFOD_URLS",
             base_name(&path.to_string_lossy())
         ),
     }

@@ -12,9 +12,10 @@ use super::rule_arg::{FORM, stat_name};
 use super::table::{Column, Row, Table};
 use super::text::{printable, write_wrapped};
 use super::{explain, units};
+use crate::analysis::blind_spots::BlindSpot;
 use crate::analysis::diagnosis::{Explanation, Finding};
 use crate::analysis::rules::{Lack, Measured, Metric, Rule, Stat};
-use crate::event::{Kinds, Mark};
+use crate::event::{GapCause, Kinds, Mark, ProblemKind};
 
 pub struct Verdict<'a> {
     pub teller: Teller<'a>,
@@ -43,7 +44,7 @@ pub fn lack(rule: &Rule, lack: Lack, is_windows: bool) -> String {
         (Lack::Cases, Metric::Slice(name)) => {
             let form = if name.contains('.') { format!(", and {FORM}") } else { String::new() };
             format!(
-                "no slice with an end has '{}' in its name there; `runlane slices --by name` lists them{form}",
+                "no slice has '{}' in its name there; `runlane slices --by name` lists them{form}",
                 printable(name)
             )
         }
@@ -57,6 +58,47 @@ pub fn lack(rule: &Rule, lack: Lack, is_windows: bool) -> String {
 impl Verdict<'_> {
     pub fn is_broken(&self) -> bool {
         self.rule.is_broken_by(&self.measured)
+    }
+
+    /// Why the rule cannot be said to hold, though the trace does not break it.
+    pub fn doubt(&self) -> Option<String> {
+        let timeline = self.teller.timeline;
+        let reason = match self.measured.blind_spot? {
+            BlindSpot::Unplaced(ProblemKind::LostEvents) => {
+                "events were lost, and the trace does not say when; record with larger buffers".to_owned()
+            }
+            BlindSpot::Unplaced(ProblemKind::Truncated) => {
+                "the file ends early, so the rest of the recording is missing; check what is there with --to"
+                    .to_owned()
+            }
+            BlindSpot::Unplaced(_) => "part of the file could not be read, so events are missing".to_owned(),
+            BlindSpot::Gap(gap) => {
+                let cpu = gap.cpu.map_or("every CPU".to_owned(), |cpu| format!("CPU {cpu}"));
+                let when = explain::span(timeline, gap.span.clipped_to(timeline.span));
+                match gap.cause {
+                    GapCause::Omitted => {
+                        format!("{cpu} was not recorded, so its events are missing; record all CPUs")
+                    }
+                    GapCause::Lost(_) => format!(
+                        "events of {cpu} were lost, {when}; record with larger buffers, or check another range"
+                    ),
+                    _ => format!(
+                        "events of {cpu} are missing, {when}; check another range with --from and --to"
+                    ),
+                }
+            }
+            BlindSpot::UnknownState(thread, span) => format!(
+                "the state of {} is unknown for {}, {}; check another range or other threads, or record all CPUs with no loss",
+                explain::thread(timeline, thread),
+                units::duration(span.nanos()),
+                explain::span(timeline, span)
+            ),
+            BlindSpot::UnreadSlices => "some slices could not be read; `runlane info` counts them".to_owned(),
+        };
+        Some(format!(
+            "'{}' may be broken where the trace cannot show it: {reason}",
+            printable(&self.rule.text)
+        ))
     }
 
     fn findings(&self) -> &[Finding] {
@@ -75,7 +117,11 @@ impl Verdict<'_> {
         let is_close = units::duration(figure) == units::duration(limit);
         format!(
             "{} '{}': the {which} of {} is {}.",
-            if self.is_broken() { "BROKEN" } else { "ok    " },
+            match self.measured.blind_spot {
+                _ if self.is_broken() => "BROKEN",
+                Some(_) => "UNSURE",
+                None => "ok    ",
+            },
             printable(&self.rule.text),
             units::counted(self.measured.count, noun(&self.rule.metric)),
             if is_close { units::exact_duration(figure) } else { units::duration(figure) },
@@ -166,6 +212,7 @@ impl Row for &Verdict<'_> {
                 Table::of(row.findings().iter().map(|finding| FindingRow { teller: row.teller, finding }))
                     .to_json()
             }),
+            Column::for_programs("doubt", |row| row.doubt().into()),
         ]
     }
 }

@@ -11,6 +11,18 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::event::Tid;
 
+/// Ends a chain of addresses that was cut short. No code can be there, and perf shows it as an unknown frame.
+pub const TRUNCATION_ADDRESS: u64 = u64::from_be_bytes(*b"truncate");
+
+/// How far unwinding got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwound {
+    Whole,
+    /// The copy of the stack ended, or the way to the next caller was lost.
+    CutShort,
+    LacksBinary(ModuleId),
+}
+
 /// A thread's registers, as far as unwinding needs them.
 #[derive(Clone, Copy, Debug)]
 pub struct Registers {
@@ -23,8 +35,7 @@ pub struct Registers {
 
 /// Finds callers in a copy of a thread's stack, which takes the very binaries that ran.
 pub trait Unwind {
-    /// Adds return addresses to `callers`. `memory` starts at the stack pointer. An error is a binary that was
-    /// not found.
+    /// Adds return addresses to `callers`. `memory` starts at the stack pointer.
     fn unwind(
         &mut self,
         table: &StackTable,
@@ -32,7 +43,7 @@ pub trait Unwind {
         registers: Registers,
         memory: &[u8],
         callers: &mut Vec<u64>,
-    ) -> Result<(), ModuleId>;
+    ) -> Unwound;
 }
 
 pub struct Collector<'a> {
@@ -45,7 +56,8 @@ pub struct Collector<'a> {
     kernel: Space,
     processes: FxHashMap<u32, Space>,
     unwinder: &'a mut dyn Unwind,
-    too_deep: u64,
+    /// The frame of [`Frame::truncation`], once a stack has needed it.
+    truncation: Option<FrameId>,
     not_unwound: u64,
 }
 
@@ -59,7 +71,7 @@ impl<'a> Collector<'a> {
             kernel: Space::default(),
             processes: FxHashMap::default(),
             unwinder,
-            too_deep: 0,
+            truncation: None,
             not_unwound: 0,
         }
     }
@@ -112,6 +124,9 @@ impl<'a> Collector<'a> {
     ) {
         let space = pid.map_or(&mut self.kernel, |pid| self.processes.entry(pid).or_default());
         for address in addresses {
+            if address == TRUNCATION_ADDRESS {
+                return self.truncate(frames);
+            }
             frames.push(space.located.get(&(address, is_return)).copied().unwrap_or_else(|| {
                 let bare = || Frame { offset: Some(address), is_return, ..Frame::default() };
                 let frame =
@@ -127,21 +142,41 @@ impl<'a> Collector<'a> {
     pub fn unwind(&mut self, pid: u32, registers: Registers, memory: &[u8], frames: &mut Vec<FrameId>) {
         let (space, mut addresses) = (self.processes.entry(pid).or_default(), vec![registers.instruction]);
         self.has_unwound = true;
-        if let Err(module) =
-            self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses)
-        {
+        let unwound = self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses);
+        if let Unwound::LacksBinary(module) = unwound {
             self.stacks.missing_binaries.insert(module);
             self.not_unwound += 1;
         }
         self.locate(Some(pid), addresses.into_iter(), frames);
+        if unwound != Unwound::Whole {
+            self.truncate(frames);
+        }
+    }
+
+    pub fn truncation_frame(&mut self) -> FrameId {
+        *self.truncation.get_or_insert_with(|| self.stacks.table.add_frame(Frame::truncation()))
+    }
+
+    /// Shows that the callers of the last of `frames` are missing.
+    #[cold]
+    pub fn truncate(&mut self, frames: &mut Vec<FrameId>) {
+        let truncation = self.truncation_frame();
+        if frames.last() != Some(&truncation) {
+            frames.push(truncation);
+        }
     }
 
     /// `frames` are innermost first.
     #[inline]
     pub fn stack(&mut self, frames: &[FrameId]) -> StackId {
-        self.too_deep += u64::from(frames.len() > limits::STACK_DEPTH);
-        let kept = &frames[..frames.len().min(limits::STACK_DEPTH)];
-        kept.iter().rev().fold(StackId::EMPTY, |caller, &frame| self.stacks.table.add_call(caller, frame))
+        let mut root = StackId::EMPTY;
+        let mut kept = frames;
+        if frames.len() > limits::STACK_DEPTH {
+            let truncation = self.truncation_frame();
+            root = self.stacks.table.add_call(root, truncation);
+            kept = &frames[..limits::STACK_DEPTH - 1];
+        }
+        kept.iter().rev().fold(root, |caller, &frame| self.stacks.table.add_call(caller, frame))
     }
 
     /// Breaks once [`Self::finish`] is sure to refuse.
@@ -171,12 +206,9 @@ impl<'a> Collector<'a> {
                 limits::CALLS
             )));
         }
-        if self.too_deep > 0 {
-            self.note(format!(
-                "Stacks deeper than {} frames have lost their outermost ones: {} of them.",
-                limits::STACK_DEPTH,
-                self.too_deep
-            ));
+        if self.truncation.is_some() && self.not_unwound == 0 {
+            let note = "Stacks under [truncated] were cut short, so their outer callers' totals are too low.";
+            self.note(note.to_owned());
         }
         if self.not_unwound > 0 {
             let names: Vec<&str> = self

@@ -1,6 +1,7 @@
 //! Call stacks as a trace records them: which code, in which thread, and when. It reads no file.
 
 mod collector;
+mod event_name;
 mod module;
 mod series;
 mod spaces;
@@ -8,8 +9,9 @@ mod store;
 mod symbol_list;
 mod table;
 
-pub(crate) use collector::{Collector, Registers, Unwind};
-pub use module::{Anchor, Module, ModuleKind, PdbId, PeStamp, base_name};
+pub(crate) use collector::{Collector, Registers, TRUNCATION_ADDRESS, Unwind, Unwound};
+pub(crate) use event_name::EventName;
+pub use module::{Anchor, Module, ModuleKind, PdbId, PeStamp, VDSO, base_name};
 pub use series::{Occurrence, Series};
 pub(crate) use spaces::{Mapping, Space};
 pub use store::{Role, Sampling, Stacks, Unit};

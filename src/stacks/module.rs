@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The small library that Linux maps into every process. No file holds it.
+pub const VDSO: &str = "[vdso]";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Module {
     /// As the recorded machine knew it.
@@ -15,8 +18,12 @@ pub struct Module {
     pub stamp: Option<PeStamp>,
     /// Of a Linux kernel, which moves at each boot.
     pub anchor: Option<Anchor>,
-    /// The process whose generated code it is.
+    /// The process whose generated code it is, or one that had mapped the file.
     pub pid: Option<u32>,
+    /// With an inode: when the file was first mapped, on the wall clock. One that has changed since is another build.
+    pub mapped_at: Option<u64>,
+    /// For generated code, on the wall clock: the earliest that its program can have started, and the end of the trace.
+    pub lifetime: Option<[u64; 2]>,
 }
 
 /// It also says what a frame's offset counts from. Cuts store these numbers, so they never change.
@@ -91,6 +98,18 @@ impl Module {
 
     pub fn jit(pid: u32) -> Module {
         Module { pid: Some(pid), ..Module::new("[jit]", ModuleKind::Jit) }
+    }
+
+    /// Whether a mapping with this path is memory that no ordinary file backs.
+    pub fn is_generated_code(path: &str) -> bool {
+        const ANONYMOUS: [&str; 7] =
+            ["//anon", "/memfd:", "[anon:", "[heap]", "[stack", "/dev/zero", "/anon_hugepage"];
+        ANONYMOUS.iter().any(|start| path.starts_with(start))
+    }
+
+    /// A 32-bit process has a vDSO of its own kind, which the kernel calls by the same name.
+    pub fn path_of_mapping(path: String, start: u64) -> String {
+        if path == VDSO && start <= u32::MAX.into() { "[vdso32]".to_owned() } else { path }
     }
 
     pub fn name(&self) -> &str {

@@ -107,9 +107,14 @@ impl Stacks {
     /// Turns the weights of sealed samples, which are proportional to time, into nanoseconds.
     ///
     /// Between two samples a thread ran for the second's weight, and perhaps waited too. So the shorter steps
-    /// show the rate. With no two samples of one thread there is nothing to go by.
+    /// show the rate. If even those are too long for any CPU or any usual timer, they are mostly waiting, and the
+    /// samples stay a count of events.
     pub(super) fn estimate_sample_times(&mut self) {
         const ENOUGH_STEPS: usize = 1000;
+        /// 400 MHz.
+        const MAX_NANOS_PER_CYCLE: f64 = 2.5;
+        /// Just under 19 Hz, the lowest rate that profilers commonly use.
+        const MAX_NANOS_PER_SAMPLE: f64 = 55e6;
         let mut rates: Vec<f64> = Vec::new();
         for (_, series) in self.all(Role::Sample).filter(|&(tid, _)| tid != Tid::IDLE) {
             let steps = series.iter().zip(series.iter().skip(1)).step_by(series.len().div_ceil(ENOUGH_STEPS));
@@ -119,7 +124,10 @@ impl Stacks {
             rates.extend(telling.map(|(one, next)| (next.time - one.time) as f64 / next.weight as f64));
         }
         rates.sort_by(f64::total_cmp);
-        let Some(rate) = rates.get(rates.len() / 4) else {
+        let has_periods =
+            self.all(Role::Sample).any(|(_, series)| series.iter().any(|sample| sample.weight > 1));
+        let max_rate = if has_periods { MAX_NANOS_PER_CYCLE } else { MAX_NANOS_PER_SAMPLE };
+        let Some(rate) = rates.get(rates.len() / 4).filter(|&&rate| rate <= max_rate) else {
             self.sampling.unit = Unit::Events;
             return;
         };

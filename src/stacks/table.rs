@@ -65,6 +65,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The outermost frame of a stack whose true outermost frames are missing.
+    pub fn truncation() -> Frame {
+        Frame { given: Some(Symbol::alone("[truncated]")), ..Frame::default() }
+    }
+
     /// An offset within the instruction that was running.
     pub fn instruction(&self) -> Option<u64> {
         Some(self.offset?.saturating_sub(self.is_return.into()))
@@ -134,6 +139,11 @@ impl StackTable {
         for frame in self.frames.items.iter_mut().filter(|frame| frame.given.is_none()) {
             frame.given = frame.module.and_then(|module| name(&self.modules.items[module.at()], frame));
         }
+    }
+
+    /// For facts that are known only once no more will be added.
+    pub fn modules_mut(&mut self) -> &mut [Module] {
+        &mut self.modules.items
     }
 
     /// Frees what only adding needs.

@@ -61,6 +61,10 @@ fn encode_module(module: &Module) -> Message {
     let mut out =
         Message::default().bytes(1, &module.path).number(2, module.kind as u64).bytes(3, &module.build_id);
     out = out.optional(4, module.inode).optional(5, module.pid.map(u64::from));
+    out = out.optional(14, module.mapped_at);
+    if let Some([started, recorded_until]) = module.lifetime {
+        out = out.number(15, started).number(16, recorded_until);
+    }
     if let Some(pdb) = &module.pdb {
         out = out.bytes(6, &pdb.path).bytes(7, pdb.guid).number(8, pdb.age.into());
     }
@@ -144,7 +148,7 @@ pub fn decode(packed: &[u8]) -> Option<Stacks> {
 }
 
 fn decode_module(bytes: &[u8]) -> Option<Module> {
-    let all: [Option<Field>; 14] = wire::small(bytes)?;
+    let all: [Option<Field>; 17] = wire::small(bytes)?;
     let (number, string) = (|at: usize| Some(all[at]?.value), |at: usize| Some(text(all[at]?.bytes)));
     let pdb =
         || Some(PdbId { path: string(6)?, guid: all[7]?.bytes.try_into().ok()?, age: number(8)? as u32 });
@@ -155,6 +159,8 @@ fn decode_module(bytes: &[u8]) -> Option<Module> {
         build_id: all[3]?.bytes.to_vec(),
         inode: number(4),
         pid: number(5).map(|pid| pid as u32),
+        mapped_at: number(14),
+        lifetime: number(15).zip(number(16)).map(Into::into),
         pdb: pdb(),
         stamp: number(9).zip(number(10)).map(|(time, size)| PeStamp { time: time as u32, size: size as u32 }),
         anchor: anchor(),

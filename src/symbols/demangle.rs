@@ -31,8 +31,9 @@ pub fn demangled(name: &str) -> String {
         }
         [b'_', b'Z', ..] => {
             let options = DemangleOptions::new().no_params().no_return_type();
-            cpp_demangle::Symbol::new(name)
-                .is_ok_and(|symbol| symbol.structured_demangle(&mut out, &options).is_ok())
+            // The parameters are not shown, so it does no harm if they cannot be parsed.
+            cpp_demangle::Symbol::with_tail(name)
+                .is_ok_and(|(symbol, _)| symbol.structured_demangle(&mut out, &options).is_ok())
         }
         [b'?', ..] => msvc_demangler::demangle(name, DemangleFlags::NAME_ONLY)
             .is_ok_and(|plain| out.write_str(&plain).is_ok()),
@@ -51,6 +52,9 @@ mod tests {
         assert_eq!(demangled("_RNvCs1234_5crate4main"), "crate::main");
         assert_eq!(demangled("_ZN7android6Looper9pollInnerEi"), "android::Looper::pollInner");
         assert_eq!(demangled("?Flush@Cache@@QEAAXH@Z"), "Cache::Flush");
+        let with_expression =
+            "_ZSt9__fill_a1IcEN9__gnu_cxx11__enable_ifIXsrSt9__is_byteIT_E7__valueEvE6__typeEPS3_S7_RKS3_";
+        assert_eq!(demangled(with_expression), "std::__fill_a1<char>");
         for plain in ["main", "_start", "_Z", "?", "_Rust"] {
             assert_eq!(demangled(plain), plain);
         }

@@ -13,7 +13,7 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Lack, files};
+use super::{Lack, files, go};
 use crate::base::bytes::{text, u32_at};
 use crate::base::limits;
 use crate::stacks::SymbolList;
@@ -101,6 +101,11 @@ pub fn functions(files: &[Parsed]) -> SymbolList {
     for file in files {
         add_functions(file, &mut found);
         add_stubs(file, &mut found);
+        if files.iter().all(|file| file.symbol_table().is_none()) {
+            let rank = (true, true, true, Reverse(0), 0);
+            let of_go = go::functions(file).unwrap_or_default();
+            found.extend(of_go.into_iter().map(|(addresses, name)| Function { addresses, name, rank }));
+        }
         let mut unpacked = Vec::new();
         if let Some(packed) = section(file, ".gnu_debugdata")
             && lzma_rust2::XzReader::new(&packed[..], false)

@@ -1,6 +1,6 @@
 //! Opening files whose names come from a trace.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -73,4 +73,32 @@ pub fn in_any_case(folder: &Path, parts: &[&str]) -> Option<PathBuf> {
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// What a Unix file system says of a file.
+pub struct FileFacts {
+    pub device: u64,
+    pub inode: u64,
+    pub owner: u32,
+    /// On the wall clock: no content is later. `cp -p` can set the modification time back, and not this.
+    pub changed: u64,
+}
+
+impl FileFacts {
+    #[cfg(unix)]
+    pub fn of(metadata: &Metadata) -> Option<FileFacts> {
+        use std::os::unix::fs::MetadataExt;
+        // Deleting a file counts as a change of its status, and leaves its content alone.
+        let (seconds, nanos) = match metadata.nlink() {
+            0 => (metadata.mtime(), metadata.mtime_nsec()),
+            _ => (metadata.ctime(), metadata.ctime_nsec()),
+        };
+        let changed = (seconds.max(0) as u64).saturating_mul(1_000_000_000).saturating_add(nanos as u64);
+        Some(FileFacts { device: metadata.dev(), inode: metadata.ino(), owner: metadata.uid(), changed })
+    }
+
+    #[cfg(not(unix))]
+    pub fn of(_: &Metadata) -> Option<FileFacts> {
+        None
+    }
 }

@@ -4,11 +4,19 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::demangle::demangled;
-use super::files::{self, as_local, copies_under};
+use super::files::{self, FileFacts, as_local, copies_under};
+use super::running::Runtime;
 use super::{Lack, Symbolizer};
 use crate::base::bytes::{text, u32_at, u64_at, until_nul};
 use crate::base::limits;
+use crate::os::{clock, process};
 use crate::stacks::{Frame, Module, StackTable, Symbol, Symbols};
+
+const ROOT: u32 = 0;
+/// A runtime that is asked for its map writes it just after the recording.
+const GRACE_NANOS: u64 = 600_000_000_000;
+/// Files are stamped by a clock that moves only at the kernel's ticks.
+const FILE_CLOCK_LAG_NANOS: u64 = 20_000_000;
 
 /// The first address, the size and the name, in the order written.
 type Piece = (u64, u64, String);
@@ -23,31 +31,59 @@ impl Symbolizer {
         let pid = module.pid.ok_or(Lack::NotFound)?;
         let announced =
             table.modules().iter().filter(|other| other.pid == Some(pid) && other.path.ends_with(".dump"));
-        let paths = announced
-            .map(|dump| dump.path.clone())
-            .chain([format!("/tmp/perf-{pid}.map"), format!("/tmp/jit-{pid}.dump")]);
+        let runtime = self.runtime_of(module, pid);
+        let inner_pid = runtime.as_ref().map_or(pid, |runtime| runtime.inner_pid);
+        let usual = |pid: u32| [format!("/tmp/perf-{pid}.map"), format!("/tmp/jit-{pid}.dump")];
+        let mut places: Vec<PathBuf> = Vec::new();
+        for path in announced.map(|dump| dump.path.clone()).chain(usual(inner_pid)) {
+            places.extend(self.sources.folders.iter().flat_map(|folder| copies_under(folder, &path)));
+            let own_folder = runtime.as_ref().and_then(|runtime| runtime.temporary_folder.as_ref());
+            let written_at = match (own_folder, path.strip_prefix("/tmp/")) {
+                (Some(folder), Some(name)) => Some(folder.path.join(name)),
+                (Some(_), None) => Some(process::root_of(pid).join(path.trim_start_matches('/'))),
+                (None, _) => as_local(&path),
+            };
+            places.extend(written_at.filter(|place| self.is_written_by(place, module, runtime.as_ref())));
+        }
         let mut lack = Lack::NotFound;
-        for path in paths {
-            let copies = self.sources.folders.iter().flat_map(|folder| copies_under(folder, &path));
-            for place in copies
-                .chain(as_local(&path).filter(|local| self.could_be_of_the_trace(local)))
-                .collect::<Vec<PathBuf>>()
-            {
-                match if path.ends_with(".map") { read_map(&place) } else { read_dump(&place) } {
-                    Ok(pieces) => return Ok(names_of(frames, pieces)),
-                    Err(reason) => lack = lack.max(reason),
-                }
+        for place in places {
+            let is_map = place.extension().is_some_and(|extension| extension == "map");
+            match if is_map { read_map(&place) } else { read_dump(&place) } {
+                Ok(pieces) => return Ok(names_of(frames, pieces)),
+                Err(reason) => lack = lack.max(reason),
             }
         }
         Err(lack)
     }
 
-    /// Pids are reused, and a file that was begun after the recording is another process's.
-    fn could_be_of_the_trace(&self, path: &Path) -> bool {
-        // A runtime that is asked for its map writes it just after the recording.
-        const GRACE: std::time::Duration = std::time::Duration::from_secs(600);
-        let begun = path.metadata().and_then(|metadata| metadata.created().or(metadata.modified())).ok();
-        begun.zip(self.recorded_by).is_some_and(|(begun, recorded)| begun <= recorded + GRACE)
+    /// A process that has the pid now is the recorded one if it is older than the end of the trace.
+    fn runtime_of(&self, module: &Module, pid: u32) -> Option<Runtime> {
+        let [_, recorded_until] = module.lifetime?;
+        let remembered = self.remembered.as_ref().and_then(|remembered| remembered.runtime(pid));
+        remembered.or_else(|| Runtime::of_running(pid).filter(|runtime| runtime.started <= recorded_until))
+    }
+
+    /// Anyone can write to `/tmp`, and pids are reused. So the file must be its user's, and of its lifetime.
+    fn is_written_by(&self, path: &Path, module: &Module, runtime: Option<&Runtime>) -> bool {
+        let Some(([started, recorded_until], metadata)) = module.lifetime.zip(path.symlink_metadata().ok())
+        else {
+            return false;
+        };
+        let Some(file) = FileFacts::of(&metadata).filter(|_| metadata.is_file()) else { return false };
+        let is_its_users = match runtime {
+            Some(runtime) => file.owner == runtime.uid,
+            None => {
+                let own_user = Runtime::of_running(std::process::id()).map(|own| own.uid);
+                [own_user, self.trace_owner].contains(&Some(file.owner))
+            }
+        };
+        let started = started.max(runtime.map_or(0, |runtime| runtime.started));
+        let written = clock::nanos_of(metadata.modified()).unwrap_or(0);
+        let created = clock::nanos_of(metadata.created()).unwrap_or(written);
+        let is_in_time = runtime.is_some() || created <= recorded_until.saturating_add(GRACE_NANOS);
+        (is_its_users || file.owner == ROOT)
+            && written.saturating_add(FILE_CLOCK_LAG_NANOS) >= started
+            && is_in_time
     }
 }
 

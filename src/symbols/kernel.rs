@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use object::{Object, ObjectSymbol};
 
 use super::files::{self, read_text};
+use super::split_dwarf::Companions;
 use super::{Lack, Symbolizer, dwarf};
 use crate::base::monitor::Monitor;
 use crate::stacks::{Frame, Kallsyms, Module, Symbol, Symbols};
@@ -92,7 +93,8 @@ impl Symbolizer {
         let linked = files.iter().find_map(|file| file.symbol_by_name(&anchor.symbol))?.address();
         let address =
             |frame: &&Frame| Some(frame.instruction()?.wrapping_sub(anchor.address).wrapping_add(linked));
-        Some(dwarf::resolve(&files, &frames.iter().map(address).collect::<Vec<_>>(), monitor))
+        let companions = Companions { symbolizer: self, module: kernel, found: &found };
+        Some(dwarf::resolve(&files, &companions, &frames.iter().map(address).collect::<Vec<_>>(), monitor))
     }
 }
 

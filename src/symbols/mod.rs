@@ -5,18 +5,23 @@ mod demangle;
 mod dwarf;
 mod elf;
 pub mod files;
+mod go;
 mod jit;
 mod kernel;
 mod names;
 mod pdb;
+mod running;
 mod search;
 #[cfg(feature = "servers")]
 mod servers;
 mod sources;
+mod split_dwarf;
 mod symbolizer;
 mod unwind;
 
 pub use names::{Lack, Names};
+#[cfg(target_os = "linux")]
+pub(crate) use search::build_id_of_mapped;
 pub use sources::Sources;
 pub use symbolizer::Symbolizer;
 pub(crate) use unwind::Unwinder;

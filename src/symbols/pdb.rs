@@ -1,6 +1,7 @@
 //! Names in Windows images, from their PDB files.
 
 use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
@@ -33,11 +34,25 @@ pub fn binary_key(stamp: PeStamp) -> String {
     format!("{:08X}{:x}", stamp.time, stamp.size)
 }
 
+/// A store may keep a file packed, with `_` for the last letter of its name.
+pub fn unpack_cabinet(packed: &Path, out: &mut File) -> io::Result<()> {
+    let mut cabinet = cab::Cabinet::new(File::open(packed)?)?;
+    let first = cabinet.folder_entries().flat_map(|folder| folder.file_entries()).next();
+    let name = first.ok_or(io::ErrorKind::InvalidData)?.name().to_owned();
+    io::copy(&mut cabinet.read_file(&name)?.take(limits::SYMBOL_FILE_BYTES), out).map(drop)
+}
+
 pub fn open_pdb(path: &Path, id: &PdbId) -> Result<PDB<'static, File>, Lack> {
     let damaged = |error: pdb_addr2line::pdb::Error| {
         Lack::unreadable(path, format!("it is damaged or not a native PDB ({error})"))
     };
-    let mut pdb = PDB::open(files::open(path, limits::SYMBOL_FILE_BYTES)?).map_err(damaged)?;
+    let mut file = files::open(path, limits::SYMBOL_FILE_BYTES)?;
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pd_")) {
+        let unpacked = tempfile::tempfile().and_then(|mut out| unpack_cabinet(path, &mut out).map(|()| out));
+        file =
+            unpacked.map_err(|error| Lack::unreadable(path, format!("it is a damaged cabinet ({error})")))?;
+    }
+    let mut pdb = PDB::open(file).map_err(damaged)?;
     let information = pdb.pdb_information().map_err(damaged)?;
     // Tools that add to a PDB raise the age in its information stream, and not this one.
     let age = pdb.debug_information().map_err(damaged)?.age().unwrap_or(information.age);
@@ -88,7 +103,11 @@ impl Symbolizer {
         let parts = parts(path);
         let Some(&name) = parts.last() else { return Vec::new() };
         let initials: String = name.chars().take(2).collect();
-        let filed = [vec![name, key, name], vec![&initials, name, key, name], vec![key, cached_as]];
+        let mut filed = vec![vec![name, key, name], vec![&initials, name, key, name], vec![key, cached_as]];
+        let packed = name.to_lowercase().strip_suffix(".pdb").map(|stem| format!("{stem}.pd_"));
+        if let Some(packed) = &packed {
+            filed.extend([vec![name, key, packed], vec![&initials, name, key, packed], vec![packed]]);
+        }
         let copied = (parts.len().saturating_sub(DEEPEST)..parts.len()).map(|skipped| &parts[skipped..]);
         let routes: Vec<&[&str]> =
             filed.iter().map(Vec::as_slice).filter(|route| route[0] != "..").chain(copied).collect();

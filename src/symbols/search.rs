@@ -4,10 +4,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::elf::Elf;
-use super::files::{self, as_local, copies_under, hex, parts};
-use super::{Lack, Symbolizer};
+use super::files::{self, FileFacts, as_local, copies_under, hex, parts};
+use super::{Lack, Symbolizer, running};
+use crate::base::contained::contained;
 use crate::base::limits;
-use crate::stacks::{Module, ModuleKind};
+use crate::os::{clock, process};
+use crate::stacks::{Module, ModuleKind, VDSO};
 
 #[derive(Default)]
 pub struct Found {
@@ -37,8 +39,8 @@ impl Found {
 
 impl Symbolizer {
     /// The places in which perf, gdb, debuginfod and runlane file something under its build id.
-    pub(super) fn filed_by_id(&self, module: &Module, id: &[u8], names: &[&str]) -> Vec<PathBuf> {
-        let id = hex(id);
+    pub(super) fn filed_by_id(&self, module: &Module, build_id: &[u8], names: &[&str]) -> Vec<PathBuf> {
+        let id = hex(build_id);
         let Some((first, rest)) = id.split_at_checked(2).filter(|(_, rest)| !rest.is_empty()) else {
             return Vec::new();
         };
@@ -50,8 +52,9 @@ impl Symbolizer {
             for holder in [&linked, &by_path, &folder.join(&id)] {
                 places.extend(names.iter().map(|name| holder.join(name)));
             }
-            let in_root = folder.join("usr/lib/debug/.build-id").join(first).join(rest);
-            places.extend([linked.with_extension("debug"), in_root.with_extension("debug"), linked]);
+            places.push(linked.with_extension("debug"));
+            places.extend(by_id_in_root(folder, build_id));
+            places.push(linked);
         }
         places
     }
@@ -67,38 +70,52 @@ impl Symbolizer {
         };
         let mut places: Vec<PathBuf> =
             self.sources.folders.iter().flat_map(|folder| copies_under(folder, path)).collect();
-        places.extend(
-            as_local(path).filter(|local| !module.build_id.is_empty() || self.is_as_recorded(local, module)),
-        );
+        let is_believed = |local: &PathBuf| !module.build_id.is_empty() || is_as_recorded(local, module);
+        places.extend(as_local(path).filter(is_believed));
         places.extend(self.filed_by_id(module, &module.build_id, &FILED_AS));
+        // These are tried only for want of a binary, since any of them may be another file.
+        let of_running_process = || {
+            let mut places = Vec::from_iter(self.remembered.as_ref().and_then(|held| held.binary(module)));
+            places.extend(module.pid.map(|pid| process::places_of_mapped(pid, path)).unwrap_or_default());
+            places.retain(is_believed);
+            if path == VDSO && (self.remembered.is_some() || !module.build_id.is_empty()) {
+                places.extend(running::own_vdso().map(Path::to_owned));
+            }
+            places
+        };
+        let try_place = |place: PathBuf, found: &mut Found| match Elf::open(&place)? {
+            _ if module.build_id.is_empty() && found.binary.is_some() => Ok(()),
+            file if module.build_id.is_empty() || file.has_id(&module.build_id) => {
+                found.offer(file);
+                Ok(())
+            }
+            _ => Err(Lack::OtherBuild(place)),
+        };
         for place in places {
-            if found.is_complete() {
-                return Ok(found);
+            if !found.is_complete()
+                && let Err(reason) = try_place(place, &mut found)
+            {
+                lack = lack.max(reason);
             }
-            match Elf::open(&place) {
-                Ok(file) if module.build_id.is_empty() && found.binary.is_some() => drop(file),
-                Ok(file) if module.build_id.is_empty() || file.has_id(&module.build_id) => found.offer(file),
-                Ok(_) => lack = lack.max(Lack::OtherBuild(place)),
-                Err(reason) => lack = lack.max(reason),
+        }
+        if found.binary.is_none() {
+            for place in of_running_process() {
+                if try_place(place, &mut found).is_ok() {
+                    break;
+                }
             }
+        }
+        if let Some((remembered, binary)) = self.remembered.as_ref().zip(found.binary.as_ref()) {
+            remembered.hold_binary(module, &binary.path);
         }
         self.add_debug_file(module, path, &mut found);
         if found.files().next().is_some() { Ok(found) } else { Err(lack) }
     }
 
-    /// Without a build id, the same inode with no change since the recording is the only proof.
-    fn is_as_recorded(&self, path: &Path, module: &Module) -> bool {
-        let Ok(metadata) = path.metadata() else { return false };
-        #[cfg(unix)]
-        let inode = Some(std::os::unix::fs::MetadataExt::ino(&metadata));
-        #[cfg(not(unix))]
-        let inode = None;
-        let is_older = metadata
-            .modified()
-            .ok()
-            .zip(self.recorded_by)
-            .is_some_and(|(changed, recorded)| changed <= recorded);
-        module.inode.is_some() && module.inode == inode && is_older
+    /// When the module's binary was written, on the wall clock, if it is at hand.
+    pub fn build_time(&self, module: &Module) -> Option<u64> {
+        let found = contained(|| self.find_elf(module).ok())??;
+        clock::nanos_of(found.binary?.path.metadata().ok()?.modified())
     }
 
     /// By what the binary says of it.
@@ -112,6 +129,10 @@ impl Symbolizer {
         let beside =
             format!("usr/lib/debug/{}/{name}", path.rsplit_once('/').map_or("", |(folder, _)| folder));
         places.extend(self.all_folders().flat_map(|folder| copies_under(folder, &beside)));
+        if let Some(root) = module.pid.map(process::root_of).filter(|_| binary.path.starts_with("/proc")) {
+            places.extend([root.join(&beside), root.join(path.trim_start_matches('/')).with_file_name(name)]);
+            places.extend(by_id_in_root(&root, &id));
+        }
         for file in places.iter().filter_map(|place| Elf::open(place).ok()) {
             let has_checksum =
                 || link.as_ref().is_some_and(|&(_, expected)| checksum(&file.path) == Some(expected));
@@ -120,6 +141,28 @@ impl Symbolizer {
             }
         }
     }
+}
+
+/// Where a distribution installs a debug file.
+fn by_id_in_root(root: &Path, build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_at_checked(1)?;
+    Some(root.join("usr/lib/debug/.build-id").join(hex(first)).join(hex(rest) + ".debug"))
+}
+
+/// Without a build id, the same inode with no change since it was mapped is the only proof.
+fn is_as_recorded(path: &Path, module: &Module) -> bool {
+    let Some(file) = path.metadata().ok().as_ref().and_then(FileFacts::of) else { return false };
+    module.inode == Some(file.inode) && module.mapped_at.is_some_and(|mapped| file.changed <= mapped)
+}
+
+/// The build id of a file that a running process has mapped. Empty if it has none, or cannot be reached.
+#[cfg(target_os = "linux")]
+pub fn build_id_of_mapped(pid: u32, path: &str, inode: u64) -> Vec<u8> {
+    let module = Module { inode: Some(inode), mapped_at: Some(u64::MAX), ..Module::default() };
+    let path = path.trim_end_matches(" (deleted)");
+    let of_process = std::iter::once_with(|| process::places_of_mapped(pid, path)).flatten();
+    let place = as_local(path).into_iter().chain(of_process).find(|place| is_as_recorded(place, &module));
+    contained(|| Some(Elf::open(&place?).ok()?.build_id)).flatten().unwrap_or_default()
 }
 
 fn checksum(path: &Path) -> Option<u32> {

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
 
 use crate::os::cache::{folder_in, users_folder};
@@ -19,24 +20,38 @@ pub struct Sources {
     /// A copy of the target's /proc/kallsyms
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub kallsyms: Option<PathBuf>,
-    /// A debuginfod server, besides those in DEBUGINFOD_URLS; may be repeated
+    /// Fetch symbols from the servers in DEBUGINFOD_URLS and _NT_SYMBOL_PATH, which tells them what programs ran
+    #[arg(long = "fetch-symbols", env = "RUNLANE_FETCH_SYMBOLS", hide_env_values = true, value_parser = FalseyValueParser::new())]
+    pub fetches: bool,
+    /// Fetch symbols from this debuginfod server; may be repeated
     #[arg(long, value_name = "URL", value_parser = url)]
     pub debuginfod: Vec<String>,
-    /// A Windows symbol server, besides those in _NT_SYMBOL_PATH; may be repeated
+    /// Fetch symbols from this Windows symbol server; may be repeated
     #[arg(long = "symbol-server", value_name = "URL", value_parser = url)]
     pub symbol_servers: Vec<String>,
-    /// Give up on a server that sends nothing for this long [default: 30]
-    #[arg(long = "symbol-timeout", value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    /// Give up on a server that sends nothing for this long; 0 is never [default: 30]
+    #[arg(long = "symbol-timeout", value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(0..=86_400))]
     pub timeout: Option<u64>,
-    /// Ask no server, whatever the variables say
+    /// Ask no server, even if RUNLANE_FETCH_SYMBOLS is set
     #[arg(long, conflicts_with_all = ["debuginfod", "symbol_servers"])]
     pub offline: bool,
+    /// What other tools' variables name on the network. None of it is used until the user asks.
+    #[arg(skip)]
+    pub unasked: Remote,
     /// Folders that the user did not name for this trace. A file in one must prove that it is the right build.
     #[arg(skip)]
     pub stores: Vec<PathBuf>,
     /// Where downloads are kept.
     #[arg(skip)]
     pub cache: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Remote {
+    debuginfod: Vec<String>,
+    symbol_servers: Vec<String>,
+    /// Folders on Windows' file servers.
+    shares: Vec<PathBuf>,
 }
 
 fn is_url(text: &str) -> bool {
@@ -57,15 +72,16 @@ impl Sources {
     /// Adds the usual places on this machine, and what the variables name.
     pub fn with_environment(mut self) -> Sources {
         let text = |variable: &str| env::var(variable).unwrap_or_default();
-        self.debuginfod
+        self.unasked
+            .debuginfod
             .extend(text("DEBUGINFOD_URLS").split_whitespace().filter(|url| is_url(url)).map(str::to_owned));
         self.add_symbol_path(&text("_NT_ALT_SYMBOL_PATH"));
         self.add_symbol_path(&text("_NT_SYMBOL_PATH"));
-        self.timeout =
-            self.timeout.or(text("DEBUGINFOD_TIMEOUT").parse().ok().filter(|&seconds| seconds > 0));
+        self.timeout = self.timeout.or(text("DEBUGINFOD_TIMEOUT").parse().ok());
         if self.offline {
-            self.debuginfod.clear();
-            self.symbol_servers.clear();
+            self.unasked = Remote::default();
+        } else if self.fetches {
+            self.ask_all();
         }
         let in_home = |name: &str| env::home_dir().map(|home| home.join(name));
         let caches = users_folder();
@@ -83,18 +99,34 @@ impl Sources {
         for part in path.split([';', '*']).map(str::trim) {
             match part.to_lowercase().as_str() {
                 "" | "srv" | "cache" | "symsrv" | "symsrv.dll" => {}
-                _ if is_url(part) => self.symbol_servers.push(part.to_owned()),
+                _ if is_url(part) => self.unasked.symbol_servers.push(part.to_owned()),
+                _ if part.starts_with(r"\\") || cfg!(windows) && part.starts_with("//") => {
+                    self.unasked.shares.push(part.into())
+                }
                 _ => self.stores.push(part.into()),
             }
         }
+    }
+
+    pub fn has_unasked(&self) -> bool {
+        self.unasked != Remote::default()
+    }
+
+    /// The user has asked for what the variables name.
+    pub fn ask_all(&mut self) {
+        let Remote { debuginfod, symbol_servers, shares } = std::mem::take(&mut self.unasked);
+        self.debuginfod.extend(debuginfod);
+        self.symbol_servers.extend(symbol_servers);
+        self.stores.extend(shares);
     }
 
     pub fn has_servers(&self) -> bool {
         !self.debuginfod.is_empty() || !self.symbol_servers.is_empty()
     }
 
-    pub fn patience(&self) -> Duration {
-        Duration::from_secs(self.timeout.unwrap_or(DEFAULT_TIMEOUT))
+    /// `None` for no limit.
+    pub fn patience(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.timeout.unwrap_or(DEFAULT_TIMEOUT))).filter(|limit| !limit.is_zero())
     }
 
     /// A mistyped name would otherwise look like missing symbols.
@@ -122,9 +154,12 @@ mod tests {
     fn a_windows_symbol_path_gives_folders_and_servers() {
         let mut sources = Sources::default();
         sources.add_symbol_path(
-            r"D:\pdbs;SRV*C:\cache*https://example.test/symbols;cache*;symsrv*symsrv.dll*E:\store",
+            r"D:\pdbs;SRV*C:\cache*https://example.test/symbols;cache*;symsrv*symsrv.dll*E:\store;\\host\share",
         );
         assert_eq!(sources.stores, [r"D:\pdbs", r"C:\cache", r"E:\store"].map(PathBuf::from));
+        assert!(!sources.has_servers());
+        sources.ask_all();
         assert_eq!(sources.symbol_servers, ["https://example.test/symbols"]);
+        assert_eq!(sources.stores[3], PathBuf::from(r"\\host\share"));
     }
 }

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::SystemTime;
 
 use tempfile::TempDir;
 
+use super::files::FileFacts;
 use super::kernel::KernelSymbols;
+use super::running::Remembered;
+use super::split_dwarf::Companions;
 use super::{Lack, Names, Sources, archive, dwarf, elf};
 use crate::base::contained::contained;
 use crate::base::monitor::Monitor;
@@ -17,8 +19,10 @@ use crate::stacks::{Frame, FrameId, Module, ModuleId, ModuleKind, StackTable, Sy
 #[derive(Default)]
 pub struct Symbolizer {
     pub sources: Sources,
-    /// When the trace's file was last written. A later file is none that it refers to.
-    pub(super) recorded_by: Option<SystemTime>,
+    /// The user who owns the trace's file.
+    pub(super) trace_owner: Option<u32>,
+    /// Set while recording.
+    pub(super) remembered: Option<Remembered>,
     archives: Vec<PathBuf>,
     unpacked: OnceLock<Vec<Result<TempDir, Lack>>>,
 }
@@ -36,13 +40,22 @@ impl Symbolizer {
         archives.extend(Some(beside(".tar.bz2")).filter(|archive| archive.is_file()));
         sources.stores.push(beside(".NGENPDB"));
         sources.stores.retain(|store| store.is_dir());
-        let recorded_by = trace.metadata().and_then(|metadata| metadata.modified()).ok();
-        Symbolizer { sources, recorded_by, archives, unpacked: OnceLock::new() }
+        let trace_owner = trace.metadata().ok().as_ref().and_then(FileFacts::of).map(|file| file.owner);
+        Symbolizer { sources, trace_owner, remembered: None, archives, unpacked: OnceLock::new() }
     }
 
-    /// For programs that are running now, whose files are as they should be whenever they were written.
-    pub fn of_this_moment(sources: Sources) -> Symbolizer {
-        Symbolizer { recorded_by: None, ..Symbolizer::new(sources, Path::new("")) }
+    /// For programs that are running now. It holds on to the binaries that it finds, until [`Self::release_files`].
+    pub fn for_recorder(sources: Sources) -> Symbolizer {
+        Symbolizer { remembered: Some(Remembered::default()), ..Symbolizer::new(sources, Path::new("")) }
+    }
+
+    /// Notes whose map of generated code is this process's, while it still runs.
+    pub fn remember_runtime(&self, pid: u32) {
+        self.remembered.iter().for_each(|remembered| remembered.add_runtime(pid));
+    }
+
+    pub fn release_files(&self) {
+        self.remembered.iter().for_each(Remembered::release);
     }
 
     pub(super) fn unpack_archives(&self, monitor: &Monitor) -> &[Result<TempDir, Lack>] {
@@ -180,7 +193,8 @@ impl Symbolizer {
             _ => frames.iter().map(|frame| frame.instruction()).collect(),
         };
         let lack = (!found.files().any(|file| file.has_dwarf)).then_some(Lack::Stripped(path));
-        Ok((dwarf::resolve(&files, &addresses, monitor), lack))
+        let companions = Companions { symbolizer: self, module, found: &found };
+        Ok((dwarf::resolve(&files, &companions, &addresses, monitor), lack))
     }
 }
 

@@ -12,13 +12,15 @@ use crate::base::bytes::u64_at;
 use crate::base::contained::contained;
 use crate::base::limits;
 use crate::base::monitor::Monitor;
-use crate::stacks::{Module, ModuleId, ModuleKind, Registers, Space, StackTable, Unwind};
+use crate::stacks::{Module, ModuleId, ModuleKind, Registers, Space, StackTable, Unwind, Unwound};
 
 /// One binary's tables, at the addresses that it was linked for, so that every process can share them.
 /// With no tables, frame pointers are followed.
 #[derive(Default)]
 struct Tables {
     segments: Segments,
+    /// The code that a signal handler returns to.
+    signal_returns: Vec<u64>,
     x86: UnwinderX86_64<Vec<u8>>,
     arm: UnwinderAarch64<Vec<u8>>,
 }
@@ -26,6 +28,44 @@ struct Tables {
 enum Machine {
     X86(UnwindRegsX86_64),
     Arm(UnwindRegsAarch64),
+}
+
+/// The instructions that make the `rt_sigreturn` call.
+const X86_SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
+const ARM_SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
+/// A C library has those instructions, and so has a static program. A larger binary is not searched for them.
+const MAX_SEARCHED_CODE_BYTES: u64 = 64 << 20;
+
+impl Machine {
+    fn new(Registers { instruction, stack, frame, link }: Registers) -> Machine {
+        match link {
+            Some(link) => Machine::Arm(UnwindRegsAarch64::new_with_ptr_auth_mask(
+                PtrAuthMask(u64::MAX >> 16),
+                link,
+                stack,
+                frame,
+            )),
+            None => Machine::X86(UnwindRegsX86_64::new(instruction, stack, frame)),
+        }
+    }
+
+    /// At a handler's return: the registers that the kernel saved when the signal came. The offsets are those of
+    /// `struct rt_sigframe`.
+    fn interrupted(&self, mut read: impl FnMut(u64) -> Result<u64, ()>) -> Option<Registers> {
+        let frame = match self {
+            Machine::X86(registers) => registers.sp(),
+            Machine::Arm(registers) => registers.sp(),
+        };
+        let mut at = |offset: u64| read(frame.checked_add(offset)?).ok();
+        Some(match self {
+            Machine::X86(_) => {
+                Registers { frame: at(120)?, stack: at(160)?, instruction: at(168)?, link: None }
+            }
+            Machine::Arm(_) => {
+                Registers { frame: at(544)?, link: Some(at(552)?), stack: at(560)?, instruction: at(568)? }
+            }
+        })
+    }
 }
 
 pub struct Unwinder<'a> {
@@ -39,6 +79,10 @@ pub struct Unwinder<'a> {
 impl<'a> Unwinder<'a> {
     pub fn new(symbolizer: &'a Symbolizer, monitor: &'a Monitor) -> Unwinder<'a> {
         Unwinder { symbolizer, monitor, tables: FxHashMap::default(), caches: None }
+    }
+
+    pub fn has_tables(&self, module: ModuleId) -> bool {
+        matches!(self.tables.get(&module), Some(Some(_)))
     }
 }
 
@@ -77,6 +121,12 @@ fn load(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option<Tables
         (_, for_debuggers) => sections.debug_frame = for_debuggers,
     }
     let mut tables = Tables { segments: elf::segments(&files[0]), ..Tables::default() };
+    if let Some(code) = addresses(".text").filter(|code| code.end - code.start <= MAX_SEARCHED_CODE_BYTES) {
+        let instructions = if is_arm { ARM_SIGNAL_RETURN } else { X86_SIGNAL_RETURN };
+        let text = elf::section(&files[0], ".text").unwrap_or_default();
+        let places = memchr::memmem::find_iter(&text, instructions);
+        tables.signal_returns = places.map(|at| code.start.wrapping_add(at as u64)).collect();
+    }
     let whole = framehop::Module::new(String::new(), 0..u32::MAX.into(), 0, sections);
     if is_arm {
         tables.arm.add_module(whole)
@@ -94,8 +144,8 @@ impl Unwind for Unwinder<'_> {
         registers: Registers,
         memory: &[u8],
         callers: &mut Vec<u64>,
-    ) -> Result<(), ModuleId> {
-        contained(|| self.walk(table, space, registers, memory, callers)).unwrap_or(Ok(()))
+    ) -> Unwound {
+        contained(|| self.walk(table, space, registers, memory, callers)).unwrap_or(Unwound::CutShort)
     }
 }
 
@@ -107,17 +157,9 @@ impl Unwinder<'_> {
         registers: Registers,
         memory: &[u8],
         callers: &mut Vec<u64>,
-    ) -> Result<(), ModuleId> {
-        let Registers { instruction, stack, frame, link } = registers;
-        let mut machine = match link {
-            Some(link) => Machine::Arm(UnwindRegsAarch64::new_with_ptr_auth_mask(
-                PtrAuthMask(u64::MAX >> 16),
-                link,
-                stack,
-                frame,
-            )),
-            None => Machine::X86(UnwindRegsX86_64::new(instruction, stack, frame)),
-        };
+    ) -> Unwound {
+        let Registers { instruction, stack, link, .. } = registers;
+        let mut machine = Machine::new(registers);
         let mut read = |address: u64| {
             address.checked_sub(stack).and_then(|at| u64_at(memory, usize::try_from(at).ok()?)).ok_or(())
         };
@@ -130,8 +172,17 @@ impl Unwinder<'_> {
             let tables = self.tables.entry(mapping.module).or_insert_with(|| {
                 contained(|| load(self.symbolizer, table.module(mapping.module), link.is_some())).flatten()
             });
-            let Some(tables) = tables else { return Err(mapping.module) };
+            let Some(tables) = tables else { return Unwound::LacksBinary(mapping.module) };
             let linked = tables.segments.address_of(address.wrapping_add(mapping.bias)).unwrap_or(address);
+            if is_return && tables.signal_returns.binary_search(&linked).is_ok() {
+                let Some(interrupted) = machine.interrupted(&mut read) else { break };
+                // Neither address follows a call, and a caller is looked up by the byte before it.
+                callers.pop();
+                callers.extend([address, interrupted.instruction].map(|address| address.wrapping_add(1)));
+                machine = Machine::new(interrupted);
+                (address, is_return) = (interrupted.instruction, false);
+                continue;
+            }
             let place = FrameAddress::from_return_address(linked)
                 .filter(|_| is_return)
                 .unwrap_or(FrameAddress::from_instruction_pointer(linked));
@@ -143,14 +194,16 @@ impl Unwinder<'_> {
                     tables.arm.unwind_frame(place, registers, &mut caches.1, &mut read)
                 }
             };
-            // An address in no code is junk from beyond the last frame.
-            let Some(caller) = caller.ok().flatten().filter(|&caller| space.mapping_at(caller).is_some())
-            else {
-                break;
-            };
-            callers.push(caller);
-            (address, is_return) = (caller, true);
+            match caller {
+                Ok(None) => return Unwound::Whole,
+                // An address in no code is junk.
+                Ok(Some(caller)) if space.mapping_at(caller).is_some() => {
+                    callers.push(caller);
+                    (address, is_return) = (caller, true);
+                }
+                _ => break,
+            }
         }
-        Ok(())
+        Unwound::CutShort
     }
 }

@@ -69,6 +69,8 @@ pub struct SourceFile {
     pub line: u32,
     /// Those around it, with their numbers.
     pub lines: Vec<(u32, String)>,
+    /// The file is newer than the code that ran, so the line may be another.
+    pub may_have_changed: bool,
 }
 
 pub struct Status {

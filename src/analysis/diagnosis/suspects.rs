@@ -95,21 +95,23 @@ pub fn slow_ones(name: Option<NameId>, mut all: Vec<(ThreadIndex, Span)>) -> Vec
     slow.map(|(thread, span)| Suspect { thread, span, comparison: Some(Arc::clone(&comparison)) }).collect()
 }
 
-/// The ended slices with that very name, or else with that in their names. One within another of them is left out.
+/// The slices with that very name, or else with that in their names. One within another of them is left out.
 pub fn slices_named(evidence: &Evidence, scope: &Scope, text: &str) -> Vec<SliceId> {
     let Evidence { activity, timeline, monitor, .. } = *evidence;
     let mut found = slices::by_time(activity, timeline, scope, &activity.names.having(text), monitor);
-    found.retain(|&id| activity.slice(id).nanos().is_some_and(|nanos| nanos > 0));
     if found.iter().any(|&id| activity.slice(id).name == text) {
         found.retain(|&id| activity.slice(id).name == text);
     }
-    let mut last: FxHashMap<u32, Span> = FxHashMap::default();
+    let mut last: FxHashMap<u32, (Span, u16)> = FxHashMap::default();
     found.retain(|&id| {
         let slice = activity.slice(id);
         let nests = slice.track.holder.thread.is_some() || slice.label.depth > 0;
-        let is_within = nests && last.get(&id.track).is_some_and(|outer| outer.holds(slice.span));
+        let is_within = nests
+            && last
+                .get(&id.track)
+                .is_some_and(|&(outer, depth)| outer.holds(slice.span) && slice.label.depth > depth);
         if !is_within {
-            last.insert(id.track, slice.span);
+            last.insert(id.track, (slice.span, slice.label.depth));
         }
         !is_within
     });
@@ -174,6 +176,9 @@ impl Evidence<'_> {
                 Some(LEAST_STALL_NANOS)
             },
         );
+        let unfinished =
+            delays::unfinished(timeline, thread).map(|delay| delay.segment.span.clipped_to(span));
+        suspects.extend(unfinished.filter(|span| span.nanos() >= LEAST_STALL_NANOS).map(alone));
         if suspects.is_empty()
             && timeline.lane(thread).totals(life).ready() >= LEAST_SCATTERED_NANOS.max(life.nanos() / 3)
         {

@@ -89,7 +89,11 @@ impl Evidence<'_> {
         };
         let is_known = |&cpu: &u32| cpu < timeline.cpu_count();
         let preempted_on = preempted_on.filter(is_known);
-        let cpu = delay.cpu(timeline).filter(is_known).or(preempted_on)?;
+        let cpu = delay
+            .cpu(timeline)
+            .filter(is_known)
+            .or(preempted_on)
+            .or_else(|| self.busy_last_cpu(thread, segment))?;
         let mut rivals = rivals(timeline, cpu, span);
         rivals.sort_by_key(|rival| (Reverse(rival.nanos), timeline.thread(rival.thread).tid));
         let (idle, is_migration) =
@@ -103,6 +107,16 @@ impl Evidence<'_> {
             idle,
             rivals,
         })
+    }
+
+    /// A thread that was woken and never ran is taken to wait where it last ran, if that CPU was never free.
+    fn busy_last_cpu(&self, thread: ThreadIndex, segment: Segment) -> Option<u32> {
+        let last_cpu =
+            |earlier: Segment| if let State::Running { cpu, .. } = earlier.state { cpu } else { None };
+        let cpu = self.timeline.history(thread).segments_back_from(segment.span.from).find_map(last_cpu)?;
+        let is_always_busy =
+            cpu < self.timeline.cpu_count() && self.timeline.cpu(cpu).totals(segment.span).idle == 0;
+        is_always_busy.then_some(cpu)
     }
 
     fn is_child(&self, thread: ThreadIndex, parent: ThreadIndex) -> bool {

@@ -18,7 +18,7 @@ pub struct RecordArgs {
     /// Replace that file if it exists
     #[arg(long, requires = "output")]
     pub force: bool,
-    /// Print the findings instead of opening the viewer
+    /// Print the findings, to standard error, instead of opening the viewer
     #[arg(long)]
     pub no_view: bool,
     /// Show the lanes as they happen. The command's output comes afterwards
@@ -27,13 +27,16 @@ pub struct RecordArgs {
     /// Record the whole machine, which needs privilege
     #[arg(short, long)]
     pub all: bool,
-    /// Attach to a process, with its threads and any new children
-    #[arg(short, long, value_name = "PID", conflicts_with = "all")]
-    pub pid: Option<u32>,
+    /// Attach to a process, with its threads and all its descendants. Repeatable, or a list such as 12,34
+    #[arg(short, long, value_name = "PID", conflicts_with = "all", value_parser = pids)]
+    pid: Vec<Pids>,
+    /// Go on recording until the last child has exited too, as for a command that starts a daemon
+    #[arg(long, conflicts_with_all = ["all", "android"])]
+    pub wait_children: bool,
     /// End the recording after this long
     #[arg(long = "for", value_name = "TIME", value_parser = length)]
     pub duration: Option<Duration>,
-    /// Be a flight recorder: keep only this much, in memory, until it is saved [default with --until: 10s]
+    /// Be a flight recorder: keep only this much, in memory, until it is saved [default with --until: 10s, or twice its limit]
     #[arg(long, value_name = "TIME", value_parser = length)]
     pub keep: Option<Duration>,
     /// Save the time around the first stall that breaks this rule, as `check` takes it. Repeatable
@@ -55,5 +58,36 @@ pub struct RecordArgs {
     pub symbols: Sources,
     /// With -a or -p, the recording lasts as long as it runs
     #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments, help_heading = None)]
-    pub command: Vec<OsString>,
+    command: Vec<OsString>,
+}
+
+#[derive(Clone)]
+struct Pids(Vec<u32>);
+
+/// Between commas or spaces, as `pgrep` and `pidof` print them.
+fn pids(text: &str) -> Result<Pids, String> {
+    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    match words.map(str::parse).collect::<Result<Vec<u32>, _>>() {
+        Ok(pids) if !pids.is_empty() => Ok(Pids(pids)),
+        _ => Err("write a pid, or several as 12,34".to_owned()),
+    }
+}
+
+impl RecordArgs {
+    /// After `-p $(pidof NAME)`, all the pids but the first stand where a command would.
+    fn trailing_pids(&self) -> Option<Vec<u32>> {
+        if self.pid.is_empty() {
+            return None;
+        }
+        self.command.iter().map(|word| word.to_str()?.parse().ok()).collect()
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        let named = self.pid.iter().flat_map(|Pids(pids)| pids).copied();
+        named.chain(self.trailing_pids().unwrap_or_default()).collect()
+    }
+
+    pub fn command(&self) -> &[OsString] {
+        if self.trailing_pids().is_some() { &[] } else { &self.command }
+    }
 }

@@ -15,7 +15,7 @@ use super::session::{Passed, Usage, tell};
 use super::study::Study;
 use super::{explain, view};
 use crate::record::driven::{self, Driven};
-use crate::report::text::{escaped, shell_word};
+use crate::report::text::{escaped, shell_path};
 use crate::report::time_arg::RangeArg;
 
 const ON_MACOS: &str = "this system has no recorder that runlane can read. On macOS, use Instruments' System Trace, or record \
@@ -52,12 +52,12 @@ fn has_viewer(args: &RecordArgs) -> bool {
 
 fn tell_of_file(path: &Path) {
     let size = path.metadata().map_or(0, |about| about.len());
-    let (name, word) = (escaped(&path.to_string_lossy()), shell_word(&path.to_string_lossy()));
+    let (name, word) = (escaped(&path.to_string_lossy()), shell_path(path));
     tell(&format!("wrote {} to {name}; `runlane {word}` opens it", crate::report::units::bytes(size)));
 }
 
 /// Its findings, or those of the mark on a stall.
-fn show(args: &RecordArgs, path: &Path, mark: Option<u32>, out: &mut dyn Write) -> Result<()> {
+fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
     let (range, filter, symbols) =
         (RangeArg { mark, ..RangeArg::default() }, args.filter.clone(), args.symbols.clone());
     if has_viewer(args) {
@@ -66,7 +66,6 @@ fn show(args: &RecordArgs, path: &Path, mark: Option<u32>, out: &mut dyn Write) 
             ViewArgs { read_only: false, look: LookArgs { filter, range, symbols, ..LookArgs::default() } },
         );
     }
-    crate::os::signals::end_at_once_again()?;
     let (format, filter) = (DocumentFormat::Table, filter.filter(|_| mark.is_none()));
     let question = ExplainArgs {
         trace: path.to_owned(),
@@ -80,8 +79,11 @@ fn show(args: &RecordArgs, path: &Path, mark: Option<u32>, out: &mut dyn Write) 
         range,
         symbols,
     };
-    explain::answer(&Study::load(path, &args.symbols)?, &question, out)?;
-    Ok(out.flush()?)
+    let mut findings = Vec::new();
+    explain::answer(&Study::load(path, &args.symbols)?, &question, &mut findings)?;
+    // Standard output is the command's. If standard error is gone, the recording has still succeeded.
+    let _ = io::stderr().write_all(&findings);
+    Ok(())
 }
 
 /// The command's failure comes before any of ours.
@@ -95,34 +97,37 @@ fn conclude(status: Option<std::process::ExitStatus>, outcome: Result<()>) -> Re
     }
 }
 
-fn drive(args: &RecordArgs, out: &mut dyn Write) -> Result<()> {
-    if args.live || args.pid.is_some() || !args.until.is_empty() {
+fn drive(args: &RecordArgs) -> Result<()> {
+    if args.live || !args.pids().is_empty() || !args.until.is_empty() || args.wait_children {
         bail!(Usage(
-            "--live, -p and --until need Linux's own events; here the whole machine is recorded".to_owned()
+            "--live, -p, --until and --wait-children need Linux's own events; here the whole machine is recorded".to_owned()
         ));
     }
     let (path, is_interrupted) =
         (output_path(args, if args.android { "pftrace" } else { "etl" })?, driven::catch_interruption()?);
     let recorder =
         if args.android { Driven::start_android()? } else { Driven::start_wpr(args.keep.is_some())? };
-    if args.command.is_empty() && args.duration.is_none() {
+    if args.command().is_empty() && args.duration.is_none() {
         tell("recording; Enter or Ctrl-C ends it");
     }
-    let waited = driven::wait(crate::record::command(&args.command), args.duration, &is_interrupted);
+    let waited = driven::wait(crate::record::command(args.command()), args.duration, &is_interrupted);
     let saved = recorder
         .stop(waited.is_ok().then_some(&path))
         .inspect(|()| _ = waited.as_ref().map(|_| tell_of_file(&path)));
     let status = waited?.map(|mut child| child.wait()).transpose()?;
-    conclude(status, saved.and_then(|()| show(args, &path, None, out)))
+    if !has_viewer(args) {
+        crate::os::signals::end_at_once_again()?;
+    }
+    conclude(status, saved.and_then(|()| show(args, &path, None)))
 }
 
-pub fn run(args: &RecordArgs, out: &mut dyn Write) -> Result<()> {
+pub fn run(args: &RecordArgs) -> Result<()> {
     if args.android || args.wpr || cfg!(windows) {
-        return drive(args, out);
+        return drive(args);
     }
     #[cfg(target_os = "linux")]
     if cfg!(target_endian = "little") {
-        return linux::run(args, out);
+        return linux::run(args);
     }
     bail!(ON_MACOS)
 }

@@ -25,5 +25,5 @@ pub use record::{
     WakeKind, wake_context, wake_target,
 };
 pub use sightings::Sightings;
-pub use stack_owners::StackOwners;
+pub use stack_owners::{FTRACE_USER_FRAMES, PERF_CHAIN_FRAMES, StackOwners};
 pub use translate::Translator;

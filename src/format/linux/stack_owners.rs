@@ -7,6 +7,11 @@ use rustc_hash::FxHashMap;
 use crate::event::{Tid, Time, WakeContext};
 use crate::stacks::{Collector, FrameId, Occurrence, Role};
 
+/// The most frames of a user stack that ftrace keeps.
+pub const FTRACE_USER_FRAMES: usize = 8;
+/// The most frames of a chain that perf keeps, unless `kernel.perf_event_max_stack` was changed.
+pub const PERF_CHAIN_FRAMES: usize = 127;
+
 struct Owner {
     role: Role,
     tid: Tid,

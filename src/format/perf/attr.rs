@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::record::{ATTR, RawRecord, SAMPLE};
+use super::record::{ATTR, FIRST_OWN_TRACEPOINT, RawRecord, SAMPLE};
 use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
 use crate::event::Time;
-use crate::format::linux::{NO_CPU, Task};
+use crate::format::linux::{NO_CPU, PERF_CHAIN_FRAMES, Task};
 
 const IP: u64 = 1;
 const TID: u64 = 1 << 1;
@@ -107,6 +107,19 @@ impl Attr {
         self.has_flag(WRITE_BACKWARD)
     }
 
+    /// Whether runlane's recorder writes its samples, and not the kernel.
+    pub fn is_own_tracepoint(&self) -> bool {
+        self.tracepoint >= Some(FIRST_OWN_TRACEPOINT.into())
+    }
+
+    /// The most addresses that the kernel puts into a chain.
+    pub fn max_chain_length(&self) -> usize {
+        match u32_at(&self.bytes, 108).map_or(0, |field| field as u16) {
+            0 => PERF_CHAIN_FRAMES,
+            length => length.into(),
+        }
+    }
+
     pub fn has_times(&self) -> bool {
         self.sample_type & TIME != 0
     }
@@ -120,9 +133,11 @@ impl Attr {
         self.sample_type & (CALLCHAIN | USER_STACK) != 0
     }
 
-    /// It is set to write samples, and they say where the code was.
+    /// It is set to write samples, and they say where the code was. Those that `perf inject` makes from a
+    /// hardware trace can have a period of their own and none in the attribute.
     pub fn samples_code(&self) -> bool {
-        self.sample_type & (IP | CALLCHAIN) != 0 && u64_at(&self.bytes, 16) > Some(0)
+        let is_sampled = u64_at(&self.bytes, 16) > Some(0) || self.sample_type & BRANCHES != 0;
+        self.sample_type & (IP | CALLCHAIN) != 0 && is_sampled
     }
 
     /// For samples that do not give their own. With a frequency, this is right for the clocks alone.

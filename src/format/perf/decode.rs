@@ -68,9 +68,16 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
             wanted,
             &mut out.payloads,
             #[inline(always)]
-            |running, event| {
+            |running, mut event| {
                 // The payload's tid stands: the sample's is -1 for a dying thread.
-                let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
+                let mut task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
+                // The recorder knows only its own namespace's ids.
+                if perf.namespace.is_some() && stamp.attr.is_own_tracepoint() {
+                    task = stamped;
+                    if let KernelEvent::ListedProcess(process) = &mut event {
+                        process.pid = stamped.tgid;
+                    }
+                }
                 Record::push_linux(&mut out.records, stamp.time(), stamp.cpu(), task, event);
             },
         )
@@ -99,10 +106,10 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
                 KernelEvent::Switch(Switch { prev: running.tid, state, next: id(1)?, ..Switch::BLANK }),
             );
         }
-        (record::SWITCH, SwitchSource::PerTask) if is_out_or_exec => push(
-            running,
-            KernelEvent::Switch(Switch { prev: running.tid, state, sides: Sides::Out, ..Switch::BLANK }),
-        ),
+        (record::SWITCH, SwitchSource::PerTask) if is_out_or_exec => {
+            let sides = if raw.misc & record::MISC_FOUND != 0 { Sides::Implied } else { Sides::Out };
+            push(running, KernelEvent::Switch(Switch { prev: running.tid, state, sides, ..Switch::BLANK }));
+        }
         (record::SWITCH, SwitchSource::PerTask) => push(running, enters(running.tid)),
         (record::COMM, _) => {
             let (task, name) = (task_at(0, 1)?, until_nul(raw.body().get(8..)?));

@@ -100,8 +100,12 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
     }
     let machine = perf.header.feature(&perf.source, feature::ARCHITECTURE)?;
     perf.legend.machine = text(until_nul(machine.get(4..).unwrap_or_default()));
-    perf.stacks =
-        StackRecords { chunks: found.stack_chunks, build_ids: found.build_ids, kallsyms: found.kallsyms };
+    perf.stacks = StackRecords {
+        chunks: found.stack_chunks,
+        sampled_events: found.sampled_events,
+        build_ids: found.build_ids,
+        kallsyms: found.kallsyms,
+    };
     Ok(Opened { index, reader: Box::new(perf) })
 }
 

@@ -4,6 +4,7 @@ mod attr;
 mod chunker;
 mod coverage;
 mod cut;
+mod dating;
 mod decode;
 mod fleeting;
 mod gather;

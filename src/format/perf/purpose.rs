@@ -4,7 +4,7 @@ use super::attr::Attr;
 use super::header::feature;
 use super::{Perf, SwitchSource, coverage};
 use crate::base::error::Fallible;
-use crate::stacks::{Sampling, Unit};
+use crate::stacks::{EventName, Sampling, Unit};
 
 /// Types and numbers, as [`Attr::event`] gives them.
 const CYCLES: (u32, u32) = (0, 0);
@@ -72,12 +72,17 @@ pub fn choose(perf: &Perf, names: &[String]) -> (Vec<Purpose>, Sampling) {
         _ => Unit::of_event(name(at)),
     };
     let sampled: Vec<usize> = (0..attrs.len()).filter(|&at| purposes[at] == Purpose::Sample).collect();
-    let Some(best) = sampled.iter().copied().min_by_key(|&at| unit(at) as u8) else {
+    // An event may have written nothing, as Intel PT's has after `perf inject` made samples of its trace.
+    let is_silent = |at: usize| !perf.stacks.sampled_events.contains(&at);
+    let Some(best) = sampled.iter().copied().min_by_key(|&at| (is_silent(at), unit(at) as u8)) else {
         return (purposes, Sampling::default());
     };
 
     // A hybrid CPU counts cycles with an event for each kind of core.
-    let is_alike = |at: usize| attrs[at].event() == attrs[best].event();
+    let is_alike = |at: usize| {
+        attrs[at].event() == attrs[best].event()
+            || EventName::parse(name(at)).is_complement_of(&EventName::parse(name(best)))
+    };
     sampled.into_iter().filter(|&at| !is_alike(at)).for_each(|at| purposes[at] = Purpose::Unused);
     (purposes, Sampling { event: name(best).to_owned(), unit: unit(best) })
 }

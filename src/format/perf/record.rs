@@ -49,6 +49,10 @@ pub const MISC_OUT_OR_EXEC: u16 = 0x2000;
 pub const MISC_PREEMPTED: u16 = 0x4000;
 /// Ours, on an EXIT: the task goes on, but the kernel has stopped recording it. The kernel sets no bit there.
 pub const MISC_ESCAPED: u16 = 0x4000;
+/// Ours, on a switch that never happened: it gives the state that a thread was found in when the recorder attached.
+pub const MISC_FOUND: u16 = 0x1000;
+/// The number of the first tracepoint that the recorder writes itself, far beyond the kernel's.
+pub const FIRST_OWN_TRACEPOINT: u16 = 65_001;
 
 const LONGEST: usize = u16::MAX as usize;
 /// Of a tracepoint's sample.

@@ -1,6 +1,6 @@
 //! One look through a run of records, to divide it into chunks and find what the index needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -45,6 +45,8 @@ pub struct Scan {
     /// All of the kernel's records, if any event says where the code was.
     pub stack_chunks: Vec<Chunk>,
     pub fleeting: Vec<Run>,
+    /// The places of the attributes that have a sample without a payload.
+    pub sampled_events: BTreeSet<usize>,
     /// Empty if any event records switches.
     pub sightings: Sightings,
     /// The records that a pipe has in place of a feature.
@@ -89,6 +91,7 @@ impl Scan {
         self.chunks.append(&mut next.chunks);
         self.stack_chunks.append(&mut next.stack_chunks);
         self.fleeting.append(&mut next.fleeting);
+        self.sampled_events.append(&mut next.sampled_events);
         self.exits_at_exec.append(&mut next.exits_at_exec);
         self.sightings.append(next.sightings);
         self.build_ids.append(&mut next.build_ids);
@@ -116,7 +119,7 @@ impl Scan {
 
 /// The tid in a tracepoint's payload, which is the host's.
 pub fn payload_tid(record: &RawRecord, stamp: Stamp, tracepoints: &Tracepoints) -> Option<i32> {
-    stamp.attr.tracepoint.filter(|_| record.kind == record::SAMPLE)?;
+    stamp.attr.tracepoint.filter(|_| record.kind == record::SAMPLE && !stamp.attr.is_own_tracepoint())?;
     tracepoints.running_tid(stamp.attr.payload(record)?)
 }
 
@@ -140,6 +143,7 @@ pub fn scan(
     let has_stacks = attrs.list.iter().any(has_code);
     let mut scanner = Scanner {
         scan: Scan::default(),
+        attrs,
         tracepoints,
         latest: (NO_CPU, Time::MIN),
         chunks: Chunker::new(),
@@ -171,6 +175,7 @@ pub fn scan(
 
 struct Scanner<'a> {
     scan: Scan,
+    attrs: &'a Attrs,
     tracepoints: &'a Tracepoints,
     /// The CPU and time of the last record. Records come in long runs of one CPU.
     latest: (u32, Time),
@@ -203,7 +208,10 @@ impl Scanner<'_> {
                 }
                 self.tracepoints.kinds(id)
             }
-            (record::SAMPLE, None) => Kinds::NONE,
+            (record::SAMPLE, None) => {
+                self.scan.sampled_events.extend(self.attrs.list.element_offset(stamp.attr));
+                Kinds::NONE
+            }
             _ if self.side_band(record, stamp) => Kinds::OF_TASKS,
             _ => Kinds::NONE,
         };

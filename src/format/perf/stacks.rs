@@ -1,5 +1,6 @@
 //! The pass that reads stacks. Workers pick the records apart, and mappings are applied in time order.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -8,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use twox_hash::XxHash3_128;
 
 use super::attr::{Code, Stamp, counted};
+use super::dating::Dating;
 use super::header::feature;
 use super::known_chains::KnownChains;
 use super::mappings::{self, Mappings};
@@ -40,6 +42,8 @@ const BEFORE_EXEC: u32 = 1 << 31;
 #[derive(Default)]
 pub struct StackRecords {
     pub chunks: Vec<Chunk>,
+    /// The places of the attributes that have a sample without a payload.
+    pub sampled_events: BTreeSet<usize>,
     pub build_ids: Vec<u8>,
     pub kallsyms: Option<Range<u64>>,
 }
@@ -61,6 +65,8 @@ struct Meaning {
     role: Role,
     tid: Tid,
     weight: u64,
+    /// The kernel stopped walking at its limit on the length of a chain.
+    is_cut_short: bool,
 }
 
 impl Droppable for Item {}
@@ -91,6 +97,8 @@ pub fn read(perf: &Perf, out: &mut Collector, monitor: &Monitor) -> Fallible<()>
     let mut joiner = Joiner {
         out,
         mappings,
+        dating: Dating::new(perf),
+        last_time: Time::MIN,
         frames: Vec::new(),
         deferred: FxHashMap::default(),
         execing: FxHashSet::default(),
@@ -109,6 +117,11 @@ pub fn read(perf: &Perf, out: &mut Collector, monitor: &Monitor) -> Fallible<()>
     for (time, meaning, frames) in unfinished.into_iter().flat_map(|(_, waiting)| waiting) {
         let stack = joiner.out.stack(&frames);
         add(joiner.out, time, meaning, stack);
+    }
+    for [_, end] in
+        joiner.out.stacks.table.modules_mut().iter_mut().filter_map(|module| module.lifetime.as_mut())
+    {
+        *end = joiner.dating.wall_time(joiner.last_time).unwrap_or(*end);
     }
     let left_out =
         names.iter().zip(&decoder.are_left_out).filter(|(_, is_left_out)| is_left_out.load(Relaxed));
@@ -151,7 +164,8 @@ impl Decoder<'_> {
         let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         let is_needed = match raw.kind {
             record::SAMPLE => return self.sample(raw, stamp, out),
-            record::MMAP | record::MMAP2 | record::FORK => !is_flagged,
+            record::MMAP | record::MMAP2 => !is_flagged,
+            record::FORK => true,
             record::COMM => is_flagged,
             record::THROTTLE => {
                 self.throttlings.fetch_add(1, Relaxed);
@@ -231,7 +245,9 @@ impl Decoder<'_> {
             _ => out.payloads.add(code.chain),
         };
         let hash = XxHash3_128::oneshot(out.payloads.get(bytes));
-        out.records.push(Item { time, task, bytes, hash, stack: Some(Meaning { role, tid, weight }), copy });
+        let is_cut_short = copy.is_none() && is_at_limit(code.chain, stamp.attr.max_chain_length());
+        let meaning = Meaning { role, tid, weight, is_cut_short };
+        out.records.push(Item { time, task, bytes, hash, stack: Some(meaning), copy });
         Some(())
     }
 
@@ -253,11 +269,21 @@ impl Decoder<'_> {
     }
 }
 
+/// The markers between a chain's parts do not count towards the limit.
+#[inline]
+fn is_at_limit(chain: &[u8], max_length: usize) -> bool {
+    let words = chain.as_chunks::<8>().0;
+    words.len() >= max_length
+        && words.iter().filter(|&&word| u64::from_le_bytes(word) < FIRST_MARKER).count() == max_length
+}
+
 type Unfinished = (Time, Meaning, Vec<FrameId>);
 
 struct Joiner<'a, 'b> {
     out: &'a mut Collector<'b>,
     mappings: Mappings,
+    dating: Dating<'a>,
+    last_time: Time,
     frames: Vec<FrameId>,
     /// Stacks that await their user part, by tid and cookie.
     deferred: FxHashMap<(i32, u64), Vec<Unfinished>>,
@@ -279,9 +305,12 @@ impl Joiner<'_, '_> {
     fn item(&mut self, item: &Item, payloads: &Payloads) {
         let bytes = payloads.get(item.bytes);
         let Some(meaning) = item.stack else {
-            RawRecord::parse(bytes).and_then(|raw| self.side_band(&raw, item.task));
+            RawRecord::parse(bytes).and_then(|raw| self.side_band(&raw, item.task, item.time));
             return;
         };
+        if item.time < Time::MAX {
+            self.last_time = item.time;
+        }
         let pid = item.task.tgid as u32;
         let is_repeatable =
             item.copy.is_none() && bytes.len() <= 8 * limits::STACK_DEPTH && !self.execing.contains(&pid);
@@ -300,6 +329,9 @@ impl Joiner<'_, '_> {
                 self.frames.clone(),
             )),
             None => {
+                if meaning.is_cut_short {
+                    self.out.truncate(&mut self.frames);
+                }
                 let stack = self.out.stack(&self.frames);
                 if is_repeatable {
                     self.known.insert(pid, item.hash, stack);
@@ -354,24 +386,29 @@ impl Joiner<'_, '_> {
     }
 
     #[inline(never)]
-    fn side_band(&mut self, raw: &RawRecord, task: Task) -> Option<()> {
+    fn side_band(&mut self, raw: &RawRecord, task: Task, time: Time) -> Option<()> {
         match (raw.kind, u32_at(raw.body(), 0)?) {
             (record::DEFERRED_CHAIN, _) => {}
             (record::KERNEL_SYMBOL, _) | (_, u32::MAX) => self.known = KnownChains::default(),
             (_, pid) => self.known.forget(pid),
         }
         match raw.kind {
-            record::MMAP | record::MMAP2 => self.mappings.map(raw, self.out)?,
+            record::MMAP | record::MMAP2 => self.mappings.map(raw, time, &self.dating, self.out)?,
             record::KERNEL_SYMBOL => mappings::kernel_symbol(raw, self.out)?,
             record::COMM => {
                 let pid = u32_at(raw.body(), 0)?;
                 *self.out.space(Some(pid | BEFORE_EXEC)) = std::mem::take(self.out.space(Some(pid)));
                 self.execing.insert(pid);
+                self.mappings.program_starts.insert(pid, time);
             }
             record::FORK => {
                 let (child, parent) = (u32_at(raw.body(), 0)?, u32_at(raw.body(), 4)?);
                 if child != parent {
-                    self.out.fork(parent, child);
+                    // For a process that was already there, runlane's recorder gives its start here, and perf 0.
+                    self.mappings.program_starts.insert(child, Time::from_nanos(u64_at(raw.body(), 16)?));
+                    if raw.misc & record::MISC_OUT_OR_EXEC == 0 {
+                        self.out.fork(parent, child);
+                    }
                 }
             }
             _ => {

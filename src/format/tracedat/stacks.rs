@@ -10,6 +10,7 @@ use crate::base::bytes::{Cursor, text};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Problems, Tid, Time, WakeContext};
+use crate::format::linux::FTRACE_USER_FRAMES;
 use crate::format::linux::tracepoint::field;
 use crate::format::linux::{StackOwners, wake_context};
 use crate::format::merge::{self, Timed};
@@ -106,12 +107,16 @@ pub fn read(trace: &TraceDat, index: &Index, out: &mut Collector, monitor: &Moni
             payloads.get(addresses).chunks(word).map_while(|address| endian.sized_at(address, 0, word));
         let end = u64::MAX >> (64 - 8 * word);
         if let Some(frames) = owners.frames(item.cpu, item.context) {
+            let earlier = frames.len();
             out.locate_from(
                 pid,
                 true,
                 addresses.take_while(|&address| address != 0 && address != end),
                 frames,
             );
+            if pid.is_some() && frames.len() - earlier == FTRACE_USER_FRAMES {
+                out.truncate(frames);
+            }
         }
         out.flow()
     })?;

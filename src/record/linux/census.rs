@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::records::{self, Map, Task};
-use crate::base::bytes::{u32_at, until_nul};
+use crate::base::bytes::{u32_at, u64_at, until_nul};
 use crate::format::perf::record::{self, RawRecord};
 
 #[derive(Clone, Default)]
 struct Process {
     parent: u32,
+    /// When it began its program, or 0 if that is unknown.
+    started: u64,
     command_line: Vec<u8>,
     /// Their names, by tid.
     threads: BTreeMap<u32, Vec<u8>>,
@@ -35,6 +37,10 @@ impl Census {
         self.processes.contains_key(&pid)
     }
 
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.processes.keys().copied()
+    }
+
     pub fn has_thread(&self, tid: u32) -> bool {
         self.tids.contains(&tid)
     }
@@ -47,7 +53,11 @@ impl Census {
                 self.tids.insert(task.tid);
                 let process = self.processes.entry(task.pid).or_default();
                 if is_flagged {
-                    *process = Process { parent: process.parent, ..Process::default() };
+                    *process = Process {
+                        parent: process.parent,
+                        started: records::time_of(raw),
+                        ..Process::default()
+                    };
                 }
                 process.threads.insert(task.tid, until_nul(records::content(raw).get(8..)?).to_vec());
             }
@@ -68,6 +78,7 @@ impl Census {
                 if child.pid != parent.pid {
                     let copy = Process {
                         parent: parent.pid,
+                        started: u64_at(raw.body(), 16)?,
                         threads: BTreeMap::new(),
                         ..known.cloned().unwrap_or_default()
                     };
@@ -86,7 +97,7 @@ impl Census {
             }
             record::SAMPLE => {
                 let line = records::command_line_in(raw)?;
-                self.processes.get_mut(&Task::sampled_by(raw)?.pid)?.command_line = line.to_vec();
+                self.processes.get_mut(&records::task_of(raw).pid)?.command_line = line.to_vec();
             }
             _ => {}
         }
@@ -106,6 +117,7 @@ impl Census {
                 out.extend(records::listed_fork(
                     Task { pid, tid },
                     Task::main_of(if tid == pid { process.parent } else { pid }),
+                    process.started,
                 ));
                 out.extend(records::listed_name(Task { pid, tid }, name));
             }

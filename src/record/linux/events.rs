@@ -9,6 +9,9 @@ use perf_event::events::Software;
 use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
 
 use super::Target;
+use super::records::SAMPLE_START_BYTES;
+use crate::base::bytes::u64_at;
+use crate::format::perf::record::{self, RawRecord};
 
 const TRACEFS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 const TRACEPOINT: u32 = 2;
@@ -25,10 +28,14 @@ pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
 const SAMPLED_STACK_BYTES: u32 = 8192;
 const SWITCH_STACK_BYTES: u32 = 2048;
 
+const CLOCK: &str = "cpu-clock";
+const FIRST_WAKE_UP: &str = "sched:sched_wakeup_new";
+const DISK_ISSUE: &str = "block:block_rq_issue";
+const DISK_COMPLETION: &str = "block:block_rq_complete";
 const SWITCH: &str = "sched:sched_switch";
 const WAKING: &str = "sched:sched_waking";
 /// They happen in the waker, which is often an interrupt on an idle CPU.
-pub const WAKE_UPS: [&str; 2] = [WAKING, "sched:sched_wakeup_new"];
+const WAKE_UPS: [&str; 2] = [WAKING, FIRST_WAKE_UP];
 const OF_TASKS: [&str; 5] = [
     "sched:sched_process_exit",
     "irq:irq_handler_entry",
@@ -39,7 +46,7 @@ const OF_TASKS: [&str; 5] = [
 /// Our own sampling keeps these coming on an idle CPU, where they hold nobody up.
 const TIMER: [&str; 2] = ["irq_vectors:local_timer_entry", "irq_vectors:local_timer_exit"];
 /// A request ends, and a speed changes, whichever task is running.
-const OF_THE_MACHINE: [&str; 3] = ["block:block_rq_issue", "block:block_rq_complete", "power:cpu_frequency"];
+const OF_THE_MACHINE: [&str; 3] = [DISK_ISSUE, DISK_COMPLETION, "power:cpu_frequency"];
 
 pub struct Event {
     pub name: String,
@@ -48,6 +55,46 @@ pub struct Event {
     pub format: Option<String>,
     pub condition: Option<&'static CStr>,
     pub is_on_tasks: bool,
+}
+
+/// What an event's records are needed for, beyond being written.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    CpuSample,
+    /// Taken from the whole machine, for a recording of some tasks. The numbers are offsets in the payload.
+    WakeUp {
+        woken_at: usize,
+        is_first: bool,
+    },
+    DiskRequest {
+        device_at: usize,
+        sector_at: usize,
+        is_issue: bool,
+    },
+    #[default]
+    Other,
+}
+
+/// What an event's samples have after their common start.
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    pub has_chain: bool,
+    pub has_payload: bool,
+    pub has_copy: bool,
+    pub role: Role,
+    /// If it was opened on a task: its place among the events, and its CPU.
+    pub on_task: Option<(usize, u32)>,
+}
+
+impl Layout {
+    pub fn payload<'a>(&self, raw: &RawRecord<'a>) -> Option<&'a [u8]> {
+        if raw.kind != record::SAMPLE || !self.has_payload {
+            return None;
+        }
+        let chain_bytes =
+            if self.has_chain { 8 + 8 * u64_at(raw.bytes, SAMPLE_START_BYTES)? as usize } else { 0 };
+        raw.bytes.get(SAMPLE_START_BYTES + chain_bytes + 4..)
+    }
 }
 
 /// What this kernel lets this process do.
@@ -91,8 +138,8 @@ fn paranoia() -> String {
 }
 
 fn forbidden(error: &io::Error) -> anyhow::Error {
-    let in_container =
-        "In a container, its seccomp profile must allow the call: with Docker, add `--cap-add PERFMON`";
+    let in_container = "In a container, that is the host's setting, and the seccomp profile must allow the call too: \
+        with Docker, add `--cap-add PERFMON`, or `--cap-add SYS_ADMIN` to get past a setting above 2";
     match error.raw_os_error() {
         Some(libc::ENOSYS) => anyhow!(
             "this kernel or sandbox has no perf_event_open ({error}); record in a virtual machine or on the host, with a kernel that has CONFIG_PERF_EVENTS"
@@ -110,7 +157,7 @@ fn forbidden(error: &io::Error) -> anyhow::Error {
 
 impl Powers {
     /// It opens events that are never enabled.
-    pub fn probe(target: Target, cpu: u32) -> Result<Powers> {
+    pub fn probe(target: &Target, cpu: u32) -> Result<Powers> {
         let allows = |change: &dyn Fn(&mut Builder)| {
             let mut builder = blank(Software::DUMMY);
             change(&mut builder);
@@ -120,7 +167,7 @@ impl Powers {
         let sees_kernel = allows(&|builder| _ = builder.exclude_kernel(false)).is_ok();
         let sees_machine =
             sees_kernel && allows(&|builder| _ = builder.any_pid().one_cpu(cpu as usize)).is_ok();
-        if target == Target::Machine && !sees_machine {
+        if *target == Target::Machine && !sees_machine {
             return Err(anyhow!(
                 "-a needs privilege, since {}: record with sudo, or set it to 0. Without -a, a command needs none",
                 paranoia()
@@ -149,7 +196,7 @@ impl Powers {
     }
 
     /// One line, with how to get it.
-    pub fn left_out(self, target: Target) -> Option<&'static str> {
+    pub fn left_out(self, target: &Target) -> Option<&'static str> {
         match (self.tracefs, self.sees_machine, target) {
             (Some(_), _, Target::Machine) => None,
             (Some(_), true, _) => Some("left out: other processes, and so who ran instead; -a adds them"),
@@ -186,8 +233,8 @@ impl Powers {
     }
 
     /// `frequency` is that of CPU samples.
-    pub fn events(self, target: Target, frequency: u64) -> Vec<Event> {
-        let is_on_tasks = target != Target::Machine;
+    pub fn events(self, target: &Target, frequency: u64) -> Vec<Event> {
+        let is_on_tasks = *target != Target::Machine;
         let event = |name: &str, builder: Builder<'static>| Event {
             name: name.to_owned(),
             builder,
@@ -208,7 +255,7 @@ impl Powers {
             .build_id(self.has_build_ids)
             .cgroup(self.has_cgroups);
         side_band.context_switch(is_on_tasks || self.tracefs.is_none());
-        let mut events = vec![event("cpu-clock", clock), event("dummy", side_band)];
+        let mut events = vec![event(CLOCK, clock), event("dummy", side_band)];
         let Some(folder) = self.tracefs else {
             let mut switches = self.with_stack(blank(Software::CONTEXT_SWITCHES), SWITCH_STACK_BYTES);
             switches.sample_period(1);
@@ -234,8 +281,35 @@ impl Powers {
 }
 
 impl Event {
+    pub fn layout(&self, target: &Target) -> Layout {
+        let has = |field: SampleFlag| self.builder.attrs().sample_type & field.bits() != 0;
+        Layout {
+            has_chain: has(SampleFlag::CALLCHAIN),
+            has_payload: has(SampleFlag::RAW),
+            has_copy: has(SampleFlag::STACK_USER),
+            role: self.role(target).unwrap_or_default(),
+            on_task: None,
+        }
+    }
+
+    fn role(&self, target: &Target) -> Option<Role> {
+        match self.name.as_str() {
+            CLOCK => Some(Role::CpuSample),
+            _ if *target == Target::Machine => None,
+            name @ (WAKING | FIRST_WAKE_UP) => {
+                Some(Role::WakeUp { woken_at: self.offset_of("pid")?, is_first: name == FIRST_WAKE_UP })
+            }
+            name @ (DISK_ISSUE | DISK_COMPLETION) => Some(Role::DiskRequest {
+                device_at: self.offset_of("dev")?,
+                sector_at: self.offset_of("sector")?,
+                is_issue: name == DISK_ISSUE,
+            }),
+            _ => None,
+        }
+    }
+
     /// Where a field lies in its payload.
-    pub fn offset_of(&self, field: &str) -> Option<usize> {
+    fn offset_of(&self, field: &str) -> Option<usize> {
         let (_, rest) = self.format.as_ref()?.split_once(&format!(" {field};\toffset:"))?;
         rest.split(';').next()?.parse().ok()
     }

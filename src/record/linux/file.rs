@@ -3,16 +3,21 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use perf_event::{Builder, SampleFlag};
 use rustix::time::ClockId;
+use tempfile::NamedTempFile;
 
 use super::events::{self, Event};
-use super::records::{self, COMMAND_LINE_ID, COMMAND_LINE_TYPE, MARKER_ID, MARKER_TYPE};
+use super::records::{
+    self, COMMAND_LINE_ID, COMMAND_LINE_TYPE, HEARTBEAT_ID, HEARTBEAT_TYPE, MARKER_ID, MARKER_TYPE,
+};
+use super::reserve::Reserve;
 use super::rings::Opened;
 use super::{machine, sys};
+use crate::base::secrets::Text;
 use crate::format::perf::record;
 use crate::format::perf::write::{Surround, WrittenEvent, words};
 
@@ -27,6 +32,12 @@ fn written(name: &str, builder: &Builder, ids: Vec<u64>) -> WrittenEvent {
     attr.sample_type &= !(SampleFlag::REGS_USER | SampleFlag::STACK_USER).bits();
     (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
     WrittenEvent { name: name.to_owned(), attr: sys::bytes_of(&attr)[..ATTR_BYTES].to_vec(), ids }
+}
+
+/// With the credentials among them masked.
+fn own_arguments() -> Vec<String> {
+    let joined: String = std::env::args_os().map(|word| word.to_string_lossy().into_owned() + "\0").collect();
+    Text::CommandLine.masked(&joined).split_terminator('\0').map(str::to_owned).collect()
 }
 
 pub fn surround(events: &[Event], opened: &[Opened], cpus: &[u32]) -> Surround {
@@ -54,6 +65,13 @@ pub fn surround(events: &[Event], opened: &[Opened], cpus: &[u32]) -> Surround {
             ["long pid", "char line[]"],
             r#""pid=%ld line=%s", REC->pid, REC->line"#,
         ),
+        (
+            "runlane:recording",
+            HEARTBEAT_ID,
+            HEARTBEAT_TYPE,
+            ["long number", "char text[]"],
+            r#""%s", REC->text"#,
+        ),
     ] {
         all.push(written(name, &events::tracepoint(kind.into()), vec![id]));
         described.push((
@@ -72,7 +90,7 @@ pub fn surround(events: &[Event], opened: &[Opened], cpus: &[u32]) -> Surround {
         release: system.release().to_string_lossy().into_owned(),
         architecture: system.machine().to_string_lossy().into_owned(),
         cpus: [cpus.last().map_or(0, |last| last + 1), cpus.len() as u32],
-        command_line: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        command_line: own_arguments(),
         clocks: [machine::nanos(ClockId::Realtime), machine::now()],
     }
 }
@@ -91,19 +109,31 @@ pub fn opening_records(opened: &[Opened]) -> Vec<u8> {
     opened.chunks(OPENINGS_IN_A_RECORD).flat_map(record).collect()
 }
 
-/// It holds other processes' arguments and the kernel's addresses, so only its owner may read it. Under sudo, that is
-/// whoever ran sudo.
-pub fn create(path: &Path, may_replace: bool) -> io::Result<File> {
-    if may_replace && path.is_file() {
-        std::fs::remove_file(path)?;
+/// A recording that has its head, and so can be opened, but does not have its name yet. Dropping it removes it.
+pub struct Draft(NamedTempFile);
+
+impl Draft {
+    /// It holds other processes' arguments and the kernel's addresses, so only its owner may read it. Under sudo,
+    /// that is whoever ran sudo.
+    pub fn create(path: &Path, surround: &Surround) -> io::Result<Draft> {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let draft = tempfile::Builder::new().prefix(".runlane-").tempfile_in(folder)?;
+        let id = |variable: &str| {
+            std::env::var(variable).ok()?.parse().ok().filter(|_| rustix::process::geteuid().is_root())
+        };
+        // It is still root's if this fails.
+        let _ = std::os::unix::fs::fchown(&draft, id("SUDO_UID"), id("SUDO_GID"));
+        draft.as_file().write_all_at(&surround.head(0), 0)?;
+        Ok(Draft(draft))
     }
-    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
-    let id = |variable: &str| {
-        std::env::var(variable).ok()?.parse().ok().filter(|_| rustix::process::geteuid().is_root())
-    };
-    // It is still root's if this fails.
-    let _ = std::os::unix::fs::fchown(&file, id("SUDO_UID"), id("SUDO_GID"));
-    Ok(file)
+
+    pub fn publish(self, path: &Path, may_replace: bool) -> io::Result<File> {
+        Ok(if may_replace { self.0.persist(path) } else { self.0.persist_noclobber(path) }?)
+    }
+}
+
+pub fn room_for_names(file: &File, reserve: Reserve) -> u64 {
+    file.metadata().map_or(0, |about| reserve.halved().room(file, about.len()))
 }
 
 pub struct Writer<'a> {
@@ -111,32 +141,39 @@ pub struct Writer<'a> {
     surround: &'a Surround,
     records_at: u64,
     end: u64,
+    tail_bytes: u64,
 }
 
 impl<'a> Writer<'a> {
-    pub fn start(file: &'a File, surround: &'a Surround) -> io::Result<Writer<'a>> {
-        let head = surround.head(0);
-        file.write_all_at(&head, 0)?;
-        Ok(Writer { file, surround, records_at: head.len() as u64, end: head.len() as u64 })
+    /// The file gets its final head in [`Self::finish`].
+    pub fn after_head(file: &'a File, surround: &'a Surround) -> Writer<'a> {
+        let records_at = surround.head(0).len() as u64;
+        Writer { file, surround, records_at, end: records_at, tail_bytes: surround.tail(0).len() as u64 }
     }
 
-    /// Of records that do not all fit, those that do are kept.
+    /// For more records, with the file's tail allowed for.
+    pub fn room(&self, reserve: Reserve) -> u64 {
+        reserve.room(self.file, self.end).saturating_sub(self.tail_bytes)
+    }
+
+    /// Adds as many records as there is room for, and returns whether that was all of them.
+    pub fn add_within(&mut self, reserve: Reserve, records: &[u8]) -> io::Result<bool> {
+        let room = self.room(reserve);
+        let fitting = whole_records(records, room);
+        self.add(fitting)?;
+        Ok(fitting.len() == records.len())
+    }
+
+    /// After an error, the records that were written whole are kept.
     pub fn add(&mut self, records: &[u8]) -> io::Result<()> {
-        let written = self.file.write_all_at(records, self.end);
-        let kept = if written.is_ok() {
-            records.len()
-        } else {
-            self.file.metadata()?.len().saturating_sub(self.end) as usize
-        };
-        if written.is_ok() {
-            self.end += kept as u64;
-        } else {
-            self.end += record::all_in(&records[..kept.min(records.len())])
-                .map(|raw| raw.bytes.len() as u64)
-                .sum::<u64>();
+        if let Err(error) = self.file.write_all_at(records, self.end) {
+            let written = self.file.metadata()?.len().saturating_sub(self.end);
+            self.end += whole_records(records, written).len() as u64;
             self.file.set_len(self.end)?;
+            return Err(error);
         }
-        written
+        self.end += records.len() as u64;
+        Ok(())
     }
 
     /// If there is no room for the end, the file stays as a killed recorder would leave it.
@@ -146,4 +183,12 @@ impl<'a> Writer<'a> {
             .inspect_err(|_| _ = self.file.set_len(self.end))?;
         self.file.write_all_at(&self.surround.head(self.end - self.records_at), 0)
     }
+}
+
+/// The records that lie wholly within the first `max_bytes`.
+fn whole_records(records: &[u8], max_bytes: u64) -> &[u8] {
+    if records.len() as u64 <= max_bytes {
+        return records;
+    }
+    &records[..record::all_in(&records[..max_bytes as usize]).map(|raw| raw.bytes.len()).sum()]
 }

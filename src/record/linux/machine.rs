@@ -1,15 +1,19 @@
 //! What `/proc` and `/sys` say of the machine and of the processes that are already there.
 
 use std::fs;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
 use super::records::{self, IN_KERNEL, IN_USER, Map, Task};
-use crate::base::bytes::u32_at;
+use crate::base::bytes::{text, u32_at};
+use crate::base::secrets::Text;
 use crate::format::perf::write::{padded, words};
+use crate::os::process::{self, status_of};
 
 const KERNEL_PID: u32 = u32::MAX;
 
@@ -49,27 +53,44 @@ pub fn threads_of(pid: u32) -> Vec<u32> {
     numbers_in(&format!("/proc/{pid}/task"))
 }
 
-fn status_of(id: u32, field: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{id}/status")).ok()?;
-    Some(
-        String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix(field))?.trim().to_owned(),
-    )
-}
-
 /// Of any of its threads.
 pub fn process_of(tid: u32) -> Option<u32> {
     status_of(tid, "Tgid:")?.parse().ok()
+}
+
+pub fn parent_of(pid: u32) -> Option<u32> {
+    status_of(pid, "PPid:")?.parse().ok()
+}
+
+pub fn name_of(pid: u32) -> Option<String> {
+    status_of(pid, "Name:")
+}
+
+pub fn is_blocked(tid: u32) -> bool {
+    status_of(tid, "State:").is_some_and(|state| !state.starts_with(['R', 'Z', 'X']))
+}
+
+/// On the events' clock, and rounded down.
+pub fn start_time(pid: u32) -> Option<u64> {
+    Some(now().saturating_sub(process::age_nanos(pid)?))
+}
+
+pub fn is_in_pid_namespace() -> bool {
+    /// The kernel gives its first namespace this fixed number.
+    const HOSTS_NAMESPACE: u64 = 0xEFFF_FFFC;
+    fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() != HOSTS_NAMESPACE)
 }
 
 pub fn is_alive(pid: u32) -> bool {
     status_of(pid, "State:").is_some_and(|state| !state.starts_with(['Z', 'X'])) || threads_of(pid).len() > 1
 }
 
-/// Empty for a kernel thread, and in the midst of an exec or an exit.
+/// With its credentials masked. Empty for a kernel thread, and in the midst of an exec or an exit.
 pub fn command_line(pid: u32) -> Vec<u8> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let arguments = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let masked = Text::CommandLine.masked_bytes(&arguments);
     let spaced: Vec<u8> =
-        line.into_iter().map(|byte| if matches!(byte, 0 | b'\n') { b' ' } else { byte }).collect();
+        masked.iter().map(|&byte| if matches!(byte, 0 | b'\n') { b' ' } else { byte }).collect();
     spaced.trim_ascii_end().to_vec()
 }
 
@@ -91,23 +112,34 @@ fn code_map(line: &[u8]) -> Option<Map> {
     Some(Map::new(IN_USER, [start, end - start, hexadecimal(offset)?], identity.try_into().ok()?, path))
 }
 
-/// The records that the kernel would have written, had it been recording when the process started.
-pub fn process_records(pid: u32) -> Vec<u8> {
-    let (main, mut out) = (Task::main_of(pid), Vec::new());
-    let parent = Task::main_of(status_of(pid, "PPid:").and_then(|parent| parent.parse().ok()).unwrap_or(0));
-    for tid in threads_of(pid) {
-        let Ok(name) = fs::read(format!("/proc/{pid}/task/{tid}/comm")) else { continue };
-        out.extend(records::listed_fork(Task { pid, tid }, if tid == pid { parent } else { main }));
-        out.extend(records::listed_name(Task { pid, tid }, name.strip_suffix(b"\n").unwrap_or(&name)));
+/// The records that the kernel would have written, had it been recording when the processes started.
+pub fn listing(pids: &[u32]) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut build_ids = FxHashMap::default();
+    for &pid in pids {
+        let parent = Task::main_of(parent_of(pid).unwrap_or(0));
+        let started = start_time(pid).unwrap_or(0);
+        for tid in threads_of(pid) {
+            let Ok(name) = fs::read(format!("/proc/{pid}/task/{tid}/comm")) else { continue };
+            let creator = if tid == pid { parent } else { Task::main_of(pid) };
+            out.extend(records::listed_fork(Task { pid, tid }, creator, started));
+            out.extend(records::listed_name(Task { pid, tid }, name.strip_suffix(b"\n").unwrap_or(&name)));
+        }
+        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        for mut map in maps.split(|&byte| byte == b'\n').filter_map(code_map) {
+            if let Some(inode) = map.inode() {
+                let path = text(map.path());
+                let find =
+                    |(path, inode): &(String, u64)| crate::symbols::build_id_of_mapped(pid, path, *inode);
+                map.set_build_id(build_ids.entry((path, inode)).or_insert_with_key(find));
+            }
+            out.extend(map.listed(pid));
+        }
+        let line = command_line(pid);
+        if !line.is_empty() {
+            out.extend(records::command_line(pid, 0, &line));
+        }
     }
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    out.extend(maps.split(|&byte| byte == b'\n').filter_map(code_map).flat_map(|map| map.listed(pid)));
-    out.extend(
-        Some(command_line(pid))
-            .filter(|line| !line.is_empty())
-            .into_iter()
-            .flat_map(|line| records::command_line(pid, 0, &line)),
-    );
     out
 }
 
@@ -125,12 +157,22 @@ fn kernel_build_id() -> Option<Vec<u8>> {
     }
 }
 
-/// The kernel makes this list as it is read, which is slow, and its own code comes first.
-fn kernel_text() -> Option<(u64, u64)> {
-    let lines = io_lines("/proc/kallsyms")?;
-    let mut landmarks = lines.filter(|line| line.ends_with(b" _text") || line.ends_with(b" _etext"));
-    let mut next = || hexadecimal(landmarks.next()?.split(|&byte| byte == b' ').next()?);
-    next().zip(next()).filter(|&(start, end)| start > 0 && end > start)
+/// The symbol at which the kernel's code starts, and the bounds of that code. Some ARM64 kernels list no `_text`.
+fn kernel_text(kallsyms: impl Iterator<Item = Vec<u8>>) -> Option<(&'static str, Range<u64>)> {
+    let mut start = None;
+    // The kernel makes the list as it is read, which is slow, and its own code comes first.
+    for line in kallsyms {
+        let address = || hexadecimal(line.split(|&byte| byte == b' ').next()?);
+        if line.ends_with(b" _text") {
+            start = Some(("_text", address()?));
+        } else if line.ends_with(b" _stext") && start.is_none() {
+            start = Some(("_stext", address()?));
+        } else if line.ends_with(b" _etext") {
+            let (symbol, start) = start?;
+            return Some((symbol, start..address()?)).filter(|(_, code)| start > 0 && !code.is_empty());
+        }
+    }
+    None
 }
 
 fn io_lines(path: &str) -> Option<impl Iterator<Item = Vec<u8>>> {
@@ -140,12 +182,10 @@ fn io_lines(path: &str) -> Option<impl Iterator<Item = Vec<u8>>> {
 
 /// Where the kernel and its modules lie, unless their addresses are hidden.
 pub fn kernel_records() -> Vec<u8> {
-    let Some((start, end)) = kernel_text() else { return Vec::new() };
-    let (build_id, mut identity) = (kernel_build_id().unwrap_or_default(), [0; 24]);
-    identity[0] = build_id.len() as u8;
-    identity[4..4 + build_id.len()].copy_from_slice(&build_id);
-    let misc = if build_id.is_empty() { IN_KERNEL } else { IN_KERNEL | Map::HAS_BUILD_ID };
-    let kernel = Map::new(misc, [start, end - start, start], identity, b"[kernel.kallsyms]_text");
+    let Some((symbol, code)) = io_lines("/proc/kallsyms").and_then(kernel_text) else { return Vec::new() };
+    let place = [code.start, code.end - code.start, code.start];
+    let mut kernel = Map::new(IN_KERNEL, place, [0; 24], format!("[kernel.kallsyms]{symbol}").as_bytes());
+    kernel.set_build_id(&kernel_build_id().unwrap_or_default());
     let module = |line: Vec<u8>| {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
         let (size, start) =
@@ -183,6 +223,14 @@ pub fn cgroup_records() -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kernel_without_a_text_symbol_is_placed_by_the_start_of_its_code() {
+        let place = |list: &str| kernel_text(list.lines().map(|line| line.as_bytes().to_vec()));
+        assert_eq!(place("1000 T _stext\n1000 T _text\n9000 T _etext"), Some(("_text", 0x1000..0x9000)));
+        assert_eq!(place("2000 T _stext\n2040 t f\n9000 T _etext"), Some(("_stext", 0x2000..0x9000)));
+        assert_eq!(place("0000 T _text\n0000 T _etext"), None);
+    }
 
     #[test]
     fn lists_of_cpus_and_lines_of_maps() {

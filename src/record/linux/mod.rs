@@ -1,15 +1,21 @@
 //! Recording through `perf_event_open`, into a perf.data that perf reads.
 
+mod attach;
 mod census;
+mod ending;
 mod escapes;
 mod events;
 mod file;
+mod inheritance;
+pub mod keeper;
 mod machine;
 mod order;
 mod pipeline;
 mod records;
+mod reserve;
 mod rings;
 mod session;
+mod sieve;
 mod signals;
 mod sys;
 mod unwinding;
@@ -20,20 +26,24 @@ mod work;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
+use std::process::Child;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
+use keeper::Keeper;
 use parking_lot::{Condvar, Mutex};
+use rustix::process::{Pid, Signal};
 pub use session::{Ended, Recording, Session};
 pub use window::{Flight, Judge};
+pub use work::Outcome;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// The plan's, with its children.
+    /// The plan's command, with its children.
     Command,
-    /// With the children that it starts from now on.
-    Process(u32),
+    /// With all their descendants.
+    Processes(Vec<u32>),
     Machine,
 }
 
@@ -42,12 +52,14 @@ pub struct Plan {
     /// With another target, it only says for how long to record.
     pub command: Option<std::process::Command>,
     pub duration: Option<Duration>,
-    /// Of CPU samples, in each second.
+    /// Recording goes on until the target's last descendant has exited.
+    pub waits_for_children: bool,
+    /// CPU samples in each second.
     pub frequency: u64,
     pub path: PathBuf,
     pub may_replace: bool,
     pub flight: Option<Flight>,
-    /// Where the command's output goes while something else has the terminal.
+    /// Takes what the command would write to the terminal, while something else has that.
     pub capture: Option<File>,
 }
 
@@ -55,15 +67,21 @@ pub struct Plan {
 #[derive(Default)]
 struct Shared {
     is_stopped: AtomicBool,
-    /// 0 without a command.
-    command_pid: AtomicU32,
-    has_command_exited: AtomicBool,
+    /// It is reaped only under this lock, so a signal never goes to a later process with its pid.
+    command: Mutex<Option<Child>>,
+    keeper: Mutex<Option<Keeper>>,
     is_drained: Mutex<bool>,
     drained: Condvar,
-    /// Markers and command lines, on their way to the others.
+    /// Markers and command lines, on their way to the kernel's records.
     own_records: Mutex<Vec<u8>>,
+    /// A time, and the recorded processes that existed then.
+    recorded_pids: Mutex<(u64, Vec<u32>)>,
     /// The programs that the kernel stopped recording.
     escaped: Mutex<BTreeSet<String>>,
+}
+
+fn is_running(child: &mut Child) -> bool {
+    matches!(child.try_wait(), Ok(None))
 }
 
 impl Shared {
@@ -75,17 +93,20 @@ impl Shared {
         self.is_stopped.load(SeqCst)
     }
 
-    fn command_pid(&self) -> u32 {
-        self.command_pid.load(SeqCst)
+    fn running_command(&self) -> Option<Pid> {
+        self.command.lock().as_mut().and_then(|child| is_running(child).then(|| Pid::from_child(child)))
     }
 
-    /// Its pid may now be another's.
-    fn note_exit(&self) {
-        self.has_command_exited.store(true, SeqCst);
+    fn has_command_exited(&self) -> bool {
+        self.command.lock().as_mut().is_some_and(|child| !is_running(child))
     }
 
-    fn is_command_running(&self) -> bool {
-        self.command_pid() != 0 && !self.has_command_exited.load(SeqCst)
+    fn signal_command(&self, signal: Signal) {
+        if let Some(child) = self.command.lock().as_mut()
+            && is_running(child)
+        {
+            let _ = rustix::process::kill_process(Pid::from_child(child), signal);
+        }
     }
 
     fn note_drained(&self) {

@@ -12,19 +12,21 @@ pub const SAMPLE_START_BYTES: usize = HEADER_BYTES + 48;
 const SAMPLE_TIME_AT: usize = HEADER_BYTES + 24;
 const TRAILER_BYTES: usize = 32;
 /// On the records that no CPU wrote, so that they are not taken for a sign of one.
-const NO_CPU: u64 = u32::MAX as u64;
+pub const NO_CPU: u64 = u32::MAX as u64;
 pub const IN_KERNEL: u16 = 1;
 pub const IN_USER: u16 = 2;
 pub const CGROUP: u32 = 19;
 /// Of a marker or a command line.
 pub const LONGEST_TEXT: usize = 4000;
 
-/// The numbers of our own two tracepoints, far beyond the kernel's.
-pub const MARKER_TYPE: u16 = 65_001;
-pub const COMMAND_LINE_TYPE: u16 = 65_002;
+/// The numbers of our own tracepoints, far beyond the kernel's.
+pub const MARKER_TYPE: u16 = record::FIRST_OWN_TRACEPOINT;
+pub const COMMAND_LINE_TYPE: u16 = MARKER_TYPE + 1;
+pub const HEARTBEAT_TYPE: u16 = MARKER_TYPE + 2;
 /// Their events' ids, beyond any that the kernel hands out.
 pub const MARKER_ID: u64 = 1 << 62;
 pub const COMMAND_LINE_ID: u64 = MARKER_ID + 1;
+pub const HEARTBEAT_ID: u64 = MARKER_ID + 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task {
@@ -45,10 +47,17 @@ impl Task {
     pub fn named_by(raw: &RawRecord) -> Option<Task> {
         Some(Task { pid: u32_at(raw.body(), 0)?, tid: u32_at(raw.body(), 4)? })
     }
+}
 
-    pub fn sampled_by(raw: &RawRecord) -> Option<Task> {
-        Some(Task { pid: u32_at(raw.body(), 16)?, tid: u32_at(raw.body(), 20)? })
-    }
+/// The task that was running when a record was written.
+pub fn task_of(raw: &RawRecord) -> Task {
+    let at = if raw.kind == record::SAMPLE {
+        HEADER_BYTES + 16
+    } else {
+        raw.bytes.len().saturating_sub(TRAILER_BYTES)
+    };
+    let word = u64_at(raw.bytes, at).unwrap_or(0);
+    Task { pid: word as u32, tid: (word >> 32) as u32 }
 }
 
 pub fn set_misc(record: &mut [u8], misc: u16) {
@@ -64,8 +73,10 @@ pub fn set_time(sample: &mut [u8], time: u64) {
     sample[SAMPLE_TIME_AT..][..8].copy_from_slice(&time.to_le_bytes());
 }
 
-pub fn event_of(sample: &RawRecord) -> Option<u64> {
-    u64_at(sample.body(), 0)
+/// The id of the event that wrote a record.
+pub fn event_of(raw: &RawRecord) -> u64 {
+    let at = if raw.kind == record::SAMPLE { HEADER_BYTES } else { raw.bytes.len().saturating_sub(8) };
+    u64_at(raw.bytes, at).unwrap_or(0)
 }
 
 /// Of a record that is no sample, without its header and trailer.
@@ -77,26 +88,37 @@ pub fn header(kind: u32, misc: u16, body_bytes: usize) -> [u8; HEADER_BYTES] {
     (u64::from(kind) | u64::from(misc) << 32 | ((HEADER_BYTES + body_bytes) as u64) << 48).to_le_bytes()
 }
 
-fn side_band(kind: u32, misc: u16, content: &[u8], [time, cpu]: [u64; 2]) -> Vec<u8> {
-    [&header(kind, misc, content.len() + TRAILER_BYTES), content, &words(&[0, time, cpu, 0])].concat()
+fn side_band(kind: u32, misc: u16, content: &[u8], [task, time, cpu]: [u64; 3]) -> Vec<u8> {
+    [&header(kind, misc, content.len() + TRAILER_BYTES), content, &words(&[task, time, cpu, 0])].concat()
 }
 
-/// One that tells of what was there before the recording.
+/// A record that tells of what was there before the recording.
 pub fn listed(kind: u32, misc: u16, content: &[u8]) -> Vec<u8> {
-    side_band(kind, misc, content, [0, 0])
+    side_band(kind, misc, content, [0, 0, 0])
+}
+
+pub fn found_blocked(task: Task, time: u64) -> Vec<u8> {
+    side_band(record::SWITCH, record::MISC_FOUND | record::MISC_OUT_OR_EXEC, &[], [task.word(), time, NO_CPU])
+}
+
+/// Puts the thread of a CPU sample on its CPU.
+pub fn found_running(sample: &RawRecord) -> Vec<u8> {
+    let cpu = u64_at(sample.bytes, SAMPLE_TIME_AT + 8).unwrap_or(NO_CPU);
+    side_band(record::SWITCH, record::MISC_FOUND, &[], [task_of(sample).word(), time_of(sample), cpu])
 }
 
 pub fn listed_name(task: Task, name: &[u8]) -> Vec<u8> {
     listed(record::COMM, 0, &[words(&[task.word()]), padded(name)].concat())
 }
 
-pub fn listed_fork(child: Task, parent: Task) -> Vec<u8> {
+/// `started` is 0 if that is unknown.
+pub fn listed_fork(child: Task, parent: Task, started: u64) -> Vec<u8> {
     let ids = [Task { pid: child.pid, tid: parent.pid }, Task { pid: child.tid, tid: parent.tid }];
-    listed(record::FORK, record::MISC_OUT_OR_EXEC, &words(&[ids[0].word(), ids[1].word(), 0]))
+    listed(record::FORK, record::MISC_OUT_OR_EXEC, &words(&[ids[0].word(), ids[1].word(), started]))
 }
 
-pub fn lost(id: u64, count: u64, time: u64, cpu: u32) -> Vec<u8> {
-    side_band(record::LOST, 0, &words(&[id, count]), [time, cpu.into()])
+pub fn lost(count: u64, time: u64, cpu: u64) -> Vec<u8> {
+    side_band(record::LOST, 0, &words(&[0, count]), [0, time, cpu])
 }
 
 /// An MMAP2 without its header, its trailer and its task.
@@ -122,6 +144,17 @@ impl Map {
                 padded(path),
             ]
             .concat(),
+        }
+    }
+
+    /// Puts the build id in place of the device and the inode, which mean nothing on another machine.
+    pub fn set_build_id(&mut self, build_id: &[u8]) {
+        let length = build_id.len().min(20);
+        if length > 0 {
+            self.misc |= Map::HAS_BUILD_ID;
+            self.bytes[24..48].fill(0);
+            self.bytes[24] = length as u8;
+            self.bytes[28..28 + length].copy_from_slice(&build_id[..length]);
         }
     }
 
@@ -152,7 +185,7 @@ impl Map {
     }
 }
 
-/// Both of ours have a number and a text after the fields that all tracepoints have.
+/// Each of ours has a number and a text after the fields that all tracepoints have.
 fn own_tracepoint((id, kind): (u64, u16), task: Task, time: u64, number: u64, text: &[u8]) -> Vec<u8> {
     let common = u64::from(kind) | u64::from(task.tid) << 32;
     let mut payload = [&words(&[common, number])[..], &text[..text.len().min(LONGEST_TEXT)], &[0]].concat();
@@ -171,8 +204,15 @@ pub fn command_line(pid: u32, time: u64, line: &[u8]) -> Vec<u8> {
     own_tracepoint((COMMAND_LINE_ID, COMMAND_LINE_TYPE), Task::main_of(pid), time, pid.into(), line)
 }
 
+/// Says that recording was under way at this time.
+pub fn heartbeat(time: u64) -> Vec<u8> {
+    own_tracepoint((HEARTBEAT_ID, HEARTBEAT_TYPE), Task::main_of(0), time, 0, b"")
+}
+
 pub fn command_line_in<'a>(sample: &RawRecord<'a>) -> Option<&'a [u8]> {
-    event_of(sample).filter(|&id| id == COMMAND_LINE_ID)?;
+    if event_of(sample) != COMMAND_LINE_ID {
+        return None;
+    }
     Some(until_nul(sample.bytes.get(SAMPLE_START_BYTES + 20..)?))
 }
 

@@ -10,7 +10,7 @@ use perf_event::{Counter, ReadFormat, Sampler};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::events::{self, Event, Powers};
-use super::{Target, machine, records, sys};
+use super::{Target, records, sys};
 use crate::base::bytes::u64_at;
 use crate::format::perf::record;
 
@@ -63,45 +63,39 @@ impl Rings {
         }
     }
 
-    /// A command's events are opened on this thread, and start in its child when that runs a program.
-    pub fn open(&mut self, events: &[Event], target: Target, powers: Powers) -> Result<()> {
-        let tids = match target {
-            Target::Process(pid) => machine::threads_of(pid),
-            Target::Command | Target::Machine => vec![rustix::thread::gettid().as_raw_nonzero().get() as u32],
-        };
-        for (place, event) in events.iter().enumerate() {
-            let tasks: Vec<Option<u32>> =
-                if event.is_on_tasks { tids.iter().copied().map(Some).collect() } else { vec![None] };
-            for (tid, ring) in
-                tasks.into_iter().flat_map(|tid| self.rings.iter().map(move |ring| (tid, ring)))
-            {
+    /// Opens the events that are on tasks on `tid`, or with `None` all the others. They are not enabled yet.
+    pub fn open(
+        &mut self,
+        events: &[Event],
+        tid: Option<u32>,
+        starts_at_exec: bool,
+        powers: Powers,
+    ) -> Result<()> {
+        for (place, event) in
+            events.iter().enumerate().filter(|(_, event)| event.is_on_tasks == tid.is_some())
+        {
+            for ring in &self.rings {
                 let mut builder = event.builder.clone();
-                builder.one_cpu(ring.cpu as usize).read_format(if powers.counts_losses {
+                builder.one_cpu(ring.cpu as usize);
+                builder.read_format(if powers.counts_losses {
                     ReadFormat::LOST
                 } else {
                     ReadFormat::empty()
                 });
                 match tid {
-                    Some(tid) => builder
-                        .observe_pid(tid as i32)
-                        .inherit(true)
-                        .enable_on_exec(target == Target::Command),
+                    Some(tid) => builder.observe_pid(tid as i32).inherit(true).enable_on_exec(starts_at_exec),
                     None => builder.any_pid(),
                 };
-                let counter = match (builder.build(), target) {
-                    (Ok(counter), _) => counter,
-                    (Err(error), _) if error.raw_os_error() == Some(libc::ESRCH) => continue,
-                    (Err(error), Target::Process(pid)) if error.kind() == io::ErrorKind::PermissionDenied => {
-                        bail!(
-                            "process {pid} is another user's, or has changed its privileges; attach with sudo"
-                        )
+                let counter = match builder.build() {
+                    Ok(counter) => counter,
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
+                    Err(error) if error.raw_os_error() == Some(libc::EMFILE) => bail!(
+                        "each event takes a descriptor for each thread on each CPU, and there are too few; raise `ulimit -n`, or use -a"
+                    ),
+                    Err(error) => {
+                        let message = format!("{} cannot be recorded: {error}", event.name);
+                        return Err(io::Error::new(error.kind(), message).into());
                     }
-                    (Err(error), _) if error.raw_os_error() == Some(libc::EMFILE) => {
-                        bail!(
-                            "each event takes a descriptor for each thread on each CPU, and there are too few; raise `ulimit -n`, or use -a"
-                        )
-                    }
-                    (Err(error), _) => bail!("{} cannot be recorded: {error}", event.name),
                 };
                 sys::redirect(&counter, &ring.sampler)
                     .with_context(|| format!("{} cannot share a buffer", event.name))?;
@@ -113,8 +107,8 @@ impl Rings {
         Ok(())
     }
 
-    pub fn enable(&mut self, target: Target) -> io::Result<()> {
-        let starts_now = |opened: &&mut Opened| target != Target::Command || opened.tid.is_none();
+    pub fn enable(&mut self, target: &Target) -> io::Result<()> {
+        let starts_now = |opened: &&mut Opened| *target != Target::Command || opened.tid.is_none();
         self.opened.iter_mut().filter(starts_now).try_for_each(|opened| opened.counter.enable())
     }
 
@@ -159,7 +153,7 @@ impl Rings {
             let own = self.opened.iter_mut().filter(|opened| opened.cpu == ring.cpu);
             let all: u64 = own.filter_map(|opened| opened.counter.read_full().ok()?.lost()).sum();
             if all > ring.lost {
-                out.extend(records::lost(0, all - ring.lost, time, ring.cpu));
+                out.extend(records::lost(all - ring.lost, time, ring.cpu.into()));
                 ring.lost = all;
             }
         }

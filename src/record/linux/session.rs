@@ -1,29 +1,31 @@
 //! One recording, from opening its events to its last byte.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::process::{Child, ExitStatus, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use perf_event::SampleFlag;
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustc_hash::FxHashMap;
+use rustix::process::{Resource, Rlimit, WaitId, WaitIdOptions};
 
-use super::events::{Event, Powers, WAKE_UPS};
-use super::file::{self, Writer};
-use super::pipeline::Ending;
+use super::attach::{self, Attached, FirstStates};
+use super::ending::Ending;
+use super::events::{Event, Layout, Powers};
+use super::file::{self, Draft};
+use super::keeper::{Keeper, MARKER_VARIABLE};
 use super::rings::Rings;
-use super::unwinding::Layout;
-use super::watcher::{MARKER_VARIABLE, Watcher};
-use super::work::{Sources, Work};
-use super::{Plan, Shared, Target, machine, signals};
+use super::sieve::Sieve;
+use super::watcher::{self, Watcher};
+use super::work::{Destination, Outcome, Sources, Work};
+use super::{Plan, Shared, Target, inheritance, machine, records, signals};
 use crate::event::RECORDER_THREAD;
 use crate::format::perf::write::Surround;
 use crate::symbols::Symbolizer;
 
-/// Each CPU's ring has this much, as far as that makes no more than the second in all.
+/// Ring size for each CPU, reduced to fit `ALL_RINGS_BYTES`.
 const RING_BYTES: usize = 8 << 20;
 const ALL_RINGS_BYTES: usize = 256 << 20;
 
@@ -34,6 +36,8 @@ pub struct Session {
     events: Vec<Event>,
     rings: Rings,
     watcher: Watcher,
+    keeper: Option<Keeper>,
+    attached: Attached,
     surround: Surround,
     /// Before it was raised for our events.
     descriptor_limit: Rlimit,
@@ -41,20 +45,17 @@ pub struct Session {
 
 pub struct Recording {
     shared: Arc<Shared>,
-    thread: JoinHandle<Ended>,
+    thread: JoinHandle<Option<Outcome>>,
     signals: signal_hook::iterator::Handle,
 }
 
+/// A recording that is over. Its command may still be running.
 pub struct Ended {
-    /// Whether there is a file. After an error, what had been written is still there.
-    pub is_saved: io::Result<bool>,
-    pub lost: u64,
-    /// A flight recorder's window was cut short by its limit on memory.
-    pub was_too_full: bool,
-    /// It may still be running.
-    pub(super) child: Option<Child>,
-    pub(super) shared: Arc<Shared>,
-    pub(super) signals: Option<signal_hook::iterator::Handle>,
+    pub outcome: Outcome,
+    /// The pids and names of the recorded processes that have outlived the target.
+    pub survivors: Vec<(u32, String)>,
+    shared: Arc<Shared>,
+    signals: signal_hook::iterator::Handle,
 }
 
 /// In a background job, reading the terminal would stop us.
@@ -63,34 +64,74 @@ fn has_the_terminal() -> bool {
         && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
+/// The other ends of the command's pipes must see it close them, so we keep no copy.
+fn release_pipes() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    if !io::stdin().is_terminal() {
+        rustix::stdio::dup2_stdin(&null)?;
+    }
+    if !io::stdout().is_terminal() {
+        rustix::stdio::dup2_stdout(&null)?;
+    }
+    Ok(())
+}
+
 impl Session {
     /// The calling thread must live until the recording has ended, since the rings are its.
     pub fn open(mut plan: Plan) -> Result<Session> {
-        if let Target::Process(id) = plan.target {
-            plan.target = Target::Process(
-                machine::process_of(id).with_context(|| format!("no process has the pid {id}"))?,
-            );
+        if let Target::Processes(ids) = &mut plan.target {
+            for id in ids {
+                *id = machine::process_of(*id).with_context(|| format!("no process has the pid {id}"))?;
+            }
         }
         let cpus = machine::online_cpus()
             .context("/sys/devices/system/cpu/online cannot be read; mount sysfs at /sys")?;
-        let powers = Powers::probe(plan.target, cpus[0])?;
+        let powers = Powers::probe(&plan.target, cpus[0])?;
         let descriptor_limit = rustix::process::getrlimit(Resource::Nofile);
         // If it stays as it is, opening an event says so.
         let _ = rustix::process::setrlimit(
             Resource::Nofile,
             Rlimit { current: descriptor_limit.maximum, ..descriptor_limit },
         );
-        let (events, watcher) =
-            (powers.events(plan.target, plan.frequency), Watcher::open(plan.target, powers, &cpus)?);
-        let mut rings =
-            Rings::new(RING_BYTES.min(ALL_RINGS_BYTES / cpus.len().next_power_of_two()), false, &cpus)?;
-        rings.open(&events, plan.target, powers)?;
+        inheritance::keep_exit_codes();
+        let mut watcher = Watcher::new(&cpus)?;
+        // Started any later, it would inherit the command's events.
+        let keeper = plan.command.as_ref().map(|_| Keeper::start(watcher.markers())).transpose();
+        let keeper = keeper.map_err(|error| anyhow!("runlane cannot start its helper process: {error}"))?;
+
+        let events = powers.events(&plan.target, plan.frequency);
+        let execs = [watcher::exec_event(&plan.target)];
+        let ring_bytes = RING_BYTES.min(ALL_RINGS_BYTES / cpus.len().next_power_of_two());
+        let mut rings = Rings::new(ring_bytes, false, &cpus)?;
+        let starts_at_exec = plan.target == Target::Command;
+        let mut open_on = |tid: Option<u32>| {
+            rings.open(&events, tid, starts_at_exec, powers)?;
+            watcher.rings.open(&execs, tid, starts_at_exec, powers)
+        };
+        open_on(None)?;
+        let attached = match &plan.target {
+            Target::Processes(pids) => attach::attach(pids, |tid| open_on(Some(tid)))?,
+            // The command inherits this thread's events, and they start when it runs its program.
+            Target::Command => {
+                open_on(Some(rustix::thread::gettid().as_raw_nonzero().get() as u32))?;
+                Attached::default()
+            }
+            Target::Machine => Attached::default(),
+        };
         let surround = file::surround(&events, &rings.opened, &cpus);
-        Ok(Session { plan, powers, events, rings, watcher, surround, descriptor_limit })
+        Ok(Session { plan, powers, events, rings, watcher, keeper, attached, surround, descriptor_limit })
     }
 
-    pub fn left_out(&self) -> Option<&'static str> {
-        self.powers.left_out(self.plan.target)
+    /// One line for each thing that is not recorded, with how to get it.
+    pub fn left_out(&self) -> Vec<String> {
+        let mut lines = Vec::from_iter(self.powers.left_out(&self.plan.target).map(str::to_owned));
+        if !self.attached.refused.is_empty() {
+            let count = self.attached.refused.len();
+            lines.push(format!(
+                "left out: child processes that run as another user ({count}); sudo adds them"
+            ));
+        }
+        lines
     }
 
     pub fn takes_enter(&self) -> bool {
@@ -104,77 +145,119 @@ impl Session {
         [file::opening_records(&self.rings.opened), kernel, cgroups].concat()
     }
 
-    /// Taken once the events are on, so that nothing falls between the two.
-    fn listing(&self) -> Vec<u8> {
-        let pids = match self.plan.target {
+    /// The recorded processes that are already there.
+    fn existing_processes(&self) -> Vec<u32> {
+        match &self.plan.target {
             Target::Command => Vec::new(),
-            Target::Process(pid) => vec![pid],
-            Target::Machine => machine::processes(),
-        };
-        pids.into_iter().flat_map(machine::process_records).collect()
-    }
-
-    fn layouts(&self) -> rustc_hash::FxHashMap<u64, Layout> {
-        let layout = |event: &Event| {
-            let has = |field: SampleFlag| event.builder.attrs().sample_type & field.bits() != 0;
-            let is_sifted = self.plan.target != Target::Machine && WAKE_UPS.contains(&event.name.as_str());
-            Layout {
-                has_payload: has(SampleFlag::RAW),
-                has_chain: has(SampleFlag::CALLCHAIN),
-                has_copy: has(SampleFlag::STACK_USER),
-                woken_at: event.offset_of("pid").filter(|_| is_sifted),
+            Target::Processes(roots) => {
+                let mut tree = attach::process_tree(roots);
+                tree.retain(|pid| !self.attached.refused.contains(pid));
+                tree
             }
-        };
-        self.rings
-            .opened
-            .iter()
-            .map(|opened| (opened.counter.id(), layout(&self.events[opened.event])))
-            .collect()
+            Target::Machine => machine::processes(),
+        }
     }
 
-    fn spawn(&mut self) -> Result<Option<Child>> {
-        let Some(mut command) = self.plan.command.take() else { return Ok(None) };
-        if let Some(capture) = &self.plan.capture {
-            command.stdin(Stdio::null()).stdout(capture.try_clone()?).stderr(capture.try_clone()?);
+    fn layouts(&self) -> FxHashMap<u64, Layout> {
+        let mut layouts = FxHashMap::default();
+        for opened in &self.rings.opened {
+            let on_task = opened.tid.map(|_| (opened.event, opened.cpu));
+            let layout = self.events[opened.event].layout(&self.plan.target);
+            layouts.insert(opened.counter.id(), Layout { on_task, ..layout });
         }
-        let child = crate::record::spawn(command.env(MARKER_VARIABLE, self.watcher.marker_path()))?;
-        // A program that has changed its user keeps the higher limit.
-        let _ =
-            rustix::process::prlimit(Some(Pid::from_child(&child)), Resource::Nofile, self.descriptor_limit);
-        Ok(Some(child))
+        layouts
+    }
+
+    fn spawn(&self, mut command: Command) -> Result<Child> {
+        if let Some(capture) = &self.plan.capture {
+            command.stdin(Stdio::null()).stdout(capture.try_clone()?);
+            if io::stderr().is_terminal() {
+                command.stderr(capture.try_clone()?);
+            }
+        }
+        if let Some(keeper) = &self.keeper {
+            command.env(MARKER_VARIABLE, keeper.marker_path());
+        }
+        inheritance::pass_on(&mut command, self.descriptor_limit);
+        let child = crate::record::spawn(&mut command)?;
+        let _ = release_pipes();
+        Ok(child)
     }
 
     /// A new file is there at once, unless this is a flight recorder. `symbolizer` finds the tables for unwinding.
+    ///
+    /// All that can fail comes before the command is started, so an error never leaves it running alone.
     pub fn start(mut self, symbolizer: Arc<Symbolizer>) -> Result<Recording> {
-        let (path, takes_enter, lasting) =
-            (self.plan.path.clone(), self.takes_enter(), self.lasting_records());
-        let about_file = |error: io::Error| anyhow!("{}: {error}", path.display());
-        // What --force replaces stays until the command has started.
-        let is_early = self.plan.flight.is_none() && !path.exists();
-        let mut file = is_early.then(|| file::create(&path, false)).transpose().map_err(about_file)?;
-        let (began, shared) = (machine::now(), Arc::new(Shared::default()));
-        self.rings.enable(self.plan.target)?;
-        let (listing, layouts) = (self.listing(), self.layouts());
-        let child = self.spawn().inspect_err(|_| _ = file.as_ref().map(|_| std::fs::remove_file(&path)))?;
-        shared.command_pid.store(child.as_ref().map_or(0, Child::id), SeqCst);
+        let takes_enter = self.takes_enter();
+        let lasting = self.lasting_records();
+        let shared = Arc::new(Shared::default());
         let signals = signals::relay(Arc::clone(&shared), self.plan.flight.is_some())?;
-        if self.plan.flight.is_none() && file.is_none() {
-            file = Some(file::create(&path, self.plan.may_replace).map_err(about_file)?);
+        let path = &self.plan.path;
+        let draft = match self.plan.flight {
+            Some(_) => None,
+            None => Some(Draft::create(path, &self.surround).map_err(|error| {
+                anyhow!(
+                    "{}: {error}. Nothing was started; make room, or name another file with -o",
+                    path.display()
+                )
+            })?),
+        };
+        // The threads that it starts have its name too.
+        let (starter, started) = mpsc::channel::<(Work, Sources, Destination)>();
+        let thread = thread::Builder::new().name(RECORDER_THREAD.to_owned()).spawn(move || {
+            started.recv().ok().map(|(work, sources, destination)| work.run(sources, destination))
+        })?;
+
+        let began = machine::now();
+        self.watcher.rings.enable(&self.plan.target)?;
+        self.rings.enable(&self.plan.target)?;
+        // Listed once the events are on, so that nothing falls between the two.
+        let enabled_at = machine::now();
+        let pids = self.existing_processes();
+        let first_states = match self.plan.target {
+            Target::Processes(_) => FirstStates::read(&pids, &mut shared.own_records.lock()),
+            Target::Command | Target::Machine => FirstStates::default(),
+        };
+        if self.plan.target != Target::Command {
+            shared.own_records.lock().extend(records::heartbeat(enabled_at));
         }
-        // So that a viewer can open it at once.
-        file.iter().try_for_each(|file| Writer::start(file, &self.surround).map(drop)).map_err(about_file)?;
-        let Session { plan, rings, watcher, surround, .. } = self;
+        let listing = machine::listing(&pids);
+        let layouts = self.layouts();
+
+        let mut command = shared.command.lock();
+        *command = self.plan.command.take().map(|command| self.spawn(command)).transpose()?;
+        let command_pid = command.as_ref().map_or(0, Child::id);
+        *shared.keeper.lock() = self.keeper;
+        drop(command);
+
+        let Session { plan, rings, watcher, surround, attached, .. } = self;
         let ending = Ending {
             target: plan.target,
-            child,
             deadline: plan.duration.map(|duration| Instant::now() + duration),
             takes_enter,
+            waits_for_children: plan.waits_for_children,
+            all_dead_since: None,
         };
-        let work =
-            Work { surround, lasting, listing, layouts, symbolizer, began, shared: Arc::clone(&shared) };
-        // The threads that it starts have its name too.
-        let thread = thread::Builder::new().name(RECORDER_THREAD.to_owned());
-        let thread = thread.spawn(move || work.run(plan, file, Sources { rings, watcher, ending }))?;
+        let sieve = Sieve::new(machine::is_in_pid_namespace(), attached.may_report_twice);
+        let work = Work {
+            path: plan.path,
+            may_replace: plan.may_replace,
+            surround,
+            lasting,
+            listing,
+            layouts,
+            symbolizer,
+            began,
+            command_pid,
+            shared: Arc::clone(&shared),
+        };
+        // What --force replaces has stayed until the command has started.
+        let destination = match (draft, plan.flight) {
+            (Some(draft), _) => Destination::File(draft.publish(&work.path, work.may_replace)),
+            (None, Some(flight)) => Destination::Window(flight),
+            (None, None) => unreachable!("only a flight recorder has no draft"),
+        };
+        let _ = starter.send((work, Sources { rings, watcher, ending, sieve, first_states }, destination));
         Ok(Recording { shared, thread, signals })
     }
 }
@@ -189,8 +272,16 @@ impl Recording {
     }
 
     pub fn wait(self) -> Ended {
-        let ended = self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ended { signals: Some(self.signals), ..ended }
+        // Even after a panic, the command must be waited for.
+        let outcome = self.thread.join().ok().flatten();
+        let outcome = outcome.unwrap_or_else(|| Outcome::of(Err(io::Error::other("the recorder failed"))));
+        let mut survivors = Vec::new();
+        if outcome.has_target_exited {
+            let pids = self.shared.recorded_pids.lock().1.clone();
+            let living = pids.into_iter().filter(|&pid| machine::is_alive(pid));
+            survivors.extend(living.filter_map(|pid| Some((pid, machine::name_of(pid)?))));
+        }
+        Ended { outcome, survivors, shared: self.shared, signals: self.signals }
     }
 }
 
@@ -200,24 +291,20 @@ impl Ended {
         self.shared.escaped.lock().iter().cloned().collect()
     }
 
-    pub fn is_command_running(&mut self) -> bool {
-        self.child.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)))
-    }
-
-    /// As Ctrl-C would have, had the viewer not had the keys.
-    pub fn interrupt_command(&mut self) {
-        if let Some(pid) =
-            self.child.as_ref().map(Pid::from_child).filter(|_| self.shared.is_command_running())
-        {
-            let _ = rustix::process::kill_process(pid, Signal::INT);
-        }
+    pub fn is_command_running(&self) -> bool {
+        self.shared.running_command().is_some()
     }
 
     /// Until then, signals are still passed on to it.
-    pub fn wait_for_command(&mut self) -> io::Result<Option<ExitStatus>> {
-        let status = self.child.as_mut().map(Child::wait).transpose();
-        self.shared.note_exit();
-        self.signals.take().inspect(signal_hook::iterator::Handle::close);
-        status
+    pub fn wait_for_command(&self) -> io::Result<Option<ExitStatus>> {
+        // This does not reap it, and so needs no lock that a signal would have to wait for.
+        while let Some(pid) = self.shared.running_command() {
+            let _ = rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        }
+        self.signals.close();
+        if let Some(keeper) = self.shared.keeper.lock().take() {
+            keeper.release(&Vec::from_iter(self.survivors.iter().map(|&(pid, _)| pid)));
+        }
+        self.shared.command.lock().as_mut().map(Child::wait).transpose()
     }
 }

@@ -6,33 +6,27 @@
 use rustc_hash::FxHashMap;
 
 use super::census::{Census, family_in};
+use super::events::Layout;
 use super::records::{self, Map, SAMPLE_START_BYTES, Task};
-use crate::base::bytes::{Cursor, Endian, text, u32_at, u64_at};
+use crate::base::bytes::{Cursor, Endian, text};
 use crate::format::perf::record::{self, RawRecord};
-use crate::stacks::{Mapping, Module, ModuleKind, Registers, Space, StackTable, Unwind};
-use crate::symbols::Unwinder;
+use crate::os::clock;
+use crate::stacks::{
+    Mapping, Module, ModuleId, ModuleKind, Registers, Space, StackTable, TRUNCATION_ADDRESS, Unwind, Unwound,
+};
+use crate::symbols::{Symbolizer, Unwinder};
 
 /// In a chain, the program's addresses follow it.
 const USER: u64 = -512_i64 as u64;
-/// perf takes a longer chain for a damaged one.
-const MOST_ADDRESSES: usize = 127;
-
-/// What an event's samples have after their common start.
-#[derive(Clone, Copy, Default)]
-pub struct Layout {
-    pub has_chain: bool,
-    pub has_payload: bool,
-    pub has_copy: bool,
-    /// For wake-ups that are kept only if they are of a recorded thread: where its tid lies in the payload.
-    pub woken_at: Option<usize>,
-}
+/// The kernel stops at this many, and perf takes a longer chain for a damaged one.
+const MAX_ADDRESSES: usize = 127;
 
 pub struct Unwinding<'a> {
     unwinder: Unwinder<'a>,
-    /// By the event's id.
-    layouts: FxHashMap<u64, Layout>,
+    symbolizer: &'a Symbolizer,
     table: StackTable,
-    census: Census,
+    /// By the file's identity alone. The module in the table also says in which process to look for it.
+    modules: FxHashMap<Module, ModuleId>,
     spaces: FxHashMap<u32, Space>,
     chain: Vec<u64>,
     unwound: Vec<u64>,
@@ -48,7 +42,7 @@ struct Parts<'a> {
     rest: &'a [u8],
 }
 
-fn parts<'a>(sample: &RawRecord<'a>, layout: Layout) -> Option<Parts<'a>> {
+fn parts<'a>(sample: &RawRecord<'a>, layout: &Layout) -> Option<Parts<'a>> {
     const ABI_64: u64 = 2;
     let mut cursor = Cursor::new(sample.bytes.get(SAMPLE_START_BYTES..)?, Endian::Little);
     let count = cursor.u64()? as usize;
@@ -76,57 +70,30 @@ fn parts<'a>(sample: &RawRecord<'a>, layout: Layout) -> Option<Parts<'a>> {
     Some(Parts { chain, payload, registers: registers.filter(|_| abi == ABI_64), memory, rest: cursor.rest })
 }
 
-fn woken(sample: &RawRecord, layout: Layout) -> Option<u32> {
-    let chain_bytes =
-        if layout.has_chain { 8 + 8 * u64_at(sample.bytes, SAMPLE_START_BYTES)? as usize } else { 0 };
-    u32_at(sample.bytes, SAMPLE_START_BYTES + chain_bytes + 4 + layout.woken_at?)
-}
-
-/// What follows `unwound`'s last address in the chain of frame pointers. Under recursion it is the same occurrence.
-fn continuation<'a>(unwound: &[u64], by_pointers: &'a [u64]) -> &'a [u64] {
-    let Some((last, earlier)) = unwound.split_last() else { return by_pointers };
+/// What follows `unwound`'s last address in the chain of frame pointers, if that has it. Under recursion it is the
+/// same occurrence.
+fn continuation<'a>(unwound: &[u64], by_pointers: &'a [u64]) -> Option<&'a [u64]> {
+    let (last, earlier) = unwound.split_last()?;
     let mut places = (0..by_pointers.len()).filter(|&at| by_pointers[at] == *last);
-    places
-        .nth(earlier.iter().filter(|&address| address == last).count())
-        .map_or(&[], |at| &by_pointers[at + 1..])
+    let at = places.nth(earlier.iter().filter(|&address| address == last).count())?;
+    Some(&by_pointers[at + 1..])
 }
 
 impl<'a> Unwinding<'a> {
-    pub fn new(unwinder: Unwinder<'a>, layouts: FxHashMap<u64, Layout>) -> Unwinding<'a> {
+    pub fn new(unwinder: Unwinder<'a>, symbolizer: &'a Symbolizer) -> Unwinding<'a> {
         Unwinding {
             unwinder,
-            layouts,
+            symbolizer,
             table: StackTable::default(),
-            census: Census::default(),
+            modules: FxHashMap::default(),
             spaces: FxHashMap::default(),
             chain: Vec::new(),
             unwound: Vec::new(),
         }
     }
 
-    /// Takes records in time order, and adds each to `out` as the file has it.
-    pub fn pass(&mut self, raw: &RawRecord, out: &mut Vec<u8>) {
-        if raw.kind != record::SAMPLE {
-            self.follow(raw);
-            return out.extend(raw.bytes);
-        }
-        let layout = records::event_of(raw).and_then(|id| self.layouts.get(&id)).copied().unwrap_or_default();
-        if layout.woken_at.is_some() && !woken(raw, layout).is_some_and(|tid| self.census.has_thread(tid)) {
-            return;
-        }
-        match layout.has_copy.then(|| parts(raw, layout)) {
-            Some(Some(parts)) => self.rewrite(raw, &parts, out),
-            // No kernel writes one that is too short for its layout.
-            Some(None) => {}
-            None => out.extend(raw.bytes),
-        }
-    }
-
-    fn follow(&mut self, raw: &RawRecord) -> Option<()> {
-        if raw.kind == record::SWITCH || raw.kind == record::SWITCH_CPU_WIDE {
-            return None;
-        }
-        self.census.apply(raw);
+    /// Takes the records that are no samples, in time order, after `census` has.
+    pub fn follow(&mut self, raw: &RawRecord, census: &Census) -> Option<()> {
         let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
             record::COMM if is_flagged => _ = self.spaces.remove(&Task::named_by(raw)?.pid),
@@ -137,23 +104,14 @@ impl<'a> Unwinding<'a> {
             }
             record::EXIT => {
                 let (task, _) = family_in(raw)?;
-                if !self.census.has(task.pid) {
+                if !census.has(task.pid) {
                     self.spaces.remove(&task.pid);
                 }
             }
             record::MMAP2 => {
                 let (map, pid) = (Map::of(raw)?, Task::named_by(raw)?.pid);
-                let ([start, length, offset], path) = (map.place(), text(map.path()));
-                // Code that no file holds has no tables, whichever process made it.
-                let module = match path.starts_with("//") || path.starts_with("/memfd:") {
-                    true => Module::jit(0),
-                    false => Module {
-                        build_id: map.build_id().to_vec(),
-                        inode: map.inode(),
-                        ..Module::new(path, ModuleKind::Elf)
-                    },
-                };
-                let mapping = Mapping::new(self.table.add_module(module), start, offset);
+                let [start, length, offset] = map.place();
+                let mapping = Mapping::new(self.module_of(&map, pid, census), start, offset);
                 self.spaces.entry(pid).or_default().map(start..start.saturating_add(length), mapping);
             }
             _ => {}
@@ -161,30 +119,52 @@ impl<'a> Unwinding<'a> {
         Some(())
     }
 
-    fn rewrite(&mut self, raw: &RawRecord, parts: &Parts, out: &mut Vec<u8>) {
+    fn module_of(&mut self, map: &Map, pid: u32, census: &Census) -> ModuleId {
+        let path = text(map.path());
+        if Module::is_generated_code(&path) {
+            self.symbolizer.remember_runtime(pid);
+            // It has no tables, whichever process made it.
+            return self.table.add_module(Module::jit(0));
+        }
+        let identity = Module {
+            build_id: map.build_id().to_vec(),
+            inode: map.inode(),
+            ..Module::new(Module::path_of_mapping(path, map.place()[0]), ModuleKind::Elf)
+        };
+        // A container's file is reached only through a process that is still in it.
+        let is_reachable = |id: &ModuleId| {
+            self.unwinder.has_tables(*id) || self.table.module(*id).pid.is_some_and(|pid| census.has(pid))
+        };
+        if let Some(known) = self.modules.get(&identity).copied().filter(is_reachable) {
+            return known;
+        }
+        let id = self.table.add_module(Module {
+            pid: Some(pid),
+            mapped_at: Some(clock::wall_nanos()),
+            ..identity.clone()
+        });
+        self.modules.insert(identity, id);
+        id
+    }
+
+    /// Adds a sample with a copy of its stack to `out`, with a chain in place of the copy.
+    pub fn rewrite(&mut self, raw: &RawRecord, layout: &Layout, census: &Census, out: &mut Vec<u8>) {
+        // No kernel writes one that is too short for its layout.
+        let Some(parts) = parts(raw, layout) else { return };
         self.chain.clear();
         self.chain.extend(parts.chain.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
-        let (user_at, pid) = (
-            self.chain.iter().position(|&word| word == USER),
-            Task::sampled_by(raw).map_or(0, |task| task.pid),
-        );
-        // A waker that is not recorded has no code to place its addresses in.
-        if let Some(user_at) = user_at.filter(|_| !self.census.has(pid)) {
-            self.chain.truncate(user_at);
+        let pid = records::task_of(raw).pid;
+        let mut is_whole = true;
+        match (self.chain.iter().position(|&word| word == USER), parts.registers) {
+            // A waker that is not recorded has no code to place its addresses in.
+            (Some(user_at), _) if !census.has(pid) => self.chain.truncate(user_at),
+            (Some(user_at), Some(registers)) => is_whole = self.unwind(pid, user_at, registers, parts.memory),
+            _ => {}
         }
-        if let (Some(user_at), Some(registers), Some(space)) =
-            (user_at.filter(|&at| at < self.chain.len()), parts.registers, self.spaces.get(&pid))
-        {
-            self.unwound.clear();
-            self.unwound.push(registers.instruction);
-            // A binary that is not found ends this part early.
-            let _ = self.unwinder.unwind(&self.table, space, registers, parts.memory, &mut self.unwound);
-            let further = continuation(&self.unwound, &self.chain[user_at + 1..]).iter();
-            self.unwound.extend(further.take_while(|&&address| space.mapping_at(address).is_some()));
-            self.chain.truncate(user_at + 1);
-            self.chain.extend(&self.unwound);
+        if !is_whole || self.chain.len() > MAX_ADDRESSES {
+            self.chain.truncate(MAX_ADDRESSES - 1);
+            self.chain.push(TRUNCATION_ADDRESS);
         }
-        self.chain.truncate(MOST_ADDRESSES);
         let start = &raw.bytes[records::HEADER_BYTES..SAMPLE_START_BYTES];
         out.extend(records::header(
             raw.kind,
@@ -197,6 +177,25 @@ impl<'a> Unwinding<'a> {
         out.extend(parts.payload);
         out.extend(parts.rest);
     }
+
+    /// Replaces the chain's user part, which starts after `user_at`. Returns whether it reaches the outermost frame.
+    fn unwind(&mut self, pid: u32, user_at: usize, registers: Registers, memory: &[u8]) -> bool {
+        let Some(space) = self.spaces.get(&pid) else { return true };
+        self.unwound.clear();
+        self.unwound.push(registers.instruction);
+        let mut is_whole =
+            self.unwinder.unwind(&self.table, space, registers, memory, &mut self.unwound) == Unwound::Whole;
+        if !is_whole && let Some(further) = continuation(&self.unwound, &self.chain[user_at + 1..]) {
+            let in_code = further.iter().take_while(|&&address| space.mapping_at(address).is_some());
+            let count_before = self.unwound.len();
+            self.unwound.extend(in_code);
+            // Code without frame pointers gives a walk that ends at once.
+            is_whole = self.unwound.len() > count_before && self.chain.len() <= MAX_ADDRESSES;
+        }
+        self.chain.truncate(user_at + 1);
+        self.chain.extend(&self.unwound);
+        is_whole
+    }
 }
 
 #[cfg(test)]
@@ -205,8 +204,8 @@ mod tests {
 
     #[test]
     fn frame_pointers_go_on_from_the_same_occurrence() {
-        assert_eq!(continuation(&[1, 2, 7, 7], &[1, 7, 7, 7, 9]), [7, 9]);
-        assert_eq!(continuation(&[1], &[1, 3]), [3]);
-        assert!(continuation(&[1, 2], &[1, 3]).is_empty());
+        assert_eq!(continuation(&[1, 2, 7, 7], &[1, 7, 7, 7, 9]), Some(&[7, 9][..]));
+        assert_eq!(continuation(&[1], &[1, 3]), Some(&[3][..]));
+        assert_eq!(continuation(&[1, 2], &[1, 3]), None);
     }
 }

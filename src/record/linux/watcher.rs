@@ -2,24 +2,24 @@
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::Result;
 use perf_event::events::Software;
 
 use super::census::family_in;
-use super::events::{self, Event, Powers};
+use super::events::{self, Event};
 use super::records::{self, LONGEST_TEXT, Task};
 use super::rings::Rings;
 use super::{Shared, Target, machine};
+use crate::base::secrets::Text;
 use crate::format::perf::record::{self, RawRecord};
 
-pub const MARKER_VARIABLE: &str = "RUNLANE_MARKER";
 const RING_BYTES: usize = 32 << 10;
 const PIPE_BYTES: usize = 1 << 20;
-/// A shell's `>` empties whatever the pipe's path names. A process that gets our pid later is unlikely to use this one.
-const PIPE_DESCRIPTOR: RawFd = 907;
+/// Markers that come while so many records await the slower thread are dropped, and counted as lost.
+const MAX_BACKLOG_BYTES: usize = 16 << 20;
 /// The kernel tells of an exec a little before it has put the arguments in place.
 const RETRY: Duration = Duration::from_micros(150);
 const LONGEST_EXEC_NANOS: u64 = 40_000_000;
@@ -28,7 +28,7 @@ const BEFORE_EXIT_NANOS: u64 = 100_000;
 const IDLE: Duration = Duration::from_millis(200);
 
 pub struct Watcher {
-    rings: Rings,
+    pub rings: Rings,
     markers: PipeReader,
     /// It keeps the pipe from ending between two writers.
     writer: PipeWriter,
@@ -55,40 +55,35 @@ fn marker(line: &[u8], command: u32, began: u64, now: u64) -> Vec<u8> {
         .and_then(number)
         .or(tid.and_then(machine::process_of))
         .unwrap_or(command);
-    records::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, text)
+    records::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, &Text::Message.masked_bytes(text))
+}
+
+/// The event that tells of each exec at once.
+pub fn exec_event(target: &Target) -> Event {
+    let mut builder = events::blank(Software::DUMMY);
+    builder.comm(true).comm_exec(true);
+    let is_on_tasks = *target != Target::Machine;
+    Event { name: "dummy".to_owned(), builder, format: None, condition: None, is_on_tasks }
 }
 
 impl Watcher {
-    pub fn open(target: Target, powers: Powers, cpus: &[u32]) -> Result<Watcher> {
-        let mut builder = events::blank(Software::DUMMY);
-        builder.comm(true).comm_exec(true);
-        let names = Event {
-            name: "dummy".to_owned(),
-            builder,
-            format: None,
-            condition: None,
-            is_on_tasks: target != Target::Machine,
-        };
-        let mut rings = Rings::new(RING_BYTES, true, cpus)?;
-        rings.open(&[names], target, powers)?;
-        rings.enable(target)?;
+    /// Its rings have no events yet.
+    pub fn new(cpus: &[u32]) -> Result<Watcher> {
         let (markers, writer) = io::pipe()?;
-        let markers =
-            rustix::io::fcntl_dupfd_cloexec(&markers, PIPE_DESCRIPTOR).map_or(markers, PipeReader::from);
         // The usual size serves too.
         let _ = rustix::pipe::fcntl_setpipe_size(&markers, PIPE_BYTES);
         rustix::io::ioctl_fionbio(&markers, true)?;
-        Ok(Watcher { rings, markers, writer })
+        Ok(Watcher { rings: Rings::new(RING_BYTES, true, cpus)?, markers, writer })
     }
 
-    /// It names the pipe without putting a file anywhere.
-    pub fn marker_path(&self) -> String {
-        format!("/proc/{}/fd/{}", std::process::id(), self.markers.as_raw_fd())
+    pub fn markers(&self) -> &PipeReader {
+        &self.markers
     }
 
-    /// Adds records to the shared ones until the recording ends.
-    pub fn run(mut self, shared: &Shared, began: u64) {
+    /// Adds records to the shared ones until the recording ends. Returns how many markers were lost.
+    pub fn run(mut self, shared: &Shared, command_pid: u32, began: u64) -> u64 {
         let (mut execs, mut names, mut lines) = (Vec::<(u32, u64)>::new(), Vec::new(), Vec::new());
+        let mut lost = 0;
         loop {
             self.rings.wait(Some(self.markers.as_fd()), if execs.is_empty() { IDLE } else { RETRY });
             let (is_last, mut found) = (shared.is_drained(), Vec::new());
@@ -114,22 +109,26 @@ impl Watcher {
                 None => 0,
             };
             let now = machine::now();
-            for line in lines[..whole]
+            let texts = lines[..whole]
                 .split(|&byte| byte == b'\n')
                 .map(<[u8]>::trim_ascii)
-                .filter(|line| !line.is_empty())
-            {
-                found.extend(marker(line, shared.command_pid(), began, now));
+                .filter(|line| !line.is_empty());
+            if shared.own_records.lock().len() < MAX_BACKLOG_BYTES {
+                texts.for_each(|line| found.extend(marker(line, command_pid, began, now)));
+            } else if let count @ 1.. = texts.count() as u64 {
+                found.extend(records::lost(count, now, records::NO_CPU));
+                lost += count;
             }
             lines.drain(..whole);
             shared.own_records.lock().extend(found);
             if is_last {
-                return self.discard_later_markers();
+                self.discard_later_markers();
+                return lost;
             }
         }
     }
 
-    /// The command may go on. Its writes must not block or fail, nor reach a file that has been given the pipe's descriptor.
+    /// The command may go on. Its writes must not block, and the keeper takes over only once we have exited.
     fn discard_later_markers(self) {
         let Watcher { mut markers, writer, .. } = self;
         std::thread::spawn(move || {
@@ -155,8 +154,10 @@ impl LateMarkers {
             while self.exits.pop_front_if(|&mut (_, exit)| exit + LATEST_NANOS < time).is_some() {}
             self.exits.push_back((family_in(raw)?.0.tid, time));
         }
-        records::event_of(raw).filter(|&id| raw.kind == record::SAMPLE && id == records::MARKER_ID)?;
-        let tid = Task::sampled_by(raw)?.tid;
+        if raw.kind != record::SAMPLE || records::event_of(raw) != records::MARKER_ID {
+            return None;
+        }
+        let tid = records::task_of(raw).tid;
         let &(_, exit) = self
             .exits
             .iter()

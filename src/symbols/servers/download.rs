@@ -9,6 +9,8 @@ use crate::base::monitor::Monitor;
 use crate::base::{limits, workers};
 
 const POLL: Duration = Duration::from_millis(50);
+/// The pauses before asking a busy server again.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 pub enum Failure {
     NotFound,
@@ -24,7 +26,12 @@ enum News {
     End(Result<(), Failure>),
 }
 
-pub fn download(url: String, out: &mut File, patience: Duration, monitor: &Monitor) -> Result<(), Failure> {
+pub fn download(
+    url: String,
+    out: &mut File,
+    patience: Option<Duration>,
+    monitor: &Monitor,
+) -> Result<(), Failure> {
     let (sender, news) = mpsc::sync_channel(16);
     workers::detach(move || drop(sender.send(News::End(request(&url, patience, &sender)))));
     monitor.begin("fetching symbols", 0);
@@ -47,24 +54,51 @@ pub fn download(url: String, out: &mut File, patience: Duration, monitor: &Monit
                 (received, silence) = (received + bytes.len() as u64, Duration::ZERO);
             }
             Ok(News::End(outcome)) => return outcome,
-            Err(RecvTimeoutError::Timeout) if silence < patience => silence += POLL,
+            Err(RecvTimeoutError::Timeout) if patience.is_none_or(|patience| silence < patience) => {
+                silence += POLL
+            }
             Err(_) => {
                 return Err(Failure::OfServer(format!(
                     "it sent nothing for {} s; --symbol-timeout sets that",
-                    patience.as_secs()
+                    silence.as_secs()
                 )));
             }
         }
     }
 }
 
+/// As curl chooses it: by the variable for the URL's scheme, or else `ALL_PROXY`. One that cannot be used is an error,
+/// since going around it could reach a network that the user keeps out of.
+fn proxy_for(url: &str) -> Result<Option<ureq::Proxy>, Failure> {
+    let setting = |name: &str| {
+        [name.to_lowercase(), name.to_owned()]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    };
+    let is_secure = url.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"));
+    let (own, other) = if is_secure { ("HTTPS_PROXY", "HTTP_PROXY") } else { ("HTTP_PROXY", "HTTPS_PROXY") };
+    let Some((variable, address)) =
+        [own, "ALL_PROXY"].into_iter().find_map(|name| Some((name, setting(name)?)))
+    else {
+        // With no variable at all, this gives Windows' own setting.
+        return Ok(if setting(other).is_none() { ureq::Proxy::try_from_env() } else { None });
+    };
+    let unusable = |error| Failure::OfServer(format!("the proxy in {variable} cannot be used ({error})"));
+    let proxy = ureq::Proxy::new(&address).map_err(unusable)?;
+    // Only a proxy that ureq read from the variables knows NO_PROXY.
+    let is_excepted =
+        ureq::Proxy::try_from_env().zip(url.parse().ok()).is_some_and(|(any, url)| any.is_no_proxy(&url));
+    Ok(if is_excepted { None } else { Some(proxy) })
+}
+
 /// Ends once no one listens to `news`.
-fn request(url: &str, patience: Duration, news: &SyncSender<News>) -> Result<(), Failure> {
+fn request(url: &str, patience: Option<Duration>, news: &SyncSender<News>) -> Result<(), Failure> {
     // The caller gives up first. These only keep the thread from waiting for ever.
-    let later = Some(patience * 2);
+    let later = patience.map(|patience| patience * 2);
     let config = ureq::Agent::config_builder()
         .timeout_connect(later)
         .timeout_recv_response(later)
+        .proxy(proxy_for(url)?)
         .user_agent("runlane");
     #[cfg(windows)]
     let config = config.tls_config(
@@ -73,7 +107,19 @@ fn request(url: &str, patience: Duration, news: &SyncSender<News>) -> Result<(),
             .root_certs(ureq::tls::RootCerts::PlatformVerifier)
             .build(),
     );
-    let mut response = config.build().new_agent().get(url).call().map_err(|error| match error {
+    let agent = config.build().new_agent();
+    let mut answer = agent.get(url).call();
+    for pause in RETRY_PAUSES {
+        if !matches!(answer, Err(ureq::Error::StatusCode(429 | 502..=504))) {
+            break;
+        }
+        std::thread::sleep(pause);
+        if news.send(News::Length(0)).is_err() {
+            break;
+        }
+        answer = agent.get(url).call();
+    }
+    let mut response = answer.map_err(|error| match error {
         ureq::Error::StatusCode(404 | 410) => Failure::NotFound,
         ureq::Error::StatusCode(status) => Failure::OfFile(format!("it answered with HTTP status {status}")),
         other => Failure::OfServer(other.to_string()),

@@ -3,22 +3,25 @@
 mod download;
 
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use download::{Failure, download};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustc_hash::FxHashMap;
 use tempfile::NamedTempFile;
+use twox_hash::XxHash3_128;
 
 use super::elf::Elf;
 use super::files::{hex, parts};
 use super::{Lack, Names, Symbolizer, pdb};
 use crate::base::contained::contained;
-use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::stacks::{Module, ModuleId, ModuleKind, StackTable};
 
+/// A server that lacked a file is not asked for it again for this long, as with debuginfod's own client.
+const MISS_LIFETIME: Duration = Duration::from_secs(600);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
 /// Returns the modules for which something came. A failure becomes its module's lack.
@@ -119,16 +122,27 @@ impl<'a> Fetcher<'a> {
         for (server, route) in
             servers.iter().flat_map(|server| request.routes.iter().map(move |route| (server, route)))
         {
+            let url = format!("{}/{route}", server.trim_end_matches('/'));
+            let miss =
+                self.cache.join("misses").join(hex(&XxHash3_128::oneshot(url.as_bytes()).to_le_bytes()));
+            let age =
+                miss.metadata().and_then(|note| note.modified()).ok().and_then(|time| time.elapsed().ok());
+            if age.is_some_and(|age| age < MISS_LIFETIME) {
+                continue;
+            }
             let outcome = match self.given_up.get(server.as_str()) {
                 Some(reason) => Err(Failure::OfFile(reason.clone())),
-                None => self.get_from(format!("{}/{route}", server.trim_end_matches('/')), request, &place),
+                None => self.get_from(url, request, &place),
             };
             match outcome {
                 Ok(()) => {
                     self.failure = None;
                     return Some(());
                 }
-                Err(Failure::NotFound) => {}
+                // If this cannot be noted, the server is only asked again.
+                Err(Failure::NotFound) => {
+                    _ = fs::create_dir_all(self.cache.join("misses")).and_then(|()| fs::write(miss, ""))
+                }
                 Err(Failure::OfFile(reason)) => self.failure = Some(Lack::Server(server.clone(), reason)),
                 Err(Failure::OfServer(reason)) => {
                     self.failure = Some(Lack::Server(server.clone(), reason.clone()));
@@ -154,7 +168,7 @@ impl<'a> Fetcher<'a> {
         download(url, file.as_file_mut(), self.symbolizer.sources.patience(), self.monitor)?;
         if is_cabinet {
             let packed = std::mem::replace(&mut file, new_file()?);
-            unpack_cabinet(&packed, &mut file)
+            pdb::unpack_cabinet(packed.path(), file.as_file_mut())
                 .map_err(|error| Failure::OfFile(format!("it sent a damaged cabinet ({error})")))?;
         }
         if !(request.is_right)(file.path()) {
@@ -163,11 +177,4 @@ impl<'a> Fetcher<'a> {
         fs::create_dir_all(self.cache.join(request.key)).map_err(unwritable)?;
         file.persist(place).map(drop).map_err(|error| unwritable(error.error))
     }
-}
-
-fn unpack_cabinet(packed: &NamedTempFile, out: &mut NamedTempFile) -> io::Result<()> {
-    let mut cabinet = cab::Cabinet::new(packed.reopen()?)?;
-    let first = cabinet.folder_entries().flat_map(|folder| folder.file_entries()).next();
-    let name = first.ok_or(io::ErrorKind::InvalidData)?.name().to_owned();
-    io::copy(&mut cabinet.read_file(&name)?.take(limits::SYMBOL_FILE_BYTES), out).map(drop)
 }

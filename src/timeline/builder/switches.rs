@@ -71,7 +71,7 @@ impl Builder<'_> {
         if let Some(cpu) = switch.cpu.filter(|&cpu| cpu as usize >= self.cpus.len()) {
             self.add_cpus(timeline, cpu + 1);
         }
-        timeline.has_half_switches |= switch.sides == Sides::In;
+        timeline.has_half_switches |= !switch.sides.is_counted();
         let expected = switch.cpu.map(|cpu| self.cpus[cpu as usize].occupant);
         let outgoing = switch.outgoing.map(|tid| match expected {
             _ if tid == Tid::IDLE => Occupant::Idle,

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Desk;
 use crate::analysis::code::Weighing;
 use crate::event::ThreadIndex;
+use crate::os::clock;
 use crate::report::code::missing;
 use crate::report::text::printable;
 use crate::report::{explain, info, units};
-use crate::stacks::Symbol;
+use crate::stacks::{FrameId, Symbol};
 use crate::symbols::files;
 use crate::timeline::tracks::Owner;
 use crate::ui::keys::Direction;
@@ -97,6 +98,40 @@ fn locate(desk: &Desk) -> Result<(PathBuf, u32, String), String> {
     Ok((path, line, function))
 }
 
+pub fn fetch_symbols(desk: &mut Desk) {
+    let sources = &mut desk.document.options.symbols;
+    sources.ask_all();
+    if !sources.has_servers() {
+        return desk
+            .shell
+            .say("No server is named. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.");
+    }
+    if let Err(reason) = sources.check() {
+        return desk.shell.say(reason);
+    }
+    desk.document.read_stacks_again();
+}
+
+/// Whether a source file was written after the build, or after the recording.
+fn is_newer_than_the_code(desk: &Desk, source: &Path) -> bool {
+    let stacks = &desk.document.stacks;
+    let build_time = || {
+        let (code, symbol) = (&stacks.known.as_ref()?.code, desk.dock.panel().symbol(desk.context())?);
+        let table = &code.stacks.table;
+        let mut frames = (0..table.frames().len() as u32).map(FrameId);
+        let frame =
+            frames.find(|&frame| code.names.of(frame).is_some_and(|symbols| symbols.contains(&symbol)))?;
+        stacks.symbolizer.build_time(table.module_of(frame)?)
+    };
+    let recorded = desk
+        .timeline
+        .clock
+        .wall_offset
+        .map(|offset| desk.timeline.span.to.nanos().wrapping_add_signed(offset));
+    let written = source.metadata().ok().and_then(|about| clock::nanos_of(about.modified()));
+    [build_time(), recorded].into_iter().flatten().any(|time| written > Some(time))
+}
+
 pub fn show_source(desk: &mut Desk) -> Result<(), String> {
     let (path, line, function) = locate(desk)?;
     let text = files::read_text(&path).map_err(|_| format!("{} cannot be read.", path.display()))?;
@@ -110,7 +145,9 @@ pub fn show_source(desk: &mut Desk) -> Result<(), String> {
     let place =
         place.ok_or(format!("{} has no line {line}, so it has changed since the build.", path.display()))?;
     let first_shown = place.saturating_sub(desk.pane.lanes.screen_height / 3);
-    desk.shell.show_from(Page::Source(SourceFile { path, function, line, lines }), first_shown);
+    let may_have_changed = is_newer_than_the_code(desk, &path);
+    desk.shell
+        .show_from(Page::Source(SourceFile { path, function, line, lines, may_have_changed }), first_shown);
     Ok(())
 }
 

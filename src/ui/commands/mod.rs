@@ -147,6 +147,7 @@ pub fn run(desk: &mut Desk, action: Action) {
         Action::Source => code::show_source(desk).unwrap_or_else(|reason| desk.shell.say(reason)),
         Action::Edit => code::edit(desk).unwrap_or_else(|reason| desk.shell.say(reason)),
         Action::Select => toggle_selection(pane),
+        Action::FetchSymbols => code::fetch_symbols(desk),
         Action::Escape => escape(desk),
         Action::Mark => marks::start_mark(desk),
         Action::ChangeMark => marks::start_changing(desk),

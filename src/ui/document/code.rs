@@ -62,6 +62,11 @@ impl CodeLoader {
         CodeLoader { symbolizer: Arc::new(symbolizer), ..CodeLoader::default() }
     }
 
+    pub fn replace_symbolizer(&mut self, symbolizer: Symbolizer) {
+        self.symbolizer = Arc::new(symbolizer);
+        self.step = Step::Read;
+    }
+
     /// Once the timeline is complete.
     pub fn start(&mut self, trace: &Arc<Trace>, reading: &Reading) {
         let (trace, symbolizer) = (Arc::clone(trace), Arc::clone(&self.symbolizer));

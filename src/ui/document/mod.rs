@@ -94,6 +94,15 @@ pub struct Document {
 }
 
 impl Document {
+    /// After the sources of symbols have changed. What is known stays on show meanwhile.
+    pub fn read_stacks_again(&mut self) {
+        if let Some(trace) = self.trace.as_ref().filter(|_| !self.reading.is_growing) {
+            self.stacks.close();
+            self.stacks.replace_symbolizer(Symbolizer::new(self.options.symbols.clone(), &self.options.path));
+            self.stacks.start(trace, &self.reading);
+        }
+    }
+
     /// Returns at once. The trace opens and loads in the background.
     pub fn open(options: Options, feed: Feed, jobs: &Jobs) -> Document {
         let monitor = Monitor::default();

@@ -186,8 +186,17 @@ pub fn draw(open: &Overlay, context: Context, theme: Theme, buffer: &mut Buffer)
         Page::HelpSearch(_) => (" Keys ".to_owned(), " Enter runs it, Esc closes ".to_owned(), 0),
         Page::Source(source) => {
             let place = printable(&format!("{}:{}", source.path.display(), source.line));
+            let warning = if source.may_have_changed {
+                "changed since the build, so the line may be wrong · "
+            } else {
+                ""
+            };
             (
-                format!(" {} · {} ", source.function, shortened_within(&place, 60)),
+                format!(
+                    " {warning}{} · {} ",
+                    source.function,
+                    shortened_within(&place, 60 - warning.len() / 2)
+                ),
                 format!(" E edits, {closing} "),
                 open.line.min(hidden),
             )

@@ -130,6 +130,15 @@ impl Owner {
         if let Some((_, leaf)) = self.leaf.filter(|(_, leaf)| self.frames.first() != Some(leaf)) {
             self.frames.insert(0, leaf);
         }
+        // Windows walks at most this many frames of each half.
+        const MAX_FRAMES: usize = 192;
+        if self.frames.len() >= MAX_FRAMES {
+            let table = &out.stacks.table;
+            let in_kernel = self.frames.iter().filter(|&&frame| table.is_in_kernel(frame)).count();
+            if [self.frames.len(), self.frames.len() - in_kernel].contains(&MAX_FRAMES) {
+                out.truncate(&mut self.frames);
+            }
+        }
         if !self.frames.is_empty() {
             let stack = out.stack(&self.frames);
             out.stacks.add(self.role, self.subject, Occurrence { stack, ..self.occurrence });

@@ -13,6 +13,7 @@ mod interrupts;
 mod marker;
 mod new_task;
 mod power;
+mod recording;
 mod rename;
 mod scheduling;
 mod suspend;
@@ -26,7 +27,7 @@ pub use definition::{Decoding, Definition, FieldSpec, Fields, Value, Values};
 use crate::event::Kinds;
 
 /// The most frequent come first.
-pub static EVENTS: [&Definition; 13] = [
+pub static EVENTS: [&Definition; 14] = [
     &scheduling::SWITCH,
     &scheduling::WAKING,
     &scheduling::WAKEUP,
@@ -38,6 +39,7 @@ pub static EVENTS: [&Definition; 13] = [
     &exec::EXEC,
     &rename::RENAME,
     &command_line::COMMAND_LINE,
+    &recording::RECORDING,
     &suspend::SUSPEND,
     &suspend::SUSPEND_MINIMAL,
 ];
