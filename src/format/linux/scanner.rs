@@ -11,6 +11,12 @@ fn digit(byte: &u8) -> Option<u64> {
     Some(u64::from(*byte).wrapping_sub(b'0'.into())).filter(|&digit| digit < 10)
 }
 
+/// simpleperf puts tabs between the columns that perf pads with spaces.
+#[inline]
+pub fn is_blank(byte: u8) -> bool {
+    byte == b' ' || byte == b'\t'
+}
+
 impl<'a> Scanner<'a> {
     #[inline]
     pub fn literal(&mut self, text: &[u8]) -> Option<&mut Self> {
@@ -28,7 +34,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub fn spaces(&mut self) -> &mut Self {
-        self.take_while(|byte| byte == b' ');
+        self.take_while(is_blank);
         self
     }
 
@@ -65,7 +71,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub fn last_spaces(&mut self) -> &mut Self {
-        self.last_while(|byte| byte == b' ');
+        self.last_while(is_blank);
         self
     }
 

@@ -7,7 +7,7 @@ use memchr::memmem;
 use rustc_hash::FxHashSet;
 
 use super::line::Line;
-use super::{Text, TextPiece, body, colours, quoted, scan};
+use super::{Text, TextPiece, body, colours, frame, quoted, scan};
 use crate::base::error::Fallible;
 use crate::event::Kinds;
 use crate::format::linux::{KernelEvent, OpenSlices};
@@ -19,7 +19,9 @@ pub const END_OF_EVENTS: &[u8] = b"</script>";
 
 /// For a line that is no event.
 pub fn is_part_of_a_chain(line: &[u8]) -> bool {
-    line.is_empty() || line.starts_with(b"\t") || line.trim_ascii_start().starts_with(b"=> ")
+    frame::is_blank_line(line)
+        || frame::in_perf_chain(line).is_some()
+        || frame::in_ftrace_stack(line).is_some()
 }
 
 /// The bytes of each piece, and whether it has only events outside the range and their chains.

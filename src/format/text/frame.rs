@@ -7,7 +7,11 @@
 //! => schedule (ffffffff81e2a0b3)                             trace-cmd
 //! ```
 
+use crate::format::linux::scanner::{Scanner, is_blank};
 use crate::stacks::{Module, ModuleKind};
+
+/// perf pads an address to this width.
+pub const ADDRESS_COLUMNS: usize = 16;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct PrintedFrame<'a> {
@@ -26,6 +30,66 @@ fn hex(digits: &str) -> Option<u64> {
 pub fn bare_name(name: &str) -> &str {
     let name = name.rsplit_once("+0x").map_or(name, |(name, _)| name);
     name.split_once("@@").map_or(name, |(name, _)| name)
+}
+
+/// Without the marks with which a mail quotes it.
+fn unquoted(mut line: &[u8]) -> &[u8] {
+    while let Some(rest) = line.strip_prefix(b">") {
+        line = rest.strip_prefix(b" ").unwrap_or(rest);
+    }
+    line
+}
+
+pub fn is_blank_line(line: &[u8]) -> bool {
+    unquoted(line).is_empty()
+}
+
+/// The frame on a line that is no event, if it is one of a stack that ftrace or trace-cmd printed.
+pub fn in_ftrace_stack(line: &[u8]) -> Option<&[u8]> {
+    Some(unquoted(line).trim_ascii_start()).filter(|frame| frame.starts_with(b"=>"))
+}
+
+/// The frame on a line that is no event, if it is one of a chain that perf printed. Its tab may have become
+/// spaces, or been lost with the rest of its indentation.
+pub fn in_perf_chain(line: &[u8]) -> Option<&[u8]> {
+    let line = unquoted(line);
+    let mut rest = Scanner(line);
+    let has_address = !rest.spaces().take_while(|byte| byte.is_ascii_hexdigit()).is_empty()
+        && rest.0.first().is_none_or(|&next| is_blank(next));
+    let is_padded = line.starts_with(b"\t") || line.len() - rest.0.len() >= ADDRESS_COLUMNS;
+    let ends_in_path =
+        || line.ends_with(b")") && rest.0.windows(2).any(|pair| pair == b"(/" || pair == b"([");
+    (has_address && (is_padded || ends_in_path())).then_some(line)
+}
+
+/// The frame that ends a sample's line. With `-F +addr` the address of the data comes before it, in the same form.
+pub fn last_on_line(fields: &[u8]) -> Option<&[u8]> {
+    let mut rest = Scanner(fields);
+    let mut last_padded = None;
+    while !rest.0.is_empty() {
+        let from_here = rest.0;
+        let word = rest.spaces().take_while(|byte| !is_blank(byte));
+        if from_here.len() - rest.0.len() > ADDRESS_COLUMNS && word.iter().all(u8::is_ascii_hexdigit) {
+            last_padded = Some(from_here);
+        }
+    }
+    last_padded.or_else(|| in_perf_chain(fields))
+}
+
+/// What `-F +srcline` prints under a frame: `main.c:9`, or `libc.so.6[2724a]` where it knows no line.
+pub fn is_source_line(line: &[u8]) -> bool {
+    let line = unquoted(line);
+    let mut place = Scanner(line.strip_suffix(b" (inlined)").unwrap_or(line));
+    let is_numbered = place.last_unsigned().is_some() && place.0.ends_with(b":");
+    line.starts_with(b"  ") && (is_numbered || place.0.ends_with(b"]"))
+}
+
+/// The file and line of such a source line, if it gives them.
+pub fn source_place(line: &str) -> Option<(&str, u32)> {
+    let place = line.trim_start_matches(['>', ' ']).trim_end_matches(" (inlined)");
+    let (file, number) = place.rsplit_once(':')?;
+    let number = number.parse().ok()?;
+    (number > 0 && file != "??").then_some((file, number))
 }
 
 pub fn from_ftrace(line: &str) -> Option<PrintedFrame<'_>> {
@@ -63,7 +127,7 @@ pub fn from_ftrace(line: &str) -> Option<PrintedFrame<'_>> {
 
 pub fn from_perf(line: &str) -> Option<PrintedFrame<'_>> {
     let line = line.trim();
-    let (address, rest) = line.split_once(' ').unwrap_or((line, ""));
+    let (address, rest) = line.split_at(line.find([' ', '\t']).unwrap_or(line.len()));
     let offset = hex(address)?;
     // A C++ name has parentheses too, and so does ` (deleted)` at the end of a path.
     let openings = [" (/", " ([", " (inlined)"].into_iter().filter_map(|opening| rest.rfind(opening));

@@ -32,5 +32,5 @@ pub fn parse(text: &[u8]) -> Option<Line<'_>> {
     let inside = comment.strip_prefix(b"/*").map(|inside| inside.strip_suffix(b" */").unwrap_or(inside));
     let (event, body) =
         inside.filter(|_| is_comment_alone).and_then(line::event).unwrap_or((b"function", &[]));
-    Some(Line { time, is_bare_count, cpu, task, flags, columns_len: 0, event, body })
+    Some(Line { time, is_bare_count, cpu, task, flags, name: &[], after_columns: &[], event, body })
 }

@@ -6,14 +6,15 @@
 //! comm  pid/tid [cpu]  time:  period system:event: ...   perf script; pid, CPU and period are optional
 //! ```
 //!
-//! The function_graph tracer has a layout of its own, in `graph`.
+//! The function_graph tracer has a layout of its own, in `graph`. Lines of `perf script` that lack the time or
+//! the event's name are read in `abridged`.
 //!
 //! The leading name is never used: it is the tid's last known name, perhaps of a later thread.
 
-use super::graph;
 use super::stacks::STACK_FOLLOWS;
+use super::{abridged, graph};
 use crate::event::{Time, WakeContext};
-use crate::format::linux::scanner::Scanner;
+use crate::format::linux::scanner::{Scanner, is_blank};
 use crate::format::linux::state::parse_number;
 use crate::format::linux::{NO_CPU, Task, wake_context};
 
@@ -54,8 +55,10 @@ pub struct Line<'a> {
     pub cpu: u32,
     pub task: Task,
     pub flags: &'a [u8],
-    /// Up to the colon after the time.
-    pub columns_len: usize,
+    /// What precedes the task's id. It is trusted only for a sample.
+    pub name: &'a [u8],
+    /// All that follows the time, or the CPU if there is no time.
+    pub after_columns: &'a [u8],
     pub event: &'a [u8],
     pub body: &'a [u8],
 }
@@ -70,6 +73,7 @@ impl<'a> Line<'a> {
         memchr::memchr_iter(b':', &line[..line.len().min(MAX_COLUMNS)])
             .find_map(|colon| Line::around(&line[..colon], &line[colon + 1..]))
             .or_else(|| graph::parse(line))
+            .or_else(|| abridged::without_time(line))
     }
 
     #[inline]
@@ -78,8 +82,21 @@ impl<'a> Line<'a> {
         let (time, is_bare_count) = time(&mut columns)?;
         let (cpu, flags) = cpu_and_flags(columns.last_spaces())?;
         let task = task(columns.last_spaces(), cpu != NO_CPU)?;
-        let (event, body) = event(after)?;
-        Some(Line { time, is_bare_count, cpu, task, flags, columns_len: before.len(), event, body })
+        let (event, body) = match event(after) {
+            Some(named) => named,
+            None => abridged::unnamed_event(before, after)?,
+        };
+        Some(Line {
+            time,
+            is_bare_count,
+            cpu,
+            task,
+            flags,
+            name: columns.0,
+            after_columns: after,
+            event,
+            body,
+        })
     }
 
     /// One flag tells an interrupt: `h`, `H`, `z` or `Z` a hard one, `s` a soft one. It is the third, or the fourth
@@ -108,7 +125,7 @@ pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     let last = columns.last_unsigned()?;
     let (digits, after_number) = (whole.0.len() - columns.0.len(), *columns);
     let seconds = columns.last_literal(b".").and_then(Scanner::last_unsigned);
-    if let (Some(seconds), 1..=9, Some(b' ' | b']')) = (seconds, digits, columns.0.last()) {
+    if let (Some(seconds), 1..=9, Some(b' ' | b'\t' | b']')) = (seconds, digits, columns.0.last()) {
         return Some((
             Time::from_nanos(
                 seconds.checked_mul(1_000_000_000)?.checked_add(last * LAST_DIGIT_NANOS[digits - 1])?,
@@ -129,6 +146,11 @@ pub fn are_flags(word: &[u8]) -> bool {
     word.len() >= 4 && word.iter().all(|&byte| byte == b'.' || byte.is_ascii_alphanumeric())
 }
 
+/// The column of `perf script -F +misc`, such as `U` for user mode.
+fn is_misc(word: &[u8]) -> bool {
+    (1..=3).contains(&word.len()) && word.iter().all(|letter| b"KUHGgMESp".contains(letter))
+}
+
 /// `411`, `410/411` or `-1`.
 #[inline]
 fn is_task_id(word: &[u8]) -> bool {
@@ -136,9 +158,9 @@ fn is_task_id(word: &[u8]) -> bool {
 }
 
 #[inline]
-fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
+pub fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
     let before = *columns;
-    let word = columns.last_while(|byte| byte != b' ' && byte != b']');
+    let word = columns.last_while(|byte| !is_blank(byte) && byte != b']');
     if columns.last_spaces().last_literal(b"]").is_some() {
         let mut bracket = *columns;
         let number = bracket.last_unsigned();
@@ -155,6 +177,7 @@ fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
             columns.0 = &before.0[..before.0.len() - word.len()];
             Some((u32::try_from(cpu).ok()?, joined.0))
         }
+        _ if is_misc(word) => Some((NO_CPU, &[])),
         _ => {
             *columns = before;
             Some((NO_CPU, &[]))
@@ -173,10 +196,10 @@ pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
     let tid = columns.last_unsigned()? as i32;
     match columns.0 {
         // perf's unknown task, as opposed to tid 1 of a name that ends in a space.
-        [.., b' ' | b'/', b'-'] if tid == 1 => return Some(Task::UNKNOWN),
+        [.., b' ' | b'\t' | b'/', b'-'] if tid == 1 => return Some(Task::UNKNOWN),
         [.., b'/'] => tgid = columns.last_literal(b"/")?.last_unsigned(),
         [.., b'-'] if has_cpu => {}
-        [.., b' '] | [] => {}
+        [.., b' ' | b'\t'] | [] => {}
         _ => return None,
     }
     Some(Task { tid, tgid: tgid.map_or(-1, |tgid| tgid as i32) })
@@ -187,7 +210,10 @@ pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
 pub fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_name = |byte: u8| IS_IN_NAMES[usize::from(byte)];
     let mut rest = Scanner(after_time);
-    let mut name = rest.literal(b" ")?.spaces().take_while(is_name);
+    if rest.take_while(is_blank).is_empty() {
+        return None;
+    }
+    let mut name = rest.take_while(is_name);
     if name.is_empty() {
         let is_stack = matches!(rest.0, b"<stack trace>" | b"<user stack trace>");
         return is_stack.then_some((STACK_FOLLOWS, &[]));

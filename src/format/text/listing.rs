@@ -9,13 +9,13 @@ use crate::format::linux::{NO_CPU, events};
 use crate::format::listing::{Fields, Listed, Shown, Visit, fields_of, text_value};
 
 pub fn list(file: &Text, text: &[u8], visit: Visit) {
-    for (bytes, line) in lines(text).filter_map(|bytes| Some((bytes, Line::parse(bytes)?))) {
+    for line in lines(text).filter_map(Line::parse) {
         let definition = events::named(line.event).or_else(|| events::activity_named(line.event));
         let (name, shown) = match (definition, line.event) {
             (Some(definition), name) => (name, Shown::of(definition.kinds)),
             (None, b"tracing_mark_write" | b"0") => (&b"tracing_mark_write"[..], Shown::Markers),
             (None, name) if stacks::is_about_a_stack(&line) => (name, Shown::Stacks),
-            (None, _) if let Some(sample) = sample::parse(bytes, &line) => (sample.event, Shown::Stacks),
+            (None, _) if let Some(sample) = sample::parse(&line) => (sample.event, Shown::Stacks),
             (None, name) => (name, Shown::of(Kinds::NONE)),
         };
         let task = file

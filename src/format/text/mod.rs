@@ -2,6 +2,7 @@
 //!
 //! Any line that is no event is passed over, so titles, prompts and the page around the events do no harm.
 
+mod abridged;
 mod body;
 mod colours;
 mod cut;
@@ -121,7 +122,7 @@ impl Reader for Text {
         let mut is_bare = self.own.ranges.is_empty() && !piece.has_blocks && unended.is_empty();
         for (number, bytes) in (piece.first_line..).zip(lines(text)) {
             let Some(line) = Line::parse(bytes) else {
-                has_stacks |= bytes.starts_with(b"\t");
+                has_stacks = has_stacks || frame::in_perf_chain(bytes).is_some();
                 is_bare &= cut::is_part_of_a_chain(bytes);
                 if body::mentions_an_event(bytes) {
                     complain_of(number, bytes, &mut out.problems);
@@ -145,7 +146,7 @@ impl Reader for Text {
                     }
                     Record::push_linux(&mut out.records, line.time, line.cpu, task, kernel_event);
                 }
-                Ok(None) if let Some(sample) = sample::parse(bytes, &line) => {
+                Ok(None) if let Some(sample) = sample::parse(&line) => {
                     has_stacks = true;
                     if self.lacks_switches {
                         Record::push_linux(

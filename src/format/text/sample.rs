@@ -1,34 +1,43 @@
 //! The lines of `perf script` that are CPU samples: `comm tid [cpu] time: period event: address name (path)`.
 
+use super::abridged::{self, UNNAMED_SAMPLE};
 use super::line::Line;
 use crate::format::linux::Comm;
-use crate::format::linux::scanner::Scanner;
+use crate::format::linux::scanner::{Scanner, is_blank};
 
 pub struct SampleLine<'a> {
     pub period: Option<u64>,
     pub event: &'a [u8],
-    /// Its one frame, if it has no chain.
-    pub frame: &'a [u8],
+    /// What follows the event's name. It ends in the sample's one frame, if that has no chain.
+    pub fields: &'a [u8],
     pub comm: Comm,
 }
 
 /// `None` for a tracepoint, which perf prints with its system, and for any line of ftrace's.
-pub fn parse<'a>(bytes: &'a [u8], line: &Line<'a>) -> Option<SampleLine<'a>> {
-    let (columns, rest) = bytes.split_at(line.columns_len);
-    let mut rest = Scanner(rest.strip_prefix(b":")?);
-    let period = rest.spaces().unsigned();
-    let event = rest.spaces().take_while(|byte| byte != b' ').strip_suffix(b":")?;
-    let is_clock = [&b"cpu-clock"[..], b"task-clock", b"cycles"].iter().any(|name| event.starts_with(name));
-    let modifiers = event.split(|&byte| byte == b':').nth(1).unwrap_or_default();
-    if !(period.is_some() || is_clock) || !modifiers.iter().all(|letter| b"ukhIGHpPSDWeb".contains(letter)) {
+pub fn parse<'a>(line: &Line<'a>) -> Option<SampleLine<'a>> {
+    let (period, event, fields) = if line.event == UNNAMED_SAMPLE {
+        let (period, fields) = abridged::split_period(line.after_columns);
+        (period, UNNAMED_SAMPLE, fields)
+    } else {
+        let mut rest = Scanner(line.after_columns);
+        let period = rest.spaces().unsigned();
+        let event = rest.spaces().take_while(|byte| !is_blank(byte)).strip_suffix(b":")?;
+        if period.is_none() && !abridged::measures_time(event) || is_tracepoint(event) {
+            return None;
+        }
+        (period, event, rest.0)
+    };
+    if period.is_none() && line.flags.len() >= 4 {
+        // Only ftrace prints such flags, and it has no samples.
         return None;
     }
-    let mut columns = Scanner(columns);
-    columns.last_while(|byte| byte != b' ');
-    if columns.last_spaces().0.ends_with(b"]") {
-        columns.last_while(|byte| byte != b' ');
-    }
-    columns.last_spaces().last_while(|byte| byte != b' ');
-    let name = columns.0.trim_ascii();
-    Some(SampleLine { period, event, frame: rest.spaces().0, comm: Comm::new(&name[..name.len().min(15)]) })
+    let name = line.name.trim_ascii();
+    Some(SampleLine { period, event, fields, comm: Comm::new(&name[..name.len().min(15)]) })
+}
+
+/// A tracepoint has its name after a colon, where a counter has only modifiers.
+fn is_tracepoint(event: &[u8]) -> bool {
+    let after_colon = event.split(|&byte| byte == b':').nth(1).unwrap_or_default();
+    let modifiers = after_colon.split(|&byte| byte == b'/').next().unwrap_or_default();
+    !modifiers.iter().all(|letter| b"ukhIGHpPSDWeb".contains(letter))
 }
