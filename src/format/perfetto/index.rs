@@ -59,7 +59,9 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
     if index.cpus == 0 {
         index.notices.extend(perfetto.samples.sightings());
         if perfetto.has_track_events && index.stored.cut.is_none() {
-            index.notices.extend(perfetto.track_events(monitor)?.sightings());
+            let events = perfetto.track_events(monitor)?;
+            index.notices.extend(events.sightings());
+            index.problems.merge(&events.problems);
         }
     }
     index.stored.identity = perfetto.own.identity(source)?;

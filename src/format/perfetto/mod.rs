@@ -1,6 +1,7 @@
 //! Perfetto traces: a run of protobuf packets, above all ftrace bundles, process trees and track events.
 
 mod bundles;
+mod clocks;
 pub mod convert;
 mod coverage;
 mod cut;
@@ -104,6 +105,9 @@ impl Reader for Perfetto {
         let packet = chunk.read(self.source_of(chunk), &mut scratch.read, &mut out.problems)?;
         if let Some(events) = self.notes_of(chunk) {
             events.decode(packet, out);
+            if chunk.bytes.start == 0 {
+                out.problems.merge(&events.problems);
+            }
             return Ok(());
         }
         if chunk.detail == GENERIC_RUN {

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::coverage;
+use super::clocks::Clocks;
 use super::schema::{CLOCK_BOOT, interned, packet, sample};
 use super::timebase::Timebase;
-use crate::base::wire::{self, Field, fields};
+use crate::base::wire::{self, Field};
 use crate::event::{Span, Time};
 use crate::format::linux::{Sightings, Task};
 use crate::format::reader::Record;
@@ -15,8 +15,7 @@ use crate::format::reader::Record;
 pub struct Samples {
     /// Some are set off by switches, or the trace has names of kernel functions, as blocked reasons need.
     pub may_be_of_switches: bool,
-    /// For each clock, its readings and what to add to reach the boot clock.
-    offsets: FxHashMap<u64, Vec<(u64, i64)>>,
+    pub shared_clocks: Clocks,
     /// By sequence, where packets name none.
     clocks: FxHashMap<u64, u64>,
     /// By clock.
@@ -27,19 +26,7 @@ impl Samples {
     /// Takes any field of a packet.
     pub fn field(&mut self, body: &[u8], sequence: u64, field: Field) {
         match field.number {
-            packet::CLOCK_SNAPSHOT => {
-                let Some(boot) = coverage::clock(field.bytes, CLOCK_BOOT) else { return };
-                for clock in fields(field.bytes).filter(|clock| clock.number == 1) {
-                    if let (Some(id), Some(reading)) =
-                        (wire::number(clock.bytes, 1), wire::number(clock.bytes, 2))
-                    {
-                        self.offsets
-                            .entry(id)
-                            .or_default()
-                            .push((reading, boot.wrapping_sub(reading) as i64));
-                    }
-                }
-            }
+            packet::CLOCK_SNAPSHOT => self.shared_clocks.learn(field.bytes),
             packet::DEFAULTS => {
                 self.clocks.extend(
                     wire::number(field.bytes, packet::TIMESTAMP_CLOCK_ID).map(|clock| (sequence, clock)),
@@ -71,20 +58,15 @@ impl Samples {
         (clock.unwrap_or(CLOCK_BOOT), Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0)))
     }
 
-    pub fn on_boot_clock(&self, (clock, time): (u64, Time)) -> Time {
-        let offsets = self.offsets.get(&clock).map_or(&[][..], Vec::as_slice);
-        let latest = offsets.partition_point(|&(reading, _)| reading <= time.nanos()).saturating_sub(1);
-        time.shifted(offsets.get(latest).map_or(0, |&(_, offset)| offset))
-    }
-
     /// Of a sample's packet, once the whole trace has been indexed.
     pub fn time(&self, body: &[u8], sequence: u64) -> Time {
-        self.on_boot_clock(self.reading(body, sequence))
+        let (clock, stamp) = self.reading(body, sequence);
+        self.shared_clocks.boot_time(clock, stamp.nanos())
     }
 
     pub fn sightings(&self) -> impl Iterator<Item = Record> {
         self.sightings
             .iter()
-            .flat_map(|(&clock, seen)| seen.records(|time| self.on_boot_clock((clock, time))))
+            .flat_map(|(&clock, seen)| seen.records(|time| self.shared_clocks.boot_time(clock, time.nanos())))
     }
 }

@@ -146,6 +146,9 @@ pub mod sample {
     pub const TID: u32 = 3;
     pub const STACK: u32 = 4;
     pub const RUNNING_COUNT: u32 = 6;
+    pub const UNWIND_ERROR: u32 = 16;
+    /// Its value for a whole stack.
+    pub const NO_UNWIND_ERROR: u64 = 1;
     /// Of `TracePacketDefaults`.
     pub const DEFAULTS: u32 = 12;
     /// Of those defaults. The rest are its own.

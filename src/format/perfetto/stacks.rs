@@ -19,7 +19,8 @@ use crate::stacks::{
 struct Sequence {
     /// By table and id, until a sample needs them.
     entries: FxHashMap<(u32, u64), Vec<u8>>,
-    stacks: FxHashMap<u64, StackId>,
+    /// By id, and whether unwinding failed.
+    stacks: FxHashMap<(u64, bool), StackId>,
     timebase: Option<Timebase>,
 }
 
@@ -45,8 +46,10 @@ pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallibl
                 packet::FTRACE_EVENTS => sequence.blocked_reasons(field.bytes, trace.clock_offset, out),
                 packet::MODULE_SYMBOLS => learn_names(field.bytes, &mut added_names),
                 packet::PERF_SAMPLE if let Some(tid) = wire::number(field.bytes, sample::TID) => {
-                    let Some(stack) =
-                        wire::number(field.bytes, sample::STACK).and_then(|id| sequence.stack(id, out))
+                    let is_cut_short =
+                        wire::number(field.bytes, sample::UNWIND_ERROR) > Some(sample::NO_UNWIND_ERROR);
+                    let Some(stack) = wire::number(field.bytes, sample::STACK)
+                        .and_then(|id| sequence.stack(id, is_cut_short, out))
                     else {
                         stackless += 1;
                         continue;
@@ -133,14 +136,17 @@ impl Sequence {
         Some(wire::find(self.entry(table, id)?, interned::CONTENT)?.bytes)
     }
 
-    fn stack(&mut self, id: u64, out: &mut Collector) -> Option<StackId> {
-        if let Some(&known) = self.stacks.get(&id) {
+    fn stack(&mut self, id: u64, is_cut_short: bool, out: &mut Collector) -> Option<StackId> {
+        if let Some(&known) = self.stacks.get(&(id, is_cut_short)) {
             return Some(known);
         }
         let ids = repeated(self.entry(interned::STACKS, Some(id))?, interned::CONTENT);
         let mut frames: Vec<FrameId> = ids.map(|frame| self.frame(frame, out)).collect::<Option<_>>()?;
         frames.reverse();
-        Some(*self.stacks.entry(id).or_insert(out.stack(&frames)))
+        if is_cut_short {
+            out.truncate(&mut frames);
+        }
+        Some(*self.stacks.entry((id, is_cut_short)).or_insert(out.stack(&frames)))
     }
 
     fn frame(&self, id: u64, out: &mut Collector) -> Option<FrameId> {

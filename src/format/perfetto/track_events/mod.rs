@@ -16,7 +16,9 @@ use serde_json::Value;
 use self::note::{Note, What};
 use self::tracks::Tracks;
 use crate::base::wire::fields;
-use crate::event::{Event, Pid, Process, ProcessChange, Sighting, SliceKind, Span, ThreadInfo, Tid};
+use crate::event::{
+    Event, Pid, Problems, Process, ProcessChange, Sighting, SliceKind, Span, ThreadInfo, Tid,
+};
 use crate::format::linux::{NO_CPU, Task};
 use crate::format::listing::{Fields, Listed, Shown, Visit};
 use crate::format::reader::{Chunk, Decoded, Record};
@@ -29,6 +31,7 @@ pub struct TrackEvents {
     tracks: Tracks,
     /// From each track's first event to its last.
     spans: FxHashMap<u64, Span>,
+    pub problems: Problems,
 }
 
 fn notes_in(chunk: &[u8]) -> impl Iterator<Item = Note<'_>> {

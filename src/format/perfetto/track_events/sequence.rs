@@ -2,15 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::super::samples::Samples;
-use super::super::schema::{CLOCK_BOOT, interned, packet};
+use super::super::clocks::{self, Clocks, SEQUENCE_CLOCKS};
+use super::super::schema::{CLOCK_BOOT, NEEDS_STATE, interned, packet};
 use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::base::wire::{self, fields};
 use crate::event::Time;
-
-/// These ids mean another clock in each sequence.
-const OWN_CLOCKS: std::ops::Range<u64> = 64..128;
 
 #[derive(Clone, Copy)]
 struct OwnClock {
@@ -20,6 +17,8 @@ struct OwnClock {
     first: u64,
     origin: Time,
     latest: u64,
+    /// Its snapshot had a shared clock too.
+    is_tied: bool,
 }
 
 #[derive(Default)]
@@ -30,6 +29,12 @@ pub struct Sequence {
     pub defaults: Vec<u8>,
     default_clock: Option<u64>,
     clocks: FxHashMap<u64, OwnClock>,
+    /// As their first snapshots had them.
+    first_clocks: FxHashMap<u64, OwnClock>,
+    /// Those that a packet used before any snapshot of them.
+    unknown_clocks: FxHashSet<u64>,
+    /// The time of its last packet is on a clock that is tied to no other.
+    pub is_untied: bool,
     /// The sums of its incremental counters, by track.
     pub sums: FxHashMap<u64, i64>,
     /// In an old trace: the track of its thread, and the time of its last event in microseconds.
@@ -47,14 +52,26 @@ impl Sequence {
     pub fn clear(&mut self) {
         *self = Sequence {
             clocks: std::mem::take(&mut self.clocks),
+            first_clocks: std::mem::take(&mut self.first_clocks),
+            unknown_clocks: std::mem::take(&mut self.unknown_clocks),
             tracks: std::mem::take(&mut self.tracks),
             latest: self.latest,
             ..Sequence::default()
         };
     }
 
+    /// Whether the snapshot of a clock came after a packet that needed it.
+    pub fn had_late_snapshot(&self) -> bool {
+        self.unknown_clocks.iter().any(|id| self.first_clocks.contains_key(id))
+    }
+
+    /// The sequence before its first packet, for a second walk that knows its clocks from the start.
+    pub fn rewound(self) -> Sequence {
+        Sequence { clocks: self.first_clocks, ..Sequence::default() }
+    }
+
     /// An event's bytes come before those of the names that it uses.
-    pub fn learn(&mut self, body: &[u8], samples: &Samples) {
+    pub fn learn(&mut self, body: &[u8], shared: &Clocks) {
         for field in fields(body) {
             match field.number {
                 packet::INTERNED_DATA => {
@@ -75,38 +92,47 @@ impl Sequence {
                         .map(|own| own.bytes.to_vec())
                         .unwrap_or_default();
                 }
-                packet::CLOCK_SNAPSHOT => self.learn_clocks(field.bytes, samples),
+                packet::CLOCK_SNAPSHOT => self.learn_clocks(field.bytes, shared),
                 _ => {}
             }
         }
     }
 
-    fn learn_clocks(&mut self, snapshot: &[u8], samples: &Samples) {
-        let clocks = || {
-            fields(snapshot).filter(|clock| clock.number == 1).filter_map(|clock| {
-                let [_, id, reading, is_incremental, multiplier] =
-                    wire::small(clock.bytes)?.map(|field| Some(field?.value));
-                Some((id?, reading.unwrap_or(0), is_incremental > Some(0), multiplier.unwrap_or(1)))
-            })
-        };
-        let shared =
-            clocks().filter(|(id, ..)| !OWN_CLOCKS.contains(id)).min_by_key(|&(id, ..)| id != CLOCK_BOOT);
-        let Some((id, reading, _, multiplier)) = shared else { return };
-        let origin = samples.on_boot_clock((id, Time::from_nanos(reading.saturating_mul(multiplier))));
-        for (id, first, is_incremental, nanos_per_tick) in clocks().filter(|(id, ..)| OWN_CLOCKS.contains(id))
-        {
-            self.clocks.insert(id, OwnClock { nanos_per_tick, is_incremental, first, origin, latest: first });
+    fn learn_clocks(&mut self, snapshot: &[u8], shared: &Clocks) {
+        let now = clocks::reference(snapshot).map(|reading| shared.boot_time(reading.clock, reading.ticks));
+        for reading in clocks::readings(snapshot).filter(|reading| SEQUENCE_CLOCKS.contains(&reading.clock)) {
+            let clock = OwnClock {
+                nanos_per_tick: reading.nanos_per_tick,
+                is_incremental: reading.is_incremental,
+                first: reading.ticks,
+                origin: now.unwrap_or(Time::from_nanos(reading.ticks.saturating_mul(reading.nanos_per_tick))),
+                latest: reading.ticks,
+                is_tied: now.is_some(),
+            };
+            self.clocks.insert(reading.clock, clock);
+            // Steps that precede an incremental clock's snapshot lead from a time that is lost.
+            if !reading.is_incremental {
+                self.first_clocks.entry(reading.clock).or_insert(clock);
+            }
         }
     }
 
     /// Ask once for each packet, since an incremental clock moves on.
-    pub fn time(&mut self, body: &[u8], samples: &Samples) -> Option<Time> {
+    pub fn time(&mut self, body: &[u8], shared: &Clocks) -> Option<Time> {
+        self.is_untied = false;
         let stamp = wire::number(body, packet::TIMESTAMP)?;
         let id = wire::number(body, packet::TIMESTAMP_CLOCK_ID).or(self.default_clock).unwrap_or(CLOCK_BOOT);
-        if !OWN_CLOCKS.contains(&id) {
-            return Some(samples.on_boot_clock((id, Time::from_nanos(stamp))));
+        if !SEQUENCE_CLOCKS.contains(&id) {
+            return Some(shared.boot_time(id, stamp));
         }
-        let clock = self.clocks.get_mut(&id)?;
+        let Some(clock) = self.clocks.get_mut(&id) else {
+            self.unknown_clocks.insert(id);
+            self.is_untied = true;
+            // A packet that needs earlier state may hold a step and not a time.
+            let may_be_step = wire::number(body, packet::SEQUENCE_FLAGS).unwrap_or(0) & NEEDS_STATE != 0;
+            return (!may_be_step).then(|| Time::from_nanos(stamp));
+        };
+        self.is_untied = !clock.is_tied;
         clock.latest = if clock.is_incremental { clock.latest.wrapping_add(stamp) } else { stamp };
         Some(clock.origin.shifted(
             (clock.latest.wrapping_sub(clock.first) as i64).saturating_mul(clock.nanos_per_tick as i64),

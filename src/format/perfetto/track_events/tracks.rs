@@ -1,6 +1,6 @@
 //! Track descriptors, and whose each track is.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::schema::track;
 use crate::base::bytes::text_up_to;
@@ -9,6 +9,7 @@ use crate::event::Pid;
 
 /// Parents can make a ring.
 const MOST_ANCESTORS: usize = 32;
+const PLAIN_COUNTING: (i64, bool) = (1, false);
 
 #[derive(Default)]
 pub struct Descriptor {
@@ -18,14 +19,16 @@ pub struct Descriptor {
     tid: Option<i32>,
     thread_name: Option<String>,
     /// Of a counter: what to multiply its values by, and whether each is a step from the last.
-    pub multiplier: Option<i64>,
-    pub is_incremental: bool,
+    multiplier: Option<i64>,
+    is_incremental: bool,
 }
 
 #[derive(Default)]
 pub struct Tracks {
     by_uuid: FxHashMap<u64, Descriptor>,
     process_names: FxHashMap<i32, String>,
+    /// Counters that had a value while their descriptors said nothing of how to read it.
+    read_as_plain: FxHashSet<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -88,7 +91,24 @@ impl Tracks {
         self.by_uuid.entry(uuid).or_insert(Descriptor { pid, ..Descriptor::default() });
     }
 
-    pub fn get(&self, uuid: u64) -> Option<&Descriptor> {
+    /// What to multiply a counter's next value by, and whether that is a step from the last.
+    pub fn counting(&mut self, uuid: u64) -> (i64, bool) {
+        let counting = self.get(uuid).map_or(PLAIN_COUNTING, Descriptor::counting);
+        if counting == PLAIN_COUNTING {
+            self.read_as_plain.insert(uuid);
+        }
+        counting
+    }
+
+    /// Whether the descriptor of a counter came after a value that needed it.
+    pub fn had_late_counter(&self) -> bool {
+        self.read_as_plain
+            .iter()
+            .filter_map(|&uuid| self.get(uuid))
+            .any(|own| own.counting() != PLAIN_COUNTING)
+    }
+
+    fn get(&self, uuid: u64) -> Option<&Descriptor> {
         self.by_uuid.get(&uuid)
     }
 
@@ -115,6 +135,10 @@ impl Tracks {
 }
 
 impl Descriptor {
+    fn counting(&self) -> (i64, bool) {
+        (self.multiplier.unwrap_or(1), self.is_incremental)
+    }
+
     fn take_thread(&mut self, thread: &[u8]) {
         self.pid = wire::number(thread, track::PID).map(|pid| pid as i32);
         self.tid = wire::number(thread, track::TID).map(|tid| tid as i32);

@@ -1,9 +1,9 @@
-//! The one walk that makes the notes.
+//! The walk that makes the notes.
 
 use rustc_hash::FxHashMap;
 
+use super::super::clocks::Clocks;
 use super::super::packets::for_each_packet;
-use super::super::samples::Samples;
 use super::super::schema::{NEEDS_STATE, STATE_CLEARED, interned, legacy, packet, sample, track_event};
 use super::super::{NOTES, Perfetto, marks};
 use super::frames::Frames;
@@ -15,7 +15,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::base::wire::{self, Message, fields};
-use crate::event::{Kinds, Level, Problems, Span, Time};
+use crate::event::{Kinds, Level, ProblemKind, Problems, Span, Time};
 use crate::format::listing::as_arguments;
 use crate::format::reader::Chunk;
 use crate::format::step::key_of;
@@ -24,14 +24,32 @@ use crate::os::spool::Spool;
 const CHUNK_NOTES: u32 = 4096;
 
 impl TrackEvents {
+    /// Sequences are written side by side, so a descriptor or a snapshot can follow the events that need it.
+    /// The file is then walked again.
     pub fn read(trace: &Perfetto, monitor: &Monitor) -> Fallible<TrackEvents> {
+        let mut sequences = FxHashMap::default();
+        let first = TrackEvents::walk(trace, Tracks::default(), &mut sequences, monitor)?;
+        if !first.tracks.had_late_counter() && !sequences.values().any(Sequence::had_late_snapshot) {
+            return Ok(first);
+        }
+        let mut rewound = sequences.into_iter().map(|(id, sequence)| (id, sequence.rewound())).collect();
+        TrackEvents::walk(trace, first.tracks, &mut rewound, monitor)
+    }
+
+    fn walk(
+        trace: &Perfetto,
+        tracks: Tracks,
+        sequences: &mut FxHashMap<u64, Sequence>,
+        monitor: &Monitor,
+    ) -> Fallible<TrackEvents> {
         let mut spool = Spool::new(limits::unpacked_bytes(trace.source.len()))?;
-        let (mut sequences, mut chunks): (FxHashMap<u64, Sequence>, Vec<Chunk>) = Default::default();
+        let mut chunks: Vec<Chunk> = Vec::new();
         let mut walk = Walk {
-            samples: &trace.samples,
-            tracks: Tracks::default(),
+            clocks: &trace.samples.shared_clocks,
+            tracks,
             frames: Frames::default(),
             notes: Notes::default(),
+            problems: Problems::default(),
         };
         let mut set_aside = |notes: &mut Notes| {
             let (bytes, first) = (std::mem::take(&mut notes.bytes).0, spool.len());
@@ -59,7 +77,13 @@ impl TrackEvents {
         })?;
         set_aside(&mut walk.notes)?;
         chunks.retain(|chunk| chunk.weight > 0);
-        Ok(TrackEvents { notes: spool.finish()?, chunks, tracks: walk.tracks, spans: walk.notes.spans })
+        Ok(TrackEvents {
+            notes: spool.finish()?,
+            chunks,
+            tracks: walk.tracks,
+            spans: walk.notes.spans,
+            problems: walk.problems,
+        })
     }
 }
 
@@ -87,10 +111,11 @@ impl Notes {
 }
 
 struct Walk<'a> {
-    samples: &'a Samples,
+    clocks: &'a Clocks,
     tracks: Tracks,
     frames: Frames,
     notes: Notes,
+    problems: Problems,
 }
 
 impl Walk<'_> {
@@ -113,8 +138,8 @@ impl Walk<'_> {
         if sequence.is_broken && number(packet::SEQUENCE_FLAGS) & NEEDS_STATE != 0 {
             return;
         }
-        sequence.learn(body, self.samples);
-        let time = sequence.time(body, self.samples);
+        sequence.learn(body, self.clocks);
+        let time = sequence.time(body, self.clocks);
         for field in fields(body) {
             let own = |number: u32| wire::number(field.bytes, number);
             match (field.number, time) {
@@ -123,7 +148,10 @@ impl Walk<'_> {
                     sequence.micros = own(legacy::REFERENCE_MICROS).unwrap_or(0);
                     self.tracks.learn_thread(*sequence.thread_track.insert(key_of(id)), field.bytes);
                 }
-                (packet::TRACK_EVENT, _) => _ = self.event(field.bytes, time, sequence),
+                (packet::TRACK_EVENT, _) => {
+                    let is_placed = self.event(field.bytes, time, sequence).is_some();
+                    self.note_clock_trouble(is_placed, sequence);
+                }
                 (packet::FRAME_TIMELINE, Some(time)) => {
                     _ = self.frames.event(field.bytes, time, |note| self.notes.add(note))
                 }
@@ -147,6 +175,19 @@ impl Walk<'_> {
         }
     }
 
+    fn note_clock_trouble(&mut self, is_placed: bool, sequence: &Sequence) {
+        if !is_placed {
+            self.problems.add(ProblemKind::Clock, 1, || {
+                "track events whose times cannot be worked out were left out".to_owned()
+            });
+        } else if sequence.is_untied {
+            self.problems.add(ProblemKind::Clock, 1, || {
+"some track events are on a clock that no snapshot ties to the others, so they may not line up with the rest".to_owned()
+});
+        }
+    }
+
+    /// `None` if it has no time.
     fn event(&mut self, event: &[u8], time: Option<Time>, sequence: &mut Sequence) -> Option<()> {
         let number = |field: u32| wire::number(event, field);
         sequence.micros = sequence.micros.wrapping_add(number(legacy::DELTA_MICROS).unwrap_or(0));
@@ -247,10 +288,7 @@ impl Walk<'_> {
             values.extend(tracks(track_event::EXTRA_REAL_TRACKS).into_iter().zip(bits.map(real)));
         }
         for (at, (track, value)) in values.into_iter().enumerate() {
-            let (multiplier, is_incremental) = self
-                .tracks
-                .get(track)
-                .map_or((1, false), |own| (own.multiplier.unwrap_or(1), own.is_incremental));
+            let (multiplier, is_incremental) = self.tracks.counting(track);
             let value = match value {
                 Some(Level::Whole(step)) if is_incremental => {
                     let sum = sequence.sums.entry(track).or_default();
