@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
+
 use super::series::{Case, Lengths, Rates, WINDOWS};
 use super::statistics::{self, LEAST_COUNT, Shift, percentile};
 use super::tally::Tally;
@@ -131,6 +133,34 @@ struct Judge<'a> {
     nanos: [u64; 2],
     /// For each pool and slice that occurs often enough, the logarithm of how many times as long they became. Least first.
     witnesses: Vec<(f64, &'a Subject)>,
+    /// The part of `witnesses` that are pools.
+    pool_witnesses: Vec<(f64, &'a Subject)>,
+    /// Where each subject is in `witnesses`, and in `pool_witnesses`.
+    places: FxHashMap<&'a Subject, Vec<usize>>,
+    pool_places: FxHashMap<&'a Subject, Vec<usize>>,
+}
+
+fn places_in<'a>(witnesses: &[(f64, &'a Subject)]) -> FxHashMap<&'a Subject, Vec<usize>> {
+    let mut places: FxHashMap<&Subject, Vec<usize>> = FxHashMap::default();
+    for (place, &(_, subject)) in witnesses.iter().enumerate() {
+        places.entry(subject).or_default().push(place);
+    }
+    places
+}
+
+/// The median of sorted shifts, without those at the places `left_out`.
+fn median_shift(witnesses: &[(f64, &Subject)], mut left_out: Vec<usize>) -> Option<f64> {
+    left_out.sort_unstable();
+    let count = witnesses.len() - left_out.len();
+    let nth = |mut place: usize| {
+        for &skipped in &left_out {
+            if skipped <= place {
+                place += 1;
+            }
+        }
+        witnesses[place].0
+    };
+    (count >= LEAST_WITNESSES).then(|| f64::midpoint(nth((count - 1) / 2), nth(count / 2)))
 }
 
 impl<'a> Judge<'a> {
@@ -146,23 +176,29 @@ impl<'a> Judge<'a> {
             }
         }
         witnesses.sort_by(|one, other| one.0.total_cmp(&other.0));
-        Judge { tallies, nanos: sides.each_ref().map(|side| side.span.nanos().max(1)), witnesses }
-    }
-
-    fn median_shift(&self, is_heard: impl Fn(&Subject) -> bool) -> Option<f64> {
-        let heard: Vec<f64> =
-            self.witnesses.iter().filter(|(_, own)| is_heard(own)).map(|&(shift, _)| shift).collect();
-        (heard.len() >= LEAST_WITNESSES)
-            .then(|| f64::midpoint(heard[(heard.len() - 1) / 2], heard[heard.len() / 2]))
+        let mut pool_witnesses = witnesses.clone();
+        pool_witnesses.retain(|(_, subject)| subject.kind == Kind::Pool);
+        Judge {
+            tallies,
+            nanos: sides.each_ref().map(|side| side.span.nanos().max(1)),
+            places: places_in(&witnesses),
+            pool_places: places_in(&pool_witnesses),
+            witnesses,
+            pool_witnesses,
+        }
     }
 
     /// Of the shift of a subject that is these pools' work.
     fn machines_part(&self, subject: &Subject, pools: &BTreeSet<Subject>) -> f64 {
-        let (shift, most) =
-            match self.median_shift(|other| other.kind == Kind::Pool && !pools.contains(other)) {
-                Some(shift) => (shift, MOST_DRIFT_FACTOR),
-                None => (self.median_shift(|other| other != subject).unwrap_or(0.0), MOST_OWN_DRIFT_FACTOR),
-            };
+        let own_pools =
+            pools.iter().filter_map(|pool| self.pool_places.get(pool)).flatten().copied().collect();
+        let (shift, most) = match median_shift(&self.pool_witnesses, own_pools) {
+            Some(shift) => (shift, MOST_DRIFT_FACTOR),
+            None => {
+                let own = self.places.get(subject).cloned().unwrap_or_default();
+                (median_shift(&self.witnesses, own).unwrap_or(0.0), MOST_OWN_DRIFT_FACTOR)
+            }
+        };
         shift.clamp(-most.ln(), most.ln())
     }
 
@@ -375,6 +411,6 @@ pub fn judge(sides: &[Side; 2], tallies: [&Tally; 2]) -> Judged {
         changes: changes.collect(),
         compared,
         shared,
-        drift: judge.median_shift(|subject| subject.kind == Kind::Pool).map(f64::exp),
+        drift: median_shift(&judge.pool_witnesses, Vec::new()).map(f64::exp),
     }
 }

@@ -12,7 +12,7 @@ use super::table::Table;
 use super::text::printable;
 use super::{explain, units};
 use crate::activity::Activity;
-use crate::analysis::code::Code;
+use crate::analysis::code::{Code, Weighing};
 use crate::analysis::diagnosis::{Breakdown, Build, Explanation, Finding, Part, Scene};
 use crate::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
 use crate::timeline::Timeline;
@@ -99,7 +99,10 @@ impl Teller<'_> {
     /// Why there are no findings, which is no proof of health where the trace shows little.
     pub fn nothing(self) -> &'static str {
         match self.timeline.coverage.lacks_switches {
-            true => "No findings: the trace has no context switches. `runlane stacks` shows its samples.",
+            true if self.code.is_some_and(|code| code.has(Weighing::Cpu)) => {
+                "No findings: the trace has no context switches. `runlane stacks` shows its samples."
+            }
+            true => "No findings: the trace has no context switches.",
             false => {
                 "No findings: the trace shows no stall of 25 ms or more that has a cause, and no sustained running."
             }

@@ -43,6 +43,11 @@ impl Survey<'_> {
             return self.one_sided_filter();
         }
         let evidence = holes + self.threads.values().map(|thread| thread.contradictions).sum::<u64>() / 2;
+        if holes == 1
+            && let Some(filter) = self.filter_of_one_thread()
+        {
+            return Some(filter);
+        }
         if evidence < 2 || evidence * SPARSEST_EVIDENCE < self.switches {
             return None;
         }
@@ -70,6 +75,15 @@ impl Survey<'_> {
             }
         }
         Some(filter)
+    }
+
+    /// One hole is enough evidence if a single thread is in every switch, and others enter but never leave.
+    fn filter_of_one_thread(&self) -> Option<ThreadFilter> {
+        let filter = self.two_sided_filter().filter(|filter| filter.tids.len() == 1)?;
+        let is_in_every_switch = filter.tids.iter().all(|tid| self.threads[tid].switches() == self.switches);
+        let never_leave =
+            self.threads.values().filter(|thread| thread.enters > 0 && thread.leaves == 0).count();
+        (is_in_every_switch && never_leave >= 2).then_some(filter)
     }
 
     fn takes_part_in_nearly_all(&self, filter: &ThreadFilter) -> bool {
