@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::limits;
+use crate::base::secrets::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NameId(pub u32);
@@ -23,16 +24,29 @@ pub struct Names {
 }
 
 impl Names {
-    /// `None` for a new one beyond the limit.
+    /// Credentials in it are masked. `None` for a new one beyond the limit.
     pub(super) fn add(&mut self, name: &str) -> Option<NameId> {
         if let Some(&known) = self.ids.get(name) {
             return Some(known);
         }
-        let (id, name) = (NameId(self.list.len() as u32), Arc::<str>::from(name));
-        (self.list.len() < limits::NAMES).then(|| {
-            self.list.push(Arc::clone(&name));
-            *self.ids.entry(name).or_insert(id)
-        })
+        if self.ids.len() >= limits::NAMES {
+            return None;
+        }
+        let masked = Text::Message.masked(name);
+        let id = match self.ids.get(&*masked) {
+            Some(&known) => known,
+            None => {
+                let id = NameId(self.list.len() as u32);
+                let stored = Arc::<str>::from(&*masked);
+                self.list.push(Arc::clone(&stored));
+                self.ids.insert(stored, id);
+                id
+            }
+        };
+        if masked != name {
+            self.ids.insert(name.into(), id);
+        }
+        Some(id)
     }
 
     pub(super) fn seal(&mut self) {

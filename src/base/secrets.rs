@@ -7,6 +7,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use serde_json::{Map, Value};
+
 const MASK: &[u8] = b"***";
 
 /// A name that ends in one of these names a credential, even with no separator before it, as `PGPASSWORD` does.
@@ -126,6 +128,52 @@ impl Text {
         }
     }
 
+    pub fn mask(self, text: &mut String) {
+        if let Cow::Owned(masked) = self.masked(text) {
+            *text = masked;
+        }
+    }
+
+    /// Masks each string in it, and the whole value of any member whose name is a credential's.
+    pub fn mask_json(self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.mask(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(members) => self.mask_members(members),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    pub fn mask_members(self, members: &mut Map<String, Value>) {
+        for (name, value) in members {
+            let is_command_line =
+                ends_with_any(name.as_bytes(), &["commandline", "cmdline"]) || name == "line";
+            match value {
+                Value::String(text)
+                    if self.is_credential(name.as_bytes(), text.as_bytes()) && !are_kept() =>
+                {
+                    *text = String::from_utf8_lossy(MASK).into_owned();
+                }
+                _ if is_command_line => Text::CommandLine.mask_json(value),
+                _ => self.mask_json(value),
+            }
+        }
+    }
+
+    /// Like [`Self::mask_in_place`], for the arguments of one command that lie apart in a record.
+    pub fn mask_words_in_place(self, record: &mut [u8], words: &[Range<usize>]) {
+        let mut joined: Vec<u8> =
+            words.iter().flat_map(|word| record[word.clone()].iter().chain(&[0])).copied().collect();
+        // A lone word is often a whole command line, in which spaces part the arguments.
+        joined.pop();
+        self.mask_in_place(&mut joined);
+        let mut start = 0;
+        for word in words {
+            record[word.clone()].copy_from_slice(&joined[start..start + word.len()]);
+            start += word.len() + 1;
+        }
+    }
+
     /// Overwrites each credential with as many `*`, for a record whose length must not change.
     pub fn mask_in_place(self, text: &mut [u8]) {
         for secret in self.secrets_in(text) {
@@ -140,6 +188,24 @@ impl Text {
         for secret in self.secrets_in(&narrowed) {
             units[secret].fill([b'*', 0]);
         }
+    }
+
+    fn is_credential(self, name: &[u8], value: &[u8]) -> bool {
+        if name.starts_with(b"--no-") {
+            return false;
+        }
+        if self == Text::Message {
+            // Android's markers call a window's handle its token, and print it as a number or an object.
+            let is_handle = value.iter().all(u8::is_ascii_digit)
+                || value.starts_with(b"0x")
+                || value.iter().any(|byte| matches!(byte, b'{' | b'@'));
+            return ends_with_any(name, &NAME_ENDINGS) && !(is_handle && ends_with_any(name, &["token"]));
+        }
+        let word = last_word(name);
+        let is_path = matches!(value, [b'/' | b'~', ..] | [b'.', b'/', ..]);
+        let is_setting =
+            if word.eq_ignore_ascii_case(b"key") { value.len() < MIN_KEY_BYTES } else { value.len() < 2 };
+        ends_with_any(name, &NAME_ENDINGS) || is_any_of(word, &LAST_WORDS) && !is_path && !is_setting
     }
 
     /// In order, and without overlaps.
@@ -236,24 +302,6 @@ impl Search<'_> {
         }
     }
 
-    fn is_credential(&self, name: &[u8], value: &[u8]) -> bool {
-        if name.starts_with(b"--no-") {
-            return false;
-        }
-        if self.kind == Text::Message {
-            // Android's markers call a window's handle its token, and print it as a number or an object.
-            let is_handle = value.iter().all(u8::is_ascii_digit)
-                || value.starts_with(b"0x")
-                || value.iter().any(|byte| matches!(byte, b'{' | b'@'));
-            return ends_with_any(name, &NAME_ENDINGS) && !(is_handle && ends_with_any(name, &["token"]));
-        }
-        let word = last_word(name);
-        let is_path = matches!(value, [b'/' | b'~', ..] | [b'.', b'/', ..]);
-        let is_setting =
-            if word.eq_ignore_ascii_case(b"key") { value.len() < MIN_KEY_BYTES } else { value.len() < 2 };
-        ends_with_any(name, &NAME_ENDINGS) || is_any_of(word, &LAST_WORDS) && !is_path && !is_setting
-    }
-
     /// `NAME=VALUE`, `NAME: VALUE` and `"NAME": "VALUE"`.
     fn find_named_values(&mut self) {
         let mut searched_to = 0;
@@ -280,7 +328,7 @@ impl Search<'_> {
                 _ if is_header && !self.starts_argument(name_start) => self.header_value_at(start),
                 _ => self.value_at(start, self.starts_argument(name_start)),
             };
-            if is_header || self.is_credential(name, &self.text[value.clone()]) {
+            if is_header || self.kind.is_credential(name, &self.text[value.clone()]) {
                 searched_to = value.end;
                 self.found.push(value);
             }
@@ -399,7 +447,7 @@ impl Search<'_> {
             {
                 next_value().filter(|value| {
                     let value = &self.text[value.clone()];
-                    !value.starts_with(b"-") && self.is_credential(word, value)
+                    !value.starts_with(b"-") && self.kind.is_credential(word, value)
                 })
             } else {
                 None

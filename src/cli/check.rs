@@ -23,7 +23,7 @@ use crate::report::changes::{Changes, side_names};
 use crate::report::findings::markdown;
 use crate::report::rows::ChangeRow;
 use crate::report::table::{ReportFormat, Table};
-use crate::report::text::{escaped, json_text, shell_word};
+use crate::report::text::{escaped, json_text, shell_path};
 use crate::report::verdicts::{self, Verdict};
 use crate::report::{info, symbols, units};
 
@@ -121,10 +121,7 @@ fn write(
         }
         (DocumentFormat::Csv, _) => Table::of(verdicts).write(ReportFormat::Csv, out)?,
         (DocumentFormat::Markdown, _) => {
-            let opening = [
-                format!("runlane {}", shell_word(&args.trace.to_string_lossy())),
-                symbols::flags(&args.symbols),
-            ];
+            let opening = [format!("runlane {}", shell_path(&args.trace)), symbols::flags(&args.symbols)];
             verdicts
                 .iter()
                 .try_for_each(|verdict| verdict.write_markdown([&opening[0], &opening[1]], out))?;

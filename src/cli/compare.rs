@@ -18,7 +18,7 @@ use crate::report::changes::{Changes, Telling, side_names};
 use crate::report::rows::ChangeRow;
 use crate::report::symbols;
 use crate::report::table::{ReportFormat, Table};
-use crate::report::text::{json_text, printable, shell_word};
+use crate::report::text::{json_text, printable, shell_path, shell_word};
 use crate::report::time_arg::RangeArg;
 
 /// A tid names a thread of the `named` side. In another trace, it stands for the threads of that one's name.
@@ -79,7 +79,7 @@ pub fn viewing_command(
     who: &WhoArgs,
     sources: &crate::symbols::Sources,
 ) -> String {
-    let mut words: Vec<String> = paths.iter().map(|path| shell_word(&path.to_string_lossy())).collect();
+    let mut words: Vec<String> = paths.iter().map(|path| shell_path(path)).collect();
     words.extend(marks.map(|[first, second]| format!("--marks={first},{second}")));
     words.extend(who.filter.as_ref().map(|filter| format!("--filter={}", shell_word(filter))));
     printable(&format!("runlane compare {} --view{}", words.join(" "), symbols::flags(sources)))

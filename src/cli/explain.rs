@@ -17,7 +17,7 @@ use crate::marks::Change;
 use crate::report::findings::{Teller, markdown};
 use crate::report::rows::{FindingRow, StepRow};
 use crate::report::table::{ReportFormat, Table};
-use crate::report::text::{json_text, printable, shell_word};
+use crate::report::text::{json_text, printable, shell_path};
 use crate::report::units;
 
 const NEXT_STEPS: &str =
@@ -90,8 +90,12 @@ pub fn answer(study: &Study, args: &ExplainArgs, out: &mut dyn Write) -> Result<
         .flat_map(|finding| &finding.scenes)
         .filter(|scene| scene.functions.is_empty());
     code.inspect(|code| code::note_lacks(code, stacks.map(|scene| (scene.stack, 1))));
-    write(args, study, &explanation, out)?;
-    if args.save_marks { save_marks(loaded, teller, &explanation) } else { Ok(()) }
+    // A closed pipe must not cost the marks.
+    let written = write(args, study, &explanation, out);
+    if args.save_marks {
+        save_marks(loaded, teller, &explanation)?;
+    }
+    written
 }
 
 fn write(args: &ExplainArgs, study: &Study, explanation: &Explanation, out: &mut dyn Write) -> Result<()> {
@@ -114,7 +118,7 @@ fn write(args: &ExplainArgs, study: &Study, explanation: &Explanation, out: &mut
         }
         DocumentFormat::Markdown => {
             let name = args.trace.file_name().unwrap_or_default().to_string_lossy();
-            let command = format!("runlane {}", shell_word(&args.trace.to_string_lossy()));
+            let command = format!("runlane {}", shell_path(&args.trace));
             teller.write_markdown(
                 &name,
                 explanation,

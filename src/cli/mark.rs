@@ -60,7 +60,7 @@ fn marks_from_pass(trace: &Trace, mut needed: Option<Tid>, monitor: &Monitor) ->
     let collect = |event: Event| {
         needed.take_if(|tid| event.is_about(*tid));
         if let Event::Mark(mark) = event {
-            all.push(*mark);
+            all.push(mark.without_secrets());
         }
         ControlFlow::Continue(())
     };

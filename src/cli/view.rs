@@ -9,7 +9,7 @@ use super::args::{CompareArgs, LookArgs, SnapshotArgs, ViewArgs};
 use super::code;
 use super::progress::with_progress;
 use super::session::{self, Usage, tell};
-use crate::report::text::shell_word;
+use crate::report::text::shell_path;
 use crate::ui::{self, App, Colours, Options, SnapshotFormat, Theme};
 
 const DEMO: &[u8] = include_bytes!("../../assets/shop.pftrace");
@@ -32,8 +32,7 @@ pub fn options(path: &Path, look: LookArgs) -> Result<Options> {
 
 fn show(options: Options, prepare: impl FnOnce(&mut App)) -> Result<()> {
     if !io::stdout().is_terminal() {
-        let name =
-            if options.is_demo { "TRACE".to_owned() } else { shell_word(&options.path.to_string_lossy()) };
+        let name = if options.is_demo { "TRACE".to_owned() } else { shell_path(&options.path) };
         bail!(
             "the viewer needs a terminal; without one, use `runlane snapshot {name}` for its screen, or `runlane info`, `threads` or `delays`"
         );

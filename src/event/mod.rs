@@ -5,6 +5,7 @@ mod contention;
 mod coverage;
 mod kinds;
 mod mark;
+mod masking;
 mod plan;
 mod problem;
 mod segment;

@@ -46,6 +46,8 @@ pub struct Sections {
     pub priorities: Option<PriorityScale>,
     /// As the source's index has it, since the range may lack the exits that show it.
     pub compact_wait_reasons: Option<u8>,
+    /// The highest frequency of any CPU in the source, in the unit of its counters.
+    pub top_frequency: Option<u64>,
     /// The kind and content of each section that this release does not know. A cut of the cut keeps them.
     pub later: Vec<(u64, Vec<u8>)>,
 }

@@ -6,17 +6,31 @@ use rustc_hash::FxHashMap;
 
 use super::Export;
 use crate::base::error::Fallible;
-use crate::event::{ActivityEvent, Event, Kinds, Mark, Span};
+use crate::event::{ActivityEvent, CounterValue, Event, Kinds, Mark, Span};
 use crate::stream::run_pass;
 
-/// Those that touch `reach`, whole, and each counter's last value before it. They are in the order of their ends.
-pub fn gather(export: &Export, reach: Span) -> Fallible<Vec<ActivityEvent>> {
+#[derive(Default)]
+pub struct CutActivity {
+    /// Those that touch the range, whole, and each counter's last value before it. They are in the order of their ends.
+    pub events: Vec<ActivityEvent>,
+    /// The highest frequency of any CPU in the whole trace, against which a low one is judged.
+    pub top_frequency: Option<u64>,
+}
+
+pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
     if !export.trace.has_activity() {
-        return Ok(Vec::new());
+        return Ok(CutActivity::default());
     }
+    let mut top_frequency = export.trace.cut().and_then(|plan| plan.sections.top_frequency);
     let (mut kept, mut last_values) = (Vec::new(), FxHashMap::default());
     let keep = |event: Event| {
         let Event::Activity(event) = event else { return ControlFlow::Continue(()) };
+        if let ActivityEvent::Counter(one) = &*event
+            && one.cpu.is_some()
+            && one.name == CounterValue::FREQUENCY
+        {
+            top_frequency = top_frequency.max(Some(one.value.as_f64() as u64));
+        }
         match &*event {
             ActivityEvent::Leftover(..) => {}
             ActivityEvent::Counter(one) if one.time < reach.from => {
@@ -30,9 +44,10 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<Vec<ActivityEvent>> {
     run_pass(export.trace, Kinds::ACTIVITY, export.monitor, keep, || {})?;
     let mut first: Vec<_> = last_values.into_iter().collect();
     first.sort_by(|(one, _), (other, _)| one.cmp(other));
-    let mut all: Vec<ActivityEvent> = first.into_iter().map(|(_, event)| event).chain(kept).collect();
-    all.sort_by_key(|event| event.span().to);
-    Ok(all)
+    let mut events: Vec<ActivityEvent> =
+        first.into_iter().map(|(_, event)| event).chain(kept).map(ActivityEvent::without_secrets).collect();
+    events.sort_by_key(|event| event.span().to);
+    Ok(CutActivity { events, top_frequency })
 }
 
 /// With those that are slices too, which the timeline only counts.
@@ -52,7 +67,7 @@ pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
             && mark.id.is_none()
             && mark.span().touches(reach)
         {
-            marks.push(*mark);
+            marks.push(mark.without_secrets());
         }
         ControlFlow::Continue(())
     };

@@ -12,6 +12,9 @@ mod target;
 
 use std::io;
 
+use rustc_hash::FxHashSet;
+
+use activity::CutActivity;
 pub use names::store_names;
 pub use stacks::CutSymbols;
 pub use target::Target;
@@ -19,9 +22,10 @@ pub use target::Target;
 use crate::analysis::filter::Filter;
 use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
-use crate::event::{Mark, Span, Time};
+use crate::event::{Mark, Pid, Span, Time};
 use crate::format::perfetto;
 use crate::format::reader::{Chunk, Cut, Opened, Output};
+use crate::stacks::UserChains;
 use crate::stored::block;
 use crate::stream::Trace;
 use crate::timeline::Timeline;
@@ -58,7 +62,7 @@ impl Export<'_> {
             return Err(target.refusal(reason));
         }
         let mut notes = Vec::new();
-        let written = target.receive(|out| match format {
+        let written = target.receive(self.trace, |out| match format {
             ExportFormat::Csv => intervals::write_csv(self, out),
             ExportFormat::Json => intervals::write_json(self, out),
             ExportFormat::Native | ExportFormat::Perfetto => self.write_trace(format, &mut notes, out),
@@ -77,10 +81,13 @@ impl Export<'_> {
         let converts = format == ExportFormat::Perfetto && self.trace.format_name() != perfetto::FORMAT.id;
         // Tracks can begin before all that the timeline knows of, and an export of the whole trace keeps them.
         let is_whole = self.span.holds(self.timeline.reach) && !self.timeline.is_cut;
-        let activity = activity::gather(self, if is_whole { Span::ALL } else { self.span })?;
+        let CutActivity { events: activity, top_frequency } =
+            activity::gather(self, if is_whole { Span::ALL } else { self.span })?;
         let reach =
             activity.iter().filter(|_| is_whole).fold(self.span, |reach, event| reach.joined(event.span()));
-        let (plan, outside) = plan::plan(self, reach, activity::recorded_marks(self, self.span)?, converts)?;
+        let (mut plan, outside) =
+            plan::plan(self, reach, activity::recorded_marks(self, self.span)?, converts)?;
+        plan.sections.top_frequency = top_frequency;
         let marks: Vec<Mark> =
             self.marks.iter().filter(|mark| mark.span().touches(self.span)).cloned().collect();
         let block = [self.trace.stored().later_blocks(), block::encode_cut(&plan)].concat();
@@ -93,7 +100,14 @@ impl Export<'_> {
         }
         notes.clone_from(&stacks.notes);
 
+        let user_chains = if reader.has_stack_copies() && !converts {
+            crate::load::code::user_chains(self.trace, plan.reach(), self.symbols.symbolizer, self.monitor)?
+        } else {
+            UserChains::default()
+        };
         let cut = Cut {
+            user_chains: &user_chains,
+            absent_processes: &self.absent_processes(plan.reach()),
             plan: &plan,
             block: &block,
             large_blocks: &large_blocks,
@@ -107,6 +121,23 @@ impl Export<'_> {
             reader.cut(&cut, out)?;
         }
         Ok(self.trace.content.check_unchanged()?)
+    }
+
+    /// Those that ended before `reach` or began after it, unless another with the same pid lives in it.
+    fn absent_processes(&self, reach: Span) -> FxHashSet<Pid> {
+        let timeline = self.timeline;
+        let mut absent = FxHashSet::default();
+        let mut present = FxHashSet::default();
+        for index in timeline.thread_indices() {
+            let thread = timeline.thread(index);
+            let is_absent = thread.exited.is_some_and(|exit| exit < reach.from)
+                || thread.started.is_some_and(|start| start > reach.to);
+            let processes = if is_absent { &mut absent } else { &mut present };
+            processes.extend(timeline.process_of(index).map(|process| process.pid));
+            // A thread whose process is unknown may lead one.
+            processes.extend(thread.process.is_none().then_some(Pid(thread.tid.0)));
+        }
+        &absent - &present
     }
 
     /// The bare ones outside `reach`. Other tools need each CPU's last switch before it too.

@@ -1,22 +1,26 @@
 //! Storing the names of a new recording's frames in it, so that it needs no binaries.
 
+use std::fs::File;
 use std::path::Path;
 
 use super::{CutSymbols, Export, stacks};
 use crate::analysis::filter::Filter;
-use crate::base::error::{Error, Fallible};
+use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::stored::block;
 use crate::stream::Trace;
 use crate::symbols::Symbolizer;
 
-/// For a file that has none of our blocks yet. If it fails, the file is as it was.
+/// For a file that has no stacks of ours yet. If it fails, the file is as it was.
 pub fn store_names(
     path: &Path,
     symbolizer: &Symbolizer,
     max_bytes: u64,
     monitor: &Monitor,
 ) -> Result<(), Error> {
+    // While it is open for writing, a save of marks is refused.
+    let file =
+        File::options().read(true).write(true).open(path).map_err(|error| ErrorKind::from(error).at(path))?;
     let trace = Trace::open_monitored(path, monitor)?;
     let timeline = crate::load::load(&trace, monitor)?;
     let symbols = CutSymbols { symbolizer, are_stored: true };
@@ -35,11 +39,10 @@ pub fn store_names(
         let Some((named, trailer)) = named.zip(trace.stored().replaceable_trailer()) else {
             return Ok(());
         };
-        let block = block::encode_stacks(&named)?;
+        let block = [block::encode_stacks(&named)?, block::encode_marks(&trace.marks())].concat();
         if block.len() as u64 > max_bytes {
             return Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into());
         }
-        let file = std::fs::File::options().read(true).write(true).open(path)?;
         Ok(crate::marks::replace_block(&file, trailer, &block)?)
     };
     store().map_err(|kind| kind.at(path))

@@ -84,6 +84,7 @@ pub fn plan(
             processes: Some(origins),
             priorities: Some(timeline.priorities),
             compact_wait_reasons: trace.opened(monitor)?.index.compact_wait_reasons,
+            top_frequency: None,
             later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },
         processes,

@@ -42,11 +42,7 @@ pub fn gather(
         return Ok(CutStacks::default());
     }
     let source = Code::new(timeline, load::read_stacks(trace, symbolizer, monitor)?);
-    let source = if wants_names {
-        load::unwound_further(trace, &source, symbolizer, monitor).unwrap_or(source)
-    } else {
-        source
-    };
+    let source = load::unwound_further(trace, &source, symbolizer, monitor).unwrap_or(source);
     let mut kept = samples(&source, reach, reach.holds(timeline.reach));
     let inside = timeline
         .thread_indices()
@@ -87,6 +83,10 @@ pub fn gather(
         monitor.reach(0)?;
         cut.notes = symbols::sentences(&symbols::unnamed(&code, stacks().map(|stack| (stack, 1))), None);
         cut.named = Some(copied(&code, &kept, true));
+    }
+    if !source.stacks.missing_binaries.is_empty() {
+        let note = "Some stacks end early for want of their binaries, and a cut has no stack memory to unwind later. Export again with --symbols to get them whole.";
+        cut.notes.push(note.to_owned());
     }
     Ok(cut)
 }

@@ -11,6 +11,7 @@ use super::name::{Name, Packing};
 use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::limits;
 use crate::format::reader::Output;
+use crate::os::access::NamedFile;
 use crate::os::safe_file::NewFile;
 use crate::os::source::Source;
 use crate::stream::Trace;
@@ -118,10 +119,19 @@ impl Target {
     }
 
     /// Packs and delivers what `write` makes. Nothing arrives unless it succeeds.
-    pub(super) fn receive(&self, write: impl FnOnce(&mut Output) -> Fallible<()>) -> Fallible<()> {
+    pub(super) fn receive(
+        &self,
+        trace: &Trace,
+        write: impl FnOnce(&mut Output) -> Fallible<()>,
+    ) -> Fallible<()> {
         if self.is_file() {
             let destination = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-            let mut file = NewFile::create(&destination, None)?;
+            let replaced =
+                File::open(&destination).or_else(|_| File::options().append(true).open(&destination));
+            let mut sources = vec![trace.named_file()];
+            sources.extend(replaced.iter().map(|file| NamedFile { file, path: &destination }));
+            let mut file = NewFile::create(&destination, &sources)?;
+            drop(replaced);
             self.pack(&self.name.packings, &mut file.out, write)?;
             return Ok(file.commit(self.may_replace)?);
         }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
@@ -15,9 +16,9 @@ use super::step::Step;
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
-use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, PriorityScale, Problems, Span, Time};
+use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, Pid, PriorityScale, Problems, Span, Time};
 use crate::os::source::Source;
-use crate::stacks::Collector;
+use crate::stacks::{Collector, UserChains};
 use crate::stored::block::{self, Stored};
 
 /// One row of the table of formats.
@@ -66,6 +67,8 @@ pub struct Index {
     /// For a trace without switches: what it holds instead, and what to add.
     pub advice: Option<String>,
     pub stored: Stored,
+    /// It is a web page, such as systrace writes.
+    pub is_page: bool,
 }
 
 impl Index {
@@ -189,6 +192,10 @@ pub struct Cut<'a> {
     /// The blocks with its stacks and its tracks, which go before those. Either may be missing.
     pub large_blocks: &'a [u8],
     pub marks: &'a [Mark],
+    /// What was unwound from the copies of stacks in the range. The cut has these in place of the copies.
+    pub user_chains: &'a UserChains,
+    /// Processes that do not live in the range, so that nothing of theirs is needed.
+    pub absent_processes: &'a FxHashSet<Pid>,
     /// Chunks that need not be read, in the index's order.
     pub unneeded: &'a [&'a Chunk],
     pub monitor: &'a Monitor,
@@ -213,6 +220,13 @@ pub enum Piece {
 }
 
 impl Piece {
+    pub fn len(&self) -> u64 {
+        match self {
+            Piece::Keep(range) => range.end - range.start,
+            Piece::New(bytes) => bytes.len() as u64,
+        }
+    }
+
     pub fn write_all(pieces: &[Piece], source: &Source, out: &mut dyn Write) -> io::Result<()> {
         pieces.iter().try_for_each(|piece| match piece {
             Piece::Keep(range) => source.copy(range.clone(), out),
@@ -267,6 +281,11 @@ pub trait Reader: Send + Sync {
     /// Whether it may have those of switches and wake-ups, where a format can tell them from samples.
     fn has_switch_stacks(&self) -> bool {
         self.has_stacks()
+    }
+
+    /// Whether its samples hold raw memory of their threads' stacks.
+    fn has_stack_copies(&self) -> bool {
+        false
     }
 
     /// Takes a pass of its own, so that whatever shows no stack pays nothing for them.

@@ -5,10 +5,10 @@ use crate::Trace;
 use crate::analysis::code::Code;
 use crate::base::error::{Error, Fallible};
 use crate::base::monitor::Monitor;
-use crate::event::ProblemKind;
+use crate::event::{ProblemKind, Span};
 use crate::format::reader::Opened;
 use crate::os::overflow;
-use crate::stacks::{Collector, FrameId, Role, Stacks};
+use crate::stacks::{Collector, FrameId, Role, Stacks, UserChains};
 use crate::symbols::{Symbolizer, Unwinder};
 use crate::timeline::Timeline;
 
@@ -38,13 +38,11 @@ pub fn load_code(
 }
 
 pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) -> Fallible<Stacks> {
-    // A cut of a perf.data still has the copies of its stacks.
+    // A cut from an earlier release still has the copies of its stacks.
     let can_unwind_further = |stacks: &Stacks| {
-        trace.format_name() == "perf"
-            && stacks
-                .missing_binaries
-                .iter()
-                .any(|&module| symbolizer.has_binary(stacks.table.module(module), monitor))
+        let has_binary = |&module| symbolizer.has_binary(stacks.table.module(module), monitor);
+        stacks.missing_binaries.iter().any(has_binary)
+            && trace.opened(monitor).is_ok_and(|opened| opened.reader.has_stack_copies())
     };
     let unreadable = match trace.stored().stacks() {
         Some(Ok(stacks)) if !can_unwind_further(&stacks) => return Ok(stacks),
@@ -75,6 +73,21 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
         details::store(trace, CACHED_AS, &stacks, &stacks.problems);
     }
     Ok(stacks)
+}
+
+/// Unwinds the copies of stacks within `span`.
+pub fn user_chains(
+    trace: &Trace,
+    span: Span,
+    symbolizer: &Symbolizer,
+    monitor: &Monitor,
+) -> Fallible<UserChains> {
+    let mut unwinder = Unwinder::new(symbolizer, monitor);
+    let mut collector = Collector::new(trace.has_waking(monitor)?, &mut unwinder);
+    collector.wanted_chains = Some((span, UserChains::default()));
+    let Opened { index, reader } = trace.opened(monitor)?;
+    reader.read_stacks(index, &mut collector, monitor)?;
+    Ok(collector.wanted_chains.map(|(_, chains)| chains).unwrap_or_default())
 }
 
 /// With names from the files on this machine, for the frames that `is_wanted`.

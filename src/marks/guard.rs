@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use crate::os::overwrite;
+
 /// Long enough for a queue of writers that each repack a large archive.
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -21,11 +23,12 @@ impl Guard {
         let (path, started) = (fs::canonicalize(path)?, Instant::now());
         loop {
             if let Some(file) = try_lock(&path)? {
-                let metadata = file.metadata()?;
                 // Root could write it all the same, but someone meant it to be left alone.
-                if metadata.permissions().readonly() {
+                if file.metadata()?.permissions().readonly() {
                     return Err(io::ErrorKind::PermissionDenied.into());
                 }
+                overwrite::finish(&file)?;
+                let metadata = file.metadata()?;
                 return Ok(Guard { path, file, metadata });
             }
             if started.elapsed() > PATIENCE {
@@ -83,22 +86,41 @@ impl Guard {
 impl Guard {
     /// Whether a recorder has the file open. It may write nothing for minutes, so growth alone does not tell.
     pub fn has_other_writer(&self) -> bool {
-        use std::os::unix::fs::PermissionsExt;
-        let is_writing = |descriptor: fs::DirEntry| {
-            fs::read_link(descriptor.path()).is_ok_and(|target| target == self.path)
-                && descriptor.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
-        };
         let ourselves = fs::read_link("/proc/self/exe").ok();
-        let mut writers = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|process| {
-            let pid: u32 = process.file_name().to_str()?.parse().ok()?;
-            fs::read_dir(process.path().join("fd")).ok()?.flatten().any(is_writing).then_some(())?;
-            // Other runlanes open it while they wait for the lock. One that has just ended has no program.
-            let program = fs::read_link(process.path().join("exe")).ok()?;
-            (Some(&program) != ourselves.as_ref() && program.file_name() != Some("runlane".as_ref()))
-                .then_some(pid)
-        });
-        // A script may hold the file that it made, and is waiting for us. It counts only if the file grows.
-        writers.any(|pid| !is_ancestor(pid) || self.grows())
+        for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let Some(pid) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let flags = self.write_flags_in(&process.path());
+            if flags.is_empty() {
+                continue;
+            }
+            // One that has just ended has no program.
+            let Ok(program) = fs::read_link(process.path().join("exe")) else { continue };
+            let is_recording =
+                if Some(&program) == ourselves.as_ref() || program.file_name() == Some("runlane".as_ref()) {
+                    // Those that save marks, or wait to, open it as `try_lock` does.
+                    flags.iter().any(|flags| flags & libc::O_DSYNC == 0) && pid != std::process::id()
+                } else {
+                    // A script may hold the file that it made, and is waiting for us. It counts only if the file grows.
+                    !is_ancestor(pid) || self.grows()
+                };
+            if is_recording {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The flags of each descriptor by which a process can write to the file.
+    fn write_flags_in(&self, process: &Path) -> Vec<i32> {
+        let flags_of = |descriptor: fs::DirEntry| {
+            fs::read_link(descriptor.path()).ok().filter(|target| *target == self.path)?;
+            let about = fs::read_to_string(process.join("fdinfo").join(descriptor.file_name())).ok()?;
+            let octal = about.lines().find_map(|line| line.strip_prefix("flags:"))?;
+            i32::from_str_radix(octal.trim(), 8)
+                .ok()
+                .filter(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
+        };
+        fs::read_dir(process.join("fd")).into_iter().flatten().flatten().filter_map(flags_of).collect()
     }
 
     fn grows(&self) -> bool {

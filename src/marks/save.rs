@@ -14,7 +14,9 @@ use crate::format::container::Layer;
 use crate::format::digest::Digest;
 use crate::format::reader::{Output, Piece};
 use crate::format::{self, Unwrapped};
+use crate::os::access::{self, NamedFile};
 use crate::os::cache::{Cache, Stamp};
+use crate::os::overwrite;
 use crate::os::safe_file::NewFile;
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored, Trailer};
@@ -25,6 +27,8 @@ use crate::stream::Trace;
 pub struct MarkFile {
     pub path: PathBuf,
     is_file: bool,
+    /// What the open trace reads from.
+    opened: Source,
     identity: u64,
     can_append: bool,
     read_trailer: fn(&Source) -> io::Result<Stored>,
@@ -64,6 +68,7 @@ impl MarkFile {
         MarkFile {
             path: trace.file.as_deref().unwrap_or(trace.path()).to_owned(),
             is_file: trace.file.is_some(),
+            opened: trace.content.file.clone(),
             identity: trace.stored().identity,
             can_append: trace.outline().takes_marks_in_place(),
             read_trailer: trace.content.format.read_trailer,
@@ -118,13 +123,19 @@ impl MarkFile {
         if marks.is_empty() && current.opened.index.stored.marks.is_empty() {
             return Ok(marks);
         }
-        let mut file = NewFile::create(&guard.path, Some(&guard.metadata))?;
+        let mut file = NewFile::create(&guard.path, &[])?;
         write_marked(&current, &current.opened.index.stored, &current.layers, &marks, &mut file.out)?;
         let now = fs::metadata(&guard.path)?;
         if (now.len(), now.modified().ok()) != (guard.metadata.len(), guard.metadata.modified().ok()) {
             return Err(Failure::Refused(Unsaved::Changed));
         }
-        file.commit(true)?;
+        if access::take_over(NamedFile { file: &guard.file, path: &guard.path }, file.named()) {
+            file.commit(true)?;
+        } else {
+            file.out.flush()?;
+            self.opened.freeze()?;
+            overwrite::overwrite(&guard.file, &Source::new(file.named().file.try_clone()?)?)?;
+        }
         Ok(marks)
     }
 
@@ -208,7 +219,7 @@ pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile,
             let reason = "the recording is a folder; export it instead, which makes one file with the marks";
             return Err(ErrorKind::Unreadable(reason.to_owned()));
         }
-        let mut file = NewFile::create(path, None)?;
+        let mut file = NewFile::create(path, &[trace.named_file()])?;
         write_marked(
             content,
             trace.stored(),
@@ -277,6 +288,27 @@ mod tests {
             reopened.save_marks(&mut [Change::Clear]).unwrap();
             let bytes = fs::read(trace.path()).unwrap();
             assert!(memchr::memmem::find(&bytes, b"runlane").is_none() && files_beside(trace) == 0);
+        });
+    }
+
+    #[test]
+    fn a_failure_at_any_step_leaves_another_name_of_the_file_whole() {
+        at_each_step(|trace, disarm| {
+            let link = trace.path().with_file_name("link");
+            fs::hard_link(trace.path(), &link).unwrap();
+            let (old, at) = (trace.marks(), trace.time_zero().unwrap());
+            let saved = trace.comment_mark_at(at, None, "new");
+            disarm();
+            let by_link = Trace::open(&link).unwrap();
+            assert_eq!(by_link.marks(), saved.into_iter().chain(old).collect::<Vec<_>>());
+            for opened in [trace, &by_link] {
+                let timeline = crate::load::load(opened, &Monitor::default()).unwrap();
+                assert_eq!((timeline.switches, timeline.problems.list()), (48, &[][..]));
+            }
+
+            by_link.save_marks(&mut [Change::Clear]).unwrap();
+            let bytes = fs::read(trace.path()).unwrap();
+            assert!(memchr::memmem::find(&bytes, b"runlane").is_none() && bytes == fs::read(&link).unwrap());
         });
     }
 

@@ -18,7 +18,7 @@ use super::signals;
 use super::source::Source;
 use crate::base::bytes::u64_at;
 use crate::base::monitor::Monitor;
-use crate::base::parallel;
+use crate::base::{parallel, secrets};
 
 const UNFINISHED: &str = "unfinished-";
 /// An unfinished entry that has not grown for so long was left by a kill.
@@ -93,7 +93,9 @@ pub struct Cache {
 impl Cache {
     /// Only the program does this, so a caller of the library leaves nothing behind.
     pub fn enable(most_bytes: u64) {
-        let build = env::current_exe().and_then(fs::metadata).ok().map(|about| Stamp::of(&about));
+        let program = env::current_exe().and_then(fs::metadata).ok().map(|about| Stamp::of(&about));
+        // An entry that holds credentials must not answer a run that masks them.
+        let build = program.map(|Stamp(stamp)| Stamp(stamp ^ u128::from(secrets::are_kept())));
         if let Some((folder, build)) = users_folder().zip(build) {
             let shelf = |name: &str, most_bytes: u64| Cache {
                 folder: folder.join("runlane").join(name),

@@ -1,10 +1,12 @@
 //! Files, memory and signals, on any operating system.
 
+pub mod access;
 pub mod cache;
 pub mod clock;
 pub mod mapped;
 pub mod memory;
 pub mod overflow;
+pub mod overwrite;
 pub mod process;
 pub mod safe_file;
 pub mod signals;

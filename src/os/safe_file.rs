@@ -1,11 +1,13 @@
 //! Writing a file so that it appears whole or not at all.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
+
+use super::access::{self, NamedFile};
 
 /// A file under construction beside its destination. Dropping it removes it.
 pub struct NewFile {
@@ -28,8 +30,8 @@ fn temporary_path(destination: &Path) -> PathBuf {
 }
 
 impl NewFile {
-    /// `like`: a file whose permissions and owner the new one must have.
-    pub fn create(destination: &Path, like: Option<&Metadata>) -> io::Result<NewFile> {
+    /// It is no more open than any of `sources`.
+    pub fn create(destination: &Path, sources: &[NamedFile]) -> io::Result<NewFile> {
         let temporary = temporary_path(destination);
         if fs::symlink_metadata(&temporary).is_ok() {
             if File::open(&temporary)
@@ -40,25 +42,23 @@ impl NewFile {
             fs::remove_file(&temporary)?;
         }
         fault::step()?;
-        let mut options = File::options();
-        options.read(true).write(true).create_new(true);
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, if like.is_some() { 0o600 } else { 0o666 });
-        let file = options.open(&temporary)?;
+        let file = access::create_like(&temporary, sources)?;
         let temporary = TempPath::try_from_path(temporary)?;
         // Only to show that this one is not litter, so a file system without locks is no obstacle.
         // Windows' locks are mandatory, and would keep readers out of the finished file.
         if cfg!(unix) {
             let _ = file.try_lock();
         }
-        if let Some(like) = like {
-            take_after(&file, like)?;
-        }
+
         Ok(NewFile {
             out: BufWriter::with_capacity(256 << 10, file),
             temporary,
             destination: destination.to_owned(),
         })
+    }
+
+    pub fn named(&self) -> NamedFile<'_> {
+        NamedFile { file: self.out.get_ref(), path: &self.temporary }
     }
 
     pub fn commit(self, may_replace: bool) -> io::Result<()> {
@@ -79,25 +79,6 @@ impl NewFile {
         }
         Ok(())
     }
-}
-
-/// Only root can give a file to a group that its owner is not in, as after `sudo chown $USER`. It then has
-/// the owner's group, which gets no more rights than everyone had.
-#[cfg(unix)]
-fn take_after(file: &File, like: &Metadata) -> io::Result<()> {
-    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-    let mut mode = like.mode();
-    if fchown(file, Some(like.uid()), Some(like.gid())).is_err() {
-        fchown(file, Some(like.uid()), None)?;
-        let rights_of_others = mode & 0o007;
-        mode &= !0o070 | rights_of_others << 3;
-    }
-    file.set_permissions(fs::Permissions::from_mode(mode))
-}
-
-#[cfg(not(unix))]
-fn take_after(file: &File, like: &Metadata) -> io::Result<()> {
-    file.set_permissions(like.permissions())
 }
 
 /// Unlike tempfile's rename, this one can replace an open file on NTFS. A share or a FAT stick cannot.
@@ -129,7 +110,7 @@ fn replace_in_two_steps(new: &Path, destination: &Path) -> io::Result<()> {
 }
 
 #[cfg(unix)]
-pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+pub fn is_same_file(a: &fs::Metadata, b: &fs::Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }

@@ -6,17 +6,33 @@
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Debug)]
 pub struct Source {
-    file: Arc<File>,
+    file: Arc<Backing>,
     len: u64,
+}
+
+#[derive(Debug)]
+struct Backing {
+    original: File,
+    /// Once there is one, all reads go here.
+    snapshot: OnceLock<File>,
+}
+
+impl Backing {
+    fn readable(&self) -> &File {
+        self.snapshot.get().unwrap_or(&self.original)
+    }
 }
 
 impl Source {
     pub fn new(file: File) -> io::Result<Source> {
-        Ok(Source { len: file.metadata()?.len(), file: Arc::new(file) })
+        Ok(Source {
+            len: file.metadata()?.len(),
+            file: Arc::new(Backing { original: file, snapshot: OnceLock::new() }),
+        })
     }
 
     /// What has been written to a file.
@@ -29,12 +45,23 @@ impl Source {
     }
 
     pub fn file(&self) -> &File {
-        &self.file
+        &self.file.original
+    }
+
+    /// Copies the file aside, so that this source and its clones keep their content when the file is overwritten.
+    pub fn freeze(&self) -> io::Result<()> {
+        if self.file.snapshot.get().is_none() {
+            let mut out = BufWriter::new(tempfile::tempfile()?);
+            self.as_it_is_now()?.copy_all(&mut out)?;
+            let snapshot = out.into_inner()?;
+            self.file.snapshot.get_or_init(|| snapshot);
+        }
+        Ok(())
     }
 
     /// The same file, at the length that it has by now.
     pub fn as_it_is_now(&self) -> io::Result<Source> {
-        Ok(Source { file: Arc::clone(&self.file), len: self.file.metadata()?.len() })
+        Ok(Source { file: Arc::clone(&self.file), len: self.file.readable().metadata()?.len() })
     }
 
     /// The same file, ending early.
@@ -48,9 +75,9 @@ impl Source {
             return Ok(0);
         }
         #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(&*self.file, &mut buffer[..wanted], offset);
+        return std::os::unix::fs::FileExt::read_at(self.file.readable(), &mut buffer[..wanted], offset);
         #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(&*self.file, &mut buffer[..wanted], offset);
+        return std::os::windows::fs::FileExt::seek_read(self.file.readable(), &mut buffer[..wanted], offset);
     }
 
     /// As much of the range as the file has. `buffer` only ever grows, so it is not zeroed twice.

@@ -8,6 +8,7 @@ use super::units::{self, counted, duration};
 use crate::activity::{Activity, Counter, Holder, Request, StoredSlice};
 use crate::analysis::activity::disk::Link;
 use crate::analysis::activity::slices::{NameTally, bulk, states_in};
+use crate::base::secrets;
 use crate::event::{CounterValue, Leftover, Level, SliceKind, Span};
 use crate::format::listing::Fields;
 use crate::timeline::Timeline;
@@ -21,7 +22,9 @@ pub fn fields_text(fields: &Fields) -> String {
 }
 
 pub fn arguments(slice: &StoredSlice) -> Option<Fields> {
-    serde_json::from_str(slice.arguments()?).ok()
+    let mut fields = serde_json::from_str(slice.arguments()?).ok()?;
+    secrets::Text::Message.mask_members(&mut fields);
+    Some(fields)
 }
 
 /// Empty for what is the whole machine's.

@@ -171,7 +171,5 @@ pub fn json(code: &Code) -> Value {
 pub fn flags(sources: &crate::symbols::Sources) -> String {
     let folders = sources.folders.iter().map(|folder| ("symbols", folder));
     let paths = folders.chain(sources.kallsyms.iter().map(|file| ("kallsyms", file)));
-    paths
-        .map(|(flag, path)| format!(" --{flag}={}", super::text::shell_word(&path.to_string_lossy())))
-        .collect()
+    paths.map(|(flag, path)| format!(" --{flag}={}", super::text::shell_word(path))).collect()
 }

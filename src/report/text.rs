@@ -1,7 +1,9 @@
 //! Keeping names and comments mere text, wherever they are shown.
 
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::io;
+use std::path::Path;
 
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
@@ -97,14 +99,21 @@ pub fn json_text(value: &Value, pretty: bool) -> String {
         .collect()
 }
 
-/// As one word of a POSIX shell command.
-pub fn shell_word(text: &str) -> String {
+/// As one word of a POSIX shell command. It is printable, so what cannot be shown is given by its bytes.
+pub fn shell_word(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref();
+    let Some(text) = word.to_str().filter(|&text| printable(text) == text) else {
+        return format!("$'{}'", word.as_encoded_bytes().escape_ascii());
+    };
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+:,".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", escaped(text).replace('\'', "'\\''")) }
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }
 
-pub fn shell_path(path: &std::path::Path) -> String {
-    shell_word(&path.to_string_lossy())
+/// As such a word that runlane will take for neither a flag nor a subcommand.
+pub fn shell_path(path: &Path) -> String {
+    let name = path.as_os_str().as_encoded_bytes();
+    let could_mislead = name.starts_with(b"-") || name.iter().all(u8::is_ascii_lowercase);
+    if could_mislead && name != b"-" { shell_word(Path::new(".").join(path)) } else { shell_word(path) }
 }
 
 /// As the text of an XML element.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
-use crate::event::Tid;
+use crate::event::{Span, Tid, Time};
 
 /// Ends a chain of addresses that was cut short. No code can be there, and perf shows it as an unknown frame.
 pub const TRUNCATION_ADDRESS: u64 = u64::from_be_bytes(*b"truncate");
@@ -46,7 +46,12 @@ pub trait Unwind {
     ) -> Unwound;
 }
 
+/// The addresses that were unwound from each copy of a stack, by its sample's tid and time.
+pub type UserChains = FxHashMap<(i32, Time), Vec<u64>>;
+
 pub struct Collector<'a> {
+    /// If set, nothing is collected but the chains that are unwound within this span.
+    pub wanted_chains: Option<(Span, UserChains)>,
     pub stacks: Stacks,
     /// Linux wake-ups are taken from `sched_waking`, so the stacks of `sched_wakeup` explain nothing.
     pub has_waking: bool,
@@ -64,6 +69,7 @@ pub struct Collector<'a> {
 impl<'a> Collector<'a> {
     pub fn new(has_waking: bool, unwinder: &'a mut dyn Unwind) -> Collector<'a> {
         Collector {
+            wanted_chains: None,
             stacks: Stacks::default(),
             has_waking,
             samples_of_switches: Vec::new(),
@@ -151,6 +157,21 @@ impl<'a> Collector<'a> {
         if unwound != Unwound::Whole {
             self.truncate(frames);
         }
+    }
+
+    /// Unwinds a sample for [`Self::wanted_chains`].
+    pub fn keep_chain(&mut self, (tid, time): (i32, Time), pid: u32, registers: Registers, memory: &[u8]) {
+        let Some((_, chains)) = self.wanted_chains.as_mut().filter(|(span, _)| span.contains(time)) else {
+            return;
+        };
+        let space = self.processes.entry(pid).or_default();
+        let mut addresses = vec![registers.instruction];
+        if self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses)
+            != Unwound::Whole
+        {
+            addresses.push(TRUNCATION_ADDRESS);
+        }
+        chains.insert((tid, time), addresses);
     }
 
     pub fn truncation_frame(&mut self) -> FrameId {

@@ -9,7 +9,7 @@ mod store;
 mod symbol_list;
 mod table;
 
-pub(crate) use collector::{Collector, Registers, TRUNCATION_ADDRESS, Unwind, Unwound};
+pub(crate) use collector::{Collector, Registers, TRUNCATION_ADDRESS, Unwind, Unwound, UserChains};
 pub(crate) use event_name::EventName;
 pub use module::{Anchor, Module, ModuleKind, PdbId, PeStamp, VDSO, base_name};
 pub use series::{Occurrence, Series};

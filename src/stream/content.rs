@@ -26,6 +26,7 @@ pub struct Outline {
     format_id: String,
     /// In an archive, or compressed.
     pub is_wrapped: bool,
+    pub is_page: bool,
     pub stored: Stored,
     pub notes: Vec<String>,
     pub advice: Option<String>,
@@ -45,6 +46,7 @@ impl Outline {
             format_id: unwrapped.format.id.to_owned(),
             is_wrapped: !unwrapped.layers.is_empty(),
             stored: std::mem::take(&mut index.stored),
+            is_page: index.is_page,
             notes: index.notes.clone(),
             advice: index.advice.clone(),
             wall_offset: index.wall_offset,

@@ -10,6 +10,7 @@ use crate::base::batch::Droppable;
 use crate::base::bytes::text_up_to;
 use crate::base::error::{Error, Fallible};
 use crate::base::monitor::Monitor;
+use crate::base::secrets::Text;
 use crate::base::{limits, parallel};
 use crate::event::{Kinds, Span, Tid, Time};
 use crate::format::listing::{Fields, Listed, Shown};
@@ -33,7 +34,7 @@ pub struct RawEvent {
 }
 
 impl RawEvent {
-    /// Each field's name and its value in words, in the file's order.
+    /// Each field's name and its value in words, in the file's order. Credentials are masked.
     pub fn fields(&self) -> impl Iterator<Item = (&str, String)> {
         self.fields.iter().map(|(name, value)| {
             (name.as_str(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
@@ -41,13 +42,15 @@ impl RawEvent {
     }
 
     fn of(event: &Listed) -> RawEvent {
+        let mut fields = (event.fields)();
+        Text::Message.mask_members(&mut fields);
         let name = text_up_to(event.name, limits::NAME_BYTES);
         RawEvent {
             time: event.time,
             cpu: event.cpu,
             tid: event.tid.map(Tid),
             name,
-            fields: (event.fields)(),
+            fields,
             shown: event.shown,
         }
     }

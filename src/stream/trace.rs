@@ -17,7 +17,9 @@ use crate::event::{Clock, CutPlan, Kinds, Mark, Span, Time};
 use crate::format::digest::Digest;
 use crate::format::reader::Opened;
 use crate::format::{self, folder};
+use crate::os::access::NamedFile;
 use crate::os::cache::Stamp;
+use crate::os::overwrite;
 use crate::os::source::Source;
 use crate::os::spool::Spool;
 use crate::stored::block::Stored;
@@ -93,7 +95,13 @@ impl Trace {
             }
             let mut file = File::open(&main)?;
             match file.metadata()?.is_file() {
-                true => Trace::new(path, &Source::new(file)?, Some(main), recall, monitor),
+                true => Trace::new(
+                    path,
+                    &overwrite::whole_content(&Source::new(file)?)?,
+                    Some(main),
+                    recall,
+                    monitor,
+                ),
                 false => Trace::spooled(path, &mut file, monitor),
             }
         };
@@ -180,6 +188,11 @@ impl Trace {
 
     pub(crate) fn wall_offset(&self) -> Option<i64> {
         self.cut().map_or(self.outline().wall_offset, |plan| plan.clock.wall_offset)
+    }
+
+    /// For a pipe, this is the private file that it was read into.
+    pub(crate) fn named_file(&self) -> NamedFile<'_> {
+        NamedFile { file: self.content.file.file(), path: self.file.as_deref().unwrap_or(&self.path) }
     }
 
     pub(crate) fn outline(&self) -> &Outline {

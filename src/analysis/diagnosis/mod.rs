@@ -76,7 +76,8 @@ impl<'a> Evidence<'a> {
             .filter_map(|values| values.bounds())
             .map(|bounds| bounds.greatest)
             .max();
-        let top_frequency = highest.map_or(0.0, |highest| highest.as_f64());
+        let of_original = trace.cut().and_then(|plan| plan.sections.top_frequency).unwrap_or(0);
+        let top_frequency = highest.map_or(0.0, |highest| highest.as_f64()).max(of_original as f64);
         let habits = vec![OnceLock::new(); timeline.threads.len()];
         Evidence {
             trace,

@@ -65,18 +65,18 @@ impl Archive {
         Ok(entries)
     }
 
-    /// Writes an archive of this one file.
+    /// Writes an archive of this one file, which unpacks as private to whoever does so.
     pub fn pack(self, name: &str, content: &Source, out: &mut Output) -> io::Result<()> {
         match self {
             Archive::Zip => {
                 let mut writer = ZipWriter::new(out);
-                add_to_zip(&mut writer, name, SimpleFileOptions::default(), content)?;
+                add_to_zip(&mut writer, name, SimpleFileOptions::default().unix_permissions(0o600), content)?;
                 writer.finish()?;
             }
             Archive::Tar => {
                 let mut header = tar::Header::new_gnu();
                 header.set_size(content.len());
-                header.set_mode(0o644);
+                header.set_mode(0o600);
                 header.set_mtime(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
                 let mut builder = tar::Builder::new(out);
                 builder.append_data(&mut header, name, content.reader(0))?;

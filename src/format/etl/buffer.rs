@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fleeting::Times;
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
-use super::record::Events;
+use super::record::{Events, FULL_HEADER_BYTES};
 use super::scan::{CodeEvents, Holds};
 use super::stamps::Stamps;
 use super::xpress;
@@ -34,6 +34,7 @@ pub struct Buffer {
     /// Of its first event that is not one of our marks.
     pub first_ticks: Option<u64>,
     pub has_own_marks: bool,
+    pub has_undo_block: bool,
     pub code: CodeEvents,
     pub holds: Holds,
     pub times: Times,
@@ -49,6 +50,7 @@ impl Buffer {
             header,
             first_ticks: None,
             has_own_marks: false,
+            has_undo_block: false,
             code: CodeEvents::default(),
             holds: Holds::default(),
             times: Times::default(),
@@ -210,6 +212,11 @@ impl Packer {
         self.events.extend(event);
         self.events.resize(self.events.len().next_multiple_of(8), 0);
         Ok(())
+    }
+
+    /// The most payload that an event of ours should have, well within both a buffer and an event's 16-bit size.
+    pub fn fragment_bytes(buffer_size: usize) -> usize {
+        (buffer_size.min(64 << 10) / 2).saturating_sub(BUFFER_HEADER_BYTES + FULL_HEADER_BYTES).max(1)
     }
 
     pub fn flush(&mut self) {

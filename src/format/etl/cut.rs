@@ -15,8 +15,9 @@ use super::compact::{self, Entry, TABLE_BYTES};
 use super::fleeting::{self, Neighbours};
 use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
 use super::marks::{self, Pending};
+use super::masking::mask_event;
 use super::providers::ProviderEvent;
-use super::record::{CUT_BLOCK, Class, Events, FULL_HEADER_BYTES, Guid, RawEvent, full_event, hook};
+use super::record::{CUT_BLOCK, Class, Events, Guid, RawEvent, UNDO_BLOCK, full_event, hook};
 use super::stamps::Stamps;
 use crate::base::bytes::{Endian, patch, u32_at, u64_at};
 use crate::base::error::{ErrorKind, Fallible};
@@ -148,8 +149,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     out.write_all(&header)?;
 
     let blocks = [cut.large_blocks, cut.block].concat();
-    let fragments = blocks
-        .chunks((size.min(SMALL_BUFFER) / 2).saturating_sub(BUFFER_HEADER_BYTES + FULL_HEADER_BYTES).max(1));
+    let fragments = blocks.chunks(Packer::fragment_bytes(size));
     let block = fragments.map(|fragment| (first, full_event(CUT_BLOCK, 0, first, fragment)));
     let marks = cut.marks.iter().map(|mark| {
         let ticks = clock.ticks(mark.time).clamp(*range.start(), *range.end());
@@ -163,6 +163,9 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     for_each_event(etl, &buffers, cut, "writing the cut", |buffer, event| {
         if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept).is_none() {
             return Ok(());
+        }
+        if !may_last(event) || life_event(event).is_some() {
+            mask_event(event, &mut kept);
         }
         let packer = packers.entry(buffer.cpu()).or_insert_with(|| new_packer(buffer.cpu()));
         if buffer.cpu() == 0 {
@@ -258,7 +261,7 @@ impl Cutter {
         kept.clear();
         kept.extend(event.bytes);
         let is_kept = match (event.class, life_event(event)) {
-            (Class::Provider(CUT_BLOCK), _) => false,
+            (Class::Provider(CUT_BLOCK | UNDO_BLOCK), _) => false,
             (Class::Kernel(hook::MARK), _) => inside && marks::parse_own(event).is_none(),
             (Class::Kernel(hook::SWITCH), _) => widened.contains(&ticks),
             (Class::Kernel(hook::COMPACT_BATCH), _) => self.trim_batch(event, &widened, kept).is_some(),

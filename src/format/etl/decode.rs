@@ -244,14 +244,7 @@ impl Decoder<'_> {
     fn process(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
         let (payload, pointer) = (event.payload, event.pointer_size);
         let pid = Pid(u32_at(payload, pointer)?);
-        let sid = pointer
-            + 16
-            + if event.version >= 3 { pointer } else { 0 }
-            + if event.version >= 4 { 4 } else { 0 };
-        let name_at = match payload.get(sid + 2 * pointer..) {
-            Some(&[1, authorities, ..]) => sid + 2 * pointer + 8 + 4 * usize::from(authorities),
-            _ => sid + 4,
-        };
+        let name_at = process_name_at(event);
         let name = payload.get(name_at..).map(|name| text(until_nul(name))).filter(|name| !name.is_empty());
         let change = match hook {
             hook::PROCESS_START => ProcessChange::Start,
@@ -272,6 +265,17 @@ impl Decoder<'_> {
         let (addresses, pid, path) = image_parts(event)?;
         self.push(Event::Module(Box::new(Module { time, pid, addresses, path })));
         Some(())
+    }
+}
+
+/// Where the program's name is in the payload of a process event. Its command line follows the name.
+pub fn process_name_at(event: &RawEvent) -> usize {
+    let pointer = event.pointer_size;
+    let sid =
+        pointer + 16 + if event.version >= 3 { pointer } else { 0 } + if event.version >= 4 { 4 } else { 0 };
+    match event.payload.get(sid + 2 * pointer..) {
+        Some(&[1, authorities, ..]) => sid + 2 * pointer + 8 + 4 * usize::from(authorities),
+        _ => sid + 4,
     }
 }
 

@@ -30,6 +30,10 @@ impl Ticks {
         self.latest = self.latest.max(ticks);
     }
 
+    pub fn latest(self) -> u64 {
+        self.latest
+    }
+
     /// Damaged ticks can be so high that they count as the earliest time. Then it cannot tell.
     pub fn are_before(self, time: Time, clock: &EtlClock) -> bool {
         (clock.time(self.earliest)..time).contains(&clock.time(self.latest))

@@ -9,11 +9,12 @@ use super::buffer::{self, Buffer};
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::scan::{self, Scan, ScannedPart};
 use super::wait_reasons::Exits;
+use super::writers::Writers;
 use super::{Etl, Part, compact};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
-use crate::event::{Event, Loss, PriorityScale, Problems, Time};
+use crate::event::{Event, Kinds, Loss, PriorityScale, Problems, Time};
 use crate::format::digest::Digest;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::os::source::Source;
@@ -41,7 +42,7 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
     };
     index.clues.may_omit_cpus = Some(index.cpus);
     index.clues.rings_wrapped = header.may_have_wrapped(source.len());
-    let Findings { buffers, scans, wait_reasons, problems } =
+    let Findings { buffers, scans, wait_reasons, writers, problems } =
         digest.or_look(|| Findings::read(source, &header, monitor))?;
     index.problems = problems;
     index.last = scans.iter().map(|scan| scan.last).max();
@@ -59,6 +60,11 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
     };
     describe_buffers(&mut etl.buffers, &scans);
     add_parts(&mut etl, scans, &mut index);
+    let has_kernel_threads =
+        index.chunks.iter().any(|chunk| chunk.kinds.any_of(Kinds::SCHEDULER | Kinds::THREAD_INFO));
+    if !has_kernel_threads && index.stored.cut.is_none() {
+        index.notices.extend(writers.sightings(&etl.header.clock));
+    }
     Ok(Opened { index, reader: Box::new(etl) })
 }
 
@@ -68,6 +74,7 @@ struct Findings {
     /// One for each buffer, less what has gone into the fields below.
     scans: Vec<Scan>,
     wait_reasons: Option<u8>,
+    writers: Writers,
     problems: Problems,
 }
 
@@ -85,6 +92,7 @@ impl Findings {
             buffers.iter().map(scan_one).collect()
         };
         let (mut scans, mut exits, mut sifted_bytes) = (Vec::new(), Exits::default(), 0);
+        let mut writers = Writers::default();
         parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
             for found in results {
                 for mut scan in found? {
@@ -95,6 +103,7 @@ impl Findings {
                     }
                     problems.merge(&std::mem::take(&mut scan.problems));
                     exits.add(&mut scan);
+                    writers.merge(std::mem::take(&mut scan.writers));
                     scan.parts.iter_mut().for_each(|part| keep_or_drop_sifted(part, &mut sifted_bytes));
                     scans.push(scan);
                 }
@@ -102,7 +111,7 @@ impl Findings {
             Ok(())
         })?;
         let wait_reasons = exits.wait_reasons(source, &buffers, monitor)?;
-        Ok(Findings { buffers, scans, wait_reasons, problems })
+        Ok(Findings { buffers, scans, wait_reasons, writers, problems })
     }
 }
 
@@ -137,6 +146,7 @@ fn describe_buffers(buffers: &mut [Buffer], scans: &[Scan]) {
         buffer.holds = scan.holds;
         buffer.times = scan.times;
         buffer.has_own_marks = !scan.marks.is_empty();
+        buffer.has_undo_block = scan.has_undo_block;
     }
 }
 

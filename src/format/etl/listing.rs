@@ -3,7 +3,7 @@
 use super::compact::{self, Entry};
 use super::descriptions::Descriptions;
 use super::providers::{ProviderEvent, guid_text};
-use super::record::{CUT_BLOCK, Class, EVENT_DESCRIPTIONS, Events, IMAGE_ID, RawEvent, hook};
+use super::record::{CUT_BLOCK, Class, EVENT_DESCRIPTIONS, Events, IMAGE_ID, RawEvent, UNDO_BLOCK, hook};
 use super::{Etl, activity, kernel_events, marks};
 use crate::base::bytes::u32_at;
 use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of};
@@ -18,9 +18,10 @@ pub struct Lister<'a> {
 impl Lister<'_> {
     pub fn buffer(&mut self, events: &[u8]) {
         let mut entries: Vec<Entry> = Vec::new();
-        for event in Events::new(events)
-            .filter(|event| event.class != Class::Provider(CUT_BLOCK) && marks::parse_own(event).is_none())
-        {
+        for event in Events::new(events).filter(|event| {
+            !matches!(event.class, Class::Provider(CUT_BLOCK | UNDO_BLOCK))
+                && marks::parse_own(event).is_none()
+        }) {
             if event.class == Class::Kernel(hook::COMPACT_BATCH)
                 && compact::read(&event, &mut entries).is_ok()
             {

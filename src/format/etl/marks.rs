@@ -9,13 +9,16 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 use super::Etl;
 use super::buffer::{Buffer, Packer};
 use super::header::{BUFFER_HEADER_BYTES, BUFFERS_WRITTEN_AT, MODE_AT};
-use super::record::{Class, Events, PERF_INFO, RawEvent, full_event, hook};
+use super::record::{Class, Events, PERF_INFO, RawEvent, UNDO_BLOCK, full_event, hook};
 use super::stamps::Stamps;
+use super::undo::Recipe;
 use crate::base::bytes::{patch, text, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::event::{MARKS_VERSION, Mark, Tid, Time};
 use crate::format::reader::{Piece, Scratch};
 
+/// The start of the file, as far as a save changes it.
+const HEAD_BYTES: usize = BUFFERS_WRITTEN_AT + 4;
 const SUFFIX: &str = " [runlane v";
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
@@ -79,6 +82,12 @@ impl Pending {
 }
 
 pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    let recipe = Recipe::of(etl)?;
+    if marks.is_empty()
+        && let Some(Recipe(original)) = recipe
+    {
+        return Ok(original);
+    }
     let order = etl.time_order();
     let hosts = hosts(etl, &order);
     let mut additions: BTreeMap<Option<usize>, Vec<(u64, Vec<u8>)>> = BTreeMap::new();
@@ -91,24 +100,34 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
             .push((ticks, event_for(mark, ticks)));
     }
 
-    let mut pieces = Vec::new();
+    // The first two pieces are the header buffer, whose count of buffers is known only at the end.
+    let first = &etl.buffers[0];
+    let mut head = etl.source.bytes(0, HEAD_BYTES as u64)?;
+    head.resize(HEAD_BYTES, 0);
+    let mut pieces = vec![
+        Piece::New(head.clone()),
+        Piece::Keep(HEAD_BYTES as u64..first.bytes.end.max(HEAD_BYTES as u64)),
+    ];
+    let mut recipe_place = pieces.len();
     let mut added_buffers = 0_i64;
     let (mut scratch, mut stamps) = (Scratch::default(), Stamps::after_all(etl));
     for number in order {
         let buffer = &etl.buffers[number];
         let events = additions.remove(&Some(number));
-        if number > 0 && (events.is_some() || buffer.has_own_marks) {
+        if number > 0 && (events.is_some() || buffer.has_own_marks || buffer.has_undo_block) {
             let mut packer = repack(etl, buffer, Pending::new(events.unwrap_or_default()), &mut scratch)?;
             added_buffers += i64::from(packer.count) - 1;
             pieces.push(Piece::New(packer.take_in_its_place(&mut stamps)));
         } else if number > 0 {
             pieces.push(Piece::Keep(buffer.bytes.start..buffer.bytes.end.min(etl.source.len())));
         }
+        if hosts.last() == Some(&number) {
+            recipe_place = pieces.len();
+        }
         // Whatever lies between buffers is damaged, but it is not ours to drop.
         let next = etl.buffers.get(number + 1).map_or(etl.source.len(), |next| next.bytes.start);
         pieces.extend((buffer.bytes.end < next).then_some(Piece::Keep(buffer.bytes.end..next)));
     }
-    let first = &etl.buffers[0];
     let is_cut_short = |buffer: &Buffer| buffer.bytes.end > etl.source.len();
     if is_cut_short(first) || etl.header.is_circular() && etl.buffers.iter().any(is_cut_short) {
         return Err(ErrorKind::Unreadable(
@@ -120,11 +139,16 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Pending::new(events).push_before(u64::MAX, &mut packer)?;
         packer.flush();
         added_buffers += i64::from(packer.count);
-        pieces.insert(0, Piece::New(packer.take(&mut stamps)));
+        pieces.insert(recipe_place, Piece::New(packer.take(&mut stamps)));
+        recipe_place += 1;
+    }
+    if let Some(recipe) = recipe {
+        let host = hosts.last().map(|&number| &etl.buffers[number]);
+        let mut packer = pack_recipe(etl, &recipe.encode_for(&pieces, etl)?, host, marks)?;
+        added_buffers += i64::from(packer.count);
+        pieces.insert(recipe_place, Piece::New(packer.take(&mut stamps)));
     }
 
-    let mut head = etl.source.bytes(0, BUFFERS_WRITTEN_AT as u64 + 4)?;
-    head.resize(BUFFERS_WRITTEN_AT + 4, 0);
     // A recording that was killed never wrote its count.
     if etl.header.buffers_written > 0 {
         let written = if etl.header.is_circular() {
@@ -135,8 +159,22 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         patch(&mut head, BUFFERS_WRITTEN_AT, &((written + added_buffers) as u32).to_le_bytes());
     }
     patch(&mut head, MODE_AT, &etl.header.sequential_mode().to_le_bytes());
-    let rest_of_first = Piece::Keep(head.len() as u64..first.bytes.end.max(head.len() as u64));
-    Ok([Piece::New(head), rest_of_first].into_iter().chain(pieces).collect())
+    pieces[0] = Piece::New(head);
+    Ok(pieces)
+}
+
+/// Buffers that follow `host`, the last of the CPU that has the marks, in the file and in time.
+fn pack_recipe(etl: &Etl, recipe: &[u8], host: Option<&Buffer>, marks: &[Mark]) -> Fallible<Packer> {
+    let last_mark = marks.iter().map(|mark| etl.header.clock.ticks(mark.time)).max();
+    let ticks = last_mark.max(host.map(|host| host.times.all.latest())).unwrap_or(0);
+    let size = etl.header.buffer_size as usize;
+    let mut packer =
+        Packer::for_cpu(host.unwrap_or(&etl.buffers[0]), host.map_or(0, Buffer::cpu), size, &etl.header);
+    for fragment in recipe.chunks(Packer::fragment_bytes(size)) {
+        packer.push(&full_event(UNDO_BLOCK, 0, ticks, fragment))?;
+    }
+    packer.flush();
+    Ok(packer)
 }
 
 /// The buffers that may take marks: those of one CPU, if possible with none damaged and apart from the header's.
@@ -165,7 +203,8 @@ fn repack(etl: &Etl, buffer: &Buffer, mut marks: Pending, scratch: &mut Scratch)
     }
     let mut packer =
         Packer::like(buffer, (etl.header.buffer_size as usize).max(data.len() + BUFFER_HEADER_BYTES));
-    for event in Events::new(data).filter(|event| parse_own(event).is_none()) {
+    let is_ours = |event: &RawEvent| parse_own(event).is_some() || event.class == Class::Provider(UNDO_BLOCK);
+    for event in Events::new(data).filter(|event| !is_ours(event)) {
         marks.push_before(event.ticks().unwrap_or(0), &mut packer)?;
         packer.push(&data[event.offset..event.end().min(data.len())])?;
     }

@@ -14,12 +14,15 @@ mod index;
 mod kernel_events;
 mod listing;
 mod marks;
+mod masking;
 mod providers;
 mod record;
 mod scan;
 mod stacks;
 mod stamps;
+mod undo;
 mod wait_reasons;
+mod writers;
 mod xpress;
 
 use std::sync::OnceLock;

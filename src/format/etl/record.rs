@@ -13,6 +13,7 @@ pub mod hook {
     pub const PROCESS_END: u16 = 0x0302;
     pub const PROCESS_DC_END: u16 = 0x0304;
     pub const IMAGE_LOAD_AS_PROCESS: u16 = 0x030A;
+    pub const PROCESS_DEFUNCT: u16 = 0x0327;
     pub const FILE_NAME: u16 = 0x0400;
     pub const FILE_CREATE: u16 = 0x0420;
     pub const FILE_DELETE: u16 = 0x0423;
@@ -65,6 +66,9 @@ pub const DOTNET_RUNDOWN: Guid = *b"\x1c\x02\x69\xa6\x50\xc4\x09\x46\xa0\x35\x5a
 pub const EVENT_DESCRIPTIONS: Guid = *b"\xc1\xf6\xcc\xbb\xd1\x6c\xc4\x48\x80\xff\x83\x94\x82\xe3\x76\x71";
 /// Ours, for the block that describes a cut: 6c6e7572-6e61-4165-8063-75742d763100.
 pub const CUT_BLOCK: Guid = *b"runlaneA\x80cut-v1\0";
+
+/// Ours too, for the block that undoes the saves of marks: 6c6e7572-6e61-4165-8075-6e646f2d7631.
+pub const UNDO_BLOCK: Guid = *b"runlaneA\x80undo-v1";
 
 pub const FULL_HEADER_BYTES: usize = 48;
 /// Most of the kernel's events are no longer.

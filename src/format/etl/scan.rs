@@ -11,9 +11,11 @@ use super::header::EtlClock;
 use super::marks::{self, OwnMark};
 use super::providers::{ProviderEvent, START, STOP};
 use super::record::{
-    CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, Events, Guid, IMAGE_ID, RawEvent, hook,
+    CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, Events, Guid, IMAGE_ID, RawEvent,
+    UNDO_BLOCK, hook,
 };
 use super::wait_reasons::LastEntry;
+use super::writers::Writers;
 use super::{activity, cut};
 use crate::base::bytes::{u32_at, u64_at};
 use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
@@ -39,6 +41,9 @@ pub struct Scan {
     pub identity: u64,
     pub marks: Vec<Mark>,
     pub has_newer_marks: bool,
+    pub has_undo_block: bool,
+    #[serde(skip)]
+    pub writers: Writers,
     pub cut_block: Vec<u8>,
     /// Tids with their ticks.
     pub starts: Vec<(Tid, u64)>,
@@ -139,6 +144,10 @@ impl Scanner<'_> {
             Some(OwnMark::Newer) => scan.has_newer_marks = true,
             None => {}
         }
+        if event.class == Class::Provider(UNDO_BLOCK) {
+            scan.has_undo_block = true;
+            return;
+        }
         let Some(ticks) = event.ticks() else { return };
         scan.identity = scan
             .identity
@@ -181,6 +190,8 @@ impl Scanner<'_> {
         scan.holds.activity |= provider == activity::PROCESSOR_POWER || matches!(opcode, Some(START | STOP));
         if provider == CUT_BLOCK {
             scan.cut_block.extend(event.payload);
+        } else if !cut::may_last(event) {
+            scan.writers.add(event);
         }
     }
 

@@ -4,6 +4,7 @@ pub mod atrace;
 pub mod described;
 pub mod events;
 mod legend;
+mod masking;
 mod namespace;
 mod open_slices;
 pub mod printed;
@@ -18,6 +19,7 @@ pub mod tracing_data;
 mod translate;
 
 pub use legend::Legend;
+pub use masking::mask_payload;
 pub use namespace::Namespace;
 pub use open_slices::OpenSlices;
 pub use record::{

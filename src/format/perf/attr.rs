@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::record::{ATTR, FIRST_OWN_TRACEPOINT, RawRecord, SAMPLE};
-use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
+use crate::base::bytes::{Cursor, Endian, patch, u32_at, u64_at};
 use crate::event::Time;
 use crate::format::linux::{NO_CPU, PERF_CHAIN_FRAMES, Task};
 
@@ -24,6 +24,9 @@ const USER_STACK: u64 = 1 << 13;
 const IDENTIFIER: u64 = 1 << 16;
 const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
+
+/// In a chain, it says that the user's addresses follow.
+pub const USER_CONTEXT: u64 = -512_i64 as u64;
 
 /// Beyond every record, so that one bounds check also tests for presence.
 const ABSENT: u32 = 1 << 16;
@@ -133,6 +136,67 @@ impl Attr {
         self.sample_type & (CALLCHAIN | USER_STACK) != 0
     }
 
+    pub fn copies_stacks(&self) -> bool {
+        self.sample_type & USER_STACK != 0
+    }
+
+    /// The attribute for samples that have been through [`Self::with_chain_for_copy`].
+    pub fn bytes_without_copies(&self) -> Vec<u8> {
+        const EXCLUDES_USER_CHAIN: u64 = 1 << 22;
+        /// The mask of user registers, then the size of the copy.
+        const COPY_FIELDS: std::ops::Range<usize> = 80..92;
+        let mut bytes = self.bytes.clone();
+        if self.copies_stacks() {
+            let sample_type = self.sample_type & !(USER_REGISTERS | USER_STACK) | CALLCHAIN;
+            let flags = u64_at(&bytes, 40).unwrap_or(0) & !EXCLUDES_USER_CHAIN;
+            patch(&mut bytes, 24, &sample_type.to_le_bytes());
+            patch(&mut bytes, 40, &flags.to_le_bytes());
+            bytes.get_mut(COPY_FIELDS).unwrap_or_default().fill(0);
+        }
+        bytes
+    }
+
+    /// A sample's body with `user_part` added to its chain, and without its user registers and stack memory.
+    pub fn with_chain_for_copy(&self, sample: &RawRecord, user_part: &[u64]) -> Option<Vec<u8>> {
+        let has = |field: u64| self.sample_type & field != 0;
+        let mut rest = Cursor::new(self.after_counters(sample)?, Endian::Little);
+        let mut body = sample.body()[..sample.body().len() - rest.rest.len()].to_vec();
+        let chain = if has(CALLCHAIN) { counted(&mut rest, 8)? } else { &[] };
+        let words = chain.as_chunks::<8>().0.iter().map(|&word| u64::from_le_bytes(word));
+        let kept = words.take_while(|&word| user_part.is_empty() || word != USER_CONTEXT);
+        let marker = (!user_part.is_empty()).then_some(USER_CONTEXT);
+        let new_chain: Vec<u64> = kept.chain(marker).chain(user_part.iter().copied()).collect();
+        body.extend((new_chain.len() as u64).to_le_bytes());
+        body.extend(new_chain.iter().flat_map(|word| word.to_le_bytes()));
+
+        let after_chain = rest.rest;
+        self.skip_payload_and_branches(&mut rest)?;
+        body.extend(&after_chain[..after_chain.len() - rest.rest.len()]);
+        if has(USER_REGISTERS) && rest.u64()? != 0 {
+            rest.take(8 * u64_at(&self.bytes, 80)?.count_ones() as usize)?;
+        }
+        if !rest.sized64()?.is_empty() {
+            rest.u64()?;
+        }
+        body.extend(rest.rest);
+        Some(body)
+    }
+
+    fn skip_payload_and_branches(&self, rest: &mut Cursor) -> Option<()> {
+        const HAS_INDEX: u64 = 1 << 17;
+        const HAS_COUNTERS: u64 = 1 << 19;
+        if self.sample_type & RAW != 0 {
+            rest.sized32()?;
+        }
+        if self.sample_type & BRANCHES != 0 {
+            let options = u64_at(&self.bytes, 72)?;
+            let count = usize::try_from(rest.u64()?).ok()?;
+            rest.take(if options & HAS_INDEX != 0 { 8 } else { 0 })?;
+            rest.take(count.checked_mul(if options & HAS_COUNTERS != 0 { 32 } else { 24 })?)?;
+        }
+        Some(())
+    }
+
     /// It is set to write samples, and they say where the code was. Those that `perf inject` makes from a
     /// hardware trace can have a period of their own and none in the attribute.
     pub fn samples_code(&self) -> bool {
@@ -189,17 +253,7 @@ impl Attr {
         if !has(USER_REGISTERS) || !has(USER_STACK) {
             return Some(code);
         }
-        if has(RAW) {
-            rest.sized32()?;
-        }
-        if has(BRANCHES) {
-            const HAS_INDEX: u64 = 1 << 17;
-            const HAS_COUNTERS: u64 = 1 << 19;
-            let options = u64_at(&self.bytes, 72)?;
-            let count = usize::try_from(rest.u64()?).ok()?;
-            rest.take(if options & HAS_INDEX != 0 { 8 } else { 0 })?;
-            rest.take(count.checked_mul(if options & HAS_COUNTERS != 0 { 32 } else { 24 })?)?;
-        }
+        self.skip_payload_and_branches(&mut rest)?;
         const ABI_64: u64 = 2;
         let abi = rest.u64()?;
         let mask = if abi == 0 { 0 } else { u64_at(&self.bytes, 80)? };

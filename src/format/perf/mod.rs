@@ -116,6 +116,10 @@ impl Reader for Perf {
         self.has_stacks() && purpose::choose(self, &self.names).0.iter().any(is_of_switches)
     }
 
+    fn has_stack_copies(&self) -> bool {
+        self.header.attrs.list.iter().any(attr::Attr::copies_stacks)
+    }
+
     fn read_stacks(&self, _: &Index, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
         stacks::read(self, out, monitor)
     }

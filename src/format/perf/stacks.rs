@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use rustc_hash::{FxHashMap, FxHashSet};
 use twox_hash::XxHash3_128;
 
-use super::attr::{Code, Stamp, counted};
+use super::attr::{Code, Stamp, USER_CONTEXT, counted};
 use super::dating::Dating;
 use super::header::feature;
 use super::known_chains::KnownChains;
@@ -30,7 +30,7 @@ use crate::stacks::{Collector, FrameId, Occurrence, Registers, Role, StackId};
 
 /// In a chain, these say whose addresses follow.
 const KERNEL: u64 = -128_i64 as u64;
-const USER: u64 = -512_i64 as u64;
+const USER: u64 = USER_CONTEXT;
 /// A cookie follows, under which the user part comes later.
 const DEFERRED: u64 = -640_i64 as u64;
 const FIRST_MARKER: u64 = -4095_i64 as u64;
@@ -320,6 +320,9 @@ impl Joiner<'_, '_> {
         let cookie = self.locate(item.task, bytes, item.copy.is_none());
         if let Some(copy) = &item.copy {
             let space = self.space_of(item.task, copy.0.instruction);
+            if self.out.wanted_chains.is_some() {
+                return self.out.keep_chain((item.task.tid, item.time), space, copy.0, payloads.get(copy.1));
+            }
             self.out.unwind(space, copy.0, payloads.get(copy.1), &mut self.frames);
         }
         match cookie {

@@ -5,13 +5,16 @@ use std::io::Write;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decode::running_sum;
+use super::masking::mask_packet;
+use super::packet_times::{PacketTimes, Stamp, clears_state};
 use super::packets::for_each_packet_but;
-use super::schema::{CLOCK_BOOT, STATE_CLEARED, bundle, compact, event, own, packet};
+use super::schema::{STATE_CLEARED, bundle, compact, event, legacy, own, packet, tree};
+use super::withheld::Withheld;
 use super::{Perfetto, ending, marks, past};
 use crate::base::bytes::put_varint;
 use crate::base::error::Fallible;
 use crate::base::wire::{self, Field, Message, fields, packed};
-use crate::event::{Problems, Span, Time};
+use crate::event::{Pid, Problems, Span, Time};
 use crate::format::reader::{Cut, Output};
 
 pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
@@ -20,7 +23,10 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let mut cutter = Cutter {
         span,
         clock_offset: perfetto.clock_offset,
-        own_clock: FxHashSet::default(),
+        absent_processes: cut.absent_processes,
+        times: PacketTimes::new(&perfetto.samples.shared_clocks),
+        skipped_steps: FxHashMap::default(),
+        withheld: FxHashMap::default(),
         last_switches: past.last_switches.clone(),
         open_markers: past.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
     };
@@ -28,14 +34,17 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
     cut.monitor.begin("writing the cut", perfetto.source.len());
     for_each_packet_but(&perfetto.source, cut.unneeded, cut.monitor, &mut Problems::default(), |packet| {
         number += 1;
-        let kept = cutter.adapt(packet.body, opening.contains(&number));
-        Ok(kept.map_or(Ok(()), |kept| out.write_all(&kept.into_packet()))?)
+        if let Some(mut kept) = cutter.adapt(packet.body, opening.contains(&number)) {
+            mask_packet(&mut kept.0);
+            out.write_all(&kept.into_packet())?;
+        }
+        Ok(())
     })?;
     ending::write(cut, &past.described, out)
 }
 
 /// What other packets need of this one, if anything.
-fn descriptions(body: &[u8]) -> Option<Message> {
+fn descriptions(body: &[u8], withheld: &mut Withheld) -> Option<Message> {
     let (mut kept, mut is_needed) = (Message::default(), false);
     for field in fields(body) {
         let legend = packet::LEGENDS.iter().find(|&&(outer, _)| outer == field.number);
@@ -49,6 +58,12 @@ fn descriptions(body: &[u8]) -> Option<Message> {
         } else if matches!(field.number, packet::SEQUENCE_ID | packet::SEQUENCE_FLAGS) {
             kept.0.extend(field.encoded);
             is_needed |= field.number == packet::SEQUENCE_FLAGS && field.value & STATE_CLEARED != 0;
+        } else if field.number == packet::INTERNED_DATA {
+            let entries = withheld.take(field.bytes);
+            if !entries.0.is_empty() {
+                kept.push(field.number, &entries.0);
+                is_needed = true;
+            }
         } else if packet::DESCRIPTIONS.contains(&field.number) {
             kept.0.extend(field.encoded);
             is_needed = true;
@@ -57,23 +72,35 @@ fn descriptions(body: &[u8]) -> Option<Message> {
     is_needed.then_some(kept)
 }
 
-struct Cutter {
+fn without(message: &[u8], numbers: &[u32]) -> Message {
+    let others = fields(message).filter(|field| !numbers.contains(&field.number));
+    Message(others.flat_map(|field| field.encoded).copied().collect())
+}
+
+/// The packet, with what `edit` makes of the content of its field `number`.
+fn with_field(body: &[u8], number: u32, edit: impl FnOnce(&[u8]) -> Message) -> Message {
+    let content = wire::find(body, number).map_or(&[][..], |field| field.bytes);
+    without(body, &[number]).bytes(number, edit(content))
+}
+
+struct Cutter<'a> {
     span: Span,
     clock_offset: i64,
-    /// Sequences on another clock, or whose times are deltas. They are kept whole.
-    own_clock: FxHashSet<Option<u64>>,
+    absent_processes: &'a FxHashSet<Pid>,
+    times: PacketTimes<'a>,
+    /// By sequence and incremental clock, the ticks of the packets that were left out since the last that was kept.
+    skipped_steps: FxHashMap<u64, FxHashMap<u64, u64>>,
+    /// By sequence.
+    withheld: FxHashMap<u64, Withheld>,
     /// The beginnings of the open atrace slices, until the first bundle takes them.
     open_markers: Message,
     last_switches: FxHashMap<u64, u64>,
 }
 
-impl Cutter {
+impl Cutter<'_> {
     /// `opens_a_slice`: it begins one that is still open when the range starts.
     fn adapt(&mut self, body: &[u8], opens_a_slice: bool) -> Option<Message> {
         let has = |number: u32| wire::find(body, number).is_some();
-        let copy = |keep: &dyn Fn(&Field) -> bool| {
-            Message(fields(body).filter(keep).flat_map(|field| field.encoded).copied().collect())
-        };
         let sequence = wire::number(body, packet::SEQUENCE_ID);
         if sequence == Some(marks::SEQUENCE) || has(packet::CUT_BLOCK) || has(packet::LARGE_BLOCKS) {
             return None;
@@ -83,34 +110,91 @@ impl Cutter {
             let is_ftrace = bundle.number == packet::FTRACE_EVENTS;
             let first = if is_ftrace { std::mem::take(&mut self.open_markers) } else { Message::default() };
             let trimmed = self.bundle(first, bundle.bytes);
-            let rest = copy(&|field| field.number != bundle.number);
+            let rest = without(body, &[bundle.number]);
             return match trimmed {
                 Some(trimmed) => Some(rest.bytes(bundle.number, trimmed)),
                 None => has(packet::INTERNED_DATA).then_some(rest),
             };
         }
-        let is_other_clock = |message: &[u8]| {
-            wire::number(message, packet::TIMESTAMP_CLOCK_ID).is_some_and(|clock| clock != CLOCK_BOOT)
-        };
-        if wire::find(body, packet::DEFAULTS).is_some_and(|defaults| is_other_clock(defaults.bytes))
-            || has(packet::THREAD_DESCRIPTOR)
-        {
-            self.own_clock.insert(sequence);
+        let sequence = sequence.unwrap_or(0);
+        if clears_state(body) {
+            self.withheld.remove(&sequence);
         }
-        let time = wire::number(body, packet::TIMESTAMP).map(Time::from_nanos);
-        if time.is_none_or(|time| self.span.contains(time))
-            || is_other_clock(body)
-            || self.own_clock.contains(&sequence)
-        {
-            return Some(Message(body.to_vec()));
+        if has(packet::CLOCK_SNAPSHOT) {
+            self.skipped_steps.remove(&sequence);
         }
-        // Outside the range little stays, moved to its edge so that viewers open on the range.
-        let kept = if opens_a_slice {
-            copy(&|field| field.number != packet::TIMESTAMP)
-        } else {
-            descriptions(body)?
+        let kept = match self.times.next(body) {
+            None => Message(body.to_vec()),
+            Some((time, stamp)) if self.span.contains(time) || opens_a_slice => {
+                self.kept_whole(body, sequence, time, stamp)
+            }
+            Some((time, stamp)) => self.outside_the_range(body, sequence, time, stamp)?,
         };
-        Some(kept.optional(packet::TIMESTAMP, time.map(|time| self.span.clamp(time).nanos())))
+        Some(self.without_absent_processes(kept))
+    }
+
+    /// A slice that began before the range is moved to its edge where that is simple, so that viewers open on the range.
+    fn kept_whole(&mut self, body: &[u8], sequence: u64, time: Time, stamp: Stamp) -> Message {
+        let restamped = |ticks: u64| without(body, &[packet::TIMESTAMP]).number(packet::TIMESTAMP, ticks);
+        let kept = match stamp {
+            Stamp::BootClock if !self.span.contains(time) => restamped(self.span.clamp(time).nanos()),
+            Stamp::BootClock | Stamp::OtherClock => Message(body.to_vec()),
+            Stamp::Step { clock } => {
+                let skipped = self.skipped_steps.entry(sequence).or_default().remove(&clock).unwrap_or(0);
+                restamped(skipped.wrapping_add(wire::number(body, packet::TIMESTAMP).unwrap_or(0)))
+            }
+            Stamp::Legacy => with_field(body, packet::TRACK_EVENT, |event| {
+                without(event, &[legacy::DELTA_MICROS, legacy::ABSOLUTE_MICROS])
+                    .number(legacy::ABSOLUTE_MICROS, time.nanos() / 1000)
+            }),
+        };
+        let Some(event) = wire::find(body, packet::TRACK_EVENT) else { return kept };
+        let released = self.withheld.entry(sequence).or_default().release_for(event.bytes);
+        if released.0.is_empty() {
+            return kept;
+        }
+        // The packet's own definitions are the later ones, so they come last.
+        with_field(&kept.0, packet::INTERNED_DATA, |own| Message([&released.0, own].concat()))
+    }
+
+    fn outside_the_range(&mut self, body: &[u8], sequence: u64, time: Time, stamp: Stamp) -> Option<Message> {
+        if let Stamp::Step { clock } = stamp {
+            let skipped = self.skipped_steps.entry(sequence).or_default().entry(clock).or_default();
+            *skipped = skipped.wrapping_add(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
+        }
+        let kept = descriptions(body, self.withheld.entry(sequence).or_default())?;
+        Some(match stamp {
+            Stamp::BootClock => kept
+                .number(packet::TIMESTAMP, self.span.clamp(time).nanos())
+                .optional(packet::TIMESTAMP_CLOCK_ID, wire::number(body, packet::TIMESTAMP_CLOCK_ID)),
+            Stamp::OtherClock | Stamp::Step { .. } | Stamp::Legacy => kept,
+        })
+    }
+
+    fn without_absent_processes(&self, kept: Message) -> Message {
+        let trees = [packet::PROCESS_TREE, packet::GENERIC_PROCESS_TREE];
+        let Some(number) = trees.into_iter().find(|&number| wire::find(&kept.0, number).is_some()) else {
+            return kept;
+        };
+        let is_absent = |entry: &Field| {
+            let pid = match entry.number {
+                tree::PROCESS => wire::number(entry.bytes, tree::PID),
+                tree::THREAD if number == packet::PROCESS_TREE => {
+                    wire::number(entry.bytes, tree::THREADS_PID)
+                }
+                _ => None,
+            };
+            pid.is_some_and(|pid| self.absent_processes.contains(&Pid(pid as u32)))
+        };
+        with_field(&kept.0, number, |entries| {
+            Message(
+                fields(entries)
+                    .filter(|entry| !is_absent(entry))
+                    .flat_map(|entry| entry.encoded)
+                    .copied()
+                    .collect(),
+            )
+        })
     }
 
     fn is_inside(&self, ftrace_nanos: u64) -> bool {

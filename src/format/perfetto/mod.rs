@@ -11,8 +11,10 @@ mod glossary;
 mod index;
 mod listing;
 mod marks;
+mod masking;
 mod names;
 mod other_kernels;
+mod packet_times;
 mod packets;
 mod past;
 mod samples;
@@ -20,6 +22,7 @@ mod schema;
 mod stacks;
 mod timebase;
 mod track_events;
+mod withheld;
 mod write_activity;
 mod write_samples;
 

@@ -4,8 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Perfetto;
 use super::decode::running_sum;
+use super::packet_times::PacketTimes;
 use super::packets::for_each_packet_but;
-use super::schema::{bundle, compact, event, packet, track_event};
+use super::schema::{bundle, compact, event, legacy, packet, track_event};
 use crate::base::bytes::text;
 use crate::base::error::Fallible;
 
@@ -34,6 +35,8 @@ struct Reader {
     span: Span,
     clock_offset: i64,
     slices: OpenSlices<Beginning>,
+    /// Old traces' slices that state their length, and reach into the range.
+    whole_slices: Vec<Beginning>,
     described: FxHashSet<Pid>,
     last_switches: FxHashMap<u64, u64>,
     /// Each sequence's, for track events that name none.
@@ -45,26 +48,28 @@ pub fn read(perfetto: &Perfetto, cut: &Cut) -> Fallible<Past> {
         span: cut.plan.reach(),
         clock_offset: perfetto.clock_offset,
         slices: OpenSlices::default(),
+        whole_slices: Vec::new(),
         described: FxHashSet::default(),
         last_switches: FxHashMap::default(),
         default_tracks: FxHashMap::default(),
     };
+    let mut times = PacketTimes::new(&perfetto.samples.shared_clocks);
     let mut number = 0;
     cut.monitor.begin("planning the cut", perfetto.source.len());
     for_each_packet_but(&perfetto.source, cut.unneeded, cut.monitor, &mut Problems::default(), |packet| {
         number += 1;
-        reader.packet(number, packet.body);
+        reader.packet(number, times.next(packet.body).map(|(time, _)| time), packet.body);
         Ok(())
     })?;
     Ok(Past {
-        beginnings: reader.slices.finish(),
+        beginnings: reader.slices.finish().into_iter().chain(reader.whole_slices).collect(),
         described: reader.described,
         last_switches: reader.last_switches,
     })
 }
 
 impl Reader {
-    fn packet(&mut self, number: u64, body: &[u8]) {
+    fn packet(&mut self, number: u64, time: Option<Time>, body: &[u8]) {
         let sequence = || wire::number(body, packet::SEQUENCE_ID).unwrap_or(0);
         for field in fields(body) {
             match field.number {
@@ -86,7 +91,6 @@ impl Reader {
                     self.default_tracks.extend(track.map(|track| (sequence(), track)));
                 }
                 packet::TRACK_EVENT => {
-                    let time = wire::number(body, packet::TIMESTAMP).map(Time::from_nanos);
                     if let Some(time) = time.filter(|&time| time < self.span.from) {
                         self.track_event(number, time, sequence(), field.bytes);
                     }
@@ -126,7 +130,17 @@ impl Reader {
     fn track_event(&mut self, number: u64, time: Time, sequence: u64, bytes: &[u8]) {
         let default = || self.default_tracks.get(&sequence).copied().unwrap_or(sequence);
         let track = wire::number(bytes, track_event::TRACK_UUID).unwrap_or_else(default);
-        match wire::number(bytes, track_event::TYPE) {
+        let old = wire::find(bytes, track_event::LEGACY).map_or(&[][..], |old| old.bytes);
+        let nanos = wire::number(old, legacy::DURATION_MICROS).unwrap_or(0).saturating_mul(1000);
+        let kind = match wire::number(old, legacy::PHASE).map(|phase| phase as u8) {
+            Some(b'B') => Some(track_event::BEGIN),
+            Some(b'E') => Some(track_event::END),
+            Some(b'X') if time + nanos >= self.span.from => {
+                return self.whole_slices.push(Beginning::Packet(number));
+            }
+            _ => wire::number(bytes, track_event::TYPE),
+        };
+        match kind {
             Some(track_event::BEGIN) => self.slices.track_event(time, track, Some(Beginning::Packet(number))),
             Some(track_event::END) => self.slices.track_event(time, track, None),
             Some(track_event::COUNTER) => {

@@ -43,8 +43,22 @@ pub mod packet {
     pub const MODULE_SYMBOLS: u32 = 61;
     pub const DEOBFUSCATION: u32 = 64;
     pub const EXTENSIONS: u32 = 72;
+    pub const CHROME_EVENTS: u32 = 5;
+    pub const PROCESS_DESCRIPTOR: u32 = 43;
+    pub const CHROME_METADATA: u32 = 51;
+    pub const WITH_COMMAND_LINES: [u32; 7] = [
+        PROCESS_TREE,
+        GENERIC_PROCESS_TREE,
+        TRACK_DESCRIPTOR,
+        PROCESS_DESCRIPTOR,
+        CHROME_EVENTS,
+        CHROME_METADATA,
+        CONFIG,
+    ];
     /// They say what other packets mean.
-    pub const DESCRIPTIONS: [u32; 13] = [
+    pub const DESCRIPTIONS: [u32; 15] = [
+        PROCESS_DESCRIPTOR,
+        THREAD_DESCRIPTOR,
         PROCESS_TREE,
         GENERIC_PROCESS_TREE,
         CLOCK_SNAPSHOT,
@@ -106,6 +120,8 @@ pub mod tree {
     pub const PID: u32 = 1;
     pub const PARENT: u32 = 2;
     pub const COMMAND_WORD: u32 = 3;
+    /// Of a thread in it.
+    pub const THREADS_PID: u32 = 3;
 }
 
 pub mod waking {
@@ -165,6 +181,7 @@ pub mod interned {
     pub const CATEGORIES: u32 = 1;
     pub const EVENT_NAMES: u32 = 2;
     pub const ANNOTATION_NAMES: u32 = 3;
+    pub const LOG_MESSAGES: u32 = 20;
     pub const ANNOTATION_STRINGS: u32 = 29;
     pub const OF_TRACK_EVENTS: [u32; 4] = [CATEGORIES, EVENT_NAMES, ANNOTATION_NAMES, ANNOTATION_STRINGS];
     pub const FUNCTIONS: u32 = 5;
@@ -226,6 +243,9 @@ pub mod track_event {
     pub const NAME_ID: u32 = 10;
     pub const TRACK_UUID: u32 = 11;
     pub const EXTRA_VALUES: u32 = 12;
+    pub const LOG_MESSAGE: u32 = 21;
+    /// Of that message.
+    pub const LOG_BODY_ID: u32 = 2;
     pub const CATEGORIES: u32 = 22;
     pub const NAME: u32 = 23;
     pub const VALUE: u32 = 30;

@@ -85,12 +85,16 @@ pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<O
         instance: None,
         namespace: None,
         own: OwnRecords::default(),
+        is_page: false,
         has_stacks: AtomicBool::new(false),
         lacks_switches: !scans.iter().any(|scan| scan.mentions_switches),
     };
 
     index.chunks = text.chunks(&scans);
     let head = text.source.bytes(0, PIECE_BYTES)?;
+    let start = head[..head.len().min(1024)].to_ascii_lowercase();
+    text.is_page = [&b"<!doctype html"[..], b"<html"].iter().any(|tag| memmem::find(&start, tag).is_some());
+    index.is_page = text.is_page;
     if ends_lines_in_cr(&head) {
         let reason = "its lines end in CR alone; convert them with `tr '\\r' '\\n'`";
         return Err(ErrorKind::Unreadable(reason.to_owned()));

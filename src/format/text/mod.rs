@@ -73,6 +73,8 @@ struct Text {
     has_stacks: AtomicBool,
     /// Samples then give it its threads.
     lacks_switches: bool,
+    /// It is a web page, such as systrace writes.
+    is_page: bool,
 }
 
 /// Whole lines.

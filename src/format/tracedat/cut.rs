@@ -7,7 +7,9 @@ use super::page::PageWriter;
 use super::{TraceDat, index};
 use crate::base::bytes::{Cursor, Endian};
 use crate::base::error::{ErrorKind, Fallible};
+use crate::base::secrets::Text;
 use crate::event::Problems;
+use crate::format::linux::mask_payload;
 use crate::format::linux::tracing_data::MAGIC;
 use crate::format::reader::{Cut, Output, Scratch};
 
@@ -124,21 +126,25 @@ fn write_cpu(
     out: &mut Output,
 ) -> Fallible<()> {
     let (span, mut scratch) = (cut.plan.reach(), Scratch::default());
-    let chunks: Vec<_> = trace
-        .parts
-        .iter()
-        .filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu))
-        .map(|(chunk, _)| chunk)
-        .collect();
-    let first = chunks.partition_point(|chunk| chunk.start < span.from).saturating_sub(1);
-    for chunk in chunks[first..].iter().take_while(|chunk| chunk.start <= span.to) {
+    let mut masked = Vec::new();
+    let numbers = (0..trace.parts.len()).filter(|&number| {
+        let (chunk, part) = &trace.parts[number];
+        (part.buffer, part.cpu) == (buffer, cpu)
+            && chunk.start <= span.to
+            && !trace.ends_before(number, span.from)
+    });
+    for (chunk, _) in numbers.map(|number| &trace.parts[number]) {
         cut.monitor.reach(chunk.detail.into())?;
         trace.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
             let mut missed = page.as_ref().map(|page| page.missed).unwrap_or_default();
             for (ticks, payload) in page.into_iter().flatten() {
                 let missed = std::mem::take(&mut missed);
                 if span.contains(trace.clock.time(ticks, cpu)) {
-                    writer.push(ticks, payload, missed);
+                    let id = trace.layout.endian.u16_at(payload, 0).unwrap_or(0);
+                    masked.clear();
+                    masked.extend(payload);
+                    mask_payload(Text::Message, trace.tracepoints.kinds(id.into()), &mut masked);
+                    writer.push(ticks, &masked, missed);
                 }
             }
             Ok(out.write_all(&std::mem::take(&mut writer.pages))?)

@@ -88,6 +88,16 @@ impl TraceDat {
     }
 }
 
+impl TraceDat {
+    /// A part ends before its CPU's next starts. That start could be damaged, so the one after it must agree.
+    fn ends_before(&self, number: usize, time: Time) -> bool {
+        let [(_, own), (next, _), (after_next, its), ..] = &self.parts[number..] else { return false };
+        (own.buffer, own.cpu) == (its.buffer, its.cpu)
+            && next.start < after_next.start
+            && after_next.start < time
+    }
+}
+
 impl Reader for TraceDat {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
         let Part { buffer, cpu, loss_after } = self.parts[chunk.detail as usize].1;
@@ -171,17 +181,8 @@ impl Reader for TraceDat {
     }
 
     fn event_chunks(&self, _: &Index, span: Span, _: &Monitor) -> Fallible<Vec<Chunk>> {
-        // Each ends before its CPU's next starts. Where the two have one start, that of the next is damaged.
-        let ends_too_soon = |number: usize| match &self.parts[number..] {
-            [(chunk, own), (next, its), ..] => {
-                (own.buffer, own.cpu) == (its.buffer, its.cpu)
-                    && chunk.start < next.start
-                    && next.start < span.from
-            }
-            _ => false,
-        };
         Ok((0..self.parts.len())
-            .filter(|&number| !ends_too_soon(number))
+            .filter(|&number| !self.ends_before(number, span.from))
             .map(|number| self.parts[number].0.clone())
             .collect())
     }

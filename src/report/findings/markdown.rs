@@ -16,15 +16,57 @@ const COLUMNS: u64 = 64;
 const NAME_WIDTH: usize = 24;
 const MOST_FRAMES: usize = 16;
 
-/// No name in it can start a link, a tag, a mention or any other markup.
+/// No name in it can start a link, a tag, a mention or any other markup. GitHub links `\@name` and `\#12` in
+/// spite of a backslash, so each word that could is put in a code span. Text between backticks stays one.
 pub fn prose(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '#' | '|' | '~' | '&' | '$' | '!' | '@' => {
-            format!("\\{c}")
-        }
-        _ => c.to_string(),
-    };
-    text.chars().map(escape).collect::<String>().replace("://", "\\://").replace("www.", "www\\.")
+    let mut parts: Vec<String> = Vec::new();
+    let mut rest = text.trim_start();
+    while !rest.is_empty() {
+        let quoted = quoted_start(rest);
+        let word_start = quoted.map_or(0, |inside| inside.len() + 2);
+        let length = rest[word_start..].find(' ').map_or(rest.len(), |space| word_start + space);
+        let word = &rest[..length];
+        let bare = word.trim_end_matches(PUNCTUATION);
+        parts.push(match quoted {
+            Some(inside) => code_span(inside) + &word[word_start..],
+            None if parts.is_empty() && could_start_a_block(word) => code_span(word),
+            None if could_be_markup(bare) => code_span(bare) + &word[bare.len()..],
+            None => word.to_owned(),
+        });
+        rest = rest[length..].trim_start_matches(' ');
+    }
+    parts.join(" ")
+}
+
+const PUNCTUATION: [char; 4] = ['.', ',', ';', ':'];
+
+/// What stands between backticks at the start of `text`, if only punctuation follows them in that word.
+fn quoted_start(text: &str) -> Option<&str> {
+    let (inside, after) = text.strip_prefix('`')?.split_once('`')?;
+    let ends_word = after.split(' ').next()?.trim_end_matches(PUNCTUATION).is_empty();
+    (ends_word && !inside.is_empty()).then_some(inside)
+}
+
+fn could_be_markup(word: &str) -> bool {
+    let has_sign = word.contains(['\\', '`', '*', '_', '[', ']', '<', '>', '#', '|', '~', '&', '$', '@']);
+    let could_be_emoji = word.matches(':').count() > 1 || word.starts_with(':');
+    let lowercase = word.to_ascii_lowercase();
+    has_sign || could_be_emoji || ["://", "www.", "gh-"].iter().any(|sign| lowercase.contains(sign))
+}
+
+/// As the marker of a list, a rule or the line under a heading.
+fn could_start_a_block(word: &str) -> bool {
+    let is_numbering =
+        word.strip_suffix(['.', ')']).is_some_and(|number| number.bytes().all(|byte| byte.is_ascii_digit()));
+    is_numbering || word.starts_with(['-', '+', '='])
+}
+
+/// Its fence is longer than any run of backticks in it.
+fn code_span(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let padding = if longest_run > 0 { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
 }
 
 /// Indented, since no text can close such a block.
@@ -139,5 +181,24 @@ impl Teller<'_> {
             write_block(&(self.commands_table(build) + &parallelism), out)?;
         }
         if explanation.is_partial { writeln!(out, "{PARTIAL}\n") } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::prose;
+
+    #[test]
+    fn words_that_could_be_markup_become_code() {
+        for (text, expected) in [
+            ("server (172) waited 5 ms, twice.", "server (172) waited 5 ms, twice."),
+            ("held by @admin, see #12.", "held by `@admin`, see `#12`."),
+            ("1. x (172) waited", "`1.` x (172) waited"),
+            ("- x and :tada: at http://a.b", "`-` x and `:tada`: at `http://a.b`"),
+            ("Run `runlane stacks`. Then a`b", "Run `runlane stacks`. Then `` a`b ``"),
+            ("`a`@b <img>", "`` `a`@b `` `<img>`"),
+        ] {
+            assert_eq!(prose(text), expected);
+        }
     }
 }

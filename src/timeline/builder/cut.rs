@@ -2,6 +2,7 @@
 
 use super::writing::append;
 use super::{Builder, Phase, Setup};
+use crate::base::secrets::Text;
 use crate::event::{
     ContextSwitch, Coverage, CutPlan, Occupant, Outsider, Segment, Sides, Span, State, ThreadFilter,
     ThreadIndex, ThreadState, Time, Watch,
@@ -66,6 +67,7 @@ impl Builder<'_> {
             plan.processes.iter().map(|process| Process::new(process.pid, process.name.clone())).collect();
         for (process, origin) in timeline.processes.iter_mut().zip(plan.sections.processes.iter().flatten()) {
             process.origin = origin.clone();
+            process.origin.command_line.iter_mut().for_each(|line| Text::CommandLine.mask(line));
         }
         for planned in &plan.threads {
             let known = Thread {

@@ -1,6 +1,7 @@
 //! Which lifetime a tid stands for, and which process a pid.
 
 use super::{Builder, LiveThread, Phase};
+use crate::base::secrets::Text;
 use crate::event::{
     self, Pid, ProcessChange, ThreadExit, ThreadIndex, ThreadInfo, ThreadStart, Tid, TidSwap, Time,
 };
@@ -170,14 +171,15 @@ impl Builder<'_> {
         }
         let index = self.process_index(timeline, event.pid);
         let process = &mut timeline.processes[index as usize];
-        if event.name.is_some() {
-            process.name.clone_from(&event.name);
+        if let Some(name) = &event.name {
+            // A process can put its arguments in its title.
+            process.name = Some(Text::CommandLine.masked(name).into_owned());
             process.name_is_borrowed = false;
         }
         // An orphan is listed under whoever adopted it, so the first parent stands.
         process.origin.parent = process.origin.parent.or(event.parent);
-        if event.command_line.is_some() {
-            process.origin.command_line.clone_from(&event.command_line);
+        if let Some(line) = &event.command_line {
+            process.origin.command_line = Some(Text::CommandLine.masked(line).into_owned());
         }
     }
 

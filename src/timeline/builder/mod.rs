@@ -210,7 +210,9 @@ impl<'a> Builder<'a> {
             }
             Event::Suspension(span) => self.suspension(timeline, *span),
             Event::Mark(mark) if mark.is_also_a_slice() => timeline.slice_marks += 1,
-            Event::Mark(mark) if mark.id.is_none() => timeline.recorded_marks.push((**mark).clone()),
+            Event::Mark(mark) if mark.id.is_none() => {
+                timeline.recorded_marks.push((**mark).clone().without_secrets())
+            }
             // A cut's plan has its threads and processes, and the user's marks are no part of the timeline.
             Event::ThreadInfo(_) | Event::Process(_) | Event::Mark(_) => {}
             // `apply` has taken these.

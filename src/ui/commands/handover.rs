@@ -11,7 +11,7 @@ use crate::event::{Span, Time};
 use crate::export::{CutSymbols, Export, Target};
 use crate::report::rows::MarkRow;
 use crate::report::table::Table;
-use crate::report::text::{json_text, printable, shell_word};
+use crate::report::text::{json_text, printable, shell_path, shell_word};
 use crate::report::units;
 use crate::ui::document::Document;
 use crate::ui::jobs::Job;
@@ -26,8 +26,8 @@ pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> Strin
         .filter(|_| trace.file.is_some())
         .map_or("trace".into(), |name| name.to_string_lossy());
     let (stem, extensions) = name.split_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
-    let extension =
-        if is_copy && !extensions.is_empty() { extensions } else { trace.content.format.extension };
+    let native = if trace.outline().is_page { "html" } else { trace.content.format.extension };
+    let extension = if is_copy && !extensions.is_empty() { extensions } else { native };
     let candidate = |number: u32| {
         format!("{stem}-{suffix}{}.{extension}", if number > 1 { number.to_string() } else { String::new() })
     };
@@ -95,7 +95,7 @@ fn reopening_command(desk: &Desk) -> String {
         };
     let mut command = format!(
         "runlane {}",
-        if desk.document.options.is_demo { "demo".to_owned() } else { shell_word(&path.to_string_lossy()) }
+        if desk.document.options.is_demo { "demo".to_owned() } else { shell_path(path) }
     );
     if !desk.pane.view.is_whole() {
         command +=

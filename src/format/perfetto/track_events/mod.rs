@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use self::note::{Note, What};
+pub use self::sequence::Sequence;
 use self::tracks::Tracks;
 use crate::base::wire::fields;
 use crate::event::{

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::clocks::{self, Clocks, SEQUENCE_CLOCKS};
-use super::super::schema::{CLOCK_BOOT, NEEDS_STATE, interned, packet};
+use super::super::schema::{CLOCK_BOOT, NEEDS_STATE, interned, legacy, packet};
 use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::base::wire::{self, fields};
@@ -117,11 +117,27 @@ impl Sequence {
         }
     }
 
+    pub fn clock_of(&self, body: &[u8]) -> u64 {
+        wire::number(body, packet::TIMESTAMP_CLOCK_ID).or(self.default_clock).unwrap_or(CLOCK_BOOT)
+    }
+
+    pub fn is_incremental(&self, clock: u64) -> bool {
+        self.clocks.get(&clock).is_some_and(|own| own.is_incremental)
+    }
+
+    /// The time that an old trace's event has in itself. Ask once for each, since it may be a step.
+    pub fn legacy_time(&mut self, event: &[u8]) -> Option<Time> {
+        let step = wire::number(event, legacy::DELTA_MICROS);
+        self.micros = self.micros.wrapping_add(step.unwrap_or(0));
+        let micros = wire::number(event, legacy::ABSOLUTE_MICROS).or(step.map(|_| self.micros))?;
+        Some(Time::from_nanos(micros.saturating_mul(1000)))
+    }
+
     /// Ask once for each packet, since an incremental clock moves on.
     pub fn time(&mut self, body: &[u8], shared: &Clocks) -> Option<Time> {
         self.is_untied = false;
         let stamp = wire::number(body, packet::TIMESTAMP)?;
-        let id = wire::number(body, packet::TIMESTAMP_CLOCK_ID).or(self.default_clock).unwrap_or(CLOCK_BOOT);
+        let id = self.clock_of(body);
         if !SEQUENCE_CLOCKS.contains(&id) {
             return Some(shared.boot_time(id, stamp));
         }

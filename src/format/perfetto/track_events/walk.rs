@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::super::clocks::Clocks;
+use super::super::packet_times::clears_state;
 use super::super::packets::for_each_packet;
-use super::super::schema::{NEEDS_STATE, STATE_CLEARED, interned, legacy, packet, sample, track_event};
+use super::super::schema::{NEEDS_STATE, interned, legacy, packet, sample, track_event};
 use super::super::{NOTES, Perfetto, marks};
 use super::frames::Frames;
 use super::note::{Note, What};
@@ -130,9 +131,7 @@ impl Walk<'_> {
                 .drain()
                 .for_each(|track| self.notes.add(&Note { time, what: What::Loss, track, ..Note::default() }));
         }
-        if number(packet::SEQUENCE_FLAGS) & STATE_CLEARED != 0
-            || number(packet::INCREMENTAL_STATE_CLEARED) != 0
-        {
+        if clears_state(body) {
             sequence.clear();
         }
         if sequence.is_broken && number(packet::SEQUENCE_FLAGS) & NEEDS_STATE != 0 {
@@ -190,10 +189,7 @@ impl Walk<'_> {
     /// `None` if it has no time.
     fn event(&mut self, event: &[u8], time: Option<Time>, sequence: &mut Sequence) -> Option<()> {
         let number = |field: u32| wire::number(event, field);
-        sequence.micros = sequence.micros.wrapping_add(number(legacy::DELTA_MICROS).unwrap_or(0));
-        let micros =
-            number(legacy::ABSOLUTE_MICROS).or(number(legacy::DELTA_MICROS).map(|_| sequence.micros));
-        let time = micros.map(|micros| Time::from_nanos(micros.saturating_mul(1000))).or(time)?;
+        let time = sequence.legacy_time(event).or(time)?;
         sequence.latest = Some(time);
         let track = number(track_event::TRACK_UUID)
             .or(wire::number(&sequence.defaults, track_event::TRACK_UUID))
@@ -247,10 +243,11 @@ impl Walk<'_> {
         note.what = match phase {
             b'B' | b'X' | b'b' | b'S' => What::Begin,
             b'E' | b'e' | b'F' => What::End,
-            b'I' | b'i' | b'R' | b'n' => What::Instant,
+            // The steps of an asynchronous slice are instants within it, as in Perfetto.
+            b'I' | b'i' | b'R' | b'n' | b'T' | b'p' => What::Instant,
             _ => What::Other,
         };
-        if b"bSeFn".contains(&phase) {
+        if b"bSeFnTp".contains(&phase) {
             let (id, of_thread) =
                 (legacy::IDS.into_iter().find_map(|field| wire::number(old, field)), note.track);
             note.track = key_of((self.tracks.home_of(of_thread).pid, note.categories, id));

@@ -1,0 +1,79 @@
+//! The interned strings that a cut holds back until an event of its range uses them.
+//!
+//! A sequence defines each string once, with the first event that has it, and that may lie outside the range.
+
+use rustc_hash::FxHashMap;
+
+use super::schema::{annotation, interned, track_event};
+use crate::base::wire::{self, Message, fields};
+
+/// The tables whose strings say what a program was doing.
+const TABLES: [u32; 3] = [interned::EVENT_NAMES, interned::ANNOTATION_STRINGS, interned::LOG_MESSAGES];
+const MAX_ANNOTATION_DEPTH: usize = 16;
+
+/// Those of one sequence, by table and id, each with its tag.
+#[derive(Default)]
+pub struct Withheld(FxHashMap<(u32, u64), Vec<u8>>);
+
+impl Withheld {
+    /// Takes the interned data of a packet that is left out. Returns the entries that are not held back.
+    pub fn take(&mut self, interned_data: &[u8]) -> Message {
+        let mut rest = Message::default();
+        for entry in fields(interned_data) {
+            match wire::number(entry.bytes, interned::ID) {
+                Some(id) if TABLES.contains(&entry.number) => {
+                    self.0.insert((entry.number, id), entry.encoded.to_vec());
+                }
+                _ => rest.0.extend(entry.encoded),
+            }
+        }
+        rest
+    }
+
+    /// The entries that a track event needs, as interned data.
+    pub fn release_for(&mut self, event: &[u8]) -> Message {
+        let mut released = Message::default();
+        for field in fields(event) {
+            match field.number {
+                track_event::NAME_ID => self.release(interned::EVENT_NAMES, Some(field.value), &mut released),
+                track_event::LEGACY => {
+                    self.release(
+                        interned::EVENT_NAMES,
+                        wire::number(field.bytes, interned::ID),
+                        &mut released,
+                    );
+                }
+                track_event::LOG_MESSAGE => {
+                    self.release(
+                        interned::LOG_MESSAGES,
+                        wire::number(field.bytes, track_event::LOG_BODY_ID),
+                        &mut released,
+                    );
+                }
+                track_event::ANNOTATION => {
+                    self.release_for_annotation(field.bytes, MAX_ANNOTATION_DEPTH, &mut released)
+                }
+                _ => {}
+            }
+        }
+        released
+    }
+
+    fn release_for_annotation(&mut self, message: &[u8], depth_left: usize, released: &mut Message) {
+        for field in fields(message) {
+            match field.number {
+                annotation::STRING_ID => {
+                    self.release(interned::ANNOTATION_STRINGS, Some(field.value), released)
+                }
+                annotation::ENTRY | annotation::ITEM if depth_left > 0 => {
+                    self.release_for_annotation(field.bytes, depth_left - 1, released);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn release(&mut self, table: u32, id: Option<u64>, released: &mut Message) {
+        released.0.extend(id.and_then(|id| self.0.remove(&(table, id))).unwrap_or_default());
+    }
+}
