@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 
 SWITCH, BATCH, MARK = (0x05, 0x24), (0x05, 0x25), 34
+UNDO_PROVIDER = b"runlaneA\x80undo-v1"
 
 
 def etl_lines(data: bytes) -> Iterator[str]:
@@ -31,6 +32,8 @@ def etl_lines(data: bytes) -> Iterator[str]:
             hook = (raw[7], raw[6]) if raw[2] in (0x10, 0x11) else None
             if raw[2] == 0x14 and raw[4] == MARK and b"[runlane" in raw:
                 yield "mark " + bytes(record.header.payload).rstrip(b"\0").decode()
+            elif raw[24:40] == UNDO_PROVIDER:
+                yield "mark undo"
             elif number or offset > record.aligned_size:  # The logfile header counts the buffers.
                 kind = {SWITCH: "switch", BATCH: "batch"}.get(hook, "event")
                 yield f"{kind} {cpu} {ticks} {zlib.crc32(raw)}"

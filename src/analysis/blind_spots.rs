@@ -3,7 +3,9 @@
 use super::activity::Scope;
 use super::rules::{Metric, Rule, Stat};
 use crate::activity::Activity;
-use crate::event::{Cause, Gap, GapCause, Leftover, ProblemKind, Segment, Span, State, ThreadIndex, Watch};
+use crate::event::{
+    Cause, Gap, GapCause, Leftover, Occupant, ProblemKind, Segment, Span, State, ThreadIndex, Time, Watch,
+};
 use crate::timeline::Timeline;
 
 /// A recorder starts and stops its CPUs one by one. A gap at either end that is this short is only that,
@@ -32,8 +34,9 @@ pub struct Seen {
     pub total: u64,
 }
 
-fn is_ragged_end(gap: &Gap, timeline: &Timeline) -> bool {
-    let nanos = gap.span.clipped_to(timeline.span).nanos();
+/// `began` is [`Timeline::first_recorded`].
+fn is_ragged_end(gap: &Gap, began: Time, timeline: &Timeline) -> bool {
+    let nanos = gap.span.clipped_to(Span::new(began, timeline.span.to)).nanos();
     matches!(gap.cause, GapCause::LateStart | GapCause::EarlyEnd)
         && nanos <= SLOW_RAGGED_END_NANOS.min(timeline.span.nanos() / 10).max(RAGGED_END_NANOS)
 }
@@ -50,12 +53,18 @@ pub fn find(
     if let Some(kind) = unplaced_loss(rule, scope, timeline, activity) {
         return Some(BlindSpot::Unplaced(kind));
     }
-    let gaps = timeline.coverage.gaps.iter();
-    let gaps: Vec<Gap> = gaps.filter(|gap| !is_ragged_end(gap, timeline)).copied().collect();
+    let began = timeline.first_recorded();
+    let (ragged, gaps): (Vec<Gap>, Vec<Gap>) =
+        timeline.coverage.gaps.iter().partition(|gap| is_ragged_end(gap, began, timeline));
     if rule.is_of_slices() {
         return hidden_slices(&gaps, scope, activity);
     }
-    let mut hidden = Hidden { rule, seen, total: 0, max_long_cases: 0, longest: None };
+    let late_starts = ragged.iter().filter(|gap| gap.cause == GapCause::LateStart);
+    let early_ends = ragged.iter().filter(|gap| gap.cause == GapCause::EarlyEnd);
+    let all_started = late_starts.map(|gap| gap.span.to).max().unwrap_or(timeline.span.from);
+    let first_stopped = early_ends.map(|gap| gap.span.from).min().unwrap_or(Time::MAX);
+    let mut hidden =
+        Hidden { rule, seen, all_started, first_stopped, total: 0, max_long_cases: 0, longest: None };
     let names_threads = scope.tid.is_some() || !scope.filter.is_empty();
     if !names_threads {
         // A thread that was never seen may have lived there.
@@ -73,17 +82,28 @@ pub fn find(
             hidden.add_unknown_states(timeline, thread, scope.span, &gap_spans);
         }
     }
-    hidden.longest.filter(|_| hidden.could_break_rule()).map(|(_, spot)| spot)
+    if !hidden.could_break_rule() {
+        return None;
+    }
+    let (_, spot) = hidden.longest?;
+    // The gap that made a state unknown says more, and has a remedy.
+    if let BlindSpot::UnknownState(_, span) = spot
+        && let Some(&gap) = gaps.iter().find(|gap| gap.span.overlaps(span))
+    {
+        return Some(BlindSpot::Gap(gap));
+    }
+    Some(spot)
 }
 
 /// Whether so much of the range is missing that a comparison could overlook a change. It takes any loss of unknown size.
 pub fn has_lost_much(timeline: &Timeline, range: Span) -> bool {
     let range = timeline.span.clipped_to(range);
+    let began = timeline.first_recorded();
     let gaps = timeline
         .coverage
         .gaps
         .iter()
-        .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, timeline));
+        .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, began, timeline));
     let missing: u64 = merged(gaps.map(|gap| gap.span)).iter().map(|gap| gap.clipped_to(range).nanos()).sum();
     missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR || has_unplaced_loss(timeline)
 }
@@ -138,6 +158,9 @@ fn merged(spans: impl Iterator<Item = Span>) -> Vec<Span> {
 struct Hidden<'a> {
     rule: &'a Rule,
     seen: &'a Seen,
+    /// Between these two, the recorder had started every CPU and stopped none.
+    all_started: Time,
+    first_stopped: Time,
     total: u64,
     /// How many more cases over the limit there could be.
     max_long_cases: u64,
@@ -197,7 +220,7 @@ impl Hidden<'_> {
                     .peek()
                     .copied()
                     .or_else(|| lane.segments_from(unknown.to).find(|next| next.state != State::Unknown));
-                let doubtful = self.doubtful_part(timeline, thread, unknown, after, gaps);
+                let doubtful = self.doubtful_part(timeline, thread, unknown, [before, after], gaps);
                 if doubtful.overlaps(range) {
                     let beside = [before, after].into_iter().flatten();
                     let known: u64 = beside
@@ -225,34 +248,51 @@ impl Hidden<'_> {
         timeline: &Timeline,
         thread: ThreadIndex,
         unknown: Span,
-        after: Option<Segment>,
+        [before, after]: [Option<Segment>; 2],
         gaps: &[Span],
     ) -> Span {
+        let last_gap = gaps[..gaps.partition_point(|gap| gap.from < unknown.to)]
+            .last()
+            .filter(|gap| gap.to > unknown.from);
+        let metric = &self.rule.metric;
         let may_be_measured_at_end = match after.map(|next| next.state) {
             _ if timeline.thread(thread).watch != Watch::Both => true,
-            Some(State::Ready { cause: Cause::Woken(_), .. }) => self.rule.metric == Metric::Waiting,
-            Some(State::Waiting(_) | State::Ready { .. }) => self.rule.metric == Metric::Running,
+            Some(State::Ready { cause: Cause::Woken(_), .. }) => *metric == Metric::Waiting,
+            Some(State::Waiting(_) | State::Ready { .. }) => *metric == Metric::Running,
             Some(State::Running { .. }) => {
                 let may_lack_wake_up =
-                    !timeline.shows_wake_ups_of(thread) || is_in_ragged_end(unknown, timeline);
-                self.rule.metric == if may_lack_wake_up { Metric::Waiting } else { Metric::Ready }
+                    !timeline.shows_wake_ups_of(thread) || unknown.to >= self.first_stopped;
+                *metric == if may_lack_wake_up { Metric::Waiting } else { Metric::Ready }
             }
-            Some(State::Unknown) | None => {
-                !is_in_ragged_end(Span::new(unknown.from, unknown.from + 1), timeline)
+            // One that did nothing from the start of the recording on is as idle as those that are not in it at all.
+            Some(State::Unknown) | None if before.is_none() || unknown.from <= self.all_started => {
+                last_gap.is_some() || *metric == Metric::Waiting
             }
+            Some(State::Unknown) | None => true,
         };
-        if may_be_measured_at_end {
-            return unknown;
+        let mut from = unknown.clamp(self.all_started);
+        let to = unknown.clamp(self.first_stopped).max(from);
+        if !may_be_measured_at_end {
+            return Span::new(from, last_gap.map_or(from, |gap| gap.to.clamp(from, to)));
         }
-        let last_gap = gaps[..gaps.partition_point(|gap| gap.from < unknown.to)].last();
-        Span::new(unknown.from, last_gap.map_or(unknown.from, |gap| unknown.clamp(gap.to)))
+        if let Some(State::Running { cpu: Some(cpu), .. }) = after.map(|next| next.state)
+            && *metric == Metric::Ready
+            && last_gap.is_none()
+        {
+            from = last_idle_time(timeline, cpu, Span::new(from, to));
+        }
+        Span::new(from, to)
     }
 }
 
-/// Whether some CPU's recording had ended by the end of `span`, as the recorder was stopping.
-fn is_in_ragged_end(span: Span, timeline: &Timeline) -> bool {
-    let mut latest_first = timeline.coverage.gaps.iter().rev().take(timeline.cpu_count() as usize);
-    latest_first.any(|gap| {
-        gap.cause == GapCause::EarlyEnd && gap.span.from <= span.to && is_ragged_end(gap, timeline)
-    })
+/// A thread does not wait for a CPU that is idle. If that CPU was not seen idle, this is the start of `span`.
+fn last_idle_time(timeline: &Timeline, cpu: u32, span: Span) -> Time {
+    /// It bounds the work for each thread on a machine that is never idle.
+    const MAX_TENURES: usize = 1000;
+    let Some(lane) = timeline.cpus().nth(cpu as usize) else { return span.from };
+    let mut latest_first =
+        lane.tenures_before(span.to).take(MAX_TENURES).take_while(|tenure| tenure.span.to > span.from);
+    latest_first
+        .find(|tenure| tenure.state == Occupant::Idle)
+        .map_or(span.from, |idle| span.clamp(idle.span.to))
 }

@@ -358,7 +358,6 @@ impl Search<'_> {
             let end = self
                 .end_from(start, |byte| ends_word(byte) || is_quote(byte) || matches!(byte, b'|' | b'\\'));
             let url = &self.text[start..end];
-            let query = memchr::memchr(b'?', url);
             let host_end = memchr::memchr(b'/', url).unwrap_or(url.len());
             // A password may hold a slash or a question mark, which a port number cannot come before.
             let after_colon = url[..host_end].splitn(2, |&byte| byte == b':').nth(1);
@@ -366,7 +365,9 @@ impl Search<'_> {
             let user_end = memchr::memrchr(b'@', &url[..host_end])
                 .or_else(|| memchr::memchr(b'@', url).filter(|_| has_password));
             self.found.extend(user_end.map(|length| start..start + length));
-            self.found.extend(query.map(|at| start + at + 1..end));
+            let after_user = user_end.unwrap_or(0);
+            let query = memchr::memchr(b'?', &url[after_user..]);
+            self.found.extend(query.map(|at| start + after_user + at + 1..end));
             searched_to = end;
         }
         if self.kind == Text::CommandLine {

@@ -18,9 +18,10 @@ pub fn store_names(
     max_bytes: u64,
     monitor: &Monitor,
 ) -> Result<(), Error> {
-    // While it is open for writing, a save of marks is refused.
     let file =
         File::options().read(true).write(true).open(path).map_err(|error| ErrorKind::from(error).at(path))?;
+    // A save of marks waits for this. A file system without locks is no obstacle.
+    let _ = file.lock();
     let trace = Trace::open_monitored(path, monitor)?;
     let timeline = crate::load::load(&trace, monitor)?;
     let symbols = CutSymbols { symbolizer, are_stored: true };

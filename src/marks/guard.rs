@@ -10,6 +10,10 @@ use crate::os::overwrite;
 /// Long enough for a queue of writers that each repack a large archive.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// Those who wait for the lock hold a shared one only for an instant. One that is held this long is a recorder's.
+#[cfg(unix)]
+const RECORDERS_HOLD: Duration = Duration::from_millis(250);
+
 /// Keeps other runlanes from saving until it is dropped.
 pub struct Guard {
     /// With symlinks resolved, so that a rename replaces the trace and not a link to it.
@@ -19,10 +23,12 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// It fails as [`io::ErrorKind::ResourceBusy`] while `runlane record` writes the file.
     pub fn acquire(path: &Path) -> io::Result<Guard> {
         let (path, started) = (fs::canonicalize(path)?, Instant::now());
+        let mut shared_since = None;
         loop {
-            if let Some(file) = try_lock(&path)? {
+            if let Some(file) = try_lock(&path, &mut shared_since)? {
                 // Root could write it all the same, but someone meant it to be left alone.
                 if file.metadata()?.permissions().readonly() {
                     return Err(io::ErrorKind::PermissionDenied.into());
@@ -39,8 +45,9 @@ impl Guard {
     }
 }
 
+/// A save holds an exclusive lock, and a recording a shared one. `shared_since` is how long that has been seen.
 #[cfg(unix)]
-fn try_lock(path: &Path) -> io::Result<Option<File>> {
+fn try_lock(path: &Path, shared_since: &mut Option<Instant>) -> io::Result<Option<File>> {
     use std::os::unix::fs::OpenOptionsExt;
     // Each write reaches the disk by itself. An fsync would also flush a trace that was just copied.
     let file = File::options().read(true).write(true).custom_flags(libc::O_DSYNC).open(path)?;
@@ -49,7 +56,14 @@ fn try_lock(path: &Path) -> io::Result<Option<File>> {
         Ok(()) => {
             Ok(crate::os::safe_file::is_same_file(&file.metadata()?, &fs::metadata(path)?).then_some(file))
         }
-        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        Err(fs::TryLockError::WouldBlock) => {
+            if file.try_lock_shared().is_err() {
+                *shared_since = None;
+            } else if shared_since.get_or_insert_with(Instant::now).elapsed() > RECORDERS_HOLD {
+                return Err(io::ErrorKind::ResourceBusy.into());
+            }
+            Ok(None)
+        }
         Err(fs::TryLockError::Error(error)) => Err(error),
     }
 }
@@ -57,7 +71,7 @@ fn try_lock(path: &Path) -> io::Result<Option<File>> {
 /// A lock on Windows would bar readers too, our own loader among them. Denying write sharing bars only
 /// writers, and still lets the file be replaced.
 #[cfg(windows)]
-fn try_lock(path: &Path) -> io::Result<Option<File>> {
+fn try_lock(path: &Path, _: &mut Option<Instant>) -> io::Result<Option<File>> {
     use std::os::windows::fs::OpenOptionsExt;
     const SHARE_READ_AND_DELETE: u32 = 0x1 | 0x4;
     const WRITE_THROUGH: u32 = 0x8000_0000;
@@ -86,41 +100,22 @@ impl Guard {
 impl Guard {
     /// Whether a recorder has the file open. It may write nothing for minutes, so growth alone does not tell.
     pub fn has_other_writer(&self) -> bool {
-        let ourselves = fs::read_link("/proc/self/exe").ok();
-        for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let Some(pid) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            let flags = self.write_flags_in(&process.path());
-            if flags.is_empty() {
-                continue;
-            }
-            // One that has just ended has no program.
-            let Ok(program) = fs::read_link(process.path().join("exe")) else { continue };
-            let is_recording =
-                if Some(&program) == ourselves.as_ref() || program.file_name() == Some("runlane".as_ref()) {
-                    // Those that save marks, or wait to, open it as `try_lock` does.
-                    flags.iter().any(|flags| flags & libc::O_DSYNC == 0) && pid != std::process::id()
-                } else {
-                    // A script may hold the file that it made, and is waiting for us. It counts only if the file grows.
-                    !is_ancestor(pid) || self.grows()
-                };
-            if is_recording {
-                return true;
-            }
-        }
-        false
-    }
-
-    /// The flags of each descriptor by which a process can write to the file.
-    fn write_flags_in(&self, process: &Path) -> Vec<i32> {
-        let flags_of = |descriptor: fs::DirEntry| {
-            fs::read_link(descriptor.path()).ok().filter(|target| *target == self.path)?;
-            let about = fs::read_to_string(process.join("fdinfo").join(descriptor.file_name())).ok()?;
-            let octal = about.lines().find_map(|line| line.strip_prefix("flags:"))?;
-            i32::from_str_radix(octal.trim(), 8)
-                .ok()
-                .filter(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
+        use std::os::unix::fs::PermissionsExt;
+        let is_writing = |descriptor: fs::DirEntry| {
+            fs::read_link(descriptor.path()).is_ok_and(|target| target == self.path)
+                && descriptor.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
         };
-        fs::read_dir(process.join("fd")).into_iter().flatten().flatten().filter_map(flags_of).collect()
+        let ourselves = fs::read_link("/proc/self/exe").ok();
+        let mut writers = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|process| {
+            let pid: u32 = process.file_name().to_str()?.parse().ok()?;
+            fs::read_dir(process.path().join("fd")).ok()?.flatten().any(is_writing).then_some(())?;
+            // Other runlanes open it while they wait for the lock. One that has just ended has no program.
+            let program = fs::read_link(process.path().join("exe")).ok()?;
+            (Some(&program) != ourselves.as_ref() && program.file_name() != Some("runlane".as_ref()))
+                .then_some(pid)
+        });
+        // A script may hold the file that it made, and is waiting for us. It counts only if the file grows.
+        writers.any(|pid| !is_ancestor(pid) || self.grows())
     }
 
     fn grows(&self) -> bool {

@@ -46,6 +46,7 @@ impl From<io::Error> for Failure {
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
                 Failure::Refused(Unsaved::ReadOnly)
             }
+            io::ErrorKind::ResourceBusy => Failure::Refused(Unsaved::BeingWritten),
             kind => Failure::Failed(
                 io::Error::new(
                     kind,

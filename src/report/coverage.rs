@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::explain::{self, listed};
 use super::units::{self, counted, duration};
-use crate::event::{Gap, GapCause, Occupant, Span, ThreadFilter, ThreadIndex, Time, Watch};
-use crate::timeline::{CpuLane, Timeline};
+use crate::event::{Gap, GapCause, Span, ThreadFilter, ThreadIndex, Time, Watch};
+use crate::timeline::Timeline;
 
 /// Recorders start and stop their CPUs one by one, which is not worth a warning below this share of the trace.
 const RAGGED_ENDS_DIVISOR: u64 = 20;
@@ -93,11 +93,7 @@ fn ragged_ends(timeline: &Timeline) -> Option<Limit> {
         gaps_of(timeline, |cause| cause == GapCause::LateStart).map(|gap| gap.to).max().unwrap_or(whole.from);
     let to =
         gaps_of(timeline, |cause| cause == GapCause::EarlyEnd).map(|gap| gap.from).min().unwrap_or(whole.to);
-    // Threads can start well before any CPU is recorded.
-    let first_known =
-        |lane: CpuLane| lane.tenures_from(whole.from).find(|tenure| tenure.state != Occupant::Unknown);
-    let begun =
-        timeline.cpus().filter_map(first_known).map(|tenure| tenure.span.from).min().unwrap_or(whole.from);
+    let begun = timeline.first_recorded();
     let matters = (from - begun) + (whole.to - to) > whole.nanos() / RAGGED_ENDS_DIVISOR;
     let [start, end] = [from, to].map(|time| units::instant(timeline.clock.since_zero(time)));
     let sentence = match timeline.coverage.omitted_cpus().next() {

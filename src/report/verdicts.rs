@@ -62,6 +62,14 @@ impl Verdict<'_> {
 
     /// Why the rule cannot be said to hold, though the trace does not break it.
     pub fn doubt(&self) -> Option<String> {
+        let reason = self.reason_for_doubt()?;
+        Some(format!(
+            "'{}' may be broken where the trace cannot show it: {reason}",
+            printable(&self.rule.text)
+        ))
+    }
+
+    fn reason_for_doubt(&self) -> Option<String> {
         let timeline = self.teller.timeline;
         let reason = match self.measured.blind_spot? {
             BlindSpot::Unplaced(ProblemKind::LostEvents) => {
@@ -95,10 +103,7 @@ impl Verdict<'_> {
             ),
             BlindSpot::UnreadSlices => "some slices could not be read; `runlane info` counts them".to_owned(),
         };
-        Some(format!(
-            "'{}' may be broken where the trace cannot show it: {reason}",
-            printable(&self.rule.text)
-        ))
+        Some(reason)
     }
 
     fn findings(&self) -> &[Finding] {
@@ -160,7 +165,9 @@ impl Verdict<'_> {
 
     /// Labels with their texts.
     fn account(&self) -> Vec<(&'static str, String)> {
-        let Some(explanation) = &self.explanation else { return Vec::new() };
+        let Some(explanation) = &self.explanation else {
+            return Vec::from_iter(self.reason_for_doubt().map(|reason| ("But", reason)));
+        };
         let mut lines = vec![("Worst", self.worst_in_words(true))];
         for finding in self.findings() {
             lines.extend([

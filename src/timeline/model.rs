@@ -9,8 +9,8 @@ use super::load_curve::{Load, LoadCurve};
 use super::thread_lane::ThreadLane;
 use crate::base::parallel;
 use crate::event::{
-    Clock, Coverage, Mark, Origin, Outsider, Pid, PriorityScale, Problems, Span, Surroundings, ThreadIndex,
-    Tid, TidSwap, Time, Watch,
+    Clock, Coverage, Mark, Occupant, Origin, Outsider, Pid, PriorityScale, Problems, Span, Surroundings,
+    ThreadIndex, Tid, TidSwap, Time, Watch,
 };
 use crate::store::arena::Arena;
 
@@ -186,6 +186,14 @@ impl Timeline {
 
     pub fn lane(&self, thread: ThreadIndex) -> ThreadLane<'_> {
         ThreadLane { store: &self.lanes[thread.at()], arena: &self.arena }
+    }
+
+    /// When the first CPU's recording begins. Threads can start well before that.
+    pub fn first_recorded(&self) -> Time {
+        let first_known = |lane: CpuLane| {
+            lane.tenures_from(self.span.from).find(|tenure| tenure.state != Occupant::Unknown)
+        };
+        self.cpus().filter_map(first_known).map(|tenure| tenure.span.from).min().unwrap_or(self.span.from)
     }
 
     /// Whether any of a thread's life lies in `span`.

@@ -195,7 +195,7 @@ fn exit_codes_tell_usage_from_failure() {
         ("threads trace --from 99s", "runs from 0.000000000s to"),
         ("why trace --tid 9999", "no thread"),
         ("threads trace --mark 4", "no mark"),
-        ("trace", "runlane snapshot trace"),
+        ("trace", "runlane snapshot ./trace"),
     ];
     for (words, reason) in failures {
         assert!(file.fails(1, words, &[]).contains(reason), "{words}");

@@ -80,6 +80,7 @@ impl File {
         command.current_dir(self.folder.path()).args(words.split_whitespace()).args(more);
         // No test may reach a server that the machine's own settings name.
         for variable in [
+            "RUNLANE_FETCH_SYMBOLS",
             "DEBUGINFOD_URLS",
             "_NT_SYMBOL_PATH",
             "_NT_ALT_SYMBOL_PATH",

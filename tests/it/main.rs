@@ -14,6 +14,7 @@ mod docs;
 mod explaining;
 mod exporting;
 mod formats;
+mod handing_over;
 mod harness;
 mod large;
 mod later;
@@ -22,6 +23,8 @@ mod ordinary;
 mod panes;
 mod partial;
 mod peers;
+mod perf_script;
+mod perfetto_clocks;
 mod perfetto_ui;
 #[cfg(unix)]
 #[path = "support/pty.rs"]

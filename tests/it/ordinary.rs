@@ -4,7 +4,10 @@ use serde_json::Value;
 
 use crate::harness::{File, case, check_cuts, problem_kinds, shared};
 use crate::support::samples::ping_pong;
+use crate::support::script::Leaves::{Asleep, Preempted};
+use crate::support::script::Script;
 use crate::support::text::{self, Style};
+use crate::support::{etl, tracks};
 
 fn figure(file: &File, tid: u32, key: &str) -> Value {
     file.rows(&format!("threads trace --filter {tid}")).remove(0)[key].take()
@@ -109,4 +112,31 @@ fn marks_in_text_that_was_indented_or_quoted() {
         file.ok("mark add trace --at 9us new", &[]);
         assert_eq!(file.mark_texts(), ["kept", "new"], "{prefix:?}");
     }
+}
+
+#[test]
+fn an_etl_without_the_kernels_events_can_be_viewed_marked_and_cut() {
+    let events = [(20, 1), (400, 2)]
+        .map(|(micros, opcode)| tracks::trace_logging(micros, 8, "Order", opcode, "tea", 2));
+    let file = File::new(etl::Options::default().file(&[events.into()]));
+    assert_eq!(file.json("info trace")["end_ns"], 400_000);
+    assert!(file.ok("snapshot trace", &[]).contains("Order"));
+    file.ok("mark add trace --at 300us late", &[]);
+    file.ok("export trace --from 200us --to 400us -o cut", &[]);
+    assert_eq!(file.rows("slices cut")[0]["duration_ns"], 380_000);
+    assert_eq!(file.rows("mark list cut")[0]["text"], "late");
+    assert!(!file.ok("explain trace", &[]).contains("shows its samples"));
+}
+
+#[test]
+fn one_missing_switch_shows_a_filter_if_one_thread_is_in_all_the_others() {
+    let script = Script::new(2)
+        .switch(0, 1, 0, Preempted, 70)
+        .switch(300, 1, 70, Asleep, 81)
+        .switch(1000, 0, 0, Preempted, 70)
+        .switch(1500, 0, 70, Asleep, 82)
+        .run(8000, 9000, 0, 70, Asleep);
+    let file = File::new(text::write(&script, Style::Keyed));
+    assert_eq!(figure(&file, 70, "running_ns"), 1_800_000);
+    assert_eq!(figure(&file, 81, "running_ns"), Value::Null);
 }

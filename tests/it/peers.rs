@@ -124,10 +124,10 @@ fn conform(name: &str, file: &File) {
     );
 
     file.ok("mark clear trace", &[]);
-    assert!(
-        if format == "etl" { events(format, &file.path) == before } else { file.bytes() == original },
-        "{name}: clearing did not restore it"
-    );
+    // An archive is packed anew, so only its content is the same.
+    let is_restored =
+        if name.ends_with(".zip") { events(format, &file.path) == before } else { file.bytes() == original };
+    assert!(is_restored, "{name}: clearing did not restore it");
 }
 
 fn conform_all(folder: &str) {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use runlane::{MarkError, Trace, Unsaved};
 
-use crate::harness::{File, RUNLANE, outline, project};
-use crate::support::perf;
+use crate::harness::{File, RUNLANE, case, outline, project, shared};
 use crate::support::samples::{self, ping_pong};
+use crate::support::{etl, perf};
 
 /// One trace for each way of saving.
 fn traces(rounds: u64) -> Vec<(&'static str, Vec<u8>)> {
@@ -46,8 +46,14 @@ fn eight_processes_at_once_lose_nothing() {
 #[test]
 fn a_kill_at_any_moment_leaves_the_old_marks_or_the_new() {
     let mut random = fastrand::Rng::with_seed(1);
-    for (format, bytes) in traces(1500) {
+    let with_and_without_link =
+        traces(1500).into_iter().flat_map(|trace| [(trace.clone(), false), (trace, true)]);
+    for ((format, bytes), is_linked) in with_and_without_link {
         let file = File::new(bytes);
+        let elsewhere = File::new("");
+        if is_linked {
+            fs::hard_link(&file.path, elsewhere.beside("link")).unwrap();
+        }
         let (lanes, started) = (outline(&file.timeline()), Instant::now());
         file.ok("mark add trace --at 1us", &[]);
         let (whole_save, mut count) = (started.elapsed(), 1);
@@ -200,10 +206,9 @@ fn mark_as_nobody(file: &File) -> std::process::Output {
 #[test]
 #[ignore = "needs root"]
 fn roots_trace_is_left_alone_by_another_user() {
-    // With the last, the file can be written but a new one could not be given to root.
-    for (mode, name) in [(0o644, "marks.data"), (0o644, "marks.pftrace"), (0o666, "marks.pftrace")] {
+    for name in ["marks.data", "marks.pftrace"] {
         let file = File::copy_of(&project("tests/fixtures/v1").join(name));
-        fs::set_permissions(&file.path, fs::Permissions::from_mode(mode)).unwrap();
+        fs::set_permissions(&file.path, fs::Permissions::from_mode(0o644)).unwrap();
         let before = file.bytes();
         let output = mark_as_nobody(&file);
         assert!(
@@ -216,14 +221,112 @@ fn roots_trace_is_left_alone_by_another_user() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_users_own_trace_with_roots_group_is_saved() {
-    for (mode, after) in [(0o644, 0o644), (0o600, 0o600), (0o660, 0o600)] {
+fn a_trace_keeps_an_owner_and_a_group_that_its_writer_could_not_give() {
+    for (owner, mode) in [(NOBODY, 0o644), (NOBODY, 0o660), (0, 0o666)] {
         let file = File::demo();
-        std::os::unix::fs::chown(&file.path, Some(NOBODY), Some(0)).unwrap();
+        std::os::unix::fs::chown(&file.path, Some(owner), Some(0)).unwrap();
         fs::set_permissions(&file.path, fs::Permissions::from_mode(mode)).unwrap();
         let output = mark_as_nobody(&file);
         let saved = fs::metadata(&file.path).unwrap();
         assert!(output.status.success() && file.mark_texts().len() == 1, "{output:?}");
-        assert_eq!((saved.uid(), saved.mode() & 0o777), (NOBODY, after));
+        assert_eq!((saved.uid(), saved.gid(), saved.mode() & 0o777), (owner, 0, mode));
     }
+}
+
+#[test]
+fn every_name_of_a_file_gets_its_marks_while_the_open_trace_reads_on() {
+    for (format, bytes) in traces(200) {
+        let file = File::new(&bytes);
+        fs::hard_link(&file.path, file.beside("link")).unwrap();
+        let trace = Trace::open(&file.path).unwrap();
+        let lanes = outline(&file.timeline());
+        for text in ["one", "two"] {
+            trace.comment_mark_at(trace.time_zero().unwrap(), None, text).unwrap();
+        }
+        assert!(
+            file.mark_texts() == ["one", "two"] && file.bytes() == fs::read(file.beside("link")).unwrap(),
+            "{format}"
+        );
+        let reloaded = runlane::load::load(&trace, &Default::default()).unwrap();
+        assert!(outline(&reloaded) == lanes && reloaded.problems.list().is_empty(), "{format}");
+        file.ok("mark clear link", &[]);
+        assert!(format == "zip" || file.bytes() == bytes, "{format}");
+    }
+}
+
+#[test]
+#[ignore = "needs setfacl and setfattr"]
+fn acls_and_extended_attributes_survive_and_none_is_gained() {
+    let shell = |file: &File, script: &str| {
+        let output =
+            Command::new("sh").args(["-ec", script]).current_dir(file.folder.path()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    for (format, bytes) in traces(3) {
+        for setup in
+            ["setfacl -m u:1234:rw trace; setfattr -n user.ticket -v 7 trace", "setfacl -d -m u:1234:rw ."]
+        {
+            let file = File::new(&bytes);
+            let describe = "getfacl -n trace; getfattr -d trace";
+            let before = shell(&file, &format!("chmod 640 trace; {setup}; {describe}"));
+            file.ok("mark add trace --at 1us", &[]);
+            assert_eq!(shell(&file, describe), before, "{format}");
+            file.ok("export trace -o cut", &[]);
+            assert_eq!(fs::metadata(file.beside("cut")).unwrap().mode() & 0o777, 0o600, "{format}: {setup}");
+        }
+    }
+}
+
+#[test]
+fn removing_every_mark_gives_an_etl_its_bytes_back() {
+    let script = ping_pong(400);
+    let generated = [
+        etl::Options::default(),
+        etl::Options { compressed: true, ..Default::default() },
+        etl::Options { circular: true, ..Default::default() },
+    ];
+    let generated = generated.iter().map(|options| etl::write(&script, options));
+    for (number, original) in generated.chain([case("circular.etl").bytes()]).enumerate() {
+        let file = File::new(&original);
+        let end = file.json("info trace")["end_ns"].as_u64().unwrap();
+        let events = file.ok("events trace", &[]);
+        let mut random = fastrand::Rng::with_seed(1);
+        for id in 1..=12 {
+            file.ok(&format!("mark add trace --at {}ns --id {id}", random.u64(..=end)), &[&"長".repeat(200)]);
+            if id % 3 == 0 {
+                file.ok(&format!("mark remove trace --id {}", id - 1), &[]);
+            }
+        }
+        assert!(file.mark_texts().len() == 8 && file.ok("events trace", &[]) == events, "{number}");
+        file.ok("mark clear trace", &[]);
+        assert!(file.bytes() == original, "{number}");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn real_etls_get_their_bytes_back_too() {
+    for name in ["net.4.5.2.x64.etl", "ShutdownPerfDiagLogger.etl", "filtrace-etw.etl", "vs-gconly.etl"] {
+        let file = File::copy_of(&shared("etl").join(name));
+        let original = file.bytes();
+        for time in ["1ms", "100ms"] {
+            file.ok("mark add trace --at", &[time]);
+        }
+        file.ok("mark clear trace", &[]);
+        assert!(file.bytes() == original, "{name}");
+    }
+}
+
+#[test]
+fn findings_are_marked_though_nobody_reads_them() {
+    let file = File::copy_of(&project("assets/shop.pftrace"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = file
+        .command("explain trace --save-marks --format json", &[])
+        .stdout(writer)
+        .stderr(Stdio::null())
+        .status();
+    assert!(status.unwrap().success() && file.mark_texts().len() == 3);
 }

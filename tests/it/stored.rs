@@ -224,3 +224,14 @@ fn version_2_plans_with_origins_and_a_scale_of_priorities() {
         &["thread 11 runs on CPU 0 for 30.0 µs, at priority 8"],
     );
 }
+
+#[test]
+fn version_4_files() {
+    let open = |name: &str| File::copy_of(&project("tests/fixtures/v4").join(name));
+    let etl = open("marks.etl");
+    assert_eq!(etl.mark_texts(), ["undone"]);
+    etl.ok("mark clear trace", &[]);
+    assert!(etl.bytes() == crate::harness::case("circular.etl").bytes());
+    assert_eq!(open("slow.txt").rows("path trace --tid 10")[0]["cause"], "slow_cpu");
+    assert_eq!(open("interrupted.pftrace").mark_texts().len(), 3);
+}

@@ -269,7 +269,7 @@ fn sums_that_a_pan_keeps_are_those_that_would_be_worked_out_afresh() {
         generate::etl(machine, &file.path);
         let mut viewer = file.viewer((120, 30));
         let mut screens = vec![expect(&mut viewer, "Esc z 0 w w w", &["▸ 40 CPUs"])];
-        for pans in ["d", "d d", "d a a"] {
+        for pans in ["a", "a a", "a d d"] {
             let panned = expect(&mut viewer, pans, &[]);
             assert!(
                 panned == expect(&mut viewer, "z z", &[]) && !screens.contains(&panned),

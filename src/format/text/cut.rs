@@ -96,17 +96,18 @@ impl Cutter<'_> {
             content = content.splitn(2, |&byte| byte == b'>').nth(1).unwrap_or_default().trim_ascii_start();
         }
         if self.part == Part::SectionStart {
-            self.section_start.extend(whole);
             if content.is_empty() {
+                self.section_start.extend(whole);
                 return Ok(());
             }
             let start = std::mem::take(&mut self.section_start);
             // The page's viewer takes the names of processes from the dump.
             if [&b"#"[..], b"TRACE:", b"PROCESS DUMP"].iter().any(|sign| content.starts_with(sign)) {
                 self.part = Part::Frame;
-                return self.out.write_all(&start);
+                self.out.write_all(&start)?;
+            } else {
+                self.part = Part::OtherSection;
             }
-            self.part = Part::OtherSection;
         }
         match self.part {
             Part::AfterEvent { is_kept } => self.part_of_event(whole, text, is_kept),

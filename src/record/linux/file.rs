@@ -123,6 +123,8 @@ impl Draft {
         };
         // It is still root's if this fails.
         let _ = std::os::unix::fs::fchown(&draft, id("SUDO_UID"), id("SUDO_GID"));
+        // It keeps marks out until the recording is whole. A file system without locks is no obstacle.
+        let _ = draft.as_file().try_lock_shared();
         draft.as_file().write_all_at(&surround.head(0), 0)?;
         Ok(Draft(draft))
     }

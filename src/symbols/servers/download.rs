@@ -21,6 +21,8 @@ pub enum Failure {
 }
 
 enum News {
+    /// The server is busy, and is asked again after this long.
+    Pause(Duration),
     Length(u64),
     Bytes(Vec<u8>),
     End(Result<(), Failure>),
@@ -36,6 +38,7 @@ pub fn download(
     workers::detach(move || drop(sender.send(News::End(request(&url, patience, &sender)))));
     monitor.begin("fetching symbols", 0);
     let (mut received, mut silence) = (0, Duration::ZERO);
+    let mut allowed_silence = patience;
     let too_large = || {
         Failure::OfFile(format!(
             "the file is larger than runlane's limit of {} GiB",
@@ -45,16 +48,19 @@ pub fn download(
     loop {
         monitor.reach(received).map_err(|_| Failure::OfServer("the download was stopped".to_owned()))?;
         match news.recv_timeout(POLL) {
+            Ok(News::Pause(pause)) => allowed_silence = patience.map(|patience| silence + pause + patience),
             Ok(News::Length(length)) if length > limits::SYMBOL_FILE_BYTES => return Err(too_large()),
             Ok(News::Length(length)) => monitor.begin("fetching symbols", length),
             Ok(News::Bytes(_)) if received > limits::SYMBOL_FILE_BYTES => return Err(too_large()),
             Ok(News::Bytes(bytes)) => {
                 out.write_all(&bytes)
                     .map_err(|error| Failure::OfServer(format!("the cache cannot be written: {error}")))?;
-                (received, silence) = (received + bytes.len() as u64, Duration::ZERO);
+                received += bytes.len() as u64;
+                silence = Duration::ZERO;
+                allowed_silence = patience;
             }
             Ok(News::End(outcome)) => return outcome,
-            Err(RecvTimeoutError::Timeout) if patience.is_none_or(|patience| silence < patience) => {
+            Err(RecvTimeoutError::Timeout) if allowed_silence.is_none_or(|allowed| silence < allowed) => {
                 silence += POLL
             }
             Err(_) => {
@@ -113,10 +119,10 @@ fn request(url: &str, patience: Option<Duration>, news: &SyncSender<News>) -> Re
         if !matches!(answer, Err(ureq::Error::StatusCode(429 | 502..=504))) {
             break;
         }
-        std::thread::sleep(pause);
-        if news.send(News::Length(0)).is_err() {
+        if news.send(News::Pause(pause)).is_err() {
             break;
         }
+        std::thread::sleep(pause);
         answer = agent.get(url).call();
     }
     let mut response = answer.map_err(|error| match error {

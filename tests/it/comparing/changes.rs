@@ -157,7 +157,7 @@ fn names_stay_text() {
     assert!(table.contains("=[x](y)\\x1b[*m") && !table.contains('\x1b'), "{table}");
     assert!(csv.contains("appeared,'=[x](y)"), "{csv}");
     assert!(
-        markdown.contains("=\\[x\\](y)") && markdown.contains("    runlane compare trace after --view"),
+        markdown.contains("`=[x](y)") && markdown.contains("    runlane compare ./trace ./after --view"),
         "{markdown}"
     );
 }

@@ -74,10 +74,10 @@ fn nothing_to_measure_is_an_error_and_a_mistyped_rule_shows_the_form() {
     let (service, samples) =
         (File::new(USUAL.text(1)), File::new(stacks::sampled(stacks::mapped()).bytes(false)));
     for (file, words, reason) in [
-        (&service, "slice:reqest>1s", "no slice with an end has 'reqest'"),
+        (&service, "slice:reqest>1s", "no slice has 'reqest'"),
         (&service, "slice:request.p95>1s", "STAT is max, p50, p99 or total"),
         (&service, "ready>1s --filter nobody", "no thread matches"),
-        (&service, "slice:request>1s --filter worker", "no slice with an end"),
+        (&service, "slice:request>1s --filter worker", "no slice has"),
         (&service, "ready>1s --fail-if slice:x>1s", "'slice:x>1s' has nothing to measure"),
         (&samples, "ready>1s", "no context switches"),
         (&samples, "slice:request>1s", "no slices"),

@@ -4,6 +4,7 @@ mod changes;
 mod checks;
 mod recorded;
 mod service;
+mod unseen;
 mod viewer;
 
 use serde_json::Value;

@@ -239,7 +239,7 @@ fn a_second_run_saves_no_doubles() {
 fn markdown_has_stacks_lanes_and_a_command_that_works() {
     let file = File::shop();
     let report = file.ok("explain trace --format markdown --top 1", &[]);
-    for text in ["## 1. lock", r"load\_cart", "    expire_carts ", "shop.c:", "█ running"] {
+    for text in ["## 1. lock", "`load_cart`", "    expire_carts ", "shop.c:", "█ running"] {
         assert!(report.contains(text), "no {text} in {report}");
     }
     let command = report.lines().find_map(|line| line.strip_prefix("    runlane ")).unwrap();
@@ -257,5 +257,6 @@ fn names_stay_text() {
     }
     let report = file.ok("explain trace --format markdown", &[]);
     let prose: String = report.lines().filter(|line| !line.starts_with("    ")).collect();
-    assert!(prose.contains(r"\<b\>\[a\]") && !prose.contains("<b>") && !prose.contains("```"), "{report}");
+    let outside_code = prose.replace(r"`<b>[a](b)\x1b[2J`", "").replace(r"```` ```\n# ````", "");
+    assert!(outside_code.len() < prose.len() && !outside_code.contains(['<', '[', '`']), "{report}");
 }

@@ -33,14 +33,14 @@ fn a_builds_critical_path_is_printed_by_command_line_and_its_running_is_the_kern
     )
     .unwrap();
     let stolen_before = stolen_seconds();
-    let (code, printed, messages) =
+    let (code, _, messages) =
         file.shell("runlane record --no-view -o trace -- bash -c 'make -j4; times >times'");
     let stolen = stolen_seconds() - stolen_before;
     assert_eq!((code, messages.matches("left out:").count()), (0, 1), "{messages}");
     assert!(
-        printed.contains("set that time")
-            && printed.lines().any(|line| line.contains("cc1 ") && line.contains(" long.c ")),
-        "{printed}"
+        messages.contains("set that time")
+            && messages.lines().any(|line| line.contains("cc1 ") && line.contains(" long.c ")),
+        "{messages}"
     );
     let seconds = |word: &str| word.trim_start_matches("0m").trim_end_matches('s').parse::<f64>().unwrap();
     let accounted: f64 =
@@ -160,7 +160,7 @@ fn after_a_kill_or_a_full_disk_what_was_written_opens() {
     assert_eq!(file.json("info trace")["problems"][0]["kind"], "truncated");
     assert_eq!(file.names_in_folder(), ["runlane", "trace"]);
     let (code, _, messages) = file.shell(&format!("ulimit -f 12; runlane record -o small -- {SPIN}"));
-    assert!(code == 1 && messages.contains("still opens"), "{messages}");
+    assert!(code == 0 && messages.contains("ulimit -f"), "{messages}");
     assert!(file.json("info small")["stacks"]["samples"].as_u64() > Some(10));
 }
 
@@ -245,9 +245,11 @@ fn a_live_view_pauses_while_the_recording_goes_on_and_its_marks_land_in_the_file
     assert!(!file.rows("threads trace --filter sort").is_empty());
 
     let file = File::studio();
-    let mut pty = live(&file, "while :; do sleep 0.05; done");
+    let mut pty = live(&file, "until [ -e go ]; do sleep 0.05; done; exit 6");
     pty.expect("", "sleep");
-    pty.expect("mat the end\rq", "code 0");
+    pty.expect("mat the end\rq", "goes on");
+    std::fs::write(file.beside("go"), "").unwrap();
+    pty.expect("", "code 6");
     assert_eq!(
         (file.mark_texts(), &file.json("info trace")["problems"]),
         (vec!["at the end".to_owned()], &serde_json::json!([]))
@@ -263,6 +265,7 @@ fn wrong_usage_is_refused_before_anything_is_recorded() {
         ("record --until ready -- true", "METRIC[.STAT] > TIME"),
         ("record --for 5 -- true", "250ms, 10s, 5m or 2h"),
         ("record -o - -- true", "regular file"),
+        ("record --keep 1s --until ready>2s -- true", "--keep"),
     ] {
         assert!(file.fails(2, words, &[]).contains(reason), "{words}");
     }

@@ -21,8 +21,9 @@ fn calls(file: &File) -> Vec<String> {
 fn wpr_is_started_with_our_profile_and_stopped_whatever_the_command_does() {
     let file =
         with_stand_in("wpr", r#"case $1 in -start) cp "${2%!*}" profile ;; -stop) cp recorded "$2" ;; esac"#);
-    let (code, printed, _) = file.shell("runlane record --wpr -- sh -c 'echo command >>calls; exit 4'");
-    assert!(code == 4 && printed.contains("expire_carts"), "{printed}");
+    let (code, printed, messages) =
+        file.shell("runlane record --wpr -- sh -c 'echo command >>calls; exit 4'");
+    assert!(code == 4 && printed.is_empty() && messages.contains("expire_carts"), "{messages}");
     assert_eq!(file.shell("runlane record --wpr --keep 5s -- no-such-program").0, 127);
     let calls = calls(&file);
     assert!(
@@ -64,7 +65,7 @@ esac"#;
 fn an_android_device_is_recorded_pulled_from_and_left_clean() {
     let file = with_stand_in("adb", ADB);
     let (code, printed, messages) = file.shell("runlane record --android --for 100ms");
-    assert!(code == 0 && printed.contains("expire_carts"), "{messages}");
+    assert!(code == 0 && printed.is_empty() && messages.contains("expire_carts"), "{messages}");
     let (path, is_there) =
         ("/data/misc/perfetto-traces/runlane-N.pftrace", "shell if [ -d /proc/N ]; then echo running; fi");
     let wanted = [

@@ -9,7 +9,7 @@ use crate::harness::{File, RUNLANE, project, shared};
 
 const SCENES: [&str; 9] =
     ["lock", "inversion", "throttle", "disk", "irq", "affinity", "overload", "compute", "healthy"];
-const OTHERS: [&str; 4] = ["flight", "command", "attached", "killed"];
+const OTHERS: [&str; 7] = ["flight", "command", "attached", "killed", "contained", "own-disk", "bystander"];
 /// The host can stall the emulator, which is then a real stall in the guest. A scene that shows another is played again.
 const TAKES: usize = 4;
 const DISK: &str = "-drive if=none,id=d,driver=null-co,size=64M,read-zeroes=on,throttling.bps-write=1048576 \
@@ -86,6 +86,12 @@ fn check(out: &File, name: &str) -> Result<(), String> {
             info["problems"][0]["kind"] == "truncated" && file.ok("explain trace", &[]).contains("audio")
         }
         "attached" => first()["cause"] == "lock",
+        "contained" => first()["cause"] == "lock" && first()["culprit"]["tid"].is_u64(),
+        "own-disk" => first()["cause"] == "disk" && !file.rows("disk trace").is_empty(),
+        "bystander" => {
+            assert!(file.rows("disk trace").is_empty(), "it has another process's requests");
+            true
+        }
         "command" => {
             assert!(
                 file.rows("threads trace --filter sleep").is_empty(),

@@ -3,11 +3,13 @@
 mod commands;
 mod driven;
 mod guest;
+mod invisible;
+mod programs;
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
-use crate::harness::{File, RUNLANE};
+use crate::harness::{File, RUNLANE, project};
 
 const NOBODY: &str = "65534";
 
@@ -19,6 +21,17 @@ impl File {
         std::fs::set_permissions(file.folder.path(), std::fs::Permissions::from_mode(0o777)).unwrap();
         // Were this process to write it, a child of another test could hold it open as it is run.
         assert!(Command::new("cp").arg(RUNLANE).arg(file.beside("runlane")).status().unwrap().success());
+        file
+    }
+
+    /// The same, with `shapes.c` built as `shapes`.
+    fn with_shapes(flags: &str) -> File {
+        let file = File::studio();
+        std::fs::copy(project("tests/fixtures/recording/shapes.c"), file.beside("shapes.c")).unwrap();
+        let (code, _, messages) = file.shell(&format!(
+            "cc -O2 -g -pthread {flags} -c shapes.c && cc -pthread {flags} shapes.o -o shapes"
+        ));
+        assert_eq!(code, 0, "{messages}");
         file
     }
 

@@ -254,5 +254,19 @@ fn a_stack_past_the_limit_keeps_its_innermost_frames() {
     let file = File::new(mapped().sample(10, SERVER, &chain).bytes(false));
     let frames = names(&file.rows("stacks trace")[0]["frames"]);
     assert_eq!((frames.len(), frames[0].as_str()), (1024, "server+0x1210"));
-    assert!(file.notes("stacks trace").contains("deeper than 1024 frames"));
+    assert_eq!(frames[1023], "[truncated]");
+    assert!(file.notes("stacks trace").contains("were cut short"));
+}
+
+#[test]
+fn a_chain_at_the_kernels_limit_shows_that_it_was_cut_short() {
+    for (depth, root) in [(126, "server+0x1110"), (127, "[truncated]")] {
+        let chain: Vec<u64> = [USER].into_iter().chain(vec![HANDLE; depth]).collect();
+        let text =
+            format!("app 7 1.000000: 1000 cpu-clock:\n{}", "\t1110 [unknown] (/opt/server)\n".repeat(depth));
+        for bytes in [mapped().sample(10, SERVER, &chain).bytes(false), text.into_bytes()] {
+            let frames = names(&File::new(bytes).rows("stacks trace")[0]["frames"]);
+            assert_eq!(frames.last().unwrap(), root);
+        }
+    }
 }

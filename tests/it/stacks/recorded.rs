@@ -141,7 +141,9 @@ fn perfs_samples(script: &str) -> Counts {
 fn our_samples(file: &File, flags: &str) -> Counts {
     let mut counts = Counts::new();
     for row in file.rows(&format!("stacks trace {flags}")) {
-        let frames = row["frames"].as_array().unwrap();
+        let mut frames = row["frames"].as_array().unwrap().clone();
+        // perf does not show that a stack was cut short.
+        frames.pop_if(|frame| frame["function"] == "[truncated]");
         let is_inlined = |at: usize| {
             frames
                 .get(at + 1)
@@ -283,9 +285,12 @@ fn cuts_of_real_recordings_keep_their_stacks() {
         let [start, end] = ["start_ns", "end_ns"].map(|key| info[key].as_i64().unwrap());
         check_cuts(&file, start + (end - start) * 11 / 20, start + (end - start) * 13 / 20, path);
     }
-    // What could not be unwound when the cut was made, can be once the binaries are there.
+    // A cut has no stack memory, so its stacks are unwound as it is made. It says so if they could not be.
     let file = File::copy_of(&shared("causes/lock-dwarf.data.zst"));
-    file.ok("export trace --from 0.2s --to 0.8s -o cut", &[]);
+    assert!(
+        file.notes("export trace --from 0.2s --to 0.8s -o early").contains("Export again with --symbols")
+    );
+    file.ok(&format!("export trace --from 0.2s --to 0.8s -o cut {}", symbols()), &[]);
     assert_eq!(
         file.folded(&format!("cut {}", symbols())),
         file.folded(&format!("trace --from 0.2s --to 0.8s {}", symbols()))

@@ -81,16 +81,28 @@ fn debuginfod() -> Server {
 }
 
 #[test]
-fn debuginfod_is_asked_only_when_named_and_fills_the_cache() {
+fn debuginfod_is_asked_only_on_request_and_fills_the_cache() {
     let (file, server) = (File::new(perf_data()), debuginfod());
     let by_variable = |words: &str| {
         file.command(words, &[]).env("DEBUGINFOD_URLS", format!("{}/ ", server.url)).output().unwrap().stdout
     };
-    for words in ["stacks trace --offline", "info trace", "threads trace", "export trace -o cut"] {
+    for words in [
+        "stacks trace",
+        "explain trace",
+        "stacks trace --fetch-symbols --offline",
+        "info trace",
+        "threads trace",
+        "export trace -o cut",
+    ] {
         assert!(!String::from_utf8(by_variable(words)).unwrap().contains("parse"));
     }
     assert_eq!(server.asked(), [""; 0]);
-    assert_eq!(by_variable("stacks trace --format folded --top 1"), b"main;handle;parse 20000\n");
+    let unasked = file.command("stacks trace", &[]).env("DEBUGINFOD_URLS", &server.url).output().unwrap();
+    assert!(String::from_utf8_lossy(&unasked.stderr).contains("--fetch-symbols"));
+    assert_eq!(
+        by_variable("stacks trace --fetch-symbols --format folded --top 1"),
+        b"main;handle;parse 20000\n"
+    );
     assert_eq!(
         server.asked(),
         [format!("/buildid/{ID}/debuginfo"), format!("/buildid/{ID}/executable"), "/elsewhere".to_owned()]
@@ -115,7 +127,42 @@ fn a_server_that_fails_is_named_and_leaves_nothing_in_the_cache() {
         let notes = file.notes(&format!("stacks trace --symbol-timeout 1 --debuginfod {}", server.url));
         assert!(notes.contains(&format!("{} failed: {reason}", server.url)), "{notes}");
         assert_eq!(file.beside("cache/runlane/symbols").read_dir().unwrap().count(), 0);
-        assert_eq!(server.asked().len(), if reason.contains("nothing") { 1 } else { 2 });
+        let requests = server.asked();
+        let distinct: std::collections::BTreeSet<&String> = requests.iter().collect();
+        assert_eq!(requests.len() > distinct.len(), reason.contains("503"), "{requests:?}");
+        assert!(distinct.len() == 1 || !reason.contains("nothing"), "{requests:?}");
+    }
+}
+
+#[test]
+fn a_miss_is_remembered_and_a_busy_server_is_tried_again() {
+    let (file, server) = (File::new(perf_data()), Server::new(|_| Answer::Missing));
+    for _ in 0..2 {
+        file.notes(&format!("stacks trace --debuginfod {}", server.url));
+        assert_eq!(server.asked().len(), 2);
+    }
+    let is_busy = Mutex::new(true);
+    let server = Server::new(move |_| {
+        if std::mem::take(&mut *is_busy.lock().unwrap()) {
+            Answer::Status(503)
+        } else {
+            Answer::File(program())
+        }
+    });
+    assert_eq!(
+        file.folded(&format!("trace --top 1 --symbol-timeout 0 --debuginfod {}", server.url)),
+        ["main;handle;parse 20000"]
+    );
+}
+
+#[test]
+fn a_proxy_is_used_only_for_its_own_scheme() {
+    for (variable, is_used) in [("HTTPS_PROXY", false), ("http_proxy", true), ("ALL_PROXY", true)] {
+        let (file, server, proxy) =
+            (File::new(perf_data()), debuginfod(), Server::new(|_| Answer::Status(403)));
+        let mut command = file.command(&format!("stacks trace --debuginfod {}", server.url), &[]);
+        command.env_remove("NO_PROXY").env_remove("no_proxy").env(variable, &proxy.url).output().unwrap();
+        assert_eq!((proxy.asked().is_empty(), server.asked().is_empty()), (!is_used, is_used), "{variable}");
     }
 }
 

@@ -156,7 +156,7 @@ fn a_symbol_server_gives_a_pdb_a_cabinet_or_first_the_binary() {
         built.check_named("--offline");
         fs::remove_dir_all(built.file.beside("cache")).unwrap();
     }
-    let mut by_variable = built.file.command("stacks trace --format folded", &[]);
+    let mut by_variable = built.file.command("stacks trace --fetch-symbols --format folded", &[]);
     let output = by_variable.env("_NT_SYMBOL_PATH", format!("srv*{}/plain", server.url)).output().unwrap();
     assert!(output.stdout.starts_with(b"start;handle;parse;scan "));
 }

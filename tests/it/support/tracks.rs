@@ -101,7 +101,7 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 /// A TraceLogging event of the provider `Shop`, with a text and a number.
-fn trace_logging(micros: u64, tid: u32, name: &str, opcode: u8, item: &str, count: u32) -> Vec<u8> {
+pub fn trace_logging(micros: u64, tid: u32, name: &str, opcode: u8, item: &str, count: u32) -> Vec<u8> {
     let sized = |bytes: &[u8]| [&(bytes.len() as u16 + 2).to_le_bytes()[..], bytes].concat();
     let extended = |kind: u16, more: u16, data: Vec<u8>| {
         let size = (8 + data.len()).next_multiple_of(8);
