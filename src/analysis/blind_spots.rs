@@ -4,14 +4,16 @@ use super::activity::Scope;
 use super::rules::{Metric, Rule, Stat};
 use crate::activity::Activity;
 use crate::event::{
-    Cause, Gap, GapCause, Leftover, Occupant, ProblemKind, Segment, Span, State, ThreadIndex, Time, Watch,
+    Cause, Gap, GapCause, Leftover, Occupant, ProblemKind, Segment, Span, State, Tenure, ThreadIndex, Time,
+    Watch,
 };
-use crate::timeline::Timeline;
+use crate::timeline::{CpuLane, Timeline};
 
-/// A recorder starts and stops its CPUs one by one. A gap at either end that is this short is only that,
+/// A recorder starts and stops its CPUs one by one. A gap this short at either end is taken to be no more than that.
 const RAGGED_END_NANOS: u64 = 10_000_000;
-/// and on a slow machine, so is one up to this long that is under a tenth of the trace.
-const SLOW_RAGGED_END_NANOS: u64 = 100_000_000;
+/// On a slow machine perf takes longer, so a gap up to this long is allowed if it is a small share of the trace.
+const SLOW_RAGGED_END_NANOS: u64 = 250_000_000;
+const SLOW_RAGGED_END_DIVISOR: u64 = 20;
 
 /// A change must cost a fiftieth of the range to be significant, so a shorter gap hides none.
 const MAX_COMPARED_LOSS_DIVISOR: u64 = 50;
@@ -37,8 +39,9 @@ pub struct Seen {
 /// `began` is [`Timeline::first_recorded`].
 fn is_ragged_end(gap: &Gap, began: Time, timeline: &Timeline) -> bool {
     let nanos = gap.span.clipped_to(Span::new(began, timeline.span.to)).nanos();
-    matches!(gap.cause, GapCause::LateStart | GapCause::EarlyEnd)
-        && nanos <= SLOW_RAGGED_END_NANOS.min(timeline.span.nanos() / 10).max(RAGGED_END_NANOS)
+    let slow_nanos = SLOW_RAGGED_END_NANOS.min(timeline.span.nanos() / SLOW_RAGGED_END_DIVISOR);
+    let is_short = nanos <= RAGGED_END_NANOS || timeline.starts_cpus_in_turn && nanos <= slow_nanos;
+    is_short && matches!(gap.cause, GapCause::LateStart | GapCause::EarlyEnd)
 }
 
 /// `threads` are those that the scope chooses.
@@ -268,31 +271,40 @@ impl Hidden<'_> {
             Some(State::Unknown) | None if before.is_none() || unknown.from <= self.all_started => {
                 last_gap.is_some() || *metric == Metric::Waiting
             }
-            Some(State::Unknown) | None => true,
+            // A thread can drop out of a recording of some threads. Any other recording would have shown it run.
+            Some(State::Unknown) | None => {
+                *metric != Metric::Running || last_gap.is_some() || timeline.coverage.filter.is_some()
+            }
         };
         let mut from = unknown.clamp(self.all_started);
-        let to = unknown.clamp(self.first_stopped).max(from);
+        let mut to = unknown.clamp(self.first_stopped).max(from);
         if !may_be_measured_at_end {
             return Span::new(from, last_gap.map_or(from, |gap| gap.to.clamp(from, to)));
         }
-        if let Some(State::Running { cpu: Some(cpu), .. }) = after.map(|next| next.state)
-            && *metric == Metric::Ready
-            && last_gap.is_none()
-        {
-            from = last_idle_time(timeline, cpu, Span::new(from, to));
+        if *metric == Metric::Ready && last_gap.is_none() {
+            // A thread does not wait for a CPU that is idle.
+            let span = Span::new(from, to);
+            if let Some(lane) = cpu_of(after, timeline) {
+                from = first_idle(lane.tenures_before(to), span).map_or(from, |idle| idle.to);
+            } else if let (Some(lane), None) = (cpu_of(before, timeline), after) {
+                to = first_idle(lane.tenures_from(from), span).map_or(to, |idle| idle.from);
+            }
         }
         Span::new(from, to)
     }
 }
 
-/// A thread does not wait for a CPU that is idle. If that CPU was not seen idle, this is the start of `span`.
-fn last_idle_time(timeline: &Timeline, cpu: u32, span: Span) -> Time {
+fn cpu_of(run: Option<Segment>, timeline: &Timeline) -> Option<CpuLane<'_>> {
+    match run?.state {
+        State::Running { cpu: Some(cpu), .. } if cpu < timeline.cpu_count() => Some(timeline.cpu(cpu)),
+        _ => None,
+    }
+}
+
+/// The part within `span` of the first of these tenures that is idle.
+fn first_idle(tenures: impl Iterator<Item = Tenure>, span: Span) -> Option<Span> {
     /// It bounds the work for each thread on a machine that is never idle.
     const MAX_TENURES: usize = 1000;
-    let Some(lane) = timeline.cpus().nth(cpu as usize) else { return span.from };
-    let mut latest_first =
-        lane.tenures_before(span.to).take(MAX_TENURES).take_while(|tenure| tenure.span.to > span.from);
-    latest_first
-        .find(|tenure| tenure.state == Occupant::Idle)
-        .map_or(span.from, |idle| span.clamp(idle.span.to))
+    let mut within = tenures.take(MAX_TENURES).take_while(|tenure| tenure.span.touches(span));
+    within.find(|tenure| tenure.state == Occupant::Idle).map(|idle| idle.span.clipped_to(span))
 }

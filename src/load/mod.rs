@@ -146,6 +146,7 @@ impl<'a> Loader<'a> {
         let mut timeline = self.shared.write();
         let planned = self.trace.cut().and_then(|plan| plan.sections.priorities);
         timeline.priorities = planned.unwrap_or(self.index.priorities);
+        timeline.starts_cpus_in_turn = self.trace.format_name() == "perf" && !self.index.clues.rings_wrapped;
         self.builder = Some(Builder::new(setup, &mut timeline));
         self.is_final = is_final;
     }

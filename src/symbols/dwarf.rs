@@ -47,7 +47,6 @@ pub fn resolve(
     addresses.iter().map(|address| at(address.filter(|_| !monitor.is_stopped())?)).collect()
 }
 
-#[expect(clippy::arc_with_non_send_sync, reason = "addr2line takes a split unit only as an Arc")]
 fn places_at(context: &Context<Reader>, address: u64, find_unit: FindUnit) -> Option<Vec<Symbol>> {
     let mut lookup = context.find_frames(address);
     let mut frames = loop {

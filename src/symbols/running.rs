@@ -66,10 +66,12 @@ impl Runtime {
     }
 }
 
+/// A module's path, build id and inode.
+type BinaryKey = (String, Vec<u8>, Option<u64>);
+
 #[derive(Default)]
 pub struct Remembered {
-    /// By the module's path, build id and inode.
-    binaries: Mutex<FxHashMap<(String, Vec<u8>, Option<u64>), Held>>,
+    binaries: Mutex<FxHashMap<BinaryKey, Held>>,
     runtimes: Mutex<FxHashMap<u32, Runtime>>,
 }
 

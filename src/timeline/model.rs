@@ -68,6 +68,8 @@ pub struct Timeline {
     pub switches: u64,
     pub has_wake_ups: bool,
     pub priorities: PriorityScale,
+    /// Its recorder moves to each CPU to start it, as perf does, and has overwritten nothing.
+    pub starts_cpus_in_turn: bool,
     /// It has switches that are seen from one side only.
     pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
@@ -105,6 +107,7 @@ impl Default for Timeline {
             switches: 0,
             has_wake_ups: false,
             priorities: PriorityScale::default(),
+            starts_cpus_in_turn: false,
             start_modules: FxHashMap::default(),
             has_half_switches: false,
             covered_from: Time::MIN,

@@ -16,15 +16,17 @@ const HOST_TID_AT: usize = 4;
 /// The kernel's stamp for a thread that has given up its id.
 const DYING: u32 = u32::MAX;
 
+/// The id of the copy of each event that is listened to, by the event's place and its CPU.
+type ChosenCopies = FxHashMap<(usize, u32), u64>;
+
 #[derive(Default)]
 pub struct Sieve {
     /// Set in a pid namespace, where payloads have the host's tids and all else has the namespace's.
     host_tids: Option<HostTids>,
     /// The device and first sector of each request that a recorded thread has issued and that has not ended.
     open_requests: FxHashSet<(u32, u64)>,
-    /// Set if a thread may have two copies of an event. For each thread, the id of the copy that is listened to, by
-    /// the event's place and its CPU.
-    chosen_copies: Option<FxHashMap<u32, FxHashMap<(usize, u32), u64>>>,
+    /// By thread. Set if a thread may have two copies of an event.
+    chosen_copies: Option<FxHashMap<u32, ChosenCopies>>,
 }
 
 #[derive(Default)]

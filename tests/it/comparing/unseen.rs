@@ -72,10 +72,12 @@ fn whole_recordings_pass_in_spite_of_their_ragged_ends() {
         "causes/healthy.data.zst",
         "causes/healthy.dat",
         "perf/linux6-sched.data",
+        "perf/linux6-sched-pipe.data",
         "perf/linux7-sched.data",
+        "perf/linux7-sched-z.data",
         "perf/linux6-switch-events.data",
         "perf/linux6-switch-events-process.data",
-        "perfetto/linux7-compact.pftrace",
+        "perfetto/linux7-plain.pftrace",
         "text/linux6-tracefs.txt",
         "etl/slowppt.etl.zip",
     ] {
@@ -87,4 +89,6 @@ fn whole_recordings_pass_in_spite_of_their_ragged_ends() {
                 .clone();
         file.ok(&format!("check trace --fail-if ready>{longest}ns"), &[]);
     }
+    let wrapped = File::copy_of(&shared("perfetto/linux7-ring-wrap.pftrace"));
+    assert_eq!(code(&wrapped, "--fail-if ready>70ms"), 1, "a wrapped ring is no ragged start");
 }
