@@ -18,53 +18,31 @@
 //! [`Trace::comment_mark_at`] saves a mark into the file. `examples/` has complete programs.
 //!
 //! What is documented here keeps working in later releases. Hidden items may change at any time.
+//! With `default-features = false` the package is only this library, without the viewer, clap or TLS.
 
-mod format;
-mod os;
-#[doc(hidden)]
-mod store;
-mod stored;
-mod stream;
-
-#[doc(hidden)]
-pub mod activity;
-#[doc(hidden)]
-pub mod analysis;
-#[doc(hidden)]
-pub mod base;
+#[cfg(feature = "program")]
 #[doc(hidden)]
 pub mod cli;
-#[doc(hidden)]
-pub mod event;
+#[cfg(feature = "program")]
 #[doc(hidden)]
 pub mod export;
+#[cfg(feature = "program")]
 #[doc(hidden)]
-pub mod load;
-#[doc(hidden)]
-pub mod marks;
-#[doc(hidden)]
-pub mod record;
+pub mod naming;
+#[cfg(feature = "program")]
 #[doc(hidden)]
 pub mod report;
+#[cfg(feature = "program")]
 #[doc(hidden)]
-pub mod stacks;
-#[doc(hidden)]
-pub mod symbols;
-#[doc(hidden)]
-pub mod timeline;
+pub mod search;
+#[cfg(feature = "program")]
 #[doc(hidden)]
 pub mod ui;
 
-#[doc(inline)]
-pub use base::error::{Error, ErrorKind};
-#[doc(inline)]
-pub use event::{
-    CompactContextSwitch, ContextSwitch, CounterValue, DiskOperation, DiskRequest, Interrupt, InterruptKind,
-    Level, MAX_MARK_CHARS, MAX_MARK_ID, Mark, Pid, Problem, ProblemKind, Process, ProcessChange, Slice,
-    SliceKind, ThreadExit, ThreadInfo, ThreadStart, ThreadState, Tid, Time, WaitReason, WakeContext, WakeUp,
-};
-#[doc(inline)]
-pub use marks::{MarkError, Unsaved};
-pub use stream::{
-    Consumer, ConsumerSchedule, Outcome, Progress, RawEvent, StopHandle, Stream, StreamEvent, Trace,
+pub use runlane_trace::{
+    CompactContextSwitch, Consumer, ConsumerSchedule, ContextSwitch, CounterValue, DiskOperation,
+    DiskRequest, Error, ErrorKind, Interrupt, InterruptKind, Level, MAX_MARK_CHARS, MAX_MARK_ID, Mark,
+    MarkError, Outcome, Pid, Problem, ProblemKind, Process, ProcessChange, Progress, RawEvent, Slice,
+    SliceKind, StopHandle, Stream, StreamEvent, ThreadExit, ThreadInfo, ThreadStart, ThreadState, Tid, Time,
+    Trace, Unsaved, WaitReason, WakeContext, WakeUp,
 };

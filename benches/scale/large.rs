@@ -72,7 +72,7 @@ fn fastest_again(words: &[&str], path: &Path) -> f64 {
 
 /// Prints the frames, and the peak memory of loading and drawing them.
 pub fn print_frames(ceiling: u64, path: &Path) {
-    runlane::load::set_ceiling(ceiling);
+    runlane_model::load::set_ceiling(ceiling);
     let [open, folded] = viewer::cached_frames(path, ["0", "z 0"]);
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));

@@ -20,12 +20,13 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use runlane::Trace;
-use runlane::analysis::delays;
-use runlane::analysis::filter::Filter;
-use runlane::analysis::ranking::{self, Measure};
-use runlane::base::monitor::Monitor;
-use runlane::event::Span;
-use runlane::timeline::Stretch;
+use runlane_analysis::delays;
+use runlane_analysis::filter::Filter;
+use runlane_analysis::ranking::{self, Measure};
+use runlane_model::timeline::Stretch;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::Span;
+
 use support::generate::{self, Machine};
 
 const RUNLANE: &str = env!("CARGO_BIN_EXE_runlane");
@@ -114,7 +115,7 @@ fn peers(folder: &Path) {
         let path = folder.join(name);
         let size = path.metadata().unwrap().len() as f64 / 1e6;
         let switches =
-            runlane::load::load(&Trace::open(&path).unwrap(), &Monitor::default()).unwrap().switches;
+            runlane_model::load::load(&Trace::open(&path).unwrap(), &Monitor::default()).unwrap().switches;
         let against = peer.map_or("none at hand | |".to_owned(), |peer| {
             let Cost { seconds: time, bytes: peak } = theirs[peer];
             format!("{} | {time:.2} s, {:.0} MB | {:.1}x", peers[peer].0, peak / 1e6, time / seconds)
@@ -153,7 +154,7 @@ fn baseline(folder: &Path, earlier: &str) {
 /// The slowest of ten selections: for the worst delays, and to rank all threads by a cheap measure and by a dear one.
 fn queries(path: &Path) -> [f64; 3] {
     let (monitor, filter) = (Monitor::default(), Filter::default());
-    let timeline = runlane::load::load(&Trace::open(path).unwrap(), &monitor).unwrap();
+    let timeline = runlane_model::load::load(&Trace::open(path).unwrap(), &monitor).unwrap();
     let whole = timeline.span;
     let spans = || {
         (0..10).map(|step| {

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::process::Command;
 
 use runlane::Trace;
-use runlane::analysis::code::{Depth, Flame, Query, Weighing, Who};
-use runlane::analysis::filter::Filter;
-use runlane::base::monitor::Monitor;
-use runlane::event::Span;
-use runlane::load::code as load;
-use runlane::stacks::Role;
-use runlane::symbols::Symbolizer;
+use runlane::naming;
+use runlane_analysis::code::{Depth, Flame, Query, Weighing, Who};
+use runlane_analysis::filter::Filter;
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::Span;
+use runlane_trace::stacks::Role;
 
 use crate::{Cost, RUNLANE, milliseconds, percentile};
 
@@ -90,9 +90,9 @@ pub fn measure(folder: &Path) {
 fn in_memory(path: &Path) {
     let (trace, monitor, symbolizer) =
         (Trace::open(path).unwrap(), Monitor::default(), Symbolizer::default());
-    let timeline = runlane::load::load(&trace, &monitor).unwrap();
-    let code = load::named(
-        &load::load_code(&trace, &timeline, &symbolizer, &monitor).unwrap(),
+    let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
+    let code = naming::named(
+        &naming::load_code(&trace, &timeline, &symbolizer, &monitor).unwrap(),
         &symbolizer,
         &|_| true,
         &monitor,

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use runlane::Trace;
-use runlane::analysis::activity::{Scope, slices};
-use runlane::base::monitor::Monitor;
-use runlane::event::{Kinds, Span};
-use runlane::load::activity::load_activity;
+use runlane_analysis::activity::{Scope, slices};
+use runlane_model::load::activity::load_activity;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Span};
 
 use crate::support::generate;
 use crate::{Cost, RUNLANE, milliseconds, percentile, viewer};
@@ -35,7 +35,7 @@ pub fn measure(folder: &Path) {
 
 fn in_memory(path: &Path) {
     let (trace, monitor) = (Trace::open(path).unwrap(), Monitor::default());
-    let timeline = runlane::load::load(&trace, &monitor).unwrap();
+    let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let all = load_activity(&trace, &timeline, Kinds::ACTIVITY, &monitor).unwrap();
     assert_eq!(all.slice_count(), SLICES);
     let each = |what: &str, bytes: usize, count: usize| {

@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
 use support::exercise::exercise;
 use support::profile::{KERNEL, USER};
 use support::{samples, stacks};
@@ -46,7 +47,7 @@ fn with_symbol_file(name: &str, bytes: &[u8]) {
     let (path, file) = (FOLDER.path().join("trace"), FOLDER.path().join(name));
     std::fs::write(&path, trace).and(std::fs::write(&file, bytes)).expect("the folder exists");
     let trace = runlane::Trace::open(path).expect("it is sound");
-    support::exercise::stacks(&trace, &runlane::load::load(&trace, &Default::default()).expect("it is sound"), FOLDER.path());
+    support::exercise::stacks(&trace, &runlane_model::load::load(&trace, &Default::default()).expect("it is sound"), FOLDER.path());
     std::fs::remove_file(file).expect("it was written");
 }
 
@@ -63,7 +64,7 @@ fn with_pdb(bytes: &[u8]) {
         runlane::Trace::open(path).expect("it is sound")
     });
     std::fs::write(FOLDER.path().join("app.pdb"), bytes).expect("the folder exists");
-    support::exercise::stacks(&TRACE, &runlane::load::load(&TRACE, &Default::default()).expect("it is sound"), FOLDER.path());
+    support::exercise::stacks(&TRACE, &runlane_model::load::load(&TRACE, &Default::default()).expect("it is sound"), FOLDER.path());
 }
 
 fn stored_plan() -> Vec<u8> {
@@ -102,7 +103,7 @@ libfuzzer_sys::fuzz_target!(init: write_seeds(), |bytes: &[u8]| {
         ("symbols", [kind, file @ ..]) => with_symbol_file(SYMBOL_FILES[usize::from(*kind) % SYMBOL_FILES.len()], file),
         ("pdb", _) => with_pdb(bytes),
         ("blocks", [b't', time @ ..]) => drop(String::from_utf8_lossy(time).parse::<runlane::report::time_arg::TimeArg>()),
-        ("blocks", [b'r', rule @ ..]) => drop(String::from_utf8_lossy(rule).parse::<runlane::analysis::rules::Rule>()),
+        ("blocks", [b'r', rule @ ..]) => drop(runlane::report::rule_arg::parse_rule(&String::from_utf8_lossy(rule))),
         _ => exercise(bytes, FOLDER.path()),
     }
 });

@@ -4,21 +4,21 @@ use std::io::Write;
 use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
+use runlane_analysis::activity::interrupts::By;
+use runlane_analysis::activity::{Scope, counters, disk, interrupts, slices};
+use runlane_model::activity::Activity;
+use runlane_model::load::activity::load_activity;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Span, Tid, Time};
+use runlane_trace::stream::EventQuery;
 
 use super::args::{EventsArgs, InterruptsArgs, ListArgs, NamedArgs, TimeOrName};
 use super::progress::with_progress;
 use super::reports::{self, print};
 use super::session::{self, Loaded, Usage, about, tell};
-use crate::activity::Activity;
-use crate::analysis::activity::interrupts::By;
-use crate::analysis::activity::{Scope, counters, disk, interrupts, slices};
-use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Span, Tid, Time};
-use crate::load::activity::load_activity;
 use crate::report::rows::{CounterRow, DiskRow, EventRow, InterruptRow, SliceNameRow, SliceRow, TheftRow};
 use crate::report::table::{Row, RowWriter};
 use crate::report::{activity, info};
-use crate::stream::EventQuery;
 
 /// Also prints its problems.
 pub fn read(Loaded { trace, timeline }: &Loaded, kinds: Kinds) -> Result<Activity> {
@@ -88,14 +88,15 @@ pub fn counters(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn interrupts(args: &InterruptsArgs, out: &mut dyn Write) -> Result<()> {
-    if args.list.filter.is_some() && args.by != By::Thread {
+    let by = By::from(args.by);
+    if args.list.filter.is_some() && by != By::Thread {
         bail!(Usage("an interrupt is of no thread, so --filter needs --by thread".to_owned()));
     }
     let (loaded, activity, scope) = prepare(&args.list, None, Kinds::INTERRUPTS)?;
     let (activity, timeline) = (&activity, &loaded.timeline);
     note_if_missing(activity.interrupts.is_empty(), Kinds::INTERRUPTS, &loaded);
     let tallies = |by_source: bool| interrupts::tallies(activity, scope.span, by_source, &Monitor::default());
-    match args.by {
+    match by {
         By::Cpu => print(
             &args.list,
             tallies(false).iter().map(|tally| InterruptRow::<false> { activity, tally }),
@@ -127,14 +128,14 @@ pub fn events(EventsArgs { text, named }: &EventsArgs, out: &mut dyn Write) -> R
     let [name, text] = [&named.name, text].map(|text| text.as_deref().unwrap_or_default().to_lowercase());
     let is_of = |tid: Option<Tid>, time: Time| audience.has_tid(&activity, tid, time);
     let query = EventQuery { span: scope.span, name: &name, text: &text, is_of: &is_of };
-    let failure = |kind: crate::ErrorKind| about(&trace)(kind.to_string());
+    let failure = |kind: runlane_trace::base::error::ErrorKind| about(&trace)(kind.to_string());
     if named.by == TimeOrName::Name {
         let kinds = with_progress(&monitor, || trace.event_counts(&query, &monitor)).map_err(failure)?;
         return print(&named.list, kinds.iter(), out);
     }
     let mut writer = RowWriter::start(named.list.report.format, &EventRow::columns(), out)?;
     let (mut left, mut written) = (named.list.top.unwrap_or(usize::MAX), Ok(()));
-    let mut write = |event: &crate::RawEvent| {
+    let mut write = |event: &runlane_trace::stream::RawEvent| {
         if left > 0 {
             left -= 1;
             written = writer.write(&EventRow::columns(), &EventRow { clock: timeline.clock, event });

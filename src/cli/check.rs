@@ -3,6 +3,14 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
+use runlane_analysis::activity::Scope;
+use runlane_analysis::blind_spots;
+use runlane_analysis::compare::AFTER;
+use runlane_analysis::diagnosis;
+use runlane_analysis::filter::Filter;
+use runlane_analysis::rules::Rule;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Mark, Span, Tid};
 use serde_json::json;
 
 use super::args::{CheckArgs, DocumentFormat};
@@ -10,14 +18,6 @@ use super::compare::{changes, viewing_command};
 use super::progress::with_progress;
 use super::session::{self, Usage, about, tell};
 use super::study::Study;
-use crate::analysis::activity::Scope;
-use crate::analysis::blind_spots;
-use crate::analysis::compare::AFTER;
-use crate::analysis::diagnosis;
-use crate::analysis::filter::Filter;
-use crate::analysis::rules::Rule;
-use crate::base::monitor::Monitor;
-use crate::event::{Mark, Span, Tid};
 use crate::export::{CutSymbols, Export, ExportFormat, Target};
 use crate::report::changes::{Changes, side_names};
 use crate::report::findings::markdown;
@@ -66,7 +66,7 @@ fn worst_mark(study: &Study, verdicts: &[Verdict], changes: Option<&Changes>) ->
         let case = told.examples[AFTER].as_ref()?.case;
         Some(study.teller().mark_on(case.thread, case.span, &told.summary()))
     })?;
-    Some(Mark { id: Some(crate::marks::next_free_id(&study.loaded.trace.marks())), ..mark })
+    Some(mark.with_id(Some(runlane_trace::marks::next_free_id(&study.loaded.trace.marks()))))
 }
 
 fn save_cut(study: &Study, mark: Mark, target: &Target) -> Result<()> {
@@ -121,13 +121,14 @@ fn write(
         }
         (DocumentFormat::Csv, _) => Table::of(verdicts).write(ReportFormat::Csv, out)?,
         (DocumentFormat::Markdown, _) => {
-            let opening = [format!("runlane {}", shell_path(&args.trace)), symbols::flags(&args.symbols)];
+            let opening =
+                [format!("runlane {}", shell_path(&args.trace)), symbols::flags(&args.symbols.sources())];
             verdicts
                 .iter()
                 .try_for_each(|verdict| verdict.write_markdown([&opening[0], &opening[1]], out))?;
             if let Some((changes, baseline)) = changes.zip(args.baseline.as_deref()) {
                 changes.write_markdown(
-                    &viewing_command(&[baseline, &args.trace], None, &args.who, &args.symbols),
+                    &viewing_command(&[baseline, &args.trace], None, &args.who, &args.symbols.sources()),
                     out,
                 )?;
             }
@@ -151,7 +152,7 @@ fn cut_target(args: &CheckArgs) -> Result<Option<Target>> {
 pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
     let (rules, target) = ([&args.fail_if[..], &args.more_rules[..]].concat(), cut_target(args)?);
-    let study = Study::load(&args.trace, &args.symbols)?.noting_limits();
+    let study = Study::load(&args.trace, &args.symbols.sources())?.noting_limits();
     target.iter().try_for_each(|target| target.check(&study.loaded.trace, args.baseline.as_deref()))?;
     let span = if args.range.is_given() { study.loaded.reach(&args.range)? } else { Span::ALL };
     let scope = Scope {
@@ -161,7 +162,7 @@ pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
     };
     let (mut verdicts, mut lacks) = judge(&study, &rules, &scope);
     let against = |path: &std::path::PathBuf| {
-        let baseline = Study::load(path, &args.symbols)?.noting_limits();
+        let baseline = Study::load(path, &args.symbols.sources())?.noting_limits();
         let spans = [baseline.loaded.span(&args.range)?, study.loaded.span(&args.range)?];
         changes([&baseline, &study], spans, &side_names([path, &args.trace], None), &args.who, AFTER)
     };

@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use runlane_analysis::code::{Code, Weighing};
+use runlane_model::load;
+use runlane_symbols::{Sources, Symbolizer};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::stacks::{FrameId, StackId};
 
 use super::progress::with_progress;
 use super::session::{self, Loaded, tell};
-use crate::analysis::code::{Code, Weighing};
-use crate::base::monitor::Monitor;
-use crate::load::code as load;
+use crate::naming;
 use crate::report::symbols;
-use crate::stacks::{FrameId, StackId};
-use crate::symbols::{Sources, Symbolizer};
 
 const MOST_NOTES: usize = 3;
 
@@ -28,13 +29,13 @@ pub fn symbolizer(flags: &Sources, trace: &Path) -> Result<Symbolizer> {
 
 /// With only the trace's own names. `None` if it has no stacks.
 pub fn read(Loaded { trace, timeline }: &Loaded, symbolizer: &Symbolizer) -> Result<Option<Code>> {
-    if !load::has_stacks(trace) {
+    if !load::stacks::has_stacks(trace) {
         return Ok(None);
     }
     let monitor = Monitor::default();
     let code = with_progress(&monitor, || {
-        let code = load::load_code(trace, timeline, symbolizer, &monitor)?;
-        anyhow::Ok(load::unwound_further(trace, &code, symbolizer, &monitor).unwrap_or(code))
+        let code = naming::load_code(trace, timeline, symbolizer, &monitor)?;
+        anyhow::Ok(naming::unwound_further(trace, &code, symbolizer, &monitor).unwrap_or(code))
     })?;
     session::warn_of(
         trace,
@@ -45,7 +46,7 @@ pub fn read(Loaded { trace, timeline }: &Loaded, symbolizer: &Symbolizer) -> Res
 
 /// The same where samples are of no use, so that a trace with no other stacks is spared the pass.
 pub fn read_for_waits(loaded: &Loaded, symbolizer: &Symbolizer) -> Result<Option<Code>> {
-    let code = if load::has_switch_stacks(&loaded.trace) { read(loaded, symbolizer)? } else { None };
+    let code = if load::stacks::has_switch_stacks(&loaded.trace) { read(loaded, symbolizer)? } else { None };
     Ok(code.filter(|code| code.has(Weighing::OffCpu) || code.has(Weighing::Wakers)))
 }
 
@@ -54,7 +55,7 @@ pub fn named(code: &Code, symbolizer: &Symbolizer, stacks: impl Iterator<Item = 
     let is_wanted = code.stacks.table.frames_in(stacks);
     let monitor = Monitor::default();
     with_progress(&monitor, || {
-        load::fully_named(code, symbolizer, &|frame: FrameId| is_wanted[frame.at()], &monitor)
+        naming::fully_named(code, symbolizer, &|frame: FrameId| is_wanted[frame.at()], &monitor)
     })
 }
 

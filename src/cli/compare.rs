@@ -4,16 +4,16 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use runlane_analysis::compare::{self, AFTER, BEFORE, Side};
+use runlane_analysis::filter::Filter;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Span, ThreadIndex, Tid};
 
 use super::args::{CompareArgs, DocumentFormat, WhoArgs};
 use super::progress::with_progress;
 use super::session::{self, Usage, about};
 use super::study::Study;
 use super::view;
-use crate::analysis::compare::{self, AFTER, BEFORE, Side};
-use crate::analysis::filter::Filter;
-use crate::base::monitor::Monitor;
-use crate::event::{Span, ThreadIndex, Tid};
 use crate::report::changes::{Changes, Telling, side_names};
 use crate::report::rows::ChangeRow;
 use crate::report::symbols;
@@ -77,7 +77,7 @@ pub fn viewing_command(
     paths: &[&Path],
     marks: Option<[u32; 2]>,
     who: &WhoArgs,
-    sources: &crate::symbols::Sources,
+    sources: &runlane_symbols::Sources,
 ) -> String {
     let mut words: Vec<String> = paths.iter().map(|path| shell_path(path)).collect();
     words.extend(marks.map(|[first, second]| format!("--marks={first},{second}")));
@@ -96,11 +96,11 @@ pub fn run(args: CompareArgs, out: &mut dyn Write) -> Result<()> {
     if args.view {
         return view::compare(args);
     }
-    let first = Study::load(&args.before, &args.symbols)?.noting_limits();
+    let first = Study::load(&args.before, &args.symbols.sources())?.noting_limits();
     let second = args
         .after
         .as_ref()
-        .map(|path| Study::load(path, &args.symbols).map(Study::noting_limits))
+        .map(|path| Study::load(path, &args.symbols.sources()).map(Study::noting_limits))
         .transpose()?;
     let studies = [&first, second.as_ref().unwrap_or(&first)];
     let span = |side: usize| {
@@ -115,7 +115,10 @@ pub fn run(args: CompareArgs, out: &mut dyn Write) -> Result<()> {
         DocumentFormat::Csv => Table::of(changes.all.iter().map(ChangeRow)).write(ReportFormat::Csv, out)?,
         DocumentFormat::Markdown => {
             let named = &paths[..1 + usize::from(args.after.is_some())];
-            changes.write_markdown(&viewing_command(named, args.marks, &args.who, &args.symbols), out)?
+            changes.write_markdown(
+                &viewing_command(named, args.marks, &args.who, &args.symbols.sources()),
+                out,
+            )?
         }
     }
     Ok(())

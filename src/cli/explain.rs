@@ -3,17 +3,17 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use runlane_analysis::activity::Scope;
+use runlane_analysis::diagnosis::{self, Evidence, Explanation, Question, Subject};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
+use runlane_trace::marks::Change;
 
 use super::args::{DocumentFormat, ExplainArgs, PathArgs};
 use super::progress::with_progress;
 use super::session::{self, Loaded, Usage, about, tell};
 use super::study::Study;
 use super::{code, reports};
-use crate::analysis::activity::Scope;
-use crate::analysis::diagnosis::{self, Evidence, Explanation, Question, Subject};
-use crate::base::monitor::Monitor;
-use crate::event::{Span, ThreadIndex, Tid, Time};
-use crate::marks::Change;
 use crate::report::findings::{Teller, markdown};
 use crate::report::rows::{FindingRow, StepRow};
 use crate::report::table::{ReportFormat, Table};
@@ -68,7 +68,7 @@ pub fn run(args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
     if args.save_marks && args.trace == std::path::Path::new("-") {
         bail!(Usage("--save-marks needs a file; standard input cannot be written to".to_owned()));
     }
-    answer(&Study::load(&args.trace, &args.symbols)?.noting_limits(), args, out)
+    answer(&Study::load(&args.trace, &args.symbols.sources())?.noting_limits(), args, out)
 }
 
 pub fn answer(study: &Study, args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
@@ -122,7 +122,7 @@ fn write(args: &ExplainArgs, study: &Study, explanation: &Explanation, out: &mut
             teller.write_markdown(
                 &name,
                 explanation,
-                [&command, &crate::report::symbols::flags(&args.symbols)],
+                [&command, &crate::report::symbols::flags(&args.symbols.sources())],
                 out,
             )?;
             markdown::write_limits(&study.limits(), out)?
@@ -148,7 +148,7 @@ fn save_marks(Loaded { trace, .. }: &Loaded, teller: Teller, explanation: &Expla
 pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
     let (study, monitor) =
-        (Study::load(&args.report.trace, &args.symbols)?.noting_limits(), Monitor::default());
+        (Study::load(&args.report.trace, &args.symbols.sources())?.noting_limits(), Monitor::default());
     let loaded = &study.loaded;
     let (threads, span) = (lifetimes(loaded, args.tid)?, loaded.span(&args.range)?);
     let evidence = study.evidence(&monitor).near(span);

@@ -8,17 +8,17 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use runlane_trace::base::limits;
+use runlane_trace::event::{Mark, Tid, Time};
+use runlane_trace::marks::{self, MarkError};
+use runlane_trace::stream::Recording;
 use serde::Deserializer;
 use serde::de::{self, SeqAccess, Visitor};
 use serde_json::Value;
 
 use super::session::tell;
-use crate::base::limits;
-use crate::event::{Mark, Tid, Time};
-use crate::marks::{self, MarkError};
 use crate::report::text::printable;
 use crate::report::time_arg::TimeArg;
-use crate::stream::Recording;
 
 const SHAPE: &str = r#"it should be a JSON array such as [{"at": "1.5s", "text": "glitch"}]"#;
 const KEYS: [&str; 8] = ["at", "at_ns", "to", "end", "end_ns", "id", "tid", "text"];
@@ -156,12 +156,10 @@ fn parse(entry: &Value, recording: &Recording) -> Result<Mark, String> {
         Value::Null => "",
         text => text.as_str().ok_or(format!("text is {text}; put it in quotes"))?,
     };
-    Ok(Mark {
-        time: parse_time(entry, &["at_ns", "at"], recording)?
-            .ok_or(format!("it has no at or at_ns; {SHAPE}"))?,
-        id: parse_number(entry, "id", MarkError::IdOutOfRange)?,
-        end: parse_time(entry, &["end_ns", "to", "end"], recording)?,
-        text: text.to_owned(),
-        thread: parse_number(entry, "tid", "a tid is a whole number")?.map(Tid),
-    })
+    let time =
+        parse_time(entry, &["at_ns", "at"], recording)?.ok_or(format!("it has no at or at_ns; {SHAPE}"))?;
+    let id = parse_number(entry, "id", MarkError::IdOutOfRange)?;
+    let end = parse_time(entry, &["end_ns", "to", "end"], recording)?;
+    let thread = parse_number(entry, "tid", "a tid is a whole number")?.map(Tid);
+    Ok(Mark::new(time, end, thread, text).with_id(id))
 }

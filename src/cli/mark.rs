@@ -4,19 +4,19 @@ use std::io::Write;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
+use runlane_model::load::cached;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Event, Kinds, Mark, Problems, Span, Tid};
+use runlane_trace::marks::{self, Change};
+use runlane_trace::stream::{Recording, Trace, run_pass};
 
 use super::args::{MarkCommand, MarkListArgs, ReportArgs, WhichMark};
 use super::import;
 use super::progress::with_progress;
 use super::session::{self, about};
-use crate::base::monitor::Monitor;
-use crate::event::{Event, Kinds, Mark, Problems, Span, Tid};
-use crate::load::cached;
-use crate::marks::{self, Change};
 use crate::report::rows::MarkRow;
 use crate::report::table::Table;
 use crate::report::time_arg::{TimeArg, find_mark};
-use crate::stream::{Recording, Trace, run_pass};
 
 struct Opened {
     trace: Trace,
@@ -73,7 +73,7 @@ fn marks_from_pass(trace: &Trace, mut needed: Option<Tid>, monitor: &Monitor) ->
 }
 
 impl Opened {
-    fn resolve(&self, time: Option<TimeArg>) -> Result<Option<crate::Time>> {
+    fn resolve(&self, time: Option<TimeArg>) -> Result<Option<runlane_trace::event::Time>> {
         time.map(|time| time.resolve(self.recording.clock)).transpose().map_err(about(&self.trace))
     }
 
@@ -118,13 +118,9 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
             session::check_order(Some(*at), *to)?;
             report = args;
             opened = open(args, tid.map(Tid))?;
-            let mark = Mark {
-                time: at.resolve(opened.recording.clock).map_err(about(&opened.trace))?,
-                id: *id,
-                end: opened.resolve(*to)?,
-                text: text.clone().unwrap_or_default(),
-                thread: tid.map(Tid),
-            };
+            let time = at.resolve(opened.recording.clock).map_err(about(&opened.trace))?;
+            let text = text.as_deref().unwrap_or_default();
+            let mark = Mark::new(time, opened.resolve(*to)?, tid.map(Tid), text).with_id(*id);
             marks::check(&mark, &opened.recording).map_err(|error| opened.refusal(error))?;
             changed = opened.save(vec![Change::Add(mark)])?;
         }
@@ -133,7 +129,7 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
             opened = open(args, None)?;
             marks::check_text(text).map_err(|error| opened.refusal(error))?;
             let old = opened.find(which)?;
-            let new = Mark { text: text.clone(), ..old.clone() };
+            let new = old.with_text(text);
             changed = opened.save(vec![Change::Add(new), Change::Remove(old)])?;
         }
         MarkCommand::Remove { report: args, which } => {

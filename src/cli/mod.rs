@@ -22,15 +22,15 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use args::{Cli, Command};
 use clap::CommandFactory;
 
 use crate::report::text::escaped;
+use args::{Cli, Command};
 
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    if crate::record::linux::keeper::is_this_process() {
-        return crate::record::linux::keeper::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    if runlane_record::linux::keeper::is_this_process() {
+        return runlane_record::linux::keeper::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let cli = args::parse();
     let mut out = BufWriter::new(io::stdout());
@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
             ExitCode::from(match error {
                 _ if error.is::<session::Usage>() => 2,
                 _ if error.is::<check::Broken>() => 3,
-                _ => error.downcast_ref().map_or(1, crate::record::NotStarted::exit_code),
+                _ => error.downcast_ref().map_or(1, runlane_record::NotStarted::exit_code),
             })
         }
     }
@@ -58,7 +58,7 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli, out: &mut dyn Write) -> Result<()> {
     if cli.keep_secrets {
-        crate::base::secrets::keep();
+        runlane_trace::base::secrets::keep();
     }
     cli.room.apply();
     match cli.command {

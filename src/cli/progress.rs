@@ -6,8 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-
-use crate::base::monitor::Monitor;
+use runlane_trace::base::monitor::Monitor;
 
 const QUIET_START: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(100);

@@ -3,19 +3,21 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
+use runlane_analysis::code::Code;
+use runlane_analysis::delays::{self, Delay, Search};
+use runlane_analysis::filter::Filter;
+use runlane_analysis::ranking;
+use runlane_model::timeline::Stretch;
+use runlane_trace::base::error::{Error, ErrorKind};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Span};
+use runlane_trace::stacks::StackId;
 use serde_json::Value;
 
 use super::args::{DelaysArgs, ExportArgs, Grouping, InfoArgs, ListArgs, ThreadsArgs};
 use super::progress::with_progress;
 use super::session::{self, Loaded, Usage, tell};
 use super::{activity, code};
-use crate::analysis::code::Code;
-use crate::analysis::delays::{self, Delay, Search};
-use crate::analysis::filter::Filter;
-use crate::analysis::ranking;
-use crate::base::error::{Error, ErrorKind};
-use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Span};
 use crate::export::{CutSymbols, Export, ExportFormat, Target};
 use crate::report::code::Whereabouts;
 use crate::report::inventory::{self, Inventory};
@@ -23,13 +25,11 @@ use crate::report::rows::{CpuRow, DelayRow, ExitRow, IN_CODE, ProcessRow, Thread
 use crate::report::table::{ReportFormat, Row, Table, csv_cell};
 use crate::report::text::{escaped, json_text};
 use crate::report::{coverage, explain, info, symbols, units};
-use crate::stacks::StackId;
-use crate::timeline::Stretch;
 
 const DEFAULT_DELAYS: usize = 20;
 
 pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn Write) -> Result<()> {
-    let symbolizer = code::symbolizer(flags, &args.trace)?;
+    let symbolizer = code::symbolizer(&flags.sources(), &args.trace)?;
     let loaded = Loaded::with_warnings(&args.trace)?;
     let all_stacks = |code: &Code| (0..code.stacks.table.stack_count() as u32).map(StackId);
     let code =
@@ -119,7 +119,7 @@ pub fn exits(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
-    let symbolizer = code::symbolizer(&args.symbols, &args.list.report.trace)?;
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.list.report.trace)?;
     let (loaded, span, filter) = prepare(&args.list)?;
     note_limits(&loaded);
     if loaded.timeline.lacks_surroundings() {
@@ -146,7 +146,7 @@ pub fn export(args: &ExportArgs) -> Result<()> {
     if args.with_symbols && matches!(target.format(), ExportFormat::Csv | ExportFormat::Json) {
         bail!(Usage("--with-symbols is for a cut that is a trace; CSV and JSON hold no stacks".to_owned()));
     }
-    let symbolizer = code::symbolizer(&args.symbols, &args.trace)?;
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
     let trace = session::open(&args.trace)?;
     target.check(&trace, None)?;
     let loaded = Loaded::of(trace)?;

@@ -2,9 +2,8 @@
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
-
-use crate::os::cache::Cache;
-use crate::os::memory;
+use runlane_trace::os::cache::Cache;
+use runlane_trace::os::memory;
 
 #[derive(Args)]
 #[command(next_help_heading = "Large traces")]

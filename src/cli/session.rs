@@ -4,15 +4,15 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::Span;
+use runlane_trace::stream::Trace;
 
 use super::progress::with_progress;
-use crate::base::monitor::Monitor;
-use crate::event::Span;
 use crate::report::info;
 use crate::report::text::escaped;
 use crate::report::time_arg::{RangeArg, TimeArg};
-use crate::stream::Trace;
-use crate::timeline::Timeline;
 
 /// Wrong usage that clap cannot see.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +31,7 @@ pub fn tell(message: &str) {
 
 pub fn open(path: &Path) -> Result<Trace> {
     let monitor = Monitor::default();
-    Ok(with_progress(&monitor, || crate::load::open(path, &monitor))?)
+    Ok(with_progress(&monitor, || runlane_model::load::open(path, &monitor))?)
 }
 
 /// A refusal that names the trace.
@@ -39,7 +39,7 @@ pub fn about(trace: &Trace) -> impl Fn(String) -> anyhow::Error {
     move |reason| anyhow!("{}: {reason}", trace.path().display())
 }
 
-pub fn no_such_thread(trace: &Trace, tid: crate::Tid) -> anyhow::Error {
+pub fn no_such_thread(trace: &Trace, tid: runlane_trace::event::Tid) -> anyhow::Error {
     about(trace)(format!("no thread has the tid {tid}; `runlane threads` lists them"))
 }
 
@@ -56,7 +56,7 @@ impl Loaded {
 
     pub fn of(trace: Trace) -> Result<Loaded> {
         let monitor = Monitor::default();
-        let timeline = with_progress(&monitor, || crate::load::cached::load(&trace, &monitor))?;
+        let timeline = with_progress(&monitor, || runlane_model::load::cached::load(&trace, &monitor))?;
         warn(&trace, timeline.problems.list());
         Ok(Loaded { trace, timeline })
     }
@@ -82,14 +82,14 @@ impl Loaded {
     }
 }
 
-pub fn warn(trace: &Trace, problems: &[crate::Problem]) {
+pub fn warn(trace: &Trace, problems: &[runlane_trace::event::Problem]) {
     for note in &trace.outline().notes {
         tell(&format!("note: {}", escaped(note)));
     }
     warn_of(trace, problems.iter());
 }
 
-pub fn warn_of<'a>(trace: &Trace, problems: impl Iterator<Item = &'a crate::Problem>) {
+pub fn warn_of<'a>(trace: &Trace, problems: impl Iterator<Item = &'a runlane_trace::event::Problem>) {
     for problem in problems {
         tell(&format!("warning: {}: {}", escaped(&trace.path().to_string_lossy()), info::problem(problem)));
     }
@@ -111,5 +111,5 @@ pub fn check_order(from: Option<TimeArg>, to: Option<TimeArg>) -> Result<()> {
 /// From here on Ctrl-C, SIGTERM and a hang-up only stop `monitor`, so that a write can finish or clean up.
 pub fn put_off_signals(monitor: &Monitor) -> Result<()> {
     let monitor = monitor.clone();
-    Ok(crate::os::signals::on_termination(move || monitor.stop())?)
+    Ok(runlane_trace::os::signals::on_termination(move || monitor.stop())?)
 }

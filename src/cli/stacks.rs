@@ -3,21 +3,21 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
+use runlane_analysis::code::{
+    Code, Depth, Flame, Query, Weighed, Weighing, Who, by_function, by_module, by_path,
+};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Span, Tid};
+use runlane_trace::stacks::Stacks;
 
 use super::args::{StackGrouping, StacksArgs, StacksFormat};
 use super::session::{self, Loaded, Usage, tell};
 use super::{code, reports};
-use crate::analysis::code::{
-    Code, Depth, Flame, Query, Weighed, Weighing, Who, by_function, by_module, by_path,
-};
-use crate::base::monitor::Monitor;
-use crate::event::{Span, Tid};
 use crate::report::code::missing;
 use crate::report::profile::{pprof, svg, text};
 use crate::report::rows::{Scale, StackRow, TallyRow};
 use crate::report::table::{ReportFormat, Table};
 use crate::report::{coverage, explain, info, symbols};
-use crate::stacks::Stacks;
 
 pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
@@ -27,7 +27,7 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     if args.format == StacksFormat::Pprof && io::stdout().is_terminal() {
         bail!(Usage("pprof is binary; add `> profile.pb.gz`".to_owned()));
     }
-    let symbolizer = code::symbolizer(&args.symbols, &args.trace)?;
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
     let loaded = Loaded::with_warnings(&args.trace)?;
     let (who, span) =
         (who(args, &loaded)?, if args.range.is_given() { loaded.reach(&args.range)? } else { Span::ALL });
@@ -37,7 +37,7 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     let is_raw =
         args.by == StackGrouping::Stack && matches!(args.format, StacksFormat::Json | StacksFormat::Csv);
     let query = Query {
-        of: args.of.unwrap_or(unnamed.usual_weighing()),
+        of: args.of.map_or(unnamed.usual_weighing(), Into::into),
         who,
         span,
         depth: if is_raw { Depth::Whole } else { Depth::Folded },

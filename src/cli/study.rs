@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use anyhow::Result;
+use runlane_analysis::code::Code;
+use runlane_analysis::diagnosis::Evidence;
+use runlane_model::activity::Activity;
+use runlane_symbols::{Sources, Symbolizer};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::Kinds;
 
 use super::progress::with_progress;
 use super::session::{Loaded, tell};
 use super::{activity, code};
-use crate::activity::Activity;
-use crate::analysis::code::Code;
-use crate::analysis::diagnosis::Evidence;
-use crate::base::monitor::Monitor;
-use crate::event::Kinds;
-use crate::load::code as load;
+use crate::naming;
 use crate::report::findings::Teller;
 use crate::report::{coverage, info};
-use crate::symbols::{Sources, Symbolizer};
 
 pub struct Study {
     pub loaded: Loaded,
@@ -31,7 +31,7 @@ impl Study {
         let loaded = Loaded::with_warnings(path)?;
         let (activity, monitor) = (activity::read(&loaded, Kinds::ACTIVITY)?, Monitor::default());
         let name = |unnamed: Code| {
-            with_progress(&monitor, || load::fully_named(&unnamed, &symbolizer, &|_| true, &monitor))
+            with_progress(&monitor, || naming::fully_named(&unnamed, &symbolizer, &|_| true, &monitor))
         };
         let code = code::read(&loaded, &symbolizer)?.map(name);
         Ok(Study { loaded, activity, code, symbolizer })

@@ -25,7 +25,7 @@ pub fn options(path: &Path, look: LookArgs) -> Result<Options> {
         tid: look.tid,
         at: look.at,
         theme,
-        symbols: code::sources(&look.symbols)?,
+        symbols: code::sources(&look.symbols.sources())?,
         ..Options::new(path)
     })
 }

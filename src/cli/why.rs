@@ -3,25 +3,25 @@
 use std::io::Write;
 
 use anyhow::Result;
+use runlane_analysis::chain::{self, Chain};
+use runlane_analysis::code::Code;
+use runlane_symbols::Symbolizer;
+use runlane_trace::event::Tid;
 use serde_json::json;
 
 use super::args::WhyArgs;
 use super::code;
 use super::session::{self, Loaded, about, tell};
-use crate::analysis::chain::{self, Chain};
-use crate::analysis::code::Code;
-use crate::event::Tid;
 use crate::report::code::Whereabouts;
 use crate::report::profile::text::write_whereabouts;
 use crate::report::rows::{ChainRow, IN_CODE};
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::json_text;
 use crate::report::{explain, info};
-use crate::symbols::Symbolizer;
 
 pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
-    let symbolizer = code::symbolizer(&args.symbols, &args.report.trace)?;
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.report.trace)?;
     let loaded = Loaded::with_warnings(&args.report.trace)?;
     let (span, Loaded { trace, timeline }) = (loaded.span(&args.range)?, &loaded);
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;

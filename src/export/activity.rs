@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow;
 
+use runlane_trace::base::error::Fallible;
+use runlane_trace::event::{ActivityEvent, CounterValue, Event, Kinds, Mark, Span};
+use runlane_trace::stream::run_pass;
 use rustc_hash::FxHashMap;
 
 use super::Export;
-use crate::base::error::Fallible;
-use crate::event::{ActivityEvent, CounterValue, Event, Kinds, Mark, Span};
-use crate::stream::run_pass;
 
 #[derive(Default)]
 pub struct CutActivity {

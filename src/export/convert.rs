@@ -3,15 +3,16 @@
 use std::io::BufWriter;
 use std::ops::ControlFlow;
 
+use runlane_trace::base::error::Fallible;
+use runlane_trace::event::{ActivityEvent, Event, Kinds, Span};
+use runlane_trace::format::perfetto::convert::Converter;
+use runlane_trace::format::reader::{Chunk, Cut, Opened, Output};
+use runlane_trace::os::overflow;
+use runlane_trace::os::source::Source;
+use runlane_trace::stacks::Stacks;
+use runlane_trace::stream::{Trace, run_pass};
+
 use super::Export;
-use crate::base::error::Fallible;
-use crate::event::{ActivityEvent, Event, Kinds, Span};
-use crate::format::perfetto::convert::Converter;
-use crate::format::reader::{Chunk, Cut, Opened, Output};
-use crate::os::overflow;
-use crate::os::source::Source;
-use crate::stacks::Stacks;
-use crate::stream::{Trace, run_pass};
 
 pub fn write(
     export: &Export,

@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use runlane_trace::base::error::Fallible;
+use runlane_trace::event::{State, ThreadIndex};
+
 use super::Export;
-use crate::base::error::Fallible;
-use crate::event::{State, ThreadIndex};
 use crate::report::text::{json_text, spreadsheet_safe};
 
 const COLUMNS: [&str; 12] = [

@@ -19,16 +19,16 @@ pub use names::store_names;
 pub use stacks::CutSymbols;
 pub use target::Target;
 
-use crate::analysis::filter::Filter;
-use crate::base::error::{Error, ErrorKind, Fallible};
-use crate::base::monitor::Monitor;
-use crate::event::{Mark, Pid, Span, Time};
-use crate::format::perfetto;
-use crate::format::reader::{Chunk, Cut, Opened, Output};
-use crate::stacks::UserChains;
-use crate::stored::block;
-use crate::stream::Trace;
-use crate::timeline::Timeline;
+use runlane_analysis::filter::Filter;
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::error::{Error, ErrorKind, Fallible};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Mark, Pid, Span, Time};
+use runlane_trace::format::perfetto;
+use runlane_trace::format::reader::{Chunk, Cut, Opened, Output};
+use runlane_trace::stacks::UserChains;
+use runlane_trace::stored::block;
+use runlane_trace::stream::Trace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum ExportFormat {
@@ -101,7 +101,12 @@ impl Export<'_> {
         notes.clone_from(&stacks.notes);
 
         let user_chains = if reader.has_stack_copies() && !converts {
-            crate::load::code::user_chains(self.trace, plan.reach(), self.symbols.symbolizer, self.monitor)?
+            runlane_model::load::stacks::user_chains(
+                self.trace,
+                plan.reach(),
+                self.symbols.symbolizer,
+                self.monitor,
+            )?
         } else {
             UserChains::default()
         };

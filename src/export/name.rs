@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use runlane_trace::format::container::{Archive, Codec};
+
 use super::ExportFormat;
-use crate::format::container::{Archive, Codec};
 
 /// Kinds of file that an export cannot be. A trace under such a name would open in nothing.
 const FOREIGN: [&str; 16] = [

@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::path::Path;
 
+use runlane_analysis::filter::Filter;
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::error::{Error, ErrorKind, Fallible};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::stored::block;
+use runlane_trace::stream::Trace;
+
 use super::{CutSymbols, Export, stacks};
-use crate::analysis::filter::Filter;
-use crate::base::error::{Error, ErrorKind, Fallible};
-use crate::base::monitor::Monitor;
-use crate::stored::block;
-use crate::stream::Trace;
-use crate::symbols::Symbolizer;
 
 /// For a file that has no stacks of ours yet. If it fails, the file is as it was.
 pub fn store_names(
@@ -23,7 +24,7 @@ pub fn store_names(
     // A save of marks waits for this. A file system without locks is no obstacle.
     let _ = file.lock();
     let trace = Trace::open_monitored(path, monitor)?;
-    let timeline = crate::load::load(&trace, monitor)?;
+    let timeline = runlane_model::load::load(&trace, monitor)?;
     let symbols = CutSymbols { symbolizer, are_stored: true };
     let export = Export {
         trace: &trace,
@@ -44,7 +45,7 @@ pub fn store_names(
         if block.len() as u64 > max_bytes {
             return Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into());
         }
-        Ok(crate::marks::replace_block(&file, trailer, &block)?)
+        Ok(runlane_trace::marks::replace_block(&file, trailer, &block)?)
     };
     store().map_err(|kind| kind.at(path))
 }

@@ -1,15 +1,15 @@
 //! Reads from a timeline what a cut's own events will not be able to say.
 
+use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
+use runlane_trace::base::error::Fallible;
+use runlane_trace::event::{
+    Cause, Coverage, CutPlan, Ends, Mark, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Span,
+    State, Surroundings, Tenure, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
+};
 use rustc_hash::FxHashMap;
 
 use super::Export;
 use super::surroundings::{self, Renumbering};
-use crate::base::error::Fallible;
-use crate::event::{
-    Cause, Coverage, CutPlan, Ends, Mark, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Span,
-    State, Surroundings, Tenure, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
-};
-use crate::timeline::{CpuLane, ThreadLane, Timeline};
 
 /// `reach` is the range that was asked for. `converts`: the cut is in another format than the source.
 ///

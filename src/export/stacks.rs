@@ -3,16 +3,17 @@
 //! They are stored whole, beside the recorder's own. Those may lie outside the range: Linux records a wait's stack
 //! as it begins, Windows as it ends, and both can write the user half much later.
 
+use runlane_analysis::code::Code;
+use runlane_model::load;
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::error::Fallible;
+use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
+use runlane_trace::stacks::{Frame, FrameId, ModuleKind, Occurrence, Role, StackId, StackTable, Stacks};
 use rustc_hash::FxHashMap;
 
 use super::Export;
-use crate::analysis::code::Code;
-use crate::base::error::Fallible;
-use crate::event::{Span, ThreadIndex, Tid, Time};
-use crate::load::code as load;
+use crate::naming;
 use crate::report::symbols;
-use crate::stacks::{Frame, FrameId, ModuleKind, Occurrence, Role, StackId, StackTable, Stacks};
-use crate::symbols::Symbolizer;
 
 #[derive(Clone, Copy)]
 pub struct CutSymbols<'a> {
@@ -38,11 +39,11 @@ pub fn gather(
     wants_names: bool,
 ) -> Fallible<CutStacks> {
     let Export { trace, timeline, monitor, symbols: CutSymbols { symbolizer, .. }, .. } = *export;
-    if !load::has_stacks(trace) {
+    if !load::stacks::has_stacks(trace) {
         return Ok(CutStacks::default());
     }
-    let source = Code::new(timeline, load::read_stacks(trace, symbolizer, monitor)?);
-    let source = load::unwound_further(trace, &source, symbolizer, monitor).unwrap_or(source);
+    let source = Code::new(timeline, load::stacks::read_stacks(trace, symbolizer, monitor)?);
+    let source = naming::unwound_further(trace, &source, symbolizer, monitor).unwrap_or(source);
     let mut kept = samples(&source, reach, reach.holds(timeline.reach));
     let inside = timeline
         .thread_indices()
@@ -79,7 +80,7 @@ pub fn gather(
     if wants_names {
         let stacks = || kept.iter().map(|(.., occurrence)| occurrence.stack);
         let is_wanted = source.stacks.table.frames_in(stacks());
-        let code = load::fully_named(&source, symbolizer, &|frame: FrameId| is_wanted[frame.at()], monitor);
+        let code = naming::fully_named(&source, symbolizer, &|frame: FrameId| is_wanted[frame.at()], monitor);
         monitor.reach(0)?;
         cut.notes = symbols::sentences(&symbols::unnamed(&code, stacks().map(|stack| (stack, 1))), None);
         cut.named = Some(copied(&code, &kept, true));

@@ -3,15 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::analysis::chain::MAX_HOPS;
-use crate::analysis::contention::contention;
-use crate::analysis::delays::Delay;
-use crate::event::{
+use runlane_analysis::chain::MAX_HOPS;
+use runlane_analysis::contention::contention;
+use runlane_analysis::delays::Delay;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{
     Beyond, Cause, Contention, Outsider, Segment, Span, State, Surroundings, ThreadIndex, Time,
 };
-use crate::timeline::Timeline;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Stretches on chains of wake-ups, and rivals, that a cut carries at most. Each takes about 10 bytes.
 const MAX_CARRIED: usize = 100_000;

@@ -4,17 +4,17 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use runlane_trace::base::error::{Error, ErrorKind, Fallible};
+use runlane_trace::base::limits;
+use runlane_trace::format::reader::Output;
+use runlane_trace::os::access::NamedFile;
+use runlane_trace::os::safe_file::NewFile;
+use runlane_trace::os::source::Source;
+use runlane_trace::stream::Trace;
 use same_file::Handle;
 
 use super::ExportFormat;
 use super::name::{Name, Packing};
-use crate::base::error::{Error, ErrorKind, Fallible};
-use crate::base::limits;
-use crate::format::reader::Output;
-use crate::os::access::NamedFile;
-use crate::os::safe_file::NewFile;
-use crate::os::source::Source;
-use crate::stream::Trace;
 
 pub struct Target {
     pub path: PathBuf,

@@ -1,17 +1,17 @@
 //! Sentences about slices, counters, interrupts and disk requests.
 
+use runlane_analysis::activity::disk::Link;
+use runlane_analysis::activity::slices::{NameTally, bulk, states_in};
+use runlane_model::activity::{Activity, Counter, Holder, Request, StoredSlice};
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::secrets;
+use runlane_trace::event::{CounterValue, Leftover, Level, SliceKind, Span};
+use runlane_trace::format::listing::Fields;
 use serde_json::Value;
 
 use super::explain::{self, Account};
 use super::text::printable;
 use super::units::{self, counted, duration};
-use crate::activity::{Activity, Counter, Holder, Request, StoredSlice};
-use crate::analysis::activity::disk::Link;
-use crate::analysis::activity::slices::{NameTally, bulk, states_in};
-use crate::base::secrets;
-use crate::event::{CounterValue, Leftover, Level, SliceKind, Span};
-use crate::format::listing::Fields;
-use crate::timeline::Timeline;
 
 /// `key=value`, between spaces.
 pub fn fields_text(fields: &Fields) -> String {
@@ -266,8 +266,8 @@ pub fn leftovers(activity: &Activity) -> Option<String> {
 }
 
 /// What to record, for a trace that has none of a kind.
-pub fn missing(kinds: crate::event::Kinds, is_windows: bool) -> &'static str {
-    use crate::event::Kinds;
+pub fn missing(kinds: runlane_trace::event::Kinds, is_windows: bool) -> &'static str {
+    use runlane_trace::event::Kinds;
     match (kinds, is_windows) {
         (Kinds::SLICES, true) => {
             "The trace has no slices. They come from the start and stop events of ETW providers."

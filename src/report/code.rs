@@ -1,14 +1,14 @@
 //! Stacks put into words, lines and JSON.
 
+use runlane_analysis::chain::Woken;
+use runlane_analysis::code::{Code, Depth, FunctionId, WaitKind, Weighing};
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Span, ThreadIndex, Wake, Waker};
+use runlane_trace::stacks::{FrameId, StackId, Symbol, base_name};
 use serde_json::{Value, json};
 
 use super::explain;
 use super::text::printable;
-use crate::analysis::chain::Woken;
-use crate::analysis::code::{Code, Depth, FunctionId, WaitKind, Weighing};
-use crate::event::{Span, ThreadIndex, Wake, Waker};
-use crate::stacks::{FrameId, StackId, Symbol, base_name};
-use crate::timeline::Timeline;
 
 pub const NO_STACK: &str = "(no stack)";
 

@@ -1,11 +1,11 @@
 //! What a recording covers, in words, and what to record to see the rest.
 
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Gap, GapCause, Span, ThreadFilter, ThreadIndex, Time, Watch};
 use serde_json::{Value, json};
 
 use super::explain::{self, listed};
 use super::units::{self, counted, duration};
-use crate::event::{Gap, GapCause, Span, ThreadFilter, ThreadIndex, Time, Watch};
-use crate::timeline::Timeline;
 
 /// Recorders start and stop their CPUs one by one, which is not worth a warning below this share of the trace.
 const RAGGED_ENDS_DIVISOR: u64 = 20;

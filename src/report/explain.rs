@@ -1,18 +1,19 @@
 //! Sentences about stretches, wake-ups and chains. They say "woken by", since a trace cannot see who held a lock.
 
-use super::coverage;
-use super::text::printable;
-use super::units::{self, counted, duration, exact_duration};
-use crate::analysis::chain::{self, Chain, ChainEnd};
-use crate::analysis::delays::{Delay, Latencies};
-use crate::analysis::ranking::Sight;
-use crate::analysis::troubles::{Trouble, TroubleKind};
-use crate::event::{
+use runlane_analysis::chain::{self, Chain, ChainEnd};
+use runlane_analysis::delays::{Delay, Latencies};
+use runlane_analysis::ranking::Sight;
+use runlane_analysis::troubles::{Trouble, TroubleKind};
+use runlane_model::timeline::tracks::{Owner, TrackKind};
+use runlane_model::timeline::{Timeline, Totals};
+use runlane_trace::event::{
     Cause, Contention, Mark, Migration, Occupant, PriorityScale, Rival, Segment, Span, State, Tenure,
     ThreadIndex, Time, Waker,
 };
-use crate::timeline::tracks::{Owner, TrackKind};
-use crate::timeline::{Timeline, Totals};
+
+use super::coverage;
+use super::text::printable;
+use super::units::{self, counted, duration, exact_duration};
 
 pub const CUT_SHORT: &str = "This cut does not hold all that happened around its range, so the trace that it came from may tell more.";
 

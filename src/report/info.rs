@@ -1,14 +1,14 @@
 //! A trace as a whole: its counts, its problems, and what to record for the answers that it cannot give.
 
+use runlane_analysis::code::Code;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::Problem;
+use runlane_trace::stream::Trace;
 use serde_json::{Value, json};
 
 use super::text::printable;
 use super::units::{self, counted};
 use super::{coverage, symbols};
-use crate::analysis::code::Code;
-use crate::event::Problem;
-use crate::stream::Trace;
-use crate::timeline::Timeline;
 
 pub fn is_windows(trace: &Trace) -> bool {
     trace.format_name() == "etl"

@@ -1,15 +1,15 @@
 //! All that a file holds, with counts, and where runlane shows each kind.
 
+use runlane_model::activity::Activity;
+use runlane_model::load::details;
+use runlane_trace::base::error::{Error, Fallible};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::format::listing::Shown;
+use runlane_trace::stream::{EventKind, Trace};
 use serde_json::{Value, json};
 
 use super::text::printable;
 use super::{activity, units};
-use crate::activity::Activity;
-use crate::base::error::{Error, Fallible};
-use crate::base::monitor::Monitor;
-use crate::format::listing::Shown;
-use crate::load::details;
-use crate::stream::{EventKind, Trace};
 
 pub struct Inventory {
     events: Vec<EventKind>,

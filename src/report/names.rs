@@ -1,10 +1,11 @@
 //! What a thread is called where there is room for only a word or two.
 
+use runlane_analysis::pools::without_numbers;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{PriorityScale, ThreadIndex};
+
 use super::explain;
 use super::text::printable;
-use crate::analysis::pools::without_numbers;
-use crate::event::{PriorityScale, ThreadIndex};
-use crate::timeline::Timeline;
 
 /// Windows takes thread and process ids from one pool, so there they are never equal.
 pub fn is_main(timeline: &Timeline, index: ThreadIndex) -> bool {

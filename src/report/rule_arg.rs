@@ -1,10 +1,9 @@
 //! Rules as users write them: `METRIC[.STAT] > TIME`.
 
-use std::str::FromStr;
+use runlane_analysis::rules::{Metric, Rule, Stat};
 
 use super::text::printable;
 use super::time_arg::TimeArg;
-use crate::analysis::rules::{Metric, Rule, Stat};
 
 pub const FORM: &str = "a rule is METRIC[.STAT] > TIME, in quotes, as in 'ready > 50ms' or 'slice:request.p99 > 20ms'. \
     METRIC is ready, waiting, running or slice:NAME. STAT is max, p50, p99 or total";
@@ -38,12 +37,8 @@ fn parse(text: &str) -> Result<Rule, String> {
     Ok(Rule { text: text.trim().to_owned(), metric, stat, limit })
 }
 
-impl FromStr for Rule {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Rule, String> {
-        parse(text).map_err(|fault| format!("{fault}; {FORM}"))
-    }
+pub fn parse_rule(text: &str) -> Result<Rule, String> {
+    parse(text).map_err(|fault| format!("{fault}; {FORM}"))
 }
 
 #[cfg(test)]

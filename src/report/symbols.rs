@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use runlane_analysis::code::{Code, Weighing};
+use runlane_symbols::Lack;
+use runlane_trace::stacks::{Module, ModuleId, ModuleKind, Role, StackId, Unit, base_name};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::text::printable;
 use super::{explain, units};
-use crate::analysis::code::{Code, Weighing};
-use crate::stacks::{Module, ModuleId, ModuleKind, Role, StackId, Unit, base_name};
-use crate::symbols::Lack;
 
 const NAMED_IN_A_SENTENCE: usize = 4;
 
@@ -136,7 +136,7 @@ pub fn facts(code: &Code) -> Vec<(&'static str, String)> {
     let counts =
         [stacks.count(Role::Sample), switch_stacks(code), stacks.count(Role::Wake)].map(|count| count as u64);
     let idle = stacks
-        .series(Role::Sample, crate::Tid::IDLE)
+        .series(Role::Sample, runlane_trace::event::Tid::IDLE)
         .map(|idle| format!(" ({} idle)", units::count(idle.len() as u64)));
     let held = [
         format!("{}{}", units::counted(counts[0], "CPU sample"), idle.unwrap_or_default()),
@@ -159,7 +159,7 @@ pub fn json(code: &Code) -> Value {
         |module: &Unnamed| json!({"module": module.name, "stacks": module.weight, "reason": module.reason});
     json!({
         "samples": stacks.count(Role::Sample),
-        "idle_samples": stacks.series(Role::Sample, crate::Tid::IDLE).map_or(0, |idle| idle.len()),
+        "idle_samples": stacks.series(Role::Sample, runlane_trace::event::Tid::IDLE).map_or(0, |idle| idle.len()),
         "at_switches": switch_stacks(code),
         "at_wake_ups": stacks.count(Role::Wake),
         "lacking_symbols": unnamed_in_all(code).iter().map(module).collect::<Value>(),
@@ -168,7 +168,7 @@ pub fn json(code: &Code) -> Value {
 }
 
 /// Those that name these files again, each after a space.
-pub fn flags(sources: &crate::symbols::Sources) -> String {
+pub fn flags(sources: &runlane_symbols::Sources) -> String {
     let folders = sources.folders.iter().map(|folder| ("symbols", folder));
     let paths = folders.chain(sources.kallsyms.iter().map(|file| ("kallsyms", file)));
     paths.map(|(flag, path)| format!(" --{flag}={}", super::text::shell_word(path))).collect()

@@ -3,8 +3,9 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use runlane_trace::event::{Clock, Mark, Span, Time};
+
 use super::units;
-use crate::event::{Clock, Mark, Span, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeArg {

@@ -2,6 +2,10 @@
 
 use std::io::{self, Write};
 
+use runlane_analysis::blind_spots::BlindSpot;
+use runlane_analysis::diagnosis::{Explanation, Finding};
+use runlane_analysis::rules::{Lack, Measured, Metric, Rule, Stat};
+use runlane_trace::event::{GapCause, Kinds, Mark, ProblemKind};
 use serde_json::Value;
 
 use super::activity::{self, slice_name};
@@ -12,10 +16,6 @@ use super::rule_arg::{FORM, stat_name};
 use super::table::{Column, Row, Table};
 use super::text::{printable, write_wrapped};
 use super::{explain, units};
-use crate::analysis::blind_spots::BlindSpot;
-use crate::analysis::diagnosis::{Explanation, Finding};
-use crate::analysis::rules::{Lack, Measured, Metric, Rule, Stat};
-use crate::event::{GapCause, Kinds, Mark, ProblemKind};
 
 pub struct Verdict<'a> {
     pub teller: Teller<'a>,
@@ -196,7 +196,7 @@ impl Verdict<'_> {
         self.findings().iter().try_for_each(|finding| self.teller.write_finding(finding, opening, out))
     }
 
-    fn time(&self, time: crate::event::Time) -> Value {
+    fn time(&self, time: runlane_trace::event::Time) -> Value {
         self.teller.timeline.clock.since_zero(time).into()
     }
 }

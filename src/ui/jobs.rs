@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use crate::base::monitor::Monitor;
-use crate::base::workers;
-use crate::load::SharedTimeline;
-use crate::timeline::Timeline;
+use runlane_model::load::SharedTimeline;
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::base::workers;
 
 /// What wakes the event loop.
 pub enum Message {

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use runlane_trace::event::{Mark, Span};
 use tui_input::Input;
-
-use crate::event::{Mark, Span};
 
 #[derive(Default)]
 pub struct Shell {

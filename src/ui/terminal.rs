@@ -15,13 +15,13 @@ use crossterm::event::{
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
+use runlane_trace::os::signals;
 
 use super::app::App;
 use super::document::Document;
 use super::editor;
 use super::jobs::Message;
 use super::shell::Request;
-use crate::os::signals;
 
 /// A file that is no trace is usually refused within this, so the screen need not flash for it.
 const OPENING_GRACE: Duration = Duration::from_millis(15);

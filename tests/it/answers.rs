@@ -112,9 +112,9 @@ fn latency_percentiles_are_by_nearest_rank() {
         script.interrupt(1000 * delay, 0, 0, 5).run(1001 * delay, 1001 * delay + 1, 0, 5, Asleep)
     });
     let timeline = File::new(etl::write(&script, &Default::default())).timeline();
-    let found = runlane::analysis::delays::latencies(
+    let found = runlane_analysis::delays::latencies(
         &timeline,
-        runlane::event::ThreadIndex(0),
+        runlane_trace::event::ThreadIndex(0),
         timeline.span,
         &Default::default(),
     );

@@ -1,7 +1,7 @@
 //! Cases that have tripped other trace readers, each in every format that can express it. Times are microseconds.
 
-use runlane::event::{Occupant, State, Waker};
 use runlane::{Tid, Time};
+use runlane_trace::event::{Occupant, State, Waker};
 
 use crate::harness::{File, check_cuts, outline, problem_kinds, screen, story};
 use crate::support::kernel::{Kernel, OLD_STATES};

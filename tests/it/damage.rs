@@ -21,7 +21,7 @@ fn a_file_cut_short_opens_with_what_it_has_and_says_so() {
             else {
                 continue;
             };
-            let timeline = runlane::load::load(&trace, &Default::default()).unwrap();
+            let timeline = runlane_model::load::load(&trace, &Default::default()).unwrap();
             let is_text = trace.format_name() == "text";
             assert!(
                 is_text || problem_kinds(&timeline).contains(&"truncated"),
@@ -110,7 +110,7 @@ fn a_file_truncated_under_us_is_an_ordinary_short_file() {
         let file = File::new(&bytes);
         let trace = Trace::open(&file.path).unwrap();
         fs::File::options().write(true).open(&file.path).unwrap().set_len(bytes.len() as u64 / 2).unwrap();
-        let timeline = runlane::load::load(&trace, &Default::default()).unwrap();
+        let timeline = runlane_model::load::load(&trace, &Default::default()).unwrap();
         assert!(
             problem_kinds(&timeline).contains(&"truncated") && (1..12_000).contains(&timeline.switches),
             "{format}"

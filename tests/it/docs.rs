@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use runlane::symbols::Sources;
 use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme, key_table};
+use runlane_symbols::Sources;
 
 use crate::harness::{File, project, shared};
 

@@ -174,7 +174,7 @@ fn an_output_is_no_more_open_than_its_source_or_the_file_that_it_replaces() {
         }
         file.run(&format!("check trace --fail-if running>1ns --save-cut {mode}worst"), &[]);
         let trace = runlane::Trace::open(&file.path).unwrap();
-        runlane::marks::save_copy(&trace, &[], &file.beside(&format!("{mode}copy"))).unwrap();
+        runlane_trace::marks::save_copy(&trace, &[], &file.beside(&format!("{mode}copy"))).unwrap();
         for name in names.into_iter().chain(["worst", "copy"].map(|name| format!("{mode}{name}"))) {
             assert_eq!(mode_of(&name), (mode | 0o600) & usual, "{name}");
         }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use runlane::Trace;
-use runlane::base::monitor::Monitor;
-use runlane::event::{Segment, Span, State};
-use runlane::symbols::Sources;
-use runlane::timeline::Timeline;
 use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme};
+use runlane_model::timeline::Timeline;
+use runlane_symbols::Sources;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Segment, Span, State};
 use serde_json::Value;
 
 use crate::support::answers::{answers, first_difference};
@@ -161,7 +161,7 @@ impl File {
 
 #[track_caller]
 pub fn load(path: &Path) -> Timeline {
-    runlane::load::load(&Trace::open(path).unwrap(), &Monitor::default()).unwrap()
+    runlane_model::load::load(&Trace::open(path).unwrap(), &Monitor::default()).unwrap()
 }
 
 pub fn screen(viewer: &mut App) -> String {
@@ -234,7 +234,7 @@ pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<Stretch>)> {
 pub fn check_cuts(file: &File, from_ns: i64, to_ns: i64, label: &str) {
     let open = |name: &str| {
         let trace = Trace::open(file.beside(name)).unwrap();
-        (runlane::load::load(&trace, &Monitor::default()).unwrap(), trace)
+        (runlane_model::load::load(&trace, &Monitor::default()).unwrap(), trace)
     };
     let (timeline, trace) = open("trace");
     let (whole, inner) = ([from_ns, to_ns], [from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3]);

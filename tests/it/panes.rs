@@ -3,10 +3,10 @@
 use std::sync::mpsc;
 
 use crossterm::event::Event as Input;
-use runlane::event::Event;
-use runlane::timeline::{Builder, Setup};
 use runlane::ui::{App, Feed, Options, parse_keys};
 use runlane::{ContextSwitch, Trace};
+use runlane_model::timeline::{Builder, Setup};
+use runlane_trace::event::Event;
 
 use crate::harness::{File, expect, screen};
 use crate::support::perfetto;

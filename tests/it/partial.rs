@@ -1,8 +1,8 @@
 //! Simulated runs with CPUs, threads or stretches of time left out, against the complete runs.
 
 use runlane::WaitReason;
-use runlane::event::{Cause, Occupant, Segment, Span, State};
-use runlane::timeline::Timeline;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Cause, Occupant, Segment, Span, State};
 
 use crate::harness::{File, check_cuts, seeds};
 use crate::support::script::{EPOCH, Script, Step};

@@ -247,7 +247,7 @@ fn every_name_of_a_file_gets_its_marks_while_the_open_trace_reads_on() {
             file.mark_texts() == ["one", "two"] && file.bytes() == fs::read(file.beside("link")).unwrap(),
             "{format}"
         );
-        let reloaded = runlane::load::load(&trace, &Default::default()).unwrap();
+        let reloaded = runlane_model::load::load(&trace, &Default::default()).unwrap();
         assert!(outline(&reloaded) == lanes && reloaded.problems.list().is_empty(), "{format}");
         file.ok("mark clear link", &[]);
         assert!(format == "zip" || file.bytes() == bytes, "{format}");

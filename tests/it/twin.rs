@@ -1,14 +1,14 @@
 //! The indexed timeline against plain sums over a simulated scheduler's true history.
 
-use runlane::analysis::delays::{self, Search};
-use runlane::analysis::filter::Filter;
-use runlane::analysis::ranking;
-use runlane::analysis::{chain, contention};
-use runlane::base::monitor::Monitor;
-use runlane::event::{Occupant, Span, ThreadIndex};
-use runlane::timeline::tracks::{Columns, Item, Owner, TRACKS, TrackSource};
-use runlane::timeline::{GroupIndex, Shares, Stretch, Timeline};
 use runlane::{Time, WaitReason};
+use runlane_analysis::delays::{self, Search};
+use runlane_analysis::filter::Filter;
+use runlane_analysis::ranking;
+use runlane_analysis::{chain, contention};
+use runlane_model::timeline::tracks::{Columns, Item, Owner, TRACKS, TrackSource};
+use runlane_model::timeline::{GroupIndex, Shares, Stretch, Timeline};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Occupant, Span, ThreadIndex};
 
 use crate::harness::{File, check_cuts, outline, seeds};
 use crate::support::script::{EPOCH, Step};

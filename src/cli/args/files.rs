@@ -6,12 +6,12 @@ use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand, ValueHint};
 
 use super::ReportArgs;
+use super::SymbolArgs;
 use crate::export::ExportFormat;
 use crate::report::time_arg::{RangeArg, TimeArg};
-use crate::symbols::Sources;
 
 fn mark_id() -> impl TypedValueParser<Value = u32> {
-    clap::value_parser!(u32).range(..=i64::from(crate::event::MAX_MARK_ID))
+    clap::value_parser!(u32).range(..=i64::from(runlane_trace::event::MAX_MARK_ID))
 }
 
 #[derive(Args)]
@@ -125,5 +125,5 @@ pub struct ExportArgs {
     #[arg(long)]
     pub with_symbols: bool,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, ValueHint};
+use runlane_analysis::rules::Rule;
 
 use super::ReportArgs;
-use crate::analysis::rules::Rule;
+use super::SymbolArgs;
+use crate::report::rule_arg::parse_rule;
 use crate::report::time_arg::{RangeArg, TimeArg, mark_ids};
-use crate::symbols::Sources;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DocumentFormat {
@@ -47,7 +48,7 @@ pub struct ExplainArgs {
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Args)]
@@ -83,7 +84,7 @@ pub struct CompareArgs {
     #[command(flatten)]
     pub who: WhoArgs,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Args)]
@@ -92,10 +93,10 @@ pub struct CheckArgs {
     #[arg(value_hint = ValueHint::FilePath)]
     pub trace: PathBuf,
     /// 'METRIC[.STAT] > TIME'. METRIC is ready, waiting, running or slice:NAME; STAT is max (the default), p50, p99 or total
-    #[arg(long, value_name = "RULE", required_unless_present = "baseline")]
+    #[arg(long, value_name = "RULE", required_unless_present = "baseline", value_parser = parse_rule)]
     pub fail_if: Vec<Rule>,
     /// Those after the first of one --fail-if. The flag cannot take them itself, or it would take the trace too.
-    #[arg(hide = true, value_name = "RULE", requires = "fail_if")]
+    #[arg(hide = true, value_name = "RULE", requires = "fail_if", value_parser = parse_rule)]
     pub more_rules: Vec<Rule>,
     /// Also fail if anything is significantly worse than in this trace
     #[arg(long, value_name = "TRACE", value_hint = ValueHint::FilePath)]
@@ -117,7 +118,7 @@ pub struct CheckArgs {
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Args)]
@@ -133,5 +134,5 @@ pub struct PathArgs {
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }

@@ -4,6 +4,7 @@ mod files;
 mod findings;
 mod record;
 mod reports;
+mod symbols;
 mod view;
 mod words;
 
@@ -14,6 +15,7 @@ pub use files::*;
 pub use findings::*;
 pub use record::*;
 pub use reports::*;
+pub use symbols::SymbolArgs;
 pub use view::*;
 pub use words::parse;
 

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
+use runlane_analysis::rules::Rule;
 
-use crate::analysis::rules::Rule;
+use super::SymbolArgs;
+use crate::report::rule_arg::parse_rule;
 use crate::report::time_arg::length;
-use crate::symbols::Sources;
 
 #[derive(Args)]
 pub struct RecordArgs {
@@ -40,7 +41,7 @@ pub struct RecordArgs {
     #[arg(long, value_name = "TIME", value_parser = length)]
     pub keep: Option<Duration>,
     /// Save the time around the first stall that breaks this rule, as `check` takes it. Repeatable
-    #[arg(long, value_name = "RULE")]
+    #[arg(long, value_name = "RULE", value_parser = parse_rule)]
     pub until: Vec<Rule>,
     /// The threads that rules and findings are about: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
@@ -55,7 +56,7 @@ pub struct RecordArgs {
     #[arg(long, hide = true, conflicts_with = "android")]
     pub wpr: bool,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
     /// With -a or -p, the recording lasts as long as it runs
     #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments, help_heading = None)]
     command: Vec<OsString>,

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, ValueHint};
+use runlane_analysis::activity::interrupts;
+use runlane_analysis::code::Weighing;
+use runlane_analysis::ranking::Measure;
 
-use crate::analysis::activity::interrupts;
-use crate::analysis::code::Weighing;
-use crate::analysis::ranking::Measure;
+use super::SymbolArgs;
 use crate::report::table::ReportFormat;
 use crate::report::time_arg::{RangeArg, TimeArg};
-use crate::symbols::Sources;
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -27,7 +27,7 @@ pub struct InfoArgs {
     #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Args)]
@@ -75,7 +75,7 @@ pub struct DelaysArgs {
     #[command(flatten)]
     pub list: ListArgs,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Args)]
@@ -91,7 +91,7 @@ pub struct WhyArgs {
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -121,7 +121,7 @@ pub struct StacksArgs {
     pub trace: PathBuf,
     /// What a stack weighs [default: cpu, or off-cpu for a trace without samples]
     #[arg(long, value_enum)]
-    pub of: Option<Weighing>,
+    pub of: Option<WeighingArg>,
     /// What each row is
     #[arg(long, value_enum, default_value_t = StackGrouping::Stack)]
     pub by: StackGrouping,
@@ -140,7 +140,7 @@ pub struct StacksArgs {
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -177,7 +177,51 @@ pub struct EventsArgs {
 pub struct InterruptsArgs {
     /// What each row is
     #[arg(long, value_enum, default_value_t)]
-    pub by: interrupts::By,
+    pub by: InterruptsBy,
     #[command(flatten)]
     pub list: ListArgs,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum WeighingArg {
+    /// Samples, each by its period
+    #[default]
+    Cpu,
+    /// The time from each switch out to the next switch in
+    OffCpu,
+    /// Both together
+    Wall,
+    /// The stacks that woke these threads, by the time off the CPU that each ended
+    Wakers,
+}
+
+impl From<WeighingArg> for Weighing {
+    fn from(choice: WeighingArg) -> Weighing {
+        match choice {
+            WeighingArg::Cpu => Weighing::Cpu,
+            WeighingArg::OffCpu => Weighing::OffCpu,
+            WeighingArg::Wall => Weighing::Wall,
+            WeighingArg::Wakers => Weighing::Wakers,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum InterruptsBy {
+    #[default]
+    Cpu,
+    /// The device, vector or driver
+    Source,
+    /// The time that they took from each running thread
+    Thread,
+}
+
+impl From<InterruptsBy> for interrupts::By {
+    fn from(choice: InterruptsBy) -> interrupts::By {
+        match choice {
+            InterruptsBy::Cpu => interrupts::By::Cpu,
+            InterruptsBy::Source => interrupts::By::Source,
+            InterruptsBy::Thread => interrupts::By::Thread,
+        }
+    }
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
+use super::SymbolArgs;
 use crate::report::time_arg::{RangeArg, TimeArg};
-use crate::symbols::Sources;
 use crate::ui::SnapshotFormat;
 
 #[derive(Args, Default)]
@@ -28,7 +28,7 @@ pub struct LookArgs {
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]
-    pub symbols: Sources,
+    pub symbols: SymbolArgs,
 }
 
 #[derive(Args, Default)]

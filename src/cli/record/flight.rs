@@ -4,18 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use runlane_analysis::activity::Scope;
+use runlane_analysis::diagnosis::Evidence;
+use runlane_analysis::filter::Filter;
+use runlane_analysis::rules::Rule;
+use runlane_model::load::activity::load_activity;
+use runlane_record::linux::Judge;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Mark, Span};
+use runlane_trace::stream::Trace;
 
-use crate::analysis::activity::Scope;
-use crate::analysis::diagnosis::Evidence;
-use crate::analysis::filter::Filter;
-use crate::analysis::rules::Rule;
-use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Mark, Span};
-use crate::load::activity::load_activity;
-use crate::record::linux::Judge;
 use crate::report::findings::Teller;
 use crate::report::verdicts::Verdict;
-use crate::stream::Trace;
 
 /// What the judge has seen.
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct Judgement {
 
 fn look(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>) -> Option<Span> {
     let (trace, monitor) = (Trace::open(path).ok()?, Monitor::default());
-    let timeline = crate::load::load(&trace, &monitor).ok()?;
+    let timeline = runlane_model::load::load(&trace, &monitor).ok()?;
     let kinds = if rules.iter().any(Rule::is_of_slices) { Kinds::SLICES } else { Kinds::NONE };
     let activity = load_activity(&trace, &timeline, kinds, &monitor).ok()?;
     let (evidence, mut judgement) =

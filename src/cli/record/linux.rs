@@ -9,23 +9,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use parking_lot::Mutex;
+use runlane_analysis::filter::Filter;
+use runlane_record::linux::{Ended, Flight, Outcome, Plan, Recording, Session, Target};
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::marks::Change;
+use runlane_trace::stream::Trace;
 
 use super::flight::{self, Judgement};
 use super::{conclude, has_viewer, output_path, show, tell_of_file};
-use crate::analysis::filter::Filter;
-use crate::base::monitor::Monitor;
 use crate::cli::args::{LookArgs, RecordArgs};
 use crate::cli::progress::with_progress;
 use crate::cli::session::{Passed, Usage, tell};
 use crate::cli::{code, view};
 use crate::export::store_names;
-use crate::marks::Change;
-use crate::record::linux::{Ended, Flight, Outcome, Plan, Recording, Session, Target};
 use crate::report::explain::listed;
 use crate::report::text::{escaped, printable};
 use crate::report::units;
-use crate::stream::Trace;
-use crate::symbols::Symbolizer;
 use crate::ui::{self, App, Options};
 
 const USUAL_WINDOW: Duration = Duration::from_secs(10);
@@ -145,13 +145,13 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     let target = target(args)?;
     let keep = window(args)?;
     let path = output_path(args, "data")?;
-    let symbolizer = Arc::new(Symbolizer::for_recorder(code::sources(&args.symbols)?));
+    let symbolizer = Arc::new(Symbolizer::for_recorder(code::sources(&args.symbols.sources())?));
     let (judge, judgement) =
         flight::judge(&args.until, Filter::new(args.filter.as_deref().unwrap_or_default()));
     let capture = args.live.then(tempfile::tempfile).transpose()?;
     let session = Session::open(Plan {
         target,
-        command: crate::record::command(args.command()),
+        command: runlane_record::command(args.command()),
         waits_for_children: args.wait_children,
         duration: args.duration,
         frequency: args.frequency,
@@ -192,7 +192,7 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     if !ended.is_command_running() {
         let status = ended.wait_for_command()?;
         if !has_viewer(args) {
-            crate::os::signals::end_at_once_again()?;
+            runlane_trace::os::signals::end_at_once_again()?;
         }
         return conclude(status, show_findings(marked));
     }
@@ -252,7 +252,7 @@ fn watch(
                 let started = Instant::now();
                 // A look that fails is made up for by the next.
                 let _ = Trace::open(&own_path)
-                    .and_then(|trace| crate::load::load_again(&trace, timeline, monitor));
+                    .and_then(|trace| runlane_model::load::load_again(&trace, timeline, monitor));
                 next = Instant::now() + started.elapsed() * LIVE_REST_FACTOR;
             }
             std::thread::sleep(LIVE_REFRESH);

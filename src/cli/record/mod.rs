@@ -9,12 +9,12 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use runlane_record::driven::{self, Driven};
 
 use super::args::{DocumentFormat, ExplainArgs, LookArgs, RecordArgs, ViewArgs};
 use super::session::{Passed, Usage, tell};
 use super::study::Study;
 use super::{explain, view};
-use crate::record::driven::{self, Driven};
 use crate::report::text::{escaped, shell_path};
 use crate::report::time_arg::RangeArg;
 
@@ -80,7 +80,7 @@ fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
         symbols,
     };
     let mut findings = Vec::new();
-    explain::answer(&Study::load(path, &args.symbols)?, &question, &mut findings)?;
+    explain::answer(&Study::load(path, &args.symbols.sources())?, &question, &mut findings)?;
     // Standard output is the command's. If standard error is gone, the recording has still succeeded.
     let _ = io::stderr().write_all(&findings);
     Ok(())
@@ -88,7 +88,7 @@ fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
 
 /// The command's failure comes before any of ours.
 fn conclude(status: Option<std::process::ExitStatus>, outcome: Result<()>) -> Result<()> {
-    match (status.map_or(0, crate::record::exit_code), outcome) {
+    match (status.map_or(0, runlane_record::exit_code), outcome) {
         (0, outcome) => outcome,
         (code, outcome) => {
             outcome.err().inspect(|error| tell(&escaped(&error.to_string())));
@@ -110,13 +110,13 @@ fn drive(args: &RecordArgs) -> Result<()> {
     if args.command().is_empty() && args.duration.is_none() {
         tell("recording; Enter or Ctrl-C ends it");
     }
-    let waited = driven::wait(crate::record::command(args.command()), args.duration, &is_interrupted);
+    let waited = driven::wait(runlane_record::command(args.command()), args.duration, &is_interrupted);
     let saved = recorder
         .stop(waited.is_ok().then_some(&path))
         .inspect(|()| _ = waited.as_ref().map(|_| tell_of_file(&path)));
     let status = waited?.map(|mut child| child.wait()).transpose()?;
     if !has_viewer(args) {
-        crate::os::signals::end_at_once_again()?;
+        runlane_trace::os::signals::end_at_once_again()?;
     }
     conclude(status, saved.and_then(|()| show(args, &path, None)))
 }

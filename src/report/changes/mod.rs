@@ -5,12 +5,13 @@ mod writing;
 
 use std::path::Path;
 
+use runlane_analysis::compare::{AFTER, BEFORE, Case, Change, Comparison, Direction, Kind, Metric};
+use runlane_analysis::diagnosis::Cause;
+use runlane_trace::event::Span;
+
 use super::findings::Teller;
 use super::text::printable;
 use super::{explain, units};
-use crate::analysis::compare::{AFTER, BEFORE, Case, Change, Comparison, Direction, Kind, Metric};
-use crate::analysis::diagnosis::Cause;
-use crate::event::Span;
 
 /// One side, for telling of it.
 #[derive(Clone, Copy)]

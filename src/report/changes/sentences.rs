@@ -1,8 +1,9 @@
 //! What changed, by how much and why.
 
+use runlane_analysis::compare::{AFTER, BEFORE, Change, Comparison, Direction, Kind, Metric};
+use runlane_analysis::diagnosis::Cause;
+
 use super::{figure, ratio};
-use crate::analysis::compare::{AFTER, BEFORE, Change, Comparison, Direction, Kind, Metric};
-use crate::analysis::diagnosis::Cause;
 use crate::report::activity::slice_name;
 use crate::report::findings::Teller;
 use crate::report::names;

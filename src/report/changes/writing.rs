@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
+use runlane_analysis::compare::{AFTER, BEFORE, Direction};
 use serde_json::{Value, json};
 
 use super::{Changes, Told, direction_name};
-use crate::analysis::compare::{AFTER, BEFORE, Direction};
 use crate::report::findings::markdown::{prose, write_block};
 use crate::report::rows::ChangeRow;
 use crate::report::table::Table;

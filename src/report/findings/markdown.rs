@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
+use runlane_analysis::diagnosis::{Explanation, Finding};
+use runlane_trace::event::{Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
 use super::{PARTIAL, Teller, breakdown};
-use crate::analysis::diagnosis::{Explanation, Finding};
-use crate::event::{Span, ThreadIndex, Time};
 use crate::report::code::steps;
 use crate::report::profile::text::lines;
 use crate::report::text::{padded, printable, shortened_within};
@@ -136,7 +136,7 @@ impl Teller<'_> {
         write_block(&self.picture(&finding.cast(self.timeline), span), out)?;
         for (code, scene) in finding.scenes.iter().filter_map(|scene| Some((self.code?, scene))) {
             let frames: Vec<_> =
-                steps(code, code.folded(scene.stack, crate::analysis::code::Depth::Folded)).collect();
+                steps(code, code.folded(scene.stack, runlane_analysis::code::Depth::Folded)).collect();
             let more =
                 (frames.len() > MOST_FRAMES).then(|| format!("    … {} more", frames.len() - MOST_FRAMES));
             let shown: Vec<String> =

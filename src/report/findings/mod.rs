@@ -4,6 +4,11 @@ pub mod markdown;
 mod sentences;
 pub mod text;
 
+use runlane_analysis::code::{Code, Weighing};
+use runlane_analysis::diagnosis::{Breakdown, Build, Explanation, Finding, Part, Scene};
+use runlane_model::activity::Activity;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
 use serde_json::{Value, json};
 
 use super::code::frames_json;
@@ -11,11 +16,6 @@ use super::rows::{CommandRow, FindingRow, LegRow};
 use super::table::Table;
 use super::text::printable;
 use super::{explain, units};
-use crate::activity::Activity;
-use crate::analysis::code::{Code, Weighing};
-use crate::analysis::diagnosis::{Breakdown, Build, Explanation, Finding, Part, Scene};
-use crate::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
-use crate::timeline::Timeline;
 
 pub const PARTIAL: &str = "Only the longest stalls were examined, so costs and counts may be higher. A range, a filter or a tid narrows the search.";
 
@@ -76,14 +76,9 @@ impl Teller<'_> {
 
     /// With as much of the text as a mark holds.
     pub fn mark_on(self, thread: Option<ThreadIndex>, span: Span, text: &str) -> Mark {
-        let (span, text) = (span.clipped_to(self.timeline.span), text.chars().take(MAX_MARK_CHARS).collect());
-        Mark {
-            time: span.from,
-            end: Some(span.to),
-            id: None,
-            text,
-            thread: thread.map(|thread| self.timeline.thread(thread).tid),
-        }
+        let (span, text) =
+            (span.clipped_to(self.timeline.span), text.chars().take(MAX_MARK_CHARS).collect::<String>());
+        Mark::new(span.from, Some(span.to), thread.map(|thread| self.timeline.thread(thread).tid), &text)
     }
 
     /// Its words can differ from one run to the next, with the symbols that were found.
@@ -169,7 +164,7 @@ impl Teller<'_> {
 
 /// `172 ms: lock 93.1% · compute 6.0%`
 pub fn breakdown(breakdown: &Breakdown) -> String {
-    let part = |(cause, nanos): (crate::analysis::diagnosis::Cause, u64)| {
+    let part = |(cause, nanos): (runlane_analysis::diagnosis::Cause, u64)| {
         format!(
             "{} {} ({})",
             cause.name().replace('_', " "),

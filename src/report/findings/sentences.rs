@@ -1,7 +1,8 @@
 //! A finding's summary: what was slow, why, whose fault it was, and in which code.
 
+use runlane_analysis::diagnosis::{Blame, Cause, Finding, Part, Scene};
+
 use super::Teller;
-use crate::analysis::diagnosis::{Blame, Cause, Finding, Part, Scene};
 use crate::report::activity::slice_name;
 use crate::report::code::{function_name, module_label};
 use crate::report::explain::listed;

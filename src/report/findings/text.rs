@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use runlane_analysis::diagnosis::{Build, Explanation, Finding, Route};
+
 use super::{PARTIAL, Teller, breakdown};
-use crate::analysis::diagnosis::{Build, Explanation, Finding, Route};
 use crate::report::explain;
 use crate::report::rows::{CommandRow, LegRow};
 use crate::report::table::Table;

@@ -3,15 +3,15 @@
 use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
+use runlane_analysis::code::{Code, FunctionId, Weighed};
+use runlane_symbols::files::hex;
+use runlane_trace::base::bytes::put_varint;
+use runlane_trace::base::wire::Message;
+use runlane_trace::stacks::{FrameId, ModuleId, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::code::{Code, FunctionId, Weighed};
-use crate::base::bytes::put_varint;
-use crate::base::wire::Message;
 use crate::report::code::{NO_STACK, steps_in};
 use crate::report::text::escaped;
-use crate::stacks::{FrameId, ModuleId, StackId};
-use crate::symbols::files::hex;
 
 const SAMPLE_TYPE: u32 = 1;
 const SAMPLE: u32 = 2;

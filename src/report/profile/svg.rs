@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::code::{Flame, FlameNode};
+use runlane_analysis::code::{Flame, FlameNode};
+
 use crate::report::code::{function_name, module_label};
 use crate::report::rows::Scale;
 use crate::report::text::{printable, shortened, xml_text};

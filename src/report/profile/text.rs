@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use runlane_analysis::code::{Code, Depth, FunctionId, Weighed, Weighing};
 use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::code::{Code, Depth, FunctionId, Weighed, Weighing};
 use crate::report::code::{NO_STACK, Step, Whereabouts, function_name, steps};
 use crate::report::rows::Scale;
 use crate::report::text::{escaped, padded};

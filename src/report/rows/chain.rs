@@ -1,15 +1,16 @@
 //! A thread of a wake chain.
 
+use runlane_analysis::chain::{Chain, Hop, Woken};
+use runlane_analysis::code::Code;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::ThreadIndex;
+
 use super::identity::{Identified, Identity};
 use super::whereabouts::{InCode, Located};
-use crate::analysis::chain::{Chain, Hop, Woken};
-use crate::analysis::code::Code;
-use crate::event::ThreadIndex;
 use crate::report::code::Whereabouts;
 use crate::report::explain;
 use crate::report::table::Kind::{Duration, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Debug)]
 pub struct ChainRow {

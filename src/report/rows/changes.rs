@@ -1,8 +1,8 @@
 //! A change between two traces.
 
+use runlane_analysis::compare::{AFTER, BEFORE};
 use serde_json::{Value, json};
 
-use crate::analysis::compare::{AFTER, BEFORE};
 use crate::report::changes::{Told, direction_name, figure, kind_name, metric_words, ratio};
 use crate::report::table::Kind::{Share, Text};
 use crate::report::table::{Column, Row};

@@ -1,14 +1,14 @@
 //! One counter over a range.
 
+use runlane_analysis::activity::counters::CounterTally;
+use runlane_model::activity::{Activity, Counter};
+use runlane_model::timeline::Timeline;
+use runlane_trace::event;
 use serde_json::Value;
 
-use crate::activity::{Activity, Counter};
-use crate::analysis::activity::counters::CounterTally;
-use crate::event;
 use crate::report::activity;
 use crate::report::table::Kind::{Count, Level, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Copy)]
 pub struct CounterRow<'a> {
@@ -20,7 +20,7 @@ pub struct CounterRow<'a> {
 fn level(value: event::Level) -> Value {
     match value {
         event::Level::Whole(whole) => whole.into(),
-        event::Level::Real(real) => real.into(),
+        real => real.as_f64().into(),
     }
 }
 

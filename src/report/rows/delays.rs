@@ -1,18 +1,18 @@
 //! A ready stretch or a wait, with what happened meanwhile.
 
+use runlane_analysis::code::Code;
+use runlane_analysis::contention::contention;
+use runlane_analysis::delays::Delay;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Rival, State};
 use serde_json::{Value, json};
 
 use super::identity::{Identified, Identity};
 use super::whereabouts::{InCode, Located};
-use crate::analysis::code::Code;
-use crate::analysis::contention::contention;
-use crate::analysis::delays::Delay;
-use crate::event::{Rival, State};
 use crate::report::code::Whereabouts;
 use crate::report::explain;
 use crate::report::table::Kind::{Duration, Id, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Debug)]
 pub struct DelayRow {

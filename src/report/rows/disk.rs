@@ -1,10 +1,11 @@
 //! One request to a disk.
 
-use crate::activity::{Activity, Holder, Request};
+use runlane_model::activity::{Activity, Holder, Request};
+use runlane_model::timeline::Timeline;
+
 use crate::report::activity;
 use crate::report::table::Kind::{Bytes, Duration, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Copy)]
 pub struct DiskRow<'a> {

@@ -1,10 +1,11 @@
 //! One event as the file has it, and all the events of one name.
 
-use crate::event::Clock;
+use runlane_trace::event::Clock;
+use runlane_trace::stream::{EventKind, RawEvent};
+
 use crate::report::activity::fields_text;
 use crate::report::table::Kind::{Count, Id, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::stream::{EventKind, RawEvent};
 
 #[derive(Clone, Copy)]
 pub struct EventRow<'a> {

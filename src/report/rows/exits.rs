@@ -1,10 +1,11 @@
 //! A thread's exit.
 
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{ThreadIndex, Time};
+
 use super::identity::{Identified, Identity};
-use crate::event::{ThreadIndex, Time};
 use crate::report::table::Kind::{Duration, Instant};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Debug)]
 pub struct ExitRow {

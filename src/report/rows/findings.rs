@@ -1,15 +1,15 @@
 //! A finding, and the steps, legs and commands of a critical path.
 
+use runlane_analysis::diagnosis::{Blame, Command, Finding, Leg, Route, Step};
+use runlane_model::timeline::Timeline;
 use serde_json::{Value, json};
 
 use super::identity::{Identified, Identity};
-use crate::analysis::diagnosis::{Blame, Command, Finding, Leg, Route, Step};
 use crate::report::findings::Teller;
 use crate::report::table::Kind::{Duration, Instant, Share, Text};
 use crate::report::table::{Column, Row};
 use crate::report::text::{printable, shortened_within};
 use crate::report::{explain, units};
-use crate::timeline::Timeline;
 
 pub struct FindingRow<'a> {
     pub teller: Teller<'a>,

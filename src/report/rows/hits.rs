@@ -1,12 +1,13 @@
 //! One thing that a search found.
 
-use crate::activity::{Activity, Holder};
-use crate::analysis::search::Hit;
-use crate::event::{Tid, Time};
+use runlane_model::activity::{Activity, Holder};
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Tid, Time};
+
 use crate::report::activity::{self, fields_text};
 use crate::report::table::Kind::{Duration, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
+use crate::search::Hit;
 
 #[derive(Clone, Copy)]
 pub struct HitRow<'a> {

@@ -1,10 +1,11 @@
 //! The columns that say which thread a row is about.
 
-use crate::event::ThreadIndex;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::ThreadIndex;
+
 use crate::report::explain;
 use crate::report::table::Column;
 use crate::report::table::Kind::{Id, Text};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Debug)]
 pub struct Identity {

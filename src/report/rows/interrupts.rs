@@ -1,12 +1,13 @@
 //! The interrupts of one CPU or one source, and those that struck one thread.
 
+use runlane_analysis::activity::interrupts::{InterruptTally, Subject, Theft};
+use runlane_model::activity::Activity;
+use runlane_model::timeline::Timeline;
+
 use super::identity::{Identified, Identity};
-use crate::activity::Activity;
-use crate::analysis::activity::interrupts::{InterruptTally, Subject, Theft};
 use crate::report::table::Kind::{Count, Duration, Id, Share, Text};
 use crate::report::table::{Column, Row};
 use crate::report::units;
-use crate::timeline::Timeline;
 
 #[derive(Clone, Copy)]
 pub struct InterruptRow<'a, const BY_SOURCE: bool> {

@@ -1,6 +1,7 @@
 //! A mark, added or recorded.
 
-use crate::event::{Clock, Mark};
+use runlane_trace::event::{Clock, Mark};
+
 use crate::report::table::Kind::{Duration, Id, Instant, Text};
 use crate::report::table::{Column, Row};
 

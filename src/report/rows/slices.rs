@@ -1,11 +1,12 @@
 //! One slice, and all the slices of one name.
 
-use crate::activity::{Activity, SliceId, StoredSlice};
-use crate::analysis::activity::slices::{NameTally, states_in};
+use runlane_analysis::activity::slices::{NameTally, states_in};
+use runlane_model::activity::{Activity, SliceId, StoredSlice};
+use runlane_model::timeline::{Timeline, Totals};
+
 use crate::report::activity;
 use crate::report::table::Kind::{Count, Duration, Id, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::{Timeline, Totals};
 
 #[derive(Clone)]
 pub struct SliceRow<'a> {

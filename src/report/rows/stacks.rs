@@ -1,8 +1,8 @@
 //! A stack, a function or a module, with its weight.
 
+use runlane_analysis::code::{Code, FunctionId, Tally, Weighed};
 use serde_json::Value;
 
-use crate::analysis::code::{Code, FunctionId, Tally, Weighed};
 use crate::report::code::{frames_json, function_name, module_label};
 use crate::report::table::Kind::{Count, Share, Text};
 use crate::report::table::{Column, Row};

@@ -1,13 +1,13 @@
 //! The totals of a thread, a process or a CPU over a range.
 
+use runlane_analysis::ranking::{Sight, Tally};
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Span, Time, WaitReason};
 use serde_json::json;
 
 use super::identity::{Identified, Identity};
-use crate::analysis::ranking::{Sight, Tally};
-use crate::event::{Span, Time, WaitReason};
 use crate::report::table::Kind::{Count, Duration, Id, Instant};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 /// Where the trace could not have shown a state, a total of 0 would be a claim, so it is `None`.
 #[derive(Clone, Debug)]

@@ -1,11 +1,12 @@
 //! All the times that threads were off the CPU in one stack.
 
-use crate::analysis::code::{Code, Weighed};
+use runlane_analysis::code::{Code, Weighed};
+use runlane_model::timeline::Timeline;
+
 use crate::report::code::callers;
 use crate::report::explain;
 use crate::report::table::Kind::{Count, Duration, Text};
 use crate::report::table::{Column, Row};
-use crate::timeline::Timeline;
 
 #[derive(Clone, Copy)]
 pub struct WaitRow<'a> {

@@ -1,12 +1,12 @@
 //! The columns that say in which code a thread stood.
 
+use runlane_analysis::code::{Code, Depth};
+use runlane_trace::stacks::StackId;
 use serde_json::Value;
 
-use crate::analysis::code::{Code, Depth};
 use crate::report::code::{Whereabouts, frames_json, function_name};
 use crate::report::table::Column;
 use crate::report::table::Kind::Text;
-use crate::stacks::StackId;
 
 /// The title of the one that people see, for tables to hide where there are no stacks.
 pub const IN_CODE: &str = "in";

@@ -10,6 +10,10 @@ use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect, Size};
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::Time;
+use runlane_trace::stream::Trace;
 
 use super::commands::{self, Desk, handover};
 use super::document::{self, Document, Feed, Options};
@@ -21,10 +25,6 @@ use super::pane::{Context, Pane};
 use super::panels::Dock;
 use super::shell::{Modal, Overlay, Page, Request, Shell};
 use super::theme::Theme;
-use crate::base::monitor::Monitor;
-use crate::event::Time;
-use crate::stream::Trace;
-use crate::timeline::Timeline;
 
 /// Longer than the gaps between the repeats of a held key.
 const PAUSE: Duration = Duration::from_millis(350);

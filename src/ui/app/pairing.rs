@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use runlane_analysis::compare::{self, AFTER, BEFORE, Difference, Side};
+use runlane_analysis::diagnosis::Evidence;
+use runlane_analysis::filter::Filter;
+use runlane_trace::event::{Span, Time};
+
 use super::App;
-use crate::analysis::compare::{self, AFTER, BEFORE, Difference, Side};
-use crate::analysis::diagnosis::Evidence;
-use crate::analysis::filter::Filter;
-use crate::event::{Span, Time};
 use crate::report::changes::{Changes, Telling, side_names};
 use crate::report::findings::Teller;
 use crate::report::time_arg::RangeArg;

@@ -1,8 +1,9 @@
 //! Choosing which lanes there are, and their order.
 
+use runlane_model::timeline::tracks::Owner;
+
 use super::Desk;
 use crate::report::info;
-use crate::timeline::tracks::Owner;
 use crate::ui::pane::lanes::{Lane, Lanes};
 use crate::ui::shell::Purpose;
 

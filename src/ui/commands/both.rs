@@ -1,15 +1,16 @@
 //! One pane's part in a comparison: starting it, showing a typical case, and finding what to line up on.
 
+use runlane_analysis::activity::{Scope, slices};
+use runlane_analysis::compare::{Case, Change};
+use runlane_analysis::pools::without_numbers;
+use runlane_model::timeline::Timeline;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Mark, Span, ThreadIndex, Tid, Time};
+
 use super::Desk;
-use crate::analysis::activity::{Scope, slices};
-use crate::analysis::compare::{Case, Change};
-use crate::analysis::pools::without_numbers;
-use crate::base::monitor::Monitor;
-use crate::event::{Mark, Span, ThreadIndex, Tid, Time};
 use crate::report::activity::slice_name;
 use crate::report::time_arg::{find_mark, mark_ids};
-use crate::timeline::Timeline;
-use crate::timeline::tracks::Owner;
 use crate::ui::pane::lanes::{Lane, Strand};
 use crate::ui::pane::{Context, Selection};
 use crate::ui::panels;
@@ -96,7 +97,7 @@ fn nearest_slice(
     Context { document, timeline, pane }: Context,
 ) -> Option<Time> {
     let (all, family) = (document.activity()?, without_numbers(name));
-    let names = || (0..all.names.count() as u32).map(|id| all.names.get(crate::activity::NameId(id)));
+    let names = || (0..all.names.count() as u32).map(|id| all.names.get(runlane_model::activity::NameId(id)));
     let is_known = own.is_none() && names().any(|other| other == name);
     let wanted: Vec<bool> =
         names().map(|other| other == name || !is_known && without_numbers(other) == family).collect();

@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use runlane_analysis::code::Weighing;
+use runlane_model::timeline::tracks::Owner;
+use runlane_symbols::files;
+use runlane_trace::event::ThreadIndex;
+use runlane_trace::os::clock;
+use runlane_trace::stacks::{FrameId, Symbol};
+
 use super::Desk;
-use crate::analysis::code::Weighing;
-use crate::event::ThreadIndex;
-use crate::os::clock;
 use crate::report::code::missing;
 use crate::report::text::printable;
 use crate::report::{explain, info, units};
-use crate::stacks::{FrameId, Symbol};
-use crate::symbols::files;
-use crate::timeline::tracks::Owner;
 use crate::ui::keys::Direction;
 use crate::ui::panels;
 use crate::ui::shell::{Page, Request, SourceFile};

@@ -1,10 +1,11 @@
 //! Showing a finding's evidence, keeping it as a mark, and asking about what is at the cursor.
 
+use runlane_analysis::diagnosis::{Finding, Question, Route, Subject};
+use runlane_model::activity::SliceId;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::{Span, ThreadIndex};
+
 use super::{Desk, marks};
-use crate::activity::SliceId;
-use crate::analysis::diagnosis::{Finding, Question, Route, Subject};
-use crate::event::{Span, ThreadIndex};
-use crate::timeline::tracks::Owner;
 use crate::ui::pane::Selection;
 use crate::ui::pane::inquiry::{Asked, Drawn};
 use crate::ui::pane::lanes::{Lane, Strand};

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use runlane_analysis::filter::Filter;
+use runlane_trace::base::error::{Error, ErrorKind};
+use runlane_trace::event::{Span, Time};
+
 use super::Desk;
-use crate::analysis::filter::Filter;
-use crate::base::error::{Error, ErrorKind};
-use crate::event::{Span, Time};
 use crate::export::{CutSymbols, Export, Target};
 use crate::report::rows::MarkRow;
 use crate::report::table::Table;

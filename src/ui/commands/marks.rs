@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::{Mark, Span};
+use runlane_trace::marks;
+
 use super::Desk;
 use super::handover::suggested_name;
-use crate::event::{Mark, Span};
-use crate::marks;
 use crate::report::text::printable;
-use crate::timeline::tracks::Owner;
 use crate::ui::document::SaveOutcome;
 use crate::ui::keys::Direction;
 use crate::ui::pane::Selection;
@@ -29,7 +30,7 @@ pub fn start_mark(desk: &mut Desk) {
 /// It gets its id and its text when the prompt is answered.
 pub fn blank(span: Span) -> Mark {
     let end = Some(span.to).filter(|_| span.nanos() > 0);
-    Mark { time: span.from, id: None, end, text: String::new(), thread: None }
+    Mark::new(span.from, end, None, "")
 }
 
 pub fn replace_mark(desk: &mut Desk, old: Option<Mark>, new: Option<Mark>) -> Result<(), String> {

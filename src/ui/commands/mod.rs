@@ -17,6 +17,9 @@ mod wakers;
 
 pub use code::follow_panel;
 
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Kinds, PriorityScale};
+
 use super::document::Document;
 use super::keys::Action;
 use super::pane::lanes::Lane;
@@ -24,9 +27,7 @@ use super::pane::{ChainUse, Context, Opening, Pane, Selection};
 use super::panels;
 use super::panels::{Dock, Panel, Reply};
 use super::shell::{ForBoth, Page, Purpose, Request, Shell};
-use crate::event::{Kinds, PriorityScale};
 use crate::report::activity;
-use crate::timeline::Timeline;
 
 /// All that a command may change.
 pub struct Desk<'a> {

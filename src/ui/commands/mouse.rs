@@ -2,9 +2,9 @@
 
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
+use runlane_trace::event::{Span, Time};
 
 use super::Desk;
-use crate::event::{Span, Time};
 use crate::ui::keys::Action;
 use crate::ui::layout::{Layout, PaneLayout, tab_places};
 use crate::ui::pane::lanes::Lane;

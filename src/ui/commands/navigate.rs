@@ -1,12 +1,13 @@
 //! Moving the cursor and the view: to the next thing, and by jumps that can be retraced.
 
+use runlane_analysis::contention::contention;
+use runlane_analysis::delays::Delay;
+use runlane_model::timeline::Stretch;
+use runlane_model::timeline::tracks::{Item, Owner};
+use runlane_trace::event::{Occupant, Segment, Span, ThreadIndex, Time};
+
 use super::{Desk, marks, search, strands, troubles};
-use crate::analysis::contention::contention;
-use crate::analysis::delays::Delay;
-use crate::event::{Occupant, Segment, Span, ThreadIndex, Time};
 use crate::report::explain;
-use crate::timeline::Stretch;
-use crate::timeline::tracks::{Item, Owner};
 use crate::ui::keys::Direction;
 use crate::ui::pane::cells::LONG_READY_DIVISOR;
 use crate::ui::pane::lanes::Lane;

@@ -1,9 +1,10 @@
 //! A pane's first place: where the command line says, or else at the worst trouble until there are findings.
 
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::Tid;
+
 use super::{Desk, troubles};
-use crate::event::Tid;
 use crate::report::info;
-use crate::timeline::tracks::Owner;
 use crate::ui::pane::{Opening, Selection};
 use crate::ui::panels;
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crossterm::event::{Event, KeyCode, KeyEvent};
+use runlane_trace::marks;
 use tui_input::InputRequest;
 use tui_input::backend::crossterm::EventHandler;
 
@@ -10,8 +11,6 @@ use super::Desk;
 use super::arrange::set_filter;
 use super::handover::export;
 use super::marks::{replace_mark, save_copy, toggle_thread};
-use crate::event::Mark;
-use crate::marks;
 use crate::report::time_arg::TimeArg;
 use crate::ui::shell::{Modal, Prompt, Purpose};
 
@@ -75,11 +74,9 @@ fn submit(desk: &mut Desk, prompt: &mut Prompt) -> Result<(), String> {
         }
         Purpose::NewMark(new) => {
             let id = Some(marks::next_free_id(&desk.document.book.marks));
-            replace_mark(desk, None, Some(Mark { id, text: text.to_owned(), ..new.clone() }))
+            replace_mark(desk, None, Some(new.with_text(text).with_id(id)))
         }
-        Purpose::ChangeMark { old, new } => {
-            replace_mark(desk, Some(old.clone()), Some(Mark { text: text.to_owned(), ..new.clone() }))
-        }
+        Purpose::ChangeMark { old, new } => replace_mark(desk, Some(old.clone()), Some(new.with_text(text))),
         Purpose::SaveCopy => save_copy(desk, path_from(text)?),
         Purpose::Compare => super::both::compare_marks(desk, text),
         Purpose::GoTo => {

@@ -1,10 +1,11 @@
 //! Searching, and going from one thing that was found to the next.
 
+use runlane_analysis::activity::Scope;
+use runlane_trace::event::Span;
+
 use super::{Desk, navigate, strands};
-use crate::analysis::activity::Scope;
-use crate::analysis::search::Hit;
-use crate::event::Span;
 use crate::report::text::printable;
+use crate::search::Hit;
 use crate::ui::keys::Direction;
 use crate::ui::pane::finder::Finder;
 use crate::ui::pane::lanes::Strand;

@@ -1,11 +1,12 @@
 //! Going to slices, disk requests and interrupts, and following the links between them.
 
+use runlane_analysis::activity::disk;
+use runlane_model::activity::SliceId;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::{SliceKind, Span, State, Time};
+
 use super::Desk;
-use crate::activity::SliceId;
-use crate::analysis::activity::disk;
-use crate::event::{SliceKind, Span, State, Time};
 use crate::report::activity;
-use crate::timeline::tracks::Owner;
 use crate::ui::keys::Direction;
 use crate::ui::pane::Selection;
 use crate::ui::pane::lanes::{Lane, Strand};

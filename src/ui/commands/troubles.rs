@@ -1,13 +1,14 @@
 //! Going from one trouble to the next, with the lanes that tell its story side by side.
 
+use runlane_analysis::burns::Burn;
+use runlane_analysis::delays::Delay;
+use runlane_analysis::troubles::{Trouble, TroubleKind};
+use runlane_model::timeline::Timeline;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::{Contention, Span, State};
+
 use super::Desk;
-use crate::analysis::burns::Burn;
-use crate::analysis::delays::Delay;
-use crate::analysis::troubles::{Trouble, TroubleKind};
-use crate::event::{Contention, Span, State};
 use crate::report::info;
-use crate::timeline::Timeline;
-use crate::timeline::tracks::Owner;
 use crate::ui::keys::Direction;
 use crate::ui::pane::Pane;
 

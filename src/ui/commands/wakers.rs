@@ -1,12 +1,13 @@
 //! Following wake-ups from lane to lane.
 
+use runlane_analysis::chain::{self, Chain, Woken};
+use runlane_model::timeline::Timeline;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{MAX_MARK_CHARS, ThreadIndex, Time};
+
 use super::{Desk, marks};
-use crate::analysis::chain::{self, Chain, Woken};
-use crate::base::monitor::Monitor;
-use crate::event::{MAX_MARK_CHARS, ThreadIndex, Time};
 use crate::report::{explain, info, units};
-use crate::timeline::Timeline;
-use crate::timeline::tracks::Owner;
 use crate::ui::jobs::{Job, MOMENT};
 use crate::ui::pane::{ChainUse, Found};
 use crate::ui::panels;

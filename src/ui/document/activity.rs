@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::activity::Activity;
-use crate::base::error::Error;
-use crate::base::monitor::Monitor;
-use crate::event::{Kinds, SliceKind, Span};
-use crate::load::activity::{has_activity, load_activity};
+use runlane_model::activity::Activity;
+use runlane_model::load::activity::{has_activity, load_activity};
+use runlane_trace::base::error::Error;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, SliceKind, Span};
+use runlane_trace::stream::Trace;
+
 use crate::report::inventory::{self, Inventory};
-use crate::stream::Trace;
 use crate::ui::jobs::{Job, Query, Reading};
 
 type Facts = Vec<(&'static str, String)>;

@@ -4,14 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Trace;
-use crate::analysis::code::Code;
-use crate::base::error::{Error, ErrorKind};
-use crate::base::monitor::Monitor;
-use crate::load::code as load;
+use runlane_analysis::code::Code;
+use runlane_model::load;
+use runlane_model::timeline::Timeline;
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::error::{Error, ErrorKind};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::stream::Trace;
+
+use crate::naming;
 use crate::report::symbols;
-use crate::symbols::Symbolizer;
-use crate::timeline::Timeline;
 use crate::ui::jobs::{Job, Reading};
 
 /// Enough for the widest screen.
@@ -70,9 +72,9 @@ impl CodeLoader {
     /// Once the timeline is complete.
     pub fn start(&mut self, trace: &Arc<Trace>, reading: &Reading) {
         let (trace, symbolizer) = (Arc::clone(trace), Arc::clone(&self.symbolizer));
-        self.job = load::has_stacks(&trace).then(|| {
+        self.job = load::stacks::has_stacks(&trace).then(|| {
             reading.spawn(move |timeline, monitor| {
-                Ok(Known::of(load::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
+                Ok(Known::of(naming::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
             })
         });
     }
@@ -97,15 +99,15 @@ impl CodeLoader {
         let (trace, symbolizer, step) = (Arc::clone(trace), Arc::clone(&self.symbolizer), self.step);
         self.job = Some(reading.spawn(move |timeline, monitor| {
             let code = match step {
-                Step::Read | Step::Name => load::named(&known.code, &symbolizer, &|_| true, monitor),
-                Step::Fetch => match load::unwound_further(&trace, &known.code, &symbolizer, monitor) {
-                    Some(longer) => load::fetched(
-                        &load::named(&longer, &symbolizer, &|_| true, &Monitor::default()),
+                Step::Read | Step::Name => naming::named(&known.code, &symbolizer, &|_| true, monitor),
+                Step::Fetch => match naming::unwound_further(&trace, &known.code, &symbolizer, monitor) {
+                    Some(longer) => naming::fetched(
+                        &naming::named(&longer, &symbolizer, &|_| true, &Monitor::default()),
                         &symbolizer,
                         &|_| true,
                         monitor,
                     ),
-                    None => load::fetched(&known.code, &symbolizer, &|_| true, monitor),
+                    None => naming::fetched(&known.code, &symbolizer, &|_| true, monitor),
                 },
             };
             Ok(Known::of(code, timeline))

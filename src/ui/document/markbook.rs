@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::event::Mark;
-use crate::marks::{self, Change, MarkError, MarkFile};
-use crate::stream::Trace;
+use runlane_trace::event::Mark;
+use runlane_trace::marks::{self, Change, MarkError, MarkFile};
+use runlane_trace::stream::Trace;
+
 use crate::ui::jobs::{Job, Jobs};
 
 /// How many changes were saved, all the marks that the file then had, and the file.

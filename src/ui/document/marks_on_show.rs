@@ -1,6 +1,6 @@
 //! A list of marks in time order, which may be only those of one thread.
 
-use crate::event::{Mark, Time};
+use runlane_trace::event::{Mark, Time};
 
 #[derive(Clone, Copy)]
 pub struct MarksOnShow<'a> {

@@ -15,21 +15,21 @@ pub use code::{CodeLoader, Known};
 pub use markbook::{MarkBook, SaveOutcome};
 pub use marks_on_show::MarksOnShow;
 pub use options::Options;
+use runlane_analysis::code::Code;
+use runlane_analysis::diagnosis::Evidence;
+use runlane_model::activity::Activity;
+use runlane_model::load::{self, SharedTimeline};
+use runlane_model::timeline::Timeline;
+use runlane_model::timeline::tracks::{TRACKS, Track, TrackId, TrackSource};
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::error::Error;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Span, Tid};
+use runlane_trace::stream::Trace;
 use rustc_hash::FxHashMap;
 
 use super::jobs::{Job, Jobs, Query, Reading};
-use crate::activity::Activity;
-use crate::analysis::code::Code;
-use crate::analysis::diagnosis::Evidence;
-use crate::base::error::Error;
-use crate::base::monitor::Monitor;
-use crate::event::{Span, Tid};
-use crate::load::{self, SharedTimeline};
 use crate::report::coverage;
-use crate::stream::Trace;
-use crate::symbols::Symbolizer;
-use crate::timeline::Timeline;
-use crate::timeline::tracks::{TRACKS, Track, TrackId, TrackSource};
 
 /// How often a growing timeline is looked at again.
 const REFRESH: Duration = Duration::from_millis(150);

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use runlane_symbols::Sources;
+
 use crate::report::time_arg::{RangeArg, TimeArg};
-use crate::symbols::Sources;
 use crate::ui::theme::Theme;
 
 pub struct Options {

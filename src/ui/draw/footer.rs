@@ -5,11 +5,11 @@ use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Paragraph, Widget, Wrap};
+use runlane_analysis::troubles::TroubleKind;
+use runlane_trace::event::MAX_MARK_CHARS;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::canvas::Strip;
-use crate::analysis::troubles::TroubleKind;
-use crate::event::MAX_MARK_CHARS;
 use crate::report::rows::HitRow;
 use crate::report::text::{printable, shortened};
 use crate::report::{explain, units};

@@ -1,13 +1,13 @@
 //! What stands to the left of a lane.
 
 use ratatui::style::Style;
+use runlane_model::activity::{Activity, Holder};
+use runlane_model::timeline::tracks::Owner;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Strip;
-use crate::activity::{Activity, Holder};
 use crate::report::text::{printable, shortened_within};
 use crate::report::{activity, explain, names, units};
-use crate::timeline::tracks::Owner;
 use crate::ui::pane::Context;
 use crate::ui::pane::groups::{GroupKey, Grouping};
 use crate::ui::pane::lanes::{Entry, Lane, Lanes, Place, Strand};

@@ -2,14 +2,14 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
+use runlane_analysis::chain::Woken;
+use runlane_analysis::code::Places;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::ThreadIndex;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Strip;
 use super::lane_names;
-use crate::analysis::chain::Woken;
-use crate::analysis::code::Places;
-use crate::event::ThreadIndex;
-use crate::timeline::tracks::Owner;
 use crate::ui::layout::PaneLayout;
 use crate::ui::pane::cells::LaneCells;
 use crate::ui::pane::inquiry::Drawn;

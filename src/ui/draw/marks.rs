@@ -2,10 +2,10 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
+use runlane_trace::event::Mark;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Strip;
-use crate::event::Mark;
 use crate::report::text::{printable, shortened};
 use crate::ui::document::MarksOnShow;
 use crate::ui::layout::PaneLayout;

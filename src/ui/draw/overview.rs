@@ -2,10 +2,10 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
+use runlane_analysis::code::Weighing;
+use runlane_trace::event::Span;
 
 use super::canvas::Strip;
-use crate::analysis::code::Weighing;
-use crate::event::Span;
 use crate::report::units;
 use crate::ui::layout::PaneLayout;
 use crate::ui::pane::Context;

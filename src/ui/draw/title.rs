@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
+use runlane_analysis::compare::BEFORE;
+use runlane_trace::base::monitor::Monitor;
 
 use super::canvas::Strip;
-use crate::analysis::compare::BEFORE;
-use crate::base::monitor::Monitor;
 use crate::report::text::{printable, shortened};
 use crate::report::{info, units};
 use crate::ui::pane::Context;

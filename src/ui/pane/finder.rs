@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use runlane_analysis::activity::Scope;
+use runlane_model::activity::Activity;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::Time;
 use rustc_hash::FxHashSet;
 
-use crate::activity::Activity;
-use crate::analysis::activity::Scope;
-use crate::analysis::search::{Hit, Search};
-use crate::base::monitor::Monitor;
-use crate::event::Time;
+use crate::search::{Hit, Search};
 use crate::ui::document::Document;
 use crate::ui::jobs::{Job, MOMENT};
 use crate::ui::keys::Direction;

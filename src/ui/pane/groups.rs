@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
+use runlane_analysis::filter::Filter;
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::event::{ThreadIndex, Time};
 use rustc_hash::FxHashMap;
 
 use super::tree;
-use crate::analysis::filter::Filter;
-use crate::base::capped::CappedSum;
-use crate::event::{ThreadIndex, Time};
 use crate::report::names;
-use crate::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Grouping {

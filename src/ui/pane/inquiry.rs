@@ -1,12 +1,12 @@
 //! A pane's findings: those of all that its filter shows, or the explanation of one thing that the user asked about.
 
+use runlane_analysis::diagnosis::{self, Explanation, Question, Route, Subject};
+use runlane_analysis::filter::Filter;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Span, ThreadIndex, Time};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::diagnosis::{self, Explanation, Question, Route, Subject};
-use crate::analysis::filter::Filter;
-use crate::event::{Span, ThreadIndex, Time};
 use crate::report::findings::Teller;
-use crate::timeline::Timeline;
 use crate::ui::document::{Document, Findable};
 use crate::ui::jobs::Query;
 

@@ -13,20 +13,20 @@ pub mod viewport;
 
 use std::sync::Arc;
 
-use cells::CellCache;
-use lanes::{Lane, Lanes};
-use viewport::Viewport;
+use runlane_analysis::chain::{Chain, Woken};
+use runlane_analysis::filter::Filter;
+use runlane_analysis::troubles::{Trouble, troubles};
+use runlane_model::timeline::Timeline;
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Mark, Span, Time};
 
 use self::lanes::Strand;
 use super::document::{Document, MarksOnShow};
 use super::jobs::{Job, Query};
-use crate::analysis::chain::{Chain, Woken};
-use crate::analysis::filter::Filter;
-use crate::analysis::troubles::{Trouble, troubles};
-use crate::base::monitor::Monitor;
-use crate::event::{Mark, Span, Time};
-use crate::timeline::Timeline;
-use crate::timeline::tracks::Owner;
+use cells::CellCache;
+use lanes::{Lane, Lanes};
+use viewport::Viewport;
 
 const MAX_HISTORY: usize = 1000;
 /// A view that follows a recording shows about this much of it.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::analysis::compare::Difference;
+use runlane_analysis::compare::Difference;
+
 use crate::report::changes::Changes;
 
 pub struct Compared {

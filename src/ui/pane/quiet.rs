@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::base::monitor::Monitor;
-use crate::event::{Span, ThreadIndex, WaitReason};
-use crate::timeline::Timeline;
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Span, ThreadIndex, WaitReason};
 
 /// For each thread: it neither runs, is ready, waits uninterruptibly nor exits within `span`.
 pub fn quiet_threads(timeline: &Timeline, span: Span, monitor: &Monitor) -> Arc<[bool]> {

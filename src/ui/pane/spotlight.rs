@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::analysis::code::{self, Places, Subject};
+use runlane_analysis::code::{self, Places, Subject};
+
 use crate::ui::document::{Document, Known};
 use crate::ui::jobs::Query;
 use crate::ui::keys::Direction;

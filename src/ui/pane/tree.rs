@@ -1,10 +1,10 @@
 //! Putting each process under its parent.
 
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Pid, PriorityScale, Time};
 use rustc_hash::FxHashMap;
 
 use super::groups::{Group, GroupKey};
-use crate::event::{Pid, PriorityScale, Time};
-use crate::timeline::Timeline;
 
 /// How far to look for an ancestor that the filter has left. Reused pids can make a ring.
 const MAX_GENERATIONS: usize = 64;

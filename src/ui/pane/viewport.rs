@@ -1,6 +1,6 @@
 //! Which stretch of time the lanes' columns show.
 
-use crate::event::{Span, Time};
+use runlane_trace::event::{Span, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Viewport {

@@ -1,9 +1,10 @@
 //! The Chain panel: the wakers behind a wait. It appears once there is a chain.
 
+use runlane_analysis::chain::Chain;
+use runlane_analysis::code::Weighing;
+
 use super::list::{List, ListPanel, Listing};
 use super::{Panel, Target};
-use crate::analysis::chain::Chain;
-use crate::analysis::code::Weighing;
 use crate::report::explain;
 use crate::report::rows::{ChainRow, IN_CODE};
 use crate::ui::keys::{Action, Binding, bind};

@@ -1,9 +1,10 @@
 //! The Counters panel. A row leads to where its counter is greatest.
 
+use runlane_analysis::activity::Scope;
+use runlane_analysis::activity::counters::{self, CounterTally};
+
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
 use super::{Panel, Target};
-use crate::analysis::activity::Scope;
-use crate::analysis::activity::counters::{self, CounterTally};
 use crate::report::rows::CounterRow;
 use crate::report::units;
 use crate::ui::jobs::Query;

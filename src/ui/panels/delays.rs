@@ -1,14 +1,15 @@
 //! The Delays panel: the longest ready stretches, or waits.
 
+use runlane_analysis::code::Weighing;
+use runlane_analysis::delays::{self, Search};
+use runlane_analysis::filter::Filter;
+use runlane_model::timeline::Stretch;
+use runlane_trace::event::Span;
+
 use super::list::{List, ListPanel, Listing, scope_in_words};
 use super::{Panel, Target};
-use crate::analysis::code::Weighing;
-use crate::analysis::delays::{self, Search};
-use crate::analysis::filter::Filter;
-use crate::event::Span;
 use crate::report::info;
 use crate::report::rows::{DelayRow, IN_CODE};
-use crate::timeline::Stretch;
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::Context;

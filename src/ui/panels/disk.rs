@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
+use runlane_analysis::activity::{Scope, disk};
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::event::DiskOperation;
+
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
 use super::{Panel, Target};
-use crate::analysis::activity::{Scope, disk};
-use crate::base::capped::CappedSum;
-use crate::event::DiskOperation;
 use crate::report::rows::DiskRow;
 use crate::report::units;
 use crate::ui::jobs::Query;

@@ -2,20 +2,20 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
+use runlane_analysis::activity::Scope;
+use runlane_model::activity::Activity;
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::error::Fallible;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Span, Tid, Time};
+use runlane_trace::stream::{EventQuery, RawEvent, Toward, Trace};
 
 use super::list::scope_of;
 use super::{Panel, Reply, Target};
-use crate::activity::Activity;
-use crate::analysis::activity::Scope;
-use crate::base::error::Fallible;
-use crate::base::monitor::Monitor;
-use crate::event::{Span, Tid, Time};
 use crate::report::activity::fields_text;
 use crate::report::rows::EventRow;
 use crate::report::table::{Table, aligned};
 use crate::report::text::printable;
-use crate::stream::{EventQuery, RawEvent, Toward, Trace};
-use crate::timeline::Timeline;
 use crate::ui::draw::table::{self, TableView};
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, bind};

@@ -1,9 +1,10 @@
 //! The Exits panel.
 
+use runlane_analysis::filter::Filter;
+use runlane_trace::event::{Span, ThreadIndex, Time};
+
 use super::list::{List, ListPanel, Listing, scope_in_words};
 use super::{Panel, Target};
-use crate::analysis::filter::Filter;
-use crate::event::{Span, ThreadIndex, Time};
 use crate::report::rows::ExitRow;
 use crate::report::units;
 use crate::ui::jobs::Query;

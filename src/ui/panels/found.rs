@@ -2,10 +2,10 @@
 
 use super::list::{List, ListPanel, Listing};
 use super::{Panel, Target};
-use crate::analysis::search::MOST_HITS;
 use crate::report::rows::HitRow;
 use crate::report::text::printable;
 use crate::report::units;
+use crate::search::MOST_HITS;
 use crate::ui::pane::Context;
 
 pub fn panel() -> Box<dyn Panel> {

@@ -1,10 +1,11 @@
 //! The Interrupts panel: by source, by CPU, or by the thread that they struck.
 
+use runlane_analysis::activity::Scope;
+use runlane_analysis::activity::interrupts::{self, InterruptTally, Theft};
+use runlane_trace::event::Span;
+
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
 use super::{Panel, Target};
-use crate::analysis::activity::Scope;
-use crate::analysis::activity::interrupts::{self, InterruptTally, Theft};
-use crate::event::Span;
 use crate::report::rows::{InterruptRow, TheftRow};
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, bind};

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
+use runlane_analysis::activity::Scope;
+use runlane_trace::event::Span;
+use runlane_trace::stacks::Symbol;
 
 use super::{Panel, Reply, Target};
-use crate::analysis::activity::Scope;
-use crate::event::Span;
 use crate::report::table::{Heading, Row, Table, aligned};
 use crate::report::text::printable;
 use crate::report::units;
-use crate::stacks::Symbol;
 use crate::ui::draw::table::{self, TableView};
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::spotlight::Choice;

@@ -23,15 +23,15 @@ mod waits;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
+use runlane_analysis::delays::Delay;
+use runlane_model::activity::SliceId;
+use runlane_trace::event::{Mark, Span, ThreadIndex, Tid, Time};
+use runlane_trace::stacks::Symbol;
 
 use super::keys::{Action, Binding, Direction};
 use super::pane::Context;
 use super::pane::lanes::Strand;
 use super::pane::spotlight::Choice;
-use crate::activity::SliceId;
-use crate::analysis::delays::Delay;
-use crate::event::{Mark, Span, ThreadIndex, Tid, Time};
-use crate::stacks::Symbol;
 
 /// In the order of their tabs. The first is the one that Esc goes back to.
 const PANELS: [fn() -> Box<dyn Panel>; 18] = [

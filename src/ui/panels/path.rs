@@ -1,8 +1,9 @@
 //! The Path panel: the critical path that is drawn in the lanes, with its largest parts first.
 
+use runlane_analysis::diagnosis::Route;
+
 use super::list::{List, ListPanel, Listing};
 use super::{Panel, Target};
-use crate::analysis::diagnosis::Route;
 use crate::report::findings;
 use crate::report::rows::LegRow;
 use crate::ui::pane::Context;

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
+use runlane_analysis::activity::Scope;
+use runlane_analysis::activity::slices::{self, NameTally};
+use runlane_model::activity::SliceId;
+
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
 use super::{Panel, Target};
-use crate::activity::SliceId;
-use crate::analysis::activity::Scope;
-use crate::analysis::activity::slices::{self, NameTally};
 use crate::report::rows::{SliceNameRow, SliceRow};
 use crate::report::units;
 use crate::ui::jobs::Query;

@@ -4,14 +4,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
+use runlane_analysis::code::{Code, Depth, FunctionId, Layer};
+use runlane_trace::event::{Span, State, ThreadIndex};
+use runlane_trace::stacks::{Role, StackId, Symbol};
 use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::code::{Code, Depth, FunctionId, Layer};
-use crate::event::{Span, State, ThreadIndex};
 use crate::report::code::{Step, Whereabouts, function_name, steps};
 use crate::report::text::{padded, shortened_within};
 use crate::report::units;
-use crate::stacks::{Role, StackId, Symbol};
 use crate::ui::draw::canvas::Strip;
 use crate::ui::pane::Context;
 use crate::ui::pane::lanes::Lane;

@@ -1,7 +1,8 @@
 //! What Details says of the slice, request, interrupt or counter at the cursor.
 
-use crate::activity::{Activity, SliceId};
-use crate::event::{Level, Span};
+use runlane_model::activity::{Activity, SliceId};
+use runlane_trace::event::{Level, Span};
+
 use crate::report::activity;
 use crate::report::explain::Account;
 use crate::ui::pane::Context;

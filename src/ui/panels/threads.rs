@@ -1,10 +1,11 @@
 //! The Threads panel: totals for each thread, process or CPU.
 
+use runlane_analysis::filter::Filter;
+use runlane_analysis::ranking::{self, Measure, Ranking, Tally};
+use runlane_trace::event::{Span, ThreadIndex};
+
 use super::list::{List, ListPanel, Listing, scope_in_words};
 use super::{Panel, Target};
-use crate::analysis::filter::Filter;
-use crate::analysis::ranking::{self, Measure, Ranking, Tally};
-use crate::event::{Span, ThreadIndex};
 use crate::report::rows::{CpuRow, ProcessRow, ThreadRow};
 use crate::report::{info, units};
 use crate::ui::jobs::Query;

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use runlane_analysis::code::{self, Depth, Subject, Weighed, Weighing, Who, by_path};
+use runlane_analysis::delays::Delay;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{State, ThreadIndex};
+use runlane_trace::stacks::{StackId, Symbol};
+
 use super::list::{List, ListPanel, Listing, scope_in_words};
 use super::{Panel, Target};
-use crate::analysis::code::{self, Depth, Subject, Weighed, Weighing, Who, by_path};
-use crate::analysis::delays::Delay;
-use crate::event::{State, ThreadIndex};
 use crate::report::code::{function_name, own_symbol};
 use crate::report::rows::WaitRow;
-use crate::stacks::{StackId, Symbol};
-use crate::timeline::Timeline;
 use crate::ui::document::Known;
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, Direction, bind};

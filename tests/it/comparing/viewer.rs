@@ -1,7 +1,7 @@
 //! Two panes as the sides of a comparison.
 
-use runlane::symbols::Sources;
 use runlane::ui::{App, Colours, Options, Theme};
+use runlane_symbols::Sources;
 
 use super::changes::two_builds;
 use super::service::{Service, USUAL};

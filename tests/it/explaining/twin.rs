@@ -1,11 +1,11 @@
 //! Paths of simulated machines, against a twin that asks about one instant at a time, and against cuts.
 
-use runlane::analysis::diagnosis::{Evidence, Step};
-use runlane::base::monitor::Monitor;
-use runlane::event::{Kinds, Span, State, ThreadIndex};
-use runlane::load::activity::load_activity;
-use runlane::timeline::Timeline;
 use runlane::{Time, Trace};
+use runlane_analysis::diagnosis::{Evidence, Step};
+use runlane_model::load::activity::load_activity;
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Span, State, ThreadIndex};
 
 use crate::harness::{File, seeds};
 use crate::support::perfetto;
@@ -39,7 +39,7 @@ fn twin(timeline: &Timeline, mut thread: ThreadIndex, time: Time) -> (ThreadInde
 
 fn with_paths(file: &File, name: &str, use_them: impl FnOnce(&Timeline, &Evidence)) {
     let (trace, monitor) = (Trace::open(file.beside(name)).unwrap(), Monitor::default());
-    let timeline = runlane::load::load(&trace, &monitor).unwrap();
+    let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let activity = load_activity(&trace, &timeline, Kinds::ACTIVITY, &monitor).unwrap();
     use_them(&timeline, &Evidence::new(&trace, &timeline, &activity, None, &monitor));
 }

@@ -13,7 +13,7 @@ fn with_stand_in(name: &str, script: &str) -> File {
 
 /// With `N` for each number.
 fn calls(file: &File) -> Vec<String> {
-    let general = |line: &str| runlane::analysis::pools::without_numbers(line).replace('*', "N");
+    let general = |line: &str| runlane_analysis::pools::without_numbers(line).replace('*', "N");
     std::fs::read_to_string(file.beside("calls")).unwrap().lines().map(general).collect()
 }
 
@@ -86,7 +86,7 @@ fn perfettos_own_schema_takes_our_config() {
         print(len(text_format.Parse(open(sys.argv[1]).read(), schema.TraceConfig()).data_sources))";
     let output = std::process::Command::new("python3")
         .args(["-c", script])
-        .arg(project("assets/recording/android.pbtxt"))
+        .arg(project("crates/record/assets/android.pbtxt"))
         .output()
         .unwrap();
     assert_eq!(output.stdout, b"4\n", "{output:?}");

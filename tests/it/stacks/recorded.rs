@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use runlane::symbols::Sources;
 use runlane::ui::{App, Options};
+use runlane_symbols::Sources;
 use serde_json::Value;
 
 use super::{names, tool};
@@ -31,11 +31,13 @@ fn samples_modules_and_waits_are_as_expected() {
         );
         let trace = runlane::Trace::open(&file.path).unwrap();
         let stacks =
-            runlane::load::code::read_stacks(&trace, &Default::default(), &Default::default()).unwrap();
+            runlane_model::load::stacks::read_stacks(&trace, &Default::default(), &Default::default())
+                .unwrap();
         for (tid, expected) in expected["stacks"].as_object().into_iter().flatten() {
             let modules = file.rows(&format!("stacks trace --tid {tid} --by module"));
             assert_eq!(sum(&modules, "self_count", |_| true), expected["on_cpu_samples"], "{path} {tid}");
-            let samples = stacks.series(runlane::stacks::Role::Sample, runlane::Tid(tid.parse().unwrap()));
+            let samples =
+                stacks.series(runlane_trace::stacks::Role::Sample, runlane::Tid(tid.parse().unwrap()));
             assert_eq!(
                 samples.map_or(0, |samples| samples.iter().filter(|sample| sample.in_interrupt).count()),
                 expected["in_interrupt"]

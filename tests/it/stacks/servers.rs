@@ -6,8 +6,8 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use runlane::symbols::Sources;
 use runlane::ui::{App, Options, parse_keys};
+use runlane_symbols::Sources;
 
 use super::symbols::ID;
 use crate::harness::{File, expect, screen};

@@ -1,22 +1,22 @@
 //! What every subcommand answers about a range, for comparing a cut with its source.
 
-use runlane::analysis::activity::{Scope, counters, disk, interrupts, slices};
-use runlane::analysis::code::{Code, Depth, Query, Weighing, Who};
-use runlane::analysis::filter::Filter;
-use runlane::analysis::{chain, delays, ranking};
-use runlane::base::monitor::Monitor;
-use runlane::event::{Kinds, Span, ThreadIndex};
-use runlane::load::activity::load_activity;
 use runlane::report::code::frames_json;
 use runlane::report::rows::{
     ChainRow, CounterRow, CpuRow, DelayRow, DiskRow, ExitRow, InterruptRow, MarkRow, SliceRow, TheftRow,
     ThreadRow,
 };
 use runlane::report::table::{Row, Table};
-use runlane::stacks::StackId;
-use runlane::symbols::Symbolizer;
-use runlane::timeline::{Stretch, Timeline};
 use runlane::{Time, Trace};
+use runlane_analysis::activity::{Scope, counters, disk, interrupts, slices};
+use runlane_analysis::code::{Code, Depth, Query, Weighing, Who};
+use runlane_analysis::filter::Filter;
+use runlane_analysis::{chain, delays, ranking};
+use runlane_model::load::activity::load_activity;
+use runlane_model::timeline::{Stretch, Timeline};
+use runlane_symbols::Symbolizer;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Span, ThreadIndex};
+use runlane_trace::stacks::StackId;
 use serde_json::{Value, json};
 
 /// What programs and people get.
@@ -28,7 +28,7 @@ fn shown(rows: impl IntoIterator<Item = impl Row> + Clone) -> Value {
 /// Each with the question that it answers.
 pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)> {
     let (filter, monitor, mut answers) = (Filter::default(), Monitor::default(), Vec::new());
-    let code = runlane::load::code::load_code(trace, timeline, &Symbolizer::default(), &monitor).ok();
+    let code = runlane::naming::load_code(trace, timeline, &Symbolizer::default(), &monitor).ok();
     for (of, code) in Weighing::ALL.into_iter().filter_map(|of| Some((of, code.as_ref()?))) {
         let query = Query { of, who: Who::Matching(filter.clone()), span, depth: Depth::Whole };
         let profile = code

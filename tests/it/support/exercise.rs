@@ -4,25 +4,24 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use runlane::Trace;
-use runlane::analysis::activity::{Scope, slices};
-use runlane::analysis::code::{Code, Depth, Flame, Query, Weighing, Who, by_function};
-use runlane::analysis::compare::{self, Difference, Side};
-use runlane::analysis::diagnosis::{self, Evidence, Question, Subject, slices_named};
-use runlane::analysis::filter::Filter;
-use runlane::analysis::rules::Rule;
-use runlane::analysis::{chain, delays, ranking};
-use runlane::base::monitor::Monitor;
-use runlane::event::{Kinds, Span};
 use runlane::export::{CutSymbols, Export, ExportFormat, Target};
-use runlane::load::activity::load_activity;
-use runlane::load::code as load;
+use runlane::naming;
 use runlane::report::changes::{Changes, Telling};
 use runlane::report::findings::Teller;
 use runlane::report::profile::{pprof, svg, text};
 use runlane::report::rows::{ChainRow, DelayRow, Scale};
 use runlane::report::{activity, explain, info};
-use runlane::symbols::{Sources, Symbolizer};
-use runlane::timeline::{Stretch, Timeline};
+use runlane_analysis::activity::{Scope, slices};
+use runlane_analysis::code::{Code, Depth, Flame, Query, Weighing, Who, by_function};
+use runlane_analysis::compare::{self, Difference, Side};
+use runlane_analysis::diagnosis::{self, Evidence, Question, Subject, slices_named};
+use runlane_analysis::filter::Filter;
+use runlane_analysis::{chain, delays, ranking};
+use runlane_model::load::activity::load_activity;
+use runlane_model::timeline::{Stretch, Timeline};
+use runlane_symbols::{Sources, Symbolizer};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Kinds, Span};
 
 use super::answers::{answers, first_difference};
 
@@ -32,7 +31,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     let (path, cut, monitor) = (folder.join("trace"), folder.join("cut"), Monitor::default());
     std::fs::write(&path, bytes).unwrap();
     let Ok(trace) = Trace::open(&path) else { return };
-    let Ok(timeline) = runlane::load::load(&trace, &monitor) else { return };
+    let Ok(timeline) = runlane_model::load::load(&trace, &monitor) else { return };
     let (whole, filter) = (timeline.span, Filter::default());
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     let code = stacks(&trace, &timeline, folder);
@@ -69,7 +68,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     };
     if export.write(&Target::new(&cut, Some(format), true).unwrap()).is_ok() {
         let cut = Trace::open(&cut).expect("a cut opens");
-        let part = runlane::load::load(&cut, &monitor).expect("a cut loads");
+        let part = runlane_model::load::load(&cut, &monitor).expect("a cut loads");
         let difference = first_difference(&answers(&trace, &timeline, span), &answers(&cut, &part, span));
         // Damage can put events where no cut finds them again.
         let is_sound = has_sound_tracks
@@ -80,7 +79,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     if let Ok(mark) = trace.comment_mark_at(span.from, None, "a mark") {
         let marked = Trace::open(&path).expect("a marked trace opens");
         assert!(marked.marks().contains(&mark), "the mark was saved but is not there");
-        let again = runlane::load::load(&marked, &monitor).expect("a marked trace loads");
+        let again = runlane_model::load::load(&marked, &monitor).expect("a marked trace loads");
         assert_eq!(again.switches, timeline.switches, "marking changed the switches");
     }
 }
@@ -127,7 +126,10 @@ fn compare_halves(&Evidence { trace, timeline, activity, code, monitor, .. }: &E
     Changes::new(tellings, compare::compare(&sides)).write_markdown("", &mut std::io::sink()).unwrap();
     Difference::all(&sides);
     for rule in ["ready.p99 > 0", "waiting.total > 0", "running > 0", "slice:e > 0"] {
-        rule.parse::<Rule>().unwrap().measure(&sides[0].evidence, &Scope::of(Span::ALL)).ok();
+        runlane::report::rule_arg::parse_rule(rule)
+            .unwrap()
+            .measure(&sides[0].evidence, &Scope::of(Span::ALL))
+            .ok();
     }
 }
 
@@ -136,8 +138,8 @@ pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code>
     let (monitor, sources) =
         (Monitor::default(), Sources { folders: vec![folder.to_owned()], ..Sources::default() });
     let symbolizer = Symbolizer::new(sources, trace.path());
-    let unnamed = load::load_code(trace, timeline, &symbolizer, &monitor).ok()?;
-    let code = load::named(&unnamed, &symbolizer, &|_| true, &monitor);
+    let unnamed = naming::load_code(trace, timeline, &symbolizer, &monitor).ok()?;
+    let code = naming::named(&unnamed, &symbolizer, &|_| true, &monitor);
     for of in Weighing::ALL.into_iter().filter(|&of| code.has(of)) {
         let query =
             Query { of, who: Who::Matching(Filter::default()), span: Span::ALL, depth: Depth::Folded };

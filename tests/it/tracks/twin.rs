@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use runlane::activity::Levels;
-use runlane::event::Span;
 use runlane::{Level, Time};
+use runlane_model::activity::Levels;
+use runlane_trace::event::Span;
 
 use crate::harness::{File, seeds};
 use crate::support::perfetto;

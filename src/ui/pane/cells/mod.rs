@@ -14,12 +14,13 @@ use ratatui::style::Color;
 use rustc_hash::FxHashMap;
 pub use states::LONG_READY_DIVISOR;
 
+use runlane_model::timeline::tracks::{Columns, Owner, TrackId};
+use runlane_model::timeline::{GroupIndex, Load, Timeline};
+use runlane_trace::event::{ThreadIndex, Time};
+
 use super::lanes::{Lane, Lanes};
 use super::viewport::Viewport;
-use crate::event::{ThreadIndex, Time};
 use crate::report::units;
-use crate::timeline::tracks::{Columns, Owner, TrackId};
-use crate::timeline::{GroupIndex, Load, Timeline};
 use crate::ui::document::Document;
 use crate::ui::jobs::Query;
 use crate::ui::theme::{self, Theme};

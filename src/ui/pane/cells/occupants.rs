@@ -1,12 +1,12 @@
 //! The look of a CPU's occupants.
 
+use runlane_model::timeline::CpuShares;
+use runlane_trace::event::{Occupant, ThreadIndex};
 use unicode_width::UnicodeWidthStr;
 
 use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, share_of};
-use crate::event::{Occupant, ThreadIndex};
 use crate::report::explain;
 use crate::report::text::shortened_within;
-use crate::timeline::CpuShares;
 use crate::ui::theme::{self, bar};
 
 pub fn cells(shares: &[CpuShares], inputs: &Inputs) -> LaneCells {

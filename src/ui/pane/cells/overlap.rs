@@ -35,7 +35,7 @@ impl Overlap {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::{Span, Time};
+    use runlane_trace::event::{Span, Time};
 
     #[test]
     fn joined_columns_are_those_of_the_later_view() {

@@ -1,9 +1,10 @@
 //! The look of threads in a trace that has samples and no switches. Between samples nothing is known.
 
+use runlane_analysis::code::Weighing;
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::event::{ThreadIndex, Time};
+
 use super::{BLANK, Inputs, LaneCells, UNKNOWN, cell, share_of};
-use crate::analysis::code::Weighing;
-use crate::base::capped::CappedSum;
-use crate::event::{ThreadIndex, Time};
 use crate::ui::theme::{self, bar};
 
 /// More would make a frame late.

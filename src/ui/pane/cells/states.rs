@@ -1,14 +1,14 @@
 //! The look of a thread's states.
 
+use runlane_analysis::code::{Code, Function, Layer, Weighing};
+use runlane_model::timeline::{Shares, Stretch};
+use runlane_trace::event::{Segment, State, ThreadIndex, Time, WaitReason};
 use unicode_width::UnicodeWidthStr;
 
 use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, samples, share_of};
-use crate::analysis::code::{Code, Function, Layer, Weighing};
-use crate::event::{Segment, State, ThreadIndex, Time, WaitReason};
 use crate::report::code::function_name;
 use crate::report::text::{printable, shortened, shortened_within};
 use crate::report::units;
-use crate::timeline::{Shares, Stretch};
 use crate::ui::pane::groups::Grouping;
 use crate::ui::theme::{self, bar};
 

@@ -1,11 +1,11 @@
 //! The look of slices, disk requests, counters and interrupts.
 
 use ratatui::style::Color;
+use runlane_model::activity::{Activity, Bounds, Counter, Spans};
+use runlane_trace::event::{CounterValue, Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
 use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, share_of};
-use crate::activity::{Activity, Bounds, Counter, Spans};
-use crate::event::{CounterValue, Span, ThreadIndex, Time};
 use crate::report::text::{printable, shortened};
 use crate::report::{activity, units};
 use crate::ui::pane::lanes::Strand;
@@ -48,9 +48,9 @@ pub fn cells(strand: Strand, all: &Activity, edges: &[Time], inputs: &Inputs) ->
             inputs,
             |place, wants_text| {
                 let request = &all.disks.requests[place as usize];
-                let file = request
-                    .file
-                    .map(|file| format!(" {}", printable(crate::stacks::base_name(all.names.get(file)))));
+                let file = request.file.map(|file| {
+                    format!(" {}", printable(runlane_trace::stacks::base_name(all.names.get(file))))
+                });
                 let text = if wants_text {
                     activity::operation(request) + &file.unwrap_or_default()
                 } else {
@@ -78,7 +78,7 @@ struct Column {
     chief: Option<usize>,
 }
 
-fn columns<L: crate::activity::Fixed>(spans: &Spans<L>, edges: &[Time]) -> Vec<Column> {
+fn columns<L: runlane_model::activity::Fixed>(spans: &Spans<L>, edges: &[Time]) -> Vec<Column> {
     let started: Vec<usize> = edges.iter().map(|&edge| spans.starting_before(edge)).collect();
     let mut covered = edges.iter().zip(&started).map(|(&edge, &started)| spans.covered_until(edge, started));
     let mut before = covered.next().unwrap_or(0);
@@ -98,7 +98,7 @@ fn columns<L: crate::activity::Fixed>(spans: &Spans<L>, edges: &[Time]) -> Vec<C
 }
 
 /// `look` is told whether the text is needed.
-fn boxes<L: crate::activity::Fixed>(
+fn boxes<L: runlane_model::activity::Fixed>(
     spans: &Spans<L>,
     edges: &[Time],
     inputs: &Inputs,

@@ -1,13 +1,13 @@
 //! The lanes that stand for many: all CPUs, a folded group, and the rest of a brief one.
 
+use runlane_model::timeline::{GroupIndex, MAX_THREADS_SUMMED, ThreadLane};
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::base::parallel;
+use runlane_trace::event::{Span, ThreadIndex, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::overlap::Overlap;
 use super::{BLANK, Inputs, LaneCells, UNKNOWN, cell, samples, share_of};
-use crate::base::capped::CappedSum;
-use crate::base::parallel;
-use crate::event::{Span, ThreadIndex, Time};
-use crate::timeline::{GroupIndex, MAX_THREADS_SUMMED, ThreadLane};
 use crate::ui::pane::groups::{Group, GroupKey};
 use crate::ui::pane::lanes::Lane;
 use crate::ui::pane::viewport::Viewport;

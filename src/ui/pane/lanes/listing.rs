@@ -1,10 +1,10 @@
 //! Making the entries of the list, from the top down.
 
+use runlane_model::timeline::tracks::{Owner, TrackId};
+use runlane_trace::event::ThreadIndex;
 use rustc_hash::FxHashSet;
 
 use super::{Arrangement, Entry, Fold, Lane, Lanes, Place, Strand};
-use crate::event::ThreadIndex;
-use crate::timeline::tracks::{Owner, TrackId};
 use crate::ui::pane::groups::{Group, GroupKey, Grouping};
 
 const BRIEF_THREADS: usize = 6;

@@ -10,12 +10,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use shelves::Shelves;
 pub use strand::Strand;
 
+use runlane_analysis::filter::Filter;
+use runlane_model::activity::Activity;
+use runlane_model::timeline::Timeline;
+use runlane_model::timeline::tracks::{Owner, TrackId};
+use runlane_trace::event::{Span, ThreadIndex};
+
 use super::groups::{self, Group, GroupKey, Grouping, Order};
-use crate::activity::Activity;
-use crate::analysis::filter::Filter;
-use crate::event::{Span, ThreadIndex};
-use crate::timeline::Timeline;
-use crate::timeline::tracks::{Owner, TrackId};
 
 const MAX_THREADS_ALL_OPEN: usize = 100;
 /// The CPUs start out folded if they would take more than one line in this many.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use runlane_model::activity::Activity;
+use runlane_model::timeline::Timeline;
 use rustc_hash::FxHashMap;
 
 use super::Strand;
-use crate::activity::Activity;
-use crate::timeline::Timeline;
 
 pub struct Shelves {
     pub activity: Arc<Activity>,

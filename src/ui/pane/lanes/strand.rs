@@ -1,8 +1,8 @@
 //! A lane of slices, disk requests, a counter's values or a CPU's interrupts.
 
-use crate::activity::{Activity, SliceId};
-use crate::event::{Span, Time};
-use crate::timeline::tracks::Owner;
+use runlane_model::activity::{Activity, SliceId};
+use runlane_model::timeline::tracks::Owner;
+use runlane_trace::event::{Span, Time};
 
 /// The numbers are places in an [`Activity`]. A track or a device has several rows, which fold into its first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,8 +74,8 @@ impl Strand {
 
     /// The place and the span of the item that holds `time`, or else of the first that touches `near`.
     pub fn item_at(self, activity: &Activity, time: Time, near: Span) -> Option<(usize, Span)> {
-        fn find<Label: crate::activity::Fixed>(
-            spans: &crate::activity::Spans<Label>,
+        fn find<Label: runlane_model::activity::Fixed>(
+            spans: &runlane_model::activity::Spans<Label>,
             time: Time,
             near: Span,
         ) -> Option<(usize, Span)> {
@@ -112,8 +112,8 @@ impl Strand {
 
     /// The start of the first item after `time`, or of the last before it.
     pub fn neighbour(self, activity: &Activity, time: Time, is_forward: bool) -> Option<Time> {
-        fn find<Label: crate::activity::Fixed>(
-            spans: &crate::activity::Spans<Label>,
+        fn find<Label: runlane_model::activity::Fixed>(
+            spans: &runlane_model::activity::Spans<Label>,
             time: Time,
             is_forward: bool,
         ) -> Option<Time> {

@@ -6,12 +6,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
+use runlane_analysis::code::Weighing;
+use runlane_analysis::compare::{AFTER, BEFORE, Difference};
 use unicode_width::UnicodeWidthStr;
 
 use super::graph::{Graph, Shown};
 use super::{OTHER_LINES, paint};
-use crate::analysis::code::Weighing;
-use crate::analysis::compare::{AFTER, BEFORE, Difference};
 use crate::report::changes::{rate, ratio};
 use crate::report::code::{NO_STACK, module_label};
 use crate::report::text::{printable, shortened, shortened_within};

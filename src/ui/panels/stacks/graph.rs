@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::analysis::code::{Code, Flame, FunctionId};
+use runlane_analysis::code::{Code, Flame, FunctionId};
+
 use crate::ui::keys::Action;
 
 #[derive(Default)]

@@ -8,22 +8,22 @@ mod view;
 
 use std::sync::Arc;
 
-use graph::Graph;
-use profile::{Matches, Profile, Question, View};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
+use runlane_analysis::code::{self, Depth, Weighing, Who};
+use runlane_trace::event::ThreadIndex;
+use runlane_trace::stacks::Symbol;
 
 use super::{Panel, Reply};
-use crate::analysis::code::{self, Depth, Weighing, Who};
-use crate::event::ThreadIndex;
 use crate::report::code::missing;
 use crate::report::{explain, info};
-use crate::stacks::Symbol;
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, Direction, bind};
 use crate::ui::pane::Context;
 use crate::ui::pane::lanes::Lane;
 use crate::ui::pane::spotlight::Choice;
+use graph::Graph;
+use profile::{Matches, Profile, Question, View};
 
 pub const TITLE: &str = "Stacks";
 /// The heading, and the line about the chosen box or the columns' titles.

@@ -4,11 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
+use runlane_analysis::code::{Code, Flame, FlameNode};
 use unicode_width::UnicodeWidthStr;
 
 use super::graph::{Graph, Shown};
 use super::profile::{Matches, Profile};
-use crate::analysis::code::{Code, Flame, FlameNode};
 use crate::report::code::{function_name, steps_in};
 use crate::report::text::{padded, shortened, shortened_within};
 use crate::report::units;

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::analysis::code::{Code, Flame, FunctionId, Query, Subject, Tally, by_function, by_module};
-use crate::base::capped::CappedSum;
-use crate::base::monitor::Monitor;
+use runlane_analysis::code::{Code, Flame, FunctionId, Query, Subject, Tally, by_function, by_module};
+use runlane_model::timeline::Timeline;
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::stacks::{FrameId, Symbol};
+
 use crate::report::code::{function_name, module_label, steps_in};
 use crate::report::rows::{Scale, TallyRow};
 use crate::report::symbols;
 use crate::report::table::{Heading, Table};
 use crate::report::text::printable;
-use crate::stacks::{FrameId, Symbol};
-use crate::timeline::Timeline;
 use crate::ui::document::Known;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

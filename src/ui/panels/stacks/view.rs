@@ -4,11 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
+use runlane_analysis::code::Weighing;
+use runlane_trace::event::Span;
 
 use super::profile::Profile;
 use super::{StacksPanel, paint};
-use crate::analysis::code::Weighing;
-use crate::event::Span;
 use crate::report::table::aligned;
 use crate::report::text::printable;
 use crate::report::units;

@@ -1,0 +1,311 @@
+//! What a trace does not show, and whether a broken rule could lie hidden there.
+
+use runlane_model::activity::Activity;
+use runlane_model::timeline::{CpuLane, Timeline};
+use runlane_trace::event::{
+    Cause, Gap, GapCause, Leftover, Occupant, ProblemKind, Segment, Span, State, Tenure, ThreadIndex, Time,
+    Watch,
+};
+
+use super::activity::Scope;
+use super::rules::{Metric, Rule, Stat};
+
+/// A recorder starts and stops its CPUs one by one. A gap this short at either end is taken to be no more than that.
+const RAGGED_END_NANOS: u64 = 10_000_000;
+/// On a slow machine perf takes longer, so a gap up to this long is allowed if it is a small share of the trace.
+const SLOW_RAGGED_END_NANOS: u64 = 250_000_000;
+const SLOW_RAGGED_END_DIVISOR: u64 = 20;
+
+/// A change must cost a fiftieth of the range to be significant, so a shorter gap hides none.
+const MAX_COMPARED_LOSS_DIVISOR: u64 = 50;
+
+/// Why a rule that the trace does not break cannot be said to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlindSpot {
+    /// Events are missing, and the file does not say from when.
+    Unplaced(ProblemKind),
+    Gap(Gap),
+    UnknownState(ThreadIndex, Span),
+    /// Some slices were too deep, too many or too far out of order to be read.
+    UnreadSlices,
+}
+
+/// The cases that the trace does show.
+pub struct Seen {
+    pub count: u64,
+    pub count_over_limit: u64,
+    pub total: u64,
+}
+
+/// `began` is [`Timeline::first_recorded`].
+fn is_ragged_end(gap: &Gap, began: Time, timeline: &Timeline) -> bool {
+    let nanos = gap.span.clipped_to(Span::new(began, timeline.span.to)).nanos();
+    let slow_nanos = SLOW_RAGGED_END_NANOS.min(timeline.span.nanos() / SLOW_RAGGED_END_DIVISOR);
+    let is_short = nanos <= RAGGED_END_NANOS || timeline.starts_cpus_in_turn && nanos <= slow_nanos;
+    is_short && matches!(gap.cause, GapCause::LateStart | GapCause::EarlyEnd)
+}
+
+/// `threads` are those that the scope chooses.
+pub fn find(
+    rule: &Rule,
+    seen: &Seen,
+    scope: &Scope,
+    threads: &[ThreadIndex],
+    timeline: &Timeline,
+    activity: &Activity,
+) -> Option<BlindSpot> {
+    if let Some(kind) = unplaced_loss(rule, scope, timeline, activity) {
+        return Some(BlindSpot::Unplaced(kind));
+    }
+    let began = timeline.first_recorded();
+    let (ragged, gaps): (Vec<Gap>, Vec<Gap>) =
+        timeline.coverage.gaps.iter().partition(|gap| is_ragged_end(gap, began, timeline));
+    if rule.is_of_slices() {
+        return hidden_slices(&gaps, scope, activity);
+    }
+    let late_starts = ragged.iter().filter(|gap| gap.cause == GapCause::LateStart);
+    let early_ends = ragged.iter().filter(|gap| gap.cause == GapCause::EarlyEnd);
+    let all_started = late_starts.map(|gap| gap.span.to).max().unwrap_or(timeline.span.from);
+    let first_stopped = early_ends.map(|gap| gap.span.from).min().unwrap_or(Time::MAX);
+    let mut hidden =
+        Hidden { rule, seen, all_started, first_stopped, total: 0, max_long_cases: 0, longest: None };
+    let names_threads = scope.tid.is_some() || !scope.filter.is_empty();
+    if !names_threads {
+        // A thread that was never seen may have lived there.
+        for gap in &gaps {
+            let span = gap.span.clipped_to(timeline.span).clipped_to(scope.span);
+            hidden.add(span.nanos(), span.nanos(), BlindSpot::Gap(*gap));
+        }
+    }
+    let gap_spans = merged(gaps.iter().map(|gap| gap.span));
+    let is_followed = |thread: ThreadIndex| timeline.thread(thread).watch != Watch::Neither;
+    // A recording of some threads is not about the others, unless the user asks for one of those.
+    let skips_others = !names_threads && threads.iter().any(|&thread| is_followed(thread));
+    for &thread in threads {
+        if is_followed(thread) || !skips_others {
+            hidden.add_unknown_states(timeline, thread, scope.span, &gap_spans);
+        }
+    }
+    if !hidden.could_break_rule() {
+        return None;
+    }
+    let (_, spot) = hidden.longest?;
+    // The gap that made a state unknown says more, and has a remedy.
+    if let BlindSpot::UnknownState(_, span) = spot
+        && let Some(&gap) = gaps.iter().find(|gap| gap.span.overlaps(span))
+    {
+        return Some(BlindSpot::Gap(gap));
+    }
+    Some(spot)
+}
+
+/// Whether so much of the range is missing that a comparison could overlook a change. It takes any loss of unknown size.
+pub fn has_lost_much(timeline: &Timeline, range: Span) -> bool {
+    let range = timeline.span.clipped_to(range);
+    let began = timeline.first_recorded();
+    let gaps = timeline
+        .coverage
+        .gaps
+        .iter()
+        .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, began, timeline));
+    let missing: u64 = merged(gaps.map(|gap| gap.span)).iter().map(|gap| gap.clipped_to(range).nanos()).sum();
+    missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR || has_unplaced_loss(timeline)
+}
+
+fn has_unplaced_loss(timeline: &Timeline) -> bool {
+    timeline.problems.has(ProblemKind::LostEvents)
+        && !timeline.coverage.gaps.iter().any(|gap| gap.as_loss().is_some())
+}
+
+fn unplaced_loss(
+    rule: &Rule,
+    scope: &Scope,
+    timeline: &Timeline,
+    activity: &Activity,
+) -> Option<ProblemKind> {
+    let hides_something = |kind: &ProblemKind| match kind {
+        ProblemKind::LostEvents => has_unplaced_loss(timeline),
+        ProblemKind::Truncated => scope.span.to >= timeline.span.to,
+        ProblemKind::Damaged | ProblemKind::UnparsedLines | ProblemKind::OutOfOrder => true,
+        ProblemKind::CompactMismatch => !rule.is_of_slices(),
+        _ => false,
+    };
+    let of_slices = if rule.is_of_slices() { activity.problems.list() } else { &[] };
+    timeline.problems.list().iter().chain(of_slices).map(|problem| problem.kind).find(hides_something)
+}
+
+/// However short a gap is, the beginning of a slice of any length may be in it. Missing switches alone hide none.
+fn hidden_slices(gaps: &[Gap], scope: &Scope, activity: &Activity) -> Option<BlindSpot> {
+    let hides_markers = |gap: &&Gap| gap.cause != GapCause::MissingSwitches && gap.span.touches(scope.span);
+    let unread = [Leftover::TooDeep, Leftover::OutOfOrder, Leftover::BeyondLimit];
+    match gaps.iter().find(hides_markers) {
+        Some(&gap) => Some(BlindSpot::Gap(gap)),
+        None => {
+            unread.iter().any(|kind| activity.leftovers.contains_key(kind)).then_some(BlindSpot::UnreadSlices)
+        }
+    }
+}
+
+/// In order, with those that overlap joined. They come in the order of their starts.
+fn merged(spans: impl Iterator<Item = Span>) -> Vec<Span> {
+    let mut merged: Vec<Span> = Vec::new();
+    for span in spans {
+        match merged.last_mut() {
+            Some(last) if last.touches(span) => *last = last.joined(span),
+            _ => merged.push(span),
+        }
+    }
+    merged
+}
+
+/// The most that unknown time could add to a rule's figure.
+struct Hidden<'a> {
+    rule: &'a Rule,
+    seen: &'a Seen,
+    /// Between these two, the recorder had started every CPU and stopped none.
+    all_started: Time,
+    first_stopped: Time,
+    total: u64,
+    /// How many more cases over the limit there could be.
+    max_long_cases: u64,
+    longest: Option<(u64, BlindSpot)>,
+}
+
+impl Hidden<'_> {
+    /// `unknown_nanos` lie in the range. With what is known on either side, they could make a case of `case_nanos`.
+    fn add(&mut self, unknown_nanos: u64, case_nanos: u64, spot: BlindSpot) {
+        self.total = self.total.saturating_add(unknown_nanos);
+        self.max_long_cases =
+            self.max_long_cases.saturating_add(case_nanos / self.rule.limit.saturating_add(1));
+        if self.longest.is_none_or(|(longest, _)| case_nanos > longest) {
+            self.longest = Some((case_nanos, spot));
+        }
+    }
+
+    fn could_break_rule(&self) -> bool {
+        let could_move_percentile = |percent: u64| {
+            let count = self.seen.count.saturating_add(self.max_long_cases);
+            let within_limit = self.seen.count - self.seen.count_over_limit;
+            within_limit < count.saturating_mul(percent).div_ceil(100)
+        };
+        match self.rule.stat {
+            Stat::Max => self.max_long_cases > 0,
+            Stat::P50 => could_move_percentile(50),
+            Stat::P99 => could_move_percentile(99),
+            Stat::Total => self.seen.total.saturating_add(self.total) > self.rule.limit,
+        }
+    }
+
+    fn is_measured(&self, state: State) -> bool {
+        matches!(
+            (&self.rule.metric, state),
+            (Metric::Ready, State::Ready { .. })
+                | (Metric::Waiting, State::Waiting(_))
+                | (Metric::Running, State::Running { .. })
+        )
+    }
+
+    fn add_unknown_states(&mut self, timeline: &Timeline, thread: ThreadIndex, range: Span, gaps: &[Span]) {
+        let lane = timeline.lane(thread);
+        let mut unread_nanos = lane.totals(range).unknown;
+        let mut segments = lane.segments_in(range).peekable();
+        let mut before: Option<Segment> = None;
+        // Most lanes have unknown time only at their start, and are not read beyond it.
+        while unread_nanos > 0
+            && let Some(segment) = segments.next()
+        {
+            if segment.state == State::Unknown {
+                let mut unknown = segment.span;
+                while let Some(more) = segments.next_if(|next| next.state == State::Unknown) {
+                    unknown = unknown.joined(more.span);
+                }
+                unread_nanos = unread_nanos.saturating_sub(unknown.clipped_to(range).nanos());
+                let after = segments
+                    .peek()
+                    .copied()
+                    .or_else(|| lane.segments_from(unknown.to).find(|next| next.state != State::Unknown));
+                let doubtful = self.doubtful_part(timeline, thread, unknown, [before, after], gaps);
+                if doubtful.overlaps(range) {
+                    let beside = [before, after].into_iter().flatten();
+                    let known: u64 = beside
+                        .filter(|other| self.is_measured(other.state) && other.span.touches(doubtful))
+                        .map(|other| other.span.nanos())
+                        .sum();
+                    let case_nanos = timeline.coverage.awake_nanos(doubtful) + known;
+                    self.add(
+                        doubtful.clipped_to(range).nanos(),
+                        case_nanos,
+                        BlindSpot::UnknownState(thread, doubtful),
+                    );
+                }
+            }
+            before = Some(segment);
+        }
+    }
+
+    /// The part of an unknown time in which the thread may have been in the measured state.
+    ///
+    /// After the last gap in it, nothing happened to the thread. So its state then is the one that its next event
+    /// ends: a wake-up ends a wait, and leaving a CPU ends a run.
+    fn doubtful_part(
+        &self,
+        timeline: &Timeline,
+        thread: ThreadIndex,
+        unknown: Span,
+        [before, after]: [Option<Segment>; 2],
+        gaps: &[Span],
+    ) -> Span {
+        let last_gap = gaps[..gaps.partition_point(|gap| gap.from < unknown.to)]
+            .last()
+            .filter(|gap| gap.to > unknown.from);
+        let metric = &self.rule.metric;
+        let may_be_measured_at_end = match after.map(|next| next.state) {
+            _ if timeline.thread(thread).watch != Watch::Both => true,
+            Some(State::Ready { cause: Cause::Woken(_), .. }) => *metric == Metric::Waiting,
+            Some(State::Waiting(_) | State::Ready { .. }) => *metric == Metric::Running,
+            Some(State::Running { .. }) => {
+                let may_lack_wake_up =
+                    !timeline.shows_wake_ups_of(thread) || unknown.to >= self.first_stopped;
+                *metric == if may_lack_wake_up { Metric::Waiting } else { Metric::Ready }
+            }
+            // One that did nothing from the start of the recording on is as idle as those that are not in it at all.
+            Some(State::Unknown) | None if before.is_none() || unknown.from <= self.all_started => {
+                last_gap.is_some() || *metric == Metric::Waiting
+            }
+            // A thread can drop out of a recording of some threads. Any other recording would have shown it run.
+            Some(State::Unknown) | None => {
+                *metric != Metric::Running || last_gap.is_some() || timeline.coverage.filter.is_some()
+            }
+        };
+        let mut from = unknown.clamp(self.all_started);
+        let mut to = unknown.clamp(self.first_stopped).max(from);
+        if !may_be_measured_at_end {
+            return Span::new(from, last_gap.map_or(from, |gap| gap.to.clamp(from, to)));
+        }
+        if *metric == Metric::Ready && last_gap.is_none() {
+            // A thread does not wait for a CPU that is idle.
+            let span = Span::new(from, to);
+            if let Some(lane) = cpu_of(after, timeline) {
+                from = first_idle(lane.tenures_before(to), span).map_or(from, |idle| idle.to);
+            } else if let (Some(lane), None) = (cpu_of(before, timeline), after) {
+                to = first_idle(lane.tenures_from(from), span).map_or(to, |idle| idle.from);
+            }
+        }
+        Span::new(from, to)
+    }
+}
+
+fn cpu_of(run: Option<Segment>, timeline: &Timeline) -> Option<CpuLane<'_>> {
+    match run?.state {
+        State::Running { cpu: Some(cpu), .. } if cpu < timeline.cpu_count() => Some(timeline.cpu(cpu)),
+        _ => None,
+    }
+}
+
+/// The part within `span` of the first of these tenures that is idle.
+fn first_idle(tenures: impl Iterator<Item = Tenure>, span: Span) -> Option<Span> {
+    /// It bounds the work for each thread on a machine that is never idle.
+    const MAX_TENURES: usize = 1000;
+    let mut within = tenures.take(MAX_TENURES).take_while(|tenure| tenure.span.touches(span));
+    within.find(|tenure| tenure.state == Occupant::Idle).map(|idle| idle.span.clipped_to(span))
+}

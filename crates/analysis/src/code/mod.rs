@@ -1,0 +1,151 @@
+//! In which code threads ran and waited: a trace's stacks, joined to its timeline and to their names.
+
+mod flame;
+mod functions;
+mod holders;
+mod places;
+mod profile;
+mod stops;
+mod tallies;
+mod vocabulary;
+
+use std::sync::Arc;
+
+pub use flame::{Flame, FlameNode};
+pub use functions::{Function, FunctionId, Functions};
+use holders::Holders;
+pub use places::{Places, Subject};
+pub use profile::{Depth, Place, Query, Weighed, Weighing, Weight, Who};
+pub use stops::Stop;
+pub use tallies::{Tally, by_function, by_module, by_path};
+pub use vocabulary::{Layer, WaitKind};
+
+use runlane_model::timeline::Timeline;
+use runlane_symbols::Names;
+use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
+use runlane_trace::stacks::{Occurrence, Role, StackId, Stacks};
+
+pub struct Code {
+    pub stacks: Arc<Stacks>,
+    pub names: Names,
+    pub functions: Functions,
+    holders: Arc<Holders>,
+}
+
+impl Code {
+    /// With only the names that the trace gives.
+    pub fn new(timeline: &Timeline, stacks: Stacks) -> Code {
+        Code::of(Arc::new(Holders::new(timeline)), stacks)
+    }
+
+    /// The same for other stacks of the same timeline.
+    pub fn with_stacks(&self, stacks: Stacks) -> Code {
+        Code::of(Arc::clone(&self.holders), stacks)
+    }
+
+    fn of(holders: Arc<Holders>, stacks: Stacks) -> Code {
+        let names = Names::given(&stacks.table);
+        let functions = Functions::new(&stacks.table, &names);
+        Code { stacks: Arc::new(stacks), names, functions, holders }
+    }
+
+    pub fn with_names(&self, names: Names) -> Code {
+        let functions = Functions::new(&self.stacks.table, &names);
+        Code { stacks: Arc::clone(&self.stacks), names, functions, holders: Arc::clone(&self.holders) }
+    }
+
+    /// A thread's own, in time order.
+    pub fn occurrences(
+        &self,
+        timeline: &Timeline,
+        role: Role,
+        thread: ThreadIndex,
+        span: Span,
+    ) -> impl Iterator<Item = Occurrence> + use<'_> {
+        let held = self.holders.tids_of(timeline, thread).filter(move |(_, held)| held.touches(span));
+        held.filter_map(move |(tid, held)| Some(self.stacks.series(role, tid)?.within(span.clipped_to(held))))
+            .flatten()
+    }
+
+    /// The weight of a thread's samples before each of `edges`. They wrap.
+    pub fn sampled_before(&self, timeline: &Timeline, thread: ThreadIndex, edges: &[Time]) -> Vec<u64> {
+        let mut sums = vec![0_u64; edges.len()];
+        for (tid, held) in self.holders.tids_of(timeline, thread) {
+            let Some(series) = self.stacks.series(Role::Sample, tid) else { continue };
+            for (sum, &edge) in sums.iter_mut().zip(edges) {
+                *sum = sum.wrapping_add(series.weight_before(held.clamp(edge)));
+            }
+        }
+        sums
+    }
+
+    /// The weight of each thread's samples.
+    pub fn sampled_by_thread(&self, timeline: &Timeline) -> Vec<u64> {
+        let total = |thread: ThreadIndex| {
+            let sums = self.sampled_before(timeline, thread, &[Time::MIN, Time::MAX]);
+            sums[1].wrapping_sub(sums[0])
+        };
+        timeline.thread_indices().map(total).collect()
+    }
+
+    /// The weight of all but the idle thread's samples, in each of `parts` equal parts of `span`.
+    pub fn sampled_over(&self, span: Span, parts: usize) -> Vec<u64> {
+        let mut sums = vec![0_u64; parts];
+        let busy = self.stacks.all(Role::Sample).filter(|&(tid, _)| tid != Tid::IDLE);
+        for sample in busy.flat_map(|(_, series)| series.within(span)) {
+            let part = u128::from(sample.time - span.from) * parts as u128 / (u128::from(span.nanos()) + 1);
+            sums[part as usize] = sums[part as usize].saturating_add(sample.weight);
+        }
+        sums
+    }
+
+    /// The stack of whatever woke `thread` at `time`.
+    pub fn waker_stack(&self, timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<StackId> {
+        self.occurrences(timeline, Role::Wake, thread, Span::new(time, time)).next().map(|wake| wake.stack)
+    }
+
+    /// Innermost first, inlined ones too.
+    pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
+        self.stacks.table.frames_of(stack).flat_map(|frame| self.functions.of(frame)).copied()
+    }
+
+    /// Without the innermost frames, which only record a switch or a wake-up, or carry it out.
+    pub fn folded(&self, mut stack: StackId, depth: Depth) -> StackId {
+        let folds = |function: FunctionId| match self.functions[function].layer {
+            Layer::Tracer => true,
+            Layer::Scheduler => depth == Depth::Folded,
+            _ => false,
+        };
+        while let Some((frame, caller)) = self.stacks.table.split(stack)
+            && caller != StackId::EMPTY
+            && self.functions.of(frame).last().is_some_and(|&function| folds(function))
+        {
+            stack = caller;
+        }
+        stack
+    }
+
+    /// The innermost function that is the program's own. Failing that, the one that tells most.
+    pub fn own_function(&self, stack: StackId) -> Option<FunctionId> {
+        let functions = || self.functions_of(self.folded(stack, Depth::Folded));
+        let find = |is_it: &dyn Fn(&Function) -> bool| {
+            functions().find(|&function| is_it(&self.functions[function]))
+        };
+        find(&|function| function.layer == Layer::Program)
+            .or_else(|| find(&|function| function.layer == Layer::Runtime && function.is_named))
+            .or_else(|| find(&|function| function.layer == Layer::Kernel && function.is_named))
+            .or_else(|| functions().next())
+    }
+
+    /// A thread with nothing to do waits like this, so its length says little.
+    pub fn is_idle(&self, stack: StackId) -> bool {
+        match self.wait_kind(stack) {
+            Some(kind) => matches!(kind, WaitKind::Timer | WaitKind::Poll | WaitKind::Child),
+            None => self.functions_of(stack).any(|function| &*self.functions[function].name == "kthread"),
+        }
+    }
+
+    pub fn wait_kind(&self, stack: StackId) -> Option<WaitKind> {
+        WaitKind::of_stack(self.functions_of(stack).filter_map(|function| self.functions[function].kind))
+    }
+}

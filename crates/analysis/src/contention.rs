@@ -1,0 +1,74 @@
+//! What the CPUs did while a thread was ready.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Cause, Contention, Migration, Occupant, Rival, Span, State, ThreadIndex, Time};
+use rustc_hash::FxHashMap;
+
+use super::delays::Delay;
+
+/// A cut's CPU lanes stop at its edges, so it carries the answer for a delay that crosses one.
+fn carried<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> {
+    timeline.surroundings.as_ref()?.contentions.get(&(delay.thread, delay.segment.span.from))
+}
+
+/// The CPU that it got was idle for more than half of the stretch.
+pub fn is_on_idle_cpu(timeline: &Timeline, delay: &Delay) -> bool {
+    let idle = match timeline.span.holds(delay.segment.span) {
+        true => delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.segment.span).idle),
+        false => carried(timeline, delay).map(|contention| contention.idle),
+    };
+    idle.is_some_and(|idle| idle.saturating_mul(2) > delay.nanos(timeline))
+}
+
+pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
+    let (span, nanos) = (delay.segment.span, delay.nanos(timeline));
+    if !timeline.span.holds(span) {
+        return carried(timeline, delay).cloned();
+    }
+    let cpu = delay.cpu(timeline)?;
+    let (totals, migration) = (timeline.cpu(cpu).totals(span), migration(timeline, delay, cpu));
+    let mut ran_instead = rivals(timeline, cpu, span);
+    if let Some(Migration { from_cpu, by }) = migration {
+        ran_instead.extend(rivals(timeline, from_cpu, span).into_iter().find(|rival| rival.thread == by));
+    }
+    ran_instead.sort_by_key(|rival| (Reverse(rival.nanos), rival.thread));
+    let sat_idle =
+        |&other: &u32| other != cpu && timeline.cpu(other).totals(span).idle >= (nanos - nanos / 10).max(1);
+    let idle_cpus = (0..timeline.cpu_count()).filter(sat_idle).collect();
+    Some(Contention { cpu, nanos, busy: totals.busy, idle: totals.idle, ran_instead, idle_cpus, migration })
+}
+
+/// In no order.
+pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
+    let mut held: FxHashMap<ThreadIndex, (u64, Time)> = FxHashMap::default();
+    timeline.cpu(cpu).for_each_within(&[span], |_, occupant, Range { start, end }| {
+        if let Occupant::Thread(thread) = Occupant::from_code(occupant) {
+            held.entry(thread).or_insert((0, Time::from_nanos(start))).0 += end - start;
+        }
+    });
+    let rival = |(thread, (nanos, first)): (ThreadIndex, (u64, Time))| {
+        let priority = match timeline.lane(thread).segment_at(first).map(|segment| segment.state) {
+            Some(State::Running { priority, .. }) => priority,
+            _ => None,
+        };
+        Rival { thread, nanos, priority }
+    };
+    held.into_iter().map(rival).collect()
+}
+
+/// Linux moves a running thread by letting that CPU's `migration/N` preempt it.
+pub fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Migration> {
+    let State::Ready { cause: Cause::Preempted, .. } = delay.segment.state else { return None };
+    let start = delay.segment.span.from;
+    let State::Running { cpu, .. } = timeline.history(delay.thread).segment_at(start.shifted(-1))?.state
+    else {
+        return None;
+    };
+    let from_cpu = cpu.filter(|&cpu| cpu != next_cpu)?;
+    let Occupant::Thread(by) = timeline.cpu(from_cpu).tenure_at(start)?.state else { return None };
+    (timeline.thread(by).name.as_ref()? == &format!("migration/{from_cpu}"))
+        .then_some(Migration { from_cpu, by })
+}

@@ -1,0 +1,216 @@
+//! Totals for a range, for each thread or process, in a chosen order.
+
+use std::cmp::Reverse;
+
+use runlane_model::timeline::{ThreadLane, Timeline, Totals};
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::base::parallel;
+use runlane_trace::event::{Span, ThreadIndex, WaitReason};
+use rustc_hash::FxHashMap;
+
+use super::filter::Filter;
+
+const THREADS_PER_JOB: usize = 512;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Measure {
+    #[default]
+    Running,
+    Ready,
+    WakeLatency,
+    Preempted,
+    Waiting,
+    Uninterruptible,
+    Unknown,
+    Switches,
+    Migrations,
+}
+
+impl Measure {
+    pub const ALL: [Measure; 9] = [
+        Measure::Running,
+        Measure::Ready,
+        Measure::WakeLatency,
+        Measure::Preempted,
+        Measure::Waiting,
+        Measure::Uninterruptible,
+        Measure::Unknown,
+        Measure::Switches,
+        Measure::Migrations,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Measure::Running => "running",
+            Measure::Ready => "ready",
+            Measure::WakeLatency => "wake-latency",
+            Measure::Preempted => "preempted",
+            Measure::Waiting => "waiting",
+            Measure::Uninterruptible => "uninterruptible",
+            Measure::Unknown => "unknown",
+            Measure::Switches => "switches",
+            Measure::Migrations => "migrations",
+        }
+    }
+
+    pub fn of(self, totals: &Totals) -> u64 {
+        match self {
+            Measure::Running => totals.running,
+            Measure::Ready => totals.ready(),
+            Measure::WakeLatency => totals.wake_latency,
+            Measure::Preempted => totals.preempted,
+            Measure::Waiting => totals.waiting,
+            Measure::Uninterruptible => totals.waiting_for(WaitReason::UNINTERRUPTIBLE),
+            Measure::Unknown => totals.unknown,
+            Measure::Switches => totals.switches,
+            Measure::Migrations => totals.migrations,
+        }
+    }
+
+    fn of_lane(self, lane: ThreadLane, span: Span) -> u64 {
+        match self {
+            Measure::Running => lane.shares_in(span).running,
+            Measure::Ready => lane.shares_in(span).ready,
+            Measure::Waiting => lane.shares_in(span).waiting,
+            Measure::Unknown => lane.shares_in(span).unknown,
+            _ => self.of(&lane.totals(span)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Tally {
+    /// The thread, or a process's largest.
+    pub thread: ThreadIndex,
+    pub threads: u32,
+    pub sight: Sight,
+    pub totals: Totals,
+}
+
+impl Tally {
+    pub fn of(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Tally {
+        Tally {
+            thread,
+            threads: 1,
+            sight: Sight::of(timeline, thread),
+            totals: timeline.lane(thread).totals(span),
+        }
+    }
+}
+
+/// What the trace could have shown of all of a tally's threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Sight {
+    pub states: bool,
+    pub wake_ups: bool,
+}
+
+impl Sight {
+    pub fn of(timeline: &Timeline, thread: ThreadIndex) -> Sight {
+        Sight { states: timeline.follows(thread), wake_ups: timeline.shows_wake_ups_of(thread) }
+    }
+
+    pub fn and(self, other: Sight) -> Sight {
+        Sight { states: self.states && other.states, wake_ups: self.wake_ups && other.wake_ups }
+    }
+}
+
+/// Tallies, largest first. They stay where they were made, since moving 100,000 takes longer than ranking them.
+pub struct Ranking {
+    tallies: Vec<Tally>,
+    ranked: Vec<u32>,
+}
+
+impl Ranking {
+    pub const EMPTY: &Ranking = &Ranking { tallies: Vec::new(), ranked: Vec::new() };
+
+    /// Equal tallies keep their order.
+    fn new(tallies: Vec<Tally>, order: Measure) -> Ranking {
+        let mut keys: Vec<_> =
+            tallies.iter().map(|tally| Reverse(order.of(&tally.totals))).zip(0..).collect();
+        keys.sort_unstable();
+        Ranking { ranked: keys.iter().map(|&(_, place)| place).collect(), tallies }
+    }
+
+    pub fn tally(&self, rank: usize) -> &Tally {
+        &self.tallies[self.ranked[rank] as usize]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tally> + Clone {
+        (0..self.ranked.len()).map(|rank| self.tally(rank))
+    }
+}
+
+/// What `measure` makes of each matching thread that lives in `span`. Partial if `monitor` is stopped.
+fn measure_each<Answer: Send>(
+    timeline: &Timeline,
+    span: Span,
+    filter: &Filter,
+    monitor: &Monitor,
+    measure: impl Fn(ThreadIndex) -> Answer + Sync,
+) -> Vec<Answer> {
+    let threads: Vec<ThreadIndex> = filter.threads(timeline).collect();
+    let measure_job = |threads: &&[ThreadIndex], (): &mut ()| {
+        let lanes: Vec<ThreadLane> = threads.iter().map(|&thread| timeline.lane(thread)).collect();
+        let mut answers = Vec::with_capacity(threads.len());
+        for (&thread, _) in threads.iter().zip(ThreadLane::prefetched(&lanes, span)) {
+            if timeline.lives_in(thread, span) {
+                answers.push(measure(thread));
+            }
+        }
+        answers
+    };
+    let mut answers = Vec::with_capacity(threads.len());
+    parallel::in_order(&threads.chunks(THREADS_PER_JOB).collect::<Vec<_>>(), measure_job, |parts| {
+        parts.take_while(|_| !monitor.is_stopped()).for_each(|mut part| answers.append(&mut part))
+    });
+    answers
+}
+
+/// A tally for each matching thread that lives in `span`. Partial if `monitor` is stopped.
+pub fn by_thread(
+    timeline: &Timeline,
+    span: Span,
+    filter: &Filter,
+    order: Measure,
+    monitor: &Monitor,
+) -> Ranking {
+    Ranking::new(
+        measure_each(timeline, span, filter, monitor, |thread| Tally::of(timeline, thread, span)),
+        order,
+    )
+}
+
+/// The threads of those tallies, in their order. A list that shows a few of very many needs no more.
+pub fn threads_in_order(
+    timeline: &Timeline,
+    span: Span,
+    filter: &Filter,
+    order: Measure,
+    monitor: &Monitor,
+) -> Vec<ThreadIndex> {
+    let key = |thread: ThreadIndex| (Reverse(order.of_lane(timeline.lane(thread), span)), thread);
+    let mut keys = measure_each(timeline, span, filter, monitor, key);
+    keys.sort_unstable();
+    keys.into_iter().map(|(_, thread)| thread).collect()
+}
+
+/// Threads of no known process make one tally together.
+pub fn by_process(timeline: &Timeline, threads: &Ranking, order: Measure) -> Ranking {
+    let mut processes: FxHashMap<Option<u32>, (Tally, u64)> = FxHashMap::default();
+    for tally in &threads.tallies {
+        let empty =
+            || (Tally { thread: tally.thread, threads: 0, sight: tally.sight, totals: Totals::default() }, 0);
+        let (process, largest) = processes.entry(timeline.thread(tally.thread).process).or_insert_with(empty);
+        if order.of(&tally.totals) > *largest {
+            process.thread = tally.thread;
+            *largest = order.of(&tally.totals);
+        }
+        process.threads += 1;
+        process.sight = process.sight.and(tally.sight);
+        process.totals.add(&tally.totals);
+    }
+    let mut tallies: Vec<Tally> = processes.into_values().map(|(tally, _)| tally).collect();
+    tallies.sort_unstable_by_key(|tally| tally.thread);
+    Ranking::new(tallies, order)
+}

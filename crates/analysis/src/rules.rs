@@ -1,0 +1,203 @@
+//! A limit that a trace must keep, and measuring it.
+
+use runlane_model::activity::{Holder, SliceId};
+use runlane_model::timeline::{Stretch, Timeline};
+use runlane_trace::event::{Span, ThreadIndex};
+
+use super::activity::Scope;
+use super::blind_spots::{self, BlindSpot, Seen};
+use super::delays;
+use super::diagnosis::{self, Evidence, Question, Subject};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Ready,
+    Waiting,
+    Running,
+    /// Those of that very name, or else with that in their names.
+    Slice(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stat {
+    Max,
+    P50,
+    P99,
+    Total,
+}
+
+/// It is broken if its figure is over the limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rule {
+    /// As the user wrote it.
+    pub text: String,
+    pub metric: Metric,
+    pub stat: Stat,
+    pub limit: u64,
+}
+
+/// Why a rule has nothing to measure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Switches,
+    Slices,
+    Threads,
+    /// The trace has such things, but none of that name, of those threads and in that range.
+    Cases,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub thread: Option<ThreadIndex>,
+    pub slice: Option<SliceId>,
+    pub span: Span,
+    pub nanos: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub figure: u64,
+    pub count: u64,
+    /// The first of the longest.
+    pub worst: Case,
+    /// Set if the rule is not broken, but the trace does not show enough to say that it holds.
+    pub blind_spot: Option<BlindSpot>,
+}
+
+impl Case {
+    pub fn question(&self) -> Question {
+        match self.slice {
+            Some(id) => Question { subject: Subject::Slices(vec![id]), span: None },
+            None => Question {
+                subject: Subject::Threads(self.thread.into_iter().collect()),
+                span: Some(self.span),
+            },
+        }
+    }
+}
+
+struct Gatherer {
+    stat: Stat,
+    span: Span,
+    limit: u64,
+    count: u64,
+    count_over_limit: u64,
+    total: u64,
+    /// Only for a percentile.
+    lengths: Vec<u64>,
+    worst: Option<Case>,
+}
+
+impl Gatherer {
+    fn add(&mut self, case: Case) {
+        self.count += 1;
+        self.count_over_limit += u64::from(case.nanos > self.limit);
+        self.total = self.total.saturating_add(case.nanos.min(case.span.clipped_to(self.span).nanos()));
+        if matches!(self.stat, Stat::P50 | Stat::P99) {
+            self.lengths.push(case.nanos);
+        }
+        if self.worst.is_none_or(|worst| (case.nanos, worst.span.from) > (worst.nanos, case.span.from)) {
+            self.worst = Some(case);
+        }
+    }
+
+    fn finish(mut self) -> Result<Measured, Lack> {
+        let worst = self.worst.ok_or(Lack::Cases)?;
+        let mut percentile = |percent: u64| {
+            *self.lengths.select_nth_unstable((self.count * percent).div_ceil(100) as usize - 1).1
+        };
+        let figure = match self.stat {
+            Stat::Max => worst.nanos,
+            Stat::P50 => percentile(50),
+            Stat::P99 => percentile(99),
+            Stat::Total => self.total,
+        };
+        Ok(Measured { figure, count: self.count, worst, blind_spot: None })
+    }
+}
+
+impl Rule {
+    pub fn is_of_slices(&self) -> bool {
+        matches!(self.metric, Metric::Slice(_))
+    }
+
+    pub fn is_broken_by(&self, measured: &Measured) -> bool {
+        measured.figure > self.limit
+    }
+
+    /// What touches the scope's span counts whole, except in a total. What has not ended counts with the length
+    /// that it has reached.
+    pub fn measure(&self, evidence: &Evidence, scope: &Scope) -> Result<Measured, Lack> {
+        let timeline = evidence.timeline;
+        let audience = scope.audience(timeline);
+        let is_chosen = |&thread: &ThreadIndex| {
+            audience.has(Holder {
+                tid: Some(timeline.thread(thread).tid),
+                thread: Some(thread),
+                ..Holder::default()
+            })
+        };
+        let threads: Vec<ThreadIndex> = timeline.thread_indices().filter(is_chosen).collect();
+        let mut all = Gatherer {
+            stat: self.stat,
+            span: scope.span,
+            limit: self.limit,
+            count: 0,
+            count_over_limit: 0,
+            total: 0,
+            lengths: Vec::new(),
+            worst: None,
+        };
+        match &self.metric {
+            Metric::Slice(_) if evidence.activity.tracks.is_empty() => return Err(Lack::Slices),
+            _ if threads.is_empty() && (scope.tid.is_some() || !scope.filter.is_empty()) => {
+                return Err(Lack::Threads);
+            }
+            Metric::Slice(name) => gather_slices(evidence, scope, name, &mut all),
+            _ if timeline.coverage.lacks_switches => return Err(Lack::Switches),
+            _ => threads.iter().for_each(|&thread| self.gather_stretches(timeline, thread, &mut all)),
+        }
+        let seen = Seen { count: all.count, count_over_limit: all.count_over_limit, total: all.total };
+        let mut measured = all.finish()?;
+        if !self.is_broken_by(&measured) {
+            measured.blind_spot =
+                blind_spots::find(self, &seen, scope, &threads, timeline, evidence.activity);
+        }
+        Ok(measured)
+    }
+
+    fn gather_stretches(&self, timeline: &Timeline, thread: ThreadIndex, all: &mut Gatherer) {
+        let (range, case) =
+            (all.span, |span: Span, nanos: u64| Case { thread: Some(thread), slice: None, span, nanos });
+        if self.metric == Metric::Running {
+            let runs = timeline
+                .history(thread)
+                .segments_in(range)
+                .filter(|run| run.state.is_running() && run.span.overlaps(range));
+            return runs.for_each(|run| all.add(case(run.span, run.span.nanos())));
+        }
+        let stretch = if self.metric == Metric::Ready { Stretch::Ready } else { Stretch::Waiting };
+        delays::for_each_long(timeline, thread, stretch, range, 1, |delay| {
+            all.add(case(delay.segment.span, delay.nanos(timeline)));
+            Some(1)
+        });
+        if stretch == Stretch::Ready
+            && let Some(delay) = delays::unfinished(timeline, thread)
+            && delay.segment.span.overlaps(range)
+        {
+            all.add(case(delay.segment.span, delay.nanos(timeline)));
+        }
+    }
+}
+
+fn gather_slices(evidence: &Evidence, scope: &Scope, name: &str, all: &mut Gatherer) {
+    for id in diagnosis::slices_named(evidence, scope, name) {
+        let slice = evidence.activity.slice(id);
+        all.add(Case {
+            thread: slice.track.holder.thread,
+            slice: Some(id),
+            span: slice.span,
+            nanos: slice.span.nanos(),
+        });
+    }
+}

@@ -1,0 +1,173 @@
+//! A track of slices: rows in which none overlap, at twenty bytes a slice.
+
+use runlane_trace::base::limits;
+use runlane_trace::event::{Slice, SliceKind, Span, Tid, Time};
+use serde::{Deserialize, Serialize};
+
+use super::{Holder, NameId};
+use crate::store::column::Fixed;
+use crate::store::spans::Spans;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SliceId {
+    pub track: u32,
+    pub row: u32,
+    pub at: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SliceLabel {
+    pub name: NameId,
+    /// Of the slices directly within it. The highest value stands for one among the row's extras.
+    children_nanos: u32,
+    pub depth: u16,
+    pub kind: SliceKind,
+    /// Otherwise its span ends only where the trace stops showing it.
+    pub is_ended: bool,
+}
+
+impl Fixed for SliceLabel {
+    const BYTES: usize = 12;
+
+    #[inline]
+    fn write(self, out: &mut Vec<u8>) {
+        self.name.0.write(out);
+        self.children_nanos.write(out);
+        self.depth.write(out);
+        out.extend_from_slice(&[self.kind as u8, self.is_ended.into()]);
+    }
+
+    #[inline]
+    fn read(bytes: &[u8]) -> SliceLabel {
+        SliceLabel {
+            name: NameId(u32::read(&bytes[..4])),
+            children_nanos: u32::read(&bytes[4..8]),
+            depth: u16::read(&bytes[8..10]),
+            kind: SliceKind::ALL[usize::from(bytes[10])],
+            is_ended: bytes[11] != 0,
+        }
+    }
+}
+
+/// What few slices have.
+#[derive(Default, Serialize, Deserialize)]
+struct Extra {
+    arguments: Option<Box<str>>,
+    peer: Option<(Tid, Time)>,
+    children_nanos: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct SliceRow {
+    pub spans: Spans<SliceLabel>,
+    /// With their places, in order.
+    extras: Vec<(u32, Extra)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SliceTrack {
+    pub holder: Holder,
+    /// `None` for its holder's own.
+    pub name: Option<NameId>,
+    pub rows: Vec<SliceRow>,
+}
+
+#[derive(Clone, Copy)]
+pub struct StoredSlice<'a> {
+    pub id: SliceId,
+    pub span: Span,
+    pub label: SliceLabel,
+    pub name: &'a str,
+    pub track: &'a SliceTrack,
+}
+
+impl SliceRow {
+    fn extra(&self, at: u32) -> Option<&Extra> {
+        self.extras.binary_search_by_key(&at, |&(own, _)| own).ok().map(|place| &self.extras[place].1)
+    }
+
+    /// Of the slice at this place, which has this span and label.
+    #[inline]
+    pub fn self_nanos(&self, at: usize, span: Span, label: SliceLabel) -> u64 {
+        span.nanos()
+            - if label.children_nanos == u32::MAX {
+                self.extra(at as u32).map_or(0, |extra| extra.children_nanos)
+            } else {
+                label.children_nanos.into()
+            }
+    }
+
+    /// The places of those with arguments, and those.
+    pub fn all_arguments(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.extras.iter().filter_map(|(at, extra)| Some((*at, extra.arguments.as_deref()?)))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.spans.heap_bytes()
+            + size_of_val(&self.extras[..])
+            + self.all_arguments().map(|(_, text)| text.len()).sum::<usize>()
+    }
+}
+
+impl SliceTrack {
+    /// Slices come in the order of their ends. Returns whether there was room.
+    pub(super) fn add(&mut self, slice: &Slice, name: NameId) -> bool {
+        let span = Span::new(slice.time, slice.until);
+        let has_room = |row: &usize| self.rows.get(*row).is_none_or(|row| row.spans.has_room_from(span.from));
+        let Some(row) = (slice.row as usize..2 * limits::SLICE_DEPTH).find(has_room) else { return false };
+        if row >= self.rows.len() {
+            self.rows.resize_with(row + 1, SliceRow::default);
+        }
+        let (row, is_ended) = (&mut self.rows[row], slice.end.is_some());
+        let children_nanos = if is_ended { span.nanos().saturating_sub(slice.self_nanos) } else { 0 };
+        let label = SliceLabel {
+            name,
+            children_nanos: children_nanos.min(u32::MAX.into()) as u32,
+            depth: slice.depth as u16,
+            kind: slice.kind,
+            is_ended,
+        };
+        if slice.arguments.is_some() || slice.peer.is_some() || label.children_nanos == u32::MAX {
+            let extra = Extra {
+                arguments: slice.arguments.as_deref().map(Box::from),
+                peer: slice.peer,
+                children_nanos,
+            };
+            row.extras.push((row.spans.len() as u32, extra));
+        }
+        row.spans.push(span, label);
+        true
+    }
+
+    pub(super) fn seal(&mut self) {
+        self.rows.retain(|row| !row.spans.is_empty());
+        for row in &mut self.rows {
+            row.spans.seal();
+            row.extras.shrink_to_fit();
+        }
+    }
+}
+
+impl<'a> StoredSlice<'a> {
+    fn row(&self) -> &'a SliceRow {
+        &self.track.rows[self.id.row as usize]
+    }
+
+    /// `None` if it was left open.
+    pub fn nanos(&self) -> Option<u64> {
+        self.label.is_ended.then(|| self.span.nanos())
+    }
+
+    pub fn self_nanos(&self) -> Option<u64> {
+        self.label.is_ended.then(|| self.row().self_nanos(self.id.at as usize, self.span, self.label))
+    }
+
+    /// A JSON object.
+    pub fn arguments(&self) -> Option<&'a str> {
+        self.row().extra(self.id.at)?.arguments.as_deref()
+    }
+
+    pub fn peer(&self) -> Option<(Tid, Time)> {
+        self.row().extra(self.id.at)?.peer
+    }
+}

@@ -1,0 +1,77 @@
+//! Reading a trace's stacks. That comes after the timeline, and only when they are shown.
+
+use runlane_symbols::{Symbolizer, Unwinder};
+use runlane_trace::base::error::Fallible;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{ProblemKind, Span};
+use runlane_trace::format::reader::Opened;
+use runlane_trace::os::overflow;
+use runlane_trace::stacks::{Collector, Role, Stacks, UserChains};
+use runlane_trace::stream::Trace;
+
+use super::details;
+
+const CACHED_AS: &str = ".stacks";
+
+/// Whether a loaded trace may have any.
+pub fn has_stacks(trace: &Trace) -> bool {
+    trace.stored().has_stacks() || trace.content.has_stacks()
+}
+
+/// The same for those of switches and wake-ups.
+pub fn has_switch_stacks(trace: &Trace) -> bool {
+    trace.stored().has_stacks() || trace.content.has_switch_stacks()
+}
+
+pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) -> Fallible<Stacks> {
+    // A cut from an earlier release still has the copies of its stacks.
+    let can_unwind_further = |stacks: &Stacks| {
+        let has_binary = |&module| symbolizer.has_binary(stacks.table.module(module), monitor);
+        stacks.missing_binaries.iter().any(has_binary)
+            && trace.opened(monitor).is_ok_and(|opened| opened.reader.has_stack_copies())
+    };
+    let unreadable = match trace.stored().stacks() {
+        Some(Ok(stacks)) if !can_unwind_further(&stacks) => return Ok(stacks),
+        stored => stored.and_then(Result::err),
+    };
+    if let Some(cached) = details::fetch(trace, CACHED_AS, monitor) {
+        return Ok(cached);
+    }
+    let mut unwinder = Unwinder::new(symbolizer, monitor);
+    let mut collector = Collector::new(trace.has_waking(monitor)?, &mut unwinder);
+    if let Some(reason) = unreadable {
+        collector.stacks.problems.add(ProblemKind::UnreadableBlock, 1, || reason);
+    }
+    let Opened { index, reader } = trace.opened(monitor)?;
+    if reader.has_stacks() {
+        reader.read_stacks(index, &mut collector, monitor)?;
+    }
+    let mut samples = std::mem::take(&mut collector.samples_of_switches);
+    if !samples.is_empty() {
+        super::alignment::align(&mut samples, trace, monitor)?;
+        samples.into_iter().for_each(|(tid, sample)| collector.stacks.add(Role::Stopped, tid, sample));
+    }
+    overflow::check()?;
+    // What was unwound depends on the binaries that are at hand.
+    let depends_only_on_the_trace = !collector.has_unwound;
+    let stacks = collector.finish()?;
+    if depends_only_on_the_trace {
+        details::store(trace, CACHED_AS, &stacks, &stacks.problems);
+    }
+    Ok(stacks)
+}
+
+/// Unwinds the copies of stacks within `span`.
+pub fn user_chains(
+    trace: &Trace,
+    span: Span,
+    symbolizer: &Symbolizer,
+    monitor: &Monitor,
+) -> Fallible<UserChains> {
+    let mut unwinder = Unwinder::new(symbolizer, monitor);
+    let mut collector = Collector::new(trace.has_waking(monitor)?, &mut unwinder);
+    collector.wanted_chains = Some((span, UserChains::default()));
+    let Opened { index, reader } = trace.opened(monitor)?;
+    reader.read_stacks(index, &mut collector, monitor)?;
+    Ok(collector.wanted_chains.map(|(_, chains)| chains).unwrap_or_default())
+}

@@ -1,0 +1,72 @@
+//! The file in which each unnamed Windows thread began, which is the best name that it has.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use runlane_trace::base::error::Error;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{Event, Kinds, Module, Pid, StartAddress, ThreadIndex, Tid};
+use runlane_trace::stream::{Trace, run_pass};
+use rustc_hash::FxHashMap;
+
+use super::{SharedTimeline, details};
+
+const KERNEL: Pid = Pid(0);
+
+/// Takes a pass of its own: a trace may list its modules only at its end, and a subcommand has no use for them.
+pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
+    if !trace.outline().has_modules {
+        return Ok(());
+    }
+    let names = details::fetch_or_read(trace, ".modules", monitor, || read(trace, shared, monitor))?;
+    shared.write().start_modules = names;
+    Ok(())
+}
+
+fn read(
+    trace: &Trace,
+    shared: &SharedTimeline,
+    monitor: &Monitor,
+) -> Result<FxHashMap<ThreadIndex, String>, Error> {
+    let mut modules = Modules::default();
+    let mut starts: FxHashMap<(Tid, Pid), Vec<StartAddress>> = FxHashMap::default();
+    let collect = |event: Event| {
+        if let Event::Module(module) = event {
+            modules.add(*module);
+        } else if let Event::StartAddress(start) = event {
+            starts.entry((start.tid, start.pid)).or_default().push(start);
+        }
+        ControlFlow::Continue(())
+    };
+    run_pass(trace, Kinds::MODULES | Kinds::START_ADDRESSES, monitor, collect, || {})
+        .map_err(|kind| kind.at(trace.path()))?;
+
+    let timeline = shared.read();
+    let module_of = |index: ThreadIndex| {
+        let thread = Some(timeline.thread(index)).filter(|thread| thread.name.is_none())?;
+        let of_this_tid = starts.get(&(thread.tid, timeline.process_of(index)?.pid))?;
+        let start = of_this_tid.iter().find(|start| Some(start.time) >= thread.started)?;
+        let path = &modules.at(start.pid, start).or_else(|| modules.at(KERNEL, start))?.path;
+        Some((index, path.rsplit('\\').next().filter(|name| !name.is_empty())?.to_owned()))
+    };
+    Ok(timeline.thread_indices().filter_map(module_of).collect())
+}
+
+/// By process and first address, each that has lain there, in time order.
+#[derive(Default)]
+struct Modules(BTreeMap<(Pid, u64), Vec<Module>>);
+
+impl Modules {
+    fn add(&mut self, module: Module) {
+        let same_place = self.0.entry((module.pid, module.addresses.start)).or_default();
+        if same_place.last().is_none_or(|last| last.path != module.path) {
+            same_place.push(module);
+        }
+    }
+
+    fn at(&self, pid: Pid, start: &StartAddress) -> Option<&Module> {
+        let (_, same_place) = self.0.range((pid, 0)..=(pid, start.address)).next_back()?;
+        let module = same_place.iter().rfind(|module| module.time <= start.time).or(same_place.first())?;
+        module.addresses.contains(&start.address).then_some(module)
+    }
+}

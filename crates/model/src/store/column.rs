@@ -1,0 +1,151 @@
+//! A list of small values in [`Pages`], so that it need not fit in memory.
+
+use std::hint::cold_path;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use runlane_trace::os::mapped::PAGE_BYTES;
+use runlane_trace::os::pages::Pages;
+use serde::{Deserialize, Serialize};
+
+/// A value that always takes the same number of bytes.
+pub trait Fixed: Copy {
+    const BYTES: usize;
+
+    fn write(self, out: &mut Vec<u8>);
+    /// From just those that it wrote.
+    fn read(bytes: &[u8]) -> Self;
+}
+
+macro_rules! fixed_numbers {
+    ($($number:ty),*) => {$(
+        impl Fixed for $number {
+            const BYTES: usize = size_of::<$number>();
+
+            #[inline]
+            fn write(self, out: &mut Vec<u8>) {
+                out.extend_from_slice(&self.to_le_bytes());
+            }
+
+            #[inline]
+            fn read(bytes: &[u8]) -> $number {
+                <$number>::from_le_bytes(bytes.try_into().expect("it has that length"))
+            }
+        }
+    )*};
+}
+
+fixed_numbers!(u16, u32, u64);
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Column<Value> {
+    pages: Pages,
+    values: PhantomData<Value>,
+}
+
+impl<Value> Default for Column<Value> {
+    fn default() -> Self {
+        Column { pages: Pages::default(), values: PhantomData }
+    }
+}
+
+impl<Value: Fixed> Column<Value> {
+    const PER_PAGE: usize = PAGE_BYTES / Value::BYTES;
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.pages.sealed_count() * Self::PER_PAGE + self.pages.open.len() / Value::BYTES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: Value) {
+        self.pages.make_room(Value::BYTES);
+        value.write(&mut self.pages.open);
+    }
+
+    pub fn pop(&mut self) -> Option<Value> {
+        let last = self.last()?;
+        self.pages.reopen();
+        self.pages.open.truncate(self.pages.open.len() - Value::BYTES);
+        Some(last)
+    }
+
+    #[inline]
+    pub fn last(&self) -> Option<Value> {
+        self.len().checked_sub(1).map(|last| self.get(last))
+    }
+
+    #[inline]
+    pub fn get(&self, at: usize) -> Value {
+        Value::read(
+            &self.pages.page(at / Self::PER_PAGE)[at % Self::PER_PAGE * Value::BYTES..][..Value::BYTES],
+        )
+    }
+
+    /// From the one at `first` on.
+    #[inline]
+    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = Value> {
+        let mut page = first / Self::PER_PAGE;
+        let mut rest = &self.pages.page(page)[first % Self::PER_PAGE * Value::BYTES..];
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if rest.is_empty() {
+                    cold_path();
+                    page += 1;
+                    rest = self.pages.page(page);
+                }
+                rest.split_off(..Value::BYTES).map(Value::read)
+            },
+        )
+    }
+
+    /// The first of these places whose value is not `is_before`, or else their end. Those that are must come first.
+    #[inline]
+    pub fn partition_point(&self, mut places: Range<usize>, is_before: impl Fn(Value) -> bool) -> usize {
+        while !places.is_empty() {
+            let middle = places.start.midpoint(places.end);
+            places = if is_before(self.get(middle)) { middle + 1..places.end } else { places.start..middle };
+        }
+        places.start
+    }
+
+    pub fn shrink(&mut self) {
+        self.pages.shrink();
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.pages.heap_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_answers_as_a_vector_does_across_its_pages() {
+        let (mut random, mut column, mut plain) =
+            (fastrand::Rng::with_seed(1), Column::<u64>::default(), Vec::new());
+        for round in 0..200 {
+            let page = Column::<u64>::PER_PAGE;
+            let [pushed, popped] = [3, 2].map(|pages| random.choice([0, 1, page, pages * page - 1]).unwrap());
+            for _ in 0..pushed {
+                column.push(round);
+                plain.push(round);
+            }
+            (0..popped).for_each(|_| assert_eq!(column.pop(), plain.pop()));
+            let (first, sought) = (random.usize(..=plain.len()), random.u64(..=round));
+            assert!(column.iter_from(first).eq(plain[first..].iter().copied()));
+            assert_eq!(
+                column.partition_point(0..column.len(), |own| own < sought),
+                plain.partition_point(|&own| own < sought)
+            );
+        }
+    }
+}

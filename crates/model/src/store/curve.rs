@@ -1,0 +1,64 @@
+//! A level that changes in steps, with its exact sum over any range.
+
+use runlane_trace::event::{Span, Time};
+
+use super::arena::Arena;
+use super::rows::PackedRows;
+
+const LENGTH: usize = 0;
+const LEVEL: usize = 1;
+
+pub struct Curve {
+    rows: PackedRows<[u64; 2], 2, 1>,
+    end: Time,
+    /// Of level times nanoseconds. It wraps, which leaves differences right.
+    area: u64,
+}
+
+impl Curve {
+    pub fn new(start: Time) -> Curve {
+        Curve { rows: PackedRows::new(start), end: start, area: 0 }
+    }
+
+    /// The level from where the curve ends to `until`.
+    pub fn push(&mut self, arena: &mut Arena, level: u64, until: Time) {
+        let nanos = until - self.end;
+        match &mut self.rows.newest {
+            _ if nanos == 0 => return,
+            Some([length, last]) if *last == level => *length += nanos,
+            _ => {
+                if !self.rows.try_to_make_way() {
+                    self.rows.seal(arena, self.end, [self.area], &[]);
+                }
+                self.rows.newest = Some([nanos, level]);
+            }
+        }
+        self.area = self.area.wrapping_add(nanos.wrapping_mul(level));
+        self.end = until;
+    }
+
+    /// The step that holds `time`, if there is one, and the area up to that time.
+    fn find(&self, arena: &Arena, time: Time) -> (Option<(Span, u64)>, u64) {
+        let block = self.rows.block(arena, self.rows.block_before(arena, time + 1));
+        let (mut from, [mut area]) = (block.start, block.totals);
+        for row in 0..block.rows {
+            let (step, level) = (Span::new(from, from + block.get(LENGTH, row)), block.get(LEVEL, row));
+            area = area.wrapping_add((step.clamp(time) - from).wrapping_mul(level));
+            if time < step.to {
+                return ((time >= from).then_some((step, level)), area);
+            }
+            from = step.to;
+        }
+        (None, area)
+    }
+
+    pub fn step_at(&self, arena: &Arena, time: Time) -> Option<(Span, u64)> {
+        self.find(arena, time).0
+    }
+
+    /// Level times nanoseconds, between each two of the ascending `edges`.
+    pub fn areas(&self, arena: &Arena, edges: &[Time]) -> Vec<u64> {
+        let sums: Vec<u64> = edges.iter().map(|&edge| self.find(arena, edge).1).collect();
+        sums.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect()
+    }
+}

@@ -1,0 +1,117 @@
+//! Putting confirmed stretches into lanes, less what the coverage or a cut's plan takes from them.
+
+use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time, Watch};
+
+use super::{Builder, cut};
+use crate::timeline::model::Timeline;
+
+impl Builder<'_> {
+    /// Extends a thread's lane with the stretch that follows it.
+    #[inline(always)]
+    pub(super) fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
+        if self.live[thread.at()].watch == Watch::Neither {
+            self.push_unknown(timeline, thread, span);
+        } else if span.from < self.plain_from {
+            self.push_around_suspensions(timeline, thread, state, span);
+        } else {
+            append(timeline, thread, state, span.to);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn push_unknown(&self, timeline: &mut Timeline, thread: ThreadIndex, span: Span) {
+        self.push_part(timeline, thread, State::Unknown, span);
+    }
+
+    /// A wait goes on while the machine sleeps, but nothing runs then or is kept from running.
+    #[inline(never)]
+    fn push_around_suspensions(
+        &self,
+        timeline: &mut Timeline,
+        thread: ThreadIndex,
+        mut state: State,
+        span: Span,
+    ) {
+        let suspensions: Vec<Span> = match state {
+            State::Waiting(_) | State::Unknown => Vec::new(),
+            State::Running { .. } | State::Ready { .. } => timeline.coverage.suspensions_in(span).collect(),
+        };
+        let mut from = span.from;
+        for suspension in suspensions {
+            self.push_part(timeline, thread, state, Span::new(from, suspension.from));
+            self.push_part(timeline, thread, State::Unknown, suspension);
+            from = suspension.to;
+            if let State::Running { migrated, .. } = &mut state {
+                *migrated = false;
+            }
+        }
+        self.push_part(timeline, thread, state, Span::new(from, span.to));
+    }
+
+    fn push_part(&self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
+        match self.setup.cut {
+            Some(plan) => cut::push_between_ends(timeline, plan, thread, state, span),
+            None => append(timeline, thread, state, span.to),
+        }
+    }
+
+    #[inline]
+    pub(super) fn watch_of(&self, occupant: Occupant) -> Watch {
+        match occupant {
+            Occupant::Thread(thread) => self.live[thread.at()].watch,
+            Occupant::Idle | Occupant::Unnamed | Occupant::Unknown => self.idle_watch,
+        }
+    }
+
+    /// Extends a CPU's lane. `is_switch`: a switch that counts happened at `until`.
+    #[inline(always)]
+    pub(super) fn push_tenure(
+        &self,
+        timeline: &mut Timeline,
+        cpu: usize,
+        occupant: Occupant,
+        until: Time,
+        is_switch: bool,
+    ) {
+        let occupant = if self.watch_of(occupant) == Watch::Neither { Occupant::Unknown } else { occupant };
+        if timeline.cpus[cpu].end < self.plain_from {
+            self.push_tenure_in_parts(timeline, cpu, occupant, until, is_switch);
+        } else {
+            timeline.cpus[cpu].push(&mut timeline.arena, occupant, until, is_switch);
+        }
+    }
+
+    #[inline(never)]
+    fn push_tenure_in_parts(
+        &self,
+        timeline: &mut Timeline,
+        cpu: usize,
+        occupant: Occupant,
+        until: Time,
+        is_switch: bool,
+    ) {
+        let Timeline { cpus, arena, coverage, .. } = timeline;
+        let tail = self.setup.cut.and_then(|plan| plan.cpus.get(cpu)?.tail.first());
+        let end = tail.map_or(until, |tail| until.min(tail.span.from));
+        let is_switch = is_switch && self.setup.cut.is_none_or(|plan| plan.sections.switch_times.is_none());
+        let store = &mut cpus[cpu];
+        for suspension in coverage.suspensions_in(Span::new(store.end, end)) {
+            store.push(arena, occupant, suspension.from, false);
+            store.push(arena, Occupant::Unknown, suspension.to, false);
+        }
+        store.push(arena, occupant, end, is_switch && end == until);
+        if is_switch && end != until {
+            store.add_switch(until);
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn append(timeline: &mut Timeline, thread: ThreadIndex, state: State, until: Time) {
+    let lane = &mut timeline.lanes[thread.at()];
+    let span = lane.push(&mut timeline.arena, state, until);
+    if let State::Running { .. } | State::Ready { .. } = state {
+        timeline.load.add(span, !state.is_running());
+    }
+}

@@ -1,0 +1,244 @@
+//! A thread's life as an unbroken run of stretches: how it is kept, and how it grows.
+
+use runlane_trace::event::{Segment, Span, State, Time};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::peaks::{Peaks, Stretch};
+use super::totals::Totals;
+use super::turn::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, Turn};
+use crate::store::arena::Arena;
+use crate::store::packed::MAX_TALLY;
+use crate::store::rows::PackedRows;
+
+/// With thousands of threads a lane is rarely in the cache, so a push reads only its first two cache lines.
+#[derive(Serialize, Deserialize)]
+#[repr(C, align(64))]
+pub struct LaneStore {
+    pub life: Span,
+    /// Running, ready and unknown, over all rows.
+    pub sums: [u64; 3],
+    /// By [`Stretch`].
+    pub longest: [u64; 2],
+    pub rows: PackedRows<Turn, COLUMNS, 3>,
+    /// Of the sealed rows. Its waits keep their order, which is that of every block's tally.
+    totals: Totals,
+    /// Later blocks have no tally, because a damaged trace gave the thread too many wait reasons.
+    last_tallied: usize,
+    pub peaks: Peaks,
+}
+
+const _: () = assert!(size_of::<LaneStore>() <= 320);
+
+impl LaneStore {
+    pub const PUSHED_BYTES: usize = 128;
+
+    pub fn new(birth: Time) -> LaneStore {
+        LaneStore {
+            life: Span::new(birth, birth),
+            sums: [0; 3],
+            longest: [0; 2],
+            rows: PackedRows::new(birth),
+            totals: Totals::default(),
+            last_tallied: 0,
+            peaks: Peaks::default(),
+        }
+    }
+
+    /// Extends the lane to `until`, by the span that it returns.
+    ///
+    /// A run or a ready stretch counts even if the clock is too coarse to time it.
+    #[inline(always)]
+    pub fn push(&mut self, arena: &mut Arena, state: State, until: Time) -> Span {
+        let span = Span::new(self.life.to, until);
+        let fits_after = match state {
+            State::Waiting(_) | State::Unknown if span.nanos() == 0 => return span,
+            State::Unknown => {
+                self.sums[2] += span.nanos();
+                Some(Filled::Unknown)
+            }
+            State::Waiting(_) => {
+                self.note_length(Stretch::Waiting, span);
+                None
+            }
+            State::Ready { .. } => {
+                self.note_length(Stretch::Ready, span);
+                self.sums[1] += span.nanos();
+                Some(Filled::Waiting)
+            }
+            State::Running { .. } => {
+                self.sums[0] += span.nanos();
+                Some(Filled::Ready)
+            }
+        };
+        let row = match &mut self.rows.newest {
+            Some(row) if Some(row.filled) <= fits_after => row,
+            _ => {
+                if !self.rows.try_to_make_way() {
+                    self.seal(arena);
+                }
+                self.rows.newest.insert(Turn::default())
+            }
+        };
+        row.add(Segment { span, state });
+        self.life.to = span.to;
+        span
+    }
+
+    #[inline]
+    fn note_length(&mut self, stretch: Stretch, span: Span) {
+        self.longest[stretch as usize] = self.longest[stretch as usize].max(span.nanos());
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, arena: &mut Arena) {
+        let (block, mut longest) = (self.rows.block_count() - 1, [0; 2]);
+        self.rows.open_block().take_rows(
+            0,
+            [READY, OFF, REASON],
+            #[inline(always)]
+            |[ready, off, reason]| {
+                longest = [longest[0].max(ready), longest[1].max(if reason == 0 { 0 } else { off })];
+                true
+            },
+        );
+        self.peaks.push(block, longest);
+
+        let Totals { preempted, switches, migrations, ref waits, .. } = self.totals;
+        let mut tally: SmallVec<[u64; 16]> = SmallVec::from_slice(&[preempted, switches, migrations]);
+        if tally.len() + waits.len() <= MAX_TALLY {
+            tally.extend(waits.iter().map(|&(_, nanos)| nanos));
+            self.last_tallied = block;
+        }
+        self.totals = self.lifetime_totals();
+        self.rows.seal(
+            arena,
+            self.life.to,
+            [self.totals.running, self.totals.ready(), self.totals.unknown],
+            &tally,
+        );
+    }
+
+    /// With the waits in no order.
+    pub fn lifetime_totals(&self) -> Totals {
+        let mut totals = self.totals.clone();
+        // Counting takes the rows that end before a time. A damaged trace can have one that ends at the last time
+        // there is, and its stretches are counted here.
+        for Segment { span, state } in BlockSegments::counting(self.rows.open_block(), Time::MAX, &mut totals)
+        {
+            totals.count(state, span.nanos());
+        }
+        totals
+    }
+
+    /// This block or an earlier one, and the totals before it.
+    #[inline(always)]
+    pub fn totals_near(&self, arena: &Arena, block: usize) -> (usize, Totals) {
+        let is_open = block + 1 == self.rows.block_count();
+        let number = if is_open { block } else { block.min(self.last_tallied) };
+        let block = self.rows.block(arena, number);
+        let Some(mut tally) = block.tally() else { return (number, self.totals.clone()) };
+        let [running, ready, unknown] = block.totals;
+        let [preempted, switches, migrations] = std::array::from_fn(|_| tally.next().unwrap_or(0));
+        let mut totals = Totals {
+            running,
+            wake_latency: ready - preempted,
+            preempted,
+            unknown,
+            switches,
+            migrations,
+            ..Totals::default()
+        };
+        for (&(reason, _), nanos) in self.totals.waits.iter().zip(tally) {
+            totals.waits.push((reason, nanos));
+            totals.waiting += nanos;
+        }
+        (number, totals)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timeline::ThreadLane;
+    use runlane_trace::event::{Cause, ThreadIndex, WaitReason, Wake, Waker};
+
+    /// One value in `rarity` is too large for a narrow row.
+    fn life(rows: usize, reasons: u32, rarity: u32) -> Vec<Segment> {
+        let (mut random, mut now, mut life) =
+            (fastrand::Rng::with_seed(1), Time::from_nanos(1 << 44), Vec::new());
+        let mut number = |usual: u64, large: u64| match random.u32(..rarity) {
+            0 => large - 1 + random.u64(..3),
+            _ => random.u64(1..=usual),
+        };
+        for _ in 0..rows {
+            let reason = WaitReason::from_code(number(reasons.into(), 1 << 14) as u32).unwrap();
+            let (waited, ready, ran) = (number(9000, 1 << 40), number(9000, 1 << 32), number(9000, 1 << 32));
+            let waker = Waker::Thread(ThreadIndex(number(9, 1 << 20) as u32));
+            let wake = Wake { time: (now + waited).shifted(-(number(9, 1 << 24) as i64)), waker };
+            let cause = if ready % 3 == 0 { Cause::Preempted } else { Cause::Woken(wake) };
+            let (cpu, priority) = (Some(number(9, 8190) as u32), Some(number(139, 383) as i16));
+            for (nanos, state) in [
+                (waited, if waited % 7 == 0 { State::Unknown } else { State::Waiting(reason) }),
+                (ready, State::Ready { cause, settled: ready % 5 > 0 }),
+                (
+                    ran,
+                    State::Running {
+                        cpu,
+                        priority: priority.filter(|_| ran % 9 > 0),
+                        migrated: ran % 2 == 0,
+                    },
+                ),
+            ] {
+                life.push(Segment { span: Span::new(now, now + nanos), state });
+                now = now + nanos;
+            }
+        }
+        life
+    }
+
+    fn check(life: &[Segment]) {
+        let (mut store, mut arena) = (LaneStore::new(life[0].span.from), Arena::default());
+        for segment in life {
+            assert_eq!(store.push(&mut arena, segment.state, segment.span.to), segment.span);
+        }
+        let lane = ThreadLane { store: &store, arena: &arena };
+        assert!(lane.segments_from(Time::MIN).eq(life.iter().copied()));
+
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..40 {
+            let first = random.usize(..life.len());
+            let within = &life[first..=random.usize(first..life.len())];
+            let span = Span::new(within[0].span.from, within[within.len() - 1].span.to.shifted(-1));
+            let (mut counted, mut expected) = (Totals::default(), Totals::default());
+            within.iter().for_each(|part| counted.count(part.state, part.span.clipped_to(span).nanos()));
+            expected.add(&counted);
+            assert_eq!(lane.totals(span), expected);
+
+            let (at_least, mut found) = (random.choice([8990, 1 << 32]).unwrap(), Vec::new());
+            lane.for_each_long(Stretch::Ready, span, at_least, |segment| {
+                found.push(segment);
+                Some(at_least)
+            });
+            let is_long =
+                |part: &&Segment| matches!(part.state, State::Ready { .. }) && part.span.nanos() >= at_least;
+            assert!(found.iter().eq(within.iter().filter(is_long)));
+        }
+    }
+
+    #[test]
+    fn values_too_large_for_a_narrow_row_stay_exact() {
+        check(&life(2000, 3, 2));
+        check(&life(2000, 3, 100));
+    }
+
+    #[test]
+    fn totals_hold_with_more_reasons_than_a_tally_has_room_for() {
+        check(&life(2000, 3 * MAX_TALLY as u32, 1000));
+    }
+
+    #[test]
+    fn long_stretches_are_found_under_three_levels_of_peaks() {
+        check(&life(20_000, 2, 5000));
+    }
+}

@@ -1,0 +1,137 @@
+//! From what a survey saw to the coverage of the trace.
+
+use runlane_trace::event::{Coverage, Gap, GapCause, Span, Tid, Time};
+
+use super::{CpuSightings, Resumes, Survey, Whereabouts};
+
+/// An idle CPU answers a wake-up long before this.
+const UNANSWERED_NANOS: u64 = 100_000_000;
+
+pub struct Findings {
+    pub coverage: Coverage,
+    pub has_wake_ups: bool,
+    /// They would hold for a longer trace that began with these events.
+    pub hold_for_the_rest: bool,
+}
+
+impl Survey<'_> {
+    /// `is_whole`: it has seen every event, and not only the first.
+    pub fn conclude(mut self, is_whole: bool) -> Findings {
+        let mut coverage = self.stated.clone();
+        coverage.suspensions.extend(&self.suspensions);
+        if is_whole {
+            self.note_wakes_never_answered();
+        }
+        let inferred_filter = coverage.filter.is_none().then(|| self.infer_filter()).flatten();
+        let is_filter_inferred = inferred_filter.is_some();
+        let is_explained = coverage.filter.is_some() || self.clues.filter.is_some();
+        coverage.has_missing_switches |= !is_explained && !self.holes.is_empty();
+        coverage.filter = coverage.filter.or(inferred_filter);
+
+        let stated_gaps = coverage.gaps.len();
+        if self.clues.rings_wrapped {
+            coverage.gaps.extend(self.overwritten_starts());
+        }
+        // Under a filter, threads turn up from nowhere and vanish all the time.
+        if coverage.filter.is_none() {
+            coverage.gaps.extend(self.omitted_cpus());
+            coverage.gaps.extend(self.late_starts());
+            coverage.gaps.extend(self.early_ends().filter(|_| is_whole));
+            coverage.gaps.extend(self.holes.iter().filter(|hole| hole.span.nanos() > 0));
+        }
+        let omits_cpus = coverage.gaps[stated_gaps..].iter().any(|gap| gap.cause == GapCause::Omitted);
+        coverage.sort_gaps();
+        if coverage.filter.is_some() && self.has_wake_ups || self.wake_ups_are_partial() {
+            let unwoken = self.threads.iter().filter(|(_, thread)| thread.is_unwoken);
+            coverage.lacking_wake_ups = unwoken.map(|(&tid, _)| tid).collect();
+        }
+
+        let awaits_a_cpu = self.cpus.iter().any(|cpu| cpu.switches.is_none())
+            && (self.clues.rings_wrapped || self.misses_runs())
+            && !coverage.omits_cpus();
+        let hold_for_the_rest = !is_filter_inferred
+            && !omits_cpus
+            && !awaits_a_cpu
+            && coverage.lacking_wake_ups.is_empty()
+            && self.sleeps_passed == self.clues.sleeps.len();
+        Findings { coverage, has_wake_ups: self.has_wake_ups, hold_for_the_rest }
+    }
+
+    /// Those that the file does not already say are left out, with their numbers.
+    fn unstated_cpus(&self) -> impl Iterator<Item = (u32, &CpuSightings)> {
+        let omitted: Vec<u32> = self.stated.omitted_cpus().collect();
+        (0..).zip(&self.cpus).filter(move |(number, _)| omitted.binary_search(number).is_err())
+    }
+
+    fn note_wakes_never_answered(&mut self) {
+        let end = self.span.unwrap_or_default().to;
+        let mut unanswered = Vec::new();
+        for thread in self.threads.values() {
+            if let Whereabouts::Woken { time, cpu: Some(queue) } = thread.whereabouts {
+                let cpu = &self.cpus[queue as usize];
+                let is_silent = cpu.events.is_none_or(|events| events.to <= time);
+                let is_free = cpu.occupant.is_none_or(|occupant| occupant == Tid::IDLE);
+                if is_silent && is_free && end - time >= UNANSWERED_NANOS && self.loss_until <= time {
+                    unanswered.push((time, queue));
+                }
+            }
+        }
+        for (time, queue) in unanswered {
+            self.note_unanswered(time, Some(queue));
+        }
+    }
+
+    fn wake_ups_are_partial(&self) -> bool {
+        self.has_wake_ups && self.resumes.lack_wake_ups()
+    }
+
+    /// Wake-ups are missing in `outside`, but not between a CPU's first switch and its latest.
+    fn lacks_wake_ups_only_in(&self, outside: Resumes, cpu: &CpuSightings) -> bool {
+        let inside = cpu.resumes_at_latest.since(cpu.resumes_at_first);
+        self.has_wake_ups && outside.lack_wake_ups() && inside.woken > 0 && !inside.lack_wake_ups()
+    }
+
+    /// Something must have happened that is on no CPU of the trace.
+    fn misses_runs(&self) -> bool {
+        self.missing_runs > 0 || self.strays > 0 && !self.has_wake_ups || self.wake_ups_are_partial()
+    }
+
+    /// A CPU with no event at all, in a trace that misses runs.
+    fn omitted_cpus(&self) -> Vec<Gap> {
+        if !self.misses_runs() || self.clues.may_omit_cpus.is_none() || self.switches == 0 {
+            return Vec::new();
+        }
+        let silent =
+            self.unstated_cpus().filter(|(_, cpu)| cpu.events.is_none() && cpu.loss_until == Time::MIN);
+        silent.map(|(number, _)| Gap::omitted(number)).collect()
+    }
+
+    /// A CPU with nothing left was overwritten by the time that all the others had begun.
+    fn overwritten_starts(&self) -> Vec<Gap> {
+        let start_of = |cpu: &CpuSightings| cpu.events.map(|events| events.from);
+        let Some(latest) = self.cpus.iter().filter_map(start_of).max() else { return Vec::new() };
+        self.unstated_cpus()
+            .map(|(number, cpu)| Gap::late_start(number, start_of(cpu).unwrap_or(latest)))
+            .collect()
+    }
+
+    fn late_starts(&self) -> impl Iterator<Item = Gap> {
+        self.unstated_cpus().filter_map(|(number, cpu)| {
+            let first = cpu.switches?.from;
+            let missed_a_run = cpu.unanswered_wakes.is_some_and(|wakes| wakes.from < first)
+                || self.lacks_wake_ups_only_in(cpu.resumes_at_first, cpu);
+            (cpu.started_late || missed_a_run).then(|| Gap::late_start(number, first))
+        })
+    }
+
+    fn early_ends(&self) -> impl Iterator<Item = Gap> {
+        self.unstated_cpus().filter_map(|(number, cpu)| {
+            let last = cpu.switches?.to;
+            let missed_a_run = cpu.unanswered_wakes.is_some_and(|wakes| wakes.to > last)
+                || self.lacks_wake_ups_only_in(self.resumes.since(cpu.resumes_at_latest), cpu);
+            let span = Span::new(last + 1, Time::MAX);
+            let gap = Gap { span, cpu: Some(number), cause: GapCause::EarlyEnd };
+            ((cpu.is_deserted || missed_a_run) && cpu.loss_until <= last).then_some(gap)
+        })
+    }
+}

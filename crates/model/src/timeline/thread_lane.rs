@@ -1,0 +1,232 @@
+//! The queries on a thread's lane.
+
+use runlane_trace::base::prefetch;
+use runlane_trace::event::{Segment, Span, State, Time};
+
+use super::lane_store::LaneStore;
+use super::peaks::Stretch;
+use super::shares::{Shares, SumWalk};
+use super::totals::Totals;
+use super::turn::{BlockSegments, OFF, READY, RUN};
+use crate::store::arena::Arena;
+
+/// The cache lines of a usual block that hold all that totals need.
+const SUMMED_LINES: usize = 7;
+/// Summing so many lanes takes about as long as a read from memory.
+const LANES_PER_FETCH: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct ThreadLane<'a> {
+    pub(super) store: &'a LaneStore,
+    pub(super) arena: &'a Arena,
+}
+
+impl<'a> ThreadLane<'a> {
+    pub fn life(self) -> Span {
+        self.store.life
+    }
+
+    /// Over all of its life.
+    pub fn lifetime_shares(self) -> Shares {
+        let [running, ready, unknown] = self.store.sums;
+        Shares { running, ready, unknown, waiting: self.life().nanos() - running - ready - unknown }
+    }
+
+    /// The same in full, with the waits in no order.
+    pub fn lifetime_totals(self) -> Totals {
+        self.store.lifetime_totals()
+    }
+
+    #[inline]
+    fn block_segments(self, block: usize, from: Time) -> BlockSegments<'a> {
+        BlockSegments::new(self.store.rows.block(self.arena, block), from)
+    }
+
+    /// The stretches that end after `time`, and those of no length at it.
+    pub fn segments_from(self, time: Time) -> impl Iterator<Item = Segment> + 'a {
+        let blocks = self.store.rows.block_before(self.arena, time)..self.store.rows.block_count();
+        blocks
+            .flat_map(move |block| self.block_segments(block, time))
+            .skip_while(move |segment| segment.span.to <= time && segment.span.from < time)
+    }
+
+    /// The stretches that start at or before `time`, latest first.
+    pub fn segments_back_from(self, time: Time) -> impl Iterator<Item = Segment> + 'a {
+        let blocks = (0..=self.store.rows.block_before(self.arena, time + 1)).rev();
+        let reversed = move |block: usize| {
+            self.block_segments(block, Time::MIN).collect::<Vec<Segment>>().into_iter().rev()
+        };
+        blocks.flat_map(reversed).skip_while(move |segment| segment.span.from > time)
+    }
+
+    /// The stretches within `span`, whole. A run that starts at its very end is one of them.
+    pub fn segments_in(self, span: Span) -> impl Iterator<Item = Segment> + 'a {
+        self.segments_from(span.from).take_while(move |segment| segment.span.from <= span.to)
+    }
+
+    pub fn segment_at(self, time: Time) -> Option<Segment> {
+        self.segments_from(time)
+            .find(|segment| segment.span.to > time)
+            .filter(|segment| segment.span.from <= time)
+    }
+
+    /// Up to `time`. Runs that start at `time` itself count if `inclusive`. Also whether a run spans it.
+    fn totals_until(self, time: Time, inclusive: bool) -> (Totals, bool) {
+        let store = self.store;
+        if time > store.life.to || inclusive && time == store.life.to {
+            return (self.lifetime_totals(), false);
+        }
+        let (first, mut totals) = store.totals_near(self.arena, store.rows.block_before(self.arena, time));
+        let mut is_mid_run = false;
+        for block in first..store.rows.block_count() {
+            let block = store.rows.block(self.arena, block);
+            for Segment { span, state } in BlockSegments::counting(block, time, &mut totals) {
+                if span.from > time || span.from == time && !inclusive {
+                    return (totals, is_mid_run);
+                }
+                totals.count(state, span.to.min(time) - span.from);
+                is_mid_run = state.is_running() && span.to > time;
+            }
+        }
+        (totals, is_mid_run)
+    }
+
+    /// Yields each lane, and meanwhile asks for later ones and their blocks at both ends of `span`.
+    #[inline]
+    pub fn prefetched(lanes: &[ThreadLane<'a>], span: Span) -> impl Iterator<Item = ThreadLane<'a>> {
+        lanes.iter().enumerate().map(move |(place, &lane)| {
+            // Each step reads what the one before it asked for.
+            let ahead = |steps: usize| lanes.get(place + steps * LANES_PER_FETCH);
+            if let Some(far) = ahead(3) {
+                prefetch::all_of(far.store);
+            }
+            if let Some(nearer) = ahead(2) {
+                nearer.store.rows.prefetch_index();
+            }
+            if let Some(ThreadLane { store, arena }) = ahead(1) {
+                for time in [span.from, span.to] {
+                    store.rows.prefetch_block(arena, store.rows.block_before(arena, time), SUMMED_LINES);
+                }
+            }
+            lane
+        })
+    }
+
+    pub fn totals(self, span: Span) -> Totals {
+        let (mut totals, _) = self.totals_until(span.to, true);
+        let (before, is_mid_run) = self.totals_until(span.from, false);
+        totals.subtract(&before);
+        totals.switches += u64::from(is_mid_run);
+        totals
+    }
+
+    /// Exact shares between each two of the ascending `edges`.
+    pub fn shares(self, edges: &[Time]) -> Vec<Shares> {
+        let (rows, life) = (&self.store.rows, self.life());
+        let mut sums = Vec::with_capacity(edges.len());
+        for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
+            let mut walk = SumWalk::new(rows.block(self.arena, same_block[0]));
+            for edge in &edges[sums.len()..][..same_block.len()] {
+                sums.push(walk.sums_until(life.clamp(*edge)));
+            }
+        }
+        sums.windows(2).map(|pair| pair[1].since(pair[0])).collect()
+    }
+
+    /// Less than [`Self::totals`], in less than half the time.
+    pub fn shares_in(self, span: Span) -> Shares {
+        let rows = &self.store.rows;
+        let until = |time: Time| {
+            SumWalk::new(rows.block(self.arena, rows.block_before(self.arena, time)))
+                .sums_until(self.life().clamp(time))
+        };
+        until(span.to).since(until(span.from))
+    }
+
+    /// Adds its running time between each two of the ascending `edges` to `sums`.
+    ///
+    /// It goes by runs and not by edges, so a thread that seldom runs costs little.
+    pub fn add_running(self, edges: &[Time], sums: &mut [u64]) {
+        let (rows, &[from, .., to]) = (&self.store.rows, edges) else { return };
+        let cells_per_nano = sums.len() as f64 / (to - from).max(1) as f64;
+        // On a screen the edges are evenly spaced, so the guess is right or next to it.
+        let cell_at = |time: Time| {
+            let mut cell =
+                (((time - from) as i64 as f64 * cells_per_nano) as u32 as usize).min(edges.len() - 2);
+            while cell > 0 && edges[cell] > time {
+                cell -= 1;
+            }
+            while edges.get(cell + 1).is_some_and(|&edge| edge <= time) {
+                cell += 1;
+            }
+            cell
+        };
+        let mut number = rows.block_before(self.arena, from);
+        while rows.block_start(self.arena, number) < to {
+            let block = rows.block(self.arena, number);
+            let cell = cell_at(block.start);
+            if block.start >= from && rows.block_start(self.arena, number + 1) < edges[cell + 1] {
+                number = rows.block_before(self.arena, edges[cell + 1]);
+                sums[cell] =
+                    sums[cell].saturating_add(rows.block(self.arena, number).totals[0] - block.totals[0]);
+                continue;
+            }
+            let mut passed = block.start.nanos();
+            block.take_rows(
+                0,
+                [OFF, READY, RUN],
+                #[inline(always)]
+                |[off, ready, run]| {
+                    passed += off + ready + run;
+                    let (start, end) = (Time::from_nanos(passed - run), Time::from_nanos(passed));
+                    if end > from && start < to {
+                        for cell in (cell_at(start)..sums.len()).take_while(|&cell| edges[cell] < end) {
+                            sums[cell] =
+                                sums[cell].saturating_add(end.min(edges[cell + 1]) - start.max(edges[cell]));
+                        }
+                    }
+                    end < to
+                },
+            );
+            number += 1;
+        }
+    }
+
+    /// Visits, in order, the stretches that overlap `span` and last `at_least`. `visit` gives the next
+    /// minimum, or `None` to stop.
+    pub fn for_each_long(
+        self,
+        stretch: Stretch,
+        span: Span,
+        mut at_least: u64,
+        mut visit: impl FnMut(Segment) -> Option<u64>,
+    ) {
+        let store = self.store;
+        if store.longest[stretch as usize] < at_least {
+            return;
+        }
+        let (mut block, limit) = (
+            store.rows.block_before(self.arena, span.from),
+            store.rows.block_before(self.arena, span.to) + 1,
+        );
+        loop {
+            block = store.peaks.skip(block, limit, stretch, at_least);
+            if block == limit {
+                return;
+            }
+            for segment in
+                self.block_segments(block, span.from).take_while(|segment| segment.span.from < span.to)
+            {
+                let is_kind = matches!(
+                    (stretch, segment.state),
+                    (Stretch::Ready, State::Ready { .. }) | (Stretch::Waiting, State::Waiting(_))
+                );
+                if is_kind && segment.span.nanos() >= at_least && segment.span.to > span.from {
+                    let Some(next) = visit(segment) else { return };
+                    at_least = next;
+                }
+            }
+            block += 1;
+        }
+    }
+}

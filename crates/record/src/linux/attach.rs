@@ -1,0 +1,109 @@
+//! Attaching to processes that are already running, and that start threads and children meanwhile.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use anyhow::{Result, bail};
+use runlane_trace::format::perf::record::{self, RawRecord};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::machine;
+use super::records::{self, Task};
+
+/// Each round attaches to the threads that were born during the one before, so it is far shorter. The bound is for
+/// a process that starts threads without pause.
+const MAX_ROUNDS: usize = 8;
+
+/// `roots` and all their descendants, without runlane itself.
+pub fn process_tree(roots: &[u32]) -> Vec<u32> {
+    let mut children: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
+    for pid in machine::processes().into_iter().filter(|&pid| pid != std::process::id()) {
+        if let Some(parent) = machine::parent_of(pid) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let mut tree = BTreeSet::new();
+    let mut unvisited = roots.to_vec();
+    while let Some(pid) = unvisited.pop() {
+        tree.insert(pid);
+        unvisited.extend(children.remove(&pid).unwrap_or_default());
+    }
+    tree.into_iter().collect()
+}
+
+#[derive(Default)]
+pub struct Attached {
+    /// The descendants that belong to another user, and so are not recorded.
+    pub refused: BTreeSet<u32>,
+    /// A thread that was born meanwhile may have inherited events too, which would then report it twice.
+    pub may_report_twice: bool,
+}
+
+/// Calls `open_events` for each thread of `roots` and their descendants, until no new one turns up.
+pub fn attach(roots: &[u32], mut open_events: impl FnMut(u32) -> Result<()>) -> Result<Attached> {
+    let mut attached = Attached::default();
+    let mut known_tids = FxHashSet::default();
+    for round in 0..MAX_ROUNDS {
+        let known_before = known_tids.len();
+        for pid in process_tree(roots) {
+            for tid in machine::threads_of(pid).into_iter().filter(|&tid| known_tids.insert(tid)) {
+                match open_events(tid) {
+                    Err(error) if is_refusal(&error) && roots.contains(&pid) => {
+                        bail!(
+                            "process {pid} is another user's, or has changed its privileges; attach with sudo"
+                        )
+                    }
+                    Err(error) if is_refusal(&error) => _ = attached.refused.insert(pid),
+                    outcome => outcome?,
+                }
+            }
+        }
+        if known_tids.len() == known_before {
+            break;
+        }
+        attached.may_report_twice = round > 0;
+    }
+    Ok(attached)
+}
+
+fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// The state that each thread was found in. A thread that hangs or spins never switches, and would otherwise be
+/// missing from the recording.
+#[derive(Default)]
+pub struct FirstStates {
+    /// The threads that no record has shown on or off a CPU yet.
+    unseen: FxHashSet<u32>,
+}
+
+impl FirstStates {
+    /// Adds a record to `out` for each thread that is blocked now. The events must be on already.
+    pub fn read(pids: &[u32], out: &mut Vec<u8>) -> FirstStates {
+        let mut unseen = FxHashSet::default();
+        for &pid in pids {
+            for tid in machine::threads_of(pid) {
+                let now = machine::now();
+                if machine::is_blocked(tid) {
+                    out.extend(records::found_blocked(Task { pid, tid }, now));
+                }
+                unseen.insert(tid);
+            }
+        }
+        FirstStates { unseen }
+    }
+
+    /// Takes records in time order, and returns whether to keep this one. A thread's first sample shows that it
+    /// was found running, which is added to `out`.
+    pub fn admit(&mut self, raw: &RawRecord, is_cpu_sample: bool, out: &mut Vec<u8>) -> bool {
+        if raw.kind == record::SWITCH {
+            let is_first = !self.unseen.is_empty() && self.unseen.remove(&records::task_of(raw).tid);
+            return is_first || raw.misc & record::MISC_FOUND == 0;
+        }
+        if is_cpu_sample && self.unseen.remove(&records::task_of(raw).tid) {
+            out.extend(records::found_running(raw));
+        }
+        true
+    }
+}

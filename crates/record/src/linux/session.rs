@@ -1,0 +1,310 @@
+//! One recording, from opening its events to its last byte.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use runlane_symbols::Symbolizer;
+use runlane_trace::event::RECORDER_THREAD;
+use runlane_trace::format::perf::write::Surround;
+use rustc_hash::FxHashMap;
+use rustix::process::{Resource, Rlimit, WaitId, WaitIdOptions};
+
+use super::attach::{self, Attached, FirstStates};
+use super::ending::Ending;
+use super::events::{Event, Layout, Powers};
+use super::file::{self, Draft};
+use super::keeper::{Keeper, MARKER_VARIABLE};
+use super::rings::Rings;
+use super::sieve::Sieve;
+use super::watcher::{self, Watcher};
+use super::work::{Destination, Outcome, Sources, Work};
+use super::{Plan, Shared, Target, inheritance, machine, records, signals};
+
+/// Ring size for each CPU, reduced to fit `ALL_RINGS_BYTES`.
+const RING_BYTES: usize = 8 << 20;
+const ALL_RINGS_BYTES: usize = 256 << 20;
+
+/// Its events are open, and nothing has been started or written.
+pub struct Session {
+    plan: Plan,
+    powers: Powers,
+    events: Vec<Event>,
+    rings: Rings,
+    watcher: Watcher,
+    keeper: Option<Keeper>,
+    attached: Attached,
+    surround: Surround,
+    /// Before it was raised for our events.
+    descriptor_limit: Rlimit,
+}
+
+pub struct Recording {
+    shared: Arc<Shared>,
+    thread: JoinHandle<Option<Outcome>>,
+    signals: signal_hook::iterator::Handle,
+}
+
+/// A recording that is over. Its command may still be running.
+pub struct Ended {
+    pub outcome: Outcome,
+    /// The pids and names of the recorded processes that have outlived the target.
+    pub survivors: Vec<(u32, String)>,
+    shared: Arc<Shared>,
+    signals: signal_hook::iterator::Handle,
+}
+
+/// In a background job, reading the terminal would stop us.
+fn has_the_terminal() -> bool {
+    io::stdin().is_terminal()
+        && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+}
+
+/// The other ends of the command's pipes must see it close them, so we keep no copy.
+fn release_pipes() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    if !io::stdin().is_terminal() {
+        rustix::stdio::dup2_stdin(&null)?;
+    }
+    if !io::stdout().is_terminal() {
+        rustix::stdio::dup2_stdout(&null)?;
+    }
+    Ok(())
+}
+
+impl Session {
+    /// The calling thread must live until the recording has ended, since the rings are its.
+    pub fn open(mut plan: Plan) -> Result<Session> {
+        if let Target::Processes(ids) = &mut plan.target {
+            for id in ids {
+                *id = machine::process_of(*id).with_context(|| format!("no process has the pid {id}"))?;
+            }
+        }
+        let cpus = machine::online_cpus()
+            .context("/sys/devices/system/cpu/online cannot be read; mount sysfs at /sys")?;
+        let powers = Powers::probe(&plan.target, cpus[0])?;
+        let descriptor_limit = rustix::process::getrlimit(Resource::Nofile);
+        // If it stays as it is, opening an event says so.
+        let _ = rustix::process::setrlimit(
+            Resource::Nofile,
+            Rlimit { current: descriptor_limit.maximum, ..descriptor_limit },
+        );
+        inheritance::keep_exit_codes();
+        let mut watcher = Watcher::new(&cpus)?;
+        // Started any later, it would inherit the command's events.
+        let keeper = plan.command.as_ref().map(|_| Keeper::start(watcher.markers())).transpose();
+        let keeper = keeper.map_err(|error| anyhow!("runlane cannot start its helper process: {error}"))?;
+
+        let events = powers.events(&plan.target, plan.frequency);
+        let execs = [watcher::exec_event(&plan.target)];
+        let ring_bytes = RING_BYTES.min(ALL_RINGS_BYTES / cpus.len().next_power_of_two());
+        let mut rings = Rings::new(ring_bytes, false, &cpus)?;
+        let starts_at_exec = plan.target == Target::Command;
+        let mut open_on = |tid: Option<u32>| {
+            rings.open(&events, tid, starts_at_exec, powers)?;
+            watcher.rings.open(&execs, tid, starts_at_exec, powers)
+        };
+        open_on(None)?;
+        let attached = match &plan.target {
+            Target::Processes(pids) => attach::attach(pids, |tid| open_on(Some(tid)))?,
+            // The command inherits this thread's events, and they start when it runs its program.
+            Target::Command => {
+                open_on(Some(rustix::thread::gettid().as_raw_nonzero().get() as u32))?;
+                Attached::default()
+            }
+            Target::Machine => Attached::default(),
+        };
+        let surround = file::surround(&events, &rings.opened, &cpus);
+        Ok(Session { plan, powers, events, rings, watcher, keeper, attached, surround, descriptor_limit })
+    }
+
+    /// One line for each thing that is not recorded, with how to get it.
+    pub fn left_out(&self) -> Vec<String> {
+        let mut lines = Vec::from_iter(self.powers.left_out(&self.plan.target).map(str::to_owned));
+        if !self.attached.refused.is_empty() {
+            let count = self.attached.refused.len();
+            lines.push(format!(
+                "left out: child processes that run as another user ({count}); sudo adds them"
+            ));
+        }
+        lines
+    }
+
+    pub fn takes_enter(&self) -> bool {
+        self.plan.command.is_none() && self.plan.capture.is_none() && has_the_terminal()
+    }
+
+    /// What holds for any part of the recording.
+    fn lasting_records(&self) -> Vec<u8> {
+        let kernel = if self.powers.sees_kernel() { machine::kernel_records() } else { Vec::new() };
+        let cgroups = if self.powers.has_cgroups() { machine::cgroup_records() } else { Vec::new() };
+        [file::opening_records(&self.rings.opened), kernel, cgroups].concat()
+    }
+
+    /// The recorded processes that are already there.
+    fn existing_processes(&self) -> Vec<u32> {
+        match &self.plan.target {
+            Target::Command => Vec::new(),
+            Target::Processes(roots) => {
+                let mut tree = attach::process_tree(roots);
+                tree.retain(|pid| !self.attached.refused.contains(pid));
+                tree
+            }
+            Target::Machine => machine::processes(),
+        }
+    }
+
+    fn layouts(&self) -> FxHashMap<u64, Layout> {
+        let mut layouts = FxHashMap::default();
+        for opened in &self.rings.opened {
+            let on_task = opened.tid.map(|_| (opened.event, opened.cpu));
+            let layout = self.events[opened.event].layout(&self.plan.target);
+            layouts.insert(opened.counter.id(), Layout { on_task, ..layout });
+        }
+        layouts
+    }
+
+    fn spawn(&self, mut command: Command) -> Result<Child> {
+        if let Some(capture) = &self.plan.capture {
+            command.stdin(Stdio::null()).stdout(capture.try_clone()?);
+            if io::stderr().is_terminal() {
+                command.stderr(capture.try_clone()?);
+            }
+        }
+        if let Some(keeper) = &self.keeper {
+            command.env(MARKER_VARIABLE, keeper.marker_path());
+        }
+        inheritance::pass_on(&mut command, self.descriptor_limit);
+        let child = crate::spawn(&mut command)?;
+        let _ = release_pipes();
+        Ok(child)
+    }
+
+    /// A new file is there at once, unless this is a flight recorder. `symbolizer` finds the tables for unwinding.
+    ///
+    /// All that can fail comes before the command is started, so an error never leaves it running alone.
+    pub fn start(mut self, symbolizer: Arc<Symbolizer>) -> Result<Recording> {
+        let takes_enter = self.takes_enter();
+        let lasting = self.lasting_records();
+        let shared = Arc::new(Shared::default());
+        let signals = signals::relay(Arc::clone(&shared), self.plan.flight.is_some())?;
+        let path = &self.plan.path;
+        let draft = match self.plan.flight {
+            Some(_) => None,
+            None => Some(Draft::create(path, &self.surround).map_err(|error| {
+                anyhow!(
+                    "{}: {error}. Nothing was started; make room, or name another file with -o",
+                    path.display()
+                )
+            })?),
+        };
+        // The threads that it starts have its name too.
+        let (starter, started) = mpsc::channel::<(Work, Sources, Destination)>();
+        let thread = thread::Builder::new().name(RECORDER_THREAD.to_owned()).spawn(move || {
+            started.recv().ok().map(|(work, sources, destination)| work.run(sources, destination))
+        })?;
+
+        let began = machine::now();
+        self.watcher.rings.enable(&self.plan.target)?;
+        self.rings.enable(&self.plan.target)?;
+        // Listed once the events are on, so that nothing falls between the two.
+        let enabled_at = machine::now();
+        let pids = self.existing_processes();
+        let first_states = match self.plan.target {
+            Target::Processes(_) => FirstStates::read(&pids, &mut shared.own_records.lock()),
+            Target::Command | Target::Machine => FirstStates::default(),
+        };
+        if self.plan.target != Target::Command {
+            shared.own_records.lock().extend(records::heartbeat(enabled_at));
+        }
+        let listing = machine::listing(&pids);
+        let layouts = self.layouts();
+
+        let mut command = shared.command.lock();
+        *command = self.plan.command.take().map(|command| self.spawn(command)).transpose()?;
+        let command_pid = command.as_ref().map_or(0, Child::id);
+        *shared.keeper.lock() = self.keeper;
+        drop(command);
+
+        let Session { plan, rings, watcher, surround, attached, .. } = self;
+        let ending = Ending {
+            target: plan.target,
+            deadline: plan.duration.map(|duration| Instant::now() + duration),
+            takes_enter,
+            waits_for_children: plan.waits_for_children,
+            all_dead_since: None,
+        };
+        let sieve = Sieve::new(machine::is_in_pid_namespace(), attached.may_report_twice);
+        let work = Work {
+            path: plan.path,
+            may_replace: plan.may_replace,
+            surround,
+            lasting,
+            listing,
+            layouts,
+            symbolizer,
+            began,
+            command_pid,
+            shared: Arc::clone(&shared),
+        };
+        // What --force replaces has stayed until the command has started.
+        let destination = match (draft, plan.flight) {
+            (Some(draft), _) => Destination::File(draft.publish(&work.path, work.may_replace)),
+            (None, Some(flight)) => Destination::Window(flight),
+            (None, None) => unreachable!("only a flight recorder has no draft"),
+        };
+        let _ = starter.send((work, Sources { rings, watcher, ending, sieve, first_states }, destination));
+        Ok(Recording { shared, thread, signals })
+    }
+}
+
+impl Recording {
+    pub fn stop(&self) {
+        self.shared.stop();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    pub fn wait(self) -> Ended {
+        // Even after a panic, the command must be waited for.
+        let outcome = self.thread.join().ok().flatten();
+        let outcome = outcome.unwrap_or_else(|| Outcome::of(Err(io::Error::other("the recorder failed"))));
+        let mut survivors = Vec::new();
+        if outcome.has_target_exited {
+            let pids = self.shared.recorded_pids.lock().1.clone();
+            let living = pids.into_iter().filter(|&pid| machine::is_alive(pid));
+            survivors.extend(living.filter_map(|pid| Some((pid, machine::name_of(pid)?))));
+        }
+        Ended { outcome, survivors, shared: self.shared, signals: self.signals }
+    }
+}
+
+impl Ended {
+    /// The programs that the kernel stopped recording.
+    pub fn escaped(&self) -> Vec<String> {
+        self.shared.escaped.lock().iter().cloned().collect()
+    }
+
+    pub fn is_command_running(&self) -> bool {
+        self.shared.running_command().is_some()
+    }
+
+    /// Until then, signals are still passed on to it.
+    pub fn wait_for_command(&self) -> io::Result<Option<ExitStatus>> {
+        // This does not reap it, and so needs no lock that a signal would have to wait for.
+        while let Some(pid) = self.shared.running_command() {
+            let _ = rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        }
+        self.signals.close();
+        if let Some(keeper) = self.shared.keeper.lock().take() {
+            keeper.release(&Vec::from_iter(self.survivors.iter().map(|&(pid, _)| pid)));
+        }
+        self.shared.command.lock().as_mut().map(Child::wait).transpose()
+    }
+}

@@ -1,0 +1,161 @@
+//! Which of the kernel's records belong in a recording of some tasks.
+//!
+//! Wake-ups and disk requests happen in whichever task is running, so they are taken from the whole machine, and
+//! those of other processes are dropped here.
+
+use runlane_trace::base::bytes::{u32_at, u64_at};
+use runlane_trace::format::perf::record::{self, RawRecord};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::census::{Census, family_in};
+use super::events::{Layout, Role};
+use super::records;
+
+/// In every tracepoint's payload: the running thread, as the host numbers it.
+const HOST_TID_AT: usize = 4;
+/// The kernel's stamp for a thread that has given up its id.
+const DYING: u32 = u32::MAX;
+
+/// The id of the copy of each event that is listened to, by the event's place and its CPU.
+type ChosenCopies = FxHashMap<(usize, u32), u64>;
+
+#[derive(Default)]
+pub struct Sieve {
+    /// Set in a pid namespace, where payloads have the host's tids and all else has the namespace's.
+    host_tids: Option<HostTids>,
+    /// The device and first sector of each request that a recorded thread has issued and that has not ended.
+    open_requests: FxHashSet<(u32, u64)>,
+    /// By thread. Set if a thread may have two copies of an event.
+    chosen_copies: Option<FxHashMap<u32, ChosenCopies>>,
+}
+
+#[derive(Default)]
+struct HostTids {
+    recorded: FxHashSet<u32>,
+    by_inner_tid: FxHashMap<u32, u32>,
+}
+
+impl Sieve {
+    pub fn new(is_in_pid_namespace: bool, may_report_twice: bool) -> Sieve {
+        Sieve {
+            host_tids: is_in_pid_namespace.then(HostTids::default),
+            open_requests: FxHashSet::default(),
+            chosen_copies: may_report_twice.then(FxHashMap::default),
+        }
+    }
+
+    /// Takes records in time order, before `census` does. `layout` is that of the record's event.
+    pub fn admit(&mut self, raw: &RawRecord, layout: &Layout, census: &Census) -> bool {
+        if self.is_second_copy(raw, layout) {
+            return false;
+        }
+        if raw.kind == record::EXIT
+            && let Some(tids) = &mut self.host_tids
+            && let Some(host) = family_in(raw).and_then(|(task, _)| tids.by_inner_tid.remove(&task.tid))
+        {
+            tids.recorded.remove(&host);
+        }
+        match layout.payload(raw) {
+            Some(payload) => self.admit_tracepoint(records::task_of(raw).tid, payload, layout.role, census),
+            None => true,
+        }
+    }
+
+    fn admit_tracepoint(&mut self, running: u32, payload: &[u8], role: Role, census: &Census) -> bool {
+        let is_by_recorded_thread = census.has_thread(running);
+        if is_by_recorded_thread
+            && let Some(tids) = &mut self.host_tids
+            && let Some(host) = u32_at(payload, HOST_TID_AT)
+        {
+            tids.by_inner_tid.insert(running, host);
+            tids.recorded.insert(host);
+        }
+        match role {
+            Role::CpuSample | Role::Other => true,
+            Role::WakeUp { woken_at, is_first } => {
+                let Some(woken) = u32_at(payload, woken_at) else { return false };
+                match &mut self.host_tids {
+                    None => census.has_thread(woken),
+                    // Whatever a recorded thread starts is recorded too, and has had no event yet.
+                    Some(tids) if is_first && is_by_recorded_thread => {
+                        tids.recorded.insert(woken);
+                        true
+                    }
+                    Some(tids) => tids.recorded.contains(&woken),
+                }
+            }
+            Role::DiskRequest { device_at, sector_at, is_issue } => {
+                let Some(request) = u32_at(payload, device_at).zip(u64_at(payload, sector_at)) else {
+                    return false;
+                };
+                // The kernel ends a flush at the highest sector, having issued it at 0.
+                let request = if request.1 == u64::MAX { (request.0, 0) } else { request };
+                if !is_issue {
+                    return self.open_requests.remove(&request);
+                }
+                if is_by_recorded_thread {
+                    self.open_requests.insert(request);
+                }
+                is_by_recorded_thread
+            }
+        }
+    }
+
+    fn is_second_copy(&mut self, raw: &RawRecord, layout: &Layout) -> bool {
+        let (Some(chosen), Some(opening)) = (&mut self.chosen_copies, layout.on_task) else { return false };
+        let tid = records::task_of(raw).tid;
+        if tid == DYING || raw.kind == record::LOST {
+            return false;
+        }
+        let id = records::event_of(raw);
+        if *chosen.entry(tid).or_default().entry(opening).or_insert(id) != id {
+            return true;
+        }
+        // The tid may have been another thread's, which had other copies.
+        if raw.kind == record::FORK
+            && let Some((child, _)) = family_in(raw)
+        {
+            chosen.remove(&child.tid);
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linux::records::Task;
+
+    fn census_of(tid: u32) -> Census {
+        let mut census = Census::default();
+        census.apply(&RawRecord::parse(&records::listed_name(Task::main_of(tid), b"own")).unwrap());
+        census
+    }
+
+    fn payload(host_tid: u32, field: u32, sector: u64) -> Vec<u8> {
+        [&[0; 4][..], &host_tid.to_le_bytes(), &field.to_le_bytes(), &sector.to_le_bytes()].concat()
+    }
+
+    #[test]
+    fn in_a_pid_namespace_wake_ups_go_by_the_hosts_tids() {
+        let (mut sieve, census) = (Sieve::new(true, false), census_of(7));
+        let waking = Role::WakeUp { woken_at: 8, is_first: false };
+        assert!(sieve.admit_tracepoint(7, &payload(5007, 0, 0), Role::Other, &census));
+        assert!(sieve.admit_tracepoint(0, &payload(0, 5007, 0), waking, &census));
+        assert!(!sieve.admit_tracepoint(0, &payload(0, 7, 0), waking, &census));
+        let first = Role::WakeUp { woken_at: 8, is_first: true };
+        assert!(sieve.admit_tracepoint(7, &payload(5007, 5008, 0), first, &census));
+        assert!(!sieve.admit_tracepoint(0, &payload(99, 100, 0), first, &census));
+    }
+
+    #[test]
+    fn only_the_recorded_threads_disk_requests_are_kept() {
+        let (mut sieve, census) = (Sieve::new(false, false), census_of(7));
+        let mut admit = |running: u32, sector: u64, is_issue: bool| {
+            let role = Role::DiskRequest { device_at: 8, sector_at: 12, is_issue };
+            sieve.admit_tracepoint(running, &payload(running, 1, sector), role, &census)
+        };
+        assert_eq!([admit(7, 100, true), admit(9, 200, true)], [true, false]);
+        assert_eq!([admit(7, 200, false), admit(9, 100, false), admit(9, 100, false)], [false, true, false]);
+    }
+}

@@ -1,0 +1,50 @@
+//! The file that `perf archive` writes, unpacked into a folder for each build id.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use runlane_trace::base::bytes::text;
+use runlane_trace::base::limits;
+use runlane_trace::base::monitor::Monitor;
+use tempfile::TempDir;
+
+use super::Lack;
+use super::files::{self, parts};
+
+pub fn unpack(path: &Path, monitor: &Monitor) -> Result<TempDir, Lack> {
+    let file = files::open(path, limits::SYMBOL_FILE_BYTES)?;
+    let folder = tempfile::tempdir().map_err(|error| Lack::unreadable(path, error))?;
+    unpack_into(file, folder.path(), monitor).map_err(|error| {
+        Lack::unreadable(path, format!("it is damaged or not a `perf archive` ({error})"))
+    })?;
+    Ok(folder)
+}
+
+fn unpack_into(file: File, folder: &Path, monitor: &Monitor) -> io::Result<()> {
+    let limit = limits::unpacked_bytes(file.metadata()?.len()).min(limits::SYMBOL_FILE_BYTES);
+    let mut packed = BufReader::new(file);
+    let plain: Box<dyn Read> = match packed.fill_buf()?.starts_with(b"BZh") {
+        true => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+        false => Box::new(packed),
+    };
+    for entry in tar::Archive::new(plain.take(limit)).entries()?.take_while(|_| !monitor.is_stopped()) {
+        let mut entry = entry?;
+        let path = text(&entry.path_bytes());
+        // Only hexadecimal digits and these few words choose where a file goes.
+        let (id, name) = match parts(&path)[..] {
+            [.., id, name @ ("elf" | "debug" | "vdso" | "kallsyms")] => (id, name),
+            [.., "[kernel.kallsyms]", id] => (id, "kallsyms"),
+            [.., id] => (id, "elf"),
+            [] => continue,
+        };
+        if entry.header().entry_type().is_file()
+            && (16..=64).contains(&id.len())
+            && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        {
+            fs::create_dir_all(folder.join(id))?;
+            io::copy(&mut entry, &mut File::create(folder.join(id).join(name))?)?;
+        }
+    }
+    Ok(())
+}

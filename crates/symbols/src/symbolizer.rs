@@ -1,0 +1,206 @@
+//! Gives frames their names, a module at a time. No file stays open or in memory afterwards.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use runlane_trace::base::contained::contained;
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::base::parallel;
+use runlane_trace::stacks::{Frame, FrameId, Module, ModuleId, ModuleKind, StackTable, Symbols};
+use tempfile::TempDir;
+
+use super::files::FileFacts;
+use super::kernel::KernelSymbols;
+use super::running::Remembered;
+use super::split_dwarf::Companions;
+use super::{Lack, Names, Sources, archive, dwarf, elf};
+
+/// The default looks nowhere but at the recorded paths.
+#[derive(Default)]
+pub struct Symbolizer {
+    pub sources: Sources,
+    /// The user who owns the trace's file.
+    pub(super) trace_owner: Option<u32>,
+    /// Set while recording.
+    pub(super) remembered: Option<Remembered>,
+    archives: Vec<PathBuf>,
+    unpacked: OnceLock<Vec<Result<TempDir, Lack>>>,
+}
+
+/// Names for some frames of one module, and what keeps it from having more.
+type Resolved = (Vec<Option<Symbols>>, Option<Lack>);
+
+impl Symbolizer {
+    /// `trace` is its file, beside which perf and WPR leave symbols.
+    pub fn new(mut sources: Sources, trace: &Path) -> Symbolizer {
+        let beside = |ending: &str| {
+            PathBuf::from([trace.as_os_str(), ending.as_ref()].into_iter().collect::<std::ffi::OsString>())
+        };
+        let mut archives: Vec<PathBuf> = sources.folders.extract_if(.., |path| !path.is_dir()).collect();
+        archives.extend(Some(beside(".tar.bz2")).filter(|archive| archive.is_file()));
+        sources.stores.push(beside(".NGENPDB"));
+        sources.stores.retain(|store| store.is_dir());
+        let trace_owner = trace.metadata().ok().as_ref().and_then(FileFacts::of).map(|file| file.owner);
+        Symbolizer { sources, trace_owner, remembered: None, archives, unpacked: OnceLock::new() }
+    }
+
+    /// For programs that are running now. It holds on to the binaries that it finds, until [`Self::release_files`].
+    pub fn for_recorder(sources: Sources) -> Symbolizer {
+        Symbolizer { remembered: Some(Remembered::default()), ..Symbolizer::new(sources, Path::new("")) }
+    }
+
+    /// Notes whose map of generated code is this process's, while it still runs.
+    pub fn remember_runtime(&self, pid: u32) {
+        self.remembered.iter().for_each(|remembered| remembered.add_runtime(pid));
+    }
+
+    pub fn release_files(&self) {
+        self.remembered.iter().for_each(Remembered::release);
+    }
+
+    pub(super) fn unpack_archives(&self, monitor: &Monitor) -> &[Result<TempDir, Lack>] {
+        self.unpacked
+            .get_or_init(|| self.archives.iter().map(|path| archive::unpack(path, monitor)).collect())
+    }
+
+    pub(super) fn all_folders(&self) -> impl Iterator<Item = &Path> {
+        let unpacked = self.unpacked.get().into_iter().flatten().flatten().map(TempDir::path);
+        let sources = &self.sources;
+        sources
+            .folders
+            .iter()
+            .chain(&sources.stores)
+            .chain(&sources.cache)
+            .map(PathBuf::as_path)
+            .chain(unpacked)
+    }
+
+    /// Names the frames that `is_wanted`, from files on this machine. Some are left if `monitor` is stopped.
+    pub fn resolve(
+        &self,
+        table: &StackTable,
+        is_wanted: &dyn Fn(FrameId) -> bool,
+        names: &mut Names,
+        monitor: &Monitor,
+    ) {
+        let mut wanted: Vec<(ModuleId, Vec<FrameId>)> =
+            (0..table.modules().len() as u32).map(|id| (ModuleId(id), Vec::new())).collect();
+        for (id, frame) in (0..).map(FrameId).zip(table.frames()) {
+            if let Some(module) =
+                frame.module.filter(|&module| is_wanted(id) && could_gain(frame, table.module(module)))
+            {
+                wanted[module.at()].1.push(id);
+            }
+        }
+        wanted.retain(|(_, frames)| !frames.is_empty());
+        monitor.begin("reading symbols", wanted.len() as u64);
+        let bad_archive = self.unpack_archives(monitor).iter().find_map(|folder| folder.as_ref().err());
+        let kallsyms = OnceLock::new();
+        let resolve = |(module, frames): &(ModuleId, Vec<FrameId>), (): &mut ()| -> Resolved {
+            let (module, frames) =
+                (table.module(*module), frames.iter().map(|&id| table.frame(id)).collect::<Vec<_>>());
+            let resolved = contained(|| self.resolve_module(table, module, &frames, &kallsyms, monitor));
+            let resolved = resolved.unwrap_or_else(|| {
+                Err(Lack::unreadable(Path::new(module.name()), "its symbol file is damaged"))
+            });
+            resolved.unwrap_or_else(|lack| {
+                (Vec::new(), Some(lack.max(bad_archive.cloned().unwrap_or(Lack::NotFound))))
+            })
+        };
+        parallel::in_order(&wanted, resolve, |results| {
+            for (done, ((module, frames), (found, lack))) in (1..).zip(wanted.iter().zip(results)) {
+                for (frame, symbols) in frames.iter().zip(found).filter(|(_, symbols)| symbols.is_some()) {
+                    names.frames[frame.at()] = symbols;
+                }
+                names.lacks.remove(module);
+                names.lacks.extend(lack.map(|lack| (*module, lack)));
+                if monitor.reach(done).is_err() {
+                    break;
+                }
+            }
+        });
+    }
+
+    /// Asks the servers for what [`Self::resolve`] lacked, and names the frames again. True if anything came.
+    pub fn fetch(
+        &self,
+        table: &StackTable,
+        is_wanted: &dyn Fn(FrameId) -> bool,
+        names: &mut Names,
+        #[cfg_attr(not(feature = "servers"), expect(unused_variables))] monitor: &Monitor,
+    ) -> bool {
+        #[cfg(feature = "servers")]
+        let fetched = super::servers::fetch(self, table, names, monitor);
+        #[cfg(not(feature = "servers"))]
+        let fetched: Vec<ModuleId> = Vec::new();
+        let is_new = |frame: FrameId| {
+            is_wanted(frame) && table.frame(frame).module.is_some_and(|module| fetched.contains(&module))
+        };
+        if !fetched.is_empty() {
+            // What came before a stop is still used.
+            self.resolve(table, &is_new, names, &Monitor::default());
+        }
+        !fetched.is_empty()
+    }
+
+    /// Whether unwinding would find it.
+    pub fn has_binary(&self, module: &Module, monitor: &Monitor) -> bool {
+        self.unpack_archives(monitor);
+        contained(|| self.find_elf(module).is_ok_and(|found| found.binary.is_some())) == Some(true)
+    }
+
+    fn resolve_module(
+        &self,
+        table: &StackTable,
+        module: &Module,
+        frames: &[&Frame],
+        kallsyms: &OnceLock<Result<KernelSymbols, Lack>>,
+        monitor: &Monitor,
+    ) -> Result<Resolved, Lack> {
+        let names = match module.kind {
+            ModuleKind::Elf | ModuleKind::LinkedElf => return self.resolve_in_elf(module, frames, monitor),
+            ModuleKind::Pe | ModuleKind::Driver => self.resolve_in_pdb(module, frames, monitor)?,
+            ModuleKind::Jit => self.resolve_generated(table, module, frames)?,
+            ModuleKind::LinuxKernel if let Some(names) = self.resolve_in_vmlinux(module, frames, monitor) => {
+                names
+            }
+            ModuleKind::LinuxKernel | ModuleKind::LinuxModule => {
+                let kernels = table.modules().iter().filter(|module| module.kind == ModuleKind::LinuxKernel);
+                let kernel = kernels.max_by_key(|kernel| kernel.anchor.is_some()).unwrap_or(module);
+                let symbols =
+                    kallsyms.get_or_init(|| self.find_kallsyms(kernel)).as_ref().map_err(Lack::clone)?;
+                frames.iter().map(|frame| symbols.name(module, frame)).collect()
+            }
+        };
+        Ok((names, None))
+    }
+
+    fn resolve_in_elf(
+        &self,
+        module: &Module,
+        frames: &[&Frame],
+        monitor: &Monitor,
+    ) -> Result<Resolved, Lack> {
+        let found = self.find_elf(module)?;
+        let files = found.files().map(|file| file.parsed()).collect::<Result<Vec<_>, Lack>>()?;
+        let path = found.files().map(|file| file.path.clone()).next().unwrap_or_default();
+        let addresses: Vec<Option<u64>> = match module.kind {
+            ModuleKind::Elf if found.binary.is_none() => return Err(Lack::NoBinary(path)),
+            ModuleKind::Elf => {
+                let segments = elf::segments(&files[0]);
+                frames.iter().map(|frame| segments.address_of(frame.instruction()?)).collect()
+            }
+            _ => frames.iter().map(|frame| frame.instruction()).collect(),
+        };
+        let lack = (!found.files().any(|file| file.has_dwarf)).then_some(Lack::Stripped(path));
+        let companions = Companions { symbolizer: self, module, found: &found };
+        Ok((dwarf::resolve(&files, &companions, &addresses, monitor), lack))
+    }
+}
+
+/// A name from the trace stands, unless a file that is surely the right one can add lines to it.
+fn could_gain(frame: &Frame, module: &Module) -> bool {
+    let lacks_lines =
+        |given: &Symbols| given[0].file.is_none() && !module.build_id.is_empty() && !module.kind.is_kernel();
+    frame.offset.is_some() && frame.given.as_ref().is_none_or(lacks_lines)
+}

@@ -1,0 +1,395 @@
+//! The shared vocabulary: times, ids, states, events and the mark. It depends on nothing else.
+
+mod activity;
+mod contention;
+mod coverage;
+mod kinds;
+mod mark;
+mod masking;
+mod plan;
+mod problem;
+mod segment;
+mod state;
+mod surroundings;
+mod time;
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub use activity::{
+    ActivityEvent, CounterValue, DiskOperation, DiskRequest, Interrupt, InterruptKind, Leftover, Level,
+    Slice, SliceKind,
+};
+pub use contention::{Contention, Migration, Rival};
+pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilter, Watch};
+pub use kinds::Kinds;
+pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
+pub use plan::{CpuEnds, CutPlan, Ends, Origin, PlannedProcess, PlannedThread, Sections};
+pub use problem::{Problem, ProblemKind, Problems};
+pub use segment::{Cause, Occupant, Segment, State, Tenure, ThreadIndex, Wake, Waker};
+pub use state::{PriorityScale, ThreadState, WaitReason};
+pub use surroundings::{Beyond, Outsider, Surroundings};
+pub use time::{Clock, Span, Time};
+
+use crate::base::batch::Droppable;
+
+/// A thread id, as the operating system gave it. Ids are reused, and 0 is each CPU's idle task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Tid(pub u32);
+
+impl Tid {
+    /// The id under which every CPU idles.
+    pub const IDLE: Tid = Tid(0);
+}
+
+/// A process id, as the operating system gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Pid(pub u32);
+
+impl fmt::Display for Tid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A CPU passes from one thread to another. A field is `None` where the trace does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ContextSwitch {
+    /// When it happened.
+    pub time: Time,
+    /// The CPU. A per-process perf recording has none.
+    pub cpu: Option<u32>,
+    /// The thread that leaves.
+    pub outgoing: Option<Tid>,
+    /// The state that it leaves in.
+    pub outgoing_state: ThreadState,
+    /// Its priority, on the operating system's own scale.
+    pub outgoing_priority: Option<i16>,
+    /// The thread that enters.
+    pub incoming: Option<Tid>,
+    /// Its priority.
+    pub incoming_priority: Option<i16>,
+    #[doc(hidden)]
+    pub sides: Sides,
+}
+
+/// How much of a switch one record describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sides {
+    Both,
+    /// A per-task recording sees its own thread leave, and nothing of what follows.
+    Out,
+    /// The other half of an `Out`, so it is not counted again.
+    In,
+    /// The end of a run that a per-task recording shows only as an exit.
+    Implied,
+}
+
+impl Sides {
+    pub fn is_counted(self) -> bool {
+        matches!(self, Sides::Both | Sides::Out)
+    }
+}
+
+/// One entry of a Windows compact context switch batch, as recorded: it has no incoming thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CompactContextSwitch {
+    /// When it happened.
+    pub time: Time,
+    /// The CPU.
+    pub cpu: u32,
+    /// The thread that leaves.
+    pub outgoing: Tid,
+    /// The state that it leaves in, with its wait reason.
+    pub outgoing_state: ThreadState,
+    /// Its priority. The idle thread has none.
+    pub outgoing_priority: Option<i16>,
+    /// How long the incoming thread had waited, in timer ticks. Only full entries record it.
+    pub incoming_wait_ticks: Option<u32>,
+}
+
+/// A thread is made ready to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WakeUp {
+    /// When it happened.
+    pub time: Time,
+    /// The CPU on which the waking code ran.
+    pub cpu: Option<u32>,
+    /// The thread that was woken.
+    pub tid: Tid,
+    /// The thread on that CPU, if the event names it. It is the waker only in [`WakeContext::Thread`].
+    pub running: Option<Tid>,
+    /// What kind of code did the waking.
+    pub context: WakeContext,
+    /// The CPU whose queue it joins, or for `sched_waking` the one that it last ran on.
+    #[doc(hidden)]
+    pub target: Option<u16>,
+    /// False where `running` is only whom that CPU last switched to, which a gap can make wrong.
+    #[doc(hidden)]
+    pub names_running: bool,
+}
+
+/// What kind of code woke a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WakeContext {
+    /// The running thread itself.
+    Thread,
+    /// A hardware interrupt, timers included.
+    Interrupt,
+    /// A Linux soft interrupt.
+    SoftInterrupt,
+    /// A Windows deferred procedure call, timers included.
+    Dpc,
+    /// The trace has no interrupt flags.
+    Unrecorded,
+}
+
+/// A thread is created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadStart {
+    /// When it happened.
+    pub time: Time,
+    /// The new thread.
+    pub tid: Tid,
+    /// Its process.
+    pub pid: Option<Pid>,
+}
+
+/// A thread exits. It may run on briefly, until its last switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadExit {
+    /// When it happened.
+    pub time: Time,
+    /// The thread.
+    pub tid: Tid,
+    /// Its process.
+    pub pid: Option<Pid>,
+}
+
+/// The name or process of the latest thread with this id. It is neither a start nor an exit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadInfo {
+    /// When the trace says so.
+    pub time: Time,
+    /// The thread.
+    pub tid: Tid,
+    /// Its process.
+    pub pid: Option<Pid>,
+    /// Its name.
+    pub name: Option<String>,
+}
+
+/// A process starts, exits or is named.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Process {
+    /// When the trace says so.
+    pub time: Time,
+    /// The process.
+    pub pid: Pid,
+    /// What happened to it.
+    pub change: ProcessChange,
+    /// Its name.
+    pub name: Option<String>,
+    /// The process that started it.
+    pub parent: Option<Pid>,
+    /// Its command line. A Linux exec records only the program's path.
+    pub command_line: Option<String>,
+}
+
+impl Process {
+    pub(crate) fn new(time: Time, pid: Pid, change: ProcessChange) -> Process {
+        Process { time, pid, change, name: None, parent: None, command_line: None }
+    }
+}
+
+/// What a [`Process`] event reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProcessChange {
+    /// It was created.
+    Start,
+    /// It ended.
+    Exit,
+    /// It exists.
+    Rundown,
+}
+
+/// Events of one CPU are missing between two times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub span: Span,
+    pub cpu: Option<u32>,
+    pub count: Option<u64>,
+}
+
+impl Loss {
+    /// The gap between a CPU's last event before a loss, if it has one, and its first after.
+    pub fn between(last: Option<Time>, next: Time, cpu: Option<u32>, count: Option<u64>) -> Loss {
+        // One nanosecond on, so that the notice sorts after the event that it follows.
+        let from = last.map_or(Time::MIN, |last| last + 1);
+        Loss { span: Span::new(from, next), cpu, count }
+    }
+}
+
+/// Two threads exchange ids, as a Linux exec from a thread other than the leader makes them do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TidSwap {
+    pub time: Time,
+    pub leader: Tid,
+    pub caller: Tid,
+}
+
+/// A program or library is in a process's memory. The kernel's own have pid 0.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub time: Time,
+    pub pid: Pid,
+    pub addresses: Range<u64>,
+    pub path: String,
+}
+
+/// Where the code of the latest thread with this id began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StartAddress {
+    pub time: Time,
+    pub tid: Tid,
+    pub pid: Pid,
+    pub address: u64,
+}
+
+/// A thread was sampled, in a trace that has no switches to show its threads and its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub time: Time,
+    pub tid: Tid,
+}
+
+/// Anything that the stream delivers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Switch(ContextSwitch),
+    CompactSwitch(CompactContextSwitch),
+    WakeUp(WakeUp),
+    ThreadStart(ThreadStart),
+    ThreadExit(ThreadExit),
+    ThreadInfo(ThreadInfo),
+    Process(Box<Process>),
+    Mark(Box<Mark>),
+    Loss(Loss),
+    TidSwap(TidSwap),
+    /// The machine was asleep. It arrives when that ends.
+    Suspension(Span),
+    Module(Box<Module>),
+    StartAddress(StartAddress),
+    Sighting(Sighting),
+    Activity(Box<ActivityEvent>),
+}
+
+/// Takes events as they are made.
+pub trait Emit {
+    fn emit(&mut self, event: Event);
+
+    fn emit_activity(&mut self, event: ActivityEvent) {
+        self.emit(Event::Activity(Box::new(event)));
+    }
+}
+
+impl Droppable for Event {
+    #[inline(always)]
+    fn may_own_memory(&self) -> bool {
+        !matches!(self, Event::Switch(_) | Event::WakeUp(_))
+    }
+}
+
+impl Event {
+    /// Whether its time can stand for the recording's, in a trace with no scheduler events.
+    #[inline]
+    pub fn dates_the_recording(&self) -> bool {
+        if let Event::Mark(mark) = self {
+            return mark.id.is_none();
+        }
+        self.kind().any_of(Kinds::THREAD_INFO | Kinds::PROCESSES) && self.time() > Time::MIN
+    }
+
+    /// Whether it shows that a thread with this tid exists.
+    pub fn is_about(&self, thread: Tid) -> bool {
+        match self {
+            _ if thread == Tid::IDLE => false,
+            Event::Switch(switch) => [switch.outgoing, switch.incoming].contains(&Some(thread)),
+            Event::WakeUp(wake_up) => wake_up.tid == thread || wake_up.running == Some(thread),
+            Event::ThreadStart(ThreadStart { tid, .. })
+            | Event::ThreadExit(ThreadExit { tid, .. })
+            | Event::Sighting(Sighting { tid, .. })
+            | Event::ThreadInfo(ThreadInfo { tid, .. }) => *tid == thread,
+            Event::Mark(mark) => mark.id.is_none() && mark.thread == Some(thread),
+            Event::StartAddress(start) => start.tid == thread,
+            Event::CompactSwitch(switch) => switch.outgoing == thread,
+            Event::Process(_)
+            | Event::Module(_)
+            | Event::Loss(_)
+            | Event::TidSwap(_)
+            | Event::Suspension(_)
+            | Event::Activity(_) => false,
+        }
+    }
+
+    #[inline]
+    pub fn time(&self) -> Time {
+        match self {
+            Event::Switch(event) => event.time,
+            Event::CompactSwitch(event) => event.time,
+            Event::WakeUp(event) => event.time,
+            Event::ThreadStart(event) => event.time,
+            Event::ThreadExit(event) => event.time,
+            Event::ThreadInfo(event) => event.time,
+            Event::Process(event) => event.time,
+            Event::Mark(mark) => mark.time,
+            Event::Loss(loss) => loss.span.from,
+            Event::TidSwap(event) => event.time,
+            Event::Suspension(span) => span.to,
+            Event::Module(module) => module.time,
+            Event::StartAddress(event) => event.time,
+            Event::Sighting(event) => event.time,
+            Event::Activity(event) => event.span().to,
+        }
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kinds {
+        match self {
+            Event::Switch(_) => Kinds::SWITCHES,
+            Event::CompactSwitch(_) => Kinds::COMPACT_SWITCHES,
+            Event::WakeUp(_) => Kinds::WAKE_UPS,
+            Event::ThreadStart(_) => Kinds::STARTS,
+            Event::ThreadExit(_) => Kinds::EXITS,
+            Event::ThreadInfo(_) => Kinds::THREAD_INFO,
+            Event::Process(_) => Kinds::PROCESSES,
+            Event::Mark(_) => Kinds::MARKS,
+            Event::Loss(_) | Event::TidSwap(_) | Event::Suspension(_) => Kinds::NOTICES,
+            Event::Module(_) => Kinds::MODULES,
+            Event::StartAddress(_) => Kinds::START_ADDRESSES,
+            Event::Sighting(_) => Kinds::SIGHTINGS,
+            Event::Activity(event) => event.kind(),
+        }
+    }
+}
+
+/// The name of the threads of runlane's own recorder.
+#[doc(hidden)]
+pub const RECORDER_THREAD: &str = "runlane-record";

@@ -1,0 +1,131 @@
+//! The state in which a thread leaves a CPU, and why it waits.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The state in which a thread leaves a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ThreadState {
+    /// It could go on: it was preempted, or yielded.
+    Runnable,
+    /// It waits until something wakes it.
+    Waiting(WaitReason),
+    /// It will never run again.
+    Dead,
+    /// The trace does not tell.
+    Unknown,
+}
+
+/// Why a thread waits. It displays as Windows' name for the reason, or as a Linux state in words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WaitReason(u32);
+
+// Codes are stored in cuts, so they never change. 0 is free for "not a wait".
+const FIRST_WINDOWS: u32 = 16;
+const FIRST_RAW: u32 = 512;
+
+const NAMED: [&str; 9] = [
+    "sleep",
+    "uninterruptible",
+    "idle kernel thread",
+    "stopped",
+    "traced",
+    "parked",
+    "blocked",
+    "Transition",
+    "WaitingForProcessInSwap",
+];
+
+/// `KWAIT_REASON`, in order.
+const WINDOWS: &str = "Executive FreePage PageIn PoolAllocation DelayExecution Suspended UserRequest \
+    WrExecutive WrFreePage WrPageIn WrPoolAllocation WrDelayExecution WrSuspended WrUserRequest \
+    WrEventPair WrQueue WrLpcReceive WrLpcReply WrVirtualMemory WrPageOut WrRendezvous WrKeyedEvent \
+    WrTerminated WrProcessInSwap WrCpuRateControl WrCalloutStack WrKernel WrResource WrPushLock WrMutex \
+    WrQuantumEnd WrDispatchInt WrPreempted WrYieldExecution WrFastMutex WrGuardedMutex WrRundown \
+    WrAlertByThreadId WrDeferredPreempt WrPhysicalFault WrIoRing WrMdlCache WrRcu";
+
+impl WaitReason {
+    /// Linux `S`.
+    pub const SLEEP: WaitReason = WaitReason(1);
+    /// Linux `D`.
+    pub const UNINTERRUPTIBLE: WaitReason = WaitReason(2);
+    #[doc(hidden)]
+    pub const IDLE_KERNEL_THREAD: WaitReason = WaitReason(3);
+    pub(crate) const STOPPED: WaitReason = WaitReason(4);
+    pub(crate) const TRACED: WaitReason = WaitReason(5);
+    pub(crate) const PARKED: WaitReason = WaitReason(6);
+    /// perf's switch records say that a thread blocked, but not how.
+    #[doc(hidden)]
+    pub const BLOCKED: WaitReason = WaitReason(7);
+    pub(crate) const TRANSITION: WaitReason = WaitReason(8);
+    pub(crate) const PROCESS_IN_SWAP: WaitReason = WaitReason(9);
+
+    pub(crate) fn windows(reason: u8) -> WaitReason {
+        WaitReason(FIRST_WINDOWS + u32::from(reason))
+    }
+
+    /// Linux state bits that the trace's table does not name.
+    pub(crate) fn raw_bits(bits: u64) -> WaitReason {
+        WaitReason((bits as u32).saturating_add(FIRST_RAW))
+    }
+
+    /// By Windows' names.
+    #[doc(hidden)]
+    pub fn is_any_of(self, names: &[&str]) -> bool {
+        let number = self.0.checked_sub(FIRST_WINDOWS).filter(|_| self.0 < FIRST_RAW);
+        number
+            .and_then(|number| WINDOWS.split(' ').nth(number as usize))
+            .is_some_and(|name| names.contains(&name))
+    }
+
+    #[doc(hidden)]
+    pub fn code(self) -> u32 {
+        self.0
+    }
+
+    #[doc(hidden)]
+    pub fn from_code(code: u32) -> Option<WaitReason> {
+        (code != 0).then_some(WaitReason(code))
+    }
+}
+
+impl fmt::Display for WaitReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(bits) = self.0.checked_sub(FIRST_RAW) {
+            return write!(f, "state {bits:#x}");
+        }
+        let (name, number) = match self.0.checked_sub(FIRST_WINDOWS) {
+            Some(reason) => (WINDOWS.split(' ').nth(reason as usize), reason),
+            None => (NAMED.get(self.0 as usize - 1).copied(), self.0),
+        };
+        match name {
+            Some(name) => f.write_str(name),
+            None => write!(f, "reason {number}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reasons_have_their_systems_names() {
+        let names = [6, 15, 32, 42, 43].map(|reason| WaitReason::windows(reason).to_string());
+        assert_eq!(names, ["UserRequest", "WrQueue", "WrPreempted", "WrRcu", "reason 43"]);
+        assert_eq!(WaitReason::raw_bits(0x4000).to_string(), "state 0x4000");
+        assert_eq!(WaitReason::UNINTERRUPTIBLE.to_string(), "uninterruptible");
+    }
+}
+
+/// What the numbers of a trace's priorities mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PriorityScale {
+    /// Of a kernel that runlane does not know.
+    Plain,
+    #[default]
+    Linux,
+    Windows,
+}

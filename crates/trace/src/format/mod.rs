@@ -1,0 +1,194 @@
+//! File formats: recognising a trace by its content, reading it, storing marks in it, cutting it.
+
+pub mod container;
+pub mod digest;
+pub mod etl;
+pub mod folder;
+pub mod linux;
+pub mod listing;
+pub mod merge;
+pub mod payloads;
+pub mod perf;
+pub mod perfetto;
+pub mod reader;
+pub mod step;
+mod text;
+mod tracedat;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::limits;
+use crate::base::monitor::Monitor;
+use crate::event::Problems;
+use crate::os::source::Source;
+use container::{Archive, Container, Entry, HEAD_BYTES, Layer, Unpacker, Wrapping};
+use digest::Digest;
+use reader::{Format, Opened};
+
+/// Those with a signature come first.
+const FORMATS: [&Format; 5] =
+    [&perf::FORMAT, &tracedat::FORMAT, &etl::FORMAT, &perfetto::FORMAT, &text::FORMAT];
+
+pub fn by_id(id: &str) -> Option<&'static Format> {
+    FORMATS.into_iter().find(|format| format.id == id)
+}
+
+/// A trace, and the wrappings that it came in.
+pub struct Unwrapped {
+    pub format: &'static Format,
+    /// The trace itself.
+    pub source: Source,
+    /// The other files of a recording that is a folder.
+    pub parts: Vec<Source>,
+    /// Innermost first.
+    pub layers: Vec<Layer>,
+    pub opened: Opened,
+}
+
+enum Content {
+    Trace(&'static Format),
+    Container(Container),
+}
+
+fn recognise(head: &[u8]) -> Fallible<Content> {
+    if let Some(container) = container::recognise(head) {
+        return Ok(Content::Container(container));
+    }
+    if let Some(format) = FORMATS.into_iter().find(|format| (format.recognise)(head)) {
+        return Ok(Content::Trace(format));
+    }
+    let reason = match head {
+        [] => "it is empty",
+        [b'M', b'I', b'K', b'E', ..] => {
+            "this is a Visual Studio .vsp file, whose format is unpublished; record an ETL instead, with `wpr -start CPU` and `wpr -stop trace.etl`"
+        }
+        [0xD0, 0xCF, 0x11, 0xE0, ..] => {
+            "this is an OLE compound file, as some .diagsession files are; extract the .etl in it with 7-Zip and open that"
+        }
+        [b'7', b'z', 0xBC, ..] | [b'R', b'a', b'r', b'!', ..] | [0x04, 0x22, 0x4D, 0x18, ..] => {
+            "runlane unpacks only gzip, zstd, xz, bzip2, zip and tar; unpack this archive and open the trace in it"
+        }
+        _ => {
+            "not a scheduler trace: runlane reads ETL, perf.data, trace.dat, ftrace text and Perfetto, plain, compressed or in an archive"
+        }
+    };
+    Err(ErrorKind::Unreadable(reason.to_owned()))
+}
+
+/// Whether `source` would be opened as a trace of that format.
+pub fn is_recognised_as(format: &Format, source: &Source) -> io::Result<bool> {
+    Ok(matches!(recognise(&source.bytes(0, HEAD_BYTES)?), Ok(Content::Trace(own)) if own.id == format.id))
+}
+
+/// `path` is where `source` lies, if it is a file. Parts of it may lie beside it.
+pub fn open(
+    source: &Source,
+    path: Option<&Path>,
+    digest: &mut Digest,
+    monitor: &Monitor,
+) -> Fallible<Unwrapped> {
+    let part_paths = path.map(folder::parts_beside).unwrap_or_default();
+    let parts = part_paths.iter().map(|path| Source::new(File::open(path)?)).collect::<io::Result<_>>()?;
+    let accept = |head: &[u8]| recognise(head).map(drop);
+    let unpacker = Unpacker { limit: limits::unpacked_bytes(source.len()), monitor, accept: &accept };
+    open_within(source, parts, 0, digest, &unpacker)
+}
+
+fn open_within(
+    source: &Source,
+    parts: Vec<Source>,
+    depth: usize,
+    digest: &mut Digest,
+    unpacker: &Unpacker,
+) -> Fallible<Unwrapped> {
+    let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
+        Content::Trace(format) => {
+            unpacker.monitor.begin("indexing", source.len());
+            let opened = (format.open)(source, &parts, digest, unpacker.monitor)?;
+            return Ok(Unwrapped { format, source: source.clone(), parts, layers: Vec::new(), opened });
+        }
+        Content::Container(_) if depth == limits::ARCHIVE_DEPTH => {
+            return Err(ErrorKind::Limit(format!("it nests more than {depth} archives")));
+        }
+        Content::Container(Container::Archive(archive)) => {
+            return open_best_entry(source, archive, depth, unpacker);
+        }
+        Content::Container(Container::ChromeJson) => container::find_chrome_text(source, unpacker.monitor)?,
+        Content::Container(Container::Wrapping(wrapping)) => wrapping,
+    };
+    open_wrapped(source, wrapping, &[], depth, unpacker)
+}
+
+/// `neighbours` are all the entries of an archive.
+fn open_wrapped(
+    source: &Source,
+    wrapping: Wrapping,
+    neighbours: &[Entry],
+    depth: usize,
+    unpacker: &Unpacker,
+) -> Fallible<Unwrapped> {
+    let mut problems = Problems::default();
+    let (mut layer, inner) = unpacker.unpack(source, wrapping, &mut problems)?;
+    let mut parts = Vec::new();
+    if let Wrapping::Entry(main) = &layer.wrapping {
+        let mut any_content = Unpacker { accept: &|_| Ok(()), ..*unpacker };
+        for entry in folder::parts_among(main, neighbours) {
+            let (unpacked, part) =
+                any_content.unpack(source, Wrapping::Entry(entry.clone()), &mut problems)?;
+            any_content.limit -= part.len();
+            layer.is_whole &= unpacked.is_whole;
+            parts.push(part);
+        }
+    }
+    // Beside the unpacking, a digest would save little.
+    let mut trace = open_within(&inner, parts, depth + 1, &mut Digest::Unwanted, unpacker)?;
+    problems.merge(&trace.opened.index.problems);
+    trace.opened.index.problems = problems;
+    trace.layers.push(layer);
+    Ok(trace)
+}
+
+/// A `.diagsession` holds several traces. The kernel's is the one with the most scheduler events.
+fn open_best_entry(
+    source: &Source,
+    archive: Archive,
+    depth: usize,
+    unpacker: &Unpacker,
+) -> Fallible<Unwrapped> {
+    let entries = archive.entries(source)?;
+    let mut best: Option<(Unwrapped, &Entry)> = None;
+    let mut traces = 0;
+    let mut refusal = "it has no files".to_owned();
+    for entry in &entries {
+        match open_wrapped(source, Wrapping::Entry(entry.clone()), &entries, depth, unpacker) {
+            Ok(trace) => {
+                traces += 1;
+                let weight = trace.opened.index.weight();
+                if best.as_ref().is_none_or(|(best, _)| weight > best.opened.index.weight()) {
+                    best = Some((trace, entry));
+                }
+            }
+            Err(ErrorKind::Unreadable(reason)) => refusal = format!("of its last entry: {reason}"),
+            Err(error) => return Err(error),
+        }
+    }
+    let (mut trace, entry) =
+        best.ok_or_else(|| ErrorKind::Unreadable(format!("the archive holds no trace; {refusal}")))?;
+    if traces > 1 {
+        trace.opened.index.notes.push(format!(
+            "The archive holds {traces} traces, and only the largest is shown: {}. Unpack it to open another.",
+            entry.name
+        ));
+    }
+    Ok(trace)
+}
+
+/// The start of a pipe. An endless one of something else is refused here, before it fills the disk.
+pub fn checked_head(input: &mut dyn Read) -> Fallible<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD_BYTES).read_to_end(&mut head)?;
+    recognise(&head).map(|_| head)
+}

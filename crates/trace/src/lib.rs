@@ -1,0 +1,36 @@
+//! Scheduler traces as files and as streams of events: the formats, time order, and the marks saved in them.
+//!
+//! The `runlane` package exports the documented items. The hidden modules are for runlane's other crates.
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod base;
+#[doc(hidden)]
+pub mod event;
+#[doc(hidden)]
+pub mod format;
+#[doc(hidden)]
+pub mod marks;
+#[doc(hidden)]
+pub mod os;
+#[doc(hidden)]
+pub mod stacks;
+#[doc(hidden)]
+pub mod stored;
+#[doc(hidden)]
+pub mod stream;
+
+#[doc(inline)]
+pub use base::error::{Error, ErrorKind};
+#[doc(inline)]
+pub use event::{
+    CompactContextSwitch, ContextSwitch, CounterValue, DiskOperation, DiskRequest, Interrupt, InterruptKind,
+    Level, MAX_MARK_CHARS, MAX_MARK_ID, Mark, Pid, Problem, ProblemKind, Process, ProcessChange, Slice,
+    SliceKind, ThreadExit, ThreadInfo, ThreadStart, ThreadState, Tid, Time, WaitReason, WakeContext, WakeUp,
+};
+#[doc(inline)]
+pub use marks::{MarkError, Unsaved};
+#[doc(inline)]
+pub use stream::{
+    Consumer, ConsumerSchedule, Outcome, Progress, RawEvent, StopHandle, Stream, StreamEvent, Trace,
+};

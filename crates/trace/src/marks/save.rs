@@ -1,0 +1,327 @@
+//! A save: lock the file, read the marks that it has now, apply the changes, write.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::append;
+use super::guard::Guard;
+use super::rules::{Change, MarkError, Unsaved};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::event::Mark;
+use crate::format::container::Layer;
+use crate::format::digest::Digest;
+use crate::format::reader::{Output, Piece};
+use crate::format::{self, Unwrapped};
+use crate::os::access::{self, NamedFile};
+use crate::os::cache::{Cache, Stamp};
+use crate::os::overwrite;
+use crate::os::safe_file::NewFile;
+use crate::os::source::Source;
+use crate::stored::block::{self, Stored, Trailer};
+use crate::stream::Trace;
+
+/// Where a trace's marks are saved.
+#[derive(Clone, Debug)]
+pub struct MarkFile {
+    pub path: PathBuf,
+    is_file: bool,
+    /// What the open trace reads from.
+    opened: Source,
+    identity: u64,
+    can_append: bool,
+    read_trailer: fn(&Source) -> io::Result<Stored>,
+}
+
+enum Failure {
+    Refused(Unsaved),
+    Rule(MarkError),
+    Failed(ErrorKind),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                Failure::Refused(Unsaved::ReadOnly)
+            }
+            io::ErrorKind::ResourceBusy => Failure::Refused(Unsaved::BeingWritten),
+            kind => Failure::Failed(
+                io::Error::new(
+                    kind,
+                    format!("the marks were not saved, and the trace is as it was: {error}"),
+                )
+                .into(),
+            ),
+        }
+    }
+}
+
+impl From<ErrorKind> for Failure {
+    fn from(kind: ErrorKind) -> Failure {
+        if let ErrorKind::Io(error) = kind { error.into() } else { Failure::Failed(kind) }
+    }
+}
+
+impl MarkFile {
+    pub fn of(trace: &Trace) -> MarkFile {
+        MarkFile {
+            path: trace.file.as_deref().unwrap_or(trace.path()).to_owned(),
+            is_file: trace.file.is_some(),
+            opened: trace.content.file.clone(),
+            identity: trace.stored().identity,
+            can_append: trace.outline().takes_marks_in_place(),
+            read_trailer: trace.content.format.read_trailer,
+        }
+    }
+
+    /// Returns all the marks that the file now has, other writers' included.
+    pub fn save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, MarkError> {
+        self.try_save(changes).map_err(|failure| match failure {
+            Failure::Refused(reason) => MarkError::Unsaved { path: self.path.clone(), reason },
+            Failure::Rule(error) => error,
+            Failure::Failed(kind) => kind.at(&self.path).into(),
+        })
+    }
+
+    fn try_save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+        if !self.is_file {
+            return Err(Failure::Refused(Unsaved::NotAFile));
+        }
+        let guard = Guard::acquire(&self.path)?;
+        if guard.has_other_writer() {
+            return Err(Failure::Refused(Unsaved::BeingWritten));
+        }
+        let marks = self.write(&guard, changes)?;
+        if let Ok(now) = fs::metadata(&guard.path) {
+            Cache::follow(Stamp::of(&guard.metadata), Stamp::of(&now));
+        }
+        Ok(marks)
+    }
+
+    fn write(&self, guard: &Guard, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+        let source = Source::new(guard.file.try_clone()?)?;
+        let stored = self.can_append.then(|| (self.read_trailer)(&source)).transpose()?;
+        if let Some(stored) = stored.filter(|stored| stored.blocks_in_the_way().is_empty()) {
+            let marks = self.changed_marks(&stored, changes)?;
+            let trailer = stored.replaceable_trailer().ok_or(Failure::Refused(Unsaved::Changed))?;
+            append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
+            return Ok(marks);
+        }
+        let current = format::open(&source, Some(&guard.path), &mut Digest::Unwanted, &Monitor::default())
+            .map_err(|kind| match kind {
+                ErrorKind::Io(error) => error.into(),
+                _ => Failure::Refused(Unsaved::Changed),
+            })?;
+        let marks = self.changed_marks(&current.opened.index.stored, changes)?;
+        if !current.layers.iter().all(|layer| layer.is_whole) {
+            let reason =
+                "the archive is damaged, and packing it again would drop what cannot be read; mark a copy";
+            return Err(Failure::Refused(Unsaved::WouldHarm(reason.to_owned())));
+        }
+        // With nothing to remove, even an archive keeps its bytes.
+        if marks.is_empty() && current.opened.index.stored.marks.is_empty() {
+            return Ok(marks);
+        }
+        let mut file = NewFile::create(&guard.path, &[])?;
+        write_marked(&current, &current.opened.index.stored, &current.layers, &marks, &mut file.out)?;
+        let now = fs::metadata(&guard.path)?;
+        if (now.len(), now.modified().ok()) != (guard.metadata.len(), guard.metadata.modified().ok()) {
+            return Err(Failure::Refused(Unsaved::Changed));
+        }
+        if access::take_over(NamedFile { file: &guard.file, path: &guard.path }, file.named()) {
+            file.commit(true)?;
+        } else {
+            file.out.flush()?;
+            self.opened.freeze()?;
+            overwrite::overwrite(&guard.file, &Source::new(file.named().file.try_clone()?)?)?;
+        }
+        Ok(marks)
+    }
+
+    fn changed_marks(&self, stored: &Stored, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+        if stored.identity != self.identity {
+            return Err(Failure::Refused(Unsaved::Changed));
+        }
+        if let Some(reason) = &stored.unreadable_marks {
+            return Err(Failure::Refused(Unsaved::WouldHarm(reason.clone())));
+        }
+        let mut marks = stored.marks.clone();
+        Change::apply_all(changes, &mut marks).map_err(Failure::Rule)?;
+        Ok(marks)
+    }
+}
+
+fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<Piece> {
+    let mut pieces = match trailer.size_for(trailer.marks_start + block.len() as u64) {
+        Some((at, size)) => {
+            vec![Piece::Keep(0..at), Piece::New(size.to_vec()), Piece::Keep(at + 8..trailer.marks_start)]
+        }
+        None => vec![Piece::Keep(0..trailer.marks_start)],
+    };
+    pieces.push(Piece::New(block));
+    pieces
+}
+
+/// In a damaged file, new records can be taken for part of a broken one. So what was written is read back.
+fn write_marked(
+    trace: &Unwrapped,
+    stored: &Stored,
+    layers: &[Layer],
+    marks: &[Mark],
+    out: &mut Output,
+) -> Fallible<()> {
+    if let Some((outermost, inner)) = layers.split_last() {
+        let mut content = BufWriter::new(tempfile::tempfile()?);
+        write_marked(trace, stored, inner, marks, &mut content)?;
+        return Ok(outermost.pack(&Source::written(content)?, out)?);
+    }
+
+    let pieces = match stored.replaceable_trailer() {
+        Some(trailer) => {
+            with_trailer(trailer, [stored.blocks_in_the_way(), block::encode_marks(marks)].concat())
+        }
+        None => trace.opened.reader.with_marks(stored, marks)?,
+    };
+    Piece::write_all(&pieces, &trace.source, out)?;
+    out.flush()?;
+    let written = Source::new(out.get_ref().try_clone()?)?;
+    if !format::is_recognised_as(trace.format, &written)? {
+        let reason = "with these marks it would look like another kind of file; change their text, or export it and mark that";
+        return Err(ErrorKind::Unreadable(reason.to_owned()));
+    }
+    let mut after =
+        (trace.format.open)(&written, &trace.parts, &mut Digest::Unwanted, &Monitor::default())?.index;
+    after.stored.marks.sort();
+    // A text is weighed by its size, which includes marks until they are moved to its end.
+    let has_moved = stored.trailer.is_some() != after.stored.trailer.is_some();
+    let is_same = stored.identity == after.stored.identity
+        && (trace.opened.index.weight() == after.weight() || has_moved);
+    if after.stored.marks != marks || !is_same {
+        let reason = "it is damaged where marks would go; export it, and mark that";
+        return Err(ErrorKind::Unreadable(reason.to_owned()));
+    }
+    Ok(())
+}
+
+/// Writes the trace as it was opened, with these marks, to a new file. Later saves can go there.
+pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile, MarkError> {
+    let write = || {
+        if fs::symlink_metadata(path).is_ok() {
+            return Err(
+                io::Error::new(io::ErrorKind::AlreadyExists, "the file exists; choose another name").into()
+            );
+        }
+        let content = trace.content.unwrapped(&Monitor::default())?;
+        trace.content.check_unchanged()?;
+        let layers = &content.layers;
+        if layers.is_empty() && !content.parts.is_empty() {
+            let reason = "the recording is a folder; export it instead, which makes one file with the marks";
+            return Err(ErrorKind::Unreadable(reason.to_owned()));
+        }
+        let mut file = NewFile::create(path, &[trace.named_file()])?;
+        write_marked(
+            content,
+            trace.stored(),
+            if layers.iter().all(|layer| layer.is_whole) { layers } else { &[] },
+            marks,
+            &mut file.out,
+        )?;
+        Ok(file.commit(false)?)
+    };
+    write().map_err(|kind: ErrorKind| kind.at(path))?;
+    Ok(MarkFile::of(&Trace::open(path)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::safe_file::fault::PLAN;
+
+    /// Fails each step of a write in turn: once, or for good as a kill would.
+    fn at_each_step(mut attempt: impl FnMut(&Trace, &dyn Fn() -> bool)) {
+        for name in ["marks.etl", "marks.pftrace", "marks.data", "marks-pipe.data", "marks.dat", "marks.txt"]
+        {
+            for is_final in [false, true] {
+                for step in 0.. {
+                    let folder = tempfile::tempdir().unwrap();
+                    let path = folder.path().join(name);
+                    fs::copy(Path::new("../../tests/fixtures/v1").join(name), &path).unwrap();
+                    let (trace, was_reached) = (Trace::open(&path).unwrap(), std::cell::Cell::new(false));
+                    let disarm = || {
+                        was_reached.set(PLAN.take().is_none_or(|(left, is_final)| left == 0 && is_final));
+                        was_reached.get()
+                    };
+                    PLAN.set(Some((step, is_final)));
+                    attempt(&trace, &disarm);
+                    if !was_reached.get() || step > 20 {
+                        assert!((2..=20).contains(&step), "{name} has {step} steps");
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    fn check_events(trace: &Trace) {
+        let mut switches = 0;
+        let mut stream = trace.stream();
+        stream.use_context_switches(|_| switches += 1);
+        let problems = stream.process().unwrap().problems;
+        assert_eq!((switches, problems), (48, Vec::new()));
+    }
+
+    fn files_beside(trace: &Trace) -> usize {
+        fs::read_dir(trace.path().parent().unwrap()).unwrap().count() - 1
+    }
+
+    #[test]
+    fn a_failure_at_any_step_leaves_the_old_marks_or_the_new() {
+        at_each_step(|trace, disarm| {
+            let (old, at) = (trace.marks(), trace.time_zero().unwrap());
+            let saved = trace.comment_mark_at(at, None, "new");
+            disarm();
+            let reopened = Trace::open(trace.path()).unwrap();
+            match saved {
+                Ok(new) => assert_eq!(reopened.marks(), [vec![new], old].concat()),
+                Err(error) => {
+                    assert!(reopened.marks() == old && error.to_string().contains("the trace is as it was"))
+                }
+            }
+            check_events(&reopened);
+
+            reopened.save_marks(&mut [Change::Clear]).unwrap();
+            let bytes = fs::read(trace.path()).unwrap();
+            assert!(memchr::memmem::find(&bytes, b"runlane").is_none() && files_beside(trace) == 0);
+        });
+    }
+
+    #[test]
+    fn a_failure_at_any_step_leaves_another_name_of_the_file_whole() {
+        at_each_step(|trace, disarm| {
+            let link = trace.path().with_file_name("link");
+            fs::hard_link(trace.path(), &link).unwrap();
+            let (old, at) = (trace.marks(), trace.time_zero().unwrap());
+            let saved = trace.comment_mark_at(at, None, "new");
+            disarm();
+            let by_link = Trace::open(&link).unwrap();
+            assert_eq!(by_link.marks(), saved.into_iter().chain(old).collect::<Vec<_>>());
+            check_events(trace);
+            check_events(&by_link);
+
+            by_link.save_marks(&mut [Change::Clear]).unwrap();
+            let bytes = fs::read(trace.path()).unwrap();
+            assert!(memchr::memmem::find(&bytes, b"runlane").is_none() && bytes == fs::read(&link).unwrap());
+        });
+    }
+
+    #[test]
+    fn a_failed_copy_leaves_nothing() {
+        at_each_step(|trace, disarm| {
+            let written = save_copy(trace, &[], &trace.path().with_file_name("copy"));
+            disarm();
+            assert_eq!(files_beside(trace), usize::from(written.is_ok()));
+        });
+    }
+}

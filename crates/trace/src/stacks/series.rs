@@ -1,0 +1,201 @@
+//! One thread's occurrences of one kind, in time order, at about six bytes each.
+//!
+//! Each is two base-128 numbers: the step in time, and the stack. A third follows only where the weight changes.
+//! Every block starts afresh, so that reading can begin there.
+
+use serde::{Deserialize, Serialize};
+
+use super::StackId;
+use crate::base::bytes::{put_varint, take_varint, unzigzag, zigzag};
+use crate::event::{Span, Time};
+use crate::os::pages::Pages;
+
+const BLOCK_OCCURRENCES: usize = 64;
+/// Base-128 numbers of 64, 33 and 64 bits.
+const MOST_OCCURRENCE_BYTES: usize = 25;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Occurrence {
+    pub time: Time,
+    pub stack: StackId,
+    /// Of a sample or a total. See [`Unit`](super::Unit).
+    pub weight: u64,
+    /// The sample is of an interrupt that struck the thread.
+    pub in_interrupt: bool,
+}
+
+impl Occurrence {
+    pub fn new(time: Time, stack: StackId) -> Occurrence {
+        Occurrence { time, stack, ..Occurrence::default() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Block {
+    first: Time,
+    address: usize,
+    /// Of all earlier blocks. It wraps.
+    weight_before: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Series {
+    bytes: Pages,
+    blocks: Vec<Block>,
+    len: usize,
+    last: Occurrence,
+    weight: u64,
+    is_disordered: bool,
+}
+
+impl Series {
+    /// In any order, until [`Self::seal`].
+    #[inline]
+    pub(super) fn push(&mut self, next: Occurrence) {
+        self.is_disordered |= next.time < self.last.time;
+        if self.len.is_multiple_of(BLOCK_OCCURRENCES) {
+            self.blocks.push(Block {
+                first: next.time,
+                address: self.bytes.make_room(BLOCK_OCCURRENCES * MOST_OCCURRENCE_BYTES),
+                weight_before: self.weight,
+            });
+            self.last = Occurrence::new(next.time, StackId::EMPTY);
+        }
+        let step = zigzag(next.time.nanos().wrapping_sub(self.last.time.nanos()));
+        let weight_changes = next.weight != self.last.weight;
+        put_varint(&mut self.bytes.open, step << 1 | u64::from(weight_changes));
+        put_varint(&mut self.bytes.open, u64::from(next.stack.0) << 1 | u64::from(next.in_interrupt));
+        if weight_changes {
+            put_varint(&mut self.bytes.open, zigzag(next.weight.wrapping_sub(self.last.weight)));
+        }
+        self.len += 1;
+        self.last = next;
+        self.weight = self.weight.wrapping_add(next.weight);
+    }
+
+    pub(super) fn seal(&mut self) {
+        if self.is_disordered {
+            let mut all: Vec<Occurrence> = self.iter().collect();
+            all.sort_by_key(|occurrence| occurrence.time);
+            *self = all.into_iter().collect();
+        }
+        self.bytes.shrink();
+        self.blocks.shrink_to_fit();
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.heap_bytes() + self.blocks.capacity() * size_of::<Block>()
+    }
+
+    /// From the first to the last.
+    pub fn span(&self) -> Option<Span> {
+        Some(Span::new(self.blocks.first()?.first, self.last.time))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Occurrence> + '_ {
+        self.starting_with_block(0)
+    }
+
+    pub fn starting_at(&self, time: Time) -> impl Iterator<Item = Occurrence> + '_ {
+        self.starting_with_block(self.block_before(time)).skip_while(move |occurrence| occurrence.time < time)
+    }
+
+    pub fn within(&self, span: Span) -> impl Iterator<Item = Occurrence> + '_ {
+        self.starting_at(span.from).take_while(move |occurrence| occurrence.time <= span.to)
+    }
+
+    /// Of all that are earlier. It wraps.
+    pub fn weight_before(&self, time: Time) -> u64 {
+        let block = self.block_before(time);
+        let before = self.blocks.get(block).map_or(0, |block| block.weight_before);
+        let earlier = self.starting_with_block(block).take_while(|occurrence| occurrence.time < time);
+        earlier.fold(before, |sum, occurrence| sum.wrapping_add(occurrence.weight))
+    }
+
+    fn block_before(&self, time: Time) -> usize {
+        self.blocks.partition_point(|block| block.first < time).saturating_sub(1)
+    }
+
+    fn starting_with_block(&self, block: usize) -> impl Iterator<Item = Occurrence> + '_ {
+        let mut rest: &[u8] = &[];
+        let (mut place, mut last) = (block * BLOCK_OCCURRENCES, Occurrence::default());
+        std::iter::from_fn(move || {
+            if place.is_multiple_of(BLOCK_OCCURRENCES) {
+                let block = self.blocks.get(place / BLOCK_OCCURRENCES)?;
+                rest = self.bytes.bytes_from(block.address);
+                last = Occurrence::new(block.first, StackId::EMPTY);
+            }
+            let (step, stack) = (take_varint(&mut rest)?, take_varint(&mut rest)?);
+            let weight_step = if step & 1 == 1 { unzigzag(take_varint(&mut rest)?) } else { 0 };
+            place += 1;
+            last = Occurrence {
+                time: Time::from_nanos(last.time.nanos().wrapping_add(unzigzag(step >> 1))),
+                stack: StackId((stack >> 1) as u32),
+                weight: last.weight.wrapping_add(weight_step),
+                in_interrupt: stack & 1 == 1,
+            };
+            Some(last)
+        })
+    }
+}
+
+impl FromIterator<Occurrence> for Series {
+    fn from_iter<All: IntoIterator<Item = Occurrence>>(all: All) -> Series {
+        let mut series = Series::default();
+        all.into_iter().for_each(|occurrence| series.push(occurrence));
+        series
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_answers_as_a_sorted_list_does() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let latest = *random.choice(&[5, 1000, Time::MAX.nanos()]).unwrap();
+            let mut plain: Vec<Occurrence> = (0..random.usize(..600))
+                .map(|_| Occurrence {
+                    time: Time::from_nanos(random.u64(..=latest)),
+                    stack: StackId(random.u32(..)),
+                    weight: *random.choice(&[0, 1000, 1000, u64::MAX]).unwrap(),
+                    in_interrupt: random.bool(),
+                })
+                .collect();
+            let mut series: Series = plain.iter().copied().collect();
+            series.seal();
+            plain.sort_by_key(|occurrence| occurrence.time);
+            for _ in 0..20 {
+                let [from, to] = [(); 2].map(|()| Time::from_nanos(random.u64(..=latest)));
+                let span = Span::new(from, to);
+                assert!(series.within(span).eq(plain.iter().copied().filter(|one| span.contains(one.time))));
+                let earlier = plain.iter().filter(|one| one.time < from);
+                assert_eq!(
+                    series.weight_before(from),
+                    earlier.fold(0, |sum, one| one.weight.wrapping_add(sum))
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_occurrence_takes_under_eight_bytes() {
+        let sample = |number: u64| Occurrence {
+            weight: 10_000_000,
+            ..Occurrence::new(Time::from_nanos(number * 10_000_000), StackId(1_000_000 - number as u32))
+        };
+        let mut series: Series = (0..10_000).map(sample).collect();
+        series.seal();
+        assert!(series.heap_bytes() < 8 * series.len(), "{}", series.heap_bytes());
+    }
+}

@@ -1,0 +1,271 @@
+//! An open trace: its file, its format's reader, and the index that the reader made.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use same_file::Handle;
+use serde::{Deserialize, Serialize};
+
+use super::Catalog;
+use super::content::{Content, Outline, Remembered};
+use crate::base::error::{Error, ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::event::{Clock, CutPlan, Kinds, Mark, Span, Time};
+use crate::format::digest::Digest;
+use crate::format::reader::Opened;
+use crate::format::{self, folder};
+use crate::os::access::NamedFile;
+use crate::os::cache::Stamp;
+use crate::os::overwrite;
+use crate::os::source::Source;
+use crate::os::spool::Spool;
+use crate::stored::block::Stored;
+
+/// A trace file, open for reading.
+pub struct Trace {
+    path: PathBuf,
+    /// The file that marks are saved into: that path, or a folder's main file. A pipe has none.
+    #[doc(hidden)]
+    pub file: Option<PathBuf>,
+    #[doc(hidden)]
+    pub content: Content,
+    /// Of that file when it was opened, if it is all of the trace.
+    stamp: Option<Stamp>,
+    /// As they were last read or saved.
+    pub(crate) marks: Mutex<Vec<Mark>>,
+    #[doc(hidden)]
+    pub recording: OnceLock<Recording>,
+    pub(crate) has_waking: OnceLock<bool>,
+    /// What decoding has come across, wanted or not.
+    pub(super) seen: Mutex<Kinds>,
+    #[doc(hidden)]
+    pub bare_chunks: OnceLock<Vec<BareChunk>>,
+    pub(super) catalog: OnceLock<Catalog>,
+    /// The size of its timeline's entry, once all of that timeline has come from the cache or gone there.
+    #[doc(hidden)]
+    pub cached_bytes: OnceLock<u64>,
+}
+
+/// Asks the cache about a file in this state. `None` where no cache is used.
+pub type Recall = Option<fn(&Source, Stamp) -> Option<Remembered>>;
+
+/// When a trace was recorded.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Recording {
+    pub clock: Clock,
+    /// Where a mark may go.
+    pub span: Span,
+}
+
+/// A chunk whose events matter only at their own times.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct BareChunk {
+    /// Its place in the index, which a save of marks does not change.
+    pub number: usize,
+    /// From its first event to its last.
+    pub span: Span,
+}
+
+/// What only a whole pass tells of a trace.
+#[derive(Serialize, Deserialize)]
+pub struct Learned {
+    recording: Recording,
+    seen: Kinds,
+    has_stacks: bool,
+    bare_chunks: Vec<BareChunk>,
+}
+
+impl Trace {
+    /// Opens an ETL, perf.data, trace.dat, ftrace text or Perfetto file, plain, compressed or in an archive.
+    ///
+    /// The format is told from the content. A file that is damaged in part opens with what it has.
+    pub fn open(path: impl AsRef<Path>) -> Result<Trace, Error> {
+        Trace::open_monitored(path.as_ref(), &Monitor::default())
+    }
+
+    #[doc(hidden)]
+    pub fn open_monitored(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
+        Trace::open_recalling(path, None, monitor)
+    }
+
+    #[doc(hidden)]
+    pub fn open_recalling(path: &Path, recall: Recall, monitor: &Monitor) -> Result<Trace, Error> {
+        let open = || {
+            let main = if path.is_dir() { path.join(folder::MAIN_FILE) } else { path.to_owned() };
+            if path.is_dir() && !main.is_file() {
+                return Err(ErrorKind::Unreadable("this is a folder; name a trace file in it".to_owned()));
+            }
+            let mut file = File::open(&main)?;
+            match file.metadata()?.is_file() {
+                true => Trace::new(
+                    path,
+                    &overwrite::whole_content(&Source::new(file)?)?,
+                    Some(main),
+                    recall,
+                    monitor,
+                ),
+                false => Trace::spooled(path, &mut file, monitor),
+            }
+        };
+        open().map_err(|kind| kind.at(path))
+    }
+
+    #[doc(hidden)]
+    pub fn from_pipe(name: &Path, input: &mut dyn Read, monitor: &Monitor) -> Result<Trace, Error> {
+        Trace::spooled(name, input, monitor).map_err(|kind| kind.at(name))
+    }
+
+    fn spooled(name: &Path, input: &mut dyn Read, monitor: &Monitor) -> Fallible<Trace> {
+        monitor.begin("waiting for the end of the input", 0);
+        let mut spool = Spool::new(u64::MAX)?;
+        let head = format::checked_head(input)?;
+        spool.add(&head)?;
+        match spool.fill(input, || monitor.reach(0))? {
+            Some(error) => Err(error.into()),
+            None => Trace::nameless(name, &spool.finish()?, monitor),
+        }
+    }
+
+    /// From a temporary file. Messages call it `name`.
+    #[doc(hidden)]
+    pub fn nameless(name: &Path, source: &Source, monitor: &Monitor) -> Fallible<Trace> {
+        Trace::new(name, source, None, None, monitor)
+    }
+
+    fn new(
+        path: &Path,
+        source: &Source,
+        file: Option<PathBuf>,
+        recall: Recall,
+        monitor: &Monitor,
+    ) -> Fallible<Trace> {
+        let stamp = Stamp::of(&source.file().metadata()?);
+        let remembered = recall.and_then(|recall| recall(source, stamp));
+        let content = match remembered.and_then(|remembered| Content::remembered(source, remembered)) {
+            Some(content) => content,
+            None => {
+                let mut digest =
+                    if recall.is_some() { Digest::Growing(Vec::new()) } else { Digest::Unwanted };
+                let unwrapped = format::open(source, file.as_deref(), &mut digest, monitor)?;
+                Content::indexed(source, unwrapped, digest)?
+            }
+        };
+        let has_parts = content.already_unwrapped().is_some_and(|unwrapped| !unwrapped.parts.is_empty());
+        let mut marks = content.outline.stored.marks.clone();
+        marks.sort();
+        Ok(Trace {
+            path: path.to_owned(),
+            stamp: Some(stamp).filter(|_| !has_parts),
+            file,
+            content,
+            marks: Mutex::new(marks),
+            recording: OnceLock::new(),
+            has_waking: OnceLock::new(),
+            seen: Mutex::default(),
+            bare_chunks: OnceLock::new(),
+            catalog: OnceLock::new(),
+            cached_bytes: OnceLock::new(),
+        })
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `etl`, `perf`, `trace-dat`, `text` or `perfetto`.
+    pub fn format_name(&self) -> &'static str {
+        self.content.format.id
+    }
+
+    /// The marks that were added with runlane, in time order. [`Stream::use_marks`](crate::Stream::use_marks)
+    /// gives the recording's own as well.
+    pub fn marks(&self) -> Vec<Mark> {
+        self.marks.lock().clone()
+    }
+
+    /// The instant at a wall-clock time, in nanoseconds since 1970 UTC, if the trace has a wall clock.
+    pub fn time_at_unix_nanos(&self, nanos: i64) -> Option<Time> {
+        Some(Time::from_wide(i128::from(nanos) - i128::from(self.wall_offset()?)))
+    }
+
+    pub(crate) fn wall_offset(&self) -> Option<i64> {
+        self.cut().map_or(self.outline().wall_offset, |plan| plan.clock.wall_offset)
+    }
+
+    /// For a pipe, this is the private file that it was read into.
+    #[doc(hidden)]
+    pub fn named_file(&self) -> NamedFile<'_> {
+        NamedFile { file: self.content.file.file(), path: self.file.as_deref().unwrap_or(&self.path) }
+    }
+
+    #[doc(hidden)]
+    pub fn outline(&self) -> &Outline {
+        &self.content.outline
+    }
+
+    #[doc(hidden)]
+    pub fn stored(&self) -> &Stored {
+        &self.outline().stored
+    }
+
+    /// On a second look, the first call makes the index.
+    #[doc(hidden)]
+    pub fn opened(&self, monitor: &Monitor) -> Fallible<&Opened> {
+        Ok(&self.content.unwrapped(monitor)?.opened)
+    }
+
+    #[doc(hidden)]
+    pub fn cut(&self) -> Option<&CutPlan> {
+        self.stored().cut.as_ref()
+    }
+
+    /// Of its file, if that is as it was when it was opened.
+    #[doc(hidden)]
+    pub fn unchanged_stamp(&self) -> Option<Stamp> {
+        let now = Stamp::of(&self.file.as_ref()?.metadata().ok()?);
+        self.stamp.filter(|&stamp| stamp == now)
+    }
+
+    #[doc(hidden)]
+    pub fn learned(&self) -> Option<Learned> {
+        Some(Learned {
+            recording: *self.recording.get()?,
+            seen: *self.seen.lock(),
+            has_stacks: self.content.has_stacks(),
+            bare_chunks: self.bare_chunks.get()?.clone(),
+        })
+    }
+
+    /// In place of a pass.
+    #[doc(hidden)]
+    pub fn learn(&self, learned: Learned) {
+        self.recording.get_or_init(|| learned.recording);
+        *self.seen.lock() |= learned.seen;
+        self.bare_chunks.get_or_init(|| learned.bare_chunks);
+        if learned.has_stacks {
+            self.content.expect_stacks();
+        }
+    }
+
+    /// Whether writing to `file` would harm this trace.
+    #[doc(hidden)]
+    pub fn is_stored_in(&self, file: &Handle) -> bool {
+        let Some(main) = &self.file else { return self.came_from(file).unwrap_or(false) };
+        let mut own = folder::parts_beside(main).into_iter().chain([main.clone()]);
+        own.any(|path| Handle::from_path(path).is_ok_and(|own| own == *file))
+    }
+
+    /// A pipe does not say who feeds it, so a file with the same bytes is taken for its source.
+    fn came_from(&self, file: &Handle) -> io::Result<bool> {
+        if Handle::stdin().is_ok_and(|input| input == *file) {
+            return Ok(true);
+        }
+
+        Ok(Source::new(file.as_file().try_clone()?)?.fingerprint()? == self.content.file.fingerprint()?)
+    }
+}
