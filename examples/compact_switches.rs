@@ -15,7 +15,8 @@ impl Consumer<CompactContextSwitch> for PerCpu {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let trace = Trace::open(std::env::args().nth(1).ok_or("usage: compact_switches TRACE")?)?;
-    let (mut compact, mut all) = (PerCpu::default(), 0_u64);
+    let mut compact = PerCpu::default();
+    let mut all = 0_u64;
 
     let mut stream = trace.stream();
     stream.use_compact_context_switch_consumer(&mut compact).use_context_switches(|_| all += 1);

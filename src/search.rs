@@ -64,14 +64,13 @@ impl Search<'_> {
     /// All but events: threads and counters, then the rest in time order.
     pub fn in_memory(&self, code: Option<&Code>) -> Vec<Hit> {
         let Search { timeline, activity, scope, .. } = *self;
-        let (lowercase, named, audience) =
-            (self.text.to_lowercase(), activity.names.having(self.text), scope.audience(timeline));
+        let lowercase = self.text.to_lowercase();
+        let named = activity.names.having(self.text);
+        let audience = scope.audience(timeline);
         let has_it = |text: &str| text.to_lowercase().contains(&lowercase);
         let is_it = |&index: &ThreadIndex| {
-            let (thread, process) = (
-                timeline.thread(index),
-                timeline.process_of(index).and_then(|process| process.name.as_deref()),
-            );
+            let thread = timeline.thread(index);
+            let process = timeline.process_of(index).and_then(|process| process.name.as_deref());
             thread.name.as_deref().or(process).is_some_and(has_it) || thread.tid.to_string() == lowercase
         };
         let mut hits: Vec<Hit> =
@@ -139,7 +138,8 @@ impl Search<'_> {
 
     /// It reads the whole file. If it is stopped or fails, it gives those that it had found.
     pub fn in_events(&self, trace: &Trace) -> Vec<Hit> {
-        let (audience, mut hits) = (self.scope.audience(self.timeline), Vec::new());
+        let audience = self.scope.audience(self.timeline);
+        let mut hits = Vec::new();
         let is_of = |tid, time| audience.has_tid(self.activity, tid, time);
         let query =
             EventQuery { span: self.scope.span, name: "", text: &self.text.to_lowercase(), is_of: &is_of };

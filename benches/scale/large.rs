@@ -30,7 +30,8 @@ pub fn second_look(folder: &Path) {
         .into_iter()
         .filter(|name| folder.join(name).exists())
     {
-        let (path, mut first) = (folder.join(name).canonicalize().unwrap(), Cost::UNMEASURED);
+        let path = folder.join(name).canonicalize().unwrap();
+        let mut first = Cost::UNMEASURED;
         first.measure(LOAD, &path);
         // In the long ones it is late, so that no walk from the start is cheap.
         let second = if name.starts_with("100M") { ["--from", "300s", "--to", "301s"] } else { EARLY_SECOND };
@@ -52,7 +53,8 @@ pub fn second_look(folder: &Path) {
         (["stacks", "--by", "function"], folder.join("stacks.data")),
     ];
     for (command, path) in details.iter().filter(|(_, path)| path.exists()) {
-        let (words, mut first) = ([&[RUNLANE], &command[..], &EARLY_SECOND[..]].concat(), Cost::UNMEASURED);
+        let words = [&[RUNLANE], &command[..], &EARLY_SECOND[..]].concat();
+        let mut first = Cost::UNMEASURED;
         first.measure(&words, path);
         println!(
             "| `{}` | {:.2} s | {:.2} s |",
@@ -81,7 +83,9 @@ pub fn print_frames(ceiling: u64, path: &Path) {
 
 pub fn under_a_ceiling(folder: &Path, name: &str, switches: u64, ceiling: u64) {
     crate::generate_once(folder, name, Machine { switches, ..USUAL });
-    let (path, bytes, mut load) = (folder.join(name), ceiling.to_string(), Cost::UNMEASURED);
+    let path = folder.join(name);
+    let bytes = ceiling.to_string();
+    let mut load = Cost::UNMEASURED;
     load.measure(&[LOAD, &["--no-cache", "--memory", &bytes]].concat(), &path);
     let frames =
         Command::new(std::env::current_exe().unwrap()).args([FRAMES, &bytes]).arg(&path).output().unwrap();

@@ -95,7 +95,8 @@ fn peers(folder: &Path) {
         ("slowppt.etl", Some(2)),
     ];
     // In turns, so that a slow spell of the machine falls on both sides.
-    let (mut theirs, mut ours) = (peers.map(|_| Cost::UNMEASURED), rows.map(|_| Cost::UNMEASURED));
+    let mut theirs = peers.map(|_| Cost::UNMEASURED);
+    let mut ours = rows.map(|_| Cost::UNMEASURED);
     // A run that follows another program's is slower, so each side runs twice.
     let twice = |cost: &mut Cost, words: &[&str], name: &str| {
         (0..2).for_each(|_| cost.measure(words, &folder.join(name)))
@@ -153,7 +154,8 @@ fn baseline(folder: &Path, earlier: &str) {
 
 /// The slowest of ten selections: for the worst delays, and to rank all threads by a cheap measure and by a dear one.
 fn queries(path: &Path) -> [f64; 3] {
-    let (monitor, filter) = (Monitor::default(), Filter::default());
+    let monitor = Monitor::default();
+    let filter = Filter::default();
     let timeline = runlane_model::load::load(&Trace::open(path).unwrap(), &monitor).unwrap();
     let whole = timeline.span;
     let spans = || {
@@ -183,7 +185,8 @@ fn queries(path: &Path) -> [f64; 3] {
 
 fn figures(path: &Path, machine: Machine, Cost { seconds, bytes }: Cost) -> Vec<(&'static str, String)> {
     let [worst, by_running, by_switches] = queries(path);
-    let ([open, folded], terminal) = (viewer::frames(path, ["0", "z 0"]), viewer::on_a_terminal(path));
+    let [open, folded] = viewer::frames(path, ["0", "z 0"]);
+    let terminal = viewer::on_a_terminal(path);
     vec![
         ("Load", format!("{seconds:.2} s")),
         ("Peak memory", format!("{:.0} MB", bytes / 1e6)),

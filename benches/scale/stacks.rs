@@ -88,8 +88,9 @@ pub fn measure(folder: &Path) {
 }
 
 fn in_memory(path: &Path) {
-    let (trace, monitor, symbolizer) =
-        (Trace::open(path).unwrap(), Monitor::default(), Symbolizer::default());
+    let trace = Trace::open(path).unwrap();
+    let monitor = Monitor::default();
+    let symbolizer = Symbolizer::default();
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let code = naming::named(
         &naming::load_code(&trace, &timeline, &symbolizer, &monitor).unwrap(),
@@ -98,8 +99,8 @@ fn in_memory(path: &Path) {
         &monitor,
     );
     let series = || Role::ALL.into_iter().flat_map(|role| code.stacks.all(role)).map(|(_, series)| series);
-    let (count, bytes): (usize, usize) =
-        (series().map(|series| series.len()).sum(), series().map(|series| series.heap_bytes()).sum());
+    let count: usize = series().map(|series| series.len()).sum();
+    let bytes: usize = series().map(|series| series.heap_bytes()).sum();
     assert!(
         code.stacks.count(Role::Sample) >= LEAST_STACKS,
         "the kernel throttled the samples; delete {}",
@@ -116,7 +117,8 @@ fn in_memory(path: &Path) {
         };
         milliseconds(|| Flame::new(&code, &code.weigh(&timeline, &query, &monitor), step % 6 >= 3))
     };
-    let (table, size) = (&code.stacks.table, path.metadata().unwrap().len() as f64 / 1e6);
+    let table = &code.stacks.table;
+    let size = path.metadata().unwrap().len() as f64 / 1e6;
     println!(
         "\n{size:.0} MB, {count} stacks, {} distinct frames and {} calls.",
         table.frames().len(),

@@ -34,14 +34,16 @@ pub fn measure(folder: &Path) {
 }
 
 fn in_memory(path: &Path) {
-    let (trace, monitor) = (Trace::open(path).unwrap(), Monitor::default());
+    let trace = Trace::open(path).unwrap();
+    let monitor = Monitor::default();
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let all = load_activity(&trace, &timeline, Kinds::ACTIVITY, &monitor).unwrap();
     assert_eq!(all.slice_count(), SLICES);
     let each = |what: &str, bytes: usize, count: usize| {
         println!("| Each of {count} {what} | {:.1} B |", bytes as f64 / count as f64)
     };
-    let (rows, counters) = (all.tracks.iter().flat_map(|track| &track.rows), || all.counters.iter());
+    let rows = all.tracks.iter().flat_map(|track| &track.rows);
+    let counters = || all.counters.iter();
     each("slices", rows.map(|row| row.heap_bytes()).sum(), SLICES);
     each(
         "counter values",

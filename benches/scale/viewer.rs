@@ -81,7 +81,8 @@ pub fn on_a_terminal(path: &Path) -> Terminal {
     let mut pty =
         Pty::spawn(&[RUNLANE, path.canonicalize().unwrap().to_str().unwrap()], Path::new("."), (160, 45));
     pty.expect("", "q quit");
-    let (first_frame, mut slowest_key) = (started.elapsed().as_secs_f64() * 1000.0, 0.0_f64);
+    let first_frame = started.elapsed().as_secs_f64() * 1000.0;
+    let mut slowest_key = 0.0_f64;
     while !pty.screen().contains("/cell") {
         assert!(started.elapsed().as_secs() < 150, "it never loaded:\n{}", pty.screen());
         slowest_key = slowest_key.max(milliseconds(|| pty.expect(":", " Go to ")));

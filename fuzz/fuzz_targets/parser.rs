@@ -44,7 +44,8 @@ const SYMBOL_FILES: [&str; 4] = ["server", "kallsyms", "perf-100.map", "jit-100.
 fn with_symbol_file(name: &str, bytes: &[u8]) {
     let generated = stacks::sampled(stacks::mapped()).map(5, 100, [0x7000_0000, 0x1000, 0], "//anon", None);
     let trace = generated.sample(10, stacks::SERVER, &[KERNEL, stacks::KERNEL_WAIT[2], USER, 0x7000_0210]).bytes(false);
-    let (path, file) = (FOLDER.path().join("trace"), FOLDER.path().join(name));
+let path = FOLDER.path().join("trace");
+let file = FOLDER.path().join(name);
     std::fs::write(&path, trace).and(std::fs::write(&file, bytes)).expect("the folder exists");
     let trace = runlane::Trace::open(path).expect("it is sound");
     support::exercise::stacks(&trace, &runlane_model::load::load(&trace, &Default::default()).expect("it is sound"), FOLDER.path());
@@ -75,7 +76,8 @@ fn stored_plan() -> Vec<u8> {
 }
 
 fn write_seeds() {
-    let (root, mut seeds) = (Path::new(env!("CARGO_MANIFEST_DIR")), samples::seeds());
+let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+let mut seeds = samples::seeds();
     seeds.extend([("blocks.plan", [&b"p"[..], &stored_plan()].concat()), ("blocks.marks", b"m\n# id=1 at=5000000000 end=- <a%3A>".to_vec())]);
     seeds.push(("blocks.rule", b"rslice:a.b.p99 > 1.5ms".to_vec()));
     seeds.extend([("blocks.time", b"t@12.5".to_vec()), ("blocks.wall", b"t2024-05-17T09:30:00.25Z".to_vec())]);
@@ -97,7 +99,8 @@ libfuzzer_sys::fuzz_target!(init: write_seeds(), |bytes: &[u8]| {
         ("blocks", [b'p', plan @ ..]) => exercise(&with_block(" cut", &format!("\n# {}", URL_SAFE_NO_PAD.encode(samples::zlib(plan)))), FOLDER.path()),
         ("blocks", [b'm', marks @ ..]) => exercise(&with_block(" marks", &String::from_utf8_lossy(marks)), FOLDER.path()),
         ("blocks", [letter @ (b's' | b'a'), body @ ..]) => {
-            let (kind, packed) = (if *letter == b's' { "-stacks" } else { "-tracks" }, zstd::encode_all(body, 1).expect("it is in memory"));
+let kind = if *letter == b's' { "-stacks" } else { "-tracks" };
+let packed = zstd::encode_all(body, 1).expect("it is in memory");
             exercise(&with_block(kind, &format!("\n# {}", URL_SAFE_NO_PAD.encode(packed))), FOLDER.path())
         }
         ("symbols", [kind, file @ ..]) => with_symbol_file(SYMBOL_FILES[usize::from(*kind) % SYMBOL_FILES.len()], file),

@@ -51,7 +51,9 @@ fn note_if_missing(is_missing: bool, kinds: Kinds, loaded: &Loaded) {
 
 pub fn slices(args: &NamedArgs, out: &mut dyn Write) -> Result<()> {
     let (loaded, activity, scope) = prepare(&args.list, args.tid, Kinds::SLICES)?;
-    let (activity, timeline, monitor) = (&activity, &loaded.timeline, &Monitor::default());
+    let activity = &activity;
+    let timeline = &loaded.timeline;
+    let monitor = &Monitor::default();
     if let Some(tid) = scope.tid
         && timeline.lifetimes(tid).next().is_none()
         && activity.tracks.iter().all(|track| track.holder.tid != Some(tid))
@@ -93,7 +95,8 @@ pub fn interrupts(args: &InterruptsArgs, out: &mut dyn Write) -> Result<()> {
         bail!(Usage("an interrupt is of no thread, so --filter needs --by thread".to_owned()));
     }
     let (loaded, activity, scope) = prepare(&args.list, None, Kinds::INTERRUPTS)?;
-    let (activity, timeline) = (&activity, &loaded.timeline);
+    let activity = &activity;
+    let timeline = &loaded.timeline;
     note_if_missing(activity.interrupts.is_empty(), Kinds::INTERRUPTS, &loaded);
     let tallies = |by_source: bool| interrupts::tallies(activity, scope.span, by_source, &Monitor::default());
     match by {
@@ -124,7 +127,8 @@ pub fn disk(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
 
 pub fn events(EventsArgs { text, named }: &EventsArgs, out: &mut dyn Write) -> Result<()> {
     let (Loaded { trace, timeline }, activity, scope) = prepare(&named.list, named.tid, Kinds::NONE)?;
-    let (audience, monitor) = (scope.audience(&timeline), Monitor::default());
+    let audience = scope.audience(&timeline);
+    let monitor = Monitor::default();
     let [name, text] = [&named.name, text].map(|text| text.as_deref().unwrap_or_default().to_lowercase());
     let is_of = |tid: Option<Tid>, time: Time| audience.has_tid(&activity, tid, time);
     let query = EventQuery { span: scope.span, name: &name, text: &text, is_of: &is_of };
@@ -134,7 +138,8 @@ pub fn events(EventsArgs { text, named }: &EventsArgs, out: &mut dyn Write) -> R
         return print(&named.list, kinds.iter(), out);
     }
     let mut writer = RowWriter::start(named.list.report.format, &EventRow::columns(), out)?;
-    let (mut left, mut written) = (named.list.top.unwrap_or(usize::MAX), Ok(()));
+    let mut left = named.list.top.unwrap_or(usize::MAX);
+    let mut written = Ok(());
     let mut write = |event: &runlane_trace::stream::RawEvent| {
         if left > 0 {
             left -= 1;

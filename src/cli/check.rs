@@ -39,7 +39,9 @@ pub struct Broken(String);
 
 /// The verdicts, and why each other rule has none.
 fn judge<'a>(study: &'a Study, rules: &'a [Rule], scope: &Scope) -> (Vec<Verdict<'a>>, Vec<String>) {
-    let (monitor, mut verdicts, mut lacks) = (Monitor::default(), Vec::new(), Vec::new());
+    let monitor = Monitor::default();
+    let mut verdicts = Vec::new();
+    let mut lacks = Vec::new();
     let evidence = study.evidence(&monitor);
     for rule in rules {
         match rule.measure(&evidence, scope) {
@@ -70,7 +72,8 @@ fn worst_mark(study: &Study, verdicts: &[Verdict], changes: Option<&Changes>) ->
 }
 
 fn save_cut(study: &Study, mark: Mark, target: &Target) -> Result<()> {
-    let (case, monitor) = (mark.span(), Monitor::default());
+    let case = mark.span();
+    let monitor = Monitor::default();
     let kept = case.nanos().min(LONGEST_CASE_NANOS);
     let margin = (kept / 2).max(LEAST_MARGIN_NANOS);
     let span = Span::new(case.to.shifted(-((kept + margin) as i64)), case.to + margin)
@@ -151,7 +154,8 @@ fn cut_target(args: &CheckArgs) -> Result<Option<Target>> {
 
 pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
-    let (rules, target) = ([&args.fail_if[..], &args.more_rules[..]].concat(), cut_target(args)?);
+    let rules = [&args.fail_if[..], &args.more_rules[..]].concat();
+    let target = cut_target(args)?;
     let study = Study::load(&args.trace, &args.symbols.sources())?.noting_limits();
     target.iter().try_for_each(|target| target.check(&study.loaded.trace, args.baseline.as_deref()))?;
     let span = if args.range.is_given() { study.loaded.reach(&args.range)? } else { Span::ALL };

@@ -59,7 +59,8 @@ pub fn changes(
     who: &WhoArgs,
     named: usize,
 ) -> Result<Changes> {
-    let (mut threads, monitor) = (chosen_threads(studies, who, named)?, Monitor::default());
+    let mut threads = chosen_threads(studies, who, named)?;
+    let monitor = Monitor::default();
     let sides = [BEFORE, AFTER].map(|side| Side {
         evidence: studies[side].evidence(&monitor),
         span: spans[side],

@@ -36,8 +36,8 @@ fn question(args: &ExplainArgs, loaded: &Loaded, evidence: &Evidence, at: Option
         .mark
         .and_then(|id| loaded.trace.marks().into_iter().find(|mark| mark.id == Some(id))?.thread);
     let tid = args.tid.or(marked.map(|tid| tid.0).filter(|_| args.filter.is_none()));
-    let (filter, threads) =
-        (reports::filter(args.filter.as_deref(), loaded), tid.map(|tid| lifetimes(loaded, tid)).transpose()?);
+    let filter = reports::filter(args.filter.as_deref(), loaded);
+    let threads = tid.map(|tid| lifetimes(loaded, tid)).transpose()?;
     if let Some(name) = &args.slice {
         let within = at.map(|at| Span::new(at, at)).or(span).unwrap_or(Span::ALL);
         let ids =
@@ -73,7 +73,8 @@ pub fn run(args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
 
 pub fn answer(study: &Study, args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
     let monitor = Monitor::default();
-    let (loaded @ Loaded { trace, timeline }, code) = (&study.loaded, study.code.as_ref());
+    let loaded @ Loaded { trace, timeline } = &study.loaded;
+    let code = study.code.as_ref();
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
     let evidence = study.evidence(&monitor);
     let question = question(args, loaded, &evidence, at)?;
@@ -132,7 +133,8 @@ fn write(args: &ExplainArgs, study: &Study, explanation: &Explanation, out: &mut
 }
 
 fn save_marks(Loaded { trace, .. }: &Loaded, teller: Teller, explanation: &Explanation) -> Result<()> {
-    let (existing, monitor) = (trace.marks(), Monitor::default());
+    let existing = trace.marks();
+    let monitor = Monitor::default();
     let unmarked = explanation.findings.iter().filter(|finding| !teller.is_marked(finding, &existing));
     let mut changes: Vec<Change> = unmarked.map(|finding| Change::Add(teller.mark(finding))).collect();
     if !changes.is_empty() {
@@ -147,10 +149,11 @@ fn save_marks(Loaded { trace, .. }: &Loaded, teller: Teller, explanation: &Expla
 
 pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
-    let (study, monitor) =
-        (Study::load(&args.report.trace, &args.symbols.sources())?.noting_limits(), Monitor::default());
+    let study = Study::load(&args.report.trace, &args.symbols.sources())?.noting_limits();
+    let monitor = Monitor::default();
     let loaded = &study.loaded;
-    let (threads, span) = (lifetimes(loaded, args.tid)?, loaded.span(&args.range)?);
+    let threads = lifetimes(loaded, args.tid)?;
+    let span = loaded.span(&args.range)?;
     let evidence = study.evidence(&monitor).near(span);
     let steps: Vec<_> = threads.into_iter().flat_map(|thread| evidence.path(thread, span)).collect();
     let rows =

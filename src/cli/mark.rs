@@ -27,7 +27,8 @@ struct Opened {
 
 /// It fails if no thread has the tid `needed`.
 fn open(args: &ReportArgs, needed: Option<Tid>) -> Result<Opened> {
-    let (trace, monitor) = (session::open(&args.trace)?, Monitor::default());
+    let trace = session::open(&args.trace)?;
+    let monitor = Monitor::default();
     let mut found = with_progress(&monitor, || match marks_from_cache(&trace, needed, &monitor) {
         Some(cached) => Ok(cached),
         None => marks_from_pass(&trace, needed, &monitor),

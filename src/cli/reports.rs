@@ -34,8 +34,9 @@ pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn 
     let all_stacks = |code: &Code| (0..code.stacks.table.stack_count() as u32).map(StackId);
     let code =
         code::read(&loaded, &symbolizer)?.map(|code| code::named(&code, &symbolizer, all_stacks(&code)));
-    let (Loaded { trace, timeline }, activity, monitor) =
-        (&loaded, activity::read(&loaded, Kinds::ACTIVITY)?, Monitor::default());
+    let Loaded { trace, timeline } = &loaded;
+    let activity = activity::read(&loaded, Kinds::ACTIVITY)?;
+    let monitor = Monitor::default();
     let contents = with_progress(&monitor, || Inventory::of(trace, &monitor))?;
     let mut json = info::json(trace, timeline, code.as_ref());
     json["tracks"] = inventory::tracks_json(&activity);
@@ -62,7 +63,8 @@ pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn 
 fn prepare(args: &ListArgs) -> Result<(Loaded, Span, Filter)> {
     session::check_order(args.range.from, args.range.to)?;
     let loaded = Loaded::with_warnings(&args.report.trace)?;
-    let (span, filter) = (loaded.span(&args.range)?, filter(args.filter.as_deref(), &loaded));
+    let span = loaded.span(&args.range)?;
+    let filter = filter(args.filter.as_deref(), &loaded);
     Ok((loaded, span, filter))
 }
 
@@ -150,7 +152,8 @@ pub fn export(args: &ExportArgs) -> Result<()> {
     let trace = session::open(&args.trace)?;
     target.check(&trace, None)?;
     let loaded = Loaded::of(trace)?;
-    let (span, monitor) = (loaded.reach(&args.range)?, Monitor::default());
+    let span = loaded.reach(&args.range)?;
+    let monitor = Monitor::default();
     session::put_off_signals(&monitor)?;
     let export = Export {
         trace: &loaded.trace,

@@ -29,8 +29,8 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     }
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
     let loaded = Loaded::with_warnings(&args.trace)?;
-    let (who, span) =
-        (who(args, &loaded)?, if args.range.is_given() { loaded.reach(&args.range)? } else { Span::ALL });
+    let who = who(args, &loaded)?;
+    let span = if args.range.is_given() { loaded.reach(&args.range)? } else { Span::ALL };
     let unnamed =
         code::read(&loaded, &symbolizer)?.unwrap_or_else(|| Code::new(&loaded.timeline, Stacks::default()));
     // A program can fold the scheduler's frames away itself.
@@ -93,11 +93,11 @@ fn write(
     profile: &[Weighed],
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (scale, top) =
-        (Scale::new(code, profile, code.weighs_time(query.of)), args.top.unwrap_or(usize::MAX));
+    let scale = Scale::new(code, profile, code.weighs_time(query.of));
+    let top = args.top.unwrap_or(usize::MAX);
     let first = |profile: &[Weighed]| profile[..top.min(profile.len())].to_vec();
-    let (format, span) =
-        (table_format(args.format).unwrap_or_default(), query.span.clipped_to(loaded.timeline.reach));
+    let format = table_format(args.format).unwrap_or_default();
+    let span = query.span.clipped_to(loaded.timeline.reach);
     match (args.by, args.format) {
         (StackGrouping::Function, _) => {
             Table::of(by_function(code, profile).iter().take(top).map(|&tally| TallyRow { scale, tally }))
@@ -121,13 +121,14 @@ fn write(
         }
         (_, StacksFormat::Folded) => text::write_folded(code, &first(&by_path(code, profile)), out)?,
         (_, StacksFormat::Svg) => {
-            let (shown, name) =
-                (first(&by_path(code, profile)), loaded.trace.path().file_name().unwrap_or_default());
+            let shown = first(&by_path(code, profile));
+            let name = loaded.trace.path().file_name().unwrap_or_default();
             let whose = args
                 .tid
                 .map(|tid| format!(" of thread {tid}"))
                 .or(args.filter.as_ref().map(|filter| format!(" of {filter}")));
-            let (of, when) = (query.of.name(), explain::span(&loaded.timeline, span));
+            let of = query.of.name();
+            let when = explain::span(&loaded.timeline, span);
             let title = format!("{}: {of} stacks{}, {when}", name.display(), whose.unwrap_or_default());
             svg::write(
                 Scale::new(code, &shown, scale.is_time),

@@ -29,7 +29,8 @@ impl Study {
     pub fn load(path: &Path, symbols: &Sources) -> Result<Study> {
         let symbolizer = code::symbolizer(symbols, path)?;
         let loaded = Loaded::with_warnings(path)?;
-        let (activity, monitor) = (activity::read(&loaded, Kinds::ACTIVITY)?, Monitor::default());
+        let activity = activity::read(&loaded, Kinds::ACTIVITY)?;
+        let monitor = Monitor::default();
         let name = |unnamed: Code| {
             with_progress(&monitor, || naming::fully_named(&unnamed, &symbolizer, &|_| true, &monitor))
         };

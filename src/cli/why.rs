@@ -23,7 +23,8 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.report.trace)?;
     let loaded = Loaded::with_warnings(&args.report.trace)?;
-    let (span, Loaded { trace, timeline }) = (loaded.span(&args.range)?, &loaded);
+    let span = loaded.span(&args.range)?;
+    let Loaded { trace, timeline } = &loaded;
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
     let at = at.map(|at| at.min(span.to));
     let lifetimes: Vec<_> = timeline.lifetimes(Tid(args.tid)).collect();

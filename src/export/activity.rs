@@ -22,7 +22,8 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
         return Ok(CutActivity::default());
     }
     let mut top_frequency = export.trace.cut().and_then(|plan| plan.sections.top_frequency);
-    let (mut kept, mut last_values) = (Vec::new(), FxHashMap::default());
+    let mut kept = Vec::new();
+    let mut last_values = FxHashMap::default();
     let keep = |event: Event| {
         let Event::Activity(event) = event else { return ControlFlow::Continue(()) };
         if let ActivityEvent::Counter(one) = &*event

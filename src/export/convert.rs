@@ -43,7 +43,8 @@ pub fn write(
 }
 
 fn is_outweighed_by_its_past(chunks: &[Chunk], span: Span) -> bool {
-    let (mut before, mut within) = (0, 0);
+    let mut before = 0;
+    let mut within = 0;
     for chunk in chunks {
         if chunk.start < span.from {
             before += u64::from(chunk.weight);

@@ -41,7 +41,8 @@ fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result
     let Export { timeline, span: range, filter, monitor, .. } = *export;
     monitor.begin("writing", timeline.threads.len() as u64);
     for index in filter.threads(timeline) {
-        let (thread, process) = (timeline.thread(index), timeline.process_of(index));
+        let thread = timeline.thread(index);
+        let process = timeline.process_of(index);
         for segment in timeline.lane(index).segments_in(range) {
             monitor.reach(index.0.into())?;
             let span = segment.span.clipped_to(range);

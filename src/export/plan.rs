@@ -31,9 +31,12 @@ pub fn plan(
     let (surroundings, renumbered) = surroundings::gather(timeline, span, &included);
     let outside = carried(&surroundings, &renumbered);
     let planner = Planner { span, keeps_all, renumbered };
-    let (mut processes, mut origins, mut process_numbers) = (Vec::new(), Vec::new(), FxHashMap::default());
+    let mut processes = Vec::new();
+    let mut origins = Vec::new();
+    let mut process_numbers = FxHashMap::default();
     let plan_thread = |&index: &ThreadIndex| {
-        let (thread, lane) = (timeline.thread(index), timeline.lane(index));
+        let thread = timeline.thread(index);
+        let lane = timeline.lane(index);
         let process = thread.process.map(|process| {
             *process_numbers.entry(process).or_insert_with(|| {
                 let process = &timeline.processes[process as usize];

@@ -59,7 +59,8 @@ pub fn gather(
                 .map_or(timeline.thread(thread).tid, |(former, _)| former)
         };
         for stop in source.stops(timeline, thread, span) {
-            let (end, wake) = (stop.span.to.min(span.to), stop.wake.map(|wake| wake.time));
+            let end = stop.span.to.min(span.to);
+            let wake = stop.wake.map(|wake| wake.time);
             // One that is stored at the start of a stop is found even if the stop has no length.
             let (role, time) = if span.contains(stop.span.from) {
                 (Role::Stop, stop.span.from)
@@ -112,8 +113,10 @@ fn samples(source: &Code, reach: Span, is_whole: bool) -> Vec<Kept> {
 
 /// With a table of only what they refer to.
 fn copied(source: &Code, kept: &[Kept], takes_names: bool) -> Stacks {
-    let (from, mut stacks) = (&source.stacks, Stacks::default());
-    (stacks.sampling, stacks.notes) = (from.sampling.clone(), from.notes.clone());
+    let from = &source.stacks;
+    let mut stacks = Stacks::default();
+    stacks.sampling = from.sampling.clone();
+    stacks.notes = from.notes.clone();
     stacks.missing_binaries = from
         .missing_binaries
         .iter()

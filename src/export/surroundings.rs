@@ -84,7 +84,8 @@ impl Gatherer<'_> {
 
     /// Of the delays that cross an edge, the longest first.
     fn contentions(&mut self, included: &[ThreadIndex]) -> Vec<(Delay, Contention)> {
-        let (timeline, span) = (self.timeline, self.span);
+        let timeline = self.timeline;
+        let span = self.span;
         let mut delays: Vec<Delay> = Vec::new();
         for &thread in included {
             let history = timeline.history(thread);
@@ -146,7 +147,8 @@ impl Gatherer<'_> {
     fn since_woken(&mut self, thread: ThreadIndex, time: Time) -> Vec<Segment> {
         let history = self.timeline.history(thread);
         let mut stretches: Vec<Segment> = history.segments_from(time).take(3).collect();
-        let (mut has_run, mut is_woken) = (false, false);
+        let mut has_run = false;
+        let mut is_woken = false;
         for segment in history.segments_back_from(time).take(MAX_LOOK_BACK) {
             stretches.push(segment);
             if is_woken && segment.span.nanos() > 0
@@ -208,7 +210,8 @@ struct Numbers<'a> {
 impl Numbers<'_> {
     fn of(&mut self, index: ThreadIndex) -> ThreadIndex {
         *self.known.entry(index).or_insert_with(|| {
-            let (thread, process) = (self.timeline.thread(index), self.timeline.process_of(index));
+            let thread = self.timeline.thread(index);
+            let process = self.timeline.process_of(index);
             self.outsiders.push(Outsider {
                 tid: thread.tid,
                 name: thread.name.clone(),

@@ -49,7 +49,8 @@ pub fn slice_name(name: &str) -> String {
 }
 
 pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Account {
-    let (name, whose) = (slice_name(slice.name), after("on", holder(timeline, slice.track.holder)));
+    let name = slice_name(slice.name);
+    let whose = after("on", holder(timeline, slice.track.holder));
     let start = units::instant(timeline.clock.since_zero(slice.span.from));
     let (headline, exact) = match slice.nanos() {
         None => (format!("{name}{whose} has no end in the trace"), format!("from {start}")),

@@ -79,7 +79,8 @@ fn gaps_of(timeline: &Timeline, is_wanted: fn(GapCause) -> bool) -> impl Iterato
 
 /// How much time spans that are in order of their starts cover together.
 fn union_nanos(spans: impl Iterator<Item = Span>) -> u64 {
-    let (mut nanos, mut end) = (0, Time::MIN);
+    let mut nanos = 0;
+    let mut end = Time::MIN;
     for span in spans {
         nanos += span.to - span.from.max(end);
         end = end.max(span.to);

@@ -91,7 +91,8 @@ pub fn exactly(timeline: &Timeline, nanos: u64, whole: Span) -> String {
 
 pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> Account {
     let whole = Delay::around(timeline, index, part);
-    let (segment, length) = (whole.segment, duration(whole.nanos(timeline)));
+    let segment = whole.segment;
+    let length = duration(whole.nanos(timeline));
     let (doing, more) = match segment.state {
         State::Running { cpu, priority: level, migrated } => {
             let after = timeline.history(index).segment_at(segment.span.to).map(|next| match next.state {
@@ -169,7 +170,8 @@ pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
     let (delay, contention) = match &trouble.kind {
         TroubleKind::Delay(delay, contention) => (delay, contention.as_ref()),
         TroubleKind::Burn(burn) => {
-            let (running, whole) = (duration(burn.running), duration(burn.span.nanos()));
+            let running = duration(burn.running);
+            let whole = duration(burn.span.nanos());
             let within = if running == whole { "on end".to_owned() } else { format!("of {whole}") };
             let total = timeline.lane(burn.thread).lifetime_shares().running;
             let is_most = total - burn.running < total / 10;
@@ -307,8 +309,8 @@ pub fn still_waiting(timeline: &Timeline, index: ThreadIndex, at: Time) -> Optio
 }
 
 pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {
-    let (name, ready) =
-        (thread(timeline, chain.first.thread), duration(timeline.coverage.awake_nanos(chain.first.ready)));
+    let name = thread(timeline, chain.first.thread);
+    let ready = duration(timeline.coverage.awake_nanos(chain.first.ready));
     match chain.first.wait {
         Some(wait) => format!(
             "{name} waited {} ({}), then was ready for {ready}.",
@@ -328,7 +330,8 @@ pub fn chain_ending(timeline: &Timeline, chain: &Chain) -> String {
         ChainEnd::Explained => "where the wait began",
         ChainEnd::TooLong => "at its length limit",
     };
-    let (unexplained, wait) = (chain.unexplained(), chain.wait().nanos());
+    let unexplained = chain.unexplained();
+    let wait = chain.wait().nanos();
     format!(
         "The chain ends {end}. Unexplained by these threads: {} of {}.{}",
         duration(unexplained),

@@ -118,7 +118,8 @@ fn switch_stacks(code: &Code) -> usize {
 
 /// What the user should know before trusting the stacks.
 pub fn notes(code: &Code, of: Weighing) -> Vec<String> {
-    let (stacks, event) = (&code.stacks, &code.stacks.sampling.event);
+    let stacks = &code.stacks;
+    let event = &code.stacks.sampling.event;
     let unit = match stacks.sampling.unit {
         _ if !stacks.has(Role::Sample) || matches!(of, Weighing::OffCpu | Weighing::Wakers) => None,
         Unit::Nanos => None,

@@ -86,7 +86,8 @@ impl RangeArg {
             return Ok(find_mark(marks, id, None, clock, "--from and --to")?.span().clipped_to(whole));
         }
         let resolve = |time: Option<TimeArg>| time.map(|time| time.resolve(clock)).transpose();
-        let (from, to) = (resolve(self.from)?.unwrap_or(Time::MIN), resolve(self.to)?.unwrap_or(Time::MAX));
+        let from = resolve(self.from)?.unwrap_or(Time::MIN);
+        let to = resolve(self.to)?.unwrap_or(Time::MAX);
         if to < from {
             return Err("the range ends before it starts".to_owned());
         }

@@ -30,7 +30,8 @@ pub fn exact_duration(nanos: u64) -> String {
 
 /// Seconds from time zero, with as many decimals as tell apart times `resolution` apart.
 pub fn seconds(nanos: i64, resolution: u64) -> String {
-    let (sign, nanos) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
+    let sign = if nanos < 0 { "-" } else { "" };
+    let nanos = nanos.unsigned_abs();
     let dropped = resolution.max(1).ilog10().min(9);
     match 9 - dropped as usize {
         0 => format!("{sign}{}", nanos / SECOND),

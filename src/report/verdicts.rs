@@ -118,7 +118,8 @@ impl Verdict<'_> {
             Stat::P99 => "99th percentile",
             Stat::Total => "total",
         };
-        let (figure, limit) = (self.measured.figure, self.rule.limit);
+        let figure = self.measured.figure;
+        let limit = self.rule.limit;
         let is_close = units::duration(figure) == units::duration(limit);
         format!(
             "{} '{}': the {which} of {} is {}.",
@@ -144,11 +145,11 @@ impl Verdict<'_> {
     }
 
     fn worst_in_words(&self, says_when: bool) -> String {
-        let (Teller { timeline, activity, .. }, worst) = (self.teller, self.measured.worst);
-        let (length, when) = (
-            units::duration(worst.nanos),
-            if says_when { format!(", {}", explain::span(timeline, worst.span)) } else { String::new() },
-        );
+        let Teller { timeline, activity, .. } = self.teller;
+        let worst = self.measured.worst;
+        let length = units::duration(worst.nanos);
+        let when =
+            if says_when { format!(", {}", explain::span(timeline, worst.span)) } else { String::new() };
         let thread = worst.thread.map(|thread| explain::thread(timeline, thread)).unwrap_or_default();
         match (worst.slice.map(|id| activity.slice(id)), &self.rule.metric) {
             (Some(slice), _) => format!(

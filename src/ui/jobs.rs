@@ -55,8 +55,10 @@ impl Jobs {
     }
 
     pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce(&Monitor) -> T + Send + 'static) -> Job<T> {
-        let (monitor, (sender, result)) = (Monitor::default(), mpsc::channel());
-        let (own, ending) = (monitor.clone(), Ending(self.clone()));
+        let monitor = Monitor::default();
+        let (sender, result) = mpsc::channel();
+        let own = monitor.clone();
+        let ending = Ending(self.clone());
         self.started.fetch_add(1, Ordering::SeqCst);
         workers::detach(move || {
             let _ = sender.send(work(&own));

@@ -45,7 +45,9 @@ impl Layout {
     /// `dock` is the focused pane's. The panes' own layouts are still to be added, in the areas that it returns.
     pub fn new(screen: Size, dock: &Dock, context: Context, panes: usize) -> (Layout, Vec<Rect>) {
         let from = |least: u16, lines: u16| if screen.height >= least { lines } else { 0 };
-        let (tabs, status, footer) = (from(12, 1), from(2, 1), from(8, 1));
+        let tabs = from(12, 1);
+        let status = from(2, 1);
+        let footer = from(8, 1);
         let room = screen.height - tabs - status - footer;
         let panel = if dock.fills_screen { room } else { from(12, dock.panel().height(screen, context)) };
         let mut stack = Stack(Rect::new(0, 0, screen.width, screen.height));

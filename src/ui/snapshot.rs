@@ -102,7 +102,8 @@ fn rgb(index: u8) -> String {
 /// Bars and lines are drawn as shapes, so that they meet whatever font shows the picture.
 /// Gives x, y, width, height and opacity within a cell.
 fn shape(glyph: &str) -> Option<(f32, f32, f32, f32, f32)> {
-    let (width, height) = (CELL_WIDTH as f32, CELL_HEIGHT as f32);
+    let width = CELL_WIDTH as f32;
+    let height = CELL_HEIGHT as f32;
     // A sliver between lanes keeps full bars from merging into one block.
     let tall = height - 1.0;
     match glyph {
@@ -125,11 +126,10 @@ fn shape(glyph: &str) -> Option<(f32, f32, f32, f32, f32)> {
 
 fn svg(buffer: &Buffer, theme: Theme) -> String {
     let (paper, ink) = if theme.light { ("#ffffff", "#24292f") } else { ("#14171c", "#dde1e6") };
-    let (width, height) = (
-        usize::from(buffer.area.width) * CELL_WIDTH + 2 * MARGIN,
-        usize::from(buffer.area.height) * CELL_HEIGHT + 2 * MARGIN,
-    );
-    let (mut shapes, mut texts) = (String::new(), String::new());
+    let width = usize::from(buffer.area.width) * CELL_WIDTH + 2 * MARGIN;
+    let height = usize::from(buffer.area.height) * CELL_HEIGHT + 2 * MARGIN;
+    let mut shapes = String::new();
+    let mut texts = String::new();
     for (number, row) in rows(buffer).enumerate() {
         let y = MARGIN + number * CELL_HEIGHT;
         let is_plain = |cell: &Cell| cell.symbol().is_ascii() && cell.symbol() != " ";
@@ -143,9 +143,10 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
         for run in row.chunk_by(|a, b| joins(a.1, b.1)) {
             let ((column, cell), text) =
                 (run[0], run.iter().map(|(_, cell)| cell.symbol()).collect::<String>());
-            let (x, length) = (MARGIN + column * CELL_WIDTH, text.width() * CELL_WIDTH);
-            let (mut fore, mut back) =
-                (palette_index(cell.fg).map_or(ink.to_owned(), rgb), palette_index(cell.bg).map(rgb));
+            let x = MARGIN + column * CELL_WIDTH;
+            let length = text.width() * CELL_WIDTH;
+            let mut fore = palette_index(cell.fg).map_or(ink.to_owned(), rgb);
+            let mut back = palette_index(cell.bg).map(rgb);
             let inset = usize::from(cell.modifier.contains(Modifier::REVERSED));
             if inset == 1 {
                 back = Some(std::mem::replace(&mut fore, back.unwrap_or(paper.to_owned())));
@@ -163,8 +164,10 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
                 if opacity < 1.0 { format!(r#" opacity="{opacity:.2}""#) } else { String::new() }
             };
             if let Some((left, top, wide, tall, own)) = shape(cell.symbol()) {
-                let (x, y, wide, opacity) =
-                    (x as f32 + left, y as f32 + top, wide * run.len() as f32, opacity(own * faded));
+                let x = x as f32 + left;
+                let y = y as f32 + top;
+                let wide = wide * run.len() as f32;
+                let opacity = opacity(own * faded);
                 let _ = writeln!(
                     shapes,
                     r#"<rect x="{x}" y="{y}" width="{wide}" height="{tall}" fill="{fore}"{opacity}/>"#

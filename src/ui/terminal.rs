@@ -82,7 +82,8 @@ fn listen(wake: &Sender<Message>) -> io::Result<Sender<()>> {
         let _ = on_panic.send(Message::Terminate);
     }));
     take_over()?;
-    let (on_input, (go_on, is_handled)) = (wake.clone(), mpsc::channel());
+    let on_input = wake.clone();
+    let (go_on, is_handled) = mpsc::channel();
     thread::spawn(move || {
         while let Ok(event) = event::read() {
             let is_idle_motion = matches!(event, Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved);

@@ -28,7 +28,8 @@ fn plot() -> Script {
         );
     }
     for stage in 0..4 {
-        let (tid, at) = (stage + 1, 1000 + 100 * u64::from(stage));
+        let tid = stage + 1;
+        let at = 1000 + 100 * u64::from(stage);
         script = script.run(0, 10, stage, tid, Asleep).run(at + 10, at + 110, stage, tid, Asleep);
         script = if stage == 0 {
             script.run(900, 1005, 0, 7, Asleep).interrupt(at, 0, 7, tid)
@@ -37,7 +38,8 @@ fn plot() -> Script {
         };
     }
     (0..3).fold(script, |script, burst| {
-        let (at, end) = (10_000 + 100_000 * burst, 70_000 + 101_000 * burst);
+        let at = 10_000 + 100_000 * burst;
+        let end = 70_000 + 101_000 * burst;
         script.switch(at, 2, 0, Preempted, 6).interrupt(at + 5, 2, 6, 5).switch(end, 2, 6, Asleep, 5).switch(
             end + 100,
             2,

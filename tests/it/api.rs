@@ -31,8 +31,10 @@ fn a_second_pass_sees_what_the_first_gathered() {
     );
     let file = File::new(etl::write(&script, &Default::default()));
     let trace = Trace::open(&file.path).unwrap();
-    let (names, mut known_early, mut known_late, mut counter) =
-        (RefCell::new(HashMap::new()), Vec::new(), Vec::new(), LateCounter(0));
+    let names = RefCell::new(HashMap::new());
+    let mut known_early = Vec::new();
+    let mut known_late = Vec::new();
+    let mut counter = LateCounter(0);
     let mut stream = trace.stream();
     stream.use_thread_exit_events_in(ConsumerSchedule::SecondPass, |_| {
         known_late.push(names.borrow().contains_key(&Tid(44)))
@@ -51,7 +53,8 @@ fn only_the_passes_and_kinds_that_are_asked_for() {
         &samples::ping_pong(3),
         &etl::Options { switch_bytes: 8, ..Default::default() },
     ));
-    let (trace, mut wake_ups) = (Trace::open(&file.path).unwrap(), 0);
+    let trace = Trace::open(&file.path).unwrap();
+    let mut wake_ups = 0;
     assert_eq!(trace.stream().process().unwrap().passes, 0);
     let mut stream = trace.stream();
     stream.use_wake_up_events_in(ConsumerSchedule::SecondPass, |_| wake_ups += 1);
@@ -71,7 +74,9 @@ fn events_come_in_time_order_with_progress() {
     .concat()
     {
         let file = File::new(bytes);
-        let (trace, mut times, mut fractions) = (Trace::open(&file.path).unwrap(), Vec::new(), Vec::new());
+        let trace = Trace::open(&file.path).unwrap();
+        let mut times = Vec::new();
+        let mut fractions = Vec::new();
         let mut stream = trace.stream();
         stream
             .use_context_switches(|switch| times.push(switch.time.nanos()))
@@ -87,9 +92,11 @@ fn a_consumer_or_another_thread_stops_the_stream() {
     let file = File::demo();
     let trace = Trace::open(&file.path).unwrap();
     for from_thread in [false, true] {
-        let (mut seen, mut second) = (0, 0);
+        let mut seen = 0;
+        let mut second = 0;
         let mut stream = trace.stream();
-        let (handle, count) = (stream.stop_handle(), &mut seen);
+        let handle = stream.stop_handle();
+        let count = &mut seen;
         stream.use_context_switches(move |_| {
             *count += 1;
             match (*count, from_thread) {
@@ -107,7 +114,8 @@ fn a_consumer_or_another_thread_stops_the_stream() {
 #[test]
 fn each_refusal_of_a_mark_has_its_own_error() {
     let file = File::demo();
-    let (trace, original) = (Trace::open(&file.path).unwrap(), file.bytes());
+    let trace = Trace::open(&file.path).unwrap();
+    let original = file.bytes();
     let at = trace.time_zero().unwrap() + 1000;
     assert!(matches!(
         trace.comment_mark_at(at, None, &"é".repeat(256)),
@@ -147,8 +155,10 @@ impl<E> Consumer<E> for Counter {
 /// Each way to ask for a kind of event delivers as many as the trace has.
 macro_rules! expect_of_each_method {
     ($trace:expr, $($count:literal $event:ident: $plain:ident, $scheduled:ident, $object:ident;)*) => {$({
-        let (mut counts, mut counters) = ([0; 4], [Counter(0), Counter(0)]);
-        let ([plain, scheduled, on, on_in], [object, on_consumer]) = (&mut counts, &mut counters);
+let mut counts = [0; 4];
+let mut counters = [Counter(0), Counter(0)];
+let [plain, scheduled, on, on_in] = &mut counts;
+let [object, on_consumer] = &mut counters;
         let mut stream = $trace.stream();
         stream.$plain(|_| *plain += 1).$scheduled(ConsumerSchedule::SecondPass, |_| *scheduled += 1).$object(object);
         stream.on::<runlane::$event>(|_| *on += 1).on_consumer::<runlane::$event>(on_consumer);

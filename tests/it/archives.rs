@@ -31,7 +31,8 @@ fn bzip2(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn any_trace_opens_and_takes_marks_in_tar_xz_and_bzip2() {
     for (format, bytes) in ping_pong(20).everywhere() {
-        let (expected, (first, second)) = (outline(&File::new(&bytes).timeline()), bytes.split_at(500));
+        let expected = outline(&File::new(&bytes).timeline());
+        let (first, second) = bytes.split_at(500);
         let archive = tar(&[("notes", b"hello"), ("deep/a", &bytes), ("after", b"kept")]);
         let joined = |pack: fn(&[u8]) -> Vec<u8>| [pack(first), pack(second)].concat();
         for packed in [samples::gzip(&archive), xz(&archive), joined(xz), joined(bzip2), archive.clone()] {

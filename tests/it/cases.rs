@@ -112,8 +112,8 @@ fn a_zombie_ends() {
 fn wake_ups_of_either_kind_both_or_neither() {
     let bare = Script::new(1).run(0, 10, 0, A, Asleep).run(50, 60, 0, A, Asleep);
     let wake = |event| Step::Wake { by: 0, tid: A, from_interrupt: true, event, target: 0 };
-    let (waking, wakeup) =
-        (bare.clone().at(40, 0, wake(WakeEvent::Waking)), bare.clone().at(40, 0, wake(WakeEvent::Wakeup)));
+    let waking = bare.clone().at(40, 0, wake(WakeEvent::Waking));
+    let wakeup = bare.clone().at(40, 0, wake(WakeEvent::Wakeup));
     for script in [waking.clone(), wakeup, waking.at(42, 0, wake(WakeEvent::Wakeup))] {
         for (format, bytes) in with_compact(&script) {
             assert_eq!(
@@ -258,10 +258,8 @@ fn a_cut_keeps_the_evidence_of_loss() {
         );
         check_cuts(&file, 400_000, 600_000, format);
         for cut in ["cut", "cut.pftrace"] {
-            let (problems, row) = (
-                file.json(&format!("info {cut}"))["problems"].clone(),
-                file.rows(&format!("threads {cut}")).remove(0),
-            );
+            let problems = file.json(&format!("info {cut}"))["problems"].clone();
+            let row = file.rows(&format!("threads {cut}")).remove(0);
             assert_eq!(
                 (problems[0]["kind"].as_str(), problems[0]["count"].as_u64()),
                 (Some("lost_events"), Some(7)),
@@ -278,7 +276,8 @@ fn a_cut_keeps_the_evidence_of_loss() {
 
 #[test]
 fn tracepoint_fields_at_unusual_offsets() {
-    let (script, kernel) = (ping_pong(2), Kernel { fields_at: 12, ..Kernel::default() });
+    let script = ping_pong(2);
+    let kernel = Kernel { fields_at: 12, ..Kernel::default() };
     let usual = outline(&File::new(tracedat::write(&script, &Default::default())).timeline());
     for bytes in [
         tracedat::write(&script, &tracedat::Options { kernel, ..Default::default() }),
@@ -319,7 +318,8 @@ fn switch_records_without_a_cpu() {
 
 #[test]
 fn newer_trace_dat_containers() {
-    let (script, unknown) = (ping_pong(40), vec![(999, b"from the future".to_vec())]);
+    let script = ping_pong(40);
+    let unknown = vec![(999, b"from the future".to_vec())];
     let usual = outline(&File::new(tracedat::write(&script, &Default::default())).timeline());
     for version in [Version::Six, Version::Seven("none"), Version::Seven("zstd")] {
         let bytes = tracedat::write(
@@ -391,7 +391,8 @@ fn names_that_contain_separators() {
         b"k:1 [5] S ==> ",
     ];
     let add = |script: Script, (turn, name): (u32, &[u8])| {
-        let (tid, at) = (100 + turn, u64::from(turn) * 10);
+        let tid = 100 + turn;
+        let at = u64::from(turn) * 10;
         script.named(tid, name).interrupt(at, 0, 0, tid).run(at + 1, at + 3, 0, tid, Asleep)
     };
     let script = (0..).zip(names).fold(Script::new(1), add);

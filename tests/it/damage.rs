@@ -74,7 +74,8 @@ fn one_bad_stretch_costs_only_itself() {
 
 #[test]
 fn seeded_mutations_never_panic() {
-    let (mut random, folder) = (fastrand::Rng::with_seed(7), tempfile::tempdir().unwrap());
+    let mut random = fastrand::Rng::with_seed(7);
+    let folder = tempfile::tempdir().unwrap();
     for (_, seed) in samples::seeds() {
         for _ in 0..25 {
             let mut bytes = seed.clone();
@@ -148,7 +149,8 @@ fn too_many_marks_to_import_are_refused() {
 #[cfg(target_os = "linux")]
 #[test]
 fn input_past_a_limit_is_refused() {
-    let (small, line) = (etl::write(&ping_pong(1), &Default::default()), b"a-1 [000] 1.000000: print: x\n");
+    let small = etl::write(&ping_pong(1), &Default::default());
+    let line = b"a-1 [000] 1.000000: print: x\n";
     let with_header_field = |at: usize| {
         let mut bytes = small.clone();
         etl::put(&mut bytes, 0x68 + at, &[0xFF; 4]);

@@ -35,8 +35,8 @@ fn the_screenshots_come_from_the_renderer() {
         ("chain", "demo", (120, 32), false, "Esc Backspace / consumer Enter : 1.3s Enter W"),
     ];
     for (name, trace, size, light, keys) in shots {
-        let (path, theme) =
-            (project(&format!("assets/{trace}.pftrace")), Theme { light, ..Theme::default() });
+        let path = project(&format!("assets/{trace}.pftrace"));
+        let theme = Theme { light, ..Theme::default() };
         let mut viewer = App::open(Options { theme, read_only: true, ..Options::new(&path) }, size);
         viewer.press(keys).unwrap();
         check(&format!("screenshots/{name}.svg"), &SnapshotFormat::Svg.render(&viewer.frame(), theme));

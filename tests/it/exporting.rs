@@ -33,7 +33,8 @@ fn a_dash_is_standard_output() {
     assert!(file.ok("export trace -o - --format csv", &[]).starts_with("tid,pid,"));
     assert_eq!(file.names_in_folder(), ["cut", "trace"]);
 
-    let (original, appending) = (file.bytes(), fs::File::options().append(true).open(&file.path).unwrap());
+    let original = file.bytes();
+    let appending = fs::File::options().append(true).open(&file.path).unwrap();
     let output = file.command("export trace -o -", &[]).stdout(appending).output().unwrap();
     assert_eq!((output.status.code(), file.bytes()), (Some(1), original));
 }

@@ -12,7 +12,8 @@ use crate::support::{etl, perfetto, text, tracedat};
 fn every_variant_takes_marks_gives_them_back_and_cuts() {
     for (name, bytes) in samples::variants(&ping_pong(60)) {
         let file = File::new(&bytes);
-        let (before, long) = (outline(&file.timeline()), "長".repeat(255));
+        let before = outline(&file.timeline());
+        let long = "長".repeat(255);
         let trace = Trace::open(&file.path).unwrap();
         let zero = trace.time_zero().unwrap();
         // Enough to overflow an ETL's buffer, and with a NUL, which ends a native ETL mark.
@@ -72,7 +73,9 @@ fn compact_entries_worked_out_by_hand() {
     let second = [0x81, 0x1A, 0x06, 0x00, 0x06, 0x9E, 0x00, 0x00];
     let file = compact_file(&[(7_000_000, batch(0, &first.concat())), (8_000_000, batch(200_030, &second))]);
 
-    let (trace, mut entries, mut pairs) = (Trace::open(&file.path).unwrap(), Vec::new(), Vec::new());
+    let trace = Trace::open(&file.path).unwrap();
+    let mut entries = Vec::new();
+    let mut pairs = Vec::new();
     let mut stream = trace.stream();
     stream.use_compact_context_switch_events(|entry| {
         let state = if let runlane::ThreadState::Waiting(reason) = entry.outgoing_state {
@@ -106,7 +109,8 @@ fn compact_entries_worked_out_by_hand() {
 
 #[test]
 fn a_compact_batch_that_makes_no_sense_is_reported_and_not_drawn() {
-    let (idle, lite) = ([0x28, 0x00], [0xC2, 0x0C, 0x0A, 0x00]);
+    let idle = [0x28, 0x00];
+    let lite = [0xC2, 0x0C, 0x0A, 0x00];
     let faults: [(u64, &[u8]); 3] = [(999, &[0x0A, 0x0C, 0x0A, 0x00]), (999, &lite[..3]), (60, &lite)];
     for (written, entries) in faults {
         let timeline = compact_file(&[
@@ -166,8 +170,8 @@ fn an_etl_names_processes_and_reports_loss() {
             options.process(EPOCH, 8, "app.exe"),
             options.thread(0x0502, EPOCH + 5, 40, 8, "工作".as_bytes()),
         ]]));
-        let (exit, problem) =
-            (file.rows("exits trace").remove(0), file.json("info trace")["problems"][0].clone());
+        let exit = file.rows("exits trace").remove(0);
+        let problem = file.json("info trace")["problems"][0].clone();
         assert_eq!([&exit["name"], &exit["process"], &problem["kind"]], ["工作", "app.exe", "lost_events"]);
         assert_eq!([&exit["at_ns"], &problem["count"]], [5, 3]);
         assert!(file.ok("snapshot trace", &[]).contains("Record them with `wpr -start CPU`"));
@@ -176,8 +180,8 @@ fn an_etl_names_processes_and_reports_loss() {
 
 #[test]
 fn the_kernel_trace_is_picked_from_a_diagsession_and_the_rest_is_kept() {
-    let (kernel, other) =
-        (etl::write(&ping_pong(5), &Default::default()), etl::Options::default().file(&[vec![]]));
+    let kernel = etl::write(&ping_pong(5), &Default::default());
+    let other = etl::Options::default().file(&[vec![]]);
     let file = File::new(samples::zip(&[
         ("a/user.etl", &other),
         ("b/kernel.etl", &kernel),

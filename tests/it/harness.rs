@@ -237,7 +237,8 @@ pub fn check_cuts(file: &File, from_ns: i64, to_ns: i64, label: &str) {
         (runlane_model::load::load(&trace, &Monitor::default()).unwrap(), trace)
     };
     let (timeline, trace) = open("trace");
-    let (whole, inner) = ([from_ns, to_ns], [from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3]);
+    let whole = [from_ns, to_ns];
+    let inner = [from_ns + (to_ns - from_ns) / 4, to_ns - (to_ns - from_ns) / 3];
     for (source, [from, to], name) in
         [("trace", whole, "cut"), ("trace", whole, "cut.pftrace"), ("cut", inner, "inner")]
     {

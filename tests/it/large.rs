@@ -61,7 +61,8 @@ fn a_second_look_comes_from_a_private_cache_that_survives_marks() {
     let plain = REPORTS.map(|words| file.ok(words, &["--no-cache"]));
     assert!(entries(&file).is_empty());
     file.ok("exits trace", &[]);
-    let (first, entry) = (inode(&file), entries(&file).remove(0));
+    let first = inode(&file);
+    let entry = entries(&file).remove(0);
     assert_eq!(
         [&entry, entry.parent().unwrap()].map(|path| path.metadata().unwrap().mode() & 0o777),
         [0o600, 0o700]
@@ -132,22 +133,23 @@ fn a_file_that_is_indexed_only_after_a_mark_is_cut_with_it() {
 
 #[test]
 fn a_damaged_stale_or_foreign_entry_is_never_believed() {
-    let (file, words) = (large(), REPORTS[2]);
+    let file = large();
+    let words = REPORTS[2];
     let plain = file.ok(words, &[]);
     let damages: [fn(&fs::File, u64); 2] = [
         |entry, len| entry.write_all_at(b"damage", len / 2).unwrap(),
         |entry, len| entry.set_len(len / 3).unwrap(),
     ];
     for damage in damages {
-        let (before, entry) =
-            (inode(&file), fs::File::options().write(true).open(&entries(&file)[0]).unwrap());
+        let before = inode(&file);
+        let entry = fs::File::options().write(true).open(&entries(&file)[0]).unwrap();
         damage(&entry, entry.metadata().unwrap().len());
         assert!(file.ok(words, &[]) == plain && inode(&file) != before);
     }
 
     // Between the places that a fingerprint reads, and with the same length and time.
-    let (trace, about) =
-        (fs::File::options().write(true).open(&file.path).unwrap(), file.path.metadata().unwrap());
+    let trace = fs::File::options().write(true).open(&file.path).unwrap();
+    let about = file.path.metadata().unwrap();
     trace.write_all_at(&[0; 40_000], about.len() / 32).unwrap();
     trace.set_modified(about.modified().unwrap()).unwrap();
     assert!(file.json("info trace")["switches"].as_u64().unwrap() < 1_000_000);
@@ -255,7 +257,8 @@ fn with_bytes_read(file: &File, words: &str) -> (String, u64) {
 /// After one look, and after a mark, a report is the same and does not need the trace's events.
 #[track_caller]
 fn check_cached(file: &File, words: &str) {
-    let (size, plain) = (file.path.metadata().unwrap().len(), file.ok(words, &["--no-cache"]));
+    let size = file.path.metadata().unwrap().len();
+    let plain = file.ok(words, &["--no-cache"]);
     assert_eq!(file.ok(words, &[]), plain);
     for ceiling in ["", "--memory 64M"] {
         let (printed, read) = with_bytes_read(file, &format!("{words} {ceiling}"));
@@ -290,7 +293,8 @@ fn stacks_are_cached_once_they_have_been_read() {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn with_the_cache_a_range_is_the_same_and_reads_little_of_the_trace() {
-    let (script, machine) = (ping_pong(60_000), Machine { switches: 1_000_000, ..TOO_LARGE });
+    let script = ping_pong(60_000);
+    let machine = Machine { switches: 1_000_000, ..TOO_LARGE };
     let padded = |bytes: Vec<u8>| [bytes, vec![0; 64 << 20]].concat();
     let files = [
         ("etl", File::new(generated(machine, generate::etl))),
@@ -352,7 +356,8 @@ fn a_convoy_late_in_a_long_trace_is_told_from_what_lies_around_it() {
     const START: u64 = 100_000_000;
     // Three threads pass a lock around, and each holds it for 2 ms.
     let hold = |script: Script, turn: u64| {
-        let (at, own) = (START + 2000 * turn, turn as u32 % 3);
+        let at = START + 2000 * turn;
+        let own = turn as u32 % 3;
         script.run(at, at + 1995, own, 11 + own, Leaves::Asleep).wake(
             at + 1990,
             own,

@@ -19,7 +19,8 @@ fn clean() -> String {
 
 #[track_caller]
 fn check_same(changed: &str, label: &str) {
-    let (file, clean) = (File::new(changed), File::new(clean()));
+    let file = File::new(changed);
+    let clean = File::new(clean());
     for words in ["threads trace", "delays trace", "why trace --tid 12"] {
         assert_eq!(file.json(words), clean.json(words), "{label}: {words}");
     }

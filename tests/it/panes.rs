@@ -26,7 +26,8 @@ fn two_panes_on_one_document_move_apart_and_share_its_marks() {
 
 #[test]
 fn two_documents_each_keep_their_own_panels_and_marks() {
-    let (demo, other) = (File::demo(), File::new(perfetto::write(&ping_pong(50), false)));
+    let demo = File::demo();
+    let other = File::new(perfetto::write(&ping_pong(50), false));
     let mut viewer = demo.viewer((120, 50));
     viewer.open_beside(Options::new(&other.path));
     expect(&mut viewer, "m first Enter Tab", &["hog", "pong", "63 threads in the whole trace"]);
@@ -67,7 +68,8 @@ fn press_and_await(viewer: &mut App, keys: &str, wanted: &str) {
 fn a_document_that_keeps_growing_answers_for_what_it_has() {
     // Thread 1 is preempted for 2 ms, then for 4 ms, in four switches each time.
     let round = |script: Script, round: u64| {
-        let (at, micros) = (10_000 * round, 2000 * round);
+        let at = 10_000 * round;
+        let micros = 2000 * round;
         script
             .switch(at, 0, 0, Preempted, 1)
             .switch(at + 10, 0, 1, Preempted, 2)

@@ -78,7 +78,8 @@ fn check(truth: &Simulation, files: Vec<(&str, Vec<u8>)>, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let to_cut = random.usize(..files.len());
     for (number, (format, bytes)) in files.into_iter().enumerate() {
-        let (file, label) = (File::new(bytes), format!("{format}, seed {seed}"));
+        let file = File::new(bytes);
+        let label = format!("{format}, seed {seed}");
         let timeline = file.timeline();
         assert!(check_agreement(truth, &timeline, &label) > 0, "{label}");
         if number == to_cut {

@@ -53,10 +53,12 @@ fn switches(events: &str) -> Vec<String> {
 }
 
 fn conform(name: &str, file: &File) {
-    let (original, info) = (file.bytes(), file.json("info trace"));
+    let original = file.bytes();
+    let info = file.json("info trace");
     let format = info["format"].as_str().unwrap();
     let [start, end] = ["start_ns", "end_ns"].map(|key| info[key].as_i64().unwrap());
-    let (from, to) = (start + (end - start) * 2 / 5, start + (end - start) * 4 / 5);
+    let from = start + (end - start) * 2 / 5;
+    let to = start + (end - start) * 4 / 5;
     let before = events(format, &file.path);
     // Debian 12's perf cannot open what perf 7 writes.
     assert!(before.is_some() || name.starts_with("perf/linux7"), "{name}");
@@ -87,7 +89,8 @@ fn conform(name: &str, file: &File) {
     check_cuts(file, from, to, name);
     let own_count = |cut: &str| file.json(&format!("info {cut}"))["switches"].as_u64().unwrap() as usize;
     if let Some(before) = &before {
-        let (all, kept) = (switches(before), switches(&events(format, &file.beside("cut")).expect(name)));
+        let all = switches(before);
+        let kept = switches(&events(format, &file.beside("cut")).expect(name));
         // A trimmed compact batch is a new event, which runlane's totals have checked above.
         if !name.contains("compact.synthetic") {
             let all: std::collections::HashSet<_> = all.iter().collect();
@@ -195,7 +198,8 @@ fn time_options_give_the_times_that_trace_cmd_prints() {
     for option in
         [(7, b"-1000\0".to_vec()), (1, b"0x10\0".to_vec()), (14, words(&[3 | 1 << 32, 0])), (12, guest)]
     {
-        let (id, options) = (option.0, tracedat::Options { options: vec![option], ..Default::default() });
+        let id = option.0;
+        let options = tracedat::Options { options: vec![option], ..Default::default() };
         let file = File::new(tracedat::write(&ping_pong(1), &options));
         let first = file.timeline().span.from.nanos();
         let report = tool("trace-cmd report -t -i", &file.path).unwrap();

@@ -55,7 +55,8 @@ fn check_no_new(found: &[Value], known: &[Value], label: &str) {
 }
 
 fn check_marked_and_cut(file: &File, name: &str) {
-    let (original, range) = (file.beside("original"), late_range(file));
+    let original = file.beside("original");
+    let range = late_range(file);
     std::fs::copy(&file.path, &original).unwrap();
     file.ok(&format!("mark add trace {} comment", range.replace("--from", "--at")), &[]);
     file.ok(&format!("export trace {range} -o cut"), &[]);
@@ -145,8 +146,8 @@ fn check_converted(name: &str) {
         file.rows(&format!("threads trace {range}")).iter().map(|row| number(&row["running_ns"])).sum();
     assert_eq!(number(&running[0]["nanos"]), ours, "{name}");
 
-    let (threads, start) =
-        (file.rows("threads cut.pftrace"), file.json("info cut.pftrace")["start_ns"].as_i64());
+    let threads = file.rows("threads cut.pftrace");
+    let start = file.json("info cut.pftrace")["start_ns"].as_i64();
     let starts = threads.iter().filter(|row| row["start_ns"].as_i64() >= start).count();
     let ends = threads.iter().filter(|row| !row["exit_ns"].is_null()).count();
     let found = ["nameless", "starts", "ends", "marks"].map(|key| number(&counts[0][key]));
@@ -212,7 +213,8 @@ fn check_same_slices(file: &File, at_least: usize) {
         )
     };
     let [theirs] = ask(&file.path, [SLICES]);
-    let (zero, ours) = (number(&file.json("info trace")["zero_clock_ns"]), file.rows("slices trace"));
+    let zero = number(&file.json("info trace")["zero_clock_ns"]);
+    let ours = file.rows("slices trace");
     let mut theirs: Vec<String> =
         theirs.iter().map(|row| line(&row["name"], number(&row["ts"]), &row["dur"], row)).collect();
     let ended = ours.iter().filter(|row| !row["duration_ns"].is_null());

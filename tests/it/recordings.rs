@@ -14,10 +14,9 @@ pub fn expected() -> serde_json::Map<String, Value> {
 fn every_expected_figure_holds() {
     for (name, expected) in expected() {
         let file = File::copy_of(&shared(&name));
-        let (info, threads, number) =
-            (file.json("info trace"), file.rows("threads trace"), |value: &Value| {
-                value.as_u64().unwrap_or(0)
-            });
+        let info = file.json("info trace");
+        let threads = file.rows("threads trace");
+        let number = |value: &Value| value.as_u64().unwrap_or(0);
         let is_lossy = expected["lossy"] == true;
         assert!(
             number(&info["switches"]).abs_diff(number(&expected["switches"]))

@@ -54,16 +54,19 @@ fn a_kill_at_any_moment_leaves_the_old_marks_or_the_new() {
         if is_linked {
             fs::hard_link(&file.path, elsewhere.beside("link")).unwrap();
         }
-        let (lanes, started) = (outline(&file.timeline()), Instant::now());
+        let lanes = outline(&file.timeline());
+        let started = Instant::now();
         file.ok("mark add trace --at 1us", &[]);
-        let (whole_save, mut count) = (started.elapsed(), 1);
+        let whole_save = started.elapsed();
+        let mut count = 1;
         for _ in 0..12 {
             let mut writer =
                 file.command("mark add trace --at 2us", &[]).stdout(Stdio::null()).spawn().unwrap();
             // The sleep only picks the moment. Any moment must do.
             std::thread::sleep(whole_save.mul_f64(0.4 + 0.7 * random.f64()));
             writer.kill().and_then(|()| writer.wait()).unwrap();
-            let (timeline, now) = (file.timeline(), file.mark_texts().len());
+            let timeline = file.timeline();
+            let now = file.mark_texts().len();
             assert!(now == count || now == count + 1, "{format}");
             assert!(outline(&timeline) == lanes && timeline.problems.list().is_empty(), "{format}");
             count = now;

@@ -152,7 +152,8 @@ fn a_run_queue_lies_under_its_cpu() {
 #[test]
 fn workers_fold_by_name_into_one_line() {
     let work = |script: Script, round: u32| {
-        let (at, tid) = (100 * u64::from(round), 1 + round % 200);
+        let at = 100 * u64::from(round);
+        let tid = 1 + round % 200;
         script.named(tid, format!("pool-{tid}-io")).run(at, at + 25, 0, tid, Asleep)
     };
     let file = file(&(0..700).fold(Script::new(1), work).interrupt(69_999, 0, 0, 1));

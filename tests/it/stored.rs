@@ -68,7 +68,8 @@ fn version_1_cuts_with_losses_swaps_recorded_marks_and_a_wall_clock() {
     let answers = std::fs::read_to_string(project("tests/fixtures/v1/eventful/answers.jsonl")).unwrap();
     for line in answers.lines() {
         let pinned: Value = serde_json::from_str(line).unwrap();
-        let (name, command) = (pinned["file"].as_str().unwrap(), pinned["command"].as_str().unwrap());
+        let name = pinned["file"].as_str().unwrap();
+        let command = pinned["command"].as_str().unwrap();
         let file = fixture(&format!("eventful/{name}"));
         for stage in ["as stored", "after a save"] {
             let now = file.json(&format!("{command} trace"));
@@ -121,7 +122,8 @@ fn a_last_feature_that_is_read_to_its_end_is_not_stretched() {
     let mut original = crate::support::perf::write(&eventful(), &Default::default());
     let word = |at: usize| u64::from_le_bytes(original[at..at + 8].try_into().unwrap());
     // A second feature, as simpleperf's META_INFO: its entry moves the first one on by 16 bytes.
-    let (table, notes) = ((word(40) + word(48)) as usize, b"key\0value\0");
+    let table = (word(40) + word(48)) as usize;
+    let notes = b"key\0value\0";
     let entries = [word(table) + 16, word(table + 8), original.len() as u64 + 16, notes.len() as u64];
     original.splice(table..table + 16, entries.iter().flat_map(|word| word.to_le_bytes()));
     original.extend(notes);
@@ -192,7 +194,8 @@ fn version_2_marks_and_plans_with_sections() {
         let marks: Vec<_> =
             marks.iter().map(|mark| format!("{} {} {}", mark["at_ns"], mark["tid"], mark["text"])).collect();
         assert_eq!(marks, [r#"410000 5 "on audio""#, r#"420000 null "on no thread""#], "{name}");
-        let (delay, why) = (file.rows("delays trace").remove(0), file.json("why trace --tid 5"));
+        let delay = file.rows("delays trace").remove(0);
+        let why = file.json("why trace --tid 5");
         assert_eq!(
             [&delay["duration_ns"], &delay["ran_instead"][1]["running_ns"]],
             [800_000, 100_000],

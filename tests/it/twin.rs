@@ -82,10 +82,12 @@ fn is_waiting(state: Truth) -> bool {
 
 #[test]
 fn threads_are_put_in_the_order_of_their_totals() {
-    let (filter, monitor) = (Filter::default(), Monitor::default());
+    let filter = Filter::default();
+    let monitor = Monitor::default();
     for mut case in cases() {
         for order in ranking::Measure::ALL {
-            let (span, timeline) = (case.span(), &case.timeline);
+            let span = case.span();
+            let timeline = &case.timeline;
             let tallies = ranking::by_thread(timeline, span, &filter, order, &monitor);
             let threads: Vec<_> = tallies.iter().map(|tally| tally.thread).collect();
             assert_eq!(ranking::threads_in_order(timeline, span, &filter, order, &monitor), threads);
@@ -100,7 +102,8 @@ fn totals_of_any_range() {
             let span = case.span();
             for (life, &thread) in case.truth.lives.iter().zip(&case.threads) {
                 let lane = case.timeline.lane(thread);
-                let (totals, shares) = (lane.totals(span), lane.shares_in(span));
+                let totals = lane.totals(span);
+                let shares = lane.shares_in(span);
                 assert_eq!(
                     [shares.running, shares.ready, shares.waiting, shares.unknown],
                     [totals.running, totals.ready(), totals.waiting, totals.unknown]
@@ -151,7 +154,8 @@ fn cells_of_threads_cpus_and_processes() {
         for _ in 0..6 {
             let edges = case.times(25);
             let cells = || edges.windows(2).map(|pair| Span::new(pair[0], pair[1]));
-            let (timeline, lives) = (&case.timeline, &case.truth.lives);
+            let timeline = &case.timeline;
+            let lives = &case.truth.lives;
             for (life, &thread) in lives.iter().zip(&case.threads) {
                 let sum = |cell, kind: fn(Truth) -> bool| case.sum(life, cell, kind);
                 let shares = |cell| Shares {
@@ -214,7 +218,8 @@ fn cells_of_threads_cpus_and_processes() {
 #[test]
 fn the_overview_sums_to_the_whole() {
     for case in cases() {
-        let (load, span) = (case.timeline.load(case.timeline.span, 1)[0], case.timeline.span);
+        let load = case.timeline.load(case.timeline.span, 1)[0];
+        let span = case.timeline.span;
         for (mean, kind) in [(load.running, is_running as fn(Truth) -> bool), (load.ready, is_ready)] {
             let total: u64 = case.truth.lives.iter().map(|life| case.sum(life, span, kind)).sum();
             assert!((mean - total as f64 / span.nanos() as f64).abs() < 1e-9);
@@ -226,7 +231,8 @@ fn the_overview_sums_to_the_whole() {
 fn rankings_and_who_ran_instead() {
     for mut case in cases() {
         for round in 0..10 {
-            let (span, count) = (if round == 0 { Span::ALL } else { case.span() }, case.random.usize(1..15));
+            let span = if round == 0 { Span::ALL } else { case.span() };
+            let count = case.random.usize(1..15);
             for (stretch, kind) in
                 [(Stretch::Ready, is_ready as fn(Truth) -> bool), (Stretch::Waiting, is_waiting)]
             {
@@ -296,7 +302,8 @@ fn rankings_and_who_ran_instead() {
 #[test]
 fn wakers_in_both_directions() {
     for mut case in cases().take(8) {
-        let (timeline, mut wakes) = (&case.timeline, Vec::new());
+        let timeline = &case.timeline;
+        let mut wakes = Vec::new();
         for (life, &thread) in case.truth.lives.iter().zip(&case.threads) {
             let expected = life.changes.iter().filter_map(|change| {
                 if let Truth::Woken(by) = change.1 { Some(by.map(|life| case.threads[life])) } else { None }
@@ -342,7 +349,8 @@ fn every_variant_of_every_format_gives_the_same_lanes() {
 #[test]
 fn a_cut_of_any_range_answers_as_the_range_does() {
     for seed in seeds(6) {
-        let (mut script, mut random) = (simulate(100 + seed, 700).script, fastrand::Rng::with_seed(seed));
+        let mut script = simulate(100 + seed, 700).script;
+        let mut random = fastrand::Rng::with_seed(seed);
         // Odd seeds have a coarse clock, and so many ties, and lose a run of one CPU's events.
         if seed % 2 == 1 {
             script.steps.iter_mut().for_each(|step| step.0 = step.0 / 20_000 * 20_000);
@@ -359,7 +367,8 @@ fn a_cut_of_any_range_answers_as_the_range_does() {
         ]
         .concat()
         {
-            let (file, first) = (File::new(bytes), random.usize(..400));
+            let file = File::new(bytes);
+            let first = random.usize(..400);
             let trace = runlane::Trace::open(&file.path).unwrap();
             for _ in 0..3 {
                 let [from, to] =
@@ -378,7 +387,8 @@ fn run_queues() {
     let kind = TRACKS.iter().find(|kind| kind.name == "run queue").unwrap();
     let TrackSource::Derived(build) = kind.source else { panic!("it is derived") };
     for mut case in cases() {
-        let (track, edges) = (build(&case.timeline, &Monitor::default()), case.times(25));
+        let track = build(&case.timeline, &Monitor::default());
+        let edges = case.times(25);
         for cpu in 0..case.timeline.cpu_count() {
             let mut queued = Vec::new();
             for life in &case.truth.lives {
@@ -392,7 +402,8 @@ fn run_queues() {
             };
             for (pair, mean) in edges.windows(2).zip(means) {
                 let cell = Span::new(pair[0], pair[1]).clipped_to(case.timeline.span);
-                let (from, to) = (cell.from.nanos(), cell.to.nanos());
+                let from = cell.from.nanos();
+                let to = cell.to.nanos();
                 let area: u64 =
                     queued.iter().map(|&(start, end)| end.min(to).saturating_sub(start.max(from))).sum();
                 assert_eq!((mean.unwrap_or(0.0) * cell.nanos() as f64).round() as u64, area);

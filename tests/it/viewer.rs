@@ -123,7 +123,8 @@ fn panels_follow_the_selection_and_each_row_is_a_jump() {
 #[test]
 fn marks_are_added_changed_removed_and_undone_in_the_file() {
     let file = File::demo();
-    let (original, mut viewer) = (file.bytes(), file.viewer((120, 30)));
+    let original = file.bytes();
+    let mut viewer = file.viewer((120, 30));
     expect(&mut viewer, ": 1s Enter m first Enter", &["◆1 first", "Saved into"]);
     expect(&mut viewer, ": 2s Enter v : 3s Enter m range Enter Esc", &["├2 range"]);
     expect(&mut viewer, ": 1s Enter c ! Enter", &["Mark 1: first!"]);
@@ -229,7 +230,8 @@ fn filter_pin_and_fold() {
 fn the_first_screen_of_a_large_machine_shows_its_busiest_threads() {
     let mut script = Script::new(256);
     for tid in 1..=1000 {
-        let (cpu, at) = (tid % 256, u64::from(tid / 256) * 2000);
+        let cpu = tid % 256;
+        let at = u64::from(tid / 256) * 2000;
         script = script.at(0, 0, Step::Rundown { tid, pid: 1 + tid % 10, at_end: false }).run(
             at,
             at + u64::from(tid),
@@ -247,7 +249,8 @@ fn a_folded_process_is_summed_alike_with_and_without_the_index() {
     // Its threads take turns to run 25 µs in every 100. Past 128 threads a process is indexed.
     for threads in [128, 129] {
         let round = |script: Script, round: u32| {
-            let (at, tid) = (100 * u64::from(round), 1 + round % threads);
+            let at = 100 * u64::from(round);
+            let tid = 1 + round % threads;
             script.at(0, 0, Step::Rundown { tid, pid: 1, at_end: false }).run(at, at + 25, 0, tid, Asleep)
         };
         let script = (0..700).fold(Script::new(1), round).interrupt(69_999, 0, 0, 1);
@@ -324,7 +327,8 @@ fn random_input_at_any_size_never_panics() {
         etl::Options::default().file(&[vec![]]),
     ];
     for (seed, bytes) in (0..).zip(traces) {
-        let (file, mut random) = (File::new(bytes), fastrand::Rng::with_seed(seed));
+        let file = File::new(bytes);
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut viewer = App::open(Options::new(&file.path), (80, 24));
         for _ in 0..2500 {
             viewer.handle(&match random.u32(..20) {

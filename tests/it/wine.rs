@@ -33,7 +33,8 @@ fn traces() -> Vec<(&'static str, Vec<u8>)> {
 #[ignore = "needs .ci/wine"]
 fn each_format_is_read_marked_and_cut_as_on_linux() {
     for (format, bytes) in traces() {
-        let (windows, linux) = (File::new(&bytes), File::new(&bytes));
+        let windows = File::new(&bytes);
+        let linux = File::new(&bytes);
         for words in [
             "threads trace --format json",
             "mark add trace --at 2ms --to 3ms first",
@@ -101,7 +102,8 @@ fn savers_at_once_lose_no_mark_that_they_reported_saved() {
 #[test]
 #[ignore = "needs .ci/wine"]
 fn the_viewer_takes_keys_marks_and_exports() {
-    let (file, exe) = (File::demo(), std::env::var("RUNLANE_EXE").unwrap());
+    let file = File::demo();
+    let exe = std::env::var("RUNLANE_EXE").unwrap();
     let mut compile = Command::new("x86_64-w64-mingw32-gcc");
     assert!(
         compile

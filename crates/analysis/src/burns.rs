@@ -24,8 +24,10 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
         (0..=life.nanos().div_ceil(piece)).map(|number| life.clamp(life.from + number * piece)).collect();
     // A recording of some threads cannot say who ran instead, so on a busy machine their running is all there is to find.
     let excuses_ready = timeline.coverage.filter.is_some();
-    let (mut best, mut best_excess) = (None, 0);
-    let (mut from, mut excess) = (life.from, 0_u64);
+    let mut best = None;
+    let mut best_excess = 0;
+    let mut from = life.from;
+    let mut excess = 0_u64;
     for (shares, pair) in lane.shares(&edges).iter().zip(edges.windows(2)) {
         if excess == 0 {
             from = pair[0];

@@ -183,7 +183,8 @@ impl Chain {
 
 pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
     let mut chain = Chain { first, hops: Vec::new(), end: ChainEnd::TooLong };
-    let (wait, mut gave) = (chain.wait(), first.wake);
+    let wait = chain.wait();
+    let mut gave = first.wake;
     while chain.hops.len() < MAX_HOPS {
         let Some(thread) = gave.waker.thread() else {
             return Chain { end: ChainEnd::Source(gave.waker), ..chain };

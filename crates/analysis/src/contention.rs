@@ -24,12 +24,14 @@ pub fn is_on_idle_cpu(timeline: &Timeline, delay: &Delay) -> bool {
 }
 
 pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
-    let (span, nanos) = (delay.segment.span, delay.nanos(timeline));
+    let span = delay.segment.span;
+    let nanos = delay.nanos(timeline);
     if !timeline.span.holds(span) {
         return carried(timeline, delay).cloned();
     }
     let cpu = delay.cpu(timeline)?;
-    let (totals, migration) = (timeline.cpu(cpu).totals(span), migration(timeline, delay, cpu));
+    let totals = timeline.cpu(cpu).totals(span);
+    let migration = migration(timeline, delay, cpu);
     let mut ran_instead = rivals(timeline, cpu, span);
     if let Some(Migration { from_cpu, by }) = migration {
         ran_instead.extend(rivals(timeline, from_cpu, span).into_iter().find(|rival| rival.thread == by));

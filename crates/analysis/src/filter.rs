@@ -40,7 +40,8 @@ impl Filter {
         if self.is_empty() {
             return true;
         }
-        let (thread, process) = (timeline.thread(index), timeline.process_of(index));
+        let thread = timeline.thread(index);
+        let process = timeline.process_of(index);
         let names = [thread.name.as_deref(), process.and_then(|process| process.name.as_deref())];
         let ids = [
             Some(thread.tid.0),

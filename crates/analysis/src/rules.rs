@@ -167,8 +167,8 @@ impl Rule {
     }
 
     fn gather_stretches(&self, timeline: &Timeline, thread: ThreadIndex, all: &mut Gatherer) {
-        let (range, case) =
-            (all.span, |span: Span, nanos: u64| Case { thread: Some(thread), slice: None, span, nanos });
+        let range = all.span;
+        let case = |span: Span, nanos: u64| Case { thread: Some(thread), slice: None, span, nanos };
         if self.metric == Metric::Running {
             let runs = timeline
                 .history(thread)

@@ -81,7 +81,8 @@ impl Driven {
                 .map_err(|error| anyhow!("{error}\nIt may still be recording: `wpr -stop FILE` saves that, and `wpr -cancel` drops it.")),
             (Driven::Wpr(_profile), None) => run("wpr", &["-cancel".as_ref()], ""),
             (Driven::Android { pid, path }, output) => {
-                let (asked, is_there) = (Instant::now(), format!("if [ -d /proc/{pid} ]; then echo running; fi"));
+let asked = Instant::now();
+let is_there = format!("if [ -d /proc/{pid} ]; then echo running; fi");
                 on_device(&format!("kill -TERM {pid} || true"), "")?;
                 while on_device(&is_there, "")? == "running" && asked.elapsed() < LONGEST_ENDING {
                     std::thread::sleep(LOOKS_EVERY);
@@ -112,8 +113,8 @@ pub fn wait(
     duration: Option<Duration>,
     is_interrupted: &Arc<AtomicBool>,
 ) -> Result<Option<Child>> {
-    let (started, mut child) =
-        (Instant::now(), command.map(|mut command| super::spawn(&mut command)).transpose()?);
+    let started = Instant::now();
+    let mut child = command.map(|mut command| super::spawn(&mut command)).transpose()?;
     // A thread that is left reading would take the viewer's first keys, so only an open-ended wait has one.
     if child.is_none() && duration.is_none() && io::stdin().is_terminal() {
         let is_entered = Arc::clone(is_interrupted);

@@ -120,7 +120,8 @@ pub fn functions(files: &[Parsed]) -> SymbolList {
     // Of equals, perf keeps the first.
     found.reverse();
     found.sort_by_key(|function| (function.addresses.start, function.rank));
-    let (mut list, mut covered_to) = (SymbolList::default(), 0);
+    let mut list = SymbolList::default();
+    let mut covered_to = 0;
     for Function { addresses, name, rank: (has_size, ..) } in found {
         // A label within a function is no function.
         if has_size || addresses.start >= covered_to {
@@ -149,7 +150,8 @@ fn add_functions<'a, Data: ReadRef<'a>>(file: &object::File<'a, Data>, found: &m
         if !is_code || name.is_empty() || name.starts_with(['$', '.']) {
             continue;
         }
-        let (start, size) = (symbol.address() & !thumb_bit, symbol.size());
+        let start = symbol.address() & !thumb_bit;
+        let size = symbol.size();
         let end = if size > 0 {
             start.saturating_add(size)
         } else {

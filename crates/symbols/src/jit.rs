@@ -133,7 +133,8 @@ fn read_dump(path: &Path) -> Result<Vec<Piece>, Lack> {
         .filter(|header| header.starts_with(b"DTiJ"))
         .and_then(|header| next(u32_at(&header, 8)?.checked_sub(12)?.into()));
     header.ok_or_else(|| Lack::unreadable(path, "it is not a jitdump"))?;
-    let (mut pieces, mut by_index): (Vec<Piece>, _) = (Vec::new(), rustc_hash::FxHashMap::default());
+    let mut pieces: Vec<Piece> = Vec::new();
+    let mut by_index = rustc_hash::FxHashMap::default();
     // One that is still being written ends within a record.
     let mut record = || {
         let head = next(16)?;

@@ -62,8 +62,8 @@ impl Symbolizer {
 
     pub(super) fn find_elf(&self, module: &Module) -> Result<Found, Lack> {
         const FILED_AS: [&str; 5] = ["elf", "debug", "vdso", "executable", "debuginfo"];
-        let (mut found, mut lack) =
-            (Found::default(), if module.build_id.is_empty() { Lack::NoIdentity } else { Lack::NotFound });
+        let mut found = Found::default();
+        let mut lack = if module.build_id.is_empty() { Lack::NoIdentity } else { Lack::NotFound };
         let path = if module.kind == ModuleKind::LinuxKernel {
             "/boot/vmlinux"
         } else {
@@ -122,7 +122,8 @@ impl Symbolizer {
     /// By what the binary says of it.
     fn add_debug_file(&self, module: &Module, path: &str, found: &mut Found) {
         let Some(binary) = found.binary.as_ref().filter(|_| !found.is_complete()) else { return };
-        let (id, link) = (binary.build_id.clone(), binary.debug_link.clone());
+        let id = binary.build_id.clone();
+        let link = binary.debug_link.clone();
         let mut places = self.filed_by_id(module, &id, &["debug", "debuginfo"]);
         let own_name = format!("{}.debug", module.name());
         let name = parts(link.as_ref().map_or(&own_name, |(name, _)| name)).pop().unwrap_or_default();

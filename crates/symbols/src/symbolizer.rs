@@ -97,8 +97,8 @@ impl Symbolizer {
         let bad_archive = self.unpack_archives(monitor).iter().find_map(|folder| folder.as_ref().err());
         let kallsyms = OnceLock::new();
         let resolve = |(module, frames): &(ModuleId, Vec<FrameId>), (): &mut ()| -> Resolved {
-            let (module, frames) =
-                (table.module(*module), frames.iter().map(|&id| table.frame(id)).collect::<Vec<_>>());
+            let module = table.module(*module);
+            let frames = frames.iter().map(|&id| table.frame(id)).collect::<Vec<_>>();
             let resolved = contained(|| self.resolve_module(table, module, &frames, &kallsyms, monitor));
             let resolved = resolved.unwrap_or_else(|| {
                 Err(Lack::unreadable(Path::new(module.name()), "its symbol file is damaged"))

@@ -114,9 +114,10 @@ fn load(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option<Tables
         (Some(usual), for_debuggers)
             if for_debuggers.as_ref().is_none_or(|other| other.len() < usual.len()) =>
         {
-            (sections.eh_frame, sections.eh_frame_svma) = (Some(usual), addresses(".eh_frame"));
-            (sections.eh_frame_hdr, sections.eh_frame_hdr_svma) =
-                (bytes(".eh_frame_hdr"), addresses(".eh_frame_hdr"));
+            sections.eh_frame = Some(usual);
+            sections.eh_frame_svma = addresses(".eh_frame");
+            sections.eh_frame_hdr = bytes(".eh_frame_hdr");
+            sections.eh_frame_hdr_svma = addresses(".eh_frame_hdr");
         }
         (_, for_debuggers) => sections.debug_frame = for_debuggers,
     }
@@ -167,7 +168,8 @@ impl Unwinder<'_> {
             self.symbolizer.unpack_archives(self.monitor);
             Default::default()
         });
-        let (mut address, mut is_return) = (instruction, false);
+        let mut address = instruction;
+        let mut is_return = false;
         while let Some(mapping) = space.mapping_at(address).filter(|_| callers.len() <= limits::STACK_DEPTH) {
             let tables = self.tables.entry(mapping.module).or_insert_with(|| {
                 contained(|| load(self.symbolizer, table.module(mapping.module), link.is_some())).flatten()
@@ -180,7 +182,8 @@ impl Unwinder<'_> {
                 callers.pop();
                 callers.extend([address, interrupted.instruction].map(|address| address.wrapping_add(1)));
                 machine = Machine::new(interrupted);
-                (address, is_return) = (interrupted.instruction, false);
+                address = interrupted.instruction;
+                is_return = false;
                 continue;
             }
             let place = FrameAddress::from_return_address(linked)
@@ -199,7 +202,8 @@ impl Unwinder<'_> {
                 // An address in no code is junk.
                 Ok(Some(caller)) if space.mapping_at(caller).is_some() => {
                     callers.push(caller);
-                    (address, is_return) = (caller, true);
+                    address = caller;
+                    is_return = true;
                 }
                 _ => break,
             }

@@ -27,12 +27,13 @@ pub struct Judgement {
 }
 
 fn look(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>) -> Option<Span> {
-    let (trace, monitor) = (Trace::open(path).ok()?, Monitor::default());
+    let trace = Trace::open(path).ok()?;
+    let monitor = Monitor::default();
     let timeline = runlane_model::load::load(&trace, &monitor).ok()?;
     let kinds = if rules.iter().any(Rule::is_of_slices) { Kinds::SLICES } else { Kinds::NONE };
     let activity = load_activity(&trace, &timeline, kinds, &monitor).ok()?;
-    let (evidence, mut judgement) =
-        (Evidence::new(&trace, &timeline, &activity, None, &monitor), judgement.lock());
+    let evidence = Evidence::new(&trace, &timeline, &activity, None, &monitor);
+    let mut judgement = judgement.lock();
     for (place, rule) in rules.iter().enumerate() {
         let Ok(measured) = rule.measure(&evidence, scope) else { continue };
         judgement.were_measured[place] = true;
@@ -51,8 +52,9 @@ fn look(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>
 
 pub fn judge(rules: &[Rule], filter: Filter) -> (Option<Judge>, Arc<Mutex<Judgement>>) {
     let judgement = Arc::new(Mutex::new(Judgement { mark: None, were_measured: vec![false; rules.len()] }));
-    let (own, rules, scope) =
-        (Arc::clone(&judgement), rules.to_vec(), Scope { filter, ..Scope::of(Span::ALL) });
+    let own = Arc::clone(&judgement);
+    let rules = rules.to_vec();
+    let scope = Scope { filter, ..Scope::of(Span::ALL) };
     let has_rules = !rules.is_empty();
     let judge: Judge = Box::new(move |path| look(path, &rules, &scope, &own));
     (has_rules.then_some(judge), judgement)

@@ -166,7 +166,8 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     match (capture, keep) {
         (Some(capture), _) => return watch(args, recording, &path, symbolizer, capture),
         (None, Some(keep)) => {
-            let (length, pid) = (units::duration(keep.as_nanos() as u64), std::process::id());
+            let length = units::duration(keep.as_nanos() as u64);
+            let pid = std::process::id();
             tell(&format!("keeping the last {length}; {keys} or `kill -USR1 {pid}` saves them"))
         }
         (None, None) if args.command().is_empty() && args.duration.is_none() => {
@@ -174,7 +175,8 @@ pub fn run(args: &RecordArgs) -> Result<()> {
         }
         (None, None) => {}
     }
-    let (ended, monitor) = (recording.wait(), Monitor::default());
+    let ended = recording.wait();
+    let monitor = Monitor::default();
     with_progress(&monitor, || complete(&ended, &path, &symbolizer, &monitor))
         .iter()
         .for_each(|note| tell(&escaped(note)));
@@ -238,7 +240,8 @@ fn watch(
     symbolizer: Arc<Symbolizer>,
     capture: File,
 ) -> Result<()> {
-    let ((ending, ended), own_path) = (mpsc::channel(), path.to_owned());
+    let (ending, ended) = mpsc::channel();
+    let own_path = path.to_owned();
     // It is shared, so that the recording is ended and the command waited for even if the viewer fails to start.
     let recording = Arc::new(Mutex::new(Some(recording)));
     let unfinished = Arc::clone(&recording);

@@ -52,21 +52,24 @@ fn has_viewer(args: &RecordArgs) -> bool {
 
 fn tell_of_file(path: &Path) {
     let size = path.metadata().map_or(0, |about| about.len());
-    let (name, word) = (escaped(&path.to_string_lossy()), shell_path(path));
+    let name = escaped(&path.to_string_lossy());
+    let word = shell_path(path);
     tell(&format!("wrote {} to {name}; `runlane {word}` opens it", crate::report::units::bytes(size)));
 }
 
 /// Its findings, or those of the mark on a stall.
 fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
-    let (range, filter, symbols) =
-        (RangeArg { mark, ..RangeArg::default() }, args.filter.clone(), args.symbols.clone());
+    let range = RangeArg { mark, ..RangeArg::default() };
+    let filter = args.filter.clone();
+    let symbols = args.symbols.clone();
     if has_viewer(args) {
         return view::open(
             path,
             ViewArgs { read_only: false, look: LookArgs { filter, range, symbols, ..LookArgs::default() } },
         );
     }
-    let (format, filter) = (DocumentFormat::Table, filter.filter(|_| mark.is_none()));
+    let format = DocumentFormat::Table;
+    let filter = filter.filter(|_| mark.is_none());
     let question = ExplainArgs {
         trace: path.to_owned(),
         filter,
@@ -103,8 +106,8 @@ fn drive(args: &RecordArgs) -> Result<()> {
             "--live, -p, --until and --wait-children need Linux's own events; here the whole machine is recorded".to_owned()
         ));
     }
-    let (path, is_interrupted) =
-        (output_path(args, if args.android { "pftrace" } else { "etl" })?, driven::catch_interruption()?);
+    let path = output_path(args, if args.android { "pftrace" } else { "etl" })?;
+    let is_interrupted = driven::catch_interruption()?;
     let recorder =
         if args.android { Driven::start_android()? } else { Driven::start_wpr(args.keep.is_some())? };
     if args.command().is_empty() && args.duration.is_none() {

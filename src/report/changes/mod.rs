@@ -133,7 +133,8 @@ impl Told {
             None => finding.map(|finding| teller.functions(finding)).unwrap_or_default(),
         };
         let example = |side: usize| {
-            let (case, timeline) = (*change.cases[side].first()?, sides[side].teller.timeline);
+            let case = *change.cases[side].first()?;
+            let timeline = sides[side].teller.timeline;
             let whose = case
                 .thread
                 .map(|thread| format!(", on {}", explain::thread(timeline, thread)))
@@ -181,9 +182,10 @@ impl Told {
 impl Changes {
     pub fn new(sides: [Telling; 2], comparison: Comparison) -> Changes {
         let names = sides.map(|side| printable(side.name));
-        let (notes, Comparison { compared, shared, .. }) =
-            (sentences::notes(&names, &comparison), &comparison);
-        let (compared, shared) = (*compared, *shared);
+        let notes = sentences::notes(&names, &comparison);
+        let Comparison { compared, shared, .. } = &comparison;
+        let compared = *compared;
+        let shared = *shared;
         let all = comparison.changes.into_iter().map(|change| Told::new(sides, change)).collect();
         Changes { names, nanos: sides.map(|side| side.span.nanos()), all, compared, shared, notes }
     }

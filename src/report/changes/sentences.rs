@@ -14,7 +14,8 @@ use crate::report::units::count;
 const NOTABLE_DRIFT: f64 = 0.1;
 
 pub fn subject(teller: Teller, change: &Change) -> String {
-    let (name, process) = (printable(&change.subject.name), printable(&change.subject.process));
+    let name = printable(&change.subject.name);
+    let process = printable(&change.subject.process);
     let thread = change.cases[change.greater()].first().and_then(|case| case.thread);
     let pool = thread.map(|thread| names::family(teller.timeline, thread)).unwrap_or(process.clone());
     let on = if pool.is_empty() { String::new() } else { format!(" on {pool}") };
@@ -101,7 +102,8 @@ pub fn notes(names: &[String; 2], comparison: &Comparison) -> Vec<String> {
         _ => format!("Only {} has {what}, so {figures} are not compared.", names[usize::from(has[AFTER])]),
     });
     let drift = comparison.drift.filter(|drift| (drift - 1.0).abs() >= NOTABLE_DRIFT).map(|drift| {
-        let (percent, way) = (100.0 * (drift - 1.0).abs(), if drift > 1.0 { "more" } else { "less" });
+let percent = 100.0 * (drift - 1.0).abs();
+let way = if drift > 1.0 { "more" } else { "less" };
         format!("Most threads' work took {percent:.0}% {way} time in {}. Up to a quarter is put down to the machine.", names[AFTER])
     });
     left_out.chain(drift).collect()

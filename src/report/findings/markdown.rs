@@ -129,7 +129,8 @@ impl Teller<'_> {
         self.advice(finding)
             .iter()
             .try_for_each(|(label, text)| writeln!(out, "- **{label}:** {}", prose(text)))?;
-        let (worst, margin) = (finding.worst.span, finding.worst.span.nanos() / 10);
+        let worst = finding.worst.span;
+        let margin = finding.worst.span.nanos() / 10;
         let span =
             Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(self.timeline.span);
         writeln!(out, "\nIn the lanes:\n")?;

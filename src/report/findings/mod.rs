@@ -76,8 +76,8 @@ impl Teller<'_> {
 
     /// With as much of the text as a mark holds.
     pub fn mark_on(self, thread: Option<ThreadIndex>, span: Span, text: &str) -> Mark {
-        let (span, text) =
-            (span.clipped_to(self.timeline.span), text.chars().take(MAX_MARK_CHARS).collect::<String>());
+        let span = span.clipped_to(self.timeline.span);
+        let text = text.chars().take(MAX_MARK_CHARS).collect::<String>();
         Mark::new(span.from, Some(span.to), thread.map(|thread| self.timeline.thread(thread).tid), &text)
     }
 
@@ -138,15 +138,13 @@ impl Teller<'_> {
     /// Its length, and the CPUs that it kept busy over time.
     pub fn build(self, build: &Build) -> [String; 2] {
         const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-        let (whole, most) =
-            (build.span.nanos().max(1) as f64, build.running.iter().copied().max().unwrap_or(0).max(1));
+        let whole = build.span.nanos().max(1) as f64;
+        let most = build.running.iter().copied().max().unwrap_or(0).max(1);
         let bar = |&nanos: &u64| {
             if nanos == 0 { ' ' } else { BARS[(u128::from(nanos) * 8).div_ceil(most.into()) as usize - 1] }
         };
-        let (mean, peak) = (
-            build.running.iter().sum::<u64>() as f64 / whole,
-            most as f64 * build.running.len() as f64 / whole,
-        );
+        let mean = build.running.iter().sum::<u64>() as f64 / whole;
+        let peak = most as f64 * build.running.len() as f64 / whole;
         let name = printable(&explain::command(self.timeline, build.root));
         [
             format!(

@@ -11,8 +11,10 @@ use crate::report::units::{count, counted, duration};
 
 impl Teller<'_> {
     pub fn summary(self, finding: &Finding) -> String {
-        let (victim, times) = (self.thread(finding.thread), finding.occurrences.len() as u64);
-        let (cost, loss) = (duration(finding.cost), self.loss(finding));
+        let victim = self.thread(finding.thread);
+        let times = finding.occurrences.len() as u64;
+        let cost = duration(finding.cost);
+        let loss = self.loss(finding);
         let likely = if finding.is_shown { "" } else { "likely " };
         let sentence = match &finding.worst.comparison {
             _ if finding.is_convoy => format!(
@@ -60,7 +62,8 @@ impl Teller<'_> {
 
     /// What the time went to, as a noun.
     pub fn loss(self, finding: &Finding) -> String {
-        let (place, culprit) = (self.place(finding, Part::Victim), self.culprit(finding));
+        let place = self.place(finding, Part::Victim);
+        let culprit = self.culprit(finding);
         let scene = |part: Part| finding.scenes.iter().find(|scene| scene.part == part);
         let meanwhile = match (scene(Part::Culprit), self.place(finding, Part::Culprit)) {
             (Some(scene), place) if !place.is_empty() => {

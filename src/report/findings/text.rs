@@ -38,10 +38,8 @@ impl Teller<'_> {
         lengths.sort_unstable_by_key(|&nanos| std::cmp::Reverse(nanos));
         let least = lengths.get(MOST_COMMANDS).map_or(0, |&next| next + 1).max(build.span.nanos() / 200);
         let shown = build.commands.iter().filter(|command| command.nanos >= least);
-        let (table, rest) = (
-            Table::of(shown.clone().map(|command| CommandRow::new(self.timeline, command))).to_text(),
-            lengths.len() - shown.count(),
-        );
+        let table = Table::of(shown.clone().map(|command| CommandRow::new(self.timeline, command))).to_text();
+        let rest = lengths.len() - shown.count();
         if rest == 0 { table } else { format!("{table}and {rest} shorter\n") }
     }
 

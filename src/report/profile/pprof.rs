@@ -93,7 +93,8 @@ impl Writer<'_> {
     }
 
     fn location(&mut self, id: FrameId) -> u64 {
-        let (code, number) = (self.code, u64::from(id.0) + 1);
+        let code = self.code;
+        let number = u64::from(id.0) + 1;
         if !self.frames.insert(id) {
             return number;
         }
@@ -121,7 +122,8 @@ impl Writer<'_> {
     }
 
     fn function(&mut self, id: FunctionId, name: &str, file: u64) -> u64 {
-        let (name, next) = (self.string(name), self.functions.len() as u64 + 1);
+        let name = self.string(name);
+        let next = self.functions.len() as u64 + 1;
         *self.functions.entry((id, file)).or_insert_with(|| {
             self.out.push(FUNCTION, &Message::default().number(1, next).number(2, name).number(4, file).0);
             next
@@ -129,7 +131,8 @@ impl Writer<'_> {
     }
 
     fn mapping(&mut self, id: ModuleId) -> u64 {
-        let (module, number) = (self.code.stacks.table.module(id), u64::from(id.0) + 1);
+        let module = self.code.stacks.table.module(id);
+        let number = u64::from(id.0) + 1;
         if let Some(end) = self.unwritten.remove(&id) {
             let mapping = Message::default()
                 .number(1, number)

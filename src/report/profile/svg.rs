@@ -55,18 +55,18 @@ pub fn write(scale: Scale, flame: &Flame, title: &str, out: &mut dyn Write) -> i
         let module = node.function.map(|function| {
             format!(", {}", printable(module_label(scale.code.functions.module_name(function))))
         });
-        let (weight, y) = (node.weight.total, TOP + (rows - 1.0 - f64::from(node.depth)) * ROW);
-        let (x, width) = (
-            MARGIN + across(node.start),
-            if node.depth == 0 { WIDTH - 2.0 * MARGIN } else { across(weight) },
-        );
+        let weight = node.weight.total;
+        let y = TOP + (rows - 1.0 - f64::from(node.depth)) * ROW;
+        let x = MARGIN + across(node.start);
+        let width = if node.depth == 0 { WIDTH - 2.0 * MARGIN } else { across(weight) };
         let tip = xml_text(&format!(
             "{name} ({}, {}{})",
             scale.amount(weight),
             scale.share(weight),
             module.unwrap_or_default()
         ));
-        let (drawn_width, fill) = ((width - 0.5).max(NARROWEST), colour(scale, node));
+        let drawn_width = (width - 0.5).max(NARROWEST);
+        let fill = colour(scale, node);
         write!(
             out,
             r#"<g><title>{tip}</title><rect x="{x:.2}" y="{y}" width="{drawn_width:.2}" height="{}" rx="2" fill="{fill}"/>"#,

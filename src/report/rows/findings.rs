@@ -155,8 +155,8 @@ pub struct CommandRow {
 
 impl CommandRow {
     pub fn new(timeline: &Timeline, command: &Command) -> CommandRow {
-        let (identity, line) =
-            (Identity::of(timeline, command.thread), explain::command(timeline, command.thread));
+        let identity = Identity::of(timeline, command.thread);
+        let line = explain::command(timeline, command.thread);
         CommandRow { identity, at: timeline.clock.since_zero(command.at), command: *command, line }
     }
 }

@@ -19,7 +19,8 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(timeline: &Timeline, index: ThreadIndex) -> Identity {
-        let (thread, process) = (timeline.thread(index), timeline.process_of(index));
+        let thread = timeline.thread(index);
+        let process = timeline.process_of(index);
         Identity {
             tid: thread.tid.0,
             pid: process.map(|process| process.pid.0),

@@ -26,7 +26,8 @@ struct Figures {
 
 impl Figures {
     fn of(timeline: &Timeline, tally: &Tally) -> Figures {
-        let (totals, Sight { states, wake_ups }) = (&tally.totals, tally.sight);
+        let totals = &tally.totals;
+        let Sight { states, wake_ups } = tally.sight;
         let figure = |value: u64, is_shown: bool| (value > 0 || is_shown).then_some(value);
         let shows_reasons = states && !timeline.coverage.lacks_wait_reasons;
         Figures {
@@ -166,7 +167,8 @@ pub struct CpuRow {
 
 impl CpuRow {
     pub fn new(timeline: &Timeline, cpu: u32, span: Span) -> CpuRow {
-        let (lane, coverage) = (timeline.cpu(cpu), &timeline.coverage);
+        let lane = timeline.cpu(cpu);
+        let coverage = &timeline.coverage;
         let totals = lane.totals(span);
         let is_recorded = !coverage.lacks_switches && !coverage.omitted_cpus().any(|omitted| omitted == cpu);
         let is_seen = is_recorded && (totals.busy > 0 || coverage.shows_idle());

@@ -137,16 +137,19 @@ impl App {
     }
 
     fn mouse(&mut self, event: MouseEvent) {
-        let (is_click, wheel) = (matches!(event.kind, MouseEventKind::Down(_)), mouse::wheel(event.kind));
+        let is_click = matches!(event.kind, MouseEventKind::Down(_));
+        let wheel = mouse::wheel(event.kind);
         match self.shell.modal.take() {
             Some(Modal::Overlay(_)) if is_click => {}
             Some(Modal::Overlay(open)) => self.scroll_overlay(open, wheel.unwrap_or(0)),
             Some(prompt) => self.shell.modal = Some(prompt),
             None => {
-                let (layout, at) = (self.layout.clone(), Position::new(event.column, event.row));
+                let layout = self.layout.clone();
+                let at = Position::new(event.column, event.row);
                 let under = layout.panes.iter().position(|pane| pane.area.contains(at));
                 self.focus = under.filter(|_| is_click || wheel.is_some()).unwrap_or(self.focus);
-                let (own, mut drag_from) = (layout.panes[self.focus], self.drag_from);
+                let own = layout.panes[self.focus];
+                let mut drag_from = self.drag_from;
                 self.at_desk(self.focus, |desk| mouse::handle(desk, event, &layout, &own, &mut drag_from));
                 self.drag_from = drag_from;
             }

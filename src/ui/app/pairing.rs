@@ -65,7 +65,8 @@ impl App {
     /// What to compare of a side, and what to line it up on.
     fn range_of(&self, side: usize, mark: Option<u32>) -> Result<(Span, Time), String> {
         self.with_context(side, |context| {
-            let (whole, path) = (context.timeline.span, context.document.options.path.display());
+            let whole = context.timeline.span;
+            let path = context.document.options.path.display();
             let range = RangeArg { mark, ..RangeArg::default() };
             let span = range.resolve(context.timeline.clock, whole, &context.document.book.marks);
             match span.map_err(|reason| format!("{path}: {reason}"))? {
@@ -82,18 +83,21 @@ impl App {
         if pairing.spans.is_none() && !self.documents.iter().any(|document| document.is_growing()) {
             let [before, after] =
                 [BEFORE, AFTER].map(|side| self.range_of(side, pairing.marks.map(|ids| ids[side])));
-            let (before, after) = (before?, after?);
-            (pairing.spans, pairing.offset) = (Some([before.0, after.0]), Some(offset([before.1, after.1])));
+            let before = before?;
+            let after = after?;
+            pairing.spans = Some([before.0, after.0]);
+            pairing.offset = Some(offset([before.1, after.1]));
             let pane = &mut self.panes[AFTER].0;
             pane.view.show(Span::new(after.0.from, after.0.from + before.0.nanos().max(after.0.nanos())));
             pane.move_cursor(after.1);
         }
         self.ask_for_changes(&mut pairing);
-        let (compared, is_tied) =
-            (pairing.query.answer().cloned(), pairing.offset.is_some() || pairing.spans.is_none());
+        let compared = pairing.query.answer().cloned();
+        let is_tied = pairing.offset.is_some() || pairing.spans.is_none();
         let shows_first = compared.is_some() && std::mem::take(&mut pairing.is_untouched);
         for paired in self.panes.iter_mut().filter_map(|(pane, _)| pane.paired.as_mut()) {
-            (paired.compared, paired.is_tied) = (compared.clone(), is_tied);
+            paired.compared = compared.clone();
+            paired.is_tied = is_tied;
             paired.is_stopped &= compared.is_none() && !pairing.query.is_working();
         }
         self.pairing = Some(pairing);
@@ -108,12 +112,12 @@ impl App {
         let [Some(before), Some(after)] = documents.map(|document| document.findable()) else { return };
         let Some(spans) = pairing.spans else { return };
         let names = side_names(documents.map(|document| document.options.path.as_path()), pairing.marks);
-        let (question, earlier) = (
-            (self.panes[self.focus].0.lanes.filter(), documents.map(|document| document.stacks.version)),
-            Arc::clone(&documents[BEFORE].reading.timeline),
-        );
+        let question =
+            (self.panes[self.focus].0.lanes.filter(), documents.map(|document| document.stacks.version));
+        let earlier = Arc::clone(&documents[BEFORE].reading.timeline);
         pairing.query.ask(question, &documents[AFTER].reading, move |later, (filter, _), monitor| {
-            let (earlier, all) = (earlier.read(), [&before, &after]);
+            let earlier = earlier.read();
+            let all = [&before, &after];
             let timelines = [&*earlier, later];
             let sides = [BEFORE, AFTER].map(|side| Side {
                 evidence: all[side].evidence(timelines[side], monitor),
@@ -132,8 +136,11 @@ impl App {
     /// The other pane follows the one that has the keys.
     pub(super) fn keep_lined_up(&mut self) {
         let Some(pairing) = &self.pairing else { return };
-        let (lead, offset) = (&self.panes[self.focus].0, pairing.offset);
-        let (view, cursor, filter) = (lead.view, lead.cursor, lead.lanes.arrangement.filter_text.clone());
+        let lead = &self.panes[self.focus].0;
+        let offset = pairing.offset;
+        let view = lead.view;
+        let cursor = lead.cursor;
+        let filter = lead.lanes.arrangement.filter_text.clone();
         let sign = if self.focus == BEFORE { 1 } else { -1 };
         self.at_desk(1 - self.focus, |desk| {
             if desk.pane.lanes.arrangement.filter_text != filter {
@@ -141,7 +148,8 @@ impl App {
                 desk.pane.set_filter(&filter, desk.timeline);
             }
             if let Some(shift) = offset.map(|offset| offset.saturating_mul(sign)) {
-                (desk.pane.view.start, desk.pane.view.scale) = (view.start.shifted(shift), view.scale);
+                desk.pane.view.start = view.start.shifted(shift);
+                desk.pane.view.scale = view.scale;
                 desk.pane.cursor = desk.pane.view.whole.clamp(cursor.shifted(shift));
             }
         });

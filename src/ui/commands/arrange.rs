@@ -52,7 +52,8 @@ fn start_afresh(lanes: &mut Lanes) {
 
 pub fn toggle_pin(desk: &mut Desk) {
     let lanes = &mut desk.pane.lanes;
-    let (thread, lane) = (lanes.thread(), lanes.lane());
+    let thread = lanes.thread();
+    let lane = lanes.lane();
     let pins = &mut lanes.arrangement.pins;
     match thread {
         Some(thread) if pins.contains(&thread) => pins.retain(|&pinned| pinned != thread),

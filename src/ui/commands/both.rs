@@ -53,7 +53,8 @@ pub fn cast(timeline: &Timeline, change: &Change) -> Vec<(Tid, Option<String>)> 
 
 /// The view has room for `longest`, the longer of the two sides' cases.
 pub fn show_case(desk: &mut Desk, case: Case, cast: &[(Tid, Option<String>)], longest: u64) {
-    let (timeline, pane) = (desk.timeline, &mut *desk.pane);
+    let timeline = desk.timeline;
+    let pane = &mut *desk.pane;
     let find = |(tid, name): &(Tid, Option<String>)| {
         let has_name = |&thread: &ThreadIndex| {
             timeline.thread(thread).name == *name && timeline.lives_in(thread, case.span)
@@ -96,7 +97,8 @@ fn nearest_slice(
     own: Option<Time>,
     Context { document, timeline, pane }: Context,
 ) -> Option<Time> {
-    let (all, family) = (document.activity()?, without_numbers(name));
+    let all = document.activity()?;
+    let family = without_numbers(name);
     let names = || (0..all.names.count() as u32).map(|id| all.names.get(runlane_model::activity::NameId(id)));
     let is_known = own.is_none() && names().any(|other| other == name);
     let wanted: Vec<bool> =

@@ -59,7 +59,8 @@ pub fn follow_panel(desk: &mut Desk) {
         Direction::Previous => places.before(here).or_else(|| places.before((whole.to + 1, ThreadIndex(0)))),
     };
     let told = found.map(|(span, thread)| {
-        let (rank, count) = (places.rank((span.from, thread)) + 1, units::count(places.count() as u64));
+        let rank = places.rank((span.from, thread)) + 1;
+        let count = units::count(places.count() as u64);
         let length =
             if span.nanos() > 0 { format!(" for {}", units::duration(span.nanos())) } else { String::new() };
         format!("{rank} of {count}: {} in {}{length}.", choice.name, explain::thread(desk.timeline, thread))
@@ -117,7 +118,8 @@ pub fn fetch_symbols(desk: &mut Desk) {
 fn is_newer_than_the_code(desk: &Desk, source: &Path) -> bool {
     let stacks = &desk.document.stacks;
     let build_time = || {
-        let (code, symbol) = (&stacks.known.as_ref()?.code, desk.dock.panel().symbol(desk.context())?);
+        let code = &stacks.known.as_ref()?.code;
+        let symbol = desk.dock.panel().symbol(desk.context())?;
         let table = &code.stacks.table;
         let mut frames = (0..table.frames().len() as u32).map(FrameId);
         let frame =

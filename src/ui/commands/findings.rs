@@ -67,7 +67,8 @@ pub fn toggle_panel(desk: &mut Desk) {
 
 /// The slice at the cursor, or the selection, or the work that the current thread is in.
 pub fn explain_this(desk: &mut Desk) {
-    let (pane, span) = (&*desk.pane, desk.pane.selected_range());
+    let pane = &*desk.pane;
+    let span = desk.pane.selected_range();
     let slice = match (pane.lanes.lane().and_then(Lane::strand), desk.document.activity()) {
         (Some(strand @ Strand::Slices { track, row }), Some(all)) => {
             let at = strand
@@ -98,7 +99,8 @@ pub fn explain_this(desk: &mut Desk) {
 pub fn go_to_awaited(desk: &mut Desk) {
     let inquiry = &desk.pane.inquiry;
     let Some(answer) = inquiry.answer().filter(|_| inquiry.is_awaited) else { return };
-    let (route, first) = (answer.explanation.route.clone(), answer.explanation.findings.first().cloned());
+    let route = answer.explanation.route.clone();
+    let first = answer.explanation.findings.first().cloned();
     let has_news = first.is_some() || answer.explanation.build.is_some();
     desk.pane.inquiry.is_awaited = false;
     if let Some(route) = route {
@@ -107,8 +109,8 @@ pub fn go_to_awaited(desk: &mut Desk) {
             threads
                 .extend((!threads.contains(&leg.thread) && threads.len() < MOST_LANES).then_some(leg.thread));
         }
-        let (cursor, extent) =
-            (desk.pane.cursor, route.steps.iter().map(|step| step.span).reduce(Span::joined));
+        let cursor = desk.pane.cursor;
+        let extent = route.steps.iter().map(|step| step.span).reduce(Span::joined);
         bring_together(desk, &threads, Span::new(cursor, cursor));
         desk.pane.selection = extent.map_or(desk.pane.selection, Selection::Fixed);
         desk.pane.inquiry.drawn = Some(Drawn::new(route));

@@ -55,8 +55,8 @@ pub fn export(desk: &mut Desk, span: Span, path: PathBuf, may_replace: bool) -> 
     let with_symbols = desk.shell.exports_symbols;
     let marked = desk.document.book.file.as_ref().map(|file| file.path.as_path());
     target.check(&trace, marked).map_err(|error| error.kind.to_string())?;
-    let (marks, symbolizer) =
-        (desk.document.book.marks.clone(), Arc::clone(&desk.document.stacks.symbolizer));
+    let marks = desk.document.book.marks.clone();
+    let symbolizer = Arc::clone(&desk.document.stacks.symbolizer);
     desk.document.export = Some(desk.document.reading.spawn(move |timeline, monitor| {
         let symbols = CutSymbols { symbolizer: &symbolizer, are_stored: with_symbols };
         let export = Export {
@@ -124,7 +124,8 @@ pub fn parting_words(document: &Document) -> Vec<String> {
     let clock = document.reading.timeline.read().clock;
     let mut words = Vec::new();
     for mark in document.book.unsaved_removals() {
-        let (id, at) = (mark.id.unwrap_or(0), units::instant(clock.since_zero(mark.time)));
+        let id = mark.id.unwrap_or(0);
+        let at = units::instant(clock.since_zero(mark.time));
         let text = printable(&mark.text);
         words.push(format!("mark {id} is still in the file, which could not be changed; at {at}: {text}"));
     }

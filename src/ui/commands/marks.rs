@@ -111,7 +111,8 @@ pub fn undo(desk: &mut Desk) {
 
 pub fn go_to_mark(desk: &mut Desk, direction: Direction) {
     // A range can start before a cut, where the cursor cannot go.
-    let (recorded, whole) = (desk.pane.recorded_marks(desk.document, desk.timeline), desk.pane.view.whole);
+    let recorded = desk.pane.recorded_marks(desk.document, desk.timeline);
+    let whole = desk.pane.view.whole;
     let all = desk.document.book.marks.iter().chain((0..recorded.len()).map(|at| recorded.get(at)));
     let found = match direction {
         Direction::Next => {

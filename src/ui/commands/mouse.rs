@@ -28,9 +28,11 @@ pub fn handle(
     own: &PaneLayout,
     drag_from: &mut Option<Time>,
 ) {
-    let (at, view) = (Position::new(mouse.column, mouse.row), desk.pane.view);
+    let at = Position::new(mouse.column, mouse.row);
+    let view = desk.pane.view;
     let column = usize::from(at.x.saturating_sub(own.plot.x)).min(view.columns - 1);
-    let (time, is_over_time) = (view.whole.clamp(view.time_at(column)), own.plot.contains(at));
+    let time = view.whole.clamp(view.time_at(column));
+    let is_over_time = own.plot.contains(at);
     desk.pane.touch();
     if let Some(lines) = wheel(mouse.kind) {
         if layout.panel.contains(at) {

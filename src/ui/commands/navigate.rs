@@ -33,7 +33,8 @@ fn jump(desk: &mut Desk, thread: ThreadIndex, time: Time) {
 }
 
 fn jump_to_delay(desk: &mut Desk, delay: Delay) {
-    let (timeline, pane) = (desk.timeline, &mut *desk.pane);
+    let timeline = desk.timeline;
+    let pane = &mut *desk.pane;
     let contention = delay.is_settled().then(|| contention(timeline, &delay)).flatten();
     pane.remember_place();
     let lanes = troubles::lanes_of_delay(timeline, &delay, contention.as_ref());
@@ -111,7 +112,8 @@ pub fn fit(desk: &mut Desk) {
 pub fn zoom_to_what_matters(desk: &mut Desk) {
     let Some(Lane::Track(..)) = desk.pane.lanes.lane() else { return desk.pane.lanes.toggle_fold() };
     if let Some(thread) = desk.pane.lanes.thread() {
-        let (mut longest, at_least) = (None::<Segment>, desk.pane.view.scale.div_ceil(LONG_READY_DIVISOR));
+        let mut longest = None::<Segment>;
+        let at_least = desk.pane.view.scale.div_ceil(LONG_READY_DIVISOR);
         desk.timeline.lane(thread).for_each_long(
             Stretch::Ready,
             desk.pane.cursor_cell(),
@@ -143,7 +145,8 @@ pub fn go_to_change(desk: &mut Desk, direction: Direction) {
 
 /// The nearest end of an item that is half a cell wide or more. Probes that far apart cannot miss one.
 fn visible_change(context: Context, extent: Span, direction: Direction) -> Option<Time> {
-    let (cursor, half_cell) = (context.pane.cursor, context.pane.view.scale.div_ceil(2));
+    let cursor = context.pane.cursor;
+    let half_cell = context.pane.view.scale.div_ceil(2);
     let is_forward = direction == Direction::Next;
     let ends = |span: Span| if is_forward { (span.from, span.to) } else { (span.to, span.from) };
     let ahead = |time: Time| if is_forward { time - cursor } else { cursor - time };
@@ -166,8 +169,10 @@ fn visible_change(context: Context, extent: Span, direction: Direction) -> Optio
 
 /// Exits at one instant are visited one by one.
 pub fn go_to_exit(desk: &mut Desk, direction: Direction) {
-    let (timeline, pane) = (desk.timeline, &*desk.pane);
-    let (filter, exits) = (pane.lanes.filter(), &timeline.exits);
+    let timeline = desk.timeline;
+    let pane = &*desk.pane;
+    let filter = pane.lanes.filter();
+    let exits = &timeline.exits;
     let first = exits.partition_point(|&(time, _)| time < pane.cursor);
     let end = exits.partition_point(|&(time, _)| time <= pane.cursor);
     let here = (first..end).find(|&at| Some(exits[at].1) == pane.lanes.thread());

@@ -48,7 +48,9 @@ pub fn advance(desk: &mut Desk) -> Result<(), String> {
 }
 
 fn apply_command_line(desk: &mut Desk) -> Result<(), String> {
-    let (options, timeline, pane) = (&desk.document.options, desk.timeline, &mut *desk.pane);
+    let options = &desk.document.options;
+    let timeline = desk.timeline;
+    let pane = &mut *desk.pane;
     if options.range.is_given() {
         let span = options.range.resolve(timeline.clock, pane.view.whole, &desk.document.book.marks)?;
         pane.view.show(if span.nanos() > 0 { span } else { pane.view.whole });

@@ -31,8 +31,8 @@ pub fn go_to(desk: &mut Desk, strand: Strand, span: Span) {
 
 /// Without a change of scale or of the selection.
 pub fn go_to_instant(desk: &mut Desk, strand: Strand, time: Time) {
-    let (selection, extent) =
-        (desk.pane.selection, desk.document.activity().and_then(|all| strand.extent(all)));
+    let selection = desk.pane.selection;
+    let extent = desk.document.activity().and_then(|all| strand.extent(all));
     let time = extent.map_or(time, |extent| extent.clamp(time));
     go_to(desk, strand, Span::new(time, time));
     desk.pane.selection = selection;
@@ -98,7 +98,8 @@ pub fn follow_link(desk: &mut Desk) -> bool {
     let (Some(all), Some(thread)) = (desk.document.tracks.known.clone(), desk.pane.lanes.thread()) else {
         return false;
     };
-    let (cursor, is_on_slices) = (desk.pane.cursor, matches!(desk.pane.lanes.lane(), Some(Lane::Strand(..))));
+    let cursor = desk.pane.cursor;
+    let is_on_slices = matches!(desk.pane.lanes.lane(), Some(Lane::Strand(..)));
     let wait = desk
         .timeline
         .lane(thread)

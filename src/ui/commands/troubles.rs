@@ -33,10 +33,12 @@ pub fn go_to_neighbour(desk: &mut Desk, direction: Direction) {
 }
 
 pub fn go_to_awaited(desk: &mut Desk) {
-    let (tour, filter) = (&mut desk.pane.tour, desk.pane.lanes.filter());
+    let tour = &mut desk.pane.tour;
+    let filter = desk.pane.lanes.filter();
     let (Some(rank), Some(found)) = (tour.awaited, tour.troubles.answer_to(&filter)) else { return };
     tour.awaited = None;
-    let (count, trouble) = (found.len(), found.get(rank).cloned());
+    let count = found.len();
+    let trouble = found.get(rank).cloned();
     let Some(trouble) = trouble else {
         let advice =
             desk.document.trace.as_ref().and_then(|trace| info::missing_switches(trace, desk.timeline));

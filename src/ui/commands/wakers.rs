@@ -90,7 +90,8 @@ fn linked_threads(links: &[Woken], timeline: &Timeline) -> Vec<ThreadIndex> {
 }
 
 fn follow_link(desk: &mut Desk, woken: Woken, to: ThreadIndex) {
-    let (timeline, pane) = (desk.timeline, &mut *desk.pane);
+    let timeline = desk.timeline;
+    let pane = &mut *desk.pane;
     pane.remember_place();
     if !pane.trail.links.contains(&woken) {
         pane.trail.links.push(woken);
@@ -107,7 +108,8 @@ fn follow_link(desk: &mut Desk, woken: Woken, to: ThreadIndex) {
 }
 
 fn use_chain(desk: &mut Desk, chain: Chain, purpose: ChainUse) {
-    let (timeline, pane) = (desk.timeline, &mut *desk.pane);
+    let timeline = desk.timeline;
+    let pane = &mut *desk.pane;
     if pane.trail.links.first() != Some(&chain.first) || purpose == ChainUse::Show {
         pane.remember_place();
         pane.trail.links =

@@ -71,7 +71,8 @@ impl CodeLoader {
 
     /// Once the timeline is complete.
     pub fn start(&mut self, trace: &Arc<Trace>, reading: &Reading) {
-        let (trace, symbolizer) = (Arc::clone(trace), Arc::clone(&self.symbolizer));
+        let trace = Arc::clone(trace);
+        let symbolizer = Arc::clone(&self.symbolizer);
         self.job = load::stacks::has_stacks(&trace).then(|| {
             reading.spawn(move |timeline, monitor| {
                 Ok(Known::of(naming::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
@@ -96,7 +97,9 @@ impl CodeLoader {
             Step::Name if self.symbolizer.sources.has_servers() && !was_stopped => Step::Fetch,
             Step::Name | Step::Fetch => return,
         };
-        let (trace, symbolizer, step) = (Arc::clone(trace), Arc::clone(&self.symbolizer), self.step);
+        let trace = Arc::clone(trace);
+        let symbolizer = Arc::clone(&self.symbolizer);
+        let step = self.step;
         self.job = Some(reading.spawn(move |timeline, monitor| {
             let code = match step {
                 Step::Read | Step::Name => naming::named(&known.code, &symbolizer, &|_| true, monitor),

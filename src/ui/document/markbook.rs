@@ -106,7 +106,8 @@ impl MarkBook {
 
     /// Later saves go to the copy too.
     pub fn save_copy(&mut self, trace: Arc<Trace>, path: PathBuf, jobs: &Jobs) {
-        let (count, marks) = (self.unsaved.len(), self.marks.clone());
+        let count = self.unsaved.len();
+        let marks = self.marks.clone();
         self.saving = Some(
             jobs.spawn(move |_| marks::save_copy(&trace, &marks, &path).map(|file| (count, marks, file))),
         );

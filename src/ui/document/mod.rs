@@ -106,7 +106,8 @@ impl Document {
     /// Returns at once. The trace opens and loads in the background.
     pub fn open(options: Options, feed: Feed, jobs: &Jobs) -> Document {
         let monitor = Monitor::default();
-        let (path, shared) = (options.path.clone(), monitor.clone());
+        let path = options.path.clone();
+        let shared = monitor.clone();
         Document {
             stacks: CodeLoader::new(Symbolizer::new(options.symbols.clone(), &options.path)),
             options,
@@ -154,7 +155,8 @@ impl Document {
             Some(_) => self.book.attach(&trace, &self.reading.jobs),
         }
         let trace = Arc::clone(self.trace.insert(Arc::new(trace)));
-        let (timeline, monitor) = (Arc::clone(&self.reading.timeline), self.monitor.clone());
+        let timeline = Arc::clone(&self.reading.timeline);
+        let monitor = self.monitor.clone();
         self.feeding =
             self.feed.take().map(|feed| self.reading.jobs.spawn(move |_| feed(&trace, &timeline, &monitor)));
         Ok(())
@@ -162,7 +164,8 @@ impl Document {
 
     /// The finished file has more than the one that was opened, and takes marks.
     fn open_what_was_recorded(&mut self) {
-        (self.options.is_live, self.monitor) = (false, Monitor::default());
+        self.options.is_live = false;
+        self.monitor = Monitor::default();
         let path = self.options.path.clone();
         self.opening = Some(self.reading.jobs.spawn(move |monitor| load::open(&path, monitor)));
         self.feed = Some(Box::new(load::load_again));

@@ -12,7 +12,9 @@ use crate::ui::pane::viewport::round_steps;
 use crate::ui::theme;
 
 pub fn draw(Context { timeline, pane, .. }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
-    let (view, clock, accent) = (pane.view, timeline.clock, Style::new().fg(theme::ACCENT).bold());
+    let view = pane.view;
+    let clock = timeline.clock;
+    let accent = Style::new().fg(theme::ACCENT).bold();
     let mut row = Strip::of(layout.axis, 0, buffer);
     row.figure(layout, "on CPU", theme::DIM);
     let selected = pane.selected();

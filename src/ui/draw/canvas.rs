@@ -68,7 +68,8 @@ impl<'a> Strip<'a> {
         if column >= self.width() {
             return column;
         }
-        let (text, x) = (shortened(text, self.width() - column), self.area.x + column as u16);
+        let text = shortened(text, self.width() - column);
+        let x = self.area.x + column as u16;
         usize::from(
             self.buffer.set_stringn(x, self.area.y, text, self.width() - column, style).0 - self.area.x,
         )

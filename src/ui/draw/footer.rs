@@ -62,7 +62,8 @@ fn headline(Context { document, timeline, pane }: Context, width: usize) -> Opti
 
 /// Which trouble the cursor is at. Details says all about a delay, but knows nothing of sustained running.
 fn place_in_tour(Context { timeline, pane, .. }: Context) -> Option<Line<'static>> {
-    let (rank, troubles) = (pane.tour.visited?, pane.tour.troubles.answer()?);
+    let rank = pane.tour.visited?;
+    let troubles = pane.tour.troubles.answer()?;
     let trouble =
         troubles.get(rank).filter(|trouble| pane.view.whole.clamp(trouble.span().from) == pane.cursor)?;
     let mut line = Line::from(format!("{} of {}  ", rank + 1, troubles.len()).fg(theme::READY));
@@ -74,7 +75,8 @@ fn place_in_tour(Context { timeline, pane, .. }: Context) -> Option<Line<'static
 
 /// Of the hit that the cursor is at: `3 of 21`, and what it is.
 fn place_in_search(context: Context, width: usize) -> Option<(String, String)> {
-    let (finder, activity) = (&context.pane.finder, context.document.activity()?);
+    let finder = &context.pane.finder;
+    let activity = context.document.activity()?;
     let place = finder.visited.filter(|_| finder.place == Some(context.pane.cursor))?;
     let row = HitRow { activity, timeline: context.timeline, hit: finder.hits.get(place)? };
     let what = [row.hit.kind().to_owned(), printable(&row.what()), row.whose()]
@@ -164,7 +166,8 @@ fn advice(context: Context, width: usize) -> Option<Line<'static>> {
         ])),
         Selection::None if pane.shows_headline => headline(context, width),
         Selection::None => {
-            let (place, mut keys) = (place_in_tour(context), Vec::new());
+            let place = place_in_tour(context);
+            let mut keys = Vec::new();
             if !pane.finder.text.is_empty() {
                 keys.push(("n", "next found"));
             } else if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
@@ -225,7 +228,8 @@ pub fn draw(context: Context, shell: &Shell, layout: &Layout, buffer: &mut Buffe
 /// A long message grows upwards, over the panel.
 fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
     const MOST_LINES: usize = 4;
-    let (needed, room) = (message.width(), usize::from(line.width.saturating_sub(2)).max(1));
+    let needed = message.width();
+    let room = usize::from(line.width.saturating_sub(2)).max(1);
     // Breaking between words leaves part of each line empty.
     let lines = if needed <= room { 1 } else { (needed * 6 / 5).div_ceil(room).min(MOST_LINES) as u16 };
     let area = Rect { y: line.bottom().saturating_sub(lines), height: lines * line.height, ..line }

@@ -160,7 +160,8 @@ fn bracket(lanes: &Lanes, at: usize) -> char {
 
 /// Of the entry at this place in the list.
 pub fn draw(context: Context, at: usize, is_current: bool, strip: &mut Strip) {
-    let (lanes, dim) = (&context.pane.lanes, Style::new().fg(theme::DIM));
+    let lanes = &context.pane.lanes;
+    let dim = Style::new().fg(theme::DIM);
     let entry = lanes.entries[at];
     let name = name_of(entry, context);
     let style = if is_current { name.style.fg(theme::ACCENT).bold() } else { name.style };

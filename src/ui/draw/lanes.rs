@@ -18,9 +18,11 @@ use crate::ui::pane::{Context, Pane};
 use crate::ui::theme;
 
 pub fn draw(context: Context, has_focus: bool, layout: &PaneLayout, buffer: &mut Buffer) {
-    let (pane, lanes) = (context.pane, &context.pane.lanes);
+    let pane = context.pane;
+    let lanes = &context.pane.lanes;
     for (number, entry) in lanes.visible().iter().enumerate() {
-        let (mut strip, at) = (Strip::of(layout.lanes, number, buffer), lanes.scroll + number);
+        let mut strip = Strip::of(layout.lanes, number, buffer);
+        let at = lanes.scroll + number;
         let is_current = at == lanes.current;
         lane_names::draw(context, at, is_current && has_focus, &mut strip.names(layout));
         match pane.cells.get(entry.lane) {

@@ -91,10 +91,8 @@ fn draw_lane(plot: &mut Strip, view: Viewport, marks: MarksOnShow, style: Style,
         );
         let next = heads.get(at + 1).map_or(view.columns, |next| next.column);
         // A label that does not fit within its range goes after it, if there is more room there.
-        let (inside, after) = (
-            last_column(mark).min(next).saturating_sub(column + 1),
-            next.saturating_sub(last_column(mark) + 2),
-        );
+        let inside = last_column(mark).min(next).saturating_sub(column + 1);
+        let after = next.saturating_sub(last_column(mark) + 2);
         let (start, room) = if is_wide && (text.width() <= inside || inside >= after) {
             (column + 1, inside)
         } else {

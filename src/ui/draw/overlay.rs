@@ -69,7 +69,8 @@ fn help(context: Context, theme: Theme, width: usize) -> Vec<Line<'static>> {
 /// In columns of about one height, with no section split.
 fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'static>> {
     let share = sections.iter().map(Vec::len).sum::<usize>().div_ceil(count);
-    let (mut columns, mut placed) = (vec![Vec::new(); count], 0);
+    let mut columns = vec![Vec::new(); count];
+    let mut placed = 0;
     for section in sections {
         let middle = placed + section.len() / 2;
         placed += section.len();

@@ -68,7 +68,8 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
         },
     ];
     for (number, series) in both.iter().enumerate() {
-        let (mut strip, style) = (Strip::of(layout.overview, number, buffer), Style::new().fg(series.colour));
+        let mut strip = Strip::of(layout.overview, number, buffer);
+        let style = Style::new().fg(series.colour);
         let mut names = strip.names(layout);
         names.write(1, series.name, style);
         if timeline.shows_scheduling() || sampled.is_some() && number == 0 {
@@ -87,8 +88,10 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
 }
 
 fn bracket_view(plot: &mut Strip, view: Viewport) {
-    let (whole, style) = (Viewport::new(view.whole, view.columns), Style::new().fg(theme::ACCENT).bold());
-    let (first, last) = (whole.nearest_column(view.span().from), whole.nearest_column(view.span().to));
+    let whole = Viewport::new(view.whole, view.columns);
+    let style = Style::new().fg(theme::ACCENT).bold();
+    let first = whole.nearest_column(view.span().from);
+    let last = whole.nearest_column(view.span().to);
     plot.style(first..=last, Style::new().bg(theme::BAND));
     plot.put(first.saturating_sub(1), '[', style);
     plot.put((last + 1).min(view.columns - 1), ']', style);

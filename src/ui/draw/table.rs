@@ -79,7 +79,8 @@ pub fn draw(view: &TableView, area: Rect, buffer: &mut Buffer) {
 }
 
 fn draw_rows(view: &TableView, area: Rect, buffer: &mut Buffer) {
-    let (dim, accent) = (Style::new().fg(theme::DIM), Style::new().fg(theme::ACCENT));
+    let dim = Style::new().fg(theme::DIM);
+    let accent = Style::new().fg(theme::ACCENT);
     let mut x = 1;
     for Fitted { at, heading, width } in fitted(view, usize::from(area.width).saturating_sub(1)) {
         let (title, style) = if heading.title == view.sorted_by {

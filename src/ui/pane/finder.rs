@@ -46,12 +46,14 @@ impl Finder {
         let (Some(activity), Some(trace)) = (&document.tracks.known, &document.trace) else { return };
         if let Some(scope) = self.unstarted.take() {
             let shared = (self.text.clone(), scope, Arc::clone(activity));
-            let ((text, scope, activity), code) = (shared.clone(), document.stacks.known.clone());
+            let (text, scope, activity) = shared.clone();
+            let code = document.stacks.known.clone();
             self.in_memory = Some(document.reading.spawn(move |timeline, monitor| {
                 Search { text: &text, scope: &scope, timeline, activity: &activity, monitor }
                     .in_memory(code.as_ref().map(|known| &known.code))
             }));
-            let ((text, scope, activity), trace) = (shared, Arc::clone(trace));
+            let (text, scope, activity) = shared;
+            let trace = Arc::clone(trace);
             self.in_events = Some(document.reading.spawn(move |timeline, monitor| {
                 Search { text: &text, scope: &scope, timeline, activity: &activity, monitor }
                     .in_events(&trace)

@@ -144,7 +144,8 @@ pub fn gather(
 }
 
 fn partition(timeline: &Timeline, filter: &Filter, grouping: Grouping) -> Vec<Group> {
-    let (mut groups, mut places) = (Vec::new(), FxHashMap::default());
+    let mut groups = Vec::new();
+    let mut places = FxHashMap::default();
     let mut first_named: FxHashMap<String, ThreadIndex> = FxHashMap::default();
     for index in timeline.thread_indices() {
         let thread = timeline.thread(index);

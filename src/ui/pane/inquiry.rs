@@ -86,8 +86,10 @@ impl Inquiry {
     }
 
     pub fn ask(&mut self, asked: Option<Asked>) {
-        (self.is_awaited, self.asked, self.of_one, self.drawn) =
-            (asked.is_some(), asked, Query::default(), None);
+        self.is_awaited = asked.is_some();
+        self.asked = asked;
+        self.of_one = Query::default();
+        self.drawn = None;
     }
 
     /// After a stop, the search starts again.

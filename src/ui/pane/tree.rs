@@ -54,7 +54,8 @@ pub fn arrange(timeline: &Timeline, mut groups: Vec<Group>) -> Vec<Group> {
     });
     let places: FxHashMap<usize, usize> =
         groups.iter().enumerate().filter_map(|(at, group)| Some((process_of(group)?, at))).collect();
-    let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); groups.len()]);
+    let mut roots = Vec::new();
+    let mut children = vec![Vec::new(); groups.len()];
     for (at, group) in groups.iter().enumerate() {
         let line = std::iter::successors(process_of(group), |&process| parents[process]);
         match line.skip(1).take(MAX_GENERATIONS).find_map(|ancestor| places.get(&ancestor)) {

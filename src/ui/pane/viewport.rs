@@ -125,7 +125,9 @@ impl Viewport {
     /// Follows a resize or a trace that has grown.
     pub fn adapt(&mut self, whole: Span, columns: usize) {
         if (whole, columns.max(1)) != (self.whole, self.columns) {
-            let (was_whole, shown, scale) = (self.is_whole(), self.span(), self.scale);
+            let was_whole = self.is_whole();
+            let shown = self.span();
+            let scale = self.scale;
             let is_resized = columns.max(1) != self.columns;
             *self = Viewport::new(whole, columns);
             match (was_whole, is_resized) {

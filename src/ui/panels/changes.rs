@@ -34,8 +34,8 @@ impl Listing for ChangeList {
     }
 
     fn list<'a>(&'a self, context: Context<'a>) -> List<'a> {
-        let (changes, is_stopped) =
-            (changes(context), context.pane.paired.as_ref().is_some_and(|paired| paired.is_stopped));
+        let changes = changes(context);
+        let is_stopped = context.pane.paired.as_ref().is_some_and(|paired| paired.is_stopped);
         let rows: &[Told] = changes.map_or(&[], Changes::significant);
         let heading = changes.map(Changes::verdict).unwrap_or_default();
         let remarks = changes.map(|changes| changes.remarks().collect::<Vec<_>>().join(" "));

@@ -39,10 +39,8 @@ impl Listing for Counters {
     }
 
     fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
-        let (activity, tallies) = (
-            document.activity().expect("it is offered only with counters"),
-            self.tallies.answer().map_or(&[][..], Vec::as_slice),
-        );
+        let activity = document.activity().expect("it is offered only with counters");
+        let tallies = self.tallies.answer().map_or(&[][..], Vec::as_slice);
         let heading =
             format!("{} in {}", units::counted(tallies.len() as u64, "counter"), scope_in_words(pane));
         let target = |at: usize| Target::Instant(Strand::Counter(tallies[at].counter), tallies[at].peak);

@@ -60,7 +60,8 @@ impl Panel for Details {
     }
 
     fn update(&mut self, context: Context, _: Rect) {
-        let (pane, reading) = (context.pane, &context.document.reading);
+        let pane = context.pane;
+        let reading = &context.document.reading;
         if let Some(delay) = delay_at_cursor(context) {
             self.contention.ask(delay, reading, |timeline, delay, _| contention(timeline, &delay));
         }
@@ -225,7 +226,8 @@ impl Details {
             Lane::Cpus => {
                 let is_busy =
                     |lane: &CpuLane| lane.tenure_at(pane.cursor).is_some_and(|tenure| tenure.state.is_busy());
-                let (busy, all) = (timeline.cpus().filter(is_busy).count(), timeline.cpu_count().into());
+                let busy = timeline.cpus().filter(is_busy).count();
+                let all = timeline.cpu_count().into();
                 plain(format!("{busy} of {} busy at the cursor", units::counted(all, "CPU")), "")
             }
             Lane::Group(key) | Lane::More(key) => group_account(key, context),
@@ -262,7 +264,8 @@ impl Details {
     }
 
     fn totals(&self, lane: Lane, context: Context, room: Size) -> Vec<Line<'static>> {
-        let (timeline, scope) = (context.timeline, context.pane.scope());
+        let timeline = context.timeline;
+        let scope = context.pane.scope();
         match lane {
             Lane::Track(_, Owner::Thread(thread)) => {
                 let totals = timeline.lane(thread).totals(scope);
@@ -307,7 +310,8 @@ impl Details {
 }
 
 fn outside_life(index: ThreadIndex, Context { document, timeline, pane }: Context) -> Account {
-    let (thread, life) = (timeline.thread(index), timeline.lane(index).life());
+    let thread = timeline.thread(index);
+    let life = timeline.lane(index).life();
     let name = explain::thread(timeline, index);
     let at = |time| units::instant(timeline.clock.since_zero(time));
     if let Some(exit) = thread.exited.filter(|&exit| exit <= pane.cursor) {
@@ -356,7 +360,9 @@ fn group_account(key: GroupKey, Context { timeline, pane, .. }: Context) -> Acco
 }
 
 fn cpu_totals<'a>(cpus: impl Iterator<Item = CpuLane<'a>>, context: Context) -> Line<'static> {
-    let (scope, mut sum, mut switches) = (context.pane.scope(), CpuShares::default(), 0);
+    let scope = context.pane.scope();
+    let mut sum = CpuShares::default();
+    let mut switches = 0;
     for lane in cpus {
         let totals = lane.totals(scope);
         sum.busy = sum.busy.saturating_add(totals.busy);

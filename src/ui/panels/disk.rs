@@ -46,9 +46,8 @@ impl Listing for Disk {
             (scope_of(context), self.is_by_length),
             &context.document.reading,
             move |timeline, (scope, is_by_length), _| {
-                let (mut places, request) = (disk::by_time(&all, timeline, &scope), |place: &u32| {
-                    &all.disks.requests[*place as usize]
-                });
+                let mut places = disk::by_time(&all, timeline, &scope);
+                let request = |place: &u32| &all.disks.requests[*place as usize];
                 places.sort_by_key(|place| {
                     Reverse((is_by_length && request(place).is_complete).then(|| request(place).span.nanos()))
                 });

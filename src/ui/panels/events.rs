@@ -64,8 +64,9 @@ fn around(
     question: &Question,
     monitor: &Monitor,
 ) -> Fallible<Vec<RawEvent>> {
-    let (audience, whole, text) =
-        (question.scope.audience(timeline), question.scope.span, question.text.to_lowercase());
+    let audience = question.scope.audience(timeline);
+    let whole = question.scope.span;
+    let text = question.text.to_lowercase();
     let is_of = |tid: Option<Tid>, time: Time| audience.has_tid(activity, tid, time);
     let nearest = |span: Span, toward: Toward| {
         trace.nearest_events(
@@ -91,7 +92,8 @@ impl Events {
     }
 
     fn row(&self) -> usize {
-        let (events, (time, ties)) = (self.events(), self.chosen);
+        let events = self.events();
+        let (time, ties) = self.chosen;
         (events.partition_point(|event| event.time < time) + ties).min(events.len().saturating_sub(1))
     }
 
@@ -102,13 +104,12 @@ impl Events {
             self.line = if rows < 0 { 0 } else { self.height };
             return;
         }
-        let (events, before) = (self.events(), self.row());
+        let events = self.events();
+        let before = self.row();
         let row = before.saturating_add_signed(rows).min(events.len().saturating_sub(1));
         let Some(time) = events.get(row).map(|event| event.time) else { return };
-        let (ties, is_near_an_end) = (
-            row - events.partition_point(|event| event.time < time),
-            row.min(events.len() - row) < DECODED / 2,
-        );
+        let ties = row - events.partition_point(|event| event.time < time);
+        let is_near_an_end = row.min(events.len() - row) < DECODED / 2;
         self.line = (self.first_shown(before)..row).len().min(self.height.saturating_sub(1));
         self.chosen = (time, ties);
         self.anchor = if is_near_an_end { time } else { self.anchor };
@@ -162,7 +163,9 @@ impl Panel for Events {
         };
         self.height = usize::from(area.height).saturating_sub(OTHER_LINES).max(1);
         if self.cursor.replace(pane.cursor) != Some(pane.cursor) && self.chosen.0 != pane.cursor {
-            (self.chosen, self.anchor, self.line) = ((pane.cursor, 0), pane.cursor, self.height / 3);
+            self.chosen = (pane.cursor, 0);
+            self.anchor = pane.cursor;
+            self.line = self.height / 3;
         }
         let scope = Scope {
             span: if timeline.is_cut { timeline.reach } else { Span::ALL },
@@ -226,7 +229,8 @@ impl Panel for Events {
     }
 
     fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
-        let (events, row) = (self.events(), self.row());
+        let events = self.events();
+        let row = self.row();
         let first = self.first_shown(row);
         let rows = Table::of(
             events

@@ -45,7 +45,8 @@ impl Findings {
         let all = &answer.explanation.findings;
         let cause_width = all.iter().map(|finding| teller.cause(finding).len()).max().unwrap_or(0);
         let line = |(place, finding): (usize, _)| {
-            let (cause, is_chosen) = (padded(&teller.cause(finding), cause_width, false), place == self.row);
+            let cause = padded(&teller.cause(finding), cause_width, false);
+            let is_chosen = place == self.row;
             let culprit = teller.culprit(finding).map(|culprit| format!(" ← {culprit}")).unwrap_or_default();
             let times = Some(finding.occurrences.len())
                 .filter(|&times| times > 1)
@@ -67,7 +68,8 @@ impl Findings {
     }
 
     fn prose(&self, teller: Teller, answer: &Answer) -> Vec<Line<'static>> {
-        let (explanation, mut lines) = (&answer.explanation, Vec::new());
+        let explanation = &answer.explanation;
+        let mut lines = Vec::new();
         let labelled = |(label, text): (&str, String)| {
             Line::from_iter([format!("{label}: ").fg(theme::DIM), text.into()])
         };
@@ -161,7 +163,8 @@ impl Panel for Findings {
             };
             return prose::draw(vec![text.into()], area, buffer);
         };
-        let (teller, used) = (answer.teller(timeline), (self.height as u16).min(area.height));
+        let teller = answer.teller(timeline);
+        let used = (self.height as u16).min(area.height);
         for (y, line) in (area.y..area.y + used).zip(self.rows(teller, answer, area.width.into())) {
             buffer.set_line(area.x, y, &line, area.width);
         }

@@ -24,7 +24,8 @@ impl Listing for Found {
     }
 
     fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
-        let (activity, hits) = (document.activity().expect("a search waits for it"), &pane.finder.hits);
+        let activity = document.activity().expect("a search waits for it");
+        let hits = &pane.finder.hits;
         let limit = if hits.len() >= MOST_HITS {
             format!(", up to {} of each kind", units::count(MOST_HITS as u64))
         } else {

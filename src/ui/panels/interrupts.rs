@@ -71,15 +71,11 @@ impl Listing for Interrupts {
     }
 
     fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
-        let (activity, tallies) = (
-            document.activity().expect("it is offered only with interrupts"),
-            self.tallies.answer().map_or(&[][..], Vec::as_slice),
-        );
+        let activity = document.activity().expect("it is offered only with interrupts");
+        let tallies = self.tallies.answer().map_or(&[][..], Vec::as_slice);
         let range = super::list::range_in_words(pane);
-        let (heading, thefts) = (
-            format!("Interrupts in {range}. Enter goes to the longest"),
-            self.thefts.answer().map_or(&[][..], Vec::as_slice),
-        );
+        let heading = format!("Interrupts in {range}. Enter goes to the longest");
+        let thefts = self.thefts.answer().map_or(&[][..], Vec::as_slice);
         let target = |at: usize| {
             Target::Item(Strand::Interrupts { cpu: tallies[at].longest.1 }, tallies[at].longest.0)
         };

@@ -261,7 +261,8 @@ impl<L: Listing> Panel for ListPanel<L> {
     }
 
     fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
-        let (list, about) = (self.listing.list(context), self.listing.about(self.row, context));
+        let list = self.listing.list(context);
+        let about = self.listing.about(self.row, context);
         let view = TableView {
             heading: &list.heading,
             position: (list.len > self.height).then(|| format!("{} of {}", self.row + 1, list.len)),

@@ -22,7 +22,8 @@ impl Listing for Marks {
     }
 
     fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
-        let (own, recorded) = (&document.book.marks, pane.recorded_marks(document, timeline));
+        let own = &document.book.marks;
+        let recorded = pane.recorded_marks(document, timeline);
         let whose =
             if document.shows_marks_by_thread() { "recorded by the current thread" } else { "recorded" };
         let heading = format!(

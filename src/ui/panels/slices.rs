@@ -83,8 +83,8 @@ impl Listing for Slices {
             (scope_of(context), self.order, self.text.clone()),
             reading,
             move |timeline, (scope, order, text), monitor| {
-                let (mut tallies, wanted) =
-                    (slices::by_name(&all, timeline, &scope, monitor), all.names.having(&text));
+                let mut tallies = slices::by_name(&all, timeline, &scope, monitor);
+                let wanted = all.names.having(&text);
                 tallies.retain(|tally| wanted[tally.name.at()]);
                 tallies.sort_by_key(|tally| Reverse(ORDERS[order].1(tally)));
                 tallies

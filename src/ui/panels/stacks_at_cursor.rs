@@ -36,10 +36,8 @@ pub struct StacksAtCursor<'a> {
 impl<'a> StacksAtCursor<'a> {
     pub fn of(context: Context<'a>) -> Option<StacksAtCursor<'a>> {
         let Context { document, timeline, pane } = context;
-        let (code, thread) = (
-            document.code()?,
-            pane.lanes.thread().filter(|_| pane.lanes.lane().and_then(Lane::strand).is_none())?,
-        );
+        let code = document.code()?;
+        let thread = pane.lanes.thread().filter(|_| pane.lanes.lane().and_then(Lane::strand).is_none())?;
         let stretch = timeline.lane(thread).segment_at(pane.cursor)?;
         let (sentence, mut columns) = match stretch.state {
             State::Running { .. } => (None, vec![nearest_sample(code, thread, stretch.span, context)?]),
@@ -110,7 +108,8 @@ fn nearest_sample<'a>(
     within: Span,
     Context { timeline, pane, .. }: Context,
 ) -> Option<Column<'a>> {
-    let (cursor, cell) = (pane.cursor, pane.cursor_cell());
+    let cursor = pane.cursor;
+    let cell = pane.cursor_cell();
     let first_in =
         |span: Span| code.occurrences(timeline, Role::Sample, thread, span.clipped_to(within)).next();
     // Looking back from the cursor to the start of a long run would take as long as the run has samples.

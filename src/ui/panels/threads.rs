@@ -104,15 +104,14 @@ impl Listing for Threads {
             }
             Rollup::Processes => {
                 let totals = self.processes.answer().unwrap_or(Ranking::EMPTY);
-                let (count, row) =
-                    (totals.iter().len(), |rank: usize| ProcessRow::new(timeline, totals.tally(rank)));
+                let count = totals.iter().len();
+                let row = |rank: usize| ProcessRow::new(timeline, totals.tally(rank));
                 let target = |rank: usize| Target::Thread(totals.tally(rank).thread, None);
                 (List::new(heading(count, "process"), count, row, target), self.processes.is_working())
             }
             Rollup::Cpus => {
-                let (count, row) = (timeline.cpu_count() as usize, move |cpu: usize| {
-                    CpuRow::new(timeline, cpu as u32, span)
-                });
+                let count = timeline.cpu_count() as usize;
+                let row = move |cpu: usize| CpuRow::new(timeline, cpu as u32, span);
                 let list = List::new(heading(count, "CPU"), count, row, |cpu| Target::Cpu(cpu as u32));
                 return list.or_else(false, &info::missing_cpus(timeline).unwrap_or_default());
             }

@@ -38,7 +38,8 @@ struct Ranking {
 
 /// The longest stretch of a row's longest time off the CPU.
 fn target(timeline: &Timeline, weighed: &Weighed) -> Target {
-    let (thread, span) = (weighed.heaviest.thread.unwrap_or(ThreadIndex(0)), weighed.heaviest.span);
+    let thread = weighed.heaviest.thread.unwrap_or(ThreadIndex(0));
+    let span = weighed.heaviest.span;
     let parts = timeline
         .lane(thread)
         .segments_in(span)
@@ -83,8 +84,8 @@ impl Listing for Waits {
             move |timeline, (query, lists_idle_ones, _), monitor| {
                 let code = &known.code;
                 let mut rows = by_path(code, &code.weigh(timeline, &query, monitor));
-                let (count, is_telling) =
-                    (rows.len(), |row: &Weighed| row.stack != StackId::EMPTY && !code.is_idle(row.stack));
+                let count = rows.len();
+                let is_telling = |row: &Weighed| row.stack != StackId::EMPTY && !code.is_idle(row.stack);
                 if !lists_idle_ones && rows.iter().any(is_telling) {
                     rows.retain(is_telling);
                 }

@@ -90,7 +90,8 @@ fn everything_twice_as_slow_is_not_put_down_to_the_machine() {
 
 /// A second of samples, of which `parse` has so many in ten and `lookup` the rest. The build has its functions in this order.
 fn profile(file: &File, name: &str, functions: [&str; 3], parsing: u64) -> Vec<u8> {
-    let (id, path) = ([functions[1].as_bytes()[0]; 20], format!("/opt/{name}/server"));
+    let id = [functions[1].as_bytes()[0]; 20];
+    let path = format!("/opt/{name}/server");
     std::fs::create_dir_all(file.beside(&format!("opt/{name}"))).unwrap();
     std::fs::write(file.beside(&path[1..]), elf::write(id, &functions)).unwrap();
     let mapped = Profile::default().named(stacks::SERVER, "server").map(
@@ -134,7 +135,8 @@ fn functions_are_matched_by_name_across_builds_and_by_module_without_symbols() {
 
 #[test]
 fn two_marked_ranges_of_one_trace() {
-    let (mut script, later) = (USUAL.script(1), Service::slower("render", 2.0).script(1));
+    let mut script = USUAL.script(1);
+    let later = Service::slower("render", 2.0).script(1);
     script.steps.extend(later.steps.into_iter().map(|(time, cpu, step)| (time + 3_000_000_000, cpu, step)));
     script.names.extend(later.names);
     let file = File::new(perfetto::write(&script, false));

@@ -71,8 +71,8 @@ fn a_broken_rule_prints_its_worst_case_with_its_explanation() {
 
 #[test]
 fn nothing_to_measure_is_an_error_and_a_mistyped_rule_shows_the_form() {
-    let (service, samples) =
-        (File::new(USUAL.text(1)), File::new(stacks::sampled(stacks::mapped()).bytes(false)));
+    let service = File::new(USUAL.text(1));
+    let samples = File::new(stacks::sampled(stacks::mapped()).bytes(false));
     for (file, words, reason) in [
         (&service, "slice:reqest>1s", "no slice has 'reqest'"),
         (&service, "slice:request.p95>1s", "STAT is max, p50, p99 or total"),
@@ -111,7 +111,8 @@ fn a_slice_that_hangs_breaks_its_rule() {
 #[test]
 fn the_cut_of_the_worst_case_is_small_marked_and_explains_itself() {
     let file = File::copy_of(&project("assets/shop.pftrace"));
-    let (whole, words) = (file.bytes(), "check trace --fail-if slice:checkout>50ms --save-cut");
+    let whole = file.bytes();
+    let words = "check trace --fail-if slice:checkout>50ms --save-cut";
     file.ok("check trace --fail-if slice:checkout>1s --save-cut cut", &[]);
     assert_eq!(file.names_in_folder(), ["trace"]);
     file.fails(3, words, &["cut"]);
@@ -146,7 +147,8 @@ fn a_baseline_fails_only_on_a_regression_and_is_never_written() {
 #[cfg(unix)]
 #[test]
 fn a_closed_pipe_does_not_turn_a_failure_into_a_pass() {
-    let (file, (reader, writer)) = (File::new(USUAL.text(1)), std::io::pipe().unwrap());
+    let file = File::new(USUAL.text(1));
+    let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = file.command("check trace --fail-if ready>1us", &[]).stdout(writer).output().unwrap();
     assert_eq!(output.status.code(), Some(3));

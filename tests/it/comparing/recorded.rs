@@ -17,8 +17,8 @@ fn scenes(extension: &str) -> File {
 #[ignore = "needs ../shared"]
 fn after_leads_with_the_servers_wait_for_the_lock_and_a_second_run_has_no_change() {
     for extension in ["dat", "data.zst"] {
-        let (file, symbols) =
-            (scenes(extension), format!("--symbols {}", shared("causes/symbols").display()));
+        let file = scenes(extension);
+        let symbols = format!("--symbols {}", shared("causes/symbols").display());
         let truth = &shared_answers("causes/truth.json")[&format!("after.{extension}")];
         for before in ["before", "before-again"] {
             let first = &file.significant(&format!("{before}.dat after.dat {symbols}"))[0];

@@ -50,11 +50,13 @@ impl Service {
     pub fn script(&self, seed: u64) -> Script {
         let mut noise = Noise { random: Rng::with_seed(seed), speed: self.speed, mood: 0.0 };
         noise.speed *= (0.03 * noise.normal()).exp();
-        let (server, requests) = (noise.random.u32(100..9000), noise.random.u64(60..120));
+        let server = noise.random.u32(100..9000);
+        let requests = noise.random.u64(60..120);
         let marker = |by: u32, text: String| Step::Marker { by, text };
         let usual =
             |name: &str, micros: f64| if name == self.slower.0 { micros * self.slower.1 } else { micros };
-        let (mut script, mut now) = (Script::new(4).named(server, "server"), 0);
+        let mut script = Script::new(4).named(server, "server");
+        let mut now = 0;
         for request in 0..requests {
             let mut start = now + 10_000;
             script = script.interrupt(start - 30, 0, 0, server).at(
@@ -88,7 +90,8 @@ impl Service {
             );
         }
         for cpu in 1..3 {
-            let (worker, mut start) = (server + cpu, 5000);
+            let worker = server + cpu;
+            let mut start = 5000;
             script = script.named(worker, format!("worker-{worker}"));
             while start + 30_000 < now {
                 let end = start + noise.length(usual(JOB, 4000.0));

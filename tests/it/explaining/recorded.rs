@@ -39,7 +39,8 @@ fn each_scene_has_its_planted_cause_and_no_other() {
             [cause],
             "{name}"
         );
-        let (first, culprits) = (&findings[0], truth["culprit_tids"].as_array().unwrap());
+        let first = &findings[0];
+        let culprits = truth["culprit_tids"].as_array().unwrap();
         assert!(
             first["tid"] == truth["victim_tid"] || culprits.len() > 1 && culprits.contains(&first["tid"]),
             "{name}"

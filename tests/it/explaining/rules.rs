@@ -130,7 +130,8 @@ fn interrupts_disks_and_slow_cpus_take_their_parts() {
 #[test]
 fn a_chain_of_any_length_ends() {
     let hand_on = |script: Script, tid: u32| {
-        let (first, at) = (u64::from(tid), 1000 + 10 * u64::from(tid));
+        let first = u64::from(tid);
+        let at = 1000 + 10 * u64::from(tid);
         script.run(first, first + 1, 0, tid, Asleep).run(at + 1, at + 9, 0, tid, Asleep).wake(
             at + 8,
             0,

@@ -38,7 +38,8 @@ fn twin(timeline: &Timeline, mut thread: ThreadIndex, time: Time) -> (ThreadInde
 }
 
 fn with_paths(file: &File, name: &str, use_them: impl FnOnce(&Timeline, &Evidence)) {
-    let (trace, monitor) = (Trace::open(file.beside(name)).unwrap(), Monitor::default());
+    let trace = Trace::open(file.beside(name)).unwrap();
+    let monitor = Monitor::default();
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let activity = load_activity(&trace, &timeline, Kinds::ACTIVITY, &monitor).unwrap();
     use_them(&timeline, &Evidence::new(&trace, &timeline, &activity, None, &monitor));
@@ -58,8 +59,8 @@ fn paths_tile_their_range_and_equal_the_twins() {
             let mut random = fastrand::Rng::with_seed(seed);
             for thread in timeline.thread_indices() {
                 let span = some_range(timeline.span, &mut random);
-                let (path, life) =
-                    (evidence.path(thread, span), timeline.lane(thread).life().clipped_to(span));
+                let path = evidence.path(thread, span);
+                let life = timeline.lane(thread).life().clipped_to(span);
                 let end = path.iter().try_fold(life.from, |from, step| {
                     (step.span.from == from && from < step.span.to).then_some(step.span.to)
                 });
@@ -83,7 +84,8 @@ fn paths_tile_their_range_and_equal_the_twins() {
 #[test]
 fn a_cut_is_explained_as_its_range_was() {
     for seed in seeds(8) {
-        let (file, mut span) = (File::new(perfetto::write(&simulate(seed, 600).script, false)), Span::ALL);
+        let file = File::new(perfetto::write(&simulate(seed, 600).script, false));
+        let mut span = Span::ALL;
         let paths = |timeline: &Timeline, evidence: &Evidence, span: Span| {
             let tid = |thread: ThreadIndex| timeline.thread(thread).tid;
             let told = |step: &Step| {
@@ -120,7 +122,8 @@ fn a_cut_is_explained_as_its_range_was() {
 
 #[test]
 fn a_cut_of_the_demo_has_the_findings_of_its_range() {
-    let (file, range) = (File::shop(), "--from 0.3s --to 1.3s");
+    let file = File::shop();
+    let range = "--from 0.3s --to 1.3s";
     file.ok(&format!("export trace {range} --with-symbols -o cut"), &[]);
     assert_eq!(file.json("explain cut"), file.json(&format!("explain trace {range}")));
     assert_eq!(file.json("explain cut")["findings"][0]["cause"], "lock");

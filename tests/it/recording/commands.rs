@@ -197,7 +197,8 @@ fn a_flight_recorder_saves_only_the_time_around_a_stall() {
     let (code, _, messages) =
         file.shell("runlane record -o trace --keep 1500ms --until 'slice:step > 700ms' -- sh job 0.8");
     assert!(code == 0 && messages.contains("caught slice:step > 700ms"), "{messages}");
-    let (mark, info) = (&file.rows("mark list trace --filter 700ms")[0], file.json("info trace"));
+    let mark = &file.rows("mark list trace --filter 700ms")[0];
+    let info = file.json("info trace");
     let at = |value: &Value| value.as_i64().unwrap() / 1_000_000;
     assert!(
         at(&mark["end_ns"]) - at(&mark["at_ns"]) >= 700

@@ -66,8 +66,8 @@ fn an_android_device_is_recorded_pulled_from_and_left_clean() {
     let file = with_stand_in("adb", ADB);
     let (code, printed, messages) = file.shell("runlane record --android --for 100ms");
     assert!(code == 0 && printed.is_empty() && messages.contains("expire_carts"), "{messages}");
-    let (path, is_there) =
-        ("/data/misc/perfetto-traces/runlane-N.pftrace", "shell if [ -d /proc/N ]; then echo running; fi");
+    let path = "/data/misc/perfetto-traces/runlane-N.pftrace";
+    let is_there = "shell if [ -d /proc/N ]; then echo running; fi";
     let wanted = [
         &format!("shell perfetto --background --txt -c - -o {path}"),
         "shell kill -TERM N || true",

@@ -49,7 +49,8 @@ fn cast(log: &str, role: &str) -> Vec<Value> {
 
 fn check_scene(file: &File, log: &str, scene: &str) -> Result<(), String> {
     let findings = file.json("explain trace")["findings"].clone();
-    let (first, culprits) = (&findings[0], cast(log, "culprit"));
+    let first = &findings[0];
+    let culprits = cast(log, "culprit");
     let holds = match planted(scene) {
         None => findings == json!([]),
         Some((cause, functions)) => {
@@ -68,10 +69,8 @@ fn check_scene(file: &File, log: &str, scene: &str) -> Result<(), String> {
 fn check(out: &File, name: &str) -> Result<(), String> {
     let file =
         File::new(std::fs::read(out.beside(&format!("{name}.data"))).map_err(|error| error.to_string())?);
-    let (log, info) = (
-        std::fs::read_to_string(out.beside(&format!("{name}.log"))).unwrap_or_default(),
-        file.json("info trace"),
-    );
+    let log = std::fs::read_to_string(out.beside(&format!("{name}.log"))).unwrap_or_default();
+    let info = file.json("info trace");
     let perf = |words: &str| output_of(Command::new("perf").args(words.split(' ')).arg("-i").arg(&file.path));
     let first = || {
         file.json(&format!("explain trace{}", if name == "flight" { " --mark 1" } else { "" }))["findings"][0]

@@ -199,8 +199,8 @@ fn names_and_unwinding_agree_with_perf_script() {
         tool(file.folder.path(), "mkdir -p root/usr/lib");
         tool(file.folder.path(), "ln -s /usr/lib/debug root/usr/lib/debug");
         let script = "perf script -f -i trace --symfs root --kallsyms root/kallsyms --no-inline --max-stack 1000 -F tid,event,ip,sym";
-        let (mut theirs, mut ours) =
-            (perfs_samples(&tool(file.folder.path(), script)), our_samples(&file, &symbols()));
+        let mut theirs = perfs_samples(&tool(file.folder.path(), script));
+        let mut ours = our_samples(&file, &symbols());
         assert!(theirs.len() > 10, "{name}");
         if name.contains("dwarf") {
             trim_to_what_perf_unwinds(&mut theirs);
@@ -208,7 +208,8 @@ fn names_and_unwinding_agree_with_perf_script() {
         }
         // perf throws a whole chain away if it ends in junk that looks like a marker. We keep what comes before that.
         let thrown_away = theirs.remove(&Vec::new()).unwrap_or(0);
-        let (missing, others) = (surplus(&theirs, &ours), surplus(&ours, &theirs));
+        let missing = surplus(&theirs, &ours);
+        let others = surplus(&ours, &theirs);
         assert!(
             missing.is_empty() && others.values().sum::<u64>() == thrown_away && thrown_away <= 2,
             "{name}: perf has {missing:?} and {thrown_away} with no stack\nand we have {others:?}"

@@ -31,7 +31,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(answer: impl Fn(&str) -> Answer + Send + 'static) -> Server {
-        let (listener, asked) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let asked = Arc::new(Mutex::new(Vec::new()));
         let server =
             Server { url: format!("http://{}", listener.local_addr().unwrap()), asked: Arc::clone(&asked) };
         std::thread::spawn(move || {
@@ -82,7 +83,8 @@ fn debuginfod() -> Server {
 
 #[test]
 fn debuginfod_is_asked_only_on_request_and_fills_the_cache() {
-    let (file, server) = (File::new(perf_data()), debuginfod());
+    let file = File::new(perf_data());
+    let server = debuginfod();
     let by_variable = |words: &str| {
         file.command(words, &[]).env("DEBUGINFOD_URLS", format!("{}/ ", server.url)).output().unwrap().stdout
     };
@@ -123,7 +125,8 @@ fn a_server_that_fails_is_named_and_leaves_nothing_in_the_cache() {
         (|| Answer::Silence, "it sent nothing for 1 s"),
     ];
     for (answer, reason) in answers {
-        let (file, server) = (File::new(perf_data()), Server::new(move |_| answer()));
+        let file = File::new(perf_data());
+        let server = Server::new(move |_| answer());
         let notes = file.notes(&format!("stacks trace --symbol-timeout 1 --debuginfod {}", server.url));
         assert!(notes.contains(&format!("{} failed: {reason}", server.url)), "{notes}");
         assert_eq!(file.beside("cache/runlane/symbols").read_dir().unwrap().count(), 0);
@@ -136,7 +139,8 @@ fn a_server_that_fails_is_named_and_leaves_nothing_in_the_cache() {
 
 #[test]
 fn a_miss_is_remembered_and_a_busy_server_is_tried_again() {
-    let (file, server) = (File::new(perf_data()), Server::new(|_| Answer::Missing));
+    let file = File::new(perf_data());
+    let server = Server::new(|_| Answer::Missing);
     for _ in 0..2 {
         file.notes(&format!("stacks trace --debuginfod {}", server.url));
         assert_eq!(server.asked().len(), 2);
@@ -158,8 +162,9 @@ fn a_miss_is_remembered_and_a_busy_server_is_tried_again() {
 #[test]
 fn a_proxy_is_used_only_for_its_own_scheme() {
     for (variable, is_used) in [("HTTPS_PROXY", false), ("http_proxy", true), ("ALL_PROXY", true)] {
-        let (file, server, proxy) =
-            (File::new(perf_data()), debuginfod(), Server::new(|_| Answer::Status(403)));
+        let file = File::new(perf_data());
+        let server = debuginfod();
+        let proxy = Server::new(|_| Answer::Status(403));
         let mut command = file.command(&format!("stacks trace --debuginfod {}", server.url), &[]);
         command.env_remove("NO_PROXY").env_remove("no_proxy").env(variable, &proxy.url).output().unwrap();
         assert_eq!((proxy.asked().is_empty(), server.asked().is_empty()), (!is_used, is_used), "{variable}");
@@ -168,7 +173,8 @@ fn a_proxy_is_used_only_for_its_own_scheme() {
 
 #[test]
 fn the_viewer_shows_offsets_while_it_waits_and_esc_stops_the_wait() {
-    let (file, server) = (File::new(perf_data()), Server::new(|_| Answer::Silence));
+    let file = File::new(perf_data());
+    let server = Server::new(|_| Answer::Silence);
     let symbols = Sources {
         debuginfod: vec![server.url.clone()],
         timeout: Some(3600),

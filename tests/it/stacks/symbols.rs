@@ -32,13 +32,12 @@ fn a_binary_is_found_in_a_root_a_flat_folder_or_a_cache() {
 
 #[test]
 fn a_perf_archive_is_read_when_named_or_beside_the_trace() {
-    let (mut archive, mut header) = (
-        tar::Builder::new(bzip2::write::BzEncoder::new(Vec::new(), Default::default())),
-        tar::Header::new_gnu(),
-    );
+    let mut archive = tar::Builder::new(bzip2::write::BzEncoder::new(Vec::new(), Default::default()));
+    let mut header = tar::Header::new_gnu();
     header.set_size(program().len() as u64);
     archive.append_data(&mut header, format!("opt/app/server/{ID}/elf"), &program()[..]).unwrap();
-    let (file, packed) = (File::new(perf_data()), archive.into_inner().unwrap().finish().unwrap());
+    let file = File::new(perf_data());
+    let packed = archive.into_inner().unwrap().finish().unwrap();
     file.put("other.tar.bz2", &packed);
     assert_eq!(file.folded("trace --symbols other.tar.bz2"), NAMED);
     file.put("other.tar.bz2", &packed[..packed.len() / 2]);

@@ -138,7 +138,8 @@ fn random_keys_at_any_size_never_panic() {
     let keys =
         parse_keys("F F Tab ↑ ↓ ↓ ← → g G PgDn Enter Backspace Esc o Space r t n N f a Z C y v w s | \\");
     for (seed, (name, bytes)) in seeds(21).zip(everywhere().into_iter().cycle()) {
-        let (mut random, file) = (fastrand::Rng::with_seed(seed), File::new(bytes).with_symbols());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let file = File::new(bytes).with_symbols();
         let mut viewer = file.viewer((100, 30));
         for _ in 0..200 {
             let resize = Event::Resize(random.u16(1..140), random.u16(1..50));

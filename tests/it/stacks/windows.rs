@@ -31,10 +31,8 @@ fn build() -> Built {
     run(
         "lld-link /nologo /debug /nodefaultlib /entry:start /subsystem:console /pdbaltpath:App.pdb /pdbsourcepath:C:/src /out:built.exe /pdb:built.pdb app.obj",
     );
-    let (symbols, headers) = (
-        run("llvm-pdbutil dump -summary -symbols built.pdb"),
-        run("llvm-readobj --file-headers --coff-debug-directory built.exe"),
-    );
+    let symbols = run("llvm-pdbutil dump -summary -symbols built.pdb");
+    let headers = run("llvm-readobj --file-headers --coff-debug-directory built.exe");
     let after = |text: &str, key: &str, end: char| {
         text.split_once(key).unwrap().1.split(end).next().unwrap().trim().to_owned()
     };
@@ -83,7 +81,9 @@ impl Built {
 #[ignore = "needs clang, lld and llvm"]
 fn a_pdb_names_frames_only_if_it_is_the_recorded_one() {
     let built = build();
-    let (file, key, pdb) = (&built.file, &built.key, built.bytes("built.pdb"));
+    let file = &built.file;
+    let key = &built.key;
+    let pdb = built.bytes("built.pdb");
     built.record(Some((built.guid, 1)));
     for (folder, place) in [
         ("flat", "app.pdb".to_owned()),
@@ -113,7 +113,8 @@ fn a_pdb_names_frames_only_if_it_is_the_recorded_one() {
     built.check_named("--symbols flat");
 
     for seed in crate::harness::seeds(150) {
-        let (mut random, mut damaged) = (fastrand::Rng::with_seed(seed), pdb.clone());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut damaged = pdb.clone();
         (0..20).for_each(|_| {
             damaged[random.usize(..pdb.len() / 4096) * 4096 + random.usize(..300)] = random.u8(..)
         });

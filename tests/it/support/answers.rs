@@ -27,7 +27,9 @@ fn shown(rows: impl IntoIterator<Item = impl Row> + Clone) -> Value {
 
 /// Each with the question that it answers.
 pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)> {
-    let (filter, monitor, mut answers) = (Filter::default(), Monitor::default(), Vec::new());
+    let filter = Filter::default();
+    let monitor = Monitor::default();
+    let mut answers = Vec::new();
     let code = runlane::naming::load_code(trace, timeline, &Symbolizer::default(), &monitor).ok();
     for (of, code) in Weighing::ALL.into_iter().filter_map(|of| Some((of, code.as_ref()?))) {
         let query = Query { of, who: Who::Matching(filter.clone()), span, depth: Depth::Whole };
@@ -74,7 +76,9 @@ pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, V
 }
 
 fn tracks(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)> {
-    let (scope, monitor, mut answers) = (Scope::of(span), Monitor::default(), Vec::new());
+    let scope = Scope::of(span);
+    let monitor = Monitor::default();
+    let mut answers = Vec::new();
     let Ok(activity) = &load_activity(trace, timeline, Kinds::ACTIVITY, &monitor) else { return answers };
     let mut add = |question: &str, answer: Value| answers.push((question.to_owned(), answer));
     for id in slices::by_time(activity, timeline, &scope, &activity.names.having(""), &monitor) {

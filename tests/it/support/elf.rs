@@ -15,7 +15,8 @@ pub const fn within(function: u64) -> u64 {
 
 pub fn write(build_id: [u8; 20], functions: &[&str]) -> Vec<u8> {
     let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-    let (address, code_bytes) = (CODE_AT + 0x1000, SPACING * functions.len() as u64);
+    let address = CODE_AT + 0x1000;
+    let code_bytes = SPACING * functions.len() as u64;
     let mut strings = b"\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0".to_vec();
     let mut symbols = vec![0; 24];
     for (number, name) in (0..).zip(functions) {
@@ -28,7 +29,8 @@ pub fn write(build_id: [u8; 20], functions: &[&str]) -> Vec<u8> {
     }
     let note = [&words(&[pair(4, 20)])[..], &3_u32.to_le_bytes(), b"GNU\0", &build_id, &[0; 4]].concat();
     let note_at = CODE_AT + code_bytes;
-    let (symbols_at, strings_bytes) = (note_at + 40, strings.len() as u64);
+    let symbols_at = note_at + 40;
+    let strings_bytes = strings.len() as u64;
     let strings_at = symbols_at + symbols.len() as u64;
     strings.resize(strings.len().next_multiple_of(8), 0);
     let sections = [

@@ -104,7 +104,8 @@ impl Options {
     }
 
     pub fn process(&self, ticks: u64, pid: u32, name: &str) -> Vec<u8> {
-        let (pointer, system_sid) = (vec![0; self.pointer], [1, 1, 0, 0, 0, 0, 0, 5, 18, 0, 0, 0]);
+        let pointer = vec![0; self.pointer];
+        let system_sid = [1, 1, 0, 0, 0, 0, 0, 5, 18, 0, 0, 0];
         let payload = [
             &pointer[..],
             &pid.to_le_bytes(),
@@ -226,7 +227,8 @@ impl Batch {
             || ticks - self.last >= 1 << 30;
         let closed = if is_full { self.close() } else { None };
         if self.entries.is_empty() {
-            (self.first, self.last) = (ticks, ticks);
+            self.first = ticks;
+            self.last = ticks;
         }
         let delta = ticks - std::mem::replace(&mut self.last, ticks);
         if tid != 0 && !self.tids.contains(&tid) {
@@ -261,7 +263,8 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
     let mut cpus: Vec<Vec<Vec<u8>>> = vec![Vec::new(); script.cpus as usize];
     let mut batches: Vec<Batch> = cpus.iter().map(|_| Batch::default()).collect();
     for (time, cpu, step) in &script.steps {
-        let (ticks, cpu) = (options.ticks(*time), *cpu as usize);
+        let ticks = options.ticks(*time);
+        let cpu = *cpu as usize;
         let thread =
             |hook: u16, tid: u32, pid: u32| Some(options.thread(hook, ticks, tid, pid, &script.name(tid)));
         cpus[cpu].extend(match *step {

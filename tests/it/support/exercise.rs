@@ -28,11 +28,14 @@ use super::answers::{answers, first_difference};
 /// Errors are fine. It panics if the product does, if a save changes what the trace says, or if a cut of a
 /// trace with no problems answers otherwise than its range.
 pub fn exercise(bytes: &[u8], folder: &Path) {
-    let (path, cut, monitor) = (folder.join("trace"), folder.join("cut"), Monitor::default());
+    let path = folder.join("trace");
+    let cut = folder.join("cut");
+    let monitor = Monitor::default();
     std::fs::write(&path, bytes).unwrap();
     let Ok(trace) = Trace::open(&path) else { return };
     let Ok(timeline) = runlane_model::load::load(&trace, &monitor) else { return };
-    let (whole, filter) = (timeline.span, Filter::default());
+    let whole = timeline.span;
+    let filter = Filter::default();
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     let code = stacks(&trace, &timeline, folder);
     info::json(&trace, &timeline, code.as_ref());
@@ -135,8 +138,8 @@ fn compare_halves(&Evidence { trace, timeline, activity, code, monitor, .. }: &E
 
 /// Weighs and writes them in every way, with the symbols in `folder`.
 pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code> {
-    let (monitor, sources) =
-        (Monitor::default(), Sources { folders: vec![folder.to_owned()], ..Sources::default() });
+    let monitor = Monitor::default();
+    let sources = Sources { folders: vec![folder.to_owned()], ..Sources::default() };
     let symbolizer = Symbolizer::new(sources, trace.path());
     let unnamed = naming::load_code(trace, timeline, &symbolizer, &monitor).ok()?;
     let code = naming::named(&unnamed, &symbolizer, &|_| true, &monitor);
@@ -144,7 +147,8 @@ pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code>
         let query =
             Query { of, who: Who::Matching(Filter::default()), span: Span::ALL, depth: Depth::Folded };
         let profile = code.weigh(timeline, &query, &monitor);
-        let (scale, out) = (Scale::new(&code, &profile, true), &mut std::io::sink());
+        let scale = Scale::new(&code, &profile, true);
+        let out = &mut std::io::sink();
         let flame = Flame::new(&code, &profile, of == Weighing::Wall);
         assert_eq!(flame.nodes[0].weight.total, scale.whole);
         assert_eq!(

@@ -32,10 +32,13 @@ fn pid_of(tid: u32) -> u32 {
 fn simulate(machine: Machine, mut emit: impl FnMut(u64, usize, Happening)) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut asleep: Vec<u32> = (FIRST_TID..FIRST_TID + machine.threads).collect();
-    let (mut ready, mut running) = (VecDeque::new(), vec![0; machine.cpus as usize]);
-    let (mut now, mut switches) = (EPOCH, 0);
+    let mut ready = VecDeque::new();
+    let mut running = vec![0; machine.cpus as usize];
+    let mut now = EPOCH;
+    let mut switches = 0;
     while switches < machine.switches {
-        let (cpu, longest) = (random.usize(..running.len()), 1 << random.u32(8..15));
+        let cpu = random.usize(..running.len());
+        let longest = 1 << random.u32(8..15);
         now += random.u64(1..=longest);
         if random.usize(..ready.len() / 4 + 2) == 0 || ready.is_empty() && random.bool() {
             let tid = asleep.swap_remove(random.usize(..asleep.len()));
@@ -94,7 +97,8 @@ pub fn etl(machine: Machine, path: &Path) {
     let options = etl::Options { buffer_size: 64 << 10, ..etl::Options::default() };
     let mut out = BufWriter::new(File::create(path).unwrap());
     out.write_all(&options.header_buffer(machine.cpus, 0)).unwrap();
-    let (mut filling, mut written) = (vec![Vec::new(); machine.cpus as usize], 1);
+    let mut filling = vec![Vec::new(); machine.cpus as usize];
+    let mut written = 1;
     // No event flushes the buffer.
     let mut push = |cpu: usize, event: &[u8]| {
         if event.is_empty() || filling[cpu].len() + event.len() + 80 > options.buffer_size {
@@ -106,8 +110,8 @@ pub fn etl(machine: Machine, path: &Path) {
     for tid in FIRST_TID..FIRST_TID + machine.threads {
         push(0, &options.thread(0x0503, EPOCH, tid, pid_of(tid), b"worker"));
     }
-    let (mut batches, mut end): (Vec<Batch>, u64) =
-        ((0..machine.cpus).map(|_| Batch::default()).collect(), 0);
+    let mut batches: Vec<Batch> = (0..machine.cpus).map(|_| Batch::default()).collect();
+    let mut end: u64 = 0;
     simulate(machine, |time, cpu, happening| {
         end = time;
         match happening {
@@ -140,14 +144,21 @@ pub fn slices(count: usize, path: &Path) {
     const THREADS_PER_CPU: usize = 8;
     const NAMES: u32 = 2000;
     const DEPTH: usize = 8;
-    let (mut out, mut random) = (BufWriter::new(File::create(path).unwrap()), fastrand::Rng::with_seed(1));
+    let mut out = BufWriter::new(File::create(path).unwrap());
+    let mut random = fastrand::Rng::with_seed(1);
     out.write_all(&perfetto::release("6.1.0")).unwrap();
     let mut bundles: Vec<Bundle> = (0..CPUS).map(|_| Bundle::default()).collect();
-    let (mut now, mut begun, mut running, mut depths) = (EPOCH, 0, [0; CPUS], [0; CPUS * THREADS_PER_CPU]);
+    let mut now = EPOCH;
+    let mut begun = 0;
+    let mut running = [0; CPUS];
+    let mut depths = [0; CPUS * THREADS_PER_CPU];
     while begun < count {
-        let (cpu, longest) = (random.usize(..CPUS), 1 << random.u32(8..14));
-        let (bundle, thread) = (&mut bundles[cpu], cpu * THREADS_PER_CPU + running[cpu]);
-        let (tid, pid) = (1000 + thread as u32, 1000 + cpu * THREADS_PER_CPU);
+        let cpu = random.usize(..CPUS);
+        let longest = 1 << random.u32(8..14);
+        let bundle = &mut bundles[cpu];
+        let thread = cpu * THREADS_PER_CPU + running[cpu];
+        let tid = 1000 + thread as u32;
+        let pid = 1000 + cpu * THREADS_PER_CPU;
         let print = |text: String| nested(3, &[&nested(2, &[text.as_bytes()])]);
         now += random.u64(1..longest);
         match random.u32(..24) {
@@ -162,7 +173,8 @@ pub fn slices(count: usize, path: &Path) {
                 bundle.event(now, tid, 0, &nested(25, &[&number(1, 3_u32)]));
             }
             _ if random.usize(..DEPTH) >= depths[thread] => {
-                (begun, depths[thread]) = (begun + 1, depths[thread] + 1);
+                begun = begun + 1;
+                depths[thread] = depths[thread] + 1;
                 let commonest = random.u32(1..=NAMES);
                 bundle.event(now, tid, 0, &print(format!("B|{pid}|step {}", random.u32(..commonest))));
             }

@@ -73,8 +73,8 @@ impl Kernel {
             line("unsigned char common_preempt_count", 3, 1),
             line("int common_pid", 4, 4),
         ];
-        let (mut text, mut at) =
-            (format!("name: {name}\nID: {}\nformat:\n{}\n", 300 + event, common.concat()), self.fields_at);
+        let mut text = format!("name: {name}\nID: {}\nformat:\n{}\n", 300 + event, common.concat());
+        let mut at = self.fields_at;
         for &(field, size) in fields {
             let (declaration, size) = match size {
                 0 => (format!("long {field}"), self.long),

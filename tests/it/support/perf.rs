@@ -36,7 +36,8 @@ pub fn record(kind: u32, misc: u16, parts: &[&[u8]]) -> Vec<u8> {
 /// `perf record --switch-events` of a command that was never switched out: only its exec and its exit.
 pub fn undisturbed_command(tid: u32, exec: u64, exit: u64, exit_flags: u16) -> Vec<u8> {
     let task = u64::from(tid) << 32 | u64::from(tid);
-    let (task_and_time, has_trailers_and_switches) = (1 << 1 | 1 << 2, 1 << 18 | 1 << 26);
+    let task_and_time = 1 << 1 | 1 << 2;
+    let has_trailers_and_switches = 1 << 18 | 1 << 26;
     let dummy = words(&[64 << 32 | 1, 9, 1, task_and_time, 0, has_trailers_and_switches, 0, 0, 1]);
     [
         b"PERFILE2".to_vec(),
@@ -62,9 +63,11 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
         | if options.rich_samples { 1 << 3 | 1 << 4 | 1 << 5 } else { 0 };
     let task = |tid: u32| u64::from(tid) << 32 | u64::from(tid);
     // Each CPU's records come in runs, as they do when perf empties its rings in turn.
-    let (mut data, mut rings) = (Vec::new(), vec![Vec::new(); script.cpus as usize]);
+    let mut data = Vec::new();
+    let mut rings = vec![Vec::new(); script.cpus as usize];
     for (number, &(time, cpu, ref step)) in script.steps.iter().enumerate() {
-        let (ring, cpu) = (&mut rings[cpu as usize], if has_cpu { words(&[cpu.into()]) } else { Vec::new() });
+        let ring = &mut rings[cpu as usize];
+        let cpu = if has_cpu { words(&[cpu.into()]) } else { Vec::new() };
         let trailer = |tid: u32, time: u64| [words(&[task(tid), time]), cpu.clone(), words(&[1])].concat();
         let is_switch = matches!(step, Step::Switch { .. });
         let uses_sample =
@@ -132,7 +135,8 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
         words(&[64 << 32 | 2, 300 + event, 1, sample_type, read_format, 1 << 18, 0, 0, 104 + 8 * event, 8])
     };
     let attrs: Vec<u8> = (0..count).flat_map(attr).collect();
-    let (attrs_at, data_at) = (104 + 8 * count, 104 + 88 * count);
+    let attrs_at = 104 + 8 * count;
+    let data_at = 104 + 88 * count;
     let mut tracing = [options.kernel.preamble("0.6", 4096), options.kernel.descriptions().concat()].concat();
     if options.pipe {
         tracing.resize(tracing.len().next_multiple_of(8), 0);

@@ -151,9 +151,12 @@ impl Profile {
         let attr = |((kind, config), place): ((u64, u64), u64)| {
             words(&[64 << 32 | kind, config, 1, FIELDS, 0, 1 << 18, 0, 0, 104 + 8 * place, 8])
         };
-        let (ids, attrs): (Vec<u8>, Vec<u8>) = (words(&[1, 2, 3, 4, 5]), events.flat_map(attr).collect());
-        let (attrs_at, kernel) = (104 + ids.len() as u64, Kernel::default());
-        let (data_at, data_bytes) = (attrs_at + attrs.len() as u64, self.data.len() as u64);
+        let ids: Vec<u8> = words(&[1, 2, 3, 4, 5]);
+        let attrs: Vec<u8> = events.flat_map(attr).collect();
+        let attrs_at = 104 + ids.len() as u64;
+        let kernel = Kernel::default();
+        let data_at = attrs_at + attrs.len() as u64;
+        let data_bytes = self.data.len() as u64;
         let tracing = [kernel.preamble("0.6", 4096), kernel.descriptions().concat()].concat();
         let header =
             words(&[104, 80, attrs_at, attrs.len() as u64, data_at, data_bytes, 0, 0, 1 << 1, 0, 0, 0]);

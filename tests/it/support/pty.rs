@@ -25,8 +25,8 @@ impl Pty {
         command.cwd(folder);
         command.env("TERM", "xterm-256color");
         command.env_remove("NO_COLOR");
-        let (child, mut reader) =
-            (pair.slave.spawn_command(command).unwrap(), pair.master.try_clone_reader().unwrap());
+        let child = pair.slave.spawn_command(command).unwrap();
+        let mut reader = pair.master.try_clone_reader().unwrap();
         let (sender, incoming) = mpsc::channel();
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];

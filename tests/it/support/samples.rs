@@ -47,11 +47,9 @@ pub fn ping_pong(rounds: u64) -> Script {
 pub fn variants(script: &Script) -> Vec<(&'static str, Vec<u8>)> {
     let etl = |options: etl::Options| etl::write(script, &options);
     let dat = |options: tracedat::Options| tracedat::write(script, &options);
-    let (classic, compact, keyed) = (
-        etl(etl::Options::default()),
-        perfetto::write(script, true),
-        text::write(script, text::Style::Keyed),
-    );
+    let classic = etl(etl::Options::default());
+    let compact = perfetto::write(script, true);
+    let keyed = text::write(script, text::Style::Keyed);
     let old_machine = Kernel { big_endian: true, long: 4, ..Kernel::default() };
     let page = [
         b"<!DOCTYPE html>\n<script class=\"trace-data\" type=\"application/text\">\n",

@@ -60,7 +60,8 @@ pub fn simulate_queues(seed: u64, steps: usize) -> Simulation {
 
 fn run(seed: u64, steps: usize, has_queues: bool) -> Simulation {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (cpus, threads) = (random.u32(1..=4), random.u32(2..=20));
+    let cpus = random.u32(1..=4);
+    let threads = random.u32(2..=20);
     // Enough, now and then, for queries to be shared among the cores.
     let cpus = if has_queues {
         cpus + 1
@@ -69,7 +70,9 @@ fn run(seed: u64, steps: usize, has_queues: bool) -> Simulation {
     } else {
         cpus
     };
-    let (mut script, mut lives, mut now) = (Script::new(cpus), Vec::<Life>::new(), EPOCH);
+    let mut script = Script::new(cpus);
+    let mut lives = Vec::<Life>::new();
+    let mut now = EPOCH;
     let mut running: Vec<Option<usize>> = vec![None; cpus as usize];
     let mut has_switched = vec![false; cpus as usize];
     while script.steps.len() < steps {
@@ -80,13 +83,10 @@ fn run(seed: u64, steps: usize, has_queues: bool) -> Simulation {
             random.choice((0..lives.len()).filter(|&life| wanted(&lives[life])).collect::<Vec<_>>())
         };
         let sleeper = pick(&|life| matches!(life.state(), Truth::Asleep | Truth::Blocked | Truth::Unknown));
-        let (runner, ready) = (
-            pick(&|life| matches!(life.state(), Truth::Running(_))),
-            pick(&|life| {
-                matches!(life.state(), Truth::Woken(_) | Truth::Preempted)
-                    && (life.queue == cpu || !has_queues)
-            }),
-        );
+        let runner = pick(&|life| matches!(life.state(), Truth::Running(_)));
+        let ready = pick(&|life| {
+            matches!(life.state(), Truth::Woken(_) | Truth::Preempted) && (life.queue == cpu || !has_queues)
+        });
         let free_tid = (100..100 + threads)
             .find(|&tid| lives.iter().all(|life| life.tid != tid || life.state() == Truth::Gone));
         // With its start left out, a reused tid would look like an exec.
@@ -140,7 +140,8 @@ fn run(seed: u64, steps: usize, has_queues: bool) -> Simulation {
                     life.changes.push((now, state));
                 }
                 ready.inspect(|&life| lives[life].changes.push((now, Truth::Running(cpu))));
-                (running[cpu as usize], has_switched[cpu as usize]) = (ready, true);
+                running[cpu as usize] = ready;
+                has_switched[cpu as usize] = true;
                 Step::Switch { prev: by, leaves, next: Some(ready.map_or(0, |life| lives[life].tid)) }
             }
             _ => continue,

@@ -241,7 +241,8 @@ fn utf16(text: &str) -> Vec<u8> {
 /// The samples at 20 and 30 use one key for different stacks, and the one at 450 is in a .NET method and has no
 /// stack. The wait's user half carries the time of an earlier event, and comes on the other CPU.
 pub fn etl_file(places: [u64; 5], identity: Identity) -> Vec<u8> {
-    let (o, at) = (etl::Options::default(), |micros: u64| EPOCH + micros * US);
+    let o = etl::Options::default();
+    let at = |micros: u64| EPOCH + micros * US;
     let [main, handle, parse, lookup, flush] = places.map(|place| IMAGE + place);
     let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
     let image = |base: u64, size: u32, pid: u32, path: &str| {

@@ -46,10 +46,9 @@ pub fn write(script: &Script, style: Style) -> Vec<u8> {
                 )
             }
             Step::Wake { by, tid, from_interrupt, event, target } => {
-                let (event, target) = (
-                    if event == WakeEvent::Waking { "waking" } else { "wakeup" },
-                    if is_plugin { format!("CPU:{target:03}") } else { format!("target_cpu={target:03}") },
-                );
+                let event = if event == WakeEvent::Waking { "waking" } else { "wakeup" };
+                let target =
+                    if is_plugin { format!("CPU:{target:03}") } else { format!("target_cpu={target:03}") };
                 (
                     by,
                     if from_interrupt { "d.h3." } else { "d..3." },

@@ -42,7 +42,8 @@ fn pages(script: &Script, cpu: u32, options: &Options) -> Vec<u8> {
     };
     // A start time, the events lost before it, and its events.
     let mut pages: Vec<(u64, Option<u32>, Vec<u8>)> = Vec::new();
-    let (mut last, mut lost) = (0, None);
+    let mut last = 0;
+    let mut lost = None;
     for (time, _, step) in script.steps.iter().filter(|step| step.1 == cpu) {
         if let Step::Lost(count) = step {
             lost = Some(*count);
@@ -57,8 +58,8 @@ fn pages(script: &Script, cpu: u32, options: &Options) -> Vec<u8> {
             pages.push((*time, lost.take(), Vec::new()));
             last = *time;
         }
-        let (events, mut delta) =
-            (&mut pages.last_mut().unwrap().2, time - std::mem::replace(&mut last, *time));
+        let events = &mut pages.last_mut().unwrap().2;
+        let mut delta = time - std::mem::replace(&mut last, *time);
         if delta >= 1 << 27 {
             events.extend(
                 [header(30, delta % (1 << 27)), kernel.number(std::mem::take(&mut delta) >> 27, 4)].concat(),
@@ -139,7 +140,8 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
         out.extend([section(id, is_packed, content.len()), content].concat());
     }
     for instance in 0..=options.instances {
-        let (section_at, name) = (out.len(), "i".repeat(instance));
+        let section_at = out.len();
+        let name = "i".repeat(instance);
         out.extend([0; 16]);
         let mut buffer = [
             &kernel.number(section_at, 8),

@@ -141,7 +141,8 @@ pub fn windows() -> Vec<u8> {
     let routine = |hook: u16, from: u64, to: u64| {
         options.perfinfo(hook, 2, at(to), &words(&[at(from), 0xFFFF_F800_0000_1000, 0]))
     };
-    let (file, read) = (0xABCD, words(&[0, 8192, 1 << 20, 0xABCD, 0, 200 * US, 8]));
+    let file = 0xABCD;
+    let read = words(&[0, 8192, 1 << 20, 0xABCD, 0, 200 * US, 8]);
     options.file(&[vec![
         options.thread(0x0503, at(0), 8, 4, b"clerk"),
         switch(10, 8, 0),
@@ -172,7 +173,9 @@ pub fn track_events() -> Vec<u8> {
     let clocks = nested(6, &[&nested(1, &[&number(1, 6_u32), &number(2, EPOCH)]), &own_clock]);
     let defaults = nested(59, &[&number(58, 64_u32), &nested(11, &[&number(11, 21_u32)])]);
     let track = |uuid: u32, parts: &[&[u8]]| packet(&[&nested(60, &[&number(1, uuid), &parts.concat()])]);
-    let (begin, end, named) = (number(9, 1_u32), number(9, 2_u32), number(10, 1_u32));
+    let begin = number(9, 1_u32);
+    let end = number(9, 2_u32);
+    let named = number(10, 1_u32);
     let argument = nested(4, &[&number(1, 1_u32), &number(4, 42_u32)]);
     [
         super::perfetto::write(&two_threads(), false),

@@ -50,7 +50,8 @@ fn version_3_cuts() {
         );
         assert_eq!(file.brief("counters trace", "name max"), ["queue 3"], "{name}");
     }
-    let (linux, windows) = (open("tracks.txt"), open("tracks.etl"));
+    let linux = open("tracks.txt");
+    let windows = open("tracks.etl");
     assert_eq!(linux.brief("counters trace", "name max"), ["cpu_frequency 800000", "cpu_idle 0"]);
     assert_eq!(linux.brief("disk trace", "at_ns duration_ns bytes"), ["70 228 4096", "160 20 0"]);
     assert_eq!(windows.brief("interrupts trace", "kind count"), ["isr 1", "dpc 1"]);

@@ -205,7 +205,10 @@ fn events_have_their_fields_in_every_format() {
 fn the_stream_offers_each_kind() {
     let file = File::new(kernel_text());
     let trace = Trace::open(&file.path).unwrap();
-    let (mut slices, mut values, mut sources, mut sizes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut slices = Vec::new();
+    let mut values = Vec::new();
+    let mut sources = Vec::new();
+    let mut sizes = Vec::new();
     let mut stream = trace.stream();
     stream.on::<Slice>(|slice| slices.push(slice.name.clone()));
     stream.on::<CounterValue>(|counter| values.push(counter.value.to_string()));

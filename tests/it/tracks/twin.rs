@@ -16,7 +16,8 @@ type Plain = (u32, u64, u64, usize, u64);
 
 /// Times are far apart now and then, which packed rows must survive.
 fn random_slices(random: &mut fastrand::Rng) -> (File, Vec<Plain>) {
-    let (mut script, mut time) = (two_threads(), EPOCH + 1_000_000);
+    let mut script = two_threads();
+    let mut time = EPOCH + 1_000_000;
     let (mut open, mut closed): (Vec<Plain>, Vec<Plain>) = Default::default();
     while closed.len() < 700 || !open.is_empty() {
         time += if random.u32(..200) == 0 { random.u64(..9_000_000_000) } else { random.u64(..500) };
@@ -41,7 +42,8 @@ fn slices_of_a_range_and_their_ranking() {
         let (file, all) = random_slices(&mut random);
         let zero = file.json("info trace")["zero_clock_ns"].as_u64().unwrap();
         for _ in 0..4 {
-            let (from, to) = (all[random.usize(..300)].1 - 1, all[random.usize(400..700)].2 + 1);
+            let from = all[random.usize(..300)].1 - 1;
+            let to = all[random.usize(400..700)].2 + 1;
             let range = format!("--from {}ns --to {}ns", from - zero, to - zero);
             let within: Vec<&Plain> = all.iter().filter(|slice| slice.1 <= to && from <= slice.2).collect();
             let mut wanted: Vec<_> =
@@ -65,7 +67,8 @@ fn slices_of_a_range_and_their_ranking() {
                 let mut lengths: Vec<u64> = own.iter().map(|own| own.2 - own.1).collect();
                 lengths.sort();
                 let rank = |percent: usize| lengths[(lengths.len() * percent).div_ceil(100) - 1];
-                let (total, children): (u64, u64) = (lengths.iter().sum(), own.iter().map(|own| own.4).sum());
+                let total: u64 = lengths.iter().sum();
+                let children: u64 = own.iter().map(|own| own.4).sum();
                 assert_eq!(
                     ["count", "total_ns", "self_ns", "p50_ns", "p99_ns", "max_ns"]
                         .map(|key| row[key].as_u64().unwrap()),
@@ -80,8 +83,10 @@ fn slices_of_a_range_and_their_ranking() {
 #[test]
 fn a_curve_keeps_its_true_least_and_greatest() {
     for seed in seeds(12) {
-        let (mut random, mut time) = (fastrand::Rng::with_seed(seed), 0);
-        let (mut levels, mut plain) = (Levels::default(), Vec::new());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut time = 0;
+        let mut levels = Levels::default();
+        let mut plain = Vec::new();
         for _ in 0..3000 {
             time += if random.u32(..300) == 0 { random.u64(1..1 << 34) } else { random.u64(1..900) };
             let value = match random.u64(..=seed % 3 * 60) {

@@ -44,7 +44,9 @@ pub fn tallies(
 fn tally(place: u32, counter: &Counter, span: Span) -> Option<CounterTally> {
     let mut values =
         counter.values.around_and_after(span.from).take_while(|&(time, _)| time <= span.to).peekable();
-    let (mut found, mut area, mut nanos): (Option<CounterTally>, f64, u64) = (None, 0.0, 0);
+    let mut found: Option<CounterTally> = None;
+    let mut area: f64 = 0.0;
+    let mut nanos: u64 = 0;
     let mut last = Level::Whole(0);
     while let Some((time, value)) = values.next() {
         let held = Span::new(time, values.peek().map_or(span.to, |&(next, _)| next)).clipped_to(span);

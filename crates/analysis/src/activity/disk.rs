@@ -48,8 +48,8 @@ pub fn ending(activity: &Activity, timeline: &Timeline, thread: ThreadIndex, wai
         .take(MOST_SEARCHED)
         .map(|place| (place, &activity.disks.requests[place as usize]));
     let link = |(request, one): (u32, &runlane_model::activity::Request)| {
-        let (is_by_one_interrupt, is_own) =
-            (shares_an_interrupt(one.cpu, one.span.to) == Some(true), one.thread == Some(thread));
+        let is_by_one_interrupt = shares_an_interrupt(one.cpu, one.span.to) == Some(true);
+        let is_own = one.thread == Some(thread);
         let is_just_before = woken_at - one.span.to <= LONGEST_HAND_OVER_NANOS.min(wait.nanos() / 2);
         (is_by_one_interrupt || is_own && is_just_before)
             .then_some((is_own, Link { request, is_by_one_interrupt }))

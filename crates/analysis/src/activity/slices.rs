@@ -42,7 +42,8 @@ struct Piece<'a> {
 }
 
 fn pieces<'a>(activity: &'a Activity, timeline: &Timeline, scope: &Scope) -> Vec<Piece<'a>> {
-    let (audience, mut pieces) = (scope.audience(timeline), Vec::new());
+    let audience = scope.audience(timeline);
+    let mut pieces = Vec::new();
     for (track, own) in (0..).zip(&activity.tracks).filter(|(_, track)| audience.has(track.holder)) {
         for (row_number, row) in (0..).zip(&own.rows) {
             let all = row.spans.touching(scope.span);
@@ -122,7 +123,8 @@ impl Gathered {
     fn add(&mut self, piece: &Piece) {
         for (at, (span, label)) in piece.places.clone().zip(piece.row.spans.iter(piece.places.clone())) {
             let id = SliceId { track: piece.track, row: piece.row_number, at: at as u32 };
-            let (lengths, nanos) = (self.of(label.name, id), span.nanos());
+            let lengths = self.of(label.name, id);
+            let nanos = span.nanos();
             if !label.is_ended {
                 lengths.tally.left_open += 1;
                 continue;
@@ -146,7 +148,9 @@ impl Lengths {
             && (nanos, Reverse((start, id)))
                 > (self.tally.longest, Reverse((self.slowest_start, self.tally.slowest)))
         {
-            (self.tally.longest, self.slowest_start, self.tally.slowest) = (nanos, start, id);
+            self.tally.longest = nanos;
+            self.slowest_start = start;
+            self.tally.slowest = id;
         }
     }
 }
@@ -180,7 +184,8 @@ fn conclude(parts: &[&Lengths]) -> NameTally {
     let fine_bins = HISTOGRAM_BINS * (tally.count as usize / 16).clamp(1, 256);
     // A float's bits rise with its logarithm.
     let logarithm = |nanos: u64| u64::from((nanos.max(1) as i64 as f32).to_bits());
-    let (low, range) = (logarithm(tally.shortest), logarithm(tally.longest) - logarithm(tally.shortest) + 1);
+    let low = logarithm(tally.shortest);
+    let range = logarithm(tally.longest) - logarithm(tally.shortest) + 1;
     let scale = ((fine_bins as u64) << 32) / range;
     let bin = |nanos: u64| (((logarithm(nanos) - low) * scale) >> 32) as usize;
     let mut counts = vec![0_u64; fine_bins];
@@ -189,14 +194,16 @@ fn conclude(parts: &[&Lengths]) -> NameTally {
         *coarse = fine.iter().sum();
     }
     let locate = |percent: u64| {
-        let (mut rank, mut at) = ((tally.count * percent).div_ceil(100) - 1, 0);
+        let mut rank = (tally.count * percent).div_ceil(100) - 1;
+        let mut at = 0;
         while rank >= counts[at] {
             rank -= counts[at];
             at += 1;
         }
         (at, rank as usize)
     };
-    let (sought, mut members) = ([locate(50), locate(99)], [Vec::new(), Vec::new()]);
+    let sought = [locate(50), locate(99)];
+    let mut members = [Vec::new(), Vec::new()];
     lengths().for_each(|nanos| {
         let own = bin(nanos);
         for ((wanted, _), members) in sought.iter().zip(&mut members) {
@@ -246,7 +253,8 @@ pub fn states_in(timeline: &Timeline, slice: &StoredSlice) -> Option<Totals> {
 
 /// The deepest slice within it that takes more than half of its time.
 pub fn bulk<'a>(activity: &'a Activity, slice: &StoredSlice) -> Option<StoredSlice<'a>> {
-    let (SliceId { track, row, .. }, middle) = (slice.id, slice.span.middle());
+    let SliceId { track, row, .. } = slice.id;
+    let middle = slice.span.middle();
     // Whatever takes more than half of it holds its middle. On other tracks, rows need not nest.
     let rows = (row + 1..slice.track.rows.len() as u32)
         .filter(|_| slice.track.holder.tid.is_some() && slice.label.is_ended);

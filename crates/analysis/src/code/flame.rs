@@ -114,7 +114,8 @@ impl Flame {
 
     /// Of functions from the outermost in, each list with its weight. It also gives the node that each ends at.
     pub fn of_paths<'a>(paths: impl Iterator<Item = (&'a [FunctionId], u64)>) -> (Flame, Vec<u32>) {
-        let (mut builder, mut ends) = (Builder::new(), Vec::new());
+        let mut builder = Builder::new();
+        let mut ends = Vec::new();
         for (path, total) in paths {
             let end = match path {
                 [] => builder.child(0, None, None),
@@ -128,7 +129,8 @@ impl Flame {
 
     fn laid_out(mut nodes: Vec<FlameNode>) -> Flame {
         for node in (1..nodes.len()).rev() {
-            let (parent, weight) = (nodes[node].parent as usize, nodes[node].weight);
+            let parent = nodes[node].parent as usize;
+            let weight = nodes[node].weight;
             nodes[parent].weight.add(weight);
             nodes[parent].children.1 += 1;
         }

@@ -43,9 +43,11 @@ impl Code {
         monitor: &Monitor,
     ) -> Places {
         let mut known: Vec<[Option<bool>; 2]> = vec![[None; 2]; self.stacks.table.stack_count()];
-        let (mut places, is_time) = (Places::default(), self.weighs_time(super::Weighing::Cpu));
+        let mut places = Places::default();
+        let is_time = self.weighs_time(super::Weighing::Cpu);
         for thread in query.threads(timeline).into_iter().take_while(|_| !monitor.is_stopped()) {
-            let (mut spans, mut follows_one): (Vec<Span>, bool) = (Vec::new(), false);
+            let mut spans: Vec<Span> = Vec::new();
+            let mut follows_one: bool = false;
             self.visit_places(timeline, query, thread, monitor, |place| {
                 let is_held = *known[place.stack.at()][usize::from(place.is_off_cpu)]
                     .get_or_insert_with(|| self.holds(&place, subject));

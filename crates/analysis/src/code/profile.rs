@@ -232,7 +232,8 @@ impl Code {
     pub fn sum(&self, timeline: &Timeline, query: &Query, monitor: &Monitor) -> Vec<Weighed> {
         let threads = query.threads(timeline);
         // Joining the jobs' sums is slow, so there are few, and each takes the next thread that is left.
-        let (jobs, next) = (vec![(); self.affordable_jobs().min(threads.len())], AtomicUsize::new(0));
+        let jobs = vec![(); self.affordable_jobs().min(threads.len())];
+        let next = AtomicUsize::new(0);
         let sum_job = |(): &(), (): &mut ()| {
             let mut sums = Sums::new(self);
             while let Some(&thread) =
@@ -260,7 +261,8 @@ impl Code {
     /// The second half: the stacks of switches and wake-ups are folded, and equal ones joined.
     pub fn ranked(&self, mut all: Vec<Weighed>, depth: Depth) -> Vec<Weighed> {
         // In place, since the list can be most of the memory. For each stack, one more than its place there.
-        let (mut places, mut joined) = (vec![0_u32; self.stacks.table.stack_count()], 0);
+        let mut places = vec![0_u32; self.stacks.table.stack_count()];
+        let mut joined = 0;
         for next in 0..all.len() {
             let mut weighed = all[next];
             if weighed.heaviest.is_off_cpu {
@@ -334,7 +336,8 @@ impl Code {
         mut visit: impl FnMut(Place),
     ) {
         let goes_on = |count: usize| !count.is_multiple_of(PLACES_BETWEEN_CHECKS) || !monitor.is_stopped();
-        let (of, span) = (query.of, query.span.clipped_to(timeline.span));
+        let of = query.of;
+        let span = query.span.clipped_to(timeline.span);
         let lasting = |span: Span, stack: StackId, is_off_cpu: bool| Place {
             thread: Some(thread),
             span,

@@ -122,7 +122,8 @@ impl Change {
     /// Too rare to test, but too large to pass over in silence.
     pub fn is_worth_a_word(&self) -> bool {
         const LEAST_NANOS: u64 = 100_000_000;
-        let (least, most) = (self.figures[1 - self.greater()], self.figures[self.greater()]);
+        let least = self.figures[1 - self.greater()];
+        let most = self.figures[self.greater()];
         self.chance.is_none() && self.subject.kind != Kind::Pool && most - least >= LEAST_NANOS.max(least / 2)
     }
 }
@@ -209,14 +210,16 @@ impl<'a> Judge<'a> {
     fn typical(&self, subject: &Subject, sides: [&Lengths; 2]) -> Change {
         let samples = sides.map(Lengths::sampled_nanos);
         let shift = Shift::of_lengths([&samples[BEFORE], &samples[AFTER]]);
-        let (medians, means) = (samples.each_ref().map(|own| percentile(own, 50)), sides.map(Lengths::mean));
+        let medians = samples.each_ref().map(|own| percentile(own, 50));
+        let means = sides.map(Lengths::mean);
         // Where only some got slower, the median hides it.
         let by_medians = (medians[AFTER].max(1) as f64 / medians[BEFORE].max(1) as f64).ln();
         let mut change = match shift {
             Some(shift) if by_medians / shift.amount < 0.7 => Change::new(subject, Metric::Mean, means),
             _ => Change::new(subject, Metric::Median, medians),
         };
-        let (greater, machines) = (change.greater(), self.machines_part(subject, &sides[AFTER].pools));
+        let greater = change.greater();
+        let machines = self.machines_part(subject, &sides[AFTER].pools);
         let each = change.figures[AFTER].abs_diff(change.figures[BEFORE]);
         change.cost = each.saturating_mul(sides[greater].count);
         change.chance = shift.map(|shift| shift.chance(machines) / TYPICAL_PART);
@@ -238,7 +241,8 @@ impl<'a> Judge<'a> {
 
     /// If the side `slow` has a longer tail.
     fn tail(&self, subject: &Subject, sides: [&Lengths; 2], slow: usize) -> Option<Change> {
-        let (own, usual) = (sides[slow], sides[1 - slow]);
+        let own = sides[slow];
+        let usual = sides[1 - slow];
         if own.sample.len().min(usual.sample.len()) < LEAST_COUNT {
             return None;
         }
@@ -284,7 +288,8 @@ impl<'a> Judge<'a> {
             _ if subject.kind != Kind::Slice => Vec::new(),
             _ => {
                 let mut change = Change::new(subject, Metric::Count, counts).on_one_side_only();
-                let (side, count) = (change.greater(), counts[change.greater()]);
+                let side = change.greater();
+                let count = counts[change.greater()];
                 let share = self.nanos[side] as f64 / (self.nanos[BEFORE] as f64 + self.nanos[AFTER] as f64);
                 change.chance = Some(statistics::chance_of_count(count, count, share));
                 change.cost = sides[side].map_or(0, |own| own.total);
@@ -296,14 +301,16 @@ impl<'a> Judge<'a> {
         for change in &mut found {
             change.counts = Some(counts);
             if let Some(side) = sides[change.greater()].filter(|side| side.threads > 0) {
-                (change.cost, change.busy) = (change.cost / side.threads, side.total / side.threads);
+                change.cost = change.cost / side.threads;
+                change.busy = side.total / side.threads;
             }
         }
         found
     }
 
     fn of_rates(&self, key: &(Subject, Metric)) -> Vec<Change> {
-        let (absent, found) = (Rates::default(), self.tallies.map(|tally| tally.rates.get(key)));
+        let absent = Rates::default();
+        let found = self.tallies.map(|tally| tally.rates.get(key));
         let sides = found.map(|rates| rates.unwrap_or(&absent));
         let per_second = |side: usize| {
             (u128::from(sides[side].total()) * 1_000_000_000 / u128::from(self.nanos[side])) as u64
@@ -327,7 +334,8 @@ impl<'a> Judge<'a> {
         let whole = chance([&shares[BEFORE], &shares[AFTER]]).unwrap_or(1.0);
         change.chance =
             Some(whole.max(chance(shares.each_ref().map(|own| without_idle_ends(own))).unwrap_or(0.0)));
-        let (least, most) = (change.figures[1 - greater], change.figures[greater]);
+        let least = change.figures[1 - greater];
+        let most = change.figures[greater];
         change.cost = (u128::from(most - least) * u128::from(self.nanos[greater]) / 1_000_000_000) as u64;
         change.is_material =
             most as f64 >= least as f64 * scale * LEAST_RATE_FACTOR && self.is_costly(change.cost, greater);
@@ -388,7 +396,8 @@ pub fn judge(sides: &[Side; 2], tallies: [&Tally; 2]) -> Judged {
         .map(|subject| judge.of_lengths(subject))
         .chain(with_rates.into_iter().map(|key| judge.of_rates(key)));
     let mut all: Vec<Vec<Change>> = all.filter(|ways| !ways.is_empty()).collect();
-    let (mut compared, chance) = (0, |way: &Change| way.chance.filter(|_| way.is_material).unwrap_or(1.0));
+    let mut compared = 0;
+    let chance = |way: &Change| way.chance.filter(|_| way.is_material).unwrap_or(1.0);
     for of_slices in [true, false] {
         let is_tested = |ways: &&mut Vec<Change>| {
             (ways[0].subject.kind == Kind::Slice) == of_slices && ways[0].chance.is_some()

@@ -16,7 +16,8 @@ pub struct Difference {
 impl Difference {
     /// Of the CPU and of the time off it, where both sides have such stacks.
     pub fn all(sides: &[Side; 2]) -> Vec<Difference> {
-        let (common, glossary) = (Common::of(sides), Glossary::of(sides));
+        let common = Common::of(sides);
+        let glossary = Glossary::of(sides);
         let weighings = [Weighing::Cpu, Weighing::OffCpu].into_iter().filter(|&of| common.has_stacks(of));
         weighings.map(|of| Difference::new(sides, &glossary, of)).collect()
     }

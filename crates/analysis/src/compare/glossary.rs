@@ -47,7 +47,8 @@ impl Glossary {
     pub fn of(sides: &[Side; 2]) -> Glossary {
         let codes = sides.each_ref().map(|side| side.evidence.code);
         let unnamed: FxHashSet<String> = codes.into_iter().flatten().flat_map(unnamed_modules).collect();
-        let (mut terms, mut known) = (Vec::new(), FxHashMap::<&str, u32>::default());
+        let mut terms = Vec::new();
+        let mut known = FxHashMap::<&str, u32>::default();
         let places = codes.map(|code| {
             let Some(code) = code else { return Vec::new() };
             let lacks_names: Vec<bool> =

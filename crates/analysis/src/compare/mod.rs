@@ -48,7 +48,8 @@ pub struct Comparison {
 
 /// Partial if a side's monitor is stopped.
 pub fn compare(sides: &[Side; 2]) -> Comparison {
-    let (common, glossary) = (Common::of(sides), Glossary::of(sides));
+    let common = Common::of(sides);
+    let glossary = Glossary::of(sides);
     let recurring = subjects::recurring_slice_names(sides);
     let tally =
         |&side: &usize, (): &mut ()| Tally::of(&sides[side], common, &recurring, glossary.of_side(side));

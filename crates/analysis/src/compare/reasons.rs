@@ -24,7 +24,8 @@ fn on_threads(cases: &[Case]) -> Vec<(ThreadIndex, Span)> {
 }
 
 fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
-    let (greater, lesser) = (change.greater(), 1 - change.greater());
+    let greater = change.greater();
+    let lesser = 1 - change.greater();
     let is_counted = |thread: ThreadIndex, step: &Step| match change.metric {
         Metric::Running => step.thread == thread && step.state.is_running(),
         Metric::Ready => step.thread == thread && matches!(step.state, State::Ready { .. }),
@@ -42,7 +43,8 @@ fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
 fn grown_function(sides: &[Side; 2], glossary: &Glossary, change: &Change) -> Option<String> {
     let mut gains: FxHashMap<&str, f64> = FxHashMap::default();
     for (side, Side { evidence, .. }) in sides.iter().enumerate() {
-        let (code, cases) = (evidence.code?, on_threads(&change.cases[side]));
+        let code = evidence.code?;
+        let cases = on_threads(&change.cases[side]);
         let nanos: u64 = cases.iter().map(|(_, span)| span.nanos()).capped_sum();
         let unit = if change.counts.is_some() { cases.len() as f64 } else { nanos as f64 };
         let sign = if side == change.greater() { 1.0 } else { -1.0 };

@@ -141,7 +141,8 @@ impl Rates {
     pub fn cases(&self, windows: &Windows) -> Vec<Case> {
         let mut order: Vec<usize> = (0..WINDOWS).collect();
         order.sort_by_key(|&window| self.nanos[window]);
-        let (half, mut passed) = (self.total() / 2, 0_u64);
+        let half = self.total() / 2;
+        let mut passed = 0_u64;
         let is_in_lesser_half = |&window: &usize| {
             passed = passed.saturating_add(self.nanos[window]);
             passed <= half

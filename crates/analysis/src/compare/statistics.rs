@@ -103,7 +103,8 @@ pub fn more_slow_cases(usual: &[u64], slow: &[u64]) -> Option<(f64, usize)> {
         side.chunk_by(|one, next| (*one >= least) == (*next >= least)).filter(|run| run[0] >= least).count()
             as u64
     };
-    let (own, others) = (runs(slow), runs(usual));
+    let own = runs(slow);
+    let others = runs(usual);
     let is_twice_as_often = own > 0 && own * usual.len() as u64 >= 2 * others * slow.len() as u64;
     let share = slow.len() as f64 / (slow.len() + usual.len()) as f64;
     let count = slow.iter().filter(|&&nanos| nanos >= least).count();
@@ -157,7 +158,8 @@ mod tests {
     #[test]
     fn welchs_test_agrees_with_scipy() {
         // scipy.stats.ttest_ind(first, second, equal_var=False).pvalue
-        let (first, second) = ([3.0, 5.0, 4.0, 6.0, 2.0], [9.0, 4.0, 12.0, 7.0, 10.0, 6.0]);
+        let first = [3.0, 5.0, 4.0, 6.0, 2.0];
+        let second = [9.0, 4.0, 12.0, 7.0, 10.0, 6.0];
         let chance = Shift::of_rates([&first, &second]).unwrap().chance(0.0);
         assert!((chance - 0.019_985_748).abs() < 1e-6, "{chance}");
     }

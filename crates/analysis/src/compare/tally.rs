@@ -38,8 +38,8 @@ impl Tally {
             Evidence::new(trace, timeline, activity, code.filter(|_| common.switch_stacks == BOTH), monitor);
         let living = timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, side.span));
         for thread in living.take_while(|_| !monitor.is_stopped()) {
-            let (pool, is_chosen) =
-                (common.pool(timeline, thread), side.threads.binary_search(&thread).is_ok());
+            let pool = common.pool(timeline, thread);
+            let is_chosen = side.threads.binary_search(&thread).is_ok();
             if common.has_readiness() {
                 let all = if is_chosen { &mut tally.lengths } else { &mut tally.bystanders };
                 add_turns(all.entry(pool.clone()).or_default(), &pool, &alike, thread, side.span);
@@ -83,7 +83,8 @@ impl Tally {
     }
 
     fn add_life(&mut self, side: &Side, pool: &Subject, thread: ThreadIndex) {
-        let (timeline, own) = (side.evidence.timeline, side.evidence.timeline.thread(thread));
+        let timeline = side.evidence.timeline;
+        let own = side.evidence.timeline.thread(thread);
         let is_main = timeline.process_of(thread).is_some_and(|process| process.pid.0 == own.tid.0);
         let life = own.started.zip(own.exited).map(|(from, to)| Span::new(from, to));
         if let Some((process, span)) =

@@ -52,9 +52,11 @@ impl Evidence<'_> {
                 .take(MOST_GENERATIONS)
         };
         // For each process: the running of the threads that were started below it, and how many of them have ended.
-        let (mut below, mut all_running) = (vec![(0_u64, 0_usize); timeline.processes.len()], 0_u64);
+        let mut below = vec![(0_u64, 0_usize); timeline.processes.len()];
+        let mut all_running = 0_u64;
         for thread in timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)) {
-            let (own, running) = (timeline.thread(thread), timeline.lane(thread).totals(span).running);
+            let own = timeline.thread(thread);
+            let running = timeline.lane(thread).totals(span).running;
             let is_command = own.exited.is_some()
                 && timeline.process_of(thread).is_some_and(|process| process.pid.0 == own.tid.0);
             all_running = all_running.saturating_add(running);
@@ -104,7 +106,8 @@ impl Evidence<'_> {
 
     /// It goes back as the path of an asynchronous slice does, but only notes whose time it is.
     fn commands(&self, root: ThreadIndex, span: Span) -> Option<Vec<Command>> {
-        let (mut commands, mut to) = (FxHashMap::default(), span.to);
+        let mut commands = FxHashMap::default();
+        let mut to = span.to;
         let mut on = Link { thread: root, is_inferred: false };
         for _ in (0..MOST_HAND_OVERS).take_while(|_| !self.monitor.is_stopped()) {
             let thread = on.thread;
@@ -134,7 +137,8 @@ impl Evidence<'_> {
                 commands.sort_by_key(|command| (command.at, command.thread));
                 return Some(commands);
             };
-            (on, to) = (link, from);
+            on = link;
+            to = from;
         }
         None
     }

@@ -100,7 +100,8 @@ impl Evidence<'_> {
         }
         let mut convoys = Vec::new();
         while let Some(&(first, _)) = graph.keys().next() {
-            let (mut reached, mut own) = (vec![first], Graph::new());
+            let mut reached = vec![first];
+            let mut own = Graph::new();
             while let Some(thread) = reached.pop() {
                 let its = (thread, ThreadIndex(0))..=(thread, ThreadIndex(u32::MAX));
                 own.extend(
@@ -113,7 +114,8 @@ impl Evidence<'_> {
     }
 
     fn hand_overs(&self, thread: ThreadIndex) -> FxHashMap<ThreadIndex, HandOvers> {
-        let (timeline, mut wait) = (self.timeline, None);
+        let timeline = self.timeline;
+        let mut wait = None;
         let mut by_waker: FxHashMap<ThreadIndex, HandOvers> = FxHashMap::default();
         let is_sibling = |&waker: &ThreadIndex| {
             waker != thread && timeline.thread(waker).process == timeline.thread(thread).process
@@ -184,7 +186,9 @@ impl Evidence<'_> {
 
     /// While a member waits for a lock, another runs or is about to. While a pool waits for work, none does.
     fn is_held_throughout(&self, convoy: &Convoy) -> bool {
-        let (timeline, mut waiting, mut held) = (self.timeline, 0, 0);
+        let timeline = self.timeline;
+        let mut waiting = 0;
+        let mut held = 0;
         for &member in convoy.members.iter().take(LEAST_MEMBERS) {
             let waits =
                 timeline.lane(member).segments_in(convoy.span).filter_map(|segment| match segment.state {

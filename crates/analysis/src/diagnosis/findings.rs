@@ -173,8 +173,8 @@ fn named(
             && cause != Cause::Unknown
             && (has_sleep || cause != Cause::Sleep)
     };
-    let (causes, paths): (Vec<(Cause, u64)>, Vec<_>) =
-        (all.largest_first().into_iter().filter(is_large).collect(), paths.collect());
+    let causes: Vec<(Cause, u64)> = all.largest_first().into_iter().filter(is_large).collect();
+    let paths: Vec<_> = paths.collect();
     let of_cause = |&(cause, _): &(Cause, u64)| {
         let each = paths.iter().map(|(thread, span, steps)| {
             // An asynchronous slice's time is lost on whichever thread its path was on.
@@ -214,7 +214,8 @@ impl Explanation {
             (suspects, each().filter_map(|&thread| evidence.burn(thread, span)).collect::<Vec<_>>())
         };
         let convoys = evidence.convoys();
-        let (mut suspects, mut burns) = (evidence.slow_slices(threads, span), Vec::new());
+        let mut suspects = evidence.slow_slices(threads, span);
+        let mut burns = Vec::new();
         parallel::in_order(&batches, of_batch, |all| {
             for (more, own) in all {
                 suspects.extend(more);
@@ -257,7 +258,8 @@ impl Explanation {
     }
 
     fn of_slices(&mut self, evidence: &Evidence, ids: &[SliceId]) {
-        let (activity, mut route) = (evidence.activity, Route::default());
+        let activity = evidence.activity;
+        let mut route = Route::default();
         for &id in ids {
             let before = route.breakdown.total();
             evidence.walk_slice(id, &mut |step| route.add(step));
@@ -301,7 +303,8 @@ impl Explanation {
         let timeline = evidence.timeline;
         self.put_in_order(&mut suspects);
         let budget = LEAST_STEPS.max(evidence.switches_in_scope() as usize / SWITCHES_PER_STEP) / RANKS;
-        let (mut found, mut steps_taken) = (Vec::new(), [0; RANKS]);
+        let mut found = Vec::new();
+        let mut steps_taken = [0; RANKS];
         let mut taken: BTreeMap<(ThreadIndex, Time), Time> = BTreeMap::new();
         let mut usual: FxHashMap<*const Comparison, Breakdown> = FxHashMap::default();
         for mut suspect in suspects.into_iter().take_while(|_| !evidence.monitor.is_stopped()) {

@@ -101,7 +101,8 @@ impl Evidence<'_> {
             .iter()
             .map(|(&cause, nanos)| (cause, nanos.saturating_sub(usual.of(cause))))
             .filter(is_lost);
-        let ((cause, cost), lost) = (heaviest(excess.clone())?, excess.map(|(_, nanos)| nanos).sum::<u64>());
+        let (cause, cost) = heaviest(excess.clone())?;
+        let lost = excess.map(|(_, nanos)| nanos).sum::<u64>();
         let found = self.occurrence(suspect.thread, suspect.span, cause, steps);
         let is_guess = cause == Cause::Lock && !found.is_shown && !is_compared;
         let is_news = !matches!(cause, Cause::Sleep | Cause::Unknown)
@@ -131,9 +132,12 @@ impl Evidence<'_> {
             let State::Waiting(reason) = segment.state else { return None };
             let wait =
                 Some(self.wait(thread, segment.span, reason)).filter(|wait| self.is_in_convoy(wait))?;
-            let (verdict, span) = (super::causes::lock::judge(self, &wait)?, segment.span.clipped_to(span));
-            let (cause, blame, is_shown, involved) =
-                (verdict.cause, verdict.blame, verdict.is_shown, BTreeSet::new());
+            let verdict = super::causes::lock::judge(self, &wait)?;
+            let span = segment.span.clipped_to(span);
+            let cause = verdict.cause;
+            let blame = verdict.blame;
+            let is_shown = verdict.is_shown;
+            let involved = BTreeSet::new();
             Some(Occurrence {
                 thread,
                 span,
@@ -154,8 +158,8 @@ impl Evidence<'_> {
     }
 
     pub(super) fn burn(&self, thread: ThreadIndex, span: Span) -> Option<Occurrence> {
-        let (lane, least) =
-            (self.timeline.lane(thread), (span.nanos() / 2).clamp(LEAST_BURN_NANOS, LONG_BURN_NANOS));
+        let lane = self.timeline.lane(thread);
+        let least = (span.nanos() / 2).clamp(LEAST_BURN_NANOS, LONG_BURN_NANOS);
         let burn =
             (lane.totals(span).running >= least).then(|| greatest_burn(self.timeline, thread, span))??;
         let span = burn.span.clipped_to(span);

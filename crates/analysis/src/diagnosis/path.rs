@@ -60,7 +60,8 @@ impl Evidence<'_> {
     /// Wake-ups alone lead to whichever timer came last, such as a display's. So where they pass a thread whose own
     /// slices fill most of the time before, that time is taken to be this thread's.
     fn walk_back_to_its_work(&self, ender: ThreadIndex, span: Span, visit: Visit) {
-        let (steps, mut tried) = (self.path_back(ender, span), FxHashSet::default());
+        let steps = self.path_back(ender, span);
+        let mut tried = FxHashSet::default();
         let is_filled_before = |step: &Step| {
             let before = Span::new(span.from, step.span.to);
             let outermost = self
@@ -89,8 +90,8 @@ impl Evidence<'_> {
         let slice = self.activity.slice(id);
         slice.track.holder.thread.or_else(|| {
             let end = slice.span.to;
-            let (query, mut writer) =
-                (EventQuery { span: Span::new(end, end), name: "", text: "", is_of: &|_, _| true }, None);
+            let query = EventQuery { span: Span::new(end, end), name: "", text: "", is_of: &|_, _| true };
+            let mut writer = None;
             let _ = self.trace.visit_events(&query, self.monitor, &mut |event| {
                 writer =
                     writer.or(event.tid.filter(|_| matches!(event.shown, Shown::Markers | Shown::Slices)));
@@ -104,7 +105,8 @@ impl Evidence<'_> {
     }
 
     fn tile(&self, thread: ThreadIndex, span: Span, way: Way, visit: Visit) {
-        let (mut from, known) = (span.from, span.clipped_to(self.timeline.span));
+        let mut from = span.from;
+        let known = span.clipped_to(self.timeline.span);
         for segment in self.timeline.history(thread).segments_in(known) {
             let part = segment.span.clipped_to(known);
             if self.monitor.is_stopped() {
@@ -217,22 +219,25 @@ impl Evidence<'_> {
     /// The chain of work that led up to the end of `span`, in order. Unlike [`Self::walk`], it stays with each waker
     /// until that one's own wait or birth.
     fn path_back(&self, mut thread: ThreadIndex, span: Span) -> Vec<Step> {
-        let (mut steps, mut to, mut way) = (Vec::new(), span.to, Way::default());
+        let mut steps = Vec::new();
+        let mut to = span.to;
+        let mut way = Way::default();
         let known = span.clipped_to(self.timeline.span);
         while to > known.from && way.hops < MAX_HOPS && !self.monitor.is_stopped() {
             let mut earlier = self.timeline.history(thread).segments_back_from(to.shifted(-1));
             let Some(segment) = earlier.find(|segment| segment.span.nanos() > 0) else {
                 let Some(creator) = self.creator(thread) else { break };
-                (thread, way) =
-                    (creator.thread, Way { is_inferred: creator.is_inferred, ..way.through(creator) });
+                thread = creator.thread;
+                way = Way { is_inferred: creator.is_inferred, ..way.through(creator) };
                 continue;
             };
             if let Some(link) = self.link_back(thread, segment) {
-                (thread, way) = (link.thread, Way { is_inferred: link.is_inferred, ..way.through(link) });
+                thread = link.thread;
+                way = Way { is_inferred: link.is_inferred, ..way.through(link) };
                 continue;
             }
-            let (part, first) =
-                (segment.span.clipped_to(Span::new(known.from, to)).clipped_to(known), steps.len());
+            let part = segment.span.clipped_to(Span::new(known.from, to)).clipped_to(known);
+            let first = steps.len();
             way.hops = 0;
             if part.nanos() > 0 {
                 self.stretch(thread, segment, part, way, &mut |step| steps.push(step));

@@ -74,7 +74,8 @@ pub fn slow_ones(name: Option<NameId>, mut all: Vec<(ThreadIndex, Span)>) -> Vec
     if all.len() < LEAST_COMPARED || all.iter().all(|(_, span)| span.nanos() < LEAST_STALL_NANOS) {
         return Vec::new();
     }
-    let (count, middle) = (all.len(), (all.len() - 1) / 2);
+    let count = all.len();
+    let middle = (all.len() - 1) / 2;
     let by_length = |&(_, span): &(ThreadIndex, Span)| (span.nanos(), span.from);
     let median = all.select_nth_unstable_by_key(middle, by_length).1.1.nanos();
     let first_typical = (middle + 1).saturating_sub(TYPICAL_ONES);

@@ -23,7 +23,9 @@ pub struct Turn {
 
 impl Evidence<'_> {
     pub fn turns(&self, thread: ThreadIndex, span: Span) -> Vec<Turn> {
-        let (mut turns, mut open, mut follows_idling) = (Vec::new(), None::<Turn>, false);
+        let mut turns = Vec::new();
+        let mut open = None::<Turn>;
+        let mut follows_idling = false;
         let mut stops = self.code.map(|code| code.stops(self.timeline, thread, span).peekable());
         let mut kinds: FxHashMap<StackId, Option<WaitKind>> = FxHashMap::default();
         for segment in self.timeline.lane(thread).segments_in(span) {

@@ -81,7 +81,8 @@ impl Evidence<'_> {
 
     /// `None` if the trace does not show which CPU it queued for.
     pub(super) fn queueing(&self, thread: ThreadIndex, segment: Segment, span: Span) -> Option<Queueing> {
-        let (timeline, delay) = (self.timeline, Delay { thread, segment });
+        let timeline = self.timeline;
+        let delay = Delay { thread, segment };
         let before =
             timeline.history(thread).segment_at(segment.span.from.shifted(-1)).map(|before| before.state);
         let preempted_on = match (segment.state, before) {
@@ -97,8 +98,8 @@ impl Evidence<'_> {
             .or_else(|| self.busy_last_cpu(thread, segment))?;
         let mut rivals = rivals(timeline, cpu, span);
         rivals.sort_by_key(|rival| (Reverse(rival.nanos), timeline.thread(rival.thread).tid));
-        let (idle, is_migration) =
-            (timeline.cpu(cpu).totals(span).idle, migration(timeline, &delay, cpu).is_some());
+        let idle = timeline.cpu(cpu).totals(span).idle;
+        let is_migration = migration(timeline, &delay, cpu).is_some();
         Some(Queueing {
             span,
             whole: segment.span,

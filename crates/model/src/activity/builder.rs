@@ -80,12 +80,14 @@ impl<'a> Builder<'a> {
     }
 
     fn slice(&mut self, slice: &Slice) -> Option<()> {
-        let (holder, names) = (self.holder(slice.tid, slice.pid, slice.time), &mut self.activity.names);
+        let holder = self.holder(slice.tid, slice.pid, slice.time);
+        let names = &mut self.activity.names;
         let name = match &slice.track {
             Some(track) => Some(names.add(track)?),
             None => None,
         };
-        let (own_name, tracks) = (names.add(&slice.name)?, &mut self.activity.tracks);
+        let own_name = names.add(&slice.name)?;
+        let tracks = &mut self.activity.tracks;
         if tracks.len() >= limits::TRACKS && !self.tracks.contains_key(&(holder, name)) {
             return None;
         }
@@ -98,7 +100,8 @@ impl<'a> Builder<'a> {
 
     fn counter(&mut self, one: &CounterValue) -> Option<()> {
         let holder = Holder { cpu: one.cpu, ..self.holder(one.tid, one.pid, one.time) };
-        let (name, counters) = (self.activity.names.add(&one.name)?, &mut self.activity.counters);
+        let name = self.activity.names.add(&one.name)?;
+        let counters = &mut self.activity.counters;
         if counters.len() >= limits::TRACKS && !self.counters.contains_key(&(holder, name)) {
             return None;
         }
@@ -122,10 +125,8 @@ impl<'a> Builder<'a> {
         let is_threaded = one.is_threaded
             || running
                 .is_some_and(|thread| self.timeline.thread(thread).name.as_ref().is_some_and(is_for_them));
-        let (source, all) = (
-            Source { kind: one.kind, name: self.activity.names.add(&one.source)? },
-            &mut self.activity.interrupts,
-        );
+        let source = Source { kind: one.kind, name: self.activity.names.add(&one.source)? };
+        let all = &mut self.activity.interrupts;
         let place = match self.sources.get(&source) {
             Some(&known) => known,
             None => *self.sources.entry(source).or_insert(u16::try_from(all.sources.len()).ok()?),
@@ -140,11 +141,10 @@ impl<'a> Builder<'a> {
 
     fn request(&mut self, one: &DiskRequest) -> Option<()> {
         let DiskRequest { operation, bytes, offset, tid, cpu, .. } = *one;
-        let (device, file) = (
-            self.activity.names.add(&one.device)?,
-            one.file.as_ref().and_then(|file| self.activity.names.add(file)),
-        );
-        let (span, thread) = (Span::new(one.time, one.until), self.holder(tid, None, one.time).thread);
+        let device = self.activity.names.add(&one.device)?;
+        let file = one.file.as_ref().and_then(|file| self.activity.names.add(file));
+        let span = Span::new(one.time, one.until);
+        let thread = self.holder(tid, None, one.time).thread;
         self.activity.disks.requests.push(Request {
             span,
             is_complete: one.end.is_some(),

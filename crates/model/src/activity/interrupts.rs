@@ -52,7 +52,8 @@ impl CpuInterrupts {
 
     /// Returns how many were left out.
     fn seal(&mut self) -> u64 {
-        let (mut unsorted, mut left_out) = (std::mem::take(&mut self.unsorted), 0);
+        let mut unsorted = std::mem::take(&mut self.unsorted);
+        let mut left_out = 0;
         unsorted.sort_by_key(|(span, _)| span.from);
         for (span, source) in unsorted {
             if self.others.len() < MOST_LAYERS
@@ -101,7 +102,8 @@ impl Interrupts {
         }
         for (thread, mut runs) in losses {
             runs.sort_unstable();
-            let (sums, mut sum) = (self.stolen.entry(thread).or_default(), 0);
+            let sums = self.stolen.entry(thread).or_default();
+            let mut sum = 0;
             for (end, nanos) in runs {
                 sum += nanos;
                 sums.push(end, Level::Whole(sum as i64));

@@ -118,7 +118,8 @@ impl SliceTrack {
         if row >= self.rows.len() {
             self.rows.resize_with(row + 1, SliceRow::default);
         }
-        let (row, is_ended) = (&mut self.rows[row], slice.end.is_some());
+        let row = &mut self.rows[row];
+        let is_ended = slice.end.is_some();
         let children_nanos = if is_ended { span.nanos().saturating_sub(slice.self_nanos) } else { 0 };
         let label = SliceLabel {
             name,

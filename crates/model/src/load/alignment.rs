@@ -34,7 +34,8 @@ pub fn align(samples: &mut [(Tid, Occurrence)], trace: &Trace, monitor: &Monitor
     };
     run_pass(trace, Kinds::SWITCHES, monitor, note, || {})?;
     samples.sort_by_key(|(_, sample)| sample.time);
-    let (mut offset, size) = (0, samples.len().div_ceil((samples.len() / WINDOW).max(1)).max(1));
+    let mut offset = 0;
+    let size = samples.len().div_ceil((samples.len() / WINDOW).max(1)).max(1);
     for window in samples.chunks_mut(size) {
         offset = agreed_offset(window, &leavings).unwrap_or(offset);
         window.iter_mut().for_each(|(_, sample)| sample.time = sample.time.shifted(offset));

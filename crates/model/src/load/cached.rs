@@ -72,7 +72,8 @@ fn is_large(content: &Unwrapped, switches: u64) -> bool {
 
 /// For a trace that is likely to be cached. Written only after its load, an entry would keep all but one core idle.
 fn early_draft(trace: &Trace, content: &Unwrapped) -> Option<Draft<'static>> {
-    let (cache, weight) = (Cache::enabled(Shelf::Timelines)?, content.opened.index.weight());
+    let cache = Cache::enabled(Shelf::Timelines)?;
+    let weight = content.opened.index.weight();
     let is_likely = is_large(content, weight)
         && cache.can_hold(weight * BYTES_PER_WEIGHT)
         && trace.unchanged_stamp().is_some();
@@ -81,7 +82,8 @@ fn early_draft(trace: &Trace, content: &Unwrapped) -> Option<Draft<'static>> {
 
 /// Until the sender of `loaded` is dropped.
 fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, loaded: &Receiver<()>) -> io::Result<()> {
-    let (mut piece, mut has_room_until) = (Vec::new(), 0);
+    let mut piece = Vec::new();
+    let mut has_room_until = 0;
     while loaded.recv_timeout(COPIED_EVERY) == Err(RecvTimeoutError::Timeout) {
         let new = draft.written() as usize..shared.read().arena.settled_bytes();
         if new.end > has_room_until {
@@ -138,7 +140,8 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
 
 /// `begun` has the first pieces of its arena.
 fn store(trace: &Trace, timeline: &Timeline, begun: Option<Draft>, monitor: &Monitor) -> Option<()> {
-    let (cache, stamp) = (Cache::enabled(Shelf::Timelines)?, trace.unchanged_stamp()?);
+    let cache = Cache::enabled(Shelf::Timelines)?;
+    let stamp = trace.unchanged_stamp()?;
     let description = Description {
         identity: trace.stored().identity,
         stamp: stamp.0,

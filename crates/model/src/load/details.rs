@@ -55,7 +55,8 @@ pub fn fetch_or_read<Detail: Serialize + DeserializeOwned, Failure>(
 
 /// Only if there is room for it beside the timeline. `problems` are those in `detail`.
 pub fn store(trace: &Trace, part: &str, detail: &impl Serialize, problems: &Problems) -> Option<()> {
-    let (cache, stamp) = (Cache::enabled(Shelf::Timelines)?, trace.unchanged_stamp()?);
+    let cache = Cache::enabled(Shelf::Timelines)?;
+    let stamp = trace.unchanged_stamp()?;
     let timeline_bytes = trace.cached_bytes.get()?;
     let entry = Entry {
         identity: trace.stored().identity,

@@ -46,7 +46,8 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
 
 /// For a file that has grown. Readers hold indices, so a timeline is replaced only by one that has them all.
 pub fn load_again(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
-    let (mut new, mut old) = (load(trace, monitor)?, shared.write());
+    let mut new = load(trace, monitor)?;
+    let mut old = shared.write();
     if new.threads.len() >= old.threads.len()
         && new.processes.len() >= old.processes.len()
         && new.cpu_count() >= old.cpu_count()
@@ -168,7 +169,8 @@ impl<'a> Loader<'a> {
     }
 
     fn run(mut self, monitor: &Monitor) -> Fallible<Outcome> {
-        let (trace, mut ended_early) = (self.trace, None);
+        let trace = self.trace;
+        let mut ended_early = None;
         let problems = parallel::pipe(
             |pipe: &mut Pipe<Event>| {
                 run_pass(
@@ -220,7 +222,8 @@ impl<'a> Loader<'a> {
 
     /// `is_whole`: the trace has no other events.
     fn release_held(&mut self, is_whole: bool, monitor: &Monitor) -> ControlFlow<Fallible<Outcome>> {
-        let (held, mut survey) = (std::mem::take(&mut self.held), self.survey());
+        let held = std::mem::take(&mut self.held);
+        let mut survey = self.survey();
         held.iter().for_each(|event| survey.observe(event));
         let findings = survey.conclude(is_whole);
         if !is_whole && !findings.hold_for_the_rest {

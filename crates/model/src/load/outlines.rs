@@ -34,7 +34,8 @@ fn recall(file: &Source, stamp: Stamp) -> Option<Remembered> {
 
 /// Once its timeline is in the cache.
 pub fn remember(trace: &Trace) -> Option<()> {
-    let (cache, stamp) = (Cache::enabled(Shelf::Outlines)?, trace.unchanged_stamp()?);
+    let cache = Cache::enabled(Shelf::Outlines)?;
+    let stamp = trace.unchanged_stamp()?;
     let (outline, digest) = trace.content.take_what_to_remember()?;
     let described = postcard::to_stdvec(&Description { stamp: stamp.0, outline }).ok()?;
     let write = || -> io::Result<()> {

@@ -59,7 +59,8 @@ impl Arena {
         if self.regions.is_empty() || self.used + size_of::<BlockBytes>() > REGION_BYTES {
             self.add_region();
         }
-        let (region, offset) = (self.regions.len() - 1, self.used);
+        let region = self.regions.len() - 1;
+        let offset = self.used;
         self.used += size;
         let Region::Own(bytes) = &mut self.regions[region] else {
             unreachable!("only full regions are moved")

@@ -130,8 +130,9 @@ mod tests {
 
     #[test]
     fn it_answers_as_a_vector_does_across_its_pages() {
-        let (mut random, mut column, mut plain) =
-            (fastrand::Rng::with_seed(1), Column::<u64>::default(), Vec::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut column = Column::<u64>::default();
+        let mut plain = Vec::new();
         for round in 0..200 {
             let page = Column::<u64>::PER_PAGE;
             let [pushed, popped] = [3, 2].map(|pages| random.choice([0, 1, page, pages * page - 1]).unwrap());
@@ -140,7 +141,8 @@ mod tests {
                 plain.push(round);
             }
             (0..popped).for_each(|_| assert_eq!(column.pop(), plain.pop()));
-            let (first, sought) = (random.usize(..=plain.len()), random.u64(..=round));
+            let first = random.usize(..=plain.len());
+            let sought = random.u64(..=round);
             assert!(column.iter_from(first).eq(plain[first..].iter().copied()));
             assert_eq!(
                 column.partition_point(0..column.len(), |own| own < sought),

@@ -40,9 +40,11 @@ impl Curve {
     /// The step that holds `time`, if there is one, and the area up to that time.
     fn find(&self, arena: &Arena, time: Time) -> (Option<(Span, u64)>, u64) {
         let block = self.rows.block(arena, self.rows.block_before(arena, time + 1));
-        let (mut from, [mut area]) = (block.start, block.totals);
+        let mut from = block.start;
+        let [mut area] = block.totals;
         for row in 0..block.rows {
-            let (step, level) = (Span::new(from, from + block.get(LENGTH, row)), block.get(LEVEL, row));
+            let step = Span::new(from, from + block.get(LENGTH, row));
+            let level = block.get(LEVEL, row);
             area = area.wrapping_add((step.clamp(time) - from).wrapping_mul(level));
             if time < step.to {
                 return ((time >= from).then_some((step, level)), area);

@@ -63,14 +63,16 @@ impl Instants {
     #[inline]
     pub fn iter_from(&self, first: usize) -> impl Iterator<Item = Time> {
         let mut epoch = self.epoch_of(first);
-        let (mut end, mut high) = (self.end_of(epoch), self.epochs.get(epoch).map_or(0, |epoch| epoch.high));
+        let mut end = self.end_of(epoch);
+        let mut high = self.epochs.get(epoch).map_or(0, |epoch| epoch.high);
         (first..).zip(self.lows.iter_from(first)).map(
             #[inline(always)]
             move |(at, low)| {
                 if at == end {
                     cold_path();
                     epoch += 1;
-                    (end, high) = (self.end_of(epoch), self.epochs[epoch].high);
+                    end = self.end_of(epoch);
+                    high = self.epochs[epoch].high;
                 }
                 Time::from_nanos(high | u64::from(low))
             },

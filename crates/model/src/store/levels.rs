@@ -49,12 +49,14 @@ pub struct Levels {
 impl Levels {
     /// One that is earlier than the last is taken to come with it.
     pub fn push(&mut self, time: Time, value: Level) {
-        let (time, bounds) = (time.max(self.last_time), Bounds::of(value));
+        let time = time.max(self.last_time);
+        let bounds = Bounds::of(value);
         if self.len.is_multiple_of(BLOCK_VALUES) {
             self.groups.extend(self.blocks.len().is_multiple_of(GROUP_BLOCKS).then_some(bounds));
             let address = self.bytes.make_room(BLOCK_VALUES * MOST_VALUE_BYTES);
             self.blocks.push(Block { first: time, address, bounds });
-            (self.last_time, self.last_whole) = (time, 0);
+            self.last_time = time;
+            self.last_whole = 0;
         }
         let step = time - std::mem::replace(&mut self.last_time, time);
         put_varint(&mut self.bytes.open, step << 1 | u64::from(!matches!(value, Level::Whole(_))));
@@ -135,8 +137,10 @@ impl Levels {
 
     /// Of the values that hold at any time from `span.from` until, but not at, `span.to`.
     pub fn bounds_in(&self, span: Span) -> Option<Bounds> {
-        let (first, last) = (self.block_before(span.from), self.block_before(span.to));
-        let (mut found, mut at_start): (Option<Bounds>, Option<Level>) = (None, None);
+        let first = self.block_before(span.from);
+        let last = self.block_before(span.to);
+        let mut found: Option<Bounds> = None;
+        let mut at_start: Option<Level> = None;
         let mut add = |bounds: Bounds| found = Some(found.map_or(bounds, |found| found.joined(bounds)));
         for (time, value) in self.block_values(first).take_while(|&(time, _)| time < span.to) {
             at_start = if time < span.from { Some(value) } else { at_start.filter(|_| time > span.from) };

@@ -67,7 +67,9 @@ fn pack(values: &[u64; BLOCK_ROWS], width: u32, out: &mut [u8]) {
 
 #[inline]
 fn pack_joined<const JOINED: usize>(values: &[u64; BLOCK_ROWS], width: u32, out: &mut [u8]) {
-    let (mut pending, mut bits, mut at) = (0_u64, 0, 0);
+    let mut pending = 0_u64;
+    let mut bits = 0;
+    let mut at = 0;
     for group in values.as_chunks::<JOINED>().0 {
         pending |=
             (0..).zip(group).fold(0, |joined, (place, value)| joined | value << (place * width)) << bits;
@@ -148,7 +150,8 @@ impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block
         let Content::Open(narrowed, Some(newest)) = self.content else {
             unreachable!("there is nothing to pack")
         };
-        let (mut columns, mut any_bits) = ([[0; BLOCK_ROWS]; COLUMNS], [0; COLUMNS]);
+        let mut columns = [[0; BLOCK_ROWS]; COLUMNS];
+        let mut any_bits = [0; COLUMNS];
         let rows = self.rows;
         for (number, row) in narrowed.iter().enumerate().take(BLOCK_ROWS) {
             for (column, values) in columns.iter_mut().enumerate() {
@@ -206,7 +209,8 @@ impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block
         columns: [usize; N],
         mut take: impl FnMut([u64; N]) -> bool,
     ) -> usize {
-        let (mut row, mut values) = (first, [0; N]);
+        let mut row = first;
+        let mut values = [0; N];
         let Content::Packed { bytes, widths, offsets } = &self.content else {
             while row < self.rows {
                 for place in 0..N {
@@ -219,7 +223,9 @@ impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block
             }
             return row;
         };
-        let (mut bits, mut steps, mut masks) = ([0; N], [0; N], [0; N]);
+        let mut bits = [0; N];
+        let mut steps = [0; N];
+        let mut masks = [0; N];
         for (place, column) in columns.into_iter().enumerate() {
             steps[place] = usize::from(widths[column]);
             masks[place] = low_bits(widths[column]);
@@ -242,7 +248,8 @@ impl<'a, R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> Block
     #[inline(always)]
     pub fn tally(&self) -> Option<impl Iterator<Item = u64> + use<'a, R, COLUMNS, TOTALS>> {
         let Content::Packed { bytes, .. } = self.content else { return None };
-        let (count, width) = (usize::from(bytes[Self::HEADER_BYTES]), bytes[Self::HEADER_BYTES + 1]);
+        let count = usize::from(bytes[Self::HEADER_BYTES]);
+        let width = bytes[Self::HEADER_BYTES + 1];
         Some((0..count).map(move |number| {
             word_at(bytes, Self::TALLY_AT + number * usize::from(width)) & low_bits(8 * width)
         }))

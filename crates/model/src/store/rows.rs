@@ -48,7 +48,8 @@ fn search<'a>(
     lists: impl Iterator<Item = &'a [Entry]> + Clone,
     longest: usize,
 ) -> Vec<usize> {
-    let (mut places, mut step) = (vec![0; times.len()], longest.next_power_of_two() / 2);
+    let mut places = vec![0; times.len()];
+    let mut step = longest.next_power_of_two() / 2;
     while step > 0 {
         for ((place, &time), list) in places.iter_mut().zip(times).zip(lists.clone()) {
             let later = (*place + step).min(list.len() - 1);
@@ -232,7 +233,8 @@ impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRow
     }
 
     fn seal_page(&mut self, arena: &mut Arena) {
-        let (first, (address, bytes)) = (self.index.len() - PAGE_ENTRIES, arena.allocate(BLOCK_BYTES));
+        let first = self.index.len() - PAGE_ENTRIES;
+        let (address, bytes) = arena.allocate(BLOCK_BYTES);
         bytes[..BLOCK_BYTES].copy_from_slice(self.index[first..].as_flattened());
         self.index.truncate(first + 1);
         self.index[first] = entry(start_of(&self.index[first]), address);

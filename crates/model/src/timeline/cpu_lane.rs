@@ -50,7 +50,9 @@ impl CpuStore {
     /// `is_switch`: a switch that counts happened at `until`.
     #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time, is_switch: bool) {
-        let (nanos, code, uncounted) = (until - self.end, occupant.code(), u64::from(!is_switch));
+        let nanos = until - self.end;
+        let code = occupant.code();
+        let uncounted = u64::from(!is_switch);
         match &mut self.rows.newest {
             _ if nanos == 0 && is_switch => return self.add_switch(until),
             _ if nanos == 0 => return,
@@ -92,7 +94,9 @@ impl CpuStore {
     /// A block's tally starts with the length, the busy time and the unknown time of its first half.
     #[inline(never)]
     fn seal(&mut self, arena: &mut Arena) {
-        let (block, mut length, mut sums) = (self.rows.open_block(), 0, [0; 2]);
+        let block = self.rows.open_block();
+        let mut length = 0;
+        let mut sums = [0; 2];
         for row in 0..BLOCK_ROWS / 2 {
             length += block.get(LENGTH, row);
             count(&mut sums, block.get(OCCUPANT, row), block.get(LENGTH, row));
@@ -106,7 +110,8 @@ impl CpuStore {
 /// The first row of the half of `block` that holds `time`, when that row starts, and the sums before it.
 #[inline(always)]
 fn half_with(block: &Block<Row, 3, 2>, time: u64) -> (usize, u64, [u64; 2]) {
-    let (start, sums) = (block.start.nanos(), block.totals);
+    let start = block.start.nanos();
+    let sums = block.totals;
     let Some(mut tally) = block.tally() else { return (0, start, sums) };
     let mut next = || tally.next().unwrap_or(0);
     let second = (BLOCK_ROWS / 2, start + next(), [sums[0] + next(), sums[1] + next()]);
@@ -177,7 +182,8 @@ impl<'a> CpuLane<'a> {
         };
         let (mut number, mut block, mut row, mut start) = enter(firsts.first().copied().unwrap_or(0));
         for (place, (span, &first)) in spans.iter().zip(&firsts).enumerate() {
-            let (from, to) = (span.from.nanos(), span.to.nanos());
+            let from = span.from.nanos();
+            let to = span.to.nanos();
             // A span that lies just ahead goes on from where the last one stopped.
             if first > number || start > from {
                 number = first;
@@ -211,14 +217,16 @@ impl<'a> CpuLane<'a> {
     /// Visits the sums up to each of the ascending `edges`, with its number.
     #[inline(always)]
     fn for_each_point(self, edges: &[Time], mut visit: impl FnMut(usize, Point)) {
-        let (rows, known) = (&self.store.rows, self.span());
+        let rows = &self.store.rows;
+        let known = self.span();
         let mut done = 0;
         for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
             let block = rows.block(self.arena, same_block[0]);
             let (mut row, mut start, mut sums) = half_with(&block, edges[done].nanos());
             for (place, &edge) in (done..).zip(&edges[done..done + same_block.len()]) {
                 let time = known.clamp(edge);
-                let (mut at_edge, mut tenure) = ([0; 2], None);
+                let mut at_edge = [0; 2];
+                let mut tenure = None;
                 row = block.take_rows(
                     row,
                     [LENGTH, OCCUPANT],
@@ -255,7 +263,8 @@ impl<'a> CpuLane<'a> {
         let mut points: Vec<Point> = Vec::with_capacity(edges.len());
         self.for_each_point(edges, |_, point| points.push(point));
         let between = |(pair, &right): (&[Point], &Time)| {
-            let (busy, unknown) = (pair[1].busy - pair[0].busy, pair[1].unknown - pair[0].unknown);
+            let busy = pair[1].busy - pair[0].busy;
+            let unknown = pair[1].unknown - pair[0].unknown;
             let sole = pair[0].tenure.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
             CpuShares { busy, unknown, idle: pair[1].time - pair[0].time - busy - unknown, sole }
         };
@@ -271,7 +280,8 @@ impl<'a> CpuLane<'a> {
         let number = self.store.rows.block_before(self.arena, time);
         let block = self.store.rows.block(self.arena, number);
         let before = block.tally().and_then(|mut tally| tally.nth(UNCOUNTED_BEFORE));
-        let (mut end, mut uncounted) = (block.start.nanos(), before.unwrap_or(self.store.uncounted));
+        let mut end = block.start.nanos();
+        let mut uncounted = before.unwrap_or(self.store.uncounted);
         let ended = block.take_rows(0, [LENGTH, UNCOUNTED], |[nanos, is_uncounted]| {
             end += nanos;
             let has_ended = end <= time.nanos();
@@ -318,11 +328,13 @@ mod tests {
     #[test]
     fn switches_are_counted_as_a_list_of_them_counts() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut store, mut arena, mut times) =
-            (CpuStore::new(Time::from_nanos(5)), Arena::default(), Vec::new());
+        let mut store = CpuStore::new(Time::from_nanos(5));
+        let mut arena = Arena::default();
+        let mut times = Vec::new();
         for _ in 0..500 {
             let occupant = random.choice([Occupant::Unknown, Occupant::Idle]).unwrap();
-            let (until, is_switch) = (store.end + random.u64(..4), random.bool());
+            let until = store.end + random.u64(..4);
+            let is_switch = random.bool();
             store.push(&mut arena, occupant, until, is_switch);
             times.extend(is_switch.then_some(until));
             if random.u8(..20) == 0 {
@@ -342,7 +354,8 @@ mod tests {
 
     #[test]
     fn a_recording_of_tasks_needs_no_list_of_switches() {
-        let (mut store, mut arena) = (CpuStore::new(Time::MIN), Arena::default());
+        let mut store = CpuStore::new(Time::MIN);
+        let mut arena = Arena::default();
         for _ in 0..100 {
             store.push(&mut arena, Occupant::Unknown, store.end + 1, false);
             store.push(&mut arena, Occupant::Unnamed, store.end + 1, true);

@@ -58,7 +58,8 @@ impl GroupIndex {
     /// For tests, whose groups are all small.
     pub fn with_min_blocks(timeline: &Timeline, group_of: &[Option<u32>], min_blocks: usize) -> GroupIndex {
         let slots = group_of.iter().map(|&group| slot(group)).max().unwrap_or(0) + 1;
-        let (mut sizes, mut blocks) = (vec![0; slots], vec![0; slots]);
+        let mut sizes = vec![0; slots];
+        let mut blocks = vec![0; slots];
         for (&group, lane) in group_of.iter().zip(&timeline.lanes) {
             sizes[slot(group)] += 1;
             blocks[slot(group)] += lane.rows.block_count();
@@ -104,7 +105,8 @@ impl GroupIndex {
             }
             sums
         };
-        let (mut table, mut totals) = (Column::default(), vec![0_u64; index.width]);
+        let mut table = Column::default();
+        let mut totals = vec![0_u64; index.width];
         totals.iter().for_each(|&total| table.push(total));
         parallel::in_order(&jobs, sum_job, |results| {
             for (nanos, column) in results.flatten().zip((0..index.width).cycle()) {
@@ -160,7 +162,8 @@ impl GroupIndex {
             };
             anchors.iter().zip(&walked[first_of_column[column]..]).map(advance).skip(1).collect()
         };
-        let (unknown, idle) = (between_edges(&UNKNOWN.into()), between_edges(&IDLE.into()));
+        let unknown = between_edges(&UNKNOWN.into());
+        let idle = between_edges(&IDLE.into());
         let known: Vec<Span> = timeline.cpus().map(CpuLane::span).collect();
         // Nearly always every lane has the same.
         let known: Vec<&[Span]> = known.chunk_by(Span::eq).collect();

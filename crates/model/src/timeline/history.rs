@@ -72,7 +72,8 @@ impl<'a> History<'a> {
 
     pub fn running_and_ready(self, span: Span) -> (u64, u64) {
         let totals = self.lane.map(|lane| lane.totals(span)).unwrap_or_default();
-        let (mut running, mut ready) = (totals.running, totals.ready());
+        let mut running = totals.running;
+        let mut ready = totals.ready();
         for segment in self.before.iter().chain(self.after) {
             let part = segment.span.clipped_to(span);
             let outside = part.nanos() - part.clipped_to(self.edges).nanos();

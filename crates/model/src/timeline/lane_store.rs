@@ -92,7 +92,8 @@ impl LaneStore {
 
     #[inline(never)]
     fn seal(&mut self, arena: &mut Arena) {
-        let (block, mut longest) = (self.rows.block_count() - 1, [0; 2]);
+        let block = self.rows.block_count() - 1;
+        let mut longest = [0; 2];
         self.rows.open_block().take_rows(
             0,
             [READY, OFF, REASON],
@@ -165,19 +166,23 @@ mod tests {
 
     /// One value in `rarity` is too large for a narrow row.
     fn life(rows: usize, reasons: u32, rarity: u32) -> Vec<Segment> {
-        let (mut random, mut now, mut life) =
-            (fastrand::Rng::with_seed(1), Time::from_nanos(1 << 44), Vec::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut now = Time::from_nanos(1 << 44);
+        let mut life = Vec::new();
         let mut number = |usual: u64, large: u64| match random.u32(..rarity) {
             0 => large - 1 + random.u64(..3),
             _ => random.u64(1..=usual),
         };
         for _ in 0..rows {
             let reason = WaitReason::from_code(number(reasons.into(), 1 << 14) as u32).unwrap();
-            let (waited, ready, ran) = (number(9000, 1 << 40), number(9000, 1 << 32), number(9000, 1 << 32));
+            let waited = number(9000, 1 << 40);
+            let ready = number(9000, 1 << 32);
+            let ran = number(9000, 1 << 32);
             let waker = Waker::Thread(ThreadIndex(number(9, 1 << 20) as u32));
             let wake = Wake { time: (now + waited).shifted(-(number(9, 1 << 24) as i64)), waker };
             let cause = if ready % 3 == 0 { Cause::Preempted } else { Cause::Woken(wake) };
-            let (cpu, priority) = (Some(number(9, 8190) as u32), Some(number(139, 383) as i16));
+            let cpu = Some(number(9, 8190) as u32);
+            let priority = Some(number(139, 383) as i16);
             for (nanos, state) in [
                 (waited, if waited % 7 == 0 { State::Unknown } else { State::Waiting(reason) }),
                 (ready, State::Ready { cause, settled: ready % 5 > 0 }),
@@ -198,7 +203,8 @@ mod tests {
     }
 
     fn check(life: &[Segment]) {
-        let (mut store, mut arena) = (LaneStore::new(life[0].span.from), Arena::default());
+        let mut store = LaneStore::new(life[0].span.from);
+        let mut arena = Arena::default();
         for segment in life {
             assert_eq!(store.push(&mut arena, segment.state, segment.span.to), segment.span);
         }
@@ -210,12 +216,14 @@ mod tests {
             let first = random.usize(..life.len());
             let within = &life[first..=random.usize(first..life.len())];
             let span = Span::new(within[0].span.from, within[within.len() - 1].span.to.shifted(-1));
-            let (mut counted, mut expected) = (Totals::default(), Totals::default());
+            let mut counted = Totals::default();
+            let mut expected = Totals::default();
             within.iter().for_each(|part| counted.count(part.state, part.span.clipped_to(span).nanos()));
             expected.add(&counted);
             assert_eq!(lane.totals(span), expected);
 
-            let (at_least, mut found) = (random.choice([8990, 1 << 32]).unwrap(), Vec::new());
+            let at_least = random.choice([8990, 1 << 32]).unwrap();
+            let mut found = Vec::new();
             lane.for_each_long(Stretch::Ready, span, at_least, |segment| {
                 found.push(segment);
                 Some(at_least)

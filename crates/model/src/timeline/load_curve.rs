@@ -57,7 +57,8 @@ impl LoadCurve {
         if to >> self.shift >= self.buckets.len() as u64 {
             self.reach(to);
         }
-        let (first, last) = ((from >> self.shift) as usize, (to >> self.shift) as usize);
+        let first = (from >> self.shift) as usize;
+        let last = (to >> self.shift) as usize;
         if first == last {
             self.buckets[first][kind].add(to - from, 0);
         } else {
@@ -69,7 +70,8 @@ impl LoadCurve {
 
     /// Running, then ready, in each bucket.
     fn sums(&self) -> impl Iterator<Item = [u64; 2]> {
-        let (mut covering, length) = ([0; 2], 1 << self.shift);
+        let mut covering = [0; 2];
+        let length = 1 << self.shift;
         self.buckets.iter().map(move |[running, ready]| {
             [running.sum(&mut covering[0], length), ready.sum(&mut covering[1], length)]
         })
@@ -94,7 +96,8 @@ impl LoadCurve {
 
     /// For each of `columns` equal parts of `whole`, widened to whole buckets. The curve ends at `end`.
     pub fn columns(&self, end: Time, whole: Span, columns: usize) -> Vec<Load> {
-        let (sums, length): (Vec<[u64; 2]>, u64) = (self.sums().collect(), end - self.start);
+        let sums: Vec<[u64; 2]> = self.sums().collect();
+        let length: u64 = end - self.start;
         let edge = |column: usize| {
             whole.from + (u128::from(whole.nanos()) * column as u128 / columns as u128) as u64
         };

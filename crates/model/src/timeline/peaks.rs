@@ -35,7 +35,8 @@ impl Peaks {
     /// Blocks must come in order.
     pub fn push(&mut self, block: usize, longest: [u64; 2]) {
         self.entries.push(longest.map(|nanos| (nanos as f32).next_up()));
-        let (mut level, mut group) = (0, 1);
+        let mut level = 0;
+        let mut group = 1;
         while (block + 1).is_multiple_of(group * FAN_OUT) {
             let members = (0..FAN_OUT).map(|member| &self.entries[place(block - member * group, level)]);
             self.entries.push(members.fold([0.0; 2], higher));
@@ -47,7 +48,8 @@ impl Peaks {
     /// The first block from `block` on, and before `limit`, that may hold such a stretch; else `limit`.
     pub fn skip(&self, mut block: usize, limit: usize, stretch: Stretch, at_least: u64) -> usize {
         while block < limit {
-            let (mut too_short, mut group) = (0, 1);
+            let mut too_short = 0;
+            let mut group = 1;
             for level in 0.. {
                 let peak =
                     self.entries.get(place(block + group - 1, level)).filter(|_| block & (group - 1) == 0);

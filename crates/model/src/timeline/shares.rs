@@ -25,7 +25,8 @@ pub(super) struct Sums {
 impl Sums {
     #[inline]
     pub fn since(self, earlier: Sums) -> Shares {
-        let (running, ready) = (self.running - earlier.running, self.ready - earlier.ready);
+        let running = self.running - earlier.running;
+        let ready = self.ready - earlier.ready;
         let unknown = self.unknown - earlier.unknown;
         Shares { running, ready, unknown, waiting: self.until - earlier.until - running - ready - unknown }
     }
@@ -49,13 +50,15 @@ impl<'a> SumWalk<'a> {
     /// `time` lies in the block, and is no earlier than the last.
     #[inline(always)]
     pub fn sums_until(&mut self, time: Time) -> Sums {
-        let (mut passed, mut within_row) = (self.passed, [0; 3]);
+        let mut passed = self.passed;
+        let mut within_row = [0; 3];
         self.row = self.block.take_rows(
             self.row,
             [OFF, READY, RUN, REASON],
             #[inline(always)]
             |[off, waited, ran, reason]| {
-                let (is_unknown, elapsed) = (u64::from(reason == 0), time.nanos() - passed.until);
+                let is_unknown = u64::from(reason == 0);
+                let elapsed = time.nanos() - passed.until;
                 if elapsed < off + waited + ran {
                     within_row = [
                         elapsed.saturating_sub(off + waited),

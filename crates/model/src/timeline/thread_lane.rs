@@ -122,7 +122,8 @@ impl<'a> ThreadLane<'a> {
 
     /// Exact shares between each two of the ascending `edges`.
     pub fn shares(self, edges: &[Time]) -> Vec<Shares> {
-        let (rows, life) = (&self.store.rows, self.life());
+        let rows = &self.store.rows;
+        let life = self.life();
         let mut sums = Vec::with_capacity(edges.len());
         for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
             let mut walk = SumWalk::new(rows.block(self.arena, same_block[0]));
@@ -178,7 +179,8 @@ impl<'a> ThreadLane<'a> {
                 #[inline(always)]
                 |[off, ready, run]| {
                     passed += off + ready + run;
-                    let (start, end) = (Time::from_nanos(passed - run), Time::from_nanos(passed));
+                    let start = Time::from_nanos(passed - run);
+                    let end = Time::from_nanos(passed);
                     if end > from && start < to {
                         for cell in (cell_at(start)..sums.len()).take_while(|&cell| edges[cell] < end) {
                             sums[cell] =
@@ -205,10 +207,8 @@ impl<'a> ThreadLane<'a> {
         if store.longest[stretch as usize] < at_least {
             return;
         }
-        let (mut block, limit) = (
-            store.rows.block_before(self.arena, span.from),
-            store.rows.block_before(self.arena, span.to) + 1,
-        );
+        let mut block = store.rows.block_before(self.arena, span.from);
+        let limit = store.rows.block_before(self.arena, span.to) + 1;
         loop {
             block = store.peaks.skip(block, limit, stretch, at_least);
             if block == limit {

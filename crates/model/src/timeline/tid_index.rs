@@ -15,7 +15,8 @@ impl TidIndex {
     pub fn new(timeline: &Timeline) -> TidIndex {
         let mut holders: FxHashMap<Tid, SmallVec<_>> = FxHashMap::default();
         for index in timeline.thread_indices() {
-            let (thread, birth) = (timeline.thread(index), timeline.lane(index).life().from);
+            let thread = timeline.thread(index);
+            let birth = timeline.lane(index).life().from;
             holders
                 .entry(thread.tid)
                 .or_default()

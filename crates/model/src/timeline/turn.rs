@@ -89,7 +89,9 @@ impl PackedRow<COLUMNS> for Turn {
 
     #[inline(always)]
     fn narrow(&self) -> Option<[u64; 3]> {
-        let (values, mut words, mut excess) = (self.columns(), [0; 3], 0);
+        let values = self.columns();
+        let mut words = [0; 3];
+        let mut excess = 0;
         for column in 0..COLUMNS {
             let (word, first, width) = NARROW[column];
             excess |= values[column] >> width;
@@ -176,8 +178,11 @@ impl<'a> BlockSegments<'a> {
     pub fn counting(block: ThreadBlock<'a>, from: Time, totals: &mut Totals) -> Self {
         let mut time = block.start.nanos();
         // What a row holds cannot be predicted, so it picks a sum and not a branch.
-        let (mut off_by_reason, mut ready_by_cause) = ([0; USUAL_REASONS], [0; 2]);
-        let (mut running, mut switches, mut migrations) = (0, 0, 0);
+        let mut off_by_reason = [0; USUAL_REASONS];
+        let mut ready_by_cause = [0; 2];
+        let mut running = 0;
+        let mut switches = 0;
+        let mut migrations = 0;
         let row = block.take_rows(
             0,
             [OFF, READY, RUN, REASON, FLAGS],

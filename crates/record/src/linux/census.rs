@@ -62,8 +62,8 @@ impl Census {
                 process.threads.insert(task.tid, until_nul(records::content(raw).get(8..)?).to_vec());
             }
             record::MMAP2 => {
-                let (map, maps) =
-                    (Map::of(raw)?, &mut self.processes.get_mut(&Task::named_by(raw)?.pid)?.maps);
+                let map = Map::of(raw)?;
+                let maps = &mut self.processes.get_mut(&Task::named_by(raw)?.pid)?.maps;
                 let [start, length, _] = map.place();
                 maps.extract_if(start..start.saturating_add(length), |_, old| old.place()[1] <= length)
                     .for_each(drop);

@@ -125,7 +125,8 @@ pub fn blank(event: Software) -> Builder<'static> {
 pub fn tracepoint(number: u64) -> Builder<'static> {
     let mut builder = blank(Software::DUMMY);
     builder.sample_period(1).sample(SampleFlag::RAW).exclude_kernel(false);
-    (builder.attrs_mut().type_, builder.attrs_mut().config) = (TRACEPOINT, number);
+    builder.attrs_mut().type_ = TRACEPOINT;
+    builder.attrs_mut().config = number;
     builder
 }
 

@@ -30,7 +30,8 @@ fn written(name: &str, builder: &Builder, ids: Vec<u64>) -> WrittenEvent {
     attr.size = ATTR_BYTES as u32;
     // The copies have become chains.
     attr.sample_type &= !(SampleFlag::REGS_USER | SampleFlag::STACK_USER).bits();
-    (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
+    attr.sample_regs_user = 0;
+    attr.sample_stack_user = 0;
     WrittenEvent { name: name.to_owned(), attr: sys::bytes_of(&attr)[..ATTR_BYTES].to_vec(), ids }
 }
 

@@ -106,7 +106,8 @@ fn code_map(line: &[u8]) -> Option<Map> {
         let at = memchr::memchr(between, field)?;
         hexadecimal(&field[..at]).zip(hexadecimal(&field[at + 1..]))
     };
-    let ((start, end), (major, minor)) = (pair(addresses, b'-')?, pair(device, b':')?);
+    let (start, end) = pair(addresses, b'-')?;
+    let (major, minor) = pair(device, b':')?;
     let identity = words(&[major | minor << 32, str::from_utf8(inode).ok()?.parse().ok()?, 0]);
     let path = Some(path.trim_ascii_start()).filter(|path| !path.is_empty()).unwrap_or(b"//anon");
     Some(Map::new(IN_USER, [start, end - start, hexadecimal(offset)?], identity.try_into().ok()?, path))
@@ -148,7 +149,8 @@ fn kernel_build_id() -> Option<Vec<u8>> {
     let notes = fs::read("/sys/kernel/notes").ok()?;
     let mut rest = &notes[..];
     loop {
-        let (name, content) = (u32_at(rest, 0)? as usize, u32_at(rest, 4)? as usize);
+        let name = u32_at(rest, 0)? as usize;
+        let content = u32_at(rest, 4)? as usize;
         let content_at = 12 + name.next_multiple_of(4);
         if u32_at(rest, 8)? == BUILD_ID && rest.get(12..12 + name)? == b"GNU\0" {
             return Some(rest.get(content_at..content_at + content.min(20))?.to_vec());
@@ -188,8 +190,8 @@ pub fn kernel_records() -> Vec<u8> {
     kernel.set_build_id(&kernel_build_id().unwrap_or_default());
     let module = |line: Vec<u8>| {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-        let (size, start) =
-            (str::from_utf8(fields.get(1)?).ok()?.parse().ok()?, hexadecimal(fields.get(5)?)?);
+        let size = str::from_utf8(fields.get(1)?).ok()?.parse().ok()?;
+        let start = hexadecimal(fields.get(5)?)?;
         Some(Map::new(IN_KERNEL, [start, size, 0], [0; 24], &[b"[", fields[0], b"]"].concat()))
     };
     let modules = io_lines("/proc/modules").into_iter().flatten().filter_map(module);
@@ -202,7 +204,8 @@ pub fn cgroup_records() -> Vec<u8> {
     let root = Path::new("/sys/fs/cgroup");
     let mut folders: Vec<PathBuf> =
         Vec::from_iter(root.join("cgroup.controllers").exists().then(|| root.to_owned()));
-    let (mut next, mut out) = (0, Vec::new());
+    let mut next = 0;
+    let mut out = Vec::new();
     while let Some(folder) = folders.get(next).filter(|_| next < MOST).cloned() {
         let name = [b"/", folder.strip_prefix(root).unwrap_or(&folder).as_os_str().as_bytes()].concat();
         let record = |about: fs::Metadata| {

@@ -20,7 +20,9 @@ pub struct Order {
 
 impl Order {
     pub fn add(&mut self, bytes: Vec<u8>) {
-        let (number, before, mut at) = (self.first + self.rounds.len(), self.waiting.len(), 0);
+        let number = self.first + self.rounds.len();
+        let before = self.waiting.len();
+        let mut at = 0;
         for raw in record::all_in(&bytes) {
             self.waiting.push((records::time_of(&raw), number, at));
             at += raw.bytes.len();

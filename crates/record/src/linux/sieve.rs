@@ -138,7 +138,8 @@ mod tests {
 
     #[test]
     fn in_a_pid_namespace_wake_ups_go_by_the_hosts_tids() {
-        let (mut sieve, census) = (Sieve::new(true, false), census_of(7));
+        let mut sieve = Sieve::new(true, false);
+        let census = census_of(7);
         let waking = Role::WakeUp { woken_at: 8, is_first: false };
         assert!(sieve.admit_tracepoint(7, &payload(5007, 0, 0), Role::Other, &census));
         assert!(sieve.admit_tracepoint(0, &payload(0, 5007, 0), waking, &census));
@@ -150,7 +151,8 @@ mod tests {
 
     #[test]
     fn only_the_recorded_threads_disk_requests_are_kept() {
-        let (mut sieve, census) = (Sieve::new(false, false), census_of(7));
+        let mut sieve = Sieve::new(false, false);
+        let census = census_of(7);
         let mut admit = |running: u32, sector: u64, is_issue: bool| {
             let role = Role::DiskRequest { device_at: 8, sector_at: 12, is_issue };
             sieve.admit_tracepoint(running, &payload(running, 1, sector), role, &census)

@@ -46,7 +46,8 @@ fn parts<'a>(sample: &RawRecord<'a>, layout: &Layout) -> Option<Parts<'a>> {
     const ABI_64: u64 = 2;
     let mut cursor = Cursor::new(sample.bytes.get(SAMPLE_START_BYTES..)?, Endian::Little);
     let count = cursor.u64()? as usize;
-    let (chain, payload_at) = (cursor.take(count.checked_mul(8)?)?, SAMPLE_START_BYTES + 8 + 8 * count);
+    let chain = cursor.take(count.checked_mul(8)?)?;
+    let payload_at = SAMPLE_START_BYTES + 8 + 8 * count;
     let payload_bytes = if layout.has_payload { 4 + cursor.sized32()?.len() } else { 0 };
     let abi = cursor.u64()?;
     let registers = match abi {
@@ -109,7 +110,8 @@ impl<'a> Unwinding<'a> {
                 }
             }
             record::MMAP2 => {
-                let (map, pid) = (Map::of(raw)?, Task::named_by(raw)?.pid);
+                let map = Map::of(raw)?;
+                let pid = Task::named_by(raw)?.pid;
                 let [start, length, offset] = map.place();
                 let mapping = Mapping::new(self.module_of(&map, pid, census), start, offset);
                 self.spaces.entry(pid).or_default().map(start..start.saturating_add(length), mapping);

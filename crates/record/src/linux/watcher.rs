@@ -82,11 +82,14 @@ impl Watcher {
 
     /// Adds records to the shared ones until the recording ends. Returns how many markers were lost.
     pub fn run(mut self, shared: &Shared, command_pid: u32, began: u64) -> u64 {
-        let (mut execs, mut names, mut lines) = (Vec::<(u32, u64)>::new(), Vec::new(), Vec::new());
+        let mut execs = Vec::<(u32, u64)>::new();
+        let mut names = Vec::new();
+        let mut lines = Vec::new();
         let mut lost = 0;
         loop {
             self.rings.wait(Some(self.markers.as_fd()), if execs.is_empty() { IDLE } else { RETRY });
-            let (is_last, mut found) = (shared.is_drained(), Vec::new());
+            let is_last = shared.is_drained();
+            let mut found = Vec::new();
             names.clear();
             self.rings.drain(&mut names);
             for raw in record::all_in(&names)

@@ -37,7 +37,8 @@ pub fn download(
     let (sender, news) = mpsc::sync_channel(16);
     workers::detach(move || drop(sender.send(News::End(request(&url, patience, &sender)))));
     monitor.begin("fetching symbols", 0);
-    let (mut received, mut silence) = (0, Duration::ZERO);
+    let mut received = 0;
+    let mut silence = Duration::ZERO;
     let mut allowed_silence = patience;
     let too_large = || {
         Failure::OfFile(format!(

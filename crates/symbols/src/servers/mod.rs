@@ -70,7 +70,8 @@ struct Request<'a> {
 
 impl<'a> Fetcher<'a> {
     fn elf(&mut self, module: &Module) -> bool {
-        let (key, found) = (hex(&module.build_id), self.symbolizer.find_elf(module).unwrap_or_default());
+        let key = hex(&module.build_id);
+        let found = self.symbolizer.find_elf(module).unwrap_or_default();
         let needs_binary = found.binary.is_none() && module.kind == ModuleKind::Elf;
         let kinds = [("debuginfo", !found.files().any(|file| file.has_dwarf)), ("executable", needs_binary)];
         let mut has_come = false;
@@ -94,8 +95,8 @@ impl<'a> Fetcher<'a> {
             Some([format!("{name}/{key}/{name}"), format!("{name}/{key}/{}_", &name[..name.len() - 1])])
         };
         if let Some(stamp) = module.stamp.filter(|_| self.symbolizer.pdb_id(module).is_err()) {
-            let (key, is_right) =
-                (pdb::binary_key(stamp), |path: &Path| pdb::pdb_of_binary(path, stamp).is_ok());
+            let key = pdb::binary_key(stamp);
+            let is_right = |path: &Path| pdb::pdb_of_binary(path, stamp).is_ok();
             self.get(
                 servers,
                 &Request {
@@ -107,7 +108,8 @@ impl<'a> Fetcher<'a> {
             )?;
         }
         let id = self.symbolizer.pdb_id(module).ok()?;
-        let (key, is_right) = (pdb::store_key(&id), |path: &Path| pdb::open_pdb(path, &id).is_ok());
+        let key = pdb::store_key(&id);
+        let is_right = |path: &Path| pdb::open_pdb(path, &id).is_ok();
         self.get(
             servers,
             &Request { routes: &routes(&id.path, &key)?, key: &key, cached_as: "pdb", is_right: &is_right },
@@ -164,7 +166,8 @@ impl<'a> Fetcher<'a> {
                 .and_then(|()| NamedTempFile::new_in(self.cache))
                 .map_err(unwritable)
         };
-        let (mut file, is_cabinet) = (new_file()?, url.ends_with('_'));
+        let mut file = new_file()?;
+        let is_cabinet = url.ends_with('_');
         download(url, file.as_file_mut(), self.symbolizer.sources.patience(), self.monitor)?;
         if is_cabinet {
             let packed = std::mem::replace(&mut file, new_file()?);

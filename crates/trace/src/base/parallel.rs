@@ -105,7 +105,8 @@ pub fn pipe<Item: Droppable + Send, Answer: Send>(
     produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
     mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
 ) -> Answer {
-    let ((filled, batches), (recycle, emptied)) = (mpsc::sync_channel(BATCHES_AHEAD), mpsc::channel());
+    let (filled, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+    let (recycle, emptied) = mpsc::channel();
     let mut answer = None;
     let producer = || {
         let mut pipe = Pipe { batch: Vec::new(), may_own_memory: false, filled, emptied };

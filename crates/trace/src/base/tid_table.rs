@@ -59,7 +59,8 @@ mod tests {
 
     #[test]
     fn agrees_with_a_hash_map_on_both_sides_of_every_boundary() {
-        let (mut table, mut twin) = (TidTable::default(), HashMap::new());
+        let mut table = TidTable::default();
+        let mut twin = HashMap::new();
         let mut random = fastrand::Rng::with_seed(1);
         for number in 0..5000 {
             let base = random.choice([0, 256, 70_000, NEAR_IDS]).unwrap();

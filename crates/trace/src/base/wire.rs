@@ -75,7 +75,8 @@ pub fn number(message: &[u8], number: u32) -> Option<u64> {
 /// The fields numbered 1 to `N - 1`, each at its number. `None` if the message is damaged.
 #[inline]
 pub fn small<const N: usize>(message: &[u8]) -> Option<[Option<Field<'_>>; N]> {
-    let (mut found, mut walk) = ([None; N], fields(message));
+    let mut found = [None; N];
+    let mut walk = fields(message);
     for field in &mut walk {
         if let Some(slot) = found.get_mut(field.number as usize) {
             *slot = Some(field);

@@ -114,7 +114,8 @@ impl<Item: Timed> Merge<'_, Item> {
         visit: &mut impl FnMut(Visited<Item>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         while let Some(mut top) = self.heap.peek_mut().filter(|top| top.0 < limit) {
-            let (order, slot) = ((top.0 >> 32) as u32, top.0 as u32);
+            let order = (top.0 >> 32) as u32;
+            let slot = top.0 as u32;
             let cursor = &mut self.cursors[slot as usize];
             let record = &cursor.records[cursor.next];
             // Another core wrote these.
@@ -150,7 +151,9 @@ pub fn in_start_order(chunks: &[Chunk], wanted: Kinds) -> Vec<Placed<'_>> {
 }
 
 fn batches_by_weight<'a>(chunks: &'a [Placed<'a>]) -> Vec<&'a [Placed<'a>]> {
-    let (mut batches, mut first, mut weight) = (Vec::new(), 0, 0);
+    let mut batches = Vec::new();
+    let mut first = 0;
+    let mut weight = 0;
     for (at, (chunk, _)) in chunks.iter().enumerate() {
         weight += u64::from(chunk.weight.max(MIN_CHUNK_WEIGHT));
         if weight >= JOB_WEIGHT || at + 1 == chunks.len() {

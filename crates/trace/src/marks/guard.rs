@@ -25,7 +25,8 @@ pub struct Guard {
 impl Guard {
     /// It fails as [`io::ErrorKind::ResourceBusy`] while `runlane record` writes the file.
     pub fn acquire(path: &Path) -> io::Result<Guard> {
-        let (path, started) = (fs::canonicalize(path)?, Instant::now());
+        let path = fs::canonicalize(path)?;
+        let started = Instant::now();
         let mut shared_since = None;
         loop {
             if let Some(file) = try_lock(&path, &mut shared_since)? {

@@ -248,7 +248,8 @@ mod tests {
                     let folder = tempfile::tempdir().unwrap();
                     let path = folder.path().join(name);
                     fs::copy(Path::new("../../tests/fixtures/v1").join(name), &path).unwrap();
-                    let (trace, was_reached) = (Trace::open(&path).unwrap(), std::cell::Cell::new(false));
+                    let trace = Trace::open(&path).unwrap();
+                    let was_reached = std::cell::Cell::new(false);
                     let disarm = || {
                         was_reached.set(PLAN.take().is_none_or(|(left, is_final)| left == 0 && is_final));
                         was_reached.get()
@@ -279,7 +280,8 @@ mod tests {
     #[test]
     fn a_failure_at_any_step_leaves_the_old_marks_or_the_new() {
         at_each_step(|trace, disarm| {
-            let (old, at) = (trace.marks(), trace.time_zero().unwrap());
+            let old = trace.marks();
+            let at = trace.time_zero().unwrap();
             let saved = trace.comment_mark_at(at, None, "new");
             disarm();
             let reopened = Trace::open(trace.path()).unwrap();
@@ -302,7 +304,8 @@ mod tests {
         at_each_step(|trace, disarm| {
             let link = trace.path().with_file_name("link");
             fs::hard_link(trace.path(), &link).unwrap();
-            let (old, at) = (trace.marks(), trace.time_zero().unwrap());
+            let old = trace.marks();
+            let at = trace.time_zero().unwrap();
             let saved = trace.comment_mark_at(at, None, "new");
             disarm();
             let by_link = Trace::open(&link).unwrap();

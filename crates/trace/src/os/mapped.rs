@@ -164,7 +164,8 @@ impl Ledger {
     /// Sweeps begin at five eighths of the ceiling, and spare nothing at six. With an allowance of one more, the last
     /// is left for whatever is worked out from the pages.
     fn next_allowance(&self) -> u64 {
-        let (eighth, mut resident) = (memory::ceiling() / 8, memory::resident());
+        let eighth = memory::ceiling() / 8;
+        let mut resident = memory::resident();
         for limit in [5 * eighth, 6 * eighth] {
             if resident > limit {
                 IS_TIGHT.store(true, Relaxed);

@@ -38,7 +38,8 @@ pub fn resident() -> u64 {
 }
 
 fn about_this_process(read: impl FnOnce(&Process) -> Option<u64>) -> Option<u64> {
-    let (pid, mut system) = (sysinfo::get_current_pid().ok()?, System::new().ok()?);
+    let pid = sysinfo::get_current_pid().ok()?;
+    let mut system = System::new().ok()?;
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
     let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
     read(system.process(pid)?)

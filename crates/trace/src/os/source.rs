@@ -136,7 +136,8 @@ impl Source {
         const SAMPLES: u64 = 16;
         const SAMPLE_BYTES: u64 = 16 << 10;
         let len: u64 = parts.iter().map(|part| part.end - part.start).sum();
-        let (mut hasher, mut buffer) = (crc32fast::Hasher::new(), Vec::new());
+        let mut hasher = crc32fast::Hasher::new();
+        let mut buffer = Vec::new();
         for sample in 0..=SAMPLES.min(len / SAMPLE_BYTES) {
             let mut skipped =
                 (len.saturating_sub(SAMPLE_BYTES) * sample).div_ceil(SAMPLES.min(len / SAMPLE_BYTES).max(1));

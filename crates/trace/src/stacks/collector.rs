@@ -146,7 +146,8 @@ impl<'a> Collector<'a> {
 
     /// Adds the frames of a thread whose registers and stack were copied.
     pub fn unwind(&mut self, pid: u32, registers: Registers, memory: &[u8], frames: &mut Vec<FrameId>) {
-        let (space, mut addresses) = (self.processes.entry(pid).or_default(), vec![registers.instruction]);
+        let space = self.processes.entry(pid).or_default();
+        let mut addresses = vec![registers.instruction];
         self.has_unwound = true;
         let unwound = self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses);
         if let Unwound::LacksBinary(module) = unwound {
@@ -213,7 +214,8 @@ impl<'a> Collector<'a> {
     }
 
     pub fn note_unused_events<'name>(&mut self, names: impl Iterator<Item = &'name str>) {
-        let (used, others) = (&self.stacks.sampling.event, names.collect::<Vec<_>>().join(", "));
+        let used = &self.stacks.sampling.event;
+        let others = names.collect::<Vec<_>>().join(", ");
         if !others.is_empty() {
             self.note(format!("CPU samples are those of {used}. The samples of {others} are left out."));
         }

@@ -126,14 +126,16 @@ impl Series {
 
     fn starting_with_block(&self, block: usize) -> impl Iterator<Item = Occurrence> + '_ {
         let mut rest: &[u8] = &[];
-        let (mut place, mut last) = (block * BLOCK_OCCURRENCES, Occurrence::default());
+        let mut place = block * BLOCK_OCCURRENCES;
+        let mut last = Occurrence::default();
         std::iter::from_fn(move || {
             if place.is_multiple_of(BLOCK_OCCURRENCES) {
                 let block = self.blocks.get(place / BLOCK_OCCURRENCES)?;
                 rest = self.bytes.bytes_from(block.address);
                 last = Occurrence::new(block.first, StackId::EMPTY);
             }
-            let (step, stack) = (take_varint(&mut rest)?, take_varint(&mut rest)?);
+            let step = take_varint(&mut rest)?;
+            let stack = take_varint(&mut rest)?;
             let weight_step = if step & 1 == 1 { unzigzag(take_varint(&mut rest)?) } else { 0 };
             place += 1;
             last = Occurrence {

@@ -65,7 +65,8 @@ impl Space {
         while let Some((&start, (end, mapping))) = mappings.range(..addresses.end).next_back()
             && *end > addresses.start
         {
-            let (end, mapping) = (*end, mapping.clone());
+            let end = *end;
+            let mapping = mapping.clone();
             mappings.remove(&start);
             if end > addresses.end {
                 mappings.insert(addresses.end, (end, mapping.clone()));
@@ -100,9 +101,11 @@ mod tests {
     fn it_answers_as_an_array_of_addresses_does() {
         for seed in 0..100 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut space, mut plain) = (Space::default(), [None; 40]);
+            let mut space = Space::default();
+            let mut plain = [None; 40];
             for number in 0..30 {
-                let (start, end) = (random.usize(..40), random.usize(..=40));
+                let start = random.usize(..40);
+                let end = random.usize(..=40);
                 let module = random.bool().then_some(ModuleId(number));
                 match module {
                     Some(module) => space.map(start as u64..end as u64, Mapping::by_address(module)),

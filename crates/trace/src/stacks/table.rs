@@ -194,11 +194,12 @@ impl StackTable {
 
     /// For each frame, whether any of the stacks has it.
     pub fn frames_in(&self, stacks: impl Iterator<Item = StackId>) -> Vec<bool> {
-        let (mut is_visited, mut is_held) =
-            (vec![false; self.stack_count()], vec![false; self.frames().len()]);
+        let mut is_visited = vec![false; self.stack_count()];
+        let mut is_held = vec![false; self.frames().len()];
         for mut stack in stacks {
             while let Some((frame, caller)) = self.split(stack).filter(|_| !is_visited[stack.at()]) {
-                (is_visited[stack.at()], is_held[frame.at()]) = (true, true);
+                is_visited[stack.at()] = true;
+                is_held[frame.at()] = true;
                 stack = caller;
             }
         }

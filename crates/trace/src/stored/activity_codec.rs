@@ -17,11 +17,10 @@ const DISK: u32 = 4;
 
 /// `events` are in the order of their ends, each of which is stored as a step from the last.
 pub fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
-    let (mut out, mut last) = (Message::default(), Time::MIN);
-    let (tid, pid) = (
-        |tid: Option<Tid>| tid.map(|tid| u64::from(tid.0)),
-        |pid: Option<Pid>| pid.map(|pid| u64::from(pid.0)),
-    );
+    let mut out = Message::default();
+    let mut last = Time::MIN;
+    let tid = |tid: Option<Tid>| tid.map(|tid| u64::from(tid.0));
+    let pid = |pid: Option<Pid>| pid.map(|pid| u64::from(pid.0));
     for event in events {
         let span = event.span();
         let head = Message::default().number(1, span.to - last).number(2, span.nanos());
@@ -95,7 +94,8 @@ pub struct StoredActivity {
 impl StoredActivity {
     /// `None` if it is damaged, or past a limit.
     pub fn unpack(packed: &[u8]) -> Option<StoredActivity> {
-        let (mut bytes, limit) = (Vec::new(), limits::unpacked_bytes(packed.len() as u64));
+        let mut bytes = Vec::new();
+        let limit = limits::unpacked_bytes(packed.len() as u64);
         zstd::Decoder::with_buffer(packed)
             .ok()?
             .take(limit)
@@ -121,11 +121,13 @@ impl Iterator for StoredActivity {
 
 fn decode(field: Field, until: Time) -> Option<ActivityEvent> {
     let all: [Option<Field>; 14] = wire::small(field.bytes)?;
-    let (number, string) = (|at: usize| Some(all[at]?.value), |at: usize| Some(text(all[at]?.bytes)));
+    let number = |at: usize| Some(all[at]?.value);
+    let string = |at: usize| Some(text(all[at]?.bytes));
     let small = |at: usize| number(at).map(|number| number as u32);
-    let (time, kind) =
-        (Time::from_nanos(until.nanos().checked_sub(number(2)?)?), number(4).unwrap_or(0) as usize);
-    let (tid, pid) = (small(5).map(Tid), small(6).map(Pid));
+    let time = Time::from_nanos(until.nanos().checked_sub(number(2)?)?);
+    let kind = number(4).unwrap_or(0) as usize;
+    let tid = small(5).map(Tid);
+    let pid = small(6).map(Pid);
     Some(match field.number {
         SLICE => ActivityEvent::Slice(Slice {
             time,

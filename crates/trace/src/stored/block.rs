@@ -113,7 +113,8 @@ pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
         let end = mark.end.map_or("-".to_owned(), |end| end.nanos().to_string());
         let text = utf8_percent_encode(&mark.text, ESCAPED);
         let thread = mark.thread.map(|tid| format!(" tid={tid}")).unwrap_or_default();
-        let (id, at) = (mark.id.unwrap_or(0), mark.time.nanos());
+        let id = mark.id.unwrap_or(0);
+        let at = mark.time.nanos();
         let _ = write!(body, "\n# id={id} at={at} end={end}{thread} <{text}>");
     }
     marks
@@ -302,7 +303,8 @@ impl Stored {
     /// Reads the blocks at the end of a file. Its cost follows their size, not the file's.
     pub fn from_trailer(source: &Source) -> io::Result<Stored> {
         let (tail_start, tail) = settled_tail(source)?;
-        let (mut stored, places) = (Stored::default(), locate(&tail));
+        let mut stored = Stored::default();
+        let places = locate(&tail);
         if places.is_some() {
             stored.read_blocks(&tail);
         }
@@ -376,7 +378,8 @@ mod tests {
     use super::*;
 
     fn mark(text: &str) -> Mark {
-        let (time, end) = (Time::from_nanos(1500), Some(Time::from_nanos(2500)));
+        let time = Time::from_nanos(1500);
+        let end = Some(Time::from_nanos(2500));
         Mark { time, id: Some(7), end, text: text.to_owned(), thread: None }
     }
 
@@ -390,7 +393,8 @@ mod tests {
 
     #[test]
     fn a_torn_block_leaves_the_one_before_it() {
-        let (old, new) = (encode_marks(&[mark("old")]), encode_marks(&[mark("new")]));
+        let old = encode_marks(&[mark("old")]);
+        let new = encode_marks(&[mark("new")]);
         for written in 0..new.len() - 1 {
             let bytes = [&old, &new[..written]].concat();
             let mut stored = Stored::default();
@@ -409,7 +413,8 @@ mod tests {
             Source::new(file.reopen().unwrap()).unwrap()
         };
         for (before, after) in states.iter().flat_map(|a| states.iter().map(move |b| (a, b))) {
-            let (stale, fresh) = (store(before), store(after));
+            let stale = store(before);
+            let fresh = store(after);
             let stored = Stored::from_trailer(&stale).unwrap();
             assert_eq!((&stored.marks, stored.content(&stale).len()), (after, 8));
             assert_eq!(stored.identity, Stored::from_trailer(&fresh).unwrap().identity);

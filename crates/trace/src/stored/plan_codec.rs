@@ -170,7 +170,8 @@ impl Field for State {
             2 => {
                 let settled = bool::take(input)?;
                 let cause = if bool::take(input)? {
-                    let (time, tag) = (Time::take(input)?, u64::take(input)?);
+                    let time = Time::take(input)?;
+                    let tag = u64::take(input)?;
                     Cause::Woken(Wake { time, waker: Waker::from_parts(tag as u8, u32::take(input)?) })
                 } else {
                     Cause::Preempted
@@ -260,7 +261,8 @@ impl Field for Sections {
     fn take(input: &mut &[u8]) -> Option<Sections> {
         let mut sections = Sections::default();
         while !input.is_empty() {
-            let (kind, length) = (u64::take(input)?, u64::take(input)?);
+            let kind = u64::take(input)?;
+            let length = u64::take(input)?;
             let content = &mut input.split_off(..usize::try_from(length).ok()?)?;
             match kind {
                 COVERAGE => sections.coverage = Some(Field::take(content)?),

@@ -27,7 +27,8 @@ fn varints(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {
 }
 
 pub fn encode(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
-    let (table, mut out) = (&stacks.table, Message::default());
+    let table = &stacks.table;
+    let mut out = Message::default();
     table.modules().iter().for_each(|module| out.push(MODULE, &encode_module(module).0));
     table.frames().iter().for_each(|frame| out.push(FRAME, &encode_frame(frame).0));
     let calls = (1..table.stack_count() as u32)
@@ -90,16 +91,20 @@ fn encode_frame(frame: &Frame) -> Message {
 
 /// `None` if it is damaged, or past a limit.
 pub fn decode(packed: &[u8]) -> Option<Stacks> {
-    let (mut plain, limit) = (Vec::new(), limits::unpacked_bytes(packed.len() as u64));
+    let mut plain = Vec::new();
+    let limit = limits::unpacked_bytes(packed.len() as u64);
     zstd::Decoder::with_buffer(packed)
         .ok()?
         .take(limit)
         .read_to_end(&mut plain)
         .ok()
         .filter(|&read| (read as u64) < limit)?;
-    let (mut stacks, mut walk) = (Stacks::default(), fields(&plain));
+    let mut stacks = Stacks::default();
+    let mut walk = fields(&plain);
     // Entries that were told apart only by what this release does not read become one.
-    let (mut modules, mut frames, mut calls) = (Vec::new(), Vec::<FrameId>::new(), vec![(StackId::EMPTY, 0)]);
+    let mut modules = Vec::new();
+    let mut frames = Vec::<FrameId>::new();
+    let mut calls = vec![(StackId::EMPTY, 0)];
     for field in &mut walk {
         match field.number {
             MODULE if modules.len() < limits::FRAMES => {
@@ -149,7 +154,8 @@ pub fn decode(packed: &[u8]) -> Option<Stacks> {
 
 fn decode_module(bytes: &[u8]) -> Option<Module> {
     let all: [Option<Field>; 17] = wire::small(bytes)?;
-    let (number, string) = (|at: usize| Some(all[at]?.value), |at: usize| Some(text(all[at]?.bytes)));
+    let number = |at: usize| Some(all[at]?.value);
+    let string = |at: usize| Some(text(all[at]?.bytes));
     let pdb =
         || Some(PdbId { path: string(6)?, guid: all[7]?.bytes.try_into().ok()?, age: number(8)? as u32 });
     let anchor = || Some(Anchor { symbol: string(11)?, address: number(12)?, end: number(13)? });

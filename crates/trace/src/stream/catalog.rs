@@ -70,7 +70,8 @@ impl Trace {
     ) -> Fallible<Catalog> {
         let reader = &self.opened(monitor)?.reader;
         let count = |chunks: &&[Chunk], scratch: &mut Scratch| -> Fallible<(Counts, Vec<(Chunk, Span)>)> {
-            let (mut counts, mut spans) = (Counts::default(), Vec::new());
+            let mut counts = Counts::default();
+            let mut spans = Vec::new();
             for chunk in *chunks {
                 let mut span: Option<Span> = None;
                 reader.list(chunk, scratch, &mut |event| {
@@ -85,7 +86,8 @@ impl Trace {
             Ok((counts, spans))
         };
         let jobs: Vec<&[Chunk]> = chunks.chunks(CHUNKS_PER_JOB).collect();
-        let (mut all, mut catalog) = (Counts::default(), Catalog::default());
+        let mut all = Counts::default();
+        let mut catalog = Catalog::default();
         monitor.begin("counting events", jobs.len() as u64);
         parallel::in_order(&jobs, count, |results| -> Fallible<()> {
             for (done, result) in (0..).zip(results) {

@@ -195,8 +195,10 @@ impl<'a> Stream<'a> {
             self.consumers.into_iter().partition(|consumer| consumer.schedule == ConsumerSchedule::Default);
         let schedule: Vec<Vec<Registered>> =
             [first, second].into_iter().filter(|consumers| !consumers.is_empty()).collect();
-        let (passes, monitor) = (schedule.len() as u32, &self.monitor);
-        let (mut problems, mut begun) = (Problems::default(), 0);
+        let passes = schedule.len() as u32;
+        let monitor = &self.monitor;
+        let mut problems = Problems::default();
+        let mut begun = 0;
         for mut consumers in schedule.into_iter().take_while(|_| !monitor.is_stopped()) {
             begun += 1;
             // The outcome counts losses, whatever the consumers want.

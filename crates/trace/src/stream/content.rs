@@ -41,7 +41,8 @@ pub struct Outline {
 impl Outline {
     /// It takes the index's `stored`.
     fn of(unwrapped: &mut Unwrapped) -> Outline {
-        let (index, reader) = (&mut unwrapped.opened.index, &unwrapped.opened.reader);
+        let index = &mut unwrapped.opened.index;
+        let reader = &unwrapped.opened.reader;
         Outline {
             format_id: unwrapped.format.id.to_owned(),
             is_wrapped: !unwrapped.layers.is_empty(),
@@ -206,7 +207,8 @@ impl Content {
     pub fn take_what_to_remember(&self) -> Option<(Outline, Vec<u8>)> {
         let Look::First(digest) = &self.look else { return None };
         self.outline.stored.cut.is_none().then(|| {
-            let (has_stacks, has_switch_stacks) = (self.has_stacks(), self.has_switch_stacks());
+            let has_stacks = self.has_stacks();
+            let has_switch_stacks = self.has_switch_stacks();
             (
                 Outline { has_stacks, has_switch_stacks, ..self.outline.clone() },
                 std::mem::take(&mut *digest.lock()),

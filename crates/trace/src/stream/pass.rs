@@ -125,8 +125,8 @@ fn notices(trace: &Trace, index: &Index) -> Vec<Record> {
     let Some(plan) = trace.cut() else {
         return index.notices.iter().cloned().chain(stored).collect();
     };
-    let (losses, swaps) =
-        (plan.losses.iter().copied().map(Event::Loss), plan.swaps.iter().copied().map(Event::TidSwap));
+    let losses = plan.losses.iter().copied().map(Event::Loss);
+    let swaps = plan.swaps.iter().copied().map(Event::TidSwap);
     let recorded = plan.recorded_marks.iter().map(|mark| Event::Mark(Box::new(mark.clone())));
     let planned = losses
         .chain(swaps)
@@ -232,7 +232,8 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
 fn count_loss(loss: &Loss, problems: &mut Problems) {
     problems.add(ProblemKind::LostEvents, loss.count.unwrap_or(1).max(1), || {
         let place = loss.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-        let (seconds, nanos) = (loss.span.to.nanos() / 1_000_000_000, loss.span.to.nanos() % 1_000_000_000);
+let seconds = loss.span.to.nanos() / 1_000_000_000;
+let nanos = loss.span.to.nanos() % 1_000_000_000;
         let when = if loss.span.to == Time::MAX { "at the end".to_owned() } else { format!("before @{seconds}.{nanos:09}") };
         format!("events were lost, first{place} {when}; what they overlap is unknown, so record with larger buffers")
     });
@@ -278,7 +279,9 @@ impl Trace {
                 Body::Linux(LinuxRecord { event: KernelEvent::Wake { kind: WakeKind::Waking, .. }, .. })
             )
         };
-        let (mut scratch, mut probed, mut found) = (Scratch::default(), 0, false);
+        let mut scratch = Scratch::default();
+        let mut probed = 0;
+        let mut found = false;
         for (chunk, _) in merge::in_start_order(&index.chunks, Kinds::WAKE_UPS) {
             let mut decoded = Decoded::default();
             reader.decode(chunk, Kinds::WAKE_UPS, &mut scratch, &mut decoded)?;

@@ -201,12 +201,14 @@ impl Trace {
                       scratch: &mut Scratch|
          -> Fallible<Vec<(u64, usize, RawEvent)>> {
             // Decoding fields is slow, so it first finds how far the nearest of this chunk go.
-            let (mut distances, of) = (Vec::new(), |time: Time| distance(Span::new(time, time)));
+            let mut distances = Vec::new();
+            let of = |time: Time| distance(Span::new(time, time));
             reader.list(chunk, scratch, &mut |event| {
                 distances.extend(query.admits(event).then(|| of(event.time)))
             })?;
             let Some(last) = distances.len().min(count).checked_sub(1) else { return Ok(Vec::new()) };
-            let (furthest, mut found) = (*distances.select_nth_unstable(last).1, Vec::new());
+            let furthest = *distances.select_nth_unstable(last).1;
+            let mut found = Vec::new();
             reader.list(chunk, scratch, &mut |event| {
                 found.extend(
                     (of(event.time) <= furthest && query.admits(event))

@@ -21,7 +21,8 @@ pub fn cells(shares: &[CpuShares], inputs: &Inputs) -> LaneCells {
     };
     let cells: Vec<Cell> = shares.iter().map(to_cell).collect();
     let label = |Run { first, length, value: thread }: Run<ThreadIndex>| {
-        let (full, short) = (explain::thread(timeline, thread), explain::short_name(timeline, thread));
+        let full = explain::thread(timeline, thread);
+        let short = explain::short_name(timeline, thread);
         let text = if full.width() < length { full } else { shortened_within(&short, length) };
         let column = first + usize::from(text.width() < length);
         (length >= 6 || short.width() <= length).then_some(Label { column, text, is_filled: true })

@@ -14,8 +14,8 @@ pub struct Overlap {
 impl Overlap {
     /// `None` unless some of their columns are the very same, and some are not.
     pub fn of(earlier: Viewport, later: Viewport) -> Option<Overlap> {
-        let (Viewport { scale, columns, .. }, nanos) =
-            (later, later.start.nanos().abs_diff(earlier.start.nanos()));
+        let Viewport { scale, columns, .. } = later;
+        let nanos = later.start.nanos().abs_diff(earlier.start.nanos());
         let is_alike = (earlier.scale, earlier.columns) == (scale, columns) && nanos.is_multiple_of(scale);
         let moved =
             usize::try_from(nanos / scale).ok().filter(|moved| is_alike && (1..columns).contains(moved))?;
@@ -48,7 +48,8 @@ mod tests {
         let cells = |view: Viewport, columns: Range<usize>| {
             columns.map(|column| view.cell(column)).collect::<Vec<_>>()
         };
-        let (earlier, mut overlapping) = (view(100, 10), Vec::new());
+        let earlier = view(100, 10);
+        let mut overlapping = Vec::new();
         for start in 0..200 {
             let later = view(start, 10);
             if let Some(overlap) = Overlap::of(earlier, later) {

@@ -33,8 +33,9 @@ pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &In
         lane.labels.extend(command_line(thread, &lane.cells, inputs));
     }
     let sum = |part: fn(&Shares) -> u64| shares.iter().map(part).sum::<u64>();
-    let (running, ready, whole) =
-        (sum(|shares| shares.running), sum(|shares| shares.ready), view.span().nanos());
+    let running = sum(|shares| shares.running);
+    let ready = sum(|shares| shares.ready);
+    let whole = view.span().nanos();
     lane.figure = if ready > running && ready >= whole / 10 {
         Some((format!("▒ {}%", u128::from(ready) * 100 / u128::from(whole.max(1))), theme::READY))
     } else {
@@ -79,7 +80,8 @@ enum Filling {
 
 /// Those that are wide enough to be written on.
 fn label_stretches(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells, inputs: &Inputs) {
-    let (stretches, view) = (inputs.timeline.lane(thread), inputs.view);
+    let stretches = inputs.timeline.lane(thread);
+    let view = inputs.view;
     let is_ever_blocked = stretches.lifetime_totals().waiting_for(WaitReason::UNINTERRUPTIBLE) > 0;
     let code = inputs.document.code().filter(|code| code.has(Weighing::OffCpu));
     let filling = |shares: &Shares| {
@@ -153,7 +155,8 @@ fn code_label(
     let function = code.own_function(stack).filter(|&function| tells(&code.functions[function]));
     let kind =
         kind.map(|kind| kind.name().to_owned()).or(adds_to_its_line(reason).then(|| reason.to_string()));
-    let (name, room) = (function.map(|function| function_name(code, Some(function))), length - 4);
+    let name = function.map(|function| function_name(code, Some(function)));
+    let room = length - 4;
     let text = match (kind, name) {
         (Some(kind), Some(name)) if kind.width() + 3 + name.width().min(LEAST_LABELLED_WAIT) <= room => {
             format!("{kind} ← {}", shortened_within(&name, room - kind.width() - 3))
@@ -172,8 +175,8 @@ fn command_line(thread: ThreadIndex, cells: &[Cell], inputs: &Inputs) -> Option<
     let process = inputs.timeline.process_of(thread).filter(|_| is_only_thread)?;
     let text = printable(process.origin.command_line.as_ref()?);
     let is_blank = |cell: &&Cell| **cell == BLANK;
-    let (before, after) =
-        (cells.iter().take_while(is_blank).count(), cells.iter().rev().take_while(is_blank).count());
+    let before = cells.iter().take_while(is_blank).count();
+    let after = cells.iter().rev().take_while(is_blank).count();
     let goes_after = after > text.width() || after >= before;
     let room = if goes_after { after } else { before }.checked_sub(1).filter(|&room| room >= LEAST_ROOM)?;
     let text = shortened(&text, room);

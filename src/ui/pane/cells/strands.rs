@@ -83,8 +83,8 @@ fn columns<L: runlane_model::activity::Fixed>(spans: &Spans<L>, edges: &[Time]) 
     let mut covered = edges.iter().zip(&started).map(|(&edge, &started)| spans.covered_until(edge, started));
     let mut before = covered.next().unwrap_or(0);
     let column = |(at, until): (usize, u64)| {
-        let (cell, covered) =
-            (Span::new(edges[at], edges[at + 1]), until - std::mem::replace(&mut before, until));
+        let cell = Span::new(edges[at], edges[at + 1]);
+        let covered = until - std::mem::replace(&mut before, until);
         let last = started[at + 1].checked_sub(1).filter(|_| covered > 0 || started[at + 1] > started[at]);
         let is_chief = |&place: &usize| 2 * spans.get(place).0.clipped_to(cell).nanos() >= cell.nanos();
         let chief = if 2 * covered >= cell.nanos() {
@@ -116,8 +116,8 @@ fn boxes<L: runlane_model::activity::Fixed>(
     for Run { first, length, value: place } in
         runs(&columns.iter().map(|column| column.chief).collect::<Vec<_>>())
     {
-        let (Look { text, colours }, own) =
-            (look(spans.label(place), length >= 3), &mut lane.cells[first..first + length]);
+        let Look { text, colours } = look(spans.label(place), length >= 3);
+        let own = &mut lane.cells[first..first + length];
         // Without many colours, a filled box would look like running.
         let is_filled = colours.is_some() && inputs.theme.colours == Colours::Many;
         let colour = colours.map_or(theme::DIM, |colours| colours[place % 2]);
@@ -157,7 +157,8 @@ fn curve(all: &Activity, counter: &Counter, edges: &[Time], inputs: &Inputs) -> 
     let Some(whole) = bounds.iter().flatten().copied().reduce(Bounds::joined) else {
         return LaneCells::default();
     };
-    let (low, range) = (whole.least.as_f64(), whole.greatest.as_f64() - whole.least.as_f64());
+    let low = whole.least.as_f64();
+    let range = whole.greatest.as_f64() - whole.least.as_f64();
     let level = |value: f64| if range > 0.0 { ((value - low) / range * 3.0).round() as usize } else { 1 };
     let to_cell = |(own, &edge): (&Option<Bounds>, &Time)| {
         let Some(own) = own else { return if edge <= end { UNKNOWN } else { BLANK } };
@@ -215,10 +216,8 @@ pub fn mark_stolen(thread: ThreadIndex, lane: &mut LaneCells, edges: &[Time], in
     else {
         return;
     };
-    let (until, least) = (
-        |edge: usize| (edge, interrupts.stolen_until(inputs.timeline, thread, edges[edge])),
-        inputs.view.scale.div_ceil(STOLEN_DIVISOR),
-    );
+    let until = |edge: usize| (edge, interrupts.stolen_until(inputs.timeline, thread, edges[edge]));
+    let least = inputs.view.scale.div_ceil(STOLEN_DIVISOR);
     const STOLEN: Cell = cell('▓', theme::INTERRUPT);
     // Few cells are, so it halves only the ranges that lose enough.
     let mut ranges = vec![(until(0), until(edges.len() - 1))];

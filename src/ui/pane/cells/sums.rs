@@ -97,7 +97,8 @@ impl Sums {
     }
 
     pub fn group(&self, key: GroupKey, edges: &[Time], inputs: &Inputs) -> LaneCells {
-        let (timeline, groups) = (inputs.timeline, inputs.lanes.groups_in(key));
+        let timeline = inputs.timeline;
+        let groups = inputs.lanes.groups_in(key);
         let threads = groups.iter().map(|group| group.threads.len() as u64).sum::<u64>();
         let capacity =
             if timeline.cpu_count() > 0 { threads.min(timeline.cpu_count().into()) } else { threads };
@@ -144,7 +145,8 @@ fn bars(running: &[u64], capacity: u64, inputs: &Inputs) -> LaneCells {
 
 /// Of those groups that are small enough.
 fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &Inputs) -> Vec<(GroupKey, Vec<u64>)> {
-    let (timeline, span) = (inputs.timeline, Span::new(edges[0], edges[edges.len() - 1]));
+    let timeline = inputs.timeline;
+    let span = Span::new(edges[0], edges[edges.len() - 1]);
     let limit = if timeline.is_complete { MAX_THREADS_SUMMED } else { MAX_THREADS_SUMMED_WHILE_LOADING };
     let with_lanes = |&key: &GroupKey| {
         let threads = inputs.lanes.groups_in(key).iter().flat_map(|group| &group.threads);
@@ -174,7 +176,8 @@ fn add_exits(
     is_counted: impl Fn(ThreadIndex) -> bool,
 ) {
     const MANY: usize = 10;
-    let (view, mut counts) = (inputs.view, vec![0; inputs.view.columns]);
+    let view = inputs.view;
+    let mut counts = vec![0; inputs.view.columns];
     for group in groups {
         let mut exits = &group.exits[group.exits.partition_point(|&(time, _)| time < view.start)..];
         while let Some(column) = exits.first().and_then(|&(time, _)| view.column_of(time)) {

@@ -90,8 +90,10 @@ impl<'a> Listing<'a> {
     }
 
     fn add_rows(&mut self, head: Strand, place: Place, depth: usize) {
-        let (lanes, rows) = (self.lanes, self.rows_of(head));
-        let (deeper, is_open) = (rows.iter().filter(|&&row| row != head), lanes.is_open(lanes.lane_of(head)));
+        let lanes = self.lanes;
+        let rows = self.rows_of(head);
+        let deeper = rows.iter().filter(|&&row| row != head);
+        let is_open = lanes.is_open(lanes.lane_of(head));
         if !rows.is_empty() {
             self.entries.push(Entry {
                 lane: lanes.lane_of(head),
@@ -109,7 +111,8 @@ impl<'a> Listing<'a> {
     }
 
     fn add_shelf(&mut self, process: Option<u32>, depth: usize) {
-        let (lanes, shelf) = (self.lanes, Lane::Shelf(process));
+        let lanes = self.lanes;
+        let shelf = Lane::Shelf(process);
         let strands = lanes.shelves.as_ref().map_or(&[][..], |shelves| shelves.of_process(process));
         let count = strands
             .iter()
@@ -125,7 +128,8 @@ impl<'a> Listing<'a> {
     }
 
     fn add_groups(&mut self) {
-        let (lanes, current) = (self.lanes, self.lanes.lane());
+        let lanes = self.lanes;
+        let current = self.lanes.lane();
         // The current lane never vanishes from under the user.
         let is_quiet = |thread: ThreadIndex| {
             lanes.matching > MAX_THREADS_NEVER_QUIET
@@ -179,7 +183,8 @@ impl<'a> Listing<'a> {
             BRIEF_THREADS
         };
         let is_brief = self.lanes.fold_of(group) == Fold::Brief && threads.len() > brief + 1;
-        let (depth, mut hidden) = (group.depth + usize::from(has_heading), 0);
+        let depth = group.depth + usize::from(has_heading);
+        let mut hidden = 0;
         for (at, &thread) in threads.iter().enumerate() {
             if is_brief && at >= brief && self.lanes.thread() != Some(thread) {
                 hidden += 1;

@@ -280,7 +280,8 @@ impl Lanes {
 
     /// The current lane stays current if it is still there, and on the same line if it can.
     pub fn lay_out(&mut self) {
-        let (current, line) = (self.lane(), self.current.saturating_sub(self.scroll));
+        let current = self.lane();
+        let line = self.current.saturating_sub(self.scroll);
         self.entries = listing::entries(self);
         self.revision += 1;
         if let Some(at) = current.and_then(|lane| self.position(lane)) {

@@ -80,7 +80,8 @@ impl DifferencePanel {
         // Below the program's function there is often only the way into the kernel.
         let is_alike = |&node: &u32| rates[node as usize] == rates[most as usize];
         let outermost = flame.ancestry(most).take_while(is_alike).last();
-        (self.graph.zoom, self.graph.top) = (0, 0);
+        self.graph.zoom = 0;
+        self.graph.top = 0;
         self.graph.choose(flame, outermost.unwrap_or(0));
     }
 
@@ -91,7 +92,8 @@ impl DifferencePanel {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        let (rates, is_chosen) = (difference.rates[node as usize], node == self.graph.chosen);
+        let rates = difference.rates[node as usize];
+        let is_chosen = node == self.graph.chosen;
         let width = columns.len() - usize::from(columns.len() > 3 && columns.end < self.graph.columns);
         let (sign, colour) = trend(rates, difference.flame.node(0).weight.total).unwrap_or((' ', theme::DIM));
         let room = width.saturating_sub(2 + usize::from(is_chosen));
@@ -195,8 +197,8 @@ impl Panel for DifferencePanel {
         for shown in self.graph.shown(&difference.flame) {
             self.draw_box(difference, shown, rows, buffer);
         }
-        let (chosen, mut last) =
-            (self.graph.chosen, Strip::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer));
+        let chosen = self.graph.chosen;
+        let mut last = Strip::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer);
         let own_name = shortened_within(&name(difference, chosen), self.graph.columns / 2);
         let end = last.line(
             0,

@@ -25,7 +25,8 @@ pub struct Shown {
 
 impl Graph {
     fn columns_of(&self, flame: &Flame, node: u32) -> Range<usize> {
-        let (zoom, own) = (flame.node(self.zoom), flame.node(node));
+        let zoom = flame.node(self.zoom);
+        let own = flame.node(node);
         let column = |weight: u64| {
             let halves = u128::from(weight.saturating_sub(zoom.start)) * 2 * self.columns as u128
                 / u128::from(zoom.weight.total.max(1));
@@ -193,7 +194,8 @@ impl Graph {
             function.map(|function| code.functions[function].name.clone())
         };
         let find = |node: u32| {
-            let (mut path, mut found): (Vec<u32>, u32) = (old.1.ancestry(node).collect(), 0);
+            let mut path: Vec<u32> = old.1.ancestry(node).collect();
+            let mut found: u32 = 0;
             while let Some(wanted) = path.pop().map(|node| name(old.0, old.1.node(node).function))
                 && let Some(&child) = flame
                     .children(found)
@@ -204,7 +206,8 @@ impl Graph {
             }
             found
         };
-        (self.zoom, self.chosen) = (find(self.zoom), find(self.chosen));
+        self.zoom = find(self.zoom);
+        self.chosen = find(self.chosen);
         self.choose(flame, self.chosen);
     }
 }

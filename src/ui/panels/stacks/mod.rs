@@ -117,13 +117,19 @@ impl StacksPanel {
                 }
                 found => self.only = found,
             },
-            INVERT => (self.view, self.is_inverted) = (View::Flame, !self.is_inverted),
+            INVERT => {
+                self.view = View::Flame;
+                self.is_inverted = !self.is_inverted;
+            }
             VIEW if self.view == View::Flame => self.view = View::Functions,
             VIEW if self.view == View::Functions => self.view = View::Modules,
             VIEW => self.view = View::Flame,
             _ => return Reply::Taken,
         }
-        (self.row, self.scroll, self.has_chosen, self.seeks_match) = (0, 0, false, true);
+        self.row = 0;
+        self.scroll = 0;
+        self.has_chosen = false;
+        self.seeks_match = true;
         Reply::Taken
     }
 
@@ -137,7 +143,10 @@ impl StacksPanel {
             .skip(1)
             .take(Weighing::ALL.len() - 1);
         match later.clone().find(|&of| code.has(of)) {
-            Some(of) => (self.of, self.row) = (Some(of), 0),
+            Some(of) => {
+                self.of = Some(of);
+                self.row = 0;
+            }
             None => {
                 return Reply::Say(missing(
                     later.min_by_key(|&of| of as u8).unwrap_or(now),
@@ -317,7 +326,8 @@ impl Panel for StacksPanel {
 
     fn find(&mut self, text: &str) {
         text.clone_into(&mut self.search);
-        (self.seeks_match, self.row) = (true, 0);
+        self.seeks_match = true;
+        self.row = 0;
     }
 
     fn choice(&self, _: Context) -> Option<Choice> {

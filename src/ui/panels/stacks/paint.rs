@@ -57,7 +57,8 @@ pub fn boxes(
 ) {
     let code = profile.code();
     for Shown { node: number, row, columns } in graph.shown(flame) {
-        let (node, is_chosen) = (flame.node(number), number == graph.chosen);
+        let node = flame.node(number);
+        let is_chosen = number == graph.chosen;
         let is_match =
             matches.zip(node.function).is_some_and(|(matches, function)| matches.functions[function.at()]);
         // A cell at the end parts it from its neighbour, if it can spare one.
@@ -90,7 +91,9 @@ pub fn boxes(
 }
 
 pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &Graph) -> Line<'static> {
-    let (code, scale, node) = (profile.code(), profile.scale(), flame.node(graph.chosen));
+    let code = profile.code();
+    let scale = profile.scale();
+    let node = flame.node(graph.chosen);
     let step =
         node.frame.and_then(|frame| steps_in(code, frame).find(|step| Some(step.function) == node.function));
     let mut figures = format!("  {} ({})", scale.amount(node.weight.total), scale.share(node.weight.total));

@@ -159,7 +159,8 @@ impl Profile {
     }
 
     pub fn search(&self, text: &str) -> Matches {
-        let (known, text) = (&self.code().functions, text.to_lowercase());
+        let known = &self.code().functions;
+        let text = text.to_lowercase();
         let has_it = |name: &str| name.to_lowercase().contains(&text);
         let modules: Vec<bool> = known.modules.iter().map(|name| has_it(module_label(Some(name)))).collect();
         let functions = known.list.iter().map(|function| {
@@ -183,7 +184,8 @@ impl Profile {
                 .unzip(),
             Content::Flame(flame) => {
                 // What lies within a match is counted with that.
-                let (mut is_within, mut outermost) = (vec![false; flame.nodes.len()], Vec::new());
+                let mut is_within = vec![false; flame.nodes.len()];
+                let mut outermost = Vec::new();
                 for (at, node) in flame.nodes.iter().enumerate() {
                     outermost.extend(
                         (is_found(node.function) && !is_within[node.parent as usize])
@@ -195,7 +197,8 @@ impl Profile {
                 (Vec::from_iter(heaviest), outermost.into_iter().map(|(_, weight)| weight).collect())
             }
         };
-        (found.rows, found.weight) = (rows, weights.into_iter().capped_sum());
+        found.rows = rows;
+        found.weight = weights.into_iter().capped_sum();
         found
     }
 }

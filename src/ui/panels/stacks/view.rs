@@ -64,7 +64,8 @@ pub fn draw(panel: &StacksPanel, context: Context, area: Rect, buffer: &mut Buff
         );
         return;
     };
-    let (heading, graph) = (heading(panel, profile, context), &panel.graph);
+    let heading = heading(panel, profile, context);
+    let graph = &panel.graph;
     if profile.scale().whole == 0 {
         Strip::of(area, 1, buffer).write(
             0,

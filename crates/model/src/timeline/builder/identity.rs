@@ -98,7 +98,8 @@ impl Builder<'_> {
         }
         // A rundown can list a thread just before its start event.
         let is_only_listed = |thread: &ThreadIndex| {
-            let (known, live) = (timeline.thread(*thread), &self.live[thread.at()]);
+            let known = timeline.thread(*thread);
+            let live = &self.live[thread.at()];
             let same_process = timeline.process_of(*thread).map(|process| process.pid) == start.pid;
             same_process
                 && !live.has_switched
@@ -187,7 +188,8 @@ impl Builder<'_> {
     /// Each lane goes on under the other's tid. A leader that has exited is still listed under its own.
     pub(super) fn swap(&mut self, timeline: &mut Timeline, swap: &TidSwap) {
         timeline.swaps.push(*swap);
-        let (leader, caller) = (self.holder_of(swap.leader), self.holder_of(swap.caller));
+        let leader = self.holder_of(swap.leader);
+        let caller = self.holder_of(swap.caller);
         self.by_tid.exchange(swap.leader.0, swap.caller.0);
         for (thread, tid) in [(leader, swap.caller), (caller, swap.leader)] {
             if let Some(thread) = thread {

@@ -184,13 +184,19 @@ impl Builder<'_> {
         live.may_be_woken = self.gaps.hides(span.from);
         match switch.outgoing_state {
             ThreadState::Waiting(reason) => live.phase = Phase::Waiting(reason),
-            ThreadState::Runnable => (live.phase, live.wake) = (Phase::Preempted { cpu: switch.cpu }, None),
+            ThreadState::Runnable => {
+                live.phase = Phase::Preempted { cpu: switch.cpu };
+                live.wake = None;
+            }
             ThreadState::Dead => {
                 live.phase = Phase::Dead;
                 live.wake = None;
                 self.note_exit(timeline, thread);
             }
-            _ => (live.phase, live.wake) = (Phase::Unknown, None),
+            _ => {
+                live.phase = Phase::Unknown;
+                live.wake = None;
+            }
         }
     }
 
@@ -208,7 +214,9 @@ impl Builder<'_> {
     #[inline(always)]
     fn end_time_off(&mut self, timeline: &mut Timeline, thread: ThreadIndex, next_cpu: Option<u32>) {
         let live = &mut self.live[thread.at()];
-        let (since, phase, may_be_woken) = (live.since, live.phase, live.may_be_woken);
+        let since = live.since;
+        let phase = live.phase;
+        let may_be_woken = live.may_be_woken;
         let Some(pending) = live.wake.take() else {
             let span = Span::new(since, self.now);
             let is_hidden = self.gaps.hides(since);
@@ -229,7 +237,8 @@ impl Builder<'_> {
             };
         };
         let woken = pending.wake.time.max(since);
-        let (wait, delay) = (Span::new(since, woken), Span::new(woken, self.now));
+        let wait = Span::new(since, woken);
+        let delay = Span::new(woken, self.now);
         match phase {
             Phase::Waiting(reason) if !pending.wait_is_hidden => {
                 self.push(timeline, thread, State::Waiting(reason), wait)

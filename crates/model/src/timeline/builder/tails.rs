@@ -43,7 +43,8 @@ impl Builder<'_> {
     /// Writes what is known of a thread that is off the CPUs at the end, and returns where that stops.
     fn end_last_gap(&mut self, timeline: &mut Timeline, thread: ThreadIndex) -> Time {
         let live = &self.live[thread.at()];
-        let (since, wake) = (live.since, live.wake);
+        let since = live.since;
+        let wake = live.wake;
         let woken = wake.map_or(self.now, |pending| pending.wake.time.max(since));
         let (state, until) = match (live.phase, wake) {
             (Phase::Waiting(reason), Some(pending)) if !pending.wait_is_hidden => {

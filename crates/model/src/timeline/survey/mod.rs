@@ -301,7 +301,8 @@ impl<'a> Survey<'a> {
         if let Some(target) = target {
             self.cpu(target);
         }
-        let (has_waking, loss_until) = (self.has_waking, self.loss_until);
+        let has_waking = self.has_waking;
+        let loss_until = self.loss_until;
         let thread = self.threads.entry(wake_up.tid).or_default();
         // A new thread's first wake-up is recorded even where no other is.
         self.has_wake_ups |= thread.switches() > 0 || !thread.is_born_here;

@@ -33,7 +33,8 @@ fn build(timeline: &Timeline, monitor: &Monitor) -> Box<dyn Track> {
     let mut queues = RunQueues { arena: Arena::default(), by_cpu };
     let mut from = timeline.span.from;
     for &to in timeline.checkpoints.iter().step_by(CHECKPOINTS_PER_WINDOW).chain([&timeline.span.to]) {
-        let (window, mut changes) = (Span::new(from, to), vec![Vec::new(); queues.by_cpu.len()]);
+        let window = Span::new(from, to);
+        let mut changes = vec![Vec::new(); queues.by_cpu.len()];
         for thread in timeline.thread_indices().take_while(|_| !monitor.is_stopped()) {
             add_changes(timeline, thread, window, &mut changes);
         }

@@ -117,7 +117,8 @@ impl Read for Decoder {
 /// Writes the JSON with `content` as its text. Lines that have not changed keep their own spelling.
 pub fn pack(outer: &Source, text_at: u64, content: &Source, out: &mut dyn Write) -> io::Result<()> {
     outer.copy(0..text_at, out)?;
-    let (mut old_lines, mut new_lines) = (Lines::new(outer, text_at), content.reader(0));
+    let mut old_lines = Lines::new(outer, text_at);
+    let mut new_lines = content.reader(0);
     let mut text = Vec::new();
     while new_lines.read_until(b'\n', &mut text)? > 0 {
         match old_lines.next()? {

@@ -186,7 +186,8 @@ fn pack_utf16(content: &Source, big_endian: bool, out: &mut Output) -> io::Resul
         text.encode_utf16().try_for_each(|unit| out.write_all(&encode(unit)))
     };
     put("\u{FEFF}")?;
-    let (mut input, mut line) = (content.reader(0), String::new());
+    let mut input = content.reader(0);
+    let mut line = String::new();
     while io::BufRead::read_line(&mut input, &mut line)? > 0 {
         put(&line)?;
         line.clear();

@@ -70,19 +70,18 @@ impl Decoder<'_> {
         ticks: u64,
         payloads: &mut Payloads,
     ) -> Option<(Option<u32>, Step)> {
-        let (payload, pointer) = (event.payload, event.pointer_size);
+        let payload = event.payload;
+        let pointer = event.pointer_size;
         let file = |key_at: usize| self.descriptions.file(event.pointer_at(key_at)?, self.time(ticks));
         let issuer = |at: usize| u32_at(payload, at).filter(|_| event.version >= 3);
         Some(match hook {
             hook::ISR | hook::MESSAGE_ISR | hook::DPC | hook::TIMER_DPC | hook::THREADED_DPC => {
-                let (kind, routine) = (
-                    if matches!(hook, hook::ISR | hook::MESSAGE_ISR) {
-                        InterruptKind::Isr
-                    } else {
-                        InterruptKind::Dpc
-                    },
-                    event.pointer_at(8)?,
-                );
+                let kind = if matches!(hook, hook::ISR | hook::MESSAGE_ISR) {
+                    InterruptKind::Isr
+                } else {
+                    InterruptKind::Dpc
+                };
+                let routine = event.pointer_at(8)?;
                 let source = match self.descriptions.driver(routine) {
                     Some(driver) => payloads.add(driver.as_bytes()),
                     None => payloads.add(format!("{routine:#x}").as_bytes()),
@@ -116,8 +115,8 @@ impl Decoder<'_> {
                 )
             }
             hook::DISK_FLUSH => {
-                let (start, operation) =
-                    (self.time(ticks.wrapping_sub(u64_at(payload, 8)?)), DiskOperation::Flush);
+                let start = self.time(ticks.wrapping_sub(u64_at(payload, 8)?));
+                let operation = DiskOperation::Flush;
                 (
                     issuer(16 + pointer),
                     Step::Disk {
@@ -141,8 +140,8 @@ impl Decoder<'_> {
                     SliceKind::HardFault,
                     payloads.add(b"hard fault"),
                 );
-                let (track, arguments) =
-                    (payloads.add(b"hard faults"), payloads.add(as_arguments(arguments).as_bytes()));
+                let track = payloads.add(b"hard faults");
+                let arguments = payloads.add(as_arguments(arguments).as_bytes());
                 (
                     Some(u32_at(payload, 16 + 2 * pointer)?),
                     Step::Slice(SliceStep { place: Place::BesideThread, track, arguments, ..step }),

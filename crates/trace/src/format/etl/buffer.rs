@@ -113,7 +113,9 @@ pub fn find_all(
     monitor: &Monitor,
     problems: &mut Problems,
 ) -> Fallible<Vec<Buffer>> {
-    let (mut buffers, mut offset, mut scratch) = (Vec::new(), 0, Vec::new());
+    let mut buffers = Vec::new();
+    let mut offset = 0;
+    let mut scratch = Vec::new();
     while offset < source.len() {
         monitor.reach(0)?;
         let header = source.read(offset..offset + BUFFER_HEADER_BYTES as u64, &mut scratch)?;
@@ -223,7 +225,8 @@ impl Packer {
         if self.events.is_empty() {
             return;
         }
-        let (start, used) = (self.packed.len(), (BUFFER_HEADER_BYTES + self.events.len()) as u32);
+        let start = self.packed.len();
+        let used = (BUFFER_HEADER_BYTES + self.events.len()) as u32;
         self.packed.extend(self.header);
         if u16_at(&self.header, FLAGS_AT).is_some_and(|flags| flags & FLAG_COMPRESSED != 0) {
             xpress::compress(&self.events, &mut self.packed);

@@ -42,7 +42,8 @@ enum Life {
 
 fn life_event(event: &RawEvent) -> Option<(Subject, Life)> {
     let Class::Kernel(hook) = event.class else { return None };
-    let (payload, pointer) = (event.payload, event.pointer_size);
+    let payload = event.payload;
+    let pointer = event.pointer_size;
     let subject = match hook {
         hook::PROCESS_START..=hook::PROCESS_DC_END => (0x03, u32_at(payload, pointer)?, 0),
         hook::THREAD_START..=hook::THREAD_DC_END | hook::THREAD_SET_NAME => {
@@ -132,7 +133,8 @@ fn for_each_event(
 }
 
 pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let (clock, span) = (&etl.header.clock, cut.plan.reach());
+    let clock = &etl.header.clock;
+    let span = cut.plan.reach();
     let first = if span.from > Time::MIN { clock.ticks(span.from.shifted(-1)).wrapping_add(1) } else { 0 };
     let range = first..=clock.ticks(span.to).max(first);
     let mut cutter = Cutter { range: range.clone(), context: Context::default(), entries: Vec::new() };
@@ -159,7 +161,8 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let template = etl.buffers.iter().find(|buffer| buffer.is_ordinary()).unwrap_or(&etl.buffers[0]);
     let new_packer = |cpu: u32| Packer::for_cpu(template, cpu, size, &etl.header);
     let mut packers = BTreeMap::from([(0, new_packer(0))]);
-    let (mut kept, mut stamps) = (Vec::new(), Stamps::from_start(etl));
+    let mut kept = Vec::new();
+    let mut stamps = Stamps::from_start(etl);
     for_each_event(etl, &buffers, cut, "writing the cut", |buffer, event| {
         if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept).is_none() {
             return Ok(());
@@ -190,7 +193,8 @@ fn is_part_of_header(buffer: &Buffer, event: &RawEvent) -> bool {
 }
 
 fn header_buffer(etl: &Etl, size: usize, end: Time) -> Fallible<Vec<u8>> {
-    let (first, mut scratch) = (&etl.buffers[0], Scratch::default());
+    let first = &etl.buffers[0];
+    let mut scratch = Scratch::default();
     let mut packer =
         Packer::like(first, if etl.header.is_compressed() { first.bytes.end as usize } else { size });
     let (data, _) = first.events(&etl.source, &mut scratch)?;
@@ -211,7 +215,8 @@ fn header_buffer(etl: &Etl, size: usize, end: Time) -> Fallible<Vec<u8>> {
 impl Cutter {
     fn survey(&mut self, cpu: u32, event: &RawEvent) {
         let Some(ticks) = event.ticks() else { return };
-        let (from, to) = (*self.range.start(), *self.range.end());
+        let from = *self.range.start();
+        let to = *self.range.end();
         let owner_is_in_range = self.owner_is_in_range(event);
         let context = &mut self.context;
         let mut note_switch =
@@ -255,7 +260,8 @@ impl Cutter {
 
     /// Puts the event in `kept` as the cut should hold it, or returns `None` to leave it out.
     fn adapt(&mut self, cpu: u32, event: &RawEvent, kept: &mut Vec<u8>) -> Option<()> {
-        let (ticks, ticks_at) = (event.ticks()?, event.ticks_at?);
+        let ticks = event.ticks()?;
+        let ticks_at = event.ticks_at?;
         let widened = self.context.nearest_switches.get(&cpu).copied().unwrap_or_default().widen(&self.range);
         let inside = self.range.contains(&ticks);
         kept.clear();

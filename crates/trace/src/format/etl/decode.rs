@@ -106,7 +106,8 @@ impl Decoder<'_> {
             hook::READY_THREAD => {
                 let [_, _, _, _, _, _, flags] = array(event.payload, 0)?;
                 let context = if flags & 1 != 0 { WakeContext::Dpc } else { WakeContext::Thread };
-                let (tid, running) = (tid_at(event.payload, 0)?, event.running().map(Tid));
+                let tid = tid_at(event.payload, 0)?;
+                let running = event.running().map(Tid);
                 self.push(Event::WakeUp(WakeUp {
                     names_running: true,
                     time,
@@ -162,7 +163,8 @@ impl Decoder<'_> {
             self.pair(None);
         }
         for entry in &entries {
-            let (time, outgoing_state) = (self.etl.header.clock.time(entry.ticks), self.compact_state(entry));
+            let time = self.etl.header.clock.time(entry.ticks);
+            let outgoing_state = self.compact_state(entry);
             if self.wanted.any_of(Kinds::COMPACT_SWITCHES) {
                 self.push(Event::CompactSwitch(CompactContextSwitch {
                     time,
@@ -217,7 +219,8 @@ impl Decoder<'_> {
     }
 
     fn thread(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
-        let (pid, tid) = (Some(Pid(u32_at(event.payload, 0)?)), Tid(u32_at(event.payload, 4)?));
+        let pid = Some(Pid(u32_at(event.payload, 0)?));
+        let tid = Tid(u32_at(event.payload, 4)?);
         if tid == Tid::IDLE {
             return Some(());
         }
@@ -242,7 +245,8 @@ impl Decoder<'_> {
     }
 
     fn process(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
-        let (payload, pointer) = (event.payload, event.pointer_size);
+        let payload = event.payload;
+        let pointer = event.pointer_size;
         let pid = Pid(u32_at(payload, pointer)?);
         let name_at = process_name_at(event);
         let name = payload.get(name_at..).map(|name| text(until_nul(name))).filter(|name| !name.is_empty());
@@ -282,7 +286,8 @@ pub fn process_name_at(event: &RawEvent) -> usize {
 /// Of an image's load, unload or rundown.
 pub fn image_parts(event: &RawEvent) -> Option<(Range<u64>, Pid, String)> {
     let pointer = event.pointer_size;
-    let (base, size) = (event.pointer_at(0)?, event.pointer_at(pointer)?);
+    let base = event.pointer_at(0)?;
+    let size = event.pointer_at(pointer)?;
     let path_at = if event.version >= 2 { 3 * pointer + 32 } else { 2 * pointer + 4 };
     let path = utf16_name(event.payload.get(path_at..)?).unwrap_or_default();
     Some((base..base.saturating_add(size), Pid(u32_at(event.payload, 2 * pointer)?), path))

@@ -59,10 +59,8 @@ impl Descriptions {
             Class::Kernel(
                 hook @ (hook::FILE_NAME | hook::FILE_CREATE | hook::FILE_DELETE | hook::FILE_RUNDOWN),
             ) => {
-                let (path, is_beginning) = (
-                    utf16_name(event.payload.get(event.pointer_size..)?)?,
-                    matches!(hook, hook::FILE_NAME | hook::FILE_CREATE),
-                );
+                let path = utf16_name(event.payload.get(event.pointer_size..)?)?;
+                let is_beginning = matches!(hook, hook::FILE_NAME | hook::FILE_CREATE);
                 self.files.entry(event.pointer_at(0)?).or_default().push(Naming { time, is_beginning, path });
             }
             Class::Kernel(

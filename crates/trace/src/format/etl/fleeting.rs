@@ -54,7 +54,8 @@ pub struct Times {
 pub fn needed_buffers<'a>(etl: &'a Etl, range: &RangeInclusive<u64>) -> Vec<&'a Buffer> {
     let mut neighbours: FxHashMap<u32, Neighbours> = FxHashMap::default();
     for buffer in &etl.buffers {
-        let (own, switches) = (neighbours.entry(buffer.cpu()).or_default(), buffer.times.switches);
+        let own = neighbours.entry(buffer.cpu()).or_default();
+        let switches = buffer.times.switches;
         // Those between them are either further from the range, or in a buffer that touches it.
         if switches.earliest <= switches.latest {
             own.note(switches.earliest, range);
@@ -62,7 +63,8 @@ pub fn needed_buffers<'a>(etl: &'a Etl, range: &RangeInclusive<u64>) -> Vec<&'a 
         }
     }
     let is_needed = |buffer: &&Buffer| {
-        let (times, widened) = (buffer.times, neighbours[&buffer.cpu()].widen(range));
+        let times = buffer.times;
+        let widened = neighbours[&buffer.cpu()].widen(range);
         times.has_lasting || times.all.latest >= *widened.start() && times.all.earliest <= *widened.end()
     };
     etl.time_order().into_iter().map(|number| &etl.buffers[number]).filter(is_needed).collect()

@@ -91,7 +91,9 @@ impl Findings {
             };
             buffers.iter().map(scan_one).collect()
         };
-        let (mut scans, mut exits, mut sifted_bytes) = (Vec::new(), Exits::default(), 0);
+        let mut scans = Vec::new();
+        let mut exits = Exits::default();
+        let mut sifted_bytes = 0;
         let mut writers = Writers::default();
         parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
             for found in results {
@@ -125,7 +127,8 @@ fn keep_or_drop_sifted(part: &mut ScannedPart, kept_bytes: &mut usize) {
 }
 
 fn stored_in(scans: &[Scan]) -> Stored {
-    let (mut stored, mut cut_block) = (Stored::default(), Vec::new());
+    let mut stored = Stored::default();
+    let mut cut_block = Vec::new();
     for scan in scans {
         stored.identity = stored.identity.wrapping_add(scan.identity);
         stored.marks.extend(scan.marks.iter().cloned());
@@ -158,7 +161,8 @@ fn add_parts(etl: &mut Etl, mut scans: Vec<Scan>, index: &mut Index) {
     let mut awaiting_next: FxHashMap<u32, usize> = FxHashMap::default();
     let mut damaged_cpus = FxHashSet::default();
     for number in order {
-        let (buffer, scan) = (&etl.buffers[number], &mut scans[number]);
+        let buffer = &etl.buffers[number];
+        let scan = &mut scans[number];
         let cpu = buffer.cpu();
         for part in std::mem::take(&mut scan.parts) {
             if damaged_cpus.remove(&cpu) {

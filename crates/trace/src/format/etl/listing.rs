@@ -53,8 +53,8 @@ impl Lister<'_> {
     }
 
     fn event(&mut self, event: &RawEvent, ticks: u64) {
-        let (descriptions, as_bytes) =
-            (self.descriptions, || fields_of([("payload", bytes_value(event.payload))]));
+        let descriptions = self.descriptions;
+        let as_bytes = || fields_of([("payload", bytes_value(event.payload))]);
         match event.class {
             Class::Kernel(hook) if let Some((schema, shown)) = kernel_events::known(hook, event.version) => {
                 let fields = || {
@@ -74,10 +74,8 @@ impl Lister<'_> {
                 &as_bytes,
             ),
             Class::Provider(_) if let Some(own) = ProviderEvent::of(event) => {
-                let (schema, shown) = (
-                    descriptions.providers.schema(&own),
-                    if activity::is_of_a_slice(&own) { Shown::Slices } else { Shown::OnlyListed },
-                );
+                let schema = descriptions.providers.schema(&own);
+                let shown = if activity::is_of_a_slice(&own) { Shown::Slices } else { Shown::OnlyListed };
                 self.add(ticks, event.running(), &schema.name, shown, &|| schema.fields_of(&own));
             }
             Class::Provider(IMAGE_ID) => self.add(ticks, None, "ImageIdentity", Shown::Stacks, &as_bytes),

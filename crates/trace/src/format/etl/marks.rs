@@ -35,7 +35,9 @@ pub fn event_for(mark: &Mark, ticks: u64) -> Vec<u8> {
     };
     let end = mark.end.map(|end| format!(" end={}", end.nanos())).unwrap_or_default();
     let thread = mark.thread.map(|tid| format!(" tid={tid}")).unwrap_or_default();
-    let (version, id, at) = (mark.stored_version(), mark.id.unwrap_or(0), mark.time.nanos());
+    let version = mark.stored_version();
+    let id = mark.id.unwrap_or(0);
+    let at = mark.time.nanos();
     let payload = format!("{text}{SUFFIX}{version} id={id} at={at}{end}{thread}{flag}]\0");
     full_event(PERF_INFO, hook::MARK as u8, ticks, payload.as_bytes())
 }
@@ -58,8 +60,10 @@ fn parse_text(payload: &[u8]) -> Option<OwnMark> {
         true => percent_decode(comment.as_bytes()).decode_utf8_lossy().into_owned(),
         false => comment.to_owned(),
     };
-    let (time, end) = (Time::from_nanos(number("at=")?), number("end=").map(Time::from_nanos));
-    let (id, thread) = (number("id=")?.try_into().ok()?, number("tid=").map(|tid| Tid(tid as u32)));
+    let time = Time::from_nanos(number("at=")?);
+    let end = number("end=").map(Time::from_nanos);
+    let id = number("id=")?.try_into().ok()?;
+    let thread = number("tid=").map(|tid| Tid(tid as u32));
     Some(OwnMark::Readable(Mark { time, id: Some(id), end, text: comment, thread }))
 }
 
@@ -110,7 +114,8 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
     ];
     let mut recipe_place = pieces.len();
     let mut added_buffers = 0_i64;
-    let (mut scratch, mut stamps) = (Scratch::default(), Stamps::after_all(etl));
+    let mut scratch = Scratch::default();
+    let mut stamps = Stamps::after_all(etl);
     for number in order {
         let buffer = &etl.buffers[number];
         let events = additions.remove(&Some(number));

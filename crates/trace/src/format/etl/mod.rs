@@ -113,7 +113,8 @@ impl Reader for Etl {
         if chunk.detail & WHOLE_BUFFER == 0 {
             return decode::decode(self, chunk, wanted, scratch, out);
         }
-        let (buffer, descriptions) = (self.buffer_of(chunk), self.descriptions(&Monitor::default())?);
+        let buffer = self.buffer_of(chunk);
+        let descriptions = self.descriptions(&Monitor::default())?;
         activity::Decoder { etl: self, descriptions, cpu: buffer.cpu() }
             .buffer(buffer.events(&self.source, scratch)?.0, out);
         Ok(())
@@ -148,7 +149,8 @@ impl Reader for Etl {
     }
 
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
-        let (buffer, descriptions) = (self.buffer_of(chunk), self.descriptions(&Monitor::default())?);
+        let buffer = self.buffer_of(chunk);
+        let descriptions = self.descriptions(&Monitor::default())?;
         listing::Lister { etl: self, descriptions, cpu: buffer.cpu(), visit }
             .buffer(buffer.events(&self.source, scratch)?.0);
         Ok(())

@@ -244,6 +244,8 @@ impl<'a> Iterator for Events<'a> {
 /// An event under a 64-bit full header, as WPR writes its marks.
 pub fn full_event(guid: Guid, opcode: u8, ticks: u64, payload: &[u8]) -> Vec<u8> {
     let size = ((FULL_HEADER_BYTES + payload.len()) as u16).to_le_bytes();
-    let (kind_and_class, ids, processor_time) = ([0x14, 0xC0, opcode, 0, 0, 0], [0; 8], [0; 8]);
+    let kind_and_class = [0x14, 0xC0, opcode, 0, 0, 0];
+    let ids = [0; 8];
+    let processor_time = [0; 8];
     [&size[..], &kind_and_class, &ids, &ticks.to_le_bytes(), &guid, &processor_time, payload].concat()
 }

@@ -184,7 +184,8 @@ impl Scanner<'_> {
     #[inline(never)]
     fn provider_event(&mut self, event: &RawEvent, provider: Guid) {
         const MANIFEST: u8 = 254;
-        let (scan, opcode) = (&mut self.scan, ProviderEvent::opcode_of(event));
+        let scan = &mut self.scan;
+        let opcode = ProviderEvent::opcode_of(event);
         scan.code.has_definitions |= matches!(provider, IMAGE_ID | DOTNET | DOTNET_RUNDOWN);
         scan.holds.descriptions |= provider == EVENT_DESCRIPTIONS || opcode == Some(MANIFEST);
         scan.holds.activity |= provider == activity::PROCESSOR_POWER || matches!(opcode, Some(START | STOP));
@@ -211,7 +212,8 @@ impl Scanner<'_> {
         let scan = &mut self.scan;
         scan.last = scan.last.max(self.clock.time(ticks));
         scan.code.has_definitions |= (hook::THREAD_START..=hook::THREAD_DC_END).contains(&hook);
-        let (mut weight, mut first_outgoing) = (1, None);
+        let mut weight = 1;
+        let mut first_outgoing = None;
         match (hook, u32_at(event.payload, 4)) {
             (hook::SWITCH, _) => {
                 self.last_scheduled[0] = ticks;

@@ -109,7 +109,8 @@ impl Exits {
         monitor: &Monitor,
     ) -> Fallible<Vec<u8>> {
         let mut last: FxHashMap<(Tid, u64), LastEntry> = FxHashMap::default();
-        let (mut scratch, mut entries) = (Scratch::default(), Vec::new());
+        let mut scratch = Scratch::default();
+        let mut entries = Vec::new();
         for buffer in buffers {
             monitor.reach(buffer.bytes.end)?;
             let events = Events::new(buffer.events(source, &mut scratch)?.0);

@@ -14,7 +14,9 @@ pub fn decompress(input: &[u8], length: usize, out: &mut Vec<u8>) -> bool {
 }
 
 fn inflate(input: &mut Cursor, length: usize, out: &mut Vec<u8>) -> Option<()> {
-    let (mut flags, mut flags_left, mut spare_nibble) = (0_u64, 0, None);
+    let mut flags = 0_u64;
+    let mut flags_left = 0;
+    let mut spare_nibble = None;
     while out.len() < length {
         if flags_left == 0 {
             flags = u64::from(input.u32()?) << 32;
@@ -150,7 +152,8 @@ mod tests {
 
     #[test]
     fn matches_the_specifications_example() {
-        let (mut plain, mut packed) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut packed = Vec::new();
         assert!(decompress(ABC_100_TIMES, 300, &mut plain));
         assert_eq!(plain, b"abc".repeat(100));
         compress(&plain, &mut packed);
@@ -167,7 +170,8 @@ mod tests {
                 let longest = 1 << random.u32(..10);
                 plain.extend(vec![random.u8(..4); random.usize(..=longest)]);
             }
-            let (mut packed, mut again) = (Vec::new(), Vec::new());
+            let mut packed = Vec::new();
+            let mut again = Vec::new();
             compress(&plain, &mut packed);
             assert!(decompress(&packed, plain.len(), &mut again));
             assert_eq!(again, plain);

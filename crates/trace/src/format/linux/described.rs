@@ -59,10 +59,8 @@ impl Member {
         };
         let name = before.rsplit([' ', ':', '*']).next().filter(|name| !name.starts_with("common_"))?;
         let field = tracepoint::field_on(line)?;
-        let (is_list, is_text) = (
-            length.is_some() || declaration.contains("_loc ") || field.size == 0,
-            declaration.contains("char"),
-        );
+        let is_list = length.is_some() || declaration.contains("_loc ") || field.size == 0;
+        let is_text = declaration.contains("char");
         let item_bytes = length.and_then(|length| field.size.checked_div(length.parse().ok()?));
         let form = match (is_list, item_bytes) {
             _ if declaration.contains('*') && !is_list => Form::Address,
@@ -77,7 +75,8 @@ impl Member {
     }
 
     fn number(&self, bytes: &[u8], at: usize, size: usize, endian: Endian) -> Option<Value> {
-        let (number, spare) = (endian.sized_at(bytes, at, size)?, 64 - 8 * size as u32);
+        let number = endian.sized_at(bytes, at, size)?;
+        let spare = 64 - 8 * size as u32;
         Some(if self.is_signed { ((number << spare) as i64 >> spare).into() } else { number.into() })
     }
 

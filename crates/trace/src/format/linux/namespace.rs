@@ -26,7 +26,8 @@ impl Namespace {
         if stamped <= 0 || host <= 0 {
             return;
         }
-        let (hosts, now) = (self.hosts.entry(stamped).or_default(), Span::new(time, time));
+        let hosts = self.hosts.entry(stamped).or_default();
+        let now = Span::new(time, time);
         match hosts.iter_mut().rfind(|(known, _)| *known == host) {
             Some((_, seen)) => *seen = seen.joined(now),
             None => hosts.push((host, now)),

@@ -31,7 +31,8 @@ pub fn name_then<'a, T>(
 /// `tid [prio]`, after a name in the style of libtraceevent's plugin.
 #[inline(always)]
 pub fn plugin_task(text: &mut Scanner) -> Option<(i32, i16)> {
-    let (tid, priority) = (text.signed()?, text.literal(b" [")?.signed()?);
+    let tid = text.signed()?;
+    let priority = text.literal(b" [")?.signed()?;
     text.literal(b"]").map(|_| (tid, priority as i16))
 }
 

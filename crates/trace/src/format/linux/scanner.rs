@@ -40,7 +40,8 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub fn unsigned(&mut self) -> Option<u64> {
-        let (mut value, mut count) = (0_u64, 0);
+        let mut value = 0_u64;
+        let mut count = 0;
         while let Some(digit) = self.0.get(count).and_then(digit) {
             value = value.wrapping_mul(10).wrapping_add(digit);
             count += 1;
@@ -77,7 +78,9 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub fn last_unsigned(&mut self) -> Option<u64> {
-        let (mut value, mut place, mut rest) = (0_u64, 1_u64, self.0);
+        let mut value = 0_u64;
+        let mut place = 1_u64;
+        let mut rest = self.0;
         while let [before @ .., last] = rest
             && let Some(digit) = digit(last)
         {

@@ -340,7 +340,8 @@ impl<'a> RawEvent<'a> {
 
     #[inline(always)]
     fn switch(self, layout: &SwitchLayout) -> Option<Switch> {
-        let ((prev, prev_comm), (next, next_comm)) = (self.named(&layout.prev)?, self.named(&layout.next)?);
+        let (prev, prev_comm) = self.named(&layout.prev)?;
+        let (next, next_comm) = self.named(&layout.next)?;
         Some(Switch {
             prev,
             prev_comm,

@@ -252,7 +252,8 @@ impl Translator {
 
     #[inline(always)]
     fn wake(&mut self, wake_up: WakeUp, kind: WakeKind, comm: Comm, out: &mut impl Emit) {
-        let (time, id) = (wake_up.time, wake_up.tid.0 as i32);
+        let time = wake_up.time;
+        let id = wake_up.tid.0 as i32;
         if kind == WakeKind::New {
             let parent = wake_up.running.map_or(-1, |tid| tid.0 as i32);
             self.fork(time, parent, Task::with_tid(id), comm, None, out);

@@ -216,8 +216,8 @@ impl Attr {
         let mut rest = sample.body().get(self.sample.size..)?;
         if self.sample_type & READ != 0 {
             const GROUP: u64 = 8;
-            let (times, extras) =
-                ((self.read_format & 0b11).count_ones(), (self.read_format & 0b1_0100).count_ones());
+            let times = (self.read_format & 0b11).count_ones();
+            let extras = (self.read_format & 0b1_0100).count_ones();
             let (count_words, values) =
                 if self.read_format & GROUP != 0 { (1, u64_at(rest, 0)?) } else { (0, 1) };
             let words =
@@ -354,7 +354,8 @@ impl Attrs {
     /// `None` for a record of perf's own, or one too short for its layout.
     #[inline(always)]
     pub fn stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
-        let (first, body) = (self.list.first()?, record.body());
+        let first = self.list.first()?;
+        let body = record.body();
         if record.kind != SAMPLE {
             return self.trailer_stamp(*record);
         }
@@ -366,7 +367,8 @@ impl Attrs {
     /// In other records that place is counted from the end.
     #[inline(always)]
     fn trailer_stamp<'a>(&'a self, record: RawRecord<'a>) -> Option<Stamp<'a>> {
-        let (first, body) = (self.list.first().filter(|_| record.kind < ATTR)?, record.body());
+        let first = self.list.first().filter(|_| record.kind < ATTR)?;
+        let body = record.body();
         let from_end = first.trailer.size.checked_sub(first.trailer.id as usize);
         let id = from_end.and_then(|from_end| u64_at(body, body.len().checked_sub(from_end)?));
         let attr = id.map_or(first, |id| &self.list[self.place_of(id)]);

@@ -135,7 +135,8 @@ pub fn event_names(header: &Header, source: &Source) -> Fallible<Vec<String>> {
     let (count, attr_bytes) = cursor.u32().zip(cursor.u32()).unwrap_or_default();
     let name = |_| {
         cursor.take(attr_bytes as usize)?;
-        let (ids, name) = (cursor.u32()?, cursor.sized32()?);
+        let ids = cursor.u32()?;
+        let name = cursor.sized32()?;
         cursor.take((ids as usize).checked_mul(8)?)?;
         Some(text(until_nul(name)))
     };

@@ -124,7 +124,8 @@ fn is_kept(perf: &Perf, raw: &RawRecord, span: Span, unneeded: &FxHashSet<Pid>) 
 }
 
 fn write_records(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let (span, mut last_kind) = (cut.plan.reach(), 0);
+    let span = cut.plan.reach();
+    let mut last_kind = 0;
     let unneeded = unneeded_processes(perf, cut)?;
     cut.monitor.begin("writing the cut", perf.record_bytes.end);
     perf.walk_needed(span, |bytes, raw| {
@@ -169,7 +170,8 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let mut bits: Vec<u64> = perf.header.features.keys().copied().filter(|&bit| !is_dropped(bit)).collect();
     // The last one in the file is stretched over our blocks.
     bits.sort_by_key(|&bit| trailer::can_stretch(bit));
-    let (mut mask, mut places) = ([0; 4], BTreeMap::new());
+    let mut mask = [0; 4];
+    let mut places = BTreeMap::new();
     out.write_all(&vec![0; 16 * bits.len()])?;
     for &bit in &bits {
         let mut content = match bit {

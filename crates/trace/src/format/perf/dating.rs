@@ -41,7 +41,8 @@ impl<'a> Dating<'a> {
     fn first_time(&self) -> Option<Time> {
         let perf = self.perf;
         let mut first = None;
-        let (window, problems) = (&mut Window::default(), &mut Problems::default());
+        let window = &mut Window::default();
+        let problems = &mut Problems::default();
         let _ = record::walk(&perf.records, perf.record_bytes.clone(), window, problems, |_, raw| {
             first = perf.header.attrs.stamp(raw).map(|stamp| stamp.time()).filter(|&time| time > Time::MIN);
             if first.is_some() { Err(ErrorKind::Stopped) } else { Ok(()) }

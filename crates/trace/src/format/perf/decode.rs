@@ -86,7 +86,8 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
 
 #[inline(never)]
 fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Option<()> {
-    let (time, running) = (stamp.time(), perf.on_host(stamp.task(), stamp.time()));
+    let time = stamp.time();
+    let running = perf.on_host(stamp.task(), stamp.time());
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
     let task_at = |tgid: usize, tid: usize| Some(perf.on_host(Task { tgid: id(tgid)?, tid: id(tid)? }, time));
     let mut push =
@@ -112,7 +113,8 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
         }
         (record::SWITCH, SwitchSource::PerTask) => push(running, enters(running.tid)),
         (record::COMM, _) => {
-            let (task, name) = (task_at(0, 1)?, until_nul(raw.body().get(8..)?));
+            let task = task_at(0, 1)?;
+            let name = until_nul(raw.body().get(8..)?);
             if time == Time::MIN {
                 push(Task::UNKNOWN, KernelEvent::Listed { task, comm: Comm::new(name) });
                 // perf calls its child this until the exec, which a recording of some CPUs can miss.
@@ -135,7 +137,8 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
             }
         }
         (record::FORK, _) => {
-            let (child, parent) = (task_at(0, 2)?, task_at(1, 3)?);
+            let child = task_at(0, 2)?;
+            let parent = task_at(1, 3)?;
             match time {
                 Time::MIN => {
                     push(Task::UNKNOWN, KernelEvent::Listed { task: child, comm: Comm::default() });

@@ -39,7 +39,9 @@ fn unpack(
     problems: &mut Problems,
 ) -> Fallible<()> {
     let mut decoder = Decoder::new()?;
-    let (mut pending, mut output, mut failed_at) = (Vec::new(), vec![0; 256 << 10], None);
+    let mut pending = Vec::new();
+    let mut output = vec![0; 256 << 10];
+    let mut failed_at = None;
     monitor.begin("unpacking", bytes.end);
     record::walk(source, bytes.clone(), &mut Window::default(), problems, |place, raw| {
         monitor.reach(place.start)?;

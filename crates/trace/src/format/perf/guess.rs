@@ -46,8 +46,8 @@ pub fn layouts(source: &Source, bytes: &Range<u64>, attrs: &Attrs) -> Fallible<T
     record::walk(source, sampled, &mut Window::default(), &mut Problems::default(), |_, raw| {
         let attr = attrs.stamp(raw).filter(|_| raw.kind == record::SAMPLE).map(|stamp| stamp.attr);
         if let Some((id, payload)) = attr.and_then(|attr| attr.tracepoint.zip(attr.payload(raw))) {
-            let (votes, is_about_itself) =
-                (votes.entry(id).or_default(), u32_at(payload, 4) == u32_at(payload, 24));
+            let votes = votes.entry(id).or_default();
+            let is_about_itself = u32_at(payload, 4) == u32_at(payload, 24);
             let has_cpu = u32_at(payload, 32).is_some_and(|cpu| (cpu as usize) < limits::CPUS);
             votes.samples += 1;
             votes.switch += u64::from(

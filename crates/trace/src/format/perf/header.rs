@@ -81,7 +81,8 @@ impl FeatureTable {
             (0..8 * mask.len() as u64).filter(|bit| mask[*bit as usize / 8] >> (bit % 8) & 1 != 0).collect();
         let table = source.bytes(start, 16 * bits.len() as u64)?;
         let entry = |(number, &bit): (usize, &u64)| {
-            let (offset, size) = (u64_at(&table, 16 * number)?, u64_at(&table, 16 * number + 8)?);
+            let offset = u64_at(&table, 16 * number)?;
+            let size = u64_at(&table, 16 * number + 8)?;
             Some(FeatureEntry {
                 bit,
                 entry_at: start + 16 * number as u64,
@@ -156,7 +157,8 @@ impl Header {
                 .add(Attr::parse(attr, &ids).ok_or_else(|| ErrorKind::damaged("its list of events"))?);
         }
 
-        let (start, size) = (field(40)?.min(source.len()), field(48)?);
+        let start = field(40)?.min(source.len());
+        let size = field(48)?;
         header.data =
             start..if size == 0 { source.len() } else { start.saturating_add(size).min(source.len()) };
         if size == 0 {
@@ -194,9 +196,11 @@ impl Header {
 
     fn from_pipe(source: &Source) -> Fallible<Header> {
         let mut header = Header { data: PIPE_HEADER_BYTES..source.len(), ..Header::default() };
-        let (mut offset, mut window) = (PIPE_HEADER_BYTES, Window::default());
+        let mut offset = PIPE_HEADER_BYTES;
+        let mut window = Window::default();
         while let Some(raw) = RawRecord::parse(window.at(source, offset, u16::MAX.into())?) {
-            let (body, end) = (raw.body(), offset.saturating_add(raw.extent()));
+            let body = raw.body();
+            let end = offset.saturating_add(raw.extent());
             match raw.kind {
                 _ if end > source.len() => break,
                 record::SAMPLE

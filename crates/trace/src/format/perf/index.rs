@@ -235,7 +235,8 @@ impl Perf {
 
     fn read_namespace(&self, monitor: &Monitor) -> Fallible<Namespace> {
         let mut namespace = Namespace::default();
-        let (window, problems) = (&mut Window::default(), &mut Problems::default());
+        let window = &mut Window::default();
+        let problems = &mut Problems::default();
         record::walk(&self.records, self.record_bytes.clone(), window, problems, |bytes, raw| {
             if let Some(stamp) = self.header.attrs.stamp(raw)
                 && let Some(host) = scan::payload_tid(raw, stamp, &self.tracepoints)
@@ -275,7 +276,9 @@ fn scan_all(
     };
     monitor.begin("indexing", bytes.end);
     parallel::in_order(&segments, guess_and_scan, |results| {
-        let (mut all, mut next, mut records_end) = (Scan::default(), bytes.start, bytes.start);
+        let mut all = Scan::default();
+        let mut next = bytes.start;
+        let mut records_end = bytes.start;
         for (segment, guessed) in segments.iter().zip(results) {
             monitor.reach(segment.start)?;
             let (found, walked) = match guessed {

@@ -67,7 +67,9 @@ pub fn chunks(perf: &Perf, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>
         };
         return Ok(perf.stacks.chunks.iter().filter(is_needed).cloned().collect());
     }
-    let (mut chunker, mut expected, mut latest) = (Chunker::new(), 0, Time::MIN);
+    let mut chunker = Chunker::new();
+    let mut expected = 0;
+    let mut latest = Time::MIN;
     monitor.begin("finding events", perf.record_bytes.end);
     perf.walk_needed(span, |bytes, raw| {
         if std::mem::replace(&mut expected, bytes.end) != bytes.start {
@@ -143,8 +145,8 @@ fn fields(raw: &RawRecord, stamp: Stamp) -> Fields {
     let string =
         |name: &'static str, at: usize| (name, body.get(at..).map(|rest| text_value(until_nul(rest))));
     let flag = |name: &'static str, bit: u16| (name, Some(Value::from(raw.misc & bit != 0)));
-    let (is_out, is_preempted) =
-        (flag("out", record::MISC_OUT_OR_EXEC), flag("preempted", record::MISC_PREEMPTED));
+    let is_out = flag("out", record::MISC_OUT_OR_EXEC);
+    let is_preempted = flag("preempted", record::MISC_PREEMPTED);
     let all = match raw.kind {
         record::SAMPLE => {
             let code = stamp.attr.code(raw).unwrap_or_default();

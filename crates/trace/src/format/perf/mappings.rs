@@ -47,8 +47,10 @@ impl Mappings {
     pub fn map(&mut self, raw: &RawRecord, time: Time, dating: &Dating, out: &mut Collector) -> Option<()> {
         const HAS_BUILD_ID: u16 = 0x4000;
         let bytes = raw.bytes;
-        let (pid, start, length, offset) =
-            (u32_at(bytes, 8)?, u64_at(bytes, 16)?, u64_at(bytes, 24)?, u64_at(bytes, 32)?);
+        let pid = u32_at(bytes, 8)?;
+        let start = u64_at(bytes, 16)?;
+        let length = u64_at(bytes, 24)?;
+        let offset = u64_at(bytes, 32)?;
         let path = text(until_nul(bytes.get(if raw.kind == record::MMAP { 40 } else { 72 }..)?));
         let mut module = Module::new(path, ModuleKind::Elf);
         let mut generation = 0;
@@ -118,7 +120,8 @@ fn kernel_module(path: &str) -> Module {
 
 /// Takes the record that names a BPF program, or other code that the kernel made.
 pub fn kernel_symbol(raw: &RawRecord, out: &mut Collector) -> Option<()> {
-    let (start, length) = (u64_at(raw.bytes, 8)?, u32_at(raw.bytes, 16)?);
+    let start = u64_at(raw.bytes, 8)?;
+    let length = u32_at(raw.bytes, 16)?;
     let name = text(until_nul(raw.bytes.get(24..)?));
     let module = out.stacks.table.add_module(Module::new("[bpf]", ModuleKind::LinuxModule));
     let mapping = Mapping { name: Some(Symbol::alone(&name)), ..Mapping::by_address(module) };

@@ -70,7 +70,8 @@ impl<'a> RawRecord<'a> {
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Option<RawRecord<'a>> {
         let header = u64_at(bytes, 0)?;
-        let (kind, mut size) = (header as u32, (header >> 48) as usize);
+        let kind = header as u32;
+        let mut size = (header >> 48) as usize;
         if kind != SAMPLE {
             cold_path();
             // Room is left for types that are yet to come.
@@ -174,9 +175,12 @@ pub fn walk(
     problems: &mut Problems,
     mut visit: impl FnMut(Range<u64>, &RawRecord) -> Fallible<()>,
 ) -> Fallible<Walked> {
-    let (mut offset, mut records_end, end) = (range.start, range.start, range.end.min(source.len()));
+    let mut offset = range.start;
+    let mut records_end = range.start;
+    let end = range.end.min(source.len());
     while offset < end {
-        let (mut rest, first) = (window.at(source, offset, LONGEST)?, offset);
+        let mut rest = window.at(source, offset, LONGEST)?;
+        let first = offset;
         let is_all_that_is_left = rest.len() < LONGEST;
         while offset < end
             && let Some(record) = RawRecord::parse(rest)

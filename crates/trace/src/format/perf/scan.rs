@@ -153,7 +153,8 @@ pub fn scan(
         has_compared_ids: false,
         just_executed: None,
     };
-    let (mut problems, mut expected) = (Problems::default(), range.start);
+    let mut problems = Problems::default();
+    let mut expected = range.start;
     let walked = record::walk(source, range, window, &mut problems, |bytes, record| {
         if std::mem::replace(&mut expected, bytes.end) != bytes.start {
             scanner.chunks.end_chunk();
@@ -199,7 +200,8 @@ impl Scanner<'_> {
 
     #[inline(always)]
     fn kernel_record(&mut self, bytes: Range<u64>, record: &RawRecord, stamp: Stamp) {
-        let (cpu, time) = (stamp.cpu(), stamp.time());
+        let cpu = stamp.cpu();
+        let time = stamp.time();
         let kinds = match (record.kind, stamp.attr.tracepoint) {
             (record::SAMPLE, Some(id)) => {
                 if !self.has_compared_ids {
@@ -247,7 +249,9 @@ impl Scanner<'_> {
 
     #[inline(never)]
     fn side_band(&mut self, record: &RawRecord, stamp: Stamp) -> bool {
-        let (cpu, time, tid) = (stamp.cpu(), stamp.time(), stamp.task().tid);
+        let cpu = stamp.cpu();
+        let time = stamp.time();
+        let tid = stamp.task().tid;
         let follows_its_exec = self.just_executed.take() == Some(tid);
         match record.kind {
             record::EXIT if follows_its_exec => self.scan.exits_at_exec.push(time),
@@ -266,8 +270,8 @@ impl Scanner<'_> {
             }
             record::LOST => {
                 self.leave_cpu();
-                let (after, count) =
-                    (self.scan.last_by_cpu.get(&cpu).copied(), u64_at(record.body(), 8).unwrap_or(0));
+                let after = self.scan.last_by_cpu.get(&cpu).copied();
+                let count = u64_at(record.body(), 8).unwrap_or(0);
                 self.scan.losses.push(Lost { cpu, after, time, count });
             }
             record::LOST_SAMPLES => {
@@ -298,7 +302,8 @@ impl Scanner<'_> {
                 let count = u64_at(record.body(), 0).unwrap_or(0) as usize;
                 for entry in record.body().get(8..).unwrap_or_default().chunks_exact(32).take(count) {
                     let [id, _, cpu, tid] = [0, 8, 16, 24].map(|at| u64_at(entry, at).unwrap_or(0));
-                    let (cpu, tid) = (u32::try_from(cpu as i32).ok(), tid as i32);
+                    let cpu = u32::try_from(cpu as i32).ok();
+                    let tid = tid as i32;
                     self.scan.openings.insert(id, Opening { cpu, is_on_a_task: tid >= 0 });
                 }
             }

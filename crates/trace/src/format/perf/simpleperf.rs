@@ -36,8 +36,8 @@ pub fn name_frames(perf: &Perf, mappings: &Mappings, table: &mut StackTable) -> 
         }
     }
     table.name_frames(|module: &Module, frame: &Frame| {
-        let (file, offset) =
-            (files.get(module.path.trim_end_matches(ANDROID_JIT_NAME))?, frame.instruction()?);
+        let file = files.get(module.path.trim_end_matches(ANDROID_JIT_NAME))?;
+        let offset = frame.instruction()?;
         let address = match file.kind {
             // An interpreter's frames are at their calls, not after them.
             DEX => frame.offset?,

@@ -196,7 +196,9 @@ impl Decoder<'_> {
             self.are_left_out[event].store(purpose == Purpose::Unused, Relaxed);
             return Some(());
         }
-        let (mut code, mut task, time) = (stamp.attr.code(raw)?, stamp.task(), stamp.time());
+        let mut code = stamp.attr.code(raw)?;
+        let mut task = stamp.task();
+        let time = stamp.time();
         let host_tid = |task: Task| {
             if task.tid == 0 { Tid::IDLE } else { Tid(self.perf.on_host(task, time).tid as u32) }
         };
@@ -363,7 +365,8 @@ impl Joiner<'_, '_> {
     #[inline]
     fn locate(&mut self, task: Task, chain: &[u8], wants_user_part: bool) -> Option<u64> {
         self.frames.clear();
-        let (mut words, mut context) = (chain.as_chunks::<8>().0, USER);
+        let mut words = chain.as_chunks::<8>().0;
+        let mut context = USER;
         loop {
             let run = words
                 .iter()
@@ -405,7 +408,8 @@ impl Joiner<'_, '_> {
                 self.mappings.program_starts.insert(pid, time);
             }
             record::FORK => {
-                let (child, parent) = (u32_at(raw.body(), 0)?, u32_at(raw.body(), 4)?);
+                let child = u32_at(raw.body(), 0)?;
+                let parent = u32_at(raw.body(), 4)?;
                 if child != parent {
                     // For a process that was already there, runlane's recorder gives its start here, and perf 0.
                     self.mappings.program_starts.insert(child, Time::from_nanos(u64_at(raw.body(), 16)?));
@@ -416,7 +420,8 @@ impl Joiner<'_, '_> {
             }
             _ => {
                 let mut rest = Cursor::new(raw.body(), Endian::Little);
-                let (cookie, chain) = (rest.u64()?, counted(&mut rest, 8)?);
+                let cookie = rest.u64()?;
+                let chain = counted(&mut rest, 8)?;
                 self.locate(task, chain, true);
                 for (time, meaning, mut frames) in self.deferred.remove(&(task.tid, cookie))? {
                     frames.extend(&self.frames);

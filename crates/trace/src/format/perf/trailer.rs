@@ -51,7 +51,8 @@ pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Ve
     entries.sort_by_key(|entry| entry.bit);
 
     let new_table_end = table.start + ENTRY_BYTES * entries.len() as u64;
-    let (mut mask, mut new_table) = ([0_u8; 32], Vec::new());
+    let mut mask = [0_u8; 32];
+    let mut new_table = Vec::new();
     for FeatureEntry { bit, bytes, .. } in &entries {
         mask[*bit as usize / 8] |= 1 << (bit % 8);
         new_table.extend((bytes.start - table.end() + new_table_end).to_le_bytes());

@@ -115,13 +115,15 @@ impl Surround {
 
     /// All before the records. A size of 0 says that they are not finished.
     pub fn head(&self, record_bytes: u64) -> Vec<u8> {
-        let (mut ids, mut entries) = (Vec::new(), Vec::new());
+        let mut ids = Vec::new();
+        let mut entries = Vec::new();
         for event in &self.events {
             entries.extend(&event.attr);
             entries.extend(words(&[FILE_HEADER_BYTES + ids.len() as u64, 8 * event.ids.len() as u64]));
             ids.extend(words(&event.ids));
         }
-        let (descriptions, attrs_at) = (self.tracing_data(), FILE_HEADER_BYTES + ids.len() as u64);
+        let descriptions = self.tracing_data();
+        let attrs_at = FILE_HEADER_BYTES + ids.len() as u64;
         let records_at = attrs_at + (entries.len() + descriptions.len()) as u64;
         let mask = if record_bytes == 0 { 0 } else { self.features().iter().map(|(bit, _)| 1 << bit).sum() };
         let entry_bytes = self.attr_bytes() as u64 + 16;
@@ -144,7 +146,9 @@ impl Surround {
 
     /// All after the records, which end at `offset`.
     pub fn tail(&self, offset: u64) -> Vec<u8> {
-        let (features, mut table, mut contents) = (self.features(), Vec::new(), Vec::new());
+        let features = self.features();
+        let mut table = Vec::new();
+        let mut contents = Vec::new();
         for (_, content) in &features {
             table.extend(words(&[
                 offset + (16 * features.len() + contents.len()) as u64,

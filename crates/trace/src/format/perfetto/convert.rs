@@ -148,7 +148,8 @@ impl<'a> Converter<'a> {
             ThreadState::Waiting(reason) => Some(reason.code().into()),
             _ => None,
         };
-        let (message, cpu) = (message.optional(own::WAIT_REASON, reason), switch.cpu.unwrap_or(0));
+        let message = message.optional(own::WAIT_REASON, reason);
+        let cpu = switch.cpu.unwrap_or(0);
         self.begun.extend((switch.time == self.cut.plan.span.from).then_some(cpu));
         self.occupants.insert(cpu, switch.incoming);
         self.bundles.event(switch.time, cpu, switch.outgoing, event::SWITCH, message);
@@ -224,7 +225,8 @@ impl<'a> Converter<'a> {
             );
             self.occupants.insert(cpu, Some(new));
         }
-        let (leader, caller) = (self.threads.remove(&swap.leader), self.threads.remove(&swap.caller));
+        let leader = self.threads.remove(&swap.leader);
+        let caller = self.threads.remove(&swap.caller);
         self.threads.extend(leader.map(|leader| (swap.caller, leader)));
         self.threads.extend(caller.map(|caller| (swap.leader, caller)));
     }
@@ -276,7 +278,8 @@ impl<'a> Converter<'a> {
         self.end_threads(|_| true);
         self.begin_first_runs();
         self.power_events(activity);
-        let (plan, out) = (self.cut.plan, self.bundles.finish()?);
+        let plan = self.cut.plan;
+        let out = self.bundles.finish()?;
         let mut recorded = Tracks { sequence: RECORDED_MARKS_SEQUENCE, out: Vec::new() };
         let comments: Vec<Mark> =
             plan.recorded_marks.iter().filter(|mark| !mark.is_also_a_slice()).cloned().collect();

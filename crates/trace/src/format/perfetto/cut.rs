@@ -30,7 +30,8 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
         last_switches: past.last_switches.clone(),
         open_markers: past.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
     };
-    let (opening, mut number) = (past.opening_packets(), 0);
+    let opening = past.opening_packets();
+    let mut number = 0;
     cut.monitor.begin("writing the cut", perfetto.source.len());
     for_each_packet_but(&perfetto.source, cut.unneeded, cut.monitor, &mut Problems::default(), |packet| {
         number += 1;
@@ -45,7 +46,8 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
 /// What other packets need of this one, if anything.
 fn descriptions(body: &[u8], withheld: &mut Withheld) -> Option<Message> {
-    let (mut kept, mut is_needed) = (Message::default(), false);
+    let mut kept = Message::default();
+    let mut is_needed = false;
     for field in fields(body) {
         let legend = packet::LEGENDS.iter().find(|&&(outer, _)| outer == field.number);
         if let Some(&(_, inner)) = legend {
@@ -232,7 +234,8 @@ impl Cutter<'_> {
         let times = |number: u32| -> Vec<u64> {
             wire::find(bytes, number).map(|field| running_sum(field.bytes).collect()).unwrap_or_default()
         };
-        let (switches, wakings) = (times(compact::SWITCH_TIMESTAMP), times(compact::WAKING_TIMESTAMP));
+        let switches = times(compact::SWITCH_TIMESTAMP);
+        let wakings = times(compact::WAKING_TIMESTAMP);
         let is_kept = |time: u64| self.is_inside(time) || self.last_switches.get(&cpu) == Some(&time);
         let mut kept = Message::default();
         for field in fields(bytes) {
@@ -246,7 +249,8 @@ impl Cutter<'_> {
                 _ => &wakings,
             };
             let is_time = matches!(field.number, compact::SWITCH_TIMESTAMP | compact::WAKING_TIMESTAMP);
-            let (mut column, mut previous) = (Vec::new(), 0);
+            let mut column = Vec::new();
+            let mut previous = 0;
             for (value, &time) in packed(field.bytes).zip(times).filter(|&(_, &time)| is_kept(time)) {
                 put_varint(&mut column, if is_time { time.wrapping_sub(previous) } else { value });
                 previous = time;

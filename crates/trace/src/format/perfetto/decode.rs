@@ -75,7 +75,8 @@ impl Decoder<'_> {
 
     fn bundle(&self, bytes: &[u8], out: &mut Decoded) -> Option<()> {
         let cpu = wire::number(bytes, bundle::CPU).unwrap_or(0) as u32;
-        let (mut walk, mut is_sound) = (fields(bytes), true);
+        let mut walk = fields(bytes);
+        let mut is_sound = true;
         for field in &mut walk {
             is_sound &= match field.number {
                 bundle::EVENT => self.event(field.bytes, cpu, out).is_some(),
@@ -87,7 +88,10 @@ impl Decoder<'_> {
     }
 
     fn event(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
-        let (mut time, mut running, mut flags, mut payload) = (None, -1, None, None);
+        let mut time = None;
+        let mut running = -1;
+        let mut flags = None;
+        let mut payload = None;
         let mut walk = fields(bytes);
         for field in &mut walk {
             match field.number {
@@ -181,7 +185,8 @@ impl Decoder<'_> {
 
     /// Parallel arrays. The outgoing task and the waker are whichever task the CPU is running.
     fn compact(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
-        let (mut columns, mut names) = ([&[][..]; 13], Vec::new());
+        let mut columns = [&[][..]; 13];
+        let mut names = Vec::new();
         let mut walk = fields(bytes);
         for field in &mut walk {
             match field.number {
@@ -198,11 +203,14 @@ impl Decoder<'_> {
             index.and_then(|index| names.get(index as usize).copied()).unwrap_or_default()
         };
 
-        let (mut woken, mut woken_comms) = (column(compact::WAKING_PID), column(compact::WAKING_COMM));
-        let (mut flags, mut states) = (column(compact::WAKING_FLAGS), column(compact::SWITCH_PREV_STATE));
-        let (mut tids, mut comms) = (column(compact::SWITCH_NEXT_PID), column(compact::SWITCH_NEXT_COMM));
-        let (mut priorities, mut targets) =
-            (column(compact::SWITCH_NEXT_PRIO), column(compact::WAKING_TARGET));
+        let mut woken = column(compact::WAKING_PID);
+        let mut woken_comms = column(compact::WAKING_COMM);
+        let mut flags = column(compact::WAKING_FLAGS);
+        let mut states = column(compact::SWITCH_PREV_STATE);
+        let mut tids = column(compact::SWITCH_NEXT_PID);
+        let mut comms = column(compact::SWITCH_NEXT_COMM);
+        let mut priorities = column(compact::SWITCH_NEXT_PRIO);
+        let mut targets = column(compact::WAKING_TARGET);
         let own_wakers = self.is_cut.then(|| wire::find(bytes, own::WAKER)).flatten();
         let mut wakers = packed(own_wakers.map_or(&[], |column| column.bytes));
         let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
@@ -244,7 +252,8 @@ impl Decoder<'_> {
 }
 
 fn values<'a>(specs: &[FieldSpec], message: &'a [u8]) -> Option<Values<'a>> {
-    let (mut values, mut walk) = (Values::default(), fields(message));
+    let mut values = Values::default();
+    let mut walk = fields(message);
     for field in &mut walk {
         if let Some(at) = specs.iter().position(|spec| spec.perfetto == field.number) {
             values.0[at] =

@@ -106,7 +106,10 @@ impl Indexer {
     }
 
     fn packet(&mut self, packet: &Packet) -> Fallible<()> {
-        let (mut sequence, mut machine, mut follows_drop, mut is_cleared) = (0, 0, false, false);
+        let mut sequence = 0;
+        let mut machine = 0;
+        let mut follows_drop = false;
+        let mut is_cleared = false;
         for field in fields(packet.body) {
             match field.number {
                 packet::SEQUENCE_ID => sequence = field.value,
@@ -210,7 +213,8 @@ impl Indexer {
 
     fn add_cpu(&mut self, packet: &Packet, cpu: u64) -> Fallible<u32> {
         if cpu >= limits::CPUS as u64 {
-            let (at, most) = (packet.place.start, limits::CPUS);
+            let at = packet.place.start;
+            let most = limits::CPUS;
             return Err(ErrorKind::Limit(format!("the packet at byte {at} is of CPU {cpu}, beyond {most}")));
         }
         self.cpus = self.cpus.max(cpu as u32 + 1);
@@ -218,8 +222,12 @@ impl Indexer {
     }
 
     fn bundle(&mut self, packet: &Packet, sequence: u64, bundle: Field) -> Fallible<()> {
-        let (mut cpu, mut follows_overrun, mut weight) = (0, false, 0);
-        let (mut ftrace_clock, mut boot_clock, mut previous_end) = (None, None, None);
+        let mut cpu = 0;
+        let mut follows_overrun = false;
+        let mut weight = 0;
+        let mut ftrace_clock = None;
+        let mut boot_clock = None;
+        let mut previous_end = None;
         for field in fields(bundle.bytes) {
             match field.number {
                 bundle::CPU => cpu = field.value,
@@ -243,8 +251,9 @@ impl Indexer {
         let Some(first) = timestamps(bundle.bytes, 1).min() else { return Ok(()) };
         let offset = *self.clock_offset.get_or_insert(0);
         let time = |nanos: u64| if nanos == 0 { Time::MIN } else { Time::from_nanos(nanos).shifted(offset) };
-        let (chunk, start, previous_end) =
-            (self.chunks.len(), Time::from_nanos(first).shifted(offset), previous_end.map(time));
+        let chunk = self.chunks.len();
+        let start = Time::from_nanos(first).shifted(offset);
+        let previous_end = previous_end.map(time);
         self.evidence.arrival(Arrival {
             cpu: Some(cpu),
             sequence,

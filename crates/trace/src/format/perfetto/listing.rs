@@ -72,7 +72,8 @@ impl Lister<'_> {
 
     fn event(&mut self, bytes: &[u8], cpu: Option<u32>) -> Option<()> {
         let payload = fields(bytes).find(Field::is_bytes)?;
-        let (trace, generation) = (self.trace, self.generation);
+        let trace = self.trace;
+        let generation = self.generation;
         let name = trace.glossary.name(payload);
         let number = if name.is_none() { format!("ftrace#{}", payload.number) } else { String::new() };
         let definition =
@@ -164,7 +165,8 @@ impl Lister<'_> {
                     ("target_cpu", number(compact::WAKING_TARGET, row)),
                 ])
             };
-            let (time, tid) = (self.time(nanos), running(switches.partition_point(|&switch| switch < nanos)));
+            let time = self.time(nanos);
+            let tid = running(switches.partition_point(|&switch| switch < nanos));
             (self.visit)(&Listed {
                 time,
                 cpu,

@@ -67,7 +67,9 @@ pub fn for_each_packet_but(
     mut visit: impl FnMut(Packet) -> Fallible<()>,
 ) -> Fallible<u64> {
     let mut unneeded = unneeded.iter().copied().map(place_of).peekable();
-    let (mut window, mut unpacked, mut offset) = (Window::default(), Vec::new(), 0);
+    let mut window = Window::default();
+    let mut unpacked = Vec::new();
+    let mut offset = 0;
     while offset < source.len() {
         if let Some(place) = unneeded.next_if(|place| place.start <= offset) {
             if place.start == offset {

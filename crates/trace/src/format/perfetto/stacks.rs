@@ -27,7 +27,8 @@ struct Sequence {
 pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
     let mut sequences: FxHashMap<u64, Sequence> = FxHashMap::default();
     let mut added_names: FxHashMap<String, FxHashMap<u64, Symbols>> = FxHashMap::default();
-    let (mut used, mut stackless): (Option<Sampling>, u64) = (None, 0);
+    let mut used: Option<Sampling> = None;
+    let mut stackless: u64 = 0;
     monitor.begin("reading stacks", trace.source.len());
     for_each_packet(&trace.source, monitor, &mut Problems::default(), |packet| {
         let number = |field: u32| wire::number(packet.body, field).unwrap_or(0);

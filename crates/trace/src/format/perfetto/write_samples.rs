@@ -60,15 +60,13 @@ pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> 
             thread.process.map(|process| (thread.life.from, plan.processes[process as usize].pid.0));
         processes.entry(thread.tid).or_default().extend(process);
     }
-    let (mut interner, mut count) = (
-        Interner {
-            stacks,
-            ids: FxHashMap::default(),
-            callstacks: FxHashMap::default(),
-            pending: Message::default(),
-        },
-        0_u64,
-    );
+    let mut interner = Interner {
+        stacks,
+        ids: FxHashMap::default(),
+        callstacks: FxHashMap::default(),
+        pending: Message::default(),
+    };
+    let mut count = 0_u64;
     for (Occurrence { time, stack, weight, .. }, tid) in samples {
         let known = processes
             .get(&tid)
@@ -119,7 +117,8 @@ impl Interner<'_> {
 
     /// Innermost first. Perfetto would call every frame without a name `unknown`.
     fn frames(&mut self, id: FrameId) -> Vec<u64> {
-        let (frame, module) = (self.stacks.table.frame(id), self.stacks.table.module_of(id));
+        let frame = self.stacks.table.frame(id);
+        let module = self.stacks.table.module_of(id);
         let mut mapping = Message::default().number(
             interned::MAPPING_BUILD_ID,
             self.string(interned::BUILD_IDS, module.map_or(&[][..], |module| &module.build_id)),
@@ -131,7 +130,8 @@ impl Interner<'_> {
         {
             mapping = mapping.number(interned::MAPPING_PATH, self.string(interned::PATHS, part));
         }
-        let (mapping, offset) = (self.intern(interned::MAPPINGS, mapping), frame.offset.unwrap_or(0));
+        let mapping = self.intern(interned::MAPPINGS, mapping);
+        let offset = frame.offset.unwrap_or(0);
         let unnamed = || {
             Symbol::alone(
                 &module.map_or(format!("{offset:#x}"), |module| format!("{}+{offset:#x}", module.name())),

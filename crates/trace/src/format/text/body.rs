@@ -85,7 +85,8 @@ fn switch(
     states: &StateTable,
 ) -> Option<Switch> {
     let (next_comm, (next, next_priority)) = next;
-    let (prev_priority, next_priority) = (Some(prev_priority), Some(next_priority));
+    let prev_priority = Some(prev_priority);
+    let next_priority = Some(next_priority);
     Some(Switch {
         prev,
         prev_comm,
@@ -115,7 +116,8 @@ fn keyed_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
 #[inline]
 fn plugin_switch<'a>(mut body: Scanner<'a>, states: &StateTable) -> Option<Switch> {
     let outgoing = |text: &mut Scanner<'a>| {
-        let (task, state) = (plugin_task(text)?, text.literal(b" ")?.take_while(|byte| byte != b' '));
+        let task = plugin_task(text)?;
+        let state = text.literal(b" ")?.take_while(|byte| byte != b' ');
         text.literal(b" ==> ").map(|_| (task, state))
     };
     let (comm, (task, state)) = name_then(&mut body, b':', outgoing)?;
@@ -152,7 +154,8 @@ fn side<'a>(text: &mut Scanner<'a>, prefix: &[u8]) -> Option<Side<'a>> {
 /// For kernels that print fewer fields than Linux, or more.
 #[cold]
 fn sparse_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
-    let (prev, next) = (side(&mut body, b"prev_")?, side(&mut body, b"next_")?);
+    let prev = side(&mut body, b"prev_")?;
+    let next = side(&mut body, b"next_")?;
     // Then the line was cut short, perhaps within the tid.
     if prev.priority.is_some() && next.priority.is_none() {
         return None;

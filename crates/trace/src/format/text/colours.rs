@@ -19,7 +19,8 @@ pub fn removed_from(text: &[u8]) -> Cow<'_, [u8]> {
     if memchr::memchr(ESCAPE, text).is_none() {
         return Cow::Borrowed(text);
     }
-    let (states, mut plain) = (StateTable::for_any_kernel(), Vec::with_capacity(text.len()));
+    let states = StateTable::for_any_kernel();
+    let mut plain = Vec::with_capacity(text.len());
     for line in text.split_inclusive(|&byte| byte == b'\n') {
         // A thread can have an escape in its name, so a line that reads well keeps its own.
         let reads_well = Line::parse(line.trim_ascii_end()).is_some_and(|parsed| {

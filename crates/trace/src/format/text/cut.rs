@@ -168,7 +168,8 @@ pub fn write(file: &Text, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
 /// Each by the offset of its end.
 fn lines_that_open_slices(file: &Text, cut: &Cut) -> Fallible<FxHashSet<u64>> {
-    let (mut slices, mut buffer) = (OpenSlices::default(), Vec::new());
+    let mut slices = OpenSlices::default();
+    let mut buffer = Vec::new();
     let marker = memmem::Finder::new(b"mark_write");
     cut.monitor.begin("planning the cut", file.source.len());
     for (bytes, _) in pieces(file, cut).filter(|&(_, is_unneeded)| !is_unneeded) {
@@ -179,7 +180,8 @@ fn lines_that_open_slices(file: &Text, cut: &Cut) -> Fallible<FxHashSet<u64>> {
             if marker.find(whole).is_none() {
                 continue;
             }
-            let (plain, mut payloads) = (colours::removed_from(whole), Payloads::default());
+            let plain = colours::removed_from(whole);
+            let mut payloads = Payloads::default();
             if let Some(line) =
                 Line::parse(plain.trim_ascii_end()).filter(|line| line.time < cut.plan.reach().from)
                 && let Ok(Some(KernelEvent::Marker(text))) =

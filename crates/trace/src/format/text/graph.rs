@@ -21,7 +21,8 @@ pub fn parse(text: &[u8]) -> Option<Line<'_>> {
     let (columns, comment) = rest.split_at(memmem::find(rest, b"/* ").unwrap_or(rest.len()));
     let mut columns = columns.split(|&byte| byte == b'|').map(<[u8]>::trim_ascii);
     let is_comment_alone = columns.next_back()?.is_empty();
-    let (mut task, mut flags) = (Task::UNKNOWN, &[][..]);
+    let mut task = Task::UNKNOWN;
+    let mut flags = &[][..];
     for column in columns {
         match line::task(&mut Scanner(column), true) {
             Some(named) if column.contains(&b'-') => task = named,

@@ -26,9 +26,12 @@ const TYPICAL_LINE_BYTES: u64 = 100;
 const PIECES_SEARCHED: usize = 8;
 
 fn divide(source: &Source) -> Fallible<Vec<Range<u64>>> {
-    let (mut pieces, mut start, mut buffer) = (Vec::new(), 0, Vec::new());
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut buffer = Vec::new();
     while start < source.len() {
-        let (mut end, mut step) = (source.len().min(start + PIECE_BYTES), 512);
+        let mut end = source.len().min(start + PIECE_BYTES);
+        let mut step = 512;
         loop {
             let ahead = source.read(end..end + step, &mut buffer)?;
             let newline = memchr::memchr(b'\n', ahead);
@@ -189,7 +192,8 @@ impl Text {
     }
 
     fn place_losses(&self, scans: &[Scan], monitor: &Monitor, index: &mut Index) -> Fallible<()> {
-        let (mut overwritten, mut uncounted) = (0_u64, 0);
+        let mut overwritten = 0_u64;
+        let mut uncounted = 0;
         for (piece, scan) in scans.iter().enumerate().filter(|(_, scan)| !scan.notices.is_empty()) {
             monitor.reach(self.source.len())?;
             let text = self.read_piece(piece)?;

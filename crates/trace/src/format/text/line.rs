@@ -26,7 +26,8 @@ const LAST_DIGIT_NANOS: [u64; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000,
 
 /// The bytes that an event's name can have.
 static IS_IN_NAMES: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0_u8);
+    let mut table = [false; 256];
+    let mut byte = 0_u8;
     while byte.is_ascii() {
         table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
         byte += 1;
@@ -123,7 +124,8 @@ pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     }
     let whole = *columns;
     let last = columns.last_unsigned()?;
-    let (digits, after_number) = (whole.0.len() - columns.0.len(), *columns);
+    let digits = whole.0.len() - columns.0.len();
+    let after_number = *columns;
     let seconds = columns.last_literal(b".").and_then(Scanner::last_unsigned);
     if let (Some(seconds), 1..=9, Some(b' ' | b'\t' | b']')) = (seconds, digits, columns.0.last()) {
         return Some((

@@ -119,7 +119,8 @@ impl Reader for Text {
             text = &text[..text.len() - unended.len()];
             complain_of(piece.first_line + lines(text).count() as u64, unended, &mut out.problems);
         }
-        let (mut has_stacks, mut span) = (false, None::<Span>);
+        let mut has_stacks = false;
+        let mut span = None::<Span>;
         // A save moves marks that lie within the text, and so the pieces after them. What is cached of those would be wrong.
         let mut is_bare = self.own.ranges.is_empty() && !piece.has_blocks && unended.is_empty();
         for (number, bytes) in (piece.first_line..).zip(lines(text)) {
@@ -136,7 +137,8 @@ impl Reader for Text {
             is_bare &= !bytes.ends_with(cut::END_OF_EVENTS);
             match body::parse(&line, &self.states, wanted, &mut out.payloads) {
                 Ok(Some(_)) if line.cpu as usize >= limits::CPUS && line.cpu != NO_CPU => {
-                    let (cpu, most) = (line.cpu, limits::CPUS);
+                    let cpu = line.cpu;
+                    let most = limits::CPUS;
                     return Err(ErrorKind::Limit(format!("line {number} is of CPU {cpu}, beyond {most}")));
                 }
                 Ok(Some(kernel_event)) if !self.is_of_another_instance(bytes, &kernel_event) => {

@@ -98,7 +98,8 @@ fn lines_with_a_sign(text: &[u8]) -> Vec<(usize, &[u8])> {
         .chain(memmem::find_iter(text, b"D_LOST"))
         .collect();
     hits.sort_unstable();
-    let (mut found, mut line_end) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut line_end = 0;
     for hit in hits {
         if hit >= line_end {
             let start = line_start(text, hit);

@@ -177,7 +177,8 @@ impl StackReader<'_, '_> {
                 .as_ref()
                 .filter(|_| !is_idle)
                 .map_or(line.task, |ids| ids.on_host(line.task, line.time));
-            let (event, tid) = (sampled.event.to_vec(), Tid(task.tid as u32));
+            let event = sampled.event.to_vec();
+            let tid = Tid(task.tid as u32);
             self.sample =
                 Some(Sample { event, tid, time: line.time, period: sampled.period, frames: Vec::new() });
             self.pending.text.extend(frame::last_on_line(sampled.fields).unwrap_or_default());

@@ -102,7 +102,9 @@ fn host_samples(cursor: &mut Cursor) -> Option<(bool, Vec<Vec<Sample>>)> {
     for _ in 0..cursor.u32()? {
         let count = cursor.u32()?;
         let mut column = || (0..count).map(|_| cursor.u64()).collect::<Option<Vec<u64>>>();
-        let (times, offsets, scales) = (column()?, column()?, column()?);
+        let times = column()?;
+        let offsets = column()?;
+        let scales = column()?;
         let sample = |at: usize| Sample {
             ticks: times[at],
             offset: offsets[at] as i64,

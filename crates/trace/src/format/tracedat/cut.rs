@@ -91,7 +91,8 @@ fn write_buffer(
     cut: &Cut,
     out: &mut Output,
 ) -> Fallible<()> {
-    let (endian, cpus) = (trace.layout.endian, trace.metadata.cpus);
+    let endian = trace.layout.endian;
+    let cpus = trace.metadata.cpus;
     let clock = trace
         .metadata
         .buffers
@@ -125,7 +126,8 @@ fn write_cpu(
     cut: &Cut,
     out: &mut Output,
 ) -> Fallible<()> {
-    let (span, mut scratch) = (cut.plan.reach(), Scratch::default());
+    let span = cut.plan.reach();
+    let mut scratch = Scratch::default();
     let mut masked = Vec::new();
     let numbers = (0..trace.parts.len()).filter(|&number| {
         let (chunk, part) = &trace.parts[number];

@@ -56,7 +56,9 @@ pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<O
     index.clues.may_omit_cpus = Some(index.cpus);
     index.wall_offset = trace.clock.is_wall_clock.then_some(0);
 
-    let (mut runs, mut stored_bytes, mut plain_bytes) = (Vec::new(), 0, 0);
+    let mut runs = Vec::new();
+    let mut stored_bytes = 0;
+    let mut plain_bytes = 0;
     for (number, buffer) in trace.metadata.buffers.iter().enumerate() {
         for (cpu, bytes) in buffer.cpus.iter().filter(|(_, bytes)| !bytes.is_empty()) {
             monitor.reach(0)?;
@@ -140,7 +142,8 @@ impl TraceDat {
         // One chunk of each CPU is held at once.
         let target = ((8 << 20) / u64::from(self.metadata.cpus.max(1))).clamp(64 << 10, 384 << 10);
         if buffer.compression.is_none() {
-            let (page, step) = (buffer.page_size as u64, target.next_multiple_of(buffer.page_size as u64));
+            let page = buffer.page_size as u64;
+            let step = target.next_multiple_of(buffer.page_size as u64);
             let run = |start: u64| Run {
                 bytes: start..bytes.end.min(start + step),
                 first_end: bytes.end.min(start + page),
@@ -148,8 +151,11 @@ impl TraceDat {
             };
             return Ok(bytes.clone().step_by(step as usize).map(run).collect());
         }
-        let (mut runs, mut offset, mut header): (Vec<Run>, _, _) = (Vec::new(), bytes.start + 4, Vec::new());
-        let (mut window, mut follows_damage) = (Window::default(), false);
+        let mut runs: Vec<Run> = Vec::new();
+        let mut offset = bytes.start + 4;
+        let mut header = Vec::new();
+        let mut window = Window::default();
+        let mut follows_damage = false;
         while offset + 8 < bytes.end {
             let sizes = self.block_sizes(buffer, self.source.read(offset..offset + 12, &mut header)?);
             let mut end = bytes.end.min(offset + sizes.map_or(1, |(packed, _)| 8 + packed));
@@ -166,7 +172,10 @@ impl TraceDat {
                 .last_mut()
                 .filter(|run| can_join && run.plain_bytes.max(end - run.bytes.start) < target)
             {
-                Some(run) => (run.bytes.end, run.plain_bytes) = (end, run.plain_bytes + plain),
+                Some(run) => {
+                    run.bytes.end = end;
+                    run.plain_bytes = run.plain_bytes + plain;
+                }
                 None => runs.push(Run { bytes: offset..end, first_end: end, plain_bytes: plain }),
             }
             offset = end;
@@ -177,7 +186,8 @@ impl TraceDat {
     /// The packed and plain sizes, if a compressed block of whole pages can start with these bytes.
     fn block_sizes(&self, buffer: &Buffer, bytes: &[u8]) -> Option<(u64, u64)> {
         let mut cursor = Cursor::new(bytes, self.layout.endian);
-        let (packed, plain) = (u64::from(cursor.u32()?), u64::from(cursor.u32()?));
+        let packed = u64::from(cursor.u32()?);
+        let plain = u64::from(cursor.u32()?);
         let is_stream = matches!(cursor.rest, [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x78, ..]);
         let is_pages =
             (1..=limits::RECORD_BYTES).contains(&plain) && plain.is_multiple_of(buffer.page_size as u64);
@@ -186,16 +196,14 @@ impl TraceDat {
 
     fn first_pages(&self, runs: &[(usize, u32, Run)], monitor: &Monitor) -> Fallible<Vec<FirstPage>> {
         let peek = |(buffer, cpu, run): &(usize, u32, Run), scratch: &mut Scratch| -> Fallible<FirstPage> {
-            let (chunk, mut first) = (
-                Chunk {
-                    start: Time::MIN,
-                    bytes: run.bytes.start..run.first_end,
-                    weight: 0,
-                    kinds: events::all_kinds(),
-                    detail: 0,
-                },
-                None,
-            );
+            let chunk = Chunk {
+                start: Time::MIN,
+                bytes: run.bytes.start..run.first_end,
+                weight: 0,
+                kinds: events::all_kinds(),
+                detail: 0,
+            };
+            let mut first = None;
             self.for_each_page(&chunk, *buffer, scratch, &mut Problems::default(), |page| {
                 first.get_or_insert(page.map(|page| (self.clock.time(page.ticks, *cpu), page.missed)));
                 Ok(())
@@ -238,7 +246,8 @@ impl TraceDat {
         buffers.sort_by_key(|&buffer| {
             std::cmp::Reverse(parts_of(buffer).map(|(chunk, _)| u64::from(chunk.weight)).sum::<u64>())
         });
-        let (mut taken, mut scratch) = (BTreeSet::new(), Scratch::default());
+        let mut taken = BTreeSet::new();
+        let mut scratch = Scratch::default();
         for &buffer in buffers.iter().filter(|_| buffers.len() > 1) {
             duplicates[buffer] = taken.iter().copied().collect();
             let mut cpus = BTreeSet::new();

@@ -24,7 +24,8 @@ pub fn legend(trace: &TraceDat) -> Legend {
 }
 
 pub fn list(trace: &TraceDat, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
-    let (part, endian) = (&trace.parts[chunk.detail as usize].1, trace.layout.endian);
+    let part = &trace.parts[chunk.detail as usize].1;
+    let endian = trace.layout.endian;
     trace.for_each_page(chunk, part.buffer, scratch, &mut Problems::default(), |page| {
         for (ticks, payload) in page.into_iter().flatten() {
             let Some(id) = endian.u16_at(payload, 0).filter(|id| !trace.duplicates[part.buffer].contains(id))

@@ -104,8 +104,12 @@ impl Reader for TraceDat {
         let loss = |last: Time, next: Time, count: Option<u64>| {
             Record::from(Event::Loss(Loss::between(Some(last), next, Some(cpu), count)))
         };
-        let (mut last, mut damaged, mut after_damage) = (None, 0, false);
-        let (stack_ids, mut has_stacks, mut seen) = (self.stack_events.ids(), false, Kinds::NONE);
+        let mut last = None;
+        let mut damaged = 0;
+        let mut after_damage = false;
+        let stack_ids = self.stack_events.ids();
+        let mut has_stacks = false;
+        let mut seen = Kinds::NONE;
         self.for_each_page(chunk, buffer, scratch, &mut out.problems, |page| {
             let Some(mut page) = page else {
                 damaged += 1;

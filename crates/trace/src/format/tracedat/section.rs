@@ -51,8 +51,9 @@ impl Section {
     pub fn at(source: &Source, offset: u64, endian: Endian) -> Fallible<Option<Section>> {
         let header = source.bytes(offset, 16)?;
         let parse = || {
-            let (id, flags, size) =
-                (endian.u16_at(&header, 0)?, endian.u16_at(&header, 2)?, endian.u64_at(&header, 8)?);
+            let id = endian.u16_at(&header, 0)?;
+            let flags = endian.u16_at(&header, 2)?;
+            let size = endian.u64_at(&header, 8)?;
             Some(Section { id, is_compressed: flags & 1 != 0, content_at: offset + 16, size })
         };
         Ok(parse())

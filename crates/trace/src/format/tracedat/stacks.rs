@@ -84,8 +84,10 @@ impl Timed for Item {
 
 pub fn read(trace: &TraceDat, index: &Index, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
     out.set_kernel(Module::linux_kernel());
-    let (mut owners, has_waking) = (StackOwners::default(), out.has_waking);
-    let (endian, word) = (trace.layout.endian, trace.layout.word);
+    let mut owners = StackOwners::default();
+    let has_waking = out.has_waking;
+    let endian = trace.layout.endian;
+    let word = trace.layout.word;
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<Item>| {
         decode(trace, chunk, has_waking, scratch, out)
     };
@@ -133,7 +135,8 @@ fn decode(
     out: &mut Decoded<Item>,
 ) -> Fallible<()> {
     let part = &trace.parts[chunk.detail as usize].1;
-    let (endian, events) = (trace.layout.endian, &trace.stack_events);
+    let endian = trace.layout.endian;
+    let events = &trace.stack_events;
     // Each instance has its own ring for a CPU.
     let cpu = part.cpu + ((part.buffer as u32) << 16);
     let loss = |time: Time| Item { time, cpu, context: WakeContext::Thread, what: What::Loss };
@@ -156,7 +159,8 @@ fn decode(
                 (_, Some(layout)) if id == Some(layout.id) => What::UserStack(addresses(layout)),
                 _ if id.is_some_and(|id| trace.duplicates[part.buffer].contains(&id)) => What::Event(None),
                 _ => {
-                    let (mut role, wanted) = (None, Kinds::SWITCHES | Kinds::WAKE_UPS);
+                    let mut role = None;
+                    let wanted = Kinds::SWITCHES | Kinds::WAKE_UPS;
                     trace.tracepoints.decode(payload, wanted, &mut out.payloads, |_, event| {
                         role = event.stack_role(has_waking)
                     });

@@ -95,7 +95,8 @@ impl File<'_> {
         metadata: &mut Metadata,
         sections: &mut Vec<Section>,
     ) -> Fallible<bool> {
-        let (mut visited, mut total) = (BTreeSet::new(), 0);
+        let mut visited = BTreeSet::new();
+        let mut total = 0;
         while offset != 0 && visited.insert(offset) {
             let Some(section) = Section::at(self.source, offset, self.endian)? else { return Ok(false) };
             let Some(content) = section.content(self.source, self.endian, self.compression)? else {
@@ -129,13 +130,16 @@ impl File<'_> {
             Section::at(self.source, section_at, self.endian)?.is_some_and(|section| section.is_compressed);
         let mut cursor = Cursor::new(data, self.endian);
         let mut parse = || {
-            let (name, clock, page_size) =
-                (cursor.u64().and(cursor.string())?, cursor.string()?, cursor.u32()?);
+            let name = cursor.u64().and(cursor.string())?;
+            let clock = cursor.string()?;
+            let page_size = cursor.u32()?;
             // A compressed CPU's size leaves out the count of blocks before them.
             let extra = if is_compressed { 4 } else { 0 };
             let count = cursor.u32()?;
             let place = |_| {
-                let (cpu, offset, size) = (cursor.u32()?, cursor.u64()?, cursor.u64()?);
+                let cpu = cursor.u32()?;
+                let offset = cursor.u64()?;
+                let size = cursor.u64()?;
                 Some((
                     cpu,
                     offset..offset.saturating_add(if size == 0 { 0 } else { size.saturating_add(extra) }),

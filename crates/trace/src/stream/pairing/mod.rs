@@ -113,7 +113,9 @@ impl<'a> Pairer<'a> {
 
     #[deny(clippy::wildcard_enum_match_arm)]
     fn step(&mut self, step: Step, record: &LinuxRecord, payloads: &Payloads, out: &mut impl Emit) {
-        let (time, cpu, running) = (self.now, record.cpu, record.task.tid);
+        let time = self.now;
+        let cpu = record.cpu;
+        let running = record.task.tid;
         let text = |payload: Payload| name(payloads.get(payload));
         let own = |kind: SliceKind| SliceStep::on_thread(Phase::Begin, kind, Payload::default());
         match step {
@@ -212,7 +214,8 @@ impl<'a> Pairer<'a> {
         record: &LinuxRecord,
         out: &mut impl Emit,
     ) {
-        let (time, running) = (self.now, record.task.tid);
+        let time = self.now;
+        let running = record.task.tid;
         // One process makes a fence, and any other may signal it.
         let is_shared = (step.kind, step.place) == (SliceKind::Fence, Place::Overlapping);
         let process = pid(step.pid).or(pid(record.task.tgid)).filter(|_| !is_shared);

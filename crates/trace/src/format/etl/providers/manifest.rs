@@ -42,7 +42,8 @@ pub fn parse(xml: &str) -> Option<(String, Schemas)> {
     let templates: FxHashMap<&str, Node> =
         all("template").filter_map(|node| Some((node.attribute("tid")?, node))).collect();
     let schema = |event: Node| {
-        let (id, version) = (event.attribute("value")?, event.attribute("version").unwrap_or("0"));
+        let id = event.attribute("value")?;
+        let version = event.attribute("version").unwrap_or("0");
         let task =
             format!("{provider}/{}", event.attribute("task").or(event.attribute("symbol")).unwrap_or(id));
         let opcode = event

@@ -15,7 +15,9 @@ const COUNT_IS_A_FIELD: u32 = 4;
 
 /// Also the provider, id and version that it is of, and the provider's name.
 pub fn parse(info: &[u8]) -> Option<((Guid, u16, u8), String, Schema)> {
-    let (guid, id, version) = (array(info, 0)?, u16_at(info, 32)?, *info.get(34)?);
+    let guid = array(info, 0)?;
+    let id = u16_at(info, 32)?;
+    let version = *info.get(34)?;
     let provider = string(info, 52).unwrap_or_else(|| guid_text(&guid));
     let task = format!("{provider}/{}", string(info, 68).unwrap_or_else(|| id.to_string()));
     let opcode = string(info, 72).filter(|_| info.get(37) > Some(&0));
@@ -39,7 +41,8 @@ fn string(info: &[u8], at: usize) -> Option<String> {
 fn property(info: &[u8], number: usize, depth: usize, left: &mut usize) -> Option<Property> {
     *left = left.checked_sub(1).filter(|_| depth < limits::FIELD_DEPTH)?;
     let place = |number: usize| PROPERTIES_AT + PROPERTY_BYTES * number;
-    let (at, flags) = (place(number), u32_at(info, place(number))?);
+    let at = place(number);
+    let flags = u32_at(info, place(number))?;
     let [kind, out_type, count, length] =
         [8, 10, 16, 18].map(|offset| u16_at(info, at + offset).unwrap_or(0));
     let field = |number: u16| string(info, place(number.into()) + 4).map(Size::Field);

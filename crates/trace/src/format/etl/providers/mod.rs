@@ -50,7 +50,8 @@ impl<'a> ProviderEvent<'a> {
     pub fn of(event: &RawEvent<'a>) -> Option<ProviderEvent<'a>> {
         const SCHEMA: u16 = 11;
         const TRAITS: u16 = 12;
-        let (header, flags) = (event.bytes, u16_at(event.bytes, 4)?);
+        let header = event.bytes;
+        let flags = u16_at(event.bytes, 4)?;
         let mut own = ProviderEvent {
             opcode: ProviderEvent::opcode_of(event)?,
             provider: array(header, 24)?,
@@ -113,7 +114,8 @@ impl Providers {
             return Some(());
         }
         let own = ProviderEvent::of(event).filter(ProviderEvent::is_manifest)?;
-        let (count, number) = (u16_at(own.payload, 4)?, u16_at(own.payload, 6)?);
+        let count = u16_at(own.payload, 4)?;
+        let number = u16_at(own.payload, 6)?;
         let pieces = self.pieces.entry(own.provider).or_default();
         pieces.insert(number, own.payload[8..].to_vec());
         if pieces.len() >= count.into() || pieces.len() * own.payload.len() > limits::RECORD_BYTES as usize {

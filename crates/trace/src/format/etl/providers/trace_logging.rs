@@ -32,7 +32,8 @@ fn skip_tags(rest: &mut Cursor) -> Option<()> {
 }
 
 fn property(rest: &mut Cursor, depth: usize) -> Option<Property> {
-    let (name, given) = (text(rest.string()?), rest.u8()?);
+    let name = text(rest.string()?);
+    let given = rest.u8()?;
     let out_type = if given & MORE_FOLLOWS != 0 { rest.u8()? } else { 0 };
     if out_type & MORE_FOLLOWS != 0 {
         skip_tags(rest)?;

@@ -51,8 +51,9 @@ fn nearest<Value: Clone>(values: Option<&Vec<(Time, Value)>>, time: Time) -> Opt
 impl Images {
     pub fn image(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
         let pointer = event.pointer_size;
-        let (base, size, pid) =
-            (event.pointer_at(0)?, event.pointer_at(pointer)?, u32_at(event.payload, 2 * pointer)?);
+        let base = event.pointer_at(0)?;
+        let size = event.pointer_at(pointer)?;
+        let pid = u32_at(event.payload, 2 * pointer)?;
         let path_at = if event.version >= 2 { 3 * pointer + 32 } else { 2 * pointer + 4 };
         let is_kernel = if pointer == 8 { base >> 63 == 1 } else { pid == 0 };
         let path = utf16_name(event.payload.get(path_at..)?)?;
@@ -79,7 +80,8 @@ impl Images {
     pub fn identity(&mut self, event: &RawEvent, time: Time) -> Option<()> {
         const STAMP: u8 = 0;
         const PDB: u8 = 36;
-        let (base, pointer) = (event.pointer_at(0)?, event.pointer_size);
+        let base = event.pointer_at(0)?;
+        let pointer = event.pointer_size;
         let word = |at: usize| u32_at(event.payload, at);
         match event.bytes[4] {
             STAMP => {
@@ -104,7 +106,8 @@ impl Images {
             144 => Step::Unload,
             _ => return None,
         };
-        let (start, size) = (u64_at(payload, 16)?, u32_at(payload, 24)?);
+        let start = u64_at(payload, 16)?;
+        let size = u32_at(payload, 24)?;
         let names = payload.get(36..)?;
         let type_units = names.as_chunks::<2>().0.iter().position(|&unit| unit == [0, 0])?;
         let method = utf16_name(&names[2 * type_units + 2..])?;
@@ -123,7 +126,9 @@ impl Images {
     pub fn take_changes(&mut self) -> Vec<Change> {
         let mut recorded = std::mem::take(&mut self.changes);
         recorded.sort_by_key(|change| change.time);
-        let (mut seen, mut at_start, mut later) = (FxHashSet::default(), Vec::new(), Vec::new());
+        let mut seen = FxHashSet::default();
+        let mut at_start = Vec::new();
+        let mut later = Vec::new();
         for mut change in recorded {
             let place = (change.pid, change.addresses.start);
             if let Code::Image(module) = &mut change.code {
@@ -145,7 +150,8 @@ impl Images {
 impl Change {
     pub fn apply(&self, out: &mut Collector) {
         let is_kernel = matches!(&self.code, Code::Image(module) if module.kind.is_kernel());
-        let (pid, addresses) = (Some(self.pid).filter(|_| !is_kernel), self.addresses.clone());
+        let pid = Some(self.pid).filter(|_| !is_kernel);
+        let addresses = self.addresses.clone();
         let mapping = match &self.code {
             _ if self.step == Step::Unload => return out.space(pid).unmap(addresses),
             Code::Image(module) => {

@@ -25,7 +25,8 @@ pub struct Keys {
 
 impl Keys {
     pub fn define(&mut self, event: &RawEvent, time: Time) -> Option<()> {
-        let (key, start) = (event.pointer_at(0)?, self.addresses.len());
+        let key = event.pointer_at(0)?;
+        let start = self.addresses.len();
         self.addresses.extend(event.pointers_from(event.pointer_size).take(limits::STACK_DEPTH));
         self.keys.entry(key).or_default().stacks.push((time, start..self.addresses.len()));
         self.definitions += 1;

@@ -68,7 +68,8 @@ pub fn read(etl: &Etl, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<Item>| {
         let buffer = etl.buffer_of(chunk);
         let item = |event: RawEvent| {
-            let (what, ticks) = (what_it_is(&event)?, event.ticks()?);
+            let what = what_it_is(&event)?;
+            let ticks = event.ticks()?;
             Some(Item { time: etl.header.clock.time(ticks), ticks, cpu: buffer.cpu(), what })
         };
         out.records.extend(Events::new(buffer.events(&etl.source, scratch)?.0).filter_map(item));
@@ -98,7 +99,8 @@ pub fn read(etl: &Etl, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
 
 fn what_it_is(event: &RawEvent) -> Option<What> {
     let (Class::Kernel(hook), pointer) = (event.class, event.pointer_size) else { return None };
-    let (word, is_narrow) = (|at: usize| u32_at(event.payload, at), pointer == 4);
+    let word = |at: usize| u32_at(event.payload, at);
+    let is_narrow = pointer == 4;
     let content = match hook {
         hook::SAMPLE => {
             const IN_DPC_OR_ISR: u8 = 3;

@@ -26,7 +26,8 @@ pub static SEND: Definition = Definition::of_fields(
             Some(Values::new(&[id(body)?, number(b"reply=")?, number(b"code=")?, number(b"flags=")?]))
         },
         build: |Values([id, reply, code, flags, ..]), _| {
-            let (is_reply, is_one_way) = (reply.or_zero() != 0, flags.or_zero() & ONE_WAY != 0);
+            let is_reply = reply.or_zero() != 0;
+            let is_one_way = flags.or_zero() & ONE_WAY != 0;
             Some(KernelEvent::Step(Step::BinderSend {
                 id: id.or_zero() as u32,
                 code: code.or_zero() as u32,

@@ -26,8 +26,9 @@ pub static ISSUE: Definition = Definition::of_fields(
         specs: SPECS,
         from_text,
         build: |Values([device, sector, sectors, flags, ..]), _| {
-            let (device, sector, bytes) =
-                (device.or_zero(), sector.or_zero(), sectors.or_zero().saturating_mul(SECTOR_BYTES));
+            let device = device.or_zero();
+            let sector = sector.or_zero();
+            let bytes = sectors.or_zero().saturating_mul(SECTOR_BYTES);
             Some(KernelEvent::Step(Step::DiskIssue {
                 device,
                 sector,
@@ -47,7 +48,9 @@ pub static COMPLETE: Definition = Definition::of_fields(
         specs: SPECS,
         from_text,
         build: |Values([device, sector, sectors, flags, ..]), _| {
-            let (device, sector, sectors) = (device.or_zero(), sector.or_zero(), sectors.or_zero());
+            let device = device.or_zero();
+            let sector = sector.or_zero();
+            let sectors = sectors.or_zero();
             Some(KernelEvent::Step(Step::DiskCompletion {
                 device,
                 sector,

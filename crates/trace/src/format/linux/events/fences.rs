@@ -46,7 +46,8 @@ fn fence(
     payloads: &mut Payloads,
 ) -> Option<KernelEvent> {
     let step = SliceStep::on_thread(phase, SliceKind::Fence, payloads.add(b"fence"));
-    let (key, track) = (key_of((context.or_zero(), serial.or_zero())), payloads.add(timeline.string()));
+    let key = key_of((context.or_zero(), serial.or_zero()));
+    let track = payloads.add(timeline.string());
     Some(KernelEvent::Step(Step::Slice(SliceStep { place: Place::Overlapping, key, track, ..step })))
 }
 

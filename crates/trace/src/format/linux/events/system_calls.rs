@@ -47,7 +47,8 @@ fn step(phase: Phase, name: Payload) -> Option<KernelEvent> {
 }
 
 fn named(values: &Values, payloads: &mut Payloads) -> Option<KernelEvent> {
-    let (event, body) = (values.event_name(), values.0[0].string());
+    let event = values.event_name();
+    let body = values.0[0].string();
     match event.strip_prefix(b"sys_enter_") {
         Some(call) => step(Phase::Begin, payloads.add(&[b"sys_", call].concat())),
         None if body.starts_with(b"(") => step(Phase::Begin, payloads.add(event)),

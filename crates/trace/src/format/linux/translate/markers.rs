@@ -22,7 +22,9 @@ fn mark(time: Time, end: Option<Time>, text: String, thread: i32) -> Event {
 impl Translator {
     pub(super) fn marker(&mut self, time: Time, thread: i32, line: &str, out: &mut impl Emit) {
         let mut parts = line.splitn(3, '|');
-        let (phase, process, name) = (parts.next().unwrap_or(""), parts.next(), parts.next().unwrap_or(""));
+        let phase = parts.next().unwrap_or("");
+        let process = parts.next();
+        let name = parts.next().unwrap_or("");
         let process = process.and_then(|process| process.parse::<i32>().ok());
         let asynchronous = || RangeKey::Async(line[1..].to_owned());
         match (phase, process) {

@@ -73,7 +73,8 @@ impl Frames {
         ];
         let arguments =
             as_arguments(fields_of(arguments.into_iter().filter_map(|(name, value)| Some((name, value?)))));
-        let (pid, token) = (number(pid).map(|pid| pid as i32), number(2).unwrap_or(0).to_string());
+        let pid = number(pid).map(|pid| pid as i32);
+        let token = number(2).unwrap_or(0).to_string();
         self.0.insert(cookie, (pid, track));
         add(&Note {
             time,

@@ -43,7 +43,8 @@ impl TrackEvents {
     pub fn decode(&self, chunk: &[u8], out: &mut Decoded) {
         for note in notes_in(chunk) {
             let home = self.tracks.home_of(note.track);
-            let (pid, tid) = (note.pid.or(home.pid).unwrap_or(-1), home.tid.unwrap_or(-1));
+            let pid = note.pid.or(home.pid).unwrap_or(-1);
+            let tid = home.tid.unwrap_or(-1);
             let mut slice = |phase: Phase| {
                 let (kind, place, track) = match (note.frame_track, home.tid) {
                     (Some(track), _) => (SliceKind::Frame, Place::Overlapping, track),
@@ -111,8 +112,10 @@ impl TrackEvents {
         spans.sort_by_key(|&(track, span)| (span.from, track));
         let mut events = Vec::new();
         for (track, span) in spans {
-            let (home, time) = (self.tracks.home_of(track), span.from);
-            let (tid, pid) = (Tid(home.tid.unwrap_or(0) as u32), home.pid.map(|pid| Pid(pid as u32)));
+            let home = self.tracks.home_of(track);
+            let time = span.from;
+            let tid = Tid(home.tid.unwrap_or(0) as u32);
+            let pid = home.pid.map(|pid| Pid(pid as u32));
             events.extend([span.from, span.to].map(|time| Event::Sighting(Sighting { time, tid })));
             events.extend(home.tid.map(|_| {
                 Event::ThreadInfo(ThreadInfo { time, tid, pid, name: home.thread_name.map(str::to_owned) })

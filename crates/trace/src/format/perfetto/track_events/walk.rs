@@ -53,8 +53,10 @@ impl TrackEvents {
             problems: Problems::default(),
         };
         let mut set_aside = |notes: &mut Notes| {
-            let (bytes, first) = (std::mem::take(&mut notes.bytes).0, spool.len());
-            let (start, weight) = (notes.start.take().unwrap_or_default(), std::mem::take(&mut notes.count));
+            let bytes = std::mem::take(&mut notes.bytes).0;
+            let first = spool.len();
+            let start = notes.start.take().unwrap_or_default();
+            let weight = std::mem::take(&mut notes.count);
             chunks.push(Chunk {
                 start,
                 bytes: first..first + bytes.len() as u64,
@@ -248,8 +250,8 @@ impl Walk<'_> {
             _ => What::Other,
         };
         if b"bSeFnTp".contains(&phase) {
-            let (id, of_thread) =
-                (legacy::IDS.into_iter().find_map(|field| wire::number(old, field)), note.track);
+            let id = legacy::IDS.into_iter().find_map(|field| wire::number(old, field));
+            let of_thread = note.track;
             note.track = key_of((self.tracks.home_of(of_thread).pid, note.categories, id));
             self.tracks.learn_child_of_process(note.track, of_thread);
         }
