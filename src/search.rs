@@ -13,9 +13,9 @@ use runlane_trace::format::listing::Shown;
 use runlane_trace::stream::{EventQuery, RawEvent, Trace};
 
 /// Of each kind.
-pub const MOST_HITS: usize = 100_000;
+pub const MAX_HITS: usize = 100_000;
 /// Each takes a walk of all stacks.
-const MOST_FUNCTIONS: usize = 16;
+const MAX_FUNCTIONS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Hit {
@@ -74,25 +74,23 @@ impl Search<'_> {
             thread.name.as_deref().or(process).is_some_and(has_it) || thread.tid.to_string() == lowercase
         };
         let mut hits: Vec<Hit> =
-            scope.filter.threads(timeline).filter(is_it).take(MOST_HITS).map(Hit::Thread).collect();
+            scope.filter.threads(timeline).filter(is_it).take(MAX_HITS).map(Hit::Thread).collect();
         let counters = (0..).zip(&activity.counters).filter(|(_, counter)| {
             named[counter.name.at()] && (counter.holder.cpu.is_some() || audience.has(counter.holder))
         });
-        hits.extend(counters.take(MOST_HITS).map(|(place, _)| Hit::Counter(place)));
+        hits.extend(counters.take(MAX_HITS).map(|(place, _)| Hit::Counter(place)));
         let mut found = slices::by_time(activity, timeline, scope, &named, self.monitor);
-        found.truncate(MOST_HITS);
+        found.truncate(MAX_HITS);
         for (track, own) in (0..).zip(&activity.tracks).filter(|(_, track)| audience.has(track.holder)) {
             for (row, slices) in (0..).zip(&own.rows) {
                 let by_argument = slices.all_arguments().filter(|&(at, arguments)| {
                     !named[slices.spans.label(at as usize).name.at()] && has_it(arguments)
                 });
-                found.extend(
-                    by_argument.take(MOST_HITS.saturating_sub(found.len())).map(|(at, _)| SliceId {
-                        track,
-                        row,
-                        at,
-                    }),
-                );
+                found.extend(by_argument.take(MAX_HITS.saturating_sub(found.len())).map(|(at, _)| SliceId {
+                    track,
+                    row,
+                    at,
+                }));
             }
         }
         hits.extend(found.into_iter().map(|id| Hit::Slice(id, activity.slice(id).span.from)));
@@ -100,7 +98,7 @@ impl Search<'_> {
             has_it(&mark.text)
                 && (mark.thread.is_none() || audience.has_tid(activity, mark.thread, mark.time))
         });
-        hits.extend(marks.take(MOST_HITS).map(|(place, mark)| Hit::Mark(place, mark.time)));
+        hits.extend(marks.take(MAX_HITS).map(|(place, mark)| Hit::Mark(place, mark.time)));
         hits.extend(code.map(|code| self.functions(code, &has_it)).unwrap_or_default());
         hits.sort_by_key(Hit::time);
         // An instant, and a slice with no end, are marks too.
@@ -123,13 +121,13 @@ impl Search<'_> {
         // The shorter a name, the more of it was typed.
         functions.sort_by_key(|(_, function)| function.name.len());
         let mut hits = Vec::new();
-        for (id, function) in functions.into_iter().take(MOST_FUNCTIONS) {
+        for (id, function) in functions.into_iter().take(MAX_FUNCTIONS) {
             let places =
                 code.places_of(self.timeline, &query, Subject::Function(FunctionId(id)), self.monitor);
             hits.extend(
                 places
                     .all()
-                    .take(MOST_HITS - hits.len())
+                    .take(MAX_HITS - hits.len())
                     .map(|(thread, span)| Hit::Function(Arc::clone(&function.name), thread, span)),
             );
         }
@@ -147,7 +145,7 @@ impl Search<'_> {
             // These were found already, as what they stand for.
             let is_new = event.shown != Shown::Markers;
             hits.extend(is_new.then(|| Hit::Event(Arc::new(event.clone()))));
-            if hits.len() < MOST_HITS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if hits.len() < MAX_HITS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         hits
     }

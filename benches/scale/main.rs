@@ -23,7 +23,7 @@ use runlane::Trace;
 use runlane_analysis::delays;
 use runlane_analysis::filter::Filter;
 use runlane_analysis::ranking::{self, Measure};
-use runlane_model::timeline::Stretch;
+use runlane_model::timeline::IntervalKind;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::Span;
 
@@ -170,7 +170,7 @@ fn queries(path: &Path) -> [f64; 3] {
         milliseconds(|| {
             delays::longest(
                 &timeline,
-                &delays::Search { stretch: Stretch::Ready, span, filter: &filter, count: 100 },
+                &delays::Search { kind: IntervalKind::Ready, span, filter: &filter, count: 100 },
                 &monitor,
             )
         })

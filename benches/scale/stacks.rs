@@ -18,7 +18,7 @@ use crate::{Cost, RUNLANE, milliseconds, percentile};
 const ROUNDS: usize = 3;
 const LEVELS: usize = 16;
 const FUNCTIONS_PER_LEVEL: usize = 128;
-const LEAST_STACKS: usize = 1_000_000;
+const MIN_STACKS: usize = 1_000_000;
 
 /// Eight threads call down through 16 levels, each time along one of 20,000 paths, and then nap. Some paths are far
 /// commoner than others, as in a real program.
@@ -102,7 +102,7 @@ fn in_memory(path: &Path) {
     let count: usize = series().map(|series| series.len()).sum();
     let bytes: usize = series().map(|series| series.heap_bytes()).sum();
     assert!(
-        code.stacks.count(Role::Sample) >= LEAST_STACKS,
+        code.stacks.count(Role::Sample) >= MIN_STACKS,
         "the kernel throttled the samples; delete {}",
         path.display()
     );

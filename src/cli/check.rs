@@ -28,7 +28,7 @@ use crate::report::verdicts::{self, Verdict};
 use crate::report::{info, symbols, units};
 
 /// A cut has this much on each side of its case, or half of the case's length,
-const LEAST_MARGIN_NANOS: u64 = 50_000_000;
+const MIN_MARGIN_NANOS: u64 = 50_000_000;
 /// and of a longer case only this much of its end, where a wait is resolved.
 const LONGEST_CASE_NANOS: u64 = 5_000_000_000;
 
@@ -75,7 +75,7 @@ fn save_cut(study: &Study, mark: Mark, target: &Target) -> Result<()> {
     let case = mark.span();
     let monitor = Monitor::default();
     let kept = case.nanos().min(LONGEST_CASE_NANOS);
-    let margin = (kept / 2).max(LEAST_MARGIN_NANOS);
+    let margin = (kept / 2).max(MIN_MARGIN_NANOS);
     let span = Span::new(case.to.shifted(-((kept + margin) as i64)), case.to + margin)
         .clipped_to(study.loaded.timeline.reach);
     let mut marks = study.loaded.trace.marks();

@@ -14,7 +14,7 @@ use super::session::{self, Loaded, tell};
 use crate::naming;
 use crate::report::symbols;
 
-const MOST_NOTES: usize = 3;
+const MAX_NOTES: usize = 3;
 
 /// It fails at once if a named folder is not there.
 pub fn sources(sources: &Sources) -> Result<Sources> {
@@ -62,9 +62,9 @@ pub fn named(code: &Code, symbolizer: &Symbolizer, stacks: impl Iterator<Item = 
 /// Of the stacks that were shown, each with its weight.
 pub fn note_lacks(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) {
     let lacks = symbols::sentences(&symbols::unnamed(code, stacks), None);
-    let more = (lacks.len() > MOST_NOTES)
+    let more = (lacks.len() > MAX_NOTES)
         .then(|| "`runlane info` lists the other modules that lack symbols.".to_owned());
-    for note in lacks.into_iter().take(MOST_NOTES).chain(more) {
+    for note in lacks.into_iter().take(MAX_NOTES).chain(more) {
         tell(&format!("note: {note}"));
     }
 }

@@ -7,7 +7,7 @@ use runlane_analysis::code::Code;
 use runlane_analysis::delays::{self, Delay, Search};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::ranking;
-use runlane_model::timeline::Stretch;
+use runlane_model::timeline::IntervalKind;
 use runlane_trace::base::error::{Error, ErrorKind};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Span};
@@ -127,12 +127,12 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     if loaded.timeline.lacks_surroundings() {
         tell(&format!("note: {}", explain::CUT_SHORT));
     }
-    let stretch = if args.waits { Stretch::Waiting } else { Stretch::Ready };
-    let search = Search { stretch, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAYS) };
+    let kind = if args.waits { IntervalKind::Waiting } else { IntervalKind::Ready };
+    let search = Search { kind, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAYS) };
     let found = delays::longest(&loaded.timeline, &search, &Monitor::default());
     let code = code::read_for_waits(&loaded, &symbolizer)?.map(|unnamed| {
         let place =
-            |delay: &Delay| Whereabouts::of(&unnamed, &loaded.timeline, delay.thread, delay.segment.span);
+            |delay: &Delay| Whereabouts::of(&unnamed, &loaded.timeline, delay.thread, delay.interval.span);
         let stacks: Vec<StackId> = found.iter().flat_map(|delay| place(delay).stacks()).collect();
         let code = code::named(&unnamed, &symbolizer, stacks.iter().copied());
         code::note_lacks(&code, stacks.into_iter().map(|stack| (stack, 1)));

@@ -28,7 +28,7 @@ fn size(text: &str) -> Result<u64, String> {
 
 fn ceiling(text: &str) -> Result<u64, String> {
     match size(text)? {
-        ..memory::LEAST_CEILING => Err(format!("it must be at least {}M", memory::LEAST_CEILING >> 20)),
+        ..memory::MIN_CEILING => Err(format!("it must be at least {}M", memory::MIN_CEILING >> 20)),
         bytes => Ok(bytes),
     }
 }

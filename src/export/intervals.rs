@@ -1,4 +1,4 @@
-//! Every stretch of every thread in a range, as CSV or JSON.
+//! Every interval of every thread in a range, as CSV or JSON.
 
 use std::io::{self, Write};
 
@@ -43,25 +43,25 @@ fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result
     for index in filter.threads(timeline) {
         let thread = timeline.thread(index);
         let process = timeline.process_of(index);
-        for segment in timeline.lane(index).segments_in(range) {
+        for interval in timeline.lane(index).intervals_in(range) {
             monitor.reach(index.0.into())?;
-            let span = segment.span.clipped_to(range);
-            if span.nanos() == 0 && span != segment.span {
+            let span = interval.span.clipped_to(range);
+            if span.nanos() == 0 && span != interval.span {
                 continue;
             }
-            let (cpu, priority, reason) = match segment.state {
+            let (cpu, priority, reason) = match interval.state {
                 State::Running { cpu, priority, .. } => (cpu, priority, None),
                 State::Ready { cause, .. } => (None, None, Some(cause.name().to_owned())),
                 State::Waiting(reason) => (None, None, Some(reason.to_string())),
                 State::Unknown => (None, None, None),
             };
-            let waker: Option<ThreadIndex> = segment.state.wake().and_then(|wake| wake.waker.thread());
+            let waker: Option<ThreadIndex> = interval.state.wake().and_then(|wake| wake.waker.thread());
             write([
                 number(Some(thread.tid.0)),
                 number(process.map(|process| process.pid.0)),
                 text(thread.name.as_ref()),
                 text(process.and_then(|process| process.name.as_ref())),
-                text(Some(segment.state.name())),
+                text(Some(interval.state.name())),
                 Cell::Number(timeline.clock.since_zero(span.from)),
                 Cell::Number(timeline.clock.since_zero(span.to)),
                 Cell::Number(span.nanos() as i64),

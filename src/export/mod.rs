@@ -36,9 +36,9 @@ pub enum ExportFormat {
     Native,
     /// Scheduler events, CPU samples and tracks, for the Perfetto UI
     Perfetto,
-    /// A row for each stretch of each thread
+    /// A row for each interval of each thread
     Csv,
-    /// An object for each stretch of each thread
+    /// An object for each interval of each thread
     Json,
 }
 
@@ -147,8 +147,8 @@ impl Export<'_> {
 
     /// The bare ones outside `reach`. Other tools need each CPU's last switch before it too.
     fn unneeded_chunks<'c>(&self, chunks: &'c [Chunk], reach: Span) -> Vec<&'c Chunk> {
-        let at_start = self.timeline.cpus().filter_map(|lane| lane.tenures_before(reach.from).next());
-        let mut last_switches: Vec<Time> = at_start.map(|tenure| tenure.span.from).collect();
+        let at_start = self.timeline.cpus().filter_map(|lane| lane.cpu_slices_before(reach.from).next());
+        let mut last_switches: Vec<Time> = at_start.map(|cpu_slice| cpu_slice.span.from).collect();
         last_switches.sort_unstable();
         let is_needed = |span: Span| {
             let next = last_switches.get(last_switches.partition_point(|&time| time < span.from));

@@ -3,8 +3,8 @@
 use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
 use runlane_trace::base::error::Fallible;
 use runlane_trace::event::{
-    Cause, Coverage, CutPlan, Ends, Mark, Occupant, PlannedProcess, PlannedThread, Sections, Segment, Span,
-    State, Surroundings, Tenure, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
+    Cause, Coverage, CpuSlice, CutPlan, Ends, Interval, Mark, Occupant, PlannedProcess, PlannedThread,
+    Sections, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,7 @@ use super::surroundings::{self, Renumbering};
 
 /// `reach` is the range that was asked for. `converts`: the cut is in another format than the source.
 ///
-/// Also returns the stretches beyond the range that it carries, with the source's threads.
+/// Also returns the intervals beyond the range that it carries, with the source's threads.
 pub fn plan(
     export: &Export,
     reach: Span,
@@ -100,14 +100,14 @@ pub fn plan(
 fn carried(surroundings: &Surroundings, renumbered: &Renumbering) -> Vec<(ThreadIndex, Span)> {
     let mut all = Vec::new();
     for (&thread, number) in renumbered {
-        let stretches = surroundings
+        let intervals = surroundings
             .lanes
             .get(number)
             .into_iter()
             .flat_map(|beyond| beyond.before.iter().chain(&beyond.after));
         let off_cpu =
-            stretches.filter(|segment| matches!(segment.state, State::Waiting(_) | State::Ready { .. }));
-        all.extend(off_cpu.map(|segment| (thread, segment.span)));
+            intervals.filter(|interval| matches!(interval.state, State::Waiting(_) | State::Ready { .. }));
+        all.extend(off_cpu.map(|interval| (thread, interval.span)));
     }
     all
 }
@@ -142,7 +142,7 @@ struct Planner {
 }
 
 impl Planner {
-    fn clip(&self, Segment { span, mut state }: Segment) -> Segment {
+    fn clip(&self, Interval { span, mut state }: Interval) -> Interval {
         match &mut state {
             State::Running { migrated, .. } => *migrated &= span.from >= self.span.from,
             State::Ready { cause, settled } => {
@@ -158,20 +158,20 @@ impl Planner {
             }
             State::Waiting(_) | State::Unknown => {}
         }
-        Segment { span: span.clipped_to(self.span), state }
+        Interval { span: span.clipped_to(self.span), state }
     }
 
     /// A run that starts inside the span frees what follows from the past. The last run may end, or be
     /// disproved, after the span, so the tail starts at the one before.
     fn thread_ends(&self, lane: ThreadLane) -> Ends<State> {
-        let is_anchor = |segment: &Segment| {
-            segment.state.is_running() && segment.span.from > self.span.from && segment.span.nanos() > 0
+        let is_anchor = |interval: &Interval| {
+            interval.state.is_running() && interval.span.from > self.span.from && interval.span.nanos() > 0
         };
-        let head_end = lane.segments_in(self.span).find(is_anchor).map(|run| run.span.to);
+        let head_end = lane.intervals_in(self.span).find(is_anchor).map(|run| run.span.to);
         let backwards =
-            lane.segments_back_from(self.span.to).take_while(|segment| segment.span.from > self.span.from);
+            lane.intervals_back_from(self.span.to).take_while(|interval| interval.span.from > self.span.from);
         let tail_start = backwards.filter(is_anchor).nth(1).map(|run| run.span.from);
-        let all = || lane.segments_in(self.span).map(|segment| self.clip(segment));
+        let all = || lane.intervals_in(self.span).map(|interval| self.clip(interval));
         match head_end
             .zip(tail_start)
             .filter(|(head_end, tail_start)| head_end < tail_start && !self.keeps_all)
@@ -179,33 +179,35 @@ impl Planner {
             None => Ends { head: all().collect(), tail: Vec::new() },
             Some((head_end, tail_start)) => {
                 let tail = lane
-                    .segments_in(Span::new(tail_start, self.span.to))
-                    .skip_while(|segment| segment.span.nanos() == 0);
+                    .intervals_in(Span::new(tail_start, self.span.to))
+                    .skip_while(|interval| interval.span.nanos() == 0);
                 Ends {
-                    head: all().take_while(|segment| segment.span.from < head_end).collect(),
-                    tail: tail.map(|segment| self.clip(segment)).collect(),
+                    head: all().take_while(|interval| interval.span.from < head_end).collect(),
+                    tail: tail.map(|interval| self.clip(interval)).collect(),
                 }
             }
         }
     }
 
     fn cpu_ends(&self, lane: CpuLane) -> Ends<Occupant> {
-        let clip = |tenure: Tenure| {
-            let state = match tenure.state {
+        let clip = |cpu_slice: CpuSlice| {
+            let state = match cpu_slice.state {
                 Occupant::Thread(thread) => {
                     self.renumbered.get(&thread).map_or(Occupant::Unknown, |&thread| Occupant::Thread(thread))
                 }
                 other => other,
             };
-            Tenure { span: tenure.span.clipped_to(self.span), state }
+            CpuSlice { span: cpu_slice.span.clipped_to(self.span), state }
         };
-        let within = lane.tenures_from(self.span.from).take_while(|tenure| tenure.span.from < self.span.to);
-        let head: Vec<Tenure> = within.take(if self.keeps_all { usize::MAX } else { 2 }).map(clip).collect();
-        let head_end = head.last().map_or(self.span.to, |tenure| tenure.span.to);
+        let within =
+            lane.cpu_slices_from(self.span.from).take_while(|cpu_slice| cpu_slice.span.from < self.span.to);
+        let head: Vec<CpuSlice> =
+            within.take(if self.keeps_all { usize::MAX } else { 2 }).map(clip).collect();
+        let head_end = head.last().map_or(self.span.to, |cpu_slice| cpu_slice.span.to);
         let last = lane
-            .tenures_before(self.span.to)
+            .cpu_slices_before(self.span.to)
             .next()
-            .filter(|tenure| tenure.span.from >= head_end && head_end < self.span.to);
+            .filter(|cpu_slice| cpu_slice.span.from >= head_end && head_end < self.span.to);
         Ends { head, tail: last.map(clip).into_iter().collect() }
     }
 }

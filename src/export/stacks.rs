@@ -31,7 +31,7 @@ pub struct CutStacks {
     pub notes: Vec<String>,
 }
 
-/// `outside`: stretches beyond the range that the cut carries.
+/// `outside`: intervals beyond the range that the cut carries.
 pub fn gather(
     export: &Export,
     reach: Span,

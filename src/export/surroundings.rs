@@ -8,15 +8,15 @@ use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{
-    Beyond, Cause, Contention, Outsider, Segment, Span, State, Surroundings, ThreadIndex, Time,
+    Beyond, Cause, Contention, Interval, Outsider, Span, State, Surroundings, ThreadIndex, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Stretches on chains of wake-ups, and rivals, that a cut carries at most. Each takes about 10 bytes.
+/// Intervals on chains of wake-ups, and rivals, that a cut carries at most. Each takes about 10 bytes.
 const MAX_CARRIED: usize = 100_000;
 /// A thread that was preempted more often than this since it was woken is not followed back.
 const MAX_LOOK_BACK: usize = 10_000;
-/// Enough to get past the rest of a run, a wait, a delay with a suspension in it, and stretches of no length.
+/// Enough to get past the rest of a run, a wait, a delay with a suspension in it, and intervals of no length.
 const LOOK_AHEAD: usize = 16;
 
 /// The cut's number for each thread of its source.
@@ -45,8 +45,8 @@ pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Sur
             before: joined(timeline, thread, visited, span.from),
             after: after(timeline, thread, span),
         };
-        for segment in beyond.before.iter_mut().chain(&mut beyond.after) {
-            if let State::Ready { cause: Cause::Woken(wake), .. } = &mut segment.state {
+        for interval in beyond.before.iter_mut().chain(&mut beyond.after) {
+            if let State::Ready { cause: Cause::Woken(wake), .. } = &mut interval.state {
                 wake.waker = wake.waker.with_thread(|waker| numbers.of(waker));
             }
         }
@@ -56,7 +56,7 @@ pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Sur
     let renumber = |(delay, mut contention): (Delay, Contention)| {
         contention.ran_instead.iter_mut().for_each(|rival| rival.thread = numbers.of(rival.thread));
         contention.migration.iter_mut().for_each(|migration| migration.by = numbers.of(migration.by));
-        ((numbers.of(delay.thread), delay.segment.span.from), contention)
+        ((numbers.of(delay.thread), delay.interval.span.from), contention)
     };
     let contentions = contentions.into_iter().map(renumber).collect();
     (
@@ -91,13 +91,13 @@ impl Gatherer<'_> {
             let history = timeline.history(thread);
             // A suspension can lie between a delay's part and the edge.
             let at_edges =
-                [span.from, span.to].into_iter().flat_map(|edge| history.segments_back_from(edge).take(3));
-            let whole = at_edges.map(|segment| Delay::around(timeline, thread, segment));
+                [span.from, span.to].into_iter().flat_map(|edge| history.intervals_back_from(edge).take(3));
+            let whole = at_edges.map(|interval| Delay::around(timeline, thread, interval));
             delays.extend(whole.filter(|delay| {
-                delay.is_settled() && delay.segment.span.overlaps(span) && !span.holds(delay.segment.span)
+                delay.is_settled() && delay.interval.span.overlaps(span) && !span.holds(delay.interval.span)
             }));
         }
-        delays.sort_by_key(|delay| (Reverse(delay.nanos(timeline)), delay.thread, delay.segment.span.from));
+        delays.sort_by_key(|delay| (Reverse(delay.nanos(timeline)), delay.thread, delay.interval.span.from));
         delays.dedup();
         let mut found = Vec::new();
         for delay in delays {
@@ -115,24 +115,24 @@ impl Gatherer<'_> {
         let start = self.span.from;
         let mut queue: VecDeque<(ThreadIndex, Time, usize)> = VecDeque::new();
         for &thread in included {
-            // Whatever the budget, the stretch at the edge is whole, and the one before tells how it began.
-            let latest: Vec<Segment> =
-                self.timeline.history(thread).segments_back_from(start).take(4).collect();
+            // Whatever the budget, the interval at the edge is whole, and the one before tells how it began.
+            let latest: Vec<Interval> =
+                self.timeline.history(thread).intervals_back_from(start).take(4).collect();
             self.visits.insert(
                 thread,
-                latest.iter().map(|segment| segment.span).reduce(Span::joined).into_iter().collect(),
+                latest.iter().map(|interval| interval.span).reduce(Span::joined).into_iter().collect(),
             );
             queue.extend(self.timeline.has_wake_ups.then_some((thread, start, 0)));
         }
         let mut seen: FxHashSet<(ThreadIndex, Time)> = FxHashSet::default();
         while let Some((thread, time, hops)) = queue.pop_front() {
-            let stretches = self.since_woken(thread, time);
-            if !self.spend(stretches.len()) {
+            let intervals = self.since_woken(thread, time);
+            if !self.spend(intervals.len()) {
                 return;
             }
-            let visited = stretches.iter().map(|segment| segment.span).reduce(Span::joined);
+            let visited = intervals.iter().map(|interval| interval.span).reduce(Span::joined);
             self.visits.entry(thread).or_default().extend(visited);
-            for wake in stretches.iter().filter_map(|segment| segment.state.wake()) {
+            for wake in intervals.iter().filter_map(|interval| interval.state.wake()) {
                 let waker = wake.waker.thread().filter(|_| wake.time <= time && hops < MAX_HOPS);
                 queue.extend(
                     waker
@@ -144,28 +144,28 @@ impl Gatherer<'_> {
     }
 
     /// From the wait before its latest run at `time`, to the delay after that run.
-    fn since_woken(&mut self, thread: ThreadIndex, time: Time) -> Vec<Segment> {
+    fn since_woken(&mut self, thread: ThreadIndex, time: Time) -> Vec<Interval> {
         let history = self.timeline.history(thread);
-        let mut stretches: Vec<Segment> = history.segments_from(time).take(3).collect();
+        let mut intervals: Vec<Interval> = history.intervals_from(time).take(3).collect();
         let mut has_run = false;
         let mut is_woken = false;
-        for segment in history.segments_back_from(time).take(MAX_LOOK_BACK) {
-            stretches.push(segment);
-            if is_woken && segment.span.nanos() > 0
-                || segment.state == State::Unknown && segment.span.from < time
+        for interval in history.intervals_back_from(time).take(MAX_LOOK_BACK) {
+            intervals.push(interval);
+            if is_woken && interval.span.nanos() > 0
+                || interval.state == State::Unknown && interval.span.from < time
             {
                 break;
             }
-            has_run |= segment.state.is_running() && segment.span.from < time;
-            is_woken |= has_run && segment.state.wake().is_some();
+            has_run |= interval.state.is_running() && interval.span.from < time;
+            is_woken |= has_run && interval.state.wake().is_some();
         }
-        self.is_partial |= stretches.len() >= MAX_LOOK_BACK;
-        stretches
+        self.is_partial |= intervals.len() >= MAX_LOOK_BACK;
+        intervals
     }
 }
 
-/// The stretches in the visited spans that start before `start`, with what lies between them unknown.
-fn joined(timeline: &Timeline, thread: ThreadIndex, visited: &mut [Span], start: Time) -> Vec<Segment> {
+/// The intervals in the visited spans that start before `start`, with what lies between them unknown.
+fn joined(timeline: &Timeline, thread: ThreadIndex, visited: &mut [Span], start: Time) -> Vec<Interval> {
     visited.sort_by_key(|span| span.from);
     let mut merged: Vec<Span> = Vec::new();
     for &span in &*visited {
@@ -174,31 +174,32 @@ fn joined(timeline: &Timeline, thread: ThreadIndex, visited: &mut [Span], start:
             _ => merged.push(span),
         }
     }
-    let mut stretches: Vec<Segment> = Vec::new();
+    let mut intervals: Vec<Interval> = Vec::new();
     for span in merged {
-        let within = timeline.history(thread).segments_in(span);
-        for segment in within.take_while(|segment| segment.span.from < start && span.holds(segment.span)) {
-            let hole = stretches.last().map(|last| Span::new(last.span.to, segment.span.from));
-            stretches.extend(
-                hole.filter(|hole| hole.nanos() > 0).map(|span| Segment { span, state: State::Unknown }),
+        let within = timeline.history(thread).intervals_in(span);
+        for interval in within.take_while(|interval| interval.span.from < start && span.holds(interval.span))
+        {
+            let hole = intervals.last().map(|last| Span::new(last.span.to, interval.span.from));
+            intervals.extend(
+                hole.filter(|hole| hole.nanos() > 0).map(|span| Interval { span, state: State::Unknown }),
             );
-            stretches.push(segment);
+            intervals.push(interval);
         }
     }
-    stretches
+    intervals
 }
 
-fn after(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Segment> {
-    let mut stretches: Vec<Segment> = Vec::new();
+fn after(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Interval> {
+    let mut intervals: Vec<Interval> = Vec::new();
     let later =
-        timeline.history(thread).segments_from(span.to).filter(|segment| segment.span.from >= span.from);
-    for segment in later.take(LOOK_AHEAD) {
-        stretches.push(segment);
-        if segment.state.is_running() && segment.span.from > span.to && segment.span.nanos() > 0 {
+        timeline.history(thread).intervals_from(span.to).filter(|interval| interval.span.from >= span.from);
+    for interval in later.take(LOOK_AHEAD) {
+        intervals.push(interval);
+        if interval.state.is_running() && interval.span.from > span.to && interval.span.nanos() > 0 {
             break;
         }
     }
-    stretches
+    intervals
 }
 
 struct Numbers<'a> {

@@ -109,7 +109,7 @@ pub fn missing(of: Weighing, is_windows: bool) -> String {
     format!("The trace has no {what}. Record them with {how}.")
 }
 
-/// Where a thread stood during one stretch off the CPU, and from where it was woken.
+/// Where a thread stood during one interval off the CPU, and from where it was woken.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Whereabouts {
     pub stack: Option<StackId>,

@@ -201,7 +201,7 @@ fn gap_in_words(gap: &Gap) -> String {
     }
 }
 
-/// Why a stretch of a thread's life is unknown.
+/// Why an interval of a thread's life is unknown.
 pub fn why_unknown(timeline: &Timeline, thread: ThreadIndex, span: Span) -> String {
     let coverage = &timeline.coverage;
     let gap = coverage.gaps.iter().find(|gap| gap.span.from <= span.to && gap.span.to > span.from);

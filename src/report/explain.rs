@@ -1,4 +1,4 @@
-//! Sentences about stretches, wake-ups and chains. They say "woken by", since a trace cannot see who held a lock.
+//! Sentences about intervals, wake-ups and chains. They say "woken by", since a trace cannot see who held a lock.
 
 use runlane_analysis::chain::{self, Chain, ChainEnd};
 use runlane_analysis::delays::{Delay, Latencies};
@@ -7,7 +7,7 @@ use runlane_analysis::troubles::{Trouble, TroubleKind};
 use runlane_model::timeline::tracks::{Owner, TrackKind};
 use runlane_model::timeline::{Timeline, Totals};
 use runlane_trace::event::{
-    Cause, Contention, Mark, Migration, Occupant, PriorityScale, Rival, Segment, Span, State, Tenure,
+    Cause, Contention, CpuSlice, Interval, Mark, Migration, Occupant, PriorityScale, Rival, Span, State,
     ThreadIndex, Time, Waker,
 };
 
@@ -89,13 +89,13 @@ pub fn exactly(timeline: &Timeline, nanos: u64, whole: Span) -> String {
     format!("{}, from {}", exact_duration(nanos), span(timeline, whole))
 }
 
-pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> Account {
+pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Account {
     let whole = Delay::around(timeline, index, part);
-    let segment = whole.segment;
+    let interval = whole.interval;
     let length = duration(whole.nanos(timeline));
-    let (doing, more) = match segment.state {
+    let (doing, more) = match interval.state {
         State::Running { cpu, priority: level, migrated } => {
-            let after = timeline.history(index).segment_at(segment.span.to).map(|next| match next.state {
+            let after = timeline.history(index).interval_at(interval.span.to).map(|next| match next.state {
                 State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
                 State::Waiting(reason) => format!("Then it waits: {reason}."),
                 _ => String::new(),
@@ -120,38 +120,38 @@ pub fn stretch(timeline: &Timeline, index: ThreadIndex, part: Segment) -> Accoun
             (format!("is ready for {length}{then}{}", at.unwrap_or_default()), why)
         }
         State::Waiting(reason) => {
-            let end = end_of_wait(timeline, index, segment.span).map(|woken| format!("Then it is {woken}."));
+            let end = end_of_wait(timeline, index, interval.span).map(|woken| format!("Then it is {woken}."));
             let unseen = (timeline.has_wake_ups && !timeline.shows_wake_ups_of(index))
                 .then(|| "Its wake-up was not recorded, so this includes any wake latency.".to_owned());
             (format!("waits ({reason}) for {length}"), end.or(unseen).unwrap_or_default())
         }
         State::Unknown => (
             format!("is in an unknown state for {length}"),
-            coverage::why_unknown(timeline, index, segment.span),
+            coverage::why_unknown(timeline, index, interval.span),
         ),
     };
     Account {
         headline: format!("{} {doing}", thread(timeline, index)),
-        exact: exactly(timeline, whole.nanos(timeline), segment.span),
+        exact: exactly(timeline, whole.nanos(timeline), interval.span),
         more,
     }
 }
 
-pub fn tenure(timeline: &Timeline, cpu: u32, tenure: Tenure) -> Account {
-    let doing = match tenure.state {
+pub fn cpu_slice(timeline: &Timeline, cpu: u32, cpu_slice: CpuSlice) -> Account {
+    let doing = match cpu_slice.state {
         Occupant::Thread(occupant) => format!("runs {}", thread(timeline, occupant)),
         Occupant::Idle => "is idle".to_owned(),
         Occupant::Unnamed => "is busy with an unknown thread".to_owned(),
         Occupant::Unknown => "is in an unknown state".to_owned(),
     };
     Account {
-        headline: format!("CPU {cpu} {doing} for {}", duration(tenure.span.nanos())),
-        exact: exactly(timeline, tenure.span.nanos(), tenure.span),
+        headline: format!("CPU {cpu} {doing} for {}", duration(cpu_slice.span.nanos())),
+        exact: exactly(timeline, cpu_slice.span.nanos(), cpu_slice.span),
         more: String::new(),
     }
 }
 
-pub fn level(timeline: &Timeline, owner: Owner, kind: &TrackKind, level: Segment<Option<u64>>) -> Account {
+pub fn level(timeline: &Timeline, owner: Owner, kind: &TrackKind, level: Interval<Option<u64>>) -> Account {
     let whose = match owner {
         Owner::Cpu(cpu) => format!("CPU {cpu}"),
         Owner::Thread(index) => thread(timeline, index),

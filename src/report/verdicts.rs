@@ -27,7 +27,7 @@ pub struct Verdict<'a> {
 
 fn noun(metric: &Metric) -> &'static str {
     match metric {
-        Metric::Ready => "ready stretch",
+        Metric::Ready => "ready interval",
         Metric::Waiting => "wait",
         Metric::Running => "run",
         Metric::Slice(_) => "slice",
@@ -110,7 +110,7 @@ impl Verdict<'_> {
         self.explanation.as_ref().map_or(&[], |explanation| &explanation.findings)
     }
 
-    /// `broken  'ready > 50ms': the longest of 310 ready stretches is 64.2 ms`
+    /// `broken  'ready > 50ms': the longest of 310 ready intervals is 64.2 ms`
     fn headline(&self) -> String {
         let which = match self.rule.stat {
             Stat::Max => "longest",

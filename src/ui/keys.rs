@@ -126,7 +126,7 @@ pub const KEY_MAP: [(&str, &[Binding]); 4] = [
             bind("d", A::Pan(1), "pan on"),
             bind("Home", A::ToStart, "start of the trace"),
             bind("End", A::ToEnd, "end of the trace"),
-            bind("f", A::Fit, "fit the selection or stretch"),
+            bind("f", A::Fit, "fit the selection or interval"),
             bind("0", A::FitWhole, "fit the whole trace"),
             bind(",", A::StateChange(Previous), "previous change at this zoom"),
             bind(".", A::StateChange(Next), "next change at this zoom"),

@@ -17,7 +17,7 @@ pub const ACCENT: Color = Color::Indexed(36);
 pub const LIT: Color = Color::Indexed(41);
 pub const DIM: Color = Color::Indexed(245);
 /// Tell neighbours on a CPU apart.
-pub const TENURES: [Color; 4] = [RUNNING, Color::Indexed(39), Color::Indexed(32), Color::Indexed(69)];
+pub const CPU_SLICES: [Color; 4] = [RUNNING, Color::Indexed(39), Color::Indexed(32), Color::Indexed(69)];
 /// Of the boxes in a flame graph: running and off the CPU, each in the program and in the kernel.
 pub const FLAMES: [[[u8; 3]; 2]; 2] = [[[75, 39, 111], [110, 109, 103]], [[175, 211, 176], [181, 138, 139]]];
 /// By name. Each has two shades, which tell neighbours of one name apart.
@@ -36,7 +36,7 @@ pub const BAND: Color = Color::Indexed(237);
 const LIGHT_BAND: Color = Color::Indexed(254);
 
 pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// Running beside a long ready stretch, where colour cannot say so.
+/// Running beside a long ready interval, where colour cannot say so.
 const DOTTED_BARS: [char; 8] = ['⣀', '⣀', '⣤', '⣤', '⣶', '⣶', '⣿', '⣿'];
 pub const UNKNOWN: char = '∙';
 
@@ -88,7 +88,7 @@ impl Theme {
         }
     }
 
-    /// Like [`bar`], for a cell that also has a long ready stretch.
+    /// Like [`bar`], for a cell that also has a long ready interval.
     pub fn stalled_bar(self, bar: char) -> char {
         let height = BARS
             .iter()
@@ -134,7 +134,7 @@ fn to_sixteen(colour: Color, is_on_light: bool) -> Color {
         _ if SLICES.as_flattened().contains(&colour) => Color::Green,
         ACCENT | LIT => Color::Green,
         RUNNING => Color::LightBlue,
-        _ if TENURES.contains(&colour) => Color::Cyan,
+        _ if CPU_SLICES.contains(&colour) => Color::Cyan,
         Color::Indexed(index) if FLAMES[0].as_flattened().contains(&index) => Color::LightBlue,
         Color::Indexed(index) if FLAMES[1].as_flattened().contains(&index) => Color::Magenta,
         _ => Color::Reset,

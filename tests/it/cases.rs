@@ -36,7 +36,7 @@ fn a_wake_up_before_the_sleeper_has_left_its_cpu() {
         assert_eq!(story(&timeline, A), ["running 0-101, ready 101-150, running 150-3000"], "{format}");
         let wake = timeline
             .lane(timeline.lifetimes(Tid(A)).next().unwrap())
-            .segment_at(at(120))
+            .interval_at(at(120))
             .unwrap()
             .state
             .wake()
@@ -80,8 +80,8 @@ fn state_bits_follow_the_files_own_table() {
             let timeline = File::new(bytes).timeline();
             let state = |tid| match timeline
                 .lane(timeline.lifetimes(Tid(tid)).next().unwrap())
-                .segment_at(at(80))
-                .map(|segment| segment.state)
+                .interval_at(at(80))
+                .map(|interval| interval.state)
             {
                 Some(State::Waiting(reason)) => reason.to_string(),
                 other => other.map_or("gone", State::name).to_owned(),
@@ -190,7 +190,7 @@ fn a_missing_tid_is_not_idle() {
     ] {
         let timeline = File::new(bytes).timeline();
         assert_eq!(
-            [15, 25].map(|micros| timeline.cpu(0).tenure_at(at(micros)).unwrap().state),
+            [15, 25].map(|micros| timeline.cpu(0).cpu_slice_at(at(micros)).unwrap().state),
             [Occupant::Unnamed, Occupant::Idle]
         );
     }
@@ -215,7 +215,7 @@ fn rings_begin_at_different_times() {
         let file = File::new(bytes);
         let timeline = file.timeline();
         assert_eq!(story(&timeline, A), ["running 0-100, unknown 100-810, waiting 810-1000"], "{format}");
-        assert_eq!(timeline.cpu(1).tenure_at(at(500)).unwrap().state, Occupant::Unknown, "{format}");
+        assert_eq!(timeline.cpu(1).cpu_slice_at(at(500)).unwrap().state, Occupant::Unknown, "{format}");
         assert!(file.rows("delays trace").is_empty(), "{format}");
         assert!(
             file.ok("info trace", &[]).contains("covered only from 0.000810000 s to 0.001000000 s"),

@@ -9,7 +9,7 @@ use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme};
 use runlane_model::timeline::Timeline;
 use runlane_symbols::Sources;
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Segment, Span, State};
+use runlane_trace::event::{Interval, Span, State};
 use serde_json::Value;
 
 use crate::support::answers::{answers, first_difference};
@@ -196,14 +196,14 @@ pub fn problem_kinds(timeline: &Timeline) -> Vec<&'static str> {
 /// Each lifetime of a tid, as in `running 10-20, ready 20-25`, in microseconds of a script.
 pub fn story(timeline: &Timeline, tid: u32) -> Vec<String> {
     let micros = |time: runlane::Time| (time.nanos() as i64 - EPOCH as i64) / US as i64;
-    let tell = |segment: Segment| {
-        format!("{} {}-{}", segment.state.name(), micros(segment.span.from), micros(segment.span.to))
+    let tell = |interval: Interval| {
+        format!("{} {}-{}", interval.state.name(), micros(interval.span.from), micros(interval.span.to))
     };
     let lifetime = |thread| {
         timeline
             .lane(thread)
-            .segments_in(timeline.span)
-            .filter(|segment| segment.span.nanos() > 0)
+            .intervals_in(timeline.span)
+            .filter(|interval| interval.span.nanos() > 0)
             .map(tell)
             .collect::<Vec<_>>()
             .join(", ")
@@ -212,17 +212,15 @@ pub fn story(timeline: &Timeline, tid: u32) -> Vec<String> {
 }
 
 /// From, to, and the state's name.
-type Stretch = (u64, u64, &'static str);
+type IntervalKind = (u64, u64, &'static str);
 
-/// Every thread's tid and stretches, without what only some formats can say.
-pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<Stretch>)> {
-    let stretch =
-        |segment: Segment<State>| (segment.span.from.nanos(), segment.span.to.nanos(), segment.state.name());
+/// Every thread's tid and intervals, without what only some formats can say.
+pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<IntervalKind>)> {
+    let kind = |interval: Interval<State>| {
+        (interval.span.from.nanos(), interval.span.to.nanos(), interval.state.name())
+    };
     let lane = |thread| {
-        (
-            timeline.thread(thread).tid.0,
-            timeline.lane(thread).segments_in(timeline.span).map(stretch).collect(),
-        )
+        (timeline.thread(thread).tid.0, timeline.lane(thread).intervals_in(timeline.span).map(kind).collect())
     };
     let mut lanes: Vec<_> = timeline.thread_indices().map(lane).collect();
     lanes.sort();

@@ -1,8 +1,8 @@
-//! Simulated runs with CPUs, threads or stretches of time left out, against the complete runs.
+//! Simulated runs with CPUs, threads or intervals of time left out, against the complete runs.
 
 use runlane::WaitReason;
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Cause, Occupant, Segment, Span, State};
+use runlane_trace::event::{Cause, Interval, Occupant, Span, State};
 
 use crate::harness::{File, check_cuts, seeds};
 use crate::support::script::{EPOCH, Script, Step};
@@ -22,14 +22,14 @@ fn agrees(state: State, truth: Truth) -> bool {
     }
 }
 
-/// Each true stretch of a tid, or of all, that shares time with `span`.
+/// Each true interval of a tid, or of all, that shares time with `span`.
 fn truths(truth: &Simulation, tid: Option<u32>, span: Span) -> impl Iterator<Item = (u32, u64, Truth)> {
     let lives = truth.lives.iter().filter(move |life| tid.is_none_or(|tid| tid == life.tid));
-    let stretches = lives.flat_map(|life| life.stretches(truth.end).map(|stretch| (life.tid, stretch)));
+    let intervals = lives.flat_map(|life| life.intervals(truth.end).map(|interval| (life.tid, interval)));
     let shared = move |(tid, (from, to, state)): (u32, (u64, u64, Truth))| {
         (tid, to.min(span.to.nanos()).saturating_sub(from.max(span.from.nanos())), state)
     };
-    stretches.map(shared).filter(|&(_, nanos, _)| nanos > 0)
+    intervals.map(shared).filter(|&(_, nanos, _)| nanos > 0)
 }
 
 /// Returns how much thread time is known.
@@ -38,8 +38,8 @@ fn check_agreement(truth: &Simulation, timeline: &Timeline, label: &str) -> u64 
     let mut known = 0;
     for thread in timeline.thread_indices() {
         let tid = timeline.thread(thread).tid.0;
-        let segments = timeline.lane(thread).segments_in(Span::ALL);
-        for Segment { span, state } in segments.filter(|segment| segment.state != State::Unknown) {
+        let intervals = timeline.lane(thread).intervals_in(Span::ALL);
+        for Interval { span, state } in intervals.filter(|interval| interval.state != State::Unknown) {
             let agreeing = truths(truth, Some(tid), span).filter(|&(.., real)| agrees(state, real));
             let agreed: u64 = agreeing.map(|(_, nanos, _)| nanos).sum();
             let real = || truths(truth, Some(tid), span).collect::<Vec<_>>();
@@ -53,7 +53,7 @@ fn check_agreement(truth: &Simulation, timeline: &Timeline, label: &str) -> u64 
         }
     }
     for (cpu, lane) in (0..).zip(timeline.cpus()) {
-        for Segment { span, state } in lane.tenures_from(timeline.span.from).step_by(3) {
+        for Interval { span, state } in lane.cpu_slices_from(timeline.span.from).step_by(3) {
             let runs = truths(truth, None, span).filter(|&(.., real)| real == Truth::Running(cpu));
             let runs: Vec<(u32, u64)> = runs.map(|(tid, nanos, _)| (tid, nanos)).collect();
             let is_right = match state {
@@ -95,7 +95,7 @@ fn check(truth: &Simulation, files: Vec<(&str, Vec<u8>)>, seed: u64) {
 }
 
 /// A CPU, and a time on it that starts and ends with different threads there. Otherwise nothing would show the loss.
-fn stretch(script: &Script, seed: u64) -> (u32, std::ops::Range<u64>) {
+fn lost_range(script: &Script, seed: u64) -> (u32, std::ops::Range<u64>) {
     let mut random = fastrand::Rng::with_seed(seed);
     let cpu = random.u32(..script.cpus);
     let switch = |&(time, on, ref step): &(u64, u32, Step)| match *step {
@@ -113,9 +113,9 @@ fn stretch(script: &Script, seed: u64) -> (u32, std::ops::Range<u64>) {
 fn a_complete_run_is_never_unknown() {
     for seed in seeds(8) {
         let truth = simulate_queues(seed, STEPS);
-        let stretches = truth.lives.iter().flat_map(|life| life.stretches(truth.end));
+        let intervals = truth.lives.iter().flat_map(|life| life.intervals(truth.end));
         let all: u64 =
-            stretches.filter(|stretch| stretch.2 != Truth::Unknown).map(|(from, to, _)| to - from).sum();
+            intervals.filter(|interval| interval.2 != Truth::Unknown).map(|(from, to, _)| to - from).sum();
         for (format, bytes) in truth.script.everywhere() {
             let file = File::new(bytes);
             assert_eq!(check_agreement(&truth, &file.timeline(), format), all, "{format}, seed {seed}");
@@ -135,7 +135,7 @@ fn with_a_cpu_left_out() {
 fn with_a_loss_that_the_recorder_noted() {
     for seed in seeds(8) {
         let truth = simulate_queues(seed, STEPS);
-        let (cpu, times) = stretch(&truth.script, seed);
+        let (cpu, times) = lost_range(&truth.script, seed);
         check(&truth, truth.script.losing(cpu, times).on_linux(), seed);
     }
 }
@@ -144,7 +144,7 @@ fn with_a_loss_that_the_recorder_noted() {
 fn with_a_stretch_silently_missing() {
     for seed in seeds(8) {
         let truth = simulate_queues(seed, STEPS);
-        let (cpu, times) = stretch(&truth.script, seed);
+        let (cpu, times) = lost_range(&truth.script, seed);
         check(&truth, truth.script.without_stretch(cpu, times).everywhere(), seed);
     }
 }
@@ -153,7 +153,7 @@ fn with_a_stretch_silently_missing() {
 fn with_a_cpu_that_starts_late_or_stops_early() {
     for seed in seeds(8) {
         let truth = simulate_queues(seed, STEPS);
-        let (cpu, times) = stretch(&truth.script, seed);
+        let (cpu, times) = lost_range(&truth.script, seed);
         let times = if seed % 2 == 0 { EPOCH..times.end } else { times.start..u64::MAX };
         check(&truth, truth.script.without_stretch(cpu, times).everywhere(), seed);
     }

@@ -117,11 +117,11 @@ fn conform(name: &str, file: &File) {
     }
     let converted = events("perfetto", &file.beside("cut.pftrace")).unwrap();
     // A conversion adds a switch for each run under way, and a compact cut keeps one before each CPU's first.
-    let most_added = info["cpus"].as_u64().unwrap_or(0) as usize;
+    let max_added = info["cpus"].as_u64().unwrap_or(0) as usize;
     assert!(
         converted.contains("mark a comment: é")
             && (info["cpus"].is_null()
-                || (0..=most_added)
+                || (0..=max_added)
                     .contains(&switches(&converted).len().wrapping_sub(own_count("cut.pftrace")))),
         "{name}"
     );

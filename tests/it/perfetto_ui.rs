@@ -197,7 +197,7 @@ fn perfetto_has_the_stacks_of_a_converted_cut_for_its_flame_graph() {
 }
 
 /// Those with an end, as `name, start, length, tid or pid, depth`, sorted. Only a thread's slices nest alike in both.
-fn check_same_slices(file: &File, at_least: usize) {
+fn check_same_slices(file: &File, min_nanos: usize) {
     const SLICES: &str = "select s.name, ts, dur, t.tid, p.pid, depth from slice s
         left join thread_track tt on s.track_id = tt.id left join thread t on tt.utid = t.utid
         left join process_track pt on s.track_id = pt.id left join process p on pt.upid = p.upid where dur >= 0";
@@ -231,7 +231,7 @@ fn check_same_slices(file: &File, at_least: usize) {
         only(&ours, &theirs),
         only(&theirs, &ours)
     );
-    assert!(ours.len() >= at_least);
+    assert!(ours.len() >= min_nanos);
 }
 
 #[test]

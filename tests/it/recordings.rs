@@ -76,10 +76,10 @@ fn one_buffer_in_three_forms_gives_the_same_lanes() {
     .map(|name| outline(&load(&shared(name))));
     assert!(text == with_tgid);
     // The text is rounded to microseconds, which can leave nothing of a short wait.
-    let rounded = |(tid, stretches): (u32, Vec<(u64, u64, &'static str)>)| {
-        let stretches =
-            stretches.into_iter().map(|(from, to, state)| ((from + 500) / 1000, (to + 500) / 1000, state));
-        (tid, stretches.filter(|(from, to, _)| from < to).collect::<Vec<_>>())
+    let rounded = |(tid, intervals): (u32, Vec<(u64, u64, &'static str)>)| {
+        let intervals =
+            intervals.into_iter().map(|(from, to, state)| ((from + 500) / 1000, (to + 500) / 1000, state));
+        (tid, intervals.filter(|(from, to, _)| from < to).collect::<Vec<_>>())
     };
     assert_eq!(text.len(), binary.len());
     text.into_iter()
@@ -96,8 +96,8 @@ fn a_recording_and_its_text_agree() {
     let known = |timeline| {
         outline(timeline)
             .into_iter()
-            .map(|(tid, stretches)| {
-                (tid, stretches.into_iter().filter(|stretch| stretch.2 != "unknown").collect::<Vec<_>>())
+            .map(|(tid, intervals)| {
+                (tid, intervals.into_iter().filter(|interval| interval.2 != "unknown").collect::<Vec<_>>())
             })
             .collect::<Vec<_>>()
     };
@@ -125,8 +125,8 @@ fn a_filtered_etl_claims_no_run_that_it_did_not_see() {
     let timeline = load(&shared("etl/filtrace-etw.etl"));
     let runs = timeline
         .thread_indices()
-        .flat_map(|thread| timeline.lane(thread).segments_in(timeline.span))
-        .filter(|segment| segment.state.is_running());
+        .flat_map(|thread| timeline.lane(thread).intervals_in(timeline.span))
+        .filter(|interval| interval.state.is_running());
     // One foreign thread would otherwise appear to run for 25 s.
     assert!((1..5_000_000_000).contains(&runs.map(|run| run.span.nanos()).max().unwrap()));
 }

@@ -133,7 +133,7 @@ fn round_robin(cpus: u32, threads: u32, turns: u32) -> Script {
 
 #[test]
 fn a_starved_thread_looks_starved_and_the_overview_states_its_scale() {
-    // A cell is 1 ms, so no single ready stretch is long in it.
+    // A cell is 1 ms, so no single ready interval is long in it.
     let file = file(&round_robin(64, 4, 7000).switch(69_999, 63, 0, Preempted, 0));
     let shown = expect(&mut file.viewer((103, 30)), "", &["1.00 ms/cell", "running 0-1", "ready 0-3"]);
     assert!(lane(&shown, "t2").contains(&"▒".repeat(60)) && lane(&shown, "t2").contains("▒ 74%"), "{shown}");

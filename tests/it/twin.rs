@@ -6,7 +6,7 @@ use runlane_analysis::filter::Filter;
 use runlane_analysis::ranking;
 use runlane_analysis::{chain, contention};
 use runlane_model::timeline::tracks::{Columns, Item, Owner, TRACKS, TrackSource};
-use runlane_model::timeline::{GroupIndex, Shares, Stretch, Timeline};
+use runlane_model::timeline::{GroupIndex, IntervalKind, Shares, Timeline};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Occupant, Span, ThreadIndex};
 
@@ -64,7 +64,7 @@ impl Case {
         let overlap = |(from, to, _): (u64, u64, Truth)| {
             to.min(span.to.nanos()).saturating_sub(from.max(span.from.nanos()))
         };
-        life.stretches(self.truth.end).filter(|stretch| is_wanted(stretch.2)).map(overlap).sum()
+        life.intervals(self.truth.end).filter(|interval| is_wanted(interval.2)).map(overlap).sum()
     }
 }
 
@@ -130,7 +130,7 @@ fn totals_of_any_range() {
                 );
 
                 let runs: Vec<_> =
-                    life.stretches(case.truth.end).filter(|stretch| is_running(stretch.2)).collect();
+                    life.intervals(case.truth.end).filter(|interval| is_running(interval.2)).collect();
                 let starts_within = |from: u64| span.contains(Time::from_nanos(from));
                 let switches = runs
                     .iter()
@@ -233,15 +233,15 @@ fn rankings_and_who_ran_instead() {
         for round in 0..10 {
             let span = if round == 0 { Span::ALL } else { case.span() };
             let count = case.random.usize(1..15);
-            for (stretch, kind) in
-                [(Stretch::Ready, is_ready as fn(Truth) -> bool), (Stretch::Waiting, is_waiting)]
+            for (kind, is_of_kind) in
+                [(IntervalKind::Ready, is_ready as fn(Truth) -> bool), (IntervalKind::Waiting, is_waiting)]
             {
                 let mut expected = Vec::new();
                 for (life, &thread) in case.truth.lives.iter().zip(&case.threads) {
-                    let ranked = life.changes.len() - usize::from(stretch == Stretch::Ready);
+                    let ranked = life.changes.len() - usize::from(kind == IntervalKind::Ready);
                     let overlapping =
-                        life.stretches(case.truth.end).take(ranked).filter(|&(from, to, state)| {
-                            kind(state) && from < span.to.nanos() && to > span.from.nanos().max(from)
+                        life.intervals(case.truth.end).take(ranked).filter(|&(from, to, state)| {
+                            is_of_kind(state) && from < span.to.nanos() && to > span.from.nanos().max(from)
                         });
                     expected.extend(
                         overlapping.map(|(from, to, _)| (std::cmp::Reverse(to - from), from, thread)),
@@ -251,26 +251,26 @@ fn rankings_and_who_ran_instead() {
                 expected.truncate(count);
                 let found = delays::longest(
                     &case.timeline,
-                    &Search { stretch, span, filter: &Filter::default(), count },
+                    &Search { kind, span, filter: &Filter::default(), count },
                     &Monitor::default(),
                 );
                 let ranking: Vec<_> = found
                     .iter()
                     .map(|delay| {
                         (
-                            std::cmp::Reverse(delay.segment.span.nanos()),
-                            delay.segment.span.from.nanos(),
+                            std::cmp::Reverse(delay.interval.span.nanos()),
+                            delay.interval.span.from.nanos(),
                             delay.thread,
                         )
                     })
                     .collect();
                 assert_eq!(ranking, expected);
 
-                for delay in found.iter().filter(|_| stretch == Stretch::Ready).take(2) {
+                for delay in found.iter().filter(|_| kind == IntervalKind::Ready).take(2) {
                     let contention = contention::contention(&case.timeline, delay).unwrap();
                     let held = |(life, &thread)| {
                         (
-                            std::cmp::Reverse(case.sum(life, delay.segment.span, |state| {
+                            std::cmp::Reverse(case.sum(life, delay.interval.span, |state| {
                                 state == Truth::Running(contention.cpu)
                             })),
                             thread,
@@ -310,8 +310,8 @@ fn wakers_in_both_directions() {
             });
             let found: Vec<_> = timeline
                 .lane(thread)
-                .segments_in(Span::ALL)
-                .filter_map(|segment| segment.state.wake())
+                .intervals_in(Span::ALL)
+                .filter_map(|interval| interval.state.wake())
                 .collect();
             assert_eq!(
                 found.iter().map(|wake| wake.waker.thread()).collect::<Vec<_>>(),
@@ -392,10 +392,10 @@ fn run_queues() {
         for cpu in 0..case.timeline.cpu_count() {
             let mut queued = Vec::new();
             for life in &case.truth.lives {
-                let stretches: Vec<_> = life.stretches(case.truth.end).collect();
+                let intervals: Vec<_> = life.intervals(case.truth.end).collect();
                 let ends_there =
                     |pair: &&[(u64, u64, Truth)]| is_ready(pair[0].2) && pair[1].2 == Truth::Running(cpu);
-                queued.extend(stretches.windows(2).filter(ends_there).map(|pair| (pair[0].0, pair[0].1)));
+                queued.extend(intervals.windows(2).filter(ends_there).map(|pair| (pair[0].0, pair[0].1)));
             }
             let Columns::Levels(means) = track.columns(&case.timeline, Owner::Cpu(cpu), &edges) else {
                 panic!()

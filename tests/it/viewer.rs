@@ -114,7 +114,7 @@ fn panels_follow_the_selection_and_each_row_is_a_jump() {
     );
     expect(&mut viewer, "o", &["▾ready", "▌ 12 - pong 50.0 µs 30.0 µs"]);
     expect(&mut viewer, "Space Space", &["2 CPUs in the selected", "0 60.0 µs 140 µs"]);
-    expect(&mut viewer, "Tab", &["longest ready stretches in the selected", "idle CPU"]);
+    expect(&mut viewer, "Tab", &["longest ready intervals in the selected", "idle CPU"]);
     expect(&mut viewer, "o Enter", &["pong 12 waits (sleep) for 60.0 µs 60 µs, from 0.000070000 to"]);
     expect(&mut viewer, "Esc Tab Tab Tab Enter", &["pong 12 exits at 0.005100000 s"]);
     expect(&mut viewer, "Home x", &["pong 12 exits here"]);

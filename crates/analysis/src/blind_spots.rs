@@ -3,8 +3,8 @@
 use runlane_model::activity::Activity;
 use runlane_model::timeline::{CpuLane, Timeline};
 use runlane_trace::event::{
-    Cause, Gap, GapCause, Leftover, Occupant, ProblemKind, Segment, Span, State, Tenure, ThreadIndex, Time,
-    Watch,
+    Cause, CpuSlice, Gap, GapCause, Interval, Leftover, Occupant, ProblemKind, Span, State, ThreadIndex,
+    Time, Watch,
 };
 
 use super::activity::Scope;
@@ -208,22 +208,22 @@ impl Hidden<'_> {
     fn add_unknown_states(&mut self, timeline: &Timeline, thread: ThreadIndex, range: Span, gaps: &[Span]) {
         let lane = timeline.lane(thread);
         let mut unread_nanos = lane.totals(range).unknown;
-        let mut segments = lane.segments_in(range).peekable();
-        let mut before: Option<Segment> = None;
+        let mut intervals = lane.intervals_in(range).peekable();
+        let mut before: Option<Interval> = None;
         // Most lanes have unknown time only at their start, and are not read beyond it.
         while unread_nanos > 0
-            && let Some(segment) = segments.next()
+            && let Some(interval) = intervals.next()
         {
-            if segment.state == State::Unknown {
-                let mut unknown = segment.span;
-                while let Some(more) = segments.next_if(|next| next.state == State::Unknown) {
+            if interval.state == State::Unknown {
+                let mut unknown = interval.span;
+                while let Some(more) = intervals.next_if(|next| next.state == State::Unknown) {
                     unknown = unknown.joined(more.span);
                 }
                 unread_nanos = unread_nanos.saturating_sub(unknown.clipped_to(range).nanos());
-                let after = segments
+                let after = intervals
                     .peek()
                     .copied()
-                    .or_else(|| lane.segments_from(unknown.to).find(|next| next.state != State::Unknown));
+                    .or_else(|| lane.intervals_from(unknown.to).find(|next| next.state != State::Unknown));
                 let doubtful = self.doubtful_part(timeline, thread, unknown, [before, after], gaps);
                 if doubtful.overlaps(range) {
                     let beside = [before, after].into_iter().flatten();
@@ -239,7 +239,7 @@ impl Hidden<'_> {
                     );
                 }
             }
-            before = Some(segment);
+            before = Some(interval);
         }
     }
 
@@ -252,7 +252,7 @@ impl Hidden<'_> {
         timeline: &Timeline,
         thread: ThreadIndex,
         unknown: Span,
-        [before, after]: [Option<Segment>; 2],
+        [before, after]: [Option<Interval>; 2],
         gaps: &[Span],
     ) -> Span {
         let last_gap = gaps[..gaps.partition_point(|gap| gap.from < unknown.to)]
@@ -286,26 +286,26 @@ impl Hidden<'_> {
             // A thread does not wait for a CPU that is idle.
             let span = Span::new(from, to);
             if let Some(lane) = cpu_of(after, timeline) {
-                from = first_idle(lane.tenures_before(to), span).map_or(from, |idle| idle.to);
+                from = first_idle(lane.cpu_slices_before(to), span).map_or(from, |idle| idle.to);
             } else if let (Some(lane), None) = (cpu_of(before, timeline), after) {
-                to = first_idle(lane.tenures_from(from), span).map_or(to, |idle| idle.from);
+                to = first_idle(lane.cpu_slices_from(from), span).map_or(to, |idle| idle.from);
             }
         }
         Span::new(from, to)
     }
 }
 
-fn cpu_of(run: Option<Segment>, timeline: &Timeline) -> Option<CpuLane<'_>> {
+fn cpu_of(run: Option<Interval>, timeline: &Timeline) -> Option<CpuLane<'_>> {
     match run?.state {
         State::Running { cpu: Some(cpu), .. } if cpu < timeline.cpu_count() => Some(timeline.cpu(cpu)),
         _ => None,
     }
 }
 
-/// The part within `span` of the first of these tenures that is idle.
-fn first_idle(tenures: impl Iterator<Item = Tenure>, span: Span) -> Option<Span> {
+/// The part within `span` of the first of these CPU slices that is idle.
+fn first_idle(cpu_slices: impl Iterator<Item = CpuSlice>, span: Span) -> Option<Span> {
     /// It bounds the work for each thread on a machine that is never idle.
-    const MAX_TENURES: usize = 1000;
-    let mut within = tenures.take(MAX_TENURES).take_while(|tenure| tenure.span.touches(span));
-    within.find(|tenure| tenure.state == Occupant::Idle).map(|idle| idle.span.clipped_to(span))
+    const MAX_CPU_SLICES: usize = 1000;
+    let mut within = cpu_slices.take(MAX_CPU_SLICES).take_while(|cpu_slice| cpu_slice.span.touches(span));
+    within.find(|cpu_slice| cpu_slice.state == Occupant::Idle).map(|idle| idle.span.clipped_to(span))
 }

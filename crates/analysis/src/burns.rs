@@ -1,7 +1,7 @@
 //! Sustained running: the part of a thread's life in which it was on a CPU more than off.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Segment, Span, ThreadIndex, Time};
+use runlane_trace::event::{Interval, Span, ThreadIndex, Time};
 
 /// A life is looked at in pieces of this length, or in this many if it is longer.
 const PIECE_NANOS: u64 = 20_000_000;
@@ -40,9 +40,9 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
         }
     }
     let best = best?;
-    let is_run = |segment: &Segment| segment.state.is_running();
-    let first = lane.segments_from(best.from).find(is_run)?;
-    let last = lane.segments_back_from(best.to.shifted(-1)).find(is_run)?;
+    let is_run = |interval: &Interval| interval.state.is_running();
+    let first = lane.intervals_from(best.from).find(is_run)?;
+    let last = lane.intervals_back_from(best.to.shifted(-1)).find(is_run)?;
     let span = Span::new(first.span.from, last.span.to);
     Some(Burn { thread, span, running: lane.totals(span).running })
 }

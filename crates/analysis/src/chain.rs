@@ -2,27 +2,27 @@
 
 use std::cmp::Reverse;
 
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Segment, Span, State, ThreadIndex, Time, Wake, Waker};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, Wake, Waker};
 
 use super::delays::{self, Delay};
 
 pub const MAX_HOPS: usize = 64;
 
-/// A wake-up, with the stretches on either side of it.
+/// A wake-up, with the intervals on either side of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Woken {
     pub thread: ThreadIndex,
     pub wake: Wake,
     pub ready: Span,
     /// The wait that it ended, if the trace shows one.
-    pub wait: Option<Segment>,
+    pub wait: Option<Interval>,
 }
 
-fn woken(timeline: &Timeline, thread: ThreadIndex, part: Segment) -> Option<Woken> {
-    let ready = Delay::around(timeline, thread, part).segment;
-    let before = timeline.history(thread).segment_at(ready.span.from.shifted(-1));
+fn woken(timeline: &Timeline, thread: ThreadIndex, part: Interval) -> Option<Woken> {
+    let ready = Delay::around(timeline, thread, part).interval;
+    let before = timeline.history(thread).interval_at(ready.span.from.shifted(-1));
     let wait = before
         .filter(|before| matches!(before.state, State::Waiting(_)) && before.span.to == ready.span.from);
     Some(Woken { thread, wake: ready.state.wake()?, ready: ready.span, wait })
@@ -31,20 +31,20 @@ fn woken(timeline: &Timeline, thread: ThreadIndex, part: Segment) -> Option<Woke
 /// A thread's latest wake-up at or before `time`, unless a gap in the data may hide a later one.
 pub fn latest_wake(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<Woken> {
     let lane = timeline.history(thread);
-    // One that came while the thread was still running belongs to the ready stretch after that run.
-    let early = lane.segments_from(time).take(2).filter(|segment| {
-        segment.state.wake().is_some_and(|wake| wake.time <= time && segment.span.from > time)
+    // One that came while the thread was still running belongs to the ready interval after that run.
+    let early = lane.intervals_from(time).take(2).filter(|interval| {
+        interval.state.wake().is_some_and(|wake| wake.time <= time && interval.span.from > time)
     });
     let mut earlier = early
-        .chain(lane.segments_back_from(time))
-        .take_while(|segment| segment.state != State::Unknown && timeline.has_wake_ups);
-    woken(timeline, thread, earlier.find(|segment| segment.state.wake().is_some())?)
+        .chain(lane.intervals_back_from(time))
+        .take_while(|interval| interval.state != State::Unknown && timeline.has_wake_ups);
+    woken(timeline, thread, earlier.find(|interval| interval.state.wake().is_some())?)
 }
 
 /// The wake-up that matters at `time`: the one that ends the wait there, or else the latest.
 pub fn wake_around(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<Woken> {
-    match timeline.history(thread).segment_at(time) {
-        Some(Segment { span, state: State::Waiting(_) }) => {
+    match timeline.history(thread).interval_at(time) {
+        Some(Interval { span, state: State::Waiting(_) }) => {
             latest_wake(timeline, thread, span.to).filter(|woken| woken.ready.from == span.to)
         }
         _ => latest_wake(timeline, thread, time),
@@ -55,8 +55,8 @@ pub fn wake_around(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Opti
 pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Option<Woken> {
     let rank = |wait: Span| (wait.nanos(), Reverse(wait.from));
     let mut longest: Option<(Span, Woken)> = None;
-    delays::for_each_long(timeline, thread, Stretch::Waiting, span, 1, |delay| {
-        let wait = delay.segment.span;
+    delays::for_each_long(timeline, thread, IntervalKind::Waiting, span, 1, |delay| {
+        let wait = delay.interval.span;
         if wait.to <= span.to && longest.is_none_or(|(best, _)| rank(wait) > rank(best)) {
             longest = wake_around(timeline, thread, wait.from).map(|woken| (wait, woken)).or(longest);
         }
@@ -75,23 +75,23 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
         from = from.max(
             timeline
                 .lane(waker)
-                .segments_from(from)
-                .find(|segment| matches!(segment.state, State::Running { .. } | State::Unknown))?
+                .intervals_from(from)
+                .find(|interval| matches!(interval.state, State::Running { .. } | State::Unknown))?
                 .span
                 .from,
         );
         let window = Span::new(from, from + width);
-        let by_waker = |segment: &Segment| {
-            segment
+        let by_waker = |interval: &Interval| {
+            interval
                 .state
                 .wake()
                 .is_some_and(|wake| wake.waker.thread() == Some(waker) && window.contains(wake.time))
         };
         let first_of = |thread: ThreadIndex| {
             let lane = timeline.lane(thread);
-            // One more stretch, since an early wake-up comes before the stretch that it starts.
-            let after = lane.segments_from(window.to).find(|segment| segment.span.from > window.to);
-            woken(timeline, thread, lane.segments_in(window).chain(after).find(by_waker)?)
+            // One more interval, since an early wake-up comes before the interval that it starts.
+            let after = lane.intervals_from(window.to).find(|interval| interval.span.from > window.to);
+            woken(timeline, thread, lane.intervals_in(window).chain(after).find(by_waker)?)
         };
         let threads = timeline
             .thread_indices()
@@ -195,9 +195,9 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
         let lane = timeline.history(thread);
         // It was running then, so a wake-up that it got since that run began did not start it.
         let run = lane
-            .segments_back_from(gave.time)
+            .intervals_back_from(gave.time)
             .take(3)
-            .find(|segment| segment.state.is_running() && segment.span.contains(gave.time));
+            .find(|interval| interval.state.is_running() && interval.span.contains(gave.time));
         let got = run.and_then(|run| {
             latest_wake(timeline, thread, run.span.from).filter(|got| got.ready.to <= gave.time)
         });
@@ -215,13 +215,13 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
 
 /// When a thread last began to be running or ready without a break, but no earlier than `limit`.
 fn active_since(timeline: &Timeline, thread: ThreadIndex, time: Time, limit: Time) -> Time {
-    let is_active = |segment: &Segment| {
-        matches!(segment.state, State::Running { .. } | State::Ready { .. }) && segment.span.to > limit
+    let is_active = |interval: &Interval| {
+        matches!(interval.state, State::Running { .. } | State::Ready { .. }) && interval.span.to > limit
     };
     timeline
         .history(thread)
-        .segments_back_from(time.shifted(-1))
+        .intervals_back_from(time.shifted(-1))
         .take_while(is_active)
         .last()
-        .map_or(time, |segment| segment.span.from)
+        .map_or(time, |interval| interval.span.from)
 }

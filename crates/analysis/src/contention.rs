@@ -11,20 +11,20 @@ use super::delays::Delay;
 
 /// A cut's CPU lanes stop at its edges, so it carries the answer for a delay that crosses one.
 fn carried<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> {
-    timeline.surroundings.as_ref()?.contentions.get(&(delay.thread, delay.segment.span.from))
+    timeline.surroundings.as_ref()?.contentions.get(&(delay.thread, delay.interval.span.from))
 }
 
-/// The CPU that it got was idle for more than half of the stretch.
+/// The CPU that it got was idle for more than half of the interval.
 pub fn is_on_idle_cpu(timeline: &Timeline, delay: &Delay) -> bool {
-    let idle = match timeline.span.holds(delay.segment.span) {
-        true => delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.segment.span).idle),
+    let idle = match timeline.span.holds(delay.interval.span) {
+        true => delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.interval.span).idle),
         false => carried(timeline, delay).map(|contention| contention.idle),
     };
     idle.is_some_and(|idle| idle.saturating_mul(2) > delay.nanos(timeline))
 }
 
 pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
-    let span = delay.segment.span;
+    let span = delay.interval.span;
     let nanos = delay.nanos(timeline);
     if !timeline.span.holds(span) {
         return carried(timeline, delay).cloned();
@@ -52,7 +52,7 @@ pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
         }
     });
     let rival = |(thread, (nanos, first)): (ThreadIndex, (u64, Time))| {
-        let priority = match timeline.lane(thread).segment_at(first).map(|segment| segment.state) {
+        let priority = match timeline.lane(thread).interval_at(first).map(|interval| interval.state) {
             Some(State::Running { priority, .. }) => priority,
             _ => None,
         };
@@ -63,14 +63,14 @@ pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
 
 /// Linux moves a running thread by letting that CPU's `migration/N` preempt it.
 pub fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Migration> {
-    let State::Ready { cause: Cause::Preempted, .. } = delay.segment.state else { return None };
-    let start = delay.segment.span.from;
-    let State::Running { cpu, .. } = timeline.history(delay.thread).segment_at(start.shifted(-1))?.state
+    let State::Ready { cause: Cause::Preempted, .. } = delay.interval.state else { return None };
+    let start = delay.interval.span.from;
+    let State::Running { cpu, .. } = timeline.history(delay.thread).interval_at(start.shifted(-1))?.state
     else {
         return None;
     };
     let from_cpu = cpu.filter(|&cpu| cpu != next_cpu)?;
-    let Occupant::Thread(by) = timeline.cpu(from_cpu).tenure_at(start)?.state else { return None };
+    let Occupant::Thread(by) = timeline.cpu(from_cpu).cpu_slice_at(start)?.state else { return None };
     (timeline.thread(by).name.as_ref()? == &format!("migration/{from_cpu}"))
         .then_some(Migration { from_cpu, by })
 }

@@ -1,70 +1,71 @@
-//! The longest ready stretches and waits.
+//! The longest ready intervals and waits.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Segment, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time};
 
 use super::filter::Filter;
 
-/// A ready stretch or a wait, whole: it can reach beyond the edges of a cut, and across a suspension.
+/// A ready interval or a wait, whole: it can reach beyond the edges of a cut, and across a suspension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delay {
     pub thread: ThreadIndex,
-    pub segment: Segment,
+    pub interval: Interval,
 }
 
 impl Delay {
     /// The one that `part` belongs to.
-    pub fn around(timeline: &Timeline, thread: ThreadIndex, part: Segment) -> Delay {
+    pub fn around(timeline: &Timeline, thread: ThreadIndex, part: Interval) -> Delay {
         let history = timeline.history(thread);
-        let mut segment =
+        let mut interval =
             history.crossing_edges().find(|whole| whole.span.overlaps(part.span)).unwrap_or(part);
-        if let State::Ready { cause, .. } = segment.state {
+        if let State::Ready { cause, .. } = interval.state {
             let is_same =
-                |other: &Segment| matches!(other.state, State::Ready { cause: its, .. } if its == cause);
+                |other: &Interval| matches!(other.state, State::Ready { cause: its, .. } if its == cause);
             let suspensions = &timeline.coverage.suspensions;
             let (earlier, later) =
-                suspensions.split_at(suspensions.partition_point(|sleep| sleep.to <= segment.span.from));
+                suspensions.split_at(suspensions.partition_point(|sleep| sleep.to <= interval.span.from));
             for sleep in earlier.iter().rev() {
-                let before = history.segments_back_from(sleep.from).take(3).find(is_same);
+                let before = history.intervals_back_from(sleep.from).take(3).find(is_same);
                 let Some(before) =
-                    before.filter(|before| Span::new(before.span.to, segment.span.from) == *sleep)
+                    before.filter(|before| Span::new(before.span.to, interval.span.from) == *sleep)
                 else {
                     break;
                 };
-                segment.span.from = before.span.from;
+                interval.span.from = before.span.from;
             }
             for sleep in later {
-                let after = history.segments_from(sleep.to).take(2).find(is_same);
-                let Some(after) = after.filter(|after| Span::new(segment.span.to, after.span.from) == *sleep)
+                let after = history.intervals_from(sleep.to).take(2).find(is_same);
+                let Some(after) =
+                    after.filter(|after| Span::new(interval.span.to, after.span.from) == *sleep)
                 else {
                     break;
                 };
-                segment.span.to = after.span.to;
+                interval.span.to = after.span.to;
             }
         }
-        Delay { thread, segment }
+        Delay { thread, interval }
     }
 
     /// A wait goes on while the machine is suspended. A delay does not.
     pub fn nanos(&self, timeline: &Timeline) -> u64 {
-        match self.segment.state {
-            State::Ready { .. } => timeline.coverage.awake_nanos(self.segment.span),
-            _ => self.segment.span.nanos(),
+        match self.interval.state {
+            State::Ready { .. } => timeline.coverage.awake_nanos(self.interval.span),
+            _ => self.interval.span.nanos(),
         }
     }
 
     pub fn is_settled(&self) -> bool {
-        matches!(self.segment.state, State::Ready { settled: true, .. })
+        matches!(self.interval.state, State::Ready { settled: true, .. })
     }
 
-    fn is_a(&self, stretch: Stretch) -> bool {
-        match stretch {
-            Stretch::Ready => self.is_settled(),
-            Stretch::Waiting => matches!(self.segment.state, State::Waiting(_)),
+    fn is_a(&self, kind: IntervalKind) -> bool {
+        match kind {
+            IntervalKind::Ready => self.is_settled(),
+            IntervalKind::Waiting => matches!(self.interval.state, State::Waiting(_)),
         }
     }
 
@@ -76,7 +77,7 @@ impl Delay {
     /// The priority that the thread next ran at, or last did if it has not run since.
     pub fn priority(&self, timeline: &Timeline) -> Option<i16> {
         let before =
-            || Some(timeline.history(self.thread).segment_at(self.segment.span.from.shifted(-1))?.state);
+            || Some(timeline.history(self.thread).interval_at(self.interval.span.from.shifted(-1))?.state);
         if let State::Running { priority, .. } = self.next_state(timeline).or_else(before)? {
             priority
         } else {
@@ -85,62 +86,63 @@ impl Delay {
     }
 
     fn next_state(&self, timeline: &Timeline) -> Option<State> {
-        let following = timeline.history(self.thread).segments_from(self.segment.span.to);
-        following.map(|segment| segment.state).find(|state| !matches!(state, State::Ready { .. }))
+        let following = timeline.history(self.thread).intervals_from(self.interval.span.to);
+        following.map(|interval| interval.state).find(|state| !matches!(state, State::Ready { .. }))
     }
 }
 
 /// The delay of a thread that was still waiting for a CPU when the trace stopped showing it.
 pub fn unfinished(timeline: &Timeline, thread: ThreadIndex) -> Option<Delay> {
-    let mut latest_first = timeline.history(thread).segments_back_from(Time::MAX);
-    let last = latest_first.find(|segment| segment.state != State::Unknown && segment.span.nanos() > 0)?;
+    let mut latest_first = timeline.history(thread).intervals_back_from(Time::MAX);
+    let last = latest_first.find(|interval| interval.state != State::Unknown && interval.span.nanos() > 0)?;
     matches!(last.state, State::Ready { settled: false, .. }).then(|| Delay::around(timeline, thread, last))
 }
 
-/// A thread's stretches in `span` that its lane holds only in parts, and so cannot rank.
+/// A thread's intervals in `span` that its lane holds only in parts, and so cannot rank.
 fn in_parts(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Delay> {
     let history = timeline.history(thread);
-    let beside =
-        |suspension: &Span| [suspension.from.shifted(-1), suspension.to].map(|time| history.segment_at(time));
+    let beside = |suspension: &Span| {
+        [suspension.from.shifted(-1), suspension.to].map(|time| history.interval_at(time))
+    };
     let parts =
         timeline.coverage.suspensions.iter().flat_map(beside).flatten().chain(history.crossing_edges());
     let mut whole: Vec<Delay> = parts.map(|part| Delay::around(timeline, thread, part)).collect();
-    whole.retain(|delay| delay.segment.span.overlaps(span.clipped_to(timeline.span)));
-    whole.sort_by_key(|delay| delay.segment.span.from);
+    whole.retain(|delay| delay.interval.span.overlaps(span.clipped_to(timeline.span)));
+    whole.sort_by_key(|delay| delay.interval.span.from);
     whole.dedup();
     whole
 }
 
-/// Visits a thread's stretches that overlap `span` and last `at_least`. `visit` gives the next minimum, or `None`
+/// Visits a thread's intervals that overlap `span` and last `min_nanos`. `visit` gives the next minimum, or `None`
 /// to stop.
 pub fn for_each_long(
     timeline: &Timeline,
     thread: ThreadIndex,
-    stretch: Stretch,
+    kind: IntervalKind,
     span: Span,
-    mut at_least: u64,
+    mut min_nanos: u64,
     mut visit: impl FnMut(Delay) -> Option<u64>,
 ) {
     let has_parts = timeline.surroundings.is_some() || !timeline.coverage.suspensions.is_empty();
     let in_parts = if has_parts { in_parts(timeline, thread, span) } else { Vec::new() };
     for &delay in &in_parts {
-        if delay.is_a(stretch) && delay.nanos(timeline) >= at_least {
+        if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos {
             let Some(next) = visit(delay) else { return };
-            at_least = next;
+            min_nanos = next;
         }
     }
-    timeline.lane(thread).for_each_long(stretch, span, at_least, |segment| {
-        let delay = Delay { thread, segment };
-        if delay.is_a(stretch) && !in_parts.iter().any(|whole| whole.segment.span.overlaps(segment.span)) {
-            at_least = visit(delay)?;
+    timeline.lane(thread).for_each_long(kind, span, min_nanos, |interval| {
+        let delay = Delay { thread, interval };
+        if delay.is_a(kind) && !in_parts.iter().any(|whole| whole.interval.span.overlaps(interval.span)) {
+            min_nanos = visit(delay)?;
         }
-        Some(at_least)
+        Some(min_nanos)
     });
 }
 
 pub struct Search<'a> {
-    pub stretch: Stretch,
-    /// Stretches that overlap it are ranked, by their whole length.
+    pub kind: IntervalKind,
+    /// Intervals that overlap it are ranked, by their whole length.
     pub span: Span,
     pub filter: &'a Filter,
     pub count: usize,
@@ -158,30 +160,30 @@ pub fn heaviest(
     monitor: &Monitor,
     weigh: impl Fn(&Delay) -> u64,
 ) -> Vec<Delay> {
-    // The worst of the best is on top, and sets how long a stretch must be to be looked at.
+    // The worst of the best is on top, and sets how long an interval must be to be looked at.
     let mut best: BinaryHeap<(Reverse<u64>, Time, ThreadIndex)> = BinaryHeap::new();
-    let mut at_least = 1;
+    let mut min_nanos = 1;
     for thread in search.filter.threads(timeline).take_while(|_| search.count > 0 && !monitor.is_stopped()) {
-        for_each_long(timeline, thread, search.stretch, search.span, at_least, |delay| {
-            best.push((Reverse(weigh(&delay)), delay.segment.span.from, thread));
+        for_each_long(timeline, thread, search.kind, search.span, min_nanos, |delay| {
+            best.push((Reverse(weigh(&delay)), delay.interval.span.from, thread));
             if best.len() > search.count {
                 best.pop();
             }
             if let Some(&(Reverse(lightest), ..)) = best.peek().filter(|_| best.len() == search.count) {
-                at_least = lightest.max(1);
+                min_nanos = lightest.max(1);
             }
-            Some(at_least).filter(|_| !monitor.is_stopped())
+            Some(min_nanos).filter(|_| !monitor.is_stopped())
         });
     }
     let found = |(_, from, thread): (_, Time, ThreadIndex)| {
-        let mut parts = timeline.history(thread).segments_from(from);
+        let mut parts = timeline.history(thread).intervals_from(from);
         let first = parts.find(|part| part.span.nanos() > 0 && part.state != State::Unknown)?;
         Some(Delay::around(timeline, thread, first))
     };
     best.into_sorted_vec().into_iter().filter_map(found).collect()
 }
 
-/// How long a thread's ready stretches were.
+/// How long a thread's ready intervals were.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Latencies {
     pub count: usize,
@@ -195,10 +197,10 @@ pub struct Latencies {
 /// Percentiles are by nearest rank.
 pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: &Monitor) -> Latencies {
     let in_parts = in_parts(timeline, thread, span);
-    let segments = timeline.lane(thread).segments_in(span).take_while(|_| !monitor.is_stopped());
-    let whole =
-        segments.filter(|segment| !in_parts.iter().any(|whole| whole.segment.span.overlaps(segment.span)));
-    let delays = whole.map(|segment| Delay { thread, segment }).chain(in_parts.iter().copied());
+    let intervals = timeline.lane(thread).intervals_in(span).take_while(|_| !monitor.is_stopped());
+    let whole = intervals
+        .filter(|interval| !in_parts.iter().any(|whole| whole.interval.span.overlaps(interval.span)));
+    let delays = whole.map(|interval| Delay { thread, interval }).chain(in_parts.iter().copied());
     let mut lengths: Vec<u64> = delays.filter(Delay::is_settled).map(|delay| delay.nanos(timeline)).collect();
     let mut latencies = Latencies { count: lengths.len(), ..Latencies::default() };
     for nanos in &lengths {

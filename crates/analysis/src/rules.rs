@@ -1,7 +1,7 @@
 //! A limit that a trace must keep, and measuring it.
 
 use runlane_model::activity::{Holder, SliceId};
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::event::{Span, ThreadIndex};
 
 use super::activity::Scope;
@@ -155,7 +155,7 @@ impl Rule {
             }
             Metric::Slice(name) => gather_slices(evidence, scope, name, &mut all),
             _ if timeline.coverage.lacks_switches => return Err(Lack::Switches),
-            _ => threads.iter().for_each(|&thread| self.gather_stretches(timeline, thread, &mut all)),
+            _ => threads.iter().for_each(|&thread| self.gather_intervals(timeline, thread, &mut all)),
         }
         let seen = Seen { count: all.count, count_over_limit: all.count_over_limit, total: all.total };
         let mut measured = all.finish()?;
@@ -166,26 +166,26 @@ impl Rule {
         Ok(measured)
     }
 
-    fn gather_stretches(&self, timeline: &Timeline, thread: ThreadIndex, all: &mut Gatherer) {
+    fn gather_intervals(&self, timeline: &Timeline, thread: ThreadIndex, all: &mut Gatherer) {
         let range = all.span;
         let case = |span: Span, nanos: u64| Case { thread: Some(thread), slice: None, span, nanos };
         if self.metric == Metric::Running {
             let runs = timeline
                 .history(thread)
-                .segments_in(range)
+                .intervals_in(range)
                 .filter(|run| run.state.is_running() && run.span.overlaps(range));
             return runs.for_each(|run| all.add(case(run.span, run.span.nanos())));
         }
-        let stretch = if self.metric == Metric::Ready { Stretch::Ready } else { Stretch::Waiting };
-        delays::for_each_long(timeline, thread, stretch, range, 1, |delay| {
-            all.add(case(delay.segment.span, delay.nanos(timeline)));
+        let kind = if self.metric == Metric::Ready { IntervalKind::Ready } else { IntervalKind::Waiting };
+        delays::for_each_long(timeline, thread, kind, range, 1, |delay| {
+            all.add(case(delay.interval.span, delay.nanos(timeline)));
             Some(1)
         });
-        if stretch == Stretch::Ready
+        if kind == IntervalKind::Ready
             && let Some(delay) = delays::unfinished(timeline, thread)
-            && delay.segment.span.overlaps(range)
+            && delay.interval.span.overlaps(range)
         {
-            all.add(case(delay.segment.span, delay.nanos(timeline)));
+            all.add(case(delay.interval.span, delay.nanos(timeline)));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Contention, PriorityScale, Span, ThreadIndex};
 
@@ -47,7 +47,7 @@ impl Trouble {
 
     pub fn span(&self) -> Span {
         match &self.kind {
-            TroubleKind::Delay(delay, _) => delay.segment.span,
+            TroubleKind::Delay(delay, _) => delay.interval.span,
             TroubleKind::Burn(burn) => burn.span,
         }
     }
@@ -55,7 +55,7 @@ impl Trouble {
 
 /// Of the threads that match, the worst first.
 pub fn troubles(timeline: &Timeline, filter: &Filter, monitor: &Monitor) -> Vec<Trouble> {
-    let search = Search { stretch: Stretch::Ready, span: Span::ALL, filter, count: MAX_TROUBLES };
+    let search = Search { kind: IntervalKind::Ready, span: Span::ALL, filter, count: MAX_TROUBLES };
     let delays = delays::heaviest(timeline, &search, monitor, |delay| weigh(timeline, delay));
     let of_delay = |delay: Delay| Trouble {
         weight: weigh(timeline, &delay),
@@ -85,7 +85,7 @@ fn weigh(timeline: &Timeline, delay: &Delay) -> u64 {
     let nanos = delay.nanos(timeline);
     if delay.priority(timeline).is_some_and(|priority| is_background(timeline.priorities, priority)) {
         nanos / BACKGROUND_DIVISOR
-    } else if delay.segment.state.wake().is_some() && is_on_idle_cpu(timeline, delay) {
+    } else if delay.interval.state.wake().is_some() && is_on_idle_cpu(timeline, delay) {
         nanos / IDLE_CPU_DIVISOR
     } else {
         nanos

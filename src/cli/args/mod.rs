@@ -101,7 +101,7 @@ pub enum Command {
     /// List thread exits
     #[command(after_help = "Example:\n  runlane exits trace.etl --filter powerpnt")]
     Exits(ListArgs),
-    /// List the longest stretches that threads were ready but not running
+    /// List the longest intervals that threads were ready but not running
     #[command(after_help = "Example:\n  runlane delays perf.data --filter audio --top 3")]
     Delays(DelaysArgs),
     /// Follow a thread's wait back through its wakers

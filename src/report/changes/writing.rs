@@ -12,13 +12,13 @@ use crate::report::table::Table;
 use crate::report::text::write_wrapped;
 
 /// So many are told in full.
-const MOST_LEADING: usize = 3;
+const MAX_LEADING: usize = 3;
 
 impl Changes {
     /// What got worse, or failing that what else changed.
     fn leading(&self) -> impl Iterator<Item = &Told> {
         let all = if self.regressions().is_empty() { self.significant() } else { self.regressions() };
-        all.iter().filter(|told| !told.change.is_consequence).take(MOST_LEADING)
+        all.iter().filter(|told| !told.change.is_consequence).take(MAX_LEADING)
     }
 
     /// Labels with their texts.
@@ -32,7 +32,7 @@ impl Changes {
     }
 
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let rare = self.all.iter().filter(|told| told.change.is_worth_a_word()).take(MOST_LEADING);
+        let rare = self.all.iter().filter(|told| told.change.is_worth_a_word()).take(MAX_LEADING);
         rare.map(|told| format!("Too rare to judge: {}", told.summary())).chain(self.notes.iter().cloned())
     }
 

@@ -14,7 +14,7 @@ use crate::report::{explain, units};
 
 const COLUMNS: u64 = 64;
 const NAME_WIDTH: usize = 24;
-const MOST_FRAMES: usize = 16;
+const MAX_FRAMES: usize = 16;
 
 /// No name in it can start a link, a tag, a mention or any other markup. GitHub links `\@name` and `\#12` in
 /// spite of a backslash, so each word that could is put in a code span. Text between backticks stays one.
@@ -139,9 +139,9 @@ impl Teller<'_> {
             let frames: Vec<_> =
                 steps(code, code.folded(scene.stack, runlane_analysis::code::Depth::Folded)).collect();
             let more =
-                (frames.len() > MOST_FRAMES).then(|| format!("    … {} more", frames.len() - MOST_FRAMES));
+                (frames.len() > MAX_FRAMES).then(|| format!("    … {} more", frames.len() - MAX_FRAMES));
             let shown: Vec<String> =
-                lines(code, &frames[..frames.len().min(MOST_FRAMES)]).into_iter().chain(more).collect();
+                lines(code, &frames[..frames.len().min(MAX_FRAMES)]).into_iter().chain(more).collect();
             writeln!(out, "{}:\n\n{}\n", prose(&self.heading(scene)), shown.join("\n"))?;
         }
         let time = |time: Time| format!("{}s", units::seconds(self.timeline.clock.since_zero(time), 1));

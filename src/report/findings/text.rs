@@ -11,8 +11,8 @@ use crate::report::table::Table;
 use crate::report::text::write_wrapped;
 use crate::report::units::duration;
 
-const MOST_LEGS: usize = 10;
-const MOST_COMMANDS: usize = 20;
+const MAX_LEGS: usize = 10;
+const MAX_COMMANDS: usize = 20;
 
 impl Teller<'_> {
     /// `likely lock: 354 ms of server 163`
@@ -28,7 +28,7 @@ impl Teller<'_> {
     }
 
     pub(super) fn legs_table(self, route: &Route) -> String {
-        Table::of(route.legs().iter().take(MOST_LEGS).map(|leg| LegRow::new(self.timeline, route, leg)))
+        Table::of(route.legs().iter().take(MAX_LEGS).map(|leg| LegRow::new(self.timeline, route, leg)))
             .to_text()
     }
 
@@ -36,7 +36,7 @@ impl Teller<'_> {
     pub fn commands_table(self, build: &Build) -> String {
         let mut lengths: Vec<u64> = build.commands.iter().map(|command| command.nanos).collect();
         lengths.sort_unstable_by_key(|&nanos| std::cmp::Reverse(nanos));
-        let least = lengths.get(MOST_COMMANDS).map_or(0, |&next| next + 1).max(build.span.nanos() / 200);
+        let least = lengths.get(MAX_COMMANDS).map_or(0, |&next| next + 1).max(build.span.nanos() / 200);
         let shown = build.commands.iter().filter(|command| command.nanos >= least);
         let table = Table::of(shown.clone().map(|command| CommandRow::new(self.timeline, command))).to_text();
         let rest = lengths.len() - shown.count();

@@ -1,4 +1,4 @@
-//! A ready stretch or a wait, with what happened meanwhile.
+//! A ready interval or a wait, with what happened meanwhile.
 
 use runlane_analysis::code::Code;
 use runlane_analysis::contention::contention;
@@ -32,8 +32,8 @@ pub struct DelayRow {
 
 impl DelayRow {
     pub fn new(timeline: &Timeline, code: Option<&Code>, delay: &Delay) -> DelayRow {
-        let span = delay.segment.span;
-        let (cause, contention, meanwhile) = match delay.segment.state {
+        let span = delay.interval.span;
+        let (cause, contention, meanwhile) = match delay.interval.state {
             State::Ready { cause, .. } => {
                 let contention = contention(timeline, delay);
                 let summary =

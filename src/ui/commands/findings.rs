@@ -11,7 +11,7 @@ use crate::ui::pane::inquiry::{Asked, Drawn};
 use crate::ui::pane::lanes::{Lane, Strand};
 use crate::ui::panels;
 
-const MOST_LANES: usize = 6;
+const MAX_LANES: usize = 6;
 
 fn finding(desk: &Desk, place: usize) -> Option<Finding> {
     desk.pane.inquiry.answer()?.explanation.findings.get(place).cloned()
@@ -107,7 +107,7 @@ pub fn go_to_awaited(desk: &mut Desk) {
         let mut threads: Vec<ThreadIndex> = desk.pane.lanes.thread().into_iter().collect();
         for leg in route.legs() {
             threads
-                .extend((!threads.contains(&leg.thread) && threads.len() < MOST_LANES).then_some(leg.thread));
+                .extend((!threads.contains(&leg.thread) && threads.len() < MAX_LANES).then_some(leg.thread));
         }
         let cursor = desk.pane.cursor;
         let extent = route.steps.iter().map(|step| step.span).reduce(Span::joined);

@@ -2,9 +2,9 @@
 
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
-use runlane_model::timeline::Stretch;
+use runlane_model::timeline::IntervalKind;
 use runlane_model::timeline::tracks::{Item, Owner};
-use runlane_trace::event::{Occupant, Segment, Span, ThreadIndex, Time};
+use runlane_trace::event::{Interval, Occupant, Span, ThreadIndex, Time};
 
 use super::{Desk, marks, search, strands, troubles};
 use crate::report::explain;
@@ -39,8 +39,8 @@ fn jump_to_delay(desk: &mut Desk, delay: Delay) {
     pane.remember_place();
     let lanes = troubles::lanes_of_delay(timeline, &delay, contention.as_ref());
     pane.lanes.bring_together(lanes, Owner::Thread(delay.thread));
-    pane.move_cursor(delay.segment.span.from);
-    pane.view.frame(delay.segment.span, 50);
+    pane.move_cursor(delay.interval.span.from);
+    pane.view.frame(delay.interval.span, 50);
     pane.trail.links.clear();
 }
 
@@ -108,24 +108,24 @@ pub fn fit(desk: &mut Desk) {
     desk.pane.cursor = span.clamp(desk.pane.cursor);
 }
 
-/// A long ready stretch in the cursor's cell, or else whatever is under the cursor.
+/// A long ready interval in the cursor's cell, or else whatever is under the cursor.
 pub fn zoom_to_what_matters(desk: &mut Desk) {
     let Some(Lane::Track(..)) = desk.pane.lanes.lane() else { return desk.pane.lanes.toggle_fold() };
     if let Some(thread) = desk.pane.lanes.thread() {
-        let mut longest = None::<Segment>;
-        let at_least = desk.pane.view.scale.div_ceil(LONG_READY_DIVISOR);
+        let mut longest = None::<Interval>;
+        let min_nanos = desk.pane.view.scale.div_ceil(LONG_READY_DIVISOR);
         desk.timeline.lane(thread).for_each_long(
-            Stretch::Ready,
+            IntervalKind::Ready,
             desk.pane.cursor_cell(),
-            at_least,
-            |segment| Some(longest.insert(segment).span.nanos() + 1),
+            min_nanos,
+            |interval| Some(longest.insert(interval).span.nanos() + 1),
         );
-        if let Some(segment) = longest {
-            return jump_to_delay(desk, Delay { thread, segment });
+        if let Some(interval) = longest {
+            return jump_to_delay(desk, Delay { thread, interval });
         }
     }
     match item_at(desk.context(), desk.pane.cursor) {
-        Some(Item::Tenure(Segment { span, state: Occupant::Thread(thread) })) => {
+        Some(Item::CpuSlice(Interval { span, state: Occupant::Thread(thread) })) => {
             jump(desk, thread, desk.pane.cursor);
             desk.pane.view.frame(span, 50);
         }

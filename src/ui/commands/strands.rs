@@ -103,8 +103,8 @@ pub fn follow_link(desk: &mut Desk) -> bool {
     let wait = desk
         .timeline
         .lane(thread)
-        .segment_at(cursor)
-        .filter(|stretch| matches!(stretch.state, State::Waiting(_)));
+        .interval_at(cursor)
+        .filter(|interval| matches!(interval.state, State::Waiting(_)));
     let innermost =
         all.stack_at(thread, cursor).into_iter().rfind(|slice| slice.label.kind == SliceKind::Binder);
     let call = innermost

@@ -87,8 +87,9 @@ pub fn lanes_of_delay(timeline: &Timeline, delay: &Delay, contention: Option<&Co
         rivals.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
     let culprits =
         rivals.iter().take(MAX_CULPRITS).filter(|rival| rival.nanos >= least).map(|rival| rival.thread);
-    let is_wait = matches!(delay.segment.state, State::Waiting(_));
-    let next = timeline.history(delay.thread).segments_from(delay.segment.span.to).next().filter(|_| is_wait);
+    let is_wait = matches!(delay.interval.state, State::Waiting(_));
+    let next =
+        timeline.history(delay.thread).intervals_from(delay.interval.span.to).next().filter(|_| is_wait);
     let waker = next.and_then(|ready| ready.state.wake()?.waker.thread());
     let threads = culprits.chain(waker).chain([delay.thread]);
     lanes.extend(threads.filter(|&thread| timeline.has_lane(thread)).map(Owner::Thread));

@@ -72,7 +72,7 @@ pub fn collect_search(desk: &mut Desk) {
         Found::Chain(Some(chain), purpose) => use_chain(desk, chain, purpose),
         Found::Waker(None) | Found::Chain(None, _) => {
             desk.shell
-                .say("The trace shows no wake-up of this thread here. The . key steps to its next stretch.");
+                .say("The trace shows no wake-up of this thread here. The . key steps to its next interval.");
         }
         Found::Woken(None) if desk.document.is_growing() => {
             desk.shell.say("This thread wakes no other in what has loaded from here on.");

@@ -227,11 +227,11 @@ pub fn draw(context: Context, shell: &Shell, layout: &Layout, buffer: &mut Buffe
 
 /// A long message grows upwards, over the panel.
 fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
-    const MOST_LINES: usize = 4;
+    const MAX_LINES: usize = 4;
     let needed = message.width();
     let room = usize::from(line.width.saturating_sub(2)).max(1);
     // Breaking between words leaves part of each line empty.
-    let lines = if needed <= room { 1 } else { (needed * 6 / 5).div_ceil(room).min(MOST_LINES) as u16 };
+    let lines = if needed <= room { 1 } else { (needed * 6 / 5).div_ceil(room).min(MAX_LINES) as u16 };
     let area = Rect { y: line.bottom().saturating_sub(lines), height: lines * line.height, ..line }
         .intersection(buffer.area);
     Clear.render(area, buffer);

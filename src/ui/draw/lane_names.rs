@@ -14,7 +14,7 @@ use crate::ui::pane::lanes::{Entry, Lane, Lanes, Place, Strand};
 use crate::ui::theme;
 
 /// Indentation stops where it would leave a name less than this.
-const LEAST_ROOM: usize = 18;
+const MIN_ROOM: usize = 18;
 
 struct Name {
     /// A sign before it, such as the arrow of a fold.
@@ -168,7 +168,7 @@ pub fn draw(context: Context, at: usize, is_current: bool, strip: &mut Strip) {
     if is_current {
         strip.put(0, '▌', style);
     }
-    let mut start = 1 + (2 * entry.depth).min(strip.width().saturating_sub(LEAST_ROOM).max(2));
+    let mut start = 1 + (2 * entry.depth).min(strip.width().saturating_sub(MIN_ROOM).max(2));
     if entry.place == Place::Together {
         strip.put(start, bracket(lanes, at), Style::new().fg(theme::READY));
         start += 2;

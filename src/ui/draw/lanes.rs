@@ -66,7 +66,7 @@ pub fn draw(context: Context, has_focus: bool, layout: &PaneLayout, buffer: &mut
 
 /// What the panel has chosen stands out, and all else fades.
 fn draw_spotlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut Strip) {
-    const MOST_SEARCHED: usize = 64;
+    const MAX_SEARCHED: usize = 64;
     let threads: Vec<ThreadIndex> = match lane {
         Lane::Group(key) => pane
             .lanes
@@ -74,7 +74,7 @@ fn draw_spotlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut Strip) {
             .iter()
             .flat_map(|group| &group.threads)
             .copied()
-            .take(MOST_SEARCHED)
+            .take(MAX_SEARCHED)
             .collect(),
         Lane::Strand(..) => Vec::new(),
         _ => lane.owner().and_then(Owner::thread).into_iter().collect(),
@@ -130,7 +130,7 @@ fn draw_selection_and_cursor(pane: &Pane, is_current: bool, plot: &mut Strip) {
     }
 }
 
-/// On a CPU, the tenures of the `current` thread stand out.
+/// On a CPU, the CPU slices of the `current` thread stand out.
 fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut Strip) {
     let colour_at = |column: usize| match cells.cells.get(column) {
         Some(cell) if cell.thread.is_some() && cell.thread == current => theme::ACCENT,

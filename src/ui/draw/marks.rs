@@ -48,14 +48,14 @@ struct Head<'a> {
 
 /// A mark before the trace counts as at its start.
 fn heads(view: Viewport, marks: MarksOnShow) -> Vec<Head> {
-    const MOST_COMPARED: usize = 64;
+    const MAX_COMPARED: usize = 64;
     let mut heads = Vec::new();
     let mut first = if view.start == view.whole.from { 0 } else { marks.count_before(view.start) };
     for column in 0..view.columns {
         let is_last = view.time_at(column + 1) > view.whole.to;
         let end = if is_last { marks.len() } else { marks.count_before(view.time_at(column + 1)) };
         let longest =
-            (first..end).take(MOST_COMPARED).map(|at| marks.get(at)).max_by_key(|mark| mark.span().nanos());
+            (first..end).take(MAX_COMPARED).map(|at| marks.get(at)).max_by_key(|mark| mark.span().nanos());
         heads.extend(longest.map(|mark| Head { column, mark, count: end - first }));
         first = end;
     }

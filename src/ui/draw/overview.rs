@@ -13,7 +13,7 @@ use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
 /// One thread ready beside many that run should show, but not as a full bar.
-const LEAST_READY_SCALE: f64 = 4.0;
+const MIN_READY_SCALE: f64 = 4.0;
 
 struct Series {
     name: &'static str,
@@ -25,9 +25,9 @@ struct Series {
     top: f64,
 }
 
-fn top_of(means: &[f64], at_least: f64) -> f64 {
+fn top_of(means: &[f64], min_nanos: f64) -> f64 {
     // Rounding in the sums must not turn 4 into 5.
-    (means.iter().copied().fold(at_least, f64::max) - 1e-6).ceil()
+    (means.iter().copied().fold(min_nanos, f64::max) - 1e-6).ceil()
 }
 
 /// From the weights of samples in equal parts of `span`.
@@ -56,7 +56,7 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
         )
     });
     let running_top = top_of(&running, 1.0);
-    let ready_top = top_of(&ready, running_top.min(LEAST_READY_SCALE));
+    let ready_top = top_of(&ready, running_top.min(MIN_READY_SCALE));
     let both = [
         Series { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
         Series {

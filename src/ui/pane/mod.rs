@@ -1,4 +1,4 @@
-//! One view of a document: its stretch of time, its cursor and its lanes.
+//! One view of a document: its interval of time, its cursor and its lanes.
 
 pub mod cells;
 pub mod finder;

@@ -1,4 +1,4 @@
-//! Which stretch of time the lanes' columns show.
+//! Which interval of time the lanes' columns show.
 
 use runlane_trace::event::{Span, Time};
 

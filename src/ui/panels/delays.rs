@@ -1,9 +1,9 @@
-//! The Delays panel: the longest ready stretches, or waits.
+//! The Delays panel: the longest ready intervals, or waits.
 
 use runlane_analysis::code::Weighing;
 use runlane_analysis::delays::{self, Search};
 use runlane_analysis::filter::Filter;
-use runlane_model::timeline::Stretch;
+use runlane_model::timeline::IntervalKind;
 use runlane_trace::event::Span;
 
 use super::list::{List, ListPanel, Listing, scope_in_words};
@@ -24,11 +24,11 @@ pub fn panel() -> Box<dyn Panel> {
 struct Delays {
     lists_waits: bool,
     /// The question has the version of the stacks.
-    rows: Query<(Span, Filter, Stretch, u64), Vec<DelayRow>>,
+    rows: Query<(Span, Filter, IntervalKind, u64), Vec<DelayRow>>,
 }
 
 fn noun(are_waits: bool) -> &'static str {
-    if are_waits { "waits" } else { "ready stretches" }
+    if are_waits { "waits" } else { "ready intervals" }
 }
 
 impl Listing for Delays {
@@ -43,12 +43,12 @@ impl Listing for Delays {
     }
 
     fn update(&mut self, Context { document, pane, .. }: Context) {
-        let stretch = if self.lists_waits { Stretch::Waiting } else { Stretch::Ready };
-        let question = (pane.scope(), pane.lanes.filter(), stretch, document.stacks.version);
+        let kind = if self.lists_waits { IntervalKind::Waiting } else { IntervalKind::Ready };
+        let question = (pane.scope(), pane.lanes.filter(), kind, document.stacks.version);
         let known = document.stacks.known.clone();
-        self.rows.ask(question, &document.reading, move |timeline, (span, filter, stretch, _), monitor| {
+        self.rows.ask(question, &document.reading, move |timeline, (span, filter, kind, _), monitor| {
             let found =
-                delays::longest(timeline, &Search { stretch, span, filter: &filter, count: LISTED }, monitor);
+                delays::longest(timeline, &Search { kind, span, filter: &filter, count: LISTED }, monitor);
             found
                 .iter()
                 .take_while(|_| !monitor.is_stopped())

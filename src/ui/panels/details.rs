@@ -131,8 +131,8 @@ impl Panel for Details {
 
 fn delay_at_cursor(Context { timeline, pane, .. }: Context) -> Option<Delay> {
     let thread = pane.lanes.thread()?;
-    let segment = timeline.lane(thread).segment_at(pane.cursor)?;
-    Some(Delay::around(timeline, thread, segment)).filter(Delay::is_settled)
+    let interval = timeline.lane(thread).interval_at(pane.cursor)?;
+    Some(Delay::around(timeline, thread, interval)).filter(Delay::is_settled)
 }
 
 fn labelled(label: &str, text: String) -> Line<'static> {
@@ -164,9 +164,9 @@ impl Details {
             return Vec::from_iter((!document.is_growing()).then(|| "There is nothing to show.".into()));
         };
         let account = self.account(lane, context);
-        let stretch = pane.lanes.thread().and_then(|thread| timeline.lane(thread).segment_at(pane.cursor));
-        let stretch = stretch.filter(|_| lane.strand().is_none());
-        let is_ready = matches!(stretch.map(|stretch| stretch.state), Some(State::Ready { .. }));
+        let interval = pane.lanes.thread().and_then(|thread| timeline.lane(thread).interval_at(pane.cursor));
+        let interval = interval.filter(|_| lane.strand().is_none());
+        let is_ready = matches!(interval.map(|interval| interval.state), Some(State::Ready { .. }));
         let fits = account.headline.width() + account.exact.width() + 3 <= room.width.into();
         let headline = account.headline.bold();
         let mut lines = vec![Line::from(if is_ready { headline.fg(theme::READY) } else { headline })];
@@ -181,7 +181,7 @@ impl Details {
         lines.extend(more.into_iter().flatten().map(Line::from));
         let of_thread = pane.lanes.thread().zip(document.activity());
         if let (Some((thread, all)), Some(wait)) =
-            (of_thread, stretch.filter(|stretch| matches!(stretch.state, State::Waiting(_))))
+            (of_thread, interval.filter(|interval| matches!(interval.state, State::Waiting(_))))
         {
             lines.extend(
                 disk::ending(all, timeline, thread, wait.span)
@@ -224,8 +224,9 @@ impl Details {
                 "Space shows or hides them.",
             ),
             Lane::Cpus => {
-                let is_busy =
-                    |lane: &CpuLane| lane.tenure_at(pane.cursor).is_some_and(|tenure| tenure.state.is_busy());
+                let is_busy = |lane: &CpuLane| {
+                    lane.cpu_slice_at(pane.cursor).is_some_and(|cpu_slice| cpu_slice.state.is_busy())
+                };
                 let busy = timeline.cpus().filter(is_busy).count();
                 let all = timeline.cpu_count().into();
                 plain(format!("{busy} of {} busy at the cursor", units::counted(all, "CPU")), "")
@@ -248,9 +249,11 @@ impl Details {
         let exits_here = |thread: ThreadIndex| timeline.thread(thread).exited == Some(pane.cursor);
         match (item, owner) {
             (Some(Item::Level(level)), _) => explain::level(timeline, owner, track.kind(), level),
-            (Some(Item::Tenure(tenure)), Owner::Cpu(cpu)) => explain::tenure(timeline, cpu, tenure),
-            (Some(Item::Stretch(stretch)), Owner::Thread(thread)) if !exits_here(thread) => {
-                let mut account = explain::stretch(timeline, thread, stretch);
+            (Some(Item::CpuSlice(cpu_slice)), Owner::Cpu(cpu)) => {
+                explain::cpu_slice(timeline, cpu, cpu_slice)
+            }
+            (Some(Item::Interval(interval)), Owner::Thread(thread)) if !exits_here(thread) => {
+                let mut account = explain::interval(timeline, thread, interval);
                 if let Some(Some(contention)) =
                     delay_at_cursor(context).and_then(|delay| self.contention.answer_to(&delay))
                 {

@@ -5,7 +5,7 @@ use super::{Panel, Target};
 use crate::report::rows::HitRow;
 use crate::report::text::printable;
 use crate::report::units;
-use crate::search::MOST_HITS;
+use crate::search::MAX_HITS;
 use crate::ui::pane::Context;
 
 pub fn panel() -> Box<dyn Panel> {
@@ -26,8 +26,8 @@ impl Listing for Found {
     fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
         let activity = document.activity().expect("a search waits for it");
         let hits = &pane.finder.hits;
-        let limit = if hits.len() >= MOST_HITS {
-            format!(", up to {} of each kind", units::count(MOST_HITS as u64))
+        let limit = if hits.len() >= MAX_HITS {
+            format!(", up to {} of each kind", units::count(MAX_HITS as u64))
         } else {
             String::new()
         };

@@ -38,12 +38,12 @@ impl<'a> StacksAtCursor<'a> {
         let Context { document, timeline, pane } = context;
         let code = document.code()?;
         let thread = pane.lanes.thread().filter(|_| pane.lanes.lane().and_then(Lane::strand).is_none())?;
-        let stretch = timeline.lane(thread).segment_at(pane.cursor)?;
-        let (sentence, mut columns) = match stretch.state {
-            State::Running { .. } => (None, vec![nearest_sample(code, thread, stretch.span, context)?]),
+        let interval = timeline.lane(thread).interval_at(pane.cursor)?;
+        let (sentence, mut columns) = match interval.state {
+            State::Running { .. } => (None, vec![nearest_sample(code, thread, interval.span, context)?]),
             State::Unknown => (None, vec![nearest_sample(code, thread, pane.cursor_cell(), context)?]),
             State::Waiting(_) | State::Ready { .. } => {
-                let place = Whereabouts::of(code, timeline, thread, stretch.span);
+                let place = Whereabouts::of(code, timeline, thread, interval.span);
                 let [own, wakers] = place.headings(code, timeline, thread);
                 let columns = vec![
                     Column {

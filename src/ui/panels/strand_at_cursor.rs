@@ -28,12 +28,12 @@ pub fn account(strand: Strand, all: &Activity, Context { timeline, pane, .. }: C
         }
         (Strand::Disk { .. }, None) => nothing("request"),
         (Strand::Interrupts { cpu }, item) => {
-            const MOST_NAMED: usize = 4;
+            const MAX_NAMED: usize = 4;
             let holds = |outer: Span| {
                 all.interrupts.cpus[cpu as usize].all_in(outer).filter(move |&(inner, _)| outer.holds(inner))
             };
             let nested: Vec<(Span, u16)> =
-                item.into_iter().flat_map(|(_, outer)| holds(outer)).take(MOST_NAMED).collect();
+                item.into_iter().flat_map(|(_, outer)| holds(outer)).take(MAX_NAMED).collect();
             activity::interrupts(all, timeline, cpu, &nested).unwrap_or_else(|| Account {
                 more: "The . key goes to the next.".to_owned(),
                 ..nothing("interrupt")

@@ -36,13 +36,13 @@ struct Ranking {
     hides_any: bool,
 }
 
-/// The longest stretch of a row's longest time off the CPU.
+/// The longest interval of a row's longest time off the CPU.
 fn target(timeline: &Timeline, weighed: &Weighed) -> Target {
     let thread = weighed.heaviest.thread.unwrap_or(ThreadIndex(0));
     let span = weighed.heaviest.span;
     let parts = timeline
         .lane(thread)
-        .segments_in(span)
+        .intervals_in(span)
         .filter(|part| matches!(part.state, State::Waiting(_) | State::Ready { .. }));
     let longest = parts.max_by_key(|part| part.span.clipped_to(span).nanos());
     longest.map_or(Target::Thread(thread, Some(span.from)), |part| {

@@ -14,7 +14,7 @@ use crate::support::simulation::simulate;
 /// Whose time it is at an instant, and in what state, found by reading whole lanes.
 fn twin(timeline: &Timeline, mut thread: ThreadIndex, time: Time) -> (ThreadIndex, &'static str) {
     for _ in 0..64 {
-        let lane: Vec<_> = timeline.lane(thread).segments_in(timeline.span).collect();
+        let lane: Vec<_> = timeline.lane(thread).intervals_in(timeline.span).collect();
         let Some(at) = lane.iter().position(|own| own.span.from <= time && time < own.span.to) else {
             let is_unborn = timeline.thread(thread).started.is_some_and(|born| time < born);
             match lane

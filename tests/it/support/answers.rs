@@ -12,7 +12,7 @@ use runlane_analysis::code::{Code, Depth, Query, Weighing, Who};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::{chain, delays, ranking};
 use runlane_model::load::activity::load_activity;
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Span, ThreadIndex};
@@ -52,9 +52,9 @@ pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, V
     for exit in timeline.exits_in(span) {
         answers.push(("exits".to_owned(), shown([ExitRow::new(timeline, exit)])));
     }
-    for (question, stretch) in [("delays", Stretch::Ready), ("delays --waits", Stretch::Waiting)] {
+    for (question, kind) in [("delays", IntervalKind::Ready), ("delays --waits", IntervalKind::Waiting)] {
         for delay in
-            delays::longest(timeline, &delays::Search { stretch, span, filter: &filter, count: 40 }, &monitor)
+            delays::longest(timeline, &delays::Search { kind, span, filter: &filter, count: 40 }, &monitor)
         {
             answers.push((question.to_owned(), shown([DelayRow::new(timeline, code.as_ref(), &delay)])));
         }

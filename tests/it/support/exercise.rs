@@ -18,7 +18,7 @@ use runlane_analysis::diagnosis::{self, Evidence, Question, Subject, slices_name
 use runlane_analysis::filter::Filter;
 use runlane_analysis::{chain, delays, ranking};
 use runlane_model::load::activity::load_activity;
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_symbols::{Sources, Symbolizer};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Span};
@@ -46,14 +46,14 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         let lane = timeline.lane(row.thread);
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
         lane.shares(&[whole.from, span.from, span.to, whole.to]);
-        lane.segment_at(span.from).map(|segment| explain::stretch(&timeline, row.thread, segment));
+        lane.interval_at(span.from).map(|interval| explain::interval(&timeline, row.thread, interval));
         chain::after_longest_wait(&timeline, row.thread, whole)
             .map(|woken| ChainRow::all(&timeline, code.as_ref(), &chain::follow(&timeline, woken)));
         chain::next_woken(&timeline, row.thread, span.from, &monitor);
     }
     for delay in delays::longest(
         &timeline,
-        &delays::Search { stretch: Stretch::Ready, span, filter: &filter, count: 2 },
+        &delays::Search { kind: IntervalKind::Ready, span, filter: &filter, count: 2 },
         &monitor,
     ) {
         DelayRow::new(&timeline, code.as_ref(), &delay);

@@ -31,13 +31,13 @@ impl Life {
     }
 
     /// From, to and state.
-    pub fn stretches(&self, end: u64) -> impl Iterator<Item = (u64, u64, Truth)> {
+    pub fn intervals(&self, end: u64) -> impl Iterator<Item = (u64, u64, Truth)> {
         let ends = self.changes.iter().skip(1).map(|change| change.0).chain([end]);
         self.changes
             .iter()
             .zip(ends)
             .map(|(&(from, state), to)| (from, to, state))
-            .filter(|stretch| stretch.2 != Truth::Gone)
+            .filter(|interval| interval.2 != Truth::Gone)
     }
 }
 

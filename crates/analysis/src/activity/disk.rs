@@ -10,7 +10,7 @@ use crate::chain;
 /// A completion reaches its waiter within this, even through a worker thread.
 const LONGEST_HAND_OVER_NANOS: u64 = 1_000_000;
 /// One interrupt completes a batch at most.
-const MOST_SEARCHED: usize = 256;
+const MAX_SEARCHED: usize = 256;
 
 /// The places of those that touch the scope's span, by their starts.
 pub fn by_time(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<u32> {
@@ -45,7 +45,7 @@ pub fn ending(activity: &Activity, timeline: &Timeline, thread: ThreadIndex, wai
     let recent = activity
         .disks
         .completed_by(woken_at)
-        .take(MOST_SEARCHED)
+        .take(MAX_SEARCHED)
         .map(|place| (place, &activity.disks.requests[place as usize]));
     let link = |(request, one): (u32, &runlane_model::activity::Request)| {
         let is_by_one_interrupt = shares_an_interrupt(one.cpu, one.span.to) == Some(true);

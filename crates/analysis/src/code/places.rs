@@ -17,7 +17,7 @@ pub enum Subject {
     Stack(StackId),
 }
 
-/// For each thread, in order. Samples that follow on each other are one stretch.
+/// For each thread, in order. Samples that follow on each other are one interval.
 #[derive(Default)]
 pub struct Places(FxHashMap<ThreadIndex, Vec<Span>>);
 

@@ -354,8 +354,8 @@ impl Code {
         } else if of == Weighing::Wall {
             let runs = timeline
                 .lane(thread)
-                .segments_in(span)
-                .filter(|segment| segment.state.is_running() && segment.span.overlaps(span));
+                .intervals_in(span)
+                .filter(|interval| interval.state.is_running() && interval.span.overlaps(span));
             runs.for_each(|run| visit(lasting(run.span.clipped_to(span), StackId::EMPTY, false)));
         }
         if of == Weighing::Cpu {

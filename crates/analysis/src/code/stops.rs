@@ -3,14 +3,14 @@
 use std::iter::Peekable;
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Segment, Span, State, ThreadIndex, Time, Wake};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, Wake};
 use runlane_trace::stacks::{Occurrence, Role, StackId};
 
 use super::Code;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stop {
-    /// Its wait and its ready stretches together.
+    /// Its wait and its ready intervals together.
     pub span: Span,
     /// Empty if none was recorded.
     pub stack: StackId,
@@ -21,8 +21,8 @@ pub struct Stop {
     pub follows_a_run: bool,
 }
 
-fn is_off(segment: &Segment) -> bool {
-    matches!(segment.state, State::Waiting(_) | State::Ready { .. })
+fn is_off(interval: &Interval) -> bool {
+    matches!(interval.state, State::Waiting(_) | State::Ready { .. })
 }
 
 /// Takes all up to `time`.
@@ -43,18 +43,19 @@ impl Code {
     ) -> impl Iterator<Item = Stop> + 'a {
         let history = timeline.history(thread);
         // The stack of a stop that is under way may lie as early as the run before it.
-        let mut earlier = history.segments_back_from(span.from);
-        let start = earlier.find(|segment| !is_off(segment)).map_or(Time::MIN, |segment| segment.span.from);
+        let mut earlier = history.intervals_back_from(span.from);
+        let start =
+            earlier.find(|interval| !is_off(interval)).map_or(Time::MIN, |interval| interval.span.from);
         let rest = Span::new(start, Time::MAX);
-        let mut segments = history.segments_from(start).peekable();
+        let mut intervals = history.intervals_from(start).peekable();
         let mut leaving = self.occurrences(timeline, Role::Stop, thread, rest).peekable();
         let mut standing = self.occurrences(timeline, Role::Stopped, thread, rest).peekable();
         let all = std::iter::from_fn(move || {
             let mut run = None;
-            while let Some(other) = segments.next_if(|segment| !is_off(segment)) {
+            while let Some(other) = intervals.next_if(|interval| !is_off(interval)) {
                 run = Some(other.span).filter(|_| other.state.is_running());
             }
-            let from = segments.peek()?.span.from;
+            let from = intervals.peek()?.span.from;
             let run = run.filter(|run| run.to == from);
             let mut stop = Stop {
                 span: Span::new(from, from),
@@ -64,7 +65,7 @@ impl Code {
                 follows_a_run: run.is_some(),
             };
             while let Some(part) =
-                segments.next_if(|segment| is_off(segment) && segment.span.from <= stop.span.to)
+                intervals.next_if(|interval| is_off(interval) && interval.span.from <= stop.span.to)
             {
                 stop.span.to = part.span.to;
                 stop.wake = stop.wake.or(part.state.wake());
@@ -81,7 +82,7 @@ impl Code {
         all.skip_while(move |stop| stop.span.to < span.from).take_while(move |stop| stop.span.from <= span.to)
     }
 
-    /// The one that holds a stretch of a wait or a delay.
+    /// The one that holds an interval of a wait or a delay.
     pub fn stop_around(&self, timeline: &Timeline, thread: ThreadIndex, part: Span) -> Option<Stop> {
         self.stops(timeline, thread, part).find(|stop| stop.span.holds(part))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::series::{Case, Lengths, Rates, WINDOWS};
-use super::statistics::{self, LEAST_COUNT, Shift, percentile};
+use super::statistics::{self, MIN_COUNT, Shift, percentile};
 use super::tally::Tally;
 use super::{AFTER, BEFORE, Kind, Reason, Side, Subject};
 
@@ -14,18 +14,18 @@ const LEVEL: f64 = 0.05;
 /// Of a series' share of that, this part goes to its typical length, and the rest to its tail.
 const TYPICAL_PART: f64 = 0.8;
 /// Two runs differ in ways that neither shows in itself, such as where their memory lies. A change must be larger.
-const LEAST_LENGTH_FACTOR: f64 = 1.15;
-const LEAST_RATE_FACTOR: f64 = 1.25;
+const MIN_LENGTH_FACTOR: f64 = 1.15;
+const MIN_RATE_FACTOR: f64 = 1.25;
 /// A machine's speed varies by up to this much between runs. What all threads share beyond it is a change.
-const MOST_DRIFT_FACTOR: f64 = 1.25;
-const LEAST_WITNESSES: usize = 2;
+const MAX_DRIFT_FACTOR: f64 = 1.25;
+const MIN_WITNESSES: usize = 2;
 /// With no other pools to show that, the rest of a pool's own work does. It may have the same fault, so it excuses less.
-const MOST_OWN_DRIFT_FACTOR: f64 = 1.07;
+const MAX_OWN_DRIFT_FACTOR: f64 = 1.07;
 /// A slice is what the user cares about. Anything else must cost this much, and this part of the range.
-const LEAST_COST_NANOS: u64 = 25_000_000;
-const LEAST_COST_DIVISOR: u64 = 50;
+const MIN_COST_NANOS: u64 = 25_000_000;
+const MIN_COST_DIVISOR: u64 = 50;
 /// Writing a marker takes about this long, so less is no change in the program.
-const LEAST_SLICE_NANOS: u64 = 2000;
+const MIN_SLICE_NANOS: u64 = 2000;
 /// So many cases are kept, to find the cause from.
 const CASES: usize = 32;
 
@@ -121,10 +121,10 @@ impl Change {
 
     /// Too rare to test, but too large to pass over in silence.
     pub fn is_worth_a_word(&self) -> bool {
-        const LEAST_NANOS: u64 = 100_000_000;
+        const MIN_NANOS: u64 = 100_000_000;
         let least = self.figures[1 - self.greater()];
         let most = self.figures[self.greater()];
-        self.chance.is_none() && self.subject.kind != Kind::Pool && most - least >= LEAST_NANOS.max(least / 2)
+        self.chance.is_none() && self.subject.kind != Kind::Pool && most - least >= MIN_NANOS.max(least / 2)
     }
 }
 
@@ -161,7 +161,7 @@ fn median_shift(witnesses: &[(f64, &Subject)], mut left_out: Vec<usize>) -> Opti
         }
         witnesses[place].0
     };
-    (count >= LEAST_WITNESSES).then(|| f64::midpoint(nth((count - 1) / 2), nth(count / 2)))
+    (count >= MIN_WITNESSES).then(|| f64::midpoint(nth((count - 1) / 2), nth(count / 2)))
 }
 
 impl<'a> Judge<'a> {
@@ -194,17 +194,17 @@ impl<'a> Judge<'a> {
         let own_pools =
             pools.iter().filter_map(|pool| self.pool_places.get(pool)).flatten().copied().collect();
         let (shift, most) = match median_shift(&self.pool_witnesses, own_pools) {
-            Some(shift) => (shift, MOST_DRIFT_FACTOR),
+            Some(shift) => (shift, MAX_DRIFT_FACTOR),
             None => {
                 let own = self.places.get(subject).cloned().unwrap_or_default();
-                (median_shift(&self.witnesses, own).unwrap_or(0.0), MOST_OWN_DRIFT_FACTOR)
+                (median_shift(&self.witnesses, own).unwrap_or(0.0), MAX_OWN_DRIFT_FACTOR)
             }
         };
         shift.clamp(-most.ln(), most.ln())
     }
 
     fn is_costly(&self, cost: u64, side: usize) -> bool {
-        cost >= LEAST_COST_NANOS.max(self.nanos[side] / LEAST_COST_DIVISOR)
+        cost >= MIN_COST_NANOS.max(self.nanos[side] / MIN_COST_DIVISOR)
     }
 
     fn typical(&self, subject: &Subject, sides: [&Lengths; 2]) -> Change {
@@ -224,15 +224,15 @@ impl<'a> Judge<'a> {
         change.cost = each.saturating_mul(sides[greater].count);
         change.chance = shift.map(|shift| shift.chance(machines) / TYPICAL_PART);
         let is_large = shift.is_some_and(|shift| {
-            shift.beyond(machines) >= LEAST_LENGTH_FACTOR.ln() && (shift.amount > 0.0) == (greater == AFTER)
+            shift.beyond(machines) >= MIN_LENGTH_FACTOR.ln() && (shift.amount > 0.0) == (greater == AFTER)
         });
         let matters = if subject.kind == Kind::Slice {
-            each >= LEAST_SLICE_NANOS
+            each >= MIN_SLICE_NANOS
         } else {
             self.is_costly(change.cost, greater)
         };
         let is_seen =
-            change.figures[greater] as f64 >= change.figures[1 - greater] as f64 * LEAST_LENGTH_FACTOR;
+            change.figures[greater] as f64 >= change.figures[1 - greater] as f64 * MIN_LENGTH_FACTOR;
         change.is_material = is_large && is_seen && matters;
         change.cases =
             sides.map(|side| typical_cases(side, if change.metric == Metric::Mean { 75 } else { 50 }));
@@ -243,7 +243,7 @@ impl<'a> Judge<'a> {
     fn tail(&self, subject: &Subject, sides: [&Lengths; 2], slow: usize) -> Option<Change> {
         let own = sides[slow];
         let usual = sides[1 - slow];
-        if own.sample.len().min(usual.sample.len()) < LEAST_COUNT {
+        if own.sample.len().min(usual.sample.len()) < MIN_COUNT {
             return None;
         }
         let by_count = statistics::more_slow_cases(&usual.sampled_nanos(), &own.sampled_nanos())
@@ -263,7 +263,7 @@ impl<'a> Judge<'a> {
         });
         let cost = figures[slow].saturating_sub(figures[1 - slow]).saturating_mul(slow_count);
         let matters =
-            if subject.kind == Kind::Slice { cost >= LEAST_COST_NANOS } else { self.is_costly(cost, slow) };
+            if subject.kind == Kind::Slice { cost >= MIN_COST_NANOS } else { self.is_costly(cost, slow) };
         Some(Change {
             slow_count,
             chance: Some(2.0 * chance / (1.0 - TYPICAL_PART)),
@@ -338,7 +338,7 @@ impl<'a> Judge<'a> {
         let most = change.figures[greater];
         change.cost = (u128::from(most - least) * u128::from(self.nanos[greater]) / 1_000_000_000) as u64;
         change.is_material =
-            most as f64 >= least as f64 * scale * LEAST_RATE_FACTOR && self.is_costly(change.cost, greater);
+            most as f64 >= least as f64 * scale * MIN_RATE_FACTOR && self.is_costly(change.cost, greater);
         change.cases = [BEFORE, AFTER].map(|side| sides[side].cases(&self.tallies[side].windows));
         // A new place to wait for a lock is a loss, where a new function or thread may only be an old one renamed.
         match (found, key.1) {

@@ -8,7 +8,7 @@ use crate::pools::without_numbers;
 /// One that costs less than this part of the worst comes after all that cost more.
 const MINOR_DIVISOR: u64 = 10;
 /// Each is set against all the others.
-const MOST_RELATED: usize = 100;
+const MAX_RELATED: usize = 100;
 
 pub fn sort(changes: &mut Vec<Change>) {
     drop_echoes(changes);
@@ -98,7 +98,7 @@ fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
 
 /// Once they have their reasons.
 pub fn put_consequences_later(sides: &[Side; 2], changes: &mut Vec<Change>) {
-    let related = changes.iter().take(MOST_RELATED).take_while(|change| change.is_significant).count();
+    let related = changes.iter().take(MAX_RELATED).take_while(|change| change.is_significant).count();
     // From the last, so that of two that each follow from the other, the earlier stays.
     for at in (0..related).rev() {
         let is_origin = |other: &Change| {

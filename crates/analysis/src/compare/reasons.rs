@@ -9,7 +9,7 @@ use super::glossary::Glossary;
 use super::{Case, Change, Direction, Kind, Metric, Side};
 use crate::diagnosis::{Breakdown, Cause, Finding, Step};
 
-const MOST_EXPLAINED: usize = 40;
+const MAX_EXPLAINED: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Reason {
@@ -68,7 +68,7 @@ fn grown_function(sides: &[Side; 2], glossary: &Glossary, change: &Change) -> Op
 pub fn add(sides: &[Side; 2], glossary: &Glossary, changes: &mut [Change]) {
     let significant = changes.partition_point(|change| change.is_significant);
     let by_direction = changes[..significant].chunk_by_mut(|one, next| one.direction == next.direction);
-    for change in by_direction.flat_map(|all| all.iter_mut().take(MOST_EXPLAINED)) {
+    for change in by_direction.flat_map(|all| all.iter_mut().take(MAX_EXPLAINED)) {
         let finding = finding(sides, change);
         let is_running =
             finding.as_ref().map_or(change.metric == Metric::Running, |own| own.cause == Cause::Compute);

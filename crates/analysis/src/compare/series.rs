@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::Subject;
 
 /// More would tell nothing new about what is typical.
-const MOST_SAMPLED: usize = 8192;
+const MAX_SAMPLED: usize = 8192;
 const LONGEST_KEPT: usize = 64;
 pub const WINDOWS: usize = 60;
 
@@ -35,7 +35,7 @@ pub struct Lengths {
     pub threads: u64,
     /// One in two to the power of this is in the sample.
     thinning: u32,
-    least_long: u64,
+    min_long: u64,
 }
 
 /// Every nth would be fooled by work that repeats in a pattern.
@@ -52,16 +52,16 @@ impl Lengths {
         if is_sampled(&case, self.thinning) {
             self.sample.push(case);
         }
-        if self.sample.len() > MOST_SAMPLED {
+        if self.sample.len() > MAX_SAMPLED {
             self.thinning += 1;
             self.sample.retain(|case| is_sampled(case, self.thinning));
         }
-        if case.span.nanos() >= self.least_long {
+        if case.span.nanos() >= self.min_long {
             self.longest.push(case);
         }
         if self.longest.len() == 2 * LONGEST_KEPT {
             self.keep_longest();
-            self.least_long = self.longest[LONGEST_KEPT - 1].span.nanos().saturating_add(1);
+            self.min_long = self.longest[LONGEST_KEPT - 1].span.nanos().saturating_add(1);
         }
     }
 

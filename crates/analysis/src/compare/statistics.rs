@@ -5,14 +5,14 @@ use statrs::function::factorial::ln_binomial;
 use statrs::statistics::Statistics;
 
 /// With fewer there is no spread to speak of.
-pub const LEAST_COUNT: usize = 5;
+pub const MIN_COUNT: usize = 5;
 /// Neighbours in time share the machine's moods, so they are taken together in batches, which are nearly independent.
-const MOST_BATCHES: usize = 20;
+const MAX_BATCHES: usize = 20;
 /// What likeness is left between them widens the error. So few batches cannot show more than this.
-const MOST_LIKENESS: f64 = 0.5;
+const MAX_LIKENESS: f64 = 0.5;
 const RATE_BATCHES: usize = 12;
 /// The longer half, or at most so many, show how fast the tail falls off.
-const MOST_IN_TAIL: usize = 32;
+const MAX_IN_TAIL: usize = 32;
 /// One long case may be a hiccup of the machine. So many, each this many times the other side's longest, are not.
 const BEYOND_HICCUPS: [(usize, u64); 2] = [(3, 2), (2, 5)];
 
@@ -55,7 +55,7 @@ impl Shift {
 
     /// In the logarithm of typical lengths, which are in time order. The outer tenths count as their inner edges.
     pub fn of_lengths(sides: [&[u64]; 2]) -> Option<Shift> {
-        if sides.iter().any(|side| side.len() < LEAST_COUNT) {
+        if sides.iter().any(|side| side.len() < MIN_COUNT) {
             return None;
         }
         let low = percentile(sides[0], 10).min(percentile(sides[1], 10)).max(1);
@@ -63,16 +63,16 @@ impl Shift {
         let [first, second] = sides.map(|side| {
             let logarithms: Vec<f64> =
                 side.iter().map(|&nanos| (nanos.clamp(low, high) as f64).ln()).collect();
-            batch_means(&logarithms, (side.len() / 2).clamp(LEAST_COUNT, MOST_BATCHES))
+            batch_means(&logarithms, (side.len() / 2).clamp(MIN_COUNT, MAX_BATCHES))
         });
         let shift = Shift::between([&first, &second]);
         let likeness = f64::midpoint(likeness_of_neighbours(&first), likeness_of_neighbours(&second))
-            .clamp(0.0, MOST_LIKENESS);
+            .clamp(0.0, MAX_LIKENESS);
         Some(Shift { error: shift.error * ((1.0 + likeness) / (1.0 - likeness)).sqrt(), ..shift })
     }
 
     pub fn of_rates(sides: [&[f64]; 2]) -> Option<Shift> {
-        if sides.iter().any(|side| side.len() < LEAST_COUNT) {
+        if sides.iter().any(|side| side.len() < MIN_COUNT) {
             return None;
         }
         let [first, second] = sides.map(|side| batch_means(side, side.len().min(RATE_BATCHES)));
@@ -117,7 +117,7 @@ pub fn more_slow_cases(usual: &[u64], slow: &[u64]) -> Option<(f64, usize)> {
 /// Counting cannot tell three stalls from none, but their size can. The tail is taken to be a power law, which is
 /// heavier than most real ones, and the doubt about its exponent is part of the chance.
 pub fn far_longer_cases((count, usual): (u64, &[u64]), (tries, slow): (u64, &[u64])) -> Option<(f64, usize)> {
-    let fitted = (usual.len() / 2).clamp(LEAST_COUNT - 1, MOST_IN_TAIL);
+    let fitted = (usual.len() / 2).clamp(MIN_COUNT - 1, MAX_IN_TAIL);
     let foot = (*usual.get(fitted)?).max(1) as f64;
     let height = |nanos: u64| (nanos as f64 / foot).ln().max(0.0);
     let spread: f64 = usual[..fitted].iter().map(|&nanos| height(nanos)).sum();

@@ -6,7 +6,7 @@ use runlane_trace::event::{SliceKind, Span, ThreadIndex};
 use rustc_hash::FxHashSet;
 
 use super::Side;
-use super::statistics::LEAST_COUNT;
+use super::statistics::MIN_COUNT;
 use crate::code::Weighing;
 use crate::pools::without_numbers;
 
@@ -117,7 +117,7 @@ pub fn recurring_slice_names<'a>(sides: &'a [Side; 2]) -> FxHashSet<&'a str> {
         let mut counts = vec![0; evidence.activity.names.count()];
         for (_, label) in all_slices(evidence.activity, *span) {
             counts[label.name.at()] += 1;
-            if counts[label.name.at()] == LEAST_COUNT {
+            if counts[label.name.at()] == MIN_COUNT {
                 recurring.insert(evidence.activity.names.get(label.name));
             }
         }

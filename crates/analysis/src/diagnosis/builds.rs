@@ -7,12 +7,12 @@ use super::Evidence;
 use super::waits::Link;
 
 /// A program that starts a few helpers is no build.
-const LEAST_COMMANDS: usize = 5;
+const MIN_COMMANDS: usize = 5;
 /// Processes that hand over more often than this are talking to each other, and are no chain of commands.
-const MOST_HAND_OVERS: usize = 10_000;
+const MAX_HAND_OVERS: usize = 10_000;
 const PARALLELISM_COLUMNS: u64 = 48;
 /// Parents can form a circle where pids are reused.
-const MOST_GENERATIONS: usize = 256;
+const MAX_GENERATIONS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Command {
@@ -49,7 +49,7 @@ impl Evidence<'_> {
                     .filter(|&parent| parent != process)
             };
             std::iter::successors(timeline.thread(thread).process.map(|process| process as usize), parent)
-                .take(MOST_GENERATIONS)
+                .take(MAX_GENERATIONS)
         };
         // For each process: the running of the threads that were started below it, and how many of them have ended.
         let mut below = vec![(0_u64, 0_usize); timeline.processes.len()];
@@ -69,7 +69,7 @@ impl Evidence<'_> {
             timeline.thread(thread).process.map_or((0, 0), |process| below[process as usize])
         };
         let is_root = |&thread: &ThreadIndex| {
-            tally(thread).1 >= LEAST_COMMANDS && (tally(thread).0 > all_running / 2 || candidates.len() == 1)
+            tally(thread).1 >= MIN_COMMANDS && (tally(thread).0 > all_running / 2 || candidates.len() == 1)
         };
         // A recorder or a shell above the build has nearly the same descendants, so the lowest with nine tenths is taken.
         let most = candidates.iter().copied().filter(is_root).map(|thread| tally(thread).0).max()?;
@@ -109,9 +109,9 @@ impl Evidence<'_> {
         let mut commands = FxHashMap::default();
         let mut to = span.to;
         let mut on = Link { thread: root, is_inferred: false };
-        for _ in (0..MOST_HAND_OVERS).take_while(|_| !self.monitor.is_stopped()) {
+        for _ in (0..MAX_HAND_OVERS).take_while(|_| !self.monitor.is_stopped()) {
             let thread = on.thread;
-            let earlier = self.timeline.history(thread).segments_back_from(to.shifted(-1));
+            let earlier = self.timeline.history(thread).intervals_back_from(to.shifted(-1));
             let mut within =
                 earlier.filter(|own| own.span.nanos() > 0).take_while(|own| own.span.to > span.from);
             let woken = within.find_map(|own| Some((own.span.to.min(to), self.link_back(thread, own)?)));

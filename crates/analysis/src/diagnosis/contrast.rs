@@ -2,7 +2,7 @@
 
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::findings::MOST_STRETCHES;
+use super::findings::MAX_STRETCHES;
 use super::occurrences::heaviest;
 use super::{Breakdown, Cause, Evidence, Finding, Step};
 
@@ -11,7 +11,7 @@ type Case = (ThreadIndex, Span);
 impl Evidence<'_> {
     /// The start of a long case stands for all of it.
     fn bounded_path(&self, (thread, span): Case) -> Vec<Step> {
-        let beyond = self.timeline.lane(thread).segments_in(span).nth(MOST_STRETCHES);
+        let beyond = self.timeline.lane(thread).intervals_in(span).nth(MAX_STRETCHES);
         self.path(thread, Span::new(span.from, beyond.map_or(span.to, |beyond| beyond.span.from)))
     }
 

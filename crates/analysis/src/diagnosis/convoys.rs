@@ -13,11 +13,11 @@ use crate::chain::latest_wake;
 use crate::code::WaitKind;
 
 /// Two threads that wake each other are as likely a request and its reply.
-const LEAST_MEMBERS: usize = 3;
+const MIN_MEMBERS: usize = 3;
 /// A start or a join makes one hand-over, and no pattern.
-const LEAST_HAND_OVERS: u64 = 2;
+const MIN_HAND_OVERS: u64 = 2;
 /// Of all members together.
-const LEAST_WAITS: u64 = 30;
+const MIN_WAITS: u64 = 30;
 /// Of one member's waits, so many are looked at closely.
 const SAMPLED_WAITS: usize = 64;
 
@@ -53,7 +53,7 @@ impl Evidence<'_> {
                     [timeline.thread(thread).process.map_or(timeline.processes.len(), |own| own as usize)]
                 .push(thread);
             }
-            processes.retain(|threads| threads.len() >= LEAST_MEMBERS);
+            processes.retain(|threads| threads.len() >= MIN_MEMBERS);
             let batches: Vec<&[ThreadIndex]> =
                 processes.iter().flat_map(|threads| threads.chunks(THREADS_PER_JOB)).collect();
             let graph = parallel::in_order(
@@ -81,7 +81,7 @@ impl Evidence<'_> {
     fn graph_of(&self, threads: &[ThreadIndex]) -> Graph {
         let mut graph = Graph::new();
         for &thread in threads.iter().take_while(|_| !self.monitor.is_stopped()) {
-            let often = self.hand_overs(thread).into_iter().filter(|(_, own)| own.count >= LEAST_HAND_OVERS);
+            let often = self.hand_overs(thread).into_iter().filter(|(_, own)| own.count >= MIN_HAND_OVERS);
             graph.extend(often.map(|(waker, own)| ((thread, waker), own)));
         }
         graph
@@ -120,8 +120,8 @@ impl Evidence<'_> {
         let is_sibling = |&waker: &ThreadIndex| {
             waker != thread && timeline.thread(waker).process == timeline.thread(thread).process
         };
-        for segment in timeline.lane(thread).segments_in(self.scope.clipped_to(timeline.span)) {
-            if let Some((span, wake)) = wait.zip(segment.state.wake())
+        for interval in timeline.lane(thread).intervals_in(self.scope.clipped_to(timeline.span)) {
+            if let Some((span, wake)) = wait.zip(interval.state.wake())
                 && let Some(waker) =
                     wake.waker.thread().filter(|&waker| timeline.has_lane(waker)).filter(is_sibling)
             {
@@ -137,7 +137,7 @@ impl Evidence<'_> {
                     return FxHashMap::default();
                 }
             }
-            wait = matches!(segment.state, State::Waiting(_)).then_some(segment.span);
+            wait = matches!(interval.state, State::Waiting(_)).then_some(interval.span);
         }
         by_waker
     }
@@ -158,8 +158,8 @@ impl Evidence<'_> {
         // Waits for an interpreter's global lock mostly time out. There the sign is that just one runs, all the time.
         let is_single_file =
             (span.nanos() - span.nanos() / 10..=span.nanos() + span.nanos() / 3).contains(&running);
-        let is_queued = waits >= LEAST_WAITS && (waiting >= span.nanos() / 2 || is_single_file);
-        let is_circle = members.len() >= LEAST_MEMBERS && pairs.len() >= members.len();
+        let is_queued = waits >= MIN_WAITS && (waiting >= span.nanos() / 2 || is_single_file);
+        let is_circle = members.len() >= MIN_MEMBERS && pairs.len() >= members.len();
         Some(Convoy { members, span }).filter(|convoy| {
             is_circle && is_serial && is_queued && !self.is_crowded(convoy) && self.is_held_throughout(convoy)
         })
@@ -189,10 +189,10 @@ impl Evidence<'_> {
         let timeline = self.timeline;
         let mut waiting = 0;
         let mut held = 0;
-        for &member in convoy.members.iter().take(LEAST_MEMBERS) {
+        for &member in convoy.members.iter().take(MIN_MEMBERS) {
             let waits =
-                timeline.lane(member).segments_in(convoy.span).filter_map(|segment| match segment.state {
-                    State::Waiting(reason) => Some(self.wait(member, segment.span, reason)),
+                timeline.lane(member).intervals_in(convoy.span).filter_map(|interval| match interval.state {
+                    State::Waiting(reason) => Some(self.wait(member, interval.span, reason)),
                     _ => None,
                 });
             let is_handed_over = |wait: &Wait| {

@@ -12,23 +12,23 @@ use rustc_hash::FxHashMap;
 
 use super::merging::{grouped, merged};
 use super::suspects::{
-    LEAST_COMPARED, LEAST_STALL_NANOS, RANKS, Suspect, is_housekeeper, is_our_recorder, slow_ones,
+    MIN_COMPARED, MIN_STALL_NANOS, RANKS, Suspect, is_housekeeper, is_our_recorder, slow_ones,
 };
 use super::{Blame, Breakdown, Build, Cause, Comparison, Evidence, Occurrence, Route, Scene, Step};
 use crate::filter::Filter;
 
 /// Suspects are examined longest first, until their paths have had this many steps,
-const LEAST_STEPS: usize = 30_000;
+const MIN_STEPS: usize = 30_000;
 /// or one for so many of the switches in scope, which keeps the work below that of loading them.
 const SWITCHES_PER_STEP: usize = 80;
 /// Of one suspect, so that it leaves steps for others.
-pub(super) const MOST_STRETCHES: usize = 4000;
+pub(super) const MAX_STRETCHES: usize = 4000;
 /// Of each rank, which bounds the memory of a search.
-const MOST_SUSPECTS: usize = 100_000;
+const MAX_SUSPECTS: usize = 100_000;
 const THREADS_PER_JOB: usize = 8;
 /// Of what the user names, a cause must take this part to be a finding.
 const NAMED_DIVISOR: u64 = 5;
-const MOST_FINDINGS: usize = 50;
+const MAX_FINDINGS: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -93,7 +93,7 @@ impl Question {
             .into_iter()
             .map(|turn| turn.span)
             .find(|turn| turn.from <= time && time < turn.to);
-        let span = turn.or(timeline.lane(thread).segment_at(time).map(|segment| segment.span));
+        let span = turn.or(timeline.lane(thread).interval_at(time).map(|interval| interval.span));
         Question {
             subject: Subject::Threads(vec![thread]),
             span: Some(span.unwrap_or(Span::new(time, time))),
@@ -150,7 +150,7 @@ pub fn explain(evidence: &Evidence, question: &Question) -> Explanation {
         }
         Subject::Slices(ids) => explanation.of_slices(evidence, ids),
     }
-    explanation.findings.truncate(MOST_FINDINGS);
+    explanation.findings.truncate(MAX_FINDINGS);
     for finding in &mut explanation.findings {
         if finding.steps.is_empty() && (finding.cause != Cause::Compute || finding.worst.comparison.is_some())
         {
@@ -220,7 +220,7 @@ impl Explanation {
             for (more, own) in all {
                 suspects.extend(more);
                 burns.extend(own);
-                if suspects.len() > (RANKS + 1) * MOST_SUSPECTS {
+                if suspects.len() > (RANKS + 1) * MAX_SUSPECTS {
                     self.put_in_order(&mut suspects);
                 }
             }
@@ -240,7 +240,7 @@ impl Explanation {
         }
         for convoy in convoys {
             let waits = Finding::of(evidence.occurrences_in(convoy, threads, span))
-                .filter(|finding| finding.cost >= LEAST_STALL_NANOS);
+                .filter(|finding| finding.cost >= MIN_STALL_NANOS);
             candidates.extend(waits.map(|finding| {
                 let fellows: Vec<ThreadIndex> =
                     convoy.members.iter().copied().filter(|&member| member != finding.thread).collect();
@@ -274,7 +274,7 @@ impl Explanation {
             .filter_map(|&id| Some((activity.slice(id).track.holder.thread?, activity.slice(id).span)));
         let slow = slow_ones(ids.first().map(|&id| activity.slice(id).label.name), on_threads.collect());
         self.findings = merged(grouped(self.examine(evidence, slow)), evidence);
-        if ids.len() < LEAST_COMPARED {
+        if ids.len() < MIN_COMPARED {
             let path = |&id: &SliceId| {
                 let mut steps = Vec::new();
                 evidence.walk_slice(id, &mut |step| steps.push(step));
@@ -293,16 +293,16 @@ impl Explanation {
         let mut counts = [0; RANKS];
         suspects.retain(|suspect| {
             counts[suspect.rank()] += 1;
-            counts[suspect.rank()] <= MOST_SUSPECTS
+            counts[suspect.rank()] <= MAX_SUSPECTS
         });
-        self.is_partial |= counts.iter().any(|&count| count > MOST_SUSPECTS);
+        self.is_partial |= counts.iter().any(|&count| count > MAX_SUSPECTS);
     }
 
     /// Where suspects of a thread overlap, a slice is preferred to a turn, and the longer to the shorter.
     fn examine(&mut self, evidence: &Evidence, mut suspects: Vec<Suspect>) -> Vec<Occurrence> {
         let timeline = evidence.timeline;
         self.put_in_order(&mut suspects);
-        let budget = LEAST_STEPS.max(evidence.switches_in_scope() as usize / SWITCHES_PER_STEP) / RANKS;
+        let budget = MIN_STEPS.max(evidence.switches_in_scope() as usize / SWITCHES_PER_STEP) / RANKS;
         let mut found = Vec::new();
         let mut steps_taken = [0; RANKS];
         let mut taken: BTreeMap<(ThreadIndex, Time), Time> = BTreeMap::new();
@@ -320,7 +320,7 @@ impl Explanation {
                 self.is_partial = true;
                 continue;
             }
-            let beyond = timeline.lane(thread).segments_in(span).nth(MOST_STRETCHES);
+            let beyond = timeline.lane(thread).intervals_in(span).nth(MAX_STRETCHES);
             suspect.span.to = beyond.map_or(span.to, |beyond| beyond.span.from);
             let steps = evidence.path(thread, suspect.span);
             // A run that interrupts split is quick to judge.

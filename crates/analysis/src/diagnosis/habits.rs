@@ -9,7 +9,7 @@ use super::waits::Wait;
 use crate::code::WaitKind;
 
 /// Fewer waits than this are no habit.
-const LEAST_WAITS: usize = 8;
+const MIN_WAITS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Habit {
@@ -42,8 +42,8 @@ impl Evidence<'_> {
                 counts.iter().filter(|&(&stack, _)| is_of_a_loop(stack)).map(|(_, count)| count).sum();
             let commonest = counts.iter().max_by_key(|&(stack, count)| (count, stack.at()));
             Habit {
-                usual: commonest.filter(|&(_, &count)| count >= LEAST_WAITS).map(|(&stack, _)| stack),
-                has_own_loop: looping >= LEAST_WAITS.max(counts.values().sum::<usize>() / 3),
+                usual: commonest.filter(|&(_, &count)| count >= MIN_WAITS).map(|(&stack, _)| stack),
+                has_own_loop: looping >= MIN_WAITS.max(counts.values().sum::<usize>() / 3),
             }
         })
     }

@@ -6,19 +6,19 @@ use std::collections::BTreeMap;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::occurrences::{LEAST_BURN_NANOS, heaviest};
+use super::occurrences::{MIN_BURN_NANOS, heaviest};
 use super::{Blame, Cause, Comparison, Evidence, Finding, Occurrence};
 
 /// With so many of a kind to compare, a thread has a routine, which makes it the best witness of a trouble.
 const ROUTINE_COUNT: usize = 10;
-/// Shorter turns are housekeeping, which a hiccup of the machine can stretch.
-const LEAST_ROUTINE_NANOS: u64 = 500_000;
+/// Shorter turns are housekeeping, which a hiccup of the machine can interval.
+const MIN_ROUTINE_NANOS: u64 = 500_000;
 /// Twice the least stall, so one hiccup is no finding.
-const LEAST_COST_NANOS: u64 = 50_000_000;
+const MIN_COST_NANOS: u64 = 50_000_000;
 /// One that costs less than this part of the worst would only distract from it.
 const MINOR_DIVISOR: u64 = 20;
 /// Each is set against all before it.
-const MOST_CANDIDATES: usize = 2000;
+const MAX_CANDIDATES: usize = 2000;
 
 /// One thread's occurrences of one cause. A crowd has no one culprit, so theirs go together whoever ran.
 pub fn grouped(occurrences: Vec<Occurrence>) -> Vec<Finding> {
@@ -63,10 +63,10 @@ impl Finding {
             (Some(turns), Cause::Compute | Cause::SlowCpu) => {
                 self.has_routine()
                     && turns.is_steady
-                    && turns.median >= LEAST_ROUTINE_NANOS
-                    && self.cost >= LEAST_BURN_NANOS
+                    && turns.median >= MIN_ROUTINE_NANOS
+                    && self.cost >= MIN_BURN_NANOS
             }
-            _ => self.is_convoy || self.cost >= LEAST_COST_NANOS,
+            _ => self.is_convoy || self.cost >= MIN_COST_NANOS,
         }
     }
 
@@ -124,7 +124,7 @@ impl Finding {
 pub fn merged(mut candidates: Vec<Finding>, evidence: &Evidence) -> Vec<Finding> {
     candidates.retain(Finding::is_telling);
     candidates.sort_by_key(|finding| Reverse(finding.cost));
-    candidates.truncate(MOST_CANDIDATES);
+    candidates.truncate(MAX_CANDIDATES);
     // What explains others comes before them: a lock before its holder's delay, and any stall before running.
     let depth = |finding: &Finding| match finding.cause {
         _ if finding.is_convoy => 0,

@@ -114,9 +114,9 @@ impl<'a> Evidence<'a> {
 
     /// That of its last run before `time`.
     fn priority_before(&self, thread: ThreadIndex, time: Time) -> Option<i16> {
-        let mut earlier = self.timeline.history(thread).segments_back_from(time).take(4);
+        let mut earlier = self.timeline.history(thread).intervals_back_from(time).take(4);
         earlier.find_map(
-            |segment| if let State::Running { priority, .. } = segment.state { priority } else { None },
+            |interval| if let State::Running { priority, .. } = interval.state { priority } else { None },
         )
     }
 

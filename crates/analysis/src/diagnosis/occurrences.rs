@@ -7,7 +7,7 @@ use std::sync::Arc;
 use runlane_trace::event::{Span, State, ThreadIndex};
 
 use super::convoys::Convoy;
-use super::suspects::{LEAST_STALL_NANOS, Suspect};
+use super::suspects::{MIN_STALL_NANOS, Suspect};
 use super::{Blame, Breakdown, Cause, Comparison, Evidence, Step};
 use crate::burns::greatest_burn;
 use crate::contention::rivals;
@@ -15,7 +15,7 @@ use crate::contention::rivals;
 /// Running is what a program is for, so it takes this much to be news,
 const LONG_BURN_NANOS: u64 = 1_000_000_000;
 /// or this much if it is also half of what was asked about.
-pub const LEAST_BURN_NANOS: u64 = 100_000_000;
+pub const MIN_BURN_NANOS: u64 = 100_000_000;
 
 const MEMBERS_TRIED: usize = 3;
 
@@ -68,7 +68,7 @@ impl Evidence<'_> {
                 cpus.flat_map(|cpu| rivals(self.timeline, cpu, longest.span)).map(|rival| rival.thread),
             );
             let next =
-                self.timeline.history(longest.thread).segment_at(longest.span.to).map(|next| next.state);
+                self.timeline.history(longest.thread).interval_at(longest.span.to).map(|next| next.state);
             if let Some(State::Running { cpu: Some(cpu), .. }) =
                 next.filter(|_| self.timeline.cpu_count() > 0)
             {
@@ -107,7 +107,7 @@ impl Evidence<'_> {
         let is_guess = cause == Cause::Lock && !found.is_shown && !is_compared;
         let is_news = !matches!(cause, Cause::Sleep | Cause::Unknown)
             && !is_guess
-            && cost >= LEAST_STALL_NANOS.max(lost / 3);
+            && cost >= MIN_STALL_NANOS.max(lost / 3);
         is_news.then(|| Occurrence { cost, comparison: suspect.comparison.clone(), ..found })
     }
 
@@ -128,12 +128,12 @@ impl Evidence<'_> {
     }
 
     fn convoy_waits(&self, thread: ThreadIndex, span: Span) -> Vec<Occurrence> {
-        let of_wait = |segment: runlane_trace::event::Segment| {
-            let State::Waiting(reason) = segment.state else { return None };
+        let of_wait = |interval: runlane_trace::event::Interval| {
+            let State::Waiting(reason) = interval.state else { return None };
             let wait =
-                Some(self.wait(thread, segment.span, reason)).filter(|wait| self.is_in_convoy(wait))?;
+                Some(self.wait(thread, interval.span, reason)).filter(|wait| self.is_in_convoy(wait))?;
             let verdict = super::causes::lock::judge(self, &wait)?;
-            let span = segment.span.clipped_to(span);
+            let span = interval.span.clipped_to(span);
             let cause = verdict.cause;
             let blame = verdict.blame;
             let is_shown = verdict.is_shown;
@@ -151,7 +151,7 @@ impl Evidence<'_> {
         };
         self.timeline
             .lane(thread)
-            .segments_in(span)
+            .intervals_in(span)
             .take_while(|_| !self.monitor.is_stopped())
             .filter_map(of_wait)
             .collect()
@@ -159,7 +159,7 @@ impl Evidence<'_> {
 
     pub(super) fn burn(&self, thread: ThreadIndex, span: Span) -> Option<Occurrence> {
         let lane = self.timeline.lane(thread);
-        let least = (span.nanos() / 2).clamp(LEAST_BURN_NANOS, LONG_BURN_NANOS);
+        let least = (span.nanos() / 2).clamp(MIN_BURN_NANOS, LONG_BURN_NANOS);
         let burn =
             (lane.totals(span).running >= least).then(|| greatest_burn(self.timeline, thread, span))??;
         let span = burn.span.clipped_to(span);

@@ -1,7 +1,7 @@
 //! The critical path: a thread's own time, and for each wait the path of whoever ended it.
 
 use runlane_model::activity::SliceId;
-use runlane_trace::event::{Segment, Span, State, ThreadIndex, WaitReason};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, WaitReason};
 use runlane_trace::format::listing::Shown;
 use runlane_trace::stream::EventQuery;
 use rustc_hash::FxHashSet;
@@ -107,21 +107,21 @@ impl Evidence<'_> {
     fn tile(&self, thread: ThreadIndex, span: Span, way: Way, visit: Visit) {
         let mut from = span.from;
         let known = span.clipped_to(self.timeline.span);
-        for segment in self.timeline.history(thread).segments_in(known) {
-            let part = segment.span.clipped_to(known);
+        for interval in self.timeline.history(thread).intervals_in(known) {
+            let part = interval.span.clipped_to(known);
             if self.monitor.is_stopped() {
                 return;
             }
             if part.nanos() > 0 && part.from >= from {
                 self.before(thread, Span::new(from, part.from), way, visit);
-                self.stretch(thread, segment, part, way, visit);
+                self.walk_interval(thread, interval, part, way, visit);
                 from = part.to;
             }
         }
         unknown(thread, Span::new(from, span.to), way, visit);
     }
 
-    /// Time in which the thread has no stretch. Before its birth, that is its creator's.
+    /// Time in which the thread has no interval. Before its birth, that is its creator's.
     fn before(&self, thread: ThreadIndex, span: Span, way: Way, visit: Visit) {
         let is_unborn =
             span.nanos() > 0 && self.timeline.thread(thread).started.is_some_and(|born| born >= span.to);
@@ -133,16 +133,16 @@ impl Evidence<'_> {
         }
     }
 
-    fn stretch(&self, thread: ThreadIndex, segment: Segment, part: Span, way: Way, visit: Visit) {
+    fn walk_interval(&self, thread: ThreadIndex, interval: Interval, part: Span, way: Way, visit: Visit) {
         let step = |span: Span, verdict: Verdict| Step {
             thread,
             span,
-            state: segment.state,
+            state: interval.state,
             verdict,
             is_inferred: way.is_inferred,
         };
         let lock = way.lock.map(|(verdict, _)| verdict);
-        match segment.state {
+        match interval.state {
             State::Unknown => visit(step(part, Verdict::UNKNOWN)),
             State::Running { cpu, .. } if way.hops == 0 => {
                 causes::of_run(self, cpu, part, &mut |span, verdict| visit(step(span, verdict)))
@@ -156,7 +156,7 @@ impl Evidence<'_> {
                 visit(step(part, lock.unwrap_or(work)))
             }
             State::Ready { .. } => {
-                let queueing = self.queueing(thread, segment, part);
+                let queueing = self.queueing(thread, interval, part);
                 let verdict = match way.lock {
                     Some((lock, priority)) => {
                         queueing.and_then(|own| causes::inversion(self, &own, lock, priority)).unwrap_or(lock)
@@ -166,7 +166,7 @@ impl Evidence<'_> {
                 visit(step(part, verdict))
             }
             State::Waiting(reason) => {
-                let wait = self.wait(thread, segment.span, reason);
+                let wait = self.wait(thread, interval.span, reason);
                 let verdict = causes::of_wait(self, &wait);
                 let is_followed =
                     matches!(verdict.cause, Cause::Lock | Cause::Dependency) && way.hops < MAX_HOPS;
@@ -200,16 +200,16 @@ impl Evidence<'_> {
         }
     }
 
-    /// The thread whose work ended this stretch.
-    pub(super) fn link_back(&self, thread: ThreadIndex, segment: Segment) -> Option<Link> {
-        let link = match segment.state {
+    /// The thread whose work ended this interval.
+    pub(super) fn link_back(&self, thread: ThreadIndex, interval: Interval) -> Option<Link> {
+        let link = match interval.state {
             State::Waiting(reason) => {
-                let wait = self.wait(thread, segment.span, reason);
+                let wait = self.wait(thread, interval.span, reason);
                 wait.link.filter(|_| causes::disk::judge(self, &wait).is_none())
             }
             // Whatever it did before, it went on only once it was woken.
             State::Unknown => {
-                self.wait(thread, segment.span, WaitReason::SLEEP).link.filter(|link| !link.is_inferred)
+                self.wait(thread, interval.span, WaitReason::SLEEP).link.filter(|link| !link.is_inferred)
             }
             State::Running { .. } | State::Ready { .. } => None,
         };
@@ -224,23 +224,23 @@ impl Evidence<'_> {
         let mut way = Way::default();
         let known = span.clipped_to(self.timeline.span);
         while to > known.from && way.hops < MAX_HOPS && !self.monitor.is_stopped() {
-            let mut earlier = self.timeline.history(thread).segments_back_from(to.shifted(-1));
-            let Some(segment) = earlier.find(|segment| segment.span.nanos() > 0) else {
+            let mut earlier = self.timeline.history(thread).intervals_back_from(to.shifted(-1));
+            let Some(interval) = earlier.find(|interval| interval.span.nanos() > 0) else {
                 let Some(creator) = self.creator(thread) else { break };
                 thread = creator.thread;
                 way = Way { is_inferred: creator.is_inferred, ..way.through(creator) };
                 continue;
             };
-            if let Some(link) = self.link_back(thread, segment) {
+            if let Some(link) = self.link_back(thread, interval) {
                 thread = link.thread;
                 way = Way { is_inferred: link.is_inferred, ..way.through(link) };
                 continue;
             }
-            let part = segment.span.clipped_to(Span::new(known.from, to)).clipped_to(known);
+            let part = interval.span.clipped_to(Span::new(known.from, to)).clipped_to(known);
             let first = steps.len();
             way.hops = 0;
             if part.nanos() > 0 {
-                self.stretch(thread, segment, part, way, &mut |step| steps.push(step));
+                self.walk_interval(thread, interval, part, way, &mut |step| steps.push(step));
             }
             unknown(thread, Span::new(part.to, to), way, &mut |step| steps.push(step));
             steps[first..].reverse();

@@ -8,7 +8,7 @@ use runlane_trace::event::{Span, ThreadIndex};
 use super::{Cause, Step};
 
 /// More could not be told apart on a screen.
-const MOST_KEPT_STEPS: usize = 200_000;
+const MAX_KEPT_STEPS: usize = 200_000;
 
 /// The time of each cause.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Route {
     pub fn add(&mut self, step: Step) {
         let Step { thread, span, verdict, is_inferred, .. } = step;
         self.breakdown.add(verdict.cause, span.nanos());
-        self.steps.extend((self.steps.len() < MOST_KEPT_STEPS).then_some(step));
+        self.steps.extend((self.steps.len() < MAX_KEPT_STEPS).then_some(step));
         let first = Leg { thread, cause: verdict.cause, nanos: 0, longest: span, is_inferred };
         let leg = self.legs.entry((thread, verdict.cause)).or_insert(first);
         leg.nanos = leg.nanos.saturating_add(span.nanos());

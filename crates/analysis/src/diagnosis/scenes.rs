@@ -13,7 +13,7 @@ use crate::code::{Code, FunctionId, Layer};
 /// The innermost is often a helper that says little alone.
 const NAMED_FUNCTIONS: usize = 3;
 const NAMED_MODULES: usize = 3;
-const LEAST_MODULE_PERCENT: u64 = 10;
+const MIN_MODULE_PERCENT: u64 = 10;
 /// The kernels' functions that call an interrupt's handler.
 const DISPATCHERS: [&str; 5] = [
     "__do_softirq",
@@ -140,7 +140,7 @@ impl Evidence<'_> {
         let mut modules: Vec<(u32, u64)> =
             modules.into_iter().map(|(module, count)| (module, 100 * count / total)).collect();
         modules.sort_by_key(|&(module, share)| (Reverse(share), module));
-        modules.retain(|&(_, share)| share >= LEAST_MODULE_PERCENT);
+        modules.retain(|&(_, share)| share >= MIN_MODULE_PERCENT);
         modules.truncate(NAMED_MODULES);
         Some(Scene { part, thread, is_running: true, stack, functions, modules })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runlane_model::activity::{NameId, SliceId};
-use runlane_model::timeline::{Stretch, Timeline};
+use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 use rustc_hash::FxHashMap;
 
@@ -14,15 +14,15 @@ use crate::delays::{self, Delay};
 use crate::troubles::is_background;
 
 /// A stall must be longer than a frame and the jitter of a shared machine, or nobody would notice it.
-pub const LEAST_STALL_NANOS: u64 = 25_000_000;
+pub const MIN_STALL_NANOS: u64 = 25_000_000;
 /// So many times the median is slow. Ordinary work varies by less.
 const SLOW_FACTOR: u64 = 3;
 /// With fewer, there is no telling what is usual.
-pub const LEAST_COMPARED: usize = 5;
+pub const MIN_COMPARED: usize = 5;
 /// Short stalls count once they add up to this, and to a third of their turn.
-const LEAST_ADDED_NANOS: u64 = 100_000_000;
+const MIN_ADDED_NANOS: u64 = 100_000_000;
 /// Delays that are each too short, and spread over many turns, count once they add up to this and to a third of a life.
-const LEAST_SCATTERED_NANOS: u64 = 1_000_000_000;
+const MIN_SCATTERED_NANOS: u64 = 1_000_000_000;
 /// Of those nearest the median, so many give the usual breakdown.
 const TYPICAL_ONES: usize = 5;
 
@@ -71,7 +71,7 @@ impl Comparison {
 
 /// Those among `all` that are slow.
 pub fn slow_ones(name: Option<NameId>, mut all: Vec<(ThreadIndex, Span)>) -> Vec<Suspect> {
-    if all.len() < LEAST_COMPARED || all.iter().all(|(_, span)| span.nanos() < LEAST_STALL_NANOS) {
+    if all.len() < MIN_COMPARED || all.iter().all(|(_, span)| span.nanos() < MIN_STALL_NANOS) {
         return Vec::new();
     }
     let count = all.len();
@@ -91,7 +91,7 @@ pub fn slow_ones(name: Option<NameId>, mut all: Vec<(ThreadIndex, Span)>) -> Vec
         is_steady,
         typical: all[first_typical..=middle].to_vec(),
     });
-    let least = median.saturating_mul(SLOW_FACTOR).max(median.saturating_add(LEAST_STALL_NANOS));
+    let least = median.saturating_mul(SLOW_FACTOR).max(median.saturating_add(MIN_STALL_NANOS));
     let slow = all.into_iter().filter(|(_, span)| span.nanos() >= least);
     slow.map(|(thread, span)| Suspect { thread, span, comparison: Some(Arc::clone(&comparison)) }).collect()
 }
@@ -138,7 +138,7 @@ impl Evidence<'_> {
             })
         };
         let kind = |thread: ThreadIndex, name: NameId| (name, self.timeline.thread(thread).process);
-        let long = all().filter(|(_, (own, _))| own.nanos() >= LEAST_STALL_NANOS);
+        let long = all().filter(|(_, (own, _))| own.nanos() >= MIN_STALL_NANOS);
         let mut kinds: FxHashMap<_, Vec<(ThreadIndex, Span)>> =
             long.map(|(thread, (_, label))| (kind(thread, label.name), Vec::new())).collect();
         for (thread, (own, label)) in all().take(if kinds.is_empty() { 0 } else { usize::MAX }) {
@@ -152,7 +152,7 @@ impl Evidence<'_> {
         let timeline = self.timeline;
         let life = timeline.lane(thread).life().clipped_to(span);
         let priority = self.priority_before(thread, life.to);
-        if life.nanos() < LEAST_STALL_NANOS
+        if life.nanos() < MIN_STALL_NANOS
             || priority.is_some_and(|own| is_background(timeline.priorities, own))
         {
             return Vec::new();
@@ -164,24 +164,24 @@ impl Evidence<'_> {
             turns.iter().filter(|turn| turn.is_whole).map(|turn| (thread, turn.span)).collect(),
         );
         let is_stalled =
-            |turn: &&Turn| turn.stalled >= LEAST_ADDED_NANOS.max(turn.span.nanos() / 3) && turn.stretches > 1;
+            |turn: &&Turn| turn.stalled >= MIN_ADDED_NANOS.max(turn.span.nanos() / 3) && turn.intervals > 1;
         suspects.extend(turns.iter().filter(is_stalled).map(|turn| alone(turn.span)));
         delays::for_each_long(
             timeline,
             thread,
-            Stretch::Ready,
+            IntervalKind::Ready,
             span,
-            LEAST_STALL_NANOS,
-            |Delay { segment, .. }| {
-                suspects.push(alone(segment.span.clipped_to(span)));
-                Some(LEAST_STALL_NANOS)
+            MIN_STALL_NANOS,
+            |Delay { interval, .. }| {
+                suspects.push(alone(interval.span.clipped_to(span)));
+                Some(MIN_STALL_NANOS)
             },
         );
         let unfinished =
-            delays::unfinished(timeline, thread).map(|delay| delay.segment.span.clipped_to(span));
-        suspects.extend(unfinished.filter(|span| span.nanos() >= LEAST_STALL_NANOS).map(alone));
+            delays::unfinished(timeline, thread).map(|delay| delay.interval.span.clipped_to(span));
+        suspects.extend(unfinished.filter(|span| span.nanos() >= MIN_STALL_NANOS).map(alone));
         if suspects.is_empty()
-            && timeline.lane(thread).totals(life).ready() >= LEAST_SCATTERED_NANOS.max(life.nanos() / 3)
+            && timeline.lane(thread).totals(life).ready() >= MIN_SCATTERED_NANOS.max(life.nanos() / 3)
         {
             suspects.push(alone(life));
         }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use runlane_trace::event::{self, Rival, Segment, Span, State, ThreadIndex, Time, WaitReason, Waker};
+use runlane_trace::event::{self, Interval, Rival, Span, State, ThreadIndex, Time, WaitReason, Waker};
 use runlane_trace::stacks::StackId;
 
 use super::Evidence;
@@ -34,7 +34,7 @@ pub struct Wait {
     pub kind: Option<WaitKind>,
 }
 
-/// Part of a ready stretch, and what the CPU that the thread then got did in that part.
+/// Part of a ready interval, and what the CPU that the thread then got did in that part.
 pub struct Queueing {
     pub span: Span,
     pub whole: Span,
@@ -62,7 +62,7 @@ impl Queueing {
 impl Evidence<'_> {
     pub(super) fn wait(&self, thread: ThreadIndex, span: Span, reason: WaitReason) -> Wait {
         let next =
-            self.timeline.history(thread).segments_from(span.to).find(|next| next.span.from >= span.to);
+            self.timeline.history(thread).intervals_from(span.to).find(|next| next.span.from >= span.to);
         let next = next.filter(|next| next.span.from == span.to).map(|next| next.state);
         let waker = next.and_then(State::wake).map_or(Waker::Unknown, |wake| wake.waker);
         let link = match next {
@@ -80,12 +80,12 @@ impl Evidence<'_> {
     }
 
     /// `None` if the trace does not show which CPU it queued for.
-    pub(super) fn queueing(&self, thread: ThreadIndex, segment: Segment, span: Span) -> Option<Queueing> {
+    pub(super) fn queueing(&self, thread: ThreadIndex, interval: Interval, span: Span) -> Option<Queueing> {
         let timeline = self.timeline;
-        let delay = Delay { thread, segment };
+        let delay = Delay { thread, interval };
         let before =
-            timeline.history(thread).segment_at(segment.span.from.shifted(-1)).map(|before| before.state);
-        let preempted_on = match (segment.state, before) {
+            timeline.history(thread).interval_at(interval.span.from.shifted(-1)).map(|before| before.state);
+        let preempted_on = match (interval.state, before) {
             (State::Ready { cause: event::Cause::Preempted, .. }, Some(State::Running { cpu, .. })) => cpu,
             _ => None,
         };
@@ -95,14 +95,14 @@ impl Evidence<'_> {
             .cpu(timeline)
             .filter(is_known)
             .or(preempted_on)
-            .or_else(|| self.busy_last_cpu(thread, segment))?;
+            .or_else(|| self.busy_last_cpu(thread, interval))?;
         let mut rivals = rivals(timeline, cpu, span);
         rivals.sort_by_key(|rival| (Reverse(rival.nanos), timeline.thread(rival.thread).tid));
         let idle = timeline.cpu(cpu).totals(span).idle;
         let is_migration = migration(timeline, &delay, cpu).is_some();
         Some(Queueing {
             span,
-            whole: segment.span,
+            whole: interval.span,
             priority: delay.priority(timeline),
             preempted_on,
             is_migration,
@@ -112,12 +112,12 @@ impl Evidence<'_> {
     }
 
     /// A thread that was woken and never ran is taken to wait where it last ran, if that CPU was never free.
-    fn busy_last_cpu(&self, thread: ThreadIndex, segment: Segment) -> Option<u32> {
+    fn busy_last_cpu(&self, thread: ThreadIndex, interval: Interval) -> Option<u32> {
         let last_cpu =
-            |earlier: Segment| if let State::Running { cpu, .. } = earlier.state { cpu } else { None };
-        let cpu = self.timeline.history(thread).segments_back_from(segment.span.from).find_map(last_cpu)?;
+            |earlier: Interval| if let State::Running { cpu, .. } = earlier.state { cpu } else { None };
+        let cpu = self.timeline.history(thread).intervals_back_from(interval.span.from).find_map(last_cpu)?;
         let is_always_busy =
-            cpu < self.timeline.cpu_count() && self.timeline.cpu(cpu).totals(segment.span).idle == 0;
+            cpu < self.timeline.cpu_count() && self.timeline.cpu(cpu).totals(interval.span).idle == 0;
         is_always_busy.then_some(cpu)
     }
 
@@ -138,7 +138,7 @@ impl Evidence<'_> {
         let timeline = self.timeline;
         let born = timeline.thread(thread).started?;
         let first_wake =
-            timeline.history(thread).segments_from(Time::MIN).take(2).find_map(|first| first.state.wake());
+            timeline.history(thread).intervals_from(Time::MIN).take(2).find_map(|first| first.state.wake());
         let shown =
             first_wake.and_then(|wake| wake.waker.thread()).map(|thread| Link { thread, is_inferred: false });
         shown.or_else(|| {
@@ -150,13 +150,13 @@ impl Evidence<'_> {
 
     pub(super) fn running_at(&self, time: Time) -> impl Iterator<Item = ThreadIndex> {
         let timeline = self.timeline;
-        let on_cpus = timeline.cpus().filter_map(move |cpu| match cpu.tenure_at(time)?.state {
+        let on_cpus = timeline.cpus().filter_map(move |cpu| match cpu.cpu_slice_at(time)?.state {
             event::Occupant::Thread(thread) => Some(thread),
             _ => None,
         });
         let is_running = move |&thread: &ThreadIndex| {
             timeline.lives_in(thread, Span::new(time, time))
-                && timeline.lane(thread).segment_at(time).is_some_and(|own| own.state.is_running())
+                && timeline.lane(thread).interval_at(time).is_some_and(|own| own.state.is_running())
         };
         let without_cpus = timeline.thread_indices().take_while(move |_| timeline.cpu_count() == 0);
         on_cpus.chain(without_cpus.filter(is_running))

@@ -7,7 +7,7 @@ use super::NameId;
 use crate::store::spans::Spans;
 
 /// A request that overlaps more is listed, but not drawn.
-const MOST_ROWS: usize = 64;
+const MAX_ROWS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -55,7 +55,7 @@ impl Disks {
             );
             let rows = &mut self.devices[place].rows;
             let row = rows.iter().position(|row| row.has_room_from(request.span.from)).unwrap_or(rows.len());
-            rows.extend((row == rows.len() && row < MOST_ROWS).then(Spans::default));
+            rows.extend((row == rows.len() && row < MAX_ROWS).then(Spans::default));
             rows.get_mut(row).into_iter().for_each(|row| row.push(request.span, at));
         }
         self.devices.iter_mut().flat_map(|device| &mut device.rows).for_each(Spans::seal);

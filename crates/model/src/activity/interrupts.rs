@@ -10,7 +10,7 @@ use crate::store::spans::Spans;
 use crate::timeline::Timeline;
 
 /// Interrupts that overlap deeper than this are left out.
-const MOST_LAYERS: usize = 16;
+const MAX_LAYERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
@@ -56,7 +56,7 @@ impl CpuInterrupts {
         let mut left_out = 0;
         unsorted.sort_by_key(|(span, _)| span.from);
         for (span, source) in unsorted {
-            if self.others.len() < MOST_LAYERS
+            if self.others.len() < MAX_LAYERS
                 && !self.others.iter().any(|layer| layer.has_room_from(span.from))
             {
                 self.others.push(Spans::default());
@@ -89,14 +89,16 @@ impl Interrupts {
         for (own, lane) in self.cpus.iter().zip(timeline.cpus()) {
             let Some(extent) = own.outer.extent() else { continue };
             let mut interrupts = own.outer.iter(0..own.outer.len()).map(|(span, _)| span).peekable();
-            for tenure in lane.tenures_from(extent.from).take_while(|tenure| tenure.span.from < extent.to) {
+            for cpu_slice in
+                lane.cpu_slices_from(extent.from).take_while(|cpu_slice| cpu_slice.span.from < extent.to)
+            {
                 let mut nanos = 0;
-                while let Some(ended) = interrupts.next_if(|next| next.to <= tenure.span.to) {
-                    nanos += ended.clipped_to(tenure.span).nanos();
+                while let Some(ended) = interrupts.next_if(|next| next.to <= cpu_slice.span.to) {
+                    nanos += ended.clipped_to(cpu_slice.span).nanos();
                 }
-                nanos += interrupts.peek().map_or(0, |next| next.clipped_to(tenure.span).nanos());
-                if let (Occupant::Thread(thread), 1..) = (tenure.state, nanos) {
-                    losses.entry(thread).or_default().push((tenure.span.to, nanos));
+                nanos += interrupts.peek().map_or(0, |next| next.clipped_to(cpu_slice.span).nanos());
+                if let (Occupant::Thread(thread), 1..) = (cpu_slice.state, nanos) {
+                    losses.entry(thread).or_default().push((cpu_slice.span.to, nanos));
                 }
             }
         }
@@ -132,9 +134,9 @@ impl Interrupts {
             Some((_, Level::Whole(sum))) => sum as u64,
             _ => 0,
         };
-        let of_this_run = timeline.lane(thread).segment_at(time).and_then(|segment| {
-            let State::Running { cpu: Some(cpu), .. } = segment.state else { return None };
-            Some(self.cpus.get(cpu as usize)?.outer.covered(Span::new(segment.span.from, time)))
+        let of_this_run = timeline.lane(thread).interval_at(time).and_then(|interval| {
+            let State::Running { cpu: Some(cpu), .. } = interval.state else { return None };
+            Some(self.cpus.get(cpu as usize)?.outer.covered(Span::new(interval.span.from, time)))
         });
         of_ended_runs + of_this_run.unwrap_or(0)
     }

@@ -15,12 +15,12 @@ use rustc_hash::FxHashMap;
 /// The clocks drift, so each run of about this many samples is lined up by itself.
 const WINDOW: usize = 256;
 /// Fewer could agree by chance.
-const LEAST_AGREEING: usize = 16;
-const MOST_OFFSET_NANOS: u64 = 5_000_000;
+const MIN_AGREEING: usize = 16;
+const MAX_OFFSET_NANOS: u64 = 5_000_000;
 /// The two records of one switch are this close, once the clocks agree.
 const JITTER_NANOS: i64 = 20_000;
 /// For each sample.
-const MOST_CANDIDATES: usize = 256;
+const MAX_CANDIDATES: usize = 256;
 
 pub fn align(samples: &mut [(Tid, Occurrence)], trace: &Trace, monitor: &Monitor) -> Fallible<()> {
     let mut leavings: FxHashMap<Tid, Vec<Time>> = samples.iter().map(|&(tid, _)| (tid, Vec::new())).collect();
@@ -48,9 +48,9 @@ fn agreed_offset(samples: &[(Tid, Occurrence)], leavings: &FxHashMap<Tid, Vec<Ti
     let mut offsets: Vec<i64> = Vec::new();
     for (tid, Occurrence { time, .. }) in samples {
         let own = &leavings[tid];
-        let later = &own[own.partition_point(|&leaving| leaving + MOST_OFFSET_NANOS < *time)..];
+        let later = &own[own.partition_point(|&leaving| leaving + MAX_OFFSET_NANOS < *time)..];
         let near =
-            later.iter().take_while(|&&leaving| leaving <= *time + MOST_OFFSET_NANOS).take(MOST_CANDIDATES);
+            later.iter().take_while(|&&leaving| leaving <= *time + MAX_OFFSET_NANOS).take(MAX_CANDIDATES);
         offsets.extend(near.map(|leaving| leaving.nanos().wrapping_sub(time.nanos()) as i64));
     }
     offsets.sort_unstable();
@@ -58,5 +58,5 @@ fn agreed_offset(samples: &[(Tid, Occurrence)], leavings: &FxHashMap<Tid, Vec<Ti
         &offsets[first..offsets.partition_point(|&other| other <= offsets[first] + JITTER_NANOS)]
     };
     let best = (0..offsets.len()).map(agreeing).max_by_key(|all| (all.len(), -all[0].abs()))?;
-    (best.len() >= LEAST_AGREEING.max(samples.len() / 2 + 1)).then(|| best[best.len() / 2])
+    (best.len() >= MIN_AGREEING.max(samples.len() / 2 + 1)).then(|| best[best.len() / 2])
 }

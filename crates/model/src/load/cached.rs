@@ -22,8 +22,8 @@ use crate::store::arena::{Arena, PIECE_BYTES};
 use crate::timeline::Timeline;
 
 /// A trace that has less of both loads in a moment anyway.
-const LEAST_SWITCHES: u64 = 1_000_000;
-const LEAST_FILE_BYTES: u64 = 64 << 20;
+const MIN_SWITCHES: u64 = 1_000_000;
+const MIN_FILE_BYTES: u64 = 64 << 20;
 /// A guess, to tell ahead of a load whether the cache will have room for it.
 const BYTES_PER_WEIGHT: u64 = 10;
 /// A load makes about a piece in this time.
@@ -67,7 +67,7 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
 }
 
 fn is_large(content: &Unwrapped, switches: u64) -> bool {
-    switches >= LEAST_SWITCHES || content.source.len() >= LEAST_FILE_BYTES
+    switches >= MIN_SWITCHES || content.source.len() >= MIN_FILE_BYTES
 }
 
 /// For a trace that is likely to be cached. Written only after its load, an entry would keep all but one core idle.

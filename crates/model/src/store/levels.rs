@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 const BLOCK_VALUES: usize = 64;
 /// Two base-128 numbers of 64 bits.
-const MOST_VALUE_BYTES: usize = 20;
+const MAX_VALUE_BYTES: usize = 20;
 /// The bounds of this many blocks are also kept together.
 const GROUP_BLOCKS: usize = 64;
 
@@ -53,7 +53,7 @@ impl Levels {
         let bounds = Bounds::of(value);
         if self.len.is_multiple_of(BLOCK_VALUES) {
             self.groups.extend(self.blocks.len().is_multiple_of(GROUP_BLOCKS).then_some(bounds));
-            let address = self.bytes.make_room(BLOCK_VALUES * MOST_VALUE_BYTES);
+            let address = self.bytes.make_room(BLOCK_VALUES * MAX_VALUE_BYTES);
             self.blocks.push(Block { first: time, address, bounds });
             self.last_time = time;
             self.last_whole = 0;

@@ -1,9 +1,9 @@
-//! A CPU's time as an unbroken run of tenures, and the queries on it.
+//! A CPU's time as an unbroken run of CPU slices, and the queries on it.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use runlane_trace::event::{Occupant, Span, Tenure, Time};
+use runlane_trace::event::{CpuSlice, Occupant, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::store::arena::Arena;
@@ -135,41 +135,41 @@ pub struct CpuLane<'a> {
 }
 
 impl<'a> CpuLane<'a> {
-    /// The time that its tenures cover.
+    /// The time that its CPU slices cover.
     pub(super) fn span(self) -> Span {
         Span::new(self.store.rows.start(), self.store.end)
     }
 
-    fn block_tenures(self, block: usize) -> impl Iterator<Item = Tenure> + 'a {
+    fn block_cpu_slices(self, block: usize) -> impl Iterator<Item = CpuSlice> + 'a {
         let block = self.store.rows.block(self.arena, block);
         let mut from = block.start;
         (0..block.rows).map(move |row| {
             let span = Span { from, to: from + block.get(LENGTH, row) };
             from = span.to;
-            Tenure { span, state: Occupant::from_code(block.get(OCCUPANT, row)) }
+            CpuSlice { span, state: Occupant::from_code(block.get(OCCUPANT, row)) }
         })
     }
 
-    /// The tenures that end after `time`.
-    pub fn tenures_from(self, time: Time) -> impl Iterator<Item = Tenure> + 'a {
+    /// The CPU slices that end after `time`.
+    pub fn cpu_slices_from(self, time: Time) -> impl Iterator<Item = CpuSlice> + 'a {
         let blocks = self.store.rows.block_before(self.arena, time)..self.store.rows.block_count();
         blocks
-            .flat_map(move |block| self.block_tenures(block))
-            .skip_while(move |tenure| tenure.span.to <= time)
+            .flat_map(move |block| self.block_cpu_slices(block))
+            .skip_while(move |cpu_slice| cpu_slice.span.to <= time)
     }
 
-    /// The tenures that start before `time`, latest first.
-    pub fn tenures_before(self, time: Time) -> impl Iterator<Item = Tenure> + 'a {
+    /// The CPU slices that start before `time`, latest first.
+    pub fn cpu_slices_before(self, time: Time) -> impl Iterator<Item = CpuSlice> + 'a {
         let reversed =
-            move |block: usize| self.block_tenures(block).collect::<Vec<Tenure>>().into_iter().rev();
+            move |block: usize| self.block_cpu_slices(block).collect::<Vec<CpuSlice>>().into_iter().rev();
         (0..=self.store.rows.block_before(self.arena, time))
             .rev()
             .flat_map(reversed)
-            .skip_while(move |tenure| tenure.span.from >= time)
+            .skip_while(move |cpu_slice| cpu_slice.span.from >= time)
     }
 
-    pub fn tenure_at(self, time: Time) -> Option<Tenure> {
-        self.tenures_from(time).next().filter(|tenure| tenure.span.from <= time)
+    pub fn cpu_slice_at(self, time: Time) -> Option<CpuSlice> {
+        self.cpu_slices_from(time).next().filter(|cpu_slice| cpu_slice.span.from <= time)
     }
 
     /// Visits each occupant within each span, as the span's number, its [`Occupant::code`] and its part, in nanoseconds.
@@ -226,7 +226,7 @@ impl<'a> CpuLane<'a> {
             for (place, &edge) in (done..).zip(&edges[done..done + same_block.len()]) {
                 let time = known.clamp(edge);
                 let mut at_edge = [0; 2];
-                let mut tenure = None;
+                let mut cpu_slice = None;
                 row = block.take_rows(
                     row,
                     [LENGTH, OCCUPANT],
@@ -235,7 +235,7 @@ impl<'a> CpuLane<'a> {
                         if time.nanos() - start < nanos {
                             count(&mut at_edge, occupant, time.nanos() - start);
                             let end = Time::from_nanos(start + nanos);
-                            tenure = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
+                            cpu_slice = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
                             return false;
                         }
                         count(&mut sums, occupant, nanos);
@@ -243,7 +243,8 @@ impl<'a> CpuLane<'a> {
                         true
                     },
                 );
-                let point = Point { time, busy: sums[0] + at_edge[0], unknown: sums[1] + at_edge[1], tenure };
+                let point =
+                    Point { time, busy: sums[0] + at_edge[0], unknown: sums[1] + at_edge[1], cpu_slice };
                 visit(place, point);
             }
             done += same_block.len();
@@ -265,7 +266,7 @@ impl<'a> CpuLane<'a> {
         let between = |(pair, &right): (&[Point], &Time)| {
             let busy = pair[1].busy - pair[0].busy;
             let unknown = pair[1].unknown - pair[0].unknown;
-            let sole = pair[0].tenure.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
+            let sole = pair[0].cpu_slice.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
             CpuShares { busy, unknown, idle: pair[1].time - pair[0].time - busy - unknown, sole }
         };
         points.windows(2).zip(edges.iter().skip(1)).map(between).collect()
@@ -301,7 +302,7 @@ impl<'a> CpuLane<'a> {
 
     /// In order, and once for each switch.
     pub fn switch_times(self, span: Span) -> Vec<Time> {
-        let row_ends = self.tenures_from(span.from.shifted(-1)).map(|tenure| tenure.span.to);
+        let row_ends = self.cpu_slices_from(span.from.shifted(-1)).map(|cpu_slice| cpu_slice.span.to);
         let others = self.store.others.iter().map(|&(time, _)| time).filter(|&time| span.contains(time));
         let mut times: Vec<Time> = row_ends.take_while(|&end| end <= span.to).chain(others).collect();
         times.sort_unstable();
@@ -312,13 +313,13 @@ impl<'a> CpuLane<'a> {
     }
 }
 
-/// Sums up to an edge, and the tenure there with its end.
+/// Sums up to an edge, and the CPU slice there with its end.
 struct Point {
     time: Time,
     busy: u64,
     unknown: u64,
 
-    tenure: Option<(Occupant, Time)>,
+    cpu_slice: Option<(Occupant, Time)>,
 }
 
 #[cfg(test)]

@@ -1,12 +1,12 @@
-//! A thread's life as an unbroken run of stretches: how it is kept, and how it grows.
+//! A thread's life as an unbroken run of intervals: how it is kept, and how it grows.
 
-use runlane_trace::event::{Segment, Span, State, Time};
+use runlane_trace::event::{Interval, Span, State, Time};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::peaks::{Peaks, Stretch};
+use super::peaks::{IntervalKind, Peaks};
 use super::totals::Totals;
-use super::turn::{BlockSegments, COLUMNS, Filled, OFF, READY, REASON, Turn};
+use super::turn::{BlockIntervals, COLUMNS, Filled, OFF, READY, REASON, Turn};
 use crate::store::arena::Arena;
 use crate::store::packed::MAX_TALLY;
 use crate::store::rows::PackedRows;
@@ -18,7 +18,7 @@ pub struct LaneStore {
     pub life: Span,
     /// Running, ready and unknown, over all rows.
     pub sums: [u64; 3],
-    /// By [`Stretch`].
+    /// By [`IntervalKind`].
     pub longest: [u64; 2],
     pub rows: PackedRows<Turn, COLUMNS, 3>,
     /// Of the sealed rows. Its waits keep their order, which is that of every block's tally.
@@ -47,7 +47,7 @@ impl LaneStore {
 
     /// Extends the lane to `until`, by the span that it returns.
     ///
-    /// A run or a ready stretch counts even if the clock is too coarse to time it.
+    /// A run or a ready interval counts even if the clock is too coarse to time it.
     #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, state: State, until: Time) -> Span {
         let span = Span::new(self.life.to, until);
@@ -58,11 +58,11 @@ impl LaneStore {
                 Some(Filled::Unknown)
             }
             State::Waiting(_) => {
-                self.note_length(Stretch::Waiting, span);
+                self.note_length(IntervalKind::Waiting, span);
                 None
             }
             State::Ready { .. } => {
-                self.note_length(Stretch::Ready, span);
+                self.note_length(IntervalKind::Ready, span);
                 self.sums[1] += span.nanos();
                 Some(Filled::Waiting)
             }
@@ -80,14 +80,14 @@ impl LaneStore {
                 self.rows.newest.insert(Turn::default())
             }
         };
-        row.add(Segment { span, state });
+        row.add(Interval { span, state });
         self.life.to = span.to;
         span
     }
 
     #[inline]
-    fn note_length(&mut self, stretch: Stretch, span: Span) {
-        self.longest[stretch as usize] = self.longest[stretch as usize].max(span.nanos());
+    fn note_length(&mut self, kind: IntervalKind, span: Span) {
+        self.longest[kind as usize] = self.longest[kind as usize].max(span.nanos());
     }
 
     #[inline(never)]
@@ -124,8 +124,9 @@ impl LaneStore {
     pub fn lifetime_totals(&self) -> Totals {
         let mut totals = self.totals.clone();
         // Counting takes the rows that end before a time. A damaged trace can have one that ends at the last time
-        // there is, and its stretches are counted here.
-        for Segment { span, state } in BlockSegments::counting(self.rows.open_block(), Time::MAX, &mut totals)
+        // there is, and its intervals are counted here.
+        for Interval { span, state } in
+            BlockIntervals::counting(self.rows.open_block(), Time::MAX, &mut totals)
         {
             totals.count(state, span.nanos());
         }
@@ -165,7 +166,7 @@ mod tests {
     use runlane_trace::event::{Cause, ThreadIndex, WaitReason, Wake, Waker};
 
     /// One value in `rarity` is too large for a narrow row.
-    fn life(rows: usize, reasons: u32, rarity: u32) -> Vec<Segment> {
+    fn life(rows: usize, reasons: u32, rarity: u32) -> Vec<Interval> {
         let mut random = fastrand::Rng::with_seed(1);
         let mut now = Time::from_nanos(1 << 44);
         let mut life = Vec::new();
@@ -195,21 +196,21 @@ mod tests {
                     },
                 ),
             ] {
-                life.push(Segment { span: Span::new(now, now + nanos), state });
+                life.push(Interval { span: Span::new(now, now + nanos), state });
                 now = now + nanos;
             }
         }
         life
     }
 
-    fn check(life: &[Segment]) {
+    fn check(life: &[Interval]) {
         let mut store = LaneStore::new(life[0].span.from);
         let mut arena = Arena::default();
-        for segment in life {
-            assert_eq!(store.push(&mut arena, segment.state, segment.span.to), segment.span);
+        for interval in life {
+            assert_eq!(store.push(&mut arena, interval.state, interval.span.to), interval.span);
         }
         let lane = ThreadLane { store: &store, arena: &arena };
-        assert!(lane.segments_from(Time::MIN).eq(life.iter().copied()));
+        assert!(lane.intervals_from(Time::MIN).eq(life.iter().copied()));
 
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..40 {
@@ -222,14 +223,15 @@ mod tests {
             expected.add(&counted);
             assert_eq!(lane.totals(span), expected);
 
-            let at_least = random.choice([8990, 1 << 32]).unwrap();
+            let min_nanos = random.choice([8990, 1 << 32]).unwrap();
             let mut found = Vec::new();
-            lane.for_each_long(Stretch::Ready, span, at_least, |segment| {
-                found.push(segment);
-                Some(at_least)
+            lane.for_each_long(IntervalKind::Ready, span, min_nanos, |interval| {
+                found.push(interval);
+                Some(min_nanos)
             });
-            let is_long =
-                |part: &&Segment| matches!(part.state, State::Ready { .. }) && part.span.nanos() >= at_least;
+            let is_long = |part: &&Interval| {
+                matches!(part.state, State::Ready { .. }) && part.span.nanos() >= min_nanos
+            };
             assert!(found.iter().eq(within.iter().filter(is_long)));
         }
     }
@@ -246,7 +248,7 @@ mod tests {
     }
 
     #[test]
-    fn long_stretches_are_found_under_three_levels_of_peaks() {
+    fn long_intervals_are_found_under_three_levels_of_peaks() {
         check(&life(20_000, 2, 5000));
     }
 }

@@ -9,9 +9,9 @@ const BUCKETS: usize = 8192;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Bucket {
-    /// From stretches that start or end in it.
+    /// From intervals that start or end in it.
     nanos: u64,
-    /// The change, from the bucket before, in the number of stretches that cover all of it.
+    /// The change, from the bucket before, in the number of intervals that cover all of it.
     covering: i64,
 }
 
@@ -77,7 +77,7 @@ impl LoadCurve {
         })
     }
 
-    /// Makes room for a stretch that ends `nanos` after the start.
+    /// Makes room for an interval that ends `nanos` after the start.
     #[cold]
     fn reach(&mut self, nanos: u64) {
         let shift = (u64::BITS - nanos.leading_zeros()).saturating_sub(BUCKETS.ilog2()).max(self.shift);

@@ -24,7 +24,7 @@ pub use group_index::{GroupIndex, MAX_THREADS_SUMMED, Running};
 pub use history::History;
 pub use load_curve::Load;
 pub use model::{Process, Thread, Timeline};
-pub use peaks::Stretch;
+pub use peaks::IntervalKind;
 pub use shares::Shares;
 pub use survey::{Findings, Survey};
 pub use thread_lane::ThreadLane;

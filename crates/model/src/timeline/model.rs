@@ -194,9 +194,13 @@ impl Timeline {
     /// When the first CPU's recording begins. Threads can start well before that.
     pub fn first_recorded(&self) -> Time {
         let first_known = |lane: CpuLane| {
-            lane.tenures_from(self.span.from).find(|tenure| tenure.state != Occupant::Unknown)
+            lane.cpu_slices_from(self.span.from).find(|cpu_slice| cpu_slice.state != Occupant::Unknown)
         };
-        self.cpus().filter_map(first_known).map(|tenure| tenure.span.from).min().unwrap_or(self.span.from)
+        self.cpus()
+            .filter_map(first_known)
+            .map(|cpu_slice| cpu_slice.span.from)
+            .min()
+            .unwrap_or(self.span.from)
     }
 
     /// Whether any of a thread's life lies in `span`.

@@ -1,4 +1,4 @@
-//! The longest stretch in each block, with maxima above them, to skip blocks that have nothing long.
+//! The longest interval in each block, with maxima above them, to skip blocks that have nothing long.
 
 use std::iter::successors;
 
@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 const FAN_OUT: usize = 16;
 
-/// What a search for long stretches is after.
+/// What a search for long intervals is after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stretch {
+pub enum IntervalKind {
     Ready = 0,
     Waiting = 1,
 }
@@ -45,15 +45,15 @@ impl Peaks {
         }
     }
 
-    /// The first block from `block` on, and before `limit`, that may hold such a stretch; else `limit`.
-    pub fn skip(&self, mut block: usize, limit: usize, stretch: Stretch, at_least: u64) -> usize {
+    /// The first block from `block` on, and before `limit`, that may hold such an interval; else `limit`.
+    pub fn skip(&self, mut block: usize, limit: usize, kind: IntervalKind, min_nanos: u64) -> usize {
         while block < limit {
             let mut too_short = 0;
             let mut group = 1;
             for level in 0.. {
                 let peak =
                     self.entries.get(place(block + group - 1, level)).filter(|_| block & (group - 1) == 0);
-                if peak.is_none_or(|peak| peak[stretch as usize] >= at_least as f32) {
+                if peak.is_none_or(|peak| peak[kind as usize] >= min_nanos as f32) {
                     break;
                 }
                 too_short = group;

@@ -1,13 +1,13 @@
 //! The queries on a thread's lane.
 
 use runlane_trace::base::prefetch;
-use runlane_trace::event::{Segment, Span, State, Time};
+use runlane_trace::event::{Interval, Span, State, Time};
 
 use super::lane_store::LaneStore;
-use super::peaks::Stretch;
+use super::peaks::IntervalKind;
 use super::shares::{Shares, SumWalk};
 use super::totals::Totals;
-use super::turn::{BlockSegments, OFF, READY, RUN};
+use super::turn::{BlockIntervals, OFF, READY, RUN};
 use crate::store::arena::Arena;
 
 /// The cache lines of a usual block that hold all that totals need.
@@ -38,36 +38,36 @@ impl<'a> ThreadLane<'a> {
     }
 
     #[inline]
-    fn block_segments(self, block: usize, from: Time) -> BlockSegments<'a> {
-        BlockSegments::new(self.store.rows.block(self.arena, block), from)
+    fn block_intervals(self, block: usize, from: Time) -> BlockIntervals<'a> {
+        BlockIntervals::new(self.store.rows.block(self.arena, block), from)
     }
 
-    /// The stretches that end after `time`, and those of no length at it.
-    pub fn segments_from(self, time: Time) -> impl Iterator<Item = Segment> + 'a {
+    /// The intervals that end after `time`, and those of no length at it.
+    pub fn intervals_from(self, time: Time) -> impl Iterator<Item = Interval> + 'a {
         let blocks = self.store.rows.block_before(self.arena, time)..self.store.rows.block_count();
         blocks
-            .flat_map(move |block| self.block_segments(block, time))
-            .skip_while(move |segment| segment.span.to <= time && segment.span.from < time)
+            .flat_map(move |block| self.block_intervals(block, time))
+            .skip_while(move |interval| interval.span.to <= time && interval.span.from < time)
     }
 
-    /// The stretches that start at or before `time`, latest first.
-    pub fn segments_back_from(self, time: Time) -> impl Iterator<Item = Segment> + 'a {
+    /// The intervals that start at or before `time`, latest first.
+    pub fn intervals_back_from(self, time: Time) -> impl Iterator<Item = Interval> + 'a {
         let blocks = (0..=self.store.rows.block_before(self.arena, time + 1)).rev();
         let reversed = move |block: usize| {
-            self.block_segments(block, Time::MIN).collect::<Vec<Segment>>().into_iter().rev()
+            self.block_intervals(block, Time::MIN).collect::<Vec<Interval>>().into_iter().rev()
         };
-        blocks.flat_map(reversed).skip_while(move |segment| segment.span.from > time)
+        blocks.flat_map(reversed).skip_while(move |interval| interval.span.from > time)
     }
 
-    /// The stretches within `span`, whole. A run that starts at its very end is one of them.
-    pub fn segments_in(self, span: Span) -> impl Iterator<Item = Segment> + 'a {
-        self.segments_from(span.from).take_while(move |segment| segment.span.from <= span.to)
+    /// The intervals within `span`, whole. A run that starts at its very end is one of them.
+    pub fn intervals_in(self, span: Span) -> impl Iterator<Item = Interval> + 'a {
+        self.intervals_from(span.from).take_while(move |interval| interval.span.from <= span.to)
     }
 
-    pub fn segment_at(self, time: Time) -> Option<Segment> {
-        self.segments_from(time)
-            .find(|segment| segment.span.to > time)
-            .filter(|segment| segment.span.from <= time)
+    pub fn interval_at(self, time: Time) -> Option<Interval> {
+        self.intervals_from(time)
+            .find(|interval| interval.span.to > time)
+            .filter(|interval| interval.span.from <= time)
     }
 
     /// Up to `time`. Runs that start at `time` itself count if `inclusive`. Also whether a run spans it.
@@ -80,7 +80,7 @@ impl<'a> ThreadLane<'a> {
         let mut is_mid_run = false;
         for block in first..store.rows.block_count() {
             let block = store.rows.block(self.arena, block);
-            for Segment { span, state } in BlockSegments::counting(block, time, &mut totals) {
+            for Interval { span, state } in BlockIntervals::counting(block, time, &mut totals) {
                 if span.from > time || span.from == time && !inclusive {
                     return (totals, is_mid_run);
                 }
@@ -194,36 +194,36 @@ impl<'a> ThreadLane<'a> {
         }
     }
 
-    /// Visits, in order, the stretches that overlap `span` and last `at_least`. `visit` gives the next
+    /// Visits, in order, the intervals that overlap `span` and last `min_nanos`. `visit` gives the next
     /// minimum, or `None` to stop.
     pub fn for_each_long(
         self,
-        stretch: Stretch,
+        kind: IntervalKind,
         span: Span,
-        mut at_least: u64,
-        mut visit: impl FnMut(Segment) -> Option<u64>,
+        mut min_nanos: u64,
+        mut visit: impl FnMut(Interval) -> Option<u64>,
     ) {
         let store = self.store;
-        if store.longest[stretch as usize] < at_least {
+        if store.longest[kind as usize] < min_nanos {
             return;
         }
         let mut block = store.rows.block_before(self.arena, span.from);
         let limit = store.rows.block_before(self.arena, span.to) + 1;
         loop {
-            block = store.peaks.skip(block, limit, stretch, at_least);
+            block = store.peaks.skip(block, limit, kind, min_nanos);
             if block == limit {
                 return;
             }
-            for segment in
-                self.block_segments(block, span.from).take_while(|segment| segment.span.from < span.to)
+            for interval in
+                self.block_intervals(block, span.from).take_while(|interval| interval.span.from < span.to)
             {
                 let is_kind = matches!(
-                    (stretch, segment.state),
-                    (Stretch::Ready, State::Ready { .. }) | (Stretch::Waiting, State::Waiting(_))
+                    (kind, interval.state),
+                    (IntervalKind::Ready, State::Ready { .. }) | (IntervalKind::Waiting, State::Waiting(_))
                 );
-                if is_kind && segment.span.nanos() >= at_least && segment.span.to > span.from {
-                    let Some(next) = visit(segment) else { return };
-                    at_least = next;
+                if is_kind && interval.span.nanos() >= min_nanos && interval.span.to > span.from {
+                    let Some(next) = visit(interval) else { return };
+                    min_nanos = next;
                 }
             }
             block += 1;

@@ -49,7 +49,7 @@ impl Totals {
         self.waits.len() - 1
     }
 
-    /// Counts the start of a stretch, and `nanos` of it.
+    /// Counts the start of an interval, and `nanos` of it.
     #[inline(always)]
     pub fn count(&mut self, state: State, nanos: u64) {
         match state {

@@ -1,6 +1,6 @@
-//! One row of a thread's lane: a wait, the ready stretch after it, and the run after that. Any may be absent.
+//! One row of a thread's lane: a wait, the ready interval after it, and the run after that. Any may be absent.
 
-use runlane_trace::event::{Cause, Segment, Span, State, Time, WaitReason, Wake, Waker};
+use runlane_trace::event::{Cause, Interval, Span, State, Time, WaitReason, Wake, Waker};
 use serde::{Deserialize, Serialize};
 
 use super::totals::Totals;
@@ -17,7 +17,7 @@ const WAKER: usize = 7;
 const LEAD: usize = 8;
 pub const COLUMNS: usize = 9;
 
-/// The low bits of the flags say how the ready stretch began.
+/// The low bits of the flags say how the ready interval began.
 const READINESS: u8 = 0xF;
 const NEVER_READY: u8 = 0;
 const PREEMPTED: u8 = 1;
@@ -35,7 +35,7 @@ const USUAL_PRIORITY: i16 = 120 + PRIORITY_BIAS;
 
 /// For each column of a narrow row: its word, its first bit there, and its width.
 ///
-/// That holds a wait of 18 minutes, a ready stretch or a run of 4 s, and a lead of 16 ms.
+/// That holds a wait of 18 minutes, a ready interval or a run of 4 s, and a lead of 16 ms.
 const NARROW: [(usize, u32, u32); COLUMNS] = [
     (0, 0, 40),
     (1, 0, 32),
@@ -65,7 +65,7 @@ pub struct Turn {
     off: u64,
     ready: u64,
     run: u64,
-    /// How long before the ready stretch its wake-up came.
+    /// How long before the ready interval its wake-up came.
     lead: u64,
     reason: u32,
     waker: u32,
@@ -114,7 +114,7 @@ fn off_state(reason: u32) -> State {
 
 impl Turn {
     #[inline(always)]
-    pub fn add(&mut self, Segment { span, state }: Segment) {
+    pub fn add(&mut self, Interval { span, state }: Interval) {
         match state {
             State::Unknown => self.off += span.nanos(),
             State::Waiting(reason) => {
@@ -150,16 +150,16 @@ impl Turn {
 
 pub type ThreadBlock<'a> = Block<'a, Turn, COLUMNS, 3>;
 
-/// The stretches of one block, in order.
-pub struct BlockSegments<'a> {
+/// The intervals of one block, in order.
+pub struct BlockIntervals<'a> {
     block: ThreadBlock<'a>,
     row: usize,
-    /// The column of the next stretch's length.
+    /// The column of the next interval's length.
     part: usize,
     time: Time,
 }
 
-impl<'a> BlockSegments<'a> {
+impl<'a> BlockIntervals<'a> {
     /// Leaves out whole rows that end before `from`.
     #[inline]
     pub fn new(block: ThreadBlock<'a>, from: Time) -> Self {
@@ -170,7 +170,7 @@ impl<'a> BlockSegments<'a> {
             #[inline(always)]
             |[off, ready, run]| pass(&mut time, off + ready + run, from.nanos()),
         );
-        BlockSegments { block, row, part: OFF, time: Time::from_nanos(time) }
+        BlockIntervals { block, row, part: OFF, time: Time::from_nanos(time) }
     }
 
     /// The same, and adds the rows that it leaves out to `totals`.
@@ -211,7 +211,7 @@ impl<'a> BlockSegments<'a> {
         totals.running += running;
         totals.switches += switches;
         totals.migrations += migrations;
-        BlockSegments { block, row, part: OFF, time: Time::from_nanos(time) }
+        BlockIntervals { block, row, part: OFF, time: Time::from_nanos(time) }
     }
 
     #[inline(always)]
@@ -242,16 +242,16 @@ impl<'a> BlockSegments<'a> {
     }
 }
 
-impl Iterator for BlockSegments<'_> {
-    type Item = Segment;
+impl Iterator for BlockIntervals<'_> {
+    type Item = Interval;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Segment> {
+    fn next(&mut self) -> Option<Interval> {
         while self.row < self.block.rows {
             let nanos = self.block.get(self.part, self.row);
-            let segment = self
+            let interval = self
                 .state(nanos)
-                .map(|state| Segment { span: Span { from: self.time, to: self.time + nanos }, state });
+                .map(|state| Interval { span: Span { from: self.time, to: self.time + nanos }, state });
             self.time = self.time + nanos;
             if self.part == RUN {
                 self.row += 1;
@@ -259,8 +259,8 @@ impl Iterator for BlockSegments<'_> {
             } else {
                 self.part += 1;
             }
-            if segment.is_some() {
-                return segment;
+            if interval.is_some() {
+                return interval;
             }
         }
         None

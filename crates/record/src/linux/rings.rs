@@ -15,7 +15,7 @@ use super::events::{self, Event, Powers};
 use super::{Target, records, sys};
 
 /// An ordinary user may lock about this much for each CPU, and more only as far as `ulimit -l` goes.
-const LEAST_RING_BYTES: usize = 32 << 10;
+const MIN_RING_BYTES: usize = 32 << 10;
 
 pub struct Opened {
     /// A place among the events.
@@ -55,7 +55,7 @@ impl Rings {
         loop {
             match rings_of(bytes, if is_eager { 1 } else { bytes / 8 }, cpus) {
                 Ok(rings) => return Ok(Rings { rings, opened: Vec::new() }),
-                Err(_) if bytes > LEAST_RING_BYTES => bytes /= 2,
+                Err(_) if bytes > MIN_RING_BYTES => bytes /= 2,
                 Err(error) => bail!(
                     "no memory can be locked for the kernel's buffers ({error}); raise `ulimit -l` or kernel.perf_event_mlock_kb"
                 ),

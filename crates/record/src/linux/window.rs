@@ -27,7 +27,7 @@ const MAX_JUDGED_BYTES: usize = MAX_BYTES / 4;
 const LOOKS_IN_A_WINDOW: u32 = 3;
 /// It rests this many times as long as a look took, if it may.
 const REST_FACTOR: u32 = 300;
-const LEAST_REST: Duration = Duration::from_millis(250);
+const MIN_REST: Duration = Duration::from_millis(250);
 /// Of the window, this part comes after the stall.
 const AFTERMATH_DIVISOR: u64 = 4;
 
@@ -170,11 +170,11 @@ pub fn keep_looking(
     shared: &Shared,
 ) -> io::Result<()> {
     let longest_rest = Duration::from_nanos(window.lock().keep) / LOOKS_IN_A_WINDOW;
-    let mut rest = LEAST_REST;
+    let mut rest = MIN_REST;
     while !window.lock().has_stall() && !shared.sleep_until_drained(rest.min(longest_rest)) {
         let started = Instant::now();
         look(window, surround, judge)?;
-        rest = (started.elapsed() * REST_FACTOR).max(LEAST_REST);
+        rest = (started.elapsed() * REST_FACTOR).max(MIN_REST);
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub struct Contention {
     pub idle: u64,
     /// Longest first.
     pub ran_instead: Vec<Rival>,
-    /// Other CPUs that were idle for at least nine tenths of the stretch.
+    /// Other CPUs that were idle for at least nine tenths of the interval.
     pub idle_cpus: Vec<u32>,
     pub migration: Option<Migration>,
 }

@@ -3,12 +3,12 @@
 mod activity;
 mod contention;
 mod coverage;
+mod interval;
 mod kinds;
 mod mark;
 mod masking;
 mod plan;
 mod problem;
-mod segment;
 mod state;
 mod surroundings;
 mod time;
@@ -24,11 +24,11 @@ pub use activity::{
 };
 pub use contention::{Contention, Migration, Rival};
 pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilter, Watch};
+pub use interval::{Cause, CpuSlice, Interval, Occupant, State, ThreadIndex, Wake, Waker};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use plan::{CpuEnds, CutPlan, Ends, Origin, PlannedProcess, PlannedThread, Sections};
 pub use problem::{Problem, ProblemKind, Problems};
-pub use segment::{Cause, Occupant, Segment, State, Tenure, ThreadIndex, Wake, Waker};
 pub use state::{PriorityScale, ThreadState, WaitReason};
 pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Clock, Coverage, Loss, Mark, Occupant, Pid, PriorityScale, Segment, Span, State, Surroundings, Tid,
+    Clock, Coverage, Interval, Loss, Mark, Occupant, Pid, PriorityScale, Span, State, Surroundings, Tid,
     TidSwap, Time,
 };
 
@@ -84,12 +84,12 @@ pub struct PlannedThread {
 
 pub type CpuEnds = Ends<Occupant>;
 
-/// The stretches at either end of a lane, whose states depend on events outside the cut.
+/// The intervals at either end of a lane, whose states depend on events outside the cut.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ends<S> {
-    pub head: Vec<Segment<S>>,
+    pub head: Vec<Interval<S>>,
     /// Empty if `head` is the whole lane.
-    pub tail: Vec<Segment<S>>,
+    pub tail: Vec<Interval<S>>,
 }
 
 impl CutPlan {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Contention, Pid, Segment, ThreadIndex, Tid, Time};
+use super::{Contention, Interval, Pid, ThreadIndex, Tid, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Surroundings {
@@ -34,11 +34,11 @@ impl Outsider {
     }
 }
 
-/// Whole stretches of one thread, in order.
+/// Whole intervals of one thread, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Beyond {
     /// They start before the range. Those that no chain of wake-ups passes through are left unknown.
-    pub before: Vec<Segment>,
+    pub before: Vec<Interval>,
     /// From the one at the end of the range to the next run.
-    pub after: Vec<Segment>,
+    pub after: Vec<Interval>,
 }

@@ -86,25 +86,25 @@ pub fn users_folder() -> Option<PathBuf> {
 
 pub struct Cache {
     folder: PathBuf,
-    most_bytes: u64,
+    max_bytes: u64,
     build: Stamp,
 }
 
 impl Cache {
     /// Only the program does this, so a caller of the library leaves nothing behind.
-    pub fn enable(most_bytes: u64) {
+    pub fn enable(max_bytes: u64) {
         let program = env::current_exe().and_then(fs::metadata).ok().map(|about| Stamp::of(&about));
         // An entry that holds credentials must not answer a run that masks them.
         let build = program.map(|Stamp(stamp)| Stamp(stamp ^ u128::from(secrets::are_kept())));
         if let Some((folder, build)) = users_folder().zip(build) {
-            let shelf = |name: &str, most_bytes: u64| Cache {
+            let shelf = |name: &str, max_bytes: u64| Cache {
                 folder: folder.join("runlane").join(name),
-                most_bytes,
+                max_bytes,
                 build,
             };
-            let for_outlines = most_bytes / OUTLINES_DIVISOR;
+            let for_outlines = max_bytes / OUTLINES_DIVISOR;
             SHELVES.get_or_init(|| {
-                [shelf("timelines", most_bytes - for_outlines), shelf("outlines", for_outlines)]
+                [shelf("timelines", max_bytes - for_outlines), shelf("outlines", for_outlines)]
             });
         }
     }
@@ -137,7 +137,7 @@ impl Cache {
     }
 
     pub fn can_hold(&self, bytes: u64) -> bool {
-        bytes.saturating_add(SUM_BYTES) <= self.most_bytes
+        bytes.saturating_add(SUM_BYTES) <= self.max_bytes
     }
 
     pub fn draft(&self) -> io::Result<Draft<'_>> {
@@ -162,7 +162,7 @@ impl Cache {
         }
     }
 
-    fn trim_to(&self, most_bytes: u64) -> io::Result<()> {
+    fn trim_to(&self, max_bytes: u64) -> io::Result<()> {
         let described = |entry: fs::DirEntry| {
             let about = entry.metadata().ok()?;
             Some((about.modified().ok()?.elapsed().unwrap_or_default(), about.len(), entry))
@@ -173,7 +173,7 @@ impl Cache {
         for (age, bytes, entry) in entries {
             let is_abandoned =
                 age > ABANDONED_AFTER && entry.file_name().to_string_lossy().starts_with(UNFINISHED);
-            if kept + bytes <= most_bytes && !is_abandoned {
+            if kept + bytes <= max_bytes && !is_abandoned {
                 kept += bytes;
             } else {
                 // Another runlane may have been quicker.
@@ -231,7 +231,7 @@ impl Draft<'_> {
         if !self.cache.can_hold(self.written + bytes) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.cache.trim_to(self.cache.most_bytes - bytes - SUM_BYTES)
+        self.cache.trim_to(self.cache.max_bytes - bytes - SUM_BYTES)
     }
 
     /// The same, and if the cache can hold them for some bytes more, whose number it returns. Making room lists the folder.

@@ -102,14 +102,14 @@ impl Mapped {
             return set_all(states, RECENT);
         }
         let wants_only_these = IS_TIGHT.load(Relaxed) && self.is_finished.load(Acquire);
-        let (fetched, most_bytes) = if wants_only_these && self.copy_in(&pages) {
+        let (fetched, max_bytes) = if wants_only_these && self.copy_in(&pages) {
             (pages.clone(), (pages.len() * PAGE_BYTES) as u64)
         } else {
             let end = pages.end.next_multiple_of(PAGES_AROUND).min(self.states.len());
             (pages.start - pages.start % PAGES_AROUND..end, LARGEST_FAULT_BYTES)
         };
         set_all(&self.states[fetched], RECENT);
-        LEDGER.lock().spend(most_bytes);
+        LEDGER.lock().spend(max_bytes);
     }
 
     /// A frame reads thousands of scattered blocks. Mapped with what lies around them, they would not fit.

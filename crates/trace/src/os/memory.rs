@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// Decoding needs half of this, whatever the trace.
-pub const LEAST_CEILING: u64 = 64 << 20;
+pub const MIN_CEILING: u64 = 64 << 20;
 
 static CEILING: OnceLock<u64> = OnceLock::new();
 
@@ -23,7 +23,7 @@ pub fn ceiling() -> u64 {
         });
         let cgroup = about_this_process(|process| Some(process.cgroup_limits()?.total_memory));
         let all = machine.into_iter().chain(cgroup).filter(|&bytes| bytes > 0).min();
-        all.map_or(u64::MAX, |bytes| (bytes / 2).max(LEAST_CEILING))
+        all.map_or(u64::MAX, |bytes| (bytes / 2).max(MIN_CEILING))
     })
 }
 

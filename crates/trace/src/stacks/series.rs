@@ -12,7 +12,7 @@ use crate::os::pages::Pages;
 
 const BLOCK_OCCURRENCES: usize = 64;
 /// Base-128 numbers of 64, 33 and 64 bits.
-const MOST_OCCURRENCE_BYTES: usize = 25;
+const MAX_OCCURRENCE_BYTES: usize = 25;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Occurrence {
@@ -56,7 +56,7 @@ impl Series {
         if self.len.is_multiple_of(BLOCK_OCCURRENCES) {
             self.blocks.push(Block {
                 first: next.time,
-                address: self.bytes.make_room(BLOCK_OCCURRENCES * MOST_OCCURRENCE_BYTES),
+                address: self.bytes.make_room(BLOCK_OCCURRENCES * MAX_OCCURRENCE_BYTES),
                 weight_before: self.weight,
             });
             self.last = Occurrence::new(next.time, StackId::EMPTY);

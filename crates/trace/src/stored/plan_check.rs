@@ -1,9 +1,9 @@
-//! Whether a stored plan makes sense: every index points at something, and every stretch lies where it should.
+//! Whether a stored plan makes sense: every index points at something, and every interval lies where it should.
 
 use crate::base::limits;
 use crate::event::{
-    Beyond, Contention, Coverage, CutPlan, Occupant, Outsider, PlannedThread, Segment, State, Surroundings,
-    Tenure, ThreadIndex,
+    Beyond, Contention, Coverage, CpuSlice, CutPlan, Interval, Occupant, Outsider, PlannedThread, State,
+    Surroundings, ThreadIndex,
 };
 
 pub fn is_consistent(plan: &CutPlan) -> bool {
@@ -15,7 +15,7 @@ pub fn is_consistent(plan: &CutPlan) -> bool {
             .cpus
             .iter()
             .flat_map(|ends| ends.head.iter().chain(&ends.tail))
-            .all(|tenure| tenure_is_sound(plan, tenure))
+            .all(|cpu_slice| cpu_slice_is_sound(plan, cpu_slice))
         && sections.coverage.as_ref().is_none_or(coverage_is_sound)
         && sections.switch_times.iter().flatten().all(|times| times.is_sorted())
         && sections
@@ -34,23 +34,23 @@ fn is_named(plan: &CutPlan, thread: ThreadIndex) -> bool {
     thread.at() < plan.threads.len() || Outsider::number(thread).is_some_and(|number| number < outsiders)
 }
 
-fn refers_well(plan: &CutPlan, segment: &Segment) -> bool {
-    match segment.state {
+fn refers_well(plan: &CutPlan, interval: &Interval) -> bool {
+    match interval.state {
         State::Running { cpu, .. } => cpu.is_none_or(|cpu| (cpu as usize) < plan.cpus.len()),
         state => state.wake().and_then(|wake| wake.waker.thread()).is_none_or(|waker| is_named(plan, waker)),
     }
 }
 
 fn thread_is_sound(plan: &CutPlan, thread: &PlannedThread) -> bool {
-    let mut segments = thread.ends.head.iter().chain(&thread.ends.tail);
+    let mut intervals = thread.ends.head.iter().chain(&thread.ends.tail);
     plan.span.holds(thread.life)
         && thread.process.is_none_or(|process| (process as usize) < plan.processes.len())
-        && segments.all(|segment| refers_well(plan, segment) && thread.life.holds(segment.span))
+        && intervals.all(|interval| refers_well(plan, interval) && thread.life.holds(interval.span))
 }
 
-fn tenure_is_sound(plan: &CutPlan, tenure: &Tenure) -> bool {
-    plan.span.holds(tenure.span)
-        && !matches!(tenure.state, Occupant::Thread(thread) if thread.at() >= plan.threads.len())
+fn cpu_slice_is_sound(plan: &CutPlan, cpu_slice: &CpuSlice) -> bool {
+    plan.span.holds(cpu_slice.span)
+        && !matches!(cpu_slice.state, Occupant::Thread(thread) if thread.at() >= plan.threads.len())
 }
 
 fn coverage_is_sound(coverage: &Coverage) -> bool {
@@ -61,10 +61,10 @@ fn coverage_is_sound(coverage: &Coverage) -> bool {
 
 fn surroundings_are_sound(plan: &CutPlan, surroundings: &Surroundings) -> bool {
     let lane_is_sound = |(&thread, Beyond { before, after }): (&ThreadIndex, &Beyond)| {
-        let segments = || before.iter().chain(after);
+        let intervals = || before.iter().chain(after);
         is_named(plan, thread)
-            && segments().all(|segment| refers_well(plan, segment))
-            && segments().is_sorted_by(|earlier, later| earlier.span.to <= later.span.from)
+            && intervals().all(|interval| refers_well(plan, interval))
+            && intervals().is_sorted_by(|earlier, later| earlier.span.to <= later.span.from)
     };
     let contention_is_sound = |contention: &Contention| {
         let rivals = contention.ran_instead.iter().map(|rival| rival.thread);

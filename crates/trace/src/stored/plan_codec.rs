@@ -9,9 +9,10 @@ use super::plan_check;
 use crate::base::bytes::{put_varint, take_varint, text};
 use crate::base::limits;
 use crate::event::{
-    Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Loss, Mark, Migration,
-    Occupant, Origin, Outsider, Pid, PlannedProcess, PlannedThread, PriorityScale, Rival, Sections, Segment,
-    Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake, Waker, Watch,
+    Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Interval, Loss, Mark,
+    Migration, Occupant, Origin, Outsider, Pid, PlannedProcess, PlannedThread, PriorityScale, Rival,
+    Sections, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake,
+    Waker, Watch,
 };
 
 /// A value with a stored form.
@@ -201,7 +202,7 @@ stored_fields!(Clock: zero, wall_offset);
 stored_fields!(Loss: span, cpu, count);
 stored_fields!(TidSwap: time, leader, caller);
 stored_fields!(Mark: time, id, end, text, thread);
-stored_fields!(Segment<S>: span, state);
+stored_fields!(Interval<S>: span, state);
 stored_fields!(Ends<S>: head, tail);
 stored_fields!(PlannedProcess: pid, name);
 stored_fields!(PlannedThread: tid, first_tid, name, process, started, exited, unwatched, life, ends);

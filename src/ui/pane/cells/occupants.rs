@@ -12,9 +12,10 @@ use crate::ui::theme::{self, bar};
 pub fn cells(shares: &[CpuShares], inputs: &Inputs) -> LaneCells {
     let Inputs { timeline, view, .. } = *inputs;
     let to_cell = |shares: &CpuShares| match *shares {
-        CpuShares { sole: Some(Occupant::Thread(thread)), .. } => {
-            Cell { thread: Some(thread), ..cell('█', theme::TENURES[thread.at() % theme::TENURES.len()]) }
-        }
+        CpuShares { sole: Some(Occupant::Thread(thread)), .. } => Cell {
+            thread: Some(thread),
+            ..cell('█', theme::CPU_SLICES[thread.at() % theme::CPU_SLICES.len()])
+        },
         CpuShares { busy: 1.., .. } => cell(bar(shares.busy, view.scale), theme::RUNNING),
         CpuShares { unknown: 1.., .. } => UNKNOWN,
         _ => BLANK,

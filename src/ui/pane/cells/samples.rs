@@ -8,7 +8,7 @@ use super::{BLANK, Inputs, LaneCells, UNKNOWN, cell, share_of};
 use crate::ui::theme::{self, bar};
 
 /// More would make a frame late.
-const MOST_SUMMED: usize = 16;
+const MAX_SUMMED: usize = 16;
 
 /// `None` for any other trace.
 pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &Inputs) -> Option<LaneCells> {
@@ -16,7 +16,7 @@ pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &Inputs) -> Option
     let code = document.code().filter(|code| timeline.coverage.lacks_switches && code.has(Weighing::Cpu))?;
     let sampled: Vec<ThreadIndex> =
         threads.iter().copied().filter(|thread| lanes.sampled.get(thread.at()) > Some(&0)).collect();
-    if sampled.len() > MOST_SUMMED {
+    if sampled.len() > MAX_SUMMED {
         return Some(LaneCells::of_words("too many threads to sum; Space unfolds them"));
     }
     let mut weights = vec![0_u64; view.columns];

@@ -1,8 +1,8 @@
 //! The look of a thread's states.
 
 use runlane_analysis::code::{Code, Function, Layer, Weighing};
-use runlane_model::timeline::{Shares, Stretch};
-use runlane_trace::event::{Segment, State, ThreadIndex, Time, WaitReason};
+use runlane_model::timeline::{IntervalKind, Shares};
+use runlane_trace::event::{Interval, State, ThreadIndex, Time, WaitReason};
 use unicode_width::UnicodeWidthStr;
 
 use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, samples, share_of};
@@ -12,9 +12,9 @@ use crate::report::units;
 use crate::ui::pane::groups::Grouping;
 use crate::ui::theme::{self, bar};
 
-/// A ready stretch is long if it is this fraction of a cell.
+/// A ready interval is long if it is this fraction of a cell.
 pub const LONG_READY_DIVISOR: u64 = 25;
-const LEAST_LABELLED_WAIT: usize = 12;
+const MIN_LABELLED_WAIT: usize = 12;
 /// Short ones that add up to this fraction are as bad.
 const MUCH_READY_DIVISOR: u64 = 4;
 
@@ -23,7 +23,7 @@ pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &In
     let cells = shares.iter().enumerate().map(|(column, &shares)| cell_of(thread, column, shares, inputs));
     let sampled = samples::cells(&[thread], edges, inputs).filter(|lane| !lane.cells.is_empty());
     let mut lane = sampled.unwrap_or_else(|| LaneCells { cells: cells.collect(), ..LaneCells::default() });
-    label_stretches(thread, shares, &mut lane, inputs);
+    label_intervals(thread, shares, &mut lane, inputs);
     super::strands::mark_stolen(thread, &mut lane, edges, inputs);
     if let Some(column) = timeline.thread(thread).exited.and_then(|exit| view.column_of(exit)) {
         lane.cells[column] = cell('×', theme::EXIT);
@@ -54,10 +54,15 @@ fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &Inputs) 
     let long = scale.div_ceil(LONG_READY_DIVISOR);
     let mut is_held_up = shares.ready >= scale.div_ceil(MUCH_READY_DIVISOR);
     if shares.ready >= long && !is_held_up {
-        inputs.timeline.lane(thread).for_each_long(Stretch::Ready, inputs.view.cell(column), long, |_| {
-            is_held_up = true;
-            None
-        });
+        inputs.timeline.lane(thread).for_each_long(
+            IntervalKind::Ready,
+            inputs.view.cell(column),
+            long,
+            |_| {
+                is_held_up = true;
+                None
+            },
+        );
     }
     match shares {
         Shares { running: 1.., .. } if is_held_up => {
@@ -79,10 +84,10 @@ enum Filling {
 }
 
 /// Those that are wide enough to be written on.
-fn label_stretches(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells, inputs: &Inputs) {
-    let stretches = inputs.timeline.lane(thread);
+fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells, inputs: &Inputs) {
+    let intervals = inputs.timeline.lane(thread);
     let view = inputs.view;
-    let is_ever_blocked = stretches.lifetime_totals().waiting_for(WaitReason::UNINTERRUPTIBLE) > 0;
+    let is_ever_blocked = intervals.lifetime_totals().waiting_for(WaitReason::UNINTERRUPTIBLE) > 0;
     let code = inputs.document.code().filter(|code| code.has(Weighing::OffCpu));
     let filling = |shares: &Shares| {
         let parts = [
@@ -95,28 +100,28 @@ fn label_stretches(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
     for Run { first, length, value } in runs(&shares.iter().map(filling).collect::<Vec<_>>()) {
         let is_wait = value == Filling::Waiting;
         let is_worth_a_look = if is_wait {
-            is_ever_blocked || length >= 24 || length >= LEAST_LABELLED_WAIT && code.is_some()
+            is_ever_blocked || length >= 24 || length >= MIN_LABELLED_WAIT && code.is_some()
         } else {
             length >= 7
         };
         let start = Some(view.time_at(first)).filter(|_| is_worth_a_look);
-        let Some(segment) = start.and_then(|time| stretches.segment_at(time)) else { continue };
-        let length = length.min(((segment.span.to - view.time_at(first)) / view.scale) as usize);
-        if segment.state == State::Waiting(WaitReason::UNINTERRUPTIBLE) {
+        let Some(interval) = start.and_then(|time| intervals.interval_at(time)) else { continue };
+        let length = length.min(((interval.span.to - view.time_at(first)) / view.scale) as usize);
+        if interval.state == State::Waiting(WaitReason::UNINTERRUPTIBLE) {
             lane.cells[first..first + length].fill(cell('═', theme::BLOCKED));
         }
-        if let Some(text) = code.and_then(|code| code_label(code, thread, segment, length, inputs)) {
+        if let Some(text) = code.and_then(|code| code_label(code, thread, interval, length, inputs)) {
             lane.labels.push(Label { column: first + (length - text.width()) / 2, text, is_filled: false });
             continue;
         }
-        let (text, margin) = match segment.state {
+        let (text, margin) = match interval.state {
             State::Running { cpu: Some(cpu), .. } => (format!("CPU {cpu}"), 2),
-            State::Ready { .. } => (format!(" ready {} ", units::duration(segment.span.nanos())), 2),
+            State::Ready { .. } => (format!(" ready {} ", units::duration(interval.span.nanos())), 2),
             State::Waiting(reason) if adds_to_its_line(reason) => (format!(" {reason} "), 12),
             _ => continue,
         };
         if text.width() + margin <= length {
-            let column = first + if segment.state.is_running() { 1 } else { (length - text.width()) / 2 };
+            let column = first + if interval.state.is_running() { 1 } else { (length - text.width()) / 2 };
             lane.labels.push(Label { column, text, is_filled: !is_wait });
         }
     }
@@ -137,14 +142,14 @@ fn adds_to_its_line(reason: WaitReason) -> bool {
 fn code_label(
     code: &Code,
     thread: ThreadIndex,
-    segment: Segment,
+    interval: Interval,
     length: usize,
     inputs: &Inputs,
 ) -> Option<String> {
-    let State::Waiting(reason) = segment.state else { return None };
+    let State::Waiting(reason) = interval.state else { return None };
     let stack = code
-        .stop_around(inputs.timeline, thread, segment.span)
-        .filter(|_| length >= LEAST_LABELLED_WAIT)?
+        .stop_around(inputs.timeline, thread, interval.span)
+        .filter(|_| length >= MIN_LABELLED_WAIT)?
         .stack;
     let kind = code.wait_kind(stack);
     // A library's function says no more than the kind, and an idle kernel thread's no more than its name.
@@ -158,19 +163,19 @@ fn code_label(
     let name = function.map(|function| function_name(code, Some(function)));
     let room = length - 4;
     let text = match (kind, name) {
-        (Some(kind), Some(name)) if kind.width() + 3 + name.width().min(LEAST_LABELLED_WAIT) <= room => {
+        (Some(kind), Some(name)) if kind.width() + 3 + name.width().min(MIN_LABELLED_WAIT) <= room => {
             format!("{kind} ← {}", shortened_within(&name, room - kind.width() - 3))
         }
         (_, Some(name)) if name.width() <= room => name,
         (Some(kind), _) if kind.width() <= room => kind,
-        (_, name) => shortened_within(&name.filter(|_| room >= LEAST_LABELLED_WAIT)?, room),
+        (_, name) => shortened_within(&name.filter(|_| room >= MIN_LABELLED_WAIT)?, room),
     };
     Some(format!(" {text} "))
 }
 
 /// In the room after a process's life, or before it if there is more.
 fn command_line(thread: ThreadIndex, cells: &[Cell], inputs: &Inputs) -> Option<Label> {
-    const LEAST_ROOM: usize = 8;
+    const MIN_ROOM: usize = 8;
     let is_only_thread = inputs.lanes.group_of(thread).is_some_and(|group| !group.has_heading());
     let process = inputs.timeline.process_of(thread).filter(|_| is_only_thread)?;
     let text = printable(process.origin.command_line.as_ref()?);
@@ -178,7 +183,7 @@ fn command_line(thread: ThreadIndex, cells: &[Cell], inputs: &Inputs) -> Option<
     let before = cells.iter().take_while(is_blank).count();
     let after = cells.iter().rev().take_while(is_blank).count();
     let goes_after = after > text.width() || after >= before;
-    let room = if goes_after { after } else { before }.checked_sub(1).filter(|&room| room >= LEAST_ROOM)?;
+    let room = if goes_after { after } else { before }.checked_sub(1).filter(|&room| room >= MIN_ROOM)?;
     let text = shortened(&text, room);
     let column = if goes_after { cells.len() - room } else { room - text.width() };
     Some(Label { column, text, is_filled: false })

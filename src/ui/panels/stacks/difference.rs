@@ -23,11 +23,11 @@ use crate::ui::panels::{Panel, Reply};
 use crate::ui::theme;
 
 /// A box is shown as changed if one side has this much more than the other, as a change of rate must.
-const LEAST_PERCENT: u64 = 25;
+const MIN_PERCENT: u64 = 25;
 /// And by this part of both sides' whole, or a few stray samples would light up the graph.
-const LEAST_DIVISOR: u64 = 200;
+const MIN_DIVISOR: u64 = 200;
 const SIGN_SPACING: usize = 4;
-const MOST_COPIED_CALLEES: usize = 20;
+const MAX_COPIED_CALLEES: usize = 20;
 
 pub fn panel() -> Box<dyn Panel> {
     Box::new(DifferencePanel::default())
@@ -58,7 +58,7 @@ fn figures(difference: &Difference, node: u32) -> String {
 /// Its sign and its colour, if it changed.
 fn trend([before, after]: [u64; 2], whole: u64) -> Option<(char, Color)> {
     let is_notable =
-        before.abs_diff(after) > (before.min(after) / 100 * LEAST_PERCENT).max(whole / LEAST_DIVISOR);
+        before.abs_diff(after) > (before.min(after) / 100 * MIN_PERCENT).max(whole / MIN_DIVISOR);
     is_notable.then_some(if after > before { ('▲', theme::READY) } else { ('▼', theme::RUNNING) })
 }
 
@@ -220,7 +220,7 @@ impl Panel for DifferencePanel {
                 .flame
                 .children(self.graph.chosen)
                 .iter()
-                .take(MOST_COPIED_CALLEES)
+                .take(MAX_COPIED_CALLEES)
                 .map(|&node| (node, "  - ")),
         );
         let line = |(node, lead): (u32, &str)| {

@@ -34,14 +34,14 @@ fn colour(code: &Code, node: &FlameNode) -> Color {
 
 /// As much of what tells it from its neighbours as there is room for.
 pub fn fitted(name: &str, room: usize) -> String {
-    const LEAST_FOR_BOTH_ENDS: usize = 16;
+    const MIN_FOR_BOTH_ENDS: usize = 16;
     if name.width() <= room {
         return name.to_owned();
     }
     let outer = name.split('<').next().filter(|outer| !outer.is_empty()).unwrap_or(name);
     let last = outer.rsplit("::").next().unwrap_or(outer).trim_start_matches('_');
     match name.rsplit_once("+0x") {
-        _ if room >= LEAST_FOR_BOTH_ENDS => shortened_within(name, room),
+        _ if room >= MIN_FOR_BOTH_ENDS => shortened_within(name, room),
         Some((module, _)) => shortened(module, room),
         None => shortened(last, room),
     }
@@ -126,7 +126,7 @@ pub fn hints(flame: &Flame, graph: &Graph) -> Line<'static> {
 
 /// For the clipboard: the chosen box, its callers and its heaviest callees.
 pub fn text(profile: &Profile, flame: &Flame, graph: &Graph) -> Vec<String> {
-    const MOST_CALLEES: usize = 20;
+    const MAX_CALLEES: usize = 20;
     let mut nodes: Vec<u32> = flame.ancestry(graph.chosen).chain([0]).collect();
     nodes.reverse();
     let scale = profile.scale();
@@ -139,6 +139,6 @@ pub fn text(profile: &Profile, flame: &Flame, graph: &Graph) -> Vec<String> {
         )
     };
     let callees =
-        flame.children(graph.chosen).iter().take(MOST_CALLEES).map(|&node| line(flame.node(node), "  - "));
+        flame.children(graph.chosen).iter().take(MAX_CALLEES).map(|&node| line(flame.node(node), "  - "));
     nodes.into_iter().map(|node| line(flame.node(node), "")).chain(callees).collect()
 }

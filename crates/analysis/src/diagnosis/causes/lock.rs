@@ -37,7 +37,7 @@ pub fn judge(evidence: &Evidence, wait: &Wait) -> Option<Verdict> {
 
 /// A thread does not hold a lock while it waits for its next piece of work. It may well hold one across a sleep.
 fn was_idling(evidence: &Evidence, waker: ThreadIndex, wait: &Wait) -> bool {
-    let Some(meanwhile) = evidence.timeline.history(waker).segment_at(wait.span.middle()) else {
+    let Some(meanwhile) = evidence.timeline.history(waker).interval_at(wait.span.middle()) else {
         return false;
     };
     let State::Waiting(reason) = meanwhile.state else { return false };

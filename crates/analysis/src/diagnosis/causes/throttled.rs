@@ -9,10 +9,10 @@ pub static ADVICE: Advice = Advice {
 };
 
 /// A move to another CPU also leaves the first idle, but is over sooner than this.
-const LEAST_NANOS: u64 = 2_000_000;
+const MIN_NANOS: u64 = 2_000_000;
 
 pub fn judge(evidence: &Evidence, queueing: &Queueing) -> Option<Verdict> {
-    let left = queueing.preempted_on.filter(|_| queueing.whole.nanos() >= LEAST_NANOS)?;
+    let left = queueing.preempted_on.filter(|_| queueing.whole.nanos() >= MIN_NANOS)?;
     let went_idle = evidence.timeline.cpu(left).totals(queueing.span).idle > queueing.span.nanos() / 2;
     // Had it been moved to a busy CPU, it would be waiting its turn there.
     (went_idle && queueing.is_on_idle_cpu() && !queueing.is_migration)

@@ -1,4 +1,4 @@
-//! No rule fits, or the trace does not show the stretch. Nobody is blamed for it.
+//! No rule fits, or the trace does not show the interval. Nobody is blamed for it.
 
 use super::{Advice, Blame, Cause, Verdict};
 

@@ -14,7 +14,7 @@ const BOUND_THREADS: [&str; 8] =
 /// The gaps that have begun so far, on one CPU or on any.
 #[derive(Clone, Copy)]
 pub(super) struct Horizon {
-    /// The latest end of any. They arrive when they start, so a stretch overlaps one exactly if it began before this.
+    /// The latest end of any. They arrive when they start, so an interval overlaps one exactly if it began before this.
     until: Time,
     /// The same without those that last to the end of the trace, and the earliest start of such a one.
     closed_until: Time,
@@ -43,7 +43,7 @@ impl Horizon {
         self.open_from.shifted(-1)
     }
 
-    /// For a stretch that lasts to the end of the trace: the time up to which it is known. Where the recording
+    /// For an interval that lasts to the end of the trace: the time up to which it is known. Where the recording
     /// stops is an end like any other.
     pub fn known_until(&self, span: Span) -> Time {
         if self.closed_until > span.from { span.from } else { span.clamp(self.before_open_gaps()) }

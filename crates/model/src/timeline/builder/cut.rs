@@ -2,7 +2,7 @@
 
 use runlane_trace::base::secrets::Text;
 use runlane_trace::event::{
-    ContextSwitch, Coverage, CutPlan, Occupant, Outsider, Segment, Sides, Span, State, ThreadFilter,
+    ContextSwitch, Coverage, CutPlan, Interval, Occupant, Outsider, Sides, Span, State, ThreadFilter,
     ThreadIndex, ThreadState, Time, Watch,
 };
 
@@ -47,7 +47,7 @@ impl Builder<'_> {
             return false;
         };
         timeline.has_half_switches |= switch.sides == Sides::In;
-        self.push_tenure(timeline, cpu, Occupant::Unknown, self.now, switch.sides.is_counted());
+        self.push_cpu_slice(timeline, cpu, Occupant::Unknown, self.now, switch.sides.is_counted());
         let dying = switch.outgoing.filter(|_| switch.outgoing_state == ThreadState::Dead);
         if let Some(thread) = dying.and_then(|tid| self.holder_of(tid)) {
             self.abandon(timeline, thread, self.now);
@@ -99,15 +99,16 @@ impl Builder<'_> {
         for (cpu, ends) in plan.cpus.iter().enumerate() {
             let times = plan.sections.switch_times.as_ref().and_then(|times| times.get(cpu));
             let mut times = times.into_iter().flatten().copied().peekable();
-            for tenure in &ends.head {
+            for cpu_slice in &ends.head {
                 // In order of time, so that neither has to make room among the other.
-                while let Some(time) = times.next_if(|&time| time < tenure.span.to) {
+                while let Some(time) = times.next_if(|&time| time < cpu_slice.span.to) {
                     timeline.cpus[cpu].add_switch(time);
                 }
-                timeline.cpus[cpu].push(&mut timeline.arena, tenure.state, tenure.span.to, false);
+                timeline.cpus[cpu].push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false);
             }
             times.for_each(|time| timeline.cpus[cpu].add_switch(time));
-            self.cpus[cpu].occupant = ends.head.first().map_or(Occupant::Unknown, |tenure| tenure.state);
+            self.cpus[cpu].occupant =
+                ends.head.first().map_or(Occupant::Unknown, |cpu_slice| cpu_slice.state);
             if let Occupant::Thread(thread) = self.cpus[cpu].occupant {
                 self.lose_track_of(thread);
                 self.live[thread.at()].phase = Phase::Running { cpu: Some(cpu as u32), priority: None };
@@ -129,11 +130,11 @@ fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Op
     (thread, pid.map(|pid| Process::new(pid, process_name.clone())))
 }
 
-fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segment]) {
-    for segment in segments {
-        append(timeline, thread, State::Unknown, segment.span.from);
-        append(timeline, thread, segment.state, segment.span.to);
-        if let Some(wake) = segment.state.wake()
+fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, intervals: &[Interval]) {
+    for interval in intervals {
+        append(timeline, thread, State::Unknown, interval.span.from);
+        append(timeline, thread, interval.state, interval.span.to);
+        if let Some(wake) = interval.state.wake()
             && let Some(last_woke) =
                 wake.waker.thread().and_then(|waker| timeline.last_woke.get_mut(waker.at()))
         {
@@ -142,7 +143,7 @@ fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, segments: &[Segm
     }
 }
 
-/// Writes a stretch that the events gave, as far as it lies between the planned ends of its lane.
+/// Writes an interval that the events gave, as far as it lies between the planned ends of its lane.
 pub(super) fn push_between_ends(
     timeline: &mut Timeline,
     plan: &CutPlan,
@@ -169,7 +170,7 @@ pub(super) fn append_tails(timeline: &mut Timeline, plan: &CutPlan) {
     for (cpu, ends) in timeline.cpus.iter_mut().zip(&plan.cpus) {
         ends.tail
             .iter()
-            .for_each(|tenure| cpu.push(&mut timeline.arena, tenure.state, tenure.span.to, false));
+            .for_each(|cpu_slice| cpu.push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false));
     }
     timeline.switches = plan.switches.unwrap_or(timeline.switches);
     timeline.has_wake_ups = plan.has_wake_ups;

@@ -1,4 +1,4 @@
-//! Turns events into lanes. A stretch is written only once the event that ends it has confirmed it.
+//! Turns events into lanes. An interval is written only once the event that ends it has confirmed it.
 
 mod coverage;
 mod cut;
@@ -98,7 +98,7 @@ pub struct Builder<'a> {
     /// How many of the setup's gaps have begun, and when the next does.
     opened_gaps: usize,
     next_gap: Time,
-    /// A stretch that starts before this is not simply appended: it may hold a suspension, or be part of a cut.
+    /// An interval that starts before this is not simply appended: it may hold a suspension, or be part of a cut.
     plain_from: Time,
     idle_watch: Watch,
     /// The end of time, unless this is a cut.
@@ -267,7 +267,7 @@ impl<'a> Builder<'a> {
         timeline.span.to = self.now;
         self.open_gaps(self.now);
         for cpu in 0..self.cpus.len() {
-            self.end_last_tenure(timeline, cpu);
+            self.end_last_cpu_slice(timeline, cpu);
         }
         for thread in timeline.thread_indices() {
             self.end_lane(timeline, thread);

@@ -80,7 +80,7 @@ impl Builder<'_> {
             _ => Occupant::Thread(self.living(timeline, tid, None)),
         });
         if let Some(cpu) = switch.cpu {
-            self.end_tenure(timeline, cpu, outgoing, switch.sides.is_counted());
+            self.end_cpu_slice(timeline, cpu, outgoing, switch.sides.is_counted());
         }
         if let Some(Occupant::Thread(thread)) = outgoing {
             self.leave(timeline, thread, switch);
@@ -102,7 +102,7 @@ impl Builder<'_> {
 
     /// `leaving` is who the switch says was there, if it says.
     #[inline(always)]
-    fn end_tenure(
+    fn end_cpu_slice(
         &mut self,
         timeline: &mut Timeline,
         number: u32,
@@ -117,7 +117,7 @@ impl Builder<'_> {
             _ => leaving == Some(occupant),
         };
         let shown = if is_confirmed && !is_hidden { occupant } else { Occupant::Unknown };
-        self.push_tenure(timeline, number as usize, shown, self.now, is_counted);
+        self.push_cpu_slice(timeline, number as usize, shown, self.now, is_counted);
         let cpu = &mut self.cpus[number as usize];
         cpu.since = self.now;
         cpu.has_switched = true;
@@ -220,7 +220,7 @@ impl Builder<'_> {
         let Some(pending) = live.wake.take() else {
             let span = Span::new(since, self.now);
             let is_hidden = self.gaps.hides(since);
-            // Its wake-up is then somewhere in the stretch, which is part wait and part delay.
+            // Its wake-up is then somewhere in the interval, which is part wait and part delay.
             let lacks_its_wake =
                 || timeline.has_wake_ups && (may_be_woken || timeline.coverage.filter.is_some());
             // A call for each state, so that each is compiled for its own.

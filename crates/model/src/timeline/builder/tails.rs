@@ -1,4 +1,4 @@
-//! The last stretch of each lane, which no event ends. It stands as far as the recording would have shown its end.
+//! The last interval of each lane, which no event ends. It stands as far as the recording would have shown its end.
 
 use runlane_trace::event::{Cause, Occupant, Span, State, ThreadIndex, Time};
 
@@ -6,13 +6,13 @@ use super::{Builder, Phase};
 use crate::timeline::model::Timeline;
 
 impl Builder<'_> {
-    pub(super) fn end_last_tenure(&mut self, timeline: &mut Timeline, number: usize) {
+    pub(super) fn end_last_cpu_slice(&mut self, timeline: &mut Timeline, number: usize) {
         let cpu = self.cpus[number];
         if self.watch_of(cpu.occupant).sees_leaving() && cpu.occupant != Occupant::Unnamed {
             let known_until = self.gaps_on(Some(number as u32)).known_until(Span::new(cpu.since, self.now));
-            self.push_tenure(timeline, number, cpu.occupant, known_until, false);
+            self.push_cpu_slice(timeline, number, cpu.occupant, known_until, false);
         }
-        self.push_tenure(timeline, number, Occupant::Unknown, self.now, false);
+        self.push_cpu_slice(timeline, number, Occupant::Unknown, self.now, false);
     }
 
     pub(super) fn end_lane(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {

@@ -1,4 +1,4 @@
-//! Putting confirmed stretches into lanes, less what the coverage or a cut's plan takes from them.
+//! Putting confirmed intervals into lanes, less what the coverage or a cut's plan takes from them.
 
 use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time, Watch};
 
@@ -6,7 +6,7 @@ use super::{Builder, cut};
 use crate::timeline::model::Timeline;
 
 impl Builder<'_> {
-    /// Extends a thread's lane with the stretch that follows it.
+    /// Extends a thread's lane with the interval that follows it.
     #[inline(always)]
     pub(super) fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
         if self.live[thread.at()].watch == Watch::Neither {
@@ -66,7 +66,7 @@ impl Builder<'_> {
 
     /// Extends a CPU's lane. `is_switch`: a switch that counts happened at `until`.
     #[inline(always)]
-    pub(super) fn push_tenure(
+    pub(super) fn push_cpu_slice(
         &self,
         timeline: &mut Timeline,
         cpu: usize,
@@ -76,14 +76,14 @@ impl Builder<'_> {
     ) {
         let occupant = if self.watch_of(occupant) == Watch::Neither { Occupant::Unknown } else { occupant };
         if timeline.cpus[cpu].end < self.plain_from {
-            self.push_tenure_in_parts(timeline, cpu, occupant, until, is_switch);
+            self.push_cpu_slice_in_parts(timeline, cpu, occupant, until, is_switch);
         } else {
             timeline.cpus[cpu].push(&mut timeline.arena, occupant, until, is_switch);
         }
     }
 
     #[inline(never)]
-    fn push_tenure_in_parts(
+    fn push_cpu_slice_in_parts(
         &self,
         timeline: &mut Timeline,
         cpu: usize,

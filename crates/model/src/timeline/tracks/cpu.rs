@@ -20,6 +20,6 @@ impl Track for Occupants {
     }
 
     fn item_at(&self, timeline: &Timeline, owner: Owner, time: Time) -> Option<Item> {
-        timeline.cpu(owner.cpu()?).tenure_at(time).map(Item::Tenure)
+        timeline.cpu(owner.cpu()?).cpu_slice_at(time).map(Item::CpuSlice)
     }
 }

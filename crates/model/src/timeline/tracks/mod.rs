@@ -5,7 +5,7 @@ mod run_queue;
 mod thread;
 
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Segment, Span, Tenure, ThreadIndex, Time};
+use runlane_trace::event::{CpuSlice, Interval, Span, ThreadIndex, Time};
 
 use super::{CpuShares, Shares, Timeline};
 
@@ -73,16 +73,16 @@ pub enum Columns {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Item {
-    Stretch(Segment),
-    Tenure(Tenure),
-    Level(Segment<Option<u64>>),
+    Interval(Interval),
+    CpuSlice(CpuSlice),
+    Level(Interval<Option<u64>>),
 }
 
 impl Item {
     pub fn span(self) -> Span {
         match self {
-            Item::Stretch(stretch) => stretch.span,
-            Item::Tenure(tenure) => tenure.span,
+            Item::Interval(interval) => interval.span,
+            Item::CpuSlice(cpu_slice) => cpu_slice.span,
             Item::Level(level) => level.span,
         }
     }

@@ -3,7 +3,7 @@
 //! Few traces record a move from one queue to another, so a ready thread counts on the CPU that it next gets.
 
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Occupant, Segment, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{Interval, Occupant, Span, State, ThreadIndex, Time};
 
 use super::{Columns, Item, Owner, Track, TrackKind, TrackSource};
 use crate::store::arena::Arena;
@@ -54,7 +54,7 @@ fn build(timeline: &Timeline, monitor: &Monitor) -> Box<dyn Track> {
 
 fn add_changes(timeline: &Timeline, thread: ThreadIndex, window: Span, by_cpu: &mut [Vec<Change>]) {
     let mut ready: Option<Span> = None;
-    for Segment { span, state } in timeline.history(thread).segments_from(window.from) {
+    for Interval { span, state } in timeline.history(thread).intervals_from(window.from) {
         if let (Some(ready), State::Running { cpu: Some(cpu), .. }) = (ready, state)
             && let Some(changes) = by_cpu.get_mut(cpu as usize)
         {
@@ -88,10 +88,11 @@ impl Track for RunQueues {
     fn item_at(&self, timeline: &Timeline, owner: Owner, time: Time) -> Option<Item> {
         let (cpu, curve) = self.of(owner)?;
         let (span, depth) = curve.step_at(&self.arena, time)?;
-        let unknown = timeline.cpu(cpu).tenure_at(time).filter(|tenure| tenure.state == Occupant::Unknown);
+        let unknown =
+            timeline.cpu(cpu).cpu_slice_at(time).filter(|cpu_slice| cpu_slice.state == Occupant::Unknown);
         Some(Item::Level(match unknown {
-            Some(unknown) if depth == 0 => Segment { span: span.clipped_to(unknown.span), state: None },
-            _ => Segment { span, state: Some(depth) },
+            Some(unknown) if depth == 0 => Interval { span: span.clipped_to(unknown.span), state: None },
+            _ => Interval { span, state: Some(depth) },
         }))
     }
 }

@@ -21,7 +21,7 @@ impl Track for States {
     }
 
     fn item_at(&self, timeline: &Timeline, owner: Owner, time: Time) -> Option<Item> {
-        timeline.lane(owner.thread()?).segment_at(time).map(Item::Stretch)
+        timeline.lane(owner.thread()?).interval_at(time).map(Item::Interval)
     }
 
     fn extent(&self, timeline: &Timeline, owner: Owner) -> Span {

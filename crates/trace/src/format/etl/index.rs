@@ -22,9 +22,9 @@ use crate::stored::block::{self, Stored};
 
 /// Most of a usual trace is samples and stacks. So much of the scheduler's events is kept from the scan, which spares
 /// a load reading all that again.
-const MOST_SIFTED_BYTES: usize = 8 << 20;
+const MAX_SIFTED_BYTES: usize = 8 << 20;
 /// A part that has no more than this many times its own events is read again at little cost.
-const LEAST_THINNING: usize = 2;
+const MIN_THINNING: usize = 2;
 
 pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
     let header = Logfile::parse(&source.bytes(0, 1024)?)
@@ -119,7 +119,7 @@ impl Findings {
 
 fn keep_or_drop_sifted(part: &mut ScannedPart, kept_bytes: &mut usize) {
     let bytes = part.sifted.capacity();
-    if part.sifted.len() * LEAST_THINNING < part.events.len() && *kept_bytes + bytes <= MOST_SIFTED_BYTES {
+    if part.sifted.len() * MIN_THINNING < part.events.len() && *kept_bytes + bytes <= MAX_SIFTED_BYTES {
         *kept_bytes += bytes;
     } else {
         part.sifted = Vec::new();
@@ -183,7 +183,7 @@ fn add_parts(etl: &mut Etl, mut scans: Vec<Scan>, index: &mut Index) {
         if !scan.is_sound {
             damaged_cpus.insert(cpu);
         }
-        // What lay in a stretch that is no buffer at all could be any CPU's next batch.
+        // What lay in an interval that is no buffer at all could be any CPU's next batch.
         if etl.buffers.get(number + 1).is_some_and(|next| next.bytes.start > buffer.bytes.end) {
             awaiting_next.clear();
         }

@@ -11,8 +11,8 @@ use crate::event::{Problems, Span, Time};
 use crate::os::source::Window;
 
 /// Passing over less would cost more than reading it.
-const LEAST_BYTES: u64 = 4 << 10;
-const MOST_BYTES: u64 = 256 << 10;
+const MIN_BYTES: u64 = 4 << 10;
+const MAX_BYTES: u64 = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {
@@ -44,7 +44,7 @@ impl Runs {
     /// It starts a new run, unless it directly follows the last record that was added.
     #[inline(always)]
     pub fn add(&mut self, bytes: &Range<u64>, time: Time) {
-        if bytes.start != self.growing.bytes.end || bytes.end - self.growing.bytes.start > MOST_BYTES {
+        if bytes.start != self.growing.bytes.end || bytes.end - self.growing.bytes.start > MAX_BYTES {
             self.end_run();
             self.growing.bytes.start = bytes.start;
         }
@@ -64,7 +64,7 @@ impl Runs {
     #[cold]
     fn end_run(&mut self) {
         let run = std::mem::replace(&mut self.growing, NO_RUN);
-        if run.bytes.end - run.bytes.start >= LEAST_BYTES {
+        if run.bytes.end - run.bytes.start >= MIN_BYTES {
             self.done.push(run);
         }
     }

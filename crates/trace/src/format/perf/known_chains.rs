@@ -6,7 +6,7 @@ use crate::os::memory;
 use crate::stacks::StackId;
 
 /// Beyond this, or an eighth of the ceiling on memory, it starts afresh.
-const MOST_BYTES: u64 = 48 << 20;
+const MAX_BYTES: u64 = 48 << 20;
 /// With the room that the maps keep free.
 const CHAIN_BYTES: u64 = 48;
 
@@ -28,7 +28,7 @@ impl KnownChains {
     }
 
     pub fn insert(&mut self, pid: u32, hash: u128, stack: StackId) {
-        if self.count as u64 * CHAIN_BYTES >= MOST_BYTES.min(memory::ceiling() / 8) {
+        if self.count as u64 * CHAIN_BYTES >= MAX_BYTES.min(memory::ceiling() / 8) {
             *self = KnownChains::default();
         }
         self.count += 1;

@@ -236,7 +236,7 @@ impl<'a> Converter<'a> {
     fn begin_first_runs(&mut self) {
         let plan = self.cut.plan;
         for (cpu, ends) in (0..).zip(&plan.cpus) {
-            let Some(Occupant::Thread(thread)) = ends.head.first().map(|tenure| tenure.state) else {
+            let Some(Occupant::Thread(thread)) = ends.head.first().map(|cpu_slice| cpu_slice.state) else {
                 continue;
             };
             if self.begun.contains(&cpu) || plan.span.from == Time::MIN {
@@ -289,7 +289,7 @@ impl<'a> Converter<'a> {
         for (track, thread) in (0..).zip(&plan.threads).filter(|_| plan.cpus.is_empty()) {
             let mut runs = Tracks { sequence: RUNS_SEQUENCE, out: Vec::new() };
             runs.describe(track, &format!("{} {}", name_of(plan, thread), thread.tid));
-            for run in thread.ends.head.iter().filter(|segment| segment.state.is_running()) {
+            for run in thread.ends.head.iter().filter(|interval| interval.state.is_running()) {
                 runs.slice(track, run.span.from, Some(run.span.to), "running", &[]);
             }
             out.write_all(&runs.out)?;

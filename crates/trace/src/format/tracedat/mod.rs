@@ -59,7 +59,7 @@ struct Part {
 }
 
 impl TraceDat {
-    /// Visits a chunk's pages, and `None` for each stretch that is damaged.
+    /// Visits a chunk's pages, and `None` for each interval that is damaged.
     fn for_each_page(
         &self,
         chunk: &Chunk,

@@ -8,7 +8,7 @@ use crate::base::{limits, wire};
 use crate::event::Pid;
 
 /// Parents can make a ring.
-const MOST_ANCESTORS: usize = 32;
+const MAX_ANCESTORS: usize = 32;
 const PLAIN_COUNTING: (i64, bool) = (1, false);
 
 #[derive(Default)]
@@ -118,7 +118,7 @@ impl Tracks {
 
     pub fn home_of(&self, uuid: u64) -> Home<'_> {
         let Some(own) = self.get(uuid) else { return Home::default() };
-        let mut line = std::iter::successors(Some(own), |track| self.get(track.parent?)).take(MOST_ANCESTORS);
+        let mut line = std::iter::successors(Some(own), |track| self.get(track.parent?)).take(MAX_ANCESTORS);
         let owner = line.find(|track| track.pid.is_some() || track.tid.is_some()).unwrap_or(own);
         let name = match own {
             Descriptor { tid: Some(_), .. } | Descriptor { pid: Some(_), .. } => "",

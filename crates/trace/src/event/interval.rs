@@ -1,4 +1,4 @@
-//! What a lane is made of: stretches of a thread's life, and tenures of a CPU's time.
+//! What a lane is made of: intervals of a thread's life, and CPU slices of a CPU's time.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,15 +14,15 @@ impl ThreadIndex {
     }
 }
 
-/// A stretch of a lane in one state.
+/// An interval of a lane in one state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Segment<S = State> {
+pub struct Interval<S = State> {
     pub span: Span,
     pub state: S,
 }
 
 /// The time for which a CPU has one occupant.
-pub type Tenure = Segment<Occupant>;
+pub type CpuSlice = Interval<Occupant>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
@@ -34,7 +34,7 @@ pub enum State {
     },
     Ready {
         cause: Cause,
-        /// The thread was seen to run next. Until then a later wake-up could disprove the stretch.
+        /// The thread was seen to run next. Until then a later wake-up could disprove the interval.
         settled: bool,
     },
     Waiting(WaitReason),
@@ -80,7 +80,7 @@ impl Cause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wake {
-    /// Earlier than the ready stretch if the thread had not left its CPU yet.
+    /// Earlier than the ready interval if the thread had not left its CPU yet.
     pub time: Time,
     pub waker: Waker,
 }
