@@ -106,3 +106,13 @@ fn the_recorder_stops_before_the_command_runs_out_of_room() {
         "{output:?}"
     );
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_pipe_that_the_command_closes_is_held_by_nothing_of_runlanes() {
+    let job = "sh -c 'exec 3>&-; for turn in $(seq 400); do [ -e closed ] && exit; sleep 0.05; done; exit 1'";
+    let script = format!(
+        "runlane record -- {job} 3>&1 >/dev/null | {{ cat; touch closed; }}; exit ${{PIPESTATUS[0]}}"
+    );
+    assert_eq!(File::studio().shell(&script).0, 0);
+}

@@ -71,3 +71,18 @@ pub fn pass_on(command: &mut Command, descriptor_limit: Rlimit) {
     // SAFETY: the closure makes only system calls that are safe after a fork, and allocates nothing.
     unsafe { command.pre_exec(restore) };
 }
+
+/// Closes the descriptors above the standard streams that our caller passed on. Only the command should hold them,
+/// since a pipe's reader or a lock's next taker waits until every copy is closed.
+pub fn close_extra_descriptors() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<c_int> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| !STANDARD_STREAMS.contains(descriptor)) {
+        // SAFETY: every descriptor that runlane opens is close-on-exec, so one with no flags has no owner here.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+}

@@ -116,6 +116,7 @@ pub fn is_this_process() -> bool {
 
 /// The keeper's own side, from its start to its end.
 pub fn serve() -> io::Result<()> {
+    super::inheritance::close_extra_descriptors();
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
     let pipe = rustix::io::fcntl_dupfd_cloexec(io::stderr(), PIPE_DESCRIPTOR)
         .or_else(|_| rustix::io::fcntl_dupfd_cloexec(io::stderr(), 0))?;

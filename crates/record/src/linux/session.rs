@@ -181,6 +181,7 @@ impl Session {
         inheritance::pass_on(&mut command, self.descriptor_limit);
         let child = crate::spawn(&mut command)?;
         let _ = release_pipes();
+        inheritance::close_extra_descriptors();
         Ok(child)
     }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
-use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::consts::{SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::iterator::{Handle, SignalsInfo};
 
 use super::{Shared, inheritance};
 
-pub const RELAYED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+pub const RELAYED: [c_int; 9] =
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGABRT, SIGWINCH];
 /// A service manager signals its processes one after the other, so the keeper may get its signal a little later.
 const WITNESS_DELAY: Duration = Duration::from_millis(20);
 
@@ -26,7 +27,7 @@ pub fn relay(shared: Arc<Shared>, saves: bool) -> io::Result<Handle> {
             let signal = info.si_signo;
             // A script's background jobs ignore SIGINT, and the script still ends a recording with `kill -INT`.
             let is_sent_on_purpose = info.si_code != libc::SI_KERNEL && signal != SIGHUP;
-            let is_ignored = inheritance::was_ignored(signal) && !is_sent_on_purpose;
+            let is_ignored = signal == SIGWINCH || inheritance::was_ignored(signal) && !is_sent_on_purpose;
             let command = shared.running_command();
             if !is_ignored && (saves || command.is_none()) {
                 shared.stop();
