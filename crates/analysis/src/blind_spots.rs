@@ -54,7 +54,15 @@ pub fn find(
     timeline: &Timeline,
     activity: &Activity,
 ) -> Option<BlindSpot> {
-    if let Some(kind) = unplaced_loss(rule, scope, timeline, activity) {
+    let of_slices = || {
+        activity
+            .problems
+            .list()
+            .iter()
+            .map(|problem| problem.kind)
+            .find(|kind| kind.leaves_events_unread() && rule.is_of_slices())
+    };
+    if let Some(kind) = unplaced_loss(timeline, scope.span, rule.is_of_slices()).or_else(of_slices) {
         return Some(BlindSpot::Unplaced(kind));
     }
     let began = timeline.first_recorded();
@@ -109,29 +117,26 @@ pub fn has_lost_much(timeline: &Timeline, range: Span) -> bool {
         .iter()
         .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, began, timeline));
     let missing: u64 = merged(gaps.map(|gap| gap.span)).iter().map(|gap| gap.clipped_to(range).nanos()).sum();
-    missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR || has_unplaced_loss(timeline)
+    missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR || unplaced_loss(timeline, range, false).is_some()
 }
 
-fn has_unplaced_loss(timeline: &Timeline) -> bool {
-    timeline.problems.has(ProblemKind::LostEvents)
-        && !timeline.coverage.gaps.iter().any(|gap| gap.as_loss().is_some())
+/// Whether part of the file could not be read that may have held events of `range`.
+pub fn has_unread_events(timeline: &Timeline, range: Span) -> bool {
+    unplaced_loss(timeline, range, false).is_some_and(|kind| kind != ProblemKind::LostEvents)
 }
 
-fn unplaced_loss(
-    rule: &Rule,
-    scope: &Scope,
-    timeline: &Timeline,
-    activity: &Activity,
-) -> Option<ProblemKind> {
+/// A problem by which events are missing from somewhere in the trace, and so perhaps from `range`.
+fn unplaced_loss(timeline: &Timeline, range: Span, is_of_slices: bool) -> Option<ProblemKind> {
+    if timeline.source_had_unread_events {
+        return Some(ProblemKind::Damaged);
+    }
     let hides_something = |kind: &ProblemKind| match kind {
-        ProblemKind::LostEvents => has_unplaced_loss(timeline),
-        ProblemKind::Truncated => scope.span.to >= timeline.span.to,
-        ProblemKind::Damaged | ProblemKind::UnparsedLines | ProblemKind::OutOfOrder => true,
-        ProblemKind::CompactMismatch => !rule.is_of_slices(),
-        _ => false,
+        ProblemKind::LostEvents => !timeline.coverage.gaps.iter().any(|gap| gap.as_loss().is_some()),
+        ProblemKind::Truncated => range.to >= timeline.span.to,
+        ProblemKind::CompactMismatch => !is_of_slices,
+        other => other.leaves_events_unread(),
     };
-    let of_slices = if rule.is_of_slices() { activity.problems.list() } else { &[] };
-    timeline.problems.list().iter().chain(of_slices).map(|problem| problem.kind).find(hides_something)
+    timeline.problems.list().iter().map(|problem| problem.kind).find(hides_something)
 }
 
 /// However short a gap is, the beginning of a slice of any length may be in it. Missing switches alone hide none.

@@ -3,7 +3,7 @@
 use crate::harness::{File, shared};
 use crate::support::script::Leaves::{Asleep, Preempted};
 use crate::support::script::{Script, Step};
-use crate::support::{etl, tracks};
+use crate::support::{etl, text, tracks};
 
 fn code(file: &File, words: &str) -> i32 {
     file.run(&format!("check trace {words}"), &[]).status.code().unwrap()
@@ -91,4 +91,14 @@ fn whole_recordings_pass_in_spite_of_their_ragged_ends() {
     }
     let wrapped = File::copy_of(&shared("perfetto/linux7-ring-wrap.pftrace"));
     assert_eq!(code(&wrapped, "--fail-if ready>70ms"), 1, "a wrapped ring is no ragged start");
+}
+
+#[test]
+fn events_that_could_not_be_read_make_a_baseline_and_a_cut_unsure_too() {
+    let mut text = text::write(&ticking(Script::new(1), 0..50), text::Style::Keyed);
+    text.extend(b"t1-1 [000] d..2. 5.060000: sched_switch: garbled\n");
+    let file = File::new(text);
+    assert_eq!(code(&file, "--baseline trace"), 1);
+    file.ok("export trace -o cut.pftrace", &[]);
+    file.fails(1, "check cut.pftrace --fail-if ready>1s", &[]);
 }

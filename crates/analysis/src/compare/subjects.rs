@@ -46,8 +46,9 @@ pub struct Common {
 
 pub const BOTH: Has = [true, true];
 
+/// One that has not ended counts with the length that it has reached.
 pub fn is_compared(label: SliceLabel) -> bool {
-    label.is_ended && (label.kind.is_the_programs() || label.kind == SliceKind::Frame)
+    label.kind.is_the_programs() || label.kind == SliceKind::Frame
 }
 
 pub fn slices_of(track: &SliceTrack, span: Span) -> impl Iterator<Item = (Span, SliceLabel)> {

@@ -70,6 +70,8 @@ pub struct Timeline {
     pub priorities: PriorityScale,
     /// Its recorder moves to each CPU to start it, as perf does, and has overwritten nothing.
     pub starts_cpus_in_turn: bool,
+    /// It is a cut of a trace of which some events could not be read.
+    pub source_had_unread_events: bool,
     /// It has switches that are seen from one side only.
     pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
@@ -108,6 +110,7 @@ impl Default for Timeline {
             has_wake_ups: false,
             priorities: PriorityScale::default(),
             starts_cpus_in_turn: false,
+            source_had_unread_events: false,
             start_modules: FxHashMap::default(),
             has_half_switches: false,
             covered_from: Time::MIN,

@@ -41,6 +41,12 @@ pub enum ProblemKind {
 }
 
 impl ProblemKind {
+    /// Whether some of the file's events were left out, with no telling from what time.
+    #[doc(hidden)]
+    pub fn leaves_events_unread(self) -> bool {
+        matches!(self, ProblemKind::Damaged | ProblemKind::UnparsedLines | ProblemKind::OutOfOrder)
+    }
+
     /// The name used in JSON.
     pub fn name(self) -> &'static str {
         match self {
