@@ -1,5 +1,6 @@
 //! Reads from a timeline what a cut's own events will not be able to say.
 
+use runlane_analysis::blind_spots;
 use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
 use runlane_trace::base::error::Fallible;
 use runlane_trace::event::{
@@ -88,6 +89,7 @@ pub fn plan(
             priorities: Some(timeline.priorities),
             compact_wait_reasons: trace.opened(monitor)?.index.compact_wait_reasons,
             top_frequency: None,
+            has_unread_events: blind_spots::has_unread_events(timeline, reach).then_some(true),
             later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },
         processes,

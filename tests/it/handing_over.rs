@@ -6,7 +6,7 @@ use crate::harness::File;
 use crate::support::perfetto::{self, nested, number};
 use crate::support::script::Leaves::{Asleep, Dead};
 use crate::support::script::{EPOCH, Script, US};
-use crate::support::{etl, stacks, tracks};
+use crate::support::{etl, stacks, text, tracks};
 
 const SECRET: &str = "hunter2x";
 
@@ -201,4 +201,41 @@ fn a_reports_command_reopens_a_trace_of_any_name() {
         assert!(shell.current_dir(file.folder.path()).output().unwrap().status.success(), "{words}");
         assert!(!words.starts_with("info"));
     }
+}
+
+#[test]
+fn a_thread_that_is_named_like_a_credential_keeps_its_switches() {
+    let script = tracks::two_threads().named(10, "passwd");
+    let file = File::new(text::write(&script, text::Style::Plugin));
+    crate::harness::check_cuts(&file, 50_000, 900_000, "passwd");
+}
+
+#[test]
+fn annotations_are_masked_by_their_names_and_unused_tracks_are_left_out() {
+    let packet = |parts: &[&[u8]]| nested(1, &[&parts.concat(), &number(10, 5_u32)]);
+    let track =
+        |uuid: u32, name: &str| packet(&[&nested(60, &[&number(1, uuid), &nested(2, &[name.as_bytes()])])]);
+    let instant = |micros: u64, track: u32, rest: &[u8], interned: &[u8]| {
+        packet(&[
+            &number(8, EPOCH + micros * US),
+            &nested(11, &[&number(9, 3_u32), &number(11, track), rest]),
+            interned,
+        ])
+    };
+    let entry = |table: u64, text: &str| nested(table, &[&number(1, 1_u32), &nested(2, &[text.as_bytes()])]);
+    let given = nested(4, &[&nested(10, &[b"Authorization"]), &nested(6, &[SECRET.as_bytes()])]);
+    let interned = nested(4, &[&number(1, 1_u32), &number(17, 1_u32)]);
+    let (_, cut) = cut_of(
+        [
+            perfetto::write(&tracks::two_threads(), false),
+            track(1, "USED"),
+            track(2, "LATER"),
+            instant(20, 1, &interned, &nested(12, &[&entry(3, "password"), &entry(29, SECRET)])),
+            instant(300, 1, &[given, interned].concat(), &[]),
+            instant(900, 2, &[], &[]),
+        ]
+        .concat(),
+        "--from 200us --to 400us",
+    );
+    assert_eq!(["USED", "password", "LATER", SECRET].map(|text| has(&cut, text)), [true, true, false, false]);
 }

@@ -216,11 +216,14 @@ type IntervalKind = (u64, u64, &'static str);
 
 /// Every thread's tid and intervals, without what only some formats can say.
 pub fn outline(timeline: &Timeline) -> Vec<(u32, Vec<IntervalKind>)> {
-    let kind = |interval: Interval<State>| {
+    let describe = |interval: Interval<State>| {
         (interval.span.from.nanos(), interval.span.to.nanos(), interval.state.name())
     };
     let lane = |thread| {
-        (timeline.thread(thread).tid.0, timeline.lane(thread).intervals_in(timeline.span).map(kind).collect())
+        (
+            timeline.thread(thread).tid.0,
+            timeline.lane(thread).intervals_in(timeline.span).map(describe).collect(),
+        )
     };
     let mut lanes: Vec<_> = timeline.thread_indices().map(lane).collect();
     lanes.sort();

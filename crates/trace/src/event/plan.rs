@@ -48,6 +48,8 @@ pub struct Sections {
     pub compact_wait_reasons: Option<u8>,
     /// The highest frequency of any CPU in the source, in the unit of its counters.
     pub top_frequency: Option<u64>,
+    /// Set if the source had events that could not be read, which may have been of this range.
+    pub has_unread_events: Option<bool>,
     /// The kind and content of each section that this release does not know. A cut of the cut keeps them.
     pub later: Vec<(u64, Vec<u8>)>,
 }

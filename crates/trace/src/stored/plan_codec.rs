@@ -242,6 +242,7 @@ const PROCESSES: u64 = 5;
 const PRIORITIES: u64 = 6;
 const COMPACT_WAIT_REASONS: u64 = 7;
 const TOP_FREQUENCY: u64 = 8;
+const UNREAD_EVENTS: u64 = 9;
 
 /// Each has a kind and a length, and they run to the end of the plan. The first release stops before them.
 impl Field for Sections {
@@ -254,6 +255,7 @@ impl Field for Sections {
         put_section(out, PRIORITIES, &self.priorities);
         put_section(out, COMPACT_WAIT_REASONS, &self.compact_wait_reasons);
         put_section(out, TOP_FREQUENCY, &self.top_frequency);
+        put_section(out, UNREAD_EVENTS, &self.has_unread_events);
         for (kind, content) in &self.later {
             put_bytes(out, *kind, content);
         }
@@ -274,6 +276,7 @@ impl Field for Sections {
                 PRIORITIES => sections.priorities = Some(Field::take(content)?),
                 COMPACT_WAIT_REASONS => sections.compact_wait_reasons = Some(Field::take(content)?),
                 TOP_FREQUENCY => sections.top_frequency = Some(Field::take(content)?),
+                UNREAD_EVENTS => sections.has_unread_events = Some(Field::take(content)?),
                 _ => sections.later.push((kind, content.to_vec())),
             }
         }

@@ -159,6 +159,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     });
     let mut ours = Pending::new(block.chain(marks).collect());
     let template = etl.buffers.iter().find(|buffer| buffer.is_ordinary()).unwrap_or(&etl.buffers[0]);
+    let descriptions = etl.descriptions(cut.monitor)?;
     let new_packer = |cpu: u32| Packer::for_cpu(template, cpu, size, &etl.header);
     let mut packers = BTreeMap::from([(0, new_packer(0))]);
     let mut kept = Vec::new();
@@ -168,7 +169,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
             return Ok(());
         }
         if !may_last(event) || life_event(event).is_some() {
-            mask_event(event, &mut kept);
+            mask_event(event, descriptions, &mut kept);
         }
         let packer = packers.entry(buffer.cpu()).or_insert_with(|| new_packer(buffer.cpu()));
         if buffer.cpu() == 0 {

@@ -1,12 +1,15 @@
 //! Masking the credentials in an event that a cut copies.
 
 use super::decode::process_name_at;
+use super::descriptions::Descriptions;
+use super::providers::ProviderEvent;
 use super::record::{Class, RawEvent, hook};
 use crate::base::bytes::until_nul;
 use crate::base::secrets::Text;
+use crate::format::listing::Fields;
 
 /// `copy` has the event's bytes.
-pub fn mask_event(event: &RawEvent, copy: &mut [u8]) {
+pub fn mask_event(event: &RawEvent, descriptions: &Descriptions, copy: &mut [u8]) {
     let Some(payload) = copy.get_mut(event.bytes.len() - event.payload.len()..) else { return };
     match event.class {
         Class::Kernel(hook::PROCESS_START..=hook::PROCESS_DC_END | hook::PROCESS_DEFUNCT) => {
@@ -15,6 +18,9 @@ pub fn mask_event(event: &RawEvent, copy: &mut [u8]) {
             mask_wide_strings(Text::CommandLine, from_name.get_mut(after_name..).unwrap_or_default());
         }
         Class::Kernel(hook::MARK) | Class::Provider(_) | Class::Other => {
+            if let Some(own) = ProviderEvent::of(event) {
+                mask_fields(&descriptions.providers.schema(&own).fields_of(&own), payload);
+            }
             // Most providers do not describe their events, so a string may be of either width and start anywhere.
             for string in payload.split_mut(|&byte| byte == 0) {
                 Text::Message.mask_in_place(string);
@@ -23,6 +29,31 @@ pub fn mask_event(event: &RawEvent, copy: &mut [u8]) {
             mask_wide_strings(Text::Message, payload.get_mut(1..).unwrap_or_default());
         }
         Class::Kernel(_) => {}
+    }
+}
+
+/// Masks the fields whose names give them away. Each is found by its value, since decoding keeps no offsets.
+fn mask_fields(fields: &Fields, payload: &mut [u8]) {
+    for (name, value) in fields {
+        let Some(text) = value.as_str() else { continue };
+        let mut masked = text.as_bytes().to_vec();
+        Text::Message.mask_field_in_place(name.as_bytes(), &mut masked);
+        if masked == text.as_bytes() {
+            continue;
+        }
+        let widen = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+        let wide = widen(text);
+        // Masking a character of several bytes changes the length in UTF-16.
+        let wide_masked = if text.is_ascii() {
+            widen(&String::from_utf8_lossy(&masked))
+        } else {
+            widen(&"*".repeat(wide.len() / 2))
+        };
+        for (clear, masked) in [(text.as_bytes(), &masked), (&wide, &wide_masked)] {
+            if let Some(at) = memchr::memmem::find(payload, clear) {
+                payload[at..at + clear.len()].copy_from_slice(masked);
+            }
+        }
     }
 }
 

@@ -4,12 +4,13 @@ use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::clocks::Clocks;
 use super::decode::running_sum;
-use super::masking::mask_packet;
+use super::masking::{mask_annotations, mask_packet};
 use super::packet_times::{PacketTimes, Stamp, clears_state};
 use super::packets::for_each_packet_but;
-use super::schema::{STATE_CLEARED, bundle, compact, event, legacy, own, packet, tree};
-use super::withheld::Withheld;
+use super::schema::{CLOCK_REALTIME, STATE_CLEARED, bundle, compact, event, legacy, own, packet, tree};
+use super::withheld::{Withheld, WithheldTracks};
 use super::{Perfetto, ending, marks, past};
 use crate::base::bytes::put_varint;
 use crate::base::error::Fallible;
@@ -25,6 +26,8 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
         clock_offset: perfetto.clock_offset,
         absent_processes: cut.absent_processes,
         times: PacketTimes::new(&perfetto.samples.shared_clocks),
+        clocks: &perfetto.samples.shared_clocks,
+        tracks: WithheldTracks::default(),
         skipped_steps: FxHashMap::default(),
         withheld: FxHashMap::default(),
         last_switches: past.last_switches.clone(),
@@ -35,11 +38,10 @@ pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
     cut.monitor.begin("writing the cut", perfetto.source.len());
     for_each_packet_but(&perfetto.source, cut.unneeded, cut.monitor, &mut Problems::default(), |packet| {
         number += 1;
-        if let Some(mut kept) = cutter.adapt(packet.body, opening.contains(&number)) {
-            mask_packet(&mut kept.0);
-            out.write_all(&kept.into_packet())?;
+        match cutter.adapt(packet.body, opening.contains(&number)) {
+            Some(kept) => Ok(cutter.write(kept, out)?),
+            None => Ok(()),
         }
-        Ok(())
     })?;
     ending::write(cut, &past.described, out)
 }
@@ -89,7 +91,9 @@ struct Cutter<'a> {
     span: Span,
     clock_offset: i64,
     absent_processes: &'a FxHashSet<Pid>,
+    clocks: &'a Clocks,
     times: PacketTimes<'a>,
+    tracks: WithheldTracks,
     /// By sequence and incremental clock, the ticks of the packets that were left out since the last that was kept.
     skipped_steps: FxHashMap<u64, FxHashMap<u64, u64>>,
     /// By sequence.
@@ -100,6 +104,40 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
+    /// Writes a packet with its credentials masked, after the descriptors that it needs.
+    fn write(&mut self, mut kept: Message, out: &mut Output) -> std::io::Result<()> {
+        if wire::find(&kept.0, packet::TRACK_DESCRIPTOR)
+            .is_some_and(|descriptor| self.tracks.take(descriptor.bytes))
+        {
+            kept = without(&kept.0, &[packet::TRACK_DESCRIPTOR]);
+        }
+        let sequence = wire::number(&kept.0, packet::SEQUENCE_ID);
+        for descriptor in self.tracks.release_for(&kept.0) {
+            let mut own = Message::default()
+                .optional(packet::SEQUENCE_ID, sequence)
+                .bytes(packet::TRACK_DESCRIPTOR, descriptor);
+            mask_packet(&mut own.0);
+            out.write_all(&own.into_packet())?;
+        }
+        if wire::find(&kept.0, packet::ANDROID_LOG).is_some() {
+            kept = with_field(&kept.0, packet::ANDROID_LOG, |log| self.log_within_range(log));
+        }
+        mask_annotations(&mut kept.0, &|id| self.times.annotation_name(sequence.unwrap_or(0), id));
+        mask_packet(&mut kept.0);
+        out.write_all(&kept.into_packet())
+    }
+
+    /// A packet of Android's log holds entries from any time before its own.
+    fn log_within_range(&self, log: &[u8]) -> Message {
+        const ENTRY: u32 = 1;
+        const WALL_NANOS: u32 = 5;
+        let is_kept = |field: &Field| {
+            let nanos = wire::number(field.bytes, WALL_NANOS).unwrap_or(0);
+            field.number != ENTRY || self.span.contains(self.clocks.boot_time(CLOCK_REALTIME, nanos))
+        };
+        Message(fields(log).filter(is_kept).flat_map(|field| field.encoded).copied().collect())
+    }
+
     /// `opens_a_slice`: it begins one that is still open when the range starts.
     fn adapt(&mut self, body: &[u8], opens_a_slice: bool) -> Option<Message> {
         let has = |number: u32| wire::find(body, number).is_some();

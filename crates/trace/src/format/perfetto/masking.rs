@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use super::schema::{bundle, packet};
+use super::schema::{annotation, bundle, interned, packet, track_event};
 use crate::base::secrets::Text;
-use crate::base::wire::fields;
+use crate::base::wire::{self, fields};
 
 /// Deeper than any of Perfetto's messages, apart from annotations within annotations.
 const MAX_DEPTH: usize = 12;
@@ -44,14 +44,63 @@ fn byte_fields(message: &[u8]) -> Vec<(u32, Range<usize>)> {
     found
 }
 
-/// A short message can be all printable, so whatever parses as one with strings in it is taken for one.
+/// Some strings parse as messages by chance. A message nearly always has a tag or a length that is not printable.
 fn is_string(bytes: &[u8]) -> bool {
+    let is_printable = !bytes.starts_with(b"\n")
+        && bytes.iter().all(|byte| !byte.is_ascii_control() || b"\n\r\t".contains(byte));
     let mut walk = fields(bytes);
-    let byte_field_count = walk.by_ref().filter(|field| field.is_bytes()).count();
-    let is_whole_message = walk.finished().is_some();
-    let has_controls =
-        bytes.iter().any(|&byte| byte.is_ascii_control() && !byte.is_ascii_whitespace() && byte != 0);
-    !(is_whole_message && (byte_field_count > 0 || has_controls))
+    walk.by_ref().for_each(drop);
+    is_printable || walk.finished().is_none()
+}
+
+/// Masks the values of a track event's annotations by their names. `interned_name` looks up a name's id.
+pub fn mask_annotations<'a>(body: &mut [u8], interned_name: &dyn Fn(u64) -> Option<&'a str>) {
+    let mut interned_values = Vec::new();
+    for (_, event) in byte_fields(body).into_iter().filter(|(number, _)| *number == packet::TRACK_EVENT) {
+        let event = &mut body[event];
+        for (_, place) in
+            byte_fields(event).into_iter().filter(|(number, _)| *number == track_event::ANNOTATION)
+        {
+            mask_annotation(&mut event[place], interned_name, &mut interned_values, MAX_DEPTH);
+        }
+    }
+    // A string is defined in the first packet of the cut that uses it.
+    for (_, data) in byte_fields(body).into_iter().filter(|(number, _)| *number == packet::INTERNED_DATA) {
+        let data = &mut body[data];
+        for (_, entry) in
+            byte_fields(data).into_iter().filter(|(number, _)| *number == interned::ANNOTATION_STRINGS)
+        {
+            let entry = &mut data[entry];
+            let id = wire::number(entry, interned::ID);
+            for (_, name) in interned_values.iter().filter(|(own, _)| Some(*own) == id) {
+                for (_, content) in byte_fields(entry) {
+                    Text::Message.mask_field_in_place(name, &mut entry[content]);
+                }
+            }
+        }
+    }
+}
+
+/// Adds the id of each value that is interned, with its annotation's name, to `interned_values`.
+fn mask_annotation<'a>(
+    message: &mut [u8],
+    interned_name: &dyn Fn(u64) -> Option<&'a str>,
+    interned_values: &mut Vec<(u64, Vec<u8>)>,
+    depth_left: usize,
+) {
+    let given = wire::find(message, annotation::NAME).map(|name| name.bytes);
+    let looked_up = || Some(interned_name(wire::number(message, annotation::NAME_ID)?)?.as_bytes());
+    let name = given.or_else(looked_up).unwrap_or_default().to_vec();
+    interned_values.extend(wire::number(message, annotation::STRING_ID).map(|id| (id, name.clone())));
+    for (number, place) in byte_fields(message) {
+        match number {
+            annotation::STRING_VALUE => Text::Message.mask_field_in_place(&name, &mut message[place]),
+            annotation::ENTRY | annotation::ITEM if depth_left > 0 => {
+                mask_annotation(&mut message[place], interned_name, interned_values, depth_left - 1)
+            }
+            _ => {}
+        }
+    }
 }
 
 fn mask_message(text: Text, message: &mut [u8], depth_left: usize) {

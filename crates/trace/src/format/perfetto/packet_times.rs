@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::clocks::Clocks;
-use super::schema::{CLOCK_BOOT, STATE_CLEARED, legacy, packet};
+use super::schema::{CLOCK_BOOT, STATE_CLEARED, interned, legacy, packet};
 use super::track_events::Sequence;
 use crate::base::wire;
 use crate::event::Time;
@@ -34,6 +34,11 @@ pub fn clears_state(body: &[u8]) -> bool {
 impl<'a> PacketTimes<'a> {
     pub fn new(clocks: &'a Clocks) -> PacketTimes<'a> {
         PacketTimes { clocks, sequences: FxHashMap::default() }
+    }
+
+    /// As its sequence has interned it so far.
+    pub fn annotation_name(&self, sequence: u64, id: u64) -> Option<&str> {
+        self.sequences.get(&sequence)?.name(interned::ANNOTATION_NAMES, id)
     }
 
     /// Takes each packet once, in the file's order. `None` if it has no time.

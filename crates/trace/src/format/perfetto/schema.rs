@@ -21,6 +21,7 @@ pub mod packet {
     pub const FTRACE_STATS: u32 = 34;
     pub const TRACE_STATS: u32 = 35;
     pub const SYNCHRONIZATION: u32 = 36;
+    pub const ANDROID_LOG: u32 = 39;
     pub const INCREMENTAL_STATE_CLEARED: u32 = 41;
     pub const FOLLOWS_DROP: u32 = 42;
     pub const THREAD_DESCRIPTOR: u32 = 44;

@@ -1,14 +1,15 @@
-//! The interned strings that a cut holds back until an event of its range uses them.
+//! The interned strings and the named tracks that a cut holds back until an event of its range uses them.
 //!
 //! A sequence defines each string once, with the first event that has it, and that may lie outside the range.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::schema::{annotation, interned, track_event};
+use super::schema::{annotation, interned, packet, track, track_event};
 use crate::base::wire::{self, Message, fields};
 
 /// The tables whose strings say what a program was doing.
-const TABLES: [u32; 3] = [interned::EVENT_NAMES, interned::ANNOTATION_STRINGS, interned::LOG_MESSAGES];
+const TABLES: [u32; 4] =
+    [interned::EVENT_NAMES, interned::ANNOTATION_NAMES, interned::ANNOTATION_STRINGS, interned::LOG_MESSAGES];
 const MAX_ANNOTATION_DEPTH: usize = 16;
 
 /// Those of one sequence, by table and id, each with its tag.
@@ -62,6 +63,7 @@ impl Withheld {
     fn release_for_annotation(&mut self, message: &[u8], depth_left: usize, released: &mut Message) {
         for field in fields(message) {
             match field.number {
+                annotation::NAME_ID => self.release(interned::ANNOTATION_NAMES, Some(field.value), released),
                 annotation::STRING_ID => {
                     self.release(interned::ANNOTATION_STRINGS, Some(field.value), released)
                 }
@@ -75,5 +77,47 @@ impl Withheld {
 
     fn release(&mut self, table: u32, id: Option<u64>, released: &mut Message) {
         released.0.extend(id.and_then(|id| self.0.remove(&(table, id))).unwrap_or_default());
+    }
+}
+
+/// The descriptors of tracks that are no thread's, process's or counter's. Their names can say what they were for.
+#[derive(Default)]
+pub struct WithheldTracks {
+    by_uuid: FxHashMap<u64, Vec<u8>>,
+    used: FxHashSet<u64>,
+}
+
+impl WithheldTracks {
+    /// Returns whether the descriptor is held back.
+    pub fn take(&mut self, descriptor: &[u8]) -> bool {
+        let uuid = wire::number(descriptor, track::UUID).unwrap_or(0);
+        let is_plain = [track::PROCESS, track::THREAD, track::COUNTER]
+            .iter()
+            .all(|&kind| wire::find(descriptor, kind).is_none());
+        let is_held = is_plain && !self.used.contains(&uuid);
+        if is_held {
+            self.by_uuid.insert(uuid, descriptor.to_vec());
+        }
+        is_held
+    }
+
+    /// The descriptors that must precede a packet, parents first.
+    pub fn release_for(&mut self, body: &[u8]) -> Vec<Vec<u8>> {
+        let content = |message, number: u32| wire::find(message, number).map_or(&[][..], |field| field.bytes);
+        let defaults = content(content(body, packet::DEFAULTS), packet::TRACK_EVENT);
+        let mut wanted = Vec::new();
+        wanted.extend(wire::number(content(body, packet::TRACK_EVENT), track_event::TRACK_UUID));
+        wanted.extend(wire::number(defaults, track_event::TRACK_UUID));
+        wanted.extend(wire::number(content(body, packet::TRACK_DESCRIPTOR), track::PARENT));
+        let mut released = Vec::new();
+        while let Some(uuid) = wanted.pop() {
+            self.used.insert(uuid);
+            if let Some(descriptor) = self.by_uuid.remove(&uuid) {
+                wanted.extend(wire::number(&descriptor, track::PARENT));
+                released.push(descriptor);
+            }
+        }
+        released.reverse();
+        released
     }
 }

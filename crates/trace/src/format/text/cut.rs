@@ -1,5 +1,6 @@
 //! A time slice of a text trace.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use super::{Text, TextPiece, body, colours, frame, quoted, scan};
 use crate::base::error::Fallible;
 use crate::base::secrets;
 use crate::event::Kinds;
-use crate::format::linux::{KernelEvent, OpenSlices};
+use crate::format::linux::{KernelEvent, OpenSlices, events};
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Cut, Output};
 
@@ -59,15 +60,30 @@ struct Cutter<'a> {
     section_start: Vec<u8>,
 }
 
+/// The line with the credentials in its fields masked, if it has any. `text` is `whole` without colours and its ending.
+fn masked_event(whole: &[u8], text: &[u8], line: &Line) -> Option<Vec<u8>> {
+    let kind = match events::named(line.event) {
+        _ if line.event == b"command_line" => secrets::Text::CommandLine,
+        // trace-cmd prints a thread as `name:tid`, and a thread may be called `passwd`.
+        Some(definition) if !definition.kinds.any_of(Kinds::MARKS) => return None,
+        _ => secrets::Text::Message,
+    };
+    let body_at = text.element_offset(line.body.first()?)?;
+    let Cow::Owned(body) = kind.masked_bytes(&text[body_at..]) else { return None };
+    let ending = &whole[whole.trim_ascii_end().len()..];
+    Some([&text[..body_at], &body, ending].concat())
+}
+
 impl Cutter<'_> {
-    fn event(&mut self, whole: &[u8], text: &[u8], is_kept: bool) -> io::Result<()> {
+    fn event(&mut self, whole: &[u8], text: &[u8], line: &Line, is_kept: bool) -> io::Result<()> {
         self.out.write_all(&std::mem::take(&mut self.section_start))?;
         let notices = std::mem::take(&mut self.notices);
         if is_kept {
             self.out.write_all(&notices)?;
         }
         self.part = Part::AfterEvent { is_kept };
-        self.part_of_event(whole, text, is_kept)
+        let masked = if is_kept { masked_event(whole, text, line) } else { None };
+        self.part_of_event(masked.as_deref().unwrap_or(whole), text, is_kept)
     }
 
     fn part_of_event(&mut self, whole: &[u8], text: &[u8], is_kept: bool) -> io::Result<()> {
@@ -76,12 +92,7 @@ impl Cutter<'_> {
         let closing_at = closing.and_then(|closing| memmem::rfind(whole, closing));
         let (own, rest) = whole.split_at(closing_at.unwrap_or(whole.len()));
         if is_kept {
-            let kind = if memmem::find(own, b"runlane:command_line").is_some() {
-                secrets::Text::CommandLine
-            } else {
-                secrets::Text::Message
-            };
-            self.out.write_all(&kind.masked_bytes(own))?;
+            self.out.write_all(own)?;
         }
         if closing.is_some() {
             self.part = Part::Frame;
@@ -110,6 +121,9 @@ impl Cutter<'_> {
             }
         }
         match self.part {
+            Part::AfterEvent { is_kept: true } if !is_part_of_a_chain(text) => {
+                self.part_of_event(&secrets::Text::Message.masked_bytes(whole), text, true)
+            }
             Part::AfterEvent { is_kept } => self.part_of_event(whole, text, is_kept),
             Part::OtherSection | Part::SectionStart => {
                 if memmem::find(text, END_OF_EVENTS).is_some() {
@@ -156,7 +170,7 @@ pub fn write(file: &Text, cut: &Cut, out: &mut Output) -> Fallible<()> {
                 }
                 Some(line) => {
                     let is_kept = cut.plan.reach().contains(line.time) || opening.contains(&offset);
-                    cutter.event(whole, text, is_kept)?;
+                    cutter.event(whole, text, &line, is_kept)?;
                 }
                 None if scan::parse_notice(text).is_some() => cutter.notices.extend(whole),
                 None => cutter.other_line(whole, text)?,
