@@ -16,9 +16,9 @@ use super::args::{EventsArgs, InterruptsArgs, ListArgs, NamedArgs, TimeOrName};
 use super::progress::with_progress;
 use super::reports::{self, print};
 use super::session::{self, Loaded, Usage, about, tell};
+use crate::report::activity;
 use crate::report::rows::{CounterRow, DiskRow, EventRow, InterruptRow, SliceNameRow, SliceRow, TheftRow};
 use crate::report::table::{Row, RowWriter};
-use crate::report::{activity, info};
 
 /// Also prints its problems.
 pub fn read(Loaded { trace, timeline }: &Loaded, kinds: Kinds) -> Result<Activity> {
@@ -45,7 +45,7 @@ fn prepare(args: &ListArgs, tid: Option<u32>, kinds: Kinds) -> Result<(Loaded, A
 
 fn note_if_missing(is_missing: bool, kinds: Kinds, loaded: &Loaded) {
     if is_missing {
-        tell(&format!("note: {}", activity::missing(kinds, info::is_windows(&loaded.trace))));
+        tell(&format!("note: {}", activity::missing(kinds, loaded.timeline.is_windows())));
     }
 }
 

@@ -25,7 +25,7 @@ use crate::report::rows::ChangeRow;
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::{escaped, json_text, shell_path};
 use crate::report::verdicts::{self, Verdict};
-use crate::report::{info, symbols, units};
+use crate::report::{symbols, units};
 
 /// A cut has this much on each side of its case, or half of the case's length,
 const MIN_MARGIN_NANOS: u64 = 50_000_000;
@@ -50,7 +50,7 @@ fn judge<'a>(study: &'a Study, rules: &'a [Rule], scope: &Scope) -> (Vec<Verdict
                 let explanation = rule.is_broken_by(&measured).then(|| with_progress(&monitor, explain));
                 verdicts.push(Verdict { teller: study.teller(), rule, measured, explanation });
             }
-            Err(lack) => lacks.push(verdicts::lack(rule, lack, info::is_windows(&study.loaded.trace))),
+            Err(lack) => lacks.push(verdicts::lack(rule, lack, study.loaded.timeline.is_windows())),
         }
     }
     (verdicts, lacks)

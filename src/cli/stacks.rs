@@ -17,7 +17,7 @@ use crate::report::code::missing;
 use crate::report::profile::{pprof, svg, text};
 use crate::report::rows::{Scale, StackRow, TallyRow};
 use crate::report::table::{ReportFormat, Table};
-use crate::report::{coverage, explain, info, symbols};
+use crate::report::{coverage, explain, symbols};
 
 pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
@@ -73,9 +73,9 @@ fn who(args: &StacksArgs, loaded: &Loaded) -> Result<Who> {
     }
 }
 
-fn note_limits(Loaded { trace, timeline }: &Loaded, code: &Code, query: &Query, profile: &[Weighed]) {
+fn note_limits(Loaded { trace: _, timeline }: &Loaded, code: &Code, query: &Query, profile: &[Weighed]) {
     if !code.has(query.of) {
-        tell(&format!("note: {}", missing(query.of, info::is_windows(trace))));
+        tell(&format!("note: {}", missing(query.of, timeline.is_windows())));
     } else if profile.is_empty() {
         tell("note: these threads have no such stacks in this range");
     } else if query.of != Weighing::Cpu {

@@ -86,7 +86,7 @@ pub fn plan(
             switch_times,
             surroundings: Some(surroundings),
             processes: Some(origins),
-            priorities: Some(timeline.priorities),
+            os: Some(timeline.os),
             compact_wait_reasons: trace.opened(monitor)?.index.compact_wait_reasons,
             top_frequency: None,
             has_unread_events: blind_spots::has_unread_events(timeline, reach).then_some(true),

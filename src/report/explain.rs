@@ -7,7 +7,7 @@ use runlane_analysis::troubles::{Trouble, TroubleKind};
 use runlane_model::timeline::tracks::{Owner, TrackKind};
 use runlane_model::timeline::{Timeline, Totals};
 use runlane_trace::event::{
-    Cause, Contention, CpuSlice, Interval, Mark, Migration, Occupant, PriorityScale, Rival, Span, State,
+    Cause, Contention, CpuSlice, Interval, Mark, Migration, Occupant, OperatingSystem, Rival, Span, State,
     ThreadIndex, Time, Waker,
 };
 
@@ -67,11 +67,11 @@ pub fn end_of_wait(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Opti
 
 /// `nice 19`, `RT 10`.
 pub fn priority(timeline: &Timeline, priority: i16) -> String {
-    match (timeline.priorities, priority) {
-        (PriorityScale::Linux, -1) => "deadline".to_owned(),
-        (PriorityScale::Linux, 0..100) => format!("RT {}", 99 - priority),
-        (PriorityScale::Linux, 100..140) => format!("nice {}", priority - 120),
-        (PriorityScale::Windows, 16..32) => format!("real-time priority {priority}"),
+    match (timeline.os, priority) {
+        (OperatingSystem::Linux, -1) => "deadline".to_owned(),
+        (OperatingSystem::Linux, 0..100) => format!("RT {}", 99 - priority),
+        (OperatingSystem::Linux, 100..140) => format!("nice {}", priority - 120),
+        (OperatingSystem::Windows, 16..32) => format!("real-time priority {priority}"),
         _ => format!("priority {priority}"),
     }
 }

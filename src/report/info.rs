@@ -10,12 +10,8 @@ use super::text::printable;
 use super::units::{self, counted};
 use super::{coverage, symbols};
 
-pub fn is_windows(trace: &Trace) -> bool {
-    trace.format_name() == "etl"
-}
-
 pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
-    let how = if is_windows(trace) {
+    let how = if timeline.is_windows() {
         "`wpr -start CPU` or `xperf -on PROC_THREAD+CSWITCH+DISPATCHER`"
     } else {
         "`runlane record`, `perf sched record` or `trace-cmd record -e sched`"
@@ -25,8 +21,8 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
     timeline.coverage.lacks_switches.then(|| trace.outline().advice.as_deref().map_or_else(usual, printable))
 }
 
-fn missing_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
-    let how = if is_windows(trace) {
+fn missing_wake_ups(timeline: &Timeline) -> Option<String> {
+    let how = if timeline.is_windows() {
         "ReadyThread events, with `wpr -start CPU` or xperf's DISPATCHER flag"
     } else {
         "sched_waking, with `sudo runlane record`, `perf sched record` or `trace-cmd record -e sched`"
@@ -35,7 +31,7 @@ fn missing_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
 }
 
 pub fn missing_switches_or_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
-    missing_switches(trace, timeline).or_else(|| missing_wake_ups(trace, timeline))
+    missing_switches(trace, timeline).or_else(|| missing_wake_ups(timeline))
 }
 
 pub fn missing_cpus(timeline: &Timeline) -> Option<String> {

@@ -2,14 +2,14 @@
 
 use runlane_analysis::pools::without_numbers;
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{PriorityScale, ThreadIndex};
+use runlane_trace::event::ThreadIndex;
 
 use super::explain;
 use super::text::printable;
 
 /// Windows takes thread and process ids from one pool, so there they are never equal.
 pub fn is_main(timeline: &Timeline, index: ThreadIndex) -> bool {
-    timeline.priorities != PriorityScale::Windows
+    !timeline.is_windows()
         && timeline.process_of(index).is_some_and(|process| process.pid.0 == timeline.thread(index).tid.0)
 }
 

@@ -154,7 +154,7 @@ fn marks_from_a_newer_version_or_damaged_ones_are_left_intact() {
         File::new(crate::support::etl::write(&crate::support::samples::ping_pong(2), &Default::default()));
     etl.ok("mark add trace --at 1us", &[]);
     let changed = [
-        (replaced(&etl.bytes(), b"[runlane v1", b"[runlane v9"), "newer runlane"),
+        (replaced(&etl.bytes(), b"[runlane v2", b"[runlane v9"), "newer runlane"),
         (
             replaced(
                 &fixture("marks.pftrace").bytes(),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Contention, PriorityScale, Span, ThreadIndex};
+use runlane_trace::event::{Contention, OperatingSystem, Span, ThreadIndex};
 
 use super::burns::{Burn, greatest_burn};
 use super::contention::{contention, is_on_idle_cpu};
@@ -83,7 +83,7 @@ fn unended(timeline: &Timeline, filter: &Filter) -> Vec<Delay> {
 
 fn weigh(timeline: &Timeline, delay: &Delay) -> u64 {
     let nanos = delay.nanos(timeline);
-    if delay.priority(timeline).is_some_and(|priority| is_background(timeline.priorities, priority)) {
+    if delay.priority(timeline).is_some_and(|priority| is_background(timeline.os, priority)) {
         nanos / BACKGROUND_DIVISOR
     } else if delay.interval.state.wake().is_some() && is_on_idle_cpu(timeline, delay) {
         nanos / IDLE_CPU_DIVISOR
@@ -92,13 +92,13 @@ fn weigh(timeline: &Timeline, delay: &Delay) -> u64 {
     }
 }
 
-pub fn is_background(scale: PriorityScale, priority: i16) -> bool {
+pub fn is_background(os: OperatingSystem, priority: i16) -> bool {
     const NICE_15: i16 = 135;
     const WINDOWS_IDLE_CLASS: i16 = 4;
-    match scale {
-        PriorityScale::Linux => priority >= NICE_15,
-        PriorityScale::Windows => priority <= WINDOWS_IDLE_CLASS,
-        PriorityScale::Plain => false,
+    match os {
+        OperatingSystem::Linux => priority >= NICE_15,
+        OperatingSystem::Windows => priority <= WINDOWS_IDLE_CLASS,
+        OperatingSystem::Other => false,
     }
 }
 

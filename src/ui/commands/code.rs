@@ -12,7 +12,7 @@ use runlane_trace::stacks::{FrameId, Symbol};
 use super::Desk;
 use crate::report::code::missing;
 use crate::report::text::printable;
-use crate::report::{explain, info, units};
+use crate::report::{explain, units};
 use crate::ui::keys::Direction;
 use crate::ui::panels;
 use crate::ui::shell::{Page, Request, SourceFile};
@@ -33,7 +33,7 @@ pub fn toggle_stacks(desk: &mut Desk) {
 fn without_stacks(desk: &Desk) -> String {
     match (&desk.document.stacks.failure, &desk.document.trace) {
         (Some(failure), _) => format!("The stacks were not read: {failure}"),
-        (_, Some(trace)) if !desk.document.is_growing() => missing(Weighing::Cpu, info::is_windows(trace)),
+        (_, Some(_)) if !desk.document.is_growing() => missing(Weighing::Cpu, desk.timeline.is_windows()),
         _ => "Stacks are read once the trace has loaded.".to_owned(),
     }
 }

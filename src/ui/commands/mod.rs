@@ -18,7 +18,7 @@ mod wakers;
 pub use code::follow_panel;
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Kinds, PriorityScale};
+use runlane_trace::event::Kinds;
 
 use super::document::Document;
 use super::keys::Action;
@@ -129,7 +129,7 @@ pub fn run(desk: &mut Desk, action: Action) {
         Action::Events => desk.dock.toggle(panels::EVENTS),
         Action::Slices if desk.document.has_slices() => desk.dock.toggle(panels::SLICES),
         Action::Slices => {
-            let is_windows = desk.timeline.priorities == PriorityScale::Windows;
+            let is_windows = desk.timeline.is_windows();
             desk.shell.say(activity::missing(Kinds::SLICES, is_windows))
         }
         Action::Trouble(direction) if !pane.finder.text.is_empty() => search::step(desk, direction),

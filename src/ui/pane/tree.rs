@@ -1,7 +1,7 @@
 //! Putting each process under its parent.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Pid, PriorityScale, Time};
+use runlane_trace::event::{Pid, Time};
 use rustc_hash::FxHashMap;
 
 use super::groups::{Group, GroupKey};
@@ -29,7 +29,7 @@ fn parents(timeline: &Timeline, starts: &[Time]) -> Vec<Option<usize>> {
         by_pid.entry(process.pid).or_default().push(at);
     }
     // Windows goes on naming a parent that has exited, but lists processes in the order that they started.
-    let is_windows = timeline.priorities == PriorityScale::Windows;
+    let is_windows = timeline.is_windows();
     let is_older = |one: usize, other: usize| {
         starts[one] <= starts[other] && if is_windows { one < other } else { one != other }
     };

@@ -30,7 +30,7 @@ use runlane_model::activity::Activity;
 use runlane_model::store::levels::Levels;
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{CounterValue, PriorityScale, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{CounterValue, OperatingSystem, Span, State, ThreadIndex, Time};
 use runlane_trace::stream::Trace;
 
 use super::code::Code;
@@ -125,10 +125,10 @@ impl<'a> Evidence<'a> {
         const FIRST_ORDINARY: i16 = 100;
         /// Five steps of nice are three times the share of a CPU.
         const NICE_STEPS: i16 = 5;
-        match (one.zip(other), self.timeline.priorities) {
-            (Some((one, other)), PriorityScale::Linux) if one < FIRST_ORDINARY => one < other,
-            (Some((one, other)), PriorityScale::Linux) => other.saturating_sub(one) >= NICE_STEPS,
-            (Some((one, other)), PriorityScale::Windows) => one > other,
+        match (one.zip(other), self.timeline.os) {
+            (Some((one, other)), OperatingSystem::Linux) if one < FIRST_ORDINARY => one < other,
+            (Some((one, other)), OperatingSystem::Linux) => other.saturating_sub(one) >= NICE_STEPS,
+            (Some((one, other)), OperatingSystem::Windows) => one > other,
             _ => false,
         }
     }

@@ -152,9 +152,7 @@ impl Evidence<'_> {
         let timeline = self.timeline;
         let life = timeline.lane(thread).life().clipped_to(span);
         let priority = self.priority_before(thread, life.to);
-        if life.nanos() < MIN_STALL_NANOS
-            || priority.is_some_and(|own| is_background(timeline.priorities, own))
-        {
+        if life.nanos() < MIN_STALL_NANOS || priority.is_some_and(|own| is_background(timeline.os, own)) {
             return Vec::new();
         }
         let turns = self.turns(thread, span);

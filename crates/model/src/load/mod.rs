@@ -146,8 +146,8 @@ impl<'a> Loader<'a> {
 
     fn begin(&mut self, setup: Setup<'a>, is_final: bool) {
         let mut timeline = self.shared.write();
-        let planned = self.trace.cut().and_then(|plan| plan.sections.priorities);
-        timeline.priorities = planned.unwrap_or(self.index.priorities);
+        let planned = self.trace.cut().and_then(|plan| plan.sections.os);
+        timeline.os = planned.unwrap_or(self.index.os);
         timeline.source_had_unread_events =
             self.trace.cut().is_some_and(|plan| plan.sections.has_unread_events == Some(true));
         timeline.starts_cpus_in_turn = self.trace.format_name() == "perf" && !self.index.clues.rings_wrapped;

@@ -2,7 +2,7 @@
 
 use runlane_trace::base::parallel;
 use runlane_trace::event::{
-    Clock, Coverage, Mark, Occupant, Origin, Outsider, Pid, PriorityScale, Problems, Span, Surroundings,
+    Clock, Coverage, Mark, Occupant, OperatingSystem, Origin, Outsider, Pid, Problems, Span, Surroundings,
     ThreadIndex, Tid, TidSwap, Time, Watch,
 };
 use rustc_hash::FxHashMap;
@@ -67,7 +67,7 @@ pub struct Timeline {
     pub swaps: Vec<TidSwap>,
     pub switches: u64,
     pub has_wake_ups: bool,
-    pub priorities: PriorityScale,
+    pub os: OperatingSystem,
     /// Its recorder moves to each CPU to start it, as perf does, and has overwritten nothing.
     pub starts_cpus_in_turn: bool,
     /// It is a cut of a trace of which some events could not be read.
@@ -108,7 +108,7 @@ impl Default for Timeline {
             swaps: Vec::new(),
             switches: 0,
             has_wake_ups: false,
-            priorities: PriorityScale::default(),
+            os: OperatingSystem::default(),
             starts_cpus_in_turn: false,
             source_had_unread_events: false,
             start_modules: FxHashMap::default(),
@@ -137,6 +137,10 @@ impl Timeline {
     pub fn thread(&self, thread: ThreadIndex) -> &Thread {
         Outsider::number(thread)
             .map_or_else(|| &self.threads[thread.at()], |number| &self.outsiders[number].0)
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.os == OperatingSystem::Windows
     }
 
     /// It is a cut that does not carry all that `delays` and `why` look at outside its range.

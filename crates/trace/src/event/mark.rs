@@ -46,11 +46,6 @@ impl Mark {
         Mark { text: text.to_owned(), ..*self }
     }
 
-    /// The oldest stored format that can hold it, so that older releases read as much as they can.
-    pub(crate) fn stored_version(&self) -> u64 {
-        if self.thread.is_some() { 2 } else { 1 }
-    }
-
     /// A recorded range is an atrace slice, and so is a line for a named track. The viewer shows those as slices alone.
     #[doc(hidden)]
     pub fn is_also_a_slice(&self) -> bool {

@@ -7,6 +7,7 @@ mod interval;
 mod kinds;
 mod mark;
 mod masking;
+mod operating_system;
 mod plan;
 mod problem;
 mod state;
@@ -27,9 +28,10 @@ pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilt
 pub use interval::{Cause, CpuSlice, Interval, Occupant, State, ThreadIndex, Wake, Waker};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
+pub use operating_system::OperatingSystem;
 pub use plan::{CpuEnds, CutPlan, Ends, Origin, PlannedProcess, PlannedThread, Sections};
 pub use problem::{Problem, ProblemKind, Problems};
-pub use state::{PriorityScale, ThreadState, WaitReason};
+pub use state::{ThreadState, WaitReason};
 pub use surroundings::{Beyond, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};
 

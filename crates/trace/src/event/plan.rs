@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Clock, Coverage, Interval, Loss, Mark, Occupant, Pid, PriorityScale, Span, State, Surroundings, Tid,
+    Clock, Coverage, Interval, Loss, Mark, Occupant, OperatingSystem, Pid, Span, State, Surroundings, Tid,
     TidSwap, Time,
 };
 
@@ -43,7 +43,7 @@ pub struct Sections {
     pub surroundings: Option<Surroundings>,
     /// Beside the plan's processes.
     pub processes: Option<Vec<Origin>>,
-    pub priorities: Option<PriorityScale>,
+    pub os: Option<OperatingSystem>,
     /// As the source's index has it, since the range may lack the exits that show it.
     pub compact_wait_reasons: Option<u8>,
     /// The highest frequency of any CPU in the source, in the unit of its counters.

@@ -119,13 +119,3 @@ mod tests {
         assert_eq!(WaitReason::UNINTERRUPTIBLE.to_string(), "uninterruptible");
     }
 }
-
-/// What the numbers of a trace's priorities mean.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PriorityScale {
-    /// Of a kernel that runlane does not know.
-    Plain,
-    #[default]
-    Linux,
-    Windows,
-}

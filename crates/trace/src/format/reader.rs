@@ -16,7 +16,9 @@ use super::step::Step;
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
-use crate::event::{Clues, Coverage, CutPlan, Event, Kinds, Mark, Pid, PriorityScale, Problems, Span, Time};
+use crate::event::{
+    Clues, Coverage, CutPlan, Event, Kinds, Mark, OperatingSystem, Pid, Problems, Span, Time,
+};
 use crate::os::source::Source;
 use crate::stacks::{Collector, UserChains};
 use crate::stored::block::{self, Stored};
@@ -44,7 +46,7 @@ pub struct Opened {
 #[derive(Default)]
 pub struct Index {
     pub cpus: u32,
-    pub priorities: PriorityScale,
+    pub os: OperatingSystem,
     /// How many wait reasons the compact switches of an ETL have, if it shows that.
     pub compact_wait_reasons: Option<u8>,
     /// Set by a format whose header gives time zero.

@@ -117,12 +117,7 @@ pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
         let at = mark.time.nanos();
         let _ = write!(body, "\n# id={id} at={at} end={end}{thread} <{text}>");
     }
-    marks
-        .iter()
-        .map(Mark::stored_version)
-        .max()
-        .map(|version| block(" marks", version, &body))
-        .unwrap_or_default()
+    if marks.is_empty() { Vec::new() } else { block(" marks", MARKS_VERSION, &body) }
 }
 
 fn base64_lines(bytes: &[u8]) -> String {
@@ -387,7 +382,7 @@ mod tests {
     fn a_block_is_the_documented_text() {
         let body = "\n# id=7 at=1500 end=2500 <caf%C3%A9%3A 5%25%0A>";
         let expected =
-            format!("\n#<!-- runlane marks v1 crc={:08x}{body}\n#-->\n", crc32fast::hash(body.as_bytes()));
+            format!("\n#<!-- runlane marks v2 crc={:08x}{body}\n#-->\n", crc32fast::hash(body.as_bytes()));
         assert_eq!(String::from_utf8(encode_marks(&[mark("café: 5%\n")])).unwrap(), expected);
     }
 

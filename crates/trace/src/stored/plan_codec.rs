@@ -10,7 +10,7 @@ use crate::base::bytes::{put_varint, take_varint, text};
 use crate::base::limits;
 use crate::event::{
     Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Interval, Loss, Mark,
-    Migration, Occupant, Origin, Outsider, Pid, PlannedProcess, PlannedThread, PriorityScale, Rival,
+    Migration, Occupant, OperatingSystem, Origin, Outsider, Pid, PlannedProcess, PlannedThread, Rival,
     Sections, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake,
     Waker, Watch,
 };
@@ -215,7 +215,10 @@ stored_fields!(Contention: cpu, nanos, busy, idle, ran_instead, idle_cpus, migra
 stored_fields!(Rival: thread, nanos, priority);
 stored_fields!(Migration: from_cpu, by);
 stored_fields!(Origin: parent, command_line);
-stored_as_place_in!(PriorityScale, [PriorityScale::Plain, PriorityScale::Linux, PriorityScale::Windows]);
+stored_as_place_in!(
+    OperatingSystem,
+    [OperatingSystem::Other, OperatingSystem::Linux, OperatingSystem::Windows]
+);
 stored_fields!(Gap: span, cpu, cause);
 stored_fields!(ThreadFilter: watch, tids);
 stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
@@ -239,12 +242,12 @@ const REACH: u64 = 2;
 const SWITCH_TIMES: u64 = 3;
 const SURROUNDINGS: u64 = 4;
 const PROCESSES: u64 = 5;
-const PRIORITIES: u64 = 6;
+const OPERATING_SYSTEM: u64 = 6;
 const COMPACT_WAIT_REASONS: u64 = 7;
 const TOP_FREQUENCY: u64 = 8;
 const UNREAD_EVENTS: u64 = 9;
 
-/// Each has a kind and a length, and they run to the end of the plan. The first release stops before them.
+/// Each has a kind and a length, and they run to the end of the plan. A plan in version 1 may have none.
 impl Field for Sections {
     fn put(&self, out: &mut Vec<u8>) {
         put_section(out, COVERAGE, &self.coverage);
@@ -252,7 +255,7 @@ impl Field for Sections {
         put_section(out, SWITCH_TIMES, &self.switch_times);
         put_section(out, SURROUNDINGS, &self.surroundings);
         put_section(out, PROCESSES, &self.processes);
-        put_section(out, PRIORITIES, &self.priorities);
+        put_section(out, OPERATING_SYSTEM, &self.os);
         put_section(out, COMPACT_WAIT_REASONS, &self.compact_wait_reasons);
         put_section(out, TOP_FREQUENCY, &self.top_frequency);
         put_section(out, UNREAD_EVENTS, &self.has_unread_events);
@@ -273,7 +276,7 @@ impl Field for Sections {
                 SWITCH_TIMES => sections.switch_times = Some(Field::take(content)?),
                 SURROUNDINGS => sections.surroundings = Some(Field::take(content)?),
                 PROCESSES => sections.processes = Some(Field::take(content)?),
-                PRIORITIES => sections.priorities = Some(Field::take(content)?),
+                OPERATING_SYSTEM => sections.os = Some(Field::take(content)?),
                 COMPACT_WAIT_REASONS => sections.compact_wait_reasons = Some(Field::take(content)?),
                 TOP_FREQUENCY => sections.top_frequency = Some(Field::take(content)?),
                 UNREAD_EVENTS => sections.has_unread_events = Some(Field::take(content)?),

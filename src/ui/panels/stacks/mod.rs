@@ -16,7 +16,7 @@ use runlane_trace::stacks::Symbol;
 
 use super::{Panel, Reply};
 use crate::report::code::missing;
-use crate::report::{explain, info};
+use crate::report::explain;
 use crate::ui::jobs::Query;
 use crate::ui::keys::{Action, Binding, Direction, bind};
 use crate::ui::pane::Context;
@@ -133,8 +133,8 @@ impl StacksPanel {
         Reply::Taken
     }
 
-    fn weigh_otherwise(&mut self, Context { document, .. }: Context) -> Reply {
-        let (Some(code), Some(trace)) = (document.code(), &document.trace) else { return Reply::Taken };
+    fn weigh_otherwise(&mut self, Context { document, timeline, .. }: Context) -> Reply {
+        let Some(code) = document.code() else { return Reply::Taken };
         let now = self.of.unwrap_or(code.usual_weighing());
         let later = Weighing::ALL
             .into_iter()
@@ -150,7 +150,7 @@ impl StacksPanel {
             None => {
                 return Reply::Say(missing(
                     later.min_by_key(|&of| of as u8).unwrap_or(now),
-                    info::is_windows(trace),
+                    timeline.is_windows(),
                 ));
             }
         }

@@ -37,7 +37,7 @@ pub fn judge(evidence: &Evidence, wait: &Wait) -> Option<Verdict> {
 }
 
 fn is_in_hard_fault(evidence: &Evidence, wait: &Wait) -> bool {
-    let is_windows = evidence.timeline.priorities == runlane_trace::event::PriorityScale::Windows;
+    let is_windows = evidence.timeline.is_windows();
     let around = |time| evidence.activity.stack_at(wait.thread, time);
     let is_it = |span: Span| {
         around(span.middle())

@@ -14,7 +14,7 @@ use super::{Etl, Part, compact};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
-use crate::event::{Event, Kinds, Loss, PriorityScale, Problems, Time};
+use crate::event::{Event, Kinds, Loss, OperatingSystem, Problems, Time};
 use crate::format::digest::Digest;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::os::source::Source;
@@ -33,7 +33,7 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
     limits::check_record("a buffer", header.buffer_size.into())?;
     let mut index = Index {
         cpus: limits::check_cpus(header.cpus.into())?,
-        priorities: PriorityScale::Windows,
+        os: OperatingSystem::Windows,
         zero: Some(header.clock.zero),
         wall_offset: header.wall_offset(),
         // A lost buffer held at least one event.

@@ -27,7 +27,7 @@ pub enum OwnMark {
     Newer,
 }
 
-/// `text [runlane v1 id=3 at=1500 end=2500]`. Text with a NUL in it is percent-encoded and flagged `esc`.
+/// `text [runlane v2 id=3 at=1500 end=2500]`. Text with a NUL in it is percent-encoded and flagged `esc`.
 pub fn event_for(mark: &Mark, ticks: u64) -> Vec<u8> {
     let (text, flag) = match mark.text.contains('\0') {
         true => (utf8_percent_encode(&mark.text, ESCAPED).to_string(), " esc"),
@@ -35,7 +35,7 @@ pub fn event_for(mark: &Mark, ticks: u64) -> Vec<u8> {
     };
     let end = mark.end.map(|end| format!(" end={}", end.nanos())).unwrap_or_default();
     let thread = mark.thread.map(|tid| format!(" tid={tid}")).unwrap_or_default();
-    let version = mark.stored_version();
+    let version = MARKS_VERSION;
     let id = mark.id.unwrap_or(0);
     let at = mark.time.nanos();
     let payload = format!("{text}{SUFFIX}{version} id={id} at={at}{end}{thread}{flag}]\0");

@@ -18,7 +18,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::base::wire::{self, Field, Message, fields};
-use crate::event::{PriorityScale, ProblemKind, Problems, Time};
+use crate::event::{OperatingSystem, ProblemKind, Problems, Time};
 use crate::format::digest::Digest;
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Legend, events};
@@ -52,8 +52,8 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
             records_end: indexer.packets_end,
         },
     };
-    let Indexer { cpus, priorities, wall_offset, chunks, problems, stored, .. } = indexer;
-    let mut index = Index { cpus, priorities, wall_offset, chunks, problems, stored, ..Index::default() };
+    let Indexer { cpus, os, wall_offset, chunks, problems, stored, .. } = indexer;
+    let mut index = Index { cpus, os, wall_offset, chunks, problems, stored, ..Index::default() };
     index.stored.read_blocks(&indexer.large_blocks);
     indexer.evidence.describe(&mut index, |chunk| perfetto.end_of(chunk))?;
     if index.cpus == 0 {
@@ -71,7 +71,7 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
 #[derive(Default, Serialize, Deserialize)]
 struct Indexer {
     cpus: u32,
-    priorities: PriorityScale,
+    os: OperatingSystem,
     wall_offset: Option<i64>,
     chunks: Vec<Chunk>,
     problems: Problems,
@@ -243,7 +243,7 @@ impl Indexer {
         }
         let cpu = self.add_cpu(packet, cpu)?;
         if bundle.number == packet::ETW_EVENTS {
-            self.priorities = PriorityScale::Windows;
+            self.os = OperatingSystem::Windows;
         }
         if let (None, Some(ftrace), Some(boot)) = (self.clock_offset, ftrace_clock, boot_clock) {
             self.clock_offset = Some(boot.wrapping_sub(ftrace) as i64);
@@ -268,7 +268,7 @@ impl Indexer {
     /// These hold one event each, and a chunk for each would take more memory than their lanes.
     fn generic(&mut self, packet: &Packet, sequence: u64, event: Field) -> Fallible<()> {
         if event.number == packet::TASK_STATE {
-            self.priorities = PriorityScale::Plain;
+            self.os = OperatingSystem::Other;
             self.add_cpu(packet, wire::number(event.bytes, 1).unwrap_or(0))?;
         }
         let start = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));

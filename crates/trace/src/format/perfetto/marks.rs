@@ -81,7 +81,7 @@ impl Tracks {
             busy_until.push(Reverse((mark.span().to, track)));
             let mut notes = Vec::new();
             if let Some(id) = mark.id {
-                notes.extend([("runlane_version", mark.stored_version()), ("id", id.into())]);
+                notes.extend([("runlane_version", MARKS_VERSION), ("id", id.into())]);
             }
             notes.extend(mark.thread.map(|tid| ("tid", u64::from(tid.0))));
             self.slice(track, mark.time, mark.end, &mark.text, &notes);
