@@ -27,7 +27,7 @@ use runlane_trace::event::{Mark, Pid, Span, Time};
 use runlane_trace::format::perfetto;
 use runlane_trace::format::reader::{Chunk, Cut, Opened, Output};
 use runlane_trace::stacks::UserChains;
-use runlane_trace::stored::block;
+use runlane_trace::stored::{activity_codec, block, stacks_codec};
 use runlane_trace::stream::Trace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -90,13 +90,14 @@ impl Export<'_> {
         plan.sections.top_frequency = top_frequency;
         let marks: Vec<Mark> =
             self.marks.iter().filter(|mark| mark.span().touches(self.span)).cloned().collect();
-        let block = [self.trace.stored().later_blocks(), block::encode_cut(&plan)].concat();
+        let block = [self.trace.stored().unknown_blocks(), block::encode_cut(&plan)].concat();
         let stacks = stacks::gather(self, plan.reach(), &outside, converts || self.symbols.are_stored)?;
         let stored = stacks.named.as_ref().filter(|_| self.symbols.are_stored).unwrap_or(&stacks.plain);
-        let mut large_blocks = if stored.is_empty() { Vec::new() } else { block::encode_stacks(stored)? };
+        let mut large_blocks =
+            if stored.is_empty() { Vec::new() } else { stacks_codec::encode_block(stored)? };
         // Even an empty block says that the cut's own events, which lack their other ends, are not to be paired.
         if self.trace.has_activity() {
-            large_blocks.extend(block::encode_tracks(&activity)?);
+            large_blocks.extend(activity_codec::encode_block(&activity)?);
         }
         notes.clone_from(&stacks.notes);
 

@@ -7,7 +7,7 @@ use runlane_analysis::filter::Filter;
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::error::{Error, ErrorKind, Fallible};
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::stored::block;
+use runlane_trace::stored::{block, stacks_codec};
 use runlane_trace::stream::Trace;
 
 use super::{CutSymbols, Export, stacks};
@@ -41,7 +41,7 @@ pub fn store_names(
         let Some((named, trailer)) = named.zip(trace.stored().replaceable_trailer()) else {
             return Ok(());
         };
-        let block = [block::encode_stacks(&named)?, block::encode_marks(&trace.marks())].concat();
+        let block = [stacks_codec::encode_block(&named)?, block::encode_marks(&trace.marks())].concat();
         if block.len() as u64 > max_bytes {
             return Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into());
         }

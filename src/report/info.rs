@@ -43,10 +43,10 @@ pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
 pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
     let missing_events = missing_switches_or_wake_ups(trace, timeline);
     let of_the_file = trace.outline().notes.iter().map(|note| printable(note));
-    let later = trace.stored().later.iter().map(|block| {
+    let later = trace.stored().unknown_kinds().map(|kind| {
         format!(
             "A newer runlane stored a block of kind '{}'. This one keeps it, but cannot show it.",
-            printable(&block.kind)
+            printable(kind)
         )
     });
     missing_events.into_iter().chain(missing_cpus(timeline)).chain(of_the_file).chain(later).collect()

@@ -7,6 +7,7 @@ use runlane_trace::event::{ProblemKind, Span};
 use runlane_trace::format::reader::Opened;
 use runlane_trace::os::overflow;
 use runlane_trace::stacks::{Collector, Role, Stacks, UserChains};
+use runlane_trace::stored::stacks_codec::STACKS;
 use runlane_trace::stream::Trace;
 
 use super::details;
@@ -15,12 +16,12 @@ const CACHED_AS: &str = ".stacks";
 
 /// Whether a loaded trace may have any.
 pub fn has_stacks(trace: &Trace) -> bool {
-    trace.stored().has_stacks() || trace.content.has_stacks()
+    STACKS.is_in(trace.stored()) || trace.content.has_stacks()
 }
 
 /// The same for those of switches and wake-ups.
 pub fn has_switch_stacks(trace: &Trace) -> bool {
-    trace.stored().has_stacks() || trace.content.has_switch_stacks()
+    STACKS.is_in(trace.stored()) || trace.content.has_switch_stacks()
 }
 
 pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) -> Fallible<Stacks> {
@@ -30,7 +31,7 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
         stacks.missing_binaries.iter().any(has_binary)
             && trace.opened(monitor).is_ok_and(|opened| opened.reader.has_stack_copies())
     };
-    let unreadable = match trace.stored().stacks() {
+    let unreadable = match STACKS.read(trace.stored()) {
         Some(Ok(stacks)) if !can_unwind_further(&stacks) => return Ok(stacks),
         stored => stored.and_then(Result::err),
     };

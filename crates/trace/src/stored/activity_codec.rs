@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use super::attachment::Attachment;
 use crate::base::bytes::text;
 use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
@@ -15,8 +16,15 @@ const COUNTER: u32 = 2;
 const INTERRUPT: u32 = 3;
 const DISK: u32 = 4;
 
+pub const TRACKS: Attachment<StoredActivity> =
+    Attachment { kind: "tracks", version: 1, decode: StoredActivity::unpack };
+
+pub fn encode_block(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
+    Ok(TRACKS.block(&encode(events)?))
+}
+
 /// `events` are in the order of their ends, each of which is stored as a step from the last.
-pub fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
+fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
     let mut out = Message::default();
     let mut last = Time::MIN;
     let tid = |tid: Option<Tid>| tid.map(|tid| u64::from(tid.0));

@@ -13,19 +13,15 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::activity_codec::{self, StoredActivity};
-use super::{plan_codec, stacks_codec};
+use super::{attachment, plan_codec};
 use crate::base::limits;
-use crate::event::{ActivityEvent, CutPlan, MARKS_VERSION, Mark, Tid, Time};
+use crate::event::{CutPlan, MARKS_VERSION, Mark, Tid, Time};
 use crate::os::source::Source;
-use crate::stacks::Stacks;
 
 /// A space or a dash follows, and then the block's kind.
 pub const OPENING: &[u8] = b"\n#<!-- runlane";
 pub const CLOSING: &[u8] = b"\n#-->";
 const CUT_VERSION: u64 = 1;
-const STACKS_VERSION: u64 = 1;
-const TRACKS_VERSION: u64 = 1;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b' ').remove(b'.').remove(b',').remove(b'_').remove(b'-');
 
 /// What a file holds of ours.
@@ -34,12 +30,8 @@ pub struct Stored {
     pub marks: Vec<Mark>,
     #[serde(skip)]
     pub cut: Option<CutPlan>,
-    /// The block with a cut's stacks, which is unpacked only when they are wanted.
-    stacks_block: Option<Vec<u8>>,
-    /// The same with its slices, counters, interrupts and disk requests.
-    tracks_block: Option<Vec<u8>>,
-    /// The last whole block of each kind that a later release added.
-    pub later: Vec<LaterBlock>,
+    /// The last whole block of every other kind, still packed.
+    attachments: Vec<PackedBlock>,
     /// Why the marks cannot be read. They are then left alone, and none can be saved.
     pub unreadable_marks: Option<String>,
     pub unreadable_cut: Option<String>,
@@ -51,10 +43,10 @@ pub struct Stored {
     pub needs_rewrite: bool,
 }
 
-/// It is not understood, and is kept whole by saves and cuts.
+/// An attachment as it lies in the file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LaterBlock {
-    pub kind: String,
+struct PackedBlock {
+    kind: String,
     bytes: Vec<u8>,
     /// It lies where a save would write over it.
     follows_marks: bool,
@@ -120,25 +112,18 @@ pub fn encode_marks(marks: &[Mark]) -> Vec<u8> {
     if marks.is_empty() { Vec::new() } else { block(" marks", MARKS_VERSION, &body) }
 }
 
-fn base64_lines(bytes: &[u8]) -> String {
+/// A block whose lines are `payload` in base64. `kind` starts with its space or dash.
+pub(super) fn binary_block(kind: &str, version: u64, payload: &[u8]) -> Vec<u8> {
     let mut body = String::new();
-    for line in bytes.chunks(90) {
+    for line in payload.chunks(90) {
         body.push_str("\n# ");
         URL_SAFE_NO_PAD.encode_string(line, &mut body);
     }
-    body
+    block(kind, version, &body)
 }
 
 pub fn encode_cut(plan: &CutPlan) -> Vec<u8> {
-    block(" cut", CUT_VERSION, &base64_lines(&plan_codec::encode(plan)))
-}
-
-pub fn encode_stacks(stacks: &Stacks) -> io::Result<Vec<u8>> {
-    Ok(block("-stacks", STACKS_VERSION, &base64_lines(&stacks_codec::encode(stacks)?)))
-}
-
-pub fn encode_tracks(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
-    Ok(block("-tracks", TRACKS_VERSION, &base64_lines(&activity_codec::encode(events)?)))
+    binary_block(" cut", CUT_VERSION, &plan_codec::encode(plan))
 }
 
 fn decode_mark(line: &str) -> Option<Mark> {
@@ -154,18 +139,22 @@ fn decode_mark(line: &str) -> Option<Mark> {
     Some(Mark { time: Time::from_nanos(time.parse().ok()?), id: Some(id.parse().ok()?), end, text, thread })
 }
 
-fn from_base64(lines: Vec<String>) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    for line in lines {
-        URL_SAFE_NO_PAD.decode_vec(line, &mut bytes).ok()?;
+/// Checks and decodes what [`binary_block`] wrote. An error is a message that calls the block's content `what`.
+pub(super) fn decode_binary_block<T>(
+    block: &[u8],
+    what: &str,
+    newest_version: u64,
+    decode: fn(&[u8]) -> Option<T>,
+) -> Result<T, String> {
+    let mut payload = Vec::new();
+    for line in body(block, what, newest_version)? {
+        URL_SAFE_NO_PAD.decode_vec(line, &mut payload).map_err(|_| damaged(what))?;
     }
-    Some(bytes)
+    decode(&payload).ok_or_else(|| damaged(what))
 }
 
 pub const MARKS: &[u8] = b"marks";
 const CUT: &[u8] = b"cut";
-const STACKS: &[u8] = b"stacks";
-const TRACKS: &[u8] = b"tracks";
 
 pub struct Found<'a> {
     pub bytes: Range<usize>,
@@ -229,70 +218,47 @@ impl Stored {
             }
         }
         if let Some(block) = last(CUT) {
-            let what = "description as a cut";
-            let decode = |lines: Vec<String>| plan_codec::decode(&from_base64(lines)?);
-            match body(block, what, CUT_VERSION).and_then(|lines| decode(lines).ok_or_else(|| damaged(what)))
-            {
+            match decode_binary_block(block, "description as a cut", CUT_VERSION, plan_codec::decode) {
                 Ok(plan) => self.cut = Some(plan),
                 Err(reason) => self.unreadable_cut = Some(reason),
             }
         }
-        self.stacks_block = last(STACKS).map(<[u8]>::to_vec).or(self.stacks_block.take());
-        self.tracks_block = last(TRACKS).map(<[u8]>::to_vec).or(self.tracks_block.take());
         let mut follows_marks = false;
         for block in &found {
             follows_marks |= block.kind == MARKS;
-            if block.is_whole && ![MARKS, CUT, STACKS, TRACKS].contains(&block.kind) {
+            if block.is_whole && ![MARKS, CUT].contains(&block.kind) {
                 self.keep(block.kind, &bytes[block.bytes.clone()], follows_marks);
             }
         }
     }
 
-    pub fn has_stacks(&self) -> bool {
-        self.stacks_block.is_some()
-    }
-
-    /// `None` if there is no such block. An error says why it cannot be read.
-    pub fn stacks(&self) -> Option<Result<Stacks, String>> {
-        let decode = |lines: Vec<String>| stacks_codec::decode(&from_base64(lines)?);
-        Some(
-            body(self.stacks_block.as_ref()?, "stacks", STACKS_VERSION)
-                .and_then(|lines| decode(lines).ok_or_else(|| damaged("stacks"))),
-        )
-    }
-
-    pub fn has_tracks(&self) -> bool {
-        self.tracks_block.is_some()
-    }
-
-    /// Like [`Self::stacks`].
-    pub fn tracks(&self) -> Option<Result<StoredActivity, String>> {
-        let decode = |lines: Vec<String>| StoredActivity::unpack(&from_base64(lines)?);
-        Some(
-            body(self.tracks_block.as_ref()?, "tracks", TRACKS_VERSION)
-                .and_then(|lines| decode(lines).ok_or_else(|| damaged("tracks"))),
-        )
-    }
-
     fn keep(&mut self, kind: &[u8], bytes: &[u8], follows_marks: bool) {
         let kind = String::from_utf8_lossy(kind).into_owned();
-        self.later.retain(|earlier| earlier.kind != kind);
-        self.later.push(LaterBlock { kind, bytes: bytes.to_vec(), follows_marks });
+        self.attachments.retain(|earlier| earlier.kind != kind);
+        self.attachments.push(PackedBlock { kind, bytes: bytes.to_vec(), follows_marks });
     }
 
-    /// For a cut, and for a save that replaces all our blocks.
-    pub fn later_blocks(&self) -> Vec<u8> {
-        self.later.iter().flat_map(|block| &block.bytes).copied().collect()
+    pub(super) fn attached(&self, kind: &str) -> Option<&[u8]> {
+        self.attachments.iter().find(|block| block.kind == kind).map(|block| &block.bytes[..])
     }
 
-    /// The later blocks that must move in front of the marks before those can be replaced.
+    fn unknown(&self) -> impl Iterator<Item = &PackedBlock> {
+        self.attachments.iter().filter(|block| !attachment::is_known(&block.kind))
+    }
+
+    /// The kinds of block that a newer release added.
+    pub fn unknown_kinds(&self) -> impl Iterator<Item = &str> {
+        self.unknown().map(|block| block.kind.as_str())
+    }
+
+    /// The blocks that a newer release added, to copy into a cut or into a save that replaces all our blocks.
+    pub fn unknown_blocks(&self) -> Vec<u8> {
+        self.unknown().flat_map(|block| &block.bytes).copied().collect()
+    }
+
+    /// The unknown blocks that must move in front of the marks before those can be replaced.
     pub fn blocks_in_the_way(&self) -> Vec<u8> {
-        self.later
-            .iter()
-            .filter(|block| block.follows_marks)
-            .flat_map(|block| &block.bytes)
-            .copied()
-            .collect()
+        self.unknown().filter(|block| block.follows_marks).flat_map(|block| &block.bytes).copied().collect()
     }
 
     /// Reads the blocks at the end of a file. Its cost follows their size, not the file's.

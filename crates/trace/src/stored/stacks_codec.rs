@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use super::attachment::Attachment;
 use crate::base::bytes::{put_varint, take_varint, text};
 use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
@@ -26,7 +27,13 @@ fn varints(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {
     bytes
 }
 
-pub fn encode(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
+pub const STACKS: Attachment<Stacks> = Attachment { kind: "stacks", version: 1, decode };
+
+pub fn encode_block(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
+    Ok(STACKS.block(&encode(stacks)?))
+}
+
+fn encode(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
     let table = &stacks.table;
     let mut out = Message::default();
     table.modules().iter().for_each(|module| out.push(MODULE, &encode_module(module).0));

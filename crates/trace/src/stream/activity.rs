@@ -7,7 +7,7 @@ use super::pairing::Pairer;
 use crate::event::{Emit, Kinds, ProblemKind, Problems, Time};
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Reader, Record};
-use crate::stored::activity_codec::StoredActivity;
+use crate::stored::activity_codec::{StoredActivity, TRACKS};
 
 pub enum ActivitySource<'a> {
     Recorded(Box<Pairer<'a>>),
@@ -26,7 +26,7 @@ impl<'a> ActivitySource<'a> {
         if !wanted.any_of(Kinds::ACTIVITY) {
             return (None, wanted);
         }
-        match trace.stored().tracks() {
+        match TRACKS.read(trace.stored()) {
             Some(Ok(stored)) => {
                 return (
                     Some(ActivitySource::Stored(Box::new(stored.peekable()))),
@@ -67,7 +67,7 @@ impl Trace {
     /// Whether it may have any. Some formats tell only once a pass has been made.
     #[doc(hidden)]
     pub fn has_activity(&self) -> bool {
-        self.stored().has_tracks()
+        TRACKS.is_in(self.stored())
             || self.outline().has_unseen_activity
             || self.seen.lock().any_of(Kinds::ACTIVITY)
     }

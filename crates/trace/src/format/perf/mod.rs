@@ -165,7 +165,7 @@ impl Reader for Perf {
                 [stored.blocks_in_the_way(), block::encode_marks(marks)].concat(),
             )?);
         }
-        let mut block = [stored.later_blocks(), block::encode_marks(marks)].concat();
+        let mut block = [stored.unknown_blocks(), block::encode_marks(marks)].concat();
         block.resize(block.len().next_multiple_of(8), b'\n');
         let records =
             block.chunks(PAYLOAD_BYTES).flat_map(|payload| record::encode(record::FINISHED_ROUND, payload));
