@@ -83,7 +83,7 @@ impl Loaded {
 }
 
 pub fn warn(trace: &Trace, problems: &[runlane_trace::event::Problem]) {
-    for note in &trace.outline().notes {
+    for note in &trace.metadata().notes {
         tell(&format!("note: {}", escaped(note)));
     }
     warn_of(trace, problems.iter());

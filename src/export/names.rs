@@ -8,7 +8,7 @@ use runlane_symbols::Symbolizer;
 use runlane_trace::base::error::{Error, ErrorKind, Fallible};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stored::{block, stacks_codec};
-use runlane_trace::stream::Trace;
+use runlane_trace::stream::{CacheUse, Trace};
 
 use super::{CutSymbols, Export, stacks};
 
@@ -23,7 +23,7 @@ pub fn store_names(
         File::options().read(true).write(true).open(path).map_err(|error| ErrorKind::from(error).at(path))?;
     // A save of marks waits for this. A file system without locks is no obstacle.
     let _ = file.lock();
-    let trace = Trace::open_monitored(path, monitor)?;
+    let trace = Trace::open_with(path, CacheUse::Never, monitor)?;
     let timeline = runlane_model::load::load(&trace, monitor)?;
     let symbols = CutSymbols { symbolizer, are_stored: true };
     let export = Export {

@@ -76,7 +76,7 @@ pub fn plan(
         has_wake_ups: timeline.has_wake_ups,
         is_filtered: timeline.coverage.filter.is_some(),
         has_waking: trace.has_waking(monitor)?,
-        unplaced_loss: trace.cut().map_or(trace.outline().unplaced_loss, |plan| plan.unplaced_loss),
+        unplaced_loss: trace.cut().map_or(trace.metadata().unplaced_loss, |plan| plan.unplaced_loss),
         losses: losses.filter(|loss| loss.span.touches(span)).collect(),
         swaps: timeline.swaps.iter().filter(|swap| span.contains(swap.time)).copied().collect(),
         recorded_marks,

@@ -18,7 +18,7 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
     };
     let usual =
         || format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.");
-    timeline.coverage.lacks_switches.then(|| trace.outline().advice.as_deref().map_or_else(usual, printable))
+    timeline.coverage.lacks_switches.then(|| trace.metadata().advice.as_deref().map_or_else(usual, printable))
 }
 
 fn missing_wake_ups(timeline: &Timeline) -> Option<String> {
@@ -42,7 +42,7 @@ pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
 /// What limits the answers, though nothing is wrong with the file.
 pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
     let missing_events = missing_switches_or_wake_ups(trace, timeline);
-    let of_the_file = trace.outline().notes.iter().map(|note| printable(note));
+    let of_the_file = trace.metadata().notes.iter().map(|note| printable(note));
     let later = trace.stored().unknown_kinds().map(|kind| {
         format!(
             "A newer runlane stored a block of kind '{}'. This one keeps it, but cannot show it.",

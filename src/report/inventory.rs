@@ -1,7 +1,7 @@
 //! All that a file holds, with counts, and where runlane shows each kind.
 
 use runlane_model::activity::Activity;
-use runlane_model::load::details;
+use runlane_model::load::sections;
 use runlane_trace::base::error::{Error, Fallible};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::format::listing::Shown;
@@ -22,7 +22,7 @@ impl Inventory {
     pub fn of(trace: &Trace, monitor: &Monitor) -> Result<Inventory, Error> {
         let take = || -> Fallible<Inventory> {
             let count = || trace.catalog(monitor).map(|catalog| catalog.kinds.clone());
-            let events = details::fetch_or_read(trace, ".events", monitor, count)?;
+            let events = sections::fetch_or_read(trace, "events", monitor, count, |_| Default::default())?;
             Ok(Inventory { events, unlisted: trace.opened(monitor)?.reader.unlisted() })
         };
         take().map_err(|kind| kind.at(trace.path()))

@@ -38,31 +38,29 @@ fn large() -> File {
     File::new(&*BYTES)
 }
 
-fn entries(file: &File) -> Vec<PathBuf> {
-    fs::read_dir(file.beside("cache/runlane/timelines"))
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.unwrap().path())
-        .collect()
+/// The files of all sections whose names start with `name`.
+fn sections(file: &File, name: &str) -> Vec<PathBuf> {
+    let is_wanted = |path: &PathBuf| path.extension().unwrap_or_default().to_str().unwrap().starts_with(name);
+    let all = fs::read_dir(file.beside("cache/runlane/timelines")).into_iter().flatten();
+    all.map(|entry| entry.unwrap().path()).filter(is_wanted).collect()
 }
 
-/// Of the only timeline. One that is built again gets another.
+/// That of the only cached arena. A timeline that is built again gets another.
 #[track_caller]
 fn inode(file: &File) -> u64 {
-    let timelines: Vec<PathBuf> =
-        entries(file).into_iter().filter(|entry| entry.extension().is_none()).collect();
-    let [entry] = &timelines[..] else { panic!("{timelines:?}") };
-    entry.metadata().unwrap().ino()
+    let arenas = sections(file, "arena");
+    let [arena] = &arenas[..] else { panic!("{arenas:?}") };
+    arena.metadata().unwrap().ino()
 }
 
 #[test]
 fn a_second_look_comes_from_a_private_cache_that_survives_marks() {
     let file = large();
     let plain = REPORTS.map(|words| file.ok(words, &["--no-cache"]));
-    assert!(entries(&file).is_empty());
+    assert!(sections(&file, "").is_empty());
     file.ok("exits trace", &[]);
     let first = inode(&file);
-    let entry = entries(&file).remove(0);
+    let entry = sections(&file, "arena").remove(0);
     assert_eq!(
         [&entry, entry.parent().unwrap()].map(|path| path.metadata().unwrap().mode() & 0o777),
         [0o600, 0o700]
@@ -100,9 +98,8 @@ fn a_second_look_unpacks_and_indexes_only_if_it_must() {
     assert_eq!(reports.map(without_room), plain);
     assert_eq!(file.ok("info trace", &[]), file.ok("info trace --no-cache", &[]));
 
-    let outline =
-        fs::read_dir(file.beside("cache/runlane/outlines")).unwrap().next().unwrap().unwrap().path();
-    fs::File::options().write(true).open(outline).unwrap().write_all_at(b"damage", 20).unwrap();
+    let metadata = sections(&file, "metadata").remove(0);
+    fs::File::options().write(true).open(metadata).unwrap().write_all_at(b"damage", 20).unwrap();
     assert_eq!(without_room(reports[0]), None);
     assert_eq!(
         [Some(file.ok(reports[0], &[])), without_room(reports[0])],
@@ -140,11 +137,14 @@ fn a_damaged_stale_or_foreign_entry_is_never_believed() {
         |entry, len| entry.write_all_at(b"damage", len / 2).unwrap(),
         |entry, len| entry.set_len(len / 3).unwrap(),
     ];
-    for damage in damages {
+    for (section, damage) in ["arena", "timeline"].into_iter().flat_map(|name| damages.map(|one| (name, one)))
+    {
+        // While it is open, its inode cannot be reused.
+        let _arena = fs::File::open(&sections(&file, "arena")[0]).unwrap();
         let before = inode(&file);
-        let entry = fs::File::options().write(true).open(&entries(&file)[0]).unwrap();
-        damage(&entry, entry.metadata().unwrap().len());
-        assert!(file.ok(words, &[]) == plain && inode(&file) != before);
+        let damaged = fs::File::options().write(true).open(&sections(&file, section)[0]).unwrap();
+        damage(&damaged, damaged.metadata().unwrap().len());
+        assert!(file.ok(words, &[]) == plain && inode(&file) != before, "{section}");
     }
 
     // Between the places that a fingerprint reads, and with the same length and time.
@@ -168,24 +168,25 @@ fn a_damaged_stale_or_foreign_entry_is_never_believed() {
             .status
             .success()
     );
-    assert_eq!(entries(&file).len(), 2);
+    assert_eq!(sections(&file, "arena").len(), 2);
 }
 
 #[test]
 fn the_cache_keeps_to_its_size_and_drops_what_was_used_longest_ago() {
     let file = large();
     file.ok("exits trace --cache-size 1M", &[]);
-    assert!(entries(&file).is_empty());
+    assert!(sections(&file, "").is_empty());
     file.ok("exits trace", &[]);
-    let first = entries(&file).remove(0);
-    let size = (first.metadata().unwrap().len() * 5 / 2).to_string();
+    let first = sections(&file, "arena").remove(0);
+    let entry_bytes: u64 = sections(&file, "").iter().map(|path| path.metadata().unwrap().len()).sum();
+    let size = (entry_bytes * 5 / 2).to_string();
     for name in ["second", "third"] {
         fs::copy(&file.path, file.beside(name)).unwrap();
     }
     for name in ["second", "trace", "third"] {
         file.ok("exits", &[name, "--cache-size", &size]);
     }
-    assert!(entries(&file).len() == 2 && first.exists());
+    assert!(sections(&file, "arena").len() == 2 && first.exists());
 }
 
 #[test]
@@ -256,7 +257,7 @@ fn with_bytes_read(file: &File, words: &str) -> (String, u64) {
 
 /// After one look, and after a mark, a report is the same and does not need the trace's events.
 #[track_caller]
-fn check_cached(file: &File, words: &str) {
+fn check_cached(file: &File, words: &str, section: &str) {
     let size = file.path.metadata().unwrap().len();
     let plain = file.ok(words, &["--no-cache"]);
     assert_eq!(file.ok(words, &[]), plain);
@@ -264,13 +265,18 @@ fn check_cached(file: &File, words: &str) {
         let (printed, read) = with_bytes_read(file, &format!("{words} {ceiling}"));
         assert!(printed == plain && read < size, "{words} {ceiling} read {read} of {size}");
     }
-    let detail = entries(file).into_iter().find(|entry| entry.extension().is_some()).unwrap();
+    let detail = sections(file, section).remove(0);
     let first = detail.metadata().unwrap().ino();
     fs::File::options().write(true).open(&detail).unwrap().write_all_at(b"damage", 5000).unwrap();
     assert!(file.ok(words, &[]) == plain && detail.metadata().unwrap().ino() != first);
 
-    let inodes =
-        || entries(file).iter().map(|entry| entry.metadata().unwrap().ino()).collect::<BTreeSet<u64>>();
+    let inodes = || {
+        [sections(file, "arena"), sections(file, section)]
+            .concat()
+            .iter()
+            .map(|entry| entry.metadata().unwrap().ino())
+            .collect::<BTreeSet<u64>>()
+    };
     let before = inodes();
     file.ok("mark add trace --at 1ms here", &[]);
     assert!(file.ok(words, &[]) == plain && inodes() == before);
@@ -281,13 +287,13 @@ fn check_cached(file: &File, words: &str) {
 fn tracks_are_cached_once_they_have_been_read() {
     let file = File::new("");
     generate::slices(1_100_000, &file.path);
-    check_cached(&file, "slices trace --by name --from 1s --to 1.1s");
+    check_cached(&file, "slices trace --by name --from 1s --to 1.1s", "tracks");
 }
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn stacks_are_cached_once_they_have_been_read() {
-    check_cached(&many_samples(), "stacks trace --from 50s --to 51s");
+    check_cached(&many_samples(), "stacks trace --from 50s --to 51s", "stacks");
 }
 
 #[test]
@@ -473,7 +479,7 @@ fn a_timeline_that_is_built_twice_is_cached_as_it_ends() {
 fn a_kill_while_the_cache_is_written_leaves_nothing_that_is_believed() {
     let file = large();
     let mut first = file.command("exits trace", &[]).spawn().unwrap();
-    while entries(&file).is_empty() && first.try_wait().unwrap().is_none() {
+    while sections(&file, "").is_empty() && first.try_wait().unwrap().is_none() {
         std::thread::yield_now();
     }
     first.kill().and_then(|()| first.wait()).unwrap();

@@ -9,7 +9,7 @@ use runlane_trace::event::{ActivityEvent, Event, Kinds};
 use runlane_trace::os::overflow;
 use runlane_trace::stream::{Trace, run_pass};
 
-use super::details;
+use super::sections;
 use crate::activity::{Activity, Builder};
 use crate::timeline::Timeline;
 
@@ -28,13 +28,9 @@ pub fn load_activity(
     if !trace.has_activity() || kinds == Kinds::NONE {
         return Ok(Builder::new(timeline).finish());
     }
-    let part = format!(".tracks-{:x}", kinds.bits());
-    if let Some(cached) = details::fetch(trace, &part, monitor) {
-        return Ok(cached);
-    }
-    let activity = read(trace, timeline, kinds, monitor)?;
-    details::store(trace, &part, &activity, &activity.problems);
-    Ok(activity)
+    let section = format!("tracks-{:x}", kinds.bits());
+    let read_trace = || read(trace, timeline, kinds, monitor);
+    sections::fetch_or_read(trace, &section, monitor, read_trace, |activity| activity.problems.clone())
 }
 
 fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> Result<Activity, Error> {

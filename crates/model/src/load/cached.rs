@@ -1,40 +1,39 @@
-//! A load that takes a large trace's timeline from the cache, or else leaves it there.
+//! Takes a large trace's timeline from the cache, or else loads it and puts it there.
 //!
-//! ```text
-//! the arena | the description | the arena's length (8 bytes)
-//! ```
+//! The timeline has two sections: its arena, byte for byte, so that it can be mapped; and everything else.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::workers;
-use runlane_trace::event::{ProblemKind, Problems};
 use runlane_trace::format::Unwrapped;
-use runlane_trace::os::cache::{self, Cache, Draft, LENGTH_BYTES, Shelf};
+use runlane_trace::os::cache::{Draft, Entry};
 use runlane_trace::stream::{Learned, Trace};
 use serde::{Deserialize, Serialize};
 
-use super::{Filled, SharedTimeline, outlines};
+use super::sections::Checked;
+use super::{Filled, SharedTimeline};
 use crate::store::arena::{Arena, PIECE_BYTES};
 use crate::timeline::Timeline;
 
-/// A trace that has less of both loads in a moment anyway.
+/// A trace below both of these sizes loads too quickly to be worth caching.
 const MIN_SWITCHES: u64 = 1_000_000;
 const MIN_FILE_BYTES: u64 = 64 << 20;
-/// A guess, to tell ahead of a load whether the cache will have room for it.
-const BYTES_PER_WEIGHT: u64 = 10;
-/// A load makes about a piece in this time.
+/// A guess at the arena's size per record, to tell before a load whether the cache will have room.
+const BYTES_PER_RECORD: u64 = 10;
+/// A load fills about one piece of the arena in this time.
 const COPIED_EVERY: Duration = Duration::from_millis(5);
+const ARENA_SECTION: &str = "arena";
+const TIMELINE_SECTION: &str = "timeline";
 
 #[derive(Serialize, Deserialize)]
-struct Description<T> {
-    /// Of the trace's content, which our marks are no part of.
-    identity: u64,
-    /// Of its file, before any marks that have been saved since.
-    stamp: u128,
+struct TimelineSection<T> {
+    /// Ties this section to its arena, since another process may replace one of the two.
+    arena_checksum: u32,
     learned: Learned,
     timeline: T,
 }
@@ -60,8 +59,12 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
         fill()?
     };
     let timeline = shared.read();
-    if is_large(content, timeline.switches) {
-        store(trace, &timeline, draft.filter(|_| filled == Filled::InPlace), monitor);
+    if is_large(content, timeline.switches)
+        && let Some(entry) = trace.cache_entry()
+    {
+        let draft = if filled == Filled::InPlace { draft } else { None };
+        // A failure only means that the next open loads the trace again.
+        let _ = store(trace, &timeline, entry, draft, monitor);
     }
     Ok(())
 }
@@ -70,24 +73,31 @@ fn is_large(content: &Unwrapped, switches: u64) -> bool {
     switches >= MIN_SWITCHES || content.source.len() >= MIN_FILE_BYTES
 }
 
-/// For a trace that is likely to be cached. Written only after its load, an entry would keep all but one core idle.
-fn early_draft(trace: &Trace, content: &Unwrapped) -> Option<Draft<'static>> {
-    let cache = Cache::enabled(Shelf::Timelines)?;
-    let weight = content.opened.index.weight();
-    let is_likely = is_large(content, weight)
-        && cache.can_hold(weight * BYTES_PER_WEIGHT)
-        && trace.unchanged_stamp().is_some();
-    if is_likely { cache.draft().ok() } else { None }
+/// Starts the arena's section before the load, if the trace is likely to be cached. Writing all of it afterwards
+/// would leave all but one core idle.
+fn early_draft(trace: &Trace, content: &Unwrapped) -> Option<Draft> {
+    let entry = trace.cache_entry()?;
+    let records = content.opened.index.weight();
+    if !is_large(content, records) || !entry.can_hold(records * BYTES_PER_RECORD) {
+        return None;
+    }
+    new_draft(entry).ok()
 }
 
-/// Until the sender of `loaded` is dropped.
+/// Sections that are there already belong to a timeline that was damaged or stale, and only take room.
+fn new_draft(entry: Entry) -> io::Result<Draft> {
+    entry.clear();
+    entry.draft()
+}
+
+/// Copies the finished pieces of the arena into `draft`, until the sender of `loaded` is dropped.
 fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, loaded: &Receiver<()>) -> io::Result<()> {
     let mut piece = Vec::new();
     let mut has_room_until = 0;
     while loaded.recv_timeout(COPIED_EVERY) == Err(RecvTimeoutError::Timeout) {
         let new = draft.written() as usize..shared.read().arena.settled_bytes();
         if new.end > has_room_until {
-            has_room_until = new.end + draft.make_room_ahead(new.len() as u64)? as usize;
+            has_room_until = new.end + draft.make_spare_room(new.len() as u64)? as usize;
         }
         for address in new.step_by(PIECE_BYTES) {
             // The loader waits only for this copy, and not for the disk.
@@ -110,62 +120,43 @@ pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
     Ok(shared.into_inner())
 }
 
-/// A save of marks can mend these, or move the bytes that they name.
-pub(super) fn are_of_the_file(problems: &Problems) -> bool {
-    use ProblemKind::{Clock, LostEvents, MissingSwitches, OutOfOrder};
-    problems
-        .list()
-        .iter()
-        .any(|problem| !matches!(problem.kind, Clock | LostEvents | MissingSwitches | OutOfOrder))
-}
-
-/// The trace then also knows what the load had taught it.
+/// Also tells `trace` what the original load had learned about it.
 pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
-    let stamp = trace.unchanged_stamp()?;
-    let entry = Cache::enabled(Shelf::Timelines)?.fetch(stamp.into(), monitor).ok()?;
-    let (arena, described) = cache::split(&entry)?;
-    let mut description: Description<Timeline> = postcard::from_bytes(&described).ok()?;
-    let was_marked = description.stamp != stamp.0;
-    if description.identity != trace.stored().identity
-        || was_marked && are_of_the_file(&description.timeline.problems)
-    {
+    let entry = trace.cache_entry()?;
+    let checked: Checked<TimelineSection<Timeline>> = entry.open(TIMELINE_SECTION, monitor).ok()?.decode()?;
+    let TimelineSection { arena_checksum, learned, mut timeline } = checked.if_valid(trace, entry)?;
+    let arena = entry.open(ARENA_SECTION, monitor).ok()?;
+    if arena.checksum != arena_checksum {
         return None;
     }
-    description.timeline.arena = Arena::filed(arena.file(), arena.len()).ok()?;
-    trace.learn(description.learned);
-    trace.cached_bytes.get_or_init(|| entry.len());
-    outlines::remember(trace);
-    Some(description.timeline)
+    timeline.arena = Arena::filed(arena.content.file(), arena.content.len()).ok()?;
+    trace.learn(learned);
+    trace.is_cached.store(true, Ordering::Relaxed);
+    // The metadata is stale after a save that rewrote the file, though the timeline is not.
+    let _ = trace.content.store_in(entry);
+    Some(timeline)
 }
 
-/// `begun` has the first pieces of its arena.
-fn store(trace: &Trace, timeline: &Timeline, begun: Option<Draft>, monitor: &Monitor) -> Option<()> {
-    let cache = Cache::enabled(Shelf::Timelines)?;
-    let stamp = trace.unchanged_stamp()?;
-    let description = Description {
-        identity: trace.stored().identity,
-        stamp: stamp.0,
-        learned: trace.learned()?,
-        timeline,
-    };
-    let described_bytes =
-        postcard::serialize_with_flavor(&description, postcard::ser_flavors::Size::default()).ok()?;
-    let arena_bytes = timeline.arena.byte_count();
-    let write = || {
-        let mut draft = begun.map_or_else(|| cache.draft(), Ok)?;
-        let rest = draft.written() as usize..arena_bytes;
-        draft.make_room((rest.len() + described_bytes) as u64 + LENGTH_BYTES)?;
-        monitor.begin("caching", arena_bytes as u64);
-        for address in rest.step_by(PIECE_BYTES) {
-            monitor.reach(address as u64).map_err(io::Error::other)?;
-            draft.write_all(timeline.arena.piece(address))?;
-        }
-        let mut out = postcard::to_io(&description, BufWriter::new(&mut draft)).map_err(io::Error::other)?;
-        out.write_all(&(arena_bytes as u64).to_le_bytes())?;
-        out.into_inner().map_err(io::IntoInnerError::into_error)?;
-        draft.finish(stamp.into())
-    };
-    write().ok()?;
-    trace.cached_bytes.get_or_init(|| (arena_bytes + described_bytes) as u64);
-    outlines::remember(trace)
+/// `begun` has the first pieces of the arena, if they were copied during the load.
+fn store(
+    trace: &Trace,
+    timeline: &Timeline,
+    entry: Entry,
+    begun: Option<Draft>,
+    monitor: &Monitor,
+) -> io::Result<()> {
+    let Some(learned) = trace.learned() else { return Ok(()) };
+    let mut draft = begun.map_or_else(|| new_draft(entry), Ok)?;
+    let rest = draft.written() as usize..timeline.arena.byte_count();
+    draft.make_room(rest.len() as u64)?;
+    monitor.begin("caching", rest.end as u64);
+    for address in rest.step_by(PIECE_BYTES) {
+        monitor.reach(address as u64).map_err(io::Error::other)?;
+        draft.write_all(timeline.arena.piece(address))?;
+    }
+    let section = TimelineSection { arena_checksum: draft.finish(ARENA_SECTION)?, learned, timeline };
+    let checked = Checked::new(section, &timeline.problems, trace, entry);
+    entry.write(TIMELINE_SECTION, &checked).inspect_err(|_| entry.clear())?;
+    trace.is_cached.store(true, Ordering::Relaxed);
+    trace.content.store_in(entry)
 }

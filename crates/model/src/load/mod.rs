@@ -6,8 +6,7 @@
 pub mod activity;
 mod alignment;
 pub mod cached;
-pub mod details;
-mod outlines;
+pub mod sections;
 pub mod stacks;
 mod start_modules;
 
@@ -25,7 +24,7 @@ use runlane_trace::base::parallel::{self, Pipe};
 use runlane_trace::event::{Event, Kinds};
 use runlane_trace::format::reader::Index;
 pub use runlane_trace::os::memory::set_ceiling;
-use runlane_trace::stream::{Trace, run_pass};
+use runlane_trace::stream::{CacheUse, Trace, run_pass};
 
 use crate::timeline::{Builder, Census, Findings, Setup, Survey, Timeline};
 
@@ -282,6 +281,6 @@ pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
 pub fn open(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
     match path == Path::new("-") {
         true => Trace::from_pipe(Path::new("standard input"), &mut std::io::stdin().lock(), monitor),
-        false => Trace::open_recalling(path, outlines::recalling(), monitor),
+        false => Trace::open_with(path, CacheUse::Allowed, monitor),
     }
 }

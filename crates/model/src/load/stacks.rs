@@ -10,9 +10,9 @@ use runlane_trace::stacks::{Collector, Role, Stacks, UserChains};
 use runlane_trace::stored::stacks_codec::STACKS;
 use runlane_trace::stream::Trace;
 
-use super::details;
+use super::sections;
 
-const CACHED_AS: &str = ".stacks";
+const SECTION: &str = "stacks";
 
 /// Whether a loaded trace may have any.
 pub fn has_stacks(trace: &Trace) -> bool {
@@ -35,7 +35,7 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
         Some(Ok(stacks)) if !can_unwind_further(&stacks) => return Ok(stacks),
         stored => stored.and_then(Result::err),
     };
-    if let Some(cached) = details::fetch(trace, CACHED_AS, monitor) {
+    if let Some(cached) = sections::fetch(trace, SECTION, monitor) {
         return Ok(cached);
     }
     let mut unwinder = Unwinder::new(symbolizer, monitor);
@@ -57,7 +57,7 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
     let depends_only_on_the_trace = !collector.has_unwound;
     let stacks = collector.finish()?;
     if depends_only_on_the_trace {
-        details::store(trace, CACHED_AS, &stacks, &stacks.problems);
+        sections::store(trace, SECTION, &stacks, &stacks.problems);
     }
     Ok(stacks)
 }

@@ -9,16 +9,22 @@ use runlane_trace::event::{Event, Kinds, Module, Pid, StartAddress, ThreadIndex,
 use runlane_trace::stream::{Trace, run_pass};
 use rustc_hash::FxHashMap;
 
-use super::{SharedTimeline, details};
+use super::{SharedTimeline, sections};
 
 const KERNEL: Pid = Pid(0);
 
 /// Takes a pass of its own: a trace may list its modules only at its end, and a subcommand has no use for them.
 pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
-    if !trace.outline().has_modules {
+    if !trace.metadata().has_modules {
         return Ok(());
     }
-    let names = details::fetch_or_read(trace, ".modules", monitor, || read(trace, shared, monitor))?;
+    let names = sections::fetch_or_read(
+        trace,
+        "modules",
+        monitor,
+        || read(trace, shared, monitor),
+        |_| Default::default(),
+    )?;
     shared.write().start_modules = names;
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! File formats: recognising a trace by its content, reading it, storing marks in it, cutting it.
 
 pub mod container;
-pub mod digest;
 pub mod etl;
 pub mod folder;
 pub mod linux;
@@ -11,6 +10,7 @@ pub mod payloads;
 pub mod perf;
 pub mod perfetto;
 pub mod reader;
+pub mod saved_index;
 pub mod step;
 mod text;
 mod tracedat;
@@ -25,8 +25,8 @@ use crate::base::monitor::Monitor;
 use crate::event::Problems;
 use crate::os::source::Source;
 use container::{Archive, Container, Entry, HEAD_BYTES, Layer, Unpacker, Wrapping};
-use digest::Digest;
 use reader::{Format, Opened};
+use saved_index::SavedIndex;
 
 /// Those with a signature come first.
 const FORMATS: [&Format; 5] =
@@ -87,27 +87,27 @@ pub fn is_recognised_as(format: &Format, source: &Source) -> io::Result<bool> {
 pub fn open(
     source: &Source,
     path: Option<&Path>,
-    digest: &mut Digest,
+    saved: &mut SavedIndex,
     monitor: &Monitor,
 ) -> Fallible<Unwrapped> {
     let part_paths = path.map(folder::parts_beside).unwrap_or_default();
     let parts = part_paths.iter().map(|path| Source::new(File::open(path)?)).collect::<io::Result<_>>()?;
     let accept = |head: &[u8]| recognise(head).map(drop);
     let unpacker = Unpacker { limit: limits::unpacked_bytes(source.len()), monitor, accept: &accept };
-    open_within(source, parts, 0, digest, &unpacker)
+    open_within(source, parts, 0, saved, &unpacker)
 }
 
 fn open_within(
     source: &Source,
     parts: Vec<Source>,
     depth: usize,
-    digest: &mut Digest,
+    saved: &mut SavedIndex,
     unpacker: &Unpacker,
 ) -> Fallible<Unwrapped> {
     let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
         Content::Trace(format) => {
             unpacker.monitor.begin("indexing", source.len());
-            let opened = (format.open)(source, &parts, digest, unpacker.monitor)?;
+            let opened = (format.open)(source, &parts, saved, unpacker.monitor)?;
             return Ok(Unwrapped { format, source: source.clone(), parts, layers: Vec::new(), opened });
         }
         Content::Container(_) if depth == limits::ARCHIVE_DEPTH => {
@@ -143,8 +143,8 @@ fn open_wrapped(
             parts.push(part);
         }
     }
-    // Beside the unpacking, a digest would save little.
-    let mut trace = open_within(&inner, parts, depth + 1, &mut Digest::Unwanted, unpacker)?;
+    // Beside the unpacking, a saved index would save little.
+    let mut trace = open_within(&inner, parts, depth + 1, &mut SavedIndex::Off, unpacker)?;
     problems.merge(&trace.opened.index.problems);
     trace.opened.index.problems = problems;
     trace.layers.push(layer);

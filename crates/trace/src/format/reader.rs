@@ -8,10 +8,10 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::digest::Digest;
 use super::linux::{KernelEvent, Legend, LinuxRecord, Task};
 use super::listing::Visit;
 use super::payloads::Payloads;
+use super::saved_index::SavedIndex;
 use super::step::Step;
 use crate::base::error::Fallible;
 use crate::base::in_place;
@@ -32,7 +32,7 @@ pub struct Format {
     /// Judges the first megabyte.
     pub recognise: fn(&[u8]) -> bool,
     /// Takes the file, and the other parts of a recording that is a folder.
-    pub open: fn(&Source, &[Source], &mut Digest, &Monitor) -> Fallible<Opened>,
+    pub open: fn(&Source, &[Source], &mut SavedIndex, &Monitor) -> Fallible<Opened>,
     /// Reads our blocks alone, from a file whose index gave it a trailer.
     pub read_trailer: fn(&Source) -> io::Result<Stored>,
 }

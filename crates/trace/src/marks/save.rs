@@ -11,11 +11,11 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::event::Mark;
 use crate::format::container::Layer;
-use crate::format::digest::Digest;
 use crate::format::reader::{Output, Piece};
+use crate::format::saved_index::SavedIndex;
 use crate::format::{self, Unwrapped};
 use crate::os::access::{self, NamedFile};
-use crate::os::cache::{Cache, Stamp};
+use crate::os::cache::{Entry, Stamp};
 use crate::os::overwrite;
 use crate::os::safe_file::NewFile;
 use crate::os::source::Source;
@@ -71,7 +71,7 @@ impl MarkFile {
             is_file: trace.file.is_some(),
             opened: trace.content.file.clone(),
             identity: trace.stored().identity,
-            can_append: trace.outline().takes_marks_in_place(),
+            can_append: trace.metadata().takes_marks_in_place(),
             read_trailer: trace.content.format.read_trailer,
         }
     }
@@ -95,7 +95,9 @@ impl MarkFile {
         }
         let marks = self.write(&guard, changes)?;
         if let Ok(now) = fs::metadata(&guard.path) {
-            Cache::follow(Stamp::of(&guard.metadata), Stamp::of(&now));
+            if let Some(entry) = Entry::of(Stamp::of(&guard.metadata)) {
+                entry.move_to(Stamp::of(&now));
+            }
         }
         Ok(marks)
     }
@@ -109,7 +111,7 @@ impl MarkFile {
             append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
             return Ok(marks);
         }
-        let current = format::open(&source, Some(&guard.path), &mut Digest::Unwanted, &Monitor::default())
+        let current = format::open(&source, Some(&guard.path), &mut SavedIndex::Off, &Monitor::default())
             .map_err(|kind| match kind {
                 ErrorKind::Io(error) => error.into(),
                 _ => Failure::Refused(Unsaved::Changed),
@@ -192,7 +194,7 @@ fn write_marked(
         return Err(ErrorKind::Unreadable(reason.to_owned()));
     }
     let mut after =
-        (trace.format.open)(&written, &trace.parts, &mut Digest::Unwanted, &Monitor::default())?.index;
+        (trace.format.open)(&written, &trace.parts, &mut SavedIndex::Off, &Monitor::default())?.index;
     after.stored.marks.sort();
     // A text is weighed by its size, which includes marks until they are moved to its end.
     let has_moved = stored.trailer.is_some() != after.stored.trailer.is_some();

@@ -1,69 +1,48 @@
-//! The user's cache of what large files took long to give. An entry is for one state of one file, and one build of ours.
+//! The user's cache of results that took long to get from large traces.
 //!
-//! Nothing depends on it, so any failure only means that an entry is missing.
+//! A trace has one *entry*, which is valid for one state of its file and one build of runlane. An entry has named
+//! *sections*. Each is a file `KEY.SECTION` that ends in a checksum, so sections can be added later and read alone.
+//! When the cache is full, whole entries are removed, the least recently used first.
+//!
+//! Nothing depends on the cache, so any failure only means that a section is missing.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use crc32fast::Hasher;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use twox_hash::XxHash3_128;
 
 use super::signals;
 use super::source::Source;
-use crate::base::bytes::u64_at;
 use crate::base::monitor::Monitor;
-use crate::base::{parallel, secrets};
+use crate::base::{limits, parallel, secrets};
 
-const UNFINISHED: &str = "unfinished-";
-/// An unfinished entry that has not grown for so long was left by a kill.
+const DRAFT_PREFIX: &str = "unfinished-";
+/// A draft that has not grown for this long was left by a killed process.
 const ABANDONED_AFTER: Duration = Duration::from_secs(120);
-/// Small enough to stay in a core's cache between the read and the sum.
-const SUMMED_AT_ONCE: usize = 256 << 10;
-const SUM_BYTES: u64 = 4;
-pub const LENGTH_BYTES: u64 = 8;
+/// Small enough to stay in a core's cache between the read and the checksum.
+const BUFFER_BYTES: usize = 256 << 10;
+const CHECKSUM_BYTES: u64 = 4;
 
-/// Outlines and their digests get this part of the room.
-const OUTLINES_DIVISOR: u64 = 32;
+static CACHE: OnceLock<Cache> = OnceLock::new();
 
-/// By [`Shelf`].
-static SHELVES: OnceLock<[Cache; 2]> = OnceLock::new();
-
-/// Each is a folder.
-#[derive(Clone, Copy)]
-pub enum Shelf {
-    /// With the details that were read after them.
-    Timelines,
-    Outlines,
-}
-
-/// A file can have several entries on one shelf.
-#[derive(Clone, Copy)]
-pub struct Key<'a> {
-    pub stamp: Stamp,
-    /// It ends the entry's name. The main entry has none.
-    pub part: &'a str,
-}
-
-impl From<Stamp> for Key<'_> {
-    fn from(stamp: Stamp) -> Self {
-        Key { stamp, part: "" }
-    }
-}
-
-/// What a file system says of a file, which any write to it changes.
+/// A hash of a file's length, times and inode. Any write to the file changes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp(pub u128);
 
 impl Stamp {
     pub fn of(about: &Metadata) -> Stamp {
         let facts = (about.len(), about.modified().ok());
-        // A program can set the time of modification back, but not this one.
+        // A program can set the modification time back, but not the change time.
         #[cfg(unix)]
         let facts = {
             use std::os::unix::fs::MetadataExt;
@@ -77,7 +56,7 @@ pub fn folder_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute())
 }
 
-/// Where all of this user's programs keep theirs.
+/// The folder in which the user's programs keep their caches.
 pub fn users_folder() -> Option<PathBuf> {
     folder_in("XDG_CACHE_HOME")
         .or(folder_in("LOCALAPPDATA"))
@@ -87,118 +66,168 @@ pub fn users_folder() -> Option<PathBuf> {
 pub struct Cache {
     folder: PathBuf,
     max_bytes: u64,
+    /// Identifies this executable. Sections are not a stored format, so no other build may read them.
     build: Stamp,
 }
 
+/// The files of one entry, or one draft.
+#[derive(Default)]
+struct Usage {
+    paths: Vec<PathBuf>,
+    bytes: u64,
+    last_used: Option<SystemTime>,
+}
+
 impl Cache {
-    /// Only the program does this, so a caller of the library leaves nothing behind.
+    /// Only the program calls this, so a user of the library leaves nothing on disk.
     pub fn enable(max_bytes: u64) {
-        let program = env::current_exe().and_then(fs::metadata).ok().map(|about| Stamp::of(&about));
+        let (Some(folder), Ok(program)) = (users_folder(), env::current_exe().and_then(fs::metadata)) else {
+            return;
+        };
         // An entry that holds credentials must not answer a run that masks them.
-        let build = program.map(|Stamp(stamp)| Stamp(stamp ^ u128::from(secrets::are_kept())));
-        if let Some((folder, build)) = users_folder().zip(build) {
-            let shelf = |name: &str, max_bytes: u64| Cache {
-                folder: folder.join("runlane").join(name),
-                max_bytes,
-                build,
-            };
-            let for_outlines = max_bytes / OUTLINES_DIVISOR;
-            SHELVES.get_or_init(|| {
-                [shelf("timelines", max_bytes - for_outlines), shelf("outlines", for_outlines)]
-            });
+        let build = Stamp(Stamp::of(&program).0 ^ u128::from(secrets::are_kept()));
+        CACHE.get_or_init(|| Cache { folder: folder.join("runlane").join("timelines"), max_bytes, build });
+    }
+
+    /// Groups the cache's files by the part of their name before the dot.
+    fn usage(&self) -> BTreeMap<String, Usage> {
+        let mut by_key: BTreeMap<String, Usage> = BTreeMap::new();
+        for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let Ok(about) = file.metadata() else { continue };
+            let path = file.path();
+            let key = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let usage = by_key.entry(key).or_default();
+            usage.paths.push(path);
+            usage.bytes += about.len();
+            usage.last_used = usage.last_used.max(about.modified().ok());
+        }
+        by_key
+    }
+}
+
+impl Usage {
+    fn is_older_than(&self, age: Duration) -> bool {
+        self.last_used.and_then(|time| time.elapsed().ok()).is_some_and(|own| own > age)
+    }
+
+    fn remove(&self) {
+        for path in &self.paths {
+            // Another runlane may have removed it first.
+            let _ = fs::remove_file(path);
         }
     }
+}
 
-    pub fn enabled(shelf: Shelf) -> Option<&'static Cache> {
-        SHELVES.get().map(|shelves| &shelves[shelf as usize])
+/// The cache's entry for one state of one trace file. It need not exist yet.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    cache: &'static Cache,
+    pub stamp: Stamp,
+}
+
+impl Entry {
+    /// Returns `None` if the cache is not enabled.
+    pub fn of(stamp: Stamp) -> Option<Entry> {
+        Some(Entry { cache: CACHE.get()?, stamp })
     }
 
-    fn name_of(&self, stamp: Stamp) -> String {
-        format!("{:032x}", stamp.0 ^ self.build.0.rotate_left(1))
+    fn key(&self) -> String {
+        format!("{:032x}", self.stamp.0 ^ self.cache.build.0.rotate_left(1))
     }
 
-    fn path_of(&self, key: Key) -> PathBuf {
-        self.folder.join(self.name_of(key.stamp) + key.part)
+    fn path_of(&self, section: &str) -> PathBuf {
+        self.cache.folder.join(self.key()).with_extension(section)
     }
 
-    /// What was stored, once all of it has been checked.
-    pub fn fetch(&self, key: Key, monitor: &Monitor) -> io::Result<Source> {
-        let whole = Source::new(File::open(self.path_of(key))?)?;
-        let content = whole.up_to(whole.len().saturating_sub(SUM_BYTES));
-        if whole.bytes(content.len(), SUM_BYTES)? != sum_of(&content, monitor)?.to_le_bytes() {
+    /// Whether the whole cache is large enough for an entry of this size.
+    pub fn can_hold(&self, bytes: u64) -> bool {
+        bytes.saturating_add(CHECKSUM_BYTES) <= self.cache.max_bytes
+    }
+
+    /// Opens a section after checking all of it against its checksum.
+    pub fn open(&self, section: &str, monitor: &Monitor) -> io::Result<Section> {
+        let path = self.path_of(section);
+        let whole = Source::new(File::open(&path)?)?;
+        let content = whole.up_to(whole.len().saturating_sub(CHECKSUM_BYTES));
+        let checksum = checksum_of(&content, monitor)?;
+        if whole.bytes(content.len(), CHECKSUM_BYTES)? != checksum.to_le_bytes() {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        // Those that were used longest ago go first.
-        let _ = File::options()
-            .append(true)
-            .open(self.path_of(key))
-            .and_then(|file| file.set_modified(SystemTime::now()));
-        Ok(content)
+        // The modification time records when an entry was last used.
+        let _ = File::options().append(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        Ok(Section { content, checksum })
     }
 
-    pub fn can_hold(&self, bytes: u64) -> bool {
-        bytes.saturating_add(SUM_BYTES) <= self.max_bytes
+    /// Stores a value as a section, in place of any that has this name.
+    pub fn write(&self, section: &str, value: &impl Serialize) -> io::Result<()> {
+        let bytes = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
+            .map_err(io::Error::other)?;
+        let mut draft = self.draft()?;
+        draft.make_room(bytes as u64)?;
+        postcard::to_io(value, BufWriter::with_capacity(BUFFER_BYTES, &mut draft))
+            .map_err(io::Error::other)?
+            .into_inner()
+            .map_err(io::IntoInnerError::into_error)?;
+        draft.finish(section).map(drop)
     }
 
-    pub fn draft(&self) -> io::Result<Draft<'_>> {
+    /// Starts a section that is written piece by piece.
+    pub fn draft(&self) -> io::Result<Draft> {
         let mut folder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(&self.folder)?;
+        folder.recursive(true).create(&self.cache.folder)?;
         signals::survive_size_limit();
-        let file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&self.folder)?;
-        Ok(Draft { cache: self, file, sum: Hasher::new(), written: 0 })
+        let file = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.cache.folder)?;
+        Ok(Draft { entry: *self, file, checksum: Hasher::new(), written: 0 })
     }
 
-    /// The file has changed in no way but for its marks.
-    pub fn follow(before: Stamp, after: Stamp) {
-        for shelf in SHELVES.get().into_iter().flatten() {
-            let old_name = shelf.name_of(before);
-            for entry in fs::read_dir(&shelf.folder).into_iter().flatten().flatten() {
-                if let Some(part) = entry.file_name().to_string_lossy().strip_prefix(&old_name) {
-                    let _ = fs::rename(entry.path(), shelf.path_of(Key { stamp: after, part }));
-                }
-            }
+    /// Removes all its sections.
+    pub fn clear(&self) {
+        if let Some(usage) = self.cache.usage().get(&self.key()) {
+            usage.remove();
         }
     }
 
-    fn trim_to(&self, max_bytes: u64) -> io::Result<()> {
-        let described = |entry: fs::DirEntry| {
-            let about = entry.metadata().ok()?;
-            Some((about.modified().ok()?.elapsed().unwrap_or_default(), about.len(), entry))
-        };
-        let mut entries: Vec<_> = fs::read_dir(&self.folder)?.flatten().filter_map(described).collect();
-        entries.sort_by_key(|&(age, ..)| age);
-        let mut kept = 0;
-        for (age, bytes, entry) in entries {
-            let is_abandoned =
-                age > ABANDONED_AFTER && entry.file_name().to_string_lossy().starts_with(UNFINISHED);
-            if kept + bytes <= max_bytes && !is_abandoned {
-                kept += bytes;
-            } else {
-                // Another runlane may have been quicker.
-                let _ = fs::remove_file(entry.path());
-            }
+    /// Keeps the entry for a file whose stamp has changed only because marks were saved.
+    pub fn move_to(&self, stamp: Stamp) {
+        let moved = Entry { stamp, ..*self };
+        for path in self.cache.usage().remove(&self.key()).unwrap_or_default().paths {
+            let section = path.extension().unwrap_or_default().to_string_lossy();
+            let _ = fs::rename(&path, moved.path_of(&section));
         }
-        Ok(())
     }
 }
 
-/// The bulk of an entry, and the bytes of the description after it. The bulk's length comes last.
-pub fn split(entry: &Source) -> Option<(Source, Vec<u8>)> {
-    let description_end = entry.len().checked_sub(LENGTH_BYTES)?;
-    let bulk_bytes = u64_at(&entry.bytes(description_end, LENGTH_BYTES).ok()?, 0)?;
-    Some((entry.up_to(bulk_bytes), entry.bytes(bulk_bytes, description_end.checked_sub(bulk_bytes)?).ok()?))
+/// A section whose checksum was right.
+pub struct Section {
+    pub content: Source,
+    pub checksum: u32,
 }
 
-fn sum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
+impl Section {
+    /// Reads what [`Entry::write`] stored.
+    pub fn decode<Value: DeserializeOwned>(&self) -> Option<Value> {
+        postcard::from_bytes(&self.content.bytes(0, self.content.len()).ok()?).ok()
+    }
+
+    /// Slower than [`Self::decode`], but never has the whole section in memory. For values that can spill to disk.
+    pub fn decode_in_pieces<Value: DeserializeOwned>(&self) -> Option<Value> {
+        let mut longest_text = vec![0; limits::RECORD_BYTES as usize];
+        let (value, _) = postcard::from_io((self.content.reader(0), &mut longest_text)).ok()?;
+        Some(value)
+    }
+}
+
+/// Computed on all cores.
+fn checksum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
     const JOB_BYTES: u64 = 8 << 20;
     let job = |start: u64| start..content.len().min(start + JOB_BYTES);
     let jobs: Vec<Range<u64>> = (0..content.len()).step_by(JOB_BYTES as usize).map(job).collect();
     let sum_job = |job: &Range<u64>, buffer: &mut Vec<u8>| {
         let mut sum = Hasher::new();
-        for start in job.clone().step_by(SUMMED_AT_ONCE) {
-            sum.update(content.read(start..start + SUMMED_AT_ONCE as u64, buffer)?);
+        for start in job.clone().step_by(BUFFER_BYTES) {
+            sum.update(content.read(start..start + BUFFER_BYTES as u64, buffer)?);
         }
         monitor.reach(job.end).map_err(io::Error::other)?;
         io::Result::Ok(sum)
@@ -213,45 +242,64 @@ fn sum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
     })
 }
 
-/// An entry that is being written. If it is dropped, nothing is left of it.
-pub struct Draft<'a> {
-    cache: &'a Cache,
+/// A section that is being written. Dropping it removes its file.
+pub struct Draft {
+    entry: Entry,
     file: NamedTempFile,
-    sum: Hasher,
+    checksum: Hasher,
     written: u64,
 }
 
-impl Draft<'_> {
+impl Draft {
     pub fn written(&self) -> u64 {
         self.written
     }
 
-    /// For so many more bytes, at the cost of older entries.
+    /// Removes older entries until `bytes` more can be written. Fails if this entry alone would overfill the cache.
     pub fn make_room(&self, bytes: u64) -> io::Result<()> {
-        if !self.cache.can_hold(self.written + bytes) {
+        let mut others = self.entry.cache.usage();
+        let finished_bytes = others.remove(&self.entry.key()).map_or(0, |own| own.bytes);
+        let mut kept_bytes = finished_bytes + self.written + bytes;
+        if !self.entry.can_hold(kept_bytes) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.cache.trim_to(self.cache.max_bytes - bytes - SUM_BYTES)
+        others.retain(|_, usage| usage.paths != [self.file.path()]);
+        let mut latest_first: Vec<(String, Usage)> = others.into_iter().collect();
+        latest_first.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.last_used));
+        for (key, usage) in latest_first {
+            let is_abandoned = key.starts_with(DRAFT_PREFIX) && usage.is_older_than(ABANDONED_AFTER);
+            if !is_abandoned && self.entry.can_hold(kept_bytes + usage.bytes) {
+                kept_bytes += usage.bytes;
+            } else {
+                usage.remove();
+            }
+        }
+        Ok(())
     }
 
-    /// The same, and if the cache can hold them for some bytes more, whose number it returns. Making room lists the folder.
-    pub fn make_room_ahead(&self, bytes: u64) -> io::Result<u64> {
-        const AHEAD: u64 = 4 << 20;
-        let ahead = if self.cache.can_hold(self.written + bytes + AHEAD) { AHEAD } else { 0 };
-        self.make_room(bytes + ahead).map(|()| ahead)
+    /// Like [`Self::make_room`], but with some bytes to spare if the cache has them, and returns how many. Making
+    /// room lists the whole folder, so a writer of many small pieces should not do it for each.
+    pub fn make_spare_room(&self, bytes: u64) -> io::Result<u64> {
+        const SPARE_BYTES: u64 = 4 << 20;
+        let spare = if self.entry.can_hold(self.written + bytes + SPARE_BYTES) { SPARE_BYTES } else { 0 };
+        self.make_room(bytes + spare)?;
+        Ok(spare)
     }
 
-    pub fn finish(mut self, key: Key) -> io::Result<()> {
-        self.file.write_all(&self.sum.finalize().to_le_bytes())?;
-        // Unlike the crate's own, this rename replaces a file that is open on Windows.
-        fs::rename(self.file.path(), self.cache.path_of(key))
+    /// Adds the draft to its entry, and returns its checksum.
+    pub fn finish(mut self, section: &str) -> io::Result<u32> {
+        let checksum = self.checksum.finalize();
+        self.file.write_all(&checksum.to_le_bytes())?;
+        // Unlike `NamedTempFile::persist`, this replaces a file that is open on Windows.
+        fs::rename(self.file.path(), self.entry.path_of(section))?;
+        Ok(checksum)
     }
 }
 
-impl Write for Draft<'_> {
+impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
-        self.sum.update(&bytes[..count]);
+        self.checksum.update(&bytes[..count]);
         self.written += count as u64;
         Ok(count)
     }

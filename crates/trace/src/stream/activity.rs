@@ -68,7 +68,7 @@ impl Trace {
     #[doc(hidden)]
     pub fn has_activity(&self) -> bool {
         TRACKS.is_in(self.stored())
-            || self.outline().has_unseen_activity
+            || self.metadata().has_unseen_activity
             || self.seen.lock().any_of(Kinds::ACTIVITY)
     }
 }

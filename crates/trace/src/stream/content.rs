@@ -1,4 +1,7 @@
-//! What a trace holds: an outline, which is always at hand, and the index and reader, which may be made only when needed.
+//! An open trace's metadata, index and reader.
+//!
+//! Metadata and a timeline are enough for most answers. So when the metadata comes from the cache, the file is
+//! indexed only if a pass over its events is needed after all.
 
 use std::io;
 use std::sync::OnceLock;
@@ -10,19 +13,21 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::Kinds;
-use crate::format::digest::Digest;
 use crate::format::reader::{Format, Reader};
+use crate::format::saved_index::{SavedIndex, SavedScans};
 use crate::format::{self, Unwrapped};
-use crate::os::cache::Stamp;
+use crate::os::cache::{Entry, Stamp};
 use crate::os::source::Source;
 use crate::stored::block::Stored;
 
-/// While another thread makes the index, it is looked this often whether to stop waiting.
+/// How often a thread that waits for another to build the index checks whether it was cancelled.
 const PATIENCE: Duration = Duration::from_millis(20);
+const METADATA_SECTION: &str = "metadata";
+const INDEX_SECTION: &str = "index";
 
-/// With a timeline, it is all that most answers need. So a second look need not read the file.
+/// The facts about a trace that opening it finds, apart from where its events lie.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Outline {
+pub struct Metadata {
     format_id: String,
     /// In an archive, or compressed.
     pub is_wrapped: bool,
@@ -38,12 +43,12 @@ pub struct Outline {
     has_switch_stacks: bool,
 }
 
-impl Outline {
-    /// It takes the index's `stored`.
-    fn of(unwrapped: &mut Unwrapped) -> Outline {
+impl Metadata {
+    /// Moves `stored` out of the index.
+    fn of(unwrapped: &mut Unwrapped) -> Metadata {
         let index = &mut unwrapped.opened.index;
         let reader = &unwrapped.opened.reader;
-        Outline {
+        Metadata {
             format_id: unwrapped.format.id.to_owned(),
             is_wrapped: !unwrapped.layers.is_empty(),
             stored: std::mem::take(&mut index.stored),
@@ -64,43 +69,39 @@ impl Outline {
         self.stored.replaceable_trailer().is_some() && !self.is_wrapped
     }
 
-    /// Of the same file after such saves. `None` if they may have moved anything.
-    pub fn with_marks_of(self, file: &Source) -> Option<Outline> {
+    /// Reads the marks again after saves in place. Returns `None` if a save may have moved the file's events.
+    fn with_marks_of(self, file: &Source) -> Option<Metadata> {
         let format = format::by_id(&self.format_id).filter(|_| self.takes_marks_in_place())?;
         let stored = (format.read_trailer)(file).ok().filter(|now| now.identity == self.stored.identity)?;
-        Some(Outline { stored, ..self })
+        Some(Metadata { stored, ..self })
     }
 }
 
-/// What an earlier look made of a file.
-pub struct Remembered {
-    pub outline: Outline,
-    /// The bytes of a [`Digest`].
-    pub digest: Source,
-    /// Of the file now. After any write to it, the digest is not used.
-    pub stamp: Stamp,
+#[derive(Serialize, Deserialize)]
+struct MetadataSection {
+    /// The file's stamp when the section was written. It differs from the entry's once marks have been saved.
+    stamp: u128,
+    metadata: Metadata,
 }
 
-enum Look {
-    /// With the bytes of its digest, until they are stored.
-    First(Mutex<Vec<u8>>),
-    Later {
-        digest: Source,
-        stamp: Stamp,
-    },
+/// Where the metadata came from.
+enum Origin {
+    /// From indexing the file. The scans wait here until they go into the cache.
+    File(Mutex<SavedScans>),
+    Cache(Entry),
 }
 
 struct Indexed {
     unwrapped: Unwrapped,
-    /// Of the bytes that no save of marks changes, to notice that they were overwritten.
+    /// A hash of bytes that saving marks never changes, to notice that the file was overwritten.
     fingerprint: u64,
 }
 
 pub struct Content {
     pub format: &'static Format,
-    pub outline: Outline,
-    look: Look,
-    /// As it lies on disk.
+    pub metadata: Metadata,
+    origin: Origin,
+    /// The file as it lies on disk, which may be compressed or an archive.
     pub file: Source,
     indexed: OnceLock<Indexed>,
     indexing: Mutex<()>,
@@ -118,31 +119,36 @@ fn overwritten() -> io::Error {
 }
 
 impl Content {
-    pub fn indexed(file: &Source, mut unwrapped: Unwrapped, digest: Digest) -> io::Result<Content> {
-        let outline = Outline::of(&mut unwrapped);
+    pub fn indexed(file: &Source, mut unwrapped: Unwrapped, saved: SavedIndex) -> io::Result<Content> {
+        let metadata = Metadata::of(&mut unwrapped);
         Ok(Content {
             format: unwrapped.format,
-            indexed: Indexed { fingerprint: lasting_fingerprint(&unwrapped, &outline.stored)?, unwrapped }
+            indexed: Indexed { fingerprint: lasting_fingerprint(&unwrapped, &metadata.stored)?, unwrapped }
                 .into(),
-            outline,
-            look: Look::First(digest.into_bytes().into()),
+            metadata,
+            origin: Origin::File(saved.into_new_scans().into()),
             file: file.clone(),
             indexing: Mutex::default(),
         })
     }
 
-    pub fn remembered(file: &Source, Remembered { outline, digest, stamp }: Remembered) -> Option<Content> {
+    pub fn from_cache(file: &Source, entry: Entry) -> Option<Content> {
+        let section = entry.open(METADATA_SECTION, &Monitor::default()).ok()?;
+        let MetadataSection { stamp, mut metadata } = section.decode()?;
+        if stamp != entry.stamp.0 {
+            metadata = metadata.with_marks_of(file)?;
+        }
         Some(Content {
-            format: format::by_id(&outline.format_id)?,
-            outline,
-            look: Look::Later { digest, stamp },
+            format: format::by_id(&metadata.format_id)?,
+            metadata,
+            origin: Origin::Cache(entry),
             file: file.clone(),
             indexed: OnceLock::new(),
             indexing: Mutex::default(),
         })
     }
 
-    /// If it is remembered, the first call unpacks and indexes the file.
+    /// If the metadata came from the cache, the first call unpacks and indexes the file.
     pub fn unwrapped(&self, monitor: &Monitor) -> Fallible<&Unwrapped> {
         loop {
             if let Some(known) = self.already_unwrapped() {
@@ -162,25 +168,26 @@ impl Content {
         self.indexed.get().map(|indexed| &indexed.unwrapped)
     }
 
-    fn recalled_digest(&self) -> Option<Digest> {
-        let Look::Later { digest, stamp } = &self.look else { return None };
-        if Stamp::of(&self.file.file().metadata().ok()?) != *stamp {
+    /// Returns `None` after any write to the file, since that may have moved what the scans found.
+    fn cached_scans(&self) -> Option<SavedScans> {
+        let Origin::Cache(entry) = &self.origin else { return None };
+        if Stamp::of(&self.file.file().metadata().ok()?) != entry.stamp {
             return None;
         }
-        Some(Digest::Recalled { bytes: digest.bytes(0, digest.len()).ok()?, taken: 0 })
+        entry.open(INDEX_SECTION, &Monitor::default()).ok()?.decode()
     }
 
     fn index(&self, monitor: &Monitor) -> Fallible<Indexed> {
-        let mut digest = self.recalled_digest().unwrap_or_default();
+        let mut saved = self.cached_scans().map_or(SavedIndex::Off, SavedIndex::Loaded);
         // Marks may have been saved at its end meanwhile.
-        let unwrapped = format::open(&self.file.as_it_is_now()?, None, &mut digest, monitor)?;
-        if unwrapped.opened.index.stored.identity != self.outline.stored.identity {
+        let unwrapped = format::open(&self.file.as_it_is_now()?, None, &mut saved, monitor)?;
+        if unwrapped.opened.index.stored.identity != self.metadata.stored.identity {
             return Err(overwritten().into());
         }
-        if self.outline.has_stacks {
+        if self.metadata.has_stacks {
             unwrapped.opened.reader.expect_stacks();
         }
-        Ok(Indexed { fingerprint: lasting_fingerprint(&unwrapped, &self.outline.stored)?, unwrapped })
+        Ok(Indexed { fingerprint: lasting_fingerprint(&unwrapped, &self.metadata.stored)?, unwrapped })
     }
 
     fn reader(&self) -> Option<&dyn Reader> {
@@ -189,38 +196,40 @@ impl Content {
 
     /// As [`Reader::has_stacks`].
     pub fn has_stacks(&self) -> bool {
-        self.reader().map_or(self.outline.has_stacks, Reader::has_stacks)
+        self.reader().map_or(self.metadata.has_stacks, Reader::has_stacks)
     }
 
     pub fn has_switch_stacks(&self) -> bool {
-        self.reader().map_or(self.outline.has_switch_stacks, Reader::has_switch_stacks)
+        self.reader().map_or(self.metadata.has_switch_stacks, Reader::has_switch_stacks)
     }
 
-    /// A remembered outline knows already.
+    /// Tells the reader that an earlier load found stacks.
     pub fn expect_stacks(&self) {
         self.reader().inspect(|reader| reader.expect_stacks());
     }
 
-    /// The outline with what a load has found, and the bytes of the digest, which it gives only once.
-    ///
-    /// `None` if they are remembered already, and for a cut, whose plan only its block can store.
-    pub fn take_what_to_remember(&self) -> Option<(Outline, Vec<u8>)> {
-        let Look::First(digest) = &self.look else { return None };
-        self.outline.stored.cut.is_none().then(|| {
-            let has_stacks = self.has_stacks();
-            let has_switch_stacks = self.has_switch_stacks();
-            (
-                Outline { has_stacks, has_switch_stacks, ..self.outline.clone() },
-                std::mem::take(&mut *digest.lock()),
-            )
-        })
+    /// Adds the metadata and the index to the cache. Call it once, after a load, which may find that there are stacks.
+    pub fn store_in(&self, entry: Entry) -> io::Result<()> {
+        let Origin::File(scans) = &self.origin else { return Ok(()) };
+        // A cut's plan is not serialized with the metadata, so a cut is always opened from its file.
+        if self.metadata.stored.cut.is_some() {
+            return Ok(());
+        }
+        let metadata = Metadata {
+            has_stacks: self.has_stacks(),
+            has_switch_stacks: self.has_switch_stacks(),
+            ..self.metadata.clone()
+        };
+        // The index goes first, so that new metadata never stands beside the index of an older state of the file.
+        entry.write(INDEX_SECTION, &std::mem::take(&mut *scans.lock()))?;
+        entry.write(METADATA_SECTION, &MetadataSection { stamp: entry.stamp.0, metadata })
     }
 
     /// Fails if the file was overwritten in place since it was indexed, so that a copy would be of something else.
     pub fn check_unchanged(&self) -> io::Result<()> {
         match self.indexed.get() {
             Some(Indexed { unwrapped, fingerprint })
-                if lasting_fingerprint(unwrapped, &self.outline.stored)? != *fingerprint =>
+                if lasting_fingerprint(unwrapped, &self.metadata.stored)? != *fingerprint =>
             {
                 Err(overwritten())
             }

@@ -12,9 +12,9 @@ mod trace;
 
 pub use catalog::{Catalog, EventKind};
 pub use consumers::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream};
-pub use content::{Outline, Remembered};
+pub use content::Metadata;
 pub use pass::run_pass;
 pub use raw_events::{EventQuery, RawEvent, Toward};
 pub use stream_event::StreamEvent;
 pub use trace::Trace;
-pub use trace::{Learned, Recall, Recording};
+pub use trace::{CacheUse, Learned, Recording};

@@ -4,21 +4,22 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use super::content::{Content, Outline, Remembered};
+use super::content::{Content, Metadata};
 use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::event::{Clock, CutPlan, Kinds, Mark, Span, Time};
-use crate::format::digest::Digest;
 use crate::format::reader::Opened;
+use crate::format::saved_index::SavedIndex;
 use crate::format::{self, folder};
 use crate::os::access::NamedFile;
-use crate::os::cache::Stamp;
+use crate::os::cache::{Entry, Stamp};
 use crate::os::overwrite;
 use crate::os::source::Source;
 use crate::os::spool::Spool;
@@ -44,13 +45,17 @@ pub struct Trace {
     #[doc(hidden)]
     pub bare_chunks: OnceLock<Vec<BareChunk>>,
     pub(super) catalog: OnceLock<Catalog>,
-    /// The size of its timeline's entry, once all of that timeline has come from the cache or gone there.
+    /// Set once its whole timeline has come from the cache or gone there.
     #[doc(hidden)]
-    pub cached_bytes: OnceLock<u64>,
+    pub is_cached: AtomicBool,
 }
 
-/// Asks the cache about a file in this state. `None` where no cache is used.
-pub type Recall = Option<fn(&Source, Stamp) -> Option<Remembered>>;
+/// Whether opening a trace may take its metadata from the cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CacheUse {
+    Allowed,
+    Never,
+}
 
 /// When a trace was recorded.
 #[doc(hidden)]
@@ -84,16 +89,11 @@ impl Trace {
     ///
     /// The format is told from the content. A file that is damaged in part opens with what it has.
     pub fn open(path: impl AsRef<Path>) -> Result<Trace, Error> {
-        Trace::open_monitored(path.as_ref(), &Monitor::default())
+        Trace::open_with(path.as_ref(), CacheUse::Never, &Monitor::default())
     }
 
     #[doc(hidden)]
-    pub fn open_monitored(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
-        Trace::open_recalling(path, None, monitor)
-    }
-
-    #[doc(hidden)]
-    pub fn open_recalling(path: &Path, recall: Recall, monitor: &Monitor) -> Result<Trace, Error> {
+    pub fn open_with(path: &Path, cache: CacheUse, monitor: &Monitor) -> Result<Trace, Error> {
         let open = || {
             let main = if path.is_dir() { path.join(folder::MAIN_FILE) } else { path.to_owned() };
             if path.is_dir() && !main.is_file() {
@@ -105,7 +105,7 @@ impl Trace {
                     path,
                     &overwrite::whole_content(&Source::new(file)?)?,
                     Some(main),
-                    recall,
+                    cache,
                     monitor,
                 ),
                 false => Trace::spooled(path, &mut file, monitor),
@@ -133,29 +133,29 @@ impl Trace {
     /// From a temporary file. Messages call it `name`.
     #[doc(hidden)]
     pub fn nameless(name: &Path, source: &Source, monitor: &Monitor) -> Fallible<Trace> {
-        Trace::new(name, source, None, None, monitor)
+        Trace::new(name, source, None, CacheUse::Never, monitor)
     }
 
     fn new(
         path: &Path,
         source: &Source,
         file: Option<PathBuf>,
-        recall: Recall,
+        cache: CacheUse,
         monitor: &Monitor,
     ) -> Fallible<Trace> {
         let stamp = Stamp::of(&source.file().metadata()?);
-        let remembered = recall.and_then(|recall| recall(source, stamp));
-        let content = match remembered.and_then(|remembered| Content::remembered(source, remembered)) {
+        let entry = if cache == CacheUse::Allowed { Entry::of(stamp) } else { None };
+        let content = match entry.and_then(|entry| Content::from_cache(source, entry)) {
             Some(content) => content,
             None => {
-                let mut digest =
-                    if recall.is_some() { Digest::Growing(Vec::new()) } else { Digest::Unwanted };
-                let unwrapped = format::open(source, file.as_deref(), &mut digest, monitor)?;
-                Content::indexed(source, unwrapped, digest)?
+                let mut saved =
+                    if entry.is_some() { SavedIndex::Saving(Default::default()) } else { SavedIndex::Off };
+                let unwrapped = format::open(source, file.as_deref(), &mut saved, monitor)?;
+                Content::indexed(source, unwrapped, saved)?
             }
         };
         let has_parts = content.already_unwrapped().is_some_and(|unwrapped| !unwrapped.parts.is_empty());
-        let mut marks = content.outline.stored.marks.clone();
+        let mut marks = content.metadata.stored.marks.clone();
         marks.sort();
         Ok(Trace {
             path: path.to_owned(),
@@ -168,7 +168,7 @@ impl Trace {
             seen: Mutex::default(),
             bare_chunks: OnceLock::new(),
             catalog: OnceLock::new(),
-            cached_bytes: OnceLock::new(),
+            is_cached: AtomicBool::new(false),
         })
     }
 
@@ -194,7 +194,7 @@ impl Trace {
     }
 
     pub(crate) fn wall_offset(&self) -> Option<i64> {
-        self.cut().map_or(self.outline().wall_offset, |plan| plan.clock.wall_offset)
+        self.cut().map_or(self.metadata().wall_offset, |plan| plan.clock.wall_offset)
     }
 
     /// For a pipe, this is the private file that it was read into.
@@ -204,13 +204,13 @@ impl Trace {
     }
 
     #[doc(hidden)]
-    pub fn outline(&self) -> &Outline {
-        &self.content.outline
+    pub fn metadata(&self) -> &Metadata {
+        &self.content.metadata
     }
 
     #[doc(hidden)]
     pub fn stored(&self) -> &Stored {
-        &self.outline().stored
+        &self.metadata().stored
     }
 
     /// On a second look, the first call makes the index.
@@ -224,11 +224,11 @@ impl Trace {
         self.stored().cut.as_ref()
     }
 
-    /// Of its file, if that is as it was when it was opened.
+    /// Returns `None` if there is no cache, or the file has changed since it was opened.
     #[doc(hidden)]
-    pub fn unchanged_stamp(&self) -> Option<Stamp> {
+    pub fn cache_entry(&self) -> Option<Entry> {
         let now = Stamp::of(&self.file.as_ref()?.metadata().ok()?);
-        self.stamp.filter(|&stamp| stamp == now)
+        if self.stamp == Some(now) { Entry::of(now) } else { None }
     }
 
     #[doc(hidden)]

@@ -15,8 +15,8 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Kinds, Loss, OperatingSystem, Problems, Time};
-use crate::format::digest::Digest;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
+use crate::format::saved_index::SavedIndex;
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
 
@@ -26,7 +26,7 @@ const MAX_SIFTED_BYTES: usize = 8 << 20;
 /// A part that has no more than this many times its own events is read again at little cost.
 const MIN_THINNING: usize = 2;
 
-pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let header = Logfile::parse(&source.bytes(0, 1024)?)
         .filter(|header| header.buffer_size as usize > BUFFER_HEADER_BYTES);
     let header = header.ok_or_else(|| ErrorKind::damaged("the logfile header"))?;
@@ -43,7 +43,7 @@ pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible
     index.clues.may_omit_cpus = Some(index.cpus);
     index.clues.rings_wrapped = header.may_have_wrapped(source.len());
     let Findings { buffers, scans, wait_reasons, writers, problems } =
-        digest.or_look(|| Findings::read(source, &header, monitor))?;
+        saved.get_or_scan("buffers", || Findings::read(source, &header, monitor))?;
     index.problems = problems;
     index.last = scans.iter().map(|scan| scan.last).max();
     index.stored = stored_in(&scans);

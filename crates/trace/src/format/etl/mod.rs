@@ -44,7 +44,7 @@ pub const FORMAT: Format = Format {
     title: "ETL",
     extension: "etl",
     recognise: header::recognise,
-    open: |file, _, digest, monitor| index::open(file, digest, monitor),
+    open: |file, _, saved, monitor| index::open(file, saved, monitor),
     read_trailer: Stored::from_trailer,
 };
 

@@ -13,16 +13,16 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
-use crate::format::digest::Digest;
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::linux::{Legend, Namespace, tracing_data};
 use crate::format::reader::{Index, Opened, OwnRecords};
+use crate::format::saved_index::SavedIndex;
 use crate::os::source::{Source, Window};
 use crate::stored::block::Stored;
 
 const SEGMENT_BYTES: u64 = 8 << 20;
 
-pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let is_pipe = header::is_pipe(&file.bytes(0, 16)?);
     let mut index =
         Index { stored: if is_pipe { Stored::default() } else { trailer::read(file)? }, ..Index::default() };
@@ -49,7 +49,7 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
         header,
     };
 
-    let (mut found, records_end) = digest.or_look(|| perf.scan_all(monitor))?;
+    let (mut found, records_end) = saved.get_or_scan("records", || perf.scan_all(monitor))?;
     perf.own = OwnRecords { ranges: std::mem::take(&mut found.own), records_end };
     if is_pipe {
         index.stored.read_blocks(&found.own_bytes);
@@ -66,11 +66,11 @@ pub fn open(file: &Source, parts: &[Source], digest: &mut Digest, monitor: &Moni
         };
     }
     if is_gathered || lacks_descriptions {
-        (found, _) = digest.or_look(|| perf.scan_all(monitor))?;
+        (found, _) = saved.get_or_scan("records with their descriptions", || perf.scan_all(monitor))?;
     }
 
     perf.choose_switches(&found, &mut index)?;
-    perf.map_namespace(&found, digest, monitor, &mut index)?;
+    perf.map_namespace(&found, saved, monitor, &mut index)?;
     let evidence = Evidence {
         source: &perf.source,
         header: &perf.header,
@@ -216,7 +216,7 @@ impl Perf {
     fn map_namespace(
         &mut self,
         found: &Scan,
-        digest: &mut Digest,
+        saved: &mut SavedIndex,
         monitor: &Monitor,
         index: &mut Index,
     ) -> Fallible<()> {
@@ -229,7 +229,7 @@ impl Perf {
             index.notes.push(note.to_owned());
             return Ok(());
         }
-        self.namespace = Some(digest.or_look(|| self.read_namespace(monitor))?);
+        self.namespace = Some(saved.get_or_scan("namespace", || self.read_namespace(monitor))?);
         Ok(())
     }
 

@@ -19,21 +19,21 @@ use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{OperatingSystem, ProblemKind, Problems, Time};
-use crate::format::digest::Digest;
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Legend, events};
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
+use crate::format::saved_index::SavedIndex;
 use crate::os::source::Source;
 use crate::os::spool::Spool;
 use crate::stored::block::Stored;
 
 const GENERIC_RUN_PACKETS: u32 = 4096;
 
-pub fn open(source: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
-    let mut indexer = digest.or_look(|| Indexer::read(source, monitor))?;
+pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
+    let mut indexer = saved.get_or_scan("packets", || Indexer::read(source, monitor))?;
     // What was set aside is gone with this process.
     if indexer.spool.is_some() {
-        *digest = Digest::Unwanted;
+        *saved = SavedIndex::Off;
     }
     let perfetto = Perfetto {
         source: source.clone(),

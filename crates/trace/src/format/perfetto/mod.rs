@@ -47,7 +47,7 @@ pub const FORMAT: Format = Format {
     title: "Perfetto",
     extension: "pftrace",
     recognise: packets::recognise,
-    open: |file, _, digest, monitor| index::open(file, digest, monitor),
+    open: |file, _, saved, monitor| index::open(file, saved, monitor),
     read_trailer: Stored::from_trailer,
 };
 

@@ -13,10 +13,10 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Time};
-use crate::format::digest::Digest;
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Namespace, events};
 use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
+use crate::format::saved_index::SavedIndex;
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
 
@@ -66,10 +66,10 @@ fn divide_and_scan(source: &Source, monitor: &Monitor) -> Fallible<(Vec<Range<u6
     Ok((pieces, scans))
 }
 
-pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
     let source = index.stored.content(file);
-    let (pieces, scans) = digest.or_look(|| divide_and_scan(&source, monitor))?;
+    let (pieces, scans) = saved.get_or_scan("lines", || divide_and_scan(&source, monitor))?;
     let mut next_line = 1;
     let number = |(piece, scan): (Range<u64>, &Scan)| {
         next_line += scan.lines;
@@ -116,7 +116,7 @@ pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<O
         });
     }
     text.instance = text.sole_instance(&scans)?;
-    text.namespace = digest.or_look(|| text.find_namespace(&scans, monitor))?;
+    text.namespace = saved.get_or_scan("namespace", || text.find_namespace(&scans, monitor))?;
     let stated_cpus = scan::machine_cpus(&text.source.bytes(0, PIECE_BYTES)?).unwrap_or(0);
     index.clues.may_omit_cpus = Some(stated_cpus.min(limits::CPUS as u64) as u32);
     text.place_losses(&scans, monitor, &mut index)?;

@@ -40,7 +40,7 @@ pub const FORMAT: Format = Format {
     title: "ftrace text",
     extension: "txt",
     recognise,
-    open: |file, _, digest, monitor| index::open(file, digest, monitor),
+    open: |file, _, saved, monitor| index::open(file, saved, monitor),
     read_trailer: Stored::from_trailer,
 };
 

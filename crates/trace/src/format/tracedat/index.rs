@@ -15,9 +15,9 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
-use crate::format::digest::Digest;
 use crate::format::linux::{events, tracing_data};
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
+use crate::format::saved_index::SavedIndex;
 use crate::os::source::{Source, Window};
 use crate::stored::block::Stored;
 
@@ -37,7 +37,7 @@ pub fn read_metadata(source: &Source, for_cut: bool, problems: &mut Problems) ->
     }
 }
 
-pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<Opened> {
+pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
     let source = index.stored.content(file);
     let metadata = read_metadata(&source, false, &mut index.problems)?;
@@ -71,7 +71,8 @@ pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<O
             if stored_bytes > 2 * trace.source.len() {
                 return Err(ErrorKind::damaged("its table of CPUs"));
             }
-            let own = digest.or_look(|| trace.divide(buffer, held))?;
+            let name = format!("runs of buffer {number} in {held:?}");
+            let own = saved.get_or_scan(&name, || trace.divide(buffer, held))?;
             runs.extend(own.into_iter().map(|run| (number, *cpu, run)));
             if !trace.clock.counts_nanoseconds(&buffer.clock) && !index.problems.has(ProblemKind::Clock) {
                 index.problems.add(ProblemKind::Clock, 1, || {
@@ -84,7 +85,7 @@ pub fn open(file: &Source, digest: &mut Digest, monitor: &Monitor) -> Fallible<O
     if plain_bytes > limits::unpacked_bytes(trace.source.len()) {
         return Err(ErrorKind::Limit(format!("it unpacks to {} MiB", plain_bytes >> 20)));
     }
-    let first_pages = digest.or_look(|| trace.first_pages(&runs, monitor))?;
+    let first_pages = saved.get_or_scan("first pages", || trace.first_pages(&runs, monitor))?;
     trace.parts = parts_of(&runs, first_pages, &mut index);
     trace.note_full_rings();
     trace.duplicates = trace.find_duplicates()?;

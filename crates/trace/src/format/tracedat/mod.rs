@@ -31,7 +31,7 @@ pub const FORMAT: Format = Format {
     title: "trace.dat",
     extension: "dat",
     recognise: |head| head.starts_with(tracing_data::MAGIC),
-    open: |file, _, digest, monitor| index::open(file, digest, monitor),
+    open: |file, _, saved, monitor| index::open(file, saved, monitor),
     read_trailer: Stored::from_trailer,
 };
 

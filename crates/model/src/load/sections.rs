@@ -1,0 +1,80 @@
+//! Cache sections for what takes a pass of its own, such as stacks and tracks.
+//!
+//! They may refer to the timeline's threads, so they are used only once the whole timeline is in the cache too.
+
+use std::sync::atomic::Ordering;
+
+use runlane_trace::base::monitor::Monitor;
+use runlane_trace::event::{ProblemKind, Problems};
+use runlane_trace::os::cache::Entry;
+use runlane_trace::os::overflow;
+use runlane_trace::stream::Trace;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// A cached value, with what is needed to tell whether it still holds after marks were saved into the trace.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Checked<Value> {
+    /// A hash of the trace's content without our marks.
+    identity: u64,
+    /// Set if the value holds only for this exact state of the file.
+    stamp: Option<u128>,
+    value: Value,
+}
+
+impl<Value> Checked<Value> {
+    /// `problems` are those that `value` reports.
+    pub(super) fn new(value: Value, problems: &Problems, trace: &Trace, entry: Entry) -> Checked<Value> {
+        let stamp = may_change_with_a_save(problems).then_some(entry.stamp.0);
+        Checked { identity: trace.stored().identity, stamp, value }
+    }
+
+    pub(super) fn if_valid(self, trace: &Trace, entry: Entry) -> Option<Value> {
+        let is_same_trace = self.identity == trace.stored().identity;
+        let is_same_state = self.stamp.is_none_or(|stamp| stamp == entry.stamp.0);
+        (is_same_trace && is_same_state).then_some(self.value)
+    }
+}
+
+/// Saving marks can repair damage to the file, or move the offsets that a message about it names.
+fn may_change_with_a_save(problems: &Problems) -> bool {
+    use ProblemKind::{Clock, LostEvents, MissingSwitches, OutOfOrder};
+    let is_about_events =
+        |kind: ProblemKind| matches!(kind, Clock | LostEvents | MissingSwitches | OutOfOrder);
+    problems.list().iter().any(|problem| !is_about_events(problem.kind))
+}
+
+fn entry_with_timeline(trace: &Trace) -> Option<Entry> {
+    if trace.is_cached.load(Ordering::Relaxed) { trace.cache_entry() } else { None }
+}
+
+pub fn fetch<Value: DeserializeOwned>(trace: &Trace, section: &str, monitor: &Monitor) -> Option<Value> {
+    let entry = entry_with_timeline(trace)?;
+    let checked: Checked<Value> = entry.open(section, monitor).ok()?.decode_in_pieces()?;
+    // Decoding may have spilled pages to a temporary file, which can fail.
+    overflow::check().ok()?;
+    checked.if_valid(trace, entry)
+}
+
+/// Does nothing if the cache has no room. `problems` are those that `value` reports.
+pub fn store(trace: &Trace, section: &str, value: &impl Serialize, problems: &Problems) {
+    if let Some(entry) = entry_with_timeline(trace) {
+        let _ = entry.write(section, &Checked::new(value, problems, trace, entry));
+    }
+}
+
+/// Takes a value from the cache, or else reads it from the trace and caches it.
+pub fn fetch_or_read<Value: Serialize + DeserializeOwned, Failure>(
+    trace: &Trace,
+    section: &str,
+    monitor: &Monitor,
+    read: impl FnOnce() -> Result<Value, Failure>,
+    problems_of: impl FnOnce(&Value) -> Problems,
+) -> Result<Value, Failure> {
+    if let Some(cached) = fetch(trace, section, monitor) {
+        return Ok(cached);
+    }
+    let value = read()?;
+    store(trace, section, &value, &problems_of(&value));
+    Ok(value)
+}
