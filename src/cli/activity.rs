@@ -15,52 +15,52 @@ use runlane_trace::stream::EventQuery;
 use super::args::{EventsArgs, InterruptsArgs, ListArgs, NamedArgs, TimeOrName};
 use super::progress::with_progress;
 use super::reports::{self, print};
-use super::session::{self, Loaded, Usage, about, tell};
+use super::session::{self, Input, Usage, about, tell};
 use crate::report::activity;
 use crate::report::rows::{CounterRow, DiskRow, EventRow, InterruptRow, SliceNameRow, SliceRow, TheftRow};
 use crate::report::table::{Row, RowWriter};
 
 /// Also prints its problems.
-pub fn read(Loaded { trace, timeline }: &Loaded, kinds: Kinds) -> Result<Activity> {
+pub fn read(Input { trace, timeline, .. }: &Input, kinds: Kinds) -> Result<Activity> {
     let monitor = Monitor::default();
     let activity = with_progress(&monitor, || load_activity(trace, timeline, kinds, &monitor))?;
     session::warn_of(trace, activity.problems.list().iter());
     Ok(activity)
 }
 
-fn prepare(args: &ListArgs, tid: Option<u32>, kinds: Kinds) -> Result<(Loaded, Activity, Scope)> {
+fn prepare(args: &ListArgs, tid: Option<u32>, kinds: Kinds) -> Result<(Input, Activity, Scope)> {
     session::check_order(args.range.from, args.range.to)?;
-    let loaded = Loaded::with_warnings(&args.report.trace)?;
-    let activity = read(&loaded, kinds)?;
+    let input = Input::with_warnings(&args.report.trace)?;
+    let activity = read(&input, kinds)?;
     // These can lie before the scheduler's first event, and after its last.
-    let known = activity.extent.map_or(loaded.timeline.reach, |extent| extent.joined(loaded.timeline.reach));
-    let span = match (args.range.is_given(), loaded.trace.cut()) {
-        (_, Some(plan)) => loaded.within(&args.range, plan.reach())?,
-        (true, None) if kinds != Kinds::NONE => loaded.within(&args.range, known)?,
-        (_, None) => loaded.within(&args.range, Span::ALL)?,
+    let known = activity.extent.map_or(input.timeline.reach, |extent| extent.joined(input.timeline.reach));
+    let span = match (args.range.is_given(), input.trace.cut()) {
+        (_, Some(plan)) => input.within(&args.range, plan.reach())?,
+        (true, None) if kinds != Kinds::NONE => input.within(&args.range, known)?,
+        (_, None) => input.within(&args.range, Span::ALL)?,
     };
-    let scope = Scope { span, filter: reports::filter(args.filter.as_deref(), &loaded), tid: tid.map(Tid) };
-    Ok((loaded, activity, scope))
+    let scope = Scope { span, filter: reports::filter(args.filter.as_deref(), &input), tid: tid.map(Tid) };
+    Ok((input, activity, scope))
 }
 
-fn note_if_missing(is_missing: bool, kinds: Kinds, loaded: &Loaded) {
+fn note_if_missing(is_missing: bool, kinds: Kinds, input: &Input) {
     if is_missing {
-        tell(&format!("note: {}", activity::missing(kinds, loaded.timeline.is_windows())));
+        tell(&format!("note: {}", activity::missing(kinds, input.timeline.is_windows())));
     }
 }
 
 pub fn slices(args: &NamedArgs, out: &mut dyn Write) -> Result<()> {
-    let (loaded, activity, scope) = prepare(&args.list, args.tid, Kinds::SLICES)?;
+    let (input, activity, scope) = prepare(&args.list, args.tid, Kinds::SLICES)?;
     let activity = &activity;
-    let timeline = &loaded.timeline;
+    let timeline = &input.timeline;
     let monitor = &Monitor::default();
     if let Some(tid) = scope.tid
         && timeline.lifetimes(tid).next().is_none()
         && activity.tracks.iter().all(|track| track.holder.tid != Some(tid))
     {
-        return Err(session::no_such_thread(&loaded.trace, tid));
+        return Err(session::no_such_thread(&input.trace, tid));
     }
-    note_if_missing(activity.tracks.is_empty(), Kinds::SLICES, &loaded);
+    note_if_missing(activity.tracks.is_empty(), Kinds::SLICES, &input);
     activity::leftovers(activity).inspect(|note| tell(&format!("note: {note}")));
     let wanted = activity.names.having(args.name.as_deref().unwrap_or_default());
     if args.by == TimeOrName::Name {
@@ -79,12 +79,12 @@ pub fn slices(args: &NamedArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn counters(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
-    let (loaded, activity, scope) = prepare(args, None, Kinds::COUNTERS)?;
-    note_if_missing(activity.counters.is_empty(), Kinds::COUNTERS, &loaded);
-    let tallies = counters::tallies(&activity, &loaded.timeline, &scope, &Monitor::default());
+    let (input, activity, scope) = prepare(args, None, Kinds::COUNTERS)?;
+    note_if_missing(activity.counters.is_empty(), Kinds::COUNTERS, &input);
+    let tallies = counters::tallies(&activity, &input.timeline, &scope, &Monitor::default());
     print(
         args,
-        tallies.iter().map(|tally| CounterRow { activity: &activity, timeline: &loaded.timeline, tally }),
+        tallies.iter().map(|tally| CounterRow { activity: &activity, timeline: &input.timeline, tally }),
         out,
     )
 }
@@ -94,10 +94,10 @@ pub fn interrupts(args: &InterruptsArgs, out: &mut dyn Write) -> Result<()> {
     if args.list.filter.is_some() && by != By::Thread {
         bail!(Usage("an interrupt is of no thread, so --filter needs --by thread".to_owned()));
     }
-    let (loaded, activity, scope) = prepare(&args.list, None, Kinds::INTERRUPTS)?;
+    let (input, activity, scope) = prepare(&args.list, None, Kinds::INTERRUPTS)?;
     let activity = &activity;
-    let timeline = &loaded.timeline;
-    note_if_missing(activity.interrupts.is_empty(), Kinds::INTERRUPTS, &loaded);
+    let timeline = &input.timeline;
+    note_if_missing(activity.interrupts.is_empty(), Kinds::INTERRUPTS, &input);
     let tallies = |by_source: bool| interrupts::tallies(activity, scope.span, by_source, &Monitor::default());
     match by {
         By::Cpu => print(
@@ -119,14 +119,14 @@ pub fn interrupts(args: &InterruptsArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn disk(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
-    let (loaded, activity, scope) = prepare(args, None, Kinds::DISK)?;
-    note_if_missing(activity.disks.requests.is_empty(), Kinds::DISK, &loaded);
-    let found = disk::by_time(&activity, &loaded.timeline, &scope);
-    print(args, found.iter().map(|&place| DiskRow::new(&activity, &loaded.timeline, place)), out)
+    let (input, activity, scope) = prepare(args, None, Kinds::DISK)?;
+    note_if_missing(activity.disks.requests.is_empty(), Kinds::DISK, &input);
+    let found = disk::by_time(&activity, &input.timeline, &scope);
+    print(args, found.iter().map(|&place| DiskRow::new(&activity, &input.timeline, place)), out)
 }
 
 pub fn events(EventsArgs { text, named }: &EventsArgs, out: &mut dyn Write) -> Result<()> {
-    let (Loaded { trace, timeline }, activity, scope) = prepare(&named.list, named.tid, Kinds::NONE)?;
+    let (Input { trace, timeline, .. }, activity, scope) = prepare(&named.list, named.tid, Kinds::NONE)?;
     let audience = scope.audience(&timeline);
     let monitor = Monitor::default();
     let [name, text] = [&named.name, text].map(|text| text.as_deref().unwrap_or_default().to_lowercase());

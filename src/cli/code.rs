@@ -10,7 +10,7 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::{FrameId, StackId};
 
 use super::progress::with_progress;
-use super::session::{self, Loaded, tell};
+use super::session::{self, Input, tell};
 use crate::naming;
 use crate::report::symbols;
 
@@ -28,7 +28,7 @@ pub fn symbolizer(flags: &Sources, trace: &Path) -> Result<Symbolizer> {
 }
 
 /// With only the trace's own names. `None` if it has no stacks.
-pub fn read(Loaded { trace, timeline }: &Loaded, symbolizer: &Symbolizer) -> Result<Option<Code>> {
+pub fn read(Input { trace, timeline, .. }: &Input, symbolizer: &Symbolizer) -> Result<Option<Code>> {
     if !load::stacks::has_stacks(trace) {
         return Ok(None);
     }
@@ -45,8 +45,8 @@ pub fn read(Loaded { trace, timeline }: &Loaded, symbolizer: &Symbolizer) -> Res
 }
 
 /// The same where samples are of no use, so that a trace with no other stacks is spared the pass.
-pub fn read_for_waits(loaded: &Loaded, symbolizer: &Symbolizer) -> Result<Option<Code>> {
-    let code = if load::stacks::has_switch_stacks(&loaded.trace) { read(loaded, symbolizer)? } else { None };
+pub fn read_for_waits(input: &Input, symbolizer: &Symbolizer) -> Result<Option<Code>> {
+    let code = if load::stacks::has_switch_stacks(&input.trace) { read(input, symbolizer)? } else { None };
     Ok(code.filter(|code| code.has(Weighing::OffCpu) || code.has(Weighing::Wakers)))
 }
 

@@ -3,7 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
+use super::code;
+use super::session::Input;
 use anyhow::{Result, bail};
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{self, AFTER, BEFORE, Side};
 use runlane_analysis::filter::Filter;
 use runlane_trace::base::monitor::Monitor;
@@ -12,7 +15,6 @@ use runlane_trace::event::{Span, ThreadIndex, Tid};
 use super::args::{CompareArgs, DocumentFormat, WhoArgs};
 use super::progress::with_progress;
 use super::session::{self, Usage, about};
-use super::study::Study;
 use super::view;
 use crate::report::changes::{Changes, Telling, side_names};
 use crate::report::rows::ChangeRow;
@@ -22,8 +24,8 @@ use crate::report::text::{json_text, printable, shell_path, shell_word};
 use crate::report::time_arg::RangeArg;
 
 /// A tid names a thread of the `named` side. In another trace, it stands for the threads of that one's name.
-fn chosen_threads(studies: [&Study; 2], who: &WhoArgs, named: usize) -> Result<[Vec<ThreadIndex>; 2]> {
-    let timelines = studies.map(|study| &study.loaded.timeline);
+fn chosen_threads(inputs: [&Input; 2], who: &WhoArgs, named: usize) -> Result<[Vec<ThreadIndex>; 2]> {
+    let timelines = inputs.map(|input| &input.timeline);
     let found: [Vec<ThreadIndex>; 2] = match who.tid.map(Tid) {
         None => {
             let filter = Filter::new(who.filter.as_deref().unwrap_or_default());
@@ -33,7 +35,7 @@ fn chosen_threads(studies: [&Study; 2], who: &WhoArgs, named: usize) -> Result<[
             let in_side = |side: usize| Some((side, timelines[side].lifetimes(tid).last()?));
             let (home, thread) = in_side(named)
                 .or(in_side(1 - named))
-                .ok_or_else(|| session::no_such_thread(&studies[named].loaded.trace, tid))?;
+                .ok_or_else(|| session::no_such_thread(&inputs[named].trace, tid))?;
             let name = &timelines[home].thread(thread).name;
             timelines.map(|timeline| {
                 let is_it = |&other: &ThreadIndex| match timeline.thread(other) {
@@ -45,7 +47,7 @@ fn chosen_threads(studies: [&Study; 2], who: &WhoArgs, named: usize) -> Result<[
         }
     };
     match found.iter().position(Vec::is_empty).filter(|_| who.tid.is_some() || who.filter.is_some()) {
-        Some(side) => Err(about(&studies[side].loaded.trace)(
+        Some(side) => Err(about(&inputs[side].trace)(
             "no thread matches, so there is nothing to compare; ids change between runs, so choose by name with --filter".to_owned(),
         )),
         None => Ok(found),
@@ -53,23 +55,23 @@ fn chosen_threads(studies: [&Study; 2], who: &WhoArgs, named: usize) -> Result<[
 }
 
 pub fn changes(
-    studies: [&Study; 2],
+    inputs: [&Input; 2],
+    loaded: [&LoadedTrace; 2],
     spans: [Span; 2],
     names: &[String; 2],
     who: &WhoArgs,
     named: usize,
 ) -> Result<Changes> {
-    let mut threads = chosen_threads(studies, who, named)?;
+    let mut threads = chosen_threads(inputs, who, named)?;
     let monitor = Monitor::default();
     let sides = [BEFORE, AFTER].map(|side| Side {
-        evidence: studies[side].evidence(&monitor),
+        loaded: loaded[side].clone().with_monitor(&monitor),
         span: spans[side],
         threads: std::mem::take(&mut threads[side]),
     });
     monitor.begin("comparing", 0);
     let comparison = with_progress(&monitor, || compare::compare(&sides));
-    let telling =
-        |side: usize| Telling { teller: studies[side].teller(), name: &names[side], span: spans[side] };
+    let telling = |side: usize| Telling { loaded: loaded[side], name: &names[side], span: spans[side] };
     Ok(Changes::new([BEFORE, AFTER].map(telling), comparison))
 }
 
@@ -97,18 +99,34 @@ pub fn run(args: CompareArgs, out: &mut dyn Write) -> Result<()> {
     if args.view {
         return view::compare(args);
     }
-    let first = Study::load(&args.before, &args.symbols.sources())?.noting_limits();
-    let second = args
-        .after
-        .as_ref()
-        .map(|path| Study::load(path, &args.symbols.sources()).map(Study::noting_limits))
-        .transpose()?;
-    let studies = [&first, second.as_ref().unwrap_or(&first)];
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.before)?;
+    let first = Input::with_warnings(&args.before)?;
+    let loaded_first = first.load_all(&symbolizer)?;
+    first.note_limits();
+    let second;
+    let (second, loaded_second) = match &args.after {
+        Some(path) => {
+            let symbolizer = code::symbolizer(&args.symbols.sources(), path)?;
+            second = Input::with_warnings(path)?;
+            let loaded = second.load_all(&symbolizer)?;
+            second.note_limits();
+            (&second, loaded)
+        }
+        None => (&first, loaded_first.clone()),
+    };
+    let inputs = [&first, second];
     let span = |side: usize| {
-        studies[side].loaded.span(&RangeArg { mark: args.marks.map(|ids| ids[side]), ..RangeArg::default() })
+        inputs[side].span(&RangeArg { mark: args.marks.map(|ids| ids[side]), ..RangeArg::default() })
     };
     let spans = [span(BEFORE)?, span(AFTER)?];
-    let mut changes = changes(studies, spans, &side_names(paths, args.marks), &args.who, BEFORE)?;
+    let mut changes = changes(
+        inputs,
+        [&loaded_first, &loaded_second],
+        spans,
+        &side_names(paths, args.marks),
+        &args.who,
+        BEFORE,
+    )?;
     changes.all.truncate(args.top.unwrap_or(usize::MAX));
     match args.format {
         DocumentFormat::Table => changes.write_text(out)?,

@@ -3,18 +3,18 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::activity::Scope;
-use runlane_analysis::diagnosis::{self, Evidence, Explanation, Question, Subject};
+use runlane_analysis::diagnosis::{self, Explanation, Question, Subject};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
 use runlane_trace::marks::Change;
 
 use super::args::{DocumentFormat, ExplainArgs, PathArgs};
 use super::progress::with_progress;
-use super::session::{self, Loaded, Usage, about, tell};
-use super::study::Study;
+use super::session::{self, Input, Usage, about, tell};
 use super::{code, reports};
-use crate::report::findings::{Teller, markdown};
+use crate::report::findings::{self, markdown};
 use crate::report::rows::{FindingRow, StepRow};
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::{json_text, printable, shell_path};
@@ -23,40 +23,40 @@ use crate::report::units;
 const NEXT_STEPS: &str =
     "`runlane threads`, `stacks` and `slices` show where the time went. --tid or --slice breaks one down.";
 
-fn lifetimes(Loaded { trace, timeline }: &Loaded, tid: u32) -> Result<Vec<ThreadIndex>> {
+fn lifetimes(Input { trace, timeline, .. }: &Input, tid: u32) -> Result<Vec<ThreadIndex>> {
     let all: Vec<ThreadIndex> = timeline.lifetimes(Tid(tid)).collect();
     if all.is_empty() { Err(session::no_such_thread(trace, Tid(tid))) } else { Ok(all) }
 }
 
-fn question(args: &ExplainArgs, loaded: &Loaded, evidence: &Evidence, at: Option<Time>) -> Result<Question> {
-    let span = args.range.is_given().then(|| loaded.span(&args.range)).transpose()?;
+fn question(args: &ExplainArgs, input: &Input, loaded: &LoadedTrace, at: Option<Time>) -> Result<Question> {
+    let span = args.range.is_given().then(|| input.span(&args.range)).transpose()?;
     // A mark of a thread asks about that thread.
     let marked = args
         .range
         .mark
-        .and_then(|id| loaded.trace.marks().into_iter().find(|mark| mark.id == Some(id))?.thread);
+        .and_then(|id| input.trace.marks().into_iter().find(|mark| mark.id == Some(id))?.thread);
     let tid = args.tid.or(marked.map(|tid| tid.0).filter(|_| args.filter.is_none()));
-    let filter = reports::filter(args.filter.as_deref(), loaded);
-    let threads = tid.map(|tid| lifetimes(loaded, tid)).transpose()?;
+    let filter = reports::filter(args.filter.as_deref(), input);
+    let threads = tid.map(|tid| lifetimes(input, tid)).transpose()?;
     if let Some(name) = &args.slice {
         let within = at.map(|at| Span::new(at, at)).or(span).unwrap_or(Span::ALL);
         let ids =
-            diagnosis::slices_named(evidence, &Scope { span: within, filter, tid: args.tid.map(Tid) }, name);
+            diagnosis::slices_named(loaded, &Scope { span: within, filter, tid: args.tid.map(Tid) }, name);
         if ids.is_empty() {
             let reason = format!(
                 "no slice has '{}' in its name there; `runlane slices --by name` lists them",
                 printable(name)
             );
-            return Err(about(&loaded.trace)(reason));
+            return Err(about(&input.trace)(reason));
         }
         return Ok(Question { subject: Subject::Slices(ids), span: None });
     }
     Ok(
         match (
             threads,
-            at.zip(args.tid).and_then(|(at, tid)| Some((at, loaded.timeline.lifetime_at(Tid(tid), at)?))),
+            at.zip(args.tid).and_then(|(at, tid)| Some((at, input.timeline.lifetime_at(Tid(tid), at)?))),
         ) {
-            (_, Some((at, thread))) => Question::about_the_work_at(evidence, thread, at),
+            (_, Some((at, thread))) => Question::about_the_work_at(loaded, thread, at),
             (Some(threads), None) => Question { subject: Subject::Threads(threads), span },
             (None, None) => Question { subject: Subject::Matching(filter), span },
         },
@@ -68,23 +68,26 @@ pub fn run(args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
     if args.save_marks && args.trace == std::path::Path::new("-") {
         bail!(Usage("--save-marks needs a file; standard input cannot be written to".to_owned()));
     }
-    answer(&Study::load(&args.trace, &args.symbols.sources())?.noting_limits(), args, out)
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
+    let input = Input::with_warnings(&args.trace)?;
+    let loaded = input.load_all(&symbolizer)?;
+    input.note_limits();
+    answer(&input, &loaded, args, out)
 }
 
-pub fn answer(study: &Study, args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
-    let monitor = Monitor::default();
-    let loaded @ Loaded { trace, timeline } = &study.loaded;
-    let code = study.code.as_ref();
+pub fn answer(input: &Input, loaded: &LoadedTrace, args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
+    let Input { trace, timeline, .. } = input;
+    let LoadedTrace { code, ref monitor, .. } = *loaded;
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
-    let evidence = study.evidence(&monitor);
-    let question = question(args, loaded, &evidence, at)?;
+
+    let question = question(args, input, loaded, at)?;
     monitor.begin("explaining", 0);
-    let mut explanation = with_progress(&monitor, || diagnosis::explain(&evidence, &question));
+    let mut explanation = with_progress(monitor, || diagnosis::explain(loaded, &question));
     if let (Some(at), Subject::Matching(_)) = (at, &question.subject) {
         explanation.findings.retain(|finding| finding.occurrences.iter().any(|one| one.span.contains(at)));
     }
     explanation.findings.truncate(args.top.unwrap_or(usize::MAX));
-    let teller = study.teller();
+
     let stacks = explanation
         .findings
         .iter()
@@ -92,51 +95,59 @@ pub fn answer(study: &Study, args: &ExplainArgs, out: &mut dyn Write) -> Result<
         .filter(|scene| scene.functions.is_empty());
     code.inspect(|code| code::note_lacks(code, stacks.map(|scene| (scene.stack, 1))));
     // A closed pipe must not cost the marks.
-    let written = write(args, study, &explanation, out);
+    let written = write(args, input, loaded, &explanation, out);
     if args.save_marks {
-        save_marks(loaded, teller, &explanation)?;
+        save_marks(input, loaded, &explanation)?;
     }
     written
 }
 
-fn write(args: &ExplainArgs, study: &Study, explanation: &Explanation, out: &mut dyn Write) -> Result<()> {
-    let teller = study.teller();
+fn write(
+    args: &ExplainArgs,
+    input: &Input,
+    loaded: &LoadedTrace,
+    explanation: &Explanation,
+    out: &mut dyn Write,
+) -> Result<()> {
     match args.format {
         DocumentFormat::Table => {
-            teller.write_text(explanation, out)?;
+            findings::text::write_text(loaded, explanation, out)?;
             if explanation.findings.is_empty() && explanation.route.is_none() {
                 writeln!(out, "{NEXT_STEPS}")?;
             }
         }
         DocumentFormat::Json => {
-            let mut answer = teller.json(explanation);
-            answer["limits"] = study.limits().into();
+            let mut answer = findings::to_json(loaded, explanation);
+            answer["limits"] = input.limits().into();
             writeln!(out, "{}", json_text(&answer, true))?
         }
         DocumentFormat::Csv => {
-            Table::of(explanation.findings.iter().map(|finding| FindingRow { teller, finding }))
+            Table::of(explanation.findings.iter().map(|finding| FindingRow { loaded, finding }))
                 .write(ReportFormat::Csv, out)?
         }
         DocumentFormat::Markdown => {
             let name = args.trace.file_name().unwrap_or_default().to_string_lossy();
             let command = format!("runlane {}", shell_path(&args.trace));
-            teller.write_markdown(
+            findings::markdown::write_markdown(
+                loaded,
                 &name,
                 explanation,
                 [&command, &crate::report::symbols::flags(&args.symbols.sources())],
                 out,
             )?;
-            markdown::write_limits(&study.limits(), out)?
+            markdown::write_limits(&input.limits(), out)?
         }
     }
     Ok(())
 }
 
-fn save_marks(Loaded { trace, .. }: &Loaded, teller: Teller, explanation: &Explanation) -> Result<()> {
+fn save_marks(Input { trace, .. }: &Input, loaded: &LoadedTrace, explanation: &Explanation) -> Result<()> {
     let existing = trace.marks();
     let monitor = Monitor::default();
-    let unmarked = explanation.findings.iter().filter(|finding| !teller.is_marked(finding, &existing));
-    let mut changes: Vec<Change> = unmarked.map(|finding| Change::Add(teller.mark(finding))).collect();
+    let unmarked =
+        explanation.findings.iter().filter(|finding| !findings::is_marked(loaded, finding, &existing));
+    let mut changes: Vec<Change> =
+        unmarked.map(|finding| Change::Add(findings::to_mark(loaded, finding))).collect();
     if !changes.is_empty() {
         session::put_off_signals(&monitor)?;
         with_progress(&monitor, || trace.save_marks(&mut changes))?;
@@ -149,15 +160,17 @@ fn save_marks(Loaded { trace, .. }: &Loaded, teller: Teller, explanation: &Expla
 
 pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
-    let study = Study::load(&args.report.trace, &args.symbols.sources())?.noting_limits();
-    let monitor = Monitor::default();
-    let loaded = &study.loaded;
-    let threads = lifetimes(loaded, args.tid)?;
-    let span = loaded.span(&args.range)?;
-    let evidence = study.evidence(&monitor).near(span);
-    let steps: Vec<_> = threads.into_iter().flat_map(|thread| evidence.path(thread, span)).collect();
+    let symbolizer = code::symbolizer(&args.symbols.sources(), &args.report.trace)?;
+    let input = Input::with_warnings(&args.report.trace)?;
+    let loaded = input.load_all(&symbolizer)?;
+    input.note_limits();
+
+    let threads = lifetimes(&input, args.tid)?;
+    let span = input.span(&args.range)?;
+    let loaded = loaded.near(span);
+    let steps: Vec<_> = threads.into_iter().flat_map(|thread| loaded.path(thread, span)).collect();
     let rows =
-        steps.iter().take(args.top.unwrap_or(usize::MAX)).map(|step| StepRow::new(&loaded.timeline, step));
+        steps.iter().take(args.top.unwrap_or(usize::MAX)).map(|step| StepRow::new(&input.timeline, step));
     Ok(Table::of(rows)
         .showing("link", steps.iter().any(|step| step.is_inferred))
         .write(args.report.format, out)?)

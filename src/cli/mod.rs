@@ -14,7 +14,6 @@ mod reports;
 mod room;
 mod session;
 mod stacks;
-mod study;
 mod view;
 mod why;
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::args::{DelaysArgs, ExportArgs, Grouping, InfoArgs, ListArgs, ThreadsArgs};
 use super::progress::with_progress;
-use super::session::{self, Loaded, Usage, tell};
+use super::session::{self, Input, Usage, tell};
 use super::{activity, code};
 use crate::export::{CutSymbols, Export, ExportFormat, Target};
 use crate::report::code::Whereabouts;
@@ -30,12 +30,12 @@ const DEFAULT_DELAYS: usize = 20;
 
 pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn Write) -> Result<()> {
     let symbolizer = code::symbolizer(&flags.sources(), &args.trace)?;
-    let loaded = Loaded::with_warnings(&args.trace)?;
+    let input = Input::with_warnings(&args.trace)?;
     let all_stacks = |code: &Code| (0..code.stacks.table.stack_count() as u32).map(StackId);
     let code =
-        code::read(&loaded, &symbolizer)?.map(|code| code::named(&code, &symbolizer, all_stacks(&code)));
-    let Loaded { trace, timeline } = &loaded;
-    let activity = activity::read(&loaded, Kinds::ACTIVITY)?;
+        code::read(&input, &symbolizer)?.map(|code| code::named(&code, &symbolizer, all_stacks(&code)));
+    let Input { trace, timeline, .. } = &input;
+    let activity = activity::read(&input, Kinds::ACTIVITY)?;
     let monitor = Monitor::default();
     let contents = with_progress(&monitor, || Inventory::of(trace, &monitor))?;
     let mut json = info::json(trace, timeline, code.as_ref());
@@ -60,17 +60,17 @@ pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn 
     Ok(())
 }
 
-fn prepare(args: &ListArgs) -> Result<(Loaded, Span, Filter)> {
+fn prepare(args: &ListArgs) -> Result<(Input, Span, Filter)> {
     session::check_order(args.range.from, args.range.to)?;
-    let loaded = Loaded::with_warnings(&args.report.trace)?;
-    let span = loaded.span(&args.range)?;
-    let filter = filter(args.filter.as_deref(), &loaded);
-    Ok((loaded, span, filter))
+    let input = Input::with_warnings(&args.report.trace)?;
+    let span = input.span(&args.range)?;
+    let filter = filter(args.filter.as_deref(), &input);
+    Ok((input, span, filter))
 }
 
-pub fn filter(text: Option<&str>, loaded: &Loaded) -> Filter {
+pub fn filter(text: Option<&str>, input: &Input) -> Filter {
     let filter = Filter::new(text.unwrap_or_default());
-    if !filter.is_empty() && filter.threads(&loaded.timeline).next().is_none() {
+    if !filter.is_empty() && filter.threads(&input.timeline).next().is_none() {
         tell("note: no thread matches the filter");
     }
     filter
@@ -84,7 +84,7 @@ pub fn print(
     Ok(Table::of(rows.take(args.top.unwrap_or(usize::MAX))).write(args.report.format, out)?)
 }
 
-fn note_limits(Loaded { trace, timeline }: &Loaded) {
+fn note_limits(Input { trace, timeline, .. }: &Input) {
     let missing_events = info::missing_switches_or_wake_ups(trace, timeline);
     for note in coverage::warnings(timeline).into_iter().chain(missing_events) {
         tell(&format!("note: {note}"));
@@ -92,9 +92,9 @@ fn note_limits(Loaded { trace, timeline }: &Loaded) {
 }
 
 pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
-    let (loaded, span, filter) = prepare(&args.list)?;
-    note_limits(&loaded);
-    let timeline = &loaded.timeline;
+    let (input, span, filter) = prepare(&args.list)?;
+    note_limits(&input);
+    let timeline = &input.timeline;
     let threads = ranking::by_thread(timeline, span, &filter, args.sort, &Monitor::default());
     match args.by {
         Grouping::Thread => {
@@ -115,30 +115,30 @@ pub fn threads(args: &ThreadsArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn exits(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
-    let (Loaded { timeline, .. }, span, filter) = prepare(args)?;
+    let (Input { timeline, .. }, span, filter) = prepare(args)?;
     let exits = timeline.exits_in(span).iter().filter(|&&(_, thread)| filter.matches(&timeline, thread));
     print(args, exits.map(|exit| ExitRow::new(&timeline, exit)), out)
 }
 
 pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.list.report.trace)?;
-    let (loaded, span, filter) = prepare(&args.list)?;
-    note_limits(&loaded);
-    if loaded.timeline.lacks_surroundings() {
+    let (input, span, filter) = prepare(&args.list)?;
+    note_limits(&input);
+    if input.timeline.lacks_surroundings() {
         tell(&format!("note: {}", explain::CUT_SHORT));
     }
     let kind = if args.waits { IntervalKind::Waiting } else { IntervalKind::Ready };
     let search = Search { kind, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAYS) };
-    let found = delays::longest(&loaded.timeline, &search, &Monitor::default());
-    let code = code::read_for_waits(&loaded, &symbolizer)?.map(|unnamed| {
+    let found = delays::longest(&input.timeline, &search, &Monitor::default());
+    let code = code::read_for_waits(&input, &symbolizer)?.map(|unnamed| {
         let place =
-            |delay: &Delay| Whereabouts::of(&unnamed, &loaded.timeline, delay.thread, delay.interval.span);
+            |delay: &Delay| Whereabouts::of(&unnamed, &input.timeline, delay.thread, delay.interval.span);
         let stacks: Vec<StackId> = found.iter().flat_map(|delay| place(delay).stacks()).collect();
         let code = code::named(&unnamed, &symbolizer, stacks.iter().copied());
         code::note_lacks(&code, stacks.into_iter().map(|stack| (stack, 1)));
         code
     });
-    let rows = found.iter().map(|delay| DelayRow::new(&loaded.timeline, code.as_ref(), delay));
+    let rows = found.iter().map(|delay| DelayRow::new(&input.timeline, code.as_ref(), delay));
     Ok(Table::of(rows).showing(IN_CODE, code.is_some()).write(args.list.report.format, out)?)
 }
 
@@ -151,16 +151,16 @@ pub fn export(args: &ExportArgs) -> Result<()> {
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
     let trace = session::open(&args.trace)?;
     target.check(&trace, None)?;
-    let loaded = Loaded::of(trace)?;
-    let span = loaded.reach(&args.range)?;
+    let input = Input::of(trace)?;
+    let span = input.reach(&args.range)?;
     let monitor = Monitor::default();
     session::put_off_signals(&monitor)?;
     let export = Export {
-        trace: &loaded.trace,
-        timeline: &loaded.timeline,
-        marks: &loaded.trace.marks(),
+        trace: &input.trace,
+        timeline: &input.timeline,
+        marks: &input.trace.marks(),
         span,
-        filter: &filter(args.filter.as_deref(), &loaded),
+        filter: &filter(args.filter.as_deref(), &input),
         symbols: CutSymbols { symbolizer: &symbolizer, are_stored: args.with_symbols },
         monitor: &monitor,
     };
@@ -172,7 +172,7 @@ pub fn export(args: &ExportArgs) -> Result<()> {
             let name = escaped(&args.output.to_string_lossy());
             tell(&format!(
                 "wrote {} of the trace to {name}",
-                units::duration(span.clipped_to(loaded.timeline.span).nanos())
+                units::duration(span.clipped_to(input.timeline.span).nanos())
             ));
         }
         Ok(notes) => notes.iter().for_each(|note| tell(&format!("note: {note}"))),

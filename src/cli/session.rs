@@ -1,18 +1,25 @@
 //! What subcommands share: opening and loading a trace, warnings, and putting off signals.
 
+use std::cell::OnceCell;
 use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::code::Code;
+use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
+use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::Span;
+use runlane_trace::event::{Kinds, Span};
 use runlane_trace::stream::Trace;
 
 use super::progress::with_progress;
-use crate::report::info;
+use super::{activity, code};
+use crate::naming;
 use crate::report::text::escaped;
 use crate::report::time_arg::{RangeArg, TimeArg};
+use crate::report::{coverage, info};
 
 /// Wrong usage that clap cannot see.
 #[derive(Debug, thiserror::Error)]
@@ -43,22 +50,54 @@ pub fn no_such_thread(trace: &Trace, tid: runlane_trace::event::Tid) -> anyhow::
     about(trace)(format!("no thread has the tid {tid}; `runlane threads` lists them"))
 }
 
-pub struct Loaded {
+/// The trace that a subcommand works on, and what has been read from it.
+pub struct Input {
     pub trace: Trace,
     pub timeline: Timeline,
+    /// Set by [`Self::load_all`], since most subcommands need only the timeline.
+    activity: OnceCell<Activity>,
+    code: OnceCell<Option<Code>>,
 }
 
-impl Loaded {
+impl Input {
     /// Also prints the trace's problems.
-    pub fn with_warnings(path: &Path) -> Result<Loaded> {
-        Loaded::of(open(path)?)
+    pub fn with_warnings(path: &Path) -> Result<Input> {
+        Input::of(open(path)?)
     }
 
-    pub fn of(trace: Trace) -> Result<Loaded> {
+    pub fn of(trace: Trace) -> Result<Input> {
         let monitor = Monitor::default();
         let timeline = with_progress(&monitor, || runlane_model::load::cached::load(&trace, &monitor))?;
         warn(&trace, timeline.problems.list());
-        Ok(Loaded { trace, timeline })
+        Ok(Input { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
+    }
+
+    /// Reads the tracks and the stacks too. Every function is named, because the diagnosis goes by those names.
+    pub fn load_all(&self, symbolizer: &Symbolizer) -> Result<LoadedTrace<'_>> {
+        let activity = activity::read(self, Kinds::ACTIVITY)?;
+        let monitor = Monitor::default();
+        let name = |unnamed: Code| {
+            with_progress(&monitor, || naming::fully_named(&unnamed, symbolizer, &|_| true, &monitor))
+        };
+        let code = code::read(self, symbolizer)?.map(name);
+        Ok(LoadedTrace::new(
+            &self.timeline,
+            self.activity.get_or_init(|| activity),
+            self.code.get_or_init(|| code).as_ref(),
+        ))
+    }
+
+    /// Sentences on what the recording leaves out.
+    pub fn limits(&self) -> Vec<String> {
+        let mut limits = coverage::warnings(&self.timeline);
+        limits.extend(info::missing_switches_or_wake_ups(&self.trace, &self.timeline));
+        limits
+    }
+
+    pub fn note_limits(&self) {
+        for limit in self.limits() {
+            tell(&format!("note: {limit}"));
+        }
     }
 
     pub fn span(&self, range: &RangeArg) -> Result<Span> {

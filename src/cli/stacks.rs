@@ -11,7 +11,7 @@ use runlane_trace::event::{Span, Tid};
 use runlane_trace::stacks::Stacks;
 
 use super::args::{StackGrouping, StacksArgs, StacksFormat};
-use super::session::{self, Loaded, Usage, tell};
+use super::session::{self, Input, Usage, tell};
 use super::{code, reports};
 use crate::report::code::missing;
 use crate::report::profile::{pprof, svg, text};
@@ -28,11 +28,11 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
         bail!(Usage("pprof is binary; add `> profile.pb.gz`".to_owned()));
     }
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
-    let loaded = Loaded::with_warnings(&args.trace)?;
-    let who = who(args, &loaded)?;
-    let span = if args.range.is_given() { loaded.reach(&args.range)? } else { Span::ALL };
+    let input = Input::with_warnings(&args.trace)?;
+    let who = who(args, &input)?;
+    let span = if args.range.is_given() { input.reach(&args.range)? } else { Span::ALL };
     let unnamed =
-        code::read(&loaded, &symbolizer)?.unwrap_or_else(|| Code::new(&loaded.timeline, Stacks::default()));
+        code::read(&input, &symbolizer)?.unwrap_or_else(|| Code::new(&input.timeline, Stacks::default()));
     // A program can fold the scheduler's frames away itself.
     let is_raw =
         args.by == StackGrouping::Stack && matches!(args.format, StacksFormat::Json | StacksFormat::Csv);
@@ -43,14 +43,14 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
         depth: if is_raw { Depth::Whole } else { Depth::Folded },
     };
     let sums = if unnamed.has(query.of) {
-        unnamed.sum(&loaded.timeline, &query, &Monitor::default())
+        unnamed.sum(&input.timeline, &query, &Monitor::default())
     } else {
         Vec::new()
     };
     let code = code::named(&unnamed, &symbolizer, sums.iter().map(|weighed| weighed.stack));
     let profile = code.ranked(sums, query.depth);
-    note_limits(&loaded, &code, &query, &profile);
-    write(args, &loaded, &code, &query, &profile, out)
+    note_limits(&input, &code, &query, &profile);
+    write(args, &input, &code, &query, &profile, out)
 }
 
 fn table_format(format: StacksFormat) -> Option<ReportFormat> {
@@ -62,18 +62,18 @@ fn table_format(format: StacksFormat) -> Option<ReportFormat> {
     }
 }
 
-fn who(args: &StacksArgs, loaded: &Loaded) -> Result<Who> {
+fn who(args: &StacksArgs, input: &Input) -> Result<Who> {
     match args.tid.map(Tid) {
-        None => Ok(Who::Matching(reports::filter(args.filter.as_deref(), loaded))),
+        None => Ok(Who::Matching(reports::filter(args.filter.as_deref(), input))),
         Some(Tid::IDLE) => Ok(Who::Idle),
-        Some(tid) if loaded.timeline.lifetimes(tid).next().is_none() => {
-            Err(session::no_such_thread(&loaded.trace, tid))
+        Some(tid) if input.timeline.lifetimes(tid).next().is_none() => {
+            Err(session::no_such_thread(&input.trace, tid))
         }
-        Some(tid) => Ok(Who::Threads(loaded.timeline.lifetimes(tid).collect())),
+        Some(tid) => Ok(Who::Threads(input.timeline.lifetimes(tid).collect())),
     }
 }
 
-fn note_limits(Loaded { trace: _, timeline }: &Loaded, code: &Code, query: &Query, profile: &[Weighed]) {
+fn note_limits(Input { trace: _, timeline, .. }: &Input, code: &Code, query: &Query, profile: &[Weighed]) {
     if !code.has(query.of) {
         tell(&format!("note: {}", missing(query.of, timeline.is_windows())));
     } else if profile.is_empty() {
@@ -87,7 +87,7 @@ fn note_limits(Loaded { trace: _, timeline }: &Loaded, code: &Code, query: &Quer
 
 fn write(
     args: &StacksArgs,
-    loaded: &Loaded,
+    input: &Input,
     code: &Code,
     query: &Query,
     profile: &[Weighed],
@@ -97,7 +97,7 @@ fn write(
     let top = args.top.unwrap_or(usize::MAX);
     let first = |profile: &[Weighed]| profile[..top.min(profile.len())].to_vec();
     let format = table_format(args.format).unwrap_or_default();
-    let span = query.span.clipped_to(loaded.timeline.reach);
+    let span = query.span.clipped_to(input.timeline.reach);
     match (args.by, args.format) {
         (StackGrouping::Function, _) => {
             Table::of(by_function(code, profile).iter().take(top).map(|&tally| TallyRow { scale, tally }))
@@ -122,13 +122,13 @@ fn write(
         (_, StacksFormat::Folded) => text::write_folded(code, &first(&by_path(code, profile)), out)?,
         (_, StacksFormat::Svg) => {
             let shown = first(&by_path(code, profile));
-            let name = loaded.trace.path().file_name().unwrap_or_default();
+            let name = input.trace.path().file_name().unwrap_or_default();
             let whose = args
                 .tid
                 .map(|tid| format!(" of thread {tid}"))
                 .or(args.filter.as_ref().map(|filter| format!(" of {filter}")));
             let of = query.of.name();
-            let when = explain::span(&loaded.timeline, span);
+            let when = explain::span(&input.timeline, span);
             let title = format!("{}: {of} stacks{}, {when}", name.display(), whose.unwrap_or_default());
             svg::write(
                 Scale::new(code, &shown, scale.is_time),

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::args::WhyArgs;
 use super::code;
-use super::session::{self, Loaded, about, tell};
+use super::session::{self, Input, about, tell};
 use crate::report::code::Whereabouts;
 use crate::report::profile::text::write_whereabouts;
 use crate::report::rows::{ChainRow, IN_CODE};
@@ -22,9 +22,9 @@ use crate::report::{explain, info};
 pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     session::check_order(args.range.from, args.range.to)?;
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.report.trace)?;
-    let loaded = Loaded::with_warnings(&args.report.trace)?;
-    let span = loaded.span(&args.range)?;
-    let Loaded { trace, timeline } = &loaded;
+    let input = Input::with_warnings(&args.report.trace)?;
+    let span = input.span(&args.range)?;
+    let Input { trace, timeline, .. } = &input;
     let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
     let at = at.map(|at| at.min(span.to));
     let lifetimes: Vec<_> = timeline.lifetimes(Tid(args.tid)).collect();
@@ -71,7 +71,7 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     if chain.may_be_cut_short(timeline) && args.report.format != ReportFormat::Table {
         tell(&format!("note: {}", explain::CUT_SHORT));
     }
-    let code = code_of(&loaded, &symbolizer, &chain)?;
+    let code = code_of(&input, &symbolizer, &chain)?;
     let table = Table::of(ChainRow::all(timeline, code.as_ref(), &chain)).showing(IN_CODE, code.is_some());
     match args.report.format {
         ReportFormat::Table => {
@@ -102,11 +102,11 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 /// With names for the stacks along the chain.
-fn code_of(loaded: &Loaded, symbolizer: &Symbolizer, chain: &Chain) -> Result<Option<Code>> {
-    let Some(unnamed) = code::read_for_waits(loaded, symbolizer)? else { return Ok(None) };
+fn code_of(input: &Input, symbolizer: &Symbolizer, chain: &Chain) -> Result<Option<Code>> {
+    let Some(unnamed) = code::read_for_waits(input, symbolizer)? else { return Ok(None) };
     let wake_ups = [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got));
     let stacks: Vec<_> = wake_ups
-        .flat_map(|woken| Whereabouts::of_wake_up(&unnamed, &loaded.timeline, &woken).stacks())
+        .flat_map(|woken| Whereabouts::of_wake_up(&unnamed, &input.timeline, &woken).stacks())
         .collect();
     let code = code::named(&unnamed, symbolizer, stacks.iter().copied());
     code::note_lacks(&code, stacks.into_iter().map(|stack| (stack, 1)));

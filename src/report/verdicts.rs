@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::blind_spots::BlindSpot;
 use runlane_analysis::diagnosis::{Explanation, Finding};
 use runlane_analysis::rules::{Lack, Measured, Metric, Rule, Stat};
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use super::activity::{self, slice_name};
 use super::findings::markdown::prose;
-use super::findings::{Teller, breakdown};
+use super::findings::{self, breakdown};
 use super::rows::FindingRow;
 use super::rule_arg::{FORM, stat_name};
 use super::table::{Column, Row, Table};
@@ -18,7 +19,7 @@ use super::text::{printable, write_wrapped};
 use super::{explain, units};
 
 pub struct Verdict<'a> {
-    pub teller: Teller<'a>,
+    pub loaded: &'a LoadedTrace<'a>,
     pub rule: &'a Rule,
     pub measured: Measured,
     /// Of its worst case, if it is broken.
@@ -70,7 +71,7 @@ impl Verdict<'_> {
     }
 
     fn reason_for_doubt(&self) -> Option<String> {
-        let timeline = self.teller.timeline;
+        let timeline = self.loaded.timeline;
         let reason = match self.measured.blind_spot? {
             BlindSpot::Unplaced(ProblemKind::LostEvents) => {
                 "events were lost, and the trace does not say when; record with larger buffers".to_owned()
@@ -137,7 +138,8 @@ impl Verdict<'_> {
     /// On its worst case.
     pub fn mark(&self) -> Mark {
         let worst = self.measured.worst;
-        self.teller.mark_on(
+        findings::mark_on(
+            self.loaded,
             worst.thread,
             worst.span,
             &format!("{}: {}", printable(&self.rule.text), self.worst_in_words(false)),
@@ -145,7 +147,7 @@ impl Verdict<'_> {
     }
 
     fn worst_in_words(&self, says_when: bool) -> String {
-        let Teller { timeline, activity, .. } = self.teller;
+        let LoadedTrace { timeline, activity, .. } = *self.loaded;
         let worst = self.measured.worst;
         let length = units::duration(worst.nanos);
         let when =
@@ -172,10 +174,10 @@ impl Verdict<'_> {
         let mut lines = vec![("Worst", self.worst_in_words(true))];
         for finding in self.findings() {
             lines.extend([
-                ("Why", self.teller.summary(finding)),
+                ("Why", findings::summary(self.loaded, finding)),
                 ("Try", finding.cause.advice().remedy.to_owned()),
             ]);
-            lines.extend(self.teller.to_be_sure(finding).map(|text| ("To be sure", text.to_owned())));
+            lines.extend(findings::to_be_sure(finding).map(|text| ("To be sure", text.to_owned())));
         }
         let route = explanation.route.as_ref().filter(|route| route.breakdown.total() > 0);
         lines.extend(route.map(|route| ("Its time", breakdown(&route.breakdown))));
@@ -194,11 +196,13 @@ impl Verdict<'_> {
         if self.is_broken() {
             writeln!(out, "{}\n", prose(&self.worst_in_words(true)))?;
         }
-        self.findings().iter().try_for_each(|finding| self.teller.write_finding(finding, opening, out))
+        self.findings()
+            .iter()
+            .try_for_each(|finding| findings::markdown::write_finding(self.loaded, finding, opening, out))
     }
 
     fn time(&self, time: runlane_trace::event::Time) -> Value {
-        self.teller.timeline.clock.since_zero(time).into()
+        self.loaded.timeline.clock.since_zero(time).into()
     }
 }
 
@@ -212,12 +216,12 @@ impl Row for &Verdict<'_> {
             Column::for_programs("value_ns", |row| row.measured.figure.into()),
             Column::for_programs("count", |row| row.measured.count.into()),
             Column::for_programs("tid", |row| {
-                row.measured.worst.thread.map(|thread| row.teller.timeline.thread(thread).tid.0).into()
+                row.measured.worst.thread.map(|thread| row.loaded.timeline.thread(thread).tid.0).into()
             }),
             Column::for_programs("at_ns", |row| row.time(row.measured.worst.span.from)),
             Column::for_programs("end_ns", |row| row.time(row.measured.worst.span.to)),
             Column::for_programs("findings", |row| {
-                Table::of(row.findings().iter().map(|finding| FindingRow { teller: row.teller, finding }))
+                Table::of(row.findings().iter().map(|finding| FindingRow { loaded: row.loaded, finding }))
                     .to_json()
             }),
             Column::for_programs("doubt", |row| row.doubt().into()),

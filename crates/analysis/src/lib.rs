@@ -10,7 +10,10 @@ pub mod contention;
 pub mod delays;
 pub mod diagnosis;
 pub mod filter;
+mod loaded;
 pub mod pools;
 pub mod ranking;
 pub mod rules;
 pub mod troubles;
+
+pub use loaded::LoadedTrace;

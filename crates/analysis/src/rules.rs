@@ -7,7 +7,8 @@ use runlane_trace::event::{Span, ThreadIndex};
 use super::activity::Scope;
 use super::blind_spots::{self, BlindSpot, Seen};
 use super::delays;
-use super::diagnosis::{self, Evidence, Question, Subject};
+use super::diagnosis::{self, Question, Subject};
+use crate::LoadedTrace;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Metric {
@@ -127,8 +128,8 @@ impl Rule {
 
     /// What touches the scope's span counts whole, except in a total. What has not ended counts with the length
     /// that it has reached.
-    pub fn measure(&self, evidence: &Evidence, scope: &Scope) -> Result<Measured, Lack> {
-        let timeline = evidence.timeline;
+    pub fn measure(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, Lack> {
+        let timeline = loaded.timeline;
         let audience = scope.audience(timeline);
         let is_chosen = |&thread: &ThreadIndex| {
             audience.has(Holder {
@@ -149,19 +150,18 @@ impl Rule {
             worst: None,
         };
         match &self.metric {
-            Metric::Slice(_) if evidence.activity.tracks.is_empty() => return Err(Lack::Slices),
+            Metric::Slice(_) if loaded.activity.tracks.is_empty() => return Err(Lack::Slices),
             _ if threads.is_empty() && (scope.tid.is_some() || !scope.filter.is_empty()) => {
                 return Err(Lack::Threads);
             }
-            Metric::Slice(name) => gather_slices(evidence, scope, name, &mut all),
+            Metric::Slice(name) => gather_slices(loaded, scope, name, &mut all),
             _ if timeline.coverage.lacks_switches => return Err(Lack::Switches),
             _ => threads.iter().for_each(|&thread| self.gather_intervals(timeline, thread, &mut all)),
         }
         let seen = Seen { count: all.count, count_over_limit: all.count_over_limit, total: all.total };
         let mut measured = all.finish()?;
         if !self.is_broken_by(&measured) {
-            measured.blind_spot =
-                blind_spots::find(self, &seen, scope, &threads, timeline, evidence.activity);
+            measured.blind_spot = blind_spots::find(self, &seen, scope, &threads, timeline, loaded.activity);
         }
         Ok(measured)
     }
@@ -190,9 +190,9 @@ impl Rule {
     }
 }
 
-fn gather_slices(evidence: &Evidence, scope: &Scope, name: &str, all: &mut Gatherer) {
-    for id in diagnosis::slices_named(evidence, scope, name) {
-        let slice = evidence.activity.slice(id);
+fn gather_slices(loaded: &LoadedTrace, scope: &Scope, name: &str, all: &mut Gatherer) {
+    for id in diagnosis::slices_named(loaded, scope, name) {
+        let slice = loaded.activity.slice(id);
         all.add(Case {
             thread: slice.track.holder.thread,
             slice: Some(id),

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::activity::Scope;
-use runlane_analysis::diagnosis::Evidence;
+
 use runlane_analysis::filter::Filter;
 use runlane_analysis::rules::Rule;
 use runlane_model::load::activity::load_activity;
@@ -14,7 +15,6 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Mark, Span};
 use runlane_trace::stream::Trace;
 
-use crate::report::findings::Teller;
 use crate::report::verdicts::Verdict;
 
 /// What the judge has seen.
@@ -32,17 +32,12 @@ fn look(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>
     let timeline = runlane_model::load::load(&trace, &monitor).ok()?;
     let kinds = if rules.iter().any(Rule::is_of_slices) { Kinds::SLICES } else { Kinds::NONE };
     let activity = load_activity(&trace, &timeline, kinds, &monitor).ok()?;
-    let evidence = Evidence::new(&trace, &timeline, &activity, None, &monitor);
+    let loaded = LoadedTrace::new(&timeline, &activity, None);
     let mut judgement = judgement.lock();
     for (place, rule) in rules.iter().enumerate() {
-        let Ok(measured) = rule.measure(&evidence, scope) else { continue };
+        let Ok(measured) = rule.measure(&loaded, scope) else { continue };
         judgement.were_measured[place] = true;
-        let verdict = Verdict {
-            teller: Teller { timeline: &timeline, activity: &activity, code: None },
-            rule,
-            measured,
-            explanation: None,
-        };
+        let verdict = Verdict { loaded: &loaded, rule, measured, explanation: None };
         if verdict.is_broken() {
             return Some(judgement.mark.insert(verdict.mark()).span());
         }

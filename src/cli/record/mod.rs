@@ -13,7 +13,6 @@ use runlane_record::driven::{self, Driven};
 
 use super::args::{DocumentFormat, ExplainArgs, LookArgs, RecordArgs, ViewArgs};
 use super::session::{Passed, Usage, tell};
-use super::study::Study;
 use super::{explain, view};
 use crate::report::text::{escaped, shell_path};
 use crate::report::time_arg::RangeArg;
@@ -83,7 +82,9 @@ fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
         symbols,
     };
     let mut findings = Vec::new();
-    explain::answer(&Study::load(path, &args.symbols.sources())?, &question, &mut findings)?;
+    let symbolizer = super::code::symbolizer(&args.symbols.sources(), path)?;
+    let input = super::session::Input::with_warnings(path)?;
+    explain::answer(&input, &input.load_all(&symbolizer)?, &question, &mut findings)?;
     // Standard output is the command's. If standard error is gone, the recording has still succeeded.
     let _ = io::stderr().write_all(&findings);
     Ok(())

@@ -5,18 +5,19 @@ mod writing;
 
 use std::path::Path;
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{AFTER, BEFORE, Case, Change, Comparison, Direction, Kind, Metric};
 use runlane_analysis::diagnosis::Cause;
 use runlane_trace::event::Span;
 
-use super::findings::Teller;
+use super::findings;
 use super::text::printable;
 use super::{explain, units};
 
 /// One side, for telling of it.
 #[derive(Clone, Copy)]
 pub struct Telling<'a> {
-    pub teller: Teller<'a>,
+    pub loaded: &'a LoadedTrace<'a>,
     /// Its file, or its mark.
     pub name: &'a str,
     pub span: Span,
@@ -126,15 +127,15 @@ pub fn ratio([before, after]: [u64; 2]) -> String {
 
 impl Told {
     fn new(sides: [Telling; 2], change: Change) -> Told {
-        let teller = sides[change.greater()].teller;
+        let loaded = sides[change.greater()].loaded;
         let finding = change.reason.as_ref().and_then(|reason| reason.finding.as_ref());
         let functions = match change.reason.as_ref().and_then(|reason| reason.grown.clone()) {
             Some(grown) => vec![grown],
-            None => finding.map(|finding| teller.functions(finding)).unwrap_or_default(),
+            None => finding.map(|finding| findings::function_names(loaded, finding)).unwrap_or_default(),
         };
         let example = |side: usize| {
             let case = *change.cases[side].first()?;
-            let timeline = sides[side].teller.timeline;
+            let timeline = sides[side].loaded.timeline;
             let whose = case
                 .thread
                 .map(|thread| format!(", on {}", explain::thread(timeline, thread)))
@@ -146,14 +147,14 @@ impl Told {
                 in_words: format!("{}{whose}", explain::span(timeline, case.span)),
             })
         };
-        let subject = sentences::subject(teller, &change);
+        let subject = sentences::subject(loaded, &change);
         let is_running = change.subject.kind == Kind::Function;
         Told {
-            account: sentences::account(teller, &change),
+            account: sentences::account(loaded, &change),
             subject,
             cause: finding.map(|finding| finding.cause).or(is_running.then_some(Cause::Compute)),
             is_shown: finding.is_none_or(|finding| finding.is_shown),
-            culprit: finding.and_then(|finding| teller.culprit(finding)),
+            culprit: finding.and_then(|finding| findings::culprit_name(loaded, finding)),
             functions,
             examples: [BEFORE, AFTER].map(example),
             change,

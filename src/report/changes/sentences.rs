@@ -1,11 +1,12 @@
 //! What changed, by how much and why.
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{AFTER, BEFORE, Change, Comparison, Direction, Kind, Metric};
 use runlane_analysis::diagnosis::Cause;
 
 use super::{figure, ratio};
 use crate::report::activity::slice_name;
-use crate::report::findings::Teller;
+use crate::report::findings;
 use crate::report::names;
 use crate::report::text::printable;
 use crate::report::units::count;
@@ -13,11 +14,11 @@ use crate::report::units::count;
 /// A smaller drift of the machine is not worth a sentence.
 const NOTABLE_DRIFT: f64 = 0.1;
 
-pub fn subject(teller: Teller, change: &Change) -> String {
+pub fn subject(loaded: &LoadedTrace, change: &Change) -> String {
     let name = printable(&change.subject.name);
     let process = printable(&change.subject.process);
     let thread = change.cases[change.greater()].first().and_then(|case| case.thread);
-    let pool = thread.map(|thread| names::family(teller.timeline, thread)).unwrap_or(process.clone());
+    let pool = thread.map(|thread| names::family(loaded.timeline, thread)).unwrap_or(process.clone());
     let on = if pool.is_empty() { String::new() } else { format!(" on {pool}") };
     match change.subject.kind {
         Kind::Slice => format!("'{}'{on}", slice_name(&change.subject.name)),
@@ -58,7 +59,7 @@ fn how_much(change: &Change) -> String {
     }
 }
 
-fn why(teller: Teller, change: &Change) -> Option<String> {
+fn why(loaded: &LoadedTrace, change: &Change) -> Option<String> {
     let is_said = change.subject.kind == Kind::Function
         || matches!(change.direction, Direction::Appeared | Direction::Vanished);
     let reason = change.reason.as_ref().filter(|_| !is_said)?;
@@ -68,15 +69,15 @@ fn why(teller: Teller, change: &Change) -> Option<String> {
             return None;
         }
         (None, Some(finding)) => {
-            format!("{}{}", if finding.is_shown { "" } else { "likely " }, teller.loss(finding))
+            format!("{}{}", if finding.is_shown { "" } else { "likely " }, findings::lost_to(loaded, finding))
         }
         (None, None) => return None,
     };
     Some(format!(" The difference {} {loss}.", if change.greater() == AFTER { "is" } else { "was" }))
 }
 
-pub fn account(teller: Teller, change: &Change) -> String {
-    how_much(change) + &why(teller, change).unwrap_or_default()
+pub fn account(loaded: &LoadedTrace, change: &Change) -> String {
+    how_much(change) + &why(loaded, change).unwrap_or_default()
 }
 
 pub fn notes(names: &[String; 2], comparison: &Comparison) -> Vec<String> {

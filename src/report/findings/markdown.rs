@@ -2,11 +2,21 @@
 
 use std::io::{self, Write};
 
+use super::build_summary;
+use super::sentences::summary;
+use super::stack_heading;
+use super::text::advice;
+use super::text::commands_table;
+use super::text::legs_table;
+use super::text::title;
+use super::thread_name;
+use super::why_no_findings;
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Explanation, Finding};
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
-use super::{PARTIAL, Teller, breakdown};
+use super::{PARTIAL, breakdown};
 use crate::report::code::steps;
 use crate::report::profile::text::lines;
 use crate::report::text::{padded, printable, shortened_within};
@@ -83,106 +93,98 @@ pub fn write_limits(limits: &[String], out: &mut dyn Write) -> io::Result<()> {
     limits.iter().try_for_each(|limit| writeln!(out, "- {}", prose(limit)))
 }
 
-impl Teller<'_> {
-    fn picture(self, threads: &[ThreadIndex], span: Span) -> String {
-        let edge = |column: u64| {
-            span.from + (u128::from(span.nanos()) * u128::from(column) / u128::from(COLUMNS)) as u64
-        };
-        let edges: Vec<Time> = (0..=COLUMNS).map(edge).collect();
-        let names: Vec<String> =
-            threads.iter().map(|&thread| shortened_within(&self.thread(thread), NAME_WIDTH)).collect();
-        let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
-        let lane = |(&thread, name): (&ThreadIndex, &String)| {
-            let cells = self.timeline.lane(thread).shares(&edges).into_iter().map(|own| {
-                // Brief running would otherwise vanish in a wait.
-                let weights = [
-                    (0, ' '),
-                    (own.unknown, '?'),
-                    (own.waiting / 4, '─'),
-                    (own.ready, '▒'),
-                    (own.running, '█'),
-                ];
-                weights
-                    .into_iter()
-                    .filter(|&(nanos, glyph)| nanos > 0 || glyph == ' ')
-                    .max_by_key(|&(nanos, _)| nanos)
-                    .map_or(' ', |(_, glyph)| glyph)
-            });
-            format!("{}  {}\n", padded(name, width, false), cells.collect::<String>().trim_end())
-        };
-        let lanes: String = threads.iter().zip(&names).map(lane).collect();
-        format!(
-            "{lanes}{}  █ running  ▒ ready  ─ waiting, {}",
-            " ".repeat(width),
-            explain::span(self.timeline, span)
-        )
-    }
+fn lanes_picture(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> String {
+    let edge = |column: u64| {
+        span.from + (u128::from(span.nanos()) * u128::from(column) / u128::from(COLUMNS)) as u64
+    };
+    let edges: Vec<Time> = (0..=COLUMNS).map(edge).collect();
+    let names: Vec<String> =
+        threads.iter().map(|&thread| shortened_within(&thread_name(loaded, thread), NAME_WIDTH)).collect();
+    let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
+    let lane = |(&thread, name): (&ThreadIndex, &String)| {
+        let cells = loaded.timeline.lane(thread).shares(&edges).into_iter().map(|own| {
+            // Brief running would otherwise vanish in a wait.
+            let weights =
+                [(0, ' '), (own.unknown, '?'), (own.waiting / 4, '─'), (own.ready, '▒'), (own.running, '█')];
+            weights
+                .into_iter()
+                .filter(|&(nanos, glyph)| nanos > 0 || glyph == ' ')
+                .max_by_key(|&(nanos, _)| nanos)
+                .map_or(' ', |(_, glyph)| glyph)
+        });
+        format!("{}  {}\n", padded(name, width, false), cells.collect::<String>().trim_end())
+    };
+    let lanes: String = threads.iter().zip(&names).map(lane).collect();
+    format!(
+        "{lanes}{}  █ running  ▒ ready  ─ waiting, {}",
+        " ".repeat(width),
+        explain::span(loaded.timeline, span)
+    )
+}
 
-    /// `command` opens the trace. `flags` name its symbols.
-    pub fn write_finding(
-        self,
-        finding: &Finding,
-        [command, flags]: [&str; 2],
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        writeln!(out, "{}\n", prose(&self.summary(finding)))?;
-        self.advice(finding)
-            .iter()
-            .try_for_each(|(label, text)| writeln!(out, "- **{label}:** {}", prose(text)))?;
-        let worst = finding.worst.span;
-        let margin = finding.worst.span.nanos() / 10;
-        let span =
-            Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(self.timeline.span);
-        writeln!(out, "\nIn the lanes:\n")?;
-        write_block(&self.picture(&finding.cast(self.timeline), span), out)?;
-        for (code, scene) in finding.scenes.iter().filter_map(|scene| Some((self.code?, scene))) {
-            let frames: Vec<_> =
-                steps(code, code.folded(scene.stack, runlane_analysis::code::Depth::Folded)).collect();
-            let more =
-                (frames.len() > MAX_FRAMES).then(|| format!("    … {} more", frames.len() - MAX_FRAMES));
-            let shown: Vec<String> =
-                lines(code, &frames[..frames.len().min(MAX_FRAMES)]).into_iter().chain(more).collect();
-            writeln!(out, "{}:\n\n{}\n", prose(&self.heading(scene)), shown.join("\n"))?;
-        }
-        let time = |time: Time| format!("{}s", units::seconds(self.timeline.clock.since_zero(time), 1));
-        let tid = self.timeline.thread(finding.thread).tid;
-        writeln!(out, "To see it:\n")?;
-        write_block(
-            &printable(&format!(
-                "{command} --from={} --to={} --tid={tid}{flags}",
-                time(span.from),
-                time(span.to)
-            )),
-            out,
-        )
+/// `command` opens the trace. `flags` name its symbols.
+pub fn write_finding(
+    loaded: &LoadedTrace,
+    finding: &Finding,
+    [command, flags]: [&str; 2],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(out, "{}\n", prose(&summary(loaded, finding)))?;
+    advice(loaded, finding)
+        .iter()
+        .try_for_each(|(label, text)| writeln!(out, "- **{label}:** {}", prose(text)))?;
+    let worst = finding.worst.span;
+    let margin = finding.worst.span.nanos() / 10;
+    let span =
+        Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(loaded.timeline.span);
+    writeln!(out, "\nIn the lanes:\n")?;
+    write_block(&lanes_picture(loaded, &finding.cast(loaded.timeline), span), out)?;
+    for (code, scene) in finding.scenes.iter().filter_map(|scene| Some((loaded.code?, scene))) {
+        let frames: Vec<_> =
+            steps(code, code.folded(scene.stack, runlane_analysis::code::Depth::Folded)).collect();
+        let more = (frames.len() > MAX_FRAMES).then(|| format!("    … {} more", frames.len() - MAX_FRAMES));
+        let shown: Vec<String> =
+            lines(code, &frames[..frames.len().min(MAX_FRAMES)]).into_iter().chain(more).collect();
+        writeln!(out, "{}:\n\n{}\n", prose(&stack_heading(loaded, scene)), shown.join("\n"))?;
     }
+    let time = |time: Time| format!("{}s", units::seconds(loaded.timeline.clock.since_zero(time), 1));
+    let tid = loaded.timeline.thread(finding.thread).tid;
+    writeln!(out, "To see it:\n")?;
+    write_block(
+        &printable(&format!(
+            "{command} --from={} --to={} --tid={tid}{flags}",
+            time(span.from),
+            time(span.to)
+        )),
+        out,
+    )
+}
 
-    pub fn write_markdown(
-        self,
-        name: &str,
-        explanation: &Explanation,
-        opening: [&str; 2],
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        writeln!(out, "# Findings in {}\n", prose(&printable(name)))?;
-        if explanation.findings.is_empty() {
-            writeln!(out, "{}\n", self.nothing())?;
-        }
-        for (number, finding) in (1..).zip(&explanation.findings) {
-            writeln!(out, "## {number}. {}\n", prose(&self.title(finding)))?;
-            self.write_finding(finding, opening, out)?;
-        }
-        if let Some(route) = &explanation.route {
-            writeln!(out, "## Critical path\n\n{}\n", prose(&breakdown(&route.breakdown)))?;
-            write_block(&self.legs_table(route), out)?;
-        }
-        if let Some(build) = &explanation.build {
-            let [heading, parallelism] = self.build(build);
-            writeln!(out, "## Commands\n\n{}\n", prose(&heading))?;
-            write_block(&(self.commands_table(build) + &parallelism), out)?;
-        }
-        if explanation.is_partial { writeln!(out, "{PARTIAL}\n") } else { Ok(()) }
+pub fn write_markdown(
+    loaded: &LoadedTrace,
+    name: &str,
+    explanation: &Explanation,
+    opening: [&str; 2],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(out, "# Findings in {}\n", prose(&printable(name)))?;
+    if explanation.findings.is_empty() {
+        writeln!(out, "{}\n", why_no_findings(loaded,))?;
     }
+    for (number, finding) in (1..).zip(&explanation.findings) {
+        writeln!(out, "## {number}. {}\n", prose(&title(loaded, finding)))?;
+        write_finding(loaded, finding, opening, out)?;
+    }
+    if let Some(route) = &explanation.route {
+        writeln!(out, "## Critical path\n\n{}\n", prose(&breakdown(&route.breakdown)))?;
+        write_block(&legs_table(loaded, route), out)?;
+    }
+    if let Some(build) = &explanation.build {
+        let [heading, parallelism] = build_summary(loaded, build);
+        writeln!(out, "## Commands\n\n{}\n", prose(&heading))?;
+        write_block(&(commands_table(loaded, build) + &parallelism), out)?;
+    }
+    if explanation.is_partial { writeln!(out, "{PARTIAL}\n") } else { Ok(()) }
 }
 
 #[cfg(test)]

@@ -1,35 +1,36 @@
 //! A finding, and the steps, legs and commands of a critical path.
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Blame, Command, Finding, Leg, Route, Step};
 use runlane_model::timeline::Timeline;
 use serde_json::{Value, json};
 
 use super::identity::{Identified, Identity};
-use crate::report::findings::Teller;
+use crate::report::findings;
 use crate::report::table::Kind::{Duration, Instant, Share, Text};
 use crate::report::table::{Column, Row};
 use crate::report::text::{printable, shortened_within};
 use crate::report::{explain, units};
 
 pub struct FindingRow<'a> {
-    pub teller: Teller<'a>,
+    pub loaded: &'a LoadedTrace<'a>,
     pub finding: &'a Finding,
 }
 
 impl FindingRow<'_> {
     fn culprit(&self) -> Value {
-        let Teller { timeline, .. } = self.teller;
+        let LoadedTrace { timeline, .. } = *self.loaded;
         let thread = self.finding.blame.thread().map(|thread| timeline.thread(thread));
         thread.map_or(Value::Null, |thread| json!({"tid": thread.tid.0, "name": thread.name}))
     }
 
     fn source(&self) -> Option<&str> {
         let Blame::Named(name) = self.finding.blame else { return None };
-        Some(self.teller.activity.names.get(name))
+        Some(self.loaded.activity.names.get(name))
     }
 
     fn identity(&self) -> Identity {
-        Identity::of(self.teller.timeline, self.finding.thread)
+        Identity::of(self.loaded.timeline, self.finding.thread)
     }
 }
 
@@ -42,26 +43,26 @@ impl Row for FindingRow<'_> {
             Column::for_programs("name", |row| row.identity().name.into()),
             Column::for_programs("process", |row| row.identity().process.into()),
             Column::for_programs("at_ns", |row| {
-                row.teller.timeline.clock.since_zero(row.finding.worst.span.from).into()
+                row.loaded.timeline.clock.since_zero(row.finding.worst.span.from).into()
             }),
             Column::for_programs("end_ns", |row| {
-                row.teller.timeline.clock.since_zero(row.finding.worst.span.to).into()
+                row.loaded.timeline.clock.since_zero(row.finding.worst.span.to).into()
             }),
             Column::for_programs("occurrences", |row| row.finding.occurrences.len().into()),
             Column::for_programs("cost_ns", |row| row.finding.cost.into()),
             Column::for_programs("culprit", Self::culprit),
             Column::for_programs("source", |row| row.source().into()),
             Column::for_programs("other_tids", |row| {
-                row.finding.fellows.iter().map(|&thread| row.teller.timeline.thread(thread).tid.0).collect()
+                row.finding.fellows.iter().map(|&thread| row.loaded.timeline.thread(thread).tid.0).collect()
             }),
-            Column::for_programs("functions", |row| row.teller.functions(row.finding).into()),
+            Column::for_programs("functions", |row| findings::function_names(row.loaded, row.finding).into()),
             Column::for_programs("certainty", |row| {
                 if row.finding.is_shown { "shown" } else { "likely" }.into()
             }),
-            Column::for_programs("summary", |row| row.teller.summary(row.finding).into()),
+            Column::for_programs("summary", |row| findings::summary(row.loaded, row.finding).into()),
             Column::for_programs("remedy", |row| row.finding.cause.advice().remedy.into()),
-            Column::for_programs("to_be_sure", |row| row.teller.to_be_sure(row.finding).into()),
-            Column::for_programs("stacks", |row| row.teller.stacks_json(row.finding)),
+            Column::for_programs("to_be_sure", |row| findings::to_be_sure(row.finding).into()),
+            Column::for_programs("stacks", |row| findings::stacks_json(row.loaded, row.finding)),
         ]
     }
 }

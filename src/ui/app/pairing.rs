@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{self, AFTER, BEFORE, Difference, Side};
-use runlane_analysis::diagnosis::Evidence;
+
 use runlane_analysis::filter::Filter;
 use runlane_trace::event::{Span, Time};
 
 use super::App;
 use crate::report::changes::{Changes, Telling, side_names};
-use crate::report::findings::Teller;
+
 use crate::report::time_arg::RangeArg;
 use crate::ui::commands::both;
 use crate::ui::document::Options;
@@ -109,7 +110,9 @@ impl App {
 
     fn ask_for_changes(&mut self, pairing: &mut Pairing) {
         let documents = [BEFORE, AFTER].map(|side| &self.documents[self.panes[side].0.document]);
-        let [Some(before), Some(after)] = documents.map(|document| document.findable()) else { return };
+        let [Some(before), Some(after)] = documents.map(|document| document.tracks_and_stacks()) else {
+            return;
+        };
         let Some(spans) = pairing.spans else { return };
         let names = side_names(documents.map(|document| document.options.path.as_path()), pairing.marks);
         let question =
@@ -119,15 +122,17 @@ impl App {
             let earlier = earlier.read();
             let all = [&before, &after];
             let timelines = [&*earlier, later];
-            let sides = [BEFORE, AFTER].map(|side| Side {
-                evidence: all[side].evidence(timelines[side], monitor),
-                span: spans[side],
-                threads: filter.threads(timelines[side]).collect(),
+            let sides = [BEFORE, AFTER].map(|side| {
+                let (activity, stacks) = all[side];
+                let code = stacks.as_ref().map(|known| &known.code);
+                Side {
+                    loaded: LoadedTrace::new(timelines[side], activity, code).with_monitor(monitor),
+                    span: spans[side],
+                    threads: filter.threads(timelines[side]).collect(),
+                }
             });
-            let telling = |side: usize| {
-                let Evidence { timeline, activity, code, .. } = sides[side].evidence;
-                Telling { teller: Teller { timeline, activity, code }, name: &names[side], span: spans[side] }
-            };
+            let telling =
+                |side: usize| Telling { loaded: &sides[side].loaded, name: &names[side], span: spans[side] };
             let changes = Changes::new([BEFORE, AFTER].map(telling), compare::compare(&sides));
             Arc::new(Compared { changes, differences: Difference::all(&sides) })
         });

@@ -6,6 +6,7 @@ use runlane_model::timeline::tracks::Owner;
 use runlane_trace::event::{Span, ThreadIndex};
 
 use super::{Desk, marks};
+use crate::report::findings;
 use crate::ui::pane::Selection;
 use crate::ui::pane::inquiry::{Asked, Drawn};
 use crate::ui::pane::lanes::{Lane, Strand};
@@ -48,11 +49,11 @@ pub fn show_evidence(desk: &mut Desk, place: usize) {
 
 pub fn keep(desk: &mut Desk, place: usize) {
     let Some((answer, finding)) = desk.pane.inquiry.answer().zip(finding(desk, place)) else { return };
-    let teller = answer.teller(desk.timeline);
-    if teller.is_marked(&finding, &desk.document.book.marks) {
+    let loaded = &answer.loaded(desk.timeline);
+    if findings::is_marked(loaded, &finding, &desk.document.book.marks) {
         return desk.shell.say("This finding has a mark already.");
     }
-    let mark = teller.mark(&finding);
+    let mark = findings::to_mark(loaded, &finding);
     marks::replace_mark(desk, None, Some(mark)).unwrap_or_else(|reason| desk.shell.complain(reason));
 }
 

@@ -16,7 +16,6 @@ pub use markbook::{MarkBook, SaveOutcome};
 pub use marks_on_show::MarksOnShow;
 pub use options::Options;
 use runlane_analysis::code::Code;
-use runlane_analysis::diagnosis::Evidence;
 use runlane_model::activity::Activity;
 use runlane_model::load::{self, SharedTimeline};
 use runlane_model::timeline::Timeline;
@@ -52,24 +51,6 @@ pub fn whole_file() -> Feed {
 
 /// The file, and notes on the symbols that it lacks.
 type Exported = (PathBuf, Vec<String>);
-
-/// What a search for causes needs beside the timeline, to take to another thread.
-#[derive(Clone)]
-pub struct Findable {
-    trace: Arc<Trace>,
-    pub activity: Arc<Activity>,
-    known: Option<Arc<Known>>,
-}
-
-impl Findable {
-    pub fn code(&self) -> Option<&Code> {
-        self.known.as_ref().map(|known| &known.code)
-    }
-
-    pub fn evidence<'a>(&'a self, timeline: &'a Timeline, monitor: &'a Monitor) -> Evidence<'a> {
-        Evidence::new(&self.trace, timeline, &self.activity, self.code(), monitor)
-    }
-}
 
 pub struct Document {
     pub options: Options,
@@ -141,11 +122,14 @@ impl Document {
         self.tracks.known.as_deref()
     }
 
-    /// Once its tracks are read, and its stacks have the names that this machine has.
-    pub fn findable(&self) -> Option<Findable> {
+    /// The tracks and stacks, to share with a background job. `None` until the tracks are read and the stacks have
+    /// all the names that local files give.
+    pub fn tracks_and_stacks(&self) -> Option<(Arc<Activity>, Option<Arc<Known>>)> {
         let is_naming = self.stacks.monitor().is_some() && !self.stacks.is_fetching();
-        let activity = self.tracks.known.clone().filter(|_| !is_naming)?;
-        Some(Findable { trace: self.trace.clone()?, activity, known: self.stacks.known.clone() })
+        if is_naming {
+            return None;
+        }
+        Some((self.tracks.known.clone()?, self.stacks.known.clone()))
     }
 
     pub fn collect_opening(&mut self, patience: Duration) -> Result<(), Error> {

@@ -1,13 +1,16 @@
 //! A pane's findings: those of all that its filter shows, or the explanation of one thing that the user asked about.
 
+use std::sync::Arc;
+
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{self, Explanation, Question, Route, Subject};
 use runlane_analysis::filter::Filter;
+use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use rustc_hash::FxHashMap;
 
-use crate::report::findings::Teller;
-use crate::ui::document::{Document, Findable};
+use crate::ui::document::{Document, Known};
 use crate::ui::jobs::Query;
 
 #[derive(Clone, PartialEq)]
@@ -19,13 +22,14 @@ pub enum Asked {
 
 pub struct Answer {
     pub explanation: Explanation,
-    /// Its ids are of these.
-    source: Findable,
+    /// The tracks and stacks that the explanation's ids index. The document may have replaced its own since.
+    activity: Arc<Activity>,
+    stacks: Option<Arc<Known>>,
 }
 
 impl Answer {
-    pub fn teller<'a>(&'a self, timeline: &'a Timeline) -> Teller<'a> {
-        Teller { timeline, activity: &self.source.activity, code: self.source.code() }
+    pub fn loaded<'a>(&'a self, timeline: &'a Timeline) -> LoadedTrace<'a> {
+        LoadedTrace::new(timeline, &self.activity, self.stacks.as_ref().map(|known| &known.code))
     }
 }
 
@@ -65,7 +69,7 @@ pub struct Inquiry {
 impl Inquiry {
     /// Call it for each frame. It waits for the tracks, and for the names that this machine has.
     pub fn follow(&mut self, filter: Filter, document: &Document) {
-        let Some(source) = document.findable() else { return };
+        let Some((activity, stacks)) = document.tracks_and_stacks() else { return };
         let all = Asked::About(Question { subject: Subject::Matching(filter), span: None });
         let (query, asked) = match self.asked.clone() {
             Some(asked) => (&mut self.of_one, asked),
@@ -75,12 +79,14 @@ impl Inquiry {
             (asked, document.stacks.version),
             &document.reading,
             move |timeline, (asked, _), monitor| {
-                let evidence = source.evidence(timeline, monitor);
+                let code = stacks.as_ref().map(|known| &known.code);
+                let loaded = LoadedTrace::new(timeline, &activity, code).with_monitor(monitor);
                 let question = match asked {
                     Asked::About(question) => question,
-                    Asked::At(thread, time) => Question::about_the_work_at(&evidence, thread, time),
+                    Asked::At(thread, time) => Question::about_the_work_at(&loaded, thread, time),
                 };
-                Answer { explanation: diagnosis::explain(&evidence, &question), source: source.clone() }
+                let explanation = diagnosis::explain(&loaded, &question);
+                Answer { explanation, activity: activity.clone(), stacks: stacks.clone() }
             },
         );
     }

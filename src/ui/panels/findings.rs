@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use super::{Panel, Reply, Target};
-use crate::report::findings::{self, Teller};
+use crate::report::findings;
 use crate::report::text::{padded, shortened};
 use crate::report::{explain, units};
 use crate::ui::draw::prose;
@@ -14,6 +14,7 @@ use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::Context;
 use crate::ui::pane::inquiry::Answer;
 use crate::ui::theme;
+use runlane_analysis::LoadedTrace;
 
 pub const TITLE: &str = "Findings";
 /// Beneath the list, for the chosen one.
@@ -41,18 +42,20 @@ impl Findings {
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 
-    fn rows(&self, teller: Teller, answer: &Answer, width: usize) -> Vec<Line<'static>> {
+    fn rows(&self, loaded: &LoadedTrace, answer: &Answer, width: usize) -> Vec<Line<'static>> {
         let all = &answer.explanation.findings;
-        let cause_width = all.iter().map(|finding| teller.cause(finding).len()).max().unwrap_or(0);
+        let cause_width = all.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
         let line = |(place, finding): (usize, _)| {
-            let cause = padded(&teller.cause(finding), cause_width, false);
+            let cause = padded(&findings::cause_label(finding), cause_width, false);
             let is_chosen = place == self.row;
-            let culprit = teller.culprit(finding).map(|culprit| format!(" ← {culprit}")).unwrap_or_default();
+            let culprit = findings::culprit_name(loaded, finding)
+                .map(|culprit| format!(" ← {culprit}"))
+                .unwrap_or_default();
             let times = Some(finding.occurrences.len())
                 .filter(|&times| times > 1)
                 .map(|times| format!(", {times} times"))
                 .unwrap_or_default();
-            let who = format!("{}{culprit}{times}", explain::thread(teller.timeline, finding.thread));
+            let who = format!("{}{culprit}{times}", explain::thread(loaded.timeline, finding.thread));
             let text = format!("{}  {cause}  {who}", padded(&units::duration(finding.cost), 7, true));
             let text = shortened(&text, width.saturating_sub(12));
             let position = (is_chosen && all.len() > self.height)
@@ -67,15 +70,15 @@ impl Findings {
         all.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
     }
 
-    fn prose(&self, teller: Teller, answer: &Answer) -> Vec<Line<'static>> {
+    fn prose(&self, loaded: &LoadedTrace, answer: &Answer) -> Vec<Line<'static>> {
         let explanation = &answer.explanation;
         let mut lines = Vec::new();
         let labelled = |(label, text): (&str, String)| {
             Line::from_iter([format!("{label}: ").fg(theme::DIM), text.into()])
         };
         match explanation.findings.get(self.row) {
-            Some(finding) => lines.push(teller.summary(finding).bold().into()),
-            None if explanation.route.is_none() => lines.push(teller.nothing().into()),
+            Some(finding) => lines.push(findings::summary(loaded, finding).bold().into()),
+            None if explanation.route.is_none() => lines.push(findings::why_no_findings(loaded).into()),
             None => {}
         }
         lines.extend(explanation.route.iter().map(|route| findings::breakdown(&route.breakdown).into()));
@@ -84,14 +87,16 @@ impl Findings {
                 .findings
                 .get(self.row)
                 .into_iter()
-                .flat_map(|finding| teller.advice(finding))
+                .flat_map(|finding| findings::text::advice(loaded, finding))
                 .map(labelled),
         );
         if let Some(build) = &explanation.build {
-            let [heading, parallelism] = teller.build(build);
+            let [heading, parallelism] = findings::build_summary(loaded, build);
             lines.extend([heading.bold().into(), parallelism.into()]);
             lines.extend(
-                teller.commands_table(build).lines().map(|line| Line::from(line.replace(' ', "\u{a0}"))),
+                findings::text::commands_table(loaded, build)
+                    .lines()
+                    .map(|line| Line::from(line.replace(' ', "\u{a0}"))),
             );
         }
         lines.extend(explanation.is_partial.then(|| findings::PARTIAL.fg(theme::DIM).into()));
@@ -163,13 +168,13 @@ impl Panel for Findings {
             };
             return prose::draw(vec![text.into()], area, buffer);
         };
-        let teller = answer.teller(timeline);
+        let loaded = &answer.loaded(timeline);
         let used = (self.height as u16).min(area.height);
-        for (y, line) in (area.y..area.y + used).zip(self.rows(teller, answer, area.width.into())) {
+        for (y, line) in (area.y..area.y + used).zip(self.rows(loaded, answer, area.width.into())) {
             buffer.set_line(area.x, y, &line, area.width);
         }
         prose::draw(
-            self.prose(teller, answer),
+            self.prose(loaded, answer),
             Rect { y: area.y + used, height: area.height - used, ..area },
             buffer,
         );
@@ -177,9 +182,9 @@ impl Panel for Findings {
 
     fn text(&self, Context { timeline, pane, .. }: Context) -> String {
         let mut text = Vec::new();
-        pane.inquiry
-            .answer()
-            .map(|answer| answer.teller(timeline).write_text(&answer.explanation, &mut text));
+        pane.inquiry.answer().map(|answer| {
+            findings::text::write_text(&answer.loaded(timeline), &answer.explanation, &mut text)
+        });
         String::from_utf8_lossy(&text).into_owned()
     }
 }

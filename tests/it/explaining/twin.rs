@@ -1,7 +1,9 @@
 //! Paths of simulated machines, against a twin that asks about one instant at a time, and against cuts.
 
 use runlane::{Time, Trace};
-use runlane_analysis::diagnosis::{Evidence, Step};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::diagnosis::Step;
+
 use runlane_model::load::activity::load_activity;
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
@@ -37,12 +39,12 @@ fn twin(timeline: &Timeline, mut thread: ThreadIndex, time: Time) -> (ThreadInde
     panic!("no simulated chain is so long")
 }
 
-fn with_paths(file: &File, name: &str, use_them: impl FnOnce(&Timeline, &Evidence)) {
+fn with_paths(file: &File, name: &str, use_them: impl FnOnce(&Timeline, &LoadedTrace)) {
     let trace = Trace::open(file.beside(name)).unwrap();
     let monitor = Monitor::default();
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let activity = load_activity(&trace, &timeline, Kinds::ACTIVITY, &monitor).unwrap();
-    use_them(&timeline, &Evidence::new(&trace, &timeline, &activity, None, &monitor));
+    use_them(&timeline, &LoadedTrace::new(&timeline, &activity, None));
 }
 
 fn some_range(whole: Span, random: &mut fastrand::Rng) -> Span {
@@ -55,11 +57,11 @@ fn paths_tile_their_range_and_equal_the_twins() {
     let mut followed = 0;
     for seed in seeds(16) {
         let file = File::new(perfetto::write(&simulate(seed, 600).script, false));
-        with_paths(&file, "trace", |timeline, evidence| {
+        with_paths(&file, "trace", |timeline, loaded| {
             let mut random = fastrand::Rng::with_seed(seed);
             for thread in timeline.thread_indices() {
                 let span = some_range(timeline.span, &mut random);
-                let path = evidence.path(thread, span);
+                let path = loaded.path(thread, span);
                 let life = timeline.lane(thread).life().clipped_to(span);
                 let end = path.iter().try_fold(life.from, |from, step| {
                     (step.span.from == from && from < step.span.to).then_some(step.span.to)
@@ -86,28 +88,28 @@ fn a_cut_is_explained_as_its_range_was() {
     for seed in seeds(8) {
         let file = File::new(perfetto::write(&simulate(seed, 600).script, false));
         let mut span = Span::ALL;
-        let paths = |timeline: &Timeline, evidence: &Evidence, span: Span| {
+        let paths = |timeline: &Timeline, loaded: &LoadedTrace, span: Span| {
             let tid = |thread: ThreadIndex| timeline.thread(thread).tid;
             let told = |step: &Step| {
                 (step.span, tid(step.thread), step.verdict.cause, step.verdict.blame.thread().map(tid))
             };
-            let all = timeline.thread_indices().map(|thread| {
-                (tid(thread), evidence.path(thread, span).iter().map(told).collect::<Vec<_>>())
-            });
+            let all = timeline
+                .thread_indices()
+                .map(|thread| (tid(thread), loaded.path(thread, span).iter().map(told).collect::<Vec<_>>()));
             let mut all: Vec<_> = all.filter(|(_, path)| !path.is_empty()).collect();
             all.sort_by_key(|(tid, path)| (*tid, path[0].0.from));
             all
         };
         let mut wanted = Vec::new();
-        with_paths(&file, "trace", |timeline, evidence| {
+        with_paths(&file, "trace", |timeline, loaded| {
             span = some_range(timeline.span, &mut fastrand::Rng::with_seed(seed));
-            wanted = paths(timeline, evidence, span);
+            wanted = paths(timeline, loaded, span);
         });
         let range = [span.from, span.to]
             .map(|time| format!("@{}.{:09}", time.nanos() / 1_000_000_000, time.nanos() % 1_000_000_000));
         file.ok(&format!("export trace --from {} --to {} -o cut", range[0], range[1]), &[]);
-        with_paths(&file, "cut", |timeline, evidence| {
-            let found = paths(timeline, evidence, span);
+        with_paths(&file, "cut", |timeline, loaded| {
+            let found = paths(timeline, loaded, span);
             assert_eq!(found.len(), wanted.len(), "seed {seed}");
             for ((tid, found), (_, wanted)) in found.iter().zip(&wanted) {
                 assert_eq!(

@@ -7,14 +7,16 @@ use runlane::Trace;
 use runlane::export::{CutSymbols, Export, ExportFormat, Target};
 use runlane::naming;
 use runlane::report::changes::{Changes, Telling};
-use runlane::report::findings::Teller;
+use runlane::report::findings::markdown::write_markdown;
+use runlane_analysis::LoadedTrace;
+
 use runlane::report::profile::{pprof, svg, text};
 use runlane::report::rows::{ChainRow, DelayRow, Scale};
 use runlane::report::{activity, explain, info};
 use runlane_analysis::activity::{Scope, slices};
 use runlane_analysis::code::{Code, Depth, Flame, Query, Weighing, Who, by_function};
 use runlane_analysis::compare::{self, Difference, Side};
-use runlane_analysis::diagnosis::{self, Evidence, Question, Subject, slices_named};
+use runlane_analysis::diagnosis::{self, Question, Subject, slices_named};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::{chain, delays, ranking};
 use runlane_model::load::activity::load_activity;
@@ -99,39 +101,30 @@ fn tracks(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> bool {
     for id in slices::by_time(&all, timeline, &scope, &all.names.having(""), &monitor) {
         activity::slice(&all, timeline, &all.slice(id));
     }
-    let evidence = Evidence::new(trace, timeline, &all, code, &monitor);
+    let loaded = LoadedTrace::new(timeline, &all, code);
     let threads = timeline.thread_indices().take(2).map(|thread| Subject::Threads(vec![thread]));
     for subject in threads
-        .chain([Subject::Matching(Filter::default()), Subject::Slices(slices_named(&evidence, &scope, ""))])
+        .chain([Subject::Matching(Filter::default()), Subject::Slices(slices_named(&loaded, &scope, ""))])
     {
-        let explanation = diagnosis::explain(&evidence, &Question { subject, span: Some(timeline.span) });
-        Teller { timeline, activity: &all, code }
-            .write_markdown("", &explanation, ["", ""], &mut std::io::sink())
-            .unwrap();
+        let explanation = diagnosis::explain(&loaded, &Question { subject, span: Some(timeline.span) });
+        write_markdown(&loaded, "", &explanation, ["", ""], &mut std::io::sink()).unwrap();
     }
-    compare_halves(&evidence);
+    compare_halves(&loaded);
     all.problems.list().is_empty()
 }
 
-fn compare_halves(&Evidence { trace, timeline, activity, code, monitor, .. }: &Evidence) {
+fn compare_halves(loaded: &LoadedTrace) {
+    let timeline = loaded.timeline;
     let whole = timeline.span;
-    let sides =
-        [Span::new(whole.from, whole.middle()), Span::new(whole.middle(), whole.to)].map(|span| Side {
-            evidence: Evidence::new(trace, timeline, activity, code, monitor),
-            span,
-            threads: timeline.thread_indices().collect(),
-        });
-    let tellings = sides.each_ref().map(|side| Telling {
-        teller: Teller { timeline, activity, code },
-        name: "",
-        span: side.span,
-    });
+    let sides = [Span::new(whole.from, whole.middle()), Span::new(whole.middle(), whole.to)]
+        .map(|span| Side { loaded: loaded.clone(), span, threads: timeline.thread_indices().collect() });
+    let tellings = sides.each_ref().map(|side| Telling { loaded, name: "", span: side.span });
     Changes::new(tellings, compare::compare(&sides)).write_markdown("", &mut std::io::sink()).unwrap();
     Difference::all(&sides);
     for rule in ["ready.p99 > 0", "waiting.total > 0", "running > 0", "slice:e > 0"] {
         runlane::report::rule_arg::parse_rule(rule)
             .unwrap()
-            .measure(&sides[0].evidence, &Scope::of(Span::ALL))
+            .measure(&sides[0].loaded, &Scope::of(Span::ALL))
             .ok();
     }
 }

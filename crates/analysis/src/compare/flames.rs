@@ -24,10 +24,10 @@ impl Difference {
 
     fn new(sides: &[Side; 2], glossary: &Glossary, of: Weighing) -> Difference {
         let mut paths: Vec<(usize, Vec<FunctionId>, u64)> = Vec::new();
-        for (number, Side { evidence, span, threads }) in sides.iter().enumerate() {
-            let Some(code) = evidence.code else { continue };
+        for (number, Side { loaded, span, threads }) in sides.iter().enumerate() {
+            let Some(code) = loaded.code else { continue };
             let query = Query { of, who: Who::Threads(threads.clone()), span: *span, depth: Depth::Folded };
-            for weighed in code.weigh(evidence.timeline, &query, evidence.monitor) {
+            for weighed in code.weigh(loaded.timeline, &query, &loaded.monitor) {
                 // Threads with nothing to do would fill the graph.
                 if of == Weighing::OffCpu && code.is_idle(weighed.stack) {
                     continue;

@@ -45,7 +45,7 @@ fn without_suffix(name: &str) -> &str {
 
 impl Glossary {
     pub fn of(sides: &[Side; 2]) -> Glossary {
-        let codes = sides.each_ref().map(|side| side.evidence.code);
+        let codes = sides.each_ref().map(|side| side.loaded.code);
         let unnamed: FxHashSet<String> = codes.into_iter().flatten().flat_map(unnamed_modules).collect();
         let mut terms = Vec::new();
         let mut known = FxHashMap::<&str, u32>::default();

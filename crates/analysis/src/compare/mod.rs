@@ -21,14 +21,14 @@ use runlane_trace::event::{Span, ThreadIndex};
 
 use self::glossary::Glossary;
 use self::tally::Tally;
-use super::diagnosis::Evidence;
+use crate::LoadedTrace;
 
 /// Places in each pair of things.
 pub const BEFORE: usize = 0;
 pub const AFTER: usize = 1;
 
 pub struct Side<'a> {
-    pub evidence: Evidence<'a>,
+    pub loaded: LoadedTrace<'a>,
     pub span: Span,
     /// In order. The others only show how the machine itself differed.
     pub threads: Vec<ThreadIndex>,

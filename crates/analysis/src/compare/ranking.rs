@@ -55,9 +55,8 @@ fn lies_within(sides: &[Side; 2], inner: &Change, outer: &Change) -> bool {
     else {
         return false;
     };
-    let around = case
-        .thread
-        .map(|thread| sides[inner.greater()].evidence.activity.stack_at(thread, case.span.middle()));
+    let around =
+        case.thread.map(|thread| sides[inner.greater()].loaded.activity.stack_at(thread, case.span.middle()));
     around
         .into_iter()
         .flatten()

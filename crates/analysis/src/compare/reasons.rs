@@ -34,23 +34,23 @@ fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
     };
     // Windows differ in length between the sides, and hold only the state in question.
     let usual = match change.counts {
-        Some(_) => sides[lesser].evidence.mean_breakdown(&on_threads(&change.cases[lesser])),
+        Some(_) => sides[lesser].loaded.mean_breakdown(&on_threads(&change.cases[lesser])),
         None => Breakdown::default(),
     };
-    sides[greater].evidence.contrast(&on_threads(&change.cases[greater]), &usual, &is_counted)
+    sides[greater].loaded.contrast(&on_threads(&change.cases[greater]), &usual, &is_counted)
 }
 
 fn grown_function(sides: &[Side; 2], glossary: &Glossary, change: &Change) -> Option<String> {
     let mut gains: FxHashMap<&str, f64> = FxHashMap::default();
-    for (side, Side { evidence, .. }) in sides.iter().enumerate() {
-        let code = evidence.code?;
+    for (side, Side { loaded, .. }) in sides.iter().enumerate() {
+        let code = loaded.code?;
         let cases = on_threads(&change.cases[side]);
         let nanos: u64 = cases.iter().map(|(_, span)| span.nanos()).capped_sum();
         let unit = if change.counts.is_some() { cases.len() as f64 } else { nanos as f64 };
         let sign = if side == change.greater() { 1.0 } else { -1.0 };
         for sample in cases
             .iter()
-            .flat_map(|&(thread, span)| code.occurrences(evidence.timeline, Role::Sample, thread, span))
+            .flat_map(|&(thread, span)| code.occurrences(loaded.timeline, Role::Sample, thread, span))
         {
             if let Some(name) = glossary.of_side(side).own(code, sample.stack) {
                 *gains.entry(name).or_default() += sign * sample.weight as f64 / unit;

@@ -70,20 +70,20 @@ impl Common {
     pub fn of(sides: &[Side; 2]) -> Common {
         let has = |holds: &dyn Fn(&Side) -> bool| sides.each_ref().map(holds);
         let weighs = |of: Weighing| {
-            has(&|side| side.evidence.code.is_some_and(|code| code.has(of) && code.weighs_time(of)))
+            has(&|side| side.loaded.code.is_some_and(|code| code.has(of) && code.weighs_time(of)))
         };
         Common {
-            switches: has(&|side| !side.evidence.timeline.coverage.lacks_switches),
-            wake_ups: has(&|side| side.evidence.timeline.has_wake_ups),
-            slices: has(&|side| all_slices(side.evidence.activity, Span::ALL).next().is_some()),
+            switches: has(&|side| !side.loaded.timeline.coverage.lacks_switches),
+            wake_ups: has(&|side| side.loaded.timeline.has_wake_ups),
+            slices: has(&|side| all_slices(side.loaded.activity, Span::ALL).next().is_some()),
             samples: weighs(Weighing::Cpu),
             switch_stacks: weighs(Weighing::OffCpu),
             user_stacks: has(&|side| {
-                side.evidence
+                side.loaded
                     .code
                     .is_some_and(|code| code.functions.list.iter().any(|own| !own.layer.is_kernel()))
             }),
-            processes: has(&|side| knows_processes(side.evidence.timeline)),
+            processes: has(&|side| knows_processes(side.loaded.timeline)),
         }
     }
 
@@ -114,12 +114,12 @@ impl Common {
 /// Such a name is a kind of work, as `phase2` is. In any other, as in `frame 4711`, the numbers tell occurrences apart.
 pub fn recurring_slice_names<'a>(sides: &'a [Side; 2]) -> FxHashSet<&'a str> {
     let mut recurring = FxHashSet::default();
-    for Side { evidence, span, .. } in sides {
-        let mut counts = vec![0; evidence.activity.names.count()];
-        for (_, label) in all_slices(evidence.activity, *span) {
+    for Side { loaded, span, .. } in sides {
+        let mut counts = vec![0; loaded.activity.names.count()];
+        for (_, label) in all_slices(loaded.activity, *span) {
             counts[label.name.at()] += 1;
             if counts[label.name.at()] == MIN_COUNT {
-                recurring.insert(evidence.activity.names.get(label.name));
+                recurring.insert(loaded.activity.names.get(label.name));
             }
         }
     }

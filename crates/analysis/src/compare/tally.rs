@@ -11,8 +11,8 @@ use super::glossary::Terms;
 use super::series::{Case, Lengths, Rates, Windows};
 use super::subjects::{BOTH, slices_of};
 use super::{Common, Kind, Metric, Side, Subject};
+use crate::LoadedTrace;
 use crate::code::{Code, Depth, Query, WaitKind, Weighing, Who};
-use crate::diagnosis::Evidence;
 use crate::pools::without_numbers;
 
 pub struct Tally {
@@ -26,7 +26,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn of(side: &Side, common: Common, recurring: &FxHashSet<&str>, terms: Terms) -> Tally {
-        let Evidence { trace, timeline, activity, code, monitor, .. } = side.evidence;
+        let LoadedTrace { timeline, activity, code, ref monitor, .. } = side.loaded;
         let mut tally = Tally {
             lengths: BTreeMap::new(),
             bystanders: BTreeMap::new(),
@@ -34,8 +34,8 @@ impl Tally {
             windows: Windows::of(side.span),
         };
         // Stacks decide where a turn ends, so they are used on both sides or on neither.
-        let alike =
-            Evidence::new(trace, timeline, activity, code.filter(|_| common.switch_stacks == BOTH), monitor);
+        let shared_code = if common.switch_stacks == BOTH { code } else { None };
+        let alike = LoadedTrace::new(timeline, activity, shared_code).with_monitor(monitor);
         let living = timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, side.span));
         for thread in living.take_while(|_| !monitor.is_stopped()) {
             let pool = common.pool(timeline, thread);
@@ -71,7 +71,7 @@ impl Tally {
     }
 
     fn add_states(&mut self, side: &Side, common: Common, pool: &Subject, thread: ThreadIndex) {
-        let shares = side.evidence.timeline.lane(thread).shares(&self.windows.0);
+        let shares = side.loaded.timeline.lane(thread).shares(&self.windows.0);
         let figures = [(Some(pool.clone()), Metric::Running), (process_of(pool), Metric::Running)];
         let readiness = (common.has_readiness().then(|| pool.clone()), Metric::Ready);
         for (subject, metric) in figures.into_iter().chain([readiness]) {
@@ -83,8 +83,8 @@ impl Tally {
     }
 
     fn add_life(&mut self, side: &Side, pool: &Subject, thread: ThreadIndex) {
-        let timeline = side.evidence.timeline;
-        let own = side.evidence.timeline.thread(thread);
+        let timeline = side.loaded.timeline;
+        let own = side.loaded.timeline.thread(thread);
         let is_main = timeline.process_of(thread).is_some_and(|process| process.pid.0 == own.tid.0);
         let life = own.started.zip(own.exited).map(|(from, to)| Span::new(from, to));
         if let Some((process, span)) =
@@ -115,7 +115,7 @@ impl Tally {
         };
         let mut names: FxHashMap<StackId, Option<&str>> = FxHashMap::default();
         let mut sums: FxHashMap<(&str, usize), u64> = FxHashMap::default();
-        code.visit_places(side.evidence.timeline, &query, thread, side.evidence.monitor, |place| {
+        code.visit_places(side.loaded.timeline, &query, thread, &side.loaded.monitor, |place| {
             let name = names
                 .entry(place.stack)
                 .or_insert_with(|| terms.own(code, place.stack).filter(|_| is_counted(place.stack)));
@@ -138,7 +138,7 @@ impl Tally {
     }
 
     fn add_slices(&mut self, side: &Side, common: Common, recurring: &FxHashSet<&str>) {
-        let Evidence { timeline, activity, monitor, .. } = side.evidence;
+        let LoadedTrace { timeline, activity, ref monitor, .. } = side.loaded;
         let chosen: FxHashSet<Option<u32>> =
             side.threads.iter().map(|&thread| timeline.thread(thread).process).collect();
         let (mut places, mut all): (FxHashMap<Subject, usize>, Vec<Lengths>) = Default::default();
@@ -180,9 +180,9 @@ fn process_of(pool: &Subject) -> Option<Subject> {
     Some(Subject { kind: Kind::Process, name: process.clone(), process: process.clone() })
 }
 
-fn add_turns(lengths: &mut Lengths, pool: &Subject, evidence: &Evidence, thread: ThreadIndex, span: Span) {
+fn add_turns(lengths: &mut Lengths, pool: &Subject, loaded: &LoadedTrace, thread: ThreadIndex, span: Span) {
     let earlier = lengths.count;
-    for turn in evidence.turns(thread, span).into_iter().filter(|turn| turn.is_whole) {
+    for turn in loaded.turns(thread, span).into_iter().filter(|turn| turn.is_whole) {
         lengths.add(Case { thread: Some(thread), span: turn.span });
     }
     lengths.threads += u64::from(lengths.count > earlier);

@@ -3,7 +3,7 @@
 use runlane_trace::event::{Pid, Span, ThreadIndex, Time};
 use rustc_hash::FxHashMap;
 
-use super::Evidence;
+use super::LoadedTrace;
 use super::waits::Link;
 
 /// A program that starts a few helpers is no build.
@@ -35,7 +35,7 @@ pub struct Build {
     pub running: Vec<u64>,
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     /// That of the first of `candidates` whose descendants did most of the running in `span`.
     pub(super) fn build(&self, candidates: &[ThreadIndex], span: Span) -> Option<Build> {
         let timeline = self.timeline;

@@ -4,11 +4,11 @@ use runlane_trace::event::{Span, ThreadIndex};
 
 use super::findings::MAX_STRETCHES;
 use super::occurrences::heaviest;
-use super::{Breakdown, Cause, Evidence, Finding, Step};
+use super::{Breakdown, Cause, Finding, LoadedTrace, Step};
 
 type Case = (ThreadIndex, Span);
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     /// The start of a long case stands for all of it.
     fn bounded_path(&self, (thread, span): Case) -> Vec<Step> {
         let beyond = self.timeline.lane(thread).intervals_in(span).nth(MAX_STRETCHES);

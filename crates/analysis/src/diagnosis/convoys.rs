@@ -7,7 +7,7 @@ use runlane_trace::base::parallel;
 use runlane_trace::event::{Span, State, ThreadIndex};
 use rustc_hash::FxHashMap;
 
-use super::Evidence;
+use super::LoadedTrace;
 use super::waits::Wait;
 use crate::chain::latest_wake;
 use crate::code::WaitKind;
@@ -25,6 +25,7 @@ const SAMPLED_WAITS: usize = 64;
 const PARTNERS_HAND_OVERS: u64 = 2000;
 const THREADS_PER_JOB: usize = 8;
 
+#[derive(Clone)]
 pub struct Convoy {
     /// In order.
     pub members: Vec<ThreadIndex>,
@@ -42,9 +43,9 @@ struct HandOvers {
 /// By the woken thread and its waker.
 type Graph = BTreeMap<(ThreadIndex, ThreadIndex), HandOvers>;
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     pub(super) fn convoys(&self) -> &[Convoy] {
-        self.convoys.get_or_init(|| {
+        self.memo.convoys.get_or_init(|| {
             let timeline = self.timeline;
             // The last is for threads whose process the trace does not give.
             let mut processes = vec![Vec::new(); timeline.processes.len() + 1];
@@ -120,7 +121,7 @@ impl Evidence<'_> {
         let is_sibling = |&waker: &ThreadIndex| {
             waker != thread && timeline.thread(waker).process == timeline.thread(thread).process
         };
-        for interval in timeline.lane(thread).intervals_in(self.scope.clipped_to(timeline.span)) {
+        for interval in timeline.lane(thread).intervals_in(self.memo.scope.clipped_to(timeline.span)) {
             if let Some((span, wake)) = wait.zip(interval.state.wake())
                 && let Some(waker) =
                     wake.waker.thread().filter(|&waker| timeline.has_lane(waker)).filter(is_sibling)

@@ -14,7 +14,7 @@ use super::merging::{grouped, merged};
 use super::suspects::{
     MIN_COMPARED, MIN_STALL_NANOS, RANKS, Suspect, is_housekeeper, is_our_recorder, slow_ones,
 };
-use super::{Blame, Breakdown, Build, Cause, Comparison, Evidence, Occurrence, Route, Scene, Step};
+use super::{Blame, Breakdown, Build, Cause, Comparison, LoadedTrace, Occurrence, Route, Scene, Step};
 use crate::filter::Filter;
 
 /// Suspects are examined longest first, until their paths have had this many steps,
@@ -81,14 +81,13 @@ pub struct Explanation {
 
 impl Question {
     /// The outermost slice that a thread is in at `time`, or else its turn, or else its wait for work.
-    pub fn about_the_work_at(evidence: &Evidence, thread: ThreadIndex, time: Time) -> Question {
-        let timeline = evidence.timeline;
-        if let Some(slice) =
-            evidence.activity.stack_at(thread, time).iter().find(|slice| slice.label.is_ended)
+    pub fn about_the_work_at(loaded: &LoadedTrace, thread: ThreadIndex, time: Time) -> Question {
+        let timeline = loaded.timeline;
+        if let Some(slice) = loaded.activity.stack_at(thread, time).iter().find(|slice| slice.label.is_ended)
         {
             return Question { subject: Subject::Slices(vec![slice.id]), span: None };
         }
-        let turn = evidence
+        let turn = loaded
             .turns(thread, timeline.span)
             .into_iter()
             .map(|turn| turn.span)
@@ -122,11 +121,11 @@ impl Finding {
     }
 }
 
-pub fn explain(evidence: &Evidence, question: &Question) -> Explanation {
-    let timeline = evidence.timeline;
+pub fn explain(loaded: &LoadedTrace, question: &Question) -> Explanation {
+    let timeline = loaded.timeline;
     let span = question.span.map_or(timeline.span, |span| span.clipped_to(timeline.span));
-    let near = question.span.map(|_| evidence.near(span));
-    let evidence = near.as_ref().unwrap_or(evidence);
+    let near = question.span.map(|_| loaded.near(span));
+    let loaded = near.as_ref().unwrap_or(loaded);
     let mut explanation = Explanation::default();
     match &question.subject {
         Subject::Matching(filter) => {
@@ -134,36 +133,36 @@ pub fn explain(evidence: &Evidence, question: &Question) -> Explanation {
                 .threads(timeline)
                 .filter(|&thread| timeline.lives_in(thread, span) && !is_our_recorder(timeline, thread))
                 .collect();
-            explanation.search(evidence, &threads, span);
+            explanation.search(loaded, &threads, span);
         }
         Subject::Threads(threads) => {
             let mut route = Route::default();
-            threads.iter().for_each(|&thread| evidence.walk(thread, span, &mut |step| route.add(step)));
+            threads.iter().for_each(|&thread| loaded.walk(thread, span, &mut |step| route.add(step)));
             let living: Vec<ThreadIndex> =
                 threads.iter().copied().filter(|&thread| timeline.lives_in(thread, span)).collect();
-            explanation.search(evidence, &living, span);
+            explanation.search(loaded, &living, span);
             if question.span.is_some() || timeline.is_cut {
-                let paths = living.iter().map(|&thread| (thread, span, evidence.path(thread, span)));
-                explanation.findings = named(evidence, paths, &route.breakdown, false);
+                let paths = living.iter().map(|&thread| (thread, span, loaded.path(thread, span)));
+                explanation.findings = named(loaded, paths, &route.breakdown, false);
             }
             explanation.route = Some(route);
         }
-        Subject::Slices(ids) => explanation.of_slices(evidence, ids),
+        Subject::Slices(ids) => explanation.of_slices(loaded, ids),
     }
     explanation.findings.truncate(MAX_FINDINGS);
     for finding in &mut explanation.findings {
         if finding.steps.is_empty() && (finding.cause != Cause::Compute || finding.worst.comparison.is_some())
         {
-            finding.steps = evidence.path(finding.thread, finding.worst.span);
+            finding.steps = loaded.path(finding.thread, finding.worst.span);
         }
-        finding.scenes = evidence.scenes(finding, &finding.steps);
+        finding.scenes = loaded.scenes(finding, &finding.steps);
     }
     explanation
 }
 
 /// Each cause that took a good part of what the user named. For a thread, sleep is only its waiting for work.
 fn named(
-    evidence: &Evidence,
+    loaded: &LoadedTrace,
     paths: impl Iterator<Item = (ThreadIndex, Span, Vec<Step>)>,
     all: &Breakdown,
     has_sleep: bool,
@@ -183,7 +182,7 @@ fn named(
                 has_sleep && !matches!(cause, Cause::Lock | Cause::PriorityInversion | Cause::Dependency);
             let chief = super::occurrences::heaviest(own.map(|step| (step.thread, step.span.nanos())))
                 .filter(|_| is_off_its_thread);
-            evidence.occurrence(chief.map_or(*thread, |(chief, _)| chief), *span, cause, steps)
+            loaded.occurrence(chief.map_or(*thread, |(chief, _)| chief), *span, cause, steps)
         });
         let mut finding = Finding::of(each.filter(|one| one.cost > 0).collect())?;
         finding.steps = paths.iter().find(|(_, span, _)| *span == finding.worst.span)?.2.clone();
@@ -192,7 +191,7 @@ fn named(
     causes.iter().filter_map(of_cause).collect()
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     pub fn path(&self, thread: ThreadIndex, span: Span) -> Vec<Step> {
         let mut steps = Vec::new();
         self.walk(thread, span, &mut |step| steps.push(step));
@@ -202,19 +201,19 @@ impl Evidence<'_> {
 
 impl Explanation {
     /// `threads` are in order.
-    fn search(&mut self, evidence: &Evidence, threads: &[ThreadIndex], span: Span) {
+    fn search(&mut self, loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) {
         let batches: Vec<&[ThreadIndex]> =
             threads.chunks(threads.len().div_ceil(64).clamp(1, THREADS_PER_JOB)).collect();
         let of_batch = |batch: &&[ThreadIndex], (): &mut ()| {
-            let each = || batch.iter().take_while(|_| !evidence.monitor.is_stopped());
+            let each = || batch.iter().take_while(|_| !loaded.monitor.is_stopped());
             let suspects: Vec<Suspect> = each()
-                .filter(|&&thread| threads.len() == 1 || !is_housekeeper(evidence.timeline, thread))
-                .flat_map(|&thread| evidence.suspects_of(thread, span))
+                .filter(|&&thread| threads.len() == 1 || !is_housekeeper(loaded.timeline, thread))
+                .flat_map(|&thread| loaded.suspects_of(thread, span))
                 .collect();
-            (suspects, each().filter_map(|&thread| evidence.burn(thread, span)).collect::<Vec<_>>())
+            (suspects, each().filter_map(|&thread| loaded.burn(thread, span)).collect::<Vec<_>>())
         };
-        let convoys = evidence.convoys();
-        let mut suspects = evidence.slow_slices(threads, span);
+        let convoys = loaded.convoys();
+        let mut suspects = loaded.slow_slices(threads, span);
         let mut burns = Vec::new();
         parallel::in_order(&batches, of_batch, |all| {
             for (more, own) in all {
@@ -225,7 +224,7 @@ impl Explanation {
                 }
             }
         });
-        let mut candidates = grouped(self.examine(evidence, suspects));
+        let mut candidates = grouped(self.examine(loaded, suspects));
         candidates.retain(Finding::is_telling);
         for burn in burns {
             // Its slow turns say more, unless they are the lesser part of it.
@@ -239,7 +238,7 @@ impl Explanation {
             }
         }
         for convoy in convoys {
-            let waits = Finding::of(evidence.occurrences_in(convoy, threads, span))
+            let waits = Finding::of(loaded.occurrences_in(convoy, threads, span))
                 .filter(|finding| finding.cost >= MIN_STALL_NANOS);
             candidates.extend(waits.map(|finding| {
                 let fellows: Vec<ThreadIndex> =
@@ -253,16 +252,16 @@ impl Explanation {
                 }
             }));
         }
-        self.findings = merged(candidates, evidence);
-        self.build = evidence.build(threads, span);
+        self.findings = merged(candidates, loaded);
+        self.build = loaded.build(threads, span);
     }
 
-    fn of_slices(&mut self, evidence: &Evidence, ids: &[SliceId]) {
-        let activity = evidence.activity;
+    fn of_slices(&mut self, loaded: &LoadedTrace, ids: &[SliceId]) {
+        let activity = loaded.activity;
         let mut route = Route::default();
         for &id in ids {
             let before = route.breakdown.total();
-            evidence.walk_slice(id, &mut |step| route.add(step));
+            loaded.walk_slice(id, &mut |step| route.add(step));
             let unexplained =
                 activity.slice(id).span.nanos().saturating_sub(route.breakdown.total() - before);
             if unexplained > 0 {
@@ -273,14 +272,14 @@ impl Explanation {
             .iter()
             .filter_map(|&id| Some((activity.slice(id).track.holder.thread?, activity.slice(id).span)));
         let slow = slow_ones(ids.first().map(|&id| activity.slice(id).label.name), on_threads.collect());
-        self.findings = merged(grouped(self.examine(evidence, slow)), evidence);
+        self.findings = merged(grouped(self.examine(loaded, slow)), loaded);
         if ids.len() < MIN_COMPARED {
             let path = |&id: &SliceId| {
                 let mut steps = Vec::new();
-                evidence.walk_slice(id, &mut |step| steps.push(step));
-                Some((evidence.thread_of(id)?, activity.slice(id).span, steps))
+                loaded.walk_slice(id, &mut |step| steps.push(step));
+                Some((loaded.thread_of(id)?, activity.slice(id).span, steps))
             };
-            self.findings = named(evidence, ids.iter().filter_map(path), &route.breakdown, true);
+            self.findings = named(loaded, ids.iter().filter_map(path), &route.breakdown, true);
         }
         self.route = Some(route);
     }
@@ -299,15 +298,15 @@ impl Explanation {
     }
 
     /// Where suspects of a thread overlap, a slice is preferred to a turn, and the longer to the shorter.
-    fn examine(&mut self, evidence: &Evidence, mut suspects: Vec<Suspect>) -> Vec<Occurrence> {
-        let timeline = evidence.timeline;
+    fn examine(&mut self, loaded: &LoadedTrace, mut suspects: Vec<Suspect>) -> Vec<Occurrence> {
+        let timeline = loaded.timeline;
         self.put_in_order(&mut suspects);
-        let budget = MIN_STEPS.max(evidence.switches_in_scope() as usize / SWITCHES_PER_STEP) / RANKS;
+        let budget = MIN_STEPS.max(loaded.switches_in_scope() as usize / SWITCHES_PER_STEP) / RANKS;
         let mut found = Vec::new();
         let mut steps_taken = [0; RANKS];
         let mut taken: BTreeMap<(ThreadIndex, Time), Time> = BTreeMap::new();
         let mut usual: FxHashMap<*const Comparison, Breakdown> = FxHashMap::default();
-        for mut suspect in suspects.into_iter().take_while(|_| !evidence.monitor.is_stopped()) {
+        for mut suspect in suspects.into_iter().take_while(|_| !loaded.monitor.is_stopped()) {
             let Suspect { thread, span, .. } = suspect;
             if taken
                 .range((thread, Time::MIN)..(thread, span.to))
@@ -322,15 +321,15 @@ impl Explanation {
             }
             let beyond = timeline.lane(thread).intervals_in(span).nth(MAX_STRETCHES);
             suspect.span.to = beyond.map_or(span.to, |beyond| beyond.span.from);
-            let steps = evidence.path(thread, suspect.span);
+            let steps = loaded.path(thread, suspect.span);
             // A run that interrupts split is quick to judge.
             steps_taken[suspect.rank()] +=
                 steps.chunk_by(|one, next| one.state.is_running() && one.state == next.state).count();
             let comparison = suspect.comparison.as_ref();
             let usual = usual.entry(comparison.map_or(std::ptr::null(), Arc::as_ptr));
             let usual = usual
-                .or_insert_with(|| comparison.map(|own| own.usual_breakdown(evidence)).unwrap_or_default());
-            if let Some(occurrence) = evidence.judge(&suspect, &steps, usual) {
+                .or_insert_with(|| comparison.map(|own| own.usual_breakdown(loaded)).unwrap_or_default());
+            if let Some(occurrence) = loaded.judge(&suspect, &steps, usual) {
                 // Sustained running is counted in full without its path.
                 self.is_partial |= beyond.is_some() && occurrence.cause != Cause::Compute;
                 taken.insert((thread, span.from), span.to);

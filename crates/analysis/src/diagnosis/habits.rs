@@ -1,10 +1,12 @@
 //! Where a thread usually waits, which tells its waiting for work from a stall in the midst of it.
 
+use std::sync::OnceLock;
+
 use runlane_trace::event::ThreadIndex;
 use runlane_trace::stacks::StackId;
 use rustc_hash::FxHashMap;
 
-use super::Evidence;
+use super::LoadedTrace;
 use super::waits::Wait;
 use crate::code::WaitKind;
 
@@ -19,19 +21,20 @@ pub struct Habit {
     pub has_own_loop: bool,
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     pub(super) fn is_usual(&self, wait: &Wait) -> bool {
         self.habit(wait.thread).usual == Some(wait.stack)
     }
 
     pub(super) fn habit(&self, thread: ThreadIndex) -> Habit {
-        let (Some(code), Some(known)) = (self.code, self.habits.get(thread.at())) else {
+        let habits = self.memo.habits.get_or_init(|| vec![OnceLock::new(); self.timeline.threads.len()]);
+        let (Some(code), Some(known)) = (self.code, habits.get(thread.at())) else {
             return Habit::default();
         };
         *known.get_or_init(|| {
             let mut counts: FxHashMap<StackId, usize> = FxHashMap::default();
             for stop in code
-                .stops(self.timeline, thread, self.scope)
+                .stops(self.timeline, thread, self.memo.scope)
                 .filter(|stop| stop.has_wait && stop.stack != StackId::EMPTY)
             {
                 *counts.entry(stop.stack).or_default() += 1;

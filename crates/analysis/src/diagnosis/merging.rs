@@ -7,7 +7,7 @@ use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, ThreadIndex};
 
 use super::occurrences::{MIN_BURN_NANOS, heaviest};
-use super::{Blame, Cause, Comparison, Evidence, Finding, Occurrence};
+use super::{Blame, Cause, Comparison, Finding, LoadedTrace, Occurrence};
 
 /// With so many of a kind to compare, a thread has a routine, which makes it the best witness of a trouble.
 const ROUTINE_COUNT: usize = 10;
@@ -75,9 +75,9 @@ impl Finding {
     }
 
     /// How much of its time lies within the other's. Of running, only that counts, and not the pauses in it.
-    fn share_within(&self, other: &Finding, evidence: &Evidence) -> f64 {
+    fn share_within(&self, other: &Finding, loaded: &LoadedTrace) -> f64 {
         let nanos = |span: Span| match self.cause {
-            Cause::Compute => evidence.timeline.lane(self.thread).totals(span).running,
+            Cause::Compute => loaded.timeline.lane(self.thread).totals(span).running,
             _ => span.nanos(),
         };
         let overlap = |own: &Span| -> u64 {
@@ -89,8 +89,8 @@ impl Finding {
     }
 
     /// Whether `other` is only another side of this one. If so, it takes note of it.
-    fn absorb(&mut self, other: &Finding, evidence: &Evidence) -> bool {
-        let process = |finding: &Finding| evidence.timeline.thread(finding.thread).process;
+    fn absorb(&mut self, other: &Finding, loaded: &LoadedTrace) -> bool {
+        let process = |finding: &Finding| loaded.timeline.thread(finding.thread).process;
         let is_fellow = match (self.cause, other.cause) {
             // These are the machine's.
             (Cause::Overload, Cause::Overload) | (Cause::WakeLatency, Cause::WakeLatency) => true,
@@ -103,7 +103,7 @@ impl Finding {
         let is_party = |thread: ThreadIndex| thread == self.thread || self.involved.contains(&thread);
         let is_related = is_party(other.thread) || other.blame.thread().is_some_and(is_party);
         let is_part = is_related && self.cause != Cause::Compute || other.thread == self.thread;
-        if is_fellow || is_part && other.share_within(self, evidence) >= 0.5 {
+        if is_fellow || is_part && other.share_within(self, loaded) >= 0.5 {
             if (is_fellow || self.cause == other.cause)
                 && other.thread != self.thread
                 && !self.fellows.contains(&other.thread)
@@ -114,14 +114,14 @@ impl Finding {
         }
         // No event says who caused an interrupt, but a thread that is busy at just those times likely did.
         let coincides = (self.cause, other.cause) == (Cause::Interrupts, Cause::Compute)
-            && other.share_within(self, evidence) >= 0.8;
+            && other.share_within(self, loaded) >= 0.8;
         self.busy_meanwhile = self.busy_meanwhile.or(coincides.then_some(other.thread));
         coincides
     }
 }
 
 /// The costliest first.
-pub fn merged(mut candidates: Vec<Finding>, evidence: &Evidence) -> Vec<Finding> {
+pub fn merged(mut candidates: Vec<Finding>, loaded: &LoadedTrace) -> Vec<Finding> {
     candidates.retain(Finding::is_telling);
     candidates.sort_by_key(|finding| Reverse(finding.cost));
     candidates.truncate(MAX_CANDIDATES);
@@ -138,7 +138,7 @@ pub fn merged(mut candidates: Vec<Finding>, evidence: &Evidence) -> Vec<Finding>
     candidates.sort_by_key(|finding| (depth(finding), !has_slices(finding), !finding.has_routine()));
     let mut findings: Vec<Finding> = Vec::new();
     for candidate in candidates {
-        if !findings.iter_mut().any(|finding| finding.absorb(&candidate, evidence)) {
+        if !findings.iter_mut().any(|finding| finding.absorb(&candidate, loaded)) {
             findings.push(candidate);
         }
     }

@@ -26,89 +26,84 @@ pub use route::{Breakdown, Leg, Route};
 pub use scenes::{Part, Scene};
 pub use suspects::{Comparison, slices_named};
 
-use runlane_model::activity::Activity;
 use runlane_model::store::levels::Levels;
 use runlane_model::timeline::Timeline;
-use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{CounterValue, OperatingSystem, Span, State, ThreadIndex, Time};
-use runlane_trace::stream::Trace;
 
-use super::code::Code;
+use crate::LoadedTrace;
 
 /// For a range, habits and convoys are told from about so many switches on either side. So it costs the same in any trace.
 const SWITCHES_AROUND: u64 = 1_500_000;
 
-/// All that a trace shows, and what is worked out from it only once.
-pub struct Evidence<'a> {
-    pub trace: &'a Trace,
-    pub timeline: &'a Timeline,
-    pub activity: &'a Activity,
-    pub code: Option<&'a Code>,
-    pub monitor: &'a Monitor,
-    /// For each CPU.
-    frequencies: Vec<Option<&'a Levels>>,
-    top_frequency: f64,
+/// What the diagnosis works out from a trace once, when it is first needed.
+#[derive(Clone)]
+pub(crate) struct Memo {
     /// What habits and convoys are told from. It also sets how much is examined.
     scope: Span,
+    frequencies: OnceLock<Frequencies>,
     /// For each thread.
-    habits: Vec<OnceLock<habits::Habit>>,
+    habits: OnceLock<Vec<OnceLock<habits::Habit>>>,
     convoys: OnceLock<Vec<convoys::Convoy>>,
 }
 
-impl<'a> Evidence<'a> {
-    pub fn new(
-        trace: &'a Trace,
-        timeline: &'a Timeline,
-        activity: &'a Activity,
-        code: Option<&'a Code>,
-        monitor: &'a Monitor,
-    ) -> Evidence<'a> {
-        let mut frequencies: Vec<Option<&Levels>> = vec![None; timeline.cpu_count() as usize];
-        for counter in
-            activity.counters.iter().filter(|one| activity.names.get(one.name) == CounterValue::FREQUENCY)
-        {
-            if let Some(own) = counter.holder.cpu.and_then(|cpu| frequencies.get_mut(cpu as usize)) {
-                *own = Some(&counter.values);
-            }
-        }
-        let highest = frequencies
-            .iter()
-            .flatten()
-            .filter_map(|values| values.bounds())
-            .map(|bounds| bounds.greatest)
-            .max();
-        let of_original = trace.cut().and_then(|plan| plan.sections.top_frequency).unwrap_or(0);
-        let top_frequency = highest.map_or(0.0, |highest| highest.as_f64()).max(of_original as f64);
-        let habits = vec![OnceLock::new(); timeline.threads.len()];
-        Evidence {
-            trace,
-            timeline,
-            activity,
-            code,
-            monitor,
-            frequencies,
-            top_frequency,
+impl Default for Memo {
+    fn default() -> Memo {
+        Memo {
             scope: Span::ALL,
-            habits,
+            frequencies: OnceLock::new(),
+            habits: OnceLock::new(),
             convoys: OnceLock::new(),
         }
     }
+}
+
+#[derive(Clone)]
+struct Frequencies {
+    /// For each CPU, the index of its frequency counter.
+    counters: Vec<Option<usize>>,
+    /// The highest of any CPU, in kHz.
+    top: f64,
+}
+
+impl<'a> LoadedTrace<'a> {
+    fn frequencies(&self) -> &Frequencies {
+        self.memo.frequencies.get_or_init(|| {
+            let mut counters = vec![None; self.timeline.cpu_count() as usize];
+            for (index, counter) in self.activity.counters.iter().enumerate() {
+                if self.activity.names.get(counter.name) == CounterValue::FREQUENCY
+                    && let Some(slot) = counter.holder.cpu.and_then(|cpu| counters.get_mut(cpu as usize))
+                {
+                    *slot = Some(index);
+                }
+            }
+            let bounds =
+                counters.iter().flatten().filter_map(|&index| self.activity.counters[index].values.bounds());
+            let of_source = self.timeline.source_top_frequency.unwrap_or(0) as f64;
+            let top = bounds.map(|bounds| bounds.greatest.as_f64()).fold(of_source, f64::max);
+            Frequencies { counters, top }
+        })
+    }
+
+    fn frequency_of(&self, cpu: u32) -> Option<&'a Levels> {
+        let index = (*self.frequencies().counters.get(cpu as usize)?)?;
+        Some(&self.activity.counters[index].values)
+    }
 
     /// The same, for questions about `span` alone.
-    pub fn near(&self, span: Span) -> Evidence<'a> {
-        let Evidence { trace, timeline, activity, code, monitor, .. } = *self;
+    pub fn near(&self, span: Span) -> LoadedTrace<'a> {
+        let timeline = self.timeline;
         let margin = u128::from(timeline.span.nanos()) * u128::from(SWITCHES_AROUND)
             / u128::from(timeline.switches.max(1));
         let margin = u64::try_from(margin).unwrap_or(u64::MAX);
         let scope = Span::new(Time::from_nanos(span.from.nanos().saturating_sub(margin)), span.to + margin);
         let scope = if scope.holds(timeline.span) { Span::ALL } else { scope };
-        Evidence { scope, ..Evidence::new(trace, timeline, activity, code, monitor) }
+        LoadedTrace { memo: Memo { scope, ..Memo::default() }, monitor: self.monitor.clone(), ..*self }
     }
 
     /// If they are spread evenly.
     fn switches_in_scope(&self) -> u64 {
         let Timeline { span, switches, .. } = *self.timeline;
-        let part = u128::from(self.scope.clipped_to(span).nanos()) * u128::from(switches);
+        let part = u128::from(self.memo.scope.clipped_to(span).nanos()) * u128::from(switches);
         part.checked_div(span.nanos().into()).map_or(switches, |count| count as u64)
     }
 

@@ -8,7 +8,7 @@ use runlane_trace::event::{Span, State, ThreadIndex};
 
 use super::convoys::Convoy;
 use super::suspects::{MIN_STALL_NANOS, Suspect};
-use super::{Blame, Breakdown, Cause, Comparison, Evidence, Step};
+use super::{Blame, Breakdown, Cause, Comparison, LoadedTrace, Step};
 use crate::burns::greatest_burn;
 use crate::contention::rivals;
 
@@ -40,7 +40,7 @@ pub fn heaviest<Key: Ord + Copy>(parts: impl Iterator<Item = (Key, u64)>) -> Opt
     sums.into_iter().min_by_key(|&(_, nanos)| Reverse(nanos))
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     pub(super) fn occurrence(
         &self,
         thread: ThreadIndex,

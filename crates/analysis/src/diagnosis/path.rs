@@ -2,13 +2,11 @@
 
 use runlane_model::activity::SliceId;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, WaitReason};
-use runlane_trace::format::listing::Shown;
-use runlane_trace::stream::EventQuery;
 use rustc_hash::FxHashSet;
 
 use super::causes::{self, Cause, Verdict};
 use super::waits::Link;
-use super::{Blame, Evidence};
+use super::{Blame, LoadedTrace};
 use crate::chain::MAX_HOPS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +36,7 @@ impl Way {
 
 type Visit<'a> = &'a mut dyn FnMut(Step);
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     /// Visits steps that tile the thread's life within `span`, in order.
     pub fn walk(&self, thread: ThreadIndex, span: Span, visit: Visit) {
         if self.timeline.lives_in(thread, span) {
@@ -90,16 +88,9 @@ impl Evidence<'_> {
         let slice = self.activity.slice(id);
         slice.track.holder.thread.or_else(|| {
             let end = slice.span.to;
-            let query = EventQuery { span: Span::new(end, end), name: "", text: "", is_of: &|_, _| true };
-            let mut writer = None;
-            let _ = self.trace.visit_events(&query, self.monitor, &mut |event| {
-                writer =
-                    writer.or(event.tid.filter(|_| matches!(event.shown, Shown::Markers | Shown::Slices)));
-                std::ops::ControlFlow::Continue(())
-            });
             let is_of_its_process =
                 |&thread: &ThreadIndex| self.timeline.thread(thread).process == slice.track.holder.process;
-            let by_event = writer.and_then(|tid| self.activity.threads.at(tid, end));
+            let by_event = slice.ended_by().and_then(|tid| self.activity.threads.at(tid, end));
             by_event.or_else(|| self.running_at(end).find(is_of_its_process))
         })
     }

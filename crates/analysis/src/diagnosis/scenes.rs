@@ -7,7 +7,7 @@ use runlane_trace::stacks::{Role, StackId};
 use rustc_hash::FxHashMap;
 
 use super::occurrences::heaviest;
-use super::{Cause, Evidence, Finding, Step};
+use super::{Cause, Finding, LoadedTrace, Step};
 use crate::code::{Code, FunctionId, Layer};
 
 /// The innermost is often a helper that says little alone.
@@ -59,7 +59,7 @@ fn handler(code: &Code, stack: StackId) -> Vec<FunctionId> {
     all.iter().rposition(is_dispatcher).and_then(|at| all[..at].last()).into_iter().copied().collect()
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     /// Of its worst occurrence, whose path is `steps`.
     pub(super) fn scenes(&self, finding: &Finding, steps: &[Step]) -> Vec<Scene> {
         let own: Vec<&Step> = steps.iter().filter(|step| step.verdict.cause == finding.cause).collect();

@@ -8,7 +8,7 @@ use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 use rustc_hash::FxHashMap;
 
 use super::turns::Turn;
-use super::{Breakdown, Evidence};
+use super::{Breakdown, LoadedTrace};
 use crate::activity::{Scope, slices};
 use crate::delays::{self, Delay};
 use crate::troubles::is_background;
@@ -59,10 +59,10 @@ impl Suspect {
 }
 
 impl Comparison {
-    pub(super) fn usual_breakdown(&self, evidence: &Evidence) -> Breakdown {
+    pub(super) fn usual_breakdown(&self, loaded: &LoadedTrace) -> Breakdown {
         let mut sum = Breakdown::default();
         self.typical.iter().for_each(|&(thread, span)| {
-            evidence.walk(thread, span, &mut |step| sum.add(step.verdict.cause, step.span.nanos()))
+            loaded.walk(thread, span, &mut |step| sum.add(step.verdict.cause, step.span.nanos()))
         });
         sum.0.values_mut().for_each(|nanos| *nanos /= self.typical.len() as u64);
         sum
@@ -97,8 +97,8 @@ pub fn slow_ones(name: Option<NameId>, mut all: Vec<(ThreadIndex, Span)>) -> Vec
 }
 
 /// The slices with that very name, or else with that in their names. One within another of them is left out.
-pub fn slices_named(evidence: &Evidence, scope: &Scope, text: &str) -> Vec<SliceId> {
-    let Evidence { activity, timeline, monitor, .. } = *evidence;
+pub fn slices_named(loaded: &LoadedTrace, scope: &Scope, text: &str) -> Vec<SliceId> {
+    let LoadedTrace { activity, timeline, ref monitor, .. } = *loaded;
     let mut found = slices::by_time(activity, timeline, scope, &activity.names.having(text), monitor);
     if found.iter().any(|&id| activity.slice(id).name == text) {
         found.retain(|&id| activity.slice(id).name == text);
@@ -119,7 +119,7 @@ pub fn slices_named(evidence: &Evidence, scope: &Scope, text: &str) -> Vec<Slice
     found
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     /// Each is set against those of its name in its process.
     pub(super) fn slow_slices(&self, threads: &[ThreadIndex], span: Span) -> Vec<Suspect> {
         let activity = self.activity;

@@ -4,7 +4,7 @@ use runlane_trace::event::{Span, State, ThreadIndex, WaitReason};
 use runlane_trace::stacks::StackId;
 use rustc_hash::FxHashMap;
 
-use super::Evidence;
+use super::LoadedTrace;
 use super::causes::{disk, lock};
 use crate::code::WaitKind;
 
@@ -21,7 +21,7 @@ pub struct Turn {
     pub is_whole: bool,
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     pub fn turns(&self, thread: ThreadIndex, span: Span) -> Vec<Turn> {
         let mut turns = Vec::new();
         let mut open = None::<Turn>;

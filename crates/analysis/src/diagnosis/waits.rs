@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use runlane_trace::event::{self, Interval, Rival, Span, State, ThreadIndex, Time, WaitReason, Waker};
 use runlane_trace::stacks::StackId;
 
-use super::Evidence;
+use super::LoadedTrace;
 use crate::code::WaitKind;
 use crate::contention::{migration, rivals};
 use crate::delays::Delay;
@@ -59,7 +59,7 @@ impl Queueing {
     }
 }
 
-impl Evidence<'_> {
+impl LoadedTrace<'_> {
     pub(super) fn wait(&self, thread: ThreadIndex, span: Span, reason: WaitReason) -> Wait {
         let next =
             self.timeline.history(thread).intervals_from(span.to).find(|next| next.span.from >= span.to);

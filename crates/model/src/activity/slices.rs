@@ -5,8 +5,10 @@ use runlane_trace::event::{Slice, SliceKind, Span, Tid, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Holder, NameId};
-use crate::store::column::Fixed;
+use crate::store::column::{Column, Fixed};
 use crate::store::spans::Spans;
+
+const NO_TID: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SliceId {
@@ -62,6 +64,8 @@ pub struct SliceRow {
     pub spans: Spans<SliceLabel>,
     /// With their places, in order.
     extras: Vec<(u32, Extra)>,
+    /// On a track of no thread: for each slice, the tid that ended it, or [`NO_TID`]. Empty on other tracks.
+    ended_by: Column<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -136,6 +140,9 @@ impl SliceTrack {
             };
             row.extras.push((row.spans.len() as u32, extra));
         }
+        if self.holder.tid.is_none() {
+            row.ended_by.push(slice.ended_by.map_or(NO_TID, |tid| tid.0));
+        }
         row.spans.push(span, label);
         true
     }
@@ -166,6 +173,15 @@ impl<'a> StoredSlice<'a> {
     /// A JSON object.
     pub fn arguments(&self) -> Option<&'a str> {
         self.row().extra(self.id.at)?.arguments.as_deref()
+    }
+
+    /// For an asynchronous slice, the thread that recorded its end, if the trace says.
+    pub fn ended_by(&self) -> Option<Tid> {
+        if self.track.holder.tid.is_some() {
+            return None;
+        }
+        let tid = self.row().ended_by.get(self.id.at as usize);
+        (tid != NO_TID).then_some(Tid(tid))
     }
 
     pub fn peer(&self) -> Option<(Tid, Time)> {

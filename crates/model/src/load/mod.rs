@@ -149,6 +149,7 @@ impl<'a> Loader<'a> {
         timeline.os = planned.unwrap_or(self.index.os);
         timeline.source_had_unread_events =
             self.trace.cut().is_some_and(|plan| plan.sections.has_unread_events == Some(true));
+        timeline.source_top_frequency = self.trace.cut().and_then(|plan| plan.sections.top_frequency);
         timeline.starts_cpus_in_turn = self.trace.format_name() == "perf" && !self.index.clues.rings_wrapped;
         self.builder = Some(Builder::new(setup, &mut timeline));
         self.is_final = is_final;

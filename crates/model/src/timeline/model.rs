@@ -72,6 +72,8 @@ pub struct Timeline {
     pub starts_cpus_in_turn: bool,
     /// It is a cut of a trace of which some events could not be read.
     pub source_had_unread_events: bool,
+    /// For a cut, the highest frequency of any CPU in the trace that it was cut from, in kHz.
+    pub source_top_frequency: Option<u64>,
     /// It has switches that are seen from one side only.
     pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
@@ -111,6 +113,7 @@ impl Default for Timeline {
             os: OperatingSystem::default(),
             starts_cpus_in_turn: false,
             source_had_unread_events: false,
+            source_top_frequency: None,
             start_modules: FxHashMap::default(),
             has_half_switches: false,
             covered_from: Time::MIN,

@@ -34,6 +34,9 @@ pub struct Slice {
     pub arguments: Option<String>,
     /// For a binder call or reply: the thread at the other end, and when its part began.
     pub peer: Option<(Tid, Time)>,
+    /// For an asynchronous slice, the thread that recorded its end, if the trace says.
+    #[doc(hidden)]
+    pub ended_by: Option<Tid>,
     /// No two slices in one row of a track overlap.
     #[doc(hidden)]
     pub row: u32,

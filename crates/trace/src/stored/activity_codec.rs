@@ -49,7 +49,8 @@ fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
                 (
                     SLICE,
                     own.optional(12, tid(slice.peer.map(|(tid, _)| tid)))
-                        .optional(13, slice.peer.map(|(_, time)| time.nanos())),
+                        .optional(13, slice.peer.map(|(_, time)| time.nanos()))
+                        .optional(14, tid(slice.ended_by)),
                 )
             }
             ActivityEvent::Counter(one) => {
@@ -128,7 +129,7 @@ impl Iterator for StoredActivity {
 }
 
 fn decode(field: Field, until: Time) -> Option<ActivityEvent> {
-    let all: [Option<Field>; 14] = wire::small(field.bytes)?;
+    let all: [Option<Field>; 15] = wire::small(field.bytes)?;
     let number = |at: usize| Some(all[at]?.value);
     let string = |at: usize| Some(text(all[at]?.bytes));
     let small = |at: usize| number(at).map(|number| number as u32);
@@ -149,6 +150,7 @@ fn decode(field: Field, until: Time) -> Option<ActivityEvent> {
             self_nanos: number(10).map_or(0, |children| (until - time).saturating_sub(children)),
             arguments: string(11),
             peer: small(12).map(Tid).zip(number(13).map(Time::from_nanos)),
+            ended_by: small(14).map(Tid),
             row: small(9)?,
             until,
         }),

@@ -1,6 +1,6 @@
 //! It waited for another thread's work, by pipe, queue, join or binder.
 
-use super::{Advice, Blame, Cause, Evidence, Verdict, Wait};
+use super::{Advice, Blame, Cause, LoadedTrace, Verdict, Wait};
 
 pub static ADVICE: Advice = Advice {
     name: "dependency",
@@ -8,7 +8,7 @@ pub static ADVICE: Advice = Advice {
     to_be_sure: "Record wake-ups.",
 };
 
-pub fn judge(_: &Evidence, wait: &Wait) -> Option<Verdict> {
+pub fn judge(_: &LoadedTrace, wait: &Wait) -> Option<Verdict> {
     let link = wait.link?;
     Some(Verdict { cause: Cause::Dependency, blame: Blame::Thread(link.thread), is_shown: !link.is_inferred })
 }

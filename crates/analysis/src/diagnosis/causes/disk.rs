@@ -2,7 +2,7 @@
 
 use runlane_trace::event::{Span, WaitReason};
 
-use super::{Advice, Blame, Cause, Evidence, Verdict, Wait};
+use super::{Advice, Blame, Cause, LoadedTrace, Verdict, Wait};
 use crate::activity::disk::ending;
 use crate::code::WaitKind;
 
@@ -18,8 +18,8 @@ pub fn is_for_a_page_by_reason(reason: WaitReason) -> bool {
     reason.is_any_of(&WINDOWS_PAGING)
 }
 
-pub fn judge(evidence: &Evidence, wait: &Wait) -> Option<Verdict> {
-    let Evidence { activity, timeline, .. } = *evidence;
+pub fn judge(loaded: &LoadedTrace, wait: &Wait) -> Option<Verdict> {
+    let LoadedTrace { activity, timeline, .. } = *loaded;
     // A timer can fire within the interrupt that completes some other thread's request.
     let may_be_for_disk = wait.reason == WaitReason::UNINTERRUPTIBLE || wait.reason.is_any_of(&["Executive"]);
     let is_named = wait.kind == Some(WaitKind::Disk) || is_for_a_page_by_reason(wait.reason);
@@ -31,14 +31,14 @@ pub fn judge(evidence: &Evidence, wait: &Wait) -> Option<Verdict> {
     });
     // A fault can also wait for the lock on its address space, and then a thread ends the wait.
     let is_paging =
-        wait.kind == Some(WaitKind::PageFault) && wait.link.is_none() || is_in_hard_fault(evidence, wait);
+        wait.kind == Some(WaitKind::PageFault) && wait.link.is_none() || is_in_hard_fault(loaded, wait);
     let is_shown = is_named || is_paging || link.is_some_and(|link| link.is_by_one_interrupt);
     (is_shown || link.is_some()).then_some(Verdict { cause: Cause::Disk, blame, is_shown })
 }
 
-fn is_in_hard_fault(evidence: &Evidence, wait: &Wait) -> bool {
-    let is_windows = evidence.timeline.is_windows();
-    let around = |time| evidence.activity.stack_at(wait.thread, time);
+fn is_in_hard_fault(loaded: &LoadedTrace, wait: &Wait) -> bool {
+    let is_windows = loaded.timeline.is_windows();
+    let around = |time| loaded.activity.stack_at(wait.thread, time);
     let is_it = |span: Span| {
         around(span.middle())
             .iter()

@@ -2,7 +2,7 @@
 
 use runlane_trace::event::Span;
 
-use super::{Advice, Blame, Cause, Evidence, Verdict};
+use super::{Advice, Blame, Cause, LoadedTrace, Verdict};
 
 pub static ADVICE: Advice = Advice {
     name: "interrupts",
@@ -11,8 +11,8 @@ pub static ADVICE: Advice = Advice {
 };
 
 /// In order. One that nests in another counts for the outer one.
-pub fn within(evidence: &Evidence, cpu: u32, run: Span) -> impl Iterator<Item = (Span, Verdict)> {
-    let all = &evidence.activity.interrupts;
+pub fn within(loaded: &LoadedTrace, cpu: u32, run: Span) -> impl Iterator<Item = (Span, Verdict)> {
+    let all = &loaded.activity.interrupts;
     let touching =
         all.cpus.get(cpu as usize).into_iter().flat_map(move |own| own.outer.iter(own.outer.touching(run)));
     touching.filter(move |(span, _)| span.clipped_to(run).nanos() > 0).map(move |(span, source)| {

@@ -2,7 +2,7 @@
 
 use runlane_trace::event::{State, ThreadIndex};
 
-use super::{Advice, Blame, Cause, Evidence, Verdict, Wait};
+use super::{Advice, Blame, Cause, LoadedTrace, Verdict, Wait};
 use crate::code::WaitKind;
 
 pub static ADVICE: Advice = Advice {
@@ -17,10 +17,10 @@ pub fn is_for_a_lock_by_reason(reason: runlane_trace::event::WaitReason) -> bool
     reason.is_any_of(&WINDOWS_LOCKS)
 }
 
-pub fn judge(evidence: &Evidence, wait: &Wait) -> Option<Verdict> {
+pub fn judge(loaded: &LoadedTrace, wait: &Wait) -> Option<Verdict> {
     let holder = wait.link.map(|link| link.thread);
     let may_be_one = matches!(wait.kind, Some(WaitKind::Lock | WaitKind::Futex));
-    if may_be_one && holder.is_some_and(|holder| was_idling(evidence, holder, wait)) {
+    if may_be_one && holder.is_some_and(|holder| was_idling(loaded, holder, wait)) {
         return None;
     }
     if wait.kind == Some(WaitKind::Lock) || is_for_a_lock_by_reason(wait.reason) {
@@ -28,33 +28,33 @@ pub fn judge(evidence: &Evidence, wait: &Wait) -> Option<Verdict> {
     }
     // A futex serves mutexes, conditions and joins alike. A thread's usual wait is for work, and an exit ends a join.
     let may_be_a_mutex = wait.kind == Some(WaitKind::Futex)
-        && hides_its_caller(evidence, wait)
-        && !evidence.is_usual(wait)
-        && !evidence.is_join(wait);
-    let is_likely = holder.is_some() && may_be_a_mutex || evidence.is_in_convoy(wait);
+        && hides_its_caller(loaded, wait)
+        && !loaded.is_usual(wait)
+        && !loaded.is_join(wait);
+    let is_likely = holder.is_some() && may_be_a_mutex || loaded.is_in_convoy(wait);
     is_likely.then_some(Verdict::likely(Cause::Lock, Blame::of(holder)))
 }
 
 /// A thread does not hold a lock while it waits for its next piece of work. It may well hold one across a sleep.
-fn was_idling(evidence: &Evidence, waker: ThreadIndex, wait: &Wait) -> bool {
-    let Some(meanwhile) = evidence.timeline.history(waker).interval_at(wait.span.middle()) else {
+fn was_idling(loaded: &LoadedTrace, waker: ThreadIndex, wait: &Wait) -> bool {
+    let Some(meanwhile) = loaded.timeline.history(waker).interval_at(wait.span.middle()) else {
         return false;
     };
     let State::Waiting(reason) = meanwhile.state else { return false };
-    let own = evidence.wait(waker, meanwhile.span, reason);
+    let own = loaded.wait(waker, meanwhile.span, reason);
     match own.kind {
         _ if meanwhile.span.clipped_to(wait.span).nanos() <= wait.span.nanos() / 2 => false,
         Some(WaitKind::Poll | WaitKind::Condition) => true,
         Some(WaitKind::Timer | WaitKind::Lock | WaitKind::Futex | WaitKind::Disk | WaitKind::PageFault) => {
             false
         }
-        Some(WaitKind::Binder | WaitKind::PipeOrSocket | WaitKind::Child) | None => evidence.is_usual(&own),
+        Some(WaitKind::Binder | WaitKind::PipeOrSocket | WaitKind::Child) | None => loaded.is_usual(&own),
     }
 }
 
 /// If the library's frames have names, they would have told of a mutex.
-fn hides_its_caller(evidence: &Evidence, wait: &Wait) -> bool {
-    let Some(code) = evidence.code else { return true };
+fn hides_its_caller(loaded: &LoadedTrace, wait: &Wait) -> bool {
+    let Some(code) = loaded.code else { return true };
     let mut of_user =
         code.functions_of(wait.stack).map(|id| &code.functions[id]).filter(|own| !own.layer.is_kernel());
     of_user.next().is_none_or(|innermost| !innermost.is_named)

@@ -18,7 +18,7 @@ mod wake_latency;
 use runlane_model::activity::NameId;
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::Evidence;
+use super::LoadedTrace;
 use super::waits::{Queueing, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -113,18 +113,18 @@ impl Verdict {
 
 /// Visits the parts of a run, in order.
 pub(super) fn of_run(
-    evidence: &Evidence,
+    loaded: &LoadedTrace,
     cpu: Option<u32>,
     span: Span,
     visit: &mut dyn FnMut(Span, Verdict),
 ) {
     let mut from = span.from;
-    let taken = cpu.into_iter().flat_map(|cpu| interrupts::within(evidence, cpu, span));
+    let taken = cpu.into_iter().flat_map(|cpu| interrupts::within(loaded, cpu, span));
     for (stolen, verdict) in
         taken.map(|(stolen, verdict)| (stolen, Some(verdict))).chain([(Span::new(span.to, span.to), None)])
     {
         while from < stolen.from {
-            let (slow, until) = slow_cpu::judge(evidence, cpu, from);
+            let (slow, until) = slow_cpu::judge(loaded, cpu, from);
             let own = Span::new(from, until.min(stolen.from));
             visit(own, slow.unwrap_or(compute::VERDICT));
             from = own.to;
@@ -134,14 +134,14 @@ pub(super) fn of_run(
     }
 }
 
-pub(super) fn of_queueing(evidence: &Evidence, queueing: &Queueing) -> Verdict {
+pub(super) fn of_queueing(loaded: &LoadedTrace, queueing: &Queueing) -> Verdict {
     let rules = [throttled::judge, wake_latency::judge, starved::judge, affinity::judge, overload::judge];
-    rules.iter().find_map(|rule| rule(evidence, queueing)).unwrap_or(Verdict::UNKNOWN)
+    rules.iter().find_map(|rule| rule(loaded, queueing)).unwrap_or(Verdict::UNKNOWN)
 }
 
-pub(super) fn of_wait(evidence: &Evidence, wait: &Wait) -> Verdict {
+pub(super) fn of_wait(loaded: &LoadedTrace, wait: &Wait) -> Verdict {
     let rules = [disk::judge, throttled::judge_wait, lock::judge, dependency::judge, sleep::judge];
-    rules.iter().find_map(|rule| rule(evidence, wait)).unwrap_or(Verdict::UNKNOWN)
+    rules.iter().find_map(|rule| rule(loaded, wait)).unwrap_or(Verdict::UNKNOWN)
 }
 
 pub(super) use priority_inversion::judge as inversion;

@@ -2,7 +2,7 @@
 
 use runlane_trace::base::capped::CappedSum;
 
-use super::{Advice, Blame, Cause, Evidence, Queueing, Verdict};
+use super::{Advice, Blame, Cause, LoadedTrace, Queueing, Verdict};
 
 pub static ADVICE: Advice = Advice {
     name: "overload",
@@ -11,9 +11,9 @@ pub static ADVICE: Advice = Advice {
 };
 
 /// It is tried after `affinity`, so no other CPU is known to have had room.
-pub fn judge(evidence: &Evidence, queueing: &Queueing) -> Option<Verdict> {
+pub fn judge(loaded: &LoadedTrace, queueing: &Queueing) -> Option<Verdict> {
     let chief = queueing.chief_of(|_| true)?;
-    let unknown: u64 = evidence.timeline.cpus().map(|cpu| cpu.totals(queueing.span).unknown).capped_sum();
-    let is_all_known = unknown <= queueing.span.nanos() / 2 && !evidence.timeline.coverage.omits_cpus();
+    let unknown: u64 = loaded.timeline.cpus().map(|cpu| cpu.totals(queueing.span).unknown).capped_sum();
+    let is_all_known = unknown <= queueing.span.nanos() / 2 && !loaded.timeline.coverage.omits_cpus();
     is_all_known.then_some(Verdict::shown(Cause::Overload, Blame::Thread(chief)))
 }

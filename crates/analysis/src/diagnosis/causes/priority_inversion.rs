@@ -1,6 +1,6 @@
 //! A lock's holder was kept from its CPU by a thread that the waiter outranks.
 
-use super::{Advice, Blame, Cause, Evidence, Queueing, Verdict};
+use super::{Advice, Blame, Cause, LoadedTrace, Queueing, Verdict};
 
 pub static ADVICE: Advice = Advice {
     name: "priority_inversion",
@@ -10,12 +10,12 @@ pub static ADVICE: Advice = Advice {
 
 /// `lock` is the verdict on the wait of a thread at `priority`, during which the holder is queueing.
 pub fn judge(
-    evidence: &Evidence,
+    loaded: &LoadedTrace,
     holder: &Queueing,
     lock: Verdict,
     priority: Option<i16>,
 ) -> Option<Verdict> {
-    let is_lesser = |rival: &&runlane_trace::event::Rival| evidence.outranks(priority, rival.priority);
+    let is_lesser = |rival: &&runlane_trace::event::Rival| loaded.outranks(priority, rival.priority);
     let chief = holder.chief_of(is_lesser)?;
     Some(Verdict { cause: Cause::PriorityInversion, blame: Blame::Thread(chief), ..lock })
 }

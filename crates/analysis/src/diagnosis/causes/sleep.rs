@@ -2,7 +2,7 @@
 
 use runlane_trace::event::WaitReason;
 
-use super::{Advice, Blame, Cause, Evidence, Verdict, Wait};
+use super::{Advice, Blame, Cause, LoadedTrace, Verdict, Wait};
 use crate::code::WaitKind;
 
 pub static ADVICE: Advice = Advice {
@@ -11,7 +11,7 @@ pub static ADVICE: Advice = Advice {
     to_be_sure: "Record stacks at switches.",
 };
 
-pub fn judge(_: &Evidence, wait: &Wait) -> Option<Verdict> {
+pub fn judge(_: &LoadedTrace, wait: &Wait) -> Option<Verdict> {
     let is_timed =
         wait.kind == Some(WaitKind::Timer) || wait.reason.is_any_of(&["DelayExecution", "WrDelayExecution"]);
     // An uninterruptible wait that an interrupt ends may be for any device.

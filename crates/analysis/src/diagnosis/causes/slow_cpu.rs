@@ -2,7 +2,7 @@
 
 use runlane_trace::event::Time;
 
-use super::{Advice, Blame, Cause, Evidence, Verdict};
+use super::{Advice, Blame, Cause, LoadedTrace, Verdict};
 
 pub static ADVICE: Advice = Advice {
     name: "slow_cpu",
@@ -14,13 +14,13 @@ pub static ADVICE: Advice = Advice {
 const SLOW_SHARE: f64 = 0.5;
 
 /// Also until when that holds.
-pub fn judge(evidence: &Evidence, cpu: Option<u32>, time: Time) -> (Option<Verdict>, Time) {
-    let Some(own) = cpu.and_then(|cpu| *evidence.frequencies.get(cpu as usize)?) else {
+pub fn judge(loaded: &LoadedTrace, cpu: Option<u32>, time: Time) -> (Option<Verdict>, Time) {
+    let Some(own) = cpu.and_then(|cpu| loaded.frequency_of(cpu)) else {
         return (None, Time::MAX);
     };
     let Some((holds, frequency)) = own.step_at(time) else {
         return (None, own.extent().map_or(Time::MAX, |known| known.from));
     };
-    let is_slow = frequency.as_f64() < SLOW_SHARE * evidence.top_frequency;
+    let is_slow = frequency.as_f64() < SLOW_SHARE * loaded.frequencies().top;
     (is_slow.then_some(Verdict::shown(Cause::SlowCpu, Blame::Nobody)), holds.to)
 }

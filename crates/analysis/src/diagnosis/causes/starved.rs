@@ -1,6 +1,6 @@
 //! It was ready, behind threads of higher priority.
 
-use super::{Advice, Blame, Cause, Evidence, Queueing, Verdict};
+use super::{Advice, Blame, Cause, LoadedTrace, Queueing, Verdict};
 
 pub static ADVICE: Advice = Advice {
     name: "starved",
@@ -8,7 +8,7 @@ pub static ADVICE: Advice = Advice {
     to_be_sure: "Record switches with priorities.",
 };
 
-pub fn judge(evidence: &Evidence, queueing: &Queueing) -> Option<Verdict> {
-    let chief = queueing.chief_of(|rival| evidence.outranks(rival.priority, queueing.priority))?;
+pub fn judge(loaded: &LoadedTrace, queueing: &Queueing) -> Option<Verdict> {
+    let chief = queueing.chief_of(|rival| loaded.outranks(rival.priority, queueing.priority))?;
     Some(Verdict::shown(Cause::Starved, Blame::Thread(chief)))
 }

@@ -1,6 +1,6 @@
 //! It was ready while the CPU that it had went idle, which is how a CPU quota shows.
 
-use super::{Advice, Blame, Cause, Evidence, Queueing, Verdict, Wait};
+use super::{Advice, Blame, Cause, LoadedTrace, Queueing, Verdict, Wait};
 
 pub static ADVICE: Advice = Advice {
     name: "throttled",
@@ -11,15 +11,15 @@ pub static ADVICE: Advice = Advice {
 /// A move to another CPU also leaves the first idle, but is over sooner than this.
 const MIN_NANOS: u64 = 2_000_000;
 
-pub fn judge(evidence: &Evidence, queueing: &Queueing) -> Option<Verdict> {
+pub fn judge(loaded: &LoadedTrace, queueing: &Queueing) -> Option<Verdict> {
     let left = queueing.preempted_on.filter(|_| queueing.whole.nanos() >= MIN_NANOS)?;
-    let went_idle = evidence.timeline.cpu(left).totals(queueing.span).idle > queueing.span.nanos() / 2;
+    let went_idle = loaded.timeline.cpu(left).totals(queueing.span).idle > queueing.span.nanos() / 2;
     // Had it been moved to a busy CPU, it would be waiting its turn there.
     (went_idle && queueing.is_on_idle_cpu() && !queueing.is_migration)
         .then_some(Verdict::likely(Cause::Throttled, Blame::Nobody))
 }
 
 /// Windows says so itself.
-pub fn judge_wait(_: &Evidence, wait: &Wait) -> Option<Verdict> {
+pub fn judge_wait(_: &LoadedTrace, wait: &Wait) -> Option<Verdict> {
     wait.reason.is_any_of(&["WrCpuRateControl"]).then_some(Verdict::shown(Cause::Throttled, Blame::Nobody))
 }

@@ -1,6 +1,6 @@
 //! It was ready on a CPU that stayed idle.
 
-use super::{Advice, Blame, Cause, Evidence, Queueing, Verdict};
+use super::{Advice, Blame, Cause, LoadedTrace, Queueing, Verdict};
 
 pub static ADVICE: Advice = Advice {
     name: "wake_latency",
@@ -8,6 +8,6 @@ pub static ADVICE: Advice = Advice {
     to_be_sure: "Record idle states.",
 };
 
-pub fn judge(_: &Evidence, queueing: &Queueing) -> Option<Verdict> {
+pub fn judge(_: &LoadedTrace, queueing: &Queueing) -> Option<Verdict> {
     queueing.is_on_idle_cpu().then_some(Verdict::shown(Cause::WakeLatency, Blame::Nobody))
 }

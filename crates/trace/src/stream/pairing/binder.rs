@@ -35,6 +35,7 @@ fn opening(time: Time, name: &str, key: u64) -> Opening {
         pid: None,
         arguments: None,
         peer: None,
+        writer: None,
     }
 }
 

@@ -230,8 +230,17 @@ impl<'a> Pairer<'a> {
         // Each CPU has an idle task of its own.
         let key =
             if running == 0 && place == Place::Thread { key_of((step.key, record.cpu)) } else { step.key };
-        let opening =
-            Opening { time, name, kind: step.kind, key, place, pid: process, arguments, peer: None };
+        let opening = Opening {
+            time,
+            name,
+            kind: step.kind,
+            key,
+            place,
+            pid: process,
+            arguments,
+            peer: None,
+            writer: tid(running),
+        };
         match step.phase {
             Phase::Begin => self.slices.begin(track, opening, out),
             Phase::End => self.slices.end(&track, opening, out),

@@ -25,6 +25,8 @@ pub struct Opening {
     pub pid: Option<Pid>,
     pub arguments: Option<String>,
     pub peer: Option<(Tid, Time)>,
+    /// The thread that recorded this event.
+    pub writer: Option<Tid>,
 }
 
 impl Opening {
@@ -88,7 +90,7 @@ impl Track {
     }
 
     fn close(&mut self, key: &TrackKey, open: Open, until: Time, is_ended: bool, out: &mut impl Emit) {
-        let Opening { time, name, kind, pid, arguments, peer, .. } = open.opening;
+        let Opening { time, name, kind, pid, arguments, peer, writer, .. } = open.opening;
         let nanos = if is_ended { until - time } else { 0 };
         if let Some(parent) = self.open.iter_mut().rfind(|other| Some(other.serial) == open.parent) {
             parent.children_nanos = parent.children_nanos.saturating_add(nanos);
@@ -109,6 +111,7 @@ impl Track {
             self_nanos: nanos.saturating_sub(open.children_nanos),
             arguments,
             peer,
+            ended_by: if is_ended && tid.is_none() { writer } else { None },
             row: open.row,
             until,
         }));
@@ -170,6 +173,7 @@ impl Slices {
             out,
         );
         open.opening.arguments = joined(open.opening.arguments.take(), ending.arguments);
+        open.opening.writer = ending.writer;
         track.close(key, open, ending.time, true, out);
         if track.open.is_empty() {
             self.tracks.remove(key);
