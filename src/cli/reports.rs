@@ -124,7 +124,7 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.list.report.trace)?;
     let (input, span, filter) = prepare(&args.list)?;
     note_limits(&input);
-    if input.timeline.lacks_surroundings() {
+    if input.timeline.has_partial_histories() {
         tell(&format!("note: {}", explain::CUT_SHORT));
     }
     let kind = if args.waits { IntervalKind::Waiting } else { IntervalKind::Ready };

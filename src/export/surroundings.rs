@@ -29,7 +29,7 @@ pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Sur
         span,
         visits: BTreeMap::new(),
         budget: MAX_CARRIED,
-        is_partial: timeline.lacks_surroundings(),
+        is_partial: timeline.has_partial_histories(),
     };
     let contentions = gatherer.contentions(included);
     gatherer.follow_chains(included);

@@ -211,9 +211,9 @@ impl Hidden<'_> {
     }
 
     fn add_unknown_states(&mut self, timeline: &Timeline, thread: ThreadIndex, range: Span, gaps: &[Span]) {
-        let lane = timeline.lane(thread);
-        let mut unread_nanos = lane.totals(range).unknown;
-        let mut intervals = lane.intervals_in(range).peekable();
+        let history = timeline.history(thread);
+        let mut unread_nanos = history.totals(range).unknown;
+        let mut intervals = history.clipped_intervals_in(range).peekable();
         let mut before: Option<Interval> = None;
         // Most lanes have unknown time only at their start, and are not read beyond it.
         while unread_nanos > 0
@@ -228,7 +228,7 @@ impl Hidden<'_> {
                 let after = intervals
                     .peek()
                     .copied()
-                    .or_else(|| lane.intervals_from(unknown.to).find(|next| next.state != State::Unknown));
+                    .or_else(|| history.intervals_from(unknown.to).find(|next| next.state != State::Unknown));
                 let doubtful = self.doubtful_part(timeline, thread, unknown, [before, after], gaps);
                 if doubtful.overlaps(range) {
                     let beside = [before, after].into_iter().flatten();

@@ -17,8 +17,8 @@ pub struct Burn {
 
 /// The one in which its running exceeds the rest of its time by most.
 pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> Option<Burn> {
-    let lane = timeline.lane(thread);
-    let life = lane.life().clipped_to(within);
+    let history = timeline.history(thread);
+    let life = history.life().clipped_to(within);
     let piece = PIECE_NANOS.max(life.nanos() / MAX_PIECES);
     let edges: Vec<Time> =
         (0..=life.nanos().div_ceil(piece)).map(|number| life.clamp(life.from + number * piece)).collect();
@@ -28,7 +28,7 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
     let mut best_excess = 0;
     let mut from = life.from;
     let mut excess = 0_u64;
-    for (shares, pair) in lane.shares(&edges).iter().zip(edges.windows(2)) {
+    for (shares, pair) in history.shares(&edges).iter().zip(edges.windows(2)) {
         if excess == 0 {
             from = pair[0];
         }
@@ -41,8 +41,8 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
     }
     let best = best?;
     let is_run = |interval: &Interval| interval.state.is_running();
-    let first = lane.intervals_from(best.from).find(is_run)?;
-    let last = lane.intervals_back_from(best.to.shifted(-1)).find(is_run)?;
+    let first = history.intervals_from(best.from).find(is_run)?;
+    let last = history.intervals_back_from(best.to.shifted(-1)).find(is_run)?;
     let span = Span::new(first.span.from, last.span.to);
-    Some(Burn { thread, span, running: lane.totals(span).running })
+    Some(Burn { thread, span, running: history.totals(span).running })
 }

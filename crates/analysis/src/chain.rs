@@ -30,13 +30,13 @@ fn woken(timeline: &Timeline, thread: ThreadIndex, part: Interval) -> Option<Wok
 
 /// A thread's latest wake-up at or before `time`, unless a gap in the data may hide a later one.
 pub fn latest_wake(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<Woken> {
-    let lane = timeline.history(thread);
+    let history = timeline.history(thread);
     // One that came while the thread was still running belongs to the ready interval after that run.
-    let early = lane.intervals_from(time).take(2).filter(|interval| {
+    let early = history.intervals_from(time).take(2).filter(|interval| {
         interval.state.wake().is_some_and(|wake| wake.time <= time && interval.span.from > time)
     });
     let mut earlier = early
-        .chain(lane.intervals_back_from(time))
+        .chain(history.intervals_back_from(time))
         .take_while(|interval| interval.state != State::Unknown && timeline.has_wake_ups);
     woken(timeline, thread, earlier.find(|interval| interval.state.wake().is_some())?)
 }
@@ -62,7 +62,7 @@ pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) 
         }
         Some(longest.map_or(1, |(best, _)| best.nanos())).filter(|_| timeline.has_wake_ups)
     });
-    let latest = || latest_wake(timeline, thread, timeline.lane(thread).life().to.min(span.to));
+    let latest = || latest_wake(timeline, thread, timeline.history(thread).life().to.min(span.to));
     longest.map(|(_, woken)| woken).or_else(latest)
 }
 
@@ -74,8 +74,8 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
         // It can wake no one while it waits.
         from = from.max(
             timeline
-                .lane(waker)
-                .intervals_from(from)
+                .history(waker)
+                .clipped_intervals_in(Span::new(from, Time::MAX))
                 .find(|interval| matches!(interval.state, State::Running { .. } | State::Unknown))?
                 .span
                 .from,
@@ -88,10 +88,12 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
                 .is_some_and(|wake| wake.waker.thread() == Some(waker) && window.contains(wake.time))
         };
         let first_of = |thread: ThreadIndex| {
-            let lane = timeline.lane(thread);
+            let history = timeline.history(thread);
             // One more interval, since an early wake-up comes before the interval that it starts.
-            let after = lane.intervals_from(window.to).find(|interval| interval.span.from > window.to);
-            woken(timeline, thread, lane.intervals_in(window).chain(after).find(by_waker)?)
+            let after = history
+                .clipped_intervals_in(Span::new(window.to, Time::MAX))
+                .find(|interval| interval.span.from > window.to);
+            woken(timeline, thread, history.clipped_intervals_in(window).chain(after).find(by_waker)?)
         };
         let threads = timeline
             .thread_indices()
@@ -166,8 +168,8 @@ impl Chain {
     /// Whether the source of a cut might tell more.
     pub fn may_be_cut_short(&self, timeline: &Timeline) -> bool {
         let is_open = matches!(self.end, ChainEnd::Gap | ChainEnd::Source(Waker::Unknown));
-        timeline.lacks_surroundings() && (is_open || self.span().from <= timeline.span.from)
-            || timeline.is_cut && self.first.wake.time > timeline.span.to
+        timeline.has_partial_histories() && (is_open || self.span().from <= timeline.span.from)
+            || self.first.wake.time > timeline.span.to
     }
 
     pub fn threads(&self) -> impl Iterator<Item = ThreadIndex> {
@@ -192,9 +194,9 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
         if gave.time <= wait.from && chain.threads().any(|earlier| earlier == thread) {
             return Chain { end: ChainEnd::Explained, ..chain };
         }
-        let lane = timeline.history(thread);
+        let history = timeline.history(thread);
         // It was running then, so a wake-up that it got since that run began did not start it.
-        let run = lane
+        let run = history
             .intervals_back_from(gave.time)
             .take(3)
             .find(|interval| interval.state.is_running() && interval.span.contains(gave.time));
@@ -203,7 +205,7 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
         });
         let active_from =
             got.map_or_else(|| active_since(timeline, thread, gave.time, wait.from), |got| got.wake.time);
-        let (running, ready) = lane.running_and_ready(Span::new(active_from, gave.time).clipped_to(wait));
+        let (running, ready) = history.running_and_ready(Span::new(active_from, gave.time).clipped_to(wait));
         chain.hops.push(Hop { thread, gave, got, running, ready });
         match got {
             Some(got) => gave = got.wake,

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::delays::Delay;
 
-/// A cut's CPU lanes stop at its edges, so it carries the answer for a delay that crosses one.
+/// For a delay that reaches beyond the CPUs' lanes.
 fn carried<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> {
-    timeline.surroundings.as_ref()?.contentions.get(&(delay.thread, delay.interval.span.from))
+    timeline.history(delay.thread).stored_contention(delay.interval.span.from)
 }
 
 /// The CPU that it got was idle for more than half of the interval.
@@ -52,7 +52,7 @@ pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
         }
     });
     let rival = |(thread, (nanos, first)): (ThreadIndex, (u64, Time))| {
-        let priority = match timeline.lane(thread).interval_at(first).map(|interval| interval.state) {
+        let priority = match timeline.history(thread).interval_at(first).map(|interval| interval.state) {
             Some(State::Running { priority, .. }) => priority,
             _ => None,
         };

@@ -123,15 +123,14 @@ pub fn for_each_long(
     mut min_nanos: u64,
     mut visit: impl FnMut(Delay) -> Option<u64>,
 ) {
-    let has_parts = timeline.surroundings.is_some() || !timeline.coverage.suspensions.is_empty();
-    let in_parts = if has_parts { in_parts(timeline, thread, span) } else { Vec::new() };
+    let in_parts = in_parts(timeline, thread, span);
     for &delay in &in_parts {
         if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos {
             let Some(next) = visit(delay) else { return };
             min_nanos = next;
         }
     }
-    timeline.lane(thread).for_each_long(kind, span, min_nanos, |interval| {
+    timeline.history(thread).for_each_long(kind, span, min_nanos, |interval| {
         let delay = Delay { thread, interval };
         if delay.is_a(kind) && !in_parts.iter().any(|whole| whole.interval.span.overlaps(interval.span)) {
             min_nanos = visit(delay)?;
@@ -197,7 +196,7 @@ pub struct Latencies {
 /// Percentiles are by nearest rank.
 pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: &Monitor) -> Latencies {
     let in_parts = in_parts(timeline, thread, span);
-    let intervals = timeline.lane(thread).intervals_in(span).take_while(|_| !monitor.is_stopped());
+    let intervals = timeline.history(thread).clipped_intervals_in(span).take_while(|_| !monitor.is_stopped());
     let whole = intervals
         .filter(|interval| !in_parts.iter().any(|whole| whole.interval.span.overlaps(interval.span)));
     let delays = whole.map(|interval| Delay { thread, interval }).chain(in_parts.iter().copied());

@@ -103,7 +103,7 @@ pub fn is_background(os: OperatingSystem, priority: i16) -> bool {
 }
 
 fn burns(timeline: &Timeline, filter: &Filter) -> impl Iterator<Item = Trouble> {
-    let running = |thread: ThreadIndex| timeline.lane(thread).lifetime_shares().running;
+    let running = |thread: ThreadIndex| timeline.history(thread).lifetime_shares().running;
     let mut busiest: Vec<ThreadIndex> =
         filter.threads(timeline).filter(|&thread| running(thread) / BURN_DIVISOR >= NOTABLE_WEIGHT).collect();
     busiest.sort_by_key(|&thread| Reverse(running(thread)));

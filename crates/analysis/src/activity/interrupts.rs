@@ -96,7 +96,7 @@ pub fn thefts(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<Th
     let theft = |thread: ThreadIndex| {
         let stolen =
             Some(activity.interrupts.stolen(timeline, thread, scope.span)).filter(|&nanos| nanos > 0)?;
-        Some(Theft { thread, running: timeline.lane(thread).totals(scope.span).running, stolen })
+        Some(Theft { thread, running: timeline.history(thread).totals(scope.span).running, stolen })
     };
     let mut all: Vec<Theft> = scope.filter.threads(timeline).filter_map(theft).collect();
     all.sort_by_key(|theft| (Reverse(theft.stolen), timeline.thread(theft.thread).tid));

@@ -246,7 +246,7 @@ pub fn by_name(activity: &Activity, timeline: &Timeline, scope: &Scope, monitor:
 pub fn states_in(timeline: &Timeline, slice: &StoredSlice) -> Option<Totals> {
     let thread =
         slice.track.holder.thread.filter(|_| slice.label.is_ended && !timeline.coverage.lacks_switches)?;
-    let mut totals = timeline.lane(thread).totals(slice.span);
+    let mut totals = timeline.history(thread).totals(slice.span);
     totals.unknown += slice.span.nanos() - totals.life();
     Some(totals)
 }

@@ -10,7 +10,7 @@ pub struct Holders(FxHashMap<Tid, Vec<(Time, ThreadIndex)>>);
 /// Each tid of a thread, and when it took it.
 fn takings(timeline: &Timeline, index: ThreadIndex) -> impl Iterator<Item = (Tid, Time)> + use<> {
     let thread = timeline.thread(index);
-    let birth = if timeline.has_lane(index) { timeline.lane(index).life().from } else { Time::MIN };
+    let birth = if timeline.has_lane(index) { timeline.history(index).life().from } else { Time::MIN };
     let former = thread.former_tid.map(|(tid, _)| (tid, birth));
     former.into_iter().chain([(thread.tid, thread.former_tid.map_or(birth, |(_, exec)| exec))])
 }

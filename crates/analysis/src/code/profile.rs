@@ -353,8 +353,8 @@ impl Code {
             samples.for_each(|(_, sample)| visit(Place::of_sample(Some(thread), sample)));
         } else if of == Weighing::Wall {
             let runs = timeline
-                .lane(thread)
-                .intervals_in(span)
+                .history(thread)
+                .clipped_intervals_in(span)
                 .filter(|interval| interval.state.is_running() && interval.span.overlaps(span));
             runs.for_each(|run| visit(lasting(run.span.clipped_to(span), StackId::EMPTY, false)));
         }
@@ -374,10 +374,7 @@ impl Code {
             }
             if of != Weighing::Wakers {
                 // A new thread's first wait for a CPU follows no switch out.
-                if stop.follows_a_run
-                    || stop.stack != StackId::EMPTY
-                    || timeline.is_cut && stop.span.from < timeline.span.from
-                {
+                if stop.follows_a_run || stop.stack != StackId::EMPTY || stop.span.from < timeline.span.from {
                     visit(lasting(part, stop.stack, true));
                 }
             } else if let Some(wake) = stop.wake {
@@ -406,7 +403,9 @@ impl Code {
         for waited in self.occurrences(timeline, Role::Waited, thread, Span::new(query.span.from, Time::MAX))
         {
             let (span, weight) = match waited.time {
-                Time::MAX if query.span.holds(timeline.span) => (timeline.lane(thread).life(), waited.weight),
+                Time::MAX if query.span.holds(timeline.span) => {
+                    (timeline.history(thread).life(), waited.weight)
+                }
                 Time::MAX => continue,
                 end => {
                     let part = Span::new(Time::from_nanos(end.nanos().saturating_sub(waited.weight)), end)

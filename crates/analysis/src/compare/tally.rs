@@ -71,7 +71,7 @@ impl Tally {
     }
 
     fn add_states(&mut self, side: &Side, common: Common, pool: &Subject, thread: ThreadIndex) {
-        let shares = side.loaded.timeline.lane(thread).shares(&self.windows.0);
+        let shares = side.loaded.timeline.history(thread).shares(&self.windows.0);
         let figures = [(Some(pool.clone()), Metric::Running), (process_of(pool), Metric::Running)];
         let readiness = (common.has_readiness().then(|| pool.clone()), Metric::Ready);
         for (subject, metric) in figures.into_iter().chain([readiness]) {

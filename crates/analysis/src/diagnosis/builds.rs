@@ -56,7 +56,7 @@ impl LoadedTrace<'_> {
         let mut all_running = 0_u64;
         for thread in timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)) {
             let own = timeline.thread(thread);
-            let running = timeline.lane(thread).totals(span).running;
+            let running = timeline.history(thread).totals(span).running;
             let is_command = own.exited.is_some()
                 && timeline.process_of(thread).is_some_and(|process| process.pid.0 == own.tid.0);
             all_running = all_running.saturating_add(running);
@@ -77,7 +77,7 @@ impl LoadedTrace<'_> {
             candidates.iter().copied().filter(is_root).filter(|&thread| tally(thread).0 >= most - most / 10);
         let root = roots.min_by_key(|&thread| (tally(thread), timeline.thread(thread).tid))?;
         let process = timeline.thread(root).process? as usize;
-        let span = timeline.lane(root).life().clipped_to(span);
+        let span = timeline.history(root).life().clipped_to(span);
         let edges: Vec<Time> = (0..=PARALLELISM_COLUMNS)
             .map(|edge| {
                 span.from
@@ -91,7 +91,7 @@ impl LoadedTrace<'_> {
         {
             running
                 .iter_mut()
-                .zip(timeline.lane(thread).shares(&edges))
+                .zip(timeline.history(thread).shares(&edges))
                 .for_each(|(sum, shares)| *sum = sum.saturating_add(shares.running));
         }
         let commands = self.commands(root, span)?;

@@ -11,7 +11,7 @@ type Case = (ThreadIndex, Span);
 impl LoadedTrace<'_> {
     /// The start of a long case stands for all of it.
     fn bounded_path(&self, (thread, span): Case) -> Vec<Step> {
-        let beyond = self.timeline.lane(thread).intervals_in(span).nth(MAX_STRETCHES);
+        let beyond = self.timeline.history(thread).clipped_intervals_in(span).nth(MAX_STRETCHES);
         self.path(thread, Span::new(span.from, beyond.map_or(span.to, |beyond| beyond.span.from)))
     }
 

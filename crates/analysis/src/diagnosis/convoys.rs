@@ -121,7 +121,9 @@ impl LoadedTrace<'_> {
         let is_sibling = |&waker: &ThreadIndex| {
             waker != thread && timeline.thread(waker).process == timeline.thread(thread).process
         };
-        for interval in timeline.lane(thread).intervals_in(self.memo.scope.clipped_to(timeline.span)) {
+        for interval in
+            timeline.history(thread).clipped_intervals_in(self.memo.scope.clipped_to(timeline.span))
+        {
             if let Some((span, wake)) = wait.zip(interval.state.wake())
                 && let Some(waker) =
                     wake.waker.thread().filter(|&waker| timeline.has_lane(waker)).filter(is_sibling)
@@ -153,7 +155,7 @@ impl LoadedTrace<'_> {
             .values()
             .fold((0, 0_u64), |(count, nanos), own| (count + own.count, nanos.saturating_add(own.nanos)));
         let running: u64 =
-            members.iter().map(|&member| self.timeline.lane(member).totals(span).running).capped_sum();
+            members.iter().map(|&member| self.timeline.history(member).totals(span).running).capped_sum();
         // At a busy lock most of them are off their CPUs, and half of the time or more one is queued.
         let is_serial = running / members.len() as u64 <= span.nanos() / 2;
         // Waits for an interpreter's global lock mostly time out. There the sign is that just one runs, all the time.
@@ -169,7 +171,7 @@ impl LoadedTrace<'_> {
     /// On a machine with no idle time, some member is always ready, whatever the others wait for.
     fn is_crowded(&self, Convoy { members, span }: &Convoy) -> bool {
         let ready: u64 =
-            members.iter().map(|&member| self.timeline.lane(member).totals(*span).ready()).capped_sum();
+            members.iter().map(|&member| self.timeline.history(member).totals(*span).ready()).capped_sum();
         let idle: u64 = self.timeline.cpus().map(|cpu| cpu.totals(*span).idle).capped_sum();
         ready > span.nanos().saturating_mul(2)
             && idle < (span.nanos() / 10).saturating_mul(self.timeline.cpu_count().into())
@@ -191,11 +193,12 @@ impl LoadedTrace<'_> {
         let mut waiting = 0;
         let mut held = 0;
         for &member in convoy.members.iter().take(MIN_MEMBERS) {
-            let waits =
-                timeline.lane(member).intervals_in(convoy.span).filter_map(|interval| match interval.state {
+            let waits = timeline.history(member).clipped_intervals_in(convoy.span).filter_map(|interval| {
+                match interval.state {
                     State::Waiting(reason) => Some(self.wait(member, interval.span, reason)),
                     _ => None,
-                });
+                }
+            });
             let is_handed_over = |wait: &Wait| {
                 wait.link.is_some_and(|link| convoy.members.binary_search(&link.thread).is_ok())
             };

@@ -92,7 +92,7 @@ impl Question {
             .into_iter()
             .map(|turn| turn.span)
             .find(|turn| turn.from <= time && time < turn.to);
-        let span = turn.or(timeline.lane(thread).interval_at(time).map(|interval| interval.span));
+        let span = turn.or(timeline.history(thread).interval_at(time).map(|interval| interval.span));
         Question {
             subject: Subject::Threads(vec![thread]),
             span: Some(span.unwrap_or(Span::new(time, time))),
@@ -319,7 +319,7 @@ impl Explanation {
                 self.is_partial = true;
                 continue;
             }
-            let beyond = timeline.lane(thread).intervals_in(span).nth(MAX_STRETCHES);
+            let beyond = timeline.history(thread).clipped_intervals_in(span).nth(MAX_STRETCHES);
             suspect.span.to = beyond.map_or(span.to, |beyond| beyond.span.from);
             let steps = loaded.path(thread, suspect.span);
             // A run that interrupts split is quick to judge.

@@ -77,7 +77,7 @@ impl Finding {
     /// How much of its time lies within the other's. Of running, only that counts, and not the pauses in it.
     fn share_within(&self, other: &Finding, loaded: &LoadedTrace) -> f64 {
         let nanos = |span: Span| match self.cause {
-            Cause::Compute => loaded.timeline.lane(self.thread).totals(span).running,
+            Cause::Compute => loaded.timeline.history(self.thread).totals(span).running,
             _ => span.nanos(),
         };
         let overlap = |own: &Span| -> u64 {

@@ -121,7 +121,7 @@ impl LoadedTrace<'_> {
         let span = convoy.span.clipped_to(span);
         let mut members: Vec<ThreadIndex> =
             convoy.members.iter().copied().filter(|member| threads.binary_search(member).is_ok()).collect();
-        members.sort_by_cached_key(|&member| Reverse(self.timeline.lane(member).totals(span).waiting));
+        members.sort_by_cached_key(|&member| Reverse(self.timeline.history(member).totals(span).waiting));
         // The one that waits most may be a main thread that only sleeps.
         let each = members.iter().take(MEMBERS_TRIED).map(|&member| self.convoy_waits(member, span));
         each.min_by_key(|waits| Reverse(waits.iter().map(|wait| wait.cost).sum::<u64>())).unwrap_or_default()
@@ -150,20 +150,20 @@ impl LoadedTrace<'_> {
             })
         };
         self.timeline
-            .lane(thread)
-            .intervals_in(span)
+            .history(thread)
+            .clipped_intervals_in(span)
             .take_while(|_| !self.monitor.is_stopped())
             .filter_map(of_wait)
             .collect()
     }
 
     pub(super) fn burn(&self, thread: ThreadIndex, span: Span) -> Option<Occurrence> {
-        let lane = self.timeline.lane(thread);
+        let history = self.timeline.history(thread);
         let least = (span.nanos() / 2).clamp(MIN_BURN_NANOS, LONG_BURN_NANOS);
         let burn =
-            (lane.totals(span).running >= least).then(|| greatest_burn(self.timeline, thread, span))??;
+            (history.totals(span).running >= least).then(|| greatest_burn(self.timeline, thread, span))??;
         let span = burn.span.clipped_to(span);
-        let running = lane.totals(span).running;
+        let running = history.totals(span).running;
         let stolen = self.activity.interrupts.stolen(self.timeline, thread, span).min(running);
         let (cause, cost) = if stolen > running / 2 {
             (Cause::Interrupts, stolen)

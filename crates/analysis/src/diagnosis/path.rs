@@ -40,7 +40,7 @@ impl LoadedTrace<'_> {
     /// Visits steps that tile the thread's life within `span`, in order.
     pub fn walk(&self, thread: ThreadIndex, span: Span, visit: Visit) {
         if self.timeline.lives_in(thread, span) {
-            let life = self.timeline.lane(thread).life().clipped_to(span).clipped_to(self.timeline.span);
+            let life = self.timeline.history(thread).life().clipped_to(span).clipped_to(self.timeline.span);
             self.tile(thread, life, Way::default(), visit);
         }
     }
@@ -179,7 +179,7 @@ impl LoadedTrace<'_> {
                     ));
                 }
                 // A child is gone a little before its parent runs.
-                let gone = part.clamp(self.timeline.lane(link.thread).life().to);
+                let gone = part.clamp(self.timeline.history(link.thread).life().to);
                 self.tile(link.thread, Span::new(part.from, gone), way, visit);
                 if gone < part.to {
                     visit(Step {

@@ -150,7 +150,7 @@ impl LoadedTrace<'_> {
     /// Slow turns, then turns that are stalled for long, then single delays. With none of those, a life of short delays.
     pub(super) fn suspects_of(&self, thread: ThreadIndex, span: Span) -> Vec<Suspect> {
         let timeline = self.timeline;
-        let life = timeline.lane(thread).life().clipped_to(span);
+        let life = timeline.history(thread).life().clipped_to(span);
         let priority = self.priority_before(thread, life.to);
         if life.nanos() < MIN_STALL_NANOS || priority.is_some_and(|own| is_background(timeline.os, own)) {
             return Vec::new();
@@ -179,7 +179,7 @@ impl LoadedTrace<'_> {
             delays::unfinished(timeline, thread).map(|delay| delay.interval.span.clipped_to(span));
         suspects.extend(unfinished.filter(|span| span.nanos() >= MIN_STALL_NANOS).map(alone));
         if suspects.is_empty()
-            && timeline.lane(thread).totals(life).ready() >= MIN_SCATTERED_NANOS.max(life.nanos() / 3)
+            && timeline.history(thread).totals(life).ready() >= MIN_SCATTERED_NANOS.max(life.nanos() / 3)
         {
             suspects.push(alone(life));
         }

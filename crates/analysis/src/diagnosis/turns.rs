@@ -28,7 +28,7 @@ impl LoadedTrace<'_> {
         let mut follows_idling = false;
         let mut stops = self.code.map(|code| code.stops(self.timeline, thread, span).peekable());
         let mut kinds: FxHashMap<StackId, Option<WaitKind>> = FxHashMap::default();
-        for interval in self.timeline.lane(thread).intervals_in(span) {
+        for interval in self.timeline.history(thread).clipped_intervals_in(span) {
             let is_idling = match interval.state {
                 State::Waiting(reason) => {
                     let stack = stops.as_mut().and_then(|stops| {

@@ -156,7 +156,7 @@ impl LoadedTrace<'_> {
         });
         let is_running = move |&thread: &ThreadIndex| {
             timeline.lives_in(thread, Span::new(time, time))
-                && timeline.lane(thread).interval_at(time).is_some_and(|own| own.state.is_running())
+                && timeline.history(thread).interval_at(time).is_some_and(|own| own.state.is_running())
         };
         let without_cpus = timeline.thread_indices().take_while(move |_| timeline.cpu_count() == 0);
         on_cpus.chain(without_cpus.filter(is_running))

@@ -147,7 +147,7 @@ impl Timeline {
     }
 
     /// It is a cut that does not carry all that `delays` and `why` look at outside its range.
-    pub fn lacks_surroundings(&self) -> bool {
+    pub fn has_partial_histories(&self) -> bool {
         self.surroundings.as_ref().map_or(self.is_cut, |surroundings| surroundings.is_partial)
     }
 
