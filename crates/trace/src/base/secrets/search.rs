@@ -202,16 +202,20 @@ impl Search<'_> {
         }
     }
 
+    /// A token's prefix stays, so that stars which were written over the rest are still known to be a mask.
     fn find_known_tokens(&mut self) {
         let mut start = 0;
         for word in self.text.split(|&byte| !is_name_byte(byte)) {
-            if word.len() >= MIN_TOKEN_BYTES
-                && TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix.as_bytes()))
-                && word.iter().any(u8::is_ascii_digit)
-            {
-                self.found.push(start..start + word.len());
+            let end = start + word.len();
+            if let Some(prefix) = TOKEN_PREFIXES.iter().find(|prefix| word.starts_with(prefix.as_bytes())) {
+                let stars = self.text[end..].iter().take_while(|&&byte| byte == b'*').count();
+                if word.len() >= MIN_TOKEN_BYTES && word.iter().any(u8::is_ascii_digit) {
+                    self.found.push(start + prefix.len()..end);
+                } else if word.len() == prefix.len() && stars >= super::MASK.len() {
+                    self.found.push(end..end + stars);
+                }
             }
-            start += word.len() + 1;
+            start = end + 1;
         }
     }
 

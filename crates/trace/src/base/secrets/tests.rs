@@ -39,7 +39,7 @@ fn credentials_among_arguments_are_masked() {
         "redis-cli -a «pw» get k",
         "docker login -u me -p «pw» registry",
         "app root:«pw»@tcp(db)/shop",
-        "gh auth «ghp_0123456789abcdefghij»",
+        "gh auth ghp_«0123456789abcdefghij»",
         "app.exe /password:«pw» \"Server=db;Pwd=«pw;»\"",
     ] {
         check(CommandLine, line);
