@@ -155,7 +155,7 @@ impl Export<'_> {
             let next = last_switches.get(last_switches.partition_point(|&time| time < span.from));
             span.touches(reach) || next.is_some_and(|&time| time <= span.to)
         };
-        let bare = self.trace.bare_chunks.get().into_iter().flatten();
+        let bare = self.trace.skippable_chunks.get().into_iter().flatten();
         bare.filter(|chunk| !is_needed(chunk.span)).filter_map(|chunk| chunks.get(chunk.number)).collect()
     }
 }

@@ -39,7 +39,9 @@ impl Row for ChangeRow<'_> {
             }),
             Column::for_programs("after_count", |row| row.0.change.counts.map(|counts| counts[AFTER]).into()),
             Column::for_programs("is_significant", |row| row.0.change.is_significant.into()),
-            Column::for_programs("p_value", |row| row.0.change.chance.map(|chance| chance.min(1.0)).into()),
+            Column::for_programs("p_value", |row| {
+                row.0.change.p_value.map(|p_value| p_value.min(1.0)).into()
+            }),
             Column::for_programs("cost_ns", |row| row.0.change.cost.into()),
             Column::for_programs("cause", |row| row.0.cause.map(|cause| cause.name()).into()),
             Column::for_programs("certainty", |row| {

@@ -62,7 +62,7 @@ pub struct Change {
     pub slow_count: u64,
     pub direction: Direction,
     /// Of so large a difference if nothing had changed. `None` where there are too few occurrences to tell.
-    pub chance: Option<f64>,
+    pub p_value: Option<f64>,
     pub is_significant: bool,
     /// The time that it comes to on its greater side. For a pool's turns, that is for each thread.
     pub cost: u64,
@@ -96,7 +96,7 @@ impl Change {
             counts: None,
             slow_count: 0,
             direction: if greater_of(figures) == AFTER { Direction::Worse } else { Direction::Better },
-            chance: None,
+            p_value: None,
             is_significant: false,
             cost: 0,
             cases: Default::default(),
@@ -124,7 +124,7 @@ impl Change {
         const MIN_NANOS: u64 = 100_000_000;
         let least = self.figures[1 - self.greater()];
         let most = self.figures[self.greater()];
-        self.chance.is_none() && self.subject.kind != Kind::Pool && most - least >= MIN_NANOS.max(least / 2)
+        self.p_value.is_none() && self.subject.kind != Kind::Pool && most - least >= MIN_NANOS.max(least / 2)
     }
 }
 
@@ -222,7 +222,7 @@ impl<'a> Judge<'a> {
         let machines = self.machines_part(subject, &sides[AFTER].pools);
         let each = change.figures[AFTER].abs_diff(change.figures[BEFORE]);
         change.cost = each.saturating_mul(sides[greater].count);
-        change.chance = shift.map(|shift| shift.chance(machines) / TYPICAL_PART);
+        change.p_value = shift.map(|shift| shift.p_value(machines) / TYPICAL_PART);
         let is_large = shift.is_some_and(|shift| {
             shift.beyond(machines) >= MIN_LENGTH_FACTOR.ln() && (shift.amount > 0.0) == (greater == AFTER)
         });
@@ -247,14 +247,14 @@ impl<'a> Judge<'a> {
             return None;
         }
         let by_count = statistics::more_slow_cases(&usual.sampled_nanos(), &own.sampled_nanos())
-            .map(|(chance, count)| (chance, count as u64 * own.count / own.sample.len() as u64));
+            .map(|(p_value, count)| (p_value, count as u64 * own.count / own.sample.len() as u64));
         let by_size = statistics::far_longer_cases(
             (usual.count, &usual.longest_nanos()),
             (own.count, &own.longest_nanos()),
         )
-        .map(|(chance, count)| (chance, count as u64));
+        .map(|(p_value, count)| (p_value, count as u64));
 
-        let (chance, slow_count) =
+        let (p_value, slow_count) =
             by_count.into_iter().chain(by_size).min_by(|one, other| one.0.total_cmp(&other.0))?;
         let cases = sides.map(|side| slowest_cases(side, slow_count as f64 / own.count as f64));
         let figures = cases.each_ref().map(|all| {
@@ -266,7 +266,7 @@ impl<'a> Judge<'a> {
             if subject.kind == Kind::Slice { cost >= MIN_COST_NANOS } else { self.is_costly(cost, slow) };
         Some(Change {
             slow_count,
-            chance: Some(2.0 * chance / (1.0 - TYPICAL_PART)),
+            p_value: Some(2.0 * p_value / (1.0 - TYPICAL_PART)),
             cost,
             is_material: matters && figures[slow] / 2 >= figures[1 - slow],
             cases: cases.map(|all| nearest_to(all.len() / 2, &all)),
@@ -291,7 +291,7 @@ impl<'a> Judge<'a> {
                 let side = change.greater();
                 let count = counts[change.greater()];
                 let share = self.nanos[side] as f64 / (self.nanos[BEFORE] as f64 + self.nanos[AFTER] as f64);
-                change.chance = Some(statistics::chance_of_count(count, count, share));
+                change.p_value = Some(statistics::chance_of_count(count, count, share));
                 change.cost = sides[side].map_or(0, |own| own.total);
                 change.is_material = self.is_costly(change.cost, side);
                 change.cases = sides.map(|side| side.map(|side| typical_cases(side, 50)).unwrap_or_default());
@@ -326,14 +326,15 @@ impl<'a> Judge<'a> {
             let scale = if side == greater { 1.0 } else { scale };
             sides[side].nanos.map(|nanos| nanos as f64 * WINDOWS as f64 / self.nanos[side] as f64 * scale)
         });
-        let chance = |sides: [&[f64]; 2]| {
-            Shift::of_rates(sides)
-                .map(|shift| if (shift.amount > 0.0) == (greater == AFTER) { shift.chance(0.0) } else { 1.0 })
+        let p_value = |sides: [&[f64]; 2]| {
+            Shift::of_rates(sides).map(|shift| {
+                if (shift.amount > 0.0) == (greater == AFTER) { shift.p_value(0.0) } else { 1.0 }
+            })
         };
         // A recording that merely starts earlier or ends later is no change, so it must hold without those ends too.
-        let whole = chance([&shares[BEFORE], &shares[AFTER]]).unwrap_or(1.0);
-        change.chance =
-            Some(whole.max(chance(shares.each_ref().map(|own| without_idle_ends(own))).unwrap_or(0.0)));
+        let whole = p_value([&shares[BEFORE], &shares[AFTER]]).unwrap_or(1.0);
+        change.p_value =
+            Some(whole.max(p_value(shares.each_ref().map(|own| without_idle_ends(own))).unwrap_or(0.0)));
         let least = change.figures[1 - greater];
         let most = change.figures[greater];
         change.cost = (u128::from(most - least) * u128::from(self.nanos[greater]) / 1_000_000_000) as u64;
@@ -397,21 +398,21 @@ pub fn judge(sides: &[Side; 2], tallies: [&Tally; 2]) -> Judged {
         .chain(with_rates.into_iter().map(|key| judge.of_rates(key)));
     let mut all: Vec<Vec<Change>> = all.filter(|ways| !ways.is_empty()).collect();
     let mut compared = 0;
-    let chance = |way: &Change| way.chance.filter(|_| way.is_material).unwrap_or(1.0);
+    let p_value = |way: &Change| way.p_value.filter(|_| way.is_material).unwrap_or(1.0);
     for of_slices in [true, false] {
         let is_tested = |ways: &&mut Vec<Change>| {
-            (ways[0].subject.kind == Kind::Slice) == of_slices && ways[0].chance.is_some()
+            (ways[0].subject.kind == Kind::Slice) == of_slices && ways[0].p_value.is_some()
         };
         let family: Vec<&mut Vec<Change>> = all.iter_mut().filter(is_tested).collect();
         let chances: Vec<f64> =
-            family.iter().map(|ways| ways.iter().map(chance).fold(1.0, f64::min)).collect();
+            family.iter().map(|ways| ways.iter().map(p_value).fold(1.0, f64::min)).collect();
         let passes = statistics::passing(&chances, LEVEL / 2.0);
-        let passed = chances.iter().zip(&passes).filter(|&(_, &passes)| passes).map(|(&chance, _)| chance);
+        let passed = chances.iter().zip(&passes).filter(|&(_, &passes)| passes).map(|(&p_value, _)| p_value);
         let bound = passed.fold(LEVEL / 2.0 / chances.len() as f64, f64::max);
-        family.into_iter().flatten().for_each(|way| way.is_significant = chance(way) <= bound);
+        family.into_iter().flatten().for_each(|way| way.is_significant = p_value(way) <= bound);
         compared += chances.len();
     }
-    let shared = all.iter().filter(|ways| ways[0].chance.is_some() && !ways[0].figures.contains(&0)).count();
+    let shared = all.iter().filter(|ways| ways[0].p_value.is_some() && !ways[0].figures.contains(&0)).count();
     let changes = all
         .into_iter()
         .filter_map(most_telling)

@@ -84,7 +84,7 @@ impl Shift {
         (self.amount.abs() - (explained * self.amount.signum()).max(0.0)).max(0.0)
     }
 
-    pub fn chance(self, explained: f64) -> f64 {
+    pub fn p_value(self, explained: f64) -> f64 {
         let score = self.beyond(explained) / self.error.max(1e-9);
         StudentsT::new(0.0, 1.0, self.freedom).map_or(1.0, |distribution| 2.0 * distribution.sf(score))
     }
@@ -160,8 +160,8 @@ mod tests {
         // scipy.stats.ttest_ind(first, second, equal_var=False).pvalue
         let first = [3.0, 5.0, 4.0, 6.0, 2.0];
         let second = [9.0, 4.0, 12.0, 7.0, 10.0, 6.0];
-        let chance = Shift::of_rates([&first, &second]).unwrap().chance(0.0);
-        assert!((chance - 0.019_985_748).abs() < 1e-6, "{chance}");
+        let p_value = Shift::of_rates([&first, &second]).unwrap().p_value(0.0);
+        assert!((p_value - 0.019_985_748).abs() < 1e-6, "{p_value}");
     }
 
     #[test]

@@ -130,7 +130,7 @@ impl Record {
 
     /// Whether it belongs to its own instant alone, and so must come in time order and within a cut's range.
     #[inline]
-    pub fn is_fleeting(&self) -> bool {
+    pub fn is_momentary(&self) -> bool {
         match &self.body {
             Body::Event(event) => !event.kind().any_of(Kinds::LASTING),
             Body::Linux(record) => !record.event.kind().any_of(Kinds::LASTING),
@@ -147,7 +147,7 @@ pub struct Decoded<Item = Record> {
     /// Those of [`Kinds::ACTIVITY`] that the chunk has, wanted or not, and perhaps other kinds.
     pub seen: Kinds,
     /// From its first event to its last, if a cut of another time needs none of them.
-    pub bare_span: Option<Span>,
+    pub skippable_span: Option<Span>,
 }
 
 impl<Item> Default for Decoded<Item> {
@@ -157,7 +157,7 @@ impl<Item> Default for Decoded<Item> {
             payloads: Payloads::default(),
             problems: Problems::default(),
             seen: Kinds::NONE,
-            bare_span: None,
+            skippable_span: None,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use parking_lot::Mutex;
 
 use super::activity::ActivitySource;
-use super::trace::{BareChunk, Recording, Trace};
+use super::trace::{Recording, SkippableChunk, Trace};
 use crate::base::error::{Error, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
@@ -51,14 +51,14 @@ pub fn run_pass(
             losses: Problems::default(),
         },
     };
-    let bare_chunks = Mutex::new(Vec::new());
+    let skippable_chunks = Mutex::new(Vec::new());
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded| {
         reader.decode(chunk, decoded, scratch, out)?;
         *trace.seen.lock() |= out.seen;
-        if trace.bare_chunks.get().is_none()
-            && let Some((number, span)) = chunks.element_offset(chunk).zip(out.bare_span)
+        if trace.skippable_chunks.get().is_none()
+            && let Some((number, span)) = chunks.element_offset(chunk).zip(out.skippable_span)
         {
-            bare_chunks.lock().push(BareChunk { number, span });
+            skippable_chunks.lock().push(SkippableChunk { number, span });
         }
         Ok(())
     };
@@ -96,8 +96,8 @@ pub fn run_pass(
             let events = pass.outlet.scheduled.or(pass.outlet.others).unwrap_or_default();
             recording(trace, index, events, pass.outlet.marked)
         });
-        trace.bare_chunks.get_or_init(|| {
-            let mut all = bare_chunks.into_inner();
+        trace.skippable_chunks.get_or_init(|| {
+            let mut all = skippable_chunks.into_inner();
             all.sort_unstable_by_key(|chunk| chunk.number);
             all
         });
@@ -152,7 +152,7 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<'_, Sink> {
         if self.activity.is_some() && self.is_only_for_activity(record, payloads) {
             return self.outlet.flow;
         }
-        if record.is_fleeting() {
+        if record.is_momentary() {
             if self.cut.is_some_and(|cut| !cut.contains(record.time)) {
                 return ControlFlow::Continue(());
             }

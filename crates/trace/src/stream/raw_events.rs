@@ -129,7 +129,7 @@ impl Trace {
 
     fn chunks_for(&self, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
         let Opened { index, reader } = self.opened(monitor)?;
-        let bare = self.bare_chunks.get().into_iter().flatten();
+        let bare = self.skippable_chunks.get().into_iter().flatten();
         let place = |chunk: &Chunk| (chunk.bytes.start, chunk.detail);
         let ended: FxHashSet<(u64, u32)> = bare
             .filter(|bare| bare.span.to < span.from)

@@ -43,7 +43,7 @@ pub struct Trace {
     /// What decoding has come across, wanted or not.
     pub(super) seen: Mutex<Kinds>,
     #[doc(hidden)]
-    pub bare_chunks: OnceLock<Vec<BareChunk>>,
+    pub skippable_chunks: OnceLock<Vec<SkippableChunk>>,
     pub(super) catalog: OnceLock<Catalog>,
     /// Set once its whole timeline has come from the cache or gone there.
     #[doc(hidden)]
@@ -68,7 +68,7 @@ pub struct Recording {
 
 /// A chunk whose events matter only at their own times.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct BareChunk {
+pub struct SkippableChunk {
     /// Its place in the index, which a save of marks does not change.
     pub number: usize,
     /// From its first event to its last.
@@ -81,7 +81,7 @@ pub struct Learned {
     recording: Recording,
     seen: Kinds,
     has_stacks: bool,
-    bare_chunks: Vec<BareChunk>,
+    skippable_chunks: Vec<SkippableChunk>,
 }
 
 impl Trace {
@@ -166,7 +166,7 @@ impl Trace {
             recording: OnceLock::new(),
             has_waking: OnceLock::new(),
             seen: Mutex::default(),
-            bare_chunks: OnceLock::new(),
+            skippable_chunks: OnceLock::new(),
             catalog: OnceLock::new(),
             is_cached: AtomicBool::new(false),
         })
@@ -237,7 +237,7 @@ impl Trace {
             recording: *self.recording.get()?,
             seen: *self.seen.lock(),
             has_stacks: self.content.has_stacks(),
-            bare_chunks: self.bare_chunks.get()?.clone(),
+            skippable_chunks: self.skippable_chunks.get()?.clone(),
         })
     }
 
@@ -246,7 +246,7 @@ impl Trace {
     pub fn learn(&self, learned: Learned) {
         self.recording.get_or_init(|| learned.recording);
         *self.seen.lock() |= learned.seen;
-        self.bare_chunks.get_or_init(|| learned.bare_chunks);
+        self.skippable_chunks.get_or_init(|| learned.skippable_chunks);
         if learned.has_stacks {
             self.content.expect_stacks();
         }

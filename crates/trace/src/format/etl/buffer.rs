@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::fleeting::Times;
 use super::header::{BUFFER_HEADER_BYTES, Logfile};
 use super::record::{Events, FULL_HEADER_BYTES};
 use super::scan::{CodeEvents, Holds};
+use super::skippable::Times;
 use super::stamps::Stamps;
 use super::xpress;
 use crate::base::bytes::{array, patch, u16_at, u32_at};

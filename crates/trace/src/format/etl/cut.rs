@@ -12,12 +12,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Etl;
 use super::buffer::{Buffer, Packer};
 use super::compact::{self, Entry, TABLE_BYTES};
-use super::fleeting::{self, Neighbours};
 use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
 use super::marks::{self, Pending};
 use super::masking::mask_event;
 use super::providers::ProviderEvent;
 use super::record::{CUT_BLOCK, Class, Events, Guid, RawEvent, UNDO_BLOCK, full_event, hook};
+use super::skippable::{self, Neighbours};
 use super::stamps::Stamps;
 use crate::base::bytes::{Endian, patch, u32_at, u64_at};
 use crate::base::error::{ErrorKind, Fallible};
@@ -138,7 +138,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let first = if span.from > Time::MIN { clock.ticks(span.from.shifted(-1)).wrapping_add(1) } else { 0 };
     let range = first..=clock.ticks(span.to).max(first);
     let mut cutter = Cutter { range: range.clone(), context: Context::default(), entries: Vec::new() };
-    let buffers = fleeting::needed_buffers(etl, &range);
+    let buffers = skippable::needed_buffers(etl, &range);
     for_each_event(etl, &buffers, cut, "planning the cut", |buffer, event| {
         cutter.survey(buffer.cpu(), event);
         Ok(())

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::buffer::Buffer;
 use super::compact::{self, Entry};
-use super::fleeting::Times;
 use super::header::EtlClock;
 use super::marks::{self, OwnMark};
 use super::providers::{ProviderEvent, START, STOP};
@@ -14,6 +13,7 @@ use super::record::{
     CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, Events, Guid, IMAGE_ID, RawEvent,
     UNDO_BLOCK, hook,
 };
+use super::skippable::Times;
 use super::wait_reasons::LastEntry;
 use super::writers::Writers;
 use super::{activity, cut};

@@ -6,9 +6,9 @@ use std::io::{Seek, SeekFrom, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attr::Stamp;
-use super::fleeting::is_fleeting;
 use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
 use super::record::{self, RawRecord};
+use super::skippable::is_momentary;
 use super::{Perf, trailer};
 use crate::base::bytes::{Cursor, Endian, patch, u32_at, until_nul};
 use crate::base::error::Fallible;
@@ -113,7 +113,7 @@ fn is_kept(perf: &Perf, raw: &RawRecord, span: Span, unneeded: &FxHashSet<Pid>) 
         return raw.kind > record::ATTR && !is_header && !is_ours && raw.kind != record::AUXTRACE;
     };
     match raw.kind {
-        kind if is_fleeting(kind) => span.contains(stamp.time()),
+        kind if is_momentary(kind) => span.contains(stamp.time()),
         record::LOST_SAMPLES => false,
         _ if !span.contains(stamp.time()) && process_of(raw).is_some_and(|pid| unneeded.contains(&pid)) => {
             false

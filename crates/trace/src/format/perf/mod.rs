@@ -6,7 +6,6 @@ mod coverage;
 mod cut;
 mod dating;
 mod decode;
-mod fleeting;
 mod gather;
 mod guess;
 mod header;
@@ -18,6 +17,7 @@ mod purpose;
 pub mod record;
 mod scan;
 mod simpleperf;
+mod skippable;
 mod stacks;
 mod trailer;
 #[cfg(target_os = "linux")]
@@ -63,7 +63,7 @@ struct Perf {
     namespace: Option<Namespace>,
     stacks: stacks::StackRecords,
     /// In file order.
-    fleeting: Vec<fleeting::Run>,
+    fleeting: Vec<skippable::Run>,
     /// Of each event.
     names: Vec<String>,
     legend: Legend,

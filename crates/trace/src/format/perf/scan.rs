@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::attr::{Attr, Attrs, Stamp};
 use super::chunker::Chunker;
-use super::fleeting::{Run, Runs, is_fleeting};
 use super::purpose::DUMMY;
 use super::record::{self, RawRecord, Walked};
+use super::skippable::{Run, Runs, is_momentary};
 use crate::base::bytes::{u32_at, u64_at};
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Problems, Span, Time};
@@ -227,7 +227,7 @@ impl Scanner<'_> {
         if let Some(chunks) = &mut self.stack_chunks {
             chunks.add(&bytes, time, Kinds::ALL, 1 + ((bytes.end - bytes.start) / BYTES_PER_WEIGHT) as u32);
         }
-        if is_fleeting(record.kind) {
+        if is_momentary(record.kind) {
             self.fleeting.add(&bytes, time);
         }
         if self.notes_sightings && record.kind == record::SAMPLE && time > Time::MIN && time < Time::MAX {

@@ -25,7 +25,7 @@ pub struct Decoder<'a> {
 }
 
 /// Whether a packet has a bundle of compact events, and nothing that other packets could need.
-pub fn is_bare(body: &[u8]) -> bool {
+pub fn is_skippable(body: &[u8]) -> bool {
     let is_only_compact = |bundle: &[u8]| {
         fields(bundle).filter(Field::is_bytes).all(|field| field.number == bundle::COMPACT_SCHED)
     };

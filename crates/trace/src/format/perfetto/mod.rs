@@ -130,8 +130,8 @@ impl Reader for Perfetto {
             wanted,
         };
         match decoder.packet(packet, chunk.start, out) {
-            Some(()) if chunk.detail % (1 << PLACE_BITS) == IN_FILE && decode::is_bare(packet) => {
-                out.bare_span =
+            Some(()) if chunk.detail % (1 << PLACE_BITS) == IN_FILE && decode::is_skippable(packet) => {
+                out.skippable_span =
                     out.records.iter().map(|record| Span::new(record.time, record.time)).reduce(Span::joined);
             }
             Some(()) => {}

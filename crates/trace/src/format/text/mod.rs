@@ -122,11 +122,11 @@ impl Reader for Text {
         let mut has_stacks = false;
         let mut span = None::<Span>;
         // A save moves marks that lie within the text, and so the pieces after them. What is cached of those would be wrong.
-        let mut is_bare = self.own.ranges.is_empty() && !piece.has_blocks && unended.is_empty();
+        let mut is_skippable = self.own.ranges.is_empty() && !piece.has_blocks && unended.is_empty();
         for (number, bytes) in (piece.first_line..).zip(lines(text)) {
             let Some(line) = Line::parse(bytes) else {
                 has_stacks = has_stacks || frame::in_perf_chain(bytes).is_some();
-                is_bare &= cut::is_part_of_a_chain(bytes);
+                is_skippable &= cut::is_part_of_a_chain(bytes);
                 if body::mentions_an_event(bytes) {
                     complain_of(number, bytes, &mut out.problems);
                 }
@@ -134,7 +134,7 @@ impl Reader for Text {
             };
             let now = Span::new(line.time, line.time);
             span = Some(span.map_or(now, |span| span.joined(now)));
-            is_bare &= !bytes.ends_with(cut::END_OF_EVENTS);
+            is_skippable &= !bytes.ends_with(cut::END_OF_EVENTS);
             match body::parse(&line, &self.states, wanted, &mut out.payloads) {
                 Ok(Some(_)) if line.cpu as usize >= limits::CPUS && line.cpu != NO_CPU => {
                     let cpu = line.cpu;
@@ -146,7 +146,7 @@ impl Reader for Text {
                         self.namespace.as_ref().map_or(line.task, |ids| ids.on_host(line.task, line.time));
                     if let KernelEvent::Marker(_) = kernel_event {
                         out.seen = Kinds::ACTIVITY;
-                        is_bare = false;
+                        is_skippable = false;
                     }
                     Record::push_linux(&mut out.records, line.time, line.cpu, task, kernel_event);
                 }
@@ -171,7 +171,7 @@ impl Reader for Text {
                 Err(body::NotUnderstood) => complain_of(number, bytes, &mut out.problems),
             }
         }
-        out.bare_span = span.filter(|_| is_bare);
+        out.skippable_span = span.filter(|_| is_skippable);
         self.has_stacks.fetch_or(has_stacks, Relaxed);
         Ok(())
     }

@@ -24,7 +24,7 @@ const NO_RUN: Run = Run { bytes: 0..0, span: Span { from: Time::MAX, to: Time::M
 
 /// A deferred chain completes earlier samples, however much later it comes. The cut stores those whole.
 #[inline]
-pub fn is_fleeting(kind: u32) -> bool {
+pub fn is_momentary(kind: u32) -> bool {
     matches!(
         kind,
         record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE | record::LOST | record::DEFERRED_CHAIN
