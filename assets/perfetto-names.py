@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """Writes perfetto-names.txt, from the descriptors in PyPI's `perfetto` package, to standard output."""
+
 from importlib.metadata import version
 
 from google.protobuf.descriptor import FieldDescriptor

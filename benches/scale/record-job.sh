@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Measures recording, in a folder that has runlane. In the guest it takes the machine, and elsewhere only its own commands.
 # Each line of `figures` is WORKLOAD RECORDER SECONDS LOST BYTES, or `flight` with its seconds, ticks and kB.
 # Those leave out the kernel's buffers, which are all there from the start, but count as resident only once they have been read.
@@ -19,13 +20,14 @@ else
   all='' workloads='pipe build' loops=400000
   events="$events -e dummy --all-user --user-callchains --switch-events"
   for file in $(seq 24); do
-    for n in $(seq 80); do echo "int f$n(int x) { int s = 0; while (x--) s += x * $n ^ s; return s; }"; done >part$file.c
+    for n in $(seq 80); do echo "int f$n(int x) { int s = 0; while (x--) s += x * $n ^ s; return s; }"; done >"part$file.c"
   done
+  # shellcheck disable=SC2016 # make expands these.
   echo 'all: $(patsubst %.c,%.o,$(wildcard *.c))' >Makefile
 fi
 set -f
 
-for round in $(seq 7); do
+for _ in $(seq 7); do
   for workload in $workloads; do
     case $workload in
       # On one CPU, since the time of a round trip between two varies tenfold with where the threads land.
@@ -38,6 +40,7 @@ for round in $(seq 7); do
         perf) before="perf record -N -o trace $all $events --sample-cpu -k monotonic --" ;;
         runlane) before="runlane record --no-view -o trace $all --" ;;
       esac
+      # shellcheck disable=SC2086 # The command is split into its words.
       $before env time -f %e -o took $command >log 2>&1 || cat log >&2
       lost=$(perf script -i trace -G --show-lost-events -F tid 2>/dev/null | awk '/PERF_RECORD_LOST/ { sum += $NF } END { print sum + 0 }')
       echo "$workload $recorder $(cat took) $lost $(stat -c %s trace 2>/dev/null || echo 0)" >>figures
