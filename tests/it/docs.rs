@@ -43,7 +43,7 @@ fn the_screenshots_come_from_the_renderer() {
     }
 }
 
-/// The first screen, then a selection in the worst trouble. `cat` shows each file.
+/// The first screen, then a selection in the worst trouble. `cat` shows each snapshot.
 #[test]
 fn the_demo_looks_as_it_did_when_it_was_last_looked_at() {
     let themes = [
@@ -59,7 +59,7 @@ fn the_demo_looks_as_it_did_when_it_was_last_looked_at() {
                 viewer.press(keys).unwrap();
                 SnapshotFormat::Ansi.render(&viewer.frame(), theme)
             });
-            check(&format!("tests/fixtures/screens/{width}x{height}-{name}.ansi"), &screens.concat());
+            insta::assert_snapshot!(format!("{width}x{height}-{name}"), screens.concat());
         }
     }
 }
