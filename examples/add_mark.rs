@@ -3,7 +3,8 @@
 use runlane::{MarkError, Trace};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [path, milliseconds, text] = &std::env::args().skip(1).collect::<Vec<String>>()[..] else {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let [path, milliseconds, text] = args.as_slice() else {
         return Err("usage: add_mark TRACE MILLISECONDS TEXT".into());
     };
     let trace = Trace::open(path)?;

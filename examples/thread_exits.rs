@@ -10,16 +10,20 @@ use runlane::{ConsumerSchedule, Pid, Tid, Trace};
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let trace = Trace::open(std::env::args().nth(1).ok_or("usage: thread_exits TRACE")?)?;
     let zero = trace.time_zero()?;
-    // The last name of each id. An id that was reused goes by its latest owner's.
+    // The last name seen for each id. A reused id gets the name of its latest owner.
     let threads: RefCell<HashMap<Tid, String>> = RefCell::default();
     let processes: RefCell<HashMap<Pid, String>> = RefCell::default();
 
     let mut stream = trace.stream();
     stream.use_thread_info_events(|thread| {
-        threads.borrow_mut().extend(thread.name.clone().map(|name| (thread.tid, name)))
+        if let Some(name) = &thread.name {
+            threads.borrow_mut().insert(thread.tid, name.clone());
+        }
     });
     stream.use_process_events(|process| {
-        processes.borrow_mut().extend(process.name.clone().map(|name| (process.pid, name)))
+        if let Some(name) = &process.name {
+            processes.borrow_mut().insert(process.pid, name.clone());
+        }
     });
     stream.use_thread_exit_events_in(ConsumerSchedule::SecondPass, |exit| {
         let thread = threads.borrow().get(&exit.tid).cloned().unwrap_or_default();

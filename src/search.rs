@@ -1,4 +1,4 @@
-//! Finding a text among threads, slices, marks, counters, functions and events.
+//! The viewer's text search, over threads, slices, marks, counters, functions and raw events.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -12,24 +12,27 @@ use runlane_trace::event::{Span, ThreadIndex, Time};
 use runlane_trace::format::listing::Shown;
 use runlane_trace::stream::{EventQuery, RawEvent, Trace};
 
-/// Of each kind.
+/// Limit on the hits of each kind.
 pub const MAX_HITS: usize = 100_000;
-/// Each takes a walk of all stacks.
+/// Limit on the matching functions whose occurrences are looked up, since each takes a walk over all stacks.
 const MAX_FUNCTIONS: usize = 16;
 
+/// One search result.
 #[derive(Clone, Debug)]
 pub enum Hit {
     Thread(ThreadIndex),
+    /// An index into the activity's counters.
     Counter(u32),
     Slice(SliceId, Time),
-    /// A place among the timeline's recorded marks.
+    /// An index into the timeline's recorded marks, and the mark's time.
     Mark(usize, Time),
+    /// The function's name, a thread that was in the function, and when.
     Function(Arc<str>, ThreadIndex, Span),
     Event(Arc<RawEvent>),
 }
 
 impl Hit {
-    /// `None` for what is at no one time.
+    /// When the hit starts. Threads and counters have no time.
     pub fn time(&self) -> Option<Time> {
         match self {
             Hit::Thread(_) | Hit::Counter(_) => None,
@@ -51,7 +54,7 @@ impl Hit {
     }
 }
 
-/// A text matches in any case, and only within the scope.
+/// A case-insensitive search for `text` within the range and threads of `scope`.
 pub struct Search<'a> {
     pub text: &'a str,
     pub scope: &'a Scope,
@@ -61,54 +64,65 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// All but events: threads and counters, then the rest in time order.
+    /// Searches everything but raw events. Threads and counters come first, then the other hits in time order.
     pub fn in_memory(&self, code: Option<&Code>) -> Vec<Hit> {
         let Search { timeline, activity, scope, .. } = *self;
         let lowercase = self.text.to_lowercase();
-        let named = activity.names.having(self.text);
+        let name_matches = activity.names.having(self.text);
         let audience = scope.audience(timeline);
-        let has_it = |text: &str| text.to_lowercase().contains(&lowercase);
-        let is_it = |&index: &ThreadIndex| {
+        let text_matches = |text: &str| text.to_lowercase().contains(&lowercase);
+
+        let thread_matches = |&index: &ThreadIndex| {
             let thread = timeline.thread(index);
             let process = timeline.process_of(index).and_then(|process| process.name.as_deref());
-            thread.name.as_deref().or(process).is_some_and(has_it) || thread.tid.to_string() == lowercase
+            thread.name.as_deref().or(process).is_some_and(text_matches)
+                || thread.tid.to_string() == lowercase
         };
         let mut hits: Vec<Hit> =
-            scope.filter.threads(timeline).filter(is_it).take(MAX_HITS).map(Hit::Thread).collect();
+            scope.filter.threads(timeline).filter(thread_matches).take(MAX_HITS).map(Hit::Thread).collect();
+
         let counters = (0..).zip(&activity.counters).filter(|(_, counter)| {
-            named[counter.name.at()] && (counter.holder.cpu.is_some() || audience.has(counter.holder))
+            name_matches[counter.name.at()] && (counter.holder.cpu.is_some() || audience.has(counter.holder))
         });
-        hits.extend(counters.take(MAX_HITS).map(|(place, _)| Hit::Counter(place)));
-        let mut found = slices::by_time(activity, timeline, scope, &named, self.monitor);
-        found.truncate(MAX_HITS);
-        for (track, own) in (0..).zip(&activity.tracks).filter(|(_, track)| audience.has(track.holder)) {
-            for (row, slices) in (0..).zip(&own.rows) {
-                let by_argument = slices.all_arguments().filter(|&(at, arguments)| {
-                    !named[slices.spans.label(at as usize).name.at()] && has_it(arguments)
+        hits.extend(counters.take(MAX_HITS).map(|(index, _)| Hit::Counter(index)));
+
+        // Slices match by name, or else by their arguments.
+        let mut slice_ids = slices::by_time(activity, timeline, scope, &name_matches, self.monitor);
+        slice_ids.truncate(MAX_HITS);
+        for (track_index, track) in
+            (0..).zip(&activity.tracks).filter(|(_, track)| audience.has(track.holder))
+        {
+            for (row_index, row) in (0..).zip(&track.rows) {
+                let by_argument = row.all_arguments().filter(|&(index, arguments)| {
+                    !name_matches[row.spans.label(index as usize).name.at()] && text_matches(arguments)
                 });
-                found.extend(by_argument.take(MAX_HITS.saturating_sub(found.len())).map(|(at, _)| SliceId {
-                    track,
-                    row,
-                    at,
-                }));
+                for (index, _) in by_argument.take(MAX_HITS.saturating_sub(slice_ids.len())) {
+                    slice_ids.push(SliceId { track: track_index, row: row_index, at: index });
+                }
             }
         }
-        hits.extend(found.into_iter().map(|id| Hit::Slice(id, activity.slice(id).span.from)));
+        hits.extend(slice_ids.into_iter().map(|id| Hit::Slice(id, activity.slice(id).span.from)));
+
         let marks = timeline.recorded_marks.iter().enumerate().filter(|(_, mark)| {
-            has_it(&mark.text)
+            text_matches(&mark.text)
                 && (mark.thread.is_none() || audience.has_tid(activity, mark.thread, mark.time))
         });
-        hits.extend(marks.take(MAX_HITS).map(|(place, mark)| Hit::Mark(place, mark.time)));
-        hits.extend(code.map(|code| self.functions(code, &has_it)).unwrap_or_default());
+        hits.extend(marks.take(MAX_HITS).map(|(index, mark)| Hit::Mark(index, mark.time)));
+
+        if let Some(code) = code {
+            hits.extend(self.function_hits(code, &text_matches));
+        }
         hits.sort_by_key(Hit::time);
-        // An instant, and a slice with no end, are marks too.
-        hits.dedup_by(
-            |next, last| matches!((last, next), (Hit::Slice(_, one), Hit::Mark(_, other)) if one == other),
-        );
+        // An instant slice, or a slice with no end, is also a recorded mark. Keep only the slice.
+        hits.dedup_by(|next, previous| match (previous, next) {
+            (Hit::Slice(_, slice_time), Hit::Mark(_, mark_time)) => slice_time == mark_time,
+            _ => false,
+        });
         hits
     }
 
-    fn functions(&self, code: &Code, has_it: &dyn Fn(&str) -> bool) -> Vec<Hit> {
+    /// Finds when each thread was in the functions whose names match.
+    fn function_hits(&self, code: &Code, text_matches: &dyn Fn(&str) -> bool) -> Vec<Hit> {
         let of = if code.has(Weighing::Wall) { Weighing::Wall } else { Weighing::Cpu };
         let query = code::Query {
             of,
@@ -117,24 +131,21 @@ impl Search<'_> {
             depth: Depth::Folded,
         };
         let mut functions: Vec<(u32, &code::Function)> =
-            (0..).zip(&code.functions.list).filter(|(_, function)| has_it(&function.name)).collect();
-        // The shorter a name, the more of it was typed.
+            (0..).zip(&code.functions.list).filter(|(_, function)| text_matches(&function.name)).collect();
+        // Shorter names are closer matches.
         functions.sort_by_key(|(_, function)| function.name.len());
         let mut hits = Vec::new();
         for (id, function) in functions.into_iter().take(MAX_FUNCTIONS) {
-            let places =
+            let occurrences =
                 code.places_of(self.timeline, &query, Subject::Function(FunctionId(id)), self.monitor);
-            hits.extend(
-                places
-                    .all()
-                    .take(MAX_HITS - hits.len())
-                    .map(|(thread, span)| Hit::Function(Arc::clone(&function.name), thread, span)),
-            );
+            for (thread, span) in occurrences.all().take(MAX_HITS - hits.len()) {
+                hits.push(Hit::Function(Arc::clone(&function.name), thread, span));
+            }
         }
         hits
     }
 
-    /// It reads the whole file. If it is stopped or fails, it gives those that it had found.
+    /// Searches raw events, which reads the whole file. If cancelled or on an error, returns the hits found so far.
     pub fn in_events(&self, trace: &Trace) -> Vec<Hit> {
         let audience = self.scope.audience(self.timeline);
         let mut hits = Vec::new();
@@ -142,9 +153,10 @@ impl Search<'_> {
         let query =
             EventQuery { span: self.scope.span, name: "", text: &self.text.to_lowercase(), is_of: &is_of };
         let _ = trace.visit_events(&query, self.monitor, &mut |event| {
-            // These were found already, as what they stand for.
-            let is_new = event.shown != Shown::Markers;
-            hits.extend(is_new.then(|| Hit::Event(Arc::new(event.clone()))));
+            // `in_memory` has already found marker events, as slices, counters or marks.
+            if event.shown != Shown::Markers {
+                hits.push(Hit::Event(Arc::new(event.clone())));
+            }
             if hits.len() < MAX_HITS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         hits
