@@ -1,4 +1,5 @@
-//! Giving a trace's frames their names: from the trace itself, from files on this machine, and from servers.
+//! Reads a trace's stacks and symbolizes them: with names from the trace itself, from files on this machine, and
+//! from symbol servers. A `Code` is the stacks together with the function names found so far.
 
 use runlane_analysis::code::Code;
 use runlane_model::load::stacks::read_stacks;
@@ -8,10 +9,11 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::FrameId;
 use runlane_trace::{Error, Trace};
 
-/// Each round can find callers in binaries that the one before did not reach.
-const FETCH_ROUNDS: usize = 8;
+/// Limit on rounds of fetching binaries and unwinding again. Each round can reach callers in further binaries.
+const MAX_FETCH_ROUNDS: usize = 8;
 
-/// With only the names that the trace gives. `symbolizer` finds the binaries that unwinding needs.
+/// Reads the stacks, with only the names that the trace itself holds. `symbolizer` finds the binaries that unwinding
+/// needs.
 pub fn load_code(
     trace: &Trace,
     timeline: &Timeline,
@@ -22,7 +24,7 @@ pub fn load_code(
     Ok(Code::new(timeline, stacks))
 }
 
-/// With names from the files on this machine, for the frames that `is_wanted`.
+/// Returns `code` with names added from the symbol files on this machine, for the frames that `is_wanted` accepts.
 pub fn named(
     code: &Code,
     symbolizer: &Symbolizer,
@@ -34,7 +36,8 @@ pub fn named(
     code.with_names(names)
 }
 
-/// The same from the servers, after [`named`].
+/// Returns `code` with names added from symbol servers. Call it after [`named`], which notes what is missing
+/// locally.
 pub fn fetched(
     code: &Code,
     symbolizer: &Symbolizer,
@@ -46,8 +49,8 @@ pub fn fetched(
     code.with_names(names)
 }
 
-/// Both in turn.
-pub fn fully_named(
+/// Adds names from local files, and then from symbol servers if any are configured.
+pub fn symbolize(
     code: &Code,
     symbolizer: &Symbolizer,
     is_wanted: &dyn Fn(FrameId) -> bool,
@@ -57,25 +60,28 @@ pub fn fully_named(
     if symbolizer.sources.has_servers() { fetched(&local, symbolizer, is_wanted, monitor) } else { local }
 }
 
-/// Stacks that ended early for want of a binary, read again once the servers have sent it. `None` if none came.
+/// Fetches the binaries whose absence ended some stacks early, and reads the stacks again. Returns `None` if no
+/// binary arrived.
 pub fn unwound_further(
     trace: &Trace,
     code: &Code,
     symbolizer: &Symbolizer,
     monitor: &Monitor,
 ) -> Option<Code> {
-    let mut better: Option<Code> = None;
-    for _ in 0..FETCH_ROUNDS {
-        let latest = better.as_ref().unwrap_or(code);
+    let mut improved: Option<Code> = None;
+    for _ in 0..MAX_FETCH_ROUNDS {
+        let latest = improved.as_ref().unwrap_or(code);
         if latest.stacks.missing_binaries.is_empty() || !symbolizer.sources.has_servers() {
             break;
         }
+        // Fetching needs to know which modules have no local file. It names no frame, since the stacks are read
+        // anew.
         let mut names = named(latest, symbolizer, &|_| true, monitor).names;
         if !symbolizer.fetch(&latest.stacks.table, &|_| false, &mut names, monitor) {
             break;
         }
         let Ok(stacks) = read_stacks(trace, symbolizer, monitor) else { break };
-        better = Some(code.with_stacks(stacks));
+        improved = Some(code.with_stacks(stacks));
     }
-    better
+    improved
 }

@@ -1,4 +1,5 @@
-//! What the subcommands that show code share: reading stacks, naming their frames, and saying what is missing.
+//! What the subcommands that show stacks share: reading them, symbolizing them, and saying which symbols are
+//! missing.
 
 use std::path::Path;
 
@@ -10,25 +11,30 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::{FrameId, StackId};
 
 use super::progress::with_progress;
-use super::session::{self, Input, tell};
+use super::session::{self, InputTrace, print_note};
 use crate::naming;
 use crate::report::symbols;
 
+/// Limit on the notes about missing symbols that one command prints.
 const MAX_NOTES: usize = 3;
 
-/// It fails at once if a named folder is not there.
-pub fn sources(sources: &Sources) -> Result<Sources> {
-    let sources = sources.clone().with_environment();
+/// Adds the default folders and the environment's sources to those from the flags. Fails if a named folder does not
+/// exist.
+pub fn symbol_sources(flags: &Sources) -> Result<Sources> {
+    let sources = flags.clone().with_environment();
     sources.check().map_err(|reason| anyhow!(reason))?;
     Ok(sources)
 }
 
 pub fn symbolizer(flags: &Sources, trace: &Path) -> Result<Symbolizer> {
-    Ok(Symbolizer::new(sources(flags)?, trace))
+    Ok(Symbolizer::new(symbol_sources(flags)?, trace))
 }
 
-/// With only the trace's own names. `None` if it has no stacks.
-pub fn read(Input { trace, timeline, .. }: &Input, symbolizer: &Symbolizer) -> Result<Option<Code>> {
+/// Reads the stacks, with only the names that the trace itself holds. Returns `None` if the trace has no stacks.
+pub fn read_stacks(
+    InputTrace { trace, timeline, .. }: &InputTrace,
+    symbolizer: &Symbolizer,
+) -> Result<Option<Code>> {
     if !load::stacks::has_stacks(trace) {
         return Ok(None);
     }
@@ -37,34 +43,39 @@ pub fn read(Input { trace, timeline, .. }: &Input, symbolizer: &Symbolizer) -> R
         let code = naming::load_code(trace, timeline, symbolizer, &monitor)?;
         anyhow::Ok(naming::unwound_further(trace, &code, symbolizer, &monitor).unwrap_or(code))
     })?;
-    session::warn_of(
-        trace,
-        code.stacks.problems.list().iter().filter(|problem| !timeline.problems.has(problem.kind)),
-    );
-    Ok(Some(code).filter(|code| !code.stacks.is_empty()))
+    // The timeline's problems have been printed already.
+    let new_problems =
+        code.stacks.problems.list().iter().filter(|problem| !timeline.problems.has(problem.kind));
+    session::print_problems(trace, new_problems);
+    Ok(if code.stacks.is_empty() { None } else { Some(code) })
 }
 
-/// The same where samples are of no use, so that a trace with no other stacks is spared the pass.
-pub fn read_for_waits(input: &Input, symbolizer: &Symbolizer) -> Result<Option<Code>> {
-    let code = if load::stacks::has_switch_stacks(&input.trace) { read(input, symbolizer)? } else { None };
+/// Like [`read_stacks`], but returns `None` unless there are stacks of waits or wake-ups. A trace with only CPU
+/// samples is spared the pass.
+pub fn read_wait_stacks(input: &InputTrace, symbolizer: &Symbolizer) -> Result<Option<Code>> {
+    if !load::stacks::has_switch_stacks(&input.trace) {
+        return Ok(None);
+    }
+    let code = read_stacks(input, symbolizer)?;
     Ok(code.filter(|code| code.has(Weighing::OffCpu) || code.has(Weighing::Wakers)))
 }
 
-/// Only the modules that these stacks pass through are looked for.
-pub fn named(code: &Code, symbolizer: &Symbolizer, stacks: impl Iterator<Item = StackId>) -> Code {
+/// Names the frames of `stacks`. Only the modules that they pass through are looked up.
+pub fn symbolize(code: &Code, symbolizer: &Symbolizer, stacks: impl Iterator<Item = StackId>) -> Code {
     let is_wanted = code.stacks.table.frames_in(stacks);
     let monitor = Monitor::default();
     with_progress(&monitor, || {
-        naming::fully_named(code, symbolizer, &|frame: FrameId| is_wanted[frame.at()], &monitor)
+        naming::symbolize(code, symbolizer, &|frame: FrameId| is_wanted[frame.at()], &monitor)
     })
 }
 
-/// Of the stacks that were shown, each with its weight.
-pub fn note_lacks(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) {
-    let lacks = symbols::sentences(&symbols::unnamed(code, stacks), None);
-    let more = (lacks.len() > MAX_NOTES)
-        .then(|| "`runlane info` lists the other modules that lack symbols.".to_owned());
-    for note in lacks.into_iter().take(MAX_NOTES).chain(more) {
-        tell(&format!("note: {note}"));
+/// Says which modules in `stacks` lack symbols. Each stack comes with a weight, which ranks the modules.
+pub fn note_missing_symbols(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) {
+    let notes = symbols::sentences(&symbols::unnamed(code, stacks), None);
+    for note in notes.iter().take(MAX_NOTES) {
+        print_note(note);
+    }
+    if notes.len() > MAX_NOTES {
+        print_note("`runlane info` lists the other modules that lack symbols.");
     }
 }

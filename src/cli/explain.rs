@@ -1,4 +1,4 @@
-//! `runlane explain` and `path`.
+//! `runlane explain`, which says what was slow and why, and `runlane path`, which lists a thread's critical path.
 
 use std::io::Write;
 
@@ -11,100 +11,125 @@ use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
 use runlane_trace::marks::Change;
 
 use super::args::{DocumentFormat, ExplainArgs, PathArgs};
+use super::code;
 use super::progress::with_progress;
-use super::session::{self, Input, Usage, about, tell};
-use super::{code, reports};
-use crate::report::findings::{self, markdown};
+use super::session::{self, InputTrace, UsageError, print_message, trace_error};
+use crate::report::findings;
+use crate::report::findings::markdown::{self, ViewerCommand};
 use crate::report::rows::{FindingRow, StepRow};
 use crate::report::table::{ReportFormat, Table};
-use crate::report::text::{json_text, printable, shell_path};
+use crate::report::text::{json_text, printable};
 use crate::report::units;
 
+/// Printed when there is nothing else to show.
 const NEXT_STEPS: &str =
-    "`runlane threads`, `stacks` and `slices` show where the time went. --tid or --slice breaks one down.";
+    "`runlane threads`, `stacks` and `slices` show where the time went. --tid or --slice gives a breakdown.";
 
-fn lifetimes(Input { trace, timeline, .. }: &Input, tid: u32) -> Result<Vec<ThreadIndex>> {
-    let all: Vec<ThreadIndex> = timeline.lifetimes(Tid(tid)).collect();
-    if all.is_empty() { Err(session::no_such_thread(trace, Tid(tid))) } else { Ok(all) }
+/// Every thread that has had this tid, since tids are reused. Fails if there is none.
+fn threads_with_tid(InputTrace { trace, timeline, .. }: &InputTrace, tid: u32) -> Result<Vec<ThreadIndex>> {
+    let threads: Vec<ThreadIndex> = timeline.lifetimes(Tid(tid)).collect();
+    if threads.is_empty() { Err(session::no_such_thread(trace, Tid(tid))) } else { Ok(threads) }
 }
 
-fn question(args: &ExplainArgs, input: &Input, loaded: &LoadedTrace, at: Option<Time>) -> Result<Question> {
-    let span = args.range.is_given().then(|| input.span(&args.range)).transpose()?;
-    // A mark of a thread asks about that thread.
-    let marked = args
-        .range
-        .mark
-        .and_then(|id| input.trace.marks().into_iter().find(|mark| mark.id == Some(id))?.thread);
-    let tid = args.tid.or(marked.map(|tid| tid.0).filter(|_| args.filter.is_none()));
-    let filter = reports::filter(args.filter.as_deref(), input);
-    let threads = tid.map(|tid| lifetimes(input, tid)).transpose()?;
+/// Turns the flags into the question for the diagnosis. `at` is the resolved `--at`.
+fn build_question(
+    args: &ExplainArgs,
+    input: &InputTrace,
+    loaded: &LoadedTrace,
+    at: Option<Time>,
+) -> Result<Question> {
+    let span = if args.range.is_given() { Some(input.scheduler_range(&args.range)?) } else { None };
+    // `--mark` on a thread's mark asks about that thread, unless other flags choose the threads.
+    let tid = match args.range.mark {
+        Some(id) if args.tid.is_none() && args.filter.is_none() => {
+            let mark = input.trace.marks().into_iter().find(|mark| mark.id == Some(id));
+            mark.and_then(|mark| mark.thread).map(|tid| tid.0)
+        }
+        _ => args.tid,
+    };
+    let filter = session::thread_filter(args.filter.as_deref(), input);
+    let threads = tid.map(|tid| threads_with_tid(input, tid)).transpose()?;
     if let Some(name) = &args.slice {
         let within = at.map(|at| Span::new(at, at)).or(span).unwrap_or(Span::ALL);
-        let ids =
-            diagnosis::slices_named(loaded, &Scope { span: within, filter, tid: args.tid.map(Tid) }, name);
+        let scope = Scope { span: within, filter, tid: args.tid.map(Tid) };
+        let ids = diagnosis::slices_named(loaded, &scope, name);
         if ids.is_empty() {
             let reason = format!(
                 "no slice has '{}' in its name there; `runlane slices --by name` lists them",
                 printable(name)
             );
-            return Err(about(&input.trace)(reason));
+            return Err(trace_error(&input.trace, reason));
         }
         return Ok(Question { subject: Subject::Slices(ids), span: None });
     }
-    Ok(
-        match (
-            threads,
-            at.zip(args.tid).and_then(|(at, tid)| Some((at, input.timeline.lifetime_at(Tid(tid), at)?))),
-        ) {
-            (_, Some((at, thread))) => Question::about_the_work_at(loaded, thread, at),
-            (Some(threads), None) => Question { subject: Subject::Threads(threads), span },
-            (None, None) => Question { subject: Subject::Matching(filter), span },
-        },
-    )
+    if let (Some(at), Some(tid)) = (at, args.tid)
+        && let Some(thread) = input.timeline.lifetime_at(Tid(tid), at)
+    {
+        return Ok(Question::about_the_work_at(loaded, thread, at));
+    }
+    let subject = match threads {
+        Some(threads) => Subject::Threads(threads),
+        None => Subject::Matching(filter),
+    };
+    Ok(Question { subject, span })
 }
 
 pub fn run(args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
-    session::check_order(args.range.from, args.range.to)?;
+    session::check_range_order(args.range.from, args.range.to)?;
     if args.save_marks && args.trace == std::path::Path::new("-") {
-        bail!(Usage("--save-marks needs a file; standard input cannot be written to".to_owned()));
+        bail!(UsageError("--save-marks needs a file; standard input cannot be written to".to_owned()));
     }
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
-    let input = Input::with_warnings(&args.trace)?;
+    let input = InputTrace::open(&args.trace)?;
     let loaded = input.load_all(&symbolizer)?;
-    input.note_limits();
-    answer(&input, &loaded, args, out)
+    input.print_coverage_warnings();
+    explain_loaded(&input, &loaded, args, out)
 }
 
-pub fn answer(input: &Input, loaded: &LoadedTrace, args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
-    let Input { trace, timeline, .. } = input;
+/// Explains a trace that is already loaded. `record` also calls this, to show its findings.
+pub fn explain_loaded(
+    input: &InputTrace,
+    loaded: &LoadedTrace,
+    args: &ExplainArgs,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let InputTrace { trace, timeline, .. } = input;
     let LoadedTrace { code, ref monitor, .. } = *loaded;
-    let at = args.at.map(|at| at.resolve(timeline.clock)).transpose().map_err(about(trace))?;
+    let at = args
+        .at
+        .map(|at| at.resolve(timeline.clock))
+        .transpose()
+        .map_err(|reason| trace_error(trace, reason))?;
 
-    let question = question(args, input, loaded, at)?;
+    let question = build_question(args, input, loaded, at)?;
     monitor.begin("explaining", 0);
     let mut explanation = with_progress(monitor, || diagnosis::explain(loaded, &question));
     if let (Some(at), Subject::Matching(_)) = (at, &question.subject) {
-        explanation.findings.retain(|finding| finding.occurrences.iter().any(|one| one.span.contains(at)));
+        explanation
+            .findings
+            .retain(|finding| finding.occurrences.iter().any(|occurrence| occurrence.span.contains(at)));
     }
-    explanation.findings.truncate(args.top.unwrap_or(usize::MAX));
+    if let Some(top) = args.top {
+        explanation.findings.truncate(top);
+    }
 
-    let stacks = explanation
-        .findings
-        .iter()
-        .flat_map(|finding| &finding.scenes)
-        .filter(|scene| scene.functions.is_empty());
-    code.inspect(|code| code::note_lacks(code, stacks.map(|scene| (scene.stack, 1))));
-    // A closed pipe must not cost the marks.
-    let written = write(args, input, loaded, &explanation, out);
+    if let Some(code) = code {
+        // Missing symbols matter only for the stacks in which no function could be named.
+        let scenes = explanation.findings.iter().flat_map(|finding| &finding.scenes);
+        let unnamed = scenes.filter(|scene| scene.functions.is_empty());
+        code::note_missing_symbols(code, unnamed.map(|scene| (scene.stack, 1)));
+    }
+    // A write error is returned last, so that a closed pipe cannot prevent the marks from being saved.
+    let written = write_report(args, input, loaded, &explanation, out);
     if args.save_marks {
         save_marks(input, loaded, &explanation)?;
     }
     written
 }
 
-fn write(
+fn write_report(
     args: &ExplainArgs,
-    input: &Input,
+    input: &InputTrace,
     loaded: &LoadedTrace,
     explanation: &Explanation,
     out: &mut dyn Write,
@@ -117,9 +142,9 @@ fn write(
             }
         }
         DocumentFormat::Json => {
-            let mut answer = findings::to_json(loaded, explanation);
-            answer["limits"] = input.limits().into();
-            writeln!(out, "{}", json_text(&answer, true))?
+            let mut report = findings::to_json(loaded, explanation);
+            report["limits"] = input.coverage_warnings().into();
+            writeln!(out, "{}", json_text(&report, true))?
         }
         DocumentFormat::Csv => {
             Table::of(explanation.findings.iter().map(|finding| FindingRow { loaded, finding }))
@@ -127,21 +152,20 @@ fn write(
         }
         DocumentFormat::Markdown => {
             let name = args.trace.file_name().unwrap_or_default().to_string_lossy();
-            let command = format!("runlane {}", shell_path(&args.trace));
-            findings::markdown::write_markdown(
-                loaded,
-                &name,
-                explanation,
-                [&command, &crate::report::symbols::flags(&args.symbols.sources())],
-                out,
-            )?;
-            markdown::write_limits(&input.limits(), out)?
+            let viewer = ViewerCommand::new(&args.trace, &args.symbols.sources());
+            markdown::write_markdown(loaded, &name, explanation, &viewer, out)?;
+            markdown::write_caveats(&input.coverage_warnings(), out)?
         }
     }
     Ok(())
 }
 
-fn save_marks(Input { trace, .. }: &Input, loaded: &LoadedTrace, explanation: &Explanation) -> Result<()> {
+/// Saves a mark into the trace for each finding that has none yet.
+fn save_marks(
+    InputTrace { trace, .. }: &InputTrace,
+    loaded: &LoadedTrace,
+    explanation: &Explanation,
+) -> Result<()> {
     let existing = trace.marks();
     let monitor = Monitor::default();
     let unmarked =
@@ -149,24 +173,25 @@ fn save_marks(Input { trace, .. }: &Input, loaded: &LoadedTrace, explanation: &E
     let mut changes: Vec<Change> =
         unmarked.map(|finding| Change::Add(findings::to_mark(loaded, finding))).collect();
     if !changes.is_empty() {
-        session::put_off_signals(&monitor)?;
+        session::defer_signals(&monitor)?;
         with_progress(&monitor, || trace.save_marks(&mut changes))?;
     }
-    let known = explanation.findings.len() - changes.len();
-    let already = if known > 0 { format!("; {known} had one already") } else { String::new() };
-    tell(&format!("saved a mark for {}{already}", units::counted(changes.len() as u64, "finding")));
+    let already_marked = explanation.findings.len() - changes.len();
+    let already =
+        if already_marked > 0 { format!("; {already_marked} had one already") } else { String::new() };
+    print_message(&format!("saved a mark for {}{already}", units::counted(changes.len() as u64, "finding")));
     Ok(())
 }
 
 pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
-    session::check_order(args.range.from, args.range.to)?;
+    session::check_range_order(args.range.from, args.range.to)?;
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.report.trace)?;
-    let input = Input::with_warnings(&args.report.trace)?;
+    let input = InputTrace::open(&args.report.trace)?;
     let loaded = input.load_all(&symbolizer)?;
-    input.note_limits();
+    input.print_coverage_warnings();
 
-    let threads = lifetimes(&input, args.tid)?;
-    let span = input.span(&args.range)?;
+    let threads = threads_with_tid(&input, args.tid)?;
+    let span = input.scheduler_range(&args.range)?;
     let loaded = loaded.near(span);
     let steps: Vec<_> = threads.into_iter().flat_map(|thread| loaded.path(thread, span)).collect();
     let rows =

@@ -1,4 +1,5 @@
-//! Reading marks from JSON. One bad entry refuses them all, so that a mended file can be imported again.
+//! `runlane mark import`: reads marks from JSON. One bad entry rejects the whole file, so that the file can be
+//! imported again once it is mended.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,15 +17,18 @@ use serde::Deserializer;
 use serde::de::{self, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::session::tell;
+use super::session::print_message;
 use crate::report::text::printable;
 use crate::report::time_arg::TimeArg;
 
-const SHAPE: &str = r#"it should be a JSON array such as [{"at": "1.5s", "text": "glitch"}]"#;
+const FORMAT_HINT: &str = r#"it should be a JSON array such as [{"at": "1.5s", "text": "glitch"}]"#;
+/// The keys that an entry may have.
 const KEYS: [&str; 8] = ["at", "at_ns", "to", "end", "end_ns", "id", "tid", "text"];
-const MAX_NAMED_KEYS: usize = 10;
+/// Limit on the unknown keys that get a warning.
+const MAX_REPORTED_KEYS: usize = 10;
 
-/// Leaves out those that are `existing`, so a list can be imported back into its own trace.
+/// Reads marks from `path`, or from standard input. Marks that are already in `existing` are left out, so a trace's
+/// own list can be imported back into it.
 pub fn read(path: Option<&Path>, recording: &Recording, existing: &[Mark]) -> Result<Vec<Mark>> {
     let path = path.filter(|&path| path != Path::new("-"));
     let name = path.unwrap_or(Path::new("standard input")).display();
@@ -35,26 +39,27 @@ pub fn read(path: Option<&Path>, recording: &Recording, existing: &[Mark]) -> Re
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input.take(limits::BLOCK_BYTES));
     let mut json = serde_json::Deserializer::from_reader(io::BufReader::new(decoded));
     let mut existing: Vec<&Mark> = existing.iter().collect();
-    existing.sort_by_key(|mark| content(mark));
+    existing.sort_by_key(|mark| sort_key(mark));
     let mut importer =
-        Importer { recording, existing, new: Vec::new(), ignored: BTreeSet::new(), refusal: None };
+        Importer { recording, existing, new: Vec::new(), ignored_keys: BTreeSet::new(), rejection: None };
     if let Err(error) = json.deserialize_seq(&mut importer).and_then(|()| json.end()) {
-        return Err(anyhow!("{name}: {}", importer.refusal.unwrap_or(format!("{error}; {SHAPE}"))));
+        return Err(anyhow!("{name}: {}", importer.rejection.unwrap_or(format!("{error}; {FORMAT_HINT}"))));
     }
-    for key in &importer.ignored {
-        tell(&format!("warning: {name}: the key {key} was ignored; a mark has {}", KEYS.join(", ")));
+    for key in &importer.ignored_keys {
+        print_message(&format!("warning: {name}: the key {key} was ignored; a mark has {}", KEYS.join(", ")));
     }
     Ok(importer.new)
 }
 
-/// Takes the entries one by one, so that too many are refused before they fill memory.
+/// Takes the array's entries one by one, so that too many marks are rejected before they fill memory.
 struct Importer<'a> {
     recording: &'a Recording,
-    /// Sorted by their content.
+    /// Sorted by [`sort_key`].
     existing: Vec<&'a Mark>,
     new: Vec<Mark>,
-    ignored: BTreeSet<String>,
-    refusal: Option<String>,
+    ignored_keys: BTreeSet<String>,
+    /// Why an entry was rejected. It is kept here because serde would add a line and column to the message.
+    rejection: Option<String>,
 }
 
 impl<'de> Visitor<'de> for &mut Importer<'_> {
@@ -68,8 +73,8 @@ impl<'de> Visitor<'de> for &mut Importer<'_> {
         let mut number = 0;
         while let Some(entry) = entries.next_element::<Value>()? {
             number += 1;
-            if let Err(reason) = self.take(&entry) {
-                self.refusal = Some(format!("mark {number}: {reason}; nothing was imported"));
+            if let Err(reason) = self.add_entry(&entry) {
+                self.rejection = Some(format!("mark {number}: {reason}; nothing was imported"));
                 return Err(de::Error::custom("refused"));
             }
         }
@@ -78,10 +83,10 @@ impl<'de> Visitor<'de> for &mut Importer<'_> {
 }
 
 impl Importer<'_> {
-    fn take(&mut self, entry: &Value) -> Result<(), String> {
+    fn add_entry(&mut self, entry: &Value) -> Result<(), String> {
         self.check_keys(entry)?;
-        let mark = parse(entry, self.recording)?;
-        if self.has_already(&mark) {
+        let mark = parse_mark(entry, self.recording)?;
+        if self.is_duplicate(&mark) {
             return Ok(());
         }
         marks::check(&mark, self.recording).map_err(|error| error.to_string())?;
@@ -92,7 +97,8 @@ impl Importer<'_> {
         Ok(())
     }
 
-    /// Another program's own keys do no harm. One that was meant for ours would lose what it holds.
+    /// Ignores unknown keys, which another program may have added. Rejects a key that looks like a misspelling of
+    /// ours, since its value would be lost.
     fn check_keys(&mut self, entry: &Value) -> Result<(), String> {
         let keys = entry.as_object().into_iter().flat_map(|fields| fields.keys());
         for key in keys.filter(|key| !KEYS.contains(&key.as_str())) {
@@ -101,29 +107,30 @@ impl Importer<'_> {
                 return Err(format!("the key {quoted} is unknown; write \"{meant}\""));
             }
             if entry["at"].is_null() && entry["at_ns"].is_null() {
-                return Err(format!("it has no at or at_ns, and the key {quoted} is unknown; {SHAPE}"));
+                return Err(format!("it has no at or at_ns, and the key {quoted} is unknown; {FORMAT_HINT}"));
             }
-            if self.ignored.len() < MAX_NAMED_KEYS {
-                self.ignored.insert(quoted);
+            if self.ignored_keys.len() < MAX_REPORTED_KEYS {
+                self.ignored_keys.insert(quoted);
             }
         }
         Ok(())
     }
 
-    /// An entry without an id or a thread matches a mark with any.
-    fn has_already(&self, new: &Mark) -> bool {
+    /// Whether the trace already has this mark. An entry without an id or a thread matches a mark with any.
+    fn is_duplicate(&self, new: &Mark) -> bool {
         let is_same = |mark: &&Mark| {
             (new.id.is_none() || mark.id == new.id) && (new.thread.is_none() || mark.thread == new.thread)
         };
-        let first = self.existing.partition_point(|mark| content(mark) < content(new));
-        self.existing[first..].iter().take_while(|mark| content(mark) == content(new)).any(is_same)
+        let first = self.existing.partition_point(|mark| sort_key(mark) < sort_key(new));
+        self.existing[first..].iter().take_while(|mark| sort_key(mark) == sort_key(new)).any(is_same)
     }
 }
 
-fn content(mark: &Mark) -> (Time, Option<Time>, &str) {
+fn sort_key(mark: &Mark) -> (Time, Option<Time>, &str) {
     (mark.time, mark.end, &mark.text)
 }
 
+/// Parses the value of the first of `keys` that `entry` has.
 fn parse_time(entry: &Value, keys: &[&str], recording: &Recording) -> Result<Option<Time>, String> {
     let Some((key, value)) = keys.iter().map(|&key| (key, &entry[key])).find(|(_, value)| !value.is_null())
     else {
@@ -141,23 +148,24 @@ fn parse_time(entry: &Value, keys: &[&str], recording: &Recording) -> Result<Opt
     time.resolve(recording.clock).map(Some)
 }
 
-fn parse_number(entry: &Value, key: &str, rule: impl fmt::Display) -> Result<Option<u32>, String> {
+/// Parses an optional whole number. `hint` goes into the error message.
+fn parse_number(entry: &Value, key: &str, hint: impl fmt::Display) -> Result<Option<u32>, String> {
     match &entry[key] {
         Value::Null => Ok(None),
         value => match value.as_u64().map(u32::try_from) {
             Some(Ok(number)) => Ok(Some(number)),
-            _ => Err(format!("{key} is {value}; {rule}")),
+            _ => Err(format!("{key} is {value}; {hint}")),
         },
     }
 }
 
-fn parse(entry: &Value, recording: &Recording) -> Result<Mark, String> {
+fn parse_mark(entry: &Value, recording: &Recording) -> Result<Mark, String> {
     let text = match &entry["text"] {
         Value::Null => "",
         text => text.as_str().ok_or(format!("text is {text}; put it in quotes"))?,
     };
-    let time =
-        parse_time(entry, &["at_ns", "at"], recording)?.ok_or(format!("it has no at or at_ns; {SHAPE}"))?;
+    let time = parse_time(entry, &["at_ns", "at"], recording)?
+        .ok_or(format!("it has no at or at_ns; {FORMAT_HINT}"))?;
     let id = parse_number(entry, "id", MarkError::IdOutOfRange)?;
     let end = parse_time(entry, &["end_ns", "to", "end"], recording)?;
     let thread = parse_number(entry, "tid", "a tid is a whole number")?.map(Tid);

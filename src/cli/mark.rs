@@ -1,4 +1,5 @@
-//! `runlane mark`. Each command prints the marks that it added, changed or removed.
+//! `runlane mark`: adds, lists, edits and removes the marks stored in a trace. Each command prints the marks that it
+//! added, changed or removed.
 
 use std::io::Write;
 use std::ops::ControlFlow;
@@ -6,86 +7,94 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use runlane_model::load::cached;
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Event, Kinds, Mark, Problems, Span, Tid};
+use runlane_trace::event::{Event, Kinds, Mark, Problems, Span, Tid, Time};
 use runlane_trace::marks::{self, Change};
 use runlane_trace::stream::{Recording, Trace, run_pass};
 
-use super::args::{MarkCommand, MarkListArgs, ReportArgs, WhichMark};
+use super::args::{MarkCommand, MarkListArgs, MarkSelector, ReportArgs};
 use super::import;
 use super::progress::with_progress;
-use super::session::{self, about};
+use super::session::{self, trace_error};
 use crate::report::rows::MarkRow;
 use crate::report::table::Table;
 use crate::report::time_arg::{TimeArg, find_mark};
 
-struct Opened {
+/// An open trace with all its marks.
+struct MarkedTrace {
     trace: Trace,
     recording: Recording,
-    /// Added and recorded, in time order.
+    /// Both the marks that users added and those that the recording holds, in time order.
     marks: Vec<Mark>,
 }
 
-/// It fails if no thread has the tid `needed`.
-fn open(args: &ReportArgs, needed: Option<Tid>) -> Result<Opened> {
+/// Opens the trace and reads its marks. Fails if `required_tid` is given and no thread has that tid.
+fn open(args: &ReportArgs, required_tid: Option<Tid>) -> Result<MarkedTrace> {
     let trace = session::open(&args.trace)?;
     let monitor = Monitor::default();
-    let mut found = with_progress(&monitor, || match marks_from_cache(&trace, needed, &monitor) {
+    let mut read = with_progress(&monitor, || match marks_from_cache(&trace, required_tid, &monitor) {
         Some(cached) => Ok(cached),
-        None => marks_from_pass(&trace, needed, &monitor),
+        None => marks_from_pass(&trace, required_tid, &monitor),
     })?;
-    session::warn(&trace, found.problems.list());
-    found.all.sort_unstable();
-    Ok(Opened { recording: trace.recording(&monitor)?, trace, marks: found.all })
+    session::print_notes_and_problems(&trace, read.problems.list());
+    read.marks.sort_unstable();
+    Ok(MarkedTrace { recording: trace.recording(&monitor)?, trace, marks: read.marks })
 }
 
-struct Found {
-    all: Vec<Mark>,
+/// A trace's marks, unsorted, and the problems met while reading them.
+struct ReadMarks {
+    marks: Vec<Mark>,
     problems: Problems,
 }
 
-/// `None` unless the cached timeline has that thread and every recorded mark.
-fn marks_from_cache(trace: &Trace, needed: Option<Tid>, monitor: &Monitor) -> Option<Found> {
+/// Takes the marks from the cached timeline. Returns `None` if there is none, or if it lacks the required thread or
+/// some marks: a timeline only counts the marks that are also slices.
+fn marks_from_cache(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) -> Option<ReadMarks> {
     let timeline = cached::fetch(trace, monitor)?;
-    let has_thread = needed.is_none_or(|tid| timeline.lifetimes(tid).next().is_some());
-    (has_thread && timeline.slice_marks == 0).then(|| Found {
-        all: [timeline.recorded_marks, trace.marks()].concat(),
-        problems: timeline.problems,
-    })
+    let has_thread = required_tid.is_none_or(|tid| timeline.lifetimes(tid).next().is_some());
+    if !has_thread || timeline.slice_marks > 0 {
+        return None;
+    }
+    Some(ReadMarks { marks: [timeline.recorded_marks, trace.marks()].concat(), problems: timeline.problems })
 }
 
-/// It builds no timeline.
-fn marks_from_pass(trace: &Trace, mut needed: Option<Tid>, monitor: &Monitor) -> Result<Found> {
-    let mut all = Vec::new();
-    let planned = trace.cut().map_or(&[][..], |plan| &plan.threads);
-    needed.take_if(|tid| planned.iter().any(|thread| thread.tid == *tid));
+/// Reads the marks in a pass over the events, without building a timeline.
+fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) -> Result<ReadMarks> {
+    let mut marks = Vec::new();
+    // A cut lists its threads in its plan, and may have no event of theirs.
+    let planned_threads = trace.cut().map_or(&[][..], |plan| &plan.threads);
+    let mut unseen_tid = required_tid.filter(|&tid| planned_threads.iter().all(|thread| thread.tid != tid));
     let collect = |event: Event| {
-        needed.take_if(|tid| event.is_about(*tid));
+        if unseen_tid.is_some_and(|tid| event.is_about(tid)) {
+            unseen_tid = None;
+        }
         if let Event::Mark(mark) = event {
-            all.push(mark.without_secrets());
+            marks.push(mark.without_secrets());
         }
         ControlFlow::Continue(())
     };
     let problems =
         run_pass(trace, Kinds::DATING, monitor, collect, || {}).map_err(|kind| kind.at(trace.path()))?;
-    match needed {
+    match unseen_tid {
         Some(tid) => Err(session::no_such_thread(trace, tid)),
-        None => Ok(Found { all, problems }),
+        None => Ok(ReadMarks { marks, problems }),
     }
 }
 
-impl Opened {
-    fn resolve(&self, time: Option<TimeArg>) -> Result<Option<runlane_trace::event::Time>> {
-        time.map(|time| time.resolve(self.recording.clock)).transpose().map_err(about(&self.trace))
+impl MarkedTrace {
+    fn resolve(&self, time: Option<TimeArg>) -> Result<Option<Time>> {
+        time.map(|time| time.resolve(self.recording.clock))
+            .transpose()
+            .map_err(|reason| trace_error(&self.trace, reason))
     }
 
-    fn find(&self, which: &WhichMark) -> Result<Mark> {
-        find_mark(&self.marks, which.id, self.resolve(which.at)?, self.recording.clock, "--at")
+    fn find(&self, selector: &MarkSelector) -> Result<Mark> {
+        find_mark(&self.marks, selector.id, self.resolve(selector.at)?, self.recording.clock, "--at")
             .cloned()
-            .map_err(about(&self.trace))
+            .map_err(|reason| trace_error(&self.trace, reason))
     }
 
-    fn refusal(&self, error: marks::MarkError) -> anyhow::Error {
-        about(&self.trace)(error.to_string())
+    fn mark_error(&self, error: marks::MarkError) -> anyhow::Error {
+        trace_error(&self.trace, error.to_string())
     }
 
     fn print<'a>(
@@ -98,11 +107,11 @@ impl Opened {
         Ok(Table::of(rows).write(report.format, out)?)
     }
 
-    /// Returns the added marks, with their ids.
+    /// Saves the changes into the trace. Returns the marks that were added, with their ids.
     fn save(&self, mut changes: Vec<Change>) -> Result<Vec<Mark>> {
         let monitor = Monitor::default();
         monitor.begin("saving", 0);
-        session::put_off_signals(&monitor)?;
+        session::defer_signals(&monitor)?;
         with_progress(&monitor, || self.trace.save_marks(&mut changes))?;
         Ok(changes
             .into_iter()
@@ -112,56 +121,56 @@ impl Opened {
 }
 
 pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
-    let (report, opened, changed);
     match &command {
-        MarkCommand::List(args) => return list(args, out),
-        MarkCommand::Add { report: args, at, to, id, tid, text } => {
-            session::check_order(Some(*at), *to)?;
-            report = args;
-            opened = open(args, tid.map(Tid))?;
-            let time = at.resolve(opened.recording.clock).map_err(about(&opened.trace))?;
+        MarkCommand::List(args) => list(args, out),
+        MarkCommand::Add { report, at, to, id, tid, text } => {
+            session::check_range_order(Some(*at), *to)?;
+            let marked = open(report, tid.map(Tid))?;
+            let time =
+                at.resolve(marked.recording.clock).map_err(|reason| trace_error(&marked.trace, reason))?;
             let text = text.as_deref().unwrap_or_default();
-            let mark = Mark::new(time, opened.resolve(*to)?, tid.map(Tid), text).with_id(*id);
-            marks::check(&mark, &opened.recording).map_err(|error| opened.refusal(error))?;
-            changed = opened.save(vec![Change::Add(mark)])?;
+            let mark = Mark::new(time, marked.resolve(*to)?, tid.map(Tid), text).with_id(*id);
+            marks::check(&mark, &marked.recording).map_err(|error| marked.mark_error(error))?;
+            let added = marked.save(vec![Change::Add(mark)])?;
+            marked.print(report, added.iter(), out)
         }
-        MarkCommand::Edit { report: args, which, text } => {
-            report = args;
-            opened = open(args, None)?;
-            marks::check_text(text).map_err(|error| opened.refusal(error))?;
-            let old = opened.find(which)?;
+        MarkCommand::Edit { report, selector, text } => {
+            let marked = open(report, None)?;
+            marks::check_text(text).map_err(|error| marked.mark_error(error))?;
+            let old = marked.find(selector)?;
             let new = old.with_text(text);
-            changed = opened.save(vec![Change::Add(new), Change::Remove(old)])?;
+            let edited = marked.save(vec![Change::Add(new), Change::Remove(old)])?;
+            marked.print(report, edited.iter(), out)
         }
-        MarkCommand::Remove { report: args, which } => {
-            report = args;
-            opened = open(args, None)?;
-            changed = vec![opened.find(which)?];
-            opened.save(changed.iter().cloned().map(Change::Remove).collect())?;
+        MarkCommand::Remove { report, selector } => {
+            let marked = open(report, None)?;
+            let removed = marked.find(selector)?;
+            marked.save(vec![Change::Remove(removed.clone())])?;
+            marked.print(report, [removed].iter(), out)
         }
-        MarkCommand::Clear(args) => {
-            report = args;
-            opened = open(args, None)?;
-            changed = opened.trace.marks();
-            opened.save(vec![Change::Clear])?;
+        MarkCommand::Clear(report) => {
+            let marked = open(report, None)?;
+            let removed = marked.trace.marks();
+            marked.save(vec![Change::Clear])?;
+            marked.print(report, removed.iter(), out)
         }
-        MarkCommand::Import { report: args, file } => {
-            report = args;
-            opened = open(args, None)?;
-            let new = import::read(file.as_deref(), &opened.recording, &opened.marks)?;
-            changed = opened.save(new.into_iter().map(Change::Add).collect())?;
+        MarkCommand::Import { report, file } => {
+            let marked = open(report, None)?;
+            let new = import::read(file.as_deref(), &marked.recording, &marked.marks)?;
+            let added = marked.save(new.into_iter().map(Change::Add).collect())?;
+            marked.print(report, added.iter(), out)
         }
     }
-    opened.print(report, changed.iter(), out)
 }
 
 fn list(args: &MarkListArgs, out: &mut dyn Write) -> Result<()> {
-    session::check_order(args.range.from, args.range.to)?;
-    let opened = open(&args.report, None)?;
-    let Recording { clock, span } = opened.recording;
-    let range = match args.range.is_given() {
-        true => args.range.resolve(clock, span, &opened.marks).map_err(about(&opened.trace))?,
-        false => Span::ALL,
+    session::check_range_order(args.range.from, args.range.to)?;
+    let marked = open(&args.report, None)?;
+    let Recording { clock, span } = marked.recording;
+    let range = if args.range.is_given() {
+        args.range.resolve(clock, span, &marked.marks).map_err(|reason| trace_error(&marked.trace, reason))?
+    } else {
+        Span::ALL
     };
     let text = args.filter.as_deref().unwrap_or_default().to_lowercase();
     let is_listed = |mark: &&Mark| {
@@ -169,9 +178,9 @@ fn list(args: &MarkListArgs, out: &mut dyn Write) -> Result<()> {
             && args.tid.is_none_or(|tid| mark.thread == Some(Tid(tid)))
             && (text.is_empty() || mark.text.to_lowercase().contains(&text))
     };
-    opened.print(
+    marked.print(
         &args.report,
-        opened.marks.iter().filter(is_listed).take(args.top.unwrap_or(usize::MAX)),
+        marked.marks.iter().filter(is_listed).take(args.top.unwrap_or(usize::MAX)),
         out,
     )
 }

@@ -1,4 +1,5 @@
-//! What subcommands share: opening and loading a trace, warnings, and putting off signals.
+//! What the subcommands share: opening and loading a trace, resolving its range, printing messages, and the errors
+//! that have their own exit codes.
 
 use std::cell::OnceCell;
 use std::io::{self, Write};
@@ -7,11 +8,12 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Code;
+use runlane_analysis::filter::Filter;
 use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::event::{Kinds, Span};
+use runlane_trace::event::{Kinds, Problem, Span, Tid};
 use runlane_trace::stream::Trace;
 
 use super::progress::with_progress;
@@ -21,65 +23,72 @@ use crate::report::text::escaped;
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::report::{coverage, info};
 
-/// Wrong usage that clap cannot see.
+/// A usage error that clap cannot detect. The exit code is 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub String);
+pub struct UsageError(pub String);
 
-/// The exit code of a recorded command, which has said what there is to say.
+/// Exit with this code and print nothing more. It passes on the exit code of a recorded command.
 #[derive(Debug, thiserror::Error)]
 #[error("the command exited with {0}")]
-pub struct Passed(pub u8);
+pub struct SilentExit(pub u8);
 
-/// To standard error, which may be gone.
-pub fn tell(message: &str) {
+/// Prints to standard error. A failure is ignored, since standard error may be closed.
+pub fn print_message(message: &str) {
     let _ = writeln!(io::stderr(), "runlane: {message}");
 }
 
+pub fn print_note(note: &str) {
+    print_message(&format!("note: {note}"));
+}
+
+/// Opens a trace without loading its timeline.
 pub fn open(path: &Path) -> Result<Trace> {
     let monitor = Monitor::default();
     Ok(with_progress(&monitor, || runlane_model::load::open(path, &monitor))?)
 }
 
-/// A refusal that names the trace.
-pub fn about(trace: &Trace) -> impl Fn(String) -> anyhow::Error {
-    move |reason| anyhow!("{}: {reason}", trace.path().display())
+/// An error whose message starts with the trace's path.
+pub fn trace_error(trace: &Trace, reason: String) -> anyhow::Error {
+    anyhow!("{}: {reason}", trace.path().display())
 }
 
-pub fn no_such_thread(trace: &Trace, tid: runlane_trace::event::Tid) -> anyhow::Error {
-    about(trace)(format!("no thread has the tid {tid}; `runlane threads` lists them"))
+pub fn no_such_thread(trace: &Trace, tid: Tid) -> anyhow::Error {
+    trace_error(trace, format!("no thread has the tid {tid}; `runlane threads` lists them"))
 }
 
 /// The trace that a subcommand works on, and what has been read from it.
-pub struct Input {
+pub struct InputTrace {
     pub trace: Trace,
     pub timeline: Timeline,
-    /// Set by [`Self::load_all`], since most subcommands need only the timeline.
+    /// `activity` and `code` are set only by [`Self::load_all`], since most subcommands need just the timeline.
     activity: OnceCell<Activity>,
     code: OnceCell<Option<Code>>,
 }
 
-impl Input {
-    /// Also prints the trace's problems.
-    pub fn with_warnings(path: &Path) -> Result<Input> {
-        Input::of(open(path)?)
+impl InputTrace {
+    /// Opens a trace, loads its timeline and prints its problems.
+    pub fn open(path: &Path) -> Result<InputTrace> {
+        InputTrace::load(open(path)?)
     }
 
-    pub fn of(trace: Trace) -> Result<Input> {
+    /// Loads the timeline of an open trace and prints its problems.
+    pub fn load(trace: Trace) -> Result<InputTrace> {
         let monitor = Monitor::default();
         let timeline = with_progress(&monitor, || runlane_model::load::cached::load(&trace, &monitor))?;
-        warn(&trace, timeline.problems.list());
-        Ok(Input { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
+        print_notes_and_problems(&trace, timeline.problems.list());
+        Ok(InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
     }
 
-    /// Reads the tracks and the stacks too. Every function is named, because the diagnosis goes by those names.
+    /// Also reads the tracks and the stacks. Every frame is symbolized, because the diagnosis goes by function
+    /// names.
     pub fn load_all(&self, symbolizer: &Symbolizer) -> Result<LoadedTrace<'_>> {
         let activity = activity::read(self, Kinds::ACTIVITY)?;
         let monitor = Monitor::default();
-        let name = |unnamed: Code| {
-            with_progress(&monitor, || naming::fully_named(&unnamed, symbolizer, &|_| true, &monitor))
+        let symbolize = |unnamed: Code| {
+            with_progress(&monitor, || naming::symbolize(&unnamed, symbolizer, &|_| true, &monitor))
         };
-        let code = code::read(self, symbolizer)?.map(name);
+        let code = code::read_stacks(self, symbolizer)?.map(symbolize);
         Ok(LoadedTrace::new(
             &self.timeline,
             self.activity.get_or_init(|| activity),
@@ -88,67 +97,83 @@ impl Input {
     }
 
     /// Sentences on what the recording leaves out.
-    pub fn limits(&self) -> Vec<String> {
-        let mut limits = coverage::warnings(&self.timeline);
-        limits.extend(info::missing_switches_or_wake_ups(&self.trace, &self.timeline));
-        limits
+    pub fn coverage_warnings(&self) -> Vec<String> {
+        let mut warnings = coverage::warnings(&self.timeline);
+        warnings.extend(info::missing_switches_or_wake_ups(&self.trace, &self.timeline));
+        warnings
     }
 
-    pub fn note_limits(&self) {
-        for limit in self.limits() {
-            tell(&format!("note: {limit}"));
+    pub fn print_coverage_warnings(&self) {
+        for warning in self.coverage_warnings() {
+            print_note(&warning);
         }
     }
 
-    pub fn span(&self, range: &RangeArg) -> Result<Span> {
-        self.within(range, self.timeline.span)
+    /// Resolves `range`, clipped to the time that the scheduler's events cover.
+    pub fn scheduler_range(&self, range: &RangeArg) -> Result<Span> {
+        self.range_within(range, self.timeline.span)
     }
 
-    /// The same, but it may go beyond the scheduler's events to marks and other events.
-    pub fn reach(&self, range: &RangeArg) -> Result<Span> {
-        self.within(range, self.timeline.reach)
+    /// Resolves `range`, clipped to the time that any events or marks cover, which can exceed the scheduler's.
+    pub fn event_range(&self, range: &RangeArg) -> Result<Span> {
+        self.range_within(range, self.timeline.reach)
     }
 
-    pub fn within(&self, range: &RangeArg, whole: Span) -> Result<Span> {
-        let span =
-            range.resolve(self.timeline.clock, whole, &self.trace.marks()).map_err(about(&self.trace))?;
+    /// Resolves `range`, clipped to `bounds`. A mark on an instant is an error.
+    pub fn range_within(&self, range: &RangeArg, bounds: Span) -> Result<Span> {
+        let span = range
+            .resolve(self.timeline.clock, bounds, &self.trace.marks())
+            .map_err(|reason| trace_error(&self.trace, reason))?;
         match range.mark {
-            Some(id) if span.nanos() == 0 => Err(about(&self.trace)(format!(
-                "mark {id} is on an instant, so it has no range; give --from and --to"
-            ))),
+            Some(id) if span.nanos() == 0 => Err(trace_error(
+                &self.trace,
+                format!("mark {id} is on an instant, so it has no range; give --from and --to"),
+            )),
             _ => Ok(span),
         }
     }
 }
 
-pub fn warn(trace: &Trace, problems: &[runlane_trace::event::Problem]) {
+/// Parses `--filter`, and prints a note if no thread matches.
+pub fn thread_filter(text: Option<&str>, input: &InputTrace) -> Filter {
+    let filter = Filter::new(text.unwrap_or_default());
+    if !filter.is_empty() && filter.threads(&input.timeline).next().is_none() {
+        print_note("no thread matches the filter");
+    }
+    filter
+}
+
+/// Prints the notes in the file's metadata, then a warning for each problem.
+pub fn print_notes_and_problems(trace: &Trace, problems: &[Problem]) {
     for note in &trace.metadata().notes {
-        tell(&format!("note: {}", escaped(note)));
+        print_note(&escaped(note));
     }
-    warn_of(trace, problems.iter());
+    print_problems(trace, problems.iter());
 }
 
-pub fn warn_of<'a>(trace: &Trace, problems: impl Iterator<Item = &'a runlane_trace::event::Problem>) {
+pub fn print_problems<'a>(trace: &Trace, problems: impl Iterator<Item = &'a Problem>) {
     for problem in problems {
-        tell(&format!("warning: {}: {}", escaped(&trace.path().to_string_lossy()), info::problem(problem)));
+        print_message(&format!(
+            "warning: {}: {}",
+            escaped(&trace.path().to_string_lossy()),
+            info::problem(problem)
+        ));
     }
 }
 
-/// Catches a backward range before any file is read, where both ends are written alike.
-pub fn check_order(from: Option<TimeArg>, to: Option<TimeArg>) -> Result<()> {
-    use TimeArg::{FromZero, OwnClock, Unix};
+/// Rejects a backward range before any file is read. That is possible only if both ends are on the same clock.
+pub fn check_range_order(from: Option<TimeArg>, to: Option<TimeArg>) -> Result<()> {
+    use TimeArg::{FromZero, TraceClock, Unix};
     match from.zip(to) {
-        Some((FromZero(from), FromZero(to)) | (OwnClock(from), OwnClock(to)) | (Unix(from), Unix(to)))
-            if to < from =>
-        {
-            Err(Usage("the range ends before it starts".to_owned()).into())
-        }
+        Some(
+            (FromZero(from), FromZero(to)) | (TraceClock(from), TraceClock(to)) | (Unix(from), Unix(to)),
+        ) if to < from => Err(UsageError("the range ends before it starts".to_owned()).into()),
         _ => Ok(()),
     }
 }
 
-/// From here on Ctrl-C, SIGTERM and a hang-up only stop `monitor`, so that a write can finish or clean up.
-pub fn put_off_signals(monitor: &Monitor) -> Result<()> {
+/// From here on Ctrl-C, SIGTERM and SIGHUP only stop `monitor`, so that a write can finish or clean up.
+pub fn defer_signals(monitor: &Monitor) -> Result<()> {
     let monitor = monitor.clone();
     Ok(runlane_trace::os::signals::on_termination(move || monitor.stop())?)
 }

@@ -1,4 +1,5 @@
-//! `runlane stacks`.
+//! `runlane stacks`: in which code threads ran or waited, as a table, folded stacks, a flame graph or a pprof
+//! profile.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -11,8 +12,8 @@ use runlane_trace::event::{Span, Tid};
 use runlane_trace::stacks::Stacks;
 
 use super::args::{StackGrouping, StacksArgs, StacksFormat};
-use super::session::{self, Input, Usage, tell};
-use super::{code, reports};
+use super::code;
+use super::session::{self, InputTrace, UsageError, print_note};
 use crate::report::code::missing;
 use crate::report::profile::{pprof, svg, text};
 use crate::report::rows::{Scale, StackRow, TallyRow};
@@ -20,39 +21,40 @@ use crate::report::table::{ReportFormat, Table};
 use crate::report::{coverage, explain, symbols};
 
 pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
-    session::check_order(args.range.from, args.range.to)?;
+    session::check_range_order(args.range.from, args.range.to)?;
     if table_format(args.format).is_none() && args.by != StackGrouping::Stack {
-        bail!(Usage("folded, svg and pprof hold whole stacks, so they take no --by".to_owned()));
+        bail!(UsageError("folded, svg and pprof hold whole stacks, so they take no --by".to_owned()));
     }
     if args.format == StacksFormat::Pprof && io::stdout().is_terminal() {
-        bail!(Usage("pprof is binary; add `> profile.pb.gz`".to_owned()));
+        bail!(UsageError("pprof is binary; add `> profile.pb.gz`".to_owned()));
     }
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
-    let input = Input::with_warnings(&args.trace)?;
-    let who = who(args, &input)?;
-    let span = if args.range.is_given() { input.reach(&args.range)? } else { Span::ALL };
-    let unnamed =
-        code::read(&input, &symbolizer)?.unwrap_or_else(|| Code::new(&input.timeline, Stacks::default()));
-    // A program can fold the scheduler's frames away itself.
-    let is_raw =
+    let input = InputTrace::open(&args.trace)?;
+    let who = chosen_threads(args, &input)?;
+    let span = if args.range.is_given() { input.event_range(&args.range)? } else { Span::ALL };
+    let unnamed = code::read_stacks(&input, &symbolizer)?
+        .unwrap_or_else(|| Code::new(&input.timeline, Stacks::default()));
+    // JSON and CSV stacks keep the scheduler's frames, since a program can drop them itself.
+    let keeps_scheduler_frames =
         args.by == StackGrouping::Stack && matches!(args.format, StacksFormat::Json | StacksFormat::Csv);
     let query = Query {
         of: args.of.map_or(unnamed.usual_weighing(), Into::into),
         who,
         span,
-        depth: if is_raw { Depth::Whole } else { Depth::Folded },
+        depth: if keeps_scheduler_frames { Depth::Whole } else { Depth::Folded },
     };
     let sums = if unnamed.has(query.of) {
         unnamed.sum(&input.timeline, &query, &Monitor::default())
     } else {
         Vec::new()
     };
-    let code = code::named(&unnamed, &symbolizer, sums.iter().map(|weighed| weighed.stack));
+    let code = code::symbolize(&unnamed, &symbolizer, sums.iter().map(|weighed| weighed.stack));
     let profile = code.ranked(sums, query.depth);
-    note_limits(&input, &code, &query, &profile);
-    write(args, &input, &code, &query, &profile, out)
+    print_caveats(&input, &code, &query, &profile);
+    write_profile(args, &input, &code, &query, &profile, out)
 }
 
+/// The table format that `format` corresponds to, if any.
 fn table_format(format: StacksFormat) -> Option<ReportFormat> {
     match format {
         StacksFormat::Table => Some(ReportFormat::Table),
@@ -62,9 +64,9 @@ fn table_format(format: StacksFormat) -> Option<ReportFormat> {
     }
 }
 
-fn who(args: &StacksArgs, input: &Input) -> Result<Who> {
+fn chosen_threads(args: &StacksArgs, input: &InputTrace) -> Result<Who> {
     match args.tid.map(Tid) {
-        None => Ok(Who::Matching(reports::filter(args.filter.as_deref(), input))),
+        None => Ok(Who::Matching(session::thread_filter(args.filter.as_deref(), input))),
         Some(Tid::IDLE) => Ok(Who::Idle),
         Some(tid) if input.timeline.lifetimes(tid).next().is_none() => {
             Err(session::no_such_thread(&input.trace, tid))
@@ -73,21 +75,26 @@ fn who(args: &StacksArgs, input: &Input) -> Result<Who> {
     }
 }
 
-fn note_limits(Input { trace: _, timeline, .. }: &Input, code: &Code, query: &Query, profile: &[Weighed]) {
+/// Prints why the profile is empty or may mislead, and which symbols are missing.
+fn print_caveats(InputTrace { timeline, .. }: &InputTrace, code: &Code, query: &Query, profile: &[Weighed]) {
     if !code.has(query.of) {
-        tell(&format!("note: {}", missing(query.of, timeline.is_windows())));
+        print_note(&missing(query.of, timeline.is_windows()));
     } else if profile.is_empty() {
-        tell("note: these threads have no such stacks in this range");
+        print_note("these threads have no stacks of that kind in this range");
     } else if query.of != Weighing::Cpu {
-        coverage::warnings(timeline).iter().for_each(|note| tell(&format!("note: {note}")));
+        for warning in coverage::warnings(timeline) {
+            print_note(&warning);
+        }
     }
-    symbols::notes(code, query.of).iter().for_each(|note| tell(&format!("note: {note}")));
-    code::note_lacks(code, profile.iter().map(|weighed| (weighed.stack, weighed.weight.total)));
+    for note in symbols::notes(code, query.of) {
+        print_note(&note);
+    }
+    code::note_missing_symbols(code, profile.iter().map(|weighed| (weighed.stack, weighed.weight.total)));
 }
 
-fn write(
+fn write_profile(
     args: &StacksArgs,
-    input: &Input,
+    input: &InputTrace,
     code: &Code,
     query: &Query,
     profile: &[Weighed],
@@ -95,7 +102,7 @@ fn write(
 ) -> Result<()> {
     let scale = Scale::new(code, profile, code.weighs_time(query.of));
     let top = args.top.unwrap_or(usize::MAX);
-    let first = |profile: &[Weighed]| profile[..top.min(profile.len())].to_vec();
+    let first_rows = |profile: &[Weighed]| profile[..top.min(profile.len())].to_vec();
     let format = table_format(args.format).unwrap_or_default();
     let span = query.span.clipped_to(input.timeline.reach);
     match (args.by, args.format) {
@@ -117,19 +124,20 @@ fn write(
             .write(format, out)?
         }
         (_, StacksFormat::Table) => {
-            text::write_blocks(scale, query.of, &first(&by_path(code, profile)), out)?
+            text::write_blocks(scale, query.of, &first_rows(&by_path(code, profile)), out)?
         }
-        (_, StacksFormat::Folded) => text::write_folded(code, &first(&by_path(code, profile)), out)?,
+        (_, StacksFormat::Folded) => text::write_folded(code, &first_rows(&by_path(code, profile)), out)?,
         (_, StacksFormat::Svg) => {
-            let shown = first(&by_path(code, profile));
+            let shown = first_rows(&by_path(code, profile));
             let name = input.trace.path().file_name().unwrap_or_default();
-            let whose = args
-                .tid
-                .map(|tid| format!(" of thread {tid}"))
-                .or(args.filter.as_ref().map(|filter| format!(" of {filter}")));
+            let thread_label = match (args.tid, &args.filter) {
+                (Some(tid), _) => format!(" of thread {tid}"),
+                (None, Some(filter)) => format!(" of {filter}"),
+                (None, None) => String::new(),
+            };
             let of = query.of.name();
             let when = explain::span(&input.timeline, span);
-            let title = format!("{}: {of} stacks{}, {when}", name.display(), whose.unwrap_or_default());
+            let title = format!("{}: {of} stacks{thread_label}, {when}", name.display());
             svg::write(
                 Scale::new(code, &shown, scale.is_time),
                 &Flame::new(code, &shown, false),
@@ -139,9 +147,9 @@ fn write(
         }
         (_, StacksFormat::Pprof) => {
             let kind = query.of.name().to_lowercase().replace('-', "_");
-            let meaning =
+            let sample_type =
                 if scale.is_time { [&kind, "nanoseconds"] } else { [&code.stacks.sampling.event, "count"] };
-            pprof::write(code, &first(profile), meaning, span.nanos(), out)?
+            pprof::write(code, &first_rows(profile), sample_type, span.nanos(), out)?
         }
     }
     Ok(())

@@ -1,35 +1,37 @@
-//! Starting the viewer, on a terminal or for a snapshot.
+//! Starts the viewer: on a terminal for a trace, the demo or a comparison, or off screen for a snapshot.
 
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::args::{CompareArgs, LookArgs, SnapshotArgs, ViewArgs};
+use super::args::{CompareArgs, DisplayArgs, SnapshotArgs, ViewArgs};
 use super::code;
 use super::progress::with_progress;
-use super::session::{self, Usage, tell};
+use super::session::{self, UsageError, print_message};
 use crate::report::text::shell_path;
 use crate::ui::{self, App, Colours, Options, SnapshotFormat, Theme};
 
 const DEMO: &[u8] = include_bytes!("../../assets/shop.pftrace");
 
-pub fn options(path: &Path, look: LookArgs) -> Result<Options> {
-    session::check_order(look.range.from, look.range.to)?;
+/// Builds the viewer's options from the flags and the environment.
+pub fn options(path: &Path, display: DisplayArgs) -> Result<Options> {
+    session::check_range_order(display.range.from, display.range.to)?;
     let mut theme = Theme::from_environment();
-    theme.ascii = look.ascii;
-    theme.light = theme.light || look.light;
+    theme.ascii = display.ascii;
+    theme.light = theme.light || display.light;
     Ok(Options {
-        range: look.range,
-        filter: look.filter.unwrap_or_default(),
-        tid: look.tid,
-        at: look.at,
+        range: display.range,
+        filter: display.filter.unwrap_or_default(),
+        tid: display.tid,
+        at: display.at,
         theme,
-        symbols: code::sources(&look.symbols.sources())?,
+        symbols: code::symbol_sources(&display.symbols.sources())?,
         ..Options::new(path)
     })
 }
 
+/// Checks that there is a terminal, then runs the viewer. `prepare` adjusts the app before its first frame.
 fn show(options: Options, prepare: impl FnOnce(&mut App)) -> Result<()> {
     if !io::stdout().is_terminal() {
         let name = if options.is_demo { "TRACE".to_owned() } else { shell_path(&options.path) };
@@ -39,7 +41,7 @@ fn show(options: Options, prepare: impl FnOnce(&mut App)) -> Result<()> {
     }
     if options.path == Path::new("-") {
         if io::stdin().is_terminal() {
-            bail!(Usage("- reads a trace from a pipe, as in `perf script | runlane -`".to_owned()));
+            bail!(UsageError("- reads a trace from a pipe, as in `perf script | runlane -`".to_owned()));
         }
         // Whatever feeds the pipe may first want the terminal, to ask for a password.
         io::stdin().lock().fill_buf()?;
@@ -51,10 +53,12 @@ fn show(options: Options, prepare: impl FnOnce(&mut App)) -> Result<()> {
     })
 }
 
-/// `open` is given the terminal's size.
+/// Runs the viewer until it quits, then prints its exit messages. `open` is given the terminal's size.
 pub fn run(open: impl FnOnce((u16, u16)) -> App) -> Result<()> {
-    let (outcome, parting_words) = ui::run(open);
-    parting_words.iter().for_each(|words| tell(words));
+    let (outcome, exit_messages) = ui::run(open);
+    for message in &exit_messages {
+        print_message(message);
+    }
     outcome.map_err(|reason| anyhow!(reason))
 }
 
@@ -62,35 +66,36 @@ pub fn open(path: &Path, args: ViewArgs) -> Result<()> {
     if path != Path::new("-") && !path.exists() {
         bail!("{}: no such file or subcommand; `runlane --help` lists the subcommands", path.display());
     }
-    show(Options { read_only: args.read_only, ..options(path, args.look)? }, |_| {})
+    show(Options { read_only: args.read_only, ..options(path, args.display)? }, |_| {})
 }
 
+/// Views a temporary copy of the built-in trace, so that marks can be saved.
 pub fn demo(args: ViewArgs) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("shop.pftrace");
     std::fs::write(&path, DEMO)?;
-    show(Options { read_only: args.read_only, is_demo: true, ..options(&path, args.look)? }, |_| {})
+    show(Options { read_only: args.read_only, is_demo: true, ..options(&path, args.display)? }, |_| {})
 }
 
 pub fn compare(args: CompareArgs) -> Result<()> {
-    if args.who.tid.is_some() && args.after.is_some() {
-        bail!(Usage(
+    if args.threads.tid.is_some() && args.after.is_some() {
+        bail!(UsageError(
             "ids change between runs, so choose the viewer's threads by name, with --filter".to_owned()
         ));
     }
-    let filter = args.who.filter.or(args.who.tid.map(|tid| tid.to_string()));
-    let side = |path: &Path| {
+    let filter = args.threads.filter.or(args.threads.tid.map(|tid| tid.to_string()));
+    let options_for = |path: &Path| {
         options(
             path,
-            LookArgs { filter: filter.clone(), symbols: args.symbols.clone(), ..LookArgs::default() },
+            DisplayArgs { filter: filter.clone(), symbols: args.symbols.clone(), ..DisplayArgs::default() },
         )
     };
-    let after = args.after.as_deref().map(side).transpose()?;
-    show(side(&args.before)?, |viewer| viewer.compare(after, args.marks))
+    let after = args.after.as_deref().map(options_for).transpose()?;
+    show(options_for(&args.before)?, |viewer| viewer.compare(after, args.marks))
 }
 
 pub fn snapshot(args: SnapshotArgs, out: &mut dyn Write) -> Result<()> {
-    let mut options = options(&args.trace, args.look)?;
+    let mut options = options(&args.trace, args.display)?;
     options.theme.colours = match args.format {
         SnapshotFormat::Text => Colours::None,
         SnapshotFormat::Ansi if options.theme.colours == Colours::None => Colours::None,
@@ -99,6 +104,6 @@ pub fn snapshot(args: SnapshotArgs, out: &mut dyn Write) -> Result<()> {
     let theme = options.theme;
     let mut viewer = App::open(options, args.size);
     with_progress(&viewer.monitor(), || viewer.settle()).map_err(|reason| anyhow!(reason))?;
-    viewer.inspect(|trace, timeline| session::warn(trace, timeline.problems.list()));
+    viewer.inspect(|trace, timeline| session::print_notes_and_problems(trace, timeline.problems.list()));
     Ok(out.write_all(args.format.render(&viewer.frame(), theme).as_bytes())?)
 }

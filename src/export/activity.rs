@@ -1,4 +1,4 @@
-//! The slices, counters, interrupts, disk requests and recorded marks that a cut needs.
+//! Collects the activity (slices, counters, interrupts and disk requests) and the recorded marks that a cut stores.
 
 use std::ops::ControlFlow;
 
@@ -11,12 +11,13 @@ use super::Export;
 
 #[derive(Default)]
 pub struct CutActivity {
-    /// Those that touch the range, whole, and each counter's last value before it. They are in the order of their ends.
+    /// The whole events that touch the range, and each counter's last value before it, sorted by end time.
     pub events: Vec<ActivityEvent>,
-    /// The highest frequency of any CPU in the whole trace, against which a low one is judged.
+    /// The highest frequency of any CPU in the whole trace, against which a slow CPU is judged.
     pub top_frequency: Option<u64>,
 }
 
+/// Reads the whole trace's activity, and keeps what a cut of `reach` needs.
 pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
     if !export.trace.has_activity() {
         return Ok(CutActivity::default());
@@ -26,32 +27,38 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
     let mut last_values = FxHashMap::default();
     let keep = |event: Event| {
         let Event::Activity(event) = event else { return ControlFlow::Continue(()) };
-        if let ActivityEvent::Counter(one) = &*event
-            && one.cpu.is_some()
-            && one.name == CounterValue::FREQUENCY
+        if let ActivityEvent::Counter(counter) = &*event
+            && counter.cpu.is_some()
+            && counter.name == CounterValue::FREQUENCY
         {
-            top_frequency = top_frequency.max(Some(one.value.as_f64() as u64));
+            top_frequency = top_frequency.max(Some(counter.value.as_f64() as u64));
         }
         match &*event {
             ActivityEvent::Leftover(..) => {}
-            ActivityEvent::Counter(one) if one.time < reach.from => {
-                let counter = (one.name.clone(), one.pid, one.tid, one.cpu);
-                last_values.insert(counter, *event);
+            ActivityEvent::Counter(counter) if counter.time < reach.from => {
+                let key = (counter.name.clone(), counter.pid, counter.tid, counter.cpu);
+                last_values.insert(key, *event);
             }
-            _ => kept.extend(event.span().touches(reach).then_some(*event)),
+            _ if event.span().touches(reach) => kept.push(*event),
+            _ => {}
         }
         ControlFlow::Continue(())
     };
     run_pass(export.trace, Kinds::ACTIVITY, export.monitor, keep, || {})?;
-    let mut first: Vec<_> = last_values.into_iter().collect();
-    first.sort_by(|(one, _), (other, _)| one.cmp(other));
-    let mut events: Vec<ActivityEvent> =
-        first.into_iter().map(|(_, event)| event).chain(kept).map(ActivityEvent::without_secrets).collect();
+    let mut initial_values: Vec<_> = last_values.into_iter().collect();
+    initial_values.sort_by(|(left, _), (right, _)| left.cmp(right));
+    let mut events: Vec<ActivityEvent> = initial_values
+        .into_iter()
+        .map(|(_, event)| event)
+        .chain(kept)
+        .map(ActivityEvent::without_secrets)
+        .collect();
     events.sort_by_key(|event| event.span().to);
     Ok(CutActivity { events, top_frequency })
 }
 
-/// With those that are slices too, which the timeline only counts.
+/// The recording's own marks that touch `reach`. The timeline only counts the marks that are also slices, so those
+/// take a pass over the trace.
 pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
     if export.timeline.slice_marks == 0 {
         return Ok(export

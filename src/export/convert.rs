@@ -1,4 +1,4 @@
-//! A range of any trace, written as a Perfetto trace.
+//! Writes a range of a trace in any other format as a Perfetto trace.
 
 use std::io::BufWriter;
 use std::ops::ControlFlow;
@@ -23,11 +23,12 @@ pub fn write(
 ) -> Fallible<()> {
     let Export { trace, timeline, span, monitor, .. } = *export;
     let Opened { index, reader } = trace.opened(monitor)?;
-    // A pass must start where a trace does, and a cut starts at its range. If none can be made, this only takes longer.
-    let gains_by_a_cut = is_outweighed_by_its_past(&index.chunks, span)
+    // A pass has to decode a trace from its start. For a late range it is faster to make a native cut first, and
+    // convert that. If making the cut fails, the whole trace is used, which only takes longer.
+    let is_faster_from_a_cut = has_more_before_than_within(&index.chunks, span)
         && reader.is_read_alike_in_a_cut()
         && timeline.cpus().any(|cpu| cpu.switches(span) > 0);
-    let shorter = if gains_by_a_cut { in_its_own_format(export, cut).ok() } else { None };
+    let native_cut = if is_faster_from_a_cut { temporary_native_cut(export, cut).ok() } else { None };
     let mut converter = Converter::new(cut, out)?;
     let convert = |event: Event| {
         if event.kind().any_of(Kinds::SCHEDULER) && event.time() > span.to {
@@ -38,11 +39,12 @@ pub fn write(
         }
         ControlFlow::Continue(())
     };
-    run_pass(shorter.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, convert, || {})?;
+    run_pass(native_cut.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, convert, || {})?;
     converter.finish(stacks, activity)
 }
 
-fn is_outweighed_by_its_past(chunks: &[Chunk], span: Span) -> bool {
+/// Whether the chunks that start before `span` weigh more than those that start within it.
+fn has_more_before_than_within(chunks: &[Chunk], span: Span) -> bool {
     let mut before = 0;
     let mut within = 0;
     for chunk in chunks {
@@ -55,8 +57,8 @@ fn is_outweighed_by_its_past(chunks: &[Chunk], span: Span) -> bool {
     before > within
 }
 
-/// With only the events and the plan, in a temporary file.
-fn in_its_own_format(Export { trace, monitor, .. }: &Export, cut: &Cut) -> Fallible<Trace> {
+/// Cuts the trace in its own format into a temporary file, with only the events and the plan.
+fn temporary_native_cut(Export { trace, monitor, .. }: &Export, cut: &Cut) -> Fallible<Trace> {
     let mut out = BufWriter::new(overflow::new_file()?);
     trace.opened(monitor)?.reader.cut(&Cut { large_blocks: &[], marks: &[], ..*cut }, &mut out)?;
     Trace::nameless(trace.path(), &Source::written(out)?, monitor)

@@ -1,4 +1,5 @@
-//! Every interval of every thread in a range, as CSV or JSON.
+//! Writes every state interval of every thread in a range as CSV or JSON. There can be millions of rows, so they are
+//! streamed without going through `report::table`.
 
 use std::io::{self, Write};
 
@@ -23,21 +24,22 @@ const COLUMNS: [&str; 12] = [
     "waker_tid",
 ];
 
-enum Cell {
+enum CellValue {
     Null,
     Number(i64),
     Text(String),
 }
 
-fn number(value: Option<impl Into<i64>>) -> Cell {
-    value.map_or(Cell::Null, |value| Cell::Number(value.into()))
+fn number(value: Option<impl Into<i64>>) -> CellValue {
+    value.map_or(CellValue::Null, |value| CellValue::Number(value.into()))
 }
 
-fn text(value: Option<impl ToString>) -> Cell {
-    value.map_or(Cell::Null, |value| Cell::Text(value.to_string()))
+fn text(value: Option<impl ToString>) -> CellValue {
+    value.map_or(CellValue::Null, |value| CellValue::Text(value.to_string()))
 }
 
-fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result<()>) -> Fallible<()> {
+/// Calls `write` with the cells of each interval, clipped to the range, in the order of [`COLUMNS`].
+fn for_each_row(export: &Export, mut write: impl FnMut([CellValue; 12]) -> io::Result<()>) -> Fallible<()> {
     let Export { timeline, span: range, filter, monitor, .. } = *export;
     monitor.begin("writing", timeline.threads.len() as u64);
     for index in filter.threads(timeline) {
@@ -46,6 +48,7 @@ fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result
         for interval in timeline.lane(index).intervals_in(range) {
             monitor.reach(index.0.into())?;
             let span = interval.span.clipped_to(range);
+            // Skip an interval that only touches an edge of the range, but keep one that truly has no length.
             if span.nanos() == 0 && span != interval.span {
                 continue;
             }
@@ -62,9 +65,9 @@ fn for_each_row(export: &Export, mut write: impl FnMut([Cell; 12]) -> io::Result
                 text(thread.name.as_ref()),
                 text(process.and_then(|process| process.name.as_ref())),
                 text(Some(interval.state.name())),
-                Cell::Number(timeline.clock.since_zero(span.from)),
-                Cell::Number(timeline.clock.since_zero(span.to)),
-                Cell::Number(span.nanos() as i64),
+                CellValue::Number(timeline.clock.since_zero(span.from)),
+                CellValue::Number(timeline.clock.since_zero(span.to)),
+                CellValue::Number(span.nanos() as i64),
                 number(cpu),
                 number(priority),
                 text(reason),
@@ -82,15 +85,16 @@ pub fn write_csv(export: &Export, out: &mut impl Write) -> Fallible<()> {
     for_each_row(export, |cells| {
         for cell in cells {
             match cell {
-                Cell::Null => writer.write_field("")?,
-                Cell::Number(number) => {
+                CellValue::Null => writer.write_field("")?,
+                CellValue::Number(number) => {
                     digits.clear();
                     write!(digits, "{number}")?;
                     writer.write_field(&digits)?
                 }
-                Cell::Text(text) => writer.write_field(spreadsheet_safe(&text))?,
+                CellValue::Text(text) => writer.write_field(spreadsheet_safe(&text))?,
             }
         }
+        // An empty record ends the row.
         Ok(writer.write_record(None::<&[u8]>)?)
     })?;
     Ok(writer.flush()?)
@@ -100,13 +104,14 @@ pub fn write_json(export: &Export, out: &mut impl Write) -> Fallible<()> {
     let mut separator = "";
     out.write_all(b"[")?;
     for_each_row(export, |cells| {
-        write!(out, "{}\n{{", std::mem::replace(&mut separator, ","))?;
-        for (at, (key, cell)) in COLUMNS.iter().zip(cells).enumerate() {
-            write!(out, "{}\"{key}\":", if at == 0 { "" } else { "," })?;
+        write!(out, "{separator}\n{{")?;
+        separator = ",";
+        for (position, (key, cell)) in COLUMNS.iter().zip(cells).enumerate() {
+            write!(out, "{}\"{key}\":", if position == 0 { "" } else { "," })?;
             match cell {
-                Cell::Null => write!(out, "null")?,
-                Cell::Number(number) => write!(out, "{number}")?,
-                Cell::Text(text) => write!(out, "{}", json_text(&text.into(), false))?,
+                CellValue::Null => write!(out, "null")?,
+                CellValue::Number(number) => write!(out, "{number}")?,
+                CellValue::Text(text) => write!(out, "{}", json_text(&text.into(), false))?,
             }
         }
         write!(out, "}}")

@@ -1,12 +1,15 @@
-//! A range of a trace, written to a new file.
+//! Writes a range of a trace to a new file: as a table of thread states, or as a *cut*.
+//!
+//! A cut is a smaller trace that gives the same answers for its range as the *source* trace does. Besides the
+//! range's events it therefore stores a *plan* (what those events alone cannot say), stacks and activity.
 
 mod activity;
 mod convert;
+mod file_name;
 mod intervals;
-mod name;
-mod names;
 mod plan;
 mod stacks;
+mod store_names;
 mod surroundings;
 mod target;
 
@@ -15,8 +18,8 @@ use std::io;
 use rustc_hash::FxHashSet;
 
 use activity::CutActivity;
-pub use names::store_names;
 pub use stacks::CutSymbols;
+pub use store_names::store_names;
 pub use target::Target;
 
 use runlane_analysis::filter::Filter;
@@ -42,27 +45,31 @@ pub enum ExportFormat {
     Json,
 }
 
+/// What to export.
 pub struct Export<'a> {
     pub trace: &'a Trace,
     pub timeline: &'a Timeline,
+    /// The marks that users added. A cut keeps those that touch `span`.
     pub marks: &'a [Mark],
     pub span: Span,
+    /// The threads to write. Only CSV and JSON can be filtered.
     pub filter: &'a Filter,
     pub symbols: CutSymbols<'a>,
     pub monitor: &'a Monitor,
 }
 
 impl Export<'_> {
-    /// A file appears whole or not at all. It never replaces the source. Returns notes on missing symbols.
+    /// Writes the export, and returns notes on missing symbols. A file appears whole or not at all, and never
+    /// replaces the source.
     pub fn write(&self, target: &Target) -> Result<Vec<String>, Error> {
         target.check(self.trace, None)?;
         let format = target.format();
         if !self.filter.is_empty() && matches!(format, ExportFormat::Native | ExportFormat::Perfetto) {
             let reason = "--filter needs CSV or JSON: without the other threads' switches, a trace's own tools would show runs that never happened";
-            return Err(target.refusal(reason));
+            return Err(target.rejection(reason));
         }
         let mut notes = Vec::new();
-        let written = target.receive(self.trace, |out| match format {
+        let written = target.write_with(self.trace, |out| match format {
             ExportFormat::Csv => intervals::write_csv(self, out),
             ExportFormat::Json => intervals::write_json(self, out),
             ExportFormat::Native | ExportFormat::Perfetto => self.write_trace(format, &mut notes, out),
@@ -76,32 +83,47 @@ impl Export<'_> {
         })
     }
 
+    /// Writes a cut, in the source's own format or converted to Perfetto.
     fn write_trace(&self, format: ExportFormat, notes: &mut Vec<String>, out: &mut Output) -> Fallible<()> {
         let Opened { index, reader } = self.trace.opened(self.monitor)?;
-        let converts = format == ExportFormat::Perfetto && self.trace.format_name() != perfetto::FORMAT.id;
-        // Tracks can begin before all that the timeline knows of, and an export of the whole trace keeps them.
+        let is_conversion =
+            format == ExportFormat::Perfetto && self.trace.format_name() != perfetto::FORMAT.id;
+        // Activity can begin before anything that the timeline knows of, and an export of the whole trace keeps it.
         let is_whole = self.span.holds(self.timeline.reach) && !self.timeline.is_cut;
         let CutActivity { events: activity, top_frequency } =
             activity::gather(self, if is_whole { Span::ALL } else { self.span })?;
-        let reach =
-            activity.iter().filter(|_| is_whole).fold(self.span, |reach, event| reach.joined(event.span()));
-        let (mut plan, outside) =
-            plan::plan(self, reach, activity::recorded_marks(self, self.span)?, converts)?;
+        let mut reach = self.span;
+        if is_whole {
+            for event in &activity {
+                reach = reach.joined(event.span());
+            }
+        }
+        let (mut plan, outside_intervals) =
+            plan::build(self, reach, activity::recorded_marks(self, self.span)?, is_conversion)?;
         plan.sections.top_frequency = top_frequency;
         let marks: Vec<Mark> =
             self.marks.iter().filter(|mark| mark.span().touches(self.span)).cloned().collect();
         let block = [self.trace.stored().unknown_blocks(), block::encode_cut(&plan)].concat();
-        let stacks = stacks::gather(self, plan.reach(), &outside, converts || self.symbols.are_stored)?;
-        let stored = stacks.named.as_ref().filter(|_| self.symbols.are_stored).unwrap_or(&stacks.plain);
-        let mut large_blocks =
-            if stored.is_empty() { Vec::new() } else { stacks_codec::encode_block(stored)? };
-        // Even an empty block says that the cut's own events, which lack their other ends, are not to be paired.
+        let stacks =
+            stacks::gather(self, plan.reach(), &outside_intervals, is_conversion || self.symbols.are_stored)?;
+        let stacks_to_store = match &stacks.named {
+            Some(named) if self.symbols.are_stored => named,
+            _ => &stacks.plain,
+        };
+        let mut large_blocks = if stacks_to_store.is_empty() {
+            Vec::new()
+        } else {
+            stacks_codec::encode_block(stacks_to_store)?
+        };
+        // The block is written even if it is empty. It tells readers not to pair up the cut's own begin and end
+        // events, some of which have lost their other half.
         if self.trace.has_activity() {
             large_blocks.extend(activity_codec::encode_block(&activity)?);
         }
         notes.clone_from(&stacks.notes);
 
-        let user_chains = if reader.has_stack_copies() && !converts {
+        // Copies of stack memory are unwound now, and the cut stores the call chains in their place.
+        let user_chains = if reader.has_stack_copies() && !is_conversion {
             runlane_model::load::stacks::user_chains(
                 self.trace,
                 plan.reach(),
@@ -121,7 +143,7 @@ impl Export<'_> {
             unneeded: &self.unneeded_chunks(&index.chunks, plan.reach()),
             monitor: self.monitor,
         };
-        if converts {
+        if is_conversion {
             convert::write(self, &cut, stacks.named.as_ref().unwrap_or(&stacks.plain), &activity, out)?;
         } else {
             reader.cut(&cut, out)?;
@@ -129,7 +151,8 @@ impl Export<'_> {
         Ok(self.trace.content.check_unchanged()?)
     }
 
-    /// Those that ended before `reach` or began after it, unless another with the same pid lives in it.
+    /// The processes that ended before `reach` or began after it, unless another process with the same pid lives in
+    /// it.
     fn absent_processes(&self, reach: Span) -> FxHashSet<Pid> {
         let timeline = self.timeline;
         let mut absent = FxHashSet::default();
@@ -139,14 +162,14 @@ impl Export<'_> {
             let is_absent = thread.exited.is_some_and(|exit| exit < reach.from)
                 || thread.started.is_some_and(|start| start > reach.to);
             let processes = if is_absent { &mut absent } else { &mut present };
-            processes.extend(timeline.process_of(index).map(|process| process.pid));
-            // A thread whose process is unknown may lead one.
-            processes.extend(thread.process.is_none().then_some(Pid(thread.tid.0)));
+            // A thread whose process is unknown may be a main thread, whose tid is the pid.
+            processes.insert(timeline.process_of(index).map_or(Pid(thread.tid.0), |process| process.pid));
         }
         &absent - &present
     }
 
-    /// The bare ones outside `reach`. Other tools need each CPU's last switch before it too.
+    /// The skippable chunks that lie outside `reach`. A chunk with a CPU's last switch before `reach` is still
+    /// needed, because other tools go by that switch.
     fn unneeded_chunks<'c>(&self, chunks: &'c [Chunk], reach: Span) -> Vec<&'c Chunk> {
         let at_start = self.timeline.cpus().filter_map(|lane| lane.cpu_slices_before(reach.from).next());
         let mut last_switches: Vec<Time> = at_start.map(|cpu_slice| cpu_slice.span.from).collect();
@@ -155,7 +178,10 @@ impl Export<'_> {
             let next = last_switches.get(last_switches.partition_point(|&time| time < span.from));
             span.touches(reach) || next.is_some_and(|&time| time <= span.to)
         };
-        let bare = self.trace.skippable_chunks.get().into_iter().flatten();
-        bare.filter(|chunk| !is_needed(chunk.span)).filter_map(|chunk| chunks.get(chunk.number)).collect()
+        let skippable = self.trace.skippable_chunks.get().into_iter().flatten();
+        skippable
+            .filter(|chunk| !is_needed(chunk.span))
+            .filter_map(|chunk| chunks.get(chunk.number))
+            .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! Reads from a timeline what a cut's own events will not be able to say.
+//! Builds a cut's *plan*: the facts from the source's timeline that the cut's own events cannot give, such as names,
+//! coverage, and the states at the edges of the range.
 
 use runlane_analysis::blind_spots;
 use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
@@ -12,26 +13,28 @@ use rustc_hash::FxHashMap;
 use super::Export;
 use super::surroundings::{self, Renumbering};
 
-/// `reach` is the range that was asked for. `converts`: the cut is in another format than the source.
+/// Plans a cut of `reach`, the range that was asked for. `is_conversion` means that the cut's format differs from
+/// the source's.
 ///
-/// Also returns the intervals beyond the range that it carries, with the source's threads.
-pub fn plan(
+/// Also returns the off-CPU intervals outside the range that the plan includes, by the source's thread indices.
+pub fn build(
     export: &Export,
     reach: Span,
     recorded_marks: Vec<Mark>,
-    converts: bool,
+    is_conversion: bool,
 ) -> Fallible<(CutPlan, Vec<(ThreadIndex, Span)>)> {
     let Export { trace, timeline, monitor, .. } = *export;
-    // A range can hold marks and other events, and none of the scheduler's.
+    // A range may hold only marks or other events, and lie wholly outside the scheduler's events.
     let span = if reach.touches(timeline.span) { reach.clipped_to(timeline.span) } else { reach };
     let included: Vec<ThreadIndex> =
         timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)).collect();
-    // Perfetto cannot hold switches that are seen from one side, so then the plan holds all.
-    let keeps_all =
-        timeline.has_half_switches && converts || trace.cut().is_some_and(|plan| plan.switches.is_some());
+    // Perfetto cannot hold a switch of which only one side was recorded. Then the plan stores every interval, not
+    // only those at the edges, and so does any cut of such a cut.
+    let stores_all_intervals = (timeline.has_half_switches && is_conversion)
+        || trace.cut().is_some_and(|plan| plan.switches.is_some());
     let (surroundings, renumbered) = surroundings::gather(timeline, span, &included);
-    let outside = carried(&surroundings, &renumbered);
-    let planner = Planner { span, keeps_all, renumbered };
+    let outside = off_cpu_spans(&surroundings, &renumbered);
+    let clipper = EdgeClipper { span, stores_all_intervals, renumbered };
     let mut processes = Vec::new();
     let mut origins = Vec::new();
     let mut process_numbers = FxHashMap::default();
@@ -46,23 +49,24 @@ pub fn plan(
                 processes.len() as u32 - 1
             })
         });
+        let first_tid = match thread.former_tid {
+            Some((former_tid, until)) if until >= span.from => former_tid,
+            _ => thread.tid,
+        };
         PlannedThread {
             tid: thread.tid,
-            first_tid: thread
-                .former_tid
-                .filter(|&(_, until)| until >= span.from)
-                .map_or(thread.tid, |(tid, _)| tid),
+            first_tid,
             name: thread.name.clone(),
             process,
             started: thread.started,
             exited: thread.exited.filter(|&exit| exit <= span.to),
             unwatched: thread.watch == Watch::Neither,
             life: lane.life().clipped_to(span),
-            ends: planner.thread_ends(lane),
+            ends: clipper.thread_ends(lane),
         }
     };
     let threads: Vec<PlannedThread> = included.iter().map(plan_thread).collect();
-    let switch_times: Option<Vec<Vec<Time>>> = (keeps_all && timeline.cpu_count() > 0)
+    let switch_times: Option<Vec<Vec<Time>>> = (stores_all_intervals && timeline.cpu_count() > 0)
         .then(|| timeline.cpus().map(|lane| lane.switch_times(span)).collect());
     let count_switches = || match &switch_times {
         Some(times) => times.iter().map(|times| times.len() as u64).sum(),
@@ -72,7 +76,7 @@ pub fn plan(
     let plan = CutPlan {
         span,
         clock: timeline.clock,
-        switches: keeps_all.then(count_switches),
+        switches: stores_all_intervals.then(count_switches),
         has_wake_ups: timeline.has_wake_ups,
         is_filtered: timeline.coverage.filter.is_some(),
         has_waking: trace.has_waking(monitor)?,
@@ -82,7 +86,7 @@ pub fn plan(
         recorded_marks,
         sections: Sections {
             coverage: Some(coverage_within(timeline, span, &threads)),
-            reach: Some(reach).filter(|&reach| reach != span),
+            reach: (reach != span).then_some(reach),
             switch_times,
             surroundings: Some(surroundings),
             processes: Some(origins),
@@ -94,56 +98,60 @@ pub fn plan(
         },
         processes,
         threads,
-        cpus: timeline.cpus().map(|lane| planner.cpu_ends(lane)).collect(),
+        cpus: timeline.cpus().map(|lane| clipper.cpu_ends(lane)).collect(),
     };
     Ok((plan, outside))
 }
 
-fn carried(surroundings: &Surroundings, renumbered: &Renumbering) -> Vec<(ThreadIndex, Span)> {
-    let mut all = Vec::new();
-    for (&thread, number) in renumbered {
-        let intervals = surroundings
-            .lanes
-            .get(number)
-            .into_iter()
-            .flat_map(|beyond| beyond.before.iter().chain(&beyond.after));
-        let off_cpu =
-            intervals.filter(|interval| matches!(interval.state, State::Waiting(_) | State::Ready { .. }));
-        all.extend(off_cpu.map(|interval| (thread, interval.span)));
+/// The waits and ready intervals in `surroundings`, by the source's thread indices. The cut needs their stacks.
+fn off_cpu_spans(surroundings: &Surroundings, renumbered: &Renumbering) -> Vec<(ThreadIndex, Span)> {
+    let mut spans = Vec::new();
+    for (&thread, index_in_cut) in renumbered {
+        let Some(outside) = surroundings.lanes.get(index_in_cut) else { continue };
+        for interval in outside.before.iter().chain(&outside.after) {
+            if matches!(interval.state, State::Waiting(_) | State::Ready { .. }) {
+                spans.push((thread, interval.span));
+            }
+        }
     }
-    all
+    spans
 }
 
+/// The source's coverage, narrowed to `span` and `threads`. Lost events are left out, since the plan lists those
+/// separately.
 fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -> Coverage {
-    let whole = &timeline.coverage;
+    let source = &timeline.coverage;
     let watched = threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
-    let idle = (whole.watch(Tid::IDLE) != Watch::Neither).then_some(Tid::IDLE);
+    let idle = (source.watch(Tid::IDLE) != Watch::Neither).then_some(Tid::IDLE);
     let tids = threads.iter().map(|thread| thread.tid);
     Coverage {
-        gaps: whole
+        gaps: source
             .gaps
             .iter()
             .filter(|gap| gap.as_loss().is_none() && gap.span.touches(span))
             .copied()
             .collect(),
-        filter: whole
+        filter: source
             .filter
             .as_ref()
             .map(|filter| ThreadFilter { watch: filter.watch, tids: watched.chain(idle).collect() }),
-        lacking_wake_ups: tids.filter(|tid| whole.lacking_wake_ups.contains(tid)).collect(),
-        // One outside the span can still lie in a delay that reaches into it.
-        suspensions: whole.suspensions.clone(),
-        ..*whole
+        lacking_wake_ups: tids.filter(|tid| source.lacking_wake_ups.contains(tid)).collect(),
+        // A suspension outside the span can still lie within a delay that reaches into the span.
+        suspensions: source.suspensions.clone(),
+        ..*source
     }
 }
 
-struct Planner {
+/// Extracts the intervals at the two ends of a lane, whose states depend on events outside the cut.
+struct EdgeClipper {
     span: Span,
-    keeps_all: bool,
+    /// Put each whole lane into `Ends::head`, not only its ends.
+    stores_all_intervals: bool,
     renumbered: Renumbering,
 }
 
-impl Planner {
+impl EdgeClipper {
+    /// Clips an interval to the span, drops what is known only from outside the span, and renumbers the waker.
     fn clip(&self, Interval { span, mut state }: Interval) -> Interval {
         match &mut state {
             State::Running { migrated, .. } => *migrated &= span.from >= self.span.from,
@@ -163,34 +171,32 @@ impl Planner {
         Interval { span: span.clipped_to(self.span), state }
     }
 
-    /// A run that starts inside the span frees what follows from the past. The last run may end, or be
-    /// disproved, after the span, so the tail starts at the one before.
+    /// The head runs through the first run that starts inside the span, since later states do not depend on earlier
+    /// events. The last run may end, or be disproved, after the span, so the tail starts at the run before it.
     fn thread_ends(&self, lane: ThreadLane) -> Ends<State> {
-        let is_anchor = |interval: &Interval| {
+        let is_inner_run = |interval: &Interval| {
             interval.state.is_running() && interval.span.from > self.span.from && interval.span.nanos() > 0
         };
-        let head_end = lane.intervals_in(self.span).find(is_anchor).map(|run| run.span.to);
+        let head_end = lane.intervals_in(self.span).find(is_inner_run).map(|run| run.span.to);
         let backwards =
             lane.intervals_back_from(self.span.to).take_while(|interval| interval.span.from > self.span.from);
-        let tail_start = backwards.filter(is_anchor).nth(1).map(|run| run.span.from);
-        let all = || lane.intervals_in(self.span).map(|interval| self.clip(interval));
-        match head_end
-            .zip(tail_start)
-            .filter(|(head_end, tail_start)| head_end < tail_start && !self.keeps_all)
-        {
-            None => Ends { head: all().collect(), tail: Vec::new() },
-            Some((head_end, tail_start)) => {
+        let tail_start = backwards.filter(is_inner_run).nth(1).map(|run| run.span.from);
+        let clipped = lane.intervals_in(self.span).map(|interval| self.clip(interval));
+        match (head_end, tail_start) {
+            (Some(head_end), Some(tail_start)) if head_end < tail_start && !self.stores_all_intervals => {
                 let tail = lane
                     .intervals_in(Span::new(tail_start, self.span.to))
                     .skip_while(|interval| interval.span.nanos() == 0);
                 Ends {
-                    head: all().take_while(|interval| interval.span.from < head_end).collect(),
+                    head: clipped.take_while(|interval| interval.span.from < head_end).collect(),
                     tail: tail.map(|interval| self.clip(interval)).collect(),
                 }
             }
+            _ => Ends { head: clipped.collect(), tail: Vec::new() },
         }
     }
 
+    /// The head is the CPU's first two slices in the span, and the tail is its last one.
     fn cpu_ends(&self, lane: CpuLane) -> Ends<Occupant> {
         let clip = |cpu_slice: CpuSlice| {
             let state = match cpu_slice.state {
@@ -203,8 +209,11 @@ impl Planner {
         };
         let within =
             lane.cpu_slices_from(self.span.from).take_while(|cpu_slice| cpu_slice.span.from < self.span.to);
-        let head: Vec<CpuSlice> =
-            within.take(if self.keeps_all { usize::MAX } else { 2 }).map(clip).collect();
+        let head: Vec<CpuSlice> = if self.stores_all_intervals {
+            within.map(clip).collect()
+        } else {
+            within.take(2).map(clip).collect()
+        };
         let head_end = head.last().map_or(self.span.to, |cpu_slice| cpu_slice.span.to);
         let last = lane
             .cpu_slices_before(self.span.to)

@@ -1,7 +1,7 @@
-//! The stacks that a cut needs.
+//! Collects the stacks that a cut stores.
 //!
-//! They are stored whole, beside the recorder's own. Those may lie outside the range: Linux records a wait's stack
-//! as it begins, Windows as it ends, and both can write the user half much later.
+//! They are stored whole, beside the recorder's own stack events, because those may lie outside the range: Linux
+//! records a wait's stack as the wait begins, Windows as it ends, and both can write the user half much later.
 
 use runlane_analysis::code::Code;
 use runlane_model::load;
@@ -15,23 +15,26 @@ use super::Export;
 use crate::naming;
 use crate::report::symbols;
 
+/// How an export finds symbols.
 #[derive(Clone, Copy)]
 pub struct CutSymbols<'a> {
     pub symbolizer: &'a Symbolizer,
-    /// The names that it finds go into the cut.
+    /// Whether the function names that are found go into the cut.
     pub are_stored: bool,
 }
 
 #[derive(Default)]
 pub struct CutStacks {
-    /// With the names that the trace gives, and no others.
+    /// The stacks with only the names that the trace itself holds.
     pub plain: Stacks,
-    /// The same with every name that was found, if names were looked for.
+    /// The same stacks with every name that was found. `None` unless names were asked for.
     pub named: Option<Stacks>,
+    /// Notes for the user on missing symbols and binaries.
     pub notes: Vec<String>,
 }
 
-/// `outside`: intervals beyond the range that the cut carries.
+/// Collects the samples in `reach`, and the stacks of the waits and wake-ups in `reach` and in `outside`, the
+/// off-CPU intervals beyond the range that the cut includes.
 pub fn gather(
     export: &Export,
     reach: Span,
@@ -44,66 +47,74 @@ pub fn gather(
     }
     let source = Code::new(timeline, load::stacks::read_stacks(trace, symbolizer, monitor)?);
     let source = naming::unwound_further(trace, &source, symbolizer, monitor).unwrap_or(source);
-    let mut kept = samples(&source, reach, reach.holds(timeline.reach));
+    let mut kept = samples_and_wait_totals(&source, reach, reach.holds(timeline.reach));
     let inside = timeline
         .thread_indices()
         .filter(|&thread| timeline.lives_in(thread, reach))
         .map(|thread| (thread, reach));
     for (thread, span) in inside.chain(outside.iter().copied()) {
         monitor.reach(0)?;
-        let tid = |time: Time| {
-            timeline
-                .thread(thread)
-                .former_tid
-                .filter(|&(_, exec)| time < exec)
-                .map_or(timeline.thread(thread).tid, |(former, _)| former)
+        let info = timeline.thread(thread);
+        // An exec can change a thread's tid.
+        let tid_at = |time: Time| match info.former_tid {
+            Some((former_tid, exec_time)) if time < exec_time => former_tid,
+            _ => info.tid,
         };
         for stop in source.stops(timeline, thread, span) {
             let end = stop.span.to.min(span.to);
-            let wake = stop.wake.map(|wake| wake.time);
-            // One that is stored at the start of a stop is found even if the stop has no length.
+            // Prefer the start of the off-CPU period: a stack stored there is found even if the period has no
+            // length.
             let (role, time) = if span.contains(stop.span.from) {
                 (Role::Stop, stop.span.from)
             } else {
                 (Role::Stopped, end)
             };
-            kept.extend(
-                (stop.stack != StackId::EMPTY).then(|| (role, tid(time), Occurrence::new(time, stop.stack))),
-            );
-            let waker = wake
-                .and_then(|time| Some(Occurrence::new(time, source.waker_stack(timeline, thread, time)?)));
-            kept.extend(waker.map(|waker| (Role::Wake, tid(waker.time), waker)));
+            if stop.stack != StackId::EMPTY {
+                kept.push((role, tid_at(time), Occurrence::new(time, stop.stack)));
+            }
+            if let Some(wake) = stop.wake
+                && let Some(waker_stack) = source.waker_stack(timeline, thread, wake.time)
+            {
+                kept.push((Role::Wake, tid_at(wake.time), Occurrence::new(wake.time, waker_stack)));
+            }
         }
     }
     kept.sort_by_key(|&(role, tid, occurrence)| (role as u8, tid, occurrence.time));
-    kept.dedup_by(|one, other| one == other && matches!(one.0, Role::Stop | Role::Stopped | Role::Wake));
-    let mut cut = CutStacks { plain: copied(&source, &kept, false), ..CutStacks::default() };
+    // A wait that crosses an edge of the range was visited twice. Equal samples are distinct, and stay.
+    kept.dedup_by(|next, previous| {
+        next == previous && matches!(next.0, Role::Stop | Role::Stopped | Role::Wake)
+    });
+    let mut cut = CutStacks { plain: copy_stacks(&source, &kept, false), ..CutStacks::default() };
     if wants_names {
         let stacks = || kept.iter().map(|(.., occurrence)| occurrence.stack);
         let is_wanted = source.stacks.table.frames_in(stacks());
-        let code = naming::fully_named(&source, symbolizer, &|frame: FrameId| is_wanted[frame.at()], monitor);
+        let code = naming::symbolize(&source, symbolizer, &|frame: FrameId| is_wanted[frame.at()], monitor);
         monitor.reach(0)?;
         cut.notes = symbols::sentences(&symbols::unnamed(&code, stacks().map(|stack| (stack, 1))), None);
-        cut.named = Some(copied(&code, &kept, true));
+        cut.named = Some(copy_stacks(&code, &kept, true));
     }
     if !source.stacks.missing_binaries.is_empty() {
-        let note = "Some stacks end early for want of their binaries, and a cut has no stack memory to unwind later. Export again with --symbols to get them whole.";
+        let note = "Some stacks end early because their binaries are missing, and an export has no stack memory to unwind later. Export again with --symbols to get them whole.";
         cut.notes.push(note.to_owned());
     }
     Ok(cut)
 }
 
-type Kept = (Role, Tid, Occurrence);
+/// One occurrence of a stack, with its role and its thread. Its stack id still refers to the source's table.
+type KeptStack = (Role, Tid, Occurrence);
 
-fn samples(source: &Code, reach: Span, is_whole: bool) -> Vec<Kept> {
+/// The CPU samples in `reach`, and the recorded off-CPU totals that overlap it. `is_whole` keeps all of both.
+fn samples_and_wait_totals(source: &Code, reach: Span, is_whole: bool) -> Vec<KeptStack> {
     let span = if is_whole { Span::ALL } else { reach };
     let mut kept = Vec::new();
     for (tid, series) in source.stacks.all(Role::Sample) {
         kept.extend(series.within(span).map(|sample| (Role::Sample, tid, sample)));
     }
+    // A total ends at its time and lasts for its weight. One at `Time::MAX` has no known time.
     let overlaps = |waited: &Occurrence| {
         is_whole
-            || waited.time < Time::MAX && waited.time.nanos().saturating_sub(waited.weight) <= span.to.nanos()
+            || (waited.time < Time::MAX
+                && waited.time.nanos().saturating_sub(waited.weight) <= span.to.nanos())
     };
     for (tid, series) in source.stacks.all(Role::Waited) {
         kept.extend(series.starting_at(span.from).filter(overlaps).map(|waited| (Role::Waited, tid, waited)));
@@ -111,33 +122,35 @@ fn samples(source: &Code, reach: Span, is_whole: bool) -> Vec<Kept> {
     kept
 }
 
-/// With a table of only what they refer to.
-fn copied(source: &Code, kept: &[Kept], takes_names: bool) -> Stacks {
-    let from = &source.stacks;
+/// Copies `kept` into a new `Stacks`, whose table holds only what they refer to. `with_found_names` stores the names
+/// found by symbolizing, and not only those from the trace.
+fn copy_stacks(source: &Code, kept: &[KeptStack], with_found_names: bool) -> Stacks {
+    let original = &source.stacks;
     let mut stacks = Stacks::default();
-    stacks.sampling = from.sampling.clone();
-    stacks.notes = from.notes.clone();
-    stacks.missing_binaries = from
+    stacks.sampling = original.sampling.clone();
+    stacks.notes = original.notes.clone();
+    stacks.missing_binaries = original
         .missing_binaries
         .iter()
-        .map(|&module| stacks.table.add_module(from.table.module(module).clone()))
+        .map(|&module| stacks.table.add_module(original.table.module(module).clone()))
         .collect();
-    // These say where a kernel module's or a runtime's symbols are.
-    for module in from.table.modules().iter().filter(|module| {
-        module.anchor.is_some() || module.kind == ModuleKind::Jit && module.path.ends_with(".dump")
-    }) {
-        stacks.table.add_module(module.clone());
+    // Keep the modules that locate the kernel's or a JIT runtime's symbols, even if no frame is in them.
+    for module in original.table.modules() {
+        let is_jit_dump = module.kind == ModuleKind::Jit && module.path.ends_with(".dump");
+        if module.anchor.is_some() || is_jit_dump {
+            stacks.table.add_module(module.clone());
+        }
     }
-    let mut copies: FxHashMap<StackId, StackId> = FxHashMap::default();
+    let mut copied_ids: FxHashMap<StackId, StackId> = FxHashMap::default();
     let copy_frame = |id: FrameId, table: &mut StackTable| {
-        let frame = from.table.frame(id);
-        let given = if takes_names { source.names.of(id) } else { frame.given.as_ref() };
-        let module = from.table.module_of(id).map(|module| table.add_module(module.clone()));
+        let frame = original.table.frame(id);
+        let given = if with_found_names { source.names.of(id) } else { frame.given.as_ref() };
+        let module = original.table.module_of(id).map(|module| table.add_module(module.clone()));
         table.add_frame(Frame { module, given: given.cloned(), ..*frame })
     };
     for &(role, tid, occurrence) in kept {
-        let stack = *copies.entry(occurrence.stack).or_insert_with(|| {
-            let frames: Vec<FrameId> = from
+        let stack = *copied_ids.entry(occurrence.stack).or_insert_with(|| {
+            let frames: Vec<FrameId> = original
                 .table
                 .frames_of(occurrence.stack)
                 .map(|frame| copy_frame(frame, &mut stacks.table))

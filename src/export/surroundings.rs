@@ -1,4 +1,6 @@
-//! Gathers what `delays` and `why` look at outside a range, for a cut of it to carry.
+//! Gathers a cut's *surroundings*: what `delays` and `why` need from outside the range to give the same answers as
+//! on the source. That is the intervals near the range's edges, the wake chains that lead into the range, and who
+//! ran during the delays that cross an edge.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,84 +14,95 @@ use runlane_trace::event::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Intervals on chains of wake-ups, and rivals, that a cut carries at most. Each takes about 10 bytes.
-const MAX_CARRIED: usize = 100_000;
-/// A thread that was preempted more often than this since it was woken is not followed back.
+/// Limit on what a cut stores: the intervals along wake chains, plus the threads that ran during delays. Each takes
+/// about 10 bytes.
+const MAX_ITEMS: usize = 100_000;
+/// Limit on the intervals searched for a thread's last wake-up, which many preemptions can push far back.
 const MAX_LOOK_BACK: usize = 10_000;
-/// Enough to get past the rest of a run, a wait, a delay with a suspension in it, and intervals of no length.
+/// Limit on the intervals kept after the range. It is enough for the rest of a run, a wait, a delay with a
+/// suspension in it, and intervals of no length.
 const LOOK_AHEAD: usize = 16;
 
-/// The cut's number for each thread of its source.
+/// Maps each thread index of the source to the thread's index in the cut.
 pub type Renumbering = FxHashMap<ThreadIndex, ThreadIndex>;
 
-/// `included` are the threads that live in `span`, in the cut's order.
+/// Gathers the surroundings of `span`. `included` are the threads that live in it, in the cut's order.
 pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Surroundings, Renumbering) {
-    let mut gatherer = Gatherer {
+    let mut builder = SurroundingsBuilder {
         timeline,
         span,
-        visits: BTreeMap::new(),
-        budget: MAX_CARRIED,
+        past_spans: BTreeMap::new(),
+        budget: MAX_ITEMS,
         is_partial: timeline.has_partial_histories(),
     };
-    let contentions = gatherer.contentions(included);
-    gatherer.follow_chains(included);
+    let contentions = builder.contentions(included);
+    builder.follow_chains(included);
 
-    let mut numbers = Numbers {
+    let mut renumberer = ThreadRenumberer {
         timeline,
-        known: included.iter().copied().zip((0..).map(ThreadIndex)).collect(),
+        indices: included.iter().copied().zip((0..).map(ThreadIndex)).collect(),
         outsiders: Vec::new(),
     };
     let mut lanes = BTreeMap::new();
-    for (&thread, visited) in &mut gatherer.visits {
+    for (&thread, spans) in &mut builder.past_spans {
         let mut beyond = Beyond {
-            before: joined(timeline, thread, visited, span.from),
-            after: after(timeline, thread, span),
+            before: intervals_before(timeline, thread, spans, span.from),
+            after: intervals_after(timeline, thread, span),
         };
         for interval in beyond.before.iter_mut().chain(&mut beyond.after) {
             if let State::Ready { cause: Cause::Woken(wake), .. } = &mut interval.state {
-                wake.waker = wake.waker.with_thread(|waker| numbers.of(waker));
+                wake.waker = wake.waker.with_thread(|waker| renumberer.index_of(waker));
             }
         }
-        let number = numbers.of(thread);
-        lanes.extend((beyond != Beyond::default()).then_some((number, beyond)));
+        let index_in_cut = renumberer.index_of(thread);
+        if beyond != Beyond::default() {
+            lanes.insert(index_in_cut, beyond);
+        }
     }
     let renumber = |(delay, mut contention): (Delay, Contention)| {
-        contention.ran_instead.iter_mut().for_each(|rival| rival.thread = numbers.of(rival.thread));
-        contention.migration.iter_mut().for_each(|migration| migration.by = numbers.of(migration.by));
-        ((numbers.of(delay.thread), delay.interval.span.from), contention)
+        for rival in &mut contention.ran_instead {
+            rival.thread = renumberer.index_of(rival.thread);
+        }
+        if let Some(migration) = &mut contention.migration {
+            migration.by = renumberer.index_of(migration.by);
+        }
+        ((renumberer.index_of(delay.thread), delay.interval.span.from), contention)
     };
     let contentions = contentions.into_iter().map(renumber).collect();
     (
-        Surroundings { outsiders: numbers.outsiders, lanes, contentions, is_partial: gatherer.is_partial },
-        numbers.known,
+        Surroundings { outsiders: renumberer.outsiders, lanes, contentions, is_partial: builder.is_partial },
+        renumberer.indices,
     )
 }
 
-struct Gatherer<'a> {
+struct SurroundingsBuilder<'a> {
     timeline: &'a Timeline,
     span: Span,
-    /// The parts of each thread's past that are to be carried.
-    visits: BTreeMap<ThreadIndex, Vec<Span>>,
+    /// The parts of each thread's past that the cut will store.
+    past_spans: BTreeMap<ThreadIndex, Vec<Span>>,
+    /// How much of [`MAX_ITEMS`] is left.
     budget: usize,
+    /// Something had to be left out.
     is_partial: bool,
 }
 
-impl Gatherer<'_> {
-    fn spend(&mut self, items: usize) -> bool {
+impl SurroundingsBuilder<'_> {
+    /// Takes `items` from the budget. If too little is left, empties the budget and returns false.
+    fn try_spend(&mut self, items: usize) -> bool {
         let left = self.budget.checked_sub(items);
         self.budget = left.unwrap_or(0);
         self.is_partial |= left.is_none();
         left.is_some()
     }
 
-    /// Of the delays that cross an edge, the longest first.
+    /// Who ran during each delay that crosses an edge of the range, longest delay first, while the budget lasts.
     fn contentions(&mut self, included: &[ThreadIndex]) -> Vec<(Delay, Contention)> {
         let timeline = self.timeline;
         let span = self.span;
         let mut delays: Vec<Delay> = Vec::new();
         for &thread in included {
             let history = timeline.history(thread);
-            // A suspension can lie between a delay's part and the edge.
+            // Look back three intervals, since a suspension can lie between a part of the delay and the edge.
             let at_edges =
                 [span.from, span.to].into_iter().flat_map(|edge| history.intervals_back_from(edge).take(3));
             let whole = at_edges.map(|interval| Delay::around(timeline, thread, interval));
@@ -99,51 +112,56 @@ impl Gatherer<'_> {
         }
         delays.sort_by_key(|delay| (Reverse(delay.nanos(timeline)), delay.thread, delay.interval.span.from));
         delays.dedup();
-        let mut found = Vec::new();
+        let mut contentions = Vec::new();
         for delay in delays {
             let Some(contention) = contention(timeline, &delay) else { continue };
-            if !self.spend(1 + contention.ran_instead.len() + contention.idle_cpus.len() / 8) {
+            if !self.try_spend(1 + contention.ran_instead.len() + contention.idle_cpus.len() / 8) {
                 break;
             }
-            found.push((delay, contention));
+            contentions.push((delay, contention));
         }
-        found
+        contentions
     }
 
-    /// Every chain that leaves the range does so through the wake-up that some thread had last got at its start.
+    /// Follows wake chains back from the start of the range, breadth first. Every chain that leaves the range does
+    /// so through the last wake-up that some thread got before the range's start.
     fn follow_chains(&mut self, included: &[ThreadIndex]) {
         let start = self.span.from;
+        // Each entry is a thread, the time to look back from, and the number of hops so far.
         let mut queue: VecDeque<(ThreadIndex, Time, usize)> = VecDeque::new();
         for &thread in included {
-            // Whatever the budget, the interval at the edge is whole, and the one before tells how it began.
+            // Regardless of the budget, keep the whole interval at the edge and the few before it, which show how it
+            // began.
             let latest: Vec<Interval> =
                 self.timeline.history(thread).intervals_back_from(start).take(4).collect();
-            self.visits.insert(
-                thread,
-                latest.iter().map(|interval| interval.span).reduce(Span::joined).into_iter().collect(),
-            );
-            queue.extend(self.timeline.has_wake_ups.then_some((thread, start, 0)));
+            let edge_span = latest.iter().map(|interval| interval.span).reduce(Span::joined);
+            self.past_spans.insert(thread, Vec::from_iter(edge_span));
+            if self.timeline.has_wake_ups {
+                queue.push_back((thread, start, 0));
+            }
         }
         let mut seen: FxHashSet<(ThreadIndex, Time)> = FxHashSet::default();
         while let Some((thread, time, hops)) = queue.pop_front() {
             let intervals = self.since_woken(thread, time);
-            if !self.spend(intervals.len()) {
+            if !self.try_spend(intervals.len()) {
                 return;
             }
-            let visited = intervals.iter().map(|interval| interval.span).reduce(Span::joined);
-            self.visits.entry(thread).or_default().extend(visited);
+            let covered = intervals.iter().map(|interval| interval.span).reduce(Span::joined);
+            self.past_spans.entry(thread).or_default().extend(covered);
             for wake in intervals.iter().filter_map(|interval| interval.state.wake()) {
-                let waker = wake.waker.thread().filter(|_| wake.time <= time && hops < MAX_HOPS);
-                queue.extend(
-                    waker
-                        .filter(|&waker| seen.insert((waker, wake.time)))
-                        .map(|waker| (waker, wake.time, hops + 1)),
-                );
+                if wake.time <= time
+                    && hops < MAX_HOPS
+                    && let Some(waker) = wake.waker.thread()
+                    && seen.insert((waker, wake.time))
+                {
+                    queue.push_back((waker, wake.time, hops + 1));
+                }
             }
         }
     }
 
-    /// From the wait before its latest run at `time`, to the delay after that run.
+    /// The thread's intervals from the wait before its latest run at `time`, to the delay after that run. They are
+    /// not in time order.
     fn since_woken(&mut self, thread: ThreadIndex, time: Time) -> Vec<Interval> {
         let history = self.timeline.history(thread);
         let mut intervals: Vec<Interval> = history.intervals_from(time).take(3).collect();
@@ -151,9 +169,9 @@ impl Gatherer<'_> {
         let mut is_woken = false;
         for interval in history.intervals_back_from(time).take(MAX_LOOK_BACK) {
             intervals.push(interval);
-            if is_woken && interval.span.nanos() > 0
-                || interval.state == State::Unknown && interval.span.from < time
-            {
+            let is_the_wait = is_woken && interval.span.nanos() > 0;
+            let is_a_gap = interval.state == State::Unknown && interval.span.from < time;
+            if is_the_wait || is_a_gap {
                 break;
             }
             has_run |= interval.state.is_running() && interval.span.from < time;
@@ -164,11 +182,17 @@ impl Gatherer<'_> {
     }
 }
 
-/// The intervals in the visited spans that start before `start`, with what lies between them unknown.
-fn joined(timeline: &Timeline, thread: ThreadIndex, visited: &mut [Span], start: Time) -> Vec<Interval> {
-    visited.sort_by_key(|span| span.from);
+/// The thread's intervals within `spans` that start before `start`. The gaps between the spans become unknown
+/// intervals.
+fn intervals_before(
+    timeline: &Timeline,
+    thread: ThreadIndex,
+    spans: &mut [Span],
+    start: Time,
+) -> Vec<Interval> {
+    spans.sort_by_key(|span| span.from);
     let mut merged: Vec<Span> = Vec::new();
-    for &span in &*visited {
+    for &span in &*spans {
         match merged.last_mut() {
             Some(last) if span.from <= last.to => *last = last.joined(span),
             _ => merged.push(span),
@@ -179,17 +203,21 @@ fn joined(timeline: &Timeline, thread: ThreadIndex, visited: &mut [Span], start:
         let within = timeline.history(thread).intervals_in(span);
         for interval in within.take_while(|interval| interval.span.from < start && span.holds(interval.span))
         {
-            let hole = intervals.last().map(|last| Span::new(last.span.to, interval.span.from));
-            intervals.extend(
-                hole.filter(|hole| hole.nanos() > 0).map(|span| Interval { span, state: State::Unknown }),
-            );
+            if let Some(previous) = intervals.last() {
+                let gap = Span::new(previous.span.to, interval.span.from);
+                if gap.nanos() > 0 {
+                    intervals.push(Interval { span: gap, state: State::Unknown });
+                }
+            }
             intervals.push(interval);
         }
     }
     intervals
 }
 
-fn after(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Interval> {
+/// The thread's intervals from the end of `span` through its next run. One that starts before `span` is left to
+/// [`intervals_before`].
+fn intervals_after(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Interval> {
     let mut intervals: Vec<Interval> = Vec::new();
     let later =
         timeline.history(thread).intervals_from(span.to).filter(|interval| interval.span.from >= span.from);
@@ -202,15 +230,18 @@ fn after(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Interval> 
     intervals
 }
 
-struct Numbers<'a> {
+/// Gives the source's threads their indices in the cut.
+struct ThreadRenumberer<'a> {
     timeline: &'a Timeline,
-    known: Renumbering,
+    indices: Renumbering,
+    /// The threads that the surroundings mention but that do not live in the range.
     outsiders: Vec<Outsider>,
 }
 
-impl Numbers<'_> {
-    fn of(&mut self, index: ThreadIndex) -> ThreadIndex {
-        *self.known.entry(index).or_insert_with(|| {
+impl ThreadRenumberer<'_> {
+    /// The thread's index in the cut. A thread that does not live in the range is added as an outsider.
+    fn index_of(&mut self, index: ThreadIndex) -> ThreadIndex {
+        *self.indices.entry(index).or_insert_with(|| {
             let thread = self.timeline.thread(index);
             let process = self.timeline.process_of(index);
             self.outsiders.push(Outsider {

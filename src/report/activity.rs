@@ -1,11 +1,11 @@
-//! Sentences about slices, counters, interrupts and disk requests.
+//! Sentences about a trace's *activity*: its slices, counters, interrupts and disk requests.
 
 use runlane_analysis::activity::disk::Link;
 use runlane_analysis::activity::slices::{NameTally, bulk, states_in};
 use runlane_model::activity::{Activity, Counter, Holder, Request, StoredSlice};
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::secrets;
-use runlane_trace::event::{CounterValue, Leftover, Level, SliceKind, Span};
+use runlane_trace::event::{CounterValue, Kinds, Leftover, Level, SliceKind, Span};
 use runlane_trace::format::listing::Fields;
 use serde_json::Value;
 
@@ -13,21 +13,27 @@ use super::explain::{self, Account};
 use super::text::printable;
 use super::units::{self, counted, duration};
 
-/// `key=value`, between spaces.
+/// Formats fields as `key=value`, separated by spaces. Null fields are left out.
 pub fn fields_text(fields: &Fields) -> String {
-    let one = |(name, value): (&String, &Value)| {
-        format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-    };
-    fields.iter().filter(|(_, value)| !value.is_null()).map(one).collect::<Vec<_>>().join(" ")
+    let mut pairs = Vec::new();
+    for (name, value) in fields {
+        match value {
+            Value::Null => {}
+            Value::String(text) => pairs.push(format!("{name}={text}")),
+            other => pairs.push(format!("{name}={other}")),
+        }
+    }
+    pairs.join(" ")
 }
 
+/// A slice's arguments, with secrets masked.
 pub fn arguments(slice: &StoredSlice) -> Option<Fields> {
     let mut fields = serde_json::from_str(slice.arguments()?).ok()?;
     secrets::Text::Message.mask_members(&mut fields);
     Some(fields)
 }
 
-/// Empty for what is the whole machine's.
+/// Names the thread, process or CPU that owns a track. Empty if the track belongs to the whole machine.
 pub fn holder(timeline: &Timeline, holder: Holder) -> String {
     let process_name =
         holder.process.and_then(|process| timeline.processes[process as usize].name.as_deref());
@@ -40,7 +46,8 @@ pub fn holder(timeline: &Timeline, holder: Holder) -> String {
     }
 }
 
-fn after(word: &str, text: String) -> String {
+/// ` {word} {text}`, or nothing if `text` is empty.
+fn with_preposition(word: &str, text: String) -> String {
     if text.is_empty() { text } else { format!(" {word} {text}") }
 }
 
@@ -48,30 +55,35 @@ pub fn slice_name(name: &str) -> String {
     if name.is_empty() { "(no name)".to_owned() } else { printable(name) }
 }
 
+/// Describes one slice: its length, its thread's states meanwhile, and where most of its time went.
 pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Account {
     let name = slice_name(slice.name);
-    let whose = after("on", holder(timeline, slice.track.holder));
+    let owner = with_preposition("on", holder(timeline, slice.track.holder));
     let start = units::instant(timeline.clock.since_zero(slice.span.from));
     let (headline, exact) = match slice.nanos() {
-        None => (format!("{name}{whose} has no end in the trace"), format!("from {start}")),
-        Some(0) => (format!("{name}{whose} is an instant"), format!("at {start}")),
+        None => (format!("{name}{owner} has no end in the trace"), format!("from {start}")),
+        Some(0) => (format!("{name}{owner} is an instant"), format!("at {start}")),
         Some(nanos) => (
-            format!("{name}{whose} takes {}", duration(nanos)),
-            explain::exactly(timeline, nanos, slice.span),
+            format!("{name}{owner} takes {}", duration(nanos)),
+            explain::exact_span(timeline, nanos, slice.span),
         ),
     };
     let sentences = [
-        states(activity, timeline, slice),
+        state_breakdown(activity, timeline, slice),
         bulk(activity, slice)
             .map(|inner| format!("{} of it is in {}.", duration(inner.span.nanos()), slice_name(inner.name))),
-        peer(activity, timeline, slice),
+        binder_peer(activity, timeline, slice),
         arguments(slice).map(|fields| printable(&fields_text(&fields))),
     ];
     Account { headline, exact, more: sentences.into_iter().flatten().collect::<Vec<_>>().join(" ") }
 }
 
-fn states(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Option<String> {
-    let totals = states_in(timeline, slice).filter(|_| slice.span.nanos() > 0)?;
+/// How the slice's time divides into its thread's states. `None` for an instant, or a slice on no thread.
+fn state_breakdown(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Option<String> {
+    if slice.span.nanos() == 0 {
+        return None;
+    }
+    let totals = states_in(timeline, slice)?;
     let stolen = activity.interrupts.stolen(timeline, slice.track.holder.thread?, slice.span);
     let stolen = if stolen > 0 { format!(" ({} in interrupts)", duration(stolen)) } else { String::new() };
     let unknown =
@@ -84,8 +96,12 @@ fn states(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Opti
     ))
 }
 
-fn peer(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Option<String> {
-    let (tid, time) = slice.peer().filter(|_| slice.label.kind == SliceKind::Binder)?;
+/// Names the thread on the other side of a Binder transaction.
+fn binder_peer(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Option<String> {
+    if slice.label.kind != SliceKind::Binder {
+        return None;
+    }
+    let (tid, time) = slice.peer()?;
     let who = holder(
         timeline,
         Holder { tid: Some(tid), thread: activity.threads.at(tid, time), ..Holder::default() },
@@ -93,19 +109,16 @@ fn peer(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Option
     Some(if time >= slice.span.from { format!("{who} served it.") } else { format!("It serves {who}.") })
 }
 
-/// Empty if all are as long as each other.
+/// Draws the lengths of the slices of one name as bars. Empty if all have the same length.
 pub fn histogram(tally: &NameTally) -> String {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let highest = tally.histogram.into_iter().max().unwrap_or(0);
-    let bar = |count: u64| if count == 0 { '·' } else { BARS[(count * 8).div_ceil(highest) as usize - 1] };
     if tally.shortest == tally.longest {
-        String::new()
-    } else {
-        tally.histogram.into_iter().map(bar).collect()
+        return String::new();
     }
+    let highest = tally.histogram.into_iter().max().unwrap_or(0);
+    tally.histogram.into_iter().map(|count| units::bar(count, highest).unwrap_or('·')).collect()
 }
 
-/// Where its holder is known already.
+/// A counter's name without its owner, for places that already show the owner.
 pub fn counter_name(activity: &Activity, counter: &Counter) -> String {
     match (counter.holder.cpu, activity.names.get(counter.name)) {
         (Some(_), CounterValue::FREQUENCY) => "frequency".to_owned(),
@@ -114,6 +127,7 @@ pub fn counter_name(activity: &Activity, counter: &Counter) -> String {
     }
 }
 
+/// Formats a value. A CPU's frequency is recorded in kHz, and its idle state is -1 while it is not idle.
 pub fn counter_value(activity: &Activity, counter: &Counter, value: Level) -> String {
     match (counter.holder.cpu, activity.names.get(counter.name), value) {
         (Some(_), CounterValue::FREQUENCY, _) => format!("{} MHz", units::number(value.as_f64() / 1000.0)),
@@ -123,14 +137,19 @@ pub fn counter_value(activity: &Activity, counter: &Counter, value: Level) -> St
     }
 }
 
+/// Describes a counter at one time. `step` is the value then and the span over which it holds, or `None` before the
+/// first value.
 pub fn counter(
     activity: &Activity,
     timeline: &Timeline,
     counter: &Counter,
     step: Option<(Span, Level)>,
 ) -> Account {
-    let subject =
-        format!("{}{}", counter_name(activity, counter), after("of", holder(timeline, counter.holder)));
+    let subject = format!(
+        "{}{}",
+        counter_name(activity, counter),
+        with_preposition("of", holder(timeline, counter.holder))
+    );
     match step {
         Some((span, value)) => Account {
             headline: format!(
@@ -138,7 +157,7 @@ pub fn counter(
                 counter_value(activity, counter, value),
                 duration(span.nanos())
             ),
-            exact: explain::exactly(timeline, span.nanos(), span),
+            exact: explain::exact_span(timeline, span.nanos(), span),
             more: String::new(),
         },
         None => Account {
@@ -149,34 +168,42 @@ pub fn counter(
     }
 }
 
-/// The innermost of those at one time comes last.
+/// Describes the interrupts that `cpu` is in at one time. `nested` has each one's span and source index, outermost
+/// first.
 pub fn interrupts(
     activity: &Activity,
     timeline: &Timeline,
     cpu: u32,
     nested: &[(Span, u16)],
 ) -> Option<Account> {
-    let name = |&(_, place): &(Span, u16)| {
-        let source = activity.interrupts.sources[usize::from(place)];
+    let source_name = |index: u16| {
+        let source = activity.interrupts.sources[usize::from(index)];
         format!("{} {}", source.kind.name(), printable(activity.names.get(source.name)))
     };
-    let (outer, inner) = nested.split_first()?;
+    let (&(outer_span, outer_source), inner) = nested.split_first()?;
     Some(Account {
-        headline: format!("CPU {cpu} is in {} for {}", name(outer), duration(outer.0.nanos())),
-        exact: explain::exactly(timeline, outer.0.nanos(), outer.0),
+        headline: format!(
+            "CPU {cpu} is in {} for {}",
+            source_name(outer_source),
+            duration(outer_span.nanos())
+        ),
+        exact: explain::exact_span(timeline, outer_span.nanos(), outer_span),
         more: inner
             .iter()
-            .map(|one| format!("Within it: {}, for {}. ", name(one), duration(one.0.nanos())))
+            .map(|&(span, source)| {
+                format!("Within it: {}, for {}. ", source_name(source), duration(span.nanos()))
+            })
             .collect(),
     })
 }
 
-/// `write of 4 KiB`
+/// A disk request's operation and size: `write of 4 KiB`.
 pub fn operation(request: &Request) -> String {
     let size = if request.bytes > 0 { format!(" of {}", units::bytes(request.bytes)) } else { String::new() };
     format!("{}{size}", request.operation.name())
 }
 
+/// Describes one disk request.
 pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> Account {
     let length = if request.is_complete {
         format!("takes {}", duration(request.span.nanos()))
@@ -184,6 +211,7 @@ pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> A
         "has no end in the trace".to_owned()
     };
     let issuer = holder(timeline, Holder { tid: request.tid, thread: request.thread, ..Holder::default() });
+    let issued_by = if issuer.is_empty() { String::new() } else { format!(", issued by {issuer}") };
     let file = request.file.map(|file| format!(" File: {}", printable(activity.names.get(file))));
     Account {
         headline: format!(
@@ -192,35 +220,31 @@ pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> A
             printable(activity.names.get(request.device))
         ),
         exact: if request.is_complete {
-            explain::exactly(timeline, request.span.nanos(), request.span)
+            explain::exact_span(timeline, request.span.nanos(), request.span)
         } else {
             String::new()
         },
-        more: format!(
-            "At byte {}{}.{}",
-            units::count(request.offset),
-            after("by", issuer).replacen(" by", ", issued by", 1),
-            file.unwrap_or_default()
-        ),
+        more: format!("At byte {}{issued_by}.{}", units::count(request.offset), file.unwrap_or_default()),
     }
 }
 
-/// What ended a wait.
+/// Names the disk request that appears to have ended a thread's wait.
 pub fn link(activity: &Activity, link: Link) -> String {
     let request = &activity.disks.requests[link.request as usize];
-    let place = printable(activity.names.get(request.file.unwrap_or(request.device)));
-    let what = format!("{} on {place}, which took {}", operation(request), duration(request.span.nanos()));
+    let target = printable(activity.names.get(request.file.unwrap_or(request.device)));
+    let described =
+        format!("{} on {target}, which took {}", operation(request), duration(request.span.nanos()));
     if link.is_by_one_interrupt {
-        format!("The interrupt that woke it completed a {what}.")
+        format!("The interrupt that woke it completed a {described}.")
     } else {
-        format!("It ends just after its own {what}.")
+        format!("It ends just after its own {described}.")
     }
 }
 
-/// What the trace has of each kind.
+/// A phrase for each kind of activity that the trace has, such as `12 slices`.
 pub fn counts(activity: &Activity) -> Vec<String> {
     let values: usize = activity.counters.iter().map(|counter| counter.values.len()).sum();
-    let all = [
+    let counts = [
         (activity.slice_count(), "slice"),
         (activity.counters.len(), "counter"),
         (activity.interrupts.count(), "interrupt"),
@@ -230,10 +254,11 @@ pub fn counts(activity: &Activity) -> Vec<String> {
         "counter" => format!("{} with {}", counted(count as u64, noun), counted(values as u64, "value")),
         _ => counted(count as u64, noun),
     };
-    all.into_iter().filter(|&(count, _)| count > 0).map(text).collect()
+    counts.into_iter().filter(|&(count, _)| count > 0).map(text).collect()
 }
 
-pub fn left_open(activity: &Activity) -> u64 {
+/// Counts the slices whose end was not recorded.
+pub fn slices_left_open(activity: &Activity) -> u64 {
     activity
         .tracks
         .iter()
@@ -243,32 +268,33 @@ pub fn left_open(activity: &Activity) -> u64 {
         .count() as u64
 }
 
-/// Its name in JSON, and what follows its count.
-pub fn leftover(kind: Leftover) -> (&'static str, &'static str) {
+/// For a kind of event that fits in no track: its key in JSON, and its description for people.
+pub fn leftover_labels(kind: Leftover) -> (&'static str, &'static str) {
     match kind {
         Leftover::UnmatchedEnd => ("unmatched_ends", "ends of slices whose beginnings were not recorded"),
         Leftover::MalformedMarker => ("malformed_markers", "malformed markers"),
         Leftover::TooDeep => ("too_deep", "slices beyond 512 open at once on a track"),
         Leftover::UnmatchedHalf => {
-            ("unmatched_halves", "interrupts or disk requests of which one end was recorded")
+            ("unmatched_halves", "interrupts or disk requests of which only one end was recorded")
         }
-        Leftover::OutOfOrder => ("out_of_order", "events too far from their place in time"),
+        Leftover::OutOfOrder => ("out_of_order", "events too far out of time order"),
         Leftover::BeyondLimit => ("beyond_limits", "events beyond the limits on names and tracks"),
     }
 }
 
-pub fn leftovers(activity: &Activity) -> Option<String> {
+/// A sentence that counts the events that fit in no track, if there are any.
+pub fn leftovers_note(activity: &Activity) -> Option<String> {
     let parts: Vec<String> = activity
         .leftovers
         .iter()
-        .map(|(&kind, &count)| format!("{}: {}", leftover(kind).1, units::count(count)))
+        .map(|(&kind, &count)| format!("{}: {}", leftover_labels(kind).1, units::count(count)))
         .collect();
     (!parts.is_empty()).then(|| format!("Left out of the tracks are {}.", parts.join("; ")))
 }
 
-/// What to record, for a trace that has none of a kind.
-pub fn missing(kinds: runlane_trace::event::Kinds, is_windows: bool) -> &'static str {
-    use runlane_trace::event::Kinds;
+/// Says how to record a kind of activity that the trace lacks. Any other `kinds` than slices, counters or interrupts
+/// means disk requests.
+pub fn missing(kinds: Kinds, is_windows: bool) -> &'static str {
     match (kinds, is_windows) {
         (Kinds::SLICES, true) => {
             "The trace has no slices. They come from the start and stop events of ETW providers."

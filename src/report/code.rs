@@ -1,4 +1,4 @@
-//! Stacks put into words, lines and JSON.
+//! Puts stacks into words and JSON, and finds the stacks that belong to a wait.
 
 use runlane_analysis::chain::Woken;
 use runlane_analysis::code::{Code, Depth, FunctionId, WaitKind, Weighing};
@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 use super::explain;
 use super::text::printable;
 
+/// Shown in place of a function where no stack was recorded.
 pub const NO_STACK: &str = "(no stack)";
 
-/// One function of a stack. A frame has one for each function that is inlined in it.
+/// One function of a stack. A frame yields one step for each function inlined into it, then one for its own
+/// function.
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
     pub frame: FrameId,
@@ -21,44 +23,46 @@ pub struct Step<'a> {
     pub is_inlined: bool,
 }
 
+/// The functions of one frame, innermost first.
 pub fn steps_in(code: &Code, frame: FrameId) -> impl Iterator<Item = Step<'_>> {
     let functions = code.functions.of(frame);
-    functions.iter().enumerate().map(move |(at, &function)| Step {
+    functions.iter().enumerate().map(move |(depth_in_frame, &function)| Step {
         frame,
         function,
-        symbol: code.names.of(frame).map(|symbols| &symbols[at]),
-        is_inlined: at + 1 < functions.len(),
+        symbol: code.names.of(frame).map(|symbols| &symbols[depth_in_frame]),
+        is_inlined: depth_in_frame + 1 < functions.len(),
     })
 }
 
-/// Innermost first.
+/// The functions of a whole stack, innermost first.
 pub fn steps(code: &Code, stack: StackId) -> impl Iterator<Item = Step<'_>> {
     code.stacks.table.frames_of(stack).flat_map(|frame| steps_in(code, frame))
 }
 
 impl Step<'_> {
-    /// `causes.c:120`, or else the module, unless the name holds that already.
+    /// Where the function is: `causes.c:120`, or else its module. Empty without a symbol, since the function's
+    /// made-up name then includes the module.
     pub fn origin(&self, code: &Code) -> String {
-        let place = match self.symbol {
+        let location = match self.symbol {
             Some(Symbol { file: Some(file), line: Some(line), .. }) => format!("{}:{line}", base_name(file)),
             Some(_) => module_label(code.functions.module_name(self.function)).to_owned(),
             None => String::new(),
         };
-        printable(&if self.is_inlined { format!("{place}, inlined") } else { place })
+        printable(&if self.is_inlined { format!("{location}, inlined") } else { location })
     }
 }
 
-/// The place of [`Code::own_function`] in a stack.
+/// The symbol, with its file and line, of the stack's [`Code::own_function`].
 pub fn own_symbol(code: &Code, stack: StackId) -> Option<Symbol> {
     let own = code.own_function(stack)?;
     steps(code, stack).find(|step| step.function == own)?.symbol.cloned()
 }
 
-/// `lookup_session ← handle_request ← serve`: from [`Code::own_function`] outwards.
+/// The stack from its [`Code::own_function`] outwards: `lookup_session ← handle_request ← serve`.
 pub fn callers(code: &Code, stack: StackId) -> String {
-    const MOST: usize = 12;
+    const MAX_NAMES: usize = 12;
     let own = code.own_function(stack);
-    let functions = code.functions_of(stack).skip_while(|&function| Some(function) != own).take(MOST);
+    let functions = code.functions_of(stack).skip_while(|&function| Some(function) != own).take(MAX_NAMES);
     let names: Vec<String> = functions.map(|function| function_name(code, Some(function))).collect();
     if names.is_empty() { NO_STACK.to_owned() } else { names.join(" ← ") }
 }
@@ -88,9 +92,9 @@ pub fn frames_json(code: &Code, stack: StackId) -> Value {
     steps(code, stack).map(frame).collect()
 }
 
-/// What to record, for a trace that has no stacks of this kind.
+/// Says how to record the stacks that `of` needs, for a trace that has none.
 pub fn missing(of: Weighing, is_windows: bool) -> String {
-    let (what, how) = match (of, is_windows) {
+    let (kind_of_stack, how) = match (of, is_windows) {
         (Weighing::Cpu, true) => ("CPU samples", "`wpr -start CPU`"),
         (Weighing::Cpu, false) => ("CPU samples", "`runlane record` or `perf record -g`"),
         (Weighing::Wakers, true) => {
@@ -106,34 +110,37 @@ pub fn missing(of: Weighing, is_windows: bool) -> String {
             "`sudo runlane record`, `perf record -a -g -e sched:sched_switch -e sched:sched_waking` or `trace-cmd record -T -e sched`",
         ),
     };
-    format!("The trace has no {what}. Record them with {how}.")
+    format!("The trace has no {kind_of_stack}. Record them with {how}.")
 }
 
-/// Where a thread stood during one interval off the CPU, and from where it was woken.
+/// The stacks of one off-CPU period: where the thread stopped, and from where it was woken.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Whereabouts {
     pub stack: Option<StackId>,
     pub wake: Option<Wake>,
     pub waker_stack: Option<StackId>,
+    /// False if the thread was only preempted.
     pub is_wait: bool,
 }
 
 impl Whereabouts {
-    pub fn of(code: &Code, timeline: &Timeline, thread: ThreadIndex, part: Span) -> Whereabouts {
-        let Some(stop) = code.stop_around(timeline, thread, part) else { return Whereabouts::default() };
+    /// The stacks of the off-CPU period that contains `interval`.
+    pub fn of(code: &Code, timeline: &Timeline, thread: ThreadIndex, interval: Span) -> Whereabouts {
+        let Some(stop) = code.stop_around(timeline, thread, interval) else { return Whereabouts::default() };
         let stack = Some(stop.stack).filter(|&stack| stack != StackId::EMPTY);
         let waker_stack = stop.wake.and_then(|wake| code.waker_stack(timeline, thread, wake.time));
         Whereabouts { stack, wake: stop.wake, waker_stack, is_wait: stop.has_wait }
     }
 
+    /// The stacks of the wait that `woken` ended.
     pub fn of_wake_up(code: &Code, timeline: &Timeline, woken: &Woken) -> Whereabouts {
         let waker_stack = code.waker_stack(timeline, woken.thread, woken.wake.time);
-        let part = woken.wait.map_or(woken.ready, |wait| wait.span);
+        let interval = woken.wait.map_or(woken.ready, |wait| wait.span);
         Whereabouts {
             wake: Some(woken.wake),
             waker_stack,
             is_wait: true,
-            ..Whereabouts::of(code, timeline, woken.thread, part)
+            ..Whereabouts::of(code, timeline, woken.thread, interval)
         }
     }
 
@@ -141,24 +148,28 @@ impl Whereabouts {
         self.stack.into_iter().chain(self.waker_stack)
     }
 
+    /// What the thread waited for, judged from its stack.
     pub fn kind(&self, code: &Code) -> Option<WaitKind> {
-        code.wait_kind(self.stack.filter(|_| self.is_wait)?)
+        if self.is_wait { code.wait_kind(self.stack?) } else { None }
     }
 
-    /// With the scheduler's frames folded away.
+    /// The waiting thread's functions, without the innermost frames that `depth` hides.
     pub fn own_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<Step<'a>> {
         self.stack.iter().flat_map(|&stack| steps(code, code.folded(stack, depth))).collect()
     }
 
-    /// An interrupt's stack goes on into whichever thread it struck, which had no part in the wake-up.
+    /// The waker's functions. An interrupt's stack continues into the thread that it interrupted, which had no part
+    /// in the wake-up, so only its kernel frames are kept.
     pub fn waker_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<Step<'a>> {
         let is_by_a_thread =
             self.wake.is_some_and(|wake| wake.waker.thread().is_some() || wake.waker == Waker::Unknown);
-        let all = self.waker_stack.iter().flat_map(|&stack| steps(code, code.folded(stack, depth)));
-        all.take_while(|step| is_by_a_thread || code.functions[step.function].layer.is_kernel()).collect()
+        let waker_steps = self.waker_stack.iter().flat_map(|&stack| steps(code, code.folded(stack, depth)));
+        waker_steps
+            .take_while(|step| is_by_a_thread || code.functions[step.function].layer.is_kernel())
+            .collect()
     }
 
-    /// The waker's own function, or an interrupt's innermost.
+    /// The waking thread's [`Code::own_function`], or an interrupt's innermost function.
     pub fn waker_function(&self, code: &Code) -> Option<FunctionId> {
         match self.wake?.waker {
             Waker::Thread(_) => code.own_function(self.waker_stack?),
@@ -166,30 +177,34 @@ impl Whereabouts {
         }
     }
 
-    /// `server waited in lookup_session, and was woken by flusher from flush_cache.`
+    /// `server waited in lookup_session, and was woken by flusher from flush_cache.` Returns `None` if neither stack
+    /// was recorded.
     pub fn sentence(&self, code: &Code, timeline: &Timeline, thread: ThreadIndex) -> Option<String> {
-        let name = explain::short_name(timeline, thread);
-        let verb = if self.is_wait { "waited" } else { "was preempted" };
-        let own =
-            self.stack.map(|stack| format!("{verb} in {}", function_name(code, code.own_function(stack))));
-        let waker = self.wake.map(|wake| match wake.waker {
-            Waker::Thread(waker) => format!("was woken by {}", explain::short_name(timeline, waker)),
-            Waker::During(waker) => format!("was woken while {} ran,", explain::short_name(timeline, waker)),
-            other => format!("was woken {}", explain::waker(timeline, other)),
-        });
-        let from = self
-            .waker_function(code)
-            .map(|function| format!(" from {}", function_name(code, Some(function))));
-        let clauses: Vec<String> =
-            own.into_iter()
-                .chain(waker.map(|waker| {
-                    (waker + from.as_deref().unwrap_or_default()).trim_end_matches(',').to_owned()
-                }))
-                .collect();
-        self.stacks().next().map(|_| format!("{name} {}.", clauses.join(", and ")))
+        if self.stack.is_none() && self.waker_stack.is_none() {
+            return None;
+        }
+        let mut clauses = Vec::new();
+        if let Some(stack) = self.stack {
+            let verb = if self.is_wait { "waited" } else { "was preempted" };
+            clauses.push(format!("{verb} in {}", function_name(code, code.own_function(stack))));
+        }
+        if let Some(wake) = self.wake {
+            let mut clause = match wake.waker {
+                Waker::Thread(waker) => format!("was woken by {}", explain::short_name(timeline, waker)),
+                Waker::During(waker) => {
+                    format!("was woken while {} ran,", explain::short_name(timeline, waker))
+                }
+                other => format!("was woken {}", explain::waker(timeline, other)),
+            };
+            if let Some(function) = self.waker_function(code) {
+                clause += &format!(" from {}", function_name(code, Some(function)));
+            }
+            clauses.push(clause.trim_end_matches(',').to_owned());
+        }
+        Some(format!("{} {}.", explain::short_name(timeline, thread), clauses.join(", and ")))
     }
 
-    /// Over the two stacks.
+    /// The headings for the thread's stack and for its waker's.
     pub fn headings(&self, code: &Code, timeline: &Timeline, thread: ThreadIndex) -> [String; 2] {
         let doing = match self.kind(code) {
             Some(kind) => format!("waits: {}", kind.name()),

@@ -1,4 +1,5 @@
-//! What a recording covers, in words, and what to record to see the rest.
+//! Puts a recording's *coverage* into words: which CPUs, threads and times it leaves out, and what to record to see
+//! them.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Gap, GapCause, Span, ThreadFilter, ThreadIndex, Time, Watch};
@@ -7,26 +8,31 @@ use serde_json::{Value, json};
 use super::explain::{self, listed};
 use super::units::{self, counted, duration};
 
-/// Recorders start and stop their CPUs one by one, which is not worth a warning below this share of the trace.
+/// Recorders start and stop their CPUs one by one. That gets a warning only if it affects more than the trace's
+/// length divided by this.
 const RAGGED_ENDS_DIVISOR: u64 = 20;
 
 /// Something that the recording leaves out.
-struct Limit {
+struct Omission {
     sentence: String,
-    /// It is enough to change what a user would conclude.
-    matters: bool,
+    /// The omission could change what a user concludes, so it gets a warning.
+    is_serious: bool,
 }
 
-fn matters(sentence: String) -> Option<Limit> {
-    Some(Limit { sentence, matters: true })
+impl Omission {
+    fn serious(sentence: String) -> Omission {
+        Omission { sentence, is_serious: true }
+    }
 }
 
+/// `CPU 3`, or `CPUs 0, 1 and 3`.
 fn cpu_list(cpus: &[u32]) -> String {
-    let numbers = listed(cpus.iter().map(u32::to_string), 8, ", ", " and ");
+    const MAX_LISTED: usize = 8;
+    let numbers = listed(cpus.iter().map(u32::to_string), MAX_LISTED, ", ", " and ");
     format!("{} {numbers}", if cpus.len() == 1 { "CPU" } else { "CPUs" })
 }
 
-fn omitted_cpus(timeline: &Timeline) -> Option<Limit> {
+fn omitted_cpus(timeline: &Timeline) -> Option<Omission> {
     let omitted: Vec<u32> = timeline.coverage.omitted_cpus().collect();
     let recorded: Vec<u32> =
         (0..timeline.cpu_count()).filter(|cpu| omitted.binary_search(cpu).is_err()).collect();
@@ -34,18 +40,19 @@ fn omitted_cpus(timeline: &Timeline) -> Option<Limit> {
     if omitted.is_empty() {
         return None;
     }
-    matters(format!(
+    Some(Omission::serious(format!(
         "Only {}: {} {verb} not covered, so a thread that could have been there is unknown. Record all CPUs, with `perf record -a` and no -C, or a full tracing_cpumask.",
         cpu_list(&recorded),
         cpu_list(&omitted)
-    ))
+    )))
 }
 
+/// Counts the threads whose switches a filtered recording includes.
 fn watched_threads(timeline: &Timeline) -> usize {
     timeline.thread_indices().filter(|&thread| timeline.thread(thread).watch != Watch::Neither).count()
 }
 
-fn filtered_threads(timeline: &Timeline) -> Option<Limit> {
+fn filtered_threads(timeline: &Timeline) -> Option<Omission> {
     let ThreadFilter { watch, .. } = timeline.coverage.filter.as_ref()?;
     let watched = watched_threads(timeline);
     let threads =
@@ -65,10 +72,11 @@ fn filtered_threads(timeline: &Timeline) -> Option<Limit> {
         ),
         _ => format!("Only the switches of {threads}, so all other threads are unknown"),
     };
-    matters(format!("{recorded}. Record the whole machine, with no filter, to see the rest."))
+    Some(Omission::serious(format!("{recorded}. Record the whole machine, with no filter, to see the rest.")))
 }
 
-fn gaps_of(timeline: &Timeline, is_wanted: fn(GapCause) -> bool) -> impl Iterator<Item = Span> {
+/// The spans of the gaps whose cause `is_wanted` accepts, clipped to the trace, in order of their starts.
+fn gap_spans(timeline: &Timeline, is_wanted: fn(GapCause) -> bool) -> impl Iterator<Item = Span> {
     let gaps = timeline
         .coverage
         .gaps
@@ -77,7 +85,7 @@ fn gaps_of(timeline: &Timeline, is_wanted: fn(GapCause) -> bool) -> impl Iterato
     gaps.map(|gap| gap.span.clipped_to(timeline.span))
 }
 
-/// How much time spans that are in order of their starts cover together.
+/// The total time that `spans` cover, counting overlaps once. They must be sorted by start.
 fn union_nanos(spans: impl Iterator<Item = Span>) -> u64 {
     let mut nanos = 0;
     let mut end = Time::MIN;
@@ -88,94 +96,129 @@ fn union_nanos(spans: impl Iterator<Item = Span>) -> u64 {
     nanos
 }
 
-fn ragged_ends(timeline: &Timeline) -> Option<Limit> {
+/// The times at the start and the end of the trace when only some CPUs were being recorded.
+fn ragged_ends(timeline: &Timeline) -> Option<Omission> {
     let whole = timeline.span;
-    let from =
-        gaps_of(timeline, |cause| cause == GapCause::LateStart).map(|gap| gap.to).max().unwrap_or(whole.from);
-    let to =
-        gaps_of(timeline, |cause| cause == GapCause::EarlyEnd).map(|gap| gap.from).min().unwrap_or(whole.to);
-    let begun = timeline.first_recorded();
-    let matters = (from - begun) + (whole.to - to) > whole.nanos() / RAGGED_ENDS_DIVISOR;
+    let from = gap_spans(timeline, |cause| cause == GapCause::LateStart)
+        .map(|gap| gap.to)
+        .max()
+        .unwrap_or(whole.from);
+    let to = gap_spans(timeline, |cause| cause == GapCause::EarlyEnd)
+        .map(|gap| gap.from)
+        .min()
+        .unwrap_or(whole.to);
+    if from == whole.from && to == whole.to {
+        return None;
+    }
+    let first_recorded = timeline.first_recorded();
+    let is_serious = (from - first_recorded) + (whole.to - to) > whole.nanos() / RAGGED_ENDS_DIVISOR;
     let [start, end] = [from, to].map(|time| units::instant(timeline.clock.since_zero(time)));
-    let sentence = match timeline.coverage.omitted_cpus().next() {
-        _ if (from, to) == (whole.from, whole.to) => return None,
-        _ if to <= from => "At no time are all CPUs covered. Record with larger buffers.".to_owned(),
-        Some(_) => format!("The others are covered only from {start} to {end}."),
-        None if matters => format!(
+    let sentence = if to <= from {
+        "At no time are all CPUs covered. Record with larger buffers.".to_owned()
+    } else if timeline.coverage.omitted_cpus().next().is_some() {
+        format!("The recorded CPUs are all covered only from {start} to {end}.")
+    } else if is_serious {
+        format!(
             "All CPUs are covered only from {start} to {end}. Where a ring buffer wrapped or filled, record with a larger one."
-        ),
-        None => format!(
-            "All CPUs are covered from {start} to {end}; the recorder starts and stops them one by one."
-        ),
+        )
+    } else {
+        format!("All CPUs are covered from {start} to {end}; the recorder starts and stops them one by one.")
     };
-    Some(Limit { sentence, matters })
+    Some(Omission { sentence, is_serious })
 }
 
-fn holes(timeline: &Timeline) -> Option<Limit> {
+fn missing_events(timeline: &Timeline) -> Option<Omission> {
     let is_hole = |cause: GapCause| matches!(cause, GapCause::Lost(_) | GapCause::MissingSwitches);
-    let nanos = Some(union_nanos(gaps_of(timeline, is_hole))).filter(|&nanos| nanos > 0)?;
-    matters(format!(
-        "Events are missing for {} of its {}, and what they overlap is unknown. Record with larger buffers.",
+    let nanos = union_nanos(gap_spans(timeline, is_hole));
+    if nanos == 0 {
+        return None;
+    }
+    Some(Omission::serious(format!(
+        "Events are missing for {} of the trace's {}, so states during that time are unknown. Record with larger buffers.",
         duration(nanos),
         duration(timeline.span.nanos())
-    ))
+    )))
 }
 
-fn partial_wake_ups(timeline: &Timeline) -> Option<Limit> {
-    let lacking = timeline.thread_indices().filter(|&thread| {
+fn partial_wake_ups(timeline: &Timeline) -> Option<Omission> {
+    let affected = timeline.thread_indices().filter(|&thread| {
         timeline.thread(thread).watch != Watch::Neither
             && timeline.has_wake_ups
             && !timeline.shows_wake_ups_of(thread)
     });
-    let threads = counted(Some(lacking.count() as u64).filter(|&count| count > 0)?, "thread");
-    matters(format!(
+    let count = affected.count() as u64;
+    if count == 0 {
+        return None;
+    }
+    let threads = counted(count, "thread");
+    Some(Omission::serious(format!(
         "Wake-ups of {threads} are missing, and so is their wake latency. Record all wake-ups to see it."
-    ))
+    )))
 }
 
-fn container(timeline: &Timeline) -> Option<Limit> {
+fn container(timeline: &Timeline) -> Option<Omission> {
     let sentence = "Only a container's threads: a CPU that ran anything else is not known to be idle. Record on the host to see the rest.";
-    timeline.coverage.idle_is_ambiguous.then(|| matters(sentence.to_owned())).flatten()
+    timeline.coverage.idle_is_ambiguous.then(|| Omission::serious(sentence.to_owned()))
 }
 
 fn suspended_nanos(timeline: &Timeline) -> u64 {
     timeline.span.nanos() - timeline.coverage.awake_nanos(timeline.span)
 }
 
-fn suspensions(timeline: &Timeline) -> Option<Limit> {
-    let nanos = Some(suspended_nanos(timeline)).filter(|&nanos| nanos > 0)?;
-    matters(format!(
-        "The machine was suspended for {}, which is no thread's running time or delay.",
+fn suspensions(timeline: &Timeline) -> Option<Omission> {
+    let nanos = suspended_nanos(timeline);
+    if nanos == 0 {
+        return None;
+    }
+    Some(Omission::serious(format!(
+        "The machine was suspended for {}, which counts as neither running time nor delay.",
         duration(nanos)
-    ))
+    )))
 }
 
-/// The greatest first. A new kind is a function in this list.
-fn limits(timeline: &Timeline) -> Vec<Limit> {
-    let kinds =
-        [omitted_cpus, filtered_threads, container, holes, ragged_ends, partial_wake_ups, suspensions];
-    kinds
-        .into_iter()
-        .filter_map(|kind| kind(timeline))
-        .filter(|_| !timeline.coverage.lacks_switches)
-        .collect()
+/// Everything that the recording leaves out, most important first. To add a kind, add its function to the list.
+fn omissions(timeline: &Timeline) -> Vec<Omission> {
+    if timeline.coverage.lacks_switches {
+        return Vec::new();
+    }
+    let checks = [
+        omitted_cpus,
+        filtered_threads,
+        container,
+        missing_events,
+        ragged_ends,
+        partial_wake_ups,
+        suspensions,
+    ];
+    checks.into_iter().filter_map(|check| check(timeline)).collect()
 }
 
+/// What the recording covers, for the `covers` line of `info`.
 pub fn summary(timeline: &Timeline) -> String {
-    let sentences: Vec<String> = limits(timeline).into_iter().map(|limit| limit.sentence).collect();
+    if timeline.coverage.lacks_switches {
+        return "No thread's switches.".to_owned();
+    }
+    let sentences: Vec<String> = omissions(timeline).into_iter().map(|omission| omission.sentence).collect();
     let events = if timeline.has_wake_ups { "switches and wake-ups" } else { "switches" };
-    match timeline.cpu_count() {
-        _ if timeline.coverage.lacks_switches => "No thread's switches.".to_owned(),
-        _ if !warnings(timeline).is_empty() => sentences.join(" "),
-        _ if !sentences.is_empty() => format!("Every thread's {events}. {}", sentences.join(" ")),
-        0 | 1 => format!("Every thread's {events}, throughout."),
-        cpus => format!("Every thread's {events}, on all {cpus} CPUs, throughout."),
+    let cpus = timeline.cpu_count();
+    if !warnings(timeline).is_empty() {
+        sentences.join(" ")
+    } else if !sentences.is_empty() {
+        format!("Every thread's {events}. {}", sentences.join(" "))
+    } else if cpus <= 1 {
+        format!("Every thread's {events}, throughout.")
+    } else {
+        format!("Every thread's {events}, on all {cpus} CPUs, throughout.")
     }
 }
 
-/// The limits that a user should hear of without asking.
+/// The omissions that a user should hear of without asking.
 pub fn warnings(timeline: &Timeline) -> Vec<String> {
-    limits(timeline).into_iter().filter(|limit| limit.matters).map(|limit| limit.sentence).collect()
+    omissions(timeline)
+        .into_iter()
+        .filter(|omission| omission.is_serious)
+        .map(|omission| omission.sentence)
+        .collect()
 }
 
 pub fn json(timeline: &Timeline) -> Value {
@@ -185,23 +228,23 @@ pub fn json(timeline: &Timeline) -> Value {
         "is_complete": !coverage.lacks_switches && warnings(timeline).is_empty(),
         "uncovered_cpus": coverage.omitted_cpus().collect::<Vec<u32>>(),
         "watched_threads": coverage.filter.as_ref().map(|_| watched_threads(timeline)),
-        "gap_ns": union_nanos(gaps_of(timeline, |cause| cause != GapCause::Omitted)),
+        "gap_ns": union_nanos(gap_spans(timeline, |cause| cause != GapCause::Omitted)),
         "suspended_ns": suspended_nanos(timeline),
     })
 }
 
 fn gap_in_words(gap: &Gap) -> String {
-    let place = gap.cpu.map_or("every CPU".to_owned(), |cpu| format!("CPU {cpu}"));
+    let cpus = gap.cpu.map_or("every CPU".to_owned(), |cpu| format!("CPU {cpu}"));
     match gap.cause {
-        GapCause::Lost(_) => format!("Events were lost meanwhile, on {place}."),
-        GapCause::Omitted => format!("It may have been on {place}, which was not recorded."),
-        GapCause::LateStart => format!("The recording of {place} had not begun, or was overwritten."),
-        GapCause::EarlyEnd => format!("The recording of {place} had ended."),
-        GapCause::MissingSwitches => format!("Switches are missing meanwhile, on {place}."),
+        GapCause::Lost(_) => format!("Events were lost meanwhile, on {cpus}."),
+        GapCause::Omitted => format!("It may have been on {cpus}, which was not recorded."),
+        GapCause::LateStart => format!("The recording of {cpus} had not begun, or was overwritten."),
+        GapCause::EarlyEnd => format!("The recording of {cpus} had ended."),
+        GapCause::MissingSwitches => format!("Switches are missing meanwhile, on {cpus}."),
     }
 }
 
-/// Why an interval of a thread's life is unknown.
+/// Explains why `thread`'s state during `span` is unknown. The most specific reason wins.
 pub fn why_unknown(timeline: &Timeline, thread: ThreadIndex, span: Span) -> String {
     let coverage = &timeline.coverage;
     let gap = coverage.gaps.iter().find(|gap| gap.span.from <= span.to && gap.span.to > span.from);

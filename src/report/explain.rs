@@ -1,4 +1,5 @@
-//! Sentences about intervals, wake-ups and chains. They say "woken by", since a trace cannot see who held a lock.
+//! Sentences about threads' states, delays, wake-ups and wake chains. They say "woken by" and never "blocked by",
+//! since a trace cannot see who held a lock.
 
 use runlane_analysis::chain::{self, Chain, ChainEnd};
 use runlane_analysis::delays::{Delay, Latencies};
@@ -15,14 +16,16 @@ use super::coverage;
 use super::text::printable;
 use super::units::{self, counted, duration, exact_duration};
 
+/// The note for an answer that may be incomplete because the trace is an exported range of another.
 pub const CUT_SHORT: &str = "This cut does not hold all that happened around its range, so the trace that it came from may tell more.";
 
-/// Its own name, or else its process's.
+/// The thread's name, or else its process's, made printable.
 pub fn short_name(timeline: &Timeline, thread: ThreadIndex) -> String {
     let process = || timeline.process_of(thread)?.name.as_deref();
     printable(timeline.thread(thread).name.as_deref().or_else(process).unwrap_or("thread"))
 }
 
+/// The thread's name and tid: `audio 174`.
 pub fn thread(timeline: &Timeline, thread: ThreadIndex) -> String {
     format!("{} {}", short_name(timeline, thread), timeline.thread(thread).tid)
 }
@@ -36,6 +39,7 @@ pub fn mark_owner(timeline: &Timeline, mark: &Mark) -> String {
     }
 }
 
+/// `1.500000000 to 1.750000000 s`, from time zero.
 pub fn span(timeline: &Timeline, span: Span) -> String {
     format!(
         "{} to {}",
@@ -44,7 +48,7 @@ pub fn span(timeline: &Timeline, span: Span) -> String {
     )
 }
 
-/// What follows the word "woken".
+/// What follows the word "woken": `by flusher 457`.
 pub fn waker(timeline: &Timeline, waker: Waker) -> String {
     let on = |cpu: u32| if timeline.cpu_count() > 0 { format!(" on CPU {cpu}") } else { String::new() };
     match waker {
@@ -60,12 +64,14 @@ pub fn waker(timeline: &Timeline, waker: Waker) -> String {
     }
 }
 
+/// Says who ended `wait`: `woken by flusher 457`. Returns `None` if no wake-up was recorded.
 pub fn end_of_wait(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<String> {
     chain::wake_around(timeline, thread, wait.from)
         .map(|woken| format!("woken {}", waker(timeline, woken.wake.waker)))
 }
 
-/// `nice 19`, `RT 10`.
+/// A priority as users know it: `nice 19`, `RT 10`. Linux traces hold the kernel's internal number, where lower is
+/// more urgent.
 pub fn priority(timeline: &Timeline, priority: i16) -> String {
     match (timeline.os, priority) {
         (OperatingSystem::Linux, -1) => "deadline".to_owned(),
@@ -76,34 +82,43 @@ pub fn priority(timeline: &Timeline, priority: i16) -> String {
     }
 }
 
-/// What is going on at an instant.
+/// A description of the thing under the viewer's cursor, in three levels of detail.
 pub struct Account {
-    /// Its length is rounded.
+    /// What it is, with its rounded length.
     pub headline: String,
-    /// That length to the nanosecond, and both ends.
+    /// Its length to the nanosecond, and both of its ends.
     pub exact: String,
+    /// Further sentences. May be empty.
     pub more: String,
 }
 
-pub fn exactly(timeline: &Timeline, nanos: u64, whole: Span) -> String {
+/// `60.213456 ms, from 1.500000000 to 1.560213456 s`. `nanos` is given separately because a suspension within the
+/// span may not count.
+pub fn exact_span(timeline: &Timeline, nanos: u64, whole: Span) -> String {
     format!("{}, from {}", exact_duration(nanos), span(timeline, whole))
 }
 
+/// Describes the state that `part` belongs to. A delay that is stored in several parts is described as a whole.
 pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Account {
     let whole = Delay::around(timeline, index, part);
     let interval = whole.interval;
     let length = duration(whole.nanos(timeline));
     let (doing, more) = match interval.state {
         State::Running { cpu, priority: level, migrated } => {
-            let after = timeline.history(index).interval_at(interval.span.to).map(|next| match next.state {
-                State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
-                State::Waiting(reason) => format!("Then it waits: {reason}."),
-                _ => String::new(),
-            });
+            let mut facts = Vec::new();
+            if migrated {
+                facts.push("It came from another CPU.".to_owned());
+            }
+            if let Some(next) = timeline.history(index).interval_at(interval.span.to) {
+                facts.push(match next.state {
+                    State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
+                    State::Waiting(reason) => format!("Then it waits: {reason}."),
+                    _ => String::new(),
+                });
+            }
             let on = cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
             let at = level.map(|level| format!(", at {}", priority(timeline, level))).unwrap_or_default();
-            let facts = migrated.then(|| "It came from another CPU.".to_owned()).into_iter().chain(after);
-            (format!("runs{on} for {length}{at}"), facts.collect::<Vec<_>>().join(" "))
+            (format!("runs{on} for {length}{at}"), facts.join(" "))
         }
         State::Ready { cause, settled } => {
             let then = match whole.cpu(timeline) {
@@ -111,7 +126,7 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Acco
                 Some(cpu) => format!(", then runs on CPU {cpu}"),
                 None => String::new(),
             };
-            let level = whole.priority(timeline).filter(|_| settled);
+            let level = if settled { whole.priority(timeline) } else { None };
             let at = level.map(|level| format!(" at {}", priority(timeline, level)));
             let why = match cause {
                 Cause::Preempted => "Preempted.".to_owned(),
@@ -132,7 +147,7 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Acco
     };
     Account {
         headline: format!("{} {doing}", thread(timeline, index)),
-        exact: exactly(timeline, whole.nanos(timeline), interval.span),
+        exact: exact_span(timeline, whole.nanos(timeline), interval.span),
         more,
     }
 }
@@ -146,106 +161,130 @@ pub fn cpu_slice(timeline: &Timeline, cpu: u32, cpu_slice: CpuSlice) -> Account 
     };
     Account {
         headline: format!("CPU {cpu} {doing} for {}", duration(cpu_slice.span.nanos())),
-        exact: exactly(timeline, cpu_slice.span.nanos(), cpu_slice.span),
+        exact: exact_span(timeline, cpu_slice.span.nanos(), cpu_slice.span),
         more: String::new(),
     }
 }
 
+/// Describes a track with a numeric value, such as a run queue, over an interval in which the value is constant.
 pub fn level(timeline: &Timeline, owner: Owner, kind: &TrackKind, level: Interval<Option<u64>>) -> Account {
-    let whose = match owner {
+    let owner_name = match owner {
         Owner::Cpu(cpu) => format!("CPU {cpu}"),
         Owner::Thread(index) => thread(timeline, index),
     };
     let value =
         level.state.map_or("is unknown".to_owned(), |level| format!("stays at {}", units::count(level)));
     Account {
-        headline: format!("The {} of {whose} {value} for {}", kind.name, duration(level.span.nanos())),
-        exact: exactly(timeline, level.span.nanos(), level.span),
+        headline: format!("The {} of {owner_name} {value} for {}", kind.name, duration(level.span.nanos())),
+        exact: exact_span(timeline, level.span.nanos(), level.span),
         more: kind.meaning.to_owned(),
     }
 }
 
+/// One sentence on a long delay, or on a long stretch of running.
 pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
     let who = thread(timeline, trouble.thread());
-    let (delay, contention) = match &trouble.kind {
-        TroubleKind::Delay(delay, contention) => (delay, contention.as_ref()),
+    match &trouble.kind {
+        TroubleKind::Delay(delay, contention) => {
+            let meanwhile = if delay.is_settled() {
+                what_ran_instead(timeline, contention.as_ref())
+            } else {
+                ", and had not run when the trace ends".to_owned()
+            };
+            format!("{who} was ready for {}{meanwhile}.", duration(delay.nanos(timeline)))
+        }
         TroubleKind::Burn(burn) => {
             let running = duration(burn.running);
-            let whole = duration(burn.span.nanos());
-            let within = if running == whole { "on end".to_owned() } else { format!("of {whole}") };
+            let length = duration(burn.span.nanos());
+            let within =
+                if running == length { "without a break".to_owned() } else { format!("of {length}") };
+            // The lifetime total is added unless this stretch is over nine tenths of it.
             let total = timeline.lane(burn.thread).lifetime_shares().running;
-            let is_most = total - burn.running < total / 10;
-            let in_all = if is_most { String::new() } else { format!(", and {} in all", duration(total)) };
-            return format!("{who} ran for {running} {within}{in_all}.");
+            let is_nearly_all = total - burn.running < total / 10;
+            let in_all =
+                if is_nearly_all { String::new() } else { format!(", and {} in all", duration(total)) };
+            format!("{who} ran for {running} {within}{in_all}.")
         }
-    };
-    let meanwhile = match contention.map(|contention| (contention, rivals_on_its_cpu(contention).next())) {
-        _ if !delay.is_settled() => ", and had not run when the trace ends".to_owned(),
-        Some((contention, _)) if contention.was_idle() && timeline.coverage.shows_idle() => {
-            format!(" while CPU {} was idle", contention.cpu)
-        }
-        Some((contention, Some(rival))) if rival.nanos * 2 >= contention.nanos => {
-            format!(" while {} had CPU {}", thread(timeline, rival.thread), contention.cpu)
-        }
-        Some((contention, Some(_))) if contention.busy * 2 >= contention.nanos => {
-            let rivals = rivals_on_its_cpu(contention).len() as u64;
-            format!(" while {} had CPU {}", counted(rivals, "other thread"), contention.cpu)
-        }
-        _ => "; what ran instead is not recorded".to_owned(),
-    };
-    format!("{who} was ready for {}{meanwhile}.", duration(delay.nanos(timeline)))
-}
-
-/// `0, 1 and 3`, with long lists cut short.
-pub fn listed(
-    items: impl ExactSizeIterator<Item = String>,
-    most: usize,
-    separator: &str,
-    last: &str,
-) -> String {
-    let hidden = items.len().saturating_sub(most);
-    let mut items: Vec<String> =
-        items.take(most).chain((hidden > 0).then(|| format!("{hidden} more"))).collect();
-    match items.pop() {
-        Some(final_item) if !items.is_empty() => format!("{}{last}{final_item}", items.join(separator)),
-        only => only.unwrap_or_default(),
     }
 }
 
-fn rivals_on_its_cpu(contention: &Contention) -> impl ExactSizeIterator<Item = &Rival> {
-    let mover = contention.migration.map(|migration| migration.by);
-    let rivals: Vec<&Rival> =
-        contention.ran_instead.iter().filter(|rival| Some(rival.thread) != mover).collect();
-    rivals.into_iter()
+/// The clause that follows "was ready for 60 ms". It names other threads only if they took half of the delay.
+fn what_ran_instead(timeline: &Timeline, contention: Option<&Contention>) -> String {
+    const NOT_RECORDED: &str = "; what ran instead is not recorded";
+    let Some(contention) = contention else { return NOT_RECORDED.to_owned() };
+    let cpu = contention.cpu;
+    if contention.was_idle() && timeline.coverage.shows_idle() {
+        return format!(" while CPU {cpu} was idle");
+    }
+    let rivals = rivals_on_its_cpu(contention);
+    match rivals.first() {
+        Some(longest) if longest.nanos * 2 >= contention.nanos => {
+            format!(" while {} had CPU {cpu}", thread(timeline, longest.thread))
+        }
+        Some(_) if contention.busy * 2 >= contention.nanos => {
+            format!(" while {} had CPU {cpu}", counted(rivals.len() as u64, "other thread"))
+        }
+        _ => NOT_RECORDED.to_owned(),
+    }
 }
 
+/// Joins items as in `0, 1 and 3`. Those beyond `max_items` become a final `5 more`.
+pub fn listed(
+    items: impl ExactSizeIterator<Item = String>,
+    max_items: usize,
+    separator: &str,
+    last_separator: &str,
+) -> String {
+    let omitted = items.len().saturating_sub(max_items);
+    let mut items: Vec<String> = items.take(max_items).collect();
+    if omitted > 0 {
+        items.push(format!("{omitted} more"));
+    }
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{}{last_separator}{last}", items.join(separator)) }
+}
+
+/// The threads that ran instead of the delayed one, longest first, apart from a thread that migrated it.
+fn rivals_on_its_cpu(contention: &Contention) -> Vec<&Rival> {
+    let migrator = contention.migration.map(|migration| migration.by);
+    contention.ran_instead.iter().filter(|rival| Some(rival.thread) != migrator).collect()
+}
+
+/// Sentences on what the CPUs did during a delay.
 pub fn contention(timeline: &Timeline, contention: &Contention) -> String {
-    let rivals = rivals_on_its_cpu(contention).map(|rival| {
+    const MAX_RIVALS: usize = 3;
+    const MAX_IDLE_CPUS: usize = 8;
+    let mut sentences = Vec::new();
+    if let Some(Migration { from_cpu, by }) = contention.migration {
+        sentences.push(format!("{} moved it from CPU {from_cpu}.", thread(timeline, by)));
+    } else if contention.was_idle() {
+        sentences.push(format!("CPU {} itself was idle for {}.", contention.cpu, duration(contention.idle)));
+    }
+
+    let describe = |rival: &Rival| {
         let level =
             rival.priority.map(|level| format!(", {}", priority(timeline, level))).unwrap_or_default();
         format!("{} ({}{level})", thread(timeline, rival.thread), duration(rival.nanos))
-    });
-    let rivals = listed(rivals, 3, ", ", " and ");
-    let idle_cpus = listed(contention.idle_cpus.iter().map(u32::to_string), 8, ", ", " and ");
-    let sentences = [
-        contention
-            .migration
-            .map(|moved| format!("{} moved it from CPU {}.", thread(timeline, moved.by), moved.from_cpu)),
-        (contention.was_idle() && contention.migration.is_none())
-            .then(|| format!("CPU {} itself was idle for {}.", contention.cpu, duration(contention.idle))),
-        (!rivals.is_empty()).then(|| format!("{rivals} had CPU {} instead.", contention.cpu)),
-        match contention.idle_cpus.len() {
-            0 => None,
-            1 => Some(format!("CPU {idle_cpus} sat nearly idle.")),
-            _ => Some(format!("CPUs {idle_cpus} sat nearly idle.")),
-        },
-    ];
-    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    };
+    let rivals = listed(rivals_on_its_cpu(contention).into_iter().map(describe), MAX_RIVALS, ", ", " and ");
+    if !rivals.is_empty() {
+        sentences.push(format!("{rivals} had CPU {} instead.", contention.cpu));
+    }
+
+    let idle_cpus = listed(contention.idle_cpus.iter().map(u32::to_string), MAX_IDLE_CPUS, ", ", " and ");
+    match contention.idle_cpus.len() {
+        0 => {}
+        1 => sentences.push(format!("CPU {idle_cpus} sat nearly idle.")),
+        _ => sentences.push(format!("CPUs {idle_cpus} sat nearly idle.")),
+    }
+    sentences.join(" ")
 }
 
+/// What happened during a delay, short enough for a table's cell.
 pub fn contention_in_brief(timeline: &Timeline, contention: &Contention) -> String {
+    const MAX_RIVALS: usize = 2;
     let ran = |rival: &Rival| format!("{} ran {}", thread(timeline, rival.thread), duration(rival.nanos));
-    let rivals = listed(rivals_on_its_cpu(contention).map(ran), 2, ", ", ", ");
+    let rivals = listed(rivals_on_its_cpu(contention).into_iter().map(ran), MAX_RIVALS, ", ", ", ");
     match contention.migration {
         Some(Migration { from_cpu, by }) => {
             let then = if rivals.is_empty() { "" } else { ", then " };
@@ -257,35 +296,38 @@ pub fn contention_in_brief(timeline: &Timeline, contention: &Contention) -> Stri
     }
 }
 
+/// One line with the time running, ready and waiting. `sight` says what the recording could have shown.
 pub fn totals(totals: &Totals, sight: Sight) -> String {
     if !sight.states && totals.life() == totals.unknown {
         return "the recording shows none of its states".to_owned();
     }
-    let ready = match sight.wake_ups || totals.wake_latency > 0 {
-        true => format!(
+    let ready = if sight.wake_ups || totals.wake_latency > 0 {
+        format!(
             "ready {} ({} woken, {} preempted)",
             duration(totals.ready()),
             duration(totals.wake_latency),
             duration(totals.preempted)
-        ),
-        false => format!("preempted {}", duration(totals.preempted)),
+        )
+    } else {
+        format!("preempted {}", duration(totals.preempted))
     };
     format!("running {} · {ready} · {}", duration(totals.running), waiting(totals))
 }
 
-/// With its reasons.
+/// The time spent waiting, with its main reasons.
 pub fn waiting(totals: &Totals) -> String {
+    const MAX_REASONS: usize = 3;
     match totals.waits[..] {
         [] => "waiting 0".to_owned(),
         [(reason, nanos)] => format!("waiting {} ({reason})", duration(nanos)),
         _ => {
             let reasons = totals.waits.iter().map(|&(reason, nanos)| format!("{} {reason}", duration(nanos)));
-            format!("waiting {} ({})", duration(totals.waiting), listed(reasons, 3, ", ", ", "))
+            format!("waiting {} ({})", duration(totals.waiting), listed(reasons, MAX_REASONS, ", ", ", "))
         }
     }
 }
 
-/// What [`totals`] leaves out, for a second line.
+/// The line under [`totals`]: any unknown time, and the counts of switches and migrations.
 pub fn more_totals(totals: &Totals) -> String {
     let unknown =
         if totals.unknown > 0 { format!("unknown {} · ", duration(totals.unknown)) } else { String::new() };
@@ -297,7 +339,8 @@ pub fn latencies(latencies: &Latencies) -> String {
     format!("median {median} · p99 {p99} · max {max}")
 }
 
-/// For `why --at` inside a wait, which explains the wake-up before it.
+/// `why --at` explains the latest wake-up before `at`. If the thread is in a later wait at that time, this note says
+/// how to ask about that wait.
 pub fn still_waiting(timeline: &Timeline, index: ThreadIndex, at: Time) -> Option<String> {
     let ending = chain::wake_around(timeline, index, at).filter(|woken| woken.wake.time > at)?;
     Some(format!(
@@ -308,6 +351,7 @@ pub fn still_waiting(timeline: &Timeline, index: ThreadIndex, at: Time) -> Optio
     ))
 }
 
+/// The sentence above a wake chain's table: the wait that the chain explains.
 pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {
     let name = thread(timeline, chain.first.thread);
     let ready = duration(timeline.coverage.awake_nanos(chain.first.ready));
@@ -321,9 +365,10 @@ pub fn chain_heading(timeline: &Timeline, chain: &Chain) -> String {
     }
 }
 
+/// The sentence below a wake chain's table: why the chain ends, and how much of the wait is unexplained.
 pub fn chain_ending(timeline: &Timeline, chain: &Chain) -> String {
     let end = match chain.end {
-        ChainEnd::Source(Waker::Idle(_)) => "at an idle CPU, so at an interrupt",
+        ChainEnd::Source(Waker::Idle(_)) => "at an interrupt on an idle CPU",
         ChainEnd::Source(Waker::Unknown) | ChainEnd::Gap => "at a gap in the data",
         ChainEnd::Source(Waker::Dpc(_)) => "at a DPC",
         ChainEnd::Source(_) => "at an interrupt",
@@ -340,12 +385,12 @@ pub fn chain_ending(timeline: &Timeline, chain: &Chain) -> String {
     )
 }
 
-/// `consumer ← encode ← decode`
+/// The chain's threads, each woken by the next: `consumer ← encode ← decode`.
 pub fn chain_in_brief(timeline: &Timeline, chain: &Chain) -> String {
     chain.threads().map(|thread| short_name(timeline, thread)).collect::<Vec<_>>().join(" ← ")
 }
 
-/// Its process's command line, or else its name. It may hold anything.
+/// The command line of the thread's process, or else its name. The text has not been made printable.
 pub fn command(timeline: &Timeline, thread: ThreadIndex) -> String {
     let process = timeline.process_of(thread);
     let line = process.and_then(|process| process.origin.command_line.clone().or(process.name.clone()));

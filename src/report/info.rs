@@ -1,4 +1,5 @@
-//! A trace as a whole: its counts, its problems, and what to record for the answers that it cannot give.
+//! The summary of a trace for `runlane info` and the viewer: its counts, its problems, and what to record for the
+//! answers that it cannot give.
 
 use runlane_analysis::code::Code;
 use runlane_model::timeline::Timeline;
@@ -10,66 +11,81 @@ use super::text::printable;
 use super::units::{self, counted};
 use super::{coverage, symbols};
 
+/// If the trace has no context switches, says so and how to record them.
 pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
+    if !timeline.coverage.lacks_switches {
+        return None;
+    }
     let how = if timeline.is_windows() {
         "`wpr -start CPU` or `xperf -on PROC_THREAD+CSWITCH+DISPATCHER`"
     } else {
         "`runlane record`, `perf sched record` or `trace-cmd record -e sched`"
     };
-    let usual =
-        || format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.");
-    timeline.coverage.lacks_switches.then(|| trace.metadata().advice.as_deref().map_or_else(usual, printable))
+    Some(match &trace.metadata().advice {
+        Some(advice) => printable(advice),
+        None => {
+            format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.")
+        }
+    })
 }
 
 fn missing_wake_ups(timeline: &Timeline) -> Option<String> {
+    if timeline.has_wake_ups {
+        return None;
+    }
     let how = if timeline.is_windows() {
         "ReadyThread events, with `wpr -start CPU` or xperf's DISPATCHER flag"
     } else {
         "sched_waking, with `sudo runlane record`, `perf sched record` or `trace-cmd record -e sched`"
     };
-    (!timeline.has_wake_ups).then(|| format!("The trace has no wake-ups, so wake latency and wakers are unavailable, and ready time is preemption only. Record {how}."))
+    Some(format!(
+        "The trace has no wake-ups, so wake latency and wakers are unavailable, and ready time is preemption only. Record {how}."
+    ))
 }
 
 pub fn missing_switches_or_wake_ups(trace: &Trace, timeline: &Timeline) -> Option<String> {
     missing_switches(trace, timeline).or_else(|| missing_wake_ups(timeline))
 }
 
+/// If the trace's switches have no CPU numbers, says so and how to record them.
 pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
     let advice = "The trace does not say on which CPUs threads ran, so CPU lanes are unavailable. Record with `perf record --sample-cpu`, or with -a to see other processes.";
     (timeline.cpu_count() == 0 && timeline.switches > 0).then(|| advice.to_owned())
 }
 
-/// What limits the answers, though nothing is wrong with the file.
+/// Notes on what limits the answers, though nothing is wrong with the file.
 pub fn notes(trace: &Trace, timeline: &Timeline) -> Vec<String> {
-    let missing_events = missing_switches_or_wake_ups(trace, timeline);
-    let of_the_file = trace.metadata().notes.iter().map(|note| printable(note));
-    let later = trace.stored().unknown_kinds().map(|kind| {
-        format!(
+    let mut notes = Vec::new();
+    notes.extend(missing_switches_or_wake_ups(trace, timeline));
+    notes.extend(missing_cpus(timeline));
+    notes.extend(trace.metadata().notes.iter().map(|note| printable(note)));
+    for kind in trace.stored().unknown_kinds() {
+        notes.push(format!(
             "A newer runlane stored a block of kind '{}'. This one keeps it, but cannot show it.",
             printable(kind)
-        )
-    });
-    missing_events.into_iter().chain(missing_cpus(timeline)).chain(of_the_file).chain(later).collect()
+        ));
+    }
+    notes
 }
 
+/// A problem's message, with its kind and how often it occurred.
 pub fn problem(problem: &Problem) -> String {
     format!("{} ({}: {})", printable(&problem.message), problem.kind.name(), units::count(problem.count))
 }
 
+/// Phrases such as `4 CPUs` and `2,074 switches`.
 pub fn counts(timeline: &Timeline) -> Vec<String> {
-    let counts = [
-        (timeline.cpu_count().into(), "CPU"),
-        (timeline.threads.len() as u64, "thread"),
-        (timeline.switches, "switch"),
-        (timeline.exits.len() as u64, "exit"),
-    ];
+    let mut counts = Vec::new();
+    if timeline.cpu_count() > 0 {
+        counts.push(counted(timeline.cpu_count().into(), "CPU"));
+    }
+    counts.push(counted(timeline.threads.len() as u64, "thread"));
+    counts.push(counted(timeline.switches, "switch"));
+    counts.push(counted(timeline.exits.len() as u64, "exit"));
     counts
-        .into_iter()
-        .filter(|&(count, noun)| count > 0 || noun != "CPU")
-        .map(|(count, noun)| counted(count, noun))
-        .collect()
 }
 
+/// The date and time of time zero, if the trace has a wall clock.
 fn wall_clock_at_zero(timeline: &Timeline) -> Option<String> {
     let unix = i128::from(timeline.clock.zero.nanos()) + i128::from(timeline.clock.wall_offset?);
     jiff::Timestamp::from_nanosecond(unix).ok().map(|wall| wall.to_string())
@@ -99,36 +115,23 @@ pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
     })
 }
 
-/// Labels with their values.
-pub fn facts(trace: &Trace, timeline: &Timeline, own_marks: usize) -> Vec<(&'static str, String)> {
+/// Labelled lines for `info`. `added_marks` counts the marks that users added, which the viewer may not have saved
+/// yet.
+pub fn facts(trace: &Trace, timeline: &Timeline, added_marks: usize) -> Vec<(&'static str, String)> {
+    let cut_suffix = if trace.cut().is_some() { ", cut by runlane" } else { "" };
+    let ends = super::explain::span(timeline, timeline.span);
+    let zero = units::seconds(timeline.clock.zero.nanos() as i64, 1);
     let wall = wall_clock_at_zero(timeline).map(|wall| format!(", {wall}")).unwrap_or_default();
+    let recorded_marks = units::count(timeline.recorded_mark_count() as u64);
     let mut facts = vec![
-        (
-            "format",
-            format!(
-                "{}{}",
-                trace.content.format.title,
-                if trace.cut().is_some() { ", cut by runlane" } else { "" }
-            ),
-        ),
+        ("format", format!("{}{cut_suffix}", trace.content.format.title)),
         ("holds", counts(timeline).join(", ")),
         ("covers", coverage::summary(timeline)),
-        (
-            "span",
-            format!(
-                "{} ({})",
-                super::explain::span(timeline, timeline.span),
-                units::duration(timeline.span.nanos())
-            ),
-        ),
-        ("time zero", format!("@{}{wall}", units::seconds(timeline.clock.zero.nanos() as i64, 1))),
-        (
-            "marks",
-            format!("{own_marks} added, {} recorded", units::count(timeline.recorded_mark_count() as u64)),
-        ),
+        ("span", format!("{ends} ({})", units::duration(timeline.span.nanos()))),
+        ("time zero", format!("@{zero}{wall}")),
+        ("marks", format!("{added_marks} added, {recorded_marks} recorded")),
     ];
-
-    facts.extend(timeline.problems.list().iter().map(|found| ("problem", problem(found))));
+    facts.extend(timeline.problems.list().iter().map(|entry| ("problem", problem(entry))));
     facts.extend(notes(trace, timeline).into_iter().map(|note| ("note", note)));
     facts
 }

@@ -1,4 +1,4 @@
-//! All that a file holds, with counts, and where runlane shows each kind.
+//! The part of `runlane info` that counts everything in a file, and says where runlane shows each kind of event.
 
 use runlane_model::activity::Activity;
 use runlane_model::load::sections;
@@ -8,24 +8,26 @@ use runlane_trace::format::listing::Shown;
 use runlane_trace::stream::{EventKind, Trace};
 use serde_json::{Value, json};
 
+use super::activity::{counts, leftover_labels, leftovers_note, slices_left_open};
 use super::text::printable;
-use super::{activity, units};
+use super::units;
 
+/// The kinds of event and other records in a trace file, with their counts.
 pub struct Inventory {
     events: Vec<EventKind>,
-    /// What is not even listed as events.
+    /// The names and counts of records that not even `runlane events` lists.
     unlisted: Vec<(String, u64)>,
 }
 
 impl Inventory {
-    /// Unless it is cached, the first call for a trace reads the whole file.
+    /// Counts the file's contents. Unless the counts are cached, the first call for a trace reads the whole file.
     pub fn of(trace: &Trace, monitor: &Monitor) -> Result<Inventory, Error> {
-        let take = || -> Fallible<Inventory> {
+        let read = || -> Fallible<Inventory> {
             let count = || trace.catalog(monitor).map(|catalog| catalog.kinds.clone());
             let events = sections::fetch_or_read(trace, "events", monitor, count, |_| Default::default())?;
             Ok(Inventory { events, unlisted: trace.opened(monitor)?.reader.unlisted() })
         };
-        take().map_err(|kind| kind.at(trace.path()))
+        read().map_err(|kind| kind.at(trace.path()))
     }
 
     pub fn json(&self) -> Value {
@@ -33,19 +35,15 @@ impl Inventory {
             .events
             .iter()
             .map(|kind| json!({"name": kind.name, "count": kind.count, "shown_in": kind.shown.name()}));
-        listed
-            .chain(
-                self.unlisted
-                    .iter()
-                    .map(|(name, count)| json!({"name": name, "count": count, "shown_in": null})),
-            )
-            .collect()
+        let unlisted =
+            self.unlisted.iter().map(|(name, count)| json!({"name": name, "count": count, "shown_in": null}));
+        listed.chain(unlisted).collect()
     }
 
-    /// Labels with their values.
+    /// Labelled lines for `info`: the events that are drawn, those that are only listed, and the rest.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let entry = |name: &str, count: u64| format!("{} ({})", printable(name), units::count(count));
-        let group = |is_member: &dyn Fn(Shown) -> bool| -> Vec<String> {
+        let entries_where = |is_member: &dyn Fn(Shown) -> bool| -> Vec<String> {
             self.events
                 .iter()
                 .filter(|kind| is_member(kind.shown))
@@ -53,8 +51,8 @@ impl Inventory {
                 .collect()
         };
         let groups = [
-            ("drawn", group(&|shown| shown != Shown::OnlyListed)),
-            ("listed", group(&|shown| shown == Shown::OnlyListed)),
+            ("drawn", entries_where(&|shown| shown != Shown::OnlyListed)),
+            ("listed", entries_where(&|shown| shown == Shown::OnlyListed)),
             ("not shown", self.unlisted.iter().map(|(name, count)| entry(name, *count)).collect()),
         ];
         groups
@@ -65,25 +63,33 @@ impl Inventory {
     }
 }
 
-pub fn tracks_json(all: &Activity) -> Value {
+pub fn tracks_json(activity: &Activity) -> Value {
     let mut tracks = json!({
-        "slices": all.slice_count(),
-        "slices_left_open": activity::left_open(all),
-        "counters": all.counters.len(),
-        "counter_values": all.counters.iter().map(|counter| counter.values.len()).sum::<usize>(),
-        "interrupts": all.interrupts.count(),
-        "disk_requests": all.disks.requests.len(),
+        "slices": activity.slice_count(),
+        "slices_left_open": slices_left_open(activity),
+        "counters": activity.counters.len(),
+        "counter_values": activity.counters.iter().map(|counter| counter.values.len()).sum::<usize>(),
+        "interrupts": activity.interrupts.count(),
+        "disk_requests": activity.disks.requests.len(),
     });
     tracks["left_out"] =
-        all.leftovers.iter().map(|(&kind, &count)| (activity::leftover(kind).0, count)).collect();
+        activity.leftovers.iter().map(|(&kind, &count)| (leftover_labels(kind).0, count)).collect();
     tracks
 }
 
-pub fn tracks_facts(all: &Activity) -> Vec<(&'static str, String)> {
-    let open = Some(activity::left_open(all))
-        .filter(|&count| count > 0)
-        .map(|count| format!("; no end is recorded for {}", units::counted(count, "slice")));
-    let tracks =
-        (!all.is_empty()).then(|| ("tracks", activity::counts(all).join(", ") + &open.unwrap_or_default()));
-    tracks.into_iter().chain(activity::leftovers(all).map(|note| ("note", note))).collect()
+/// Labelled lines for `info`: how much activity the trace has, and what was left out.
+pub fn tracks_facts(activity: &Activity) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    if !activity.is_empty() {
+        let mut text = counts(activity).join(", ");
+        let left_open = slices_left_open(activity);
+        if left_open > 0 {
+            text += &format!("; no end is recorded for {}", units::counted(left_open, "slice"));
+        }
+        facts.push(("tracks", text));
+    }
+    if let Some(note) = leftovers_note(activity) {
+        facts.push(("note", note));
+    }
+    facts
 }

@@ -1,4 +1,5 @@
-//! Answers put into words and tables. The viewer and the subcommands share them, so they cannot differ.
+//! Puts the results of analysis into sentences and tables. The viewer and the subcommands share this code, so their
+//! figures cannot differ.
 
 pub mod activity;
 pub mod changes;

@@ -1,4 +1,4 @@
-//! What a thread is called where there is room for only a word or two.
+//! Short labels for threads, for places such as lane names that have room for only a word or two.
 
 use runlane_analysis::pools::without_numbers;
 use runlane_model::timeline::Timeline;
@@ -7,13 +7,14 @@ use runlane_trace::event::ThreadIndex;
 use super::explain;
 use super::text::printable;
 
-/// Windows takes thread and process ids from one pool, so there they are never equal.
+/// Whether the thread's tid is its process's pid. Windows takes both ids from one pool, so they are never equal
+/// there.
 pub fn is_main(timeline: &Timeline, index: ThreadIndex) -> bool {
     !timeline.is_windows()
         && timeline.process_of(index).is_some_and(|process| process.pid.0 == timeline.thread(index).tid.0)
 }
 
-/// Under a heading that names its process.
+/// The label for a thread that is shown under a heading with its process's name.
 pub fn within_process(timeline: &Timeline, index: ThreadIndex) -> String {
     let name = timeline.thread(index).name.as_ref().or(timeline.start_modules.get(&index));
     let process = timeline.process_of(index).and_then(|process| process.name.as_ref());
@@ -25,7 +26,8 @@ pub fn within_process(timeline: &Timeline, index: ThreadIndex) -> String {
     }
 }
 
-/// With no such heading.
+/// The label for a thread that is shown without its process. An unnamed Windows thread also gets the module that it
+/// started in.
 pub fn alone(timeline: &Timeline, index: ThreadIndex) -> String {
     let name = explain::short_name(timeline, index);
     match timeline.start_modules.get(&index) {
@@ -34,9 +36,9 @@ pub fn alone(timeline: &Timeline, index: ThreadIndex) -> String {
     }
 }
 
-/// That with `*` for each number, which the threads of a pool have in common.
+/// The label from [`alone`] with `*` for each number, so that the threads of a pool share it.
 pub fn family(timeline: &Timeline, index: ThreadIndex) -> String {
     let name = alone(timeline, index);
-    // The numbers in a file's name are part of it.
+    // An unnamed thread's label is made of file names, whose numbers do not count threads.
     if timeline.thread(index).name.is_none() { name } else { without_numbers(&name) }
 }

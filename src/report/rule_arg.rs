@@ -1,44 +1,45 @@
-//! Rules as users write them: `METRIC[.STAT] > TIME`.
+//! Parses the rules of `check --fail-if` and `record --until`: `METRIC[.STAT] > TIME`.
 
 use runlane_analysis::rules::{Metric, Rule, Stat};
 
 use super::text::printable;
 use super::time_arg::TimeArg;
 
-pub const FORM: &str = "a rule is METRIC[.STAT] > TIME, in quotes, as in 'ready > 50ms' or 'slice:request.p99 > 20ms'. \
+/// The description of the syntax that is added to error messages.
+pub const RULE_SYNTAX: &str = "a rule is METRIC[.STAT] > TIME, in quotes, as in 'ready > 50ms' or 'slice:request.p99 > 20ms'. \
     METRIC is ready, waiting, running or slice:NAME. STAT is max, p50, p99 or total";
 
 const STATS: [(&str, Stat); 4] =
     [("max", Stat::Max), ("p50", Stat::P50), ("p99", Stat::P99), ("total", Stat::Total)];
 
 pub fn stat_name(stat: Stat) -> &'static str {
-    STATS.iter().find(|&&(_, own)| own == stat).map_or("", |&(name, _)| name)
+    STATS.iter().find(|&&(_, candidate)| candidate == stat).map_or("", |&(name, _)| name)
 }
 
 fn parse(text: &str) -> Result<Rule, String> {
-    // A slice's name may hold a `>` or a dot.
-    let (figure, limit) = text.rsplit_once('>').ok_or("it has no >")?;
+    // A slice's name may contain `>` or `.`, so both the limit and the statistic are split off from the right.
+    let (left_side, limit) = text.rsplit_once('>').ok_or("it has no >")?;
     let limit = match limit.parse() {
         Ok(TimeArg::FromZero(nanos)) => u64::try_from(nanos).ok(),
         _ => None,
     }
-    .ok_or_else(|| format!("'{}' is no length of time, such as 50ms or 1.5s", printable(limit.trim())))?;
+    .ok_or_else(|| format!("'{}' is not a length of time, such as 50ms or 1.5s", printable(limit.trim())))?;
     let with_stat =
-        |&(name, stat): &(&str, Stat)| Some((figure.trim().strip_suffix(name)?.strip_suffix('.')?, stat));
-    let (metric, stat) = STATS.iter().find_map(with_stat).unwrap_or((figure.trim(), Stat::Max));
+        |&(name, stat): &(&str, Stat)| Some((left_side.trim().strip_suffix(name)?.strip_suffix('.')?, stat));
+    let (metric, stat) = STATS.iter().find_map(with_stat).unwrap_or((left_side.trim(), Stat::Max));
     let metric = match (metric, metric.strip_prefix("slice:").map(str::trim)) {
         (_, Some("")) => return Err("the slice has no name".to_owned()),
         (_, Some(name)) => Metric::Slice(name.to_owned()),
         ("ready", _) => Metric::Ready,
         ("waiting", _) => Metric::Waiting,
         ("running", _) => Metric::Running,
-        _ => return Err(format!("'{}' is nothing that can be measured", printable(figure.trim()))),
+        _ => return Err(format!("'{}' is not a known metric", printable(left_side.trim()))),
     };
     Ok(Rule { text: text.trim().to_owned(), metric, stat, limit })
 }
 
 pub fn parse_rule(text: &str) -> Result<Rule, String> {
-    parse(text).map_err(|fault| format!("{fault}; {FORM}"))
+    parse(text).map_err(|reason| format!("{reason}; {RULE_SYNTAX}"))
 }
 
 #[cfg(test)]

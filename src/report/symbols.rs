@@ -1,10 +1,11 @@
-//! Which modules lack symbols, why, and how to get them.
+//! Reports on a trace's stacks: how many there are, which modules lack symbols, why, and how to get them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use runlane_analysis::code::{Code, Weighing};
 use runlane_symbols::Lack;
+use runlane_trace::event::Tid;
 use runlane_trace::stacks::{Module, ModuleId, ModuleKind, Role, StackId, Unit, base_name};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -12,54 +13,61 @@ use serde_json::{Value, json};
 use super::text::printable;
 use super::{explain, units};
 
-const NAMED_IN_A_SENTENCE: usize = 4;
+const MAX_MODULES_PER_SENTENCE: usize = 4;
 
-/// Modules of one name that have frames without names.
-pub struct Unnamed {
+/// One stack's weight is capped at this, so that sums cannot overflow.
+const MAX_STACK_WEIGHT: u64 = 1 << 40;
+
+/// A module with frames that have no function name. Modules with the same name and reason count as one.
+pub struct UnnamedModule {
     pub name: String,
-    /// Of the stacks that have such a frame.
+    /// The total weight of the stacks that have an unnamed frame in the module.
     pub weight: u64,
+    /// Why the symbols are missing, and what to do about it.
     pub reason: String,
 }
 
-/// Heaviest first.
-pub fn unnamed(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) -> Vec<Unnamed> {
+/// The modules that lack symbols in `stacks`, heaviest first. Each stack comes with its weight.
+pub fn unnamed(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) -> Vec<UnnamedModule> {
     let table = &code.stacks.table;
-    let (mut weights, mut own): (FxHashMap<ModuleId, u64>, Vec<ModuleId>) = Default::default();
+    let mut weights: FxHashMap<ModuleId, u64> = FxHashMap::default();
+    let mut modules_in_stack: Vec<ModuleId> = Vec::new();
     for (stack, weight) in stacks {
-        own.extend(
-            table
-                .frames_of(stack)
-                .filter(|&frame| code.names.of(frame).is_none())
-                .filter_map(|frame| table.frame(frame).module),
-        );
-        own.sort_unstable();
-        own.dedup();
-        own.drain(..).for_each(|module| *weights.entry(module).or_default() += weight.min(1 << 40));
-    }
-    let mut by_name: BTreeMap<(&str, String), u64> = BTreeMap::new();
-    for (module, weight) in weights {
-        if let Some(lack) = code.names.lacks.get(&module) {
-            *by_name.entry((table.module(module).name(), reason(table.module(module), lack))).or_default() +=
-                weight;
+        let unnamed_frames = table.frames_of(stack).filter(|&frame| code.names.of(frame).is_none());
+        modules_in_stack.extend(unnamed_frames.filter_map(|frame| table.frame(frame).module));
+        modules_in_stack.sort_unstable();
+        modules_in_stack.dedup();
+        for module in modules_in_stack.drain(..) {
+            *weights.entry(module).or_default() += weight.min(MAX_STACK_WEIGHT);
         }
     }
-    let mut all: Vec<Unnamed> = by_name
+    let mut by_name: BTreeMap<(&str, String), u64> = BTreeMap::new();
+    for (id, weight) in weights {
+        if let Some(lack) = code.names.lacks.get(&id) {
+            let module = table.module(id);
+            *by_name.entry((module.name(), reason(module, lack))).or_default() += weight;
+        }
+    }
+    let mut modules: Vec<UnnamedModule> = by_name
         .into_iter()
-        .map(|((name, reason), weight)| Unnamed { name: name.to_owned(), weight, reason })
+        .map(|((name, reason), weight)| UnnamedModule { name: name.to_owned(), weight, reason })
         .collect();
-    all.sort_by_key(|module| Reverse(module.weight));
-    all
+    modules.sort_by_key(|module| Reverse(module.weight));
+    modules
 }
 
-/// Each weighs the number of its stacks.
-pub fn unnamed_in_all(code: &Code) -> Vec<Unnamed> {
+/// Like [`unnamed`], over all stacks. A stack weighs the number of times that it occurs.
+pub fn unnamed_in_whole_trace(code: &Code) -> Vec<UnnamedModule> {
     let mut counts = vec![0; code.stacks.table.stack_count()];
-    let series = Role::ALL.into_iter().flat_map(|role| code.stacks.all(role));
-    series.flat_map(|(_, series)| series.iter()).for_each(|occurrence| counts[occurrence.stack.at()] += 1);
+    for (_, series) in Role::ALL.into_iter().flat_map(|role| code.stacks.all(role)) {
+        for occurrence in series.iter() {
+            counts[occurrence.stack.at()] += 1;
+        }
+    }
     unnamed(code, (0..).map(StackId).zip(counts).filter(|&(_, count)| count > 0))
 }
 
+/// Why `module` has no symbols, and how to supply them.
 fn reason(module: &Module, lack: &Lack) -> String {
     let is_windows = matches!(module.kind, ModuleKind::Pe | ModuleKind::Driver);
     let is_linux_kernel = module.kind.is_kernel() && !is_windows;
@@ -68,11 +76,11 @@ fn reason(module: &Module, lack: &Lack) -> String {
             "give a copy of the recorded machine's /proc/kallsyms, made by root, with --kallsyms"
         }
         _ if is_windows => {
-            "name a folder of PDB files with --symbols, or a server with --symbol-server; --fetch-symbols asks those in _NT_SYMBOL_PATH"
+            "name a folder of PDB files with --symbols, or a server with --symbol-server; --fetch-symbols uses the servers in _NT_SYMBOL_PATH"
         }
         ModuleKind::Jit => "have the runtime write /tmp/perf-PID.map, and name its folder with --symbols",
         _ => {
-            "name the binaries' folder or a `perf archive` with --symbols, or a server with --debuginfod; --fetch-symbols asks those in DEBUGINFOD_URLS"
+            "name the binaries' folder or a `perf archive` with --symbols, or a server with --debuginfod; --fetch-symbols uses the servers in DEBUGINFOD_URLS"
         }
     };
     match lack {
@@ -84,18 +92,20 @@ fn reason(module: &Module, lack: &Lack) -> String {
         Lack::Unreadable(path, why) => format!("{} cannot be used: {why}", path.display()),
         Lack::NoBinary(path) => format!("{} needs its binary too; name that folder with --symbols", path.display()),
         Lack::Stripped(path) => format!(
-            "{} has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod; --fetch-symbols asks those in DEBUGINFOD_URLS",
+            "{} has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod; --fetch-symbols uses the servers in DEBUGINFOD_URLS",
             base_name(&path.to_string_lossy())
         ),
     }
 }
 
-/// One for each reason, heaviest first. With `whole`, each module's share of it is given.
-pub fn sentences(unnamed: &[Unnamed], whole: Option<u64>) -> Vec<String> {
+/// One sentence for each reason, heaviest first. With `total_weight`, each module's share of it is given.
+pub fn sentences(unnamed: &[UnnamedModule], total_weight: Option<u64>) -> Vec<String> {
     let mut groups: Vec<(&str, Vec<String>)> = Vec::new();
     for module in unnamed {
-        let share = whole
-            .map(|whole| format!(" ({})", units::percent(module.weight.min(whole), whole)))
+        let share = total_weight
+            .map(|total_weight| {
+                format!(" ({})", units::percent(module.weight.min(total_weight), total_weight))
+            })
             .unwrap_or_default();
         let label = format!("{}{share}", module.name);
         match groups.iter_mut().find(|(reason, _)| *reason == module.reason) {
@@ -106,69 +116,70 @@ pub fn sentences(unnamed: &[Unnamed], whole: Option<u64>) -> Vec<String> {
     let sentence = |(reason, labels): (&str, Vec<String>)| {
         printable(&format!(
             "Frames in {} have no names: {reason}.",
-            explain::listed(labels.into_iter(), NAMED_IN_A_SENTENCE, ", ", " and ")
+            explain::listed(labels.into_iter(), MAX_MODULES_PER_SENTENCE, ", ", " and ")
         ))
     };
     groups.into_iter().map(sentence).collect()
 }
 
-fn switch_stacks(code: &Code) -> usize {
+fn switch_stack_count(code: &Code) -> usize {
     [Role::Stop, Role::Stopped, Role::Waited].into_iter().map(|role| code.stacks.count(role)).sum()
 }
 
-/// What the user should know before trusting the stacks.
+/// What the user should know before trusting stacks that are weighed by `of`.
 pub fn notes(code: &Code, of: Weighing) -> Vec<String> {
     let stacks = &code.stacks;
-    let event = &code.stacks.sampling.event;
-    let unit = match stacks.sampling.unit {
-        _ if !stacks.has(Role::Sample) || matches!(of, Weighing::OffCpu | Weighing::Wakers) => None,
-        Unit::Nanos => None,
-        Unit::EstimatedNanos => {
+    let event = &stacks.sampling.event;
+    let uses_samples = stacks.has(Role::Sample) && !matches!(of, Weighing::OffCpu | Weighing::Wakers);
+    let unit_note = match stacks.sampling.unit {
+        Unit::EstimatedNanos if uses_samples => {
             Some(format!("Samples count {event}. Their times are estimated from how often they come."))
         }
-        Unit::Events => Some(format!("Samples count {event}, so they weigh events and not time.")),
+        Unit::Events if uses_samples => {
+            Some(format!("Samples count {event}, so the figures are events and not time."))
+        }
+        _ => None,
     };
-    unit.iter().chain(&stacks.notes).map(|note| printable(note)).collect()
+    unit_note.iter().chain(&stacks.notes).map(|note| printable(note)).collect()
 }
 
-/// For `info`: labels with their values.
+/// Labelled lines for `info`: the numbers of stacks, and the missing symbols.
 pub fn facts(code: &Code) -> Vec<(&'static str, String)> {
     let stacks = &code.stacks;
-    let counts =
-        [stacks.count(Role::Sample), switch_stacks(code), stacks.count(Role::Wake)].map(|count| count as u64);
+    let samples = stacks.count(Role::Sample) as u64;
+    let at_switches = switch_stack_count(code) as u64;
+    let at_wake_ups = stacks.count(Role::Wake) as u64;
     let idle = stacks
-        .series(Role::Sample, runlane_trace::event::Tid::IDLE)
+        .series(Role::Sample, Tid::IDLE)
         .map(|idle| format!(" ({} idle)", units::count(idle.len() as u64)));
-    let held = [
-        format!("{}{}", units::counted(counts[0], "CPU sample"), idle.unwrap_or_default()),
-        format!("{} at switches", units::count(counts[1])),
-        format!("{} at wake-ups", units::count(counts[2])),
+    let counts = [
+        format!("{}{}", units::counted(samples, "CPU sample"), idle.unwrap_or_default()),
+        format!("{} at switches", units::count(at_switches)),
+        format!("{} at wake-ups", units::count(at_wake_ups)),
     ];
-    let mut facts = vec![("stacks", held.join(", "))];
-    facts.extend(
-        sentences(&unnamed_in_all(code), Some(counts.iter().sum()))
-            .into_iter()
-            .map(|sentence| ("symbols", sentence)),
-    );
+    let mut facts = vec![("stacks", counts.join(", "))];
+    for sentence in sentences(&unnamed_in_whole_trace(code), Some(samples + at_switches + at_wake_ups)) {
+        facts.push(("symbols", sentence));
+    }
     facts.extend(notes(code, Weighing::Cpu).into_iter().map(|note| ("note", note)));
     facts
 }
 
 pub fn json(code: &Code) -> Value {
     let stacks = &code.stacks;
-    let module =
-        |module: &Unnamed| json!({"module": module.name, "stacks": module.weight, "reason": module.reason});
+    let module = |module: &UnnamedModule| json!({"module": module.name, "stacks": module.weight, "reason": module.reason});
     json!({
         "samples": stacks.count(Role::Sample),
-        "idle_samples": stacks.series(Role::Sample, runlane_trace::event::Tid::IDLE).map_or(0, |idle| idle.len()),
-        "at_switches": switch_stacks(code),
+        "idle_samples": stacks.series(Role::Sample, Tid::IDLE).map_or(0, |idle| idle.len()),
+        "at_switches": switch_stack_count(code),
         "at_wake_ups": stacks.count(Role::Wake),
-        "lacking_symbols": unnamed_in_all(code).iter().map(module).collect::<Value>(),
+        "lacking_symbols": unnamed_in_whole_trace(code).iter().map(module).collect::<Value>(),
         "notes": notes(code, Weighing::Cpu),
     })
 }
 
-/// Those that name these files again, each after a space.
+/// The `--symbols` and `--kallsyms` flags that name the same files again, for a shell command. Each starts with a
+/// space.
 pub fn flags(sources: &runlane_symbols::Sources) -> String {
     let folders = sources.folders.iter().map(|folder| ("symbols", folder));
     let paths = folders.chain(sources.kallsyms.iter().map(|file| ("kallsyms", file)));

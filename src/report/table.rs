@@ -1,4 +1,7 @@
-//! Rows of values under named columns, written as aligned text, JSON or CSV.
+//! Tables: rows of values under named columns, written as aligned text, JSON or CSV.
+//!
+//! A type becomes a table by implementing [`Row`]. Each column may appear for people (text), for programs (JSON and
+//! CSV), or for both.
 
 use std::io::{self, Write};
 
@@ -8,19 +11,23 @@ use unicode_width::UnicodeWidthStr;
 use super::text::{json_text, padded, printable, spreadsheet_safe};
 use super::units;
 
+/// How a column's values are formatted for people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// A whole number without thousands separators, such as a tid.
     Id,
-    /// With the width that it gets on the viewer's screen.
+    /// Left-aligned text, with the column's width in the viewer.
     Text(usize),
+    /// A length of time in nanoseconds.
     Duration,
+    /// Nanoseconds from time zero.
     Instant,
     Count,
     Bytes,
-    /// Any number.
+    /// A counter's value, which may be negative or fractional.
     Level,
-    /// Such as `12.5%`.
-    Share,
+    /// A number that is already formatted, such as `12.5%` or `3.20 ms`. It is right-aligned.
+    Formatted,
 }
 
 pub trait Row: Sized {
@@ -28,15 +35,16 @@ pub trait Row: Sized {
 }
 
 pub struct Column<R> {
-    /// Its name in JSON and CSV.
+    /// The column's name in JSON and CSV. `None` leaves it out of those.
     key: Option<&'static str>,
-    /// Its name for people.
+    /// The column's heading for people. `None` leaves it out of text tables.
     pub title: Option<&'static str>,
     pub kind: Kind,
     value: fn(&R) -> Value,
 }
 
 impl<R> Column<R> {
+    /// A column for both people and programs.
     pub fn new(key: &'static str, title: &'static str, kind: Kind, value: fn(&R) -> Value) -> Self {
         Column { key: Some(key), title: Some(title), kind, value }
     }
@@ -49,15 +57,15 @@ impl<R> Column<R> {
         Column { key: Some(key), title: None, kind: Kind::Id, value }
     }
 
-    pub fn untitled(self) -> Self {
+    pub fn hidden_from_people(self) -> Self {
         Column { title: None, ..self }
     }
 
-    fn show(&self, row: &R) -> String {
+    fn format_cell(&self, row: &R) -> String {
         let value = (self.value)(row);
         match (self.kind, value.as_i64()) {
             (Kind::Text(_), _) => printable(value.as_str().unwrap_or_default()),
-            (Kind::Share, _) => value.as_str().unwrap_or_default().to_owned(),
+            (Kind::Formatted, _) => value.as_str().unwrap_or_default().to_owned(),
             (Kind::Level, None) if let Some(real) = value.as_f64() => units::number(real),
             (_, None) => "-".to_owned(),
             (Kind::Level, Some(whole)) => units::signed(whole),
@@ -91,7 +99,7 @@ pub enum ReportFormat {
     Csv,
 }
 
-/// Rows are made as they are written, so a million take no more memory than one.
+/// Rows are made as they are written, so a million take no more memory than one. `Rows` is cloned for each pass.
 pub struct Table<R, Rows> {
     columns: Vec<Column<R>>,
     rows: Rows,
@@ -102,12 +110,13 @@ impl<R: Row, Rows: IntoIterator<Item = R> + Clone> Table<R, Rows> {
         Table { columns: R::columns(), rows }
     }
 
-    /// Hides a column from people, where the trace has nothing for it.
+    /// Hides the column with this title from people unless `is_shown`, as when the trace has no data for it.
     pub fn showing(mut self, title: &str, is_shown: bool) -> Self {
-        self.columns
-            .iter_mut()
-            .filter(|column| column.title == Some(title) && !is_shown)
-            .for_each(|column| column.title = None);
+        if !is_shown {
+            for column in self.columns.iter_mut().filter(|column| column.title == Some(title)) {
+                column.title = None;
+            }
+        }
         self
     }
 
@@ -118,19 +127,22 @@ impl<R: Row, Rows: IntoIterator<Item = R> + Clone> Table<R, Rows> {
         }
     }
 
-    fn for_programs(&self) -> impl Iterator<Item = impl Iterator<Item = (&'static str, Value)>> {
+    /// For each row, its keys and values.
+    fn records(&self) -> impl Iterator<Item = impl Iterator<Item = (&'static str, Value)>> {
         let fields =
             |row: R| self.columns.iter().filter_map(move |column| Some((column.key?, (column.value)(&row))));
         self.rows.clone().into_iter().map(fields)
     }
 
     pub fn to_json(&self) -> Value {
-        self.for_programs().map(Value::from_iter).collect()
+        self.records().map(Value::from_iter).collect()
     }
 
     fn write_for_programs(&self, format: ReportFormat, out: &mut dyn Write) -> io::Result<()> {
         let mut writer = RowWriter::start(format, &self.columns, out)?;
-        self.rows.clone().into_iter().try_for_each(|row| writer.write(&self.columns, &row))?;
+        for row in self.rows.clone() {
+            writer.write(&self.columns, &row)?;
+        }
         writer.finish()
     }
 
@@ -143,10 +155,13 @@ impl<R: Row, Rows: IntoIterator<Item = R> + Clone> Table<R, Rows> {
         self.columns.iter().filter_map(heading).collect()
     }
 
-    /// For each row, what stands under each heading.
+    /// For each row, the formatted cell under each heading.
     pub fn cells(&self) -> impl Iterator<Item = Vec<String>> {
         let shown = self.columns.iter().filter(|column| column.title.is_some());
-        self.rows.clone().into_iter().map(move |row| shown.clone().map(|column| column.show(&row)).collect())
+        self.rows
+            .clone()
+            .into_iter()
+            .map(move |row| shown.clone().map(|column| column.format_cell(&row)).collect())
     }
 
     fn text_lines(&self) -> impl Iterator<Item = String> {
@@ -154,28 +169,30 @@ impl<R: Row, Rows: IntoIterator<Item = R> + Clone> Table<R, Rows> {
     }
 }
 
-/// Writes rows as they come, for a source that cannot give them twice.
+/// Writes rows as they come, for a source that cannot produce them twice.
 pub enum RowWriter<'a> {
     Json {
         out: &'a mut dyn Write,
         is_empty: bool,
     },
     Csv(Box<csv::Writer<&'a mut dyn Write>>),
-    /// A column starts as wide as it usually needs, and grows.
+    /// Each column starts at its usual width, and widens when a cell needs more.
     Text {
         out: &'a mut dyn Write,
         widths: Vec<usize>,
     },
 }
 
-/// The writer's own errors would hide a closed pipe.
-fn unwrapped(error: csv::Error) -> io::Error {
+/// Extracts the I/O error, so that callers can recognise a closed pipe. The csv crate's own conversion hides its
+/// kind.
+fn into_io_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
     }
 }
 
+/// Writes one line of text with `cell` for each titled column, and widens `widths` to fit.
 fn write_line<R>(
     out: &mut dyn Write,
     columns: &[Column<R>],
@@ -193,6 +210,7 @@ fn write_line<R>(
 }
 
 impl<'a> RowWriter<'a> {
+    /// Writes the header, if the format has one.
     pub fn start<R>(
         format: ReportFormat,
         columns: &[Column<R>],
@@ -202,16 +220,18 @@ impl<'a> RowWriter<'a> {
             ReportFormat::Json => RowWriter::Json { out, is_empty: true },
             ReportFormat::Csv => {
                 let mut writer = csv::Writer::from_writer(out);
-                writer.write_record(columns.iter().filter_map(|column| column.key)).map_err(unwrapped)?;
+                writer.write_record(columns.iter().filter_map(|column| column.key)).map_err(into_io_error)?;
                 RowWriter::Csv(Box::new(writer))
             }
             ReportFormat::Table => {
-                let usual = |column: &Column<R>| match column.kind {
-                    Kind::Text(width) => width.min(24),
+                const MAX_TEXT_WIDTH: usize = 24;
+                const NUMBER_WIDTH: usize = 7;
+                let initial_width = |column: &Column<R>| match column.kind {
+                    Kind::Text(width) => width.min(MAX_TEXT_WIDTH),
                     Kind::Instant => "10.123456789 s".len(),
-                    _ => 7,
+                    _ => NUMBER_WIDTH,
                 };
-                let mut widths: Vec<usize> = columns.iter().map(usual).collect();
+                let mut widths: Vec<usize> = columns.iter().map(initial_width).collect();
                 write_line(out, columns, &mut widths, |column| column.title.unwrap_or_default().to_owned())?;
                 RowWriter::Text { out, widths }
             }
@@ -223,12 +243,16 @@ impl<'a> RowWriter<'a> {
         match self {
             RowWriter::Json { out, is_empty } => {
                 let object = json_text(&Value::from_iter(fields), true).replace('\n', "\n  ");
-                write!(out, "{}\n  {object}", if std::mem::take(is_empty) { "[" } else { "," })
+                let separator = if *is_empty { "[" } else { "," };
+                *is_empty = false;
+                write!(out, "{separator}\n  {object}")
             }
             RowWriter::Csv(writer) => {
-                writer.write_record(fields.map(|(_, value)| csv_cell(&value))).map_err(unwrapped)
+                writer.write_record(fields.map(|(_, value)| csv_cell(&value))).map_err(into_io_error)
             }
-            RowWriter::Text { out, widths } => write_line(*out, columns, widths, |column| column.show(row)),
+            RowWriter::Text { out, widths } => {
+                write_line(*out, columns, widths, |column| column.format_cell(row))
+            }
         }
     }
 
@@ -241,7 +265,8 @@ impl<'a> RowWriter<'a> {
     }
 }
 
-/// The titles, then each row. The rows are made twice, since each column is as wide as its widest cell.
+/// The lines of a text table: the titles, then each row. `rows` is called twice, first to find each column's widest
+/// cell.
 pub fn aligned<Cells: Iterator<Item = Vec<String>>>(
     headings: Vec<Heading>,
     rows: impl Fn() -> Cells,
@@ -254,11 +279,12 @@ pub fn aligned<Cells: Iterator<Item = Vec<String>>>(
     }
     let titles: Vec<String> = headings.iter().map(|heading| heading.title.to_owned()).collect();
     [titles].into_iter().chain(rows()).map(move |cells| {
-        let pad = |at: usize| padded(&cells[at], widths[at], headings[at].is_numeric());
+        let pad = |index: usize| padded(&cells[index], widths[index], headings[index].is_numeric());
         (0..headings.len()).map(pad).collect::<Vec<String>>().join("  ").trim_end().to_owned()
     })
 }
 
+/// A value as CSV text. Arrays and objects become JSON.
 pub fn csv_cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),

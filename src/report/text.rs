@@ -1,4 +1,5 @@
-//! Keeping names and comments mere text, wherever they are shown.
+//! Escapes, quotes and shortens text. Names and comments come from untrusted traces, and must stay plain text in a
+//! terminal, a spreadsheet, JSON, XML or a shell command.
 
 use std::ffi::OsStr;
 use std::fmt::Write;
@@ -9,12 +10,12 @@ use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// Controls, line separators, direction overrides, and what XML forbids.
+/// Control characters, line separators, bidirectional overrides, and the characters that XML forbids.
 fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
 }
 
-/// With such characters spelled out.
+/// Replaces unsafe characters with escapes such as `\n` and `\x1b`.
 pub fn escaped(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
@@ -28,7 +29,8 @@ pub fn escaped(text: &str) -> String {
     out
 }
 
-/// For a terminal: also without what terminals give different widths, which would shift the columns after it.
+/// Makes text safe for a terminal. Besides escaping it, this simplifies graphemes whose width differs between
+/// terminals, which would shift the columns after them.
 pub fn printable(text: &str) -> String {
     let text = escaped(text);
     if text.is_ascii() {
@@ -37,7 +39,7 @@ pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for grapheme in text.graphemes(true) {
         match grapheme.chars().filter_map(UnicodeWidthChar::width).sum::<usize>() {
-            // Alone, it would attach itself to whatever stands before the text.
+            // A grapheme of no width would attach itself to the text before it, so show a dotted circle.
             0 => out.push('\u{25CC}'),
             sum @ 1..=2 if sum == grapheme.width() => out.push_str(grapheme),
             _ => out.push(
@@ -48,20 +50,25 @@ pub fn printable(text: &str) -> String {
     out
 }
 
-/// Printable text cut to `width` columns, with an ellipsis if it was longer.
+/// Cuts printable text to `width` columns, with an ellipsis if it was longer.
 pub fn shortened(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
+    // One column is reserved for the ellipsis.
     let mut used = 1;
     let fits = |grapheme: &&str| {
         used += grapheme.width();
         used <= width
     };
-    text.graphemes(true).take_while(fits).chain((width > 0).then_some("…")).collect()
+    let mut kept: String = text.graphemes(true).take_while(fits).collect();
+    if width > 0 {
+        kept.push('…');
+    }
+    kept
 }
 
-/// The same with the ellipsis nearer the start, for names that differ only at their ends.
+/// Like [`shortened`], but with the ellipsis in the middle, for names that differ only at their ends.
 pub fn shortened_within(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
@@ -71,24 +78,26 @@ pub fn shortened_within(text: &str, width: usize) -> String {
         used += grapheme.width();
         used <= width / 2
     };
-    let end_at = text.grapheme_indices(true).rev().take_while(fits).last().map_or(text.len(), |(at, _)| at);
-    let end = &text[end_at..];
-    shortened(text, width - end.width()) + end
+    let tail_start =
+        text.grapheme_indices(true).rev().take_while(fits).last().map_or(text.len(), |(offset, _)| offset);
+    let tail = &text[tail_start..];
+    shortened(text, width - tail.width()) + tail
 }
 
-pub fn padded(text: &str, width: usize, to_right: bool) -> String {
+/// Shortens or pads printable text to exactly `width` columns.
+pub fn padded(text: &str, width: usize, align_right: bool) -> String {
     let text = shortened(text, width);
     let space = " ".repeat(width - text.width());
-    if to_right { space + &text } else { text + &space }
+    if align_right { space + &text } else { text + &space }
 }
 
-/// A spreadsheet takes a cell that starts with an apostrophe as text, and not as a formula.
+/// Escapes text for a CSV cell. Text that a spreadsheet would take for a formula gets a leading apostrophe.
 pub fn spreadsheet_safe(text: &str) -> String {
     let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     format!("{guard}{}", escaped(text))
 }
 
-/// JSON itself escapes only the lowest controls.
+/// Serializes `value` with every unsafe character escaped. JSON itself escapes only those below U+0020.
 pub fn json_text(value: &Value, pretty: bool) -> String {
     let json = if pretty { format!("{value:#}") } else { value.to_string() };
     if !json.chars().any(|c| c > '~' && is_unsafe(c)) {
@@ -99,7 +108,8 @@ pub fn json_text(value: &Value, pretty: bool) -> String {
         .collect()
 }
 
-/// As one word of a POSIX shell command. It is printable, so what cannot be shown is given by its bytes.
+/// Quotes `word` as one word of a POSIX shell command. A word that is not printable is written as escaped bytes, in
+/// `$'…'`.
 pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref();
     let Some(text) = word.to_str().filter(|&text| printable(text) == text) else {
@@ -109,18 +119,19 @@ pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }
 
-/// As such a word that runlane will take for neither a flag nor a subcommand.
+/// Quotes a path for a shell, with `./` before it if runlane could mistake it for a flag or a subcommand.
 pub fn shell_path(path: &Path) -> String {
     let name = path.as_os_str().as_encoded_bytes();
     let could_mislead = name.starts_with(b"-") || name.iter().all(u8::is_ascii_lowercase);
     if could_mislead && name != b"-" { shell_word(Path::new(".").join(path)) } else { shell_word(path) }
 }
 
-/// As the text of an XML element.
+/// Escapes printable text for the content of an XML element.
 pub fn xml_text(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// Writes `text` wrapped at spaces, with `indent` before each line.
 pub fn write_wrapped(text: &str, indent: &str, out: &mut dyn io::Write) -> io::Result<()> {
     const WIDTH: usize = 100;
     let mut line = String::new();

@@ -1,4 +1,4 @@
-//! Times and ranges as users write them.
+//! Parses the times, ranges and mark ids that users write, and resolves them against a trace.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -7,19 +7,26 @@ use runlane_trace::event::{Clock, Mark, Span, Time};
 
 use super::units;
 
+/// A time as the user wrote it, in nanoseconds. It takes a trace's clock to turn it into a `Time`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeArg {
+    /// From the trace's time zero: `1.5s`.
     FromZero(i128),
-    OwnClock(i128),
+    /// On the clock that the trace was recorded with: `@8745.81`.
+    TraceClock(i128),
+    /// Since the Unix epoch: `2024-05-17T09:30:00.25Z`.
     Unix(i128),
 }
 
-/// A decimal number of some unit, exactly. Digits below a nanosecond are dropped.
-fn nanos(number: &str, unit: i128) -> Option<i128> {
+/// Parses a decimal count of a unit that is `unit` nanoseconds long, without floating point. Digits below a
+/// nanosecond are dropped.
+fn parse_nanos(number: &str, unit: i128) -> Option<i128> {
+    // More digits could overflow an `i128` once they are multiplied by a second.
+    const MAX_DIGITS: usize = 27;
     let (sign, number) = number.strip_prefix('-').map_or((1, number), |number| (-1, number));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits = [whole, fraction].concat();
-    if digits.len() > 27 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+    if digits.len() > MAX_DIGITS || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
     Some(sign * digits.parse::<i128>().ok()? * unit / 10_i128.pow(fraction.len() as u32))
@@ -34,33 +41,38 @@ impl FromStr for TimeArg {
         let text = text.trim();
         let parsed = match text.strip_prefix('@') {
             Some(seconds) => {
-                nanos(seconds.strip_suffix('s').unwrap_or(seconds), SECOND).map(TimeArg::OwnClock)
+                parse_nanos(seconds.strip_suffix('s').unwrap_or(seconds), SECOND).map(TimeArg::TraceClock)
             }
             None if text == "0" => Some(TimeArg::FromZero(0)),
             None => units
                 .into_iter()
-                .find_map(|(name, unit)| nanos(text.strip_suffix(name)?.trim_end(), unit))
+                .find_map(|(name, unit)| parse_nanos(text.strip_suffix(name)?.trim_end(), unit))
                 .map(TimeArg::FromZero),
         };
-        parsed.or_else(|| text.parse::<jiff::Timestamp>().ok().map(|wall| TimeArg::Unix(wall.as_nanosecond()))).ok_or_else(|| {
-            "write a time as 1.5s, 250ms, 40us or 900ns from time zero, as @8745.81 on the trace's clock, or as 2024-05-17T09:30:00.25Z".to_owned()
-        })
+        if let Some(time) = parsed {
+            return Ok(time);
+        }
+        let hint = "write a time as 1.5s, 250ms, 40us or 900ns from time zero, as @8745.81 on the trace's clock, or as 2024-05-17T09:30:00.25Z";
+        let wall: jiff::Timestamp = text.parse().map_err(|_| hint.to_owned())?;
+        Ok(TimeArg::Unix(wall.as_nanosecond()))
     }
 }
 
 impl TimeArg {
     pub fn resolve(self, clock: Clock) -> Result<Time, String> {
-        let own = match self {
+        let on_trace_clock = match self {
             TimeArg::FromZero(nanos) => i128::from(clock.zero.nanos()) + nanos,
-            TimeArg::OwnClock(nanos) => nanos,
+            TimeArg::TraceClock(nanos) => nanos,
             TimeArg::Unix(nanos) => {
-                nanos - i128::from(clock.wall_offset.ok_or("this trace has no wall clock; give the time from its zero, as 1.5s, or on its own clock, as @8745.81")?)
+                let hint = "this trace has no wall clock; give the time from its zero, as 1.5s, or on its own clock, as @8745.81";
+                nanos - i128::from(clock.wall_offset.ok_or(hint)?)
             }
         };
-        Ok(Time::from_wide(own))
+        Ok(Time::from_wide(on_trace_clock))
     }
 }
 
+// The flags that choose a range. A doc comment here would be taken as help text.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Range")]
 pub struct RangeArg {
@@ -80,7 +92,7 @@ impl RangeArg {
         self.from.is_some() || self.to.is_some() || self.mark.is_some()
     }
 
-    /// Within `whole`. The span of a mark on an instant is that instant.
+    /// The chosen range, clipped to `whole`. A mark on an instant gives a span of no length.
     pub fn resolve(&self, clock: Clock, whole: Span, marks: &[Mark]) -> Result<Span, String> {
         if let Some(id) = self.mark {
             return Ok(find_mark(marks, id, None, clock, "--from and --to")?.span().clipped_to(whole));
@@ -99,21 +111,26 @@ impl RangeArg {
     }
 }
 
-/// `10s`, `250ms`, or for a recording also `5m` and `2h`
-pub fn length(text: &str) -> Result<Duration, String> {
-    let long = [('m', 60_000_000_000), ('h', 3_600_000_000_000)];
+/// Parses a positive length of time for `record`: `250ms`, `10s`, and also `5m` and `2h`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const LONG_UNITS: [(char, i128); 2] = [('m', 60_000_000_000), ('h', 3_600_000_000_000)];
+    // These keep later arithmetic from overflowing.
+    const MAX_CHARS: usize = 19;
+    const NANOS_LIMIT: u64 = 1 << 60;
     let nanos = match text.parse() {
         Ok(TimeArg::FromZero(nanos)) => Some(nanos),
-        _ => long.into_iter().find_map(|(name, unit)| {
-            nanos(text.trim().strip_suffix(name).filter(|number| number.len() < 20)?, unit)
+        _ => LONG_UNITS.into_iter().find_map(|(suffix, unit)| {
+            let number = text.trim().strip_suffix(suffix).filter(|number| number.len() <= MAX_CHARS)?;
+            parse_nanos(number, unit)
         }),
     };
-    let nanos =
-        nanos.and_then(|nanos| u64::try_from(nanos).ok()).filter(|nanos| (1..1 << 60).contains(nanos));
-    nanos.map(Duration::from_nanos).ok_or_else(|| "write a length of time as 250ms, 10s, 5m or 2h".to_owned())
+    match nanos.and_then(|nanos| u64::try_from(nanos).ok()) {
+        Some(nanos @ 1..NANOS_LIMIT) => Ok(Duration::from_nanos(nanos)),
+        _ => Err("write a length of time as 250ms, 10s, 5m or 2h".to_owned()),
+    }
 }
 
-/// `1,2`
+/// Parses the ids of two marks: `1,2`.
 pub fn mark_ids(text: &str) -> Result<[u32; 2], String> {
     let ids = text
         .split_once(',')
@@ -121,7 +138,8 @@ pub fn mark_ids(text: &str) -> Result<[u32; 2], String> {
     ids.ok_or_else(|| "write the ids of two marks, as 1,2".to_owned())
 }
 
-/// Ids may repeat. `remedy` names the flags that tell such marks apart.
+/// Finds the mark with `id`. Ids may repeat, so `at` can narrow the choice, and `remedy` names the flags to suggest
+/// if it is still ambiguous.
 pub fn find_mark<'a>(
     marks: &'a [Mark],
     id: u32,
@@ -129,6 +147,7 @@ pub fn find_mark<'a>(
     clock: Clock,
     remedy: &str,
 ) -> Result<&'a Mark, String> {
+    const MAX_LISTED: usize = 20;
     let with_id: Vec<&Mark> = marks.iter().filter(|mark| mark.id == Some(id)).collect();
     let candidates: Vec<&Mark> =
         with_id.iter().copied().filter(|mark| at.is_none_or(|at| at == mark.time)).collect();
@@ -139,10 +158,10 @@ pub fn find_mark<'a>(
             super::text::printable(&mark.text)
         )
     };
-    let list = || with_id.iter().take(20).map(describe).collect::<String>();
+    let list = || with_id.iter().take(MAX_LISTED).map(describe).collect::<String>();
     match candidates[..] {
         [only] => Ok(only),
-        // Nothing could tell these apart, so the first goes first.
+        // No flag can tell apart marks with the same id and time, so take the first.
         [first, ..] if at.is_some() => Ok(first),
         [] if with_id.is_empty() => Err(format!("no mark has the id {id}; `runlane mark list` shows them")),
         [] => Err(format!("no mark with the id {id} is at that time; they are:{}", list())),
@@ -160,7 +179,7 @@ mod tests {
         assert_eq!(parse("1.5s"), Some(TimeArg::FromZero(1_500_000_000)));
         assert_eq!(parse(".25 ms"), Some(TimeArg::FromZero(250_000)));
         assert_eq!(parse("40µs"), parse("40us"));
-        assert_eq!(parse("@1700000000.123456789"), Some(TimeArg::OwnClock(1_700_000_000_123_456_789)));
+        assert_eq!(parse("@1700000000.123456789"), Some(TimeArg::TraceClock(1_700_000_000_123_456_789)));
         assert_eq!(parse("1970-01-01T01:00:02.5+01:00"), Some(TimeArg::Unix(2_500_000_000)));
         for ambiguous in ["1.5", "s", "1,5s", "1e3s", "2024-05-17T09:30:00", ""] {
             assert_eq!(parse(ambiguous), None, "{ambiguous}");

@@ -1,9 +1,21 @@
-//! Numbers for people to read.
+//! Formats durations, times, counts and sizes for people to read.
 
 const SECOND: u64 = 1_000_000_000;
 
-/// To three figures: `60.2 ms`.
+/// How many decimals give three significant figures, for a value from 1 to 1000.
+fn decimals_for(value: f64) -> usize {
+    if value < 9.995 {
+        2
+    } else if value < 99.95 {
+        1
+    } else {
+        0
+    }
+}
+
+/// A length of time to three figures: `60.2 ms`.
 pub fn duration(nanos: u64) -> String {
+    // A value that would round to 1000 gets the next unit.
     let (unit, name) = match nanos {
         0 => return "0".to_owned(),
         1..1000 => return format!("{nanos} ns"),
@@ -12,11 +24,11 @@ pub fn duration(nanos: u64) -> String {
         _ => (1e9, "s"),
     };
     let value = nanos as f64 / unit;
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    let decimals = decimals_for(value);
     format!("{value:.decimals$} {name}")
 }
 
-/// To the nanosecond: `60.213456 ms`.
+/// A length of time to the nanosecond: `60.213456 ms`.
 pub fn exact_duration(nanos: u64) -> String {
     let (unit, name) = match nanos {
         ..1000 => return format!("{nanos} ns"),
@@ -28,28 +40,32 @@ pub fn exact_duration(nanos: u64) -> String {
     format!("{} {name}", digits.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// Seconds from time zero, with as many decimals as tell apart times `resolution` apart.
+/// Seconds without a unit, with enough decimals to tell apart times that differ by `resolution` nanoseconds.
 pub fn seconds(nanos: i64, resolution: u64) -> String {
     let sign = if nanos < 0 { "-" } else { "" };
     let nanos = nanos.unsigned_abs();
-    let dropped = resolution.max(1).ilog10().min(9);
-    match 9 - dropped as usize {
+    let dropped_digits = resolution.max(1).ilog10().min(9);
+    match 9 - dropped_digits as usize {
         0 => format!("{sign}{}", nanos / SECOND),
-        decimals => format!("{sign}{}.{:0decimals$}", nanos / SECOND, nanos % SECOND / 10_u64.pow(dropped)),
+        decimals => {
+            format!("{sign}{}.{:0decimals$}", nanos / SECOND, nanos % SECOND / 10_u64.pow(dropped_digits))
+        }
     }
 }
 
+/// A time to the nanosecond: `1.500000000 s`.
 pub fn instant(nanos: i64) -> String {
     format!("{} s", seconds(nanos, 1))
 }
 
+/// With thousands separators: `2,074`.
 pub fn count(value: u64) -> String {
     let digits = value.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
-/// `1 thread`, `2 switches`.
+/// A count with its noun, plural if need be: `1 thread`, `2 switches`.
 pub fn counted(value: u64, noun: &str) -> String {
     let ending = match value {
         1 => "",
@@ -59,7 +75,7 @@ pub fn counted(value: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", count(value))
 }
 
-/// Only none is 0%, and only all is 100%.
+/// A percentage that never rounds to 0% or 100% unless it is exactly that.
 pub fn percent(part: u64, whole: u64) -> String {
     let value = 100.0 * part as f64 / whole.max(1) as f64;
     match value {
@@ -70,12 +86,11 @@ pub fn percent(part: u64, whole: u64) -> String {
     }
 }
 
-/// To three figures: `4.00 KiB`.
+/// A size to three figures, or a whole number of its unit: `1.50 MiB`, `4 KiB`.
 pub fn bytes(count: u64) -> String {
     let power = (count.max(1).ilog2() / 10).min(4);
     let value = count as f64 / (1_u64 << (10 * power)) as f64;
-    let decimals =
-        if value.fract() == 0.0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    let decimals = if value.fract() == 0.0 { 0 } else { decimals_for(value) };
     format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
 }
 
@@ -83,11 +98,7 @@ pub fn bytes(count: u64) -> String {
 pub fn brief(value: f64) -> String {
     let power = (value.abs().max(1.0).log10() as usize / 3).min(6);
     let scaled = value / 1000_f64.powi(power as i32);
-    let decimals = if scaled.fract() == 0.0 {
-        0
-    } else {
-        usize::from(scaled.abs() < 99.95) + usize::from(scaled.abs() < 9.995)
-    };
+    let decimals = if scaled.fract() == 0.0 { 0 } else { decimals_for(scaled.abs()) };
     if scaled.abs() >= 1000.0 {
         format!("{value:.0e}")
     } else {
@@ -95,9 +106,9 @@ pub fn brief(value: f64) -> String {
     }
 }
 
-/// With commas in its whole part, and up to three decimals.
+/// Any number, with thousands separators and up to three decimals. Very large and very small ones get an exponent.
 pub fn number(value: f64) -> String {
-    if value.abs() >= 1e18 || value != 0.0 && value.abs() < 0.001 {
+    if value.abs() >= 1e18 || (value != 0.0 && value.abs() < 0.001) {
         return format!("{value:.3e}");
     }
     let digits = format!("{:.*}", if value.abs() < 1000.0 { 3 } else { 0 }, value.abs());
@@ -107,6 +118,17 @@ pub fn number(value: f64) -> String {
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
+/// One bar of a sparkline, at full height for `max`. Returns `None` for 0. `value` must not exceed `max`.
+pub fn bar(value: u64, max: u64) -> Option<char> {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    if value == 0 {
+        return None;
+    }
+    let eighths = (u128::from(value) * 8).div_ceil(max.into());
+    Some(BARS[eighths as usize - 1])
+}
+
+/// Like [`count`], for a number that may be negative.
 pub fn signed(value: i64) -> String {
     format!("{}{}", if value < 0 { "-" } else { "" }, count(value.unsigned_abs()))
 }

@@ -1,4 +1,4 @@
-//! Whether a trace keeps a rule, and if not, its worst case and why.
+//! The result of one rule of `runlane check`: whether the trace breaks it, and if so, the worst case and its cause.
 
 use std::io::{self, Write};
 
@@ -10,22 +10,24 @@ use runlane_trace::event::{GapCause, Kinds, Mark, ProblemKind};
 use serde_json::Value;
 
 use super::activity::{self, slice_name};
-use super::findings::markdown::prose;
+use super::findings::markdown::{ViewerCommand, prose};
 use super::findings::{self, breakdown};
 use super::rows::FindingRow;
-use super::rule_arg::{FORM, stat_name};
+use super::rule_arg::{RULE_SYNTAX, stat_name};
 use super::table::{Column, Row, Table};
 use super::text::{printable, write_wrapped};
 use super::{explain, units};
 
-pub struct Verdict<'a> {
+/// A rule together with what was measured for it.
+pub struct RuleVerdict<'a> {
     pub loaded: &'a LoadedTrace<'a>,
     pub rule: &'a Rule,
     pub measured: Measured,
-    /// Of its worst case, if it is broken.
+    /// The diagnosis of the worst case. It is made only for a broken rule.
     pub explanation: Option<Explanation>,
 }
 
+/// What one measured case of `metric` is called.
 fn noun(metric: &Metric) -> &'static str {
     match metric {
         Metric::Ready => "ready interval",
@@ -35,17 +37,19 @@ fn noun(metric: &Metric) -> &'static str {
     }
 }
 
-pub fn lack(rule: &Rule, lack: Lack, is_windows: bool) -> String {
-    let reason = match (lack, &rule.metric) {
+/// The message for a rule that has nothing to measure in the trace.
+pub fn why_unmeasurable(rule: &Rule, missing: Lack, is_windows: bool) -> String {
+    let reason = match (missing, &rule.metric) {
         (Lack::Switches, _) => {
             "the trace has no context switches; `runlane info` says how to record them".to_owned()
         }
         (Lack::Slices, _) => activity::missing(Kinds::SLICES, is_windows).to_owned(),
         (Lack::Threads, _) => "no thread matches; `runlane threads` lists them".to_owned(),
         (Lack::Cases, Metric::Slice(name)) => {
-            let form = if name.contains('.') { format!(", and {FORM}") } else { String::new() };
+            // A dot in the name may be a mistyped statistic, such as `.p95`.
+            let syntax_hint = if name.contains('.') { format!(", and {RULE_SYNTAX}") } else { String::new() };
             format!(
-                "no slice has '{}' in its name there; `runlane slices --by name` lists them{form}",
+                "no slice has '{}' in its name there; `runlane slices --by name` lists them{syntax_hint}",
                 printable(name)
             )
         }
@@ -56,12 +60,12 @@ pub fn lack(rule: &Rule, lack: Lack, is_windows: bool) -> String {
     format!("'{}' has nothing to measure: {reason}", printable(&rule.text))
 }
 
-impl Verdict<'_> {
+impl RuleVerdict<'_> {
     pub fn is_broken(&self) -> bool {
         self.rule.is_broken_by(&self.measured)
     }
 
-    /// Why the rule cannot be said to hold, though the trace does not break it.
+    /// If the trace does not break the rule but has a gap where it could have, says so.
     pub fn doubt(&self) -> Option<String> {
         let reason = self.reason_for_doubt()?;
         Some(format!(
@@ -111,9 +115,9 @@ impl Verdict<'_> {
         self.explanation.as_ref().map_or(&[], |explanation| &explanation.findings)
     }
 
-    /// `broken  'ready > 50ms': the longest of 310 ready intervals is 64.2 ms`
+    /// `BROKEN 'ready > 50ms': the longest of 310 ready intervals is 64.2 ms.`
     fn headline(&self) -> String {
-        let which = match self.rule.stat {
+        let stat = match self.rule.stat {
             Stat::Max => "longest",
             Stat::P50 => "median",
             Stat::P99 => "99th percentile",
@@ -121,37 +125,35 @@ impl Verdict<'_> {
         };
         let figure = self.measured.figure;
         let limit = self.rule.limit;
-        let is_close = units::duration(figure) == units::duration(limit);
+        let rounds_to_limit = units::duration(figure) == units::duration(limit);
+        let status = if self.is_broken() {
+            "BROKEN"
+        } else if self.measured.blind_spot.is_some() {
+            "UNSURE"
+        } else {
+            "ok    "
+        };
         format!(
-            "{} '{}': the {which} of {} is {}.",
-            match self.measured.blind_spot {
-                _ if self.is_broken() => "BROKEN",
-                Some(_) => "UNSURE",
-                None => "ok    ",
-            },
+            "{status} '{}': the {stat} of {} is {}.",
             printable(&self.rule.text),
             units::counted(self.measured.count, noun(&self.rule.metric)),
-            if is_close { units::exact_duration(figure) } else { units::duration(figure) },
+            if rounds_to_limit { units::exact_duration(figure) } else { units::duration(figure) },
         )
     }
 
-    /// On its worst case.
-    pub fn mark(&self) -> Mark {
+    /// A mark on the worst case.
+    pub fn worst_case_mark(&self) -> Mark {
         let worst = self.measured.worst;
-        findings::mark_on(
-            self.loaded,
-            worst.thread,
-            worst.span,
-            &format!("{}: {}", printable(&self.rule.text), self.worst_in_words(false)),
-        )
+        let text = format!("{}: {}", printable(&self.rule.text), self.worst_in_words(false));
+        findings::mark_on(self.loaded, worst.thread, worst.span, &text)
     }
 
-    fn worst_in_words(&self, says_when: bool) -> String {
+    fn worst_in_words(&self, includes_time: bool) -> String {
         let LoadedTrace { timeline, activity, .. } = *self.loaded;
         let worst = self.measured.worst;
         let length = units::duration(worst.nanos);
         let when =
-            if says_when { format!(", {}", explain::span(timeline, worst.span)) } else { String::new() };
+            if includes_time { format!(", {}", explain::span(timeline, worst.span)) } else { String::new() };
         let thread = worst.thread.map(|thread| explain::thread(timeline, thread)).unwrap_or_default();
         match (worst.slice.map(|id| activity.slice(id)), &self.rule.metric) {
             (Some(slice), _) => format!(
@@ -166,47 +168,52 @@ impl Verdict<'_> {
         }
     }
 
-    /// Labels with their texts.
-    fn account(&self) -> Vec<(&'static str, String)> {
+    /// The labelled lines under the headline.
+    fn details(&self) -> Vec<(&'static str, String)> {
         let Some(explanation) = &self.explanation else {
             return Vec::from_iter(self.reason_for_doubt().map(|reason| ("But", reason)));
         };
         let mut lines = vec![("Worst", self.worst_in_words(true))];
         for finding in self.findings() {
-            lines.extend([
-                ("Why", findings::summary(self.loaded, finding)),
-                ("Try", finding.cause.advice().remedy.to_owned()),
-            ]);
-            lines.extend(findings::to_be_sure(finding).map(|text| ("To be sure", text.to_owned())));
+            lines.push(("Why", findings::summary(self.loaded, finding)));
+            lines.push(("Try", finding.cause.advice().remedy.to_owned()));
+            if let Some(text) = findings::how_to_confirm(finding) {
+                lines.push(("To be sure", text.to_owned()));
+            }
         }
-        let route = explanation.route.as_ref().filter(|route| route.breakdown.total() > 0);
-        lines.extend(route.map(|route| ("Its time", breakdown(&route.breakdown))));
+        if let Some(route) = &explanation.route
+            && route.breakdown.total() > 0
+        {
+            lines.push(("Its time", breakdown(&route.breakdown)));
+        }
         lines
     }
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}", self.headline())?;
-        self.account()
-            .iter()
-            .try_for_each(|(label, text)| write_wrapped(&format!("{label}: {text}"), "       ", out))
+        for (label, text) in self.details() {
+            write_wrapped(&format!("{label}: {text}"), "       ", out)?;
+        }
+        Ok(())
     }
 
-    pub fn write_markdown(&self, opening: [&str; 2], out: &mut dyn Write) -> io::Result<()> {
+    pub fn write_markdown(&self, viewer: &ViewerCommand, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "## {}\n", prose(&self.headline()))?;
         if self.is_broken() {
             writeln!(out, "{}\n", prose(&self.worst_in_words(true)))?;
         }
-        self.findings()
-            .iter()
-            .try_for_each(|finding| findings::markdown::write_finding(self.loaded, finding, opening, out))
+        for finding in self.findings() {
+            findings::markdown::write_finding(self.loaded, finding, viewer, out)?;
+        }
+        Ok(())
     }
 
-    fn time(&self, time: runlane_trace::event::Time) -> Value {
+    fn since_zero(&self, time: runlane_trace::event::Time) -> Value {
         self.loaded.timeline.clock.since_zero(time).into()
     }
 }
 
-impl Row for &Verdict<'_> {
+impl Row for &RuleVerdict<'_> {
     fn columns() -> Vec<Column<Self>> {
         vec![
             Column::for_programs("rule", |row| row.rule.text.clone().into()),
@@ -218,8 +225,8 @@ impl Row for &Verdict<'_> {
             Column::for_programs("tid", |row| {
                 row.measured.worst.thread.map(|thread| row.loaded.timeline.thread(thread).tid.0).into()
             }),
-            Column::for_programs("at_ns", |row| row.time(row.measured.worst.span.from)),
-            Column::for_programs("end_ns", |row| row.time(row.measured.worst.span.to)),
+            Column::for_programs("at_ns", |row| row.since_zero(row.measured.worst.span.from)),
+            Column::for_programs("end_ns", |row| row.since_zero(row.measured.worst.span.to)),
             Column::for_programs("findings", |row| {
                 Table::of(row.findings().iter().map(|finding| FindingRow { loaded: row.loaded, finding }))
                     .to_json()

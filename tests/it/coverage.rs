@@ -42,7 +42,7 @@ fn check_a_cut(file: &File, label: &str) {
 fn dropped_packets_are_lost_events() {
     let file = case("dropped-packets.pftrace.zst");
     assert_eq!(problem_kinds(&file.timeline()), ["lost_events"]);
-    assert!(summary(&file).contains("missing for 11.6 s of its 14.1 s"));
+    assert!(summary(&file).contains("missing for 11.6 s of the trace's 14.1 s"));
     assert!((1..1000 * MS).contains(&longest_delay(&file)));
     check_a_cut(&file, "dropped packets");
 }

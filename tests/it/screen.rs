@@ -97,7 +97,7 @@ fn seconds_of_running_outrank_a_small_delay() {
         delay(Script::new(2), 0, 1500, 0, (1, 2)).named(7, "render").run(MS, 2001 * MS, 1, 7, Asleep);
     let file = file(&script);
     let mut viewer = file.viewer((120, 30));
-    expect(&mut viewer, "", &["render 7 ran for 2.00 s on end.", "▌→ render"]);
+    expect(&mut viewer, "", &["render 7 ran for 2.00 s without a break.", "▌→ render"]);
     expect(&mut viewer, "! n", &["t1 1 is ready for 1.50 ms"]);
 }
 

@@ -1,25 +1,25 @@
-//! The flags of the subcommands that write to a trace, or make a smaller one.
+//! The flags of `mark` and `export`, the subcommands that write files.
 
 use std::path::PathBuf;
 
 use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand, ValueHint};
 
-use super::ReportArgs;
-use super::SymbolArgs;
+use super::{ReportArgs, SymbolArgs};
 use crate::export::ExportFormat;
 use crate::report::time_arg::{RangeArg, TimeArg};
 
-fn mark_id() -> impl TypedValueParser<Value = u32> {
+fn mark_id_parser() -> impl TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(..=i64::from(runlane_trace::event::MAX_MARK_ID))
 }
 
+// Identifies one existing mark.
 #[derive(Args)]
-pub struct WhichMark {
+pub struct MarkSelector {
     /// The mark's id
-    #[arg(long, value_name = "N", value_parser = mark_id())]
+    #[arg(long, value_name = "N", value_parser = mark_id_parser())]
     pub id: u32,
-    /// Its time, where several marks have that id
+    /// The mark's time, if several marks have that id
     #[arg(long, value_name = "TIME")]
     pub at: Option<TimeArg>,
 }
@@ -28,7 +28,7 @@ pub struct WhichMark {
 pub struct MarkListArgs {
     #[command(flatten)]
     pub report: ReportArgs,
-    /// Only marks whose text has this in it, in any case
+    /// Only marks that contain this text, ignoring case
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
     /// Only the marks of this thread
@@ -56,10 +56,10 @@ pub enum MarkCommand {
         /// The end of a range
         #[arg(long, value_name = "TIME")]
         to: Option<TimeArg>,
-        /// The next free one unless given
-        #[arg(long, value_name = "N", value_parser = mark_id())]
+        /// The mark's id [default: the next free one]
+        #[arg(long, value_name = "N", value_parser = mark_id_parser())]
         id: Option<u32>,
-        /// The thread that it is about
+        /// The thread that the mark is about
         #[arg(long, value_name = "N")]
         tid: Option<u32>,
         /// The comment, up to 255 characters
@@ -74,7 +74,7 @@ pub enum MarkCommand {
         #[command(flatten)]
         report: ReportArgs,
         #[command(flatten)]
-        which: WhichMark,
+        selector: MarkSelector,
         /// The new comment
         text: String,
     },
@@ -84,7 +84,7 @@ pub enum MarkCommand {
         #[command(flatten)]
         report: ReportArgs,
         #[command(flatten)]
-        which: WhichMark,
+        selector: MarkSelector,
     },
     /// Remove every added mark, which restores the recording
     #[command(after_help = "Example:\n  runlane mark clear trace.etl")]
@@ -96,7 +96,7 @@ pub enum MarkCommand {
     Import {
         #[command(flatten)]
         report: ReportArgs,
-        /// The JSON file; standard input unless given
+        /// The JSON file [default: standard input]
         #[arg(value_hint = ValueHint::FilePath)]
         file: Option<PathBuf>,
     },
@@ -107,10 +107,10 @@ pub struct ExportArgs {
     /// The trace, or - for standard input
     #[arg(value_hint = ValueHint::FilePath)]
     pub trace: PathBuf,
-    /// The file to write, or - for standard output. It is packed if it ends in .gz, .zst, .xz, .bz2, .zip or .tar
+    /// The file to write, or - for standard output. It is compressed or archived if its name ends in .gz, .zst, .xz, .bz2, .zip or .tar
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     pub output: PathBuf,
-    /// Unless given, .pftrace, .csv or .json picks it, and any other name is native
+    /// The format to write [default: by the extension .pftrace, .csv or .json, and otherwise native]
     #[arg(long, value_enum)]
     pub format: Option<ExportFormat>,
     /// Replace an existing file, though never the trace itself
@@ -121,7 +121,7 @@ pub struct ExportArgs {
     pub filter: Option<String>,
     #[command(flatten)]
     pub range: RangeArg,
-    /// Store the names of the cut's frames in it, so that it needs no binaries
+    /// Store function names in the exported trace, so that it opens without the binaries
     #[arg(long)]
     pub with_symbols: bool,
     #[command(flatten)]

@@ -1,15 +1,15 @@
-//! The flags of the subcommands that look for causes.
+//! The flags of `explain`, `path`, `compare` and `check`, the subcommands that look for causes.
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, ValueHint};
 use runlane_analysis::rules::Rule;
 
-use super::ReportArgs;
-use super::SymbolArgs;
+use super::{ReportArgs, SymbolArgs};
 use crate::report::rule_arg::parse_rule;
 use crate::report::time_arg::{RangeArg, TimeArg, mark_ids};
 
+/// The output formats of the subcommands that print prose as well as tables.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DocumentFormat {
     Table,
@@ -30,13 +30,13 @@ pub struct ExplainArgs {
     /// Only this thread, with a breakdown of its time
     #[arg(long, value_name = "N", conflicts_with = "filter")]
     pub tid: Option<u32>,
-    /// Only the slices of this name, or else with this in their names, with a breakdown of their time
+    /// Only the slices with this name, or else whose names contain it, with a breakdown of their time
     #[arg(long, value_name = "NAME")]
     pub slice: Option<String>,
     /// Only the slice, the thread's work or the findings at this time
     #[arg(long, value_name = "TIME", conflicts_with_all = ["from", "to", "mark"])]
     pub at: Option<TimeArg>,
-    /// Save each finding into the trace as a mark, unless it has one
+    /// Save each finding into the trace as a mark, unless it is already marked
     #[arg(long)]
     pub save_marks: bool,
     /// JSON and CSV give times as nanoseconds from time zero
@@ -51,12 +51,13 @@ pub struct ExplainArgs {
     pub symbols: SymbolArgs,
 }
 
+// Which threads `compare` and `check` look at.
 #[derive(Args)]
-pub struct WhoArgs {
+pub struct ThreadChoiceArgs {
     /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
-    /// Only this thread, and in the other trace those of its name
+    /// Only this thread, and the threads with the same name in the other trace
     #[arg(long, value_name = "N", conflicts_with = "filter")]
     pub tid: Option<u32>,
 }
@@ -66,7 +67,7 @@ pub struct CompareArgs {
     /// The earlier trace
     #[arg(value_hint = ValueHint::FilePath)]
     pub before: PathBuf,
-    /// The later one. Without it, --marks names two ranges of the first
+    /// The later trace. Without it, --marks names two ranges of BEFORE
     #[arg(value_hint = ValueHint::FilePath)]
     pub after: Option<PathBuf>,
     /// Only the ranges of these marks, the first in BEFORE and the second in AFTER
@@ -82,7 +83,7 @@ pub struct CompareArgs {
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
     #[command(flatten)]
-    pub who: WhoArgs,
+    pub threads: ThreadChoiceArgs,
     #[command(flatten)]
     pub symbols: SymbolArgs,
 }
@@ -95,16 +96,16 @@ pub struct CheckArgs {
     /// 'METRIC[.STAT] > TIME'. METRIC is ready, waiting, running or slice:NAME; STAT is max (the default), p50, p99 or total
     #[arg(long, value_name = "RULE", required_unless_present = "baseline", value_parser = parse_rule)]
     pub fail_if: Vec<Rule>,
-    /// Those after the first of one --fail-if. The flag cannot take them itself, or it would take the trace too.
+    /// Further rules after one --fail-if. If the flag took several values, it would swallow the trace's path too.
     #[arg(hide = true, value_name = "RULE", requires = "fail_if", value_parser = parse_rule)]
     pub more_rules: Vec<Rule>,
     /// Also fail if anything is significantly worse than in this trace
     #[arg(long, value_name = "TRACE", value_hint = ValueHint::FilePath)]
     pub baseline: Option<PathBuf>,
-    /// On a failure, write a small cut of the worst case, with a mark on it and its symbols
+    /// On a failure, export a short trace around the worst case, with a mark on the case and with symbols
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub save_cut: Option<PathBuf>,
-    /// Let the cut replace an existing file, though never a trace that is being read
+    /// Let --save-cut replace an existing file, though never a trace that is being read
     #[arg(long, requires = "save_cut")]
     pub force: bool,
     /// JSON and CSV give times as nanoseconds from time zero
@@ -114,7 +115,7 @@ pub struct CheckArgs {
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
     #[command(flatten)]
-    pub who: WhoArgs,
+    pub threads: ThreadChoiceArgs,
     #[command(flatten)]
     pub range: RangeArg,
     #[command(flatten)]

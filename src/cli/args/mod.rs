@@ -1,25 +1,28 @@
-//! Every subcommand. Help, completions and the man page all come from here, and from the flags beside it.
+//! The command line as clap sees it: the subcommands here, and their flags in the submodules.
+//!
+//! `--help`, completions and the man page are all generated from these definitions, so the doc comments on fields
+//! and variants are text for users. Structs of flags have plain comments, which clap leaves alone.
 
 mod files;
 mod findings;
+mod parse;
 mod record;
 mod reports;
+mod resources;
 mod symbols;
 mod view;
-mod words;
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueHint};
 pub use files::*;
 pub use findings::*;
+pub use parse::parse;
 pub use record::*;
 pub use reports::*;
+pub use resources::ResourceArgs;
 pub use symbols::SymbolArgs;
 pub use view::*;
-pub use words::parse;
-
-use super::room::RoomArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,7 +62,7 @@ pub struct Cli {
     #[command(flatten)]
     pub view: ViewArgs,
     #[command(flatten)]
-    pub room: RoomArgs,
+    pub resources: ResourceArgs,
     #[command(subcommand)]
     pub command: Option<Command>,
 }
@@ -79,7 +82,7 @@ pub enum Command {
         after_help = "Examples:\n  runlane explain perf.data\n  runlane explain trace.dat --slice request --at 1.2s\n  runlane explain trace.etl --format markdown --save-marks"
     )]
     Explain(ExplainArgs),
-    /// List a thread's critical path: its own time, and for each wait that of whoever ended it
+    /// List a thread's critical path: its own time, with each wait replaced by what its waker was doing
     #[command(after_help = "Example:\n  runlane path perf.data --tid 4242 --from 1s --to 1.2s")]
     Path(PathArgs),
     /// Say what changed between two traces, or two marked ranges of one: by how much, why, and in which code
@@ -92,7 +95,7 @@ pub enum Command {
         after_help = "Examples:\n  runlane check trace.dat --fail-if 'slice:request.p99 > 50ms' --save-cut stall.dat\n  runlane check perf.data --filter audio --fail-if 'ready > 5ms'\n  runlane check after.data --baseline before.data"
     )]
     Check(CheckArgs),
-    /// Summarise a trace: all that it holds, its problems, and the symbols that it lacks
+    /// Summarise a trace: its contents, its problems and any missing symbols
     #[command(after_help = "Example:\n  runlane info perf.data --format json")]
     Info(InfoArgs),
     /// Time running, ready and waiting, for each thread, process or CPU
@@ -107,7 +110,7 @@ pub enum Command {
     /// Follow a thread's wait back through its wakers
     #[command(after_help = "Example:\n  runlane why perf.data --tid 4242 --at 1.25s")]
     Why(WhyArgs),
-    /// In which code threads ran or waited: by stack, function or module, or as a flame graph
+    /// Show in which code threads ran or waited: by stack, function or module, or as a flame graph
     #[command(
         after_help = "Examples:\n  runlane stacks trace.etl --tid 3308 --by module\n  runlane stacks perf.data --of off-cpu --filter server --top 5\n  runlane stacks perf.data --symbols sysroot --format svg > flame.svg"
     )]

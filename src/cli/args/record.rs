@@ -9,7 +9,7 @@ use runlane_analysis::rules::Rule;
 
 use super::SymbolArgs;
 use crate::report::rule_arg::parse_rule;
-use crate::report::time_arg::length;
+use crate::report::time_arg::parse_duration;
 
 #[derive(Args)]
 pub struct RecordArgs {
@@ -22,51 +22,52 @@ pub struct RecordArgs {
     /// Print the findings, to standard error, instead of opening the viewer
     #[arg(long)]
     pub no_view: bool,
-    /// Show the lanes as they happen. The command's output comes afterwards
+    /// Show the viewer while recording. The command's output comes afterwards
     #[arg(long, conflicts_with_all = ["no_view", "keep", "until"])]
     pub live: bool,
     /// Record the whole machine, which needs privilege
     #[arg(short, long)]
     pub all: bool,
     /// Attach to a process, with its threads and all its descendants. Repeatable, or a list such as 12,34
-    #[arg(short, long, value_name = "PID", conflicts_with = "all", value_parser = pids)]
+    #[arg(short, long, value_name = "PID", conflicts_with = "all", value_parser = parse_pids)]
     pid: Vec<Pids>,
     /// Go on recording until the last child has exited too, as for a command that starts a daemon
     #[arg(long, conflicts_with_all = ["all", "android"])]
     pub wait_children: bool,
     /// End the recording after this long
-    #[arg(long = "for", value_name = "TIME", value_parser = length)]
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
-    /// Be a flight recorder: keep only this much, in memory, until it is saved [default with --until: 10s, or twice its limit]
-    #[arg(long, value_name = "TIME", value_parser = length)]
+    /// Be a flight recorder: keep only the last TIME, in memory, until it is saved [default with --until: 10s, or twice the rule's limit]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub keep: Option<Duration>,
-    /// Save the time around the first stall that breaks this rule, as `check` takes it. Repeatable
+    /// Save the time around the first stall that breaks this rule, written as for `check --fail-if`. Repeatable
     #[arg(long, value_name = "RULE", value_parser = parse_rule)]
     pub until: Vec<Rule>,
     /// The threads that rules and findings are about: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
-    /// CPU samples in each second
+    /// CPU samples per second
     #[arg(long, value_name = "N", default_value_t = 499, value_parser = clap::value_parser!(u64).range(1..=20_000))]
     pub frequency: u64,
-    /// Record an Android device through adb. A command runs here, as `adb shell am start` does
+    /// Record an Android device through adb. COMMAND, such as `adb shell am start`, runs on this machine
     #[arg(long)]
     pub android: bool,
-    /// Drive `wpr`, as on Windows, which lets a stand-in for it be tested anywhere
+    /// Record with `wpr`, as on Windows. This lets tests use a fake `wpr` on any system
     #[arg(long, hide = true, conflicts_with = "android")]
     pub wpr: bool,
     #[command(flatten)]
     pub symbols: SymbolArgs,
-    /// With -a or -p, the recording lasts as long as it runs
+    /// The command to record. With -a or -p, the recording lasts as long as the command runs
     #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments, help_heading = None)]
     command: Vec<OsString>,
 }
 
+/// The value of one `-p` flag.
 #[derive(Clone)]
 struct Pids(Vec<u32>);
 
-/// Between commas or spaces, as `pgrep` and `pidof` print them.
-fn pids(text: &str) -> Result<Pids, String> {
+/// Parses pids separated by commas or whitespace, as `pgrep` and `pidof` print them.
+fn parse_pids(text: &str) -> Result<Pids, String> {
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     match words.map(str::parse).collect::<Result<Vec<u32>, _>>() {
         Ok(pids) if !pids.is_empty() => Ok(Pids(pids)),
@@ -75,7 +76,8 @@ fn pids(text: &str) -> Result<Pids, String> {
 }
 
 impl RecordArgs {
-    /// After `-p $(pidof NAME)`, all the pids but the first stand where a command would.
+    /// After `-p $(pidof NAME)`, clap takes every pid but the first for the command. Returns those pids, or `None`
+    /// if the words are a real command.
     fn trailing_pids(&self) -> Option<Vec<u32>> {
         if self.pid.is_empty() {
             return None;
@@ -83,11 +85,13 @@ impl RecordArgs {
         self.command.iter().map(|word| word.to_str()?.parse().ok()).collect()
     }
 
+    /// All the processes to attach to.
     pub fn pids(&self) -> Vec<u32> {
-        let named = self.pid.iter().flat_map(|Pids(pids)| pids).copied();
-        named.chain(self.trailing_pids().unwrap_or_default()).collect()
+        let from_flags = self.pid.iter().flat_map(|Pids(pids)| pids).copied();
+        from_flags.chain(self.trailing_pids().unwrap_or_default()).collect()
     }
 
+    /// The command to run. Empty if none was given.
     pub fn command(&self) -> &[OsString] {
         if self.trailing_pids().is_some() { &[] } else { &self.command }
     }

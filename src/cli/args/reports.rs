@@ -12,6 +12,7 @@ use super::SymbolArgs;
 use crate::report::table::ReportFormat;
 use crate::report::time_arg::{RangeArg, TimeArg};
 
+// The trace to read and the output format.
 #[derive(Args)]
 pub struct ReportArgs {
     /// The trace, or - for standard input
@@ -30,6 +31,7 @@ pub struct InfoArgs {
     pub symbols: SymbolArgs,
 }
 
+// The flags of every subcommand that lists rows over a range.
 #[derive(Args)]
 pub struct ListArgs {
     #[command(flatten)]
@@ -37,7 +39,7 @@ pub struct ListArgs {
     /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
-    /// Only the first N rows; delays has 20 unless told
+    /// Only the first N rows [default for delays: 20]
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
     #[command(flatten)]
@@ -45,7 +47,7 @@ pub struct ListArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Grouping {
+pub enum ThreadGrouping {
     Thread,
     Process,
     Cpu,
@@ -54,16 +56,16 @@ pub enum Grouping {
 #[derive(Args)]
 pub struct ThreadsArgs {
     /// What each row is
-    #[arg(long, value_enum, default_value_t = Grouping::Thread)]
-    pub by: Grouping,
+    #[arg(long, value_enum, default_value_t = ThreadGrouping::Thread)]
+    pub by: ThreadGrouping,
     /// The column to sort threads or processes by, largest first
-    #[arg(long, default_value = "running", value_parser = PossibleValuesParser::new(Measure::ALL.map(Measure::name)).map(measure))]
+    #[arg(long, default_value = "running", value_parser = PossibleValuesParser::new(Measure::ALL.map(Measure::name)).map(measure_named))]
     pub sort: Measure,
     #[command(flatten)]
     pub list: ListArgs,
 }
 
-fn measure(name: String) -> Measure {
+fn measure_named(name: String) -> Measure {
     Measure::ALL.into_iter().find(|measure| measure.name() == name).unwrap_or_default()
 }
 
@@ -119,7 +121,7 @@ pub struct StacksArgs {
     /// The trace, or - for standard input
     #[arg(value_hint = ValueHint::FilePath)]
     pub trace: PathBuf,
-    /// What a stack weighs [default: cpu, or off-cpu for a trace without samples]
+    /// What to measure [default: cpu, or off-cpu for a trace without samples]
     #[arg(long, value_enum)]
     pub of: Option<WeighingArg>,
     /// What each row is
@@ -149,15 +151,16 @@ pub enum TimeOrName {
     Name,
 }
 
+// The flags shared by `slices` and `events`, which both list things that have names.
 #[derive(Args)]
 pub struct NamedArgs {
-    /// Whether a row is one of them, or all of one name
+    /// List each one in time order, or sum them up by name
     #[arg(long, value_enum, default_value_t = TimeOrName::Time)]
     pub by: TimeOrName,
-    /// Only those whose name has this in it, in any case
+    /// Only those whose name contains this text, ignoring case
     #[arg(long, value_name = "TEXT")]
     pub name: Option<String>,
-    /// Only this thread's
+    /// Only those of this thread
     #[arg(long, value_name = "N", conflicts_with = "filter")]
     pub tid: Option<u32>,
     #[command(flatten)]
@@ -166,7 +169,7 @@ pub struct NamedArgs {
 
 #[derive(Args)]
 pub struct EventsArgs {
-    /// Only those with this in their name or in a field's value, in any case
+    /// Only events whose name or field values contain this text, ignoring case
     #[arg(long, value_name = "TEXT")]
     pub text: Option<String>,
     #[command(flatten)]
@@ -182,16 +185,17 @@ pub struct InterruptsArgs {
     pub list: ListArgs,
 }
 
+/// Mirrors `Weighing`, whose crate does not depend on clap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum WeighingArg {
-    /// Samples, each by its period
+    /// CPU samples, each weighted by its sampling period
     #[default]
     Cpu,
     /// The time from each switch out to the next switch in
     OffCpu,
-    /// Both together
+    /// CPU and off-CPU time together
     Wall,
-    /// The stacks that woke these threads, by the time off the CPU that each ended
+    /// The stacks that woke these threads, weighted by the off-CPU time that each wake-up ended
     Wakers,
 }
 
@@ -206,13 +210,14 @@ impl From<WeighingArg> for Weighing {
     }
 }
 
+/// Mirrors `interrupts::By`, whose crate does not depend on clap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum InterruptsBy {
     #[default]
     Cpu,
     /// The device, vector or driver
     Source,
-    /// The time that they took from each running thread
+    /// The time that interrupts took from each running thread
     Thread,
 }
 

@@ -1,4 +1,4 @@
-//! The flags that say where symbols are.
+//! The flags that say where to find symbol files.
 
 use std::path::PathBuf;
 
@@ -9,20 +9,20 @@ use runlane_symbols::{Sources, is_url};
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Symbols")]
 pub struct SymbolArgs {
-    /// A copy of the target's root, a symbol store, a flat folder or a `perf archive`; may be repeated
+    /// A copy of the recorded machine's root folder, a symbol store, a flat folder or a `perf archive`; may be repeated
     #[arg(long = "symbols", value_name = "DIR", value_hint = ValueHint::AnyPath)]
     pub folders: Vec<PathBuf>,
-    /// A copy of the target's /proc/kallsyms
+    /// A copy of the recorded machine's /proc/kallsyms
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub kallsyms: Option<PathBuf>,
     /// Fetch symbols from the servers in DEBUGINFOD_URLS and _NT_SYMBOL_PATH, which tells them what programs ran
     #[arg(long = "fetch-symbols", env = "RUNLANE_FETCH_SYMBOLS", hide_env_values = true, value_parser = FalseyValueParser::new())]
     pub fetches: bool,
     /// Fetch symbols from this debuginfod server; may be repeated
-    #[arg(long, value_name = "URL", value_parser = url)]
+    #[arg(long, value_name = "URL", value_parser = parse_url)]
     pub debuginfod: Vec<String>,
     /// Fetch symbols from this Windows symbol server; may be repeated
-    #[arg(long = "symbol-server", value_name = "URL", value_parser = url)]
+    #[arg(long = "symbol-server", value_name = "URL", value_parser = parse_url)]
     pub symbol_servers: Vec<String>,
     /// Give up on a server that sends nothing for this long; 0 is never [default: 30]
     #[arg(long = "symbol-timeout", value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(0..=86_400))]
@@ -32,7 +32,7 @@ pub struct SymbolArgs {
     pub offline: bool,
 }
 
-fn url(text: &str) -> Result<String, String> {
+fn parse_url(text: &str) -> Result<String, String> {
     if is_url(text) {
         Ok(text.to_owned())
     } else {
@@ -41,7 +41,7 @@ fn url(text: &str) -> Result<String, String> {
 }
 
 impl SymbolArgs {
-    /// What the flags name, without the usual places and the variables.
+    /// The sources that the flags name. `code::symbol_sources` adds the default folders and the environment's.
     pub fn sources(&self) -> Sources {
         Sources {
             folders: self.folders.clone(),

@@ -8,8 +8,9 @@ use super::SymbolArgs;
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::ui::SnapshotFormat;
 
+// What the viewer or a snapshot shows at first, and how it is drawn.
 #[derive(Args, Default)]
-pub struct LookArgs {
+pub struct DisplayArgs {
     /// Only threads that match: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
@@ -22,7 +23,7 @@ pub struct LookArgs {
     /// Draw with ASCII only
     #[arg(long)]
     pub ascii: bool,
-    /// Shade for a light background, which COLORFGBG also selects
+    /// Use colours for a light background; COLORFGBG can also select them
     #[arg(long)]
     pub light: bool,
     #[command(flatten)]
@@ -37,7 +38,7 @@ pub struct ViewArgs {
     #[arg(long)]
     pub read_only: bool,
     #[command(flatten)]
-    pub look: LookArgs,
+    pub display: DisplayArgs,
 }
 
 #[derive(Args)]
@@ -46,17 +47,20 @@ pub struct SnapshotArgs {
     #[arg(value_hint = ValueHint::FilePath)]
     pub trace: PathBuf,
     /// Columns and rows
-    #[arg(long, value_name = "WxH", default_value = "160x45", value_parser = size)]
+    #[arg(long, value_name = "WxH", default_value = "160x45", value_parser = parse_screen_size)]
     pub size: (u16, u16),
     /// Plain text, text with colours, or a picture
     #[arg(long, value_enum, default_value_t = SnapshotFormat::Text)]
     pub format: SnapshotFormat,
     #[command(flatten)]
-    pub look: LookArgs,
+    pub display: DisplayArgs,
 }
 
-fn size(text: &str) -> Result<(u16, u16), String> {
-    let side = |side: &str| side.trim().parse().ok().filter(|side| (1..=2000).contains(side));
-    let size = text.split_once(['x', 'X']).and_then(|(width, height)| side(width).zip(side(height)));
-    size.ok_or_else(|| "write the size as 160x45, each from 1 to 2000".to_owned())
+/// Parses `WIDTHxHEIGHT`.
+fn parse_screen_size(text: &str) -> Result<(u16, u16), String> {
+    const MAX_CELLS: u16 = 2000;
+    let parse_side = |side: &str| side.trim().parse().ok().filter(|cells| (1..=MAX_CELLS).contains(cells));
+    let size =
+        text.split_once(['x', 'X']).and_then(|(width, height)| parse_side(width).zip(parse_side(height)));
+    size.ok_or_else(|| format!("write the size as 160x45, each from 1 to {MAX_CELLS}"))
 }

@@ -1,4 +1,4 @@
-//! The judge of a flight recorder's window: the rules of `check`.
+//! The flight recorder's judge: a callback that tests the window of recent events against the `--until` rules.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::activity::Scope;
-
 use runlane_analysis::filter::Filter;
 use runlane_analysis::rules::Rule;
 use runlane_model::load::activity::load_activity;
@@ -15,18 +14,19 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Mark, Span};
 use runlane_trace::stream::Trace;
 
-use crate::report::verdicts::Verdict;
+use crate::report::verdicts::RuleVerdict;
 
-/// What the judge has seen.
+/// What the judge has found so far. The recorder's thread writes it, and the command line reads it at the end.
 #[derive(Default)]
 pub struct Judgement {
-    /// On the stall.
+    /// A mark on the stall that broke a rule.
     pub mark: Option<Mark>,
-    /// For each rule, whether it ever had anything to measure.
+    /// For each rule, whether any window had something for it to measure.
     pub were_measured: Vec<bool>,
 }
 
-fn look(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>) -> Option<Span> {
+/// Loads the window saved at `path` and tests each rule. Returns the span of the first stall that breaks one.
+fn find_stall(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>) -> Option<Span> {
     let trace = Trace::open(path).ok()?;
     let monitor = Monitor::default();
     let timeline = runlane_model::load::load(&trace, &monitor).ok()?;
@@ -34,23 +34,29 @@ fn look(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judgement>
     let activity = load_activity(&trace, &timeline, kinds, &monitor).ok()?;
     let loaded = LoadedTrace::new(&timeline, &activity, None);
     let mut judgement = judgement.lock();
-    for (place, rule) in rules.iter().enumerate() {
+    for (index, rule) in rules.iter().enumerate() {
         let Ok(measured) = rule.measure(&loaded, scope) else { continue };
-        judgement.were_measured[place] = true;
-        let verdict = Verdict { loaded: &loaded, rule, measured, explanation: None };
+        judgement.were_measured[index] = true;
+        let verdict = RuleVerdict { loaded: &loaded, rule, measured, explanation: None };
         if verdict.is_broken() {
-            return Some(judgement.mark.insert(verdict.mark()).span());
+            let mark = verdict.worst_case_mark();
+            let stall = mark.span();
+            judgement.mark = Some(mark);
+            return Some(stall);
         }
     }
     None
 }
 
+/// Returns the judge, or `None` if there are no rules, and the place where it keeps its results.
 pub fn judge(rules: &[Rule], filter: Filter) -> (Option<Judge>, Arc<Mutex<Judgement>>) {
     let judgement = Arc::new(Mutex::new(Judgement { mark: None, were_measured: vec![false; rules.len()] }));
-    let own = Arc::clone(&judgement);
+    if rules.is_empty() {
+        return (None, judgement);
+    }
+    let shared = Arc::clone(&judgement);
     let rules = rules.to_vec();
     let scope = Scope { filter, ..Scope::of(Span::ALL) };
-    let has_rules = !rules.is_empty();
-    let judge: Judge = Box::new(move |path| look(path, &rules, &scope, &own));
-    (has_rules.then_some(judge), judgement)
+    let judge: Judge = Box::new(move |path| find_stall(path, &rules, &scope, &shared));
+    (Some(judge), judgement)
 }

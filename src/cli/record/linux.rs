@@ -1,4 +1,5 @@
-//! Recording on Linux: plainly, in flight, or live in the viewer.
+//! `runlane record` on Linux. It records straight to a file, live with the viewer open, or as a flight recorder,
+//! which keeps a *window* of recent events in memory and saves it on demand.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,10 +18,10 @@ use runlane_trace::marks::Change;
 use runlane_trace::stream::Trace;
 
 use super::flight::{self, Judgement};
-use super::{conclude, has_viewer, output_path, show, tell_of_file};
-use crate::cli::args::{LookArgs, RecordArgs};
+use super::{announce_file, finish_with_status, opens_viewer, output_path, show_findings};
+use crate::cli::args::{DisplayArgs, RecordArgs};
 use crate::cli::progress::with_progress;
-use crate::cli::session::{Passed, Usage, tell};
+use crate::cli::session::{SilentExit, UsageError, print_message};
 use crate::cli::{code, view};
 use crate::export::store_names;
 use crate::report::explain::listed;
@@ -28,32 +29,38 @@ use crate::report::text::{escaped, printable};
 use crate::report::units;
 use crate::ui::{self, App, Options};
 
-const USUAL_WINDOW: Duration = Duration::from_secs(10);
-const NAMED_SURVIVORS: usize = 4;
+/// The shortest window that `--until` gets without `--keep`.
+const DEFAULT_WINDOW: Duration = Duration::from_secs(10);
+const MAX_NAMED_SURVIVORS: usize = 4;
 const COMMAND_GOES_ON: &str = "the recording has ended, and the command goes on";
-/// The live view loads the file again this often, or rests so many times as long as that took.
+/// The live view reloads the file at most this often.
 const LIVE_REFRESH: Duration = Duration::from_millis(150);
+/// After a reload, the live view rests this many times as long as the reload took.
 const LIVE_REST_FACTOR: u32 = 5;
 
 fn target(args: &RecordArgs) -> Result<Target> {
-    match args.pids() {
-        pids if !pids.is_empty() => Ok(Target::Processes(pids)),
-        _ if args.all => Ok(Target::Machine),
-        _ if args.command().is_empty() => {
-            bail!(Usage("name what to record: a command, as in `runlane record -- make`, a process with -p PID, or the machine with -a".to_owned()))
-        }
-        _ => Ok(Target::Command),
+    let pids = args.pids();
+    if !pids.is_empty() {
+        Ok(Target::Processes(pids))
+    } else if args.all {
+        Ok(Target::Machine)
+    } else if !args.command().is_empty() {
+        Ok(Target::Command)
+    } else {
+        let advice = "name what to record: a command, as in `runlane record -- make`, a process with -p PID, or the machine with -a";
+        bail!(UsageError(advice.to_owned()))
     }
 }
 
-/// How much a flight recorder keeps. A rule that is broken only by more than that could never be seen to be.
-fn window(args: &RecordArgs) -> Result<Option<Duration>> {
+/// The length of the flight recorder's window, or `None` for a plain recording. The window must be longer than every
+/// rule's limit, or a stall that breaks the rule would not fit in it.
+fn window_length(args: &RecordArgs) -> Result<Option<Duration>> {
     let Some(longest) = args.until.iter().max_by_key(|rule| rule.limit) else { return Ok(args.keep) };
     let limit = Duration::from_nanos(longest.limit);
     match args.keep {
-        None => Ok(Some(USUAL_WINDOW.max(limit * 2))),
+        None => Ok(Some(DEFAULT_WINDOW.max(limit * 2))),
         Some(keep) if keep > limit => Ok(Some(keep)),
-        Some(keep) => bail!(Usage(format!(
+        Some(keep) => bail!(UsageError(format!(
             "a window of {} cannot show '{}'; give a longer --keep, or leave it out",
             units::duration(keep.as_nanos() as u64),
             printable(&longest.text)
@@ -61,24 +68,26 @@ fn window(args: &RecordArgs) -> Result<Option<Duration>> {
     }
 }
 
+/// Names the recorded processes that were still running when the recording ended.
 fn survivors_note(survivors: &[(u32, String)]) -> String {
     let names = survivors.iter().map(|(pid, name)| format!("{name} {pid}"));
     format!(
         "still running, and no longer recorded: {}; --wait-children records until the last has exited",
-        listed(names, NAMED_SURVIVORS, ", ", " and ")
+        listed(names, MAX_NAMED_SURVIVORS, ", ", " and ")
     )
 }
 
-/// Stores the symbols. Returns notes for the user.
-fn complete(ended: &Ended, path: &Path, symbolizer: &Symbolizer, monitor: &Monitor) -> Vec<String> {
+/// Stores the symbols in the finished recording. Returns notes for the user on anything that went wrong.
+fn finish_file(ended: &Ended, path: &Path, symbolizer: &Symbolizer, monitor: &Monitor) -> Vec<String> {
     let outcome = &ended.outcome;
     let mut notes = Vec::new();
     if outcome.lost > 0 {
         let lost = units::counted(outcome.lost, "event");
         notes.push(format!("{lost} came too fast and were lost, which the file shows; a higher `ulimit -l` gives larger buffers"));
     }
-    if let programs @ [_, ..] = &ended.escaped()[..] {
-        notes.push(format!("the kernel lets nobody follow a program that gains privileges or cannot be read, so there is nothing of {}; put sudo before runlane and not before the command, or add -a", programs.join(", ")));
+    let programs = ended.escaped();
+    if !programs.is_empty() {
+        notes.push(format!("the kernel stops recording a program that gains privileges or is unreadable, so there is nothing of {}; put sudo before runlane and not before the command, or add -a", programs.join(", ")));
     }
     if !ended.survivors.is_empty() {
         notes.push(survivors_note(&ended.survivors));
@@ -92,13 +101,14 @@ fn complete(ended: &Ended, path: &Path, symbolizer: &Symbolizer, monitor: &Monit
     if let Ok(true) = outcome.is_saved
         && let Err(error) = store_names(path, symbolizer, outcome.room_for_names, monitor)
     {
-        notes.push(format!("its symbols were not stored: {error}"));
+        notes.push(format!("symbols were not stored in the recording: {error}"));
     }
     symbolizer.release_files();
     notes
 }
 
-fn saved(ended: &Ended, path: &Path) -> Result<bool> {
+/// Whether a file was saved, which a flight recorder may not have done. Fails if writing the file failed.
+fn is_saved(ended: &Ended, path: &Path) -> Result<bool> {
     ended.outcome.is_saved.as_ref().copied().map_err(|error| {
         let kept =
             if path.exists() { "What was written until then still opens" } else { "Nothing was saved" };
@@ -106,7 +116,7 @@ fn saved(ended: &Ended, path: &Path) -> Result<bool> {
     })
 }
 
-/// Returns its id.
+/// Saves a mark on the stall that the judge caught, if any. Returns the mark's id.
 fn mark_stall(judgement: &Judgement, path: &Path) -> Result<Option<u32>> {
     let Some(mark) = judgement.mark.clone() else { return Ok(None) };
     let trace = Trace::open(path)?;
@@ -114,10 +124,10 @@ fn mark_stall(judgement: &Judgement, path: &Path) -> Result<Option<u32>> {
     Ok(trace.marks().first().and_then(|mark| mark.id))
 }
 
-fn unbroken(args: &RecordArgs, judgement: &Judgement, outcome: &Outcome) -> Result<()> {
-    if let Some((rule, _)) =
-        args.until.iter().zip(&judgement.were_measured).find(|&(_, &was_measured)| !was_measured)
-    {
+/// Says why a flight recorder saved nothing. Fails if a broken rule could have gone unseen.
+fn report_nothing_saved(args: &RecordArgs, judgement: &Judgement, outcome: &Outcome) -> Result<()> {
+    if let Some(index) = judgement.were_measured.iter().position(|&was_measured| !was_measured) {
+        let rule = &args.until[index];
         bail!(
             "'{}' never had anything to measure, so nothing was saved; check its name and --filter",
             printable(&rule.text)
@@ -134,20 +144,21 @@ fn unbroken(args: &RecordArgs, judgement: &Judgement, outcome: &Outcome) -> Resu
             printable(&rule.text)
         );
     }
-    tell("no rule was broken, so nothing was saved");
+    print_message("no rule was broken, so nothing was saved");
     Ok(())
 }
 
 pub fn run(args: &RecordArgs) -> Result<()> {
-    if args.live && !has_viewer(args) {
-        bail!(Usage("--live needs a terminal".to_owned()));
+    if args.live && !opens_viewer(args) {
+        bail!(UsageError("--live needs a terminal".to_owned()));
     }
     let target = target(args)?;
-    let keep = window(args)?;
+    let keep = window_length(args)?;
     let path = output_path(args, "data")?;
-    let symbolizer = Arc::new(Symbolizer::for_recorder(code::sources(&args.symbols.sources())?));
+    let symbolizer = Arc::new(Symbolizer::for_recorder(code::symbol_sources(&args.symbols.sources())?));
     let (judge, judgement) =
         flight::judge(&args.until, Filter::new(args.filter.as_deref().unwrap_or_default()));
+    // The live viewer has the terminal, so the command's output goes to a temporary file.
     let capture = args.live.then(tempfile::tempfile).transpose()?;
     let session = Session::open(Plan {
         target,
@@ -160,57 +171,94 @@ pub fn run(args: &RecordArgs) -> Result<()> {
         flight: keep.map(|keep| Flight { keep, judge }),
         capture: capture.as_ref().map(File::try_clone).transpose()?,
     })?;
-    session.left_out().iter().for_each(|line| tell(line));
+    for line in session.left_out() {
+        print_message(&line);
+    }
     let keys = if session.takes_enter() { "Enter or Ctrl-C" } else { "Ctrl-C" };
     let recording = session.start(Arc::clone(&symbolizer))?;
     match (capture, keep) {
-        (Some(capture), _) => return watch(args, recording, &path, symbolizer, capture),
+        (Some(capture), _) => return run_live(args, recording, &path, symbolizer, capture),
         (None, Some(keep)) => {
             let length = units::duration(keep.as_nanos() as u64);
             let pid = std::process::id();
-            tell(&format!("keeping the last {length}; {keys} or `kill -USR1 {pid}` saves them"))
+            print_message(&format!("keeping the last {length}; {keys} or `kill -USR1 {pid}` saves them"))
         }
         (None, None) if args.command().is_empty() && args.duration.is_none() => {
-            tell(&format!("recording; {keys} ends it"))
+            print_message(&format!("recording; {keys} ends it"))
         }
         (None, None) => {}
     }
     let ended = recording.wait();
     let monitor = Monitor::default();
-    with_progress(&monitor, || complete(&ended, &path, &symbolizer, &monitor))
-        .iter()
-        .for_each(|note| tell(&escaped(note)));
+    for note in with_progress(&monitor, || finish_file(&ended, &path, &symbolizer, &monitor)) {
+        print_message(&escaped(&note));
+    }
     let judgement = judgement.lock();
-    judgement.mark.as_ref().inspect(|mark| tell(&format!("caught {}", mark.text)));
-    let marked = saved(&ended, &path).and_then(|is_saved| {
-        if is_saved {
-            mark_stall(&judgement, &path).map(Some).inspect(|_| tell_of_file(&path))
-        } else {
-            unbroken(args, &judgement, &ended.outcome).map(|()| None)
-        }
-    });
-    let show_findings =
-        |marked: Result<Option<Option<u32>>>| marked?.map_or(Ok(()), |mark| show(args, &path, mark));
+    if let Some(mark) = &judgement.mark {
+        print_message(&format!("caught {}", mark.text));
+    }
+    let result = report_result(args, &ended, &judgement, &path);
+    show_and_wait_for_command(args, ended, &path, result)
+}
+
+/// What a recording left behind.
+enum RecordingResult {
+    /// A flight recorder that was never triggered saves no file.
+    NothingSaved,
+    Saved {
+        /// The id of the mark on the stall that triggered a flight recorder.
+        stall_mark: Option<u32>,
+    },
+}
+
+/// Marks the stall, if one was caught, and tells the user what was saved.
+fn report_result(
+    args: &RecordArgs,
+    ended: &Ended,
+    judgement: &Judgement,
+    path: &Path,
+) -> Result<RecordingResult> {
+    if !is_saved(ended, path)? {
+        report_nothing_saved(args, judgement, &ended.outcome)?;
+        return Ok(RecordingResult::NothingSaved);
+    }
+    let stall_mark = mark_stall(judgement, path)?;
+    announce_file(path);
+    Ok(RecordingResult::Saved { stall_mark })
+}
+
+/// Shows the findings and waits for the recorded command, which can outlive the recording.
+fn show_and_wait_for_command(
+    args: &RecordArgs,
+    ended: Ended,
+    path: &Path,
+    result: Result<RecordingResult>,
+) -> Result<()> {
+    let present = |result: Result<RecordingResult>| match result? {
+        RecordingResult::NothingSaved => Ok(()),
+        RecordingResult::Saved { stall_mark } => show_findings(args, path, stall_mark),
+    };
     if !ended.is_command_running() {
         let status = ended.wait_for_command()?;
-        if !has_viewer(args) {
+        if !opens_viewer(args) {
             runlane_trace::os::signals::end_at_once_again()?;
         }
-        return conclude(status, show_findings(marked));
+        return finish_with_status(status, present(result));
     }
     // The viewer must wait, since the command has the terminal.
-    if has_viewer(args) && marked.is_ok() {
-        tell(COMMAND_GOES_ON);
+    if opens_viewer(args) && result.is_ok() {
+        print_message(COMMAND_GOES_ON);
         let status = ended.wait_for_command()?;
-        return conclude(status, show_findings(marked));
+        return finish_with_status(status, present(result));
     }
-    let shown = show_findings(marked);
+    let shown = present(result);
     if let Err(error) = &shown {
-        tell(&escaped(&error.to_string()));
+        print_message(&escaped(&error.to_string()));
     }
-    tell(COMMAND_GOES_ON);
-    conclude(ended.wait_for_command()?, Ok(()))?;
-    shown.map_err(|_| Passed(1).into())
+    print_message(COMMAND_GOES_ON);
+    finish_with_status(ended.wait_for_command()?, Ok(()))?;
+    // Any error has been printed above.
+    shown.map_err(|_| SilentExit(1).into())
 }
 
 /// Prints what the command has written to `capture`, and what it adds until it exits.
@@ -219,7 +267,7 @@ fn print_output(capture: &File, ended: &Ended) -> io::Result<()> {
     let mut offset = 0;
     loop {
         let is_running = ended.is_command_running();
-        // The command shares the file's position, so reading must not move that.
+        // The command shares the file's position, so reading must not move it.
         let count = capture.read_at(&mut buffer, offset)?;
         io::stdout().write_all(&buffer[..count])?;
         io::stdout().flush()?;
@@ -232,41 +280,44 @@ fn print_output(capture: &File, ended: &Ended) -> io::Result<()> {
     }
 }
 
-/// The viewer only reads the file, so the recorder never waits for it.
-fn watch(
+/// Shows the growing file in the viewer, then prints the command's output from `capture`. The viewer only reads the
+/// file, so the recorder never waits for it.
+fn run_live(
     args: &RecordArgs,
     recording: Recording,
     path: &Path,
     symbolizer: Arc<Symbolizer>,
     capture: File,
 ) -> Result<()> {
-    let (ending, ended) = mpsc::channel();
-    let own_path = path.to_owned();
-    // It is shared, so that the recording is ended and the command waited for even if the viewer fails to start.
+    let (sender, receiver) = mpsc::channel();
+    let feed_path = path.to_owned();
+    // The recording is shared with the feed, so that it is ended and the command is waited for even if
+    // the viewer fails to start.
     let recording = Arc::new(Mutex::new(Some(recording)));
     let unfinished = Arc::clone(&recording);
     let feed: ui::Feed = Box::new(move |_, timeline, monitor| {
         let Some(recording) = recording.lock().take() else { return Ok(()) };
-        let mut next = Instant::now();
+        let mut next_reload = Instant::now();
         while !recording.has_ended() {
             if monitor.is_stopped() {
                 recording.stop();
-            } else if Instant::now() >= next {
+            } else if Instant::now() >= next_reload {
                 let started = Instant::now();
-                // A look that fails is made up for by the next.
-                let _ = Trace::open(&own_path)
+                // If this reload fails, the next one makes up for it.
+                let _ = Trace::open(&feed_path)
                     .and_then(|trace| runlane_model::load::load_again(&trace, timeline, monitor));
-                next = Instant::now() + started.elapsed() * LIVE_REST_FACTOR;
+                next_reload = Instant::now() + started.elapsed() * LIVE_REST_FACTOR;
             }
             std::thread::sleep(LIVE_REFRESH);
         }
         let done = recording.wait();
-        let notes = complete(&done, &own_path, &symbolizer, &Monitor::default());
-        let _ = ending.send((done, notes));
+        let notes = finish_file(&done, &feed_path, &symbolizer, &Monitor::default());
+        let _ = sender.send((done, notes));
         Ok(())
     });
-    let look = LookArgs { filter: args.filter.clone(), symbols: args.symbols.clone(), ..LookArgs::default() };
-    let viewed = view::options(path, look)
+    let display =
+        DisplayArgs { filter: args.filter.clone(), symbols: args.symbols.clone(), ..DisplayArgs::default() };
+    let viewed = view::options(path, display)
         .and_then(|options| view::run(|size| App::fed_by(feed, Options { is_live: true, ..options }, size)));
     let never_viewed = unfinished.lock().take();
     let (ended, notes) = match never_viewed {
@@ -274,13 +325,18 @@ fn watch(
             recording.stop();
             (recording.wait(), Vec::new())
         }
-        None => ended.recv()?,
+        None => receiver.recv()?,
     };
-    notes.iter().for_each(|note| tell(&escaped(note)));
-    let saved = saved(&ended, path).map(|_| tell_of_file(path));
+    for note in &notes {
+        print_message(&escaped(note));
+    }
+    let saved = is_saved(&ended, path);
+    if saved.is_ok() {
+        announce_file(path);
+    }
     if ended.is_command_running() {
-        tell(&format!("{COMMAND_GOES_ON}; Ctrl-C interrupts it"));
+        print_message(&format!("{COMMAND_GOES_ON}; Ctrl-C interrupts it"));
     }
     let printed = print_output(&capture, &ended);
-    conclude(ended.wait_for_command()?, saved.and(viewed).and(printed.map_err(Into::into)))
+    finish_with_status(ended.wait_for_command()?, saved.and(viewed).and(printed.map_err(Into::into)))
 }

@@ -1,4 +1,4 @@
-//! `runlane record`: choosing the recorder and the file, and showing what was recorded.
+//! `runlane record`: chooses the recorder and the output file, and shows what was recorded.
 
 #[cfg(target_os = "linux")]
 mod flight;
@@ -11,33 +11,32 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use runlane_record::driven::{self, Driven};
 
-use super::args::{DocumentFormat, ExplainArgs, LookArgs, RecordArgs, ViewArgs};
-use super::session::{Passed, Usage, tell};
+use super::args::{DisplayArgs, DocumentFormat, ExplainArgs, RecordArgs, ViewArgs};
+use super::session::{SilentExit, UsageError, print_message};
 use super::{explain, view};
 use crate::report::text::{escaped, shell_path};
 use crate::report::time_arg::RangeArg;
 
-const ON_MACOS: &str = "this system has no recorder that runlane can read. On macOS, use Instruments' System Trace, or record \
+const NO_RECORDER: &str = "this system has no recorder that runlane can read. On macOS, use Instruments' System Trace, or record \
     in a Linux virtual machine, on another host or with --android, and open the file here";
 
-/// The one that was named, or else the first name in this folder that no file has.
+/// Returns the `--output` path, or else the first free name of `runlane.EXT`, `runlane-2.EXT` and so on. Fails if
+/// the file may not or cannot be written.
 fn output_path(args: &RecordArgs, extension: &str) -> Result<PathBuf> {
-    let numbered = |number: u32| {
-        PathBuf::from(format!(
-            "runlane{}.{extension}",
-            if number > 1 { format!("-{number}") } else { String::new() }
-        ))
+    let numbered = |number: u32| match number {
+        1 => PathBuf::from(format!("runlane.{extension}")),
+        _ => PathBuf::from(format!("runlane-{number}.{extension}")),
     };
     let is_taken = |path: &PathBuf| path.symlink_metadata().is_ok();
     let path =
         args.output.clone().or_else(|| (1..).map(numbered).find(|path| !is_taken(path))).unwrap_or_default();
     let name = path.display();
-    if path == Path::new("-") || is_taken(&path) && !path.is_file() {
-        bail!(Usage(format!("{name}: a recording needs a regular file")));
+    if path == Path::new("-") || (is_taken(&path) && !path.is_file()) {
+        bail!(UsageError(format!("{name}: a recording needs a regular file")));
     } else if is_taken(&path) && !args.force {
         bail!("{name}: the file exists; choose another name, or record with --force");
     }
-    // A flight recorder may not find out for days.
+    // Test the folder now, since a flight recorder may not write to it for days.
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     tempfile::tempfile_in(folder).map_err(|error| {
         anyhow!("{name}: it cannot be written there ({}); name another with -o", error.kind())
@@ -45,31 +44,38 @@ fn output_path(args: &RecordArgs, extension: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn has_viewer(args: &RecordArgs) -> bool {
+fn opens_viewer(args: &RecordArgs) -> bool {
     !args.no_view && io::stdout().is_terminal() && io::stdin().is_terminal()
 }
 
-fn tell_of_file(path: &Path) {
-    let size = path.metadata().map_or(0, |about| about.len());
+fn announce_file(path: &Path) {
+    let size = path.metadata().map_or(0, |metadata| metadata.len());
     let name = escaped(&path.to_string_lossy());
     let word = shell_path(path);
-    tell(&format!("wrote {} to {name}; `runlane {word}` opens it", crate::report::units::bytes(size)));
+    print_message(&format!(
+        "wrote {} to {name}; `runlane {word}` opens it",
+        crate::report::units::bytes(size)
+    ));
 }
 
-/// Its findings, or those of the mark on a stall.
-fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
+/// Opens the recording in the viewer, or prints its findings. With `mark`, only that mark's range is shown.
+fn show_findings(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
     let range = RangeArg { mark, ..RangeArg::default() };
     let filter = args.filter.clone();
     let symbols = args.symbols.clone();
-    if has_viewer(args) {
+    if opens_viewer(args) {
         return view::open(
             path,
-            ViewArgs { read_only: false, look: LookArgs { filter, range, symbols, ..LookArgs::default() } },
+            ViewArgs {
+                read_only: false,
+                display: DisplayArgs { filter, range, symbols, ..DisplayArgs::default() },
+            },
         );
     }
     let format = DocumentFormat::Table;
-    let filter = filter.filter(|_| mark.is_none());
-    let question = ExplainArgs {
+    // Without a filter, `explain` asks about the mark's own thread.
+    let filter = if mark.is_some() { None } else { filter };
+    let explain_args = ExplainArgs {
         trace: path.to_owned(),
         filter,
         tid: None,
@@ -83,28 +89,31 @@ fn show(args: &RecordArgs, path: &Path, mark: Option<u32>) -> Result<()> {
     };
     let mut findings = Vec::new();
     let symbolizer = super::code::symbolizer(&args.symbols.sources(), path)?;
-    let input = super::session::Input::with_warnings(path)?;
-    explain::answer(&input, &input.load_all(&symbolizer)?, &question, &mut findings)?;
-    // Standard output is the command's. If standard error is gone, the recording has still succeeded.
+    let input = super::session::InputTrace::open(path)?;
+    explain::explain_loaded(&input, &input.load_all(&symbolizer)?, &explain_args, &mut findings)?;
+    // Standard output belongs to the recorded command. If standard error is closed, the recording has still succeeded.
     let _ = io::stderr().write_all(&findings);
     Ok(())
 }
 
-/// The command's failure comes before any of ours.
-fn conclude(status: Option<std::process::ExitStatus>, outcome: Result<()>) -> Result<()> {
-    match (status.map_or(0, runlane_record::exit_code), outcome) {
-        (0, outcome) => outcome,
-        (code, outcome) => {
-            outcome.err().inspect(|error| tell(&escaped(&error.to_string())));
-            Err(Passed(code).into())
-        }
+/// Combines the recorded command's exit status with our own outcome. If the command failed, its exit code wins and
+/// our error is only printed.
+fn finish_with_status(status: Option<std::process::ExitStatus>, outcome: Result<()>) -> Result<()> {
+    let code = status.map_or(0, runlane_record::exit_code);
+    if code == 0 {
+        return outcome;
     }
+    if let Err(error) = outcome {
+        print_message(&escaped(&error.to_string()));
+    }
+    Err(SilentExit(code).into())
 }
 
-fn drive(args: &RecordArgs) -> Result<()> {
+/// Records the whole machine with `wpr`, or an Android device through `adb`.
+fn record_with_external_tool(args: &RecordArgs) -> Result<()> {
     if args.live || !args.pids().is_empty() || !args.until.is_empty() || args.wait_children {
-        bail!(Usage(
-            "--live, -p, --until and --wait-children need Linux's own events; here the whole machine is recorded".to_owned()
+        bail!(UsageError(
+            "--live, -p, --until and --wait-children work only when recording on Linux; here the whole machine is recorded".to_owned()
         ));
     }
     let path = output_path(args, if args.android { "pftrace" } else { "etl" })?;
@@ -112,26 +121,28 @@ fn drive(args: &RecordArgs) -> Result<()> {
     let recorder =
         if args.android { Driven::start_android()? } else { Driven::start_wpr(args.keep.is_some())? };
     if args.command().is_empty() && args.duration.is_none() {
-        tell("recording; Enter or Ctrl-C ends it");
+        print_message("recording; Enter or Ctrl-C ends it");
     }
     let waited = driven::wait(runlane_record::command(args.command()), args.duration, &is_interrupted);
-    let saved = recorder
-        .stop(waited.is_ok().then_some(&path))
-        .inspect(|()| _ = waited.as_ref().map(|_| tell_of_file(&path)));
+    // If the command could not be run, the recording is discarded.
+    let saved = recorder.stop(waited.is_ok().then_some(&path));
+    if saved.is_ok() && waited.is_ok() {
+        announce_file(&path);
+    }
     let status = waited?.map(|mut child| child.wait()).transpose()?;
-    if !has_viewer(args) {
+    if !opens_viewer(args) {
         runlane_trace::os::signals::end_at_once_again()?;
     }
-    conclude(status, saved.and_then(|()| show(args, &path, None)))
+    finish_with_status(status, saved.and_then(|()| show_findings(args, &path, None)))
 }
 
 pub fn run(args: &RecordArgs) -> Result<()> {
     if args.android || args.wpr || cfg!(windows) {
-        return drive(args);
+        return record_with_external_tool(args);
     }
     #[cfg(target_os = "linux")]
     if cfg!(target_endian = "little") {
         return linux::run(args);
     }
-    bail!(ON_MACOS)
+    bail!(NO_RECORDER)
 }

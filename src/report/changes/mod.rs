@@ -1,4 +1,7 @@
-//! A comparison in words and figures, which no longer need its traces.
+//! The result of a comparison, in words and figures. It holds no reference to the traces, so the viewer can keep it.
+//!
+//! Arrays of two hold the two *sides*, indexed by `BEFORE` and `AFTER`. A change's *subject* is what was measured: a
+//! slice name, a pool of threads, a process, a function or a wait.
 
 mod sentences;
 mod writing;
@@ -14,53 +17,66 @@ use super::findings;
 use super::text::printable;
 use super::{explain, units};
 
-/// One side, for telling of it.
+/// What is needed to describe one side of a comparison.
 #[derive(Clone, Copy)]
 pub struct Telling<'a> {
     pub loaded: &'a LoadedTrace<'a>,
-    /// Its file, or its mark.
+    /// What to call the side: its file's name, or its mark.
     pub name: &'a str,
     pub span: Span,
 }
 
-/// A typical case.
+/// One typical occurrence of a change's subject, for the user to look at.
 #[derive(Clone)]
-pub struct Example {
+pub struct ExampleCase {
     pub case: Case,
     pub tid: Option<u32>,
-    /// From time zero.
+    /// Its start and end, in nanoseconds from time zero.
     pub ends: [i64; 2],
+    /// When it happened, and on which thread.
     pub in_words: String,
 }
 
+/// One change, with its description and its cause.
 pub struct Told {
     pub change: Change,
     pub subject: String,
     pub cause: Option<Cause>,
+    /// The trace proves the cause. Otherwise the cause is only likely.
     pub is_shown: bool,
+    /// The thread, device or other source that is to blame.
     pub culprit: Option<String>,
+    /// The functions involved, most relevant first.
     pub functions: Vec<String>,
-    /// By how much, and why.
-    pub account: String,
-    pub examples: [Option<Example>; 2],
+    /// Sentences on how much the subject changed, and why.
+    pub description: String,
+    pub examples: [Option<ExampleCase>; 2],
 }
 
+/// A whole comparison.
 pub struct Changes {
+    /// The printable name of each side.
     pub names: [String; 2],
+    /// The length of each side's range.
     pub nanos: [u64; 2],
+    /// Every change, with the significant ones first: worse, better, appeared, vanished.
     pub all: Vec<Told>,
+    /// How many metrics were compared.
     pub compared: usize,
-    /// Of those, how many are on both sides.
+    /// How many of the compared metrics have data on both sides.
     pub shared: usize,
-    /// What was left out, and how the machine differed.
+    /// Sentences on what could not be compared, and on how the machine's speed differed.
     pub notes: Vec<String>,
 }
 
-/// The files' names, or their whole paths where those are alike, with any marks.
+/// Names the two sides by their file names, or by their whole paths if the names are equal, and by any marks.
 pub fn side_names(paths: [&Path; 2], marks: Option<[u32; 2]>) -> [String; 2] {
     let are_alike = paths[BEFORE].file_name() == paths[AFTER].file_name();
     [BEFORE, AFTER].map(|side| {
-        let name = paths[side].file_name().filter(|_| !are_alike).map_or(paths[side], Path::new).display();
+        let name = match paths[side].file_name() {
+            Some(file_name) if !are_alike => Path::new(file_name).display(),
+            _ => paths[side].display(),
+        };
         match marks {
             Some(ids) if paths[BEFORE] == paths[AFTER] => format!("mark {}", ids[side]),
             Some(ids) => format!("mark {} of {name}", ids[side]),
@@ -88,8 +104,8 @@ pub fn kind_name(kind: Kind) -> &'static str {
     }
 }
 
-/// Its name, and its unit in JSON.
-pub fn metric_words(metric: Metric) -> (&'static str, &'static str) {
+/// A metric's name, and the name of its unit in JSON.
+pub fn metric_name_and_unit(metric: Metric) -> (&'static str, &'static str) {
     match metric {
         Metric::Median => ("median", "ns"),
         Metric::Mean => ("mean", "ns"),
@@ -101,10 +117,12 @@ pub fn metric_words(metric: Metric) -> (&'static str, &'static str) {
     }
 }
 
+/// Time per second of the trace: `12.0 ms/s`.
 pub fn rate(nanos_in_a_second: u64) -> String {
     if nanos_in_a_second == 0 { "0".to_owned() } else { format!("{}/s", units::duration(nanos_in_a_second)) }
 }
 
+/// The change's value on one side, formatted in its metric's unit.
 pub fn figure(change: &Change, side: usize) -> String {
     let figure = change.figures[side];
     match change.metric {
@@ -114,7 +132,7 @@ pub fn figure(change: &Change, side: usize) -> String {
     }
 }
 
-/// `+31%`, `-50%`, `10.9x`
+/// The size of a change: `+31%`, `-50%`, `10.9x`, `new` or `gone`.
 pub fn ratio([before, after]: [u64; 2]) -> String {
     match after as f64 / before as f64 {
         _ if before == 0 => "new".to_owned(),
@@ -127,6 +145,7 @@ pub fn ratio([before, after]: [u64; 2]) -> String {
 
 impl Told {
     fn new(sides: [Telling; 2], change: Change) -> Told {
+        // The cause was diagnosed on the side with the greater value, so the finding refers to that trace.
         let loaded = sides[change.greater()].loaded;
         let finding = change.reason.as_ref().and_then(|reason| reason.finding.as_ref());
         let functions = match change.reason.as_ref().and_then(|reason| reason.grown.clone()) {
@@ -136,23 +155,28 @@ impl Told {
         let example = |side: usize| {
             let case = *change.cases[side].first()?;
             let timeline = sides[side].loaded.timeline;
-            let whose = case
+            let on_thread = case
                 .thread
                 .map(|thread| format!(", on {}", explain::thread(timeline, thread)))
                 .unwrap_or_default();
-            Some(Example {
+            Some(ExampleCase {
                 case,
                 tid: case.thread.map(|thread| timeline.thread(thread).tid.0),
                 ends: [case.span.from, case.span.to].map(|time| timeline.clock.since_zero(time)),
-                in_words: format!("{}{whose}", explain::span(timeline, case.span)),
+                in_words: format!("{}{on_thread}", explain::span(timeline, case.span)),
             })
         };
         let subject = sentences::subject(loaded, &change);
-        let is_running = change.subject.kind == Kind::Function;
+        let cause = match finding {
+            Some(finding) => Some(finding.cause),
+            // A function is measured by its CPU samples.
+            None if change.subject.kind == Kind::Function => Some(Cause::Compute),
+            None => None,
+        };
         Told {
-            account: sentences::account(loaded, &change),
+            description: sentences::description(loaded, &change),
             subject,
-            cause: finding.map(|finding| finding.cause).or(is_running.then_some(Cause::Compute)),
+            cause,
             is_shown: finding.is_none_or(|finding| finding.is_shown),
             culprit: finding.and_then(|finding| findings::culprit_name(loaded, finding)),
             functions,
@@ -161,22 +185,22 @@ impl Told {
         }
     }
 
-    /// Its account, for where nothing else names its subject.
+    /// The description with the subject before it, for places that do not otherwise name the subject.
     pub fn summary(&self) -> String {
-        format!("{}: {}{}", self.subject, self.account[..1].to_lowercase(), &self.account[1..])
+        format!("{}: {}{}", self.subject, self.description[..1].to_lowercase(), &self.description[1..])
     }
 
-    /// `likely lock ← janitor 457`
+    /// The cause and who or what is behind it, for a table's cell: `likely lock ← janitor 457`.
     pub fn why(&self) -> String {
         let Some(cause) = self.cause else { return String::new() };
-        let whence = match (&self.culprit, self.functions.first()) {
+        let origin = match (&self.culprit, self.functions.first()) {
             (Some(culprit), _) => format!(" ← {culprit}"),
             (None, Some(function)) if *function != self.change.subject.name => {
                 format!(" in {}", printable(function))
             }
             (None, _) => String::new(),
         };
-        format!("{}{}{whence}", if self.is_shown { "" } else { "likely " }, cause.name().replace('_', " "))
+        format!("{}{}{origin}", if self.is_shown { "" } else { "likely " }, cause.name().replace('_', " "))
     }
 }
 
@@ -184,32 +208,35 @@ impl Changes {
     pub fn new(sides: [Telling; 2], comparison: Comparison) -> Changes {
         let names = sides.map(|side| printable(side.name));
         let notes = sentences::notes(&names, &comparison);
-        let Comparison { compared, shared, .. } = &comparison;
-        let compared = *compared;
-        let shared = *shared;
+        let compared = comparison.compared;
+        let shared = comparison.shared;
         let all = comparison.changes.into_iter().map(|change| Told::new(sides, change)).collect();
         Changes { names, nanos: sides.map(|side| side.span.nanos()), all, compared, shared, notes }
     }
 
-    /// They come first.
+    /// The changes that are unlikely to be noise.
     pub fn significant(&self) -> &[Told] {
-        &self.all[..self.all.partition_point(|told| told.change.is_significant)]
+        &self.all[..self.all.partition_point(|described| described.change.is_significant)]
     }
 
+    /// The significant changes for the worse.
     pub fn regressions(&self) -> &[Told] {
-        &self.all[..self.significant().partition_point(|told| told.change.direction == Direction::Worse)]
+        &self.all
+            [..self.significant().partition_point(|described| described.change.direction == Direction::Worse)]
     }
 
-    /// `3 worse and 1 better, of 41 figures`
+    /// The overall result: `3 worse and 1 better, of 41 metrics`.
     pub fn verdict(&self) -> String {
-        let runs = self.significant().chunk_by(|one, next| one.change.direction == next.change.direction);
-        let counts: Vec<String> =
-            runs.map(|run| format!("{} {}", run.len(), direction_name(run[0].change.direction))).collect();
-        let figures = units::counted(self.compared as u64, "figure");
+        let by_direction =
+            self.significant().chunk_by(|previous, next| previous.change.direction == next.change.direction);
+        let counts: Vec<String> = by_direction
+            .map(|group| format!("{} {}", group.len(), direction_name(group[0].change.direction)))
+            .collect();
+        let metrics = units::counted(self.compared as u64, "metric");
         match self.significant() {
             [] if self.shared == 0 => "Nothing occurs often enough in both to be compared".to_owned(),
-            [] => format!("No significant change in {figures}"),
-            _ => format!("{}, of {figures}", explain::listed(counts.into_iter(), usize::MAX, ", ", " and ")),
+            [] => format!("No significant change in {metrics}"),
+            _ => format!("{}, of {metrics}", explain::listed(counts.into_iter(), usize::MAX, ", ", " and ")),
         }
     }
 

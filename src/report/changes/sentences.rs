@@ -1,4 +1,4 @@
-//! What changed, by how much and why.
+//! The sentences of a comparison: what changed, by how much, and why.
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{AFTER, BEFORE, Change, Comparison, Direction, Kind, Metric};
@@ -11,9 +11,10 @@ use crate::report::names;
 use crate::report::text::printable;
 use crate::report::units::count;
 
-/// A smaller drift of the machine is not worth a sentence.
+/// A smaller change in the speed of the whole machine, as a fraction, gets no note.
 const NOTABLE_DRIFT: f64 = 0.1;
 
+/// Names what changed: `'request' on server`, `waits in flush on worker-*`.
 pub fn subject(loaded: &LoadedTrace, change: &Change) -> String {
     let name = printable(&change.subject.name);
     let process = printable(&change.subject.process);
@@ -35,19 +36,20 @@ pub fn subject(loaded: &LoadedTrace, change: &Change) -> String {
 
 fn how_much(change: &Change) -> String {
     let [before, after] = [BEFORE, AFTER].map(|side| figure(change, side));
-    let units = match change.subject.kind {
-        Kind::Pool => " turns of work",
+    let noun = match change.subject.kind {
+        Kind::Slice => " slices",
+        Kind::Pool => " work items (busy periods)",
         Kind::Process => " runs",
         _ => "",
     };
-    let all = count(change.counts.map_or(0, |counts| counts[change.greater()]));
+    let total = count(change.counts.map_or(0, |counts| counts[change.greater()]));
     let what = match change.metric {
-        Metric::Median => format!("The median of {all}{units}"),
-        Metric::Mean => format!("The mean of {all}{units}"),
-        Metric::Slowest => format!("The slowest {} of {all}{units}", count(change.slow_count)),
+        Metric::Median => format!("The median of {total}{noun}"),
+        Metric::Mean => format!("The mean of {total}{noun}"),
+        Metric::Slowest => format!("The slowest {} of {total}{noun}", count(change.slow_count)),
         Metric::Running => "Its CPU time".to_owned(),
-        Metric::Ready => "Its waiting for a CPU".to_owned(),
-        Metric::Waiting => "That time".to_owned(),
+        Metric::Ready => "Its time waiting for a CPU".to_owned(),
+        Metric::Waiting => "The waiting time".to_owned(),
         Metric::Count => "Its count".to_owned(),
     };
     match change.direction {
@@ -59,53 +61,68 @@ fn how_much(change: &Change) -> String {
     }
 }
 
+/// The sentence on where the extra time went, with a leading space. `None` if the cause is unknown or obvious.
 fn why(loaded: &LoadedTrace, change: &Change) -> Option<String> {
-    let is_said = change.subject.kind == Kind::Function
+    let is_obvious = change.subject.kind == Kind::Function
         || matches!(change.direction, Direction::Appeared | Direction::Vanished);
-    let reason = change.reason.as_ref().filter(|_| !is_said)?;
-    let loss = match (&reason.grown, &reason.finding) {
-        (Some(grown), _) => format!("running, above all in {}", printable(grown)),
+    if is_obvious {
+        return None;
+    }
+    let reason = change.reason.as_ref()?;
+    let went_to = match (&reason.grown, &reason.finding) {
+        (Some(function), _) => format!("went to running, above all in {}", printable(function)),
         (None, Some(finding)) if finding.cause == Cause::Compute && change.metric == Metric::Running => {
             return None;
         }
         (None, Some(finding)) => {
-            format!("{}{}", if finding.is_shown { "" } else { "likely " }, findings::lost_to(loaded, finding))
+            let likely = if finding.is_shown { "" } else { "likely " };
+            format!("{likely}went to {}", findings::lost_to(loaded, finding))
         }
         (None, None) => return None,
     };
-    Some(format!(" The difference {} {loss}.", if change.greater() == AFTER { "is" } else { "was" }))
+    let opening = if change.greater() == AFTER { "The extra time" } else { "Before, the extra time" };
+    Some(format!(" {opening} {went_to}."))
 }
 
-pub fn account(loaded: &LoadedTrace, change: &Change) -> String {
+/// Sentences on how much the subject changed, and why.
+pub fn description(loaded: &LoadedTrace, change: &Change) -> String {
     how_much(change) + &why(loaded, change).unwrap_or_default()
 }
 
+/// Notes on what was not compared because only one side recorded it, and on the speed of the whole machine.
 pub fn notes(names: &[String; 2], comparison: &Comparison) -> Vec<String> {
     let common = comparison.common;
-    let things = [
-        (common.switches, "context switches", "threads' times"),
-        (
-            if common.switches[BEFORE] && common.switches[AFTER] { common.wake_ups } else { [false; 2] },
-            "wake-ups",
-            "turns of work and waits for a CPU",
-        ),
-        (common.slices, "slices", "they"),
-        (common.samples, "CPU samples", "functions"),
-        (
-            if common.switch_stacks == [true; 2] { common.user_stacks } else { common.switch_stacks },
-            "such stacks",
-            "waits by function",
-        ),
-    ];
-    let on_one_side = things.into_iter().filter(|(has, ..)| has[BEFORE] != has[AFTER]);
-    let left_out = on_one_side.map(|(has, what, figures)| match what {
-        "such stacks" => format!("The two hold different kinds of stacks, so {figures} are not compared."),
-        _ => format!("Only {} has {what}, so {figures} are not compared.", names[usize::from(has[AFTER])]),
-    });
-    let drift = comparison.drift.filter(|drift| (drift - 1.0).abs() >= NOTABLE_DRIFT).map(|drift| {
-let percent = 100.0 * (drift - 1.0).abs();
-let way = if drift > 1.0 { "more" } else { "less" };
-        format!("Most threads' work took {percent:.0}% {way} time in {}. Up to a quarter is put down to the machine.", names[AFTER])
-    });
-    left_out.chain(drift).collect()
+    let mut notes = Vec::new();
+    let mut note_if_one_sided = |has: [bool; 2], recorded: &str, skipped: &str| {
+        if has[BEFORE] != has[AFTER] {
+            let name = if has[AFTER] { &names[AFTER] } else { &names[BEFORE] };
+            notes.push(format!("Only {name} has {recorded}, so {skipped} are not compared."));
+        }
+    };
+    note_if_one_sided(common.switches, "context switches", "threads' times");
+    if common.switches[BEFORE] && common.switches[AFTER] {
+        note_if_one_sided(common.wake_ups, "wake-ups", "work items and waits for a CPU");
+    }
+    note_if_one_sided(common.slices, "slices", "they");
+    note_if_one_sided(common.samples, "CPU samples", "functions");
+
+    let has_stacks =
+        if common.switch_stacks == [true; 2] { common.user_stacks } else { common.switch_stacks };
+    if has_stacks[BEFORE] != has_stacks[AFTER] {
+        notes.push(
+            "The two hold different kinds of stacks, so waits by function are not compared.".to_owned(),
+        );
+    }
+
+    if let Some(drift) = comparison.drift
+        && (drift - 1.0).abs() >= NOTABLE_DRIFT
+    {
+        let percent = 100.0 * (drift - 1.0).abs();
+        let way = if drift > 1.0 { "more" } else { "less" };
+        notes.push(format!(
+            "Most threads' work took {percent:.0}% {way} time in {}. A shift of up to 25% is attributed to the machine.",
+            names[AFTER]
+        ));
+    }
+    notes
 }

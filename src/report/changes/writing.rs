@@ -1,4 +1,4 @@
-//! A comparison as text, Markdown and JSON.
+//! Writes a comparison as text, Markdown or JSON.
 
 use std::io::{self, Write};
 
@@ -11,29 +11,38 @@ use crate::report::rows::ChangeRow;
 use crate::report::table::Table;
 use crate::report::text::write_wrapped;
 
-/// So many are told in full.
-const MAX_LEADING: usize = 3;
+/// Limit on the changes that are described in full, and on those that are mentioned as too rare to judge.
+const MAX_DESCRIBED: usize = 3;
 
 impl Changes {
-    /// What got worse, or failing that what else changed.
-    fn leading(&self) -> impl Iterator<Item = &Told> {
-        let all = if self.regressions().is_empty() { self.significant() } else { self.regressions() };
-        all.iter().filter(|told| !told.change.is_consequence).take(MAX_LEADING)
+    /// The changes to describe in full: the regressions, or else the other significant changes. A change that only
+    /// follows from an earlier one is skipped.
+    fn main_changes(&self) -> impl Iterator<Item = &Told> {
+        let candidates = if self.regressions().is_empty() { self.significant() } else { self.regressions() };
+        candidates.iter().filter(|described| !described.change.is_consequence).take(MAX_DESCRIBED)
     }
 
-    /// Labels with their texts.
-    fn advice(&self, told: &Told) -> Vec<(String, String)> {
-        let cause = told.cause.filter(|_| told.change.direction == Direction::Worse);
-        let remedy = cause.map(|cause| ("Try".to_owned(), cause.advice().remedy.to_owned()));
-        let example = |side: usize| {
-            Some((format!("In {}", self.names[side]), told.examples[side].as_ref()?.in_words.clone()))
-        };
-        remedy.into_iter().chain([BEFORE, AFTER].into_iter().filter_map(example)).collect()
+    /// The labelled lines under a change: what to try for a regression, and an example on each side.
+    fn details(&self, described: &Told) -> Vec<(String, String)> {
+        let mut lines = Vec::new();
+        if described.change.direction == Direction::Worse
+            && let Some(cause) = described.cause
+        {
+            lines.push(("Try".to_owned(), cause.advice().remedy.to_owned()));
+        }
+        for (name, example) in self.names.iter().zip(&described.examples) {
+            if let Some(example) = example {
+                lines.push((format!("In {name}"), example.in_words.clone()));
+            }
+        }
+        lines
     }
 
+    /// The closing sentences: large changes that are too rare to test, then the notes.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let rare = self.all.iter().filter(|told| told.change.is_worth_a_word()).take(MAX_LEADING);
-        rare.map(|told| format!("Too rare to judge: {}", told.summary())).chain(self.notes.iter().cloned())
+        let rare = self.all.iter().filter(|described| described.change.is_worth_a_word()).take(MAX_DESCRIBED);
+        rare.map(|described| format!("Too rare to judge: {}", described.summary()))
+            .chain(self.notes.iter().cloned())
     }
 
     fn table(&self) -> String {
@@ -42,12 +51,17 @@ impl Changes {
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         write_wrapped(&format!("{}. {}.", self.heading(), self.verdict()), "", out)?;
-        for (number, told) in (1..).zip(self.leading()) {
-            writeln!(out, "\n{number}. {}: {}", direction_name(told.change.direction), told.subject)?;
-            write_wrapped(&told.account, "   ", out)?;
-            self.advice(told)
-                .iter()
-                .try_for_each(|(label, text)| write_wrapped(&format!("{label}: {text}"), "   ", out))?;
+        for (number, described) in (1..).zip(self.main_changes()) {
+            writeln!(
+                out,
+                "\n{number}. {}: {}",
+                direction_name(described.change.direction),
+                described.subject
+            )?;
+            write_wrapped(&described.description, "   ", out)?;
+            for (label, text) in self.details(described) {
+                write_wrapped(&format!("{label}: {text}"), "   ", out)?;
+            }
         }
         if self.significant().len() > 1 {
             write!(out, "\n{}", self.table())?;
@@ -58,22 +72,24 @@ impl Changes {
         self.remarks().try_for_each(|remark| write_wrapped(&remark, "", out))
     }
 
-    /// `command` opens both in the viewer.
+    /// `command` is the shell command that opens both sides in the viewer.
     pub fn write_markdown(&self, command: &str, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "# {}\n\n{}.\n", prose(&self.heading()), self.verdict())?;
-        for (number, told) in (1..).zip(self.leading()) {
-            let title = format!("{}: {}", direction_name(told.change.direction), told.subject);
-            writeln!(out, "## {number}. {}\n\n{}\n", prose(&title), prose(&told.account))?;
-            self.advice(told)
-                .iter()
-                .try_for_each(|(label, text)| writeln!(out, "- **{}:** {}", prose(label), prose(text)))?;
+        for (number, described) in (1..).zip(self.main_changes()) {
+            let title = format!("{}: {}", direction_name(described.change.direction), described.subject);
+            writeln!(out, "## {number}. {}\n\n{}\n", prose(&title), prose(&described.description))?;
+            for (label, text) in self.details(described) {
+                writeln!(out, "- **{}:** {}", prose(&label), prose(&text))?;
+            }
             writeln!(out)?;
         }
         if self.significant().len() > 1 {
             writeln!(out, "## All significant changes\n")?;
             write_block(&self.table(), out)?;
         }
-        self.remarks().try_for_each(|remark| writeln!(out, "{}\n", prose(&remark)))?;
+        for remark in self.remarks() {
+            writeln!(out, "{}\n", prose(&remark))?;
+        }
         writeln!(out, "To see both:\n")?;
         write_block(command, out)
     }

@@ -1,57 +1,80 @@
-//! An explanation to paste into a bug tracker.
+//! Writes an explanation as Markdown, to paste into a bug tracker. Names from the trace must not become markup.
 
 use std::io::{self, Write};
+use std::path::Path;
 
-use super::build_summary;
-use super::sentences::summary;
-use super::stack_heading;
-use super::text::advice;
-use super::text::commands_table;
-use super::text::legs_table;
-use super::text::title;
-use super::thread_name;
-use super::why_no_findings;
 use runlane_analysis::LoadedTrace;
+use runlane_analysis::code::Depth;
 use runlane_analysis::diagnosis::{Explanation, Finding};
+use runlane_symbols::Sources;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
-use super::{PARTIAL, breakdown};
+use super::sentences::summary;
+use super::text::{advice, commands_table, legs_table, title};
+use super::{PARTIAL, breakdown, build_summary, stack_heading, thread_name, why_no_findings};
 use crate::report::code::steps;
 use crate::report::profile::text::lines;
-use crate::report::text::{padded, printable, shortened_within};
-use crate::report::{explain, units};
+use crate::report::text::{padded, printable, shell_path, shortened_within};
+use crate::report::{explain, symbols, units};
 
-const COLUMNS: u64 = 64;
+/// The width of the picture of the lanes, in characters.
+const PICTURE_COLUMNS: u64 = 64;
 const NAME_WIDTH: usize = 24;
 const MAX_FRAMES: usize = 16;
 
-/// No name in it can start a link, a tag, a mention or any other markup. GitHub links `\@name` and `\#12` in
-/// spite of a backslash, so each word that could is put in a code span. Text between backticks stays one.
+/// Builds the shell command that opens the trace in the viewer at a finding.
+#[derive(Default)]
+pub struct ViewerCommand {
+    /// The trace's path, quoted for a shell.
+    trace: String,
+    /// The flags that name the symbol files, each with a leading space.
+    symbol_flags: String,
+}
+
+impl ViewerCommand {
+    pub fn new(trace: &Path, sources: &Sources) -> ViewerCommand {
+        ViewerCommand { trace: shell_path(trace), symbol_flags: symbols::flags(sources) }
+    }
+
+    fn showing(&self, loaded: &LoadedTrace, thread: ThreadIndex, span: Span) -> String {
+        let ViewerCommand { trace, symbol_flags } = self;
+        let [from, to] =
+            [span.from, span.to].map(|time| units::seconds(loaded.timeline.clock.since_zero(time), 1));
+        let tid = loaded.timeline.thread(thread).tid;
+        printable(&format!("runlane {trace} --from={from}s --to={to}s --tid={tid}{symbol_flags}"))
+    }
+}
+
+/// Escapes a paragraph so that no name in it can start a link, a tag, a mention or other markup.
+///
+/// GitHub links `\@name` and `\#12` in spite of the backslash, so each risky word is put in a code span instead.
+/// Text that is already between backticks stays one code span.
 pub fn prose(text: &str) -> String {
     let mut parts: Vec<String> = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {
-        let quoted = quoted_start(rest);
-        let word_start = quoted.map_or(0, |inside| inside.len() + 2);
-        let length = rest[word_start..].find(' ').map_or(rest.len(), |space| word_start + space);
-        let word = &rest[..length];
+        let quoted = leading_code_span(rest);
+        let quoted_end = quoted.map_or(0, |inside| inside.len() + 2);
+        let word_end = rest[quoted_end..].find(' ').map_or(rest.len(), |space| quoted_end + space);
+        let word = &rest[..word_end];
         let bare = word.trim_end_matches(PUNCTUATION);
         parts.push(match quoted {
-            Some(inside) => code_span(inside) + &word[word_start..],
+            Some(inside) => code_span(inside) + &word[quoted_end..],
             None if parts.is_empty() && could_start_a_block(word) => code_span(word),
             None if could_be_markup(bare) => code_span(bare) + &word[bare.len()..],
             None => word.to_owned(),
         });
-        rest = rest[length..].trim_start_matches(' ');
+        rest = rest[word_end..].trim_start_matches(' ');
     }
     parts.join(" ")
 }
 
+/// Punctuation at the end of a word, which stays outside its code span.
 const PUNCTUATION: [char; 4] = ['.', ',', ';', ':'];
 
-/// What stands between backticks at the start of `text`, if only punctuation follows them in that word.
-fn quoted_start(text: &str) -> Option<&str> {
+/// The text between backticks at the start of `text`, if only punctuation follows them in that word.
+fn leading_code_span(text: &str) -> Option<&str> {
     let (inside, after) = text.strip_prefix('`')?.split_once('`')?;
     let ends_word = after.split(' ').next()?.trim_end_matches(PUNCTUATION).is_empty();
     (ends_word && !inside.is_empty()).then_some(inside)
@@ -64,14 +87,14 @@ fn could_be_markup(word: &str) -> bool {
     has_sign || could_be_emoji || ["://", "www.", "gh-"].iter().any(|sign| lowercase.contains(sign))
 }
 
-/// As the marker of a list, a rule or the line under a heading.
+/// Whether `word`, at the start of a line, could be a list's marker, a horizontal rule or a heading's underline.
 fn could_start_a_block(word: &str) -> bool {
     let is_numbering =
         word.strip_suffix(['.', ')']).is_some_and(|number| number.bytes().all(|byte| byte.is_ascii_digit()));
     is_numbering || word.starts_with(['-', '+', '='])
 }
 
-/// Its fence is longer than any run of backticks in it.
+/// Wraps `text` in a fence that is longer than any run of backticks in it.
 fn code_span(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run + 1);
@@ -79,38 +102,44 @@ fn code_span(text: &str) -> String {
     format!("{fence}{padding}{text}{padding}{fence}")
 }
 
-/// Indented, since no text can close such a block.
+/// Writes an indented code block. Unlike a fenced block, it cannot be closed by any text in it.
 pub fn write_block(text: &str, out: &mut dyn Write) -> io::Result<()> {
-    text.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+    for line in text.lines() {
+        writeln!(out, "    {line}")?;
+    }
     writeln!(out)
 }
 
-/// Its reader has not seen the notes that its author got.
-pub fn write_limits(limits: &[String], out: &mut dyn Write) -> io::Result<()> {
-    if !limits.is_empty() {
+/// Repeats the warnings that otherwise go only to standard error, where the report's reader does not see them.
+pub fn write_caveats(caveats: &[String], out: &mut dyn Write) -> io::Result<()> {
+    if !caveats.is_empty() {
         writeln!(out, "## What the recording leaves out\n")?;
     }
-    limits.iter().try_for_each(|limit| writeln!(out, "- {}", prose(limit)))
+    caveats.iter().try_for_each(|caveat| writeln!(out, "- {}", prose(caveat)))
 }
 
+/// Draws the threads' states over `span` as text, one line for each thread, with a legend below.
 fn lanes_picture(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> String {
     let edge = |column: u64| {
-        span.from + (u128::from(span.nanos()) * u128::from(column) / u128::from(COLUMNS)) as u64
+        span.from + (u128::from(span.nanos()) * u128::from(column) / u128::from(PICTURE_COLUMNS)) as u64
     };
-    let edges: Vec<Time> = (0..=COLUMNS).map(edge).collect();
+    let edges: Vec<Time> = (0..=PICTURE_COLUMNS).map(edge).collect();
     let names: Vec<String> =
         threads.iter().map(|&thread| shortened_within(&thread_name(loaded, thread), NAME_WIDTH)).collect();
     let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
     let lane = |(&thread, name): (&ThreadIndex, &String)| {
-        let cells = loaded.timeline.lane(thread).shares(&edges).into_iter().map(|own| {
-            // Brief running would otherwise vanish in a wait.
-            let weights =
-                [(0, ' '), (own.unknown, '?'), (own.waiting / 4, '─'), (own.ready, '▒'), (own.running, '█')];
-            weights
-                .into_iter()
-                .filter(|&(nanos, glyph)| nanos > 0 || glyph == ' ')
-                .max_by_key(|&(nanos, _)| nanos)
-                .map_or(' ', |(_, glyph)| glyph)
+        let cells = loaded.timeline.lane(thread).shares(&edges).into_iter().map(|shares| {
+            // A cell shows its longest state. Waiting counts for a quarter, or brief running would vanish in it.
+            let states = [
+                (shares.unknown, '?'),
+                (shares.waiting / 4, '─'),
+                (shares.ready, '▒'),
+                (shares.running, '█'),
+            ];
+            match states.into_iter().max_by_key(|&(nanos, _)| nanos) {
+                Some((nanos, glyph)) if nanos > 0 => glyph,
+                _ => ' ',
+            }
         });
         format!("{}  {}\n", padded(name, width, false), cells.collect::<String>().trim_end())
     };
@@ -122,69 +151,66 @@ fn lanes_picture(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> S
     )
 }
 
-/// `command` opens the trace. `flags` name its symbols.
+/// Writes a finding's summary, advice, lanes and stacks, and the command that shows it in the viewer.
 pub fn write_finding(
     loaded: &LoadedTrace,
     finding: &Finding,
-    [command, flags]: [&str; 2],
+    viewer: &ViewerCommand,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "{}\n", prose(&summary(loaded, finding)))?;
-    advice(loaded, finding)
-        .iter()
-        .try_for_each(|(label, text)| writeln!(out, "- **{label}:** {}", prose(text)))?;
+    for (label, text) in advice(loaded, finding) {
+        writeln!(out, "- **{label}:** {}", prose(&text))?;
+    }
     let worst = finding.worst.span;
-    let margin = finding.worst.span.nanos() / 10;
+    let margin = worst.nanos() / 10;
     let span =
         Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(loaded.timeline.span);
     writeln!(out, "\nIn the lanes:\n")?;
     write_block(&lanes_picture(loaded, &finding.cast(loaded.timeline), span), out)?;
-    for (code, scene) in finding.scenes.iter().filter_map(|scene| Some((loaded.code?, scene))) {
-        let frames: Vec<_> =
-            steps(code, code.folded(scene.stack, runlane_analysis::code::Depth::Folded)).collect();
-        let more = (frames.len() > MAX_FRAMES).then(|| format!("    … {} more", frames.len() - MAX_FRAMES));
-        let shown: Vec<String> =
-            lines(code, &frames[..frames.len().min(MAX_FRAMES)]).into_iter().chain(more).collect();
-        writeln!(out, "{}:\n\n{}\n", prose(&stack_heading(loaded, scene)), shown.join("\n"))?;
+    if let Some(code) = loaded.code {
+        for scene in &finding.scenes {
+            let frames: Vec<_> = steps(code, code.folded(scene.stack, Depth::Folded)).collect();
+            let mut shown = lines(code, &frames[..frames.len().min(MAX_FRAMES)]);
+            if frames.len() > MAX_FRAMES {
+                shown.push(format!("    … {} more", frames.len() - MAX_FRAMES));
+            }
+            writeln!(out, "{}:\n\n{}\n", prose(&stack_heading(loaded, scene)), shown.join("\n"))?;
+        }
     }
-    let time = |time: Time| format!("{}s", units::seconds(loaded.timeline.clock.since_zero(time), 1));
-    let tid = loaded.timeline.thread(finding.thread).tid;
     writeln!(out, "To see it:\n")?;
-    write_block(
-        &printable(&format!(
-            "{command} --from={} --to={} --tid={tid}{flags}",
-            time(span.from),
-            time(span.to)
-        )),
-        out,
-    )
+    write_block(&viewer.showing(loaded, finding.thread, span), out)
 }
 
+/// Writes the whole explanation. `name` is the trace's file name, for the title.
 pub fn write_markdown(
     loaded: &LoadedTrace,
     name: &str,
     explanation: &Explanation,
-    opening: [&str; 2],
+    viewer: &ViewerCommand,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "# Findings in {}\n", prose(&printable(name)))?;
     if explanation.findings.is_empty() {
-        writeln!(out, "{}\n", why_no_findings(loaded,))?;
+        writeln!(out, "{}\n", why_no_findings(loaded))?;
     }
     for (number, finding) in (1..).zip(&explanation.findings) {
         writeln!(out, "## {number}. {}\n", prose(&title(loaded, finding)))?;
-        write_finding(loaded, finding, opening, out)?;
+        write_finding(loaded, finding, viewer, out)?;
     }
     if let Some(route) = &explanation.route {
         writeln!(out, "## Critical path\n\n{}\n", prose(&breakdown(&route.breakdown)))?;
         write_block(&legs_table(loaded, route), out)?;
     }
     if let Some(build) = &explanation.build {
-        let [heading, parallelism] = build_summary(loaded, build);
+        let [heading, cpus_busy] = build_summary(loaded, build);
         writeln!(out, "## Commands\n\n{}\n", prose(&heading))?;
-        write_block(&(commands_table(loaded, build) + &parallelism), out)?;
+        write_block(&(commands_table(loaded, build) + &cpus_busy), out)?;
     }
-    if explanation.is_partial { writeln!(out, "{PARTIAL}\n") } else { Ok(()) }
+    if explanation.is_partial {
+        writeln!(out, "{PARTIAL}\n")?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

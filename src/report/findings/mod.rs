@@ -1,4 +1,5 @@
-//! Findings for people and for programs.
+//! Presents the diagnosis. A *finding* is one cause of slowness, with the thread that it delayed (the *victim*), its
+//! cost, its culprit and the stacks involved. This file has the pieces that all formats share, and the JSON.
 
 pub mod markdown;
 mod sentences;
@@ -7,8 +8,8 @@ pub mod text;
 pub use sentences::{culprit_name, lost_to, summary};
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::code::{Code, Weighing};
-use runlane_analysis::diagnosis::{Breakdown, Build, Explanation, Finding, Part, Scene};
+use runlane_analysis::code::Weighing;
+use runlane_analysis::diagnosis::{Breakdown, Build, Cause, Explanation, Finding, Part, Scene};
 use runlane_trace::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
 use serde_json::{Value, json};
 
@@ -18,48 +19,49 @@ use super::table::Table;
 use super::text::printable;
 use super::{explain, units};
 
+/// The note for an explanation that did not examine every stall.
 pub const PARTIAL: &str = "Only the longest stalls were examined, so costs and counts may be higher. A range, a filter or a tid narrows the search.";
 
 fn thread_name(loaded: &LoadedTrace, thread: ThreadIndex) -> String {
     explain::thread(loaded.timeline, thread)
 }
 
-/// `likely lock`
+/// The cause, and whether it is certain: `likely lock`.
 pub fn cause_label(finding: &Finding) -> String {
     format!("{}{}", if finding.is_shown { "" } else { "likely " }, finding.cause.name().replace('_', " "))
 }
 
-/// What to record or check, if the finding is not shown or lacks its code.
-pub fn to_be_sure(finding: &Finding) -> Option<&'static str> {
+/// What to record or check, if the finding's cause is only likely.
+pub fn how_to_confirm(finding: &Finding) -> Option<&'static str> {
     (!finding.is_shown).then_some(finding.cause.advice().to_be_sure)
 }
 
-/// The victim's, then the others'.
+/// The functions in the finding's stacks, without repeats. The victim's come first.
 pub fn function_names(loaded: &LoadedTrace, finding: &Finding) -> Vec<String> {
+    let Some(code) = loaded.code else { return Vec::new() };
     let mut names: Vec<String> = Vec::new();
-    for (code, &function) in loaded
-        .code
-        .iter()
-        .flat_map(|code| finding.scenes.iter().flat_map(|scene| &scene.functions).map(move |own| (code, own)))
-    {
+    for &function in finding.scenes.iter().flat_map(|scene| &scene.functions) {
         let name = code.functions[function].name.to_string();
-        names.extend((!names.contains(&name)).then_some(name));
+        if !names.contains(&name) {
+            names.push(name);
+        }
     }
     names
 }
 
-/// Above its stack.
+/// The line above one of a finding's stacks: `server 163 is off the CPU in`.
 pub fn stack_heading(loaded: &LoadedTrace, scene: &Scene) -> String {
     let verb = match scene.part {
         Part::Interrupt => "is interrupted by",
         _ if scene.is_running => "runs mostly in",
-        Part::Victim => "stands in",
-        Part::Holder | Part::Culprit => "meanwhile stands in",
+        Part::Victim => "is off the CPU in",
+        Part::Holder | Part::Culprit => "meanwhile is off the CPU in",
     };
     format!("{} {verb}", thread_name(loaded, scene.thread))
 }
 
-/// On its worst occurrence.
+/// A mark on the finding's worst occurrence. Its text starts with the cause and a colon, which [`is_marked`] relies
+/// on.
 pub fn to_mark(loaded: &LoadedTrace, finding: &Finding) -> Mark {
     mark_on(
         loaded,
@@ -69,43 +71,48 @@ pub fn to_mark(loaded: &LoadedTrace, finding: &Finding) -> Mark {
     )
 }
 
-/// With as much of the text as a mark holds.
+/// A mark on `span`, with `text` cut to the length that a mark can hold.
 pub fn mark_on(loaded: &LoadedTrace, thread: Option<ThreadIndex>, span: Span, text: &str) -> Mark {
     let span = span.clipped_to(loaded.timeline.span);
     let text = text.chars().take(MAX_MARK_CHARS).collect::<String>();
     Mark::new(span.from, Some(span.to), thread.map(|thread| loaded.timeline.thread(thread).tid), &text)
 }
 
-/// Its words can differ from one run to the next, with the symbols that were found.
+/// Whether `marks` has a mark for the finding. Only the span, thread and cause are compared, since the rest of the
+/// text depends on which symbols were found.
 pub fn is_marked(loaded: &LoadedTrace, finding: &Finding, marks: &[Mark]) -> bool {
-    let own = to_mark(loaded, finding);
-    let is_it = |mark: &Mark| {
-        (mark.span(), mark.thread) == (own.span(), own.thread)
-            && mark.text.split(':').next() == own.text.split(':').next()
-    };
-    marks.iter().any(is_it)
+    let expected = to_mark(loaded, finding);
+    let cause = expected.text.split(':').next();
+    marks.iter().any(|mark| {
+        mark.span() == expected.span()
+            && mark.thread == expected.thread
+            && mark.text.split(':').next() == cause
+    })
 }
 
-/// Why there are no findings, which is no proof of health where the trace shows little.
+/// Says why there are no findings. That is no proof of health if the trace shows little.
 pub fn why_no_findings(loaded: &LoadedTrace) -> &'static str {
-    match loaded.timeline.coverage.lacks_switches {
-        true if loaded.code.is_some_and(|code| code.has(Weighing::Cpu)) => {
-            "No findings: the trace has no context switches. `runlane stacks` shows its samples."
-        }
-        true => "No findings: the trace has no context switches.",
-        false => {
-            "No findings: the trace shows no stall of 25 ms or more that has a cause, and no sustained running."
-        }
+    if !loaded.timeline.coverage.lacks_switches {
+        "No findings: the trace shows no stall of 25 ms or more that has a cause, and no sustained running."
+    } else if loaded.code.is_some_and(|code| code.has(Weighing::Cpu)) {
+        "No findings: the trace has no context switches. `runlane stacks` shows its samples."
+    } else {
+        "No findings: the trace has no context switches."
     }
 }
 
 pub fn stacks_json(loaded: &LoadedTrace, finding: &Finding) -> Value {
-    let of_scene = |(code, scene): (&Code, &Scene)| {
-        let modules = scene.modules.iter().map(|&(module, percent)| json!({"module": code.functions.modules[module as usize], "percent": percent}));
-        let tid = loaded.timeline.thread(scene.thread).tid.0;
-        json!({"tid": tid, "is_running": scene.is_running, "frames": frames_json(code, scene.stack), "modules": Value::from_iter(modules)})
+    let Some(code) = loaded.code else { return json!([]) };
+    let module_json = |&(module, percent): &(u32, u64)| json!({"module": code.functions.modules[module as usize], "percent": percent});
+    let stack_json = |scene: &Scene| {
+        json!({
+            "tid": loaded.timeline.thread(scene.thread).tid.0,
+            "is_running": scene.is_running,
+            "frames": frames_json(code, scene.stack),
+            "modules": scene.modules.iter().map(module_json).collect::<Value>(),
+        })
     };
-    finding.scenes.iter().filter_map(|scene| Some(of_scene((loaded.code?, scene)))).collect()
+    finding.scenes.iter().map(stack_json).collect()
 }
 
 pub fn to_json(loaded: &LoadedTrace, explanation: &Explanation) -> Value {
@@ -129,33 +136,30 @@ pub fn to_json(loaded: &LoadedTrace, explanation: &Explanation) -> Value {
     answer
 }
 
-/// Its length, and the CPUs that it kept busy over time.
+/// For a build, meaning a process that ran other commands: the heading above its table of commands, and a sparkline
+/// of how many CPUs it kept busy over time.
 pub fn build_summary(loaded: &LoadedTrace, build: &Build) -> [String; 2] {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let whole = build.span.nanos().max(1) as f64;
-    let most = build.running.iter().copied().max().unwrap_or(0).max(1);
-    let bar = |&nanos: &u64| {
-        if nanos == 0 { ' ' } else { BARS[(u128::from(nanos) * 8).div_ceil(most.into()) as usize - 1] }
-    };
-    let mean = build.running.iter().sum::<u64>() as f64 / whole;
-    let peak = most as f64 * build.running.len() as f64 / whole;
+    // `build.running` has the CPU time in each of several equal parts of the span.
+    let span_nanos = build.span.nanos().max(1) as f64;
+    let max_running = build.running.iter().copied().max().unwrap_or(0).max(1);
+    let sparkline: String =
+        build.running.iter().map(|&nanos| units::bar(nanos, max_running).unwrap_or(' ')).collect();
+    let mean = build.running.iter().sum::<u64>() as f64 / span_nanos;
+    let peak = max_running as f64 * build.running.len() as f64 / span_nanos;
     let name = printable(&explain::command(loaded.timeline, build.root));
     [
         format!(
-            "{name} took {} for {}. This chain of them set that time:",
+            "{name} took {} for {}. These are on its critical path:",
             units::duration(build.span.nanos()),
             units::counted(build.processes as u64, "command")
         ),
-        format!(
-            "CPUs busy: {} (mean {mean:.1}, peak {peak:.1})",
-            build.running.iter().map(bar).collect::<String>()
-        ),
+        format!("CPUs busy: {sparkline} (mean {mean:.1}, peak {peak:.1})"),
     ]
 }
 
-/// `172 ms: lock 93.1% · compute 6.0%`
+/// Divides a critical path's time by cause: `Of 172 ms: lock 160 ms (93.0%) · compute 12.0 ms (7.0%)`.
 pub fn breakdown(breakdown: &Breakdown) -> String {
-    let part = |(cause, nanos): (runlane_analysis::diagnosis::Cause, u64)| {
+    let part = |(cause, nanos): (Cause, u64)| {
         format!(
             "{} {} ({})",
             cause.name().replace('_', " "),
@@ -165,7 +169,7 @@ pub fn breakdown(breakdown: &Breakdown) -> String {
     };
     let parts: Vec<String> = breakdown.largest_first().into_iter().map(part).collect();
     if parts.is_empty() {
-        "It does not live in that range.".to_owned()
+        "It does not exist in that range.".to_owned()
     } else {
         format!("Of {}: {}", units::duration(breakdown.total()), parts.join(" · "))
     }

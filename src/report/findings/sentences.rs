@@ -1,91 +1,99 @@
 //! A finding's summary: what was slow, why, whose fault it was, and in which code.
 
-use super::thread_name;
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{Blame, Cause, Finding, Part, Scene};
+use runlane_analysis::diagnosis::{Blame, Cause, Finding, Part};
 
+use super::thread_name;
 use crate::report::activity::slice_name;
 use crate::report::code::{function_name, module_label};
 use crate::report::explain::listed;
 use crate::report::text::printable;
 use crate::report::units::{count, counted, duration};
 
+/// The sentences that state a finding.
 pub fn summary(loaded: &LoadedTrace, finding: &Finding) -> String {
+    let mut text = main_sentences(loaded, finding);
+    let other_victims = finding.fellows.len() as u64;
+    // A lock convoy's sentence already counts the other threads.
+    if other_victims > 0 && !finding.is_convoy {
+        text += &format!(" It held up {} too.", counted(other_victims, "other thread"));
+    }
+    if let Some(thread) = finding.busy_meanwhile {
+        let name = thread_name(loaded, thread);
+        text += &format!(" {name} was busy at just those times, so it is likely the source.");
+    }
+    text
+}
+
+/// Says what the victim lost, and to what.
+fn main_sentences(loaded: &LoadedTrace, finding: &Finding) -> String {
     let victim = thread_name(loaded, finding.thread);
-    let times = finding.occurrences.len() as u64;
+    let occurrences = finding.occurrences.len() as u64;
     let cost = duration(finding.cost);
     let loss = lost_to(loaded, finding);
     let likely = if finding.is_shown { "" } else { "likely " };
-    let sentence = match &finding.worst.comparison {
-        _ if finding.is_convoy => format!(
+    if finding.is_convoy {
+        format!(
             "{victim} and {} {likely}queue for one lock: they wake each other in turn, and while one waits another is at work. It waited {cost} in {}{}.",
             counted(finding.fellows.len() as u64, "other thread"),
-            counted(times, "wait"),
+            counted(occurrences, "wait"),
             in_functions(loaded, finding, Part::Victim)
-        ),
-        Some(comparison) => {
-            let kind = match comparison.name {
-                Some(name) => {
-                    format!("'{}' slices on {victim}", slice_name(loaded.activity.names.get(name)))
-                }
-                None => format!("turns of work on {victim}"),
-            };
-            let longest = finding.occurrences.iter().map(|one| one.span.nanos()).max().unwrap_or(0);
-            format!(
-                "{} of {} {kind} took {}{} against {}. The difference is {likely}{loss}.",
-                count(times),
-                count(comparison.count as u64),
-                if times > 1 { "up to " } else { "" },
-                duration(longest),
-                duration(comparison.median)
-            )
-        }
-        None if finding.cause == Cause::Compute => {
-            format!("{victim} ran for {cost}{}.", in_functions_or_modules(loaded, finding, ", mostly"))
-        }
-        None => {
-            let times = if times > 1 { format!(" in {}", counted(times, "stall")) } else { String::new() };
-            format!(
-                "{victim} lost {cost}{times}{} to {loss}.",
-                if finding.is_shown { "" } else { ", likely" }
-            )
-        }
-    };
-    let fellows = Some(finding.fellows.len() as u64).filter(|&others| others > 0 && !finding.is_convoy);
-    let fellows = fellows.map(|others| format!(" It held up {} too.", counted(others, "other thread")));
-    let busy = finding.busy_meanwhile.map(|thread| {
-        format!(" {} was busy at just those times, so it is likely the source.", thread_name(loaded, thread))
-    });
-    [Some(sentence), fellows, busy].into_iter().flatten().collect()
+        )
+    } else if let Some(comparison) = &finding.worst.comparison {
+        // The occurrences are outliers among slices of one name, or among the thread's work items.
+        let kind = match comparison.name {
+            Some(name) => format!("'{}' slices", slice_name(loaded.activity.names.get(name))),
+            None => "work items (busy periods)".to_owned(),
+        };
+        let longest = finding.occurrences.iter().map(|occurrence| occurrence.span.nanos()).max().unwrap_or(0);
+        format!(
+            "{} of {} {kind} on {victim} took {}{}; the median is {}. The extra time {likely}went to {loss}.",
+            count(occurrences),
+            count(comparison.count as u64),
+            if occurrences > 1 { "up to " } else { "" },
+            duration(longest),
+            duration(comparison.median)
+        )
+    } else if finding.cause == Cause::Compute {
+        format!("{victim} ran for {cost}{}.", mostly_in(loaded, finding))
+    } else {
+        let stalls =
+            if occurrences > 1 { format!(" in {}", counted(occurrences, "stall")) } else { String::new() };
+        let likely = if finding.is_shown { "" } else { ", likely" };
+        format!("{victim} lost {cost}{stalls}{likely} to {loss}.")
+    }
 }
 
-/// What the time went to, as a noun.
+/// What the time went to, as a noun phrase: `a wait in flush for a lock held by janitor 457`.
 pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
-    let place = in_functions(loaded, finding, Part::Victim);
+    let in_code = in_functions(loaded, finding, Part::Victim);
     let culprit = culprit_name(loaded, finding);
-    let scene = |part: Part| finding.scenes.iter().find(|scene| scene.part == part);
-    let meanwhile = match (scene(Part::Culprit), in_functions(loaded, finding, Part::Culprit)) {
-        (Some(scene), place) if !place.is_empty() => {
-            format!(", which {}{place}", if scene.is_running { "ran" } else { "waited" })
+    let scene = |role: Part| finding.scenes.iter().find(|scene| scene.part == role);
+    let culprit_activity = match (scene(Part::Culprit), in_functions(loaded, finding, Part::Culprit)) {
+        (Some(scene), in_code) if !in_code.is_empty() => {
+            format!(", which {}{in_code}", if scene.is_running { "ran" } else { "waited" })
         }
         _ => String::new(),
     };
+    // Both closures give a clause that names the culprit after `words`, or nothing if there is no culprit.
     let by = |words: &str| {
-        culprit.as_ref().map(|culprit| format!(" {words} {culprit}{meanwhile}")).unwrap_or_default()
+        culprit.as_ref().map(|culprit| format!(" {words} {culprit}{culprit_activity}")).unwrap_or_default()
     };
     let behind = |words: &str| {
-        culprit.as_ref().map(|culprit| format!(", behind {words}{culprit}{meanwhile}")).unwrap_or_default()
+        culprit
+            .as_ref()
+            .map(|culprit| format!(", behind {words}{culprit}{culprit_activity}"))
+            .unwrap_or_default()
     };
     match finding.cause {
-        Cause::Compute => format!("running{}", in_functions_or_modules(loaded, finding, ", mostly")),
-        Cause::SlowCpu => format!(
-            "running at less than half of the top CPU speed{}",
-            in_functions_or_modules(loaded, finding, ", mostly")
-        ),
+        Cause::Compute => format!("running{}", mostly_in(loaded, finding)),
+        Cause::SlowCpu => {
+            format!("running at less than half of the top CPU speed{}", mostly_in(loaded, finding))
+        }
         Cause::Interrupts => {
             format!("interrupts on its CPU{}{}", by("from"), in_functions(loaded, finding, Part::Interrupt))
         }
-        Cause::Lock => format!("a wait{place} for a lock{}", by("held by")),
+        Cause::Lock => format!("a wait{in_code} for a lock{}", by("held by")),
         Cause::PriorityInversion => {
             let holder = finding
                 .steps
@@ -95,14 +103,14 @@ pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
             let holder =
                 holder.map(|step| format!(" {}", thread_name(loaded, step.thread))).unwrap_or_default();
             format!(
-                "a wait{place} for a lock whose holder{holder} was kept from its CPU{}{}",
+                "a wait{in_code} for a lock whose holder{holder} was kept from its CPU{}{}",
                 in_functions(loaded, finding, Part::Holder),
                 by("by the lower-priority")
             )
         }
-        Cause::Dependency => format!("a wait{place}{}", by("for")),
+        Cause::Dependency => format!("a wait{in_code}{}", by("for")),
         Cause::Disk => format!(
-            "a wait{place} for the disk{}",
+            "a wait{in_code} for the disk{}",
             culprit.as_ref().map(|name| format!(" ({name})")).unwrap_or_default()
         ),
         Cause::Starved => format!("waiting for a CPU{}", by("behind the higher-priority")),
@@ -112,13 +120,14 @@ pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
         Cause::Overload => {
             format!("waiting while every CPU was busy{}", behind("threads such as "))
         }
-        Cause::Throttled => format!("a CPU quota: it was stopped{place} while its CPU went idle"),
+        Cause::Throttled => format!("a CPU quota: it was stopped{in_code} while its CPU went idle"),
         Cause::WakeLatency => "waiting for an idle CPU to wake".to_owned(),
-        Cause::Sleep => format!("a sleep{place}, or a wait for input"),
+        Cause::Sleep => format!("a sleep{in_code}, or a wait for input"),
         Cause::Unknown => "something that the trace does not show".to_owned(),
     }
 }
 
+/// The printable name of the thread, device or other source that is to blame, if any.
 pub fn culprit_name(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
     match finding.blame {
         Blame::Nobody => None,
@@ -127,32 +136,32 @@ pub fn culprit_name(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
     }
 }
 
-/// ` in parse ← handle`, or nothing.
-fn in_functions(loaded: &LoadedTrace, finding: &Finding, part: Part) -> String {
-    let named = |(code, scene): (_, &Scene)| {
-        // The innermost is often a mere wrapper, so its caller is named too.
-        let shown = scene.functions.iter().take(2);
-        shown.map(|&function| function_name(code, Some(function))).collect::<Vec<_>>().join(" ← ")
-    };
-    let names = loaded.code.zip(finding.scenes.iter().find(|scene| scene.part == part)).map(named);
-    names.filter(|names| !names.is_empty()).map(|names| format!(" in {names}")).unwrap_or_default()
+/// ` in parse ← handle` for the stack of the thread with this role in the finding, or nothing.
+fn in_functions(loaded: &LoadedTrace, finding: &Finding, role: Part) -> String {
+    let scene = finding.scenes.iter().find(|scene| scene.part == role);
+    let (Some(code), Some(scene)) = (loaded.code, scene) else { return String::new() };
+    // The innermost function is often a mere wrapper, so its caller is named too.
+    let innermost = scene.functions.iter().take(2);
+    let names =
+        innermost.map(|&function| function_name(code, Some(function))).collect::<Vec<_>>().join(" ← ");
+    if names.is_empty() { names } else { format!(" in {names}") }
 }
 
-/// Where the victim ran: by function, or without symbols by module.
-fn in_functions_or_modules(loaded: &LoadedTrace, finding: &Finding, before: &str) -> String {
-    let by_module = || {
-        let (code, scene) =
-            loaded.code.zip(finding.scenes.first().filter(|scene| !scene.modules.is_empty()))?;
-        let share = |&(module, percent): &(u32, u64)| {
-            format!(
-                "{} ({percent}%)",
-                printable(module_label(Some(&code.functions.modules[module as usize])))
-            )
-        };
-        Some(format!(" in {}", listed(scene.modules.iter().map(share), usize::MAX, ", ", " and ")))
-    };
-    let place = Some(in_functions(loaded, finding, Part::Victim))
-        .filter(|place| !place.is_empty())
-        .or_else(by_module);
-    place.map(|place| format!("{before}{place}")).unwrap_or_default()
+/// `, mostly in parse ← handle`: where the victim ran. Without symbols it names modules, and without samples it is
+/// empty.
+fn mostly_in(loaded: &LoadedTrace, finding: &Finding) -> String {
+    let functions = in_functions(loaded, finding, Part::Victim);
+    if !functions.is_empty() {
+        return format!(", mostly{functions}");
+    }
+    match (loaded.code, finding.scenes.first()) {
+        (Some(code), Some(scene)) if !scene.modules.is_empty() => {
+            let with_share = |&(module, percent): &(u32, u64)| {
+                let name = module_label(Some(&code.functions.modules[module as usize]));
+                format!("{} ({percent}%)", printable(name))
+            };
+            format!(", mostly in {}", listed(scene.modules.iter().map(with_share), usize::MAX, ", ", " and "))
+        }
+        _ => String::new(),
+    }
 }

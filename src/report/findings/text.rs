@@ -1,17 +1,12 @@
-//! An explanation as plain text.
+//! Writes an explanation as plain text. The Markdown report reuses its titles and tables.
 
 use std::io::{self, Write};
 
-use super::build_summary;
-use super::cause_label;
-use super::sentences::summary;
-use super::thread_name;
-use super::to_be_sure;
-use super::why_no_findings;
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Build, Explanation, Finding, Route};
 
-use super::{PARTIAL, breakdown};
+use super::sentences::summary;
+use super::{PARTIAL, breakdown, build_summary, cause_label, how_to_confirm, thread_name, why_no_findings};
 use crate::report::explain;
 use crate::report::rows::{CommandRow, LegRow};
 use crate::report::table::Table;
@@ -20,33 +15,40 @@ use crate::report::units::duration;
 
 const MAX_LEGS: usize = 10;
 const MAX_COMMANDS: usize = 20;
+/// A command is listed only if it takes at least the build's length divided by this.
+const MIN_COMMAND_DIVISOR: u64 = 200;
 
-/// `likely lock: 354 ms of server 163`
+/// A finding's heading: `likely lock: 354 ms of server 163`.
 pub fn title(loaded: &LoadedTrace, finding: &Finding) -> String {
     format!("{}: {} of {}", cause_label(finding), duration(finding.cost), thread_name(loaded, finding.thread))
 }
 
-/// Labels with their texts.
+/// The labelled lines under a finding's summary: what to try, how to confirm it, and when it was worst.
 pub fn advice(loaded: &LoadedTrace, finding: &Finding) -> Vec<(&'static str, String)> {
-    let sure = to_be_sure(finding).map(|text| ("To be sure", text.to_owned()));
-    let worst = ("Worst", explain::span(loaded.timeline, finding.worst.span));
-    [("Try", finding.cause.advice().remedy.to_owned())].into_iter().chain(sure).chain([worst]).collect()
+    let mut lines = vec![("Try", finding.cause.advice().remedy.to_owned())];
+    if let Some(text) = how_to_confirm(finding) {
+        lines.push(("To be sure", text.to_owned()));
+    }
+    lines.push(("Worst", explain::span(loaded.timeline, finding.worst.span)));
+    lines
 }
 
+/// The largest *legs* of a critical path. A leg is all of the path's time on one thread for one cause.
 pub(super) fn legs_table(loaded: &LoadedTrace, route: &Route) -> String {
     Table::of(route.legs().iter().take(MAX_LEGS).map(|leg| LegRow::new(loaded.timeline, route, leg)))
         .to_text()
 }
 
-/// The longest, in their order.
+/// The longest commands on a build's critical path, in the order in which the path reaches them.
 pub fn commands_table(loaded: &LoadedTrace, build: &Build) -> String {
     let mut lengths: Vec<u64> = build.commands.iter().map(|command| command.nanos).collect();
     lengths.sort_unstable_by_key(|&nanos| std::cmp::Reverse(nanos));
-    let least = lengths.get(MAX_COMMANDS).map_or(0, |&next| next + 1).max(build.span.nanos() / 200);
-    let shown = build.commands.iter().filter(|command| command.nanos >= least);
+    let min_to_fit = lengths.get(MAX_COMMANDS).map_or(0, |&first_omitted| first_omitted + 1);
+    let min_nanos = min_to_fit.max(build.span.nanos() / MIN_COMMAND_DIVISOR);
+    let shown = build.commands.iter().filter(|command| command.nanos >= min_nanos);
     let table = Table::of(shown.clone().map(|command| CommandRow::new(loaded.timeline, command))).to_text();
-    let rest = lengths.len() - shown.count();
-    if rest == 0 { table } else { format!("{table}and {rest} shorter\n") }
+    let omitted = lengths.len() - shown.count();
+    if omitted == 0 { table } else { format!("{table}and {omitted} shorter\n") }
 }
 
 pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
@@ -54,11 +56,14 @@ pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn
         write_wrapped(why_no_findings(loaded), "", out)?;
     }
     for (number, finding) in (1..).zip(&explanation.findings) {
-        writeln!(out, "{}{number}. {}", if number > 1 { "\n" } else { "" }, title(loaded, finding))?;
+        if number > 1 {
+            writeln!(out)?;
+        }
+        writeln!(out, "{number}. {}", title(loaded, finding))?;
         write_wrapped(&summary(loaded, finding), "   ", out)?;
-        advice(loaded, finding)
-            .iter()
-            .try_for_each(|(label, text)| write_wrapped(&format!("{label}: {text}"), "   ", out))?;
+        for (label, text) in advice(loaded, finding) {
+            write_wrapped(&format!("{label}: {text}"), "   ", out)?;
+        }
     }
     if let Some(route) = &explanation.route {
         writeln!(out)?;
@@ -68,8 +73,8 @@ pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn
         }
     }
     if let Some(build) = &explanation.build {
-        let [heading, parallelism] = build_summary(loaded, build);
-        writeln!(out, "\n{heading}\n{}{parallelism}", commands_table(loaded, build))?;
+        let [heading, cpus_busy] = build_summary(loaded, build);
+        writeln!(out, "\n{heading}\n{}{cpus_busy}", commands_table(loaded, build))?;
     }
     if explanation.is_partial {
         writeln!(out)?;

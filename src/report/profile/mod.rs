@@ -1,4 +1,4 @@
-//! Weighed stacks in the forms that are no tables.
+//! Writes a *profile*, a list of stacks with their weights, in the formats that are not tables.
 
 pub mod pprof;
 pub mod svg;

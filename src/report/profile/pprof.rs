@@ -1,4 +1,7 @@
-//! A profile in pprof's format: `profile.proto`, gzipped.
+//! Writes a profile in pprof's format: a gzipped `Profile` message of `profile.proto`.
+//!
+//! Strings, functions, locations and mappings are each written once, when first used, and referred to by number. Ids
+//! start at 1, since 0 means none.
 
 use std::io::{self, Write};
 
@@ -13,25 +16,57 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::report::code::{NO_STACK, steps_in};
 use crate::report::text::escaped;
 
-const SAMPLE_TYPE: u32 = 1;
-const SAMPLE: u32 = 2;
-const MAPPING: u32 = 3;
-const LOCATION: u32 = 4;
-const FUNCTION: u32 = 5;
-const STRING: u32 = 6;
-const DURATION: u32 = 10;
+/// The field numbers of `profile.proto`, by message.
+mod field {
+    pub const PROFILE_SAMPLE_TYPE: u32 = 1;
+    pub const PROFILE_SAMPLE: u32 = 2;
+    pub const PROFILE_MAPPING: u32 = 3;
+    pub const PROFILE_LOCATION: u32 = 4;
+    pub const PROFILE_FUNCTION: u32 = 5;
+    pub const PROFILE_STRING_TABLE: u32 = 6;
+    pub const PROFILE_DURATION_NANOS: u32 = 10;
 
-struct Writer<'a> {
-    code: &'a Code,
-    out: Message,
-    strings: FxHashMap<String, u64>,
-    functions: FxHashMap<(FunctionId, u64), u64>,
-    frames: FxHashSet<FrameId>,
-    /// For each module that has not been written yet, an end that all its addresses lie before.
-    unwritten: FxHashMap<ModuleId, u64>,
+    pub const VALUE_TYPE_TYPE: u32 = 1;
+    pub const VALUE_TYPE_UNIT: u32 = 2;
+
+    pub const SAMPLE_LOCATION_IDS: u32 = 1;
+    pub const SAMPLE_VALUE: u32 = 2;
+
+    pub const MAPPING_ID: u32 = 1;
+    pub const MAPPING_MEMORY_LIMIT: u32 = 3;
+    pub const MAPPING_FILENAME: u32 = 5;
+    pub const MAPPING_BUILD_ID: u32 = 6;
+    pub const MAPPING_HAS_FUNCTIONS: u32 = 7;
+    pub const MAPPING_HAS_FILENAMES: u32 = 8;
+    pub const MAPPING_HAS_LINE_NUMBERS: u32 = 9;
+    pub const MAPPING_HAS_INLINE_FRAMES: u32 = 10;
+
+    pub const LOCATION_ID: u32 = 1;
+    pub const LOCATION_MAPPING_ID: u32 = 2;
+    pub const LOCATION_ADDRESS: u32 = 3;
+    pub const LOCATION_LINE: u32 = 4;
+
+    pub const LINE_FUNCTION_ID: u32 = 1;
+    pub const LINE_NUMBER: u32 = 2;
+
+    pub const FUNCTION_ID: u32 = 1;
+    pub const FUNCTION_NAME: u32 = 2;
+    pub const FUNCTION_FILENAME: u32 = 4;
 }
 
-/// `kind` and `unit` say what the weights are, and `nanos` is the length of the range.
+struct PprofWriter<'a> {
+    code: &'a Code,
+    out: Message,
+    /// The index of each string in the string table.
+    strings: FxHashMap<String, u64>,
+    /// The pprof id for each function and the string index of its source file.
+    functions: FxHashMap<(FunctionId, u64), u64>,
+    written_frames: FxHashSet<FrameId>,
+    /// For each module that has not been written yet, an address beyond all of its frames.
+    unwritten_modules: FxHashMap<ModuleId, u64>,
+}
+
+/// Writes the gzipped profile. `kind` and `unit` say what the weights are, and `nanos` is the length of the range.
 pub fn write(
     code: &Code,
     profile: &[Weighed],
@@ -39,40 +74,44 @@ pub fn write(
     nanos: u64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut writer = Writer {
+    let mut writer = PprofWriter {
         code,
-        out: Message::default().number(DURATION, nanos),
+        out: Message::default().number(field::PROFILE_DURATION_NANOS, nanos),
         strings: FxHashMap::default(),
         functions: FxHashMap::default(),
-        frames: FxHashSet::default(),
-        unwritten: ends_of_modules(code),
+        written_frames: FxHashSet::default(),
+        unwritten_modules: ends_of_modules(code),
     };
+    // The string table must start with the empty string.
     writer.string("");
+    // Each sample has two values: its count and its weight.
     for [kind, unit] in [["samples", "count"], [kind, unit]] {
-        let sample_type = Message::default().number(1, writer.string(kind)).number(2, writer.string(unit));
-        writer.out.push(SAMPLE_TYPE, &sample_type.0);
+        let sample_type = Message::default()
+            .number(field::VALUE_TYPE_TYPE, writer.string(kind))
+            .number(field::VALUE_TYPE_UNIT, writer.string(unit));
+        writer.out.push(field::PROFILE_SAMPLE_TYPE, &sample_type.0);
     }
     for Weighed { stack, weight, .. } in profile {
         let mut locations = Vec::new();
-        code.stacks
-            .table
-            .frames_of(*stack)
-            .for_each(|frame| put_varint(&mut locations, writer.location(frame)));
+        for frame in code.stacks.table.frames_of(*stack) {
+            put_varint(&mut locations, writer.location(frame));
+        }
         if *stack == StackId::EMPTY {
-            put_varint(&mut locations, writer.nowhere());
+            put_varint(&mut locations, writer.no_stack_location());
         }
         let sample = Message::default()
-            .bytes(1, locations)
-            .number(2, weight.count)
-            .number(2, weight.total.min(i64::MAX as u64));
-        writer.out.push(SAMPLE, &sample.0);
+            .bytes(field::SAMPLE_LOCATION_IDS, locations)
+            .number(field::SAMPLE_VALUE, weight.count)
+            .number(field::SAMPLE_VALUE, weight.total.min(i64::MAX as u64));
+        writer.out.push(field::PROFILE_SAMPLE, &sample.0);
     }
     let mut packed = GzEncoder::new(out, flate2::Compression::default());
     packed.write_all(&writer.out.0)?;
     packed.finish().map(drop)
 }
 
-/// An address is an offset in its module, so each is said to be mapped from 0.
+/// An address beyond all frames of each module. Addresses are offsets into their modules, so every mapping starts at
+/// 0.
 fn ends_of_modules(code: &Code) -> FxHashMap<ModuleId, u64> {
     let mut ends = FxHashMap::default();
     for frame in code.stacks.table.frames() {
@@ -83,64 +122,82 @@ fn ends_of_modules(code: &Code) -> FxHashMap<ModuleId, u64> {
     ends
 }
 
-impl Writer<'_> {
+impl PprofWriter<'_> {
+    /// Returns the string's index, and adds it to the string table if it is new.
     fn string(&mut self, text: &str) -> u64 {
         let next = self.strings.len() as u64;
         *self.strings.entry(escaped(text)).or_insert_with_key(|text| {
-            self.out.push(STRING, text.as_bytes());
+            self.out.push(field::PROFILE_STRING_TABLE, text.as_bytes());
             next
         })
     }
 
+    /// Returns the frame's location id, and writes the location if it is new.
     fn location(&mut self, id: FrameId) -> u64 {
         let code = self.code;
         let number = u64::from(id.0) + 1;
-        if !self.frames.insert(id) {
+        if !self.written_frames.insert(id) {
             return number;
         }
         let frame = code.stacks.table.frame(id);
         let mut location = Message::default()
-            .number(1, number)
-            .optional(2, frame.module.map(|module| self.mapping(module)))
-            .optional(3, frame.offset);
+            .number(field::LOCATION_ID, number)
+            .optional(field::LOCATION_MAPPING_ID, frame.module.map(|module| self.mapping(module)))
+            .optional(field::LOCATION_ADDRESS, frame.offset);
         for step in steps_in(code, id) {
             let file = self.string(step.symbol.and_then(|symbol| symbol.file.as_deref()).unwrap_or_default());
+            let function = self.function(step.function, &code.functions[step.function].name, file);
+            let line_number = step.symbol.and_then(|symbol| symbol.line).map(u64::from);
             let line = Message::default()
-                .number(1, self.function(step.function, &code.functions[step.function].name, file));
-            location.push(4, &line.optional(2, step.symbol.and_then(|symbol| symbol.line).map(u64::from)).0);
+                .number(field::LINE_FUNCTION_ID, function)
+                .optional(field::LINE_NUMBER, line_number);
+            location.push(field::LOCATION_LINE, &line.0);
         }
-        self.out.push(LOCATION, &location.0);
+        self.out.push(field::PROFILE_LOCATION, &location.0);
         number
     }
 
-    /// A sample needs a location, or its weight would be in no function.
-    fn nowhere(&mut self) -> u64 {
+    /// Writes a placeholder location for a sample with no stack, whose weight would otherwise be in no function.
+    fn no_stack_location(&mut self) -> u64 {
         let number = self.code.stacks.table.frames().len() as u64 + 1;
-        let line = Message::default().number(1, self.function(FunctionId(u32::MAX), NO_STACK, 0));
-        self.out.push(LOCATION, &Message::default().number(1, number).bytes(4, line).0);
+        let function = self.function(FunctionId(u32::MAX), NO_STACK, 0);
+        let line = Message::default().number(field::LINE_FUNCTION_ID, function);
+        let location =
+            Message::default().number(field::LOCATION_ID, number).bytes(field::LOCATION_LINE, line);
+        self.out.push(field::PROFILE_LOCATION, &location.0);
         number
     }
 
+    /// Returns the function's id, and writes the function if it is new. `file` is a string index.
     fn function(&mut self, id: FunctionId, name: &str, file: u64) -> u64 {
         let name = self.string(name);
         let next = self.functions.len() as u64 + 1;
         *self.functions.entry((id, file)).or_insert_with(|| {
-            self.out.push(FUNCTION, &Message::default().number(1, next).number(2, name).number(4, file).0);
+            let function = Message::default()
+                .number(field::FUNCTION_ID, next)
+                .number(field::FUNCTION_NAME, name)
+                .number(field::FUNCTION_FILENAME, file);
+            self.out.push(field::PROFILE_FUNCTION, &function.0);
             next
         })
     }
 
+    /// Returns the module's mapping id, and writes the mapping if it is new.
     fn mapping(&mut self, id: ModuleId) -> u64 {
         let module = self.code.stacks.table.module(id);
         let number = u64::from(id.0) + 1;
-        if let Some(end) = self.unwritten.remove(&id) {
+        if let Some(end) = self.unwritten_modules.remove(&id) {
+            // The `HAS_` flags tell readers not to look for symbols themselves.
             let mapping = Message::default()
-                .number(1, number)
-                .number(3, end)
-                .number(5, self.string(&module.path))
-                .number(6, self.string(&hex(&module.build_id)));
-            // It says that it has functions, files and lines, so that no reader looks for others.
-            self.out.push(MAPPING, &mapping.number(7, 1).number(8, 1).number(9, 1).number(10, 1).0);
+                .number(field::MAPPING_ID, number)
+                .number(field::MAPPING_MEMORY_LIMIT, end)
+                .number(field::MAPPING_FILENAME, self.string(&module.path))
+                .number(field::MAPPING_BUILD_ID, self.string(&hex(&module.build_id)))
+                .number(field::MAPPING_HAS_FUNCTIONS, 1)
+                .number(field::MAPPING_HAS_FILENAMES, 1)
+                .number(field::MAPPING_HAS_LINE_NUMBERS, 1)
+                .number(field::MAPPING_HAS_INLINE_FRAMES, 1);
+            self.out.push(field::PROFILE_MAPPING, &mapping.0);
         }
         number
     }

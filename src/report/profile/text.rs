@@ -1,4 +1,4 @@
-//! Stacks as blocks of lines for people, and as the folded lines that flame graph tools read.
+//! Writes stacks as blocks of lines for people, and as the folded lines that flame graph tools read.
 
 use std::io::{self, Write};
 
@@ -10,10 +10,10 @@ use crate::report::rows::Scale;
 use crate::report::text::{escaped, padded};
 use crate::report::units::counted;
 
-/// Beyond this a name pushes its place to the right, and not everyone's.
+/// The column of function names is at most this wide. A longer name shifts only its own line.
 const ALIGNED_NAME_WIDTH: usize = 48;
 
-/// A function and its place on each.
+/// One indented line for each function, with its source location or module.
 pub fn lines(code: &Code, steps: &[Step]) -> Vec<String> {
     let names: Vec<String> = steps.iter().map(|step| function_name(code, Some(step.function))).collect();
     let width = names.iter().map(|name| name.width()).max().unwrap_or(0).min(ALIGNED_NAME_WIDTH);
@@ -25,10 +25,11 @@ pub fn lines(code: &Code, steps: &[Step]) -> Vec<String> {
     names.iter().zip(steps).map(line).collect()
 }
 
+/// Writes each stack under a line with its weight.
 pub fn write_blocks(scale: Scale, of: Weighing, profile: &[Weighed], out: &mut dyn Write) -> io::Result<()> {
     for (number, Weighed { stack, weight, .. }) in profile.iter().enumerate() {
         let is_wait = weight.off_cpu > 0 && of != Weighing::Wakers;
-        let what = match of {
+        let occurrences = match of {
             Weighing::Wakers => counted(weight.count, "wake-up"),
             _ if is_wait => format!("{} off the CPU", counted(weight.count, "time")),
             _ => counted(weight.count, "sample"),
@@ -38,16 +39,14 @@ pub fn write_blocks(scale: Scale, of: Weighing, profile: &[Weighed], out: &mut d
         } else {
             String::new()
         };
-        let kind = scale
-            .code
-            .wait_kind(*stack)
-            .filter(|_| is_wait)
-            .map(|kind| format!(": {}", kind.name()))
-            .unwrap_or_default();
+        let kind = match scale.code.wait_kind(*stack) {
+            Some(kind) if is_wait => format!(": {}", kind.name()),
+            _ => String::new(),
+        };
         let gap = if number == 0 { "" } else { "\n" };
         writeln!(
             out,
-            "{gap}{} ({}) in {what}{longest}{kind}",
+            "{gap}{} ({}) in {occurrences}{longest}{kind}",
             scale.amount(weight.total),
             scale.share(weight.total)
         )?;
@@ -57,25 +56,27 @@ pub fn write_blocks(scale: Scale, of: Weighing, profile: &[Weighed], out: &mut d
     Ok(())
 }
 
-/// A thread's stack and its waker's, each under its heading.
-pub fn write_whereabouts(
+/// Writes a waiting thread's stack and its waker's, each under its heading.
+pub fn write_wait_stacks(
     code: &Code,
-    place: &Whereabouts,
+    stacks_of_wait: &Whereabouts,
     headings: [String; 2],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let stacks = [place.own_steps(code, Depth::Folded), place.waker_steps(code, Depth::Folded)];
+    let stacks =
+        [stacks_of_wait.own_steps(code, Depth::Folded), stacks_of_wait.waker_steps(code, Depth::Folded)];
     for (heading, steps) in headings.iter().zip(stacks).filter(|(_, steps)| !steps.is_empty()) {
         writeln!(out, "\n{heading}\n{}", lines(code, &steps).join("\n"))?;
     }
     Ok(())
 }
 
-/// `root;...;leaf weight`
+/// Writes `root;...;leaf weight` for each stack.
 pub fn write_folded(code: &Code, profile: &[Weighed], out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<String> =
         code.functions.list.iter().map(|function| escaped(&function.name).replace(';', ":")).collect();
-    let (mut path, mut line): (Vec<FunctionId>, String) = Default::default();
+    let mut path: Vec<FunctionId> = Vec::new();
+    let mut line = String::new();
     for weighed in profile {
         path.extend(code.functions_of(weighed.stack));
         line.clear();

@@ -1,12 +1,12 @@
-//! A thread of a wake chain.
+//! The rows of `runlane why`: one for each thread in a chain of wake-ups.
 
 use runlane_analysis::chain::{Chain, Hop, Woken};
 use runlane_analysis::code::Code;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::ThreadIndex;
 
-use super::identity::{Identified, Identity};
-use super::whereabouts::{InCode, Located};
+use super::identity::{HasThread, ThreadIdentity};
+use super::wait_stacks::{HasWaitStacks, WaitStackCells};
 use crate::report::code::Whereabouts;
 use crate::report::explain;
 use crate::report::table::Kind::{Duration, Instant, Text};
@@ -14,72 +14,74 @@ use crate::report::table::{Column, Row};
 
 #[derive(Clone, Debug)]
 pub struct ChainRow {
-    identity: Identity,
-    /// When it was woken. If that is unknown, when it woke the next.
+    identity: ThreadIdentity,
+    /// When the thread was woken. If that is unknown, when it woke the thread in the row above.
     at: Option<i64>,
-    /// The thread asked about has none.
+    /// The thread's part in the wait. `None` in the first row, for the thread that was asked about.
     hop: Option<Hop>,
     woken_by: Option<String>,
-    /// Of the wait that its wake-up ended.
-    in_code: InCode,
+    /// The stacks of the wait that this thread's wake-up ended.
+    stacks: WaitStackCells,
 }
 
 impl ChainRow {
-    /// The thread asked about, then its wakers.
+    /// The rows of a chain: the thread that was asked about, then its wakers.
     pub fn all(timeline: &Timeline, code: Option<&Code>, chain: &Chain) -> Vec<ChainRow> {
-        let in_code = |woken: Option<Woken>| {
-            code.zip(woken)
-                .map(|(code, woken)| InCode::new(code, Whereabouts::of_wake_up(code, timeline, &woken)))
-                .unwrap_or_default()
+        let stacks_of = |woken: Option<Woken>| match (code, woken) {
+            (Some(code), Some(woken)) => {
+                WaitStackCells::new(code, Whereabouts::of_wake_up(code, timeline, &woken))
+            }
+            _ => WaitStackCells::default(),
         };
         let first = ChainRow {
-            identity: Identity::of(timeline, chain.first.thread),
+            identity: ThreadIdentity::of(timeline, chain.first.thread),
             at: Some(timeline.clock.since_zero(chain.first.wake.time)),
             hop: None,
             woken_by: Some(explain::waker(timeline, chain.first.wake.waker)),
-            in_code: in_code(Some(chain.first)),
+            stacks: stacks_of(Some(chain.first)),
         };
-        [first]
-            .into_iter()
-            .chain(chain.hops.iter().map(|&hop| ChainRow::of_hop(timeline, hop, in_code(hop.got))))
-            .collect()
+        let mut rows = vec![first];
+        for &hop in &chain.hops {
+            rows.push(ChainRow::of_hop(timeline, hop, stacks_of(hop.got)));
+        }
+        rows
     }
 
-    fn of_hop(timeline: &Timeline, hop: Hop, in_code: InCode) -> ChainRow {
+    fn of_hop(timeline: &Timeline, hop: Hop, stacks: WaitStackCells) -> ChainRow {
         let (time, woken_by) = match hop.got {
             Some(got) => (got.wake.time, explain::waker(timeline, got.wake.waker)),
             None => (hop.gave.time, "before the trace shows it".to_owned()),
         };
         ChainRow {
-            identity: Identity::of(timeline, hop.thread),
+            identity: ThreadIdentity::of(timeline, hop.thread),
             at: Some(timeline.clock.since_zero(time)),
             hop: Some(hop),
             woken_by: Some(woken_by),
-            in_code,
+            stacks,
         }
     }
 
-    /// The whole chain of a thread with no wake-up.
+    /// The only row for a thread of which the trace shows no wake-up.
     pub fn unwoken(timeline: &Timeline, thread: ThreadIndex) -> ChainRow {
         ChainRow {
-            identity: Identity::of(timeline, thread),
+            identity: ThreadIdentity::of(timeline, thread),
             at: None,
             hop: None,
             woken_by: None,
-            in_code: InCode::default(),
+            stacks: WaitStackCells::default(),
         }
     }
 }
 
-impl Identified for ChainRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for ChainRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
 
-impl Located for ChainRow {
-    fn in_code(&self) -> &InCode {
-        &self.in_code
+impl HasWaitStacks for ChainRow {
+    fn stacks(&self) -> &WaitStackCells {
+        &self.stacks
     }
 }
 
@@ -95,6 +97,6 @@ impl Row for ChainRow {
             Self::function_column(),
             Column::new("woken_by", "woken", Text(20), |row| row.woken_by.clone().into()),
         ];
-        Self::brief_identity().into_iter().chain(wake_up).chain(Self::stack_columns()).collect()
+        Self::brief_thread_columns().into_iter().chain(wake_up).chain(Self::stack_columns()).collect()
     }
 }

@@ -1,19 +1,22 @@
-//! A change between two traces.
+//! The rows of `runlane compare`: one for each change between the two sides.
 
 use runlane_analysis::compare::{AFTER, BEFORE};
 use serde_json::{Value, json};
 
-use crate::report::changes::{Told, direction_name, figure, kind_name, metric_words, ratio};
-use crate::report::table::Kind::{Share, Text};
+use crate::report::changes::{Told, direction_name, figure, kind_name, metric_name_and_unit, ratio};
+use crate::report::table::Kind::{Formatted, Text};
 use crate::report::table::{Column, Row};
 
 pub struct ChangeRow<'a>(pub &'a Told);
 
 impl ChangeRow<'_> {
+    /// A typical case on one side as JSON, or null.
     fn example(&self, side: usize) -> Value {
         let example = self.0.examples[side].as_ref();
-        example
-            .map_or(Value::Null, |own| json!({"tid": own.tid, "at_ns": own.ends[0], "end_ns": own.ends[1]}))
+        example.map_or(
+            Value::Null,
+            |example| json!({"tid": example.tid, "at_ns": example.ends[0], "end_ns": example.ends[1]}),
+        )
     }
 }
 
@@ -27,13 +30,15 @@ impl Row for ChangeRow<'_> {
             Column::for_programs("process", |row| {
                 Some(row.0.change.subject.process.clone()).filter(|name| !name.is_empty()).into()
             }),
-            Column::new("metric", "figure", Text(8), |row| metric_words(row.0.change.metric).0.into()),
-            Column::for_programs("unit", |row| metric_words(row.0.change.metric).1.into()),
+            Column::new("metric", "metric", Text(8), |row| {
+                metric_name_and_unit(row.0.change.metric).0.into()
+            }),
+            Column::for_programs("unit", |row| metric_name_and_unit(row.0.change.metric).1.into()),
             Column::for_programs("before", |row| row.0.change.figures[BEFORE].into()),
             Column::for_programs("after", |row| row.0.change.figures[AFTER].into()),
-            Column::for_people("before", Share, |row| figure(&row.0.change, BEFORE).into()),
-            Column::for_people("after", Share, |row| figure(&row.0.change, AFTER).into()),
-            Column::for_people("by", Share, |row| ratio(row.0.change.figures).into()),
+            Column::for_people("before", Formatted, |row| figure(&row.0.change, BEFORE).into()),
+            Column::for_people("after", Formatted, |row| figure(&row.0.change, AFTER).into()),
+            Column::for_people("by", Formatted, |row| ratio(row.0.change.figures).into()),
             Column::for_programs("before_count", |row| {
                 row.0.change.counts.map(|counts| counts[BEFORE]).into()
             }),

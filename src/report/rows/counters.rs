@@ -1,4 +1,4 @@
-//! One counter over a range.
+//! The rows of `runlane counters`: each counter's minimum, maximum and mean over a range.
 
 use runlane_analysis::activity::counters::CounterTally;
 use runlane_model::activity::{Activity, Counter};
@@ -17,7 +17,7 @@ pub struct CounterRow<'a> {
     pub tally: &'a CounterTally,
 }
 
-fn level(value: event::Level) -> Value {
+fn level_json(value: event::Level) -> Value {
     match value {
         event::Level::Whole(whole) => whole.into(),
         real => real.as_f64().into(),
@@ -41,8 +41,8 @@ impl Row for CounterRow<'_> {
                 activity::holder(row.timeline, row.counter().holder).into()
             }),
             Column::new("count", "count", Count, |row| row.tally.count.into()),
-            Column::new("min", "least", Level, |row| level(row.tally.bounds.least)),
-            Column::new("max", "greatest", Level, |row| level(row.tally.bounds.greatest)),
+            Column::new("min", "min", Level, |row| level_json(row.tally.bounds.least)),
+            Column::new("max", "max", Level, |row| level_json(row.tally.bounds.greatest)),
             Column::new("mean", "mean", Level, |row| row.tally.mean.into()),
             Column::for_people("name", Text(32), |row| row.activity.names.get(row.counter().name).into()),
         ]

@@ -1,4 +1,4 @@
-//! A ready interval or a wait, with what happened meanwhile.
+//! The rows of `runlane delays`: a ready interval or a wait, with what happened meanwhile.
 
 use runlane_analysis::code::Code;
 use runlane_analysis::contention::contention;
@@ -7,8 +7,8 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Rival, State};
 use serde_json::{Value, json};
 
-use super::identity::{Identified, Identity};
-use super::whereabouts::{InCode, Located};
+use super::identity::{HasThread, ThreadIdentity};
+use super::wait_stacks::{HasWaitStacks, WaitStackCells};
 use crate::report::code::Whereabouts;
 use crate::report::explain;
 use crate::report::table::Kind::{Duration, Id, Instant, Text};
@@ -17,17 +17,21 @@ use crate::report::table::{Column, Row};
 #[derive(Clone, Debug)]
 pub struct DelayRow {
     pub delay: Delay,
+    /// The delay's length, without any time that the machine was suspended.
     nanos: u64,
     at: i64,
-    identity: Identity,
+    identity: ThreadIdentity,
     cpu: Option<u32>,
-    /// For a wait, its reason.
+    /// Why the thread became ready, or for a wait, the wait's reason.
     cause: String,
-    ran_instead: Vec<(Identity, Rival)>,
+    ran_instead: Vec<(ThreadIdentity, Rival)>,
+    /// How long the CPU that the thread finally got was idle. `None` if that is unknown.
     idle: Option<u64>,
+    /// The other CPUs that were nearly idle throughout. `None` if that is unknown.
     idle_cpus: Option<Vec<u32>>,
+    /// A phrase on who ran instead, or for a wait, on who ended it.
     meanwhile: Option<String>,
-    in_code: InCode,
+    stacks: WaitStackCells,
 }
 
 impl DelayRow {
@@ -39,7 +43,8 @@ impl DelayRow {
                 let summary =
                     contention.as_ref().map(|contention| explain::contention_in_brief(timeline, contention));
                 let is_moved = contention.as_ref().is_some_and(|contention| contention.migration.is_some());
-                (if is_moved { "migration" } else { cause.name() }.to_owned(), contention, summary)
+                let cause = if is_moved { "migration" } else { cause.name() };
+                (cause.to_owned(), contention, summary)
             }
             State::Waiting(reason) => {
                 (reason.to_string(), None, explain::end_of_wait(timeline, delay.thread, span))
@@ -47,26 +52,26 @@ impl DelayRow {
             other => (other.name().to_owned(), None, None),
         };
         let rivals = contention.iter().flat_map(|contention| &contention.ran_instead);
-        let with_idle = contention.as_ref().filter(|_| timeline.coverage.shows_idle());
+        let with_idle = if timeline.coverage.shows_idle() { contention.as_ref() } else { None };
         DelayRow {
             delay: *delay,
             nanos: delay.nanos(timeline),
             at: timeline.clock.since_zero(span.from),
-            identity: Identity::of(timeline, delay.thread),
+            identity: ThreadIdentity::of(timeline, delay.thread),
             cpu: delay.cpu(timeline),
             cause,
-            ran_instead: rivals.map(|&rival| (Identity::of(timeline, rival.thread), rival)).collect(),
+            ran_instead: rivals.map(|&rival| (ThreadIdentity::of(timeline, rival.thread), rival)).collect(),
             idle: with_idle.map(|contention| contention.idle),
             idle_cpus: with_idle.map(|contention| contention.idle_cpus.clone()),
             meanwhile,
-            in_code: code
-                .map(|code| InCode::new(code, Whereabouts::of(code, timeline, delay.thread, span)))
+            stacks: code
+                .map(|code| WaitStackCells::new(code, Whereabouts::of(code, timeline, delay.thread, span)))
                 .unwrap_or_default(),
         }
     }
 }
 
-fn rival_json((identity, rival): &(Identity, Rival)) -> Value {
+fn rival_json((identity, rival): &(ThreadIdentity, Rival)) -> Value {
     json!({
         "tid": identity.tid,
         "name": identity.name,
@@ -76,15 +81,15 @@ fn rival_json((identity, rival): &(Identity, Rival)) -> Value {
     })
 }
 
-impl Identified for DelayRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for DelayRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
 
-impl Located for DelayRow {
-    fn in_code(&self) -> &InCode {
-        &self.in_code
+impl HasWaitStacks for DelayRow {
+    fn stacks(&self) -> &WaitStackCells {
+        &self.stacks
     }
 }
 
@@ -103,6 +108,6 @@ impl Row for DelayRow {
             Self::function_column(),
             Column::for_people("meanwhile", Text(20), |row| row.meanwhile.clone().into()),
         ];
-        when.into_iter().chain(Self::brief_identity()).chain(why).chain(Self::stack_columns()).collect()
+        when.into_iter().chain(Self::brief_thread_columns()).chain(why).chain(Self::stack_columns()).collect()
     }
 }

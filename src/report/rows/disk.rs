@@ -1,4 +1,4 @@
-//! One request to a disk.
+//! The rows of `runlane disk`: one for each disk request.
 
 use runlane_model::activity::{Activity, Holder, Request};
 use runlane_model::timeline::Timeline;
@@ -15,8 +15,9 @@ pub struct DiskRow<'a> {
 }
 
 impl<'a> DiskRow<'a> {
-    pub fn new(activity: &'a Activity, timeline: &'a Timeline, place: u32) -> DiskRow<'a> {
-        DiskRow { activity, timeline, request: &activity.disks.requests[place as usize] }
+    /// `index` is the request's position in `activity.disks.requests`.
+    pub fn new(activity: &'a Activity, timeline: &'a Timeline, index: u32) -> DiskRow<'a> {
+        DiskRow { activity, timeline, request: &activity.disks.requests[index as usize] }
     }
 }
 
@@ -35,11 +36,8 @@ impl Row for DiskRow<'_> {
             Column::new("device", "device", Text(8), |row| row.activity.names.get(row.request.device).into()),
             Column::for_programs("tid", |row| row.request.tid.map(|tid| tid.0).into()),
             Column::for_people("issuer", Text(22), |row| {
-                activity::holder(
-                    row.timeline,
-                    Holder { tid: row.request.tid, thread: row.request.thread, ..Holder::default() },
-                )
-                .into()
+                let issuer = Holder { tid: row.request.tid, thread: row.request.thread, ..Holder::default() };
+                activity::holder(row.timeline, issuer).into()
             }),
             Column::new("file", "file", Text(40), |row| {
                 row.request.file.map(|file| row.activity.names.get(file)).into()

@@ -1,4 +1,4 @@
-//! One event as the file has it, and all the events of one name.
+//! The rows of `runlane events`: one for each raw event, or with `--by name`, one for each kind of event.
 
 use runlane_trace::event::Clock;
 use runlane_trace::stream::{EventKind, RawEvent};

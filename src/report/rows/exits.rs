@@ -1,16 +1,17 @@
-//! A thread's exit.
+//! The rows of `runlane exits`: one for each thread exit.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{ThreadIndex, Time};
 
-use super::identity::{Identified, Identity};
+use super::identity::{HasThread, ThreadIdentity};
 use crate::report::table::Kind::{Duration, Instant};
 use crate::report::table::{Column, Row};
 
 #[derive(Clone, Debug)]
 pub struct ExitRow {
     at: i64,
-    identity: Identity,
+    identity: ThreadIdentity,
+    /// Nanoseconds from start to exit. `None` if the trace does not show the start.
     lifetime: Option<u64>,
 }
 
@@ -18,14 +19,14 @@ impl ExitRow {
     pub fn new(timeline: &Timeline, &(time, thread): &(Time, ThreadIndex)) -> ExitRow {
         ExitRow {
             at: timeline.clock.since_zero(time),
-            identity: Identity::of(timeline, thread),
+            identity: ThreadIdentity::of(timeline, thread),
             lifetime: timeline.thread(thread).started.map(|start| time - start),
         }
     }
 }
 
-impl Identified for ExitRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for ExitRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
@@ -33,7 +34,7 @@ impl Identified for ExitRow {
 impl Row for ExitRow {
     fn columns() -> Vec<Column<Self>> {
         let mut columns: Vec<Column<Self>> = vec![Column::new("at_ns", "at", Instant, |row| row.at.into())];
-        columns.extend(Self::whole_identity());
+        columns.extend(Self::full_thread_columns());
         columns.push(Column::new("lifetime_ns", "lifetime", Duration, |row| row.lifetime.into()));
         columns
     }

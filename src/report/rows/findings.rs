@@ -1,36 +1,39 @@
-//! A finding, and the steps, legs and commands of a critical path.
+//! The rows of `runlane explain` and `runlane path`: findings, and the parts of a critical path.
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Blame, Command, Finding, Leg, Route, Step};
 use runlane_model::timeline::Timeline;
 use serde_json::{Value, json};
 
-use super::identity::{Identified, Identity};
+use super::identity::{HasThread, ThreadIdentity};
 use crate::report::findings;
-use crate::report::table::Kind::{Duration, Instant, Share, Text};
+use crate::report::table::Kind::{Duration, Formatted, Instant, Text};
 use crate::report::table::{Column, Row};
 use crate::report::text::{printable, shortened_within};
 use crate::report::{explain, units};
 
+/// A finding, for programs only. People get its sentences.
 pub struct FindingRow<'a> {
     pub loaded: &'a LoadedTrace<'a>,
     pub finding: &'a Finding,
 }
 
 impl FindingRow<'_> {
+    /// The thread that is to blame, as JSON, or null.
     fn culprit(&self) -> Value {
         let LoadedTrace { timeline, .. } = *self.loaded;
         let thread = self.finding.blame.thread().map(|thread| timeline.thread(thread));
         thread.map_or(Value::Null, |thread| json!({"tid": thread.tid.0, "name": thread.name}))
     }
 
+    /// The name of what is to blame when that is no thread, such as a disk or an interrupt source.
     fn source(&self) -> Option<&str> {
         let Blame::Named(name) = self.finding.blame else { return None };
         Some(self.loaded.activity.names.get(name))
     }
 
-    fn identity(&self) -> Identity {
-        Identity::of(self.loaded.timeline, self.finding.thread)
+    fn identity(&self) -> ThreadIdentity {
+        ThreadIdentity::of(self.loaded.timeline, self.finding.thread)
     }
 }
 
@@ -61,23 +64,25 @@ impl Row for FindingRow<'_> {
             }),
             Column::for_programs("summary", |row| findings::summary(row.loaded, row.finding).into()),
             Column::for_programs("remedy", |row| row.finding.cause.advice().remedy.into()),
-            Column::for_programs("to_be_sure", |row| findings::to_be_sure(row.finding).into()),
+            Column::for_programs("to_be_sure", |row| findings::how_to_confirm(row.finding).into()),
             Column::for_programs("stacks", |row| findings::stacks_json(row.loaded, row.finding)),
         ]
     }
 }
 
-fn link_columns<R: Identified>(is_inferred: fn(&R) -> Value, in_words: fn(&R) -> Value) -> [Column<R>; 2] {
+/// The columns that say whether the path reached a row by inference, with no recorded wake-up to show the link.
+fn link_columns<R: HasThread>(is_inferred: fn(&R) -> Value, in_words: fn(&R) -> Value) -> [Column<R>; 2] {
     [Column::for_programs("is_inferred", is_inferred), Column::for_people("link", Text(8), in_words)]
 }
 
-fn link(is_inferred: bool) -> Value {
+fn link_label(is_inferred: bool) -> Value {
     if is_inferred { "inferred" } else { "" }.into()
 }
 
+/// One interval of a critical path.
 #[derive(Clone)]
 pub struct StepRow {
-    identity: Identity,
+    identity: ThreadIdentity,
     at: i64,
     step: Step,
 }
@@ -85,15 +90,15 @@ pub struct StepRow {
 impl StepRow {
     pub fn new(timeline: &Timeline, step: &Step) -> StepRow {
         StepRow {
-            identity: Identity::of(timeline, step.thread),
+            identity: ThreadIdentity::of(timeline, step.thread),
             at: timeline.clock.since_zero(step.span.from),
             step: *step,
         }
     }
 }
 
-impl Identified for StepRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for StepRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
@@ -104,30 +109,37 @@ impl Row for StepRow {
             Column::new("at_ns", "at", Instant, |row| row.at.into()),
             Column::new("duration_ns", "length", Duration, |row| row.step.span.nanos().into()),
         ];
-        columns.extend(Self::brief_identity());
+        columns.extend(Self::brief_thread_columns());
         columns.push(Column::new("state", "state", Text(8), |row| row.step.state.name().into()));
         columns.push(Column::new("cause", "cause", Text(18), |row| row.step.verdict.cause.name().into()));
-        columns
-            .extend(link_columns(|row: &Self| row.step.is_inferred.into(), |row| link(row.step.is_inferred)));
+        columns.extend(link_columns(
+            |row: &Self| row.step.is_inferred.into(),
+            |row| link_label(row.step.is_inferred),
+        ));
         columns
     }
 }
 
+/// All of a critical path's time on one thread for one cause.
 #[derive(Clone)]
 pub struct LegRow {
-    identity: Identity,
+    identity: ThreadIdentity,
     leg: Leg,
-    whole: u64,
+    path_nanos: u64,
 }
 
 impl LegRow {
     pub fn new(timeline: &Timeline, route: &Route, leg: &Leg) -> LegRow {
-        LegRow { identity: Identity::of(timeline, leg.thread), leg: *leg, whole: route.breakdown.total() }
+        LegRow {
+            identity: ThreadIdentity::of(timeline, leg.thread),
+            leg: *leg,
+            path_nanos: route.breakdown.total(),
+        }
     }
 }
 
-impl Identified for LegRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for LegRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
@@ -136,41 +148,48 @@ impl Row for LegRow {
     fn columns() -> Vec<Column<Self>> {
         let mut columns: Vec<Column<Self>> = vec![
             Column::new("duration_ns", "time", Duration, |row| row.leg.nanos.into()),
-            Column::for_people("share", Share, |row| units::percent(row.leg.nanos, row.whole).into()),
+            Column::for_people("share", Formatted, |row| {
+                units::percent(row.leg.nanos, row.path_nanos).into()
+            }),
         ];
-        columns.extend(Self::brief_identity());
+        columns.extend(Self::brief_thread_columns());
         columns.push(Column::new("cause", "cause", Text(18), |row| row.leg.cause.name().into()));
-        columns
-            .extend(link_columns(|row: &Self| row.leg.is_inferred.into(), |row| link(row.leg.is_inferred)));
+        columns.extend(link_columns(
+            |row: &Self| row.leg.is_inferred.into(),
+            |row| link_label(row.leg.is_inferred),
+        ));
         columns
     }
 }
 
+/// One command on the critical path of a build.
 #[derive(Clone)]
 pub struct CommandRow {
-    identity: Identity,
+    identity: ThreadIdentity,
     at: i64,
     command: Command,
-    line: String,
+    command_line: String,
 }
 
 impl CommandRow {
     pub fn new(timeline: &Timeline, command: &Command) -> CommandRow {
-        let identity = Identity::of(timeline, command.thread);
-        let line = explain::command(timeline, command.thread);
-        CommandRow { identity, at: timeline.clock.since_zero(command.at), command: *command, line }
+        let identity = ThreadIdentity::of(timeline, command.thread);
+        let command_line = explain::command(timeline, command.thread);
+        CommandRow { identity, at: timeline.clock.since_zero(command.at), command: *command, command_line }
     }
 }
 
-/// Without the program's folder, and without the middle of a long line.
-fn in_brief(line: &str) -> String {
+/// Drops the program's folder, and the middle of a long command line.
+fn shorten_command(command_line: &str) -> String {
     const WIDTH: usize = 140;
-    let program = line.split(' ').next().filter(|program| program.starts_with('/')).unwrap_or_default();
-    shortened_within(&printable(&line[program.rfind('/').map_or(0, |at| at + 1)..]), WIDTH)
+    let program =
+        command_line.split(' ').next().filter(|program| program.starts_with('/')).unwrap_or_default();
+    let name_start = program.rfind('/').map_or(0, |slash| slash + 1);
+    shortened_within(&printable(&command_line[name_start..]), WIDTH)
 }
 
-impl Identified for CommandRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for CommandRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
@@ -180,14 +199,15 @@ impl Row for CommandRow {
         let mut columns: Vec<Column<Self>> = vec![
             Column::new("at_ns", "from", Instant, |row| row.at.into()),
             Column::new("duration_ns", "on the path", Duration, |row| row.command.nanos.into()),
-            Self::pid(),
+            Self::pid_column(),
         ];
         columns.extend(link_columns(
             |row: &Self| row.command.is_inferred.into(),
-            |row| link(row.command.is_inferred),
+            |row| link_label(row.command.is_inferred),
         ));
-        columns.push(Column::for_programs("command", |row| row.line.clone().into()));
-        columns.push(Column::for_people("command", Text(60), |row| in_brief(&row.line).into()));
+        columns.push(Column::for_programs("command", |row| row.command_line.clone().into()));
+        columns
+            .push(Column::for_people("command", Text(60), |row| shorten_command(&row.command_line).into()));
         columns
     }
 }

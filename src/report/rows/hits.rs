@@ -1,4 +1,4 @@
-//! One thing that a search found.
+//! The rows of the viewer's search results.
 
 use runlane_model::activity::{Activity, Holder};
 use runlane_model::timeline::Timeline;
@@ -17,8 +17,9 @@ pub struct HitRow<'a> {
 }
 
 impl HitRow<'_> {
+    /// Names the thread, process or CPU that the hit belongs to.
     pub fn whose(&self) -> String {
-        let of_tid = |tid: Option<Tid>, time: Time| {
+        let holder_of_tid = |tid: Option<Tid>, time: Time| {
             let tid = tid.filter(|&tid| tid != Tid::IDLE);
             Holder {
                 tid,
@@ -32,13 +33,13 @@ impl HitRow<'_> {
             }
             &Hit::Counter(counter) => self.activity.counters[counter as usize].holder,
             &Hit::Slice(id, _) => self.activity.slice(id).track.holder,
-            &Hit::Mark(place, time) => of_tid(self.timeline.recorded_marks[place].thread, time),
-            Hit::Event(event) => Holder { cpu: event.cpu, ..of_tid(event.tid, event.time) },
+            &Hit::Mark(index, time) => holder_of_tid(self.timeline.recorded_marks[index].thread, time),
+            Hit::Event(event) => Holder { cpu: event.cpu, ..holder_of_tid(event.tid, event.time) },
         };
         activity::holder(self.timeline, holder)
     }
 
-    /// It is not printable yet.
+    /// The hit's name or text, with any fields. It has not been made printable.
     pub fn what(&self) -> String {
         match self.hit {
             Hit::Thread(_) => String::new(),
@@ -51,7 +52,7 @@ impl HitRow<'_> {
                     format!("{} {}", slice.name, fields_text(&fields))
                 })
             }
-            &Hit::Mark(place, _) => self.timeline.recorded_marks[place].text.clone(),
+            &Hit::Mark(index, _) => self.timeline.recorded_marks[index].text.clone(),
             Hit::Function(name, ..) => name.to_string(),
             Hit::Event(event) => format!("{} {}", event.name, fields_text(&event.fields)),
         }

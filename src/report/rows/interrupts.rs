@@ -1,14 +1,16 @@
-//! The interrupts of one CPU or one source, and those that struck one thread.
+//! The rows of `runlane interrupts`: totals for each CPU, each source or each interrupted thread.
 
 use runlane_analysis::activity::interrupts::{InterruptTally, Subject, Theft};
 use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
 
-use super::identity::{Identified, Identity};
-use crate::report::table::Kind::{Count, Duration, Id, Share, Text};
+use super::identity::{HasThread, ThreadIdentity};
+use crate::report::table::Kind::{Count, Duration, Formatted, Id, Text};
 use crate::report::table::{Column, Row};
 use crate::report::units;
 
+/// One kind of interrupt on one CPU, or from one source if `BY_SOURCE`. That is a type parameter because a row
+/// type's columns are fixed.
 #[derive(Clone, Copy)]
 pub struct InterruptRow<'a, const BY_SOURCE: bool> {
     pub activity: &'a Activity,
@@ -35,30 +37,31 @@ impl<const BY_SOURCE: bool> Row for InterruptRow<'_, BY_SOURCE> {
     }
 }
 
+/// The time that interrupts took from one running thread.
 #[derive(Clone)]
 pub struct TheftRow {
-    identity: Identity,
+    identity: ThreadIdentity,
     theft: Theft,
 }
 
 impl TheftRow {
     pub fn new(timeline: &Timeline, theft: Theft) -> TheftRow {
-        TheftRow { identity: Identity::of(timeline, theft.thread), theft }
+        TheftRow { identity: ThreadIdentity::of(timeline, theft.thread), theft }
     }
 }
 
-impl Identified for TheftRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for TheftRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
 
 impl Row for TheftRow {
     fn columns() -> Vec<Column<Self>> {
-        let mut columns = Self::brief_identity();
+        let mut columns = Self::brief_thread_columns();
         columns.push(Column::new("running_ns", "running", Duration, |row| row.theft.running.into()));
         columns.push(Column::new("interrupted_ns", "interrupted", Duration, |row| row.theft.stolen.into()));
-        columns.push(Column::for_people("share", Share, |row| {
+        columns.push(Column::for_people("share", Formatted, |row| {
             units::percent(row.theft.stolen, row.theft.running).into()
         }));
         columns

@@ -1,4 +1,4 @@
-//! A mark, added or recorded.
+//! The rows of `runlane mark`: one for each mark, whether a user added it or the recording holds it.
 
 use runlane_trace::event::{Clock, Mark};
 

@@ -1,4 +1,7 @@
-//! The rows of each report, and their columns. Keys are a contract with scripts: add, but never rename.
+//! The row types of every table, each with its columns. The JSON and CSV keys are a contract with scripts: add keys,
+//! but never rename one.
+//!
+//! In every row type, `at` and other times are nanoseconds from time zero.
 
 mod chain;
 mod changes;
@@ -15,8 +18,8 @@ mod marks;
 mod slices;
 mod stacks;
 mod totals;
+mod wait_stacks;
 mod waits;
-mod whereabouts;
 
 pub use chain::ChainRow;
 pub use changes::ChangeRow;
@@ -32,5 +35,5 @@ pub use marks::MarkRow;
 pub use slices::{SliceNameRow, SliceRow};
 pub use stacks::{Scale, StackRow, TallyRow};
 pub use totals::{CpuRow, ProcessRow, ThreadRow};
+pub use wait_stacks::IN_CODE;
 pub use waits::WaitRow;
-pub use whereabouts::IN_CODE;

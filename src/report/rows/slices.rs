@@ -1,4 +1,4 @@
-//! One slice, and all the slices of one name.
+//! The rows of `runlane slices`: one for each slice, or with `--by name`, one for all the slices of each name.
 
 use runlane_analysis::activity::slices::{NameTally, states_in};
 use runlane_model::activity::{Activity, SliceId, StoredSlice};
@@ -13,6 +13,7 @@ pub struct SliceRow<'a> {
     activity: &'a Activity,
     timeline: &'a Timeline,
     slice: StoredSlice<'a>,
+    /// The time that the slice's thread spent in each state during the slice, if that is known.
     states: Option<Totals>,
 }
 
@@ -68,6 +69,7 @@ pub struct SliceNameRow<'a> {
 }
 
 impl SliceNameRow<'_> {
+    /// A statistic of the slices' lengths, or null if no slice of this name has ended.
     fn length(&self, nanos: u64) -> serde_json::Value {
         (self.tally.count > 0).then_some(nanos).into()
     }

@@ -1,19 +1,20 @@
-//! A stack, a function or a module, with its weight.
+//! The rows of `runlane stacks`: a stack, a function or a module, with its weight.
 
 use runlane_analysis::code::{Code, FunctionId, Tally, Weighed};
 use serde_json::Value;
 
 use crate::report::code::{frames_json, function_name, module_label};
-use crate::report::table::Kind::{Count, Share, Text};
+use crate::report::table::Kind::{Count, Formatted, Text};
 use crate::report::table::{Column, Row};
 use crate::report::units;
 
-/// What the rows of one report have in common.
+/// What is needed to format the weights of one profile.
 #[derive(Clone, Copy)]
 pub struct Scale<'a> {
     pub code: &'a Code,
+    /// The total weight of the profile, which shares are relative to.
     pub whole: u64,
-    /// Otherwise weights count events.
+    /// Weights are nanoseconds. Otherwise they count events.
     pub is_time: bool,
 }
 
@@ -34,16 +35,18 @@ impl<'a> Scale<'a> {
         units::percent(weight, self.whole)
     }
 
+    /// The weight for a column of nanoseconds, or null if weights count events.
     fn nanos(&self, weight: u64) -> Value {
         self.is_time.then_some(weight).into()
     }
 
+    /// The weight for a column of events, or null if weights are times.
     fn events(&self, weight: u64) -> Value {
         (!self.is_time).then_some(weight).into()
     }
 }
 
-/// For programs. People get a block of lines for each.
+/// One stack, for programs only. People get a block of lines from `profile::text`.
 #[derive(Clone, Copy)]
 pub struct StackRow<'a> {
     pub scale: Scale<'a>,
@@ -60,17 +63,15 @@ impl Row for StackRow<'_> {
             Column::for_programs("max_ns", |row| row.scale.nanos(row.weighed.weight.max)),
             Column::for_programs("total_events", |row| row.scale.events(row.weighed.weight.total)),
             Column::for_programs("wait_kind", |row| {
-                row.scale
-                    .code
-                    .wait_kind(row.weighed.stack)
-                    .filter(|_| row.is_wait)
-                    .map(|kind| kind.name())
-                    .into()
+                let kind = if row.is_wait { row.scale.code.wait_kind(row.weighed.stack) } else { None };
+                kind.map(|kind| kind.name()).into()
             }),
         ]
     }
 }
 
+/// The self and total weights of a function or a module. `Key` is a `FunctionId`, or a `u32` that indexes the
+/// modules.
 #[derive(Clone, Copy)]
 pub struct TallyRow<'a, Key> {
     pub scale: Scale<'a>,
@@ -80,10 +81,10 @@ pub struct TallyRow<'a, Key> {
 impl<Key> TallyRow<'_, Key> {
     fn weight_columns() -> Vec<Column<Self>> {
         vec![
-            Column::for_people("self", Share, |row| row.scale.amount(row.tally.own.total).into()),
-            Column::for_people("share", Share, |row| row.scale.share(row.tally.own.total).into()),
-            Column::for_people("total", Share, |row| row.scale.amount(row.tally.total.total).into()),
-            Column::for_people("share", Share, |row| row.scale.share(row.tally.total.total).into()),
+            Column::for_people("self", Formatted, |row| row.scale.amount(row.tally.own.total).into()),
+            Column::for_people("share", Formatted, |row| row.scale.share(row.tally.own.total).into()),
+            Column::for_people("total", Formatted, |row| row.scale.amount(row.tally.total.total).into()),
+            Column::for_people("share", Formatted, |row| row.scale.share(row.tally.total.total).into()),
             Column::new("self_count", "count", Count, |row| row.tally.own.count.into()),
             Column::for_programs("self_ns", |row| row.scale.nanos(row.tally.own.total)),
             Column::for_programs("total_count", |row| row.tally.total.count.into()),

@@ -1,17 +1,18 @@
-//! The totals of a thread, a process or a CPU over a range.
+//! The rows of `runlane threads`: the time that a thread, a process or a CPU spent in each state over a range.
 
 use runlane_analysis::ranking::{Sight, Tally};
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, Time, WaitReason};
 use serde_json::json;
 
-use super::identity::{Identified, Identity};
+use super::identity::{HasThread, ThreadIdentity};
 use crate::report::table::Kind::{Count, Duration, Id, Instant};
 use crate::report::table::{Column, Row};
 
-/// Where the trace could not have shown a state, a total of 0 would be a claim, so it is `None`.
+/// Times in nanoseconds, and counts. A total that the trace could not have shown is `None`, since 0 would claim that
+/// it never happened.
 #[derive(Clone, Debug)]
-struct Figures {
+struct StateTotals {
     running: Option<u64>,
     ready: Option<u64>,
     wake_latency: Option<u64>,
@@ -24,45 +25,52 @@ struct Figures {
     waits: Vec<(WaitReason, u64)>,
 }
 
-impl Figures {
-    fn of(timeline: &Timeline, tally: &Tally) -> Figures {
+impl StateTotals {
+    fn of(timeline: &Timeline, tally: &Tally) -> StateTotals {
         let totals = &tally.totals;
         let Sight { states, wake_ups } = tally.sight;
-        let figure = |value: u64, is_shown: bool| (value > 0 || is_shown).then_some(value);
+        let if_known = |value: u64, is_recorded: bool| (value > 0 || is_recorded).then_some(value);
         let shows_reasons = states && !timeline.coverage.lacks_wait_reasons;
-        Figures {
-            running: figure(totals.running, states),
-            ready: figure(totals.ready(), states && wake_ups),
-            wake_latency: figure(totals.wake_latency, states && wake_ups).filter(|_| timeline.has_wake_ups),
-            preempted: figure(totals.preempted, states),
-            waiting: figure(totals.waiting, states),
-            uninterruptible: figure(totals.waiting_for(WaitReason::UNINTERRUPTIBLE), shows_reasons),
+        StateTotals {
+            running: if_known(totals.running, states),
+            ready: if_known(totals.ready(), states && wake_ups),
+            wake_latency: if timeline.has_wake_ups {
+                if_known(totals.wake_latency, states && wake_ups)
+            } else {
+                None
+            },
+            preempted: if_known(totals.preempted, states),
+            waiting: if_known(totals.waiting, states),
+            uninterruptible: if_known(totals.waiting_for(WaitReason::UNINTERRUPTIBLE), shows_reasons),
             unknown: totals.unknown,
-            switches: figure(totals.switches, states),
-            migrations: figure(totals.migrations, states && timeline.cpu_count() > 0),
+            switches: if_known(totals.switches, states),
+            migrations: if_known(totals.migrations, states && timeline.cpu_count() > 0),
             waits: totals.waits.to_vec(),
         }
     }
 }
 
-trait Totalled: Sized {
-    fn figures(&self) -> &Figures;
+/// Gives a row type the columns of [`StateTotals`].
+trait HasStateTotals: Sized {
+    fn state_totals(&self) -> &StateTotals;
 
-    fn figure_columns() -> Vec<Column<Self>> {
+    fn state_columns() -> Vec<Column<Self>> {
         vec![
-            Column::new("running_ns", "running", Duration, |row| row.figures().running.into()),
-            Column::new("ready_ns", "ready", Duration, |row| row.figures().ready.into()),
-            Column::new("wake_latency_ns", "wake-latency", Duration, |row| row.figures().wake_latency.into()),
-            Column::new("preempted_ns", "preempted", Duration, |row| row.figures().preempted.into()),
-            Column::new("waiting_ns", "waiting", Duration, |row| row.figures().waiting.into()),
-            Column::new("uninterruptible_ns", "uninterruptible", Duration, |row| {
-                row.figures().uninterruptible.into()
+            Column::new("running_ns", "running", Duration, |row| row.state_totals().running.into()),
+            Column::new("ready_ns", "ready", Duration, |row| row.state_totals().ready.into()),
+            Column::new("wake_latency_ns", "wake-latency", Duration, |row| {
+                row.state_totals().wake_latency.into()
             }),
-            Column::new("unknown_ns", "unknown", Duration, |row| row.figures().unknown.into()),
-            Column::new("switches", "switches", Count, |row| row.figures().switches.into()),
-            Column::new("migrations", "migrations", Count, |row| row.figures().migrations.into()),
+            Column::new("preempted_ns", "preempted", Duration, |row| row.state_totals().preempted.into()),
+            Column::new("waiting_ns", "waiting", Duration, |row| row.state_totals().waiting.into()),
+            Column::new("uninterruptible_ns", "uninterruptible", Duration, |row| {
+                row.state_totals().uninterruptible.into()
+            }),
+            Column::new("unknown_ns", "unknown", Duration, |row| row.state_totals().unknown.into()),
+            Column::new("switches", "switches", Count, |row| row.state_totals().switches.into()),
+            Column::new("migrations", "migrations", Count, |row| row.state_totals().migrations.into()),
             Column::for_programs("waits", |row| {
-                let waits = row.figures().waits.iter();
+                let waits = row.state_totals().waits.iter();
                 waits
                     .map(|(reason, nanos)| json!({"reason": reason.to_string(), "waiting_ns": nanos}))
                     .collect()
@@ -73,44 +81,44 @@ trait Totalled: Sized {
 
 #[derive(Clone, Debug)]
 pub struct ThreadRow {
-    identity: Identity,
-    figures: Figures,
+    identity: ThreadIdentity,
+    state_totals: StateTotals,
     start: Option<i64>,
     exit: Option<i64>,
 }
 
 impl ThreadRow {
-    /// A start or an exit after `span` is left out, as it is from a cut of that span.
+    /// A start or an exit after `span` is left out, so that the row matches the one from an export of that span.
     pub fn new(timeline: &Timeline, tally: &Tally, span: Span) -> ThreadRow {
         let thread = timeline.thread(tally.thread);
         let instant = |time: Option<Time>| {
             time.filter(|&time| time <= span.to).map(|time| timeline.clock.since_zero(time))
         };
         ThreadRow {
-            identity: Identity::of(timeline, tally.thread),
-            figures: Figures::of(timeline, tally),
+            identity: ThreadIdentity::of(timeline, tally.thread),
+            state_totals: StateTotals::of(timeline, tally),
             start: instant(thread.started),
             exit: instant(thread.exited),
         }
     }
 }
 
-impl Identified for ThreadRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for ThreadRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
 
-impl Totalled for ThreadRow {
-    fn figures(&self) -> &Figures {
-        &self.figures
+impl HasStateTotals for ThreadRow {
+    fn state_totals(&self) -> &StateTotals {
+        &self.state_totals
     }
 }
 
 impl Row for ThreadRow {
     fn columns() -> Vec<Column<Self>> {
-        let mut columns = Self::whole_identity();
-        columns.extend(Self::figure_columns());
+        let mut columns = Self::full_thread_columns();
+        columns.extend(Self::state_columns());
         columns.push(Column::for_programs("start_ns", |row| row.start.into()));
         columns.push(Column::new("exit_ns", "exit", Instant, |row| row.exit.into()));
         columns
@@ -119,43 +127,44 @@ impl Row for ThreadRow {
 
 #[derive(Clone, Debug)]
 pub struct ProcessRow {
-    /// Of any of its threads.
-    identity: Identity,
+    /// The identity of any one of the process's threads. Only its pid and process name are shown.
+    identity: ThreadIdentity,
     threads: u32,
-    figures: Figures,
+    state_totals: StateTotals,
 }
 
 impl ProcessRow {
     pub fn new(timeline: &Timeline, tally: &Tally) -> ProcessRow {
         ProcessRow {
-            identity: Identity::of(timeline, tally.thread),
+            identity: ThreadIdentity::of(timeline, tally.thread),
             threads: tally.threads,
-            figures: Figures::of(timeline, tally),
+            state_totals: StateTotals::of(timeline, tally),
         }
     }
 }
 
-impl Identified for ProcessRow {
-    fn identity(&self) -> &Identity {
+impl HasThread for ProcessRow {
+    fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
 
-impl Totalled for ProcessRow {
-    fn figures(&self) -> &Figures {
-        &self.figures
+impl HasStateTotals for ProcessRow {
+    fn state_totals(&self) -> &StateTotals {
+        &self.state_totals
     }
 }
 
 impl Row for ProcessRow {
     fn columns() -> Vec<Column<Self>> {
-        let mut columns = vec![Self::pid(), Self::process()];
+        let mut columns = vec![Self::pid_column(), Self::process_column()];
         columns.push(Column::new("threads", "threads", Count, |row| row.threads.into()));
-        columns.extend(Self::figure_columns());
+        columns.extend(Self::state_columns());
         columns
     }
 }
 
+/// A figure that the trace could not have shown is `None`.
 #[derive(Clone, Debug)]
 pub struct CpuRow {
     cpu: u32,
@@ -171,10 +180,10 @@ impl CpuRow {
         let coverage = &timeline.coverage;
         let totals = lane.totals(span);
         let is_recorded = !coverage.lacks_switches && !coverage.omitted_cpus().any(|omitted| omitted == cpu);
-        let is_seen = is_recorded && (totals.busy > 0 || coverage.shows_idle());
+        let shows_running = is_recorded && (totals.busy > 0 || coverage.shows_idle());
         CpuRow {
             cpu,
-            running: is_seen.then_some(totals.busy),
+            running: shows_running.then_some(totals.busy),
             idle: (is_recorded && coverage.shows_idle()).then_some(totals.idle),
             unknown: totals.unknown,
             switches: is_recorded.then(|| lane.switches(span)),

@@ -1,4 +1,4 @@
-//! All the times that threads were off the CPU in one stack.
+//! The rows of the viewer's Waits panel: all the times that threads were off the CPU with one stack.
 
 use runlane_analysis::code::{Code, Weighed};
 use runlane_model::timeline::Timeline;

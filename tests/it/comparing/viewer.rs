@@ -89,7 +89,7 @@ fn two_marks_are_compared_from_within_the_viewer() {
     viewer
         .press(": 200ms Enter v : 600ms Enter m a Enter Esc : 700ms Enter v : 1.1s Enter m b Enter")
         .unwrap();
-    assert_together(&expect(&mut viewer, "B Enter", &["before", "after", "Changes", "figures"]), true);
+    assert_together(&expect(&mut viewer, "B Enter", &["before", "after", "Changes", "metrics"]), true);
     assert!(!expect(&mut viewer, "|", &[]).contains("Changes"));
 }
 

@@ -38,7 +38,7 @@ fn a_builds_critical_path_is_printed_by_command_line_and_its_running_is_the_kern
     let stolen = stolen_seconds() - stolen_before;
     assert_eq!((code, messages.matches("left out:").count()), (0, 1), "{messages}");
     assert!(
-        messages.contains("set that time")
+        messages.contains("These are on its critical path")
             && messages.lines().any(|line| line.contains("cc1 ") && line.contains(" long.c ")),
         "{messages}"
     );

@@ -7,7 +7,7 @@ use runlane::Trace;
 use runlane::export::{CutSymbols, Export, ExportFormat, Target};
 use runlane::naming;
 use runlane::report::changes::{Changes, Telling};
-use runlane::report::findings::markdown::write_markdown;
+use runlane::report::findings::markdown::{ViewerCommand, write_markdown};
 use runlane_analysis::LoadedTrace;
 
 use runlane::report::profile::{pprof, svg, text};
@@ -107,7 +107,7 @@ fn tracks(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> bool {
         .chain([Subject::Matching(Filter::default()), Subject::Slices(slices_named(&loaded, &scope, ""))])
     {
         let explanation = diagnosis::explain(&loaded, &Question { subject, span: Some(timeline.span) });
-        write_markdown(&loaded, "", &explanation, ["", ""], &mut std::io::sink()).unwrap();
+        write_markdown(&loaded, "", &explanation, &ViewerCommand::default(), &mut std::io::sink()).unwrap();
     }
     compare_halves(&loaded);
     all.problems.list().is_empty()

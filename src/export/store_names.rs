@@ -1,4 +1,4 @@
-//! Storing the names of a new recording's frames in it, so that it needs no binaries.
+//! Stores function names in a new recording, so that it can be read without the binaries.
 
 use std::fs::File;
 use std::path::Path;
@@ -12,7 +12,10 @@ use runlane_trace::stream::{CacheUse, Trace};
 
 use super::{CutSymbols, Export, stacks};
 
-/// For a file that has no stacks of ours yet. If it fails, the file is as it was.
+/// Symbolizes all stacks of the trace at `path`, and stores them in it.
+///
+/// The file must not have a block of stacks from runlane yet. Fails if the blocks would exceed `max_bytes`. After a
+/// failure, the file is unchanged.
 pub fn store_names(
     path: &Path,
     symbolizer: &Symbolizer,
@@ -21,7 +24,7 @@ pub fn store_names(
 ) -> Result<(), Error> {
     let file =
         File::options().read(true).write(true).open(path).map_err(|error| ErrorKind::from(error).at(path))?;
-    // A save of marks waits for this. A file system without locks is no obstacle.
+    // The lock makes a concurrent save of marks wait. On a file system without locks, go on without it.
     let _ = file.lock();
     let trace = Trace::open_with(path, CacheUse::Never, monitor)?;
     let timeline = runlane_model::load::load(&trace, monitor)?;

@@ -1,4 +1,4 @@
-//! What the name of an export says of its content: `cut.pftrace`, `cut.etl.zip`, `cut.csv.gz`.
+//! What an export's file name says about its format and packing: `cut.pftrace`, `cut.etl.zip`, `cut.csv.gz`.
 
 use std::path::Path;
 
@@ -6,27 +6,29 @@ use runlane_trace::format::container::{Archive, Codec};
 
 use super::ExportFormat;
 
-/// Kinds of file that an export cannot be. A trace under such a name would open in nothing.
-const FOREIGN: [&str; 16] = [
+/// Extensions of formats that runlane cannot write. No program would open a trace under such a name.
+const UNSUPPORTED_EXTENSIONS: [&str; 16] = [
     "svg", "png", "jpg", "jpeg", "gif", "pdf", "md", "xml", "xls", "xlsx", "ods", "docx", "tsv", "7z", "rar",
     "lz4",
 ];
 
+/// One layer of compression or archiving.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packing {
     Compressed(Codec),
     Archived(Archive),
 }
 
-pub struct Name {
+pub struct ExportName {
     /// Outermost first.
     pub packings: Vec<Packing>,
-    /// What is left without their extensions.
+    /// The file name without the packings' extensions.
     pub inner: String,
-    /// Of that, in lower case.
+    /// The extension of `inner`, in lower case.
     pub extension: String,
 }
 
+/// The packings that one extension stands for, outermost first.
 fn packings_of(extension: &str) -> &'static [Packing] {
     use Packing::{Archived, Compressed};
     match extension {
@@ -41,21 +43,21 @@ fn packings_of(extension: &str) -> &'static [Packing] {
     }
 }
 
-impl Name {
-    pub fn of(path: &Path) -> Name {
+impl ExportName {
+    pub fn parse(path: &Path) -> ExportName {
         let mut inner = Path::new(path.file_name().unwrap_or_default());
         let mut packings = Vec::new();
         loop {
             let extension = inner.extension().unwrap_or_default().to_string_lossy().to_lowercase();
             if packings_of(&extension).is_empty() {
-                return Name { packings, inner: inner.to_string_lossy().into_owned(), extension };
+                return ExportName { packings, inner: inner.to_string_lossy().into_owned(), extension };
             }
             packings.extend(packings_of(&extension));
             inner = Path::new(inner.file_stem().unwrap_or_default());
         }
     }
 
-    /// The format that it names, or else the native one.
+    /// The format that the extension names, or else the native one.
     pub fn format(&self) -> ExportFormat {
         match self.extension.as_str() {
             "csv" => ExportFormat::Csv,
@@ -65,15 +67,21 @@ impl Name {
         }
     }
 
-    /// Why a trace whose own extension is `own` cannot be exported under this name.
-    pub fn objection(&self, own: &str) -> Option<String> {
+    /// Why a trace whose format has `native_extension` cannot be exported under this name, if it cannot.
+    pub fn why_unsuitable(&self, native_extension: &str) -> Option<String> {
         let reason = match self.extension.as_str() {
-            "etl" if own != "etl" => "only an ETL can be cut to an ETL".to_owned(),
-            "html" | "htm" if own != "txt" => "only a systrace page can be cut to a page".to_owned(),
-            "svg" => "an export is no picture, though `runlane snapshot --format svg` prints one".to_owned(),
-            other if FOREIGN.contains(&other) => format!("runlane cannot write a .{other} file"),
+            "etl" if native_extension != "etl" => "only an ETL can be cut to an ETL".to_owned(),
+            "html" | "htm" if native_extension != "txt" => {
+                "only a systrace page can be cut to an HTML page".to_owned()
+            }
+            "svg" => {
+                "an export cannot be a picture, though `runlane snapshot --format svg` prints one".to_owned()
+            }
+            other if UNSUPPORTED_EXTENSIONS.contains(&other) => {
+                format!("runlane cannot write a .{other} file")
+            }
             _ => return None,
         };
-        Some(format!("{reason}; name the file .{own}, .pftrace, .csv or .json"))
+        Some(format!("{reason}; name the file .{native_extension}, .pftrace, .csv or .json"))
     }
 }
