@@ -1,4 +1,4 @@
-//! Filling the store from the stream.
+//! Builds an [`Activity`] from the stream's activity events, which arrive as each item ends.
 
 use runlane_trace::base::limits;
 use runlane_trace::event::{
@@ -9,18 +9,21 @@ use rustc_hash::FxHashMap;
 use super::{Activity, Counter, Holder, NameId, Request, SliceTrack, Source};
 use crate::timeline::{TidIndex, Timeline};
 
-pub struct Builder<'a> {
+pub struct ActivityBuilder<'a> {
     timeline: &'a Timeline,
     activity: Activity,
-    /// The last process with each pid.
+    /// For each pid, the timeline's index of the last process that had it.
     processes: FxHashMap<Pid, u32>,
+    /// The index of each track in [`Activity::tracks`], by its holder and name.
     tracks: FxHashMap<(Holder, Option<NameId>), usize>,
+    /// The index of each counter in [`Activity::counters`], by its holder and name.
     counters: FxHashMap<(Holder, NameId), usize>,
+    /// The index of each source in the activity's list of interrupt sources.
     sources: FxHashMap<Source, u16>,
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(timeline: &'a Timeline) -> Builder<'a> {
+impl<'a> ActivityBuilder<'a> {
+    pub fn new(timeline: &'a Timeline) -> ActivityBuilder<'a> {
         let activity = Activity {
             names: Default::default(),
             tracks: Vec::new(),
@@ -32,8 +35,9 @@ impl<'a> Builder<'a> {
             threads: TidIndex::new(timeline),
             problems: Default::default(),
         };
-        let processes = timeline.processes.iter().zip(0..).map(|(process, at)| (process.pid, at)).collect();
-        Builder {
+        let processes =
+            timeline.processes.iter().zip(0..).map(|(process, index)| (process.pid, index)).collect();
+        ActivityBuilder {
             timeline,
             activity,
             processes,
@@ -43,21 +47,24 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Stores an event, or counts it as left out if it would exceed a limit on names, tracks, rows or sources.
     pub fn add(&mut self, event: &ActivityEvent) {
         let added = match event {
-            ActivityEvent::Slice(slice) => self.slice(slice),
-            ActivityEvent::Counter(value) => self.counter(value),
-            ActivityEvent::Interrupt(interrupt) => self.interrupt(interrupt),
-            ActivityEvent::Disk(request) => self.request(request),
-            &ActivityEvent::Leftover(_, kind) => return self.leave_out(kind, 1),
-        };
-        match added {
-            Some(()) => {
-                self.activity.extent =
-                    Some(self.activity.extent.map_or(event.span(), |extent| extent.joined(event.span())))
+            ActivityEvent::Slice(slice) => self.add_slice(slice),
+            ActivityEvent::Counter(value) => self.add_counter_value(value),
+            ActivityEvent::Interrupt(interrupt) => self.add_interrupt(interrupt),
+            ActivityEvent::Disk(request) => self.add_request(request),
+            &ActivityEvent::Leftover(_, kind) => {
+                self.leave_out(kind, 1);
+                return;
             }
-            None => self.leave_out(Leftover::BeyondLimit, 1),
+        };
+        if added.is_none() {
+            self.leave_out(Leftover::BeyondLimit, 1);
+            return;
         }
+        let span = event.span();
+        self.activity.extent = Some(self.activity.extent.map_or(span, |extent| extent.joined(span)));
     }
 
     fn leave_out(&mut self, kind: Leftover, count: u64) {
@@ -66,88 +73,104 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A marker's pid can be 0 or another namespace's, so the timeline's comes first.
+    /// Ties an event's ids to the timeline. A marker's pid can be 0 or another namespace's, so the process that the
+    /// timeline gives the thread takes precedence.
     fn holder(&self, tid: Option<Tid>, pid: Option<Pid>, time: Time) -> Holder {
         let thread = tid.and_then(|tid| self.activity.threads.at(tid, time));
         let process = match thread {
             Some(thread) => self.timeline.thread(thread).process,
             None => pid.and_then(|pid| self.processes.get(&pid).copied()),
         };
-        let pid = process
-            .map(|process| self.timeline.processes[process as usize].pid)
-            .or(pid.filter(|_| tid.is_none()));
+        let pid = match process {
+            Some(process) => Some(self.timeline.processes[process as usize].pid),
+            None if tid.is_none() => pid,
+            None => None,
+        };
         Holder { tid, pid, cpu: None, thread, process }
     }
 
-    fn slice(&mut self, slice: &Slice) -> Option<()> {
+    /// Returns `None` if the slice exceeds a limit.
+    fn add_slice(&mut self, slice: &Slice) -> Option<()> {
         let holder = self.holder(slice.tid, slice.pid, slice.time);
         let names = &mut self.activity.names;
-        let name = match &slice.track {
+        let track_name = match &slice.track {
             Some(track) => Some(names.add(track)?),
             None => None,
         };
-        let own_name = names.add(&slice.name)?;
+        let slice_name = names.add(&slice.name)?;
         let tracks = &mut self.activity.tracks;
-        if tracks.len() >= limits::TRACKS && !self.tracks.contains_key(&(holder, name)) {
+        if tracks.len() >= limits::TRACKS && !self.tracks.contains_key(&(holder, track_name)) {
             return None;
         }
-        let place = *self.tracks.entry((holder, name)).or_insert(tracks.len());
-        tracks.extend((place == tracks.len()).then(|| SliceTrack { holder, name, rows: Vec::new() }));
-        // Not every kind of slice says what process its thread is of.
-        tracks[place].holder.pid = tracks[place].holder.pid.or(slice.pid);
-        tracks[place].add(slice, own_name).then_some(())
+        let index = *self.tracks.entry((holder, track_name)).or_insert(tracks.len());
+        if index == tracks.len() {
+            tracks.push(SliceTrack { holder, name: track_name, rows: Vec::new() });
+        }
+        let track = &mut tracks[index];
+        // Not every kind of slice gives its thread's process, so take it from the first that does.
+        track.holder.pid = track.holder.pid.or(slice.pid);
+        let had_room = track.add(slice, slice_name);
+        had_room.then_some(())
     }
 
-    fn counter(&mut self, one: &CounterValue) -> Option<()> {
-        let holder = Holder { cpu: one.cpu, ..self.holder(one.tid, one.pid, one.time) };
-        let name = self.activity.names.add(&one.name)?;
+    /// Returns `None` if the value's counter exceeds a limit.
+    fn add_counter_value(&mut self, sample: &CounterValue) -> Option<()> {
+        let holder = Holder { cpu: sample.cpu, ..self.holder(sample.tid, sample.pid, sample.time) };
+        let name = self.activity.names.add(&sample.name)?;
         let counters = &mut self.activity.counters;
         if counters.len() >= limits::TRACKS && !self.counters.contains_key(&(holder, name)) {
             return None;
         }
-        let place = *self.counters.entry((holder, name)).or_insert(counters.len());
-        counters.extend((place == counters.len()).then(|| Counter {
-            name,
-            holder,
-            values: Default::default(),
-        }));
-        counters[place].values.push(one.time, one.value);
-        Some(())
-    }
-
-    fn interrupt(&mut self, one: &Interrupt) -> Option<()> {
-        let running = one
-            .running
-            .filter(|_| one.kind == InterruptKind::SoftIrq)
-            .and_then(|tid| self.activity.threads.at(tid, one.time));
-        // Soft interrupts are these threads' own work.
-        let is_for_them = |name: &String| name.starts_with("ksoftirqd/") || name.starts_with("ktimers/");
-        let is_threaded = one.is_threaded
-            || running
-                .is_some_and(|thread| self.timeline.thread(thread).name.as_ref().is_some_and(is_for_them));
-        let source = Source { kind: one.kind, name: self.activity.names.add(&one.source)? };
-        let all = &mut self.activity.interrupts;
-        let place = match self.sources.get(&source) {
-            Some(&known) => known,
-            None => *self.sources.entry(source).or_insert(u16::try_from(all.sources.len()).ok()?),
-        };
-        all.sources.extend((usize::from(place) == all.sources.len()).then_some(source));
-        if all.cpus.len() <= one.cpu as usize {
-            all.cpus.resize_with(one.cpu as usize + 1, Default::default);
+        let index = *self.counters.entry((holder, name)).or_insert(counters.len());
+        if index == counters.len() {
+            counters.push(Counter { name, holder, values: Default::default() });
         }
-        all.cpus[one.cpu as usize].add(Span::new(one.time, one.end), place, is_threaded);
+        counters[index].values.push(sample.time, sample.value);
         Some(())
     }
 
-    fn request(&mut self, one: &DiskRequest) -> Option<()> {
-        let DiskRequest { operation, bytes, offset, tid, cpu, .. } = *one;
-        let device = self.activity.names.add(&one.device)?;
-        let file = one.file.as_ref().and_then(|file| self.activity.names.add(file));
-        let span = Span::new(one.time, one.until);
-        let thread = self.holder(tid, None, one.time).thread;
+    /// Returns `None` if the interrupt's source exceeds a limit.
+    fn add_interrupt(&mut self, interrupt: &Interrupt) -> Option<()> {
+        let is_threaded = interrupt.is_threaded || self.runs_on_softirq_thread(interrupt);
+        let source = Source { kind: interrupt.kind, name: self.activity.names.add(&interrupt.source)? };
+        let interrupts = &mut self.activity.interrupts;
+        let source_index = match self.sources.get(&source) {
+            Some(&known) => known,
+            None => {
+                let index = u16::try_from(interrupts.sources.len()).ok()?;
+                self.sources.insert(source, index);
+                interrupts.sources.push(source);
+                index
+            }
+        };
+        let cpu = interrupt.cpu as usize;
+        if interrupts.cpus.len() <= cpu {
+            interrupts.cpus.resize_with(cpu + 1, Default::default);
+        }
+        interrupts.cpus[cpu].add(Span::new(interrupt.time, interrupt.end), source_index, is_threaded);
+        Some(())
+    }
+
+    /// Whether this is a soft interrupt on a kernel thread that exists to run them. It then steals no time.
+    fn runs_on_softirq_thread(&self, interrupt: &Interrupt) -> bool {
+        if interrupt.kind != InterruptKind::SoftIrq {
+            return false;
+        }
+        let thread = interrupt.running.and_then(|tid| self.activity.threads.at(tid, interrupt.time));
+        let name = thread.and_then(|thread| self.timeline.thread(thread).name.as_ref());
+        name.is_some_and(|name| name.starts_with("ksoftirqd/") || name.starts_with("ktimers/"))
+    }
+
+    /// Returns `None` if the device's name exceeds the limit on names.
+    fn add_request(&mut self, request: &DiskRequest) -> Option<()> {
+        let DiskRequest { operation, bytes, offset, tid, cpu, .. } = *request;
+        let device = self.activity.names.add(&request.device)?;
+        let file = request.file.as_ref().and_then(|file| self.activity.names.add(file));
+        let span = Span::new(request.time, request.until);
+        let thread = self.holder(tid, None, request.time).thread;
         self.activity.disks.requests.push(Request {
             span,
-            is_complete: one.end.is_some(),
+            is_complete: request.end.is_some(),
             operation,
             bytes,
             offset,
@@ -160,6 +183,7 @@ impl<'a> Builder<'a> {
         Some(())
     }
 
+    /// Seals and sorts everything. [`Activity::tracks_of`] relies on tracks being sorted by thread.
     pub fn finish(mut self) -> Activity {
         let too_deep = self.activity.interrupts.seal(self.timeline);
         self.leave_out(Leftover::BeyondLimit, too_deep);
@@ -174,7 +198,9 @@ impl<'a> Builder<'a> {
                 track.name.map(|name| names.get(name)),
             )
         });
-        counters.iter_mut().for_each(|counter| counter.values.seal());
+        for counter in counters.iter_mut() {
+            counter.values.seal();
+        }
         counters.sort_by_key(|counter| {
             (counter.holder.cpu.is_none(), counter.holder.pid, names.get(counter.name), order(counter.holder))
         });

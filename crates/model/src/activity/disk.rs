@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::NameId;
 use crate::store::spans::Spans;
 
-/// A request that overlaps more is listed, but not drawn.
+/// The most rows that a device has. A request that fits in none of them is listed, but not drawn.
 const MAX_ROWS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Request {
-    /// For one that is not complete, as far as the trace shows it.
+    /// From issue to completion. An incomplete request's span ends where the trace stops showing it.
     pub span: Span,
     pub is_complete: bool,
     pub operation: DiskOperation,
@@ -19,53 +19,60 @@ pub struct Request {
     pub offset: u64,
     pub device: NameId,
     pub file: Option<NameId>,
+    /// The tid that issued the request.
     pub tid: Option<Tid>,
+    /// The timeline's thread with that tid.
     pub thread: Option<ThreadIndex>,
-    /// Where it was completed.
+    /// The CPU on which the request was completed.
     pub cpu: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Device {
     pub name: NameId,
-    /// Each label is a place among the requests.
+    /// Rows of requests that do not overlap. Each label is an index into [`Disks::requests`].
     pub rows: Vec<Spans<u32>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Disks {
-    /// In the order of their starts.
+    /// All requests, sorted by start.
     pub requests: Vec<Request>,
     pub devices: Vec<Device>,
-    /// The places of the complete ones, in the order of their ends.
+    /// The indices of the complete requests, sorted by end.
     by_end: Vec<u32>,
 }
 
 impl Disks {
+    /// Sorts the requests, and puts each in the first row of its device that has room.
     pub(super) fn seal(&mut self) {
         self.requests.sort_by_key(|request| (request.span.from, request.span.to));
-        self.by_end =
-            (0..self.requests.len() as u32).filter(|&at| self.requests[at as usize].is_complete).collect();
-        self.by_end.sort_by_key(|&at| self.requests[at as usize].span.to);
-        let mut places = rustc_hash::FxHashMap::default();
-        for (at, request) in (0..).zip(&self.requests) {
-            let place = *places.entry(request.device).or_insert(self.devices.len());
-            self.devices.extend(
-                (place == self.devices.len()).then(|| Device { name: request.device, rows: Vec::new() }),
-            );
-            let rows = &mut self.devices[place].rows;
+        self.by_end = (0..self.requests.len() as u32)
+            .filter(|&index| self.requests[index as usize].is_complete)
+            .collect();
+        self.by_end.sort_by_key(|&index| self.requests[index as usize].span.to);
+        let mut device_indices = rustc_hash::FxHashMap::default();
+        for (index, request) in (0..).zip(&self.requests) {
+            let device = *device_indices.entry(request.device).or_insert(self.devices.len());
+            if device == self.devices.len() {
+                self.devices.push(Device { name: request.device, rows: Vec::new() });
+            }
+            let rows = &mut self.devices[device].rows;
             let row = rows.iter().position(|row| row.has_room_from(request.span.from)).unwrap_or(rows.len());
-            rows.extend((row == rows.len() && row < MAX_ROWS).then(Spans::default));
-            rows.get_mut(row).into_iter().for_each(|row| row.push(request.span, at));
+            if row == MAX_ROWS {
+                continue;
+            }
+            if row == rows.len() {
+                rows.push(Spans::default());
+            }
+            rows[row].push(request.span, index);
         }
         self.devices.iter_mut().flat_map(|device| &mut device.rows).for_each(Spans::seal);
     }
 
-    /// The places of those that were complete by `time`, the latest first.
+    /// The indices of the requests that were complete by `time`, the latest first.
     pub fn completed_by(&self, time: Time) -> impl Iterator<Item = u32> {
-        self.by_end[..self.by_end.partition_point(|&at| self.requests[at as usize].span.to <= time)]
-            .iter()
-            .rev()
-            .copied()
+        let count = self.by_end.partition_point(|&index| self.requests[index as usize].span.to <= time);
+        self.by_end[..count].iter().rev().copied()
     }
 }

@@ -1,6 +1,9 @@
-//! A trace's slices, counters, interrupts and disk requests, stored for range queries and tied to its threads.
+//! A trace's *activity*: its slices, counters, interrupts and disk requests, stored for range queries and tied to the
+//! timeline's threads. A *slice* is a named span of work, such as an atrace marker or a system call.
 //!
-//! It is built whole, after the timeline, and never changes. It reads no file.
+//! The activity is built whole by `builder`, after the timeline, and never changes. It reads no file. `slices`,
+//! `interrupts` and `disk` each store one kind of item, in rows within which no two overlap. So a row's starts and ends
+//! are both sorted, and finding what lies under a screen cell is a binary search. `names` stores each name once.
 
 mod builder;
 mod disk;
@@ -13,7 +16,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use builder::Builder;
+pub use builder::ActivityBuilder;
 pub use disk::{Device, Disks, Request};
 pub use interrupts::{CpuInterrupts, Interrupts, Source};
 pub use names::{NameId, Names};
@@ -25,7 +28,8 @@ pub use crate::store::spans::Spans;
 use crate::timeline::TidIndex;
 use runlane_trace::event::{Leftover, Pid, Problems, Span, ThreadIndex, Tid, Time};
 
-/// Whose a track or a counter is. The ids are the trace's own, and the indices the timeline's, where it has them.
+/// The owner of a track or a counter. `tid`, `pid` and `cpu` are the trace's own ids. `thread` and `process` are
+/// indices into the timeline, where that knows the owner.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Holder {
     pub tid: Option<Tid>,
@@ -45,16 +49,17 @@ pub struct Counter {
 #[derive(Serialize, Deserialize)]
 pub struct Activity {
     pub names: Names,
-    /// Each owner's own comes before its named ones.
+    /// Sorted by thread, with the tracks of no thread first. An owner's unnamed track comes before its named ones.
     pub tracks: Vec<SliceTrack>,
     pub counters: Vec<Counter>,
     pub interrupts: Interrupts,
     pub disks: Disks,
+    /// How many events were left out, for each reason.
     pub leftovers: BTreeMap<Leftover, u64>,
-    /// From the first thing in it to the last.
+    /// The span from the earliest item to the latest, or `None` if there are no items.
     pub extent: Option<Span>,
     pub threads: TidIndex,
-    /// Beyond those of the load.
+    /// Problems met while reading the activity, apart from kinds that the timeline already reports.
     pub problems: Problems,
 }
 
@@ -81,29 +86,29 @@ impl Activity {
         span: Span,
     ) -> impl Iterator<Item = (SliceId, Span, SliceLabel)> {
         let spans = &self.tracks[track as usize].rows[row as usize].spans;
-        let places = spans.touching(span);
-        places
-            .clone()
-            .zip(spans.iter(places))
-            .map(move |(at, (span, label))| (SliceId { track, row, at: at as u32 }, span, label))
+        let indices = spans.touching(span);
+        let slices = indices.clone().zip(spans.iter(indices));
+        slices.map(move |(index, (span, label))| (SliceId { track, row, at: index as u32 }, span, label))
     }
 
-    /// Its own, then any others.
+    /// The indices of a thread's tracks: its unnamed one first, then any named ones.
     pub fn tracks_of(&self, thread: ThreadIndex) -> Range<u32> {
-        let place = |before: fn(&Option<ThreadIndex>, &Option<ThreadIndex>) -> bool| {
-            self.tracks.partition_point(|track| before(&track.holder.thread, &Some(thread))) as u32
-        };
-        place(PartialOrd::lt)..place(PartialOrd::le)
+        let first = self.tracks.partition_point(|track| track.holder.thread < Some(thread));
+        let end = self.tracks.partition_point(|track| track.holder.thread <= Some(thread));
+        first as u32..end as u32
     }
 
     /// The slices that a thread is in at `time`, track by track and the outermost first.
     pub fn stack_at(&self, thread: ThreadIndex, time: Time) -> Vec<StoredSlice<'_>> {
-        let rows = self.tracks_of(thread).flat_map(|track| {
-            (0..self.tracks[track as usize].rows.len() as u32).map(move |row| (track, row))
-        });
-        let in_row = |(track, row): (u32, u32)| {
-            self.slices_in(track, row, Span::new(time, time)).find(|(_, span, _)| time < span.to)
-        };
-        rows.filter_map(in_row).map(|(id, ..)| self.slice(id)).collect()
+        let mut stack = Vec::new();
+        for track in self.tracks_of(thread) {
+            for row in 0..self.tracks[track as usize].rows.len() as u32 {
+                let mut touching = self.slices_in(track, row, Span::new(time, time));
+                if let Some((id, ..)) = touching.find(|(_, span, _)| time < span.to) {
+                    stack.push(self.slice(id));
+                }
+            }
+        }
+        stack
     }
 }

@@ -1,4 +1,4 @@
-//! Each distinct name, stored once.
+//! Interned names of slices, tracks, counters, interrupt sources, devices and files.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct NameId(pub u32);
 
 impl NameId {
+    /// The id as an index, which is below [`Names::count`].
     pub fn at(self) -> usize {
         self.0 as usize
     }
@@ -19,11 +20,12 @@ impl NameId {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Names {
     list: Vec<Arc<str>>,
+    /// Finds a name's id while the activity is built. A name with a credential is here both masked and unmasked.
     ids: FxHashMap<Arc<str>, NameId>,
 }
 
 impl Names {
-    /// Credentials in it are masked. `None` for a new one beyond the limit.
+    /// Interns `name`, with any credentials in it masked. Returns `None` for a new name beyond the limit on names.
     pub(super) fn add(&mut self, name: &str) -> Option<NameId> {
         if let Some(&known) = self.ids.get(name) {
             return Some(known);
@@ -48,6 +50,7 @@ impl Names {
         Some(id)
     }
 
+    /// Frees the lookup table, and the unmasked names with it. No name may be added afterwards.
     pub(super) fn seal(&mut self) {
         self.ids = FxHashMap::default();
     }
@@ -60,7 +63,7 @@ impl Names {
         self.list.len()
     }
 
-    /// For each, whether `text` is part of it, in any case.
+    /// For each name, by id, whether it contains `text`, ignoring case.
     pub fn having(&self, text: &str) -> Vec<bool> {
         let lowercase = text.to_lowercase();
         self.list

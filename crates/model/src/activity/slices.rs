@@ -1,4 +1,5 @@
-//! A track of slices: rows in which none overlap, at twenty bytes a slice.
+//! A track of slices: rows within which no two slices overlap, at twenty bytes a slice. A nested slice lies in a later
+//! row than the slice around it.
 
 use runlane_trace::base::limits;
 use runlane_trace::event::{Slice, SliceKind, Span, Tid, Time};
@@ -10,21 +11,25 @@ use crate::store::spans::Spans;
 
 const NO_TID: u32 = u32::MAX;
 
+/// Where a slice is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SliceId {
     pub track: u32,
     pub row: u32,
+    /// The slice's index in its row.
     pub at: u32,
 }
 
+/// What is stored of every slice, beside its span.
 #[derive(Clone, Copy, Debug)]
 pub struct SliceLabel {
     pub name: NameId,
-    /// Of the slices directly within it. The highest value stands for one among the row's extras.
+    /// The total length of the slices directly within this one. `u32::MAX` means that it is in the [`SliceExtra`].
     children_nanos: u32,
+    /// How many slices this one lies within.
     pub depth: u16,
     pub kind: SliceKind,
-    /// Otherwise its span ends only where the trace stops showing it.
+    /// False if the trace does not show the slice's end. Its span then ends where the trace stops showing it.
     pub is_ended: bool,
 }
 
@@ -51,9 +56,9 @@ impl Fixed for SliceLabel {
     }
 }
 
-/// What few slices have.
+/// The fields that few slices need, kept apart so that labels stay small.
 #[derive(Default, Serialize, Deserialize)]
-struct Extra {
+struct SliceExtra {
     arguments: Option<Box<str>>,
     peer: Option<(Tid, Time)>,
     children_nanos: u64,
@@ -62,8 +67,8 @@ struct Extra {
 #[derive(Default, Serialize, Deserialize)]
 pub struct SliceRow {
     pub spans: Spans<SliceLabel>,
-    /// With their places, in order.
-    extras: Vec<(u32, Extra)>,
+    /// The extras of the slices that have any, each with its slice's index, sorted by that index.
+    extras: Vec<(u32, SliceExtra)>,
     /// On a track of no thread: for each slice, the tid that ended it, or [`NO_TID`]. Empty on other tracks.
     ended_by: Column<u32>,
 }
@@ -71,11 +76,12 @@ pub struct SliceRow {
 #[derive(Serialize, Deserialize)]
 pub struct SliceTrack {
     pub holder: Holder,
-    /// `None` for its holder's own.
+    /// `None` for the holder's default track.
     pub name: Option<NameId>,
     pub rows: Vec<SliceRow>,
 }
 
+/// A slice, looked up from its id.
 #[derive(Clone, Copy)]
 pub struct StoredSlice<'a> {
     pub id: SliceId,
@@ -86,24 +92,25 @@ pub struct StoredSlice<'a> {
 }
 
 impl SliceRow {
-    fn extra(&self, at: u32) -> Option<&Extra> {
-        self.extras.binary_search_by_key(&at, |&(own, _)| own).ok().map(|place| &self.extras[place].1)
+    fn extra(&self, index: u32) -> Option<&SliceExtra> {
+        let position = self.extras.binary_search_by_key(&index, |&(slice, _)| slice).ok()?;
+        Some(&self.extras[position].1)
     }
 
-    /// Of the slice at this place, which has this span and label.
+    /// The length of the slice at `index`, less that of its children. `span` and `label` must be that slice's.
     #[inline]
-    pub fn self_nanos(&self, at: usize, span: Span, label: SliceLabel) -> u64 {
-        span.nanos()
-            - if label.children_nanos == u32::MAX {
-                self.extra(at as u32).map_or(0, |extra| extra.children_nanos)
-            } else {
-                label.children_nanos.into()
-            }
+    pub fn self_nanos(&self, index: usize, span: Span, label: SliceLabel) -> u64 {
+        let children_nanos = if label.children_nanos == u32::MAX {
+            self.extra(index as u32).map_or(0, |extra| extra.children_nanos)
+        } else {
+            label.children_nanos.into()
+        };
+        span.nanos() - children_nanos
     }
 
-    /// The places of those with arguments, and those.
+    /// The index and the arguments of each slice that has arguments.
     pub fn all_arguments(&self) -> impl Iterator<Item = (u32, &str)> {
-        self.extras.iter().filter_map(|(at, extra)| Some((*at, extra.arguments.as_deref()?)))
+        self.extras.iter().filter_map(|(index, extra)| Some((*index, extra.arguments.as_deref()?)))
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -114,7 +121,8 @@ impl SliceRow {
 }
 
 impl SliceTrack {
-    /// Slices come in the order of their ends. Returns whether there was room.
+    /// Puts a slice in the row that it asks for, or else the first later row with room. Returns false if there is none.
+    /// Slices must arrive in the order of their ends.
     pub(super) fn add(&mut self, slice: &Slice, name: NameId) -> bool {
         let span = Span::new(slice.time, slice.until);
         let has_room = |row: &usize| self.rows.get(*row).is_none_or(|row| row.spans.has_room_from(span.from));
@@ -133,7 +141,7 @@ impl SliceTrack {
             is_ended,
         };
         if slice.arguments.is_some() || slice.peer.is_some() || label.children_nanos == u32::MAX {
-            let extra = Extra {
+            let extra = SliceExtra {
                 arguments: slice.arguments.as_deref().map(Box::from),
                 peer: slice.peer,
                 children_nanos,
@@ -147,6 +155,7 @@ impl SliceTrack {
         true
     }
 
+    /// Drops empty rows and seals the others.
     pub(super) fn seal(&mut self) {
         self.rows.retain(|row| !row.spans.is_empty());
         for row in &mut self.rows {
@@ -161,16 +170,17 @@ impl<'a> StoredSlice<'a> {
         &self.track.rows[self.id.row as usize]
     }
 
-    /// `None` if it was left open.
+    /// The slice's length, or `None` if it was left open.
     pub fn nanos(&self) -> Option<u64> {
         self.label.is_ended.then(|| self.span.nanos())
     }
 
+    /// The slice's length less that of the slices directly within it, or `None` if it was left open.
     pub fn self_nanos(&self) -> Option<u64> {
         self.label.is_ended.then(|| self.row().self_nanos(self.id.at as usize, self.span, self.label))
     }
 
-    /// A JSON object.
+    /// What was recorded with the slice, as a JSON object.
     pub fn arguments(&self) -> Option<&'a str> {
         self.row().extra(self.id.at)?.arguments.as_deref()
     }
@@ -184,6 +194,7 @@ impl<'a> StoredSlice<'a> {
         (tid != NO_TID).then_some(Tid(tid))
     }
 
+    /// For a binder call or reply: the thread at the other end, and when its part began.
     pub fn peer(&self) -> Option<(Tid, Time)> {
         self.row().extra(self.id.at)?.peer
     }

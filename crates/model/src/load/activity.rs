@@ -1,4 +1,5 @@
-//! Reading a trace's slices, counters, interrupts and disk requests. It comes after the timeline, in a pass of its own.
+//! Reads a trace's slices, counters, interrupts and disk requests. That takes a pass of its own, after the timeline's,
+//! so a command that needs only the scheduler never decodes them.
 
 use std::ops::ControlFlow;
 
@@ -10,15 +11,16 @@ use runlane_trace::os::overflow;
 use runlane_trace::stream::{Trace, run_pass};
 
 use super::sections;
-use crate::activity::{Activity, Builder};
+use crate::activity::{Activity, ActivityBuilder};
 use crate::timeline::Timeline;
 
-/// Whether a loaded trace may have any.
+/// Whether a loaded trace may have any slices, counters, interrupts or disk requests.
 pub fn has_activity(trace: &Trace) -> bool {
     trace.has_activity()
 }
 
-/// Of those `kinds`, and perhaps of others.
+/// Takes the activity of the given `kinds` from the cache, or else reads it from the trace. The result may hold other
+/// kinds too.
 pub fn load_activity(
     trace: &Trace,
     timeline: &Timeline,
@@ -26,7 +28,7 @@ pub fn load_activity(
     monitor: &Monitor,
 ) -> Result<Activity, Error> {
     if !trace.has_activity() || kinds == Kinds::NONE {
-        return Ok(Builder::new(timeline).finish());
+        return Ok(ActivityBuilder::new(timeline).finish());
     }
     let section = format!("tracks-{:x}", kinds.bits());
     let read_trace = || read(trace, timeline, kinds, monitor);
@@ -34,7 +36,7 @@ pub fn load_activity(
 }
 
 fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> Result<Activity, Error> {
-    let mut builder = Builder::new(timeline);
+    let mut builder = ActivityBuilder::new(timeline);
     let produce = |pipe: &mut Pipe<ActivityEvent>| {
         let sink = |event: Event| match event {
             Event::Activity(event)
@@ -46,14 +48,18 @@ fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> 
         };
         run_pass(trace, kinds, monitor, sink, || {})
     };
-    let mut room = Ok(());
+    // Storing events can spill pages to a temporary file. If that fails, the pass stops.
+    let mut spill_result = Ok(());
     let consume = |events: &[ActivityEvent]| {
-        events.iter().for_each(|event| builder.add(event));
-        room = overflow::check();
-        if room.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        for event in events {
+            builder.add(event);
+        }
+        spill_result = overflow::check();
+        if spill_result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     let problems = parallel::pipe(produce, consume);
-    let problems = room.map_err(ErrorKind::from).and(problems).map_err(|kind| kind.at(trace.path()))?;
+    let problems =
+        spill_result.map_err(ErrorKind::from).and(problems).map_err(|kind| kind.at(trace.path()))?;
     let mut activity = builder.finish();
     for problem in problems.list().iter().filter(|problem| !timeline.problems.has(problem.kind)) {
         activity.problems.add(problem.kind, problem.count, || problem.message.clone());

@@ -1,7 +1,7 @@
-//! Lining up samples of switches with the switches themselves.
+//! Lines up the stack samples that were taken at switches with the switches themselves.
 //!
-//! Perfetto records the two on different clocks. Its snapshots of those can be out by more than a short run lasts,
-//! and then each stack would go to the wait before its own.
+//! Perfetto records the two on different clocks. Its snapshots of those clocks can be out by more than a short run
+//! lasts, and then each stack would be given to the wait before its own.
 
 use std::ops::ControlFlow;
 
@@ -13,50 +13,60 @@ use runlane_trace::stream::{Trace, run_pass};
 use rustc_hash::FxHashMap;
 
 /// The clocks drift, so each run of about this many samples is lined up by itself.
-const WINDOW: usize = 256;
-/// Fewer could agree by chance.
+const WINDOW_SAMPLES: usize = 256;
+/// An offset needs at least this many samples to agree on it, since fewer could do so by chance.
 const MIN_AGREEING: usize = 16;
+/// The largest offset between the clocks that is looked for.
 const MAX_OFFSET_NANOS: u64 = 5_000_000;
 /// The two records of one switch are this close, once the clocks agree.
 const JITTER_NANOS: i64 = 20_000;
-/// For each sample.
+/// The most switches that one sample is tried against.
 const MAX_CANDIDATES: usize = 256;
 
+/// Sorts `samples` by time, and shifts them onto the clock of the switches. It takes a pass over the trace.
 pub fn align(samples: &mut [(Tid, Occurrence)], trace: &Trace, monitor: &Monitor) -> Fallible<()> {
-    let mut leavings: FxHashMap<Tid, Vec<Time>> = samples.iter().map(|&(tid, _)| (tid, Vec::new())).collect();
-    let note = |event: Event| {
+    let mut switch_outs: FxHashMap<Tid, Vec<Time>> =
+        samples.iter().map(|&(tid, _)| (tid, Vec::new())).collect();
+    let collect = |event: Event| {
         if let Event::Switch(switch) = event
-            && let Some(times) = switch.outgoing.and_then(|tid| leavings.get_mut(&tid))
+            && let Some(times) = switch.outgoing.and_then(|tid| switch_outs.get_mut(&tid))
         {
             times.push(switch.time);
         }
         ControlFlow::Continue(())
     };
-    run_pass(trace, Kinds::SWITCHES, monitor, note, || {})?;
+    run_pass(trace, Kinds::SWITCHES, monitor, collect, || {})?;
     samples.sort_by_key(|(_, sample)| sample.time);
     let mut offset = 0;
-    let size = samples.len().div_ceil((samples.len() / WINDOW).max(1)).max(1);
-    for window in samples.chunks_mut(size) {
-        offset = agreed_offset(window, &leavings).unwrap_or(offset);
-        window.iter_mut().for_each(|(_, sample)| sample.time = sample.time.shifted(offset));
+    let window_count = (samples.len() / WINDOW_SAMPLES).max(1);
+    let window_len = samples.len().div_ceil(window_count).max(1);
+    for window in samples.chunks_mut(window_len) {
+        // A window whose samples do not agree keeps the previous window's offset.
+        offset = agreed_offset(window, &switch_outs).unwrap_or(offset);
+        for (_, sample) in window {
+            sample.time = sample.time.shifted(offset);
+        }
     }
     Ok(())
 }
 
-/// The one that takes more than half of these samples to a switch of their thread.
-fn agreed_offset(samples: &[(Tid, Occurrence)], leavings: &FxHashMap<Tid, Vec<Time>>) -> Option<i64> {
+/// The offset, in nanoseconds, that takes more than half of `samples` to a time at which their thread left a CPU.
+fn agreed_offset(samples: &[(Tid, Occurrence)], switch_outs: &FxHashMap<Tid, Vec<Time>>) -> Option<i64> {
     let mut offsets: Vec<i64> = Vec::new();
     for (tid, Occurrence { time, .. }) in samples {
-        let own = &leavings[tid];
-        let later = &own[own.partition_point(|&leaving| leaving + MAX_OFFSET_NANOS < *time)..];
-        let near =
-            later.iter().take_while(|&&leaving| leaving <= *time + MAX_OFFSET_NANOS).take(MAX_CANDIDATES);
-        offsets.extend(near.map(|leaving| leaving.nanos().wrapping_sub(time.nanos()) as i64));
+        let times = &switch_outs[tid];
+        let later = &times[times.partition_point(|&switch_out| switch_out + MAX_OFFSET_NANOS < *time)..];
+        let near = later
+            .iter()
+            .take_while(|&&switch_out| switch_out <= *time + MAX_OFFSET_NANOS)
+            .take(MAX_CANDIDATES);
+        offsets.extend(near.map(|switch_out| switch_out.nanos().wrapping_sub(time.nanos()) as i64));
     }
     offsets.sort_unstable();
     let agreeing = |first: usize| {
         &offsets[first..offsets.partition_point(|&other| other <= offsets[first] + JITTER_NANOS)]
     };
-    let best = (0..offsets.len()).map(agreeing).max_by_key(|all| (all.len(), -all[0].abs()))?;
+    // The largest cluster of offsets wins, and of equal clusters the one nearest to zero.
+    let best = (0..offsets.len()).map(agreeing).max_by_key(|cluster| (cluster.len(), -cluster[0].abs()))?;
     (best.len() >= MIN_AGREEING.max(samples.len() / 2 + 1)).then(|| best[best.len() / 2])
 }

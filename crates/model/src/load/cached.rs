@@ -1,6 +1,8 @@
 //! Takes a large trace's timeline from the cache, or else loads it and puts it there.
 //!
-//! The timeline has two sections: its arena, byte for byte, so that it can be mapped; and everything else.
+//! The timeline has two sections in the trace's cache entry. One is its arena, byte for byte, so that it can be mapped.
+//! Another thread copies that during the load. The other has everything else, through serde. Neither is a stable
+//! format: only the build that wrote an entry reads it.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering;
@@ -16,7 +18,7 @@ use runlane_trace::stream::{Learned, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::sections::Checked;
-use super::{Filled, SharedTimeline};
+use super::{FillOutcome, SharedTimeline};
 use crate::store::arena::{Arena, PIECE_BYTES};
 use crate::timeline::Timeline;
 
@@ -25,8 +27,8 @@ const MIN_SWITCHES: u64 = 1_000_000;
 const MIN_FILE_BYTES: u64 = 64 << 20;
 /// A guess at the arena's size per record, to tell before a load whether the cache will have room.
 const BYTES_PER_RECORD: u64 = 10;
-/// A load fills about one piece of the arena in this time.
-const COPIED_EVERY: Duration = Duration::from_millis(5);
+/// How often the copying thread looks for finished pieces. A load fills about one piece of the arena in this time.
+const COPY_INTERVAL: Duration = Duration::from_millis(5);
 const ARENA_SECTION: &str = "arena";
 const TIMELINE_SECTION: &str = "timeline";
 
@@ -34,11 +36,12 @@ const TIMELINE_SECTION: &str = "timeline";
 struct TimelineSection<T> {
     /// Ties this section to its arena, since another process may replace one of the two.
     arena_checksum: u32,
+    /// What the load found out about the trace, which a later open would otherwise need a pass for.
     learned: Learned,
     timeline: T,
 }
 
-/// As [`super::load_into`].
+/// Like [`super::load_into`], but through the cache.
 pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
     if let Some(timeline) = fetch(trace, monitor) {
         *shared.write() = timeline;
@@ -48,11 +51,18 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
     let content = trace.content.unwrapped(monitor).map_err(|kind| kind.at(trace.path()))?;
     let mut draft = early_draft(trace, content);
     let filled = if draft.is_some() {
-        let (is_loading, loaded) = mpsc::channel();
+        let (stop_sender, stop_receiver) = mpsc::channel();
         let draft = &mut draft;
-        let copy = move || drop(draft.take_if(|draft| copy_while_loading(shared, draft, &loaded).is_err()));
+        let copy = move || {
+            if let Some(begun) = draft
+                && copy_while_loading(shared, begun, &stop_receiver).is_err()
+            {
+                *draft = None;
+            }
+        };
         workers::beside(copy, || {
-            let _is_loading = is_loading;
+            // Dropping the sender stops the copy, even if the load fails or panics.
+            let _stop_on_drop = stop_sender;
             fill()
         })?
     } else {
@@ -62,7 +72,7 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
     if is_large(content, timeline.switches)
         && let Some(entry) = trace.cache_entry()
     {
-        let draft = if filled == Filled::InPlace { draft } else { None };
+        let draft = if filled == FillOutcome::InPlace { draft } else { None };
         // A failure only means that the next open loads the trace again.
         let _ = store(trace, &timeline, entry, draft, monitor);
     }
@@ -84,25 +94,25 @@ fn early_draft(trace: &Trace, content: &Unwrapped) -> Option<Draft> {
     new_draft(entry).ok()
 }
 
-/// Sections that are there already belong to a timeline that was damaged or stale, and only take room.
+/// Clears the entry and starts a section in it. Any sections that were there belong to a damaged or stale timeline.
 fn new_draft(entry: Entry) -> io::Result<Draft> {
     entry.clear();
     entry.draft()
 }
 
-/// Copies the finished pieces of the arena into `draft`, until the sender of `loaded` is dropped.
-fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, loaded: &Receiver<()>) -> io::Result<()> {
+/// Copies the finished pieces of the arena into `draft`, until the sender of `stop` is dropped.
+fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, stop: &Receiver<()>) -> io::Result<()> {
     let mut piece = Vec::new();
     let mut has_room_until = 0;
-    while loaded.recv_timeout(COPIED_EVERY) == Err(RecvTimeoutError::Timeout) {
-        let new = draft.written() as usize..shared.read().arena.settled_bytes();
-        if new.end > has_room_until {
-            has_room_until = new.end + draft.make_spare_room(new.len() as u64)? as usize;
+    while stop.recv_timeout(COPY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        let uncopied = draft.written() as usize..shared.read().arena.settled_bytes();
+        if uncopied.end > has_room_until {
+            has_room_until = uncopied.end + draft.make_spare_room(uncopied.len() as u64)? as usize;
         }
-        for address in new.step_by(PIECE_BYTES) {
-            // The loader waits only for this copy, and not for the disk.
+        for address in uncopied.step_by(PIECE_BYTES) {
+            // The piece is copied out under the lock and written after it, so that the loader never waits for the disk.
             let timeline = shared.read();
-            // A second try has put a timeline in its place that lacks this piece. In any case, its draft is not used.
+            // A second try at loading has swapped in a timeline that lacks this piece. The draft is then of no use.
             if address >= timeline.arena.settled_bytes() {
                 return Err(io::Error::other("the timeline was replaced"));
             }
@@ -114,13 +124,14 @@ fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, loaded: &Recei
     Ok(())
 }
 
+/// Like [`super::load`], but through the cache.
 pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
     let shared = SharedTimeline::default();
     load_into(trace, &shared, monitor)?;
     Ok(shared.into_inner())
 }
 
-/// Also tells `trace` what the original load had learned about it.
+/// Returns the cached timeline, if there is a valid one. It also tells `trace` what the original load learned about it.
 pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     let entry = trace.cache_entry()?;
     let checked: Checked<TimelineSection<Timeline>> = entry.open(TIMELINE_SECTION, monitor).ok()?.decode()?;
@@ -129,7 +140,7 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     if arena.checksum != arena_checksum {
         return None;
     }
-    timeline.arena = Arena::filed(arena.content.file(), arena.content.len()).ok()?;
+    timeline.arena = Arena::from_file(arena.content.file(), arena.content.len()).ok()?;
     trace.learn(learned);
     trace.is_cached.store(true, Ordering::Relaxed);
     // The metadata is stale after a save that rewrote the file, though the timeline is not.
@@ -137,7 +148,8 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     Some(timeline)
 }
 
-/// `begun` has the first pieces of the arena, if they were copied during the load.
+/// Writes the timeline's two sections and the trace's metadata. `begun` has the first pieces of the arena, if they were
+/// copied during the load.
 fn store(
     trace: &Trace,
     timeline: &Timeline,

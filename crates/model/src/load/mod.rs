@@ -1,7 +1,14 @@
-//! The consumer that builds a timeline from a trace, while others may read it.
+//! Loads a trace into memory. This file builds the timeline, while other threads may already read it.
 //!
-//! Lanes are never revised, so the builder must know the trace's coverage ahead. The first events are surveyed
-//! for it, and nearly always that is enough. If later ones say otherwise, all are surveyed and built again.
+//! Lanes are never revised, so the builder must know the trace's *coverage* ahead: which CPUs, threads and times were
+//! recorded. The reader gives what the file states, and a survey of the first 16,000 events adds what they show. Nearly
+//! always that is enough. If later events contradict it, all events are surveyed and the timeline is built again.
+//!
+//! One lock guards the timeline, and readers go first. The loader holds it for 256 events at a time.
+//!
+//! - `cached`: the same load through the cache. `sections` caches the results of the later passes.
+//! - `activity`, `stacks` and `start_modules`: those later passes, each made only when something needs it.
+//! - `alignment`: corrects the times of Perfetto's stacks at switches.
 
 pub mod activity;
 mod alignment;
@@ -26,24 +33,28 @@ use runlane_trace::format::reader::Index;
 pub use runlane_trace::os::memory::set_ceiling;
 use runlane_trace::stream::{CacheUse, Trace, run_pass};
 
-use crate::timeline::{Builder, Census, Findings, Setup, Survey, Timeline};
+use crate::timeline::{Builder, InferredCoverage, Setup, Survey, ThreadCensus, Timeline};
 
-/// Events applied in one hold of the lock: some tens of microseconds.
-const BATCH: usize = 256;
-/// Enough for a recorder to have started on every CPU, and about a millisecond's work.
-const SURVEYED_AHEAD: usize = 16 << 10;
-/// Beyond this many threads, all are counted before more lanes are made, so that too many cost little memory.
+/// Events applied in one hold of the lock, which then lasts some tens of microseconds.
+const EVENTS_PER_LOCK: usize = 256;
+/// How many events are surveyed before building starts. That is enough for a recorder to have started on every CPU, and
+/// about a millisecond's work.
+const SURVEYED_EVENTS: usize = 16 << 10;
+/// Beyond this many threads, a pass counts all of them before more lanes are made. A trace with too many is then
+/// refused before it takes much memory.
 const THREADS_BEFORE_CENSUS: usize = 128 << 10;
 
-/// A reader joins any other at once, ahead of the loader. Behind it, a key would wait for a job to end.
+/// A timeline that can be read while it loads. A new reader joins existing readers at once, even if the loader is
+/// waiting. Otherwise a key press would queue behind the loader until some long background job had ended.
 pub type SharedTimeline = RecursiveRwLock<Timeline>;
 
-/// Fills an empty timeline. After a failure it holds what had loaded.
+/// Fills an empty timeline. After a failure, the timeline holds whatever had loaded.
 pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
     fill(trace, shared, monitor).map(drop).map_err(|kind| kind.at(trace.path()))
 }
 
-/// For a file that has grown. Readers hold indices, so a timeline is replaced only by one that has them all.
+/// Reloads a file that has grown. Readers hold indices of threads, processes and CPUs, so the old timeline stays if the
+/// new one has fewer of any.
 pub fn load_again(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
     let mut new = load(trace, monitor)?;
     let mut old = shared.write();
@@ -56,31 +67,36 @@ pub fn load_again(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> 
     Ok(())
 }
 
+/// How [`fill`] arrived at its timeline.
 #[derive(PartialEq)]
-enum Filled {
+enum FillOutcome {
+    /// The first try succeeded, so the timeline only ever grew.
     InPlace,
     /// What readers saw during the load has been thrown away.
     Replaced,
 }
 
-fn fill(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Fallible<Filled> {
+/// Builds the timeline, and builds it again after a full survey if the first try's coverage proves wrong.
+fn fill(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Fallible<FillOutcome> {
     let mut first_try = Loader::new(trace, shared, monitor)?;
     if let Some(plan) = trace.cut() {
         first_try.begin(Setup::for_cut(plan, &first_try.index.coverage), true);
     }
-    if first_try.run(monitor)? == Outcome::Built {
-        return Ok(Filled::InPlace);
+    if first_try.run(monitor)? == PassOutcome::Built {
+        return Ok(FillOutcome::InPlace);
     }
-    // Readers hold indices of threads. The new timeline numbers them alike, but must not be seen with fewer.
+    // Readers hold indices of threads. The new timeline numbers them alike, but must not be seen while it has fewer, so
+    // it is built aside.
     let rebuilt = SharedTimeline::default();
     let mut second_try = Loader::new(trace, &rebuilt, monitor)?;
-    second_try.begin_after(survey_all(trace, second_try.survey(), monitor)?, true);
+    second_try.begin_with_survey(survey_all(trace, second_try.survey(), monitor)?, true);
     second_try.run(monitor)?;
     *shared.write() = rebuilt.into_inner();
-    Ok(Filled::Replaced)
+    Ok(FillOutcome::Replaced)
 }
 
-fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<Findings> {
+/// Surveys every event, in a pass of its own.
+fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<InferredCoverage> {
     let observe = |event: Event| {
         survey.observe(&event);
         if survey.thread_count() > limits::THREADS {
@@ -94,8 +110,9 @@ fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<
     Ok(survey.conclude(true))
 }
 
+/// Counts the threads in a pass of its own, and fails if there are too many.
 fn count_threads(trace: &Trace, monitor: &Monitor) -> Fallible<()> {
-    let mut census = Census::default();
+    let mut census = ThreadCensus::default();
     let count = |event: Event| {
         census.observe(&event);
         let goes_on = census.lifetimes() <= limits::THREADS && !monitor.is_stopped();
@@ -105,21 +122,26 @@ fn count_threads(trace: &Trace, monitor: &Monitor) -> Fallible<()> {
     limits::check_threads(census.lifetimes())
 }
 
+/// How one try at building the timeline ended.
 #[derive(PartialEq)]
-enum Outcome {
+enum PassOutcome {
     Built,
+    /// The coverage that the try started with cannot be trusted, so all events must be surveyed first.
     NeedsSurvey,
 }
 
+/// One try at building the timeline, in one pass over the trace.
 struct Loader<'a> {
     trace: &'a Trace,
     index: &'a Index,
     shared: &'a SharedTimeline,
+    /// The trace's wake-ups are `sched_waking` events.
     has_waking: bool,
-    /// The events that wait for a builder.
+    /// The first events, which are held back until their survey has given the coverage.
     held: Vec<Event>,
+    /// `None` until the coverage is known.
     builder: Option<Builder<'a>>,
-    /// The coverage comes from all the events, so none can surprise.
+    /// The coverage comes from all the events or from a cut's plan, so no event can force another try.
     is_final: bool,
     has_counted_threads: bool,
 }
@@ -131,38 +153,40 @@ impl<'a> Loader<'a> {
             trace,
             shared,
             has_waking: trace.has_waking(monitor)?,
-            held: Vec::with_capacity(SURVEYED_AHEAD),
+            held: Vec::with_capacity(SURVEYED_EVENTS),
             builder: None,
             is_final: false,
             has_counted_threads: false,
         })
     }
 
+    /// A survey that has seen no events yet.
     fn survey(&self) -> Survey<'a> {
         let index = self.index;
         Survey::new(&index.coverage, &index.clues, index.cpus, self.has_waking)
     }
 
+    /// Makes the builder. `is_final` is as for the field of that name.
     fn begin(&mut self, setup: Setup<'a>, is_final: bool) {
         let mut timeline = self.shared.write();
-        let planned = self.trace.cut().and_then(|plan| plan.sections.os);
-        timeline.os = planned.unwrap_or(self.index.os);
+        let sections = self.trace.cut().map(|plan| &plan.sections);
+        timeline.os = sections.and_then(|sections| sections.os).unwrap_or(self.index.os);
         timeline.source_had_unread_events =
-            self.trace.cut().is_some_and(|plan| plan.sections.has_unread_events == Some(true));
-        timeline.source_top_frequency = self.trace.cut().and_then(|plan| plan.sections.top_frequency);
+            sections.is_some_and(|sections| sections.has_unread_events == Some(true));
+        timeline.source_top_frequency = sections.and_then(|sections| sections.top_frequency);
         timeline.starts_cpus_in_turn = self.trace.format_name() == "perf" && !self.index.clues.rings_wrapped;
         self.builder = Some(Builder::new(setup, &mut timeline));
         self.is_final = is_final;
     }
 
-    fn begin_after(&mut self, findings: Findings, is_final: bool) {
+    fn begin_with_survey(&mut self, inferred: InferredCoverage, is_final: bool) {
         let index = self.index;
         let setup = Setup {
             cpus: index.cpus,
             zero: index.zero,
             wall_offset: index.wall_offset,
-            coverage: findings.coverage,
-            has_wake_ups: findings.has_wake_ups,
+            coverage: inferred.coverage,
+            has_wake_ups: inferred.has_wake_ups,
             has_waking: self.has_waking,
             knows_queues: true,
             cut: None,
@@ -170,7 +194,8 @@ impl<'a> Loader<'a> {
         self.begin(setup, is_final);
     }
 
-    fn run(mut self, monitor: &Monitor) -> Fallible<Outcome> {
+    /// Makes the pass: another thread reads and merges the events, and this one builds the lanes.
+    fn run(mut self, monitor: &Monitor) -> Fallible<PassOutcome> {
         let trace = self.trace;
         let mut ended_early = None;
         let problems = parallel::pipe(
@@ -184,25 +209,32 @@ impl<'a> Loader<'a> {
                     || {},
                 )
             },
-            |events| self.take(events, monitor).map_break(|ending| ended_early = Some(ending)),
+            |events| match self.consume(events, monitor) {
+                ControlFlow::Continue(()) => ControlFlow::Continue(()),
+                ControlFlow::Break(ending) => {
+                    ended_early = Some(ending);
+                    ControlFlow::Break(())
+                }
+            },
         );
+        // A short trace ends while all its events are still held.
         if ended_early.is_none() && self.builder.is_none() {
-            ended_early = self.release_held(true, monitor).break_value();
+            ended_early = self.survey_and_build_held(true, monitor).break_value();
         }
         let mut timeline = self.shared.write();
-        let Some(builder) = self.builder else { return ended_early.unwrap_or(Ok(Outcome::NeedsSurvey)) };
+        let Some(builder) = self.builder else { return ended_early.unwrap_or(Ok(PassOutcome::NeedsSurvey)) };
         let outcome = match (ended_early, problems) {
             (Some(ending), _) => ending,
             (None, Err(kind)) => Err(kind),
-            (None, Ok(_)) if !self.is_final && builder.is_surprised_at_end(&timeline) => {
-                Ok(Outcome::NeedsSurvey)
+            (None, Ok(_)) if !self.is_final && builder.contradicts_coverage_at_end(&timeline) => {
+                Ok(PassOutcome::NeedsSurvey)
             }
             (None, Ok(problems)) => {
                 timeline.problems = problems;
-                Ok(Outcome::Built)
+                Ok(PassOutcome::Built)
             }
         };
-        if !matches!(outcome, Ok(Outcome::NeedsSurvey)) {
+        if !matches!(outcome, Ok(PassOutcome::NeedsSurvey)) {
             builder.finish(&mut timeline);
             timeline.reach =
                 trace.recording.get().map_or(timeline.span, |recording| recording.span).joined(timeline.span);
@@ -210,53 +242,63 @@ impl<'a> Loader<'a> {
         outcome
     }
 
-    fn take(&mut self, events: &[Event], monitor: &Monitor) -> ControlFlow<Fallible<Outcome>> {
+    /// Takes the next events of the pass. Breaks with the try's result if it must end early.
+    fn consume(&mut self, events: &[Event], monitor: &Monitor) -> ControlFlow<Fallible<PassOutcome>> {
         if self.builder.is_some() {
             return self.build(events, monitor);
         }
         self.held.extend_from_slice(events);
-        if self.held.len() < SURVEYED_AHEAD {
+        if self.held.len() < SURVEYED_EVENTS {
             ControlFlow::Continue(())
         } else {
-            self.release_held(false, monitor)
+            self.survey_and_build_held(false, monitor)
         }
     }
 
-    /// `is_whole`: the trace has no other events.
-    fn release_held(&mut self, is_whole: bool, monitor: &Monitor) -> ControlFlow<Fallible<Outcome>> {
+    /// Surveys the held events, makes the builder, and applies them. `is_whole` says that the trace has no other
+    /// events.
+    fn survey_and_build_held(
+        &mut self,
+        is_whole: bool,
+        monitor: &Monitor,
+    ) -> ControlFlow<Fallible<PassOutcome>> {
         let held = std::mem::take(&mut self.held);
         let mut survey = self.survey();
-        held.iter().for_each(|event| survey.observe(event));
-        let findings = survey.conclude(is_whole);
-        if !is_whole && !findings.hold_for_the_rest {
-            return ControlFlow::Break(Ok(Outcome::NeedsSurvey));
+        for event in &held {
+            survey.observe(event);
         }
-        self.begin_after(findings, is_whole);
+        let inferred = survey.conclude(is_whole);
+        if !is_whole && !inferred.holds_for_the_rest {
+            return ControlFlow::Break(Ok(PassOutcome::NeedsSurvey));
+        }
+        self.begin_with_survey(inferred, is_whole);
         self.build(&held, monitor)
     }
 
-    fn build(&mut self, events: &[Event], monitor: &Monitor) -> ControlFlow<Fallible<Outcome>> {
+    /// Applies events to the timeline, and lets readers in between batches.
+    fn build(&mut self, events: &[Event], monitor: &Monitor) -> ControlFlow<Fallible<PassOutcome>> {
         let Some(builder) = &mut self.builder else { return ControlFlow::Continue(()) };
-        let mut threads = 0;
-        for batch in events.chunks(BATCH) {
+        let mut thread_count = 0;
+        for batch in events.chunks(EVENTS_PER_LOCK) {
             let mut timeline = self.shared.write();
             builder.apply(&mut timeline, batch);
-            threads = timeline.threads.len();
+            thread_count = timeline.threads.len();
             let bytes_to_come = timeline.arena.byte_count() as f64 * (1.0 / monitor.fraction() - 1.0);
             timeline.arena.prepare_for(bytes_to_come as usize);
             // A waiting reader gets the lock next, however soon the loader asks again.
             RecursiveRwLockWriteGuard::unlock_fair(timeline);
         }
-        if !self.is_final && builder.is_surprised() {
-            return ControlFlow::Break(Ok(Outcome::NeedsSurvey));
+        if !self.is_final && builder.contradicts_coverage() {
+            return ControlFlow::Break(Ok(PassOutcome::NeedsSurvey));
         }
-        match self.check_room().and_then(|()| self.check_thread_count(threads, monitor)) {
+        match self.check_arena().and_then(|()| self.check_thread_count(thread_count, monitor)) {
             Ok(()) => ControlFlow::Continue(()),
             Err(refusal) => ControlFlow::Break(Err(refusal)),
         }
     }
 
-    fn check_room(&self) -> Fallible<()> {
+    /// Fails if memory ran short and the arena could not move to a temporary file.
+    fn check_arena(&self) -> Fallible<()> {
         match &self.shared.read().arena.failure {
             Some(failure) => Err(io::Error::new(failure.kind(), failure.to_string()).into()),
             None => Ok(()),
@@ -272,6 +314,7 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// Loads a timeline that nobody reads meanwhile. It does not use the cache.
 pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
     let shared = SharedTimeline::default();
     load_into(trace, &shared, monitor)?;
@@ -280,8 +323,9 @@ pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
 
 /// Opens a file, or standard input for `-`.
 pub fn open(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
-    match path == Path::new("-") {
-        true => Trace::from_pipe(Path::new("standard input"), &mut std::io::stdin().lock(), monitor),
-        false => Trace::open_with(path, CacheUse::Allowed, monitor),
+    if path == Path::new("-") {
+        Trace::from_pipe(Path::new("standard input"), &mut std::io::stdin().lock(), monitor)
+    } else {
+        Trace::open_with(path, CacheUse::Allowed, monitor)
     }
 }

@@ -1,6 +1,6 @@
-//! Cache sections for what takes a pass of its own, such as stacks and tracks.
+//! Cache sections for results that take a pass of their own, such as stacks and activity.
 //!
-//! They may refer to the timeline's threads, so they are used only once the whole timeline is in the cache too.
+//! Those may refer to the timeline's threads, so they are used only once the whole timeline is in the cache too.
 
 use std::sync::atomic::Ordering;
 
@@ -29,6 +29,7 @@ impl<Value> Checked<Value> {
         Checked { identity: trace.stored().identity, stamp, value }
     }
 
+    /// The value, unless the trace has changed in a way that affects it.
     pub(super) fn if_valid(self, trace: &Trace, entry: Entry) -> Option<Value> {
         let is_same_trace = self.identity == trace.stored().identity;
         let is_same_state = self.stamp.is_none_or(|stamp| stamp == entry.stamp.0);
@@ -44,10 +45,12 @@ fn may_change_with_a_save(problems: &Problems) -> bool {
     problems.list().iter().any(|problem| !is_about_events(problem.kind))
 }
 
+/// The trace's cache entry, if that holds the timeline.
 fn entry_with_timeline(trace: &Trace) -> Option<Entry> {
     if trace.is_cached.load(Ordering::Relaxed) { trace.cache_entry() } else { None }
 }
 
+/// The value in a section, or `None` if the section is missing, damaged or stale.
 pub fn fetch<Value: DeserializeOwned>(trace: &Trace, section: &str, monitor: &Monitor) -> Option<Value> {
     let entry = entry_with_timeline(trace)?;
     let checked: Checked<Value> = entry.open(section, monitor).ok()?.decode_in_pieces()?;
@@ -56,7 +59,7 @@ pub fn fetch<Value: DeserializeOwned>(trace: &Trace, section: &str, monitor: &Mo
     checked.if_valid(trace, entry)
 }
 
-/// Does nothing if the cache has no room. `problems` are those that `value` reports.
+/// Writes `value` to a section, unless the cache has no room. `problems` are those that `value` reports.
 pub fn store(trace: &Trace, section: &str, value: &impl Serialize, problems: &Problems) {
     if let Some(entry) = entry_with_timeline(trace) {
         let _ = entry.write(section, &Checked::new(value, problems, trace, entry));

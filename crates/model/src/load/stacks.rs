@@ -1,4 +1,4 @@
-//! Reading a trace's stacks. That comes after the timeline, and only when they are shown.
+//! Reads a trace's stacks. That takes a pass of its own, after the timeline's, and only what shows stacks asks for it.
 
 use runlane_symbols::{Symbolizer, Unwinder};
 use runlane_trace::base::error::Fallible;
@@ -14,18 +14,19 @@ use super::sections;
 
 const SECTION: &str = "stacks";
 
-/// Whether a loaded trace may have any.
+/// Whether a loaded trace may have any stacks.
 pub fn has_stacks(trace: &Trace) -> bool {
     STACKS.is_in(trace.stored()) || trace.content.has_stacks()
 }
 
-/// The same for those of switches and wake-ups.
+/// Whether a loaded trace may have stacks of switches and wake-ups.
 pub fn has_switch_stacks(trace: &Trace) -> bool {
     STACKS.is_in(trace.stored()) || trace.content.has_switch_stacks()
 }
 
+/// Takes the stacks from the block that a cut stores them in, or else from the cache, or else from the trace's events.
 pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) -> Fallible<Stacks> {
-    // A cut from an earlier release still has the copies of its stacks.
+    // A cut from an earlier release still has raw copies of its stacks, which a binary found since can unwind further.
     let can_unwind_further = |stacks: &Stacks| {
         let has_binary = |&module| symbolizer.has_binary(stacks.table.module(module), monitor);
         stacks.missing_binaries.iter().any(has_binary)
@@ -50,10 +51,12 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
     let mut samples = std::mem::take(&mut collector.samples_of_switches);
     if !samples.is_empty() {
         super::alignment::align(&mut samples, trace, monitor)?;
-        samples.into_iter().for_each(|(tid, sample)| collector.stacks.add(Role::Stopped, tid, sample));
+        for (tid, sample) in samples {
+            collector.stacks.add(Role::Stopped, tid, sample);
+        }
     }
     overflow::check()?;
-    // What was unwound depends on the binaries that are at hand.
+    // Unwound stacks depend on which binaries are at hand, so they are not cached.
     let depends_only_on_the_trace = !collector.has_unwound;
     let stacks = collector.finish()?;
     if depends_only_on_the_trace {
@@ -62,7 +65,7 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
     Ok(stacks)
 }
 
-/// Unwinds the copies of stacks within `span`.
+/// Unwinds the raw copies of user stacks within `span` into call chains.
 pub fn user_chains(
     trace: &Trace,
     span: Span,

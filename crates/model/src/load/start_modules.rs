@@ -1,4 +1,4 @@
-//! The file in which each unnamed Windows thread began, which is the best name that it has.
+//! Finds the module in which each unnamed Windows thread began, which is the best name that such a thread has.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -11,9 +11,11 @@ use rustc_hash::FxHashMap;
 
 use super::{SharedTimeline, sections};
 
+/// The pid under which the kernel's own modules are listed.
 const KERNEL: Pid = Pid(0);
 
-/// Takes a pass of its own: a trace may list its modules only at its end, and a subcommand has no use for them.
+/// Fills in the timeline's `start_modules`. It takes a pass of its own, since a trace may list its modules only at its
+/// end, and only the viewer needs them.
 pub fn add_start_modules(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
     if !trace.metadata().has_modules {
         return Ok(());
@@ -49,30 +51,34 @@ fn read(
 
     let timeline = shared.read();
     let module_of = |index: ThreadIndex| {
-        let thread = Some(timeline.thread(index)).filter(|thread| thread.name.is_none())?;
-        let of_this_tid = starts.get(&(thread.tid, timeline.process_of(index)?.pid))?;
-        let start = of_this_tid.iter().find(|start| Some(start.time) >= thread.started)?;
-        let path = &modules.at(start.pid, start).or_else(|| modules.at(KERNEL, start))?.path;
+        let thread = timeline.thread(index);
+        if thread.name.is_some() {
+            return None;
+        }
+        let candidates = starts.get(&(thread.tid, timeline.process_of(index)?.pid))?;
+        let start = candidates.iter().find(|start| Some(start.time) >= thread.started)?;
+        let path = &modules.containing(start.pid, start).or_else(|| modules.containing(KERNEL, start))?.path;
         Some((index, path.rsplit('\\').next().filter(|name| !name.is_empty())?.to_owned()))
     };
     Ok(timeline.thread_indices().filter_map(module_of).collect())
 }
 
-/// By process and first address, each that has lain there, in time order.
+/// For each process and base address, the modules that were loaded there, in time order.
 #[derive(Default)]
 struct Modules(BTreeMap<(Pid, u64), Vec<Module>>);
 
 impl Modules {
     fn add(&mut self, module: Module) {
-        let same_place = self.0.entry((module.pid, module.addresses.start)).or_default();
-        if same_place.last().is_none_or(|last| last.path != module.path) {
-            same_place.push(module);
+        let same_address = self.0.entry((module.pid, module.addresses.start)).or_default();
+        if same_address.last().is_none_or(|last| last.path != module.path) {
+            same_address.push(module);
         }
     }
 
-    fn at(&self, pid: Pid, start: &StartAddress) -> Option<&Module> {
-        let (_, same_place) = self.0.range((pid, 0)..=(pid, start.address)).next_back()?;
-        let module = same_place.iter().rfind(|module| module.time <= start.time).or(same_place.first())?;
+    /// The module of `pid` that held a start address at its time. A module that is only listed later counts too.
+    fn containing(&self, pid: Pid, start: &StartAddress) -> Option<&Module> {
+        let (_, same_address) = self.0.range((pid, 0)..=(pid, start.address)).next_back()?;
+        let module = same_address.iter().rfind(|module| module.time <= start.time).or(same_address.first())?;
         module.addresses.contains(&start.address).then_some(module)
     }
 }

@@ -1,6 +1,8 @@
-//! The memory of all lanes' blocks. Thousands of vectors that grow side by side would fragment the heap.
+//! One allocator for the blocks of all lanes, since thousands of vectors that grow side by side would fragment the
+//! heap.
 //!
-//! Near the ceiling on memory, the oldest regions move into temporary files.
+//! The arena is a list of equal regions, and an *address* is a byte offset into them all. A region is in memory, or
+//! mapped from a file: from the cache, or from a temporary file to which the oldest regions move when memory is short.
 
 use std::fs::File;
 use std::io;
@@ -13,48 +15,50 @@ use runlane_trace::base::workers;
 use runlane_trace::os::mapped::{Mapped, PAGE_BYTES};
 use runlane_trace::os::{memory, overflow};
 
-/// Only the part that is written takes memory.
+/// The size of a region. Only the part that has been written takes memory.
 const REGION_BYTES: usize = 16 << 20;
-/// More than any block takes.
+/// An upper bound on the size of a block.
 pub const BLOCK_BYTES: usize = 4096;
-/// It is copied in pieces of this size.
+/// The unit in which the arena is copied to the cache.
 pub const PIECE_BYTES: usize = 256 << 10;
-/// More than the one that is added, so that the share of those in memory can fall.
-const MOVED_AT_ONCE: usize = 2;
+/// How many regions move to a file when one is added while memory is short. It exceeds 1 so that memory use falls.
+const REGIONS_MOVED_AT_ONCE: usize = 2;
 
-/// A load takes several times as long to fill this as the system takes to clear a region.
+/// The next region is prepared when this much of the last one is left. A load takes several times as long to fill that
+/// as the system takes to clear a region.
 const PREPARED_AHEAD_BYTES: usize = 4 << 20;
 
-/// A block and what follows it. Its fixed size spares each read a bounds check.
+/// A block and the bytes that follow it. The fixed size spares each read a bounds check.
 pub type BlockBytes = [u8; BLOCK_BYTES + 8];
 
 enum Region {
-    Own(MmapMut),
-    Filed(Arc<Mapped>),
+    InMemory(MmapMut),
+    InFile(Arc<Mapped>),
 }
 
 #[derive(Default)]
 pub struct Arena {
     regions: Vec<Region>,
-    /// Of the last region.
+    /// The bytes allocated in the last region.
     used: usize,
-    /// The next region, which another thread makes.
-    prepared: Option<Arc<Mutex<Option<MmapMut>>>>,
-    /// Why a region could not be moved. From then on all stay in memory, so whoever fills it should stop.
+    /// The slot into which another thread puts the next region. See [`Self::prepare_for`].
+    next_region: Option<Arc<Mutex<Option<MmapMut>>>>,
+    /// Why a region could not be moved to a file. From then on all regions stay in memory, so the load should stop.
     pub failure: Option<io::Error>,
 }
 
 impl Arena {
-    /// From its pieces, at the start of a file that never changes.
-    pub fn filed(file: &File, len: u64) -> io::Result<Arena> {
+    /// Maps an arena that was written to the first `len` bytes of `file`. The file must never change.
+    pub fn from_file(file: &File, len: u64) -> io::Result<Arena> {
         let region = |start: u64| {
-            Mapped::new(file, start, (len - start).min(REGION_BYTES as u64) as usize).map(Region::Filed)
+            Mapped::new(file, start, (len - start).min(REGION_BYTES as u64) as usize).map(Region::InFile)
         };
         let regions = (0..len).step_by(REGION_BYTES).map(region).collect::<io::Result<_>>()?;
         Ok(Arena { regions, used: REGION_BYTES, ..Arena::default() })
     }
 
-    /// The address of `size` new bytes, and those bytes with free ones after them.
+    /// Reserves `size` bytes. Returns their address, and the rest of the region from there, so that the caller can
+    /// write whole words past the end of its bytes.
     pub fn allocate(&mut self, size: usize) -> (usize, &mut [u8]) {
         if self.regions.is_empty() || self.used + size_of::<BlockBytes>() > REGION_BYTES {
             self.add_region();
@@ -62,24 +66,27 @@ impl Arena {
         let region = self.regions.len() - 1;
         let offset = self.used;
         self.used += size;
-        let Region::Own(bytes) = &mut self.regions[region] else {
+        let Region::InMemory(bytes) = &mut self.regions[region] else {
             unreachable!("only full regions are moved")
         };
         (region * REGION_BYTES + offset, &mut bytes[offset..])
     }
 
-    /// Has the pages for about so many more bytes cleared on another thread, shortly before they are needed.
-    pub fn prepare_for(&mut self, bytes: usize) {
-        let left = REGION_BYTES - self.used;
-        if self.prepared.is_some() || left > PREPARED_AHEAD_BYTES || bytes <= left {
+    /// If `expected_bytes` more will need a new region soon, has another thread make it and touch its pages. The loader
+    /// then does not wait for the system to clear them.
+    pub fn prepare_for(&mut self, expected_bytes: usize) {
+        let free_bytes = REGION_BYTES - self.used;
+        if self.next_region.is_some() || free_bytes > PREPARED_AHEAD_BYTES || expected_bytes <= free_bytes {
             return;
         }
-        let prepared = Arc::clone(self.prepared.insert(Arc::default()));
+        let slot = Arc::clone(self.next_region.insert(Arc::default()));
         workers::detach(move || {
             if !memory::is_short() {
-                let mut prepared = prepared.lock();
-                let region = prepared.insert(new_region());
-                region.iter_mut().take(bytes - left).step_by(PAGE_BYTES).for_each(|byte| *byte = 0);
+                let mut slot = slot.lock();
+                let region = slot.insert(new_region());
+                for byte in region.iter_mut().take(expected_bytes - free_bytes).step_by(PAGE_BYTES) {
+                    *byte = 0;
+                }
             }
         });
     }
@@ -89,44 +96,45 @@ impl Arena {
         if !self.regions.is_empty() && self.failure.is_none() && memory::is_short() {
             self.failure = self.move_oldest().err();
         }
-        let region =
-            self.prepared.take().and_then(|prepared| prepared.lock().take()).unwrap_or_else(new_region);
-        self.regions.push(Region::Own(region));
+        let prepared = self.next_region.take().and_then(|slot| slot.lock().take());
+        let region = prepared.unwrap_or_else(new_region);
+        self.regions.push(Region::InMemory(region));
         self.used = 0;
     }
 
+    /// Moves the oldest regions that are still in memory to temporary files.
     fn move_oldest(&mut self) -> io::Result<()> {
-        let own = self.regions.iter_mut().filter(|region| matches!(region, Region::Own(_)));
-        for region in own.take(MOVED_AT_ONCE) {
-            *region = Region::Filed(overflow::take(region.bytes(0..REGION_BYTES))?);
+        let in_memory = self.regions.iter_mut().filter(|region| matches!(region, Region::InMemory(_)));
+        for region in in_memory.take(REGIONS_MOVED_AT_ONCE) {
+            *region = Region::InFile(overflow::take(region.bytes(0..REGION_BYTES))?);
         }
         Ok(())
     }
 
     #[inline]
-    pub fn at(&self, address: usize) -> &BlockBytes {
+    pub fn block_at(&self, address: usize) -> &BlockBytes {
         self.bytes(address, size_of::<BlockBytes>()).first_chunk().expect("it has that length")
     }
 
-    /// They must lie in one region.
+    /// The bytes must lie within one region.
     #[inline]
     fn bytes(&self, address: usize, len: usize) -> &[u8] {
         let offset = address % REGION_BYTES;
         self.regions[address / REGION_BYTES].bytes(offset..offset + len)
     }
 
-    /// Of all its pieces.
+    /// The size of a copy of the arena. That includes enough after the last block to read it as [`BlockBytes`].
     pub fn byte_count(&self) -> usize {
         let last = (self.used + size_of::<BlockBytes>()).min(REGION_BYTES);
         self.regions.len().checked_sub(1).map_or(0, |full| full * REGION_BYTES + last)
     }
 
-    /// So many bytes are in whole pieces that will never change.
+    /// The length of the leading whole pieces that will never change, and so can be copied while a load goes on.
     pub fn settled_bytes(&self) -> usize {
         self.byte_count().saturating_sub(size_of::<BlockBytes>()) / PIECE_BYTES * PIECE_BYTES
     }
 
-    /// `address` is a multiple of [`PIECE_BYTES`].
+    /// The piece that starts at `address`, which is a multiple of [`PIECE_BYTES`]. The last piece may be short.
     pub fn piece(&self, address: usize) -> &[u8] {
         self.bytes(address, PIECE_BYTES.min(self.byte_count() - address))
     }
@@ -134,7 +142,7 @@ impl Arena {
 
 fn new_region() -> MmapMut {
     let region = MmapMut::map_anon(REGION_BYTES).expect("out of memory");
-    // A frame reads thousands of scattered blocks, and with small pages each would miss the TLB.
+    // Drawing the screen reads thousands of scattered blocks, and with small pages each would miss the TLB.
     #[cfg(target_os = "linux")]
     let _ = region.advise(memmap2::Advice::HugePage);
     region
@@ -144,8 +152,8 @@ impl Region {
     #[inline]
     fn bytes(&self, range: Range<usize>) -> &[u8] {
         match self {
-            Region::Own(bytes) => &bytes[range],
-            Region::Filed(mapped) => mapped.bytes(range),
+            Region::InMemory(bytes) => &bytes[range],
+            Region::InFile(mapped) => mapped.bytes(range),
         }
     }
 }

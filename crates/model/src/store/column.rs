@@ -1,4 +1,5 @@
-//! A list of small values in [`Pages`], so that it need not fit in memory.
+//! A growable list of fixed-size values. It is kept in [`Pages`] of 4 KB, which move to a temporary file one by one
+//! when memory is short.
 
 use std::hint::cold_path;
 use std::marker::PhantomData;
@@ -12,8 +13,9 @@ use serde::{Deserialize, Serialize};
 pub trait Fixed: Copy {
     const BYTES: usize;
 
+    /// Appends exactly [`Self::BYTES`] bytes to `out`.
     fn write(self, out: &mut Vec<u8>);
-    /// From just those that it wrote.
+    /// `bytes` are exactly those that [`Self::write`] appended.
     fn read(bytes: &[u8]) -> Self;
 }
 
@@ -81,13 +83,13 @@ impl<Value: Fixed> Column<Value> {
     }
 
     #[inline]
-    pub fn get(&self, at: usize) -> Value {
-        Value::read(
-            &self.pages.page(at / Self::PER_PAGE)[at % Self::PER_PAGE * Value::BYTES..][..Value::BYTES],
-        )
+    pub fn get(&self, index: usize) -> Value {
+        let page = self.pages.page(index / Self::PER_PAGE);
+        let offset = index % Self::PER_PAGE * Value::BYTES;
+        Value::read(&page[offset..][..Value::BYTES])
     }
 
-    /// From the one at `first` on.
+    /// The values from index `first` to the end.
     #[inline]
     pub fn iter_from(&self, first: usize) -> impl Iterator<Item = Value> {
         let mut page = first / Self::PER_PAGE;
@@ -105,16 +107,22 @@ impl<Value: Fixed> Column<Value> {
         )
     }
 
-    /// The first of these places whose value is not `is_before`, or else their end. Those that are must come first.
+    /// Like [`slice::partition_point`], within `indices`: the first index whose value fails `is_before`, or else the
+    /// end of the range.
     #[inline]
-    pub fn partition_point(&self, mut places: Range<usize>, is_before: impl Fn(Value) -> bool) -> usize {
-        while !places.is_empty() {
-            let middle = places.start.midpoint(places.end);
-            places = if is_before(self.get(middle)) { middle + 1..places.end } else { places.start..middle };
+    pub fn partition_point(&self, mut indices: Range<usize>, is_before: impl Fn(Value) -> bool) -> usize {
+        while !indices.is_empty() {
+            let middle = indices.start.midpoint(indices.end);
+            if is_before(self.get(middle)) {
+                indices.start = middle + 1;
+            } else {
+                indices.end = middle;
+            }
         }
-        places.start
+        indices.start
     }
 
+    /// Frees spare capacity.
     pub fn shrink(&mut self) {
         self.pages.shrink();
     }
@@ -140,13 +148,15 @@ mod tests {
                 column.push(round);
                 plain.push(round);
             }
-            (0..popped).for_each(|_| assert_eq!(column.pop(), plain.pop()));
+            for _ in 0..popped {
+                assert_eq!(column.pop(), plain.pop());
+            }
             let first = random.usize(..=plain.len());
             let sought = random.u64(..=round);
             assert!(column.iter_from(first).eq(plain[first..].iter().copied()));
             assert_eq!(
-                column.partition_point(0..column.len(), |own| own < sought),
-                plain.partition_point(|&own| own < sought)
+                column.partition_point(0..column.len(), |value| value < sought),
+                plain.partition_point(|&value| value < sought)
             );
         }
     }

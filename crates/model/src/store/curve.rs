@@ -1,17 +1,19 @@
-//! A level that changes in steps, with its exact sum over any range.
+//! A step function of time, such as the length of a run queue, with the exact area under it in any range.
 
 use runlane_trace::event::{Span, Time};
 
 use super::arena::Arena;
 use super::rows::PackedRows;
 
+// The columns of a row, which is one step: its length in nanoseconds, and its level.
 const LENGTH: usize = 0;
 const LEVEL: usize = 1;
 
 pub struct Curve {
+    /// Each block's one total is the area before that block.
     rows: PackedRows<[u64; 2], 2, 1>,
     end: Time,
-    /// Of level times nanoseconds. It wraps, which leaves differences right.
+    /// The sum of level times nanoseconds up to `end`. It wraps, which leaves differences right.
     area: u64,
 }
 
@@ -20,14 +22,14 @@ impl Curve {
         Curve { rows: PackedRows::new(start), end: start, area: 0 }
     }
 
-    /// The level from where the curve ends to `until`.
+    /// Extends the curve to `until`, at `level`.
     pub fn push(&mut self, arena: &mut Arena, level: u64, until: Time) {
         let nanos = until - self.end;
         match &mut self.rows.newest {
             _ if nanos == 0 => return,
             Some([length, last]) if *last == level => *length += nanos,
             _ => {
-                if !self.rows.try_to_make_way() {
+                if !self.rows.try_make_room() {
                     self.rows.seal(arena, self.end, [self.area], &[]);
                 }
                 self.rows.newest = Some([nanos, level]);
@@ -37,7 +39,7 @@ impl Curve {
         self.end = until;
     }
 
-    /// The step that holds `time`, if there is one, and the area up to that time.
+    /// The span and level of the step that holds `time`, if there is one, and the area up to `time`.
     fn find(&self, arena: &Arena, time: Time) -> (Option<(Span, u64)>, u64) {
         let block = self.rows.block(arena, self.rows.block_before(arena, time + 1));
         let mut from = block.start;
@@ -54,11 +56,12 @@ impl Curve {
         (None, area)
     }
 
+    /// The span and level of the step that holds `time`.
     pub fn step_at(&self, arena: &Arena, time: Time) -> Option<(Span, u64)> {
         self.find(arena, time).0
     }
 
-    /// Level times nanoseconds, between each two of the ascending `edges`.
+    /// The area, in level times nanoseconds, between each two of the ascending `edges`.
     pub fn areas(&self, arena: &Arena, edges: &[Time]) -> Vec<u64> {
         let sums: Vec<u64> = edges.iter().map(|&edge| self.find(arena, edge).1).collect();
         sums.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect()

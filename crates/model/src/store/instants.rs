@@ -1,4 +1,5 @@
-//! Times in ascending order, at four bytes each.
+//! A list of times in ascending order, at four bytes each. Only the low 32 bits of each time are stored, and the high
+//! bits once for each run of times that shares them.
 
 use std::hint::cold_path;
 
@@ -7,10 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::column::Column;
 
-/// The first with these upper bits.
+/// A run of times with the same high 32 bits, which covers about four seconds.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Epoch {
+    /// The index of the run's first time.
     first: usize,
+    /// The shared bits, not shifted down.
     high: u64,
 }
 
@@ -20,15 +23,15 @@ pub struct Instants {
     epochs: Vec<Epoch>,
 }
 
-fn high(time: Time) -> u64 {
+fn high_bits(time: Time) -> u64 {
     time.nanos() >> 32 << 32
 }
 
 impl Instants {
-    /// It must be no earlier than the last.
+    /// `time` must be no earlier than the last time in the list.
     pub fn push(&mut self, time: Time) {
-        if self.epochs.last().is_none_or(|last| last.high != high(time)) {
-            self.epochs.push(Epoch { first: self.lows.len(), high: high(time) });
+        if self.epochs.last().is_none_or(|last| last.high != high_bits(time)) {
+            self.epochs.push(Epoch { first: self.lows.len(), high: high_bits(time) });
         }
         self.lows.push(time.nanos() as u32);
     }
@@ -44,22 +47,24 @@ impl Instants {
         Some(Time::from_nanos(self.epochs.last()?.high | u64::from(self.lows.last()?)))
     }
 
+    /// The number of the epoch that holds the time at `index`.
     #[inline]
-    fn epoch_of(&self, at: usize) -> usize {
-        self.epochs.partition_point(|epoch| epoch.first <= at).saturating_sub(1)
+    fn epoch_of(&self, index: usize) -> usize {
+        self.epochs.partition_point(|epoch| epoch.first <= index).saturating_sub(1)
     }
 
+    /// The index just past an epoch's last time.
     #[inline]
     fn end_of(&self, epoch: usize) -> usize {
         self.epochs.get(epoch + 1).map_or(self.lows.len(), |next| next.first)
     }
 
     #[inline]
-    pub fn get(&self, at: usize) -> Time {
-        Time::from_nanos(self.epochs[self.epoch_of(at)].high | u64::from(self.lows.get(at)))
+    pub fn get(&self, index: usize) -> Time {
+        Time::from_nanos(self.epochs[self.epoch_of(index)].high | u64::from(self.lows.get(index)))
     }
 
-    /// From the one at `first` on.
+    /// The times from index `first` to the end.
     #[inline]
     pub fn iter_from(&self, first: usize) -> impl Iterator<Item = Time> {
         let mut epoch = self.epoch_of(first);
@@ -67,8 +72,8 @@ impl Instants {
         let mut high = self.epochs.get(epoch).map_or(0, |epoch| epoch.high);
         (first..).zip(self.lows.iter_from(first)).map(
             #[inline(always)]
-            move |(at, low)| {
-                if at == end {
+            move |(index, low)| {
+                if index == end {
                     cold_path();
                     epoch += 1;
                     end = self.end_of(epoch);
@@ -79,18 +84,20 @@ impl Instants {
         )
     }
 
+    /// How many times in the list are earlier than `time`.
     #[inline]
     pub fn count_before(&self, time: Time) -> usize {
-        let epoch = self.epochs.partition_point(|epoch| epoch.high < high(time));
+        let epoch = self.epochs.partition_point(|epoch| epoch.high < high_bits(time));
         match self.epochs.get(epoch) {
-            Some(own) if own.high == high(time) => {
-                self.lows.partition_point(own.first..self.end_of(epoch), |low| low < time.nanos() as u32)
+            Some(same) if same.high == high_bits(time) => {
+                self.lows.partition_point(same.first..self.end_of(epoch), |low| low < time.nanos() as u32)
             }
             Some(later) => later.first,
             None => self.lows.len(),
         }
     }
 
+    /// Frees spare capacity.
     pub fn shrink(&mut self) {
         self.lows.shrink();
         self.epochs.shrink_to_fit();

@@ -1,6 +1,9 @@
-//! Values in time order, each of which holds until the next, with the least and the greatest in any range.
+//! A counter's values in time order, each of which holds until the next, with the minimum and maximum in any range.
 //!
-//! Each is the step in time, then the step from the last whole number or else eight bytes. Every block starts afresh.
+//! Values are stored in blocks that decode on their own. Each value is a varint of the time since the previous one,
+//! whose lowest bit is set for a real number. Then comes the real's eight bytes, or else a zigzag varint of the
+//! difference from the previous whole number. Each block, and each group of blocks, keeps the bounds of its values, so
+//! a range query decodes only the blocks at its two ends.
 
 use runlane_trace::base::bytes::{put_varint, take_varint, unzigzag, zigzag};
 use runlane_trace::event::{Level, Span, Time};
@@ -8,11 +11,12 @@ use runlane_trace::os::pages::Pages;
 use serde::{Deserialize, Serialize};
 
 const BLOCK_VALUES: usize = 64;
-/// Two base-128 numbers of 64 bits.
+/// The most that one value takes: two varints of 64 bits.
 const MAX_VALUE_BYTES: usize = 20;
-/// The bounds of this many blocks are also kept together.
+/// The number of blocks in a group.
 const GROUP_BLOCKS: usize = 64;
 
+/// The minimum and maximum of some values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     pub least: Level,
@@ -24,14 +28,17 @@ impl Bounds {
         Bounds { least: value, greatest: value }
     }
 
+    /// The bounds of both sets of values together.
     pub fn joined(self, other: Bounds) -> Bounds {
         Bounds { least: self.least.min(other.least), greatest: self.greatest.max(other.greatest) }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-struct Block {
+struct LevelBlock {
+    /// The time of the block's first value.
     first: Time,
+    /// Where the block starts in [`Levels::bytes`].
     address: usize,
     bounds: Bounds,
 }
@@ -39,42 +46,50 @@ struct Block {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Levels {
     bytes: Pages,
-    blocks: Vec<Block>,
+    blocks: Vec<LevelBlock>,
+    /// The bounds of each group of [`GROUP_BLOCKS`] blocks.
     groups: Vec<Bounds>,
     len: usize,
     last_time: Time,
+    /// The last whole number in the last block, from which the next one's difference is taken.
     last_whole: i64,
 }
 
 impl Levels {
-    /// One that is earlier than the last is taken to come with it.
+    /// Appends a value. A `time` earlier than the last value's is raised to that.
     pub fn push(&mut self, time: Time, value: Level) {
         let time = time.max(self.last_time);
         let bounds = Bounds::of(value);
         if self.len.is_multiple_of(BLOCK_VALUES) {
-            self.groups.extend(self.blocks.len().is_multiple_of(GROUP_BLOCKS).then_some(bounds));
+            if self.blocks.len().is_multiple_of(GROUP_BLOCKS) {
+                self.groups.push(bounds);
+            }
             let address = self.bytes.make_room(BLOCK_VALUES * MAX_VALUE_BYTES);
-            self.blocks.push(Block { first: time, address, bounds });
+            self.blocks.push(LevelBlock { first: time, address, bounds });
             self.last_time = time;
             self.last_whole = 0;
         }
-        let step = time - std::mem::replace(&mut self.last_time, time);
-        put_varint(&mut self.bytes.open, step << 1 | u64::from(!matches!(value, Level::Whole(_))));
+        let elapsed = time - self.last_time;
+        self.last_time = time;
+        let is_real = !matches!(value, Level::Whole(_));
+        put_varint(&mut self.bytes.open, elapsed << 1 | u64::from(is_real));
         match value {
-            Level::Whole(whole) => put_varint(
-                &mut self.bytes.open,
-                zigzag(whole.wrapping_sub(std::mem::replace(&mut self.last_whole, whole)) as u64),
-            ),
+            Level::Whole(whole) => {
+                put_varint(&mut self.bytes.open, zigzag(whole.wrapping_sub(self.last_whole) as u64));
+                self.last_whole = whole;
+            }
             real => self.bytes.open.extend(real.as_f64().to_le_bytes()),
         }
-        for wider in
-            self.blocks.last_mut().map(|block| &mut block.bounds).into_iter().chain(self.groups.last_mut())
-        {
-            *wider = wider.joined(bounds);
+        if let Some(block) = self.blocks.last_mut() {
+            block.bounds = block.bounds.joined(bounds);
+        }
+        if let Some(group) = self.groups.last_mut() {
+            *group = group.joined(bounds);
         }
         self.len += 1;
     }
 
+    /// Frees spare capacity, once all values have been pushed.
     pub fn seal(&mut self) {
         self.bytes.shrink();
         self.blocks.shrink_to_fit();
@@ -88,27 +103,30 @@ impl Levels {
         self.len == 0
     }
 
-    /// From the first value to the last.
+    /// The span from the first value's time to the last value's.
     pub fn extent(&self) -> Option<Span> {
         Some(Span::new(self.blocks.first()?.first, self.last_time))
     }
 
-    /// Of all its values.
+    /// The bounds of all the values.
     pub fn bounds(&self) -> Option<Bounds> {
         self.groups.iter().copied().reduce(Bounds::joined)
     }
 
+    /// Decodes one block. A block that does not exist has no values.
     fn block_values(&self, block: usize) -> impl Iterator<Item = (Time, Level)> {
-        let (mut rest, mut time) = self
-            .blocks
-            .get(block)
-            .map_or((&[][..], Time::MIN), |block| (self.bytes.bytes_from(block.address), block.first));
+        let (mut rest, mut time) = match self.blocks.get(block) {
+            Some(block) => (self.bytes.bytes_from(block.address), block.first),
+            None => (&[][..], Time::MIN),
+        };
         let mut whole = 0_i64;
         let next = move || {
-            let step = take_varint(&mut rest)?;
-            time = time + (step >> 1);
-            if step & 1 == 1 {
-                return Some((time, Level::Real(f64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?))));
+            let header = take_varint(&mut rest)?;
+            time = time + (header >> 1);
+            let is_real = header & 1 == 1;
+            if is_real {
+                let bytes = rest.split_off(..8)?.first_chunk()?;
+                return Some((time, Level::Real(f64::from_le_bytes(*bytes))));
             }
             whole = whole.wrapping_add(unzigzag(take_varint(&mut rest)?) as i64);
             Some((time, Level::Whole(whole)))
@@ -116,50 +134,64 @@ impl Levels {
         std::iter::from_fn(next).take(BLOCK_VALUES)
     }
 
-    /// The last that starts before `time`, or else the first.
+    /// The last block that starts before `time`, or else the first block.
     fn block_before(&self, time: Time) -> usize {
         self.blocks.partition_point(|block| block.first < time).saturating_sub(1)
     }
 
-    /// The last before `time`, if there is one, and all from `time` on.
+    /// The last value before `time`, if there is one, and then all values from `time` on.
     pub fn around_and_after(&self, time: Time) -> impl Iterator<Item = (Time, Level)> {
         let first = self.block_before(time);
-        let earlier = self.block_values(first).take_while(|&(own, _)| own < time).count();
+        let earlier = self.block_values(first).take_while(|&(recorded, _)| recorded < time).count();
         (first..self.blocks.len()).flat_map(|block| self.block_values(block)).skip(earlier.saturating_sub(1))
     }
 
-    /// The value at `time`, and from when to when it holds. The last holds for ever.
+    /// The value at `time`, and the span in which it holds. The last value holds for ever.
     pub fn step_at(&self, time: Time) -> Option<(Span, Level)> {
         let mut values = self.around_and_after(time + 1);
         let (from, value) = values.next().filter(|&(from, _)| from <= time)?;
         Some((Span::new(from, values.next().map_or(Time::MAX, |(next, _)| next)), value))
     }
 
-    /// Of the values that hold at any time from `span.from` until, but not at, `span.to`.
+    /// The bounds of the values that hold at any time from `span.from` until, but not at, `span.to`.
     pub fn bounds_in(&self, span: Span) -> Option<Bounds> {
         let first = self.block_before(span.from);
         let last = self.block_before(span.to);
         let mut found: Option<Bounds> = None;
-        let mut at_start: Option<Level> = None;
+        // The value from before the span that still holds at its start.
+        let mut carried_in: Option<Level> = None;
         let mut add = |bounds: Bounds| found = Some(found.map_or(bounds, |found| found.joined(bounds)));
         for (time, value) in self.block_values(first).take_while(|&(time, _)| time < span.to) {
-            at_start = if time < span.from { Some(value) } else { at_start.filter(|_| time > span.from) };
-            if time >= span.from {
-                add(Bounds::of(value));
+            if time < span.from {
+                carried_in = Some(value);
+                continue;
             }
+            if time == span.from {
+                carried_in = None;
+            }
+            add(Bounds::of(value));
         }
         let is_replaced_at_once = self.blocks.get(first + 1).is_some_and(|next| next.first == span.from);
-        at_start.filter(|_| !is_replaced_at_once).map(Bounds::of).into_iter().for_each(&mut add);
+        if let Some(value) = carried_in
+            && !is_replaced_at_once
+        {
+            add(Bounds::of(value));
+        }
         let mut block = first + 1;
         while block < last {
             let is_whole_group = block.is_multiple_of(GROUP_BLOCKS) && block + GROUP_BLOCKS <= last;
-            add(if is_whole_group { self.groups[block / GROUP_BLOCKS] } else { self.blocks[block].bounds });
-            block += if is_whole_group { GROUP_BLOCKS } else { 1 };
+            if is_whole_group {
+                add(self.groups[block / GROUP_BLOCKS]);
+                block += GROUP_BLOCKS;
+            } else {
+                add(self.blocks[block].bounds);
+                block += 1;
+            }
         }
         if last > first {
-            self.block_values(last)
-                .take_while(|&(time, _)| time < span.to)
-                .for_each(|(_, value)| add(Bounds::of(value)));
+            for (_, value) in self.block_values(last).take_while(|&(time, _)| time < span.to) {
+                add(Bounds::of(value));
+            }
         }
         found
     }

@@ -1,4 +1,8 @@
-//! A lane's rows: the open ones, the sealed blocks before them, and finding the block for a time.
+//! A lane's rows, in time order, and finding the block of rows that holds a time.
+//!
+//! New rows are *open*. When there are 32, or one is too large for the narrow form, they are *sealed*: packed into a
+//! block in the arena. The index to the sealed blocks goes into the arena too, in pages of 256 entries, so that little
+//! of a long lane has to stay in memory.
 
 use std::hint::{cold_path, select_unpredictable};
 
@@ -10,145 +14,156 @@ use serde::{Deserialize, Serialize};
 use super::arena::{Arena, BLOCK_BYTES};
 use super::packed::{BLOCK_ROWS, Block, PackedRow};
 
-/// Until a lane has this many blocks, the room for its open rows is much of its memory and is given back.
+/// Until a lane has this many blocks, the buffer for its open rows is much of its memory, so each seal frees it.
 const FEW_BLOCKS: usize = 16;
 
-/// The index to a lane's blocks goes into the arena in pages of so many entries, so that little of it needs memory.
-const PAGE_ENTRIES: usize = BLOCK_BYTES / size_of::<Entry>();
+/// The number of entries in a page of the index.
+const PAGE_ENTRIES: usize = BLOCK_BYTES / size_of::<IndexEntry>();
 
-/// When a block or a page starts, and its address.
-type Entry = [u8; 16];
+/// The start time of a block or of an index page, and its address in the arena: 8 bytes each.
+type IndexEntry = [u8; 16];
 
-fn entry(start: Time, address: usize) -> Entry {
+fn entry(start: Time, address: usize) -> IndexEntry {
     (u128::from(start.nanos()) | (address as u128) << 64).to_le_bytes()
 }
 
 #[inline(always)]
-fn start_of(entry: &Entry) -> Time {
+fn start_of(entry: &IndexEntry) -> Time {
     Time::from_nanos(u128::from_le_bytes(*entry) as u64)
 }
 
 #[inline(always)]
-fn address_of(entry: &Entry) -> usize {
+fn address_of(entry: &IndexEntry) -> usize {
     (u128::from_le_bytes(*entry) >> 64) as usize
 }
 
-/// The last that starts before `time`, or else the first.
+/// The index of the last entry that starts before `time`, or else 0.
 #[inline]
-fn last_before(entries: &[Entry], time: Time) -> usize {
+fn last_before(entries: &[IndexEntry], time: Time) -> usize {
     entries.partition_point(|entry| start_of(entry) < time).saturating_sub(1)
 }
 
-/// For each time, the last entry of its list that has started by then, or else the first. No list is empty.
+/// For each time and its own list, the index of the last entry that has started by then, or else 0. No list may be
+/// empty, or longer than `max_len`.
 ///
-/// The binary searches go in step, so that none waits for another's cache miss.
+/// The binary searches advance in lockstep, so that none waits for another's cache miss.
 #[inline(always)]
-fn search<'a>(
+fn search_in_lockstep<'a>(
     times: &[Time],
-    lists: impl Iterator<Item = &'a [Entry]> + Clone,
-    longest: usize,
+    lists: impl Iterator<Item = &'a [IndexEntry]> + Clone,
+    max_len: usize,
 ) -> Vec<usize> {
-    let mut places = vec![0; times.len()];
-    let mut step = longest.next_power_of_two() / 2;
+    let mut positions = vec![0; times.len()];
+    let mut step = max_len.next_power_of_two() / 2;
     while step > 0 {
-        for ((place, &time), list) in places.iter_mut().zip(times).zip(lists.clone()) {
-            let later = (*place + step).min(list.len() - 1);
-            *place = select_unpredictable(start_of(&list[later]) <= time, later, *place);
+        for ((position, &time), list) in positions.iter_mut().zip(times).zip(lists.clone()) {
+            let later = (*position + step).min(list.len() - 1);
+            *position = select_unpredictable(start_of(&list[later]) <= time, later, *position);
         }
         step /= 2;
     }
-    places
+    positions
 }
 
-/// Rows in time order, each starting where the last ended. The latest, up to a block of them, are open.
+/// Rows in time order, each starting where the last ended. The fields keep their order, so that those which a push
+/// touches come first.
 #[derive(Serialize, Deserialize)]
 #[serde(
     bound = "R: Serialize + DeserializeOwned, R::Narrow: Serialize + DeserializeOwned, [u64; TOTALS]: Serialize + DeserializeOwned"
 )]
 #[repr(C)]
 pub struct PackedRows<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> {
-    /// The only one that can still change.
+    /// The last row, which is the only one that can still change.
     pub newest: Option<R>,
-    /// The open rows before it.
-    narrowed: Vec<R::Narrow>,
-    /// An entry for each full page, then one for each sealed block after those.
-    index: Vec<Entry>,
-    sealed: usize,
+    /// The open rows before the newest.
+    narrow_rows: Vec<R::Narrow>,
+    /// An entry for each full index page, then one for each sealed block that is in no such page yet.
+    index: Vec<IndexEntry>,
+    sealed_count: usize,
+    /// When the first open row starts.
     open_start: Time,
-
+    /// The sums over all sealed blocks.
     open_totals: [u64; TOTALS],
 }
 
 impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRows<R, COLUMNS, TOTALS> {
-    /// The cache lines of a usual block that hold its lengths, which come first and are all that a cell reads.
-    const LENGTH_LINES: usize = if COLUMNS > 3 { 5 } else { 4 };
+    /// How many cache lines of a typical block hold its header and its rows' lengths. Those come first, and are what
+    /// drawing a lane reads most.
+    const LENGTH_CACHE_LINES: usize = if COLUMNS > 3 { 5 } else { 4 };
 
     pub fn new(start: Time) -> Self {
         PackedRows {
             newest: None,
-            narrowed: Vec::new(),
+            narrow_rows: Vec::new(),
             index: Vec::new(),
-            sealed: 0,
+            sealed_count: 0,
             open_start: start,
             open_totals: [0; TOTALS],
         }
     }
 
-    /// Makes way for another newest row. If it cannot, the open rows must be sealed.
+    /// Copies the newest row to the narrow rows, so that the caller can overwrite `newest`. Returns false if the block
+    /// is full or that row is too large. The caller must then call [`Self::seal`].
     #[inline(always)]
-    pub fn try_to_make_way(&mut self) -> bool {
+    pub fn try_make_room(&mut self) -> bool {
         let Some(newest) = &self.newest else { return true };
-        if self.narrowed.len() < BLOCK_ROWS - 1
+        if self.narrow_rows.len() < BLOCK_ROWS - 1
             && let Some(narrow) = newest.narrow()
         {
-            if self.narrowed.len() == self.narrowed.capacity() {
+            if self.narrow_rows.len() == self.narrow_rows.capacity() {
                 self.grow();
             }
-            self.narrowed.push(narrow);
+            self.narrow_rows.push(narrow);
             return true;
         }
         cold_path();
         false
     }
 
-    /// In small steps, since doubling would leave a third of the room unused.
+    /// Grows the buffer of narrow rows in small steps, since doubling would leave a third of it unused.
     #[cold]
     fn grow(&mut self) {
-        self.narrowed.reserve_exact((BLOCK_ROWS / 8).min(BLOCK_ROWS - 1 - self.narrowed.len()));
+        self.narrow_rows.reserve_exact((BLOCK_ROWS / 8).min(BLOCK_ROWS - 1 - self.narrow_rows.len()));
     }
 
-    /// The open rows count as one.
+    /// The number of blocks. The open rows count as the last block, even if there are none.
     pub fn block_count(&self) -> usize {
-        self.sealed + 1
+        self.sealed_count + 1
     }
 
-    /// An entry that starts as each page does, the unfinished one included.
+    /// For each index page, the unfinished one included, an entry with the page's start time.
     #[inline(always)]
-    fn page_starts(&self) -> &[Entry] {
-        &self.index[..self.sealed.div_ceil(PAGE_ENTRIES)]
+    fn page_starts(&self) -> &[IndexEntry] {
+        &self.index[..self.sealed_count.div_ceil(PAGE_ENTRIES)]
     }
 
+    /// The entries of one index page.
     #[inline(always)]
-    fn page<'a>(&'a self, arena: &'a Arena, page: usize) -> &'a [Entry] {
-        let (full, unfinished) = self.index.split_at(self.sealed / PAGE_ENTRIES);
-        full.get(page).map_or(unfinished, |entry| &arena.at(address_of(entry)).as_chunks().0[..PAGE_ENTRIES])
+    fn page<'a>(&'a self, arena: &'a Arena, page: usize) -> &'a [IndexEntry] {
+        let (full, unfinished) = self.index.split_at(self.sealed_count / PAGE_ENTRIES);
+        match full.get(page) {
+            Some(entry) => &arena.block_at(address_of(entry)).as_chunks().0[..PAGE_ENTRIES],
+            None => unfinished,
+        }
     }
 
-    /// `None` beyond the sealed blocks.
+    /// A sealed block's index entry, or `None` for any later block.
     #[inline(always)]
-    fn entry<'a>(&'a self, arena: &'a Arena, block: usize) -> Option<&'a Entry> {
-        (block < self.sealed).then(|| &self.page(arena, block / PAGE_ENTRIES)[block % PAGE_ENTRIES])
+    fn entry<'a>(&'a self, arena: &'a Arena, block: usize) -> Option<&'a IndexEntry> {
+        (block < self.sealed_count).then(|| &self.page(arena, block / PAGE_ENTRIES)[block % PAGE_ENTRIES])
     }
 
+    /// When the first row starts.
     pub fn start(&self) -> Time {
         self.index.first().map_or(self.open_start, start_of)
     }
 
+    /// When a block starts, or `Time::MAX` for a block after the open one.
     #[inline]
     pub fn block_start(&self, arena: &Arena, block: usize) -> Time {
         match self.entry(arena, block) {
             Some(entry) => start_of(entry),
-            None if block == self.sealed => self.open_start,
+            None if block == self.sealed_count => self.open_start,
             None => Time::MAX,
         }
     }
@@ -157,7 +172,7 @@ impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRow
     #[inline]
     pub fn block_before(&self, arena: &Arena, time: Time) -> usize {
         if self.open_start < time {
-            return self.sealed;
+            return self.sealed_count;
         }
         let page = last_before(self.page_starts(), time);
         page * PAGE_ENTRIES + last_before(self.page(arena, page), time)
@@ -165,39 +180,40 @@ impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRow
 
     #[inline]
     pub fn open_block(&self) -> Block<'_, R, COLUMNS, TOTALS> {
-        Block::open(self.open_start, self.open_totals, &self.narrowed, &self.newest)
+        Block::open(self.open_start, self.open_totals, &self.narrow_rows, &self.newest)
     }
 
     #[inline(always)]
     pub fn block<'a>(&'a self, arena: &'a Arena, block: usize) -> Block<'a, R, COLUMNS, TOTALS> {
         match self.entry(arena, block) {
-            Some(entry) => Block::packed(start_of(entry), arena.at(address_of(entry))),
+            Some(entry) => Block::packed(start_of(entry), arena.block_at(address_of(entry))),
             None => self.open_block(),
         }
     }
 
-    /// The block that holds each time, fetched into the cache.
+    /// The number of the block that holds each time. It also prefetches those blocks.
     pub fn locate(&self, arena: &Arena, times: &[Time]) -> Vec<usize> {
-        if self.sealed == 0 {
+        if self.sealed_count == 0 {
             return vec![0; times.len()];
         }
         let starts = self.page_starts();
-        let pages = search(times, std::iter::repeat(starts), starts.len());
-        let lists: Vec<&[Entry]> = pages.iter().map(|&page| self.page(arena, page)).collect();
-        let mut blocks = search(times, lists.iter().copied(), self.sealed.min(PAGE_ENTRIES));
+        let pages = search_in_lockstep(times, std::iter::repeat(starts), starts.len());
+        let lists: Vec<&[IndexEntry]> = pages.iter().map(|&page| self.page(arena, page)).collect();
+        let mut blocks =
+            search_in_lockstep(times, lists.iter().copied(), self.sealed_count.min(PAGE_ENTRIES));
         for ((block, page), &time) in blocks.iter_mut().zip(pages).zip(times) {
-            *block = if self.open_start <= time { self.sealed } else { page * PAGE_ENTRIES + *block };
+            *block = if self.open_start <= time { self.sealed_count } else { page * PAGE_ENTRIES + *block };
         }
         for same in blocks.chunk_by(|a, b| a == b) {
-            self.prefetch_block(arena, same[0], Self::LENGTH_LINES);
+            self.prefetch_block(arena, same[0], Self::LENGTH_CACHE_LINES);
         }
         blocks
     }
 
-    /// Where the newest row will go.
+    /// Prefetches the memory to which the next push will move the newest row.
     #[inline(always)]
-    pub fn prefetch_room(&self) {
-        prefetch::end_of(&self.narrowed);
+    pub fn prefetch_next_row(&self) {
+        prefetch::end_of(&self.narrow_rows);
     }
 
     #[inline(always)]
@@ -205,33 +221,38 @@ impl<R: PackedRow<COLUMNS>, const COLUMNS: usize, const TOTALS: usize> PackedRow
         prefetch::start_of(&self.index[..], 1);
     }
 
-    /// The first cache lines of a sealed block, or all the open rows.
+    /// Prefetches the first `cache_lines` of a sealed block, or else all the open rows.
     #[inline(always)]
-    pub fn prefetch_block(&self, arena: &Arena, block: usize, lines: usize) {
+    pub fn prefetch_block(&self, arena: &Arena, block: usize, cache_lines: usize) {
         match self.entry(arena, block) {
-            Some(entry) => prefetch::start_of(arena.at(address_of(entry)), lines * prefetch::LINE_BYTES),
-            None => prefetch::all_of(&self.narrowed[..]),
+            Some(entry) => {
+                prefetch::start_of(arena.block_at(address_of(entry)), cache_lines * prefetch::LINE_BYTES)
+            }
+            None => prefetch::all_of(&self.narrow_rows[..]),
         }
     }
 
-    /// Packs the open rows, of which there must be one. `end` and `totals` are those after them.
+    /// Packs the open rows, of which there must be at least one, into a block. `end` is when they end, and `totals` are
+    /// the running sums that include them.
     #[inline(never)]
-    pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS], tally: &[u64]) {
-        let address = self.open_block().pack_into(arena, tally);
+    pub fn seal(&mut self, arena: &mut Arena, end: Time, totals: [u64; TOTALS], summary: &[u64]) {
+        let address = self.open_block().pack_into(arena, summary);
         self.newest = None;
         self.index.push(entry(self.open_start, address));
-        self.sealed += 1;
-        if self.sealed.is_multiple_of(PAGE_ENTRIES) {
+        self.sealed_count += 1;
+        if self.sealed_count.is_multiple_of(PAGE_ENTRIES) {
             self.seal_page(arena);
         }
         self.open_start = end;
         self.open_totals = totals;
-        match self.sealed < FEW_BLOCKS {
-            true => self.narrowed = Vec::new(),
-            false => self.narrowed.clear(),
+        if self.sealed_count < FEW_BLOCKS {
+            self.narrow_rows = Vec::new();
+        } else {
+            self.narrow_rows.clear();
         }
     }
 
+    /// Moves the last [`PAGE_ENTRIES`] entries to the arena, and leaves one entry for that page in their place.
     fn seal_page(&mut self, arena: &mut Arena) {
         let first = self.index.len() - PAGE_ENTRIES;
         let (address, bytes) = arena.allocate(BLOCK_BYTES);

@@ -1,21 +1,24 @@
-//! Counting a trace's threads in a hundredth of the memory that their lanes would take.
+//! Counts a trace's threads in a hundredth of the memory that their lanes would take, so that a trace with too many can
+//! be refused cheaply.
 
 use runlane_trace::base::tid_table::TidTable;
 use runlane_trace::event::{Event, ThreadState, Tid};
 
-/// How far the latest thread with a tid has come.
+// The stages that the latest thread with a tid can be in. `LISTED` means that an event has named the thread, but it
+// has not been seen to start or to switch.
 const LISTED: u32 = 0;
 const ALIVE: u32 = 1;
 const DEAD: u32 = 2;
 
-/// It never counts more lifetimes than the builder would make.
+/// Counts thread lifetimes, of which a reused tid has several. It never counts more than the builder would make.
 #[derive(Default)]
-pub struct Census {
+pub struct ThreadCensus {
+    /// For each tid, the stage of its latest thread.
     stages: TidTable,
     lifetimes: usize,
 }
 
-impl Census {
+impl ThreadCensus {
     pub fn lifetimes(&self) -> usize {
         self.lifetimes
     }
@@ -24,14 +27,14 @@ impl Census {
     pub fn observe(&mut self, event: &Event) {
         match event {
             Event::Switch(switch) => {
-                let is_last = switch.outgoing_state == ThreadState::Dead;
-                self.see(switch.outgoing, &[DEAD], if is_last { DEAD } else { ALIVE });
-                self.see(switch.incoming, &[DEAD], ALIVE);
+                let has_died = switch.outgoing_state == ThreadState::Dead;
+                self.set_stage(switch.outgoing, &[DEAD], if has_died { DEAD } else { ALIVE });
+                self.set_stage(switch.incoming, &[DEAD], ALIVE);
             }
-            Event::ThreadStart(start) => self.see(Some(start.tid), &[ALIVE, DEAD], ALIVE),
-            Event::WakeUp(wake_up) => self.list(wake_up.tid),
-            Event::ThreadInfo(info) => self.list(info.tid),
-            Event::Sighting(sighting) => self.list(sighting.tid),
+            Event::ThreadStart(start) => self.set_stage(Some(start.tid), &[ALIVE, DEAD], ALIVE),
+            Event::WakeUp(wake_up) => self.note_mention(wake_up.tid),
+            Event::ThreadInfo(info) => self.note_mention(info.tid),
+            Event::Sighting(sighting) => self.note_mention(sighting.tid),
             Event::TidSwap(swap) => self.stages.exchange(swap.leader.0, swap.caller.0),
             Event::CompactSwitch(_) | Event::ThreadExit(_) | Event::Process(_) | Event::Mark(_) => {}
             Event::Loss(_)
@@ -42,14 +45,16 @@ impl Census {
         }
     }
 
-    fn list(&mut self, tid: Tid) {
+    /// Counts a tid that an event only names, unless the tid is known already.
+    fn note_mention(&mut self, tid: Tid) {
         if self.stages.get(tid.0).is_none() {
-            self.see(Some(tid), &[], LISTED);
+            self.set_stage(Some(tid), &[], LISTED);
         }
     }
 
-    /// After any of the stages in `is_new_after`, this is another thread with the same tid.
-    fn see(&mut self, tid: Option<Tid>, is_new_after: &[u32], stage: u32) {
+    /// Moves a tid to `stage`. That counts as a new lifetime if the tid was unknown, or in a stage of `is_new_after`.
+    fn set_stage(&mut self, tid: Option<Tid>, is_new_after: &[u32], stage: u32) {
+        // The idle thread, tid 0, is not counted.
         let Some(Tid(tid @ 1..)) = tid else { return };
         self.lifetimes += usize::from(self.stages.get(tid).is_none_or(|last| is_new_after.contains(&last)));
         self.stages.insert(tid, stage);

@@ -1,4 +1,8 @@
-//! A CPU's time as an unbroken run of CPU slices, and the queries on it.
+//! A CPU's lane: its time as an unbroken sequence of *CPU slices*, in each of which it has one occupant. [`CpuStore`]
+//! holds the slices, one to a row, and [`CpuLane`] answers queries on them.
+//!
+//! The lane also counts switches. A switch *counts* unless it is the second half of one that was recorded in two
+//! halves, or is only implied by an exit.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -7,31 +11,36 @@ use runlane_trace::event::{CpuSlice, Occupant, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::store::arena::Arena;
-use crate::store::packed::{BLOCK_ROWS, Block, pass};
+use crate::store::packed::{BLOCK_ROWS, Block, skip_row};
 use crate::store::rows::PackedRows;
 
+// The columns of a row: its length in nanoseconds, its `Occupant::code`, and a flag.
 const LENGTH: usize = 0;
 const OCCUPANT: usize = 1;
-/// 1 if no switch that counts ends it. In a recording of tasks, that is every other row.
+/// 1 if the row does not end with a switch that counts. In a recording of some tasks, that is every other row.
 const UNCOUNTED: usize = 2;
 
-type Row = [u64; 3];
-/// The place in a block's tally of the uncounted rows before it.
+type CpuRow = [u64; 3];
+/// The index, in a block's summary, of the number of uncounted rows in all earlier blocks.
 const UNCOUNTED_BEFORE: usize = 3;
 
 #[derive(Serialize, Deserialize)]
 pub struct CpuStore {
-    rows: PackedRows<Row, 3, 2>,
+    /// Each block's two totals are the busy and the unknown time before it.
+    rows: PackedRows<CpuRow, 3, 2>,
     pub end: Time,
+    /// The nanoseconds for which the CPU was busy, and for which its occupant is unknown, up to `end`.
     busy_and_unknown: [u64; 2],
-    /// Among the sealed rows.
+    /// The number of uncounted rows in the sealed blocks.
     uncounted: u64,
-    /// A switch nearly always ends a row. These are the times of those that do not, in order, each with their number so far.
-    others: Vec<(Time, u64)>,
+    /// The rare switches that end no row, sorted by time. Each time comes with the number of such switches up to and
+    /// including it.
+    extra_switches: Vec<(Time, u64)>,
 }
 
+/// Adds `nanos` to the busy sum or the unknown sum, or for an idle CPU to neither. It does not branch.
 #[inline]
-fn count(sums: &mut [u64; 2], occupant: u64, nanos: u64) {
+fn add_time(sums: &mut [u64; 2], occupant: u64, nanos: u64) {
     sums[0] += nanos * u64::from(occupant > Occupant::Idle.code());
     sums[1] += nanos * u64::from(occupant == Occupant::Unknown.code());
 }
@@ -43,33 +52,40 @@ impl CpuStore {
             end: start,
             busy_and_unknown: [0; 2],
             uncounted: 0,
-            others: Vec::new(),
+            extra_switches: Vec::new(),
         }
     }
 
-    /// `is_switch`: a switch that counts happened at `until`.
+    /// Extends the lane to `until` with `occupant`. `is_switch` says that a switch that counts happened at `until`.
     #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, occupant: Occupant, until: Time, is_switch: bool) {
         let nanos = until - self.end;
         let code = occupant.code();
         let uncounted = u64::from(!is_switch);
         match &mut self.rows.newest {
-            _ if nanos == 0 && is_switch => return self.add_switch(until),
-            _ if nanos == 0 => return,
+            _ if nanos == 0 => {
+                if is_switch {
+                    self.add_switch(until);
+                }
+                return;
+            }
+            // Unknown time merges with an unknown row before it. A switch that ended that row then ends none.
             Some(row) if occupant == Occupant::Unknown && row[OCCUPANT] == code => {
                 row[LENGTH] += nanos;
-                if std::mem::replace(&mut row[UNCOUNTED], uncounted) == 0 {
+                let ended_with_switch = row[UNCOUNTED] == 0;
+                row[UNCOUNTED] = uncounted;
+                if ended_with_switch {
                     self.add_switch(self.end);
                 }
             }
             _ => {
-                if !self.rows.try_to_make_way() {
+                if !self.rows.try_make_room() {
                     self.seal(arena);
                 }
                 self.rows.newest = Some([nanos, code, uncounted]);
             }
         }
-        count(&mut self.busy_and_unknown, code, nanos);
+        add_time(&mut self.busy_and_unknown, code, nanos);
         self.end = until;
     }
 
@@ -77,21 +93,26 @@ impl CpuStore {
     #[cold]
     #[inline(never)]
     pub fn add_switch(&mut self, time: Time) {
-        // Nearly always none is later.
-        let place = self.others.iter().rposition(|&(at, _)| at < time).map_or(0, |earlier| earlier + 1);
-        if self.others.get(place).is_none_or(|&(at, _)| at != time) {
-            let before = self.others[..place].last().map_or(0, |&(_, count)| count);
-            self.others.insert(place, (time, before));
+        // Search from the end, since switches nearly always arrive in order.
+        let switches = &mut self.extra_switches;
+        let index = switches.iter().rposition(|&(other, _)| other < time).map_or(0, |earlier| earlier + 1);
+        if switches.get(index).is_none_or(|&(other, _)| other != time) {
+            let count_before = switches[..index].last().map_or(0, |&(_, count)| count);
+            switches.insert(index, (time, count_before));
         }
-        self.others[place..].iter_mut().for_each(|(_, count)| *count += 1);
+        for (_, count) in &mut switches[index..] {
+            *count += 1;
+        }
     }
 
-    fn others_until(&self, time: Time) -> u64 {
-        let place = self.others.partition_point(|&(at, _)| at <= time);
-        self.others[..place].last().map_or(0, |&(_, count)| count)
+    /// The number of switches that end no row, up to and including `time`.
+    fn extra_switches_until(&self, time: Time) -> u64 {
+        let end = self.extra_switches.partition_point(|&(other, _)| other <= time);
+        self.extra_switches[..end].last().map_or(0, |&(_, count)| count)
     }
 
-    /// A block's tally starts with the length, the busy time and the unknown time of its first half.
+    /// Seals the open rows. The block's summary starts with the length, the busy time and the unknown time of its first
+    /// half, so that a query can skip that half.
     #[inline(never)]
     fn seal(&mut self, arena: &mut Arena) {
         let block = self.rows.open_block();
@@ -99,35 +120,37 @@ impl CpuStore {
         let mut sums = [0; 2];
         for row in 0..BLOCK_ROWS / 2 {
             length += block.get(LENGTH, row);
-            count(&mut sums, block.get(OCCUPANT, row), block.get(LENGTH, row));
+            add_time(&mut sums, block.get(OCCUPANT, row), block.get(LENGTH, row));
         }
-        let tally = [length, sums[0], sums[1], self.uncounted];
+        let summary = [length, sums[0], sums[1], self.uncounted];
         self.uncounted += (0..BLOCK_ROWS).map(|row| block.get(UNCOUNTED, row)).sum::<u64>();
-        self.rows.seal(arena, self.end, self.busy_and_unknown, &tally);
+        self.rows.seal(arena, self.end, self.busy_and_unknown, &summary);
     }
 }
 
-/// The first row of the half of `block` that holds `time`, when that row starts, and the sums before it.
+/// Where to start scanning `block` for `time`: the first row of the half that holds it, when that row starts, and the
+/// busy and unknown sums before that row. An open block is scanned from its start.
 #[inline(always)]
-fn half_with(block: &Block<Row, 3, 2>, time: u64) -> (usize, u64, [u64; 2]) {
+fn half_containing(block: &Block<CpuRow, 3, 2>, time: u64) -> (usize, u64, [u64; 2]) {
     let start = block.start.nanos();
     let sums = block.totals;
-    let Some(mut tally) = block.tally() else { return (0, start, sums) };
-    let mut next = || tally.next().unwrap_or(0);
-    let second = (BLOCK_ROWS / 2, start + next(), [sums[0] + next(), sums[1] + next()]);
-    select_unpredictable(second.1 <= time, second, (0, start, sums))
+    let Some(mut summary) = block.summary() else { return (0, start, sums) };
+    let mut next = || summary.next().unwrap_or(0);
+    let second_half = (BLOCK_ROWS / 2, start + next(), [sums[0] + next(), sums[1] + next()]);
+    select_unpredictable(second_half.1 <= time, second_half, (0, start, sums))
 }
 
-/// How a CPU spent a range of time.
+/// How a CPU spent a range of time, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CpuShares {
     pub busy: u64,
     pub idle: u64,
     pub unknown: u64,
-    /// Its occupant, if it had only one.
+    /// The CPU's occupant, if one CPU slice covers the whole range.
     pub sole: Option<Occupant>,
 }
 
+/// A read-only view of one CPU's lane.
 #[derive(Clone, Copy)]
 pub struct CpuLane<'a> {
     pub(super) store: &'a CpuStore,
@@ -135,7 +158,7 @@ pub struct CpuLane<'a> {
 }
 
 impl<'a> CpuLane<'a> {
-    /// The time that its CPU slices cover.
+    /// The span that the lane's CPU slices cover.
     pub(super) fn span(self) -> Span {
         Span::new(self.store.rows.start(), self.store.end)
     }
@@ -172,118 +195,135 @@ impl<'a> CpuLane<'a> {
         self.cpu_slices_from(time).next().filter(|cpu_slice| cpu_slice.span.from <= time)
     }
 
-    /// Visits each occupant within each span, as the span's number, its [`Occupant::code`] and its part, in nanoseconds.
+    /// Visits each CPU slice within each of `spans`. `visit` gets the index of the span, the [`Occupant::code`], and
+    /// the part of the CPU slice within the span as a range of nanoseconds.
     #[inline]
     pub fn for_each_within(self, spans: &[Span], mut visit: impl FnMut(usize, u64, Range<u64>)) {
         let rows = &self.store.rows;
-        let firsts = rows.locate(self.arena, &spans.iter().map(|span| span.from).collect::<Vec<Time>>());
-        let enter = |number: usize| {
-            (number, rows.block(self.arena, number), 0, rows.block_start(self.arena, number).nanos())
+        let first_blocks =
+            rows.locate(self.arena, &spans.iter().map(|span| span.from).collect::<Vec<Time>>());
+        let enter_block = |block_number: usize| {
+            (
+                block_number,
+                rows.block(self.arena, block_number),
+                0,
+                rows.block_start(self.arena, block_number).nanos(),
+            )
         };
-        let (mut number, mut block, mut row, mut start) = enter(firsts.first().copied().unwrap_or(0));
-        for (place, (span, &first)) in spans.iter().zip(&firsts).enumerate() {
+        // The position of the scan: a block, a row in it, and when that row starts.
+        let (mut block_number, mut block, mut row, mut start) =
+            enter_block(first_blocks.first().copied().unwrap_or(0));
+        for (span_index, (span, &first_block)) in spans.iter().zip(&first_blocks).enumerate() {
             let from = span.from.nanos();
             let to = span.to.nanos();
-            // A span that lies just ahead goes on from where the last one stopped.
-            if first > number || start > from {
-                number = first;
-                block = rows.block(self.arena, first);
-                (row, start, _) = half_with(&block, from);
+            // If this span lies just ahead, the scan goes on from where the last span stopped.
+            if first_block > block_number || start > from {
+                block_number = first_block;
+                block = rows.block(self.arena, first_block);
+                (row, start, _) = half_containing(&block, from);
             }
-            row = block.take_rows(
+            row = block.scan_rows(
                 row,
                 [LENGTH],
                 #[inline(always)]
-                |[nanos]| pass(&mut start, nanos, from + 1),
+                |[nanos]| skip_row(&mut start, nanos, from + 1),
             );
             while start < to {
-                row = block.take_rows(
+                row = block.scan_rows(
                     row,
                     [LENGTH, OCCUPANT],
                     #[inline(always)]
                     |[nanos, occupant]| {
-                        visit(place, occupant, from.max(start)..to.min(start + nanos));
-                        pass(&mut start, nanos, to)
+                        visit(span_index, occupant, from.max(start)..to.min(start + nanos));
+                        skip_row(&mut start, nanos, to)
                     },
                 );
-                if row < block.rows || number + 1 == rows.block_count() {
+                if row < block.rows || block_number + 1 == rows.block_count() {
                     break;
                 }
-                (number, block, row, start) = enter(number + 1);
+                (block_number, block, row, start) = enter_block(block_number + 1);
             }
         }
     }
 
-    /// Visits the sums up to each of the ascending `edges`, with its number.
+    /// Visits the index of each of the ascending `edges`, and the lane's sums up to that edge.
     #[inline(always)]
-    fn for_each_point(self, edges: &[Time], mut visit: impl FnMut(usize, Point)) {
+    fn for_each_edge(self, edges: &[Time], mut visit: impl FnMut(usize, EdgeSums)) {
         let rows = &self.store.rows;
-        let known = self.span();
+        let lane_span = self.span();
         let mut done = 0;
         for same_block in rows.locate(self.arena, edges).chunk_by(|a, b| a == b) {
             let block = rows.block(self.arena, same_block[0]);
-            let (mut row, mut start, mut sums) = half_with(&block, edges[done].nanos());
-            for (place, &edge) in (done..).zip(&edges[done..done + same_block.len()]) {
-                let time = known.clamp(edge);
-                let mut at_edge = [0; 2];
+            let (mut row, mut start, mut sums) = half_containing(&block, edges[done].nanos());
+            for (index, &edge) in (done..).zip(&edges[done..done + same_block.len()]) {
+                let time = lane_span.clamp(edge);
+                let mut in_last_row = [0; 2];
                 let mut cpu_slice = None;
-                row = block.take_rows(
+                row = block.scan_rows(
                     row,
                     [LENGTH, OCCUPANT],
                     #[inline(always)]
                     |[nanos, occupant]| {
                         if time.nanos() - start < nanos {
-                            count(&mut at_edge, occupant, time.nanos() - start);
+                            add_time(&mut in_last_row, occupant, time.nanos() - start);
                             let end = Time::from_nanos(start + nanos);
-                            cpu_slice = Some((Occupant::from_code(occupant), end)).filter(|_| time == edge);
+                            if time == edge {
+                                cpu_slice = Some((Occupant::from_code(occupant), end));
+                            }
                             return false;
                         }
-                        count(&mut sums, occupant, nanos);
+                        add_time(&mut sums, occupant, nanos);
                         start += nanos;
                         true
                     },
                 );
-                let point =
-                    Point { time, busy: sums[0] + at_edge[0], unknown: sums[1] + at_edge[1], cpu_slice };
-                visit(place, point);
+                let edge_sums = EdgeSums {
+                    time,
+                    busy: sums[0] + in_last_row[0],
+                    unknown: sums[1] + in_last_row[1],
+                    cpu_slice,
+                };
+                visit(index, edge_sums);
             }
             done += same_block.len();
         }
     }
 
-    /// Adds the busy and the unknown time up to each of the ascending `edges` to its sums, which wrap.
+    /// Adds the busy and the unknown time up to each of the ascending `edges` to that edge's entry in `sums`. The sums
+    /// wrap.
     pub(super) fn add_sums_until(self, edges: &[Time], sums: &mut [[u64; 2]]) {
-        self.for_each_point(edges, |place, point| {
-            let [busy, unknown] = sums[place];
-            sums[place] = [busy.wrapping_add(point.busy), unknown.wrapping_add(point.unknown)];
+        self.for_each_edge(edges, |index, edge| {
+            let [busy, unknown] = sums[index];
+            sums[index] = [busy.wrapping_add(edge.busy), unknown.wrapping_add(edge.unknown)];
         });
     }
 
-    /// Exact shares between each two of the ascending `edges`.
+    /// How the CPU spent the time between each two of the ascending `edges`.
     pub fn shares(self, edges: &[Time]) -> Vec<CpuShares> {
-        let mut points: Vec<Point> = Vec::with_capacity(edges.len());
-        self.for_each_point(edges, |_, point| points.push(point));
-        let between = |(pair, &right): (&[Point], &Time)| {
-            let busy = pair[1].busy - pair[0].busy;
-            let unknown = pair[1].unknown - pair[0].unknown;
-            let sole = pair[0].cpu_slice.filter(|&(_, end)| end >= right).map(|(occupant, _)| occupant);
-            CpuShares { busy, unknown, idle: pair[1].time - pair[0].time - busy - unknown, sole }
+        let mut sums: Vec<EdgeSums> = Vec::with_capacity(edges.len());
+        self.for_each_edge(edges, |_, edge_sums| sums.push(edge_sums));
+        let between = |(pair, &right_edge): (&[EdgeSums], &Time)| {
+            let (left, right) = (&pair[0], &pair[1]);
+            let busy = right.busy - left.busy;
+            let unknown = right.unknown - left.unknown;
+            let sole = left.cpu_slice.filter(|&(_, end)| end >= right_edge).map(|(occupant, _)| occupant);
+            CpuShares { busy, unknown, idle: right.time - left.time - busy - unknown, sole }
         };
-        points.windows(2).zip(edges.iter().skip(1)).map(between).collect()
+        sums.windows(2).zip(edges.iter().skip(1)).map(between).collect()
     }
 
     pub fn totals(self, span: Span) -> CpuShares {
         self.shares(&[span.from, span.to])[0]
     }
 
-    /// Up to and at `time`.
+    /// The number of switches up to and including `time`.
     fn switches_until(self, time: Time) -> u64 {
-        let number = self.store.rows.block_before(self.arena, time);
-        let block = self.store.rows.block(self.arena, number);
-        let before = block.tally().and_then(|mut tally| tally.nth(UNCOUNTED_BEFORE));
+        let block_number = self.store.rows.block_before(self.arena, time);
+        let block = self.store.rows.block(self.arena, block_number);
+        let uncounted_before = block.summary().and_then(|mut summary| summary.nth(UNCOUNTED_BEFORE));
         let mut end = block.start.nanos();
-        let mut uncounted = before.unwrap_or(self.store.uncounted);
-        let ended = block.take_rows(0, [LENGTH, UNCOUNTED], |[nanos, is_uncounted]| {
+        let mut uncounted = uncounted_before.unwrap_or(self.store.uncounted);
+        let ended_rows = block.scan_rows(0, [LENGTH, UNCOUNTED], |[nanos, is_uncounted]| {
             end += nanos;
             let has_ended = end <= time.nanos();
             if has_ended {
@@ -291,20 +331,22 @@ impl<'a> CpuLane<'a> {
             }
             has_ended
         });
-        (number * BLOCK_ROWS + ended) as u64 - uncounted + self.store.others_until(time)
+        // Every sealed block is full, and every row that has ended stands for a switch unless it is uncounted.
+        (block_number * BLOCK_ROWS + ended_rows) as u64 - uncounted + self.store.extra_switches_until(time)
     }
 
-    /// Those at either end count.
+    /// The number of switches in `span`, including those at either end.
     pub fn switches(self, span: Span) -> u64 {
         let before = if span.from > Time::MIN { self.switches_until(span.from.shifted(-1)) } else { 0 };
         self.switches_until(span.to).saturating_sub(before)
     }
 
-    /// In order, and once for each switch.
+    /// The time of each switch in `span`, in order. A time at which several happened is repeated.
     pub fn switch_times(self, span: Span) -> Vec<Time> {
         let row_ends = self.cpu_slices_from(span.from.shifted(-1)).map(|cpu_slice| cpu_slice.span.to);
-        let others = self.store.others.iter().map(|&(time, _)| time).filter(|&time| span.contains(time));
-        let mut times: Vec<Time> = row_ends.take_while(|&end| end <= span.to).chain(others).collect();
+        let extra =
+            self.store.extra_switches.iter().map(|&(time, _)| time).filter(|&time| span.contains(time));
+        let mut times: Vec<Time> = row_ends.take_while(|&end| end <= span.to).chain(extra).collect();
         times.sort_unstable();
         times.dedup();
         let each_switch =
@@ -313,12 +355,13 @@ impl<'a> CpuLane<'a> {
     }
 }
 
-/// Sums up to an edge, and the CPU slice there with its end.
-struct Point {
+/// A lane's busy and unknown time from its start up to an edge.
+struct EdgeSums {
+    /// The edge, clamped to the lane's span.
     time: Time,
     busy: u64,
     unknown: u64,
-
+    /// The occupant at the edge and the end of its CPU slice, or `None` if the edge lies outside the lane.
     cpu_slice: Option<(Occupant, Time)>,
 }
 
@@ -337,7 +380,9 @@ mod tests {
             let until = store.end + random.u64(..4);
             let is_switch = random.bool();
             store.push(&mut arena, occupant, until, is_switch);
-            times.extend(is_switch.then_some(until));
+            if is_switch {
+                times.push(until);
+            }
             if random.u8(..20) == 0 {
                 let other = Time::from_nanos(random.u64(..900));
                 store.add_switch(other);
@@ -362,7 +407,7 @@ mod tests {
             store.push(&mut arena, Occupant::Unnamed, store.end + 1, true);
         }
         assert_eq!(
-            (CpuLane { store: &store, arena: &arena }.switches(Span::ALL), store.others.len()),
+            (CpuLane { store: &store, arena: &arena }.switches(Span::ALL), store.extra_switches.len()),
             (100, 0)
         );
     }

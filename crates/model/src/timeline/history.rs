@@ -1,7 +1,8 @@
 //! A thread's history: the one way in which analysis reads what a thread did.
 //!
-//! A cut's lanes stop at its edges, and the cut carries the intervals just beyond them. A history joins the two, so
-//! its users get the same answers from a cut as from the original trace.
+//! A *cut* is a range of a trace that was saved as a file of its own. Its lanes stop at its edges, and it *carries*
+//! the intervals that cross those edges or lie just beyond them. A history joins the two, so that delays and wake-up
+//! chains get the same answers from a cut as from the original trace.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,7 @@ pub struct History<'a> {
     after: &'a [Interval],
     /// The timeline's span.
     edges: Span,
+    /// For a cut: who ran instead during each delay that crosses an edge, by thread and by the delay's start.
     contentions: Option<&'a BTreeMap<(ThreadIndex, Time), Contention>>,
 }
 
@@ -41,7 +43,7 @@ impl Timeline {
     }
 }
 
-/// These look only within the timeline's span.
+/// Queries that look only within the timeline's span.
 impl<'a> History<'a> {
     /// The part of the timeline in which the thread lives.
     pub fn life(self) -> Span {
@@ -64,12 +66,12 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Like [`Self::intervals_in`], but clipped to the timeline's span, so that they add up to the totals.
+    /// Like [`Self::intervals_in`], but the intervals are clipped to the timeline's span, as the totals are.
     pub fn clipped_intervals_in(self, span: Span) -> impl Iterator<Item = Interval> + 'a {
         self.lane.into_iter().flat_map(move |lane| lane.intervals_in(span))
     }
 
-    /// As [`ThreadLane::for_each_long`]. It knows only the clipped length of those that cross an edge.
+    /// Like [`ThreadLane::for_each_long`]. An interval that crosses an edge of a cut is seen with its clipped length.
     pub fn for_each_long(
         self,
         kind: IntervalKind,
@@ -83,10 +85,10 @@ impl<'a> History<'a> {
     }
 }
 
-/// These give whole intervals, which may reach beyond the timeline's span.
+/// Queries that give whole intervals, which may reach beyond the timeline's span.
 impl<'a> History<'a> {
-    /// Whether an interval of the lane is more than the inner part of a carried one.
-    fn is_own(self, interval: &Interval) -> bool {
+    /// Whether an interval of the lane stands for itself, and is not just the clipped part of a carried interval.
+    fn is_uncarried(self, interval: &Interval) -> bool {
         let Span { from, to } = interval.span;
         let is_before_the_end = |next: &Interval| to <= next.span.from && from < self.edges.to;
         self.before.last().is_none_or(|last| from >= last.span.to)
@@ -96,9 +98,11 @@ impl<'a> History<'a> {
     /// The intervals that end after `time`, and those of no length at it.
     pub fn intervals_from(self, time: Time) -> impl Iterator<Item = Interval> + 'a {
         let is_over = move |interval: &Interval| interval.span.to <= time && interval.span.from < time;
-        let rest = |carried: &'a [Interval]| carried[carried.partition_point(is_over)..].iter().copied();
-        let own = self.lane.into_iter().flat_map(move |lane| lane.intervals_from(time));
-        rest(self.before).chain(own.filter(move |interval| self.is_own(interval))).chain(rest(self.after))
+        let remaining = |carried: &'a [Interval]| carried[carried.partition_point(is_over)..].iter().copied();
+        let in_lane = self.lane.into_iter().flat_map(move |lane| lane.intervals_from(time));
+        remaining(self.before)
+            .chain(in_lane.filter(move |interval| self.is_uncarried(interval)))
+            .chain(remaining(self.after))
     }
 
     /// The intervals that start at or before `time`, latest first.
@@ -106,11 +110,13 @@ impl<'a> History<'a> {
         let begun = |carried: &'a [Interval]| {
             carried[..carried.partition_point(|interval| interval.span.from <= time)].iter().rev().copied()
         };
-        let own = self.lane.into_iter().flat_map(move |lane| lane.intervals_back_from(time));
-        begun(self.after).chain(own.filter(move |interval| self.is_own(interval))).chain(begun(self.before))
+        let in_lane = self.lane.into_iter().flat_map(move |lane| lane.intervals_back_from(time));
+        begun(self.after)
+            .chain(in_lane.filter(move |interval| self.is_uncarried(interval)))
+            .chain(begun(self.before))
     }
 
-    /// A run that starts at the very end of `span` is one of them.
+    /// The whole intervals that overlap `span`, and any that starts at its very end.
     pub fn intervals_in(self, span: Span) -> impl Iterator<Item = Interval> + 'a {
         self.intervals_from(span.from).take_while(move |interval| interval.span.from <= span.to)
     }
@@ -133,6 +139,7 @@ impl<'a> History<'a> {
         first.into_iter().chain(last).copied()
     }
 
+    /// The nanoseconds of `span` for which the thread was running, and ready, including carried intervals.
     pub fn running_and_ready(self, span: Span) -> (u64, u64) {
         let totals = self.totals(span);
         let mut running = totals.running;

@@ -1,4 +1,7 @@
-//! A thread's life as an unbroken run of intervals: how it is kept, and how it grows.
+//! How a thread's lane is stored and extended. A lane is the thread's life as an unbroken sequence of intervals.
+//!
+//! Intervals are grouped into rows, one for each run, and rows are sealed in blocks behind the running totals. The time
+//! in any range is then the difference of two totals, so drawing the screen costs the same for any size of trace.
 
 use runlane_trace::event::{Interval, Span, State, Time};
 use serde::{Deserialize, Serialize};
@@ -6,31 +9,36 @@ use smallvec::SmallVec;
 
 use super::peaks::{IntervalKind, Peaks};
 use super::totals::Totals;
-use super::turn::{BlockIntervals, COLUMNS, Filled, OFF, READY, REASON, Turn};
+use super::turn::{BlockIntervals, COLUMNS, OFF, READY, REASON, RowStage, ThreadRow};
 use crate::store::arena::Arena;
-use crate::store::packed::MAX_TALLY;
+use crate::store::packed::MAX_SUMMARY_VALUES;
 use crate::store::rows::PackedRows;
 
-/// With thousands of threads a lane is rarely in the cache, so a push reads only its first two cache lines.
+/// With thousands of threads a lane is rarely in the CPU's cache, so the fields that a push needs come first, in two
+/// cache lines.
 #[derive(Serialize, Deserialize)]
 #[repr(C, align(64))]
 pub struct LaneStore {
+    /// The span that the lane covers so far.
     pub life: Span,
-    /// Running, ready and unknown, over all rows.
+    /// The running, ready and unknown nanoseconds in all rows.
     pub sums: [u64; 3],
-    /// By [`IntervalKind`].
+    /// The length of the longest ready interval and of the longest wait, indexed by [`IntervalKind`].
     pub longest: [u64; 2],
-    pub rows: PackedRows<Turn, COLUMNS, 3>,
-    /// Of the sealed rows. Its waits keep their order, which is that of every block's tally.
+    /// Each block's totals are the running, ready and unknown time before it. Its summary has the preempted time, the
+    /// switches, the migrations, and then the time for each wait reason before it.
+    pub rows: PackedRows<ThreadRow, COLUMNS, 3>,
+    /// The totals of the sealed rows. Its wait reasons keep their order, which is also that in every block's summary.
     totals: Totals,
-    /// Later blocks have no tally, because a damaged trace gave the thread too many wait reasons.
-    last_tallied: usize,
+    /// The last block whose summary has the wait reasons. A damaged trace can give a thread more than fit.
+    last_summarized_block: usize,
     pub peaks: Peaks,
 }
 
 const _: () = assert!(size_of::<LaneStore>() <= 320);
 
 impl LaneStore {
+    /// How many bytes at the start of the struct a push touches, and so are worth prefetching.
     pub const PUSHED_BYTES: usize = 128;
 
     pub fn new(birth: Time) -> LaneStore {
@@ -40,22 +48,23 @@ impl LaneStore {
             longest: [0; 2],
             rows: PackedRows::new(birth),
             totals: Totals::default(),
-            last_tallied: 0,
+            last_summarized_block: 0,
             peaks: Peaks::default(),
         }
     }
 
-    /// Extends the lane to `until`, by the span that it returns.
+    /// Extends the lane to `until` in `state`, and returns the span that was added.
     ///
-    /// A run or a ready interval counts even if the clock is too coarse to time it.
+    /// A run or a ready interval counts even if the clock is too coarse to give it a length.
     #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, state: State, until: Time) -> Span {
         let span = Span::new(self.life.to, until);
-        let fits_after = match state {
+        // The interval joins the newest row if that has not passed this stage. A wait always starts a new row.
+        let latest_stage_with_room = match state {
             State::Waiting(_) | State::Unknown if span.nanos() == 0 => return span,
             State::Unknown => {
                 self.sums[2] += span.nanos();
-                Some(Filled::Unknown)
+                Some(RowStage::Unknown)
             }
             State::Waiting(_) => {
                 self.note_length(IntervalKind::Waiting, span);
@@ -64,20 +73,20 @@ impl LaneStore {
             State::Ready { .. } => {
                 self.note_length(IntervalKind::Ready, span);
                 self.sums[1] += span.nanos();
-                Some(Filled::Waiting)
+                Some(RowStage::Waiting)
             }
             State::Running { .. } => {
                 self.sums[0] += span.nanos();
-                Some(Filled::Ready)
+                Some(RowStage::Ready)
             }
         };
         let row = match &mut self.rows.newest {
-            Some(row) if Some(row.filled) <= fits_after => row,
+            Some(row) if Some(row.stage) <= latest_stage_with_room => row,
             _ => {
-                if !self.rows.try_to_make_way() {
+                if !self.rows.try_make_room() {
                     self.seal(arena);
                 }
-                self.rows.newest.insert(Turn::default())
+                self.rows.newest.insert(ThreadRow::default())
             }
         };
         row.add(Interval { span, state });
@@ -90,41 +99,43 @@ impl LaneStore {
         self.longest[kind as usize] = self.longest[kind as usize].max(span.nanos());
     }
 
+    /// Seals the open rows into a block, and notes the block's longest intervals in `peaks`.
     #[inline(never)]
     fn seal(&mut self, arena: &mut Arena) {
         let block = self.rows.block_count() - 1;
         let mut longest = [0; 2];
-        self.rows.open_block().take_rows(
+        self.rows.open_block().scan_rows(
             0,
             [READY, OFF, REASON],
             #[inline(always)]
             |[ready, off, reason]| {
-                longest = [longest[0].max(ready), longest[1].max(if reason == 0 { 0 } else { off })];
+                let wait = if reason == 0 { 0 } else { off };
+                longest = [longest[0].max(ready), longest[1].max(wait)];
                 true
             },
         );
         self.peaks.push(block, longest);
 
         let Totals { preempted, switches, migrations, ref waits, .. } = self.totals;
-        let mut tally: SmallVec<[u64; 16]> = SmallVec::from_slice(&[preempted, switches, migrations]);
-        if tally.len() + waits.len() <= MAX_TALLY {
-            tally.extend(waits.iter().map(|&(_, nanos)| nanos));
-            self.last_tallied = block;
+        let mut summary: SmallVec<[u64; 16]> = SmallVec::from_slice(&[preempted, switches, migrations]);
+        if summary.len() + waits.len() <= MAX_SUMMARY_VALUES {
+            summary.extend(waits.iter().map(|&(_, nanos)| nanos));
+            self.last_summarized_block = block;
         }
         self.totals = self.lifetime_totals();
         self.rows.seal(
             arena,
             self.life.to,
             [self.totals.running, self.totals.ready(), self.totals.unknown],
-            &tally,
+            &summary,
         );
     }
 
-    /// With the waits in no order.
+    /// The totals of the whole lane, with the waits in no order.
     pub fn lifetime_totals(&self) -> Totals {
         let mut totals = self.totals.clone();
-        // Counting takes the rows that end before a time. A damaged trace can have one that ends at the last time
-        // there is, and its intervals are counted here.
+        // `counting` adds the rows that end before `Time::MAX`. A damaged trace can have a row that ends exactly then,
+        // and the loop adds its intervals.
         for Interval { span, state } in
             BlockIntervals::counting(self.rows.open_block(), Time::MAX, &mut totals)
         {
@@ -133,15 +144,16 @@ impl LaneStore {
         totals
     }
 
-    /// This block or an earlier one, and the totals before it.
+    /// Returns a block's number and the totals before that block. The block is the one asked for, or else the last
+    /// earlier one with a full summary.
     #[inline(always)]
-    pub fn totals_near(&self, arena: &Arena, block: usize) -> (usize, Totals) {
+    pub fn totals_before_block(&self, arena: &Arena, block: usize) -> (usize, Totals) {
         let is_open = block + 1 == self.rows.block_count();
-        let number = if is_open { block } else { block.min(self.last_tallied) };
+        let number = if is_open { block } else { block.min(self.last_summarized_block) };
         let block = self.rows.block(arena, number);
-        let Some(mut tally) = block.tally() else { return (number, self.totals.clone()) };
+        let Some(mut summary) = block.summary() else { return (number, self.totals.clone()) };
         let [running, ready, unknown] = block.totals;
-        let [preempted, switches, migrations] = std::array::from_fn(|_| tally.next().unwrap_or(0));
+        let [preempted, switches, migrations] = std::array::from_fn(|_| summary.next().unwrap_or(0));
         let mut totals = Totals {
             running,
             wake_latency: ready - preempted,
@@ -151,7 +163,7 @@ impl LaneStore {
             migrations,
             ..Totals::default()
         };
-        for (&(reason, _), nanos) in self.totals.waits.iter().zip(tally) {
+        for (&(reason, _), nanos) in self.totals.waits.iter().zip(summary) {
             totals.waits.push((reason, nanos));
             totals.waiting += nanos;
         }
@@ -165,7 +177,8 @@ mod tests {
     use crate::timeline::ThreadLane;
     use runlane_trace::event::{Cause, ThreadIndex, WaitReason, Wake, Waker};
 
-    /// One value in `rarity` is too large for a narrow row.
+    /// Makes a random life of `rows` rows, with `reasons` wait reasons. One value in `rarity` is at the limit of what a
+    /// narrow row holds.
     fn life(rows: usize, reasons: u32, rarity: u32) -> Vec<Interval> {
         let mut random = fastrand::Rng::with_seed(1);
         let mut now = Time::from_nanos(1 << 44);
@@ -191,7 +204,7 @@ mod tests {
                     ran,
                     State::Running {
                         cpu,
-                        priority: priority.filter(|_| ran % 9 > 0),
+                        priority: if ran % 9 > 0 { priority } else { None },
                         migrated: ran % 2 == 0,
                     },
                 ),
@@ -203,6 +216,7 @@ mod tests {
         life
     }
 
+    /// Stores `life` in a lane, and checks the lane's queries against the plain list.
     fn check(life: &[Interval]) {
         let mut store = LaneStore::new(life[0].span.from);
         let mut arena = Arena::default();
@@ -219,7 +233,9 @@ mod tests {
             let span = Span::new(within[0].span.from, within[within.len() - 1].span.to.shifted(-1));
             let mut counted = Totals::default();
             let mut expected = Totals::default();
-            within.iter().for_each(|part| counted.count(part.state, part.span.clipped_to(span).nanos()));
+            for part in within {
+                counted.count(part.state, part.span.clipped_to(span).nanos());
+            }
             expected.add(&counted);
             assert_eq!(lane.totals(span), expected);
 
@@ -243,8 +259,8 @@ mod tests {
     }
 
     #[test]
-    fn totals_hold_with_more_reasons_than_a_tally_has_room_for() {
-        check(&life(2000, 3 * MAX_TALLY as u32, 1000));
+    fn totals_hold_with_more_reasons_than_a_summary_has_room_for() {
+        check(&life(2000, 3 * MAX_SUMMARY_VALUES as u32, 1000));
     }
 
     #[test]

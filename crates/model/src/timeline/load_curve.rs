@@ -1,17 +1,18 @@
-//! How many threads were running and ready over the whole trace, for the overview.
+//! How many threads were running and how many ready, over the whole trace, for the viewer's overview.
 //!
-//! Sums are kept in equal buckets. When the trace outgrows them, neighbours merge.
+//! Thread time is summed in buckets of equal length. When the trace outgrows the buckets, neighbours merge. Adding an
+//! interval takes constant time, however many buckets it covers.
 
 use runlane_trace::event::{Span, Time};
 use serde::{Deserialize, Serialize};
 
-const BUCKETS: usize = 8192;
+const MAX_BUCKETS: usize = 8192;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Bucket {
-    /// From intervals that start or end in it.
+    /// The time from intervals that start or end in this bucket.
     nanos: u64,
-    /// The change, from the bucket before, in the number of intervals that cover all of it.
+    /// The change, since the previous bucket, in the number of intervals that cover a whole bucket.
     covering: i64,
 }
 
@@ -22,7 +23,8 @@ impl Bucket {
         self.covering += covering;
     }
 
-    /// `covering` is carried from one bucket to the next.
+    /// All the thread time in this bucket, which lasts `length`. `covering` carries the number of covering intervals
+    /// from one bucket to the next.
     #[inline]
     fn sum(&self, covering: &mut i64, length: u64) -> u64 {
         *covering += self.covering;
@@ -33,13 +35,13 @@ impl Bucket {
 #[derive(Serialize, Deserialize)]
 pub struct LoadCurve {
     start: Time,
-    /// A bucket is `1 << shift` nanoseconds.
+    /// A bucket lasts `1 << shift` nanoseconds.
     shift: u32,
-    /// Running, then ready.
+    /// For each bucket of time, the sums of running and of ready intervals.
     buckets: Vec<[Bucket; 2]>,
 }
 
-/// Mean numbers of threads.
+/// The mean numbers of running and of ready threads in a range.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub running: f64,
@@ -51,11 +53,14 @@ impl LoadCurve {
         LoadCurve { start, shift: 0, buckets: Vec::new() }
     }
 
+    /// Adds a ready interval, or else a run.
     #[inline(always)]
     pub fn add(&mut self, span: Span, is_ready: bool) {
-        let (from, to, kind) = (span.from - self.start, span.to - self.start, usize::from(is_ready));
+        let from = span.from - self.start;
+        let to = span.to - self.start;
+        let kind = usize::from(is_ready);
         if to >> self.shift >= self.buckets.len() as u64 {
-            self.reach(to);
+            self.grow_to(to);
         }
         let first = (from >> self.shift) as usize;
         let last = (to >> self.shift) as usize;
@@ -68,7 +73,7 @@ impl LoadCurve {
         }
     }
 
-    /// Running, then ready, in each bucket.
+    /// The running and the ready nanoseconds in each bucket.
     fn sums(&self) -> impl Iterator<Item = [u64; 2]> {
         let mut covering = [0; 2];
         let length = 1 << self.shift;
@@ -77,12 +82,12 @@ impl LoadCurve {
         })
     }
 
-    /// Makes room for an interval that ends `nanos` after the start.
+    /// Adds buckets, and merges them if there would be too many, to hold an interval that ends `nanos` after the start.
     #[cold]
-    fn reach(&mut self, nanos: u64) {
-        let shift = (u64::BITS - nanos.leading_zeros()).saturating_sub(BUCKETS.ilog2()).max(self.shift);
+    fn grow_to(&mut self, nanos: u64) {
+        let shift = (u64::BITS - nanos.leading_zeros()).saturating_sub(MAX_BUCKETS.ilog2()).max(self.shift);
         if shift > self.shift {
-            let mut merged = vec![[Bucket::default(); 2]; BUCKETS / 2];
+            let mut merged = vec![[Bucket::default(); 2]; MAX_BUCKETS / 2];
             for (number, [running, ready]) in (0_u64..).zip(self.sums()) {
                 let into = &mut merged[(number >> (shift - self.shift)) as usize];
                 into[0].add(running, 0);
@@ -94,7 +99,7 @@ impl LoadCurve {
         self.buckets.resize((nanos >> shift) as usize + 1, Default::default());
     }
 
-    /// For each of `columns` equal parts of `whole`, widened to whole buckets. The curve ends at `end`.
+    /// The load in each of `columns` equal parts of `whole`, each widened to whole buckets. The curve ends at `end`.
     pub fn columns(&self, end: Time, whole: Span, columns: usize) -> Vec<Load> {
         let sums: Vec<[u64; 2]> = self.sums().collect();
         let length: u64 = end - self.start;
@@ -107,11 +112,14 @@ impl LoadCurve {
                 return Load::default();
             }
             let first = bucket_at(column);
-            let end = (bucket_at(column + 1) + usize::from(edge(column + 1) >= end)).max(first + 1);
-            let nanos =
-                ((end as u64) << self.shift).min(length).saturating_sub((first as u64) << self.shift).max(1);
+            let is_last = edge(column + 1) >= end;
+            let past_last = (bucket_at(column + 1) + usize::from(is_last)).max(first + 1);
+            let from_nanos = (first as u64) << self.shift;
+            let to_nanos = ((past_last as u64) << self.shift).min(length);
+            let nanos = to_nanos.saturating_sub(from_nanos).max(1);
             let mean = |kind: usize| {
-                sums.iter().take(end).skip(first).map(|sum| sum[kind] as f64).sum::<f64>() / nanos as f64
+                let buckets = sums.iter().take(past_last).skip(first);
+                buckets.map(|sum| sum[kind] as f64).sum::<f64>() / nanos as f64
             };
             Load { running: mean(0), ready: mean(1) }
         };

@@ -1,4 +1,6 @@
 //! The timeline itself: threads, processes, lanes, and facts about the whole trace.
+//!
+//! Several fields concern *cuts*. A cut is a range of a *source* trace that was saved as a file of its own.
 
 use runlane_trace::base::parallel;
 use runlane_trace::event::{
@@ -14,21 +16,26 @@ use super::load_curve::{Load, LoadCurve};
 use super::thread_lane::ThreadLane;
 use crate::store::arena::Arena;
 
-/// The builder notes the time after this many switches.
+/// The builder notes a checkpoint each time it has seen this many more switches.
 pub(super) const CHECKPOINT_SWITCHES: u64 = 1024;
+/// Sums over CPUs are split into at most this many parallel jobs.
+const MAX_CPU_JOBS: usize = 8;
+const MIN_CPUS_PER_JOB: usize = 8;
 
-/// One lifetime. A reused tid is another thread.
+/// One lifetime of a thread. A reused tid is another thread.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Thread {
-    /// The last that it had.
+    /// The last tid that the thread had.
     pub tid: Tid,
-    /// The tid that it had until an exec, and when that ended.
+    /// If an exec changed the thread's tid: the tid before, and the time of the exec.
     pub former_tid: Option<(Tid, Time)>,
     pub name: Option<String>,
     /// An index into [`Timeline::processes`].
     pub process: Option<u32>,
+    /// When the thread was created, if the trace shows that.
     pub started: Option<Time>,
     pub exited: Option<Time>,
+    /// Which of the thread's switches were all recorded.
     pub watch: Watch,
 }
 
@@ -36,7 +43,7 @@ pub struct Thread {
 pub struct Process {
     pub pid: Pid,
     pub name: Option<String>,
-    /// The name is its leader's, for want of one of its own.
+    /// True if `name` was taken from the main thread, because the trace has not named the process.
     pub(super) name_is_borrowed: bool,
     pub origin: Origin,
 }
@@ -49,48 +56,54 @@ impl Process {
 
 #[derive(Serialize, Deserialize)]
 pub struct Timeline {
-    /// From the first scheduler event to the last.
+    /// The span from the first scheduler event to the last.
     pub span: Span,
-    /// That, and as far as marks and other events go.
+    /// `span`, widened to take in marks and other events.
     pub reach: Span,
     pub clock: Clock,
     pub threads: Vec<Thread>,
     pub processes: Vec<Process>,
-    /// For Windows threads with no name, the file that they began in. Only the viewer asks for it.
+    /// For each Windows thread with no name, the file that holds its start address. Only the viewer fills this in.
     pub start_modules: FxHashMap<ThreadIndex, String>,
-    /// In time order.
+    /// When each thread exited, in time order.
     pub exits: Vec<(Time, ThreadIndex)>,
-    /// In time order once the timeline is complete. Those that are slices too are only counted.
+    /// The marks that traced programs wrote, in time order once the timeline is complete.
     pub recorded_marks: Vec<Mark>,
+    /// The number of recorded marks that are also slices. They are left out of `recorded_marks`.
     pub slice_marks: usize,
     pub coverage: Coverage,
+    /// The execs in which two threads exchanged tids.
     pub swaps: Vec<TidSwap>,
+    /// The number of context switches.
     pub switches: u64,
     pub has_wake_ups: bool,
     pub os: OperatingSystem,
-    /// Its recorder moves to each CPU to start it, as perf does, and has overwritten nothing.
+    /// The recorder moves to each CPU in turn to start it, as perf does, and no ring buffer has wrapped.
     pub starts_cpus_in_turn: bool,
-    /// It is a cut of a trace of which some events could not be read.
+    /// This is a cut, and some events of its source could not be read.
     pub source_had_unread_events: bool,
-    /// For a cut, the highest frequency of any CPU in the trace that it was cut from, in kHz.
+    /// For a cut, the highest frequency of any CPU in its source, in kHz.
     pub source_top_frequency: Option<u64>,
-    /// It has switches that are seen from one side only.
+    /// Some switches are seen from one side only, as in a recording of some tasks.
     pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
     pub covered_from: Time,
     pub problems: Problems,
     pub is_cut: bool,
+    /// False while the timeline is still being built.
     pub is_complete: bool,
-    /// Set for a cut, unless the first release made it.
+    /// What a cut carries from beyond its edges. Cuts made by the first release carry nothing.
     pub surroundings: Option<Surroundings>,
-    /// The threads that only the surroundings name. They have no lanes.
+    /// The threads that only the surroundings name, with their processes. They have no lanes.
     pub(super) outsiders: Vec<(Thread, Option<Process>)>,
     pub(super) lanes: Vec<LaneStore>,
     pub(super) cpus: Vec<CpuStore>,
-    /// For each thread, when it last woke another.
+    /// For each thread, when it last woke another, or `Time::MIN`.
     pub(super) last_woke: Vec<Time>,
     pub(super) load: LoadCurve,
+    /// The time of every [`CHECKPOINT_SWITCHES`]th switch. They divide the trace into parts of equal work.
     pub(super) checkpoints: Vec<Time>,
+    /// Holds the sealed blocks of all lanes. The cache stores it apart from the rest, so that it can be mapped.
     #[serde(skip)]
     pub arena: Arena,
 }
@@ -133,38 +146,44 @@ impl Default for Timeline {
 }
 
 impl Timeline {
+    /// The threads that have lanes.
     pub fn thread_indices(&self) -> impl Iterator<Item = ThreadIndex> + use<> {
         (0..self.threads.len() as u32).map(ThreadIndex)
     }
 
     pub fn thread(&self, thread: ThreadIndex) -> &Thread {
-        Outsider::number(thread)
-            .map_or_else(|| &self.threads[thread.at()], |number| &self.outsiders[number].0)
+        match Outsider::number(thread) {
+            Some(number) => &self.outsiders[number].0,
+            None => &self.threads[thread.at()],
+        }
     }
 
     pub fn is_windows(&self) -> bool {
         self.os == OperatingSystem::Windows
     }
 
-    /// It is a cut that does not carry all that `delays` and `why` look at outside its range.
+    /// Whether this is a cut that lacks some of what `delays` and `why` look at outside its range.
     pub fn has_partial_histories(&self) -> bool {
         self.surroundings.as_ref().map_or(self.is_cut, |surroundings| surroundings.is_partial)
     }
 
-    /// A command that runs from its launch to its exit has states, though no switch of it counts.
+    /// Whether the trace shows any thread's states. A command that runs unbroken from its launch to its exit has
+    /// states, though it has no switch that counts.
     pub fn shows_scheduling(&self) -> bool {
         self.switches > 0 || self.has_half_switches
     }
 
+    /// False for a thread that a cut names, but that does not live in the cut's range.
     pub fn has_lane(&self, thread: ThreadIndex) -> bool {
         Outsider::number(thread).is_none()
     }
 
+    /// Whether the trace has wake-ups, and none of this thread's are known to be missing.
     pub fn shows_wake_ups_of(&self, thread: ThreadIndex) -> bool {
         self.has_wake_ups && !self.coverage.lacking_wake_ups.contains(&self.thread(thread).tid)
     }
 
-    /// Whether its states are known in general, so that a total of 0 means none and not merely none seen.
+    /// Whether the recording follows a thread everywhere, so that a total of 0 means none and not merely none seen.
     pub fn follows(&self, thread: ThreadIndex) -> bool {
         let coverage = &self.coverage;
         !coverage.lacks_switches && self.thread(thread).watch == Watch::Both && !coverage.omits_cpus()
@@ -177,7 +196,7 @@ impl Timeline {
         }
     }
 
-    /// The threads that have had this tid, in order.
+    /// The threads that have had `tid`, in the order in which they appeared.
     pub fn lifetimes(&self, tid: Tid) -> impl Iterator<Item = ThreadIndex> {
         self.thread_indices().filter(move |&index| {
             let thread = self.thread(index);
@@ -189,7 +208,7 @@ impl Timeline {
         self.recorded_marks.len() + self.slice_marks
     }
 
-    /// The last of them to have begun by `time`, or else the first.
+    /// The last thread with `tid` that had begun by `time`, or else the first thread with `tid`.
     pub fn lifetime_at(&self, tid: Tid, time: Time) -> Option<ThreadIndex> {
         self.lifetimes(tid)
             .filter(|&thread| self.lane(thread).life().from <= time)
@@ -197,6 +216,7 @@ impl Timeline {
             .or_else(|| self.lifetimes(tid).next())
     }
 
+    /// Panics unless [`Self::has_lane`] holds.
     pub fn lane(&self, thread: ThreadIndex) -> ThreadLane<'_> {
         ThreadLane { store: &self.lanes[thread.at()], arena: &self.arena }
     }
@@ -206,11 +226,8 @@ impl Timeline {
         let first_known = |lane: CpuLane| {
             lane.cpu_slices_from(self.span.from).find(|cpu_slice| cpu_slice.state != Occupant::Unknown)
         };
-        self.cpus()
-            .filter_map(first_known)
-            .map(|cpu_slice| cpu_slice.span.from)
-            .min()
-            .unwrap_or(self.span.from)
+        let starts = self.cpus().filter_map(first_known).map(|cpu_slice| cpu_slice.span.from);
+        starts.min().unwrap_or(self.span.from)
     }
 
     /// Whether any of a thread's life lies in `span`.
@@ -218,7 +235,7 @@ impl Timeline {
         self.lanes[thread.at()].life.touches(span)
     }
 
-    /// 0 if the trace does not say on which CPUs threads ran.
+    /// The number of CPUs, or 0 if the trace does not say on which CPUs threads ran.
     pub fn cpu_count(&self) -> u32 {
         self.cpus.len() as u32
     }
@@ -231,17 +248,22 @@ impl Timeline {
         (0..self.cpu_count()).map(|cpu| self.cpu(cpu))
     }
 
-    /// Lets `add` put each CPU's part into `len` sums, which wrap. Many CPUs are shared among the cores.
+    /// Returns `len` wrapping sums, to which `add` adds each CPU's part. With many CPUs, it runs on several cores.
     pub(super) fn sum_over_cpus(&self, len: usize, add: impl Fn(CpuLane, &mut [u64]) + Sync) -> Vec<u64> {
         let lanes: Vec<CpuLane> = self.cpus().collect();
-        let jobs: Vec<&[CpuLane]> = lanes.chunks(lanes.len().div_ceil(8).max(8)).collect();
+        let cpus_per_job = lanes.len().div_ceil(MAX_CPU_JOBS).max(MIN_CPUS_PER_JOB);
+        let jobs: Vec<&[CpuLane]> = lanes.chunks(cpus_per_job).collect();
         let sum_job = |lanes: &&[CpuLane], (): &mut ()| {
             let mut sums = vec![0; len];
-            lanes.iter().for_each(|&lane| add(lane, &mut sums));
+            for &lane in *lanes {
+                add(lane, &mut sums);
+            }
             sums
         };
         let join = |mut sums: Vec<u64>, more: Vec<u64>| {
-            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+            for (sum, more) in sums.iter_mut().zip(more) {
+                *sum = sum.wrapping_add(more);
+            }
             sums
         };
         parallel::in_order(&jobs, sum_job, |results| results.fold(vec![0; len], join))
@@ -260,11 +282,13 @@ impl Timeline {
         &self.exits[first..self.exits.partition_point(|&(time, _)| time <= span.to)]
     }
 
+    /// When `thread` last woke another, or `Time::MIN` if it never did.
     pub fn last_woke(&self, thread: ThreadIndex) -> Time {
         self.last_woke[thread.at()]
     }
 
-    /// For each of `columns` equal parts of `whole`, which holds the span.
+    /// The mean numbers of running and ready threads in each of `columns` equal parts of `whole`, which must contain
+    /// the timeline's span.
     pub fn load(&self, whole: Span, columns: usize) -> Vec<Load> {
         self.load.columns(self.span.to, whole, columns)
     }

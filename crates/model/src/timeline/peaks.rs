@@ -1,29 +1,33 @@
-//! The longest interval in each block, with maxima above them, to skip blocks that have nothing long.
+//! A tree of maxima over a lane's blocks, so that a search for long intervals can skip the blocks that have none.
 
 use std::iter::successors;
 
 use serde::{Deserialize, Serialize};
 
+/// How many entries of one level an entry of the next level covers.
 const FAN_OUT: usize = 16;
 
-/// What a search for long intervals is after.
+/// The kind of interval that a search is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IntervalKind {
     Ready = 0,
     Waiting = 1,
 }
 
-/// Upper bounds: half the size of exact values, and the search checks what it finds.
+/// Upper bounds on the longest ready interval and the longest wait, indexed by [`IntervalKind`]. Floats are half the
+/// size of exact values, and the search checks what it finds.
 type Peak = [f32; 2];
 
-/// One vector, in which each full group of entries is followed by their maximum.
+/// The tree, in post-order: an entry for each block, and after each full group of [`FAN_OUT`] entries their maximum. So
+/// it only ever grows at its end.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Peaks {
     entries: Vec<Peak>,
 }
 
-/// Of the maximum of the `FAN_OUT.pow(level)` blocks that end with `last`.
-fn place(last: usize, level: usize) -> usize {
+/// The index of the maximum of the `FAN_OUT.pow(level)` blocks that end with block `last`.
+fn entry_index(last: usize, level: usize) -> usize {
+    // Before that block come `last` entries of level 0, `last / FAN_OUT` entries of level 1, and so on.
     successors(Some(last), |&groups| (groups >= FAN_OUT).then_some(groups / FAN_OUT)).sum::<usize>() + level
 }
 
@@ -32,37 +36,39 @@ fn higher(a: Peak, b: &Peak) -> Peak {
 }
 
 impl Peaks {
-    /// Blocks must come in order.
+    /// Adds a block's longest ready interval and longest wait. Blocks must be added in order.
     pub fn push(&mut self, block: usize, longest: [u64; 2]) {
         self.entries.push(longest.map(|nanos| (nanos as f32).next_up()));
         let mut level = 0;
-        let mut group = 1;
-        while (block + 1).is_multiple_of(group * FAN_OUT) {
-            let members = (0..FAN_OUT).map(|member| &self.entries[place(block - member * group, level)]);
+        let mut group_blocks = 1;
+        while (block + 1).is_multiple_of(group_blocks * FAN_OUT) {
+            let members =
+                (0..FAN_OUT).map(|member| &self.entries[entry_index(block - member * group_blocks, level)]);
             self.entries.push(members.fold([0.0; 2], higher));
             level += 1;
-            group *= FAN_OUT;
+            group_blocks *= FAN_OUT;
         }
     }
 
-    /// The first block from `block` on, and before `limit`, that may hold such an interval; else `limit`.
+    /// The first block in `block..limit` that may hold an interval of `kind` that lasts `min_nanos`, or else `limit`.
     pub fn skip(&self, mut block: usize, limit: usize, kind: IntervalKind, min_nanos: u64) -> usize {
         while block < limit {
-            let mut too_short = 0;
-            let mut group = 1;
+            // Climb to the largest group that starts at this block and has nothing long enough.
+            let mut skippable = 0;
+            let mut group_blocks = 1;
             for level in 0.. {
-                let peak =
-                    self.entries.get(place(block + group - 1, level)).filter(|_| block & (group - 1) == 0);
-                if peak.is_none_or(|peak| peak[kind as usize] >= min_nanos as f32) {
+                let starts_group = block & (group_blocks - 1) == 0;
+                let peak = self.entries.get(entry_index(block + group_blocks - 1, level));
+                if !starts_group || peak.is_none_or(|peak| peak[kind as usize] >= min_nanos as f32) {
                     break;
                 }
-                too_short = group;
-                group *= FAN_OUT;
+                skippable = group_blocks;
+                group_blocks *= FAN_OUT;
             }
-            if too_short == 0 {
+            if skippable == 0 {
                 return block;
             }
-            block += too_short;
+            block += skippable;
         }
         limit
     }

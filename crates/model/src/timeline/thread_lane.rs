@@ -1,4 +1,4 @@
-//! The queries on a thread's lane.
+//! The queries on a thread's lane: its intervals, its totals in a range, and the search for long intervals.
 
 use runlane_trace::base::prefetch;
 use runlane_trace::event::{Interval, Span, State, Time};
@@ -10,11 +10,12 @@ use super::totals::Totals;
 use super::turn::{BlockIntervals, OFF, READY, RUN};
 use crate::store::arena::Arena;
 
-/// The cache lines of a usual block that hold all that totals need.
-const SUMMED_LINES: usize = 7;
-/// Summing so many lanes takes about as long as a read from memory.
+/// How many cache lines of a typical block hold the columns that totals need.
+const TOTALS_CACHE_LINES: usize = 7;
+/// How far ahead each prefetch goes. Summing this many lanes takes about as long as one read from memory.
 const LANES_PER_FETCH: usize = 2;
 
+/// A read-only view of one thread's lane.
 #[derive(Clone, Copy)]
 pub struct ThreadLane<'a> {
     pub(super) store: &'a LaneStore,
@@ -26,13 +27,13 @@ impl<'a> ThreadLane<'a> {
         self.store.life
     }
 
-    /// Over all of its life.
+    /// The time in each state over the thread's whole life.
     pub fn lifetime_shares(self) -> Shares {
         let [running, ready, unknown] = self.store.sums;
         Shares { running, ready, unknown, waiting: self.life().nanos() - running - ready - unknown }
     }
 
-    /// The same in full, with the waits in no order.
+    /// The totals over the thread's whole life, with the waits in no order.
     pub fn lifetime_totals(self) -> Totals {
         self.store.lifetime_totals()
     }
@@ -59,7 +60,7 @@ impl<'a> ThreadLane<'a> {
         blocks.flat_map(reversed).skip_while(move |interval| interval.span.from > time)
     }
 
-    /// The intervals within `span`, whole. A run that starts at its very end is one of them.
+    /// The whole intervals that overlap `span`, and any that starts at its very end.
     pub fn intervals_in(self, span: Span) -> impl Iterator<Item = Interval> + 'a {
         self.intervals_from(span.from).take_while(move |interval| interval.span.from <= span.to)
     }
@@ -70,13 +71,15 @@ impl<'a> ThreadLane<'a> {
             .filter(|interval| interval.span.from <= time)
     }
 
-    /// Up to `time`. Runs that start at `time` itself count if `inclusive`. Also whether a run spans it.
+    /// The totals up to `time`, and whether a run is under way then. Intervals that start exactly at `time` count if
+    /// `inclusive`.
     fn totals_until(self, time: Time, inclusive: bool) -> (Totals, bool) {
         let store = self.store;
         if time > store.life.to || inclusive && time == store.life.to {
             return (self.lifetime_totals(), false);
         }
-        let (first, mut totals) = store.totals_near(self.arena, store.rows.block_before(self.arena, time));
+        let (first, mut totals) =
+            store.totals_before_block(self.arena, store.rows.block_before(self.arena, time));
         let mut is_mid_run = false;
         for block in first..store.rows.block_count() {
             let block = store.rows.block(self.arena, block);
@@ -91,12 +94,12 @@ impl<'a> ThreadLane<'a> {
         (totals, is_mid_run)
     }
 
-    /// Yields each lane, and meanwhile asks for later ones and their blocks at both ends of `span`.
+    /// Yields each lane, and meanwhile prefetches later lanes and their blocks at both ends of `span`.
     #[inline]
     pub fn prefetched(lanes: &[ThreadLane<'a>], span: Span) -> impl Iterator<Item = ThreadLane<'a>> {
-        lanes.iter().enumerate().map(move |(place, &lane)| {
-            // Each step reads what the one before it asked for.
-            let ahead = |steps: usize| lanes.get(place + steps * LANES_PER_FETCH);
+        lanes.iter().enumerate().map(move |(index, &lane)| {
+            // Three stages: the lane, then its index, then its blocks. Each reads what the one before fetched.
+            let ahead = |steps: usize| lanes.get(index + steps * LANES_PER_FETCH);
             if let Some(far) = ahead(3) {
                 prefetch::all_of(far.store);
             }
@@ -105,13 +108,18 @@ impl<'a> ThreadLane<'a> {
             }
             if let Some(ThreadLane { store, arena }) = ahead(1) {
                 for time in [span.from, span.to] {
-                    store.rows.prefetch_block(arena, store.rows.block_before(arena, time), SUMMED_LINES);
+                    store.rows.prefetch_block(
+                        arena,
+                        store.rows.block_before(arena, time),
+                        TOTALS_CACHE_LINES,
+                    );
                 }
             }
             lane
         })
     }
 
+    /// The totals within `span`. A run that is under way at its start counts as a switch.
     pub fn totals(self, span: Span) -> Totals {
         let (mut totals, _) = self.totals_until(span.to, true);
         let (before, is_mid_run) = self.totals_until(span.from, false);
@@ -120,7 +128,7 @@ impl<'a> ThreadLane<'a> {
         totals
     }
 
-    /// Exact shares between each two of the ascending `edges`.
+    /// The time in each state between each two of the ascending `edges`.
     pub fn shares(self, edges: &[Time]) -> Vec<Shares> {
         let rows = &self.store.rows;
         let life = self.life();
@@ -134,7 +142,7 @@ impl<'a> ThreadLane<'a> {
         sums.windows(2).map(|pair| pair[1].since(pair[0])).collect()
     }
 
-    /// Less than [`Self::totals`], in less than half the time.
+    /// The time in each state within `span`. It tells less than [`Self::totals`], and takes less than half as long.
     pub fn shares_in(self, span: Span) -> Shares {
         let rows = &self.store.rows;
         let until = |time: Time| {
@@ -144,16 +152,17 @@ impl<'a> ThreadLane<'a> {
         until(span.to).since(until(span.from))
     }
 
-    /// Adds its running time between each two of the ascending `edges` to `sums`.
+    /// Adds the thread's running time between each two of the ascending `edges` to that cell's entry in `sums`.
     ///
-    /// It goes by runs and not by edges, so a thread that seldom runs costs little.
+    /// It walks the runs and not the edges, so a thread that seldom runs costs little.
     pub fn add_running(self, edges: &[Time], sums: &mut [u64]) {
-        let (rows, &[from, .., to]) = (&self.store.rows, edges) else { return };
+        let &[from, .., to] = edges else { return };
+        let rows = &self.store.rows;
         let cells_per_nano = sums.len() as f64 / (to - from).max(1) as f64;
-        // On a screen the edges are evenly spaced, so the guess is right or next to it.
+        // On a screen the edges are evenly spaced, so the first guess is right or one off.
         let cell_at = |time: Time| {
-            let mut cell =
-                (((time - from) as i64 as f64 * cells_per_nano) as u32 as usize).min(edges.len() - 2);
+            let guess = ((time - from) as i64 as f64 * cells_per_nano) as u32 as usize;
+            let mut cell = guess.min(edges.len() - 2);
             while cell > 0 && edges[cell] > time {
                 cell -= 1;
             }
@@ -162,18 +171,19 @@ impl<'a> ThreadLane<'a> {
             }
             cell
         };
-        let mut number = rows.block_before(self.arena, from);
-        while rows.block_start(self.arena, number) < to {
-            let block = rows.block(self.arena, number);
+        let mut block_number = rows.block_before(self.arena, from);
+        while rows.block_start(self.arena, block_number) < to {
+            let block = rows.block(self.arena, block_number);
             let cell = cell_at(block.start);
-            if block.start >= from && rows.block_start(self.arena, number + 1) < edges[cell + 1] {
-                number = rows.block_before(self.arena, edges[cell + 1]);
-                sums[cell] =
-                    sums[cell].saturating_add(rows.block(self.arena, number).totals[0] - block.totals[0]);
+            // Blocks that lie wholly within one cell need no scan: their totals give their running time.
+            if block.start >= from && rows.block_start(self.arena, block_number + 1) < edges[cell + 1] {
+                block_number = rows.block_before(self.arena, edges[cell + 1]);
+                let running = rows.block(self.arena, block_number).totals[0] - block.totals[0];
+                sums[cell] = sums[cell].saturating_add(running);
                 continue;
             }
             let mut passed = block.start.nanos();
-            block.take_rows(
+            block.scan_rows(
                 0,
                 [OFF, READY, RUN],
                 #[inline(always)]
@@ -183,19 +193,19 @@ impl<'a> ThreadLane<'a> {
                     let end = Time::from_nanos(passed);
                     if end > from && start < to {
                         for cell in (cell_at(start)..sums.len()).take_while(|&cell| edges[cell] < end) {
-                            sums[cell] =
-                                sums[cell].saturating_add(end.min(edges[cell + 1]) - start.max(edges[cell]));
+                            let running = end.min(edges[cell + 1]) - start.max(edges[cell]);
+                            sums[cell] = sums[cell].saturating_add(running);
                         }
                     }
                     end < to
                 },
             );
-            number += 1;
+            block_number += 1;
         }
     }
 
-    /// Visits, in order, the intervals that overlap `span` and last `min_nanos`. `visit` gives the next
-    /// minimum, or `None` to stop.
+    /// Visits, in order, the intervals of `kind` that overlap `span` and last at least `min_nanos`. `visit` returns the
+    /// minimum for the rest of the search, or `None` to stop.
     pub fn for_each_long(
         self,
         kind: IntervalKind,

@@ -1,4 +1,5 @@
-//! Which thread had a tid at a time, for asking about many.
+//! Finds the thread that had a tid at a given time. Unlike [`Timeline::lifetime_at`], it is quick enough to ask for
+//! every event.
 
 use runlane_trace::event::{ThreadIndex, Tid, Time};
 use rustc_hash::FxHashMap;
@@ -7,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Timeline;
 
-/// For each tid, each thread that had it and from when, in order.
+/// For each tid, the threads that had it and when each took it, in time order.
 #[derive(Serialize, Deserialize)]
 pub struct TidIndex(FxHashMap<Tid, SmallVec<[(Time, ThreadIndex); 1]>>);
 
@@ -17,21 +18,23 @@ impl TidIndex {
         for index in timeline.thread_indices() {
             let thread = timeline.thread(index);
             let birth = timeline.lane(index).life().from;
-            holders
-                .entry(thread.tid)
-                .or_default()
-                .push((thread.former_tid.map_or(birth, |(_, exec)| exec), index));
+            let taken = thread.former_tid.map_or(birth, |(_, exec)| exec);
+            holders.entry(thread.tid).or_default().push((taken, index));
             if let Some((former, _)) = thread.former_tid {
                 holders.entry(former).or_default().push((birth, index));
             }
         }
-        holders.values_mut().for_each(|holders| holders.sort_unstable());
+        for threads in holders.values_mut() {
+            threads.sort_unstable();
+        }
         TidIndex(holders)
     }
 
-    /// The last to have taken it by `time`, or else the first.
+    /// The last thread to have taken `tid` by `time`, or else the first thread that ever had it.
     pub fn at(&self, tid: Tid, time: Time) -> Option<ThreadIndex> {
         let holders = self.0.get(&tid)?;
-        Some(holders[holders.partition_point(|&(from, _)| from <= time).saturating_sub(1)].1)
+        let taken_by_then = holders.partition_point(|&(from, _)| from <= time);
+        let (_, thread) = holders[taken_by_then.saturating_sub(1)];
+        Some(thread)
     }
 }

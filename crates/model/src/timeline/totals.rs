@@ -1,22 +1,24 @@
-//! Time and counts, summed over part of a lane.
+//! A thread's time in each state and its counts of switches, summed over part of its lane.
 
 use runlane_trace::event::{Cause, State, WaitReason};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+/// Times are in nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub running: u64,
-    /// Ready after a wake-up.
+    /// Time ready after a wake-up.
     pub wake_latency: u64,
-    /// Ready after losing the CPU.
+    /// Time ready after losing the CPU.
     pub preempted: u64,
     pub waiting: u64,
     pub unknown: u64,
-    /// `waiting`, by reason. Most Linux threads have one or two, which need no allocation.
+    /// `waiting`, split by reason. Most Linux threads have one or two reasons, which need no allocation.
     pub waits: SmallVec<[(WaitReason, u64); 2]>,
-    /// Runs on a CPU.
+    /// The number of runs on a CPU.
     pub switches: u64,
+    /// The number of runs on another CPU than the run before.
     pub migrations: u64,
 }
 
@@ -25,6 +27,7 @@ impl Totals {
         self.wake_latency + self.preempted
     }
 
+    /// The time in all states together.
     pub fn life(&self) -> u64 {
         self.running + self.ready() + self.waiting + self.unknown
     }
@@ -33,14 +36,12 @@ impl Totals {
         self.waits.iter().find(|&&(reason, _)| reason == wanted).map_or(0, |&(_, nanos)| nanos)
     }
 
+    /// The sum for one wait reason, which is added to the list if it is new.
     #[inline]
-    fn wait(&mut self, wanted: WaitReason) -> &mut u64 {
-        let at = self
-            .waits
-            .iter()
-            .position(|&(reason, _)| reason == wanted)
-            .unwrap_or_else(|| self.add_reason(wanted));
-        &mut self.waits[at].1
+    fn wait_nanos_mut(&mut self, wanted: WaitReason) -> &mut u64 {
+        let known = self.waits.iter().position(|&(reason, _)| reason == wanted);
+        let index = known.unwrap_or_else(|| self.add_reason(wanted));
+        &mut self.waits[index].1
     }
 
     #[inline(never)]
@@ -49,7 +50,7 @@ impl Totals {
         self.waits.len() - 1
     }
 
-    /// Counts the start of an interval, and `nanos` of it.
+    /// Adds `nanos` of an interval in `state`. A run also counts as a switch, and perhaps as a migration.
     #[inline(always)]
     pub fn count(&mut self, state: State, nanos: u64) {
         match state {
@@ -62,15 +63,16 @@ impl Totals {
             State::Ready { .. } => self.wake_latency += nanos,
             State::Waiting(reason) => {
                 self.waiting += nanos;
-                *self.wait(reason) += nanos;
+                *self.wait_nanos_mut(reason) += nanos;
             }
             State::Unknown => self.unknown += nanos,
         }
     }
 
-    /// Leaves the waits longest first, and only those that took time.
+    /// Applies `operation` to each figure and its counterpart in `other`. Then sorts the waits longest first, and drops
+    /// those that took no time.
     fn combine(&mut self, other: &Totals, operation: impl Fn(u64, u64) -> u64) {
-        for (own, theirs) in [
+        for (sum, operand) in [
             (&mut self.running, other.running),
             (&mut self.wake_latency, other.wake_latency),
             (&mut self.preempted, other.preempted),
@@ -79,13 +81,13 @@ impl Totals {
             (&mut self.switches, other.switches),
             (&mut self.migrations, other.migrations),
         ] {
-            *own = operation(*own, theirs);
+            *sum = operation(*sum, operand);
         }
         for &(reason, nanos) in &other.waits {
-            let own = self.wait(reason);
-            *own = operation(*own, nanos);
+            let sum = self.wait_nanos_mut(reason);
+            *sum = operation(*sum, nanos);
         }
-        self.waits.retain(|wait| wait.1 > 0);
+        self.waits.retain(|(_, nanos)| *nanos > 0);
         self.waits.sort_unstable_by_key(|&(reason, nanos)| (std::cmp::Reverse(nanos), reason));
     }
 

@@ -1,4 +1,7 @@
-//! Loading a cut. Its plan gives every thread and both ends of every lane; its events fill the middles.
+//! Loads a *cut*: a range of a trace that was saved as a file of its own.
+//!
+//! The states at a cut's edges depend on events outside it, so the cut stores a *plan*. The plan lists every thread,
+//! and gives the first intervals (the *head*) and the last (the *tail*) of every lane. The events fill in the middles.
 
 use runlane_trace::base::secrets::Text;
 use runlane_trace::event::{
@@ -7,13 +10,14 @@ use runlane_trace::event::{
 };
 
 use super::writing::append;
-use super::{Builder, Phase, Setup};
+use super::{Builder, Setup, ThreadPhase};
 use crate::timeline::model::{Process, Thread, Timeline};
 
 impl<'a> Setup<'a> {
-    /// `stated` is what the cut's own format says of it. That serves for a plan from the first release.
+    /// The setup for a cut. `stated` is the coverage that the cut's file format gives. It is needed only for a plan
+    /// from the first release, which stored no coverage.
     pub fn for_cut(plan: &'a CutPlan, stated: &Coverage) -> Setup<'a> {
-        let is_recent = plan.sections.coverage.is_some();
+        let is_from_later_release = plan.sections.coverage.is_some();
         let coverage = plan.sections.coverage.clone().unwrap_or_else(|| {
             let watched =
                 plan.threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
@@ -32,46 +36,60 @@ impl<'a> Setup<'a> {
             wall_offset: None,
             coverage,
             has_wake_ups: plan.has_wake_ups,
-            has_waking: plan.has_waking && is_recent,
-            knows_queues: is_recent,
+            has_waking: plan.has_waking && is_from_later_release,
+            knows_queues: is_from_later_release,
             cut: Some(plan),
         }
     }
 }
 
 impl Builder<'_> {
-    /// The plan gives each CPU's occupant after the switches at the very start, so they are only counted.
+    /// Counts a switch at the very start of a cut without applying it, since the plan gives each CPU's occupant after
+    /// such switches. Returns false if the switch is on no known CPU, and so must be applied as usual.
     #[cold]
-    pub(super) fn pass_over_at_cut_start(&mut self, timeline: &mut Timeline, switch: &ContextSwitch) -> bool {
+    pub(super) fn skip_at_cut_start(&mut self, timeline: &mut Timeline, switch: &ContextSwitch) -> bool {
         let Some(cpu) = switch.cpu.map(|cpu| cpu as usize).filter(|&cpu| cpu < self.cpus.len()) else {
             return false;
         };
         timeline.has_half_switches |= switch.sides == Sides::In;
         self.push_cpu_slice(timeline, cpu, Occupant::Unknown, self.now, switch.sides.is_counted());
-        let dying = switch.outgoing.filter(|_| switch.outgoing_state == ThreadState::Dead);
-        if let Some(thread) = dying.and_then(|tid| self.holder_of(tid)) {
-            self.abandon(timeline, thread, self.now);
+        if switch.outgoing_state == ThreadState::Dead
+            && let Some(thread) = switch.outgoing.and_then(|tid| self.thread_with_tid(tid))
+        {
+            self.end_lane_as_unknown(timeline, thread, self.now);
         }
         true
     }
 
+    /// Fills the timeline with the plan's processes and threads, and the head of every lane.
     pub(super) fn begin_cut(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
         self.begin(timeline, plan.span.from);
         timeline.span = plan.span;
         timeline.clock = plan.clock;
-        let watch = self.setup.coverage.filter.as_ref().map_or(Watch::Both, |filter| filter.watch);
         timeline.is_cut = true;
         timeline.surroundings = plan.sections.surroundings.clone();
-        timeline.outsiders =
-            timeline.surroundings.iter().flat_map(|own| &own.outsiders).map(outsider).collect();
+        timeline.outsiders = timeline
+            .surroundings
+            .iter()
+            .flat_map(|surroundings| &surroundings.outsiders)
+            .map(outsider)
+            .collect();
         timeline.processes =
             plan.processes.iter().map(|process| Process::new(process.pid, process.name.clone())).collect();
         for (process, origin) in timeline.processes.iter_mut().zip(plan.sections.processes.iter().flatten()) {
             process.origin = origin.clone();
-            process.origin.command_line.iter_mut().for_each(|line| Text::CommandLine.mask(line));
+            if let Some(line) = &mut process.origin.command_line {
+                Text::CommandLine.mask(line);
+            }
         }
+        self.add_planned_threads(timeline, plan);
+        self.add_cpu_heads(timeline, plan);
+    }
+
+    fn add_planned_threads(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
+        let watch = self.setup.coverage.filter.as_ref().map_or(Watch::Both, |filter| filter.watch);
         for planned in &plan.threads {
-            let known = Thread {
+            let details = Thread {
                 tid: planned.tid,
                 // If the exec is within the cut, its event gives the time.
                 former_tid: (planned.first_tid != planned.tid).then_some((planned.first_tid, Time::MAX)),
@@ -81,42 +99,51 @@ impl Builder<'_> {
                 exited: planned.exited,
                 watch: if planned.unwatched { Watch::Neither } else { watch },
             };
-            let thread = self.add_thread(timeline, known, planned.life.from);
+            let thread = self.add_thread(timeline, details, planned.life.from);
             self.live[thread.at()].tid = planned.first_tid;
-            if planned.life.from == plan.span.from && self.holder_of(planned.first_tid).is_none() {
+            if planned.life.from == plan.span.from && self.thread_with_tid(planned.first_tid).is_none() {
                 self.by_tid.insert(planned.first_tid.0, thread.0);
             } else {
                 self.planned.entry(planned.first_tid).or_default().push_back(thread);
             }
-            timeline
-                .exits
-                .extend(planned.exited.filter(|&exit| plan.span.contains(exit)).map(|exit| (exit, thread)));
+            if let Some(exit) = planned.exited
+                && plan.span.contains(exit)
+            {
+                timeline.exits.push((exit, thread));
+            }
         }
         timeline.exits.sort();
         for (thread, planned) in timeline.thread_indices().zip(&plan.threads) {
             append_planned(timeline, thread, &planned.ends.head);
         }
+    }
+
+    /// Writes the head of each CPU's lane and any switch times that the plan has, and notes who runs at the start.
+    fn add_cpu_heads(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
         for (cpu, ends) in plan.cpus.iter().enumerate() {
             let times = plan.sections.switch_times.as_ref().and_then(|times| times.get(cpu));
             let mut times = times.into_iter().flatten().copied().peekable();
             for cpu_slice in &ends.head {
-                // In order of time, so that neither has to make room among the other.
+                // Switches and CPU slices are added in time order, which keeps `add_switch` cheap.
                 while let Some(time) = times.next_if(|&time| time < cpu_slice.span.to) {
                     timeline.cpus[cpu].add_switch(time);
                 }
                 timeline.cpus[cpu].push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false);
             }
-            times.for_each(|time| timeline.cpus[cpu].add_switch(time));
+            for time in times {
+                timeline.cpus[cpu].add_switch(time);
+            }
             self.cpus[cpu].occupant =
                 ends.head.first().map_or(Occupant::Unknown, |cpu_slice| cpu_slice.state);
             if let Occupant::Thread(thread) = self.cpus[cpu].occupant {
                 self.lose_track_of(thread);
-                self.live[thread.at()].phase = Phase::Running { cpu: Some(cpu as u32), priority: None };
+                self.live[thread.at()].phase = ThreadPhase::Running { cpu: Some(cpu as u32), priority: None };
             }
         }
     }
 }
 
+/// The thread and the process for a thread that the cut names, but that does not live in its range.
 fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Option<Process>) {
     let thread = Thread {
         tid: *tid,
@@ -130,6 +157,7 @@ fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Op
     (thread, pid.map(|pid| Process::new(pid, process_name.clone())))
 }
 
+/// Appends a head or a tail to a thread's lane. Any time before or between its intervals is unknown.
 fn append_planned(timeline: &mut Timeline, thread: ThreadIndex, intervals: &[Interval]) {
     for interval in intervals {
         append(timeline, thread, State::Unknown, interval.span.from);
@@ -152,7 +180,8 @@ pub(super) fn push_between_ends(
     span: Span,
 ) {
     let Some(ends) = plan.threads.get(thread.at()).map(|planned| &planned.ends) else {
-        return append(timeline, thread, state, span.to);
+        append(timeline, thread, state, span.to);
+        return;
     };
     let (Some(head), Some(tail)) = (ends.head.last(), ends.tail.first()) else { return };
     let middle = Span::new(head.span.to, tail.span.from);
@@ -163,14 +192,15 @@ pub(super) fn push_between_ends(
     }
 }
 
+/// Ends every lane with its planned tail, and takes the plan's word on the switch count and on wake-ups.
 pub(super) fn append_tails(timeline: &mut Timeline, plan: &CutPlan) {
     for (thread, planned) in timeline.thread_indices().zip(&plan.threads) {
         append_planned(timeline, thread, &planned.ends.tail);
     }
     for (cpu, ends) in timeline.cpus.iter_mut().zip(&plan.cpus) {
-        ends.tail
-            .iter()
-            .for_each(|cpu_slice| cpu.push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false));
+        for cpu_slice in &ends.tail {
+            cpu.push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false);
+        }
     }
     timeline.switches = plan.switches.unwrap_or(timeline.switches);
     timeline.has_wake_ups = plan.has_wake_ups;

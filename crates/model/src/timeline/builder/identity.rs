@@ -1,26 +1,28 @@
-//! Which lifetime a tid stands for, and which process a pid.
+//! Tracks which thread each tid stands for, and which process each pid. Ids are reused, so one tid can have several
+//! *lifetimes*, each a thread of its own in the timeline.
 
 use runlane_trace::base::secrets::Text;
 use runlane_trace::event::{
     self, Pid, ProcessChange, ThreadExit, ThreadIndex, ThreadInfo, ThreadStart, Tid, TidSwap, Time,
 };
 
-use super::{Builder, LiveThread, Phase};
+use super::{Builder, LiveThread, ThreadPhase};
 use crate::timeline::lane_store::LaneStore;
 use crate::timeline::model::{Process, Thread, Timeline};
 
 impl Builder<'_> {
+    /// Adds a thread whose lane starts at `birth`. It does not give the thread its tid in `by_tid`.
     pub(super) fn add_thread(&mut self, timeline: &mut Timeline, thread: Thread, birth: Time) -> ThreadIndex {
         let Thread { tid, watch, .. } = thread;
         self.live.push(LiveThread {
             tid,
-            phase: Phase::Unknown,
+            phase: ThreadPhase::Unknown,
             since: birth,
             wake: None,
             last_cpu: None,
             has_switched: false,
             watch,
-            may_be_woken: false,
+            may_have_hidden_wake: false,
         });
         timeline.threads.push(thread);
         timeline.lanes.push(LaneStore::new(birth));
@@ -28,22 +30,31 @@ impl Builder<'_> {
         ThreadIndex(self.live.len() as u32 - 1)
     }
 
+    /// The thread that has `tid` now.
     #[inline]
-    pub(super) fn holder_of(&self, tid: Tid) -> Option<ThreadIndex> {
+    pub(super) fn thread_with_tid(&self, tid: Tid) -> Option<ThreadIndex> {
         self.by_tid.get(tid.0).map(ThreadIndex)
     }
 
-    /// Gives the tid to a new lifetime. A cut has no lifetimes but those of its plan.
+    /// Gives `tid` to a new thread, and ends the lane of the one that had it. In a cut, the new thread is the plan's
+    /// next with that tid. If none is due, the tid stays with the thread that has it.
     #[cold]
     fn next_lifetime(&mut self, timeline: &mut Timeline, tid: Tid, birth: Time) -> ThreadIndex {
-        let previous = self.holder_of(tid);
+        let previous = self.thread_with_tid(tid);
         let is_due = |thread: &mut ThreadIndex| timeline.lane(*thread).life().from <= self.now;
         let planned = self.planned.get_mut(&tid).and_then(|queue| queue.pop_front_if(is_due));
-        if let (None, Some(previous), Some(_)) = (planned, previous, self.setup.cut) {
+        if let Some(previous) = previous
+            && planned.is_none()
+            && self.setup.cut.is_some()
+        {
             return previous;
         }
         if let Some(previous) = previous {
-            self.abandon(timeline, previous, timeline.thread(previous).exited.unwrap_or(self.now));
+            self.end_lane_as_unknown(
+                timeline,
+                previous,
+                timeline.thread(previous).exited.unwrap_or(self.now),
+            );
         }
         let new = Thread {
             tid,
@@ -59,32 +70,39 @@ impl Builder<'_> {
         thread
     }
 
-    /// The latest lifetime with this tid. One that was never seen to start is as old as the trace.
+    /// The latest thread with `tid`, which is added if there is none. A thread that was never seen to start is taken to
+    /// be as old as the trace.
     #[inline]
-    pub(super) fn latest(&mut self, timeline: &mut Timeline, tid: Tid) -> ThreadIndex {
-        self.holder_of(tid).unwrap_or_else(|| self.next_lifetime(timeline, tid, timeline.span.from))
+    pub(super) fn latest_thread(&mut self, timeline: &mut Timeline, tid: Tid) -> ThreadIndex {
+        self.thread_with_tid(tid).unwrap_or_else(|| self.next_lifetime(timeline, tid, timeline.span.from))
     }
 
-    /// A wake-up of a thread that a cut's plan lacks is for one that died before the cut.
+    /// The thread for a wake-up of a tid that no thread has yet. In a cut whose plan has no such thread due, returns
+    /// `None`: the wake-up is for a thread that died before the cut.
     #[cold]
-    pub(super) fn first_woken(&mut self, timeline: &mut Timeline, tid: Tid) -> Option<ThreadIndex> {
+    pub(super) fn thread_first_seen_woken(
+        &mut self,
+        timeline: &mut Timeline,
+        tid: Tid,
+    ) -> Option<ThreadIndex> {
         let next = self.planned.get(&tid).and_then(|queue| queue.front());
         let is_due = next.is_some_and(|&thread| timeline.lane(thread).life().from <= self.now);
-        (is_due || self.setup.cut.is_none()).then(|| self.latest(timeline, tid))
+        (is_due || self.setup.cut.is_none()).then(|| self.latest_thread(timeline, tid))
     }
 
-    /// The same as `latest` for a tid that is seen on a CPU, which a dead thread cannot be. `known` saves a look-up.
+    /// Like [`Self::latest_thread`], for a tid that is seen on a CPU. A dead thread cannot be there, so the tid then
+    /// starts a new lifetime. `known` is the tid's thread if the caller has looked it up already.
     #[inline]
-    pub(super) fn living(
+    pub(super) fn living_thread(
         &mut self,
         timeline: &mut Timeline,
         tid: Tid,
         known: Option<ThreadIndex>,
     ) -> ThreadIndex {
         let thread = known
-            .filter(|thread| self.live[thread.at()].phase != Phase::Dead)
-            .unwrap_or_else(|| self.latest(timeline, tid));
-        if self.live[thread.at()].phase == Phase::Dead {
+            .filter(|thread| self.live[thread.at()].phase != ThreadPhase::Dead)
+            .unwrap_or_else(|| self.latest_thread(timeline, tid));
+        if self.live[thread.at()].phase == ThreadPhase::Dead {
             self.next_lifetime(timeline, tid, self.now)
         } else {
             thread
@@ -96,7 +114,7 @@ impl Builder<'_> {
             self.next_lifetime(timeline, start.tid, self.now);
             return;
         }
-        // A rundown can list a thread just before its start event.
+        // An ETW rundown can list a thread just before its start event. That is no earlier lifetime.
         let is_only_listed = |thread: &ThreadIndex| {
             let known = timeline.thread(*thread);
             let live = &self.live[thread.at()];
@@ -106,7 +124,7 @@ impl Builder<'_> {
                 && live.wake.is_none()
                 && known.started.or(known.exited).is_none()
         };
-        let listed = self.holder_of(start.tid).filter(is_only_listed);
+        let listed = self.thread_with_tid(start.tid).filter(is_only_listed);
         let thread = listed.unwrap_or_else(|| self.next_lifetime(timeline, start.tid, self.now));
         timeline.lanes[thread.at()] = LaneStore::new(self.now);
         self.live[thread.at()].since = self.now;
@@ -118,7 +136,8 @@ impl Builder<'_> {
         if self.setup.cut.is_some() {
             return;
         }
-        let mut thread = self.latest(timeline, exit.tid);
+        let mut thread = self.latest_thread(timeline, exit.tid);
+        // A second exit of one tid belongs to a later thread, whose start was not seen.
         if timeline.thread(thread).exited.is_some_and(|earlier| earlier < self.now) {
             thread = self.next_lifetime(timeline, exit.tid, self.now);
         }
@@ -126,6 +145,7 @@ impl Builder<'_> {
         self.note_exit(timeline, thread);
     }
 
+    /// Records that `thread` exits now, unless its exit is known already. A cut's exits come from its plan.
     #[cold]
     pub(super) fn note_exit(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
         let exited = &mut timeline.threads[thread.at()].exited;
@@ -135,31 +155,37 @@ impl Builder<'_> {
         }
     }
 
+    /// Takes a thread's name and process. A process with no name of its own borrows its main thread's.
     pub(super) fn thread_info(&mut self, timeline: &mut Timeline, info: &ThreadInfo) {
-        let thread = self.latest(timeline, info.tid);
+        let thread = self.latest_thread(timeline, info.tid);
         self.join_process(timeline, thread, info.pid);
         let known = &mut timeline.threads[thread.at()];
         if info.name.is_some() {
             known.name.clone_from(&info.name);
         }
-        let process = known.process.map(|process| &mut timeline.processes[process as usize]);
-        if let Some(process) = process.filter(|process| {
-            process.pid.0 == info.tid.0 && (process.name.is_none() || process.name_is_borrowed)
-        }) {
+        let Some(process) = known.process else { return };
+        let process = &mut timeline.processes[process as usize];
+        let is_main_thread = process.pid.0 == info.tid.0;
+        if is_main_thread && (process.name.is_none() || process.name_is_borrowed) {
             process.name = known.name.clone();
             process.name_is_borrowed = true;
         }
     }
 
+    /// Puts `thread` in the process `pid`, if the event gives one.
     fn join_process(&mut self, timeline: &mut Timeline, thread: ThreadIndex, pid: Option<Pid>) {
         let current = timeline.process_of(thread).map(|process| process.pid);
-        // News of another process, after the exit, is about a later thread whose start was lost.
+        // An event that names another process after the thread's exit is about a later thread, whose start was lost.
         let is_settled = current.is_some() && timeline.thread(thread).exited.is_some();
-        if let Some(pid) = pid.filter(|&pid| Some(pid) != current && !is_settled) {
+        if let Some(pid) = pid
+            && Some(pid) != current
+            && !is_settled
+        {
             timeline.threads[thread.at()].process = Some(self.process_index(timeline, pid));
         }
     }
 
+    /// The index of the current process with `pid`, which is added if there is none.
     fn process_index(&mut self, timeline: &mut Timeline, pid: Pid) -> u32 {
         *self.by_pid.entry(pid).or_insert_with(|| {
             timeline.processes.push(Process::new(pid, None));
@@ -167,6 +193,7 @@ impl Builder<'_> {
         })
     }
 
+    /// Takes what an event says of a process. A start makes a new process, even if the pid was in use.
     pub(super) fn process(&mut self, timeline: &mut Timeline, event: &event::Process) {
         if event.change == ProcessChange::Start {
             self.by_pid.remove(&event.pid);
@@ -174,7 +201,7 @@ impl Builder<'_> {
         let index = self.process_index(timeline, event.pid);
         let process = &mut timeline.processes[index as usize];
         if let Some(name) = &event.name {
-            // A process can put its arguments in its title.
+            // A process can put its arguments, and so credentials, in its title.
             process.name = Some(Text::CommandLine.masked(name).into_owned());
             process.name_is_borrowed = false;
         }
@@ -185,11 +212,12 @@ impl Builder<'_> {
         }
     }
 
-    /// Each lane goes on under the other's tid. A leader that has exited is still listed under its own.
+    /// Applies an exec from a thread other than the leader, in which the two exchange tids. Each lane goes on under the
+    /// other's tid, but the old leader is still listed under its own.
     pub(super) fn swap(&mut self, timeline: &mut Timeline, swap: &TidSwap) {
         timeline.swaps.push(*swap);
-        let leader = self.holder_of(swap.leader);
-        let caller = self.holder_of(swap.caller);
+        let leader = self.thread_with_tid(swap.leader);
+        let caller = self.thread_with_tid(swap.caller);
         self.by_tid.exchange(swap.leader.0, swap.caller.0);
         for (thread, tid) in [(leader, swap.caller), (caller, swap.leader)] {
             if let Some(thread) = thread {

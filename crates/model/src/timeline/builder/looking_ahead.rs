@@ -1,4 +1,7 @@
-//! Fetching what coming events will need. A thread that leaves was written to of late, but any may be woken or enter.
+//! Prefetches the state that coming events will need. With thousands of threads, that state is rarely in the CPU's
+//! cache.
+//!
+//! Only threads that are woken or enter a CPU are prefetched. One that leaves a CPU was written to recently.
 
 use runlane_trace::base::prefetch;
 use runlane_trace::event::{Event, ThreadIndex};
@@ -7,28 +10,29 @@ use super::Builder;
 use crate::timeline::lane_store::LaneStore;
 use crate::timeline::model::Timeline;
 
-/// Applying so many events takes about as long as a read from memory.
+/// How far ahead each prefetch goes. Applying this many events takes about as long as one read from memory.
 const EVENTS_PER_FETCH: usize = 4;
 
 impl Builder<'_> {
-    /// The second step reads what the first asked for.
+    /// Prefetches in two stages: a thread's state and lane, and later the row buffer that the lane points to. `coming`
+    /// starts with the current event.
     #[inline(always)]
-    pub(super) fn look_ahead(&self, timeline: &Timeline, coming: &[Event]) {
+    pub(super) fn prefetch_for(&self, timeline: &Timeline, coming: &[Event]) {
         if let Some(thread) = self.woken_or_entering(coming.get(2 * EVENTS_PER_FETCH)) {
             prefetch::all_of(&self.live[thread.at()]);
             prefetch::start_of(&timeline.lanes[thread.at()], LaneStore::PUSHED_BYTES);
         }
         let switch = coming.get(EVENTS_PER_FETCH).filter(|event| matches!(event, Event::Switch(_)));
         if let Some(thread) = self.woken_or_entering(switch) {
-            timeline.lanes[thread.at()].rows.prefetch_room();
+            timeline.lanes[thread.at()].rows.prefetch_next_row();
         }
     }
 
     #[inline(always)]
     fn woken_or_entering(&self, event: Option<&Event>) -> Option<ThreadIndex> {
         match event? {
-            Event::Switch(switch) => self.holder_of(switch.incoming?),
-            Event::WakeUp(wake_up) => self.holder_of(wake_up.tid),
+            Event::Switch(switch) => self.thread_with_tid(switch.incoming?),
+            Event::WakeUp(wake_up) => self.thread_with_tid(wake_up.tid),
             _ => None,
         }
     }

@@ -1,4 +1,12 @@
-//! Turns events into lanes. An interval is written only once the event that ends it has confirmed it.
+//! Turns events into lanes. An interval is written only once the event that ends it has confirmed it, so nothing in a
+//! lane is ever revised.
+//!
+//! - `switches`: the scheduler's state machine.
+//! - `identity`: which thread a tid stands for, and which process a pid.
+//! - `coverage`: the gaps in the recording, which make intervals unknown.
+//! - `writing`: appends confirmed intervals to lanes. `tails` writes each lane's last one.
+//! - `cut`: loads a range that was cut from another trace.
+//! - `looking_ahead`: prefetches for coming events.
 
 mod coverage;
 mod cut;
@@ -22,26 +30,31 @@ use super::cpu_lane::CpuStore;
 use super::lane_store::LaneStore;
 use super::load_curve::LoadCurve;
 use super::model::Timeline;
-use coverage::Horizon;
+use coverage::GapHorizon;
 
-/// What a trace says of itself before its first event.
+/// What the builder must know about a trace before its first event.
 #[derive(Default)]
 pub struct Setup<'a> {
+    /// The number of CPUs that the file states. Events can add more.
     pub cpus: u32,
+    /// The time that users count from, if the file gives one. Otherwise it is that of the first event.
     pub zero: Option<Time>,
+    /// Unix time minus trace time, in nanoseconds.
     pub wall_offset: Option<i64>,
-    /// Losses and suspensions are added to it as their events arrive.
+    /// The coverage as far as it is known ahead. Losses and suspensions are added as their events arrive.
     pub coverage: Coverage,
     pub has_wake_ups: bool,
-    /// Its wake-ups are `sched_waking`, of which each sleep has one.
+    /// The wake-ups are `sched_waking` events, of which each sleep has exactly one.
     pub has_waking: bool,
-    /// False for a cut by the first release, whose wake-ups may name the wrong CPU.
+    /// A wake-up's target CPU can be trusted. False for a cut made by the first release.
     pub knows_queues: bool,
+    /// The plan, if the trace is a cut.
     pub cut: Option<&'a CutPlan>,
 }
 
+/// The state that a thread's last switch left it in. A waiting thread with a [`PendingWake`] is in fact ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
+enum ThreadPhase {
     Unknown,
     Waiting(WaitReason),
     Preempted { cpu: Option<u32> },
@@ -49,63 +62,84 @@ enum Phase {
     Dead,
 }
 
+/// A wake-up whose thread has not yet been seen to enter a CPU.
 #[derive(Clone, Copy)]
 struct PendingWake {
     wake: Wake,
-    /// It came while the thread was on its CPU, so a later one replaces it.
+    /// The wake-up came while the thread was still on its CPU, so a later one replaces it.
     is_early: bool,
-    /// A gap overlapped the wait that it ended.
+    /// A gap overlapped the wait that this wake-up ended.
     wait_is_hidden: bool,
+    /// The CPU on whose run queue the thread was put, if the event says.
     target: Option<u16>,
 }
 
 /// The part of a thread's life that is not in its lane yet.
 struct LiveThread {
+    /// The tid that the thread has now.
     tid: Tid,
-    phase: Phase,
+    phase: ThreadPhase,
+    /// When `phase` began.
     since: Time,
     wake: Option<PendingWake>,
+    /// The CPU of the last run that was written, which tells whether the next is a migration.
     last_cpu: Option<u32>,
     has_switched: bool,
+    /// Which of the thread's switches were all recorded.
     watch: Watch,
-    /// A gap overlapped its last run, and may hold an early wake-up.
-    may_be_woken: bool,
+    /// A gap overlapped the thread's last run, and may hide a wake-up that came during it.
+    may_have_hidden_wake: bool,
 }
 
+/// The part of a CPU's time that is not in its lane yet.
 #[derive(Clone, Copy)]
 struct LiveCpu {
     occupant: Occupant,
+    /// The time of the CPU's last switch, or else the start of the trace.
     since: Time,
     has_switched: bool,
-    /// Switches that did not follow from the one before, with no gap to explain it.
-    missing: u64,
+    /// How many switches did not follow from the one before, with no gap to explain it.
+    missing_switches: u64,
 }
 
+/// Builds a timeline from events in time order: call [`Self::apply`] for each batch, and then [`Self::finish`].
 pub struct Builder<'a> {
     setup: Setup<'a>,
+    /// The timeline's start is known, from the first scheduler event or from a cut's plan.
     has_begun: bool,
+    /// The time of the latest scheduler event.
     now: Time,
-    /// Of events that are not the scheduler's, for a trace that has nothing else.
+    /// The span of the events that are not the scheduler's. It becomes the timeline's span if there are no others.
     other_events: Option<Span>,
+    /// Indexed by thread.
     live: Vec<LiveThread>,
     cpus: Vec<LiveCpu>,
+    /// The index of the thread that has each tid now.
     by_tid: TidTable,
+    /// The index of the process that has each pid now.
     by_pid: FxHashMap<Pid, u32>,
-    /// On any CPU, on each, and on those not yet among them.
-    gaps: Horizon,
-    gaps_by_cpu: Vec<Horizon>,
-    gaps_on_all_cpus: Horizon,
-    /// How many of the setup's gaps have begun, and when the next does.
+    /// The gaps so far on any CPU.
+    gaps: GapHorizon,
+    /// The gaps so far on each CPU. The list reaches only to the last CPU that has a gap of its own.
+    gaps_by_cpu: Vec<GapHorizon>,
+    /// The gaps so far that apply to every CPU, which are all that a CPU beyond `gaps_by_cpu` has.
+    gaps_on_all_cpus: GapHorizon,
+    /// How many of the setup's gaps have begun.
     opened_gaps: usize,
+    /// When the next of the setup's gaps begins.
     next_gap: Time,
-    /// An interval that starts before this is not simply appended: it may hold a suspension, or be part of a cut.
-    plain_from: Time,
+    /// An interval that starts before this time cannot simply be appended: it may hold a suspension, or be part of a
+    /// cut.
+    fast_path_from: Time,
+    /// Which of the idle thread's switches were all recorded.
     idle_watch: Watch,
-    /// The end of time, unless this is a cut.
+    /// The start of the cut, or `Time::MAX` if the trace is no cut.
     cut_start: Time,
-    /// Signs that the coverage is not all that the setup says.
+    /// A CPU's recording began late, though the coverage has no gap for that.
     has_late_cpu: bool,
-    has_deserter: bool,
+    /// A thread that was thought to be on a CPU proved not to be, so a switch of that CPU is missing.
+    has_lost_occupant: bool,
+    /// A thread was woken twice with no run in between, and no gap explains that.
     has_missing_run: bool,
     /// Switches at `now` that must wait for another CPU's switch with the same time stamp.
     deferred: Vec<ContextSwitch>,
@@ -114,14 +148,15 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    /// Every later call must be given the same timeline. It is passed in so that others can read it in between.
+    /// Every later call must be given the same timeline. The builder does not own it, so that others can read it
+    /// between calls.
     pub fn new(setup: Setup<'a>, timeline: &mut Timeline) -> Builder<'a> {
         timeline.clock.wall_offset = setup.wall_offset;
         timeline.coverage = setup.coverage.clone();
         timeline.has_wake_ups = setup.has_wake_ups;
         let last_suspension = setup.coverage.suspensions.last().map_or(Time::MIN, |suspension| suspension.to);
         let mut builder = Builder {
-            plain_from: if setup.cut.is_some() { Time::MAX } else { last_suspension },
+            fast_path_from: if setup.cut.is_some() { Time::MAX } else { last_suspension },
             cut_start: setup.cut.map_or(Time::MAX, |plan| plan.span.from),
             idle_watch: setup.coverage.idle_watch(),
             setup,
@@ -132,13 +167,13 @@ impl<'a> Builder<'a> {
             cpus: Vec::new(),
             by_tid: TidTable::default(),
             by_pid: FxHashMap::default(),
-            gaps: Horizon::CLEAR,
+            gaps: GapHorizon::CLEAR,
             gaps_by_cpu: Vec::new(),
-            gaps_on_all_cpus: Horizon::CLEAR,
+            gaps_on_all_cpus: GapHorizon::CLEAR,
             opened_gaps: 0,
             next_gap: Time::MIN,
             has_late_cpu: false,
-            has_deserter: false,
+            has_lost_occupant: false,
             has_missing_run: false,
             deferred: Vec::new(),
             planned: FxHashMap::default(),
@@ -149,13 +184,14 @@ impl<'a> Builder<'a> {
         builder
     }
 
+    /// Applies the next events, which must be in time order.
     pub fn apply(&mut self, timeline: &mut Timeline, events: &[Event]) {
-        let looks_ahead = self.live.len() > prefetch::THREADS_IN_CACHE;
-        for (number, event) in events.iter().enumerate() {
-            // Another core wrote these.
+        let should_prefetch = self.live.len() > prefetch::THREADS_IN_CACHE;
+        for (index, event) in events.iter().enumerate() {
+            // Another core wrote the events, so they are not in this core's cache.
             prefetch::after(event, size_of::<Event>());
-            if looks_ahead {
-                self.look_ahead(timeline, &events[number..]);
+            if should_prefetch {
+                self.prefetch_for(timeline, &events[index..]);
             }
             match event {
                 Event::Switch(switch) => {
@@ -172,7 +208,8 @@ impl<'a> Builder<'a> {
         timeline.span.to = timeline.span.to.max(self.now);
     }
 
-    /// To the time of a scheduler event.
+    /// Moves `now` to the time of a scheduler event, after applying the deferred switches and opening the gaps that are
+    /// due.
     #[inline(always)]
     fn advance(&mut self, timeline: &mut Timeline, time: Time) {
         if !self.has_begun {
@@ -187,6 +224,7 @@ impl<'a> Builder<'a> {
         self.now = self.now.max(time);
     }
 
+    /// Applies any event but a switch or a wake-up. It is kept out of the hot loop.
     #[inline(never)]
     #[deny(clippy::wildcard_enum_match_arm)]
     fn apply_rare(&mut self, timeline: &mut Timeline, event: &Event) {
@@ -215,15 +253,16 @@ impl<'a> Builder<'a> {
             }
             // A cut's plan has its threads and processes, and the user's marks are no part of the timeline.
             Event::ThreadInfo(_) | Event::Process(_) | Event::Mark(_) => {}
-            // `apply` has taken these.
+            // `apply` handles these two itself.
             Event::Switch(_) | Event::WakeUp(_) => {}
-            // It only moves the time on. Its thread is described next.
+            // A sighting only moves the time on. A `ThreadInfo` for its thread follows.
             Event::Sighting(_) => {}
-            // A load does not ask for these.
+            // A load does not ask for these kinds.
             Event::CompactSwitch(_) | Event::Module(_) | Event::StartAddress(_) | Event::Activity(_) => {}
         }
     }
 
+    /// Starts the timeline at `start`. Threads that were listed before the first scheduler event start then too.
     #[cold]
     fn begin(&mut self, timeline: &mut Timeline, start: Time) {
         self.has_begun = true;
@@ -233,25 +272,34 @@ impl<'a> Builder<'a> {
         timeline.clock.zero = self.setup.zero.unwrap_or(start);
         timeline.load = LoadCurve::new(start);
         timeline.lanes.fill_with(|| LaneStore::new(start));
-        self.live.iter_mut().for_each(|live| live.since = start);
+        for live in &mut self.live {
+            live.since = start;
+        }
         let omitted = self.setup.coverage.omitted_cpus().map(|cpu| cpu + 1).max();
         self.add_cpus(timeline, self.setup.cpus.max(omitted.unwrap_or(0)));
     }
 
+    /// Adds CPUs until there are `count`.
     fn add_cpus(&mut self, timeline: &mut Timeline, count: u32) {
         let since = timeline.span.from;
         while self.cpus.len() < count as usize {
-            self.cpus.push(LiveCpu { occupant: Occupant::Unknown, since, has_switched: false, missing: 0 });
+            self.cpus.push(LiveCpu {
+                occupant: Occupant::Unknown,
+                since,
+                has_switched: false,
+                missing_switches: 0,
+            });
             timeline.cpus.push(CpuStore::new(since));
         }
     }
 
+    /// Records that the machine was asleep in `span`, unless that overlaps a suspension that is known already.
     fn suspension(&mut self, timeline: &mut Timeline, span: Span) {
         let suspensions = &mut timeline.coverage.suspensions;
-        let place = suspensions.partition_point(|earlier| earlier.to <= span.from);
-        if suspensions.get(place).is_none_or(|later| span.to <= later.from) {
-            suspensions.insert(place, span);
-            self.plain_from = self.plain_from.max(span.to);
+        let index = suspensions.partition_point(|earlier| earlier.to <= span.from);
+        if suspensions.get(index).is_none_or(|later| span.to <= later.from) {
+            suspensions.insert(index, span);
+            self.fast_path_from = self.fast_path_from.max(span.to);
         }
     }
 

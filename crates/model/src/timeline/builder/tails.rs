@@ -1,28 +1,32 @@
-//! The last interval of each lane, which no event ends. It stands as far as the recording would have shown its end.
+//! Writes the last interval of each lane, which no event ends. It stands as far as the recording would have shown its
+//! end, and the rest is unknown.
 
 use runlane_trace::event::{Cause, Occupant, Span, State, ThreadIndex, Time};
 
-use super::{Builder, Phase};
+use super::{Builder, ThreadPhase};
 use crate::timeline::model::Timeline;
 
 impl Builder<'_> {
-    pub(super) fn end_last_cpu_slice(&mut self, timeline: &mut Timeline, number: usize) {
-        let cpu = self.cpus[number];
+    /// Extends a CPU's lane to the end of the trace.
+    pub(super) fn end_last_cpu_slice(&mut self, timeline: &mut Timeline, cpu_number: usize) {
+        let cpu = self.cpus[cpu_number];
         if self.watch_of(cpu.occupant).sees_leaving() && cpu.occupant != Occupant::Unnamed {
-            let known_until = self.gaps_on(Some(number as u32)).known_until(Span::new(cpu.since, self.now));
-            self.push_cpu_slice(timeline, number, cpu.occupant, known_until, false);
+            let known_until =
+                self.gaps_on(Some(cpu_number as u32)).known_until(Span::new(cpu.since, self.now));
+            self.push_cpu_slice(timeline, cpu_number, cpu.occupant, known_until, false);
         }
-        self.push_cpu_slice(timeline, number, Occupant::Unknown, self.now, false);
+        self.push_cpu_slice(timeline, cpu_number, Occupant::Unknown, self.now, false);
     }
 
+    /// Extends a thread's lane to the end of the trace, or to the thread's exit.
     pub(super) fn end_lane(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
         let live = &self.live[thread.at()];
         let rest = Span::new(live.since, self.now);
         let is_in_doubt =
-            live.phase == Phase::Unknown || self.gaps.hides(live.since) || !live.watch.sees_entering();
+            live.phase == ThreadPhase::Unknown || self.gaps.hides(live.since) || !live.watch.sees_entering();
         let known_until = match (live.phase, timeline.thread(thread).exited) {
-            (Phase::Dead, _) => return,
-            (Phase::Running { cpu, priority }, _) => {
+            (ThreadPhase::Dead, _) => return,
+            (ThreadPhase::Running { cpu, priority }, _) => {
                 let known_until = self.gaps_on(cpu).known_until(rest);
                 let is_known = known_until > rest.from || !self.gaps_on(cpu).hides(rest.from);
                 if is_known && live.watch.sees_leaving() {
@@ -33,33 +37,38 @@ impl Builder<'_> {
                     rest.from
                 }
             }
-            (_, Some(exit)) if is_in_doubt => return self.abandon(timeline, thread, exit),
+            (_, Some(exit)) if is_in_doubt => {
+                self.end_lane_as_unknown(timeline, thread, exit);
+                return;
+            }
             _ if !live.watch.sees_entering() => rest.from,
-            _ => self.end_last_gap(timeline, thread),
+            _ => self.end_last_time_off(timeline, thread),
         };
         self.push_unknown(timeline, thread, Span::new(known_until, self.now));
     }
 
-    /// Writes what is known of a thread that is off the CPUs at the end, and returns where that stops.
-    fn end_last_gap(&mut self, timeline: &mut Timeline, thread: ThreadIndex) -> Time {
+    /// Writes what is known of a thread that is off the CPUs when the trace ends. Returns the time up to which it
+    /// wrote.
+    fn end_last_time_off(&mut self, timeline: &mut Timeline, thread: ThreadIndex) -> Time {
         let live = &self.live[thread.at()];
         let since = live.since;
         let wake = live.wake;
         let woken = wake.map_or(self.now, |pending| pending.wake.time.max(since));
+        // First the wait or the preemption, up to the pending wake-up if there is one.
         let (state, until) = match (live.phase, wake) {
-            (Phase::Waiting(reason), Some(pending)) if !pending.wait_is_hidden => {
+            (ThreadPhase::Waiting(reason), Some(pending)) if !pending.wait_is_hidden => {
                 (State::Waiting(reason), woken)
             }
-            (Phase::Waiting(reason), None) if self.is_bound_to_a_covered_cpu(timeline, thread) => {
-                (State::Waiting(reason), self.gaps.before_open_gaps().min(woken).max(since))
+            (ThreadPhase::Waiting(reason), None) if self.is_bound_to_a_covered_cpu(timeline, thread) => {
+                (State::Waiting(reason), self.gaps.before_endless_gaps().min(woken).max(since))
             }
-            (Phase::Waiting(_), None) if live.may_be_woken && timeline.has_wake_ups => {
+            (ThreadPhase::Waiting(_), None) if live.may_have_hidden_wake && timeline.has_wake_ups => {
                 (State::Unknown, woken)
             }
-            (Phase::Waiting(reason), _) => {
+            (ThreadPhase::Waiting(reason), _) => {
                 (State::Waiting(reason), self.gaps.known_until(Span::new(since, woken)))
             }
-            (Phase::Preempted { .. }, _) => {
+            (ThreadPhase::Preempted { .. }, _) => {
                 let state = State::Ready { cause: Cause::Preempted, settled: false };
                 (state, self.gaps.known_until(Span::new(since, woken)))
             }
@@ -68,6 +77,7 @@ impl Builder<'_> {
         if until > since || !self.gaps.hides(since) {
             self.push(timeline, thread, state, Span::new(since, until));
         }
+        // Then the ready interval after the wake-up, which no run has settled.
         let Some(pending) = wake else { return until };
         self.push_unknown(timeline, thread, Span::new(until, woken));
         let until = self.gaps.known_until(Span::new(woken, self.now));
@@ -78,11 +88,12 @@ impl Builder<'_> {
         until
     }
 
-    /// Ends a lane whose last switch was never seen.
-    pub(super) fn abandon(&mut self, timeline: &mut Timeline, thread: ThreadIndex, end: Time) {
+    /// Ends the lane of a thread whose last switch was never seen, with unknown time up to `end`.
+    pub(super) fn end_lane_as_unknown(&mut self, timeline: &mut Timeline, thread: ThreadIndex, end: Time) {
         self.lose_track_of(thread);
         let live = &mut self.live[thread.at()];
-        if std::mem::replace(&mut live.phase, Phase::Dead) != Phase::Dead {
+        if live.phase != ThreadPhase::Dead {
+            live.phase = ThreadPhase::Dead;
             let span = Span::new(live.since, end);
             self.push_unknown(timeline, thread, span);
         }

@@ -1,4 +1,5 @@
-//! Putting confirmed intervals into lanes, less what the coverage or a cut's plan takes from them.
+//! Appends confirmed intervals to lanes. On the way, the intervals of threads that were not recorded become unknown,
+//! suspensions are taken out, and what a cut's plan already gives is dropped.
 
 use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time, Watch};
 
@@ -11,7 +12,7 @@ impl Builder<'_> {
     pub(super) fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
         if self.live[thread.at()].watch == Watch::Neither {
             self.push_unknown(timeline, thread, span);
-        } else if span.from < self.plain_from {
+        } else if span.from < self.fast_path_from {
             self.push_around_suspensions(timeline, thread, state, span);
         } else {
             append(timeline, thread, state, span.to);
@@ -24,7 +25,8 @@ impl Builder<'_> {
         self.push_part(timeline, thread, State::Unknown, span);
     }
 
-    /// A wait goes on while the machine sleeps, but nothing runs then or is kept from running.
+    /// Writes an interval with unknown time in place of each suspension. A wait is not split: it goes on while the
+    /// machine sleeps, but nothing runs then or is kept from running.
     #[inline(never)]
     fn push_around_suspensions(
         &self,
@@ -49,6 +51,7 @@ impl Builder<'_> {
         self.push_part(timeline, thread, state, Span::new(from, span.to));
     }
 
+    /// Appends an interval, or in a cut the part of it between the lane's planned head and tail.
     fn push_part(&self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
         match self.setup.cut {
             Some(plan) => cut::push_between_ends(timeline, plan, thread, state, span),
@@ -56,6 +59,7 @@ impl Builder<'_> {
         }
     }
 
+    /// Which of an occupant's switches were all recorded.
     #[inline]
     pub(super) fn watch_of(&self, occupant: Occupant) -> Watch {
         match occupant {
@@ -64,7 +68,7 @@ impl Builder<'_> {
         }
     }
 
-    /// Extends a CPU's lane. `is_switch`: a switch that counts happened at `until`.
+    /// Extends a CPU's lane to `until`. `is_switch` says that a switch that counts happened at `until`.
     #[inline(always)]
     pub(super) fn push_cpu_slice(
         &self,
@@ -75,13 +79,15 @@ impl Builder<'_> {
         is_switch: bool,
     ) {
         let occupant = if self.watch_of(occupant) == Watch::Neither { Occupant::Unknown } else { occupant };
-        if timeline.cpus[cpu].end < self.plain_from {
+        if timeline.cpus[cpu].end < self.fast_path_from {
             self.push_cpu_slice_in_parts(timeline, cpu, occupant, until, is_switch);
         } else {
             timeline.cpus[cpu].push(&mut timeline.arena, occupant, until, is_switch);
         }
     }
 
+    /// The slow path of [`Self::push_cpu_slice`]. It splits the slice around suspensions, and stops at a cut's planned
+    /// tail.
     #[inline(never)]
     fn push_cpu_slice_in_parts(
         &self,
@@ -94,6 +100,7 @@ impl Builder<'_> {
         let Timeline { cpus, arena, coverage, .. } = timeline;
         let tail = self.setup.cut.and_then(|plan| plan.cpus.get(cpu)?.tail.first());
         let end = tail.map_or(until, |tail| until.min(tail.span.from));
+        // If the plan lists the switch times, they were counted when the cut began.
         let is_switch = is_switch && self.setup.cut.is_none_or(|plan| plan.sections.switch_times.is_none());
         let store = &mut cpus[cpu];
         for suspension in coverage.suspensions_in(Span::new(store.end, end)) {
@@ -107,6 +114,7 @@ impl Builder<'_> {
     }
 }
 
+/// Extends a thread's lane to `until`, and adds running and ready time to the load curve.
 #[inline(always)]
 pub(super) fn append(timeline: &mut Timeline, thread: ThreadIndex, state: State, until: Time) {
     let lane = &mut timeline.lanes[thread.at()];

@@ -1,28 +1,29 @@
-//! From what a survey saw to the coverage of the trace.
+//! Draws the trace's coverage from what a survey saw: its gaps, its filter, and the threads that lack wake-ups.
 
 use runlane_trace::event::{Coverage, Gap, GapCause, Span, Tid, Time};
 
-use super::{CpuSightings, Resumes, Survey, Whereabouts};
+use super::{CpuSightings, Resumes, SeenState, Survey};
 
-/// An idle CPU answers a wake-up long before this.
+/// A wake-up to an idle CPU that no run follows within this time shows that the run is missing.
 const UNANSWERED_NANOS: u64 = 100_000_000;
 
-pub struct Findings {
+/// The result of a survey.
+pub struct InferredCoverage {
     pub coverage: Coverage,
     pub has_wake_ups: bool,
-    /// They would hold for a longer trace that began with these events.
-    pub hold_for_the_rest: bool,
+    /// The result can be trusted for a longer trace that begins with the surveyed events.
+    pub holds_for_the_rest: bool,
 }
 
 impl Survey<'_> {
-    /// `is_whole`: it has seen every event, and not only the first.
-    pub fn conclude(mut self, is_whole: bool) -> Findings {
+    /// `is_whole` says that the survey has seen every event, and not only the first ones.
+    pub fn conclude(mut self, is_whole: bool) -> InferredCoverage {
         let mut coverage = self.stated.clone();
         coverage.suspensions.extend(&self.suspensions);
         if is_whole {
             self.note_wakes_never_answered();
         }
-        let inferred_filter = coverage.filter.is_none().then(|| self.infer_filter()).flatten();
+        let inferred_filter = if coverage.filter.is_none() { self.infer_filter() } else { None };
         let is_filter_inferred = inferred_filter.is_some();
         let is_explained = coverage.filter.is_some() || self.clues.filter.is_some();
         coverage.has_missing_switches |= !is_explained && !self.holes.is_empty();
@@ -32,42 +33,47 @@ impl Survey<'_> {
         if self.clues.rings_wrapped {
             coverage.gaps.extend(self.overwritten_starts());
         }
-        // Under a filter, threads turn up from nowhere and vanish all the time.
+        // Under a filter, threads turn up from nowhere and vanish all the time, which is then no sign of a gap.
         if coverage.filter.is_none() {
             coverage.gaps.extend(self.omitted_cpus());
             coverage.gaps.extend(self.late_starts());
-            coverage.gaps.extend(self.early_ends().filter(|_| is_whole));
+            if is_whole {
+                coverage.gaps.extend(self.early_ends());
+            }
             coverage.gaps.extend(self.holes.iter().filter(|hole| hole.span.nanos() > 0));
         }
         let omits_cpus = coverage.gaps[stated_gaps..].iter().any(|gap| gap.cause == GapCause::Omitted);
         coverage.sort_gaps();
         if coverage.filter.is_some() && self.has_wake_ups || self.wake_ups_are_partial() {
-            let unwoken = self.threads.iter().filter(|(_, thread)| thread.is_unwoken);
+            let unwoken = self.threads.iter().filter(|(_, thread)| thread.ran_without_wake_up);
             coverage.lacking_wake_ups = unwoken.map(|(&tid, _)| tid).collect();
         }
 
+        // A CPU that has not switched yet may prove to have started late, which only later events can show.
         let awaits_a_cpu = self.cpus.iter().any(|cpu| cpu.switches.is_none())
             && (self.clues.rings_wrapped || self.misses_runs())
             && !coverage.omits_cpus();
-        let hold_for_the_rest = !is_filter_inferred
+        let holds_for_the_rest = !is_filter_inferred
             && !omits_cpus
             && !awaits_a_cpu
             && coverage.lacking_wake_ups.is_empty()
             && self.sleeps_passed == self.clues.sleeps.len();
-        Findings { coverage, has_wake_ups: self.has_wake_ups, hold_for_the_rest }
+        InferredCoverage { coverage, has_wake_ups: self.has_wake_ups, holds_for_the_rest }
     }
 
-    /// Those that the file does not already say are left out, with their numbers.
+    /// The CPUs that the file does not already list as omitted, with their numbers.
     fn unstated_cpus(&self) -> impl Iterator<Item = (u32, &CpuSightings)> {
         let omitted: Vec<u32> = self.stated.omitted_cpus().collect();
         (0..).zip(&self.cpus).filter(move |(number, _)| omitted.binary_search(number).is_err())
     }
 
+    /// Counts a missing run for each thread that was woken long before the end, to a free CPU that has had no event
+    /// since.
     fn note_wakes_never_answered(&mut self) {
         let end = self.span.unwrap_or_default().to;
         let mut unanswered = Vec::new();
         for thread in self.threads.values() {
-            if let Whereabouts::Woken { time, cpu: Some(queue) } = thread.whereabouts {
+            if let SeenState::Woken { time, cpu: Some(queue) } = thread.state {
                 let cpu = &self.cpus[queue as usize];
                 let is_silent = cpu.events.is_none_or(|events| events.to <= time);
                 let is_free = cpu.occupant.is_none_or(|occupant| occupant == Tid::IDLE);
@@ -81,22 +87,24 @@ impl Survey<'_> {
         }
     }
 
+    /// Whether the trace has wake-ups, but too many runs follow none.
     fn wake_ups_are_partial(&self) -> bool {
         self.has_wake_ups && self.resumes.lack_wake_ups()
     }
 
-    /// Wake-ups are missing in `outside`, but not between a CPU's first switch and its latest.
+    /// Whether wake-ups are missing in `outside`, but not between the first and the latest switch of `cpu`. The missing
+    /// ones were then most likely that CPU's, from a time in which it was not recorded.
     fn lacks_wake_ups_only_in(&self, outside: Resumes, cpu: &CpuSightings) -> bool {
         let inside = cpu.resumes_at_latest.since(cpu.resumes_at_first);
         self.has_wake_ups && outside.lack_wake_ups() && inside.woken > 0 && !inside.lack_wake_ups()
     }
 
-    /// Something must have happened that is on no CPU of the trace.
+    /// Whether something must have happened that is on no CPU of the trace.
     fn misses_runs(&self) -> bool {
-        self.missing_runs > 0 || self.strays > 0 && !self.has_wake_ups || self.wake_ups_are_partial()
+        self.missing_runs > 0 || self.suspected_moves > 0 && !self.has_wake_ups || self.wake_ups_are_partial()
     }
 
-    /// A CPU with no event at all, in a trace that misses runs.
+    /// A gap for each CPU that has no event at all, if the trace misses runs and its recorder can leave CPUs out.
     fn omitted_cpus(&self) -> Vec<Gap> {
         if !self.misses_runs() || self.clues.may_omit_cpus.is_none() || self.switches == 0 {
             return Vec::new();
@@ -106,7 +114,8 @@ impl Survey<'_> {
         silent.map(|(number, _)| Gap::omitted(number)).collect()
     }
 
-    /// A CPU with nothing left was overwritten by the time that all the others had begun.
+    /// A gap before each CPU's first event, for a trace whose ring buffers wrapped. A CPU with no events left is taken
+    /// to start with the last of the others.
     fn overwritten_starts(&self) -> Vec<Gap> {
         let start_of = |cpu: &CpuSightings| cpu.events.map(|events| events.from);
         let Some(latest) = self.cpus.iter().filter_map(start_of).max() else { return Vec::new() };
@@ -115,6 +124,7 @@ impl Survey<'_> {
             .collect()
     }
 
+    /// A gap before the first switch of each CPU that shows signs of having been recorded late.
     fn late_starts(&self) -> impl Iterator<Item = Gap> {
         self.unstated_cpus().filter_map(|(number, cpu)| {
             let first = cpu.switches?.from;
@@ -124,6 +134,7 @@ impl Survey<'_> {
         })
     }
 
+    /// A gap after the last switch of each CPU that shows signs of having stopped early, unless a loss explains them.
     fn early_ends(&self) -> impl Iterator<Item = Gap> {
         self.unstated_cpus().filter_map(|(number, cpu)| {
             let last = cpu.switches?.to;
@@ -131,7 +142,7 @@ impl Survey<'_> {
                 || self.lacks_wake_ups_only_in(self.resumes.since(cpu.resumes_at_latest), cpu);
             let span = Span::new(last + 1, Time::MAX);
             let gap = Gap { span, cpu: Some(number), cause: GapCause::EarlyEnd };
-            ((cpu.is_deserted || missed_a_run) && cpu.loss_until <= last).then_some(gap)
+            ((cpu.occupant_seen_elsewhere || missed_a_run) && cpu.loss_until <= last).then_some(gap)
         })
     }
 }

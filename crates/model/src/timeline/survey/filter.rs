@@ -1,24 +1,26 @@
-//! Whether a filter explains the switches that are missing, and which threads it let through.
+//! Works out whether a filter on threads explains the missing switches, and which threads it let through.
 //!
-//! Each kind of filter predicts something that scattered losses do not, and is taken only if that holds.
+//! Each kind of filter predicts something that scattered losses do not, and is accepted only if that holds. A *hole* is
+//! a pair of switches on one CPU that do not follow from each other.
 
 use runlane_trace::event::{FilterClue, ThreadFilter, Tid, Watch};
 
-use super::{Sightings, Survey};
+use super::{Survey, ThreadSightings};
 
-/// A thread with fewer switches says too little for one of them to be excused.
-const WELL_KNOWN_SWITCHES: u64 = 8;
-/// A filter leaves its mark on at least one switch in this many.
-const SPARSEST_EVIDENCE: u64 = 1000;
-/// With a hole after one switch in this many, and no filter to explain it, the rest follow only by chance.
-const DENSEST_HOLES: u64 = 4;
+/// A thread with fewer switches says too little for a missed one to be excused.
+const MIN_SWITCHES_TO_EXCUSE: u64 = 8;
+/// A filter leaves a sign, such as a hole, on at least one switch in this many.
+const MAX_SWITCHES_PER_SIGN: u64 = 1000;
+/// If there is more than one hole in this many switches, and no filter explains them, the recording is only a sample.
+/// The other switches then follow from each other by chance, and no thread counts as watched.
+const SAMPLED_SWITCHES_PER_HOLE: u64 = 4;
 
-impl Sightings {
-    /// Whether it surely has switches that were not recorded. A filter by name takes a thread on when it is
+impl ThreadSightings {
+    /// Whether the thread surely has switches that were not recorded. A filter by name takes a thread on when it is
     /// renamed, and lets go of it likewise, so its first and last switches are excused.
-    fn is_broken(&self) -> bool {
+    fn has_missing_switches(&self) -> bool {
         let excused = match self.switches() {
-            WELL_KNOWN_SWITCHES.. => u64::from(self.first_is_missed) + u64::from(self.latest_is_missed),
+            MIN_SWITCHES_TO_EXCUSE.. => u64::from(self.first_is_missed) + u64::from(self.latest_is_missed),
             _ => 0,
         };
         self.missed_leaves + self.missed_enters + self.contradictions > excused
@@ -26,50 +28,60 @@ impl Sightings {
 }
 
 impl Survey<'_> {
+    /// The filter that the recording was made with, or `None` if there is no sign of one. A filter with no tids means
+    /// that no thread's switches are complete.
     pub(super) fn infer_filter(&self) -> Option<ThreadFilter> {
         let holes = self.holes.len() as u64;
-        let nobody = ThreadFilter::default;
         match self.clues.filter {
             Some(FilterClue::Leaving) => return Some(self.all_that_leave()),
             Some(FilterClue::Unspecified) => {
-                return Some(
-                    self.two_sided_filter().or_else(|| self.one_sided_filter()).unwrap_or_else(nobody),
-                );
+                return Some(self.two_sided_filter().or_else(|| self.one_sided_filter()).unwrap_or_default());
             }
             None => {}
         }
-        // No thread can leave twice without entering.
+        // One thread leaves in every switch. It cannot leave twice without entering, so its entries were filtered out.
         let leavers = self.threads.values().filter(|thread| thread.leaves > 0);
         if self.switches > 1 && leavers.map(|thread| thread.leaves).eq([self.switches]) {
             return self.one_sided_filter();
         }
+        // A contradiction is usually counted for two threads.
         let evidence = holes + self.threads.values().map(|thread| thread.contradictions).sum::<u64>() / 2;
         if holes == 1
             && let Some(filter) = self.filter_of_one_thread()
         {
             return Some(filter);
         }
-        if evidence < 2 || evidence * SPARSEST_EVIDENCE < self.switches {
+        if evidence < 2 || evidence * MAX_SWITCHES_PER_SIGN < self.switches {
             return None;
         }
-        let is_sampled = holes >= DENSEST_HOLES && holes * DENSEST_HOLES > self.switches;
-        self.two_sided_filter()
-            .filter(|filter| self.takes_part_in_nearly_all(filter))
-            .or_else(|| self.one_sided_filter().filter(|_| holes >= 2))
-            .or_else(|| is_sampled.then(nobody))
+        let is_sampled =
+            holes >= SAMPLED_SWITCHES_PER_HOLE && holes * SAMPLED_SWITCHES_PER_HOLE > self.switches;
+        if let Some(filter) = self.two_sided_filter()
+            && self.takes_part_in_nearly_all(&filter)
+        {
+            return Some(filter);
+        }
+        if holes >= 2
+            && let Some(filter) = self.one_sided_filter()
+        {
+            return Some(filter);
+        }
+        is_sampled.then(ThreadFilter::default)
     }
 
-    fn is_bystander(&self, tid: Tid) -> bool {
-        tid == Tid::IDLE || self.threads.get(&tid).is_some_and(Sightings::is_broken)
+    /// Whether `tid` is surely outside a two-sided filter.
+    fn is_unwatched(&self, tid: Tid) -> bool {
+        tid == Tid::IDLE || self.threads.get(&tid).is_some_and(ThreadSightings::has_missing_switches)
     }
 
-    /// As `set_event_pid`: a switch is recorded if either of its threads is watched. So two bystanders never
-    /// meet, and whoever meets one is watched.
+    /// A filter like ftrace's `set_event_pid`, which records a switch if either of its threads is watched. Two
+    /// unwatched threads then never share a switch, and a thread that shares one with an unwatched thread is watched.
+    /// Returns `None` if the events do not fit that.
     fn two_sided_filter(&self) -> Option<ThreadFilter> {
         let mut filter = ThreadFilter::default();
         for (&tid, thread) in &self.threads {
-            if thread.partners.iter().any(|&partner| self.is_bystander(partner)) {
-                if self.is_bystander(tid) {
+            if thread.partners.iter().any(|&partner| self.is_unwatched(partner)) {
+                if self.is_unwatched(tid) {
                     return None;
                 }
                 filter.tids.insert(tid);
@@ -78,7 +90,8 @@ impl Survey<'_> {
         Some(filter)
     }
 
-    /// One hole is enough evidence if a single thread is in every switch, and others enter but never leave.
+    /// A two-sided filter on a single thread. One hole is enough evidence for it, if that thread is in every switch and
+    /// others enter but never leave.
     fn filter_of_one_thread(&self) -> Option<ThreadFilter> {
         let filter = self.two_sided_filter().filter(|filter| filter.tids.len() == 1)?;
         let is_in_every_switch = filter.tids.iter().all(|tid| self.threads[tid].switches() == self.switches);
@@ -87,12 +100,14 @@ impl Survey<'_> {
         (is_in_every_switch && never_leave >= 2).then_some(filter)
     }
 
+    /// Whether the filter's threads take part in at least nine switches in ten.
     fn takes_part_in_nearly_all(&self, filter: &ThreadFilter) -> bool {
         let switches: u64 = filter.tids.iter().map(|tid| self.threads[tid].switches()).sum();
         switches * 10 >= self.switches * 9
     }
 
-    /// A filter on one thread of a switch. Then none that appears on that side ever lacks a switch on it.
+    /// A filter on only the outgoing or only the incoming thread of a switch. A thread that appears on that side then
+    /// never lacks a switch on that side. If both sides fit, the filter with fewer threads wins.
     fn one_sided_filter(&self) -> Option<ThreadFilter> {
         let leaving = self.threads.values().all(|thread| thread.leaves == 0 || thread.missed_leaves == 0);
         let entering = self.threads.values().all(|thread| thread.enters == 0 || thread.missed_enters == 0);
@@ -108,7 +123,7 @@ impl Survey<'_> {
         self.filter_of(Watch::Entering, |thread| thread.enters > 0)
     }
 
-    fn filter_of(&self, watch: Watch, is_watched: fn(&Sightings) -> bool) -> ThreadFilter {
+    fn filter_of(&self, watch: Watch, is_watched: fn(&ThreadSightings) -> bool) -> ThreadFilter {
         let watched = self.threads.iter().filter(|(_, thread)| is_watched(thread));
         ThreadFilter { watch, tids: watched.map(|(&tid, _)| tid).collect() }
     }

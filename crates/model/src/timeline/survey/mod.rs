@@ -1,13 +1,16 @@
 //! Works out what a recording covers from its events, where the file does not say.
 //!
-//! It goes only by evidence: a switch that does not follow from the last, or a thread that must have run where
-//! the trace does not show it. A CPU that is merely quiet is covered.
+//! It goes only by evidence: a switch that does not follow from the last, or a thread that must have run where the
+//! trace does not show it. A CPU that is merely quiet is covered.
+//!
+//! This file gathers the evidence. `conclude` turns it into gaps, `filter` recognises recordings of only some threads,
+//! and `resumes` tells whether wake-ups are missing.
 
 mod conclude;
 mod filter;
 mod resumes;
 
-pub use conclude::Findings;
+pub use conclude::InferredCoverage;
 use runlane_trace::event::{
     Clues, ContextSwitch, Coverage, Event, Gap, GapCause, Kinds, Loss, Span, ThreadState, Tid, Time, WakeUp,
 };
@@ -16,29 +19,30 @@ use smallvec::SmallVec;
 
 use resumes::Resumes;
 
-/// `sched_waking` fires once for each sleep. Two this far apart are not one that was written twice.
+/// `sched_waking` fires once for each sleep. Two that are this far apart are for two sleeps, and not one written twice.
 pub const DISTINCT_WAKINGS_NANOS: u64 = 1_000_000;
-/// A scheduler that leaves a CPU idle for this long has put that CPU's runnable thread somewhere else.
-const STRAY_NANOS: u64 = 10_000_000;
-/// A sample of a thread's partners is enough to tell which side of a filter it is on.
+/// If a runnable thread leaves its CPU idle and does not run for this long, it has probably run on an unrecorded CPU.
+const SUSPECTED_MOVE_NANOS: u64 = 10_000_000;
+/// The most partners kept for a thread. A sample is enough to tell which side of a filter the thread is on.
 const MAX_PARTNERS: usize = 32;
 
+/// What the events so far say that a thread is doing.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Whereabouts {
+enum SeenState {
     #[default]
     Unseen,
     OnCpu(u32),
-    /// A wake-up came while it was on this CPU.
+    /// A wake-up came while the thread was on this CPU.
     OnCpuAndWoken(u32),
     Asleep,
-    /// It may run again with no further wake-up.
+    /// The thread was woken before it left its CPU, so it may run again with no further wake-up.
     AsleepButWoken,
-    /// Since `time`, on the queue of `cpu` if the event says.
+    /// Ready since a wake-up at `time`, on the run queue of `cpu` if the event says.
     Woken {
         time: Time,
         cpu: Option<u32>,
     },
-    /// `to_idle`: its CPU had nothing else to run.
+    /// Left its CPU at `time` while still runnable. `to_idle` says that the CPU went idle.
     Preempted {
         time: Time,
         to_idle: bool,
@@ -47,83 +51,99 @@ enum Whereabouts {
 
 /// What the events show of one tid.
 #[derive(Default)]
-struct Sightings {
-    whereabouts: Whereabouts,
-    is_born_here: bool,
+struct ThreadSightings {
+    state: SeenState,
+    was_seen_to_start: bool,
+    /// How many times the thread left a CPU.
     leaves: u64,
+    /// How many times the thread entered a CPU.
     enters: u64,
-    /// It entered a CPU, and another thread was the next to leave it.
+    /// How many times the thread entered a CPU, and another thread was the next to leave it.
     missed_leaves: u64,
-    /// It left a CPU that another thread had last entered.
+    /// How many times the thread left a CPU that another thread had last entered.
     missed_enters: u64,
-    /// Wake-ups show it to have run, or to have stopped running, with no switch.
+    /// How many times a wake-up showed the thread to have run, or to have stopped running, with no switch.
     contradictions: u64,
-    /// Its first or its latest switch is among the missed ones.
+    /// The thread was first seen leaving a CPU that it had not been seen to enter.
     first_is_missed: bool,
+    /// The thread was last seen entering a CPU that it was not seen to leave.
     latest_is_missed: bool,
-    /// It ran after a sleep, with no wake-up.
-    is_unwoken: bool,
-    /// Threads that it took a CPU from or gave one to.
+    /// The thread has run after a sleep with no wake-up in between.
+    ran_without_wake_up: bool,
+    /// Threads that this one took a CPU from or gave one to.
     partners: SmallVec<[Tid; 4]>,
 }
 
-impl Sightings {
+impl ThreadSightings {
     fn switches(&self) -> u64 {
         self.leaves + self.enters
     }
 
-    fn meet(&mut self, partner: Option<Tid>) {
+    /// The idle thread is kept even beyond [`MAX_PARTNERS`].
+    fn add_partner(&mut self, partner: Option<Tid>) {
         let has_room = self.partners.len() < MAX_PARTNERS || partner == Some(Tid::IDLE);
-        if let Some(partner) = partner.filter(|partner| has_room && !self.partners.contains(partner)) {
+        if let Some(partner) = partner
+            && has_room
+            && !self.partners.contains(&partner)
+        {
             self.partners.push(partner);
         }
     }
 }
 
+/// What the events show of one CPU.
 #[derive(Clone, Copy, Default)]
 struct CpuSightings {
     occupant: Option<Tid>,
-    /// From its first switch to its latest.
+    /// The span from the CPU's first switch to its latest.
     switches: Option<Span>,
-    /// The same for its wake-ups too.
+    /// The span from the CPU's first switch or wake-up to its latest.
     events: Option<Span>,
-    /// Its first switch takes off a thread that the trace would have shown entering.
+    /// The CPU's first switch takes off a thread that the trace would have shown entering.
     started_late: bool,
-    /// Since its latest switch: its occupant has turned up elsewhere, or has been contradicted.
-    is_deserted: bool,
+    /// Since the CPU's latest switch, its occupant has entered another CPU.
+    occupant_seen_elsewhere: bool,
+    /// Since the CPU's latest switch, a wake-up has shown another thread running on it.
     is_contradicted: bool,
-    /// The earliest and the latest wake-up to its queue whose run is missing.
+    /// The span from the earliest to the latest wake-up to this CPU's run queue whose run is missing.
     unanswered_wakes: Option<Span>,
+    /// The latest end of any loss of events on this CPU.
     loss_until: Time,
-    /// The whole machine's, at this CPU's first switch and at its latest.
+    /// The whole machine's counts at this CPU's first switch.
     resumes_at_first: Resumes,
+    /// The whole machine's counts at this CPU's latest switch.
     resumes_at_latest: Resumes,
 }
 
+/// Gathers evidence of what was not recorded: call [`Self::observe`] for each event, and then [`Self::conclude`].
 pub struct Survey<'a> {
+    /// The coverage that the file itself states.
     stated: &'a Coverage,
     clues: &'a Clues,
     has_waking: bool,
-    threads: FxHashMap<Tid, Sightings>,
+    threads: FxHashMap<Tid, ThreadSightings>,
     cpus: Vec<CpuSightings>,
+    /// The span of the scheduler's events so far.
     span: Option<Span>,
     switches: u64,
-    /// Each pair of one CPU's switches that do not follow from each other.
+    /// A gap for each pair of one CPU's switches that do not follow from each other.
     holes: Vec<Gap>,
-    /// Runs that must have happened, and are on no CPU of the trace.
+    /// How many runs must have happened that are on no CPU of the trace.
     missing_runs: u64,
-    /// Runnable threads that left their CPU idle for long. They moved, unless a CPU quota held them back.
-    strays: u64,
+    /// How many times a runnable thread left its CPU idle for long. It moved, unless a CPU quota held it back.
+    suspected_moves: u64,
     resumes: Resumes,
     has_wake_ups: bool,
+    /// The latest end of any loss of events.
     loss_until: Time,
-    /// How many of the clues' sleeps are dealt with, and where they were.
+    /// How many of the machine's sleeps in `clues` have been placed or passed over.
     sleeps_passed: usize,
+    /// The spans in which those sleeps were placed.
     suspensions: Vec<Span>,
 }
 
 impl<'a> Survey<'a> {
-    /// `has_waking`: its wake-ups are `sched_waking`.
+    /// `has_waking` says that the trace's wake-ups are `sched_waking` events.
     pub fn new(stated: &'a Coverage, clues: &'a Clues, cpus: u32, has_waking: bool) -> Survey<'a> {
         Survey {
             stated,
@@ -135,7 +155,7 @@ impl<'a> Survey<'a> {
             switches: 0,
             holes: Vec::new(),
             missing_runs: 0,
-            strays: 0,
+            suspected_moves: 0,
             resumes: Resumes::default(),
             has_wake_ups: false,
             loss_until: Time::MIN,
@@ -159,12 +179,12 @@ impl<'a> Survey<'a> {
             Event::WakeUp(wake_up) => self.wake_up(wake_up),
             Event::ThreadStart(start) => {
                 let thread = self.thread(start.tid);
-                thread.whereabouts = Whereabouts::Unseen;
-                thread.is_born_here = true;
+                thread.state = SeenState::Unseen;
+                thread.was_seen_to_start = true;
             }
             Event::Loss(loss) => self.loss(loss),
             Event::TidSwap(swap) => self.swap(swap.leader, swap.caller),
-            // The builder takes this one from the stream, so the clocks' drift must not add another.
+            // The builder takes this suspension from the stream, so a sleep in `clues` must not add it again.
             Event::Suspension(span) => {
                 let sleeps = &self.clues.sleeps[self.sleeps_passed..];
                 self.sleeps_passed += sleeps.iter().take_while(|sleep| sleep.within.from <= span.to).count();
@@ -178,10 +198,11 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn thread(&mut self, tid: Tid) -> &mut Sightings {
+    fn thread(&mut self, tid: Tid) -> &mut ThreadSightings {
         self.threads.entry(tid).or_default()
     }
 
+    /// A CPU's record, which is added if the CPU is new.
     fn cpu(&mut self, cpu: u32) -> &mut CpuSightings {
         if self.cpus.len() <= cpu as usize {
             self.cpus.resize(cpu as usize + 1, CpuSightings::default());
@@ -189,7 +210,8 @@ impl<'a> Survey<'a> {
         &mut self.cpus[cpu as usize]
     }
 
-    /// A sleep lies in a silence of the whole machine that is as long.
+    /// Places the machine's sleeps, of which `clues` give only a length and a rough time. A sleep lies in a silence of
+    /// all CPUs that is as long, to within 1%. This checks the silence that ends at `now`.
     fn place_sleeps(&mut self, now: Time) {
         let Some(silence) = self.span.map(|span| Span::new(span.to, now)) else { return };
         while let Some(sleep) = self.clues.sleeps.get(self.sleeps_passed) {
@@ -213,16 +235,16 @@ impl<'a> Survey<'a> {
             let thread = self.thread(tid);
             thread.leaves += 1;
             thread.latest_is_missed = false;
-            thread.meet(switch.incoming);
-            thread.whereabouts = match switch.outgoing_state {
-                ThreadState::Waiting(_) if matches!(thread.whereabouts, Whereabouts::OnCpuAndWoken(_)) => {
-                    Whereabouts::AsleepButWoken
+            thread.add_partner(switch.incoming);
+            thread.state = match switch.outgoing_state {
+                ThreadState::Waiting(_) if matches!(thread.state, SeenState::OnCpuAndWoken(_)) => {
+                    SeenState::AsleepButWoken
                 }
-                ThreadState::Waiting(_) => Whereabouts::Asleep,
+                ThreadState::Waiting(_) => SeenState::Asleep,
                 ThreadState::Runnable if tid != Tid::IDLE => {
-                    Whereabouts::Preempted { time: switch.time, to_idle: switch.incoming == Some(Tid::IDLE) }
+                    SeenState::Preempted { time: switch.time, to_idle: switch.incoming == Some(Tid::IDLE) }
                 }
-                _ => Whereabouts::Unseen,
+                _ => SeenState::Unseen,
             };
         }
         if let Some(tid) = switch.incoming {
@@ -230,10 +252,11 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn follow_cpu(&mut self, number: u32, switch: &ContextSwitch) {
-        let before = *self.cpu(number);
+    /// Notes a switch on its CPU, and records a hole if the thread that leaves is not the one that last entered.
+    fn follow_cpu(&mut self, cpu_number: u32, switch: &ContextSwitch) {
+        let before = *self.cpu(cpu_number);
         let resumes = self.resumes;
-        let cpu = self.cpu(number);
+        let cpu = self.cpu(cpu_number);
         cpu.resumes_at_latest = resumes;
         if before.switches.is_none() {
             cpu.resumes_at_first = resumes;
@@ -241,18 +264,19 @@ impl<'a> Survey<'a> {
         Span::extend(&mut cpu.switches, switch.time);
         Span::extend(&mut cpu.events, switch.time);
         cpu.occupant = switch.incoming;
-        cpu.is_deserted = false;
+        cpu.occupant_seen_elsewhere = false;
         cpu.is_contradicted = false;
         let Some(leaving) = switch.outgoing else { return };
         match (before.switches, before.occupant) {
             (None, _) => {
                 let thread = self.thread(leaving);
-                let was_followed = leaving != Tid::IDLE && (thread.switches() > 0 || thread.is_born_here);
-                self.cpu(number).started_late = was_followed;
+                let was_followed =
+                    leaving != Tid::IDLE && (thread.switches() > 0 || thread.was_seen_to_start);
+                self.cpu(cpu_number).started_late = was_followed;
             }
             (Some(earlier), Some(expected)) if expected != leaving && before.loss_until <= earlier.to => {
                 let span = Loss::between(Some(earlier.to), switch.time, None, None).span;
-                self.holes.push(Gap { span, cpu: Some(number), cause: GapCause::MissingSwitches });
+                self.holes.push(Gap { span, cpu: Some(cpu_number), cause: GapCause::MissingSwitches });
                 let expected = self.thread(expected);
                 expected.missed_leaves += 1;
                 expected.latest_is_missed = true;
@@ -264,29 +288,30 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Notes that `tid` enters a CPU, and what its previous state shows to be missing.
     fn enter(&mut self, tid: Tid, switch: &ContextSwitch) {
         let is_after_loss = self.loss_until > Time::MIN;
         let thread = self.thread(tid);
         thread.enters += 1;
         thread.latest_is_missed = false;
-        thread.meet(switch.outgoing);
+        thread.add_partner(switch.outgoing);
         if tid == Tid::IDLE {
             return;
         }
-        let now = switch.cpu.map_or(Whereabouts::Unseen, Whereabouts::OnCpu);
-        match std::mem::replace(&mut thread.whereabouts, now) {
-            Whereabouts::Woken { .. } => self.resumes.woken += 1,
+        let new_state = switch.cpu.map_or(SeenState::Unseen, SeenState::OnCpu);
+        match std::mem::replace(&mut thread.state, new_state) {
+            SeenState::Woken { .. } => self.resumes.woken += 1,
             // A loss explains a missing wake-up.
-            Whereabouts::Asleep if !is_after_loss => {
-                thread.is_unwoken = true;
+            SeenState::Asleep if !is_after_loss => {
+                thread.ran_without_wake_up = true;
                 self.resumes.unwoken += 1;
             }
-            Whereabouts::OnCpu(other) | Whereabouts::OnCpuAndWoken(other) if Some(other) != switch.cpu => {
+            SeenState::OnCpu(other) | SeenState::OnCpuAndWoken(other) if Some(other) != switch.cpu => {
                 let other = self.cpu(other);
-                other.is_deserted |= other.occupant == Some(tid);
+                other.occupant_seen_elsewhere |= other.occupant == Some(tid);
             }
-            Whereabouts::Preempted { time, to_idle: true } if switch.time - time >= STRAY_NANOS => {
-                self.strays += 1;
+            SeenState::Preempted { time, to_idle: true } if switch.time - time >= SUSPECTED_MOVE_NANOS => {
+                self.suspected_moves += 1;
             }
             _ => {}
         }
@@ -299,23 +324,21 @@ impl<'a> Survey<'a> {
         }
         let target = wake_up.target.map(u32::from);
         if let Some(target) = target {
+            // A CPU that is only named as a target exists too.
             self.cpu(target);
         }
         let has_waking = self.has_waking;
         let loss_until = self.loss_until;
         let thread = self.threads.entry(wake_up.tid).or_default();
         // A new thread's first wake-up is recorded even where no other is.
-        self.has_wake_ups |= thread.switches() > 0 || !thread.is_born_here;
-        let woken = Whereabouts::Woken { time: wake_up.time, cpu: target };
-        match thread.whereabouts {
-            Whereabouts::Asleep | Whereabouts::AsleepButWoken | Whereabouts::Unseen => {
-                thread.whereabouts = woken
-            }
-            Whereabouts::OnCpu(cpu) => thread.whereabouts = Whereabouts::OnCpuAndWoken(cpu),
-            Whereabouts::Woken { time, cpu }
-                if has_waking && wake_up.time - time >= DISTINCT_WAKINGS_NANOS =>
-            {
-                thread.whereabouts = woken;
+        self.has_wake_ups |= thread.switches() > 0 || !thread.was_seen_to_start;
+        let woken = SeenState::Woken { time: wake_up.time, cpu: target };
+        match thread.state {
+            SeenState::Asleep | SeenState::AsleepButWoken | SeenState::Unseen => thread.state = woken,
+            SeenState::OnCpu(cpu) => thread.state = SeenState::OnCpuAndWoken(cpu),
+            // A second wake-up with no run in between shows that a run is missing.
+            SeenState::Woken { time, cpu } if has_waking && wake_up.time - time >= DISTINCT_WAKINGS_NANOS => {
+                thread.state = woken;
                 if loss_until <= time {
                     thread.contradictions += 1;
                     self.note_unanswered(time, cpu);
@@ -325,12 +348,13 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// The thread that a wake-up was written in should be the one that its CPU is known to run.
+    /// Checks that the thread in which a wake-up was recorded, `running`, is the one that its CPU is known to run.
     fn check_waker(&mut self, cpu: u32, running: Option<Tid>) {
         let cpu = self.cpu(cpu);
         let is_trusted =
             cpu.switches.is_some_and(|switches| cpu.loss_until <= switches.to) && !cpu.is_contradicted;
-        if let (Some(running), Some(occupant), true) = (running, cpu.occupant, is_trusted)
+        if let (Some(running), Some(occupant)) = (running, cpu.occupant)
+            && is_trusted
             && running != occupant
             && running != Tid::IDLE
         {
@@ -340,6 +364,7 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Counts a missing run: that after a wake-up at the time `woken`, to the run queue of the CPU `queue`.
     fn note_unanswered(&mut self, woken: Time, queue: Option<u32>) {
         self.missing_runs += 1;
         if let Some(cpu) = queue {
@@ -353,14 +378,17 @@ impl<'a> Survey<'a> {
         if let Some(cpu) = loss.cpu {
             self.cpu(cpu);
         }
-        for (_, cpu) in (0..).zip(&mut self.cpus).filter(|&(number, _)| Gap::from(*loss).is_on(number)) {
-            cpu.loss_until = cpu.loss_until.max(loss.span.to);
+        for (cpu_number, cpu) in (0..).zip(&mut self.cpus) {
+            if Gap::from(*loss).is_on(cpu_number) {
+                cpu.loss_until = cpu.loss_until.max(loss.span.to);
+            }
         }
     }
 
+    /// Exchanges the states and the CPUs of two tids, as an exec from a thread other than the leader does.
     fn swap(&mut self, one: Tid, other: Tid) {
-        let whereabouts = self.thread(one).whereabouts;
-        self.thread(one).whereabouts = std::mem::replace(&mut self.thread(other).whereabouts, whereabouts);
+        let state = self.thread(one).state;
+        self.thread(one).state = std::mem::replace(&mut self.thread(other).state, state);
         for occupant in self.cpus.iter_mut().filter_map(|cpu| cpu.occupant.as_mut()) {
             if *occupant == one {
                 *occupant = other;
