@@ -1,4 +1,5 @@
-//! The tree that a flame graph draws: callers above callees, or inverted, and the heaviest first.
+//! The tree that a flame graph draws. Each node is a function, and its children are its callees, or in an inverted
+//! graph its callers. Siblings are ordered heaviest first.
 
 use std::cmp::Reverse;
 use std::num::NonZeroU32;
@@ -7,49 +8,56 @@ use runlane_trace::stacks::{FrameId, StackId};
 use rustc_hash::FxHashMap;
 
 use super::{Code, FunctionId, Weighed, Weight};
+/// The index of the root in [`Flame::nodes`].
+const ROOT: u32 = 0;
 
 #[derive(Clone, Debug, Default)]
 pub struct FlameNode {
-    /// `None` for the root, and under it for time that has no stack.
+    /// `None` for the root, and for the root's child that holds time with no stack.
     pub function: Option<FunctionId>,
-    /// A frame in it, from the heaviest stack through it.
+    /// A frame in the function, from the heaviest stack through this node.
     pub frame: Option<FrameId>,
     pub parent: u32,
     pub depth: u32,
-    /// The weight to its left, in the whole graph.
+    /// The node's left edge: the weight to its left in the whole graph.
     pub start: u64,
+    /// The weight of the node with all its descendants.
     pub weight: Weight,
-    /// Where its children are in [`Flame::order`].
+    /// The start and the end of the node's children in [`Flame::order`].
     children: (u32, u32),
 }
 
 pub struct Flame {
-    /// The first is the root. A parent comes before its children.
+    /// The first node is the root. A parent comes before its children.
     pub nodes: Vec<FlameNode>,
+    /// The indices of all nodes but the root, grouped by parent and heaviest first.
     order: Vec<u32>,
 }
 
-struct Builder {
+struct FlameBuilder {
     nodes: Vec<FlameNode>,
-    /// For each node, its first child and that one's function. Most have no other, which spares a search.
+    /// For each node, its first child and that child's function. Most nodes have no other child, which spares a look-up
+    /// in the map.
     first_children: Vec<Option<(NonZeroU32, Option<FunctionId>)>>,
+    /// All other children, by parent and function.
     other_children: FxHashMap<(u32, Option<FunctionId>), u32>,
 }
 
-impl Builder {
-    fn new() -> Builder {
-        Builder {
+impl FlameBuilder {
+    fn new() -> FlameBuilder {
+        FlameBuilder {
             nodes: vec![FlameNode::default()],
             first_children: vec![None],
             other_children: FxHashMap::default(),
         }
     }
 
+    /// The child of `parent` for `function`, which is added if it is new.
     #[inline]
     fn child(&mut self, parent: u32, function: Option<FunctionId>, frame: Option<FrameId>) -> u32 {
         let new = self.nodes.len() as u32;
         let child = match &mut self.first_children[parent as usize] {
-            Some((first, own)) if *own == function => first.get(),
+            Some((first, first_function)) if *first_function == function => first.get(),
             Some(_) => *self.other_children.entry((parent, function)).or_insert(new),
             none => {
                 *none = NonZeroU32::new(new).map(|new| (new, function));
@@ -63,47 +71,55 @@ impl Builder {
         }
         child
     }
+
+    /// Goes down from `node` through `functions`, which are those of `frame`, and returns the last node.
+    #[inline]
+    fn descend<'a>(
+        &mut self,
+        node: u32,
+        functions: impl Iterator<Item = &'a FunctionId>,
+        frame: Option<FrameId>,
+    ) -> u32 {
+        functions.fold(node, |node, &function| self.child(node, Some(function), frame))
+    }
 }
 
 impl Flame {
-    /// `profile` is heaviest first.
+    /// `profile` must be sorted heaviest first.
     pub fn new(code: &Code, profile: &[Weighed], is_inverted: bool) -> Flame {
         let table = &code.stacks.table;
-        let mut builder = Builder::new();
-        // Stacks share their outer parts, whose nodes are found only once. 0 is not yet known.
-        let mut node_of = vec![0; if is_inverted { 0 } else { table.stack_count() }];
-        let mut unknown: Vec<(StackId, FrameId)> = Vec::new();
-        let mut ends: FxHashMap<(u32, StackId), u32> = FxHashMap::default();
+        let mut builder = FlameBuilder::new();
+        // Stacks share their outer parts, so each stack's node is found only once. `ROOT` means not yet found.
+        let mut node_of = if is_inverted { Vec::new() } else { vec![ROOT; table.stack_count()] };
+        let mut unvisited: Vec<(StackId, FrameId)> = Vec::new();
+        // For an inverted graph: where a stack ends, by the node of its innermost frame and the rest of the stack.
+        // Many stacks differ only in where they are within their innermost function.
+        let mut inverted_ends: FxHashMap<(u32, StackId), u32> = FxHashMap::default();
         for weighed in profile {
             let mut stack = weighed.stack;
             let mut node;
             if stack == StackId::EMPTY {
-                node = builder.child(0, None, None);
+                node = builder.child(ROOT, None, None);
             } else if is_inverted {
                 let mut descend = |node: u32, frame: FrameId| {
-                    code.functions
-                        .of(frame)
-                        .iter()
-                        .fold(node, |node, &function| builder.child(node, Some(function), Some(frame)))
+                    builder.descend(node, code.functions.of(frame).iter(), Some(frame))
                 };
-                // Many stacks differ only in where within their innermost function they are.
                 let Some((leaf, caller)) = table.split(stack) else { continue };
-                let top = descend(0, leaf);
-                node =
-                    *ends.entry((top, caller)).or_insert_with(|| table.frames_of(caller).fold(top, descend));
+                let top = descend(ROOT, leaf);
+                node = *inverted_ends
+                    .entry((top, caller))
+                    .or_insert_with(|| table.frames_of(caller).fold(top, descend));
             } else {
-                while let Some((frame, caller)) = table.split(stack).filter(|_| node_of[stack.at()] == 0) {
-                    unknown.push((stack, frame));
+                // Go outwards to a stack whose node is known, and then back in, adding nodes.
+                while let Some((frame, caller)) = table.split(stack)
+                    && node_of[stack.at()] == ROOT
+                {
+                    unvisited.push((stack, frame));
                     stack = caller;
                 }
                 node = node_of[stack.at()];
-                for (stack, frame) in unknown.drain(..).rev() {
-                    node = code
-                        .functions
-                        .of(frame)
-                        .iter()
-                        .rev()
-                        .fold(node, |node, &function| builder.child(node, Some(function), Some(frame)));
+                for (stack, frame) in unvisited.drain(..).rev() {
+                    node = builder.descend(node, code.functions.of(frame).iter().rev(), Some(frame));
                     node_of[stack.at()] = node;
                 }
             }
@@ -112,14 +128,15 @@ impl Flame {
         Flame::laid_out(builder.nodes)
     }
 
-    /// Of functions from the outermost in, each list with its weight. It also gives the node that each ends at.
+    /// Builds a graph from paths of functions, outermost first, each with its weight. It also returns the node at which
+    /// each path ends.
     pub fn of_paths<'a>(paths: impl Iterator<Item = (&'a [FunctionId], u64)>) -> (Flame, Vec<u32>) {
-        let mut builder = Builder::new();
+        let mut builder = FlameBuilder::new();
         let mut ends = Vec::new();
         for (path, total) in paths {
             let end = match path {
-                [] => builder.child(0, None, None),
-                _ => path.iter().fold(0, |node, &function| builder.child(node, Some(function), None)),
+                [] => builder.child(ROOT, None, None),
+                _ => builder.descend(ROOT, path.iter(), None),
             };
             builder.nodes[end as usize].weight.add(Weight { total, ..Weight::default() });
             ends.push(end);
@@ -127,13 +144,16 @@ impl Flame {
         (Flame::laid_out(builder.nodes), ends)
     }
 
+    /// Finishes a tree whose nodes have only their self weights.
     fn laid_out(mut nodes: Vec<FlameNode>) -> Flame {
+        // Add each node's weight to its parent's. For now, `children.1` counts the children.
         for node in (1..nodes.len()).rev() {
             let parent = nodes[node].parent as usize;
             let weight = nodes[node].weight;
             nodes[parent].weight.add(weight);
             nodes[parent].children.1 += 1;
         }
+        // Give each node an empty range in `order` with room for its children, and then fill the ranges.
         let mut next = 0;
         for node in &mut nodes {
             let count = node.children.1;
@@ -146,6 +166,7 @@ impl Flame {
             order[nodes[parent].children.1 as usize] = node as u32;
             nodes[parent].children.1 += 1;
         }
+        // Sort each node's children, and place them from left to right.
         for parent in 0..nodes.len() {
             let children = &mut order[nodes[parent].children.0 as usize..nodes[parent].children.1 as usize];
             children.sort_by_key(|&child| Reverse(nodes[child as usize].weight.total));
@@ -162,21 +183,22 @@ impl Flame {
         &self.nodes[node as usize]
     }
 
-    /// From left to right.
+    /// A node's children, from left to right.
     pub fn children(&self, node: u32) -> &[u32] {
         let (first, end) = self.node(node).children;
         &self.order[first as usize..end as usize]
     }
 
-    /// The weight that is in none of its children.
+    /// A node's self weight: that which is in none of its children.
     pub fn own_weight(&self, node: u32) -> u64 {
         self.children(node).iter().fold(self.node(node).weight.total, |rest, &child| {
             rest.saturating_sub(self.node(child).weight.total)
         })
     }
 
-    /// From the node itself up to, but without, the root.
+    /// The node itself and then its ancestors, without the root.
     pub fn ancestry(&self, node: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(Some(node), |&node| Some(self.node(node).parent)).take_while(|&node| node != 0)
+        std::iter::successors(Some(node), |&node| Some(self.node(node).parent))
+            .take_while(|&node| node != ROOT)
     }
 }

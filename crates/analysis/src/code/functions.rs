@@ -1,4 +1,5 @@
-//! The distinct functions that frames stand for. A frame with no name is a function of its own: `libc.so.6+0x85f16`.
+//! The distinct functions that frames stand for. With inlining, one frame stands for several. A frame with no name is a
+//! function of its own, such as `libc.so.6+0x85f16`.
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use super::vocabulary::{Layer, WaitKind};
 pub struct FunctionId(pub u32);
 
 impl FunctionId {
+    /// The id as an index into [`Functions::list`].
     pub fn at(self) -> usize {
         self.0 as usize
     }
@@ -20,24 +22,26 @@ impl FunctionId {
 
 #[derive(Debug)]
 pub struct Function {
-    /// As the trace or a symbol file has it, so it may hold anything.
+    /// The name as the trace or a symbol file has it, so it may hold any characters.
     pub name: Arc<str>,
+    /// False if `name` was made up from a module and an offset.
     pub is_named: bool,
-    /// A place in [`Functions::modules`].
+    /// An index into [`Functions::modules`].
     pub module: Option<u32>,
     pub layer: Layer,
-    /// What a wait in it is for.
+    /// What a thread that blocks in this function is waiting for, if the name tells.
     pub kind: Option<WaitKind>,
 }
 
 #[derive(Default)]
 pub struct Functions {
     pub list: Vec<Function>,
-    /// Base names. Builds of one library, and Windows' spellings of its name, are one module here.
+    /// The modules' base names. Builds of one library, and Windows' spellings of its name, are one module here.
     pub modules: Vec<String>,
-    /// Those of each frame, one after the other, and where each frame's start.
-    in_frames: Vec<FunctionId>,
-    starts: Vec<u32>,
+    /// The functions of each frame, one frame after the other.
+    frame_functions: Vec<FunctionId>,
+    /// Where each frame's functions start in `frame_functions`, and last where they all end.
+    frame_starts: Vec<u32>,
 }
 
 impl Index<FunctionId> for Functions {
@@ -50,15 +54,15 @@ impl Index<FunctionId> for Functions {
 
 impl Functions {
     pub fn new(table: &StackTable, names: &Names) -> Functions {
-        let mut functions = Functions { starts: vec![0], ..Functions::default() };
-        let mut places: FxHashMap<String, u32> = FxHashMap::default();
-        let mut place_of = |name: &str| {
-            *places.entry(name.to_lowercase()).or_insert_with(|| {
+        let mut functions = Functions { frame_starts: vec![0], ..Functions::default() };
+        let mut module_indices: FxHashMap<String, u32> = FxHashMap::default();
+        let mut index_of_module = |name: &str| {
+            *module_indices.entry(name.to_lowercase()).or_insert_with(|| {
                 functions.modules.push(name.to_owned());
                 functions.modules.len() as u32 - 1
             })
         };
-        let modules: Vec<u32> = table.modules().iter().map(|module| place_of(module.name())).collect();
+        let modules: Vec<u32> = table.modules().iter().map(|module| index_of_module(module.name())).collect();
         let mut known: FxHashMap<(Option<u32>, Arc<str>), FunctionId> = FxHashMap::default();
         for (id, frame) in (0..).map(FrameId).zip(table.frames()) {
             let module = frame.module.map(|module| modules[module.at()]);
@@ -69,14 +73,12 @@ impl Functions {
                 (None, Some(address)) => format!("{address:#x}"),
                 (module, None) => module.unwrap_or("[unknown]").to_owned(),
             };
-            let named = symbols
-                .into_iter()
-                .flat_map(|symbols| symbols.iter().map(|symbol| Arc::clone(&symbol.function)));
-            for name in named.chain(symbols.is_none().then(|| unnamed().into())) {
-                functions.in_frames.push(*known.entry((module, name)).or_insert_with_key(|(_, name)| {
-                    let given = if symbols.is_some() { name } else { "" };
-                    let layer = Layer::of(given, module_name, table.is_in_kernel(id));
-                    let kind = WaitKind::of_function(given, layer);
+            let mut add = |name: Arc<str>| {
+                let function = *known.entry((module, name)).or_insert_with_key(|(_, name)| {
+                    // A made-up name must not be matched against well-known ones.
+                    let real_name = if symbols.is_some() { name } else { "" };
+                    let layer = Layer::of(real_name, module_name, table.is_in_kernel(id));
+                    let kind = WaitKind::of_function(real_name, layer);
                     functions.list.push(Function {
                         name: Arc::clone(name),
                         is_named: symbols.is_some(),
@@ -85,17 +87,28 @@ impl Functions {
                         kind,
                     });
                     FunctionId(functions.list.len() as u32 - 1)
-                }));
+                });
+                functions.frame_functions.push(function);
+            };
+            match symbols {
+                Some(symbols) => {
+                    for symbol in symbols.iter() {
+                        add(Arc::clone(&symbol.function));
+                    }
+                }
+                None => add(unnamed().into()),
             }
-            functions.starts.push(functions.in_frames.len() as u32);
+            functions.frame_starts.push(functions.frame_functions.len() as u32);
         }
         functions
     }
 
-    /// Innermost first. There is at least one.
+    /// The functions of a frame, the innermost inlined one first. There is at least one.
     #[inline]
     pub fn of(&self, frame: FrameId) -> &[FunctionId] {
-        &self.in_frames[self.starts[frame.at()] as usize..self.starts[frame.at() + 1] as usize]
+        let start = self.frame_starts[frame.at()] as usize;
+        let end = self.frame_starts[frame.at() + 1] as usize;
+        &self.frame_functions[start..end]
     }
 
     pub fn module_name(&self, function: FunctionId) -> Option<&str> {

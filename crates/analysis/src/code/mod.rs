@@ -1,4 +1,13 @@
 //! In which code threads ran and waited: a trace's stacks, joined to its timeline and to their names.
+//!
+//! Lanes know nothing of stacks. Each *occurrence* of a stack is stored under the tid that it concerns, and a query
+//! walks a thread's lane and its occurrences together.
+//!
+//! - `functions`: the functions that frames stand for. `vocabulary` knows what well-known ones mean.
+//! - `holders`: which thread a tid's stacks belong to.
+//! - `stops`: a thread's times off the CPU, each with its stack.
+//! - `profile`: weighs stacks by samples or by time. `tallies` sums the result, and `flame` makes a tree of it.
+//! - `places`: finds when and where given code ran or waited.
 
 mod flame;
 mod functions;
@@ -13,9 +22,9 @@ use std::sync::Arc;
 
 pub use flame::{Flame, FlameNode};
 pub use functions::{Function, FunctionId, Functions};
-use holders::Holders;
+use holders::TidHolders;
 pub use places::{Places, Subject};
-pub use profile::{Depth, Place, Query, Weighed, Weighing, Weight, Who};
+pub use profile::{Depth, ProfileEntry, Query, Weighed, Weighing, Weight, Who};
 pub use stops::Stop;
 pub use tallies::{Tally, by_function, by_module, by_path};
 pub use vocabulary::{Layer, WaitKind};
@@ -25,36 +34,41 @@ use runlane_symbols::Names;
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
 use runlane_trace::stacks::{Occurrence, Role, StackId, Stacks};
 
+/// A trace's stacks with the names that have been found so far.
+///
+/// Names come later than stacks, as symbol files and then servers answer. A `Code` never changes: [`Self::with_names`]
+/// makes a new one, and each answer should keep the `Code` that its function ids came from.
 pub struct Code {
     pub stacks: Arc<Stacks>,
     pub names: Names,
     pub functions: Functions,
-    holders: Arc<Holders>,
+    holders: Arc<TidHolders>,
 }
 
 impl Code {
-    /// With only the names that the trace gives.
+    /// A `Code` with only the names that the trace itself gives.
     pub fn new(timeline: &Timeline, stacks: Stacks) -> Code {
-        Code::of(Arc::new(Holders::new(timeline)), stacks)
+        Code::of(Arc::new(TidHolders::new(timeline)), stacks)
     }
 
-    /// The same for other stacks of the same timeline.
+    /// Like [`Self::new`], for other stacks of the same timeline.
     pub fn with_stacks(&self, stacks: Stacks) -> Code {
         Code::of(Arc::clone(&self.holders), stacks)
     }
 
-    fn of(holders: Arc<Holders>, stacks: Stacks) -> Code {
+    fn of(holders: Arc<TidHolders>, stacks: Stacks) -> Code {
         let names = Names::given(&stacks.table);
         let functions = Functions::new(&stacks.table, &names);
         Code { stacks: Arc::new(stacks), names, functions, holders }
     }
 
+    /// The same stacks with other names.
     pub fn with_names(&self, names: Names) -> Code {
         let functions = Functions::new(&self.stacks.table, &names);
         Code { stacks: Arc::clone(&self.stacks), names, functions, holders: Arc::clone(&self.holders) }
     }
 
-    /// A thread's own, in time order.
+    /// A thread's occurrences of stacks in `role` within `span`, in time order.
     pub fn occurrences(
         &self,
         timeline: &Timeline,
@@ -67,7 +81,8 @@ impl Code {
             .flatten()
     }
 
-    /// The weight of a thread's samples before each of `edges`. They wrap.
+    /// The running total of the weight of a thread's samples at each of `edges`. The totals wrap, so only their
+    /// differences have meaning.
     pub fn sampled_before(&self, timeline: &Timeline, thread: ThreadIndex, edges: &[Time]) -> Vec<u64> {
         let mut sums = vec![0_u64; edges.len()];
         for (tid, held) in self.holders.tids_of(timeline, thread) {
@@ -104,12 +119,13 @@ impl Code {
         self.occurrences(timeline, Role::Wake, thread, Span::new(time, time)).next().map(|wake| wake.stack)
     }
 
-    /// Innermost first, inlined ones too.
+    /// The functions of a stack, innermost first, including inlined ones.
     pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
         self.stacks.table.frames_of(stack).flat_map(|frame| self.functions.of(frame)).copied()
     }
 
-    /// Without the innermost frames, which only record a switch or a wake-up, or carry it out.
+    /// `stack` without its innermost frames that only record a switch or a wake-up, or by `depth` also those that carry
+    /// it out. The outermost frame always stays.
     pub fn folded(&self, mut stack: StackId, depth: Depth) -> StackId {
         let folds = |function: FunctionId| match self.functions[function].layer {
             Layer::Tracer => true,
@@ -125,11 +141,12 @@ impl Code {
         stack
     }
 
-    /// The innermost function that is the program's own. Failing that, the one that tells most.
+    /// The function that best names a stack: the innermost that is the program's own. Failing that, the innermost named
+    /// one of the runtime, then of the kernel, and then any.
     pub fn own_function(&self, stack: StackId) -> Option<FunctionId> {
         let functions = || self.functions_of(self.folded(stack, Depth::Folded));
-        let find = |is_it: &dyn Fn(&Function) -> bool| {
-            functions().find(|&function| is_it(&self.functions[function]))
+        let find = |is_wanted: &dyn Fn(&Function) -> bool| {
+            functions().find(|&function| is_wanted(&self.functions[function]))
         };
         find(&|function| function.layer == Layer::Program)
             .or_else(|| find(&|function| function.layer == Layer::Runtime && function.is_named))
@@ -137,7 +154,7 @@ impl Code {
             .or_else(|| functions().next())
     }
 
-    /// A thread with nothing to do waits like this, so its length says little.
+    /// Whether a thread that waits in `stack` probably has nothing to do, so that the wait's length says little.
     pub fn is_idle(&self, stack: StackId) -> bool {
         match self.wait_kind(stack) {
             Some(kind) => matches!(kind, WaitKind::Timer | WaitKind::Poll | WaitKind::Child),
@@ -145,6 +162,7 @@ impl Code {
         }
     }
 
+    /// What a thread that blocks in `stack` is waiting for, if the names tell.
     pub fn wait_kind(&self, stack: StackId) -> Option<WaitKind> {
         WaitKind::of_stack(self.functions_of(stack).filter_map(|function| self.functions[function].kind))
     }

@@ -1,4 +1,5 @@
-//! When and in which threads a function, a module or a stack ran or waited.
+//! Finds when, and in which threads, a function, a module or a stack ran or waited. Each such span of one thread is a
+//! *place*.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
@@ -6,28 +7,26 @@ use runlane_trace::event::{Span, ThreadIndex, Time};
 use runlane_trace::stacks::StackId;
 use rustc_hash::FxHashMap;
 
-use super::{Code, Depth, FunctionId, Place, Query};
+use super::{Code, Depth, FunctionId, ProfileEntry, Query};
 
+/// The code to search for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Function(FunctionId),
-    /// A place in [`Functions::modules`](super::Functions::modules).
+    /// An index into [`Functions::modules`](super::Functions::modules), or `None` for code in no module.
     Module(Option<u32>),
-    /// Any that passes through the same functions, once folded.
+    /// Any stack that passes through the same functions as this one, once folded.
     Stack(StackId),
 }
 
-/// For each thread, in order. Samples that follow on each other are one interval.
+/// For each thread, the spans in which it was in the code, in time order. Consecutive samples make one span.
 #[derive(Default)]
 pub struct Places(FxHashMap<ThreadIndex, Vec<Span>>);
 
 impl Code {
-    fn holds(&self, place: &Place, subject: Subject) -> bool {
-        let mut functions = self.functions_of(if place.is_off_cpu {
-            self.folded(place.stack, Depth::Folded)
-        } else {
-            place.stack
-        });
+    fn entry_matches(&self, entry: &ProfileEntry, subject: Subject) -> bool {
+        let stack = if entry.is_off_cpu { self.folded(entry.stack, Depth::Folded) } else { entry.stack };
+        let mut functions = self.functions_of(stack);
         match subject {
             Subject::Function(wanted) => functions.any(|function| function == wanted),
             Subject::Module(wanted) => functions.any(|function| self.functions[function].module == wanted),
@@ -35,6 +34,7 @@ impl Code {
         }
     }
 
+    /// The places, among what `query` weighs, whose stacks hold `subject`.
     pub fn places_of(
         &self,
         timeline: &Timeline,
@@ -42,32 +42,50 @@ impl Code {
         subject: Subject,
         monitor: &Monitor,
     ) -> Places {
-        let mut known: Vec<[Option<bool>; 2]> = vec![[None; 2]; self.stacks.table.stack_count()];
+        // For each stack, whether it matches on the CPU and off it, once that has been worked out.
+        let mut matches: Vec<[Option<bool>; 2]> = vec![[None; 2]; self.stacks.table.stack_count()];
         let mut places = Places::default();
-        let is_time = self.weighs_time(super::Weighing::Cpu);
+        let samples_weigh_time = self.weighs_time(super::Weighing::Cpu);
         for thread in query.threads(timeline).into_iter().take_while(|_| !monitor.is_stopped()) {
             let mut spans: Vec<Span> = Vec::new();
-            let mut follows_one: bool = false;
-            self.visit_places(timeline, query, thread, monitor, |place| {
-                let is_held = *known[place.stack.at()][usize::from(place.is_off_cpu)]
-                    .get_or_insert_with(|| self.holds(&place, subject));
-                let is_sample = place.span.nanos() == 0 && !place.is_off_cpu && is_time;
-                let continues = |last: &&mut Span| {
-                    follows_one && is_sample && place.span.from - last.to <= place.weight.saturating_mul(2)
-                };
-                match spans.last_mut().filter(continues) {
-                    _ if !is_held => {}
-                    Some(last) => last.to = place.span.to,
-                    None => spans.push(place.span),
+            let mut previous_matched = false;
+            self.visit_entries(timeline, query, thread, monitor, |entry| {
+                let is_match = *matches[entry.stack.at()][usize::from(entry.is_off_cpu)]
+                    .get_or_insert_with(|| self.entry_matches(&entry, subject));
+                if is_match {
+                    let is_sample = entry.span.nanos() == 0 && !entry.is_off_cpu && samples_weigh_time;
+                    // A sample within two periods of a matching one continues its span.
+                    let max_gap = entry.weight.saturating_mul(2);
+                    match spans.last_mut() {
+                        Some(last)
+                            if previous_matched && is_sample && entry.span.from - last.to <= max_gap =>
+                        {
+                            last.to = entry.span.to
+                        }
+                        _ => spans.push(entry.span),
+                    }
                 }
-                follows_one = is_held;
+                previous_matched = is_match;
             });
-            spans.sort_by_key(|span| span.from);
-            spans.dedup_by(|next, last| (next.from <= last.to).then(|| *last = last.joined(*next)).is_some());
-            places.0.extend((!spans.is_empty()).then_some((thread, spans)));
+            if !spans.is_empty() {
+                sort_and_join(&mut spans);
+                places.0.insert(thread, spans);
+            }
         }
         places
     }
+}
+
+/// Sorts spans by start, and joins those that touch.
+fn sort_and_join(spans: &mut Vec<Span>) {
+    spans.sort_by_key(|span| span.from);
+    spans.dedup_by(|next, last| {
+        let touches = next.from <= last.to;
+        if touches {
+            *last = last.joined(*next);
+        }
+        touches
+    });
 }
 
 impl Places {
@@ -75,22 +93,25 @@ impl Places {
         self.0.values().map(Vec::len).sum()
     }
 
-    /// In no order.
+    /// All the places, with the threads in no order.
     pub fn all(&self) -> impl Iterator<Item = (ThreadIndex, Span)> {
         self.0.iter().flat_map(|(&thread, spans)| spans.iter().map(move |&span| (thread, span)))
     }
 
-    /// `span` does not include its end.
+    /// Whether any place of `thread` touches `span`, not counting the end of `span`.
     pub fn touch(&self, thread: ThreadIndex, span: Span) -> bool {
         let spans = self.0.get(&thread).map_or(&[][..], Vec::as_slice);
-        spans.get(spans.partition_point(|own| own.to < span.from)).is_some_and(|own| own.from < span.to)
+        spans
+            .get(spans.partition_point(|place| place.to < span.from))
+            .is_some_and(|place| place.from < span.to)
     }
 
-    /// How many come before a thread's place at a time, in the order of time and then of threads.
+    /// How many places come before `here`, in the order of start and then of thread.
     pub fn rank(&self, here: (Time, ThreadIndex)) -> usize {
         self.0.iter().map(|(&thread, spans)| spans.partition_point(|span| (span.from, thread) < here)).sum()
     }
 
+    /// The first place after `here`, in the order of start and then of thread.
     pub fn after(&self, here: (Time, ThreadIndex)) -> Option<(Span, ThreadIndex)> {
         let next = |(&thread, spans): (_, &Vec<Span>)| {
             Some((*spans.get(spans.partition_point(|span| (span.from, thread) <= here))?, thread))
@@ -98,6 +119,7 @@ impl Places {
         self.0.iter().filter_map(next).min_by_key(|&(span, thread)| (span.from, thread))
     }
 
+    /// The last place before `here`, in the order of start and then of thread.
     pub fn before(&self, here: (Time, ThreadIndex)) -> Option<(Span, ThreadIndex)> {
         let last = |(&thread, spans): (_, &Vec<Span>)| {
             Some((*spans[..spans.partition_point(|span| (span.from, thread) < here)].last()?, thread))

@@ -1,4 +1,5 @@
-//! Weighing stacks: by samples, by time off the CPU, by both, or by the waits that each waker ended.
+//! Weighs stacks: by samples, by time off the CPU, by both, or by the waits that each waker ended. The result is a
+//! *profile*, a list of stacks with their weights.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,22 +15,23 @@ use rustc_hash::FxHashSet;
 use super::Code;
 use crate::filter::Filter;
 
-/// Looking whether to stop costs too much to do for each.
-const PLACES_BETWEEN_CHECKS: usize = 1 << 16;
-const PLACES_FETCHED_TOGETHER: usize = 64;
-/// The ceiling on memory is this many times what the jobs' sums may take together.
-const CEILING_PER_SUMS: u64 = 8;
+/// How many entries are visited between checks for cancellation, which cost too much to make for each.
+const ENTRIES_BETWEEN_CHECKS: usize = 1 << 16;
+const ENTRIES_FETCHED_TOGETHER: usize = 64;
+/// The sums of all parallel jobs together may take an eighth of the ceiling on memory.
+const MEMORY_CEILING_DIVISOR: u64 = 8;
 
+/// What a profile weighs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Weighing {
-    /// Samples, each by its period
+    /// Samples, each by its period.
     #[default]
     Cpu,
-    /// The time from each switch out to the next switch in
+    /// The time from each switch out to the next switch in.
     OffCpu,
-    /// Both together
+    /// Time on the CPU and off it together.
     Wall,
-    /// The stacks that woke these threads, by the time off the CPU that each ended
+    /// The stacks that woke the chosen threads, each by the time off the CPU that it ended.
     Wakers,
 }
 
@@ -46,23 +48,25 @@ impl Weighing {
     }
 }
 
-/// Which innermost frames of a switch or a wake-up are left out.
+/// Which innermost frames of a switch's or a wake-up's stack are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// The tracer's.
+    /// Only the tracer's frames are left out.
     Whole,
-    /// The scheduler's too.
+    /// The scheduler's frames are left out too.
     Folded,
 }
 
+/// Whose stacks a profile is of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Who {
     Matching(Filter),
     Threads(Vec<ThreadIndex>),
-    /// For samples of the idle thread, which has no lane.
+    /// The idle thread, which has samples but no lane.
     Idle,
 }
 
+/// Which profile to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Query {
     pub of: Weighing,
@@ -71,11 +75,13 @@ pub struct Query {
     pub depth: Depth,
 }
 
-/// Nanoseconds, or for samples of another kind, events.
+/// The weight of some entries, in nanoseconds. For samples of a hardware or software event, the unit is events.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Weight {
+    /// The number of entries.
     pub count: u64,
     pub total: u64,
+    /// The weight of the heaviest entry.
     pub max: u64,
     /// The part of the total that was not spent running.
     pub off_cpu: u64,
@@ -91,20 +97,21 @@ impl Weight {
     }
 }
 
-/// One sample, or one time off the CPU.
+/// What a profile sums: one sample, or one time off the CPU. A wall profile without samples has an entry for each run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ProfileEntry {
+    /// `None` for a sample of a tid that has no lane.
     pub thread: Option<ThreadIndex>,
-    /// Within the range that was asked for.
+    /// The entry's span, clipped to the range that was asked for. A sample's has no length.
     pub span: Span,
     pub stack: StackId,
     pub weight: u64,
     pub is_off_cpu: bool,
 }
 
-impl Place {
-    fn of_sample(thread: Option<ThreadIndex>, sample: Occurrence) -> Place {
-        Place {
+impl ProfileEntry {
+    fn of_sample(thread: Option<ThreadIndex>, sample: Occurrence) -> ProfileEntry {
+        ProfileEntry {
             thread,
             span: Span::new(sample.time, sample.time),
             stack: sample.stack,
@@ -114,18 +121,20 @@ impl Place {
     }
 }
 
+/// A stack with the sum of its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Weighed {
-    /// Empty for time that has no stack.
+    /// The empty stack stands for time that has no stack.
     pub stack: StackId,
     pub weight: Weight,
-    pub heaviest: Place,
+    /// The heaviest entry, or the earliest of equally heavy ones.
+    pub heaviest: ProfileEntry,
 }
 
 impl Weighed {
     #[inline]
     pub(super) fn add(&mut self, other: &Weighed) {
-        let rank = |place: &Place| (place.weight, std::cmp::Reverse((place.span.from, place.thread)));
+        let rank = |entry: &ProfileEntry| (entry.weight, std::cmp::Reverse((entry.span.from, entry.thread)));
         if other.heaviest.weight >= self.heaviest.weight && rank(&other.heaviest) > rank(&self.heaviest) {
             self.heaviest = other.heaviest;
         }
@@ -133,18 +142,23 @@ impl Weighed {
     }
 }
 
-/// By stack, and by whether it is a switch's or a wake-up's.
-struct Sums {
-    /// For each of those, one more than its place in the list.
-    places: Vec<u32>,
+/// One job's sums, by stack and by whether the entry is off the CPU. The two are kept apart, since only off-CPU stacks
+/// are folded later.
+struct StackSums {
+    /// For each [`Self::slot`], its index in `list` plus 1, or 0 if it has none yet.
+    positions: Vec<u32>,
     list: Vec<Weighed>,
-    /// Not yet in the list. Their entries lie scattered, so they are fetched together.
-    pending: Vec<Place>,
+    /// Entries that are not yet in `list`. Their sums lie scattered in memory, so they are prefetched in batches.
+    pending: Vec<ProfileEntry>,
 }
 
-impl Sums {
-    fn new(code: &Code) -> Sums {
-        Sums { places: vec![0; 2 * code.stacks.table.stack_count()], list: Vec::new(), pending: Vec::new() }
+impl StackSums {
+    fn new(code: &Code) -> StackSums {
+        StackSums {
+            positions: vec![0; 2 * code.stacks.table.stack_count()],
+            list: Vec::new(),
+            pending: Vec::new(),
+        }
     }
 
     #[inline]
@@ -153,36 +167,33 @@ impl Sums {
     }
 
     #[inline]
-    fn add(&mut self, is_off_cpu: bool, weighed: Weighed) {
-        match &mut self.places[Sums::slot(weighed.stack, is_off_cpu)] {
-            place @ 0 => {
-                self.list.push(weighed);
-                *place = self.list.len() as u32;
-            }
-            place => self.list[*place as usize - 1].add(&weighed),
-        }
-    }
-
-    #[inline]
-    fn add_place(&mut self, place: Place) {
-        prefetch::all_of(&self.places[Sums::slot(place.stack, place.is_off_cpu)]);
-        self.pending.push(place);
-        if self.pending.len() == PLACES_FETCHED_TOGETHER {
+    fn add_entry(&mut self, entry: ProfileEntry) {
+        prefetch::all_of(&self.positions[StackSums::slot(entry.stack, entry.is_off_cpu)]);
+        self.pending.push(entry);
+        if self.pending.len() == ENTRIES_FETCHED_TOGETHER {
             self.add_pending();
         }
     }
 
     fn add_pending(&mut self) {
         let mut pending = std::mem::take(&mut self.pending);
-        for place in &pending {
-            if let Some(known) = self.places[Sums::slot(place.stack, place.is_off_cpu)].checked_sub(1) {
+        for entry in &pending {
+            if let Some(known) = self.positions[StackSums::slot(entry.stack, entry.is_off_cpu)].checked_sub(1)
+            {
                 prefetch::all_of(&self.list[known as usize]);
             }
         }
-        for place in pending.drain(..) {
-            let off_cpu = if place.is_off_cpu { place.weight } else { 0 };
-            let weight = Weight { count: 1, total: place.weight, max: place.weight, off_cpu };
-            self.add(place.is_off_cpu, Weighed { stack: place.stack, weight, heaviest: place });
+        for entry in pending.drain(..) {
+            let off_cpu = if entry.is_off_cpu { entry.weight } else { 0 };
+            let weight = Weight { count: 1, total: entry.weight, max: entry.weight, off_cpu };
+            let weighed = Weighed { stack: entry.stack, weight, heaviest: entry };
+            match &mut self.positions[StackSums::slot(entry.stack, entry.is_off_cpu)] {
+                position @ 0 => {
+                    self.list.push(weighed);
+                    *position = self.list.len() as u32;
+                }
+                position => self.list[*position as usize - 1].add(&weighed),
+            }
         }
         self.pending = pending;
     }
@@ -204,6 +215,7 @@ impl Query {
 }
 
 impl Code {
+    /// Whether the trace has the stacks that a weighing needs.
     pub fn has(&self, of: Weighing) -> bool {
         let has_stops =
             [Role::Stop, Role::Stopped, Role::Waited].into_iter().any(|role| self.stacks.has(role));
@@ -214,72 +226,80 @@ impl Code {
         }
     }
 
-    /// What to show unless the user says.
+    /// The weighing to show unless the user chooses one.
     pub fn usual_weighing(&self) -> Weighing {
         Weighing::ALL.into_iter().find(|&of| self.has(of)).unwrap_or_default()
     }
 
+    /// Whether a weighing's weights are nanoseconds, and not counts of events.
     pub fn weighs_time(&self, of: Weighing) -> bool {
         of != Weighing::Cpu || self.stacks.sampling.unit != Unit::Events
     }
 
-    /// Heaviest first. Partial if `monitor` is stopped.
+    /// The profile for `query`, heaviest first. It is partial if `monitor` is stopped.
     pub fn weigh(&self, timeline: &Timeline, query: &Query, monitor: &Monitor) -> Vec<Weighed> {
         self.ranked(self.sum(timeline, query, monitor), query.depth)
     }
 
-    /// The first half of that, which needs no names. A stack may come more than once.
+    /// The first half of [`Self::weigh`], which needs no names. A stack may appear more than once in the result.
     pub fn sum(&self, timeline: &Timeline, query: &Query, monitor: &Monitor) -> Vec<Weighed> {
         let threads = query.threads(timeline);
         // Joining the jobs' sums is slow, so there are few, and each takes the next thread that is left.
         let jobs = vec![(); self.affordable_jobs().min(threads.len())];
         let next = AtomicUsize::new(0);
         let sum_job = |(): &(), (): &mut ()| {
-            let mut sums = Sums::new(self);
-            while let Some(&thread) =
-                threads.get(next.fetch_add(1, Relaxed)).filter(|_| !monitor.is_stopped())
+            let mut sums = StackSums::new(self);
+            while let Some(&thread) = threads.get(next.fetch_add(1, Relaxed))
+                && !monitor.is_stopped()
             {
-                self.visit_places(timeline, query, thread, monitor, |place| sums.add_place(place));
+                self.visit_entries(timeline, query, thread, monitor, |entry| sums.add_entry(entry));
             }
             sums.finish()
         };
-        let mut all = self.weigh_laneless(timeline, query);
+        let mut profile = self.weigh_laneless(timeline, query);
         parallel::in_order(&jobs, sum_job, |results| {
             for list in results {
-                if all.is_empty() { all = list } else { all.extend(list) }
+                if profile.is_empty() {
+                    // Moving the first list spares a copy of it.
+                    profile = list;
+                } else {
+                    profile.extend(list);
+                }
             }
         });
-        all
+        profile
     }
 
-    /// Each may come to have a sum for every stack.
+    /// How many jobs fit in memory, given that each may come to have a sum for every stack.
     fn affordable_jobs(&self) -> usize {
-        let bytes_of_one = (self.stacks.table.stack_count() * size_of::<Weighed>()) as u64;
-        (memory::ceiling() / CEILING_PER_SUMS / bytes_of_one).clamp(1, parallel::width() as u64) as usize
+        let bytes_per_job = (self.stacks.table.stack_count() * size_of::<Weighed>()) as u64;
+        (memory::ceiling() / MEMORY_CEILING_DIVISOR / bytes_per_job).clamp(1, parallel::width() as u64)
+            as usize
     }
 
-    /// The second half: the stacks of switches and wake-ups are folded, and equal ones joined.
-    pub fn ranked(&self, mut all: Vec<Weighed>, depth: Depth) -> Vec<Weighed> {
-        // In place, since the list can be most of the memory. For each stack, one more than its place there.
-        let mut places = vec![0_u32; self.stacks.table.stack_count()];
+    /// The second half of [`Self::weigh`]: folds the stacks of switches and wake-ups, joins equal stacks, and sorts.
+    pub fn ranked(&self, mut profile: Vec<Weighed>, depth: Depth) -> Vec<Weighed> {
+        // Stacks are joined in place, since the list can be most of the memory. `positions` has each stack's index in
+        // the joined list plus 1, or 0.
+        let mut positions = vec![0_u32; self.stacks.table.stack_count()];
         let mut joined = 0;
-        for next in 0..all.len() {
-            let mut weighed = all[next];
+        for next in 0..profile.len() {
+            let mut weighed = profile[next];
             if weighed.heaviest.is_off_cpu {
                 weighed.stack = self.folded(weighed.stack, depth);
             }
-            match &mut places[weighed.stack.at()] {
-                place @ 0 => {
-                    all[joined] = weighed;
+            match &mut positions[weighed.stack.at()] {
+                position @ 0 => {
+                    profile[joined] = weighed;
                     joined += 1;
-                    *place = joined as u32;
+                    *position = joined as u32;
                 }
-                place => all[*place as usize - 1].add(&weighed),
+                position => profile[*position as usize - 1].add(&weighed),
             }
         }
-        all.truncate(joined);
-        all.shrink_to_fit();
-        all.sort_unstable_by_key(|weighed| {
+        profile.truncate(joined);
+        profile.shrink_to_fit();
+        profile.sort_unstable_by_key(|weighed| {
             (
                 std::cmp::Reverse(weighed.weight.total),
                 weighed.heaviest.span.from,
@@ -287,58 +307,62 @@ impl Code {
                 weighed.stack,
             )
         });
-        all
+        profile
     }
 
-    /// The samples of tids that no thread has.
+    /// Sums the samples of tids that have no lane: the idle thread's if `query` asks for it, or all the others if it
+    /// has no filter.
     fn weigh_laneless(&self, timeline: &Timeline, query: &Query) -> Vec<Weighed> {
         let tids: Vec<Tid> = match &query.who {
             Who::Idle => vec![Tid::IDLE],
             Who::Matching(filter) if filter.is_empty() => self.laneless_tids(timeline),
             Who::Matching(_) | Who::Threads(_) => Vec::new(),
         };
-        let mut sums = Sums::new(self);
-        let series = tids
-            .into_iter()
-            .filter(|_| self.counts_samples(query.of))
-            .filter_map(|tid| self.stacks.series(Role::Sample, tid));
-        series
-            .flat_map(|series| series.within(query.span))
-            .for_each(|sample| sums.add_place(Place::of_sample(None, sample)));
+        let mut sums = StackSums::new(self);
+        if self.counts_samples(query.of) {
+            for series in tids.into_iter().filter_map(|tid| self.stacks.series(Role::Sample, tid)) {
+                for sample in series.within(query.span) {
+                    sums.add_entry(ProfileEntry::of_sample(None, sample));
+                }
+            }
+        }
         sums.finish()
     }
 
+    /// The sampled tids that no thread of the timeline has had, apart from the idle thread's.
     fn laneless_tids(&self, timeline: &Timeline) -> Vec<Tid> {
         let mut tids: FxHashSet<Tid> =
             self.stacks.all(Role::Sample).map(|(tid, _)| tid).filter(|&tid| tid != Tid::IDLE).collect();
-        for tid in timeline
-            .threads
-            .iter()
-            .flat_map(|thread| [thread.tid, thread.former_tid.map_or(thread.tid, |(former, _)| former)])
-        {
-            tids.remove(&tid);
+        for thread in &timeline.threads {
+            tids.remove(&thread.tid);
+            if let Some((former, _)) = thread.former_tid {
+                tids.remove(&former);
+            }
         }
         tids.into_iter().collect()
     }
 
+    /// Whether a weighing includes samples. A wall profile does only if there are some, and they weigh time.
     fn counts_samples(&self, of: Weighing) -> bool {
         of == Weighing::Cpu
             || of == Weighing::Wall && self.weighs_time(Weighing::Cpu) && self.has(Weighing::Cpu)
     }
 
-    /// Visits what a query weighs of one thread: first its running, then its time off the CPU, each in order.
-    pub fn visit_places(
+    /// Visits the entries that `query` weighs of one thread: first its running, then its time off the CPU, each in time
+    /// order.
+    pub fn visit_entries(
         &self,
         timeline: &Timeline,
         query: &Query,
         thread: ThreadIndex,
         monitor: &Monitor,
-        mut visit: impl FnMut(Place),
+        mut visit: impl FnMut(ProfileEntry),
     ) {
-        let goes_on = |count: usize| !count.is_multiple_of(PLACES_BETWEEN_CHECKS) || !monitor.is_stopped();
+        let should_continue =
+            |count: usize| !count.is_multiple_of(ENTRIES_BETWEEN_CHECKS) || !monitor.is_stopped();
         let of = query.of;
         let span = query.span.clipped_to(timeline.span);
-        let lasting = |span: Span, stack: StackId, is_off_cpu: bool| Place {
+        let entry_for_span = |span: Span, stack: StackId, is_off_cpu: bool| ProfileEntry {
             thread: Some(thread),
             span,
             stack,
@@ -349,56 +373,57 @@ impl Code {
             let samples = self
                 .occurrences(timeline, Role::Sample, thread, query.span)
                 .enumerate()
-                .take_while(|&(count, _)| goes_on(count));
-            samples.for_each(|(_, sample)| visit(Place::of_sample(Some(thread), sample)));
+                .take_while(|&(count, _)| should_continue(count));
+            samples.for_each(|(_, sample)| visit(ProfileEntry::of_sample(Some(thread), sample)));
         } else if of == Weighing::Wall {
             let runs = timeline
                 .history(thread)
                 .clipped_intervals_in(span)
                 .filter(|interval| interval.state.is_running() && interval.span.overlaps(span));
-            runs.for_each(|run| visit(lasting(run.span.clipped_to(span), StackId::EMPTY, false)));
+            runs.for_each(|run| visit(entry_for_span(run.span.clipped_to(span), StackId::EMPTY, false)));
         }
         if of == Weighing::Cpu {
             return;
         }
         if of != Weighing::Wakers && !self.stacks.has(Role::Stop) && self.stacks.has(Role::Waited) {
-            return self.visit_totals(timeline, query, thread, visit);
+            self.visit_off_cpu_totals(timeline, query, thread, visit);
+            return;
         }
         let mut wakes = self.occurrences(timeline, Role::Wake, thread, Span::ALL).peekable();
         for (_, stop) in
-            self.stops(timeline, thread, span).enumerate().take_while(|&(count, _)| goes_on(count))
+            self.stops(timeline, thread, span).enumerate().take_while(|&(count, _)| should_continue(count))
         {
             let part = stop.span.clipped_to(span);
             if part.nanos() == 0 && stop.span.nanos() > 0 {
                 continue;
             }
             if of != Weighing::Wakers {
-                // A new thread's first wait for a CPU follows no switch out.
+                // Leave out a new thread's first wait for a CPU, which follows no switch out.
                 if stop.follows_a_run || stop.stack != StackId::EMPTY || stop.span.from < timeline.span.from {
-                    visit(lasting(part, stop.stack, true));
+                    visit(entry_for_span(part, stop.stack, true));
                 }
             } else if let Some(wake) = stop.wake {
+                // If wake-ups were skipped, seek to this one instead of stepping through them.
                 if wakes.peek().is_some_and(|next| next.time < wake.time) {
                     wakes = self
                         .occurrences(timeline, Role::Wake, thread, Span::new(wake.time, Time::MAX))
                         .peekable();
                 }
-                visit(lasting(
-                    part,
-                    wakes.next_if(|next| next.time == wake.time).map_or(StackId::EMPTY, |found| found.stack),
-                    true,
-                ));
+                let waker = wakes.next_if(|next| next.time == wake.time);
+                let stack = waker.map_or(StackId::EMPTY, |occurrence| occurrence.stack);
+                visit(entry_for_span(part, stack, true));
             }
         }
     }
 
-    /// `perf record --off-cpu` gives lengths, and for all but long waits only their sum, which is in no range.
-    fn visit_totals(
+    /// Visits the off-CPU time of `perf record --off-cpu`. That gives each long wait with its length, and for all
+    /// shorter ones only a total with no time. Such a total counts only if the query is about the whole trace.
+    fn visit_off_cpu_totals(
         &self,
         timeline: &Timeline,
         query: &Query,
         thread: ThreadIndex,
-        mut visit: impl FnMut(Place),
+        mut visit: impl FnMut(ProfileEntry),
     ) {
         for waited in self.occurrences(timeline, Role::Waited, thread, Span::new(query.span.from, Time::MAX))
         {
@@ -408,13 +433,19 @@ impl Code {
                 }
                 Time::MAX => continue,
                 end => {
-                    let part = Span::new(Time::from_nanos(end.nanos().saturating_sub(waited.weight)), end)
-                        .clipped_to(query.span);
+                    let start = Time::from_nanos(end.nanos().saturating_sub(waited.weight));
+                    let part = Span::new(start, end).clipped_to(query.span);
                     (part, part.nanos())
                 }
             };
             if weight > 0 {
-                visit(Place { thread: Some(thread), span, stack: waited.stack, weight, is_off_cpu: true });
+                visit(ProfileEntry {
+                    thread: Some(thread),
+                    span,
+                    stack: waited.stack,
+                    weight,
+                    is_off_cpu: true,
+                });
             }
         }
     }

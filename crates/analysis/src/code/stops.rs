@@ -1,4 +1,5 @@
-//! A thread's times off the CPU, each from a switch out to the next switch in, with the stack that it stood in.
+//! A thread's *stops*: its times off the CPU, each from a switch out to the next switch in, with the stack that it was
+//! blocked or preempted in.
 
 use std::iter::Peekable;
 
@@ -10,22 +11,23 @@ use super::Code;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stop {
-    /// Its wait and its ready intervals together.
+    /// The wait and the ready intervals together.
     pub span: Span,
-    /// Empty if none was recorded.
+    /// The empty stack if none was recorded.
     pub stack: StackId,
+    /// The wake-up that ended the wait.
     pub wake: Option<Wake>,
-    /// Otherwise it was only preempted.
+    /// False if the thread was only preempted.
     pub has_wait: bool,
-    /// Otherwise the trace does not show the thread leave a CPU.
+    /// False if the trace does not show the thread leave a CPU.
     pub follows_a_run: bool,
 }
 
-fn is_off(interval: &Interval) -> bool {
+fn is_off_cpu(interval: &Interval) -> bool {
     matches!(interval.state, State::Waiting(_) | State::Ready { .. })
 }
 
-/// Takes all up to `time`.
+/// Takes the occurrences up to and including `time`.
 fn take_until(
     occurrences: &mut Peekable<impl Iterator<Item = Occurrence>>,
     time: Time,
@@ -34,7 +36,7 @@ fn take_until(
 }
 
 impl Code {
-    /// Those that touch `span`, whole and in order.
+    /// A thread's stops that touch `span`, whole and in time order.
     pub fn stops<'a>(
         &'a self,
         timeline: &'a Timeline,
@@ -45,15 +47,16 @@ impl Code {
         // The stack of a stop that is under way may lie as early as the run before it.
         let mut earlier = history.intervals_back_from(span.from);
         let start =
-            earlier.find(|interval| !is_off(interval)).map_or(Time::MIN, |interval| interval.span.from);
+            earlier.find(|interval| !is_off_cpu(interval)).map_or(Time::MIN, |interval| interval.span.from);
         let rest = Span::new(start, Time::MAX);
         let mut intervals = history.intervals_from(start).peekable();
-        let mut leaving = self.occurrences(timeline, Role::Stop, thread, rest).peekable();
-        let mut standing = self.occurrences(timeline, Role::Stopped, thread, rest).peekable();
-        let all = std::iter::from_fn(move || {
+        let mut switch_out_stacks = self.occurrences(timeline, Role::Stop, thread, rest).peekable();
+        let mut blocked_stacks = self.occurrences(timeline, Role::Stopped, thread, rest).peekable();
+        let stops = std::iter::from_fn(move || {
+            // Skip to the next interval off the CPU, and note the run that ends where that starts.
             let mut run = None;
-            while let Some(other) = intervals.next_if(|interval| !is_off(interval)) {
-                run = Some(other.span).filter(|_| other.state.is_running());
+            while let Some(other) = intervals.next_if(|interval| !is_off_cpu(interval)) {
+                run = other.state.is_running().then_some(other.span);
             }
             let from = intervals.peek()?.span.from;
             let run = run.filter(|run| run.to == from);
@@ -65,24 +68,32 @@ impl Code {
                 follows_a_run: run.is_some(),
             };
             while let Some(part) =
-                intervals.next_if(|interval| is_off(interval) && interval.span.from <= stop.span.to)
+                intervals.next_if(|interval| is_off_cpu(interval) && interval.span.from <= stop.span.to)
             {
                 stop.span.to = part.span.to;
                 stop.wake = stop.wake.or(part.state.wake());
                 stop.has_wait |= matches!(part.state, State::Waiting(_)) || part.state.wake().is_some();
             }
-            let began = run.map_or(from, |run| run.from);
-            let on_leaving = take_until(&mut leaving, from).last().filter(|last| last.time >= began);
-            // Some recorders take this kind just before the switch.
-            let just_before = take_until(&mut standing, from).last().filter(|last| last.time > began);
-            let meanwhile = take_until(&mut standing, stop.span.to).reduce(|first, _| first);
-            stop.stack = on_leaving.or(meanwhile).or(just_before).map_or(StackId::EMPTY, |found| found.stack);
+            let run_start = run.map_or(from, |run| run.from);
+            let at_switch_out =
+                take_until(&mut switch_out_stacks, from).last().filter(|last| last.time >= run_start);
+            // Some recorders take a blocked thread's stack just before the switch.
+            let just_before =
+                take_until(&mut blocked_stacks, from).last().filter(|last| last.time > run_start);
+            // `reduce` keeps the first occurrence, but uses up the others too.
+            let meanwhile = take_until(&mut blocked_stacks, stop.span.to).reduce(|first, _| first);
+            stop.stack = at_switch_out
+                .or(meanwhile)
+                .or(just_before)
+                .map_or(StackId::EMPTY, |occurrence| occurrence.stack);
             Some(stop)
         });
-        all.skip_while(move |stop| stop.span.to < span.from).take_while(move |stop| stop.span.from <= span.to)
+        stops
+            .skip_while(move |stop| stop.span.to < span.from)
+            .take_while(move |stop| stop.span.from <= span.to)
     }
 
-    /// The one that holds an interval of a wait or a delay.
+    /// The stop that holds `part`, which is the span of a wait or of a ready interval.
     pub fn stop_around(&self, timeline: &Timeline, thread: ThreadIndex, part: Span) -> Option<Stop> {
         self.stops(timeline, thread, part).find(|stop| stop.span.holds(part))
     }

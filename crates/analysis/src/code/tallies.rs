@@ -1,4 +1,4 @@
-//! Weighed stacks, added up by function, by module, or by the functions that they pass through.
+//! Sums a profile by function, by module, or by the sequence of functions that its stacks pass through.
 
 use std::cmp::Reverse;
 
@@ -6,16 +6,18 @@ use rustc_hash::FxHashMap;
 
 use super::{Code, FunctionId, Weighed, Weight};
 
+/// The weight of one function or module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally<Key> {
     pub key: Key,
-    /// Of the stacks that end in it.
+    /// Self weight: that of the stacks whose innermost function has this key.
     pub own: Weight,
-    /// Of the stacks that hold it, each counted once.
+    /// The weight of the stacks that hold this key anywhere, each counted once even if it recurses.
     pub total: Weight,
 }
 
-/// Keys are below `count`. `None` stands for the stack of no frames.
+/// Sums `profile` by the key that `key_of` gives each function, which must be below `count`. The key `None` also gets
+/// the empty stack. The result has the greatest self weight first.
 fn tally(
     code: &Code,
     profile: &[Weighed],
@@ -23,21 +25,22 @@ fn tally(
     key_of: impl Fn(FunctionId) -> Option<u32>,
 ) -> Vec<Tally<Option<u32>>> {
     let mut tallies: Vec<Tally<Option<u32>>> = Vec::new();
-    // For each key, and last for none: its place among the tallies, and the last stack that was added to it.
+    // For each key, and last for `None`: the index of its tally, and the number of the last stack added to it.
     let mut seen: Vec<Option<(u32, u32)>> = vec![None; count + 1];
-    for (number, weighed) in (0..).zip(profile) {
+    for (stack_number, weighed) in (0..).zip(profile) {
         let mut keys = code.functions_of(weighed.stack).map(&key_of);
         let leaf = keys.next().flatten();
         for (depth, key) in [leaf].into_iter().chain(keys).enumerate() {
-            let (place, last) = seen[key.map_or(count, |key| key as usize)].get_or_insert_with(|| {
+            let (index, last_stack) = seen[key.map_or(count, |key| key as usize)].get_or_insert_with(|| {
                 tallies.push(Tally { key, own: Weight::default(), total: Weight::default() });
                 (tallies.len() as u32 - 1, u32::MAX)
             });
-            let tally = &mut tallies[*place as usize];
+            let tally = &mut tallies[*index as usize];
             if depth == 0 {
                 tally.own.add(weighed.weight);
             }
-            if std::mem::replace(last, number) != number {
+            if *last_stack != stack_number {
+                *last_stack = stack_number;
                 tally.total.add(weighed.weight);
             }
         }
@@ -46,7 +49,7 @@ fn tally(
     tallies
 }
 
-/// Heaviest first, by their own weight.
+/// A tally for each function, with the greatest self weight first. The key `None` is for time with no stack.
 pub fn by_function(code: &Code, profile: &[Weighed]) -> Vec<Tally<Option<FunctionId>>> {
     let tallies = tally(code, profile, code.functions.list.len(), |function| Some(function.0));
     tallies
@@ -55,22 +58,25 @@ pub fn by_function(code: &Code, profile: &[Weighed]) -> Vec<Tally<Option<Functio
         .collect()
 }
 
-/// Keys are places in [`Functions::modules`](super::Functions::modules), or `None` for code in no module.
+/// A tally for each module, with the greatest self weight first. Keys are indices into
+/// [`Functions::modules`](super::Functions::modules), or `None` for code in no module.
 pub fn by_module(code: &Code, profile: &[Weighed]) -> Vec<Tally<Option<u32>>> {
     tally(code, profile, code.functions.modules.len(), |function| code.functions[function].module)
 }
 
-/// Stacks that differ only in their places within functions become one: the heaviest of them.
+/// Joins the stacks that pass through the same functions, and differ only in their offsets within those. The first of
+/// each set stands for it, which in a sorted profile is the heaviest.
 pub fn by_path(code: &Code, profile: &[Weighed]) -> Vec<Weighed> {
-    let (mut places, mut merged): (FxHashMap<Vec<FunctionId>, usize>, Vec<Weighed>) = Default::default();
+    let mut indices: FxHashMap<Vec<FunctionId>, usize> = FxHashMap::default();
+    let mut merged: Vec<Weighed> = Vec::new();
     let mut path = Vec::new();
     for weighed in profile {
         path.clear();
         path.extend(code.functions_of(weighed.stack));
-        match places.get(&path) {
-            Some(&place) => merged[place].add(weighed),
+        match indices.get(&path) {
+            Some(&index) => merged[index].add(weighed),
             None => {
-                places.insert(path.clone(), merged.len());
+                indices.insert(path.clone(), merged.len());
                 merged.push(*weighed);
             }
         }

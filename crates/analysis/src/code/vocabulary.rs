@@ -1,13 +1,14 @@
 //! What the names of well-known functions say: whose code each is, and what a thread in it waits for.
 //!
-//! A pattern is a whole name, or the start of one if it ends in `*`. Leading underscores do not count.
+//! The lists here are patterns separated by spaces. A pattern is a whole name, or the start of one if it ends in `*`.
+//! A name's leading underscores do not count.
 
-/// From the innermost code of a stack to the outermost.
+/// Whose code a function is, from the innermost part of a stack to the outermost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
-    /// It only records the event.
+    /// Kernel code that only records the event.
     Tracer,
-    /// Every switch or wake-up passes through it.
+    /// Kernel code that every switch or wake-up passes through.
     Scheduler,
     Kernel,
     /// The system's libraries and the language's, and code in no known module.
@@ -15,48 +16,54 @@ pub enum Layer {
     Program,
 }
 
-const TRACER: &str = "perf_trace_* perf_tp_event* perf_swevent_* perf_sw_event* perf_event_task_sched_* traceiter_* \
+const TRACER_FUNCTIONS: &str = "\
+    perf_trace_* perf_tp_event* perf_swevent_* perf_sw_event* perf_event_task_sched_* traceiter_* \
     trace_event_* trace_buffer_* trace_sched_* ftrace_trace_* trace_stack stack_trace_save event_triggers_* \
     stacktrace_* bpf_trace_run* bpf_prog_* EtwTrace* Etwp* RtlWalkFrameChain RtlpWalkFrameChain";
-const SCHEDULER: &str = "schedule switch_to* finish_task_switch* context_switch preempt_schedule* schedule_timeout* \
+const SCHEDULER_FUNCTIONS: &str = "\
+    schedule switch_to* finish_task_switch* context_switch preempt_schedule* schedule_timeout* \
     schedule_hrtimeout* schedule_preempt_disabled try_to_wake_up* ttwu_* wake_up_* default_wake_function \
     autoremove_wake_function woken_wake_function swake_up_* KiSwap* SwapContext* KiCommitThreadWait KiReadyThread \
     KiDeferredReady* KiExitDispatcher KiProcessThreadWaitList KiDirectSwitchThread";
-/// In lower case.
+/// The system's and the languages' libraries, in lower case.
 const RUNTIME_MODULES: &str = "libc.so* libc-2* libpthread* ld-linux* ld-2* ld-musl* librt* libdl* libm.so* libstdc++* \
     libc++* libgcc_s* libgomp* linker linker64 [vdso] [unknown] libart.so libbinder.so libhwbinder.so libutils.so \
     libjvm.so ntdll.dll kernel32.dll kernelbase.dll win32u.dll user32.dll wow64* ucrtbase* msvcrt.dll msvcp* vcruntime*";
-/// What is linked or inlined into a program.
+/// Runtime functions that may be linked or inlined into a program's own module.
 const RUNTIME_FUNCTIONS: &str = "std::* <std::* core::* <core::* alloc::* <alloc::* parking_lot* <parking_lot* \
     mio::* tokio::runtime::* crossbeam_* gthread_* gnu_cxx::* runtime.* sync.* syscall.* internal/* pthread_* lll_* \
     futex_* libc_* GI_* syscall syscall_cancel* internal_syscall_* clock_nanosleep nanosleep usleep read write poll \
     epoll_wait start_thread clone clone3 java.lang.* java.util.concurrent.* jdk.internal.* System.Threading.*";
 
-fn is_among(name: &str, patterns: &str) -> bool {
+fn matches_any(name: &str, patterns: &str) -> bool {
     let name = name.trim_start_matches('_');
     // A compiler's copies of a function end in `.isra.0` or the like.
     let is_whole = |pattern: &str| {
         name.strip_prefix(pattern).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
-    !name.is_empty()
-        && patterns.split(' ').any(|pattern| {
-            pattern.strip_suffix('*').map_or_else(|| is_whole(pattern), |start| name.starts_with(start))
-        })
+    let matches = |pattern: &str| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => is_whole(pattern),
+    };
+    !name.is_empty() && patterns.split(' ').any(matches)
 }
 
 impl Layer {
-    /// `function` is empty if it has no name.
+    /// `function` is empty if the function has no name.
     pub fn of(function: &str, module: Option<&str>, is_in_kernel: bool) -> Layer {
-        match is_in_kernel {
-            true if is_among(function, TRACER) => Layer::Tracer,
-            true if is_among(function, SCHEDULER) => Layer::Scheduler,
-            true => Layer::Kernel,
-            false if module.is_none_or(|module| is_among(&module.to_lowercase(), RUNTIME_MODULES)) => {
-                Layer::Runtime
-            }
-            false if is_among(function, RUNTIME_FUNCTIONS) || function.ends_with("@plt") => Layer::Runtime,
-            false => Layer::Program,
+        if is_in_kernel {
+            return if matches_any(function, TRACER_FUNCTIONS) {
+                Layer::Tracer
+            } else if matches_any(function, SCHEDULER_FUNCTIONS) {
+                Layer::Scheduler
+            } else {
+                Layer::Kernel
+            };
         }
+        let is_runtime = module.is_none_or(|module| matches_any(&module.to_lowercase(), RUNTIME_MODULES))
+            || matches_any(function, RUNTIME_FUNCTIONS)
+            || function.ends_with("@plt");
+        if is_runtime { Layer::Runtime } else { Layer::Program }
     }
 
     pub fn is_kernel(self) -> bool {
@@ -64,22 +71,25 @@ impl Layer {
     }
 }
 
+/// What a blocked thread is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitKind {
     Lock,
     Condition,
-    /// Both are built on it, and the stack does not show which this is.
+    /// A lock or a condition. Both are built on futexes, and the stack does not show which this is.
     Futex,
     Timer,
     Poll,
     PipeOrSocket,
     Disk,
     PageFault,
+    /// A child process, or a thread that is being joined.
     Child,
     Binder,
 }
 
-const SIGNS: [(WaitKind, &str); 10] = [
+/// The functions that show each kind of wait. The first entry that matches a function wins.
+const WAIT_FUNCTIONS: [(WaitKind, &str); 10] = [
     (
         WaitKind::PageFault,
         "handle_mm_fault do_user_addr_fault do_page_fault exc_page_fault filemap_fault do_swap_page MmAccessFault MiIssueHardFault MiWaitForInPageComplete",
@@ -131,16 +141,18 @@ const SIGNS: [(WaitKind, &str); 10] = [
 ];
 
 impl WaitKind {
-    /// A program may call its own functions anything, so their names are no evidence.
+    /// The kind of wait that a function shows. A program may call its own functions anything, so their names do not
+    /// count.
     pub fn of_function(function: &str, layer: Layer) -> Option<WaitKind> {
+        if layer == Layer::Program {
+            return None;
+        }
         let function = function.trim_start_matches(['_', '<']).trim_start_matches("GI_");
-        SIGNS
-            .iter()
-            .find(|(_, patterns)| layer != Layer::Program && is_among(function, patterns))
-            .map(|&(kind, _)| kind)
+        WAIT_FUNCTIONS.iter().find(|(_, patterns)| matches_any(function, patterns)).map(|&(kind, _)| kind)
     }
 
-    /// From the kinds of a stack's functions, innermost first.
+    /// Chooses among the kinds of a stack's functions, which come innermost first. The innermost wins, except that a
+    /// page fault beats any other kind, and any other beats a bare futex.
     pub fn of_stack(kinds: impl Iterator<Item = WaitKind>) -> Option<WaitKind> {
         // A fault waits for the disk or a lock, but the program only touched memory.
         kinds.min_by_key(|kind| match kind {

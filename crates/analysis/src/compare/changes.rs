@@ -1,45 +1,64 @@
-//! Setting each subject's figures against the other side's, and deciding which differences are news.
+//! Sets each subject's figures against the other side's, and decides which differences are significant.
+//!
+//! A change must be unlikely under noise (its p-value), and also *material*: large enough, and costly enough. Part of
+//! any shift is put down to *drift*, the machine itself running faster or slower. Drift is estimated from *witnesses*:
+//! the shifts of the other subjects.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::series::{Case, Lengths, Rates, WINDOWS};
+use super::figures::SideFigures;
+use super::series::{Case, LengthSeries, RateSeries, WINDOWS};
 use super::statistics::{self, MIN_COUNT, Shift, percentile};
-use super::tally::Tally;
-use super::{AFTER, BEFORE, Kind, Reason, Side, Subject};
+use super::{AFTER, BEFORE, ComparedSubject, Kind, Reason, Side};
 
-/// Of all comparisons of runs that do not differ, at most this share report anything. Slices have half of it.
-const LEVEL: f64 = 0.05;
-/// Of a series' share of that, this part goes to its typical length, and the rest to its tail.
-const TYPICAL_PART: f64 = 0.8;
-/// Two runs differ in ways that neither shows in itself, such as where their memory lies. A change must be larger.
+/// Of all comparisons of runs that do not differ, at most this share report anything. Slices get half of it, and all
+/// other subjects the other half.
+const SIGNIFICANCE_LEVEL: f64 = 0.05;
+/// The share of a series' significance level that goes to the test of its typical length. The rest goes to its tails.
+const TYPICAL_TEST_SHARE: f64 = 0.8;
+/// Two runs differ in ways that neither shows in itself, such as where their memory lies. So a length must change by at
+/// least this factor, and a rate by the next.
 const MIN_LENGTH_FACTOR: f64 = 1.15;
 const MIN_RATE_FACTOR: f64 = 1.25;
-/// A machine's speed varies by up to this much between runs. What all threads share beyond it is a change.
+/// A machine's speed varies by up to this factor between runs. A larger shift is a change, even if all threads share
+/// it.
 const MAX_DRIFT_FACTOR: f64 = 1.25;
+/// The fewest shifts from which drift is estimated.
 const MIN_WITNESSES: usize = 2;
-/// With no other pools to show that, the rest of a pool's own work does. It may have the same fault, so it excuses less.
+/// With too few other pools, drift is estimated from all other subjects. Those may be the same pool's work and have the
+/// same fault, so they excuse less.
 const MAX_OWN_DRIFT_FACTOR: f64 = 1.07;
-/// A slice is what the user cares about. Anything else must cost this much, and this part of the range.
+/// A change of anything but a slice must cost at least this much, and a fiftieth of the range. So must a slice that
+/// appears or vanishes. A change in a slice's tail needs only the first.
 const MIN_COST_NANOS: u64 = 25_000_000;
 const MIN_COST_DIVISOR: u64 = 50;
-/// Writing a marker takes about this long, so less is no change in the program.
+/// The least change in a slice's typical length. Writing a marker takes about this long, so less is no change in the
+/// program.
 const MIN_SLICE_NANOS: u64 = 2000;
-/// So many cases are kept, to find the cause from.
-const CASES: usize = 32;
+/// The most cases that a change keeps from each side, to find its cause from.
+const MAX_CASES: usize = 32;
+/// A change is told by its means if its medians show less than this share of the shift.
+const MIN_MEDIAN_SHARE: f64 = 0.7;
+const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
+/// The figure that changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
-    /// These three are lengths.
+    /// The median length.
     Median,
+    /// The mean length.
     Mean,
-    /// The mean of the same share of the longest on each side.
+    /// The mean length of the slowest cases, taking the same share of cases on each side.
     Slowest,
-    /// These three are nanoseconds in each second.
+    /// Nanoseconds of running in each second.
     Running,
+    /// Nanoseconds ready in each second.
     Ready,
+    /// Nanoseconds in each second of waiting for a lock, the disk or a page.
     Waiting,
+    /// The number of occurrences of a slice that only one side has.
     Count,
 }
 
@@ -51,32 +70,37 @@ pub enum Direction {
     Vanished,
 }
 
+/// A difference in one figure of one subject. Its *greater side* is the one with the larger figure.
 #[derive(Clone, Debug)]
 pub struct Change {
-    pub subject: Subject,
+    pub subject: ComparedSubject,
     pub metric: Metric,
+    /// The figure before and after.
     pub figures: [u64; 2],
-    /// Of occurrences, where it has them.
+    /// The number of occurrences on each side, or `None` if the metric is a rate.
     pub counts: Option<[u64; 2]>,
-    /// For [`Metric::Slowest`], how many of those on its greater side.
+    /// For [`Metric::Slowest`], the number of slow cases on the greater side.
     pub slow_count: u64,
     pub direction: Direction,
-    /// Of so large a difference if nothing had changed. `None` where there are too few occurrences to tell.
+    /// Adjusted for the several tests of one series, so it can exceed 1. `None` if there are too few occurrences to
+    /// test.
     pub p_value: Option<f64>,
     pub is_significant: bool,
-    /// The time that it comes to on its greater side. For a pool's turns, that is for each thread.
+    /// The extra nanoseconds on the greater side. For a pool's work items, that is per thread.
     pub cost: u64,
-    /// The most typical first.
+    /// Examples from each side, the most typical first.
     pub cases: [Vec<Case>; 2],
-    /// For a pool's turns, each thread's time in them on the greater side.
+    /// For a pool's work items, the mean time that a thread spent in them on the greater side.
     pub busy: u64,
     pub reason: Option<Reason>,
-    /// It tells of the same trouble as an earlier one.
+    /// The change tells of the same trouble as another, which is listed first.
     pub is_consequence: bool,
+    /// The change is large and costly enough to matter, whatever its p-value.
     is_material: bool,
 }
 
-pub struct Judged {
+/// The result of [`test_all`]. The fields are those of [`super::Comparison`].
+pub struct TestedChanges {
     pub changes: Vec<Change>,
     pub compared: usize,
     pub shared: usize,
@@ -88,7 +112,7 @@ fn greater_of(figures: [u64; 2]) -> usize {
 }
 
 impl Change {
-    fn new(subject: &Subject, metric: Metric, figures: [u64; 2]) -> Change {
+    fn new(subject: &ComparedSubject, metric: Metric, figures: [u64; 2]) -> Change {
         Change {
             subject: subject.clone(),
             metric,
@@ -107,7 +131,7 @@ impl Change {
         }
     }
 
-    /// The side that has more of it.
+    /// The side with the larger figure: [`BEFORE`] or [`AFTER`].
     pub fn greater(&self) -> usize {
         greater_of(self.figures)
     }
@@ -119,164 +143,178 @@ impl Change {
         }
     }
 
-    /// Too rare to test, but too large to pass over in silence.
+    /// Whether the change is too rare to test, but too large to pass over in silence.
     pub fn is_worth_a_word(&self) -> bool {
         const MIN_NANOS: u64 = 100_000_000;
-        let least = self.figures[1 - self.greater()];
-        let most = self.figures[self.greater()];
-        self.p_value.is_none() && self.subject.kind != Kind::Pool && most - least >= MIN_NANOS.max(least / 2)
+        let smaller = self.figures[1 - self.greater()];
+        let larger = self.figures[self.greater()];
+        self.p_value.is_none()
+            && self.subject.kind != Kind::Pool
+            && larger - smaller >= MIN_NANOS.max(smaller / 2)
     }
 }
 
-struct Judge<'a> {
-    tallies: [&'a Tally; 2],
-    /// The ranges' lengths.
+struct ChangeTester<'a> {
+    sides: [&'a SideFigures; 2],
+    /// The length of each side's range.
     nanos: [u64; 2],
-    /// For each pool and slice that occurs often enough, the logarithm of how many times as long they became. Least first.
-    witnesses: Vec<(f64, &'a Subject)>,
+    /// For each subject with enough occurrences, the logarithm of how many times as long those became. Smallest first.
+    witnesses: Vec<(f64, &'a ComparedSubject)>,
     /// The part of `witnesses` that are pools.
-    pool_witnesses: Vec<(f64, &'a Subject)>,
-    /// Where each subject is in `witnesses`, and in `pool_witnesses`.
-    places: FxHashMap<&'a Subject, Vec<usize>>,
-    pool_places: FxHashMap<&'a Subject, Vec<usize>>,
+    pool_witnesses: Vec<(f64, &'a ComparedSubject)>,
+    /// The indices of each subject in `witnesses`. A pool has two if only some of its threads were chosen.
+    positions: FxHashMap<&'a ComparedSubject, Vec<usize>>,
+    /// The indices of each subject in `pool_witnesses`.
+    pool_positions: FxHashMap<&'a ComparedSubject, Vec<usize>>,
 }
 
-fn places_in<'a>(witnesses: &[(f64, &'a Subject)]) -> FxHashMap<&'a Subject, Vec<usize>> {
-    let mut places: FxHashMap<&Subject, Vec<usize>> = FxHashMap::default();
-    for (place, &(_, subject)) in witnesses.iter().enumerate() {
-        places.entry(subject).or_default().push(place);
+fn positions_in<'a>(witnesses: &[(f64, &'a ComparedSubject)]) -> FxHashMap<&'a ComparedSubject, Vec<usize>> {
+    let mut positions: FxHashMap<&ComparedSubject, Vec<usize>> = FxHashMap::default();
+    for (position, &(_, subject)) in witnesses.iter().enumerate() {
+        positions.entry(subject).or_default().push(position);
     }
-    places
+    positions
 }
 
-/// The median of sorted shifts, without those at the places `left_out`.
-fn median_shift(witnesses: &[(f64, &Subject)], mut left_out: Vec<usize>) -> Option<f64> {
+/// The median of the sorted `witnesses`, without those at the indices `left_out`. `None` if too few remain.
+fn median_shift(witnesses: &[(f64, &ComparedSubject)], mut left_out: Vec<usize>) -> Option<f64> {
     left_out.sort_unstable();
     let count = witnesses.len() - left_out.len();
-    let nth = |mut place: usize| {
+    let nth = |mut position: usize| {
         for &skipped in &left_out {
-            if skipped <= place {
-                place += 1;
+            if skipped <= position {
+                position += 1;
             }
         }
-        witnesses[place].0
+        witnesses[position].0
     };
     (count >= MIN_WITNESSES).then(|| f64::midpoint(nth((count - 1) / 2), nth(count / 2)))
 }
 
-impl<'a> Judge<'a> {
-    fn new(sides: &[Side; 2], tallies: [&'a Tally; 2]) -> Judge<'a> {
-        let [first, second] = tallies;
+impl<'a> ChangeTester<'a> {
+    fn new(sides: &[Side; 2], figures: [&'a SideFigures; 2]) -> ChangeTester<'a> {
+        let [before, after] = figures;
         let mut witnesses = Vec::new();
-        for (own, others) in [(&first.lengths, &second.lengths), (&first.bystanders, &second.bystanders)] {
-            for (subject, before) in own {
-                let shift = others
-                    .get(subject)
-                    .and_then(|after| Shift::of_lengths([&before.sampled_nanos(), &after.sampled_nanos()]));
-                witnesses.extend(shift.map(|shift| (shift.amount, subject)));
+        for (all_before, all_after) in
+            [(&before.lengths, &after.lengths), (&before.bystanders, &after.bystanders)]
+        {
+            for (subject, series_before) in all_before {
+                if let Some(series_after) = all_after.get(subject)
+                    && let Some(shift) =
+                        Shift::of_lengths([&series_before.sampled_nanos(), &series_after.sampled_nanos()])
+                {
+                    witnesses.push((shift.amount, subject));
+                }
             }
         }
         witnesses.sort_by(|one, other| one.0.total_cmp(&other.0));
         let mut pool_witnesses = witnesses.clone();
         pool_witnesses.retain(|(_, subject)| subject.kind == Kind::Pool);
-        Judge {
-            tallies,
+        ChangeTester {
+            sides: figures,
             nanos: sides.each_ref().map(|side| side.span.nanos().max(1)),
-            places: places_in(&witnesses),
-            pool_places: places_in(&pool_witnesses),
+            positions: positions_in(&witnesses),
+            pool_positions: positions_in(&pool_witnesses),
             witnesses,
             pool_witnesses,
         }
     }
 
-    /// Of the shift of a subject that is these pools' work.
-    fn machines_part(&self, subject: &Subject, pools: &BTreeSet<Subject>) -> f64 {
+    /// The logarithm of the factor by which drift may have changed `subject`, which is the work of `pools`. Neither the
+    /// subject nor those pools serve as their own witnesses.
+    fn drift_for(&self, subject: &ComparedSubject, pools: &BTreeSet<ComparedSubject>) -> f64 {
         let own_pools =
-            pools.iter().filter_map(|pool| self.pool_places.get(pool)).flatten().copied().collect();
-        let (shift, most) = match median_shift(&self.pool_witnesses, own_pools) {
+            pools.iter().filter_map(|pool| self.pool_positions.get(pool)).flatten().copied().collect();
+        let (shift, max_factor) = match median_shift(&self.pool_witnesses, own_pools) {
             Some(shift) => (shift, MAX_DRIFT_FACTOR),
             None => {
-                let own = self.places.get(subject).cloned().unwrap_or_default();
-                (median_shift(&self.witnesses, own).unwrap_or(0.0), MAX_OWN_DRIFT_FACTOR)
+                let own_positions = self.positions.get(subject).cloned().unwrap_or_default();
+                (median_shift(&self.witnesses, own_positions).unwrap_or(0.0), MAX_OWN_DRIFT_FACTOR)
             }
         };
-        shift.clamp(-most.ln(), most.ln())
+        shift.clamp(-max_factor.ln(), max_factor.ln())
     }
 
+    /// Whether `cost`, in nanoseconds, is enough to matter in the range of `side`.
     fn is_costly(&self, cost: u64, side: usize) -> bool {
         cost >= MIN_COST_NANOS.max(self.nanos[side] / MIN_COST_DIVISOR)
     }
 
-    fn typical(&self, subject: &Subject, sides: [&Lengths; 2]) -> Change {
-        let samples = sides.map(Lengths::sampled_nanos);
+    /// Tests whether a subject's typical length changed.
+    fn typical(&self, subject: &ComparedSubject, sides: [&LengthSeries; 2]) -> Change {
+        let samples = sides.map(LengthSeries::sampled_nanos);
         let shift = Shift::of_lengths([&samples[BEFORE], &samples[AFTER]]);
-        let medians = samples.each_ref().map(|own| percentile(own, 50));
-        let means = sides.map(Lengths::mean);
-        // Where only some got slower, the median hides it.
+        let medians = samples.each_ref().map(|sample| percentile(sample, 50));
+        let means = sides.map(LengthSeries::mean);
+        // Where only some occurrences got slower, the median hides it.
         let by_medians = (medians[AFTER].max(1) as f64 / medians[BEFORE].max(1) as f64).ln();
         let mut change = match shift {
-            Some(shift) if by_medians / shift.amount < 0.7 => Change::new(subject, Metric::Mean, means),
+            Some(shift) if by_medians / shift.amount < MIN_MEDIAN_SHARE => {
+                Change::new(subject, Metric::Mean, means)
+            }
             _ => Change::new(subject, Metric::Median, medians),
         };
         let greater = change.greater();
-        let machines = self.machines_part(subject, &sides[AFTER].pools);
-        let each = change.figures[AFTER].abs_diff(change.figures[BEFORE]);
-        change.cost = each.saturating_mul(sides[greater].count);
-        change.p_value = shift.map(|shift| shift.p_value(machines) / TYPICAL_PART);
+        let drift = self.drift_for(subject, &sides[AFTER].pools);
+        let difference = change.figures[AFTER].abs_diff(change.figures[BEFORE]);
+        change.cost = difference.saturating_mul(sides[greater].count);
+        change.p_value = shift.map(|shift| shift.p_value(drift) / TYPICAL_TEST_SHARE);
         let is_large = shift.is_some_and(|shift| {
-            shift.beyond(machines) >= MIN_LENGTH_FACTOR.ln() && (shift.amount > 0.0) == (greater == AFTER)
+            shift.beyond(drift) >= MIN_LENGTH_FACTOR.ln() && (shift.amount > 0.0) == (greater == AFTER)
         });
         let matters = if subject.kind == Kind::Slice {
-            each >= MIN_SLICE_NANOS
+            difference >= MIN_SLICE_NANOS
         } else {
             self.is_costly(change.cost, greater)
         };
-        let is_seen =
+        let shows_in_figures =
             change.figures[greater] as f64 >= change.figures[1 - greater] as f64 * MIN_LENGTH_FACTOR;
-        change.is_material = is_large && is_seen && matters;
-        change.cases =
-            sides.map(|side| typical_cases(side, if change.metric == Metric::Mean { 75 } else { 50 }));
+        change.is_material = is_large && shows_in_figures && matters;
+        let typical_percent = if change.metric == Metric::Mean { 75 } else { 50 };
+        change.cases = sides.map(|side| typical_cases(side, typical_percent));
         change
     }
 
-    /// If the side `slow` has a longer tail.
-    fn tail(&self, subject: &Subject, sides: [&Lengths; 2], slow: usize) -> Option<Change> {
-        let own = sides[slow];
+    /// Tests whether the side `slow` has a longer tail: more slow cases, or far longer ones. Returns `None` if neither
+    /// test finds any.
+    fn tail(&self, subject: &ComparedSubject, sides: [&LengthSeries; 2], slow: usize) -> Option<Change> {
+        let suspect = sides[slow];
         let usual = sides[1 - slow];
-        if own.sample.len().min(usual.sample.len()) < MIN_COUNT {
+        if suspect.sample.len().min(usual.sample.len()) < MIN_COUNT {
             return None;
         }
-        let by_count = statistics::more_slow_cases(&usual.sampled_nanos(), &own.sampled_nanos())
-            .map(|(p_value, count)| (p_value, count as u64 * own.count / own.sample.len() as u64));
+        let by_count = statistics::more_slow_cases(&usual.sampled_nanos(), &suspect.sampled_nanos())
+            .map(|(p_value, count)| (p_value, count as u64 * suspect.count / suspect.sample.len() as u64));
         let by_size = statistics::far_longer_cases(
             (usual.count, &usual.longest_nanos()),
-            (own.count, &own.longest_nanos()),
+            (suspect.count, &suspect.longest_nanos()),
         )
         .map(|(p_value, count)| (p_value, count as u64));
 
         let (p_value, slow_count) =
             by_count.into_iter().chain(by_size).min_by(|one, other| one.0.total_cmp(&other.0))?;
-        let cases = sides.map(|side| slowest_cases(side, slow_count as f64 / own.count as f64));
-        let figures = cases.each_ref().map(|all| {
-            (all.iter().map(|case| u128::from(case.span.nanos())).sum::<u128>() / all.len().max(1) as u128)
-                as u64
+        let cases = sides.map(|side| slowest_cases(side, slow_count as f64 / suspect.count as f64));
+        let figures = cases.each_ref().map(|cases| {
+            let total: u128 = cases.iter().map(|case| u128::from(case.span.nanos())).sum();
+            (total / cases.len().max(1) as u128) as u64
         });
         let cost = figures[slow].saturating_sub(figures[1 - slow]).saturating_mul(slow_count);
         let matters =
             if subject.kind == Kind::Slice { cost >= MIN_COST_NANOS } else { self.is_costly(cost, slow) };
         Some(Change {
             slow_count,
-            p_value: Some(2.0 * p_value / (1.0 - TYPICAL_PART)),
+            // Doubled, since the better of two tests was taken.
+            p_value: Some(2.0 * p_value / (1.0 - TYPICAL_TEST_SHARE)),
             cost,
             is_material: matters && figures[slow] / 2 >= figures[1 - slow],
-            cases: cases.map(|all| nearest_to(all.len() / 2, &all)),
+            cases: cases.map(|cases| nearest_to(cases.len() / 2, &cases)),
             ..Change::new(subject, Metric::Slowest, figures)
         })
     }
 
-    /// Its typical length, and either tail.
-    fn of_lengths(&self, subject: &Subject) -> Vec<Change> {
-        let sides = self.tallies.map(|tally| tally.lengths.get(subject));
+    /// All the tests of a subject's lengths: first of the typical length, then of either side's tail.
+    fn compare_lengths(&self, subject: &ComparedSubject) -> Vec<Change> {
+        let sides = self.sides.map(|figures| figures.lengths.get(subject));
         let counts = sides.map(|side| side.map_or(0, |side| side.count));
         let mut found = match sides {
             [Some(before), Some(after)] => {
@@ -284,15 +322,15 @@ impl<'a> Judge<'a> {
                     [BEFORE, AFTER].into_iter().filter_map(|slow| self.tail(subject, [before, after], slow));
                 [self.typical(subject, [before, after])].into_iter().chain(tails).collect()
             }
-            // A pool's or a process's running tells of its coming and going.
+            // A pool or a process that only one side has is reported through its running time.
             _ if subject.kind != Kind::Slice => Vec::new(),
             _ => {
                 let mut change = Change::new(subject, Metric::Count, counts).on_one_side_only();
                 let side = change.greater();
-                let count = counts[change.greater()];
+                let count = counts[side];
                 let share = self.nanos[side] as f64 / (self.nanos[BEFORE] as f64 + self.nanos[AFTER] as f64);
-                change.p_value = Some(statistics::chance_of_count(count, count, share));
-                change.cost = sides[side].map_or(0, |own| own.total);
+                change.p_value = Some(statistics::binomial_p_value(count, count, share));
+                change.cost = sides[side].map_or(0, |series| series.total);
                 change.is_material = self.is_costly(change.cost, side);
                 change.cases = sides.map(|side| side.map(|side| typical_cases(side, 50)).unwrap_or_default());
                 vec![change]
@@ -308,20 +346,25 @@ impl<'a> Judge<'a> {
         found
     }
 
-    fn of_rates(&self, key: &(Subject, Metric)) -> Vec<Change> {
-        let absent = Rates::default();
-        let found = self.tallies.map(|tally| tally.rates.get(key));
+    /// The test of one rate, or nothing if the rate is too small to matter. It returns a list to match
+    /// [`Self::compare_lengths`].
+    fn compare_rates(&self, key: &(ComparedSubject, Metric)) -> Vec<Change> {
+        let subject = &key.0;
+        let metric = key.1;
+        let absent = RateSeries::default();
+        let found = self.sides.map(|figures| figures.rates.get(key));
         let sides = found.map(|rates| rates.unwrap_or(&absent));
         let per_second = |side: usize| {
-            (u128::from(sides[side].total()) * 1_000_000_000 / u128::from(self.nanos[side])) as u64
+            (u128::from(sides[side].total()) * NANOS_PER_SECOND / u128::from(self.nanos[side])) as u64
         };
-        let mut change = Change::new(&key.0, key.1, [BEFORE, AFTER].map(per_second));
+        let mut change = Change::new(subject, metric, [BEFORE, AFTER].map(per_second));
         let greater = change.greater();
         if !self.is_costly(sides[greater].total(), greater) {
             return Vec::new();
         }
-        let machines = self.machines_part(&key.0, &sides[greater].pools).exp();
-        let scale = if greater == AFTER { machines.max(1.0) } else { machines.recip().max(1.0) };
+        // The lesser side is scaled up by any drift in the direction of the change.
+        let drift = self.drift_for(subject, &sides[greater].pools).exp();
+        let scale = if greater == AFTER { drift.max(1.0) } else { drift.recip().max(1.0) };
         let shares = [BEFORE, AFTER].map(|side| {
             let scale = if side == greater { 1.0 } else { scale };
             sides[side].nanos.map(|nanos| nanos as f64 * WINDOWS as f64 / self.nanos[side] as f64 * scale)
@@ -331,18 +374,20 @@ impl<'a> Judge<'a> {
                 if (shift.amount > 0.0) == (greater == AFTER) { shift.p_value(0.0) } else { 1.0 }
             })
         };
-        // A recording that merely starts earlier or ends later is no change, so it must hold without those ends too.
+        // A recording that merely starts earlier or ends later is no change, so the test must also pass without the
+        // idle windows at the ends.
         let whole = p_value([&shares[BEFORE], &shares[AFTER]]).unwrap_or(1.0);
-        change.p_value =
-            Some(whole.max(p_value(shares.each_ref().map(|own| without_idle_ends(own))).unwrap_or(0.0)));
-        let least = change.figures[1 - greater];
-        let most = change.figures[greater];
-        change.cost = (u128::from(most - least) * u128::from(self.nanos[greater]) / 1_000_000_000) as u64;
+        let trimmed = p_value(shares.each_ref().map(|side| without_idle_ends(side))).unwrap_or(0.0);
+        change.p_value = Some(whole.max(trimmed));
+        let smaller = change.figures[1 - greater];
+        let larger = change.figures[greater];
+        change.cost =
+            (u128::from(larger - smaller) * u128::from(self.nanos[greater]) / NANOS_PER_SECOND) as u64;
         change.is_material =
-            most as f64 >= least as f64 * scale * MIN_RATE_FACTOR && self.is_costly(change.cost, greater);
-        change.cases = [BEFORE, AFTER].map(|side| sides[side].cases(&self.tallies[side].windows));
-        // A new place to wait for a lock is a loss, where a new function or thread may only be an old one renamed.
-        match (found, key.1) {
+            larger as f64 >= smaller as f64 * scale * MIN_RATE_FACTOR && self.is_costly(change.cost, greater);
+        change.cases = [BEFORE, AFTER].map(|side| sides[side].cases(&self.sides[side].windows));
+        // A new place to wait is a loss, whereas a new function or thread may only be an old one renamed.
+        match (found, metric) {
             ([Some(_), Some(_)], _) | (_, Metric::Waiting) => vec![change],
             (_, Metric::Ready) => Vec::new(),
             _ => vec![change.on_one_side_only()],
@@ -350,77 +395,93 @@ impl<'a> Judge<'a> {
     }
 }
 
+/// `shares` without the zeros at either end.
 fn without_idle_ends(shares: &[f64]) -> &[f64] {
     let first = shares.iter().position(|&share| share > 0.0).unwrap_or(shares.len());
-    &shares[first..shares.iter().rposition(|&share| share > 0.0).map_or(first, |last| last + 1)]
+    let end = shares.iter().rposition(|&share| share > 0.0).map_or(first, |last| last + 1);
+    &shares[first..end]
 }
 
-/// The one at `place` first.
-fn nearest_to(place: usize, sorted: &[Case]) -> Vec<Case> {
-    let mut places: Vec<usize> = (0..sorted.len()).collect();
-    places.sort_by_key(|at| at.abs_diff(place));
-    places.into_iter().take(CASES).map(|at| sorted[at]).collect()
+/// Up to [`MAX_CASES`] cases of `sorted`, ordered by their distance from the index `position`.
+fn nearest_to(position: usize, sorted: &[Case]) -> Vec<Case> {
+    let mut positions: Vec<usize> = (0..sorted.len()).collect();
+    positions.sort_by_key(|index| index.abs_diff(position));
+    positions.into_iter().take(MAX_CASES).map(|index| sorted[index]).collect()
 }
 
-fn typical_cases(lengths: &Lengths, percent: usize) -> Vec<Case> {
-    let all = lengths.by_length();
-    let mut cases = nearest_to((all.len() * percent).div_ceil(100).saturating_sub(1), &all);
-    cases.truncate(all.len().div_ceil(2));
+/// The cases whose lengths are nearest to a percentile, but no more than half of the sample.
+fn typical_cases(lengths: &LengthSeries, percent: usize) -> Vec<Case> {
+    let sorted = lengths.by_length();
+    let mut cases = nearest_to((sorted.len() * percent).div_ceil(100).saturating_sub(1), &sorted);
+    cases.truncate(sorted.len().div_ceil(2));
     cases
 }
 
-/// Longest first.
-fn slowest_cases(lengths: &Lengths, share: f64) -> Vec<Case> {
-    let of = |count: f64| ((count * share).round() as usize).max(1);
-    match lengths.longest.get(..of(lengths.count as f64)) {
-        Some(all) => all.to_vec(),
-        None => lengths.by_length().into_iter().rev().take(of(lengths.sample.len() as f64)).collect(),
+/// The slowest `share` of a series' cases, longest first. If that is more than the longest that were kept, the same
+/// share of the sample.
+fn slowest_cases(lengths: &LengthSeries, share: f64) -> Vec<Case> {
+    let share_of = |count: f64| ((count * share).round() as usize).max(1);
+    match lengths.longest.get(..share_of(lengths.count as f64)) {
+        Some(longest) => longest.to_vec(),
+        None => lengths.by_length().into_iter().rev().take(share_of(lengths.sample.len() as f64)).collect(),
     }
 }
 
-/// Of the ways in which one series differs, the significant one that costs most, or else the first.
-fn most_telling(ways: Vec<Change>) -> Option<Change> {
-    let best = ways
+/// Of one series' tests, the one to report: a significant one, worse before better and then the costliest. Failing
+/// that, the first.
+fn choose_test(tests: Vec<Change>) -> Option<Change> {
+    let best = tests
         .iter()
-        .filter(|way| way.is_significant)
-        .max_by_key(|way| (way.direction == Direction::Worse, way.cost));
-    best.or(ways.first()).cloned()
+        .filter(|test| test.is_significant)
+        .max_by_key(|test| (test.direction == Direction::Worse, test.cost));
+    best.or(tests.first()).cloned()
 }
 
-pub fn judge(sides: &[Side; 2], tallies: [&Tally; 2]) -> Judged {
-    let judge = Judge::new(sides, tallies);
-    let with_lengths: BTreeSet<&Subject> = tallies.iter().flat_map(|tally| tally.lengths.keys()).collect();
-    let with_rates: BTreeSet<&(Subject, Metric)> =
-        tallies.iter().flat_map(|tally| tally.rates.keys()).collect();
-    let all = with_lengths
-        .into_iter()
-        .map(|subject| judge.of_lengths(subject))
-        .chain(with_rates.into_iter().map(|key| judge.of_rates(key)));
-    let mut all: Vec<Vec<Change>> = all.filter(|ways| !ways.is_empty()).collect();
-    let mut compared = 0;
-    let p_value = |way: &Change| way.p_value.filter(|_| way.is_material).unwrap_or(1.0);
-    for of_slices in [true, false] {
-        let is_tested = |ways: &&mut Vec<Change>| {
-            (ways[0].subject.kind == Kind::Slice) == of_slices && ways[0].p_value.is_some()
-        };
-        let family: Vec<&mut Vec<Change>> = all.iter_mut().filter(is_tested).collect();
-        let chances: Vec<f64> =
-            family.iter().map(|ways| ways.iter().map(p_value).fold(1.0, f64::min)).collect();
-        let passes = statistics::passing(&chances, LEVEL / 2.0);
-        let passed = chances.iter().zip(&passes).filter(|&(_, &passes)| passes).map(|(&p_value, _)| p_value);
-        let bound = passed.fold(LEVEL / 2.0 / chances.len() as f64, f64::max);
-        family.into_iter().flatten().for_each(|way| way.is_significant = p_value(way) <= bound);
-        compared += chances.len();
+/// Decides which of a family of series are significant, by Holm's method on each series' best material test.
+fn mark_significant(family: &mut [&mut Vec<Change>]) {
+    let level = SIGNIFICANCE_LEVEL / 2.0;
+    let p_value = |test: &Change| if test.is_material { test.p_value.unwrap_or(1.0) } else { 1.0 };
+    let p_values: Vec<f64> =
+        family.iter().map(|tests| tests.iter().map(p_value).fold(1.0, f64::min)).collect();
+    let passes = statistics::holm_passes(&p_values, level);
+    // A series' other tests are significant too if they meet Bonferroni's bound, or are as strong as one that passed.
+    let passed = p_values.iter().zip(&passes).filter(|&(_, &passes)| passes).map(|(&p_value, _)| p_value);
+    let bound = passed.fold(level / p_values.len() as f64, f64::max);
+    for test in family.iter_mut().flat_map(|tests| tests.iter_mut()) {
+        test.is_significant = p_value(test) <= bound;
     }
-    let shared = all.iter().filter(|ways| ways[0].p_value.is_some() && !ways[0].figures.contains(&0)).count();
-    let changes = all
+}
+
+/// Tests every series of either side, and returns one change for each that differs.
+pub fn test_all(sides: &[Side; 2], figures: [&SideFigures; 2]) -> TestedChanges {
+    let tester = ChangeTester::new(sides, figures);
+    let with_lengths: BTreeSet<&ComparedSubject> =
+        figures.iter().flat_map(|side| side.lengths.keys()).collect();
+    let with_rates: BTreeSet<&(ComparedSubject, Metric)> =
+        figures.iter().flat_map(|side| side.rates.keys()).collect();
+    let length_tests = with_lengths.into_iter().map(|subject| tester.compare_lengths(subject));
+    let rate_tests = with_rates.into_iter().map(|key| tester.compare_rates(key));
+    // For each series, its tests.
+    let mut series: Vec<Vec<Change>> =
+        length_tests.chain(rate_tests).filter(|tests| !tests.is_empty()).collect();
+
+    let testable = series.iter_mut().filter(|tests| tests[0].p_value.is_some());
+    let (mut slices, mut others): (Vec<_>, Vec<_>) =
+        testable.partition(|tests| tests[0].subject.kind == Kind::Slice);
+    mark_significant(&mut slices);
+    mark_significant(&mut others);
+    let compared = slices.len() + others.len();
+
+    let shared =
+        series.iter().filter(|tests| tests[0].p_value.is_some() && !tests[0].figures.contains(&0)).count();
+    let changes = series
         .into_iter()
-        .filter_map(most_telling)
+        .filter_map(choose_test)
         .filter(|change| change.figures[BEFORE] != change.figures[AFTER]);
-    Judged {
+    TestedChanges {
         changes: changes.collect(),
         compared,
         shared,
-        drift: median_shift(&judge.pool_witnesses, Vec::new()).map(f64::exp),
+        drift: median_shift(&tester.pool_witnesses, Vec::new()).map(f64::exp),
     }
 }

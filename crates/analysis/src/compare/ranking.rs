@@ -1,24 +1,27 @@
-//! The order of changes: what got worse, and of that first what a user would wait for.
+//! Puts changes in order: what got worse comes first, and within that, what a user would wait for. A change that only
+//! repeats another is dropped, or put after it.
 
 use std::cmp::Reverse;
 
 use super::{AFTER, Change, Direction, Kind, Metric, Side};
 use crate::pools::without_numbers;
 
-/// One that costs less than this part of the worst comes after all that cost more.
+/// A change that costs less than a tenth of the costliest in its direction comes after all that cost more.
 const MINOR_DIVISOR: u64 = 10;
-/// Each is set against all the others.
+/// The most changes that are searched for consequences. Each is set against all the others.
 const MAX_RELATED: usize = 100;
 
 pub fn sort(changes: &mut Vec<Change>) {
-    drop_echoes(changes);
-    let worst = |direction: Direction| {
-        let own = changes.iter().filter(|change| change.is_significant && change.direction == direction);
-        own.map(|change| change.cost).max().unwrap_or(0)
+    drop_repeats(changes);
+    let max_cost = |direction: Direction| {
+        let significant =
+            changes.iter().filter(|change| change.is_significant && change.direction == direction);
+        significant.map(|change| change.cost).max().unwrap_or(0)
     };
-    let worst = [Direction::Worse, Direction::Better, Direction::Appeared, Direction::Vanished].map(worst);
+    let max_cost =
+        [Direction::Worse, Direction::Better, Direction::Appeared, Direction::Vanished].map(max_cost);
     changes.sort_by_key(|change| {
-        let is_minor = change.cost < worst[change.direction as usize] / MINOR_DIVISOR;
+        let is_minor = change.cost < max_cost[change.direction as usize] / MINOR_DIVISOR;
         let is_rate = change.counts.is_none();
         let rank = (is_minor, change.is_consequence, change.subject.kind, is_rate);
         (
@@ -30,14 +33,15 @@ pub fn sort(changes: &mut Vec<Change>) {
     });
 }
 
-fn drop_echoes(changes: &mut Vec<Change>) {
-    let of_pools: Vec<Change> = changes
+/// Drops the changes that only repeat a pool's: a process with the same figures, and a held-up pool's lower running.
+fn drop_repeats(changes: &mut Vec<Change>) {
+    let pool_changes: Vec<Change> = changes
         .iter()
         .filter(|change| change.subject.kind == Kind::Pool && change.is_significant)
         .cloned()
         .collect();
     changes.retain(|change| {
-        let is_echo_of = |pool: &Change| match (change.subject.kind, change.metric, change.direction) {
+        let repeats = |pool: &Change| match (change.subject.kind, change.metric, change.direction) {
             (Kind::Process, ..) => (pool.metric, pool.figures) == (change.metric, change.figures),
             // A thread that is held up runs less, which is no gain.
             (Kind::Pool, Metric::Running, Direction::Better) => {
@@ -45,25 +49,26 @@ fn drop_echoes(changes: &mut Vec<Change>) {
             }
             _ => false,
         };
-        !of_pools.iter().any(is_echo_of)
+        !pool_changes.iter().any(repeats)
     });
 }
 
-/// Whether `inner`'s typical case lies in a slice of `outer`'s name.
+/// Whether the typical case of `inner` lies within a slice with the name of `outer`.
 fn lies_within(sides: &[Side; 2], inner: &Change, outer: &Change) -> bool {
-    let Some(case) = inner.cases[inner.greater()].first().filter(|_| outer.subject.kind == Kind::Slice)
-    else {
+    if outer.subject.kind != Kind::Slice {
         return false;
-    };
-    let around =
-        case.thread.map(|thread| sides[inner.greater()].loaded.activity.stack_at(thread, case.span.middle()));
+    }
+    let Some(case) = inner.cases[inner.greater()].first() else { return false };
+    let Some(thread) = case.thread else { return false };
+    let around = sides[inner.greater()].loaded.activity.stack_at(thread, case.span.middle());
     around
-        .into_iter()
-        .flatten()
+        .iter()
         .filter(|slice| slice.span.holds(case.span) && slice.span != case.span)
         .any(|slice| slice.name == outer.subject.name || without_numbers(slice.name) == outer.subject.name)
 }
 
+/// Whether `change` tells of the same trouble as `other`, which tells it better. That is so if `other` costs at least
+/// half as much, and blames the thread of `change`, or is a slice nested with it, or has the same cause.
 fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
     let thread = |change: &Change| change.cases[change.greater()].first().and_then(|case| case.thread);
     let finding = |change: &'_ Change| {
@@ -77,7 +82,7 @@ fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
         && change.metric != Metric::Ready;
     let is_as_costly = other.cost >= change.cost / 2;
     let is_nested = match (change.subject.kind, other.subject.kind, change.metric) {
-        // A stall is told by the whole request that it held up, and slower work by the part that got slower.
+        // A stall is best told by the whole request that it held up, and slower work by the part that got slower.
         (Kind::Slice, Kind::Slice, Metric::Slowest) => {
             other.metric == Metric::Slowest && lies_within(sides, change, other)
         }
@@ -87,26 +92,27 @@ fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
     // Of the pools that one thing held up, the busiest is most likely the one that a user waits for.
     let rank =
         |change: &Change| (change.subject.kind, change.counts.is_none(), Reverse((change.busy, change.cost)));
-    let is_retold = change.subject.kind != Kind::Slice
+    let has_same_cause = change.subject.kind != Kind::Slice
         && rank(other) < rank(change)
         && finding(change).is_some()
         && finding(change) == finding(other)
         && (culprit.is_some() || thread(change) == thread(other));
-    is_as_costly && (is_its_culprit || is_nested || is_retold)
+    is_as_costly && (is_its_culprit || is_nested || has_same_cause)
 }
 
-/// Once they have their reasons.
-pub fn put_consequences_later(sides: &[Side; 2], changes: &mut Vec<Change>) {
+/// Marks the changes that follow from others, and sorts again. The changes must be sorted and have their reasons.
+pub fn demote_consequences(sides: &[Side; 2], changes: &mut Vec<Change>) {
     let related = changes.iter().take(MAX_RELATED).take_while(|change| change.is_significant).count();
-    // From the last, so that of two that each follow from the other, the earlier stays.
-    for at in (0..related).rev() {
+    // Go from the last, so that of two changes that each follow from the other, the earlier stays in front.
+    for index in (0..related).rev() {
         let is_origin = |other: &Change| {
-            (other.greater() == AFTER) == (changes[at].greater() == AFTER)
-                && other.direction <= changes[at].direction
+            (other.greater() == AFTER) == (changes[index].greater() == AFTER)
+                && other.direction <= changes[index].direction
                 && !other.is_consequence
-                && follows_from(sides, &changes[at], other)
+                && follows_from(sides, &changes[index], other)
         };
-        changes[at].is_consequence = (0..related).any(|other| other != at && is_origin(&changes[other]));
+        changes[index].is_consequence =
+            (0..related).any(|other| other != index && is_origin(&changes[other]));
     }
     sort(changes);
 }

@@ -1,28 +1,32 @@
-//! Why a change came about: the cause that grew most on its cases' critical paths, and the code.
+//! Finds why a change came about: the cause that grew most on the critical paths of its cases, and the function that
+//! gained most running.
 
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, State, ThreadIndex};
 use runlane_trace::stacks::Role;
 use rustc_hash::FxHashMap;
 
-use super::glossary::Glossary;
+use super::function_names::FunctionNames;
 use super::{Case, Change, Direction, Kind, Metric, Side};
 use crate::diagnosis::{Breakdown, Cause, Finding, Step};
 
+/// The most changes of each direction that get a reason.
 const MAX_EXPLAINED: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Reason {
-    /// On the change's greater side. A trace without switches gives none.
+    /// The cause, found on the change's greater side. A trace without switches gives none.
     pub finding: Option<Finding>,
-    /// For more running, the function that gained most. That need not be where most of it is.
+    /// If the change is more running, the function that gained most. That need not be where most of the running is.
     pub grown: Option<String>,
 }
 
+/// The thread and the span of each case that has a thread.
 fn on_threads(cases: &[Case]) -> Vec<(ThreadIndex, Span)> {
     cases.iter().filter_map(|case| Some((case.thread?, case.span))).collect()
 }
 
+/// The cause that takes most time in the greater side's cases, beyond what it takes in the other side's.
 fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
     let greater = change.greater();
     let lesser = 1 - change.greater();
@@ -32,7 +36,8 @@ fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
         Metric::Waiting => matches!(step.verdict.cause, Cause::Lock | Cause::PriorityInversion | Cause::Disk),
         Metric::Median | Metric::Mean | Metric::Slowest | Metric::Count => true,
     };
-    // Windows differ in length between the sides, and hold only the state in question.
+    // A rate's cases are windows. Those differ in length between the sides, and only the state in question is counted
+    // in them, so nothing is subtracted.
     let usual = match change.counts {
         Some(_) => sides[lesser].loaded.mean_breakdown(&on_threads(&change.cases[lesser])),
         None => Breakdown::default(),
@@ -40,7 +45,8 @@ fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
     sides[greater].loaded.contrast(&on_threads(&change.cases[greater]), &usual, &is_counted)
 }
 
-fn grown_function(sides: &[Side; 2], glossary: &Glossary, change: &Change) -> Option<String> {
+/// The function whose samples grew most, per case or for a rate per nanosecond, from the lesser side to the greater.
+fn grown_function(sides: &[Side; 2], names: &FunctionNames, change: &Change) -> Option<String> {
     let mut gains: FxHashMap<&str, f64> = FxHashMap::default();
     for (side, Side { loaded, .. }) in sides.iter().enumerate() {
         let code = loaded.code?;
@@ -52,30 +58,31 @@ fn grown_function(sides: &[Side; 2], glossary: &Glossary, change: &Change) -> Op
             .iter()
             .flat_map(|&(thread, span)| code.occurrences(loaded.timeline, Role::Sample, thread, span))
         {
-            if let Some(name) = glossary.of_side(side).own(code, sample.stack) {
+            if let Some(name) = names.of_side(side).own_function_name(code, sample.stack) {
                 *gains.entry(name).or_default() += sign * sample.weight as f64 / unit;
             }
         }
     }
-    let most = gains
+    let greatest = gains
         .into_iter()
         .filter(|&(_, gain)| gain > 0.0)
         .max_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(other.0)));
-    most.map(|(name, _)| name.to_owned())
+    greatest.map(|(name, _)| name.to_owned())
 }
 
-/// To the first significant ones of each direction.
-pub fn add(sides: &[Side; 2], glossary: &Glossary, changes: &mut [Change]) {
+/// Gives a reason to the first significant changes of each direction. `changes` must be sorted.
+pub fn add_reasons(sides: &[Side; 2], names: &FunctionNames, changes: &mut [Change]) {
     let significant = changes.partition_point(|change| change.is_significant);
     let by_direction = changes[..significant].chunk_by_mut(|one, next| one.direction == next.direction);
-    for change in by_direction.flat_map(|all| all.iter_mut().take(MAX_EXPLAINED)) {
+    for change in by_direction.flat_map(|same_direction| same_direction.iter_mut().take(MAX_EXPLAINED)) {
         let finding = finding(sides, change);
-        let is_running =
-            finding.as_ref().map_or(change.metric == Metric::Running, |own| own.cause == Cause::Compute);
+        let is_running = finding
+            .as_ref()
+            .map_or(change.metric == Metric::Running, |finding| finding.cause == Cause::Compute);
         let is_on_both = matches!(change.direction, Direction::Worse | Direction::Better);
         let grown = match change.subject.kind {
             Kind::Function => Some(change.subject.name.clone()),
-            _ if is_running && is_on_both => grown_function(sides, glossary, change),
+            _ if is_running && is_on_both => grown_function(sides, names, change),
             _ => None,
         };
         change.reason = Some(Reason { finding, grown });

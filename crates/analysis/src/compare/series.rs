@@ -1,4 +1,5 @@
-//! What is kept of one subject in one trace: the lengths of its occurrences, or its time in equal windows.
+//! What is kept of one subject on one side: the lengths of its occurrences, or its time in equal windows. Both take
+//! bounded memory.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -7,14 +8,16 @@ use std::hash::BuildHasher;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use rustc_hash::FxBuildHasher;
 
-use super::Subject;
+use super::ComparedSubject;
 
-/// More would tell nothing new about what is typical.
+/// The largest sample of occurrences. More would tell nothing new about what is typical.
 const MAX_SAMPLED: usize = 8192;
+/// How many of the longest occurrences are kept beside the sample.
 const LONGEST_KEPT: usize = 64;
+/// The number of equal windows that a side's range is divided into.
 pub const WINDOWS: usize = 60;
 
-/// One occurrence, or one window.
+/// One example of a subject: an occurrence in a series of lengths, or a window in a series of rates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Case {
     /// `None` for an asynchronous slice.
@@ -22,29 +25,33 @@ pub struct Case {
     pub span: Span,
 }
 
+/// The lengths of one subject's occurrences.
 #[derive(Default)]
-pub struct Lengths {
+pub struct LengthSeries {
     pub count: u64,
+    /// The sum of all the lengths, in nanoseconds.
     pub total: u64,
-    /// All, or of very many a fair sample. In time order, once sealed.
+    /// All the occurrences, or a fair sample if there are very many. In time order, once sealed.
     pub sample: Vec<Case>,
-    /// Longest first, once sealed.
+    /// The longest occurrences. Longest first, once sealed.
     pub longest: Vec<Case>,
-    /// Whose work it is, and how many threads did it.
-    pub pools: BTreeSet<Subject>,
+    /// The pools whose work this is.
+    pub pools: BTreeSet<ComparedSubject>,
+    /// For a pool's work items, how many threads had any. Otherwise 0.
     pub threads: u64,
-    /// One in two to the power of this is in the sample.
+    /// The sample holds about one in `2.pow(thinning)` occurrences.
     thinning: u32,
-    min_long: u64,
+    /// A shorter occurrence cannot be among the longest.
+    min_longest_nanos: u64,
 }
 
-/// Every nth would be fooled by work that repeats in a pattern.
+/// Chooses by a hash of the start time. Taking every nth occurrence would be fooled by work that repeats in a pattern.
 fn is_sampled(case: &Case, thinning: u32) -> bool {
     let hash = FxBuildHasher.hash_one(case.span.from);
     FxBuildHasher.hash_one(hash ^ hash >> 29).trailing_zeros() >= thinning
 }
 
-impl Lengths {
+impl LengthSeries {
     #[inline]
     pub fn add(&mut self, case: Case) {
         self.count += 1;
@@ -56,12 +63,12 @@ impl Lengths {
             self.thinning += 1;
             self.sample.retain(|case| is_sampled(case, self.thinning));
         }
-        if case.span.nanos() >= self.min_long {
+        if case.span.nanos() >= self.min_longest_nanos {
             self.longest.push(case);
         }
         if self.longest.len() == 2 * LONGEST_KEPT {
             self.keep_longest();
-            self.min_long = self.longest[LONGEST_KEPT - 1].span.nanos().saturating_add(1);
+            self.min_longest_nanos = self.longest[LONGEST_KEPT - 1].span.nanos().saturating_add(1);
         }
     }
 
@@ -70,6 +77,7 @@ impl Lengths {
         self.longest.truncate(LONGEST_KEPT);
     }
 
+    /// Sorts the lists, once all occurrences have been added.
     pub fn seal(&mut self) {
         self.keep_longest();
         self.sample.sort_by_key(|case| case.span.from);
@@ -81,9 +89,9 @@ impl Lengths {
 
     /// The sample, shortest first.
     pub fn by_length(&self) -> Vec<Case> {
-        let mut all = self.sample.clone();
-        all.sort_by_key(|case| case.span.nanos());
-        all
+        let mut sorted = self.sample.clone();
+        sorted.sort_by_key(|case| case.span.nanos());
+        sorted
     }
 
     pub fn sampled_nanos(&self) -> Vec<u64> {
@@ -100,7 +108,8 @@ pub struct Windows(pub Vec<Time>);
 
 impl Windows {
     pub fn of(span: Span) -> Windows {
-        let edge = |at: usize| span.from + (u128::from(span.nanos()) * at as u128 / WINDOWS as u128) as u64;
+        let edge =
+            |index: usize| span.from + (u128::from(span.nanos()) * index as u128 / WINDOWS as u128) as u64;
         Windows((0..=WINDOWS).map(edge).collect())
     }
 
@@ -108,36 +117,42 @@ impl Windows {
         Span::new(self.0[window], self.0[window + 1])
     }
 
+    /// The window that holds `time`, or else the nearest.
     pub fn holding(&self, time: Time) -> usize {
         self.0.partition_point(|&edge| edge <= time).clamp(1, WINDOWS) - 1
     }
 }
 
-pub struct Rates {
+/// The time that one subject took in each window.
+pub struct RateSeries {
     pub nanos: [u64; WINDOWS],
-    /// In each window, the thread that added most at once, and how much.
-    chiefs: [Option<(u64, ThreadIndex)>; WINDOWS],
-    pub pools: BTreeSet<Subject>,
+    /// For each window, the largest single addition and its thread.
+    top_threads: [Option<(u64, ThreadIndex)>; WINDOWS],
+    /// The pools whose time this is.
+    pub pools: BTreeSet<ComparedSubject>,
 }
 
-impl Default for Rates {
-    fn default() -> Rates {
-        Rates { nanos: [0; WINDOWS], chiefs: [None; WINDOWS], pools: BTreeSet::new() }
+impl Default for RateSeries {
+    fn default() -> RateSeries {
+        RateSeries { nanos: [0; WINDOWS], top_threads: [None; WINDOWS], pools: BTreeSet::new() }
     }
 }
 
-impl Rates {
+impl RateSeries {
     #[inline]
     pub fn add(&mut self, window: usize, thread: ThreadIndex, nanos: u64) {
         self.nanos[window] = self.nanos[window].saturating_add(nanos);
-        self.chiefs[window] = self.chiefs[window].max(Some((nanos, thread)).filter(|_| nanos > 0));
+        if nanos > 0 {
+            self.top_threads[window] = self.top_threads[window].max(Some((nanos, thread)));
+        }
     }
 
     pub fn total(&self) -> u64 {
         self.nanos.iter().fold(0, |sum, &nanos| sum.saturating_add(nanos))
     }
 
-    /// The windows that hold any of it, from the one in which its middle nanosecond lies to the fullest.
+    /// The fullest windows that together hold half of the time, each with its top thread. The least full of them, which
+    /// is the most typical, comes first.
     pub fn cases(&self, windows: &Windows) -> Vec<Case> {
         let mut order: Vec<usize> = (0..WINDOWS).collect();
         order.sort_by_key(|&window| self.nanos[window]);
@@ -147,8 +162,9 @@ impl Rates {
             passed = passed.saturating_add(self.nanos[window]);
             passed <= half
         };
-        let case =
-            |window: usize| Some(Case { thread: Some(self.chiefs[window]?.1), span: windows.span(window) });
+        let case = |window: usize| {
+            Some(Case { thread: Some(self.top_threads[window]?.1), span: windows.span(window) })
+        };
         order.into_iter().skip_while(is_in_lesser_half).filter_map(case).collect()
     }
 }

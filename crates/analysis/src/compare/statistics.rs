@@ -1,22 +1,26 @@
-//! How likely a difference is to be chance, given the spread on each side. Each chance is two-sided.
+//! The statistical tests of a comparison. Each p-value is two-sided.
 
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 use statrs::function::factorial::ln_binomial;
 use statrs::statistics::Statistics;
 
-/// With fewer there is no spread to speak of.
+/// The fewest values that can be tested. With fewer there is no spread to speak of.
 pub const MIN_COUNT: usize = 5;
-/// Neighbours in time share the machine's moods, so they are taken together in batches, which are nearly independent.
+/// The most batches that lengths are averaged in. Neighbours in time share the machine's ups and downs, whereas the
+/// means of batches are nearly independent.
 const MAX_BATCHES: usize = 20;
-/// What likeness is left between them widens the error. So few batches cannot show more than this.
-const MAX_LIKENESS: f64 = 0.5;
+/// Any autocorrelation that is left between batches widens the error. With so few batches, a higher estimate than this
+/// cannot be trusted.
+const MAX_AUTOCORRELATION: f64 = 0.5;
+/// The most batches that a rate's windows are averaged in.
 const RATE_BATCHES: usize = 12;
-/// The longer half, or at most so many, show how fast the tail falls off.
+/// A tail is fitted to the longer half of the longest cases, but to no more than this many.
 const MAX_IN_TAIL: usize = 32;
-/// One long case may be a hiccup of the machine. So many, each this many times the other side's longest, are not.
-const BEYOND_HICCUPS: [(usize, u64); 2] = [(3, 2), (2, 5)];
+/// Pairs of a count and a factor. One long case may be a hiccup of the machine. That many cases, each that many times
+/// the other side's longest, are not.
+const STANDOUT_RULES: [(usize, u64); 2] = [(3, 2), (2, 5)];
 
-/// By nearest rank.
+/// A percentile by nearest rank, or 0 if there are no values.
 pub fn percentile(values: &[u64], percent: usize) -> u64 {
     let rank = (values.len() * percent).div_ceil(100).checked_sub(1);
     rank.map_or(0, |rank| *values.to_vec().select_nth_unstable(rank).1)
@@ -28,32 +32,36 @@ fn batch_means(values: &[f64], batches: usize) -> Vec<f64> {
 }
 
 /// The autocorrelation at a lag of one.
-fn likeness_of_neighbours(values: &[f64]) -> f64 {
+fn autocorrelation(values: &[f64]) -> f64 {
     let mean = values.mean();
     let products: f64 = values.windows(2).map(|pair| (pair[0] - mean) * (pair[1] - mean)).sum();
     products / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().max(f64::MIN_POSITIVE)
 }
 
-/// The difference of two means, with its error.
+/// The second side's mean less the first's, with what a t-test needs.
 #[derive(Clone, Copy, Debug)]
 pub struct Shift {
     pub amount: f64,
-    error: f64,
-    freedom: f64,
+    standard_error: f64,
+    degrees_of_freedom: f64,
 }
 
 impl Shift {
-    /// Welch's, which lets the spreads differ.
+    /// Welch's t-test, which lets the two sides' variances differ.
     fn between([first, second]: [&[f64]; 2]) -> Shift {
+        // For each side, the variance of its mean and its degrees of freedom.
         let parts =
             [first, second].map(|side| (side.variance() / side.len() as f64, side.len() as f64 - 1.0));
         let variance: f64 = parts.iter().map(|(part, _)| part).sum();
-        let freedom = variance.powi(2) / parts.iter().map(|(part, own)| part.powi(2) / own).sum::<f64>();
-        let freedom = if freedom.is_finite() { freedom } else { parts[0].1 + parts[1].1 };
-        Shift { amount: second.mean() - first.mean(), error: variance.sqrt(), freedom }
+        let welch =
+            variance.powi(2) / parts.iter().map(|(part, freedom)| part.powi(2) / freedom).sum::<f64>();
+        // Welch's formula gives no number if neither side varies.
+        let degrees_of_freedom = if welch.is_finite() { welch } else { parts[0].1 + parts[1].1 };
+        Shift { amount: second.mean() - first.mean(), standard_error: variance.sqrt(), degrees_of_freedom }
     }
 
-    /// In the logarithm of typical lengths, which are in time order. The outer tenths count as their inner edges.
+    /// The shift in the logarithm of the typical length. Each side's lengths must be in time order. They are
+    /// winsorized: clamped to the lower of the sides' 10th percentiles and the higher of their 90th.
     pub fn of_lengths(sides: [&[u64]; 2]) -> Option<Shift> {
         if sides.iter().any(|side| side.len() < MIN_COUNT) {
             return None;
@@ -66,11 +74,15 @@ impl Shift {
             batch_means(&logarithms, (side.len() / 2).clamp(MIN_COUNT, MAX_BATCHES))
         });
         let shift = Shift::between([&first, &second]);
-        let likeness = f64::midpoint(likeness_of_neighbours(&first), likeness_of_neighbours(&second))
-            .clamp(0.0, MAX_LIKENESS);
-        Some(Shift { error: shift.error * ((1.0 + likeness) / (1.0 - likeness)).sqrt(), ..shift })
+        let correlation =
+            f64::midpoint(autocorrelation(&first), autocorrelation(&second)).clamp(0.0, MAX_AUTOCORRELATION);
+        Some(Shift {
+            standard_error: shift.standard_error * ((1.0 + correlation) / (1.0 - correlation)).sqrt(),
+            ..shift
+        })
     }
 
+    /// The shift in the mean of each side's windows, which must be in time order.
     pub fn of_rates(sides: [&[f64]; 2]) -> Option<Shift> {
         if sides.iter().any(|side| side.len() < MIN_COUNT) {
             return None;
@@ -79,74 +91,91 @@ impl Shift {
         Some(Shift::between([&first, &second]))
     }
 
-    /// Its size, less a part that something else explains. That never makes it larger.
+    /// The size of the shift, less the signed part `explained` that something else accounts for. An explanation in the
+    /// opposite direction is ignored.
     pub fn beyond(self, explained: f64) -> f64 {
         (self.amount.abs() - (explained * self.amount.signum()).max(0.0)).max(0.0)
     }
 
+    /// The p-value of what remains of the shift [beyond](Self::beyond) the part `explained`.
     pub fn p_value(self, explained: f64) -> f64 {
-        let score = self.beyond(explained) / self.error.max(1e-9);
-        StudentsT::new(0.0, 1.0, self.freedom).map_or(1.0, |distribution| 2.0 * distribution.sf(score))
+        let score = self.beyond(explained) / self.standard_error.max(1e-9);
+        StudentsT::new(0.0, 1.0, self.degrees_of_freedom)
+            .map_or(1.0, |distribution| 2.0 * distribution.sf(score))
     }
 }
 
-/// That `count` of `all` events, or more, fall on a side that has this share of the chances.
-pub fn chance_of_count(count: u64, all: u64, share: f64) -> f64 {
-    let distribution = Binomial::new(share, all).ok().filter(|_| count > 0);
-    distribution.map_or(1.0, |distribution| (2.0 * distribution.sf(count - 1)).min(1.0))
+/// The p-value for `count` or more of `total` events falling on a side that would get `share` of them by chance.
+pub fn binomial_p_value(count: u64, total: u64, share: f64) -> f64 {
+    match Binomial::new(share, total) {
+        Ok(distribution) if count > 0 => (2.0 * distribution.sf(count - 1)).min(1.0),
+        _ => 1.0,
+    }
 }
 
-/// The chance that `slow` has so many more slow cases than `usual`, and how many it has. Both are in time order.
+/// Tests whether `slow` has slow cases more often than `usual` does. Both are lengths in time order. Returns the
+/// p-value and the number of slow cases in `slow`, or `None` unless they are at least twice as frequent there.
 pub fn more_slow_cases(usual: &[u64], slow: &[u64]) -> Option<(f64, usize)> {
-    let least = percentile(usual, 90).max(percentile(slow, 50)).max(1).saturating_mul(2);
+    let threshold = percentile(usual, 90).max(percentile(slow, 50)).max(1).saturating_mul(2);
+    // Consecutive slow cases probably share a cause, so each run of them counts once.
     let runs = |side: &[u64]| {
-        side.chunk_by(|one, next| (*one >= least) == (*next >= least)).filter(|run| run[0] >= least).count()
-            as u64
+        side.chunk_by(|one, next| (*one >= threshold) == (*next >= threshold))
+            .filter(|run| run[0] >= threshold)
+            .count() as u64
     };
-    let own = runs(slow);
-    let others = runs(usual);
-    let is_twice_as_often = own > 0 && own * usual.len() as u64 >= 2 * others * slow.len() as u64;
+    let slow_runs = runs(slow);
+    let usual_runs = runs(usual);
+    let is_twice_as_often =
+        slow_runs > 0 && slow_runs * usual.len() as u64 >= 2 * usual_runs * slow.len() as u64;
     let share = slow.len() as f64 / (slow.len() + usual.len()) as f64;
-    let count = slow.iter().filter(|&&nanos| nanos >= least).count();
-    is_twice_as_often.then(|| (chance_of_count(own, own + others, share), count))
+    let count = slow.iter().filter(|&&nanos| nanos >= threshold).count();
+    is_twice_as_often.then(|| (binomial_p_value(slow_runs, slow_runs + usual_runs, share), count))
 }
 
-/// The chance of `slow`'s longest cases if it had `usual`'s tail, and how many stand out. Each is a count of all its
-/// cases, with the longest of them in falling order.
+/// Tests whether the longest cases of `slow` are too long to come from the tail of `usual`. Each argument is a side's
+/// number of cases, and its longest lengths in falling order. Returns the p-value and how many cases stand out.
 ///
 /// Counting cannot tell three stalls from none, but their size can. The tail is taken to be a power law, which is
-/// heavier than most real ones, and the doubt about its exponent is part of the chance.
-pub fn far_longer_cases((count, usual): (u64, &[u64]), (tries, slow): (u64, &[u64])) -> Option<(f64, usize)> {
+/// heavier than most real ones, and the p-value allows for the doubt about its exponent.
+pub fn far_longer_cases(
+    (usual_count, usual): (u64, &[u64]),
+    (slow_count, slow): (u64, &[u64]),
+) -> Option<(f64, usize)> {
+    // The power law is fitted to the `fitted` longest usual cases, by how far each exceeds the next longest.
     let fitted = (usual.len() / 2).clamp(MIN_COUNT - 1, MAX_IN_TAIL);
-    let foot = (*usual.get(fitted)?).max(1) as f64;
-    let height = |nanos: u64| (nanos as f64 / foot).ln().max(0.0);
-    let spread: f64 = usual[..fitted].iter().map(|&nanos| height(nanos)).sum();
-    let log_chance_of = |cases: usize| {
+    let threshold = (*usual.get(fitted)?).max(1) as f64;
+    let log_excess = |nanos: u64| (nanos as f64 / threshold).ln().max(0.0);
+    let spread: f64 = usual[..fitted].iter().map(|&nanos| log_excess(nanos)).sum();
+    // The ways to choose `cases` cases, times the probability that all lie in the tail, and that all lie so far out.
+    let log_p_value = |cases: usize| {
         let in_tail: f64 =
-            (1..=cases).map(|nth| ((fitted + nth) as f64 / (count as f64 + nth as f64)).ln()).sum();
-        let so_high = -(fitted as f64) * (cases as f64 * height(slow[cases - 1]) / spread.max(1e-9)).ln_1p();
-        ln_binomial(tries, cases as u64) + in_tail + so_high
+            (1..=cases).map(|nth| ((fitted + nth) as f64 / (usual_count as f64 + nth as f64)).ln()).sum();
+        let so_high =
+            -(fitted as f64) * (cases as f64 * log_excess(slow[cases - 1]) / spread.max(1e-9)).ln_1p();
+        ln_binomial(slow_count, cases as u64) + in_tail + so_high
     };
     let stands_out = |&cases: &usize| {
-        let holds =
-            |&(least, factor): &(usize, u64)| cases >= least && slow[cases - 1] / factor >= usual[0].max(1);
-        BEYOND_HICCUPS.iter().any(holds)
+        let holds = |&(min_cases, factor): &(usize, u64)| {
+            cases >= min_cases && slow[cases - 1] / factor >= usual[0].max(1)
+        };
+        STANDOUT_RULES.iter().any(holds)
     };
-    // The number of cases is chosen after the fact, so each number has a part of the chance: 1/2, 1/6, 1/12 and on.
-    let weighed = |cases: usize| (2.0 * log_chance_of(cases).exp() * (cases * (cases - 1)) as f64, cases);
+    // The number of cases is chosen after the fact, so each number gets a part of the significance level: 1/2, 1/6,
+    // 1/12 and so on.
+    let weighed = |cases: usize| (2.0 * log_p_value(cases).exp() * (cases * (cases - 1)) as f64, cases);
     (2..=slow.len()).filter(stands_out).map(weighed).min_by(|one, other| one.0.total_cmp(&other.0))
 }
 
-/// Holm's method: of all that it passes, any is mere chance at most `level` of the time.
-pub fn passing(chances: &[f64], level: f64) -> Vec<bool> {
-    let mut order: Vec<usize> = (0..chances.len()).collect();
-    order.sort_by(|&one, &other| chances[one].total_cmp(&chances[other]));
-    let mut passes = vec![false; chances.len()];
-    for (rank, &at) in order.iter().enumerate() {
-        if chances[at] * (chances.len() - rank) as f64 > level {
+/// Which of `p_values` pass Holm's method. The probability that any passes by mere chance is at most `level`.
+pub fn holm_passes(p_values: &[f64], level: f64) -> Vec<bool> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_by(|&one, &other| p_values[one].total_cmp(&p_values[other]));
+    let mut passes = vec![false; p_values.len()];
+    for (rank, &index) in order.iter().enumerate() {
+        if p_values[index] * (p_values.len() - rank) as f64 > level {
             break;
         }
-        passes[at] = true;
+        passes[index] = true;
     }
     passes
 }
@@ -166,7 +195,7 @@ mod tests {
 
     #[test]
     fn holm_stops_at_the_first_that_fails() {
-        assert_eq!(passing(&[0.04, 0.01, 0.03, 0.005], 0.05), [false, true, false, true]);
+        assert_eq!(holm_passes(&[0.04, 0.01, 0.03, 0.005], 0.05), [false, true, false, true]);
     }
 
     #[test]

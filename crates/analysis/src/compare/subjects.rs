@@ -1,4 +1,5 @@
-//! What is compared, by name since ids change, and what both recordings are able to show.
+//! The subjects of a comparison, and what both recordings are able to show. Subjects are matched by name, since ids
+//! differ between runs.
 
 use runlane_model::activity::{Activity, SliceLabel, SliceTrack};
 use runlane_model::timeline::Timeline;
@@ -10,57 +11,63 @@ use super::statistics::MIN_COUNT;
 use crate::code::Weighing;
 use crate::pools::without_numbers;
 
-/// In the order of how directly each tells of what a user waits for.
+/// What kind of thing a subject is, in the order of how directly each tells of what a user waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Slice,
+    /// The threads of a process whose names differ only in their numbers.
     Pool,
+    /// A function in which threads wait for a lock, the disk or a page.
     Wait,
+    /// A function in which threads run.
     Function,
     Process,
 }
 
+/// Something whose figures are compared.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Subject {
+pub struct ComparedSubject {
     pub kind: Kind,
-    /// Empty for a process's threads that have none.
+    /// Empty for the pool of a process's unnamed threads.
     pub name: String,
-    /// Empty unless both recordings know processes.
+    /// The process's name. Empty unless both recordings know processes.
     pub process: String,
 }
 
 /// Whether each side has something.
-pub type Has = [bool; 2];
+pub type OnEachSide = [bool; 2];
 
-/// What only one side recorded is not compared, or it would seem to have appeared.
+/// What each side recorded. What only one side recorded is not compared, or it would seem to have appeared.
 #[derive(Clone, Copy, Debug)]
 pub struct Common {
-    pub switches: Has,
-    pub wake_ups: Has,
-    pub slices: Has,
-    pub samples: Has,
-    pub switch_stacks: Has,
-    pub user_stacks: Has,
-    pub processes: Has,
+    pub switches: OnEachSide,
+    pub wake_ups: OnEachSide,
+    pub slices: OnEachSide,
+    pub samples: OnEachSide,
+    pub switch_stacks: OnEachSide,
+    pub user_stacks: OnEachSide,
+    pub processes: OnEachSide,
 }
 
-pub const BOTH: Has = [true, true];
+pub const BOTH: OnEachSide = [true, true];
 
-/// One that has not ended counts with the length that it has reached.
+/// Whether a slice is of a kind that is compared: one that the program named, or a frame.
 pub fn is_compared(label: SliceLabel) -> bool {
     label.kind.is_the_programs() || label.kind == SliceKind::Frame
 }
 
+/// A track's compared slices that lie wholly within `span`. A slice that has not ended counts with the length that it
+/// has reached.
 pub fn slices_of(track: &SliceTrack, span: Span) -> impl Iterator<Item = (Span, SliceLabel)> {
     let touching = track.rows.iter().flat_map(move |row| row.spans.iter(row.spans.touching(span)));
-    touching.filter(move |&(own, label)| is_compared(label) && span.holds(own))
+    touching.filter(move |&(slice_span, label)| is_compared(label) && span.holds(slice_span))
 }
 
 fn all_slices(activity: &Activity, span: Span) -> impl Iterator<Item = (Span, SliceLabel)> {
     activity.tracks.iter().flat_map(move |track| slices_of(track, span))
 }
 
-/// ftrace knows the process of only a few threads, unless it is asked to.
+/// Whether at least four threads in five have a known process. ftrace gives that of only a few, unless it is asked to.
 fn knows_processes(timeline: &Timeline) -> bool {
     timeline.threads.iter().filter(|thread| thread.process.is_some()).count() * 5
         >= timeline.threads.len() * 4
@@ -79,39 +86,43 @@ impl Common {
             samples: weighs(Weighing::Cpu),
             switch_stacks: weighs(Weighing::OffCpu),
             user_stacks: has(&|side| {
-                side.loaded
-                    .code
-                    .is_some_and(|code| code.functions.list.iter().any(|own| !own.layer.is_kernel()))
+                let Some(code) = side.loaded.code else { return false };
+                code.functions.list.iter().any(|function| !function.layer.is_kernel())
             }),
             processes: has(&|side| knows_processes(side.loaded.timeline)),
         }
     }
 
-    /// Without wake-ups, the time from one to the run seems part of the wait.
+    /// Whether ready time can be compared. Without wake-ups, the time from a wake-up to the run seems part of the wait,
+    /// so both sides must have them or neither.
     pub fn has_readiness(self) -> bool {
         self.switches == BOTH && self.wake_ups[0] == self.wake_ups[1]
     }
 
+    /// Whether both sides have stacks for a weighing, and agree on whether those reach into user code.
     pub fn has_stacks(self, of: Weighing) -> bool {
         let has = if of == Weighing::Cpu { self.samples } else { self.switch_stacks };
         has == BOTH && self.user_stacks[0] == self.user_stacks[1]
     }
 
+    /// The name by which a process is matched, or an empty string if processes cannot be.
     pub fn process_name(self, timeline: &Timeline, process: Option<u32>) -> String {
         let name = process.and_then(|process| timeline.processes[process as usize].name.as_deref());
-        // A kernel worker is a process whose name says what it happens to be doing.
+        // A kernel worker is a process whose name says what it happens to be doing, so that name identifies nothing.
         let name = name.filter(|name| self.processes == BOTH && !name.starts_with("kworker/"));
         name.map(without_numbers).unwrap_or_default()
     }
 
-    pub fn pool(self, timeline: &Timeline, thread: ThreadIndex) -> Subject {
+    /// The pool that `thread` belongs to.
+    pub fn pool(self, timeline: &Timeline, thread: ThreadIndex) -> ComparedSubject {
         let thread = timeline.thread(thread);
         let name = thread.name.as_deref().map(without_numbers).unwrap_or_default();
-        Subject { kind: Kind::Pool, name, process: self.process_name(timeline, thread.process) }
+        ComparedSubject { kind: Kind::Pool, name, process: self.process_name(timeline, thread.process) }
     }
 }
 
-/// Such a name is a kind of work, as `phase2` is. In any other, as in `frame 4711`, the numbers tell occurrences apart.
+/// The slice names that occur often enough on either side to be compared as they are. Such a name is a kind of work, as
+/// `phase2` is. In any other, as in `frame 4711`, the numbers only tell occurrences apart.
 pub fn recurring_slice_names<'a>(sides: &'a [Side; 2]) -> FxHashSet<&'a str> {
     let mut recurring = FxHashSet::default();
     for Side { loaded, span, .. } in sides {
