@@ -1,4 +1,7 @@
-//! What a trace does not show, and whether a broken rule could lie hidden there.
+//! What a trace does not show, and whether a case that breaks a rule could lie hidden there.
+//!
+//! A *case* is one thing that a rule measures: a ready interval, a wait, a run or a slice. A rule that the visible
+//! cases keep is still unsure if gaps or unknown states are long enough to hide one that breaks it.
 
 use runlane_model::activity::Activity;
 use runlane_model::timeline::{CpuLane, Timeline};
@@ -10,9 +13,10 @@ use runlane_trace::event::{
 use super::activity::Scope;
 use super::rules::{Metric, Rule, Stat};
 
-/// A recorder starts and stops its CPUs one by one. A gap this short at either end is taken to be no more than that.
+/// A recorder starts and stops its CPUs one by one, which leaves *ragged ends*. A gap this short at either end of the
+/// trace is taken to be no more than that.
 const RAGGED_END_NANOS: u64 = 10_000_000;
-/// On a slow machine perf takes longer, so a gap up to this long is allowed if it is a small share of the trace.
+/// On a slow machine perf takes longer, so its ragged ends may be this long, but no more than a twentieth of the trace.
 const SLOW_RAGGED_END_NANOS: u64 = 250_000_000;
 const SLOW_RAGGED_END_DIVISOR: u64 = 20;
 
@@ -22,52 +26,55 @@ const MAX_COMPARED_LOSS_DIVISOR: u64 = 50;
 /// Why a rule that the trace does not break cannot be said to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlindSpot {
-    /// Events are missing, and the file does not say from when.
+    /// Events are missing, and the file does not say from what time.
     Unplaced(ProblemKind),
     Gap(Gap),
+    /// A thread's state is unknown in this span.
     UnknownState(ThreadIndex, Span),
     /// Some slices were too deep, too many or too far out of order to be read.
     UnreadSlices,
 }
 
-/// The cases that the trace does show.
-pub struct Seen {
+/// A summary of the cases that the trace does show.
+pub struct SeenCases {
     pub count: u64,
     pub count_over_limit: u64,
+    /// The sum of their lengths within the range, in nanoseconds.
     pub total: u64,
 }
 
-/// `began` is [`Timeline::first_recorded`].
-fn is_ragged_end(gap: &Gap, began: Time, timeline: &Timeline) -> bool {
-    let nanos = gap.span.clipped_to(Span::new(began, timeline.span.to)).nanos();
+/// Whether a gap comes only from the recorder starting or stopping its CPUs one by one.
+fn is_ragged_end(gap: &Gap, first_recorded: Time, timeline: &Timeline) -> bool {
+    let nanos = gap.span.clipped_to(Span::new(first_recorded, timeline.span.to)).nanos();
     let slow_nanos = SLOW_RAGGED_END_NANOS.min(timeline.span.nanos() / SLOW_RAGGED_END_DIVISOR);
     let is_short = nanos <= RAGGED_END_NANOS || timeline.starts_cpus_in_turn && nanos <= slow_nanos;
     is_short && matches!(gap.cause, GapCause::LateStart | GapCause::EarlyEnd)
 }
 
-/// `threads` are those that the scope chooses.
+/// The blind spot that could hide a breach of `rule`, or `None` if the rule surely holds. `threads` are those that the
+/// scope chooses.
 pub fn find(
     rule: &Rule,
-    seen: &Seen,
+    seen: &SeenCases,
     scope: &Scope,
     threads: &[ThreadIndex],
     timeline: &Timeline,
     activity: &Activity,
 ) -> Option<BlindSpot> {
-    let of_slices = || {
-        activity
-            .problems
-            .list()
-            .iter()
-            .map(|problem| problem.kind)
-            .find(|kind| kind.leaves_events_unread() && rule.is_of_slices())
+    let unplaced_loss_of_slices = || {
+        if !rule.is_of_slices() {
+            return None;
+        }
+        activity.problems.list().iter().map(|problem| problem.kind).find(|kind| kind.leaves_events_unread())
     };
-    if let Some(kind) = unplaced_loss(timeline, scope.span, rule.is_of_slices()).or_else(of_slices) {
+    if let Some(kind) =
+        unplaced_loss(timeline, scope.span, rule.is_of_slices()).or_else(unplaced_loss_of_slices)
+    {
         return Some(BlindSpot::Unplaced(kind));
     }
-    let began = timeline.first_recorded();
+    let first_recorded = timeline.first_recorded();
     let (ragged, gaps): (Vec<Gap>, Vec<Gap>) =
-        timeline.coverage.gaps.iter().partition(|gap| is_ragged_end(gap, began, timeline));
+        timeline.coverage.gaps.iter().partition(|gap| is_ragged_end(gap, first_recorded, timeline));
     if rule.is_of_slices() {
         return hidden_slices(&gaps, scope, activity);
     }
@@ -76,10 +83,10 @@ pub fn find(
     let all_started = late_starts.map(|gap| gap.span.to).max().unwrap_or(timeline.span.from);
     let first_stopped = early_ends.map(|gap| gap.span.from).min().unwrap_or(Time::MAX);
     let mut hidden =
-        Hidden { rule, seen, all_started, first_stopped, total: 0, max_long_cases: 0, longest: None };
+        HiddenTime { rule, seen, all_started, first_stopped, total: 0, max_long_cases: 0, longest: None };
     let names_threads = scope.tid.is_some() || !scope.filter.is_empty();
     if !names_threads {
-        // A thread that was never seen may have lived there.
+        // A thread that was never seen may have lived in a gap.
         for gap in &gaps {
             let span = gap.span.clipped_to(timeline.span).clipped_to(scope.span);
             hidden.add(span.nanos(), span.nanos(), BlindSpot::Gap(*gap));
@@ -107,15 +114,15 @@ pub fn find(
     Some(spot)
 }
 
-/// Whether so much of the range is missing that a comparison could overlook a change. It takes any loss of unknown size.
+/// Whether so much of `range` is missing that a comparison could overlook a change. Any loss of unknown size counts.
 pub fn has_lost_much(timeline: &Timeline, range: Span) -> bool {
     let range = timeline.span.clipped_to(range);
-    let began = timeline.first_recorded();
+    let first_recorded = timeline.first_recorded();
     let gaps = timeline
         .coverage
         .gaps
         .iter()
-        .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, began, timeline));
+        .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, first_recorded, timeline));
     let missing: u64 = merged(gaps.map(|gap| gap.span)).iter().map(|gap| gap.clipped_to(range).nanos()).sum();
     missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR || unplaced_loss(timeline, range, false).is_some()
 }
@@ -125,7 +132,7 @@ pub fn has_unread_events(timeline: &Timeline, range: Span) -> bool {
     unplaced_loss(timeline, range, false).is_some_and(|kind| kind != ProblemKind::LostEvents)
 }
 
-/// A problem by which events are missing from somewhere in the trace, and so perhaps from `range`.
+/// The kind of a problem by which events are missing from somewhere in the trace, and so perhaps from `range`.
 fn unplaced_loss(timeline: &Timeline, range: Span, is_of_slices: bool) -> Option<ProblemKind> {
     if timeline.source_had_unread_events {
         return Some(ProblemKind::Damaged);
@@ -139,19 +146,19 @@ fn unplaced_loss(timeline: &Timeline, range: Span, is_of_slices: bool) -> Option
     timeline.problems.list().iter().map(|problem| problem.kind).find(hides_something)
 }
 
-/// However short a gap is, the beginning of a slice of any length may be in it. Missing switches alone hide none.
+/// A blind spot that could hide a slice. However short a gap is, the start of a slice of any length may lie in it. A
+/// gap that only lacks switches hides none.
 fn hidden_slices(gaps: &[Gap], scope: &Scope, activity: &Activity) -> Option<BlindSpot> {
     let hides_markers = |gap: &&Gap| gap.cause != GapCause::MissingSwitches && gap.span.touches(scope.span);
     let unread = [Leftover::TooDeep, Leftover::OutOfOrder, Leftover::BeyondLimit];
-    match gaps.iter().find(hides_markers) {
-        Some(&gap) => Some(BlindSpot::Gap(gap)),
-        None => {
-            unread.iter().any(|kind| activity.leftovers.contains_key(kind)).then_some(BlindSpot::UnreadSlices)
-        }
+    if let Some(&gap) = gaps.iter().find(hides_markers) {
+        return Some(BlindSpot::Gap(gap));
     }
+    let has_unread_slices = unread.iter().any(|kind| activity.leftovers.contains_key(kind));
+    has_unread_slices.then_some(BlindSpot::UnreadSlices)
 }
 
-/// In order, with those that overlap joined. They come in the order of their starts.
+/// Joins the spans that touch each other. `spans` must be sorted by start.
 fn merged(spans: impl Iterator<Item = Span>) -> Vec<Span> {
     let mut merged: Vec<Span> = Vec::new();
     for span in spans {
@@ -164,20 +171,24 @@ fn merged(spans: impl Iterator<Item = Span>) -> Vec<Span> {
 }
 
 /// The most that unknown time could add to a rule's figure.
-struct Hidden<'a> {
+struct HiddenTime<'a> {
     rule: &'a Rule,
-    seen: &'a Seen,
-    /// Between these two, the recorder had started every CPU and stopped none.
+    seen: &'a SeenCases,
+    /// When the recorder had started every CPU.
     all_started: Time,
+    /// When the recorder stopped its first CPU.
     first_stopped: Time,
+    /// The nanoseconds of the range that could hide the measured state.
     total: u64,
     /// How many more cases over the limit there could be.
     max_long_cases: u64,
+    /// The longest case that could be hidden: its length, and where it would be.
     longest: Option<(u64, BlindSpot)>,
 }
 
-impl Hidden<'_> {
-    /// `unknown_nanos` lie in the range. With what is known on either side, they could make a case of `case_nanos`.
+impl HiddenTime<'_> {
+    /// Adds a blind spot of which `unknown_nanos` lie in the range. Together with what is known on either side, it
+    /// could make one case of `case_nanos`.
     fn add(&mut self, unknown_nanos: u64, case_nanos: u64, spot: BlindSpot) {
         self.total = self.total.saturating_add(unknown_nanos);
         self.max_long_cases =
@@ -201,6 +212,7 @@ impl Hidden<'_> {
         }
     }
 
+    /// Whether the rule measures intervals in `state`.
     fn is_measured(&self, state: State) -> bool {
         matches!(
             (&self.rule.metric, state),
@@ -210,13 +222,15 @@ impl Hidden<'_> {
         )
     }
 
+    /// Adds each of a thread's unknown intervals in `range` that could hide the measured state. `gaps` are the
+    /// recording's, merged and sorted.
     fn add_unknown_states(&mut self, timeline: &Timeline, thread: ThreadIndex, range: Span, gaps: &[Span]) {
         let history = timeline.history(thread);
-        let mut unread_nanos = history.totals(range).unknown;
+        let mut remaining_unknown = history.totals(range).unknown;
         let mut intervals = history.clipped_intervals_in(range).peekable();
         let mut before: Option<Interval> = None;
         // Most lanes have unknown time only at their start, and are not read beyond it.
-        while unread_nanos > 0
+        while remaining_unknown > 0
             && let Some(interval) = intervals.next()
         {
             if interval.state == State::Unknown {
@@ -224,19 +238,19 @@ impl Hidden<'_> {
                 while let Some(more) = intervals.next_if(|next| next.state == State::Unknown) {
                     unknown = unknown.joined(more.span);
                 }
-                unread_nanos = unread_nanos.saturating_sub(unknown.clipped_to(range).nanos());
+                remaining_unknown = remaining_unknown.saturating_sub(unknown.clipped_to(range).nanos());
                 let after = intervals
                     .peek()
                     .copied()
                     .or_else(|| history.intervals_from(unknown.to).find(|next| next.state != State::Unknown));
                 let doubtful = self.doubtful_part(timeline, thread, unknown, [before, after], gaps);
                 if doubtful.overlaps(range) {
-                    let beside = [before, after].into_iter().flatten();
-                    let known: u64 = beside
+                    let neighbours = [before, after].into_iter().flatten();
+                    let known_nanos: u64 = neighbours
                         .filter(|other| self.is_measured(other.state) && other.span.touches(doubtful))
                         .map(|other| other.span.nanos())
                         .sum();
-                    let case_nanos = timeline.coverage.awake_nanos(doubtful) + known;
+                    let case_nanos = timeline.coverage.awake_nanos(doubtful) + known_nanos;
                     self.add(
                         doubtful.clipped_to(range).nanos(),
                         case_nanos,
@@ -248,9 +262,10 @@ impl Hidden<'_> {
         }
     }
 
-    /// The part of an unknown time in which the thread may have been in the measured state.
+    /// The part of the span `unknown` in which the thread may have been in the measured state. `before` and `after` are
+    /// the intervals next to that span.
     ///
-    /// After the last gap in it, nothing happened to the thread. So its state then is the one that its next event
+    /// After the last gap in the span, nothing happened to the thread. So its state then is the one that its next event
     /// ends: a wake-up ends a wait, and leaving a CPU ends a run.
     fn doubtful_part(
         &self,
@@ -273,7 +288,7 @@ impl Hidden<'_> {
                     !timeline.shows_wake_ups_of(thread) || unknown.to >= self.first_stopped;
                 *metric == if may_lack_wake_up { Metric::Waiting } else { Metric::Ready }
             }
-            // One that did nothing from the start of the recording on is as idle as those that are not in it at all.
+            // A thread that did nothing from the start of the recording on is as idle as those that are not in it.
             Some(State::Unknown) | None if before.is_none() || unknown.from <= self.all_started => {
                 last_gap.is_some() || *metric == Metric::Waiting
             }
@@ -300,6 +315,7 @@ impl Hidden<'_> {
     }
 }
 
+/// The lane of the CPU that `run` was on, if it is a run on a known CPU.
 fn cpu_of(run: Option<Interval>, timeline: &Timeline) -> Option<CpuLane<'_>> {
     match run?.state {
         State::Running { cpu: Some(cpu), .. } if cpu < timeline.cpu_count() => Some(timeline.cpu(cpu)),
@@ -307,9 +323,9 @@ fn cpu_of(run: Option<Interval>, timeline: &Timeline) -> Option<CpuLane<'_>> {
     }
 }
 
-/// The part within `span` of the first of these CPU slices that is idle.
+/// The part within `span` of the first of `cpu_slices` that is idle.
 fn first_idle(cpu_slices: impl Iterator<Item = CpuSlice>, span: Span) -> Option<Span> {
-    /// It bounds the work for each thread on a machine that is never idle.
+    /// Bounds the work for each thread on a machine that is never idle.
     const MAX_CPU_SLICES: usize = 1000;
     let mut within = cpu_slices.take(MAX_CPU_SLICES).take_while(|cpu_slice| cpu_slice.span.touches(span));
     within.find(|cpu_slice| cpu_slice.state == Occupant::Idle).map(|idle| idle.span.clipped_to(span))

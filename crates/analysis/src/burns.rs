@@ -1,29 +1,33 @@
-//! Sustained running: the part of a thread's life in which it was on a CPU more than off.
+//! Finds *burns*, or sustained running: the part of a thread's life in which it was on a CPU more than off.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Interval, Span, ThreadIndex, Time};
 
-/// A life is looked at in pieces of this length, or in this many if it is longer.
-const PIECE_NANOS: u64 = 20_000_000;
-const MAX_PIECES: u64 = 16 << 10;
+/// A life is examined in steps of this length, or in [`MAX_STEPS`] steps if that makes them longer.
+const MIN_STEP_NANOS: u64 = 20_000_000;
+const MAX_STEPS: u64 = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Burn {
     pub thread: ThreadIndex,
-    /// From the start of a run to the end of one.
+    /// From the start of the burn's first run to the end of its last.
     pub span: Span,
+    /// The nanoseconds of `span` spent running.
     pub running: u64,
 }
 
-/// The one in which its running exceeds the rest of its time by most.
+/// The span, within `within`, in which the thread's running exceeds the rest of its time by the most. It is widened or
+/// narrowed to whole runs.
 pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> Option<Burn> {
     let history = timeline.history(thread);
     let life = history.life().clipped_to(within);
-    let piece = PIECE_NANOS.max(life.nanos() / MAX_PIECES);
+    let step = MIN_STEP_NANOS.max(life.nanos() / MAX_STEPS);
     let edges: Vec<Time> =
-        (0..=life.nanos().div_ceil(piece)).map(|number| life.clamp(life.from + number * piece)).collect();
-    // A recording of some threads cannot say who ran instead, so on a busy machine their running is all there is to find.
+        (0..=life.nanos().div_ceil(step)).map(|number| life.clamp(life.from + number * step)).collect();
+    // A recording of some threads cannot say who ran instead, so on a busy machine their running is all there is to
+    // find. Ready time then counts neither for a burn nor against it.
     let excuses_ready = timeline.coverage.filter.is_some();
+    // Kadane's search for the maximum subarray, in which each step scores its running less the rest of its time.
     let mut best = None;
     let mut best_excess = 0;
     let mut from = life.from;

@@ -1,4 +1,7 @@
-//! Following wake-ups: back to the waker, on to the woken, and the whole chain behind a wait.
+//! Follows wake-ups: back to the waker, on to the thread that was woken, and along the whole chain behind a wait.
+//!
+//! An *early* wake-up is one that came while its thread was still on a CPU. It belongs to the ready interval after that
+//! run.
 
 use std::cmp::Reverse;
 
@@ -8,18 +11,26 @@ use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, Wake, Waker
 
 use super::delays::{self, Delay};
 
+/// The most wakers that a chain is followed through.
 pub const MAX_HOPS: usize = 64;
+/// The first window in which [`next_woken`] searches holds about this many switches.
+const FIRST_WINDOW_SWITCHES: u64 = 4096;
+/// Each later window is this many times as long as the one before.
+const WINDOW_GROWTH: u64 = 4;
 
 /// A wake-up, with the intervals on either side of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Woken {
+    /// The thread that was woken.
     pub thread: ThreadIndex,
     pub wake: Wake,
+    /// The ready interval that the wake-up started.
     pub ready: Span,
-    /// The wait that it ended, if the trace shows one.
+    /// The wait that the wake-up ended, if the trace shows one.
     pub wait: Option<Interval>,
 }
 
+/// The wake-up that started the ready interval of which `part` is a part, or `None` if a preemption did.
 fn woken(timeline: &Timeline, thread: ThreadIndex, part: Interval) -> Option<Woken> {
     let ready = Delay::around(timeline, thread, part).interval;
     let before = timeline.history(thread).interval_at(ready.span.from.shifted(-1));
@@ -30,14 +41,17 @@ fn woken(timeline: &Timeline, thread: ThreadIndex, part: Interval) -> Option<Wok
 
 /// A thread's latest wake-up at or before `time`, unless a gap in the data may hide a later one.
 pub fn latest_wake(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<Woken> {
+    if !timeline.has_wake_ups {
+        return None;
+    }
     let history = timeline.history(thread);
-    // One that came while the thread was still running belongs to the ready interval after that run.
+    // An early wake-up may have come by `time`, though its ready interval starts later.
     let early = history.intervals_from(time).take(2).filter(|interval| {
         interval.state.wake().is_some_and(|wake| wake.time <= time && interval.span.from > time)
     });
     let mut earlier = early
         .chain(history.intervals_back_from(time))
-        .take_while(|interval| interval.state != State::Unknown && timeline.has_wake_ups);
+        .take_while(|interval| interval.state != State::Unknown);
     woken(timeline, thread, earlier.find(|interval| interval.state.wake().is_some())?)
 }
 
@@ -51,7 +65,8 @@ pub fn wake_around(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Opti
     }
 }
 
-/// The wake-up in `span` that ends a thread's longest wait, or else its latest. Of equal waits, the first.
+/// The wake-up in `span` that ends a thread's longest wait, or the first of equally long ones. If no wait there ends
+/// with a wake-up, the thread's latest wake-up.
 pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Option<Woken> {
     let rank = |wait: Span| (wait.nanos(), Reverse(wait.from));
     let mut longest: Option<(Span, Woken)> = None;
@@ -60,7 +75,10 @@ pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) 
         if wait.to <= span.to && longest.is_none_or(|(best, _)| rank(wait) > rank(best)) {
             longest = wake_around(timeline, thread, wait.from).map(|woken| (wait, woken)).or(longest);
         }
-        Some(longest.map_or(1, |(best, _)| best.nanos())).filter(|_| timeline.has_wake_ups)
+        if !timeline.has_wake_ups {
+            return None;
+        }
+        Some(longest.map_or(1, |(best, _)| best.nanos()))
     });
     let latest = || latest_wake(timeline, thread, timeline.history(thread).life().to.min(span.to));
     longest.map(|(_, woken)| woken).or_else(latest)
@@ -69,17 +87,14 @@ pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) 
 /// The first wake-up by `waker` at or after `time`. Wakers have no index, so ever wider windows are searched.
 pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: &Monitor) -> Option<Woken> {
     let mut from = time;
-    let mut width = (timeline.span.nanos() / timeline.switches.max(1)).saturating_mul(4096).max(1);
+    let nanos_per_switch = timeline.span.nanos() / timeline.switches.max(1);
+    let mut width = nanos_per_switch.saturating_mul(FIRST_WINDOW_SWITCHES).max(1);
     while from <= timeline.last_woke(waker) && !monitor.is_stopped() {
-        // It can wake no one while it waits.
-        from = from.max(
-            timeline
-                .history(waker)
-                .clipped_intervals_in(Span::new(from, Time::MAX))
-                .find(|interval| matches!(interval.state, State::Running { .. } | State::Unknown))?
-                .span
-                .from,
-        );
+        // A thread can wake no one while it is off the CPU, so skip to where it may be running.
+        let mut later = timeline.history(waker).clipped_intervals_in(Span::new(from, Time::MAX));
+        let next_run =
+            later.find(|interval| matches!(interval.state, State::Running { .. } | State::Unknown))?;
+        from = from.max(next_run.span.from);
         let window = Span::new(from, from + width);
         let by_waker = |interval: &Interval| {
             interval
@@ -89,7 +104,7 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
         };
         let first_of = |thread: ThreadIndex| {
             let history = timeline.history(thread);
-            // One more interval, since an early wake-up comes before the interval that it starts.
+            // Look at one interval past the window, since an early wake-up comes before the interval that it starts.
             let after = history
                 .clipped_intervals_in(Span::new(window.to, Time::MAX))
                 .find(|interval| interval.span.from > window.to);
@@ -106,7 +121,7 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
             break;
         }
         from = window.to + 1;
-        width = width.saturating_mul(4);
+        width = width.saturating_mul(WINDOW_GROWTH);
     }
     None
 }
@@ -115,23 +130,26 @@ pub fn next_woken(timeline: &Timeline, waker: ThreadIndex, time: Time, monitor: 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hop {
     pub thread: ThreadIndex,
-    /// The wake-up that it gave.
+    /// The wake-up that this thread gave to the previous one in the chain.
     pub gave: Wake,
-    /// The wake-up that it had last got.
+    /// The wake-up that this thread had last received.
     pub got: Option<Woken>,
-    /// How much of the wait in question it spent running between the two, and how much ready.
+    /// How much of the chain's wait this thread spent running, between `got` and `gave`.
     pub running: u64,
+    /// How much of the chain's wait this thread spent ready, between `got` and `gave`.
     pub ready: u64,
 }
 
+/// Why a chain goes no further back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChainEnd {
-    /// What woke the last thread was no thread.
+    /// The last thread was woken by something other than a thread.
     Source(Waker),
     /// The trace does not show how the last thread came to run.
     Gap,
-    /// The whole wait is accounted for, and the chain comes round to a thread that is in it.
+    /// The whole wait is accounted for, and the next waker is a thread that is in the chain already.
     Explained,
+    /// The chain has [`MAX_HOPS`] hops.
     TooLong,
 }
 
@@ -147,42 +165,47 @@ impl ChainEnd {
     }
 }
 
+/// The wake-ups that led to the end of one wait, latest first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Chain {
+    /// The wake-up that ended the wait.
     pub first: Woken,
-    /// Its waker, that one's waker, and so on.
+    /// The waker of `first`, that thread's waker, and so on.
     pub hops: Vec<Hop>,
     pub end: ChainEnd,
 }
 
 impl Chain {
-    /// The wait in question, which is empty for a thread that never slept.
+    /// The wait that the chain explains. It is empty for a thread that never slept.
     pub fn wait(&self) -> Span {
         self.first.wait.map_or(Span::new(self.first.wake.time, self.first.wake.time), |wait| wait.span)
     }
 
+    /// The nanoseconds of the wait in which no thread of the chain was running or ready on its way to waking the next.
     pub fn unexplained(&self) -> u64 {
         self.wait().nanos().saturating_sub(self.hops.iter().map(|hop| hop.running + hop.ready).sum())
     }
 
-    /// Whether the source of a cut might tell more.
+    /// Whether the chain may be incomplete because this is a cut, so that the original trace might tell more.
     pub fn may_be_cut_short(&self, timeline: &Timeline) -> bool {
         let is_open = matches!(self.end, ChainEnd::Gap | ChainEnd::Source(Waker::Unknown));
         timeline.has_partial_histories() && (is_open || self.span().from <= timeline.span.from)
             || self.first.wake.time > timeline.span.to
     }
 
+    /// The thread that waited, and then each waker.
     pub fn threads(&self) -> impl Iterator<Item = ThreadIndex> {
         [self.first.thread].into_iter().chain(self.hops.iter().map(|hop| hop.thread))
     }
 
-    /// The wait, and every wake-up of the chain.
+    /// The span that holds the wait, the ready interval after it, and every wake-up of the chain.
     pub fn span(&self) -> Span {
         let earliest = self.hops.iter().map(|hop| hop.got.map_or(hop.gave.time, |got| got.wake.time)).min();
         Span::new(earliest.unwrap_or(Time::MAX).min(self.wait().from), self.first.ready.to)
     }
 }
 
+/// Follows the wakers back from the wake-up `first`.
 pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
     let mut chain = Chain { first, hops: Vec::new(), end: ChainEnd::TooLong };
     let wait = chain.wait();
@@ -195,7 +218,9 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
             return Chain { end: ChainEnd::Explained, ..chain };
         }
         let history = timeline.history(thread);
-        // It was running then, so a wake-up that it got since that run began did not start it.
+        // The waker was running when it gave the wake-up. A wake-up that it got during that run did not start the run,
+        // so look before the run.
+        // Several intervals can meet at that instant, so the run is sought among the last few.
         let run = history
             .intervals_back_from(gave.time)
             .take(3)
@@ -215,15 +240,12 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
     chain
 }
 
-/// When a thread last began to be running or ready without a break, but no earlier than `limit`.
+/// The start of the unbroken running and ready time that leads up to `time`. The search stops at the interval that
+/// holds `limit`.
 fn active_since(timeline: &Timeline, thread: ThreadIndex, time: Time, limit: Time) -> Time {
     let is_active = |interval: &Interval| {
         matches!(interval.state, State::Running { .. } | State::Ready { .. }) && interval.span.to > limit
     };
-    timeline
-        .history(thread)
-        .intervals_back_from(time.shifted(-1))
-        .take_while(is_active)
-        .last()
-        .map_or(time, |interval| interval.span.from)
+    let earlier = timeline.history(thread).intervals_back_from(time.shifted(-1));
+    earlier.take_while(is_active).last().map_or(time, |interval| interval.span.from)
 }

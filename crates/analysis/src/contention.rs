@@ -1,4 +1,4 @@
-//! What the CPUs did while a thread was ready.
+//! What the CPUs did while a thread was ready: who ran instead, and which CPUs sat idle.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -9,20 +9,22 @@ use rustc_hash::FxHashMap;
 
 use super::delays::Delay;
 
-/// For a delay that reaches beyond the CPUs' lanes.
+/// The contention that a cut stores for a delay that reaches beyond its CPU lanes.
 fn carried<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> {
     timeline.history(delay.thread).stored_contention(delay.interval.span.from)
 }
 
-/// The CPU that it got was idle for more than half of the interval.
+/// Whether the CPU that the thread finally got was idle for more than half of the delay.
 pub fn is_on_idle_cpu(timeline: &Timeline, delay: &Delay) -> bool {
-    let idle = match timeline.span.holds(delay.interval.span) {
-        true => delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.interval.span).idle),
-        false => carried(timeline, delay).map(|contention| contention.idle),
+    let idle = if timeline.span.holds(delay.interval.span) {
+        delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.interval.span).idle)
+    } else {
+        carried(timeline, delay).map(|contention| contention.idle)
     };
     idle.is_some_and(|idle| idle.saturating_mul(2) > delay.nanos(timeline))
 }
 
+/// What kept a thread from running during a delay, or `None` if the trace does not show which CPU it got.
 pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
     let span = delay.interval.span;
     let nanos = delay.nanos(timeline);
@@ -37,18 +39,21 @@ pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
         ran_instead.extend(rivals(timeline, from_cpu, span).into_iter().find(|rival| rival.thread == by));
     }
     ran_instead.sort_by_key(|rival| (Reverse(rival.nanos), rival.thread));
+    // Another CPU counts as idle if it was so for nine tenths of the delay.
     let sat_idle =
         |&other: &u32| other != cpu && timeline.cpu(other).totals(span).idle >= (nanos - nanos / 10).max(1);
     let idle_cpus = (0..timeline.cpu_count()).filter(sat_idle).collect();
     Some(Contention { cpu, nanos, busy: totals.busy, idle: totals.idle, ran_instead, idle_cpus, migration })
 }
 
-/// In no order.
+/// The threads that ran on `cpu` within `span`, in no order. Each has the priority of its first run there.
 pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
+    // For each thread, its nanoseconds on the CPU and when it was first there.
     let mut held: FxHashMap<ThreadIndex, (u64, Time)> = FxHashMap::default();
     timeline.cpu(cpu).for_each_within(&[span], |_, occupant, Range { start, end }| {
         if let Occupant::Thread(thread) = Occupant::from_code(occupant) {
-            held.entry(thread).or_insert((0, Time::from_nanos(start))).0 += end - start;
+            let (nanos, _) = held.entry(thread).or_insert((0, Time::from_nanos(start)));
+            *nanos += end - start;
         }
     });
     let rival = |(thread, (nanos, first)): (ThreadIndex, (u64, Time))| {
@@ -61,7 +66,8 @@ pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
     held.into_iter().map(rival).collect()
 }
 
-/// Linux moves a running thread by letting that CPU's `migration/N` preempt it.
+/// The migration that caused a delay, if one did. Linux moves a running thread by letting that CPU's `migration/N`
+/// thread preempt it. `next_cpu` is where the thread ran after the delay.
 pub fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Migration> {
     let State::Ready { cause: Cause::Preempted, .. } = delay.interval.state else { return None };
     let start = delay.interval.span.from;
@@ -71,6 +77,6 @@ pub fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Mi
     };
     let from_cpu = cpu.filter(|&cpu| cpu != next_cpu)?;
     let Occupant::Thread(by) = timeline.cpu(from_cpu).cpu_slice_at(start)?.state else { return None };
-    (timeline.thread(by).name.as_ref()? == &format!("migration/{from_cpu}"))
-        .then_some(Migration { from_cpu, by })
+    let is_migration_thread = timeline.thread(by).name.as_ref()? == &format!("migration/{from_cpu}");
+    is_migration_thread.then_some(Migration { from_cpu, by })
 }

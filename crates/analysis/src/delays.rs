@@ -1,4 +1,7 @@
-//! The longest ready intervals and waits.
+//! Finds the longest ready intervals and waits, and the spread of a thread's ready times.
+//!
+//! A lane holds some intervals only in parts: those that cross an edge of a cut, and ready intervals that a suspension
+//! of the machine splits. The functions here put the parts together again.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,30 +20,33 @@ pub struct Delay {
 }
 
 impl Delay {
-    /// The one that `part` belongs to.
+    /// The whole delay of which the lane's interval `part` is a part.
     pub fn around(timeline: &Timeline, thread: ThreadIndex, part: Interval) -> Delay {
         let history = timeline.history(thread);
         let mut interval =
             history.crossing_edges().find(|whole| whole.span.overlaps(part.span)).unwrap_or(part);
         if let State::Ready { cause, .. } = interval.state {
-            let is_same =
-                |other: &Interval| matches!(other.state, State::Ready { cause: its, .. } if its == cause);
+            let is_same = |other: &Interval| match other.state {
+                State::Ready { cause: other_cause, .. } => other_cause == cause,
+                _ => false,
+            };
+            // Join the ready intervals with the same cause that lie just across a suspension, on either side.
             let suspensions = &timeline.coverage.suspensions;
-            let (earlier, later) =
-                suspensions.split_at(suspensions.partition_point(|sleep| sleep.to <= interval.span.from));
-            for sleep in earlier.iter().rev() {
-                let before = history.intervals_back_from(sleep.from).take(3).find(is_same);
+            let (earlier, later) = suspensions
+                .split_at(suspensions.partition_point(|suspension| suspension.to <= interval.span.from));
+            for suspension in earlier.iter().rev() {
+                let before = history.intervals_back_from(suspension.from).take(3).find(is_same);
                 let Some(before) =
-                    before.filter(|before| Span::new(before.span.to, interval.span.from) == *sleep)
+                    before.filter(|before| Span::new(before.span.to, interval.span.from) == *suspension)
                 else {
                     break;
                 };
                 interval.span.from = before.span.from;
             }
-            for sleep in later {
-                let after = history.intervals_from(sleep.to).take(2).find(is_same);
+            for suspension in later {
+                let after = history.intervals_from(suspension.to).take(2).find(is_same);
                 let Some(after) =
-                    after.filter(|after| Span::new(interval.span.to, after.span.from) == *sleep)
+                    after.filter(|after| Span::new(interval.span.to, after.span.from) == *suspension)
                 else {
                     break;
                 };
@@ -50,7 +56,7 @@ impl Delay {
         Delay { thread, interval }
     }
 
-    /// A wait goes on while the machine is suspended. A delay does not.
+    /// The delay's length. A wait goes on while the machine is suspended, but ready time does not.
     pub fn nanos(&self, timeline: &Timeline) -> u64 {
         match self.interval.state {
             State::Ready { .. } => timeline.coverage.awake_nanos(self.interval.span),
@@ -58,6 +64,7 @@ impl Delay {
         }
     }
 
+    /// Whether this is a ready interval after which the thread was seen to run.
     pub fn is_settled(&self) -> bool {
         matches!(self.interval.state, State::Ready { settled: true, .. })
     }
@@ -74,17 +81,19 @@ impl Delay {
         if let State::Running { cpu, .. } = self.next_state(timeline)? { cpu } else { None }
     }
 
-    /// The priority that the thread next ran at, or last did if it has not run since.
+    /// The priority that the thread next ran at, or last ran at if the trace shows nothing after the delay.
     pub fn priority(&self, timeline: &Timeline) -> Option<i16> {
-        let before =
-            || Some(timeline.history(self.thread).interval_at(self.interval.span.from.shifted(-1))?.state);
-        if let State::Running { priority, .. } = self.next_state(timeline).or_else(before)? {
-            priority
-        } else {
-            None
+        let state_before = || {
+            let before = timeline.history(self.thread).interval_at(self.interval.span.from.shifted(-1))?;
+            Some(before.state)
+        };
+        match self.next_state(timeline).or_else(state_before)? {
+            State::Running { priority, .. } => priority,
+            _ => None,
         }
     }
 
+    /// The thread's first state after the delay, other than ready.
     fn next_state(&self, timeline: &Timeline) -> Option<State> {
         let following = timeline.history(self.thread).intervals_from(self.interval.span.to);
         following.map(|interval| interval.state).find(|state| !matches!(state, State::Ready { .. }))
@@ -98,8 +107,8 @@ pub fn unfinished(timeline: &Timeline, thread: ThreadIndex) -> Option<Delay> {
     matches!(last.state, State::Ready { settled: false, .. }).then(|| Delay::around(timeline, thread, last))
 }
 
-/// A thread's intervals in `span` that its lane holds only in parts, and so cannot rank.
-fn in_parts(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Delay> {
+/// A thread's whole intervals in `span` that its lane may hold only in parts, and so cannot rank by length.
+fn split_delays(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Delay> {
     let history = timeline.history(thread);
     let beside = |suspension: &Span| {
         [suspension.from.shifted(-1), suspension.to].map(|time| history.interval_at(time))
@@ -113,8 +122,8 @@ fn in_parts(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Delay> 
     whole
 }
 
-/// Visits a thread's intervals that overlap `span` and last `min_nanos`. `visit` gives the next minimum, or `None`
-/// to stop.
+/// Visits a thread's whole intervals of `kind` that overlap `span` and last at least `min_nanos`. `visit` returns the
+/// minimum for the rest of the search, or `None` to stop. Ready intervals count only if they are settled.
 pub fn for_each_long(
     timeline: &Timeline,
     thread: ThreadIndex,
@@ -123,8 +132,8 @@ pub fn for_each_long(
     mut min_nanos: u64,
     mut visit: impl FnMut(Delay) -> Option<u64>,
 ) {
-    let in_parts = in_parts(timeline, thread, span);
-    for &delay in &in_parts {
+    let split = split_delays(timeline, thread, span);
+    for &delay in &split {
         if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos {
             let Some(next) = visit(delay) else { return };
             min_nanos = next;
@@ -132,78 +141,87 @@ pub fn for_each_long(
     }
     timeline.history(thread).for_each_long(kind, span, min_nanos, |interval| {
         let delay = Delay { thread, interval };
-        if delay.is_a(kind) && !in_parts.iter().any(|whole| whole.interval.span.overlaps(interval.span)) {
+        if delay.is_a(kind) && !split.iter().any(|whole| whole.interval.span.overlaps(interval.span)) {
             min_nanos = visit(delay)?;
         }
         Some(min_nanos)
     });
 }
 
+/// Which delays to look for.
 pub struct Search<'a> {
     pub kind: IntervalKind,
-    /// Intervals that overlap it are ranked, by their whole length.
+    /// Intervals that overlap this span are ranked, by their whole length.
     pub span: Span,
     pub filter: &'a Filter,
+    /// The most delays to return.
     pub count: usize,
 }
 
-/// Longest first, then earliest. Partial if `monitor` is stopped.
+/// The longest delays, longest first and then earliest. The answer is partial if `monitor` is stopped.
 pub fn longest(timeline: &Timeline, search: &Search, monitor: &Monitor) -> Vec<Delay> {
     heaviest(timeline, search, monitor, |delay| delay.nanos(timeline))
 }
 
-/// The same by `weigh`, which must give no more than a delay's length.
+/// Like [`longest`], but ranked by `weigh`, which must give no more than a delay's length.
 pub fn heaviest(
     timeline: &Timeline,
     search: &Search,
     monitor: &Monitor,
     weigh: impl Fn(&Delay) -> u64,
 ) -> Vec<Delay> {
-    // The worst of the best is on top, and sets how long an interval must be to be looked at.
+    // The lightest of the heaviest so far is on top, and sets how long an interval must be to be looked at.
     let mut best: BinaryHeap<(Reverse<u64>, Time, ThreadIndex)> = BinaryHeap::new();
     let mut min_nanos = 1;
-    for thread in search.filter.threads(timeline).take_while(|_| search.count > 0 && !monitor.is_stopped()) {
+    if search.count == 0 {
+        return Vec::new();
+    }
+    for thread in search.filter.threads(timeline).take_while(|_| !monitor.is_stopped()) {
         for_each_long(timeline, thread, search.kind, search.span, min_nanos, |delay| {
             best.push((Reverse(weigh(&delay)), delay.interval.span.from, thread));
             if best.len() > search.count {
                 best.pop();
             }
-            if let Some(&(Reverse(lightest), ..)) = best.peek().filter(|_| best.len() == search.count) {
+            if best.len() == search.count
+                && let Some(&(Reverse(lightest), ..)) = best.peek()
+            {
                 min_nanos = lightest.max(1);
             }
-            Some(min_nanos).filter(|_| !monitor.is_stopped())
+            if monitor.is_stopped() { None } else { Some(min_nanos) }
         });
     }
-    let found = |(_, from, thread): (_, Time, ThreadIndex)| {
+    let look_up = |(_, from, thread): (_, Time, ThreadIndex)| {
         let mut parts = timeline.history(thread).intervals_from(from);
         let first = parts.find(|part| part.span.nanos() > 0 && part.state != State::Unknown)?;
         Some(Delay::around(timeline, thread, first))
     };
-    best.into_sorted_vec().into_iter().filter_map(found).collect()
+    best.into_sorted_vec().into_iter().filter_map(look_up).collect()
 }
 
-/// How long a thread's ready intervals were.
+/// How long a thread's ready intervals were, in nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Latencies {
     pub count: usize,
     pub median: u64,
     pub p99: u64,
     pub max: u64,
-    /// Under 1 µs, under 10 µs, and so on to 1 s and over.
+    /// The number of intervals under 1 µs, from there to 10 µs, and so on up to 1 s and over.
     pub decades: [u64; 8],
 }
 
-/// Percentiles are by nearest rank.
+/// Measures a thread's settled ready intervals in `span`. Percentiles are by nearest rank.
 pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: &Monitor) -> Latencies {
-    let in_parts = in_parts(timeline, thread, span);
+    let split = split_delays(timeline, thread, span);
     let intervals = timeline.history(thread).clipped_intervals_in(span).take_while(|_| !monitor.is_stopped());
-    let whole = intervals
-        .filter(|interval| !in_parts.iter().any(|whole| whole.interval.span.overlaps(interval.span)));
-    let delays = whole.map(|interval| Delay { thread, interval }).chain(in_parts.iter().copied());
+    let whole =
+        intervals.filter(|interval| !split.iter().any(|whole| whole.interval.span.overlaps(interval.span)));
+    let delays = whole.map(|interval| Delay { thread, interval }).chain(split.iter().copied());
     let mut lengths: Vec<u64> = delays.filter(Delay::is_settled).map(|delay| delay.nanos(timeline)).collect();
     let mut latencies = Latencies { count: lengths.len(), ..Latencies::default() };
     for nanos in &lengths {
-        latencies.decades[(nanos.max(&100).ilog10() as usize - 2).min(7)] += 1;
+        // Everything under 1000 ns has a logarithm of 2, once raised to 100.
+        let decade = nanos.max(&100).ilog10() as usize - 2;
+        latencies.decades[decade.min(latencies.decades.len() - 1)] += 1;
     }
     if !lengths.is_empty() {
         let mut percentile =

@@ -3,8 +3,8 @@
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::ThreadIndex;
 
-/// Terms between commas: a tid, a pid, or part of a thread's or process's name. A thread must match any of the plain
-/// ones, and none that starts with `!`.
+/// A list of terms separated by commas. Each is a tid, a pid, or part of a thread's or process's name, in any case. A
+/// thread must match one of the plain terms, if there are any, and no term that starts with `!`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     included: Vec<Term>,
@@ -14,6 +14,7 @@ pub struct Filter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Term {
     lowercase: String,
+    /// The term as an id, if it is a number.
     number: Option<u32>,
 }
 
@@ -51,7 +52,7 @@ impl Filter {
         self.matches_any(&ids, &names)
     }
 
-    /// For what has these ids and names.
+    /// Whether something with these ids and names passes the filter.
     pub fn matches_any(&self, ids: &[Option<u32>], names: &[Option<&str>]) -> bool {
         let matches = |term: &Term| {
             term.number.is_some() && ids.contains(&term.number)
@@ -60,6 +61,7 @@ impl Filter {
         (self.included.is_empty() || self.included.iter().any(matches)) && !self.excluded.iter().any(matches)
     }
 
+    /// The threads that pass the filter.
     pub fn threads<'a>(&'a self, timeline: &'a Timeline) -> impl Iterator<Item = ThreadIndex> + 'a {
         timeline.thread_indices().filter(|&thread| self.matches(timeline, thread))
     }

@@ -9,7 +9,7 @@ use crate::diagnosis::Memo;
 
 /// Everything that was read from a trace. The ids in a finding or a comparison index into these parts.
 ///
-/// It is cheap to make, but remembers what the diagnosis works out, so keep one for a series of questions.
+/// A `LoadedTrace` is cheap to make, but remembers what the diagnosis works out, so keep one for a series of questions.
 #[derive(Clone)]
 pub struct LoadedTrace<'a> {
     pub timeline: &'a Timeline,

@@ -1,6 +1,6 @@
-//! What the threads of a pool, or numbered slices, have in common.
+//! Groups names that differ only in their numbers, such as those of a pool's threads or of numbered slices.
 
-/// With `*` for each number.
+/// `name` with a `*` for each number, so that `worker-1` and `worker-12` both become `worker-*`.
 pub fn without_numbers(name: &str) -> String {
     // Android numbers its binder threads in hexadecimal.
     let is_hexadecimal =
@@ -9,13 +9,13 @@ pub fn without_numbers(name: &str) -> String {
         Some((start, end)) if is_hexadecimal(end) => format!("{start}_0"),
         _ => name.to_owned(),
     };
-    let mut family = String::with_capacity(name.len());
+    let mut pattern = String::with_capacity(name.len());
     for c in name.chars() {
         if !c.is_ascii_digit() {
-            family.push(c);
-        } else if !family.ends_with('*') {
-            family.push('*');
+            pattern.push(c);
+        } else if !pattern.ends_with('*') {
+            pattern.push('*');
         }
     }
-    family
+    pattern
 }

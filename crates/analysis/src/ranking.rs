@@ -1,4 +1,4 @@
-//! Totals for a range, for each thread or process, in a chosen order.
+//! Each thread's or each process's totals in a range, ranked by a chosen figure.
 
 use std::cmp::Reverse;
 
@@ -12,6 +12,7 @@ use super::filter::Filter;
 
 const THREADS_PER_JOB: usize = 512;
 
+/// The figure that a ranking is ordered by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Measure {
     #[default]
@@ -67,6 +68,7 @@ impl Measure {
         }
     }
 
+    /// The figure for `lane` within `span`. It avoids full totals where the quicker shares are enough.
     fn of_lane(self, lane: ThreadLane, span: Span) -> u64 {
         match self {
             Measure::Running => lane.shares_in(span).running,
@@ -78,10 +80,12 @@ impl Measure {
     }
 }
 
+/// The totals of one thread, or of one process's threads together.
 #[derive(Clone, Debug)]
 pub struct Tally {
-    /// The thread, or a process's largest.
+    /// The thread itself, or the process's thread with the largest figure.
     pub thread: ThreadIndex,
+    /// How many threads are summed.
     pub threads: u32,
     pub sight: Sight,
     pub totals: Totals,
@@ -98,10 +102,12 @@ impl Tally {
     }
 }
 
-/// What the trace could have shown of all of a tally's threads.
+/// What the trace could have shown of all of a tally's threads. Where it could not, a total of 0 proves nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct Sight {
+    /// The recording follows the threads' states everywhere.
     pub states: bool,
+    /// The recording has all of the threads' wake-ups.
     pub wake_ups: bool,
 }
 
@@ -115,9 +121,10 @@ impl Sight {
     }
 }
 
-/// Tallies, largest first. They stay where they were made, since moving 100,000 takes longer than ranking them.
+/// Tallies, largest first. They are not moved into that order, since moving 100,000 takes longer than ranking them.
 pub struct Ranking {
     tallies: Vec<Tally>,
+    /// Indices into `tallies`, by rank.
     ranked: Vec<u32>,
 }
 
@@ -129,7 +136,7 @@ impl Ranking {
         let mut keys: Vec<_> =
             tallies.iter().map(|tally| Reverse(order.of(&tally.totals))).zip(0..).collect();
         keys.sort_unstable();
-        Ranking { ranked: keys.iter().map(|&(_, place)| place).collect(), tallies }
+        Ranking { ranked: keys.iter().map(|&(_, index)| index).collect(), tallies }
     }
 
     pub fn tally(&self, rank: usize) -> &Tally {
@@ -141,7 +148,8 @@ impl Ranking {
     }
 }
 
-/// What `measure` makes of each matching thread that lives in `span`. Partial if `monitor` is stopped.
+/// Applies `measure`, on all cores, to each matching thread that lives in `span`. The answer is partial if `monitor` is
+/// stopped.
 fn measure_each<Answer: Send>(
     timeline: &Timeline,
     span: Span,
@@ -153,6 +161,7 @@ fn measure_each<Answer: Send>(
     let measure_job = |threads: &&[ThreadIndex], (): &mut ()| {
         let lanes: Vec<ThreadLane> = threads.iter().map(|&thread| timeline.lane(thread)).collect();
         let mut answers = Vec::with_capacity(threads.len());
+        // The prefetched lanes are zipped in only to drive the prefetching.
         for (&thread, _) in threads.iter().zip(ThreadLane::prefetched(&lanes, span)) {
             if timeline.lives_in(thread, span) {
                 answers.push(measure(thread));
@@ -162,12 +171,14 @@ fn measure_each<Answer: Send>(
     };
     let mut answers = Vec::with_capacity(threads.len());
     parallel::in_order(&threads.chunks(THREADS_PER_JOB).collect::<Vec<_>>(), measure_job, |parts| {
-        parts.take_while(|_| !monitor.is_stopped()).for_each(|mut part| answers.append(&mut part))
+        for mut part in parts.take_while(|_| !monitor.is_stopped()) {
+            answers.append(&mut part);
+        }
     });
     answers
 }
 
-/// A tally for each matching thread that lives in `span`. Partial if `monitor` is stopped.
+/// A tally for each matching thread that lives in `span`. The answer is partial if `monitor` is stopped.
 pub fn by_thread(
     timeline: &Timeline,
     span: Span,
@@ -175,13 +186,12 @@ pub fn by_thread(
     order: Measure,
     monitor: &Monitor,
 ) -> Ranking {
-    Ranking::new(
-        measure_each(timeline, span, filter, monitor, |thread| Tally::of(timeline, thread, span)),
-        order,
-    )
+    let tallies = measure_each(timeline, span, filter, monitor, |thread| Tally::of(timeline, thread, span));
+    Ranking::new(tallies, order)
 }
 
-/// The threads of those tallies, in their order. A list that shows a few of very many needs no more.
+/// The threads that [`by_thread`] would rank, in the same order, but without their tallies. It is quicker for a list
+/// that shows a few of very many.
 pub fn threads_in_order(
     timeline: &Timeline,
     span: Span,
@@ -195,8 +205,9 @@ pub fn threads_in_order(
     keys.into_iter().map(|(_, thread)| thread).collect()
 }
 
-/// Threads of no known process make one tally together.
+/// Sums a ranking of threads by process. Threads of no known process make one tally together.
 pub fn by_process(timeline: &Timeline, threads: &Ranking, order: Measure) -> Ranking {
+    // For each process, its tally and the largest figure of any of its threads.
     let mut processes: FxHashMap<Option<u32>, (Tally, u64)> = FxHashMap::default();
     for tally in &threads.tallies {
         let empty =

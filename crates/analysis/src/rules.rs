@@ -1,24 +1,26 @@
-//! A limit that a trace must keep, and measuring it.
+//! Rules such as `ready.p99 > 5ms`, which fail a check if a trace exceeds them, and measuring a trace against one.
 
 use runlane_model::activity::{Holder, SliceId};
 use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_trace::event::{Span, ThreadIndex};
 
 use super::activity::Scope;
-use super::blind_spots::{self, BlindSpot, Seen};
+use super::blind_spots::{self, BlindSpot, SeenCases};
 use super::delays;
 use super::diagnosis::{self, Question, Subject};
 use crate::LoadedTrace;
 
+/// What a rule measures the lengths of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Metric {
     Ready,
     Waiting,
     Running,
-    /// Those of that very name, or else with that in their names.
+    /// The slices with exactly this name, or if there are none, those whose names contain it.
     Slice(String),
 }
 
+/// How the lengths are reduced to one figure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stat {
     Max,
@@ -27,45 +29,55 @@ pub enum Stat {
     Total,
 }
 
-/// It is broken if its figure is over the limit.
+/// A limit on a figure. The rule is broken if the figure is over the limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
-    /// As the user wrote it.
+    /// The rule as the user wrote it.
     pub text: String,
     pub metric: Metric,
     pub stat: Stat,
+    /// In nanoseconds.
     pub limit: u64,
 }
 
 /// Why a rule has nothing to measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lack {
+    /// The trace has no switches.
     Switches,
+    /// The trace has no slices.
     Slices,
+    /// No thread matches the scope.
     Threads,
-    /// The trace has such things, but none of that name, of those threads and in that range.
+    /// The trace has such intervals or slices, but none that fits the name, the threads and the range.
     Cases,
 }
 
+/// One interval or slice that a rule measured.
 #[derive(Clone, Copy, Debug)]
-pub struct Case {
+pub struct MeasuredCase {
     pub thread: Option<ThreadIndex>,
     pub slice: Option<SliceId>,
     pub span: Span,
+    /// The case's length. For a ready interval, that leaves out any suspension within `span`.
     pub nanos: u64,
 }
 
+/// The result of measuring a rule.
 #[derive(Clone, Debug)]
 pub struct Measured {
+    /// The rule's statistic, in nanoseconds.
     pub figure: u64,
+    /// The number of cases.
     pub count: u64,
-    /// The first of the longest.
-    pub worst: Case,
+    /// The longest case, or the earliest of equally long ones.
+    pub worst: MeasuredCase,
     /// Set if the rule is not broken, but the trace does not show enough to say that it holds.
     pub blind_spot: Option<BlindSpot>,
 }
 
-impl Case {
+impl MeasuredCase {
+    /// The question that asks the diagnosis to explain this case.
     pub fn question(&self) -> Question {
         match self.slice {
             Some(id) => Question { subject: Subject::Slices(vec![id]), span: None },
@@ -77,20 +89,22 @@ impl Case {
     }
 }
 
-struct Gatherer {
+/// Accumulates cases into a [`Measured`].
+struct CaseGatherer {
     stat: Stat,
+    /// The range that a total is clipped to.
     span: Span,
     limit: u64,
     count: u64,
     count_over_limit: u64,
     total: u64,
-    /// Only for a percentile.
+    /// Every case's length, kept only if the statistic is a percentile.
     lengths: Vec<u64>,
-    worst: Option<Case>,
+    worst: Option<MeasuredCase>,
 }
 
-impl Gatherer {
-    fn add(&mut self, case: Case) {
+impl CaseGatherer {
+    fn add(&mut self, case: MeasuredCase) {
         self.count += 1;
         self.count_over_limit += u64::from(case.nanos > self.limit);
         self.total = self.total.saturating_add(case.nanos.min(case.span.clipped_to(self.span).nanos()));
@@ -126,8 +140,8 @@ impl Rule {
         measured.figure > self.limit
     }
 
-    /// What touches the scope's span counts whole, except in a total. What has not ended counts with the length
-    /// that it has reached.
+    /// Measures the rule in `scope`. A case that touches the scope's span counts whole, except in a total. A case that
+    /// has not ended counts with the length that it has reached.
     pub fn measure(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, Lack> {
         let timeline = loaded.timeline;
         let audience = scope.audience(timeline);
@@ -139,7 +153,7 @@ impl Rule {
             })
         };
         let threads: Vec<ThreadIndex> = timeline.thread_indices().filter(is_chosen).collect();
-        let mut all = Gatherer {
+        let mut cases = CaseGatherer {
             stat: self.stat,
             span: scope.span,
             limit: self.limit,
@@ -154,46 +168,54 @@ impl Rule {
             _ if threads.is_empty() && (scope.tid.is_some() || !scope.filter.is_empty()) => {
                 return Err(Lack::Threads);
             }
-            Metric::Slice(name) => gather_slices(loaded, scope, name, &mut all),
+            Metric::Slice(name) => gather_slices(loaded, scope, name, &mut cases),
             _ if timeline.coverage.lacks_switches => return Err(Lack::Switches),
-            _ => threads.iter().for_each(|&thread| self.gather_intervals(timeline, thread, &mut all)),
+            _ => {
+                for &thread in &threads {
+                    self.gather_intervals(timeline, thread, &mut cases);
+                }
+            }
         }
-        let seen = Seen { count: all.count, count_over_limit: all.count_over_limit, total: all.total };
-        let mut measured = all.finish()?;
+        let seen =
+            SeenCases { count: cases.count, count_over_limit: cases.count_over_limit, total: cases.total };
+        let mut measured = cases.finish()?;
         if !self.is_broken_by(&measured) {
             measured.blind_spot = blind_spots::find(self, &seen, scope, &threads, timeline, loaded.activity);
         }
         Ok(measured)
     }
 
-    fn gather_intervals(&self, timeline: &Timeline, thread: ThreadIndex, all: &mut Gatherer) {
-        let range = all.span;
-        let case = |span: Span, nanos: u64| Case { thread: Some(thread), slice: None, span, nanos };
+    fn gather_intervals(&self, timeline: &Timeline, thread: ThreadIndex, cases: &mut CaseGatherer) {
+        let range = cases.span;
+        let case = |span: Span, nanos: u64| MeasuredCase { thread: Some(thread), slice: None, span, nanos };
         if self.metric == Metric::Running {
             let runs = timeline
                 .history(thread)
                 .intervals_in(range)
                 .filter(|run| run.state.is_running() && run.span.overlaps(range));
-            return runs.for_each(|run| all.add(case(run.span, run.span.nanos())));
+            for run in runs {
+                cases.add(case(run.span, run.span.nanos()));
+            }
+            return;
         }
         let kind = if self.metric == Metric::Ready { IntervalKind::Ready } else { IntervalKind::Waiting };
         delays::for_each_long(timeline, thread, kind, range, 1, |delay| {
-            all.add(case(delay.interval.span, delay.nanos(timeline)));
+            cases.add(case(delay.interval.span, delay.nanos(timeline)));
             Some(1)
         });
         if kind == IntervalKind::Ready
             && let Some(delay) = delays::unfinished(timeline, thread)
             && delay.interval.span.overlaps(range)
         {
-            all.add(case(delay.interval.span, delay.nanos(timeline)));
+            cases.add(case(delay.interval.span, delay.nanos(timeline)));
         }
     }
 }
 
-fn gather_slices(loaded: &LoadedTrace, scope: &Scope, name: &str, all: &mut Gatherer) {
+fn gather_slices(loaded: &LoadedTrace, scope: &Scope, name: &str, cases: &mut CaseGatherer) {
     for id in diagnosis::slices_named(loaded, scope, name) {
         let slice = loaded.activity.slice(id);
-        all.add(Case {
+        cases.add(MeasuredCase {
             thread: slice.track.holder.thread,
             slice: Some(id),
             span: slice.span,

@@ -1,4 +1,7 @@
-//! What most deserves a look: delays and sustained running, on one scale. docs/keys.md gives it.
+//! Ranks what most deserves a look: delays and sustained running, weighed on one scale.
+//!
+//! A delay weighs its length in nanoseconds, and the divisors below discount what is usually harmless. docs/keys.md has
+//! the same scale for users.
 
 use std::cmp::Reverse;
 
@@ -12,13 +15,13 @@ use super::delays::{self, Delay, Search};
 use super::filter::Filter;
 
 const MAX_TROUBLES: usize = 20;
-/// Waking an idle CPU is slow on some machines, and no thread is to blame for it.
+/// Discounts a wake-up to an idle CPU. That is slow on some machines, and no thread is to blame for it.
 const IDLE_CPU_DIVISOR: u64 = 10;
-/// Such a thread has asked to go last.
+/// Discounts the delay of a thread with a background priority, which has asked to go last.
 const BACKGROUND_DIVISOR: u64 = 100;
-/// Running is mostly what a program is for. A second of it ranks with a delay of 10 ms.
+/// Discounts running, which is mostly what a program is for. A second of it ranks with a delay of 10 ms.
 const BURN_DIVISOR: u64 = 100;
-/// Less than this is the ordinary jitter of any machine.
+/// A lower weight is the ordinary jitter of any machine.
 const NOTABLE_WEIGHT: u64 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,19 +56,19 @@ impl Trouble {
     }
 }
 
-/// Of the threads that match, the worst first.
+/// The troubles of the threads that match `filter`, the worst first.
 pub fn troubles(timeline: &Timeline, filter: &Filter, monitor: &Monitor) -> Vec<Trouble> {
     let search = Search { kind: IntervalKind::Ready, span: Span::ALL, filter, count: MAX_TROUBLES };
     let delays = delays::heaviest(timeline, &search, monitor, |delay| weigh(timeline, delay));
-    let of_delay = |delay: Delay| Trouble {
+    let delay_trouble = |delay: Delay| Trouble {
         weight: weigh(timeline, &delay),
         kind: TroubleKind::Delay(delay, contention(timeline, &delay)),
     };
     let delays = delays
         .into_iter()
-        .chain(unended(timeline, filter))
+        .chain(heaviest_unfinished(timeline, filter))
         .take_while(|_| !monitor.is_stopped())
-        .map(of_delay);
+        .map(delay_trouble);
     let mut troubles: Vec<Trouble> = delays.chain(burns(timeline, filter)).collect();
     troubles.sort_by_key(|trouble| Reverse(trouble.weight));
     troubles.truncate(MAX_TROUBLES);
@@ -73,7 +76,7 @@ pub fn troubles(timeline: &Timeline, filter: &Filter, monitor: &Monitor) -> Vec<
 }
 
 /// The heaviest delays of threads that never got a CPU again.
-fn unended(timeline: &Timeline, filter: &Filter) -> Vec<Delay> {
+fn heaviest_unfinished(timeline: &Timeline, filter: &Filter) -> Vec<Delay> {
     let mut delays: Vec<Delay> =
         filter.threads(timeline).filter_map(|thread| delays::unfinished(timeline, thread)).collect();
     delays.sort_by_cached_key(|delay| Reverse(weigh(timeline, delay)));
@@ -92,6 +95,7 @@ fn weigh(timeline: &Timeline, delay: &Delay) -> u64 {
     }
 }
 
+/// Whether a priority, on the scale of `os`, is one that asks to run only when nothing else wants to.
 pub fn is_background(os: OperatingSystem, priority: i16) -> bool {
     const NICE_15: i16 = 135;
     const WINDOWS_IDLE_CLASS: i16 = 4;
@@ -102,6 +106,7 @@ pub fn is_background(os: OperatingSystem, priority: i16) -> bool {
     }
 }
 
+/// The greatest burn of each of the busiest threads, if it is notable.
 fn burns(timeline: &Timeline, filter: &Filter) -> impl Iterator<Item = Trouble> {
     let running = |thread: ThreadIndex| timeline.history(thread).lifetime_shares().running;
     let mut busiest: Vec<ThreadIndex> =

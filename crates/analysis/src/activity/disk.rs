@@ -1,4 +1,4 @@
-//! Disk requests in a range, and the one that ended a wait.
+//! Lists the disk requests in a range, and finds the request whose completion ended a wait.
 
 use runlane_model::activity::{Activity, Holder};
 use runlane_model::timeline::Timeline;
@@ -7,31 +7,35 @@ use runlane_trace::event::{Span, ThreadIndex, Time};
 use super::Scope;
 use crate::chain;
 
-/// A completion reaches its waiter within this, even through a worker thread.
-const LONGEST_HAND_OVER_NANOS: u64 = 1_000_000;
-/// One interrupt completes a batch at most.
+/// A completion reaches the thread that waits for it within this time, even through a worker thread.
+const MAX_HAND_OVER_NANOS: u64 = 1_000_000;
+/// How many of the latest completions are looked at. One interrupt completes no more than a batch.
 const MAX_SEARCHED: usize = 256;
 
-/// The places of those that touch the scope's span, by their starts.
+/// The indices of the scope's requests that touch its span, sorted by start.
 pub fn by_time(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<u32> {
     let audience = scope.audience(timeline);
     let requests =
         (0..).zip(&activity.disks.requests).take_while(|(_, request)| request.span.from <= scope.span.to);
-    let wanted = requests.filter(|(_, one)| {
-        one.span.to >= scope.span.from
-            && audience.has(Holder { tid: one.tid, thread: one.thread, ..Holder::default() })
+    let wanted = requests.filter(|(_, request)| {
+        request.span.to >= scope.span.from
+            && audience.has(Holder { tid: request.tid, thread: request.thread, ..Holder::default() })
     });
-    wanted.map(|(place, _)| place).collect()
+    wanted.map(|(index, _)| index).collect()
 }
 
-/// No event names the request that a thread waits for, so it is told from when the two ended.
+/// The request that a wait was for. No event names it, so it is inferred from when the request and the wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link {
+    /// An index into `Disks::requests`.
     pub request: u32,
-    /// One interrupt both completed it and woke the thread. Otherwise the thread issued it, and it ended just before.
+    /// True if one interrupt both completed the request and woke the thread. Otherwise the thread issued the request,
+    /// which completed just before the wake-up.
     pub is_by_one_interrupt: bool,
 }
 
+/// The request that ended the thread's `wait`. Of several that fit, it takes the latest that the thread issued itself,
+/// or else the latest of all.
 pub fn ending(activity: &Activity, timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<Link> {
     let wake = chain::wake_around(timeline, thread, wait.from).map(|woken| woken.wake);
     let woken_at = wake.map_or(wait.to, |wake| wake.time);
@@ -42,19 +46,22 @@ pub fn ending(activity: &Activity, timeline: &Timeline, thread: ThreadIndex, wai
             .any(|(interrupt, _)| interrupt.contains(woken_at));
         Some(holds_both && wake?.waker.cpu() == cpu)
     };
-    let recent = activity
-        .disks
-        .completed_by(woken_at)
-        .take(MAX_SEARCHED)
-        .map(|place| (place, &activity.disks.requests[place as usize]));
-    let link = |(request, one): (u32, &runlane_model::activity::Request)| {
-        let is_by_one_interrupt = shares_an_interrupt(one.cpu, one.span.to) == Some(true);
-        let is_own = one.thread == Some(thread);
-        let is_just_before = woken_at - one.span.to <= LONGEST_HAND_OVER_NANOS.min(wait.nanos() / 2);
-        (is_by_one_interrupt || is_own && is_just_before)
-            .then_some((is_own, Link { request, is_by_one_interrupt }))
-    };
-    let links: Vec<(bool, Link)> =
-        recent.take_while(|(_, one)| one.span.to >= wait.from).filter_map(link).collect();
-    links.iter().find(|(is_own, _)| *is_own).or(links.first()).map(|&(_, link)| link)
+    let mut latest_of_another_thread = None;
+    for index in activity.disks.completed_by(woken_at).take(MAX_SEARCHED) {
+        let request = &activity.disks.requests[index as usize];
+        if request.span.to < wait.from {
+            break;
+        }
+        let is_by_one_interrupt = shares_an_interrupt(request.cpu, request.span.to) == Some(true);
+        let is_issuer = request.thread == Some(thread);
+        let is_just_before = woken_at - request.span.to <= MAX_HAND_OVER_NANOS.min(wait.nanos() / 2);
+        let link = Link { request: index, is_by_one_interrupt };
+        if is_issuer && (is_by_one_interrupt || is_just_before) {
+            return Some(link);
+        }
+        if is_by_one_interrupt && latest_of_another_thread.is_none() {
+            latest_of_another_thread = Some(link);
+        }
+    }
+    latest_of_another_thread
 }

@@ -1,4 +1,4 @@
-//! Interrupts summed by CPU or by source, and the time that they took from each thread.
+//! Sums interrupts by CPU or by source, and the time that they stole from each thread.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -10,30 +10,33 @@ use runlane_trace::event::{InterruptKind, Span, ThreadIndex};
 
 use super::Scope;
 
+/// What a table of interrupts has a row for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum By {
     #[default]
     Cpu,
-    /// The device, vector or driver
+    /// The device, vector or driver that raised the interrupt.
     Source,
-    /// The time that they took from each running thread
+    /// The running thread that the interrupt stole time from.
     Thread,
 }
 
+/// What an [`InterruptTally`] sums the interrupts of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Cpu(u32),
     Source(NameId),
 }
 
+/// The interrupts of one kind on one CPU, or from one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InterruptTally {
     pub subject: Subject,
     pub kind: InterruptKind,
     pub count: u64,
-    /// Within the range, with the time of any that lie within them.
+    /// Their nanoseconds within the range, including those of any interrupts nested in them.
     pub total: u64,
-    /// The first of the longest, whole, and its CPU.
+    /// The whole span and the CPU of the longest interrupt, or of the earliest of equally long ones.
     pub longest: (Span, u32),
 }
 
@@ -46,59 +49,66 @@ impl InterruptTally {
     }
 }
 
-/// Of those that touch `span`. CPUs are in order, and sources have the greatest total first.
+/// Sums the interrupts that touch `span`, by source or else by CPU. Sources have the greatest total first, and CPUs are
+/// in order.
 pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monitor) -> Vec<InterruptTally> {
     let sources = &activity.interrupts.sources;
-    let mut all: BTreeMap<(Subject, InterruptKind), InterruptTally> = BTreeMap::new();
-    for (cpu, own) in (0..)
-        .zip(&activity.interrupts.cpus)
-        .filter(|(_, own)| own.layers().any(|layer| !layer.is_empty()))
-        .take_while(|_| !monitor.is_stopped())
-    {
-        let mut of_sources: Vec<Option<InterruptTally>> = vec![None; sources.len()];
-        for (whole, place) in own.all_in(span) {
-            let source = sources[usize::from(place)];
+    let mut tallies: BTreeMap<(Subject, InterruptKind), InterruptTally> = BTreeMap::new();
+    for (cpu, interrupts) in (0..).zip(&activity.interrupts.cpus) {
+        if interrupts.layers().all(|layer| layer.is_empty()) {
+            continue;
+        }
+        if monitor.is_stopped() {
+            break;
+        }
+        // Each CPU is summed in a vector first, which is quicker than the map.
+        let mut by_source_index: Vec<Option<InterruptTally>> = vec![None; sources.len()];
+        for (whole, source_index) in interrupts.all_in(span) {
+            let source = sources[usize::from(source_index)];
             let subject = if by_source { Subject::Source(source.name) } else { Subject::Cpu(cpu) };
-            let one = InterruptTally {
+            let single = InterruptTally {
                 subject,
                 kind: source.kind,
                 count: 1,
                 total: whole.clipped_to(span).nanos(),
                 longest: (whole, cpu),
             };
-            match &mut of_sources[usize::from(place)] {
-                Some(tally) => tally.add(&one),
-                none => *none = Some(one),
+            match &mut by_source_index[usize::from(source_index)] {
+                Some(tally) => tally.add(&single),
+                none => *none = Some(single),
             }
         }
-        for tally in of_sources.into_iter().flatten() {
-            all.entry((tally.subject, tally.kind)).and_modify(|sum| sum.add(&tally)).or_insert(tally);
+        for tally in by_source_index.into_iter().flatten() {
+            tallies.entry((tally.subject, tally.kind)).and_modify(|sum| sum.add(&tally)).or_insert(tally);
         }
     }
-    let mut all: Vec<InterruptTally> = all.into_values().collect();
-    all.sort_by_key(|tally| match tally.subject {
+    let mut tallies: Vec<InterruptTally> = tallies.into_values().collect();
+    tallies.sort_by_key(|tally| match tally.subject {
         Subject::Source(name) => (Reverse(tally.total), activity.names.get(name)),
         Subject::Cpu(_) => (Reverse(0), ""),
     });
-    all
+    tallies
 }
 
+/// The time that interrupts stole from one thread, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Theft {
     pub thread: ThreadIndex,
-    /// With the stolen time.
+    /// The thread's running time, including the stolen time.
     pub running: u64,
     pub stolen: u64,
 }
 
-/// The threads that lost any time, with the most first.
+/// The threads that lost any time to interrupts, those that lost most first.
 pub fn thefts(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<Theft> {
     let theft = |thread: ThreadIndex| {
-        let stolen =
-            Some(activity.interrupts.stolen(timeline, thread, scope.span)).filter(|&nanos| nanos > 0)?;
+        let stolen = activity.interrupts.stolen(timeline, thread, scope.span);
+        if stolen == 0 {
+            return None;
+        }
         Some(Theft { thread, running: timeline.history(thread).totals(scope.span).running, stolen })
     };
-    let mut all: Vec<Theft> = scope.filter.threads(timeline).filter_map(theft).collect();
-    all.sort_by_key(|theft| (Reverse(theft.stolen), timeline.thread(theft.thread).tid));
-    all
+    let mut thefts: Vec<Theft> = scope.filter.threads(timeline).filter_map(theft).collect();
+    thefts.sort_by_key(|theft| (Reverse(theft.stolen), timeline.thread(theft.thread).tid));
+    thefts
 }

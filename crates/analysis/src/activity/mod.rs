@@ -1,4 +1,5 @@
-//! Answers drawn from slices, counters, interrupts and disk requests.
+//! Answers drawn from a trace's activity, with a module for each kind: slices, counters, interrupts and disk requests.
+//! A [`Scope`] says which time and which threads a question is about.
 
 pub mod counters;
 pub mod disk;
@@ -11,24 +12,26 @@ use runlane_trace::event::{Span, Tid, Time};
 
 use crate::filter::Filter;
 
-/// What a question is about.
+/// The time and the threads that a question is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope {
     pub span: Span,
     pub filter: Filter,
-    /// Only this thread's.
+    /// If set, only what belongs to this tid counts.
     pub tid: Option<Tid>,
 }
 
-/// Which threads and processes a scope takes in.
+/// The threads and processes that a scope takes in, worked out once so that each test is quick.
 pub struct Audience<'a> {
     scope: &'a Scope,
+    /// By thread index, whether the thread passes the filter.
     threads: Vec<bool>,
-    /// A process is in if any of its threads is.
+    /// By process index, whether any of the process's threads passes the filter.
     processes: Vec<bool>,
 }
 
 impl Scope {
+    /// A scope of all threads.
     pub fn of(span: Span) -> Scope {
         Scope { span, filter: Filter::default(), tid: None }
     }
@@ -41,13 +44,16 @@ impl Scope {
         };
         for thread in self.filter.threads(timeline) {
             audience.threads[thread.at()] = true;
-            timeline.thread(thread).process.inspect(|&process| audience.processes[process as usize] = true);
+            if let Some(process) = timeline.thread(thread).process {
+                audience.processes[process as usize] = true;
+            }
         }
         audience
     }
 }
 
 impl Audience<'_> {
+    /// Whether the owner of a track, a counter or a request is in the scope.
     pub fn has(&self, holder: Holder) -> bool {
         let Scope { filter, tid, .. } = self.scope;
         let is_matched = match (holder.thread, holder.process) {
@@ -61,11 +67,14 @@ impl Audience<'_> {
         is_matched && (tid.is_none() || holder.tid == *tid)
     }
 
-    /// For whichever thread had a tid at a time.
+    /// Whether the thread that had `tid` at `time` is in the scope.
     #[inline]
     pub fn has_tid(&self, activity: &Activity, tid: Option<Tid>, time: Time) -> bool {
-        let thread =
-            tid.filter(|_| !self.scope.filter.is_empty()).and_then(|tid| activity.threads.at(tid, time));
+        // Only a filter needs the thread, so the look-up is skipped without one.
+        let thread = match tid {
+            Some(tid) if !self.scope.filter.is_empty() => activity.threads.at(tid, time),
+            _ => None,
+        };
         self.has(Holder { tid, thread, ..Holder::default() })
     }
 }
