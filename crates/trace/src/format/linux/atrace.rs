@@ -1,53 +1,33 @@
-//! Android's convention for `trace_marker` lines, which many other programs follow.
+//! Parses atrace lines: Android's convention for writing slices and counters to `trace_marker`, which many other
+//! programs follow.
 
 use crate::event::Level;
 
+/// One `trace_marker` line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Atrace<'a> {
-    /// `B|pid|name`
-    Begin {
-        pid: i32,
-        name: &'a str,
-    },
-    /// `E`, with anything after a bar.
+    /// `B|pid|name` begins a slice on the writing thread.
+    Begin { pid: i32, name: &'a str },
+    /// `E`, with anything after a bar, ends the thread's innermost slice.
     End,
-    /// `S|pid|name|cookie`, or `G|pid|track|name|cookie`.
-    Start {
-        pid: i32,
-        track: &'a str,
-        name: &'a str,
-        cookie: &'a str,
-    },
-    /// `F|pid|name|cookie`, or `H|pid|track|cookie`, which is matched by no name.
-    Finish {
-        pid: i32,
-        track: &'a str,
-        name: &'a str,
-        cookie: &'a str,
-    },
+    /// `S|pid|name|cookie` or `G|pid|track|name|cookie` begins an asynchronous slice. The cookie pairs it with its
+    /// end.
+    Start { pid: i32, track: &'a str, name: &'a str, cookie: &'a str },
+    /// `F|pid|name|cookie` or `H|pid|track|cookie` ends an asynchronous slice. For `H`, `name` is empty.
+    Finish { pid: i32, track: &'a str, name: &'a str, cookie: &'a str },
     /// `C|pid|name|value`
-    Counter {
-        pid: i32,
-        name: &'a str,
-        value: Level,
-    },
+    Counter { pid: i32, name: &'a str, value: Level },
     /// `I|pid|name`
-    Instant {
-        pid: i32,
-        name: &'a str,
-    },
+    Instant { pid: i32, name: &'a str },
     /// `N|pid|track|name`
-    InstantOnTrack {
-        pid: i32,
-        track: &'a str,
-        name: &'a str,
-    },
+    InstantOnTrack { pid: i32, track: &'a str, name: &'a str },
+    /// The line starts like one of the forms above, but its fields do not parse.
     Malformed,
     /// Free text.
     Other,
 }
 
-/// Recorders write it to relate their clock to another. It is no comment on anything.
+/// Whether a recorder wrote the line only to relate its clock to another. Such a line is not shown as a mark.
 pub fn is_clock_sync(line: &str) -> bool {
     line.starts_with("trace_event_clock_sync:")
 }
@@ -57,17 +37,22 @@ impl Atrace<'_> {
         match line.as_bytes() {
             [b'E'] | [b'E', b'|', ..] => Atrace::End,
             [form @ (b'B' | b'S' | b'F' | b'G' | b'H' | b'C' | b'I' | b'N'), b'|', ..] => {
-                with_pid(*form, &line[2..]).unwrap_or(Atrace::Malformed)
+                parse_fields(*form, &line[2..]).unwrap_or(Atrace::Malformed)
             }
             _ => Atrace::Other,
         }
     }
 }
 
-fn with_pid(form: u8, rest: &str) -> Option<Atrace<'_>> {
+/// Parses the text after the first bar. `form` is the line's first letter.
+fn parse_fields(form: u8, rest: &str) -> Option<Atrace<'_>> {
     let (pid, rest) = rest.split_once('|').unwrap_or((rest, ""));
-    // A beginning that was dropped would leave its end to close another slice.
-    let pid = pid.parse().ok().or((form == b'B').then_some(-1))?;
+    let pid = match pid.parse() {
+        Ok(pid) => pid,
+        // A beginning that was dropped would leave its end to close another slice.
+        Err(_) if form == b'B' => -1,
+        Err(_) => return None,
+    };
     Some(match form {
         b'B' => Atrace::Begin { pid, name: rest },
         b'I' => Atrace::Instant { pid, name: rest },
@@ -84,12 +69,13 @@ fn with_pid(form: u8, rest: &str) -> Option<Atrace<'_>> {
             let (track, rest) = rest.split_once('|')?;
             Atrace::Finish { pid, track, name: "", cookie: rest.rsplit('|').next()? }
         }
-        _ => counter(pid, rest)?,
+        _ => parse_counter(pid, rest)?,
     })
 }
 
-/// A name can have bars in it, and a further field can follow the value.
-fn counter(pid: i32, rest: &str) -> Option<Atrace<'_>> {
+/// Parses `name|value`. A name can contain bars and another field can follow the value, so the value is the first
+/// field that is a number.
+fn parse_counter(pid: i32, rest: &str) -> Option<Atrace<'_>> {
     rest.match_indices('|').find_map(|(bar, _)| {
         let value = rest[bar + 1..].split('|').next()?.trim();
         let value = value.parse().ok().map(Level::Whole).or_else(|| Level::of_real(value.parse().ok()?))?;

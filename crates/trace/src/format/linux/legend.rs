@@ -1,4 +1,4 @@
-//! What a file says of the kernel's addresses and numbers.
+//! What a trace file says about the kernel's addresses and system call numbers, so that they can be shown as names.
 
 use rustc_hash::FxHashMap;
 
@@ -8,14 +8,14 @@ use crate::stacks::Kallsyms;
 #[derive(Default)]
 pub struct Legend {
     pub kallsyms: Kallsyms,
-    /// The kernel's constant strings, of which events hold only the address.
+    /// The kernel's constant strings by address, for events that hold only a pointer to one.
     pub strings: FxHashMap<u64, String>,
-    /// As `uname -m` gives it. Empty if the file does not.
+    /// The architecture, as `uname -m` prints it. Empty if the file does not say.
     pub machine: String,
 }
 
 impl Legend {
-    /// Takes the lines of `printk_formats`: `0xffffffff82a1 : "text"`.
+    /// Adds the strings in `printk_formats`, whose lines look like `0xffffffff82a1 : "text"`.
     pub fn learn_strings(&mut self, text: &str) {
         let entry = |line: &str| {
             let (address, string) = line.split_once(" : ")?;
@@ -28,7 +28,7 @@ impl Legend {
         self.kallsyms.function_at(address).map(|(function, _)| function)
     }
 
-    /// `sys_futex`. Each architecture has numbers of its own.
+    /// A system call's name on this architecture, such as `sys_futex`, or else `sys_` and its number.
     pub fn system_call(&self, number: u64) -> String {
         let id = number as u32 as usize;
         let name = match self.machine.as_str() {

@@ -1,14 +1,15 @@
-//! Masking the credentials in a tracepoint's payload, which a cut copies.
+//! Masks the credentials in a tracepoint's payload, before a cut copies the payload into a new file.
 
 use crate::base::secrets::Text;
 use crate::event::Kinds;
 
-/// `kinds` are those that the tracepoint gives. Each string in a payload ends in a NUL, so its layout is not needed.
+/// Masks each string in `payload` in place. Every string ends in a NUL, so the layout is not needed.
+///
+/// `text` says which rules to apply, and `kinds` are the tracepoint's.
 pub fn mask_payload(text: Text, kinds: Kinds, payload: &mut [u8]) {
-    // These are most of a trace, and hold no text but threads' names.
-    let is_of_the_scheduler =
-        kinds.any_of(Kinds::SCHEDULER | Kinds::INTERRUPTS) && !kinds.any_of(Kinds::MARKS);
-    if is_of_the_scheduler && text == Text::Message {
+    // Scheduler and interrupt events are most of a trace, and hold no text but names, so they are not searched.
+    let has_only_names = kinds.any_of(Kinds::SCHEDULER | Kinds::INTERRUPTS) && !kinds.any_of(Kinds::MARKS);
+    if has_only_names && text == Text::Message {
         return;
     }
     for string in payload.split_mut(|&byte| byte == 0) {

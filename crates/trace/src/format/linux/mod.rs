@@ -1,8 +1,18 @@
-//! What the Linux formats share: one vocabulary of kernel events, and one translation of it into ours.
+//! What the Linux formats share. perf.data, trace.dat, ftrace text and Perfetto all decode into the same
+//! [`LinuxRecord`]s, and one [`Translator`] turns those into runlane's events.
+//!
+//! - `record` defines the records, and `events` is the table of kernel events that they are built from.
+//! - `tracing_data`, `field_layout`, `tracepoint` and `described` decode binary tracepoint payloads.
+//! - `scanner`, `printed` and `atrace` parse events that were printed as text.
+//! - `state`, `namespace` and `legend` interpret a trace's state bits, task ids and kernel addresses.
+//! - `translate` follows each task through the records, and `sightings` stands in for missing switches.
+//! - `stack_role` and `stack_owners` match stacks to events.
+//! - `open_slices` and `masking` serve cuts, which are time ranges of a trace written to a new file.
 
 pub mod atrace;
 pub mod described;
 pub mod events;
+mod field_layout;
 mod legend;
 mod masking;
 mod namespace;

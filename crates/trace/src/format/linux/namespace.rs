@@ -1,7 +1,7 @@
-//! Ids from a pid namespace, mapped to the host's.
+//! Maps the task ids of a pid namespace to the host's.
 //!
-//! In a container perf stamps each sample with the container's ids, while the tracepoint's payload has the host's.
-//! So each task that wrote an event gives away both of its tids.
+//! In a container, perf stamps each sample with the container's ids, while the tracepoint's payload has the host's.
+//! So each task that wrote a tracepoint reveals both of its tids.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -16,12 +16,14 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// A dying task is stamped -1, which says nothing.
+    /// Whether a sample's stamped tid and its payload's tid show that there is a namespace. A dying task is stamped
+    /// -1, which shows nothing.
     pub fn is_sign_of_one(stamped: i32, host: i32) -> bool {
         stamped >= 0 && host >= 0 && stamped != host
     }
 
-    /// Everything outside the container is stamped 0.
+    /// Notes that the tid `stamped` stood for the tid `host` at `time`. Tasks outside the container are stamped 0,
+    /// and are ignored.
     pub fn learn(&mut self, time: Time, stamped: i32, host: i32) {
         if stamped <= 0 || host <= 0 {
             return;
@@ -38,9 +40,10 @@ impl Namespace {
         self.hosts.values().flatten().map(|&(host, _)| host)
     }
 
-    /// With -1 for an id that never ran in the trace.
+    /// The host's ids for a task at `time`, with -1 for an id that never ran in the trace.
     #[inline(never)]
     pub fn on_host(&self, task: Task, time: Time) -> Task {
+        // A reused tid has several candidates, which are told apart by when they were seen.
         let candidates = |id: i32| self.hosts.get(&id).into_iter().flatten();
         let still_to_be_seen =
             |id: i32| candidates(id).filter(|(_, seen)| seen.to >= time).min_by_key(|(_, seen)| seen.from);

@@ -1,4 +1,5 @@
-//! Linux scheduler events as every format records them.
+//! The kernel events that every Linux format decodes into. They keep the kernel's raw ids, where -1 means unknown and
+//! tid 0 is the idle task.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ use crate::format::step::Step;
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
 ///
-/// Junk may follow its NUL. Names rarely change, so that is cut off when two differ and not when each is read.
+/// Junk may follow the NUL. Names rarely change, so the junk is cut off only when two differ, not when each is read.
 #[derive(Clone, Copy, Debug, Default, Eq)]
 pub struct Comm([u8; 16]);
 
@@ -30,13 +31,15 @@ impl Comm {
         }))
     }
 
-    /// From the first `length` of `bytes`, which is quicker than a copy of just those.
+    /// The name in the first `length` of `bytes`. Copying 16 bytes and masking is quicker than a copy of variable
+    /// length.
     #[inline]
     pub fn from_start(bytes: &[u8], length: usize) -> Comm {
         let mask = !u128::MAX.unbounded_shl(8 * length as u32);
         Comm((u128::from_le_bytes(Comm::new(bytes).0) & mask).to_le_bytes())
     }
 
+    /// The bytes as one number, with all after the first NUL cleared.
     fn without_junk(self) -> u128 {
         const ONES: u128 = u128::MAX / 0xFF;
         let word = u128::from_le_bytes(self.0);
@@ -45,7 +48,7 @@ impl Comm {
         word & (zeros ^ zeros.wrapping_sub(1))
     }
 
-    /// Junk included.
+    /// Whether all 16 bytes are equal, junk included. This is quicker than `==`.
     #[inline]
     pub fn has_bytes_of(self, other: Comm) -> bool {
         self.0 == other.0
@@ -55,7 +58,7 @@ impl Comm {
         self.0[0] == 0
     }
 
-    /// Neither empty nor the kernel's placeholder.
+    /// Whether the name is neither empty nor `<...>`, the kernel's placeholder for an unknown one.
     #[inline]
     pub fn is_a_name(self) -> bool {
         !self.is_empty() && !self.0.starts_with(b"<...>\0")
@@ -66,9 +69,10 @@ impl Comm {
     }
 }
 
+/// The CPU number of an event that does not give one.
 pub const NO_CPU: u32 = u32::MAX;
 
-/// The task that was running when an event was written. -1 is the kernel's own "unknown".
+/// A thread's id, and its process's id, which the kernel calls the tgid. Either is -1 if it is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub tid: i32,
@@ -85,8 +89,9 @@ impl Task {
 
 #[derive(Clone, Debug)]
 pub struct LinuxRecord {
-    /// Or [`NO_CPU`].
+    /// The CPU that wrote the event, or [`NO_CPU`].
     pub cpu: u32,
+    /// The task that was running when the event was written.
     pub task: Task,
     pub event: KernelEvent,
 }
@@ -96,17 +101,20 @@ pub enum KernelEvent {
     Switch(Switch),
     Wake {
         kind: WakeKind,
+        /// The task that is woken.
         tid: i32,
         comm: Comm,
         context: WakeContext,
+        /// The event's `target_cpu`.
         target: Option<u16>,
     },
     ChangeState(StateChange),
     Suspend(SuspendStep),
-    /// `sched_process_fork`, `task_newtask` or perf's FORK: one task may have all three.
+    /// From `sched_process_fork`, `task_newtask` or perf's FORK record. One new task may have all three.
     Fork {
         child: Task,
         comm: Comm,
+        /// `None` if the event does not say whether the child is a thread or a process.
         is_thread: Option<bool>,
     },
     Exit {
@@ -115,6 +123,7 @@ pub enum KernelEvent {
     },
     Exec {
         tid: i32,
+        /// The caller's tid before the exec. It differs from `tid` if the caller was not its process's leader.
         old_tid: i32,
         program: Payload,
     },
@@ -123,7 +132,7 @@ pub enum KernelEvent {
         tid: Option<i32>,
         comm: Comm,
     },
-    /// A listing of what exists, which may be stale or early.
+    /// An entry in a list of the tasks that exist. The list may have been made before or after the record's time.
     Listed {
         task: Task,
         comm: Comm,
@@ -133,14 +142,15 @@ pub enum KernelEvent {
     Sampled(Comm),
     /// A line written to `trace_marker`.
     Marker(Payload),
-    /// It needs no translation, only pairing.
+    /// Part of a slice, a counter, an interrupt or a disk request. It bypasses the translator and goes to pairing.
     Step(Step),
 }
 
+/// An entry in a list of the processes that exist.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ListedProcess {
     pub pid: i32,
-    /// 0 if it is unknown.
+    /// The parent's pid, or 0 if it is unknown.
     pub parent: i32,
     pub name: Payload,
     pub command_line: Payload,
@@ -148,10 +158,11 @@ pub struct ListedProcess {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Switch {
-    /// -1 for whichever task the CPU was running.
+    /// The outgoing tid, or -1 for whichever task the CPU was running.
     pub prev: i32,
     pub prev_comm: Comm,
     pub prev_priority: Option<i16>,
+    /// The state in which the outgoing task leaves.
     pub state: ThreadState,
     pub next: i32,
     pub next_comm: Comm,
@@ -160,7 +171,7 @@ pub struct Switch {
 }
 
 impl Switch {
-    /// One with nothing known about it.
+    /// A switch of which nothing is known, as a base for struct updates.
     pub const BLANK: Switch = Switch {
         prev: -1,
         prev_comm: Comm([0; 16]),
@@ -173,7 +184,7 @@ impl Switch {
     };
 }
 
-/// From a kernel that records each task's new state in place of switches.
+/// A task enters a state, on a kernel that records each task's new state in place of switches.
 #[derive(Clone, Copy, Debug)]
 pub struct StateChange {
     pub tid: i32,
@@ -186,21 +197,27 @@ pub struct StateChange {
 pub enum NewState {
     Created,
     Running,
+    /// The task is not on a CPU.
     Off(ThreadState),
 }
 
 /// A `suspend_resume` event.
 #[derive(Clone, Copy, Debug)]
 pub struct SuspendStep {
+    /// False if the step ends.
     pub begins: bool,
-    /// It is known to be a step in which the machine sleeps. A binary payload has only the address of its name.
+    /// The step is known to be one in which the machine sleeps. False if a binary payload has only the address of the
+    /// step's name.
     pub is_named: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WakeKind {
+    /// `sched_waking`, written in the waker's context.
     Waking,
+    /// `sched_wakeup`, often written on the target CPU.
     Wakeup,
+    /// `sched_wakeup_new`, a new task's first wake-up.
     New,
 }
 
@@ -209,7 +226,7 @@ impl KernelEvent {
         KernelEvent::Marker(payloads.add(until_nul(line).trim_ascii_end()))
     }
 
-    /// What it is, apart from what else it lets the translator infer.
+    /// The event's own kind, without the other kinds that the translator can infer from it.
     #[inline]
     pub fn kind(&self) -> Kinds {
         match self {
@@ -227,20 +244,22 @@ impl KernelEvent {
     }
 }
 
-/// From a wake-up's `target_cpu`.
+/// Converts a wake-up's `target_cpu`. `None` if it cannot be a CPU.
 #[inline]
 pub fn wake_target(cpu: u64) -> Option<u16> {
     (cpu < limits::CPUS as u64).then_some(cpu as u16)
 }
 
-/// From an event's `common_flags`.
+/// Whether an event was written by a thread or in an interrupt, going by its `common_flags`.
 pub fn wake_context(flags: u64) -> WakeContext {
     const HARD_OR_NMI: u64 = 0x08 | 0x40;
     const SOFT: u64 = 0x10;
-    match flags {
-        _ if flags & HARD_OR_NMI != 0 => WakeContext::Interrupt,
-        _ if flags & SOFT != 0 => WakeContext::SoftInterrupt,
-        _ => WakeContext::Thread,
+    if flags & HARD_OR_NMI != 0 {
+        WakeContext::Interrupt
+    } else if flags & SOFT != 0 {
+        WakeContext::SoftInterrupt
+    } else {
+        WakeContext::Thread
     }
 }
 

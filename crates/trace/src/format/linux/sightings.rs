@@ -1,4 +1,5 @@
-//! Each task's first and last sample. In a trace without switches they give it threads and a length.
+//! Collects the times of each task's first and last sample. A trace without switches gets its threads and its length
+//! from them.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -8,13 +9,14 @@ use crate::base::limits;
 use crate::event::{Span, Time};
 use crate::format::reader::Record;
 
+/// By tid: the task, and the span from its first sample to its last.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sightings(FxHashMap<i32, (Task, Span)>);
 
 impl Sightings {
     #[inline]
     pub fn add(&mut self, task: Task, when: Span) {
-        // One more than the limit is enough for the load to refuse.
+        // Growth stops just past the limit on threads, which is enough for the load to refuse the trace.
         if self.0.len() <= limits::THREADS + 1 {
             let (_, seen) = self.0.entry(task.tid).or_insert((task, when));
             *seen = seen.joined(when);
@@ -22,10 +24,12 @@ impl Sightings {
     }
 
     pub fn append(&mut self, others: Sightings) {
-        others.0.into_values().for_each(|(task, seen)| self.add(task, seen));
+        for (task, seen) in others.0.into_values() {
+            self.add(task, seen);
+        }
     }
 
-    /// `on_trace_clock` converts the times that were added.
+    /// A record for each task's first and last sample. `on_trace_clock` converts the times that were added.
     pub fn records(&self, on_trace_clock: impl Fn(Time) -> Time) -> Vec<Record> {
         let mut sightings: Vec<(Task, Span)> = self.0.values().copied().collect();
         sightings.sort_by_key(|(task, _)| task.tid);

@@ -1,6 +1,7 @@
-//! ftrace writes a stack as an event of its own, with no link to the one that it belongs to.
+//! Matches ftrace's stacks to the events that they belong to, their *owners*.
 //!
-//! That is the CPU's last event in the same context: an interrupt's events may come between, but no others.
+//! ftrace writes a stack as an event of its own, with no link to its owner. The owner is the CPU's last event in the
+//! same context: an interrupt's events may come between the two, but no others.
 
 use rustc_hash::FxHashMap;
 
@@ -12,19 +13,21 @@ pub const FTRACE_USER_FRAMES: usize = 8;
 /// The most frames of a chain that perf keeps, unless `kernel.perf_event_max_stack` was changed.
 pub const PERF_CHAIN_FRAMES: usize = 127;
 
-struct Owner {
+/// An event whose stack is wanted, and the frames that have arrived for it so far.
+struct StackOwner {
     role: Role,
     tid: Tid,
     time: Time,
     frames: Vec<FrameId>,
 }
 
-/// By CPU and context.
+/// The current owner for each CPU and context.
 #[derive(Default)]
-pub struct StackOwners(FxHashMap<(u32, u8), Owner>);
+pub struct StackOwners(FxHashMap<(u32, u8), StackOwner>);
 
 impl StackOwners {
-    /// Takes any event but a stack. `role` is what a stack of it would say.
+    /// Takes any event but a stack, and stores the stack of the owner that it displaces. `role` is what the event's
+    /// stack would mean and for which thread, or `None` if that stack is not wanted.
     #[inline]
     pub fn event(
         &mut self,
@@ -36,28 +39,34 @@ impl StackOwners {
     ) {
         let key = (cpu, context as u8);
         let earlier = match role {
-            Some((role, tid)) => self.0.insert(key, Owner { role, tid, time, frames: Vec::new() }),
+            Some((role, tid)) => self.0.insert(key, StackOwner { role, tid, time, frames: Vec::new() }),
             None => self.0.remove(&key),
         };
-        earlier.into_iter().for_each(|owner| owner.store(out));
+        if let Some(owner) = earlier {
+            owner.store(out);
+        }
     }
 
-    /// Where the frames of a stack go, if it has an owner. The kernel's part comes before the user's.
+    /// The list to add a stack's frames to, if the stack has an owner. The kernel's part comes before the user's.
     pub fn frames(&mut self, cpu: u32, context: WakeContext) -> Option<&mut Vec<FrameId>> {
         self.0.get_mut(&(cpu, context as u8)).map(|owner| &mut owner.frames)
     }
 
-    /// After a loss, the next stack may be of an event that is missing.
+    /// Stores and drops a CPU's owners after events were lost, since the next stack may belong to a lost event.
     pub fn forget(&mut self, cpu: u32, out: &mut Collector) {
-        self.0.extract_if(|&(own, _), _| own == cpu).for_each(|(_, owner)| owner.store(out));
+        for (_, owner) in self.0.extract_if(|&(owner_cpu, _), _| owner_cpu == cpu) {
+            owner.store(out);
+        }
     }
 
     pub fn finish(self, out: &mut Collector) {
-        self.0.into_values().for_each(|owner| owner.store(out));
+        for owner in self.0.into_values() {
+            owner.store(out);
+        }
     }
 }
 
-impl Owner {
+impl StackOwner {
     fn store(self, out: &mut Collector) {
         if !self.frames.is_empty() {
             let stack = out.stack(&self.frames);

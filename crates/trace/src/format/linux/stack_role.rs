@@ -1,11 +1,13 @@
-//! What the stack of a kernel event says, and of which thread.
+//! Decides what the stack recorded with a kernel event explains: where a thread stopped, or where it was woken from.
 
 use super::{KernelEvent, WakeKind};
 use crate::event::{ThreadState, Tid};
 use crate::stacks::Role;
 
 impl KernelEvent {
-    /// `has_waking`: wake-ups are taken from `sched_waking`, so the stacks of `sched_wakeup` explain none.
+    /// The role of this event's stack and the thread that it concerns, or `None` if the stack explains nothing.
+    ///
+    /// `has_waking` says that wake-ups are taken from `sched_waking`, so the stacks of `sched_wakeup` are not used.
     #[inline]
     pub fn stack_role(&self, has_waking: bool) -> Option<(Role, Tid)> {
         match *self {

@@ -1,44 +1,50 @@
-//! `prev_state`: its bits differ between kernels, so each trace is read by its own table.
+//! Decodes `prev_state`, the state in which a task leaves its CPU. The bits differ between kernel versions, so each
+//! trace is read with a table of its own.
 
 use crate::event::{ThreadState, WaitReason};
 
+/// The meaning of each `prev_state` bit on one kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateTable {
+    /// Each bit's mask, and the letter that the kernel prints for it, such as `S` or `D`.
     letters: Vec<(u64, u8)>,
+    /// The mask that marks a preempted task, which the kernel prints as `R+`.
     preempted: u64,
 }
 
 impl StateTable {
-    fn of(letters: &[u8], preempted: u64) -> StateTable {
+    /// `letters` has the letter of each bit, from the lowest up.
+    fn new(letters: &[u8], preempted: u64) -> StateTable {
         let bits = letters.iter().enumerate().map(|(bit, &letter)| (1 << bit, letter));
         StateTable { letters: bits.collect(), preempted }
     }
 
-    /// For a kernel release such as `5.10.107-android13`.
+    /// The table for a kernel release such as `5.10.107-android13`.
     pub fn for_release(release: &str) -> StateTable {
         let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
         let (Some(Ok(major)), Some(Ok(minor))) = (numbers.next(), numbers.next()) else {
             return StateTable::for_any_kernel();
         };
         match (major, minor) {
-            version if version >= (4, 14) => StateTable::of(b"SDTtXZPI", 256),
-            version if version >= (4, 8) => StateTable::of(b"SDTtZXxKWPN", 4096),
-            version if version >= (4, 2) => StateTable::of(b"SDTtZXxKWPN", 2048),
-            version if version >= (3, 9) => StateTable::of(b"SDTtZXxKWP", 1024),
-            _ => StateTable::of(b"SDTtZXxW", 512),
+            version if version >= (4, 14) => StateTable::new(b"SDTtXZPI", 256),
+            version if version >= (4, 8) => StateTable::new(b"SDTtZXxKWPN", 4096),
+            version if version >= (4, 2) => StateTable::new(b"SDTtZXxKWPN", 2048),
+            version if version >= (3, 9) => StateTable::new(b"SDTtZXxKWP", 1024),
+            _ => StateTable::new(b"SDTtZXxW", 512),
         }
     }
 
-    /// For a trace that does not say. The tables hardly collide, since old kernels never use `K` or `W`
-    /// alone. Only 64 is in doubt: it is read as dead, which is far more common than parked.
+    /// The table for a trace that does not name its kernel. The versions' tables hardly collide, since old kernels
+    /// never use `K` or `W` alone. Only 64 is in doubt: it is read as dead, which is far more common than parked.
     pub fn for_any_kernel() -> StateTable {
         StateTable {
-            letters: [StateTable::of(b"SDTtXZxI", 0).letters, vec![(1024, b'N')]].concat(),
+            letters: [StateTable::new(b"SDTtXZxI", 0).letters, vec![(1024, b'N')]].concat(),
             preempted: 256 | 512 | 1024 | 2048 | 4096,
         }
     }
 
-    /// From the `{ 0x01, "S" }` pairs of `sched_switch`'s print format. Preempted is the next bit up.
+    /// Builds the table from the `{ 0x01, "S" }` pairs in `sched_switch`'s print format. The preempted bit is the
+    /// number that the format tests before `? "+"`, or else the bit above the highest letter.
     pub fn from_print_format(format: &str) -> Option<StateTable> {
         let pair = |text: &str| {
             let (number, name) = text.split_once('}')?.0.split_once(',')?;
@@ -71,12 +77,12 @@ impl StateTable {
         from_letters(has).unwrap_or(ThreadState::Waiting(WaitReason::raw_bits(bits)))
     }
 
-    /// A state as text traces print it: `S`, `D|K`, `R+`, or a bare number.
+    /// Parses a state as text traces print it: `S`, `D|K`, `R+`, or a number.
     pub fn parse(&self, text: &[u8]) -> Option<ThreadState> {
         match text {
             b"R" | [.., b'+'] => Some(ThreadState::Runnable),
             [b'0'..=b'9', ..] => Some(self.decode(parse_number(str::from_utf8(text).ok()?)?)),
-            // libtraceevent's plugin prints an idle kernel thread so.
+            // libtraceevent's plugin prints an idle kernel thread's `I` as `W`.
             b"W" => Some(ThreadState::Waiting(WaitReason::IDLE_KERNEL_THREAD)),
             [] => None,
             _ => from_letters(|letter| text.contains(&letter))
@@ -85,11 +91,12 @@ impl StateTable {
     }
 }
 
+/// The state of a task that is not runnable. `has` says whether its state includes a letter.
 fn from_letters(has: impl Fn(u8) -> bool) -> Option<ThreadState> {
     if !has(b'S') && [b'X', b'Z', b'x'].into_iter().any(&has) {
         return Some(ThreadState::Dead);
     }
-    // The first whose letters are all there counts.
+    // The first row whose letters are all present wins.
     const REASONS: [(&[u8], WaitReason); 8] = [
         (b"S", WaitReason::SLEEP),
         (b"DN", WaitReason::IDLE_KERNEL_THREAD),
@@ -105,6 +112,7 @@ fn from_letters(has: impl Fn(u8) -> bool) -> Option<ThreadState> {
     Some(ThreadState::Waiting(*reason))
 }
 
+/// Parses a decimal number, or a hexadecimal one after `0x`.
 pub fn parse_number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),

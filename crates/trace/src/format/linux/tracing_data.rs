@@ -1,20 +1,23 @@
-//! The format descriptions that start a version 6 trace.dat, and that perf.data embeds in the same layout.
+//! Parses *tracing data*: the tracepoint format descriptions that start a version 6 trace.dat, and that perf.data
+//! embeds in the same layout.
 
 use super::tracepoint::Tracepoints;
 use crate::base::bytes::{Cursor, Endian};
 
 pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
-/// The system of the descriptions that come before all named lists.
+/// The system of ftrace's own events, whose descriptions come first and have no system name in front.
 pub const OWN_SYSTEM: &[u8] = b"ftrace";
 
+/// The fields that follow the magic bytes.
 pub struct Preamble<'a> {
     pub version: &'a [u8],
+    /// The bytes in a `long` of the recording program.
     pub long_size: u8,
     pub page_size: u32,
 }
 
-/// Also sets the cursor's byte order.
+/// Reads the magic bytes and the preamble, and sets the cursor's byte order from it.
 pub fn preamble<'a>(cursor: &mut Cursor<'a>) -> Option<Preamble<'a>> {
     cursor.take(MAGIC.len()).filter(|&magic| magic == MAGIC)?;
     let version = cursor.string()?;
@@ -22,7 +25,7 @@ pub fn preamble<'a>(cursor: &mut Cursor<'a>) -> Option<Preamble<'a>> {
     Some(Preamble { version, long_size: cursor.u8()?, page_size: cursor.u32()? })
 }
 
-/// Passes the page and event header descriptions, and returns the first.
+/// Reads the descriptions of the page header and the event header, and returns the page header's.
 pub fn headers<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
     cursor.string().filter(|&name| name == b"header_page")?;
     let page = cursor.sized64()?;
@@ -31,7 +34,7 @@ pub fn headers<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
     Some(page)
 }
 
-/// A count, then that many descriptions.
+/// Reads a count and that many format descriptions into `tracepoints`. `None` if the data ends early.
 pub fn formats(cursor: &mut Cursor, system: &[u8], tracepoints: &mut Tracepoints) -> Option<()> {
     for _ in 0..cursor.u32()? {
         tracepoints.learn(system, cursor.sized64()?);
@@ -39,7 +42,7 @@ pub fn formats(cursor: &mut Cursor, system: &[u8], tracepoints: &mut Tracepoints
     Some(())
 }
 
-/// A count, then that many named lists of descriptions.
+/// Reads a count and that many systems, each a name followed by its descriptions. `None` if the data ends early.
 pub fn systems(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()> {
     for _ in 0..cursor.u32()? {
         let system = cursor.string()?;
@@ -48,7 +51,7 @@ pub fn systems(cursor: &mut Cursor, tracepoints: &mut Tracepoints) -> Option<()>
     Some(())
 }
 
-/// The descriptions in perf's tracing data. `None` if it is cut short before the scheduler's.
+/// Reads the descriptions in perf's tracing data. `None` if the data is cut short before that of `sched_switch`.
 pub fn parse(bytes: &[u8]) -> Option<Tracepoints> {
     let mut cursor = Cursor::new(bytes, Endian::Little);
     preamble(&mut cursor)?;

@@ -121,7 +121,7 @@ impl Decoder<'_> {
             }
             Decoding::Fields(fields) => {
                 let mut values = values(fields.specs, payload.bytes)?.of_event(definition.name.as_bytes());
-                if payload.number == events::work::START.perfetto
+                if payload.number == events::work::START.perfetto_field
                     && let Some(name) = self.glossary.function(self.generation, values.0[0].or_zero())
                 {
                     values.0[0] = Value::Text(name.as_bytes());
@@ -255,7 +255,7 @@ fn values<'a>(specs: &[FieldSpec], message: &'a [u8]) -> Option<Values<'a>> {
     let mut values = Values::default();
     let mut walk = fields(message);
     for field in &mut walk {
-        if let Some(at) = specs.iter().position(|spec| spec.perfetto == field.number) {
+        if let Some(at) = specs.iter().position(|spec| spec.perfetto_field == field.number) {
             values.0[at] =
                 if specs[at].is_text { Value::Text(field.bytes) } else { Value::Number(field.value) };
         }

@@ -1,20 +1,21 @@
-//! Calls between Android's processes, and the replies to them.
+//! Android's binder events: calls between processes, and the replies to them.
 
-use super::{Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::number_after;
 use crate::format::linux::scanner::Scanner;
 use crate::format::step::Step;
 
+/// `TF_ONE_WAY`, the flag of a call that expects no reply.
 const ONE_WAY: u64 = 1;
 
-pub static SEND: Definition = Definition::of_fields(
-    "binder",
-    "binder_transaction",
-    50,
-    Kinds::SLICES,
-    Fields {
+pub static SEND: Definition = Definition {
+    system: "binder",
+    name: "binder_transaction",
+    perfetto_field: 50,
+    kinds: Kinds::SLICES,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[
             FieldSpec::number("debug_id", 1),
             FieldSpec::number("reply", 5),
@@ -23,7 +24,12 @@ pub static SEND: Definition = Definition::of_fields(
         ],
         from_text: |body| {
             let number = |key: &[u8]| number_after(body, key).map(Value::Number);
-            Some(Values::new(&[id(body)?, number(b"reply=")?, number(b"code=")?, number(b"flags=")?]))
+            Some(Values::new(&[
+                transaction_id(body)?,
+                number(b"reply=")?,
+                number(b"code=")?,
+                number(b"flags=")?,
+            ]))
         },
         build: |Values([id, reply, code, flags, ..]), _| {
             let is_reply = reply.or_zero() != 0;
@@ -35,21 +41,22 @@ pub static SEND: Definition = Definition::of_fields(
                 is_one_way,
             }))
         },
-    },
-);
+    }),
+};
 
-pub static RECEIVE: Definition = Definition::of_fields(
-    "binder",
-    "binder_transaction_received",
-    51,
-    Kinds::SLICES,
-    Fields {
+pub static RECEIVE: Definition = Definition {
+    system: "binder",
+    name: "binder_transaction_received",
+    perfetto_field: 51,
+    kinds: Kinds::SLICES,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("debug_id", 1)],
-        from_text: |body| Some(Values::new(&[id(body)?])),
+        from_text: |body| Some(Values::new(&[transaction_id(body)?])),
         build: |Values([id, ..]), _| Some(KernelEvent::Step(Step::BinderReceive { id: id.or_zero() as u32 })),
-    },
-);
+    }),
+};
 
-fn id(body: Scanner) -> Option<Value> {
+/// The transaction's id, which the kernel prints as `transaction=` and raw output as `debug_id=`.
+fn transaction_id(body: Scanner) -> Option<Value> {
     number_after(body, b"transaction=").or(number_after(body, b"debug_id=")).map(Value::Number)
 }

@@ -1,6 +1,6 @@
-//! A request goes to a block device, or comes back from it.
+//! `block_rq_issue` and `block_rq_complete`: a request goes to a block device, or comes back from it.
 
-use super::{Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::{DiskOperation, Kinds};
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::{number_after, word_after};
@@ -8,6 +8,7 @@ use crate::format::linux::scanner::Scanner;
 use crate::format::step::Step;
 
 pub const SECTOR_BYTES: u64 = 512;
+/// A kernel device number has the minor number in this many low bits, and the major number above them.
 pub const MINOR_BITS: u32 = 20;
 
 const SPECS: &[FieldSpec] = &[
@@ -17,12 +18,12 @@ const SPECS: &[FieldSpec] = &[
     FieldSpec::text("rwbs", 5),
 ];
 
-pub static ISSUE: Definition = Definition::of_fields(
-    "block",
-    "block_rq_issue",
-    45,
-    Kinds::DISK,
-    Fields {
+pub static ISSUE: Definition = Definition {
+    system: "block",
+    name: "block_rq_issue",
+    perfetto_field: 45,
+    kinds: Kinds::DISK,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: SPECS,
         from_text,
         build: |Values([device, sector, sectors, flags, ..]), _| {
@@ -36,15 +37,15 @@ pub static ISSUE: Definition = Definition::of_fields(
                 operation: operation(flags.string()),
             }))
         },
-    },
-);
+    }),
+};
 
-pub static COMPLETE: Definition = Definition::of_fields(
-    "block",
-    "block_rq_complete",
-    125,
-    Kinds::DISK,
-    Fields {
+pub static COMPLETE: Definition = Definition {
+    system: "block",
+    name: "block_rq_complete",
+    perfetto_field: 125,
+    kinds: Kinds::DISK,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: SPECS,
         from_text,
         build: |Values([device, sector, sectors, flags, ..]), _| {
@@ -58,10 +59,10 @@ pub static COMPLETE: Definition = Definition::of_fields(
                 operation: operation(flags.string()),
             }))
         },
-    },
-);
+    }),
+};
 
-/// An `F` before the operation's own letter asks for a flush first.
+/// Interprets the `rwbs` field. An `F` before the operation's own letter asks for a flush first.
 fn operation(flags: &[u8]) -> DiskOperation {
     match flags {
         [b'R', ..] | [b'F', b'R', ..] => DiskOperation::Read,
@@ -72,7 +73,7 @@ fn operation(flags: &[u8]) -> DiskOperation {
     }
 }
 
-/// `254,0 WSM 4096 () 23134976 + 8 [dpkg]`, or raw fields.
+/// Parses `254,0 WSM 4096 () 23134976 + 8 [dpkg]`, or raw `key=value` fields.
 fn from_text(mut body: Scanner) -> Option<Values> {
     if body.0.starts_with(b"dev=") {
         let number = |key: &[u8]| number_after(body, key).map(Value::Number);

@@ -1,20 +1,22 @@
-//! Markers that Android's drivers write through events of their own. In text they look like any other marker.
+//! Slices and counters that Android's drivers write through events of their own, which are read only from Perfetto
+//! traces. In text traces they look like any other marker.
 
-use super::{Definition, FieldSpec, Fields, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Values};
 use crate::event::{Kinds, Level, SliceKind};
 use crate::format::linux::KernelEvent;
 use crate::format::payloads::Payloads;
 use crate::format::step::{Phase, SliceStep, Step};
 
-/// The numbers are those of the marker's letter, its name, its pid and its value.
+/// Takes the event's name and Perfetto field number, then the field numbers of the marker's atrace letter, name, pid
+/// and value.
 macro_rules! driver_marker {
-    ($name:literal, $perfetto:literal, [$letter:literal, $text:literal, $pid:literal, $value:literal]) => {
-        Definition::of_fields(
-            "",
-            $name,
-            $perfetto,
-            Kinds::SLICES.and(Kinds::COUNTERS),
-            Fields {
+    ($name:literal, $perfetto_field:literal, [$letter:literal, $text:literal, $pid:literal, $value:literal]) => {
+        Definition {
+            system: "",
+            name: $name,
+            perfetto_field: $perfetto_field,
+            kinds: Kinds::SLICES.and(Kinds::COUNTERS),
+            decoding: Decoding::Fields(FieldDecoder {
                 specs: &[
                     FieldSpec::number("type", $letter),
                     FieldSpec::text("name", $text),
@@ -23,8 +25,8 @@ macro_rules! driver_marker {
                 ],
                 from_text: |_| None,
                 build,
-            },
-        )
+            }),
+        }
     };
 }
 
@@ -38,7 +40,7 @@ pub static QUALCOMM: Definition = driver_marker!("sde_tracing_mark_write", 333, 
 fn build(Values([letter, name, pid, value, ..]): &Values, payloads: &mut Payloads) -> Option<KernelEvent> {
     let name = payloads.add(name.string());
     let slice = |phase: Phase| Step::Slice(SliceStep::on_thread(phase, SliceKind::Marker, name));
-    // `zero` has flags in place of letters.
+    // The `zero` event has the flags 1, 2 and 4 in place of atrace's letters.
     Some(KernelEvent::Step(match letter.or_zero() as u8 {
         b'B' | 1 => slice(Phase::Begin),
         b'E' | 2 => slice(Phase::End),

@@ -1,6 +1,7 @@
-//! A task starts another program.
+//! `sched_process_exec`: a task starts another program. `old_pid` differs from `pid` if the caller was not its
+//! process's leader.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::base::bytes::until_nul;
 use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
@@ -11,9 +12,9 @@ use crate::format::payloads::Payloads;
 pub static EXEC: Definition = Definition {
     system: "sched",
     name: "sched_process_exec",
-    perfetto: 237,
+    perfetto_field: 237,
     kinds: Kinds::OF_TASKS,
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[
             FieldSpec::number("pid", 2),
             FieldSpec::number("old_pid", 3),
@@ -24,7 +25,8 @@ pub static EXEC: Definition = Definition {
     }),
 };
 
-/// A file's name can hold anything, and perf may put an address and a symbol after the fields.
+/// Parses `filename=/bin/ls pid=7 old_pid=7`. The ids are found from the end, since a file name can hold anything.
+/// perf may print an address and a symbol after them.
 fn from_text(body: Scanner) -> Option<Values> {
     let (before, rest) = body.0.split_at(memchr::memmem::rfind(body.0, b" pid=")?);
     let mut ids = Scanner(rest);

@@ -1,6 +1,6 @@
-//! A task exits. It runs on until its last switch.
+//! `sched_process_exit`: a task begins to exit. It keeps running until its last switch.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::subject;
@@ -10,9 +10,9 @@ use crate::format::payloads::Payloads;
 pub static EXIT: Definition = Definition {
     system: "sched",
     name: "sched_process_exit",
-    perfetto: 238,
+    perfetto_field: 238,
     kinds: Kinds::OF_TASKS.and(Kinds::BARE_EXITS),
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("pid", 2), FieldSpec::text("comm", 1)],
         from_text,
         build,

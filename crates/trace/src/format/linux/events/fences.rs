@@ -1,7 +1,7 @@
-//! The fences of graphics drivers: from their making until they are signalled, and threads' waits for them.
-//! They have the names that Perfetto gives them.
+//! The `dma_fence` events of graphics drivers. They give a slice from each fence's creation until it is signalled,
+//! and one for each wait by a thread. The slices are named as in the Perfetto UI.
 
-use super::{Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::{Kinds, SliceKind};
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::{number_after, word_after};
@@ -9,28 +9,29 @@ use crate::format::linux::scanner::Scanner;
 use crate::format::payloads::Payloads;
 use crate::format::step::{Phase, Place, SliceStep, Step, key_of};
 
-type Build = fn(&Values, &mut Payloads) -> Option<KernelEvent>;
+type BuildEvent = fn(&Values, &mut Payloads) -> Option<KernelEvent>;
 
-pub static MADE: Definition =
-    define("dma_fence_init", 414, |values, texts| fence(Phase::Begin, values, texts));
+pub static CREATED: Definition =
+    define("dma_fence_init", 414, |values, payloads| fence(Phase::Begin, values, payloads));
 pub static SIGNALLED: Definition =
-    define("dma_fence_signaled", 416, |values, texts| fence(Phase::End, values, texts));
-pub static WAIT: Definition = define("dma_fence_wait_start", 417, |_, texts| wait(Phase::Begin, texts));
-pub static WAITED: Definition = define("dma_fence_wait_end", 418, |_, texts| wait(Phase::End, texts));
+    define("dma_fence_signaled", 416, |values, payloads| fence(Phase::End, values, payloads));
+pub static WAIT_START: Definition =
+    define("dma_fence_wait_start", 417, |_, payloads| wait(Phase::Begin, payloads));
+pub static WAIT_END: Definition = define("dma_fence_wait_end", 418, |_, payloads| wait(Phase::End, payloads));
 
-const fn define(name: &'static str, perfetto: u32, build: Build) -> Definition {
+const fn define(name: &'static str, perfetto_field: u32, build: BuildEvent) -> Definition {
     const SPECS: &[FieldSpec] =
         &[FieldSpec::number("context", 1), FieldSpec::number("seqno", 3), FieldSpec::text("timeline", 4)];
-    Definition::of_fields(
-        "dma_fence",
+    Definition {
+        system: "dma_fence",
         name,
-        perfetto,
-        Kinds::SLICES,
-        Fields { specs: SPECS, from_text, build },
-    )
+        perfetto_field,
+        kinds: Kinds::SLICES,
+        decoding: Decoding::Fields(FieldDecoder { specs: SPECS, from_text, build }),
+    }
 }
 
-/// `driver=mali timeline=render context=7 seqno=42`
+/// Parses `driver=mali timeline=render context=7 seqno=42`.
 fn from_text(body: Scanner) -> Option<Values> {
     let number = |key: &[u8]| number_after(body, key).map(Value::Number);
     Some(Values::new(&[
@@ -40,6 +41,7 @@ fn from_text(body: Scanner) -> Option<Values> {
     ]))
 }
 
+/// Begins or ends a fence's lifetime, on a track named after its timeline.
 fn fence(
     phase: Phase,
     Values([context, serial, timeline, ..]): &Values,
@@ -51,6 +53,7 @@ fn fence(
     Some(KernelEvent::Step(Step::Slice(SliceStep { place: Place::Overlapping, key, track, ..step })))
 }
 
+/// Begins or ends the running thread's wait for a fence.
 fn wait(phase: Phase, payloads: &mut Payloads) -> Option<KernelEvent> {
     let step = SliceStep::on_thread(phase, SliceKind::Fence, payloads.add(b"dma_fence_wait"));
     Some(KernelEvent::Step(Step::Slice(step)))

@@ -1,6 +1,6 @@
-//! A task makes another, without saying whether that is a thread or a process.
+//! `sched_process_fork`: a task creates another. The event does not say whether the child is a thread or a process.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::printed::name_then;
 use crate::format::linux::scanner::Scanner;
@@ -10,20 +10,23 @@ use crate::format::payloads::Payloads;
 pub static FORK: Definition = Definition {
     system: "sched",
     name: "sched_process_fork",
-    perfetto: 239,
+    perfetto_field: 239,
     kinds: Kinds::OF_TASKS,
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("child_pid", 4), FieldSpec::text("child_comm", 3)],
         from_text,
         build,
     }),
 };
 
+/// Parses `comm=sh pid=7 child_comm=sh child_pid=8`.
 fn from_text(mut body: Scanner) -> Option<Values> {
-    // Raw output spells out the parent's keys.
+    // Raw output has `parent_comm` and `parent_pid` in place of `comm` and `pid`.
     let prefix: &[u8] = if body.literal(b"parent_").is_some() { b"parent_" } else { b"" };
     name_then(body.literal(b"comm=")?, b' ', |text| {
-        text.literal(prefix)?.literal(b"pid=")?.signed().filter(|_| text.literal(b" child_comm=").is_some())
+        text.literal(prefix)?.literal(b"pid=")?.signed()?;
+        text.literal(b" child_comm=")?;
+        Some(())
     })?;
     let (comm, tid) = name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
     Some(Values::new(&[Value::of_id(tid), Value::Name(comm)]))

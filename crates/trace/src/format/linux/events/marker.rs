@@ -1,6 +1,6 @@
-//! A line that a program wrote to `trace_marker`.
+//! `ftrace:print`: a line that a program wrote to `trace_marker`.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
 use crate::format::linux::scanner::Scanner;
@@ -9,16 +9,19 @@ use crate::format::payloads::Payloads;
 pub static PRINT: Definition = Definition {
     system: "ftrace",
     name: "print",
-    perfetto: 3,
-    // An atrace line also gives its thread's process.
+    perfetto_field: 3,
+    // An atrace line also gives its thread's process, hence `OF_TASKS`.
     kinds: Kinds::MARKS.and(Kinds::OF_TASKS).and(Kinds::SLICES).and(Kinds::COUNTERS),
-    decoding: Decoding::Fields(Fields { specs: &[FieldSpec::text("buf", 2)], from_text, build }),
+    decoding: Decoding::Fields(FieldDecoder { specs: &[FieldSpec::text("buf", 2)], from_text, build }),
 };
 
-/// The function that wrote it comes first.
+/// Parses `tracing_mark_write: the line`, where the name of the kernel function in front is optional.
 fn from_text(body: Scanner) -> Option<Values> {
-    let after_writer = |colon: usize| body.0[colon + 2..].trim_ascii_start();
-    Some(Values::new(&[Value::Text(memchr::memmem::find(body.0, b": ").map_or(body.0, after_writer))]))
+    let line = match memchr::memmem::find(body.0, b": ") {
+        Some(colon) => body.0[colon + 2..].trim_ascii_start(),
+        None => body.0,
+    };
+    Some(Values::new(&[Value::Text(line)]))
 }
 
 fn build(Values([line, ..]): &Values, payloads: &mut Payloads) -> Option<KernelEvent> {

@@ -1,4 +1,5 @@
-//! The one table of the kernel's events that runlane reads. The binary, text and Perfetto readers all go by it.
+//! The table of the kernel events that runlane interprets, with a file for each event or family of events. The
+//! binary, text and Perfetto readers all look events up here.
 
 mod binder;
 pub mod block;
@@ -22,11 +23,11 @@ pub mod work;
 
 use std::sync::LazyLock;
 
-pub use definition::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+pub use definition::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 
 use crate::event::Kinds;
 
-/// The most frequent come first.
+/// The events that the timeline is built from. The most frequent come first, since a look-up by name is linear.
 pub static EVENTS: [&Definition; 14] = [
     &scheduling::SWITCH,
     &scheduling::WAKING,
@@ -44,7 +45,8 @@ pub static EVENTS: [&Definition; 14] = [
     &suspend::SUSPEND_MINIMAL,
 ];
 
-/// The events that tracks are made of. They stand apart, so that a load does not search through them.
+/// The events that slices, counters, interrupts and disk requests are made of. They have a table of their own, so
+/// that loading the timeline does not search through them.
 pub static ACTIVITY: [&Definition; 28] = [
     &power::IDLE,
     &power::FREQUENCY,
@@ -62,10 +64,10 @@ pub static ACTIVITY: [&Definition; 28] = [
     &binder::RECEIVE,
     &work::START,
     &work::END,
-    &fences::MADE,
+    &fences::CREATED,
     &fences::SIGNALLED,
-    &fences::WAIT,
-    &fences::WAITED,
+    &fences::WAIT_START,
+    &fences::WAIT_END,
     &block::ISSUE,
     &block::COMPLETE,
     &driver_markers::ZERO,
@@ -76,31 +78,33 @@ pub static ACTIVITY: [&Definition; 28] = [
     &driver_markers::QUALCOMM,
 ];
 
+/// Looks up an event in [`ACTIVITY`], or in the families of x86 interrupt vectors and named system calls.
 pub fn activity_named(name: &[u8]) -> Option<&'static Definition> {
     let exact = ACTIVITY.iter().copied().find(|event| event.name.as_bytes() == name);
     exact
-        .or_else(|| interrupts::of_a_vector(name))
+        .or_else(|| interrupts::vector_event_named(name))
         .or(name.starts_with(b"sys_").then_some(&system_calls::NAMED))
 }
 
-/// Text names no system, or not always.
+/// Looks up an event in [`EVENTS`] by its name alone, since text traces do not always give the system.
 #[inline]
 pub fn named(name: &[u8]) -> Option<&'static Definition> {
     EVENTS.iter().copied().find(|event| event.name.as_bytes() == name)
 }
 
+/// Looks up an event in both tables by its field number in Perfetto's `FtraceEvent`.
 #[inline]
 pub fn numbered_by_perfetto(number: u32) -> Option<&'static Definition> {
-    /// For each of Perfetto's numbers up to the highest that is used.
+    /// Indexed by field number, up to the highest in the tables.
     static BY_NUMBER: LazyLock<Vec<Option<&Definition>>> = LazyLock::new(|| {
-        let all = || EVENTS.iter().chain(&ACTIVITY).copied();
-        let highest = all().map(|event| event.perfetto).max().unwrap_or(0);
-        (0..=highest).map(|number| all().find(|event| event.perfetto == number)).collect()
+        let definitions = || EVENTS.iter().chain(&ACTIVITY).copied();
+        let highest = definitions().map(|event| event.perfetto_field).max().unwrap_or(0);
+        (0..=highest).map(|number| definitions().find(|event| event.perfetto_field == number)).collect()
     });
     *BY_NUMBER.get(number as usize)?
 }
 
-/// What a chunk may hold, in a format that cannot tell without decoding it.
+/// Every kind that the tables can yield, for a format that cannot tell what a chunk holds without decoding it.
 pub fn all_kinds() -> Kinds {
     EVENTS.iter().fold(Kinds::ACTIVITY, |kinds, event| kinds | event.kinds)
 }

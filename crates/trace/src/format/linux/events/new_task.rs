@@ -1,6 +1,6 @@
-//! A task makes another, with the flags that tell a thread from a process.
+//! `task_newtask`: a task creates another. Its clone flags tell a thread from a process.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::printed::name_then;
 use crate::format::linux::scanner::Scanner;
@@ -12,9 +12,9 @@ const CLONE_THREAD: u64 = 0x10000;
 pub static NEW_TASK: Definition = Definition {
     system: "task",
     name: "task_newtask",
-    perfetto: 235,
+    perfetto_field: 235,
     kinds: Kinds::OF_TASKS,
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[
             FieldSpec::number("pid", 1),
             FieldSpec::text("comm", 2),
@@ -25,6 +25,7 @@ pub static NEW_TASK: Definition = Definition {
     }),
 };
 
+/// Parses `pid=8 comm=sh clone_flags=1200000`. The flags are hexadecimal, with or without `0x`.
 fn from_text(mut body: Scanner) -> Option<Values> {
     let tid = body.literal(b"pid=")?.signed()?;
     let flags = |text: &mut Scanner| {

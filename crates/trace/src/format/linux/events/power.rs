@@ -1,42 +1,46 @@
-//! A CPU changes its speed, or enters or leaves an idle state. Any other CPU may write the event.
+//! `cpu_frequency` and `cpu_idle`: a CPU changes its speed, or enters or leaves an idle state. Another CPU may write
+//! the event, so the CPU is taken from its `cpu_id` field.
 
-use super::{Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::number_after;
 use crate::format::linux::scanner::Scanner;
 use crate::format::step::Step;
 
+/// `PWR_EVENT_EXIT`, the `state` of a CPU that leaves idle.
+const LEAVES_IDLE: u32 = u32::MAX;
+
 const SPECS: &[FieldSpec] = &[FieldSpec::number("state", 1), FieldSpec::number("cpu_id", 2)];
 
-pub static FREQUENCY: Definition = Definition::of_fields(
-    "power",
-    "cpu_frequency",
-    11,
-    Kinds::COUNTERS,
-    Fields {
+pub static FREQUENCY: Definition = Definition {
+    system: "power",
+    name: "cpu_frequency",
+    perfetto_field: 11,
+    kinds: Kinds::COUNTERS,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: SPECS,
         from_text,
         build: |Values([state, cpu, ..]), _| {
             Some(KernelEvent::Step(Step::Frequency { cpu: cpu.or_zero() as u32, kilohertz: state.or_zero() }))
         },
-    },
-);
+    }),
+};
 
-pub static IDLE: Definition = Definition::of_fields(
-    "power",
-    "cpu_idle",
-    13,
-    Kinds::COUNTERS,
-    Fields {
+pub static IDLE: Definition = Definition {
+    system: "power",
+    name: "cpu_idle",
+    perfetto_field: 13,
+    kinds: Kinds::COUNTERS,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: SPECS,
         from_text,
         build: |Values([state, cpu, ..]), _| {
-            let state = Some(state.or_zero() as u32).filter(|&state| state != u32::MAX);
+            let state = Some(state.or_zero() as u32).filter(|&state| state != LEAVES_IDLE);
             Some(KernelEvent::Step(Step::Idle { cpu: cpu.or_zero() as u32, state }))
         },
-    },
-);
+    }),
+};
 
 fn from_text(body: Scanner) -> Option<Values> {
     Some(Values::new(&[

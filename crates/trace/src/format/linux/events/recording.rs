@@ -1,24 +1,25 @@
-//! A sign that recording was under way. runlane's own recorder writes it, so that a quiet time is in the trace too.
+//! `runlane:recording`: a sign that recording was under way. runlane's recorder writes it, so that the trace also
+//! covers a time in which nothing happened.
 
-use super::{Definition, Fields, Values};
+use super::{Decoding, Definition, FieldDecoder, Values};
 use crate::event::Kinds;
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::{Comm, KernelEvent};
 use crate::format::payloads::Payloads;
 
-pub static RECORDING: Definition = Definition::of_fields(
-    "runlane",
-    "recording",
-    0,
-    Kinds::OF_TASKS,
-    Fields { specs: &[], from_text, build },
-);
+pub static RECORDING: Definition = Definition {
+    system: "runlane",
+    name: "recording",
+    perfetto_field: 0,
+    kinds: Kinds::OF_TASKS,
+    decoding: Decoding::Fields(FieldDecoder { specs: &[], from_text, build }),
+};
 
 fn from_text(_: Scanner) -> Option<Values> {
     Some(Values::new(&[]))
 }
 
-/// It is written as the idle task's, so it only moves the time on.
+/// The event is written as the idle task's, so this sample adds no thread and only extends the trace.
 fn build(_: &Values, _: &mut Payloads) -> Option<KernelEvent> {
     Some(KernelEvent::Sampled(Comm::default()))
 }

@@ -1,6 +1,6 @@
-//! A task gets another name. Newer kernels leave out its tid, since it is the running one.
+//! `task_rename`: a task gets another name. Newer kernels leave out the tid, since it is the running task's.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::printed::{LONGEST_NAME, name_then};
 use crate::format::linux::scanner::Scanner;
@@ -10,15 +10,16 @@ use crate::format::payloads::Payloads;
 pub static RENAME: Definition = Definition {
     system: "task",
     name: "task_rename",
-    perfetto: 236,
+    perfetto_field: 236,
     kinds: Kinds::OF_TASKS,
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("pid", 1).optional(), FieldSpec::text("newcomm", 3)],
         from_text,
         build,
     }),
 };
 
+/// Parses `pid=7 oldcomm=sh newcomm=ls oom_score_adj=0`, whose first and last fields are optional.
 fn from_text(mut body: Scanner) -> Option<Values> {
     let tid = body.literal(b"pid=").and_then(Scanner::signed).map_or(Value::Absent, Value::of_id);
     name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;

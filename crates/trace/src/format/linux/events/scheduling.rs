@@ -1,14 +1,14 @@
-//! Switches and wake-ups.
+//! The scheduler's switch and wake-up events. Each reader decodes their fields with code of its own.
 
 use super::{Decoding, Definition};
 use crate::event::Kinds;
 use crate::format::linux::WakeKind;
 
-/// Switches also carry names, deaths and the identity of wakers.
+/// Every pass about tasks needs switches, since they also give names and deaths, and show who a waker is.
 pub static SWITCH: Definition = Definition {
     system: "sched",
     name: "sched_switch",
-    perfetto: 4,
+    perfetto_field: 4,
     kinds: Kinds::OF_TASKS,
     decoding: Decoding::Switch,
 };
@@ -16,7 +16,7 @@ pub static SWITCH: Definition = Definition {
 pub static WAKING: Definition = Definition {
     system: "sched",
     name: "sched_waking",
-    perfetto: 20,
+    perfetto_field: 20,
     kinds: Kinds::WAKE_UPS,
     decoding: Decoding::Wake(WakeKind::Waking),
 };
@@ -24,16 +24,16 @@ pub static WAKING: Definition = Definition {
 pub static WAKEUP: Definition = Definition {
     system: "sched",
     name: "sched_wakeup",
-    perfetto: 17,
+    perfetto_field: 17,
     kinds: Kinds::WAKE_UPS,
     decoding: Decoding::Wake(WakeKind::Wakeup),
 };
 
-/// It also shows that a task is new.
+/// Every pass about tasks needs this wake-up, since it also shows that a task has started.
 pub static WAKEUP_NEW: Definition = Definition {
     system: "sched",
     name: "sched_wakeup_new",
-    perfetto: 114,
+    perfetto_field: 114,
     kinds: Kinds::OF_TASKS,
     decoding: Decoding::Wake(WakeKind::New),
 };

@@ -1,33 +1,33 @@
-//! A step of suspending or resuming the machine begins or ends.
+//! `suspend_resume`: a step of suspending or resuming the machine begins or ends.
 
-use super::{Decoding, Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::{KernelEvent, SuspendStep};
 use crate::format::payloads::Payloads;
 
 /// The steps in which the machine sleeps.
-const SLEEPS: [&[u8]; 3] = [b"machine_suspend", b"syscore_resume", b"timekeeping_freeze"];
+const SLEEPING_STEPS: [&[u8]; 3] = [b"machine_suspend", b"syscore_resume", b"timekeeping_freeze"];
 
 pub static SUSPEND: Definition = Definition {
     system: "power",
     name: "suspend_resume",
-    perfetto: 113,
+    perfetto_field: 113,
     kinds: Kinds::NOTICES,
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("start", 3), FieldSpec::text("action", 1)],
         from_text,
         build,
     }),
 };
 
-/// Android's, which is written only around the sleep itself.
+/// Android's variant, which is written only around the sleep itself.
 pub static SUSPEND_MINIMAL: Definition = Definition {
     system: "synthetic",
     name: "suspend_resume_minimal",
-    perfetto: 481,
+    perfetto_field: 481,
     kinds: Kinds::NOTICES,
-    decoding: Decoding::Fields(Fields {
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("start", 1)],
         from_text: |mut body| Some(Values::new(&[Value::Number(body.literal(b"start=")?.unsigned()?)])),
         build: |Values([start, ..]), _| {
@@ -36,7 +36,7 @@ pub static SUSPEND_MINIMAL: Definition = Definition {
     }),
 };
 
-/// `machine_suspend[3] begin`, or raw fields.
+/// Parses `machine_suspend[3] begin`, or raw `key=value` fields.
 fn from_text(mut body: Scanner) -> Option<Values> {
     body.literal(b"action=");
     let name = body.take_while(|byte| byte != b'[' && byte != b' ');
@@ -44,7 +44,8 @@ fn from_text(mut body: Scanner) -> Option<Values> {
     Some(Values::new(&[Value::Number(begins.into()), Value::Text(name)]))
 }
 
+/// Keeps the steps in which the machine sleeps, and those whose name is unknown.
 fn build(Values([start, name, ..]): &Values, _: &mut Payloads) -> Option<KernelEvent> {
     let step = SuspendStep { begins: start.number() > Some(0), is_named: name.text().is_some() };
-    name.text().is_none_or(|name| SLEEPS.contains(&name)).then_some(KernelEvent::Suspend(step))
+    name.text().is_none_or(|name| SLEEPING_STEPS.contains(&name)).then_some(KernelEvent::Suspend(step))
 }

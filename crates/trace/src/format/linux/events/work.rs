@@ -1,6 +1,6 @@
-//! A kernel worker begins or ends an item of a workqueue.
+//! The events with which a kernel worker begins and ends a work item of a workqueue.
 
-use super::{Definition, FieldSpec, Fields, Value, Values};
+use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::{Kinds, SliceKind};
 use crate::format::linux::KernelEvent;
 use crate::format::linux::scanner::Scanner;
@@ -8,20 +8,20 @@ use crate::format::linux::state::parse_number;
 use crate::format::payloads::{Payload, Payloads};
 use crate::format::step::{Phase, SliceStep, Step};
 
-pub static START: Definition = Definition::of_fields(
-    "workqueue",
-    "workqueue_execute_start",
-    58,
-    Kinds::SLICES,
-    Fields { specs: &[FieldSpec::number("function", 2)], from_text, build },
-);
+pub static START: Definition = Definition {
+    system: "workqueue",
+    name: "workqueue_execute_start",
+    perfetto_field: 58,
+    kinds: Kinds::SLICES,
+    decoding: Decoding::Fields(FieldDecoder { specs: &[FieldSpec::number("function", 2)], from_text, build }),
+};
 
-pub static END: Definition = Definition::of_fields(
-    "workqueue",
-    "workqueue_execute_end",
-    57,
-    Kinds::SLICES,
-    Fields {
+pub static END: Definition = Definition {
+    system: "workqueue",
+    name: "workqueue_execute_end",
+    perfetto_field: 57,
+    kinds: Kinds::SLICES,
+    decoding: Decoding::Fields(FieldDecoder {
         specs: &[],
         from_text: |_| Some(Values::default()),
         build: |_, _| {
@@ -31,17 +31,18 @@ pub static END: Definition = Definition::of_fields(
                 Payload::default(),
             ))))
         },
-    },
-);
+    }),
+};
 
-/// `work struct 00000000a1b2: function vmstat_update`, or raw fields.
+/// Parses `work struct 00000000a1b2: function vmstat_update`, or raw `key=value` fields.
 fn from_text(body: Scanner) -> Option<Values> {
-    let after = memchr::memmem::find(body.0, b"function")? + b"function ".len();
-    let function = Scanner(body.0.get(after..)?).take_while(|byte| byte != b' ');
+    let function_start = memchr::memmem::find(body.0, b"function")? + b"function ".len();
+    let function = Scanner(body.0.get(function_start..)?).take_while(|byte| byte != b' ');
     let address = str::from_utf8(function).ok().and_then(parse_number);
     Some(Values::new(&[address.map_or(Value::Text(function), Value::Number)]))
 }
 
+/// Begins a slice named after the function. If only its address is known, the name is looked up later.
 fn build(Values([function, ..]): &Values, payloads: &mut Payloads) -> Option<KernelEvent> {
     Some(KernelEvent::Step(match function.text() {
         Some(name) => Step::Slice(SliceStep::on_thread(Phase::Begin, SliceKind::Work, payloads.add(name))),

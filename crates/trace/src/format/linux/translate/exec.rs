@@ -1,38 +1,43 @@
-//! An exec from a thread other than the leader: the leader dies, and the two exchange tids.
+//! Handles exec, and detects *tid swaps*: when a thread other than its process's leader calls exec, the leader dies
+//! and the two exchange tids.
 //!
-//! No event marks the moment. It shows when one of them turns up under the other's tid, which can be
+//! No event marks the moment of a swap. It shows when one of the two turns up under the other's tid, which can be
 //! several switches before `sched_process_exec` confirms it.
 
-use super::{Known, Translator, pid};
+use super::tasks::{TaskState, pid};
+use super::translator::Translator;
 use crate::event::{Emit, Event, Process, ProcessChange, Tid, TidSwap, Time};
 use crate::format::linux::Task;
 
-/// Beyond this, searching all tasks for each revived tid would make a lossy trace slow to load.
+/// With more tasks than this, searching them all for each reused tid would make a lossy trace slow to load.
 const MAX_TASKS_SEARCHED: usize = 100_000;
 
 impl Translator {
     /// Whether `caller` is a live thread of the process that `leader` leads.
     fn is_thread_of(&self, caller: i32, leader: i32) -> bool {
         let belongs =
-            |task: &Known| task.pid.map_or(task.parent == leader, |process| Some(process) == pid(leader));
-        caller != leader && self.tasks.get(caller).is_some_and(|task| !task.exited && belongs(task))
+            |task: &TaskState| task.pid.map_or(task.parent == leader, |process| Some(process) == pid(leader));
+        caller != leader && self.tasks.get(caller).is_some_and(|task| !task.has_exited && belongs(task))
     }
 
     fn is_on_a_cpu(&self, id: i32) -> bool {
         self.cpus.iter().any(|cpu| cpu.current == id)
     }
 
-    /// Missing switches look the same, so none must have been seen, and the process's other threads must be dying.
+    /// Whether an exec in `leader`'s process can explain an unexpected tid. Missing switches look the same, so none
+    /// must have been seen. An exec kills the other threads, so none of them may be alive and off a CPU.
     fn may_exec(&self, leader: i32) -> bool {
-        let sleeps_on =
-            |(id, task): (i32, &Known)| task.seen && self.is_thread_of(id, leader) && !self.is_on_a_cpu(id);
+        let is_alive_off_cpu = |(id, task): (i32, &TaskState)| {
+            task.is_announced && self.is_thread_of(id, leader) && !self.is_on_a_cpu(id)
+        };
         !self.has_missed_switches
-            && (self.tasks.len() > MAX_TASKS_SEARCHED || !self.tasks.iter().any(sleeps_on))
+            && (self.tasks.len() > MAX_TASKS_SEARCHED || !self.tasks.iter().any(is_alive_off_cpu))
     }
 
-    /// `running` was seen on `cpu`. If another task was thought to be there, an exec may be why.
+    /// Takes note that `running` was seen on `cpu`. If another task was thought to be there, either an exec swapped
+    /// their tids or switches are missing. `is_dying` says that this is `running`'s last switch.
     #[cold]
-    pub(super) fn notice_swap(
+    pub(super) fn detect_swap(
         &mut self,
         time: Time,
         cpu: Option<u32>,
@@ -44,9 +49,9 @@ impl Translator {
         if current == running || self.swaps_are_given {
             return;
         }
-        let has_exited = self.tasks.get(running).is_some_and(|task| task.exited);
+        let has_exited = self.tasks.get(running).is_some_and(|task| task.has_exited);
         if current < 0 {
-            if self.tasks.get(running).is_some_and(|task| task.dead) {
+            if self.tasks.get(running).is_some_and(|task| task.is_dead) {
                 self.revive(time, running, out);
             }
         } else if self.is_thread_of(current, running)
@@ -66,28 +71,32 @@ impl Translator {
         }
     }
 
-    /// A dead tid is in use again: by its process's last thread, or else by a new task.
+    /// Handles a dead tid that is in use again: by its process's last thread after an exec, or else by a new task.
     #[cold]
     pub(super) fn revive(&mut self, time: Time, id: i32, out: &mut impl Emit) {
         if !self.swap_with_survivor(time, id, out) {
-            *self.tasks.entry(id) = Known::default();
+            *self.tasks.entry(id) = TaskState::default();
         }
     }
 
-    /// An exec kills every other thread first, so a sole survivor must be its caller.
+    /// Swaps a dead leader with the only live thread of its process, and returns whether there was exactly one. An
+    /// exec kills every other thread first, so a sole survivor must be its caller.
     #[cold]
     pub(super) fn swap_with_survivor(&mut self, time: Time, leader: i32, out: &mut impl Emit) -> bool {
         let leads = self.tasks.get(leader).is_some_and(|task| task.pid == pid(leader));
         if self.swaps_are_given || !leads || self.tasks.len() > MAX_TASKS_SEARCHED {
             return false;
         }
-        let survivors =
-            self.tasks.iter().filter(|(_, task)| task.seen && !task.exited && task.pid == pid(leader));
+        let survivors = self
+            .tasks
+            .iter()
+            .filter(|(_, task)| task.is_announced && !task.has_exited && task.pid == pid(leader));
         let [caller] = survivors.map(|(id, _)| id).take(2).collect::<Vec<i32>>()[..] else { return false };
         self.swap(time, leader, caller, out);
         true
     }
 
+    /// Handles `sched_process_exec`: makes the swap if it was not detected earlier, and emits the new program.
     pub(super) fn exec(
         &mut self,
         time: Time,
@@ -96,12 +105,12 @@ impl Translator {
         program: Option<String>,
         out: &mut impl Emit,
     ) {
-        let leader_is_gone = self.tasks.get(id).is_none_or(|task| task.exited || !task.seen);
-        let caller_lives = self.tasks.get(old_id).is_some_and(|task| task.seen && !task.exited);
+        let leader_is_gone = self.tasks.get(id).is_none_or(|task| task.has_exited || !task.is_announced);
+        let caller_lives = self.tasks.get(old_id).is_some_and(|task| task.is_announced && !task.has_exited);
         if old_id != id && leader_is_gone && caller_lives && !self.swaps_are_given {
             self.swap(time, id, old_id, out);
         }
-        self.learn_pid(time, Task { tid: id, tgid: id }, out);
+        self.tasks.learn_pid(time, Task { tid: id, tgid: id }, out);
         if let (Some(pid), Some(task)) = (pid(id), self.tasks.get(id)) {
             out.emit(Event::Process(Box::new(Process {
                 name: task.comm.name(),
@@ -113,17 +122,18 @@ impl Translator {
     }
 
     fn swap(&mut self, time: Time, leader: i32, caller: i32, out: &mut impl Emit) {
-        self.exchange(leader, caller);
+        self.exchange_tids(leader, caller);
         out.emit(Event::TidSwap(TidSwap { time, leader: Tid(leader as u32), caller: Tid(caller as u32) }));
     }
 
-    pub(super) fn exchange(&mut self, leader: i32, caller: i32) {
-        self.tasks.exchange(leader, caller);
+    /// Exchanges two tids in the translator's state, without emitting an event.
+    pub(super) fn exchange_tids(&mut self, leader: i32, caller: i32) {
+        self.tasks.exchange_tids(leader, caller);
         for cpu in &mut self.cpus {
-            match cpu.current {
-                current if current == leader => cpu.current = caller,
-                current if current == caller => cpu.current = leader,
-                _ => {}
+            if cpu.current == leader {
+                cpu.current = caller;
+            } else if cpu.current == caller {
+                cpu.current = leader;
             }
         }
     }

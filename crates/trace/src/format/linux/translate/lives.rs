@@ -1,14 +1,16 @@
-//! Tasks that start, exit, are renamed or are listed.
+//! Translates the records of tasks that start, exit, are renamed, or appear in a list of existing tasks.
 
-use super::{Known, Translator, pid};
+use super::tasks::{TaskState, pid};
+use super::translator::Translator;
 use crate::event::{Emit, Event, Pid, Process, ProcessChange, ThreadStart, Tid, Time};
 use crate::format::linux::{Comm, ListedProcess, Task};
 use crate::format::payloads::Payloads;
 
-/// Reused tids can make a ring of parents.
+/// Bounds the walk up a task's ancestors, since reused tids can make them form a cycle.
 const MAX_GENERATIONS: usize = 16;
 
 impl Translator {
+    /// Starts a task. One fork can have several records, and the later ones only add what they know.
     #[inline(never)]
     pub(super) fn fork(
         &mut self,
@@ -20,31 +22,35 @@ impl Translator {
         out: &mut impl Emit,
     ) {
         let mut pid_is_guess = false;
-        let mut inherited = Comm::default();
-        let mut process = pid(child.tgid).or(pid(child.tid).filter(|_| is_thread == Some(false)));
+        let mut inherited_comm = Comm::default();
+        let mut process = pid(child.tgid);
+        if process.is_none() && is_thread == Some(false) {
+            process = pid(child.tid);
+        }
         if parent > 0 {
-            let known = self.tasks.entry(parent);
-            inherited = known.comm;
+            let parent_task = self.tasks.entry(parent);
+            inherited_comm = parent_task.comm;
             if is_thread == Some(true) {
-                if known.pid.is_none() {
-                    known.pid = pid(parent);
-                    known.pid_is_guess = true;
-                    known.announce_if_seen(time, parent, out);
+                if parent_task.pid.is_none() {
+                    parent_task.pid = pid(parent);
+                    parent_task.pid_is_guess = true;
+                    parent_task.emit_thread_info(time, parent, out);
                 }
-                process = known.pid;
-                pid_is_guess = known.pid_is_guess;
+                process = parent_task.pid;
+                pid_is_guess = parent_task.pid_is_guess;
             }
         }
         let parent_process = self.process_at_or_above(parent);
         let task = self.tasks.entry(child.tid);
-        let is_new = !task.newborn;
+        let is_new = !task.is_newborn;
         if is_new {
-            *task = Known { comm: inherited, parent, newborn: true, ..Known::default() };
+            *task = TaskState { comm: inherited_comm, parent, is_newborn: true, ..TaskState::default() };
         }
         if let (None, Some(process)) = (task.pid, process) {
             task.pid = Some(process);
             task.pid_is_guess = pid_is_guess;
-            task.seen = false;
+            // Clearing the flag has the task announced again below, now with its pid.
+            task.is_announced = false;
             if process.0 == child.tid as u32 {
                 let start = Process::new(time, process, ProcessChange::Start);
                 out.emit(Event::Process(Box::new(Process { parent: parent_process, ..start })));
@@ -53,38 +59,44 @@ impl Translator {
         if is_new {
             out.emit(Event::ThreadStart(ThreadStart { time, tid: Tid(child.tid as u32), pid: task.pid }));
         }
-        task.describe(time, child.tid, comm, -1, out);
+        task.update_and_announce(time, child.tid, comm, -1, out);
     }
 
     pub(super) fn exit(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
         let task = self.tasks.entry(id);
-        task.newborn = false;
-        if !task.exited {
+        task.is_newborn = false;
+        if !task.has_exited {
             task.exit_once(time, id, out);
-            task.describe(time, id, comm, -1, out);
+            task.update_and_announce(time, id, comm, -1, out);
         }
     }
 
-    /// A task that was forked and has run no program may be of no known process. Then its parent's stands in.
+    /// The task's process, or else that of its nearest ancestor with a known one. A task that was forked and has run
+    /// no program may have none.
     pub(super) fn process_at_or_above(&self, id: i32) -> Option<Pid> {
-        let line = std::iter::successors(self.tasks.get(id), |task| self.tasks.get(task.parent));
-        line.take(MAX_GENERATIONS).find_map(|task| task.pid)
+        let ancestry = std::iter::successors(self.tasks.get(id), |task| self.tasks.get(task.parent));
+        ancestry.take(MAX_GENERATIONS).find_map(|task| task.pid)
     }
 
     pub(super) fn rename(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
         if id > 0 {
             let task = self.tasks.entry(id);
-            if task.seen { task.describe(time, id, comm, -1, out) } else { task.comm = comm }
+            if task.is_announced {
+                task.update_and_announce(time, id, comm, -1, out)
+            } else {
+                task.comm = comm
+            }
         }
     }
 
+    /// Handles an entry in a list of tasks. The list may be stale, so it only fills in what is unknown.
     pub(super) fn list(&mut self, time: Time, task: Task, comm: Comm, out: &mut impl Emit) {
-        let known = self.tasks.entry(task.tid);
-        if known.comm.is_empty() && !comm.is_empty() {
-            known.comm = comm;
-            known.announce_if_seen(time, task.tid, out);
+        let state = self.tasks.entry(task.tid);
+        if state.comm.is_empty() && !comm.is_empty() {
+            state.comm = comm;
+            state.emit_thread_info(time, task.tid, out);
         }
-        self.learn_pid(time, task, out);
+        self.tasks.learn_pid(time, task, out);
     }
 }
 

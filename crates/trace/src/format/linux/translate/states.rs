@@ -1,6 +1,7 @@
-//! Kernels that record each task's new state in place of switches, as Perfetto's generic events do.
+//! Makes switches and wake-ups for kernels that record only each task's new state, as Perfetto's generic kernel
+//! events do.
 
-use super::Translator;
+use super::translator::Translator;
 use crate::event::{Emit, Sides, ThreadState, Tid, Time, WakeContext, WakeUp};
 use crate::format::linux::{NewState, StateChange, Switch, Task, WakeKind};
 
@@ -16,10 +17,11 @@ impl Translator {
         let is_on = |cpu: &u32| self.current(Some(*cpu)) == tid;
         let running_on = cpu.filter(is_on).or_else(|| (0..self.cpus.len() as u32).find(is_on));
         match (state, running_on) {
+            // The CPU is unknown, or the task is already on it.
             (NewState::Running, _) if cpu.is_none() || running_on == cpu => {}
             (NewState::Running, _) => {
                 let prev = self.current(cpu);
-                // With the task that left at the same instant, it is one switch.
+                // If another task left this CPU at the same instant, the two changes count as one switch.
                 let completes_a_switch =
                     prev == 0 && cpu.is_some_and(|cpu| self.cpus[cpu as usize].last_switch.0 == time);
                 let sides = if completes_a_switch { Sides::In } else { Sides::Both };
@@ -34,6 +36,7 @@ impl Translator {
                 self.switch(time, cpu, Task::UNKNOWN, &switch, out);
             }
             _ if tid == 0 => {}
+            // The CPU is idle until another task is said to be running there.
             (NewState::Off(state), Some(_)) => {
                 let switch = Switch {
                     prev: tid,

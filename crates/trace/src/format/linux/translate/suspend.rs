@@ -1,34 +1,44 @@
-//! When the machine was asleep: the long silences between the two `suspend_resume` events of a step.
+//! Finds when the machine was asleep: in the long silences between the two `suspend_resume` events of a step.
 //!
 //! A clock that counts sleep jumps once, and which step the jump falls in depends on the kind of sleep.
 
-use super::Translator;
 use crate::event::{Emit, Event, Span, Time};
 use crate::format::linux::SuspendStep;
 
-/// A step of unknown name may be one that only waits for devices.
-const SHORTEST_SLEEP_NANOS: u64 = 1_000_000;
-const SHORTEST_UNNAMED_SLEEP_NANOS: u64 = 100_000_000;
+/// The shortest silence that counts as sleep, in a step in which the machine is known to sleep.
+const MIN_SLEEP_NANOS: u64 = 1_000_000;
+/// The shortest silence that counts as sleep in a step of unknown name, which may only be waiting for devices.
+const MIN_UNNAMED_SLEEP_NANOS: u64 = 100_000_000;
 
 #[derive(Clone, Copy)]
-pub(super) struct Suspending {
+struct OpenStep {
     last_event: Time,
-    shortest_sleep: u64,
+    min_sleep_nanos: u64,
 }
 
-impl Translator {
-    pub(super) fn suspend_step(&mut self, time: Time, step: SuspendStep) {
-        let shortest_sleep = if step.is_named { SHORTEST_SLEEP_NANOS } else { SHORTEST_UNNAMED_SLEEP_NANOS };
-        self.suspending = step.begins.then_some(Suspending { last_event: time, shortest_sleep });
+#[derive(Default)]
+pub struct SleepDetector {
+    step: Option<OpenStep>,
+}
+
+impl SleepDetector {
+    pub fn begin_or_end_step(&mut self, time: Time, step: SuspendStep) {
+        let min_sleep_nanos = if step.is_named { MIN_SLEEP_NANOS } else { MIN_UNNAMED_SLEEP_NANOS };
+        self.step = step.begins.then_some(OpenStep { last_event: time, min_sleep_nanos });
     }
 
-    /// Takes the time of any event within a step.
+    #[inline]
+    pub fn is_within_step(&self) -> bool {
+        self.step.is_some()
+    }
+
+    /// Takes the time of each event within a step, and emits a suspension if a long silence came before it.
     #[cold]
-    pub(super) fn notice_sleep(&mut self, time: Time, out: &mut impl Emit) {
-        let Some(step) = &mut self.suspending else { return };
+    pub fn observe(&mut self, time: Time, out: &mut impl Emit) {
+        let Some(step) = &mut self.step else { return };
         let silence = Span::new(step.last_event, time);
         step.last_event = silence.to;
-        if silence.nanos() >= step.shortest_sleep {
+        if silence.nanos() >= step.min_sleep_nanos {
             out.emit(Event::Suspension(silence));
         }
     }

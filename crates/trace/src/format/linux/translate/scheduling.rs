@@ -1,0 +1,97 @@
+//! Translates switches and wake-ups, which are nearly all of a trace's records.
+
+use super::tasks::{TaskState, tid};
+use super::translator::{Translator, UNKNOWN_CPU};
+use crate::event::{ContextSwitch, Emit, Event, Sides, ThreadState, Time, WaitReason, WakeUp};
+use crate::format::linux::{Comm, Switch, Task, WakeKind};
+
+impl Translator {
+    /// `task` is the task that the record was stamped with, which can supply the pid of either side.
+    #[inline(always)]
+    pub(super) fn switch(
+        &mut self,
+        time: Time,
+        cpu: Option<u32>,
+        task: Task,
+        switch: &Switch,
+        out: &mut impl Emit,
+    ) {
+        if let Some(cpu) = cpu.map(|cpu| cpu as usize) {
+            if cpu >= self.cpus.len() {
+                self.cpus.resize(cpu + 1, UNKNOWN_CPU);
+            }
+            let this_switch = (time, switch.prev, switch.next);
+            let last_switch = std::mem::replace(&mut self.cpus[cpu].last_switch, this_switch);
+            if last_switch == this_switch && switch.prev >= 0 {
+                return;
+            }
+        }
+        let mut state = switch.state;
+        if switch.prev > 0 && switch.prev != self.current(cpu) {
+            self.detect_swap(time, cpu, switch.prev, state == ThreadState::Dead, out);
+        }
+        if switch.next > 0 && self.tasks.entry(switch.next).is_dead {
+            self.revive(time, switch.next, out);
+        }
+        let prev = if switch.prev < 0 && switch.sides != Sides::In { self.current(cpu) } else { switch.prev };
+        if let Some(cpu) = cpu {
+            self.cpus[cpu as usize].current = switch.next;
+        }
+
+        let outgoing = (prev > 0).then(|| self.tasks.entry(prev));
+        // perf's switch records have no dead state, so a task that blocks after its exit may be gone.
+        if state == ThreadState::Waiting(WaitReason::BLOCKED)
+            && outgoing.as_ref().is_some_and(|task| task.has_exited)
+        {
+            state = ThreadState::Unknown;
+        }
+        out.emit(Event::Switch(ContextSwitch {
+            time,
+            cpu,
+            outgoing: tid(prev),
+            outgoing_state: state,
+            outgoing_priority: switch.prev_priority,
+            incoming: tid(switch.next),
+            incoming_priority: switch.next_priority,
+            sides: switch.sides,
+        }));
+        let tgid_of = |id: i32| if task.tid == id { task.tgid } else { -1 };
+        if let Some(outgoing) = outgoing {
+            // A dead task cannot run, so a new one has taken its tid.
+            if outgoing.is_dead {
+                *outgoing = TaskState::default();
+            }
+            outgoing.is_newborn = false;
+            outgoing.update_and_announce(time, prev, switch.prev_comm, tgid_of(prev), out);
+            if state == ThreadState::Dead {
+                outgoing.is_dead = true;
+                outgoing.exit_once(time, prev, out);
+            }
+        }
+        if switch.next > 0 {
+            let incoming = self.tasks.entry(switch.next);
+            incoming.is_newborn = false;
+            incoming.update_and_announce(time, switch.next, switch.next_comm, tgid_of(switch.next), out);
+        }
+    }
+
+    /// Emits a wake-up, unless it is of a dead task whose tid no exec has taken over.
+    #[inline(always)]
+    pub(super) fn wake(&mut self, wake_up: WakeUp, kind: WakeKind, comm: Comm, out: &mut impl Emit) {
+        let time = wake_up.time;
+        let id = wake_up.tid.0 as i32;
+        if kind == WakeKind::New {
+            let parent = wake_up.running.map_or(-1, |tid| tid.0 as i32);
+            self.fork(time, parent, Task::with_tid(id), comm, None, out);
+        }
+        let mut task = self.tasks.entry(id);
+        if task.is_dead {
+            if !self.swap_with_survivor(time, id, out) {
+                return;
+            }
+            task = self.tasks.entry(id);
+        }
+        out.emit(Event::WakeUp(wake_up));
+        task.update_and_announce(time, id, comm, -1, out);
+    }
+}
