@@ -1,4 +1,8 @@
-//! Event attributes, which say what fields each sample and each other record has.
+//! Event attributes (`perf_event_attr`), which say what fields each sample and each other record has, and the reading
+//! of those fields.
+//!
+//! A sample starts with the fields that its attribute's `sample_type` selects. The kernel's other records end with
+//! some of the same fields, in a *trailer*.
 
 use rustc_hash::FxHashMap;
 
@@ -7,6 +11,7 @@ use crate::base::bytes::{Cursor, Endian, patch, u32_at, u64_at};
 use crate::event::Time;
 use crate::format::linux::{NO_CPU, PERF_CHAIN_FRAMES, Task};
 
+// The `PERF_SAMPLE_*` bits of `sample_type`.
 const IP: u64 = 1;
 const TID: u64 = 1 << 1;
 const TIME: u64 = 1 << 2;
@@ -22,78 +27,113 @@ const BRANCHES: u64 = 1 << 11;
 const USER_REGISTERS: u64 = 1 << 12;
 const USER_STACK: u64 = 1 << 13;
 const IDENTIFIER: u64 = 1 << 16;
+/// The order of the 8-byte fields at the start of a sample.
 const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
+/// The order of the 8-byte fields at the end of any other kernel record.
 const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 
-/// In a chain, it says that the user's addresses follow.
+/// Byte offsets within `perf_event_attr`.
+mod attr_offset {
+    pub const TYPE: usize = 0;
+    pub const CONFIG: usize = 8;
+    /// The sampling period, or the frequency if a flag says so.
+    pub const SAMPLE_PERIOD: usize = 16;
+    pub const SAMPLE_TYPE: usize = 24;
+    pub const READ_FORMAT: usize = 32;
+    pub const FLAGS: usize = 40;
+    pub const BRANCH_SAMPLE_TYPE: usize = 72;
+    pub const USER_REGISTER_MASK: usize = 80;
+    pub const MAX_STACK: usize = 108;
+}
+
+/// `PERF_TYPE_TRACEPOINT`.
+pub const TRACEPOINT: u32 = 2;
+
+// Hardware and software events, as `Attr::event` gives them.
+pub const CYCLES: (u32, u32) = (0, 0);
+pub const REFERENCE_CYCLES: (u32, u32) = (0, 9);
+pub const CPU_CLOCK: (u32, u32) = (1, 0);
+pub const TASK_CLOCK: (u32, u32) = (1, 1);
+pub const CONTEXT_SWITCHES: (u32, u32) = (1, 3);
+/// Counts nothing. perf opens it only for the records other than samples.
+pub const DUMMY: (u32, u32) = (1, 9);
+pub const BPF_OUTPUT: (u32, u32) = (1, 10);
+
+/// The marker in a call chain after which user addresses follow.
 pub const USER_CONTEXT: u64 = -512_i64 as u64;
 
-/// Beyond every record, so that one bounds check also tests for presence.
+/// The offset of a field that a layout lacks. It lies beyond every record, so one bounds check also tests for
+/// presence.
 const ABSENT: u32 = 1 << 16;
+/// How many consecutive event ids are looked up in an array and not a hash map.
 const NEAR_IDS: u64 = 1 << 16;
 
-/// Offsets of the 8-byte fields that a layout has.
+/// The offsets of the 8-byte fields within a sample's fixed part, or within a trailer.
 #[derive(Clone, Copy)]
-struct Offsets {
+struct FieldOffsets {
     task: u32,
     time: u32,
     cpu: u32,
     id: u32,
     instruction: u32,
     period: u32,
+    /// The bytes that all the fields take together.
     size: usize,
 }
 
-impl Offsets {
-    fn new(sample_type: u64, order: &[u64]) -> Offsets {
+impl FieldOffsets {
+    fn new(sample_type: u64, order: &[u64]) -> FieldOffsets {
         let present = || order.iter().filter(|&&field| sample_type & field != 0);
-        let of = |wanted: u64| present().position(|&field| field == wanted).map(|index| 8 * index as u32);
-        Offsets {
-            task: of(TID).unwrap_or(ABSENT),
-            time: of(TIME).unwrap_or(ABSENT),
-            cpu: of(CPU).unwrap_or(ABSENT),
-            id: of(IDENTIFIER).or(of(ID)).unwrap_or(ABSENT),
-            instruction: of(IP).unwrap_or(ABSENT),
-            period: of(PERIOD).unwrap_or(ABSENT),
+        let offset_of =
+            |wanted: u64| present().position(|&field| field == wanted).map(|index| 8 * index as u32);
+        FieldOffsets {
+            task: offset_of(TID).unwrap_or(ABSENT),
+            time: offset_of(TIME).unwrap_or(ABSENT),
+            cpu: offset_of(CPU).unwrap_or(ABSENT),
+            id: offset_of(IDENTIFIER).or(offset_of(ID)).unwrap_or(ABSENT),
+            instruction: offset_of(IP).unwrap_or(ABSENT),
+            period: offset_of(PERIOD).unwrap_or(ABSENT),
             size: 8 * present().count(),
         }
     }
 }
 
+/// One recorded event, such as `cycles` or `sched:sched_switch`.
 pub struct Attr {
-    /// As the file has it, for a cut.
+    /// The `perf_event_attr` as the file has it.
     pub bytes: Vec<u8>,
+    /// The ids by which records refer to this event. It has one for each CPU or task that it was opened on.
     pub ids: Vec<u64>,
+    /// The tracepoint's id, if the event is a tracepoint whose samples have payloads.
     pub tracepoint: Option<u64>,
     sample_type: u64,
     read_format: u64,
-    sample: Offsets,
-    trailer: Offsets,
+    sample: FieldOffsets,
+    trailer: FieldOffsets,
 }
 
 impl Attr {
     pub fn parse(bytes: &[u8], ids: &[u8]) -> Option<Attr> {
-        const TYPE_TRACEPOINT: u32 = 2;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
-        let sample_type = u64_at(bytes, 24)?;
-        let has_trailer = u64_at(bytes, 40)? & SAMPLE_ID_ALL != 0;
+        let sample_type = u64_at(bytes, attr_offset::SAMPLE_TYPE)?;
+        let has_trailer = u64_at(bytes, attr_offset::FLAGS)? & SAMPLE_ID_ALL != 0;
+        let has_payloads = u32_at(bytes, attr_offset::TYPE) == Some(TRACEPOINT) && sample_type & RAW != 0;
         Some(Attr {
             bytes: bytes.to_vec(),
             ids: ids.as_chunks().0.iter().map(|&id| u64::from_le_bytes(id)).collect(),
-            tracepoint: u64_at(bytes, 8)
-                .filter(|_| u32_at(bytes, 0) == Some(TYPE_TRACEPOINT) && sample_type & RAW != 0),
+            tracepoint: if has_payloads { u64_at(bytes, attr_offset::CONFIG) } else { None },
             sample_type,
-            read_format: u64_at(bytes, 32)?,
-            sample: Offsets::new(sample_type, &SAMPLE_ORDER),
-            trailer: Offsets::new(if has_trailer { sample_type } else { 0 }, &TRAILER_ORDER),
+            read_format: u64_at(bytes, attr_offset::READ_FORMAT)?,
+            sample: FieldOffsets::new(sample_type, &SAMPLE_ORDER),
+            trailer: FieldOffsets::new(if has_trailer { sample_type } else { 0 }, &TRAILER_ORDER),
         })
     }
 
     fn has_flag(&self, bit: u32) -> bool {
-        u64_at(&self.bytes, 40).is_some_and(|flags| flags >> bit & 1 != 0)
+        u64_at(&self.bytes, attr_offset::FLAGS).is_some_and(|flags| flags >> bit & 1 != 0)
     }
 
-    /// Whether `--switch-events` was given. A command that was never switched out has no such record.
+    /// Whether `--switch-events` was given. Even so, a command that was never switched out has no switch record.
     pub fn has_switch_records(&self) -> bool {
         const CONTEXT_SWITCH: u32 = 26;
         self.has_flag(CONTEXT_SWITCH)
@@ -110,14 +150,14 @@ impl Attr {
         self.has_flag(WRITE_BACKWARD)
     }
 
-    /// Whether runlane's recorder writes its samples, and not the kernel.
+    /// Whether it is a tracepoint whose samples runlane's recorder writes, and not the kernel.
     pub fn is_own_tracepoint(&self) -> bool {
         self.tracepoint >= Some(FIRST_OWN_TRACEPOINT.into())
     }
 
     /// The most addresses that the kernel puts into a chain.
     pub fn max_chain_length(&self) -> usize {
-        match u32_at(&self.bytes, 108).map_or(0, |field| field as u16) {
+        match u32_at(&self.bytes, attr_offset::MAX_STACK).map_or(0, |field| field as u16) {
             0 => PERF_CHAIN_FRAMES,
             length => length.into(),
         }
@@ -127,20 +167,26 @@ impl Attr {
         self.sample_type & TIME != 0
     }
 
-    /// Its type, and which event of that type it is. Hybrid CPUs put the kind of core in the upper half of that.
+    /// The event's type, and the low half of its `config`, which says which event of that type it is. The high half
+    /// is left out because hybrid CPUs put the kind of core there.
     pub fn event(&self) -> (u32, u32) {
-        (u32_at(&self.bytes, 0).unwrap_or(0), u32_at(&self.bytes, 8).unwrap_or(0))
+        (
+            u32_at(&self.bytes, attr_offset::TYPE).unwrap_or(0),
+            u32_at(&self.bytes, attr_offset::CONFIG).unwrap_or(0),
+        )
     }
 
+    /// Whether its samples have a call chain, or a copy of the stack to unwind one from.
     pub fn has_chains(&self) -> bool {
         self.sample_type & (CALLCHAIN | USER_STACK) != 0
     }
 
+    /// Whether its samples hold a copy of the user stack, as with `--call-graph dwarf`.
     pub fn copies_stacks(&self) -> bool {
         self.sample_type & USER_STACK != 0
     }
 
-    /// The attribute for samples that have been through [`Self::with_chain_for_copy`].
+    /// The attribute's bytes, changed to describe samples that have been through [`Self::with_chain_for_copy`].
     pub fn bytes_without_copies(&self) -> Vec<u8> {
         const EXCLUDES_USER_CHAIN: u64 = 1 << 22;
         /// The mask of user registers, then the size of the copy.
@@ -148,33 +194,41 @@ impl Attr {
         let mut bytes = self.bytes.clone();
         if self.copies_stacks() {
             let sample_type = self.sample_type & !(USER_REGISTERS | USER_STACK) | CALLCHAIN;
-            let flags = u64_at(&bytes, 40).unwrap_or(0) & !EXCLUDES_USER_CHAIN;
-            patch(&mut bytes, 24, &sample_type.to_le_bytes());
-            patch(&mut bytes, 40, &flags.to_le_bytes());
+            let flags = u64_at(&bytes, attr_offset::FLAGS).unwrap_or(0) & !EXCLUDES_USER_CHAIN;
+            patch(&mut bytes, attr_offset::SAMPLE_TYPE, &sample_type.to_le_bytes());
+            patch(&mut bytes, attr_offset::FLAGS, &flags.to_le_bytes());
             bytes.get_mut(COPY_FIELDS).unwrap_or_default().fill(0);
         }
         bytes
     }
 
-    /// A sample's body with `user_part` added to its chain, and without its user registers and stack memory.
+    /// Rewrites a sample's body without its user registers and its copy of the stack. A non-empty `user_part` becomes
+    /// the user part of its call chain. `None` if the sample is too short for its layout.
     pub fn with_chain_for_copy(&self, sample: &RawRecord, user_part: &[u64]) -> Option<Vec<u8>> {
         let has = |field: u64| self.sample_type & field != 0;
         let mut rest = Cursor::new(self.after_counters(sample)?, Endian::Little);
         let mut body = sample.body()[..sample.body().len() - rest.rest.len()].to_vec();
         let chain = if has(CALLCHAIN) { counted(&mut rest, 8)? } else { &[] };
         let words = chain.as_chunks::<8>().0.iter().map(|&word| u64::from_le_bytes(word));
-        let kept = words.take_while(|&word| user_part.is_empty() || word != USER_CONTEXT);
-        let marker = (!user_part.is_empty()).then_some(USER_CONTEXT);
-        let new_chain: Vec<u64> = kept.chain(marker).chain(user_part.iter().copied()).collect();
+        let mut new_chain: Vec<u64> = words.collect();
+        if !user_part.is_empty() {
+            if let Some(old_user_part) = new_chain.iter().position(|&word| word == USER_CONTEXT) {
+                new_chain.truncate(old_user_part);
+            }
+            new_chain.push(USER_CONTEXT);
+            new_chain.extend(user_part);
+        }
         body.extend((new_chain.len() as u64).to_le_bytes());
         body.extend(new_chain.iter().flat_map(|word| word.to_le_bytes()));
 
         let after_chain = rest.rest;
         self.skip_payload_and_branches(&mut rest)?;
         body.extend(&after_chain[..after_chain.len() - rest.rest.len()]);
+        // Skip the registers, which follow only if their ABI is not 0.
         if has(USER_REGISTERS) && rest.u64()? != 0 {
-            rest.take(8 * u64_at(&self.bytes, 80)?.count_ones() as usize)?;
+            rest.take(8 * u64_at(&self.bytes, attr_offset::USER_REGISTER_MASK)?.count_ones() as usize)?;
         }
+        // Skip the copy of the stack. Unless it is empty, the count of its valid bytes follows.
         if !rest.sized64()?.is_empty() {
             rest.u64()?;
         }
@@ -185,39 +239,50 @@ impl Attr {
     fn skip_payload_and_branches(&self, rest: &mut Cursor) -> Option<()> {
         const HAS_INDEX: u64 = 1 << 17;
         const HAS_COUNTERS: u64 = 1 << 19;
+        const BRANCH_BYTES: usize = 24;
         if self.sample_type & RAW != 0 {
             rest.sized32()?;
         }
         if self.sample_type & BRANCHES != 0 {
-            let options = u64_at(&self.bytes, 72)?;
+            let options = u64_at(&self.bytes, attr_offset::BRANCH_SAMPLE_TYPE)?;
             let count = usize::try_from(rest.u64()?).ok()?;
-            rest.take(if options & HAS_INDEX != 0 { 8 } else { 0 })?;
-            rest.take(count.checked_mul(if options & HAS_COUNTERS != 0 { 32 } else { 24 })?)?;
+            if options & HAS_INDEX != 0 {
+                rest.take(8)?;
+            }
+            let counter_bytes = if options & HAS_COUNTERS != 0 { 8 } else { 0 };
+            rest.take(count.checked_mul(BRANCH_BYTES + counter_bytes)?)?;
         }
         Some(())
     }
 
-    /// It is set to write samples, and they say where the code was. Those that `perf inject` makes from a
-    /// hardware trace can have a period of their own and none in the attribute.
+    /// Whether the event is set to write samples that say where the code was. Samples that `perf inject` makes from a
+    /// hardware trace can have a period of their own and none in the attribute, so a branch stack counts too.
     pub fn samples_code(&self) -> bool {
-        let is_sampled = u64_at(&self.bytes, 16) > Some(0) || self.sample_type & BRANCHES != 0;
+        let is_sampled =
+            u64_at(&self.bytes, attr_offset::SAMPLE_PERIOD) > Some(0) || self.sample_type & BRANCHES != 0;
         self.sample_type & (IP | CALLCHAIN) != 0 && is_sampled
     }
 
-    /// For samples that do not give their own. With a frequency, this is right for the clocks alone.
+    /// The period of samples that do not give their own. If the attribute has a frequency, the result is in
+    /// nanoseconds, which is right only for the clock events.
     pub fn usual_period(&self) -> u64 {
         const IS_FREQUENCY: u32 = 10;
-        let stated = u64_at(&self.bytes, 16).unwrap_or(1).max(1);
+        let stated = u64_at(&self.bytes, attr_offset::SAMPLE_PERIOD).unwrap_or(1).max(1);
         if self.has_flag(IS_FREQUENCY) { 1_000_000_000 / stated } else { stated }
     }
 
+    /// The rest of a sample's body, after its fixed fields and any counter values.
     #[inline(always)]
     fn after_counters<'a>(&self, sample: &RawRecord<'a>) -> Option<&'a [u8]> {
         let mut rest = sample.body().get(self.sample.size..)?;
         if self.sample_type & READ != 0 {
             const GROUP: u64 = 8;
-            let times = (self.read_format & 0b11).count_ones();
-            let extras = (self.read_format & 0b1_0100).count_ones();
+            /// The times enabled and running, which come once.
+            const TIMES: u64 = 0b11;
+            /// The id and the count of lost samples, which come with each value.
+            const EXTRAS: u64 = 0b1_0100;
+            let times = (self.read_format & TIMES).count_ones();
+            let extras = (self.read_format & EXTRAS).count_ones();
             let (count_words, values) =
                 if self.read_format & GROUP != 0 { (1, u64_at(rest, 0)?) } else { (0, 1) };
             let words =
@@ -232,20 +297,21 @@ impl Attr {
     pub fn payload<'a>(&self, sample: &RawRecord<'a>) -> Option<&'a [u8]> {
         let mut rest = self.after_counters(sample)?;
         if self.sample_type & CALLCHAIN != 0 {
-            rest = rest.get(8..)?.get(usize::try_from(u64_at(rest, 0)?).ok()?.checked_mul(8)?..)?;
+            let chain_bytes = usize::try_from(u64_at(rest, 0)?).ok()?.checked_mul(8)?;
+            rest = rest.get(8..)?.get(chain_bytes..)?;
         }
         rest.get(4..)?.get(..u32_at(rest, 0)? as usize)
     }
 
-    /// `None` if the sample is too short for its layout.
+    /// Reads the fields that say where the sampled thread was. `None` if the sample is too short for its layout.
     #[inline]
-    pub fn code<'a>(&self, sample: &RawRecord<'a>) -> Option<Code<'a>> {
+    pub fn code<'a>(&self, sample: &RawRecord<'a>) -> Option<SampledCode<'a>> {
         let has = |field: u64| self.sample_type & field != 0;
         let mut rest = Cursor::new(self.after_counters(sample)?, Endian::Little);
-        let mut code = Code {
+        let mut code = SampledCode {
             instruction: u64_at(sample.body(), self.sample.instruction as usize),
             period: u64_at(sample.body(), self.sample.period as usize),
-            ..Code::default()
+            ..SampledCode::default()
         };
         if has(CALLCHAIN) {
             code.chain = counted(&mut rest, 8)?;
@@ -256,7 +322,7 @@ impl Attr {
         self.skip_payload_and_branches(&mut rest)?;
         const ABI_64: u64 = 2;
         let abi = rest.u64()?;
-        let mask = if abi == 0 { 0 } else { u64_at(&self.bytes, 80)? };
+        let mask = if abi == 0 { 0 } else { u64_at(&self.bytes, attr_offset::USER_REGISTER_MASK)? };
         code.registers = (mask, rest.take(8 * mask.count_ones() as usize)?);
         let memory = rest.sized64()?;
         if !memory.is_empty() && abi == ABI_64 {
@@ -266,7 +332,7 @@ impl Attr {
     }
 }
 
-/// A 64-bit count, then that many items of `size` bytes.
+/// Reads a 64-bit count, then returns the bytes of that many items of `size` bytes.
 pub fn counted<'a>(cursor: &mut Cursor<'a>, size: usize) -> Option<&'a [u8]> {
     let count = usize::try_from(cursor.u64()?).ok()?;
     cursor.take(count.checked_mul(size)?)
@@ -274,27 +340,27 @@ pub fn counted<'a>(cursor: &mut Cursor<'a>, size: usize) -> Option<&'a [u8]> {
 
 /// The fields of a sample that say where its thread was.
 #[derive(Default)]
-pub struct Code<'a> {
+pub struct SampledCode<'a> {
     pub instruction: Option<u64>,
     pub period: Option<u64>,
-    /// 64-bit addresses and markers.
+    /// The call chain, innermost first: 64-bit addresses, and markers that say whose addresses follow.
     pub chain: &'a [u8],
-    /// Which user registers there are, and their values.
+    /// The mask of the user registers that were saved, and their values in the order of its bits.
     pub registers: (u64, &'a [u8]),
-    /// A copy of the user stack, from its pointer up.
+    /// A copy of the user stack, from the stack pointer up. Empty unless the thread is 64-bit.
     pub memory: &'a [u8],
 }
 
-/// The fields that say who wrote a record, when and where.
+/// The fields that say which event and task a kernel record is from, and its time and CPU.
 #[derive(Clone, Copy)]
-pub struct Stamp<'a> {
+pub struct RecordStamp<'a> {
     pub attr: &'a Attr,
     fields: &'a [u8],
-    offsets: &'a Offsets,
+    offsets: &'a FieldOffsets,
 }
 
-impl Stamp<'_> {
-    /// [`Time::MIN`] for what perf lists before it starts.
+impl RecordStamp<'_> {
+    /// [`Time::MIN`] on the records with which perf lists what exists before it starts, and if no time was recorded.
     #[inline]
     pub fn time(&self) -> Time {
         Time::from_nanos(u64_at(self.fields, self.offsets.time as usize).unwrap_or(0))
@@ -312,11 +378,14 @@ impl Stamp<'_> {
     }
 }
 
+/// A file's attributes, and the way from a record to its own.
 #[derive(Default)]
 pub struct Attrs {
     pub list: Vec<Attr>,
+    /// The index in `list` of each event id.
     by_id: FxHashMap<u64, u32>,
-    /// The same for ids from `first_id` on. The kernel hands them out in a run, so this is nearly all.
+    /// A faster `by_id` for the ids from `first_id` on. The kernel hands ids out consecutively, so this has nearly
+    /// all.
     by_near_id: Vec<u32>,
     first_id: u64,
 }
@@ -337,42 +406,51 @@ impl Attrs {
         self.list.push(attr);
     }
 
-    /// An id that no attribute has is on a record that perf made up, in the first one's layout.
+    /// The index in `list` of an event id. An unknown id gives 0: it is on a record that perf made up, in the first
+    /// attribute's layout.
     #[inline]
-    fn place_of(&self, id: u64) -> usize {
+    fn index_of(&self, id: u64) -> usize {
         let near =
             usize::try_from(id.wrapping_sub(self.first_id)).ok().and_then(|near| self.by_near_id.get(near));
-        near.copied().unwrap_or_else(|| self.place_of_far(id)) as usize
+        near.copied().unwrap_or_else(|| self.index_of_far(id)) as usize
     }
 
     #[cold]
     #[inline(never)]
-    fn place_of_far(&self, id: u64) -> u32 {
+    fn index_of_far(&self, id: u64) -> u32 {
         self.by_id.get(&id).copied().unwrap_or(0)
     }
 
-    /// `None` for a record of perf's own, or one too short for its layout.
+    /// `None` for a record that perf wrote and not the kernel, or for one too short for its layout.
     #[inline(always)]
-    pub fn stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<Stamp<'a>> {
+    pub fn stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<RecordStamp<'a>> {
         let first = self.list.first()?;
         let body = record.body();
         if record.kind != SAMPLE {
             return self.trailer_stamp(*record);
         }
-        // perf keeps the id at one place in the samples of every layout.
-        let attr = u64_at(body, first.sample.id as usize).map_or(first, |id| &self.list[self.place_of(id)]);
-        Some(Stamp { attr, fields: body.get(..attr.sample.size)?, offsets: &attr.sample })
+        // perf keeps the id at the same offset in the samples of every attribute.
+        let attr = u64_at(body, first.sample.id as usize).map_or(first, |id| &self.list[self.index_of(id)]);
+        Some(RecordStamp { attr, fields: body.get(..attr.sample.size)?, offsets: &attr.sample })
     }
 
-    /// In other records that place is counted from the end.
+    /// [`Self::stamp`] for a sample, and `None` for any other record.
+    pub fn sample_stamp<'a>(&'a self, record: &RawRecord<'a>) -> Option<RecordStamp<'a>> {
+        if record.kind == SAMPLE { self.stamp(record) } else { None }
+    }
+
+    /// The stamp of a record other than a sample. Its id is at the same distance from the end for every attribute.
     #[inline(always)]
-    fn trailer_stamp<'a>(&'a self, record: RawRecord<'a>) -> Option<Stamp<'a>> {
-        let first = self.list.first().filter(|_| record.kind < ATTR)?;
+    fn trailer_stamp<'a>(&'a self, record: RawRecord<'a>) -> Option<RecordStamp<'a>> {
+        let first = self.list.first()?;
+        if record.kind >= ATTR {
+            return None;
+        }
         let body = record.body();
         let from_end = first.trailer.size.checked_sub(first.trailer.id as usize);
         let id = from_end.and_then(|from_end| u64_at(body, body.len().checked_sub(from_end)?));
-        let attr = id.map_or(first, |id| &self.list[self.place_of(id)]);
-        Some(Stamp {
+        let attr = id.map_or(first, |id| &self.list[self.index_of(id)]);
+        Some(RecordStamp {
             attr,
             fields: &body[body.len().checked_sub(attr.trailer.size)?..],
             offsets: &attr.trailer,

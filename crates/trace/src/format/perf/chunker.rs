@@ -1,18 +1,19 @@
-//! Divides a run of records into chunks that are each nearly in time order.
+//! Divides records, in file order, into chunks that are each nearly in time order. perf writes each CPU's records in
+//! batches, so time steps back where another CPU's batch begins.
 
 use std::ops::Range;
 
 use crate::event::{Kinds, Time};
 use crate::format::reader::Chunk;
 
-const CHUNK_BYTES: u64 = 256 << 10;
-/// A step back in time starts a new chunk, unless the last is smaller than this.
+const MAX_CHUNK_BYTES: u64 = 256 << 10;
+/// A step back in time ends a chunk only if the chunk weighs at least this much.
 const MIN_CHUNK_WEIGHT: u32 = 16;
 const NO_CHUNK: Chunk = Chunk { start: Time::MAX, bytes: 0..0, weight: 0, kinds: Kinds::NONE, detail: 0 };
 
 pub struct Chunker {
     done: Vec<Chunk>,
-    /// Damage or a step back in time ends it.
+    /// The chunk that records are being added to. It is empty while its weight is 0.
     growing: Chunk,
 }
 
@@ -23,10 +24,13 @@ impl Chunker {
 
     #[cold]
     pub fn end_chunk(&mut self) {
-        self.done
-            .extend(Some(std::mem::replace(&mut self.growing, NO_CHUNK)).filter(|chunk| chunk.weight > 0));
+        let chunk = std::mem::replace(&mut self.growing, NO_CHUNK);
+        if chunk.weight > 0 {
+            self.done.push(chunk);
+        }
     }
 
+    /// Takes note that the next record is earlier than the last.
     #[cold]
     pub fn step_back(&mut self) {
         if self.growing.weight >= MIN_CHUNK_WEIGHT {
@@ -34,9 +38,10 @@ impl Chunker {
         }
     }
 
+    /// Adds the record at `bytes`. `weight` is its share of the work of decoding the chunk.
     #[inline(always)]
     pub fn add(&mut self, bytes: &Range<u64>, time: Time, kinds: Kinds, weight: u32) {
-        if self.growing.weight == 0 || bytes.end - self.growing.bytes.start > CHUNK_BYTES {
+        if self.growing.weight == 0 || bytes.end - self.growing.bytes.start > MAX_CHUNK_BYTES {
             self.end_chunk();
             self.growing.bytes.start = bytes.start;
         }

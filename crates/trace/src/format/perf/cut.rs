@@ -1,15 +1,17 @@
-//! A time slice of a perf.data. It is always in file mode and uncompressed, which every perf tool reads.
+//! Writes a *cut*: a time range of a perf.data, as a new perf.data. A cut is always in file mode and uncompressed,
+//! which every perf tool reads.
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attr::Stamp;
-use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
+use super::attr::RecordStamp;
+use super::file::PerfFile;
+use super::header::{FILE_HEADER_BYTES, MAGIC, SECTION_BYTES, feature, words};
 use super::record::{self, RawRecord};
 use super::skippable::is_momentary;
-use super::{Perf, trailer};
+use super::trailer;
 use crate::base::bytes::{Cursor, Endian, patch, u32_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::limits;
@@ -18,21 +20,18 @@ use crate::event::{Kinds, Pid, Span, Time};
 use crate::format::linux::mask_payload;
 use crate::format::reader::{Cut, Output};
 
-fn words(values: &[u64]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
-}
-
-/// The process whose name, memory, start or end a record gives.
+/// The process that a record of a name, a mapping, a fork or an exit is about.
 fn process_of(raw: &RawRecord) -> Option<Pid> {
     let is_of_a_process =
         matches!(raw.kind, record::COMM | record::MMAP | record::MMAP2 | record::FORK | record::EXIT);
-    u32_at(raw.body(), 0).filter(|_| is_of_a_process).map(Pid)
+    if is_of_a_process { u32_at(raw.body(), 0).map(Pid) } else { None }
 }
 
-/// The absent processes, less those from which a present one has inherited its mappings.
-fn unneeded_processes(perf: &Perf, cut: &Cut) -> Fallible<FxHashSet<Pid>> {
+/// The processes whose records the cut can omit: those that do not live in its range, except for the ancestors of the
+/// others, whose mappings were inherited.
+fn unneeded_processes(perf: &PerfFile, cut: &Cut) -> Fallible<FxHashSet<Pid>> {
     let span = cut.plan.reach();
-    // In a container, these records have other ids than the timeline.
+    // In a container, these records have the container's pids, while `absent_processes` has the host's.
     if perf.namespace.is_some() || cut.absent_processes.is_empty() {
         return Ok(FxHashSet::default());
     }
@@ -41,7 +40,7 @@ fn unneeded_processes(perf: &Perf, cut: &Cut) -> Fallible<FxHashSet<Pid>> {
     cut.monitor.begin("planning the cut", perf.record_bytes.end);
     perf.walk_needed(span, |bytes, raw| {
         if let Some(stamp) = perf.header.attrs.stamp(raw) {
-            // The first exec is what tells that the recording is of a command.
+            // The launched command is kept too, since its exec shows that the recording is of a command.
             if span.contains(stamp.time()) || Some(stamp.time()) == perf.launch {
                 unneeded.remove(&Pid(stamp.task().tgid as u32));
             }
@@ -65,35 +64,37 @@ fn unneeded_processes(perf: &Perf, cut: &Cut) -> Fallible<FxHashSet<Pid>> {
     Ok(unneeded)
 }
 
-/// The sample with a call chain in place of its stack memory, and with credentials masked. `None` if it is damaged.
-fn adapted_sample(perf: &Perf, cut: &Cut, raw: &RawRecord, stamp: Stamp) -> Option<Vec<u8>> {
+/// The sample with credentials masked, and with a call chain in place of any copy of its stack. `None` if it is
+/// damaged.
+fn adapted_sample(perf: &PerfFile, cut: &Cut, raw: &RawRecord, stamp: RecordStamp) -> Option<Vec<u8>> {
     let mut bytes = raw.bytes.to_vec();
-    let kinds = stamp.attr.tracepoint.map(|id| perf.tracepoints.kinds(id));
-    if let Some(payload) = stamp.attr.payload(raw).filter(|_| kinds.is_some())
+    if let Some(id) = stamp.attr.tracepoint
+        && let Some(payload) = stamp.attr.payload(raw)
         && let Some(start) = payload.first().and_then(|first| raw.bytes.element_offset(first))
     {
-        let text = if stamp.attr.is_own_tracepoint() && kinds == Some(Kinds::OF_TASKS) {
+        let kinds = perf.tracepoints.kinds(id);
+        // The recorder's `command_line` event is of these kinds, and its text is masked as a command line.
+        let text = if stamp.attr.is_own_tracepoint() && kinds == Kinds::OF_TASKS {
             Text::CommandLine
         } else {
             Text::Message
         };
-        mask_payload(text, kinds.unwrap_or(Kinds::NONE), &mut bytes[start..start + payload.len()]);
+        mask_payload(text, kinds, &mut bytes[start..start + payload.len()]);
     }
     if !stamp.attr.copies_stacks() {
         return Some(bytes);
     }
     let chain = cut.user_chains.get(&(stamp.task().tid, stamp.time())).map_or(&[][..], Vec::as_slice);
-    let body = stamp
-        .attr
-        .with_chain_for_copy(&RawRecord::parse(&bytes)?, &chain[..chain.len().min(limits::STACK_DEPTH)])?;
+    let chain = &chain[..chain.len().min(limits::STACK_DEPTH)];
+    let body = stamp.attr.with_chain_for_copy(&RawRecord::parse(&bytes)?, chain)?;
     bytes.truncate(raw.bytes.len() - raw.body().len());
     bytes.extend(body);
     let size = u16::try_from(bytes.len()).ok()?;
-    patch(&mut bytes, 6, &size.to_le_bytes());
+    patch(&mut bytes, record::SIZE_AT, &size.to_le_bytes());
     Some(bytes)
 }
 
-/// The feature is a count, then each word after its length.
+/// Masks the credentials in perf's own command line. The feature is a count, then each word after its length.
 fn mask_command_line(feature: &mut [u8]) {
     let mut cursor = Cursor::new(feature, Endian::Little);
     let mut words = Vec::new();
@@ -105,15 +106,18 @@ fn mask_command_line(feature: &mut [u8]) {
     Text::CommandLine.mask_words_in_place(feature, &words);
 }
 
-fn is_kept(perf: &Perf, raw: &RawRecord, span: Span, unneeded: &FxHashSet<Pid>) -> bool {
+/// Whether a record goes into the cut of `span`.
+fn is_kept(perf: &PerfFile, raw: &RawRecord, span: Span, unneeded: &FxHashSet<Pid>) -> bool {
     let Some(stamp) = perf.header.attrs.stamp(raw) else {
+        // A pipe's header records become the cut's header, and runlane's old blocks are replaced.
         let is_header = matches!(raw.kind, record::ATTR | record::TRACING_DATA | record::FEATURE)
             && raw.inner_descriptions_at().is_none();
-        let is_ours = raw.kind == record::FINISHED_ROUND && !raw.body().is_empty();
-        return raw.kind > record::ATTR && !is_header && !is_ours && raw.kind != record::AUXTRACE;
+        let holds_old_blocks = raw.kind == record::FINISHED_ROUND && !raw.body().is_empty();
+        return raw.kind > record::ATTR && !is_header && !holds_old_blocks && raw.kind != record::AUXTRACE;
     };
     match raw.kind {
         kind if is_momentary(kind) => span.contains(stamp.time()),
+        // These totals are for the whole recording, and would be wrong for the cut.
         record::LOST_SAMPLES => false,
         _ if !span.contains(stamp.time()) && process_of(raw).is_some_and(|pid| unneeded.contains(&pid)) => {
             false
@@ -123,17 +127,16 @@ fn is_kept(perf: &Perf, raw: &RawRecord, span: Span, unneeded: &FxHashSet<Pid>) 
     }
 }
 
-fn write_records(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
+fn write_records(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let span = cut.plan.reach();
     let mut last_kind = 0;
     let unneeded = unneeded_processes(perf, cut)?;
     cut.monitor.begin("writing the cut", perf.record_bytes.end);
     perf.walk_needed(span, |bytes, raw| {
-        if is_kept(perf, raw, span, &unneeded)
-            && (raw.kind, last_kind) != (record::FINISHED_ROUND, record::FINISHED_ROUND)
-        {
+        let repeats_end_of_round = raw.kind == record::FINISHED_ROUND && last_kind == record::FINISHED_ROUND;
+        if is_kept(perf, raw, span, &unneeded) && !repeats_end_of_round {
             last_kind = raw.kind;
-            match perf.header.attrs.stamp(raw).filter(|_| raw.kind == record::SAMPLE) {
+            match perf.header.attrs.sample_stamp(raw) {
                 Some(stamp) => out.write_all(&adapted_sample(perf, cut, raw, stamp).unwrap_or_default())?,
                 None => out.write_all(raw.bytes)?,
             }
@@ -145,13 +148,16 @@ fn write_records(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
     })
 }
 
-pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
+/// Writes the cut. The header and the feature table start as zeros, and are filled in once the offsets are known.
+pub fn write(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let attrs = &perf.header.attrs.list;
     let attr_size = attrs.iter().map(|attr| attr.bytes.len()).max().unwrap_or(0);
     out.write_all(&[0; FILE_HEADER_BYTES as usize])?;
     let mut entries = Vec::new();
     for attr in attrs {
-        entries.extend(attr.bytes_without_copies().into_iter().chain(std::iter::repeat(0)).take(attr_size));
+        let mut attr_bytes = attr.bytes_without_copies();
+        attr_bytes.resize(attr_size, 0);
+        entries.extend(attr_bytes);
         entries.extend(words(&[out.stream_position()?, 8 * attr.ids.len() as u64]));
         out.write_all(&words(&attr.ids))?;
     }
@@ -168,11 +174,11 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
     let is_dropped = |bit: u64| matches!(bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER);
     let mut bits: Vec<u64> = perf.header.features.keys().copied().filter(|&bit| !is_dropped(bit)).collect();
-    // The last one in the file is stretched over our blocks.
+    // The last feature in the file is stretched over runlane's blocks, so those that allow it go last.
     bits.sort_by_key(|&bit| trailer::can_stretch(bit));
     let mut mask = [0; 4];
-    let mut places = BTreeMap::new();
-    out.write_all(&vec![0; 16 * bits.len()])?;
+    let mut sections = BTreeMap::new();
+    out.write_all(&vec![0; SECTION_BYTES as usize * bits.len()])?;
     for &bit in &bits {
         let mut content = match bit {
             feature::SAMPLE_TIME => words(&[cut.plan.reach().from.nanos(), cut.plan.reach().to.nanos()]),
@@ -182,25 +188,26 @@ pub fn write(perf: &Perf, cut: &Cut, out: &mut Output) -> Fallible<()> {
             mask_command_line(&mut content);
         }
         mask[bit as usize / 64] |= 1 << (bit % 64);
-        places.insert(bit, [out.stream_position()?, content.len() as u64]);
+        sections.insert(bit, [out.stream_position()?, content.len() as u64]);
         out.write_all(&content)?;
     }
     cut.write_trailer(out)?;
     let stretched = bits.last().filter(|&&bit| trailer::can_stretch(bit));
-    if let Some([start, size]) = stretched.and_then(|bit| places.get_mut(bit)) {
+    if let Some([start, size]) = stretched.and_then(|bit| sections.get_mut(bit)) {
         *size = out.stream_position()? - *start;
     }
-    let table: Vec<u64> = places.into_values().flatten().collect();
+    let table: Vec<u64> = sections.into_values().flatten().collect();
     out.seek(SeekFrom::Start(data_end))?;
     out.write_all(&words(&table))?;
     out.rewind()?;
     let fields = [
         FILE_HEADER_BYTES,
-        attr_size as u64 + 16,
+        attr_size as u64 + SECTION_BYTES,
         attrs_at,
         entries.len() as u64,
         data_at,
         data_end - data_at,
+        // The obsolete section of event types.
         0,
         0,
     ];

@@ -1,8 +1,10 @@
-//! Samples and the kernel's own task and switch records, turned into Linux records.
+//! Decodes a chunk into Linux records: tracepoint samples, and the kernel's *side-band* records, which describe tasks
+//! and switches and are not samples.
 
-use super::attr::Stamp;
+use super::attr::RecordStamp;
+use super::file::{PerfFile, SwitchSource};
+use super::purpose;
 use super::record::{self, RawRecord};
-use super::{Perf, SwitchSource, purpose};
 use crate::base::bytes::{u32_at, until_nul};
 use crate::base::prefetch;
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
@@ -11,43 +13,46 @@ use crate::format::payloads::Payload;
 use crate::format::reader::{Decoded, Record};
 use crate::format::step::Step;
 
-/// The `detail` of a chunk that is read only for the times of its samples.
+/// The `detail` of a chunk that is decoded by [`profiler_ticks`].
 pub const PROFILER_TICKS: u32 = 1;
 
-pub fn profiler_ticks(perf: &Perf, bytes: &[u8], out: &mut Decoded) {
-    let samples = record::all_in(bytes).filter(|raw| raw.kind == record::SAMPLE);
-    for stamp in
-        samples.filter_map(|raw| perf.header.attrs.stamp(&raw)).filter(|stamp| purpose::is_timer(stamp.attr))
-    {
-        Record::push_step(&mut out.records, stamp.time(), stamp.cpu(), Task::UNKNOWN, Step::ProfilerTick);
+/// Yields a step for each sample that a profiler's timer took.
+pub fn profiler_ticks(perf: &PerfFile, bytes: &[u8], out: &mut Decoded) {
+    for raw in record::all_in(bytes) {
+        if let Some(stamp) = perf.header.attrs.sample_stamp(&raw)
+            && purpose::is_timer(stamp.attr)
+        {
+            Record::push_step(&mut out.records, stamp.time(), stamp.cpu(), Task::UNKNOWN, Step::ProfilerTick);
+        }
     }
 }
 
-pub fn decode(perf: &Perf, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
+/// Decodes the records in `bytes`. `start` is their offset in the file, for reporting damage.
+pub fn decode(perf: &PerfFile, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
     let mut rest = bytes;
     while let Some(raw) = RawRecord::parse(rest) {
         prefetch::after(rest, record::USUAL_BYTES);
-        let is_sound = match perf.header.attrs.stamp(&raw) {
+        let is_intact = match perf.header.attrs.stamp(&raw) {
             Some(stamp) if raw.kind == record::SAMPLE => sample(perf, &raw, stamp, wanted, out).is_some(),
             Some(stamp) => side_band(perf, raw, stamp, out).is_some(),
             None => true,
         };
-        if !is_sound {
+        if !is_intact {
             out.problems.damaged("the record", start + (bytes.len() - rest.len()) as u64);
         }
         rest = rest.get(raw.extent() as usize..).unwrap_or_default();
     }
 }
 
-impl Perf {
-    #[inline]
-    pub(super) fn on_host(&self, task: Task, time: Time) -> Task {
-        self.namespace.as_ref().map_or(task, |namespace| namespace.on_host(task, time))
-    }
-}
-
+/// Decodes a sample, if it is of a wanted tracepoint. `None` if it is damaged.
 #[inline(always)]
-fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut Decoded) -> Option<()> {
+fn sample(
+    perf: &PerfFile,
+    raw: &RawRecord,
+    stamp: RecordStamp,
+    wanted: Kinds,
+    out: &mut Decoded,
+) -> Option<()> {
     let is_used = |id: u64| {
         perf.tracepoints.kinds(id).any_of(wanted)
             && (perf.switches == SwitchSource::Tracepoint || !perf.tracepoints.is_switch(id))
@@ -58,9 +63,16 @@ fn sample(perf: &Perf, raw: &RawRecord, stamp: Stamp, wanted: Kinds, out: &mut D
     tracepoint(perf, stamp.attr.payload(raw)?, stamp, wanted, out)
 }
 
-/// Inlined into the walk over the records, it would build each one on the stack and then copy it.
+/// Decodes a sample's payload. If this were inlined into the loop over the records, each record would be built on the
+/// stack and then copied.
 #[inline(never)]
-fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mut Decoded) -> Option<()> {
+fn tracepoint(
+    perf: &PerfFile,
+    payload: &[u8],
+    stamp: RecordStamp,
+    wanted: Kinds,
+    out: &mut Decoded,
+) -> Option<()> {
     let stamped = perf.on_host(stamp.task(), stamp.time());
     perf.tracepoints
         .decode(
@@ -69,9 +81,10 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
             &mut out.payloads,
             #[inline(always)]
             |running, mut event| {
-                // The payload's tid stands: the sample's is -1 for a dying thread.
+                // The payload's tid wins, since the sample's is -1 for a dying thread.
                 let mut task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
-                // The recorder knows only its own namespace's ids.
+                // runlane's recorder knows only its own namespace's ids, so the payloads that it wrote lack the
+                // host's.
                 if perf.namespace.is_some() && stamp.attr.is_own_tracepoint() {
                     task = stamped;
                     if let KernelEvent::ListedProcess(process) = &mut event {
@@ -84,10 +97,13 @@ fn tracepoint(perf: &Perf, payload: &[u8], stamp: Stamp, wanted: Kinds, out: &mu
         .map(drop)
 }
 
+/// Decodes a kernel record other than a sample. `None` if it is too short.
 #[inline(never)]
-fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Option<()> {
+fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Decoded) -> Option<()> {
     let time = stamp.time();
     let running = perf.on_host(stamp.task(), stamp.time());
+    // These records start with 32-bit ids. COMM has pid and tid, FORK and EXIT have pid, parent's pid, tid and
+    // parent's tid, and SWITCH_CPU_WIDE has the other task's pid and tid.
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
     let task_at = |tgid: usize, tid: usize| Some(perf.on_host(Task { tgid: id(tgid)?, tid: id(tid)? }, time));
     let mut push =
@@ -115,9 +131,10 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
         (record::COMM, _) => {
             let task = task_at(0, 1)?;
             let name = until_nul(raw.body().get(8..)?);
+            // A record without a time is perf's listing of a task that was there before it started.
             if time == Time::MIN {
                 push(Task::UNKNOWN, KernelEvent::Listed { task, comm: Comm::new(name) });
-                // perf calls its child this until the exec, which a recording of some CPUs can miss.
+                // perf's child is called `perf-exec` until its exec, which a recording of only some CPUs can miss.
                 if task.tid == task.tgid && name != b"perf-exec" {
                     let process =
                         ListedProcess { pid: task.tgid, name: out.payloads.add(name), ..Default::default() };
@@ -139,18 +156,18 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
         (record::FORK, _) => {
             let child = task_at(0, 2)?;
             let parent = task_at(1, 3)?;
-            match time {
-                Time::MIN => {
-                    push(Task::UNKNOWN, KernelEvent::Listed { task: child, comm: Comm::default() });
-                    if child.tid == child.tgid {
-                        let process =
-                            ListedProcess { pid: child.tgid, parent: parent.tgid, ..Default::default() };
-                        push(Task::UNKNOWN, KernelEvent::ListedProcess(process));
-                    }
+            if time == Time::MIN {
+                push(Task::UNKNOWN, KernelEvent::Listed { task: child, comm: Comm::default() });
+                if child.tid == child.tgid {
+                    let process =
+                        ListedProcess { pid: child.tgid, parent: parent.tgid, ..Default::default() };
+                    push(Task::UNKNOWN, KernelEvent::ListedProcess(process));
                 }
-                _ => push(parent, KernelEvent::Fork { child, comm: Comm::default(), is_thread: None }),
+            } else {
+                push(parent, KernelEvent::Fork { child, comm: Comm::default(), is_thread: None });
             }
         }
+        // The task lives on, and only its recording ends.
         (record::EXIT, SwitchSource::PerTask)
             if raw.misc & record::MISC_ESCAPED != 0 || perf.false_exits.binary_search(&time).is_ok() =>
         {
@@ -160,7 +177,7 @@ fn side_band(perf: &Perf, raw: RawRecord, stamp: Stamp, out: &mut Decoded) -> Op
                 KernelEvent::Switch(Switch { prev: task.tid, sides: Sides::Implied, ..Switch::BLANK }),
             );
         }
-        // Tracepoints give the exits themselves, and so the same ones as the text that `perf script` prints.
+        // With `sched_switch`, exits come from the tracepoints, so that they match what `perf script` prints.
         (record::EXIT, switches) if time > Time::MIN && switches != SwitchSource::Tracepoint => {
             let task = task_at(0, 2)?;
             push(task, KernelEvent::Exit { tid: task.tid, comm: Comm::default() });

@@ -1,4 +1,5 @@
-//! Bringing compressed records, and those of a folder's several files, into one plain run.
+//! Copies compressed records, and those of a `perf record --threads` folder's several files, into one temporary file
+//! of plain records.
 
 use std::ops::Range;
 
@@ -13,7 +14,7 @@ use crate::event::Problems;
 use crate::os::source::{Source, Window};
 use crate::os::spool::Spool;
 
-/// The records in `bytes` of the main file, then those of each part, which holds nothing else.
+/// Gathers the records in `bytes` of the main file, then those of each of `parts`, which hold nothing but records.
 pub fn plain_records(
     main: &Source,
     bytes: &Range<u64>,
@@ -30,7 +31,8 @@ pub fn plain_records(
     spool.finish()
 }
 
-/// All compressed records of a file form one zstd stream, and a record within it can straddle two of them.
+/// Appends one file's records to `spool`. All of its compressed records form one zstd stream, and a record within
+/// that stream can straddle two of them.
 fn unpack(
     source: &Source,
     bytes: &Range<u64>,
@@ -43,29 +45,35 @@ fn unpack(
     let mut output = vec![0; 256 << 10];
     let mut failed_at = None;
     monitor.begin("unpacking", bytes.end);
-    record::walk(source, bytes.clone(), &mut Window::default(), problems, |place, raw| {
-        monitor.reach(place.start)?;
+    record::walk(source, bytes.clone(), &mut Window::default(), problems, |extent, raw| {
+        monitor.reach(extent.start)?;
         let mut packed = match raw.kind {
             record::COMPRESSED => raw.body(),
             record::COMPRESSED2 => u64_at(raw.body(), 0)
                 .and_then(|size| raw.body()[8..].get(..size as usize))
                 .unwrap_or_default(),
+            // Records with data beyond their stated size, such as hardware traces, are left out.
             _ if raw.extent() > raw.bytes.len() as u64 => return Ok(()),
             _ => return spool.add(raw.bytes),
         };
         while failed_at.is_none() {
             let Ok(status) = decoder.run_on_buffers(packed, &mut output) else {
-                failed_at = Some(place.start);
+                failed_at = Some(extent.start);
                 break;
             };
             packed = &packed[status.bytes_read..];
             pending.extend(&output[..status.bytes_written]);
-            let mut whole = 0;
-            while let Some(inner) = RawRecord::parse(&pending[whole..]) {
-                whole += inner.bytes.len();
+            let mut whole_records_end = 0;
+            while let Some(inner) = RawRecord::parse(&pending[whole_records_end..]) {
+                whole_records_end += inner.bytes.len();
             }
-            // More than one record's worth that does not parse is damage, which the scan steps over.
-            let done = if pending.len() - whole > usize::from(u16::MAX) { pending.len() } else { whole };
+            // If more than the longest record's worth does not parse, it is damage. It is passed on, and the scan
+            // steps over it.
+            let done = if pending.len() - whole_records_end > usize::from(u16::MAX) {
+                pending.len()
+            } else {
+                whole_records_end
+            };
             spool.add(&pending[..done])?;
             pending.drain(..done);
             if packed.is_empty() && status.bytes_written < output.len() {

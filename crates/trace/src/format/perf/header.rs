@@ -1,4 +1,5 @@
-//! Attributes and features, from a file's header or from the first records of a pipe.
+//! Reads a perf.data's attributes and finds its *features*: the numbered sections of metadata, such as tracepoint
+//! descriptions and build ids. A file has them around its records, and a pipe in its first records.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,7 +7,7 @@ use std::ops::Range;
 
 use super::attr::{Attr, Attrs};
 use super::record::{self, RawRecord};
-use crate::base::bytes::{u32_at, u64_at};
+use crate::base::bytes::{Cursor, Endian, text, u32_at, u64_at, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::event::{ProblemKind, Problems};
@@ -14,11 +15,24 @@ use crate::format::linux::tracing_data;
 use crate::os::source::{Source, Window};
 
 pub const MAGIC: &[u8] = b"PERFILE2";
-const PIPE_HEADER_BYTES: u64 = 16;
+pub const PIPE_HEADER_BYTES: u64 = 16;
 pub const FILE_HEADER_BYTES: u64 = 104;
 
+// Byte offsets within the header of a file.
+const HEADER_SIZE_AT: usize = 8;
+const ATTR_ENTRY_SIZE_AT: usize = 16;
+const ATTRS_OFFSET_AT: usize = 24;
+const ATTRS_SIZE_AT: usize = 32;
+const DATA_OFFSET_AT: usize = 40;
+const DATA_SIZE_AT: usize = 48;
+/// A mask of 256 bits, with one set for each feature that the file has.
 pub const FEATURE_MASK_AT: u64 = 72;
 
+/// The size of a `perf_file_section`: an offset and a size. One follows each attribute and locates its ids, and each
+/// entry of the feature table is one.
+pub const SECTION_BYTES: u64 = 16;
+
+/// Each feature's bit in the header's mask.
 pub mod feature {
     pub const TRACING_DATA: u64 = 1;
     pub const BUILD_IDS: u64 = 2;
@@ -31,39 +45,51 @@ pub mod feature {
     pub const CPU_TOPOLOGY: u64 = 13;
     pub const AUXTRACE: u64 = 18;
     pub const SAMPLE_TIME: u64 = 21;
+    /// `HEADER_DIR_FORMAT`: the records are in other files beside this one.
     pub const FOLDER: u64 = 24;
     pub const COMPRESSED: u64 = 27;
     pub const CLOCK_DATA: u64 = 29;
     pub const FIRST_OF_SIMPLEPERF: u64 = 128;
     pub const SIMPLEPERF_FILES: u64 = 128;
+    /// Keys and values, each ended by a NUL, that say how simpleperf recorded.
     pub const SIMPLEPERF_NOTES: u64 = 129;
     pub const SIMPLEPERF_FILES2: u64 = 132;
-    /// Our blocks, where no other feature can be stretched over them.
+    /// Holds runlane's blocks, where no other feature can be stretched over them. See the `trailer` module.
     pub const OURS: u64 = 250;
 }
 
+/// Also accepts a big-endian file, so that it can be refused with a clear reason.
 pub fn recognise(head: &[u8]) -> bool {
     head.starts_with(MAGIC) || head.starts_with(b"2ELIFREP")
 }
 
 pub fn is_pipe(head: &[u8]) -> bool {
-    u64_at(head, 8) == Some(PIPE_HEADER_BYTES)
+    u64_at(head, HEADER_SIZE_AT) == Some(PIPE_HEADER_BYTES)
 }
 
-/// Where a file's features are. It follows the records, with an entry for each bit of the header's mask.
+/// Encodes numbers as 64-bit little-endian words.
+pub fn words(values: &[u64]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+/// Says where a file's features are. It follows the records, with an entry for each bit set in the header's mask.
 #[derive(Default)]
 pub struct FeatureTable {
+    /// The table's own offset in the file.
     pub start: u64,
     pub entries: Vec<FeatureEntry>,
     /// The file ends before the last entry.
     is_short: bool,
+    /// The offset of the file's attributes.
     attrs_at: u64,
 }
 
 #[derive(Clone)]
 pub struct FeatureEntry {
     pub bit: u64,
+    /// The offset of this entry in the file.
     pub entry_at: u64,
+    /// Where the feature's data is.
     pub bytes: Range<u64>,
 }
 
@@ -71,7 +97,8 @@ impl FeatureTable {
     /// Empty for a pipe, and for a recording that was killed.
     pub fn read(source: &Source) -> io::Result<FeatureTable> {
         let head = source.bytes(0, FILE_HEADER_BYTES)?;
-        let [attrs_at, data_at, data_bytes] = [24, 40, 48].map(|at| u64_at(&head, at).unwrap_or(0));
+        let [attrs_at, data_at, data_bytes] =
+            [ATTRS_OFFSET_AT, DATA_OFFSET_AT, DATA_SIZE_AT].map(|offset| u64_at(&head, offset).unwrap_or(0));
         if data_bytes == 0 || is_pipe(&head) {
             return Ok(FeatureTable::default());
         }
@@ -79,13 +106,14 @@ impl FeatureTable {
         let mask = head.get(FEATURE_MASK_AT as usize..).unwrap_or_default();
         let bits: Vec<u64> =
             (0..8 * mask.len() as u64).filter(|bit| mask[*bit as usize / 8] >> (bit % 8) & 1 != 0).collect();
-        let table = source.bytes(start, 16 * bits.len() as u64)?;
-        let entry = |(number, &bit): (usize, &u64)| {
-            let offset = u64_at(&table, 16 * number)?;
-            let size = u64_at(&table, 16 * number + 8)?;
+        let table = source.bytes(start, SECTION_BYTES * bits.len() as u64)?;
+        let entry = |(index, &bit): (usize, &u64)| {
+            let within_table = SECTION_BYTES as usize * index;
+            let offset = u64_at(&table, within_table)?;
+            let size = u64_at(&table, within_table + 8)?;
             Some(FeatureEntry {
                 bit,
-                entry_at: start + 16 * number as u64,
+                entry_at: start + within_table as u64,
                 bytes: offset..offset.saturating_add(size),
             })
         };
@@ -94,15 +122,18 @@ impl FeatureTable {
     }
 
     pub fn end(&self) -> u64 {
-        self.start + 16 * self.entries.len() as u64
+        self.start + SECTION_BYTES * self.entries.len() as u64
     }
 
-    /// The one that lies furthest into the file.
+    /// The feature that lies furthest into the file. `None` if the table is cut short.
     pub fn last(&self) -> Option<&FeatureEntry> {
-        self.entries.iter().filter(|_| !self.is_short).max_by_key(|entry| entry.bytes.start)
+        if self.is_short {
+            return None;
+        }
+        self.entries.iter().max_by_key(|entry| entry.bytes.start)
     }
 
-    /// So that it can grow, and only its own entries need to change.
+    /// Whether nothing but features lies after the table. If so the table can grow, and only its own entries change.
     pub fn is_followed_only_by_features(&self) -> bool {
         (FILE_HEADER_BYTES..self.start).contains(&self.attrs_at)
             && self.entries.iter().all(|entry| entry.bytes.start >= self.end())
@@ -112,13 +143,14 @@ impl FeatureTable {
 #[derive(Default)]
 pub struct Header {
     pub attrs: Attrs,
-    /// Where each feature's data is.
+    /// Where each feature's data is, by its bit.
     pub features: BTreeMap<u64, Range<u64>>,
+    /// Where the records are.
     pub data: Range<u64>,
 }
 
 impl Header {
-    /// `source` is the file without our blocks. `had_blocks` says that it ended in some.
+    /// `source` is the file without runlane's blocks at its end. `had_blocks` says that there were some.
     pub fn read(source: &Source, had_blocks: bool, problems: &mut Problems) -> Fallible<Header> {
         let head = source.bytes(0, FILE_HEADER_BYTES)?;
         if !head.starts_with(MAGIC) {
@@ -139,34 +171,38 @@ impl Header {
         had_blocks: bool,
         problems: &mut Problems,
     ) -> Fallible<Header> {
-        let field = |at: usize| u64_at(head, at).ok_or_else(|| ErrorKind::damaged("its header"));
+        let field = |offset: usize| u64_at(head, offset).ok_or_else(|| ErrorKind::damaged("its header"));
         let read = |what: &str, offset: u64, size: u64| -> Fallible<Vec<u8>> {
             Ok(source.bytes(offset, limits::check_record(what, size.min(source.len()))? as u64)?)
         };
         let mut header = Header::default();
-        let entry_size = field(16)?.clamp(16, 1 << 16) as usize;
+        let entry_size = field(ATTR_ENTRY_SIZE_AT)?.clamp(SECTION_BYTES, 1 << 16) as usize;
         let mut id_bytes = 0;
-        for entry in read("its list of events", field(24)?, field(32)?)?.chunks_exact(entry_size) {
-            let (attr, place) = entry.split_at(entry_size - 16);
-            let ids =
-                read("a list of event ids", u64_at(place, 0).unwrap_or(0), u64_at(place, 8).unwrap_or(0))?;
+        for entry in read("its list of events", field(ATTRS_OFFSET_AT)?, field(ATTRS_SIZE_AT)?)?
+            .chunks_exact(entry_size)
+        {
+            let (attr, ids_section) = entry.split_at(entry_size - SECTION_BYTES as usize);
+            let ids = read(
+                "a list of event ids",
+                u64_at(ids_section, 0).unwrap_or(0),
+                u64_at(ids_section, 8).unwrap_or(0),
+            )?;
             id_bytes += ids.len() as u64;
             limits::check_record("its lists of event ids", id_bytes)?;
-            header
-                .attrs
-                .add(Attr::parse(attr, &ids).ok_or_else(|| ErrorKind::damaged("its list of events"))?);
+            let attr = Attr::parse(attr, &ids).ok_or_else(|| ErrorKind::damaged("its list of events"))?;
+            header.attrs.add(attr);
         }
 
-        let start = field(40)?.min(source.len());
-        let size = field(48)?;
+        let start = field(DATA_OFFSET_AT)?.min(source.len());
+        let size = field(DATA_SIZE_AT)?;
         header.data =
             start..if size == 0 { source.len() } else { start.saturating_add(size).min(source.len()) };
         if size == 0 {
             problems.add(ProblemKind::Truncated, 1, || {
                 "its recorder never finished this file: it was killed, ran out of room, or is still recording".to_owned()
             });
-            // Our own recorder has the descriptions of its tracepoints in front of the records too.
-            let attrs_end = field(24)?.saturating_add(field(32)?);
+            // runlane's recorder also puts the tracepoint descriptions between the attributes and the records.
+            let attrs_end = field(ATTRS_OFFSET_AT)?.saturating_add(field(ATTRS_SIZE_AT)?);
             if attrs_end < start
                 && source.bytes(attrs_end, tracing_data::MAGIC.len() as u64)? == tracing_data::MAGIC
             {
@@ -176,13 +212,14 @@ impl Header {
         }
         let table = FeatureTable::read(source)?;
         let mut is_short = table.is_short;
-        // Another process may have saved marks since the end of the file was read.
+        // The last feature may be stretched over runlane's blocks, and so end beyond `source`. Another process may
+        // even have saved marks since the end of the file was read.
         let stretched_end = if had_blocks { u64::MAX } else { source.as_it_is_now()?.len() };
         for FeatureEntry { bit, entry_at, bytes } in &table.entries {
             let is_last = table.last().is_some_and(|last| last.entry_at == *entry_at);
             let is_stretched = is_last && bytes.start <= source.len() && bytes.end <= stretched_end;
             is_short |= bytes.end > source.len() && !is_stretched;
-            // One that is cut short counts only if it is the last, which looks the same once marks follow it.
+            // A feature that is cut short is used only if it is the last, since a stretched one looks the same.
             let is_usable = bytes.end <= source.len() || is_last && bytes.start <= source.len();
             if is_usable && *bit != feature::OURS {
                 header.features.insert(*bit, bytes.start..bytes.end.min(source.len()));
@@ -194,6 +231,7 @@ impl Header {
         Ok(header)
     }
 
+    /// Reads the records that describe the recording, up to the first that holds events.
     fn from_pipe(source: &Source) -> Fallible<Header> {
         let mut header = Header { data: PIPE_HEADER_BYTES..source.len(), ..Header::default() };
         let mut offset = PIPE_HEADER_BYTES;
@@ -210,18 +248,20 @@ impl Header {
                 | record::COMPRESSED2 => break,
                 record::ATTR => {
                     let parts = u32_at(body, 4).and_then(|size| body.split_at_checked(size as usize));
-                    parts
-                        .and_then(|(attr, ids)| Attr::parse(attr, ids))
-                        .into_iter()
-                        .for_each(|attr| header.attrs.add(attr));
+                    if let Some(attr) = parts.and_then(|(attr, ids)| Attr::parse(attr, ids)) {
+                        header.attrs.add(attr);
+                    }
                 }
                 record::TRACING_DATA => {
                     header.features.insert(feature::TRACING_DATA, offset + raw.bytes.len() as u64..end);
                 }
                 // The last feature record is only a marker, and has no data.
-                record::FEATURE if body.len() > 8 => header
-                    .features
-                    .extend(u64_at(body, 0).filter(|&bit| bit < 256).map(|bit| (bit, offset + 16..end))),
+                record::FEATURE if body.len() > 8 => {
+                    // The data follows the record's header and the feature's bit.
+                    if let Some(bit @ ..256) = u64_at(body, 0) {
+                        header.features.insert(bit, offset + 16..end);
+                    }
+                }
                 _ => {}
             }
             offset = end;
@@ -229,12 +269,32 @@ impl Header {
         Ok(header)
     }
 
-    /// Empty if the file lacks it.
+    /// Reads a feature's data. Empty if the file lacks the feature.
     pub fn feature(&self, source: &Source, bit: u64) -> Fallible<Vec<u8>> {
-        let place = self.features.get(&bit).cloned().unwrap_or_default();
-        Ok(source.bytes(
-            place.start,
-            limits::check_record("a description in its header", place.end - place.start)? as u64,
-        )?)
+        let bytes = self.features.get(&bit).cloned().unwrap_or_default();
+        let size = limits::check_record("a description in its header", bytes.end - bytes.start)?;
+        Ok(source.bytes(bytes.start, size as u64)?)
+    }
+
+    /// The wall clock and the trace's clock at one instant, in nanoseconds, if the file has them.
+    pub fn clock_readings(&self, source: &Source) -> Fallible<Option<(u64, u64)>> {
+        // A version and the clock's id come first.
+        let clock_data = self.feature(source, feature::CLOCK_DATA)?;
+        Ok(u64_at(&clock_data, 8).zip(u64_at(&clock_data, 16)))
+    }
+
+    /// The names that perf gives the file's events, in the order of their attributes.
+    pub fn event_names(&self, source: &Source) -> Fallible<Vec<String>> {
+        let descriptions = self.feature(source, feature::EVENT_NAMES)?;
+        let mut cursor = Cursor::new(&descriptions, Endian::Little);
+        let (count, attr_bytes) = cursor.u32().zip(cursor.u32()).unwrap_or_default();
+        let name = |_| {
+            cursor.take(attr_bytes as usize)?;
+            let ids = cursor.u32()?;
+            let name = cursor.sized32()?;
+            cursor.take((ids as usize).checked_mul(8)?)?;
+            Some(text(until_nul(name)))
+        };
+        Ok((0..count).map_while(name).collect())
     }
 }

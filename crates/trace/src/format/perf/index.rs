@@ -1,14 +1,15 @@
-//! Opening a perf.data: its records are scanned in parallel, and compressed ones are unpacked first.
+//! Opens a perf.data: reads its header, scans its records in parallel, and decides where its switches come from.
+//! Compressed records are unpacked and then scanned again.
 
 use std::ops::Range;
 
 use super::attr::Attr;
-use super::coverage::{self, Evidence};
+use super::coverage::RecordingSetup;
+use super::file::{PerfFile, StackIndex, SwitchSource};
 use super::header::{self, Header, feature};
-use super::scan::{self, Scan};
-use super::stacks::StackRecords;
-use super::{Perf, SwitchSource, gather, guess, purpose, record, trailer};
-use crate::base::bytes::{text, u64_at, until_nul};
+use super::scan::{self, RecordScan};
+use super::{gather, guess, purpose, record, trailer};
+use crate::base::bytes::{text, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
@@ -20,17 +21,19 @@ use crate::format::saved_index::SavedIndex;
 use crate::os::source::{Source, Window};
 use crate::stored::block::Stored;
 
+/// How many bytes of records a worker scans at a time.
 const SEGMENT_BYTES: u64 = 8 << 20;
 
+/// `parts` are the other files of a recording that is a folder.
 pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
-    let is_pipe = header::is_pipe(&file.bytes(0, 16)?);
-    let mut index =
-        Index { stored: if is_pipe { Stored::default() } else { trailer::read(file)? }, ..Index::default() };
+    let is_pipe = header::is_pipe(&file.bytes(0, header::PIPE_HEADER_BYTES)?);
+    let stored = if is_pipe { Stored::default() } else { trailer::read(file)? };
+    let mut index = Index { stored, ..Index::default() };
     let source = index.stored.content(file);
     let header = Header::read(&source, source.len() < file.len(), &mut index.problems)?;
     let described = tracing_data::parse(&header.feature(&source, feature::TRACING_DATA)?);
     let is_described = described.is_some();
-    let mut perf = Perf {
+    let mut perf = PerfFile {
         records: source.up_to(header.data.end),
         record_bytes: header.data.clone(),
         tracepoints: described.unwrap_or_default(),
@@ -38,10 +41,10 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         launch: None,
         false_exits: Vec::new(),
         namespace: None,
-        own: OwnRecords::default(),
-        stacks: StackRecords::default(),
-        fleeting: Vec::new(),
-        names: Vec::new(),
+        own_records: OwnRecords::default(),
+        stacks: StackIndex::default(),
+        skippable_runs: Vec::new(),
+        event_names: Vec::new(),
         legend: Legend::default(),
         unlisted: Default::default(),
         blocks: index.stored.trailer.map(|trailer| (file.clone(), trailer)),
@@ -49,14 +52,14 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         header,
     };
 
-    let (mut found, records_end) = saved.get_or_scan("records", || perf.scan_all(monitor))?;
-    perf.own = OwnRecords { ranges: std::mem::take(&mut found.own), records_end };
+    let (mut scanned, records_end) = saved.get_or_scan("records", || perf.scan_all(monitor))?;
+    perf.own_records = OwnRecords { ranges: std::mem::take(&mut scanned.own_records), records_end };
     if is_pipe {
-        index.stored.read_blocks(&found.own_bytes);
-        index.stored.identity = perf.own.identity(&perf.source)?;
+        index.stored.read_blocks(&scanned.own_bytes);
+        index.stored.identity = perf.own_records.identity(&perf.source)?;
     }
-    let inner_descriptions = perf.inner_descriptions(&found)?;
-    let is_gathered = perf.gather(&found, parts, monitor, &mut index.problems)?;
+    let inner_descriptions = perf.inner_descriptions(&scanned)?;
+    let is_gathered = perf.gather(&scanned, parts, monitor, &mut index.problems)?;
     let lacks_descriptions =
         !is_described && perf.header.attrs.list.iter().any(|attr| attr.tracepoint.is_some());
     if lacks_descriptions {
@@ -66,71 +69,74 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         };
     }
     if is_gathered || lacks_descriptions {
-        (found, _) = saved.get_or_scan("records with their descriptions", || perf.scan_all(monitor))?;
+        (scanned, _) = saved.get_or_scan("records with their descriptions", || perf.scan_all(monitor))?;
     }
 
-    perf.choose_switches(&found, &mut index)?;
-    perf.map_namespace(&found, saved, monitor, &mut index)?;
-    let evidence = Evidence {
+    perf.choose_switches(&scanned, &mut index)?;
+    perf.map_namespace(&scanned, saved, monitor, &mut index)?;
+    let setup = RecordingSetup {
         source: &perf.source,
         header: &perf.header,
-        scan: &found,
+        scan: &scanned,
         switches: perf.switches,
-        recorders: &perf.recorders(),
+        switch_events: &perf.switch_events(),
         namespace: perf.namespace.as_ref(),
     };
-    evidence.describe(&mut index)?;
-    let clock = perf.header.feature(&perf.source, feature::CLOCK_DATA)?;
-    index.wall_offset =
-        u64_at(&clock, 8).zip(u64_at(&clock, 16)).map(|(wall, own)| wall.wrapping_sub(own) as i64);
-    place_losses(&found, &mut index);
-    index.problems.merge(&found.problems);
-    index.notices.extend(found.sightings.records(|time| time));
-    index.chunks = found.chunks;
-    perf.names = purpose::names(&perf)?;
-    perf.unlisted = found.unlisted;
-    // A program that really ran has been mapped by then.
+    setup.describe(&mut index)?;
+    let clocks = perf.header.clock_readings(&perf.source)?;
+    index.wall_offset = clocks.map(|(wall, trace_clock)| wall.wrapping_sub(trace_clock) as i64);
+    place_losses(&scanned, &mut index);
+    index.problems.merge(&scanned.problems);
+    index.notices.extend(scanned.sightings.records(|time| time));
+    index.chunks = scanned.chunks;
+    perf.event_names = purpose::event_names(&perf)?;
+    perf.unlisted = scanned.unlisted;
+    // A program that really ran is mapped before it exits. So if mappings are recorded, an exit straight after an
+    // exec means that the kernel stopped recording the task.
     if perf.header.attrs.list.iter().any(Attr::has_mapping_records) {
-        perf.false_exits = found.exits_at_exec;
+        perf.false_exits = scanned.exits_at_exec;
         perf.false_exits.sort_unstable();
     }
-    // Where a walk resumes after damage depends on how far it can look ahead.
-    if !found.problems.has(ProblemKind::Damaged) {
-        perf.fleeting = found.fleeting;
+    // Nothing is skipped in a damaged file, since where a walk resumes after damage depends on how far it can look
+    // ahead.
+    if !scanned.problems.has(ProblemKind::Damaged) {
+        perf.skippable_runs = scanned.skippable_runs;
     }
     let machine = perf.header.feature(&perf.source, feature::ARCHITECTURE)?;
+    // The string follows its 32-bit length.
     perf.legend.machine = text(until_nul(machine.get(4..).unwrap_or_default()));
-    perf.stacks = StackRecords {
-        chunks: found.stack_chunks,
-        sampled_events: found.sampled_events,
-        build_ids: found.build_ids,
-        kallsyms: found.kallsyms,
+    perf.stacks = StackIndex {
+        chunks: scanned.stack_chunks,
+        sampled_events: scanned.sampled_events,
+        build_ids: scanned.build_ids,
+        kallsyms: scanned.kallsyms,
     };
     Ok(Opened { index, reader: Box::new(perf) })
 }
 
-fn place_losses(found: &Scan, index: &mut Index) {
+/// Turns LOST records into notices at their times, and counts the losses that have no time.
+fn place_losses(scanned: &RecordScan, index: &mut Index) {
     // LOST_SAMPLES repeats the totals of the LOST records.
-    index.unplaced_loss = if found.losses.is_empty() { found.lost_samples } else { 0 };
-    for lost in &found.losses {
+    index.unplaced_loss = if scanned.losses.is_empty() { scanned.lost_samples } else { 0 };
+    for lost in &scanned.losses {
         if lost.time == Time::MIN {
             index.unplaced_loss = index.unplaced_loss.saturating_add(lost.count);
         } else {
             let cpu = Some(lost.cpu).filter(|&cpu| (cpu as usize) < limits::CPUS);
-            index
-                .notices
-                .push(Event::Loss(Loss::between(lost.after, lost.time, cpu, Some(lost.count))).into());
+            let loss = Loss::between(lost.after, lost.time, cpu, Some(lost.count));
+            index.notices.push(Event::Loss(loss).into());
         }
     }
 }
 
-impl Perf {
-    fn scan_all(&self, monitor: &Monitor) -> Fallible<(Scan, u64)> {
+impl PerfFile {
+    fn scan_all(&self, monitor: &Monitor) -> Fallible<(RecordScan, u64)> {
         scan_all(&self.records, &self.record_bytes, &self.header, &self.tracepoints, monitor)
     }
 
-    fn inner_descriptions(&self, found: &Scan) -> Fallible<Option<Tracepoints>> {
-        let Some(bytes) = &found.descriptions else { return Ok(None) };
+    /// The tracepoint descriptions that simpleperf stores among its records, if the scan found any.
+    fn inner_descriptions(&self, scanned: &RecordScan) -> Fallible<Option<Tracepoints>> {
+        let Some(bytes) = &scanned.descriptions else { return Ok(None) };
         let size =
             limits::check_record("its tracepoint descriptions", bytes.end.saturating_sub(bytes.start))?;
         Ok(tracing_data::parse(&self.records.bytes(bytes.start, size as u64)?))
@@ -143,10 +149,10 @@ impl Perf {
         guess::layouts(&self.records, &self.record_bytes, &self.header.attrs)
     }
 
-    /// Whether the records were compressed or in several files, and are now elsewhere.
+    /// If the records are compressed or in several files, switches to a plain copy of them and returns true.
     fn gather(
         &mut self,
-        found: &Scan,
+        scanned: &RecordScan,
         parts: &[Source],
         monitor: &Monitor,
         problems: &mut Problems,
@@ -156,7 +162,7 @@ impl Perf {
             let reason = "this is only the header of a `perf record --threads` recording; open its folder, with data.0 and the others in it";
             return Err(ErrorKind::Unreadable(reason.to_owned()));
         }
-        if !is_folder && !found.has_compressed {
+        if !is_folder && !scanned.has_compressed {
             return Ok(false);
         }
         let parts = if is_folder { parts } else { &[] };
@@ -165,8 +171,8 @@ impl Perf {
         Ok(true)
     }
 
-    /// The events whose switches are used.
-    fn recorders(&self) -> Vec<&Attr> {
+    /// The events that the switches are taken from.
+    fn switch_events(&self) -> Vec<&Attr> {
         let records_them = |attr: &&Attr| match self.switches {
             SwitchSource::Tracepoint => attr.tracepoint.is_some_and(|id| self.tracepoints.is_switch(id)),
             SwitchSource::CpuWide | SwitchSource::PerTask => attr.has_switch_records(),
@@ -175,20 +181,22 @@ impl Perf {
         self.header.attrs.list.iter().filter(records_them).collect()
     }
 
-    fn choose_switches(&mut self, found: &Scan, index: &mut Index) -> Fallible<()> {
+    /// Sets `switches` and `launch`. If the file has no usable switches, it leaves advice in the index.
+    fn choose_switches(&mut self, scanned: &RecordScan, index: &mut Index) -> Fallible<()> {
         let asks_for_records = self.header.attrs.list.iter().any(Attr::has_switch_records);
-        // A per-task recording's tracepoint sees its threads leave, but never enter.
-        self.switches = match found.first_task_switch {
+        // Per-task records win, since a tracepoint opened on tasks sees them leave a CPU but never enter.
+        self.switches = match scanned.first_task_switch {
             Some(_) => SwitchSource::PerTask,
-            None if found.has_tracepoint_switches => SwitchSource::Tracepoint,
-            None if found.has_cpu_wide_switches => SwitchSource::CpuWide,
-            None if asks_for_records && found.first_exec.is_some() => SwitchSource::PerTask,
+            None if scanned.has_tracepoint_switches => SwitchSource::Tracepoint,
+            None if scanned.has_cpu_wide_switches => SwitchSource::CpuWide,
+            None if asks_for_records && scanned.first_exec.is_some() => SwitchSource::PerTask,
             None => SwitchSource::None,
         };
-        self.launch = found.first_exec.filter(|&exec| {
-            self.switches == SwitchSource::PerTask && found.first_task_switch.is_none_or(|first| exec < first)
+        self.launch = scanned.first_exec.filter(|&exec| {
+            self.switches == SwitchSource::PerTask
+                && scanned.first_task_switch.is_none_or(|first| exec < first)
         });
-        if self.recorders().iter().any(|attr| !attr.has_times()) {
+        if self.switch_events().iter().any(|attr| !attr.has_times()) {
             self.switches = SwitchSource::None;
             self.launch = None;
             self.tracepoints = Tracepoints::default();
@@ -198,7 +206,7 @@ impl Perf {
             });
             index.advice = Some(format!("The trace's switches have no times; {remedy}."));
         } else if self.switches == SwitchSource::None {
-            let mut names = coverage::event_names(&self.header, &self.source)?;
+            let mut names = self.header.event_names(&self.source)?;
             names.retain(|name| !name.starts_with("dummy"));
             let held = if names.is_empty() {
                 String::new()
@@ -212,18 +220,19 @@ impl Perf {
         Ok(())
     }
 
-    /// Only `sched_switch` is sure to give the host's id of every task that runs.
+    /// For a file recorded in a container, maps its ids to the host's. Only `sched_switch` is sure to give the host's
+    /// id of every task that runs, so if switches come from other records, the tracepoints are dropped instead.
     fn map_namespace(
         &mut self,
-        found: &Scan,
+        scanned: &RecordScan,
         saved: &mut SavedIndex,
         monitor: &Monitor,
         index: &mut Index,
     ) -> Fallible<()> {
-        if !found.has_foreign_ids {
+        if !scanned.has_foreign_ids {
             return Ok(());
         }
-        if !found.has_tracepoint_switches && self.switches != SwitchSource::None {
+        if !scanned.has_tracepoint_switches && self.switches != SwitchSource::None {
             self.tracepoints = Tracepoints::default();
             let note = "The trace was recorded in a container. Its tracepoints have the host's ids, and were left out; add sched:sched_switch to match them.";
             index.notes.push(note.to_owned());
@@ -249,15 +258,17 @@ impl Perf {
     }
 }
 
-/// Records have no index, so each worker guesses where the first of its segment starts. A guess is used
-/// only if the scan before it ends exactly there. Also returns the end of the last whole record.
+/// Scans all records in parallel. Returns what it found, and the end of the last whole record.
+///
+/// Records have no index, so each worker guesses where the first record of its segment starts. Its result is used
+/// only if the previous segment's scan ended exactly there. Otherwise the segment is scanned again.
 fn scan_all(
     source: &Source,
     bytes: &Range<u64>,
     header: &Header,
     tracepoints: &Tracepoints,
     monitor: &Monitor,
-) -> Fallible<(Scan, u64)> {
+) -> Fallible<(RecordScan, u64)> {
     let segments: Vec<Range<u64>> = bytes
         .clone()
         .step_by(SEGMENT_BYTES as usize)
@@ -276,19 +287,21 @@ fn scan_all(
     };
     monitor.begin("indexing", bytes.end);
     parallel::in_order(&segments, guess_and_scan, |results| {
-        let mut all = Scan::default();
+        let mut whole_scan = RecordScan::default();
         let mut next = bytes.start;
         let mut records_end = bytes.start;
         for (segment, guessed) in segments.iter().zip(results) {
             monitor.reach(segment.start)?;
-            let (found, walked) = match guessed {
+            let (segment_scan, walked) = match guessed {
                 Some((guess, scanned)) if guess == next => scanned?,
                 _ => scan(next..segment.end, &mut Window::default())?,
             };
-            records_end = if walked.records_end > next { walked.records_end } else { records_end };
+            if walked.records_end > next {
+                records_end = walked.records_end;
+            }
             next = walked.next;
-            all.append(found);
+            whole_scan.append(segment_scan);
         }
-        Ok((all, records_end))
+        Ok((whole_scan, records_end))
     })
 }

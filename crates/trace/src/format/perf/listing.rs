@@ -1,14 +1,14 @@
-//! Every sample of a perf.data, and every record that the kernel wrote.
+//! Lists a perf.data's raw events, with their fields: every sample, and every other record that the kernel wrote.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use serde_json::Value;
 
-use super::attr::Stamp;
+use super::attr::RecordStamp;
 use super::chunker::Chunker;
+use super::file::PerfFile;
+use super::purpose::{self, Purpose};
 use super::record::{self, RawRecord};
-use super::{Perf, purpose};
 use crate::base::bytes::{u32_at, u64_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
@@ -17,8 +17,8 @@ use crate::format::linux::NO_CPU;
 use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of, hex_value, text_value};
 use crate::format::reader::Chunk;
 
-/// By type, from 1.
-const RECORDS: [&str; 22] = [
+/// The names of the kernel's record types, starting with type 1.
+const RECORD_NAMES: [&str; 22] = [
     "PERF_RECORD_MMAP",
     "PERF_RECORD_LOST",
     "PERF_RECORD_COMM",
@@ -42,10 +42,9 @@ const RECORDS: [&str; 22] = [
     "PERF_RECORD_AUX_OUTPUT_HW_ID",
     "PERF_RECORD_CALLCHAIN_DEFERRED",
 ];
-const CGROUP: u32 = 19;
 
 pub fn record_name(kind: u32) -> Cow<'static, str> {
-    match (kind, RECORDS.get((kind as usize).wrapping_sub(1))) {
+    match (kind, RECORD_NAMES.get((kind as usize).wrapping_sub(1))) {
         (_, Some(&name)) => name.into(),
         (record::AUXTRACE, _) => "hardware trace (AUXTRACE)".into(),
         (record::COUNTS, _) => "counts of perf stat".into(),
@@ -53,14 +52,16 @@ pub fn record_name(kind: u32) -> Cow<'static, str> {
     }
 }
 
-/// What perf lists before it starts, and its totals at the end, happened at no time.
-fn is_event(stamp: &Stamp) -> bool {
+/// Whether a record has a real time. What perf lists before it starts, and its totals at the end, do not.
+fn is_event(stamp: &RecordStamp) -> bool {
     stamp.time() > Time::MIN && stamp.time() < Time::MAX
 }
 
-pub fn chunks(perf: &Perf, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
+/// Chunks that hold every event in `span`. The stack chunks serve if the file has them, since they cover all of the
+/// kernel's records. Otherwise this walks the file.
+pub fn chunks(perf: &PerfFile, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
     if !perf.stacks.chunks.is_empty() {
-        let needed: Vec<Range<u64>> = perf.needed_bytes(span).collect();
+        let needed = perf.needed_bytes(span);
         let is_needed = |chunk: &&Chunk| {
             let next = needed.get(needed.partition_point(|bytes| bytes.end <= chunk.bytes.start));
             next.is_some_and(|bytes| bytes.start < chunk.bytes.end)
@@ -68,17 +69,20 @@ pub fn chunks(perf: &Perf, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>
         return Ok(perf.stacks.chunks.iter().filter(is_needed).cloned().collect());
     }
     let mut chunker = Chunker::new();
-    let mut expected = 0;
-    let mut latest = Time::MIN;
+    let mut previous_end = 0;
+    let mut previous_time = Time::MIN;
     monitor.begin("finding events", perf.record_bytes.end);
     perf.walk_needed(span, |bytes, raw| {
-        if std::mem::replace(&mut expected, bytes.end) != bytes.start {
+        // A chunk must not span skipped or damaged bytes.
+        if bytes.start != previous_end {
             chunker.end_chunk();
         }
+        previous_end = bytes.end;
         if let Some(stamp) = perf.header.attrs.stamp(raw).filter(is_event) {
-            if stamp.time() < std::mem::replace(&mut latest, stamp.time()) {
+            if stamp.time() < previous_time {
                 chunker.step_back();
             }
+            previous_time = stamp.time();
             chunker.add(&bytes, stamp.time(), Kinds::ALL, 1);
         }
         monitor.reach(bytes.start)
@@ -86,25 +90,23 @@ pub fn chunks(perf: &Perf, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>
     Ok(chunker.finish())
 }
 
-pub fn list(perf: &Perf, bytes: &[u8], visit: Visit) {
-    let (purposes, _) = purpose::choose(perf, &perf.names);
+/// Visits each event in a chunk's `bytes`.
+pub fn list(perf: &PerfFile, bytes: &[u8], visit: Visit) {
+    let purposes = purpose::choose(perf).purposes;
     for raw in record::all_in(bytes) {
         let Some(stamp) = perf.header.attrs.stamp(&raw).filter(is_event) else { continue };
-        let event = perf.header.attrs.list.element_offset(stamp.attr).unwrap_or(0);
-        let tracepoint = stamp.attr.tracepoint.filter(|_| raw.kind == record::SAMPLE);
-        let described = tracepoint
-            .and_then(|id| perf.tracepoints.described(id))
-            .zip(tracepoint.and_then(|_| stamp.attr.payload(&raw)));
+        let attr_index = perf.header.attrs.list.element_offset(stamp.attr).unwrap_or(0);
+        let tracepoint = if raw.kind == record::SAMPLE { stamp.attr.tracepoint } else { None };
+        let described =
+            tracepoint.and_then(|id| perf.tracepoints.described(id).zip(stamp.attr.payload(&raw)));
         let (name, shown): (Cow<str>, Shown) = match (raw.kind, described) {
             (_, Some((described, _))) => {
                 (described.name.as_str().into(), Shown::of(perf.tracepoints.kinds(tracepoint.unwrap_or(0))))
             }
-            (record::SAMPLE, None)
-                if matches!(purposes[event], purpose::Purpose::None | purpose::Purpose::Unused) =>
-            {
-                (perf.names[event].as_str().into(), Shown::OnlyListed)
+            (record::SAMPLE, None) if matches!(purposes[attr_index], Purpose::None | Purpose::Unused) => {
+                (perf.event_names[attr_index].as_str().into(), Shown::OnlyListed)
             }
-            (record::SAMPLE, None) => (perf.names[event].as_str().into(), Shown::Stacks),
+            (record::SAMPLE, None) => (perf.event_names[attr_index].as_str().into(), Shown::Stacks),
             (
                 kind @ (record::SWITCH
                 | record::SWITCH_CPU_WIDE
@@ -119,13 +121,14 @@ pub fn list(perf: &Perf, bytes: &[u8], visit: Visit) {
             }
             (kind, _) => (record_name(kind), Shown::OnlyListed),
         };
-        // A tracepoint has the host's id, also for a dying thread.
-        let own_tid = described.and_then(|(_, payload)| u32_at(payload, 4));
-        let stamped = || if stamp.task().tid == 0 { 0 } else { perf.on_host(stamp.task(), stamp.time()).tid };
+        // A tracepoint's `common_pid` is the host's tid, and is right even for a dying thread.
+        let payload_tid = described.and_then(|(_, payload)| u32_at(payload, 4));
+        let stamped_tid =
+            || if stamp.task().tid == 0 { 0 } else { perf.on_host(stamp.task(), stamp.time()).tid };
         visit(&Listed {
             time: stamp.time(),
             cpu: Some(stamp.cpu()).filter(|&cpu| cpu != NO_CPU),
-            tid: own_tid.or_else(|| u32::try_from(stamped()).ok()),
+            tid: payload_tid.or_else(|| u32::try_from(stamped_tid()).ok()),
             name: name.as_bytes(),
             shown,
             fields: &|| match described {
@@ -138,16 +141,19 @@ pub fn list(perf: &Perf, bytes: &[u8], visit: Visit) {
     }
 }
 
-fn fields(raw: &RawRecord, stamp: Stamp) -> Fields {
+/// The fields of a record that is not a described tracepoint, named as in `linux/perf_event.h`.
+fn fields(raw: &RawRecord, stamp: RecordStamp) -> Fields {
     let body = raw.body();
-    let id = |name: &'static str, at: usize| (name, u32_at(body, at).map(|id| Value::from(id as i32)));
-    let address = |name: &'static str, at: usize| (name, u64_at(body, at).map(hex_value));
-    let string =
-        |name: &'static str, at: usize| (name, body.get(at..).map(|rest| text_value(until_nul(rest))));
+    let id =
+        |name: &'static str, offset: usize| (name, u32_at(body, offset).map(|id| Value::from(id as i32)));
+    let address = |name: &'static str, offset: usize| (name, u64_at(body, offset).map(hex_value));
+    let string = |name: &'static str, offset: usize| {
+        (name, body.get(offset..).map(|rest| text_value(until_nul(rest))))
+    };
     let flag = |name: &'static str, bit: u16| (name, Some(Value::from(raw.misc & bit != 0)));
     let is_out = flag("out", record::MISC_OUT_OR_EXEC);
     let is_preempted = flag("preempted", record::MISC_PREEMPTED);
-    let all = match raw.kind {
+    let values = match raw.kind {
         record::SAMPLE => {
             let code = stamp.attr.code(raw).unwrap_or_default();
             vec![("ip", code.instruction.map(hex_value)), ("period", code.period.map(Value::from))]
@@ -164,8 +170,8 @@ fn fields(raw: &RawRecord, stamp: Stamp) -> Fields {
         record::SWITCH => vec![is_out, is_preempted],
         record::SWITCH_CPU_WIDE => vec![is_out, is_preempted, id("next_prev_pid", 0), id("next_prev_tid", 4)],
         record::KERNEL_SYMBOL => vec![address("addr", 0), string("name", 16)],
-        CGROUP => vec![("id", u64_at(body, 0).map(Value::from)), string("path", 8)],
+        record::CGROUP => vec![("id", u64_at(body, 0).map(Value::from)), string("path", 8)],
         _ => vec![("payload", Some(bytes_value(body)))],
     };
-    fields_of(all.into_iter().filter_map(|(name, value)| Some((name, value?))))
+    fields_of(values.into_iter().filter_map(|(name, value)| Some((name, value?))))
 }

@@ -1,42 +1,47 @@
-//! perf.data, in file and pipe mode. The layouts are those of `linux/perf_event.h` and perf's `header.h`.
+//! Reads, marks and cuts perf.data. The layouts are those of `linux/perf_event.h` and perf's `header.h`.
+//!
+//! In *file mode* a header lists the recorded events' *attributes*, the *records* follow, and *features* with
+//! metadata end the file. In *pipe mode* attributes and features are records too.
+//!
+//! - `record`, `attr` and `header` parse those three parts, and `write` builds a new file's header and features.
+//! - `index` opens a file into the `PerfFile` of `file`. It has `scan` divide the records, with `chunker` and
+//!   `skippable`. `gather` unpacks them, `guess` replaces lost tracepoint descriptions, and `coverage` finds what was
+//!   recorded.
+//! - `decode` yields scheduler events, `listing` raw events, and `stacks` stacks. `purpose` says what each event's
+//!   samples are used for.
+//! - `trailer` stores marks, and `cut` writes a time range to a new file.
 
 mod attr;
 mod chunker;
 mod coverage;
 mod cut;
-mod dating;
+
 mod decode;
+mod file;
 mod gather;
 mod guess;
 mod header;
 mod index;
-mod known_chains;
 mod listing;
-mod mappings;
 mod purpose;
 pub mod record;
 mod scan;
-mod simpleperf;
 mod skippable;
 mod stacks;
 mod trailer;
 #[cfg(target_os = "linux")]
 pub mod write;
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use super::linux::tracepoint::Tracepoints;
-use super::linux::{Legend, Namespace};
+use self::file::{PerfFile, SwitchSource};
+use self::purpose::Purpose;
+use super::linux::Legend;
 use super::listing::Visit;
-use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, OwnRecords, Piece, Reader, Scratch};
+use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::event::{Kinds, Mark, Problems, Span, Time};
-use crate::os::source::Source;
+use crate::event::{Kinds, Mark, Problems, Span};
 use crate::stacks::Collector;
-use crate::stored::block::{self, Stored, Trailer};
-use purpose::Purpose;
+use crate::stored::block::{self, Stored};
 
 pub const FORMAT: Format = Format {
     id: "perf",
@@ -47,55 +52,7 @@ pub const FORMAT: Format = Format {
     read_trailer: trailer::read,
 };
 
-struct Perf {
-    source: Source,
-    header: header::Header,
-    /// The file itself, or its records with compressed ones unpacked.
-    records: Source,
-    record_bytes: Range<u64>,
-    tracepoints: Tracepoints,
-    switches: SwitchSource,
-    /// When a per-task recording's command was executed. It is running then, though no record says so.
-    launch: Option<Time>,
-    /// The times of the exits that the kernel wrote for tasks that it only stopped recording, in order.
-    false_exits: Vec<Time>,
-    /// Set if it was recorded in a container.
-    namespace: Option<Namespace>,
-    stacks: stacks::StackRecords,
-    /// In file order.
-    fleeting: Vec<skippable::Run>,
-    /// Of each event.
-    names: Vec<String>,
-    legend: Legend,
-    /// By type, the records that perf itself wrote and that runlane has no use for.
-    unlisted: BTreeMap<u32, u64>,
-    /// In pipe mode.
-    own: OwnRecords,
-    /// In file mode: the file with our blocks, and where they are.
-    blocks: Option<(Source, Trailer)>,
-}
-
-/// A file can record each switch and exit in two ways, and only one is used.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum SwitchSource {
-    None,
-    Tracepoint,
-    CpuWide,
-    PerTask,
-}
-
-impl Perf {
-    fn recorded_kinds(&self) -> Kinds {
-        self.header
-            .attrs
-            .list
-            .iter()
-            .filter_map(|attr| attr.tracepoint)
-            .fold(Kinds::NONE, |kinds, id| kinds | self.tracepoints.kinds(id))
-    }
-}
-
-impl Reader for Perf {
+impl Reader for PerfFile {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
         let bytes = chunk.read(&self.records, &mut scratch.read, &mut out.problems)?;
         match chunk.detail {
@@ -112,7 +69,7 @@ impl Reader for Perf {
     fn has_switch_stacks(&self) -> bool {
         let is_of_switches =
             |purpose: &Purpose| matches!(purpose, Purpose::Tracepoint | Purpose::Switch | Purpose::OffCpu);
-        self.has_stacks() && purpose::choose(self, &self.names).0.iter().any(is_of_switches)
+        self.has_stacks() && purpose::choose(self).purposes.iter().any(is_of_switches)
     }
 
     fn has_stack_copies(&self) -> bool {
@@ -127,15 +84,19 @@ impl Reader for Perf {
         self.recorded_kinds().any_of(Kinds::ACTIVITY)
     }
 
+    /// The chunks with a profiler's timer samples, which show which of the recorded interrupts the profiler caused.
     fn activity_chunks(&self, _: &Index, _: &Monitor) -> Fallible<Vec<Chunk>> {
         let is_needed = self.recorded_kinds().any_of(Kinds::INTERRUPTS)
             && self.header.attrs.list.iter().any(purpose::is_timer);
-        let of_ticks = |chunk: &Chunk| Chunk {
+        if !is_needed {
+            return Ok(Vec::new());
+        }
+        let for_ticks = |chunk: &Chunk| Chunk {
             kinds: Kinds::INTERRUPTS,
             detail: decode::PROFILER_TICKS,
             ..chunk.clone()
         };
-        Ok(self.stacks.chunks.iter().filter(|_| is_needed).map(of_ticks).collect())
+        Ok(self.stacks.chunks.iter().map(for_ticks).collect())
     }
 
     fn legend(&self) -> &Legend {
@@ -155,25 +116,23 @@ impl Reader for Perf {
         self.unlisted.iter().map(|(&kind, &count)| (listing::record_name(kind).into_owned(), count)).collect()
     }
 
-    /// In pipe mode trailing bytes are an error to perf, but it ignores a payload on FINISHED_ROUND.
+    /// In file mode the marks go in a feature of their own. In pipe mode they go in FINISHED_ROUND records, since
+    /// perf ignores a payload on those but takes trailing bytes for an error.
     fn with_marks(&self, stored: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         const PAYLOAD_BYTES: usize = 32 << 10;
         if let Some((file, trailer)) = &self.blocks {
-            return Ok(trailer::rewrite(
-                file,
-                *trailer,
-                [stored.blocks_in_the_way(), block::encode_marks(marks)].concat(),
-            )?);
+            let blocks = [stored.blocks_in_the_way(), block::encode_marks(marks)].concat();
+            return Ok(trailer::rewrite(file, *trailer, blocks)?);
         }
         let mut block = [stored.unknown_blocks(), block::encode_marks(marks)].concat();
         block.resize(block.len().next_multiple_of(8), b'\n');
         let records =
             block.chunks(PAYLOAD_BYTES).flat_map(|payload| record::encode(record::FINISHED_ROUND, payload));
-        Ok(self.own.replaced_by(records.collect(), &self.source))
+        Ok(self.own_records.replaced_by(records.collect(), &self.source))
     }
 
     fn is_read_alike_in_a_cut(&self) -> bool {
-        // A cut would take its first exec for the launch.
+        // If perf attached to running tasks, a cut would mistake its first exec for the launch of a command.
         let is_attached = self.switches == SwitchSource::PerTask && self.launch.is_none();
         self.namespace.is_none() && !is_attached
     }

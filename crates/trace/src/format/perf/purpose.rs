@@ -1,63 +1,66 @@
-//! What the samples of each of a file's events are good for.
+//! Decides what the samples of each recorded event are used for when stacks are read.
 
-use super::attr::Attr;
+use super::attr::{
+    Attr, BPF_OUTPUT, CONTEXT_SWITCHES, CPU_CLOCK, CYCLES, DUMMY, REFERENCE_CYCLES, TASK_CLOCK, TRACEPOINT,
+};
+use super::file::{PerfFile, SwitchSource};
 use super::header::feature;
-use super::{Perf, SwitchSource, coverage};
 use crate::base::error::Fallible;
 use crate::stacks::{EventName, Sampling, Unit};
 
-/// Types and numbers, as [`Attr::event`] gives them.
-const CYCLES: (u32, u32) = (0, 0);
-const REFERENCE_CYCLES: (u32, u32) = (0, 9);
-const CPU_CLOCK: (u32, u32) = (1, 0);
-const TASK_CLOCK: (u32, u32) = (1, 1);
-const CONTEXT_SWITCHES: (u32, u32) = (1, 3);
-pub const DUMMY: (u32, u32) = (1, 9);
-const BPF_OUTPUT: (u32, u32) = (1, 10);
-const TRACEPOINT: u32 = 2;
-const SWITCH: &str = "sched_switch";
-const OFF_CPU: &str = "offcpu-time";
+const SWITCH_NAME: &str = "sched_switch";
+const OFF_CPU_NAME: &str = "offcpu-time";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
+    /// The event has no stacks of use.
     None,
-    /// A sample of another event than the one that is used.
+    /// CPU samples that are left out, because another event's are used.
     Unused,
+    /// The CPU samples that profiles are made of.
     Sample,
     /// A switch or a wake-up, as its payload says.
     Tracepoint,
     /// A switch with no payload, such as the software event that counts them, which needs no tracefs.
     Switch,
-    /// From `--off-cpu`.
+    /// Time spent off the CPU, from `perf record --off-cpu`.
     OffCpu,
 }
 
-/// For each attribute. A recording that was killed has no names.
-pub fn names(perf: &Perf) -> Fallible<Vec<String>> {
-    let mut given = coverage::event_names(&perf.header, &perf.source)?.into_iter();
+pub struct EventPurposes {
+    /// The purpose of each attribute.
+    pub purposes: Vec<Purpose>,
+    /// The name and unit of the event whose samples are used as CPU samples.
+    pub sampling: Sampling,
+}
+
+/// The event name of each attribute. A recording that was killed has no names, so they are made from the attributes.
+pub fn event_names(perf: &PerfFile) -> Fallible<Vec<String>> {
+    let mut given = perf.header.event_names(&perf.source)?.into_iter();
     let notes = perf.header.feature(&perf.source, feature::SIMPLEPERF_NOTES)?;
     let traces_off_cpu = memchr::memmem::find(&notes, b"trace_offcpu\0true").is_some();
-    let usual = |attr: &Attr| match attr.event() {
+    let default_name = |attr: &Attr| match attr.event() {
         CYCLES => "cycles".to_owned(),
         CPU_CLOCK => "cpu-clock".to_owned(),
         TASK_CLOCK => "task-clock".to_owned(),
-        BPF_OUTPUT => OFF_CPU.to_owned(),
-        (TRACEPOINT, _) if traces_off_cpu => SWITCH.to_owned(),
+        BPF_OUTPUT => OFF_CPU_NAME.to_owned(),
+        (TRACEPOINT, _) if traces_off_cpu => SWITCH_NAME.to_owned(),
         (kind, number) => format!("event {number} of type {kind}"),
     };
-    Ok(perf.header.attrs.list.iter().map(|attr| given.next().unwrap_or_else(|| usual(attr))).collect())
+    Ok(perf.header.attrs.list.iter().map(|attr| given.next().unwrap_or_else(|| default_name(attr))).collect())
 }
 
-/// For each attribute. Samples of different events cannot be added up, so the one that best measures time is used.
-pub fn choose(perf: &Perf, names: &[String]) -> (Vec<Purpose>, Sampling) {
+/// Gives each attribute a purpose. Samples of different events cannot be added up, so only the event that best
+/// measures time gives CPU samples.
+pub fn choose(perf: &PerfFile) -> EventPurposes {
     let attrs = &perf.header.attrs.list;
-    let name = |at: usize| names[at].as_str();
+    let name = |index: usize| perf.event_names[index].as_str();
     let has_switches = perf.switches != SwitchSource::None;
-    let purpose_of = |(at, attr): (usize, &Attr)| match attr.event() {
-        BPF_OUTPUT if name(at).starts_with(OFF_CPU) => Purpose::OffCpu,
+    let purpose_of = |(index, attr): (usize, &Attr)| match attr.event() {
+        BPF_OUTPUT if name(index).starts_with(OFF_CPU_NAME) => Purpose::OffCpu,
         DUMMY | BPF_OUTPUT => Purpose::None,
         (TRACEPOINT, _) | CONTEXT_SWITCHES if !attr.has_chains() && has_switches => Purpose::None,
-        (TRACEPOINT, _) if has_switches && attr.tracepoint.is_none() && name(at).contains(SWITCH) => {
+        (TRACEPOINT, _) if has_switches && attr.tracepoint.is_none() && name(index).contains(SWITCH_NAME) => {
             Purpose::Switch
         }
         (TRACEPOINT, _) if has_switches => Purpose::Tracepoint,
@@ -66,28 +69,34 @@ pub fn choose(perf: &Perf, names: &[String]) -> (Vec<Purpose>, Sampling) {
         _ => Purpose::None,
     };
     let mut purposes: Vec<Purpose> = attrs.iter().enumerate().map(purpose_of).collect();
-    let unit = |at: usize| match attrs[at].event() {
+    let unit = |index: usize| match attrs[index].event() {
         CPU_CLOCK | TASK_CLOCK => Unit::Nanos,
         CYCLES | REFERENCE_CYCLES => Unit::EstimatedNanos,
-        _ => Unit::of_event(name(at)),
+        _ => Unit::of_event(name(index)),
     };
-    let sampled: Vec<usize> = (0..attrs.len()).filter(|&at| purposes[at] == Purpose::Sample).collect();
+    let sampled: Vec<usize> = (0..attrs.len()).filter(|&index| purposes[index] == Purpose::Sample).collect();
     // An event may have written nothing, as Intel PT's has after `perf inject` made samples of its trace.
-    let is_silent = |at: usize| !perf.stacks.sampled_events.contains(&at);
-    let Some(best) = sampled.iter().copied().min_by_key(|&at| (is_silent(at), unit(at) as u8)) else {
-        return (purposes, Sampling::default());
+    let is_silent = |index: usize| !perf.stacks.sampled_events.contains(&index);
+    let Some(best) = sampled.iter().copied().min_by_key(|&index| (is_silent(index), unit(index) as u8))
+    else {
+        return EventPurposes { purposes, sampling: Sampling::default() };
     };
 
     // A hybrid CPU counts cycles with an event for each kind of core.
-    let is_alike = |at: usize| {
-        attrs[at].event() == attrs[best].event()
-            || EventName::parse(name(at)).is_complement_of(&EventName::parse(name(best)))
+    let is_alike = |index: usize| {
+        attrs[index].event() == attrs[best].event()
+            || EventName::parse(name(index)).is_complement_of(&EventName::parse(name(best)))
     };
-    sampled.into_iter().filter(|&at| !is_alike(at)).for_each(|at| purposes[at] = Purpose::Unused);
-    (purposes, Sampling { event: name(best).to_owned(), unit: unit(best) })
+    for index in sampled {
+        if !is_alike(index) {
+            purposes[index] = Purpose::Unused;
+        }
+    }
+    let sampling = Sampling { event: name(best).to_owned(), unit: unit(best) };
+    EventPurposes { purposes, sampling }
 }
 
-/// Its samples are taken in the kernel's timer interrupt.
+/// Whether the event's samples are taken in the kernel's timer interrupt.
 pub fn is_timer(attr: &Attr) -> bool {
     matches!(attr.event(), CPU_CLOCK | TASK_CLOCK) && attr.samples_code()
 }

@@ -1,28 +1,32 @@
-//! Runs of records that matter only at their own times, so that a cut or a list of another time need not read them.
+//! Finds the *skippable* runs of a perf.data: those whose records are all *momentary*, which means that they matter
+//! only at their own time. A cut or a list of another time need not read such a run.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Perf;
-use super::record::{self, RawRecord};
-use crate::base::error::Fallible;
-use crate::event::{Problems, Span, Time};
-use crate::os::source::Window;
+use super::record;
+use crate::event::{Span, Time};
 
-/// Passing over less would cost more than reading it.
+/// Skipping a shorter run would cost more than reading it.
 const MIN_BYTES: u64 = 4 << 10;
+/// A longer run is split, so that each run covers a short time.
 const MAX_BYTES: u64 = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
-pub struct Run {
+pub struct SkippableRun {
     pub bytes: Range<u64>,
+    /// From the run's earliest record to its latest.
     pub span: Span,
 }
 
-const NO_RUN: Run = Run { bytes: 0..0, span: Span { from: Time::MAX, to: Time::MIN } };
+/// An empty run. Its span is inverted, so that joining any time to it gives just that time.
+const NO_RUN: SkippableRun = SkippableRun { bytes: 0..0, span: Span { from: Time::MAX, to: Time::MIN } };
 
-/// A deferred chain completes earlier samples, however much later it comes. The cut stores those whole.
+/// Whether a record of this type matters only at its own time.
+///
+/// A deferred chain completes earlier samples, however much later it comes. It counts as momentary because a cut
+/// stores those samples' stacks whole.
 #[inline]
 pub fn is_momentary(kind: u32) -> bool {
     matches!(
@@ -31,17 +35,18 @@ pub fn is_momentary(kind: u32) -> bool {
     )
 }
 
-pub struct Runs {
-    done: Vec<Run>,
-    growing: Run,
+/// Collects the runs while the records are scanned in file order.
+pub struct SkippableRunFinder {
+    done: Vec<SkippableRun>,
+    growing: SkippableRun,
 }
 
-impl Runs {
-    pub fn new() -> Runs {
-        Runs { done: Vec::new(), growing: NO_RUN }
+impl SkippableRunFinder {
+    pub fn new() -> SkippableRunFinder {
+        SkippableRunFinder { done: Vec::new(), growing: NO_RUN }
     }
 
-    /// It starts a new run, unless it directly follows the last record that was added.
+    /// Adds a momentary record. It starts a new run unless it directly follows the last record that was added.
     #[inline(always)]
     pub fn add(&mut self, bytes: &Range<u64>, time: Time) {
         if bytes.start != self.growing.bytes.end || bytes.end - self.growing.bytes.start > MAX_BYTES {
@@ -50,11 +55,11 @@ impl Runs {
         }
         let run = &mut self.growing;
         run.bytes.end = bytes.end;
-        run.span.from = run.span.from.min(time);
-        run.span.to = run.span.to.max(time);
+        run.span = run.span.joined(Span::new(time, time));
     }
 
-    /// For the end of a round, which has no time. Without one, perf only sorts more records at once.
+    /// Lets the run continue over a FINISHED_ROUND record, which has no time. If a cut lacks one, perf only sorts
+    /// more records at once.
     pub fn pass_over(&mut self, bytes: &Range<u64>) {
         if bytes.start == self.growing.bytes.end {
             self.growing.bytes.end = bytes.end;
@@ -69,33 +74,21 @@ impl Runs {
         }
     }
 
-    pub fn finish(mut self) -> Vec<Run> {
+    pub fn finish(mut self) -> Vec<SkippableRun> {
         self.end_run();
         self.done
     }
 }
 
-impl Perf {
-    /// All the records but the runs outside `span`, in order.
-    pub(super) fn needed_bytes(&self, span: Span) -> impl Iterator<Item = Range<u64>> {
-        let unneeded = self.fleeting.iter().filter(move |run| !run.span.touches(span));
-        let starts = [self.record_bytes.start].into_iter().chain(unneeded.clone().map(|run| run.bytes.end));
-        let ends = unneeded.map(|run| run.bytes.start).chain([self.record_bytes.end]);
-        starts.zip(ends).map(|(start, end)| start..end).filter(|bytes| !bytes.is_empty())
+/// The non-empty parts of `whole` that `ranges` leave uncovered. `ranges` must be sorted, and must not overlap.
+pub fn gaps_between(ranges: impl Iterator<Item = Range<u64>>, whole: Range<u64>) -> Vec<Range<u64>> {
+    let mut gaps = Vec::new();
+    let mut start = whole.start;
+    for range in ranges {
+        gaps.push(start..range.start);
+        start = range.end;
     }
-
-    /// Visits those records, with the bytes that each covers.
-    pub(super) fn walk_needed(
-        &self,
-        span: Span,
-        mut visit: impl FnMut(Range<u64>, &RawRecord) -> Fallible<()>,
-    ) -> Fallible<()> {
-        let mut window = Window::default();
-        for needed in self.needed_bytes(span) {
-            // The window would otherwise read far ahead.
-            let records = self.records.up_to(needed.end);
-            record::walk(&records, needed, &mut window, &mut Problems::default(), &mut visit)?;
-        }
-        Ok(())
-    }
+    gaps.push(start..whole.end);
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }

@@ -1,44 +1,46 @@
-//! Our blocks at the end of a perf.data in file mode.
+//! Stores runlane's blocks, such as marks, at the end of a perf.data in file mode.
 //!
-//! Perfetto refuses a file with bytes after its last feature, so that feature's size is stretched over them.
-//! Most features give their own counts and lengths, and their readers never look further. Where the last one
-//! is read to its end, as simpleperf's are, the blocks become a feature of their own, which takes a rewrite.
+//! Perfetto refuses a file with bytes after its last feature, so that feature's size is *stretched* over the blocks.
+//! Most features give their own counts and lengths, and their readers never look further. Where the last feature is
+//! read to its end, as simpleperf's are, the blocks become a feature of their own, which takes a rewrite.
 
 use std::io;
 
-use super::header::{FEATURE_MASK_AT, FILE_HEADER_BYTES, FeatureEntry, FeatureTable, feature};
+use super::header::{FEATURE_MASK_AT, FILE_HEADER_BYTES, FeatureEntry, FeatureTable, SECTION_BYTES, feature};
 use crate::format::reader::Piece;
 use crate::os::source::Source;
 use crate::stored::block::{Section, Stored, Trailer};
 
-const ENTRY_BYTES: u64 = 16;
-
-/// Whether its readers stop at the end of its own content.
+/// Whether a feature's readers stop at the end of its own content, so that more may follow within its size.
 pub fn can_stretch(bit: u64) -> bool {
     bit < feature::FIRST_OF_SIMPLEPERF && !matches!(bit, feature::BUILD_IDS | feature::CPU_TOPOLOGY)
 }
 
+/// Reads the blocks, and works out how they can be replaced: by stretching the last feature, or by a rewrite.
 pub fn read(file: &Source) -> io::Result<Stored> {
     let mut stored = Stored::from_trailer(file)?;
     let table = FeatureTable::read(file)?;
     let (Some(trailer), Some(last)) = (&mut stored.trailer, table.last()) else { return Ok(stored) };
-    // Otherwise the file was cut short, or something else follows it.
-    let ends_with_it = (table.end()..=trailer.content_end).contains(&last.bytes.start)
+    // This is false if the file was cut short, or if something unknown follows the last feature.
+    let ends_with_last_feature = (table.end()..=trailer.content_end).contains(&last.bytes.start)
         && [trailer.content_end, trailer.marks_start, trailer.marks_end].contains(&last.bytes.end);
     if can_stretch(last.bit) {
-        trailer.section =
-            Some(Section { start: last.bytes.start, size_at: last.entry_at + 8, can_change: ends_with_it });
+        trailer.section = Some(Section {
+            start: last.bytes.start,
+            size_at: last.entry_at + 8,
+            can_change: ends_with_last_feature,
+        });
         stored.identity = trailer.fingerprint(file, trailer.content_end)?;
-    } else if ends_with_it && table.is_followed_only_by_features() {
+    } else if ends_with_last_feature && table.is_followed_only_by_features() {
         stored.needs_rewrite = true;
         stored.identity = file.fingerprint_of(std::slice::from_ref(&(FILE_HEADER_BYTES..table.start)))?;
     }
     Ok(stored)
 }
 
-/// The file with its blocks in a feature of their own, or without that feature if there are none.
+/// The pieces of the file with its blocks in a feature of their own, or without that feature if there are no blocks.
 ///
-/// `marks` takes the place of all from the stored marks on.
+/// `marks` replaces everything from the start of the stored marks on.
 pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Vec<Piece>> {
     let table = FeatureTable::read(file)?;
     let block_bytes = trailer.marks_start - trailer.content_end + marks.len() as u64;
@@ -50,7 +52,7 @@ pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Ve
     }
     entries.sort_by_key(|entry| entry.bit);
 
-    let new_table_end = table.start + ENTRY_BYTES * entries.len() as u64;
+    let new_table_end = table.start + SECTION_BYTES * entries.len() as u64;
     let mut mask = [0_u8; 32];
     let mut new_table = Vec::new();
     for FeatureEntry { bit, bytes, .. } in &entries {

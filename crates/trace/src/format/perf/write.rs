@@ -1,57 +1,61 @@
-//! The parts of a new perf.data around its records.
+//! Builds the parts of a new perf.data that come before and after its records, for runlane's recorder.
 //!
-//! The descriptions of tracepoints lie in front of the records too, so that a file which was never finished opens whole.
+//! The tracepoint descriptions are also put in front of the records, so that a file which was never finished still
+//! opens with all its events.
 
 use std::collections::BTreeMap;
 
-use super::header::{FILE_HEADER_BYTES, MAGIC, feature};
+pub use super::header::words;
+use super::header::{FILE_HEADER_BYTES, MAGIC, SECTION_BYTES, feature};
 use crate::format::linux::tracing_data;
 
+/// One recorded event, as the file's header lists it.
 pub struct WrittenEvent {
     pub name: String,
-    /// All are equally long.
+    /// The event's `perf_event_attr`, which must have the same length for every event.
     pub attr: Vec<u8>,
+    /// The ids by which records refer to the event.
     pub ids: Vec<u64>,
 }
 
+/// Everything in a perf.data but its records.
 pub struct Surround {
     pub events: Vec<WrittenEvent>,
     /// Each system's tracepoint descriptions.
     pub formats: BTreeMap<String, Vec<String>>,
     pub release: String,
     pub architecture: String,
-    /// Those that the machine may have, and those that are online.
+    /// The number of CPUs that the machine may have, then the number that are online.
     pub cpus: [u32; 2],
     pub command_line: Vec<String>,
-    /// The wall clock and the monotonic one, at one instant.
+    /// The wall clock and the monotonic clock at one instant, in nanoseconds.
     pub clocks: [u64; 2],
 }
 
-/// perf wants these in any tracing data, though it has no pages.
+/// perf requires descriptions of ftrace's page and event headers in any tracing data, though a perf.data has no
+/// pages.
 const PAGE_HEADER: &str = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
     \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
     \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
     \tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n";
 const EVENT_HEADER: &str = "\ttype_len : 5 bits\n\ttime_delta : 27 bits\n\tarray : 32 bits\n";
 
-pub fn words(values: &[u64]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
-}
-
-fn count(count: usize) -> Vec<u8> {
+/// Encodes a number as 32 little-endian bits.
+fn count32(count: usize) -> Vec<u8> {
     (count as u32).to_le_bytes().to_vec()
 }
 
-/// With a NUL, and to a multiple of eight bytes.
+/// The text with a NUL after it, padded to a multiple of eight bytes.
 pub fn padded(text: &[u8]) -> Vec<u8> {
     let mut bytes = text.to_vec();
     bytes.resize((text.len() + 1).next_multiple_of(8), 0);
     bytes
 }
 
+/// Encodes a string as features have them: padded, after its padded length.
 fn string(text: &str) -> Vec<u8> {
     let bytes = padded(text.as_bytes());
-    [count(bytes.len()), bytes].concat()
+    [count32(bytes.len()), bytes].concat()
 }
 
 impl Surround {
@@ -61,21 +65,21 @@ impl Surround {
         const PAGE_BYTES: usize = 4096;
         let sized = |text: &str| [words(&[text.len() as u64]), text.as_bytes().to_vec()].concat();
         let list = |formats: &[String]| {
-            [count(formats.len()), formats.iter().flat_map(|format| sized(format)).collect()].concat()
+            [count32(formats.len()), formats.iter().flat_map(|format| sized(format)).collect()].concat()
         };
-        let (own, others): (Vec<_>, Vec<_>) =
+        let (ftrace_system, others): (Vec<_>, Vec<_>) =
             self.formats.iter().partition(|(system, _)| system.as_bytes() == tracing_data::OWN_SYSTEM);
         let mut bytes =
-            [tracing_data::MAGIC, b"0.6\0", &[LITTLE_ENDIAN, LONG_BYTES], &count(PAGE_BYTES)].concat();
+            [tracing_data::MAGIC, b"0.6\0", &[LITTLE_ENDIAN, LONG_BYTES], &count32(PAGE_BYTES)].concat();
         bytes.extend(
             [&b"header_page\0"[..], &sized(PAGE_HEADER), b"header_event\0", &sized(EVENT_HEADER)].concat(),
         );
-        bytes.extend(list(own.first().map_or(&[], |(_, formats)| formats)));
-        bytes.extend(count(others.len()));
+        bytes.extend(list(ftrace_system.first().map_or(&[], |(_, formats)| formats)));
+        bytes.extend(count32(others.len()));
         for (system, formats) in others {
             bytes.extend([system.as_bytes(), &[0], &list(formats)].concat());
         }
-        // No kernel symbols, printk formats or task names follow.
+        // Zeros stand for the lengths of the kernel symbols, printk formats and task names, which are all left out.
         bytes.resize((bytes.len() + 16).next_multiple_of(8), 0);
         bytes
     }
@@ -84,15 +88,16 @@ impl Surround {
         self.events.first().map_or(0, |event| event.attr.len())
     }
 
-    /// The last can be stretched over our blocks.
+    /// Each feature's bit and data. The last one can be stretched over runlane's blocks.
     fn features(&self) -> [(u64, Vec<u8>); 7] {
+        const CLOCK_DATA_VERSION: usize = 1;
         const MONOTONIC: usize = 1;
         let described = |event: &WrittenEvent| {
-            [event.attr.clone(), count(event.ids.len()), string(&event.name), words(&event.ids)].concat()
+            [event.attr.clone(), count32(event.ids.len()), string(&event.name), words(&event.ids)].concat()
         };
         let names = [
-            count(self.events.len()),
-            count(self.attr_bytes()),
+            count32(self.events.len()),
+            count32(self.attr_bytes()),
             self.events.iter().flat_map(described).collect(),
         ];
         [
@@ -103,17 +108,20 @@ impl Surround {
             (
                 feature::COMMAND_LINE,
                 [
-                    count(self.command_line.len()),
+                    count32(self.command_line.len()),
                     self.command_line.iter().flat_map(|word| string(word)).collect(),
                 ]
                 .concat(),
             ),
             (feature::EVENT_NAMES, names.concat()),
-            (feature::CLOCK_DATA, [count(1), count(MONOTONIC), words(&self.clocks)].concat()),
+            (
+                feature::CLOCK_DATA,
+                [count32(CLOCK_DATA_VERSION), count32(MONOTONIC), words(&self.clocks)].concat(),
+            ),
         ]
     }
 
-    /// All before the records. A size of 0 says that they are not finished.
+    /// The bytes before the records. A `record_bytes` of 0 marks the file as unfinished.
     pub fn head(&self, record_bytes: u64) -> Vec<u8> {
         let mut ids = Vec::new();
         let mut entries = Vec::new();
@@ -126,7 +134,7 @@ impl Surround {
         let attrs_at = FILE_HEADER_BYTES + ids.len() as u64;
         let records_at = attrs_at + (entries.len() + descriptions.len()) as u64;
         let mask = if record_bytes == 0 { 0 } else { self.features().iter().map(|(bit, _)| 1 << bit).sum() };
-        let entry_bytes = self.attr_bytes() as u64 + 16;
+        let entry_bytes = self.attr_bytes() as u64 + SECTION_BYTES;
         let fields = [
             FILE_HEADER_BYTES,
             entry_bytes,
@@ -134,8 +142,10 @@ impl Surround {
             entries.len() as u64,
             records_at,
             record_bytes,
+            // The obsolete section of event types.
             0,
             0,
+            // The feature mask takes four words.
             mask,
             0,
             0,
@@ -144,16 +154,14 @@ impl Surround {
         [MAGIC.to_vec(), words(&fields), ids, entries, descriptions].concat()
     }
 
-    /// All after the records, which end at `offset`.
+    /// The bytes after the records, which end at `offset`: the feature table, then the features.
     pub fn tail(&self, offset: u64) -> Vec<u8> {
         let features = self.features();
         let mut table = Vec::new();
         let mut contents = Vec::new();
         for (_, content) in &features {
-            table.extend(words(&[
-                offset + (16 * features.len() + contents.len()) as u64,
-                content.len() as u64,
-            ]));
+            let start = offset + SECTION_BYTES * features.len() as u64 + contents.len() as u64;
+            table.extend(words(&[start, content.len() as u64]));
             contents.extend(content);
         }
         [table, contents].concat()
