@@ -1,4 +1,4 @@
-//! Gathers events, which come in time order, into a bundle for each CPU.
+//! Writes a converted trace's kernel events. They arrive in time order, and are gathered into a bundle for each CPU.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,8 +12,8 @@ use crate::base::wire::Message;
 use crate::event::{Tid, Time};
 use crate::format::reader::Output;
 
-const BUNDLE_EVENTS: usize = 500;
-/// A column needs a value in every row. As a signed number this is -1.
+const MAX_BUNDLE_EVENTS: usize = 500;
+/// Stands for a missing value, since a column needs one in every row. As a 32-bit signed number it is -1.
 const UNKNOWN: u64 = u32::MAX as u64;
 const WAKING_COLUMNS: [u32; 7] = [
     compact::WAKING_TIMESTAMP,
@@ -31,25 +31,31 @@ pub struct CompactWaking<'a> {
     pub name: &'a str,
     pub target: Option<u16>,
     pub flags: u64,
-    /// Set if the source named it.
+    /// Set if the source trace named the waker.
     pub waker: Option<Tid>,
 }
 
+/// One CPU's events that are not written yet.
 #[derive(Default)]
 struct Bundle<'a> {
     count: usize,
+    /// The bundle's encoded fields, other than its CPU and its compact wake-ups.
     fields: Message,
+    /// The packed values of each of [`WAKING_COLUMNS`].
     wakings: [Vec<u8>; WAKING_COLUMNS.len()],
     last_waking: Time,
+    /// Each name's index in `name_table`.
     names: FxHashMap<&'a str, u64>,
     name_table: Message,
 }
 
 pub struct Bundles<'a> {
     out: &'a mut Output,
+    /// By CPU.
     open: BTreeMap<u32, Bundle<'a>>,
     /// The last event's time, its CPU, and whether it was compact.
     previous: (Time, u32, bool),
+    /// The first error in writing. Nothing is written after it, and [`Self::finish`] returns it.
     failure: io::Result<()>,
 }
 
@@ -58,13 +64,14 @@ impl<'a> Bundles<'a> {
         Bundles { out, open: BTreeMap::new(), previous: (Time::MIN, 0, false), failure: Ok(()) }
     }
 
+    /// Adds an event that is not compact. `kind` is its field number in `FtraceEvent`.
     pub fn event(&mut self, time: Time, cpu: u32, running: Option<Tid>, kind: u32, payload: Message) {
         let running = running.map_or(UNKNOWN, |tid| tid.0.into());
         let head = Message::default().number(event::TIMESTAMP, time.nanos()).number(event::PID, running);
-        self.room_for(time, cpu, false).fields.push(bundle::EVENT, &head.bytes(kind, payload).0);
+        self.bundle_for(time, cpu, false).fields.push(bundle::EVENT, &head.bytes(kind, payload).0);
     }
 
-    /// An event that is out of time order, in a bundle of its own.
+    /// Writes an event that is out of time order, in a bundle of its own.
     pub fn lone_event(&mut self, time: Time, cpu: u32, kind: u32, payload: Message) {
         self.flush(cpu);
         self.event(time, cpu, Some(Tid::IDLE), kind, payload);
@@ -72,7 +79,7 @@ impl<'a> Bundles<'a> {
     }
 
     pub fn compact_waking(&mut self, time: Time, cpu: u32, waking: CompactWaking<'a>) {
-        let bundle = self.room_for(time, cpu, true);
+        let bundle = self.bundle_for(time, cpu, true);
         let next_name = bundle.names.len() as u64;
         let name = *bundle.names.entry(waking.name).or_insert_with(|| {
             bundle.name_table.push(compact::INTERN_TABLE, waking.name.as_bytes());
@@ -88,22 +95,26 @@ impl<'a> Bundles<'a> {
             waking.flags,
             waking.waker.map_or(UNKNOWN, |tid| tid.0.into()),
         ];
-        bundle.wakings.iter_mut().zip(row).for_each(|(column, value)| put_varint(column, value));
+        for (column, value) in bundle.wakings.iter_mut().zip(row) {
+            put_varint(column, value);
+        }
     }
 
-    /// Events were lost before the CPU's next.
+    /// Records that events were lost before the CPU's next one.
     pub fn loss(&mut self, cpu: u32) {
         self.flush(cpu);
         self.open.entry(cpu).or_default().fields = Message::default().number(bundle::LOST_EVENTS, 1);
     }
 
-    fn room_for(&mut self, time: Time, cpu: u32, is_compact: bool) -> &mut Bundle<'a> {
-        // Events with one time stamp are read back in the order of their bundles.
+    /// The bundle that the next event goes in, with that event counted.
+    fn bundle_for(&mut self, time: Time, cpu: u32, is_compact: bool) -> &mut Bundle<'a> {
+        // Events with the same time are read back in the order of their bundles. So the previous event's bundle is
+        // written first, unless this event directly follows it there.
         let previous = std::mem::replace(&mut self.previous, (time, cpu, is_compact));
         if previous.0 == time && previous != self.previous {
             self.flush(previous.1);
         }
-        if self.open.get(&cpu).is_some_and(|bundle| bundle.count == BUNDLE_EVENTS) {
+        if self.open.get(&cpu).is_some_and(|bundle| bundle.count == MAX_BUNDLE_EVENTS) {
             self.flush(cpu);
         }
         let bundle = self.open.entry(cpu).or_default();
@@ -112,30 +123,28 @@ impl<'a> Bundles<'a> {
     }
 
     fn flush(&mut self, cpu: u32) {
-        let (Some(Bundle { mut fields, wakings, mut name_table, .. }), Ok(())) =
-            (self.open.remove(&cpu), &self.failure)
-        else {
+        let Some(Bundle { mut fields, wakings, mut name_table, .. }) = self.open.remove(&cpu) else { return };
+        if self.failure.is_err() {
             return;
-        };
+        }
         if !wakings[0].is_empty() {
-            WAKING_COLUMNS
-                .into_iter()
-                .zip(&wakings)
-                .for_each(|(field, column)| name_table.push(field, column));
+            for (field, column) in WAKING_COLUMNS.into_iter().zip(&wakings) {
+                name_table.push(field, column);
+            }
             fields.push(bundle::COMPACT_SCHED, &name_table.0);
         }
         self.failure = write_packet(self.out, packet::FTRACE_EVENTS, fields.number(bundle::CPU, cpu.into()));
     }
 
-    /// The next events may be earlier than the last.
-    pub fn start_over(&mut self) {
+    /// Writes all open bundles, after which events may start again from an earlier time.
+    pub fn flush_all(&mut self) {
         while let Some(&cpu) = self.open.keys().next() {
             self.flush(cpu);
         }
     }
 
     pub fn finish(mut self) -> io::Result<&'a mut Output> {
-        self.start_over();
+        self.flush_all();
         self.failure.map(|()| self.out)
     }
 }

@@ -1,4 +1,5 @@
-//! Writing any trace's events as a Perfetto trace.
+//! Writes a time range of a trace in any format as a Perfetto trace. Scheduler events become the ftrace events that
+//! Perfetto draws its tracks from.
 
 use std::io::Write;
 
@@ -6,8 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bundles::{Bundles, CompactWaking};
 use super::ending::{self, name_of, write_packet};
-use super::marks::{self, Tracks};
-use super::schema::{CLOCK_BOOT, CLOCK_REALTIME, event, own, packet, waking};
+use super::marks::{self, TrackWriter};
+use super::schema::{
+    self, CLOCK_BOOT, CLOCK_REALTIME, event, new_task, own, packet, power, sched_switch, task_event,
+};
 use super::{write_activity, write_samples};
 use crate::base::error::Fallible;
 use crate::base::wire::Message;
@@ -19,29 +22,44 @@ use crate::format::reader::{Cut, Output};
 use crate::stacks::Stacks;
 
 const RECORDED_MARKS_SEQUENCE: u64 = marks::SEQUENCE + 2;
-const DEAD: u64 = 32;
 const RUNS_SEQUENCE: u64 = marks::SEQUENCE + 3;
 
+// Values of `prev_state` that mean the same on every kernel, so that the file needs no kernel version.
+const RUNNABLE: u64 = 0;
+const SLEEPING: u64 = 1;
+const UNINTERRUPTIBLE: u64 = 2;
+const DEAD: u64 = 32;
+
+// Bits of `common_flags`.
+const IN_HARD_INTERRUPT: u64 = 0x08;
+const IN_SOFT_INTERRUPT: u64 = 0x10;
+
+/// Writes one converted trace. Give it each event with [`Self::event`], and then call [`Self::finish`].
 pub struct Converter<'a> {
     cut: &'a Cut<'a>,
     bundles: Bundles<'a>,
-    /// Each tid's lifetimes, in order.
+    /// The threads that have had each tid, in order.
     threads: FxHashMap<Tid, Vec<&'a PlannedThread>>,
-    /// The threads that have yet to end, the last first.
+    /// The threads that exit and have not been ended yet, with the next to end last.
     ending: Vec<&'a PlannedThread>,
-    /// Whom each CPU last switched to.
+    /// The thread that each CPU last switched to.
     occupants: FxHashMap<u32, Option<Tid>>,
-    /// The CPUs with a switch at the very start.
-    begun: FxHashSet<u32>,
+    /// The CPUs with a switch at the very start of the range.
+    cpus_switched_at_start: FxHashSet<u32>,
 }
 
 impl<'a> Converter<'a> {
     pub fn new(cut: &'a Cut<'a>, out: &'a mut Output) -> Fallible<Converter<'a>> {
         let boot = cut.plan.span.from.nanos();
-        let clock = |id: u64, nanos: u64| Message::default().number(1, id).number(2, nanos);
-        let mut snapshot = Message::default().bytes(1, clock(CLOCK_BOOT, boot));
+        let clock = |id: u64, nanos: u64| {
+            Message::default()
+                .number(schema::snapshot::CLOCK_ID, id)
+                .number(schema::snapshot::TIMESTAMP, nanos)
+        };
+        let mut snapshot = Message::default().bytes(schema::snapshot::CLOCK, clock(CLOCK_BOOT, boot));
         if let Some(offset) = cut.plan.clock.wall_offset {
-            snapshot.push(1, &clock(CLOCK_REALTIME, boot.wrapping_add_signed(offset)).0);
+            snapshot
+                .push(schema::snapshot::CLOCK, &clock(CLOCK_REALTIME, boot.wrapping_add_signed(offset)).0);
         }
         write_packet(out, packet::CLOCK_SNAPSHOT, snapshot)?;
         let mut threads: FxHashMap<Tid, Vec<&PlannedThread>> = FxHashMap::default();
@@ -57,10 +75,11 @@ impl<'a> Converter<'a> {
             threads,
             ending,
             occupants: FxHashMap::default(),
-            begun: FxHashSet::default(),
+            cpus_switched_at_start: FxHashSet::default(),
         })
     }
 
+    /// The thread that had `tid` at `time`.
     fn thread(&self, tid: Tid, time: Time) -> Option<&'a PlannedThread> {
         let lifetimes = self.threads.get(&tid)?;
         Some(lifetimes[lifetimes.partition_point(|thread| thread.life.from <= time).saturating_sub(1)])
@@ -74,15 +93,17 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn named(&self, tid: Tid, time: Time) -> Message {
-        Message::default().bytes(1, self.name(tid, time)).number(2, tid.0.into())
+    /// The start of an event's payload about one task: its name and tid.
+    fn task_payload(&self, tid: Tid, time: Time) -> Message {
+        Message::default().bytes(task_event::COMM, self.name(tid, time)).number(task_event::PID, tid.0.into())
     }
 
     /// Takes the events of the cut's span, in time order.
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn event(&mut self, source: &Event) {
         match source {
-            // Half a switch would leave Perfetto running a thread for ever. `finish` draws those runs.
+            // In a trace without CPUs, half a switch would leave Perfetto running a thread for ever. `finish` draws
+            // those runs.
             Event::Switch(switch) if switch.sides == Sides::Both || !self.cut.plan.cpus.is_empty() => {
                 self.switch(switch)
             }
@@ -95,7 +116,7 @@ impl<'a> Converter<'a> {
                     0,
                     Some(exit.tid),
                     event::EXIT,
-                    self.named(exit.tid, exit.time),
+                    self.task_payload(exit.tid, exit.time),
                 );
             }
             Event::Loss(loss) => {
@@ -103,46 +124,52 @@ impl<'a> Converter<'a> {
                 self.occupants.clear();
             }
             Event::TidSwap(swap) => self.swap(swap),
-            // The plan has what these say.
+            // The plan holds what these events say.
             Event::Switch(_)
             | Event::ThreadInfo(_)
             | Event::Process(_)
             | Event::Mark(_)
             | Event::Suspension(_) => {}
             Event::CompactSwitch(_) | Event::Module(_) | Event::StartAddress(_) | Event::Sighting(_) => {}
-            // `finish` is given those that the cut holds.
+            // The cut's activity is passed to `finish`.
             Event::Activity(_) => {}
         }
     }
 
-    /// Perfetto ends a thread when its task is freed, and not when it exits.
+    /// Writes `sched_process_free` for each next thread whose life `is_over`. Perfetto ends a thread on that event,
+    /// and not on its exit.
     fn end_threads(&mut self, is_over: impl Fn(&PlannedThread) -> bool) {
         while let Some(thread) = self.ending.pop_if(|thread| is_over(thread)) {
-            let task =
-                Message::default().bytes(1, name_of(self.cut.plan, thread)).number(2, thread.tid.0.into());
+            let task = Message::default()
+                .bytes(task_event::COMM, name_of(self.cut.plan, thread))
+                .number(task_event::PID, thread.tid.0.into());
             self.bundles.event(thread.life.to, 0, Some(Tid::IDLE), event::FREE, task);
         }
     }
 
     fn switch(&mut self, switch: &ContextSwitch) {
         self.end_threads(|thread| thread.life.to < switch.time);
-        // These numbers mean the same on every kernel, so the file needs no kernel version.
         let state = match switch.outgoing_state {
-            ThreadState::Runnable => Some(0),
-            ThreadState::Waiting(WaitReason::UNINTERRUPTIBLE) => Some(2),
-            ThreadState::Waiting(_) => Some(1),
+            ThreadState::Runnable => Some(RUNNABLE),
+            ThreadState::Waiting(WaitReason::UNINTERRUPTIBLE) => Some(UNINTERRUPTIBLE),
+            ThreadState::Waiting(_) => Some(SLEEPING),
             ThreadState::Dead => Some(DEAD),
             ThreadState::Unknown => None,
         };
-        let side = |message: Message, first_field: u32, tid: Option<Tid>, priority: Option<i16>| {
-            let Some(tid) = tid else { return message };
-            let message =
-                message.bytes(first_field, self.name(tid, switch.time)).number(first_field + 1, tid.0.into());
-            message.optional(first_field + 2, priority.map(|priority| i64::from(priority) as u64))
-        };
-        let message =
-            side(Message::default(), 1, switch.outgoing, switch.outgoing_priority).optional(4, state);
-        let message = side(message, 5, switch.incoming, switch.incoming_priority);
+        let mut message = Message::default();
+        if let Some(tid) = switch.outgoing {
+            message = message
+                .bytes(sched_switch::PREV_COMM, self.name(tid, switch.time))
+                .number(sched_switch::PREV_PID, tid.0.into())
+                .optional(sched_switch::PREV_PRIO, switch.outgoing_priority.map(encoded_priority));
+        }
+        message = message.optional(sched_switch::PREV_STATE, state);
+        if let Some(tid) = switch.incoming {
+            message = message
+                .bytes(sched_switch::NEXT_COMM, self.name(tid, switch.time))
+                .number(sched_switch::NEXT_PID, tid.0.into())
+                .optional(sched_switch::NEXT_PRIO, switch.incoming_priority.map(encoded_priority));
+        }
         let reason = match switch.outgoing_state {
             ThreadState::Waiting(WaitReason::SLEEP | WaitReason::UNINTERRUPTIBLE) => None,
             ThreadState::Waiting(reason) => Some(reason.code().into()),
@@ -150,21 +177,24 @@ impl<'a> Converter<'a> {
         };
         let message = message.optional(own::WAIT_REASON, reason);
         let cpu = switch.cpu.unwrap_or(0);
-        self.begun.extend((switch.time == self.cut.plan.span.from).then_some(cpu));
+        if switch.time == self.cut.plan.span.from {
+            self.cpus_switched_at_start.insert(cpu);
+        }
         self.occupants.insert(cpu, switch.incoming);
         self.bundles.event(switch.time, cpu, switch.outgoing, event::SWITCH, message);
     }
 
-    /// Perfetto takes interrupt flags only from the compact form, which cannot name the waker.
+    /// Writes a wake-up in the compact form where it can, since Perfetto takes interrupt flags only from that. The
+    /// compact form implies that the waker is the CPU's occupant, so it is used only if that holds.
     fn wake_up(&mut self, wake_up: &WakeUp) {
         let WakeUp { time, tid, target, .. } = *wake_up;
-        let running = wake_up.running.filter(|_| wake_up.names_running);
+        let running = if wake_up.names_running { wake_up.running } else { None };
         self.end_threads(|thread| thread.life.to < time);
         let flags = match wake_up.context {
             WakeContext::Thread => Some(0),
-            WakeContext::Interrupt => Some(0x08),
-            WakeContext::SoftInterrupt => Some(0x10),
-            WakeContext::Dpc => Some(0x10 | own::DPC_FLAG),
+            WakeContext::Interrupt => Some(IN_HARD_INTERRUPT),
+            WakeContext::SoftInterrupt => Some(IN_SOFT_INTERRUPT),
+            WakeContext::Dpc => Some(IN_SOFT_INTERRUPT | own::DPC_FLAG),
             WakeContext::Unrecorded => None,
         };
         let cpu = wake_up.cpu.unwrap_or(0);
@@ -179,7 +209,8 @@ impl<'a> Converter<'a> {
                 );
             }
             _ => {
-                let payload = self.named(tid, time).optional(waking::TARGET, target.map(u64::from));
+                let payload =
+                    self.task_payload(tid, time).optional(task_event::TARGET_CPU, target.map(u64::from));
                 self.bundles.event(time, cpu, running, event::WAKING, payload.optional(own::FLAGS, flags));
             }
         }
@@ -188,20 +219,22 @@ impl<'a> Converter<'a> {
     fn start(&mut self, start: &ThreadStart) {
         const CLONE_THREAD: u64 = 0x10000;
         self.end_threads(|thread| {
-            thread.life.to < start.time
-                || thread.life.to == start.time
-                    && thread.tid == start.tid
-                    && thread.started != Some(start.time)
+            // A thread that hands its tid to this one at the same instant must end first.
+            let is_predecessor =
+                thread.life.to == start.time && thread.tid == start.tid && thread.started != Some(start.time);
+            thread.life.to < start.time || is_predecessor
         });
         // Perfetto takes a new thread's process from the thread that made it.
         let parent = start.pid.map(|pid| Tid(pid.0)).filter(|&leader| leader != start.tid);
-        let task =
-            Message::default().number(1, start.tid.0.into()).bytes(2, self.name(start.tid, start.time));
-        let task = task.number(3, if parent.is_some() { CLONE_THREAD } else { 0 });
+        let task = Message::default()
+            .number(new_task::PID, start.tid.0.into())
+            .bytes(new_task::COMM, self.name(start.tid, start.time));
+        let task = task.number(new_task::CLONE_FLAGS, if parent.is_some() { CLONE_THREAD } else { 0 });
         self.bundles.event(start.time, 0, parent.or(Some(Tid::IDLE)), event::NEW_TASK, task);
     }
 
-    /// To Perfetto, a thread that leaves a CPU under another tid than it entered with is an error.
+    /// Handles an exec's exchange of tids. To Perfetto it is an error if a thread leaves a CPU under another tid than
+    /// it entered with, so each running side gets a made-up switch from its old tid to its new one.
     fn swap(&mut self, swap: &TidSwap) {
         self.end_threads(|thread| thread.life.to < swap.time);
         let cpu_of = |tid: Tid| {
@@ -211,11 +244,13 @@ impl<'a> Converter<'a> {
             [(cpu_of(swap.leader), swap.leader, swap.caller), (cpu_of(swap.caller), swap.caller, swap.leader)]
         {
             let Some(cpu) = cpu else { continue };
-            let switch = self
-                .named(old, swap.time)
-                .number(4, DEAD)
-                .bytes(5, self.name(old, swap.time))
-                .number(6, new.0.into());
+            let name = self.name(old, swap.time);
+            let switch = Message::default()
+                .bytes(sched_switch::PREV_COMM, name)
+                .number(sched_switch::PREV_PID, old.0.into())
+                .number(sched_switch::PREV_STATE, DEAD)
+                .bytes(sched_switch::NEXT_COMM, name)
+                .number(sched_switch::NEXT_PID, new.0.into());
             self.bundles.event(
                 swap.time,
                 cpu,
@@ -227,19 +262,23 @@ impl<'a> Converter<'a> {
         }
         let leader = self.threads.remove(&swap.leader);
         let caller = self.threads.remove(&swap.caller);
-        self.threads.extend(leader.map(|leader| (swap.caller, leader)));
-        self.threads.extend(caller.map(|caller| (swap.leader, caller)));
+        if let Some(leader) = leader {
+            self.threads.insert(swap.caller, leader);
+        }
+        if let Some(caller) = caller {
+            self.threads.insert(swap.leader, caller);
+        }
     }
 
-    /// Perfetto draws a run only from its switch in. This puts one a nanosecond before the range, where runlane
-    /// does not read it, for each run that is under way.
+    /// Adds a switch in for each run that is under way when the range starts, since Perfetto draws a run only from
+    /// one. It goes a nanosecond before the range, where runlane does not read it.
     fn begin_first_runs(&mut self) {
         let plan = self.cut.plan;
         for (cpu, ends) in (0..).zip(&plan.cpus) {
             let Some(Occupant::Thread(thread)) = ends.head.first().map(|cpu_slice| cpu_slice.state) else {
                 continue;
             };
-            if self.begun.contains(&cpu) || plan.span.from == Time::MIN {
+            if self.cpus_switched_at_start.contains(&cpu) || plan.span.from == Time::MIN {
                 continue;
             }
             let thread = &plan.threads[thread.at()];
@@ -248,54 +287,61 @@ impl<'a> Converter<'a> {
                 _ => None,
             };
             let switch = Message::default()
-                .number(2, 0)
-                .bytes(5, name_of(plan, thread))
-                .number(6, thread.first_tid.0.into());
-            let switch = switch.optional(7, priority.map(|priority| i64::from(priority) as u64));
+                .number(sched_switch::PREV_PID, Tid::IDLE.0.into())
+                .bytes(sched_switch::NEXT_COMM, name_of(plan, thread))
+                .number(sched_switch::NEXT_PID, thread.first_tid.0.into())
+                .optional(sched_switch::NEXT_PRIO, priority.map(encoded_priority));
             self.bundles.lone_event(plan.span.from.shifted(-1), cpu, event::SWITCH, switch);
         }
     }
 
-    /// As the kernel's own events, from which Perfetto draws its tracks of frequency.
+    /// Writes the CPUs' counters as `cpu_frequency` and `cpu_idle` events, from which Perfetto draws its own tracks.
     fn power_events(&mut self, activity: &[ActivityEvent]) {
         let plan = self.cut.plan;
-        self.bundles.start_over();
+        self.bundles.flush_all();
         for event in activity {
             if let &ActivityEvent::Counter(CounterValue { time, ref name, cpu: Some(cpu), value, .. }) = event
                 && (cpu as usize) < plan.cpus.len()
             {
                 let kind = if name == CounterValue::FREQUENCY { event::FREQUENCY } else { event::IDLE };
                 let payload = Message::default()
-                    .number(1, u64::from(value.as_f64() as i64 as u32))
-                    .number(2, cpu.into());
+                    .number(power::STATE, u64::from(value.as_f64() as i64 as u32))
+                    .number(power::CPU, cpu.into());
                 self.bundles.event(plan.reach().clamp(time), cpu, Some(Tid::IDLE), kind, payload);
             }
         }
     }
 
-    /// `stacks` have their names.
+    /// Writes all that follows the scheduler's events. The frames of `stacks` must already be named.
     pub fn finish(mut self, stacks: &Stacks, activity: &[ActivityEvent]) -> Fallible<()> {
         self.end_threads(|_| true);
         self.begin_first_runs();
         self.power_events(activity);
         let plan = self.cut.plan;
         let out = self.bundles.finish()?;
-        let mut recorded = Tracks { sequence: RECORDED_MARKS_SEQUENCE, out: Vec::new() };
+        let mut recorded = TrackWriter { sequence: RECORDED_MARKS_SEQUENCE, out: Vec::new() };
         let comments: Vec<Mark> =
             plan.recorded_marks.iter().filter(|mark| !mark.is_also_a_slice()).cloned().collect();
         recorded.marks("recorded marks", &comments);
         out.write_all(&recorded.out)?;
         // Without CPUs there are no scheduling slices, so each thread's runs go on a track.
-        for (track, thread) in (0..).zip(&plan.threads).filter(|_| plan.cpus.is_empty()) {
-            let mut runs = Tracks { sequence: RUNS_SEQUENCE, out: Vec::new() };
-            runs.describe(track, &format!("{} {}", name_of(plan, thread), thread.tid));
-            for run in thread.ends.head.iter().filter(|interval| interval.state.is_running()) {
-                runs.slice(track, run.span.from, Some(run.span.to), "running", &[]);
+        if plan.cpus.is_empty() {
+            for (track, thread) in (0..).zip(&plan.threads) {
+                let mut runs = TrackWriter { sequence: RUNS_SEQUENCE, out: Vec::new() };
+                runs.describe(track, &format!("{} {}", name_of(plan, thread), thread.tid));
+                for run in thread.ends.head.iter().filter(|interval| interval.state.is_running()) {
+                    runs.slice(track, run.span.from, Some(run.span.to), "running", &[]);
+                }
+                out.write_all(&runs.out)?;
             }
-            out.write_all(&runs.out)?;
         }
         write_samples::write(stacks, plan, out)?;
         write_activity::write(activity, plan, out)?;
         ending::write(self.cut, &FxHashSet::default(), out)
     }
+}
+
+/// A priority as protobuf encodes a signed number.
+fn encoded_priority(priority: i16) -> u64 {
+    i64::from(priority) as u64
 }

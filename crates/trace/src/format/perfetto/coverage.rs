@@ -1,10 +1,14 @@
-//! What a Perfetto trace says of the events that it lacks: dropped packets, full buffers, and its own config.
+//! Works out which events a Perfetto trace lacks, from its flags for dropped packets, its statistics and its config.
+//!
+//! Events can be lost in two places: an *overrun* of the kernel's ring buffer, or a *drop* of packets from the
+//! recorder's own buffers.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::clocks::ticks_of;
 use super::schema::{CLOCK_BOOT, CLOCK_MONOTONIC, config, stats};
 use crate::base::capped::CappedSum;
 use crate::base::error::Fallible;
@@ -13,65 +17,79 @@ use crate::base::wire::{self, fields, packed};
 use crate::event::{Event, Gap, Loss, Sleep, Span, ThreadFilter, Tid, Time, Watch};
 use crate::format::reader::{Chunk, Index};
 
-/// The two clocks are read a moment apart, and drift no further while the machine is awake.
-const SHORTEST_SLEEP_NANOS: u64 = 100_000_000;
+/// A smaller drift between the boot and monotonic clocks is not taken for sleep. The two are read a moment apart, and
+/// drift no further while the machine is awake.
+const MIN_SLEEP_NANOS: u64 = 100_000_000;
 
-/// The next chunk of one CPU's events, or of events that are of any CPU.
-pub struct Arrival {
+/// A chunk that the index has just added.
+pub struct NewChunk {
+    /// `None` for a generic kernel's events, which can be of any CPU.
     pub cpu: Option<u32>,
     pub sequence: u64,
+    /// The chunk's position in the index.
     pub chunk: usize,
     pub start: Time,
-    /// The kernel's ring overran before it.
+    /// The kernel's ring overran before this chunk.
     pub follows_overrun: bool,
-    /// Of the last event in the bundle that the recorder wrote before it. 0 for none.
+    /// The time of the last event in the CPU's previous bundle, if the recorder gives it. [`Time::MIN`] if there was
+    /// no such bundle.
     pub previous_end: Option<Time>,
 }
 
+/// The state of one CPU's run of chunks.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Stream {
+struct CpuStream {
     sequence: u64,
     latest_chunk: usize,
+    /// Packets of its sequence were dropped since its latest chunk.
     follows_drop: bool,
 }
 
-/// Its start is the end of a chunk, which takes decoding to find.
+/// A possible loss. It starts at the last event of `after_chunk`, whose time is looked up later, since that takes
+/// decoding.
 #[derive(Serialize, Deserialize)]
-struct Suspected {
+struct SuspectedLoss {
     cpu: Option<u32>,
     after_chunk: Option<usize>,
     until: Time,
     is_overrun: bool,
 }
 
+/// Collects the signs of missing events while the packets are indexed.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Evidence {
-    streams: BTreeMap<Option<u32>, Stream>,
+pub struct CoverageCollector {
+    /// By CPU.
+    streams: BTreeMap<Option<u32>, CpuStream>,
+    /// The ids of the sequences seen so far.
     sequences: FxHashSet<u64>,
     sequences_with_drops: FxHashSet<u64>,
-    losses: Vec<Suspected>,
+    losses: Vec<SuspectedLoss>,
     late_starts: Vec<Gap>,
-    dates_its_bundles: bool,
+    /// The recorder gives each bundle's `previous_end`, so a wrapped buffer shows in `late_starts`.
+    has_previous_ends: bool,
     /// The kernel's count of overwritten events, when tracing started and when it stopped.
     overruns: [u64; 2],
     machine_cpus: u32,
-    /// The latest statistics of each of the recorder's buffers, and the one that ftrace writes to.
+    /// The latest statistics of each of the recorder's buffers.
     buffers: Vec<BufferStats>,
+    /// The index of the buffer that ftrace writes to.
     ftrace_buffer: usize,
     traced_tids: Vec<Tid>,
     cpu_mask: Option<Vec<u8>>,
-    /// From each snapshot: the boot clock, and how long the machine had slept by then.
+    /// From each snapshot: the boot clock's time, and how many nanoseconds the machine had slept by then.
     slept: Vec<(Time, u64)>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct BufferStats {
+    /// Old data was overwritten, so the start of the recording is missing.
     has_wrapped: bool,
+    /// New data was discarded, so the end of the recording is missing.
     has_filled: bool,
 }
 
-impl Evidence {
-    /// The flag is also set on the first packet of every sequence.
+impl CoverageCollector {
+    /// Takes every packet's drop flag. The flag is also set on a sequence's first packet, where it is ignored.
     pub fn packet(&mut self, sequence: u64, follows_drop: bool) {
         if !self.sequences.insert(sequence) && follows_drop {
             self.sequences_with_drops.insert(sequence);
@@ -81,21 +99,25 @@ impl Evidence {
         }
     }
 
-    pub fn arrival(&mut self, arrival: Arrival) {
-        let Arrival { cpu, sequence, start, previous_end, .. } = arrival;
-        let before =
-            self.streams.insert(cpu, Stream { sequence, latest_chunk: arrival.chunk, follows_drop: false });
+    pub fn new_chunk(&mut self, new_chunk: NewChunk) {
+        let NewChunk { cpu, sequence, start, previous_end, .. } = new_chunk;
+        let before = self
+            .streams
+            .insert(cpu, CpuStream { sequence, latest_chunk: new_chunk.chunk, follows_drop: false });
         let follows_drop =
             before.map_or(self.sequences_with_drops.contains(&sequence), |before| before.follows_drop);
         let after_chunk = before.map(|before| before.latest_chunk);
         let dropped_until = previous_end.unwrap_or(start).min(start);
-        self.dates_its_bundles |= previous_end.is_some();
-        if arrival.follows_overrun {
-            self.losses.push(Suspected { cpu, after_chunk, until: start, is_overrun: true });
+        self.has_previous_ends |= previous_end.is_some();
+        if new_chunk.follows_overrun {
+            self.losses.push(SuspectedLoss { cpu, after_chunk, until: start, is_overrun: true });
         } else if follows_drop && dropped_until > Time::MIN {
-            self.losses.push(Suspected { cpu, after_chunk, until: dropped_until, is_overrun: false });
-        } else if let (None, Some(cpu), Some(_)) = (before, cpu, previous_end.filter(|&end| end > Time::MIN))
+            self.losses.push(SuspectedLoss { cpu, after_chunk, until: dropped_until, is_overrun: false });
+        } else if before.is_none()
+            && previous_end.is_some_and(|end| end > Time::MIN)
+            && let Some(cpu) = cpu
         {
+            // The CPU had an earlier bundle, which is not in the file.
             self.late_starts.push(Gap::late_start(cpu, dropped_until));
         }
     }
@@ -120,24 +142,29 @@ impl Evidence {
 
     pub fn config(&mut self, message: &[u8]) {
         let sources = fields(message).filter(|field| field.number == config::DATA_SOURCE);
-        for source in sources.filter_map(|source| wire::find(source.bytes, config::OF_SOURCE)) {
+        for source in sources.filter_map(|source| wire::find(source.bytes, config::SOURCE_CONFIG)) {
             let Some(ftrace) = wire::find(source.bytes, config::FTRACE) else { continue };
             self.ftrace_buffer = wire::number(source.bytes, config::TARGET_BUFFER).unwrap_or(0) as usize;
             self.cpu_mask = wire::find(ftrace.bytes, config::CPU_MASK).map(|mask| mask.bytes.to_vec());
             for tids in fields(ftrace.bytes).filter(|field| field.number == config::TRACED_TID) {
-                let one = Some(tids.value).filter(|_| tids.bytes.is_empty());
-                self.traced_tids.extend(one.into_iter().chain(packed(tids.bytes)).map(|tid| Tid(tid as u32)));
+                // The field is either one number or a packed list.
+                if tids.bytes.is_empty() {
+                    self.traced_tids.push(Tid(tids.value as u32));
+                } else {
+                    self.traced_tids.extend(packed(tids.bytes).map(|tid| Tid(tid as u32)));
+                }
             }
         }
     }
 
     pub fn clock_snapshot(&mut self, message: &[u8]) {
-        if let (Some(boot), Some(awake)) = (clock(message, CLOCK_BOOT), clock(message, CLOCK_MONOTONIC)) {
+        if let (Some(boot), Some(awake)) = (ticks_of(message, CLOCK_BOOT), ticks_of(message, CLOCK_MONOTONIC))
+        {
             self.slept.push((Time::from_nanos(boot), boot.saturating_sub(awake)));
         }
     }
 
-    /// `end_of` gives the time of a chunk's last event.
+    /// Adds the losses, gaps and clues to the index. `end_of` gives the time of a chunk's last event.
     pub fn describe(
         mut self,
         index: &mut Index,
@@ -147,37 +174,34 @@ impl Evidence {
         for (&cpu, stream) in
             self.streams.iter().filter(|(_, stream)| stream.follows_drop || buffer.has_filled)
         {
-            self.losses.push(Suspected {
+            self.losses.push(SuspectedLoss {
                 cpu,
                 after_chunk: Some(stream.latest_chunk),
                 until: Time::MAX,
                 is_overrun: false,
             });
         }
-        // Only the total is known, so it is shared out.
+        // Only the total of overwritten events is known, so it is shared out evenly among the overruns.
         let total = self.overruns[1].saturating_sub(self.overruns[0]);
         let overruns = self.losses.iter().filter(|loss| loss.is_overrun).count() as u64;
-        let mut shares =
-            (0..overruns).map(|number| total.saturating_add(number) / overruns).filter(|_| total > 0);
+        let mut shares = (0..overruns).map(|number| total.saturating_add(number) / overruns);
         for loss in &self.losses {
             let last = loss.after_chunk.map(|chunk| end_of(&index.chunks[chunk])).transpose()?.flatten();
             // The dropped packets may have held nothing of this CPU.
             if loss.is_overrun || last < Some(loss.until) {
-                let count = if loss.is_overrun { shares.next() } else { None };
+                let count = if loss.is_overrun && total > 0 { shares.next() } else { None };
                 index.notices.push(Event::Loss(Loss::between(last, loss.until, loss.cpu, count)).into());
             }
         }
 
-        index.clues.rings_wrapped = buffer.has_wrapped && !self.dates_its_bundles;
+        index.clues.rings_wrapped = buffer.has_wrapped && !self.has_previous_ends;
         index.clues.may_omit_cpus = Some(index.cpus);
         index.clues.sleeps = self.sleeps();
         index.coverage.gaps = self.late_starts;
         if let Some(mask) = self.cpu_mask.filter(|mask| !mask.is_empty()) {
             index.cpus = index.cpus.max(self.machine_cpus);
-            index
-                .coverage
-                .gaps
-                .extend((0..index.cpus).filter(|&cpu| !is_in_mask(&mask, cpu)).map(Gap::omitted));
+            let omitted = (0..index.cpus).filter(|&cpu| !is_in_mask(&mask, cpu));
+            index.coverage.gaps.extend(omitted.map(Gap::omitted));
         }
         index.coverage.sort_gaps();
         if !self.traced_tids.is_empty() {
@@ -187,26 +211,20 @@ impl Evidence {
         Ok(())
     }
 
+    /// How long the machine slept between each two snapshots, where it did.
     fn sleeps(&mut self) -> Vec<Sleep> {
         self.slept.sort_unstable();
         let between = |pair: &[(Time, u64)]| Sleep {
             within: Span::new(pair[0].0, pair[1].0),
             nanos: pair[1].1.saturating_sub(pair[0].1),
         };
-        self.slept.windows(2).map(between).filter(|sleep| sleep.nanos >= SHORTEST_SLEEP_NANOS).collect()
+        self.slept.windows(2).map(between).filter(|sleep| sleep.nanos >= MIN_SLEEP_NANOS).collect()
     }
 }
 
-/// A mask is hexadecimal, in groups of 32 bits between commas.
+/// Whether a CPU mask includes `cpu`. A mask is hexadecimal, in groups of 32 bits between commas.
 fn is_in_mask(mask: &[u8], cpu: u32) -> bool {
     let group = mask.trim_ascii().rsplit(|&byte| byte == b',').nth(cpu as usize / 32);
     let bits = group.and_then(|group| u32::from_str_radix(str::from_utf8(group).ok()?, 16).ok());
     bits.is_some_and(|bits| bits >> (cpu % 32) & 1 != 0)
-}
-
-/// One clock's reading in a snapshot.
-pub fn clock(snapshot: &[u8], id: u64) -> Option<u64> {
-    let clock =
-        fields(snapshot).find(|clock| clock.number == 1 && wire::number(clock.bytes, 1) == Some(id))?;
-    wire::number(clock.bytes, 2)
 }

@@ -1,53 +1,63 @@
-//! A time slice of a Perfetto trace: bundles trimmed to the range, and whatever else they need.
+//! Writes a *cut*: a time range of a Perfetto trace, as a new one. It copies the packets in the range, trims bundles
+//! to it, and keeps from outside it only what those need.
 
 use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clocks::Clocks;
-use super::decode::running_sum;
+use super::file::PerfettoFile;
 use super::masking::{mask_annotations, mask_packet};
-use super::packet_times::{PacketTimes, Stamp, clears_state};
-use super::packets::for_each_packet_but;
+use super::packet_times::{PacketTimes, TimeEncoding};
+use super::packets::for_each_packet_except;
 use super::schema::{CLOCK_REALTIME, STATE_CLEARED, bundle, compact, event, legacy, own, packet, tree};
-use super::withheld::{Withheld, WithheldTracks};
-use super::{Perfetto, ending, marks, past};
+use super::sequence::clears_state;
+use super::values::running_sum;
+use super::withheld::{WithheldStrings, WithheldTracks};
+use super::{cut_context, ending, marks};
 use crate::base::bytes::put_varint;
 use crate::base::error::Fallible;
 use crate::base::wire::{self, Field, Message, fields, packed};
 use crate::event::{Pid, Problems, Span, Time};
 use crate::format::reader::{Cut, Output};
 
-pub fn write(perfetto: &Perfetto, cut: &Cut, out: &mut Output) -> Fallible<()> {
+pub fn write(perfetto: &PerfettoFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let span = cut.plan.reach();
-    let past = past::read(perfetto, cut)?;
-    let mut cutter = Cutter {
+    let context = cut_context::read(perfetto, cut)?;
+    let mut cutter = PacketCutter {
         span,
         clock_offset: perfetto.clock_offset,
         absent_processes: cut.absent_processes,
         times: PacketTimes::new(&perfetto.samples.shared_clocks),
         clocks: &perfetto.samples.shared_clocks,
         tracks: WithheldTracks::default(),
-        skipped_steps: FxHashMap::default(),
+        skipped_deltas: FxHashMap::default(),
         withheld: FxHashMap::default(),
-        last_switches: past.last_switches.clone(),
-        open_markers: past.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
+        last_switches: context.last_switches.clone(),
+        open_markers: context.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
     };
-    let opening = past.opening_packets();
+    let opening = context.opening_packets();
     let mut number = 0;
     cut.monitor.begin("writing the cut", perfetto.source.len());
-    for_each_packet_but(&perfetto.source, cut.unneeded, cut.monitor, &mut Problems::default(), |packet| {
-        number += 1;
-        match cutter.adapt(packet.body, opening.contains(&number)) {
-            Some(kept) => Ok(cutter.write(kept, out)?),
-            None => Ok(()),
-        }
-    })?;
-    ending::write(cut, &past.described, out)
+    for_each_packet_except(
+        &perfetto.source,
+        cut.unneeded,
+        cut.monitor,
+        &mut Problems::default(),
+        |packet| {
+            number += 1;
+            if let Some(kept) = cutter.adapt(packet.body, opening.contains(&number)) {
+                cutter.write(kept, out)?;
+            }
+            Ok(())
+        },
+    )?;
+    ending::write(cut, &context.described_processes, out)
 }
 
-/// What other packets need of this one, if anything.
-fn descriptions(body: &[u8], withheld: &mut Withheld) -> Option<Message> {
+/// The parts of a packet outside the range that other packets need, or `None` if there are none. Interned strings
+/// that may turn out to be unused go into `withheld`.
+fn descriptions(body: &[u8], withheld: &mut WithheldStrings) -> Option<Message> {
     let mut kept = Message::default();
     let mut is_needed = false;
     for field in fields(body) {
@@ -76,34 +86,39 @@ fn descriptions(body: &[u8], withheld: &mut Withheld) -> Option<Message> {
     is_needed.then_some(kept)
 }
 
+/// The message without the fields that have these numbers.
 fn without(message: &[u8], numbers: &[u32]) -> Message {
     let others = fields(message).filter(|field| !numbers.contains(&field.number));
     Message(others.flat_map(|field| field.encoded).copied().collect())
 }
 
-/// The packet, with what `edit` makes of the content of its field `number`.
+/// The packet with its field `number` replaced by what `edit` makes of that field's content.
 fn with_field(body: &[u8], number: u32, edit: impl FnOnce(&[u8]) -> Message) -> Message {
     let content = wire::find(body, number).map_or(&[][..], |field| field.bytes);
     without(body, &[number]).bytes(number, edit(content))
 }
 
-struct Cutter<'a> {
+/// Decides, packet by packet in file order, what goes into the cut.
+struct PacketCutter<'a> {
     span: Span,
+    /// Nanoseconds to add to an ftrace time to get the boot clock's.
     clock_offset: i64,
     absent_processes: &'a FxHashSet<Pid>,
     clocks: &'a Clocks,
     times: PacketTimes<'a>,
     tracks: WithheldTracks,
-    /// By sequence and incremental clock, the ticks of the packets that were left out since the last that was kept.
-    skipped_steps: FxHashMap<u64, FxHashMap<u64, u64>>,
+    /// By sequence and incremental clock: the summed deltas of the packets left out since the last one that was kept.
+    skipped_deltas: FxHashMap<u64, FxHashMap<u64, u64>>,
     /// By sequence.
-    withheld: FxHashMap<u64, Withheld>,
-    /// The beginnings of the open atrace slices, until the first bundle takes them.
+    withheld: FxHashMap<u64, WithheldStrings>,
+    /// The events that reopen atrace slices and restate counters at the range's start. They go into the first ftrace
+    /// bundle.
     open_markers: Message,
+    /// By CPU: the ftrace time of its last compact switch before the range, which is kept too.
     last_switches: FxHashMap<u64, u64>,
 }
 
-impl Cutter<'_> {
+impl PacketCutter<'_> {
     /// Writes a packet with its credentials masked, after the descriptors that it needs.
     fn write(&mut self, mut kept: Message, out: &mut Output) -> std::io::Result<()> {
         if wire::find(&kept.0, packet::TRACK_DESCRIPTOR)
@@ -113,11 +128,11 @@ impl Cutter<'_> {
         }
         let sequence = wire::number(&kept.0, packet::SEQUENCE_ID);
         for descriptor in self.tracks.release_for(&kept.0) {
-            let mut own = Message::default()
+            let mut descriptor_packet = Message::default()
                 .optional(packet::SEQUENCE_ID, sequence)
                 .bytes(packet::TRACK_DESCRIPTOR, descriptor);
-            mask_packet(&mut own.0);
-            out.write_all(&own.into_packet())?;
+            mask_packet(&mut descriptor_packet.0);
+            out.write_all(&descriptor_packet.into_packet())?;
         }
         if wire::find(&kept.0, packet::ANDROID_LOG).is_some() {
             kept = with_field(&kept.0, packet::ANDROID_LOG, |log| self.log_within_range(log));
@@ -127,7 +142,7 @@ impl Cutter<'_> {
         out.write_all(&kept.into_packet())
     }
 
-    /// A packet of Android's log holds entries from any time before its own.
+    /// Trims a packet of Android's log to the range. Its entries can be from any time before the packet's own.
     fn log_within_range(&self, log: &[u8]) -> Message {
         const ENTRY: u32 = 1;
         const WALL_NANOS: u32 = 5;
@@ -138,10 +153,12 @@ impl Cutter<'_> {
         Message(fields(log).filter(is_kept).flat_map(|field| field.encoded).copied().collect())
     }
 
-    /// `opens_a_slice`: it begins one that is still open when the range starts.
+    /// What the cut keeps of a packet, if anything. `opens_a_slice` says that it begins a slice that is still open
+    /// when the range starts, or has a counter's last value before then.
     fn adapt(&mut self, body: &[u8], opens_a_slice: bool) -> Option<Message> {
         let has = |number: u32| wire::find(body, number).is_some();
         let sequence = wire::number(body, packet::SEQUENCE_ID);
+        // runlane's old marks and blocks are dropped, since the cut ends with new ones.
         if sequence == Some(marks::SEQUENCE) || has(packet::CUT_BLOCK) || has(packet::LARGE_BLOCKS) {
             return None;
         }
@@ -161,29 +178,30 @@ impl Cutter<'_> {
             self.withheld.remove(&sequence);
         }
         if has(packet::CLOCK_SNAPSHOT) {
-            self.skipped_steps.remove(&sequence);
+            self.skipped_deltas.remove(&sequence);
         }
         let kept = match self.times.next(body) {
             None => Message(body.to_vec()),
-            Some((time, stamp)) if self.span.contains(time) || opens_a_slice => {
-                self.kept_whole(body, sequence, time, stamp)
+            Some((time, encoding)) if self.span.contains(time) || opens_a_slice => {
+                self.kept_whole(body, sequence, time, encoding)
             }
-            Some((time, stamp)) => self.outside_the_range(body, sequence, time, stamp)?,
+            Some((time, encoding)) => self.outside_the_range(body, sequence, time, encoding)?,
         };
         Some(self.without_absent_processes(kept))
     }
 
-    /// A slice that began before the range is moved to its edge where that is simple, so that viewers open on the range.
-    fn kept_whole(&mut self, body: &[u8], sequence: u64, time: Time, stamp: Stamp) -> Message {
+    /// Adapts a packet that is kept with all its fields. One from before the range is moved to the range's start if
+    /// it is on the boot clock, so that viewers open on the range.
+    fn kept_whole(&mut self, body: &[u8], sequence: u64, time: Time, encoding: TimeEncoding) -> Message {
         let restamped = |ticks: u64| without(body, &[packet::TIMESTAMP]).number(packet::TIMESTAMP, ticks);
-        let kept = match stamp {
-            Stamp::BootClock if !self.span.contains(time) => restamped(self.span.clamp(time).nanos()),
-            Stamp::BootClock | Stamp::OtherClock => Message(body.to_vec()),
-            Stamp::Step { clock } => {
-                let skipped = self.skipped_steps.entry(sequence).or_default().remove(&clock).unwrap_or(0);
+        let kept = match encoding {
+            TimeEncoding::BootClock if !self.span.contains(time) => restamped(self.span.clamp(time).nanos()),
+            TimeEncoding::BootClock | TimeEncoding::OtherClock => Message(body.to_vec()),
+            TimeEncoding::Delta { clock } => {
+                let skipped = self.skipped_deltas.entry(sequence).or_default().remove(&clock).unwrap_or(0);
                 restamped(skipped.wrapping_add(wire::number(body, packet::TIMESTAMP).unwrap_or(0)))
             }
-            Stamp::Legacy => with_field(body, packet::TRACK_EVENT, |event| {
+            TimeEncoding::Legacy => with_field(body, packet::TRACK_EVENT, |event| {
                 without(event, &[legacy::DELTA_MICROS, legacy::ABSOLUTE_MICROS])
                     .number(legacy::ABSOLUTE_MICROS, time.nanos() / 1000)
             }),
@@ -194,23 +212,32 @@ impl Cutter<'_> {
             return kept;
         }
         // The packet's own definitions are the later ones, so they come last.
-        with_field(&kept.0, packet::INTERNED_DATA, |own| Message([&released.0, own].concat()))
+        with_field(&kept.0, packet::INTERNED_DATA, |definitions| Message([&released.0, definitions].concat()))
     }
 
-    fn outside_the_range(&mut self, body: &[u8], sequence: u64, time: Time, stamp: Stamp) -> Option<Message> {
-        if let Stamp::Step { clock } = stamp {
-            let skipped = self.skipped_steps.entry(sequence).or_default().entry(clock).or_default();
+    /// Reduces a packet outside the range to its descriptions. If its time is a delta, that is carried over to the
+    /// next kept packet.
+    fn outside_the_range(
+        &mut self,
+        body: &[u8],
+        sequence: u64,
+        time: Time,
+        encoding: TimeEncoding,
+    ) -> Option<Message> {
+        if let TimeEncoding::Delta { clock } = encoding {
+            let skipped = self.skipped_deltas.entry(sequence).or_default().entry(clock).or_default();
             *skipped = skipped.wrapping_add(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
         }
         let kept = descriptions(body, self.withheld.entry(sequence).or_default())?;
-        Some(match stamp {
-            Stamp::BootClock => kept
+        Some(match encoding {
+            TimeEncoding::BootClock => kept
                 .number(packet::TIMESTAMP, self.span.clamp(time).nanos())
                 .optional(packet::TIMESTAMP_CLOCK_ID, wire::number(body, packet::TIMESTAMP_CLOCK_ID)),
-            Stamp::OtherClock | Stamp::Step { .. } | Stamp::Legacy => kept,
+            TimeEncoding::OtherClock | TimeEncoding::Delta { .. } | TimeEncoding::Legacy => kept,
         })
     }
 
+    /// Removes the processes that do not live in the range from a process tree. Other packets are unchanged.
     fn without_absent_processes(&self, kept: Message) -> Message {
         let trees = [packet::PROCESS_TREE, packet::GENERIC_PROCESS_TREE];
         let Some(number) = trees.into_iter().find(|&number| wire::find(&kept.0, number).is_some()) else {
@@ -219,9 +246,7 @@ impl Cutter<'_> {
         let is_absent = |entry: &Field| {
             let pid = match entry.number {
                 tree::PROCESS => wire::number(entry.bytes, tree::PID),
-                tree::THREAD if number == packet::PROCESS_TREE => {
-                    wire::number(entry.bytes, tree::THREADS_PID)
-                }
+                tree::THREAD if number == packet::PROCESS_TREE => wire::number(entry.bytes, tree::TGID),
                 _ => None,
             };
             pid.is_some_and(|pid| self.absent_processes.contains(&Pid(pid as u32)))
@@ -241,7 +266,7 @@ impl Cutter<'_> {
         self.span.contains(Time::from_nanos(ftrace_nanos).shifted(self.clock_offset))
     }
 
-    /// Adds the bundle's events in the range to `kept`. `None` if there are none at all.
+    /// Appends the bundle's events in the range, and its other fields, to `kept`. `None` if no events result.
     fn bundle(&self, mut kept: Message, bytes: &[u8]) -> Option<Message> {
         let mut has_events = !kept.0.is_empty();
         for field in fields(bytes) {
@@ -257,7 +282,7 @@ impl Cutter<'_> {
                         has_events = true;
                     }
                 }
-                // Perfetto drops what precedes the latest of these, as possibly incomplete.
+                // Perfetto drops the events before the latest `PREVIOUS_END` of any CPU, as possibly incomplete.
                 bundle::PREVIOUS_END if !self.is_inside(field.value) => {}
                 number => {
                     kept.0.extend(field.encoded);
@@ -268,6 +293,7 @@ impl Cutter<'_> {
         has_events.then_some(kept)
     }
 
+    /// Trims each column of a bundle's compact events to the range. `None` if no row is left.
     fn compact(&self, bytes: &[u8], cpu: u64) -> Option<Message> {
         let times = |number: u32| -> Vec<u64> {
             wire::find(bytes, number).map(|field| running_sum(field.bytes).collect()).unwrap_or_default()
@@ -279,7 +305,7 @@ impl Cutter<'_> {
         for field in fields(bytes) {
             let times = match field.number {
                 own::WAKER => &wakings,
-                compact::INTERN_TABLE | 13.. => {
+                compact::INTERN_TABLE | compact::COLUMN_LIMIT.. => {
                     kept.0.extend(field.encoded);
                     continue;
                 }

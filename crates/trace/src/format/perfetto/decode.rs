@@ -1,8 +1,11 @@
-//! Ftrace bundles and process trees, turned into Linux records.
+//! Decodes the packets with ftrace bundles and process trees into Linux records.
+//!
+//! In a pattern such as `let [_, name, tid] = small(bytes)?`, each binding's position is its protobuf field number.
 
-use super::glossary::Glossary;
+use super::ftrace_names::FtraceNames;
 use super::other_kernels;
 use super::schema::{bundle, compact, event, own, packet, tree};
+use super::values::{comm, id, running_sum};
 use crate::base::bytes::until_nul;
 use crate::base::wire::{self, Field, fields, packed, small};
 use crate::event::{Kinds, ThreadState, Time, WaitReason, WakeContext};
@@ -14,17 +17,19 @@ use crate::format::linux::{
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Decoded, Record};
 
-pub struct Decoder<'a> {
+pub struct PacketDecoder<'a> {
     pub states: &'a StateTable,
+    /// Nanoseconds to add to an ftrace time to get the boot clock's.
     pub clock_offset: i64,
     pub wanted: Kinds,
-    /// It may have fields of our own.
+    /// runlane wrote the file, so its events may have the extra fields of `schema::own`.
     pub is_cut: bool,
-    pub glossary: &'a Glossary,
+    pub ftrace_names: &'a FtraceNames,
+    /// Which generation of interned kernel symbols the packet refers to.
     pub generation: u32,
 }
 
-/// Whether a packet has a bundle of compact events, and nothing that other packets could need.
+/// Whether a packet has only compact events, which are momentary, and nothing that other packets could need.
 pub fn is_skippable(body: &[u8]) -> bool {
     let is_only_compact = |bundle: &[u8]| {
         fields(bundle).filter(Field::is_bytes).all(|field| field.number == bundle::COMPACT_SCHED)
@@ -34,28 +39,14 @@ pub fn is_skippable(body: &[u8]) -> bool {
         .all(|field| field.number == packet::FTRACE_EVENTS && is_only_compact(field.bytes))
 }
 
-/// A compact time column: the first is absolute, and the rest are deltas.
-pub fn running_sum(column: &[u8]) -> impl Iterator<Item = u64> {
-    packed(column).scan(0_u64, |sum, delta| {
-        *sum = sum.wrapping_add(delta);
-        Some(*sum)
-    })
-}
-
-pub fn id(field: Option<Field>) -> i32 {
-    field.map_or(-1, |field| field.value as i32)
-}
-
-pub fn comm(field: Option<Field>) -> Comm {
-    field.map(|field| Comm::new(field.bytes)).unwrap_or_default()
-}
-
+/// A wake-up's context from its `common_flags`, including the flag that runlane adds for a Windows DPC.
 fn context_of(flags: u64) -> WakeContext {
     if flags & own::DPC_FLAG != 0 { WakeContext::Dpc } else { wake_context(flags) }
 }
 
-impl Decoder<'_> {
-    /// `None` if any of it is damaged. What could be read is kept.
+impl PacketDecoder<'_> {
+    /// Decodes one packet. `start` dates a process tree. `None` if any of it is damaged, though what could be read is
+    /// kept.
     pub fn packet(&self, body: &[u8], start: Time, out: &mut Decoded) -> Option<()> {
         let mut walk = fields(body);
         for field in &mut walk {
@@ -76,17 +67,18 @@ impl Decoder<'_> {
     fn bundle(&self, bytes: &[u8], out: &mut Decoded) -> Option<()> {
         let cpu = wire::number(bytes, bundle::CPU).unwrap_or(0) as u32;
         let mut walk = fields(bytes);
-        let mut is_sound = true;
+        let mut is_intact = true;
         for field in &mut walk {
-            is_sound &= match field.number {
+            is_intact &= match field.number {
                 bundle::EVENT => self.event(field.bytes, cpu, out).is_some(),
                 bundle::COMPACT_SCHED => self.compact(field.bytes, cpu, out).is_some(),
                 _ => true,
             };
         }
-        walk.finished().filter(|()| is_sound)
+        if is_intact { walk.finished() } else { None }
     }
 
+    /// Decodes one `FtraceEvent`, if it is of a wanted kind. `None` if it is damaged.
     fn event(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
         let mut time = None;
         let mut running = -1;
@@ -102,10 +94,12 @@ impl Decoder<'_> {
             }
         }
         let Some(payload) = payload else { return walk.finished() };
+        // An event that Perfetto has no fixed number for is recognised by its name, and so are its fields.
         let is_by_name = payload.number == event::GENERIC || payload.number >= event::FIRST_DESCRIBED;
-        let definition = match is_by_name {
-            true => self.glossary.name(payload).and_then(events::activity_named),
-            false => events::numbered_by_perfetto(payload.number),
+        let definition = if is_by_name {
+            self.ftrace_names.name(payload).and_then(events::activity_named)
+        } else {
+            events::numbered_by_perfetto(payload.number)
         };
         let Some(definition) = definition else { return walk.finished() };
         out.seen |= definition.kinds;
@@ -121,8 +115,9 @@ impl Decoder<'_> {
             }
             Decoding::Fields(fields) => {
                 let mut values = values(fields.specs, payload.bytes)?.of_event(definition.name.as_bytes());
+                // Perfetto gives a work item's function as the id of an interned name.
                 if payload.number == events::work::START.perfetto_field
-                    && let Some(name) = self.glossary.function(self.generation, values.0[0].or_zero())
+                    && let Some(name) = self.ftrace_names.function(self.generation, values.0[0].or_zero())
                 {
                     values.0[0] = Value::Text(name.as_bytes());
                 }
@@ -135,11 +130,12 @@ impl Decoder<'_> {
         walk.finished()
     }
 
+    /// Extracts the fields in `specs` from an event whose fields are matched by name.
     fn values_by_name<'a>(&'a self, specs: &[FieldSpec], payload: Field<'a>) -> Option<Values<'a>> {
-        let mut values = Values::default().of_event(self.glossary.name(payload)?);
-        for member in self.glossary.members(payload) {
-            if let Some(at) = specs.iter().position(|spec| Some(spec.name.as_bytes()) == member.name) {
-                values.0[at] = if specs[at].is_text {
+        let mut values = Values::default().of_event(self.ftrace_names.name(payload)?);
+        for member in self.ftrace_names.members(payload) {
+            if let Some(index) = specs.iter().position(|spec| Some(spec.name.as_bytes()) == member.name) {
+                values.0[index] = if specs[index].is_text {
                     Value::Text(member.field.bytes)
                 } else {
                     Value::Number(member.field.value)
@@ -149,8 +145,9 @@ impl Decoder<'_> {
         Some(values)
     }
 
+    /// One of the extra fields that runlane writes. Other traces are not searched for them.
     fn own_field(&self, payload: Field, number: u32) -> Option<u64> {
-        self.is_cut.then(|| wire::number(payload.bytes, number)).flatten()
+        if self.is_cut { wire::number(payload.bytes, number) } else { None }
     }
 
     fn switch(&self, payload: Field) -> Option<Switch> {
@@ -183,15 +180,16 @@ impl Decoder<'_> {
         })
     }
 
-    /// Parallel arrays. The outgoing task and the waker are whichever task the CPU is running.
+    /// Decodes a bundle's compact switches and wake-ups, which are stored as columns. They do not name the outgoing
+    /// task or the waker, which is whichever task the CPU is running.
     fn compact(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
-        let mut columns = [&[][..]; 13];
+        let mut columns = [&[][..]; compact::COLUMN_LIMIT as usize];
         let mut names = Vec::new();
         let mut walk = fields(bytes);
         for field in &mut walk {
             match field.number {
                 compact::INTERN_TABLE => names.push(Comm::new(field.bytes)),
-                number @ ..13 => columns[number as usize] = field.bytes,
+                number @ ..compact::COLUMN_LIMIT => columns[number as usize] = field.bytes,
                 _ => {}
             }
         }
@@ -211,13 +209,13 @@ impl Decoder<'_> {
         let mut comms = column(compact::SWITCH_NEXT_COMM);
         let mut priorities = column(compact::SWITCH_NEXT_PRIO);
         let mut targets = column(compact::WAKING_TARGET);
-        let own_wakers = self.is_cut.then(|| wire::find(bytes, own::WAKER)).flatten();
-        let mut wakers = packed(own_wakers.map_or(&[], |column| column.bytes));
+        let waker_column = if self.is_cut { wire::find(bytes, own::WAKER) } else { None };
+        let mut wakers = packed(waker_column.map_or(&[], |column| column.bytes));
         let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
-        // The two chains are interleaved here, which is cheaper than sorting afterwards.
-        for switch_time in
-            times(compact::SWITCH_TIMESTAMP, self.wanted.any_of(Kinds::OF_TASKS)).map(Some).chain([None])
-        {
+        let switch_times = times(compact::SWITCH_TIMESTAMP, self.wanted.any_of(Kinds::OF_TASKS));
+        // Switches and wake-ups are interleaved here, which is cheaper than sorting afterwards. The final `None`
+        // takes the wake-ups after the last switch.
+        for switch_time in switch_times.map(Some).chain([None]) {
             while let Some(time) = wakings.next_if(|&time| switch_time.is_none_or(|switch| time <= switch)) {
                 let context = flags.next().map_or(WakeContext::Unrecorded, context_of);
                 let wake = KernelEvent::Wake {
@@ -251,13 +249,14 @@ impl Decoder<'_> {
     }
 }
 
+/// Extracts the fields in `specs` from an event whose fields are matched by number.
 fn values<'a>(specs: &[FieldSpec], message: &'a [u8]) -> Option<Values<'a>> {
     let mut values = Values::default();
     let mut walk = fields(message);
     for field in &mut walk {
-        if let Some(at) = specs.iter().position(|spec| spec.perfetto_field == field.number) {
-            values.0[at] =
-                if specs[at].is_text { Value::Text(field.bytes) } else { Value::Number(field.value) };
+        if let Some(index) = specs.iter().position(|spec| spec.perfetto_field == field.number) {
+            values.0[index] =
+                if specs[index].is_text { Value::Text(field.bytes) } else { Value::Number(field.value) };
         }
     }
     walk.finished().map(|()| values)
@@ -286,6 +285,7 @@ fn process_tree(bytes: &[u8], time: Time, out: &mut Decoded) -> Option<()> {
     Some(())
 }
 
+/// Reads a process tree's entry for a process, which is named after the first word of its command line.
 fn listed_process(entry: &[u8], payloads: &mut Payloads) -> ListedProcess {
     let words = fields(entry).filter(|field| field.number == tree::COMMAND_WORD);
     let words: Vec<&[u8]> = words.map(|field| until_nul(field.bytes)).collect();

@@ -1,4 +1,5 @@
-//! What every Perfetto cut ends with: the names of its threads, our description of it, and its marks.
+//! Writes what every Perfetto cut ends with: process trees that name its threads, runlane's blocks that describe it,
+//! and its marks.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -6,15 +7,17 @@ use std::io::{self, Write};
 use rustc_hash::FxHashSet;
 
 use super::marks;
-use super::schema::packet;
+use super::schema::{packet, tree};
 use crate::base::error::Fallible;
 use crate::base::wire::Message;
 use crate::event::{CutPlan, Pid, PlannedThread, Time};
 use crate::format::reader::{Cut, Output};
 
+/// The most bytes of the large blocks that go in one packet.
 const PART_BYTES: usize = 1 << 20;
 const EVENTS_SEQUENCE: u64 = marks::SEQUENCE + 1;
 
+/// Writes a packet with no time, whose field `field` holds `message`.
 pub fn write_packet(out: &mut Output, field: u32, message: impl AsRef<[u8]>) -> io::Result<()> {
     write_packet_at(out, None, field, message)
 }
@@ -29,37 +32,46 @@ fn write_packet_at(
     out.write_all(&packet.number(packet::SEQUENCE_ID, EVENTS_SEQUENCE).into_packet())
 }
 
-/// A Windows thread rarely has a name, and its process's says more than none.
+/// A thread's name, or else its process's, since a Windows thread rarely has one.
 pub fn name_of<'a>(plan: &'a CutPlan, thread: &'a PlannedThread) -> &'a str {
     let process = || plan.processes[thread.process? as usize].name.as_deref();
     thread.name.as_deref().or_else(process).unwrap_or("")
 }
 
-/// `described`: the processes that the cut already gives with a parent. Perfetto would take a second entry, with
-/// no parent, for a second process.
+/// `described` are the processes that the cut already gives with a parent. They are not listed again, since Perfetto
+/// would take a second entry with no parent for a second process.
 pub fn write(cut: &Cut, described: &FxHashSet<Pid>, out: &mut Output) -> Fallible<()> {
     let plan = cut.plan;
     let mut trees: BTreeMap<Time, Message> = BTreeMap::new();
     let mut listed: FxHashSet<u32> = FxHashSet::default();
     for thread in &plan.threads {
-        // Listed before its start, it would be taken for an earlier thread with the same tid.
+        // A thread that starts in the range is listed a nanosecond after its start. Listed before that, it would be
+        // taken for an earlier thread with the same tid.
         let starts_here = thread.started.is_some_and(|start| start >= plan.span.from);
-        let tree = trees.entry(thread.life.clamp(thread.life.from + u64::from(starts_here))).or_default();
+        let listed_at = thread.life.clamp(thread.life.from + u64::from(starts_here));
+        let entries = trees.entry(listed_at).or_default();
         let process = thread.process.map(|number| (number, &plan.processes[number as usize]));
         if let Some((number, process)) = process
             && !described.contains(&process.pid)
             && listed.insert(number)
         {
-            let entry = Message::default().number(1, process.pid.0.into());
-            tree.push(1, &process.name.iter().fold(entry, |entry, name| entry.bytes(3, name)).0);
+            let entry = Message::default()
+                .number(tree::PID, process.pid.0.into())
+                .optional_bytes(tree::COMMAND_WORD, process.name.as_ref());
+            entries.push(tree::PROCESS, &entry.0);
         }
-        let entry = Message::default().number(1, thread.tid.0.into()).bytes(2, name_of(plan, thread));
-        tree.push(2, &entry.optional(3, process.map(|(_, process)| process.pid.0.into())).0);
+        let entry = Message::default()
+            .number(tree::TID, thread.tid.0.into())
+            .bytes(tree::THREAD_NAME, name_of(plan, thread))
+            .optional(tree::TGID, process.map(|(_, process)| process.pid.0.into()));
+        entries.push(tree::THREAD, &entry.0);
     }
-    for (time, tree) in trees {
-        write_packet_at(out, Some(time), packet::PROCESS_TREE, tree)?;
+    for (time, entries) in trees {
+        write_packet_at(out, Some(time), packet::PROCESS_TREE, entries)?;
     }
-    cut.large_blocks.chunks(PART_BYTES).try_for_each(|part| write_packet(out, packet::LARGE_BLOCKS, part))?;
+    for part in cut.large_blocks.chunks(PART_BYTES) {
+        write_packet(out, packet::LARGE_BLOCKS, part)?;
+    }
     write_packet(out, packet::CUT_BLOCK, cut.block)?;
     Ok(out.write_all(&marks::encode(cut.marks))?)
 }

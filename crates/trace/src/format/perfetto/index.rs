@@ -1,18 +1,23 @@
-//! Opening a Perfetto trace: one walk over its packets.
+//! Opens a Perfetto trace. One walk over its packets makes a chunk of each bundle and process tree, and collects what
+//! decoding those needs.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::coverage::{self, Arrival, Evidence};
-use super::glossary::Glossary;
+use super::chunk_detail::{self, GENERIC_RUN, IN_FILE, IN_UNPACKED};
+use super::coverage::{CoverageCollector, NewChunk};
+use super::file::PerfettoFile;
+use super::ftrace_names::FtraceNames;
 use super::packets::{Packet, for_each_packet};
-use super::samples::Samples;
+use super::samples::SampleIndex;
 use super::schema::{
-    CLOCK_BOOT, CLOCK_REALTIME, STATE_CLEARED, TRACE_PACKET, bundle, compact, event, packet,
+    CLOCK_BOOT, CLOCK_REALTIME, STATE_CLEARED, TRACE_PACKET, bundle, compact, event, generic, packet,
+    system_info,
 };
-use super::{GENERIC_RUN, IN_FILE, IN_UNPACKED, PLACE_BITS, Perfetto, marks};
+use super::values::running_sum;
+use super::{clocks, marks};
 use crate::base::bytes::text;
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
@@ -27,35 +32,40 @@ use crate::os::source::Source;
 use crate::os::spool::Spool;
 use crate::stored::block::Stored;
 
+/// The most packets of a generic kernel in one chunk.
 const GENERIC_RUN_PACKETS: u32 = 4096;
+// Rough sizes, for estimating how many records a chunk yields.
+const PROCESS_TREE_ENTRY_BYTES: usize = 16;
+const COMPACT_EVENT_BYTES: usize = 8;
 
 pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let mut indexer = saved.get_or_scan("packets", || Indexer::read(source, monitor))?;
-    // What was set aside is gone with this process.
+    // An index that points into a temporary file cannot be saved, since that file ends with this process.
     if indexer.spool.is_some() {
         *saved = SavedIndex::Off;
     }
-    let perfetto = Perfetto {
+    let perfetto = PerfettoFile {
         source: source.clone(),
         unpacked: indexer.spool.take().map(Spool::finish).transpose()?,
         states: StateTable::for_release(&indexer.release),
         clock_offset: indexer.clock_offset.unwrap_or(0),
         is_cut: indexer.stored.cut.is_some(),
         samples: indexer.samples,
-        glossary: indexer.glossary,
+        ftrace_names: indexer.ftrace_names,
         legend: Legend { machine: indexer.machine, ..Legend::default() },
         has_track_events: indexer.has_track_events,
         track_events: Default::default(),
         unlisted: indexer.unlisted,
-        own: OwnRecords {
-            ranges: std::mem::take(&mut indexer.own_packets),
+        mark_packets: OwnRecords {
+            ranges: std::mem::take(&mut indexer.mark_packets),
             records_end: indexer.packets_end,
         },
     };
     let Indexer { cpus, os, wall_offset, chunks, problems, stored, .. } = indexer;
     let mut index = Index { cpus, os, wall_offset, chunks, problems, stored, ..Index::default() };
     index.stored.read_blocks(&indexer.large_blocks);
-    indexer.evidence.describe(&mut index, |chunk| perfetto.end_of(chunk))?;
+    indexer.coverage.describe(&mut index, |chunk| perfetto.end_of(chunk))?;
+    // A trace with no kernel events gets its threads and its length from its samples and track events.
     if index.cpus == 0 {
         index.notices.extend(perfetto.samples.sightings());
         if perfetto.has_track_events && index.stored.cut.is_none() {
@@ -64,10 +74,11 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
             index.problems.merge(&events.problems);
         }
     }
-    index.stored.identity = perfetto.own.identity(source)?;
+    index.stored.identity = perfetto.mark_packets.identity(source)?;
     Ok(Opened { index, reader: Box::new(perfetto) })
 }
 
+/// What the walk has found so far. The final value is kept in the saved index.
 #[derive(Default, Serialize, Deserialize)]
 struct Indexer {
     cpus: u32,
@@ -76,20 +87,24 @@ struct Indexer {
     chunks: Vec<Chunk>,
     problems: Problems,
     stored: Stored,
-    /// Where a torn or damaged end starts.
+    /// The end of the last whole packet.
     packets_end: u64,
+    /// The temporary file for chunks that cannot be read straight from the trace. It is created on first use.
     #[serde(skip)]
     spool: Option<Spool>,
     unpacked_limit: u64,
+    /// The kernel's release, such as `6.1.0`.
     release: String,
+    /// Nanoseconds to add to an ftrace time to get the boot clock's. It is fixed by the first bundle that has events.
     clock_offset: Option<i64>,
-    own_packets: Vec<Range<u64>>,
-    marks: marks::Collector,
-    evidence: Evidence,
-    samples: Samples,
-    glossary: Glossary,
+    mark_packets: Vec<Range<u64>>,
+    marks: marks::MarkReader,
+    coverage: CoverageCollector,
+    samples: SampleIndex,
+    ftrace_names: FtraceNames,
     machine: String,
     has_track_events: bool,
+    /// By field number, how many packets hold data that runlane does not read.
     unlisted: BTreeMap<u32, u64>,
     large_blocks: Vec<u8>,
 }
@@ -127,7 +142,7 @@ impl Indexer {
                 let reason = "another tool has compressed its marks, so they cannot be changed; export the trace, and mark that";
                 self.stored.unreadable_marks = Some(reason.to_owned());
             } else {
-                self.own_packets.push(packet.place.clone());
+                self.mark_packets.push(packet.bytes.clone());
             }
             return Ok(());
         }
@@ -137,9 +152,9 @@ impl Indexer {
             });
             return Ok(());
         }
-        self.evidence.packet(sequence, follows_drop);
+        self.coverage.packet(sequence, follows_drop);
         if is_cleared {
-            self.glossary.clear(sequence);
+            self.ftrace_names.clear(sequence);
         }
         for field in fields(packet.body) {
             self.samples.field(packet.body, sequence, field);
@@ -148,26 +163,27 @@ impl Indexer {
                 packet::TASK_STATE | packet::TASK_RENAME | packet::GENERIC_PROCESS_TREE => {
                     self.generic(packet, sequence, field)?
                 }
-                packet::CONFIG => self.evidence.config(field.bytes),
-                packet::TRACE_STATS => self.evidence.trace_stats(field.bytes),
+                packet::CONFIG => self.coverage.config(field.bytes),
+                packet::TRACE_STATS => self.coverage.trace_stats(field.bytes),
                 packet::PROCESS_TREE => {
                     let time = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));
-                    self.add_chunk(packet, time, field.bytes.len() / 16, 0)?;
+                    self.add_chunk(packet, time, field.bytes.len() / PROCESS_TREE_ENTRY_BYTES, 0)?;
                 }
                 packet::CLOCK_SNAPSHOT => {
                     self.wall_offset = self.wall_offset.or(wall_offset(field.bytes));
-                    self.evidence.clock_snapshot(field.bytes);
+                    self.coverage.clock_snapshot(field.bytes);
                 }
                 packet::SYSTEM_INFO => {
-                    let utsname = wire::find(field.bytes, 1).map_or(&[][..], |utsname| utsname.bytes);
-                    [self.release, self.machine] = [3, 4].map(|part| {
-                        wire::find(utsname, part).map(|part| text(part.bytes)).unwrap_or_default()
-                    });
+                    let utsname = wire::find(field.bytes, system_info::UTSNAME)
+                        .map_or(&[][..], |utsname| utsname.bytes);
+                    let string = |number: u32| wire::find(utsname, number).map(|field| text(field.bytes));
+                    self.release = string(system_info::RELEASE).unwrap_or_default();
+                    self.machine = string(system_info::MACHINE).unwrap_or_default();
                 }
-                packet::FTRACE_STATS => self.evidence.ftrace_stats(field.bytes),
+                packet::FTRACE_STATS => self.coverage.ftrace_stats(field.bytes),
                 packet::LARGE_BLOCKS => self.large_blocks.extend(field.bytes),
                 packet::CUT_BLOCK => self.stored.read_blocks(field.bytes),
-                packet::INTERNED_DATA => self.glossary.learn_functions(sequence, field.bytes),
+                packet::INTERNED_DATA => self.ftrace_names.learn_functions(sequence, field.bytes),
                 packet::TRACK_EVENT | packet::FRAME_TIMELINE | packet::CPU_FREQUENCY => {
                     self.has_track_events |= !marks::is_own_sequence(sequence)
                 }
@@ -186,7 +202,7 @@ impl Indexer {
         Ok(())
     }
 
-    /// Returns where they now lie.
+    /// Appends bytes to the temporary file, and returns where they are in it.
     fn set_aside(&mut self, bytes: &[u8]) -> Fallible<Range<u64>> {
         let spool = match &mut self.spool {
             Some(spool) => spool,
@@ -196,26 +212,31 @@ impl Indexer {
         Ok(spool.len() - bytes.len() as u64..spool.len())
     }
 
+    /// Makes a chunk of one packet. `weight` is roughly its number of events.
     fn add_chunk(&mut self, packet: &Packet, start: Time, weight: usize, generation: u32) -> Fallible<()> {
-        let (bytes, detail) = match packet.was_packed {
-            true => (self.set_aside(packet.body)?, IN_UNPACKED),
-            false => (packet.place.end - packet.body.len() as u64..packet.place.end, IN_FILE),
+        let (bytes, location) = if packet.was_packed {
+            (self.set_aside(packet.body)?, IN_UNPACKED)
+        } else {
+            (packet.bytes.end - packet.body.len() as u64..packet.bytes.end, IN_FILE)
         };
         self.chunks.push(Chunk {
             start,
             bytes,
             weight: weight as u32 + 1,
             kinds: events::all_kinds(),
-            detail: detail | generation << PLACE_BITS,
+            detail: chunk_detail::encode(location, generation),
         });
         Ok(())
     }
 
+    /// Checks a CPU's number against the limit, and counts the CPU.
     fn add_cpu(&mut self, packet: &Packet, cpu: u64) -> Fallible<u32> {
         if cpu >= limits::CPUS as u64 {
-            let at = packet.place.start;
-            let most = limits::CPUS;
-            return Err(ErrorKind::Limit(format!("the packet at byte {at} is of CPU {cpu}, beyond {most}")));
+            let offset = packet.bytes.start;
+            let limit = limits::CPUS;
+            return Err(ErrorKind::Limit(format!(
+                "the packet at byte {offset} is of CPU {cpu}, beyond {limit}"
+            )));
         }
         self.cpus = self.cpus.max(cpu as u32 + 1);
         Ok(cpu as u32)
@@ -233,11 +254,11 @@ impl Indexer {
                 bundle::CPU => cpu = field.value,
                 bundle::LOST_EVENTS => follows_overrun = field.value != 0,
                 bundle::EVENT => weight += 1,
-                bundle::COMPACT_SCHED => weight += field.bytes.len() / 8,
+                bundle::COMPACT_SCHED => weight += field.bytes.len() / COMPACT_EVENT_BYTES,
                 bundle::FTRACE_TIMESTAMP => ftrace_clock = Some(field.value),
                 bundle::BOOT_TIMESTAMP => boot_clock = Some(field.value),
                 bundle::PREVIOUS_END => previous_end = Some(field.value),
-                bundle::EVENT_DESCRIPTIONS => self.glossary.learn_event(field.bytes),
+                bundle::EVENT_DESCRIPTIONS => self.ftrace_names.learn_event(field.bytes),
                 _ => {}
             }
         }
@@ -254,7 +275,7 @@ impl Indexer {
         let chunk = self.chunks.len();
         let start = Time::from_nanos(first).shifted(offset);
         let previous_end = previous_end.map(time);
-        self.evidence.arrival(Arrival {
+        self.coverage.new_chunk(NewChunk {
             cpu: Some(cpu),
             sequence,
             chunk,
@@ -262,14 +283,15 @@ impl Indexer {
             follows_overrun,
             previous_end,
         });
-        self.add_chunk(packet, start, weight, self.glossary.generation(sequence))
+        self.add_chunk(packet, start, weight, self.ftrace_names.generation(sequence))
     }
 
-    /// These hold one event each, and a chunk for each would take more memory than their lanes.
+    /// Adds a generic kernel's packet to a run of them. Each holds one event, and a chunk for each would take more
+    /// memory than the timeline does.
     fn generic(&mut self, packet: &Packet, sequence: u64, event: Field) -> Fallible<()> {
         if event.number == packet::TASK_STATE {
             self.os = OperatingSystem::Other;
-            self.add_cpu(packet, wire::number(event.bytes, 1).unwrap_or(0))?;
+            self.add_cpu(packet, wire::number(event.bytes, generic::STATE_CPU).unwrap_or(0))?;
         }
         let start = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));
         let bytes = self.set_aside(&Message::default().bytes(TRACE_PACKET, packet.body).0)?;
@@ -282,9 +304,15 @@ impl Indexer {
             }
             _ => {
                 let chunk = self.chunks.len();
-                let arrival =
-                    Arrival { cpu: None, sequence, chunk, start, follows_overrun: false, previous_end: None };
-                self.evidence.arrival(arrival);
+                let new_chunk = NewChunk {
+                    cpu: None,
+                    sequence,
+                    chunk,
+                    start,
+                    follows_overrun: false,
+                    previous_end: None,
+                };
+                self.coverage.new_chunk(new_chunk);
                 self.chunks.push(Chunk {
                     start,
                     bytes,
@@ -298,7 +326,7 @@ impl Indexer {
     }
 }
 
-impl Perfetto {
+impl PerfettoFile {
     /// The time of a chunk's last event.
     fn end_of(&self, chunk: &Chunk) -> Fallible<Option<Time>> {
         let bytes = self.source_of(chunk).bytes(chunk.bytes.start, chunk.bytes.end - chunk.bytes.start)?;
@@ -312,7 +340,8 @@ impl Perfetto {
     }
 }
 
-/// Of a bundle's plain events, and of the first `limit` of each compact kind.
+/// The ftrace times of a bundle's plain events, of its first `limit` compact switches, and of its first `limit`
+/// compact wake-ups.
 fn timestamps(bundle: &[u8], limit: usize) -> impl Iterator<Item = u64> {
     let plain = fields(bundle)
         .filter(|field| field.number == bundle::EVENT)
@@ -320,12 +349,14 @@ fn timestamps(bundle: &[u8], limit: usize) -> impl Iterator<Item = u64> {
     let columns = fields(bundle)
         .filter(|field| field.number == bundle::COMPACT_SCHED)
         .flat_map(|field| fields(field.bytes));
-    let chains = columns
+    let time_columns = columns
         .filter(|column| matches!(column.number, compact::SWITCH_TIMESTAMP | compact::WAKING_TIMESTAMP));
-    plain.chain(chains.flat_map(move |chain| super::decode::running_sum(chain.bytes).take(limit)))
+    plain.chain(time_columns.flat_map(move |column| running_sum(column.bytes).take(limit)))
 }
 
+/// Unix time minus the boot clock's time in a snapshot, in nanoseconds.
 fn wall_offset(snapshot: &[u8]) -> Option<i64> {
-    Some(coverage::clock(snapshot, CLOCK_REALTIME)?.wrapping_sub(coverage::clock(snapshot, CLOCK_BOOT)?)
-        as i64)
+    let wall = clocks::ticks_of(snapshot, CLOCK_REALTIME)?;
+    let boot = clocks::ticks_of(snapshot, CLOCK_BOOT)?;
+    Some(wall.wrapping_sub(boot) as i64)
 }

@@ -1,26 +1,30 @@
-//! Every ftrace event of a Perfetto trace, and those of other kernels.
+//! Lists a Perfetto trace's raw kernel events, with their fields: ftrace's, ETW's and generic kernels'.
 
 use serde_json::Value;
 
-use super::Perfetto;
-use super::decode::running_sum;
-use super::glossary::Named;
-use super::schema::{TRACE_PACKET, bundle, compact, etw, event, packet};
+use super::file::PerfettoFile;
+use super::ftrace_names::NamedField;
+use super::schema::{TRACE_PACKET, bundle, compact, etw, event, generic, packet};
+use super::values::running_sum;
 use crate::base::bytes::text;
+use crate::base::limits;
 use crate::base::wire::{self, Field, fields, packed};
 use crate::event::{Kinds, Time};
 use crate::format::linux::events;
 use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of, hex_value, text_value};
 
-/// Fields that hold a function, by its address or by its id.
-const FUNCTIONS: [&[u8]; 5] = [b"caller", b"function", b"func", b"call_site", b"ip"];
+/// The names of the fields that hold a kernel function, as its address or its interned id.
+const FUNCTION_FIELDS: [&[u8]; 5] = [b"caller", b"function", b"func", b"call_site", b"ip"];
 
-pub struct Lister<'a> {
-    pub trace: &'a Perfetto,
+/// Calls `visit` for each event of one chunk.
+pub struct EventLister<'a> {
+    pub trace: &'a PerfettoFile,
+    /// Which generation of interned kernel symbols the chunk refers to.
     pub generation: u32,
     pub visit: Visit<'a>,
 }
 
+/// A field's value, going by its wire type alone.
 fn plain_value(field: Field, is_signed: bool) -> Value {
     match field.fixed() {
         Some(bits) => hex_value(bits),
@@ -31,7 +35,7 @@ fn plain_value(field: Field, is_signed: bool) -> Value {
     }
 }
 
-/// `names` are those of its fields from 1 on, between spaces.
+/// A message's fields. `names` has their names from field 1 on, between spaces, and later fields go by their numbers.
 fn numbered_fields(message: &[u8], names: &str) -> Fields {
     let name = |field: &Field| {
         names.split(' ').nth(field.number as usize - 1).map_or(field.number.to_string(), str::to_owned)
@@ -39,7 +43,7 @@ fn numbered_fields(message: &[u8], names: &str) -> Fields {
     fields_of(fields(message).map(|field| (name(&field), plain_value(field, false))))
 }
 
-impl Lister<'_> {
+impl EventLister<'_> {
     pub fn packet(&mut self, body: &[u8]) {
         for field in fields(body) {
             match field.number {
@@ -51,8 +55,11 @@ impl Lister<'_> {
         }
     }
 
+    /// Lists a run of packets, each with its tag and length.
     pub fn packets(&mut self, run: &[u8]) {
-        fields(run).filter(|field| field.number == TRACE_PACKET).for_each(|packet| self.packet(packet.bytes));
+        for packet in fields(run).filter(|field| field.number == TRACE_PACKET) {
+            self.packet(packet.bytes);
+        }
     }
 
     fn time(&self, nanos: u64) -> Time {
@@ -70,37 +77,37 @@ impl Lister<'_> {
         }
     }
 
+    /// Lists one `FtraceEvent`. `None` if it has no payload or no time.
     fn event(&mut self, bytes: &[u8], cpu: Option<u32>) -> Option<()> {
         let payload = fields(bytes).find(Field::is_bytes)?;
         let trace = self.trace;
         let generation = self.generation;
-        let name = trace.glossary.name(payload);
+        let name = trace.ftrace_names.name(payload);
         let number = if name.is_none() { format!("ftrace#{}", payload.number) } else { String::new() };
         let definition =
             events::numbered_by_perfetto(payload.number).or_else(|| events::activity_named(name?));
-        let value = |member: &Named| match member
-            .name
-            .filter(|name| FUNCTIONS.contains(name) && !member.field.is_bytes())
-        {
-            Some(_) => trace
-                .glossary
-                .function(generation, member.field.value)
-                .map_or(hex_value(member.field.value), Value::from),
-            None => plain_value(member.field, member.is_signed),
+        let value = |member: &NamedField| {
+            let is_function =
+                member.name.is_some_and(|name| FUNCTION_FIELDS.contains(&name)) && !member.field.is_bytes();
+            if is_function {
+                let function = trace.ftrace_names.function(generation, member.field.value);
+                function.map_or(hex_value(member.field.value), Value::from)
+            } else {
+                plain_value(member.field, member.is_signed)
+            }
         };
         let all_fields = || {
-            let mut all = Fields::new();
-            for member in trace.glossary.members(payload).take(crate::base::limits::FIELDS) {
-                match all
-                    .entry(member.name.map_or(member.field.number.to_string(), text))
-                    .or_insert(Value::Null)
-                {
+            let mut values = Fields::new();
+            for member in trace.ftrace_names.members(payload).take(limits::FIELDS) {
+                let key = member.name.map_or(member.field.number.to_string(), text);
+                // A field that is repeated becomes an array.
+                match values.entry(key).or_insert(Value::Null) {
                     absent @ Value::Null => *absent = value(&member),
                     Value::Array(list) => list.push(value(&member)),
                     first => *first = Value::Array(vec![first.take(), value(&member)]),
                 }
             }
-            all
+            values
         };
         let time = self.time(wire::number(bytes, event::TIMESTAMP)?);
         (self.visit)(&Listed {
@@ -118,19 +125,20 @@ impl Lister<'_> {
         Some(())
     }
 
-    /// The running task is whichever the last switch of the same bundle brought in.
+    /// Lists compact events. Each is given the task that the bundle's last switch before it brought in.
     fn compact(&mut self, bytes: &[u8], cpu: Option<u32>) {
         let raw = |number: u32| wire::find(bytes, number).map_or(&[][..], |field| field.bytes);
         let names: Vec<&[u8]> = fields(bytes)
             .filter(|field| field.number == compact::INTERN_TABLE)
             .map(|field| field.bytes)
             .collect();
-        let columns: [Vec<u64>; 13] = std::array::from_fn(|number| packed(raw(number as u32)).collect());
+        let columns: [Vec<u64>; compact::COLUMN_LIMIT as usize] =
+            std::array::from_fn(|number| packed(raw(number as u32)).collect());
         let cell = |column: u32, row: usize| columns[column as usize].get(row).copied();
         let number = |column: u32, row: usize| cell(column, row).map(|value| value as i64).into();
         let name = |column: u32, row: usize| {
             cell(column, row)
-                .and_then(|at| names.get(at as usize))
+                .and_then(|index| names.get(index as usize))
                 .map_or(Value::Null, |name| text_value(name))
         };
         let running = |switches_before: usize| {
@@ -179,23 +187,23 @@ impl Lister<'_> {
     }
 
     fn etw_bundle(&mut self, bytes: &[u8]) {
-        const TIME: u32 = 1;
-        const CPU: u32 = 4;
-        const TID: u32 = 5;
         for event in fields(bytes).filter(|field| field.number == etw::EVENT).map(|field| field.bytes) {
-            let Some((payload, nanos)) = fields(event).find(Field::is_bytes).zip(wire::number(event, TIME))
+            let Some((payload, nanos)) =
+                fields(event).find(Field::is_bytes).zip(wire::number(event, etw::TIMESTAMP))
             else {
                 continue;
             };
             let (name, members, shown) = match payload.number {
-                2 => ("CSwitch".to_owned(), "NewThreadId OldThreadId", Shown::Lanes),
-                3 => ("ReadyThread".to_owned(), "TThreadId", Shown::Lanes),
+                etw::CONTEXT_SWITCH => ("CSwitch".to_owned(), "NewThreadId OldThreadId", Shown::Lanes),
+                etw::READY_THREAD => ("ReadyThread".to_owned(), "TThreadId", Shown::Lanes),
                 other => (format!("etw#{other}"), "1", Shown::OnlyListed),
             };
             (self.visit)(&Listed {
                 time: Time::from_nanos(nanos),
-                cpu: wire::number(event, CPU).or(wire::number(bytes, etw::CPU)).map(|cpu| cpu as u32),
-                tid: wire::number(event, TID).map(|tid| tid as u32),
+                cpu: wire::number(event, etw::EVENT_CPU)
+                    .or(wire::number(bytes, etw::CPU))
+                    .map(|cpu| cpu as u32),
+                tid: wire::number(event, etw::TID).map(|tid| tid as u32),
                 name: name.as_bytes(),
                 shown,
                 fields: &|| numbered_fields(payload.bytes, members),
@@ -203,12 +211,15 @@ impl Lister<'_> {
         }
     }
 
+    /// Lists a generic kernel's state change or rename.
     fn task_event(&mut self, body: &[u8], event: Field) {
         let (members, cpu, tid) = match event.number {
-            packet::TASK_STATE => {
-                ("cpu comm tid state prio", wire::number(event.bytes, 1), wire::number(event.bytes, 3))
-            }
-            _ => ("tid comm", None, wire::number(event.bytes, 1)),
+            packet::TASK_STATE => (
+                "cpu comm tid state prio",
+                wire::number(event.bytes, generic::STATE_CPU),
+                wire::number(event.bytes, generic::STATE_TID),
+            ),
+            _ => ("tid comm", None, wire::number(event.bytes, generic::RENAME_TID)),
         };
         (self.visit)(&Listed {
             time: Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0)),

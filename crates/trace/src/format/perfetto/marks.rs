@@ -1,4 +1,5 @@
-//! Our marks as track events, which the Perfetto UI shows as slices on a track named "runlane marks".
+//! Writes the user's marks as track events, and reads them back. The Perfetto UI shows them as slices on a track
+//! named "runlane marks".
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -11,21 +12,22 @@ use crate::base::wire::{self, Message, fields};
 use crate::event::{MARKS_VERSION, Mark, Tid, Time};
 use crate::stored::block::{self, Stored};
 
-/// "rnln". Recorders count their sequences from 1, so every packet with this id is ours.
+/// The sequence id of the marks' packets: "rnln" in ASCII. Recorders count their sequences from 1, so none uses it.
 pub const SEQUENCE: u64 = 0x726E_6C6E;
 
-/// Those after it are of what else a cut writes.
+/// Whether runlane wrote the sequence. The ids just after [`SEQUENCE`] are for the other packets that a cut writes.
 pub fn is_own_sequence(id: u64) -> bool {
     (SEQUENCE..SEQUENCE + 16).contains(&id)
 }
 
-/// Writes slices on tracks of their own.
-pub struct Tracks {
+/// Encodes tracks and their slices as the packets of one sequence.
+pub struct TrackWriter {
     pub sequence: u64,
     pub out: Vec<u8>,
 }
 
-impl Tracks {
+impl TrackWriter {
+    /// A uuid for the track with this number, which differs from those of runlane's other sequences.
     fn uuid(&self, track: u64) -> u64 {
         self.sequence << 32 | track
     }
@@ -39,7 +41,15 @@ impl Tracks {
         self.packet(Message::default().bytes(packet::TRACK_DESCRIPTOR, descriptor));
     }
 
-    pub fn slice(&mut self, track: u64, time: Time, end: Option<Time>, name: &str, notes: &[(&str, u64)]) {
+    /// Adds a slice, or an instant if it has no `end`.
+    pub fn slice(
+        &mut self,
+        track: u64,
+        time: Time,
+        end: Option<Time>,
+        name: &str,
+        arguments: &[(&str, u64)],
+    ) {
         let event = |kind: u64| {
             Message::default()
                 .number(track_event::TYPE, kind)
@@ -47,22 +57,23 @@ impl Tracks {
         };
         let mut first = event(if end.is_some() { track_event::BEGIN } else { track_event::INSTANT })
             .bytes(track_event::NAME, name);
-        for &(key, value) in notes {
-            let note = Message::default().bytes(annotation::NAME, key).number(annotation::UINT_VALUE, value);
-            first.push(track_event::ANNOTATION, &note.0);
+        for &(key, value) in arguments {
+            let argument =
+                Message::default().bytes(annotation::NAME, key).number(annotation::UINT_VALUE, value);
+            first.push(track_event::ANNOTATION, &argument.0);
         }
-        for (time, event) in [(Some(time), first), (end, event(track_event::END))] {
-            if let Some(time) = time {
-                self.packet(
-                    Message::default()
-                        .number(packet::TIMESTAMP, time.nanos())
-                        .bytes(packet::TRACK_EVENT, event),
-                );
-            }
+        let packet_at = |time: Time, event: Message| {
+            Message::default().number(packet::TIMESTAMP, time.nanos()).bytes(packet::TRACK_EVENT, event)
+        };
+        let end_packet = end.map(|end| packet_at(end, event(track_event::END)));
+        self.packet(packet_at(time, first));
+        if let Some(end_packet) = end_packet {
+            self.packet(end_packet);
         }
     }
 
-    /// Slices on one track must nest, so marks that overlap get further tracks of the same name.
+    /// Adds marks, which must be in time order. Slices on one track must nest, so marks that overlap go on further
+    /// tracks of the same name.
     pub fn marks(&mut self, name: &str, marks: &[Mark]) {
         let mut busy_until: BinaryHeap<Reverse<(Time, u64)>> = BinaryHeap::new();
         let mut free: BTreeSet<u64> = BTreeSet::new();
@@ -79,53 +90,59 @@ impl Tracks {
                 new
             });
             busy_until.push(Reverse((mark.span().to, track)));
-            let mut notes = Vec::new();
+            let mut arguments = Vec::new();
             if let Some(id) = mark.id {
-                notes.extend([("runlane_version", MARKS_VERSION), ("id", id.into())]);
+                arguments.extend([("runlane_version", MARKS_VERSION), ("id", id.into())]);
             }
-            notes.extend(mark.thread.map(|tid| ("tid", u64::from(tid.0))));
-            self.slice(track, mark.time, mark.end, &mark.text, &notes);
+            if let Some(tid) = mark.thread {
+                arguments.push(("tid", u64::from(tid.0)));
+            }
+            self.slice(track, mark.time, mark.end, &mark.text, &arguments);
         }
     }
 }
 
 pub fn encode(marks: &[Mark]) -> Vec<u8> {
-    let mut tracks = Tracks { sequence: SEQUENCE, out: Vec::new() };
+    let mut tracks = TrackWriter { sequence: SEQUENCE, out: Vec::new() };
     tracks.marks("runlane marks", marks);
     tracks.out
 }
 
-/// Reads our packets back. A range's end directly follows its beginning.
+/// Reads the marks' packets back, in file order. A range's end directly follows its beginning.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Collector {
+pub struct MarkReader {
+    /// The last packet began a range.
     awaits_end: bool,
 }
 
-impl Collector {
+impl MarkReader {
     pub fn packet(&mut self, body: &[u8], stored: &mut Stored) {
         let Some(event) = wire::find(body, packet::TRACK_EVENT).map(|field| field.bytes) else { return };
         let time = Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
         let kind = wire::number(event, track_event::TYPE);
         if kind == Some(track_event::END) {
-            if let (true, Some(mark)) = (std::mem::take(&mut self.awaits_end), stored.marks.last_mut()) {
+            if self.awaits_end
+                && let Some(mark) = stored.marks.last_mut()
+            {
                 mark.end = Some(time);
             }
+            self.awaits_end = false;
             return;
         }
-        let note = |key: &str| {
-            let is_it = |note: &[u8]| {
-                wire::find(note, annotation::NAME).is_some_and(|name| name.bytes == key.as_bytes())
+        let argument = |key: &str| {
+            let has_key = |argument: &[u8]| {
+                wire::find(argument, annotation::NAME).is_some_and(|name| name.bytes == key.as_bytes())
             };
-            let note =
-                fields(event).find(|field| field.number == track_event::ANNOTATION && is_it(field.bytes))?;
-            wire::number(note.bytes, annotation::UINT_VALUE)
+            let argument = fields(event)
+                .find(|field| field.number == track_event::ANNOTATION && has_key(field.bytes))?;
+            wire::number(argument.bytes, annotation::UINT_VALUE)
         };
-        let (Some(1..=MARKS_VERSION), Some(id)) = (note("runlane_version"), note("id")) else {
+        let (Some(1..=MARKS_VERSION), Some(id)) = (argument("runlane_version"), argument("id")) else {
             stored.unreadable_marks = Some(block::newer_version("marks"));
             return;
         };
         let comment = wire::find(event, track_event::NAME).map(|name| text(name.bytes)).unwrap_or_default();
-        let thread = note("tid").map(|tid| Tid(tid as u32));
+        let thread = argument("tid").map(|tid| Tid(tid as u32));
         stored.marks.push(Mark { time, id: Some(id as u32), end: None, text: comment, thread });
         self.awaits_end = kind == Some(track_event::BEGIN);
     }

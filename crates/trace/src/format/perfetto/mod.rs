@@ -1,13 +1,30 @@
-//! Perfetto traces: a run of protobuf packets, above all ftrace bundles, process trees and track events.
+//! Reads, marks, cuts and writes Perfetto traces.
+//!
+//! A trace is a run of protobuf *packets*. A *bundle* is a packet with a batch of one CPU's kernel events, where
+//! switches and wake-ups are usually *compact*: stored as columns. Each writer's packets form a *sequence*, which can
+//! *intern* a string: define it once, and then refer to it by an id.
+//!
+//! - `schema` and `names` have Perfetto's field numbers and names. `packets` walks the file, `values` reads common
+//!   fields, and `clocks` and `sequence` work out each packet's time.
+//! - `index` opens a trace into the `PerfettoFile` of `file`, with `chunk_detail`, `coverage`, `ftrace_names` and
+//!   `samples`.
+//! - `decode` and `other_kernels` yield scheduler events, `track_events` slices and counters, `listing` raw events,
+//!   and `stacks` and `timebase` stacks.
+//! - `marks` stores marks. `cut` writes a time range to a new file, with `cut_context`, `packet_times`, `withheld`,
+//!   `masking` and `ending`.
+//! - `convert` writes another format's range as Perfetto, with `bundles`, `write_activity` and `write_samples`.
 
 mod bundles;
+mod chunk_detail;
 mod clocks;
 pub mod convert;
 mod coverage;
 mod cut;
+mod cut_context;
 mod decode;
 mod ending;
-mod glossary;
+mod file;
+mod ftrace_names;
 mod index;
 mod listing;
 mod marks;
@@ -16,29 +33,26 @@ mod names;
 mod other_kernels;
 mod packet_times;
 mod packets;
-mod past;
 mod samples;
 mod schema;
+mod sequence;
 mod stacks;
 mod timebase;
 mod track_events;
+mod values;
 mod withheld;
 mod write_activity;
 mod write_samples;
 
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
-
-use self::track_events::TrackEvents;
+use self::chunk_detail::{GENERIC_RUN, IN_FILE};
+use self::file::PerfettoFile;
 use super::linux::Legend;
-use super::linux::state::StateTable;
 use super::listing::Visit;
-use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, OwnRecords, Piece, Reader, Scratch};
+use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::base::wire;
 use crate::event::{Kinds, Mark, Problems, Span};
-use crate::os::source::Source;
 use crate::stacks::Collector;
 use crate::stored::block::Stored;
 
@@ -51,91 +65,38 @@ pub const FORMAT: Format = Format {
     read_trailer: Stored::from_trailer,
 };
 
-struct Perfetto {
-    source: Source,
-    /// The bundles of compressed packets, unpacked, and generic kernels' events.
-    unpacked: Option<Source>,
-    states: StateTable,
-    /// From the ftrace clock to the boot clock, where they differ.
-    clock_offset: i64,
-    own: OwnRecords,
-    is_cut: bool,
-    samples: samples::Samples,
-    glossary: glossary::Glossary,
-    legend: Legend,
-    /// It has packets that [`TrackEvents`] makes tracks of.
-    has_track_events: bool,
-    track_events: OnceLock<TrackEvents>,
-    /// By their field's number, the packets that runlane has no use for.
-    unlisted: BTreeMap<u32, u64>,
-}
-
-/// The low bits of a chunk's `detail`, above which is its generation in the glossary. It is one packet of the file, one in [`Perfetto::unpacked`], or a run there of the small
-/// packets that generic kernels write, each with its tag and length.
-const IN_FILE: u32 = 0;
-const IN_UNPACKED: u32 = 1;
-const GENERIC_RUN: u32 = 2;
-/// In [`TrackEvents::notes`].
-const NOTES: u32 = 3;
-const PLACE_BITS: u32 = 2;
-
-impl Perfetto {
-    fn source_of(&self, chunk: &Chunk) -> &Source {
-        let elsewhere = match chunk.detail % (1 << PLACE_BITS) {
-            IN_FILE => None,
-            NOTES => self.track_events.get().map(|events| &events.notes),
-            _ => self.unpacked.as_ref(),
-        };
-        elsewhere.unwrap_or(&self.source)
-    }
-
-    /// The first call walks the file.
-    fn track_events(&self, monitor: &Monitor) -> Fallible<&TrackEvents> {
-        if let Some(known) = self.track_events.get() {
-            return Ok(known);
-        }
-        let read = TrackEvents::read(self, monitor)?;
-        Ok(self.track_events.get_or_init(|| read))
-    }
-
-    fn notes_of(&self, chunk: &Chunk) -> Option<&TrackEvents> {
-        self.track_events.get().filter(|_| chunk.detail == NOTES)
-    }
-}
-
-impl Reader for Perfetto {
+impl Reader for PerfettoFile {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
         let packet = chunk.read(self.source_of(chunk), &mut scratch.read, &mut out.problems)?;
-        if let Some(events) = self.notes_of(chunk) {
+        if let Some(events) = self.track_events_of(chunk) {
             events.decode(packet, out);
+            // The problems are those of all track events, so only the first chunk reports them.
             if chunk.bytes.start == 0 {
                 out.problems.merge(&events.problems);
             }
             return Ok(());
         }
         if chunk.detail == GENERIC_RUN {
-            for one in wire::fields(packet) {
-                if other_kernels::generic_packet(one.bytes, out).is_none() {
+            for field in wire::fields(packet) {
+                if other_kernels::generic_packet(field.bytes, out).is_none() {
                     out.problems.damaged("a task's state among the packets", chunk.bytes.start);
                 }
             }
             return Ok(());
         }
-        let decoder = decode::Decoder {
+        let decoder = decode::PacketDecoder {
             states: &self.states,
             clock_offset: self.clock_offset,
             is_cut: self.is_cut,
-            glossary: &self.glossary,
-            generation: chunk.detail >> PLACE_BITS,
+            ftrace_names: &self.ftrace_names,
+            generation: chunk_detail::generation(chunk),
             wanted,
         };
-        match decoder.packet(packet, chunk.start, out) {
-            Some(()) if chunk.detail % (1 << PLACE_BITS) == IN_FILE && decode::is_skippable(packet) => {
-                out.skippable_span =
-                    out.records.iter().map(|record| Span::new(record.time, record.time)).reduce(Span::joined);
-            }
-            Some(()) => {}
-            None => out.problems.damaged("part of the packet", chunk.bytes.start),
+        if decoder.packet(packet, chunk.start, out).is_none() {
+            out.problems.damaged("part of the packet", chunk.bytes.start);
+        } else if chunk_detail::location(chunk) == IN_FILE && decode::is_skippable(packet) {
+            let instants = out.records.iter().map(|record| Span::new(record.time, record.time));
+            out.skippable_span = instants.reduce(Span::joined);
         }
         Ok(())
     }
@@ -165,19 +126,23 @@ impl Reader for Perfetto {
     }
 
     fn event_chunks(&self, index: &Index, _: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
-        let has_notes = self.has_track_events || !self.samples.is_empty();
-        Ok([&index.chunks[..], if has_notes { &self.track_events(monitor)?.chunks } else { &[] }].concat())
+        let mut chunks = index.chunks.clone();
+        // CPU samples are listed along with the track events.
+        if self.has_track_events || !self.samples.is_empty() {
+            chunks.extend_from_slice(&self.track_events(monitor)?.chunks);
+        }
+        Ok(chunks)
     }
 
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
         let bytes = chunk.read(self.source_of(chunk), &mut scratch.read, &mut Problems::default())?;
-        let generation = chunk.detail >> PLACE_BITS;
-        match self.notes_of(chunk) {
+        let generation = chunk_detail::generation(chunk);
+        match self.track_events_of(chunk) {
             Some(events) => events.list(bytes, visit),
             None if chunk.detail == GENERIC_RUN => {
-                listing::Lister { trace: self, generation, visit }.packets(bytes)
+                listing::EventLister { trace: self, generation, visit }.packets(bytes)
             }
-            None => listing::Lister { trace: self, generation, visit }.packet(bytes),
+            None => listing::EventLister { trace: self, generation, visit }.packet(bytes),
         }
         Ok(())
     }
@@ -187,7 +152,7 @@ impl Reader for Perfetto {
     }
 
     fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
-        Ok(self.own.replaced_by(marks::encode(marks), &self.source))
+        Ok(self.mark_packets.replaced_by(marks::encode(marks), &self.source))
     }
 
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {

@@ -1,7 +1,10 @@
-//! Scheduler events that are not ftrace's: Windows' ETW bundles, and the task states of any other kernel.
+//! Decodes the scheduler events that are not ftrace's into Linux records: Windows' ETW bundles, and the task states
+//! of *generic kernels*, which is Perfetto's term for any other.
+//!
+//! In a pattern such as `let [_, tid, name] = small(bytes)?`, each binding's position is its protobuf field number.
 
-use super::decode::{comm, id};
 use super::schema::{etw, generic, packet};
+use super::values::{comm, id};
 use crate::base::wire::{self, Field, fields, small};
 use crate::event::{ThreadState, Time, WaitReason, WakeContext};
 use crate::format::etl;
@@ -14,6 +17,7 @@ fn value(field: Option<Field>) -> Option<u64> {
     field.map(|field| field.value)
 }
 
+/// Decodes a bundle's switches and wake-ups. `None` if it is damaged.
 pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
     let bundle_cpu = wire::number(bytes, etw::CPU);
     let mut walk = fields(bytes);
@@ -36,7 +40,8 @@ pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
     walk.finished()
 }
 
-/// A state or a reason is in one of two fields: an enum, or a plain number for what the enum lacks.
+/// Decodes a `CSwitch`. Its state and its wait reason are each in one of two fields: an enum, or a plain number for
+/// values that the enum lacks.
 fn etw_switch(bytes: &[u8]) -> Option<KernelEvent> {
     let [_, next, prev, next_priority, prev_priority, _, reason, _, state, _, _, raw_reason, _, raw_state] =
         small(bytes)?;
@@ -54,6 +59,7 @@ fn etw_switch(bytes: &[u8]) -> Option<KernelEvent> {
     }))
 }
 
+/// Decodes a `ReadyThread`, which is a wake-up.
 fn etw_ready(bytes: &[u8]) -> Option<KernelEvent> {
     const FROM_DPC: u64 = 1;
     let [_, tid, _, _, flags, _, raw_flags] = small(bytes)?;
@@ -68,7 +74,7 @@ fn etw_ready(bytes: &[u8]) -> Option<KernelEvent> {
     })
 }
 
-/// One packet. Each holds a single event.
+/// Decodes a generic kernel's packet, which holds one event or a process tree. `None` if it is damaged.
 pub fn generic_packet(body: &[u8], out: &mut Decoded) -> Option<()> {
     let time = Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0));
     for field in fields(body) {
@@ -116,7 +122,7 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
         Task::UNKNOWN,
         KernelEvent::ChangeState(change),
     );
-    // A task must have left its CPU before the next enters it, whichever is written first.
+    // A task must leave its CPU before the next enters at the same instant, whichever was written first.
     if let [.., earlier, latest] = &mut out[..]
         && let Body::Linux(record) = &earlier.body
         && let KernelEvent::ChangeState(entering @ StateChange { state: NewState::Running, .. }) =
@@ -131,6 +137,7 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
 
 fn process_tree(bytes: &[u8], time: Time, out: &mut Decoded) -> Option<()> {
     for entry in fields(bytes) {
+        // A process has its pid and its parent's here, and a thread its tid and its pid.
         let [_, first, second, name] = small(entry.bytes)?;
         let kernel_event = match (entry.number, name) {
             (generic::PROCESS, Some(name)) => {

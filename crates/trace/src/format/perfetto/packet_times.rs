@@ -1,23 +1,23 @@
-//! The time of each packet, for a cut, which meets them on every kind of clock.
+//! Works out the time of each packet for a cut, whichever clock the packet is on.
 
 use rustc_hash::FxHashMap;
 
 use super::clocks::Clocks;
-use super::schema::{CLOCK_BOOT, STATE_CLEARED, interned, legacy, packet};
-use super::track_events::Sequence;
+use super::schema::{CLOCK_BOOT, interned, legacy, packet};
+use super::sequence::{Sequence, clears_state};
 use crate::base::wire;
 use crate::event::Time;
 
 /// How a packet gives its time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stamp {
+pub enum TimeEncoding {
     BootClock,
     OtherClock,
-    /// As a step from the last packet on that clock.
-    Step {
+    /// As a delta from the sequence's last packet on this incremental clock.
+    Delta {
         clock: u64,
     },
-    /// In its track event, as old traces of Chrome do.
+    /// Within its track event, as old traces of Chrome do.
     Legacy,
 }
 
@@ -26,23 +26,19 @@ pub struct PacketTimes<'a> {
     sequences: FxHashMap<u64, Sequence>,
 }
 
-pub fn clears_state(body: &[u8]) -> bool {
-    wire::number(body, packet::SEQUENCE_FLAGS).unwrap_or(0) & STATE_CLEARED != 0
-        || wire::number(body, packet::INCREMENTAL_STATE_CLEARED) > Some(0)
-}
-
 impl<'a> PacketTimes<'a> {
     pub fn new(clocks: &'a Clocks) -> PacketTimes<'a> {
         PacketTimes { clocks, sequences: FxHashMap::default() }
     }
 
-    /// As its sequence has interned it so far.
+    /// The annotation name that a sequence has interned under `id` so far.
     pub fn annotation_name(&self, sequence: u64, id: u64) -> Option<&str> {
         self.sequences.get(&sequence)?.name(interned::ANNOTATION_NAMES, id)
     }
 
-    /// Takes each packet once, in the file's order. `None` if it has no time.
-    pub fn next(&mut self, body: &[u8]) -> Option<(Time, Stamp)> {
+    /// A packet's time, and how it gives it. Call it once for each packet, in file order. `None` if the packet has no
+    /// time.
+    pub fn next(&mut self, body: &[u8]) -> Option<(Time, TimeEncoding)> {
         let sequence =
             self.sequences.entry(wire::number(body, packet::SEQUENCE_ID).unwrap_or(0)).or_default();
         if clears_state(body) {
@@ -56,18 +52,18 @@ impl<'a> PacketTimes<'a> {
         if let Some(time) =
             wire::find(body, packet::TRACK_EVENT).and_then(|event| sequence.legacy_time(event.bytes))
         {
-            return Some((time, Stamp::Legacy));
+            return Some((time, TimeEncoding::Legacy));
         }
-        // What is on a clock with no snapshot cannot be shown to lie in any range.
+        // A timestamp that cannot be converted counts as `Time::MAX`, since it cannot be shown to lie in any range.
         let time = time.or(wire::number(body, packet::TIMESTAMP).map(|_| Time::MAX))?;
         let clock = sequence.clock_of(body);
-        let stamp = if clock == CLOCK_BOOT {
-            Stamp::BootClock
+        let encoding = if clock == CLOCK_BOOT {
+            TimeEncoding::BootClock
         } else if sequence.is_incremental(clock) {
-            Stamp::Step { clock }
+            TimeEncoding::Delta { clock }
         } else {
-            Stamp::OtherClock
+            TimeEncoding::OtherClock
         };
-        Some((time, stamp))
+        Some((time, encoding))
     }
 }

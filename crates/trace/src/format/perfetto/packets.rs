@@ -1,4 +1,4 @@
-//! Walking a trace's packets, through compressed ones and past damage.
+//! Walks a trace's packets in file order. It unpacks compressed packets, and resumes after damage.
 
 use std::io::Read;
 use std::ops::Range;
@@ -13,9 +13,11 @@ use crate::event::Problems;
 use crate::format::reader::Chunk;
 use crate::os::source::{Source, Window};
 
+/// The first byte of every packet: the tag of field 1 with a length.
 const PACKET_TAG: u8 = 0x0A;
 
-fn is_message(bytes: &[u8]) -> bool {
+/// Whether all of `bytes` parses as protobuf fields.
+pub fn is_message(bytes: &[u8]) -> bool {
     let mut walk = fields(bytes);
     walk.by_ref().count();
     walk.finished().is_some()
@@ -25,55 +27,57 @@ fn leading_packets(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
     fields(bytes).take_while(|field| field.encoded[0] == PACKET_TAG && is_message(field.bytes))
 }
 
-/// There is no signature, and the first byte is a newline, as in many texts.
+/// Whether a file starts like a Perfetto trace. There is no signature, and the first byte is a newline, as in many
+/// texts. So one of the first packets must have a control byte that text lacks, or be a cut's block.
 pub fn recognise(head: &[u8]) -> bool {
-    let is_telling = |packet: Field| {
+    let is_not_text = |packet: Field| {
         packet.encoded.iter().any(|&byte| byte < b'\t')
             || wire::find(packet.bytes, packet::CUT_BLOCK).is_some()
     };
-    leading_packets(head).take(4).any(is_telling)
+    leading_packets(head).take(4).any(is_not_text)
 }
 
 pub struct Packet<'a> {
-    /// Of the packet in the file, with its tag and length.
-    pub place: Range<u64>,
+    /// Where the packet is in the file, with its tag and length.
+    pub bytes: Range<u64>,
     pub body: &'a [u8],
-    /// It came out of the compressed packet at `place`.
+    /// The packet came out of a compressed one, and `bytes` is where that one is.
     pub was_packed: bool,
 }
 
-/// Visits every packet, compressed ones unpacked. Returns where a torn or damaged end starts.
+/// Visits every packet. Returns the offset at which a torn or damaged end starts, or else the file's length.
 pub fn for_each_packet(
     source: &Source,
     monitor: &Monitor,
     problems: &mut Problems,
     visit: impl FnMut(Packet) -> Fallible<()>,
 ) -> Fallible<u64> {
-    for_each_packet_but(source, &[], monitor, problems, visit)
+    for_each_packet_except(source, &[], monitor, problems, visit)
 }
 
-/// Of the packet whose body is this chunk, if its length is written in as few bytes as it can be.
-fn place_of(chunk: &Chunk) -> Range<u64> {
+/// Where the packet whose body is `chunk` lies, assuming that its length is encoded in as few bytes as possible.
+fn packet_bytes(chunk: &Chunk) -> Range<u64> {
     let length_bytes = (chunk.bytes.end - chunk.bytes.start).max(1).ilog2() / 7 + 1;
     chunk.bytes.start - 1 - u64::from(length_bytes)..chunk.bytes.end
 }
 
-/// The same, but it need not read or visit the `unneeded` chunks, which are packets of the file in their order.
-pub fn for_each_packet_but(
+/// Like [`for_each_packet`], but may skip the `unneeded` chunks, which must be packets of the file, in file order.
+pub fn for_each_packet_except(
     source: &Source,
     unneeded: &[&Chunk],
     monitor: &Monitor,
     problems: &mut Problems,
     mut visit: impl FnMut(Packet) -> Fallible<()>,
 ) -> Fallible<u64> {
-    let mut unneeded = unneeded.iter().copied().map(place_of).peekable();
+    let mut unneeded = unneeded.iter().copied().map(packet_bytes).peekable();
     let mut window = Window::default();
     let mut unpacked = Vec::new();
     let mut offset = 0;
     while offset < source.len() {
-        if let Some(place) = unneeded.next_if(|place| place.start <= offset) {
-            if place.start == offset {
-                offset = place.end;
+        if let Some(skipped) = unneeded.next_if(|skipped| skipped.start <= offset) {
+            // If the packet's length was padded, the offsets differ and the packet is read after all.
+            if skipped.start == offset {
+                offset = skipped.end;
             }
             continue;
         }
@@ -91,6 +95,7 @@ pub fn for_each_packet_but(
             Some(size) => window.at(source, offset, size)?.get(body_at..size).filter(|body| is_message(body)),
             None => None,
         };
+        // The packet is torn, damaged or too large.
         let (Some(body), Some(end)) = (body, end) else {
             let resumed = next_plausible(source, &mut window, offset + 1, monitor)?;
             match (resumed, size, length) {
@@ -105,13 +110,14 @@ pub fn for_each_packet_but(
             continue;
         };
         match unpack(body, &mut unpacked)? {
-            None => visit(Packet { place: offset..end, body, was_packed: false })?,
+            None => visit(Packet { bytes: offset..end, body, was_packed: false })?,
             Some(mut is_whole) => {
                 let mut inner = fields(&unpacked);
                 for field in inner.by_ref().filter(|field| field.number == TRACE_PACKET) {
-                    match is_message(field.bytes) {
-                        true => visit(Packet { place: offset..end, body: field.bytes, was_packed: true })?,
-                        false => is_whole = false,
+                    if is_message(field.bytes) {
+                        visit(Packet { bytes: offset..end, body: field.bytes, was_packed: true })?;
+                    } else {
+                        is_whole = false;
                     }
                 }
                 if !is_whole || inner.finished().is_none() {
@@ -124,7 +130,7 @@ pub fn for_each_packet_but(
     Ok(offset)
 }
 
-/// For a compressed packet, whether all of it unpacked.
+/// Unpacks a compressed packet into `out`, and returns whether all of it unpacked. `None` for any other packet.
 fn unpack(body: &[u8], out: &mut Vec<u8>) -> Fallible<Option<bool>> {
     let Some(field) =
         fields(body).find(|field| matches!(field.number, packet::DEFLATED_PACKETS | packet::ZSTD_PACKETS))
@@ -141,7 +147,8 @@ fn unpack(body: &[u8], out: &mut Vec<u8>) -> Fallible<Option<bool>> {
     Ok(Some(is_whole))
 }
 
-/// The next place where a packet with a sequence id, which nested messages lack, is followed by another.
+/// Guesses where a packet starts, at `from` or later: it must have a sequence id, which nested messages lack, and be
+/// followed by another packet or the end.
 fn next_plausible(
     source: &Source,
     window: &mut Window,
@@ -152,19 +159,19 @@ fn next_plausible(
     for start in (from..source.len()).step_by(LOOK_AHEAD) {
         monitor.reach(start)?;
         let bytes = window.at(source, start, 2 * LOOK_AHEAD)?;
-        let is_plausible = |&at: &usize| {
-            let Some(first) = fields(&bytes[at..]).next() else { return false };
+        let is_plausible = |&candidate: &usize| {
+            let Some(first) = fields(&bytes[candidate..]).next() else { return false };
             let has_id = fields(first.bytes)
                 .take(16)
                 .any(|field| field.encoded[0] == (packet::SEQUENCE_ID << 3) as u8);
             has_id
-                && matches!(bytes.get(at + first.encoded.len()), None | Some(&PACKET_TAG))
+                && matches!(bytes.get(candidate + first.encoded.len()), None | Some(&PACKET_TAG))
                 && is_message(first.bytes)
         };
-        if let Some(at) =
+        if let Some(candidate) =
             memchr::memchr_iter(PACKET_TAG, &bytes[..bytes.len().min(LOOK_AHEAD)]).find(is_plausible)
         {
-            return Ok(Some(start + at as u64));
+            return Ok(Some(start + candidate as u64));
         }
     }
     Ok(None)

@@ -1,4 +1,5 @@
-//! What the index learns of CPU samples: whether there are any, on which clock, and of which threads.
+//! What the index learns about CPU samples: whether there are any, which clock they are on, and which threads they
+//! are of.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -12,25 +13,26 @@ use crate::format::linux::{Sightings, Task};
 use crate::format::reader::Record;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Samples {
-    /// Some are set off by switches, or the trace has names of kernel functions, as blocked reasons need.
+pub struct SampleIndex {
+    /// The trace may have stacks for switches: some samples are triggered by switches, or it names kernel functions,
+    /// as `sched_blocked_reason` needs.
     pub may_be_of_switches: bool,
     pub shared_clocks: Clocks,
-    /// By sequence, where packets name none.
-    clocks: FxHashMap<u64, u64>,
-    /// By clock.
+    /// By sequence: the clock of the packets that name none.
+    default_clocks: FxHashMap<u64, u64>,
+    /// Each thread's first and last sample, by the clock that their times are on.
     sightings: FxHashMap<u64, Sightings>,
 }
 
-impl Samples {
-    /// Takes any field of a packet.
+impl SampleIndex {
+    /// Takes each field of each packet. `body` is the whole packet.
     pub fn field(&mut self, body: &[u8], sequence: u64, field: Field) {
         match field.number {
             packet::CLOCK_SNAPSHOT => self.shared_clocks.learn(field.bytes),
             packet::DEFAULTS => {
-                self.clocks.extend(
-                    wire::number(field.bytes, packet::TIMESTAMP_CLOCK_ID).map(|clock| (sequence, clock)),
-                );
+                if let Some(clock) = wire::number(field.bytes, packet::TIMESTAMP_CLOCK_ID) {
+                    self.default_clocks.insert(sequence, clock);
+                }
                 self.may_be_of_switches |=
                     Timebase::in_defaults(field.bytes).is_some_and(|timebase| timebase.is_switch);
             }
@@ -53,12 +55,14 @@ impl Samples {
         self.sightings.is_empty()
     }
 
+    /// A packet's clock, and its timestamp on that clock.
     fn reading(&self, body: &[u8], sequence: u64) -> (u64, Time) {
-        let clock = wire::number(body, packet::TIMESTAMP_CLOCK_ID).or(self.clocks.get(&sequence).copied());
+        let clock =
+            wire::number(body, packet::TIMESTAMP_CLOCK_ID).or(self.default_clocks.get(&sequence).copied());
         (clock.unwrap_or(CLOCK_BOOT), Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0)))
     }
 
-    /// Of a sample's packet, once the whole trace has been indexed.
+    /// The time of a sample's packet on the boot clock. It is right only once the whole trace has been indexed.
     pub fn time(&self, body: &[u8], sequence: u64) -> Time {
         let (clock, stamp) = self.reading(body, sequence);
         self.shared_clocks.boot_time(clock, stamp.nanos())

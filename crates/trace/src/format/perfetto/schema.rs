@@ -1,13 +1,18 @@
-//! Field numbers of Perfetto's `trace.proto`, a module for each message.
+//! The field numbers and enum values of Perfetto's `trace.proto`, with a module for each message or group of
+//! messages.
 
+/// The only field of `Trace`, which is the whole file.
 pub const TRACE_PACKET: u32 = 1;
+// The ids of built-in clocks.
 pub const CLOCK_REALTIME: u64 = 1;
 pub const CLOCK_MONOTONIC: u64 = 3;
 pub const CLOCK_BOOT: u64 = 6;
-/// Among a packet's sequence flags.
+/// A packet's sequence flag: the sequence forgets its interned strings and defaults.
 pub const STATE_CLEARED: u64 = 1;
+/// A packet's sequence flag: the packet depends on earlier ones of its sequence.
 pub const NEEDS_STATE: u64 = 2;
 
+/// `TracePacket`.
 pub mod packet {
     pub const FTRACE_EVENTS: u32 = 1;
     pub const PROCESS_TREE: u32 = 2;
@@ -23,6 +28,7 @@ pub mod packet {
     pub const SYNCHRONIZATION: u32 = 36;
     pub const ANDROID_LOG: u32 = 39;
     pub const INCREMENTAL_STATE_CLEARED: u32 = 41;
+    /// `previous_packet_dropped`.
     pub const FOLLOWS_DROP: u32 = 42;
     pub const THREAD_DESCRIPTOR: u32 = 44;
     pub const SYSTEM_INFO: u32 = 45;
@@ -47,6 +53,7 @@ pub mod packet {
     pub const CHROME_EVENTS: u32 = 5;
     pub const PROCESS_DESCRIPTOR: u32 = 43;
     pub const CHROME_METADATA: u32 = 51;
+    /// The fields that can hold a command line.
     pub const WITH_COMMAND_LINES: [u32; 7] = [
         PROCESS_TREE,
         GENERIC_PROCESS_TREE,
@@ -56,7 +63,7 @@ pub mod packet {
         CHROME_METADATA,
         CONFIG,
     ];
-    /// They say what other packets mean.
+    /// The fields that say what other packets mean, so a cut keeps them from outside its range.
     pub const DESCRIPTIONS: [u32; 15] = [
         PROCESS_DESCRIPTOR,
         THREAD_DESCRIPTOR,
@@ -74,27 +81,49 @@ pub mod packet {
         DEOBFUSCATION,
         EXTENSIONS,
     ];
-    /// The same for one field within a packet of readings: power rails, GPU counters, GPU stages, energy, and
-    /// power states.
+    /// Descriptions inside packets of readings, as the packet's field and the field within it. They are those of
+    /// power rails, GPU counters, GPU stages, energy, and power states.
     pub const LEGENDS: [(u32, u32); 5] = [(40, 1), (52, 1), (53, 7), (77, 1), (91, 1)];
-    /// Ours, far above Perfetto's own: the block that describes a cut.
+    /// runlane's own field, numbered far above Perfetto's: the block that describes a cut.
     pub const CUT_BLOCK: u32 = 727_663;
-    /// Ours too: a part of the blocks with its stacks and tracks, which may be too large for one packet.
+    /// runlane's own field: a part of the blocks with a cut's stacks and tracks, which may be too large for one
+    /// packet.
     pub const LARGE_BLOCKS: u32 = 727_664;
 }
 
+/// `ClockSnapshot`.
+pub mod snapshot {
+    pub const CLOCK: u32 = 1;
+
+    // Within a clock.
+    pub const CLOCK_ID: u32 = 1;
+    pub const TIMESTAMP: u32 = 2;
+}
+
+/// `SystemInfo`.
+pub mod system_info {
+    pub const UTSNAME: u32 = 1;
+
+    // Within the utsname.
+    pub const RELEASE: u32 = 3;
+    pub const MACHINE: u32 = 4;
+}
+
+/// `FtraceEventBundle`.
 pub mod bundle {
     pub const CPU: u32 = 1;
     pub const EVENT: u32 = 2;
     pub const LOST_EVENTS: u32 = 3;
     pub const COMPACT_SCHED: u32 = 4;
+    /// With `BOOT_TIMESTAMP`, a reading of both clocks at one instant, if ftrace used another clock.
     pub const FTRACE_TIMESTAMP: u32 = 6;
     pub const BOOT_TIMESTAMP: u32 = 7;
+    /// The time of the last event in the CPU's previous bundle.
     pub const PREVIOUS_END: u32 = 10;
     pub const EVENT_DESCRIPTIONS: u32 = 11;
 }
 
-/// With the events that runlane writes. The table in `linux::events` has those that it reads.
+/// `FtraceEvent`, with the events that this folder names. The table in `linux::events` has all that are decoded.
 pub mod event {
     pub const TIMESTAMP: u32 = 1;
     pub const PID: u32 = 2;
@@ -108,41 +137,98 @@ pub mod event {
     pub const NEW_TASK: u32 = 235;
     pub const EXIT: u32 = 238;
     pub const FREE: u32 = 240;
-    /// It gives its own name, and those of its fields.
+    /// An event that gives its own name, and the names of its fields.
     pub const GENERIC: u32 = 327;
-    /// From here on, a bundle describes them.
+    /// Events with this number or a higher one are described in a bundle's `EVENT_DESCRIPTIONS`.
     pub const FIRST_DESCRIBED: u32 = 65536;
 }
 
-/// Of `ProcessTree`, then of a process in it.
+/// `GenericFtraceEvent`.
+pub mod generic_event {
+    pub const NAME: u32 = 1;
+    pub const FIELD: u32 = 2;
+
+    // Within a field. Its value has one of the higher numbers, by its type.
+    pub const FIELD_NAME: u32 = 1;
+    pub const SIGNED_VALUE: u32 = 4;
+}
+
+/// `ProcessTree`.
 pub mod tree {
     pub const PROCESS: u32 = 1;
     pub const THREAD: u32 = 2;
+
+    // Within a process.
     pub const PID: u32 = 1;
     pub const PARENT: u32 = 2;
     pub const COMMAND_WORD: u32 = 3;
-    /// Of a thread in it.
-    pub const THREADS_PID: u32 = 3;
+
+    // Within a thread.
+    pub const TID: u32 = 1;
+    pub const THREAD_NAME: u32 = 2;
+    pub const TGID: u32 = 3;
 }
 
-pub mod waking {
-    pub const TARGET: u32 = 5;
+/// `sched_switch`.
+pub mod sched_switch {
+    pub const PREV_COMM: u32 = 1;
+    pub const PREV_PID: u32 = 2;
+    pub const PREV_PRIO: u32 = 3;
+    pub const PREV_STATE: u32 = 4;
+    pub const NEXT_COMM: u32 = 5;
+    pub const NEXT_PID: u32 = 6;
+    pub const NEXT_PRIO: u32 = 7;
 }
 
-/// What a converted trace adds to its events' payloads. Perfetto passes over fields with numbers this high.
+/// The events about one task: `sched_waking`, `sched_process_exit` and `sched_process_free`.
+pub mod task_event {
+    pub const COMM: u32 = 1;
+    pub const PID: u32 = 2;
+    /// Only in `sched_waking`.
+    pub const TARGET_CPU: u32 = 5;
+}
+
+/// `task_newtask`.
+pub mod new_task {
+    pub const PID: u32 = 1;
+    pub const COMM: u32 = 2;
+    pub const CLONE_FLAGS: u32 = 3;
+}
+
+/// `cpu_frequency` and `cpu_idle`.
+pub mod power {
+    pub const STATE: u32 = 1;
+    pub const CPU: u32 = 2;
+}
+
+/// `print`.
+pub mod print {
+    pub const LINE: u32 = 2;
+}
+
+/// `sched_blocked_reason`.
+pub mod blocked_reason {
+    pub const PID: u32 = 1;
+    /// The id of an interned kernel symbol.
+    pub const CALLER: u32 = 2;
+}
+
+/// The fields that runlane adds to events' payloads when it converts a trace. Perfetto ignores numbers this high.
 pub mod own {
-    /// Of a wake-up that is not compact. There Perfetto shows `common_flags` as an event with no name.
+    /// The `common_flags` of a wake-up that is not compact. In the usual field, Perfetto would show them as an event
+    /// with no name.
     pub const FLAGS: u32 = 100;
-    /// Of a switch, where Linux's state bits cannot say it.
+    /// A switch's wait reason, where Linux's state bits cannot express it.
     pub const WAIT_REASON: u32 = 100;
-    /// Of a switch that only hands a run to the tid that an exec gave it.
+    /// Set on a made-up switch that only hands a run over to the tid that an exec gave the thread.
     pub const IS_RENUMBERING: u32 = 101;
-    /// A column beside the compact wake-ups, whose wakers a gap could otherwise hide.
+    /// An extra column of the compact wake-ups, with wakers that a gap in the switches could otherwise hide.
     pub const WAKER: u32 = 100;
-    /// Above the kernel's eight flags.
+    /// A bit in `common_flags`, above the kernel's eight: the wake-up came from a Windows DPC.
     pub const DPC_FLAG: u64 = 0x100;
 }
 
+/// `CompactSched`. Each field is a packed column, except for `INTERN_TABLE`, the names that the comm columns index.
 pub mod compact {
     pub const SWITCH_TIMESTAMP: u32 = 1;
     pub const SWITCH_PREV_STATE: u32 = 2;
@@ -156,34 +242,45 @@ pub mod compact {
     pub const WAKING_PRIO: u32 = 10;
     pub const WAKING_COMM: u32 = 11;
     pub const WAKING_FLAGS: u32 = 12;
+    /// One more than the highest known column's number.
+    pub const COLUMN_LIMIT: u32 = 13;
 }
 
+/// `PerfSample`, and the defaults that say what triggers a sequence's samples.
 pub mod sample {
     pub const PID: u32 = 2;
     pub const TID: u32 = 3;
     pub const STACK: u32 = 4;
+    /// `timebase_count`, the running total of the sampled event.
     pub const RUNNING_COUNT: u32 = 6;
     pub const UNWIND_ERROR: u32 = 16;
-    /// Its value for a whole stack.
+    /// The value of `UNWIND_ERROR` for a whole stack.
     pub const NO_UNWIND_ERROR: u64 = 1;
-    /// Of `TracePacketDefaults`.
+    /// The field of `TracePacketDefaults` that holds `PerfSampleDefaults`.
     pub const DEFAULTS: u32 = 12;
-    /// Of those defaults. The rest are its own.
+    /// Within `PerfSampleDefaults`.
     pub const TIMEBASE: u32 = 1;
+
+    // Within the timebase.
     pub const PERIOD: u32 = 1;
     pub const FREQUENCY: u32 = 2;
     pub const TRACEPOINT: u32 = 3;
     pub const COUNTER: u32 = 4;
     pub const RAW_EVENT: u32 = 5;
+    /// The value of `COUNTER` for `cpu-clock`.
+    pub const CPU_CLOCK: u64 = 1;
+    /// Within the tracepoint.
+    pub const TRACEPOINT_NAME: u32 = 1;
 }
 
-/// The tables of `InternedData`. Each entry has its id in field 1.
+/// `InternedData`. Each of its fields is a table.
 pub mod interned {
     pub const CATEGORIES: u32 = 1;
     pub const EVENT_NAMES: u32 = 2;
     pub const ANNOTATION_NAMES: u32 = 3;
     pub const LOG_MESSAGES: u32 = 20;
     pub const ANNOTATION_STRINGS: u32 = 29;
+    /// The tables of the strings that are shown for track events.
     pub const OF_TRACK_EVENTS: [u32; 4] = [CATEGORIES, EVENT_NAMES, ANNOTATION_NAMES, ANNOTATION_STRINGS];
     pub const FUNCTIONS: u32 = 5;
     pub const FRAMES: u32 = 6;
@@ -192,6 +289,7 @@ pub mod interned {
     pub const PATHS: u32 = 17;
     pub const MAPPINGS: u32 = 19;
     pub const KERNEL_SYMBOLS: u32 = 26;
+    // Within an entry of a table.
     pub const ID: u32 = 1;
     /// A string's bytes, or one of a stack's frames.
     pub const CONTENT: u32 = 2;
@@ -202,7 +300,7 @@ pub mod interned {
     pub const MAPPING_PATH: u32 = 7;
 }
 
-/// Of `TrackDescriptor`, then of its process or thread, then of its counter.
+/// `TrackDescriptor`.
 pub mod track {
     pub const UUID: u32 = 1;
     pub const NAME: u32 = 2;
@@ -213,29 +311,36 @@ pub mod track {
     pub const STATIC_NAME: u32 = 10;
     pub const ATRACE_NAME: u32 = 13;
 
+    // Within its process or thread descriptor.
     pub const PID: u32 = 1;
     pub const TID: u32 = 2;
     pub const COMMAND_WORD: u32 = 2;
     pub const THREAD_NAME: u32 = 5;
     pub const PROCESS_NAME: u32 = 6;
 
+    // Within its counter descriptor.
     pub const COUNTER_TYPE: u32 = 1;
     pub const MULTIPLIER: u32 = 4;
     pub const IS_INCREMENTAL: u32 = 5;
 }
 
-/// What old traces of Chrome have: in `TrackEvent`, in its `LegacyEvent`, and in `ThreadDescriptor`.
+/// The fields that only old traces of Chrome have.
 pub mod legacy {
+    // Within `TrackEvent`.
     pub const DELTA_MICROS: u32 = 1;
     pub const ABSOLUTE_MICROS: u32 = 16;
 
+    // Within its `LegacyEvent`.
     pub const PHASE: u32 = 2;
     pub const DURATION_MICROS: u32 = 3;
+    /// The three fields in which an asynchronous slice can have its id.
     pub const IDS: [u32; 3] = [6, 10, 11];
 
+    // Within `ThreadDescriptor`.
     pub const REFERENCE_MICROS: u32 = 6;
 }
 
+/// `TrackEvent`.
 pub mod track_event {
     pub const CATEGORY_IDS: u32 = 3;
     pub const ANNOTATION: u32 = 4;
@@ -245,7 +350,7 @@ pub mod track_event {
     pub const TRACK_UUID: u32 = 11;
     pub const EXTRA_VALUES: u32 = 12;
     pub const LOG_MESSAGE: u32 = 21;
-    /// Of that message.
+    /// Within `LOG_MESSAGE`.
     pub const LOG_BODY_ID: u32 = 2;
     pub const CATEGORIES: u32 = 22;
     pub const NAME: u32 = 23;
@@ -254,12 +359,14 @@ pub mod track_event {
     pub const REAL_VALUE: u32 = 44;
     pub const EXTRA_REAL_TRACKS: u32 = 45;
     pub const EXTRA_REAL_VALUES: u32 = 46;
+    // The values of `TYPE`.
     pub const BEGIN: u64 = 1;
     pub const END: u64 = 2;
     pub const INSTANT: u64 = 3;
     pub const COUNTER: u64 = 4;
 }
 
+/// `DebugAnnotation`: one argument of a track event.
 pub mod annotation {
     pub const NAME_ID: u32 = 1;
     pub const BOOL_VALUE: u32 = 2;
@@ -270,17 +377,38 @@ pub mod annotation {
     pub const POINTER_VALUE: u32 = 7;
     pub const JSON_VALUE: u32 = 9;
     pub const NAME: u32 = 10;
+    /// An annotation within a dictionary.
     pub const ENTRY: u32 = 11;
+    /// An annotation within an array.
     pub const ITEM: u32 = 12;
     pub const STRING_ID: u32 = 17;
 }
 
-/// Its bundles have these two in common with ftrace's.
+/// `EtwTraceEventBundle`.
 pub mod etw {
-    pub use super::bundle::{CPU, EVENT};
+    pub const CPU: u32 = 1;
+    pub const EVENT: u32 = 2;
+
+    // Within an event.
+    pub const TIMESTAMP: u32 = 1;
+    pub const CONTEXT_SWITCH: u32 = 2;
+    pub const READY_THREAD: u32 = 3;
+    pub const EVENT_CPU: u32 = 4;
+    pub const TID: u32 = 5;
 }
 
+/// The packets of *generic kernels*: those other than Linux and Windows. They record each task's new state.
 pub mod generic {
+    // Within a `TASK_STATE` packet.
+    pub const STATE_CPU: u32 = 1;
+    pub const STATE_TID: u32 = 3;
+    /// Within a `TASK_RENAME` packet.
+    pub const RENAME_TID: u32 = 1;
+    // Within a `CPU_FREQUENCY` packet.
+    pub const FREQUENCY_CPU: u32 = 1;
+    pub const FREQUENCY_HERTZ: u32 = 2;
+
+    // A task's states.
     pub const CREATED: u64 = 1;
     pub const RUNNABLE: u64 = 2;
     pub const RUNNING: u64 = 3;
@@ -289,27 +417,40 @@ pub mod generic {
     pub const STOPPED: u64 = 6;
     pub const DEAD: u64 = 7;
     pub const DESTROYED: u64 = 8;
+    // Within a `GENERIC_PROCESS_TREE` packet.
     pub const PROCESS: u32 = 1;
     pub const THREAD: u32 = 2;
 }
 
-/// Of `FtraceStats`, then of `TraceStats`.
+/// The recorder's statistics.
 pub mod stats {
+    // Within `FtraceStats`.
     pub const PHASE: u32 = 1;
+    /// A value of `PHASE`.
     pub const END_OF_TRACE: u64 = 2;
     pub const CPU: u32 = 2;
+    /// Within a CPU's statistics.
     pub const OVERRUN: u32 = 3;
+
+    /// Within `TraceStats`.
     pub const BUFFER: u32 = 1;
+    // Within a buffer's statistics.
     pub const CHUNKS_OVERWRITTEN: u32 = 3;
     pub const CHUNKS_DISCARDED: u32 = 18;
 }
 
-/// From `TraceConfig` down to `FtraceConfig`.
+/// The recording's configuration.
 pub mod config {
+    /// Within `TraceConfig`.
     pub const DATA_SOURCE: u32 = 2;
-    pub const OF_SOURCE: u32 = 1;
+    /// Within a data source.
+    pub const SOURCE_CONFIG: u32 = 1;
+
+    // Within `DataSourceConfig`.
     pub const TARGET_BUFFER: u32 = 2;
     pub const FTRACE: u32 = 100;
+
+    // Within `FtraceConfig`.
     pub const TRACED_TID: u32 = 35;
     pub const CPU_MASK: u32 = 37;
 }

@@ -1,10 +1,12 @@
-//! The pass that reads samples and blocked reasons. Their stacks and names are interned for each sequence.
+//! The pass that reads a Perfetto trace's stacks: those of CPU samples, and the single frames of
+//! `sched_blocked_reason`. Stacks, frames and names are all interned by each sequence.
 
 use rustc_hash::FxHashMap;
 
-use super::Perfetto;
+use super::file::PerfettoFile;
 use super::packets::for_each_packet;
-use super::schema::{STATE_CLEARED, bundle, event, interned, packet, sample};
+use super::schema::{blocked_reason, bundle, event, interned, packet, sample};
+use super::sequence::clears_state;
 use super::timebase::Timebase;
 use crate::base::bytes::text;
 use crate::base::error::Fallible;
@@ -15,20 +17,22 @@ use crate::stacks::{
     Collector, FrameId, Module, ModuleKind, Occurrence, Role, Sampling, StackId, Symbol, Symbols,
 };
 
+/// What one sequence has interned, and what triggers its samples.
 #[derive(Default)]
-struct Sequence {
-    /// By table and id, until a sample needs them.
+struct SampleSequence {
+    /// The encoded entries by table and id. They are parsed only when a sample needs them.
     entries: FxHashMap<(u32, u64), Vec<u8>>,
-    /// By id, and whether unwinding failed.
+    /// The stacks built so far, by interned id and by whether unwinding failed.
     stacks: FxHashMap<(u64, bool), StackId>,
     timebase: Option<Timebase>,
 }
 
-pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
-    let mut sequences: FxHashMap<u64, Sequence> = FxHashMap::default();
+pub fn read(trace: &PerfettoFile, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
+    let mut sequences: FxHashMap<u64, SampleSequence> = FxHashMap::default();
     let mut added_names: FxHashMap<String, FxHashMap<u64, Symbols>> = FxHashMap::default();
-    let mut used: Option<Sampling> = None;
-    let mut stackless: u64 = 0;
+    // Samples of different events cannot be added up, so only those of the first event seen are used.
+    let mut used_sampling: Option<Sampling> = None;
+    let mut stackless_samples: u64 = 0;
     monitor.begin("reading stacks", trace.source.len());
     for_each_packet(&trace.source, monitor, &mut Problems::default(), |packet| {
         let number = |field: u32| wire::number(packet.body, field).unwrap_or(0);
@@ -36,10 +40,8 @@ pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallibl
             return Ok(());
         }
         let sequence = sequences.entry(number(packet::SEQUENCE_ID)).or_default();
-        if number(packet::SEQUENCE_FLAGS) & STATE_CLEARED != 0
-            || number(packet::INCREMENTAL_STATE_CLEARED) != 0
-        {
-            *sequence = Sequence { timebase: sequence.timebase.take(), ..Sequence::default() };
+        if clears_state(packet.body) {
+            *sequence = SampleSequence { timebase: sequence.timebase.take(), ..SampleSequence::default() };
         }
         sequence.learn(packet.body);
         for field in fields(packet.body) {
@@ -52,7 +54,7 @@ pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallibl
                     let Some(stack) = wire::number(field.bytes, sample::STACK)
                         .and_then(|id| sequence.stack(id, is_cut_short, out))
                     else {
-                        stackless += 1;
+                        stackless_samples += 1;
                         continue;
                     };
                     let timebase = sequence.timebase.get_or_insert_with(|| Timebase::parse(&[]));
@@ -60,7 +62,9 @@ pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallibl
                         Occurrence::new(trace.samples.time(packet.body, number(packet::SEQUENCE_ID)), stack);
                     if timebase.is_switch {
                         out.samples_of_switches.push((Tid(tid as u32), occurrence));
-                    } else if *used.get_or_insert_with(|| timebase.sampling.clone()) == timebase.sampling {
+                    } else if *used_sampling.get_or_insert_with(|| timebase.sampling.clone())
+                        == timebase.sampling
+                    {
                         out.stacks.add(
                             Role::Sample,
                             Tid(tid as u32),
@@ -73,7 +77,7 @@ pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallibl
         }
         Ok(())
     })?;
-    out.stacks.sampling = used.unwrap_or_default();
+    out.stacks.sampling = used_sampling.unwrap_or_default();
     let timebases = sequences.values().filter_map(|sequence| sequence.timebase.as_ref());
     let unused: Vec<&Timebase> = timebases
         .filter(|timebase| !timebase.is_switch && timebase.sampling != out.stacks.sampling)
@@ -81,37 +85,51 @@ pub fn read(trace: &Perfetto, out: &mut Collector, monitor: &Monitor) -> Fallibl
     if out.stacks.has(Role::Sample) {
         out.note_unused_events(unused.iter().map(|timebase| timebase.sampling.event.as_str()));
     }
-    if stackless > 0 {
-        out.note(format!("The recorder took no stack for {stackless} samples, which are left out."));
+    if stackless_samples > 0 {
+        out.note(format!("The recorder took no stack for {stackless_samples} samples, which are left out."));
     }
     out.stacks.table.name_frames(|module, frame| added_names.get(&module.path)?.get(&frame.offset?).cloned());
     Ok(())
 }
 
-/// Takes what `traceconv symbolize` appends: a path, and the functions at some addresses.
+/// Adds a `ModuleSymbols` packet, which `traceconv symbolize` appends, to `names`: the functions by path and address.
 fn learn_names(message: &[u8], names: &mut FxHashMap<String, FxHashMap<u64, Symbols>>) {
+    const PATH: u32 = 1;
+    const ADDRESS_SYMBOLS: u32 = 3;
+    // Within an address's symbols. It has several lines if functions were inlined there.
+    const ADDRESS: u32 = 1;
+    const LINE: u32 = 2;
+    // Within a line.
+    const FUNCTION: u32 = 1;
+    const FILE: u32 = 2;
+    const LINE_NUMBER: u32 = 3;
     let string = |message: &[u8], number: u32| {
         wire::find(message, number).map(|field| text(field.bytes)).filter(|text| !text.is_empty())
     };
-    let names = names.entry(string(message, 1).unwrap_or_default()).or_default();
-    for address in fields(message).filter(|field| field.number == 3) {
+    let names = names.entry(string(message, PATH).unwrap_or_default()).or_default();
+    for address in fields(message).filter(|field| field.number == ADDRESS_SYMBOLS) {
         let symbol = |line: wire::Field| {
-            let number = wire::number(line.bytes, 3).filter(|&number| number > 0).map(|number| number as u32);
+            let number = wire::number(line.bytes, LINE_NUMBER)
+                .filter(|&number| number > 0)
+                .map(|number| number as u32);
             Some(Symbol {
-                function: string(line.bytes, 1)?.into(),
-                file: string(line.bytes, 2).map(Into::into),
+                function: string(line.bytes, FUNCTION)?.into(),
+                file: string(line.bytes, FILE).map(Into::into),
                 line: number,
             })
         };
         let symbols: Symbols =
-            fields(address.bytes).filter(|field| field.number == 2).filter_map(symbol).collect();
-        names.extend(
-            wire::number(address.bytes, 1).filter(|_| !symbols.is_empty()).map(|address| (address, symbols)),
-        );
+            fields(address.bytes).filter(|field| field.number == LINE).filter_map(symbol).collect();
+        if !symbols.is_empty()
+            && let Some(address) = wire::number(address.bytes, ADDRESS)
+        {
+            names.insert(address, symbols);
+        }
     }
 }
 
-impl Sequence {
+impl SampleSequence {
+    /// Takes in a packet's interned data and defaults.
     fn learn(&mut self, body: &[u8]) {
         for field in fields(body) {
             match field.number {
@@ -137,12 +155,14 @@ impl Sequence {
         Some(wire::find(self.entry(table, id)?, interned::CONTENT)?.bytes)
     }
 
+    /// Builds the interned stack with this id. `None` if the stack or one of its frames is not defined.
     fn stack(&mut self, id: u64, is_cut_short: bool, out: &mut Collector) -> Option<StackId> {
         if let Some(&known) = self.stacks.get(&(id, is_cut_short)) {
             return Some(known);
         }
         let ids = repeated(self.entry(interned::STACKS, Some(id))?, interned::CONTENT);
         let mut frames: Vec<FrameId> = ids.map(|frame| self.frame(frame, out)).collect::<Option<_>>()?;
+        // Perfetto lists the outermost frame first.
         frames.reverse();
         if is_cut_short {
             out.truncate(&mut frames);
@@ -175,13 +195,17 @@ impl Sequence {
         Some(out.named_frame(module, wire::number(frame, interned::FRAME_ADDRESS), &function))
     }
 
-    /// Android's kernels say in which function a thread was in an uninterruptible wait.
+    /// Reads `sched_blocked_reason` events, in which Android's kernels name the function where a thread waited
+    /// uninterruptibly.
     fn blocked_reasons(&self, bundle: &[u8], clock_offset: i64, out: &mut Collector) {
         for event in fields(bundle).filter(|field| field.number == bundle::EVENT) {
             if let Some(reason) = wire::find(event.bytes, event::BLOCKED_REASON)
-                && let Some(caller) = self.string(interned::KERNEL_SYMBOLS, wire::number(reason.bytes, 2))
-                && let (Some(tid), Some(nanos)) =
-                    (wire::number(reason.bytes, 1), wire::number(event.bytes, event::TIMESTAMP))
+                && let Some(caller) =
+                    self.string(interned::KERNEL_SYMBOLS, wire::number(reason.bytes, blocked_reason::CALLER))
+                && let (Some(tid), Some(nanos)) = (
+                    wire::number(reason.bytes, blocked_reason::PID),
+                    wire::number(event.bytes, event::TIMESTAMP),
+                )
             {
                 let frame = out.named_frame(Module::linux_kernel(), None, &text(caller));
                 let occurrence =

@@ -1,6 +1,7 @@
-//! The interned strings and the named tracks that a cut holds back until an event of its range uses them.
+//! Holds back interned strings and track descriptors from a cut until an event in its range uses them, so that the
+//! cut does not reveal what happened at other times.
 //!
-//! A sequence defines each string once, with the first event that has it, and that may lie outside the range.
+//! A sequence defines each string once, with the first event that has it, and that event may lie outside the range.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,11 +13,11 @@ const TABLES: [u32; 4] =
     [interned::EVENT_NAMES, interned::ANNOTATION_NAMES, interned::ANNOTATION_STRINGS, interned::LOG_MESSAGES];
 const MAX_ANNOTATION_DEPTH: usize = 16;
 
-/// Those of one sequence, by table and id, each with its tag.
+/// One sequence's held-back strings: the encoded entries with their tags, by table and id.
 #[derive(Default)]
-pub struct Withheld(FxHashMap<(u32, u64), Vec<u8>>);
+pub struct WithheldStrings(FxHashMap<(u32, u64), Vec<u8>>);
 
-impl Withheld {
+impl WithheldStrings {
     /// Takes the interned data of a packet that is left out. Returns the entries that are not held back.
     pub fn take(&mut self, interned_data: &[u8]) -> Message {
         let mut rest = Message::default();
@@ -31,7 +32,7 @@ impl Withheld {
         rest
     }
 
-    /// The entries that a track event needs, as interned data.
+    /// Removes the held-back entries that a track event uses, and returns them as interned data.
     pub fn release_for(&mut self, event: &[u8]) -> Message {
         let mut released = Message::default();
         for field in fields(event) {
@@ -75,20 +76,27 @@ impl Withheld {
         }
     }
 
+    /// Moves one entry to `released`, if it is held back.
     fn release(&mut self, table: u32, id: Option<u64>, released: &mut Message) {
-        released.0.extend(id.and_then(|id| self.0.remove(&(table, id))).unwrap_or_default());
+        if let Some(id) = id
+            && let Some(entry) = self.0.remove(&(table, id))
+        {
+            released.0.extend(entry);
+        }
     }
 }
 
-/// The descriptors of tracks that are no thread's, process's or counter's. Their names can say what they were for.
+/// The held-back descriptors of tracks other than a thread's, a process's or a counter's. Their names can reveal what
+/// they were for.
 #[derive(Default)]
 pub struct WithheldTracks {
     by_uuid: FxHashMap<u64, Vec<u8>>,
+    /// The tracks that the cut has referred to, whose descriptors are no longer held back.
     used: FxHashSet<u64>,
 }
 
 impl WithheldTracks {
-    /// Returns whether the descriptor is held back.
+    /// Holds back a descriptor if it should be, and returns whether it did.
     pub fn take(&mut self, descriptor: &[u8]) -> bool {
         let uuid = wire::number(descriptor, track::UUID).unwrap_or(0);
         let is_plain = [track::PROCESS, track::THREAD, track::COUNTER]
@@ -101,7 +109,7 @@ impl WithheldTracks {
         is_held
     }
 
-    /// The descriptors that must precede a packet, parents first.
+    /// Removes and returns the held-back descriptors that must precede a packet, parents first.
     pub fn release_for(&mut self, body: &[u8]) -> Vec<Vec<u8>> {
         let content = |message, number: u32| wire::find(message, number).map_or(&[][..], |field| field.bytes);
         let defaults = content(content(body, packet::DEFAULTS), packet::TRACK_EVENT);

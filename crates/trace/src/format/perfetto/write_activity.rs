@@ -1,4 +1,5 @@
-//! Slices, counters, interrupts and disk requests as the tracks that the Perfetto UI draws.
+//! Writes a converted trace's slices, counters, interrupts and disk requests as track events, which the Perfetto UI
+//! draws.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -10,74 +11,85 @@ use serde_json::Value;
 use super::marks;
 use super::schema::{annotation, packet, track, track_event};
 use crate::base::wire::Message;
-use crate::event::{ActivityEvent, CounterValue, CutPlan, Level, Pid, Span, Tid, Time};
+use crate::event::{ActivityEvent, CounterValue, CutPlan, Level, Pid, PlannedThread, Span, Tid, Time};
 use crate::format::listing::{Fields, fields_of};
 use crate::format::reader::Output;
 
 const SEQUENCE: u64 = marks::SEQUENCE + 5;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Owner {
+enum TrackOwner {
     Machine,
     Process(Pid),
     Thread(Tid),
 }
 
-struct Piece<'a> {
-    /// It ends at [`Time::MAX`] if its end is unknown or beyond the cut.
+/// A slice, an interrupt or a disk request, as it will be drawn.
+struct DrawnSlice<'a> {
+    /// Ends at [`Time::MAX`] if the real end is unknown or beyond the cut.
     span: Span,
     name: &'a str,
     arguments: Fields,
 }
 
-struct Writer<'a> {
+/// Identifies the slices that are drawn together.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TrackKey {
+    owner: TrackOwner,
+    /// Empty for the owner's main track.
+    name: String,
+    /// A slice that lies within another may be drawn inside it. If false, it gets a further track.
+    may_nest: bool,
+}
+
+struct ActivityWriter<'a> {
     out: &'a mut Output,
     processes: FxHashMap<Tid, Pid>,
-    owners: FxHashMap<Owner, u64>,
+    /// The uuid of each thread's and process's main track, once it has been described.
+    main_tracks: FxHashMap<TrackOwner, u64>,
     last_uuid: u64,
 }
 
-/// A CPU's frequency and idle state are not among them, since the kernel's own events are better for those.
+/// Writes all activity but the CPUs' frequencies and idle states, which the converter writes as kernel events.
 pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::Result<()> {
     let reach = plan.reach();
-    let process_of = |thread: &crate::event::PlannedThread| {
-        Some((thread.tid, plan.processes[thread.process? as usize].pid))
-    };
-    let mut writer = Writer {
+    let process_of =
+        |thread: &PlannedThread| Some((thread.tid, plan.processes[thread.process? as usize].pid));
+    let mut writer = ActivityWriter {
         out,
         processes: plan.threads.iter().filter_map(process_of).collect(),
-        owners: FxHashMap::default(),
+        main_tracks: FxHashMap::default(),
         last_uuid: SEQUENCE << 32,
     };
-    let mut tracks: BTreeMap<(Owner, String, bool), Vec<Piece>> = BTreeMap::new();
-    let mut counters: BTreeMap<(Owner, &str), Vec<&CounterValue>> = BTreeMap::new();
+    let mut tracks: BTreeMap<TrackKey, Vec<DrawnSlice>> = BTreeMap::new();
+    let mut counters: BTreeMap<(TrackOwner, &str), Vec<&CounterValue>> = BTreeMap::new();
     let owner = |tid: Option<Tid>, pid: Option<Pid>| {
-        tid.map(Owner::Thread).or(pid.map(Owner::Process)).unwrap_or(Owner::Machine)
+        tid.map(TrackOwner::Thread).or(pid.map(TrackOwner::Process)).unwrap_or(TrackOwner::Machine)
     };
     let span = |from: Time, to: Option<Time>| {
         Span::new(reach.clamp(from), to.filter(|&to| to <= reach.to).unwrap_or(Time::MAX))
     };
     for event in events {
-        let (track, piece) = match event {
+        let (track, drawn) = match event {
             ActivityEvent::Slice(slice) => {
                 let arguments = slice
                     .arguments
                     .as_deref()
                     .and_then(|json| serde_json::from_str(json).ok())
                     .unwrap_or_default();
-                let track = (
-                    owner(slice.tid, slice.pid),
-                    slice.track.clone().unwrap_or_default(),
-                    slice.tid.is_some() || slice.depth > 0,
-                );
-                (track, Piece { span: span(slice.time, slice.end), name: &slice.name, arguments })
+                let track = TrackKey {
+                    owner: owner(slice.tid, slice.pid),
+                    name: slice.track.clone().unwrap_or_default(),
+                    may_nest: slice.tid.is_some() || slice.depth > 0,
+                };
+                (track, DrawnSlice { span: span(slice.time, slice.end), name: &slice.name, arguments })
             }
-            ActivityEvent::Interrupt(one) => {
-                let arguments = fields_of([("kind", one.kind.name().into())]);
-                (
-                    (Owner::Machine, format!("CPU {} interrupts", one.cpu), true),
-                    Piece { span: span(one.time, Some(one.end)), name: &one.source, arguments },
-                )
+            ActivityEvent::Interrupt(interrupt) => {
+                let arguments = fields_of([("kind", interrupt.kind.name().into())]);
+                let name = format!("CPU {} interrupts", interrupt.cpu);
+                let track = TrackKey { owner: TrackOwner::Machine, name, may_nest: true };
+                let span = span(interrupt.time, Some(interrupt.end));
+                (track, DrawnSlice { span, name: &interrupt.source, arguments })
             }
             ActivityEvent::Disk(request) => {
                 let arguments = fields_of([
@@ -87,14 +99,9 @@ pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::
                     ("tid", request.tid.map(|tid| tid.0).into()),
                 ]);
                 let name = format!("{} requests", request.device);
-                (
-                    (Owner::Machine, name, false),
-                    Piece {
-                        span: span(request.time, request.end),
-                        name: request.operation.name(),
-                        arguments,
-                    },
-                )
+                let track = TrackKey { owner: TrackOwner::Machine, name, may_nest: false };
+                let span = span(request.time, request.end);
+                (track, DrawnSlice { span, name: request.operation.name(), arguments })
             }
             ActivityEvent::Counter(value) if value.cpu.is_none() => {
                 counters.entry((owner(value.tid, value.pid), &value.name)).or_default().push(value);
@@ -102,20 +109,23 @@ pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::
             }
             ActivityEvent::Counter(_) | ActivityEvent::Leftover(..) => continue,
         };
-        tracks.entry(track).or_default().push(piece);
+        tracks.entry(track).or_default().push(drawn);
     }
-    tracks
-        .into_iter()
-        .try_for_each(|((owner, name, may_nest), pieces)| writer.slices(owner, &name, may_nest, pieces))?;
-    counters.into_iter().try_for_each(|((owner, name), values)| writer.counter(owner, name, &values, reach))
+    for (track, slices) in tracks {
+        writer.slices(&track, slices)?;
+    }
+    for ((owner, name), values) in counters {
+        writer.counter(owner, name, &values, reach)?;
+    }
+    Ok(())
 }
 
-impl Writer<'_> {
+impl ActivityWriter<'_> {
     fn packet(&mut self, packet: Message) -> io::Result<()> {
         self.out.write_all(&packet.number(packet::SEQUENCE_ID, SEQUENCE).into_packet())
     }
 
-    /// Returns its uuid.
+    /// Writes a descriptor with a new uuid, and returns the uuid.
     fn describe(&mut self, descriptor: Message) -> io::Result<u64> {
         self.last_uuid += 1;
         self.packet(
@@ -125,14 +135,15 @@ impl Writer<'_> {
         Ok(self.last_uuid)
     }
 
-    fn own_track(&mut self, owner: Owner) -> io::Result<Option<u64>> {
+    /// The uuid of a thread's or process's main track, which is described on first use. The machine has none.
+    fn main_track(&mut self, owner: TrackOwner) -> io::Result<Option<u64>> {
         let descriptor = match owner {
-            Owner::Machine => return Ok(None),
-            _ if let Some(&known) = self.owners.get(&owner) => return Ok(Some(known)),
-            Owner::Process(pid) => {
+            TrackOwner::Machine => return Ok(None),
+            _ if let Some(&known) = self.main_tracks.get(&owner) => return Ok(Some(known)),
+            TrackOwner::Process(pid) => {
                 Message::default().bytes(track::PROCESS, Message::default().number(track::PID, pid.0.into()))
             }
-            Owner::Thread(tid) => {
+            TrackOwner::Thread(tid) => {
                 let pid = self.processes.get(&tid).map_or(tid.0, |pid| pid.0);
                 Message::default().bytes(
                     track::THREAD,
@@ -141,12 +152,12 @@ impl Writer<'_> {
             }
         };
         let uuid = self.describe(descriptor)?;
-        self.owners.insert(owner, uuid);
+        self.main_tracks.insert(owner, uuid);
         Ok(Some(uuid))
     }
 
-    fn child_track(&mut self, owner: Owner, descriptor: Message) -> io::Result<u64> {
-        let parent = self.own_track(owner)?;
+    fn child_track(&mut self, owner: TrackOwner, descriptor: Message) -> io::Result<u64> {
+        let parent = self.main_track(owner)?;
         self.describe(descriptor.optional(track::PARENT, parent))
     }
 
@@ -157,69 +168,81 @@ impl Writer<'_> {
         )
     }
 
-    /// An end closes the top of its track, so a slice that fits within no open one goes on another of the same name.
-    fn slices(&mut self, owner: Owner, name: &str, may_nest: bool, mut pieces: Vec<Piece>) -> io::Result<()> {
-        pieces.sort_by_key(|piece| (piece.span.from, Reverse(piece.span.to)));
+    /// Starts a track for the slices of `key`. A thread's first unnamed one is its main track.
+    fn new_track(&mut self, key: &TrackKey, is_first: bool) -> io::Result<u64> {
+        if is_first
+            && key.name.is_empty()
+            && matches!(key.owner, TrackOwner::Thread(_))
+            && let Some(uuid) = self.main_track(key.owner)?
+        {
+            return Ok(uuid);
+        }
+        let name = if key.name.is_empty() { "slices" } else { &key.name };
+        self.child_track(key.owner, Message::default().bytes(track::NAME, name))
+    }
+
+    /// Writes the slices of one key. In Perfetto an end closes its track's innermost slice, so a slice that fits
+    /// within no open one goes on a further track of the same name.
+    fn slices(&mut self, key: &TrackKey, mut slices: Vec<DrawnSlice>) -> io::Result<()> {
+        slices.sort_by_key(|drawn| (drawn.span.from, Reverse(drawn.span.to)));
+        // Each track's uuid, and the ends of its open slices with the innermost last.
         let mut tracks: Vec<(u64, Vec<Time>)> = Vec::new();
-        for Piece { span, name: own_name, arguments } in pieces {
-            let mut chosen = None;
-            for (at, (uuid, ends)) in tracks.iter_mut().enumerate() {
+        for DrawnSlice { span, name, arguments } in slices {
+            let mut chosen = tracks.len();
+            for (index, (uuid, ends)) in tracks.iter_mut().enumerate() {
                 while let Some(end) = ends.pop_if(|end| *end <= span.from) {
                     self.event(end, *uuid, track_event::END, Message::default())?;
                 }
-                if ends.last().is_none_or(|&end| may_nest && span.to <= end) {
-                    chosen = Some(at);
+                if ends.last().is_none_or(|&end| key.may_nest && span.to <= end) {
+                    chosen = index;
                     break;
                 }
             }
-            if chosen.is_none() {
-                let own = if name.is_empty() && tracks.is_empty() && matches!(owner, Owner::Thread(_)) {
-                    self.own_track(owner)?
-                } else {
-                    None
-                };
-                let descriptor =
-                    Message::default().bytes(track::NAME, if name.is_empty() { "slices" } else { name });
-                tracks.push((own.map_or_else(|| self.child_track(owner, descriptor), Ok)?, Vec::new()));
+            if chosen == tracks.len() {
+                let uuid = self.new_track(key, tracks.is_empty())?;
+                tracks.push((uuid, Vec::new()));
             }
-            let last = tracks.len() - 1;
-            let (uuid, ends) = &mut tracks[chosen.unwrap_or(last)];
-            let event = arguments
-                .iter()
-                .filter_map(annotation_of)
-                .fold(Message::default().bytes(track_event::NAME, own_name), |event, one| {
-                    event.bytes(track_event::ANNOTATION, one)
-                });
-            self.event(
-                span.from,
-                *uuid,
-                if span.nanos() == 0 { track_event::INSTANT } else { track_event::BEGIN },
-                event,
-            )?;
-            ends.extend((span.nanos() > 0).then_some(span.to));
+            let (uuid, ends) = &mut tracks[chosen];
+            let mut event = Message::default().bytes(track_event::NAME, name);
+            for argument in arguments.iter().filter_map(annotation_of) {
+                event.push(track_event::ANNOTATION, &argument.0);
+            }
+            if span.nanos() == 0 {
+                self.event(span.from, *uuid, track_event::INSTANT, event)?;
+            } else {
+                self.event(span.from, *uuid, track_event::BEGIN, event)?;
+                ends.push(span.to);
+            }
         }
         for (uuid, ends) in tracks {
-            ends.into_iter()
-                .rev()
-                .filter(|&end| end < Time::MAX)
-                .try_for_each(|end| self.event(end, uuid, track_event::END, Message::default()))?;
+            for end in ends.into_iter().rev().filter(|&end| end < Time::MAX) {
+                self.event(end, uuid, track_event::END, Message::default())?;
+            }
         }
         Ok(())
     }
 
-    fn counter(&mut self, owner: Owner, name: &str, values: &[&CounterValue], reach: Span) -> io::Result<()> {
+    fn counter(
+        &mut self,
+        owner: TrackOwner,
+        name: &str,
+        values: &[&CounterValue],
+        reach: Span,
+    ) -> io::Result<()> {
         let uuid =
             self.child_track(owner, Message::default().bytes(track::NAME, name).bytes(track::COUNTER, []))?;
-        values.iter().try_for_each(|one| {
-            let value = match one.value {
+        for reading in values {
+            let value = match reading.value {
                 Level::Whole(whole) => Message::default().number(track_event::VALUE, whole as u64),
                 Level::Real(real) => Message::default().fixed(track_event::REAL_VALUE, real.to_bits()),
             };
-            self.event(reach.clamp(one.time), uuid, track_event::COUNTER, value)
-        })
+            self.event(reach.clamp(reading.time), uuid, track_event::COUNTER, value)?;
+        }
+        Ok(())
     }
 }
 
+/// One of a slice's arguments as a debug annotation. `None` for a null.
 fn annotation_of((name, value): (&String, &Value)) -> Option<Message> {
     let named = Message::default().bytes(annotation::NAME, name);
     Some(match value {

@@ -1,4 +1,4 @@
-//! Stacks as the packets from which the Perfetto UI draws flame graphs.
+//! Writes a converted trace's stacks as the sample packets from which the Perfetto UI draws flame graphs.
 
 use std::io::Write;
 
@@ -14,16 +14,18 @@ use crate::stacks::{FrameId, Occurrence, Role, StackId, Stacks, Symbol};
 
 const SEQUENCE: u64 = marks::SEQUENCE + 4;
 
+/// Gives an interned id to each stack, frame, mapping and string, and defines each only once.
 struct Interner<'a> {
     stacks: &'a Stacks,
-    /// By table and content.
+    /// The ids given so far, by table and encoded content.
     ids: FxHashMap<(u32, Vec<u8>), u64>,
     callstacks: FxHashMap<StackId, u64>,
     /// The entries that the next packet must carry.
     pending: Message,
 }
 
-/// CPU samples. A trace with none gives the stacks of its switches instead, as Perfetto's own recorder can.
+/// Writes the CPU samples in the cut's range. A trace with none gives the stacks of its switches instead, as
+/// Perfetto's own recorder can.
 pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> {
     let is_sampled = stacks.has(Role::Sample);
     let roles: &[Role] = if is_sampled { &[Role::Sample] } else { &[Role::Stop, Role::Stopped] };
@@ -39,11 +41,11 @@ pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> 
     }
     samples.sort_by_key(|&(sample, tid)| (sample.time, tid));
     let Some((first, _)) = samples.first() else { return Ok(()) };
-    let timebase = match is_sampled {
-        true => Message::default().number(sample::PERIOD, first.weight).number(sample::COUNTER, 1),
-        false => Message::default()
-            .number(sample::PERIOD, 1)
-            .bytes(sample::TRACEPOINT, Message::default().bytes(1, "sched_switch")),
+    let timebase = if is_sampled {
+        Message::default().number(sample::PERIOD, first.weight).number(sample::COUNTER, sample::CPU_CLOCK)
+    } else {
+        let tracepoint = Message::default().bytes(sample::TRACEPOINT_NAME, "sched_switch");
+        Message::default().number(sample::PERIOD, 1).bytes(sample::TRACEPOINT, tracepoint)
     };
     let defaults =
         Message::default().bytes(sample::DEFAULTS, Message::default().bytes(sample::TIMEBASE, timebase));
@@ -54,11 +56,13 @@ pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> 
             .number(packet::SEQUENCE_FLAGS, flags)
     };
     out.write_all(&head(first.time, STATE_CLEARED).bytes(packet::DEFAULTS, defaults).into_packet())?;
+    // By tid: the start and the pid of each thread that has had it.
     let mut processes: FxHashMap<Tid, Vec<(Time, u32)>> = FxHashMap::default();
     for thread in &plan.threads {
-        let process =
-            thread.process.map(|process| (thread.life.from, plan.processes[process as usize].pid.0));
-        processes.entry(thread.tid).or_default().extend(process);
+        if let Some(process) = thread.process {
+            let pid = plan.processes[process as usize].pid;
+            processes.entry(thread.tid).or_default().push((thread.life.from, pid.0));
+        }
     }
     let mut interner = Interner {
         stacks,
@@ -66,16 +70,18 @@ pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> 
         callstacks: FxHashMap::default(),
         pending: Message::default(),
     };
-    let mut count = 0_u64;
+    let mut running_count = 0_u64;
     for (Occurrence { time, stack, weight, .. }, tid) in samples {
-        let known = processes
+        let lifetime = processes
             .get(&tid)
-            .and_then(|known| known.iter().rfind(|&&(birth, _)| birth <= time).or(known.first()));
-        count = count.wrapping_add(weight.max(1));
+            .and_then(|lifetimes| lifetimes.iter().rfind(|&&(start, _)| start <= time).or(lifetimes.first()));
+        running_count = running_count.wrapping_add(weight.max(1));
         let body = Message::default()
-            .number(sample::PID, known.map_or(tid.0, |&(_, pid)| pid).into())
+            .number(sample::PID, lifetime.map_or(tid.0, |&(_, pid)| pid).into())
             .number(sample::TID, tid.0.into());
-        let body = body.number(sample::STACK, interner.callstack(stack)).number(sample::RUNNING_COUNT, count);
+        let body = body
+            .number(sample::STACK, interner.callstack(stack))
+            .number(sample::RUNNING_COUNT, running_count);
         let mut packet = head(time, NEEDS_STATE).bytes(packet::PERF_SAMPLE, body);
         if !interner.pending.0.is_empty() {
             packet.push(packet::INTERNED_DATA, &std::mem::take(&mut interner.pending).0);
@@ -86,6 +92,7 @@ pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> 
 }
 
 impl Interner<'_> {
+    /// The id of an entry in a table. A new entry is added to `pending`.
     fn intern(&mut self, table: u32, entry: Message) -> u64 {
         let next = self.ids.len() as u64 + 1;
         *self.ids.entry((table, entry.0)).or_insert_with_key(|(_, entry)| {
@@ -104,18 +111,18 @@ impl Interner<'_> {
         }
         let frames: Vec<u64> =
             self.stacks.table.frames_of(stack).flat_map(|frame| self.frames(frame)).collect();
-        let id = self.intern(
-            interned::STACKS,
-            frames
-                .into_iter()
-                .rev()
-                .fold(Message::default(), |entry, frame| entry.number(interned::CONTENT, frame)),
-        );
+        // Perfetto lists the outermost frame first.
+        let mut entry = Message::default();
+        for frame in frames.into_iter().rev() {
+            entry = entry.number(interned::CONTENT, frame);
+        }
+        let id = self.intern(interned::STACKS, entry);
         self.callstacks.insert(stack, id);
         id
     }
 
-    /// Innermost first. Perfetto would call every frame without a name `unknown`.
+    /// The interned frames for one of runlane's, innermost first: one for each function inlined there. A frame with
+    /// no name is given its module and offset, since Perfetto would call every such frame `unknown`.
     fn frames(&mut self, id: FrameId) -> Vec<u64> {
         let frame = self.stacks.table.frame(id);
         let module = self.stacks.table.module_of(id);
@@ -123,11 +130,8 @@ impl Interner<'_> {
             interned::MAPPING_BUILD_ID,
             self.string(interned::BUILD_IDS, module.map_or(&[][..], |module| &module.build_id)),
         );
-        for part in module
-            .map_or("[unknown]", |module| &module.path)
-            .split(['/', '\\'])
-            .filter(|part| !part.is_empty())
-        {
+        let path = module.map_or("[unknown]", |module| &module.path);
+        for part in path.split(['/', '\\']).filter(|part| !part.is_empty()) {
             mapping = mapping.number(interned::MAPPING_PATH, self.string(interned::PATHS, part));
         }
         let mapping = self.intern(interned::MAPPINGS, mapping);

@@ -1,15 +1,15 @@
-//! A track event's arguments.
+//! Converts a track event's arguments, which Perfetto calls debug annotations, to JSON.
 
 use serde_json::Value;
 
-use super::super::schema::{annotation, interned};
-use super::sequence::Sequence;
 use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::base::wire::{self, fields};
 use crate::format::listing::{Fields, fields_of, hex_value, text_value};
+use crate::format::perfetto::schema::{annotation, interned};
+use crate::format::perfetto::sequence::Sequence;
 
-/// Those that are field `number` of a message.
+/// The annotations in the repeated field `number` of a message, by name. `depth` is how deeply they are nested.
 pub fn all_in(message: &[u8], number: u32, sequence: &Sequence, depth: usize) -> Fields {
     let named = |entry: wire::Field| {
         let interned = || {
@@ -25,6 +25,7 @@ pub fn all_in(message: &[u8], number: u32, sequence: &Sequence, depth: usize) ->
     fields_of(fields(message).filter(|field| field.number == number).map(named))
 }
 
+/// One annotation's value, or null if it has none.
 fn value(entry: &[u8], sequence: &Sequence, depth: usize) -> Value {
     let of_field = |field: wire::Field| {
         Some(match field.number {

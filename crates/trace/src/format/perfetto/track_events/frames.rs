@@ -1,16 +1,26 @@
-//! Android's frame timeline: when each frame was meant to be made, and when it was.
+//! Turns Android's frame timeline into slices: when each frame was expected to be drawn, and when it was.
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::note::{Note, What};
+use super::resolved::{ResolvedEvent, ResolvedKind};
 use crate::base::wire::{self, fields};
 use crate::event::Time;
 use crate::format::listing::{as_arguments, fields_of, text_value};
 
+// The fields of `FrameTimelineEvent`, of which each event has one.
+const EXPECTED_DISPLAY_FRAME: u32 = 1;
+const ACTUAL_DISPLAY_FRAME: u32 = 2;
+const EXPECTED_SURFACE_FRAME: u32 = 3;
+const ACTUAL_SURFACE_FRAME: u32 = 4;
 const END: u32 = 5;
-const PRESENTS: [&str; 5] = ["unknown", "on time", "late", "early", "dropped"];
-/// By bit.
+// Within a frame. An end has only the cookie.
+const COOKIE: u32 = 1;
+const TOKEN: u32 = 2;
+
+/// How a frame was presented, by the enum's value.
+const PRESENTATIONS: [&str; 5] = ["unknown", "on time", "late", "early", "dropped"];
+/// Why a frame was not smooth, by bit of the mask.
 const JANKS: [&str; 11] = [
     "none",
     "compositor scheduling",
@@ -25,31 +35,31 @@ const JANKS: [&str; 11] = [
     "dropped",
 ];
 
-/// The process and the track of each that has begun, by its cookie. An end has only that.
+/// The pid and track name of each frame that has begun, by the cookie that its end will give.
 #[derive(Default)]
-pub struct Frames(FxHashMap<u64, (Option<i32>, &'static str)>);
+pub struct OpenFrames(FxHashMap<u64, (Option<i32>, &'static str)>);
 
-impl Frames {
-    /// Takes a `FrameTimelineEvent`.
-    pub fn event(&mut self, message: &[u8], time: Time, add: impl FnOnce(&Note)) -> Option<()> {
+impl OpenFrames {
+    /// Calls `add` with the beginning or end that a `FrameTimelineEvent` stands for. `None` if it is not understood.
+    pub fn event(&mut self, message: &[u8], time: Time, add: impl FnOnce(&ResolvedEvent)) -> Option<()> {
         let frame = fields(message).next()?;
         let number = |field: u32| wire::number(frame.bytes, field);
-        let cookie = number(1)?;
-        // The fields of the pid, the layer, the kind of presentation and the jank. A display's frame has no layer.
+        let cookie = number(COOKIE)?;
+        // The field numbers of the pid, the layer, the presentation and the jank, with 0 for a field that it lacks.
         let (track, [pid, layer, present, jank]) = match frame.number {
-            1 => ("Expected Timeline", [3, 0, 0, 0]),
-            2 => ("Actual Timeline", [3, 0, 4, 7]),
-            3 => ("Expected Timeline", [4, 5, 0, 0]),
-            4 => ("Actual Timeline", [4, 5, 6, 9]),
+            EXPECTED_DISPLAY_FRAME => ("Expected Timeline", [3, 0, 0, 0]),
+            ACTUAL_DISPLAY_FRAME => ("Actual Timeline", [3, 0, 4, 7]),
+            EXPECTED_SURFACE_FRAME => ("Expected Timeline", [4, 5, 0, 0]),
+            ACTUAL_SURFACE_FRAME => ("Actual Timeline", [4, 5, 6, 9]),
             END => {
                 let (pid, track) = self.0.remove(&cookie).unwrap_or((None, "Actual Timeline"));
-                add(&Note {
+                add(&ResolvedEvent {
                     time,
-                    what: What::End,
+                    kind: ResolvedKind::End,
                     track: cookie,
                     frame_track: Some(track),
                     pid,
-                    ..Note::default()
+                    ..ResolvedEvent::default()
                 });
                 return Some(());
             }
@@ -67,24 +77,24 @@ impl Frames {
             ("layer", wire::find(frame.bytes, layer).map(|name| text_value(name.bytes))),
             (
                 "present",
-                number(present).and_then(|kind| PRESENTS.get(kind as usize)).map(|&name| name.into()),
+                number(present).and_then(|kind| PRESENTATIONS.get(kind as usize)).map(|&name| name.into()),
             ),
             ("jank", number(jank).map(|mask| janks(mask).into())),
         ];
         let arguments =
             as_arguments(fields_of(arguments.into_iter().filter_map(|(name, value)| Some((name, value?)))));
         let pid = number(pid).map(|pid| pid as i32);
-        let token = number(2).unwrap_or(0).to_string();
+        let token = number(TOKEN).unwrap_or(0).to_string();
         self.0.insert(cookie, (pid, track));
-        add(&Note {
+        add(&ResolvedEvent {
             time,
-            what: What::Begin,
+            kind: ResolvedKind::Begin,
             track: cookie,
             name: &token,
             arguments: &arguments,
             frame_track: Some(track),
             pid,
-            ..Note::default()
+            ..ResolvedEvent::default()
         });
         Some(())
     }

@@ -1,137 +1,148 @@
-//! The walk that makes the notes.
+//! Walks a trace's packets in file order, keeping each sequence's state, and writes out every track event as a
+//! resolved event.
 
 use rustc_hash::FxHashMap;
 
-use super::super::clocks::Clocks;
-use super::super::packet_times::clears_state;
-use super::super::packets::for_each_packet;
-use super::super::schema::{NEEDS_STATE, interned, legacy, packet, sample, track_event};
-use super::super::{NOTES, Perfetto, marks};
-use super::frames::Frames;
-use super::note::{Note, What};
-use super::sequence::Sequence;
-use super::tracks::Tracks;
-use super::{TrackEvents, annotations};
+use super::annotations;
+use super::frames::OpenFrames;
+use super::resolved::{ResolvedEvent, ResolvedKind};
+use super::store::TrackEvents;
+use super::tracks::TrackTable;
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::base::wire::{self, Message, fields};
 use crate::event::{Kinds, Level, ProblemKind, Problems, Span, Time};
 use crate::format::listing::as_arguments;
+use crate::format::perfetto::clocks::Clocks;
+use crate::format::perfetto::packets::for_each_packet;
+use crate::format::perfetto::schema::{NEEDS_STATE, generic, interned, legacy, packet, sample, track_event};
+use crate::format::perfetto::sequence::{Sequence, clears_state};
+use crate::format::perfetto::{chunk_detail, marks};
 use crate::format::reader::Chunk;
 use crate::format::step::key_of;
+use crate::os::source::Source;
 use crate::os::spool::Spool;
 
-const CHUNK_NOTES: u32 = 4096;
+const CHUNK_EVENTS: u32 = 4096;
 
 impl TrackEvents {
-    /// Sequences are written side by side, so a descriptor or a snapshot can follow the events that need it.
-    /// The file is then walked again.
-    pub fn read(trace: &Perfetto, monitor: &Monitor) -> Fallible<TrackEvents> {
+    /// Resolves all track events in `source`. Sequences are interleaved, so a counter's descriptor or a clock's
+    /// snapshot can come after the events that need it. If one does, the file is walked a second time.
+    pub fn read(source: &Source, clocks: &Clocks, monitor: &Monitor) -> Fallible<TrackEvents> {
         let mut sequences = FxHashMap::default();
-        let first = TrackEvents::walk(trace, Tracks::default(), &mut sequences, monitor)?;
+        let first = TrackEvents::walk(source, clocks, TrackTable::default(), &mut sequences, monitor)?;
         if !first.tracks.had_late_counter() && !sequences.values().any(Sequence::had_late_snapshot) {
             return Ok(first);
         }
         let mut rewound = sequences.into_iter().map(|(id, sequence)| (id, sequence.rewound())).collect();
-        TrackEvents::walk(trace, first.tracks, &mut rewound, monitor)
+        TrackEvents::walk(source, clocks, first.tracks, &mut rewound, monitor)
     }
 
+    /// One walk over the file, starting from what `tracks` and `sequences` already know.
     fn walk(
-        trace: &Perfetto,
-        tracks: Tracks,
+        source: &Source,
+        clocks: &Clocks,
+        tracks: TrackTable,
         sequences: &mut FxHashMap<u64, Sequence>,
         monitor: &Monitor,
     ) -> Fallible<TrackEvents> {
-        let mut spool = Spool::new(limits::unpacked_bytes(trace.source.len()))?;
+        let mut spool = Spool::new(limits::unpacked_bytes(source.len()))?;
         let mut chunks: Vec<Chunk> = Vec::new();
-        let mut walk = Walk {
-            clocks: &trace.samples.shared_clocks,
+        let mut walk = Resolver {
+            clocks,
             tracks,
-            frames: Frames::default(),
-            notes: Notes::default(),
+            frames: OpenFrames::default(),
+            buffer: EventBuffer::default(),
             problems: Problems::default(),
         };
-        let mut set_aside = |notes: &mut Notes| {
-            let bytes = std::mem::take(&mut notes.bytes).0;
+        let mut set_aside = |buffer: &mut EventBuffer| {
+            let bytes = std::mem::take(&mut buffer.bytes).0;
             let first = spool.len();
-            let start = notes.start.take().unwrap_or_default();
-            let weight = std::mem::take(&mut notes.count);
+            let start = buffer.start.take().unwrap_or_default();
+            let weight = std::mem::take(&mut buffer.count);
             chunks.push(Chunk {
                 start,
                 bytes: first..first + bytes.len() as u64,
                 weight,
                 kinds: Kinds::SLICES | Kinds::COUNTERS,
-                detail: NOTES,
+                detail: chunk_detail::TRACK_EVENTS,
             });
             spool.add(&bytes)
         };
-        monitor.begin("reading track events", trace.source.len());
-        for_each_packet(&trace.source, monitor, &mut Problems::default(), |packet| {
+        monitor.begin("reading track events", source.len());
+        for_each_packet(source, monitor, &mut Problems::default(), |packet| {
             let id = wire::number(packet.body, packet::SEQUENCE_ID).unwrap_or(0);
             if !marks::is_own_sequence(id) && wire::number(packet.body, packet::MACHINE_ID).unwrap_or(0) == 0
             {
                 walk.packet(packet.body, id, sequences.entry(id).or_default());
             }
-            if walk.tracks.len().max(walk.notes.spans.len()) > limits::TRACKS {
+            if walk.tracks.len().max(walk.buffer.spans.len()) > limits::TRACKS {
                 return Err(ErrorKind::Limit(format!("it has more than {} tracks", limits::TRACKS)));
             }
-            if walk.notes.count >= CHUNK_NOTES { set_aside(&mut walk.notes) } else { Ok(()) }
+            if walk.buffer.count >= CHUNK_EVENTS { set_aside(&mut walk.buffer) } else { Ok(()) }
         })?;
-        set_aside(&mut walk.notes)?;
+        set_aside(&mut walk.buffer)?;
         chunks.retain(|chunk| chunk.weight > 0);
         Ok(TrackEvents {
-            notes: spool.finish()?,
+            source: spool.finish()?,
             chunks,
             tracks: walk.tracks,
-            spans: walk.notes.spans,
+            spans: walk.buffer.spans,
             problems: walk.problems,
         })
     }
 }
 
-/// The chunk that is being filled.
+/// Collects resolved events. `bytes`, `count` and `start` are those of the chunk that is being filled.
 #[derive(Default)]
-struct Notes {
+struct EventBuffer {
     bytes: Message,
     count: u32,
     start: Option<Time>,
+    /// By track, over the whole walk: the span from its first event to its last. All frames count as track 0.
     spans: FxHashMap<u64, Span>,
 }
 
-impl Notes {
-    fn add(&mut self, note: &Note) {
-        self.bytes.push(1, &note.encode().0);
+impl EventBuffer {
+    fn add(&mut self, resolved: &ResolvedEvent) {
+        self.bytes.push(1, &resolved.encode().0);
         self.count += 1;
-        self.start = Some(self.start.map_or(note.time, |start| start.min(note.time)));
-        if !matches!(note.what, What::Sample | What::Loss) {
-            let now = Span::new(note.time, note.time);
-            let span =
-                self.spans.entry(if note.frame_track.is_some() { 0 } else { note.track }).or_insert(now);
+        self.start = Some(self.start.map_or(resolved.time, |start| start.min(resolved.time)));
+        if !matches!(resolved.kind, ResolvedKind::Sample | ResolvedKind::Loss) {
+            let now = Span::new(resolved.time, resolved.time);
+            let track = if resolved.frame_track.is_some() { 0 } else { resolved.track };
+            let span = self.spans.entry(track).or_insert(now);
             *span = span.joined(now);
         }
     }
 }
 
-struct Walk<'a> {
+struct Resolver<'a> {
     clocks: &'a Clocks,
-    tracks: Tracks,
-    frames: Frames,
-    notes: Notes,
+    tracks: TrackTable,
+    frames: OpenFrames,
+    buffer: EventBuffer,
     problems: Problems,
 }
 
-impl Walk<'_> {
+impl Resolver<'_> {
+    /// Takes one packet of the sequence with this `id`.
     fn packet(&mut self, body: &[u8], id: u64, sequence: &mut Sequence) {
         let number = |field: u32| wire::number(body, field).unwrap_or(0);
-        // The flag is also set on a sequence's first packet.
-        if number(packet::FOLLOWS_DROP) != 0 && sequence.latest.is_some() {
+        // The drop flag is also set on a sequence's first packet, so it counts only after a track event.
+        if number(packet::FOLLOWS_DROP) != 0
+            && let Some(time) = sequence.latest
+        {
             sequence.is_broken = true;
-            let time = sequence.latest.unwrap_or_default();
-            sequence
-                .tracks
-                .drain()
-                .for_each(|track| self.notes.add(&Note { time, what: What::Loss, track, ..Note::default() }));
+            for track in sequence.tracks.drain() {
+                self.buffer.add(&ResolvedEvent {
+                    time,
+                    kind: ResolvedKind::Loss,
+                    track,
+                    ..ResolvedEvent::default()
+                });
+            }
         }
         if clears_state(body) {
             sequence.clear();
@@ -142,33 +153,35 @@ impl Walk<'_> {
         sequence.learn(body, self.clocks);
         let time = sequence.time(body, self.clocks);
         for field in fields(body) {
-            let own = |number: u32| wire::number(field.bytes, number);
+            let inner_number = |number: u32| wire::number(field.bytes, number);
             match (field.number, time) {
                 (packet::TRACK_DESCRIPTOR, _) => self.tracks.learn(field.bytes),
                 (packet::THREAD_DESCRIPTOR, _) => {
-                    sequence.micros = own(legacy::REFERENCE_MICROS).unwrap_or(0);
-                    self.tracks.learn_thread(*sequence.thread_track.insert(key_of(id)), field.bytes);
+                    sequence.micros = inner_number(legacy::REFERENCE_MICROS).unwrap_or(0);
+                    let track = key_of(id);
+                    sequence.thread_track = Some(track);
+                    self.tracks.learn_thread(track, field.bytes);
                 }
                 (packet::TRACK_EVENT, _) => {
-                    let is_placed = self.event(field.bytes, time, sequence).is_some();
-                    self.note_clock_trouble(is_placed, sequence);
+                    let has_time = self.event(field.bytes, time, sequence).is_some();
+                    self.report_clock_problems(has_time, sequence);
                 }
                 (packet::FRAME_TIMELINE, Some(time)) => {
-                    _ = self.frames.event(field.bytes, time, |note| self.notes.add(note))
+                    _ = self.frames.event(field.bytes, time, |resolved| self.buffer.add(resolved))
                 }
                 (packet::CPU_FREQUENCY, Some(time)) => {
-                    let what = What::Frequency {
-                        cpu: own(1).unwrap_or(0) as u32,
-                        kilohertz: own(2).unwrap_or(0) / 1000,
+                    let kind = ResolvedKind::Frequency {
+                        cpu: inner_number(generic::FREQUENCY_CPU).unwrap_or(0) as u32,
+                        kilohertz: inner_number(generic::FREQUENCY_HERTZ).unwrap_or(0) / 1000,
                     };
-                    self.notes.add(&Note { time, what, ..Note::default() });
+                    self.buffer.add(&ResolvedEvent { time, kind, ..ResolvedEvent::default() });
                 }
-                (packet::PERF_SAMPLE, Some(time)) if let Some(tid) = own(sample::TID) => {
-                    self.notes.add(&Note {
+                (packet::PERF_SAMPLE, Some(time)) if let Some(tid) = inner_number(sample::TID) => {
+                    self.buffer.add(&ResolvedEvent {
                         time,
-                        what: What::Sample,
+                        kind: ResolvedKind::Sample,
                         tid: Some(tid as i32),
-                        ..Note::default()
+                        ..ResolvedEvent::default()
                     });
                 }
                 _ => {}
@@ -176,19 +189,18 @@ impl Walk<'_> {
         }
     }
 
-    fn note_clock_trouble(&mut self, is_placed: bool, sequence: &Sequence) {
-        if !is_placed {
+    fn report_clock_problems(&mut self, has_time: bool, sequence: &Sequence) {
+        if !has_time {
             self.problems.add(ProblemKind::Clock, 1, || {
                 "track events whose times cannot be worked out were left out".to_owned()
             });
         } else if sequence.is_untied {
-            self.problems.add(ProblemKind::Clock, 1, || {
-"some track events are on a clock that no snapshot ties to the others, so they may not line up with the rest".to_owned()
-});
+            let text = "some track events are on a clock that no snapshot ties to the others, so they may not line up with the rest";
+            self.problems.add(ProblemKind::Clock, 1, || text.to_owned());
         }
     }
 
-    /// `None` if it has no time.
+    /// Resolves one `TrackEvent`. `time` is its packet's. `None` if neither has a time.
     fn event(&mut self, event: &[u8], time: Option<Time>, sequence: &mut Sequence) -> Option<()> {
         let number = |field: u32| wire::number(event, field);
         let time = sequence.legacy_time(event).or(time)?;
@@ -197,7 +209,7 @@ impl Walk<'_> {
             .or(wire::number(&sequence.defaults, track_event::TRACK_UUID))
             .or(sequence.thread_track)
             .unwrap_or(0);
-        self.counters(event, Note { time, track, ..Note::default() }, sequence);
+        self.counters(event, ResolvedEvent { time, track, ..ResolvedEvent::default() }, sequence);
         if number(track_event::TYPE) == Some(track_event::COUNTER) {
             return Some(());
         }
@@ -207,69 +219,83 @@ impl Walk<'_> {
             .unwrap_or_default();
         let arguments = as_arguments(annotations::all_in(event, track_event::ANNOTATION, sequence, 0));
         let categories = categories(event, sequence);
-        let mut note = Note {
+        let mut resolved = ResolvedEvent {
             time,
             track,
             name: &name,
             categories: &categories,
             arguments: &arguments,
-            ..Note::default()
+            ..ResolvedEvent::default()
         };
-        note.what = match number(track_event::TYPE) {
-            Some(track_event::BEGIN) => What::Begin,
-            Some(track_event::END) => What::End,
-            Some(track_event::INSTANT) => What::Instant,
-            _ => What::Other,
+        resolved.kind = match number(track_event::TYPE) {
+            Some(track_event::BEGIN) => ResolvedKind::Begin,
+            Some(track_event::END) => ResolvedKind::End,
+            Some(track_event::INSTANT) => ResolvedKind::Instant,
+            _ => ResolvedKind::Other,
         };
-        let length = wire::find(event, track_event::LEGACY)
-            .filter(|_| matches!(note.what, What::Other))
-            .and_then(|old| self.old_phase(old.bytes, &mut note));
-        self.notes.add(&note);
+        let length = match (resolved.kind, wire::find(event, track_event::LEGACY)) {
+            (ResolvedKind::Other, Some(legacy_event)) => {
+                self.apply_legacy_phase(legacy_event.bytes, &mut resolved)
+            }
+            _ => None,
+        };
+        self.buffer.add(&resolved);
         if let Some(nanos) = length {
-            self.notes.add(&Note {
+            self.buffer.add(&ResolvedEvent {
                 time: time + nanos,
-                what: What::End,
-                track: note.track,
+                kind: ResolvedKind::End,
+                track: resolved.track,
                 is_implied: true,
-                ..Note::default()
+                ..ResolvedEvent::default()
             });
         }
-        let begun = matches!(note.what, What::Begin).then_some(note.track);
-        sequence.tracks.extend(begun);
+        if matches!(resolved.kind, ResolvedKind::Begin) {
+            sequence.tracks.insert(resolved.track);
+        }
         Some(())
     }
 
-    /// Old traces of Chrome have a letter in place of a type. Returns the length of a slice that states one.
-    fn old_phase(&mut self, old: &[u8], note: &mut Note) -> Option<u64> {
-        let phase = wire::number(old, legacy::PHASE)? as u8;
-        note.what = match phase {
-            b'B' | b'X' | b'b' | b'S' => What::Begin,
-            b'E' | b'e' | b'F' => What::End,
+    /// Sets the event's kind from the phase letter that old Chrome traces have in place of a type. Returns the length
+    /// in nanoseconds of a slice that states one.
+    fn apply_legacy_phase(&mut self, legacy_event: &[u8], resolved: &mut ResolvedEvent) -> Option<u64> {
+        let phase = wire::number(legacy_event, legacy::PHASE)? as u8;
+        resolved.kind = match phase {
+            b'B' | b'X' | b'b' | b'S' => ResolvedKind::Begin,
+            b'E' | b'e' | b'F' => ResolvedKind::End,
             // The steps of an asynchronous slice are instants within it, as in Perfetto.
-            b'I' | b'i' | b'R' | b'n' | b'T' | b'p' => What::Instant,
-            _ => What::Other,
+            b'I' | b'i' | b'R' | b'n' | b'T' | b'p' => ResolvedKind::Instant,
+            _ => ResolvedKind::Other,
         };
+        // An asynchronous slice gets a track of its own, by its process, categories and id.
         if b"bSeFnTp".contains(&phase) {
-            let id = legacy::IDS.into_iter().find_map(|field| wire::number(old, field));
-            let of_thread = note.track;
-            note.track = key_of((self.tracks.home_of(of_thread).pid, note.categories, id));
-            self.tracks.learn_child_of_process(note.track, of_thread);
+            let id = legacy::IDS.into_iter().find_map(|field| wire::number(legacy_event, field));
+            let thread_track = resolved.track;
+            resolved.track = key_of((self.tracks.info_of(thread_track).pid, resolved.categories, id));
+            self.tracks.learn_child_of_process(resolved.track, thread_track);
         }
-        Some(wire::number(old, legacy::DURATION_MICROS).filter(|_| phase == b'X')?.saturating_mul(1000))
+        if phase != b'X' {
+            return None;
+        }
+        Some(wire::number(legacy_event, legacy::DURATION_MICROS)?.saturating_mul(1000))
     }
 
-    /// Its own value, and any that ride on it.
-    fn counters(&mut self, event: &[u8], note: Note, sequence: &mut Sequence) {
+    /// Adds an event's counter values: its own, and any extra ones that it carries for other tracks. `event_base` has
+    /// its time and track.
+    fn counters(&mut self, event: &[u8], event_base: ResolvedEvent, sequence: &mut Sequence) {
         let tracks = |field: u32| -> Vec<u64> {
-            let own: Vec<u64> = wire::repeated(event, field).collect();
-            if own.is_empty() { wire::repeated(&sequence.defaults, field).collect() } else { own }
+            let given_tracks: Vec<u64> = wire::repeated(event, field).collect();
+            if given_tracks.is_empty() {
+                wire::repeated(&sequence.defaults, field).collect()
+            } else {
+                given_tracks
+            }
         };
         let real = |bits: u64| Level::of_real(f64::from_bits(bits));
         let mut values: Vec<(u64, Option<Level>)> = Vec::new();
         for field in fields(event) {
             match field.number {
-                track_event::VALUE => values.push((note.track, Some(Level::Whole(field.value as i64)))),
-                track_event::REAL_VALUE => values.push((note.track, field.fixed().and_then(real))),
+                track_event::VALUE => values.push((event_base.track, Some(Level::Whole(field.value as i64)))),
+                track_event::REAL_VALUE => values.push((event_base.track, field.fixed().and_then(real))),
                 _ => {}
             }
         }
@@ -286,29 +312,31 @@ impl Walk<'_> {
             });
             values.extend(tracks(track_event::EXTRA_REAL_TRACKS).into_iter().zip(bits.map(real)));
         }
-        for (at, (track, value)) in values.into_iter().enumerate() {
+        for (index, (track, value)) in values.into_iter().enumerate() {
             let (multiplier, is_incremental) = self.tracks.counting(track);
             let value = match value {
-                Some(Level::Whole(step)) if is_incremental => {
+                Some(Level::Whole(delta)) if is_incremental => {
                     let sum = sequence.sums.entry(track).or_default();
-                    *sum = sum.saturating_add(step.saturating_mul(multiplier));
+                    *sum = sum.saturating_add(delta.saturating_mul(multiplier));
                     Some(Level::Whole(*sum))
                 }
                 Some(Level::Whole(whole)) => Some(Level::Whole(whole.saturating_mul(multiplier))),
                 other => other.and_then(|real| Level::of_real(real.as_f64() * multiplier as f64)),
             };
-            value.inspect(|&value| {
-                self.notes.add(&Note {
-                    what: What::Counter(value),
+            if let Some(value) = value {
+                let is_implied = index >= own_count;
+                self.buffer.add(&ResolvedEvent {
+                    kind: ResolvedKind::Counter(value),
                     track,
-                    is_implied: at >= own_count,
-                    ..note
-                })
-            });
+                    is_implied,
+                    ..event_base
+                });
+            }
         }
     }
 }
 
+/// An event's categories, interned or not, between commas.
 fn categories(event: &[u8], sequence: &Sequence) -> String {
     let interned = wire::repeated(event, track_event::CATEGORY_IDS)
         .filter_map(|id| sequence.name(interned::CATEGORIES, id).map(Into::into));

@@ -1,32 +1,36 @@
-//! What the index learns of the numbers in ftrace events: the kernel's functions, and events described in the file.
+//! Names the numbers in one trace's ftrace events: the ids of kernel functions, and the numbers of events and their
+//! fields. The index collects what the file defines, and `names` has what Perfetto builds in.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, EventNames};
-use super::schema::{event, interned};
+use super::schema::{event, generic_event, interned};
 use crate::base::bytes::text;
 use crate::base::wire::{self, Field, fields};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Glossary {
-    /// Of each sequence. Its ids are used afresh whenever its state is cleared, which starts a new generation.
+pub struct FtraceNames {
+    /// Each sequence's current *generation*. A sequence reuses its ids whenever its state is cleared, so that starts
+    /// a new generation, numbered across the whole trace.
     generations: FxHashMap<u64, u32>,
     generation_count: u32,
-    /// By generation and id.
+    /// Kernel function names, by generation and id.
     functions: FxHashMap<(u32, u64), Box<str>>,
+    /// The events that bundles describe, by field number.
     described: FxHashMap<u32, EventNames>,
 }
 
 /// One field of an ftrace event.
-pub struct Named<'a> {
-    /// `None` if only its number is known.
+pub struct NamedField<'a> {
+    /// `None` if only the field's number is known.
     pub name: Option<&'a [u8]>,
     pub field: Field<'a>,
     pub is_signed: bool,
 }
 
-impl Glossary {
+impl FtraceNames {
+    /// Starts a new generation for a sequence whose state was cleared.
     pub fn clear(&mut self, sequence: u64) {
         self.generation_count += 1;
         self.generations.insert(sequence, self.generation_count);
@@ -44,10 +48,12 @@ impl Glossary {
         }
     }
 
+    /// Adds one of a bundle's event descriptions.
     pub fn learn_event(&mut self, description: &[u8]) {
-        if let Some([_, Some(number), Some(descriptor)]) = wire::small(description) {
-            self.described
-                .extend(EventNames::described_by(descriptor.bytes).map(|names| (number.value as u32, names)));
+        if let Some([_, Some(number), Some(descriptor)]) = wire::small(description)
+            && let Some(names) = EventNames::described_by(descriptor.bytes)
+        {
+            self.described.insert(number.value as u32, names);
         }
     }
 
@@ -59,31 +65,34 @@ impl Glossary {
         self.described.get(&number).or_else(|| names::of_event(number))
     }
 
-    /// `payload` is the field of an `FtraceEvent` whose number is its type.
+    /// An event's name. `payload` is the field of an `FtraceEvent` whose number says which event it is.
     pub fn name<'a>(&'a self, payload: Field<'a>) -> Option<&'a [u8]> {
         match payload.number {
-            event::GENERIC => Some(wire::find(payload.bytes, 1)?.bytes),
+            event::GENERIC => Some(wire::find(payload.bytes, generic_event::NAME)?.bytes),
             number => Some(self.names(number)?.name.as_bytes()),
         }
     }
 
-    pub fn members<'a>(&'a self, payload: Field<'a>) -> impl Iterator<Item = Named<'a>> {
-        const SIGNED_VALUE: u32 = 4;
+    /// An event's fields, with their names.
+    pub fn members<'a>(&'a self, payload: Field<'a>) -> impl Iterator<Item = NamedField<'a>> {
         let names = self.names(payload.number);
         fields(payload.bytes).filter_map(move |field| {
             if payload.number != event::GENERIC {
                 let member = names.and_then(|names| names.member(field.number));
-                return Some(Named {
+                return Some(NamedField {
                     name: member.map(|member| member.name.as_bytes()),
                     field,
                     is_signed: member.is_some_and(|member| member.is_signed),
                 });
             }
-            let value = fields(field.bytes).find(|value| value.number > 1).filter(|_| field.number == 2)?;
-            Some(Named {
-                name: Some(wire::find(field.bytes, 1)?.bytes),
+            if field.number != generic_event::FIELD {
+                return None;
+            }
+            let value = fields(field.bytes).find(|value| value.number > generic_event::FIELD_NAME)?;
+            Some(NamedField {
+                name: Some(wire::find(field.bytes, generic_event::FIELD_NAME)?.bytes),
                 field: value,
-                is_signed: value.number == SIGNED_VALUE,
+                is_signed: value.number == generic_event::SIGNED_VALUE,
             })
         })
     }

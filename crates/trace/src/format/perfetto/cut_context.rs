@@ -1,12 +1,13 @@
-//! What a cut of a Perfetto trace takes from outside its range, found in a pass of its own.
+//! Finds what a cut needs to know before it copies packets, in a walk of its own: above all, which slices are open
+//! when its range starts.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Perfetto;
-use super::decode::running_sum;
+use super::file::PerfettoFile;
 use super::packet_times::PacketTimes;
-use super::packets::for_each_packet_but;
-use super::schema::{bundle, compact, event, legacy, packet, track_event};
+use super::packets::for_each_packet_except;
+use super::schema::{bundle, compact, event, legacy, new_task, packet, power, print, track_event, tree};
+use super::values::running_sum;
 use crate::base::bytes::text;
 use crate::base::error::Fallible;
 use crate::base::wire::{self, Message, fields};
@@ -14,60 +15,68 @@ use crate::event::{Pid, Problems, Span, Time};
 use crate::format::linux::OpenSlices;
 use crate::format::reader::Cut;
 
+/// An event before the range that begins a slice or gives a counter's value.
 pub enum Beginning {
     /// An atrace line or a CPU's frequency: the thread that wrote it, and the event's payload with its tag.
     Marker(u64, Vec<u8>),
-    /// A track event, by the number of its packet.
+    /// A track event, by its packet's position among those that the walk visits, from 1.
     Packet(u64),
 }
 
-pub struct Past {
-    /// Of the slices that are open when the range starts.
+pub struct CutContext {
+    /// The beginnings of the slices that are open when the range starts, and each counter's last value before it.
     pub beginnings: Vec<Beginning>,
-    /// The processes whose parents the cut will give.
-    pub described: FxHashSet<Pid>,
-    /// For each CPU, the stamp of its last compact switch before the range. Perfetto passes over a CPU's first.
+    /// The pids that the cut's own packets will give with a parent.
+    pub described_processes: FxHashSet<Pid>,
+    /// By CPU: the ftrace time of its last compact switch before the range. The cut keeps that switch, because
+    /// Perfetto ignores each CPU's first.
     pub last_switches: FxHashMap<u64, u64>,
 }
 
-struct Reader {
+struct ContextFinder {
     span: Span,
     clock_offset: i64,
     slices: OpenSlices<Beginning>,
-    /// Old traces' slices that state their length, and reach into the range.
+    /// The slices of old Chrome traces that state their length, and reach into the range.
     whole_slices: Vec<Beginning>,
-    described: FxHashSet<Pid>,
+    described_processes: FxHashSet<Pid>,
     last_switches: FxHashMap<u64, u64>,
-    /// Each sequence's, for track events that name none.
+    /// By sequence: the track of the events that name none.
     default_tracks: FxHashMap<u64, u64>,
 }
 
-pub fn read(perfetto: &Perfetto, cut: &Cut) -> Fallible<Past> {
-    let mut reader = Reader {
+pub fn read(perfetto: &PerfettoFile, cut: &Cut) -> Fallible<CutContext> {
+    let mut finder = ContextFinder {
         span: cut.plan.reach(),
         clock_offset: perfetto.clock_offset,
         slices: OpenSlices::default(),
         whole_slices: Vec::new(),
-        described: FxHashSet::default(),
+        described_processes: FxHashSet::default(),
         last_switches: FxHashMap::default(),
         default_tracks: FxHashMap::default(),
     };
     let mut times = PacketTimes::new(&perfetto.samples.shared_clocks);
     let mut number = 0;
     cut.monitor.begin("planning the cut", perfetto.source.len());
-    for_each_packet_but(&perfetto.source, cut.unneeded, cut.monitor, &mut Problems::default(), |packet| {
-        number += 1;
-        reader.packet(number, times.next(packet.body).map(|(time, _)| time), packet.body);
-        Ok(())
-    })?;
-    Ok(Past {
-        beginnings: reader.slices.finish().into_iter().chain(reader.whole_slices).collect(),
-        described: reader.described,
-        last_switches: reader.last_switches,
+    for_each_packet_except(
+        &perfetto.source,
+        cut.unneeded,
+        cut.monitor,
+        &mut Problems::default(),
+        |packet| {
+            number += 1;
+            finder.packet(number, times.next(packet.body).map(|(time, _)| time), packet.body);
+            Ok(())
+        },
+    )?;
+    Ok(CutContext {
+        beginnings: finder.slices.finish().into_iter().chain(finder.whole_slices).collect(),
+        described_processes: finder.described_processes,
+        last_switches: finder.last_switches,
     })
 }
 
-impl Reader {
+impl ContextFinder {
     fn packet(&mut self, number: u64, time: Option<Time>, body: &[u8]) {
         let sequence = || wire::number(body, packet::SEQUENCE_ID).unwrap_or(0);
         for field in fields(body) {
@@ -79,15 +88,17 @@ impl Reader {
                     self.compact_switches(field.bytes);
                 }
                 packet::PROCESS_TREE | packet::GENERIC_PROCESS_TREE => {
-                    let processes = fields(field.bytes).filter(|entry| entry.number == 1);
-                    let pids = processes.filter_map(|entry| wire::number(entry.bytes, 1));
-                    self.described.extend(pids.map(|pid| Pid(pid as u32)));
+                    let processes = fields(field.bytes).filter(|entry| entry.number == tree::PROCESS);
+                    let pids = processes.filter_map(|entry| wire::number(entry.bytes, tree::PID));
+                    self.described_processes.extend(pids.map(|pid| Pid(pid as u32)));
                 }
                 packet::DEFAULTS => {
                     let defaults = wire::find(field.bytes, packet::TRACK_EVENT);
                     let track =
                         defaults.and_then(|defaults| wire::number(defaults.bytes, track_event::TRACK_UUID));
-                    self.default_tracks.extend(track.map(|track| (sequence(), track)));
+                    if let Some(track) = track {
+                        self.default_tracks.insert(sequence(), track);
+                    }
                 }
                 packet::TRACK_EVENT => {
                     if let Some(time) = time.filter(|&time| time < self.span.from) {
@@ -99,24 +110,28 @@ impl Reader {
         }
     }
 
+    /// Notes markers and frequencies before the range, and new tasks within it. `None` means only that the event was
+    /// of no use.
     fn ftrace_event(&mut self, bytes: &[u8]) -> Option<()> {
         let time = Time::from_nanos(wire::number(bytes, event::TIMESTAMP)?).shifted(self.clock_offset);
         if time < self.span.from {
             let thread = wire::number(bytes, event::PID)?;
             if let Some(frequency) = wire::find(bytes, event::FREQUENCY) {
-                let cpu = wire::number(frequency.bytes, 2).unwrap_or(0).to_string();
+                let cpu = wire::number(frequency.bytes, power::CPU).unwrap_or(0).to_string();
                 self.slices.counter(time, &cpu, Beginning::Marker(thread, frequency.encoded.to_vec()));
             }
             let print = wire::find(bytes, event::PRINT)?;
-            let line = text(wire::find(print.bytes, 2)?.bytes);
+            let line = text(wire::find(print.bytes, print::LINE)?.bytes);
             self.slices
                 .marker(time, thread as i32, &line, || Beginning::Marker(thread, print.encoded.to_vec()));
         } else if time <= self.span.to {
-            self.described.insert(Pid(wire::number(wire::find(bytes, event::NEW_TASK)?.bytes, 1)? as u32));
+            let task = wire::find(bytes, event::NEW_TASK)?;
+            self.described_processes.insert(Pid(wire::number(task.bytes, new_task::PID)? as u32));
         }
         Some(())
     }
 
+    /// Updates `last_switches` from one bundle.
     fn compact_switches(&mut self, bundle: &[u8]) -> Option<()> {
         let stamps = wire::find(wire::find(bundle, bundle::COMPACT_SCHED)?.bytes, compact::SWITCH_TIMESTAMP)?;
         let is_earlier = |&stamp: &u64| Time::from_nanos(stamp).shifted(self.clock_offset) < self.span.from;
@@ -126,16 +141,19 @@ impl Reader {
         Some(())
     }
 
+    /// Notes a track event from before the range.
     fn track_event(&mut self, number: u64, time: Time, sequence: u64, bytes: &[u8]) {
         let default = || self.default_tracks.get(&sequence).copied().unwrap_or(sequence);
         let track = wire::number(bytes, track_event::TRACK_UUID).unwrap_or_else(default);
-        let old = wire::find(bytes, track_event::LEGACY).map_or(&[][..], |old| old.bytes);
-        let nanos = wire::number(old, legacy::DURATION_MICROS).unwrap_or(0).saturating_mul(1000);
-        let kind = match wire::number(old, legacy::PHASE).map(|phase| phase as u8) {
+        let legacy_event =
+            wire::find(bytes, track_event::LEGACY).map_or(&[][..], |legacy_event| legacy_event.bytes);
+        let nanos = wire::number(legacy_event, legacy::DURATION_MICROS).unwrap_or(0).saturating_mul(1000);
+        let kind = match wire::number(legacy_event, legacy::PHASE).map(|phase| phase as u8) {
             Some(b'B') => Some(track_event::BEGIN),
             Some(b'E') => Some(track_event::END),
             Some(b'X') if time + nanos >= self.span.from => {
-                return self.whole_slices.push(Beginning::Packet(number));
+                self.whole_slices.push(Beginning::Packet(number));
+                return;
             }
             _ => wire::number(bytes, track_event::TYPE),
         };
@@ -150,8 +168,8 @@ impl Reader {
     }
 }
 
-impl Past {
-    /// The open atrace slices, begun again at `ftrace_nanos`.
+impl CutContext {
+    /// The ftrace events among the beginnings, as fields of a bundle, all moved to the time `ftrace_nanos`.
     pub fn marker_events(&self, ftrace_nanos: u64) -> Message {
         let mut events = Message::default();
         for beginning in &self.beginnings {
@@ -164,6 +182,7 @@ impl Past {
         events
     }
 
+    /// The positions of the packets among the beginnings.
     pub fn opening_packets(&self) -> FxHashSet<u64> {
         let number = |beginning: &Beginning| match *beginning {
             Beginning::Packet(number) => Some(number),
