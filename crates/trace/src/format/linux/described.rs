@@ -12,7 +12,7 @@ use crate::base::limits;
 use crate::format::listing::{Fields, bytes_value, fields_of, hex_value, text_value};
 
 /// A tracepoint's name and the declarations of its fields.
-pub struct Described {
+pub struct TracepointFormat {
     pub name: String,
     /// The format description, up to its print format.
     text: String,
@@ -38,10 +38,10 @@ enum ValueForm {
     Bytes,
 }
 
-impl Described {
-    pub fn new(name: &str, text: &str) -> Described {
+impl TracepointFormat {
+    pub fn new(name: &str, text: &str) -> TracepointFormat {
         let fields = text.split_once("print fmt:").map_or(text, |(fields, _)| fields);
-        Described { name: name.to_owned(), text: fields.to_owned(), layout: OnceLock::new() }
+        TracepointFormat { name: name.to_owned(), text: fields.to_owned(), layout: OnceLock::new() }
     }
 
     /// Decodes a payload. Fields that lie beyond its end are left out.

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::described::Described;
+use super::described::TracepointFormat;
 use super::events::{self, Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 pub use super::field_layout::field;
 use super::field_layout::{FieldLayout, LowBytes, Storage};
@@ -132,7 +132,7 @@ pub struct Tracepoints {
     /// The tracepoints that are in the table of events, indexed by id.
     by_id: Vec<Option<Box<Tracepoint>>>,
     /// Every tracepoint that the file describes.
-    described_by_id: FxHashMap<u16, Described>,
+    described_by_id: FxHashMap<u16, TracepointFormat>,
     pub endian: Endian,
 }
 
@@ -148,7 +148,7 @@ impl Tracepoints {
         let (Some(name), Some(Ok(id))) = (value("name:"), value("ID:").map(str::parse::<u16>)) else {
             return;
         };
-        self.described_by_id.insert(id, Described::new(name, &description));
+        self.described_by_id.insert(id, TracepointFormat::new(name, &description));
         let definition = events::named(name.as_bytes())
             .or_else(|| events::activity_named(name.as_bytes()))
             .filter(|event| event.system.as_bytes() == system);
@@ -165,7 +165,7 @@ impl Tracepoints {
         self.by_id.get(id as usize)?.as_deref()
     }
 
-    pub fn described(&self, id: u64) -> Option<&Described> {
+    pub fn described(&self, id: u64) -> Option<&TracepointFormat> {
         self.described_by_id.get(&u16::try_from(id).ok()?)
     }
 
