@@ -1,18 +1,19 @@
-//! Recordings that are folders, as `perf record --threads` writes them: `data`, then `data.0`, `data.1` and so on.
+//! Recordings that are folders, as `perf record --threads` writes them: a main file `data`, and beside it the
+//! *parts* `data.0`, `data.1` and so on.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::container::Entry;
+use super::container::ArchiveEntry;
 
 pub const MAIN_FILE: &str = "data";
 
-/// The number of a part, if `name` is one of the recording whose main file is `main`.
+/// Returns N if `name` is `main` followed by `.N`.
 fn part_number(main: &str, name: &str) -> Option<u32> {
     name.strip_prefix(main)?.strip_prefix('.')?.parse().ok()
 }
 
-/// In order. Only a file with the main file's name has any.
+/// The parts that lie beside `path`, in numerical order. Empty unless `path` is named [`MAIN_FILE`].
 pub fn parts_beside(path: &Path) -> Vec<PathBuf> {
     if !path.ends_with(MAIN_FILE) {
         return Vec::new();
@@ -25,8 +26,11 @@ pub fn parts_beside(path: &Path) -> Vec<PathBuf> {
     parts.into_iter().map(|(_, path)| path).filter(|path| path.is_file()).collect()
 }
 
-/// The same within an archive.
-pub fn parts_among<'a>(main: &'a Entry, entries: &'a [Entry]) -> impl Iterator<Item = &'a Entry> {
+/// The parts of the recording `main` among an archive's `entries`. Empty unless `main` is named [`MAIN_FILE`].
+pub fn parts_among<'a>(
+    main: &'a ArchiveEntry,
+    entries: &'a [ArchiveEntry],
+) -> impl Iterator<Item = &'a ArchiveEntry> {
     let is_main = Path::new(&main.name).ends_with(MAIN_FILE);
     entries.iter().filter(move |entry| is_main && part_number(&main.name, &entry.name).is_some())
 }

@@ -1,4 +1,4 @@
-//! Any event of a file, by its name. Its fields are decoded only if they are asked for.
+//! The form in which every format lists its raw events: a name, and fields that are decoded only when asked for.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -7,20 +7,24 @@ use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::event::{Kinds, Time};
 
+/// An event's fields by name, as JSON values.
 pub type Fields = Map<String, Value>;
 
+/// One raw event, as a reader hands it to a [`Visit`] callback.
 pub struct Listed<'a> {
     pub time: Time,
     pub cpu: Option<u32>,
     pub tid: Option<u32>,
     pub name: &'a [u8],
     pub shown: Shown,
+    /// Decodes the event's fields.
     pub fields: &'a dyn Fn() -> Fields,
 }
 
+/// The callback that receives each listed event.
 pub type Visit<'a> = &'a mut dyn FnMut(&Listed);
 
-/// Where runlane shows a kind of event, beside the list of all.
+/// Where runlane shows a kind of event, apart from the list of all events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shown {
     Lanes,
@@ -31,11 +35,12 @@ pub enum Shown {
     Counters,
     Interrupts,
     Disk,
+    /// Nowhere but in the list of all events.
     OnlyListed,
 }
 
 impl Shown {
-    /// Of an event that the passes for these kinds decode.
+    /// Where an event is shown that decodes to these `kinds`.
     pub fn of(kinds: Kinds) -> Shown {
         match kinds {
             Kinds::NONE => Shown::OnlyListed,
@@ -62,26 +67,32 @@ impl Shown {
     }
 }
 
+/// A text field, truncated to the limit on a field's size.
 pub fn text_value(bytes: &[u8]) -> Value {
     text_up_to(bytes, limits::FIELD_BYTES).into()
 }
 
-/// As text, since JSON's readers round large numbers and people know addresses so.
+/// A hexadecimal string. Readers of JSON round large numbers, and people know addresses in this form.
 pub fn hex_value(number: u64) -> Value {
     format!("{number:#x}").into()
 }
 
+/// A binary field as hexadecimal digits, truncated to the limit on a field's size.
 pub fn bytes_value(bytes: &[u8]) -> Value {
-    let shown = bytes.iter().take(limits::FIELD_BYTES / 2).map(|byte| format!("{byte:02x}"));
-    shown.chain((bytes.len() > limits::FIELD_BYTES / 2).then(|| "…".to_owned())).collect::<String>().into()
+    let max_bytes = limits::FIELD_BYTES / 2;
+    let mut digits: String = bytes.iter().take(max_bytes).map(|byte| format!("{byte:02x}")).collect();
+    if bytes.len() > max_bytes {
+        digits.push('…');
+    }
+    digits.into()
 }
 
-/// Up to the limit on their number.
-pub fn fields_of<Name: Into<String>>(all: impl IntoIterator<Item = (Name, Value)>) -> Fields {
-    all.into_iter().take(limits::FIELDS).map(|(name, value)| (name.into(), value)).collect()
+/// Collects named values into [`Fields`], up to the limit on the number of fields.
+pub fn fields_of<Name: Into<String>>(pairs: impl IntoIterator<Item = (Name, Value)>) -> Fields {
+    pairs.into_iter().take(limits::FIELDS).map(|(name, value)| (name.into(), value)).collect()
 }
 
-/// For the arguments of a slice. Empty if there are none.
+/// Formats `fields` as a slice's arguments: a JSON object, or an empty string if there are no fields.
 pub fn as_arguments(fields: Fields) -> String {
     if fields.is_empty() { String::new() } else { Value::Object(fields).to_string() }
 }

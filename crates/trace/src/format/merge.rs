@@ -1,4 +1,4 @@
-//! Time order in bounded memory.
+//! Merges the records of a trace's chunks into time order, in bounded memory.
 //!
 //! Workers decode chunks in the order of their start times, and sort each. A chunk joins the merge only
 //! when the merge reaches its start, so at any moment about one chunk for each CPU is held.
@@ -20,22 +20,23 @@ use crate::format::payloads::Payloads;
 use crate::format::reader::{Body, Chunk, Decoded, Record, Scratch};
 use crate::os::overflow;
 
-/// Records in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
+/// Records in one worker's job: enough to make waking a thread negligible, and few enough to stay in the CPU's cache.
 const JOB_WEIGHT: u64 = 4096;
 /// Reading a chunk at all costs about as much as decoding this many records.
 const MIN_CHUNK_WEIGHT: u32 = 64;
 
-/// The vector of a larger chunk, such as a list of all threads, is not kept for the next.
+/// A vector with more capacity than this, such as one that held a list of all threads, is freed instead of reused.
 const MAX_SPARE_RECORDS: usize = 32 << 10;
 
-/// A time, then a place in the file, then a slot: one number, so that comparing does not branch.
-type Key = u128;
+/// A record's time, its chunk's number and its cursor's slot, packed into one integer so that comparing does
+/// not branch.
+type HeapKey = u128;
 
-fn key(time: Time, order: u32, slot: u32) -> Key {
-    u128::from(time.nanos()) << 64 | u128::from(order) << 32 | u128::from(slot)
+fn heap_key(time: Time, chunk_number: u32, slot: u32) -> HeapKey {
+    u128::from(time.nanos()) << 64 | u128::from(chunk_number) << 32 | u128::from(slot)
 }
 
-/// What can be merged.
+/// A record that can be merged by its time.
 pub trait Timed: Droppable + Send {
     fn time(&self) -> Time;
 }
@@ -58,127 +59,144 @@ impl Droppable for Record {
     }
 }
 
-struct Cursor<Item> {
+/// A decoded chunk in the merge, and how far the merge has got through it.
+struct ChunkCursor<Item> {
     records: Vec<Item>,
     payloads: Payloads,
+    /// The index of the first record that has not been visited.
     next: usize,
-    /// Any of those before `next` may.
+    /// Whether any visited record may own heap memory, and so must really be dropped.
     owns_memory: bool,
 }
 
-impl<Item> Cursor<Item> {
+impl<Item> ChunkCursor<Item> {
     fn new(records: Vec<Item>, payloads: Payloads) -> Self {
-        Cursor { records, payloads, next: 0, owns_memory: false }
+        ChunkCursor { records, payloads, next: 0, owns_memory: false }
     }
 }
 
+/// What the merge hands to its visitor for each record.
 pub struct Visited<'a, Item> {
     pub record: &'a Item,
     pub payloads: &'a Payloads,
-    /// The next of its chunk, so that what it will need can be fetched meanwhile.
+    /// The next record of the same chunk, so that the visitor can prefetch what that record will need.
     pub following: Option<&'a Item>,
 }
 
+/// A k-way merge of the chunks that have been decoded and not yet used up.
 struct Merge<'a, Item> {
-    heap: BinaryHeap<Reverse<Key>>,
-    cursors: Vec<Cursor<Item>>,
+    /// The key of each active cursor's next record.
+    heap: BinaryHeap<Reverse<HeapKey>>,
+    /// Indexed by slot.
+    cursors: Vec<ChunkCursor<Item>>,
+    /// The slots whose chunks are used up.
     free_slots: Vec<u32>,
-    held: usize,
+    /// The number of records in all active cursors.
+    held_records: usize,
     /// Emptied vectors, for the workers to fill again.
-    spare: &'a Mutex<Vec<Vec<Item>>>,
+    spare_vectors: &'a Mutex<Vec<Vec<Item>>>,
 }
 
 impl<Item: Timed> Merge<'_, Item> {
-    fn add(&mut self, records: Vec<Item>, payloads: Payloads, order: u32) -> Fallible<()> {
+    /// Adds a chunk's `records`, which must be sorted by time.
+    fn add(&mut self, records: Vec<Item>, payloads: Payloads, chunk_number: u32) -> Fallible<()> {
         let Some(first) = records.first().map(Item::time) else { return Ok(()) };
-        self.held += records.len();
-        if self.held > limits::HELD_EVENTS {
+        self.held_records += records.len();
+        if self.held_records > limits::HELD_EVENTS {
             return Err(ErrorKind::Limit(format!(
                 "more than {} of its events are out of time order at once",
                 limits::HELD_EVENTS
             )));
         }
         let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.cursors.push(Cursor::new(Vec::new(), Payloads::default()));
+            self.cursors.push(ChunkCursor::new(Vec::new(), Payloads::default()));
             self.cursors.len() as u32 - 1
         });
-        self.cursors[slot as usize] = Cursor::new(records, payloads);
-        self.heap.push(Reverse(key(first, order, slot)));
+        self.cursors[slot as usize] = ChunkCursor::new(records, payloads);
+        self.heap.push(Reverse(heap_key(first, chunk_number, slot)));
         Ok(())
     }
 
+    /// Visits, in order, every held record whose key is below `limit`.
     #[inline]
     fn drain_before(
         &mut self,
-        limit: Key,
+        limit: HeapKey,
         visit: &mut impl FnMut(Visited<Item>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         while let Some(mut top) = self.heap.peek_mut().filter(|top| top.0 < limit) {
-            let order = (top.0 >> 32) as u32;
+            let chunk_number = (top.0 >> 32) as u32;
             let slot = top.0 as u32;
             let cursor = &mut self.cursors[slot as usize];
             let record = &cursor.records[cursor.next];
-            // Another core wrote these.
+            // Another core decoded the records, so they are not in this core's cache.
             prefetch::after(record, size_of::<Item>());
             cursor.owns_memory |= record.may_own_memory();
             cursor.next += 1;
             let following = cursor.records.get(cursor.next);
             visit(Visited { record, payloads: &cursor.payloads, following })?;
             if let Some(record) = following {
-                top.0 = key(record.time(), order, slot);
+                top.0 = heap_key(record.time(), chunk_number, slot);
             } else {
                 PeekMut::pop(top);
-                self.held -= cursor.next;
+                self.held_records -= cursor.next;
                 self.free_slots.push(slot);
                 batch::empty(&mut cursor.records, cursor.owns_memory);
                 let emptied = std::mem::take(&mut cursor.records);
-                self.spare.lock().extend((emptied.capacity() <= MAX_SPARE_RECORDS).then_some(emptied));
+                if emptied.capacity() <= MAX_SPARE_RECORDS {
+                    self.spare_vectors.lock().push(emptied);
+                }
             }
         }
         ControlFlow::Continue(())
     }
 }
 
-/// A chunk, and its place in the file. Notices have place 0, so they win ties.
-type Placed<'a> = (&'a Chunk, u32);
+/// A chunk and its position in the index, counted from 1. Notices have number 0, so they win ties in time.
+type NumberedChunk<'a> = (&'a Chunk, u32);
 
-/// Those that hold any of the `wanted` kinds.
-pub fn in_start_order(chunks: &[Chunk], wanted: Kinds) -> Vec<Placed<'_>> {
-    let mut ordered: Vec<Placed> =
+/// The chunks that hold any of the `wanted` kinds, sorted by start time.
+pub fn in_start_order(chunks: &[Chunk], wanted: Kinds) -> Vec<NumberedChunk<'_>> {
+    let mut ordered: Vec<NumberedChunk> =
         chunks.iter().zip(1..).filter(|(chunk, _)| chunk.kinds.any_of(wanted)).collect();
     ordered.sort_by_key(|(chunk, _)| chunk.start);
     ordered
 }
 
-fn batches_by_weight<'a>(chunks: &'a [Placed<'a>]) -> Vec<&'a [Placed<'a>]> {
+/// Groups consecutive chunks into jobs of about [`JOB_WEIGHT`] records.
+fn batches_by_weight<'a>(chunks: &'a [NumberedChunk<'a>]) -> Vec<&'a [NumberedChunk<'a>]> {
     let mut batches = Vec::new();
     let mut first = 0;
     let mut weight = 0;
-    for (at, (chunk, _)) in chunks.iter().enumerate() {
+    for (index, (chunk, _)) in chunks.iter().enumerate() {
         weight += u64::from(chunk.weight.max(MIN_CHUNK_WEIGHT));
-        if weight >= JOB_WEIGHT || at + 1 == chunks.len() {
-            batches.push(&chunks[first..=at]);
-            first = at + 1;
+        if weight >= JOB_WEIGHT || index + 1 == chunks.len() {
+            batches.push(&chunks[first..=index]);
+            first = index + 1;
             weight = 0;
         }
     }
     batches
 }
 
+/// Decodes one chunk. Several worker threads call it at once.
 pub type Decode<'a, Item> = &'a (dyn Fn(&Chunk, &mut Scratch, &mut Decoded<Item>) -> Fallible<()> + Sync);
 
+/// What to merge.
 pub struct Input<'a, Item> {
-    /// What the user is told is going on.
+    /// The name of this pass in the progress display.
     pub stage: &'static str,
     pub decode: Decode<'a, Item>,
     pub chunks: &'a [Chunk],
+    /// Records that no chunk yields, to be merged in with the rest.
     pub notices: Vec<Item>,
+    /// Chunks that hold none of these kinds are skipped.
     pub wanted: Kinds,
 }
 
-/// Visits every record in time order. Only one whose chunk gave too late a start can be out of place.
+/// Visits every record in time order. A record can come out of order only if its chunk gave too late a start.
 ///
-/// `after_chunk` gets the complaints of each chunk's decoder.
+/// `after_chunk` gets the problems that decoding each chunk found.
 pub fn merge<Item: Timed>(
     mut input: Input<Item>,
     monitor: &Monitor,
@@ -187,11 +205,11 @@ pub fn merge<Item: Timed>(
 ) -> Fallible<()> {
     let ordered = in_start_order(input.chunks, input.wanted);
     let jobs = batches_by_weight(&ordered);
-    let spare = Mutex::new(Vec::<Vec<Item>>::new());
-    let decode_job = |job: &&[Placed], scratch: &mut Scratch| -> Vec<Fallible<Decoded<Item>>> {
-        let decode = |&(chunk, _): &Placed| {
+    let spare_vectors = Mutex::new(Vec::<Vec<Item>>::new());
+    let decode_job = |job: &&[NumberedChunk], scratch: &mut Scratch| -> Vec<Fallible<Decoded<Item>>> {
+        let decode = |&(chunk, _): &NumberedChunk| {
             let mut decoded =
-                Decoded { records: spare.lock().pop().unwrap_or_default(), ..Decoded::default() };
+                Decoded { records: spare_vectors.lock().pop().unwrap_or_default(), ..Decoded::default() };
             (input.decode)(chunk, scratch, &mut decoded)?;
             if !decoded.records.is_sorted_by_key(Item::time) {
                 decoded.records.sort_by_key(Item::time);
@@ -205,30 +223,30 @@ pub fn merge<Item: Timed>(
         heap: BinaryHeap::new(),
         cursors: Vec::new(),
         free_slots: Vec::new(),
-        held: 0,
-        spare: &spare,
+        held_records: 0,
+        spare_vectors: &spare_vectors,
     };
     input.notices.sort_by_key(Item::time);
     merge.add(input.notices, Payloads::default(), 0)?;
     monitor.begin(input.stage, ordered.iter().map(|(chunk, _)| u64::from(chunk.weight)).sum());
     parallel::in_order(&jobs, decode_job, |results| {
         let mut done = 0;
-        for (&(chunk, order), decoded) in ordered.iter().zip(results.flatten()) {
-            if merge.drain_before(key(chunk.start, order, 0), &mut visit).is_break() {
+        for (&(chunk, chunk_number), decoded) in ordered.iter().zip(results.flatten()) {
+            if merge.drain_before(heap_key(chunk.start, chunk_number, 0), &mut visit).is_break() {
                 return Ok(());
             }
             let decoded = decoded?;
             done += u64::from(chunk.weight);
             monitor.reach(done)?;
             after_chunk(&decoded.problems);
-            merge.add(decoded.records, decoded.payloads, order)?;
+            merge.add(decoded.records, decoded.payloads, chunk_number)?;
         }
-        let _ = merge.drain_before(Key::MAX, &mut visit);
+        let _ = merge.drain_before(HeapKey::MAX, &mut visit);
         Ok(())
     })
 }
 
-/// The same for the pass that reads stacks, which wants all of `chunks`.
+/// [`merge`] for the pass that reads stacks, which wants all of `chunks`. Returns the problems that decoding found.
 pub fn merge_stacks<Item: Timed>(
     chunks: &[Chunk],
     decode: Decode<Item>,

@@ -1,4 +1,16 @@
 //! File formats: recognising a trace by its content, reading it, storing marks in it, cutting it.
+//!
+//! This file recognises a trace, unwraps any archives around it, and opens it with its format's reader.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `reader` | The interface that every format implements |
+//! | `etl`, `perf`, `perfetto`, `text`, `tracedat` | One format each |
+//! | `linux` | What the Linux formats share |
+//! | `container`, `folder` | Traces that are compressed, archived or made of several files |
+//! | `merge` | Puts the records of decoded chunks in time order |
+//! | `listing`, `payloads`, `step` | What readers produce beside scheduler events |
+//! | `saved_index` | Caches what a reader's scans of a file found |
 
 pub mod container;
 pub mod etl;
@@ -24,11 +36,11 @@ use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::event::Problems;
 use crate::os::source::Source;
-use container::{Archive, Container, Entry, HEAD_BYTES, Layer, Unpacker, Wrapping};
+use container::{Archive, ArchiveEntry, Container, HEAD_BYTES, Layer, Unpacker, Wrapping};
 use reader::{Format, Opened};
 use saved_index::SavedIndex;
 
-/// Those with a signature come first.
+/// Formats with a signature come first, since the others are recognised by guesswork.
 const FORMATS: [&Format; 5] =
     [&perf::FORMAT, &tracedat::FORMAT, &etl::FORMAT, &perfetto::FORMAT, &text::FORMAT];
 
@@ -36,29 +48,31 @@ pub fn by_id(id: &str) -> Option<&'static Format> {
     FORMATS.into_iter().find(|format| format.id == id)
 }
 
-/// A trace, and the wrappings that it came in.
+/// An opened trace, and the wrappings that it came in.
 pub struct Unwrapped {
     pub format: &'static Format,
-    /// The trace itself.
+    /// The trace's own bytes, with every wrapping removed.
     pub source: Source,
     /// The other files of a recording that is a folder.
     pub parts: Vec<Source>,
-    /// Innermost first.
+    /// The wrappings, innermost first.
     pub layers: Vec<Layer>,
     pub opened: Opened,
 }
 
-enum Content {
+/// What a file's first bytes show it to be.
+enum FileKind {
     Trace(&'static Format),
     Container(Container),
 }
 
-fn recognise(head: &[u8]) -> Fallible<Content> {
+/// For a file that runlane cannot read, the error says what to do instead.
+fn recognise(head: &[u8]) -> Fallible<FileKind> {
     if let Some(container) = container::recognise(head) {
-        return Ok(Content::Container(container));
+        return Ok(FileKind::Container(container));
     }
     if let Some(format) = FORMATS.into_iter().find(|format| (format.recognise)(head)) {
-        return Ok(Content::Trace(format));
+        return Ok(FileKind::Trace(format));
     }
     let reason = match head {
         [] => "it is empty",
@@ -80,10 +94,13 @@ fn recognise(head: &[u8]) -> Fallible<Content> {
 
 /// Whether `source` would be opened as a trace of that format.
 pub fn is_recognised_as(format: &Format, source: &Source) -> io::Result<bool> {
-    Ok(matches!(recognise(&source.bytes(0, HEAD_BYTES)?), Ok(Content::Trace(own)) if own.id == format.id))
+    Ok(
+        matches!(recognise(&source.bytes(0, HEAD_BYTES)?), Ok(FileKind::Trace(recognised)) if recognised.id == format.id),
+    )
 }
 
-/// `path` is where `source` lies, if it is a file. Parts of it may lie beside it.
+/// Unwraps and indexes the trace in `source`. If that is a file, `path` is its path, beside which further
+/// parts may lie.
 pub fn open(
     source: &Source,
     path: Option<&Path>,
@@ -97,6 +114,7 @@ pub fn open(
     open_within(source, parts, 0, saved, &unpacker)
 }
 
+/// Opens `source`, which lies within `depth` containers.
 fn open_within(
     source: &Source,
     parts: Vec<Source>,
@@ -105,28 +123,29 @@ fn open_within(
     unpacker: &Unpacker,
 ) -> Fallible<Unwrapped> {
     let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
-        Content::Trace(format) => {
+        FileKind::Trace(format) => {
             unpacker.monitor.begin("indexing", source.len());
             let opened = (format.open)(source, &parts, saved, unpacker.monitor)?;
             return Ok(Unwrapped { format, source: source.clone(), parts, layers: Vec::new(), opened });
         }
-        Content::Container(_) if depth == limits::ARCHIVE_DEPTH => {
+        FileKind::Container(_) if depth == limits::ARCHIVE_DEPTH => {
             return Err(ErrorKind::Limit(format!("it nests more than {depth} archives")));
         }
-        Content::Container(Container::Archive(archive)) => {
+        FileKind::Container(Container::Archive(archive)) => {
             return open_best_entry(source, archive, depth, unpacker);
         }
-        Content::Container(Container::ChromeJson) => container::find_chrome_text(source, unpacker.monitor)?,
-        Content::Container(Container::Wrapping(wrapping)) => wrapping,
+        FileKind::Container(Container::ChromeJson) => container::find_chrome_text(source, unpacker.monitor)?,
+        FileKind::Container(Container::Wrapping(wrapping)) => wrapping,
     };
     open_wrapped(source, wrapping, &[], depth, unpacker)
 }
 
-/// `neighbours` are all the entries of an archive.
+/// Unpacks one wrapping and opens what is inside. If the wrapping is an entry of an archive, the trace's further
+/// parts are looked for among `archive_entries`.
 fn open_wrapped(
     source: &Source,
     wrapping: Wrapping,
-    neighbours: &[Entry],
+    archive_entries: &[ArchiveEntry],
     depth: usize,
     unpacker: &Unpacker,
 ) -> Fallible<Unwrapped> {
@@ -134,8 +153,9 @@ fn open_wrapped(
     let (mut layer, inner) = unpacker.unpack(source, wrapping, &mut problems)?;
     let mut parts = Vec::new();
     if let Wrapping::Entry(main) = &layer.wrapping {
+        // A part is no trace on its own, so its first bytes are not checked.
         let mut any_content = Unpacker { accept: &|_| Ok(()), ..*unpacker };
-        for entry in folder::parts_among(main, neighbours) {
+        for entry in folder::parts_among(main, archive_entries) {
             let (unpacked, part) =
                 any_content.unpack(source, Wrapping::Entry(entry.clone()), &mut problems)?;
             any_content.limit -= part.len();
@@ -143,7 +163,7 @@ fn open_wrapped(
             parts.push(part);
         }
     }
-    // Beside the unpacking, a saved index would save little.
+    // Compared with the time that unpacking takes, a saved index would save little.
     let mut trace = open_within(&inner, parts, depth + 1, &mut SavedIndex::Off, unpacker)?;
     problems.merge(&trace.opened.index.problems);
     trace.opened.index.problems = problems;
@@ -151,7 +171,8 @@ fn open_wrapped(
     Ok(trace)
 }
 
-/// A `.diagsession` holds several traces. The kernel's is the one with the most scheduler events.
+/// Opens the archive's trace with the most records. A `.diagsession` holds several traces, of which the kernel's has
+/// the most scheduler events.
 fn open_best_entry(
     source: &Source,
     archive: Archive,
@@ -159,13 +180,13 @@ fn open_best_entry(
     unpacker: &Unpacker,
 ) -> Fallible<Unwrapped> {
     let entries = archive.entries(source)?;
-    let mut best: Option<(Unwrapped, &Entry)> = None;
-    let mut traces = 0;
+    let mut best: Option<(Unwrapped, &ArchiveEntry)> = None;
+    let mut trace_count = 0;
     let mut refusal = "it has no files".to_owned();
     for entry in &entries {
         match open_wrapped(source, Wrapping::Entry(entry.clone()), &entries, depth, unpacker) {
             Ok(trace) => {
-                traces += 1;
+                trace_count += 1;
                 let weight = trace.opened.index.weight();
                 if best.as_ref().is_none_or(|(best, _)| weight > best.opened.index.weight()) {
                     best = Some((trace, entry));
@@ -177,18 +198,20 @@ fn open_best_entry(
     }
     let (mut trace, entry) =
         best.ok_or_else(|| ErrorKind::Unreadable(format!("the archive holds no trace; {refusal}")))?;
-    if traces > 1 {
+    if trace_count > 1 {
         trace.opened.index.notes.push(format!(
-            "The archive holds {traces} traces, and only the largest is shown: {}. Unpack it to open another.",
+            "The archive holds {trace_count} traces, and only the largest is shown: {}. Unpack it to open another.",
             entry.name
         ));
     }
     Ok(trace)
 }
 
-/// The start of a pipe. An endless one of something else is refused here, before it fills the disk.
+/// Reads the start of a pipe, and fails unless it is a trace or a container, so that an endless stream of something
+/// else cannot fill the disk.
 pub fn checked_head(input: &mut dyn Read) -> Fallible<Vec<u8>> {
     let mut head = Vec::new();
     input.take(HEAD_BYTES).read_to_end(&mut head)?;
-    recognise(&head).map(|_| head)
+    recognise(&head)?;
+    Ok(head)
 }

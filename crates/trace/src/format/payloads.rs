@@ -1,14 +1,15 @@
-//! Room beside a chunk's records for what does not fit in one: a marker's text, a command line, a stack.
+//! Storage beside a chunk's records for data that does not fit in a record: a marker's text, a command line, a stack.
 
 use crate::base::bytes;
 
-/// A place in its own chunk's [`Payloads`].
+/// A range of bytes in the [`Payloads`] of the record's own chunk. The default is empty.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Payload {
     start: u32,
     end: u32,
 }
 
+/// The payloads of one chunk's records, end to end.
 #[derive(Default)]
 pub struct Payloads {
     bytes: Vec<u8>,
@@ -25,7 +26,7 @@ impl Payloads {
         self.bytes.get(payload.start as usize..payload.end as usize).unwrap_or_default()
     }
 
-    /// `None` for an empty one.
+    /// The payload as text, or `None` if it is empty.
     pub fn text(&self, payload: Payload) -> Option<String> {
         Some(bytes::text(self.get(payload))).filter(|text| !text.is_empty())
     }

@@ -1,4 +1,7 @@
 //! What every format provides: an index of chunks, a decoder for them, a store for marks, and a cutter.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A *mark* is a user's annotation, saved in the trace. A
+//! *cut* is a new trace that holds one time range of another. *Blocks* are runlane's own data within a trace.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -25,18 +28,20 @@ use crate::stored::block::{self, Stored};
 
 /// One row of the table of formats.
 pub struct Format {
-    /// As `info` prints it in JSON.
+    /// The format's name in JSON output, as of `info`.
     pub id: &'static str,
+    /// The format's name for people.
     pub title: &'static str,
     pub extension: &'static str,
-    /// Judges the first megabyte.
+    /// Whether a file that starts with these bytes, a megabyte at most, is of this format.
     pub recognise: fn(&[u8]) -> bool,
-    /// Takes the file, and the other parts of a recording that is a folder.
+    /// Indexes the file. The second argument has the other parts of a recording that is a folder.
     pub open: fn(&Source, &[Source], &mut SavedIndex, &Monitor) -> Fallible<Opened>,
-    /// Reads our blocks alone, from a file whose index gave it a trailer.
+    /// Reads only runlane's blocks, from a file whose index found them at its end.
     pub read_trailer: fn(&Source) -> io::Result<Stored>,
 }
 
+/// A trace that has been indexed and is ready to decode.
 pub struct Opened {
     pub index: Index,
     pub reader: Box<dyn Reader>,
@@ -45,31 +50,35 @@ pub struct Opened {
 /// What a reader learns before it decodes anything.
 #[derive(Default)]
 pub struct Index {
+    /// The number of CPUs, as far as indexing shows it.
     pub cpus: u32,
     pub os: OperatingSystem,
-    /// How many wait reasons the compact switches of an ETL have, if it shows that.
+    /// For an ETL with compact switches: how many wait reasons its kernel has, if the trace shows that.
     pub compact_wait_reasons: Option<u8>,
-    /// Set by a format whose header gives time zero.
+    /// The trace's time zero, in a format whose header gives it.
     pub zero: Option<Time>,
-    /// The latest event of any kind, where the reader knows it.
+    /// The time of the latest event, where the reader knows it.
     pub last: Option<Time>,
+    /// Nanoseconds to add to a time in the trace to get Unix time.
     pub wall_offset: Option<i64>,
-    /// Their order breaks ties in time.
+    /// The order of the chunks breaks ties between records with the same time.
     pub chunks: Vec<Chunk>,
     /// Records found while indexing, which no chunk yields.
     pub notices: Vec<Record>,
-    /// Events that were lost at a time that the trace does not give.
+    /// The number of events that were lost at times that the trace does not give.
     pub unplaced_loss: u64,
-    /// What the file says outright of its coverage. Its losses are among the notices or the records.
+    /// What the file states about which events it covers. Losses come separately, among the notices or the records.
     pub coverage: Coverage,
+    /// Hints about coverage, which are weighed together with what the events show.
     pub clues: Clues,
     pub problems: Problems,
     /// What the user should know, though nothing is wrong with the file.
     pub notes: Vec<String>,
-    /// For a trace without switches: what it holds instead, and what to add.
+    /// For a trace without switches: a message on what it holds instead, and what to record as well.
     pub advice: Option<String>,
+    /// runlane's own marks and blocks in the file.
     pub stored: Stored,
-    /// It is a web page, such as systrace writes.
+    /// Whether the trace is an HTML page, such as systrace writes.
     pub is_page: bool,
 }
 
@@ -83,17 +92,18 @@ impl Index {
 /// A piece of the file that decodes on its own, on any thread.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chunk {
-    /// No record in it is earlier.
+    /// No record in the chunk is earlier than this.
     pub start: Time,
     pub bytes: Range<u64>,
-    /// Roughly how many records it yields.
+    /// Roughly how many records the chunk yields.
     pub weight: u32,
-    /// A pass that wants none of these does not read it.
+    /// The kinds of event that the chunk may hold. A pass that wants none of them does not read it.
     pub kinds: Kinds,
-    /// For the reader's own use.
+    /// A number for the reader's own use, usually an index into a table of its own.
     pub detail: u32,
 }
 
+/// What a decoder yields and the merge puts in time order.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub time: Time,
@@ -104,10 +114,11 @@ const _: () = assert!(size_of::<Record>() <= 88);
 
 #[derive(Clone, Debug)]
 pub enum Body {
+    /// An event that needs no translation.
     Event(Event),
-    /// Its meaning depends on what came before, so it is translated after the merge.
+    /// A Linux event, whose meaning depends on earlier events, so that it is translated after the merge.
     Linux(LinuxRecord),
-    /// From the plan of a cut, not from its events.
+    /// An event made from the plan that is stored in a cut, rather than from the cut's recorded events.
     Planned(Event),
 }
 
@@ -128,7 +139,7 @@ impl Record {
         Record::push_linux(out, time, cpu, task, KernelEvent::Step(step));
     }
 
-    /// Whether it belongs to its own instant alone, and so must come in time order and within a cut's range.
+    /// Whether the record matters only at its own time, and so must come in time order and within a cut's range.
     #[inline]
     pub fn is_momentary(&self) -> bool {
         match &self.body {
@@ -144,9 +155,10 @@ pub struct Decoded<Item = Record> {
     pub records: Vec<Item>,
     pub payloads: Payloads,
     pub problems: Problems,
-    /// Those of [`Kinds::ACTIVITY`] that the chunk has, wanted or not, and perhaps other kinds.
+    /// The kinds of [`Kinds::ACTIVITY`] that the chunk holds, whether or not they were wanted. It may include
+    /// other kinds.
     pub seen: Kinds,
-    /// From its first event to its last, if a cut of another time needs none of them.
+    /// Set if the chunk has only momentary events, so that a cut of another time can skip it: the span of those events.
     pub skippable_span: Option<Span>,
 }
 
@@ -165,13 +177,16 @@ impl<Item> Default for Decoded<Item> {
 /// Buffers that a decoding thread reuses.
 #[derive(Default)]
 pub struct Scratch {
+    /// For bytes as the file has them.
     pub read: Vec<u8>,
+    /// For bytes once they are decompressed.
     pub unpacked: Vec<u8>,
     pub zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
 impl Chunk {
-    /// Its bytes, or as many as a file that shrank since it was indexed still has.
+    /// Reads the chunk's bytes. If the file has shrunk since it was indexed, returns what is left and reports
+    /// a problem.
     pub fn read<'a>(
         &self,
         source: &Source,
@@ -191,20 +206,21 @@ pub struct Cut<'a> {
     pub plan: &'a CutPlan,
     /// The blocks to store: any that a later release added to the source, then the plan.
     pub block: &'a [u8],
-    /// The blocks with its stacks and its tracks, which go before those. Either may be missing.
+    /// The blocks with the cut's stacks and tracks, which are stored before `block`. Either may be missing.
     pub large_blocks: &'a [u8],
     pub marks: &'a [Mark],
-    /// What was unwound from the copies of stacks in the range. The cut has these in place of the copies.
+    /// The call chains unwound from the range's copies of stack memory. The cut stores the chains in place of
+    /// the copies.
     pub user_chains: &'a UserChains,
-    /// Processes that do not live in the range, so that nothing of theirs is needed.
+    /// Processes that are not alive in the range, so that none of their records are needed.
     pub absent_processes: &'a FxHashSet<Pid>,
-    /// Chunks that need not be read, in the index's order.
+    /// Skippable chunks that lie outside the range and need not be read, in the index's order.
     pub unneeded: &'a [&'a Chunk],
     pub monitor: &'a Monitor,
 }
 
 impl Cut<'_> {
-    /// What ends a cut in a format whose tools pass over trailing bytes.
+    /// Appends runlane's blocks and marks to the cut. This suits formats whose tools ignore trailing bytes.
     pub fn write_trailer(&self, out: &mut Output) -> Fallible<()> {
         out.seek(SeekFrom::End(0))?;
         out.write_all(self.large_blocks)?;
@@ -213,11 +229,14 @@ impl Cut<'_> {
     }
 }
 
+/// The file that a cut or a rewritten trace goes to.
 pub type Output = BufWriter<File>;
 
 /// Part of a file that is being rewritten.
 pub enum Piece {
+    /// Bytes to copy from the old file.
     Keep(Range<u64>),
+    /// Bytes that the old file does not have.
     New(Vec<u8>),
 }
 
@@ -229,108 +248,127 @@ impl Piece {
         }
     }
 
+    /// Writes the file that `pieces` describe. `source` is the old file.
     pub fn write_all(pieces: &[Piece], source: &Source, out: &mut dyn Write) -> io::Result<()> {
-        pieces.iter().try_for_each(|piece| match piece {
-            Piece::Keep(range) => source.copy(range.clone(), out),
-            Piece::New(bytes) => out.write_all(bytes),
-        })
+        for piece in pieces {
+            match piece {
+                Piece::Keep(range) => source.copy(range.clone(), out)?,
+                Piece::New(bytes) => out.write_all(bytes)?,
+            }
+        }
+        Ok(())
     }
 }
 
-/// Where our marks are, in a file that is a plain run of records.
+/// Where runlane's own records, which hold the marks, lie in a file that is a plain sequence of records.
 #[derive(Default)]
 pub struct OwnRecords {
-    /// In order.
+    /// The byte ranges of runlane's records, in file order.
     pub ranges: Vec<Range<u64>>,
-    /// The end of the last whole record.
+    /// The offset at which the file's last complete record ends.
     pub records_end: u64,
 }
 
 impl OwnRecords {
-    /// The new ones go before a torn last record, which would otherwise swallow them.
+    /// The file with runlane's records removed and `records` added. These go before a truncated last record, which
+    /// would otherwise swallow them.
     pub fn replaced_by(&self, records: Vec<u8>, source: &Source) -> Vec<Piece> {
-        let starts = [0].into_iter().chain(self.ranges.iter().map(|own| own.end));
-        let ends = self.ranges.iter().map(|own| own.start).chain([self.records_end]);
-        let others =
-            starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| Piece::Keep(start..end));
-        others.chain([Piece::New(records), Piece::Keep(self.records_end..source.len())]).collect()
+        let mut pieces: Vec<Piece> = self.other_ranges().map(Piece::Keep).collect();
+        pieces.push(Piece::New(records));
+        pieces.push(Piece::Keep(self.records_end..source.len()));
+        pieces
     }
 
-    /// Of the file without them.
+    /// A fingerprint of the file without runlane's records, which stays the same when marks change.
     pub fn identity(&self, source: &Source) -> io::Result<u64> {
-        let kept = |piece: Piece| if let Piece::Keep(range) = piece { Some(range) } else { None };
-        source.fingerprint_of(
-            &self.replaced_by(Vec::new(), source).into_iter().filter_map(kept).collect::<Vec<_>>(),
-        )
+        let mut ranges: Vec<Range<u64>> = self.other_ranges().collect();
+        ranges.push(self.records_end..source.len());
+        source.fingerprint_of(&ranges)
+    }
+
+    /// The byte ranges before `records_end` that are not runlane's.
+    fn other_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let starts = [0].into_iter().chain(self.ranges.iter().map(|range| range.end));
+        let ends = self.ranges.iter().map(|range| range.start).chain([self.records_end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|range| !range.is_empty())
     }
 }
 
+/// The operations on an indexed trace, which each format implements.
 pub trait Reader: Send + Sync {
-    /// Decodes at least what `wanted` needs.
+    /// Decodes a chunk into `out`: at least the records that the `wanted` kinds of event need.
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()>;
 
-    /// Whether it can yield Linux records.
+    /// Whether [`Self::decode`] can yield [`Body::Linux`] records.
     fn may_be_of_linux(&self) -> bool {
         true
     }
 
-    /// Whether [`Self::read_stacks`] may find any. Some formats know only once every chunk has been decoded.
+    /// Whether [`Self::read_stacks`] may find any stacks. Some formats know only once every chunk has been decoded.
     fn has_stacks(&self) -> bool;
 
-    /// Tells such a format what an earlier load found.
+    /// Makes [`Self::has_stacks`] true without decoding, because an earlier load of the same trace found stacks.
     fn expect_stacks(&self) {}
 
-    /// Whether it may have those of switches and wake-ups, where a format can tell them from samples.
+    /// Whether the trace may have stacks for switches and wake-ups. Not every format can tell those from
+    /// samples' stacks.
     fn has_switch_stacks(&self) -> bool {
         self.has_stacks()
     }
 
-    /// Whether its samples hold raw memory of their threads' stacks.
+    /// Whether the trace's samples hold raw copies of their threads' stack memory.
     fn has_stack_copies(&self) -> bool {
         false
     }
 
-    /// Takes a pass of its own, so that whatever shows no stack pays nothing for them.
+    /// Reads all stacks into `out`. This is a pass of its own, so that a command that shows no stacks does
+    /// not pay for them.
     fn read_stacks(&self, index: &Index, out: &mut Collector, monitor: &Monitor) -> Fallible<()>;
 
-    /// Whether it has activity that decoding the index's chunks does not come across.
+    /// Whether the trace has activity (slices, counters, interrupts or disk requests) that the index's chunks
+    /// do not yield.
     fn has_unseen_activity(&self) -> bool {
         false
     }
 
-    /// The chunks with that activity. Finding them may take a walk of the file, which a load is spared.
+    /// The chunks that yield the activity of [`Self::has_unseen_activity`]. Finding them may take a walk through the
+    /// file, which is why they are not in the index.
     fn activity_chunks(&self, _: &Index, _: &Monitor) -> Fallible<Vec<Chunk>> {
         Ok(Vec::new())
     }
 
+    /// What the addresses and numbers in a Linux trace's events stand for, such as kernel symbols.
     fn legend(&self) -> &Legend {
         static NONE: LazyLock<Legend> = LazyLock::new(Legend::default);
         &NONE
     }
 
-    /// Chunks that hold every event in the span once, and perhaps others, for [`Self::list`].
+    /// The chunks to give to [`Self::list`]. They hold every event of the span exactly once, and perhaps other events.
     fn event_chunks(&self, index: &Index, _: Span, _: &Monitor) -> Fallible<Vec<Chunk>> {
         Ok(index.chunks.clone())
     }
 
-    /// Visits each event of such a chunk, in any order. A load has reported any damage.
+    /// Visits each event in a chunk from [`Self::event_chunks`], in any order. Damage is not reported, as a
+    /// load does that.
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()>;
 
-    /// What else the file holds, which is not even listed, with how many of each.
+    /// The kinds of record that the file holds but [`Self::list`] does not visit, each with its count.
     fn unlisted(&self) -> Vec<(String, u64)> {
         Vec::new()
     }
 
-    /// The whole file with these marks in place of the stored ones. Not asked where a trailer can be replaced.
+    /// The whole file with these marks in place of the stored ones. Not called where replacing the file's
+    /// trailer will do.
     fn with_marks(&self, _stored: &Stored, _marks: &[Mark]) -> Fallible<Vec<Piece>> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }
 
-    /// Whether a cut that has a switch gives the same events as its range. Not if reading takes ids or choices from the whole file.
+    /// Whether reading a cut that has a switch gives the same events as reading that range of this trace. False if the
+    /// reader takes thread ids or other decisions from the whole file.
     fn is_read_alike_in_a_cut(&self) -> bool {
         true
     }
 
-    /// Writes a range in the same format.
+    /// Writes a time range of the trace as a new file in the same format.
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()>;
 }

@@ -11,6 +11,7 @@ use crate::base::error::Fallible;
 /// Each scan's serialized result, by the name that the reader gives it.
 pub type SavedScans = BTreeMap<String, ByteBuf>;
 
+/// Whether a reader's scans are taken from the cache, saved for it, or neither.
 pub enum SavedIndex {
     /// Every scan runs, and nothing is saved.
     Off,
@@ -23,24 +24,24 @@ pub enum SavedIndex {
 impl SavedIndex {
     /// Returns the result saved under `name`, or else runs `scan`. Since `scan` may be skipped, it must have no
     /// effect but its result.
-    pub fn get_or_scan<Found: Serialize + DeserializeOwned>(
+    pub fn get_or_scan<Scanned: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
-        scan: impl FnOnce() -> Fallible<Found>,
-    ) -> Fallible<Found> {
+        scan: impl FnOnce() -> Fallible<Scanned>,
+    ) -> Fallible<Scanned> {
         if let SavedIndex::Loaded(scans) = self
             && let Some(bytes) = scans.remove(name)
-            && let Ok(found) = postcard::from_bytes(&bytes)
+            && let Ok(scanned) = postcard::from_bytes(&bytes)
         {
-            return Ok(found);
+            return Ok(scanned);
         }
-        let found = scan()?;
+        let scanned = scan()?;
         if let SavedIndex::Saving(scans) = self
-            && let Ok(bytes) = postcard::to_stdvec(&found)
+            && let Ok(bytes) = postcard::to_stdvec(&scanned)
         {
             scans.insert(name.to_owned(), ByteBuf::from(bytes));
         }
-        Ok(found)
+        Ok(scanned)
     }
 
     /// The results to put in the cache.

@@ -1,51 +1,59 @@
-//! The beginnings, ends and readings that tracks are made of, as every format records them.
+//! *Steps*: the beginnings, ends and readings that tracks are made of, in one form for every format.
 //!
-//! They are paired only after the merge, since one's meaning depends on all before it.
+//! Steps are paired into slices, interrupts and disk requests only after the merge, since the meaning of a step
+//! depends on all steps before it.
 
 use super::payloads::Payload;
 use crate::event::{DiskOperation, InterruptKind, Kinds, Level, SliceKind, Time};
 
+/// One step. Its time, its CPU and the running thread are in the record that carries it.
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
+    /// A slice begins or ends, or is recorded whole.
     Slice(SliceStep),
-    /// Whatever is open on a track of Perfetto's may have ended unseen.
+    /// Events were lost on the Perfetto track with this key, so its open slices may have ended unseen.
     TrackLoss(u64),
     /// The running thread exits.
     ThreadEnd,
-    /// A workqueue item begins, of whose function only the address is known.
+    /// A workqueue item begins. Only the address of its function is known.
     Work(u64),
     /// The running thread enters the system call with this number.
     SystemCall(u64),
+    /// The running thread sends an Android Binder transaction or its reply.
     BinderSend {
         id: u32,
         code: u32,
         is_reply: bool,
         is_one_way: bool,
     },
+    /// The running thread receives the Binder transaction with this id.
     BinderReceive {
         id: u32,
     },
+    /// A counter takes a new value. `pid` and `tid` give the counter's owner, and are -1 where they do not apply.
     Counter {
         name: Payload,
         pid: i32,
         tid: i32,
         value: Level,
     },
+    /// A CPU changes its frequency.
     Frequency {
         cpu: u32,
         kilohertz: u64,
     },
-    /// `None` as it wakes.
+    /// A CPU enters the idle state with this number, or wakes if `state` is `None`.
     Idle {
         cpu: u32,
         state: Option<u32>,
     },
+    /// An interrupt begins. `source` is its name.
     InterruptEntry {
         layer: InterruptLayer,
         source: Payload,
     },
     InterruptExit(InterruptLayer),
-    /// One that is recorded only as it ends.
+    /// A whole interrupt, which is recorded only as it ends.
     Interrupt {
         start: Time,
         kind: InterruptKind,
@@ -54,19 +62,21 @@ pub enum Step {
     },
     /// A profiler's timer took a sample.
     ProfilerTick,
+    /// A request is sent to a block device.
     DiskIssue {
         device: u64,
         sector: u64,
         bytes: u64,
         operation: DiskOperation,
     },
+    /// A block device completes a request.
     DiskCompletion {
         device: u64,
         sector: u64,
         sectors: u64,
         operation: DiskOperation,
     },
-    /// One that is recorded only as it ends. The running task is its issuer.
+    /// A whole disk request, which is recorded only as it ends. The record's task is the thread that issued it.
     Disk {
         start: Time,
         disk: u32,
@@ -77,56 +87,71 @@ pub enum Step {
     },
 }
 
-/// A CPU is in one interrupt of each at most.
+/// The levels of Linux interrupts. At any time a CPU is in at most one interrupt of each layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InterruptLayer {
+    /// A device's interrupt handler.
     Handler = 0,
     /// A timer or a signal from another CPU, which has no handler.
     Vector = 1,
+    /// A softirq.
     Soft = 2,
 }
 
+/// The beginning or end of a slice, or a whole slice.
 #[derive(Clone, Copy, Debug)]
 pub struct SliceStep {
     pub phase: Phase,
     pub kind: SliceKind,
     pub place: Place,
-    /// -1 if it does not say.
+    /// The slice's process, or -1 if the event does not say.
     pub pid: i32,
     /// An end closes the latest open slice of its track with the same kind and key.
     pub key: u64,
     pub name: Payload,
-    /// Empty for its thread's or process's own.
+    /// The track's name. Empty for the default track of the thread or process.
     pub track: Payload,
     /// A JSON object, or empty.
     pub arguments: Payload,
 }
 
+/// Which part of a slice a [`SliceStep`] records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Begin,
     End,
+    /// A slice with no length.
     Instant,
-    /// It is recorded only as it ends, and began then.
+    /// A whole slice, which began at this time and is recorded only as it ends.
     Since(Time),
 }
 
+/// Which track a slice goes on, and how it nests there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// Within whatever is open on the running thread's track.
+    /// On the running thread's track, within whatever slice is open there.
     Thread,
-    /// On a further track of that thread, within what is open there with the same key.
+    /// On a further track of the running thread, within the open slice that has the same key.
     BesideThread,
-    /// The same on a track of the process.
+    /// On a track of the process, within the open slice that has the same key.
     Process,
-    /// On a track of the process, and within no other.
+    /// On a track of the process, and within no other slice.
     Overlapping,
 }
 
 impl SliceStep {
+    /// A step on the running thread's default track, with no key and no arguments.
     pub fn on_thread(phase: Phase, kind: SliceKind, name: Payload) -> SliceStep {
-        let (track, arguments) = Default::default();
-        SliceStep { phase, kind, place: Place::Thread, pid: -1, key: 0, name, track, arguments }
+        SliceStep {
+            phase,
+            kind,
+            place: Place::Thread,
+            pid: -1,
+            key: 0,
+            name,
+            track: Payload::default(),
+            arguments: Payload::default(),
+        }
     }
 }
 
@@ -150,7 +175,7 @@ impl Step {
     }
 }
 
-/// For a [`SliceStep::key`] that is made of several parts.
+/// Hashes several values into one [`SliceStep::key`].
 pub fn key_of(parts: impl std::hash::Hash) -> u64 {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     BuildHasherDefault::<DefaultHasher>::default().hash_one(parts)

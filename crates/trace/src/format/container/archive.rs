@@ -1,4 +1,6 @@
-//! Archives of several files: zip and tar.
+//! Archives of several files, zip and tar: listing their entries, replacing one, and writing a new archive.
+//!
+//! Throughout, `outer` is the archive and `content` is a file that goes into it.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -12,6 +14,7 @@ use crate::format::reader::Output;
 use crate::os::source::Source;
 
 const TAR_BLOCK: u64 = 512;
+const OWNER_ONLY_MODE: u32 = 0o600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Archive {
@@ -21,16 +24,16 @@ pub enum Archive {
 
 /// A file in an archive.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct ArchiveEntry {
     pub name: String,
-    pub place: Place,
+    pub location: EntryLocation,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// Its number in the directory.
+pub enum EntryLocation {
+    /// The entry's index in the zip's directory.
     Zip(usize),
-    /// Its bytes, which directly follow its header.
+    /// The range of the entry's data, which directly follows its header.
     Tar(Range<u64>),
 }
 
@@ -46,37 +49,42 @@ impl Archive {
             return Some(Archive::Zip);
         }
         let header = tar::Header::from_byte_slice(head.get(..size_of::<tar::Header>())?);
-        // A name in a trace can put the signature in its place.
-        let mut summed = header.clone();
-        summed.set_cksum();
+        // A name in a trace can spell the signature at the right offset by chance, so the checksum must match too.
+        let mut with_checksum = header.clone();
+        with_checksum.set_cksum();
         let has_signature = header.as_ustar().is_some() || header.as_gnu().is_some();
-        (has_signature && header.cksum().ok()? == summed.cksum().ok()?).then_some(Archive::Tar)
+        (has_signature && header.cksum().ok()? == with_checksum.cksum().ok()?).then_some(Archive::Tar)
     }
 
-    pub fn entries(self, outer: &Source) -> Fallible<Vec<Entry>> {
+    pub fn entries(self, outer: &Source) -> Fallible<Vec<ArchiveEntry>> {
         let entries = match self {
             Archive::Zip => zip_entries(outer)?,
             Archive::Tar => tar_entries(outer)?,
         };
         if entries.len() > limits::ARCHIVE_ENTRIES {
-            let most = limits::ARCHIVE_ENTRIES;
-            return Err(ErrorKind::Limit(format!("the archive has more than {most} entries")));
+            let max = limits::ARCHIVE_ENTRIES;
+            return Err(ErrorKind::Limit(format!("the archive has more than {max} entries")));
         }
         Ok(entries)
     }
 
-    /// Writes an archive of this one file, which unpacks as private to whoever does so.
+    /// Writes a new archive with one file, which only the user who unpacks it can read.
     pub fn pack(self, name: &str, content: &Source, out: &mut Output) -> io::Result<()> {
         match self {
             Archive::Zip => {
                 let mut writer = ZipWriter::new(out);
-                add_to_zip(&mut writer, name, SimpleFileOptions::default().unix_permissions(0o600), content)?;
+                add_to_zip(
+                    &mut writer,
+                    name,
+                    SimpleFileOptions::default().unix_permissions(OWNER_ONLY_MODE),
+                    content,
+                )?;
                 writer.finish()?;
             }
             Archive::Tar => {
                 let mut header = tar::Header::new_gnu();
                 header.set_size(content.len());
-                header.set_mode(0o600);
+                header.set_mode(OWNER_ONLY_MODE);
                 header.set_mtime(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
                 let mut builder = tar::Builder::new(out);
                 builder.append_data(&mut header, name, content.reader(0))?;
@@ -87,37 +95,38 @@ impl Archive {
     }
 }
 
-fn zip_entries(outer: &Source) -> Fallible<Vec<Entry>> {
+/// Stops at one entry past the limit, so that the caller can tell that there are too many.
+fn zip_entries(outer: &Source) -> Fallible<Vec<ArchiveEntry>> {
     let mut archive = ZipArchive::new(outer.reader(0)).map_err(zip_error)?;
     let count = archive.len().min(limits::ARCHIVE_ENTRIES + 1);
-    let entry = |number: usize| {
-        let name = archive.by_index_raw(number).ok().and_then(|file| Some(file.name().ok()?.to_string()));
-        Entry { name: name.unwrap_or_default(), place: Place::Zip(number) }
+    let entry = |index: usize| {
+        let name = archive.by_index_raw(index).ok().and_then(|file| Some(file.name().ok()?.to_string()));
+        ArchiveEntry { name: name.unwrap_or_default(), location: EntryLocation::Zip(index) }
     };
     Ok((0..count).map(entry).collect())
 }
 
-/// Those before any damage.
-fn tar_entries(outer: &Source) -> Fallible<Vec<Entry>> {
+/// The regular files that come before any damage, up to one past the limit on entries.
+fn tar_entries(outer: &Source) -> Fallible<Vec<ArchiveEntry>> {
     let mut archive = tar::Archive::new(outer.reader(0));
     let readable = archive.entries_with_seek()?.map_while(Result::ok);
     let files = readable.filter(|file| file.header().entry_type().is_file());
     let entries = files.take(limits::ARCHIVE_ENTRIES + 1).map(|file| {
         let start = file.raw_file_position();
-        Entry {
+        ArchiveEntry {
             name: String::from_utf8_lossy(&file.path_bytes()).into_owned(),
-            place: Place::Tar(start..start.saturating_add(file.size())),
+            location: EntryLocation::Tar(start..start.saturating_add(file.size())),
         }
     });
     Ok(entries.collect())
 }
 
-impl Entry {
+impl ArchiveEntry {
     /// Writes the archive with new content for this entry. The others are copied as they are.
     pub fn replace(&self, outer: &Source, content: &Source, out: &mut Output) -> io::Result<()> {
-        match &self.place {
-            Place::Zip(number) => replace_in_zip(outer, *number, content, out),
-            Place::Tar(bytes) => replace_in_tar(outer, bytes, content, out),
+        match &self.location {
+            EntryLocation::Zip(index) => replace_in_zip(outer, *index, content, out),
+            EntryLocation::Tar(bytes) => replace_in_tar(outer, bytes, content, out),
         }
     }
 }
@@ -132,17 +141,22 @@ fn add_to_zip(
     content.copy_all(writer)
 }
 
-fn replace_in_zip(outer: &Source, replaced: usize, content: &Source, out: &mut Output) -> io::Result<()> {
+fn replace_in_zip(
+    outer: &Source,
+    replaced_index: usize,
+    content: &Source,
+    out: &mut Output,
+) -> io::Result<()> {
     let mut archive = ZipArchive::new(outer.reader(0))?;
     let mut writer = ZipWriter::new(out);
     writer.set_raw_comment(archive.comment().into())?;
-    for number in 0..archive.len() {
-        let entry = archive.by_index_raw(number)?;
-        if number != replaced {
+    for index in 0..archive.len() {
+        let entry = archive.by_index_raw(index)?;
+        if index != replaced_index {
             writer.raw_copy_file(entry)?;
             continue;
         }
-        // Deflate64 can only be read.
+        // The zip crate can read Deflate64 but not write it.
         let method = match entry.compression() {
             CompressionMethod::Stored => CompressionMethod::Stored,
             _ => CompressionMethod::Deflated,
@@ -153,16 +167,17 @@ fn replace_in_zip(outer: &Source, replaced: usize, content: &Source, out: &mut O
     Ok(())
 }
 
+/// `old` is the range of the replaced entry's data.
 fn replace_in_tar(outer: &Source, old: &Range<u64>, content: &Source, out: &mut Output) -> io::Result<()> {
-    let header_at = old.start - TAR_BLOCK;
+    let header_offset = old.start - TAR_BLOCK;
     let mut header = tar::Header::new_old();
-    io::Read::read_exact(&mut outer.reader(header_at), header.as_mut_bytes())?;
+    io::Read::read_exact(&mut outer.reader(header_offset), header.as_mut_bytes())?;
     if header.entry_size()? != old.end - old.start {
         return Err(io::Error::other("its size in the tar archive is in an extended header; unpack it"));
     }
     header.set_size(content.len());
     header.set_cksum();
-    outer.copy(0..header_at, out)?;
+    outer.copy(0..header_offset, out)?;
     out.write_all(header.as_bytes())?;
     content.copy_all(out)?;
     out.write_all(&vec![0; (content.len().next_multiple_of(TAR_BLOCK) - content.len()) as usize])?;

@@ -13,6 +13,7 @@ use crate::os::source::{Source, SourceReader, Window};
 
 const KEY: &[u8] = b"\"systemTraceEvents\"";
 
+/// Whether `head` starts a Chrome JSON trace, with or without ftrace text.
 pub fn recognise(head: &[u8]) -> bool {
     let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
     let opens_json = match text {
@@ -23,17 +24,17 @@ pub fn recognise(head: &[u8]) -> bool {
     opens_json && [KEY, b"\"traceEvents\"", b"\"ph\""].iter().any(|key| memmem::find(text, key).is_some())
 }
 
-/// Where the text starts, just after its opening quote.
+/// Returns the offset of the ftrace text, just after the string's opening quote.
 pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<u64> {
-    const STEP: usize = 1 << 20;
-    /// Room for the key and the space after it.
-    const OVERLAP: usize = 256;
+    const WINDOW_BYTES: usize = 1 << 20;
+    /// Windows overlap by this much, so that the key and the whitespace after it lie whole in one of them.
+    const OVERLAP_BYTES: usize = 256;
     let mut window = Window::default();
-    for start in (0..source.len()).step_by(STEP) {
+    for start in (0..source.len()).step_by(WINDOW_BYTES) {
         monitor.reach(start)?;
-        let bytes = window.at(source, start, STEP + OVERLAP)?;
-        for key_at in memmem::find_iter(bytes, KEY) {
-            let value = bytes[key_at + KEY.len()..].trim_ascii_start().strip_prefix(b":");
+        let bytes = window.at(source, start, WINDOW_BYTES + OVERLAP_BYTES)?;
+        for key_offset in memmem::find_iter(bytes, KEY) {
+            let value = bytes[key_offset + KEY.len()..].trim_ascii_start().strip_prefix(b":");
             let text = value.and_then(|value| value.trim_ascii_start().strip_prefix(b"\""));
             if let Some(text) = text.filter(|text| !text.starts_with(b"\"")) {
                 return Ok(start + (bytes.len() - text.len()) as u64);
@@ -45,24 +46,26 @@ pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<u64> {
     Err(ErrorKind::Unreadable(reason.to_owned()))
 }
 
-/// The lines of the string.
-struct Lines {
+/// Reads the lines of the JSON string that holds the ftrace text.
+struct JsonLines {
     input: BufReader<SourceReader>,
-    /// Of the next line, or of the closing quote.
+    /// The file offset of the next line, or of the closing quote after the last.
     offset: u64,
 }
 
-struct Line {
+struct JsonLine {
+    /// The line as the file spells it, with JSON's escapes.
     escaped: Vec<u8>,
+    /// The line with its escapes decoded.
     text: Vec<u8>,
 }
 
-impl Lines {
-    fn new(source: &Source, offset: u64) -> Lines {
-        Lines { input: source.reader(offset), offset }
+impl JsonLines {
+    fn new(source: &Source, offset: u64) -> JsonLines {
+        JsonLines { input: source.reader(offset), offset }
     }
 
-    fn next(&mut self) -> io::Result<Option<Line>> {
+    fn next(&mut self) -> io::Result<Option<JsonLine>> {
         let escaped = self.next_escaped()?;
         if escaped.is_empty() {
             return Ok(None);
@@ -70,10 +73,10 @@ impl Lines {
         self.offset += escaped.len() as u64;
         let quoted = [b"\"", &escaped[..], b"\""].concat();
         let text: String = serde_json::from_str(&String::from_utf8_lossy(&quoted))?;
-        Ok(Some(Line { escaped, text: text.into_bytes() }))
+        Ok(Some(JsonLine { escaped, text: text.into_bytes() }))
     }
 
-    /// Up to and with the next `\n`, or up to the closing quote.
+    /// Reads up to and including the next `\n` escape, or up to the closing quote. Empty at the end of the string.
     fn next_escaped(&mut self) -> io::Result<Vec<u8>> {
         let mut line = Vec::new();
         while line.len() as u64 <= limits::RECORD_BYTES {
@@ -94,18 +97,20 @@ impl Lines {
     }
 }
 
-pub struct Decoder {
-    lines: Lines,
+/// Reads the JSON string as plain ftrace text.
+pub struct TextReader {
+    lines: JsonLines,
+    /// The rest of the current line.
     line: io::Cursor<Vec<u8>>,
 }
 
-impl Decoder {
-    pub fn new(source: &Source, text_at: u64) -> Decoder {
-        Decoder { lines: Lines::new(source, text_at), line: io::Cursor::default() }
+impl TextReader {
+    pub fn new(source: &Source, text_offset: u64) -> TextReader {
+        TextReader { lines: JsonLines::new(source, text_offset), line: io::Cursor::default() }
     }
 }
 
-impl Read for Decoder {
+impl Read for TextReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.line.fill_buf()?.is_empty() {
             self.line = io::Cursor::new(self.lines.next()?.map(|line| line.text).unwrap_or_default());
@@ -114,10 +119,10 @@ impl Read for Decoder {
     }
 }
 
-/// Writes the JSON with `content` as its text. Lines that have not changed keep their own spelling.
-pub fn pack(outer: &Source, text_at: u64, content: &Source, out: &mut dyn Write) -> io::Result<()> {
-    outer.copy(0..text_at, out)?;
-    let mut old_lines = Lines::new(outer, text_at);
+/// Writes the JSON file `outer` with `content` as its ftrace text. Lines that have not changed keep their escapes.
+pub fn pack(outer: &Source, text_offset: u64, content: &Source, out: &mut dyn Write) -> io::Result<()> {
+    outer.copy(0..text_offset, out)?;
+    let mut old_lines = JsonLines::new(outer, text_offset);
     let mut new_lines = content.reader(0);
     let mut text = Vec::new();
     while new_lines.read_until(b'\n', &mut text)? > 0 {
@@ -130,6 +135,7 @@ pub fn pack(outer: &Source, text_at: u64, content: &Source, out: &mut dyn Write)
         }
         text.clear();
     }
+    // Skip to the string's closing quote.
     while old_lines.next()?.is_some() {}
     outer.copy(old_lines.offset..outer.len(), out)
 }

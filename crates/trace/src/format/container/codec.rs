@@ -1,14 +1,14 @@
-//! Compressors of a single stream.
+//! Compression formats that hold a single stream: gzip, zstd, xz and bzip2.
 
 use std::io::{self, BufRead, Read, Write};
 
 use crate::os::source::Source;
 
-/// The largest that `zstd --long` writes. Memory is touched only as far as the stream fills it.
+/// The largest window that `zstd --long` writes. Memory is touched only as far as the stream fills the window.
 const ZSTD_WINDOW_BITS: u32 = if usize::BITS < 64 { 30 } else { 31 };
-/// `xz -9` needs 65 MiB.
+/// The limit on the xz decoder's memory. A file from `xz -9` needs 65 MiB.
 const XZ_MEMORY_KIB: u32 = 1 << 20;
-/// Higher ones are ten times as slow, and every save of a mark packs the whole trace.
+/// Higher presets are ten times as slow, and every save of a mark compresses the whole trace again.
 const XZ_PRESET: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ impl Codec {
     pub fn recognise(head: &[u8]) -> Option<Codec> {
         match head {
             [0x1F, 0x8B, ..] => Some(Codec::Gzip),
-            // The second is a skippable frame, with which pzstd starts.
+            // The second pattern is zstd's "skippable frame", with which pzstd starts a file.
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Codec::Zstd),
             [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Some(Codec::Xz),
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Codec::Bzip2),
@@ -31,7 +31,7 @@ impl Codec {
         }
     }
 
-    /// Streams that follow each other are read as one, as parallel compressors write them.
+    /// A decompressing reader. It reads concatenated streams as one, since parallel compressors write them so.
     pub fn decoder<'a>(self, input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
@@ -45,6 +45,7 @@ impl Codec {
         })
     }
 
+    /// Compresses `content` into `out`.
     pub fn pack(self, content: &Source, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Codec::Gzip => {
