@@ -1,59 +1,67 @@
-//! Interrupts, disk requests, hard faults, power states, and providers' starts and stops, as steps.
+//! Decodes an ETL's interrupts, disk requests, hard faults, power states, and providers' start and stop events into
+//! the steps that tracks are made of.
 
-use super::Etl;
 use super::descriptions::Descriptions;
+use super::file::Etl;
+use super::payload::{disk_file_key, hard_fault_file_key, hard_fault_tid};
 use super::providers::{ProviderEvent, START, STOP};
-use super::record::{Class, Events, Guid, RawEvent, hook};
+use super::record::{Class, EtlEvent, EventIter, Guid, hook};
 use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::event::{DiskOperation, InterruptKind, SliceKind, Time};
 use crate::format::linux::Task;
 use crate::format::listing::{as_arguments, fields_of};
-use crate::format::payloads::Payloads;
+use crate::format::payloads::{Payload, Payloads};
 use crate::format::reader::{Decoded, Record};
 use crate::format::step::{Phase, Place, SliceStep, Step, key_of};
 
-/// 22fb2cd6-0e7b-422b-a0c7-2fad1fd0e716. Its starts and stops are of other threads and processes than the writer.
+/// 22fb2cd6-0e7b-422b-a0c7-2fad1fd0e716: the Kernel-Process provider. Its starts and stops are of other threads and
+/// processes than the one that writes them, so they make no slices.
 const KERNEL_PROCESS: Guid = *b"\xd6\x2c\xfb\x22\x7b\x0e\x2b\x42\xa0\xc7\x2f\xad\x1f\xd0\xe7\x16";
-/// 0f67e49f-fe51-4e9f-b490-6f2948cc6027
+/// 0f67e49f-fe51-4e9f-b490-6f2948cc6027: the Kernel-Processor-Power provider.
 pub const PROCESSOR_POWER: Guid = *b"\x9f\xe4\x67\x0f\x51\xfe\x9f\x4e\xb4\x90\x6f\x29\x48\xcc\x60\x27";
 
-pub fn is_a_step(hook: u16) -> bool {
-    matches!(
-        hook,
-        hook::DISK_READ
-            | hook::DISK_WRITE
-            | hook::DISK_FLUSH
-            | hook::HARD_FAULT
-            | hook::MESSAGE_ISR
-            | hook::THREADED_DPC..=hook::TIMER_DPC | hook::IDLE_ENTER | hook::IDLE_EXIT
-    )
+/// The ids of the [`PROCESSOR_POWER`] events that give a CPU's frequency.
+const FREQUENCY_EVENT_IDS: [u16; 2] = [10, 18];
+
+/// Whether a kernel event with this hook shows that the trace has activity. Samples and thread exits also become
+/// steps, but make no track on their own.
+pub fn is_activity(hook: u16) -> bool {
+    let is_disk = matches!(hook, hook::DISK_READ | hook::DISK_WRITE | hook::DISK_FLUSH | hook::HARD_FAULT);
+    let is_interrupt = matches!(hook, hook::MESSAGE_ISR | hook::THREADED_DPC..=hook::TIMER_DPC);
+    is_disk || is_interrupt || matches!(hook, hook::IDLE_ENTER | hook::IDLE_EXIT)
 }
 
-pub fn is_of_a_slice(event: &ProviderEvent) -> bool {
+/// Whether `event` begins or ends a slice.
+pub fn is_slice_boundary(event: &ProviderEvent) -> bool {
     matches!(event.opcode, START | STOP) && event.provider != KERNEL_PROCESS
 }
 
-pub struct Decoder<'a> {
+/// The tid at `offset` in a disk event's payload. Events before version 3 do not have one.
+fn issuing_tid(event: &EtlEvent, offset: usize) -> Option<u32> {
+    if event.version >= 3 { u32_at(event.payload, offset) } else { None }
+}
+
+/// Decodes the activity in the buffers of one CPU.
+pub struct ActivityDecoder<'a> {
     pub etl: &'a Etl,
     pub descriptions: &'a Descriptions,
     pub cpu: u32,
 }
 
-impl Decoder<'_> {
-    pub fn buffer(&self, events: &[u8], out: &mut Decoded) {
-        for event in Events::new(events) {
+impl ActivityDecoder<'_> {
+    pub fn decode_buffer(&self, events: &[u8], out: &mut Decoded) {
+        for event in EventIter::new(events) {
             let Some(ticks) = event.ticks() else { continue };
-            let running = event.running().map_or(-1, |tid| tid as i32);
-            let found = match event.class {
+            let step = match event.class {
                 Class::Kernel(hook) => self.kernel_step(&event, hook, ticks, &mut out.payloads),
                 Class::Provider(_) => ProviderEvent::of(&event)
-                    .and_then(|own| self.provider_step(&own, &mut out.payloads))
+                    .and_then(|provider_event| self.provider_step(&provider_event, &mut out.payloads))
                     .map(|step| (None, step)),
                 Class::Other => None,
             };
-            if let Some((tid, step)) = found {
-                let task = Task::with_tid(tid.map_or(running, |tid| tid as i32));
-                Record::push_step(&mut out.records, self.etl.header.clock.time(ticks), self.cpu, task, step);
+            if let Some((payload_tid, step)) = step {
+                let tid = payload_tid.or(event.running_tid()).map_or(-1, |tid| tid as i32);
+                Record::push_step(&mut out.records, self.time(ticks), self.cpu, Task::with_tid(tid), step);
             }
         }
     }
@@ -62,91 +70,25 @@ impl Decoder<'_> {
         self.etl.header.clock.time(ticks)
     }
 
-    /// Also the thread that it is of, if the payload says. Whatever has a length is recorded as it ends.
+    /// Returns the step's thread, if the payload names one, and the step. Windows records anything that has a length
+    /// only as it ends. `kernel_events.rs` has the layouts of the payloads.
     fn kernel_step(
         &self,
-        event: &RawEvent,
+        event: &EtlEvent,
         hook: u16,
         ticks: u64,
         payloads: &mut Payloads,
     ) -> Option<(Option<u32>, Step)> {
         let payload = event.payload;
-        let pointer = event.pointer_size;
-        let file = |key_at: usize| self.descriptions.file(event.pointer_at(key_at)?, self.time(ticks));
-        let issuer = |at: usize| u32_at(payload, at).filter(|_| event.version >= 3);
         Some(match hook {
             hook::ISR | hook::MESSAGE_ISR | hook::DPC | hook::TIMER_DPC | hook::THREADED_DPC => {
-                let kind = if matches!(hook, hook::ISR | hook::MESSAGE_ISR) {
-                    InterruptKind::Isr
-                } else {
-                    InterruptKind::Dpc
-                };
-                let routine = event.pointer_at(8)?;
-                let source = match self.descriptions.driver(routine) {
-                    Some(driver) => payloads.add(driver.as_bytes()),
-                    None => payloads.add(format!("{routine:#x}").as_bytes()),
-                };
-                (
-                    None,
-                    Step::Interrupt {
-                        start: self.time(u64_at(payload, 0)?),
-                        kind,
-                        source,
-                        is_threaded: hook == hook::THREADED_DPC,
-                    },
-                )
+                (None, self.interrupt(event, hook, payloads)?)
             }
             hook::SAMPLE => (None, Step::ProfilerTick),
-            hook::DISK_READ | hook::DISK_WRITE => {
-                let operation =
-                    if hook == hook::DISK_READ { DiskOperation::Read } else { DiskOperation::Write };
-                let start = self.time(ticks.wrapping_sub(u64_at(payload, 24 + 2 * pointer)?));
-                let file = payloads.add(file(24).unwrap_or_default().as_bytes());
-                (
-                    issuer(32 + 2 * pointer),
-                    Step::Disk {
-                        start,
-                        disk: u32_at(payload, 0)?,
-                        offset: u64_at(payload, 16)?,
-                        bytes: u32_at(payload, 8)?,
-                        operation,
-                        file,
-                    },
-                )
-            }
-            hook::DISK_FLUSH => {
-                let start = self.time(ticks.wrapping_sub(u64_at(payload, 8)?));
-                let operation = DiskOperation::Flush;
-                (
-                    issuer(16 + pointer),
-                    Step::Disk {
-                        start,
-                        disk: u32_at(payload, 0)?,
-                        offset: 0,
-                        bytes: 0,
-                        operation,
-                        file: Default::default(),
-                    },
-                )
-            }
-            hook::HARD_FAULT => {
-                let arguments = fields_of([
-                    ("file", file(16 + pointer).into()),
-                    ("offset", u64_at(payload, 8)?.into()),
-                    ("bytes", u32_at(payload, 20 + 2 * pointer)?.into()),
-                ]);
-                let step = SliceStep::on_thread(
-                    Phase::Since(self.time(u64_at(payload, 0)?)),
-                    SliceKind::HardFault,
-                    payloads.add(b"hard fault"),
-                );
-                let track = payloads.add(b"hard faults");
-                let arguments = payloads.add(as_arguments(arguments).as_bytes());
-                (
-                    Some(u32_at(payload, 16 + 2 * pointer)?),
-                    Step::Slice(SliceStep { place: Place::BesideThread, track, arguments, ..step }),
-                )
-            }
+            hook::DISK_READ => self.disk_transfer(event, DiskOperation::Read, ticks, payloads)?,
+            hook::DISK_WRITE => self.disk_transfer(event, DiskOperation::Write, ticks, payloads)?,
+            hook::DISK_FLUSH => self.disk_flush(event, ticks)?,
+            hook::HARD_FAULT => (Some(hard_fault_tid(event)?), self.hard_fault(event, ticks, payloads)?),
             hook::THREAD_END => (Some(u32_at(payload, 4)?), Step::ThreadEnd),
             hook::IDLE_ENTER => (None, Step::Idle { cpu: self.cpu, state: Some(u32_at(payload, 0)?) }),
             hook::IDLE_EXIT => (None, Step::Idle { cpu: self.cpu, state: None }),
@@ -154,19 +96,95 @@ impl Decoder<'_> {
         })
     }
 
+    /// An interrupt service routine or a deferred procedure call, named after the driver that its routine is in.
+    fn interrupt(&self, event: &EtlEvent, hook: u16, payloads: &mut Payloads) -> Option<Step> {
+        let start = self.time(u64_at(event.payload, 0)?);
+        let routine = event.pointer_at(8)?;
+        let kind = if matches!(hook, hook::ISR | hook::MESSAGE_ISR) {
+            InterruptKind::Isr
+        } else {
+            InterruptKind::Dpc
+        };
+        let source = match self.descriptions.driver(routine) {
+            Some(driver) => payloads.add(driver.as_bytes()),
+            None => payloads.add(format!("{routine:#x}").as_bytes()),
+        };
+        Some(Step::Interrupt { start, kind, source, is_threaded: hook == hook::THREADED_DPC })
+    }
+
+    /// A read or a write, with the thread that issued it.
+    fn disk_transfer(
+        &self,
+        event: &EtlEvent,
+        operation: DiskOperation,
+        ticks: u64,
+        payloads: &mut Payloads,
+    ) -> Option<(Option<u32>, Step)> {
+        let payload = event.payload;
+        let duration_offset = 24 + 2 * event.pointer_size;
+        let duration_ticks = u64_at(payload, duration_offset)?;
+        let path = disk_file_key(event).and_then(|key| self.descriptions.file(key, self.time(ticks)));
+        let step = Step::Disk {
+            start: self.time(ticks.wrapping_sub(duration_ticks)),
+            disk: u32_at(payload, 0)?,
+            offset: u64_at(payload, 16)?,
+            bytes: u32_at(payload, 8)?,
+            operation,
+            file: payloads.add(path.unwrap_or_default().as_bytes()),
+        };
+        Some((issuing_tid(event, duration_offset + 8), step))
+    }
+
+    /// A flush, with the thread that issued it.
+    fn disk_flush(&self, event: &EtlEvent, ticks: u64) -> Option<(Option<u32>, Step)> {
+        let duration_ticks = u64_at(event.payload, 8)?;
+        let step = Step::Disk {
+            start: self.time(ticks.wrapping_sub(duration_ticks)),
+            disk: u32_at(event.payload, 0)?,
+            offset: 0,
+            bytes: 0,
+            operation: DiskOperation::Flush,
+            file: Payload::default(),
+        };
+        Some((issuing_tid(event, 16 + event.pointer_size), step))
+    }
+
+    /// A page fault that had to read a file, as a slice on a track beside the thread's own.
+    fn hard_fault(&self, event: &EtlEvent, ticks: u64, payloads: &mut Payloads) -> Option<Step> {
+        let payload = event.payload;
+        let start = self.time(u64_at(payload, 0)?);
+        let path = hard_fault_file_key(event).and_then(|key| self.descriptions.file(key, self.time(ticks)));
+        let arguments = fields_of([
+            ("file", path.into()),
+            ("offset", u64_at(payload, 8)?.into()),
+            ("bytes", u32_at(payload, 20 + 2 * event.pointer_size)?.into()),
+        ]);
+        let step =
+            SliceStep::on_thread(Phase::Since(start), SliceKind::HardFault, payloads.add(b"hard fault"));
+        let track = payloads.add(b"hard faults");
+        let arguments = payloads.add(as_arguments(arguments).as_bytes());
+        Some(Step::Slice(SliceStep { place: Place::BesideThread, track, arguments, ..step }))
+    }
+
+    /// A change of a CPU's frequency, or the beginning or end of a slice.
     fn provider_step(&self, event: &ProviderEvent, payloads: &mut Payloads) -> Option<Step> {
-        if event.provider == PROCESSOR_POWER && matches!(event.id, 10 | 18) {
-            // Only in the first group is a CPU's number its index.
-            let cpu = event.payload.get(10).filter(|_| u16_at(event.payload, 8) == Some(0))?;
-            return Some(Step::Frequency {
-                cpu: (*cpu).into(),
-                kilohertz: 1000 * u64::from(u32_at(event.payload, 4)?),
-            });
+        if event.provider == PROCESSOR_POWER && FREQUENCY_EVENT_IDS.contains(&event.id) {
+            let megahertz = u32_at(event.payload, 4)?;
+            let processor_group = u16_at(event.payload, 8)?;
+            let cpu = *event.payload.get(10)?;
+            // Only in the first processor group is a CPU's number also its index in the machine.
+            if processor_group != 0 {
+                return None;
+            }
+            return Some(Step::Frequency { cpu: cpu.into(), kilohertz: 1000 * u64::from(megahertz) });
         }
-        let schema = is_of_a_slice(event).then(|| self.descriptions.providers.schema(event))?;
+        if !is_slice_boundary(event) {
+            return None;
+        }
+        let schema = self.descriptions.providers.schema(event);
         let phase = if event.opcode == START { Phase::Begin } else { Phase::End };
         Some(Step::Slice(SliceStep {
-            // An activity can end on another thread.
+            // A slice with an activity id can end on another thread.
             place: if event.activity == Guid::default() { Place::Thread } else { Place::Overlapping },
             pid: event.pid as i32,
             key: key_of((event.provider, &schema.task, event.activity)),

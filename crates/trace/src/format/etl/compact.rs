@@ -1,83 +1,104 @@
-//! Compact context switch batches: a table of 16 threads, then entries of 2, 4 or 8 bytes.
+//! Compact context switch batches: a table of 16 threads, then an entry of 2, 4 or 8 bytes for each switch.
 //!
-//! No real batch has been at hand, so each is checked for sense before any of it is believed.
+//! An entry names only the thread that leaves the CPU. The layout comes from documentation and has not been checked
+//! against a real batch, so each batch must be plausible as a whole before any of it is used.
 
 use std::ops::Range;
 
-use super::record::RawEvent;
+use super::record::EtlEvent;
 use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::event::Tid;
 
+/// The size of a batch's table: the ticks that the first entry counts from, 16 tids, and their 16 base priorities.
 pub const TABLE_BYTES: usize = 88;
+const TIDS_OFFSET: usize = 8;
+const BASE_PRIORITIES_OFFSET: usize = 72;
 
+// An entry's form is in its lowest two bits. The fourth form is the full one, of 8 bytes.
+const FORM_IDLE_SHORT: u8 = 0;
+const FORM_IDLE: u8 = 1;
+const FORM_LITE: u8 = 2;
+
+/// One context switch in a batch.
 #[derive(Clone)]
-pub struct Entry {
+pub struct CompactEntry {
     pub ticks: u64,
-    /// The thread that goes out.
+    /// The thread that leaves the CPU.
     pub tid: Tid,
-    /// A wait reason, or past those a state. The idle thread has none.
+    /// A wait reason or, from the kernel's number of wait reasons upwards, that number plus a thread state. The idle
+    /// thread has no code.
     pub code: Option<u8>,
     pub priority: Option<i16>,
+    /// How long the incoming thread had waited, in timer ticks. Only the full form has it.
     pub incoming_wait: Option<u32>,
-    /// Within the payload.
+    /// Where the entry lies in the batch's payload.
     pub bytes: Range<usize>,
 }
 
-fn entry(payload: &[u8], at: usize, ticks: u64) -> Option<Entry> {
-    let bits = |word: u64, low: u32, count: u32| word >> low & ((1 << count) - 1);
-    let idle = |size: usize, delta: u64| {
-        let ticks = ticks.checked_add(delta)?;
-        Some(Entry {
-            ticks,
+/// Parses the entry at `offset`. Its time is stored as the ticks since `previous_ticks`.
+fn parse_entry(payload: &[u8], offset: usize, previous_ticks: u64) -> Option<CompactEntry> {
+    let bits = |word: u64, lowest: u32, count: u32| word >> lowest & ((1 << count) - 1);
+    // The idle thread's entries have only a time. The other forms add to that.
+    let time_only = |size: usize, delta: u64| {
+        Some(CompactEntry {
+            ticks: previous_ticks.checked_add(delta)?,
             tid: Tid::IDLE,
             code: None,
             priority: None,
             incoming_wait: None,
-            bytes: at..at + size,
+            bytes: offset..offset + size,
         })
     };
-    let tid = |slot: u64| u32_at(payload, 8 + 4 * slot as usize).filter(|&tid| tid != 0).map(Tid);
-    match payload.get(at)? & 3 {
-        0 => idle(2, u64::from(u16_at(payload, at)?) >> 2),
-        1 => idle(4, u64::from(u32_at(payload, at)?) >> 2),
-        2 => {
-            let word = u64::from(u32_at(payload, at)?);
-            let base_priority = payload[72 + bits(word, 2, 4) as usize] as i8;
-            Some(Entry {
-                tid: tid(bits(word, 2, 4))?,
+    let tid = |slot: u64| u32_at(payload, TIDS_OFFSET + 4 * slot as usize).filter(|&tid| tid != 0).map(Tid);
+    match payload.get(offset)? & 3 {
+        FORM_IDLE_SHORT => time_only(2, u64::from(u16_at(payload, offset)?) >> 2),
+        FORM_IDLE => time_only(4, u64::from(u32_at(payload, offset)?) >> 2),
+        FORM_LITE => {
+            let word = u64::from(u32_at(payload, offset)?);
+            let slot = bits(word, 2, 4);
+            let base_priority = payload[BASE_PRIORITIES_OFFSET + slot as usize] as i8;
+            Some(CompactEntry {
+                tid: tid(slot)?,
                 code: Some(bits(word, 9, 6) as u8),
                 priority: Some(i16::from(base_priority) + bits(word, 6, 3) as i16),
-                ..idle(4, bits(word, 15, 17))?
+                ..time_only(4, bits(word, 15, 17))?
             })
         }
         _ => {
-            let word = u64_at(payload, at)?;
-            Some(Entry {
+            let word = u64_at(payload, offset)?;
+            Some(CompactEntry {
                 tid: tid(bits(word, 32, 4))?,
                 code: Some(bits(word, 36, 6) as u8),
                 priority: Some(bits(word, 42, 5) as i16),
                 incoming_wait: Some(bits(word, 47, 17) as u32),
-                ..idle(8, bits(word, 2, 30))?
+                ..time_only(8, bits(word, 2, 30))?
             })
         }
     }
 }
 
 /// Fills `entries`, or leaves it empty and says what is wrong with the batch.
-pub fn read(batch: &RawEvent, entries: &mut Vec<Entry>) -> Result<(), &'static str> {
+pub fn read(batch: &EtlEvent, entries: &mut Vec<CompactEntry>) -> Result<(), &'static str> {
     entries.clear();
-    read_unchecked(batch, entries).inspect_err(|_| entries.clear())
+    let result = append_entries(batch, entries);
+    if result.is_err() {
+        entries.clear();
+    }
+    result
 }
 
-fn read_unchecked(batch: &RawEvent, entries: &mut Vec<Entry>) -> Result<(), &'static str> {
+fn append_entries(batch: &EtlEvent, entries: &mut Vec<CompactEntry>) -> Result<(), &'static str> {
     let payload = batch.payload;
-    let mut ticks =
-        u64_at(payload, 0).filter(|_| payload.len() >= TABLE_BYTES).ok_or("is shorter than its table")?;
-    let mut at = TABLE_BYTES;
-    while at < payload.len() {
-        let entry = entry(payload, at, ticks).ok_or("has an entry that is cut short or names no thread")?;
+    let mut ticks = match u64_at(payload, 0) {
+        Some(ticks) if payload.len() >= TABLE_BYTES => ticks,
+        _ => return Err("is shorter than its table"),
+    };
+    let mut offset = TABLE_BYTES;
+    while offset < payload.len() {
+        let entry =
+            parse_entry(payload, offset, ticks).ok_or("has an entry that is cut short or names no thread")?;
         ticks = entry.ticks;
-        at = entry.bytes.end;
+        offset = entry.bytes.end;
         entries.push(entry);
     }
     if batch.ticks().is_some_and(|written| ticks > written) {
@@ -86,7 +107,7 @@ fn read_unchecked(batch: &RawEvent, entries: &mut Vec<Entry>) -> Result<(), &'st
     Ok(())
 }
 
-/// How many wait reasons a Windows build has, for a trace in which no exit gives the number away.
+/// How many wait reasons a Windows build has. This is the fallback for a trace whose thread exits do not show it.
 pub fn guess_wait_reasons(build: u32) -> u8 {
     match build {
         26100.. => 43,

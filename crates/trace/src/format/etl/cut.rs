@@ -1,7 +1,8 @@
-//! A time slice of an ETL that stands alone.
+//! Writes a time range of an ETL as a new ETL that stands alone.
 //!
-//! Events in the range are copied. Of the others it keeps each CPU's nearest switches, the system's
-//! description, and the processes, threads and images that live into the range, as rundown events.
+//! Events in the range are copied. Of the others, the cut keeps each CPU's nearest switches, the system's description,
+//! and the processes, threads and images that are alive in the range, as rundown events. A first pass over the
+//! buffers finds those, and a second pass writes.
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
@@ -9,125 +10,71 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Etl;
-use super::buffer::{Buffer, Packer};
-use super::compact::{self, Entry, TABLE_BYTES};
-use super::header::{BUFFER_HEADER_BYTES, BUFFER_SIZE_AT, BUFFERS_WRITTEN_AT, END_TIME_AT, MODE_AT};
-use super::marks::{self, Pending};
+use super::buffer::Buffer;
+use super::compact::{self, CompactEntry, TABLE_BYTES};
+use super::file::Etl;
+use super::header::{
+    BUFFER_HEADER_BYTES, BUFFER_SIZE_OFFSET, BUFFERS_WRITTEN_OFFSET, END_TIME_OFFSET, MODE_OFFSET,
+};
+use super::lifetimes::{KernelObject, LifeStage, life_event};
+use super::marks;
 use super::masking::mask_event;
-use super::providers::ProviderEvent;
-use super::record::{CUT_BLOCK, Class, Events, Guid, RawEvent, UNDO_BLOCK, full_event, hook};
-use super::skippable::{self, Neighbours};
-use super::stamps::Stamps;
-use crate::base::bytes::{Endian, patch, u32_at, u64_at};
+use super::packer::{BufferPacker, PendingEvents};
+use super::payload::{STACK_PREFIX_BYTES, disk_file_key, hard_fault_file_key};
+use super::record::{CUT_BLOCK, Class, EtlEvent, EventIter, UNDO_BLOCK, full_event, group, hook, image_id};
+use super::skippable::{
+    self, NearestSwitches, describes_the_system, is_image_identity, is_manifest, may_last,
+};
+use super::stamps::BufferStamper;
+use crate::base::bytes::{patch, u32_at, u64_at};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::event::Time;
 use crate::format::reader::{Cut, Output, Scratch};
 
-/// A common size, which keeps a short cut small: each CPU needs a buffer, however little it holds.
-const SMALL_BUFFER: usize = 64 << 10;
-/// The first four bytes of the GUIDs under which merging adds image identities and other metadata.
-const IMAGE_IDENTITY: u32 = 0xB3E6_75D7;
-const MERGE_METADATA: [u32; 3] = [0x9B79_EE91, 0xBBCC_F6C1, 0xED54_DFF8];
+/// A buffer size that is common in real files and keeps a short cut small: each CPU needs a buffer, however
+/// few events it has.
+const SMALL_BUFFER_BYTES: usize = 64 << 10;
 
-/// A process, thread or image: its event group, its pid, and its tid or base address.
-type Subject = (u8, u32, u64);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Life {
-    Begins,
-    Ends,
-    Listed,
-}
-
-fn life_event(event: &RawEvent) -> Option<(Subject, Life)> {
-    let Class::Kernel(hook) = event.class else { return None };
-    let payload = event.payload;
-    let pointer = event.pointer_size;
-    let subject = match hook {
-        hook::PROCESS_START..=hook::PROCESS_DC_END => (0x03, u32_at(payload, pointer)?, 0),
-        hook::THREAD_START..=hook::THREAD_DC_END | hook::THREAD_SET_NAME => {
-            (0x05, u32_at(payload, 0)?, u32_at(payload, 4)?.into())
-        }
-        hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END => {
-            (0x14, u32_at(payload, 2 * pointer)?, Endian::Little.sized_at(payload, 0, pointer)?)
-        }
-        _ => return None,
-    };
-    let life = match hook as u8 {
-        0x01 | 0x0A => Life::Begins,
-        0x02 => Life::Ends,
-        _ => Life::Listed,
-    };
-    Some((subject, life))
-}
-
-/// Whether a cut may keep it, or learn from it, though it lies outside the range. Switches and stacks have their own rules.
-#[inline]
-pub fn may_last(event: &RawEvent) -> bool {
-    match event.class {
-        Class::Kernel(hook::SAMPLE | hook::STACK_WALK | hook::SWITCH | hook::READY_THREAD) | Class::Other => {
-            false
-        }
-        Class::Kernel(hook::STACK_KEY_DELETE | hook::STACK_KEY_RUNDOWN) => true,
-        Class::Kernel(hook) => {
-            names_a_file(hook) || describes_the_system(hook) || life_event(event).is_some()
-        }
-        Class::Provider(guid) => is_manifest(event) || is_from_merging(guid),
-    }
-}
-
-fn names_a_file(hook: u16) -> bool {
-    matches!(hook, hook::FILE_NAME | hook::FILE_CREATE | hook::FILE_DELETE | hook::FILE_RUNDOWN)
-}
-
-/// The trace's own header events, the system configuration, and the sampling rate.
-fn describes_the_system(hook: u16) -> bool {
-    matches!(hook, ..0x100 | 0x0B00..0x0C00 | hook::SAMPLE_INTERVAL)
-}
-
-fn is_manifest(event: &RawEvent) -> bool {
-    ProviderEvent::of(event).is_some_and(|own| own.is_manifest())
-}
-
-fn is_from_merging(guid: Guid) -> bool {
-    u32_at(&guid, 0).is_some_and(|start| start == IMAGE_IDENTITY || MERGE_METADATA.contains(&start))
-}
-
-fn stack_key(event: &RawEvent, at: usize) -> Option<u64> {
-    Endian::Little.sized_at(event.payload, at, event.pointer_size)
-}
-
-/// What a first pass learns about the events outside the range.
+/// What the first pass learns, by which the second chooses the events to keep from outside the range.
 #[derive(Default)]
-struct Context {
+struct Surroundings {
     /// By CPU.
-    nearest_switches: FxHashMap<u32, Neighbours>,
-    last_end_before: FxHashMap<Subject, u64>,
-    first_start_after: FxHashMap<Subject, u64>,
+    nearest_switches: FxHashMap<u32, NearestSwitches>,
+    /// The ticks of each object's last end before the range. Ids are reused, so an object can end more than once.
+    last_end_before: FxHashMap<KernelObject, u64>,
+    /// The ticks of each object's first start after the range.
+    first_start_after: FxHashMap<KernelObject, u64>,
+    /// The stack keys that events in the range use.
     stack_keys: FxHashSet<u64>,
+    /// The keys of the files that are read or written in the range.
     file_keys: FxHashSet<u64>,
 }
 
-struct Cutter {
+/// Decides which events go into the cut, and in what form.
+struct EtlCutter {
+    /// The cut's range in ticks.
     range: RangeInclusive<u64>,
-    context: Context,
-    entries: Vec<Entry>,
+    surroundings: Surroundings,
+    /// Scratch space for the entries of one batch.
+    entries: Vec<CompactEntry>,
 }
 
+/// Visits every event in `buffers`. `stage` names the pass in the progress display.
 fn for_each_event(
     etl: &Etl,
     buffers: &[&Buffer],
     cut: &Cut,
     stage: &'static str,
-    mut visit: impl FnMut(&Buffer, &RawEvent) -> Fallible<()>,
+    mut visit: impl FnMut(&Buffer, &EtlEvent) -> Fallible<()>,
 ) -> Fallible<()> {
     let mut scratch = Scratch::default();
     cut.monitor.begin(stage, buffers.len() as u64);
     for (done, buffer) in (0..).zip(buffers) {
         cut.monitor.reach(done)?;
-        Events::new(buffer.events(&etl.source, &mut scratch)?.0)
-            .try_for_each(|event| visit(buffer, &event))?;
+        let (events, _) = buffer.events(&etl.source, &mut scratch)?;
+        for event in EventIter::new(events) {
+            visit(buffer, &event)?;
+        }
     }
     Ok(())
 }
@@ -135,214 +82,255 @@ fn for_each_event(
 pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let clock = &etl.header.clock;
     let span = cut.plan.reach();
-    let first = if span.from > Time::MIN { clock.ticks(span.from.shifted(-1)).wrapping_add(1) } else { 0 };
-    let range = first..=clock.ticks(span.to).max(first);
-    let mut cutter = Cutter { range: range.clone(), context: Context::default(), entries: Vec::new() };
+    // The first tick that is not before the span.
+    let first_ticks =
+        if span.from > Time::MIN { clock.ticks(span.from.shifted(-1)).wrapping_add(1) } else { 0 };
+    let range = first_ticks..=clock.ticks(span.to).max(first_ticks);
+    let mut cutter =
+        EtlCutter { range: range.clone(), surroundings: Surroundings::default(), entries: Vec::new() };
     let buffers = skippable::needed_buffers(etl, &range);
     for_each_event(etl, &buffers, cut, "planning the cut", |buffer, event| {
         cutter.survey(buffer.cpu(), event);
         Ok(())
     })?;
 
-    let fits_small =
-        etl.largest_event + 8 + BUFFER_HEADER_BYTES <= SMALL_BUFFER && !etl.header.is_compressed();
-    let size = (etl.header.buffer_size as usize).min(if fits_small { SMALL_BUFFER } else { usize::MAX });
-    let header = header_buffer(etl, size, span.to)?;
-    out.write_all(&header)?;
+    let buffer_size = buffer_size_for_cut(etl);
+    out.write_all(&header_buffer(etl, buffer_size, span.to)?)?;
 
-    let blocks = [cut.large_blocks, cut.block].concat();
-    let fragments = blocks.chunks(Packer::fragment_bytes(size));
-    let block = fragments.map(|fragment| (first, full_event(CUT_BLOCK, 0, first, fragment)));
-    let marks = cut.marks.iter().map(|mark| {
-        let ticks = clock.ticks(mark.time).clamp(*range.start(), *range.end());
-        (ticks, marks::event_for(mark, ticks))
-    });
-    let mut ours = Pending::new(block.chain(marks).collect());
+    let mut own_events = own_events(etl, cut, &range, buffer_size);
     let template = etl.buffers.iter().find(|buffer| buffer.is_ordinary()).unwrap_or(&etl.buffers[0]);
     let descriptions = etl.descriptions(cut.monitor)?;
-    let new_packer = |cpu: u32| Packer::for_cpu(template, cpu, size, &etl.header);
+    let new_packer = |cpu: u32| BufferPacker::for_cpu(template, cpu, buffer_size, &etl.header);
     let mut packers = BTreeMap::from([(0, new_packer(0))]);
     let mut kept = Vec::new();
-    let mut stamps = Stamps::from_start(etl);
+    let mut stamps = BufferStamper::from_start(etl);
     for_each_event(etl, &buffers, cut, "writing the cut", |buffer, event| {
-        if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept).is_none() {
+        if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept) != Some(true) {
             return Ok(());
         }
+        // Manifests and other lasting descriptions are copied unchanged. Process events hold command lines.
         if !may_last(event) || life_event(event).is_some() {
             mask_event(event, descriptions, &mut kept);
         }
         let packer = packers.entry(buffer.cpu()).or_insert_with(|| new_packer(buffer.cpu()));
+        // runlane's own events go among those of CPU 0, in time order.
         if buffer.cpu() == 0 {
-            ours.push_before(event.ticks_at.and_then(|at| u64_at(&kept, at)).unwrap_or(0), packer)?;
+            let kept_ticks = event.ticks_offset.and_then(|offset| u64_at(&kept, offset)).unwrap_or(0);
+            own_events.push_before(kept_ticks, packer)?;
         }
         packer.push(&kept)?;
         Ok(out.write_all(&packer.take(&mut stamps))?)
     })?;
-    let mut written: u32 = 1;
+    // The header buffer counts too.
+    let mut buffers_written: u32 = 1;
     for packer in packers.values_mut() {
-        ours.push_before(u64::MAX, packer)?;
+        own_events.push_before(u64::MAX, packer)?;
         packer.flush();
         out.write_all(&packer.take(&mut stamps))?;
-        written += packer.count;
+        buffers_written += packer.buffer_count;
     }
-    out.seek(SeekFrom::Start(BUFFERS_WRITTEN_AT as u64))?;
-    Ok(out.write_all(&written.to_le_bytes())?)
+    out.seek(SeekFrom::Start(BUFFERS_WRITTEN_OFFSET as u64))?;
+    Ok(out.write_all(&buffers_written.to_le_bytes())?)
 }
 
-fn is_part_of_header(buffer: &Buffer, event: &RawEvent) -> bool {
+/// The source's buffer size, or a smaller one if every event fits and the buffers are not compressed anyway.
+fn buffer_size_for_cut(etl: &Etl) -> usize {
+    let source_size = etl.header.buffer_size as usize;
+    let fits_small = etl.largest_event_bytes + 8 + BUFFER_HEADER_BYTES <= SMALL_BUFFER_BYTES;
+    if fits_small && !etl.header.is_compressed() { source_size.min(SMALL_BUFFER_BYTES) } else { source_size }
+}
+
+/// The events that runlane adds: the cut's blocks, in fragments at the start of `range`, and the marks.
+fn own_events(etl: &Etl, cut: &Cut, range: &RangeInclusive<u64>, buffer_size: usize) -> PendingEvents {
+    let start = *range.start();
+    let mut events = Vec::new();
+    for fragment in [cut.large_blocks, cut.block].concat().chunks(BufferPacker::fragment_bytes(buffer_size)) {
+        events.push((start, full_event(CUT_BLOCK, 0, start, fragment)));
+    }
+    for mark in cut.marks {
+        let ticks = etl.header.clock.ticks(mark.time).clamp(start, *range.end());
+        events.push((ticks, marks::event_for(mark, ticks)));
+    }
+    PendingEvents::new(events)
+}
+
+/// Whether `event` is the logfile header or another event of its group in the first buffer.
+fn is_part_of_header(buffer: &Buffer, event: &EtlEvent) -> bool {
     buffer.bytes.start == 0 && matches!(event.class, Class::Kernel(..0x100))
 }
 
-fn header_buffer(etl: &Etl, size: usize, end: Time) -> Fallible<Vec<u8>> {
+/// The cut's first buffer: the source's header events, with the cut's buffer size, end time and mode.
+fn header_buffer(etl: &Etl, buffer_size: usize, end: Time) -> Fallible<Vec<u8>> {
     let first = &etl.buffers[0];
     let mut scratch = Scratch::default();
-    let mut packer =
-        Packer::like(first, if etl.header.is_compressed() { first.bytes.end as usize } else { size });
+    // In a compressed file the first buffer is shorter than the stated buffer size, and keeps its length.
+    let first_buffer_size = if etl.header.is_compressed() { first.bytes.end as usize } else { buffer_size };
+    let mut packer = BufferPacker::like(first, first_buffer_size);
     let (data, _) = first.events(&etl.source, &mut scratch)?;
-    Events::new(data)
-        .filter(|event| is_part_of_header(first, event))
-        .try_for_each(|event| packer.push(event.bytes))?;
+    for event in EventIter::new(data).filter(|event| is_part_of_header(first, event)) {
+        packer.push(event.bytes)?;
+    }
     packer.flush();
-    let mut header = packer.take_in_its_place(&mut Stamps::from_start(etl));
-    if packer.count != 1 || header.len() < BUFFERS_WRITTEN_AT + 4 {
+    let mut header = packer.take_as_replacement(&mut BufferStamper::from_start(etl));
+    if packer.buffer_count != 1 || header.len() < BUFFERS_WRITTEN_OFFSET + 4 {
         return Err(ErrorKind::damaged("its first buffer"));
     }
-    patch(&mut header, BUFFER_SIZE_AT, &(size as u32).to_le_bytes());
-    patch(&mut header, END_TIME_AT, &etl.header.filetime(end).to_le_bytes());
-    patch(&mut header, MODE_AT, &etl.header.sequential_mode().to_le_bytes());
+    patch(&mut header, BUFFER_SIZE_OFFSET, &(buffer_size as u32).to_le_bytes());
+    patch(&mut header, END_TIME_OFFSET, &etl.header.filetime(end).to_le_bytes());
+    patch(&mut header, MODE_OFFSET, &etl.header.sequential_mode().to_le_bytes());
     Ok(header)
 }
 
-impl Cutter {
-    fn survey(&mut self, cpu: u32, event: &RawEvent) {
+impl EtlCutter {
+    /// The first pass: notes in `self.surroundings` what `event` shows.
+    fn survey(&mut self, cpu: u32, event: &EtlEvent) {
         let Some(ticks) = event.ticks() else { return };
         let from = *self.range.start();
         let to = *self.range.end();
         let owner_is_in_range = self.owner_is_in_range(event);
-        let context = &mut self.context;
+        let surroundings = &mut self.surroundings;
         let mut note_switch =
-            |ticks: u64| context.nearest_switches.entry(cpu).or_default().note(ticks, &self.range);
+            |ticks: u64| surroundings.nearest_switches.entry(cpu).or_default().note(ticks, &self.range);
         match (event.class, life_event(event)) {
             (Class::Kernel(hook::SWITCH), _) => note_switch(ticks),
             (Class::Kernel(hook::COMPACT_BATCH), _) if compact::read(event, &mut self.entries).is_ok() => {
-                self.entries.iter().for_each(|entry| note_switch(entry.ticks));
+                for entry in &self.entries {
+                    note_switch(entry.ticks);
+                }
             }
             (Class::Kernel(hook::STACK_KEY_KERNEL | hook::STACK_KEY_USER), _) if owner_is_in_range => {
-                context.stack_keys.extend(stack_key(event, 16));
+                surroundings.stack_keys.extend(event.pointer_at(STACK_PREFIX_BYTES));
             }
             (Class::Kernel(hook::DISK_READ | hook::DISK_WRITE), _) if self.range.contains(&ticks) => {
-                context.file_keys.extend(event.pointer_at(24))
+                surroundings.file_keys.extend(disk_file_key(event))
             }
             (Class::Kernel(hook::HARD_FAULT), _) if self.range.contains(&ticks) => {
-                context.file_keys.extend(event.pointer_at(16 + event.pointer_size))
+                surroundings.file_keys.extend(hard_fault_file_key(event))
             }
-            (_, Some((subject, Life::Ends))) if ticks < from => {
-                let last = context.last_end_before.entry(subject).or_default();
+            (_, Some((object, LifeStage::Ends))) if ticks < from => {
+                let last = surroundings.last_end_before.entry(object).or_default();
                 *last = ticks.max(*last);
             }
-            (_, Some((subject, Life::Begins))) if ticks > to => {
-                let first = context.first_start_after.entry(subject).or_insert(ticks);
+            (_, Some((object, LifeStage::Begins))) if ticks > to => {
+                let first = surroundings.first_start_after.entry(object).or_insert(ticks);
                 *first = ticks.min(*first);
             }
             _ => {}
         }
     }
 
-    /// A stack is written after the event that it belongs to, and starts with that event's time.
-    fn owner_is_in_range(&self, stack: &RawEvent) -> bool {
-        u64_at(stack.payload, 0).is_some_and(|owner| self.range.contains(&owner))
+    /// Whether the event that `stack` belongs to is in the range. A stack is written later, and starts with
+    /// that event's time.
+    fn owner_is_in_range(&self, stack: &EtlEvent) -> bool {
+        u64_at(stack.payload, 0).is_some_and(|owner_ticks| self.range.contains(&owner_ticks))
     }
 
-    fn lives_into_range(&self, subject: Subject, ticks: u64) -> bool {
-        let ended = ticks < *self.range.start()
-            && self.context.last_end_before.get(&subject).is_some_and(|&end| ticks <= end);
-        !ended && self.context.first_start_after.get(&subject).is_none_or(|&start| ticks < start)
+    /// Whether the `object` that an event at `ticks` is about is alive at some time in the range.
+    fn lives_into_range(&self, object: KernelObject, ticks: u64) -> bool {
+        let ends_before = ticks < *self.range.start()
+            && self.surroundings.last_end_before.get(&object).is_some_and(|&end| ticks <= end);
+        let starts_after =
+            self.surroundings.first_start_after.get(&object).is_some_and(|&start| ticks >= start);
+        !ends_before && !starts_after
     }
 
-    /// Puts the event in `kept` as the cut should hold it, or returns `None` to leave it out.
-    fn adapt(&mut self, cpu: u32, event: &RawEvent, kept: &mut Vec<u8>) -> Option<()> {
+    /// The second pass: puts `event` in `kept` as the cut should hold it, and returns whether the cut keeps it. `None`
+    /// for an event that is too short to judge, which is left out too.
+    fn adapt(&mut self, cpu: u32, event: &EtlEvent, kept: &mut Vec<u8>) -> Option<bool> {
         let ticks = event.ticks()?;
-        let ticks_at = event.ticks_at?;
-        let widened = self.context.nearest_switches.get(&cpu).copied().unwrap_or_default().widen(&self.range);
-        let inside = self.range.contains(&ticks);
+        let ticks_offset = event.ticks_offset?;
+        let widened =
+            self.surroundings.nearest_switches.get(&cpu).copied().unwrap_or_default().widen(&self.range);
+        let is_in_range = self.range.contains(&ticks);
         kept.clear();
         kept.extend(event.bytes);
         let is_kept = match (event.class, life_event(event)) {
             (Class::Provider(CUT_BLOCK | UNDO_BLOCK), _) => false,
-            (Class::Kernel(hook::MARK), _) => inside && marks::parse_own(event).is_none(),
+            (Class::Kernel(hook::MARK), _) => is_in_range && marks::parse_own(event).is_none(),
             (Class::Kernel(hook::SWITCH), _) => widened.contains(&ticks),
             (Class::Kernel(hook::COMPACT_BATCH), _) => self.trim_batch(event, &widened, kept).is_some(),
             (Class::Kernel(hook::STACK_WALK | hook::STACK_KEY_KERNEL | hook::STACK_KEY_USER), _) => {
                 self.owner_is_in_range(event)
             }
-            _ if inside => true,
+            _ if is_in_range => true,
             _ if !may_last(event) => false,
+            // A key's stack is written only after its uses.
             (Class::Kernel(hook::STACK_KEY_DELETE | hook::STACK_KEY_RUNDOWN), _) => {
-                ticks > *self.range.end() && self.context.stack_keys.contains(&stack_key(event, 0)?)
+                ticks > *self.range.end() && self.surroundings.stack_keys.contains(&event.pointer_at(0)?)
             }
-            (_, Some((subject, life))) => {
-                make_rundown(event, subject, life, kept);
-                self.lives_into_range(subject, ticks)
+            (_, Some((object, stage))) => {
+                make_rundown(event, object, stage, kept);
+                self.lives_into_range(object, ticks)
             }
             // Other tools need the names of the files that are read and written.
-            (Class::Kernel(hook), _) if names_a_file(hook) => {
-                self.context.file_keys.contains(&stack_key(event, 0)?)
+            (Class::Kernel(hook), _) if hook::names_a_file(hook) => {
+                self.surroundings.file_keys.contains(&event.pointer_at(0)?)
             }
             (Class::Kernel(hook), _) => describes_the_system(hook),
-            (Class::Provider(guid), _) if u32_at(&guid, 0)? == IMAGE_IDENTITY && !is_manifest(event) => {
+            (Class::Provider(guid), _) if is_image_identity(guid) && !is_manifest(event) => {
                 self.describes_live_image(event, ticks)
             }
             _ => true,
         };
-        // Clamping keeps each CPU's order, and spares other viewers a long empty trace.
-        patch(kept, ticks_at, &ticks.clamp(*widened.start(), *widened.end()).to_le_bytes());
-        is_kept.then_some(())
+        // Events from outside the range move to its edges. That keeps each CPU's order, and spares other viewers a long
+        // empty trace.
+        patch(kept, ticks_offset, &ticks.clamp(*widened.start(), *widened.end()).to_le_bytes());
+        Some(is_kept)
     }
 
-    /// Two of the identity records start with the image's base address, and give its process.
-    fn describes_live_image(&self, event: &RawEvent, ticks: u64) -> bool {
-        const IMAGE_ID: u8 = 0;
-        const DEBUG_ID: u8 = 36;
-        let pid_at = match event.bytes[4] {
-            IMAGE_ID => 2 * event.pointer_size,
-            DEBUG_ID => event.pointer_size,
+    /// Whether an image identity event is of an image that is alive in the range. Only two kinds of these events say
+    /// which image they are of, by its base address and process. The others count as alive.
+    fn describes_live_image(&self, event: &EtlEvent, ticks: u64) -> bool {
+        let pid_offset = match event.classic_opcode() {
+            image_id::STAMP => 2 * event.pointer_size,
+            image_id::PDB => event.pointer_size,
             _ => return true,
         };
-        let subject = u32_at(event.payload, pid_at).zip(stack_key(event, 0));
-        subject.is_none_or(|(pid, base)| self.lives_into_range((0x14, pid, base), ticks))
+        let (Some(pid), Some(base)) = (u32_at(event.payload, pid_offset), event.pointer_at(0)) else {
+            return true;
+        };
+        self.lives_into_range(KernelObject { group: group::IMAGE, pid, id: base }, ticks)
     }
 
+    /// Trims the copy of `batch` in `kept` to its switches in `range`. `None` if there are none, or the batch
+    /// is damaged.
     fn trim_batch(
         &mut self,
-        batch: &RawEvent,
+        batch: &EtlEvent,
         range: &RangeInclusive<u64>,
         kept: &mut Vec<u8>,
     ) -> Option<()> {
         compact::read(batch, &mut self.entries).ok()?;
         let first = self.entries.iter().position(|entry| range.contains(&entry.ticks))?;
         let last = self.entries.iter().rfind(|entry| range.contains(&entry.ticks))?;
-        let payload_at = batch.bytes.len() - batch.payload.len();
-        kept.truncate(payload_at + TABLE_BYTES);
+        let payload_offset = batch.bytes.len() - batch.payload.len();
+        kept.truncate(payload_offset + TABLE_BYTES);
         kept.extend(&batch.payload[self.entries[first].bytes.start..last.bytes.end]);
+        // An entry's time counts from the previous entry's, and the first entry's from the time in the table.
         if let Some(dropped) = self.entries[..first].last() {
-            patch(kept, payload_at, &dropped.ticks.to_le_bytes());
+            patch(kept, payload_offset, &dropped.ticks.to_le_bytes());
         }
-        let size = (kept.len() as u16).to_le_bytes();
-        patch(kept, if has_full_header(batch) { 0 } else { 4 }, &size);
+        let size_offset = if batch.has_full_header() { 0 } else { 4 };
+        let size = kept.len() as u16;
+        patch(kept, size_offset, &size.to_le_bytes());
         Some(())
     }
 }
 
-fn has_full_header(event: &RawEvent) -> bool {
-    matches!(event.bytes[2], 0x0A | 0x14)
-}
-
-/// A start before the range becomes DCStart, and an end after it DCEnd.
-fn make_rundown(event: &RawEvent, (group, ..): Subject, life: Life, kept: &mut [u8]) {
-    let opcode = match life {
-        Life::Begins => 3,
-        Life::Ends => 4,
-        Life::Listed => return,
+/// Turns the copy of `event` in `kept` into a rundown event: a start before the range becomes a DCStart, and an end
+/// after the range a DCEnd.
+fn make_rundown(event: &EtlEvent, object: KernelObject, stage: LifeStage, kept: &mut [u8]) {
+    const DC_START: u8 = 3;
+    const DC_END: u8 = 4;
+    let opcode = match stage {
+        LifeStage::Begins => DC_START,
+        LifeStage::Ends => DC_END,
+        LifeStage::Exists => return,
     };
-    if has_full_header(event) { kept[4] = opcode } else { patch(kept, 6, &[opcode, group]) }
+    // A full header has the opcode in byte 4, and the kernel's own headers have the hook in bytes 6 and 7.
+    if event.has_full_header() {
+        kept[4] = opcode;
+    } else {
+        patch(kept, 6, &[opcode, object.group]);
+    }
 }

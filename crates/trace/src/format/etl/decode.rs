@@ -1,11 +1,12 @@
-//! Kernel event payloads, turned into events.
+//! Decodes the scheduler's part of an ETL into events: switches, wake-ups, threads, processes, images and marks.
+//!
+//! `kernel_events.rs` has the layouts of the payloads.
 
-use std::ops::Range;
-
-use super::compact::{self, Entry};
-use super::record::{Class, Events, RawEvent, hook};
-use super::scan::kinds_of;
-use super::{Etl, marks};
+use super::compact::{self, CompactEntry};
+use super::file::Etl;
+use super::marks;
+use super::payload::{ImageEvent, process_name_offset, utf16_text};
+use super::record::{Class, EtlEvent, EventIter, hook};
 use crate::base::bytes::{array, text, u32_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::in_place;
@@ -17,7 +18,10 @@ use crate::event::{
 use crate::format::reader::{Body, Chunk, Decoded, Scratch};
 
 const NEWEST_SWITCH_VERSION: u8 = 5;
+/// In the flags of a ReadyThread event: a deferred procedure call woke the thread.
+const READIED_BY_DPC: u8 = 1;
 
+/// Decodes one chunk of the index, which is one run of events.
 pub fn decode(
     etl: &Etl,
     chunk: &Chunk,
@@ -25,26 +29,25 @@ pub fn decode(
     scratch: &mut Scratch,
     out: &mut Decoded,
 ) -> Fallible<()> {
-    let part = &etl.parts[chunk.detail as usize];
-    let buffer = &etl.buffers[part.buffer];
-    let data = if !part.sifted.is_empty() {
-        &part.sifted[..]
+    let run = &etl.runs[chunk.detail as usize];
+    let buffer = &etl.buffers[run.buffer];
+    let data = if !run.cached_events.is_empty() {
+        &run.cached_events[..]
     } else if buffer.is_compressed() {
         let (data, _) = buffer.events(&etl.source, scratch)?;
-        data.get(part.events.start..).unwrap_or_default()
+        data.get(run.events.start..).unwrap_or_default()
     } else {
         // The last event's padding need not be in the file.
         let end = chunk.bytes.end.min(etl.source.len());
-        Chunk { bytes: chunk.bytes.start..end, ..chunk.clone() }.read(
-            &etl.source,
-            &mut scratch.read,
-            &mut out.problems,
-        )?
+        let present = Chunk { bytes: chunk.bytes.start..end, ..chunk.clone() };
+        present.read(&etl.source, &mut scratch.read, &mut out.problems)?
     };
-    // A buffer's modules lie among its other events, and have a chunk of their own.
+    // A buffer's image events have a run of their own, which overlaps its other runs. Each run decodes only
+    // its own kinds.
     let wanted = wanted.within(chunk.kinds);
-    let mut decoder = Decoder { etl, cpu: buffer.cpu(), wanted, out, entries: Vec::new(), unpaired: None };
-    Events::new(data).visit_all(
+    let mut decoder =
+        RunDecoder { etl, cpu: buffer.cpu(), wanted, out, entries: Vec::new(), unpaired_switch: None };
+    EventIter::new(data).visit_all(
         #[inline(always)]
         |event| {
             let (Class::Kernel(hook), Some(ticks)) = (event.class, event.ticks()) else { return };
@@ -55,25 +58,29 @@ pub fn decode(
             }
         },
     );
-    decoder.pair(part.next_outgoing);
+    decoder.set_incoming(run.next_outgoing);
     Ok(())
 }
 
-struct Decoder<'a> {
+struct RunDecoder<'a> {
     etl: &'a Etl,
     cpu: u32,
     wanted: Kinds,
     out: &'a mut Decoded,
-    entries: Vec<Entry>,
-    /// The record of the latest compact switch, which has no incoming thread yet.
-    unpaired: Option<usize>,
+    /// Scratch space for the entries of one batch.
+    entries: Vec<CompactEntry>,
+    /// The index in `out` of the latest compact switch, whose incoming thread is not known yet.
+    unpaired_switch: Option<usize>,
 }
 
+/// Translates a Windows thread state. The wait `reason` counts only in a waiting state.
 pub fn thread_state(state: u8, reason: u8) -> ThreadState {
     match state {
         // Ready, Running (the idle thread), Standby, DeferredReady.
         1 | 2 | 3 | 7 => ThreadState::Runnable,
+        // Terminated.
         4 => ThreadState::Dead,
+        // Waiting, GateWait.
         5 | 8 => ThreadState::Waiting(WaitReason::windows(reason)),
         6 => ThreadState::Waiting(WaitReason::TRANSITION),
         9 => ThreadState::Waiting(WaitReason::PROCESS_IN_SWAP),
@@ -81,43 +88,40 @@ pub fn thread_state(state: u8, reason: u8) -> ThreadState {
     }
 }
 
-fn tid_at(payload: &[u8], at: usize) -> Option<Tid> {
-    u32_at(payload, at).filter(|&tid| tid != u32::MAX).map(Tid)
+/// A tid of -1 stands for no thread.
+fn tid_at(payload: &[u8], offset: usize) -> Option<Tid> {
+    u32_at(payload, offset).filter(|&tid| tid != u32::MAX).map(Tid)
 }
 
-pub fn utf16_name(bytes: &[u8]) -> Option<String> {
-    let units =
-        bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).take_while(|&unit| unit != 0);
-    Some(String::from_utf16_lossy(&units.collect::<Vec<u16>>())).filter(|name| !name.is_empty())
-}
-
-impl Decoder<'_> {
+impl RunDecoder<'_> {
     #[inline(always)]
     fn push(&mut self, event: Event) {
         in_place::push(&mut self.out.records, event.into());
     }
 
-    /// `None` if the payload is too short.
+    /// Decodes one event of a hook that [`kinds_of`] knows. Returns `None` if its payload is too short.
     #[inline]
-    fn event(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
+    fn event(&mut self, event: &EtlEvent, hook: u16, time: Time) -> Option<()> {
         match hook {
             hook::SWITCH => self.switch(event, time)?,
             hook::COMPACT_BATCH => self.batch(event),
             hook::READY_THREAD => {
                 let [_, _, _, _, _, _, flags] = array(event.payload, 0)?;
-                let context = if flags & 1 != 0 { WakeContext::Dpc } else { WakeContext::Thread };
+                let context =
+                    if flags & READIED_BY_DPC != 0 { WakeContext::Dpc } else { WakeContext::Thread };
                 let tid = tid_at(event.payload, 0)?;
-                let running = event.running().map(Tid);
+                let running_tid = event.running_tid().map(Tid);
                 self.push(Event::WakeUp(WakeUp {
                     names_running: true,
                     time,
                     cpu: Some(self.cpu),
                     tid,
-                    running,
+                    running: running_tid,
                     context,
                     target: None,
                 }));
             }
+            // runlane's own marks were collected by the scan.
             hook::MARK if marks::parse_own(event).is_some() => {}
             hook::MARK => {
                 let text = text(until_nul(event.payload));
@@ -136,8 +140,9 @@ impl Decoder<'_> {
     }
 
     #[inline]
-    fn switch(&mut self, event: &RawEvent, time: Time) -> Option<()> {
-        let payload = event.payload.get(..if event.version <= 1 { 16 } else { 24 })?;
+    fn switch(&mut self, event: &EtlEvent, time: Time) -> Option<()> {
+        let payload_bytes = if event.version <= 1 { 16 } else { 24 };
+        let payload = event.payload.get(..payload_bytes)?;
         if event.version > NEWEST_SWITCH_VERSION {
             self.out.problems.add(ProblemKind::UnknownVersion, 1, || {
                 format!("context switches are of version {}, newer than runlane knows; their known fields were read", event.version)
@@ -156,15 +161,16 @@ impl Decoder<'_> {
         Some(())
     }
 
-    fn batch(&mut self, event: &RawEvent) {
+    /// Decodes a batch of compact switches.
+    fn batch(&mut self, event: &EtlEvent) {
         let mut entries = std::mem::take(&mut self.entries);
-        // The index has reported an unreadable batch already.
+        // The scan has reported a damaged batch already. The switch before it cannot be paired.
         if compact::read(event, &mut entries).is_err() {
-            self.pair(None);
+            self.set_incoming(None);
         }
         for entry in &entries {
             let time = self.etl.header.clock.time(entry.ticks);
-            let outgoing_state = self.compact_state(entry);
+            let outgoing_state = self.outgoing_state(entry);
             if self.wanted.any_of(Kinds::COMPACT_SWITCHES) {
                 self.push(Event::CompactSwitch(CompactContextSwitch {
                     time,
@@ -176,8 +182,8 @@ impl Decoder<'_> {
                 }));
             }
             if self.wanted.any_of(Kinds::SWITCHES) {
-                self.pair(Some(entry.tid));
-                self.unpaired = Some(self.out.records.len());
+                self.set_incoming(Some(entry.tid));
+                self.unpaired_switch = Some(self.out.records.len());
                 self.push(Event::Switch(ContextSwitch {
                     time,
                     cpu: Some(self.cpu),
@@ -193,18 +199,21 @@ impl Decoder<'_> {
         self.entries = entries;
     }
 
-    /// The thread that goes out next is the one that came in.
+    /// Completes the latest compact switch: the thread that it brought in is the next one to leave the CPU.
     #[inline]
-    fn pair(&mut self, next_outgoing: Option<Tid>) {
-        let unpaired = self.unpaired.take().map(|record| &mut self.out.records[record].body);
-        if let (Some(Body::Event(Event::Switch(switch))), Some(_)) = (unpaired, next_outgoing) {
+    fn set_incoming(&mut self, next_outgoing: Option<Tid>) {
+        if let Some(index) = self.unpaired_switch.take()
+            && next_outgoing.is_some()
+            && let Body::Event(Event::Switch(switch)) = &mut self.out.records[index].body
+        {
             switch.incoming = next_outgoing;
             switch.sides = Sides::Both;
         }
     }
 
+    /// The state in which a compact switch's thread leaves the CPU.
     #[inline]
-    fn compact_state(&mut self, entry: &Entry) -> ThreadState {
+    fn outgoing_state(&mut self, entry: &CompactEntry) -> ThreadState {
         let Some(code) = entry.code else { return ThreadState::Runnable };
         let state = match code.checked_sub(self.etl.wait_reasons) {
             Some(state) => thread_state(state, 0),
@@ -218,18 +227,18 @@ impl Decoder<'_> {
         state
     }
 
-    fn thread(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
+    fn thread(&mut self, event: &EtlEvent, hook: u16, time: Time) -> Option<()> {
         let pid = Some(Pid(u32_at(event.payload, 0)?));
         let tid = Tid(u32_at(event.payload, 4)?);
         if tid == Tid::IDLE {
             return Some(());
         }
-        let name_at = match hook {
+        let name_offset = match hook {
             hook::THREAD_SET_NAME => Some(8),
             // Newer Windows appends a name and still calls the event version 3.
             _ => (event.version >= 3).then_some(16 + 7 * event.pointer_size),
         };
-        let name = name_at.and_then(|at| utf16_name(event.payload.get(at..)?));
+        let name = name_offset.and_then(|offset| utf16_text(event.payload.get(offset..)?));
         match hook {
             hook::THREAD_START => self.push(Event::ThreadStart(ThreadStart { time, tid, pid })),
             hook::THREAD_END => self.push(Event::ThreadExit(ThreadExit { time, tid, pid })),
@@ -237,58 +246,60 @@ impl Decoder<'_> {
         }
         self.push(Event::ThreadInfo(ThreadInfo { time, tid, pid, name }));
         if self.wanted.any_of(Kinds::START_ADDRESSES) && hook != hook::THREAD_SET_NAME && event.version >= 2 {
-            // The limits of its two stacks and its affinity come first.
+            // The pid, the tid, the bounds of the thread's two stacks and its affinity come before the start address.
             let address = event.pointer_at(8 + 5 * event.pointer_size)?;
             self.push(Event::StartAddress(StartAddress { time, tid, pid: pid?, address }));
         }
         Some(())
     }
 
-    fn process(&mut self, event: &RawEvent, hook: u16, time: Time) -> Option<()> {
+    fn process(&mut self, event: &EtlEvent, hook: u16, time: Time) -> Option<()> {
         let payload = event.payload;
         let pointer = event.pointer_size;
         let pid = Pid(u32_at(payload, pointer)?);
-        let name_at = process_name_at(event);
-        let name = payload.get(name_at..).map(|name| text(until_nul(name))).filter(|name| !name.is_empty());
+        let name_offset = process_name_offset(event);
+        let name =
+            payload.get(name_offset..).map(|name| text(until_nul(name))).filter(|name| !name.is_empty());
         let change = match hook {
             hook::PROCESS_START => ProcessChange::Start,
             hook::PROCESS_END => ProcessChange::Exit,
             _ => ProcessChange::Rundown,
         };
-        let after_name = payload.get(name_at..).and_then(|rest| rest.get(until_nul(rest).len() + 1..));
+        let after_name = payload.get(name_offset..).and_then(|rest| rest.get(until_nul(rest).len() + 1..));
+        let command_line = if event.version >= 2 { after_name.and_then(utf16_text) } else { None };
         self.push(Event::Process(Box::new(Process {
             name,
             parent: u32_at(payload, pointer + 4).filter(|&parent| parent != 0).map(Pid),
-            command_line: after_name.filter(|_| event.version >= 2).and_then(utf16_name),
+            command_line,
             ..Process::new(time, pid, change)
         })));
         Some(())
     }
 
-    fn module(&mut self, event: &RawEvent, time: Time) -> Option<()> {
-        let (addresses, pid, path) = image_parts(event)?;
-        self.push(Event::Module(Box::new(Module { time, pid, addresses, path })));
+    fn module(&mut self, event: &EtlEvent, time: Time) -> Option<()> {
+        let image = ImageEvent::parse(event)?;
+        let module = Module { time, pid: Pid(image.pid), addresses: image.addresses(), path: image.path };
+        self.push(Event::Module(Box::new(module)));
         Some(())
     }
 }
 
-/// Where the program's name is in the payload of a process event. Its command line follows the name.
-pub fn process_name_at(event: &RawEvent) -> usize {
-    let pointer = event.pointer_size;
-    let sid =
-        pointer + 16 + if event.version >= 3 { pointer } else { 0 } + if event.version >= 4 { 4 } else { 0 };
-    match event.payload.get(sid + 2 * pointer..) {
-        Some(&[1, authorities, ..]) => sid + 2 * pointer + 8 + 4 * usize::from(authorities),
-        _ => sid + 4,
+/// The kinds of event that this file decodes from a kernel event with this hook.
+#[inline]
+pub fn kinds_of(hook: u16) -> Kinds {
+    match hook {
+        hook::SWITCH => Kinds::SWITCHES,
+        hook::COMPACT_BATCH => Kinds::SWITCHES | Kinds::COMPACT_SWITCHES,
+        hook::READY_THREAD => Kinds::WAKE_UPS,
+        hook::THREAD_START => Kinds::STARTS | Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
+        hook::THREAD_END => Kinds::EXITS | Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
+        hook::THREAD_DC_START | hook::THREAD_DC_END => Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
+        hook::THREAD_SET_NAME => Kinds::THREAD_INFO,
+        hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END => {
+            Kinds::MODULES
+        }
+        hook::PROCESS_START..=hook::PROCESS_DC_END => Kinds::PROCESSES,
+        hook::MARK => Kinds::MARKS,
+        _ => Kinds::NONE,
     }
-}
-
-/// Of an image's load, unload or rundown.
-pub fn image_parts(event: &RawEvent) -> Option<(Range<u64>, Pid, String)> {
-    let pointer = event.pointer_size;
-    let base = event.pointer_at(0)?;
-    let size = event.pointer_at(pointer)?;
-    let path_at = if event.version >= 2 { 3 * pointer + 32 } else { 2 * pointer + 4 };
-    let path = utf16_name(event.payload.get(path_at..)?).unwrap_or_default();
-    Some((base..base.saturating_add(size), Pid(u32_at(event.payload, 2 * pointer)?), path))
 }

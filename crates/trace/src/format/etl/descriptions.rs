@@ -1,76 +1,86 @@
-//! What events refer to: files, drivers and providers' layouts. Much of it is written only at the end of a trace.
+//! What events refer to: the paths of files, the names of drivers, and the layouts of providers' events.
+//!
+//! Much of this is written only at the end of a trace, so it is read in a pass of its own before it is needed.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use rustc_hash::FxHashMap;
 
-use super::Etl;
-use super::buffer::Buffer;
-use super::decode::{image_parts, utf16_name};
+use super::buffer::{self, Buffer};
+use super::header::EtlClock;
+use super::payload::{ImageEvent, is_kernel_address, utf16_text};
 use super::providers::Providers;
-use super::record::{Class, Events, RawEvent, hook};
+use super::record::{Class, EtlEvent, EventIter, hook};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::base::parallel;
 use crate::event::Time;
-use crate::format::reader::Scratch;
+use crate::os::source::Source;
 use crate::stacks::base_name;
 
 #[derive(Default)]
 pub struct Descriptions {
     pub providers: Providers,
-    /// By key, in time order.
-    files: FxHashMap<u64, Vec<Naming>>,
-    /// By first address: its end and its name. `None` where several have lain there.
+    /// For each file key, the events that name it, in time order. A key is the address of a kernel object.
+    files: FxHashMap<u64, Vec<FileNaming>>,
+    /// For each driver's first address, its end address and its name. `None` where different drivers have lain there.
     drivers: BTreeMap<u64, Option<(u64, String)>>,
 }
 
-struct Naming {
+/// An event that ties a file key to a path.
+struct FileNaming {
     time: Time,
-    /// The key stands for it from here on. Otherwise it did until here.
+    /// True if the key stands for the path from `time` on, and false if it did so until `time`.
     is_beginning: bool,
     path: String,
 }
 
 impl Descriptions {
-    pub fn read(etl: &Etl, monitor: &Monitor) -> Fallible<Descriptions> {
-        let buffers: Vec<&Buffer> = etl.buffers.iter().filter(|buffer| buffer.holds.descriptions).collect();
-        let unpack = |buffer: &&Buffer, scratch: &mut Scratch| -> io::Result<Vec<u8>> {
-            Ok(buffer.events(&etl.source, scratch)?.0.to_vec())
-        };
-        let mut all = Descriptions::default();
-        monitor.begin("reading descriptions", buffers.len() as u64);
-        parallel::in_order(&buffers, unpack, |results| -> Fallible<()> {
-            for (done, events) in (0..).zip(results) {
-                monitor.reach(done)?;
-                for event in Events::new(&events?) {
-                    event.ticks().and_then(|ticks| all.add(&event, etl.header.clock.time(ticks)));
+    pub fn read(
+        source: &Source,
+        buffers: &[Buffer],
+        clock: &EtlClock,
+        monitor: &Monitor,
+    ) -> Fallible<Descriptions> {
+        let buffers: Vec<&Buffer> =
+            buffers.iter().filter(|buffer| buffer.contents.has_descriptions).collect();
+        let mut descriptions = Descriptions::default();
+        buffer::visit_in_order(source, &buffers, "reading descriptions", monitor, |events| {
+            for event in EventIter::new(events) {
+                if let Some(ticks) = event.ticks() {
+                    descriptions.add(&event, clock.time(ticks));
                 }
             }
             Ok(())
         })?;
-        all.files.values_mut().for_each(|namings| namings.sort_by_key(|naming| naming.time));
-        Ok(all)
+        for namings in descriptions.files.values_mut() {
+            namings.sort_by_key(|naming| naming.time);
+        }
+        Ok(descriptions)
     }
 
-    fn add(&mut self, event: &RawEvent, time: Time) -> Option<()> {
+    /// Takes what `event` describes, if anything. The result serves only to stop at a malformed payload.
+    fn add(&mut self, event: &EtlEvent, time: Time) -> Option<()> {
         match event.class {
-            Class::Kernel(
-                hook @ (hook::FILE_NAME | hook::FILE_CREATE | hook::FILE_DELETE | hook::FILE_RUNDOWN),
-            ) => {
-                let path = utf16_name(event.payload.get(event.pointer_size..)?)?;
+            Class::Kernel(hook) if hook::names_a_file(hook) => {
+                let path = utf16_text(event.payload.get(event.pointer_size..)?)?;
                 let is_beginning = matches!(hook, hook::FILE_NAME | hook::FILE_CREATE);
-                self.files.entry(event.pointer_at(0)?).or_default().push(Naming { time, is_beginning, path });
+                self.files.entry(event.pointer_at(0)?).or_default().push(FileNaming {
+                    time,
+                    is_beginning,
+                    path,
+                });
             }
             Class::Kernel(
                 hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END,
             ) => {
-                let (addresses, _, path) = image_parts(event)
-                    .filter(|(addresses, pid, _)| pid.0 == 0 || addresses.start >> 63 == 1)?;
-                let driver = Some((addresses.end, base_name(&path).to_owned()));
-                let known = self.drivers.entry(addresses.start).or_insert(driver.clone());
-                known.take_if(|known| Some(&*known) != driver.as_ref());
+                let image = ImageEvent::parse(event)?;
+                if image.pid == 0 || is_kernel_address(image.base) {
+                    let driver = Some((image.addresses().end, base_name(&image.path).to_owned()));
+                    let known = self.drivers.entry(image.base).or_insert(driver.clone());
+                    if *known != driver {
+                        *known = None;
+                    }
+                }
             }
             Class::Provider(_) => self.providers.learn(event)?,
             Class::Kernel(_) | Class::Other => {}
@@ -78,7 +88,8 @@ impl Descriptions {
         Some(())
     }
 
-    /// Keys are reused, so it is the last file to get this one, unless that was deleted, or else the next to give it up.
+    /// The path that `key` stood for at `time`. Keys are reused, so this is the last file to get the key, unless that
+    /// has been deleted, or else the next file to give the key up.
     pub fn file(&self, key: u64, time: Time) -> Option<&str> {
         let namings = self.files.get(&key)?;
         let (before, after) = namings.split_at(namings.partition_point(|naming| naming.time <= time));
@@ -89,6 +100,7 @@ impl Descriptions {
         Some(&naming.path)
     }
 
+    /// The file name of the driver that `address` lies in.
     pub fn driver(&self, address: u64) -> Option<&str> {
         let (end, name) = self.drivers.range(..=address).next_back()?.1.as_ref()?;
         (address < *end).then_some(name)

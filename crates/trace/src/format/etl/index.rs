@@ -1,4 +1,4 @@
-//! Opening an ETL: every buffer is scanned once, in parallel, and the findings are put together.
+//! Opening an ETL: every buffer is scanned once, in parallel, and the results are put together into the index.
 
 use std::io;
 
@@ -6,11 +6,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::buffer::{self, Buffer};
-use super::header::{BUFFER_HEADER_BYTES, Logfile};
-use super::scan::{self, Scan, ScannedPart};
-use super::wait_reasons::Exits;
-use super::writers::Writers;
-use super::{Etl, Part, compact};
+use super::compact;
+use super::file::{Etl, EventRun};
+use super::header::{BUFFER_HEADER_BYTES, LogfileHeader};
+use super::scan::{self, BufferScan, ScannedRun};
+use super::wait_reasons::WaitReasonVote;
+use super::writers::WriterThreads;
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
@@ -20,14 +21,17 @@ use crate::format::saved_index::SavedIndex;
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
 
-/// Most of a usual trace is samples and stacks. So much of the scheduler's events is kept from the scan, which spares
-/// a load reading all that again.
-const MAX_SIFTED_BYTES: usize = 8 << 20;
-/// A part that has no more than this many times its own events is read again at little cost.
-const MIN_THINNING: usize = 2;
+/// Most of a usual trace is samples and stacks. Up to this many bytes of the scheduler's events are kept from the scan,
+/// so that a load need not read all the rest again.
+const MAX_CACHED_BYTES: usize = 8 << 20;
+/// A run's events are kept only if its range is more than this many times their size. A denser run is cheap
+/// to read again.
+const MIN_CACHE_GAIN: usize = 2;
+/// About how much of the file one worker scans at a time.
+const JOB_BYTES: usize = 512 << 10;
 
 pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
-    let header = Logfile::parse(&source.bytes(0, 1024)?)
+    let header = LogfileHeader::parse(&source.bytes(0, 1024)?)
         .filter(|header| header.buffer_size as usize > BUFFER_HEADER_BYTES);
     let header = header.ok_or_else(|| ErrorKind::damaged("the logfile header"))?;
     limits::check_record("a buffer", header.buffer_size.into())?;
@@ -42,24 +46,25 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
     };
     index.clues.may_omit_cpus = Some(index.cpus);
     index.clues.rings_wrapped = header.may_have_wrapped(source.len());
-    let Findings { buffers, scans, wait_reasons, writers, problems } =
-        saved.get_or_scan("buffers", || Findings::read(source, &header, monitor))?;
+    let FileScan { buffers, scans, wait_reasons, writers, problems } =
+        saved.get_or_scan("buffers", || FileScan::read(source, &header, monitor))?;
     index.problems = problems;
-    index.last = scans.iter().map(|scan| scan.last).max();
+    index.last = scans.iter().map(|scan| scan.last_time).max();
     index.stored = stored_in(&scans);
-    let planned = index.stored.cut.as_ref().and_then(|plan| plan.sections.compact_wait_reasons);
-    index.compact_wait_reasons = planned.or(wait_reasons);
+    // A cut may hold no thread exit, so it stores the number that its source had.
+    let wait_reasons_of_cut = index.stored.cut.as_ref().and_then(|plan| plan.sections.compact_wait_reasons);
+    index.compact_wait_reasons = wait_reasons_of_cut.or(wait_reasons);
     let mut etl = Etl {
         source: source.clone(),
         wait_reasons: index.compact_wait_reasons.unwrap_or(compact::guess_wait_reasons(header.build)),
-        largest_event: scans.iter().map(|scan| scan.largest_event).max().unwrap_or(0),
+        largest_event_bytes: scans.iter().map(|scan| scan.largest_event_bytes).max().unwrap_or(0),
         header,
         buffers,
-        parts: Vec::new(),
+        runs: Vec::new(),
         descriptions: Default::default(),
     };
-    describe_buffers(&mut etl.buffers, &scans);
-    add_parts(&mut etl, scans, &mut index);
+
+    add_runs(&mut etl, scans, &mut index);
     let has_kernel_threads =
         index.chunks.iter().any(|chunk| chunk.kinds.any_of(Kinds::SCHEDULER | Kinds::THREAD_INFO));
     if !has_kernel_threads && index.stored.cut.is_none() {
@@ -68,23 +73,24 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
     Ok(Opened { index, reader: Box::new(etl) })
 }
 
+/// The result of scanning the whole file, which the saved index holds.
 #[derive(Serialize, Deserialize)]
-struct Findings {
+struct FileScan {
     buffers: Vec<Buffer>,
-    /// One for each buffer, less what has gone into the fields below.
-    scans: Vec<Scan>,
+    /// One scan for each buffer.
+    scans: Vec<BufferScan>,
+    /// How many wait reasons the kernel has, if the trace shows that.
     wait_reasons: Option<u8>,
-    writers: Writers,
+    writers: WriterThreads,
     problems: Problems,
 }
 
-impl Findings {
-    fn read(source: &Source, header: &Logfile, monitor: &Monitor) -> Fallible<Findings> {
+impl FileScan {
+    fn read(source: &Source, header: &LogfileHeader, monitor: &Monitor) -> Fallible<FileScan> {
         let mut problems = Problems::default();
-        let buffers = buffer::find_all(source, header, monitor, &mut problems)?;
-        let jobs: Vec<&[Buffer]> =
-            buffers.chunks(((512 << 10) / header.buffer_size as usize).max(1)).collect();
-        let scan_all = |buffers: &&[Buffer], scratch: &mut Scratch| -> io::Result<Vec<Scan>> {
+        let mut buffers = buffer::find_all(source, header, monitor, &mut problems)?;
+        let jobs: Vec<&[Buffer]> = buffers.chunks((JOB_BYTES / header.buffer_size as usize).max(1)).collect();
+        let scan_all = |buffers: &&[Buffer], scratch: &mut Scratch| -> io::Result<Vec<BufferScan>> {
             let scan_one = |buffer: &Buffer| {
                 let (data, is_whole) = buffer.events(source, scratch)?;
                 Ok(scan::scan(buffer, data, is_whole, &header.clock))
@@ -92,41 +98,49 @@ impl Findings {
             buffers.iter().map(scan_one).collect()
         };
         let mut scans = Vec::new();
-        let mut exits = Exits::default();
-        let mut sifted_bytes = 0;
-        let mut writers = Writers::default();
+        let mut vote = WaitReasonVote::default();
+        let mut cached_bytes = 0;
+        let mut writers = WriterThreads::default();
         parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
-            for found in results {
-                for mut scan in found? {
+            for job_scans in results {
+                for mut scan in job_scans? {
                     let buffer = &buffers[scans.len()];
                     monitor.reach(buffer.bytes.end)?;
-                    if !scan.is_sound && buffer.bytes.end <= source.len() {
+                    if !scan.contents.is_intact && buffer.bytes.end <= source.len() {
                         problems.damaged("part of the buffer", buffer.bytes.start);
                     }
                     problems.merge(&std::mem::take(&mut scan.problems));
-                    exits.add(&mut scan);
+                    vote.add(std::mem::take(&mut scan.exit_evidence));
                     writers.merge(std::mem::take(&mut scan.writers));
-                    scan.parts.iter_mut().for_each(|part| keep_or_drop_sifted(part, &mut sifted_bytes));
+                    for run in &mut scan.runs {
+                        keep_or_drop_cache(run, &mut cached_bytes);
+                    }
                     scans.push(scan);
                 }
             }
             Ok(())
         })?;
-        let wait_reasons = exits.wait_reasons(source, &buffers, monitor)?;
-        Ok(Findings { buffers, scans, wait_reasons, writers, problems })
+        for (buffer, scan) in buffers.iter_mut().zip(&scans) {
+            buffer.contents = scan.contents;
+        }
+        let wait_reasons = vote.wait_reasons(source, &buffers, monitor)?;
+        Ok(FileScan { buffers, scans, wait_reasons, writers, problems })
     }
 }
 
-fn keep_or_drop_sifted(part: &mut ScannedPart, kept_bytes: &mut usize) {
-    let bytes = part.sifted.capacity();
-    if part.sifted.len() * MIN_THINNING < part.events.len() && *kept_bytes + bytes <= MAX_SIFTED_BYTES {
+/// Frees the run's copy of its events, unless the copy saves enough reading and fits the budget.
+fn keep_or_drop_cache(run: &mut ScannedRun, kept_bytes: &mut usize) {
+    let bytes = run.cached_events.capacity();
+    if run.cached_events.len() * MIN_CACHE_GAIN < run.events.len() && *kept_bytes + bytes <= MAX_CACHED_BYTES
+    {
         *kept_bytes += bytes;
     } else {
-        part.sifted = Vec::new();
+        run.cached_events = Vec::new();
     }
 }
 
-fn stored_in(scans: &[Scan]) -> Stored {
+/// Collects runlane's marks and blocks from all buffers.
+fn stored_in(scans: &[BufferScan]) -> Stored {
     let mut stored = Stored::default();
     let mut cut_block = Vec::new();
     for scan in scans {
@@ -141,79 +155,67 @@ fn stored_in(scans: &[Scan]) -> Stored {
     stored
 }
 
-fn describe_buffers(buffers: &mut [Buffer], scans: &[Scan]) {
-    for (buffer, scan) in buffers.iter_mut().zip(scans) {
-        buffer.first_ticks = scan.first_ticks;
-        buffer.is_sound = scan.is_sound;
-        buffer.code = scan.code;
-        buffer.holds = scan.holds;
-        buffer.times = scan.times;
-        buffer.has_own_marks = !scan.marks.is_empty();
-        buffer.has_undo_block = scan.has_undo_block;
-    }
-}
-
-/// With their chunks, and a loss wherever a CPU's buffer was damaged.
-fn add_parts(etl: &mut Etl, mut scans: Vec<Scan>, index: &mut Index) {
-    let order = etl.time_order();
-    let mut first_outgoing = Vec::new();
+/// Adds every scanned run to `etl` and a chunk for it to `index`, with a loss wherever a CPU's buffer was damaged. Also
+/// tells each run of compact switches which thread leaves its CPU next.
+fn add_runs(etl: &mut Etl, mut scans: Vec<BufferScan>, index: &mut Index) {
+    // By CPU: the time of its latest scheduler event so far.
     let mut last_time: FxHashMap<u32, Time> = FxHashMap::default();
-    let mut awaiting_next: FxHashMap<u32, usize> = FxHashMap::default();
+    // By CPU: its latest run with compact switches, whose last switch has no incoming thread yet.
+    let mut unpaired_runs: FxHashMap<u32, usize> = FxHashMap::default();
+    // The CPUs that have had a damaged buffer since their latest run.
     let mut damaged_cpus = FxHashSet::default();
-    for number in order {
-        let buffer = &etl.buffers[number];
-        let scan = &mut scans[number];
+    for buffer_index in etl.time_order() {
+        let buffer = &etl.buffers[buffer_index];
+        let scan = &mut scans[buffer_index];
         let cpu = buffer.cpu();
-        for part in std::mem::take(&mut scan.parts) {
+        for run in std::mem::take(&mut scan.runs) {
             if damaged_cpus.remove(&cpu) {
-                let loss = Loss::between(last_time.get(&cpu).copied(), part.start, Some(cpu), None);
+                let loss = Loss::between(last_time.get(&cpu).copied(), run.start, Some(cpu), None);
                 index.notices.push(Event::Loss(loss).into());
-                awaiting_next.remove(&cpu);
+                unpaired_runs.remove(&cpu);
             }
-            if let Some(outgoing) = part.first_outgoing {
-                first_outgoing
-                    .extend(awaiting_next.insert(cpu, etl.parts.len()).map(|earlier| (earlier, outgoing)));
+            if let Some(outgoing) = run.first_outgoing
+                && let Some(earlier_run) = unpaired_runs.insert(cpu, etl.runs.len())
+            {
+                etl.runs[earlier_run].next_outgoing = outgoing;
             }
-            add_part(&mut etl.parts, index, number, buffer, part);
-            last_time.insert(cpu, scan.last);
+            add_run(&mut etl.runs, index, buffer_index, buffer, run);
+            last_time.insert(cpu, scan.last_time);
         }
-        if let Some(part) = scan.modules.take() {
-            add_part(&mut etl.parts, index, number, buffer, part);
+        if let Some(run) = scan.image_run.take() {
+            add_run(&mut etl.runs, index, buffer_index, buffer, run);
         }
-        if !scan.is_sound {
+        if !buffer.contents.is_intact {
             damaged_cpus.insert(cpu);
         }
-        // What lay in an interval that is no buffer at all could be any CPU's next batch.
-        if etl.buffers.get(number + 1).is_some_and(|next| next.bytes.start > buffer.bytes.end) {
-            awaiting_next.clear();
+        // Unreadable bytes between two buffers could have held any CPU's next batch.
+        if etl.buffers.get(buffer_index + 1).is_some_and(|next| next.bytes.start > buffer.bytes.end) {
+            unpaired_runs.clear();
         }
     }
-    for (part, outgoing) in first_outgoing {
-        etl.parts[part].next_outgoing = outgoing;
-    }
-    // Ties then go by CPU, and not by where buffers happen to lie, which differs in a cut.
-    index.chunks.sort_by_key(|chunk| etl.buffers[etl.parts[chunk.detail as usize].buffer].cpu());
+    // This makes ties in time go by CPU, and not by where buffers happen to lie, which differs in a cut.
+    index.chunks.sort_by_key(|chunk| etl.buffers[etl.runs[chunk.detail as usize].buffer].cpu());
 }
 
-/// `number` is the buffer's.
-fn add_part(parts: &mut Vec<Part>, index: &mut Index, number: usize, buffer: &Buffer, part: ScannedPart) {
+fn add_run(
+    runs: &mut Vec<EventRun>,
+    index: &mut Index,
+    buffer_index: usize,
+    buffer: &Buffer,
+    run: ScannedRun,
+) {
     index.chunks.push(Chunk {
-        start: part.start,
-        bytes: buffer.events_at() + part.events.start as u64..buffer.events_at() + part.events.end as u64,
-        weight: part.weight,
-        kinds: part.kinds,
-        detail: parts.len() as u32,
+        start: run.start,
+        bytes: buffer.events_offset() + run.events.start as u64
+            ..buffer.events_offset() + run.events.end as u64,
+        weight: run.weight,
+        kinds: run.kinds,
+        detail: runs.len() as u32,
     });
-    parts.push(Part { buffer: number, events: part.events, sifted: part.sifted, next_outgoing: None });
-}
-
-impl Etl {
-    /// Buffer numbers, such that each CPU's come in time order. A circular file starts over part-way.
-    pub fn time_order(&self) -> Vec<usize> {
-        let mut order: Vec<usize> = (0..self.buffers.len()).collect();
-        if self.header.is_circular() {
-            order[1..].sort_by_key(|&number| self.buffers[number].first_ticks);
-        }
-        order
-    }
+    runs.push(EventRun {
+        buffer: buffer_index,
+        events: run.events,
+        cached_events: run.cached_events,
+        next_outgoing: None,
+    });
 }

@@ -1,4 +1,6 @@
-//! The names and layouts of the kernel's events, which no file describes.
+//! The names and payload layouts of the kernel's events, which an ETL does not describe itself.
+//!
+//! A layout is a list of `Name:type`, which [`Schema::of_kernel`] parses. The name `_` marks padding.
 
 use std::sync::LazyLock;
 
@@ -11,8 +13,9 @@ const TRANSFER: &str = "DiskNumber:u32 IrpFlags:x32 TransferSize:u32 _:u32 ByteO
 const DISK_START: &str = "Irp:ptr IssuingThreadId:u32";
 const FAULT: &str = "VirtualAddress:ptr ProgramCounter:ptr";
 const FILE: &str = "FileObject:ptr FileName:utf16";
-const PROCESS_START: &str = "UniqueProcessKey:ptr ProcessId:u32 ParentId:u32 SessionId:u32 ExitStatus:i32";
-const PROCESS_END: &str = "UserSID:sid ImageFileName:ansi CommandLine:utf16";
+const PROCESS_FIRST_FIELDS: &str =
+    "UniqueProcessKey:ptr ProcessId:u32 ParentId:u32 SessionId:u32 ExitStatus:i32";
+const PROCESS_LAST_FIELDS: &str = "UserSID:sid ImageFileName:ansi CommandLine:utf16";
 const THREAD: &str = "ProcessId:u32 TThreadId:u32 StackBase:ptr StackLimit:ptr UserStackBase:ptr UserStackLimit:ptr Affinity:ptr Win32StartAddr:ptr \
     TebBase:ptr SubProcessTag:u32 BasePriority:u8 PagePriority:u8 IoPriority:u8 ThreadFlags:u8 ThreadName:utf16";
 const IMAGE: &str = "ImageBase:ptr ImageSize:ptr ProcessId:u32 ImageChecksum:u32 TimeDateStamp:u32 _:u32 DefaultBase:ptr _:u64 _:u64 FileName:utf16";
@@ -24,7 +27,8 @@ const INTERVAL: &str = "Source:u32 NewInterval:u32 OldInterval:u32";
 const STACK_OWNER: &str = "EventTimeStamp:u64 StackProcess:u32 StackThread:u32 Address:ptr";
 const STACK_KEY: &str = "EventTimeStamp:u64 StackProcess:u32 StackThread:u32 StackKey:ptr";
 
-/// A hook, a name, where it is shown, and the fields of version 2 and later. A process's depend on the version.
+/// For each event: its hook, its name, where it is shown, and its layout from version 2 on. The layout of a process
+/// event depends more on its version, and is put together in [`schema_of`].
 const EVENTS: [(u16, &str, Shown, &str); 59] = [
     (
         0x0000,
@@ -107,7 +111,7 @@ const EVENTS: [(u16, &str, Shown, &str); 59] = [
     (0x1826, "StackKeyUser", Shown::Stacks, STACK_KEY),
 ];
 
-/// By the upper byte of a hook.
+/// The names of the event groups, indexed by the upper byte of a hook.
 const GROUPS: [&str; 31] = [
     "Trace",
     "DiskIo",
@@ -142,16 +146,20 @@ const GROUPS: [&str; 31] = [
     "HypervisorX",
 ];
 
-pub fn known(hook: u16, version: u8) -> Option<(&'static Schema, Shown)> {
-    /// For versions up to 1, for 2, for 3 and for later ones.
+/// The layout of a kernel event and where it is shown, if it is in [`EVENTS`].
+pub fn schema_of(hook: u16, version: u8) -> Option<(&'static Schema, Shown)> {
+    /// Each hook has four schemas: for versions up to 1, for 2, for 3, and for later ones.
     static BY_HOOK: LazyLock<FxHashMap<u16, ([Schema; 4], Shown)>> = LazyLock::new(|| {
         let schemas = |hook: u16, name: &str, fields: &str| {
-            let process =
-                |more: &str| Schema::of_kernel(name, &format!("{PROCESS_START} {more} {PROCESS_END}"));
+            let process = |more: &str| {
+                Schema::of_kernel(name, &format!("{PROCESS_FIRST_FIELDS} {more} {PROCESS_LAST_FIELDS}"))
+            };
             match hook {
+                // Process events.
                 0x0301..=0x0304 | 0x0327 => {
                     ["", "", "DirectoryTableBase:ptr", "DirectoryTableBase:ptr Flags:x32"].map(process)
                 }
+                // Version 1 of these has another layout, and is listed as bytes.
                 _ if [IMAGE, THREAD].contains(&fields) => {
                     ["", fields, fields, fields].map(|fields| Schema::of_kernel(name, fields))
                 }
@@ -166,8 +174,8 @@ pub fn known(hook: u16, version: u8) -> Option<(&'static Schema, Shown)> {
     BY_HOOK.get(&hook).map(|(schemas, shown)| (&schemas[usize::from(version.clamp(1, 4) - 1)], *shown))
 }
 
-/// For one that is not [`known`]: its group and its opcode.
-pub fn rough_name(hook: u16) -> String {
+/// A name for an event that is not in [`EVENTS`]: its group and its opcode.
+pub fn fallback_name(hook: u16) -> String {
     let [opcode, group] = hook.to_le_bytes();
     GROUPS
         .get(usize::from(group))

@@ -1,27 +1,35 @@
-//! Every event of an ETL, but for runlane's own.
+//! Lists every event of an ETL with its fields, except the events that runlane itself has added.
 
-use super::compact::{self, Entry};
+use super::compact::{self, CompactEntry};
 use super::descriptions::Descriptions;
-use super::providers::{ProviderEvent, guid_text};
-use super::record::{CUT_BLOCK, Class, EVENT_DESCRIPTIONS, Events, IMAGE_ID, RawEvent, UNDO_BLOCK, hook};
-use super::{Etl, activity, kernel_events, marks};
+use super::file::Etl;
+use super::payload::hard_fault_tid;
+use super::providers::ProviderEvent;
+use super::record::{
+    CUT_BLOCK, Class, EVENT_DESCRIPTIONS, EtlEvent, EventIter, IMAGE_ID, UNDO_BLOCK, guid_text, hook,
+};
+use super::{activity, kernel_events, marks};
 use crate::base::bytes::u32_at;
 use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of};
 
-pub struct Lister<'a> {
+/// Lists the events in the buffers of one CPU.
+pub struct BufferLister<'a> {
     pub etl: &'a Etl,
     pub descriptions: &'a Descriptions,
     pub cpu: u32,
     pub visit: Visit<'a>,
 }
 
-impl Lister<'_> {
-    pub fn buffer(&mut self, events: &[u8]) {
-        let mut entries: Vec<Entry> = Vec::new();
-        for event in Events::new(events).filter(|event| {
-            !matches!(event.class, Class::Provider(CUT_BLOCK | UNDO_BLOCK))
-                && marks::parse_own(event).is_none()
-        }) {
+impl BufferLister<'_> {
+    /// Visits each of `events`. A compact batch is listed as its switches.
+    pub fn list_buffer(&mut self, events: &[u8]) {
+        let mut entries: Vec<CompactEntry> = Vec::new();
+        for event in EventIter::new(events) {
+            let is_own = matches!(event.class, Class::Provider(CUT_BLOCK | UNDO_BLOCK))
+                || marks::parse_own(&event).is_some();
+            if is_own {
+                continue;
+            }
             if event.class == Class::Kernel(hook::COMPACT_BATCH)
                 && compact::read(&event, &mut entries).is_ok()
             {
@@ -33,7 +41,7 @@ impl Lister<'_> {
                             ("OldThreadCode", entry.code.into()),
                         ])
                     };
-                    self.add(entry.ticks, Some(entry.tid.0), "CSwitch", Shown::Lanes, &fields);
+                    self.emit(entry.ticks, Some(entry.tid.0), "CSwitch", Shown::Lanes, &fields);
                 }
             } else if let Some(ticks) = event.ticks() {
                 self.event(&event, ticks);
@@ -41,7 +49,7 @@ impl Lister<'_> {
         }
     }
 
-    fn add(&mut self, ticks: u64, tid: Option<u32>, name: &str, shown: Shown, fields: &dyn Fn() -> Fields) {
+    fn emit(&mut self, ticks: u64, tid: Option<u32>, name: &str, shown: Shown, fields: &dyn Fn() -> Fields) {
         (self.visit)(&Listed {
             time: self.etl.header.clock.time(ticks),
             cpu: Some(self.cpu),
@@ -52,56 +60,64 @@ impl Lister<'_> {
         });
     }
 
-    fn event(&mut self, event: &RawEvent, ticks: u64) {
+    fn event(&mut self, event: &EtlEvent, ticks: u64) {
         let descriptions = self.descriptions;
         let as_bytes = || fields_of([("payload", bytes_value(event.payload))]);
         match event.class {
-            Class::Kernel(hook) if let Some((schema, shown)) = kernel_events::known(hook, event.version) => {
+            Class::Kernel(hook)
+                if let Some((schema, shown)) = kernel_events::schema_of(hook, event.version) =>
+            {
                 let fields = || {
-                    if schema.properties.iter().flatten().next().is_some() {
+                    if schema.properties.as_ref().is_some_and(|properties| !properties.is_empty()) {
                         schema.decode(event.payload, event.pointer_size)
                     } else {
                         as_bytes()
                     }
                 };
-                self.add(ticks, thread_of(event, hook), &schema.name, shown, &fields);
+                self.emit(ticks, thread_of(event, hook), &schema.name, shown, &fields);
             }
-            Class::Kernel(hook) => self.add(
+            Class::Kernel(hook) => self.emit(
                 ticks,
-                event.running(),
-                &kernel_events::rough_name(hook),
+                event.running_tid(),
+                &kernel_events::fallback_name(hook),
                 Shown::OnlyListed,
                 &as_bytes,
             ),
-            Class::Provider(_) if let Some(own) = ProviderEvent::of(event) => {
-                let schema = descriptions.providers.schema(&own);
-                let shown = if activity::is_of_a_slice(&own) { Shown::Slices } else { Shown::OnlyListed };
-                self.add(ticks, event.running(), &schema.name, shown, &|| schema.fields_of(&own));
+            Class::Provider(_) if let Some(provider_event) = ProviderEvent::of(event) => {
+                let schema = descriptions.providers.schema(&provider_event);
+                let shown = if activity::is_slice_boundary(&provider_event) {
+                    Shown::Slices
+                } else {
+                    Shown::OnlyListed
+                };
+                self.emit(ticks, event.running_tid(), &schema.name, shown, &|| {
+                    schema.fields_of(&provider_event)
+                });
             }
-            Class::Provider(IMAGE_ID) => self.add(ticks, None, "ImageIdentity", Shown::Stacks, &as_bytes),
+            Class::Provider(IMAGE_ID) => self.emit(ticks, None, "ImageIdentity", Shown::Stacks, &as_bytes),
             Class::Provider(EVENT_DESCRIPTIONS) => {
-                self.add(ticks, None, "EventDescription", Shown::OnlyListed, &as_bytes)
+                self.emit(ticks, None, "EventDescription", Shown::OnlyListed, &as_bytes)
             }
-            Class::Provider(guid) => self.add(
+            Class::Provider(guid) => self.emit(
                 ticks,
-                event.running(),
-                &format!("{}/{}", guid_text(&guid), event.bytes[4]),
+                event.running_tid(),
+                &format!("{}/{}", guid_text(&guid), event.classic_opcode()),
                 Shown::OnlyListed,
                 &as_bytes,
             ),
-            Class::Other => self.add(ticks, None, "WppMessage", Shown::OnlyListed, &as_bytes),
+            Class::Other => self.emit(ticks, None, "WppMessage", Shown::OnlyListed, &as_bytes),
         }
     }
 }
 
-/// The shortest header names none, but then the payload may.
-fn thread_of(event: &RawEvent, hook: u16) -> Option<u32> {
-    let at = match hook {
+/// The thread that a kernel event is about. Many have a header that names no thread, but have one in the payload.
+fn thread_of(event: &EtlEvent, hook: u16) -> Option<u32> {
+    let offset = match hook {
         hook::SWITCH | hook::THREAD_START..=hook::THREAD_DC_END => 4,
         hook::SAMPLE => event.pointer_size,
-        hook::HARD_FAULT => 16 + 2 * event.pointer_size,
+        hook::HARD_FAULT => return hard_fault_tid(event).filter(|&tid| tid != u32::MAX),
         hook::STACK_WALK | hook::STACK_KEY_KERNEL | hook::STACK_KEY_USER => 12,
-        _ => return event.running(),
+        _ => return event.running_tid(),
     };
-    u32_at(event.payload, at).filter(|&tid| tid != u32::MAX)
+    u32_at(event.payload, offset).filter(|&tid| tid != u32::MAX)
 }

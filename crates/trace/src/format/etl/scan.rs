@@ -1,259 +1,251 @@
-//! One look through a buffer, to learn what the index needs.
+//! The one scan of a buffer when the file is opened, which learns all that the index needs.
+//!
+//! The scan divides the buffer's scheduler events into *runs*, each of which becomes a chunk of the index.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::activity;
 use super::buffer::Buffer;
-use super::compact::{self, Entry};
+use super::compact::{self, CompactEntry};
+use super::contents::BufferContents;
+use super::decode::kinds_of;
 use super::header::EtlClock;
 use super::marks::{self, OwnMark};
 use super::providers::{ProviderEvent, START, STOP};
 use super::record::{
-    CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, Events, Guid, IMAGE_ID, RawEvent,
+    CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, EtlEvent, EventIter, Guid, IMAGE_ID,
     UNDO_BLOCK, hook,
 };
-use super::skippable::Times;
-use super::wait_reasons::LastEntry;
-use super::writers::Writers;
-use super::{activity, cut};
+use super::skippable::may_last;
+use super::wait_reasons::{ExitEvidence, StateEntry};
+use super::writers::WriterThreads;
 use crate::base::bytes::{u32_at, u64_at};
 use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
 
-/// Records in one chunk. A compressed buffer is never split, since each part would unpack all of it.
-const PART_WEIGHT: u32 = 4096;
-/// This much of other events, such as samples and their stacks, ends a chunk, so that it is not read again.
-const GAP_BYTES: usize = 16 << 10;
+/// A run ends once it has this many records. A compressed buffer is never split, since each run would unpack all of it.
+const MAX_RUN_WEIGHT: u32 = 4096;
+/// This many bytes of other events, such as samples and their stacks, end a run, so that a load need not read them.
+const MAX_GAP_BYTES: usize = 16 << 10;
 
+/// What the scan found in one buffer. The fields that are not serialized are moved elsewhere before the index is saved.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Scan {
-    pub parts: Vec<ScannedPart>,
-    /// From its first module to its last. A load has no use for them, so they are in no other part.
-    pub modules: Option<ScannedPart>,
-    pub first_ticks: Option<u64>,
-    pub last: Time,
-    pub code: CodeEvents,
-    pub holds: Holds,
-    pub times: Times,
-    pub is_sound: bool,
-    pub largest_event: usize,
-    /// A sum over its events but our marks, which does not change when they move between buffers.
+pub struct BufferScan {
+    pub runs: Vec<ScannedRun>,
+    /// The run from the first image event to the last. A load has no use for images, so they count for no other run.
+    pub image_run: Option<ScannedRun>,
+    /// The time of the latest scheduler event.
+    pub last_time: Time,
+    pub largest_event_bytes: usize,
+    /// A sum of the events' hashes, without runlane's marks. The file's total stays the same when events move between
+    /// buffers, as they do when marks are saved.
     pub identity: u64,
+    /// The marks that runlane saved.
     pub marks: Vec<Mark>,
+    /// A later release of runlane saved a mark that this one cannot read.
     pub has_newer_marks: bool,
-    pub has_undo_block: bool,
-    #[serde(skip)]
-    pub writers: Writers,
+    /// This buffer's share of the blocks that describe a cut.
     pub cut_block: Vec<u8>,
-    /// Tids with their ticks.
-    pub starts: Vec<(Tid, u64)>,
-    pub exits: Vec<(Tid, u64)>,
-    /// The entries of its batches that may be an exited thread's last.
-    pub last_entries: Vec<LastEntry>,
+    #[serde(skip)]
+    pub contents: BufferContents,
+    #[serde(skip)]
+    pub writers: WriterThreads,
+    #[serde(skip)]
+    pub exit_evidence: ExitEvidence,
+    #[serde(skip)]
     pub problems: Problems,
 }
 
-/// What a buffer holds for the pass that reads stacks.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct CodeEvents {
-    /// Or samples.
-    pub has_stacks: bool,
-    /// One follows a switch or a wake-up with its time.
-    pub has_switch_stacks: bool,
-    /// What must be known before any stack is read: images, methods, threads, keys and sampling rates.
-    pub has_definitions: bool,
-}
-
-/// The same for the passes that read activity and list events.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Holds {
-    pub activity: bool,
-    /// Of files, drivers or providers' events.
-    pub descriptions: bool,
-}
-
 #[derive(Serialize, Deserialize)]
-pub struct ScannedPart {
+pub struct ScannedRun {
+    /// The range within the buffer's decompressed events.
     pub events: Range<usize>,
+    /// The time of the earliest record.
     pub start: Time,
+    /// How many records the run yields.
     pub weight: u32,
     pub kinds: Kinds,
-    /// If it has a batch: the first outgoing thread, unless that batch is unreadable.
+    /// The outgoing thread of the run's first compact switch. `None` if the run has no batch, and `Some(None)` if its
+    /// first batch is damaged.
     pub first_outgoing: Option<Option<Tid>>,
-    /// Its own events, without those between them. Empty for modules.
+    /// A copy of the run's scheduler events, without the other events between them. Empty for a run of images.
     #[serde(skip)]
-    pub sifted: Vec<u8>,
+    pub cached_events: Vec<u8>,
 }
 
-impl ScannedPart {
-    /// An empty one, at that event.
-    fn at(event: &RawEvent, start: Time) -> ScannedPart {
+impl ScannedRun {
+    /// An empty run that starts at `event`.
+    fn starting_at(event: &EtlEvent, start: Time) -> ScannedRun {
         let events = event.offset..event.offset;
-        ScannedPart { events, start, weight: 0, kinds: Kinds::NONE, first_outgoing: None, sifted: Vec::new() }
-    }
-}
-
-#[inline]
-pub fn kinds_of(hook: u16) -> Kinds {
-    match hook {
-        hook::SWITCH => Kinds::SWITCHES,
-        hook::COMPACT_BATCH => Kinds::SWITCHES | Kinds::COMPACT_SWITCHES,
-        hook::READY_THREAD => Kinds::WAKE_UPS,
-        hook::THREAD_START => Kinds::STARTS | Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
-        hook::THREAD_END => Kinds::EXITS | Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
-        hook::THREAD_DC_START | hook::THREAD_DC_END => Kinds::THREAD_INFO | Kinds::START_ADDRESSES,
-        hook::THREAD_SET_NAME => Kinds::THREAD_INFO,
-        hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END => {
-            Kinds::MODULES
+        ScannedRun {
+            events,
+            start,
+            weight: 0,
+            kinds: Kinds::NONE,
+            first_outgoing: None,
+            cached_events: Vec::new(),
         }
-        hook::PROCESS_START..=hook::PROCESS_DC_END => Kinds::PROCESSES,
-        hook::MARK => Kinds::MARKS,
-        _ => Kinds::NONE,
     }
 }
 
-/// `is_whole`: `data` is all that the buffer says it has.
-pub fn scan(buffer: &Buffer, data: &[u8], is_whole: bool, clock: &EtlClock) -> Scan {
-    let mut scanner =
-        Scanner { scan: Scan::default(), buffer, clock, entries: Vec::new(), last_scheduled: [u64::MAX; 2] };
-    let mut events = Events::new(data);
+/// Scans the events in `data`. `is_whole` says whether `data` is all that `buffer` should hold.
+pub fn scan(buffer: &Buffer, data: &[u8], is_whole: bool, clock: &EtlClock) -> BufferScan {
+    let mut scanner = BufferScanner {
+        scan: BufferScan::default(),
+        buffer,
+        clock,
+        entries: Vec::new(),
+        last_switch_ticks: u64::MAX,
+        last_wake_up_ticks: u64::MAX,
+    };
+    let mut events = EventIter::new(data);
     events.visit_all(
         #[inline(always)]
         |event| scanner.event(event),
     );
-    scanner.scan.is_sound = is_whole && events.damaged_rest().is_none();
+    scanner.scan.contents.is_intact = is_whole && events.damaged_rest().is_none();
     scanner.scan
 }
 
-struct Scanner<'a> {
-    scan: Scan,
+struct BufferScanner<'a> {
+    scan: BufferScan,
     buffer: &'a Buffer,
     clock: &'a EtlClock,
-    entries: Vec<Entry>,
-    /// The ticks of the last switch, and of the last wake-up.
-    last_scheduled: [u64; 2],
+    /// Scratch space for the entries of one batch.
+    entries: Vec<CompactEntry>,
+    last_switch_ticks: u64,
+    last_wake_up_ticks: u64,
 }
 
-impl Scanner<'_> {
+impl BufferScanner<'_> {
     #[inline(always)]
-    fn event(&mut self, event: RawEvent) {
+    fn event(&mut self, event: EtlEvent) {
         let scan = &mut self.scan;
-        scan.largest_event = scan.largest_event.max(event.bytes.len());
+        scan.largest_event_bytes = scan.largest_event_bytes.max(event.bytes.len());
         match marks::parse_own(&event) {
-            Some(OwnMark::Readable(mark)) => return scan.marks.push(mark),
+            Some(OwnMark::Readable(mark)) => {
+                scan.marks.push(mark);
+                scan.contents.has_own_marks = true;
+                return;
+            }
             Some(OwnMark::Newer) => scan.has_newer_marks = true,
             None => {}
         }
         if event.class == Class::Provider(UNDO_BLOCK) {
-            scan.has_undo_block = true;
+            scan.contents.has_undo_block = true;
             return;
         }
         let Some(ticks) = event.ticks() else { return };
-        scan.identity = scan
-            .identity
-            .wrapping_add((ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3);
-        scan.first_ticks.get_or_insert(ticks);
-        scan.times.all.add(ticks);
-        scan.times.has_lasting = scan.times.has_lasting || cut::may_last(&event);
+        let hash = (ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3;
+        scan.identity = scan.identity.wrapping_add(hash);
+        scan.contents.first_ticks.get_or_insert(ticks);
+        scan.contents.all_ticks.add(ticks);
+        scan.contents.has_lasting_events = scan.contents.has_lasting_events || may_last(&event);
         match event.class {
-            Class::Kernel(hook) if kinds_of(hook) == Kinds::MODULES => self.module(&{ event }, ticks),
+            Class::Kernel(hook) if kinds_of(hook) == Kinds::MODULES => self.image_event(&{ event }, ticks),
             Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => {
                 self.scheduler_event(&{ event }, hook, ticks)
             }
-            Class::Kernel(hook::SAMPLE) => scan.code.has_stacks = true,
+            Class::Kernel(hook::SAMPLE) => scan.contents.has_stacks = true,
             Class::Kernel(hook @ hook::STACK_WALK..=hook::STACK_KEY_USER) => {
-                scan.code.has_stacks = true;
-                scan.code.has_definitions |= hook != hook::STACK_WALK;
-                if let Some(owner) = u64_at(event.payload, 0) {
-                    scan.code.has_switch_stacks |= self.last_scheduled.contains(&owner);
-                    scan.times.all.add(owner);
+                scan.contents.has_stacks = true;
+                scan.contents.has_stack_definitions |= hook != hook::STACK_WALK;
+                // A stack starts with the time of the event that it belongs to. A key's definition has the
+                // key there instead.
+                if let Some(owner_ticks) = u64_at(event.payload, 0) {
+                    scan.contents.has_switch_stacks |=
+                        owner_ticks == self.last_switch_ticks || owner_ticks == self.last_wake_up_ticks;
+                    scan.contents.all_ticks.add(owner_ticks);
                 }
             }
             Class::Kernel(hook::SAMPLE_INTERVAL_CHANGE..=hook::SAMPLING_END) => {
-                scan.code.has_definitions = true
+                scan.contents.has_stack_definitions = true
             }
-            Class::Kernel(hook::FILE_NAME | hook::FILE_CREATE | hook::FILE_DELETE | hook::FILE_RUNDOWN) => {
-                scan.holds.descriptions = true
-            }
-            Class::Kernel(hook) => scan.holds.activity |= activity::is_a_step(hook),
+            Class::Kernel(hook) if hook::names_a_file(hook) => scan.contents.has_descriptions = true,
+            Class::Kernel(hook) => scan.contents.has_activity |= activity::is_activity(hook),
             Class::Provider(provider) => self.provider_event(&{ event }, provider),
             Class::Other => {}
         }
     }
 
     #[inline(never)]
-    fn provider_event(&mut self, event: &RawEvent, provider: Guid) {
-        const MANIFEST: u8 = 254;
+    fn provider_event(&mut self, event: &EtlEvent, provider: Guid) {
+        const MANIFEST_OPCODE: u8 = 254;
         let scan = &mut self.scan;
         let opcode = ProviderEvent::opcode_of(event);
-        scan.code.has_definitions |= matches!(provider, IMAGE_ID | DOTNET | DOTNET_RUNDOWN);
-        scan.holds.descriptions |= provider == EVENT_DESCRIPTIONS || opcode == Some(MANIFEST);
-        scan.holds.activity |= provider == activity::PROCESSOR_POWER || matches!(opcode, Some(START | STOP));
+        scan.contents.has_stack_definitions |= matches!(provider, IMAGE_ID | DOTNET | DOTNET_RUNDOWN);
+        scan.contents.has_descriptions |= provider == EVENT_DESCRIPTIONS || opcode == Some(MANIFEST_OPCODE);
+        scan.contents.has_activity |=
+            provider == activity::PROCESSOR_POWER || matches!(opcode, Some(START | STOP));
         if provider == CUT_BLOCK {
             scan.cut_block.extend(event.payload);
-        } else if !cut::may_last(event) {
+        } else if !may_last(event) {
             scan.writers.add(event);
         }
     }
 
     #[inline(never)]
-    fn module(&mut self, event: &RawEvent, ticks: u64) {
-        self.scan.code.has_definitions = true;
-        self.scan.holds.descriptions = true;
+    fn image_event(&mut self, event: &EtlEvent, ticks: u64) {
+        self.scan.contents.has_stack_definitions = true;
+        self.scan.contents.has_descriptions = true;
         let start = self.clock.time(ticks);
-        let part = self.scan.modules.get_or_insert_with(|| ScannedPart::at(event, start));
-        part.kinds = Kinds::MODULES;
-        part.events.end = event.end();
-        part.start = part.start.min(start);
+        let run = self.scan.image_run.get_or_insert_with(|| ScannedRun::starting_at(event, start));
+        run.kinds = Kinds::MODULES;
+        run.events.end = event.end();
+        run.start = run.start.min(start);
     }
 
+    /// Adds an event to the current run, or starts a new run with it.
     #[inline(never)]
-    fn scheduler_event(&mut self, event: &RawEvent, hook: u16, mut ticks: u64) {
+    fn scheduler_event(&mut self, event: &EtlEvent, hook: u16, mut ticks: u64) {
         let scan = &mut self.scan;
-        scan.last = scan.last.max(self.clock.time(ticks));
-        scan.code.has_definitions |= (hook::THREAD_START..=hook::THREAD_DC_END).contains(&hook);
+        scan.last_time = scan.last_time.max(self.clock.time(ticks));
+        scan.contents.has_stack_definitions |= (hook::THREAD_START..=hook::THREAD_DC_END).contains(&hook);
         let mut weight = 1;
         let mut first_outgoing = None;
+        // A thread event has its tid at offset 4.
         match (hook, u32_at(event.payload, 4)) {
             (hook::SWITCH, _) => {
-                self.last_scheduled[0] = ticks;
-                scan.times.switches.add(ticks);
+                self.last_switch_ticks = ticks;
+                scan.contents.switch_ticks.add(ticks);
             }
-            (hook::READY_THREAD, _) => self.last_scheduled[1] = ticks,
-            (hook::THREAD_START, Some(tid)) => scan.starts.push((Tid(tid), ticks)),
-            (hook::THREAD_END, Some(tid)) => scan.exits.push((Tid(tid), ticks)),
+            (hook::READY_THREAD, _) => self.last_wake_up_ticks = ticks,
+            (hook::THREAD_START, Some(tid)) => scan.exit_evidence.starts.push((Tid(tid), ticks)),
+            (hook::THREAD_END, Some(tid)) => scan.exit_evidence.exits.push((Tid(tid), ticks)),
             (hook::COMPACT_BATCH, _) => {
                 if let Err(fault) = compact::read(event, &mut self.entries) {
                     first_outgoing = Some(None);
                     scan.problems.add(ProblemKind::CompactMismatch, 1, || {
-                        let at = self.buffer.bytes.start;
-                        format!("a compact switch batch in the buffer at byte {at} {fault}, and was left out; record with classic context switches")
+                        let offset = self.buffer.bytes.start;
+                        format!("a compact switch batch in the buffer at byte {offset} {fault}, and was left out; record with classic context switches")
                     });
                 } else if let Some((first, last)) = self.entries.first().zip(self.entries.last()) {
+                    // A batch is written long after its switches, so its run starts with the first of them.
                     ticks = first.ticks;
-                    scan.times.all.add(first.ticks);
-                    scan.times.switches.add(first.ticks);
-                    scan.times.switches.add(last.ticks);
+                    scan.contents.all_ticks.add(first.ticks);
+                    scan.contents.switch_ticks.add(first.ticks);
+                    scan.contents.switch_ticks.add(last.ticks);
                     weight = self.entries.len() as u32;
                     first_outgoing = Some(Some(first.tid));
-                    scan.last_entries.extend(self.entries.iter().filter_map(LastEntry::of));
+                    scan.exit_evidence.state_entries.extend(self.entries.iter().filter_map(StateEntry::of));
                 }
             }
             _ => {}
         }
         let start = self.clock.time(ticks);
         let has_room =
-            |part: &ScannedPart| part.weight < PART_WEIGHT && event.offset < part.events.end + GAP_BYTES;
-        let part = match scan.parts.last_mut() {
-            Some(part) if has_room(part) || self.buffer.is_compressed() => part,
-            _ => scan.parts.push_mut(ScannedPart::at(event, start)),
+            |run: &ScannedRun| run.weight < MAX_RUN_WEIGHT && event.offset < run.events.end + MAX_GAP_BYTES;
+        let run = match scan.runs.last_mut() {
+            Some(run) if has_room(run) || self.buffer.is_compressed() => run,
+            _ => scan.runs.push_mut(ScannedRun::starting_at(event, start)),
         };
-        part.events.end = event.end();
-        part.start = part.start.min(start);
-        part.weight += weight;
-        part.kinds |= kinds_of(hook);
-        part.first_outgoing = part.first_outgoing.or(first_outgoing);
-        part.sifted.extend_from_slice(event.bytes);
-        part.sifted.resize(part.sifted.len().next_multiple_of(8), 0);
+        run.events.end = event.end();
+        run.start = run.start.min(start);
+        run.weight += weight;
+        run.kinds |= kinds_of(hook);
+        run.first_outgoing = run.first_outgoing.or(first_outgoing);
+        run.cached_events.extend_from_slice(event.bytes);
+        run.cached_events.resize(run.cached_events.len().next_multiple_of(8), 0);
     }
 }

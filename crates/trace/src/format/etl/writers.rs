@@ -1,30 +1,30 @@
-//! The threads that wrote providers' events. In a trace without the kernel's events, they give it lanes and a length.
+//! The threads that wrote providers' events. A trace without kernel events gets its lanes and its length from them.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::header::EtlClock;
-use super::record::RawEvent;
+use super::record::EtlEvent;
 use crate::base::bytes::u32_at;
 use crate::event::{Event, Pid, Sighting, ThreadInfo, Tid};
 use crate::format::reader::Record;
 
-/// By tid and pid, the ticks of the first event and of the last.
+/// For each tid and pid, the ticks of the thread's first and last event.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Writers(BTreeMap<(u32, u32), [u64; 2]>);
+pub struct WriterThreads(BTreeMap<(u32, u32), [u64; 2]>);
 
-impl Writers {
-    pub fn add(&mut self, event: &RawEvent) {
-        const PID_AT: usize = 12;
+impl WriterThreads {
+    pub fn add(&mut self, event: &EtlEvent) {
+        const PID_OFFSET: usize = 12;
         if let (Some(tid), Some(pid), Some(ticks)) =
-            (event.running(), u32_at(event.bytes, PID_AT), event.ticks())
+            (event.running_tid(), u32_at(event.bytes, PID_OFFSET), event.ticks())
         {
             self.widen((tid, pid), [ticks, ticks]);
         }
     }
 
-    pub fn merge(&mut self, others: Writers) {
+    pub fn merge(&mut self, others: WriterThreads) {
         for (ids, ticks) in others.0 {
             self.widen(ids, ticks);
         }
@@ -35,6 +35,7 @@ impl Writers {
         *known = [known[0].min(first), known[1].max(last)];
     }
 
+    /// Records that show each thread to exist from its first event to its last.
     pub fn sightings(&self, clock: &EtlClock) -> Vec<Record> {
         let mut events = Vec::new();
         for (&(tid, pid), ticks) in &self.0 {

@@ -1,4 +1,4 @@
-//! The XML manifest that a .NET EventSource writes into the trace.
+//! Parses the XML manifest that a .NET EventSource writes into the trace to describe its events.
 
 use roxmltree::{Document, Node};
 use rustc_hash::FxHashMap;
@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::schema::{Property, Schema, Size, in_type};
 use crate::base::limits;
 
-/// By their numbers, from 1.
-const TYPES: [&str; 21] = [
+/// The manifest's names for the [`in_type`] numbers, from 1 on.
+const IN_TYPE_NAMES: [&str; 21] = [
     "UnicodeString",
     "AnsiString",
     "Int8",
@@ -31,16 +31,17 @@ const TYPES: [&str; 21] = [
     "HexInt64",
 ];
 
-/// By id and version.
+/// A provider's schemas, each with its event's id and version.
 type Schemas = Vec<((u16, u8), Schema)>;
 
-/// Also the provider's name.
+/// Returns the provider's name and the schemas of its events.
 pub fn parse(xml: &str) -> Option<(String, Schemas)> {
     let document = Document::parse(xml).ok()?;
-    let all = |tag: &'static str| document.descendants().filter(move |node| node.tag_name().name() == tag);
-    let provider = all("provider").next()?.attribute("name")?;
+    let elements =
+        |tag: &'static str| document.descendants().filter(move |node| node.tag_name().name() == tag);
+    let provider = elements("provider").next()?.attribute("name")?;
     let templates: FxHashMap<&str, Node> =
-        all("template").filter_map(|node| Some((node.attribute("tid")?, node))).collect();
+        elements("template").filter_map(|node| Some((node.attribute("tid")?, node))).collect();
     let schema = |event: Node| {
         let id = event.attribute("value")?;
         let version = event.attribute("version").unwrap_or("0");
@@ -58,30 +59,32 @@ pub fn parse(xml: &str) -> Option<(String, Schemas)> {
         };
         Some(((id.parse().ok()?, version.parse().ok()?), schema))
     };
-    Some((provider.to_owned(), all("event").filter_map(schema).collect()))
+    Some((provider.to_owned(), elements("event").filter_map(schema).collect()))
 }
 
+/// The properties of a template or a struct, which lies within `depth` structs.
 fn properties(parent: Node, depth: usize) -> Vec<Property> {
     let property = |node: Node| {
-        let size = |key: &str| {
-            node.attribute(key).map_or(Size::None, |size| {
-                size.parse().map_or_else(|_| Size::Field(size.to_owned()), Size::Fixed)
-            })
+        // A count or a length is a number, or the name of an earlier field.
+        let size = |key: &str| match node.attribute(key) {
+            None => Size::None,
+            Some(size) => size.parse().map_or_else(|_| Size::Field(size.to_owned()), Size::Fixed),
         };
-        let mut own = Property {
+        let mut parsed = Property {
             name: node.attribute("name")?.to_owned(),
             count: size("count"),
             length: size("length"),
             ..Property::default()
         };
         if node.tag_name().name() == "struct" && depth < limits::FIELD_DEPTH {
-            own.in_type = in_type::STRUCT;
-            own.members = properties(node, depth + 1);
+            parsed.in_type = in_type::STRUCT;
+            parsed.members = properties(node, depth + 1);
         } else {
-            let kind = node.attribute("inType").unwrap_or_default().trim_start_matches("win:");
-            own.in_type = (1..).zip(TYPES).find(|&(_, known)| known == kind).map_or(0, |(number, _)| number);
+            let type_name = node.attribute("inType").unwrap_or_default().trim_start_matches("win:");
+            parsed.in_type =
+                IN_TYPE_NAMES.iter().position(|&name| name == type_name).map_or(0, |index| index as u16 + 1);
         }
-        Some(own)
+        Some(parsed)
     };
     parent.children().filter_map(property).take(limits::FIELDS).collect()
 }

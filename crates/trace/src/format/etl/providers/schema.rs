@@ -1,13 +1,19 @@
-//! The layout of an event's payload, however the file gave it, and the decoding of that.
+//! The layout of an event's payload, in one form however the file described it, and decoding by that layout.
 
 use serde_json::Value;
 
-use super::guid_text;
-use crate::base::bytes::{Cursor, Endian, text_up_to, u16_at, u32_at};
+use super::event::ProviderEvent;
+use crate::base::bytes::{Cursor, Endian, text_up_to, u16_at, u32_at, until_nul};
 use crate::base::limits;
-use crate::format::listing::{Fields, bytes_value, hex_value, text_value};
+use crate::format::etl::header::NANOS_FROM_1601_TO_1970;
+use crate::format::etl::payload::utf16_text;
+use crate::format::etl::record::guid_text;
+use crate::format::listing::{Fields, bytes_value, fields_of, hex_value, text_value};
 
-/// Windows' `TDH_INTYPE`.
+/// The most values that are decoded from one event. Nested arrays of empty structs would otherwise take for ever.
+const MAX_VALUES: usize = 1 << 16;
+
+/// How a value is encoded in a payload: Windows' `TDH_INTYPE`.
 pub mod in_type {
     pub const UTF16: u16 = 1;
     pub const ANSI: u16 = 2;
@@ -34,31 +40,35 @@ pub mod in_type {
     pub const COUNTED_ANSI: u16 = 23;
     pub const STRUCT: u16 = 24;
     pub const COUNTED_BINARY: u16 = 25;
-    /// Ours: a SID after two pointers, or four bytes where there is none.
+    /// Not one of Windows' types: a SID after two pointers, or four bytes where there is no SID.
     pub const KERNEL_SID: u16 = 310;
 }
 
+/// The name and layout of one kind of event.
 #[derive(Clone)]
 pub struct Schema {
     pub name: String,
-    /// What its start and its stop have in common, and so the name of their slice.
+    /// The name that a start event and its stop event share, and so the name of their slice.
     pub task: String,
-    /// `None` if the file does not describe it.
+    /// `None` if the file does not describe the event.
     pub properties: Option<Vec<Property>>,
 }
 
+/// One field of an event or of a struct.
 #[derive(Clone, Default)]
 pub struct Property {
     pub name: String,
     pub in_type: u16,
     pub shown_as: ShownAs,
-    /// Of its items, if it is a list.
+    /// The number of items, if the field is an array.
     pub count: Size,
-    /// Of a text in characters, or of bytes.
+    /// The length of a string in characters, or of binary data in bytes.
     pub length: Size,
+    /// The fields of a struct.
     pub members: Vec<Property>,
 }
 
+/// What a small integer stands for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum ShownAs {
     #[default]
@@ -67,26 +77,29 @@ pub enum ShownAs {
     Character,
 }
 
+/// Where a property's count or length comes from.
 #[derive(Clone, Default)]
 pub enum Size {
+    /// The property has no such size.
     #[default]
     None,
     Fixed(u16),
-    /// The value of an earlier field.
+    /// The value of the earlier field with this name.
     Field(String),
-    /// Sixteen bits before it.
+    /// A 16-bit number in the payload, just before the value.
     Prefixed,
 }
 
-struct Decoder<'a> {
+struct FieldDecoder<'a> {
     rest: Cursor<'a>,
     pointer_size: usize,
-    /// Lists of empty structs within each other would take for ever.
+    /// What remains of [`MAX_VALUES`].
     values_left: usize,
 }
 
 impl Schema {
-    /// `NAME:TYPE` for each field, with a word such as `u32`, `ptr` or `utf16` for its type.
+    /// The schema of a kernel event. `fields` has `NAME:TYPE` for each field, where a type is a word such as
+    /// `u32` or `ptr`.
     pub fn of_kernel(name: &str, fields: &str) -> Schema {
         const TYPES: [(&str, u16); 12] = [
             ("i8", in_type::I8),
@@ -117,21 +130,36 @@ impl Schema {
         }
     }
 
-    /// It stops at the first field that is cut short or of an unknown type, and gives the rest as bytes.
+    /// The fields of a provider's event. Without properties, they are its opcode and its payload as bytes.
+    pub fn fields_of(&self, event: &ProviderEvent) -> Fields {
+        if event.is_one_string {
+            fields_of([("text", utf16_text(event.payload).into())])
+        } else if self.properties.is_some() {
+            self.decode(event.payload, event.pointer_size)
+        } else {
+            fields_of([("opcode", event.opcode.into()), ("payload", bytes_value(event.payload))])
+        }
+    }
+
+    /// Decodes `payload` up to the first field that is truncated or of an unknown type, and gives the rest as bytes.
     pub fn decode(&self, payload: &[u8], pointer_size: usize) -> Fields {
-        let mut decoder =
-            Decoder { rest: Cursor::new(payload, Endian::Little), pointer_size, values_left: 1 << 16 };
+        let mut decoder = FieldDecoder {
+            rest: Cursor::new(payload, Endian::Little),
+            pointer_size,
+            values_left: MAX_VALUES,
+        };
         let mut fields = Fields::new();
         for property in self.properties.iter().flatten().take(limits::FIELDS) {
-            let before = decoder.rest.rest;
-            match decoder.property(property, &fields) {
-                // A name of `_` marks padding.
-                Some(_) if property.name == "_" => {}
-                Some(value) => _ = fields.insert(property.name.clone(), value),
-                None => {
-                    fields.extend((!before.is_empty()).then(|| ("payload".to_owned(), bytes_value(before))));
-                    break;
+            let undecoded = decoder.rest.rest;
+            let Some(value) = decoder.property(property, &fields) else {
+                if !undecoded.is_empty() {
+                    fields.insert("payload".to_owned(), bytes_value(undecoded));
                 }
+                break;
+            };
+            // A name of `_` marks padding.
+            if property.name != "_" {
+                fields.insert(property.name.clone(), value);
             }
         }
         fields
@@ -139,13 +167,12 @@ impl Schema {
 }
 
 fn utf16(bytes: &[u8]) -> Value {
-    let units =
-        bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).take_while(|&unit| unit != 0);
-    text_up_to(String::from_utf16_lossy(&units.collect::<Vec<u16>>()).as_bytes(), limits::FIELD_BYTES).into()
+    text_up_to(utf16_text(bytes).unwrap_or_default().as_bytes(), limits::FIELD_BYTES).into()
 }
 
-impl Decoder<'_> {
-    /// The outer `None` if it cannot be read.
+impl FieldDecoder<'_> {
+    /// Resolves a count or a length: `Some(None)` if the property has none, and `None` if it cannot be read. `earlier`
+    /// are the fields before the property.
     fn size(&mut self, size: &Size, earlier: &Fields) -> Option<Option<usize>> {
         Some(match size {
             Size::None => None,
@@ -155,24 +182,31 @@ impl Decoder<'_> {
         })
     }
 
+    /// Decodes a property, which may be an array.
     fn property(&mut self, property: &Property, earlier: &Fields) -> Option<Value> {
-        let Some(count) = self.size(&property.count, earlier)? else { return self.one(property, earlier) };
-        let mut items: Vec<Value> = (0..count).map(|_| self.one(property, earlier)).collect::<Option<_>>()?;
+        let Some(count) = self.size(&property.count, earlier)? else {
+            return self.single_value(property, earlier);
+        };
+        let mut items: Vec<Value> =
+            (0..count).map(|_| self.single_value(property, earlier)).collect::<Option<_>>()?;
         items.truncate(limits::FIELDS);
         Some(items.into())
     }
 
-    fn one(&mut self, property: &Property, earlier: &Fields) -> Option<Value> {
+    /// Decodes a property that is no array, or one item of an array.
+    fn single_value(&mut self, property: &Property, earlier: &Fields) -> Option<Value> {
         self.values_left = self.values_left.checked_sub(1)?;
         let length = self.size(&property.length, earlier)?;
         let rest = &mut self.rest;
         Some(match (property.in_type, length) {
             (in_type::UTF16, Some(units)) => utf16(rest.take(units.checked_mul(2)?)?),
             (in_type::UTF16, None) => {
+                // A string with no NUL runs to the end of the payload. `max(1)` makes it fail if nothing is
+                // left at all.
                 let units = rest.rest.as_chunks::<2>().0.iter().position(|&unit| unit == [0, 0]);
                 utf16(rest.take(units.map_or(rest.rest.len().max(1), |units| 2 * units + 2))?)
             }
-            (in_type::ANSI, Some(bytes)) => text_value(crate::base::bytes::until_nul(rest.take(bytes)?)),
+            (in_type::ANSI, Some(bytes)) => text_value(until_nul(rest.take(bytes)?)),
             (in_type::ANSI, None) => text_value(rest.string().or_else(|| rest.take(rest.rest.len().max(1)))?),
             (in_type::BINARY, Some(bytes)) => bytes_value(rest.take(bytes)?),
             (in_type::COUNTED_UTF16 | in_type::COUNTED_ANSI | in_type::COUNTED_BINARY, _) => {
@@ -191,11 +225,12 @@ impl Decoder<'_> {
                 }
                 members.into()
             }
-            _ => self.of_fixed_size(property)?,
+            _ => self.scalar(property)?,
         })
     }
 
-    fn of_fixed_size(&mut self, property: &Property) -> Option<Value> {
+    /// Decodes a value whose size follows from its type or its own bytes.
+    fn scalar(&mut self, property: &Property) -> Option<Value> {
         let rest = &mut self.rest;
         Some(match (property.in_type, property.shown_as) {
             (in_type::U8, ShownAs::Boolean) => (rest.u8()? != 0).into(),
@@ -222,24 +257,31 @@ impl Decoder<'_> {
             (in_type::SYSTEMTIME, _) => {
                 let bytes = rest.take(16)?;
                 let [year, month, _, day, hour, minute, second, milli] =
-                    std::array::from_fn(|at| u16_at(bytes, 2 * at).unwrap_or(0));
+                    std::array::from_fn(|index| u16_at(bytes, 2 * index).unwrap_or(0));
                 format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}").into()
             }
             (in_type::SID, _) => sid(rest)?,
+            // A SID starts with its revision, which is 1.
             (in_type::KERNEL_SID, _) if rest.rest.get(2 * self.pointer_size) == Some(&1) => {
-                rest.take(2 * self.pointer_size).and_then(|_| sid(rest))?
+                rest.take(2 * self.pointer_size)?;
+                sid(rest)?
             }
-            (in_type::KERNEL_SID, _) => rest.take(4).map(|_| Value::Null)?,
+            (in_type::KERNEL_SID, _) => {
+                rest.take(4)?;
+                Value::Null
+            }
             _ => return None,
         })
     }
 }
 
+/// A FILETIME as a date, or as the bare number if it is out of range.
 fn filetime(ticks: u64) -> Value {
-    let nanos = i128::from(ticks) * 100 - crate::format::etl::header::NANOS_FROM_1601_TO_1970;
+    let nanos = i128::from(ticks) * 100 - NANOS_FROM_1601_TO_1970;
     jiff::Timestamp::from_nanosecond(nanos).map_or(ticks.into(), |time| time.to_string().into())
 }
 
+/// A security identifier in its usual spelling, such as `S-1-5-18`.
 fn sid(rest: &mut Cursor) -> Option<Value> {
     let &[revision, count, .., authority] = rest.take(8)? else { return None };
     let parts = rest.take(4 * usize::from(count))?.chunks(4).filter_map(|part| u32_at(part, 0));

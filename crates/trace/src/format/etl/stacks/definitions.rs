@@ -1,89 +1,93 @@
-//! What stacks refer to. Much of it is written only at the end of a trace, so it takes a pass of its own.
-
-use std::io;
+//! What stacks refer to: images, methods, stack keys, threads' processes and the sampling rate.
+//!
+//! Much of this is written only at the end of a trace, so it is read in a pass of its own before any stack.
 
 use rustc_hash::FxHashMap;
 
-use super::images::Images;
-use super::keys::Keys;
+use super::images::CodeHistory;
+use super::keys::StackKeys;
 use crate::base::bytes::u32_at;
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::base::parallel;
-use crate::event::Time;
-use crate::format::etl::Etl;
-use crate::format::etl::buffer::Buffer;
-use crate::format::etl::record::{Class, DOTNET, DOTNET_RUNDOWN, Events, IMAGE_ID, RawEvent, hook};
-use crate::format::reader::Scratch;
 
-/// Windows' own, which a trace need not state.
-const USUAL_INTERVAL: u64 = 1_000_000;
+use crate::event::Time;
+use crate::format::etl::buffer::{self, Buffer};
+use crate::format::etl::file::Etl;
+use crate::format::etl::payload::STACK_PREFIX_BYTES;
+use crate::format::etl::record::{Class, DOTNET, DOTNET_RUNDOWN, EtlEvent, EventIter, IMAGE_ID, hook};
+
+/// Windows' default time between samples, which a trace need not state.
+const DEFAULT_INTERVAL_NANOS: u64 = 1_000_000;
 
 #[derive(Default)]
-pub struct Definitions {
-    pub images: Images,
-    pub keys: Keys,
-    /// Each tid's processes, and from when. In time order.
+pub struct StackDefinitions {
+    pub images: CodeHistory,
+    pub keys: StackKeys,
+    /// For each tid, the pids that it has belonged to, each with the time from which that holds. In time order.
     processes: FxHashMap<u32, Vec<(Time, u32)>>,
-    /// The nanoseconds between samples, and from when. In time order.
+    /// Each time at which the sampling rate was set, with the nanoseconds between samples. In time order.
     intervals: Vec<(Time, u64)>,
 }
 
-/// The last that had begun by `time`, or else the first.
-fn in_force<Value: Copy>(changes: &[(Time, Value)], time: Time) -> Option<Value> {
-    changes.get(changes.partition_point(|&(from, _)| from <= time).saturating_sub(1)).map(|&(_, value)| value)
+/// The value of the last change at or before `time`, or else of the first change.
+fn value_at<Value: Copy>(changes: &[(Time, Value)], time: Time) -> Option<Value> {
+    let past_changes = changes.partition_point(|&(from, _)| from <= time);
+    changes.get(past_changes.saturating_sub(1)).map(|&(_, value)| value)
 }
 
-impl Definitions {
-    pub fn read(etl: &Etl, monitor: &Monitor) -> Fallible<Definitions> {
-        let buffers: Vec<&Buffer> = etl.buffers.iter().filter(|buffer| buffer.code.has_definitions).collect();
-        let unpack = |buffer: &&Buffer, scratch: &mut Scratch| -> io::Result<Vec<u8>> {
-            Ok(buffer.events(&etl.source, scratch)?.0.to_vec())
-        };
-        let mut definitions = Definitions::default();
-        monitor.begin("reading modules", buffers.len() as u64);
-        parallel::in_order(&buffers, unpack, |results| -> Fallible<()> {
-            for (done, events) in (0..).zip(results) {
-                monitor.reach(done)?;
-                for event in Events::new(&events?) {
-                    event.ticks().and_then(|ticks| definitions.add(&event, etl.header.clock.time(ticks)));
+impl StackDefinitions {
+    pub fn read(etl: &Etl, monitor: &Monitor) -> Fallible<StackDefinitions> {
+        let buffers: Vec<&Buffer> =
+            etl.buffers.iter().filter(|buffer| buffer.contents.has_stack_definitions).collect();
+        let mut definitions = StackDefinitions::default();
+        buffer::visit_in_order(&etl.source, &buffers, "reading modules", monitor, |events| {
+            for event in EventIter::new(events) {
+                if let Some(ticks) = event.ticks() {
+                    definitions.add(&event, etl.header.clock.time(ticks));
                 }
-                definitions.keys.check_limit()?;
             }
-            Ok(())
+            definitions.keys.check_limit()
         })?;
         definitions.keys.sort();
         definitions.intervals.sort();
-        definitions.processes.values_mut().for_each(|processes| processes.sort());
+        for processes in definitions.processes.values_mut() {
+            processes.sort();
+        }
         Ok(definitions)
     }
 
-    fn add(&mut self, event: &RawEvent, time: Time) -> Option<()> {
-        let word = |at: usize| u32_at(event.payload, at);
+    /// Takes what `event` defines, if anything. The result serves only to stop at a malformed payload.
+    fn add(&mut self, event: &EtlEvent, time: Time) -> Option<()> {
+        let word = |offset: usize| u32_at(event.payload, offset);
         match event.class {
             Class::Kernel(
                 hook @ (hook::IMAGE_LOAD_AS_PROCESS
                 | hook::IMAGE_LOAD
                 | hook::IMAGE_UNLOAD..=hook::IMAGE_DC_END),
-            ) => self.images.image(event, hook, time)?,
-            Class::Provider(IMAGE_ID) => self.images.identity(event, time)?,
+            ) => self.images.add_image(event, hook, time)?,
+            Class::Provider(IMAGE_ID) => self.images.add_identity(event, time)?,
             Class::Provider(provider @ (DOTNET | DOTNET_RUNDOWN)) => {
-                self.images.method(event, provider == DOTNET_RUNDOWN, time)?
+                self.images.add_method(event, provider == DOTNET_RUNDOWN, time)?
             }
             Class::Kernel(hook::STACK_KEY_DELETE | hook::STACK_KEY_RUNDOWN) => {
                 self.keys.define(event, time)?
             }
             Class::Kernel(hook::STACK_KEY_KERNEL | hook::STACK_KEY_USER) => {
-                self.keys.note_use(event.pointer_at(16)?, time)
+                self.keys.note_use(event.pointer_at(STACK_PREFIX_BYTES)?, time)
             }
             Class::Kernel(hook::THREAD_START..=hook::THREAD_DC_END) => {
-                self.processes.entry(word(4)?).or_default().push((time, word(0)?))
+                let pid = word(0)?;
+                let tid = word(4)?;
+                self.processes.entry(tid).or_default().push((time, pid));
             }
-            // Source 0 is the timer.
-            Class::Kernel(hook::SAMPLE_INTERVAL_CHANGE..=hook::SAMPLING_END)
-                if word(0)? == 0 && word(4)? > 0 =>
-            {
-                self.intervals.push((time, 100 * u64::from(word(4)?)))
+            Class::Kernel(hook::SAMPLE_INTERVAL_CHANGE..=hook::SAMPLING_END) => {
+                const TIMER_SOURCE: u32 = 0;
+                let source = word(0)?;
+                // The event counts in units of 100 ns.
+                let interval_nanos = 100 * u64::from(word(4)?);
+                if source == TIMER_SOURCE && interval_nanos > 0 {
+                    self.intervals.push((time, interval_nanos));
+                }
             }
             _ => {}
         }
@@ -91,10 +95,11 @@ impl Definitions {
     }
 
     pub fn process_of(&self, tid: u32, time: Time) -> Option<u32> {
-        in_force(self.processes.get(&tid)?, time)
+        value_at(self.processes.get(&tid)?, time)
     }
 
+    /// The nanoseconds between samples at `time`.
     pub fn interval_at(&self, time: Time) -> u64 {
-        in_force(&self.intervals, time).unwrap_or(USUAL_INTERVAL)
+        value_at(&self.intervals, time).unwrap_or(DEFAULT_INTERVAL_NANOS)
     }
 }
