@@ -1,8 +1,9 @@
-//! An event's fields, as `key=value` or in the `name:tid [prio]` style of libtraceevent's plugin.
+//! Parses an event's fields, which are printed as `key=value` or in the `name:tid [prio]` style of
+//! libtraceevent's plugin.
 
 use memchr::memmem;
 
-use super::line::Line;
+use super::line::EventLine;
 use crate::event::{Kinds, ThreadState};
 use crate::format::linux::events::{self, Decoding};
 use crate::format::linux::printed::{name_then, number_field, plugin_task, subject};
@@ -11,34 +12,41 @@ use crate::format::linux::state::StateTable;
 use crate::format::linux::{Comm, KernelEvent, Switch, wake_target};
 use crate::format::payloads::Payloads;
 
+/// The line is of an event that runlane needs, but its fields could not be parsed.
 pub struct NotUnderstood;
 
-pub fn mentions_an_event(line: &[u8]) -> bool {
+/// Whether a line that could not be parsed looks like a switch or a wake-up, so that the user should be told of it.
+pub fn mentions_scheduler_event(line: &[u8]) -> bool {
     let names: [&[u8]; 3] = [b"sched_switch: ", b"sched_waking: ", b"sched_wakeup: "];
     !line.starts_with(b"#")
         && line.len() < 1024
         && names.iter().any(|name| memmem::find(line, name).is_some())
 }
 
-/// The tid that a switch says was running.
-pub fn outgoing_tid(line: &Line, states: &StateTable) -> Option<i32> {
+/// The tid that leaves the CPU, if `line` is a switch.
+pub fn outgoing_tid(line: &EventLine, states: &StateTable) -> Option<i32> {
     match parse(line, states, Kinds::SWITCHES, &mut Payloads::default()) {
         Ok(Some(KernelEvent::Switch(switch))) => Some(switch.prev),
         _ => None,
     }
 }
 
+/// `Ok(None)` for an event that runlane does not use, or that is not of the `wanted` kinds.
 #[inline(always)]
 pub fn parse(
-    line: &Line,
+    line: &EventLine,
     states: &StateTable,
     wanted: Kinds,
     payloads: &mut Payloads,
 ) -> Result<Option<KernelEvent>, NotUnderstood> {
-    let Some(definition) = events::named(line.event) else { return parse_unlisted(line, wanted, payloads) };
+    let Some(definition) = events::named(line.event) else {
+        return parse_marker_or_activity(line, wanted, payloads);
+    };
+    if !wanted.any_of(definition.kinds) {
+        return Ok(None);
+    }
     let mut body = Scanner(line.body);
     match &definition.decoding {
-        _ if !wanted.any_of(definition.kinds) => Ok(None),
         Decoding::Switch => {
             let switch = keyed_switch(body, states)
                 .or_else(|| plugin_switch(body, states))
@@ -47,22 +55,23 @@ pub fn parse(
         }
         &Decoding::Wake(kind) => {
             let (comm, tid) = subject(&mut body).ok_or(NotUnderstood)?;
-            Ok(Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target(body) }))
+            Ok(Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target_cpu(body) }))
         }
         Decoding::Fields(fields) => {
-            Ok((fields.build)(&(fields.from_text)(body).ok_or(NotUnderstood)?, payloads))
+            let values = (fields.from_text)(body).ok_or(NotUnderstood)?;
+            Ok((fields.build)(&values, payloads))
         }
     }
 }
 
-/// What stands in the place of an event's name and is not one, and the events of tracks.
-fn parse_unlisted(
-    line: &Line,
+/// Parses a line whose event is not one of the scheduler's: a marker, or an event that tracks are made of.
+fn parse_marker_or_activity(
+    line: &EventLine,
     wanted: Kinds,
     payloads: &mut Payloads,
 ) -> Result<Option<KernelEvent>, NotUnderstood> {
     match line.event {
-        // The function that wrote a marker. Without kernel symbols it is a number.
+        // A marker is printed under the function that wrote it, which is `0` without kernel symbols.
         b"tracing_mark_write" | b"0" => Ok(Some(KernelEvent::marker(line.body, payloads))),
         b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => Err(NotUnderstood),
         _ if wanted.any_of(Kinds::ACTIVITY)
@@ -77,28 +86,26 @@ fn parse_unlisted(
     }
 }
 
+/// A task's name, with its tid and priority.
+type NamedTask = (Comm, (i32, i16));
+
 #[inline]
-fn switch(
-    (prev_comm, (prev, prev_priority)): (Comm, (i32, i16)),
-    state: &[u8],
-    next: (Comm, (i32, i16)),
-    states: &StateTable,
-) -> Option<Switch> {
-    let (next_comm, (next, next_priority)) = next;
-    let prev_priority = Some(prev_priority);
-    let next_priority = Some(next_priority);
+fn switch(outgoing: NamedTask, state: &[u8], incoming: NamedTask, states: &StateTable) -> Option<Switch> {
+    let (prev_comm, (prev, prev_priority)) = outgoing;
+    let (next_comm, (next, next_priority)) = incoming;
     Some(Switch {
         prev,
         prev_comm,
-        prev_priority,
+        prev_priority: Some(prev_priority),
         state: states.parse(state)?,
         next,
         next_comm,
-        next_priority,
+        next_priority: Some(next_priority),
         ..Switch::BLANK
     })
 }
 
+/// Parses `prev_comm=a prev_pid=1 prev_prio=120 prev_state=S ==> next_comm=b next_pid=2 next_prio=120`.
 #[inline]
 fn keyed_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
     let ids = |text: &mut Scanner, pid: &[u8], priority: &[u8]| {
@@ -113,50 +120,56 @@ fn keyed_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
     switch(prev, state, next, states)
 }
 
+/// Parses `a:1 [120] S ==> b:2 [120]`.
 #[inline]
 fn plugin_switch<'a>(mut body: Scanner<'a>, states: &StateTable) -> Option<Switch> {
     let outgoing = |text: &mut Scanner<'a>| {
         let task = plugin_task(text)?;
         let state = text.literal(b" ")?.take_while(|byte| byte != b' ');
-        text.literal(b" ==> ").map(|_| (task, state))
+        text.literal(b" ==> ")?;
+        Some((task, state))
     };
     let (comm, (task, state)) = name_then(&mut body, b':', outgoing)?;
     switch((comm, task), state, name_then(&mut body, b':', plugin_task)?, states)
 }
 
-/// One task of a switch, of whose fields only the tid is needed.
+/// The outgoing or the incoming task of a switch. Only the tid must be printed.
 #[derive(Default)]
-struct Side<'a> {
+struct SwitchTask<'a> {
     comm: Comm,
     tid: i32,
     priority: Option<i16>,
     state: Option<&'a [u8]>,
 }
 
-/// Takes fields that start with `prefix`, and any that are neither task's.
-fn side<'a>(text: &mut Scanner<'a>, prefix: &[u8]) -> Option<Side<'a>> {
+/// Takes one task's fields, which start with `prefix`, and skips any among them that belong to neither task.
+fn sparse_task<'a>(text: &mut Scanner<'a>, prefix: &[u8]) -> Option<SwitchTask<'a>> {
     let tid = |text: &mut Scanner| number_field(text.literal(prefix)?, b"pid=");
     let mut named = *text;
     let (comm, tid) = match named.literal(prefix)?.literal(b"comm=") {
-        Some(_) => name_then(&mut named, b' ', tid).inspect(|_| *text = named)?,
+        Some(_) => {
+            let comm_and_tid = name_then(&mut named, b' ', tid)?;
+            *text = named;
+            comm_and_tid
+        }
         None => (Comm::default(), tid(text)?),
     };
-    let mut side = Side { comm, tid, ..Side::default() };
+    let mut task = SwitchTask { comm, tid, ..SwitchTask::default() };
     while !text.spaces().0.is_empty() && (prefix == b"next_" || !text.0.starts_with(b"next_")) {
         let word = text.take_while(|byte| byte != b' ').strip_prefix(prefix).unwrap_or_default();
-        side.priority =
-            side.priority.or(number_field(&mut Scanner(word), b"prio=").map(|priority| priority as i16));
-        side.state = side.state.or(word.strip_prefix(b"state="));
+        task.priority =
+            task.priority.or(number_field(&mut Scanner(word), b"prio=").map(|priority| priority as i16));
+        task.state = task.state.or(word.strip_prefix(b"state="));
     }
-    Some(side)
+    Some(task)
 }
 
-/// For kernels that print fewer fields than Linux, or more.
+/// Parses a `key=value` switch from a kernel that prints fewer fields than Linux, or more.
 #[cold]
 fn sparse_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
-    let prev = side(&mut body, b"prev_")?;
-    let next = side(&mut body, b"next_")?;
-    // Then the line was cut short, perhaps within the tid.
+    let prev = sparse_task(&mut body, b"prev_")?;
+    let next = sparse_task(&mut body, b"next_")?;
+    // If only the first task has a priority, the line was truncated, perhaps within the second tid.
     if prev.priority.is_some() && next.priority.is_none() {
         return None;
     }
@@ -172,14 +185,17 @@ fn sparse_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
     })
 }
 
-/// From `target_cpu=002`, or the plugin's `CPU:002`.
+/// The CPU that a wake-up sends its task to, from `target_cpu=002` or the plugin's `CPU:002`.
 #[inline]
-fn target(rest: Scanner) -> Option<u16> {
+fn target_cpu(rest: Scanner) -> Option<u16> {
     let is_key = |before: &[u8]| before.ends_with(b"target_cpu=") || before.ends_with(b"CPU:");
-    let mut at_end = rest;
-    if let Some(cpu) = at_end.last_unsigned().filter(|_| is_key(at_end.0)) {
+    // The CPU is usually the last field.
+    let mut from_end = rest;
+    if let Some(cpu) = from_end.last_unsigned()
+        && is_key(from_end.0)
+    {
         return wake_target(cpu);
     }
-    let value_at = (0..rest.0.len()).find(|&at| is_key(&rest.0[..at]))?;
-    wake_target(Scanner(&rest.0[value_at..]).unsigned()?)
+    let value_offset = (0..rest.0.len()).find(|&offset| is_key(&rest.0[..offset]))?;
+    wake_target(Scanner(&rest.0[value_offset..]).unsigned()?)
 }

@@ -1,4 +1,4 @@
-//! One frame of a stack, as each tool prints it.
+//! Parses one frame of a stack, as each tool prints it.
 //!
 //! ```text
 //! ffffffff81e2a0b3 __schedule+0x3a3 ([kernel.kallsyms])      perf script, after a tab or at the end of a sample's line
@@ -15,10 +15,12 @@ pub const ADDRESS_COLUMNS: usize = 16;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct PrintedFrame<'a> {
+    /// The printed address, or the offset within the module.
     pub offset: Option<u64>,
     pub function: Option<&'a str>,
-    /// `None` if it is unknown, or the function is inlined into the next line's.
+    /// `None` if the module is unknown, or the function is inlined.
     pub module: Option<Module>,
+    /// The function is inlined into the one on the next line.
     pub is_inlined: bool,
 }
 
@@ -26,13 +28,13 @@ fn hex(digits: &str) -> Option<u64> {
     u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
 }
 
-/// Without `+0x1c`, `+0x1c/0x40` or `@@GLIBC_2.17`.
+/// A function's name without a suffix such as `+0x1c`, `+0x1c/0x40` or `@@GLIBC_2.17`.
 pub fn bare_name(name: &str) -> &str {
     let name = name.rsplit_once("+0x").map_or(name, |(name, _)| name);
     name.split_once("@@").map_or(name, |(name, _)| name)
 }
 
-/// Without the marks with which a mail quotes it.
+/// `line` without the leading `>` with which an e-mail quotes it.
 fn unquoted(mut line: &[u8]) -> &[u8] {
     while let Some(rest) = line.strip_prefix(b">") {
         line = rest.strip_prefix(b" ").unwrap_or(rest);
@@ -44,13 +46,13 @@ pub fn is_blank_line(line: &[u8]) -> bool {
     unquoted(line).is_empty()
 }
 
-/// The frame on a line that is no event, if it is one of a stack that ftrace or trace-cmd printed.
+/// For a line that is no event: its frame, if it is a line of a stack that ftrace or trace-cmd printed.
 pub fn in_ftrace_stack(line: &[u8]) -> Option<&[u8]> {
     Some(unquoted(line).trim_ascii_start()).filter(|frame| frame.starts_with(b"=>"))
 }
 
-/// The frame on a line that is no event, if it is one of a chain that perf printed. Its tab may have become
-/// spaces, or been lost with the rest of its indentation.
+/// For a line that is no event: its frame, if it is a line of a call chain that perf printed. perf's leading tab may
+/// have become spaces, or been lost with the rest of the indentation.
 pub fn in_perf_chain(line: &[u8]) -> Option<&[u8]> {
     let line = unquoted(line);
     let mut rest = Scanner(line);
@@ -60,6 +62,11 @@ pub fn in_perf_chain(line: &[u8]) -> Option<&[u8]> {
     let ends_in_path =
         || line.ends_with(b")") && rest.0.windows(2).any(|pair| pair == b"(/" || pair == b"([");
     (has_address && (is_padded || ends_in_path())).then_some(line)
+}
+
+/// For a line that is no event: whether it is a frame, or the blank line that ends a call chain.
+pub fn is_part_of_a_chain(line: &[u8]) -> bool {
+    is_blank_line(line) || in_perf_chain(line).is_some() || in_ftrace_stack(line).is_some()
 }
 
 /// The frame that ends a sample's line. With `-F +addr` the address of the data comes before it, in the same form.
@@ -76,22 +83,24 @@ pub fn last_on_line(fields: &[u8]) -> Option<&[u8]> {
     last_padded.or_else(|| in_perf_chain(fields))
 }
 
-/// What `-F +srcline` prints under a frame: `main.c:9`, or `libc.so.6[2724a]` where it knows no line.
+/// Whether `line` is what `perf script -F +srcline` prints under a frame: `main.c:9`, or `libc.so.6[2724a]` where it
+/// knows no source line.
 pub fn is_source_line(line: &[u8]) -> bool {
     let line = unquoted(line);
-    let mut place = Scanner(line.strip_suffix(b" (inlined)").unwrap_or(line));
-    let is_numbered = place.last_unsigned().is_some() && place.0.ends_with(b":");
-    line.starts_with(b"  ") && (is_numbered || place.0.ends_with(b"]"))
+    let mut location = Scanner(line.strip_suffix(b" (inlined)").unwrap_or(line));
+    let is_numbered = location.last_unsigned().is_some() && location.0.ends_with(b":");
+    line.starts_with(b"  ") && (is_numbered || location.0.ends_with(b"]"))
 }
 
-/// The file and line of such a source line, if it gives them.
-pub fn source_place(line: &str) -> Option<(&str, u32)> {
-    let place = line.trim_start_matches(['>', ' ']).trim_end_matches(" (inlined)");
-    let (file, number) = place.rsplit_once(':')?;
+/// The file and line number in a line that passed [`is_source_line`], if it gives them.
+pub fn source_location(line: &str) -> Option<(&str, u32)> {
+    let location = line.trim_start_matches(['>', ' ']).trim_end_matches(" (inlined)");
+    let (file, number) = location.rsplit_once(':')?;
     let number = number.parse().ok()?;
     (number > 0 && file != "??").then_some((file, number))
 }
 
+/// Parses a frame from tracefs or trace-cmd.
 pub fn from_ftrace(line: &str) -> Option<PrintedFrame<'_>> {
     let line = line.trim_start().strip_prefix("=>")?.trim();
     let (name, after) = line.split_once(' ').unwrap_or((line, ""));
@@ -109,7 +118,9 @@ pub fn from_ftrace(line: &str) -> Option<PrintedFrame<'_>> {
             ..PrintedFrame::default()
         });
     }
-    let bare_address = hex(name).filter(|_| name.starts_with("0x") || name.len() == 16);
+    // Without kernel symbols, the address stands in place of the name.
+    let may_be_address = name.starts_with("0x") || name.len() == ADDRESS_COLUMNS;
+    let address_as_name = if may_be_address { hex(name) } else { None };
     let address =
         after.rsplit([' ', '(', '<']).next().and_then(|address| hex(address.trim_end_matches([')', '>'])));
     let module = match after.split(' ').next().filter(|module| module.starts_with('[')) {
@@ -117,22 +128,20 @@ pub fn from_ftrace(line: &str) -> Option<PrintedFrame<'_>> {
         None => Module::linux_kernel(),
     };
     Some(PrintedFrame {
-        offset: bare_address.or(address),
+        offset: address_as_name.or(address),
         function: Some(bare_name(name))
-            .filter(|name| bare_address.is_none() && !name.is_empty() && *name != "??"),
+            .filter(|name| address_as_name.is_none() && !name.is_empty() && *name != "??"),
         module: Some(module),
         is_inlined: false,
     })
 }
 
+/// Parses a frame from `perf script`: `address function+0x1c (path)`.
 pub fn from_perf(line: &str) -> Option<PrintedFrame<'_>> {
     let line = line.trim();
     let (address, rest) = line.split_at(line.find([' ', '\t']).unwrap_or(line.len()));
     let offset = hex(address)?;
-    // A C++ name has parentheses too, and so does ` (deleted)` at the end of a path.
-    let openings = [" (/", " ([", " (inlined)"].into_iter().filter_map(|opening| rest.rfind(opening));
-    let opening = openings.max().or_else(|| rest.rfind(" (")).filter(|_| rest.ends_with(')'));
-    let (name, path) = opening.map_or((rest, "[unknown]"), |at| (&rest[..at], &rest[at + 2..rest.len() - 1]));
+    let (name, path) = split_off_path(rest).unwrap_or((rest, "[unknown]"));
     let module = match path {
         "[unknown]" | "inlined" => None,
         _ if offset >> 63 == 0 && !path.starts_with("[kernel") => Some(Module::new(path, ModuleKind::Elf)),
@@ -141,6 +150,16 @@ pub fn from_perf(line: &str) -> Option<PrintedFrame<'_>> {
     };
     let function = Some(bare_name(name.trim())).filter(|name| !matches!(*name, "" | "[unknown]"));
     Some(PrintedFrame { offset: Some(offset), function, module, is_inlined: path == "inlined" })
+}
+
+/// Splits `function (path)`. A C++ function has parentheses too, and so does ` (deleted)` at the end of a path.
+fn split_off_path(text: &str) -> Option<(&str, &str)> {
+    if !text.ends_with(')') {
+        return None;
+    }
+    let sure_openings = [" (/", " ([", " (inlined)"].into_iter().filter_map(|opening| text.rfind(opening));
+    let opening = sure_openings.max().or_else(|| text.rfind(" ("))?;
+    Some((&text[..opening], &text[opening + 2..text.len() - 1]))
 }
 
 #[cfg(test)]

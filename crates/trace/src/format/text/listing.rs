@@ -1,28 +1,30 @@
-//! Every event of a text trace.
+//! Lists every event of a text trace, with its fields.
+
+use std::ops::Range;
 
 use serde_json::Value;
 
-use super::line::{Line, lines};
-use super::{Text, sample, stacks};
+use super::file::TextTrace;
+use super::layouts::parse_line;
+use super::line::lines;
+use super::sample;
+use crate::base::limits;
 use crate::event::Kinds;
 use crate::format::linux::{NO_CPU, events};
 use crate::format::listing::{Fields, Listed, Shown, Visit, fields_of, text_value};
 
-pub fn list(file: &Text, text: &[u8], visit: Visit) {
-    for line in lines(text).filter_map(Line::parse) {
+/// Visits each event in `text`, which is one piece of `file`.
+pub fn list(file: &TextTrace, text: &[u8], visit: Visit) {
+    for line in lines(text).filter_map(parse_line) {
         let definition = events::named(line.event).or_else(|| events::activity_named(line.event));
         let (name, shown) = match (definition, line.event) {
             (Some(definition), name) => (name, Shown::of(definition.kinds)),
             (None, b"tracing_mark_write" | b"0") => (&b"tracing_mark_write"[..], Shown::Markers),
-            (None, name) if stacks::is_about_a_stack(&line) => (name, Shown::Stacks),
+            (None, name) if line.is_about_a_stack() => (name, Shown::Stacks),
             (None, _) if let Some(sample) = sample::parse(&line) => (sample.event, Shown::Stacks),
             (None, name) => (name, Shown::of(Kinds::NONE)),
         };
-        let task = file
-            .namespace
-            .as_ref()
-            .filter(|_| line.task.tid != 0)
-            .map_or(line.task, |ids| ids.on_host(line.task, line.time));
+        let task = file.host_task_or_idle(&line);
         visit(&Listed {
             time: line.time,
             cpu: Some(line.cpu).filter(|&cpu| cpu != NO_CPU),
@@ -40,29 +42,29 @@ pub fn list(file: &Text, text: &[u8], visit: Visit) {
     }
 }
 
-/// Where `key=value` starts a word, it is a field, whose value runs to the next. What precedes all is `text`.
+/// Splits an event's body into fields. Each word that starts with `key=` begins a field, whose value runs up to the
+/// next field. Anything before the first field becomes the field `text`.
 fn fields(body: &[u8]) -> Fields {
     let key_at = |start: usize| {
         let length = body[start..].iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?;
-        (length > 0 && body[start + length] == b'=').then_some((start, length))
+        (length > 0 && body[start + length] == b'=').then_some(start..start + length)
     };
     let word_starts = [0].into_iter().chain(memchr::memchr_iter(b' ', body).map(|space| space + 1));
-    let keys: Vec<(usize, usize)> = word_starts.filter_map(key_at).collect();
-    let before = body[..keys.first().map_or(body.len(), |&(start, _)| start)].trim_ascii();
-    let ends = keys.iter().skip(1).map(|&(start, _)| start).chain([body.len()]);
-    let field = |(&(start, length), end): (&(usize, usize), usize)| {
-        let value = body[start + length + 1..end].trim_ascii_end();
-        (
-            String::from_utf8_lossy(&body[start..start + length]),
-            number_or_text(value.strip_suffix(b" ==>").unwrap_or(value)),
-        )
-    };
-    fields_of(
-        (!before.is_empty())
-            .then(|| ("text".into(), text_value(before)))
-            .into_iter()
-            .chain(keys.iter().zip(ends).map(field)),
-    )
+    let keys: Vec<Range<usize>> = word_starts.filter_map(key_at).collect();
+    let start_of_field = |index: usize| keys.get(index).map_or(body.len(), |key| key.start);
+
+    let mut fields = Vec::new();
+    let leading_text = body[..start_of_field(0)].trim_ascii();
+    if !leading_text.is_empty() {
+        fields.push(("text".into(), text_value(leading_text)));
+    }
+    for (index, key) in keys.iter().enumerate().take(limits::FIELDS) {
+        let value = body[key.end + 1..start_of_field(index + 1)].trim_ascii_end();
+        // A switch has an arrow between its two tasks.
+        let value = value.strip_suffix(b" ==>").unwrap_or(value);
+        fields.push((String::from_utf8_lossy(&body[key.clone()]), number_or_text(value)));
+    }
+    fields_of(fields)
 }
 
 fn number_or_text(value: &[u8]) -> Value {

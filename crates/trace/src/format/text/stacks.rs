@@ -1,12 +1,14 @@
-//! The stacks in a text trace, which is read from start to end, since a stack's lines have no times.
+//! Reads the stacks in a text trace. A stack's lines have no times, so the file is read from start to end.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::file::TextTrace;
 use super::frame::{self, PrintedFrame};
-use super::line::{Line, lines};
-use super::{Text, body, sample, scan};
+use super::layouts::parse_line;
+use super::line::{EventLine, lines};
+use super::{body, sample, scan};
 use crate::base::bytes::text;
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
@@ -20,31 +22,25 @@ use crate::stacks::{
     Unit,
 };
 
-/// Whether a line of this event has a stack, or introduces one.
-pub fn is_about_a_stack(line: &Line) -> bool {
-    matches!(line.event, STACK_FOLLOWS | b"kernel_stack" | b"user_stack" | b"sched_blocked_reason")
-}
-
-/// Stands for the event of a line that has `<stack trace>` or `<user stack trace>` in its place.
-pub const STACK_FOLLOWS: &[u8] = b"<stack trace>";
-
-pub fn read(file: &Text, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
+pub fn read(file: &TextTrace, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
     let mut reader = StackReader {
         file,
         out,
         owners: StackOwners::default(),
-        place: None,
+        last_event_context: None,
         sample: None,
         samples: BTreeMap::new(),
-        pending: Pending::default(),
+        pending: PendingFrame::default(),
         chain: ChainLength::default(),
         inlined: Vec::new(),
-        known: FxHashMap::default(),
+        frame_cache: FxHashMap::default(),
     };
     monitor.begin("reading stacks", file.source.len());
     for piece in 0..file.pieces.len() {
         monitor.reach(file.pieces[piece].bytes.start)?;
-        lines(&file.read_piece(piece)?).for_each(|line| reader.line(line));
+        for line in lines(&file.read_piece(piece)?) {
+            reader.line(line);
+        }
         if reader.out.flow().is_break() {
             break;
         }
@@ -53,7 +49,8 @@ pub fn read(file: &Text, out: &mut Collector, monitor: &Monitor) -> Fallible<()>
     Ok(())
 }
 
-struct Sample {
+/// A sample whose call chain is being read.
+struct OpenSample {
     event: Vec<u8>,
     tid: Tid,
     time: Time,
@@ -61,51 +58,56 @@ struct Sample {
     frames: Vec<FrameId>,
 }
 
+/// All samples of one perf event, such as `cycles`.
 #[derive(Default)]
-struct OfOneEvent {
+struct CounterSamples {
     samples: Vec<(Tid, Occurrence)>,
+    /// Some sample's line gave no period.
     lacks_periods: bool,
 }
 
-/// The last frame, which is held back since its source line may follow.
+/// The text of the latest frame, which is held back because its source line may follow.
 #[derive(Default)]
-struct Pending {
-    /// Empty if there is none. A source line is added after a line feed.
+struct PendingFrame {
+    /// Empty if no frame is held. A source line is appended after a line feed.
     text: Vec<u8>,
-    /// It ends a sample's own line, and so counts only if no chain follows.
+    /// The frame ends a sample's own line, and so counts only if no call chain follows.
     is_on_sample_line: bool,
 }
 
-/// How many frames have followed the last event, by which to tell that its recorder's limit cut them short.
+/// How many frames have followed the latest event. A stack that is as long as its recorder's limit counts as truncated.
 #[derive(Default)]
 struct ChainLength {
-    of_perf: usize,
-    of_ftrace_user_stack: usize,
+    perf_frames: usize,
+    ftrace_user_frames: usize,
+    /// The latest event introduces an ftrace user stack.
     is_user_stack: bool,
 }
 
 struct StackReader<'a, 'b> {
-    file: &'a Text,
+    file: &'a TextTrace,
     out: &'a mut Collector<'b>,
+    /// The switches and wake-ups that a following stack may belong to.
     owners: StackOwners,
-    /// The CPU and context of the last line that had them.
-    place: Option<(u32, WakeContext)>,
-    /// The last line, if it was a sample.
-    sample: Option<Sample>,
-    /// By event, until all have been seen and one can be chosen.
-    samples: BTreeMap<Vec<u8>, OfOneEvent>,
-    pending: Pending,
+    /// The CPU and context of the latest event, which the following frames belong to. `None` after an unrelated line.
+    last_event_context: Option<(u32, WakeContext)>,
+    /// The latest event, if it is a sample.
+    sample: Option<OpenSample>,
+    /// The finished samples, by perf event. Which event makes the profile is chosen only at the end.
+    samples: BTreeMap<Vec<u8>, CounterSamples>,
+    pending: PendingFrame,
     chain: ChainLength,
-    /// They belong to the next frame.
+    /// The inlined functions that have been read, which belong to the next real frame.
     inlined: Vec<Symbol>,
-    /// The frames of lines, and whether each is a caller's, which saves parsing nearly all.
-    known: FxHashMap<Vec<u8>, [Option<FrameId>; 2]>,
+    /// The frames of the texts seen so far, which saves parsing nearly all lines. The array is indexed by whether the
+    /// address is a return address.
+    frame_cache: FxHashMap<Vec<u8>, [Option<FrameId>; 2]>,
 }
 
 impl StackReader<'_, '_> {
     fn line(&mut self, bytes: &[u8]) {
         // A thread's name can look like an address, but no event's line starts with a tab.
-        let event = if bytes.starts_with(b"\t") { None } else { Line::parse(bytes) };
+        let event = if bytes.starts_with(b"\t") { None } else { parse_line(bytes) };
         match event {
             Some(line) => self.event_line(bytes, &line),
             None => self.other_line(bytes),
@@ -114,24 +116,25 @@ impl StackReader<'_, '_> {
 
     fn other_line(&mut self, bytes: &[u8]) {
         if let Some(frame) = frame::in_perf_chain(bytes) {
-            self.chain.of_perf += 1;
-            self.hold(frame);
+            self.chain.perf_frames += 1;
+            self.hold_frame(frame);
         } else if let Some(frame) = frame::in_ftrace_stack(bytes) {
-            self.chain.of_ftrace_user_stack += usize::from(self.chain.is_user_stack);
-            self.hold(frame);
+            self.chain.ftrace_user_frames += usize::from(self.chain.is_user_stack);
+            self.hold_frame(frame);
         } else if !self.pending.text.is_empty() && frame::is_source_line(bytes) {
             self.pending.text.push(b'\n');
             self.pending.text.extend(bytes);
         } else if !frame::is_blank_line(bytes) {
             self.end_chain();
-            if let Some(scan::Notice::Lost { cpu, .. }) = scan::parse_notice(bytes) {
+            if let Some(scan::LossNotice::Lost { cpu, .. }) = scan::parse_notice(bytes) {
                 self.owners.forget(cpu, self.out);
             }
-            self.place = None;
+            self.last_event_context = None;
         }
     }
 
-    fn hold(&mut self, frame: &[u8]) {
+    /// Holds `frame`. The frame that was held before is added to its stack, unless it was on the sample's own line.
+    fn hold_frame(&mut self, frame: &[u8]) {
         if std::mem::take(&mut self.pending.is_on_sample_line) {
             self.pending.text.clear();
         }
@@ -139,19 +142,21 @@ impl StackReader<'_, '_> {
         self.pending.text.extend(frame);
     }
 
+    /// Adds the held frame to its stack, and keeps the buffer for the next.
     fn add_pending(&mut self) {
         let mut text = std::mem::take(&mut self.pending.text);
         if !text.is_empty() {
             self.add_frame(&text);
         }
         text.clear();
-        self.pending = Pending { text, is_on_sample_line: false };
+        self.pending = PendingFrame { text, is_on_sample_line: false };
     }
 
+    /// Ends the stack of the latest event, and that event too if it is a sample.
     fn end_chain(&mut self) {
         self.add_pending();
         let length = std::mem::take(&mut self.chain);
-        if length.of_perf == PERF_CHAIN_FRAMES || length.of_ftrace_user_stack == FTRACE_USER_FRAMES {
+        if length.perf_frames == PERF_CHAIN_FRAMES || length.ftrace_user_frames == FTRACE_USER_FRAMES {
             let truncation = self.out.truncation_frame();
             if let Some(frames) = self.frames().filter(|frames| frames.last() != Some(&truncation)) {
                 frames.push(truncation);
@@ -160,40 +165,34 @@ impl StackReader<'_, '_> {
         self.end_sample();
     }
 
-    fn event_line(&mut self, bytes: &[u8], line: &Line) {
+    fn event_line(&mut self, bytes: &[u8], line: &EventLine) {
         self.end_chain();
         self.chain.is_user_stack = line.event == b"user_stack" || bytes.ends_with(b"<user stack trace>");
-        self.place = Some((line.cpu, line.context()));
+        self.last_event_context = Some((line.cpu, line.context()));
         if line.event == b"sched_blocked_reason" {
             self.blocked_reason(line);
-        } else if is_about_a_stack(line) {
+        } else if line.is_about_a_stack() {
             return;
         }
         if let Some(sampled) = sample::parse(line) {
-            let is_idle = line.task.tid == 0;
-            let task = self
-                .file
-                .namespace
-                .as_ref()
-                .filter(|_| !is_idle)
-                .map_or(line.task, |ids| ids.on_host(line.task, line.time));
+            let task = self.file.host_task_or_idle(line);
             let event = sampled.event.to_vec();
             let tid = Tid(task.tid as u32);
             self.sample =
-                Some(Sample { event, tid, time: line.time, period: sampled.period, frames: Vec::new() });
+                Some(OpenSample { event, tid, time: line.time, period: sampled.period, frames: Vec::new() });
             self.pending.text.extend(frame::last_on_line(sampled.fields).unwrap_or_default());
             self.pending.is_on_sample_line = true;
             return;
         }
         let event =
             body::parse(line, &self.file.states, Kinds::SWITCHES | Kinds::WAKE_UPS, &mut Payloads::default());
-        let event = event.ok().flatten().filter(|event| !self.file.is_of_another_instance(bytes, event));
+        let event = event.ok().flatten().filter(|event| !self.file.is_from_other_instance(bytes, event));
         let role = event.and_then(|event| event.stack_role(self.out.has_waking));
         self.owners.event(line.cpu, line.context(), line.time, role, self.out);
     }
 
-    /// `pid=12 iowait=0 caller=msleep+0x18/0x24`
-    fn blocked_reason(&mut self, line: &Line) -> Option<()> {
+    /// Stores the caller in a line like `pid=12 iowait=0 caller=msleep+0x18/0x24` as a stack of one frame.
+    fn blocked_reason(&mut self, line: &EventLine) -> Option<()> {
         let tid = number_field(&mut Scanner(line.body), b"pid=")?;
         let body = text(line.body);
         let caller = frame::bare_name(body.split_once("caller=")?.1.split(' ').next()?);
@@ -205,25 +204,32 @@ impl StackReader<'_, '_> {
         Some(())
     }
 
+    /// The stack that the next frame goes into, if it belongs to any.
     fn frames(&mut self) -> Option<&mut Vec<FrameId>> {
         match &mut self.sample {
             Some(sample) => Some(&mut sample.frames),
-            None => self.place.and_then(|(cpu, context)| self.owners.frames(cpu, context)),
+            None => self.last_event_context.and_then(|(cpu, context)| self.owners.frames(cpu, context)),
         }
     }
 
     fn add_frame(&mut self, bytes: &[u8]) {
         let Some(is_return) = self.frames().map(|frames| !frames.is_empty()) else { return };
-        let is_plain = self.inlined.is_empty();
-        let known =
-            self.known.get(bytes).and_then(|frames| frames[usize::from(is_return)]).filter(|_| is_plain);
-        let Some(frame) = known.or_else(|| self.parse_frame(&text(bytes), is_return)) else { return };
-        if known.is_none() && is_plain {
-            self.known.entry(bytes.to_vec()).or_default()[usize::from(is_return)] = Some(frame);
+        // A frame with inlined functions depends on more than its own text.
+        let is_cacheable = self.inlined.is_empty();
+        let slot = usize::from(is_return);
+        let cached =
+            if is_cacheable { self.frame_cache.get(bytes).and_then(|frames| frames[slot]) } else { None };
+        let Some(frame) = cached.or_else(|| self.parse_frame(&text(bytes), is_return)) else { return };
+        if cached.is_none() && is_cacheable {
+            self.frame_cache.entry(bytes.to_vec()).or_default()[slot] = Some(frame);
         }
-        self.frames().into_iter().for_each(|frames| frames.push(frame));
+        if let Some(frames) = self.frames() {
+            frames.push(frame);
+        }
     }
 
+    /// Parses a frame's line and any source line after it. Returns `None` also for an inlined function, which is kept
+    /// for the next frame.
     fn parse_frame(&mut self, lines: &str, is_return: bool) -> Option<FrameId> {
         let (line, source_line) = lines.split_once('\n').unwrap_or((lines, ""));
         let PrintedFrame { offset, function, module, is_inlined } =
@@ -233,7 +239,7 @@ impl StackReader<'_, '_> {
         }
         if let Some(function) = function {
             let mut symbol = Symbol::named(function);
-            if let Some((file, number)) = frame::source_place(source_line) {
+            if let Some((file, number)) = frame::source_location(source_line) {
                 symbol.file = Some(file.into());
                 symbol.line = Some(number);
             }
@@ -255,23 +261,26 @@ impl StackReader<'_, '_> {
 
     fn end_sample(&mut self) {
         self.inlined.clear();
-        let Some(Sample { event, tid, time, period, frames }) = self.sample.take() else { return };
+        let Some(OpenSample { event, tid, time, period, frames }) = self.sample.take() else { return };
         let stack = self.out.stack(&frames);
-        let OfOneEvent { samples, lacks_periods } = self.samples.entry(event).or_default();
+        let CounterSamples { samples, lacks_periods } = self.samples.entry(event).or_default();
         samples.push((tid, Occurrence { weight: period.unwrap_or(1), ..Occurrence::new(time, stack) }));
         *lacks_periods |= period.is_none();
     }
 
+    /// Stores the samples of the event that measures time best, and of any events that complement it, such as the same
+    /// counter on the other kind of core. A note names the events that are left out.
     fn finish(mut self) {
         self.end_chain();
         self.owners.finish(self.out);
         let names: Vec<String> = self.samples.keys().map(|event| text(event)).collect();
-        let Some(best) = names.iter().min_by_key(|name| Unit::of_event(name) as u8) else { return };
-        let mut unit = Unit::of_event(best);
-        let mut used = vec![EventName::parse(best)];
+        let Some(main_counter) = names.iter().min_by_key(|name| Unit::of_event(name) as u8) else { return };
+        let mut unit = Unit::of_event(main_counter);
+        let mut used = vec![EventName::parse(main_counter)];
         let mut unused = Vec::new();
-        for (name, OfOneEvent { samples, lacks_periods }) in names.iter().zip(self.samples.into_values()) {
-            if name != best {
+        for (name, CounterSamples { samples, lacks_periods }) in names.iter().zip(self.samples.into_values())
+        {
+            if name != main_counter {
                 let event = EventName::parse(name);
                 if !used.iter().all(|other| other.is_complement_of(&event)) {
                     unused.push(name.as_str());
@@ -286,7 +295,7 @@ impl StackReader<'_, '_> {
                 self.out.stacks.add(Role::Sample, tid, sample);
             }
         }
-        let event = if used.len() > 1 { used[0].counter } else { best };
+        let event = if used.len() > 1 { used[0].counter } else { main_counter };
         self.out.stacks.sampling = Sampling { event: event.to_owned(), unit };
         self.out.note_unused_events(unused.into_iter());
     }
