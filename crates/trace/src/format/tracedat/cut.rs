@@ -1,10 +1,12 @@
-//! A time slice of a trace.dat. It is always version 6, which every trace-cmd and KernelShark reads.
+//! Writes a time range of a trace.dat as a new file. That is always version 6, which every trace-cmd and
+//! KernelShark reads.
 
 use std::io::{Seek, SeekFrom, Write};
 
-use super::metadata::{Buffer, FLYRECORD_TAG, Metadata, OPTIONS_TAG, option, skip_description};
+use super::file::TraceDat;
+use super::metadata::{FLYRECORD_TAG, FileMetadata, OPTIONS_TAG, RingBuffer, option, skip_description};
 use super::page::PageWriter;
-use super::{TraceDat, index};
+use super::versions::read_metadata;
 use crate::base::bytes::{Cursor, Endian};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::secrets::Text;
@@ -13,17 +15,18 @@ use crate::format::linux::mask_payload;
 use crate::format::linux::tracing_data::MAGIC;
 use crate::format::reader::{Cut, Output, Scratch};
 
-/// Sizes of the length or count that an absent description still needs.
+/// For each description, how many zero bytes stand for it if it is absent: a length or a count of 0.
 const EMPTY_DESCRIPTION_BYTES: [usize; 6] = [0, 4, 4, 4, 4, 8];
 
 pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
-    let metadata = index::read_metadata(&trace.source, true, &mut Problems::default())?;
-    // Version 6 has no lengths around them, so one that is damaged would take the rest of the cut with it.
-    for (number, description) in
+    let with_symbols = true;
+    let metadata = read_metadata(&trace.source, with_symbols, &mut Problems::default())?;
+    // Version 6 has no lengths around its descriptions, so a damaged one would make the rest of the cut unreadable.
+    for (index, description) in
         metadata.descriptions.iter().enumerate().filter(|(_, bytes)| !bytes.is_empty())
     {
         let mut cursor = Cursor::new(description, metadata.endian);
-        if skip_description(number, &mut cursor).is_none() || !cursor.rest.is_empty() {
+        if skip_description(index, &mut cursor).is_none() || !cursor.rest.is_empty() {
             return Err(ErrorKind::Unreadable(
                 "the trace's descriptions of its events are damaged; export it as a .pftrace".to_owned(),
             ));
@@ -41,8 +44,9 @@ pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
         )
     };
 
+    // The header holds each instance's offset, so it is written again once those are known.
     out.write_all(&header(&vec![0; instances.len()]))?;
-    cut.monitor.begin("writing the cut", trace.parts.len() as u64);
+    cut.monitor.begin("writing the cut", trace.runs.len() as u64);
     write_buffer(trace, main, page_size, cut, out)?;
     let mut offsets = Vec::new();
     for &buffer in &instances {
@@ -54,28 +58,34 @@ pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
     cut.write_trailer(out)
 }
 
+/// The file up to the main buffer's table of CPUs. `instances` are the other buffers, each with the offset of
+/// its table.
 fn header<'a>(
-    metadata: &Metadata,
+    metadata: &FileMetadata,
     page_size: usize,
-    instances: impl Iterator<Item = (&'a Buffer, u64)>,
+    instances: impl Iterator<Item = (&'a RingBuffer, u64)>,
 ) -> Vec<u8> {
     let endian = metadata.endian;
     let mut header = [MAGIC, b"6\0", &[u8::from(endian == Endian::Big), metadata.long_size]].concat();
     endian.put_u32(&mut header, page_size as u32);
-    for (description, empty) in metadata.descriptions.iter().zip(EMPTY_DESCRIPTION_BYTES) {
+    for (description, empty_bytes) in metadata.descriptions.iter().zip(EMPTY_DESCRIPTION_BYTES) {
         header.extend(description);
-        header.resize(header.len() + if description.is_empty() { empty } else { 0 }, 0);
+        if description.is_empty() {
+            header.resize(header.len() + empty_bytes, 0);
+        }
     }
     endian.put_u32(&mut header, metadata.cpus);
     header.extend(OPTIONS_TAG);
-    let pointer = |(buffer, offset): (&Buffer, u64)| {
+    let instance_option = |(buffer, offset): (&RingBuffer, u64)| {
         let mut data = Vec::new();
         endian.put_u64(&mut data, offset);
         (option::BUFFER, [&data, &buffer.name, &b"\0"[..]].concat())
     };
-    // The clock's name follows each table of CPUs, but only if this option is there.
-    let others = metadata.options.iter().filter(|(id, _)| *id != option::TRACE_CLOCK).cloned();
-    for (id, data) in others.chain([(option::TRACE_CLOCK, Vec::new())]).chain(instances.map(pointer)) {
+    // The clock's name follows each table of CPUs, but readers look for it only if there is a `TRACE_CLOCK` option.
+    let other_options = metadata.options.iter().filter(|(id, _)| *id != option::TRACE_CLOCK).cloned();
+    for (id, data) in
+        other_options.chain([(option::TRACE_CLOCK, Vec::new())]).chain(instances.map(instance_option))
+    {
         endian.put_u16(&mut header, id);
         endian.put_u32(&mut header, data.len() as u32);
         header.extend(data);
@@ -84,6 +94,8 @@ fn header<'a>(
     header
 }
 
+/// Writes a ring buffer's table of CPUs and then its pages. `buffer` is its index, or `None` for an empty main buffer,
+/// which version 6 needs even if the source has none.
 fn write_buffer(
     trace: &TraceDat,
     buffer: Option<usize>,
@@ -100,9 +112,10 @@ fn write_buffer(
         .map(|buffer| &buffer.clock[..])
         .filter(|clock| !clock.is_empty());
     let clock = format!("[{}]", clock.unwrap_or("local"));
-    let table_at = out.stream_position()?;
-    let table_end = table_at + (FLYRECORD_TAG.len() + 16 * cpus as usize + 8 + clock.len()) as u64;
-    out.write_all(&vec![0; (table_end.next_multiple_of(page_size as u64) - table_at) as usize])?;
+    let table_offset = out.stream_position()?;
+    let table_end = table_offset + (FLYRECORD_TAG.len() + 16 * cpus as usize + 8 + clock.len()) as u64;
+    // Leave room for the table, which is filled in last. The pages start on a page boundary.
+    out.write_all(&vec![0; (table_end.next_multiple_of(page_size as u64) - table_offset) as usize])?;
     let mut table = FLYRECORD_TAG.to_vec();
     for cpu in 0..cpus {
         let start = out.stream_position()?;
@@ -113,11 +126,13 @@ fn write_buffer(
         endian.put_u64(&mut table, out.stream_position()? - start);
     }
     endian.put_u64(&mut table, clock.len() as u64);
-    out.seek(SeekFrom::Start(table_at))?;
+    out.seek(SeekFrom::Start(table_offset))?;
     out.write_all(&[&table, clock.as_bytes()].concat())?;
-    Ok(out.seek(SeekFrom::End(0)).map(drop)?)
+    out.seek(SeekFrom::End(0))?;
+    Ok(())
 }
 
+/// Writes one CPU's events in the cut's range as new pages, with credentials masked.
 fn write_cpu(
     trace: &TraceDat,
     buffer: usize,
@@ -129,17 +144,18 @@ fn write_cpu(
     let span = cut.plan.reach();
     let mut scratch = Scratch::default();
     let mut masked = Vec::new();
-    let numbers = (0..trace.parts.len()).filter(|&number| {
-        let (chunk, part) = &trace.parts[number];
-        (part.buffer, part.cpu) == (buffer, cpu)
-            && chunk.start <= span.to
-            && !trace.ends_before(number, span.from)
-    });
-    for (chunk, _) in numbers.map(|number| &trace.parts[number]) {
+    for (index, (chunk, run)) in trace.runs.iter().enumerate() {
+        if (run.buffer, run.cpu) != (buffer, cpu)
+            || chunk.start > span.to
+            || trace.ends_before(index, span.from)
+        {
+            continue;
+        }
         cut.monitor.reach(chunk.detail.into())?;
         trace.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
             let mut missed = page.as_ref().map(|page| page.missed).unwrap_or_default();
             for (ticks, payload) in page.into_iter().flatten() {
+                // A page's loss goes with its first event, and so is kept only if that event is.
                 let missed = std::mem::take(&mut missed);
                 if span.contains(trace.clock.time(ticks, cpu)) {
                     let id = trace.layout.endian.u16_at(payload, 0).unwrap_or(0);

@@ -1,54 +1,59 @@
-//! Opening a trace.dat: each CPU's pages are divided into chunks, and the first page of each is read.
+//! Opening a trace.dat: each CPU's pages are divided into *runs*, which become chunks. Only the first page of each run
+//! is read, for its time.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::clock::Clock;
-use super::metadata::{Buffer, Metadata, option};
+use super::clock::TraceClock;
+use super::file::{PageRun, TraceDat};
+use super::metadata::{RingBuffer, option};
 use super::page::{Missed, PageLayout};
-use super::stacks::StackEvents;
-use super::{Part, TraceDat, version7};
-use crate::base::bytes::{Cursor, Endian, text};
+use super::stack_layouts::StackEventLayouts;
+use super::versions::read_metadata;
+use crate::base::bytes::{Cursor, text};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
-use crate::format::linux::{events, tracing_data};
+use crate::format::linux::events;
 use crate::format::reader::{Chunk, Index, Opened, Scratch};
 use crate::format::saved_index::SavedIndex;
 use crate::os::source::{Source, Window};
 use crate::stored::block::Stored;
 
-/// A common scheduler event with its header.
-const EVENT_BYTES: u64 = 48;
+/// The size of a common scheduler event with its header, for estimating how many events a run has.
+const TYPICAL_EVENT_BYTES: u64 = 48;
+/// The merge holds one run of each CPU at once. Runs are sized to total this much, within the two bounds below.
+const ALL_CPUS_RUN_BYTES: u64 = 8 << 20;
+const MIN_RUN_BYTES: u64 = 64 << 10;
+const MAX_RUN_BYTES: u64 = 384 << 10;
+/// How many runs' first pages one worker reads at a time.
+const RUNS_PER_JOB: usize = 32;
 
-pub fn read_metadata(source: &Source, for_cut: bool, problems: &mut Problems) -> Fallible<Metadata> {
-    let head = source.bytes(0, 64)?;
-    match tracing_data::preamble(&mut Cursor::new(&head, Endian::Little)).map(|preamble| preamble.version) {
-        Some(b"6") => Metadata::read_version6(source),
-        Some(b"7") => version7::read(source, for_cut, problems),
-        Some(other) => Err(ErrorKind::Unreadable(format!(
-            "it is a trace.dat of version {}, and runlane reads 6 and 7; run `trace-cmd convert --file-version 7` on it",
-            text(other)
-        ))),
-        None => Err(ErrorKind::damaged("its header")),
-    }
-}
+/// A CPU's compressed data starts with a 32-bit count of blocks.
+const BLOCK_COUNT_BYTES: u64 = 4;
+/// A compressed block starts with two 32-bit sizes.
+const BLOCK_HEADER_BYTES: u64 = 8;
+/// A block is recognised by its header and the signature of its compressed stream.
+const BLOCK_PROBE_BYTES: u64 = BLOCK_HEADER_BYTES + 4;
 
 pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let mut index = Index { stored: Stored::from_trailer(file)?, ..Index::default() };
     let source = index.stored.content(file);
-    let metadata = read_metadata(&source, false, &mut index.problems)?;
+    let with_symbols = false;
+    let metadata = read_metadata(&source, with_symbols, &mut index.problems)?;
     let mut trace = TraceDat {
         layout: PageLayout::new(metadata.page_description(), metadata.endian, metadata.long_size),
-        clock: Clock::new(&metadata),
+        clock: TraceClock::new(&metadata),
         tracepoints: metadata.tracepoints(),
-        stack_events: StackEvents::new(&metadata),
+        stack_events: StackEventLayouts::new(&metadata),
+        has_stacks: Default::default(),
         legend: Default::default(),
-        parts: Vec::new(),
-        duplicates: Vec::new(),
+        runs: Vec::new(),
+        duplicate_ids: Vec::new(),
         source,
         metadata,
     };
@@ -56,150 +61,190 @@ pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallibl
     index.clues.may_omit_cpus = Some(index.cpus);
     index.wall_offset = trace.clock.is_wall_clock.then_some(0);
 
-    let mut runs = Vec::new();
-    let mut stored_bytes = 0;
-    let mut plain_bytes = 0;
-    for (number, buffer) in trace.metadata.buffers.iter().enumerate() {
-        for (cpu, bytes) in buffer.cpus.iter().filter(|(_, bytes)| !bytes.is_empty()) {
-            monitor.reach(0)?;
-            let held = bytes.start.min(trace.source.len())..bytes.end.min(trace.source.len());
-            if held.end + 4 < bytes.end {
-                index.problems.truncated(&format!("CPU {cpu}'s events"), trace.source.len());
-            }
-            // CPUs whose data overlap would make a small file take for ever.
-            stored_bytes += held.end - held.start;
-            if stored_bytes > 2 * trace.source.len() {
-                return Err(ErrorKind::damaged("its table of CPUs"));
-            }
-            let name = format!("runs of buffer {number} in {held:?}");
-            let own = saved.get_or_scan(&name, || trace.divide(buffer, held))?;
-            runs.extend(own.into_iter().map(|run| (number, *cpu, run)));
-            if !trace.clock.counts_nanoseconds(&buffer.clock) && !index.problems.has(ProblemKind::Clock) {
-                index.problems.add(ProblemKind::Clock, 1, || {
-                    format!("its clock, {}, does not count nanoseconds, so each tick is shown as one; record with `-C mono`", buffer.clock)
-                });
-            }
-        }
-    }
-    runs.iter().for_each(|(.., run)| plain_bytes += run.plain_bytes);
+    let extents = trace.divide_all_cpus(saved, monitor, &mut index.problems)?;
+    let plain_bytes: u64 = extents.iter().map(|(.., extent)| extent.plain_bytes).sum();
     if plain_bytes > limits::unpacked_bytes(trace.source.len()) {
         return Err(ErrorKind::Limit(format!("it unpacks to {} MiB", plain_bytes >> 20)));
     }
-    let first_pages = saved.get_or_scan("first pages", || trace.first_pages(&runs, monitor))?;
-    trace.parts = parts_of(&runs, first_pages, &mut index);
+    let first_pages = saved.get_or_scan("first pages", || trace.first_pages(&extents, monitor))?;
+    trace.runs = make_runs(&extents, first_pages, &mut index);
     trace.note_full_rings();
-    trace.duplicates = trace.find_duplicates()?;
-    index.chunks = trace.parts.iter().map(|(chunk, _)| chunk.clone()).collect();
+    trace.duplicate_ids = trace.find_duplicates()?;
+    index.chunks = trace.runs.iter().map(|(chunk, _)| chunk.clone()).collect();
     Ok(Opened { index, reader: Box::new(trace) })
 }
 
-/// The bytes of a future chunk.
+/// Where a run lies in the file.
 #[derive(Serialize, Deserialize)]
-struct Run {
+struct RunExtent {
     bytes: Range<u64>,
-    /// The end of its first page or compressed block.
+    /// The offset at which the run's first page or first compressed block ends.
     first_end: u64,
+    /// The run's size once it is decompressed.
     plain_bytes: u64,
 }
 
-/// When a run starts, and whether with a loss. `None` if that page is damaged.
+/// The index of a run's ring buffer, its CPU, and its extent.
+type CpuExtent = (usize, u32, RunExtent);
+
+/// The time of a run's first page, and the events lost before that page. `None` if the page is damaged.
 type FirstPage = Option<(Time, Missed)>;
 
-fn parts_of(
-    runs: &[(usize, u32, Run)],
-    first_pages: Vec<FirstPage>,
-    index: &mut Index,
-) -> Vec<(Chunk, Part)> {
-    let mut parts: Vec<(Chunk, Part)> = Vec::with_capacity(runs.len());
-    for (detail, (&(buffer, cpu, ref run), first)) in (0..).zip(runs.iter().zip(first_pages)) {
-        let mut earlier = parts.last_mut().filter(|(_, part)| (part.buffer, part.cpu) == (buffer, cpu));
-        if let Some((start, missed)) = first.filter(|&(_, missed)| missed != Missed::None) {
-            let count = missed.count();
-            match &mut earlier {
-                Some((_, part)) => part.loss_after = Some((start, count)),
-                None => index.notices.push(Event::Loss(Loss::between(None, start, Some(cpu), count)).into()),
+/// Makes a chunk and a run of each extent. A loss before a CPU's first run goes into `index` as a notice. Any later
+/// loss between two runs goes to the earlier run, whose decoder knows the last event before the loss.
+fn make_runs(extents: &[CpuExtent], first_pages: Vec<FirstPage>, index: &mut Index) -> Vec<(Chunk, PageRun)> {
+    let mut runs: Vec<(Chunk, PageRun)> = Vec::with_capacity(extents.len());
+    for (detail, (&(buffer, cpu, ref extent), first_page)) in (0..).zip(extents.iter().zip(first_pages)) {
+        let previous = runs.last_mut().filter(|(_, run)| (run.buffer, run.cpu) == (buffer, cpu));
+        let start = match (first_page, previous) {
+            (Some((start, missed)), Some((previous_chunk, previous_run))) => {
+                if missed != Missed::None {
+                    previous_run.loss_after = Some((start, missed.count()));
+                }
+                // If the previous run's time is damaged and far too late, that run must not be held back past this one.
+                previous_chunk.start = previous_chunk.start.min(start);
+                start
             }
-        }
-        // One whose time is damaged must not hold back the run before it.
-        if let (Some((chunk, _)), Some((start, _))) = (&mut earlier, first) {
-            chunk.start = chunk.start.min(start);
-        }
-        let start =
-            first.map(|(start, _)| start).or(earlier.map(|(chunk, _)| chunk.start)).unwrap_or_default();
+            (Some((start, missed)), None) => {
+                if missed != Missed::None {
+                    index
+                        .notices
+                        .push(Event::Loss(Loss::between(None, start, Some(cpu), missed.count())).into());
+                }
+                start
+            }
+            (None, Some((previous_chunk, _))) => previous_chunk.start,
+            (None, None) => Time::default(),
+        };
         let chunk = Chunk {
             kinds: events::all_kinds(),
             start,
-            bytes: run.bytes.clone(),
-            weight: (run.plain_bytes / EVENT_BYTES) as u32 + 1,
+            bytes: extent.bytes.clone(),
+            weight: (extent.plain_bytes / TYPICAL_EVENT_BYTES) as u32 + 1,
             detail,
         };
-        parts.push((chunk, Part { buffer, cpu, loss_after: None }));
+        runs.push((chunk, PageRun { buffer, cpu, loss_after: None }));
     }
-    parts
+    runs
 }
 
 impl TraceDat {
-    fn divide(&self, buffer: &Buffer, bytes: Range<u64>) -> Fallible<Vec<Run>> {
-        // One chunk of each CPU is held at once.
-        let target = ((8 << 20) / u64::from(self.metadata.cpus.max(1))).clamp(64 << 10, 384 << 10);
-        if buffer.compression.is_none() {
-            let page = buffer.page_size as u64;
-            let step = target.next_multiple_of(buffer.page_size as u64);
-            let run = |start: u64| Run {
-                bytes: start..bytes.end.min(start + step),
-                first_end: bytes.end.min(start + page),
-                plain_bytes: step.min(bytes.end - start),
-            };
-            return Ok(bytes.clone().step_by(step as usize).map(run).collect());
-        }
-        let mut runs: Vec<Run> = Vec::new();
-        let mut offset = bytes.start + 4;
-        let mut header = Vec::new();
-        let mut window = Window::default();
-        let mut follows_damage = false;
-        while offset + 8 < bytes.end {
-            let sizes = self.block_sizes(buffer, self.source.read(offset..offset + 12, &mut header)?);
-            let mut end = bytes.end.min(offset + sizes.map_or(1, |(packed, _)| 8 + packed));
-            // Damage becomes a run of its own, up to the next block, and the decoder reports it.
-            while sizes.is_none()
-                && end < bytes.end
-                && self.block_sizes(buffer, window.at(&self.source, end, 12)?).is_none()
-            {
-                end += 1;
-            }
-            let plain = sizes.map_or(0, |(_, plain)| plain);
-            let can_join = !std::mem::replace(&mut follows_damage, sizes.is_none()) && sizes.is_some();
-            match runs
-                .last_mut()
-                .filter(|run| can_join && run.plain_bytes.max(end - run.bytes.start) < target)
-            {
-                Some(run) => {
-                    run.bytes.end = end;
-                    run.plain_bytes = run.plain_bytes + plain;
+    /// Divides the data of every CPU of every ring buffer into runs.
+    fn divide_all_cpus(
+        &self,
+        saved: &mut SavedIndex,
+        monitor: &Monitor,
+        problems: &mut Problems,
+    ) -> Fallible<Vec<CpuExtent>> {
+        let file_bytes = self.source.len();
+        let mut extents = Vec::new();
+        let mut stored_bytes = 0;
+        for (buffer_index, buffer) in self.metadata.buffers.iter().enumerate() {
+            for (cpu, bytes) in buffer.cpus.iter().filter(|(_, bytes)| !bytes.is_empty()) {
+                // This only checks for cancellation.
+                monitor.reach(0)?;
+                let present = bytes.start.min(file_bytes)..bytes.end.min(file_bytes);
+                if present.end + BLOCK_COUNT_BYTES < bytes.end {
+                    problems.truncated(&format!("CPU {cpu}'s events"), file_bytes);
                 }
-                None => runs.push(Run { bytes: offset..end, first_end: end, plain_bytes: plain }),
+                // If the CPUs' data could overlap without limit, a small file could take for ever to read.
+                stored_bytes += present.end - present.start;
+                if stored_bytes > 2 * file_bytes {
+                    return Err(ErrorKind::damaged("its table of CPUs"));
+                }
+                let name = format!("runs of buffer {buffer_index} in {present:?}");
+                let cpu_extents = saved.get_or_scan(&name, || self.divide_cpu(buffer, present))?;
+                extents.extend(cpu_extents.into_iter().map(|extent| (buffer_index, *cpu, extent)));
+                if !self.clock.counts_nanoseconds(&buffer.clock) && !problems.has(ProblemKind::Clock) {
+                    problems.add(ProblemKind::Clock, 1, || {
+                        format!("its clock, {}, does not count nanoseconds, so each tick is shown as one; record with `-C mono`", buffer.clock)
+                    });
+                }
             }
-            offset = end;
         }
-        Ok(runs)
+        Ok(extents)
     }
 
-    /// The packed and plain sizes, if a compressed block of whole pages can start with these bytes.
-    fn block_sizes(&self, buffer: &Buffer, bytes: &[u8]) -> Option<(u64, u64)> {
+    /// Divides one CPU's data, which lies in `bytes`, into runs of whole pages or whole compressed blocks.
+    fn divide_cpu(&self, buffer: &RingBuffer, bytes: Range<u64>) -> Fallible<Vec<RunExtent>> {
+        let target_bytes =
+            (ALL_CPUS_RUN_BYTES / u64::from(self.metadata.cpus.max(1))).clamp(MIN_RUN_BYTES, MAX_RUN_BYTES);
+        if buffer.compression.is_some() {
+            return self.divide_blocks(buffer, bytes, target_bytes);
+        }
+        let page_bytes = buffer.page_size as u64;
+        let run_bytes = target_bytes.next_multiple_of(page_bytes);
+        let extent = |start: u64| RunExtent {
+            bytes: start..bytes.end.min(start + run_bytes),
+            first_end: bytes.end.min(start + page_bytes),
+            plain_bytes: run_bytes.min(bytes.end - start),
+        };
+        Ok(bytes.clone().step_by(run_bytes as usize).map(extent).collect())
+    }
+
+    /// Groups the compressed blocks in `bytes` into runs that decompress to about `target_bytes`.
+    fn divide_blocks(
+        &self,
+        buffer: &RingBuffer,
+        bytes: Range<u64>,
+        target_bytes: u64,
+    ) -> Fallible<Vec<RunExtent>> {
+        let mut extents: Vec<RunExtent> = Vec::new();
+        let mut offset = bytes.start + BLOCK_COUNT_BYTES;
+        let mut probe = Vec::new();
+        let mut window = Window::default();
+        let mut follows_damage = false;
+        while offset + BLOCK_HEADER_BYTES < bytes.end {
+            let sizes =
+                self.block_sizes(buffer, self.source.read(offset..offset + BLOCK_PROBE_BYTES, &mut probe)?);
+            let Some((packed, plain)) = sizes else {
+                // Damage becomes a run of its own, up to the next block, and the decoder reports it.
+                let mut end = offset + 1;
+                while end < bytes.end
+                    && self
+                        .block_sizes(buffer, window.at(&self.source, end, BLOCK_PROBE_BYTES as usize)?)
+                        .is_none()
+                {
+                    end += 1;
+                }
+                extents.push(RunExtent { bytes: offset..end, first_end: end, plain_bytes: 0 });
+                follows_damage = true;
+                offset = end;
+                continue;
+            };
+            let end = bytes.end.min(offset + BLOCK_HEADER_BYTES + packed);
+            match extents.last_mut() {
+                Some(last)
+                    if !follows_damage && last.plain_bytes.max(end - last.bytes.start) < target_bytes =>
+                {
+                    last.bytes.end = end;
+                    last.plain_bytes += plain;
+                }
+                _ => extents.push(RunExtent { bytes: offset..end, first_end: end, plain_bytes: plain }),
+            }
+            follows_damage = false;
+            offset = end;
+        }
+        Ok(extents)
+    }
+
+    /// The compressed and the plain size, if a compressed block of whole pages can start with `bytes`.
+    fn block_sizes(&self, buffer: &RingBuffer, bytes: &[u8]) -> Option<(u64, u64)> {
         let mut cursor = Cursor::new(bytes, self.layout.endian);
         let packed = u64::from(cursor.u32()?);
         let plain = u64::from(cursor.u32()?);
-        let is_stream = matches!(cursor.rest, [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x78, ..]);
-        let is_pages =
+        let is_zstd_or_zlib = matches!(cursor.rest, [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x78, ..]);
+        let is_whole_pages =
             (1..=limits::RECORD_BYTES).contains(&plain) && plain.is_multiple_of(buffer.page_size as u64);
-        (is_stream && is_pages && packed <= 2 * plain).then_some((packed, plain))
+        (is_zstd_or_zlib && is_whole_pages && packed <= 2 * plain).then_some((packed, plain))
     }
 
-    fn first_pages(&self, runs: &[(usize, u32, Run)], monitor: &Monitor) -> Fallible<Vec<FirstPage>> {
-        let peek = |(buffer, cpu, run): &(usize, u32, Run), scratch: &mut Scratch| -> Fallible<FirstPage> {
+    /// Reads the first page of every run, in parallel.
+    fn first_pages(&self, extents: &[CpuExtent], monitor: &Monitor) -> Fallible<Vec<FirstPage>> {
+        let read_first = |(buffer, cpu, extent): &CpuExtent, scratch: &mut Scratch| -> Fallible<FirstPage> {
             let chunk = Chunk {
                 start: Time::MIN,
-                bytes: run.bytes.start..run.first_end,
+                bytes: extent.bytes.start..extent.first_end,
                 weight: 0,
                 kinds: events::all_kinds(),
                 detail: 0,
@@ -211,18 +256,25 @@ impl TraceDat {
             })?;
             Ok(first.flatten())
         };
-        let peek_all = |runs: &&[(usize, u32, Run)], scratch: &mut Scratch| {
-            runs.iter().map(|run| peek(run, scratch)).collect::<Vec<_>>()
+        let read_job = |job: &&[CpuExtent], scratch: &mut Scratch| {
+            job.iter().map(|extent| read_first(extent, scratch)).collect::<Vec<_>>()
         };
-        monitor.begin("indexing", runs.len() as u64);
-        parallel::in_order(&runs.chunks(32).collect::<Vec<_>>(), peek_all, |results| {
-            (0..).zip(results.flatten()).map(|(done, first)| monitor.reach(done).and(first)).collect()
+        let jobs: Vec<&[CpuExtent]> = extents.chunks(RUNS_PER_JOB).collect();
+        monitor.begin("indexing", extents.len() as u64);
+        parallel::in_order(&jobs, read_job, |results| {
+            let mut first_pages = Vec::new();
+            for first_page in results.flatten() {
+                monitor.reach(first_pages.len() as u64)?;
+                first_pages.push(first_page?);
+            }
+            Ok(first_pages)
         })
     }
 
-    /// A ring that does not overwrite drops the newest events once it is full, and only its statistics say so.
+    /// Adds a loss after the last run of each CPU whose ring filled up. A ring that does not overwrite drops the newest
+    /// events once it is full, and only its statistics say so. This is done only if one buffer has all the events.
     fn note_full_rings(&mut self) {
-        if self.parts.windows(2).any(|pair| pair[0].1.buffer != pair[1].1.buffer) {
+        if self.runs.windows(2).any(|pair| pair[0].1.buffer != pair[1].1.buffer) {
             return;
         }
         for statistics in self.metadata.option(option::CPU_STATISTICS).map(text) {
@@ -232,39 +284,46 @@ impl TraceDat {
             let (Some(cpu), Some(dropped @ 1..)) = (number("CPU:"), number("dropped events:")) else {
                 continue;
             };
-            if let Some((_, last)) = self.parts.iter_mut().rfind(|(_, part)| u64::from(part.cpu) == cpu) {
+            if let Some((_, last)) = self.runs.iter_mut().rfind(|(_, run)| u64::from(run.cpu) == cpu) {
                 last.loss_after = Some((Time::MAX, Some(dropped)));
             }
         }
     }
 
-    /// Several instances may record the same event. It is taken from the largest that shows it early on.
+    /// For each ring buffer, the ids of the events to ignore in it. Several instances may record the same kind of
+    /// event, which is then taken from the largest buffer that has it in some CPU's first run. Markers are taken from
+    /// all.
     fn find_duplicates(&self) -> Fallible<Vec<Vec<u16>>> {
-        let mut duplicates = vec![Vec::new(); self.metadata.buffers.len()];
-        let parts_of = |buffer: usize| self.parts.iter().filter(move |(_, part)| part.buffer == buffer);
+        let mut duplicate_ids = vec![Vec::new(); self.metadata.buffers.len()];
+        let runs_of = |buffer: usize| self.runs.iter().filter(move |(_, run)| run.buffer == buffer);
         let mut buffers: Vec<usize> =
-            (0..duplicates.len()).filter(|&buffer| parts_of(buffer).next().is_some()).collect();
+            (0..duplicate_ids.len()).filter(|&buffer| runs_of(buffer).next().is_some()).collect();
+        if buffers.len() <= 1 {
+            return Ok(duplicate_ids);
+        }
         buffers.sort_by_key(|&buffer| {
-            std::cmp::Reverse(parts_of(buffer).map(|(chunk, _)| u64::from(chunk.weight)).sum::<u64>())
+            Reverse(runs_of(buffer).map(|(chunk, _)| u64::from(chunk.weight)).sum::<u64>())
         });
-        let mut taken = BTreeSet::new();
+        let mut taken_ids = BTreeSet::new();
         let mut scratch = Scratch::default();
-        for &buffer in buffers.iter().filter(|_| buffers.len() > 1) {
-            duplicates[buffer] = taken.iter().copied().collect();
-            let mut cpus = BTreeSet::new();
-            for (chunk, _) in parts_of(buffer).filter(|(_, part)| cpus.insert(part.cpu)) {
+        for buffer in buffers {
+            duplicate_ids[buffer] = taken_ids.iter().copied().collect();
+            let mut seen_cpus = BTreeSet::new();
+            let first_runs = runs_of(buffer).filter(|(_, run)| seen_cpus.insert(run.cpu));
+            for (chunk, _) in first_runs {
                 self.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
-                    let ids = page
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|(_, payload)| self.layout.endian.u16_at(payload, 0));
-                    taken.extend(ids.filter(|&id| {
-                        self.tracepoints.knows(id.into()) && !self.tracepoints.is_marker(id.into())
-                    }));
+                    for (_, payload) in page.into_iter().flatten() {
+                        if let Some(id) = self.layout.endian.u16_at(payload, 0)
+                            && self.tracepoints.knows(id.into())
+                            && !self.tracepoints.is_marker(id.into())
+                        {
+                            taken_ids.insert(id);
+                        }
+                    }
                     Ok(())
                 })?;
             }
         }
-        Ok(duplicates)
+        Ok(duplicate_ids)
     }
 }

@@ -1,48 +1,35 @@
-//! Every event of a trace.dat, and what its addresses mean.
+//! Lists every event of a trace.dat, with its fields.
 
-use super::metadata::option;
-use super::{TraceDat, index};
-use crate::base::bytes::{text, until_nul};
+use super::file::TraceDat;
 use crate::base::error::Fallible;
 use crate::event::Problems;
-use crate::format::linux::Legend;
 use crate::format::listing::{Listed, Shown, Visit, bytes_value, fields_of};
-use crate::format::reader::{Chunk, Reader, Scratch};
-use crate::stacks::Kallsyms;
+use crate::format::reader::{Chunk, Scratch};
 
-/// Where `common_pid` is in every event.
-const TID_AT: usize = 4;
-
-pub fn legend(trace: &TraceDat) -> Legend {
-    let metadata = index::read_metadata(&trace.source, true, &mut Problems::default()).unwrap_or_default();
-    let after_length = |number: usize| text(metadata.descriptions[number].get(4..).unwrap_or_default());
-    let uname = metadata.option(option::UNAME).next().map(|uname| text(until_nul(uname))).unwrap_or_default();
-    let machine = uname.split_whitespace().next_back().unwrap_or_default().to_owned();
-    let mut legend = Legend { kallsyms: Kallsyms::parse(&after_length(3)), machine, ..Legend::default() };
-    legend.learn_strings(&after_length(4));
-    legend
-}
+/// The offset of the field `common_pid`, the running thread, in every event.
+const TID_OFFSET: usize = 4;
 
 pub fn list(trace: &TraceDat, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
-    let part = &trace.parts[chunk.detail as usize].1;
+    let run = &trace.runs[chunk.detail as usize].1;
     let endian = trace.layout.endian;
-    trace.for_each_page(chunk, part.buffer, scratch, &mut Problems::default(), |page| {
+    trace.for_each_page(chunk, run.buffer, scratch, &mut Problems::default(), |page| {
         for (ticks, payload) in page.into_iter().flatten() {
-            let Some(id) = endian.u16_at(payload, 0).filter(|id| !trace.duplicates[part.buffer].contains(id))
+            let Some(id) =
+                endian.u16_at(payload, 0).filter(|id| !trace.duplicate_ids[run.buffer].contains(id))
             else {
                 continue;
             };
             let described = trace.tracepoints.described(id.into());
-            let number = if described.is_none() { format!("ftrace#{id}") } else { String::new() };
+            let fallback_name = if described.is_none() { format!("ftrace#{id}") } else { String::new() };
             let is_stack = trace.stack_events.ids().contains(&Some(id));
             visit(&Listed {
-                time: trace.clock.time(ticks, part.cpu),
-                cpu: Some(part.cpu),
-                tid: endian.u32_at(payload, TID_AT),
-                name: described.map_or(&number, |described| &described.name).as_bytes(),
+                time: trace.clock.time(ticks, run.cpu),
+                cpu: Some(run.cpu),
+                tid: endian.u32_at(payload, TID_OFFSET),
+                name: described.map_or(&fallback_name, |described| &described.name).as_bytes(),
                 shown: if is_stack { Shown::Stacks } else { Shown::of(trace.tracepoints.kinds(id.into())) },
                 fields: &|| match described {
-                    Some(described) => described.fields(payload, endian, trace.legend()),
+                    Some(described) => described.fields(payload, endian, trace.load_legend()),
                     None => fields_of([("payload", bytes_value(payload))]),
                 },
             });

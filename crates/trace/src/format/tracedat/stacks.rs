@@ -1,82 +1,46 @@
-//! The stacks that follow events, and the kernel's symbols, which the file holds too.
+//! Reads the stacks in a trace.dat, and names their frames from the kernel symbols in the file.
+//!
+//! ftrace writes a stack as an event of its own, after the event that it belongs to.
 
-use std::sync::atomic::AtomicBool;
-
-use super::TraceDat;
-use super::metadata::Metadata;
+use super::file::TraceDat;
 use super::page::Missed;
+use super::stack_layouts::StackLayout;
 use crate::base::batch::Droppable;
-use crate::base::bytes::{Cursor, text};
+
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Problems, Tid, Time, WakeContext};
-use crate::format::linux::FTRACE_USER_FRAMES;
-use crate::format::linux::tracepoint::field;
-use crate::format::linux::{StackOwners, wake_context};
+use crate::format::linux::{FTRACE_USER_FRAMES, StackOwners, wake_context};
 use crate::format::merge::{self, Timed};
 use crate::format::payloads::Payload;
-use crate::format::reader::{Chunk, Decoded, Index, Reader, Scratch};
+use crate::format::reader::{Chunk, Decoded, Index, Scratch};
 use crate::stacks::{Collector, Module, Role};
 
-/// Where `common_flags` is in every event.
-const FLAGS_AT: usize = 2;
+/// The offset of the field `common_flags`, which tells an interrupt from a thread, in every event.
+const FLAGS_OFFSET: usize = 2;
 
-#[derive(Clone, Copy)]
-struct Layout {
-    id: u16,
-    count_at: Option<usize>,
-    addresses_at: usize,
-}
-
-#[derive(Default)]
-pub struct StackEvents {
-    kernel: Option<Layout>,
-    user: Option<Layout>,
-    /// Nothing but decoding tells.
-    pub are_present: AtomicBool,
-}
-
-impl StackEvents {
-    pub fn new(metadata: &Metadata) -> StackEvents {
-        let mut formats = Cursor::new(&metadata.descriptions[1], metadata.endian);
-        let descriptions: Vec<String> =
-            (0..formats.u32().unwrap_or(0)).map_while(|_| formats.sized64()).map(text).collect();
-        let layout = |name: &str| {
-            let description = descriptions
-                .iter()
-                .find(|description| description.starts_with(&format!("name: {name}\n")))?;
-            Some(Layout {
-                id: description.lines().find_map(|line| line.strip_prefix("ID:"))?.trim().parse().ok()?,
-                count_at: field(description, "size").map(|count| count.offset),
-                addresses_at: field(description, "caller")?.offset,
-            })
-        };
-        StackEvents { kernel: layout("kernel_stack"), user: layout("user_stack"), ..StackEvents::default() }
-    }
-
-    /// The ids of the two events.
-    pub fn ids(&self) -> [Option<u16>; 2] {
-        [self.kernel, self.user].map(|layout| Some(layout?.id))
-    }
-}
-
-struct Item {
+/// What this pass merges.
+struct DatStackRecord {
     time: Time,
+    /// The CPU, with the ring buffer's index in the upper 16 bits.
     cpu: u32,
     context: WakeContext,
-    what: What,
+    event: DatStackEvent,
 }
 
-enum What {
+enum DatStackEvent {
+    /// Any event but a stack. For a switch or a wake-up: what a stack that follows would say, and of which thread.
     Event(Option<(Role, Tid)>),
+    /// The payload holds the addresses, as in the file.
     KernelStack(Payload),
     UserStack(Payload),
+    /// Events are missing here, so the next stack may not belong to the event before it.
     Loss,
 }
 
-impl Droppable for Item {}
+impl Droppable for DatStackRecord {}
 
-impl Timed for Item {
+impl Timed for DatStackRecord {
     fn time(&self) -> Time {
         self.time
     }
@@ -87,92 +51,95 @@ pub fn read(trace: &TraceDat, index: &Index, out: &mut Collector, monitor: &Moni
     let mut owners = StackOwners::default();
     let has_waking = out.has_waking;
     let endian = trace.layout.endian;
-    let word = trace.layout.word;
-    let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<Item>| {
+    let word_bytes = trace.layout.word_bytes;
+    let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<DatStackRecord>| {
         decode(trace, chunk, has_waking, scratch, out)
     };
-    merge::merge_stacks(&index.chunks, &decode, Vec::new(), monitor, |item, payloads| {
-        let (pid, addresses) = match item.what {
-            What::Event(role) => {
-                owners.event(item.cpu, item.context, item.time, role, out);
+    merge::merge_stacks(&index.chunks, &decode, Vec::new(), monitor, |record, payloads| {
+        let (pid, addresses) = match record.event {
+            DatStackEvent::Event(role) => {
+                owners.event(record.cpu, record.context, record.time, role, out);
                 return out.flow();
             }
-            What::Loss => {
-                owners.forget(item.cpu, out);
+            DatStackEvent::Loss => {
+                owners.forget(record.cpu, out);
                 return out.flow();
             }
-            What::KernelStack(addresses) => (None, addresses),
-            // The file has no mappings, so every process's addresses stay bare.
-            What::UserStack(addresses) => (Some(0), addresses),
+            DatStackEvent::KernelStack(addresses) => (None, addresses),
+            // The file has no mappings of processes, so one empty address space serves for all.
+            DatStackEvent::UserStack(addresses) => (Some(0), addresses),
         };
-        let addresses =
-            payloads.get(addresses).chunks(word).map_while(|address| endian.sized_at(address, 0, word));
-        let end = u64::MAX >> (64 - 8 * word);
-        if let Some(frames) = owners.frames(item.cpu, item.context) {
-            let earlier = frames.len();
-            out.locate_from(
-                pid,
-                true,
-                addresses.take_while(|&address| address != 0 && address != end),
-                frames,
-            );
-            if pid.is_some() && frames.len() - earlier == FTRACE_USER_FRAMES {
+        let addresses = payloads
+            .get(addresses)
+            .chunks(word_bytes)
+            .map_while(|address| endian.sized_at(address, 0, word_bytes));
+        // A stack ends early at an address of all zeros or all ones.
+        let end_marker = u64::MAX >> (64 - 8 * word_bytes);
+        if let Some(frames) = owners.frames(record.cpu, record.context) {
+            let earlier_frames = frames.len();
+            let addresses = addresses.take_while(|&address| address != 0 && address != end_marker);
+            let starts_with_return = true;
+            out.locate_from(pid, starts_with_return, addresses, frames);
+            if pid.is_some() && frames.len() - earlier_frames == FTRACE_USER_FRAMES {
                 out.truncate(frames);
             }
         }
         out.flow()
     })?;
     owners.finish(out);
-    out.stacks.table.name_frames(|module, frame| trace.legend().kallsyms.symbol_of(module, frame));
+    out.stacks.table.name_frames(|module, frame| trace.load_legend().kallsyms.symbol_of(module, frame));
     Ok(())
 }
 
+/// `has_waking` says whether the trace has `sched_waking`, which decides which wake-up events own a waker's stack.
 fn decode(
     trace: &TraceDat,
     chunk: &Chunk,
     has_waking: bool,
     scratch: &mut Scratch,
-    out: &mut Decoded<Item>,
+    out: &mut Decoded<DatStackRecord>,
 ) -> Fallible<()> {
-    let part = &trace.parts[chunk.detail as usize].1;
+    let run = &trace.runs[chunk.detail as usize].1;
     let endian = trace.layout.endian;
-    let events = &trace.stack_events;
+    let layouts = &trace.stack_events;
     // Each instance has its own ring for a CPU.
-    let cpu = part.cpu + ((part.buffer as u32) << 16);
-    let loss = |time: Time| Item { time, cpu, context: WakeContext::Thread, what: What::Loss };
-    let mut last = chunk.start;
-    trace.for_each_page(chunk, part.buffer, scratch, &mut Problems::default(), |page| {
+    let cpu = run.cpu + ((run.buffer as u32) << 16);
+    let loss =
+        |time: Time| DatStackRecord { time, cpu, context: WakeContext::Thread, event: DatStackEvent::Loss };
+    let mut last_time = chunk.start;
+    trace.for_each_page(chunk, run.buffer, scratch, &mut Problems::default(), |page| {
         let is_after_loss = page.as_ref().is_none_or(|page| page.missed != Missed::None);
-        out.records.extend(is_after_loss.then(|| loss(last)));
+        if is_after_loss {
+            out.records.push(loss(last_time));
+        }
         for (ticks, payload) in page.into_iter().flatten() {
             let id = endian.u16_at(payload, 0);
-            let mut addresses = |layout: Layout| {
-                let all = payload.get(layout.addresses_at..).unwrap_or_default();
-                let count =
-                    layout.count_at.and_then(|at| endian.u32_at(payload, at)).filter(|&count| count > 0);
-                let length =
-                    count.map_or(all.len(), |count| (count as usize).saturating_mul(trace.layout.word));
-                out.payloads.add(&all[..length.min(all.len())])
+            let mut addresses = |layout: StackLayout| {
+                out.payloads.add(layout.addresses(payload, endian, trace.layout.word_bytes))
             };
-            let what = match (events.kernel, events.user) {
-                (Some(layout), _) if id == Some(layout.id) => What::KernelStack(addresses(layout)),
-                (_, Some(layout)) if id == Some(layout.id) => What::UserStack(addresses(layout)),
-                _ if id.is_some_and(|id| trace.duplicates[part.buffer].contains(&id)) => What::Event(None),
+            let event = match (layouts.kernel, layouts.user) {
+                (Some(layout), _) if id == Some(layout.id) => DatStackEvent::KernelStack(addresses(layout)),
+                (_, Some(layout)) if id == Some(layout.id) => DatStackEvent::UserStack(addresses(layout)),
+                _ if id.is_some_and(|id| trace.duplicate_ids[run.buffer].contains(&id)) => {
+                    DatStackEvent::Event(None)
+                }
                 _ => {
                     let mut role = None;
                     let wanted = Kinds::SWITCHES | Kinds::WAKE_UPS;
                     trace.tracepoints.decode(payload, wanted, &mut out.payloads, |_, event| {
                         role = event.stack_role(has_waking)
                     });
-                    What::Event(role)
+                    DatStackEvent::Event(role)
                 }
             };
-            last = trace.clock.time(ticks, part.cpu);
-            let context = wake_context(payload.get(FLAGS_AT).copied().unwrap_or(0).into());
-            out.records.push(Item { time: last, cpu, context, what });
+            last_time = trace.clock.time(ticks, run.cpu);
+            let context = wake_context(payload.get(FLAGS_OFFSET).copied().unwrap_or(0).into());
+            out.records.push(DatStackRecord { time: last_time, cpu, context, event });
         }
         Ok(())
     })?;
-    out.records.extend(part.loss_after.map(|_| loss(last)));
+    if run.loss_after.is_some() {
+        out.records.push(loss(last_time));
+    }
     Ok(())
 }

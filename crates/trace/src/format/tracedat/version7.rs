@@ -1,9 +1,10 @@
-//! Version 7: sections, found through a chain of options.
+//! Reads the metadata of version 7, which lies in sections. The options are a chain of sections, and point to
+//! the others.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::metadata::{Buffer, Metadata, check_page_size, option};
+use super::metadata::{FileMetadata, RingBuffer, check_page_size, description, option};
 use super::section::{Compression, Section};
 use crate::base::bytes::{Cursor, Endian, text};
 use crate::base::error::{ErrorKind, Fallible};
@@ -13,22 +14,26 @@ use crate::format::linux::tracing_data::{self, Preamble};
 use crate::os::source::Source;
 
 const MAX_SECTIONS: usize = 4096;
-/// The descriptions up to here are needed to decode events. The rest only go into cuts.
-const NEEDED_TO_READ: usize = 3;
+/// Decoding events takes only this many descriptions: the headers and the two sets of formats.
+const DESCRIPTIONS_FOR_DECODING: usize = 3;
 
-struct File<'a> {
+struct SectionFile<'a> {
     source: &'a Source,
     endian: Endian,
     compression: Option<Compression>,
 }
 
-/// `for_cut`: also read kernel symbols and the like, which take longer to unpack than a small trace's events.
-pub fn read(source: &Source, for_cut: bool, problems: &mut Problems) -> Fallible<Metadata> {
+/// `with_symbols` says whether to read all descriptions, or only those that decoding needs.
+pub fn read(source: &Source, with_symbols: bool, problems: &mut Problems) -> Fallible<FileMetadata> {
     let head = source.bytes(0, 512)?;
     let mut cursor = Cursor::new(&head, Endian::Little);
-    let mut parse =
-        || Some((tracing_data::preamble(&mut cursor)?, cursor.string()?, cursor.string().and(cursor.u64())?));
-    let (Preamble { long_size, page_size, .. }, algorithm, first_options) =
+    let mut parse = || {
+        let preamble = tracing_data::preamble(&mut cursor)?;
+        let algorithm = cursor.string()?;
+        let _algorithm_version = cursor.string()?;
+        Some((preamble, algorithm, cursor.u64()?))
+    };
+    let (Preamble { long_size, page_size, .. }, algorithm, options_offset) =
         parse().ok_or_else(|| ErrorKind::damaged("its header"))?;
     let compression = match algorithm {
         b"none" => None,
@@ -41,83 +46,83 @@ pub fn read(source: &Source, for_cut: bool, problems: &mut Problems) -> Fallible
             )));
         }
     };
-    let file = File { source, endian: cursor.endian, compression };
-    let mut metadata = Metadata { endian: file.endian, long_size, ..Metadata::default() };
+    let file = SectionFile { source, endian: cursor.endian, compression };
+    let mut metadata = FileMetadata { endian: file.endian, long_size, ..FileMetadata::default() };
     let mut sections = file.sections_from((head.len() - cursor.rest.len()) as u64)?;
-    let chain_is_whole = file.read_options(first_options, &mut metadata, &mut sections)?;
+    let chain_is_whole = file.read_options(options_offset, &mut metadata, &mut sections)?;
 
-    let count = if for_cut { metadata.descriptions.len() } else { NEEDED_TO_READ };
+    let count = if with_symbols { metadata.descriptions.len() } else { DESCRIPTIONS_FOR_DECODING };
     for (id, description) in option::DESCRIPTIONS.zip(&mut metadata.descriptions).take(count) {
         if let Some(section) = sections.iter().rfind(|section| section.id == id) {
             *description = section.content(source, file.endian, compression)?.unwrap_or_default();
         }
     }
-    if metadata.descriptions[0].is_empty() {
+    if metadata.descriptions[description::HEADERS].is_empty() {
         return Err(ErrorKind::damaged("its description of pages"));
     }
     if !chain_is_whole {
         problems.add(ProblemKind::Truncated, 1, || {
             "the file ends before its table of CPUs, so its events are given to CPUs in the order stored, and later CPUs may be missing".to_owned()
         });
-        for section in sections
-            .iter()
-            .filter(|section| section.id == option::BUFFER)
-            .skip(metadata.buffers.len())
-            .take(limits::INSTANCES)
-        {
+        let buffer_sections = sections.iter().filter(|section| section.id == option::BUFFER);
+        for section in buffer_sections.skip(metadata.buffers.len()).take(limits::INSTANCES) {
             metadata.buffers.push(file.recover_buffer(section, check_page_size(page_size)?)?);
         }
     }
-    let highest =
+    let cpus_with_data =
         metadata.buffers.iter().flat_map(|buffer| &buffer.cpus).map(|(cpu, _)| u64::from(*cpu) + 1).max();
-    let stated = metadata.option(option::CPU_COUNT).find_map(|data| file.endian.u32_at(data, 0));
-    metadata.cpus = limits::check_cpus(highest.max(stated.map(u64::from)).unwrap_or(0))?;
+    let stated_cpus = metadata.option(option::CPU_COUNT).find_map(|data| file.endian.u32_at(data, 0));
+    metadata.cpus = limits::check_cpus(cpus_with_data.max(stated_cpus.map(u64::from)).unwrap_or(0))?;
     Ok(metadata)
 }
 
-impl File<'_> {
-    /// Sections follow each other, which finds them even if the options that point to them are lost.
+impl SectionFile<'_> {
+    /// Walks the sections, which follow each other. This finds them even if the options that point to them are lost.
     fn sections_from(&self, mut offset: u64) -> Fallible<Vec<Section>> {
         let mut sections = Vec::new();
-        while let Some(section) =
-            Section::at(self.source, offset, self.endian)?.filter(|_| sections.len() < MAX_SECTIONS)
+        while let Some(section) = Section::at(self.source, offset, self.endian)?
+            && sections.len() < MAX_SECTIONS
         {
-            offset = section.content_at.saturating_add(section.size);
+            offset = section.content_offset.saturating_add(section.size);
             sections.push(section);
         }
         Ok(sections)
     }
 
-    /// Returns whether the chain ends as it should.
+    /// Follows the chain of option sections from `offset`. It adds options and buffers to `metadata`, and the sections
+    /// of descriptions to `sections`. Returns whether the chain ends as it should.
     fn read_options(
         &self,
         mut offset: u64,
-        metadata: &mut Metadata,
+        metadata: &mut FileMetadata,
         sections: &mut Vec<Section>,
     ) -> Fallible<bool> {
         let mut visited = BTreeSet::new();
-        let mut total = 0;
+        let mut total_bytes = 0;
         while offset != 0 && visited.insert(offset) {
             let Some(section) = Section::at(self.source, offset, self.endian)? else { return Ok(false) };
             let Some(content) = section.content(self.source, self.endian, self.compression)? else {
                 return Ok(false);
             };
-            total += content.len() as u64;
-            limits::check_record("its options", total)?;
+            total_bytes += content.len() as u64;
+            limits::check_record("its options", total_bytes)?;
             let mut cursor = Cursor::new(&content, self.endian);
             loop {
                 let Some((id, data)) = cursor.u16().zip(cursor.sized32()) else { return Ok(false) };
                 let pointer = self.endian.u64_at(data, 0).unwrap_or(0);
                 match id {
-                    option::DONE => break offset = pointer,
+                    option::DONE => {
+                        offset = pointer;
+                        break;
+                    }
                     option::BUFFER if metadata.buffers.len() < limits::INSTANCES => {
                         metadata.buffers.extend(self.buffer(pointer, data)?)
                     }
                     _ if option::DESCRIPTIONS.contains(&id) => {
                         sections.extend(Section::at(self.source, pointer, self.endian)?)
                     }
-                    // 15 and 22 are about sections too.
-                    option::BUFFER | 15 | 22 => {}
+                    // These options are about the file's layout too, so they are not kept.
+                    option::BUFFER | option::STRINGS | option::BUFFER_TEXT => {}
                     _ => metadata.options.push((id, data.to_vec())),
                 }
             }
@@ -125,85 +130,90 @@ impl File<'_> {
         Ok(!visited.is_empty())
     }
 
-    fn buffer(&self, section_at: u64, data: &[u8]) -> Fallible<Option<Buffer>> {
-        let is_compressed =
-            Section::at(self.source, section_at, self.endian)?.is_some_and(|section| section.is_compressed);
+    /// Parses the `data` of a `BUFFER` option, whose pages are in the section at `section_offset`. `None` if
+    /// it is truncated.
+    fn buffer(&self, section_offset: u64, data: &[u8]) -> Fallible<Option<RingBuffer>> {
+        let is_compressed = Section::at(self.source, section_offset, self.endian)?
+            .is_some_and(|section| section.is_compressed);
         let mut cursor = Cursor::new(data, self.endian);
         let mut parse = || {
-            let name = cursor.u64().and(cursor.string())?;
+            let _section_offset = cursor.u64()?;
+            let name = cursor.string()?;
             let clock = cursor.string()?;
             let page_size = cursor.u32()?;
-            // A compressed CPU's size leaves out the count of blocks before them.
-            let extra = if is_compressed { 4 } else { 0 };
-            let count = cursor.u32()?;
-            let place = |_| {
+            let mut cpus = Vec::new();
+            for _ in 0..cursor.u32()? {
                 let cpu = cursor.u32()?;
                 let offset = cursor.u64()?;
-                let size = cursor.u64()?;
-                Some((
-                    cpu,
-                    offset..offset.saturating_add(if size == 0 { 0 } else { size.saturating_add(extra) }),
-                ))
-            };
-            Some((name.to_vec(), text(clock), page_size, (0..count).map(place).collect::<Option<Vec<_>>>()?))
+                let mut size = cursor.u64()?;
+                // The size of compressed data leaves out the 4-byte count of blocks that it starts with.
+                if is_compressed && size > 0 {
+                    size = size.saturating_add(4);
+                }
+                cpus.push((cpu, offset..offset.saturating_add(size)));
+            }
+            Some((name.to_vec(), text(clock), page_size, cpus))
         };
         let Some((name, clock, page_size, cpus)) = parse() else { return Ok(None) };
-        Ok(Some(Buffer {
+        Ok(Some(RingBuffer {
             name,
             clock,
             page_size: check_page_size(page_size)?,
-            compression: self.compression.filter(|_| is_compressed),
+            compression: if is_compressed { self.compression } else { None },
             cpus,
         }))
     }
 
-    /// Each CPU's data starts on a page boundary.
-    fn recover_buffer(&self, section: &Section, page_size: usize) -> Fallible<Buffer> {
-        let compression = self.compression.filter(|_| section.is_compressed);
-        let stated_end = section.content_at.saturating_add(section.size);
+    /// Finds the CPUs' data in a buffer's section whose table is lost, and numbers the CPUs in the order found. Each
+    /// CPU's data starts on a page boundary.
+    fn recover_buffer(&self, section: &Section, page_size: usize) -> Fallible<RingBuffer> {
+        let compression = if section.is_compressed { self.compression } else { None };
+        let stated_end = section.content_offset.saturating_add(section.size);
         let end = if section.size == 0 { self.source.len() } else { stated_end.min(self.source.len()) };
-        let mut places: Vec<Range<u64>> = Vec::new();
-        let mut offset = section.content_at.next_multiple_of(page_size as u64);
-        while offset < end && places.len() < limits::CPUS {
+        let mut ranges: Vec<Range<u64>> = Vec::new();
+        let mut offset = section.content_offset.next_multiple_of(page_size as u64);
+        while offset < end && ranges.len() < limits::CPUS {
             let next = if compression.is_some() {
-                self.after_blocks(offset, end)?
+                self.end_of_blocks(offset, end)?
             } else {
-                self.after_pages(offset..end, page_size)?
+                self.end_of_pages(offset..end, page_size)?
             };
-            places.push(offset..next.min(end));
+            ranges.push(offset..next.min(end));
             offset = next.next_multiple_of(page_size as u64);
         }
-        Ok(Buffer {
+        Ok(RingBuffer {
             name: Vec::new(),
             clock: String::new(),
             page_size,
             compression,
-            cpus: (0..).zip(places).collect(),
+            cpus: (0..).zip(ranges).collect(),
         })
     }
 
-    fn after_blocks(&self, start: u64, end: u64) -> Fallible<u64> {
-        let word = |offset: u64| -> Fallible<u32> {
+    /// Where the compressed data of the CPU at `start` ends. That data is a count of blocks, and then the blocks.
+    fn end_of_blocks(&self, start: u64, end: u64) -> Fallible<u64> {
+        let read_u32 = |offset: u64| -> Fallible<u32> {
             Ok(self.endian.u32_at(&self.source.bytes(offset, 4)?, 0).unwrap_or(0))
         };
         let mut offset = start + 4;
-        for _ in 0..word(start)? {
+        for _ in 0..read_u32(start)? {
             if offset >= end {
                 break;
             }
-            offset += 8 + u64::from(word(offset)?);
+            offset += 8 + u64::from(read_u32(offset)?);
         }
         Ok(offset)
     }
 
-    /// The next CPU starts where time goes back.
-    fn after_pages(&self, pages: Range<u64>, page_size: usize) -> Fallible<u64> {
+    /// Where the uncompressed pages of the first CPU in `pages` end. The next CPU starts where time goes back.
+    fn end_of_pages(&self, pages: Range<u64>, page_size: usize) -> Fallible<u64> {
         let mut last = None;
         for offset in pages.clone().step_by(page_size) {
             let ticks = self.endian.u64_at(&self.source.bytes(offset, 8)?, 0);
-            if ticks < std::mem::replace(&mut last, ticks) {
+            if ticks < last {
                 return Ok(offset);
             }
+            last = ticks;
         }
         Ok(pages.end)
     }
