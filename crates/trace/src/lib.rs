@@ -1,6 +1,21 @@
 //! Scheduler traces as files and as streams of events: the formats, time order, and the marks saved in them.
 //!
-//! The `runlane` package exports the documented items. The hidden modules are for runlane's other crates.
+//! The `runlane` package exports the documented items. The hidden modules are for runlane's other crates, and each
+//! uses only those above it:
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | `base` | Errors, limits, progress, parallel work, byte and protobuf parsing, masking of credentials |
+//! | `os` | Files, permissions, memory, the cache and signals |
+//! | `event` | The shared types: times, ids, events, intervals, coverage, marks, the plan of a cut |
+//! | `stacks` | Call stacks, each stored once, and when they occurred |
+//! | `stored` | The blocks that runlane itself stores in a trace |
+//! | `format` | A reader and a writer for each file format |
+//! | `stream` | An open [`Trace`], and passes over its events in time order |
+//! | `marks` | The rules for marks, and saving them safely |
+//!
+//! A *cut* is a time range of a trace, exported as a file of its own. *Activity* is what a trace holds beside
+//! scheduling: slices, counters, interrupts and disk requests.
 #![warn(missing_docs)]
 
 #[doc(hidden)]

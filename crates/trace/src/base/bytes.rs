@@ -1,4 +1,4 @@
-//! Reading numbers and strings out of untrusted bytes. Every read can fail, and none can panic.
+//! Reading numbers and strings out of untrusted bytes, and writing them. Every read can fail, and none can panic.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Endian {
@@ -7,28 +7,30 @@ pub enum Endian {
     Big,
 }
 
+/// The `N` bytes at `offset`.
 #[inline]
-pub fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    if let Some(found) = at.checked_add(N).and_then(|end| bytes.get(at..end)) {
+pub fn array<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    if let Some(found) = offset.checked_add(N).and_then(|end| bytes.get(offset..end)) {
         return found.try_into().ok();
     }
-    // Without this a decoder's last step seems unlikely to be reached, and is compiled as if it were rare.
+    // Without this hint the compiler takes a decoder's last read for unlikely to be reached, and optimises it as cold.
     std::hint::cold_path();
     None
 }
 
+/// For each integer type, defines a little-endian read, a read and a write in either byte order, and a cursor's read.
 macro_rules! integers {
     ($($type:ident: $read:ident $write:ident),*) => {$(
-        /// Little-endian.
+        /// Reads a little-endian number.
         #[inline]
-        pub fn $read(bytes: &[u8], at: usize) -> Option<$type> {
-            array(bytes, at).map($type::from_le_bytes)
+        pub fn $read(bytes: &[u8], offset: usize) -> Option<$type> {
+            array(bytes, offset).map($type::from_le_bytes)
         }
 
         impl Endian {
             #[inline]
-            pub fn $read(self, bytes: &[u8], at: usize) -> Option<$type> {
-                $read(bytes, at).map(|value| if self == Endian::Big { value.swap_bytes() } else { value })
+            pub fn $read(self, bytes: &[u8], offset: usize) -> Option<$type> {
+                $read(bytes, offset).map(|value| if self == Endian::Big { value.swap_bytes() } else { value })
             }
 
             pub fn $write(self, out: &mut Vec<u8>, value: $type) {
@@ -47,32 +49,35 @@ macro_rules! integers {
 integers!(u16: u16_at put_u16, u32: u32_at put_u32, u64: u64_at put_u64);
 
 impl Endian {
-    /// An unsigned number of 1, 2, 4 or 8 bytes.
+    /// Reads an unsigned number of `size` bytes, which must be 1, 2, 4 or 8.
     #[inline]
-    pub fn sized_at(self, bytes: &[u8], at: usize, size: usize) -> Option<u64> {
+    pub fn sized_at(self, bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
         match size {
-            4 => self.u32_at(bytes, at).map(u64::from),
-            8 => self.u64_at(bytes, at),
-            2 => self.u16_at(bytes, at).map(u64::from),
-            1 => bytes.get(at).copied().map(u64::from),
+            4 => self.u32_at(bytes, offset).map(u64::from),
+            8 => self.u64_at(bytes, offset),
+            2 => self.u16_at(bytes, offset).map(u64::from),
+            1 => bytes.get(offset).copied().map(u64::from),
             _ => None,
         }
     }
 }
 
-/// Overwrites bytes that the caller knows to exist.
-pub fn patch(bytes: &mut [u8], at: usize, value: &[u8]) {
-    bytes[at..at + value.len()].copy_from_slice(value);
+/// Overwrites the bytes at `offset`. Panics unless they all exist.
+pub fn patch(bytes: &mut [u8], offset: usize, value: &[u8]) {
+    bytes[offset..offset + value.len()].copy_from_slice(value);
 }
 
+/// The bytes before the first NUL, or all bytes if there is none.
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 
+/// Decodes UTF-8, replacing what is invalid.
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
+/// Reads values one after another from the front of a slice.
 pub struct Cursor<'a> {
     pub rest: &'a [u8],
     pub endian: Endian,
@@ -91,27 +96,30 @@ impl<'a> Cursor<'a> {
         self.rest.split_off_first().copied()
     }
 
-    /// Up to the next NUL, which is consumed.
+    /// Takes a NUL-terminated string. The NUL is consumed, but not returned.
     pub fn string(&mut self) -> Option<&'a [u8]> {
         let string = self.take(memchr::memchr(0, self.rest)?)?;
         self.u8();
         Some(string)
     }
 
-    /// Bytes behind a 32-bit length.
+    /// Takes a 32-bit length and then that many bytes.
     pub fn sized32(&mut self) -> Option<&'a [u8]> {
         let length = self.u32()?;
         self.take(length as usize)
     }
 
-    /// Bytes behind a 64-bit length.
+    /// Takes a 64-bit length and then that many bytes.
     pub fn sized64(&mut self) -> Option<&'a [u8]> {
         let length = self.u64()?;
         self.take(usize::try_from(length).ok()?)
     }
 }
 
-/// Takes a base-128 number off the front.
+/// The length of the varint of `u64::MAX`.
+const MAX_VARINT_BYTES: usize = 10;
+
+/// Takes a varint (a base-128 number, as in protobuf) off the front of `bytes`.
 #[inline]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     if let [byte @ ..0x80, rest @ ..] = *bytes {
@@ -119,7 +127,7 @@ pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
         return Some(u64::from(*byte));
     }
     let mut value = 0;
-    for (index, &byte) in bytes.iter().enumerate().take(10) {
+    for (index, &byte) in bytes.iter().enumerate().take(MAX_VARINT_BYTES) {
         value |= u64::from(byte & 0x7F) << (7 * index);
         if byte < 0x80 {
             *bytes = &bytes[index + 1..];
@@ -137,20 +145,22 @@ pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
-/// With an ellipsis in place of all beyond `most` bytes.
-pub fn text_up_to(bytes: &[u8], most: usize) -> String {
-    let mut text = text(&bytes[..bytes.len().min(most + 4)]);
-    if text.len() > most {
-        text.truncate(text.floor_char_boundary(most));
+/// Like [`text`], but an ellipsis replaces everything past `max_bytes`.
+pub fn text_up_to(bytes: &[u8], max_bytes: usize) -> String {
+    // One character more is decoded, to learn whether anything follows the limit.
+    const MAX_CHAR_BYTES: usize = 4;
+    let mut text = text(&bytes[..bytes.len().min(max_bytes + MAX_CHAR_BYTES)]);
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes));
         text.push('…');
     }
     text
 }
 
-/// Small steps either way become small numbers.
+/// Zigzag-encodes a wrapping difference, so that a small one of either sign becomes a small number.
 #[inline]
-pub fn zigzag(step: u64) -> u64 {
-    step << 1 ^ (step as i64 >> 63) as u64
+pub fn zigzag(delta: u64) -> u64 {
+    delta << 1 ^ (delta as i64 >> 63) as u64
 }
 
 #[inline]

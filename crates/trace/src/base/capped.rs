@@ -1,7 +1,7 @@
-//! Sums over threads or CPUs. One damaged time can make each of them last for a century.
+//! Saturating sums of durations over threads or CPUs. One damaged timestamp can make each term a century long.
 
 pub trait CappedSum: Iterator<Item = u64> + Sized {
-    /// It stops at the largest number.
+    /// Like `sum`, but saturates at `u64::MAX`.
     fn capped_sum(self) -> u64 {
         self.fold(0, u64::saturating_add)
     }

@@ -1,21 +1,22 @@
-//! Running other crates' parsers on files that may be damaged. A panic in one is that file's failure, and no more.
+//! Runs other crates' parsers on files that may be damaged, so that a panic in a parser fails only that file.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 thread_local! {
+    /// Whether this thread is inside [`contained`], where the panic hook stays silent.
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// `None` if it panics, which is then not reported.
+/// Runs `work`. If it panics, returns `None` and prints nothing.
 pub fn contained<Answer>(work: impl FnOnce() -> Answer) -> Option<Answer> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
-        let report = panic::take_hook();
+        let previous_hook = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
             if !IS_INSIDE.get() {
-                report(panic)
+                previous_hook(panic)
             }
         }));
     });

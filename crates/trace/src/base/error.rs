@@ -33,11 +33,13 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    /// Attaches the file that the failure concerns.
     #[doc(hidden)]
     pub fn at(self, path: &Path) -> Error {
         Error { path: path.to_owned(), kind: self }
     }
 
+    /// The error for damage to `what`, a part of the file that reading cannot do without.
     pub(crate) fn damaged(what: &str) -> ErrorKind {
         ErrorKind::Unreadable(format!(
             "{what} is damaged or cut short, and nothing can be read without it; copy or record the trace again"

@@ -1,4 +1,9 @@
-//! What any program needs: errors, limits, progress and parallel work. It knows nothing of traces.
+//! Building blocks that know no trace format.
+//!
+//! - Failure: `error`, `limits` on input, `contained` panics, `capped` sums.
+//! - Threads: `workers`, `parallel` work, and the `monitor` of its progress.
+//! - Input: `bytes`, protobuf's `wire` format, and masking `secrets`.
+//! - Speed in hot loops: `batch`, `in_place`, `prefetch` and `tid_table`.
 
 pub(crate) mod batch;
 pub mod bytes;

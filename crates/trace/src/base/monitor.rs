@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 
 use super::error::{ErrorKind, Fallible};
 
+/// A handle to the progress and the stop flag of one piece of work. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub struct Monitor(Arc<Shared>);
+pub struct Monitor(Arc<MonitorState>);
 
 #[derive(Debug, Default)]
-struct Shared {
+struct MonitorState {
     stage: Mutex<&'static str>,
     done: AtomicU64,
     total: AtomicU64,
@@ -20,13 +21,14 @@ struct Shared {
 }
 
 impl Monitor {
+    /// Starts a stage of `total` units of work. The user is shown `stage`.
     pub fn begin(&self, stage: &'static str, total: u64) {
         *self.0.stage.lock() = stage;
         self.0.done.store(0, Relaxed);
         self.0.total.store(total, Relaxed);
     }
 
-    /// Reports progress, and fails if the work should stop.
+    /// Reports that `done` units of the stage are complete. Fails if the work should stop.
     pub fn reach(&self, done: u64) -> Fallible<()> {
         self.0.done.store(done, Relaxed);
         if self.is_stopped() { Err(ErrorKind::Stopped) } else { Ok(()) }
@@ -36,7 +38,7 @@ impl Monitor {
         *self.0.stage.lock()
     }
 
-    /// Of the current stage, from 0 to 1.
+    /// How much of the current stage is done, from 0 to 1.
     pub fn fraction(&self) -> f64 {
         match self.0.total.load(Relaxed) {
             0 => 0.0,
@@ -44,6 +46,7 @@ impl Monitor {
         }
     }
 
+    /// Asks the work to stop. Its next call of [`Self::reach`] fails.
     pub fn stop(&self) {
         self.0.stopped.store(true, Relaxed);
     }

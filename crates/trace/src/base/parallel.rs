@@ -1,4 +1,5 @@
-//! Work spread over the cores, with results in order and little of it done ahead.
+//! Parallel work that keeps its order and runs only a bounded distance ahead of its consumer: [`in_order`] spreads
+//! jobs over the cores, and [`pipe`] runs a producer beside a consumer.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -11,11 +12,11 @@ use parking_lot::Mutex;
 use super::batch::{self, Droppable};
 use super::{in_place, workers};
 
-/// Asking reads several files on Linux, which is too slow for every frame.
+/// Cached, because `available_parallelism` reads several files on Linux, which is too slow for every drawn frame.
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 const MAX_THREADS: usize = 8;
-/// For each thread.
+/// How many jobs, for each thread, may be queued or finished ahead of the consumer.
 const JOBS_AHEAD: usize = 4;
 
 /// How many jobs run at once.
@@ -25,40 +26,51 @@ pub fn width() -> usize {
 
 /// Runs `work` on each job, and gives `consume` the results in the jobs' order.
 ///
-/// Rather than wait for a result, the caller takes a job too: what it makes is then in its own core's cache.
-/// Each thread keeps one scratch value. Workers stop soon after `consume` returns.
+/// Rather than wait for a result, the calling thread runs a job too, whose result is then in its own core's cache.
+/// Each thread reuses one `Scratch` value for all its jobs. Workers stop soon after `consume` returns.
 pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
     jobs: &[Job],
     work: impl Fn(&Job, &mut Scratch) -> Output + Sync,
     consume: impl FnOnce(&mut dyn Iterator<Item = Output>) -> Answer,
 ) -> Answer {
     let threads = width().min(jobs.len());
-    let (poster, posted) = mpsc::channel();
-    let posted = Mutex::new(posted);
+    let (queue_sender, queue) = mpsc::channel();
+    let queue = Mutex::new(queue);
+    // Returns `None` if the consumer no longer wants the result.
     let run = |(job, result): (&Job, SyncSender<Output>), scratch: &mut Scratch| {
         result.send(work(job, scratch)).ok()
     };
-    let help = || {
+    let worker_loop = || {
         let mut scratch = Scratch::default();
-        iter::from_fn(|| posted.lock().recv().ok()).try_for_each(|task| run(task, &mut scratch));
+        // The lock is released before the job runs.
+        let next_task = || queue.lock().recv().ok();
+        while let Some(task) = next_task() {
+            if run(task, &mut scratch).is_none() {
+                break;
+            }
+        }
     };
-    workers::beside_many(threads.saturating_sub(1), &help, || {
-        let mut unposted = jobs.iter().map(move |job| {
+    workers::beside_many(threads.saturating_sub(1), &worker_loop, || {
+        // Each step of this iterator queues one job, and yields the channel on which its result will arrive.
+        let mut queue_jobs = jobs.iter().map(move |job| {
             let (sender, result) = mpsc::sync_channel(1);
-            let _ = poster.send((job, sender));
+            let _ = queue_sender.send((job, sender));
             result
         });
-        let mut awaited: VecDeque<Receiver<Output>> = unposted.by_ref().take(threads * JOBS_AHEAD).collect();
+        let mut awaited: VecDeque<Receiver<Output>> =
+            queue_jobs.by_ref().take(threads * JOBS_AHEAD).collect();
         let mut scratch = Scratch::default();
         consume(&mut iter::from_fn(|| {
             let result = awaited.pop_front()?;
-            awaited.extend(unposted.next());
+            if let Some(later_result) = queue_jobs.next() {
+                awaited.push_back(later_result);
+            }
             loop {
                 if let Ok(output) = result.try_recv() {
                     return Some(output);
                 }
-                // A worker holds the lock only while it waits for a job.
-                let Some(task) = posted.try_lock().and_then(|posted| posted.try_recv().ok()) else {
+                // A worker holds the lock only while it waits for a job, so a busy lock counts as an empty queue.
+                let Some(task) = queue.try_lock().and_then(|queue| queue.try_recv().ok()) else {
                     return result.recv().ok();
                 };
                 run(task, &mut scratch);
@@ -67,22 +79,24 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
     })
 }
 
-/// Items in one hand-over: enough to make waking a thread negligible, and few enough to stay in the cache.
+/// Items in one batch: enough to make the cost of waking a thread negligible, and few enough to stay in the cache.
 const PIPE_BATCH: usize = 4096;
-/// About a time slice of work, so that neither end stalls while the other waits for a core.
+/// Batches that may wait in a pipe: about a time slice of work, so that neither end stalls while the other has no core.
 const BATCHES_AHEAD: usize = 32;
 
 /// The producer's end of [`pipe`].
 pub struct Pipe<Item> {
     batch: Vec<Item>,
-    /// Any item of the batch may.
+    /// Whether any item of `batch` may own heap memory, and so needs dropping.
     may_own_memory: bool,
+    /// Carries each full batch, with its `may_own_memory`, to the consumer.
     filled: SyncSender<(Vec<Item>, bool)>,
+    /// Brings emptied batches back for reuse.
     emptied: Receiver<Vec<Item>>,
 }
 
 impl<Item: Droppable> Pipe<Item> {
-    /// Breaks once the consumer has stopped.
+    /// Adds an item. Returns `Break` once the consumer has stopped.
     #[inline(always)]
     pub fn push(&mut self, item: Item) -> ControlFlow<()> {
         self.may_own_memory |= item.may_own_memory();
@@ -94,13 +108,16 @@ impl<Item: Droppable> Pipe<Item> {
     fn flush(&mut self) -> ControlFlow<()> {
         let empty = self.emptied.try_recv().unwrap_or_else(|_| Vec::with_capacity(self.batch.len()));
         let batch = std::mem::replace(&mut self.batch, empty);
-        self.filled
-            .send((batch, std::mem::take(&mut self.may_own_memory)))
-            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        let may_own_memory = std::mem::take(&mut self.may_own_memory);
+        match self.filled.send((batch, may_own_memory)) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        }
     }
 }
 
-/// Runs `produce` on another thread, and gives `consume` its items here, in order and in batches.
+/// Runs `produce` on another thread, and gives its items to `consume` on this thread, in order and in batches.
+/// Returns what `produce` returns.
 pub fn pipe<Item: Droppable + Send, Answer: Send>(
     produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
     mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
@@ -136,7 +153,9 @@ mod tests {
         for count in [0, 1, 2, 1000] {
             let jobs: Vec<u64> = (0..count).collect();
             let work = |&job: &u64, (): &mut ()| {
-                (0..job * 7919 % 50).for_each(|_| thread::yield_now());
+                for _ in 0..job * 7919 % 50 {
+                    thread::yield_now();
+                }
                 job
             };
             assert_eq!(in_order(&jobs, work, |results| results.collect::<Vec<_>>()), jobs);

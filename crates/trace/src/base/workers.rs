@@ -1,6 +1,6 @@
-//! Threads that are kept between jobs, since a frame cannot afford to start one.
+//! Worker threads that are kept between jobs, since starting a thread takes too long for a frame of the viewer.
 //!
-//! Each job has its thread to itself, so one that blocks never holds up another.
+//! Each job has a thread to itself, so a job that blocks never holds up another.
 
 use std::sync::Arc;
 
@@ -12,24 +12,26 @@ type Worker = Arc<ThreadPool>;
 
 static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
 
-fn take() -> Worker {
+/// An idle worker, or else a new one.
+fn take_worker() -> Worker {
     let idle = IDLE.lock().pop();
     idle.unwrap_or_else(|| {
-        // The panic hook has reported a detached job's panic. Without a handler it would abort.
+        // The panic hook has already reported a detached job's panic. Without a handler rayon would abort.
         let pool = ThreadPoolBuilder::new()
             .num_threads(1)
             .panic_handler(drop)
             .build()
             .expect("no thread can be started");
-        // Linux often queues a new thread behind its parent for a tick or two, but wakes a sleeper on an idle core.
+        // Waits until the thread has started. Linux often queues a new thread behind its parent for a tick or two,
+        // whereas it wakes a sleeping thread on an idle core.
         pool.install(|| ());
         Arc::new(pool)
     })
 }
 
-/// Returns at once.
+/// Runs `work` on another thread, without waiting for it.
 pub fn detach(work: impl FnOnce() + Send + 'static) {
-    let worker = take();
+    let worker = take_worker();
     Arc::clone(&worker).spawn(move || {
         work();
         IDLE.lock().push(worker);
@@ -38,7 +40,7 @@ pub fn detach(work: impl FnOnce() + Send + 'static) {
 
 /// Runs `there` on another thread and `here` on this one, and waits for both.
 pub fn beside<Answer>(there: impl FnOnce() + Send, here: impl FnOnce() -> Answer) -> Answer {
-    let worker = take();
+    let worker = take_worker();
     let answer = worker.in_place_scope(|scope| {
         scope.spawn(|_| there());
         here()
@@ -47,7 +49,7 @@ pub fn beside<Answer>(there: impl FnOnce() + Send, here: impl FnOnce() -> Answer
     answer
 }
 
-/// The same with `there` on each of `count` threads.
+/// Like [`beside`], with `there` running on each of `count` threads.
 pub fn beside_many<Answer>(
     count: usize,
     there: &(impl Fn() + Sync),

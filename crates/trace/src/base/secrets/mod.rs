@@ -1,7 +1,8 @@
-//! Finding credentials in command lines and markers, so that they are not handed on.
+//! Finds and masks credentials in command lines and markers, so that they are neither shown nor exported.
 //!
-//! It goes by how programs take them: under a telling name, in a URL or a header, after one of a few programs'
-//! short flags, or in a shape that its issuer made recognisable. A bare password among the arguments is not found.
+//! A credential is recognised by the ways in which programs take one: under a name such as `password` (`names`), after
+//! a flag of a known program (`programs`), in a URL or a header, or by its issuer's prefix. `search` applies these
+//! rules. A password that stands alone among the arguments is not found.
 
 mod names;
 mod programs;
@@ -24,20 +25,22 @@ pub fn keep() {
     ARE_KEPT.store(true, Relaxed);
 }
 
+/// Whether masking has been turned off with [`keep`].
 pub fn are_kept() -> bool {
     ARE_KEPT.load(Relaxed)
 }
 
+/// The kind of text that is searched, which decides how eagerly a name is taken for a credential's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
-    /// Arguments between NULs, or else between spaces.
+    /// Arguments separated by NULs, or by spaces if there is no NUL.
     CommandLine,
     /// A marker or an event's field. Words such as `key` are too common there to mean a credential.
     Message,
 }
 
 impl Text {
-    /// With `***` in place of each credential.
+    /// Returns `text` with `***` in place of each credential.
     pub fn masked_bytes(self, text: &[u8]) -> Cow<'_, [u8]> {
         let secrets = self.secrets_in(text);
         if secrets.is_empty() {
@@ -67,50 +70,59 @@ impl Text {
         }
     }
 
-    /// Masks each string in it, and the whole value of any member whose name is a credential's.
+    /// Masks the credentials in each string of a JSON value, as [`Self::mask_members`] does for an object.
     pub fn mask_json(self, value: &mut Value) {
         match value {
             Value::String(text) => self.mask(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.mask_json(item);
+                }
+            }
             Value::Object(members) => self.mask_members(members),
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
 
+    /// Masks the whole of each string member that is named like a credential, and searches the other members.
     pub fn mask_members(self, members: &mut Map<String, Value>) {
         for (name, value) in members {
             match value {
                 Value::String(text) if self.is_secret_field(name.as_bytes(), text.as_bytes()) => {
                     *text = String::from_utf8_lossy(MASK).into_owned();
                 }
-                _ => self.of_field(name.as_bytes()).mask_json(value),
+                _ => self.kind_of_field(name.as_bytes()).mask_json(value),
             }
         }
     }
 
-    /// Like [`Self::mask_in_place`], for the value of a field that has this name.
+    /// Like [`Self::mask_in_place`], for the value of the field called `name`.
     pub fn mask_field_in_place(self, name: &[u8], value: &mut [u8]) {
         if self.is_secret_field(name, value) {
             value.fill(b'*');
         } else {
-            self.of_field(name).mask_in_place(value);
+            self.kind_of_field(name).mask_in_place(value);
         }
     }
 
+    /// Whether the field's whole value is a credential.
     fn is_secret_field(self, name: &[u8], value: &[u8]) -> bool {
         !are_kept() && (names::is_header(name) || names::is_credential(self, name, value))
     }
 
     /// What kind of text a field with this name holds.
-    fn of_field(self, name: &[u8]) -> Text {
-        if names::is_of_a_command_line(name) { Text::CommandLine } else { self }
+    fn kind_of_field(self, name: &[u8]) -> Text {
+        if names::is_command_line_field(name) { Text::CommandLine } else { self }
     }
 
-    /// Like [`Self::mask_in_place`], for the arguments of one command that lie apart in a record.
+    /// Like [`Self::mask_in_place`], for one command whose arguments lie at the ranges `words` of `record`.
     pub fn mask_words_in_place(self, record: &mut [u8], words: &[Range<usize>]) {
-        let mut joined: Vec<u8> =
-            words.iter().flat_map(|word| record[word.clone()].iter().chain(&[0])).copied().collect();
-        // A lone word is often a whole command line, in which spaces part the arguments.
+        let mut joined = Vec::new();
+        for word in words {
+            joined.extend_from_slice(&record[word.clone()]);
+            joined.push(0);
+        }
+        // Drops the last NUL. A lone word is often a whole command line, and only without a NUL is it split at spaces.
         joined.pop();
         self.mask_in_place(&mut joined);
         let mut start = 0;
@@ -120,7 +132,7 @@ impl Text {
         }
     }
 
-    /// Overwrites each credential with as many `*`, for a record whose length must not change.
+    /// Overwrites each byte of each credential with `*`, for a record whose length must not change.
     pub fn mask_in_place(self, text: &mut [u8]) {
         for secret in self.secrets_in(text) {
             text[secret].fill(b'*');
@@ -130,14 +142,16 @@ impl Text {
     /// Like [`Self::mask_in_place`], for little-endian UTF-16.
     pub fn mask_utf16_in_place(self, text: &mut [u8]) {
         let units = text.as_chunks_mut::<2>().0;
+        // One byte for each code unit, so that offsets match. Any unit beyond Latin-1 counts as a letter.
         let narrowed: Vec<u8> = units.iter().map(|&[low, high]| if high == 0 { low } else { b'x' }).collect();
         for secret in self.secrets_in(&narrowed) {
             units[secret].fill([b'*', 0]);
         }
     }
 
-    /// In order, and without overlaps.
+    /// The byte ranges of the credentials in `text`, in order and without overlaps.
     pub fn secrets_in(self, text: &[u8]) -> Vec<Range<usize>> {
+        // Most markers have none of the punctuation that the rules for messages look for.
         let is_plain_message = self == Text::Message
             && !text.iter().any(|byte| matches!(byte, b'=' | b':' | b'-' | b'_' | b'.'));
         if is_plain_message || are_kept() {

@@ -1,23 +1,23 @@
-//! The programs that take a password in a way of their own.
+//! The programs that take a password after a flag, or in a form, that says nothing of passwords.
 
 use Convention::{AfterUser, Apart, Bundled, JoinedP, Short};
 
 /// How a program takes its password.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Convention {
-    /// After this short flag, joined to it or as the next argument.
+    /// After this short flag, either joined to the flag or as the next argument.
     Short(u8),
-    /// The same, and the flag may end a bundle, as in `curl -su`.
+    /// Like `Short`, and the flag may also end a bundle of flags, as in `curl -su`.
     Bundled(u8),
     /// Only as the argument after this flag.
     Apart(&'static str),
-    /// Only as `-pPASSWORD`. After a bare `-p` comes something else.
+    /// Only as `-pPASSWORD`. The argument after a lone `-p` is something else.
     JoinedP,
     /// After this byte in an argument that is no flag, as in `scott/tiger@db` or `me%password`.
     AfterUser(u8),
 }
 
-/// Programs, by how their names start.
+/// The start of each program's name, with one of its conventions.
 const PROGRAMS: [(&str, Convention); 26] = [
     ("7z", JoinedP),
     ("cqlsh", Short(b'p')),
@@ -47,13 +47,13 @@ const PROGRAMS: [(&str, Convention); 26] = [
     ("zip", Short(b'P')),
 ];
 
-/// A compiler may be building a program with one of those names.
+/// Flags that only look like `-pPASSWORD`. They occur when a compiler builds a file named like one of [`PROGRAMS`].
 pub const COMPILER_FLAGS: [&str; 5] = ["-pthread", "-pipe", "-pedantic", "-pie", "-pg"];
 
-/// Those of the program that an argument names, if it names one. `login.c` names none.
+/// The conventions of the program that `argument` names, if any. A name with a dot, such as `login.c`, is no program.
 pub fn conventions_of(argument: &[u8]) -> impl Iterator<Item = Convention> {
     let file = argument.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default().to_ascii_lowercase();
     let name = file.strip_suffix(b".exe").unwrap_or(&file).to_vec();
-    let is_it = move |program: &str| name.starts_with(program.as_bytes()) && !name.contains(&b'.');
-    PROGRAMS.into_iter().filter(move |(program, _)| is_it(program)).map(|(_, convention)| convention)
+    let is_named = move |program: &str| name.starts_with(program.as_bytes()) && !name.contains(&b'.');
+    PROGRAMS.into_iter().filter(move |(program, _)| is_named(program)).map(|(_, convention)| convention)
 }

@@ -1,4 +1,4 @@
-//! Finding the places of credentials in one text.
+//! Finds the byte ranges of the credentials in one text.
 
 use std::ops::Range;
 
@@ -6,7 +6,9 @@ use super::Text;
 use super::names::{self, is_any_of, is_name_byte};
 use super::programs::{self, COMPILER_FLAGS, Convention};
 
+/// Authentication schemes, which come before the credential in an `Authorization` header.
 const SCHEMES: [&str; 8] = ["oauth", "ntlm", "bearer", "basic", "token", "digest", "negotiate", "apikey"];
+/// The prefixes by which issuers make their tokens recognisable.
 const TOKEN_PREFIXES: [&str; 20] = [
     "ghp_",
     "gho_",
@@ -30,20 +32,24 @@ const TOKEN_PREFIXES: [&str; 20] = [
     "hvs.",
 ];
 const MIN_TOKEN_BYTES: usize = 20;
-/// A longer value that is no credential is not searched for names, which would take quadratic time.
-const MAX_RESEARCHED_BYTES: usize = 256;
+/// A longer value that is no credential is not searched for further names, since that would take quadratic time.
+const MAX_RESCANNED_BYTES: usize = 256;
 
-/// In order, and without overlaps.
+/// The byte ranges of the credentials in `text`, in order and without overlaps.
 pub fn secrets_in(kind: Text, text: &[u8]) -> Vec<Range<usize>> {
-    let mut search = Search { text, kind, has_nuls: text.contains(&0), found: Vec::new() };
+    let mut search = SecretSearch { text, kind, has_nuls: text.contains(&0), found: Vec::new() };
     search.find_named_values();
     search.find_in_urls();
+    if kind == Text::CommandLine {
+        search.find_before_hosts();
+    }
     search.find_in_bare_queries();
     search.find_known_tokens();
     search.find_after_flags();
     let mut found = search.found;
     found.retain(|secret| !secret.is_empty());
     found.sort_by_key(|secret| secret.start);
+    // Merges ranges that overlap or touch.
     found.dedup_by(|later, earlier| {
         let overlaps = later.start <= earlier.end;
         if overlaps {
@@ -62,34 +68,40 @@ fn ends_word(byte: u8) -> bool {
     byte == 0 || byte.is_ascii_whitespace()
 }
 
-struct Search<'a> {
+struct SecretSearch<'a> {
     text: &'a [u8],
     kind: Text,
-    /// The arguments' true bounds are known, so a value can hold spaces.
+    /// Whether NULs separate the arguments. Their true bounds are then known, so a value can hold spaces.
     has_nuls: bool,
+    /// The ranges found so far. They are in no order, and may overlap or be empty.
     found: Vec<Range<usize>>,
 }
 
-impl Search<'_> {
-    /// Where the first byte from `start` on that `is_end` lies, or else the end of the text.
+impl SecretSearch<'_> {
+    /// The offset of the first byte from `start` on that satisfies `is_end`, or else the length of the text.
     fn end_from(&self, start: usize, is_end: impl Fn(u8) -> bool) -> usize {
         let rest = self.text.get(start..).unwrap_or_default();
         rest.iter().position(|&byte| is_end(byte)).map_or(self.text.len(), |length| start + length)
     }
 
+    /// The start of the run of bytes that satisfy `is_in_run` and that ends at `end`.
     fn start_of_run(&self, end: usize, is_in_run: impl Fn(u8) -> bool) -> usize {
         self.text[..end].iter().rposition(|&byte| !is_in_run(byte)).map_or(0, |before| before + 1)
     }
 
-    fn starts_argument(&self, at: usize) -> bool {
-        self.has_nuls && (at == 0 || self.text[at - 1] == 0)
+    /// Whether a NUL-separated argument starts at `offset`.
+    fn starts_argument(&self, offset: usize) -> bool {
+        self.has_nuls && (offset == 0 || self.text[offset - 1] == 0)
     }
 
-    /// The value that starts at `start`, without its quotes. `fills_argument`: spaces do not end it.
+    /// The value that starts at `start`, without its quotes. If `fills_argument`, it runs to the next NUL.
     fn value_at(&self, start: usize, fills_argument: bool) -> Range<usize> {
+        if fills_argument {
+            return start..self.end_from(start, |byte| byte == 0);
+        }
         match self.text.get(start..).unwrap_or_default() {
-            _ if fills_argument => start..self.end_from(start, |byte| byte == 0),
             &[quote, ..] if is_quote(quote) => self.quoted_value_at(start + 1, quote),
+            // An escaped quote, as in JSON within a string.
             [b'\\', b'"', ..] => start + 2..self.end_from(start + 2, |byte| matches!(byte, b'\\' | 0)),
             _ if self.kind == Text::Message => {
                 start..self.end_from(start, |byte| ends_word(byte) || b"\"\\|&,;)".contains(&byte))
@@ -98,7 +110,8 @@ impl Search<'_> {
         }
     }
 
-    /// A marker may be cut short before the closing quote, and its further fields are no part of the value.
+    /// The value from `start` to the closing `quote`. A truncated marker may lack that quote, and its value then ends
+    /// at the `|` before the marker's next field.
     fn quoted_value_at(&self, start: usize, quote: u8) -> Range<usize> {
         let end = self.end_from(start, |byte| byte == quote || byte == 0 || byte == b'\n');
         if self.text.get(end) == Some(&quote) || self.kind == Text::CommandLine {
@@ -107,7 +120,7 @@ impl Search<'_> {
         start..memchr::memchr(b'|', &self.text[start..end]).map_or(end, |length| start + length)
     }
 
-    /// `NAME=VALUE`, `NAME: VALUE` and `"NAME": "VALUE"`.
+    /// Finds the values in `NAME=VALUE`, `NAME: VALUE` and `"NAME": "VALUE"`.
     fn find_named_values(&mut self) {
         let mut searched_to = 0;
         for separator in memchr::memchr2_iter(b'=', b':', self.text) {
@@ -116,7 +129,7 @@ impl Search<'_> {
             if separator < searched_to || is_scope {
                 continue;
             }
-            // Only a message has `NAME = VALUE`. Among arguments that would be three of them.
+            // Only a message has `NAME = VALUE`. On a command line that would be three arguments.
             let is_spaced = self.kind == Text::Message
                 && self.text[..separator].ends_with(b" ")
                 && self.text[separator] == b'=';
@@ -129,7 +142,8 @@ impl Search<'_> {
                 continue;
             }
             let is_colon = self.text[separator] == b':';
-            let start = self.end_from(separator + 1, |byte| !((is_colon || is_spaced) && byte == b' '));
+            let skips_spaces = is_colon || is_spaced;
+            let start = self.end_from(separator + 1, |byte| !(skips_spaces && byte == b' '));
             let value = match name_start.checked_sub(1).map(|before| self.text[before]) {
                 // The quote is around the name and the value together.
                 Some(quote) if is_quote(quote) && name_end == separator => self.quoted_value_at(start, quote),
@@ -137,7 +151,7 @@ impl Search<'_> {
                 _ => self.value_at(start, self.starts_argument(name_start)),
             };
             let text = &self.text[value.clone()];
-            // `refreshToken: start` is a step of a function.
+            // A marker such as `refreshToken: start` names a function and its step.
             let is_label = self.kind == Text::Message
                 && is_colon
                 && name_end == separator
@@ -147,13 +161,13 @@ impl Search<'_> {
             if !is_label && (is_header || names::is_credential(self.kind, name, text)) {
                 searched_to = value.end;
                 self.found.push(value);
-            } else if value.len() > MAX_RESEARCHED_BYTES {
+            } else if value.len() > MAX_RESCANNED_BYTES {
                 searched_to = value.end;
             }
         }
     }
 
-    /// Takes in the word after a scheme such as `Bearer`, and each cookie after a `;`.
+    /// A header's value, which includes the word after a scheme such as `Bearer`, and each cookie after a `;`.
     fn header_value_at(&self, start: usize) -> Range<usize> {
         let mut value = self.value_at(start, false);
         let mut word = value.clone();
@@ -166,10 +180,10 @@ impl Search<'_> {
         value
     }
 
-    /// A URL's user and query, and the password in `user:password@host`.
+    /// Finds the user and the query of each URL.
     fn find_in_urls(&mut self) {
         let mut searched_to = 0;
-        for start in memchr::memmem::find_iter(self.text, b"://").map(|at| at + 3) {
+        for start in memchr::memmem::find_iter(self.text, b"://").map(|offset| offset + "://".len()) {
             if start < searched_to {
                 continue;
             }
@@ -177,32 +191,42 @@ impl Search<'_> {
                 .end_from(start, |byte| ends_word(byte) || is_quote(byte) || matches!(byte, b'|' | b'\\'));
             let url = &self.text[start..end];
             let host_end = memchr::memchr(b'/', url).unwrap_or(url.len());
-            // A password may hold a slash or a question mark, which a port number cannot come before.
+            // Anything but a port number after the colon is a password. That may hold a slash, so the `@` may lie
+            // further on.
             let after_colon = url[..host_end].splitn(2, |&byte| byte == b':').nth(1);
             let has_password = after_colon.is_some_and(|rest| !rest.iter().all(u8::is_ascii_digit));
-            let user_end = memchr::memrchr(b'@', &url[..host_end])
-                .or_else(|| memchr::memchr(b'@', url).filter(|_| has_password));
-            self.found.extend(user_end.map(|length| start..start + length));
+            let mut user_end = memchr::memrchr(b'@', &url[..host_end]);
+            if user_end.is_none() && has_password {
+                user_end = memchr::memchr(b'@', url);
+            }
+            if let Some(length) = user_end {
+                self.found.push(start..start + length);
+            }
             let after_user = user_end.unwrap_or(0);
-            let query = memchr::memchr(b'?', &url[after_user..]);
-            self.found.extend(query.map(|at| start + after_user + at + 1..end));
+            if let Some(question_mark) = memchr::memchr(b'?', &url[after_user..]) {
+                self.found.push(start + after_user + question_mark + 1..end);
+            }
             searched_to = end;
         }
-        if self.kind == Text::CommandLine {
-            for word in self.words() {
-                let text = &self.text[word.clone()];
-                if let Some(at) = memchr::memrchr(b'@', text)
-                    && let Some(colon) = memchr::memchr(b':', &text[..at])
-                    && !text[..at].contains(&b'/')
-                    && !text[at..].starts_with(b"@sha256:")
-                {
-                    self.found.push(word.start + colon + 1..word.start + at);
-                }
+    }
+
+    /// Finds the password in an argument of the form `user:password@host`.
+    fn find_before_hosts(&mut self) {
+        for word in self.words() {
+            let text = &self.text[word.clone()];
+            if let Some(at_sign) = memchr::memrchr(b'@', text)
+                    && let Some(colon) = memchr::memchr(b':', &text[..at_sign])
+                    && !text[..at_sign].contains(&b'/')
+                    // A container image is named `app:1.2@sha256:…`.
+                    && !text[at_sign..].starts_with(b"@sha256:")
+            {
+                self.found.push(word.start + colon + 1..word.start + at_sign);
             }
         }
     }
 
-    /// A token's prefix stays, so that stars which were written over the rest are still known to be a mask.
+    /// Finds the tokens that have one of [`TOKEN_PREFIXES`]. The prefix is not masked, so that the stars of a token
+    /// that was masked in place are recognised again.
     fn find_known_tokens(&mut self) {
         let mut start = 0;
         for word in self.text.split(|&byte| !is_name_byte(byte)) {
@@ -219,6 +243,7 @@ impl Search<'_> {
         }
     }
 
+    /// The ranges of the text's words, which whitespace and NULs separate.
     fn words(&self) -> Vec<Range<usize>> {
         let mut words = Vec::new();
         let mut start = 0;
@@ -231,13 +256,15 @@ impl Search<'_> {
         words
     }
 
-    /// The query of a path that has no scheme, as in `GET /pay?sig=1`, where names such as `key` mean a credential.
+    /// Finds credentials in the query of a path with no scheme, such as `GET /pay?sig=1`. Names are judged as on a
+    /// command line, so `key` counts.
     fn find_in_bare_queries(&mut self) {
         for word in self.words() {
             let text = &self.text[word.clone()];
-            let Some(question) = memchr::memchr(b'?', text).filter(|&at| text[..at].contains(&b'/')) else {
+            let Some(question) = memchr::memchr(b'?', text) else { continue };
+            if !text[..question].contains(&b'/') {
                 continue;
-            };
+            }
             let mut start = word.start + question + 1;
             let end = self.end_from(start, |byte| ends_word(byte) || is_quote(byte) || byte == b'|');
             for pair in self.text[start..end].split(|&byte| byte == b'&') {
@@ -251,21 +278,21 @@ impl Search<'_> {
         }
     }
 
-    /// `--password VALUE`, and what the programs that have been named so far take in their own ways.
+    /// Finds the value in `--password VALUE`, and the passwords of the known programs that earlier words have named.
     fn find_after_flags(&mut self) {
         let words = self.words();
         let mut conventions: Vec<Convention> = Vec::new();
         let mut searched_to = 0;
-        for (number, bounds) in words.iter().enumerate() {
+        for (index, bounds) in words.iter().enumerate() {
             if bounds.start < searched_to {
                 continue;
             }
             let bounds = self.without_quotes(bounds.clone());
             let word = &self.text[bounds.clone()];
-            let next = words.get(number + 1).map(|next| next.start);
+            let next = words.get(index + 1).map(|next| next.start);
             let by_convention =
                 conventions.iter().find_map(|&convention| self.by_convention(convention, &bounds, next));
-            if let Some(secret) = by_convention.or_else(|| self.after_telling_name(word, next?)) {
+            if let Some(secret) = by_convention.or_else(|| self.after_credential_name(word, next?)) {
                 searched_to = secret.end;
                 self.found.push(secret);
             } else if self.kind == Text::CommandLine && !word.starts_with(b"-") {
@@ -278,7 +305,7 @@ impl Search<'_> {
         }
     }
 
-    /// Windows' command lines often quote each argument.
+    /// Strips a word's double quotes, since Windows' command lines often quote each argument.
     fn without_quotes(&self, word: Range<usize>) -> Range<usize> {
         match &self.text[word.clone()] {
             [b'"', .., b'"'] => word.start + 1..word.end - 1,
@@ -291,23 +318,23 @@ impl Search<'_> {
         self.value_at(start, self.starts_argument(start))
     }
 
-    /// The argument at `next`, if `word` names a credential, as `--token` or `aws_secret_access_key` does.
-    fn after_telling_name(&self, word: &[u8], next: usize) -> Option<Range<usize>> {
+    /// The argument that starts at `next`, if `word` names a credential, as `--token` and `aws_secret_access_key` do.
+    fn after_credential_name(&self, word: &[u8], next: usize) -> Option<Range<usize>> {
         let is_flag = word.starts_with(b"-");
         let is_setting = self.kind == Text::CommandLine && word.contains(&b'_') && !word.contains(&b'.');
         if !(is_flag || is_setting) || !word.iter().all(|&byte| is_name_byte(byte)) {
             return None;
         }
-        // Without a dash, only the surest names count.
+        // A word that is no flag is judged by the stricter rules for messages.
         let kind = if is_flag { self.kind } else { Text::Message };
         let is_header = is_flag && names::is_header(word);
         if !is_header && !names::may_be_credential(kind, word) {
             return None;
         }
-        let place = self.argument_at(next);
-        let value = &self.text[place.clone()];
+        let argument = self.argument_at(next);
+        let value = &self.text[argument.clone()];
         let is_secret = is_header || names::is_credential(kind, word, value);
-        (is_secret && !value.starts_with(b"-")).then_some(place)
+        (is_secret && !value.starts_with(b"-")).then_some(argument)
     }
 
     /// The password that the word at `bounds` holds or announces. `next` is where the following word starts.
@@ -318,7 +345,7 @@ impl Search<'_> {
         next: Option<usize>,
     ) -> Option<Range<usize>> {
         let word = &self.text[bounds.clone()];
-        let apart = || next.map(|next| self.argument_at(next));
+        let next_argument = || next.map(|next| self.argument_at(next));
         let joined_after =
             |length: usize| Some(self.value_at(bounds.start + length, self.starts_argument(bounds.start)));
         match (convention, word) {
@@ -327,7 +354,7 @@ impl Search<'_> {
                 if *letter == flag =>
             {
                 if rest.is_empty() {
-                    apart()
+                    next_argument()
                 } else {
                     joined_after(2)
                 }
@@ -335,19 +362,21 @@ impl Search<'_> {
             (Convention::Bundled(flag), [b'-', bundle @ .., last])
                 if *last == flag && bundle.iter().all(u8::is_ascii_alphabetic) =>
             {
-                apart()
+                next_argument()
             }
             (Convention::Apart(flag), _) => match word.strip_prefix(flag.as_bytes())? {
-                [] => apart(),
+                [] => next_argument(),
                 [b'=', ..] => joined_after(flag.len() + 1),
                 _ => None,
             },
             (Convention::JoinedP, [b'-', b'p', _, ..]) => joined_after(2),
             (Convention::AfterUser(separator), [first, ..]) if first.is_ascii_alphabetic() => {
                 let start = memchr::memchr(separator, word)? + 1;
-                let end = memchr::memrchr(b'@', word)
-                    .filter(|&at| at >= start && separator == b'/')
-                    .unwrap_or(word.len());
+                // In `scott/tiger@db` the password ends before the database's name.
+                let end = match memchr::memrchr(b'@', word) {
+                    Some(at_sign) if separator == b'/' && at_sign >= start => at_sign,
+                    _ => word.len(),
+                };
                 Some(bounds.start + start..bounds.start + end)
             }
             _ => None,

@@ -1,6 +1,8 @@
+//! Examples of what is masked and of what is left alone.
+
 use super::Text::{CommandLine, Message};
 
-/// Each credential is between « and ».
+/// Checks that exactly the parts of `marked` between « and » are masked, and that masking again changes nothing.
 fn check(kind: super::Text, marked: &str) {
     let text = marked.replace(['«', '»'], "");
     let parts = marked
