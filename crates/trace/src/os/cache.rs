@@ -40,18 +40,19 @@ static CACHE: OnceLock<Cache> = OnceLock::new();
 pub struct Stamp(pub u128);
 
 impl Stamp {
-    pub fn of(about: &Metadata) -> Stamp {
-        let facts = (about.len(), about.modified().ok());
+    pub fn of(metadata: &Metadata) -> Stamp {
+        let facts = (metadata.len(), metadata.modified().ok());
         // A program can set the modification time back, but not the change time.
         #[cfg(unix)]
         let facts = {
             use std::os::unix::fs::MetadataExt;
-            (facts, about.dev(), about.ino(), about.ctime(), about.ctime_nsec())
+            (facts, metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
         };
         Stamp(XxHash3_128::oneshot(format!("{facts:?}").as_bytes()))
     }
 }
 
+/// The folder that an environment variable names, if its path is absolute.
 pub fn folder_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute())
 }
@@ -72,42 +73,41 @@ pub struct Cache {
 
 /// The files of one entry, or one draft.
 #[derive(Default)]
-struct Usage {
+struct DiskUsage {
     paths: Vec<PathBuf>,
     bytes: u64,
     last_used: Option<SystemTime>,
 }
 
 impl Cache {
-    /// Only the program calls this, so a user of the library leaves nothing on disk.
+    /// Turns the cache on. Only the program calls this, so a user of the library leaves nothing on disk.
     pub fn enable(max_bytes: u64) {
-        let (Some(folder), Ok(program)) = (users_folder(), env::current_exe().and_then(fs::metadata)) else {
-            return;
-        };
+        let Some(folder) = users_folder() else { return };
+        let Ok(program) = env::current_exe().and_then(fs::metadata) else { return };
         // An entry that holds credentials must not answer a run that masks them.
         let build = Stamp(Stamp::of(&program).0 ^ u128::from(secrets::are_kept()));
         CACHE.get_or_init(|| Cache { folder: folder.join("runlane").join("timelines"), max_bytes, build });
     }
 
     /// Groups the cache's files by the part of their name before the dot.
-    fn usage(&self) -> BTreeMap<String, Usage> {
-        let mut by_key: BTreeMap<String, Usage> = BTreeMap::new();
+    fn usage(&self) -> BTreeMap<String, DiskUsage> {
+        let mut by_key: BTreeMap<String, DiskUsage> = BTreeMap::new();
         for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let Ok(about) = file.metadata() else { continue };
+            let Ok(metadata) = file.metadata() else { continue };
             let path = file.path();
             let key = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let usage = by_key.entry(key).or_default();
             usage.paths.push(path);
-            usage.bytes += about.len();
-            usage.last_used = usage.last_used.max(about.modified().ok());
+            usage.bytes += metadata.len();
+            usage.last_used = usage.last_used.max(metadata.modified().ok());
         }
         by_key
     }
 }
 
-impl Usage {
+impl DiskUsage {
     fn is_older_than(&self, age: Duration) -> bool {
-        self.last_used.and_then(|time| time.elapsed().ok()).is_some_and(|own| own > age)
+        self.last_used.and_then(|time| time.elapsed().ok()).is_some_and(|elapsed| elapsed > age)
     }
 
     fn remove(&self) {
@@ -131,6 +131,7 @@ impl Entry {
         Some(Entry { cache: CACHE.get()?, stamp })
     }
 
+    /// The stem of the entry's file names, which depends on both the trace and the build.
     fn key(&self) -> String {
         format!("{:032x}", self.stamp.0 ^ self.cache.build.0.rotate_left(1))
     }
@@ -145,7 +146,7 @@ impl Entry {
     }
 
     /// Opens a section after checking all of it against its checksum.
-    pub fn open(&self, section: &str, monitor: &Monitor) -> io::Result<Section> {
+    pub fn open(&self, section: &str, monitor: &Monitor) -> io::Result<CheckedSection> {
         let path = self.path_of(section);
         let whole = Source::new(File::open(&path)?)?;
         let content = whole.up_to(whole.len().saturating_sub(CHECKSUM_BYTES));
@@ -155,15 +156,15 @@ impl Entry {
         }
         // The modification time records when an entry was last used.
         let _ = File::options().append(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
-        Ok(Section { content, checksum })
+        Ok(CheckedSection { content, checksum })
     }
 
-    /// Stores a value as a section, in place of any that has this name.
+    /// Stores a value as a section, replacing any section of that name.
     pub fn write(&self, section: &str, value: &impl Serialize) -> io::Result<()> {
-        let bytes = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
+        let size = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
             .map_err(io::Error::other)?;
         let mut draft = self.draft()?;
-        draft.make_room(bytes as u64)?;
+        draft.make_room(size as u64)?;
         postcard::to_io(value, BufWriter::with_capacity(BUFFER_BYTES, &mut draft))
             .map_err(io::Error::other)?
             .into_inner()
@@ -182,14 +183,14 @@ impl Entry {
         Ok(Draft { entry: *self, file, checksum: Hasher::new(), written: 0 })
     }
 
-    /// Removes all its sections.
+    /// Removes all of the entry's sections.
     pub fn clear(&self) {
         if let Some(usage) = self.cache.usage().get(&self.key()) {
             usage.remove();
         }
     }
 
-    /// Keeps the entry for a file whose stamp has changed only because marks were saved.
+    /// Renames the entry for the file's new `stamp`, which has changed only because marks were saved.
     pub fn move_to(&self, stamp: Stamp) {
         let moved = Entry { stamp, ..*self };
         for path in self.cache.usage().remove(&self.key()).unwrap_or_default().paths {
@@ -200,12 +201,12 @@ impl Entry {
 }
 
 /// A section whose checksum was right.
-pub struct Section {
+pub struct CheckedSection {
     pub content: Source,
     pub checksum: u32,
 }
 
-impl Section {
+impl CheckedSection {
     /// Reads what [`Entry::write`] stored.
     pub fn decode<Value: DeserializeOwned>(&self) -> Option<Value> {
         postcard::from_bytes(&self.content.bytes(0, self.content.len()).ok()?).ok()
@@ -213,13 +214,13 @@ impl Section {
 
     /// Slower than [`Self::decode`], but never has the whole section in memory. For values that can spill to disk.
     pub fn decode_in_pieces<Value: DeserializeOwned>(&self) -> Option<Value> {
-        let mut longest_text = vec![0; limits::RECORD_BYTES as usize];
-        let (value, _) = postcard::from_io((self.content.reader(0), &mut longest_text)).ok()?;
+        let mut text_buffer = vec![0; limits::RECORD_BYTES as usize];
+        let (value, _) = postcard::from_io((self.content.reader(0), &mut text_buffer)).ok()?;
         Some(value)
     }
 }
 
-/// Computed on all cores.
+/// The CRC-32 of `content`, computed on all cores.
 fn checksum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
     const JOB_BYTES: u64 = 8 << 20;
     let job = |start: u64| start..content.len().min(start + JOB_BYTES);
@@ -234,11 +235,11 @@ fn checksum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
     };
     monitor.begin("checking the cache", content.len());
     parallel::in_order(&jobs, sum_job, |sums| {
-        let mut all = Hasher::new();
+        let mut total = Hasher::new();
         for sum in sums {
-            all.combine(&sum?);
+            total.combine(&sum?);
         }
-        Ok(all.finalize())
+        Ok(total.finalize())
     })
 }
 
@@ -251,6 +252,7 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// How many bytes have been written so far.
     pub fn written(&self) -> u64 {
         self.written
     }
@@ -258,13 +260,14 @@ impl Draft {
     /// Removes older entries until `bytes` more can be written. Fails if this entry alone would overfill the cache.
     pub fn make_room(&self, bytes: u64) -> io::Result<()> {
         let mut others = self.entry.cache.usage();
-        let finished_bytes = others.remove(&self.entry.key()).map_or(0, |own| own.bytes);
+        let finished_bytes = others.remove(&self.entry.key()).map_or(0, |usage| usage.bytes);
         let mut kept_bytes = finished_bytes + self.written + bytes;
         if !self.entry.can_hold(kept_bytes) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
+        // This draft is already counted.
         others.retain(|_, usage| usage.paths != [self.file.path()]);
-        let mut latest_first: Vec<(String, Usage)> = others.into_iter().collect();
+        let mut latest_first: Vec<(String, DiskUsage)> = others.into_iter().collect();
         latest_first.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.last_used));
         for (key, usage) in latest_first {
             let is_abandoned = key.starts_with(DRAFT_PREFIX) && usage.is_older_than(ABANDONED_AFTER);
@@ -277,8 +280,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Like [`Self::make_room`], but with some bytes to spare if the cache has them, and returns how many. Making
-    /// room lists the whole folder, so a writer of many small pieces should not do it for each.
+    /// Like [`Self::make_room`], but makes extra room if the cache is large enough, and returns how many bytes extra.
+    /// Making room lists the whole folder, so a writer of many small pieces should not do it for each.
     pub fn make_spare_room(&self, bytes: u64) -> io::Result<u64> {
         const SPARE_BYTES: u64 = 4 << 20;
         let spare = if self.entry.can_hold(self.written + bytes + SPARE_BYTES) { SPARE_BYTES } else { 0 };

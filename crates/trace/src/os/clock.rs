@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// `None` for a time that the file system does not keep.
+/// Converts a file's time to nanoseconds since 1970. Returns `None` for a time that the file system does not keep.
 pub fn nanos_of(time: io::Result<SystemTime>) -> Option<u64> {
     Some(time.ok()?.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64))
 }
@@ -12,8 +12,9 @@ pub fn wall_nanos() -> u64 {
     nanos_of(Ok(SystemTime::now())).unwrap_or(0)
 }
 
-/// The clock that perf uses without `-k`. It starts at the boot, and drifts from every clock that a program can read.
-/// So this has the kernel stamp a record, and settles for the monotonic clock where that is not allowed.
+/// Reads the clock that perf uses without `-k`, in nanoseconds. That clock starts at boot, and drifts from every clock
+/// that a program can read. So a helper thread renames itself to make the kernel timestamp a perf record. Where perf
+/// events are not allowed, the monotonic clock stands in.
 #[cfg(target_os = "linux")]
 pub fn perf_clock_now() -> Option<u64> {
     use perf_event::events::Software;

@@ -1,4 +1,8 @@
-//! Our own files, mapped into memory. Near the ceiling, the pages that have not been read of late are given back.
+//! Memory maps of runlane's own temporary files and cache entries, kept under the ceiling on memory.
+//!
+//! Every read notes which pages it touches. Once the newly touched pages could have used an eighth of the ceiling, the
+//! reading thread measures the resident size, so no thread has to watch it. Near the ceiling that thread *sweeps* all
+//! maps: the pages that were not read since the previous sweep are given back to the system.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -14,37 +18,40 @@ use parking_lot::Mutex;
 use super::memory;
 
 pub const PAGE_BYTES: usize = 4096;
-/// Linux maps so many pages around one that is read.
+/// On a page fault Linux maps an aligned group of this many pages ("fault-around").
 const PAGES_AROUND: usize = 16;
-/// With large pages, it maps up to this much.
+/// The most that one page fault can map, which it does with huge pages.
 const LARGEST_FAULT_BYTES: u64 = 2 << 20;
 
-// What is known of a page. Each sweep takes it one step down.
+// The states of a page. A read makes it `RECENT`, and each sweep takes it one step towards `ABSENT`.
 const ABSENT: u8 = 0;
 const OLD: u8 = 1;
 const RECENT: u8 = 2;
 
-/// On Linux it is private, so that single pages can be copied in. We never write to it.
+/// On Linux the mapping is private and writable, so that [`Mapped::copy_in`] works. Nothing is ever written to it.
 #[cfg(target_os = "linux")]
-type Map = memmap2::MmapMut;
+type RawMap = memmap2::MmapMut;
 #[cfg(not(target_os = "linux"))]
-type Map = memmap2::Mmap;
+type RawMap = memmap2::Mmap;
 
+/// A mapped part of a file, whose resident pages are accounted for.
 pub struct Mapped {
-    map: Map,
+    map: RawMap,
+    /// The state of each page.
     states: Box<[AtomicU8]>,
-    /// While bytes are added to the file, a copy of a page would miss them.
+    /// False while bytes are still added to the file, when a private copy of a page would miss them.
     is_finished: AtomicBool,
 }
 
+/// The process-wide account of mapped memory.
 struct Ledger {
-    all: Vec<Weak<Mapped>>,
-    /// So many more bytes may come into memory before the resident size is measured again.
+    maps: Vec<Weak<Mapped>>,
+    /// How many more bytes may become resident before the resident size is measured again.
     allowance: u64,
 }
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Ledger { all: Vec::new(), allowance: 0 });
-/// Pages have had to be given back, so those around a read are no longer welcome.
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger { maps: Vec::new(), allowance: 0 });
+/// Set by the first sweep. From then on a read avoids bringing in the pages around it.
 static IS_TIGHT: AtomicBool = AtomicBool::new(false);
 
 #[inline]
@@ -53,22 +60,26 @@ fn is_recent(state: &AtomicU8) -> bool {
 }
 
 fn set_all(states: &[AtomicU8], new: u8) {
-    states.iter().for_each(|state| state.store(new, Relaxed));
+    for state in states {
+        state.store(new, Relaxed);
+    }
 }
 
 impl Mapped {
-    /// Nothing may write to that part of `file` again. No trace is such a file.
+    /// Maps a part of `file` that nothing may write to again. That rules out traces.
     pub fn new(file: &File, offset: u64, len: usize) -> io::Result<Arc<Mapped>> {
-        Mapped::growing(file, offset, len).inspect(|mapped| mapped.finish())
+        let mapped = Mapped::growing(file, offset, len)?;
+        mapped.finish();
+        Ok(mapped)
     }
 
-    /// Until [`Self::finish`], the bytes that nobody has asked for yet may still be written.
+    /// Like [`Self::new`], but until [`Self::finish`] the bytes that nobody has read yet may still be written.
     pub fn growing(file: &File, offset: u64, len: usize) -> io::Result<Arc<Mapped>> {
         let mut options = MmapOptions::new();
         options.offset(offset).len(len).no_reserve_swap();
-        // SAFETY: the file is a temporary one with no name, or an entry in the user's private cache. Each byte of the
-        // first is written once, before it is read, and the second is replaced by renaming. So what is read neither
-        // changes nor goes away.
+        // SAFETY: the file is either a nameless temporary file, each byte of which is written once and before it is
+        // read, or an entry in the user's private cache, which is replaced only by renaming. So the bytes that are
+        // read neither change nor go away.
         #[cfg(target_os = "linux")]
         let map = unsafe { options.map_copy(file) }?;
         // SAFETY: as above.
@@ -77,11 +88,12 @@ impl Mapped {
         let states = (0..len.div_ceil(PAGE_BYTES)).map(|_| AtomicU8::new(ABSENT)).collect();
         let mapped = Arc::new(Mapped { map, states, is_finished: AtomicBool::new(false) });
         let mut ledger = LEDGER.lock();
-        ledger.all.retain(|other| other.strong_count() > 0);
-        ledger.all.push(Arc::downgrade(&mapped));
+        ledger.maps.retain(|other| other.strong_count() > 0);
+        ledger.maps.push(Arc::downgrade(&mapped));
         Ok(mapped)
     }
 
+    /// Declares that nothing more will be written to the file.
     pub fn finish(&self) {
         self.is_finished.store(true, Release);
     }
@@ -95,14 +107,16 @@ impl Mapped {
         &self.map[range]
     }
 
+    /// Marks `pages` as recent, and charges the ledger for the memory that reading them may make resident.
     #[cold]
     fn fetch(&self, pages: Range<usize>) {
         let states = &self.states[pages.clone()];
         if states.iter().all(|state| state.load(Relaxed) != ABSENT) {
-            return set_all(states, RECENT);
+            set_all(states, RECENT);
+            return;
         }
-        let wants_only_these = IS_TIGHT.load(Relaxed) && self.is_finished.load(Acquire);
-        let (fetched, max_bytes) = if wants_only_these && self.copy_in(&pages) {
+        let avoids_neighbours = IS_TIGHT.load(Relaxed) && self.is_finished.load(Acquire);
+        let (fetched, max_bytes) = if avoids_neighbours && self.copy_in(&pages) {
             (pages.clone(), (pages.len() * PAGE_BYTES) as u64)
         } else {
             let end = pages.end.next_multiple_of(PAGES_AROUND).min(self.states.len());
@@ -112,8 +126,10 @@ impl Mapped {
         LEDGER.lock().spend(max_bytes);
     }
 
-    /// A frame reads thousands of scattered blocks. Mapped with what lies around them, they would not fit.
-    /// Preparing a private page for a write takes that page alone. It needs Linux 5.14.
+    /// Makes exactly these pages resident, and returns whether that worked, which takes Linux 5.14.
+    ///
+    /// One frame of the viewer reads thousands of scattered blocks, which would not fit together with their
+    /// neighbouring pages. Preparing a private page for a write brings in that page alone.
     #[cfg(target_os = "linux")]
     fn copy_in(&self, pages: &Range<usize>) -> bool {
         let bytes = self.bytes_of(pages);
@@ -125,17 +141,18 @@ impl Mapped {
         false
     }
 
-    /// A recent page may be in use. If it went, the next read would bring in all around it, and nobody would count them.
+    /// Gives back the old pages, and makes the recent pages old. A recent page may still be in use: if it were given
+    /// back, the next access would bring in its neighbours too, without the ledger counting them.
     fn sweep(&self) {
-        let mut first = 0;
-        for run in self.states.chunk_by(|one, next| is_recent(one) == is_recent(next)) {
+        let mut first_page = 0;
+        for run in self.states.chunk_by(|state, next| is_recent(state) == is_recent(next)) {
             if is_recent(&run[0]) {
                 set_all(run, OLD);
             } else if run.iter().any(|state| state.load(Relaxed) == OLD) {
                 set_all(run, ABSENT);
-                self.give_back(self.bytes_of(&(first..first + run.len())));
+                self.give_back(self.bytes_of(&(first_page..first_page + run.len())));
             }
-            first += run.len();
+            first_page += run.len();
         }
     }
 
@@ -157,19 +174,24 @@ impl Mapped {
 }
 
 impl Ledger {
+    /// Charges `bytes` to the allowance, and renews the allowance when it runs out.
     fn spend(&mut self, bytes: u64) {
         self.allowance = self.allowance.checked_sub(bytes).unwrap_or_else(|| self.next_allowance());
     }
 
-    /// Sweeps begin at five eighths of the ceiling, and spare nothing at six. With an allowance of one more, the last
-    /// is left for whatever is worked out from the pages.
+    /// Measures the resident size, sweeps if that is near the ceiling, and returns an eighth of the ceiling.
+    ///
+    /// Above five eighths there is one sweep. Above six eighths there is a second, which spares no page. The allowance
+    /// takes the seventh eighth, and the last is left for whatever is computed from the pages.
     fn next_allowance(&self) -> u64 {
         let eighth = memory::ceiling() / 8;
         let mut resident = memory::resident();
         for limit in [5 * eighth, 6 * eighth] {
             if resident > limit {
                 IS_TIGHT.store(true, Relaxed);
-                self.all.iter().filter_map(Weak::upgrade).for_each(|mapped| mapped.sweep());
+                for mapped in self.maps.iter().filter_map(Weak::upgrade) {
+                    mapped.sweep();
+                }
                 resident = memory::resident();
             }
         }

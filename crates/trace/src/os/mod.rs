@@ -1,4 +1,9 @@
 //! Files, memory and signals, on any operating system.
+//!
+//! - Reading: `source` reads a file at offsets, and `spool` makes such a file of a pipe.
+//! - Writing safely: `safe_file` by renaming, `overwrite` in place, and `access` for the permissions.
+//! - Memory: `memory` has the ceiling. Data beyond it goes through `overflow` into `mapped` files, often as `pages`.
+//! - Others: the user's `cache`, the `clock`s, facts about a running `process`, and `signals`.
 
 pub mod access;
 pub mod cache;

@@ -1,7 +1,7 @@
 //! Temporary files for what does not fit under the ceiling on memory.
 //!
-//! They have no names, so the operating system removes them however the program ends. Bytes are written, and not stored
-//! through a map, so that a full disk is an error and not a signal.
+//! The files have no names, so the operating system removes them however the program ends. Bytes go in through `write`
+//! and not through the map, so that a full disk is an error and not a signal.
 
 use std::env;
 use std::fs::File;
@@ -15,49 +15,53 @@ use parking_lot::Mutex;
 use super::mapped::Mapped;
 use super::{memory, signals};
 
-/// `/tmp` is often memory itself.
-const ON_DISK: &str = "/var/tmp";
-/// Linux keeps what one call wrote together, and a read of any of it maps it all.
-const WRITTEN_AT_ONCE: usize = 64 << 10;
-/// Small pieces share files of this size.
-const SHELF_BYTES: usize = 16 << 20;
-/// Measuring memory takes as long as filling several.
+/// The default folder on Unix, since `/tmp` is often held in memory.
+const DISK_FOLDER: &str = "/var/tmp";
+/// The size of one write. Linux caches what one call wrote as a unit, and a read of any of it maps all of it.
+const WRITE_BYTES: usize = 64 << 10;
+/// The size of a file that small pieces share.
+const SHARED_FILE_BYTES: usize = 16 << 20;
+/// Memory is measured only once for this many pieces, since a measurement takes as long as filling several.
 const PIECES_PER_MEASUREMENT: u64 = 256;
 
-/// A small piece in a file.
-pub struct Filed {
-    shelf: Arc<Mapped>,
-    place: Range<u32>,
+/// A small piece of data that was moved to a temporary file.
+pub struct SpilledPiece {
+    mapped: Arc<Mapped>,
+    range: Range<u32>,
 }
 
-/// The file that small pieces go into.
-struct Shelf {
+/// The file that small pieces are currently appended to.
+struct SharedFile {
     file: File,
     mapped: Arc<Mapped>,
     used: usize,
 }
 
-struct Pieces {
+struct PieceStore {
+    /// How many pieces have been offered so far.
     offered: u64,
+    /// The result of the latest measurement.
     is_memory_short: bool,
-    shelf: Option<Shelf>,
+    current: Option<SharedFile>,
+    /// Why a piece could not be written, until [`check`] reports it.
     failure: Option<io::Error>,
 }
 
-static PIECES: Mutex<Pieces> =
-    Mutex::new(Pieces { offered: 0, is_memory_short: false, shelf: None, failure: None });
+static PIECE_STORE: Mutex<PieceStore> =
+    Mutex::new(PieceStore { offered: 0, is_memory_short: false, current: None, failure: None });
 
 fn folder() -> PathBuf {
-    let is_ours_to_choose = cfg!(unix) && env::var_os("TMPDIR").is_none() && Path::new(ON_DISK).is_dir();
-    if is_ours_to_choose { PathBuf::from(ON_DISK) } else { env::temp_dir() }
+    let is_ours_to_choose = cfg!(unix) && env::var_os("TMPDIR").is_none() && Path::new(DISK_FOLDER).is_dir();
+    if is_ours_to_choose { PathBuf::from(DISK_FOLDER) } else { env::temp_dir() }
 }
 
+/// Creates a nameless temporary file.
 pub fn new_file() -> io::Result<File> {
     signals::survive_size_limit();
     tempfile::tempfile_in(folder())
 }
 
-fn explained(error: io::Error) -> io::Error {
+fn with_advice(error: io::Error) -> io::Error {
     let reason = format!(
         "it does not fit in memory, and the rest cannot be written to a temporary file in {} ({error}); \
         raise --memory, or set TMPDIR to a folder with room",
@@ -66,61 +70,72 @@ fn explained(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), reason)
 }
 
-/// Puts megabytes in a file of their own.
+/// Writes a large buffer to a temporary file of its own, and maps that file.
 pub fn take(bytes: &[u8]) -> io::Result<Arc<Mapped>> {
     let write = || {
         let mut file = new_file()?;
-        bytes.chunks(WRITTEN_AT_ONCE).try_for_each(|part| file.write_all(part))?;
+        bytes.chunks(WRITE_BYTES).try_for_each(|part| file.write_all(part))?;
         Mapped::new(&file, 0, bytes.len())
     };
-    write().map_err(explained)
+    write().map_err(with_advice)
 }
 
-/// Takes a piece of a few kilobytes if memory is short. If it cannot, the caller keeps it, and [`check`] says why.
-pub fn offer(bytes: &[u8]) -> Option<Filed> {
-    let mut pieces = PIECES.lock();
-    pieces.offered += 1;
-    if pieces.offered.is_multiple_of(PIECES_PER_MEASUREMENT) {
-        pieces.is_memory_short = memory::is_short();
+/// Moves a piece of a few kilobytes to a file if memory is short. On `None` the caller keeps the piece in memory. If
+/// that is because writing failed, [`check`] reports the error.
+pub fn offer(bytes: &[u8]) -> Option<SpilledPiece> {
+    let mut store = PIECE_STORE.lock();
+    store.offered += 1;
+    if store.offered.is_multiple_of(PIECES_PER_MEASUREMENT) {
+        store.is_memory_short = memory::is_short();
     }
-    if !pieces.is_memory_short || pieces.failure.is_some() {
+    if !store.is_memory_short || store.failure.is_some() {
         return None;
     }
-    pieces.put(bytes).map_err(|error| pieces.failure = Some(explained(error))).ok()
+    match store.put(bytes) {
+        Ok(piece) => Some(piece),
+        Err(error) => {
+            store.failure = Some(with_advice(error));
+            None
+        }
+    }
 }
 
-/// Whoever makes many pieces asks this now and then, and stops if one could not be written.
+/// Fails if a piece could not be written. Code that offers many pieces calls this now and then, and stops on an error.
 pub fn check() -> io::Result<()> {
-    PIECES.lock().failure.take().map_or(Ok(()), Err)
+    PIECE_STORE.lock().failure.take().map_or(Ok(()), Err)
 }
 
-impl Pieces {
-    /// After a failure the shelf is not used again, since part of the piece may have been written.
-    fn put(&mut self, bytes: &[u8]) -> io::Result<Filed> {
-        if let Some(full) = self.shelf.take_if(|shelf| shelf.used + bytes.len() > SHELF_BYTES) {
+impl PieceStore {
+    /// Appends a piece to the current file. After a failure that file is not used again, since it may hold part of the
+    /// piece.
+    fn put(&mut self, bytes: &[u8]) -> io::Result<SpilledPiece> {
+        if let Some(full) = self.current.take_if(|shared| shared.used + bytes.len() > SHARED_FILE_BYTES) {
             full.mapped.finish();
         }
-        let mut shelf = self.shelf.take().map_or_else(Shelf::new, Ok)?;
-        shelf.file.write_all(bytes)?;
-        let place = shelf.used as u32..(shelf.used + bytes.len()) as u32;
-        let filed = Filed { shelf: Arc::clone(&shelf.mapped), place };
-        shelf.used += bytes.len();
-        self.shelf = Some(shelf);
-        Ok(filed)
+        let mut shared = match self.current.take() {
+            Some(shared) => shared,
+            None => SharedFile::new()?,
+        };
+        shared.file.write_all(bytes)?;
+        let range = shared.used as u32..(shared.used + bytes.len()) as u32;
+        let piece = SpilledPiece { mapped: Arc::clone(&shared.mapped), range };
+        shared.used += bytes.len();
+        self.current = Some(shared);
+        Ok(piece)
     }
 }
 
-impl Shelf {
-    fn new() -> io::Result<Shelf> {
+impl SharedFile {
+    fn new() -> io::Result<SharedFile> {
         let file = new_file()?;
-        file.set_len(SHELF_BYTES as u64)?;
-        Ok(Shelf { mapped: Mapped::growing(&file, 0, SHELF_BYTES)?, file, used: 0 })
+        file.set_len(SHARED_FILE_BYTES as u64)?;
+        Ok(SharedFile { mapped: Mapped::growing(&file, 0, SHARED_FILE_BYTES)?, file, used: 0 })
     }
 }
 
-impl Filed {
+impl SpilledPiece {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        self.shelf.bytes(self.place.start as usize..self.place.end as usize)
+        self.mapped.bytes(self.range.start as usize..self.range.end as usize)
     }
 }

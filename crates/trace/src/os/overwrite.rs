@@ -1,13 +1,14 @@
-//! Replacing a file's content without replacing the file, so that its other names and its attributes stay.
+//! Replaces a file's content without replacing the file, so that its hard links and its attributes stay.
 //!
-//! The part that changes is first added at the end, with a footer that says which version is whole:
+//! The part that changes is first *staged* at the end of the file, with a footer that says which version is whole.
+//! Below, `same` is the start that both versions share:
 //!
 //! ```text
 //! same old                          ->  same old ... footer(old)  ->  same old new footer(old)
 //! ->  same old new footer(new)      ->  same new new footer(new)  ->  same new
 //! ```
 //!
-//! After a kill, [`whole_content`] reads that version under any of the file's names, and [`finish`] tidies up.
+//! After a kill, [`whole_content`] reads the whole version under any of the file's names, and [`finish`] tidies up.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
@@ -17,28 +18,30 @@ use super::source::Source;
 use crate::base::bytes::{Cursor, Endian};
 
 const MAGIC: &[u8; 16] = b"runlane-saving-1";
+/// Four 64-bit numbers and [`MAGIC`].
 const FOOTER_BYTES: u64 = 48;
 const BLOCK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct Footer {
     old_length: u64,
-    /// How much the two versions start with in common.
+    /// The length of the start that both versions share.
     same_length: u64,
     new_length: u64,
+    /// Whether the changed part has been staged completely.
     is_new_whole: bool,
 }
 
 impl Footer {
-    /// Where the changed part waits, clear of both versions.
+    /// Where the changed part is staged, past the ends of both versions. `None` if the lengths are impossible.
     fn staged(self) -> Option<std::ops::Range<u64>> {
         let start = self.old_length.max(self.new_length);
         Some(start..start.checked_add(self.new_length.checked_sub(self.same_length)?)?)
     }
 
     fn read(source: &Source) -> io::Result<Option<Footer>> {
-        let Some(footer_at) = source.len().checked_sub(FOOTER_BYTES) else { return Ok(None) };
-        let bytes = source.bytes(footer_at, FOOTER_BYTES)?;
+        let Some(footer_offset) = source.len().checked_sub(FOOTER_BYTES) else { return Ok(None) };
+        let bytes = source.bytes(footer_offset, FOOTER_BYTES)?;
         let parse = || {
             let mut numbers = Cursor::new(bytes.strip_suffix(MAGIC)?, Endian::Little);
             let footer = Footer {
@@ -47,26 +50,27 @@ impl Footer {
                 new_length: numbers.u64()?,
                 is_new_whole: numbers.u64()? != 0,
             };
-            (footer.staged()?.end == footer_at).then_some(footer)
+            (footer.staged()?.end == footer_offset).then_some(footer)
         };
         Ok(parse())
     }
 
-    fn write(self, mut file: &File, footer_at: u64) -> io::Result<()> {
+    fn write(self, mut file: &File, footer_offset: u64) -> io::Result<()> {
         let numbers = [self.old_length, self.same_length, self.new_length, self.is_new_whole.into()];
         fault::step()?;
-        file.seek(SeekFrom::Start(footer_at))?;
+        file.seek(SeekFrom::Start(footer_offset))?;
         file.write_all(&[numbers.map(u64::to_le_bytes).as_flattened(), MAGIC].concat())?;
         file.sync_data()
     }
 }
 
-fn common_start(one: &Source, other: &Source) -> io::Result<u64> {
+/// The length of the start that both files share.
+fn common_start(old: &Source, new: &Source) -> io::Result<u64> {
     let mut length = 0;
     loop {
-        let own = one.bytes(length, BLOCK_BYTES)?;
-        let others = other.bytes(length, BLOCK_BYTES)?;
-        let same = own.iter().zip(&others).take_while(|(own, other)| own == other).count() as u64;
+        let old_block = old.bytes(length, BLOCK_BYTES)?;
+        let new_block = new.bytes(length, BLOCK_BYTES)?;
+        let same = old_block.iter().zip(&new_block).take_while(|(old, new)| old == new).count() as u64;
         length += same;
         if same < BLOCK_BYTES {
             return Ok(length);
@@ -74,7 +78,8 @@ fn common_start(one: &Source, other: &Source) -> io::Result<u64> {
     }
 }
 
-/// `source` may be `file` itself, whose position a read moves on Windows.
+/// Copies the range `bytes` of `source` to `offset` in `file`. It seeks before each write, because `source` may be
+/// `file` itself, whose position a read moves on Windows.
 fn copy_into(mut file: &File, offset: u64, source: &Source, bytes: std::ops::Range<u64>) -> io::Result<()> {
     let mut buffer = Vec::new();
     for start in bytes.clone().step_by(BLOCK_BYTES as usize) {
@@ -86,7 +91,7 @@ fn copy_into(mut file: &File, offset: u64, source: &Source, bytes: std::ops::Ran
     file.sync_data()
 }
 
-/// If it fails, the file has its old content.
+/// Gives `file` the content of `new`. After a failure the file has its old content.
 pub fn overwrite(mut file: &File, new: &Source) -> io::Result<()> {
     let old = Source::new(file.try_clone()?)?;
     let same_length = common_start(&old, new)?;
@@ -122,7 +127,7 @@ pub fn finish(file: &File) -> io::Result<()> {
     file.set_len(if footer.is_new_whole { footer.new_length } else { footer.old_length })
 }
 
-/// What [`finish`] would leave, without changing the file.
+/// The content that [`finish`] would leave, read without changing the file.
 pub fn whole_content(source: &Source) -> io::Result<Source> {
     match Footer::read(source)? {
         None => Ok(source.clone()),

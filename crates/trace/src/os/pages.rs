@@ -1,18 +1,20 @@
-//! Bytes that grow at their end, in pages that go into a temporary file when memory is short.
+//! An append-only byte buffer in pages of 4 KB. When memory is short, full pages go one by one into a temporary file.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
 use crate::os::mapped::PAGE_BYTES;
-use crate::os::overflow::{self, Filed};
+use crate::os::overflow::{self, SpilledPiece};
 
 enum Page {
-    Own(Box<[u8]>),
-    Filed(Filed),
+    InMemory(Box<[u8]>),
+    Spilled(SpilledPiece),
 }
 
+/// The buffer. A byte's *address* is its page's number times [`PAGE_BYTES`], plus its offset in the page.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Pages {
+    /// The finished pages, which may be shorter than [`PAGE_BYTES`].
     sealed: Vec<Page>,
     /// The last page. Call [`Self::make_room`] before adding to it.
     #[serde(with = "serde_bytes")]
@@ -20,7 +22,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    /// For up to so many bytes that must lie together. Returns the address that they will have.
+    /// Starts a new page unless `bytes` more fit into the open page. Returns the address of the next byte.
     #[inline]
     pub fn make_room(&mut self, bytes: usize) -> usize {
         if self.open.len() + bytes > PAGE_BYTES {
@@ -35,9 +37,11 @@ impl Pages {
         self.open.clear();
     }
 
-    /// Makes the last sealed page the open one, if that is empty.
+    /// If the open page is empty, makes the last sealed page the open page again.
     pub fn reopen(&mut self) {
-        if let Some(last) = self.sealed.pop_if(|_| self.open.is_empty()) {
+        if self.open.is_empty()
+            && let Some(last) = self.sealed.pop()
+        {
             self.open.extend(last.bytes());
         }
     }
@@ -46,7 +50,7 @@ impl Pages {
         self.sealed.len()
     }
 
-    /// Empty beyond the open one.
+    /// The bytes of a page. Pages after the open page are empty.
     #[inline]
     pub fn page(&self, number: usize) -> &[u8] {
         match self.sealed.get(number) {
@@ -56,7 +60,7 @@ impl Pages {
         }
     }
 
-    /// To the end of its page.
+    /// The bytes from `address` to the end of its page.
     #[inline]
     pub fn bytes_from(&self, address: usize) -> &[u8] {
         &self.page(address / PAGE_BYTES)[address % PAGE_BYTES..]
@@ -68,21 +72,29 @@ impl Pages {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let own = self.sealed.iter().map(|page| if let Page::Own(bytes) = page { bytes.len() } else { 0 });
-        own.sum::<usize>() + size_of_val(&self.sealed[..]) + self.open.capacity()
+        let page_bytes = |page: &Page| match page {
+            Page::InMemory(bytes) => bytes.len(),
+            Page::Spilled(_) => 0,
+        };
+        self.sealed.iter().map(page_bytes).sum::<usize>()
+            + size_of_val(&self.sealed[..])
+            + self.open.capacity()
     }
 }
 
 impl Page {
     fn new(bytes: &[u8]) -> Page {
-        overflow::offer(bytes).map_or_else(|| Page::Own(bytes.into()), Page::Filed)
+        match overflow::offer(bytes) {
+            Some(piece) => Page::Spilled(piece),
+            None => Page::InMemory(bytes.into()),
+        }
     }
 
     #[inline]
     fn bytes(&self) -> &[u8] {
         match self {
-            Page::Own(bytes) => bytes,
-            Page::Filed(filed) => filed.bytes(),
+            Page::InMemory(bytes) => bytes,
+            Page::Spilled(piece) => piece.bytes(),
         }
     }
 }

@@ -1,4 +1,7 @@
-//! Writing a file so that it appears whole or not at all.
+//! Writes a file so that it appears whole or not at all: under a temporary name, which is then renamed.
+//!
+//! On Windows every handle of ours allows deletion, so `std::fs::rename` can replace a trace that is open. That takes
+//! Windows 10 1607 and NTFS. Elsewhere, as on a share, the old file is first moved aside.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -9,34 +12,37 @@ use tempfile::TempPath;
 
 use super::access::{self, NamedFile};
 
-/// A file under construction beside its destination. Dropping it removes it.
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// A file that is being written beside its destination. Dropping it without a commit removes the file.
 pub struct NewFile {
     pub out: BufWriter<File>,
     temporary: TempPath,
     destination: PathBuf,
 }
 
-/// One name for each destination, so the next write clears what a killed one left.
+/// The temporary name depends only on the destination, so the next write clears what a killed process left.
 fn temporary_path(destination: &Path) -> PathBuf {
-    const LONGEST_NAME: usize = 200;
+    // A longer name is replaced by its hash, so that the suffix still fits.
+    const MAX_NAME_BYTES: usize = 200;
     let name = destination.file_name().unwrap_or_default();
     let mut temporary = OsString::from(".");
-    match name.len() {
-        ..=LONGEST_NAME => temporary.push(name),
-        _ => temporary.push(format!("{:08x}", crc32fast::hash(name.as_encoded_bytes()))),
+    if name.len() <= MAX_NAME_BYTES {
+        temporary.push(name);
+    } else {
+        temporary.push(format!("{:08x}", crc32fast::hash(name.as_encoded_bytes())));
     }
     temporary.push(".runlane-tmp");
     destination.with_file_name(temporary)
 }
 
 impl NewFile {
-    /// It is no more open than any of `sources`.
+    /// Starts the file, with permissions no wider than those of any of `sources`.
     pub fn create(destination: &Path, sources: &[NamedFile]) -> io::Result<NewFile> {
         let temporary = temporary_path(destination);
         if fs::symlink_metadata(&temporary).is_ok() {
-            if File::open(&temporary)
-                .is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
-            {
+            let is_locked = |file: File| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+            if File::open(&temporary).is_ok_and(is_locked) {
                 return Err(io::Error::other("another runlane is writing the same file"));
             }
             fs::remove_file(&temporary)?;
@@ -44,23 +50,25 @@ impl NewFile {
         fault::step()?;
         let file = access::create_like(&temporary, sources)?;
         let temporary = TempPath::try_from_path(temporary)?;
-        // Only to show that this one is not litter, so a file system without locks is no obstacle.
+        // The lock only shows other runlanes that the file is in use, so a file system without locks is no obstacle.
         // Windows' locks are mandatory, and would keep readers out of the finished file.
         if cfg!(unix) {
             let _ = file.try_lock();
         }
 
         Ok(NewFile {
-            out: BufWriter::with_capacity(256 << 10, file),
+            out: BufWriter::with_capacity(BUFFER_BYTES, file),
             temporary,
             destination: destination.to_owned(),
         })
     }
 
+    /// The file under its temporary name.
     pub fn named(&self) -> NamedFile<'_> {
         NamedFile { file: self.out.get_ref(), path: &self.temporary }
     }
 
+    /// Syncs the file and renames it to its destination. Unless `may_replace`, fails if the destination exists.
     pub fn commit(self, may_replace: bool) -> io::Result<()> {
         fault::step()?;
         let file = self.out.into_inner().map_err(io::IntoInnerError::into_error)?;
@@ -73,7 +81,7 @@ impl NewFile {
         } else {
             self.temporary.persist_noclobber(&self.destination)?;
         }
-        // The file is in place whether or not this works, and Windows cannot open a folder.
+        // Syncs the folder. The file is in place whether or not this works, and Windows cannot open a folder.
         if let Some(Ok(folder)) = std::path::absolute(&self.destination)?.parent().map(File::open) {
             let _ = folder.sync_all();
         }
@@ -81,7 +89,8 @@ impl NewFile {
     }
 }
 
-/// Unlike tempfile's rename, this one can replace an open file on NTFS. A share or a FAT stick cannot.
+/// Renames `new` over `destination`. Unlike tempfile's rename, `fs::rename` can replace an open file on NTFS. On a
+/// Windows share or on FAT it cannot, and two steps are needed.
 fn replace(new: &Path, destination: &Path) -> io::Result<()> {
     match fs::rename(new, destination) {
         Err(error) if cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied => {
@@ -91,7 +100,8 @@ fn replace(new: &Path, destination: &Path) -> io::Result<()> {
     }
 }
 
-/// An open file can still be moved aside. A kill between the steps leaves it whole, as `NAME.runlane-old-N`.
+/// Moves `destination` aside, which works even while it is open, and then renames `new`. A kill between the steps
+/// leaves the old file whole, as `NAME.runlane-old-N`.
 fn replace_in_two_steps(new: &Path, destination: &Path) -> io::Result<()> {
     let aside = |number: u32| destination.with_added_extension(format!("runlane-old-{number}"));
     // A file that was removed keeps its name until its last reader closes it.
@@ -119,10 +129,11 @@ pub fn is_same_file(a: &fs::Metadata, b: &fs::Metadata) -> bool {
 pub mod fault {
     #[cfg(test)]
     thread_local! {
-        /// How many steps succeed, and whether all later ones fail too, as after a kill.
+        /// How many more steps succeed, and whether all steps after the failing one fail too, as after a kill.
         pub static PLAN: std::cell::Cell<Option<(u32, bool)>> = const { std::cell::Cell::new(None) };
     }
 
+    /// Marks a point at which a write may fail. Outside tests it does nothing.
     pub fn step() -> std::io::Result<()> {
         #[cfg(test)]
         match PLAN.get() {

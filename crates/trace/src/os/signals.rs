@@ -1,34 +1,40 @@
-//! Requests from the operating system to end the program.
+//! The signals that end or suspend the program.
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-/// Calls `notify`, from another thread, in place of ending the program at once.
+/// Makes a request to terminate call `notify`, on another thread, instead of ending the program.
 #[cfg(unix)]
 pub fn on_termination(notify: impl Fn() + Send + 'static) -> io::Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     survive_size_limit();
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    std::thread::spawn(move || signals.forever().for_each(|_| notify()));
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            notify();
+        }
+    });
     Ok(())
 }
 
-/// On Windows the viewer gets Ctrl-C as a key, and a save that is killed leaves the trace whole.
+/// Does nothing. On Windows the viewer gets Ctrl-C as a key. Elsewhere Ctrl-C kills the program, which a save survives.
 #[cfg(not(unix))]
 pub fn on_termination(_notify: impl Fn() + Send + 'static) -> io::Result<()> {
     Ok(())
 }
 
-/// Undoes that, and any other handler of ours, for work that may end at any moment.
+/// Makes termination signals end the program at once again, whatever handlers we have installed. For work that is safe
+/// to kill at any moment.
 pub fn end_at_once_again() -> io::Result<()> {
     let always = Arc::new(AtomicBool::new(true));
-    signal_hook::consts::TERM_SIGNALS.iter().try_for_each(|&signal| {
-        signal_hook::flag::register_conditional_default(signal, always.clone()).map(drop)
-    })
+    for &signal in signal_hook::consts::TERM_SIGNALS {
+        signal_hook::flag::register_conditional_default(signal, always.clone())?;
+    }
+    Ok(())
 }
 
-/// From here on a write past a size limit fails as one to a full disk does.
+/// Catches SIGXFSZ, so that a write past the limit on file size returns an error instead of killing the program.
 pub fn survive_size_limit() {
     #[cfg(unix)]
     {
@@ -38,11 +44,15 @@ pub fn survive_size_limit() {
     }
 }
 
-/// Calls `notify` in place of stopping the program on SIGTSTP.
+/// Makes SIGTSTP call `notify`, on another thread, instead of stopping the program.
 #[cfg(unix)]
 pub fn on_suspend(notify: impl Fn() + Send + 'static) -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTSTP])?;
-    std::thread::spawn(move || signals.forever().for_each(|_| notify()));
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            notify();
+        }
+    });
     Ok(())
 }
 
@@ -51,7 +61,7 @@ pub fn on_suspend(_notify: impl Fn() + Send + 'static) -> io::Result<()> {
     Ok(())
 }
 
-/// Stops the program until the shell continues it. Windows has no such thing.
+/// Stops the program until the shell continues it. Does nothing on Windows.
 pub fn suspend() -> io::Result<()> {
     #[cfg(unix)]
     signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGTSTP)?;

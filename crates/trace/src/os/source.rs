@@ -1,13 +1,14 @@
 //! Positioned reads of an open file.
 //!
-//! No trace is memory-mapped: one that shrinks under us gives a short read instead of a crash, what
-//! has been read costs no memory, and Windows lets the file be replaced while it is open.
+//! Traces are read at offsets, and never memory-mapped. So a file that shrinks gives a short read instead of a signal,
+//! what has been read costs no memory, Windows lets an open trace be replaced or truncated, and no `unsafe` is needed.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+/// An open file with a fixed length, past which nothing is read. Clones share the file, and any thread may read.
 #[derive(Clone, Debug)]
 pub struct Source {
     file: Arc<Backing>,
@@ -17,7 +18,7 @@ pub struct Source {
 #[derive(Debug)]
 struct Backing {
     original: File,
-    /// Once there is one, all reads go here.
+    /// The copy that [`Source::freeze`] made. Once it exists, all reads go to it.
     snapshot: OnceLock<File>,
 }
 
@@ -35,7 +36,7 @@ impl Source {
         })
     }
 
-    /// What has been written to a file.
+    /// Flushes `out`, and opens what was written to it for reading.
     pub fn written(out: BufWriter<File>) -> io::Result<Source> {
         Source::new(out.into_inner()?)
     }
@@ -44,6 +45,7 @@ impl Source {
         self.len
     }
 
+    /// The original file, even after [`Self::freeze`].
     pub fn file(&self) -> &File {
         &self.file.original
     }
@@ -59,12 +61,12 @@ impl Source {
         Ok(())
     }
 
-    /// The same file, at the length that it has by now.
+    /// The same file, with the length that it has now.
     pub fn as_it_is_now(&self) -> io::Result<Source> {
         Ok(Source { file: Arc::clone(&self.file), len: self.file.readable().metadata()?.len() })
     }
 
-    /// The same file, ending early.
+    /// The first `len` bytes of the same file.
     pub fn up_to(&self, len: u64) -> Source {
         Source { file: Arc::clone(&self.file), len: len.min(self.len) }
     }
@@ -80,7 +82,7 @@ impl Source {
         return std::os::windows::fs::FileExt::seek_read(self.file.readable(), &mut buffer[..wanted], offset);
     }
 
-    /// As much of the range as the file has. `buffer` only ever grows, so it is not zeroed twice.
+    /// Reads as much of `range` as the file has. `buffer` only ever grows, so that it is not zeroed twice.
     pub fn read<'a>(&self, range: Range<u64>, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
         let wanted = range.end.min(self.len).saturating_sub(range.start) as usize;
         if buffer.len() < wanted {
@@ -98,7 +100,7 @@ impl Source {
         Ok(&buffer[..filled])
     }
 
-    /// Up to `count` bytes.
+    /// Reads `count` bytes at `offset`, or fewer if the file ends first.
     pub fn bytes(&self, offset: u64, count: u64) -> io::Result<Vec<u8>> {
         let mut buffer = Vec::new();
         let filled = self.read(offset..offset.saturating_add(count), &mut buffer)?.len();
@@ -107,10 +109,10 @@ impl Source {
     }
 
     pub fn reader(&self, offset: u64) -> BufReader<SourceReader> {
-        BufReader::with_capacity(WINDOW, SourceReader { source: self.clone(), offset })
+        BufReader::with_capacity(WINDOW_BYTES, SourceReader { source: self.clone(), offset })
     }
 
-    /// Fails if the file no longer has all of the range: a copy must never be silently short.
+    /// Copies `range` to `out`. Fails if the file no longer has all of it, since a copy must never be silently short.
     pub fn copy(&self, range: Range<u64>, out: &mut dyn Write) -> io::Result<()> {
         let wanted = range.end - range.start;
         if io::copy(&mut self.up_to(range.end).reader(range.start), out)? < wanted {
@@ -126,34 +128,36 @@ impl Source {
         self.copy(0..self.len, out)
     }
 
-    /// Tells this content from another trace's, without reading all of it.
+    /// A hash of the length and of evenly spaced samples, which tells one trace from another without reading all of it.
     pub fn fingerprint(&self) -> io::Result<u64> {
         self.fingerprint_of(std::slice::from_ref(&(0..self.len)))
     }
 
-    /// The same for the file that these parts would make together.
+    /// The [`Self::fingerprint`] of the file that `parts` would make if they were joined.
     pub fn fingerprint_of(&self, parts: &[Range<u64>]) -> io::Result<u64> {
-        const SAMPLES: u64 = 16;
+        const MAX_STRIDES: u64 = 16;
         const SAMPLE_BYTES: u64 = 16 << 10;
         let len: u64 = parts.iter().map(|part| part.end - part.start).sum();
         let mut hasher = crc32fast::Hasher::new();
         let mut buffer = Vec::new();
-        for sample in 0..=SAMPLES.min(len / SAMPLE_BYTES) {
-            let mut skipped =
-                (len.saturating_sub(SAMPLE_BYTES) * sample).div_ceil(SAMPLES.min(len / SAMPLE_BYTES).max(1));
-            let mut wanted = SAMPLE_BYTES;
+        // The first sample is at the start, and the last at the end.
+        let strides = MAX_STRIDES.min(len / SAMPLE_BYTES);
+        for sample in 0..=strides {
+            let mut to_skip = (len.saturating_sub(SAMPLE_BYTES) * sample).div_ceil(strides.max(1));
+            let mut to_read = SAMPLE_BYTES;
             for part in parts {
-                let start = part.end.min(part.start + skipped);
-                let end = part.end.min(start + wanted);
+                let start = part.end.min(part.start + to_skip);
+                let end = part.end.min(start + to_read);
                 hasher.update(self.read(start..end, &mut buffer)?);
-                skipped -= start - part.start;
-                wanted -= end - start;
+                to_skip -= start - part.start;
+                to_read -= end - start;
             }
         }
         Ok(len.rotate_left(32) ^ u64::from(hasher.finalize()))
     }
 }
 
+/// A [`Source`] with a position of its own, for code that needs `Read` and `Seek`.
 pub struct SourceReader {
     source: Source,
     offset: u64,
@@ -179,13 +183,14 @@ impl Seek for SourceReader {
     }
 }
 
-/// Small enough to stay in a core's cache between the read and the parse.
-const WINDOW: usize = 256 << 10;
+/// The size of a buffered read: small enough to stay in a core's cache between the read and the parse.
+const WINDOW_BYTES: usize = 256 << 10;
 
-/// A view that slides over a file, for walking small records.
+/// A buffer that slides over a file, for walking through small records.
 #[derive(Default)]
 pub struct Window {
     buffer: Vec<u8>,
+    /// The range of the file that `buffer` holds.
     held: Range<u64>,
 }
 
@@ -195,7 +200,7 @@ impl Window {
     pub fn at(&mut self, source: &Source, offset: u64, count: usize) -> io::Result<&[u8]> {
         let needed = offset.saturating_add(count as u64).min(source.len);
         if offset < self.held.start || offset > self.held.end || needed > self.held.end {
-            let end = offset.saturating_add(count.max(WINDOW) as u64);
+            let end = offset.saturating_add(count.max(WINDOW_BYTES) as u64);
             let filled = source.read(offset..end, &mut self.buffer)?.len();
             self.held = offset..offset + filled as u64;
         }

@@ -6,14 +6,17 @@ use std::io::{self, BufWriter, Read, Write};
 use super::source::Source;
 use crate::base::error::{ErrorKind, Fallible};
 
-/// The operating system removes the file when it is closed, however the program ends.
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
+/// A nameless temporary file that is being filled. The operating system removes it however the program ends.
 pub struct Spool {
     file: BufWriter<File>,
     len: u64,
     limit: u64,
 }
 
-fn explained(error: io::Error) -> io::Error {
+fn with_advice(error: io::Error) -> io::Error {
     let folder = std::env::temp_dir();
     let message = format!(
         "cannot write a temporary file in {} ({error}); set TMPDIR to a folder with room",
@@ -23,9 +26,10 @@ fn explained(error: io::Error) -> io::Error {
 }
 
 impl Spool {
+    /// Creates a spool that refuses to grow past `limit` bytes.
     pub fn new(limit: u64) -> Fallible<Spool> {
-        let file = tempfile::tempfile().map_err(explained)?;
-        Ok(Spool { file: BufWriter::with_capacity(256 << 10, file), len: 0, limit })
+        let file = tempfile::tempfile().map_err(with_advice)?;
+        Ok(Spool { file: BufWriter::with_capacity(WRITE_BUFFER_BYTES, file), len: 0, limit })
     }
 
     pub fn len(&self) -> u64 {
@@ -37,16 +41,17 @@ impl Spool {
         if self.len > self.limit {
             return Err(ErrorKind::Limit(format!("it unpacks to more than {} MiB", self.limit >> 20)));
         }
-        Ok(self.file.write_all(bytes).map_err(explained)?)
+        Ok(self.file.write_all(bytes).map_err(with_advice)?)
     }
 
-    /// Copies until `input` ends or fails. Its failure is returned as a value, since what came before counts.
+    /// Copies `input` until it ends or fails. An error of `input` is returned as `Ok(Some(_))`, since what came before
+    /// it is still usable. `after_read` can report progress and cancel.
     pub fn fill(
         &mut self,
         input: &mut dyn Read,
-        mut step: impl FnMut() -> Fallible<()>,
+        mut after_read: impl FnMut() -> Fallible<()>,
     ) -> Fallible<Option<io::Error>> {
-        let mut buffer = vec![0; 64 << 10];
+        let mut buffer = vec![0; READ_BUFFER_BYTES];
         loop {
             match input.read(&mut buffer) {
                 Ok(0) => return Ok(None),
@@ -54,11 +59,12 @@ impl Spool {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Ok(Some(error)),
             }
-            step()?;
+            after_read()?;
         }
     }
 
     pub fn finish(self) -> Fallible<Source> {
-        Ok(Source::new(self.file.into_inner().map_err(|error| explained(error.into_error()))?)?)
+        let file = self.file.into_inner().map_err(|error| with_advice(error.into_error()))?;
+        Ok(Source::new(file)?)
     }
 }

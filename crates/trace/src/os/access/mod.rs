@@ -13,7 +13,7 @@ pub use unix::{create_like, take_over};
 #[cfg(windows)]
 pub use windows::{create_like, take_over};
 
-/// An open file and its name. Unix asks the handle, and Windows the name.
+/// An open file and its path. Permissions are read from the handle on Unix, and from the path on Windows.
 #[derive(Clone, Copy)]
 pub struct NamedFile<'a> {
     pub file: &'a File,

@@ -1,4 +1,4 @@
-//! Modes, owners, ACLs and extended attributes.
+//! File permissions on Unix: modes, owners, ACLs and extended attributes.
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -8,45 +8,49 @@ use std::path::Path;
 use super::NamedFile;
 
 const OWNER_ONLY: u32 = 0o600;
+const EVERYONE: u32 = 0o666;
 const GROUP_BITS: u32 = 0o060;
 const OTHERS_BITS: u32 = 0o006;
 
-/// Creates a file that nobody but its owner can use, unless they can use each of `sources` too.
+/// Creates a file that, apart from its owner, only those can use who can use each of `sources`. With no sources it is
+/// private.
 pub fn create_like(path: &Path, sources: &[NamedFile]) -> io::Result<File> {
-    let mut mode = if sources.is_empty() { OWNER_ONLY } else { 0o666 };
+    let mut mode = if sources.is_empty() { OWNER_ONLY } else { EVERYONE };
     let mut groups = Vec::new();
     for source in sources {
-        let about = source.file.metadata()?;
+        let metadata = source.file.metadata()?;
         // With an ACL, the group's bits are only a mask over its entries.
-        mode &= if attributes::has_acl(source.file) { OWNER_ONLY } else { about.mode() | OWNER_ONLY };
-        groups.push(about.gid());
+        mode &= if attributes::has_acl(source.file) { OWNER_ONLY } else { metadata.mode() | OWNER_ONLY };
+        groups.push(metadata.gid());
     }
     let create = |mode: u32| File::options().read(true).write(true).create_new(true).mode(mode).open(path);
     let file = create(mode)?;
     let group = file.metadata()?.gid();
-    let is_of_same_group = groups.iter().all(|&own| own == group) && !attributes::has_acl(&file);
-    // Members of another group were among the others for the source, and the other way round.
+    let has_same_group =
+        groups.iter().all(|&source_group| source_group == group) && !attributes::has_acl(&file);
+    // In another group, a user may count as a member for one file and among the others for the other file. So only
+    // the rights that the group and the others share are safe to give.
     let shared = (mode & GROUP_BITS) >> 3 & mode & OTHERS_BITS;
     let narrowed = OWNER_ONLY | shared << 3 | shared;
-    if is_of_same_group || narrowed == mode {
+    if has_same_group || narrowed == mode {
         return Ok(file);
     }
-    // Whoever opened it in the meantime would keep their access, so it is made anew.
+    // After a `chmod`, whoever had opened the file in the meantime would keep their access. So it is created anew.
     std::fs::remove_file(path)?;
     create(narrowed)
 }
 
-/// Gives `new` the owner, mode, ACL and extended attributes of `old`. Returns whether renaming it over `old`
-/// would then lose nothing, which other hard links or a lack of rights can prevent.
+/// Gives `new` the owner, mode, ACL and extended attributes of `old`. Returns whether `new` can then be renamed over
+/// `old` with nothing lost. It cannot if `old` has other hard links, or if we lack the rights to copy all that.
 pub fn take_over(old: NamedFile, new: NamedFile) -> bool {
     let copy = || -> io::Result<bool> {
-        let about = old.file.metadata()?;
-        if about.nlink() > 1 {
+        let metadata = old.file.metadata()?;
+        if metadata.nlink() > 1 {
             return Ok(false);
         }
-        std::os::unix::fs::fchown(new.file, Some(about.uid()), Some(about.gid()))?;
+        std::os::unix::fs::fchown(new.file, Some(metadata.uid()), Some(metadata.gid()))?;
         attributes::copy(old.file, new.file)?;
-        new.file.set_permissions(Permissions::from_mode(about.mode()))?;
+        new.file.set_permissions(Permissions::from_mode(metadata.mode()))?;
         Ok(true)
     };
     copy().unwrap_or(false)
@@ -75,8 +79,9 @@ mod attributes {
         value(file, ACL).is_ok()
     }
 
+    /// Gives `new` the extended attributes of `old`, among which is its ACL.
     pub fn copy(old: &File, new: &File) -> io::Result<()> {
-        // It may have got one from its folder.
+        // The new file may have inherited an ACL from its folder.
         if has_acl(new) {
             fremovexattr(new, ACL)?;
         }
@@ -96,7 +101,7 @@ mod attributes {
     }
 }
 
-/// Other systems keep ACLs in ways of their own, so a file there is always saved in place.
+/// Other systems have ACL interfaces of their own. Copying always fails there, so a file is always saved in place.
 #[cfg(not(target_os = "linux"))]
 mod attributes {
     use std::fs::File;

@@ -1,4 +1,7 @@
-//! Security descriptors, hard links and the mark of a download.
+//! File permissions on Windows: security descriptors, hard links and the Mark of the Web.
+//!
+//! A file that has other links, or whose permissions differ from a new file's, must be saved in place. The `unsafe`
+//! calls here find that out, and restrict new files to their owner.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -18,16 +21,17 @@ use windows_sys::Win32::Security::{
 
 use super::NamedFile;
 
-/// Full access for the owner, the system and administrators, and nothing inherited.
+/// An ACL in SDDL: full access for the owner, the system and administrators, and nothing inherited.
 const OWNER_ONLY: &str = "D:P(A;;FA;;;OW)(A;;FA;;;SY)(A;;FA;;;BA)";
 /// An ACL holds up to 64 KiB, and the rest of a descriptor is small.
 const MAX_DESCRIPTOR_BYTES: usize = 128 << 10;
 
+/// Encodes text as NUL-terminated UTF-16.
 fn wide(text: &std::ffi::OsStr) -> Vec<u16> {
     text.encode_wide().chain([0]).collect()
 }
 
-/// The file's owner and ACL, as a self-relative descriptor padded with zeros. `None` where the volume has none.
+/// The file's owner and ACL, as a self-relative descriptor padded with zeros. `None` on a volume without ACLs.
 fn descriptor(path: &Path) -> Option<Vec<u32>> {
     let path = wide(path.as_os_str());
     let mut descriptor = vec![0_u32; MAX_DESCRIPTOR_BYTES / 4];
@@ -46,7 +50,7 @@ fn descriptor(path: &Path) -> Option<Vec<u32>> {
     (is_read != 0).then_some(descriptor)
 }
 
-/// Whether someone cut the file off from its folder's permissions.
+/// Whether the file's ACL is protected from inheriting its folder's permissions.
 fn is_restricted(path: &Path) -> bool {
     // A descriptor starts with two bytes of revision, then its control bits.
     descriptor(path).is_some_and(|descriptor| (descriptor[0] >> 16) as u16 & SE_DACL_PROTECTED != 0)
@@ -83,7 +87,7 @@ pub fn create_like(path: &Path, sources: &[NamedFile]) -> io::Result<File> {
     Ok(file)
 }
 
-/// Whether renaming `new` over `old` would lose nothing: no hard link, no right, and no mark of a download.
+/// Whether renaming `new` over `old` would lose nothing: no hard link, no permission, and no Mark of the Web.
 pub fn take_over(old: NamedFile, new: NamedFile) -> bool {
     let has_one_name =
         winapi_util::file::information(old.file).is_ok_and(|about| about.number_of_links() <= 1);
