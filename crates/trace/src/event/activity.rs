@@ -1,4 +1,4 @@
-//! What a trace holds beside its scheduling: slices, counters, interrupts and disk requests.
+//! *Activity*: what a trace holds beside its scheduling, namely slices, counters, interrupts and disk requests.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -12,35 +12,35 @@ use crate::base::batch::Droppable;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Slice {
-    /// When it began.
+    /// When the slice began.
     pub time: Time,
-    /// When it ended: at `time` for an instant, and `None` if the trace does not show that.
+    /// When the slice ended. It equals `time` for an instant, and is `None` if the trace does not show the end.
     pub end: Option<Time>,
-    /// Its name.
+    /// The slice's name.
     pub name: String,
-    /// What recorded it.
+    /// What recorded the slice.
     pub kind: SliceKind,
-    /// Its thread. An asynchronous one has none.
+    /// The slice's thread. An asynchronous slice has none.
     pub tid: Option<Tid>,
-    /// Its process, as the slice itself gives it.
+    /// The process, as the slice's own events give it.
     pub pid: Option<Pid>,
-    /// The name of its track, unless it lies on its thread's or its process's own.
+    /// The name of the slice's track. `None` for the main track of its thread or process.
     pub track: Option<String>,
-    /// How many slices it lies within.
+    /// How many slices enclose this slice.
     pub depth: u32,
-    /// Its length, less that of the slices directly within it.
+    /// The slice's length, less that of the slices directly within it.
     pub self_nanos: u64,
-    /// What was recorded with it, as a JSON object.
+    /// The arguments that were recorded with the slice, as a JSON object.
     pub arguments: Option<String>,
     /// For a binder call or reply: the thread at the other end, and when its part began.
     pub peer: Option<(Tid, Time)>,
     /// For an asynchronous slice, the thread that recorded its end, if the trace says.
     #[doc(hidden)]
     pub ended_by: Option<Tid>,
-    /// No two slices in one row of a track overlap.
+    /// The row of the track on which the slice is drawn. No two slices in one row overlap.
     #[doc(hidden)]
     pub row: u32,
-    /// Its end, or how long it was known to be open.
+    /// The slice's end, or else the time until which it was known to be open.
     #[doc(hidden)]
     pub until: Time,
 }
@@ -70,7 +70,7 @@ pub enum SliceKind {
 }
 
 impl SliceKind {
-    /// By the numbers that cuts store, which never change.
+    /// Every kind, indexed by the number that cuts store for it. Those numbers never change.
     #[doc(hidden)]
     pub const ALL: [SliceKind; 9] = [
         SliceKind::Marker,
@@ -84,7 +84,7 @@ impl SliceKind {
         SliceKind::Fence,
     ];
 
-    /// A program named it. The kernel's have one name for all sorts of work.
+    /// Whether a program chose the slice's name. The kernel's slices use one name for all sorts of work.
     #[doc(hidden)]
     pub fn is_the_programs(self) -> bool {
         matches!(self, SliceKind::Marker | SliceKind::TrackEvent | SliceKind::Provider)
@@ -125,17 +125,20 @@ impl Level {
         }
     }
 
-    /// `None` for infinities and for what is not a number.
+    /// Makes a `Whole` of any whole number. Returns `None` for infinities and NaN.
     pub(crate) fn of_real(real: f64) -> Option<Level> {
+        if !real.is_finite() {
+            return None;
+        }
         let whole = real as i64;
-        real.is_finite().then_some(if whole as f64 == real { Level::Whole(whole) } else { Level::Real(real) })
+        Some(if whole as f64 == real { Level::Whole(whole) } else { Level::Real(real) })
     }
 }
 
 impl Ord for Level {
     fn cmp(&self, other: &Level) -> Ordering {
         match (self, other) {
-            (Level::Whole(own), Level::Whole(other)) => own.cmp(other),
+            (Level::Whole(whole), Level::Whole(other)) => whole.cmp(other),
             _ => self.as_f64().total_cmp(&other.as_f64()),
         }
     }
@@ -164,19 +167,19 @@ impl fmt::Display for Level {
     }
 }
 
-/// A counter takes a value, which holds until its next.
+/// A counter takes a value, which holds until the counter's next value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CounterValue {
-    /// When it happened.
+    /// When the counter took the value.
     pub time: Time,
     /// The counter's name. A CPU has [`Self::FREQUENCY`] and [`Self::IDLE_STATE`].
     pub name: String,
-    /// The process that it belongs to.
+    /// The process that the counter belongs to.
     pub pid: Option<Pid>,
-    /// The thread that it belongs to.
+    /// The thread that the counter belongs to.
     pub tid: Option<Tid>,
-    /// The CPU that it belongs to.
+    /// The CPU that the counter belongs to.
     pub cpu: Option<u32>,
     /// The new value.
     pub value: Level,
@@ -189,24 +192,24 @@ impl CounterValue {
     pub const IDLE_STATE: &str = "cpu_idle";
 }
 
-/// A CPU served an interrupt. The stream delivers it when it ends, so after any that lie within it.
+/// A CPU served an interrupt. The stream delivers it when it ends, and so after any interrupts nested in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Interrupt {
-    /// When it began.
+    /// When the interrupt began.
     pub time: Time,
-    /// When it ended.
+    /// When the interrupt ended.
     pub end: Time,
-    /// The CPU.
+    /// The CPU that served the interrupt.
     pub cpu: u32,
-    /// Which sort it is.
+    /// The sort of interrupt.
     pub kind: InterruptKind,
-    /// Its device, vector or driver.
+    /// The interrupt's device, vector or driver.
     pub source: String,
     /// The thread that was on the CPU, where the events name it.
     #[doc(hidden)]
     pub running: Option<Tid>,
-    /// It ran on a thread of its own, and so took no time from one.
+    /// Whether the handler ran on a thread of its own, and so took no time from the interrupted thread.
     #[doc(hidden)]
     pub is_threaded: bool,
 }
@@ -226,7 +229,7 @@ pub enum InterruptKind {
 }
 
 impl InterruptKind {
-    /// By the numbers that cuts store, which never change.
+    /// Every kind, indexed by the number that cuts store for it. Those numbers never change.
     pub(crate) const ALL: [InterruptKind; 4] =
         [InterruptKind::Irq, InterruptKind::SoftIrq, InterruptKind::Isr, InterruptKind::Dpc];
 
@@ -245,26 +248,26 @@ impl InterruptKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DiskRequest {
-    /// When the device got it.
+    /// When the device got the request.
     pub time: Time,
-    /// When it was complete, if the trace shows that.
+    /// When the request completed, if the trace shows that.
     pub end: Option<Time>,
     /// What was asked for.
     pub operation: DiskOperation,
-    /// Its size.
+    /// The size of the request.
     pub bytes: u64,
-    /// Where on the device it starts, in bytes.
+    /// Where on the device the request starts, in bytes.
     pub offset: u64,
-    /// `254,0` on Linux, and `disk 0` on Windows.
+    /// The device's name: for example `254,0` on Linux, and `disk 0` on Windows.
     pub device: String,
     /// The file, which only Windows records.
     pub file: Option<String>,
-    /// The thread that issued it. On Linux that is often a kernel worker.
+    /// The thread that issued the request. On Linux that is often a kernel worker.
     pub tid: Option<Tid>,
-    /// The CPU on which it was completed.
+    /// The CPU on which the request completed.
     #[doc(hidden)]
     pub cpu: Option<u32>,
-    /// Its end, or how long it was known to be under way.
+    /// The request's end, or else the time until which it was known to be under way.
     #[doc(hidden)]
     pub until: Time,
 }
@@ -279,14 +282,14 @@ pub enum DiskOperation {
     Write = 1,
     /// The device's cache is written out.
     Flush = 2,
-    /// Blocks are given up. Its size is no traffic.
+    /// Blocks are given up. No data is transferred, whatever the request's size.
     Discard = 3,
     /// Any other command.
     Other = 4,
 }
 
 impl DiskOperation {
-    /// By the numbers that cuts store, which never change.
+    /// Every operation, indexed by the number that cuts store for it. Those numbers never change.
     pub(crate) const ALL: [DiskOperation; 5] = [
         DiskOperation::Read,
         DiskOperation::Write,
@@ -307,22 +310,24 @@ impl DiskOperation {
     }
 }
 
-/// An event that is part of no track.
+/// Why an event could not be made part of any track.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Leftover {
     /// The end of a slice that began before the trace, or in a gap.
     UnmatchedEnd,
-    /// It starts as an atrace marker does, and goes on otherwise.
+    /// A marker that starts like an atrace marker, but does not parse as one.
     MalformedMarker,
+    /// A slice that began while its track already had the most open slices that are allowed.
     TooDeep,
-    /// Half of an interrupt or of a disk request.
+    /// The start or the end of an interrupt or a disk request, without its other half.
     UnmatchedHalf,
-    /// It came too far from its place in time.
+    /// An event that lies too far from its place in time order.
     OutOfOrder,
-    /// Its name or its track is beyond the limit on those.
+    /// An event whose name or track is past the limit on the number of names or tracks.
     BeyondLimit,
 }
 
+/// One finished item of activity, or the notice that an event was left over.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ActivityEvent {
     Slice(Slice),
@@ -333,7 +338,7 @@ pub enum ActivityEvent {
 }
 
 impl ActivityEvent {
-    /// The stream delivers it at the end of this.
+    /// The time that the item takes. The stream delivers the item at the end of this span.
     pub fn span(&self) -> Span {
         match self {
             ActivityEvent::Slice(slice) => Span::new(slice.time, slice.until),

@@ -8,22 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{Loss, Span, Tid, Time};
 
+/// The limits of a recording. The default is a complete recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
-    /// Those of omitted CPUs, then the others in order of their starts.
+    /// The gaps of omitted CPUs first, then the other gaps in order of their starts.
     pub gaps: Vec<Gap>,
     /// Set if only some threads' switches were recorded.
     pub filter: Option<ThreadFilter>,
-    /// In a trace with wake-ups, the threads whose own were not all recorded.
+    /// In a trace with wake-ups, the threads whose wake-ups were not all recorded.
     pub lacking_wake_ups: BTreeSet<Tid>,
-    /// The machine was asleep. In order.
+    /// The spans in which the machine was asleep, in order.
     pub suspensions: Vec<Span>,
-    /// In a pid namespace, tid 0 stands for anything outside it.
+    /// Whether tid 0 may be other than the idle task. In a pid namespace it stands for any thread outside it.
     pub idle_is_ambiguous: bool,
-    /// A thread is known to have blocked, but not how.
+    /// Whether switches say only that a thread blocked, and not how.
     pub lacks_wait_reasons: bool,
+    /// Whether the trace has no context switches at all.
     pub lacks_switches: bool,
-    /// Switches do not follow from each other, and the file does not say why.
+    /// Whether some switches do not follow from the previous switch, and the file does not say why.
     pub has_missing_switches: bool,
 }
 
@@ -31,33 +33,34 @@ pub struct Coverage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
     pub span: Span,
-    /// `None` for all.
+    /// `None` for a gap on all CPUs.
     pub cpu: Option<u32>,
     pub cause: GapCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GapCause {
-    /// The recorder dropped events: this many, if it says.
+    /// The recorder dropped events. The number is their count, if the trace gives it.
     Lost(Option<u64>),
     /// The CPU was left out of the recording.
     Omitted,
-    /// Its recording began later than the others', or its ring wrapped.
+    /// The CPU's recording began later than that of the others, or its ring buffer wrapped.
     LateStart,
-    /// Its recording ended earlier than the others'.
+    /// The CPU's recording ended earlier than that of the others.
     EarlyEnd,
-    /// Its next switch does not follow from its last.
+    /// The CPU's next switch does not follow from its previous switch.
     MissingSwitches,
 }
 
+/// The threads to which a recording was limited.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadFilter {
-    /// What was recorded of each of `tids`. Any other thread is seen only where it meets one of them.
+    /// What was recorded of each of `tids`. Any other thread is seen only where it switches with one of them.
     pub watch: Watch,
     pub tids: BTreeSet<Tid>,
 }
 
-/// Which of a thread's switches were all recorded.
+/// Which of a thread's switches were recorded without exception: those that leave a CPU, those that enter one, or both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Watch {
     #[default]
@@ -92,17 +95,19 @@ impl Gap {
         Gap { span: Span::new(Time::MIN, start), cpu: Some(cpu), cause: GapCause::LateStart }
     }
 
+    /// The loss behind this gap, if its cause is lost events.
     pub fn as_loss(self) -> Option<Loss> {
         let GapCause::Lost(count) = self.cause else { return None };
         Some(Loss { span: self.span, cpu: self.cpu, count })
     }
 
     pub fn is_on(self, cpu: u32) -> bool {
-        self.cpu.is_none_or(|own| own == cpu)
+        self.cpu.is_none_or(|gap_cpu| gap_cpu == cpu)
     }
 }
 
 impl Coverage {
+    /// Which switches of this thread were recorded.
     pub fn watch(&self, tid: Tid) -> Watch {
         match &self.filter {
             None => Watch::Both,
@@ -111,15 +116,17 @@ impl Coverage {
         }
     }
 
+    /// Which switches of the idle task were recorded.
     pub fn idle_watch(&self) -> Watch {
         if self.idle_is_ambiguous { Watch::Neither } else { self.watch(Tid::IDLE) }
     }
 
+    /// Whether the trace can show that a CPU was idle.
     pub fn shows_idle(&self) -> bool {
         !self.lacks_switches && self.idle_watch() != Watch::Neither
     }
 
-    /// In order.
+    /// The CPUs that were left out of the recording, in order.
     pub fn omitted_cpus(&self) -> impl Iterator<Item = u32> {
         self.gaps.iter().take_while(|gap| gap.cause == GapCause::Omitted).filter_map(|gap| gap.cpu)
     }
@@ -128,10 +135,12 @@ impl Coverage {
         self.omitted_cpus().next().is_some()
     }
 
+    /// Puts [`Self::gaps`] in their documented order.
     pub fn sort_gaps(&mut self) {
         self.gaps.sort_by_key(|gap| (gap.span.from, gap.cause != GapCause::Omitted, gap.cpu));
     }
 
+    /// The suspensions that overlap `span`, clipped to it.
     pub fn suspensions_in(&self, span: Span) -> impl Iterator<Item = Span> {
         let first = self.suspensions.partition_point(|suspension| suspension.to <= span.from);
         let overlapping =
@@ -145,25 +154,28 @@ impl Coverage {
     }
 }
 
-/// What a file says of its coverage that only its events can make exact.
+/// Hints that a file gives about its coverage. Only its events can turn them into a [`Coverage`].
 #[derive(Clone, Debug, Default)]
 pub struct Clues {
+    /// Set if the file suggests that only some threads were recorded.
     pub filter: Option<FilterClue>,
-    /// Old events were overwritten, so a CPU may have been busy before its first.
+    /// Whether old events were overwritten, so that a CPU may have been busy before its first recorded event.
     pub rings_wrapped: bool,
-    /// Its recorder can leave CPUs out without saying so. The machine had at least this many.
+    /// Set if the recorder can leave CPUs out without saying so. The machine had at least this many CPUs.
     pub may_omit_cpus: Option<u32>,
     pub sleeps: Vec<Sleep>,
 }
 
+/// What a file says about the way in which its threads were filtered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FilterClue {
     /// A tracepoint was opened on tasks, so it fires only when one of them leaves a CPU.
     Leaving,
+    /// The file does not say which side of a switch the filter applies to.
     Unspecified,
 }
 
-/// Two clocks drifted apart, so the machine slept this long at some time within the span.
+/// Two clocks drifted apart, so the machine slept for `nanos` at some time in the span `within`.
 #[derive(Clone, Copy, Debug)]
 pub struct Sleep {
     pub within: Span,

@@ -1,14 +1,15 @@
-//! What a lane is made of: intervals of a thread's life, and CPU slices of a CPU's time.
+//! What a *lane*, the history of one thread or CPU, is made of: intervals of a thread's life, and CPU slices.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Span, Time, WaitReason};
 
-/// One lifetime of a thread. Unlike a tid it is never reused.
+/// Identifies one lifetime of a thread. Unlike a tid, an index is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ThreadIndex(pub u32);
 
 impl ThreadIndex {
+    /// The index as a `usize`.
     pub fn at(self) -> usize {
         self.0 as usize
     }
@@ -24,17 +25,18 @@ pub struct Interval<S = State> {
 /// The time for which a CPU has one occupant.
 pub type CpuSlice = Interval<Occupant>;
 
+/// What a thread is doing during an interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Running {
         cpu: Option<u32>,
         priority: Option<i16>,
-        /// Its previous run was on another CPU.
+        /// Whether the thread's previous run was on another CPU.
         migrated: bool,
     },
     Ready {
         cause: Cause,
-        /// The thread was seen to run next. Until then a later wake-up could disprove the interval.
+        /// Whether the thread was seen to run next. Until it is, a later wake-up could disprove the interval.
         settled: bool,
     },
     Waiting(WaitReason),
@@ -55,6 +57,7 @@ impl State {
         matches!(self, State::Running { .. })
     }
 
+    /// The wake-up that began a ready interval.
     pub fn wake(self) -> Option<Wake> {
         match self {
             State::Ready { cause: Cause::Woken(wake), .. } => Some(wake),
@@ -63,6 +66,7 @@ impl State {
     }
 }
 
+/// Why a thread became ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     Preempted,
@@ -78,14 +82,15 @@ impl Cause {
     }
 }
 
+/// When a thread was woken, and by whom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wake {
-    /// Earlier than the ready interval if the thread had not left its CPU yet.
+    /// This is earlier than the start of the ready interval if the thread had not left its CPU yet.
     pub time: Time,
     pub waker: Waker,
 }
 
-/// Who woke a thread. The numbers are CPUs.
+/// Who woke a thread. The variants with a `u32` give the CPU on which that happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Waker {
     Unknown,
@@ -94,8 +99,9 @@ pub enum Waker {
     During(ThreadIndex),
     Interrupt(u32),
     SoftInterrupt(u32),
+    /// A Windows deferred procedure call.
     Dpc(u32),
-    /// The CPU was idle, so no thread did it.
+    /// The CPU was idle, so the waker was no thread.
     Idle(u32),
 }
 
@@ -107,7 +113,7 @@ impl Waker {
         }
     }
 
-    /// Of one that is no thread.
+    /// The CPU of a waker that is no thread.
     pub fn cpu(self) -> Option<u32> {
         match self {
             Waker::Interrupt(cpu) | Waker::SoftInterrupt(cpu) | Waker::Dpc(cpu) | Waker::Idle(cpu) => {
@@ -126,7 +132,7 @@ impl Waker {
         }
     }
 
-    /// A tag below 14 and a number. Cuts store these, so they never change.
+    /// Encodes the waker as a tag below 14, and a thread's index or a CPU. Cuts store both, so the tags never change.
     pub fn to_parts(self) -> (u8, u32) {
         match self {
             Waker::Unknown => (0, 0),
@@ -163,7 +169,7 @@ pub enum Occupant {
 }
 
 impl Occupant {
-    /// Cuts store this, so it never changes.
+    /// Encodes the occupant as one number. Cuts store these codes, so they never change.
     pub fn code(self) -> u64 {
         match self {
             Occupant::Unknown => 0,

@@ -4,6 +4,7 @@ use std::ops::{BitOr, BitOrAssign};
 
 use serde::{Deserialize, Serialize};
 
+/// A bit set of kinds of event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Kinds(u32);
 
@@ -17,16 +18,18 @@ impl Kinds {
     pub const THREAD_INFO: Kinds = Kinds(1 << 4);
     pub const PROCESSES: Kinds = Kinds(1 << 5);
     pub const MARKS: Kinds = Kinds(1 << 6);
+    /// Losses of events, swaps of thread ids, and suspensions of the machine.
     pub const NOTICES: Kinds = Kinds(1 << 7);
     pub const COMPACT_SWITCHES: Kinds = Kinds(1 << 8);
     pub const MODULES: Kinds = Kinds(1 << 9);
     pub const START_ADDRESSES: Kinds = Kinds(1 << 10);
+    /// Samples that stand in for switches. See [`Sighting`](super::Sighting).
     pub const SIGHTINGS: Kinds = Kinds(1 << 11);
     pub const SLICES: Kinds = Kinds(1 << 12);
     pub const COUNTERS: Kinds = Kinds(1 << 13);
     pub const INTERRUPTS: Kinds = Kinds(1 << 14);
     pub const DISK: Kinds = Kinds(1 << 15);
-    /// Exits alone, without what the scheduler's events add to them. They end a thread's slices.
+    /// Thread exits alone, without what the scheduler's other events add to them. An exit ends a thread's open slices.
     pub const BARE_EXITS: Kinds = Kinds(1 << 16);
 
     pub const ACTIVITY: Kinds = Kinds::SLICES.and(Kinds::COUNTERS).and(Kinds::INTERRUPTS).and(Kinds::DISK);
@@ -34,13 +37,16 @@ impl Kinds {
     /// The events that say where a recording starts and ends.
     pub const SCHEDULER: Kinds =
         Kinds::SWITCHES.and(Kinds::WAKE_UPS).and(Kinds::STARTS).and(Kinds::EXITS).and(Kinds::SIGHTINGS);
-    /// On Linux each of these depends on all that has happened to a task.
+    /// The kinds that, on Linux, depend on all that has happened to a task before.
     pub const OF_TASKS: Kinds = Kinds::SCHEDULER.and(Kinds::THREAD_INFO).and(Kinds::PROCESSES);
-    /// The scheduler's, and the ones that stand in for them in a trace that has none.
+    /// The kinds that give a recording its start and end: the scheduler's, and their stand-ins in a trace without
+    /// those.
     pub const DATING: Kinds = Kinds::OF_TASKS.and(Kinds::MARKS);
-    /// Compact entries are not among them, since they also arrive as paired switches.
+    /// The kinds that a timeline is built from. Compact switches are left out, since they also arrive as plain
+    /// switches.
     pub const TIMELINE: Kinds = Kinds::DATING.and(Kinds::NOTICES);
-    /// They hold beyond their own time, so a cut keeps them from outside its range. It drops all others.
+    /// The kinds that matter beyond their own time, so that a cut keeps them even from outside its range. Events of
+    /// all other kinds are *momentary*, and a cut drops those outside its range.
     pub const LASTING: Kinds = Kinds::THREAD_INFO
         .and(Kinds::PROCESSES)
         .and(Kinds::MARKS)
@@ -48,6 +54,7 @@ impl Kinds {
         .and(Kinds::MODULES)
         .and(Kinds::START_ADDRESSES);
 
+    /// The union of both sets. Unlike `|`, it can be used in constants.
     pub const fn and(self, others: Kinds) -> Kinds {
         Kinds(self.0 | others.0)
     }
@@ -56,6 +63,7 @@ impl Kinds {
         self.0
     }
 
+    /// The intersection of both sets.
     pub fn within(self, others: Kinds) -> Kinds {
         Kinds(self.0 & others.0)
     }
@@ -64,6 +72,7 @@ impl Kinds {
         Kinds(self.0 & !others.0)
     }
 
+    /// Whether the two sets share a kind.
     pub fn any_of(self, others: Kinds) -> bool {
         self.0 & others.0 != 0
     }

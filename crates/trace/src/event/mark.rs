@@ -1,4 +1,4 @@
-//! The mark.
+//! Marks: comments on a trace, which a user added or the recording itself holds.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ pub const MAX_MARK_ID: u32 = i32::MAX as u32;
 /// The most characters (Unicode scalar values) in a mark's text.
 pub const MAX_MARK_CHARS: usize = 255;
 
-/// The newest stored format of marks.
+/// The newest version of the stored format of marks.
 pub const MARKS_VERSION: u64 = 2;
 
 /// A comment on an instant or a range of a trace.
@@ -19,18 +19,18 @@ pub const MARKS_VERSION: u64 = 2;
 pub struct Mark {
     /// The instant, or the start of the range.
     pub time: Time,
-    /// The id of a mark that was added with runlane. One that the recording itself holds has none.
+    /// The id of a mark that was added with runlane. A mark that is part of the recording has none.
     pub id: Option<u32>,
     /// The end of the range.
     pub end: Option<Time>,
     /// The comment.
     pub text: String,
-    /// The thread that it is about, or that wrote a Linux `trace_marker` line.
+    /// The thread that the mark is about, or that wrote its Linux `trace_marker` line.
     pub thread: Option<Tid>,
 }
 
 impl Mark {
-    /// One with no id yet.
+    /// A mark with no id yet.
     #[doc(hidden)]
     pub fn new(time: Time, end: Option<Time>, thread: Option<Tid>, text: &str) -> Mark {
         Mark { time, id: None, end, text: text.to_owned(), thread }
@@ -46,7 +46,8 @@ impl Mark {
         Mark { text: text.to_owned(), ..*self }
     }
 
-    /// A recorded range is an atrace slice, and so is a line for a named track. The viewer shows those as slices alone.
+    /// Whether this is a recorded atrace marker that is also a slice: a range, or a line for a named track (`N|`, `G|`
+    /// or `H|` and a pid). The viewer shows such a mark only as a slice.
     #[doc(hidden)]
     pub fn is_also_a_slice(&self) -> bool {
         let is_for_a_track = matches!(self.text.as_bytes(), [b'N' | b'G' | b'H', b'|', b'0'..=b'9', ..]);

@@ -4,7 +4,7 @@ use super::{ActivityEvent, Mark};
 use crate::base::secrets::Text;
 
 impl Mark {
-    /// One that the user added stays as they wrote it.
+    /// Masks the text of a recorded mark. A mark that the user added stays as they wrote it.
     #[doc(hidden)]
     pub fn without_secrets(mut self) -> Mark {
         if self.id.is_none() {
@@ -15,11 +15,14 @@ impl Mark {
 }
 
 impl ActivityEvent {
+    /// Masks the names and arguments of a slice, and the name of a counter.
     pub fn without_secrets(mut self) -> ActivityEvent {
         match &mut self {
             ActivityEvent::Slice(slice) => {
                 Text::Message.mask(&mut slice.name);
-                slice.track.iter_mut().for_each(|track| Text::Message.mask(track));
+                if let Some(track) = &mut slice.track {
+                    Text::Message.mask(track);
+                }
                 slice.arguments = slice.arguments.as_deref().map(masked_arguments);
             }
             ActivityEvent::Counter(counter) => Text::Message.mask(&mut counter.name),
@@ -29,7 +32,7 @@ impl ActivityEvent {
     }
 }
 
-/// A slice's arguments, which are a JSON object.
+/// Masks a slice's arguments, which are a JSON object.
 fn masked_arguments(json: &str) -> String {
     let Ok(mut arguments) = serde_json::from_str(json) else { return json.to_owned() };
     Text::Message.mask_json(&mut arguments);

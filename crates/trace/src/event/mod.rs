@@ -1,4 +1,11 @@
-//! The shared vocabulary: times, ids, states, events and the mark. It depends on nothing else.
+//! The types that all of runlane shares. They know no file format.
+//!
+//! - This file: thread and process ids, the scheduler's events, and [`Event`], which is any event of a stream.
+//! - Their parts: `time`, `state`, `kinds` and `operating_system`.
+//! - Other things that a trace holds: `activity` and `mark`, with the `masking` of credentials in both.
+//! - What a trace lacks: `coverage` and `problem`.
+//! - What is derived from events: `interval` and `contention`.
+//! - What a cut stores about its range: `plan` and `surroundings`.
 
 mod activity;
 mod contention;
@@ -66,19 +73,19 @@ impl fmt::Display for Pid {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ContextSwitch {
-    /// When it happened.
+    /// When the switch happened.
     pub time: Time,
     /// The CPU. A per-process perf recording has none.
     pub cpu: Option<u32>,
     /// The thread that leaves.
     pub outgoing: Option<Tid>,
-    /// The state that it leaves in.
+    /// The state in which the outgoing thread leaves.
     pub outgoing_state: ThreadState,
-    /// Its priority, on the operating system's own scale.
+    /// The outgoing thread's priority, on the operating system's own scale.
     pub outgoing_priority: Option<i16>,
     /// The thread that enters.
     pub incoming: Option<Tid>,
-    /// Its priority.
+    /// The incoming thread's priority.
     pub incoming_priority: Option<i16>,
     #[doc(hidden)]
     pub sides: Sides,
@@ -90,13 +97,14 @@ pub enum Sides {
     Both,
     /// A per-task recording sees its own thread leave, and nothing of what follows.
     Out,
-    /// The other half of an `Out`, so it is not counted again.
+    /// A per-task recording sees its own thread enter. This is the other half of an `Out`, so it is not counted again.
     In,
     /// The end of a run that a per-task recording shows only as an exit.
     Implied,
 }
 
 impl Sides {
+    /// Whether the record adds to the count of context switches.
     pub fn is_counted(self) -> bool {
         matches!(self, Sides::Both | Sides::Out)
     }
@@ -106,15 +114,15 @@ impl Sides {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CompactContextSwitch {
-    /// When it happened.
+    /// When the switch happened.
     pub time: Time,
     /// The CPU.
     pub cpu: u32,
     /// The thread that leaves.
     pub outgoing: Tid,
-    /// The state that it leaves in, with its wait reason.
+    /// The state in which the outgoing thread leaves, with its wait reason.
     pub outgoing_state: ThreadState,
-    /// Its priority. The idle thread has none.
+    /// The outgoing thread's priority. The idle thread has none.
     pub outgoing_priority: Option<i16>,
     /// How long the incoming thread had waited, in timer ticks. Only full entries record it.
     pub incoming_wait_ticks: Option<u32>,
@@ -124,7 +132,7 @@ pub struct CompactContextSwitch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WakeUp {
-    /// When it happened.
+    /// When the thread was woken.
     pub time: Time,
     /// The CPU on which the waking code ran.
     pub cpu: Option<u32>,
@@ -134,10 +142,10 @@ pub struct WakeUp {
     pub running: Option<Tid>,
     /// What kind of code did the waking.
     pub context: WakeContext,
-    /// The CPU whose queue it joins, or for `sched_waking` the one that it last ran on.
+    /// The CPU whose run queue the thread joins. For `sched_waking`, the CPU on which the thread last ran.
     #[doc(hidden)]
     pub target: Option<u16>,
-    /// False where `running` is only whom that CPU last switched to, which a gap can make wrong.
+    /// False if `running` was only inferred from the CPU's last switch, which a gap can make wrong.
     #[doc(hidden)]
     pub names_running: bool,
 }
@@ -162,11 +170,11 @@ pub enum WakeContext {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ThreadStart {
-    /// When it happened.
+    /// When the thread was created.
     pub time: Time,
     /// The new thread.
     pub tid: Tid,
-    /// Its process.
+    /// The thread's process.
     pub pid: Option<Pid>,
 }
 
@@ -174,11 +182,11 @@ pub struct ThreadStart {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ThreadExit {
-    /// When it happened.
+    /// When the thread exited.
     pub time: Time,
     /// The thread.
     pub tid: Tid,
-    /// Its process.
+    /// The thread's process.
     pub pid: Option<Pid>,
 }
 
@@ -186,13 +194,13 @@ pub struct ThreadExit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ThreadInfo {
-    /// When the trace says so.
+    /// When the trace gives this information.
     pub time: Time,
     /// The thread.
     pub tid: Tid,
-    /// Its process.
+    /// The thread's process.
     pub pid: Option<Pid>,
-    /// Its name.
+    /// The thread's name.
     pub name: Option<String>,
 }
 
@@ -200,17 +208,17 @@ pub struct ThreadInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Process {
-    /// When the trace says so.
+    /// When the trace reports the change.
     pub time: Time,
     /// The process.
     pub pid: Pid,
-    /// What happened to it.
+    /// What happened to the process.
     pub change: ProcessChange,
-    /// Its name.
+    /// The process's name.
     pub name: Option<String>,
-    /// The process that started it.
+    /// The process that started this process.
     pub parent: Option<Pid>,
-    /// Its command line. A Linux exec records only the program's path.
+    /// The process's command line. A Linux exec records only the program's path.
     pub command_line: Option<String>,
 }
 
@@ -224,26 +232,28 @@ impl Process {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ProcessChange {
-    /// It was created.
+    /// The process was created.
     Start,
-    /// It ended.
+    /// The process ended.
     Exit,
-    /// It exists.
+    /// The process is listed as existing, without starting or ending.
     Rundown,
 }
 
-/// Events of one CPU are missing between two times.
+/// The recorder dropped events between two times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loss {
     pub span: Span,
+    /// `None` for a loss on all CPUs.
     pub cpu: Option<u32>,
+    /// How many events were lost, if the trace says.
     pub count: Option<u64>,
 }
 
 impl Loss {
-    /// The gap between a CPU's last event before a loss, if it has one, and its first after.
+    /// The loss between `last`, a CPU's last event before it if there is one, and `next`, its first event after it.
     pub fn between(last: Option<Time>, next: Time, cpu: Option<u32>, count: Option<u64>) -> Loss {
-        // One nanosecond on, so that the notice sorts after the event that it follows.
+        // The loss starts one nanosecond later, so that its notice sorts after the event that it follows.
         let from = last.map_or(Time::MIN, |last| last + 1);
         Loss { span: Span::new(from, next), cpu, count }
     }
@@ -253,11 +263,13 @@ impl Loss {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TidSwap {
     pub time: Time,
+    /// The tid of the process's main thread, which the caller takes over.
     pub leader: Tid,
+    /// The former tid of the thread that called exec.
     pub caller: Tid,
 }
 
-/// A program or library is in a process's memory. The kernel's own have pid 0.
+/// A program or library is mapped in a process's memory. The kernel's modules have pid 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Module {
     pub time: Time,
@@ -266,7 +278,7 @@ pub struct Module {
     pub path: String,
 }
 
-/// Where the code of the latest thread with this id began.
+/// The entry point of the latest thread with this id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StartAddress {
     pub time: Time,
@@ -295,7 +307,7 @@ pub enum Event {
     Mark(Box<Mark>),
     Loss(Loss),
     TidSwap(TidSwap),
-    /// The machine was asleep. It arrives when that ends.
+    /// The machine was asleep. The event arrives at the end of the span.
     Suspension(Span),
     Module(Box<Module>),
     StartAddress(StartAddress),
@@ -303,7 +315,7 @@ pub enum Event {
     Activity(Box<ActivityEvent>),
 }
 
-/// Takes events as they are made.
+/// A receiver of events, to which a producer hands each event as it is made.
 pub trait Emit {
     fn emit(&mut self, event: Event);
 
@@ -320,7 +332,7 @@ impl Droppable for Event {
 }
 
 impl Event {
-    /// Whether its time can stand for the recording's, in a trace with no scheduler events.
+    /// Whether the event's time can stand in for the recording's start or end, in a trace with no scheduler events.
     #[inline]
     pub fn dates_the_recording(&self) -> bool {
         if let Event::Mark(mark) = self {
@@ -329,10 +341,12 @@ impl Event {
         self.kind().any_of(Kinds::THREAD_INFO | Kinds::PROCESSES) && self.time() > Time::MIN
     }
 
-    /// Whether it shows that a thread with this tid exists.
+    /// Whether the event shows that `thread` exists. Never true for the idle task.
     pub fn is_about(&self, thread: Tid) -> bool {
+        if thread == Tid::IDLE {
+            return false;
+        }
         match self {
-            _ if thread == Tid::IDLE => false,
             Event::Switch(switch) => [switch.outgoing, switch.incoming].contains(&Some(thread)),
             Event::WakeUp(wake_up) => wake_up.tid == thread || wake_up.running == Some(thread),
             Event::ThreadStart(ThreadStart { tid, .. })
@@ -351,6 +365,7 @@ impl Event {
         }
     }
 
+    /// The time by which the stream orders the event.
     #[inline]
     pub fn time(&self) -> Time {
         match self {

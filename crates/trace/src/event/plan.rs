@@ -1,4 +1,5 @@
-//! The plan of a cut: all that its events alone cannot say. It is stored in the cut.
+//! The plan of a cut. A *cut* is a time range of a *source* trace, exported as a file of its own. Its plan is stored
+//! in it, and holds whatever the cut's events alone cannot say, such as each thread's state at the start.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,52 +10,56 @@ use super::{
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CutPlan {
+    /// The cut's range, clipped to the source's timeline if the two meet.
     pub span: Span,
+    /// The source's clock, so that times read the same in the cut.
     pub clock: Clock,
     /// The number of switches, where the cut's events do not give it.
     pub switches: Option<u64>,
+    /// Whether the source has wake-ups, even if the span has none.
     pub has_wake_ups: bool,
-    /// The source has only the switches of certain threads.
+    /// Whether the source has only the switches of certain threads.
     pub is_filtered: bool,
-    /// The source has `sched_waking`, even if the span has none, so `sched_wakeup` is ignored.
+    /// Whether the source has `sched_waking`, even if the span has none. If so, `sched_wakeup` is ignored.
     pub has_waking: bool,
-    /// Events that the source lost at a time that it does not give.
+    /// How many events the source lost at a time that it does not give.
     pub unplaced_loss: u64,
     pub losses: Vec<Loss>,
     pub swaps: Vec<TidSwap>,
     /// The recording's own marks that touch the span. A range's two ends may lie outside it.
     pub recorded_marks: Vec<Mark>,
     pub processes: Vec<PlannedProcess>,
-    /// In order of appearance. Thread indices within the plan refer to this list.
+    /// The threads that live in the span, in order of appearance. Thread indices within the plan refer to this list.
     pub threads: Vec<PlannedThread>,
+    /// Indexed by CPU.
     pub cpus: Vec<CpuEnds>,
     pub sections: Sections,
 }
 
-/// What later releases have added to the plan. A cut by an earlier one lacks it.
+/// The parts that later releases have added to the plan. Each is `None` in a cut that does not store it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sections {
-    /// Of the source within the span, apart from its losses.
+    /// The source's coverage within the span, apart from its losses.
     pub coverage: Option<Coverage>,
     /// The range that was asked for. It can reach beyond the scheduler's events, to marks and other events.
     pub reach: Option<Span>,
-    /// Each CPU's, where the cut's events do not give them.
+    /// The times of each CPU's switches, where the cut's events do not give them.
     pub switch_times: Option<Vec<Vec<Time>>>,
     pub surroundings: Option<Surroundings>,
-    /// Beside the plan's processes.
+    /// The origin of each of [`CutPlan::processes`], in the same order.
     pub processes: Option<Vec<Origin>>,
     pub os: Option<OperatingSystem>,
-    /// As the source's index has it, since the range may lack the exits that show it.
+    /// How many wait reasons the source ETL's compact switches have. The cut may lack the thread exits that show this.
     pub compact_wait_reasons: Option<u8>,
     /// The highest frequency of any CPU in the source, in the unit of its counters.
     pub top_frequency: Option<u64>,
-    /// Set if the source had events that could not be read, which may have been of this range.
+    /// Whether the source had events that could not be read, which may have been in this range.
     pub has_unread_events: Option<bool>,
     /// The kind and content of each section that this release does not know. A cut of the cut keeps them.
     pub later: Vec<(u64, Vec<u8>)>,
 }
 
-/// How a process came to be.
+/// How a process was started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub parent: Option<Pid>,
@@ -70,16 +75,16 @@ pub struct PlannedProcess {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedThread {
     pub tid: Tid,
-    /// Its tid when the span starts, which an exec may change.
+    /// The thread's tid at the start of the span. An exec may change the tid later.
     pub first_tid: Tid,
     pub name: Option<String>,
     /// An index into the plan's processes.
     pub process: Option<u32>,
     pub started: Option<Time>,
     pub exited: Option<Time>,
-    /// The source recorded only some of its switches.
+    /// Whether the source recorded only some of the thread's switches.
     pub unwatched: bool,
-    /// The part of its life within the span.
+    /// The part of the thread's life that lies within the span.
     pub life: Span,
     pub ends: Ends<State>,
 }
@@ -95,6 +100,7 @@ pub struct Ends<S> {
 }
 
 impl CutPlan {
+    /// The range that was asked for, which may be wider than [`Self::span`].
     pub fn reach(&self) -> Span {
         self.sections.reach.unwrap_or(self.span)
     }

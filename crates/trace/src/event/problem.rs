@@ -1,4 +1,4 @@
-//! What went wrong while reading a trace that was read all the same.
+//! Problems: what went wrong while reading a trace that could be read all the same.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct Problem {
     /// What sort of problem it is.
     pub kind: ProblemKind,
-    /// How many events, buffers or lines it concerns.
+    /// How many events, buffers or lines the problem concerns.
     pub count: u64,
     /// A description of the first occurrence.
     pub message: String,
@@ -41,7 +41,7 @@ pub enum ProblemKind {
 }
 
 impl ProblemKind {
-    /// Whether some of the file's events were left out, with no telling from what time.
+    /// Whether this problem means that events were left out, and from a time that is unknown.
     #[doc(hidden)]
     pub fn leaves_events_unread(self) -> bool {
         matches!(self, ProblemKind::Damaged | ProblemKind::UnparsedLines | ProblemKind::OutOfOrder)
@@ -69,6 +69,7 @@ impl ProblemKind {
 pub struct Problems(Vec<Problem>);
 
 impl Problems {
+    /// Counts a problem. `message` is called only for the first problem of its kind.
     pub fn add(&mut self, kind: ProblemKind, count: u64, message: impl FnOnce() -> String) {
         match self.0.iter_mut().find(|problem| problem.kind == kind) {
             Some(problem) => problem.count = problem.count.saturating_add(count),
@@ -76,11 +77,13 @@ impl Problems {
         }
     }
 
+    /// Notes that `what`, a part of the file at `offset`, is damaged.
     #[cold]
     pub fn damaged(&mut self, what: &str, offset: u64) {
         self.add(ProblemKind::Damaged, 1, || format!("{what} at byte {offset} is damaged and was left out"));
     }
 
+    /// Notes that the file ends inside `what`, a part of it at `offset`.
     #[cold]
     pub fn truncated(&mut self, what: &str, offset: u64) {
         self.add(ProblemKind::Truncated, 1, || {
@@ -88,13 +91,15 @@ impl Problems {
         });
     }
 
+    /// Adds the counts of `others`.
     pub fn merge(&mut self, others: &Problems) {
         for other in &others.0 {
             self.add(other.kind, other.count, || other.message.clone());
         }
     }
 
-    /// Like [`Self::merge`] for another pass over the same file, which finds many of the same problems again.
+    /// Like [`Self::merge`], but keeps the larger count of each kind. For another pass over the same file, which finds
+    /// many of the same problems again.
     pub fn unite(&mut self, others: &Problems) {
         for other in &others.0 {
             let counted =

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ThreadState {
-    /// It could go on: it was preempted, or yielded.
+    /// The thread could go on running: it was preempted, or it yielded.
     Runnable,
-    /// It waits until something wakes it.
+    /// The thread waits until something wakes it.
     Waiting(WaitReason),
-    /// It will never run again.
+    /// The thread will never run again.
     Dead,
     /// The trace does not tell.
     Unknown,
@@ -22,11 +22,14 @@ pub enum ThreadState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WaitReason(u32);
 
-// Codes are stored in cuts, so they never change. 0 is free for "not a wait".
+// Cuts store the codes of wait reasons, so those never change. Code 0 is left free to mean "not a wait".
+/// The code of the first of [`WINDOWS_REASONS`].
 const FIRST_WINDOWS: u32 = 16;
+/// From this code on, a code is this number plus raw Linux state bits.
 const FIRST_RAW: u32 = 512;
 
-const NAMED: [&str; 9] = [
+/// The names of the codes from 1 on.
+const NAMED_REASONS: [&str; 9] = [
     "sleep",
     "uninterruptible",
     "idle kernel thread",
@@ -38,8 +41,8 @@ const NAMED: [&str; 9] = [
     "WaitingForProcessInSwap",
 ];
 
-/// `KWAIT_REASON`, in order.
-const WINDOWS: &str = "Executive FreePage PageIn PoolAllocation DelayExecution Suspended UserRequest \
+/// The names of Windows' `KWAIT_REASON` values, in order.
+const WINDOWS_REASONS: &str = "Executive FreePage PageIn PoolAllocation DelayExecution Suspended UserRequest \
     WrExecutive WrFreePage WrPageIn WrPoolAllocation WrDelayExecution WrSuspended WrUserRequest \
     WrEventPair WrQueue WrLpcReceive WrLpcReply WrVirtualMemory WrPageOut WrRendezvous WrKeyedEvent \
     WrTerminated WrProcessInSwap WrCpuRateControl WrCalloutStack WrKernel WrResource WrPushLock WrMutex \
@@ -62,24 +65,27 @@ impl WaitReason {
     pub(crate) const TRANSITION: WaitReason = WaitReason(8);
     pub(crate) const PROCESS_IN_SWAP: WaitReason = WaitReason(9);
 
+    /// The reason for a `KWAIT_REASON` value.
     pub(crate) fn windows(reason: u8) -> WaitReason {
         WaitReason(FIRST_WINDOWS + u32::from(reason))
     }
 
-    /// Linux state bits that the trace's table does not name.
+    /// The reason for Linux state bits that the trace's table of states does not name.
     pub(crate) fn raw_bits(bits: u64) -> WaitReason {
         WaitReason((bits as u32).saturating_add(FIRST_RAW))
     }
 
-    /// By Windows' names.
+    /// Whether this is a Windows wait reason with one of these names.
     #[doc(hidden)]
     pub fn is_any_of(self, names: &[&str]) -> bool {
-        let number = self.0.checked_sub(FIRST_WINDOWS).filter(|_| self.0 < FIRST_RAW);
-        number
-            .and_then(|number| WINDOWS.split(' ').nth(number as usize))
-            .is_some_and(|name| names.contains(&name))
+        if !(FIRST_WINDOWS..FIRST_RAW).contains(&self.0) {
+            return false;
+        }
+        let name = WINDOWS_REASONS.split(' ').nth((self.0 - FIRST_WINDOWS) as usize);
+        name.is_some_and(|name| names.contains(&name))
     }
 
+    /// The number that cuts store for this reason. It is never 0.
     #[doc(hidden)]
     pub fn code(self) -> u32 {
         self.0
@@ -97,8 +103,8 @@ impl fmt::Display for WaitReason {
             return write!(f, "state {bits:#x}");
         }
         let (name, number) = match self.0.checked_sub(FIRST_WINDOWS) {
-            Some(reason) => (WINDOWS.split(' ').nth(reason as usize), reason),
-            None => (NAMED.get(self.0 as usize - 1).copied(), self.0),
+            Some(reason) => (WINDOWS_REASONS.split(' ').nth(reason as usize), reason),
+            None => (NAMED_REASONS.get(self.0 as usize - 1).copied(), self.0),
         };
         match name {
             Some(name) => f.write_str(name),

@@ -8,15 +8,17 @@ use super::{Contention, Interval, Pid, ThreadIndex, Tid, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Surroundings {
-    /// Threads that are named here and do not live in the range. They are numbered from [`Outsider::FIRST`].
+    /// The threads that are referred to here but do not live in the range. Their indices start at [`Outsider::FIRST`].
     pub outsiders: Vec<Outsider>,
+    /// Each thread's intervals beyond the edges of the range.
     pub lanes: BTreeMap<ThreadIndex, Beyond>,
-    /// For the delays that cross an edge, by thread and start.
+    /// The contention in each delay that crosses an edge of the range, by the delay's thread and start.
     pub contentions: BTreeMap<(ThreadIndex, Time), Contention>,
-    /// Some of it was left out, to keep the cut small.
+    /// Whether some of the surroundings were left out, to keep the cut small.
     pub is_partial: bool,
 }
 
+/// A thread that does not live in the cut's range.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outsider {
     pub tid: Tid,
@@ -26,19 +28,20 @@ pub struct Outsider {
 }
 
 impl Outsider {
-    /// Far above the limit on threads.
+    /// The [`ThreadIndex`] of the first outsider, far above the limit on threads.
     pub const FIRST: u32 = 1 << 30;
 
+    /// The position of `thread` in [`Surroundings::outsiders`], or `None` if it is no outsider.
     pub fn number(thread: ThreadIndex) -> Option<usize> {
         thread.0.checked_sub(Outsider::FIRST).map(|number| number as usize)
     }
 }
 
-/// Whole intervals of one thread, in order.
+/// One thread's intervals beyond the edges of a cut, unclipped and in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Beyond {
-    /// They start before the range. Those that no chain of wake-ups passes through are left unknown.
+    /// Intervals that start before the range. Those that no chain of wake-ups passes through have an unknown state.
     pub before: Vec<Interval>,
-    /// From the one at the end of the range to the next run.
+    /// The intervals from the one at the end of the range to the thread's next run.
     pub after: Vec<Interval>,
 }

@@ -1,4 +1,4 @@
-//! Instants, ranges, and the clock that relates them to time zero and to the wall.
+//! Instants, ranges of time, and the clock that relates them to time zero and to wall-clock time.
 
 use std::ops::{Add, Sub};
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// An instant, in nanoseconds of the trace's own clock.
 ///
-/// Subtracting two gives nanoseconds, or 0 if the first is the earlier.
+/// Subtracting one instant from another gives nanoseconds, or 0 if the difference would be negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(u64);
 
@@ -27,6 +27,7 @@ impl Time {
         self.0
     }
 
+    /// Like [`Self::from_nanos`], clamping a number that may be negative or too large.
     #[doc(hidden)]
     pub fn from_wide(nanos: i128) -> Time {
         Time(nanos.clamp(0, i128::from(Time::MAX.0)) as u64)
@@ -62,7 +63,7 @@ pub struct Span {
 impl Span {
     pub const ALL: Span = Span { from: Time::MIN, to: Time::MAX };
 
-    /// Empty, at `from`, if `to` is earlier.
+    /// If `to` is before `from`, the span is empty and lies at `from`.
     pub fn new(from: Time, to: Time) -> Span {
         Span { from, to: to.max(from) }
     }
@@ -75,15 +76,17 @@ impl Span {
         self.from <= time && time <= self.to
     }
 
+    /// Whether the spans share any instant, if only an edge.
     pub fn touches(self, other: Span) -> bool {
         self.from <= other.to && other.from <= self.to
     }
 
-    /// They share more than an edge.
+    /// Whether the spans share more than an edge.
     pub fn overlaps(self, other: Span) -> bool {
         self.from < other.to && other.from < self.to
     }
 
+    /// Whether `inner` lies wholly within this span.
     pub fn holds(self, inner: Span) -> bool {
         self.from <= inner.from && inner.to <= self.to
     }
@@ -101,7 +104,7 @@ impl Span {
         Span { from: self.from.min(other.from), to: self.to.max(other.to) }
     }
 
-    /// Starts a span at `time`, or lengthens it to there.
+    /// Moves the end of `span` forward to `time`, or starts the span there if it is `None`. Its start never moves back.
     #[inline]
     pub fn extend(span: &mut Option<Span>, time: Time) {
         let span = span.get_or_insert(Span { from: time, to: time });
@@ -113,9 +116,10 @@ impl Span {
     }
 }
 
-/// What users count from. The timeline and stored marks never use it.
+/// The origins from which times are shown to users. The timeline and stored marks use the trace's raw times instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clock {
+    /// The instant that is shown as 0.
     pub zero: Time,
     /// Unix time minus trace time, in nanoseconds.
     pub wall_offset: Option<i64>,

@@ -1,7 +1,7 @@
-//! Replacing the block at the end of a file in place, so that a whole block is there at every moment.
+//! Replaces the block of marks at the end of a file in place, so that a whole block is there at every moment.
 //!
-//! Readers take the last whole block. So the new one first goes after the old, then over it, and then the
-//! file is cut back:
+//! Readers take the last whole block. So the new block is written first after the old block, then over it, and then
+//! the file is truncated:
 //!
 //! ```text
 //! trace old  ->  trace old padding new  ->  trace new leftovers new  ->  trace new
@@ -15,7 +15,7 @@ use crate::stored::block::Trailer;
 
 fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.seek(SeekFrom::Start(offset))?;
-    // A test's failure comes half-way through, as a full disk's can.
+    // In tests the write is split, so that a failure can come half-way through, as it can on a full disk.
     let (first, second) = bytes.split_at(if cfg!(test) { bytes.len() / 2 } else { 0 });
     fault::step()?;
     file.write_all(first)?;
@@ -28,7 +28,8 @@ fn truncate(file: &File, length: u64) -> io::Result<()> {
     file.set_len(length)
 }
 
-/// In one write, which a full disk cannot tear since it needs no room.
+/// Sets the size of the format's last section, if it has one to stretch, so that the section ends at `end`. This is one
+/// write over existing bytes, which a full disk cannot tear.
 fn end_section(mut file: &File, trailer: Trailer, end: u64) -> io::Result<()> {
     let Some((offset, size)) = trailer.size_for(end) else { return Ok(()) };
     fault::step()?;
@@ -36,13 +37,14 @@ fn end_section(mut file: &File, trailer: Trailer, end: u64) -> io::Result<()> {
     file.write_all(&size)
 }
 
-/// A section that is stretched over the block lets go of it first, so that it never reaches past the file.
+/// Replaces the file's marks with `block`, or removes them if `block` is empty. A section that is stretched over the
+/// marks is first shrunk to end before them, so that it never reaches past the end of the file.
 pub fn replace_block(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<()> {
     if trailer.marks_end > trailer.marks_start {
         end_section(file, trailer, trailer.marks_start)?;
     }
-    let replaced = replace(file, trailer, block);
-    // The marks are safe either way. If this fails, the next save does it.
+    let replaced = write_and_tidy(file, trailer, block);
+    // Stretches the section again. The marks are safe either way, and if this fails the next save does it.
     let _ = match replaced {
         Ok(()) => file.metadata().and_then(|now| end_section(file, trailer, now.len())),
         Err(_) => end_section(file, trailer, trailer.marks_end),
@@ -50,16 +52,18 @@ pub fn replace_block(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<
     replaced
 }
 
-fn replace(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<()> {
+fn write_and_tidy(file: &File, trailer: Trailer, block: &[u8]) -> io::Result<()> {
     let Trailer { marks_start, marks_end, .. } = trailer;
     if block.is_empty() {
         return truncate(file, marks_start);
     }
+    // Drops what an interrupted save left.
     if file.metadata()?.len() > marks_end {
         truncate(file, marks_end)?;
     }
     let has_old = marks_end > marks_start;
     let final_end = marks_start + block.len() as u64;
+    // The padding keeps the first copy of the new block clear of where the second will go.
     let padding = if has_old { vec![b'#'; final_end.saturating_sub(marks_end) as usize] } else { Vec::new() };
     if let Err(error) = write_at(file, marks_end, &[&padding, block].concat()) {
         let _ = truncate(file, marks_end);

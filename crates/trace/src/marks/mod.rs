@@ -1,4 +1,7 @@
-//! The rules for marks, and saving them safely into a trace.
+//! Adding, changing and removing marks, and saving them safely into the trace's own file.
+//!
+//! This file has the methods of [`Trace`]. `rules` says what a valid mark is, and `save` carries out a save, with
+//! `guard` to lock the file and `append` for the common case in which only the file's end changes.
 
 mod append;
 mod guard;
@@ -13,9 +16,9 @@ use crate::base::monitor::Monitor;
 use crate::event::{Mark, Tid, Time};
 use crate::stream::Trace;
 
-/// Each of these saves into the file before it returns, and keeps the marks of other writers.
+/// Each of these methods saves into the file before it returns, and keeps the marks of other writers.
 impl Trace {
-    /// Adds a mark at an instant, and returns it. With no `id` it gets the next free one.
+    /// Adds a mark at an instant, and returns it. If `id` is `None`, the mark gets the next free id.
     ///
     /// ```no_run
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -51,7 +54,8 @@ impl Trace {
     }
 
     fn replace_mark(&self, mark: &Mark, changed: Mark) -> Result<Mark, MarkError> {
-        self.save_marks(&mut [Change::Remove(mark.clone()), Change::Add(changed.clone())]).map(|()| changed)
+        self.save_marks(&mut [Change::Remove(mark.clone()), Change::Add(changed.clone())])?;
+        Ok(changed)
     }
 
     /// Removes one of [`Self::marks`].
@@ -59,22 +63,27 @@ impl Trace {
         self.save_marks(&mut [Change::Remove(self.stored_mark(mark)?)])
     }
 
+    /// A copy of `mark`, if it is one of the marks that runlane has stored in this trace.
     fn stored_mark(&self, mark: &Mark) -> Result<Mark, MarkError> {
-        match mark.id {
-            None => Err(MarkError::Recorded),
-            Some(_) => self.marks.lock().contains(mark).then(|| mark.clone()).ok_or(MarkError::NotFound),
+        if mark.id.is_none() {
+            return Err(MarkError::Recorded);
         }
+        if !self.marks.lock().contains(mark) {
+            return Err(MarkError::NotFound);
+        }
+        Ok(mark.clone())
     }
 
     fn add_mark(&self, mark: Mark) -> Result<Mark, MarkError> {
         check(&mark, &self.recording(&Monitor::default())?)?;
         let mut changes = [Change::Add(mark)];
         self.save_marks(&mut changes)?;
+        // The save has filled in the mark's id.
         let [Change::Add(mark)] = changes else { return Err(MarkError::NotFound) };
         Ok(mark)
     }
 
-    /// Fills in the ids of added marks that had none.
+    /// Saves `changes` into the file, and fills in the ids of added marks that had none.
     #[doc(hidden)]
     pub fn save_marks(&self, changes: &mut [Change]) -> Result<(), MarkError> {
         let mut marks = self.marks.lock();

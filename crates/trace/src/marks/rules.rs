@@ -1,4 +1,4 @@
-//! What a mark may be, and how a list of marks changes.
+//! What makes a mark valid, why a save can be refused, and how changes apply to a list of marks.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use crate::base::limits;
 use crate::event::{MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 use crate::stream::Recording;
 
-/// Why a mark was refused, or was not saved. The file is as it was.
+/// Why a mark was refused, or was not saved. The file is left unchanged.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum MarkError {
@@ -16,7 +16,7 @@ pub enum MarkError {
     #[error("the text has {chars} characters, and a mark holds at most {MAX_MARK_CHARS}")]
     #[non_exhaustive]
     TextTooLong {
-        /// How many it has.
+        /// How many characters the text has.
         chars: usize,
     },
     /// The id is above [`MAX_MARK_ID`].
@@ -26,9 +26,9 @@ pub enum MarkError {
     #[error("the time is outside the recording, which runs from {:.9}s to {:.9}s", *start_ns as f64 / 1e9, *end_ns as f64 / 1e9)]
     #[non_exhaustive]
     OutsideRecording {
-        /// The start of the recording, from time zero.
+        /// The start of the recording, in nanoseconds from time zero.
         start_ns: i64,
-        /// Its end.
+        /// The end of the recording, in nanoseconds from time zero.
         end_ns: i64,
     },
     /// A range ends before it starts.
@@ -49,7 +49,7 @@ pub enum MarkError {
     Unsaved {
         /// The file.
         path: PathBuf,
-        /// Why not.
+        /// Why the file cannot take marks.
         reason: Unsaved,
     },
     /// Reading or writing failed.
@@ -61,16 +61,16 @@ pub enum MarkError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unsaved {
-    /// Its permissions, its folder's, or its file system forbid it.
+    /// The permissions of the file or its folder forbid writing, or the file system is read-only.
     #[error("the file is read-only, or it or its folder is someone else's; mark a copy")]
     ReadOnly,
     /// The trace came from a pipe.
     #[error("marks cannot be saved into a pipe; write the trace to a file, and mark that")]
     NotAFile,
-    /// It is not the trace that was opened.
+    /// The file is no longer the trace that was opened.
     #[error("the file was replaced or has grown since it was opened; open it again once it is complete")]
     Changed,
-    /// Another program has it open for writing.
+    /// Another program has the file open for writing.
     #[error("another program is still writing the file; mark it when the recording has ended")]
     BeingWritten,
     /// Saving would destroy something that runlane cannot read.
@@ -78,19 +78,20 @@ pub enum Unsaved {
     WouldHarm(String),
 }
 
+/// An edit of a trace's marks. A save applies it to the marks that the file has at that moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// A mark without an id gets the next free one.
+    /// Adds a mark. A mark without an id gets the next free id.
     Add(Mark),
-    /// Does nothing if another writer has removed it already.
+    /// Removes a mark, unless another writer has removed it already.
     Remove(Mark),
     Clear,
 }
 
 impl Change {
-    /// Leaves `marks` in time order.
+    /// Applies `changes` to `marks`, and leaves those in time order. Fills in the ids of added marks that had none.
     pub fn apply_all(changes: &mut [Change], marks: &mut Vec<Mark>) -> Result<(), MarkError> {
-        let mut ids = Ids::of(marks);
+        let mut ids = IdAllocator::of(marks);
         for change in changes {
             match change {
                 Change::Add(mark) => {
@@ -99,14 +100,14 @@ impl Change {
                     marks.push(mark.clone());
                 }
                 Change::Remove(mark) => {
-                    if let Some(place) = marks.iter().position(|other| other == mark) {
-                        marks.remove(place);
-                        ids = Ids::of(marks);
+                    if let Some(index) = marks.iter().position(|other| other == mark) {
+                        marks.remove(index);
+                        ids = IdAllocator::of(marks);
                     }
                 }
                 Change::Clear => {
                     marks.clear();
-                    ids = Ids::of(marks);
+                    ids = IdAllocator::of(marks);
                 }
             }
         }
@@ -115,15 +116,15 @@ impl Change {
     }
 }
 
-struct Ids {
+struct IdAllocator {
     used: BTreeSet<u32>,
-    /// All from 1 to just below it are used. Searching from 1 for each mark of an import would be quadratic.
-    first_unsure: u32,
+    /// Every id from 1 to just below this is used. Searching from 1 for each mark of an import would be quadratic.
+    search_from: u32,
 }
 
-impl Ids {
-    fn of(marks: &[Mark]) -> Ids {
-        Ids { used: marks.iter().filter_map(|mark| mark.id).collect(), first_unsure: 1 }
+impl IdAllocator {
+    fn of(marks: &[Mark]) -> IdAllocator {
+        IdAllocator { used: marks.iter().filter_map(|mark| mark.id).collect(), search_from: 1 }
     }
 
     fn next_free(&mut self) -> u32 {
@@ -131,18 +132,18 @@ impl Ids {
             None => 1,
             Some(&highest) if highest < MAX_MARK_ID => highest + 1,
             Some(_) => {
-                while self.used.contains(&self.first_unsure) {
-                    self.first_unsure += 1;
+                while self.used.contains(&self.search_from) {
+                    self.search_from += 1;
                 }
-                self.first_unsure
+                self.search_from
             }
         }
     }
 }
 
-/// One above the highest, or the lowest unused if there is no room above.
+/// The id above the highest in use, or the lowest unused id if there is no room above.
 pub fn next_free_id(marks: &[Mark]) -> u32 {
-    Ids::of(marks).next_free()
+    IdAllocator::of(marks).next_free()
 }
 
 pub fn check_text(text: &str) -> Result<(), MarkError> {
@@ -152,6 +153,7 @@ pub fn check_text(text: &str) -> Result<(), MarkError> {
     }
 }
 
+/// Checks a new mark's text, id and times.
 pub fn check(mark: &Mark, Recording { clock, span }: &Recording) -> Result<(), MarkError> {
     check_text(&mark.text)?;
     if mark.id > Some(MAX_MARK_ID) {

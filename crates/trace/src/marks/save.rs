@@ -1,4 +1,7 @@
-//! A save: lock the file, read the marks that it has now, apply the changes, write.
+//! Saves marks: locks the file, reads the marks that it has now, applies the changes, and writes.
+//!
+//! Where the marks are a block at the end of the file, only that block is replaced. Otherwise a new file is written and
+//! renamed over the trace, or copied into it if a rename would lose its links or permissions.
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
@@ -26,41 +29,42 @@ use crate::stream::Trace;
 #[derive(Clone, Debug)]
 pub struct MarkFile {
     pub path: PathBuf,
+    /// False for a trace that came from a pipe.
     is_file: bool,
     /// What the open trace reads from.
     opened: Source,
+    /// The [`Stored::identity`] of the trace when it was opened.
     identity: u64,
+    /// Whether a save changes only the end of the file.
     can_append: bool,
     read_trailer: fn(&Source) -> io::Result<Stored>,
 }
 
-enum Failure {
+/// A [`MarkError`] that does not know the file's path yet.
+enum SaveFailure {
     Refused(Unsaved),
     Rule(MarkError),
     Failed(ErrorKind),
 }
 
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Failure {
+impl From<io::Error> for SaveFailure {
+    fn from(error: io::Error) -> SaveFailure {
         match error.kind() {
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-                Failure::Refused(Unsaved::ReadOnly)
+                SaveFailure::Refused(Unsaved::ReadOnly)
             }
-            io::ErrorKind::ResourceBusy => Failure::Refused(Unsaved::BeingWritten),
-            kind => Failure::Failed(
-                io::Error::new(
-                    kind,
-                    format!("the marks were not saved, and the trace is as it was: {error}"),
-                )
-                .into(),
-            ),
+            io::ErrorKind::ResourceBusy => SaveFailure::Refused(Unsaved::BeingWritten),
+            kind => {
+                let message = format!("the marks were not saved, and the trace is as it was: {error}");
+                SaveFailure::Failed(io::Error::new(kind, message).into())
+            }
         }
     }
 }
 
-impl From<ErrorKind> for Failure {
-    fn from(kind: ErrorKind) -> Failure {
-        if let ErrorKind::Io(error) = kind { error.into() } else { Failure::Failed(kind) }
+impl From<ErrorKind> for SaveFailure {
+    fn from(kind: ErrorKind) -> SaveFailure {
+        if let ErrorKind::Io(error) = kind { error.into() } else { SaveFailure::Failed(kind) }
     }
 }
 
@@ -76,89 +80,111 @@ impl MarkFile {
         }
     }
 
-    /// Returns all the marks that the file now has, other writers' included.
+    /// Saves `changes`, and returns all the marks that the file then has, other writers' included.
     pub fn save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, MarkError> {
         self.try_save(changes).map_err(|failure| match failure {
-            Failure::Refused(reason) => MarkError::Unsaved { path: self.path.clone(), reason },
-            Failure::Rule(error) => error,
-            Failure::Failed(kind) => kind.at(&self.path).into(),
+            SaveFailure::Refused(reason) => MarkError::Unsaved { path: self.path.clone(), reason },
+            SaveFailure::Rule(error) => error,
+            SaveFailure::Failed(kind) => kind.at(&self.path).into(),
         })
     }
 
-    fn try_save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+    fn try_save(&self, changes: &mut [Change]) -> Result<Vec<Mark>, SaveFailure> {
         if !self.is_file {
-            return Err(Failure::Refused(Unsaved::NotAFile));
+            return Err(SaveFailure::Refused(Unsaved::NotAFile));
         }
         let guard = Guard::acquire(&self.path)?;
         if guard.has_other_writer() {
-            return Err(Failure::Refused(Unsaved::BeingWritten));
+            return Err(SaveFailure::Refused(Unsaved::BeingWritten));
         }
         let marks = self.write(&guard, changes)?;
-        if let Ok(now) = fs::metadata(&guard.path) {
-            if let Some(entry) = Entry::of(Stamp::of(&guard.metadata)) {
-                entry.move_to(Stamp::of(&now));
-            }
+        // The save has changed the file's stamp, but what is cached about its events still holds.
+        if let Ok(saved) = fs::metadata(&guard.path)
+            && let Some(entry) = Entry::of(Stamp::of(&guard.metadata))
+        {
+            entry.move_to(Stamp::of(&saved));
         }
         Ok(marks)
     }
 
-    fn write(&self, guard: &Guard, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+    fn write(&self, guard: &Guard, changes: &mut [Change]) -> Result<Vec<Mark>, SaveFailure> {
         let source = Source::new(guard.file.try_clone()?)?;
-        let stored = self.can_append.then(|| (self.read_trailer)(&source)).transpose()?;
-        if let Some(stored) = stored.filter(|stored| stored.blocks_in_the_way().is_empty()) {
-            let marks = self.changed_marks(&stored, changes)?;
-            let trailer = stored.replaceable_trailer().ok_or(Failure::Refused(Unsaved::Changed))?;
-            append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
-            return Ok(marks);
+        if self.can_append {
+            let stored = (self.read_trailer)(&source)?;
+            if stored.blocks_in_the_way().is_empty() {
+                let marks = self.changed_marks(&stored, changes)?;
+                let trailer = stored.replaceable_trailer().ok_or(SaveFailure::Refused(Unsaved::Changed))?;
+                append::replace_block(&guard.file, trailer, &block::encode_marks(&marks))?;
+                return Ok(marks);
+            }
         }
-        let current = format::open(&source, Some(&guard.path), &mut SavedIndex::Off, &Monitor::default())
+        self.rewrite(guard, &source, changes)
+    }
+
+    /// Saves by writing the whole file anew. `source` reads the locked file.
+    fn rewrite(
+        &self,
+        guard: &Guard,
+        source: &Source,
+        changes: &mut [Change],
+    ) -> Result<Vec<Mark>, SaveFailure> {
+        let current = format::open(source, Some(&guard.path), &mut SavedIndex::Off, &Monitor::default())
             .map_err(|kind| match kind {
                 ErrorKind::Io(error) => error.into(),
-                _ => Failure::Refused(Unsaved::Changed),
+                _ => SaveFailure::Refused(Unsaved::Changed),
             })?;
         let marks = self.changed_marks(&current.opened.index.stored, changes)?;
         if !current.layers.iter().all(|layer| layer.is_whole) {
             let reason =
                 "the archive is damaged, and packing it again would drop what cannot be read; mark a copy";
-            return Err(Failure::Refused(Unsaved::WouldHarm(reason.to_owned())));
+            return Err(SaveFailure::Refused(Unsaved::WouldHarm(reason.to_owned())));
         }
-        // With nothing to remove, even an archive keeps its bytes.
+        // With no marks before or after, the file is left alone, so that even an archive keeps its bytes.
         if marks.is_empty() && current.opened.index.stored.marks.is_empty() {
             return Ok(marks);
         }
         let mut file = NewFile::create(&guard.path, &[])?;
         write_marked(&current, &current.opened.index.stored, &current.layers, &marks, &mut file.out)?;
+        // A program that takes no lock may have written to the trace meanwhile.
         let now = fs::metadata(&guard.path)?;
         if (now.len(), now.modified().ok()) != (guard.metadata.len(), guard.metadata.modified().ok()) {
-            return Err(Failure::Refused(Unsaved::Changed));
+            return Err(SaveFailure::Refused(Unsaved::Changed));
         }
         if access::take_over(NamedFile { file: &guard.file, path: &guard.path }, file.named()) {
             file.commit(true)?;
         } else {
             file.out.flush()?;
+            // The open trace must go on reading the bytes that it has indexed.
             self.opened.freeze()?;
             overwrite::overwrite(&guard.file, &Source::new(file.named().file.try_clone()?)?)?;
         }
         Ok(marks)
     }
 
-    fn changed_marks(&self, stored: &Stored, changes: &mut [Change]) -> Result<Vec<Mark>, Failure> {
+    /// Applies `changes` to the marks in `stored`, after checking that the file is still the same trace.
+    fn changed_marks(&self, stored: &Stored, changes: &mut [Change]) -> Result<Vec<Mark>, SaveFailure> {
         if stored.identity != self.identity {
-            return Err(Failure::Refused(Unsaved::Changed));
+            return Err(SaveFailure::Refused(Unsaved::Changed));
         }
         if let Some(reason) = &stored.unreadable_marks {
-            return Err(Failure::Refused(Unsaved::WouldHarm(reason.clone())));
+            return Err(SaveFailure::Refused(Unsaved::WouldHarm(reason.clone())));
         }
         let mut marks = stored.marks.clone();
-        Change::apply_all(changes, &mut marks).map_err(Failure::Rule)?;
+        Change::apply_all(changes, &mut marks).map_err(SaveFailure::Rule)?;
         Ok(marks)
     }
 }
 
+/// The pieces of a file in which `block` replaces everything from the marks on.
 fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<Piece> {
     let mut pieces = match trailer.size_for(trailer.marks_start + block.len() as u64) {
-        Some((at, size)) => {
-            vec![Piece::Keep(0..at), Piece::New(size.to_vec()), Piece::Keep(at + 8..trailer.marks_start)]
+        Some((offset, size)) => {
+            let after_size = offset + size.len() as u64;
+            vec![
+                Piece::Keep(0..offset),
+                Piece::New(size.to_vec()),
+                Piece::Keep(after_size..trailer.marks_start),
+            ]
         }
         None => vec![Piece::Keep(0..trailer.marks_start)],
     };
@@ -166,7 +192,8 @@ fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<Piece> {
     pieces
 }
 
-/// In a damaged file, new records can be taken for part of a broken one. So what was written is read back.
+/// Writes the trace with `marks` to `out`, packed in `layers` of compression or archives. The result is read back and
+/// checked, because in a damaged file new records can be taken for part of a broken record.
 fn write_marked(
     trace: &Unwrapped,
     stored: &Stored,
@@ -196,18 +223,18 @@ fn write_marked(
     let mut after =
         (trace.format.open)(&written, &trace.parts, &mut SavedIndex::Off, &Monitor::default())?.index;
     after.stored.marks.sort();
-    // A text is weighed by its size, which includes marks until they are moved to its end.
-    let has_moved = stored.trailer.is_some() != after.stored.trailer.is_some();
-    let is_same = stored.identity == after.stored.identity
-        && (trace.opened.index.weight() == after.weight() || has_moved);
-    if after.stored.marks != marks || !is_same {
+    // A text trace's weight comes from its size, which includes its marks until they have been moved to its end.
+    let marks_have_moved = stored.trailer.is_some() != after.stored.trailer.is_some();
+    let is_same_trace = stored.identity == after.stored.identity
+        && (trace.opened.index.weight() == after.weight() || marks_have_moved);
+    if after.stored.marks != marks || !is_same_trace {
         let reason = "it is damaged where marks would go; export it, and mark that";
         return Err(ErrorKind::Unreadable(reason.to_owned()));
     }
     Ok(())
 }
 
-/// Writes the trace as it was opened, with these marks, to a new file. Later saves can go there.
+/// Writes the trace as it was opened, with `marks`, to a new file. Returns that file, for later saves.
 pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile, MarkError> {
     let write = || {
         if fs::symlink_metadata(path).is_ok() {
@@ -223,13 +250,9 @@ pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile,
             return Err(ErrorKind::Unreadable(reason.to_owned()));
         }
         let mut file = NewFile::create(path, &[trace.named_file()])?;
-        write_marked(
-            content,
-            trace.stored(),
-            if layers.iter().all(|layer| layer.is_whole) { layers } else { &[] },
-            marks,
-            &mut file.out,
-        )?;
+        // A damaged archive cannot be packed again, so the copy is then the trace alone.
+        let layers: &[Layer] = if layers.iter().all(|layer| layer.is_whole) { layers } else { &[] };
+        write_marked(content, trace.stored(), layers, marks, &mut file.out)?;
         Ok(file.commit(false)?)
     };
     write().map_err(|kind: ErrorKind| kind.at(path))?;
@@ -241,7 +264,8 @@ mod tests {
     use super::*;
     use crate::os::safe_file::fault::PLAN;
 
-    /// Fails each step of a write in turn: once, or for good as a kill would.
+    /// Runs `attempt` on a trace of each format, with each step of its write failing in turn: once, or for good as
+    /// after a kill. `attempt` calls its second argument to stop the failures.
     fn at_each_step(mut attempt: impl FnMut(&Trace, &dyn Fn() -> bool)) {
         for name in ["marks.etl", "marks.pftrace", "marks.data", "marks-pipe.data", "marks.dat", "marks.txt"]
         {
@@ -283,8 +307,8 @@ mod tests {
     fn a_failure_at_any_step_leaves_the_old_marks_or_the_new() {
         at_each_step(|trace, disarm| {
             let old = trace.marks();
-            let at = trace.time_zero().unwrap();
-            let saved = trace.comment_mark_at(at, None, "new");
+            let time = trace.time_zero().unwrap();
+            let saved = trace.comment_mark_at(time, None, "new");
             disarm();
             let reopened = Trace::open(trace.path()).unwrap();
             match saved {
@@ -307,8 +331,8 @@ mod tests {
             let link = trace.path().with_file_name("link");
             fs::hard_link(trace.path(), &link).unwrap();
             let old = trace.marks();
-            let at = trace.time_zero().unwrap();
-            let saved = trace.comment_mark_at(at, None, "new");
+            let time = trace.time_zero().unwrap();
+            let saved = trace.comment_mark_at(time, None, "new");
             disarm();
             let by_link = Trace::open(&link).unwrap();
             assert_eq!(by_link.marks(), saved.into_iter().chain(old).collect::<Vec<_>>());
