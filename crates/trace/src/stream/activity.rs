@@ -1,4 +1,6 @@
-//! Where a pass gets its slices, counters, interrupts and disk requests.
+//! Where a pass gets its *activity*: slices, counters, interrupts and disk requests.
+//!
+//! Activity takes a pass of its own, after the timeline's, so a command that needs only the scheduler never decodes it.
 
 use std::iter::Peekable;
 
@@ -10,13 +12,15 @@ use crate::format::reader::{Reader, Record};
 use crate::stored::activity_codec::{StoredActivity, TRACKS};
 
 pub enum ActivitySource<'a> {
+    /// The activity is paired up from the trace's records.
     Recorded(Box<Pairer<'a>>),
-    /// A cut stores them whole, since one end of each may lie outside it.
+    /// The activity comes from a cut's block. A cut stores its items whole, since one end of an item may lie outside
+    /// it.
     Stored(Box<Peekable<StoredActivity>>),
 }
 
 impl<'a> ActivitySource<'a> {
-    /// Also the kinds to decode for it and for the rest of `wanted`.
+    /// Returns the source, if `wanted` includes activity, and all the kinds that the pass must then decode.
     pub fn new(
         trace: &'a Trace,
         reader: &'a dyn Reader,
@@ -28,21 +32,18 @@ impl<'a> ActivitySource<'a> {
         }
         match TRACKS.read(trace.stored()) {
             Some(Ok(stored)) => {
-                return (
-                    Some(ActivitySource::Stored(Box::new(stored.peekable()))),
-                    wanted.without(Kinds::ACTIVITY),
-                );
+                let source = ActivitySource::Stored(Box::new(stored.peekable()));
+                return (Some(source), wanted.without(Kinds::ACTIVITY));
             }
             Some(Err(reason)) => problems.add(ProblemKind::UnreadableBlock, 1, || reason),
             None => {}
         }
-        (
-            Some(ActivitySource::Recorded(Box::new(Pairer::new(reader)))),
-            wanted | Kinds::NOTICES | Kinds::BARE_EXITS,
-        )
+        let source = ActivitySource::Recorded(Box::new(Pairer::new(reader)));
+        // Losses and thread exits end open slices.
+        (Some(source), wanted | Kinds::NOTICES | Kinds::BARE_EXITS)
     }
 
-    /// Takes each record before anything else does.
+    /// Emits the items that have ended by the time of `record`. The pass calls this first for each record.
     pub fn record(&mut self, record: &Record, payloads: &Payloads, out: &mut impl Emit) {
         match self {
             ActivitySource::Recorded(pairer) => pairer.record(record, payloads, out),
@@ -54,17 +55,21 @@ impl<'a> ActivitySource<'a> {
         }
     }
 
-    /// `end` is that of the recording.
+    /// Emits all remaining items. `end` is the end of the recording.
     pub fn finish(self, end: Time, out: &mut impl Emit) {
         match self {
             ActivitySource::Recorded(mut pairer) => pairer.finish(end, out),
-            ActivitySource::Stored(stored) => stored.for_each(|event| out.emit_activity(event)),
+            ActivitySource::Stored(stored) => {
+                for event in *stored {
+                    out.emit_activity(event);
+                }
+            }
         }
     }
 }
 
 impl Trace {
-    /// Whether it may have any. Some formats tell only once a pass has been made.
+    /// Whether the trace may have any activity. For some formats that is known only after a pass.
     #[doc(hidden)]
     pub fn has_activity(&self) -> bool {
         TRACKS.is_in(self.stored())

@@ -1,4 +1,5 @@
-//! Which events a file holds, and when those of each chunk lie. It takes one pass, which decodes no field.
+//! The catalog of a trace: which events it holds, and the time span of each chunk's events. Making it takes one pass,
+//! which decodes no fields.
 
 use std::cmp::Reverse;
 
@@ -14,10 +15,11 @@ use crate::event::Span;
 use crate::format::listing::{Listed, Shown};
 use crate::format::reader::{Chunk, Opened, Scratch};
 
-/// Events with further names count under this one.
+/// Once the limit on distinct names is reached, events with new names are counted under this name.
 const OTHER_NAMES: &[u8] = b"(other names)";
 const CHUNKS_PER_JOB: usize = 8;
 
+/// The events of one name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventKind {
     pub name: String,
@@ -27,19 +29,19 @@ pub struct EventKind {
 
 #[derive(Default)]
 pub struct Catalog {
-    /// The commonest first.
+    /// The kinds of event, commonest first.
     pub kinds: Vec<EventKind>,
-    /// Those with events, each with the span of its own.
+    /// The chunks that have events, each with the span from its first event to its last.
     pub(super) chunks: Vec<(Chunk, Span)>,
 }
 
 #[derive(Default)]
-struct Counts(FxHashMap<Box<[u8]>, (u64, Shown)>);
+struct CountsByName(FxHashMap<Box<[u8]>, (u64, Shown)>);
 
-impl Counts {
+impl CountsByName {
     fn add(&mut self, name: &[u8], count: u64, shown: Shown) {
-        if let Some((known, _)) = self.0.get_mut(name) {
-            *known += count;
+        if let Some((total, _)) = self.0.get_mut(name) {
+            *total += count;
         } else if self.0.len() >= limits::NAMES && name != OTHER_NAMES {
             self.add(OTHER_NAMES, count, Shown::OnlyListed);
         } else {
@@ -49,11 +51,11 @@ impl Counts {
 }
 
 impl Trace {
-    /// The first call reads the whole file.
+    /// The trace's catalog. The first call reads the whole file.
     #[doc(hidden)]
     pub fn catalog(&self, monitor: &Monitor) -> Fallible<&Catalog> {
-        if let Some(known) = self.catalog.get() {
-            return Ok(known);
+        if let Some(catalog) = self.catalog.get() {
+            return Ok(catalog);
         }
         let reach = self.cut().map_or(Span::ALL, |plan| plan.reach());
         let Opened { index, reader } = self.opened(monitor)?;
@@ -62,6 +64,7 @@ impl Trace {
         Ok(self.catalog.get_or_init(|| counted))
     }
 
+    /// Makes a catalog of the events in `chunks` that satisfy `is_wanted`.
     pub(super) fn count_events(
         &self,
         chunks: &[Chunk],
@@ -69,31 +72,36 @@ impl Trace {
         monitor: &Monitor,
     ) -> Fallible<Catalog> {
         let reader = &self.opened(monitor)?.reader;
-        let count = |chunks: &&[Chunk], scratch: &mut Scratch| -> Fallible<(Counts, Vec<(Chunk, Span)>)> {
-            let mut counts = Counts::default();
-            let mut spans = Vec::new();
-            for chunk in *chunks {
-                let mut span: Option<Span> = None;
-                reader.list(chunk, scratch, &mut |event| {
-                    if is_wanted(event) {
-                        let now = Span::new(event.time, event.time);
-                        span = Some(span.map_or(now, |span| span.joined(now)));
-                        counts.add(event.name, 1, event.shown);
+        let count =
+            |chunks: &&[Chunk], scratch: &mut Scratch| -> Fallible<(CountsByName, Vec<(Chunk, Span)>)> {
+                let mut counts = CountsByName::default();
+                let mut spans = Vec::new();
+                for chunk in *chunks {
+                    let mut span: Option<Span> = None;
+                    reader.list(chunk, scratch, &mut |event| {
+                        if is_wanted(event) {
+                            let instant = Span::new(event.time, event.time);
+                            span = Some(span.unwrap_or(instant).joined(instant));
+                            counts.add(event.name, 1, event.shown);
+                        }
+                    })?;
+                    if let Some(span) = span {
+                        spans.push((chunk.clone(), span));
                     }
-                })?;
-                spans.extend(span.map(|span| (chunk.clone(), span)));
-            }
-            Ok((counts, spans))
-        };
+                }
+                Ok((counts, spans))
+            };
         let jobs: Vec<&[Chunk]> = chunks.chunks(CHUNKS_PER_JOB).collect();
-        let mut all = Counts::default();
+        let mut totals = CountsByName::default();
         let mut catalog = Catalog::default();
         monitor.begin("counting events", jobs.len() as u64);
         parallel::in_order(&jobs, count, |results| -> Fallible<()> {
             for (done, result) in (0..).zip(results) {
                 monitor.reach(done)?;
                 let (counts, spans) = result?;
-                counts.0.into_iter().for_each(|(name, (count, shown))| all.add(&name, count, shown));
+                for (name, (count, shown)) in counts.0 {
+                    totals.add(&name, count, shown);
+                }
                 catalog.chunks.extend(spans);
             }
             Ok(())
@@ -103,7 +111,7 @@ impl Trace {
             count,
             shown,
         };
-        catalog.kinds = all.0.into_iter().map(kind).collect();
+        catalog.kinds = totals.0.into_iter().map(kind).collect();
         catalog.kinds.sort_by(|a, b| (Reverse(a.count), &a.name).cmp(&(Reverse(b.count), &b.name)));
         Ok(catalog)
     }

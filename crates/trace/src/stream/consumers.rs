@@ -1,4 +1,4 @@
-//! The public face of the stream: registering consumers, and scheduling them into passes.
+//! The public API of the stream: registering consumers, and scheduling them into passes.
 
 use std::ops::ControlFlow;
 
@@ -28,7 +28,7 @@ pub trait Consumer<E> {
     /// Called for each event, in time order.
     fn consume(&mut self, event: &E);
 
-    /// The pass in which it runs.
+    /// The pass in which the consumer runs.
     fn schedule(&self) -> ConsumerSchedule {
         ConsumerSchedule::Default
     }
@@ -39,7 +39,7 @@ pub trait Consumer<E> {
 pub struct StopHandle(Monitor);
 
 impl StopHandle {
-    /// No event is delivered after the current one.
+    /// Stops the stream. No event is delivered after the current event.
     pub fn stop(&self) {
         self.0.stop();
     }
@@ -53,7 +53,7 @@ pub struct Progress {
     pub pass: u32,
     /// How many passes the consumers need.
     pub passes: u32,
-    /// Of the current pass, from 0 to 1.
+    /// How much of the current pass is done, from 0 to 1.
     pub fraction: f64,
 }
 
@@ -61,15 +61,15 @@ pub struct Progress {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The passes that were begun.
+    /// How many passes were begun.
     pub passes: u32,
-    /// Whether a [`StopHandle`] cut it short.
+    /// Whether a [`StopHandle`] ended the processing early.
     pub stopped: bool,
     /// What the trace lacks, or could not be read.
     pub problems: Vec<Problem>,
 }
 
-struct Registered<'a> {
+struct RegisteredConsumer<'a> {
     kinds: Kinds,
     schedule: ConsumerSchedule,
     consume: Box<dyn FnMut(&Event) + 'a>,
@@ -77,15 +77,15 @@ struct Registered<'a> {
 
 /// Consumers for a trace, waiting to be run by [`Stream::process`].
 ///
-/// [`Stream::on`] takes a closure for any [`StreamEvent`], [`Stream::on_in`] one with a [`ConsumerSchedule`], and
-/// [`Stream::on_consumer`] a [`Consumer`]. The `use_` methods are the same three under an event's name.
+/// [`Stream::on`] takes a closure for any [`StreamEvent`], [`Stream::on_in`] a closure with a [`ConsumerSchedule`], and
+/// [`Stream::on_consumer`] a [`Consumer`]. The `use_` methods do the same three things for one named event each.
 ///
-/// Consumers run on the calling thread and may borrow from the caller. Two that share a
-/// value, such as one in each pass, do so through a `RefCell`.
+/// Consumers run on the calling thread and may borrow from the caller. Two consumers that share a value, such as one in
+/// each pass, do so through a `RefCell`.
 #[must_use = "nothing is read until `process` is called"]
 pub struct Stream<'a> {
     trace: &'a Trace,
-    consumers: Vec<Registered<'a>>,
+    consumers: Vec<RegisteredConsumer<'a>>,
     monitor: Monitor,
     on_progress: Box<dyn FnMut(Progress) + 'a>,
 }
@@ -102,7 +102,7 @@ impl Trace {
     }
 }
 
-/// The three methods that a kind of event has under its own name.
+/// Defines `on`, `on_in` and `on_consumer` for one kind of event, under names of its own.
 macro_rules! named_methods {
     ($($(#[$doc:meta])* $plain:ident, $scheduled:ident, $object:ident: $event:ty;)*) => {$(
         $(#[$doc])*
@@ -145,11 +145,11 @@ impl<'a> Stream<'a> {
         mut consume: impl FnMut(&E) + 'a,
     ) -> &mut Self {
         let consume = Box::new(move |event: &Event| {
-            if let Some(event) = E::within(event) {
+            if let Some(event) = E::select(event) {
                 consume(event);
             }
         });
-        self.consumers.push(Registered { kinds: E::KINDS, schedule, consume });
+        self.consumers.push(RegisteredConsumer { kinds: E::KINDS, schedule, consume });
         self
     }
 
@@ -193,18 +193,23 @@ impl<'a> Stream<'a> {
     pub fn process(mut self) -> Result<Outcome, Error> {
         let (first, second): (Vec<_>, Vec<_>) =
             self.consumers.into_iter().partition(|consumer| consumer.schedule == ConsumerSchedule::Default);
-        let schedule: Vec<Vec<Registered>> =
+        let schedule: Vec<Vec<RegisteredConsumer>> =
             [first, second].into_iter().filter(|consumers| !consumers.is_empty()).collect();
         let passes = schedule.len() as u32;
         let monitor = &self.monitor;
         let mut problems = Problems::default();
         let mut begun = 0;
-        for mut consumers in schedule.into_iter().take_while(|_| !monitor.is_stopped()) {
+        for mut consumers in schedule {
+            if monitor.is_stopped() {
+                break;
+            }
             begun += 1;
             // The outcome counts losses, whatever the consumers want.
             let wanted = consumers.iter().fold(Kinds::NOTICES, |wanted, consumer| wanted | consumer.kinds);
             let deliver = |event: Event| {
-                consumers.iter_mut().for_each(|consumer| (consumer.consume)(&event));
+                for consumer in &mut consumers {
+                    (consumer.consume)(&event);
+                }
                 if monitor.is_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             let mut report = |fraction: f64| (self.on_progress)(Progress { pass: begun, passes, fraction });

@@ -1,7 +1,8 @@
 //! An open trace's metadata, index and reader.
 //!
 //! Metadata and a timeline are enough for most answers. So when the metadata comes from the cache, the file is
-//! indexed only if a pass over its events is needed after all.
+//! indexed only if a pass over its events is needed after all, and then from the cache's *saved index*: the results of
+//! the reader's scans through the whole file.
 
 use std::io;
 use std::sync::OnceLock;
@@ -21,7 +22,7 @@ use crate::os::source::Source;
 use crate::stored::block::Stored;
 
 /// How often a thread that waits for another to build the index checks whether it was cancelled.
-const PATIENCE: Duration = Duration::from_millis(20);
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const METADATA_SECTION: &str = "metadata";
 const INDEX_SECTION: &str = "index";
 
@@ -29,22 +30,28 @@ const INDEX_SECTION: &str = "index";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Metadata {
     format_id: String,
-    /// In an archive, or compressed.
+    /// Whether the trace is compressed or in an archive.
     pub is_wrapped: bool,
+    /// Whether the trace is a web page, such as systrace writes.
     pub is_page: bool,
     pub stored: Stored,
+    /// What the user should know, though nothing is wrong with the file.
     pub notes: Vec<String>,
+    /// For a trace without switches: what it holds instead, and what to record.
     pub advice: Option<String>,
+    /// Unix time minus trace time, in nanoseconds.
     pub wall_offset: Option<i64>,
+    /// How many events were lost at a time that the trace does not give.
     pub unplaced_loss: u64,
     pub has_modules: bool,
+    /// Whether the trace has activity that decoding the index's chunks does not come across.
     pub has_unseen_activity: bool,
     has_stacks: bool,
     has_switch_stacks: bool,
 }
 
 impl Metadata {
-    /// Moves `stored` out of the index.
+    /// Collects the metadata of an indexed file, moving `stored` out of its index.
     fn of(unwrapped: &mut Unwrapped) -> Metadata {
         let index = &mut unwrapped.opened.index;
         let reader = &unwrapped.opened.reader;
@@ -71,12 +78,19 @@ impl Metadata {
 
     /// Reads the marks again after saves in place. Returns `None` if a save may have moved the file's events.
     fn with_marks_of(self, file: &Source) -> Option<Metadata> {
-        let format = format::by_id(&self.format_id).filter(|_| self.takes_marks_in_place())?;
-        let stored = (format.read_trailer)(file).ok().filter(|now| now.identity == self.stored.identity)?;
+        if !self.takes_marks_in_place() {
+            return None;
+        }
+        let format = format::by_id(&self.format_id)?;
+        let stored = (format.read_trailer)(file).ok()?;
+        if stored.identity != self.stored.identity {
+            return None;
+        }
         Some(Metadata { stored, ..self })
     }
 }
 
+/// The metadata as the cache holds it.
 #[derive(Serialize, Deserialize)]
 struct MetadataSection {
     /// The file's stamp when the section was written. It differs from the entry's once marks have been saved.
@@ -85,8 +99,8 @@ struct MetadataSection {
 }
 
 /// Where the metadata came from.
-enum Origin {
-    /// From indexing the file. The scans wait here until they go into the cache.
+enum MetadataOrigin {
+    /// The file was indexed. The results of its scans wait here until they go into the cache.
     File(Mutex<SavedScans>),
     Cache(Entry),
 }
@@ -97,16 +111,19 @@ struct Indexed {
     fingerprint: u64,
 }
 
-pub struct Content {
+/// An open file's metadata, and its index once that has been made.
+pub struct TraceContent {
     pub format: &'static Format,
     pub metadata: Metadata,
-    origin: Origin,
+    origin: MetadataOrigin,
     /// The file as it lies on disk, which may be compressed or an archive.
     pub file: Source,
     indexed: OnceLock<Indexed>,
+    /// Held while the index is made, so that only one thread does it.
     indexing: Mutex<()>,
 }
 
+/// A fingerprint of the bytes that a save in place does not change.
 fn lasting_fingerprint(unwrapped: &Unwrapped, stored: &Stored) -> io::Result<u64> {
     match stored.trailer {
         Some(trailer) => trailer.fingerprint(&unwrapped.source, trailer.content_end),
@@ -118,47 +135,49 @@ fn overwritten() -> io::Error {
     io::Error::other("the trace was overwritten or cut short after it was opened; open it again")
 }
 
-impl Content {
-    pub fn indexed(file: &Source, mut unwrapped: Unwrapped, saved: SavedIndex) -> io::Result<Content> {
+impl TraceContent {
+    /// The content of a file that has just been indexed.
+    pub fn indexed(file: &Source, mut unwrapped: Unwrapped, saved: SavedIndex) -> io::Result<TraceContent> {
         let metadata = Metadata::of(&mut unwrapped);
-        Ok(Content {
+        let fingerprint = lasting_fingerprint(&unwrapped, &metadata.stored)?;
+        Ok(TraceContent {
             format: unwrapped.format,
-            indexed: Indexed { fingerprint: lasting_fingerprint(&unwrapped, &metadata.stored)?, unwrapped }
-                .into(),
+            indexed: OnceLock::from(Indexed { unwrapped, fingerprint }),
             metadata,
-            origin: Origin::File(saved.into_new_scans().into()),
+            origin: MetadataOrigin::File(saved.into_new_scans().into()),
             file: file.clone(),
             indexing: Mutex::default(),
         })
     }
 
-    pub fn from_cache(file: &Source, entry: Entry) -> Option<Content> {
+    /// The content of a file whose metadata is in the cache. The file is not indexed yet.
+    pub fn from_cache(file: &Source, entry: Entry) -> Option<TraceContent> {
         let section = entry.open(METADATA_SECTION, &Monitor::default()).ok()?;
         let MetadataSection { stamp, mut metadata } = section.decode()?;
         if stamp != entry.stamp.0 {
             metadata = metadata.with_marks_of(file)?;
         }
-        Some(Content {
+        Some(TraceContent {
             format: format::by_id(&metadata.format_id)?,
             metadata,
-            origin: Origin::Cache(entry),
+            origin: MetadataOrigin::Cache(entry),
             file: file.clone(),
             indexed: OnceLock::new(),
             indexing: Mutex::default(),
         })
     }
 
-    /// If the metadata came from the cache, the first call unpacks and indexes the file.
+    /// The unpacked and indexed trace. If the metadata came from the cache, the first call does that work.
     pub fn unwrapped(&self, monitor: &Monitor) -> Fallible<&Unwrapped> {
         loop {
-            if let Some(known) = self.already_unwrapped() {
-                return Ok(known);
+            if let Some(unwrapped) = self.already_unwrapped() {
+                return Ok(unwrapped);
             }
-            if let Some(_alone) = self.indexing.try_lock_for(PATIENCE)
+            if let Some(_guard) = self.indexing.try_lock_for(CANCEL_CHECK_INTERVAL)
                 && self.indexed.get().is_none()
             {
-                let made = self.index(monitor)?;
-                return Ok(&self.indexed.get_or_init(|| made).unwrapped);
+                let indexed = self.index(monitor)?;
+                return Ok(&self.indexed.get_or_init(|| indexed).unwrapped);
             }
             monitor.reach(0)?;
         }
@@ -168,9 +187,10 @@ impl Content {
         self.indexed.get().map(|indexed| &indexed.unwrapped)
     }
 
-    /// Returns `None` after any write to the file, since that may have moved what the scans found.
+    /// The saved index from the cache. Returns `None` after any write to the file, which may have moved what it
+    /// describes.
     fn cached_scans(&self) -> Option<SavedScans> {
-        let Origin::Cache(entry) = &self.origin else { return None };
+        let MetadataOrigin::Cache(entry) = &self.origin else { return None };
         if Stamp::of(&self.file.file().metadata().ok()?) != entry.stamp {
             return None;
         }
@@ -179,7 +199,7 @@ impl Content {
 
     fn index(&self, monitor: &Monitor) -> Fallible<Indexed> {
         let mut saved = self.cached_scans().map_or(SavedIndex::Off, SavedIndex::Loaded);
-        // Marks may have been saved at its end meanwhile.
+        // Marks may have been saved at the file's end since it was opened.
         let unwrapped = format::open(&self.file.as_it_is_now()?, None, &mut saved, monitor)?;
         if unwrapped.opened.index.stored.identity != self.metadata.stored.identity {
             return Err(overwritten().into());
@@ -194,7 +214,7 @@ impl Content {
         self.already_unwrapped().map(|unwrapped| &*unwrapped.opened.reader)
     }
 
-    /// As [`Reader::has_stacks`].
+    /// Whether the trace may have stacks. See [`Reader::has_stacks`].
     pub fn has_stacks(&self) -> bool {
         self.reader().map_or(self.metadata.has_stacks, Reader::has_stacks)
     }
@@ -205,12 +225,14 @@ impl Content {
 
     /// Tells the reader that an earlier load found stacks.
     pub fn expect_stacks(&self) {
-        self.reader().inspect(|reader| reader.expect_stacks());
+        if let Some(reader) = self.reader() {
+            reader.expect_stacks();
+        }
     }
 
     /// Adds the metadata and the index to the cache. Call it once, after a load, which may find that there are stacks.
     pub fn store_in(&self, entry: Entry) -> io::Result<()> {
-        let Origin::File(scans) = &self.origin else { return Ok(()) };
+        let MetadataOrigin::File(scans) = &self.origin else { return Ok(()) };
         // A cut's plan is not serialized with the metadata, so a cut is always opened from its file.
         if self.metadata.stored.cut.is_some() {
             return Ok(());
@@ -225,15 +247,13 @@ impl Content {
         entry.write(METADATA_SECTION, &MetadataSection { stamp: entry.stamp.0, metadata })
     }
 
-    /// Fails if the file was overwritten in place since it was indexed, so that a copy would be of something else.
+    /// Fails if the file was overwritten in place since it was indexed, when a copy would be of some other trace.
     pub fn check_unchanged(&self) -> io::Result<()> {
-        match self.indexed.get() {
-            Some(Indexed { unwrapped, fingerprint })
-                if lasting_fingerprint(unwrapped, &self.metadata.stored)? != *fingerprint =>
-            {
-                Err(overwritten())
-            }
-            _ => Ok(()),
+        if let Some(indexed) = self.indexed.get()
+            && lasting_fingerprint(&indexed.unwrapped, &self.metadata.stored)? != indexed.fingerprint
+        {
+            return Err(overwritten());
         }
+        Ok(())
     }
 }

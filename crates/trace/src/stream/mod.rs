@@ -1,4 +1,9 @@
-//! An open trace and its stream: consumers, the passes that they run in, and time order.
+//! An open trace, and passes over its events in time order.
+//!
+//! - `trace` opens a file, and `content` holds its metadata and index.
+//! - `consumers` and `stream_event` are the public API, and `pass` runs one pass for them or for a load.
+//! - `activity` and `pairing` make whole slices, interrupts and disk requests out of their beginnings and ends.
+//! - `catalog` and `raw_events` list every event of the file by name, with its fields.
 
 mod activity;
 mod catalog;

@@ -1,4 +1,5 @@
-//! One pass over a trace: records are merged, translated, and trimmed to the span of a cut.
+//! One pass over a trace: its chunks are decoded and merged into time order, Linux records are translated into events,
+//! and in a cut the events are trimmed to its span. A pass reads and decodes only the kinds of event that are wanted.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
@@ -16,10 +17,11 @@ use crate::format::merge::{self, Input, Visited};
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Body, Chunk, Decoded, Index, Opened, Record, Scratch};
 
-/// A trace with `sched_waking` has one within this many records of its start.
+/// How many records are searched for a `sched_waking`. A trace that has that event has one this near its start.
 const PROBED_RECORDS: usize = 100_000;
 
-/// Gives `sink` the events of `wanted` kinds, and perhaps others, until it breaks. Returns what went wrong.
+/// Gives `sink` the events of the `wanted` kinds, and perhaps others, until it breaks. Calls `after_chunk` whenever a
+/// chunk has been decoded. Returns the problems that were found.
 pub fn run_pass(
     trace: &Trace,
     wanted: Kinds,
@@ -30,9 +32,9 @@ pub fn run_pass(
     let Opened { index, reader } = trace.opened(monitor)?;
     let has_waking = wanted.any_of(Kinds::WAKE_UPS) && trace.has_waking(monitor)?;
     let mut problems = known_problems(trace, index);
-    let (activity, decoded) = ActivitySource::new(trace, &**reader, wanted, &mut problems);
+    let (activity, decoded_kinds) = ActivitySource::new(trace, &**reader, wanted, &mut problems);
     let mut chunks = Cow::Borrowed(&index.chunks[..]);
-    if decoded.any_of(Kinds::ACTIVITY) {
+    if decoded_kinds.any_of(Kinds::ACTIVITY) {
         chunks.to_mut().extend(reader.activity_chunks(index, monitor)?);
     }
     let mut pass = Pass {
@@ -41,19 +43,19 @@ pub fn run_pass(
         translator: Translator::new(has_waking, trace.cut()),
         cut: trace.cut().map(|plan| plan.span),
         now: Time::MIN,
-        late: 0,
+        late_count: 0,
         outlet: Outlet {
             sink,
             flow: ControlFlow::Continue(()),
-            scheduled: None,
-            others: None,
-            marked: None,
+            scheduler_span: None,
+            fallback_span: None,
+            marks_span: None,
             losses: Problems::default(),
         },
     };
     let skippable_chunks = Mutex::new(Vec::new());
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded| {
-        reader.decode(chunk, decoded, scratch, out)?;
+        reader.decode(chunk, decoded_kinds, scratch, out)?;
         *trace.seen.lock() |= out.seen;
         if trace.skippable_chunks.get().is_none()
             && let Some((number, span)) = chunks.element_offset(chunk).zip(out.skippable_span)
@@ -63,14 +65,19 @@ pub fn run_pass(
         Ok(())
     };
     let stage = if pass.translates { "loading" } else { "reading tracks" };
-    let input =
-        Input { stage, decode: &decode, chunks: &chunks, notices: notices(trace, index), wanted: decoded };
+    let input = Input {
+        stage,
+        decode: &decode,
+        chunks: &chunks,
+        notices: notices(trace, index),
+        wanted: decoded_kinds,
+    };
     merge::merge(
         input,
         monitor,
         |Visited { record, payloads, following }| {
-            if let Some(Record { body: Body::Linux(coming), .. }) = following {
-                pass.translator.prefetch(coming);
+            if let Some(Record { body: Body::Linux(next), .. }) = following {
+                pass.translator.prefetch(next);
             }
             pass.record(record, payloads)
         },
@@ -82,29 +89,31 @@ pub fn run_pass(
     limits::check_threads(pass.translator.task_count())?;
     pass.translator.finish(&mut pass.outlet);
     if let Some(activity) = pass.activity.take() {
-        activity
-            .finish(trace.recording.get().map_or(pass.now, |recording| recording.span.to), &mut pass.outlet);
+        let end = trace.recording.get().map_or(pass.now, |recording| recording.span.to);
+        activity.finish(end, &mut pass.outlet);
     }
     problems.merge(&pass.outlet.losses);
-    if pass.late > 0 {
-        problems.add(ProblemKind::OutOfOrder, pass.late, || {
+    if pass.late_count > 0 {
+        problems.add(ProblemKind::OutOfOrder, pass.late_count, || {
             "events lie too far from their place in time, and were left out; the file may be damaged or joined from several".to_owned()
         });
     }
-    if pass.outlet.flow.is_continue() && wanted == wanted | Kinds::DATING {
+    // A complete pass over the kinds that date the recording has learned its span and its skippable chunks.
+    if pass.outlet.flow.is_continue() && wanted.within(Kinds::DATING) == Kinds::DATING {
         trace.recording.get_or_init(|| {
-            let events = pass.outlet.scheduled.or(pass.outlet.others).unwrap_or_default();
-            recording(trace, index, events, pass.outlet.marked)
+            let events = pass.outlet.scheduler_span.or(pass.outlet.fallback_span).unwrap_or_default();
+            recording(trace, index, events, pass.outlet.marks_span)
         });
         trace.skippable_chunks.get_or_init(|| {
-            let mut all = skippable_chunks.into_inner();
-            all.sort_unstable_by_key(|chunk| chunk.number);
-            all
+            let mut found = skippable_chunks.into_inner();
+            found.sort_unstable_by_key(|chunk| chunk.number);
+            found
         });
     }
     Ok(problems)
 }
 
+/// The problems that were found before the pass, while the file was opened.
 fn known_problems(trace: &Trace, index: &Index) -> Problems {
     let mut problems = index.problems.clone();
     let lost = trace.cut().map_or(index.unplaced_loss, |plan| plan.unplaced_loss);
@@ -119,7 +128,8 @@ fn known_problems(trace: &Trace, index: &Index) -> Problems {
     problems
 }
 
-/// A cut's plan stands in for the losses and marks that its reader would find, since it knows their other ends.
+/// The records that no chunk yields: the index's notices, and the stored marks. In a cut, the plan replaces the losses,
+/// swaps and recorded marks that the reader would find, since the plan knows their ends outside the cut.
 fn notices(trace: &Trace, index: &Index) -> Vec<Record> {
     let stored = trace.marks().into_iter().map(|mark| Event::Mark(Box::new(mark)).into());
     let Some(plan) = trace.cut() else {
@@ -135,29 +145,36 @@ fn notices(trace: &Trace, index: &Index) -> Vec<Record> {
     planned.chain(stored).collect()
 }
 
+/// The state of a pass, which sees each record in time order.
 struct Pass<'a, Sink> {
     activity: Option<ActivitySource<'a>>,
-    /// Whether more than activity is wanted.
+    /// Whether more than activity is wanted, so that Linux records must be translated into events.
     translates: bool,
     translator: Translator,
+    /// The span of a trace that is a cut.
     cut: Option<Span>,
+    /// The time of the latest momentary record, that is, of one that matters only at its own time.
     now: Time,
-    late: u64,
+    /// How many momentary records were dropped for coming out of order.
+    late_count: u64,
     outlet: Outlet<Sink>,
 }
 
 impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<'_, Sink> {
     #[inline]
     fn record(&mut self, record: &Record, payloads: &Payloads) -> ControlFlow<()> {
-        if self.activity.is_some() && self.is_only_for_activity(record, payloads) {
-            return self.outlet.flow;
+        if self.activity.is_some() {
+            let is_only_for_activity = self.feed_activity(record, payloads);
+            if is_only_for_activity {
+                return self.outlet.flow;
+            }
         }
         if record.is_momentary() {
             if self.cut.is_some_and(|cut| !cut.contains(record.time)) {
                 return ControlFlow::Continue(());
             }
             if record.time < self.now {
-                self.late += 1;
+                self.late_count += 1;
                 return ControlFlow::Continue(());
             }
             self.now = record.time;
@@ -166,6 +183,7 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<'_, Sink> {
         }
         match &record.body {
             Body::Linux(linux) => self.translator.translate(record.time, linux, payloads, &mut self.outlet),
+            // The commonest event is spared the clone and the translator.
             Body::Event(Event::Switch(switch)) => self.outlet.emit(Event::Switch(*switch)),
             Body::Event(event) | Body::Planned(event) => {
                 self.translator.observe(event);
@@ -175,33 +193,37 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<'_, Sink> {
         if self.translator.task_count() > limits::THREADS { ControlFlow::Break(()) } else { self.outlet.flow }
     }
 
-    /// Gives it to the source of activity in any case.
+    /// Gives the record to the source of activity. Returns whether nothing else needs the record.
     #[inline(never)]
-    fn is_only_for_activity(&mut self, record: &Record, payloads: &Payloads) -> bool {
-        self.activity.iter_mut().for_each(|activity| activity.record(record, payloads, &mut self.outlet));
-        matches!(&record.body, Body::Linux(linux) if !self.translates || matches!(linux.event, KernelEvent::Step(_)))
+    fn feed_activity(&mut self, record: &Record, payloads: &Payloads) -> bool {
+        if let Some(activity) = &mut self.activity {
+            activity.record(record, payloads, &mut self.outlet);
+        }
+        let Body::Linux(linux) = &record.body else { return false };
+        !self.translates || matches!(linux.event, KernelEvent::Step(_))
     }
 }
 
 /// Hands events to the sink, and notes what the end of the pass needs.
 struct Outlet<Sink> {
     sink: Sink,
+    /// `Break` once the sink wants no more events.
     flow: ControlFlow<()>,
     /// From the first scheduler event to the last.
-    scheduled: Option<Span>,
-    /// The same for marks and rundowns.
-    others: Option<Span>,
+    scheduler_span: Option<Span>,
+    /// From the first recorded mark or rundown to the last, for a trace with no scheduler events.
+    fallback_span: Option<Span>,
     /// From the earliest recorded mark to the latest.
-    marked: Option<Span>,
+    marks_span: Option<Span>,
     losses: Problems,
 }
 
 impl<Sink> Outlet<Sink> {
-    /// A call would need the event in memory.
+    /// Notes an event that is not the scheduler's. Always inlined, since a call would force the event into memory.
     #[inline(always)]
     fn note(&mut self, event: &Event) {
         if event.dates_the_recording() {
-            Span::extend(&mut self.others, event.time());
+            Span::extend(&mut self.fallback_span, event.time());
         }
         if let Event::Loss(loss) = event {
             count_loss(loss, &mut self.losses);
@@ -209,17 +231,17 @@ impl<Sink> Outlet<Sink> {
         if let Event::Mark(mark) = event
             && mark.id.is_none()
         {
-            self.marked = Some(self.marked.map_or(mark.span(), |marked| marked.joined(mark.span())));
+            self.marks_span = Some(self.marks_span.unwrap_or(mark.span()).joined(mark.span()));
         }
     }
 }
 
 impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
-    /// Inlined where the kind of event is known, an event is built straight into the sink's buffer.
+    /// Always inlined, so that where the kind of event is known, the event is built straight into the sink's buffer.
     #[inline(always)]
     fn emit(&mut self, event: Event) {
         if event.kind().any_of(Kinds::SCHEDULER) {
-            Span::extend(&mut self.scheduled, event.time());
+            Span::extend(&mut self.scheduler_span, event.time());
         } else {
             self.note(&event);
         }
@@ -230,15 +252,23 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
 }
 
 fn count_loss(loss: &Loss, problems: &mut Problems) {
-    problems.add(ProblemKind::LostEvents, loss.count.unwrap_or(1).max(1), || {
-        let place = loss.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-let seconds = loss.span.to.nanos() / 1_000_000_000;
-let nanos = loss.span.to.nanos() % 1_000_000_000;
-        let when = if loss.span.to == Time::MAX { "at the end".to_owned() } else { format!("before @{seconds}.{nanos:09}") };
-        format!("events were lost, first{place} {when}; what they overlap is unknown, so record with larger buffers")
-    });
+    let message = || {
+        let cpu = loss.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+        let when = if loss.span.to == Time::MAX {
+            "at the end".to_owned()
+        } else {
+            let seconds = loss.span.to.nanos() / 1_000_000_000;
+            let nanos = loss.span.to.nanos() % 1_000_000_000;
+            format!("before @{seconds}.{nanos:09}")
+        };
+        format!(
+            "events were lost, first{cpu} {when}; what they overlap is unknown, so record with larger buffers"
+        )
+    };
+    problems.add(ProblemKind::LostEvents, loss.count.unwrap_or(1).max(1), message);
 }
 
+/// The recording's clock and span, from the span of its `events` and that of its recorded marks.
 fn recording(trace: &Trace, index: &Index, events: Span, marked: Option<Span>) -> Recording {
     if let Some(plan) = trace.cut() {
         return Recording { clock: plan.clock, span: plan.reach() };
@@ -253,6 +283,7 @@ fn recording(trace: &Trace, index: &Index, events: Span, marked: Option<Span>) -
     }
 }
 
+/// Whether a cut's plan has its own version of this record. See [`notices`].
 fn is_replaced_by_plan(body: &Body) -> bool {
     match body {
         Body::Event(Event::Mark(mark)) => mark.id.is_none(),
@@ -294,12 +325,11 @@ impl Trace {
         Ok(*self.has_waking.get_or_init(|| found))
     }
 
-    /// Takes a pass over the file, unless one has been made.
+    /// The recording's clock and span. Takes a pass over the file, unless an earlier pass has found them.
     #[doc(hidden)]
     pub fn recording(&self, monitor: &Monitor) -> Result<Recording, Error> {
         if self.recording.get().is_none() {
-            let wanted = Kinds::DATING;
-            run_pass(self, wanted, monitor, |_| ControlFlow::Continue(()), || {})
+            run_pass(self, Kinds::DATING, monitor, |_| ControlFlow::Continue(()), || {})
                 .map_err(|kind| kind.at(self.path()))?;
         }
         Ok(self.recording.get().copied().unwrap_or_default())

@@ -1,4 +1,7 @@
-//! Any event of a file with its fields, decoded when it is asked for and never kept.
+//! Raw events: any event of a file, with its fields.
+//!
+//! Raw events are never stored. A query decodes the chunks that can hold its range, and builds fields only for the
+//! events that it needs.
 
 use std::ops::ControlFlow;
 
@@ -21,13 +24,13 @@ use crate::format::reader::{Chunk, Decoded, Opened, Scratch};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RawEvent {
-    /// When it happened.
+    /// When the event happened.
     pub time: Time,
-    /// The CPU that recorded it.
+    /// The CPU that recorded the event.
     pub cpu: Option<u32>,
-    /// The thread that recorded it.
+    /// The thread that recorded the event.
     pub tid: Option<Tid>,
-    /// Its name, such as `sched_switch`, `DiskRead` or `Provider/Task`.
+    /// The event's name, such as `sched_switch`, `DiskRead` or `Provider/Task`.
     pub name: String,
     #[doc(hidden)]
     pub fields: Fields,
@@ -36,7 +39,7 @@ pub struct RawEvent {
 }
 
 impl RawEvent {
-    /// Each field's name and its value in words, in the file's order. Credentials are masked.
+    /// Each field's name and its value as text, in the file's order. Credentials are masked.
     pub fn fields(&self) -> impl Iterator<Item = (&str, String)> {
         self.fields.iter().map(|(name, value)| {
             (name.as_str(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
@@ -66,38 +69,47 @@ impl Timed for RawEvent {
     }
 }
 
-/// Which events are wanted. Texts are in lower case, and match in any.
+/// Which events are wanted. `name` and `text` must be in lower case, and match regardless of case.
 pub struct EventQuery<'a> {
     pub span: Span,
-    /// Part of its name.
+    /// A part of the event's name.
     pub name: &'a str,
-    /// Part of its name or of a field's value.
+    /// A part of the event's name or of a field's value.
     pub text: &'a str,
+    /// Whether the events of this thread at this time are wanted.
     pub is_of: &'a (dyn Fn(Option<Tid>, Time) -> bool + Sync),
 }
 
+/// One end of a query's span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Toward {
     Start,
     End,
 }
 
-fn has(bytes: &[u8], lowercase: &str) -> bool {
-    match bytes.is_ascii() {
-        true => {
-            lowercase.is_empty()
-                || bytes.windows(lowercase.len()).any(|part| part.eq_ignore_ascii_case(lowercase.as_bytes()))
-        }
-        false => String::from_utf8_lossy(bytes).to_lowercase().contains(lowercase),
-    }
+/// A candidate of [`Trace::nearest_events`].
+struct NearbyEvent {
+    /// Nanoseconds from the end of the span that the search starts at.
+    distance: u64,
+    /// Breaks ties in time.
+    chunk_index: usize,
+    event: RawEvent,
 }
 
-fn value_has(value: &Value, lowercase: &str) -> bool {
+fn contains_ignoring_case(bytes: &[u8], lowercase: &str) -> bool {
+    if !bytes.is_ascii() {
+        return String::from_utf8_lossy(bytes).to_lowercase().contains(lowercase);
+    }
+    lowercase.is_empty()
+        || bytes.windows(lowercase.len()).any(|part| part.eq_ignore_ascii_case(lowercase.as_bytes()))
+}
+
+fn value_contains(value: &Value, lowercase: &str) -> bool {
     match value {
-        Value::String(text) => has(text.as_bytes(), lowercase),
-        Value::Array(items) => items.iter().any(|item| value_has(item, lowercase)),
-        Value::Object(members) => members.values().any(|member| value_has(member, lowercase)),
-        // Part of a number means nothing.
+        Value::String(text) => contains_ignoring_case(text.as_bytes(), lowercase),
+        Value::Array(items) => items.iter().any(|item| value_contains(item, lowercase)),
+        Value::Object(members) => members.values().any(|member| value_contains(member, lowercase)),
+        // A number must match as a whole, since a few of its digits mean nothing.
         Value::Number(number) => {
             lowercase.starts_with(|c: char| c.is_ascii_digit() || c == '-') && number.to_string() == lowercase
         }
@@ -108,41 +120,44 @@ fn value_has(value: &Value, lowercase: &str) -> bool {
 impl EventQuery<'_> {
     fn admits(&self, event: &Listed) -> bool {
         self.span.contains(event.time)
-            && has(event.name, self.name)
+            && contains_ignoring_case(event.name, self.name)
             && (self.is_of)(event.tid.map(Tid), event.time)
-            && (has(event.name, self.text)
-                || (event.fields)().values().any(|value| value_has(value, self.text)))
+            && (contains_ignoring_case(event.name, self.text)
+                || (event.fields)().values().any(|value| value_contains(value, self.text)))
     }
 }
 
 impl Trace {
     /// Calls `visit` for every event of the file in time order, until it breaks.
     pub fn raw_events(&self, mut visit: impl FnMut(&RawEvent) -> ControlFlow<()>) -> Result<(), Error> {
-        let all = EventQuery {
+        let every_event = EventQuery {
             span: self.cut().map_or(Span::ALL, |plan| plan.reach()),
             name: "",
             text: "",
             is_of: &|_, _| true,
         };
-        self.visit_events(&all, &Monitor::default(), &mut visit).map_err(|kind| kind.at(self.path()))
+        self.visit_events(&every_event, &Monitor::default(), &mut visit).map_err(|kind| kind.at(self.path()))
     }
 
+    /// The chunks that may hold events in `span`: all but those that start after it, and the skippable ones that end
+    /// before it.
     fn chunks_for(&self, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
         let Opened { index, reader } = self.opened(monitor)?;
-        let bare = self.skippable_chunks.get().into_iter().flatten();
-        let place = |chunk: &Chunk| (chunk.bytes.start, chunk.detail);
-        let ended: FxHashSet<(u64, u32)> = bare
-            .filter(|bare| bare.span.to < span.from)
-            .filter_map(|bare| index.chunks.get(bare.number))
-            .map(place)
+        let skippable = self.skippable_chunks.get().into_iter().flatten();
+        let identity = |chunk: &Chunk| (chunk.bytes.start, chunk.detail);
+        let ended_earlier: FxHashSet<(u64, u32)> = skippable
+            .filter(|skippable| skippable.span.to < span.from)
+            .filter_map(|skippable| index.chunks.get(skippable.number))
+            .map(identity)
             .collect();
         let chunks = reader
             .event_chunks(index, span, monitor)?
             .into_iter()
-            .filter(|chunk| chunk.start <= span.to && !ended.contains(&place(chunk)));
+            .filter(|chunk| chunk.start <= span.to && !ended_earlier.contains(&identity(chunk)));
         Ok(chunks.map(|chunk| Chunk { kinds: Kinds::ALL, ..chunk }).collect())
     }
 
+    /// Calls `visit` for each event that matches `query`, in time order, until it breaks.
     #[doc(hidden)]
     pub fn visit_events(
         &self,
@@ -153,7 +168,9 @@ impl Trace {
         let reader = &self.opened(monitor)?.reader;
         let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<RawEvent>| {
             reader.list(chunk, scratch, &mut |event| {
-                out.records.extend(query.admits(event).then(|| RawEvent::of(event)))
+                if query.admits(event) {
+                    out.records.push(RawEvent::of(event));
+                }
             })
         };
         let chunks = self.chunks_for(query.span, monitor)?;
@@ -167,16 +184,15 @@ impl Trace {
         merge::merge(input, monitor, |next| visit(next.record), |_| {})
     }
 
-    /// The commonest first.
+    /// How many events of each name match `query`, the commonest first.
     #[doc(hidden)]
     pub fn event_counts(&self, query: &EventQuery, monitor: &Monitor) -> Fallible<Vec<EventKind>> {
-        Ok(self
-            .count_events(&self.chunks_for(query.span, monitor)?, &|event| query.admits(event), monitor)?
-            .kinds)
+        let chunks = self.chunks_for(query.span, monitor)?;
+        Ok(self.count_events(&chunks, &|event| query.admits(event), monitor)?.kinds)
     }
 
-    /// The `count` that are nearest to one end of the query's span, in time order. Those with the time of the
-    /// furthest are all there. Only the chunks near that end are read.
+    /// The `count` matching events that are nearest to one end of the query's span, in time order. Any that tie with
+    /// the furthest of them are included. Only the chunks near that end are read.
     #[doc(hidden)]
     pub fn nearest_events(
         &self,
@@ -197,46 +213,50 @@ impl Trace {
             .collect();
         chunks.sort_by_key(|(_, (_, span))| distance(*span));
         let reader = &self.opened(monitor)?.reader;
-        let decode = |&(place, (chunk, _)): &(usize, &(Chunk, Span)),
+        let distance_of = |time: Time| distance(Span::new(time, time));
+        let decode = |&(chunk_index, (chunk, _)): &(usize, &(Chunk, Span)),
                       scratch: &mut Scratch|
-         -> Fallible<Vec<(u64, usize, RawEvent)>> {
-            // Decoding fields is slow, so it first finds how far the nearest of this chunk go.
+         -> Fallible<Vec<NearbyEvent>> {
+            // Decoding fields is slow, so a first walk finds how far away this chunk's nearest `count` events reach.
             let mut distances = Vec::new();
-            let of = |time: Time| distance(Span::new(time, time));
             reader.list(chunk, scratch, &mut |event| {
-                distances.extend(query.admits(event).then(|| of(event.time)))
+                if query.admits(event) {
+                    distances.push(distance_of(event.time));
+                }
             })?;
             let Some(last) = distances.len().min(count).checked_sub(1) else { return Ok(Vec::new()) };
             let furthest = *distances.select_nth_unstable(last).1;
             let mut found = Vec::new();
             reader.list(chunk, scratch, &mut |event| {
-                found.extend(
-                    (of(event.time) <= furthest && query.admits(event))
-                        .then(|| (of(event.time), place, RawEvent::of(event))),
-                );
+                let distance = distance_of(event.time);
+                if distance <= furthest && query.admits(event) {
+                    found.push(NearbyEvent { distance, chunk_index, event: RawEvent::of(event) });
+                }
             })?;
             Ok(found)
         };
-        let mut nearest: Vec<(u64, usize, RawEvent)> = Vec::new();
+        let mut nearest: Vec<NearbyEvent> = Vec::new();
         monitor.begin("reading events", chunks.len() as u64);
         parallel::in_order(&chunks, decode, |results| -> Fallible<()> {
+            // Once `count` events have been found, this is the distance of the last of them.
+            let mut max_distance = u64::MAX;
             for (done, (_, (_, span))) in (0..).zip(&chunks) {
                 monitor.reach(done)?;
-                if nearest
-                    .get(count.saturating_sub(1))
-                    .is_some_and(|&(furthest, ..)| furthest < distance(*span))
-                {
+                if distance(*span) > max_distance {
                     break;
                 }
-                nearest.extend(results.next().transpose()?.into_iter().flatten());
-                nearest.sort_by_key(|&(distance, place, _)| (distance, place));
-                let furthest =
-                    nearest.get(count.saturating_sub(1)).map_or(u64::MAX, |&(furthest, ..)| furthest);
-                nearest.retain(|&(distance, ..)| distance <= furthest);
+                if let Some(found) = results.next() {
+                    nearest.extend(found?);
+                }
+                nearest.sort_by_key(|nearby| (nearby.distance, nearby.chunk_index));
+                if let Some(last) = nearest.get(count.saturating_sub(1)) {
+                    max_distance = last.distance;
+                }
+                nearest.retain(|nearby| nearby.distance <= max_distance);
             }
             Ok(())
         })?;
-        nearest.sort_by_key(|&(_, place, ref event)| (event.time, place));
-        Ok(nearest.into_iter().map(|(.., event)| event).collect())
+        nearest.sort_by_key(|nearby| (nearby.event.time, nearby.chunk_index));
+        Ok(nearest.into_iter().map(|nearby| nearby.event).collect())
     }
 }

@@ -8,12 +8,15 @@ use crate::event::{
 /// A type of event that [`Stream::on`](crate::Stream::on) can deliver. Only runlane implements it.
 pub trait StreamEvent: Selected {}
 
-/// It is not exported, so that it can change.
+/// Picks one type of event out of the stream. This trait is not exported, so that it can change.
 pub trait Selected {
+    /// The kinds that a pass must decode for this type.
     const KINDS: Kinds;
-    fn within(event: &Event) -> Option<&Self>;
+    /// The content of `event`, if it is of this type.
+    fn select(event: &Event) -> Option<&Self>;
 }
 
+/// Implements [`StreamEvent`] for types that are variants of [`Event`].
 macro_rules! stream_events {
     ($($event:ty = $variant:ident in $kinds:ident;)*) => {$(
         impl StreamEvent for $event {}
@@ -21,7 +24,7 @@ macro_rules! stream_events {
         impl Selected for $event {
             const KINDS: Kinds = Kinds::$kinds;
 
-            fn within(event: &Event) -> Option<&Self> {
+            fn select(event: &Event) -> Option<&Self> {
                 if let Event::$variant(event) = event { Some(event) } else { None }
             }
         }
@@ -39,6 +42,7 @@ stream_events! {
     Mark = Mark in MARKS;
 }
 
+/// Implements [`StreamEvent`] for types that are variants of [`ActivityEvent`].
 macro_rules! activity_events {
     ($($event:ty = $variant:ident in $kinds:ident;)*) => {$(
         impl StreamEvent for $event {}
@@ -46,7 +50,7 @@ macro_rules! activity_events {
         impl Selected for $event {
             const KINDS: Kinds = Kinds::$kinds;
 
-            fn within(event: &Event) -> Option<&Self> {
+            fn select(event: &Event) -> Option<&Self> {
                 let Event::Activity(event) = event else { return None };
                 if let ActivityEvent::$variant(event) = &**event { Some(event) } else { None }
             }

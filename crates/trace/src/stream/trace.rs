@@ -1,4 +1,4 @@
-//! An open trace: its file, its format's reader, and the index that the reader made.
+//! [`Trace`]: opening a file or a pipe, and what passes over it have learned so far.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,7 +11,7 @@ use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use super::content::{Content, Metadata};
+use super::content::{Metadata, TraceContent};
 use crate::base::error::{Error, ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::event::{Clock, CutPlan, Kinds, Mark, Span, Time};
@@ -28,24 +28,27 @@ use crate::stored::block::Stored;
 /// A trace file, open for reading.
 pub struct Trace {
     path: PathBuf,
-    /// The file that marks are saved into: that path, or a folder's main file. A pipe has none.
+    /// The file that marks are saved into: `path` itself, or the main file if that is a folder. A pipe has none.
     #[doc(hidden)]
     pub file: Option<PathBuf>,
     #[doc(hidden)]
-    pub content: Content,
-    /// Of that file when it was opened, if it is all of the trace.
+    pub content: TraceContent,
+    /// The file's stamp when it was opened. `None` if the trace has further files, which the stamp would not cover.
     stamp: Option<Stamp>,
-    /// As they were last read or saved.
+    /// The stored marks, as they were last read or saved.
     pub(crate) marks: Mutex<Vec<Mark>>,
+    /// Set by the first complete pass over the scheduler's events.
     #[doc(hidden)]
     pub recording: OnceLock<Recording>,
+    /// The remembered answer of [`Self::has_waking()`].
     pub(crate) has_waking: OnceLock<bool>,
-    /// What decoding has come across, wanted or not.
+    /// The kinds of event that decoding has come across, wanted or not.
     pub(super) seen: Mutex<Kinds>,
+    /// Set together with `recording`.
     #[doc(hidden)]
     pub skippable_chunks: OnceLock<Vec<SkippableChunk>>,
     pub(super) catalog: OnceLock<Catalog>,
-    /// Set once its whole timeline has come from the cache or gone there.
+    /// Set once the trace's whole timeline has been read from the cache or written to it.
     #[doc(hidden)]
     pub is_cached: AtomicBool,
 }
@@ -62,20 +65,21 @@ pub enum CacheUse {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Recording {
     pub clock: Clock,
-    /// Where a mark may go.
+    /// The span within which a mark may lie.
     pub span: Span,
 }
 
-/// A chunk whose events matter only at their own times.
+/// A chunk with only momentary events, which matter only at their own times. A cut or a listing of another time skips
+/// it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct SkippableChunk {
-    /// Its place in the index, which a save of marks does not change.
+    /// The chunk's position in the index, which a save of marks does not change.
     pub number: usize,
-    /// From its first event to its last.
+    /// From the chunk's first event to its last.
     pub span: Span,
 }
 
-/// What only a whole pass tells of a trace.
+/// The facts about a trace that only a whole pass finds. The cache keeps them, to spare that pass.
 #[derive(Serialize, Deserialize)]
 pub struct Learned {
     recording: Recording,
@@ -87,11 +91,12 @@ pub struct Learned {
 impl Trace {
     /// Opens an ETL, perf.data, trace.dat, ftrace text or Perfetto file, plain, compressed or in an archive.
     ///
-    /// The format is told from the content. A file that is damaged in part opens with what it has.
+    /// The format is recognised from the content. A file that is partly damaged opens with what can be read.
     pub fn open(path: impl AsRef<Path>) -> Result<Trace, Error> {
         Trace::open_with(path.as_ref(), CacheUse::Never, &Monitor::default())
     }
 
+    /// Like [`Self::open`], with progress and cancelling, and optionally from the cache.
     #[doc(hidden)]
     pub fn open_with(path: &Path, cache: CacheUse, monitor: &Monitor) -> Result<Trace, Error> {
         let open = || {
@@ -100,20 +105,16 @@ impl Trace {
                 return Err(ErrorKind::Unreadable("this is a folder; name a trace file in it".to_owned()));
             }
             let mut file = File::open(&main)?;
-            match file.metadata()?.is_file() {
-                true => Trace::new(
-                    path,
-                    &overwrite::whole_content(&Source::new(file)?)?,
-                    Some(main),
-                    cache,
-                    monitor,
-                ),
-                false => Trace::spooled(path, &mut file, monitor),
+            if !file.metadata()?.is_file() {
+                return Trace::spooled(path, &mut file, monitor);
             }
+            let source = overwrite::whole_content(&Source::new(file)?)?;
+            Trace::new(path, &source, Some(main), cache, monitor)
         };
         open().map_err(|kind| kind.at(path))
     }
 
+    /// Reads `input` to its end into a temporary file, and opens that. Messages call the trace `name`.
     #[doc(hidden)]
     pub fn from_pipe(name: &Path, input: &mut dyn Read, monitor: &Monitor) -> Result<Trace, Error> {
         Trace::spooled(name, input, monitor).map_err(|kind| kind.at(name))
@@ -130,7 +131,7 @@ impl Trace {
         }
     }
 
-    /// From a temporary file. Messages call it `name`.
+    /// Opens a trace in a temporary file, into which no marks can be saved. Messages call the trace `name`.
     #[doc(hidden)]
     pub fn nameless(name: &Path, source: &Source, monitor: &Monitor) -> Fallible<Trace> {
         Trace::new(name, source, None, CacheUse::Never, monitor)
@@ -145,13 +146,13 @@ impl Trace {
     ) -> Fallible<Trace> {
         let stamp = Stamp::of(&source.file().metadata()?);
         let entry = if cache == CacheUse::Allowed { Entry::of(stamp) } else { None };
-        let content = match entry.and_then(|entry| Content::from_cache(source, entry)) {
+        let content = match entry.and_then(|entry| TraceContent::from_cache(source, entry)) {
             Some(content) => content,
             None => {
                 let mut saved =
                     if entry.is_some() { SavedIndex::Saving(Default::default()) } else { SavedIndex::Off };
                 let unwrapped = format::open(source, file.as_deref(), &mut saved, monitor)?;
-                Content::indexed(source, unwrapped, saved)?
+                TraceContent::indexed(source, unwrapped, saved)?
             }
         };
         let has_parts = content.already_unwrapped().is_some_and(|unwrapped| !unwrapped.parts.is_empty());
@@ -159,7 +160,7 @@ impl Trace {
         marks.sort();
         Ok(Trace {
             path: path.to_owned(),
-            stamp: Some(stamp).filter(|_| !has_parts),
+            stamp: if has_parts { None } else { Some(stamp) },
             file,
             content,
             marks: Mutex::new(marks),
@@ -172,18 +173,18 @@ impl Trace {
         })
     }
 
-    /// The path that it was opened by.
+    /// The path that the trace was opened by.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// `etl`, `perf`, `trace-dat`, `text` or `perfetto`.
+    /// The file's format: `etl`, `perf`, `trace-dat`, `text` or `perfetto`.
     pub fn format_name(&self) -> &'static str {
         self.content.format.id
     }
 
     /// The marks that were added with runlane, in time order. [`Stream::use_marks`](crate::Stream::use_marks)
-    /// gives the recording's own as well.
+    /// gives the recording's own marks as well.
     pub fn marks(&self) -> Vec<Mark> {
         self.marks.lock().clone()
     }
@@ -197,7 +198,7 @@ impl Trace {
         self.cut().map_or(self.metadata().wall_offset, |plan| plan.clock.wall_offset)
     }
 
-    /// For a pipe, this is the private file that it was read into.
+    /// The trace's file, for checking its permissions. For a pipe, this is the private file that it was read into.
     #[doc(hidden)]
     pub fn named_file(&self) -> NamedFile<'_> {
         NamedFile { file: self.content.file.file(), path: self.file.as_deref().unwrap_or(&self.path) }
@@ -208,29 +209,33 @@ impl Trace {
         &self.content.metadata
     }
 
+    /// What runlane itself has stored in the file.
     #[doc(hidden)]
     pub fn stored(&self) -> &Stored {
         &self.metadata().stored
     }
 
-    /// On a second look, the first call makes the index.
+    /// The index and the reader. If the open was served from the cache, the first call makes the index.
     #[doc(hidden)]
     pub fn opened(&self, monitor: &Monitor) -> Fallible<&Opened> {
         Ok(&self.content.unwrapped(monitor)?.opened)
     }
 
+    /// The plan, if this trace is a cut.
     #[doc(hidden)]
     pub fn cut(&self) -> Option<&CutPlan> {
         self.stored().cut.as_ref()
     }
 
-    /// Returns `None` if there is no cache, or the file has changed since it was opened.
+    /// The trace's entry in the cache. Returns `None` if there is no cache, or the file has changed since it was
+    /// opened.
     #[doc(hidden)]
     pub fn cache_entry(&self) -> Option<Entry> {
         let now = Stamp::of(&self.file.as_ref()?.metadata().ok()?);
         if self.stamp == Some(now) { Entry::of(now) } else { None }
     }
 
+    /// What a whole pass has found, or `None` before there has been one.
     #[doc(hidden)]
     pub fn learned(&self) -> Option<Learned> {
         Some(Learned {
@@ -241,7 +246,7 @@ impl Trace {
         })
     }
 
-    /// In place of a pass.
+    /// Takes over what an earlier run's pass found, in place of making that pass.
     #[doc(hidden)]
     pub fn learn(&self, learned: Learned) {
         self.recording.get_or_init(|| learned.recording);
@@ -256,11 +261,12 @@ impl Trace {
     #[doc(hidden)]
     pub fn is_stored_in(&self, file: &Handle) -> bool {
         let Some(main) = &self.file else { return self.came_from(file).unwrap_or(false) };
-        let mut own = folder::parts_beside(main).into_iter().chain([main.clone()]);
-        own.any(|path| Handle::from_path(path).is_ok_and(|own| own == *file))
+        let mut paths = folder::parts_beside(main).into_iter().chain([main.clone()]);
+        paths.any(|path| Handle::from_path(path).is_ok_and(|handle| handle == *file))
     }
 
-    /// A pipe does not say who feeds it, so a file with the same bytes is taken for its source.
+    /// Whether this piped trace came from `file`. A pipe does not say who feeds it, so a file with the same fingerprint
+    /// is taken for its source.
     fn came_from(&self, file: &Handle) -> io::Result<bool> {
         if Handle::stdin().is_ok_and(|input| input == *file) {
             return Ok(true);

@@ -1,19 +1,21 @@
-//! Binder calls, as slices of the caller and of the thread that serves it. They have the names that Perfetto gives them.
+//! Turns Android's binder calls into slices of the calling and the serving thread, named as Perfetto names them.
 
 use rustc_hash::FxHashMap;
 
-use super::slices::{Opening, Slices, TrackKey};
+use super::slices::{OpenSlices, SliceEdge, TrackKey};
 use crate::event::{Emit, SliceKind, Tid, Time};
 use crate::format::step::Place;
 
-/// The keys of the two slices that last.
+// The pairing keys of the caller's slice and of the serving thread's slice.
 const CALL: u64 = 0;
 const REPLY: u64 = 1;
 
+/// A call or a reply that was sent.
 #[derive(Clone, Copy)]
-pub struct Sent {
+pub struct SentTransaction {
     pub time: Time,
     pub tid: i32,
+    /// The number of the method that is called.
     pub code: u32,
     pub is_reply: bool,
     pub is_one_way: bool,
@@ -21,12 +23,12 @@ pub struct Sent {
 
 #[derive(Default)]
 pub struct Binder {
-    /// By id, until they are received.
-    in_flight: FxHashMap<u32, Sent>,
+    /// The transactions that were sent and not yet received, by id.
+    in_flight: FxHashMap<u32, SentTransaction>,
 }
 
-fn opening(time: Time, name: &str, key: u64) -> Opening {
-    Opening {
+fn binder_edge(time: Time, name: &str, key: u64) -> SliceEdge {
+    SliceEdge {
         time,
         name: name.to_owned(),
         kind: SliceKind::Binder,
@@ -39,39 +41,42 @@ fn opening(time: Time, name: &str, key: u64) -> Opening {
     }
 }
 
-fn track(tid: i32) -> TrackKey {
+fn main_track(tid: i32) -> TrackKey {
     TrackKey::Thread(tid, String::new())
 }
 
 impl Binder {
-    pub fn send(&mut self, id: u32, sent: Sent, slices: &mut Slices, out: &mut impl Emit) {
+    pub fn send(&mut self, id: u32, sent: SentTransaction, slices: &mut OpenSlices, out: &mut impl Emit) {
         self.in_flight.insert(id, sent);
-        let call = |name: &str| Opening {
+        let call = |name: &str| SliceEdge {
             arguments: Some(format!(r#"{{"code":{}}}"#, sent.code)),
-            ..opening(sent.time, name, CALL)
+            ..binder_edge(sent.time, name, CALL)
         };
         if sent.is_reply {
-            slices.end(&track(sent.tid), opening(sent.time, "", REPLY), out);
+            // The serving thread has finished.
+            slices.end(&main_track(sent.tid), binder_edge(sent.time, "", REPLY), out);
         } else if sent.is_one_way {
-            slices.whole(track(sent.tid), call("binder transaction async"), sent.time, out);
+            slices.emit_whole(main_track(sent.tid), call("binder transaction async"), sent.time, out);
         } else {
-            slices.begin(track(sent.tid), call("binder transaction"), out);
+            slices.begin(main_track(sent.tid), call("binder transaction"), out);
         }
     }
 
-    pub fn receive(&mut self, id: u32, time: Time, tid: i32, slices: &mut Slices, out: &mut impl Emit) {
+    /// Handles the arrival of transaction `id` at thread `tid`.
+    pub fn receive(&mut self, id: u32, time: Time, tid: i32, slices: &mut OpenSlices, out: &mut impl Emit) {
         let Some(sent) = self.in_flight.remove(&id) else { return };
-        let served = |name: &str| Opening {
+        let served = |name: &str| SliceEdge {
             peer: Some((Tid(sent.tid as u32), sent.time)),
-            ..opening(time, name, REPLY)
+            ..binder_edge(time, name, REPLY)
         };
         if sent.is_reply {
-            slices.end(&track(tid), opening(time, "", CALL), out);
+            // The caller has its answer.
+            slices.end(&main_track(tid), binder_edge(time, "", CALL), out);
         } else if sent.is_one_way {
-            slices.whole(track(tid), served("binder async rcv"), time, out);
+            slices.emit_whole(main_track(tid), served("binder async rcv"), time, out);
         } else {
-            slices.set_peer(&track(sent.tid), CALL, (Tid(tid as u32), time));
-            slices.begin(track(tid), served("binder reply"), out);
+            slices.set_peer(&main_track(sent.tid), CALL, (Tid(tid as u32), time));
+            slices.begin(main_track(tid), served("binder reply"), out);
         }
     }
 }

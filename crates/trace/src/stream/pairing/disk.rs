@@ -1,4 +1,5 @@
-//! The requests that Linux's block devices are working on. Nothing but its place on the device identifies one.
+//! Pairs the issue of each Linux block request with its completion. Only its position on the device identifies a
+//! request.
 
 use std::collections::VecDeque;
 
@@ -8,19 +9,21 @@ use crate::event::{ActivityEvent, DiskOperation, DiskRequest, Emit, Leftover, Ti
 use crate::format::linux::NO_CPU;
 use crate::format::linux::events::block::{MINOR_BITS, SECTOR_BYTES};
 
-/// A flush or a command is issued at one sector and completes at another, so each counts as at none.
-type Place = (u64, Option<u64>);
+/// A device and a first sector. A request with no data, such as a flush, is issued at one sector and completes at
+/// another, so its sector is `None`.
+type Position = (u64, Option<u64>);
 
-struct Pending {
+struct PendingRequest {
     request: DiskRequest,
-    /// A request can complete in parts.
+    /// How many sectors have not completed yet. A request can complete in parts.
     sectors_left: u64,
 }
 
-/// Each place's, oldest first.
+/// The pending requests at each position, oldest first.
 #[derive(Default)]
-pub struct Disk(FxHashMap<Place, VecDeque<Pending>>);
+pub struct PendingRequests(FxHashMap<Position, VecDeque<PendingRequest>>);
 
+/// A request that has just been issued. `device` is the kernel's device number.
 pub fn request(
     time: Time,
     device: u64,
@@ -43,19 +46,19 @@ pub fn request(
     }
 }
 
-impl Disk {
+impl PendingRequests {
     pub fn issue(&mut self, request: DiskRequest, device: u64) {
         let sectors = request.bytes / SECTOR_BYTES;
-        let waiting =
-            self.0.entry((device, (sectors > 0).then_some(request.offset / SECTOR_BYTES))).or_default();
-        // One that the device refused is issued again.
+        let first_sector = (sectors > 0).then_some(request.offset / SECTOR_BYTES);
+        let waiting = self.0.entry((device, first_sector)).or_default();
+        // A request that the device refused is issued again, and replaces its earlier issue.
         waiting.retain(|earlier| {
             sectors == 0 || (earlier.sectors_left, earlier.request.operation) != (sectors, request.operation)
         });
-        waiting.push_back(Pending { request, sectors_left: sectors });
+        waiting.push_back(PendingRequest { request, sectors_left: sectors });
     }
 
-    /// `extent` is the device, the first sector and how many there are.
+    /// Handles a completion. `extent` is the device, the first sector and the number of sectors.
     pub fn complete(
         &mut self,
         time: Time,
@@ -65,17 +68,20 @@ impl Disk {
         out: &mut impl Emit,
     ) {
         let (device, sector, sectors) = extent;
-        // The write that asked for a flush completes after it, empty, and was never issued.
+        // A write that asked for a flush completes after the flush, with no sectors, and was never issued.
         if sectors == 0 && operation == DiskOperation::Write {
             return;
         }
-        let Some(Pending { request, sectors_left }) = self.take((device, (sectors > 0).then_some(sector)))
-        else {
-            return out.emit_activity(ActivityEvent::Leftover(time, Leftover::UnmatchedHalf));
+        let first_sector = (sectors > 0).then_some(sector);
+        let Some(PendingRequest { request, sectors_left }) = self.take_oldest((device, first_sector)) else {
+            out.emit_activity(ActivityEvent::Leftover(time, Leftover::UnmatchedHalf));
+            return;
         };
         if sectors < sectors_left {
-            let rest = Pending { request, sectors_left: sectors_left - sectors };
-            return self.0.entry((device, Some(sector.saturating_add(sectors)))).or_default().push_back(rest);
+            // The rest of the request will complete at the sector after this part.
+            let rest = PendingRequest { request, sectors_left: sectors_left - sectors };
+            self.0.entry((device, Some(sector.saturating_add(sectors)))).or_default().push_back(rest);
+            return;
         }
         out.emit_activity(ActivityEvent::Disk(DiskRequest {
             end: Some(time),
@@ -85,21 +91,22 @@ impl Disk {
         }));
     }
 
-    fn take(&mut self, place: Place) -> Option<Pending> {
-        let waiting = self.0.get_mut(&place)?;
+    fn take_oldest(&mut self, position: Position) -> Option<PendingRequest> {
+        let waiting = self.0.get_mut(&position)?;
         let oldest = waiting.pop_front();
         if waiting.is_empty() {
-            self.0.remove(&place);
+            self.0.remove(&position);
         }
         oldest
     }
 
-    /// Their ends will never be known.
+    /// Emits all pending requests without an end, as having been under way until `until`.
     pub fn give_up(&mut self, until: Time, out: &mut impl Emit) {
         let mut open: Vec<DiskRequest> =
             self.0.drain().flat_map(|(_, waiting)| waiting).map(|pending| pending.request).collect();
         open.sort_by_key(|request| (request.time, request.offset));
-        open.into_iter()
-            .for_each(|request| out.emit_activity(ActivityEvent::Disk(DiskRequest { until, ..request })));
+        for request in open {
+            out.emit_activity(ActivityEvent::Disk(DiskRequest { until, ..request }));
+        }
     }
 }

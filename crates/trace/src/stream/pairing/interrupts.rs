@@ -1,4 +1,4 @@
-//! The interrupts that each CPU is in.
+//! Pairs the entry into each interrupt with its exit, for each CPU.
 
 use rustc_hash::FxHashMap;
 
@@ -7,19 +7,20 @@ use crate::event::{ActivityEvent, Emit, Interrupt, InterruptKind, Leftover, Tid,
 use crate::format::step::InterruptLayer;
 
 #[derive(Default)]
-struct Cpu {
-    /// For each layer, when it was entered and by what.
+struct CpuState {
+    /// For each [`InterruptLayer`] that the CPU is in: when it was entered, and the interrupt's source.
     open: [Option<(Time, String)>; 3],
-    /// The last sample that no interrupt has claimed.
+    /// The time of the last profiler sample that no interrupt has claimed yet.
     profiler_tick: Option<Time>,
-    /// Newer ARM kernels report a signal from another CPU twice, one within the other.
+    /// Whether a duplicate entry is being ignored. Newer ARM kernels report an interrupt from another CPU twice, one
+    /// report within the other.
     is_in_duplicate: bool,
 }
 
 #[derive(Default)]
-pub struct Interrupts(FxHashMap<u32, Cpu>);
+pub struct OpenInterrupts(FxHashMap<u32, CpuState>);
 
-impl Interrupts {
+impl OpenInterrupts {
     pub fn enter(
         &mut self,
         time: Time,
@@ -36,6 +37,7 @@ impl Interrupts {
         }
     }
 
+    /// Handles the exit from an interrupt. `running` is the thread that was interrupted.
     pub fn leave(
         &mut self,
         end: Time,
@@ -51,17 +53,20 @@ impl Interrupts {
         let kind = if layer == InterruptLayer::Soft { InterruptKind::SoftIrq } else { InterruptKind::Irq };
         match state.open[layer as usize].take() {
             Some((time, source)) => {
-                self.whole(Interrupt { time, end, cpu, kind, source, running, is_threaded: false }, out)
+                self.emit_whole(Interrupt { time, end, cpu, kind, source, running, is_threaded: false }, out)
             }
             None => out.emit_activity(ActivityEvent::Leftover(end, Leftover::UnmatchedHalf)),
         }
     }
 
-    pub fn whole(&mut self, mut interrupt: Interrupt, out: &mut impl Emit) {
-        // Without a CPU, entries and exits cannot be told from another CPU's.
+    /// Emits an interrupt whose start and end are both known.
+    pub fn emit_whole(&mut self, mut interrupt: Interrupt, out: &mut impl Emit) {
+        // In a trace without CPU numbers, one CPU's entries and exits cannot be told from another's.
         if interrupt.cpu as usize >= limits::CPUS {
-            return out.emit_activity(ActivityEvent::Leftover(interrupt.end, Leftover::UnmatchedHalf));
+            out.emit_activity(ActivityEvent::Leftover(interrupt.end, Leftover::UnmatchedHalf));
+            return;
         }
+        // A hardware interrupt during which a sample was taken is the profiler's own.
         let is_hard = matches!(interrupt.kind, InterruptKind::Irq | InterruptKind::Isr);
         let tick = &mut self.0.entry(interrupt.cpu).or_default().profiler_tick;
         if tick.take_if(|tick| is_hard && *tick >= interrupt.time).is_some() {
@@ -74,8 +79,11 @@ impl Interrupts {
         self.0.entry(cpu).or_default().profiler_tick = Some(time);
     }
 
-    /// After a loss on one CPU, or on all.
+    /// Forgets the open interrupts after a loss of events on `cpu`, or on all CPUs if that is `None`.
     pub fn forget(&mut self, cpu: Option<u32>) {
-        self.0.retain(|&own, _| cpu.is_some_and(|lossy| lossy != own));
+        match cpu {
+            Some(cpu) => _ = self.0.remove(&cpu),
+            None => self.0.clear(),
+        }
     }
 }

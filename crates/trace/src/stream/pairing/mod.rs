@@ -1,4 +1,7 @@
-//! Turns steps, in time order, into whole slices, counter values, interrupts and disk requests.
+//! Pairs *steps*, the beginnings, ends and readings that a trace records, into whole slices, counter values, interrupts
+//! and disk requests. Steps arrive in time order, and each item is emitted as it ends.
+//!
+//! This file hands each step to `slices`, `binder`, `interrupts` or `disk`, which hold what is still open.
 
 mod binder;
 mod disk;
@@ -11,55 +14,79 @@ use std::collections::BinaryHeap;
 use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::event::{
-    ActivityEvent, CounterValue, Emit, Event, Leftover, Level, Loss, Pid, SliceKind, Tid, Time,
+    ActivityEvent, CounterValue, DiskRequest, Emit, Event, Interrupt, Leftover, Level, Loss, Pid, SliceKind,
+    Tid, Time,
 };
 use crate::format::linux::atrace::Atrace;
 use crate::format::linux::{KernelEvent, LinuxRecord};
 use crate::format::payloads::{Payload, Payloads};
 use crate::format::reader::{Body, Reader, Record};
 use crate::format::step::{Phase, Place, SliceStep, Step, key_of};
-use slices::{Opening, Slices, TrackKey};
+use slices::{OpenSlices, SYSTEM_CALL_TRACK, SliceEdge, TrackKey};
 
+/// The state of pairing during one pass.
 pub struct Pairer<'a> {
     reader: &'a dyn Reader,
+    /// The time of the latest step or loss.
     now: Time,
-    slices: Slices,
+    slices: OpenSlices,
     binder: binder::Binder,
-    interrupts: interrupts::Interrupts,
-    disk: disk::Disk,
-    /// When the gaps that are open end.
+    interrupts: interrupts::OpenInterrupts,
+    disk: disk::PendingRequests,
+    /// When each loss of events that is still going on will end.
     gap_ends: BinaryHeap<Reverse<Time>>,
 }
 
-fn name(bytes: &[u8]) -> String {
+/// Whom a counter belongs to.
+#[derive(Default)]
+struct CounterOwner {
+    pid: Option<Pid>,
+    tid: Option<Tid>,
+    cpu: Option<u32>,
+}
+
+fn truncated_name(bytes: &[u8]) -> String {
     text_up_to(bytes, limits::NAME_BYTES)
 }
 
-fn tid(id: i32) -> Option<Tid> {
+/// Records give an unknown tid as a negative number.
+fn known_tid(id: i32) -> Option<Tid> {
     u32::try_from(id).ok().map(Tid)
 }
 
-fn pid(id: i32) -> Option<Pid> {
+/// Records give an unknown pid as 0 or a negative number.
+fn known_pid(id: i32) -> Option<Pid> {
     (id > 0).then_some(Pid(id as u32))
 }
 
 impl<'a> Pairer<'a> {
     pub fn new(reader: &'a dyn Reader) -> Pairer<'a> {
-        let (slices, binder, interrupts, disk, gap_ends) = Default::default();
-        Pairer { reader, now: Time::MIN, slices, binder, interrupts, disk, gap_ends }
+        Pairer {
+            reader,
+            now: Time::MIN,
+            slices: OpenSlices::default(),
+            binder: binder::Binder::default(),
+            interrupts: interrupts::OpenInterrupts::default(),
+            disk: disk::PendingRequests::default(),
+            gap_ends: BinaryHeap::new(),
+        }
     }
 
-    /// Takes any record.
+    /// Takes the next record of the pass, whether or not it has to do with activity.
     pub fn record(&mut self, record: &Record, payloads: &Payloads, out: &mut impl Emit) {
-        while let Some(Reverse(end)) =
-            self.gap_ends.peek().copied().filter(|&Reverse(end)| end <= record.time)
+        // A slice that began during a loss may have ended unseen too.
+        while let Some(&Reverse(end)) = self.gap_ends.peek()
+            && end <= record.time
         {
             self.gap_ends.pop();
-            self.slices.give_up_recorded_by_kernel(end.max(self.now), out);
+            self.slices.give_up_at_loss(end.max(self.now), out);
         }
         let linux = match &record.body {
             Body::Linux(linux) => linux,
-            Body::Event(Event::Loss(loss)) | Body::Planned(Event::Loss(loss)) => return self.loss(loss, out),
+            Body::Event(Event::Loss(loss)) | Body::Planned(Event::Loss(loss)) => {
+                self.loss(loss, out);
+                return;
+            }
             Body::Event(_) | Body::Planned(_) => return,
         };
         let is_late = record.time < self.now;
@@ -84,23 +111,18 @@ impl<'a> Pairer<'a> {
         }
     }
 
-    /// Any thread may have run on the CPU in the gap, so no end can be trusted to be that of what was open.
+    /// Gives up what is open. Any thread may have run on the CPU during the loss, so a later end may be of something
+    /// else.
     fn loss(&mut self, loss: &Loss, out: &mut impl Emit) {
         self.now = self.now.max(loss.span.from);
-        self.slices.give_up_recorded_by_kernel(self.now, out);
+        self.slices.give_up_at_loss(self.now, out);
         self.interrupts.forget(loss.cpu);
         self.disk.give_up(self.now, out);
         self.gap_ends.push(Reverse(loss.span.to));
     }
 
-    fn counter(
-        &self,
-        name: String,
-        owner: (Option<Pid>, Option<Tid>, Option<u32>),
-        value: Level,
-        out: &mut impl Emit,
-    ) {
-        let (pid, tid, cpu) = owner;
+    fn counter(&self, name: String, owner: CounterOwner, value: Level, out: &mut impl Emit) {
+        let CounterOwner { pid, tid, cpu } = owner;
         out.emit_activity(ActivityEvent::Counter(CounterValue {
             time: self.now,
             name,
@@ -116,61 +138,50 @@ impl<'a> Pairer<'a> {
         let time = self.now;
         let cpu = record.cpu;
         let running = record.task.tid;
-        let text = |payload: Payload| name(payloads.get(payload));
-        let own = |kind: SliceKind| SliceStep::on_thread(Phase::Begin, kind, Payload::default());
+        let text = |payload: Payload| truncated_name(payloads.get(payload));
+        let beginning = |kind: SliceKind| SliceStep::on_thread(Phase::Begin, kind, Payload::default());
         match step {
-            Step::Slice(step) => self.slice(
-                step,
-                [step.name, step.track].map(text),
-                payloads.text(step.arguments),
-                record,
-                out,
-            ),
+            Step::Slice(step) => {
+                let names = [step.name, step.track].map(text);
+                self.slice(step, names, payloads.text(step.arguments), record, out);
+            }
             Step::Work(address) => {
-                let function = self
-                    .reader
-                    .legend()
-                    .function_at(address)
-                    .map_or_else(|| format!("work {address:#x}"), str::to_owned);
-                self.slice(own(SliceKind::Work), [function, String::new()], None, record, out);
+                let function = match self.reader.legend().function_at(address) {
+                    Some(function) => function.to_owned(),
+                    None => format!("work {address:#x}"),
+                };
+                self.slice(beginning(SliceKind::Work), [function, String::new()], None, record, out);
             }
             Step::SystemCall(number) => {
-                self.slice(
-                    own(SliceKind::SystemCall),
-                    [self.reader.legend().system_call(number), String::new()],
-                    None,
-                    record,
-                    out,
-                );
+                let name = self.reader.legend().system_call(number);
+                self.slice(beginning(SliceKind::SystemCall), [name, String::new()], None, record, out);
             }
             Step::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
             Step::ThreadEnd => self.slices.give_up_thread(running, time, out),
             Step::BinderSend { id, code, is_reply, is_one_way } => {
-                let sent = binder::Sent { time, tid: running, code, is_reply, is_one_way };
+                let sent = binder::SentTransaction { time, tid: running, code, is_reply, is_one_way };
                 self.binder.send(id, sent, &mut self.slices, out);
             }
             Step::BinderReceive { id } => self.binder.receive(id, time, running, &mut self.slices, out),
-            Step::Counter { name, pid: process, tid: thread, value } => {
-                self.counter(text(name), (pid(process), tid(thread), None), value, out)
+            Step::Counter { name, pid, tid, value } => {
+                let owner = CounterOwner { pid: known_pid(pid), tid: known_tid(tid), cpu: None };
+                self.counter(text(name), owner, value, out);
             }
-            Step::Frequency { cpu, kilohertz } => self.counter(
-                CounterValue::FREQUENCY.into(),
-                (None, None, Some(cpu)),
-                Level::Whole(kilohertz as i64),
-                out,
-            ),
-            Step::Idle { cpu, state } => self.counter(
-                CounterValue::IDLE_STATE.into(),
-                (None, None, Some(cpu)),
-                Level::Whole(state.map_or(-1, i64::from)),
-                out,
-            ),
+            Step::Frequency { cpu, kilohertz } => {
+                let owner = CounterOwner { cpu: Some(cpu), ..CounterOwner::default() };
+                self.counter(CounterValue::FREQUENCY.into(), owner, Level::Whole(kilohertz as i64), out);
+            }
+            Step::Idle { cpu, state } => {
+                let owner = CounterOwner { cpu: Some(cpu), ..CounterOwner::default() };
+                let value = Level::Whole(state.map_or(-1, i64::from));
+                self.counter(CounterValue::IDLE_STATE.into(), owner, value, out);
+            }
             Step::InterruptEntry { layer, source } => {
                 self.interrupts.enter(time, cpu, layer, text(source), out)
             }
-            Step::InterruptExit(layer) => self.interrupts.leave(time, cpu, layer, tid(running), out),
+            Step::InterruptExit(layer) => self.interrupts.leave(time, cpu, layer, known_tid(running), out),
             Step::Interrupt { start, kind, source, is_threaded } => {
-                let interrupt = crate::event::Interrupt {
+                let interrupt = Interrupt {
                     time: start.min(time),
                     end: time,
                     cpu,
@@ -179,17 +190,18 @@ impl<'a> Pairer<'a> {
                     running: None,
                     is_threaded,
                 };
-                self.interrupts.whole(interrupt, out);
+                self.interrupts.emit_whole(interrupt, out);
             }
             Step::ProfilerTick => self.interrupts.profiler_tick(time, cpu),
             Step::DiskIssue { device, sector, bytes, operation } => {
-                self.disk.issue(disk::request(time, device, sector, bytes, operation, tid(running)), device);
+                self.disk
+                    .issue(disk::request(time, device, sector, bytes, operation, known_tid(running)), device);
             }
             Step::DiskCompletion { device, sector, sectors, operation } => {
                 self.disk.complete(time, cpu, (device, sector, sectors), operation, out)
             }
             Step::Disk { start, disk, offset, bytes, operation, file } => {
-                out.emit_activity(ActivityEvent::Disk(crate::event::DiskRequest {
+                out.emit_activity(ActivityEvent::Disk(DiskRequest {
                     time: start.min(time),
                     end: Some(time),
                     operation,
@@ -197,7 +209,7 @@ impl<'a> Pairer<'a> {
                     offset,
                     device: format!("disk {disk}"),
                     file: payloads.text(file),
-                    tid: tid(running),
+                    tid: known_tid(running),
                     cpu: Some(cpu),
                     until: time,
                 }))
@@ -205,7 +217,7 @@ impl<'a> Pairer<'a> {
         }
     }
 
-    /// `names` are its own and its track's.
+    /// Handles one step of a slice called `name` on the track called `track`.
     fn slice(
         &mut self,
         step: SliceStep,
@@ -216,21 +228,22 @@ impl<'a> Pairer<'a> {
     ) {
         let time = self.now;
         let running = record.task.tid;
-        // One process makes a fence, and any other may signal it.
-        let is_shared = (step.kind, step.place) == (SliceKind::Fence, Place::Overlapping);
-        let process = pid(step.pid).or(pid(record.task.tgid)).filter(|_| !is_shared);
-        // A marker is written within a system call that ends before its slice does, so the two cannot nest.
+        // One process makes a fence and any other may signal it, so a fence belongs to no process.
+        let is_shared = step.kind == SliceKind::Fence && step.place == Place::Overlapping;
+        let process = if is_shared { None } else { known_pid(step.pid).or(known_pid(record.task.tgid)) };
+        // System calls get a track of their own. A marker is written within a call that ends before the marker's slice
+        // does, so the two cannot nest.
         let (track, place) = match (step.kind, step.place) {
             (SliceKind::SystemCall, _) => {
-                (TrackKey::Thread(running, "system calls".into()), Place::BesideThread)
+                (TrackKey::Thread(running, SYSTEM_CALL_TRACK.into()), Place::BesideThread)
             }
             (_, place @ (Place::Thread | Place::BesideThread)) => (TrackKey::Thread(running, track), place),
             (_, place) => (TrackKey::Process(process, track), place),
         };
-        // Each CPU has an idle task of its own.
+        // Each CPU has an idle task of its own, all with tid 0, so the CPU is part of their slices' keys.
         let key =
             if running == 0 && place == Place::Thread { key_of((step.key, record.cpu)) } else { step.key };
-        let opening = Opening {
+        let edge = SliceEdge {
             time,
             name,
             kind: step.kind,
@@ -239,54 +252,60 @@ impl<'a> Pairer<'a> {
             pid: process,
             arguments,
             peer: None,
-            writer: tid(running),
+            writer: known_tid(running),
         };
         match step.phase {
-            Phase::Begin => self.slices.begin(track, opening, out),
-            Phase::End => self.slices.end(&track, opening, out),
-            Phase::Instant => self.slices.whole(track, opening, time, out),
+            Phase::Begin => self.slices.begin(track, edge, out),
+            Phase::End => self.slices.end(&track, edge, out),
+            Phase::Instant => self.slices.emit_whole(track, edge, time, out),
             Phase::Since(start) => {
-                self.slices.whole(track, Opening { time: start.min(time), ..opening }, time, out)
+                self.slices.emit_whole(track, SliceEdge { time: start.min(time), ..edge }, time, out)
             }
         }
     }
 
+    /// Handles a line that was written to `trace_marker`, if it is an atrace marker.
     fn marker(&mut self, line: &str, record: &LinuxRecord, out: &mut impl Emit) {
-        // A slice on a named track is ended by its cookie alone.
+        // On a named track, a slice's end is matched by its cookie alone. Elsewhere the name must match too.
         let key = |track: &str, name: &str, cookie: &str| {
             key_of((if track.is_empty() { name } else { "" }, cookie))
         };
-        let (phase, place, process, key, names) = match Atrace::parse(line) {
-            Atrace::Begin { pid, name } => (Phase::Begin, Place::Thread, pid, 0, [name, ""]),
-            Atrace::End => (Phase::End, Place::Thread, -1, 0, ["", ""]),
-            Atrace::Instant { pid, name } => (Phase::Instant, Place::Thread, pid, 0, [name, ""]),
-            Atrace::InstantOnTrack { pid, track, name } => {
-                (Phase::Instant, Place::Overlapping, pid, 0, [name, track])
-            }
+        let on_thread = |phase: Phase, pid: i32| SliceStep {
+            pid,
+            ..SliceStep::on_thread(phase, SliceKind::Marker, Payload::default())
+        };
+        let on_process = |phase: Phase, pid: i32, key: u64| SliceStep {
+            place: Place::Overlapping,
+            key,
+            ..on_thread(phase, pid)
+        };
+        let (step, name, track) = match Atrace::parse(line) {
+            Atrace::Begin { pid, name } => (on_thread(Phase::Begin, pid), name, ""),
+            Atrace::End => (on_thread(Phase::End, -1), "", ""),
+            Atrace::Instant { pid, name } => (on_thread(Phase::Instant, pid), name, ""),
+            Atrace::InstantOnTrack { pid, track, name } => (on_process(Phase::Instant, pid, 0), name, track),
             Atrace::Start { pid, track, name, cookie } => {
-                (Phase::Begin, Place::Overlapping, pid, key(track, name, cookie), [name, track])
+                (on_process(Phase::Begin, pid, key(track, name, cookie)), name, track)
             }
             Atrace::Finish { pid, track, name, cookie } => {
-                (Phase::End, Place::Overlapping, pid, key(track, name, cookie), ["", track])
+                (on_process(Phase::End, pid, key(track, name, cookie)), "", track)
             }
-            Atrace::Counter { pid: process, name: counter, value } => {
-                return self.counter(name(counter.as_bytes()), (pid(process), None, None), value, out);
+            Atrace::Counter { pid, name, value } => {
+                let owner = CounterOwner { pid: known_pid(pid), ..CounterOwner::default() };
+                self.counter(truncated_name(name.as_bytes()), owner, value, out);
+                return;
             }
             Atrace::Malformed => {
-                return out.emit_activity(ActivityEvent::Leftover(self.now, Leftover::MalformedMarker));
+                out.emit_activity(ActivityEvent::Leftover(self.now, Leftover::MalformedMarker));
+                return;
             }
             Atrace::Other => return,
         };
-        let step = SliceStep {
-            place,
-            pid: process,
-            key,
-            ..SliceStep::on_thread(phase, SliceKind::Marker, Payload::default())
-        };
-        self.slice(step, names.map(|text| name(text.as_bytes())), None, record, out);
+        let names = [name, track].map(|text| truncated_name(text.as_bytes()));
+        self.slice(step, names, None, record, out);
     }
 
-    /// `end` is that of the recording.
+    /// Emits all that is still open, without an end. `end` is the end of the recording.
     pub fn finish(&mut self, end: Time, out: &mut impl Emit) {
         self.slices.give_up_all(end.max(self.now), out);
         self.disk.give_up(end.max(self.now), out);

@@ -1,102 +1,126 @@
-//! The slices that are open on each track.
+//! Pairs the beginnings of slices with their ends, and gives each slice its depth and its row on its track.
 //!
-//! An end closes only a slice of its own kind and key, so that one kind's missing events never shift another's.
+//! An end closes only a slice of its own kind and key, so that one kind's missing events never shift another's. To
+//! *give up* a slice is to emit it without an end, because its end will never be known.
 
 use rustc_hash::FxHashMap;
 
 use crate::base::limits;
 use crate::event::{ActivityEvent, Emit, Leftover, Pid, Slice, SliceKind, Tid, Time};
+use crate::format::listing::Fields;
 use crate::format::step::Place;
 
-/// Each with its name, which is empty for the owner's own track.
+/// The name of the track on which a thread's system calls lie.
+pub const SYSTEM_CALL_TRACK: &str = "system calls";
+
+/// Identifies a track by its owner and its name. The name is empty for the owner's main track.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TrackKey {
     Thread(i32, String),
     Process(Option<Pid>, String),
 }
 
-/// A beginning, or what an end adds to it.
-pub struct Opening {
+/// The beginning or the end of a slice.
+pub struct SliceEdge {
     pub time: Time,
     pub name: String,
     pub kind: SliceKind,
+    /// An end closes the latest open slice of its track that has the same kind and key.
     pub key: u64,
     pub place: Place,
     pub pid: Option<Pid>,
     pub arguments: Option<String>,
+    /// See [`Slice::peer`].
     pub peer: Option<(Tid, Time)>,
     /// The thread that recorded this event.
     pub writer: Option<Tid>,
 }
 
-impl Opening {
-    /// .NET writes some starts twice, the second time in a later version: the same fields, and more after them.
-    fn restates(&self, earlier: &Opening) -> bool {
-        let (Some(own), Some(first)) = (&self.arguments, &earlier.arguments) else { return false };
+impl SliceEdge {
+    /// Whether this beginning only repeats `earlier`. .NET writes some starts twice, the second time in a later version
+    /// of the event, which has the same fields and more after them.
+    fn restates(&self, earlier: &SliceEdge) -> bool {
+        let (Some(arguments), Some(earlier_arguments)) = (&self.arguments, &earlier.arguments) else {
+            return false;
+        };
         (self.kind, self.key) == (SliceKind::Provider, earlier.key)
-            && own.strip_prefix(first.trim_end_matches('}')).is_some_and(|more| more.starts_with(','))
+            && arguments
+                .strip_prefix(earlier_arguments.trim_end_matches('}'))
+                .is_some_and(|more| more.starts_with(','))
     }
 }
 
-struct Open {
-    opening: Opening,
+struct OpenSlice {
+    begin: SliceEdge,
+    /// A number that identifies the slice, and is higher for a later beginning.
     serial: u64,
+    /// The serial number of the enclosing slice.
     parent: Option<u64>,
     depth: u32,
     row: u32,
-    /// Of the slices directly within it that have ended.
+    /// The total length of the slices directly within this slice that have ended.
     children_nanos: u64,
 }
 
 #[derive(Default)]
-struct Track {
-    /// In the order in which they began.
-    open: Vec<Open>,
-    /// The kinds and keys of those that were too deep and have yet to end, with how many there are of each.
+struct OpenTrack {
+    /// The open slices, in the order in which they began.
+    open: Vec<OpenSlice>,
+    /// By kind and key, how many slices were dropped for lying too deep and have yet to end.
     too_deep: FxHashMap<(SliceKind, u64), u64>,
 }
 
 #[derive(Default)]
-pub struct Slices {
-    /// Only those on which something is open.
-    tracks: FxHashMap<TrackKey, Track>,
+pub struct OpenSlices {
+    /// The tracks on which something is open.
+    tracks: FxHashMap<TrackKey, OpenTrack>,
+    /// The serial number of the latest slice.
     serial: u64,
 }
 
-impl Track {
+impl OpenTrack {
+    /// The index of the latest open slice with this kind and key.
     fn last_with(&self, kind: SliceKind, key: u64) -> Option<usize> {
-        self.open.iter().rposition(|open| (open.opening.kind, open.opening.key) == (kind, key))
+        self.open.iter().rposition(|open| (open.begin.kind, open.begin.key) == (kind, key))
     }
 
-    fn place(&self, opening: Opening, serial: u64) -> Open {
-        let parent = match opening.place {
+    /// Finds the parent, the depth and the row of a new slice.
+    fn lay_out(&self, begin: SliceEdge, serial: u64) -> OpenSlice {
+        let parent = match begin.place {
             Place::Thread => self.open.last(),
             Place::BesideThread | Place::Process => {
-                self.last_with(opening.kind, opening.key).map(|at| &self.open[at])
+                self.last_with(begin.kind, begin.key).map(|index| &self.open[index])
             }
             Place::Overlapping => None,
         };
-        // Slices that overlap in a chain would otherwise go down without end.
+        // The row wraps around, since slices that overlap in a chain would otherwise descend without end.
         let mut row = parent.map_or(0, |parent| (parent.row + 1) % limits::SLICE_DEPTH as u32);
+        // From there, the slice takes the first row that no open slice has.
         let mut taken: Vec<u32> =
             self.open.iter().map(|open| open.row).filter(|&taken| taken >= row).collect();
         taken.sort_unstable();
-        row += (row..).zip(taken).take_while(|(free, taken)| free == taken).count() as u32;
-        let depth = match opening.place {
+        for taken_row in taken {
+            if taken_row != row {
+                break;
+            }
+            row += 1;
+        }
+        let depth = match begin.place {
             Place::Thread => self.open.len() as u32,
             _ => parent.map_or(0, |parent| parent.depth + 1),
         };
-        Open { opening, serial, parent: parent.map(|parent| parent.serial), depth, row, children_nanos: 0 }
+        OpenSlice { begin, serial, parent: parent.map(|parent| parent.serial), depth, row, children_nanos: 0 }
     }
 
-    fn close(&mut self, key: &TrackKey, open: Open, until: Time, is_ended: bool, out: &mut impl Emit) {
-        let Opening { time, name, kind, pid, arguments, peer, writer, .. } = open.opening;
+    /// Emits a slice that is no longer among the open slices. Unless `is_ended`, it is given up at `until`.
+    fn close(&mut self, key: &TrackKey, open: OpenSlice, until: Time, is_ended: bool, out: &mut impl Emit) {
+        let SliceEdge { time, name, kind, pid, arguments, peer, writer, .. } = open.begin;
         let nanos = if is_ended { until - time } else { 0 };
         if let Some(parent) = self.open.iter_mut().rfind(|other| Some(other.serial) == open.parent) {
             parent.children_nanos = parent.children_nanos.saturating_add(nanos);
         }
         let (tid, track) = match key {
-            TrackKey::Thread(tid, track) => (super::tid(*tid), track),
+            TrackKey::Thread(tid, track) => (super::known_tid(*tid), track),
             TrackKey::Process(_, track) => (None, track),
         };
         out.emit_activity(ActivityEvent::Slice(Slice {
@@ -106,7 +130,7 @@ impl Track {
             kind,
             tid,
             pid,
-            track: Some(track.clone()).filter(|track| !track.is_empty()),
+            track: if track.is_empty() { None } else { Some(track.clone()) },
             depth: open.depth,
             self_nanos: nanos.saturating_sub(open.children_nanos),
             arguments,
@@ -117,97 +141,107 @@ impl Track {
         }));
     }
 
-    /// Their ends will never be known.
-    fn give_up(&mut self, key: &TrackKey, time: Time, is_lost: impl Fn(&Open) -> bool, out: &mut impl Emit) {
-        let lost: Vec<Open> = self.open.extract_if(.., |open| is_lost(open)).collect();
-        lost.into_iter().rev().for_each(|open| self.close(key, open, time, false, out));
+    /// Gives up the open slices that satisfy `is_lost`, the latest first.
+    fn give_up(
+        &mut self,
+        key: &TrackKey,
+        time: Time,
+        is_lost: impl Fn(&OpenSlice) -> bool,
+        out: &mut impl Emit,
+    ) {
+        let lost: Vec<OpenSlice> = self.open.extract_if(.., |open| is_lost(open)).collect();
+        for open in lost.into_iter().rev() {
+            self.close(key, open, time, false, out);
+        }
     }
 }
 
-impl Slices {
-    pub fn begin(&mut self, key: TrackKey, opening: Opening, out: &mut impl Emit) {
+impl OpenSlices {
+    pub fn begin(&mut self, key: TrackKey, begin: SliceEdge, out: &mut impl Emit) {
         let track = self.tracks.entry(key.clone()).or_default();
-        let time = opening.time;
-        // Neither of these can lie within another. Two sets of events can record the same system call.
-        if matches!(opening.kind, SliceKind::SystemCall | SliceKind::Work)
-            && let Some(at) = track.last_with(opening.kind, opening.key)
+        let time = begin.time;
+        // System calls do not nest, and nor do work items, so an open one has lost its end. But two sets of events can
+        // record the same system call, and then the second beginning is ignored.
+        if matches!(begin.kind, SliceKind::SystemCall | SliceKind::Work)
+            && let Some(index) = track.last_with(begin.kind, begin.key)
         {
-            if opening.kind == SliceKind::SystemCall && track.open[at].opening.name == opening.name {
+            if begin.kind == SliceKind::SystemCall && track.open[index].begin.name == begin.name {
                 return;
             }
-            track.give_up(&key, time, |open| open.opening.kind == opening.kind, out);
+            track.give_up(&key, time, |open| open.begin.kind == begin.kind, out);
         }
-        if let Some(last) = track.open.last_mut().filter(|last| opening.restates(&last.opening)) {
-            return last.opening.arguments = opening.arguments;
+        if let Some(last) = track.open.last_mut()
+            && begin.restates(&last.begin)
+        {
+            last.begin.arguments = begin.arguments;
+            return;
         }
         if track.open.len() >= limits::SLICE_DEPTH {
             out.emit_activity(ActivityEvent::Leftover(time, Leftover::TooDeep));
-            // Where ends say what they close, the oldest is the likeliest never to get one.
-            if opening.place != Place::Overlapping && opening.kind != SliceKind::Provider {
-                return *track.too_deep.entry((opening.kind, opening.key)).or_default() += 1;
+            // Where slices nest strictly, the new slice is dropped, and later its end.
+            if begin.place != Place::Overlapping && begin.kind != SliceKind::Provider {
+                *track.too_deep.entry((begin.kind, begin.key)).or_default() += 1;
+                return;
             }
+            // Where ends say what they close, the oldest slice is the likeliest never to get an end.
             let oldest = track.open[0].serial;
             track.give_up(&key, time, |open| open.serial == oldest, out);
         }
         self.serial += 1;
-        let open = track.place(opening, self.serial);
+        let open = track.lay_out(begin, self.serial);
         track.open.push(open);
     }
 
-    pub fn end(&mut self, key: &TrackKey, ending: Opening, out: &mut impl Emit) {
-        let track = self.tracks.get_mut(key);
-        let Some((track, at)) =
-            track.and_then(|track| track.last_with(ending.kind, ending.key).map(|at| (track, at)))
-        else {
-            return self.end_of_nothing(key, &ending, out);
+    pub fn end(&mut self, key: &TrackKey, ending: SliceEdge, out: &mut impl Emit) {
+        let Some(track) = self.tracks.get_mut(key) else {
+            report_unmatched_end(&ending, out);
+            return;
         };
+        // The end belongs to a slice that was dropped for lying too deep.
         if let Some(count @ 1..) = track.too_deep.get_mut(&(ending.kind, ending.key)) {
-            return *count -= 1;
+            *count -= 1;
+            return;
         }
-        let mut open = track.open.remove(at);
-        // A thread that ends a slice is no longer in a call that it made within it, so that call failed.
+        let Some(index) = track.last_with(ending.kind, ending.key) else {
+            report_unmatched_end(&ending, out);
+            return;
+        };
+        let mut open = track.open.remove(index);
+        // A thread that ends a slice has left any binder call that it made within the slice, so that call failed.
         track.give_up(
             key,
             ending.time,
-            |inner| inner.serial > open.serial && inner.opening.kind == SliceKind::Binder,
+            |inner| inner.serial > open.serial && inner.begin.kind == SliceKind::Binder,
             out,
         );
-        open.opening.arguments = joined(open.opening.arguments.take(), ending.arguments);
-        open.opening.writer = ending.writer;
+        open.begin.arguments = merged_arguments(open.begin.arguments.take(), ending.arguments);
+        open.begin.writer = ending.writer;
         track.close(key, open, ending.time, true, out);
         if track.open.is_empty() {
             self.tracks.remove(key);
         }
     }
 
-    fn end_of_nothing(&mut self, key: &TrackKey, ending: &Opening, out: &mut impl Emit) {
-        match self.tracks.get_mut(key).and_then(|track| track.too_deep.get_mut(&(ending.kind, ending.key))) {
-            Some(count @ 1..) => *count -= 1,
-            // Every new thread begins by returning from one.
-            _ if ending.kind == SliceKind::SystemCall => {}
-            _ => out.emit_activity(ActivityEvent::Leftover(ending.time, Leftover::UnmatchedEnd)),
-        }
-    }
-
-    /// One that needs no pairing.
-    pub fn whole(&mut self, key: TrackKey, opening: Opening, end: Time, out: &mut impl Emit) {
-        let mut idle = Track::default();
-        let track = self.tracks.get_mut(&key).unwrap_or(&mut idle);
-        let open = track.place(opening, 0);
+    /// Emits a slice whose beginning and end are both known.
+    pub fn emit_whole(&mut self, key: TrackKey, begin: SliceEdge, end: Time, out: &mut impl Emit) {
+        let mut empty_track = OpenTrack::default();
+        let track = self.tracks.get_mut(&key).unwrap_or(&mut empty_track);
+        let open = track.lay_out(begin, 0);
         track.close(&key, open, end, true, out);
     }
 
-    /// Tells a binder call which thread took it.
+    /// Notes, in the open binder slice with the key `call`, which thread received the call and when.
     pub fn set_peer(&mut self, key: &TrackKey, call: u64, peer: (Tid, Time)) {
         if let Some(track) = self.tracks.get_mut(key)
-            && let Some(at) = track.last_with(SliceKind::Binder, call)
+            && let Some(index) = track.last_with(SliceKind::Binder, call)
         {
-            track.open[at].opening.peer = Some(peer);
+            track.open[index].begin.peer = Some(peer);
         }
     }
 
-    fn give_up(&mut self, time: Time, is_lost: impl Fn(&Open) -> bool, out: &mut impl Emit) {
-        let mut tracks: Vec<(&TrackKey, &mut Track)> = self.tracks.iter_mut().collect();
+    /// Gives up the slices that satisfy `is_lost`, on all tracks and in a repeatable order.
+    fn give_up(&mut self, time: Time, is_lost: impl Fn(&OpenSlice) -> bool, out: &mut impl Emit) {
+        let mut tracks: Vec<(&TrackKey, &mut OpenTrack)> = self.tracks.iter_mut().collect();
         tracks.sort_by_key(|&(key, _)| key);
         for (key, track) in tracks {
             track.give_up(key, time, &is_lost, out);
@@ -219,22 +253,23 @@ impl Slices {
         self.give_up(time, |_| true, out);
     }
 
-    /// Only those that an end could mistake for another. An end with a key of its own closes the right slice or none.
-    pub fn give_up_recorded_by_kernel(&mut self, time: Time, out: &mut impl Emit) {
+    /// After a loss of events, gives up the slices for which a later slice's end could be mistaken. An end with a key
+    /// of its own closes the right slice or none, so such slices stay open.
+    pub fn give_up_at_loss(&mut self, time: Time, out: &mut impl Emit) {
         self.give_up(
             time,
-            |open| open.opening.place != Place::Overlapping && open.opening.kind != SliceKind::TrackEvent,
+            |open| open.begin.place != Place::Overlapping && open.begin.kind != SliceKind::TrackEvent,
             out,
         );
     }
 
     pub fn give_up_key(&mut self, kind: SliceKind, key: u64, time: Time, out: &mut impl Emit) {
-        self.give_up(time, |open| (open.opening.kind, open.opening.key) == (kind, key), out);
+        self.give_up(time, |open| (open.begin.kind, open.begin.key) == (kind, key), out);
     }
 
-    /// A later thread with its tid starts afresh.
+    /// Gives up a thread's slices, so that a later thread with the same tid starts afresh.
     pub fn give_up_thread(&mut self, tid: i32, time: Time, out: &mut impl Emit) {
-        for name in ["", "system calls"] {
+        for name in ["", SYSTEM_CALL_TRACK] {
             let key = TrackKey::Thread(tid, name.to_owned());
             if let Some(mut track) = self.tracks.remove(&key) {
                 track.give_up(&key, time, |_| true, out);
@@ -243,10 +278,17 @@ impl Slices {
     }
 }
 
-/// The fields of two JSON objects together. The second's win.
-fn joined(first: Option<String>, second: Option<String>) -> Option<String> {
-    let (Some(one), Some(other)) = (&first, &second) else { return first.or(second) };
-    let mut fields: crate::format::listing::Fields = serde_json::from_str(one).ok()?;
-    fields.extend(serde_json::from_str::<crate::format::listing::Fields>(other).ok()?);
+fn report_unmatched_end(ending: &SliceEdge, out: &mut impl Emit) {
+    // Every new thread begins by returning from a system call, so that is no sign of missing events.
+    if ending.kind != SliceKind::SystemCall {
+        out.emit_activity(ActivityEvent::Leftover(ending.time, Leftover::UnmatchedEnd));
+    }
+}
+
+/// The fields of two JSON objects together. Where both have a field, the value of `second` wins.
+fn merged_arguments(first: Option<String>, second: Option<String>) -> Option<String> {
+    let (Some(first_json), Some(second_json)) = (&first, &second) else { return first.or(second) };
+    let mut fields: Fields = serde_json::from_str(first_json).ok()?;
+    fields.extend(serde_json::from_str::<Fields>(second_json).ok()?);
     serde_json::to_string(&fields).ok()
 }
