@@ -1,4 +1,5 @@
-//! Where a reader puts what it finds, in time order: mappings as they change, and stacks as they occur.
+//! The [`Collector`], which a reader feeds in time order with mappings as they change and with stacks as they occur.
+//! It turns addresses into frames, and frames into entries of the stack table.
 
 use std::ops::{ControlFlow, Range};
 
@@ -11,7 +12,7 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::event::{Span, Tid, Time};
 
-/// Ends a chain of addresses that was cut short. No code can be there, and perf shows it as an unknown frame.
+/// Ends a chain of addresses that was cut short. No code can lie at this address, so perf shows an unknown frame.
 pub const TRUNCATION_ADDRESS: u64 = u64::from_be_bytes(*b"truncate");
 
 /// How far unwinding got.
@@ -20,20 +21,24 @@ pub enum Unwound {
     Whole,
     /// The copy of the stack ended, or the way to the next caller was lost.
     CutShort,
+    /// Unwinding stopped in this module, whose binary was not found.
     LacksBinary(ModuleId),
 }
 
 /// A thread's registers, as far as unwinding needs them.
 #[derive(Clone, Copy, Debug)]
 pub struct Registers {
+    /// The instruction pointer.
     pub instruction: u64,
+    /// The stack pointer.
     pub stack: u64,
+    /// The frame pointer.
     pub frame: u64,
-    /// ARM64 has one, and x86-64 has none.
+    /// The link register, which ARM64 has and x86-64 lacks.
     pub link: Option<u64>,
 }
 
-/// Finds callers in a copy of a thread's stack, which takes the very binaries that ran.
+/// Finds the callers in a copy of a thread's stack. That needs exactly the binaries that ran.
 pub trait Unwind {
     /// Adds return addresses to `callers`. `memory` starts at the stack pointer.
     fn unwind(
@@ -49,20 +54,24 @@ pub trait Unwind {
 /// The addresses that were unwound from each copy of a stack, by its sample's tid and time.
 pub type UserChains = FxHashMap<(i32, Time), Vec<u64>>;
 
+/// The state of one pass that reads stacks. Wherever a method takes a `pid`, `None` stands for the kernel.
 pub struct Collector<'a> {
-    /// If set, nothing is collected but the chains that are unwound within this span.
+    /// If set, the pass collects only the unwound chains of the samples in this span, and puts them in this map.
     pub wanted_chains: Option<(Span, UserChains)>,
     pub stacks: Stacks,
-    /// Linux wake-ups are taken from `sched_waking`, so the stacks of `sched_wakeup` explain nothing.
+    /// Whether Linux wake-ups are taken from `sched_waking`, in which case the stacks of `sched_wakeup` explain
+    /// nothing.
     pub has_waking: bool,
-    /// Their clock has yet to be lined up with that of the switches.
+    /// Samples that were taken at context switches. Their times have yet to be aligned with those of the switches.
     pub samples_of_switches: Vec<(Tid, Occurrence)>,
+    /// Whether any stack was unwound, which makes the result depend on the binaries at hand.
     pub has_unwound: bool,
     kernel: Space,
     processes: FxHashMap<u32, Space>,
     unwinder: &'a mut dyn Unwind,
     /// The frame of [`Frame::truncation`], once a stack has needed it.
     truncation: Option<FrameId>,
+    /// How many stacks ended early for lack of a binary.
     not_unwound: u64,
 }
 
@@ -82,7 +91,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// `None` is the kernel.
+    /// The address space of a process or of the kernel.
     pub fn space(&mut self, pid: Option<u32>) -> &mut Space {
         pid.map_or(&mut self.kernel, |pid| self.processes.entry(pid).or_default())
     }
@@ -91,24 +100,25 @@ impl<'a> Collector<'a> {
         self.space(pid).map(addresses, mapping);
     }
 
-    /// Any kernel address that is in no other module is taken to be in this one.
+    /// Sets the module that holds every kernel address that no other module holds.
     pub fn set_kernel(&mut self, kernel: Module) {
         let module = self.stacks.table.add_module(kernel);
         self.kernel.fall_back_on(Mapping::by_address(module));
     }
 
-    /// A frame of which the trace gives the function's name, and perhaps no more.
+    /// Adds a frame whose function the trace names. `function` is empty if the name is unknown.
     pub fn named_frame(&mut self, module: Module, offset: Option<u64>, function: &str) -> FrameId {
         let module = Some(self.stacks.table.add_module(module));
         let given = (!function.is_empty()).then(|| Symbol::alone(function));
         self.stacks.table.add_frame(Frame { module, offset, is_return: false, given })
     }
 
+    /// Gives the process `child` the mappings of `parent`.
     pub fn fork(&mut self, parent: u32, child: u32) {
         *self.space(Some(child)) = self.space(Some(parent)).forked();
     }
 
-    /// Adds the frames of `addresses`, of which all but the first are return addresses.
+    /// Appends to `frames` the frame of each of `addresses`, all but the first of which are return addresses.
     #[inline]
     pub fn locate(
         &mut self,
@@ -119,7 +129,7 @@ impl<'a> Collector<'a> {
         self.locate_from(pid, false, addresses, frames);
     }
 
-    /// The same, where the first may be a return address too.
+    /// Like [`Self::locate`], but `is_return` says whether the first address is a return address too.
     #[inline]
     pub fn locate_from(
         &mut self,
@@ -131,20 +141,27 @@ impl<'a> Collector<'a> {
         let space = pid.map_or(&mut self.kernel, |pid| self.processes.entry(pid).or_default());
         for address in addresses {
             if address == TRUNCATION_ADDRESS {
-                return self.truncate(frames);
+                self.truncate(frames);
+                return;
             }
-            frames.push(space.located.get(&(address, is_return)).copied().unwrap_or_else(|| {
-                let bare = || Frame { offset: Some(address), is_return, ..Frame::default() };
-                let frame =
-                    self.stacks.table.add_frame(space.frame_at(address, is_return).unwrap_or_else(bare));
-                space.located.insert((address, is_return), frame);
-                frame
-            }));
+            let frame = match space.located.get(&(address, is_return)) {
+                Some(&frame) => frame,
+                None => {
+                    let unmapped = || Frame { offset: Some(address), is_return, ..Frame::default() };
+                    let frame = self
+                        .stacks
+                        .table
+                        .add_frame(space.frame_at(address, is_return).unwrap_or_else(unmapped));
+                    space.located.insert((address, is_return), frame);
+                    frame
+                }
+            };
+            frames.push(frame);
             is_return = true;
         }
     }
 
-    /// Adds the frames of a thread whose registers and stack were copied.
+    /// Unwinds a copy of a thread's registers and stack, and appends the frames to `frames`.
     pub fn unwind(&mut self, pid: u32, registers: Registers, memory: &[u8], frames: &mut Vec<FrameId>) {
         let space = self.processes.entry(pid).or_default();
         let mut addresses = vec![registers.instruction];
@@ -160,16 +177,16 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Unwinds a sample for [`Self::wanted_chains`].
+    /// Unwinds a sample into [`Self::wanted_chains`], if it lies in the wanted span.
     pub fn keep_chain(&mut self, (tid, time): (i32, Time), pid: u32, registers: Registers, memory: &[u8]) {
-        let Some((_, chains)) = self.wanted_chains.as_mut().filter(|(span, _)| span.contains(time)) else {
+        let Some((span, chains)) = &mut self.wanted_chains else { return };
+        if !span.contains(time) {
             return;
-        };
+        }
         let space = self.processes.entry(pid).or_default();
         let mut addresses = vec![registers.instruction];
-        if self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses)
-            != Unwound::Whole
-        {
+        let unwound = self.unwinder.unwind(&self.stacks.table, space, registers, memory, &mut addresses);
+        if unwound != Unwound::Whole {
             addresses.push(TRUNCATION_ADDRESS);
         }
         chains.insert((tid, time), addresses);
@@ -179,7 +196,7 @@ impl<'a> Collector<'a> {
         *self.truncation.get_or_insert_with(|| self.stacks.table.add_frame(Frame::truncation()))
     }
 
-    /// Shows that the callers of the last of `frames` are missing.
+    /// Appends the `[truncated]` frame, to show that the callers of the last of `frames` are missing.
     #[cold]
     pub fn truncate(&mut self, frames: &mut Vec<FrameId>) {
         let truncation = self.truncation_frame();
@@ -188,7 +205,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// `frames` are innermost first.
+    /// Adds the stack of `frames`, which are innermost first. A stack that is too deep keeps its innermost frames.
     #[inline]
     pub fn stack(&mut self, frames: &[FrameId]) -> StackId {
         let mut root = StackId::EMPTY;
@@ -201,7 +218,7 @@ impl<'a> Collector<'a> {
         kept.iter().rev().fold(root, |caller, &frame| self.stacks.table.add_call(caller, frame))
     }
 
-    /// Breaks once [`Self::finish`] is sure to refuse.
+    /// Returns `Break` once the stacks are past a limit, so that [`Self::finish`] is sure to fail.
     #[inline]
     pub fn flow(&self) -> ControlFlow<()> {
         let table = &self.stacks.table;
@@ -213,6 +230,7 @@ impl<'a> Collector<'a> {
         self.stacks.notes.push(note);
     }
 
+    /// Adds a note that the samples of the events with these `names` are left out, if there are any.
     pub fn note_unused_events<'name>(&mut self, names: impl Iterator<Item = &'name str>) {
         let used = &self.stacks.sampling.event;
         let others = names.collect::<Vec<_>>().join(", ");
@@ -221,6 +239,7 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Checks the limits, adds notes on incomplete stacks, and seals the stacks.
     pub fn finish(mut self) -> Fallible<Stacks> {
         if self.flow().is_break() {
             return Err(ErrorKind::Limit(format!(
@@ -234,13 +253,9 @@ impl<'a> Collector<'a> {
             self.note(note.to_owned());
         }
         if self.not_unwound > 0 {
-            let names: Vec<&str> = self
-                .stacks
-                .missing_binaries
-                .iter()
-                .take(4)
-                .map(|&module| self.stacks.table.module(module).name())
-                .collect();
+            const MAX_LISTED_BINARIES: usize = 4;
+            let listed = self.stacks.missing_binaries.iter().take(MAX_LISTED_BINARIES);
+            let names: Vec<&str> = listed.map(|&module| self.stacks.table.module(module).name()).collect();
 
             self.note(format!(
                 "{} stacks end early, in {}: unwinding needs the binaries that ran. Name their folder with --symbols.",

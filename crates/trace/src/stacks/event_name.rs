@@ -1,4 +1,4 @@
-//! The names that perf gives counters: `cycles`, `cpu-clock:u`, `cpu-clock/period=100/` or `cpu_atom/cycles/Pu`.
+//! Parses the names that perf gives counters: `cycles`, `cpu-clock:u`, `cpu-clock/period=100/` or `cpu_atom/cycles/Pu`.
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct EventName<'a> {
@@ -22,7 +22,7 @@ impl<'a> EventName<'a> {
         EventName { pmu, counter, counts_user: has('u') || !has('k'), counts_kernel: has('k') || !has('u') }
     }
 
-    /// Whether both count the same thing, but never at once. Their samples then add up to one profile.
+    /// Whether both events count the same thing, but never at the same time. Their samples then add up to one profile.
     pub fn is_complement_of(&self, other: &EventName) -> bool {
         let are_on_other_cores = !self.pmu.is_empty() && !other.pmu.is_empty() && self.pmu != other.pmu;
         let share_a_mode = self.counts_user && other.counts_user || self.counts_kernel && other.counts_kernel;
@@ -36,7 +36,7 @@ mod tests {
 
     #[test]
     fn events_add_up_only_if_they_never_count_at_once() {
-        for (one, other, expected) in [
+        for (name, other, expected) in [
             ("cpu_atom/cycles:Pu/", "cpu_core/cycles:Pu/", true),
             ("cpu_atom/cycles/P", "cpu_core/cycles/P", true),
             ("cpu-clock:k", "cpu-clock/period=100/u", true),
@@ -45,9 +45,9 @@ mod tests {
             ("cycles", "cpu_core/cycles/", false),
         ] {
             assert_eq!(
-                EventName::parse(one).is_complement_of(&EventName::parse(other)),
+                EventName::parse(name).is_complement_of(&EventName::parse(other)),
                 expected,
-                "{one}, {other}"
+                "{name}, {other}"
             );
         }
     }

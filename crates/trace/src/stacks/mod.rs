@@ -1,4 +1,12 @@
-//! Call stacks as a trace records them: which code, in which thread, and when. It reads no file.
+//! Call stacks as a trace records them: which code, in which thread, and when. This module reads no file.
+//!
+//! A *frame* is a `module` and an offset, and a *stack* is a frame and its caller's stack. The `table` stores each of
+//! them once. An *occurrence* is a time and a stack. The `store` keeps occurrences in `series`, under the tid that they
+//! concern. Lanes know nothing of stacks, so a query walks a thread's lane and its occurrences together.
+//!
+//! Stacks take a pass of their own, which is made only when something shows them. Workers parse the records, and one
+//! thread feeds the `collector` in time order, which applies mappings to address `spaces` and turns addresses into
+//! frames. `symbol_list` and `event_name` are helpers for the readers.
 
 mod collector;
 mod event_name;

@@ -1,46 +1,51 @@
-//! A program, library or kernel that frames lie in, and what tells its build from any other.
+//! Modules: the programs, libraries and kernels that frames lie in, with what tells one build from another.
 
 use serde::{Deserialize, Serialize};
 
 /// The small library that Linux maps into every process. No file holds it.
 pub const VDSO: &str = "[vdso]";
 
+/// One build of a binary, or one process's generated code.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Module {
-    /// As the recorded machine knew it.
+    /// The path on the recorded machine.
     pub path: String,
     pub kind: ModuleKind,
-    /// Empty if the trace has none.
+    /// The ELF build id. Empty if the trace has none.
     pub build_id: Vec<u8>,
-    /// For want of a build id.
+    /// The file's inode, which identifies it where there is no build id.
     pub inode: Option<u64>,
+    /// The PDB of a Windows binary.
     pub pdb: Option<PdbId>,
     pub stamp: Option<PeStamp>,
-    /// Of a Linux kernel, which moves at each boot.
+    /// Locates a Linux kernel, which is loaded at another address on each boot.
     pub anchor: Option<Anchor>,
-    /// The process whose generated code it is, or one that had mapped the file.
+    /// The process that generated the code, or for a file, a process that had it mapped.
     pub pid: Option<u32>,
-    /// With an inode: when the file was first mapped, on the wall clock. One that has changed since is another build.
+    /// For a module with an inode: when the file was first mapped, in nanoseconds since 1970. A file that has changed
+    /// since then is another build.
     pub mapped_at: Option<u64>,
-    /// For generated code, on the wall clock: the earliest that its program can have started, and the end of the trace.
+    /// For generated code, in nanoseconds since 1970: the earliest that its program can have started, and the end of
+    /// the trace.
     pub lifetime: Option<[u64; 2]>,
 }
 
-/// It also says what a frame's offset counts from. Cuts store these numbers, so they never change.
+/// The kind of a module, which also says what a frame's offset counts from. Cuts store these numbers, so they never
+/// change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ModuleKind {
-    /// Offsets are into the file.
+    /// An ELF file. Offsets are into the file.
     #[default]
     Elf = 0,
-    /// Offsets are the addresses that the file was linked for.
+    /// An ELF file. Offsets are the addresses that the file was linked for.
     LinkedElf = 1,
     /// Offsets are addresses in the running kernel.
     LinuxKernel = 2,
-    /// The same.
+    /// A Linux kernel module. Offsets are addresses in the running kernel.
     LinuxModule = 3,
-    /// Offsets count from the image's base.
+    /// A Windows program or library. Offsets count from the image's base.
     Pe = 4,
-    /// The same, in the Windows kernel.
+    /// An image in the Windows kernel. Offsets count from the image's base.
     Driver = 5,
     /// Code that was generated at run time. Offsets are addresses.
     Jit = 6,
@@ -62,16 +67,17 @@ impl ModuleKind {
     }
 }
 
+/// What identifies the PDB file with a Windows binary's symbols.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PdbId {
-    /// Often a whole Windows path.
+    /// The PDB's name as the binary gives it, which is often a whole Windows path.
     pub path: String,
-    /// In Windows' own byte order.
+    /// The GUID, in Windows' own byte order.
     pub guid: [u8; 16],
     pub age: u32,
 }
 
-/// What a symbol store files a Windows binary under.
+/// The link time and the image size, under which a symbol store files a Windows binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PeStamp {
     pub time: u32,
@@ -83,7 +89,7 @@ pub struct PeStamp {
 pub struct Anchor {
     pub symbol: String,
     pub address: u64,
-    /// Where its code ended, which tells one build from another. 0 if that is unknown.
+    /// The address at which the kernel's code ended, which tells one build from another. 0 if that is unknown.
     pub end: u64,
 }
 
@@ -107,7 +113,8 @@ impl Module {
         ANONYMOUS.iter().any(|start| path.starts_with(start))
     }
 
-    /// A 32-bit process has a vDSO of its own kind, which the kernel calls by the same name.
+    /// The module path for a mapping at `start`. It is `path`, except for the vDSO of a 32-bit process, which is a
+    /// different library that the kernel calls by the same name.
     pub fn path_of_mapping(path: String, start: u64) -> String {
         if path == VDSO && start <= u32::MAX.into() { "[vdso32]".to_owned() } else { path }
     }
@@ -117,7 +124,7 @@ impl Module {
     }
 }
 
-/// Without its folders, of either system's kind.
+/// The last part of a Unix or a Windows path.
 pub fn base_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

@@ -1,7 +1,8 @@
-//! One thread's occurrences of one kind, in time order, at about six bytes each.
+//! A [`Series`]: one thread's occurrences of one role, in time order, packed into about six bytes each.
 //!
-//! Each is two base-128 numbers: the step in time, and the stack. A third follows only where the weight changes.
-//! Every block starts afresh, so that reading can begin there.
+//! An occurrence is two varints: the time since the previous occurrence, and the stack. The lowest bit of the first
+//! says that a third varint follows with the change in weight. The lowest bit of the second is `in_interrupt`. Each
+//! block of occurrences starts afresh, so that reading can begin there.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,16 +12,17 @@ use crate::event::{Span, Time};
 use crate::os::pages::Pages;
 
 const BLOCK_OCCURRENCES: usize = 64;
-/// Base-128 numbers of 64, 33 and 64 bits.
+/// The length of three varints of 64, 33 and 64 bits.
 const MAX_OCCURRENCE_BYTES: usize = 25;
 
+/// A stack that was recorded at a certain time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Occurrence {
     pub time: Time,
     pub stack: StackId,
-    /// Of a sample or a total. See [`Unit`](super::Unit).
+    /// What a sample stands for, in the trace's [`Unit`](super::Unit), or the length of a recorded wait.
     pub weight: u64,
-    /// The sample is of an interrupt that struck the thread.
+    /// Whether the sample was taken in an interrupt that struck the thread.
     pub in_interrupt: bool,
 }
 
@@ -30,54 +32,59 @@ impl Occurrence {
     }
 }
 
+/// The index entry for one block of occurrences.
 #[derive(Serialize, Deserialize)]
-struct Block {
-    first: Time,
+struct SeriesBlock {
+    first_time: Time,
+    /// Where the block starts in [`Series::bytes`].
     address: usize,
-    /// Of all earlier blocks. It wraps.
+    /// The wrapping sum of the weights in all earlier blocks.
     weight_before: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Series {
     bytes: Pages,
-    blocks: Vec<Block>,
+    blocks: Vec<SeriesBlock>,
     len: usize,
+    /// The latest occurrence that was pushed, which the next is encoded against.
     last: Occurrence,
-    weight: u64,
+    /// The wrapping sum of all weights.
+    total_weight: u64,
     is_disordered: bool,
 }
 
 impl Series {
-    /// In any order, until [`Self::seal`].
+    /// Adds an occurrence. They may come in any order, until [`Self::seal`] is called.
     #[inline]
     pub(super) fn push(&mut self, next: Occurrence) {
         self.is_disordered |= next.time < self.last.time;
         if self.len.is_multiple_of(BLOCK_OCCURRENCES) {
-            self.blocks.push(Block {
-                first: next.time,
+            self.blocks.push(SeriesBlock {
+                first_time: next.time,
                 address: self.bytes.make_room(BLOCK_OCCURRENCES * MAX_OCCURRENCE_BYTES),
-                weight_before: self.weight,
+                weight_before: self.total_weight,
             });
             self.last = Occurrence::new(next.time, StackId::EMPTY);
         }
-        let step = zigzag(next.time.nanos().wrapping_sub(self.last.time.nanos()));
+        let time_delta = zigzag(next.time.nanos().wrapping_sub(self.last.time.nanos()));
         let weight_changes = next.weight != self.last.weight;
-        put_varint(&mut self.bytes.open, step << 1 | u64::from(weight_changes));
+        put_varint(&mut self.bytes.open, time_delta << 1 | u64::from(weight_changes));
         put_varint(&mut self.bytes.open, u64::from(next.stack.0) << 1 | u64::from(next.in_interrupt));
         if weight_changes {
             put_varint(&mut self.bytes.open, zigzag(next.weight.wrapping_sub(self.last.weight)));
         }
         self.len += 1;
         self.last = next;
-        self.weight = self.weight.wrapping_add(next.weight);
+        self.total_weight = self.total_weight.wrapping_add(next.weight);
     }
 
+    /// Sorts the occurrences by time if need be, and frees spare capacity.
     pub(super) fn seal(&mut self) {
         if self.is_disordered {
-            let mut all: Vec<Occurrence> = self.iter().collect();
-            all.sort_by_key(|occurrence| occurrence.time);
-            *self = all.into_iter().collect();
+            let mut sorted: Vec<Occurrence> = self.iter().collect();
+            sorted.sort_by_key(|occurrence| occurrence.time);
+            *self = sorted.into_iter().collect();
         }
         self.bytes.shrink();
         self.blocks.shrink_to_fit();
@@ -92,12 +99,12 @@ impl Series {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.bytes.heap_bytes() + self.blocks.capacity() * size_of::<Block>()
+        self.bytes.heap_bytes() + self.blocks.capacity() * size_of::<SeriesBlock>()
     }
 
-    /// From the first to the last.
+    /// From the first occurrence to the last.
     pub fn span(&self) -> Option<Span> {
-        Some(Span::new(self.blocks.first()?.first, self.last.time))
+        Some(Span::new(self.blocks.first()?.first_time, self.last.time))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Occurrence> + '_ {
@@ -112,7 +119,7 @@ impl Series {
         self.starting_at(span.from).take_while(move |occurrence| occurrence.time <= span.to)
     }
 
-    /// Of all that are earlier. It wraps.
+    /// The wrapping sum of the weights of all occurrences before `time`.
     pub fn weight_before(&self, time: Time) -> u64 {
         let block = self.block_before(time);
         let before = self.blocks.get(block).map_or(0, |block| block.weight_before);
@@ -120,28 +127,29 @@ impl Series {
         earlier.fold(before, |sum, occurrence| sum.wrapping_add(occurrence.weight))
     }
 
+    /// The last block that starts before `time`, or else block 0.
     fn block_before(&self, time: Time) -> usize {
-        self.blocks.partition_point(|block| block.first < time).saturating_sub(1)
+        self.blocks.partition_point(|block| block.first_time < time).saturating_sub(1)
     }
 
     fn starting_with_block(&self, block: usize) -> impl Iterator<Item = Occurrence> + '_ {
         let mut rest: &[u8] = &[];
-        let mut place = block * BLOCK_OCCURRENCES;
+        let mut index = block * BLOCK_OCCURRENCES;
         let mut last = Occurrence::default();
         std::iter::from_fn(move || {
-            if place.is_multiple_of(BLOCK_OCCURRENCES) {
-                let block = self.blocks.get(place / BLOCK_OCCURRENCES)?;
+            if index.is_multiple_of(BLOCK_OCCURRENCES) {
+                let block = self.blocks.get(index / BLOCK_OCCURRENCES)?;
                 rest = self.bytes.bytes_from(block.address);
-                last = Occurrence::new(block.first, StackId::EMPTY);
+                last = Occurrence::new(block.first_time, StackId::EMPTY);
             }
-            let step = take_varint(&mut rest)?;
+            let time_delta = take_varint(&mut rest)?;
             let stack = take_varint(&mut rest)?;
-            let weight_step = if step & 1 == 1 { unzigzag(take_varint(&mut rest)?) } else { 0 };
-            place += 1;
+            let weight_delta = if time_delta & 1 == 1 { unzigzag(take_varint(&mut rest)?) } else { 0 };
+            index += 1;
             last = Occurrence {
-                time: Time::from_nanos(last.time.nanos().wrapping_add(unzigzag(step >> 1))),
+                time: Time::from_nanos(last.time.nanos().wrapping_add(unzigzag(time_delta >> 1))),
                 stack: StackId((stack >> 1) as u32),
-                weight: last.weight.wrapping_add(weight_step),
+                weight: last.weight.wrapping_add(weight_delta),
                 in_interrupt: stack & 1 == 1,
             };
             Some(last)
@@ -150,9 +158,11 @@ impl Series {
 }
 
 impl FromIterator<Occurrence> for Series {
-    fn from_iter<All: IntoIterator<Item = Occurrence>>(all: All) -> Series {
+    fn from_iter<Occurrences: IntoIterator<Item = Occurrence>>(occurrences: Occurrences) -> Series {
         let mut series = Series::default();
-        all.into_iter().for_each(|occurrence| series.push(occurrence));
+        for occurrence in occurrences {
+            series.push(occurrence);
+        }
         series
     }
 }
@@ -166,7 +176,7 @@ mod tests {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
             let latest = *random.choice(&[5, 1000, Time::MAX.nanos()]).unwrap();
-            let mut plain: Vec<Occurrence> = (0..random.usize(..600))
+            let mut expected: Vec<Occurrence> = (0..random.usize(..600))
                 .map(|_| Occurrence {
                     time: Time::from_nanos(random.u64(..=latest)),
                     stack: StackId(random.u32(..)),
@@ -174,17 +184,21 @@ mod tests {
                     in_interrupt: random.bool(),
                 })
                 .collect();
-            let mut series: Series = plain.iter().copied().collect();
+            let mut series: Series = expected.iter().copied().collect();
             series.seal();
-            plain.sort_by_key(|occurrence| occurrence.time);
+            expected.sort_by_key(|occurrence| occurrence.time);
             for _ in 0..20 {
                 let [from, to] = [(); 2].map(|()| Time::from_nanos(random.u64(..=latest)));
                 let span = Span::new(from, to);
-                assert!(series.within(span).eq(plain.iter().copied().filter(|one| span.contains(one.time))));
-                let earlier = plain.iter().filter(|one| one.time < from);
+                assert!(
+                    series
+                        .within(span)
+                        .eq(expected.iter().copied().filter(|occurrence| span.contains(occurrence.time)))
+                );
+                let earlier = expected.iter().filter(|occurrence| occurrence.time < from);
                 assert_eq!(
                     series.weight_before(from),
-                    earlier.fold(0, |sum, one| one.weight.wrapping_add(sum))
+                    earlier.fold(0, |sum, occurrence| occurrence.weight.wrapping_add(sum))
                 );
             }
         }

@@ -1,4 +1,4 @@
-//! What is mapped where in one process, or in the kernel, at one moment.
+//! Address spaces: what is mapped where in one process, or in the kernel, at one moment.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,21 +8,23 @@ use rustc_hash::FxHashMap;
 
 use super::{Frame, FrameId, ModuleId, Symbols};
 
+/// The module that lies at some range of addresses.
 #[derive(Clone, Debug)]
 pub struct Mapping {
     pub module: ModuleId,
-    /// An address plus this is an offset. It wraps.
+    /// What to add to an address, wrapping, to get its offset in the module.
     pub bias: u64,
-    /// If it holds one function, as generated code does.
+    /// The function's name, if the mapping holds a single function, as one of generated code does.
     pub name: Option<Symbols>,
 }
 
 impl Mapping {
-    /// `start` is the address at which `offset` lies.
+    /// A mapping in which the module's `offset` lies at the address `start`.
     pub fn new(module: ModuleId, start: u64, offset: u64) -> Mapping {
         Mapping { module, bias: offset.wrapping_sub(start), name: None }
     }
 
+    /// A mapping in which offsets are the addresses themselves.
     pub fn by_address(module: ModuleId) -> Mapping {
         Mapping::new(module, 0, 0)
     }
@@ -30,11 +32,12 @@ impl Mapping {
 
 #[derive(Default)]
 pub struct Space {
-    /// Each start's end and mapping. None overlap. A forked process shares its parent's until either changes them.
+    /// The end and the mapping for each start address. No two overlap. A forked process shares its parent's map until
+    /// either of them changes it.
     mappings: Rc<BTreeMap<u64, (u64, Mapping)>>,
-    /// For what lies in none of them.
+    /// The mapping for any address that lies in none of `mappings`.
     fallback: Option<Mapping>,
-    /// The frames of addresses, and whether each is a return address, since the last change.
+    /// A cache of frames, by address and by whether that is a return address. Any change of mappings clears it.
     pub(super) located: FxHashMap<(u64, bool), FrameId>,
 }
 
@@ -48,7 +51,7 @@ impl Space {
         self.located = FxHashMap::default();
     }
 
-    /// It hides whatever it overlaps.
+    /// Adds a mapping, which replaces whatever it overlaps.
     pub fn map(&mut self, addresses: Range<u64>, mapping: Mapping) {
         if !addresses.is_empty() {
             self.unmap(addresses.clone());
@@ -56,6 +59,7 @@ impl Space {
         }
     }
 
+    /// Removes the mappings in `addresses`, keeping the parts of them that stick out.
     pub fn unmap(&mut self, addresses: Range<u64>) {
         if addresses.is_empty() {
             return;
@@ -83,6 +87,7 @@ impl Space {
     }
 
     pub(super) fn frame_at(&self, address: u64, is_return: bool) -> Option<Frame> {
+        // A return address may lie just past the end of its caller's mapping.
         let mapping = self.mapping_at(address.wrapping_sub(is_return.into())).or(self.fallback.as_ref())?;
         Some(Frame {
             module: Some(mapping.module),
@@ -102,7 +107,7 @@ mod tests {
         for seed in 0..100 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut space = Space::default();
-            let mut plain = [None; 40];
+            let mut expected = [None; 40];
             for number in 0..30 {
                 let start = random.usize(..40);
                 let end = random.usize(..=40);
@@ -111,8 +116,12 @@ mod tests {
                     Some(module) => space.map(start as u64..end as u64, Mapping::by_address(module)),
                     None => space.unmap(start as u64..end as u64),
                 }
-                (start..end).for_each(|address| plain[address] = module);
-                assert!((0..40).map(|address| space.mapping_at(address).map(|found| found.module)).eq(plain));
+                for slot in expected.iter_mut().take(end).skip(start) {
+                    *slot = module;
+                }
+                assert!(
+                    (0..40).map(|address| space.mapping_at(address).map(|found| found.module)).eq(expected)
+                );
             }
         }
     }

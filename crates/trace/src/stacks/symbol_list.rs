@@ -1,37 +1,39 @@
-//! Names by address, from a symbol table or the kernel's list.
+//! Looks up function names by address, in a binary's symbol table or in the kernel's `kallsyms`.
 
 use std::ops::Range;
 
 use super::{Frame, Module, Symbol, Symbols};
 
-/// Names share one string, since a kernel has some hundred thousand.
+/// Symbols with their address ranges. Add them all, call [`Self::sorted`], and then look them up.
 #[derive(Default)]
 pub struct SymbolList {
-    entries: Vec<Entry>,
+    entries: Vec<SymbolEntry>,
+    /// All the names in one string, since a kernel has some hundred thousand.
     names: String,
 }
 
-struct Entry {
+struct SymbolEntry {
     addresses: Range<u64>,
+    /// Where the name lies in [`SymbolList::names`].
     name: Range<usize>,
 }
 
 impl SymbolList {
-    /// One of size 0 ends where the next starts.
+    /// Adds a symbol. A symbol of size 0 ends where the next symbol starts.
     pub fn add(&mut self, start: u64, size: u64, name: &str) {
-        let place = self.names.len()..self.names.len() + name.len();
+        let name_range = self.names.len()..self.names.len() + name.len();
         self.names.push_str(name);
-        self.entries.push(Entry { addresses: start..start.saturating_add(size), name: place });
+        self.entries.push(SymbolEntry { addresses: start..start.saturating_add(size), name: name_range });
     }
 
-    /// Of several at one address, the last that was added stays.
+    /// Prepares the list for lookups. Of several symbols at one address, the last that was added stays.
     pub fn sorted(mut self) -> SymbolList {
         self.entries.reverse();
         self.entries.sort_by_key(|entry| entry.addresses.start);
         self.entries.dedup_by_key(|entry| entry.addresses.start);
-        for at in 1..self.entries.len() {
-            if self.entries[at - 1].addresses.is_empty() {
-                self.entries[at - 1].addresses.end = self.entries[at].addresses.start;
+        for index in 1..self.entries.len() {
+            if self.entries[index - 1].addresses.is_empty() {
+                self.entries[index - 1].addresses.end = self.entries[index].addresses.start;
             }
         }
         self
@@ -41,29 +43,32 @@ impl SymbolList {
         self.entries.is_empty()
     }
 
-    /// `None` for one that was added with no name, which only ends the one before it.
+    /// The name of the symbol that covers `address`. A symbol with an empty name only ends its predecessor, and gives
+    /// `None`.
     pub fn name_at(&self, address: u64) -> Option<&str> {
-        let entry =
-            self.entries[..self.entries.partition_point(|entry| entry.addresses.start <= address)].last()?;
-        Some(&self.names[entry.name.clone()]).filter(|name| address < entry.addresses.end && !name.is_empty())
+        let started = self.entries.partition_point(|entry| entry.addresses.start <= address);
+        let entry = self.entries[..started].last()?;
+        let name = &self.names[entry.name.clone()];
+        (address < entry.addresses.end && !name.is_empty()).then_some(name)
     }
 }
 
-/// The text of `/proc/kallsyms`.
+/// The kernel's symbols, parsed from the text of `/proc/kallsyms`.
 #[derive(Default)]
 pub struct Kallsyms {
-    /// The name of a module's function is followed by a tab and `[module]`.
+    /// The name of a function in a kernel module is followed by a tab and `[module]`.
     functions: SymbolList,
-    /// Where the symbols that recorders anchor on are, and the end of the kernel's own code.
+    /// The addresses of the [`LANDMARKS`] that were found.
     landmarks: Vec<(&'static str, u64)>,
 }
 
+/// The symbols by which recorders note where the kernel starts, and the end of the kernel's own code.
 const LANDMARKS: [&str; 3] = ["_text", "_stext", "_etext"];
-/// The list has no sizes, and no function is this long.
-const LONGEST_FUNCTION: u64 = 1 << 20;
+/// The size given to every symbol, since `kallsyms` has no sizes. No function is this long.
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 impl Kallsyms {
-    /// Lines that are not `address type name` are passed over, and so are addresses that were hidden as 0.
+    /// Skips lines that are not `address type name`, and addresses that the kernel has hidden as 0.
     pub fn parse(text: &str) -> Kallsyms {
         let mut list = Kallsyms::default();
         for line in text.lines() {
@@ -73,20 +78,23 @@ impl Kallsyms {
             };
             let Ok(address @ 1..) = u64::from_str_radix(address, 16) else { continue };
             let module = words.next();
-            if let Some(landmark) =
-                LANDMARKS.into_iter().find(|&landmark| landmark == name && module.is_none())
+            if module.is_none()
+                && let Some(landmark) = LANDMARKS.into_iter().find(|&landmark| landmark == name)
             {
                 list.landmarks.push((landmark, address));
             }
-            // These mark padding before a function, and ARM's changes between code and data.
+            // `__pfx_` symbols mark the padding before a function, and `$` symbols ARM's changes between code and data.
             if name.starts_with("__pfx_") || name.starts_with('$') || kind.len() != 1 {
                 continue;
             }
             let is_code = matches!(kind, "t" | "T" | "w" | "W") && !matches!(name, "_etext" | "_einittext");
-            match module {
-                _ if !is_code => list.functions.add(address, LONGEST_FUNCTION, ""),
-                Some(module) => list.functions.add(address, LONGEST_FUNCTION, &format!("{name}\t{module}")),
-                None => list.functions.add(address, LONGEST_FUNCTION, name),
+            if !is_code {
+                // A nameless symbol ends the function before it.
+                list.functions.add(address, MAX_FUNCTION_BYTES, "");
+            } else if let Some(module) = module {
+                list.functions.add(address, MAX_FUNCTION_BYTES, &format!("{name}\t{module}"));
+            } else {
+                list.functions.add(address, MAX_FUNCTION_BYTES, name);
             }
         }
         list.functions = list.functions.sorted();
@@ -97,22 +105,28 @@ impl Kallsyms {
         self.functions.is_empty()
     }
 
+    /// Whether any symbol starts exactly at `address`.
     pub fn has_symbol_at(&self, address: u64) -> bool {
         self.functions.entries.binary_search_by_key(&address, |entry| entry.addresses.start).is_ok()
     }
 
+    /// The address of `_text`, `_stext` or `_etext`.
     pub fn landmark(&self, name: &str) -> Option<u64> {
         self.landmarks.iter().find(|(landmark, _)| *landmark == name).map(|&(_, address)| address)
     }
 
-    /// For a list from the same boot as the frame. A chain passes through interrupts, after which an address may
-    /// be a function's first and no return address, so it is looked up as it stands.
+    /// Names a kernel frame, which must be from the same boot as this list. The address is looked up as it stands, and
+    /// not one byte earlier: past an interrupt, a chain may hold a function's first address instead of a return
+    /// address.
     pub fn symbol_of(&self, module: &Module, frame: &Frame) -> Option<Symbols> {
-        let address = frame.offset.filter(|_| module.kind.is_kernel())?;
-        Some(Symbol::alone(self.function_at(address)?.0))
+        if !module.kind.is_kernel() {
+            return None;
+        }
+        let (function, _) = self.function_at(frame.offset?)?;
+        Some(Symbol::alone(function))
     }
 
-    /// The function, and its `[module]` if it is in one.
+    /// The function at `address`, and its `[module]` if it is in a kernel module.
     pub fn function_at(&self, address: u64) -> Option<(&str, Option<&str>)> {
         let name = self.functions.name_at(address)?;
         Some(name.split_once('\t').map_or((name, None), |(name, module)| (name, Some(module))))

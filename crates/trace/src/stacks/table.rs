@@ -1,6 +1,6 @@
-//! Each distinct module, frame and stack, stored once.
+//! The [`StackTable`], which stores each distinct module, frame and stack once.
 //!
-//! A stack is a frame and its caller's stack, so stacks share their outer parts. A caller's id is the lower.
+//! A stack is a frame and its caller's stack, so stacks share their outer parts. A caller's id is below its callees'.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ macro_rules! ids {
         pub struct $name(pub u32);
 
         impl $name {
+            /// The id as an index.
             pub fn at(self) -> usize {
                 self.0 as usize
             }
@@ -30,7 +31,7 @@ impl StackId {
     pub const EMPTY: StackId = StackId(0);
 }
 
-/// A place in the source.
+/// A function, with a position in its source if that is known.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Symbol {
     pub function: Arc<str>,
@@ -39,7 +40,7 @@ pub struct Symbol {
 }
 
 impl Symbol {
-    /// For a frame with nothing inlined in it.
+    /// The symbols of a frame in `function`, with nothing inlined.
     pub fn alone(function: &str) -> Symbols {
         [Symbol::named(function)].into()
     }
@@ -49,18 +50,20 @@ impl Symbol {
     }
 }
 
-/// What one frame stands for: inlined functions, innermost first, then the one that holds them. Never empty.
+/// What one frame stands for: any inlined functions, innermost first, then the function that holds them. Never empty.
 pub type Symbols = Arc<[Symbol]>;
 
+/// One code address in a stack.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// `None` for an address in no known module.
     pub module: Option<ModuleId>,
-    /// See [`ModuleKind`](super::ModuleKind). `None` where the trace gives only a name.
+    /// The offset in the module, as [`ModuleKind`](super::ModuleKind) defines it, or the address if there is no module.
+    /// `None` where the trace gives only a name.
     pub offset: Option<u64>,
-    /// The offset is that of the instruction after a call, which may belong to another line or function.
+    /// Whether the offset is that of the instruction after a call, which may belong to another line or function.
     pub is_return: bool,
-    /// What the trace itself calls it, perhaps mangled.
+    /// The names that the trace itself gives the frame, perhaps mangled.
     pub given: Option<Symbols>,
 }
 
@@ -76,38 +79,42 @@ impl Frame {
     }
 }
 
+/// A stack: its innermost frame, and the stack that called that.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Call {
     frame: FrameId,
     caller: StackId,
 }
 
+/// A list without duplicates.
 #[derive(Serialize, Deserialize)]
 struct Interned<Item: Eq + Hash> {
     items: Vec<Item>,
-    places: FxHashMap<Item, u32>,
+    /// The index of each item in `items`. Sealing drops this map.
+    indices: FxHashMap<Item, u32>,
 }
 
 impl<Item: Eq + Hash> Default for Interned<Item> {
     fn default() -> Self {
-        Interned { items: Vec::new(), places: FxHashMap::default() }
+        Interned { items: Vec::new(), indices: FxHashMap::default() }
     }
 }
 
 impl<Item: Clone + Eq + Hash> Interned<Item> {
+    /// The index of `item`, which is added if it is new.
     #[inline]
-    fn place_of(&mut self, item: Item) -> u32 {
-        if let Some(&place) = self.places.get(&item) {
-            return place;
+    fn intern(&mut self, item: Item) -> u32 {
+        if let Some(&index) = self.indices.get(&item) {
+            return index;
         }
-        let place = self.items.len() as u32;
+        let index = self.items.len() as u32;
         self.items.push(item.clone());
-        self.places.insert(item, place);
-        place
+        self.indices.insert(item, index);
+        index
     }
 
     fn seal(&mut self) {
-        self.places = FxHashMap::default();
+        self.indices = FxHashMap::default();
         self.items.shrink_to_fit();
     }
 }
@@ -116,37 +123,38 @@ impl<Item: Clone + Eq + Hash> Interned<Item> {
 pub struct StackTable {
     modules: Interned<Module>,
     frames: Interned<Frame>,
-    /// The first is stack 1.
+    /// Stack `n` is at index `n - 1`, since the empty stack has no entry.
     calls: Interned<Call>,
 }
 
 impl StackTable {
     pub fn add_module(&mut self, module: Module) -> ModuleId {
-        ModuleId(self.modules.place_of(module))
+        ModuleId(self.modules.intern(module))
     }
 
     pub fn add_frame(&mut self, frame: Frame) -> FrameId {
-        FrameId(self.frames.place_of(frame))
+        FrameId(self.frames.intern(frame))
     }
 
+    /// Adds the stack in which `caller` calls `frame`.
     #[inline]
     pub fn add_call(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        StackId(self.calls.place_of(Call { frame, caller }) + 1)
+        StackId(self.calls.intern(Call { frame, caller }) + 1)
     }
 
-    /// Gives each frame that has no name the one that `name` finds, once no more will be added.
+    /// Gives each unnamed frame the symbols that `name` finds. Call it only once no more frames will be added.
     pub fn name_frames(&mut self, mut name: impl FnMut(&Module, &Frame) -> Option<Symbols>) {
         for frame in self.frames.items.iter_mut().filter(|frame| frame.given.is_none()) {
             frame.given = frame.module.and_then(|module| name(&self.modules.items[module.at()], frame));
         }
     }
 
-    /// For facts that are known only once no more will be added.
+    /// The modules, for filling in facts that are known only at the end. No more modules may be added afterwards.
     pub fn modules_mut(&mut self) -> &mut [Module] {
         &mut self.modules.items
     }
 
-    /// Frees what only adding needs.
+    /// Frees the maps that only adding needs.
     pub(super) fn seal(&mut self) {
         self.modules.seal();
         self.frames.seal();
@@ -173,6 +181,7 @@ impl StackTable {
         Some(self.module(self.frame(frame).module?))
     }
 
+    /// Whether the frame is the kernel's. Without a module, an address in the upper half of memory counts as such.
     pub fn is_in_kernel(&self, frame: FrameId) -> bool {
         match self.module_of(frame) {
             Some(module) => module.kind.is_kernel(),
@@ -180,24 +189,26 @@ impl StackTable {
         }
     }
 
-    /// One more than the highest id.
+    /// The number of stacks, including the empty stack. That is one more than the highest id.
     pub fn stack_count(&self) -> usize {
         self.calls.items.len() + 1
     }
 
-    /// Its innermost frame, and the rest of it.
+    /// The stack's innermost frame and its caller's stack, or `None` for the empty stack.
     #[inline]
     pub fn split(&self, stack: StackId) -> Option<(FrameId, StackId)> {
         let call = self.calls.items[stack.at().checked_sub(1)?];
         Some((call.frame, call.caller))
     }
 
-    /// For each frame, whether any of the stacks has it.
+    /// For each frame of the table, whether any of `stacks` has it.
     pub fn frames_in(&self, stacks: impl Iterator<Item = StackId>) -> Vec<bool> {
         let mut is_visited = vec![false; self.stack_count()];
         let mut is_held = vec![false; self.frames().len()];
         for mut stack in stacks {
-            while let Some((frame, caller)) = self.split(stack).filter(|_| !is_visited[stack.at()]) {
+            while !is_visited[stack.at()]
+                && let Some((frame, caller)) = self.split(stack)
+            {
                 is_visited[stack.at()] = true;
                 is_held[frame.at()] = true;
                 stack = caller;
@@ -206,7 +217,7 @@ impl StackTable {
         is_held
     }
 
-    /// Innermost first.
+    /// The frames of `stack`, innermost first.
     pub fn frames_of(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> {
         std::iter::from_fn(move || {
             let (frame, caller) = self.split(stack)?;

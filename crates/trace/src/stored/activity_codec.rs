@@ -1,8 +1,9 @@
-//! The slices, counters, interrupts and disk requests of a cut, as a packed protobuf. docs/marks.md specifies it.
+//! Encodes the slices, counters, interrupts and disk requests of a cut as a protobuf, compressed with zstd.
+//! docs/marks.md specifies the fields, under "Tracks".
 
-use std::io::{self, Read};
+use std::io;
 
-use super::attachment::Attachment;
+use super::attachment::{self, Attachment};
 use crate::base::bytes::text;
 use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
@@ -11,181 +12,214 @@ use crate::event::{
     SliceKind, Tid, Time,
 };
 
+// The field numbers of the four kinds of item.
 const SLICE: u32 = 1;
 const COUNTER: u32 = 2;
 const INTERRUPT: u32 = 3;
 const DISK: u32 = 4;
 
+// The field numbers within an item. Those from 7 on mean something else in each kind.
+const END_DELTA: u32 = 1;
+const LENGTH: u32 = 2;
+/// An interrupt's source and a disk request's device count as their names.
+const NAME: u32 = 3;
+/// A disk request's operation counts as its kind.
+const KIND: u32 = 4;
+const TID: u32 = 5;
+const PID: u32 = 6;
+/// In every kind of item but a slice.
+const CPU: u32 = 7;
+
+const SLICE_TRACK: u32 = 7;
+const SLICE_DEPTH: u32 = 8;
+const SLICE_ROW: u32 = 9;
+/// Absent if the slice has no end.
+const SLICE_CHILDREN_NANOS: u32 = 10;
+const SLICE_ARGUMENTS: u32 = 11;
+const SLICE_PEER_TID: u32 = 12;
+const SLICE_PEER_TIME: u32 = 13;
+const SLICE_ENDED_BY: u32 = 14;
+
+const COUNTER_WHOLE: u32 = 8;
+const COUNTER_REAL: u32 = 9;
+
+const INTERRUPT_IS_THREADED: u32 = 8;
+
+const DISK_BYTES: u32 = 8;
+const DISK_OFFSET: u32 = 9;
+const DISK_HAS_ENDED: u32 = 10;
+const DISK_FILE: u32 = 11;
+
+/// One more than the highest field number of any item.
+const FIELD_SLOTS: usize = SLICE_ENDED_BY as usize + 1;
+
 pub const TRACKS: Attachment<StoredActivity> =
     Attachment { kind: "tracks", version: 1, decode: StoredActivity::unpack };
 
+/// The block that stores `events`, which must be in the order of their ends.
 pub fn encode_block(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
     Ok(TRACKS.block(&encode(events)?))
 }
 
-/// `events` are in the order of their ends, each of which is stored as a step from the last.
+/// Each event's end is stored as the time since the previous event's end.
 fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
     let mut out = Message::default();
-    let mut last = Time::MIN;
+    let mut last_end = Time::MIN;
     let tid = |tid: Option<Tid>| tid.map(|tid| u64::from(tid.0));
     let pid = |pid: Option<Pid>| pid.map(|pid| u64::from(pid.0));
     for event in events {
         let span = event.span();
-        let head = Message::default().number(1, span.to - last).number(2, span.nanos());
-        let (kind, message) = match event {
+        let head = Message::default().number(END_DELTA, span.to - last_end).number(LENGTH, span.nanos());
+        let (item_kind, message) = match event {
             ActivityEvent::Slice(slice) => {
-                let own = head
-                    .bytes(3, &slice.name)
-                    .number(4, slice.kind as u64)
-                    .optional(5, tid(slice.tid))
-                    .optional(6, pid(slice.pid));
-                let own = own
-                    .optional_bytes(7, slice.track.as_ref())
-                    .number(8, slice.depth.into())
-                    .number(9, slice.row.into());
-                let own = own
-                    .optional(10, slice.end.map(|_| span.nanos().saturating_sub(slice.self_nanos)))
-                    .optional_bytes(11, slice.arguments.as_ref());
-                (
-                    SLICE,
-                    own.optional(12, tid(slice.peer.map(|(tid, _)| tid)))
-                        .optional(13, slice.peer.map(|(_, time)| time.nanos()))
-                        .optional(14, tid(slice.ended_by)),
-                )
+                let children_nanos = slice.end.map(|_| span.nanos().saturating_sub(slice.self_nanos));
+                let message = head
+                    .bytes(NAME, &slice.name)
+                    .number(KIND, slice.kind as u64)
+                    .optional(TID, tid(slice.tid))
+                    .optional(PID, pid(slice.pid))
+                    .optional_bytes(SLICE_TRACK, slice.track.as_ref())
+                    .number(SLICE_DEPTH, slice.depth.into())
+                    .number(SLICE_ROW, slice.row.into())
+                    .optional(SLICE_CHILDREN_NANOS, children_nanos)
+                    .optional_bytes(SLICE_ARGUMENTS, slice.arguments.as_ref())
+                    .optional(SLICE_PEER_TID, tid(slice.peer.map(|(tid, _)| tid)))
+                    .optional(SLICE_PEER_TIME, slice.peer.map(|(_, time)| time.nanos()))
+                    .optional(SLICE_ENDED_BY, tid(slice.ended_by));
+                (SLICE, message)
             }
-            ActivityEvent::Counter(one) => {
-                let own = head
-                    .bytes(3, &one.name)
-                    .optional(5, tid(one.tid))
-                    .optional(6, pid(one.pid))
-                    .optional(7, one.cpu.map(u64::from));
-                (
-                    COUNTER,
-                    match one.value {
-                        Level::Whole(whole) => own.number(8, whole as u64),
-                        Level::Real(real) => own.fixed(9, real.to_bits()),
-                    },
-                )
+            ActivityEvent::Counter(counter) => {
+                let message = head
+                    .bytes(NAME, &counter.name)
+                    .optional(TID, tid(counter.tid))
+                    .optional(PID, pid(counter.pid))
+                    .optional(CPU, counter.cpu.map(u64::from));
+                let message = match counter.value {
+                    Level::Whole(whole) => message.number(COUNTER_WHOLE, whole as u64),
+                    Level::Real(real) => message.fixed(COUNTER_REAL, real.to_bits()),
+                };
+                (COUNTER, message)
             }
-            ActivityEvent::Interrupt(one) => {
-                let own = head.bytes(3, &one.source).number(4, one.kind as u64).optional(5, tid(one.running));
-                (INTERRUPT, own.number(7, one.cpu.into()).number(8, one.is_threaded.into()))
+            ActivityEvent::Interrupt(interrupt) => {
+                let message = head
+                    .bytes(NAME, &interrupt.source)
+                    .number(KIND, interrupt.kind as u64)
+                    .optional(TID, tid(interrupt.running))
+                    .number(CPU, interrupt.cpu.into())
+                    .number(INTERRUPT_IS_THREADED, interrupt.is_threaded.into());
+                (INTERRUPT, message)
             }
-            ActivityEvent::Disk(one) => {
-                let own = head
-                    .bytes(3, &one.device)
-                    .number(4, one.operation as u64)
-                    .optional(5, tid(one.tid))
-                    .optional(7, one.cpu.map(u64::from));
-                (
-                    DISK,
-                    own.number(8, one.bytes)
-                        .number(9, one.offset)
-                        .number(10, one.end.is_some().into())
-                        .optional_bytes(11, one.file.as_ref()),
-                )
+            ActivityEvent::Disk(request) => {
+                let message = head
+                    .bytes(NAME, &request.device)
+                    .number(KIND, request.operation as u64)
+                    .optional(TID, tid(request.tid))
+                    .optional(CPU, request.cpu.map(u64::from))
+                    .number(DISK_BYTES, request.bytes)
+                    .number(DISK_OFFSET, request.offset)
+                    .number(DISK_HAS_ENDED, request.end.is_some().into())
+                    .optional_bytes(DISK_FILE, request.file.as_ref());
+                (DISK, message)
             }
             ActivityEvent::Leftover(..) => continue,
         };
-        out.push(kind, &message.0);
-        last = span.to.max(last);
+        out.push(item_kind, &message.0);
+        last_end = span.to.max(last_end);
     }
-    zstd::encode_all(&out.0[..], 0)
+    attachment::compress(&out.0)
 }
 
-/// Gives them back one by one.
+/// An iterator that decodes the stored items, in the order of their ends.
 pub struct StoredActivity {
     bytes: Vec<u8>,
     offset: usize,
-    last: Time,
+    last_end: Time,
 }
 
 impl StoredActivity {
-    /// `None` if it is damaged, or past a limit.
+    /// Decompresses a block's payload. Returns `None` if the payload is damaged, or past a limit.
     pub fn unpack(packed: &[u8]) -> Option<StoredActivity> {
-        let mut bytes = Vec::new();
-        let limit = limits::unpacked_bytes(packed.len() as u64);
-        zstd::Decoder::with_buffer(packed)
-            .ok()?
-            .take(limit)
-            .read_to_end(&mut bytes)
-            .ok()
-            .filter(|&read| (read as u64) < limit)?;
-        Some(StoredActivity { bytes, offset: 0, last: Time::MIN })
+        Some(StoredActivity { bytes: attachment::decompress(packed)?, offset: 0, last_end: Time::MIN })
     }
 }
 
 impl Iterator for StoredActivity {
     type Item = ActivityEvent;
 
-    /// What a later release added is passed over.
+    /// Skips any item that this release cannot decode, such as one of a kind that a later release added.
     fn next(&mut self) -> Option<ActivityEvent> {
         fields(&self.bytes[self.offset..]).find_map(|field| {
             self.offset += field.encoded.len();
-            self.last = self.last + wire::number(field.bytes, 1)?;
-            decode(field, self.last)
+            self.last_end = self.last_end + wire::number(field.bytes, END_DELTA)?;
+            decode(field, self.last_end)
         })
     }
 }
 
-fn decode(field: Field, until: Time) -> Option<ActivityEvent> {
-    let all: [Option<Field>; 15] = wire::small(field.bytes)?;
-    let number = |at: usize| Some(all[at]?.value);
-    let string = |at: usize| Some(text(all[at]?.bytes));
-    let small = |at: usize| number(at).map(|number| number as u32);
-    let time = Time::from_nanos(until.nanos().checked_sub(number(2)?)?);
-    let kind = number(4).unwrap_or(0) as usize;
-    let tid = small(5).map(Tid);
-    let pid = small(6).map(Pid);
-    Some(match field.number {
-        SLICE => ActivityEvent::Slice(Slice {
-            time,
-            end: number(10).map(|_| until),
-            name: string(3)?,
-            kind: *SliceKind::ALL.get(kind)?,
-            tid,
-            pid,
-            track: string(7),
-            depth: small(8)?,
-            self_nanos: number(10).map_or(0, |children| (until - time).saturating_sub(children)),
-            arguments: string(11),
-            peer: small(12).map(Tid).zip(number(13).map(Time::from_nanos)),
-            ended_by: small(14).map(Tid),
-            row: small(9)?,
-            until,
-        }),
+/// Decodes one item, which ends at `until`.
+fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
+    let slots: [Option<Field>; FIELD_SLOTS] = wire::small(item.bytes)?;
+    let field = |field_number: u32| slots[field_number as usize];
+    let number = |field_number: u32| Some(field(field_number)?.value);
+    let number32 = |field_number: u32| Some(field(field_number)?.value as u32);
+    let string = |field_number: u32| Some(text(field(field_number)?.bytes));
+    let time = Time::from_nanos(until.nanos().checked_sub(number(LENGTH)?)?);
+    let kind = number(KIND).unwrap_or(0) as usize;
+    let tid = number32(TID).map(Tid);
+    let pid = number32(PID).map(Pid);
+    Some(match item.number {
+        SLICE => {
+            let children_nanos = number(SLICE_CHILDREN_NANOS);
+            ActivityEvent::Slice(Slice {
+                time,
+                end: children_nanos.is_some().then_some(until),
+                name: string(NAME)?,
+                kind: *SliceKind::ALL.get(kind)?,
+                tid,
+                pid,
+                track: string(SLICE_TRACK),
+                depth: number32(SLICE_DEPTH)?,
+                self_nanos: children_nanos.map_or(0, |children| (until - time).saturating_sub(children)),
+                arguments: string(SLICE_ARGUMENTS),
+                peer: number32(SLICE_PEER_TID).map(Tid).zip(number(SLICE_PEER_TIME).map(Time::from_nanos)),
+                ended_by: number32(SLICE_ENDED_BY).map(Tid),
+                row: number32(SLICE_ROW)?,
+                until,
+            })
+        }
         COUNTER => {
-            let value = number(8)
-                .map(|whole| Level::Whole(whole as i64))
-                .or_else(|| Level::of_real(f64::from_bits(all[9]?.fixed()?)))?;
+            let value = match number(COUNTER_WHOLE) {
+                Some(whole) => Level::Whole(whole as i64),
+                None => Level::of_real(f64::from_bits(field(COUNTER_REAL)?.fixed()?))?,
+            };
             ActivityEvent::Counter(CounterValue {
                 time: until,
-                name: string(3)?,
+                name: string(NAME)?,
                 pid,
                 tid,
-                cpu: small(7),
+                cpu: number32(CPU),
                 value,
             })
         }
         INTERRUPT => ActivityEvent::Interrupt(Interrupt {
             time,
             end: until,
-            cpu: small(7).filter(|&cpu| (cpu as usize) < limits::CPUS)?,
+            cpu: number32(CPU).filter(|&cpu| (cpu as usize) < limits::CPUS)?,
             kind: *InterruptKind::ALL.get(kind)?,
-            source: string(3)?,
+            source: string(NAME)?,
             running: tid,
-            is_threaded: number(8)? != 0,
+            is_threaded: number(INTERRUPT_IS_THREADED)? != 0,
         }),
         DISK => ActivityEvent::Disk(DiskRequest {
             time,
-            end: (number(10)? != 0).then_some(until),
+            end: (number(DISK_HAS_ENDED)? != 0).then_some(until),
             operation: *DiskOperation::ALL.get(kind)?,
-            bytes: number(8)?,
-            offset: number(9)?,
-            device: string(3)?,
-            file: string(11),
+            bytes: number(DISK_BYTES)?,
+            offset: number(DISK_OFFSET)?,
+            device: string(NAME)?,
+            file: string(DISK_FILE),
             tid,
-            cpu: small(7),
+            cpu: number32(CPU),
             until,
         }),
         _ => return None,

@@ -1,10 +1,13 @@
 //! Attachments: the large blocks that a cut carries beside its plan, such as its stacks and its tracks.
 //!
-//! They stay packed until they are asked for. To store something new in a cut, define an [`Attachment`] beside its
-//! codec and list its kind in [`is_known`].
+//! Attachments stay packed until they are asked for. To store something new in a cut, define an [`Attachment`] beside
+//! its codec and list its kind in `is_known`.
+
+use std::io::{self, Read};
 
 use super::block::{self, Stored};
 use super::{activity_codec, stacks_codec};
+use crate::base::limits;
 
 /// One kind of attachment, which decodes to a `T`.
 pub struct Attachment<T> {
@@ -19,6 +22,19 @@ pub struct Attachment<T> {
 /// Whether this release reads attachments of this kind. Other kinds are copied along unread.
 pub(super) fn is_known(kind: &str) -> bool {
     [stacks_codec::STACKS.kind, activity_codec::TRACKS.kind].contains(&kind)
+}
+
+/// Compresses a payload with zstd, at its default level.
+pub(super) fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
+    zstd::encode_all(plain, 0)
+}
+
+/// Undoes [`compress`]. Returns `None` if the payload is damaged, or unpacks to more than the limit.
+pub(super) fn decompress(packed: &[u8]) -> Option<Vec<u8>> {
+    let limit = limits::unpacked_bytes(packed.len() as u64);
+    let mut plain = Vec::new();
+    zstd::Decoder::with_buffer(packed).ok()?.take(limit).read_to_end(&mut plain).ok()?;
+    ((plain.len() as u64) < limit).then_some(plain)
 }
 
 impl<T> Attachment<T> {

@@ -1,4 +1,8 @@
-//! What runlane itself keeps in a trace. It knows no format.
+//! What runlane itself stores in a trace file. This module knows no trace format.
+//!
+//! Everything is stored in a `block`. `plan_codec` encodes the plan of a cut, and `plan_check` validates it. A cut's
+//! stacks (`stacks_codec`) and tracks (`activity_codec`) are large, and each is an `attachment` that is decoded on
+//! demand.
 
 pub mod activity_codec;
 pub mod attachment;

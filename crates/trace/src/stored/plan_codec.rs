@@ -1,4 +1,4 @@
-//! The bytes of a cut's plan: base-128 numbers, deflated. docs/marks.md specifies them.
+//! Encodes a cut's plan as varints, compressed with zlib. docs/marks.md specifies the layout, under "Plan".
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
@@ -15,16 +15,16 @@ use crate::event::{
     Waker, Watch,
 };
 
-/// A value with a stored form.
-trait Field: Sized {
+/// A value that can be appended to the stored bytes, and taken off their front again.
+trait Codec: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Option<Self>;
 }
 
-/// Stores a type as another.
+/// Stores a type as another type, given the conversions both ways. The conversion back may fail.
 macro_rules! stored_as {
     ($type:ty, $stored:ty, $to:expr, $from:expr) => {
-        impl Field for $type {
+        impl Codec for $type {
             fn put(&self, out: &mut Vec<u8>) {
                 let convert: fn(&$type) -> $stored = $to;
                 convert(self).put(out);
@@ -36,14 +36,14 @@ macro_rules! stored_as {
     };
 }
 
-/// Stores one of a few values as its place in a list, which may only grow.
-macro_rules! stored_as_place_in {
+/// Stores one of a few values as its index in a list. The list may only grow at its end.
+macro_rules! stored_as_index_in {
     ($type:ty, $list:expr) => {
         stored_as!(
             $type,
             u64,
             |value| $list.iter().position(|listed| listed == value).unwrap_or(0) as u64,
-            |place| $list.get(place as usize).copied()
+            |index| $list.get(index as usize).copied()
         );
     };
 }
@@ -51,18 +51,18 @@ macro_rules! stored_as_place_in {
 /// Stores a struct as its fields, in this order.
 macro_rules! stored_fields {
     ($type:ident $(<$parameter:ident>)?: $($field:ident),*) => {
-        impl$(<$parameter: Field>)? Field for $type$(<$parameter>)? {
+        impl$(<$parameter: Codec>)? Codec for $type$(<$parameter>)? {
             fn put(&self, out: &mut Vec<u8>) {
                 $(self.$field.put(out);)*
             }
             fn take(input: &mut &[u8]) -> Option<Self> {
-                Some($type { $($field: Field::take(input)?),* })
+                Some($type { $($field: Codec::take(input)?),* })
             }
         }
     };
 }
 
-impl Field for u64 {
+impl Codec for u64 {
     fn put(&self, out: &mut Vec<u8>) {
         put_varint(out, *self);
     }
@@ -71,27 +71,31 @@ impl Field for u64 {
     }
 }
 
-impl<T: Field> Field for Option<T> {
+impl<T: Codec> Codec for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);
-        self.iter().for_each(|value| value.put(out));
+        if let Some(value) = self {
+            value.put(out);
+        }
     }
     fn take(input: &mut &[u8]) -> Option<Self> {
         Some(if bool::take(input)? { Some(T::take(input)?) } else { None })
     }
 }
 
-impl<T: Field> Field for Vec<T> {
+impl<T: Codec> Codec for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u64).put(out);
-        self.iter().for_each(|value| value.put(out));
+        for value in self {
+            value.put(out);
+        }
     }
     fn take(input: &mut &[u8]) -> Option<Self> {
         (0..u64::take(input)?).map(|_| T::take(input)).collect()
     }
 }
 
-impl<A: Field, B: Field> Field for (A, B) {
+impl<A: Codec, B: Codec> Codec for (A, B) {
     fn put(&self, out: &mut Vec<u8>) {
         self.0.put(out);
         self.1.put(out);
@@ -101,7 +105,7 @@ impl<A: Field, B: Field> Field for (A, B) {
     }
 }
 
-impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
+impl<K: Codec + Ord, V: Codec> Codec for BTreeMap<K, V> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u64).put(out);
         for (key, value) in self {
@@ -110,11 +114,11 @@ impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
         }
     }
     fn take(input: &mut &[u8]) -> Option<Self> {
-        (0..u64::take(input)?).map(|_| Field::take(input)).collect()
+        (0..u64::take(input)?).map(|_| Codec::take(input)).collect()
     }
 }
 
-impl Field for String {
+impl Codec for String {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u64).put(out);
         out.extend(self.as_bytes());
@@ -125,7 +129,7 @@ impl Field for String {
     }
 }
 
-impl Field for Span {
+impl Codec for Span {
     fn put(&self, out: &mut Vec<u8>) {
         self.from.put(out);
         self.nanos().put(out);
@@ -136,16 +140,22 @@ impl Field for Span {
     }
 }
 
-impl Field for State {
+// The tags of a stored `State`.
+const UNKNOWN: u64 = 0;
+const WAITING: u64 = 1;
+const READY: u64 = 2;
+const RUNNING: u64 = 3;
+
+impl Codec for State {
     fn put(&self, out: &mut Vec<u8>) {
         match *self {
-            State::Unknown => out.push(0),
+            State::Unknown => UNKNOWN.put(out),
             State::Waiting(reason) => {
-                out.push(1);
+                WAITING.put(out);
                 reason.code().put(out);
             }
             State::Ready { cause, settled } => {
-                out.push(2);
+                READY.put(out);
                 settled.put(out);
                 matches!(cause, Cause::Woken(_)).put(out);
                 if let Cause::Woken(Wake { time, waker }) = cause {
@@ -156,7 +166,7 @@ impl Field for State {
                 }
             }
             State::Running { cpu, priority, migrated } => {
-                out.push(3);
+                RUNNING.put(out);
                 cpu.put(out);
                 priority.put(out);
                 migrated.put(out);
@@ -166,9 +176,9 @@ impl Field for State {
 
     fn take(input: &mut &[u8]) -> Option<State> {
         Some(match u64::take(input)? {
-            0 => State::Unknown,
-            1 => State::Waiting(WaitReason::from_code(u32::take(input)?)?),
-            2 => {
+            UNKNOWN => State::Unknown,
+            WAITING => State::Waiting(WaitReason::from_code(u32::take(input)?)?),
+            READY => {
                 let settled = bool::take(input)?;
                 let cause = if bool::take(input)? {
                     let time = Time::take(input)?;
@@ -179,10 +189,10 @@ impl Field for State {
                 };
                 State::Ready { cause, settled }
             }
-            3 => State::Running {
-                cpu: Field::take(input)?,
-                priority: Field::take(input)?,
-                migrated: Field::take(input)?,
+            RUNNING => State::Running {
+                cpu: Codec::take(input)?,
+                priority: Codec::take(input)?,
+                migrated: Codec::take(input)?,
             },
             _ => return None,
         })
@@ -215,15 +225,15 @@ stored_fields!(Contention: cpu, nanos, busy, idle, ran_instead, idle_cpus, migra
 stored_fields!(Rival: thread, nanos, priority);
 stored_fields!(Migration: from_cpu, by);
 stored_fields!(Origin: parent, command_line);
-stored_as_place_in!(
+stored_as_index_in!(
     OperatingSystem,
     [OperatingSystem::Other, OperatingSystem::Linux, OperatingSystem::Windows]
 );
 stored_fields!(Gap: span, cpu, cause);
 stored_fields!(ThreadFilter: watch, tids);
 stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
-stored_as_place_in!(Watch, [Watch::Both, Watch::Leaving, Watch::Entering, Watch::Neither]);
-stored_as_place_in!(
+stored_as_index_in!(Watch, [Watch::Both, Watch::Leaving, Watch::Entering, Watch::Neither]);
+stored_as_index_in!(
     GapCause,
     [
         GapCause::Lost(None),
@@ -237,6 +247,7 @@ stored_as!(BTreeSet<Tid>, Vec<Tid>, |tids| tids.iter().copied().collect(), |tids
     tids.into_iter().collect()
 ));
 
+// The kinds of section.
 const COVERAGE: u64 = 1;
 const REACH: u64 = 2;
 const SWITCH_TIMES: u64 = 3;
@@ -247,8 +258,8 @@ const COMPACT_WAIT_REASONS: u64 = 7;
 const TOP_FREQUENCY: u64 = 8;
 const UNREAD_EVENTS: u64 = 9;
 
-/// Each has a kind and a length, and they run to the end of the plan. A plan in version 1 may have none.
-impl Field for Sections {
+/// Each section has a kind and a length, and sections run to the end of the plan. A plan of version 1 may have none.
+impl Codec for Sections {
     fn put(&self, out: &mut Vec<u8>) {
         put_section(out, COVERAGE, &self.coverage);
         put_section(out, REACH, &self.reach);
@@ -271,15 +282,15 @@ impl Field for Sections {
             let length = u64::take(input)?;
             let content = &mut input.split_off(..usize::try_from(length).ok()?)?;
             match kind {
-                COVERAGE => sections.coverage = Some(Field::take(content)?),
-                REACH => sections.reach = Some(Field::take(content)?),
-                SWITCH_TIMES => sections.switch_times = Some(Field::take(content)?),
-                SURROUNDINGS => sections.surroundings = Some(Field::take(content)?),
-                PROCESSES => sections.processes = Some(Field::take(content)?),
-                OPERATING_SYSTEM => sections.os = Some(Field::take(content)?),
-                COMPACT_WAIT_REASONS => sections.compact_wait_reasons = Some(Field::take(content)?),
-                TOP_FREQUENCY => sections.top_frequency = Some(Field::take(content)?),
-                UNREAD_EVENTS => sections.has_unread_events = Some(Field::take(content)?),
+                COVERAGE => sections.coverage = Some(Codec::take(content)?),
+                REACH => sections.reach = Some(Codec::take(content)?),
+                SWITCH_TIMES => sections.switch_times = Some(Codec::take(content)?),
+                SURROUNDINGS => sections.surroundings = Some(Codec::take(content)?),
+                PROCESSES => sections.processes = Some(Codec::take(content)?),
+                OPERATING_SYSTEM => sections.os = Some(Codec::take(content)?),
+                COMPACT_WAIT_REASONS => sections.compact_wait_reasons = Some(Codec::take(content)?),
+                TOP_FREQUENCY => sections.top_frequency = Some(Codec::take(content)?),
+                UNREAD_EVENTS => sections.has_unread_events = Some(Codec::take(content)?),
                 _ => sections.later.push((kind, content.to_vec())),
             }
         }
@@ -287,7 +298,7 @@ impl Field for Sections {
     }
 }
 
-fn put_section(out: &mut Vec<u8>, kind: u64, value: &Option<impl Field>) {
+fn put_section(out: &mut Vec<u8>, kind: u64, value: &Option<impl Codec>) {
     let Some(value) = value else { return };
     let mut content = Vec::new();
     value.put(&mut content);
@@ -307,14 +318,18 @@ pub fn encode(plan: &CutPlan) -> Vec<u8> {
     encoder.write_all(&plain).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
 }
 
+/// Returns `None` if the bytes are damaged, or the plan is inconsistent.
 pub fn decode(bytes: &[u8]) -> Option<CutPlan> {
     let mut plain = Vec::new();
-    // A real plan is mostly distinct times, which pack far less than this.
-    let limit = limits::BLOCK_BYTES.min((bytes.len() as u64 * 100).max(1 << 20));
+    // A real plan is mostly distinct times, which compress by far less than this ratio.
+    const MAX_RATIO: u64 = 100;
+    const ALWAYS_ALLOWED_BYTES: u64 = 1 << 20;
+    let limit = limits::BLOCK_BYTES.min((bytes.len() as u64 * MAX_RATIO).max(ALWAYS_ALLOWED_BYTES));
     flate2::read::ZlibDecoder::new(bytes).take(limit).read_to_end(&mut plain).ok()?;
     decode_plain(&plain)
 }
 
+/// Like [`decode`], for bytes that are already decompressed.
 pub fn decode_plain(mut plain: &[u8]) -> Option<CutPlan> {
     CutPlan::take(&mut plain).filter(plan_check::is_consistent)
 }
