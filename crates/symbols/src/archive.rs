@@ -1,7 +1,8 @@
-//! The file that `perf archive` writes, unpacked into a folder for each build id.
+//! Unpacks the file that `perf archive` writes into a temporary folder, with a subfolder for each build id.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use runlane_trace::base::bytes::text;
@@ -11,6 +12,9 @@ use tempfile::TempDir;
 
 use super::Lack;
 use super::files::{self, parts};
+
+/// The lengths, in hexadecimal digits, that a build id can have.
+const BUILD_ID_DIGITS: RangeInclusive<usize> = 16..=64;
 
 pub fn unpack(path: &Path, monitor: &Monitor) -> Result<TempDir, Lack> {
     let file = files::open(path, limits::SYMBOL_FILE_BYTES)?;
@@ -24,14 +28,16 @@ pub fn unpack(path: &Path, monitor: &Monitor) -> Result<TempDir, Lack> {
 fn unpack_into(file: File, folder: &Path, monitor: &Monitor) -> io::Result<()> {
     let limit = limits::unpacked_bytes(file.metadata()?.len()).min(limits::SYMBOL_FILE_BYTES);
     let mut packed = BufReader::new(file);
-    let plain: Box<dyn Read> = match packed.fill_buf()?.starts_with(b"BZh") {
-        true => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
-        false => Box::new(packed),
-    };
-    for entry in tar::Archive::new(plain.take(limit)).entries()?.take_while(|_| !monitor.is_stopped()) {
+    let is_bzip2 = packed.fill_buf()?.starts_with(b"BZh");
+    let plain: Box<dyn Read> =
+        if is_bzip2 { Box::new(bzip2::bufread::MultiBzDecoder::new(packed)) } else { Box::new(packed) };
+    for entry in tar::Archive::new(plain.take(limit)).entries()? {
+        if monitor.is_stopped() {
+            break;
+        }
         let mut entry = entry?;
         let path = text(&entry.path_bytes());
-        // Only hexadecimal digits and these few words choose where a file goes.
+        // Only hexadecimal digits and these few words choose where a file goes, so no entry can leave the folder.
         let (id, name) = match parts(&path)[..] {
             [.., id, name @ ("elf" | "debug" | "vdso" | "kallsyms")] => (id, name),
             [.., "[kernel.kallsyms]", id] => (id, "kallsyms"),
@@ -39,7 +45,7 @@ fn unpack_into(file: File, folder: &Path, monitor: &Monitor) -> io::Result<()> {
             [] => continue,
         };
         if entry.header().entry_type().is_file()
-            && (16..=64).contains(&id.len())
+            && BUILD_ID_DIGITS.contains(&id.len())
             && id.bytes().all(|byte| byte.is_ascii_hexdigit())
         {
             fs::create_dir_all(folder.join(id))?;

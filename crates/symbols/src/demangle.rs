@@ -1,4 +1,4 @@
-//! Rust, C++ and MSVC names as they are written in the source, without parameters or hashes.
+//! Demangles Rust, C++ and MSVC names to what the source calls them, without parameters or hashes.
 
 use std::fmt::{self, Write};
 
@@ -6,25 +6,27 @@ use cpp_demangle::DemangleOptions;
 use msvc_demangler::DemangleFlags;
 use runlane_trace::base::contained::contained;
 
-/// MSVC's own limit. The demanglers recurse, so a longer name is left as it is.
-const LONGEST_MANGLED: usize = 4096;
-/// Back references let a short name unfold without end.
-const LONGEST_DEMANGLED: usize = 16 << 10;
+/// The longest name that MSVC emits. The demanglers recurse, so a longer name is left mangled.
+const MAX_MANGLED_BYTES: usize = 4096;
+/// The limit on a result, since back references let a short name expand without end.
+const MAX_DEMANGLED_BYTES: usize = 16 << 10;
 
-struct Bounded(String);
+/// A string that fails a write once it is longer than [`MAX_DEMANGLED_BYTES`].
+struct BoundedString(String);
 
-impl Write for Bounded {
+impl Write for BoundedString {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        if self.0.len() > LONGEST_DEMANGLED { Err(fmt::Error) } else { Ok(()) }
+        if self.0.len() > MAX_DEMANGLED_BYTES { Err(fmt::Error) } else { Ok(()) }
     }
 }
 
+/// The demangled name, or `name` itself if it is not mangled or cannot be demangled.
 pub fn demangled(name: &str) -> String {
-    let mut out = Bounded(String::new());
+    let mut out = BoundedString(String::new());
     let is_done = contained(|| match name.as_bytes() {
-        bytes if bytes.len() > LONGEST_MANGLED => false,
-        // Rust's older names are valid C++ ones too.
+        bytes if bytes.len() > MAX_MANGLED_BYTES => false,
+        // Rust is tried first, because its legacy names are valid C++ names too.
         [b'_', b'R' | b'Z', ..] if let Ok(symbol) = rustc_demangle::try_demangle(name) => {
             write!(out, "{symbol:#}").is_ok()
         }

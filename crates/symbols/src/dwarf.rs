@@ -1,4 +1,4 @@
-//! The functions, inlined ones too, and the lines at addresses of an ELF file.
+//! Looks up addresses of an ELF file in its DWARF and its symbol tables, giving functions (inlined ones too) and lines.
 
 use std::cell::LazyCell;
 use std::sync::Arc;
@@ -11,15 +11,17 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::{Symbol, Symbols};
 
 use super::demangle::demangled;
-use super::elf::{self, Parsed};
-use super::split_dwarf::{Companions, Reader};
+use super::elf::{self, ParsedElf};
+use super::split_dwarf::{CompanionFiles, DwarfReader};
 
-type FindUnit<'a> = &'a dyn Fn(&SplitDwarfLoad<Reader>) -> Option<Dwarf<Reader>>;
+/// Finds a compilation unit that `-gsplit-dwarf` put in another file.
+type FindUnit<'a> = &'a dyn Fn(&SplitDwarfLoad<DwarfReader>) -> Option<Dwarf<DwarfReader>>;
 
-/// For each address. `files` are a binary, its debug file, or both.
+/// The symbols at each of `addresses`, which are those that the binary was linked for. `files` are a binary, its debug
+/// file, or both. Once `monitor` is stopped, the remaining addresses get `None`.
 pub fn resolve(
-    files: &[Parsed],
-    companions: &Companions,
+    files: &[ParsedElf],
+    companions: &CompanionFiles,
     addresses: &[Option<u64>],
     monitor: &Monitor,
 ) -> Vec<Option<Symbols>> {
@@ -27,27 +29,33 @@ pub fn resolve(
     let debug = files.iter().find(|file| file.has_debug_symbols());
     let context = debug.and_then(|file| Context::from_dwarf(companions.dwarf_of(file)?).ok());
     let package = LazyCell::new(|| companions.package());
-    let find_unit = |wanted: &SplitDwarfLoad<Reader>| {
+    let find_unit = |wanted: &SplitDwarfLoad<DwarfReader>| {
         let packaged =
             package.as_ref().and_then(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
         packaged.or_else(|| companions.split_unit(wanted))
     };
-    let at = |address: u64| {
-        let mut places =
-            context.as_ref().and_then(|context| places_at(context, address, &find_unit)).unwrap_or_default();
-        // The symbol table's name is the one that perf and debuggers show.
-        if let Some(name) = functions.name_at(address) {
-            let (file, line) = places.pop().map_or((None, None), |place| (place.file, place.line));
-            let (mangled, stub) = name.split_at(name.strip_suffix("@plt").unwrap_or(name).len());
-            places.push(Symbol { function: (demangled(mangled) + stub).into(), file, line });
+    let lookup = |address: &Option<u64>| -> Option<Symbols> {
+        let address = (*address)?;
+        if monitor.is_stopped() {
+            return None;
         }
-        places.retain(|place| !place.function.is_empty());
-        (!places.is_empty()).then(|| places.into())
+        let mut symbols =
+            context.as_ref().and_then(|context| symbols_at(context, address, &find_unit)).unwrap_or_default();
+        // The outermost function takes its name from the symbol table, as it does in perf and in debuggers.
+        if let Some(name) = functions.name_at(address) {
+            let (file, line) =
+                symbols.pop().map_or((None, None), |outermost| (outermost.file, outermost.line));
+            let (mangled, plt_suffix) = name.split_at(name.strip_suffix("@plt").unwrap_or(name).len());
+            symbols.push(Symbol { function: (demangled(mangled) + plt_suffix).into(), file, line });
+        }
+        symbols.retain(|symbol| !symbol.function.is_empty());
+        (!symbols.is_empty()).then(|| symbols.into())
     };
-    addresses.iter().map(|address| at(address.filter(|_| !monitor.is_stopped())?)).collect()
+    addresses.iter().map(lookup).collect()
 }
 
-fn places_at(context: &Context<Reader>, address: u64, find_unit: FindUnit) -> Option<Vec<Symbol>> {
+/// What the DWARF says of `address`: any inlined functions, innermost first, then the function that holds them.
+fn symbols_at(context: &Context<DwarfReader>, address: u64, find_unit: FindUnit) -> Option<Vec<Symbol>> {
     let mut lookup = context.find_frames(address);
     let mut frames = loop {
         match lookup {
@@ -57,15 +65,17 @@ fn places_at(context: &Context<Reader>, address: u64, find_unit: FindUnit) -> Op
             }
         }
     };
-    let mut places = Vec::new();
-    while let Some(frame) = frames.next().ok()?.filter(|_| places.len() < limits::STACK_DEPTH) {
+    let mut symbols = Vec::new();
+    while let Some(frame) = frames.next().ok()?
+        && symbols.len() < limits::STACK_DEPTH
+    {
         let name = frame.function.as_ref().and_then(|function| function.raw_name().ok()).unwrap_or_default();
         let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
-        places.push(Symbol {
+        symbols.push(Symbol {
             function: demangled(&name).into(),
             file: file.map(Into::into),
             line: line.filter(|&line| line > 0),
         });
     }
-    Some(places)
+    Some(symbols)
 }

@@ -1,4 +1,4 @@
-//! Opening files whose names come from a trace.
+//! Safe handling of paths that come from a trace, and so may be of another machine or hostile.
 
 use std::fs::{File, Metadata};
 use std::io::Read;
@@ -10,7 +10,8 @@ use runlane_trace::base::limits;
 
 use super::Lack;
 
-/// Only an ordinary file with a size is opened. A FIFO, a device or `/proc/kmsg` could block, or lose what is read.
+/// Opens an ordinary file of 1 to `limit` bytes, and nothing else. Reading a FIFO, a device or `/proc/kmsg` could
+/// block, or take data away from its real reader.
 pub fn open(path: &Path, limit: u64) -> Result<File, Lack> {
     let metadata = path.metadata().ok().filter(|metadata| metadata.is_file()).ok_or(Lack::NotFound)?;
     match metadata.len() {
@@ -26,6 +27,7 @@ pub fn read_text(path: &Path) -> Result<String, Lack> {
     text_of(open(path, limits::SYMBOL_TEXT_BYTES)?, path)
 }
 
+/// Reads an open file as text, which may be UTF-16 with a byte order mark. `path` is only for errors.
 pub fn text_of(file: File, path: &Path) -> Result<String, Lack> {
     let mut bytes = Vec::new();
     let mut decoded =
@@ -34,41 +36,57 @@ pub fn text_of(file: File, path: &Path) -> Result<String, Lack> {
     Ok(text(&bytes))
 }
 
-/// The parts of a path of either system, without any that could lead out of a folder.
+/// The parts of a Unix or a Windows path, without any part that could lead out of a folder.
 pub fn parts(path: &str) -> Vec<&str> {
     path.split(['/', '\\']).filter(|part| !matches!(*part, "" | "." | "..") && !part.contains(':')).collect()
 }
 
-/// Where a file of the recorded machine may be under `folder`: at its whole path, or at any end of that.
+/// Where a copy of the recorded machine's file may be under `folder`: at its whole `path`, or at any end of that path.
 pub fn copies_under(folder: &Path, path: &str) -> Vec<PathBuf> {
-    const DEEPEST: usize = 32;
+    const MAX_DEPTH: usize = 32;
     let parts = parts(path);
-    (parts.len().saturating_sub(DEEPEST)..parts.len())
+    (parts.len().saturating_sub(MAX_DEPTH)..parts.len())
         .map(|skipped| folder.join(parts[skipped..].iter().collect::<PathBuf>()))
         .collect()
 }
 
-/// A recorded path, if it can be one of this machine's. A network path would make Windows call a host.
+/// The recorded `path`, if it can be a local path on this machine. A network path would make Windows contact a host.
 pub fn as_local(path: &str) -> Option<PathBuf> {
     let has_drive = matches!(path.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'\\' | b'/', ..]);
-    (if cfg!(windows) { has_drive } else { path.starts_with('/') }).then(|| path.into())
+    let is_local = if cfg!(windows) { has_drive } else { path.starts_with('/') };
+    is_local.then(|| path.into())
 }
 
-/// Windows' names have no case, and a store that was copied to another system keeps whichever it had.
+/// Finds the path `parts` under `folder`, ignoring case. Windows ignores the case of names, so a symbol store that was
+/// copied to another system may have them in any case.
 pub fn in_any_case(folder: &Path, parts: &[&str]) -> Option<PathBuf> {
-    parts.iter().try_fold(folder.to_owned(), |folder, part| {
-        let listed = || {
-            Some(
-                folder
-                    .read_dir()
-                    .ok()?
-                    .flatten()
-                    .find(|entry| entry.file_name().eq_ignore_ascii_case(part))?
-                    .path(),
-            )
+    let mut path = folder.to_owned();
+    for part in parts {
+        let exact = path.join(part);
+        path = if exact.exists() {
+            exact
+        } else {
+            let mut entries = path.read_dir().ok()?.flatten();
+            entries.find(|entry| entry.file_name().eq_ignore_ascii_case(part))?.path()
         };
-        Some(folder.join(part)).filter(|exact| exact.exists()).or_else(listed)
-    })
+    }
+    Some(path)
+}
+
+/// What `open` makes of the first of `candidates` that it accepts, and that path. If it accepts none, returns the most
+/// informative reason.
+pub(super) fn first_that_opens<Opened>(
+    candidates: Vec<PathBuf>,
+    open: impl Fn(&Path) -> Result<Opened, Lack>,
+) -> Result<(Opened, PathBuf), Lack> {
+    let mut best_reason = Lack::NotFound;
+    for path in candidates {
+        match open(&path) {
+            Ok(opened) => return Ok((opened, path)),
+            Err(reason) => best_reason = best_reason.max(reason),
+        }
+    }
+    Err(best_reason)
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -80,7 +98,8 @@ pub struct FileFacts {
     pub device: u64,
     pub inode: u64,
     pub owner: u32,
-    /// On the wall clock: no content is later. `cp -p` can set the modification time back, and not this.
+    /// The latest that the content can have changed, in nanoseconds since 1970. This is the status change time, since
+    /// `cp -p` can set the modification time back.
     pub changed: u64,
 }
 
@@ -88,7 +107,7 @@ impl FileFacts {
     #[cfg(unix)]
     pub fn of(metadata: &Metadata) -> Option<FileFacts> {
         use std::os::unix::fs::MetadataExt;
-        // Deleting a file counts as a change of its status, and leaves its content alone.
+        // Deleting a file changes its status but not its content, so a deleted file goes by its modification time.
         let (seconds, nanos) = match metadata.nlink() {
             0 => (metadata.mtime(), metadata.mtime_nsec()),
             _ => (metadata.ctime(), metadata.ctime_nsec()),

@@ -1,74 +1,84 @@
-//! The functions of a stripped Go program. Its runtime needs their names for tracebacks, so they stay in its `pclntab`.
+//! Reads the functions of a stripped Go program. Go's runtime needs their names for tracebacks, so they stay in the
+//! program's `pclntab` table.
 //!
 //! The layouts are those of `runtime/symtab.go`, from Go 1.16 on, for 64-bit little-endian machines.
 
 use std::ops::Range;
 
 use object::{Object, ObjectSection};
-use runlane_trace::base::bytes::{text, u32_at, u64_at, until_nul};
+use runlane_trace::base::bytes::{Endian, text, u32_at, u64_at, until_nul};
+use runlane_trace::base::limits;
 
-use super::elf::Parsed;
+use super::elf::ParsedElf;
 
+// The table's magic numbers, by the release that introduced each layout.
 const GO_1_16: u32 = 0xFFFF_FFFA;
 const GO_1_18: u32 = 0xFFFF_FFF0;
 const GO_1_20: u32 = 0xFFFF_FFF1;
-/// Where the header has the address that the functions' offsets count from.
-const TEXT_START_AT: usize = 24;
+const WORD_BYTES: usize = 8;
+/// The offset in the table's header of the *text start*, the address that the functions' offsets count from.
+const TEXT_START_OFFSET: usize = 24;
 
-/// A magic number, two zeros, the least size of an instruction and the size of a pointer.
+/// Whether `bytes` start like the table: a magic number, two zeros, the minimum size of an instruction, and the size of
+/// a pointer.
 fn is_table(bytes: &[u8]) -> bool {
     matches!(u32_at(bytes, 0), Some(GO_1_16 | GO_1_18 | GO_1_20))
         && matches!(bytes[4..], [0, 0, 1 | 2 | 4, 8, ..])
 }
 
-/// Its address and its bytes. A C linker merges it into the other constants of a position-independent program.
-fn table<'a>(file: &Parsed<'a>) -> Option<(u64, &'a [u8])> {
+/// The table's address and its bytes. In a position-independent program, a C linker merges the table with the other
+/// constants, so it is searched for.
+fn table<'a>(file: &ParsedElf<'a>) -> Option<(u64, &'a [u8])> {
+    // Only a Go program has one of these sections.
     file.section_by_name(".go.buildinfo").or_else(|| file.section_by_name(".gopclntab"))?;
     [".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"].into_iter().find_map(|name| {
         let section = file.section_by_name(name)?;
         let bytes = section.data().ok()?;
-        let at = (0..bytes.len()).step_by(8).find(|&at| is_table(&bytes[at..]))?;
-        Some((section.address().checked_add(at as u64)?, &bytes[at..]))
+        let offset = (0..bytes.len()).step_by(WORD_BYTES).find(|&offset| is_table(&bytes[offset..]))?;
+        Some((section.address().checked_add(offset as u64)?, &bytes[offset..]))
     })
 }
 
-/// The header has it, or else the loader puts it there. Later releases have it only in the module's data.
-fn text_start(file: &Parsed, table_address: u64, table: &[u8]) -> Option<u64> {
-    const TEXT_IN_MODULE_DATA_AT: usize = 22 * 8;
-    let word_at = |address: u64, bytes: &[u8], at: usize| {
+/// The text start. It is in the table's header, or a relocation puts it there. Later releases have it only in the
+/// module's data.
+fn text_start(file: &ParsedElf, table_address: u64, table: &[u8]) -> Option<u64> {
+    const TEXT_START_OFFSET_IN_MODULE: usize = 22 * WORD_BYTES;
+    let word_at = |address: u64, bytes: &[u8], offset: usize| {
         let relocated = || {
-            let place = address.checked_add(at as u64)?;
-            let (_, relocation) = file.dynamic_relocations()?.find(|&(target, _)| target == place)?;
+            let word_address = address.checked_add(offset as u64)?;
+            let (_, relocation) = file.dynamic_relocations()?.find(|&(target, _)| target == word_address)?;
             u64::try_from(relocation.addend()).ok()
         };
-        u64_at(bytes, at).filter(|&word| word != 0).or_else(relocated)
+        u64_at(bytes, offset).filter(|&word| word != 0).or_else(relocated)
     };
-    word_at(table_address, table, TEXT_START_AT).or_else(|| {
+    word_at(table_address, table, TEXT_START_OFFSET).or_else(|| {
         let module = file.section_by_name(".go.module")?;
-        word_at(module.address(), module.data().ok()?, TEXT_IN_MODULE_DATA_AT)
+        word_at(module.address(), module.data().ok()?, TEXT_START_OFFSET_IN_MODULE)
     })
 }
 
-/// `None` if it is no Go program.
-pub fn functions(file: &Parsed) -> Option<Vec<(Range<u64>, String)>> {
+/// The addresses and the name of each function. `None` if `file` is no Go program.
+pub fn functions(file: &ParsedElf) -> Option<Vec<(Range<u64>, String)>> {
     let (address, table) = table(file)?;
-    let field = |number: usize| usize::try_from(u64_at(table, 8 + 8 * number)?).ok();
-    // Go 1.16 has whole addresses where later releases have 32-bit offsets.
-    let (base, names_at, entries_at, width) = match u32_at(table, 0)? {
-        GO_1_16 => (0, field(2)?, field(6)?, 8),
-        _ => (text_start(file, address, table)?, field(3)?, field(7)?, 4),
+    // The header's words follow its first 8 bytes.
+    let header_word = |index: usize| usize::try_from(u64_at(table, WORD_BYTES * (1 + index))?).ok();
+    let function_count = header_word(0)?;
+    // Go 1.16 has whole addresses where later releases have 32-bit offsets from the text start.
+    let (base, names_offset, entries_offset, number_bytes) = match u32_at(table, 0)? {
+        GO_1_16 => (0, header_word(2)?, header_word(6)?, 8),
+        _ => (text_start(file, address, table)?, header_word(3)?, header_word(7)?, 4),
     };
-    let (names, entries) = table.get(names_at..).zip(table.get(entries_at..))?;
-    let number = |at: usize| match width {
-        8 => u64_at(entries, at * 8),
-        _ => u32_at(entries, at * 4).map(u64::from),
-    };
-    // Each entry is a function's start and the place of its description, and one more start ends the last.
+    let names = table.get(names_offset..)?;
+    let entries = table.get(entries_offset..)?;
+    let number = |index: usize| Endian::Little.sized_at(entries, index * number_bytes, number_bytes);
+    // Each entry is two numbers: a function's start, and the offset of its description. One more start ends the last.
     let function = |entry: usize| {
-        let addresses = base.checked_add(number(2 * entry)?)?..base.checked_add(number(2 * entry + 2)?)?;
+        let start = base.checked_add(number(2 * entry)?)?;
+        let end = base.checked_add(number(2 * entry + 2)?)?;
         let description = entries.get(usize::try_from(number(2 * entry + 1)?).ok()?..)?;
-        let name = names.get(u32_at(description, width)? as usize..)?;
-        Some((addresses, text(until_nul(&name[..name.len().min(runlane_trace::base::limits::NAME_BYTES)]))))
+        // A description repeats the function's start, and then has the offset of its name.
+        let name = names.get(u32_at(description, number_bytes)? as usize..)?;
+        Some((start..end, text(until_nul(&name[..name.len().min(limits::NAME_BYTES)]))))
     };
-    Some((0..field(0)?).map_while(function).filter(|(addresses, _)| !addresses.is_empty()).collect())
+    Some((0..function_count).map_while(function).filter(|(addresses, _)| !addresses.is_empty()).collect())
 }

@@ -1,24 +1,29 @@
-//! Names in the Linux kernel and its modules, from kallsyms or a vmlinux. The kernel moves at each boot.
+//! Names frames in the Linux kernel and its modules, from kallsyms or a vmlinux. The kernel is loaded at another
+//! address on each boot, so addresses are shifted by way of the *anchor*, a symbol whose address the trace recorded.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use object::{Object, ObjectSymbol};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::{Frame, Kallsyms, Module, Symbol, Symbols};
 
 use super::files::{self, read_text};
-use super::split_dwarf::Companions;
+use super::split_dwarf::CompanionFiles;
 use super::{Lack, Symbolizer, dwarf};
 
-/// A list that fits the recorded kernel.
+/// A shorter build id could occur in the kernel's notes by chance.
+const MIN_BUILD_ID_BYTES: usize = 8;
+
+/// A kallsyms that matches the recorded kernel.
 pub struct KernelSymbols {
     list: Kallsyms,
-    /// A recorded address plus this is one in the list. It wraps.
+    /// What to add to a recorded address, wrapping, to get the address in `list`.
     shift: u64,
 }
 
 impl KernelSymbols {
+    /// Parses `text`, which was read from `path`, and lines it up with the recorded `kernel`. Fails for another build.
     fn fitted(text: &str, path: &Path, kernel: &Module) -> Result<KernelSymbols, Lack> {
         let list = Kallsyms::parse(text);
         if list.is_empty() {
@@ -36,20 +41,21 @@ impl KernelSymbols {
         Ok(KernelSymbols { list, shift })
     }
 
+    /// The function at a frame of `module`, unless the list could be wrong about it.
     pub fn name(&self, module: &Module, frame: &Frame) -> Option<Symbols> {
         let address = frame.offset?.wrapping_add(self.shift);
         let (function, owner) = self.list.function_at(address)?;
+        // The kernel's own module is `[kernel.kallsyms]`. A kernel module is `[name]`, or the path of its file.
+        let is_core_kernel = module.path.starts_with("[kernel");
+        let is_same_boot = self.shift == 0;
         let is_sure = match owner {
-            // Each module moves on its own, so only a list from the same boot has them right.
+            // Each kernel module moves on its own, so only a list from the same boot has their addresses right.
             Some(owner) => {
-                self.shift == 0
-                    && (owner == module.path
-                        || !module.path.starts_with('[')
-                        || module.path.starts_with("[kernel"))
+                is_same_boot && (owner == module.path || !module.path.starts_with('[') || is_core_kernel)
             }
             None => {
-                module.path.starts_with("[kernel")
-                    && (self.shift == 0 || self.list.landmark("_etext").is_none_or(|end| address < end))
+                is_core_kernel
+                    && (is_same_boot || self.list.landmark("_etext").is_none_or(|end| address < end))
             }
         };
         is_sure.then(|| Symbol::alone(function))
@@ -57,53 +63,60 @@ impl KernelSymbols {
 }
 
 impl Symbolizer {
+    /// Looks for the kernel's kallsyms: the file that the user named, or else a copy that is filed under the kernel's
+    /// build id or lies in a named folder, or else the running kernel's.
     pub(super) fn find_kallsyms(&self, kernel: &Module) -> Result<KernelSymbols, Lack> {
         if let Some(path) = &self.sources.kallsyms {
-            // The user chose it, so it may be /proc/kallsyms, which has no size, or a pipe.
+            // The user chose this file, so it may be /proc/kallsyms, which has no size, or a pipe.
             let file = File::open(path).map_err(|error| Lack::unreadable(path, error))?;
             return KernelSymbols::fitted(&files::text_of(file, path)?, path, kernel);
         }
-        let mut lack = Lack::NotFound;
         let filed = self
-            .filed_by_id(kernel, &kernel.build_id, &["kallsyms"])
+            .paths_by_build_id(kernel, &kernel.build_id, &["kallsyms"])
             .into_iter()
             .filter(|path| path.ends_with("kallsyms"));
         let in_folders =
             self.sources.folders.iter().flat_map(|folder| files::copies_under(folder, "/proc/kallsyms"));
-        let texts = filed.chain(in_folders).map(|path| (read_text(&path), path));
-        for (text, path) in texts.chain(std::iter::once_with(|| running_kernels(kernel)).flatten()) {
-            match text.and_then(|text| KernelSymbols::fitted(&text, &path, kernel)) {
-                Ok(symbols) => return Ok(symbols),
-                Err(reason) => lack = lack.max(reason),
-            }
+        let open = |path: &Path| KernelSymbols::fitted(&read_text(path)?, path, kernel);
+        let reason = match files::first_that_opens(filed.chain(in_folders).collect(), open) {
+            Ok((symbols, _)) => return Ok(symbols),
+            Err(reason) => reason,
+        };
+        match running_kernels_symbols(kernel) {
+            Some(outcome) => outcome.map_err(|later_reason| reason.max(later_reason)),
+            None => Err(reason),
         }
-        Err(lack)
     }
 
-    /// It has lines too, but only its build id can show that it is the right one.
+    /// Names `frames` from a vmlinux, which has lines too. Only a build id can show that a vmlinux is the right one.
     pub(super) fn resolve_in_vmlinux(
         &self,
         kernel: &Module,
         frames: &[&Frame],
         monitor: &Monitor,
     ) -> Option<Vec<Option<Symbols>>> {
-        let anchor = kernel.anchor.as_ref().filter(|_| !kernel.build_id.is_empty())?;
+        if kernel.build_id.is_empty() {
+            return None;
+        }
+        let anchor = kernel.anchor.as_ref()?;
         let found = self.find_elf(kernel).ok()?;
         let files: Vec<_> = found.files().filter_map(|file| file.parsed().ok()).collect();
         let linked = files.iter().find_map(|file| file.symbol_by_name(&anchor.symbol))?.address();
         let address =
             |frame: &&Frame| Some(frame.instruction()?.wrapping_sub(anchor.address).wrapping_add(linked));
-        let companions = Companions { symbolizer: self, module: kernel, found: &found };
+        let companions = CompanionFiles { symbolizer: self, module: kernel, found: &found };
         Some(dwarf::resolve(&files, &companions, &frames.iter().map(address).collect::<Vec<_>>(), monitor))
     }
 }
 
-/// This machine's list, if it runs the very same build.
-fn running_kernels(kernel: &Module) -> Option<(Result<String, Lack>, PathBuf)> {
-    let notes = std::fs::read("/sys/kernel/notes")
-        .ok()
-        .filter(|_| kernel.build_id.len() >= 8 && kernel.anchor.is_some())?;
+/// This machine's kallsyms, if it runs the very same build of the kernel.
+fn running_kernels_symbols(kernel: &Module) -> Option<Result<KernelSymbols, Lack>> {
+    if kernel.build_id.len() < MIN_BUILD_ID_BYTES || kernel.anchor.is_none() {
+        return None;
+    }
+    let notes = std::fs::read("/sys/kernel/notes").ok()?;
     memchr::memmem::find(&notes, &kernel.build_id)?;
-    let path = PathBuf::from("/proc/kallsyms");
-    Some((files::text_of(File::open(&path).ok()?, &path), path))
+    let path = Path::new("/proc/kallsyms");
+    let text = files::text_of(File::open(path).ok()?, path);
+    Some(text.and_then(|text| KernelSymbols::fitted(&text, path, kernel)))
 }

@@ -1,4 +1,14 @@
-//! Names for frames, from symbol files on this machine or on servers that the user has named.
+//! Names for stack frames, from symbol files on this machine or on servers that the user has named.
+//!
+//! Frames are named after their stacks have been read: a module at a time, and only those frames that are shown. Files
+//! on this machine answer first, and servers later. Other crates parse the files, so that work runs inside `contained`,
+//! which turns a parser's panic into that file's failure.
+//!
+//! - `symbolizer` is the entry point, `sources` says where it may look, and `names` is its result.
+//! - Finding files: `search` for ELF, `archive` for `perf archive`, `running` for live processes, `servers` for
+//!   downloads, and `files` for paths from a trace.
+//! - Reading them: `elf`, `dwarf`, `split_dwarf`, `go`, `kernel`, `jit` and `pdb`, with `demangle` for the names.
+//! - `unwind` finds the callers in a copy of a stack.
 
 mod archive;
 mod demangle;

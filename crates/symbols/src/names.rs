@@ -8,19 +8,23 @@ use rustc_hash::FxHashMap;
 
 use super::demangle::demangled;
 
-/// Why a module's frames have no names. Of several reasons, a later one tells more.
+/// Why a module's frames have no names. Later variants are more informative, so of several reasons the greatest is
+/// kept.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lack {
+    /// No file was found.
     NotFound,
-    /// The trace does not say which build it was, so a file that merely has its name is not believed.
+    /// The trace does not say which build the module was, so a file that merely has its name is not trusted.
     NoIdentity,
     /// A server's address, and what went wrong.
     Server(String, String),
+    /// This file is of another build of the module.
     OtherBuild(PathBuf),
+    /// A file, and why it cannot be read.
     Unreadable(PathBuf, String),
-    /// Only the binary says how its offsets relate to the debug file's addresses.
+    /// Only this debug file was found. The binary is needed too, to relate the frames' offsets to addresses.
     NoBinary(PathBuf),
-    /// The file is right, but names only what it exports.
+    /// This file is of the right build, but has no debug information, and may name only what it exports.
     Stripped(PathBuf),
 }
 
@@ -30,23 +34,27 @@ impl Lack {
     }
 }
 
+/// The names that have been found so far for the frames of one stack table.
 #[derive(Clone, Default)]
 pub struct Names {
+    /// Indexed by [`FrameId`].
     pub(super) frames: Vec<Option<Symbols>>,
+    /// The modules whose symbols are missing or incomplete, and why.
     pub lacks: FxHashMap<ModuleId, Lack>,
 }
 
 impl Names {
-    /// Those that the trace itself gives.
+    /// The names that the trace itself gives, demangled.
     pub fn given(table: &StackTable) -> Names {
-        let readable =
-            |symbols: &Symbols| match symbols.iter().any(|symbol| symbol.function.starts_with(['_', '?'])) {
-                true => symbols
-                    .iter()
-                    .map(|symbol| Symbol { function: demangled(&symbol.function).into(), ..symbol.clone() })
-                    .collect(),
-                false => symbols.clone(),
-            };
+        let readable = |symbols: &Symbols| -> Symbols {
+            let may_be_mangled = symbols.iter().any(|symbol| symbol.function.starts_with(['_', '?']));
+            if !may_be_mangled {
+                return symbols.clone();
+            }
+            let demangle =
+                |symbol: &Symbol| Symbol { function: demangled(&symbol.function).into(), ..symbol.clone() };
+            symbols.iter().map(demangle).collect()
+        };
         Names {
             frames: table.frames().iter().map(|frame| frame.given.as_ref().map(readable)).collect(),
             lacks: FxHashMap::default(),

@@ -1,4 +1,6 @@
-//! Names in Windows images, from their PDB files.
+//! Names frames in Windows images, from their PDB files.
+//!
+//! A symbol store keeps each file as `NAME/KEY/NAME`, where the *key* identifies the build.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -14,10 +16,10 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::{Frame, Module, PdbId, PeStamp, Symbol, Symbols};
 
 use super::demangle::demangled;
-use super::files::{self, as_local, hex, in_any_case, parts};
+use super::files::{self, as_local, first_that_opens, hex, in_any_case, parts};
 use super::{Lack, Symbolizer};
 
-/// In the order in which it is printed.
+/// Reorders a GUID's bytes as they are printed. Windows stores its first three fields little-endian.
 fn printed_order(mut guid: [u8; 16]) -> [u8; 16] {
     for field in [0..4, 4..6, 6..8] {
         guid[field].reverse();
@@ -25,16 +27,17 @@ fn printed_order(mut guid: [u8; 16]) -> [u8; 16] {
     guid
 }
 
-/// The folder that a symbol store keeps it in.
+/// The key of a PDB in a symbol store.
 pub fn store_key(id: &PdbId) -> String {
     format!("{}{:X}", hex(&printed_order(id.guid)).to_uppercase(), id.age)
 }
 
+/// The key of a binary in a symbol store.
 pub fn binary_key(stamp: PeStamp) -> String {
     format!("{:08X}{:x}", stamp.time, stamp.size)
 }
 
-/// A store may keep a file packed, with `_` for the last letter of its name.
+/// Unpacks the first file of a cabinet. A store may keep a file as a cabinet, with `_` as the last letter of its name.
 pub fn unpack_cabinet(packed: &Path, out: &mut File) -> io::Result<()> {
     let mut cabinet = cab::Cabinet::new(File::open(packed)?)?;
     let first = cabinet.folder_entries().flat_map(|folder| folder.file_entries()).next();
@@ -42,6 +45,7 @@ pub fn unpack_cabinet(packed: &Path, out: &mut File) -> io::Result<()> {
     io::copy(&mut cabinet.read_file(&name)?.take(limits::SYMBOL_FILE_BYTES), out).map(drop)
 }
 
+/// Opens a PDB, or a cabinet with one, if it is the build that `id` names.
 pub fn open_pdb(path: &Path, id: &PdbId) -> Result<PDB<'static, File>, Lack> {
     let damaged = |error: pdb_addr2line::pdb::Error| {
         Lack::unreadable(path, format!("it is damaged or not a native PDB ({error})"))
@@ -54,13 +58,13 @@ pub fn open_pdb(path: &Path, id: &PdbId) -> Result<PDB<'static, File>, Lack> {
     }
     let mut pdb = PDB::open(file).map_err(damaged)?;
     let information = pdb.pdb_information().map_err(damaged)?;
-    // Tools that add to a PDB raise the age in its information stream, and not this one.
+    // Tools that add to a PDB raise the age in its information stream, but not that in its debug information.
     let age = pdb.debug_information().map_err(damaged)?.age().unwrap_or(information.age);
     let is_right = *information.guid.as_bytes() == printed_order(id.guid) && age == id.age;
     if is_right { Ok(pdb) } else { Err(Lack::OtherBuild(path.to_owned())) }
 }
 
-/// The PDB that a binary names, if that is the recorded binary.
+/// The PDB that the binary at `path` names, if the binary has the recorded `stamp`.
 pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, Lack> {
     fn stamp_of(headers: &impl ImageNtHeaders) -> PeStamp {
         PeStamp {
@@ -70,63 +74,56 @@ pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, Lack> {
     }
     let data = ReadCache::new(files::open(path, limits::SYMBOL_FILE_BYTES)?);
     let file = object::File::parse(&data).map_err(|error| Lack::unreadable(path, error))?;
-    let own = match &file {
+    let actual_stamp = match &file {
         object::File::Pe32(file) => Some(stamp_of(file.nt_headers())),
         object::File::Pe64(file) => Some(stamp_of(file.nt_headers())),
         _ => None,
     };
-    if own != Some(stamp) {
+    if actual_stamp != Some(stamp) {
         return Err(Lack::OtherBuild(path.to_owned()));
     }
     let named = file.pdb_info().ok().flatten().ok_or_else(|| Lack::Stripped(path.to_owned()))?;
     Ok(PdbId { path: text(named.path()), guid: named.guid(), age: named.age() })
 }
 
-fn first_that_opens<Opened>(
-    places: Vec<PathBuf>,
-    open: impl Fn(&Path) -> Result<Opened, Lack>,
-) -> Result<(Opened, PathBuf), Lack> {
-    let mut lack = Lack::NotFound;
-    for place in places {
-        match open(&place) {
-            Ok(opened) => return Ok((opened, place)),
-            Err(reason) => lack = lack.max(reason),
-        }
-    }
-    Err(lack)
-}
-
 impl Symbolizer {
-    /// In a store, in one with two levels, in runlane's cache, or in a copy of the machine's folders.
-    fn windows_places(&self, path: &str, key: &str, cached_as: &str) -> Vec<PathBuf> {
-        const DEEPEST: usize = 16;
+    /// The paths at which the recorded file `path` may be: in a symbol store, in a store with two levels, in runlane's
+    /// cache under the name `cached_as`, in a copy of the recorded machine's folders, or at `path` itself.
+    fn windows_candidates(&self, path: &str, key: &str, cached_as: &str) -> Vec<PathBuf> {
+        const MAX_DEPTH: usize = 16;
         let parts = parts(path);
         let Some(&name) = parts.last() else { return Vec::new() };
         let initials: String = name.chars().take(2).collect();
-        let mut filed = vec![vec![name, key, name], vec![&initials, name, key, name], vec![key, cached_as]];
+        let mut in_stores =
+            vec![vec![name, key, name], vec![&initials, name, key, name], vec![key, cached_as]];
         let packed = name.to_lowercase().strip_suffix(".pdb").map(|stem| format!("{stem}.pd_"));
         if let Some(packed) = &packed {
-            filed.extend([vec![name, key, packed], vec![&initials, name, key, packed], vec![packed]]);
+            in_stores.extend([vec![name, key, packed], vec![&initials, name, key, packed], vec![packed]]);
         }
-        let copied = (parts.len().saturating_sub(DEEPEST)..parts.len()).map(|skipped| &parts[skipped..]);
-        let routes: Vec<&[&str]> =
-            filed.iter().map(Vec::as_slice).filter(|route| route[0] != "..").chain(copied).collect();
+        let copied = (parts.len().saturating_sub(MAX_DEPTH)..parts.len()).map(|skipped| &parts[skipped..]);
+        let relative_paths: Vec<&[&str]> = in_stores
+            .iter()
+            .map(Vec::as_slice)
+            .filter(|relative| relative[0] != "..")
+            .chain(copied)
+            .collect();
         let in_folders = self
             .all_folders()
-            .flat_map(|folder| routes.iter().filter_map(|route| in_any_case(folder, route)));
+            .flat_map(|folder| relative_paths.iter().filter_map(|relative| in_any_case(folder, relative)));
         in_folders.chain(as_local(path)).collect()
     }
 
-    /// A trace that was never merged does not say, and then the binary does.
+    /// Identifies the module's PDB. An ETL that was never merged does not say, and then the binary is asked.
     pub(super) fn pdb_id(&self, module: &Module) -> Result<PdbId, Lack> {
         if let Some(id) = &module.pdb {
             return Ok(id.clone());
         }
         let stamp = module.stamp.ok_or(Lack::NoIdentity)?;
-        let places = self.windows_places(&module.path, &binary_key(stamp), "executable");
-        first_that_opens(places, |place| pdb_of_binary(place, stamp)).map(|(id, _)| id)
+        let candidates = self.windows_candidates(&module.path, &binary_key(stamp), "executable");
+        first_that_opens(candidates, |path| pdb_of_binary(path, stamp)).map(|(id, _)| id)
     }
 
+    /// Names the `frames` of a Windows module. Once `monitor` is stopped, the remaining frames get `None`.
     pub(super) fn resolve_in_pdb(
         &self,
         module: &Module,
@@ -134,36 +131,36 @@ impl Symbolizer {
         monitor: &Monitor,
     ) -> Result<Vec<Option<Symbols>>, Lack> {
         let id = self.pdb_id(module)?;
-        let mut places = self.windows_places(&id.path, &store_key(&id), "pdb");
-        // It often lies beside its binary.
-        let beside = format!(
-            "{}/{}",
-            module.path.rsplit_once('\\').map_or("", |(folder, _)| folder),
-            parts(&id.path).pop().unwrap_or_default()
-        );
-        places.extend(self.windows_places(&beside, &store_key(&id), "pdb"));
-        let (pdb, path) = first_that_opens(places, |place| open_pdb(place, &id))?;
+        let mut candidates = self.windows_candidates(&id.path, &store_key(&id), "pdb");
+        // A PDB often lies beside its binary.
+        let binary_folder = module.path.rsplit_once('\\').map_or("", |(folder, _)| folder);
+        let beside = format!("{binary_folder}/{}", parts(&id.path).pop().unwrap_or_default());
+        candidates.extend(self.windows_candidates(&beside, &store_key(&id), "pdb"));
+        let (pdb, path) = first_that_opens(candidates, |path| open_pdb(path, &id))?;
         let damaged = |error: pdb_addr2line::Error| Lack::unreadable(&path, error);
         let data = ContextPdbData::try_from_pdb(pdb).map_err(damaged)?;
         let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
         let context = data.make_context_with_formatter_flags(flags).map_err(damaged)?;
-        let at = |frame: &&Frame| {
-            let address = u32::try_from(frame.instruction().filter(|_| !monitor.is_stopped())?).ok()?;
-            let found = context
-                .find_frames(address)
-                .ok()?
-                .filter(|found| found.end_rva.is_none_or(|end| address < end))?;
-            let symbol = |place: &pdb_addr2line::Frame| {
-                let function = demangled(place.function.as_deref().filter(|name| !name.is_empty())?).into();
-                Some(Symbol {
-                    function,
-                    file: place.file.as_deref().map(Into::into),
-                    line: place.line.filter(|&line| line > 0),
-                })
-            };
-            Some(found.frames.iter().filter_map(symbol).collect::<Symbols>())
-                .filter(|symbols| !symbols.is_empty())
+        let symbol = |frame: &pdb_addr2line::Frame| {
+            let name = frame.function.as_deref().filter(|name| !name.is_empty())?;
+            Some(Symbol {
+                function: demangled(name).into(),
+                file: frame.file.as_deref().map(Into::into),
+                line: frame.line.filter(|&line| line > 0),
+            })
         };
-        Ok(frames.iter().map(at).collect())
+        let lookup = |frame: &&Frame| {
+            if monitor.is_stopped() {
+                return None;
+            }
+            let address = u32::try_from(frame.instruction()?).ok()?;
+            let function = context.find_frames(address).ok()??;
+            if function.end_rva.is_some_and(|end| address >= end) {
+                return None;
+            }
+            let symbols: Symbols = function.frames.iter().filter_map(symbol).collect();
+            (!symbols.is_empty()).then_some(symbols)
+        };
+        Ok(frames.iter().map(lookup).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Finding the ELF files of a module: the binary, and the debug file that was split from it.
+//! Finds the ELF files of a module: the binary, and the debug file that was split from it.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,161 +12,197 @@ use super::elf::Elf;
 use super::files::{self, FileFacts, as_local, copies_under, hex, parts};
 use super::{Lack, Symbolizer, running};
 
+/// The best files that have been found for one module.
 #[derive(Default)]
-pub struct Found {
+pub struct ElfFiles {
     pub binary: Option<Elf>,
     pub debug: Option<Elf>,
 }
 
-impl Found {
+impl ElfFiles {
+    /// The binary first, if there is one.
     pub fn files(&self) -> impl Iterator<Item = &Elf> {
         self.binary.iter().chain(&self.debug)
     }
 
+    /// Whether no further file could add anything.
     pub fn is_complete(&self) -> bool {
         self.binary.is_some() && self.files().any(|file| file.has_dwarf)
     }
 
-    /// Keeps it if it tells more than those before.
+    /// Keeps `file` if it is the first binary, or has better debug information than the files so far.
     fn offer(&mut self, file: Elf) {
-        let worth = |file: &Elf| (file.has_dwarf, file.has_symbols);
+        let quality = |file: &Elf| (file.has_dwarf, file.has_symbols);
         if self.binary.is_none() && file.has_code {
             self.binary = Some(file);
-        } else if self.files().map(worth).max().unwrap_or_default() < worth(&file) {
+        } else if self.files().map(quality).max().unwrap_or_default() < quality(&file) {
             self.debug = Some(file);
         }
     }
 }
 
 impl Symbolizer {
-    /// The places in which perf, gdb, debuginfod and runlane file something under its build id.
-    pub(super) fn filed_by_id(&self, module: &Module, build_id: &[u8], names: &[&str]) -> Vec<PathBuf> {
+    /// The paths at which perf, gdb, debuginfod and runlane file something under its build id. Where the id names a
+    /// folder, the file in it has one of `names`.
+    pub(super) fn paths_by_build_id(&self, module: &Module, build_id: &[u8], names: &[&str]) -> Vec<PathBuf> {
         let id = hex(build_id);
         let Some((first, rest)) = id.split_at_checked(2).filter(|(_, rest)| !rest.is_empty()) else {
             return Vec::new();
         };
-        let mut places = Vec::new();
+        let mut paths = Vec::new();
         for folder in self.all_folders() {
             let linked = folder.join(".build-id").join(first).join(rest);
-            // That link may not have survived a copy.
+            // In perf's cache that is a link to this folder, and the link may not have survived a copy.
             let by_path = folder.join(parts(&module.path).iter().collect::<PathBuf>()).join(&id);
-            for holder in [&linked, &by_path, &folder.join(&id)] {
-                places.extend(names.iter().map(|name| holder.join(name)));
+            for id_folder in [&linked, &by_path, &folder.join(&id)] {
+                paths.extend(names.iter().map(|name| id_folder.join(name)));
             }
-            places.push(linked.with_extension("debug"));
-            places.extend(by_id_in_root(folder, build_id));
-            places.push(linked);
+            paths.push(linked.with_extension("debug"));
+            paths.extend(by_id_in_root(folder, build_id));
+            paths.push(linked);
         }
-        places
+        paths
     }
 
-    pub(super) fn find_elf(&self, module: &Module) -> Result<Found, Lack> {
+    /// Looks for the module's binary and its debug file. If it finds neither, returns the most informative reason.
+    pub(super) fn find_elf(&self, module: &Module) -> Result<ElfFiles, Lack> {
         const FILED_AS: [&str; 5] = ["elf", "debug", "vdso", "executable", "debuginfo"];
-        let mut found = Found::default();
-        let mut lack = if module.build_id.is_empty() { Lack::NoIdentity } else { Lack::NotFound };
+        let mut found = ElfFiles::default();
+        let mut best_reason = if module.build_id.is_empty() { Lack::NoIdentity } else { Lack::NotFound };
         let path = if module.kind == ModuleKind::LinuxKernel {
             "/boot/vmlinux"
         } else {
             module.path.trim_end_matches(" (deleted)")
         };
-        let mut places: Vec<PathBuf> =
+        let mut candidates: Vec<PathBuf> =
             self.sources.folders.iter().flat_map(|folder| copies_under(folder, path)).collect();
-        let is_believed = |local: &PathBuf| !module.build_id.is_empty() || is_as_recorded(local, module);
-        places.extend(as_local(path).filter(is_believed));
-        places.extend(self.filed_by_id(module, &module.build_id, &FILED_AS));
-        // These are tried only for want of a binary, since any of them may be another file.
-        let of_running_process = || {
-            let mut places = Vec::from_iter(self.remembered.as_ref().and_then(|held| held.binary(module)));
-            places.extend(module.pid.map(|pid| process::places_of_mapped(pid, path)).unwrap_or_default());
-            places.retain(is_believed);
+        // With a build id the file itself is checked. Without one, a file that the user did not name needs other proof.
+        let is_trusted = |local: &PathBuf| !module.build_id.is_empty() || is_as_recorded(local, module);
+        candidates.extend(as_local(path).filter(is_trusted));
+        candidates.extend(self.paths_by_build_id(module, &module.build_id, &FILED_AS));
+        let paths_in_running_process = || {
+            let mut paths = Vec::new();
+            if let Some(held) = self.remembered.as_ref().and_then(|remembered| remembered.binary(module)) {
+                paths.push(held);
+            }
+            if let Some(pid) = module.pid {
+                paths.extend(process::places_of_mapped(pid, path));
+            }
+            paths.retain(is_trusted);
             if path == VDSO && (self.remembered.is_some() || !module.build_id.is_empty()) {
-                places.extend(running::own_vdso().map(Path::to_owned));
+                paths.extend(running::own_vdso().map(Path::to_owned));
             }
-            places
+            paths
         };
-        let try_place = |place: PathBuf, found: &mut Found| match Elf::open(&place)? {
-            _ if module.build_id.is_empty() && found.binary.is_some() => Ok(()),
-            file if module.build_id.is_empty() || file.has_id(&module.build_id) => {
+        let try_path = |candidate: PathBuf, found: &mut ElfFiles| {
+            let file = Elf::open(&candidate)?;
+            if module.build_id.is_empty() {
+                // With no build id, nothing shows that a second file belongs to the first.
+                if found.binary.is_none() {
+                    found.offer(file);
+                }
+            } else if file.has_id(&module.build_id) {
                 found.offer(file);
-                Ok(())
+            } else {
+                return Err(Lack::OtherBuild(candidate));
             }
-            _ => Err(Lack::OtherBuild(place)),
+            Ok(())
         };
-        for place in places {
+        for candidate in candidates {
             if !found.is_complete()
-                && let Err(reason) = try_place(place, &mut found)
+                && let Err(reason) = try_path(candidate, &mut found)
             {
-                lack = lack.max(reason);
+                best_reason = best_reason.max(reason);
             }
         }
+        // These paths are a last resort, and their failures are not reported, since each may lead to an unrelated file.
         if found.binary.is_none() {
-            for place in of_running_process() {
-                if try_place(place, &mut found).is_ok() {
+            for candidate in paths_in_running_process() {
+                if try_path(candidate, &mut found).is_ok() {
                     break;
                 }
             }
         }
-        if let Some((remembered, binary)) = self.remembered.as_ref().zip(found.binary.as_ref()) {
+        if let Some(remembered) = &self.remembered
+            && let Some(binary) = &found.binary
+        {
             remembered.hold_binary(module, &binary.path);
         }
         self.add_debug_file(module, path, &mut found);
-        if found.files().next().is_some() { Ok(found) } else { Err(lack) }
+        if found.files().next().is_some() { Ok(found) } else { Err(best_reason) }
     }
 
-    /// When the module's binary was written, on the wall clock, if it is at hand.
+    /// When the module's binary was written, in nanoseconds since 1970, if the binary is at hand.
     pub fn build_time(&self, module: &Module) -> Option<u64> {
         let found = contained(|| self.find_elf(module).ok())??;
         clock::nanos_of(found.binary?.path.metadata().ok()?.modified())
     }
 
-    /// By what the binary says of it.
-    fn add_debug_file(&self, module: &Module, path: &str, found: &mut Found) {
-        let Some(binary) = found.binary.as_ref().filter(|_| !found.is_complete()) else { return };
+    /// Looks for a debug file by the binary's own build id and `.gnu_debuglink`. `path` is the binary's recorded path.
+    fn add_debug_file(&self, module: &Module, path: &str, found: &mut ElfFiles) {
+        if found.is_complete() {
+            return;
+        }
+        let Some(binary) = &found.binary else { return };
         let id = binary.build_id.clone();
         let link = binary.debug_link.clone();
-        let mut places = self.filed_by_id(module, &id, &["debug", "debuginfo"]);
-        let own_name = format!("{}.debug", module.name());
-        let name = parts(link.as_ref().map_or(&own_name, |(name, _)| name)).pop().unwrap_or_default();
-        places.extend([binary.path.with_file_name(name), binary.path.with_file_name(".debug").join(name)]);
-        let beside =
+        let mut candidates = self.paths_by_build_id(module, &id, &["debug", "debuginfo"]);
+        let default_name = format!("{}.debug", module.name());
+        let name = parts(link.as_ref().map_or(&default_name, |(name, _)| name)).pop().unwrap_or_default();
+        candidates
+            .extend([binary.path.with_file_name(name), binary.path.with_file_name(".debug").join(name)]);
+        let installed =
             format!("usr/lib/debug/{}/{name}", path.rsplit_once('/').map_or("", |(folder, _)| folder));
-        places.extend(self.all_folders().flat_map(|folder| copies_under(folder, &beside)));
-        if let Some(root) = module.pid.map(process::root_of).filter(|_| binary.path.starts_with("/proc")) {
-            places.extend([root.join(&beside), root.join(path.trim_start_matches('/')).with_file_name(name)]);
-            places.extend(by_id_in_root(&root, &id));
+        candidates.extend(self.all_folders().flat_map(|folder| copies_under(folder, &installed)));
+        // A binary that was reached through /proc may be in a container, with its debug file.
+        if let Some(pid) = module.pid
+            && binary.path.starts_with("/proc")
+        {
+            let root = process::root_of(pid);
+            candidates.extend([
+                root.join(&installed),
+                root.join(path.trim_start_matches('/')).with_file_name(name),
+            ]);
+            candidates.extend(by_id_in_root(&root, &id));
         }
-        for file in places.iter().filter_map(|place| Elf::open(place).ok()) {
-            let has_checksum =
-                || link.as_ref().is_some_and(|&(_, expected)| checksum(&file.path) == Some(expected));
-            if if id.is_empty() { has_checksum() } else { file.has_id(&id) } {
+        for file in candidates.iter().filter_map(|candidate| Elf::open(candidate).ok()) {
+            let is_match = if id.is_empty() {
+                link.as_ref().is_some_and(|&(_, expected)| checksum(&file.path) == Some(expected))
+            } else {
+                file.has_id(&id)
+            };
+            if is_match {
                 found.offer(file);
             }
         }
     }
 }
 
-/// Where a distribution installs a debug file.
+/// Where a distribution installs the debug file with this build id, in the file system at `root`.
 fn by_id_in_root(root: &Path, build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_at_checked(1)?;
     Some(root.join("usr/lib/debug/.build-id").join(hex(first)).join(hex(rest) + ".debug"))
 }
 
-/// Without a build id, the same inode with no change since it was mapped is the only proof.
+/// Whether `path` is the module's inode, unchanged since it was mapped. Without a build id that is the only proof.
 fn is_as_recorded(path: &Path, module: &Module) -> bool {
     let Some(file) = path.metadata().ok().as_ref().and_then(FileFacts::of) else { return false };
     module.inode == Some(file.inode) && module.mapped_at.is_some_and(|mapped| file.changed <= mapped)
 }
 
-/// The build id of a file that a running process has mapped. Empty if it has none, or cannot be reached.
+/// The build id of a file that a running process has mapped. Empty if the file has none, or cannot be reached.
 #[cfg(target_os = "linux")]
 pub fn build_id_of_mapped(pid: u32, path: &str, inode: u64) -> Vec<u8> {
+    // Only the inode is checked, and not the time of the last change.
     let module = Module { inode: Some(inode), mapped_at: Some(u64::MAX), ..Module::default() };
     let path = path.trim_end_matches(" (deleted)");
     let of_process = std::iter::once_with(|| process::places_of_mapped(pid, path)).flatten();
-    let place = as_local(path).into_iter().chain(of_process).find(|place| is_as_recorded(place, &module));
-    contained(|| Some(Elf::open(&place?).ok()?.build_id)).flatten().unwrap_or_default()
+    let candidate =
+        as_local(path).into_iter().chain(of_process).find(|candidate| is_as_recorded(candidate, &module));
+    contained(|| Some(Elf::open(&candidate?).ok()?.build_id)).flatten().unwrap_or_default()
 }
 
+/// The file's CRC-32, as `.gnu_debuglink` gives it.
 fn checksum(path: &Path) -> Option<u32> {
     let mut file = flate2::CrcReader::new(files::open(path, limits::SYMBOL_FILE_BYTES).ok()?);
     std::io::copy(&mut file.by_ref(), &mut std::io::sink()).ok()?;

@@ -1,4 +1,5 @@
-//! Where the user says that symbols are: by flags, or by the variables that other tools read too.
+//! Where symbols may be looked for, as the user says by flags, or by the environment variables that other tools read
+//! too.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,28 +7,34 @@ use std::time::Duration;
 
 use runlane_trace::os::cache::{folder_in, users_folder};
 
-const DEFAULT_TIMEOUT: u64 = 30;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     /// Folders and archives that the user named for this trace.
     pub folders: Vec<PathBuf>,
+    /// The kallsyms file that the user named.
     pub kallsyms: Option<PathBuf>,
-    /// The user has asked for the servers that other tools' variables name.
+    /// Whether the user has asked for the servers that other tools' variables name.
     pub fetches: bool,
+    /// The debuginfod servers to use.
     pub debuginfod: Vec<String>,
+    /// The Windows symbol servers to use.
     pub symbol_servers: Vec<String>,
-    /// In seconds. 0 is never.
+    /// How many seconds a server may be silent. 0 means no limit.
     pub timeout: Option<u64>,
+    /// Whether the network locations in other tools' variables are ignored altogether.
     pub offline: bool,
-    /// What other tools' variables name on the network. None of it is used until the user asks.
+    /// The network locations that other tools' variables name. None is used until the user asks.
     pub unasked: Remote,
-    /// Folders that the user did not name for this trace. A file in one must prove that it is the right build.
+    /// Folders that the user did not name for this trace. A file in such a folder must prove that it is the right
+    /// build.
     pub stores: Vec<PathBuf>,
     /// Where downloads are kept.
     pub cache: Option<PathBuf>,
 }
 
+/// Sources of symbols on the network.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Remote {
     debuginfod: Vec<String>,
@@ -39,11 +46,11 @@ pub struct Remote {
 pub fn is_url(text: &str) -> bool {
     ["http://", "https://"]
         .iter()
-        .any(|scheme| text.get(..scheme.len()).is_some_and(|own| own.eq_ignore_ascii_case(scheme)))
+        .any(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
 }
 
 impl Sources {
-    /// Adds the usual places on this machine, and what the variables name.
+    /// Adds the usual folders on this machine, and what the environment variables name.
     pub fn with_environment(mut self) -> Sources {
         let text = |variable: &str| env::var(variable).unwrap_or_default();
         self.unasked
@@ -61,14 +68,16 @@ impl Sources {
         let caches = users_folder();
         self.cache = caches.as_ref().map(|caches| caches.join("runlane").join("symbols"));
         self.stores.extend(folder_in("PERF_BUILDID_DIR").or(in_home(".debug")));
-        self.stores.extend(cfg!(unix).then(|| PathBuf::from("/usr/lib/debug")));
+        if cfg!(unix) {
+            self.stores.push(PathBuf::from("/usr/lib/debug"));
+        }
         self.stores.extend(
             folder_in("DEBUGINFOD_CACHE_PATH").or(caches.map(|caches| caches.join("debuginfod_client"))),
         );
         self
     }
 
-    /// `C:\pdbs;srv*C:\cache*https://host/symbols`. Its caches are read, and never written.
+    /// Adds a Windows symbol path, such as `C:\pdbs;srv*C:\cache*https://host/symbols`. Its caches are only read.
     fn add_symbol_path(&mut self, path: &str) {
         for part in path.split([';', '*']).map(str::trim) {
             match part.to_lowercase().as_str() {
@@ -82,11 +91,12 @@ impl Sources {
         }
     }
 
+    /// Whether the variables name network locations that the user has not asked for.
     pub fn has_unasked(&self) -> bool {
         self.unasked != Remote::default()
     }
 
-    /// The user has asked for what the variables name.
+    /// Starts using the network locations that the variables name.
     pub fn ask_all(&mut self) {
         let Remote { debuginfod, symbol_servers, shares } = std::mem::take(&mut self.unasked);
         self.debuginfod.extend(debuginfod);
@@ -98,12 +108,14 @@ impl Sources {
         !self.debuginfod.is_empty() || !self.symbol_servers.is_empty()
     }
 
-    /// `None` for no limit.
+    /// How long a server may be silent, or `None` for no limit.
     pub fn patience(&self) -> Option<Duration> {
-        Some(Duration::from_secs(self.timeout.unwrap_or(DEFAULT_TIMEOUT))).filter(|limit| !limit.is_zero())
+        let seconds = self.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        (seconds > 0).then(|| Duration::from_secs(seconds))
     }
 
-    /// A mistyped name would otherwise look like missing symbols.
+    /// Checks that the named paths exist and that this build can use servers. A mistyped path would otherwise look like
+    /// missing symbols.
     pub fn check(&self) -> Result<(), String> {
         let named = self
             .folders

@@ -1,5 +1,5 @@
-//! The files that a binary's DWARF leaves parts of itself in: the `.dwo` and `.dwp` of `-gsplit-dwarf`, and the
-//! file that dwz shares among several binaries.
+//! Finds the files that hold parts of a binary's DWARF: the `.dwo` and `.dwp` files of `-gsplit-dwarf`, and the file
+//! that `dwz` shares among several binaries.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -10,57 +10,65 @@ use runlane_trace::base::bytes::text;
 use runlane_trace::stacks::Module;
 
 use super::Symbolizer;
-use super::elf::{self, Elf, Parsed};
+use super::elf::{self, Elf, ParsedElf};
 use super::files::{as_local, copies_under};
-use super::search::Found;
+use super::search::ElfFiles;
 
-pub type Reader = EndianRcSlice<RunTimeEndian>;
+pub type DwarfReader = EndianRcSlice<RunTimeEndian>;
 
-/// `name_of` gives a section's name in this kind of file. A missing or damaged section is empty.
-fn section(file: &Parsed, id: SectionId, name_of: fn(SectionId) -> Option<&'static str>) -> Reader {
-    // These are large, and say only where variables are.
+/// Reads one DWARF section. `name_of` gives its name in this kind of file. A missing or damaged section is empty.
+fn section(file: &ParsedElf, id: SectionId, name_of: fn(SectionId) -> Option<&'static str>) -> DwarfReader {
+    // These sections are large, and naming frames needs none of them.
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames};
     let is_needed = !matches!(id, DebugLoc | DebugLocLists | DebugMacro | DebugMacinfo | DebugNames);
-    let bytes = name_of(id).filter(|_| is_needed).and_then(|name| elf::section(file, name));
+    let bytes = if is_needed { name_of(id).and_then(|name| elf::section(file, name)) } else { None };
     let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    Reader::new(Rc::from(bytes.unwrap_or_default()), endian)
+    DwarfReader::new(Rc::from(bytes.unwrap_or_default()), endian)
 }
 
-fn load(file: &Parsed, name_of: fn(SectionId) -> Option<&'static str>) -> Option<Dwarf<Reader>> {
+fn load(file: &ParsedElf, name_of: fn(SectionId) -> Option<&'static str>) -> Option<Dwarf<DwarfReader>> {
     Dwarf::load(|id| Ok::<_, gimli::Error>(section(file, id, name_of))).ok()
 }
 
-/// Looks for the other files of one module.
-pub struct Companions<'a> {
+/// Looks for the further DWARF files of one module, whose binary and debug file have been `found`.
+pub struct CompanionFiles<'a> {
     pub symbolizer: &'a Symbolizer,
     pub module: &'a Module,
-    pub found: &'a Found,
+    pub found: &'a ElfFiles,
 }
 
-impl Companions<'_> {
-    /// `path` is as a debug file gives it: whole, or from its own folder.
-    fn places_of(&self, path: &str) -> Vec<PathBuf> {
-        let mut places = Vec::from_iter(as_local(path));
-        // A link under `.build-id` is not where the file was installed.
-        let own_paths = self.found.files().filter_map(|file| file.path.canonicalize().ok());
-        for folder in own_paths.chain(as_local(&self.module.path)).map(|own| own.with_file_name("")) {
+impl CompanionFiles<'_> {
+    /// Where a file may be that a debug file refers to by `path`, which is absolute or relative to the debug file.
+    fn candidates_for(&self, path: &str) -> Vec<PathBuf> {
+        let mut candidates = Vec::from_iter(as_local(path));
+        // Links are resolved, since a link under `.build-id` is not where the file was installed.
+        let found_paths = self.found.files().filter_map(|file| file.path.canonicalize().ok());
+        for folder in
+            found_paths.chain(as_local(&self.module.path)).map(|file_path| file_path.with_file_name(""))
+        {
             if path.starts_with('.') {
-                places.push(folder.join(path));
+                candidates.push(folder.join(path));
             }
-            places.extend(copies_under(&folder, path));
+            candidates.extend(copies_under(&folder, path));
         }
-        places.extend(self.symbolizer.all_folders().flat_map(|folder| copies_under(folder, path)));
-        places
+        candidates.extend(self.symbolizer.all_folders().flat_map(|folder| copies_under(folder, path)));
+        candidates
     }
 
     /// The DWARF of `file`, joined to what dwz moved out of it.
-    pub fn dwarf_of(&self, file: &Parsed) -> Option<Dwarf<Reader>> {
+    pub fn dwarf_of(&self, file: &ParsedElf) -> Option<Dwarf<DwarfReader>> {
         let mut dwarf = load(file, |id| Some(id.name()))?;
         if let Ok(Some((path, build_id))) = file.gnu_debugaltlink() {
-            let mut places = self.places_of(&text(path));
-            places.extend(self.symbolizer.filed_by_id(self.module, build_id, &["debug", "debuginfo"]));
-            let shared =
-                places.iter().filter_map(|place| Elf::open(place).ok()).find(|file| file.has_id(build_id));
+            let mut candidates = self.candidates_for(&text(path));
+            candidates.extend(self.symbolizer.paths_by_build_id(
+                self.module,
+                build_id,
+                &["debug", "debuginfo"],
+            ));
+            let shared = candidates
+                .iter()
+                .filter_map(|candidate| Elf::open(candidate).ok())
+                .find(|file| file.has_id(build_id));
             if let Some(shared) = shared.and_then(|shared| load(&shared.parsed().ok()?, |id| Some(id.name())))
             {
                 dwarf.set_sup(shared);
@@ -69,27 +77,29 @@ impl Companions<'_> {
         Some(dwarf)
     }
 
-    /// All the binary's split units in one file. Each is found by its id, so a stale file does no harm.
-    pub fn package(&self) -> Option<DwarfPackage<Reader>> {
-        let open = |place: &PathBuf| {
-            let elf = Elf::open(place).ok()?;
+    /// The `.dwp` package with all the binary's split units. Each unit is found by its id, so a stale file does no
+    /// harm.
+    pub fn package(&self) -> Option<DwarfPackage<DwarfReader>> {
+        let open = |candidate: &PathBuf| {
+            let elf = Elf::open(candidate).ok()?;
             let file = elf.parsed().ok()?;
+            // This section is never read, so it serves as the empty reader.
             let empty = section(&file, SectionId::DebugLoc, SectionId::dwo_name);
             DwarfPackage::load(|id| Ok::<_, gimli::Error>(section(&file, id, SectionId::dwo_name)), empty)
                 .ok()
         };
-        self.places_of(&format!("{}.dwp", self.module.path)).iter().find_map(open)
+        self.candidates_for(&format!("{}.dwp", self.module.path)).iter().find_map(open)
     }
 
-    /// One unit, from the `.dwo` that the compiler wrote beside its object file.
-    pub fn split_unit(&self, wanted: &addr2line::SplitDwarfLoad<Reader>) -> Option<Dwarf<Reader>> {
+    /// Loads one split unit, from the `.dwo` that the compiler wrote beside its object file.
+    pub fn split_unit(&self, wanted: &addr2line::SplitDwarfLoad<DwarfReader>) -> Option<Dwarf<DwarfReader>> {
         let name = text(wanted.path.as_ref()?);
         let path = match &wanted.comp_dir {
             Some(folder) if !name.starts_with('/') => format!("{}/{name}", text(folder)),
             _ => name,
         };
-        let open = |place: &Path| {
-            let mut dwarf = load(&Elf::open(place).ok()?.parsed().ok()?, SectionId::dwo_name)?;
+        let open = |candidate: &Path| {
+            let mut dwarf = load(&Elf::open(candidate).ok()?.parsed().ok()?, SectionId::dwo_name)?;
             dwarf.make_dwo(&wanted.parent);
             let mut headers = dwarf.units();
             while let Some(header) = headers.next().ok()? {
@@ -99,6 +109,6 @@ impl Companions<'_> {
             }
             None
         };
-        self.places_of(&path).iter().find_map(|place| open(place))
+        self.candidates_for(&path).iter().find_map(|candidate| open(candidate))
     }
 }

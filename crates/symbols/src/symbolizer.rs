@@ -1,4 +1,4 @@
-//! Gives frames their names, a module at a time. No file stays open or in memory afterwards.
+//! The [`Symbolizer`], which gives frames their names, a module at a time. No file stays open or in memory afterwards.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -12,50 +12,62 @@ use tempfile::TempDir;
 use super::files::FileFacts;
 use super::kernel::KernelSymbols;
 use super::running::Remembered;
-use super::split_dwarf::Companions;
+use super::split_dwarf::CompanionFiles;
 use super::{Lack, Names, Sources, archive, dwarf, elf};
 
-/// The default looks nowhere but at the recorded paths.
+/// Finds symbol files and reads names from them. The default looks nowhere but at the recorded paths.
 #[derive(Default)]
 pub struct Symbolizer {
     pub sources: Sources,
-    /// The user who owns the trace's file.
+    /// The uid of the owner of the trace's file.
     pub(super) trace_owner: Option<u32>,
-    /// Set while recording.
+    /// The running programs' files that are kept open. Set only while recording.
     pub(super) remembered: Option<Remembered>,
+    /// Files that `perf archive` wrote.
     archives: Vec<PathBuf>,
+    /// The folder that each of `archives` was unpacked into, on first need.
     unpacked: OnceLock<Vec<Result<TempDir, Lack>>>,
 }
 
-/// Names for some frames of one module, and what keeps it from having more.
-type Resolved = (Vec<Option<Symbols>>, Option<Lack>);
+/// The symbols of each wanted frame of one module, and why they are missing or incomplete, if they are.
+type ModuleNames = (Vec<Option<Symbols>>, Option<Lack>);
 
 impl Symbolizer {
-    /// `trace` is its file, beside which perf and WPR leave symbols.
+    /// `trace` is the path of the trace's file, beside which perf and WPR leave symbols.
     pub fn new(mut sources: Sources, trace: &Path) -> Symbolizer {
         let beside = |ending: &str| {
-            PathBuf::from([trace.as_os_str(), ending.as_ref()].into_iter().collect::<std::ffi::OsString>())
+            let mut path = trace.as_os_str().to_owned();
+            path.push(ending);
+            PathBuf::from(path)
         };
         let mut archives: Vec<PathBuf> = sources.folders.extract_if(.., |path| !path.is_dir()).collect();
-        archives.extend(Some(beside(".tar.bz2")).filter(|archive| archive.is_file()));
+        let perf_archive = beside(".tar.bz2");
+        if perf_archive.is_file() {
+            archives.push(perf_archive);
+        }
         sources.stores.push(beside(".NGENPDB"));
         sources.stores.retain(|store| store.is_dir());
         let trace_owner = trace.metadata().ok().as_ref().and_then(FileFacts::of).map(|file| file.owner);
         Symbolizer { sources, trace_owner, remembered: None, archives, unpacked: OnceLock::new() }
     }
 
-    /// For programs that are running now. It holds on to the binaries that it finds, until [`Self::release_files`].
+    /// A symbolizer for programs that are running now. It keeps the binaries that it finds open, until
+    /// [`Self::release_files`].
     pub fn for_recorder(sources: Sources) -> Symbolizer {
         Symbolizer { remembered: Some(Remembered::default()), ..Symbolizer::new(sources, Path::new("")) }
     }
 
-    /// Notes whose map of generated code is this process's, while it still runs.
+    /// Notes, while the process still runs, what is needed to find and trust its map of generated code later.
     pub fn remember_runtime(&self, pid: u32) {
-        self.remembered.iter().for_each(|remembered| remembered.add_runtime(pid));
+        if let Some(remembered) = &self.remembered {
+            remembered.add_runtime(pid);
+        }
     }
 
     pub fn release_files(&self) {
-        self.remembered.iter().for_each(Remembered::release);
+        if let Some(remembered) = &self.remembered {
+            remembered.release();
+        }
     }
 
     pub(super) fn unpack_archives(&self, monitor: &Monitor) -> &[Result<TempDir, Lack>] {
@@ -63,6 +75,7 @@ impl Symbolizer {
             .get_or_init(|| self.archives.iter().map(|path| archive::unpack(path, monitor)).collect())
     }
 
+    /// Every folder that may hold symbols, including the archives that have been unpacked so far.
     pub(super) fn all_folders(&self) -> impl Iterator<Item = &Path> {
         let unpacked = self.unpacked.get().into_iter().flatten().flatten().map(TempDir::path);
         let sources = &self.sources;
@@ -75,7 +88,8 @@ impl Symbolizer {
             .chain(unpacked)
     }
 
-    /// Names the frames that `is_wanted`, from files on this machine. Some are left if `monitor` is stopped.
+    /// Names the frames for which `is_wanted` holds, from files on this machine. Leaves some unnamed if `monitor` is
+    /// stopped.
     pub fn resolve(
         &self,
         table: &StackTable,
@@ -86,8 +100,9 @@ impl Symbolizer {
         let mut wanted: Vec<(ModuleId, Vec<FrameId>)> =
             (0..table.modules().len() as u32).map(|id| (ModuleId(id), Vec::new())).collect();
         for (id, frame) in (0..).map(FrameId).zip(table.frames()) {
-            if let Some(module) =
-                frame.module.filter(|&module| is_wanted(id) && could_gain(frame, table.module(module)))
+            if let Some(module) = frame.module
+                && is_wanted(id)
+                && could_gain(frame, table.module(module))
             {
                 wanted[module.at()].1.push(id);
             }
@@ -96,24 +111,29 @@ impl Symbolizer {
         monitor.begin("reading symbols", wanted.len() as u64);
         let bad_archive = self.unpack_archives(monitor).iter().find_map(|folder| folder.as_ref().err());
         let kallsyms = OnceLock::new();
-        let resolve = |(module, frames): &(ModuleId, Vec<FrameId>), (): &mut ()| -> Resolved {
+        let resolve = |(module, frames): &(ModuleId, Vec<FrameId>), (): &mut ()| -> ModuleNames {
             let module = table.module(*module);
             let frames = frames.iter().map(|&id| table.frame(id)).collect::<Vec<_>>();
-            let resolved = contained(|| self.resolve_module(table, module, &frames, &kallsyms, monitor));
-            let resolved = resolved.unwrap_or_else(|| {
-                Err(Lack::unreadable(Path::new(module.name()), "its symbol file is damaged"))
-            });
-            resolved.unwrap_or_else(|lack| {
-                (Vec::new(), Some(lack.max(bad_archive.cloned().unwrap_or(Lack::NotFound))))
-            })
+            let reason = match contained(|| self.resolve_module(table, module, &frames, &kallsyms, monitor)) {
+                Some(Ok(resolved)) => return resolved,
+                Some(Err(reason)) => reason,
+                None => Lack::unreadable(Path::new(module.name()), "its symbol file is damaged"),
+            };
+            // An archive that could not be unpacked may be the real reason.
+            let archive_reason = bad_archive.cloned().unwrap_or(Lack::NotFound);
+            (Vec::new(), Some(reason.max(archive_reason)))
         };
         parallel::in_order(&wanted, resolve, |results| {
-            for (done, ((module, frames), (found, lack))) in (1..).zip(wanted.iter().zip(results)) {
-                for (frame, symbols) in frames.iter().zip(found).filter(|(_, symbols)| symbols.is_some()) {
-                    names.frames[frame.at()] = symbols;
+            for (done, ((module, frames), (found, reason))) in (1..).zip(wanted.iter().zip(results)) {
+                for (frame, symbols) in frames.iter().zip(found) {
+                    if symbols.is_some() {
+                        names.frames[frame.at()] = symbols;
+                    }
                 }
                 names.lacks.remove(module);
-                names.lacks.extend(lack.map(|lack| (*module, lack)));
+                if let Some(reason) = reason {
+                    names.lacks.insert(*module, reason);
+                }
                 if monitor.reach(done).is_err() {
                     break;
                 }
@@ -121,7 +141,8 @@ impl Symbolizer {
         });
     }
 
-    /// Asks the servers for what [`Self::resolve`] lacked, and names the frames again. True if anything came.
+    /// Asks the servers for the files that [`Self::resolve`] lacked, and names their frames. Returns whether any
+    /// arrived.
     pub fn fetch(
         &self,
         table: &StackTable,
@@ -137,18 +158,20 @@ impl Symbolizer {
             is_wanted(frame) && table.frame(frame).module.is_some_and(|module| fetched.contains(&module))
         };
         if !fetched.is_empty() {
-            // What came before a stop is still used.
+            // A fresh monitor, so that what arrived before a stop is still used.
             self.resolve(table, &is_new, names, &Monitor::default());
         }
         !fetched.is_empty()
     }
 
-    /// Whether unwinding would find it.
+    /// Whether the module's binary, which unwinding needs, can be found.
     pub fn has_binary(&self, module: &Module, monitor: &Monitor) -> bool {
         self.unpack_archives(monitor);
         contained(|| self.find_elf(module).is_ok_and(|found| found.binary.is_some())) == Some(true)
     }
 
+    /// Names `frames`, which all lie in `module`. `kallsyms` is shared by the kernel and its modules, and found on
+    /// first need.
     fn resolve_module(
         &self,
         table: &StackTable,
@@ -156,7 +179,7 @@ impl Symbolizer {
         frames: &[&Frame],
         kallsyms: &OnceLock<Result<KernelSymbols, Lack>>,
         monitor: &Monitor,
-    ) -> Result<Resolved, Lack> {
+    ) -> Result<ModuleNames, Lack> {
         let names = match module.kind {
             ModuleKind::Elf | ModuleKind::LinkedElf => return self.resolve_in_elf(module, frames, monitor),
             ModuleKind::Pe | ModuleKind::Driver => self.resolve_in_pdb(module, frames, monitor)?,
@@ -180,7 +203,7 @@ impl Symbolizer {
         module: &Module,
         frames: &[&Frame],
         monitor: &Monitor,
-    ) -> Result<Resolved, Lack> {
+    ) -> Result<ModuleNames, Lack> {
         let found = self.find_elf(module)?;
         let files = found.files().map(|file| file.parsed()).collect::<Result<Vec<_>, Lack>>()?;
         let path = found.files().map(|file| file.path.clone()).next().unwrap_or_default();
@@ -192,13 +215,14 @@ impl Symbolizer {
             }
             _ => frames.iter().map(|frame| frame.instruction()).collect(),
         };
-        let lack = (!found.files().any(|file| file.has_dwarf)).then_some(Lack::Stripped(path));
-        let companions = Companions { symbolizer: self, module, found: &found };
-        Ok((dwarf::resolve(&files, &companions, &addresses, monitor), lack))
+        let reason = (!found.files().any(|file| file.has_dwarf)).then_some(Lack::Stripped(path));
+        let companions = CompanionFiles { symbolizer: self, module, found: &found };
+        Ok((dwarf::resolve(&files, &companions, &addresses, monitor), reason))
     }
 }
 
-/// A name from the trace stands, unless a file that is surely the right one can add lines to it.
+/// Whether a symbol file could improve on `frame`. A name from the trace stands, unless a file that is surely the right
+/// build can add lines to it.
 fn could_gain(frame: &Frame, module: &Module) -> bool {
     let lacks_lines =
         |given: &Symbols| given[0].file.is_none() && !module.build_id.is_empty() && !module.kind.is_kernel();

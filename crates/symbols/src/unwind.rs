@@ -1,4 +1,5 @@
-//! Finding callers in the copies of stacks that `--call-graph dwarf` records, by each binary's own tables.
+//! Unwinds the copies of stacks that `--call-graph dwarf` and runlane's recorder take, using each binary's unwind
+//! tables.
 
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
@@ -14,18 +15,19 @@ use rustc_hash::FxHashMap;
 use super::Symbolizer;
 use super::elf::{self, Segments};
 
-/// One binary's tables, at the addresses that it was linked for, so that every process can share them.
-/// With no tables, frame pointers are followed.
+/// One binary's unwind tables, at the addresses that it was linked for, so that every process can share them. Where
+/// there are no tables, frame pointers are followed.
 #[derive(Default)]
-struct Tables {
+struct UnwindTables {
     segments: Segments,
-    /// The code that a signal handler returns to.
+    /// The addresses, in order, of the code that a signal handler returns to.
     signal_returns: Vec<u64>,
     x86: UnwinderX86_64<Vec<u8>>,
     arm: UnwinderAarch64<Vec<u8>>,
 }
 
-enum Machine {
+/// The registers of the frame that unwinding has reached.
+enum UnwindRegisters {
     X86(UnwindRegsX86_64),
     Arm(UnwindRegsAarch64),
 }
@@ -33,46 +35,53 @@ enum Machine {
 /// The instructions that make the `rt_sigreturn` call.
 const X86_SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
 const ARM_SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
-/// A C library has those instructions, and so has a static program. A larger binary is not searched for them.
+/// Larger code is not searched for those instructions, which only a C library or a static program has.
 const MAX_SEARCHED_CODE_BYTES: u64 = 64 << 20;
+/// The bits of an ARM64 pointer that are its address. Pointer authentication uses the others.
+const ARM_ADDRESS_MASK: u64 = u64::MAX >> 16;
 
-impl Machine {
-    fn new(Registers { instruction, stack, frame, link }: Registers) -> Machine {
+impl UnwindRegisters {
+    fn new(Registers { instruction, stack, frame, link }: Registers) -> UnwindRegisters {
         match link {
-            Some(link) => Machine::Arm(UnwindRegsAarch64::new_with_ptr_auth_mask(
-                PtrAuthMask(u64::MAX >> 16),
+            Some(link) => UnwindRegisters::Arm(UnwindRegsAarch64::new_with_ptr_auth_mask(
+                PtrAuthMask(ARM_ADDRESS_MASK),
                 link,
                 stack,
                 frame,
             )),
-            None => Machine::X86(UnwindRegsX86_64::new(instruction, stack, frame)),
+            None => UnwindRegisters::X86(UnwindRegsX86_64::new(instruction, stack, frame)),
         }
     }
 
-    /// At a handler's return: the registers that the kernel saved when the signal came. The offsets are those of
-    /// `struct rt_sigframe`.
+    /// Reads the registers that the kernel saved when a signal came. Unwinding must have reached the handler's return,
+    /// where the stack pointer points at a `struct rt_sigframe`, whose offsets these are.
     fn interrupted(&self, mut read: impl FnMut(u64) -> Result<u64, ()>) -> Option<Registers> {
-        let frame = match self {
-            Machine::X86(registers) => registers.sp(),
-            Machine::Arm(registers) => registers.sp(),
+        let signal_frame = match self {
+            UnwindRegisters::X86(registers) => registers.sp(),
+            UnwindRegisters::Arm(registers) => registers.sp(),
         };
-        let mut at = |offset: u64| read(frame.checked_add(offset)?).ok();
+        let mut saved = |offset: u64| read(signal_frame.checked_add(offset)?).ok();
         Some(match self {
-            Machine::X86(_) => {
-                Registers { frame: at(120)?, stack: at(160)?, instruction: at(168)?, link: None }
+            UnwindRegisters::X86(_) => {
+                Registers { frame: saved(120)?, stack: saved(160)?, instruction: saved(168)?, link: None }
             }
-            Machine::Arm(_) => {
-                Registers { frame: at(544)?, link: Some(at(552)?), stack: at(560)?, instruction: at(568)? }
-            }
+            UnwindRegisters::Arm(_) => Registers {
+                frame: saved(544)?,
+                link: Some(saved(552)?),
+                stack: saved(560)?,
+                instruction: saved(568)?,
+            },
         })
     }
 }
 
+/// Unwinds stacks, loading each binary's tables on first need.
 pub struct Unwinder<'a> {
     symbolizer: &'a Symbolizer,
     monitor: &'a Monitor,
     /// `None` for a binary that was not found.
-    tables: FxHashMap<ModuleId, Option<Tables>>,
+    tables: FxHashMap<ModuleId, Option<UnwindTables>>,
+    /// framehop's caches of unwind rules, made on first need.
     caches: Option<(CacheX86_64, CacheAarch64)>,
 }
 
@@ -86,10 +95,15 @@ impl<'a> Unwinder<'a> {
     }
 }
 
-fn load(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option<Tables> {
+/// Loads the unwind tables of a module. Returns `None` if its binary is needed and cannot be read.
+fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option<UnwindTables> {
     let found = match symbolizer.find_elf(module) {
         Ok(found) if found.binary.is_some() => found,
-        _ => return (module.kind == ModuleKind::Jit || module.path.starts_with('[')).then(Tables::default),
+        // Generated code and the likes of `[vdso]` have no file, so their frame pointers are followed.
+        _ => {
+            return (module.kind == ModuleKind::Jit || module.path.starts_with('['))
+                .then(UnwindTables::default);
+        }
     };
     let files: Vec<_> = found.files().map(|file| file.parsed().ok()).collect::<Option<_>>()?;
     let addresses = |name: &str| {
@@ -109,30 +123,31 @@ fn load(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option<Tables
         got_svma: addresses(".got"),
         ..Default::default()
     };
-    // Code that was built without unwind tables has them only for debuggers. Its start-up code always has some.
+    // Code that was built without unwind tables has them only in `.debug_frame`, but its start-up code always has a
+    // small `.eh_frame`. So the larger section is used.
     match (bytes(".eh_frame"), bytes(".debug_frame")) {
-        (Some(usual), for_debuggers)
-            if for_debuggers.as_ref().is_none_or(|other| other.len() < usual.len()) =>
+        (Some(eh_frame_bytes), debug_frame_bytes)
+            if debug_frame_bytes.as_ref().is_none_or(|other| other.len() < eh_frame_bytes.len()) =>
         {
-            sections.eh_frame = Some(usual);
+            sections.eh_frame = Some(eh_frame_bytes);
             sections.eh_frame_svma = addresses(".eh_frame");
             sections.eh_frame_hdr = bytes(".eh_frame_hdr");
             sections.eh_frame_hdr_svma = addresses(".eh_frame_hdr");
         }
-        (_, for_debuggers) => sections.debug_frame = for_debuggers,
+        (_, debug_frame_bytes) => sections.debug_frame = debug_frame_bytes,
     }
-    let mut tables = Tables { segments: elf::segments(&files[0]), ..Tables::default() };
+    let mut tables = UnwindTables { segments: elf::segments(&files[0]), ..UnwindTables::default() };
     if let Some(code) = addresses(".text").filter(|code| code.end - code.start <= MAX_SEARCHED_CODE_BYTES) {
         let instructions = if is_arm { ARM_SIGNAL_RETURN } else { X86_SIGNAL_RETURN };
         let text = elf::section(&files[0], ".text").unwrap_or_default();
-        let places = memchr::memmem::find_iter(&text, instructions);
-        tables.signal_returns = places.map(|at| code.start.wrapping_add(at as u64)).collect();
+        let offsets = memchr::memmem::find_iter(&text, instructions);
+        tables.signal_returns = offsets.map(|offset| code.start.wrapping_add(offset as u64)).collect();
     }
-    let whole = framehop::Module::new(String::new(), 0..u32::MAX.into(), 0, sections);
+    let whole_binary = framehop::Module::new(String::new(), 0..u32::MAX.into(), 0, sections);
     if is_arm {
-        tables.arm.add_module(whole)
+        tables.arm.add_module(whole_binary)
     } else {
-        tables.x86.add_module(whole)
+        tables.x86.add_module(whole_binary)
     }
     Some(tables)
 }
@@ -151,6 +166,7 @@ impl Unwind for Unwinder<'_> {
 }
 
 impl Unwinder<'_> {
+    /// Does the work of [`Unwind::unwind`], and may panic on damaged tables.
     fn walk(
         &mut self,
         table: &StackTable,
@@ -160,9 +176,12 @@ impl Unwinder<'_> {
         callers: &mut Vec<u64>,
     ) -> Unwound {
         let Registers { instruction, stack, link, .. } = registers;
-        let mut machine = Machine::new(registers);
+        let mut state = UnwindRegisters::new(registers);
         let mut read = |address: u64| {
-            address.checked_sub(stack).and_then(|at| u64_at(memory, usize::try_from(at).ok()?)).ok_or(())
+            address
+                .checked_sub(stack)
+                .and_then(|offset| u64_at(memory, usize::try_from(offset).ok()?))
+                .ok_or(())
         };
         let caches = self.caches.get_or_insert_with(|| {
             self.symbolizer.unpack_archives(self.monitor);
@@ -170,36 +189,40 @@ impl Unwinder<'_> {
         });
         let mut address = instruction;
         let mut is_return = false;
-        while let Some(mapping) = space.mapping_at(address).filter(|_| callers.len() <= limits::STACK_DEPTH) {
+        while callers.len() <= limits::STACK_DEPTH
+            && let Some(mapping) = space.mapping_at(address)
+        {
             let tables = self.tables.entry(mapping.module).or_insert_with(|| {
-                contained(|| load(self.symbolizer, table.module(mapping.module), link.is_some())).flatten()
+                contained(|| load_tables(self.symbolizer, table.module(mapping.module), link.is_some()))
+                    .flatten()
             });
             let Some(tables) = tables else { return Unwound::LacksBinary(mapping.module) };
             let linked = tables.segments.address_of(address.wrapping_add(mapping.bias)).unwrap_or(address);
             if is_return && tables.signal_returns.binary_search(&linked).is_ok() {
-                let Some(interrupted) = machine.interrupted(&mut read) else { break };
-                // Neither address follows a call, and a caller is looked up by the byte before it.
+                let Some(interrupted) = state.interrupted(&mut read) else { break };
+                // Neither address follows a call. Callers are looked up by the byte before their address, hence the 1.
                 callers.pop();
                 callers.extend([address, interrupted.instruction].map(|address| address.wrapping_add(1)));
-                machine = Machine::new(interrupted);
+                state = UnwindRegisters::new(interrupted);
                 address = interrupted.instruction;
                 is_return = false;
                 continue;
             }
-            let place = FrameAddress::from_return_address(linked)
-                .filter(|_| is_return)
-                .unwrap_or(FrameAddress::from_instruction_pointer(linked));
-            let caller = match &mut machine {
-                Machine::X86(registers) => {
-                    tables.x86.unwind_frame(place, registers, &mut caches.0, &mut read)
+            let frame_address = match FrameAddress::from_return_address(linked) {
+                Some(return_address) if is_return => return_address,
+                _ => FrameAddress::from_instruction_pointer(linked),
+            };
+            let caller = match &mut state {
+                UnwindRegisters::X86(registers) => {
+                    tables.x86.unwind_frame(frame_address, registers, &mut caches.0, &mut read)
                 }
-                Machine::Arm(registers) => {
-                    tables.arm.unwind_frame(place, registers, &mut caches.1, &mut read)
+                UnwindRegisters::Arm(registers) => {
+                    tables.arm.unwind_frame(frame_address, registers, &mut caches.1, &mut read)
                 }
             };
             match caller {
                 Ok(None) => return Unwound::Whole,
-                // An address in no code is junk.
+                // A caller outside all mapped code is junk, and ends the walk.
                 Ok(Some(caller)) if space.mapping_at(caller).is_some() => {
                     callers.push(caller);
                     address = caller;
