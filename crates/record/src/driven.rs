@@ -1,4 +1,4 @@
-//! Recorders that are programs of their own: Windows' `wpr`, and `perfetto` on Android, through `adb`.
+//! Drives recorders that are programs of their own: Windows' `wpr`, and `perfetto` on Android, through `adb`.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -12,20 +12,19 @@ use tempfile::TempDir;
 
 const WINDOWS_PROFILE: &str = include_str!("../assets/runlane.wprp");
 const ANDROID_CONFIG: &str = include_str!("../assets/android.pbtxt");
-const LOOKS_EVERY: Duration = Duration::from_millis(50);
-/// perfetto writes its buffers out once it is told to end.
-const LONGEST_ENDING: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long to wait for perfetto to exit. It writes its buffers out once it is told to end.
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A recording that an external recorder is making.
 pub enum Driven {
-    /// With the folder of its profile.
+    /// Windows Performance Recorder, with the temporary folder that holds its profile.
     Wpr(TempDir),
-    Android {
-        pid: u32,
-        path: String,
-    },
+    /// perfetto, with its pid and its output file on the device.
+    Android { pid: u32, path: String },
 }
 
-/// Returns what it printed.
+/// Runs `program` to its end with `input` on its standard input, and returns its trimmed standard output.
 fn run(program: &str, arguments: &[&std::ffi::OsStr], input: &str) -> Result<String> {
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -36,8 +35,10 @@ fn run(program: &str, arguments: &[&std::ffi::OsStr], input: &str) -> Result<Str
     };
     let mut child =
         command.spawn().map_err(|error| anyhow!("{program} could not be run: {error}; {remedy}"))?;
-    // One that ends at once says why on its own.
-    let _ = child.stdin.take().map(|mut pipe| pipe.write_all(input.as_bytes()));
+    if let Some(mut pipe) = child.stdin.take() {
+        // Writing fails if the program has ended at once, and then its own output says why.
+        let _ = pipe.write_all(input.as_bytes());
+    }
     let output = child.wait_with_output()?;
     let [printed, errors] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
@@ -47,58 +48,76 @@ fn run(program: &str, arguments: &[&std::ffi::OsStr], input: &str) -> Result<Str
     Ok(printed)
 }
 
+/// Runs a shell command on the Android device.
 fn on_device(line: &str, input: &str) -> Result<String> {
     run("adb", &["shell".as_ref(), line.as_ref()], input)
 }
 
 impl Driven {
-    /// In memory, it keeps only what its buffers hold.
+    /// Starts `wpr`. If `is_in_memory`, it keeps only what its buffers hold, instead of writing to a file as it goes.
     pub fn start_wpr(is_in_memory: bool) -> Result<Driven> {
         let folder = tempfile::tempdir()?;
         let mut profile = folder.path().join("runlane.wprp").into_os_string();
         std::fs::write(&profile, WINDOWS_PROFILE)?;
         profile.push("!Runlane");
-        let arguments = ["-start".as_ref(), profile.as_os_str(), "-filemode".as_ref()];
-        run("wpr", &arguments[..if is_in_memory { 2 } else { 3 }], "").map_err(|error| {
+        let mut arguments = vec!["-start".as_ref(), profile.as_os_str()];
+        if !is_in_memory {
+            arguments.push("-filemode".as_ref());
+        }
+        run("wpr", &arguments, "").map_err(|error| {
             anyhow!("{error}\nIt needs an elevated prompt. If another recording is under way, `wpr -cancel` ends that.")
         })?;
         Ok(Driven::Wpr(folder))
     }
 
-    /// `ANDROID_SERIAL` chooses among several devices.
+    /// Starts perfetto on the Android device. `ANDROID_SERIAL` chooses among several devices.
     pub fn start_android() -> Result<Driven> {
-        // perfetto may write nowhere else, and may read its config only from a pipe.
+        // perfetto may write only to this folder, and may read its config only from a pipe.
         let path = format!("/data/misc/perfetto-traces/runlane-{}.pftrace", std::process::id());
         let printed = on_device(&format!("perfetto --background --txt -c - -o {path}"), ANDROID_CONFIG)?;
         let pid = printed.lines().find_map(|line| line.trim().parse().ok());
         Ok(Driven::Android { pid: pid.with_context(|| format!("perfetto did not start: {printed}"))?, path })
     }
 
-    /// With no path, the recording is thrown away.
+    /// Ends the recording and saves it as `output`. With no `output`, the recording is thrown away.
     pub fn stop(self, output: Option<&Path>) -> Result<()> {
-        match (self, output) {
-            (Driven::Wpr(_profile), Some(output)) => run("wpr", &["-stop".as_ref(), output.as_ref()], "")
-                .map_err(|error| anyhow!("{error}\nIt may still be recording: `wpr -stop FILE` saves that, and `wpr -cancel` drops it.")),
-            (Driven::Wpr(_profile), None) => run("wpr", &["-cancel".as_ref()], ""),
-            (Driven::Android { pid, path }, output) => {
-let asked = Instant::now();
-let is_there = format!("if [ -d /proc/{pid} ]; then echo running; fi");
-                on_device(&format!("kill -TERM {pid} || true"), "")?;
-                while on_device(&is_there, "")? == "running" && asked.elapsed() < LONGEST_ENDING {
-                    std::thread::sleep(LOOKS_EVERY);
-                }
-                if let Some(output) = output {
-                    run("adb", &["pull".as_ref(), path.as_ref(), output.as_ref()], "")
-                        .map_err(|error| anyhow!("{error}\nThe recording is still on the device, as {path}."))?;
-                }
-                on_device(&format!("rm -f {path}"), "")
-            }
+        match self {
+            Driven::Wpr(_profile) => stop_wpr(output),
+            Driven::Android { pid, path } => stop_android(pid, &path, output),
         }
-        .map(drop)
     }
 }
 
-/// From here on Ctrl-C only sets it, so that no recorder is left running.
+fn stop_wpr(output: Option<&Path>) -> Result<()> {
+    let Some(output) = output else {
+        run("wpr", &["-cancel".as_ref()], "")?;
+        return Ok(());
+    };
+    run("wpr", &["-stop".as_ref(), output.as_ref()], "").map_err(|error| {
+        anyhow!(
+            "{error}\nIt may still be recording: `wpr -stop FILE` saves that, and `wpr -cancel` drops it."
+        )
+    })?;
+    Ok(())
+}
+
+/// `pid` and `path` are perfetto's process and its output file on the device.
+fn stop_android(pid: u32, path: &str, output: Option<&Path>) -> Result<()> {
+    let asked = Instant::now();
+    on_device(&format!("kill -TERM {pid} || true"), "")?;
+    let print_if_running = format!("if [ -d /proc/{pid} ]; then echo running; fi");
+    while on_device(&print_if_running, "")? == "running" && asked.elapsed() < STOP_TIMEOUT {
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    if let Some(output) = output {
+        run("adb", &["pull".as_ref(), path.as_ref(), output.as_ref()], "")
+            .map_err(|error| anyhow!("{error}\nThe recording is still on the device, as {path}."))?;
+    }
+    on_device(&format!("rm -f {path}"), "")?;
+    Ok(())
+}
+
+/// Makes Ctrl-C and SIGTERM set the returned flag instead of ending the program, so that no recorder is left running.
 pub fn catch_interruption() -> io::Result<Arc<AtomicBool>> {
     let is_interrupted = Arc::new(AtomicBool::new(false));
     for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
@@ -107,7 +126,8 @@ pub fn catch_interruption() -> io::Result<Arc<AtomicBool>> {
     Ok(is_interrupted)
 }
 
-/// Until the command or the time is over, or the user says. Returns the command, which may still be running.
+/// Starts `command`, if any, and waits until it exits, `duration` is over, or the user interrupts. Returns the
+/// command's process, which may still be running.
 pub fn wait(
     command: Option<Command>,
     duration: Option<Duration>,
@@ -115,18 +135,18 @@ pub fn wait(
 ) -> Result<Option<Child>> {
     let started = Instant::now();
     let mut child = command.map(|mut command| super::spawn(&mut command)).transpose()?;
-    // A thread that is left reading would take the viewer's first keys, so only an open-ended wait has one.
+    // A thread that is left reading would take the viewer's first keys, so only an open-ended wait listens for Enter.
     if child.is_none() && duration.is_none() && io::stdin().is_terminal() {
-        let is_entered = Arc::clone(is_interrupted);
+        let pressed_enter = Arc::clone(is_interrupted);
         std::thread::spawn(move || {
-            is_entered.fetch_or(io::stdin().read_line(&mut String::new()).is_ok(), Ordering::SeqCst)
+            pressed_enter.fetch_or(io::stdin().read_line(&mut String::new()).is_ok(), Ordering::SeqCst)
         });
     }
     while !is_interrupted.load(Ordering::SeqCst)
         && duration.is_none_or(|duration| started.elapsed() < duration)
         && child.as_mut().is_none_or(|child| matches!(child.try_wait(), Ok(None)))
     {
-        std::thread::sleep(LOOKS_EVERY);
+        std::thread::sleep(POLL_INTERVAL);
     }
     Ok(child)
 }

@@ -1,6 +1,7 @@
-//! Making a recording: on Linux from the kernel's own events, and elsewhere by driving the system's recorder.
+//! Makes recordings. `linux` records the kernel's own events into a perf.data, and `driven` drives the system's
+//! recorder on Windows and Android. This file has what both need to run the recorded command.
 //!
-//! It knows no timeline. Whoever starts a flight recorder also gives it the judge of its window.
+//! The crate knows no timeline. So whoever starts a flight recorder also supplies the *judge* that looks for stalls.
 
 pub mod driven;
 #[cfg(target_os = "linux")]
@@ -10,7 +11,7 @@ use std::ffi::OsString;
 use std::io;
 use std::process::{Child, Command, ExitStatus};
 
-/// As a shell would give it.
+/// The exit code that a shell would report for `status`.
 pub fn exit_code(status: ExitStatus) -> u8 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
@@ -20,7 +21,7 @@ pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
 }
 
-/// `None` for no words.
+/// The command made of a program and its arguments, or `None` if `words` is empty.
 pub fn command(words: &[OsString]) -> Option<Command> {
     let (program, arguments) = words.split_first()?;
     let mut command = Command::new(program);
@@ -28,7 +29,7 @@ pub fn command(words: &[OsString]) -> Option<Command> {
     Some(command)
 }
 
-/// It could not be started, so nothing was recorded.
+/// The command could not be started, so nothing was recorded.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {error}", program.display())]
 pub struct NotStarted {
@@ -37,7 +38,7 @@ pub struct NotStarted {
 }
 
 impl NotStarted {
-    /// As a shell would give it.
+    /// The exit code that a shell would report: 127 if the program was not found, and otherwise 126.
     pub fn exit_code(&self) -> u8 {
         if self.error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
     }

@@ -1,4 +1,4 @@
-//! Attaching to processes that are already running, and that start threads and children meanwhile.
+//! Attaches to processes that are already running, and that may start threads and children meanwhile.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::machine;
 use super::records::{self, Task};
 
-/// Each round attaches to the threads that were born during the one before, so it is far shorter. The bound is for
-/// a process that starts threads without pause.
+/// The limit on rounds of attaching, for a process that starts threads without pause. Each round attaches only to the
+/// threads that were born during the previous round, so it is far shorter.
 const MAX_ROUNDS: usize = 8;
 
 /// `roots` and all their descendants, without runlane itself.
@@ -31,11 +31,13 @@ pub fn process_tree(roots: &[u32]) -> Vec<u32> {
     tree.into_iter().collect()
 }
 
+/// What [`attach`] ran into.
 #[derive(Default)]
 pub struct Attached {
     /// The descendants that belong to another user, and so are not recorded.
     pub refused: BTreeSet<u32>,
-    /// A thread that was born meanwhile may have inherited events too, which would then report it twice.
+    /// Whether a thread was born while attaching. It may have inherited events as well, and would then be reported
+    /// twice.
     pub may_report_twice: bool,
 }
 
@@ -46,7 +48,11 @@ pub fn attach(roots: &[u32], mut open_events: impl FnMut(u32) -> Result<()>) -> 
     for round in 0..MAX_ROUNDS {
         let known_before = known_tids.len();
         for pid in process_tree(roots) {
-            for tid in machine::threads_of(pid).into_iter().filter(|&tid| known_tids.insert(tid)) {
+            for tid in machine::threads_of(pid) {
+                let is_new = known_tids.insert(tid);
+                if !is_new {
+                    continue;
+                }
                 match open_events(tid) {
                     Err(error) if is_refusal(&error) && roots.contains(&pid) => {
                         bail!(
@@ -70,8 +76,8 @@ fn is_refusal(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
-/// The state that each thread was found in. A thread that hangs or spins never switches, and would otherwise be
-/// missing from the recording.
+/// Adds a switch record for the state that each attached thread was found in. A thread that hangs or spins never
+/// switches, and would otherwise be missing from the recording.
 #[derive(Default)]
 pub struct FirstStates {
     /// The threads that no record has shown on or off a CPU yet.
@@ -79,7 +85,7 @@ pub struct FirstStates {
 }
 
 impl FirstStates {
-    /// Adds a record to `out` for each thread that is blocked now. The events must be on already.
+    /// Adds a record to `out` for each thread of `pids` that is blocked now. The events must be enabled already.
     pub fn read(pids: &[u32], out: &mut Vec<u8>) -> FirstStates {
         let mut unseen = FxHashSet::default();
         for &pid in pids {
@@ -94,11 +100,12 @@ impl FirstStates {
         FirstStates { unseen }
     }
 
-    /// Takes records in time order, and returns whether to keep this one. A thread's first sample shows that it
-    /// was found running, which is added to `out`.
+    /// Takes records in time order, and returns whether to keep `raw`. If a thread's first sign of life is a sample,
+    /// the thread was found running, and a record of that is added to `out`.
     pub fn admit(&mut self, raw: &RawRecord, is_cpu_sample: bool, out: &mut Vec<u8>) -> bool {
         if raw.kind == record::SWITCH {
             let is_first = !self.unseen.is_empty() && self.unseen.remove(&records::task_of(raw).tid);
+            // A state that was found is stale if a real switch came before it.
             return is_first || raw.misc & record::MISC_FOUND == 0;
         }
         if is_cpu_sample && self.unseen.remove(&records::task_of(raw).tid) {

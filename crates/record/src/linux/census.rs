@@ -1,34 +1,36 @@
-//! The processes that exist after some records, with their threads, names and code.
+//! The *census*: which processes exist after the records so far, with their threads, names and mapped code.
 
 use std::collections::BTreeMap;
 
-use runlane_trace::base::bytes::{u32_at, u64_at, until_nul};
+use runlane_trace::base::bytes::{u32_at, u64_at};
 use runlane_trace::format::perf::record::{self, RawRecord};
 use rustc_hash::FxHashSet;
 
-use super::records::{self, Map, Task};
+use super::records::{self, CodeMap, Task};
 
 #[derive(Clone, Default)]
-struct Process {
+struct ProcessState {
     parent: u32,
-    /// When it began its program, or 0 if that is unknown.
+    /// When the process was forked or last ran exec, or 0 if that is unknown.
     started: u64,
     command_line: Vec<u8>,
-    /// Their names, by tid.
+    /// The threads' names, by tid.
     threads: BTreeMap<u32, Vec<u8>>,
-    /// By their starts.
-    maps: BTreeMap<u64, Map>,
+    /// The mapped code, by start address.
+    maps: BTreeMap<u64, CodeMap>,
 }
 
 #[derive(Default)]
 pub struct Census {
-    processes: BTreeMap<u32, Process>,
+    processes: BTreeMap<u32, ProcessState>,
+    /// The threads of all those processes.
     tids: FxHashSet<u32>,
 }
 
-/// A fork's or an exit's own task, and its parent.
-pub fn family_in(raw: &RawRecord) -> Option<(Task, Task)> {
-    let id = |at: usize| u32_at(raw.body(), 4 * at);
+/// The task that a FORK or an EXIT record is about, and that task's parent.
+pub fn task_and_parent(raw: &RawRecord) -> Option<(Task, Task)> {
+    // The record starts with pid, parent's pid, tid and parent's tid.
+    let id = |index: usize| u32_at(raw.body(), size_of::<u32>() * index);
     Some((Task { pid: id(0)?, tid: id(2)? }, Task { pid: id(1)?, tid: id(3)? }))
 }
 
@@ -45,7 +47,9 @@ impl Census {
         self.tids.contains(&tid)
     }
 
+    /// Updates the census with the next record. Returns `None` if the record was of no use.
     pub fn apply(&mut self, raw: &RawRecord) -> Option<()> {
+        // On a COMM the flag marks an exec, and on a FORK one that only lists an existing task.
         let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
             record::COMM => {
@@ -53,41 +57,45 @@ impl Census {
                 self.tids.insert(task.tid);
                 let process = self.processes.entry(task.pid).or_default();
                 if is_flagged {
-                    *process = Process {
+                    *process = ProcessState {
                         parent: process.parent,
                         started: records::time_of(raw),
-                        ..Process::default()
+                        ..ProcessState::default()
                     };
                 }
-                process.threads.insert(task.tid, until_nul(records::content(raw).get(8..)?).to_vec());
+                process.threads.insert(task.tid, records::name_in(raw)?.to_vec());
             }
             record::MMAP2 => {
-                let map = Map::of(raw)?;
+                let map = CodeMap::of(raw)?;
                 let maps = &mut self.processes.get_mut(&Task::named_by(raw)?.pid)?.maps;
-                let [start, length, _] = map.place();
-                maps.extract_if(start..start.saturating_add(length), |_, old| old.place()[1] <= length)
+                let [start, length, _] = map.extent();
+                // Drops the mappings that start within the new mapping and are no longer than it.
+                maps.extract_if(start..start.saturating_add(length), |_, old| old.extent()[1] <= length)
                     .for_each(drop);
                 maps.insert(start, map);
             }
             record::FORK => {
-                let (child, parent) = family_in(raw)?;
+                let (child, parent) = task_and_parent(raw)?;
                 self.tids.insert(child.tid);
-                let known = self.processes.get(&parent.pid).filter(|_| !is_flagged);
-                let name =
-                    known.and_then(|process| process.threads.get(&parent.tid)).cloned().unwrap_or_default();
+                // A listed task inherits nothing, since its own name and mappings are listed too.
+                let inherited = if is_flagged { None } else { self.processes.get(&parent.pid) };
+                let name = inherited
+                    .and_then(|process| process.threads.get(&parent.tid))
+                    .cloned()
+                    .unwrap_or_default();
                 if child.pid != parent.pid {
-                    let copy = Process {
+                    let copy = ProcessState {
                         parent: parent.pid,
                         started: u64_at(raw.body(), 16)?,
                         threads: BTreeMap::new(),
-                        ..known.cloned().unwrap_or_default()
+                        ..inherited.cloned().unwrap_or_default()
                     };
                     self.processes.insert(child.pid, copy);
                 }
                 self.processes.entry(child.pid).or_default().threads.insert(child.tid, name);
             }
             record::EXIT => {
-                let (task, _) = family_in(raw)?;
+                let (task, _) = task_and_parent(raw)?;
                 self.tids.remove(&task.tid);
                 let threads = &mut self.processes.get_mut(&task.pid)?.threads;
                 threads.remove(&task.tid);
@@ -104,7 +112,7 @@ impl Census {
         Some(())
     }
 
-    /// All of it, as a recording lists it at its start.
+    /// The records that list the whole census, as at the start of a recording. Mappings are included if `with_maps`.
     pub fn records(&self, with_maps: bool) -> Vec<u8> {
         let mut out = Vec::new();
         for (&pid, process) in &self.processes {
@@ -114,14 +122,13 @@ impl Census {
                 .into_iter()
                 .chain(process.threads.iter().filter(|&(&tid, _)| tid != pid));
             for (&tid, name) in main_first {
-                out.extend(records::listed_fork(
-                    Task { pid, tid },
-                    Task::main_of(if tid == pid { process.parent } else { pid }),
-                    process.started,
-                ));
+                let creator = Task::main_of(if tid == pid { process.parent } else { pid });
+                out.extend(records::listed_fork(Task { pid, tid }, creator, process.started));
                 out.extend(records::listed_name(Task { pid, tid }, name));
             }
-            out.extend(process.maps.values().filter(|_| with_maps).flat_map(|map| map.listed(pid)));
+            if with_maps {
+                out.extend(process.maps.values().flat_map(|map| map.listed(pid)));
+            }
             if !process.command_line.is_empty() {
                 out.extend(records::command_line(pid, 0, &process.command_line));
             }

@@ -1,28 +1,30 @@
-//! When a recording ends.
+//! Decides when a recording ends.
 
 use std::time::Instant;
 
-use super::{Shared, Target, machine};
+use super::{SharedState, Target, machine};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum End {
-    /// What was recorded has exited, so its last event is the end.
+pub enum EndReason {
+    /// The target has exited, so its last event is the end.
     Exited,
-    /// It goes on, and the recording lasts up to this moment.
+    /// The target goes on, and the recording lasts up to this moment.
     Stopped,
 }
 
-pub struct Ending {
+pub struct EndConditions {
     pub target: Target,
     pub deadline: Option<Instant>,
+    /// Whether the Enter key ends the recording.
     pub takes_enter: bool,
+    /// Whether the recording goes on until the target's last descendant has exited.
     pub waits_for_children: bool,
-    /// Since when all the processes that are known have been dead.
+    /// Since when all the known recorded processes have been dead, on the events' clock.
     pub all_dead_since: Option<u64>,
 }
 
-impl Ending {
-    pub fn has_target_exited(&self, shared: &Shared) -> bool {
+impl EndConditions {
+    pub fn has_target_exited(&self, shared: &SharedState) -> bool {
         match &self.target {
             Target::Command => shared.has_command_exited(),
             Target::Processes(pids) => !pids.iter().any(|&pid| machine::is_alive(pid)),
@@ -30,17 +32,20 @@ impl Ending {
         }
     }
 
-    pub fn check(&mut self, shared: &Shared) -> Option<End> {
+    /// Why the recording should end now, or `None` if it should go on.
+    pub fn check(&mut self, shared: &SharedState) -> Option<EndReason> {
         if self.has_target_exited(shared) && (!self.waits_for_children || self.have_children_exited(shared)) {
-            return Some(End::Exited);
+            return Some(EndReason::Exited);
         }
-        let is_time_up = self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-            || self.target != Target::Command && shared.has_command_exited();
-        (is_time_up || shared.is_stopped()).then_some(End::Stopped)
+        let is_past_deadline = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        // With another target, the command only sets the length of the recording.
+        let is_time_up = is_past_deadline || (self.target != Target::Command && shared.has_command_exited());
+        (is_time_up || shared.is_stopped()).then_some(EndReason::Stopped)
     }
 
-    /// The list of processes lags behind, and its last member may have started another just before it died.
-    fn have_children_exited(&mut self, shared: &Shared) -> bool {
+    /// The list of recorded processes lags behind, and its last member may have started another process just before it
+    /// died. So this waits for a list from after the moment at which all were found dead.
+    fn have_children_exited(&mut self, shared: &SharedState) -> bool {
         let (listed_at, pids) = shared.recorded_pids.lock().clone();
         if pids.into_iter().any(machine::is_alive) {
             self.all_dead_since = None;

@@ -1,38 +1,43 @@
-//! Tasks that the kernel stops recording: those that run a program with other privileges, or one they cannot read.
+//! Finds the tasks that *escape* a recording: the kernel stops recording a task that runs a program with other
+//! privileges, or a program that the task cannot read.
 //!
-//! It writes an exit for them, though they go on. That comes before the new program is mapped, as no real one does.
+//! The kernel writes an exit for such a task, though it goes on. That exit comes between the exec and the mapping of
+//! the new program, where no real exit does.
 
 use std::collections::BTreeSet;
 
-use runlane_trace::base::bytes::{text, until_nul};
+use runlane_trace::base::bytes::text;
 use runlane_trace::format::perf::record::{self, RawRecord};
 use rustc_hash::FxHashMap;
 
-use super::census::family_in;
+use super::census::task_and_parent;
 use super::records::{self, Task};
 
 #[derive(Default)]
 pub struct Escapes {
-    /// By tid, the names of programs that have not been mapped yet.
+    /// The name of the new program of each thread that has run exec and has not mapped that program yet, by tid.
     unmapped: FxHashMap<u32, String>,
+    /// The names of the programs that have escaped.
     pub programs: BTreeSet<String>,
 }
 
 impl Escapes {
-    /// Takes records in time order.
+    /// Takes records in time order, and returns whether `raw` is the exit of a task that only escaped.
     pub fn is_false_exit(&mut self, raw: &RawRecord) -> bool {
-        self.escaped_program(raw).map(|program| self.programs.insert(program)).is_some()
+        let Some(program) = self.escaped_program(raw) else { return false };
+        self.programs.insert(program);
+        true
     }
 
     fn escaped_program(&mut self, raw: &RawRecord) -> Option<String> {
         match raw.kind {
-            record::EXIT => return self.unmapped.remove(&family_in(raw)?.0.tid),
+            record::EXIT => return self.unmapped.remove(&task_and_parent(raw)?.0.tid),
             record::COMM if raw.misc & record::MISC_OUT_OR_EXEC != 0 => {
-                let name = text(until_nul(records::content(raw).get(8..)?));
+                let name = text(records::name_in(raw)?);
                 self.unmapped.insert(Task::named_by(raw)?.tid, name);
             }
             record::MMAP2 => _ = self.unmapped.remove(&Task::named_by(raw)?.tid),
-            // Their mappings may be among those.
+            // The awaited mappings may be among the lost records.
             record::LOST => self.unmapped.clear(),
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Which events to record: the most that this process may.
+//! Chooses the perf events to record: as many as this process's privileges and this kernel allow.
 
 use std::ffi::CStr;
 use std::io;
@@ -13,9 +13,11 @@ use runlane_trace::format::perf::record::{self, RawRecord};
 use super::Target;
 use super::records::SAMPLE_START_BYTES;
 
+/// Where tracefs may be mounted.
 const TRACEFS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
-const TRACEPOINT: u32 = 2;
-/// The frame, stack and instruction pointers, and on ARM the link register. Other machines follow frame pointers alone.
+const PERF_TYPE_TRACEPOINT: u32 = 2;
+/// The mask of user registers to sample: the frame, stack and instruction pointers, and on ARM64 the link register.
+/// On other architectures no stack is copied, and only frame pointers are followed.
 pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
     0b111 << 6
 } else if cfg!(target_arch = "aarch64") {
@@ -23,9 +25,10 @@ pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
 } else {
     0
 };
-/// So much of the stack is copied, to get through code without frame pointers. Switches can come a thousand times as
-/// often as samples, and the way from a system call out of the C library is short.
+/// How much of the stack a CPU sample copies, to unwind through code without frame pointers.
 const SAMPLED_STACK_BYTES: u32 = 8192;
+/// How much of the stack a switch or a wake-up copies. Those can come a thousand times as often as samples, and the way
+/// from a system call out of the C library is short.
 const SWITCH_STACK_BYTES: u32 = 2048;
 
 const CLOCK: &str = "cpu-clock";
@@ -34,63 +37,74 @@ const DISK_ISSUE: &str = "block:block_rq_issue";
 const DISK_COMPLETION: &str = "block:block_rq_complete";
 const SWITCH: &str = "sched:sched_switch";
 const WAKING: &str = "sched:sched_waking";
-/// They happen in the waker, which is often an interrupt on an idle CPU.
+/// Wake-ups happen in the waker, which is often an interrupt on an idle CPU. So they are taken from the whole machine.
 const WAKE_UPS: [&str; 2] = [WAKING, FIRST_WAKE_UP];
-const OF_TASKS: [&str; 5] = [
+/// Tracepoints that fire in the task that they concern.
+const TASK_TRACEPOINTS: [&str; 5] = [
     "sched:sched_process_exit",
     "irq:irq_handler_entry",
     "irq:irq_handler_exit",
     "irq:softirq_entry",
     "irq:softirq_exit",
 ];
-/// Our own sampling keeps these coming on an idle CPU, where they hold nobody up.
+/// The timer's interrupts. Our own sampling keeps them coming on an idle CPU, where they delay nobody and are left out.
 const TIMER: [&str; 2] = ["irq_vectors:local_timer_entry", "irq_vectors:local_timer_exit"];
-/// A request ends, and a speed changes, whichever task is running.
-const OF_THE_MACHINE: [&str; 3] = [DISK_ISSUE, DISK_COMPLETION, "power:cpu_frequency"];
+/// Tracepoints that are taken from the whole machine, since they fire in whichever task happens to be running.
+const MACHINE_TRACEPOINTS: [&str; 3] = [DISK_ISSUE, DISK_COMPLETION, "power:cpu_frequency"];
 
-pub struct Event {
+/// An event to record, not yet opened.
+pub struct PerfEvent {
     pub name: String,
     pub builder: Builder<'static>,
-    /// Of a tracepoint.
+    /// A tracepoint's description, from its `format` file in tracefs.
     pub format: Option<String>,
+    /// A filter for the kernel to apply to a tracepoint.
     pub condition: Option<&'static CStr>,
+    /// Whether the event is opened on each recorded thread, and not on the whole machine.
     pub is_on_tasks: bool,
 }
 
 /// What an event's records are needed for, beyond being written.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Role {
+pub enum EventRole {
     CpuSample,
-    /// Taken from the whole machine, for a recording of some tasks. The numbers are offsets in the payload.
+    /// A wake-up from the whole machine, in a recording of some tasks. Offsets are into the tracepoint's payload.
     WakeUp {
-        woken_at: usize,
+        woken_offset: usize,
+        /// Whether it is the first wake-up of a new thread.
         is_first: bool,
     },
+    /// The issue or the completion of a disk request from the whole machine, in a recording of some tasks.
     DiskRequest {
-        device_at: usize,
-        sector_at: usize,
+        device_offset: usize,
+        sector_offset: usize,
         is_issue: bool,
     },
     #[default]
     Other,
 }
 
-/// What an event's samples have after their common start.
+/// What an event's samples hold after the start that all samples share.
 #[derive(Clone, Copy, Default)]
-pub struct Layout {
+pub struct SampleLayout {
+    /// Whether they hold a call chain.
     pub has_chain: bool,
+    /// Whether they hold a tracepoint's fields.
     pub has_payload: bool,
-    pub has_copy: bool,
-    pub role: Role,
-    /// If it was opened on a task: its place among the events, and its CPU.
+    /// Whether they hold the user registers and a copy of the stack.
+    pub has_stack_copy: bool,
+    pub role: EventRole,
+    /// For an event that was opened on a task: its index among the events, and its CPU.
     pub on_task: Option<(usize, u32)>,
 }
 
-impl Layout {
+impl SampleLayout {
+    /// The tracepoint's fields in a sample, and whatever follows them.
     pub fn payload<'a>(&self, raw: &RawRecord<'a>) -> Option<&'a [u8]> {
         if raw.kind != record::SAMPLE || !self.has_payload {
             return None;
         }
+        // A chain is a 64-bit count and that many addresses. A 32-bit size comes before the payload.
         let chain_bytes =
             if self.has_chain { 8 + 8 * u64_at(raw.bytes, SAMPLE_START_BYTES)? as usize } else { 0 };
         raw.bytes.get(SAMPLE_START_BYTES + chain_bytes + 4..)
@@ -99,17 +113,23 @@ impl Layout {
 
 /// What this kernel lets this process do.
 #[derive(Clone, Copy)]
-pub struct Powers {
+pub struct Capabilities {
+    /// Whether events may include the kernel's code.
     sees_kernel: bool,
+    /// Whether events may be opened on all processes.
     sees_machine: bool,
+    /// The folder of tracefs, if its tracepoints can be recorded.
     tracefs: Option<&'static str>,
-    /// Each of these came with some release of Linux.
+    // Each of the following came with some release of Linux.
+    /// Whether samples can name their cgroup.
     has_cgroups: bool,
+    /// Whether mappings can have build ids.
     has_build_ids: bool,
+    /// Whether an event can be asked how many records it has lost.
     pub counts_losses: bool,
 }
 
-/// With the layout and the clock that all events of one ring must share.
+/// A builder for `event`, with the sample layout and the clock that all events of one ring must share.
 pub fn blank(event: Software) -> Builder<'static> {
     let mut builder = Builder::new(event);
     let fields = SampleFlag::IDENTIFIER
@@ -122,23 +142,23 @@ pub fn blank(event: Software) -> Builder<'static> {
     builder
 }
 
+/// A builder for the tracepoint with this id.
 pub fn tracepoint(number: u64) -> Builder<'static> {
     let mut builder = blank(Software::DUMMY);
     builder.sample_period(1).sample(SampleFlag::RAW).exclude_kernel(false);
-    builder.attrs_mut().type_ = TRACEPOINT;
+    builder.attrs_mut().type_ = PERF_TYPE_TRACEPOINT;
     builder.attrs_mut().config = number;
     builder
 }
 
-fn paranoia() -> String {
+fn paranoia_setting() -> String {
     let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
-    format!(
-        "kernel.perf_event_paranoid is {}",
-        Some(level.trim()).filter(|level| !level.is_empty()).unwrap_or("unknown")
-    )
+    let level = level.trim();
+    format!("kernel.perf_event_paranoid is {}", if level.is_empty() { "unknown" } else { level })
 }
 
-fn forbidden(error: &io::Error) -> anyhow::Error {
+/// The error, with advice, for a kernel that refuses even the simplest event.
+fn explain_refusal(error: &io::Error) -> anyhow::Error {
     let in_container = "In a container, that is the host's setting, and the seccomp profile must allow the call too: \
         with Docker, add `--cap-add PERFMON`, or `--cap-add SYS_ADMIN` to get past a setting above 2";
     match error.raw_os_error() {
@@ -151,33 +171,33 @@ fn forbidden(error: &io::Error) -> anyhow::Error {
         _ => anyhow!(
             "perf_event_open is not allowed here ({error}), and {}. It must be 2 or less: \
             run `sudo sysctl kernel.perf_event_paranoid=2`, or record with sudo. {in_container}",
-            paranoia()
+            paranoia_setting()
         ),
     }
 }
 
-impl Powers {
-    /// It opens events that are never enabled.
-    pub fn probe(target: &Target, cpu: u32) -> Result<Powers> {
+impl Capabilities {
+    /// Finds out by opening events, which are never enabled. `cpu` is any CPU that is online.
+    pub fn probe(target: &Target, cpu: u32) -> Result<Capabilities> {
         let allows = |change: &dyn Fn(&mut Builder)| {
             let mut builder = blank(Software::DUMMY);
             change(&mut builder);
             builder.build().map(drop)
         };
-        allows(&|builder| _ = builder.context_switch(true)).map_err(|error| forbidden(&error))?;
+        allows(&|builder| _ = builder.context_switch(true)).map_err(|error| explain_refusal(&error))?;
         let sees_kernel = allows(&|builder| _ = builder.exclude_kernel(false)).is_ok();
         let sees_machine =
             sees_kernel && allows(&|builder| _ = builder.any_pid().one_cpu(cpu as usize)).is_ok();
         if *target == Target::Machine && !sees_machine {
             return Err(anyhow!(
                 "-a needs privilege, since {}: record with sudo, or set it to 0. Without -a, a command needs none",
-                paranoia()
+                paranoia_setting()
             ));
         }
         let is_usable = |folder: &&str| {
-            described(folder, WAKING).is_some_and(|(number, _)| tracepoint(number).build().is_ok())
+            read_tracepoint(folder, WAKING).is_some_and(|(number, _)| tracepoint(number).build().is_ok())
         };
-        Ok(Powers {
+        Ok(Capabilities {
             sees_kernel,
             sees_machine,
             tracefs: if sees_machine { TRACEFS.into_iter().find(is_usable) } else { None },
@@ -196,7 +216,7 @@ impl Powers {
         self.has_cgroups
     }
 
-    /// One line, with how to get it.
+    /// One line for the user on what cannot be recorded, and how to get it.
     pub fn left_out(self, target: &Target) -> Option<&'static str> {
         match (self.tracefs, self.sees_machine, target) {
             (Some(_), _, Target::Machine) => None,
@@ -216,6 +236,7 @@ impl Powers {
         }
     }
 
+    /// Makes an event record call chains, a copy of the top `bytes` of the stack, and cgroups, as far as is possible.
     fn with_stack(self, mut builder: Builder<'static>, bytes: u32) -> Builder<'static> {
         builder
             .sample(SampleFlag::CALLCHAIN)
@@ -233,10 +254,10 @@ impl Powers {
         builder
     }
 
-    /// `frequency` is that of CPU samples.
-    pub fn events(self, target: &Target, frequency: u64) -> Vec<Event> {
+    /// The events to record. `frequency` is the number of CPU samples in a second.
+    pub fn events(self, target: &Target, frequency: u64) -> Vec<PerfEvent> {
         let is_on_tasks = *target != Target::Machine;
-        let event = |name: &str, builder: Builder<'static>| Event {
+        let event = |name: &str, builder: Builder<'static>| PerfEvent {
             name: name.to_owned(),
             builder,
             format: None,
@@ -245,7 +266,8 @@ impl Powers {
         };
         let mut clock = self.with_stack(blank(Software::CPU_CLOCK), SAMPLED_STACK_BYTES);
         clock.sample_period(1_000_000_000 / frequency).exclude_idle(true);
-        // On tasks, sched_switch sees them leave but never enter, so the kernel's own records of switches are needed too.
+        // A dummy event carries the side-band records: mappings, names, forks and exits. Opened on tasks, sched_switch
+        // sees them leave but never enter, so the kernel's own switch records are then needed too.
         let mut side_band = blank(Software::DUMMY);
         side_band
             .mmap(true)
@@ -258,22 +280,31 @@ impl Powers {
         side_band.context_switch(is_on_tasks || self.tracefs.is_none());
         let mut events = vec![event(CLOCK, clock), event("dummy", side_band)];
         let Some(folder) = self.tracefs else {
-            let mut switches = self.with_stack(blank(Software::CONTEXT_SWITCHES), SWITCH_STACK_BYTES);
-            switches.sample_period(1);
-            events.extend(self.sees_kernel.then(|| event("context-switches", switches)));
+            if self.sees_kernel {
+                // Without tracepoints, this software event still gives a stack at each switch.
+                let mut switches = self.with_stack(blank(Software::CONTEXT_SWITCHES), SWITCH_STACK_BYTES);
+                switches.sample_period(1);
+                events.push(event("context-switches", switches));
+            }
             return events;
         };
-        for name in [SWITCH].iter().chain(&WAKE_UPS).chain(&OF_TASKS).chain(&TIMER).chain(&OF_THE_MACHINE) {
-            let Some((number, format)) = described(folder, name) else { continue };
+        for name in [SWITCH]
+            .iter()
+            .chain(&WAKE_UPS)
+            .chain(&TASK_TRACEPOINTS)
+            .chain(&TIMER)
+            .chain(&MACHINE_TRACEPOINTS)
+        {
+            let Some((number, format)) = read_tracepoint(folder, name) else { continue };
             let builder = if [SWITCH, WAKING].contains(name) {
                 self.with_stack(tracepoint(number), SWITCH_STACK_BYTES)
             } else {
                 tracepoint(number)
             };
-            events.push(Event {
+            events.push(PerfEvent {
                 format: Some(format),
                 condition: TIMER.contains(name).then_some(c"common_pid != 0"),
-                is_on_tasks: is_on_tasks && !OF_THE_MACHINE.contains(name) && !WAKE_UPS.contains(name),
+                is_on_tasks: is_on_tasks && !MACHINE_TRACEPOINTS.contains(name) && !WAKE_UPS.contains(name),
                 ..event(name, builder)
             });
         }
@@ -281,46 +312,46 @@ impl Powers {
     }
 }
 
-impl Event {
-    pub fn layout(&self, target: &Target) -> Layout {
+impl PerfEvent {
+    pub fn layout(&self, target: &Target) -> SampleLayout {
         let has = |field: SampleFlag| self.builder.attrs().sample_type & field.bits() != 0;
-        Layout {
+        SampleLayout {
             has_chain: has(SampleFlag::CALLCHAIN),
             has_payload: has(SampleFlag::RAW),
-            has_copy: has(SampleFlag::STACK_USER),
+            has_stack_copy: has(SampleFlag::STACK_USER),
             role: self.role(target).unwrap_or_default(),
             on_task: None,
         }
     }
 
-    fn role(&self, target: &Target) -> Option<Role> {
+    fn role(&self, target: &Target) -> Option<EventRole> {
         match self.name.as_str() {
-            CLOCK => Some(Role::CpuSample),
+            CLOCK => Some(EventRole::CpuSample),
             _ if *target == Target::Machine => None,
-            name @ (WAKING | FIRST_WAKE_UP) => {
-                Some(Role::WakeUp { woken_at: self.offset_of("pid")?, is_first: name == FIRST_WAKE_UP })
-            }
-            name @ (DISK_ISSUE | DISK_COMPLETION) => Some(Role::DiskRequest {
-                device_at: self.offset_of("dev")?,
-                sector_at: self.offset_of("sector")?,
+            name @ (WAKING | FIRST_WAKE_UP) => Some(EventRole::WakeUp {
+                woken_offset: self.offset_of("pid")?,
+                is_first: name == FIRST_WAKE_UP,
+            }),
+            name @ (DISK_ISSUE | DISK_COMPLETION) => Some(EventRole::DiskRequest {
+                device_offset: self.offset_of("dev")?,
+                sector_offset: self.offset_of("sector")?,
                 is_issue: name == DISK_ISSUE,
             }),
             _ => None,
         }
     }
 
-    /// Where a field lies in its payload.
+    /// The offset of a field in the tracepoint's payload.
     fn offset_of(&self, field: &str) -> Option<usize> {
         let (_, rest) = self.format.as_ref()?.split_once(&format!(" {field};\toffset:"))?;
         rest.split(';').next()?.parse().ok()
     }
 }
 
-/// Its number and its description, if this kernel has it.
-fn described(tracefs: &str, name: &str) -> Option<(u64, String)> {
-    let format = std::fs::read_to_string(
-        Path::new(tracefs).join("events").join(name.replace(':', "/")).join("format"),
-    )
-    .ok()?;
-    Some((format.lines().find_map(|line| line.strip_prefix("ID: "))?.trim().parse().ok()?, format))
+/// The id and the description of a tracepoint, if this kernel has it.
+fn read_tracepoint(tracefs: &str, name: &str) -> Option<(u64, String)> {
+    let path = Path::new(tracefs).join("events").join(name.replace(':', "/")).join("format");
+    let format = std::fs::read_to_string(path).ok()?;
+    let id = format.lines().find_map(|line| line.strip_prefix("ID: "))?.trim().parse().ok()?;
+    Some((id, format))
 }

@@ -1,4 +1,7 @@
-//! The perf.data that is being written. At any moment, what it holds can be opened.
+//! Writes the perf.data: a head, the records, and a tail.
+//!
+//! The head is valid before any record is written, and a reader can do without the tail. So the file can be opened at
+//! any moment, as the live view does, and a killed recorder leaves a trace.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -13,44 +16,46 @@ use runlane_trace::format::perf::write::{Surround, WrittenEvent, words};
 use rustix::time::ClockId;
 use tempfile::NamedTempFile;
 
-use super::events::{self, Event};
+use super::events::{self, PerfEvent};
 use super::records::{
     self, COMMAND_LINE_ID, COMMAND_LINE_TYPE, HEARTBEAT_ID, HEARTBEAT_TYPE, MARKER_ID, MARKER_TYPE,
 };
 use super::reserve::Reserve;
-use super::rings::Opened;
+use super::rings::OpenedEvent;
 use super::{machine, sys};
 
-/// perf refuses attributes that are longer than its own, and nothing of ours lies beyond these.
+/// How much of each event's attributes is written. perf refuses attributes longer than its own, and ours end here.
 const ATTR_BYTES: usize = 112;
-const OPENINGS_IN_A_RECORD: usize = 2000;
+/// The entries in one ID_INDEX record, whose size must fit in 16 bits.
+const MAX_INDEX_ENTRIES: usize = 2000;
 
-fn written(name: &str, builder: &Builder, ids: Vec<u64>) -> WrittenEvent {
+/// An event as the file's head describes it. `ids` are those of all its opened copies.
+fn written_event(name: &str, builder: &Builder, ids: Vec<u64>) -> WrittenEvent {
     let mut attr = *builder.attrs();
     attr.size = ATTR_BYTES as u32;
-    // The copies have become chains.
+    // In the file, the copies of stacks have been turned into call chains.
     attr.sample_type &= !(SampleFlag::REGS_USER | SampleFlag::STACK_USER).bits();
     attr.sample_regs_user = 0;
     attr.sample_stack_user = 0;
     WrittenEvent { name: name.to_owned(), attr: sys::bytes_of(&attr)[..ATTR_BYTES].to_vec(), ids }
 }
 
-/// With the credentials among them masked.
+/// runlane's own command line, with credentials masked.
 fn own_arguments() -> Vec<String> {
     let joined: String = std::env::args_os().map(|word| word.to_string_lossy().into_owned() + "\0").collect();
     Text::CommandLine.masked(&joined).split_terminator('\0').map(str::to_owned).collect()
 }
 
-pub fn surround(events: &[Event], opened: &[Opened], cpus: &[u32]) -> Surround {
-    let ids =
-        |place: usize| opened.iter().filter(|one| one.event == place).map(|one| one.counter.id()).collect();
-    let mut all: Vec<WrittenEvent> = events
-        .iter()
-        .enumerate()
-        .map(|(place, event)| written(&event.name, &event.builder, ids(place)))
-        .collect();
+/// What the file has around its records: descriptions of the events, our own among them, and of the machine.
+pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> Surround {
+    let mut written_events = Vec::new();
+    for (index, event) in events.iter().enumerate() {
+        let ids = opened.iter().filter(|copy| copy.event == index).map(|copy| copy.counter.id()).collect();
+        written_events.push(written_event(&event.name, &event.builder, ids));
+    }
     let mut described: Vec<(&str, String)> =
         events.iter().filter_map(|event| Some((event.name.as_str(), event.format.clone()?))).collect();
+    // The recorder's own records pose as tracepoints, so that perf can print them.
     for (name, id, kind, fields, printed) in [
         (
             "ftrace:print",
@@ -74,19 +79,18 @@ pub fn surround(events: &[Event], opened: &[Opened], cpus: &[u32]) -> Surround {
             r#""%s", REC->text"#,
         ),
     ] {
-        all.push(written(name, &events::tracepoint(kind.into()), vec![id]));
-        described.push((
-            name,
-            records::own_format(name.rsplit(':').next().unwrap_or(name), kind, fields, printed),
-        ));
+        written_events.push(written_event(name, &events::tracepoint(kind.into()), vec![id]));
+        let short_name = name.rsplit(':').next().unwrap_or(name);
+        described.push((name, records::own_format(short_name, kind, fields, printed)));
     }
     let mut formats: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (name, format) in described {
-        formats.entry(name.split(':').next().unwrap_or(name).to_owned()).or_default().push(format);
+        let subsystem = name.split(':').next().unwrap_or(name);
+        formats.entry(subsystem.to_owned()).or_default().push(format);
     }
     let system = rustix::system::uname();
     Surround {
-        events: all,
+        events: written_events,
         formats,
         release: system.release().to_string_lossy().into_owned(),
         architecture: system.machine().to_string_lossy().into_owned(),
@@ -96,65 +100,78 @@ pub fn surround(events: &[Event], opened: &[Opened], cpus: &[u32]) -> Surround {
     }
 }
 
-/// They say on which CPUs and tasks the events were opened.
-pub fn opening_records(opened: &[Opened]) -> Vec<u8> {
-    let entry = |one: &Opened| {
-        words(&[one.counter.id(), one.cpu.into(), one.cpu.into(), one.tid.map_or(u64::MAX, u64::from)])
-    };
-    let record = |some: &[Opened]| {
-        record::encode(
-            record::ID_INDEX,
-            &[words(&[some.len() as u64]), some.iter().flat_map(entry).collect()].concat(),
-        )
-    };
-    opened.chunks(OPENINGS_IN_A_RECORD).flat_map(record).collect()
+/// The ID_INDEX records, which say on which CPUs and tasks the events were opened.
+pub fn opening_records(opened: &[OpenedEvent]) -> Vec<u8> {
+    let mut out = Vec::new();
+    for group in opened.chunks(MAX_INDEX_ENTRIES) {
+        let mut body = words(&[group.len() as u64]);
+        for copy in group {
+            let tid = copy.tid.map_or(u64::MAX, u64::from);
+            body.extend(words(&[copy.counter.id(), copy.cpu.into(), copy.cpu.into(), tid]));
+        }
+        out.extend(record::encode(record::ID_INDEX, &body));
+    }
+    out
 }
 
-/// A recording that has its head, and so can be opened, but does not have its name yet. Dropping it removes it.
-pub struct Draft(NamedTempFile);
+/// A file that has its head, and so can be opened, but does not have its final name yet. Dropping it removes the file.
+pub struct UnnamedRecording(NamedTempFile);
 
-impl Draft {
-    /// It holds other processes' arguments and the kernel's addresses, so only its owner may read it. Under sudo,
-    /// that is whoever ran sudo.
-    pub fn create(path: &Path, surround: &Surround) -> io::Result<Draft> {
+impl UnnamedRecording {
+    /// Creates the file beside `path`. It will hold other processes' arguments and the kernel's addresses, so only its
+    /// owner may read it. Under sudo, the owner is whoever ran sudo.
+    pub fn create(path: &Path, surround: &Surround) -> io::Result<UnnamedRecording> {
         let folder = std::path::absolute(path)?.with_file_name("");
         let draft = tempfile::Builder::new().prefix(".runlane-").tempfile_in(folder)?;
-        let id = |variable: &str| {
-            std::env::var(variable).ok()?.parse().ok().filter(|_| rustix::process::geteuid().is_root())
-        };
-        // It is still root's if this fails.
-        let _ = std::os::unix::fs::fchown(&draft, id("SUDO_UID"), id("SUDO_GID"));
-        // It keeps marks out until the recording is whole. A file system without locks is no obstacle.
+        if rustix::process::geteuid().is_root() {
+            let id = |variable: &str| std::env::var(variable).ok()?.parse().ok();
+            // If this fails, the file stays root's.
+            let _ = std::os::unix::fs::fchown(&draft, id("SUDO_UID"), id("SUDO_GID"));
+        }
+        // The lock keeps marks from being saved until the recording is whole. A file system without locks is no
+        // obstacle.
         let _ = draft.as_file().try_lock_shared();
         draft.as_file().write_all_at(&surround.head(0), 0)?;
-        Ok(Draft(draft))
+        Ok(UnnamedRecording(draft))
     }
 
+    /// Renames the file to `path`. Unless `may_replace`, fails if that exists.
     pub fn publish(self, path: &Path, may_replace: bool) -> io::Result<File> {
-        Ok(if may_replace { self.0.persist(path) } else { self.0.persist_noclobber(path) }?)
+        let file = if may_replace { self.0.persist(path)? } else { self.0.persist_noclobber(path)? };
+        Ok(file)
     }
 }
 
+/// How many more bytes the finished `file` may take for the names of its functions.
 pub fn room_for_names(file: &File, reserve: Reserve) -> u64 {
-    file.metadata().map_or(0, |about| reserve.halved().room(file, about.len()))
+    file.metadata().map_or(0, |metadata| reserve.halved().room(file, metadata.len()))
 }
 
-pub struct Writer<'a> {
+/// Appends records to a perf.data.
+pub struct RecordWriter<'a> {
     file: &'a File,
     surround: &'a Surround,
-    records_at: u64,
+    records_start: u64,
+    /// The end of the records so far.
     end: u64,
+    /// The size of the tail that [`Self::finish`] will add.
     tail_bytes: u64,
 }
 
-impl<'a> Writer<'a> {
-    /// The file gets its final head in [`Self::finish`].
-    pub fn after_head(file: &'a File, surround: &'a Surround) -> Writer<'a> {
-        let records_at = surround.head(0).len() as u64;
-        Writer { file, surround, records_at, end: records_at, tail_bytes: surround.tail(0).len() as u64 }
+impl<'a> RecordWriter<'a> {
+    /// A writer that starts past the room for the file's head. The final head is written by [`Self::finish`].
+    pub fn after_head(file: &'a File, surround: &'a Surround) -> RecordWriter<'a> {
+        let records_start = surround.head(0).len() as u64;
+        RecordWriter {
+            file,
+            surround,
+            records_start,
+            end: records_start,
+            tail_bytes: surround.tail(0).len() as u64,
+        }
     }
 
-    /// For more records, with the file's tail allowed for.
+    /// How many more bytes of records fit, leaving room for the file's tail.
     pub fn room(&self, reserve: Reserve) -> u64 {
         reserve.room(self.file, self.end).saturating_sub(self.tail_bytes)
     }
@@ -167,7 +184,7 @@ impl<'a> Writer<'a> {
         Ok(fitting.len() == records.len())
     }
 
-    /// After an error, the records that were written whole are kept.
+    /// Appends `records`. After an error, the file keeps those of them that were written whole.
     pub fn add(&mut self, records: &[u8]) -> io::Result<()> {
         if let Err(error) = self.file.write_all_at(records, self.end) {
             let written = self.file.metadata()?.len().saturating_sub(self.end);
@@ -179,12 +196,14 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// If there is no room for the end, the file stays as a killed recorder would leave it.
+    /// Writes the tail and the final head. If the tail does not fit, the file stays as a killed recorder would leave
+    /// it.
     pub fn finish(self) -> io::Result<()> {
-        self.file
-            .write_all_at(&self.surround.tail(self.end), self.end)
-            .inspect_err(|_| _ = self.file.set_len(self.end))?;
-        self.file.write_all_at(&self.surround.head(self.end - self.records_at), 0)
+        if let Err(error) = self.file.write_all_at(&self.surround.tail(self.end), self.end) {
+            let _ = self.file.set_len(self.end);
+            return Err(error);
+        }
+        self.file.write_all_at(&self.surround.head(self.end - self.records_start), 0)
     }
 }
 

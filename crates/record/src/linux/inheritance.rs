@@ -1,7 +1,8 @@
-//! What runlane inherited from its caller, kept so that the command inherits the same.
+//! The ignored signals and closed streams that runlane inherited from its caller, kept so that the command inherits the
+//! same.
 //!
-//! Before `main`, Rust ignores SIGPIPE and opens `/dev/null` on any closed standard stream. So this is read earlier,
-//! as the program is loaded.
+//! Before `main`, Rust's runtime ignores SIGPIPE and opens `/dev/null` on any closed standard stream. So the inherited
+//! state is read earlier, as the program is loaded, which takes `unsafe`.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -17,7 +18,7 @@ const STANDARD_STREAMS: std::ops::RangeInclusive<c_int> = 0..=2;
 
 /// One bit for each signal, starting with signal 1.
 static IGNORED_SIGNALS: AtomicU64 = AtomicU64::new(0);
-/// One bit for each descriptor.
+/// One bit for each standard stream, by its descriptor.
 static CLOSED_STREAMS: AtomicU64 = AtomicU64::new(0);
 
 // SAFETY: the loader calls each pointer in this section once, and the function needs nothing of Rust's runtime.
@@ -42,17 +43,19 @@ extern "C" fn read_inheritance() {
     }
 }
 
+/// Whether the signal was ignored when runlane started.
 pub fn was_ignored(signal: c_int) -> bool {
     IGNORED_SIGNALS.load(Relaxed) >> (signal - 1) & 1 == 1
 }
 
-/// While SIGCHLD is ignored, the kernel throws children's exit codes away.
+/// Restores SIGCHLD's default action. While that signal is ignored, the kernel throws children's exit codes away.
 pub fn keep_exit_codes() {
     // SAFETY: the default action involves no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
-/// Undoes our changes in the child, before it runs the program.
+/// Makes the child undo our changes to signals, standard streams and the limit on descriptors, before it runs the
+/// program.
 ///
 /// The program is then started by `execvp`, which gives a script without `#!` to the shell, as `env` does.
 pub fn pass_on(command: &mut Command, descriptor_limit: Rlimit) {

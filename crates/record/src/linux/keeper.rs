@@ -1,11 +1,12 @@
-//! A small second process that stands beside the command, for two things that the recorder cannot do itself.
+//! The *keeper*: a small helper process that stands beside the command, for two things that the recorder cannot do
+//! itself.
 //!
 //! - It keeps the marker pipe open for as long as the command or a child may write to it. They can outlive the
 //!   recorder, and would then die of SIGPIPE or of a path that is gone.
-//! - It witnesses signals. Nothing in a signal says whether it was sent to the whole process group, and so has
-//!   reached the command already. If it was, the keeper got it too.
+//! - It witnesses signals, so that the recorder does not pass one on a second time. Nothing in a signal says whether it
+//!   was sent to the whole process group, and so has reached the command already. But if it was, the keeper got it too.
 //!
-//! It is runlane's own program under another name, so that `pkill runlane` does not reach it.
+//! The keeper is runlane's own program under another name, so that `pkill runlane` does not reach it.
 
 use std::ffi::c_int;
 use std::io::{self, PipeReader, Read, Write};
@@ -21,19 +22,23 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::{machine, signals};
 
+/// The environment variable that gives the command the path of the marker pipe.
 pub const MARKER_VARIABLE: &str = "RUNLANE_MARKER";
+/// The keeper's `argv[0]` and process name.
 const NAME: &str = "marker-pipe";
-/// A shell's `>` empties whatever the path names. A process that gets the keeper's pid later is unlikely to use
-/// so high a descriptor.
+/// The keeper's descriptor for the pipe. A shell's `>` empties whatever the pipe's path names, and a process that gets
+/// the keeper's pid later is unlikely to use so high a descriptor.
 const PIPE_DESCRIPTOR: RawFd = 907;
-/// How often a keeper that is on its own looks whether anyone still needs it.
-const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+/// How often a keeper whose recorder has gone checks whether any process still needs it.
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Each request is one of these bytes and a 32-bit number.
+// Each request to the keeper is one of these bytes and a 32-bit number.
+/// Asks whether the keeper has received the signal with this number. The answer is 1 or 0.
 const ASK_ABOUT_SIGNAL: u8 = b's';
+/// Tells the keeper to stay for as long as the process with this pid lives. There is no answer.
 const OUTLIVE_PROCESS: u8 = b'p';
 
-/// The recorder's side.
+/// The recorder's handle to the keeper.
 pub struct Keeper {
     process: Child,
     marker_path: String,
@@ -55,8 +60,9 @@ fn processes_knowing(marker_path: &str, keeper: u32) -> Vec<u32> {
     let keeper_start = process::start_ticks(keeper);
     let knows = |pid: &u32| {
         process::start_ticks(*pid) >= keeper_start
-            && std::fs::read(format!("/proc/{pid}/environ"))
-                .is_ok_and(|all| all.split(|&byte| byte == 0).any(|one| one == setting.as_bytes()))
+            && std::fs::read(format!("/proc/{pid}/environ")).is_ok_and(|environment| {
+                environment.split(|&byte| byte == 0).any(|entry| entry == setting.as_bytes())
+            })
     };
     machine::processes().into_iter().filter(knows).collect()
 }
@@ -68,7 +74,8 @@ impl Keeper {
         // The pipe goes in place of standard error, as that takes no unsafe code.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(markers.try_clone()?);
         let mut keeper = Keeper { process: command.spawn()?, marker_path: String::new() };
-        keeper.marker_path = path_of(keeper.pid(), keeper.answer()? as RawFd);
+        // The keeper starts by sending its descriptor for the pipe.
+        keeper.marker_path = path_of(keeper.pid(), keeper.read_answer()? as RawFd);
         Ok(keeper)
     }
 
@@ -76,7 +83,7 @@ impl Keeper {
         self.process.id()
     }
 
-    /// It names the pipe without putting a file anywhere.
+    /// The pipe's path under `/proc`, which names the pipe without putting a file anywhere.
     pub fn marker_path(&self) -> &str {
         &self.marker_path
     }
@@ -86,19 +93,19 @@ impl Keeper {
         requests.write_all(&[&[kind][..], &number.to_le_bytes()].concat())
     }
 
-    fn answer(&mut self) -> io::Result<u32> {
+    fn read_answer(&mut self) -> io::Result<u32> {
         read_number(self.process.stdout.as_mut().ok_or(io::ErrorKind::BrokenPipe)?)
     }
 
-    /// Whether the keeper has got this signal since it was last asked.
+    /// Whether the keeper has received this signal since it was last asked about it.
     pub fn has_witnessed(&mut self, signal: c_int) -> bool {
         self.request(ASK_ABOUT_SIGNAL, signal as u32)
-            .and_then(|()| self.answer())
-            .is_ok_and(|answer| answer == 1)
+            .and_then(|()| self.read_answer())
+            .is_ok_and(|read_answer| read_answer == 1)
     }
 
-    /// Ends the keeper, or leaves it to those that still need it. A server may have overwritten its environment, so
-    /// `survivors` names the recorded processes that are known to go on.
+    /// Ends the keeper, or leaves it running for the processes that still need it. `survivors` names the recorded
+    /// processes that are known to go on, since a server may have overwritten its environment.
     pub fn release(mut self, survivors: &[u32]) {
         let users = [survivors, &processes_knowing(&self.marker_path, self.pid())].concat();
         for &pid in &users {
@@ -110,11 +117,12 @@ impl Keeper {
     }
 }
 
+/// Whether this process was started as the keeper, and so should call [`serve`].
 pub fn is_this_process() -> bool {
     std::env::args_os().eq([NAME])
 }
 
-/// The keeper's own side, from its start to its end.
+/// The keeper's main function.
 pub fn serve() -> io::Result<()> {
     super::inheritance::close_extra_descriptors();
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
@@ -122,13 +130,14 @@ pub fn serve() -> io::Result<()> {
         .or_else(|_| rustix::io::fcntl_dupfd_cloexec(io::stderr(), 0))?;
     let marker_path = path_of(std::process::id(), pipe.as_raw_fd());
     let mut users = Vec::new();
-    // It fails once the recorder has ended or been killed.
+    // This ends with an error once the recorder has ended or been killed.
     let _ = answer_requests(pipe.as_raw_fd(), &mut users);
-    // A daemon leaves the terminal's session, and so must what it depends on.
+    // A daemon leaves the terminal's session, and so must the keeper that it depends on.
     let _ = rustix::process::setsid();
     discard_markers(pipe.into(), &marker_path, users)
 }
 
+/// Sends the descriptor `pipe`, and then serves the recorder's requests. Adds the processes to outlive to `users`.
 fn answer_requests(pipe: RawFd, users: &mut Vec<u32>) -> io::Result<()> {
     let witnessed = signals::RELAYED.map(|signal| (signal, Arc::new(AtomicBool::new(false))));
     for (signal, flag) in &witnessed {
@@ -152,7 +161,7 @@ fn answer_requests(pipe: RawFd, users: &mut Vec<u32>) -> io::Result<()> {
     }
 }
 
-/// Until no process is left that has the pipe open or knows its path.
+/// Reads and discards markers, until no process is left that has the pipe open, knows its path, or is one of `users`.
 fn discard_markers(mut pipe: PipeReader, marker_path: &str, mut users: Vec<u32>) -> io::Result<()> {
     rustix::io::ioctl_fionbio(&pipe, true)?;
     loop {
@@ -165,10 +174,10 @@ fn discard_markers(mut pipe: PipeReader, marker_path: &str, mut users: Vec<u32>)
         if users.is_empty() && !has_writer {
             return Ok(());
         }
-        // Without a writer, polling would not wait.
+        // Without a writer, polling would return at once.
         let _writer = std::fs::File::options().write(true).open(marker_path)?;
-        let next_look = Instant::now() + LOOK_INTERVAL;
-        while let Some(left) = next_look.checked_duration_since(Instant::now()) {
+        let next_check = Instant::now() + CHECK_INTERVAL;
+        while let Some(left) = next_check.checked_duration_since(Instant::now()) {
             let mut watched = [PollFd::new(&pipe, PollFlags::IN)];
             let _ = rustix::event::poll(&mut watched, Timespec::try_from(left).ok().as_ref());
             let _ = io::copy(&mut pipe, &mut io::sink());

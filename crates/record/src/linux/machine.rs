@@ -1,10 +1,12 @@
-//! What `/proc` and `/sys` say of the machine and of the processes that are already there.
+//! Reads what `/proc` and `/sys` say about the machine and its processes. For what existed before the recording began,
+//! it makes up the records that the kernel would have written.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use runlane_trace::base::bytes::{text, u32_at};
 use runlane_trace::base::secrets::Text;
@@ -13,33 +15,37 @@ use runlane_trace::os::process::{self, status_of};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
-use super::records::{self, IN_KERNEL, IN_USER, Map, Task};
+use super::records::{self, CodeMap, IDENTITY_BYTES, IN_KERNEL, IN_USER, MAX_BUILD_ID_BYTES, Task};
 
+/// The pid, -1, under which perf records the kernel's mappings.
 const KERNEL_PID: u32 = u32::MAX;
 
+/// The current time of `clock`, in nanoseconds.
 pub fn nanos(clock: ClockId) -> u64 {
     let now = rustix::time::clock_gettime(clock);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-/// On the events' clock.
+/// The current time on the events' clock, in nanoseconds.
 pub fn now() -> u64 {
     nanos(ClockId::Monotonic)
 }
 
-/// `0-3,8`
-fn listed_cpus(text: &str) -> Option<Vec<u32>> {
-    let range = |part: &str| {
+/// Parses a list of CPUs, such as `0-3,8`.
+fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
+    let mut cpus = Vec::new();
+    for part in text.trim().split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
-    };
-    Some(text.trim().split(',').map(range).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+        cpus.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+    }
+    Some(cpus)
 }
 
 pub fn online_cpus() -> Option<Vec<u32>> {
-    listed_cpus(&fs::read_to_string("/sys/devices/system/cpu/online").ok()?)
+    parse_cpu_list(&fs::read_to_string("/sys/devices/system/cpu/online").ok()?)
 }
 
+/// The entries of `folder` whose names are numbers.
 fn numbers_in(folder: &str) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
@@ -53,7 +59,7 @@ pub fn threads_of(pid: u32) -> Vec<u32> {
     numbers_in(&format!("/proc/{pid}/task"))
 }
 
-/// Of any of its threads.
+/// The pid of the process that a thread belongs to.
 pub fn process_of(tid: u32) -> Option<u32> {
     status_of(tid, "Tgid:")?.parse().ok()
 }
@@ -66,11 +72,12 @@ pub fn name_of(pid: u32) -> Option<String> {
     status_of(pid, "Name:")
 }
 
+/// Whether the thread is neither runnable nor dead.
 pub fn is_blocked(tid: u32) -> bool {
     status_of(tid, "State:").is_some_and(|state| !state.starts_with(['R', 'Z', 'X']))
 }
 
-/// On the events' clock, and rounded down.
+/// When the process started, on the events' clock and rounded down.
 pub fn start_time(pid: u32) -> Option<u64> {
     Some(now().saturating_sub(process::age_nanos(pid)?))
 }
@@ -81,11 +88,13 @@ pub fn is_in_pid_namespace() -> bool {
     fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() != HOSTS_NAMESPACE)
 }
 
+/// Whether the process still runs. Its main thread may be a zombie while other threads go on.
 pub fn is_alive(pid: u32) -> bool {
     status_of(pid, "State:").is_some_and(|state| !state.starts_with(['Z', 'X'])) || threads_of(pid).len() > 1
 }
 
-/// With its credentials masked. Empty for a kernel thread, and in the midst of an exec or an exit.
+/// The process's arguments, joined by spaces and with credentials masked. Empty for a kernel thread, and in the midst
+/// of an exec or an exit.
 pub fn command_line(pid: u32) -> Vec<u8> {
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     let masked = Text::CommandLine.masked_bytes(&arguments);
@@ -98,22 +107,25 @@ fn hexadecimal(word: &[u8]) -> Option<u64> {
     u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), 16).ok()
 }
 
-/// `start-end r-xp offset major:minor inode path`, if it holds code.
-fn code_map(line: &[u8]) -> Option<Map> {
+/// Parses a line of `/proc/PID/maps`, `start-end r-xp offset major:minor inode path`, if the mapping is executable.
+fn code_map(line: &[u8]) -> Option<CodeMap> {
     let fields: Vec<&[u8]> = line.splitn(6, |&byte| byte == b' ').collect();
     let &[addresses, [_, _, b'x', _], offset, device, inode, path] = &fields[..] else { return None };
-    let pair = |field: &[u8], between: u8| {
-        let at = memchr::memchr(between, field)?;
-        hexadecimal(&field[..at]).zip(hexadecimal(&field[at + 1..]))
+    let pair = |field: &[u8], separator: u8| {
+        let index = memchr::memchr(separator, field)?;
+        hexadecimal(&field[..index]).zip(hexadecimal(&field[index + 1..]))
     };
     let (start, end) = pair(addresses, b'-')?;
     let (major, minor) = pair(device, b':')?;
     let identity = words(&[major | minor << 32, str::from_utf8(inode).ok()?.parse().ok()?, 0]);
-    let path = Some(path.trim_ascii_start()).filter(|path| !path.is_empty()).unwrap_or(b"//anon");
-    Some(Map::new(IN_USER, [start, end - start, hexadecimal(offset)?], identity.try_into().ok()?, path))
+    let path: &[u8] = match path.trim_ascii_start() {
+        [] => b"//anon",
+        path => path,
+    };
+    Some(CodeMap::new(IN_USER, [start, end - start, hexadecimal(offset)?], identity.try_into().ok()?, path))
 }
 
-/// The records that the kernel would have written, had it been recording when the processes started.
+/// The *listing* of `pids`: the records that the kernel would have written, had it been recording when they started.
 pub fn listing(pids: &[u32]) -> Vec<u8> {
     let mut out = Vec::new();
     let mut build_ids = FxHashMap::default();
@@ -144,25 +156,32 @@ pub fn listing(pids: &[u32]) -> Vec<u8> {
     out
 }
 
+/// The running kernel's build id, from its ELF notes.
 fn kernel_build_id() -> Option<Vec<u8>> {
-    const BUILD_ID: u32 = 3;
+    const NT_GNU_BUILD_ID: u32 = 3;
+    /// A note starts with the size of its name, the size of its content, and its type.
+    const HEADER_BYTES: usize = 12;
     let notes = fs::read("/sys/kernel/notes").ok()?;
     let mut rest = &notes[..];
     loop {
-        let name = u32_at(rest, 0)? as usize;
-        let content = u32_at(rest, 4)? as usize;
-        let content_at = 12 + name.next_multiple_of(4);
-        if u32_at(rest, 8)? == BUILD_ID && rest.get(12..12 + name)? == b"GNU\0" {
-            return Some(rest.get(content_at..content_at + content.min(20))?.to_vec());
+        let name_bytes = u32_at(rest, 0)? as usize;
+        let content_bytes = u32_at(rest, 4)? as usize;
+        let content_start = HEADER_BYTES + name_bytes.next_multiple_of(4);
+        if u32_at(rest, 8)? == NT_GNU_BUILD_ID
+            && rest.get(HEADER_BYTES..HEADER_BYTES + name_bytes)? == b"GNU\0"
+        {
+            return Some(
+                rest.get(content_start..content_start + content_bytes.min(MAX_BUILD_ID_BYTES))?.to_vec(),
+            );
         }
-        rest = rest.get(content_at + content.next_multiple_of(4)..)?;
+        rest = rest.get(content_start + content_bytes.next_multiple_of(4)..)?;
     }
 }
 
 /// The symbol at which the kernel's code starts, and the bounds of that code. Some ARM64 kernels list no `_text`.
 fn kernel_text(kallsyms: impl Iterator<Item = Vec<u8>>) -> Option<(&'static str, Range<u64>)> {
     let mut start = None;
-    // The kernel makes the list as it is read, which is slow, and its own code comes first.
+    // The kernel makes the list as it is read, which is slow. Its own code comes first, so reading stops at `_etext`.
     for line in kallsyms {
         let address = || hexadecimal(line.split(|&byte| byte == b' ').next()?);
         if line.ends_with(b" _text") {
@@ -171,54 +190,64 @@ fn kernel_text(kallsyms: impl Iterator<Item = Vec<u8>>) -> Option<(&'static str,
             start = Some(("_stext", address()?));
         } else if line.ends_with(b" _etext") {
             let (symbol, start) = start?;
-            return Some((symbol, start..address()?)).filter(|(_, code)| start > 0 && !code.is_empty());
+            let code = start..address()?;
+            // Hidden addresses read as 0.
+            return (start > 0 && !code.is_empty()).then_some((symbol, code));
         }
     }
     None
 }
 
-fn io_lines(path: &str) -> Option<impl Iterator<Item = Vec<u8>>> {
+fn lines_of(path: &str) -> Option<impl Iterator<Item = Vec<u8>>> {
     use std::io::BufRead;
     Some(std::io::BufReader::new(fs::File::open(path).ok()?).split(b'\n').map_while(Result::ok))
 }
 
-/// Where the kernel and its modules lie, unless their addresses are hidden.
+/// Mapping records for the kernel and its modules. Empty if their addresses are hidden.
 pub fn kernel_records() -> Vec<u8> {
-    let Some((symbol, code)) = io_lines("/proc/kallsyms").and_then(kernel_text) else { return Vec::new() };
-    let place = [code.start, code.end - code.start, code.start];
-    let mut kernel = Map::new(IN_KERNEL, place, [0; 24], format!("[kernel.kallsyms]{symbol}").as_bytes());
+    let Some((symbol, code)) = lines_of("/proc/kallsyms").and_then(kernel_text) else { return Vec::new() };
+    let extent = [code.start, code.end - code.start, code.start];
+    let path = format!("[kernel.kallsyms]{symbol}");
+    let mut kernel = CodeMap::new(IN_KERNEL, extent, [0; IDENTITY_BYTES], path.as_bytes());
     kernel.set_build_id(&kernel_build_id().unwrap_or_default());
+    // A line of /proc/modules is `name size users dependencies state address`.
     let module = |line: Vec<u8>| {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
         let size = str::from_utf8(fields.get(1)?).ok()?.parse().ok()?;
         let start = hexadecimal(fields.get(5)?)?;
-        Some(Map::new(IN_KERNEL, [start, size, 0], [0; 24], &[b"[", fields[0], b"]"].concat()))
+        Some(CodeMap::new(
+            IN_KERNEL,
+            [start, size, 0],
+            [0; IDENTITY_BYTES],
+            &[b"[", fields[0], b"]"].concat(),
+        ))
     };
-    let modules = io_lines("/proc/modules").into_iter().flatten().filter_map(module);
+    let modules = lines_of("/proc/modules").into_iter().flatten().filter_map(module);
     [kernel].into_iter().chain(modules).flat_map(|map| map.listed(KERNEL_PID)).collect()
 }
 
-/// A cgroup's id is its folder's inode number.
+/// A record with the id and the path of each existing cgroup (of version 2).
 pub fn cgroup_records() -> Vec<u8> {
-    const MOST: usize = 10_000;
+    const MAX_CGROUPS: usize = 10_000;
     let root = Path::new("/sys/fs/cgroup");
-    let mut folders: Vec<PathBuf> =
-        Vec::from_iter(root.join("cgroup.controllers").exists().then(|| root.to_owned()));
-    let mut next = 0;
+    if !root.join("cgroup.controllers").exists() {
+        return Vec::new();
+    }
+    let mut unvisited = VecDeque::from([root.to_owned()]);
     let mut out = Vec::new();
-    while let Some(folder) = folders.get(next).filter(|_| next < MOST).cloned() {
+    for _ in 0..MAX_CGROUPS {
+        let Some(folder) = unvisited.pop_front() else { break };
         let name = [b"/", folder.strip_prefix(root).unwrap_or(&folder).as_os_str().as_bytes()].concat();
-        let record = |about: fs::Metadata| {
-            records::listed(records::CGROUP, 0, &[words(&[about.ino()]), padded(&name)].concat())
-        };
-        out.extend(folder.metadata().map(record).unwrap_or_default());
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        folders.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path()),
-        );
-        next += 1;
+        if let Ok(metadata) = folder.metadata() {
+            // A cgroup's id is its folder's inode number.
+            let content = [words(&[metadata.ino()]), padded(&name)].concat();
+            out.extend(records::listed(records::CGROUP, 0, &content));
+        }
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                unvisited.push_back(entry.path());
+            }
+        }
     }
     out
 }
@@ -229,18 +258,18 @@ mod tests {
 
     #[test]
     fn a_kernel_without_a_text_symbol_is_placed_by_the_start_of_its_code() {
-        let place = |list: &str| kernel_text(list.lines().map(|line| line.as_bytes().to_vec()));
-        assert_eq!(place("1000 T _stext\n1000 T _text\n9000 T _etext"), Some(("_text", 0x1000..0x9000)));
-        assert_eq!(place("2000 T _stext\n2040 t f\n9000 T _etext"), Some(("_stext", 0x2000..0x9000)));
-        assert_eq!(place("0000 T _text\n0000 T _etext"), None);
+        let find_text = |list: &str| kernel_text(list.lines().map(|line| line.as_bytes().to_vec()));
+        assert_eq!(find_text("1000 T _stext\n1000 T _text\n9000 T _etext"), Some(("_text", 0x1000..0x9000)));
+        assert_eq!(find_text("2000 T _stext\n2040 t f\n9000 T _etext"), Some(("_stext", 0x2000..0x9000)));
+        assert_eq!(find_text("0000 T _text\n0000 T _etext"), None);
     }
 
     #[test]
     fn lists_of_cpus_and_lines_of_maps() {
-        assert_eq!(listed_cpus("0-2,8,10-11\n"), Some(vec![0, 1, 2, 8, 10, 11]));
+        assert_eq!(parse_cpu_list("0-2,8,10-11\n"), Some(vec![0, 1, 2, 8, 10, 11]));
         let map = code_map(b"7f00-8f00 r-xp 00026000 fe:01 1835   /opt/my app/lib.so").unwrap();
         assert_eq!(
-            (map.place(), map.inode(), map.path()),
+            (map.extent(), map.inode(), map.path()),
             ([0x7f00, 0x1000, 0x26000], Some(1835), &b"/opt/my app/lib.so"[..])
         );
         assert_eq!(code_map(b"7f00-8f00 rwxp 00000000 00:00 0 ").unwrap().path(), b"//anon");

@@ -1,4 +1,17 @@
-//! Recording through `perf_event_open`, into a perf.data that perf reads.
+//! Records through `perf_event_open`, into a perf.data that perf reads.
+//!
+//! All events of a CPU share one ring buffer. One thread only empties the rings, so that slow work loses no events. A
+//! second puts the records in time order and turns each copy of a stack into a call chain. A third reads what cannot
+//! wait: a new program's arguments, and markers. The live view and a flight recorder's judge read a perf.data as any
+//! command does, and the recorder waits for neither.
+//!
+//! - Starting: `session`, with `events` to choose, `rings` to open, and `attach` for running processes.
+//! - Running: `work` starts the threads, which are in `pipeline` and `watcher`, and `ending` says when to stop.
+//! - Each record passes `order`, `sieve`, `census`, `unwinding` and `escapes`. `records` has their layout.
+//! - Output: the `file`, within the disk's `reserve`, or a flight recorder's `window`.
+//! - The command: `inheritance`, `signals`, and the `keeper` of its marker pipe.
+//! - The system: `machine` reads `/proc`, and `sys` has calls that `perf-event2` lacks. Only `sys` and `inheritance`
+//!   use `unsafe`.
 
 mod attach;
 mod census;
@@ -39,41 +52,47 @@ pub use session::{Ended, Recording, Session};
 pub use window::{Flight, Judge};
 pub use work::Outcome;
 
+/// What is recorded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     /// The plan's command, with its children.
     Command,
-    /// With all their descendants.
+    /// The running processes with these pids, and all their descendants.
     Processes(Vec<u32>),
     Machine,
 }
 
+/// What to record, for how long, and where to.
 pub struct Plan {
     pub target: Target,
-    /// With another target, it only says for how long to record.
+    /// The command to run. With a target other than [`Target::Command`], it only sets how long to record.
     pub command: Option<std::process::Command>,
     pub duration: Option<Duration>,
-    /// Recording goes on until the target's last descendant has exited.
+    /// Whether recording goes on until the target's last descendant has exited.
     pub waits_for_children: bool,
     /// CPU samples in each second.
     pub frequency: u64,
     pub path: PathBuf,
+    /// Whether an existing file at `path` may be replaced.
     pub may_replace: bool,
+    /// Set for a flight recorder, which keeps only the last seconds, in memory.
     pub flight: Option<Flight>,
-    /// Takes what the command would write to the terminal, while something else has that.
+    /// A file that takes what the command would write to the terminal, while the live view has the terminal.
     pub capture: Option<File>,
 }
 
 /// What a recording's threads tell each other.
 #[derive(Default)]
-struct Shared {
+struct SharedState {
     is_stopped: AtomicBool,
-    /// It is reaped only under this lock, so a signal never goes to a later process with its pid.
+    /// The command's process. It is reaped only under this lock, so a signal never goes to a later process with its
+    /// pid.
     command: Mutex<Option<Child>>,
     keeper: Mutex<Option<Keeper>>,
+    /// Whether the rings have been read for the last time. `drained` announces that.
     is_drained: Mutex<bool>,
     drained: Condvar,
-    /// Markers and command lines, on their way to the kernel's records.
+    /// Records that the recorder made itself, such as markers and command lines, waiting to join the kernel's.
     own_records: Mutex<Vec<u8>>,
     /// A time, and the recorded processes that existed then.
     recorded_pids: Mutex<(u64, Vec<u32>)>,
@@ -85,7 +104,7 @@ fn is_running(child: &mut Child) -> bool {
     matches!(child.try_wait(), Ok(None))
 }
 
-impl Shared {
+impl SharedState {
     fn stop(&self) {
         self.is_stopped.store(true, SeqCst);
     }
@@ -95,7 +114,9 @@ impl Shared {
     }
 
     fn running_command(&self) -> Option<Pid> {
-        self.command.lock().as_mut().and_then(|child| is_running(child).then(|| Pid::from_child(child)))
+        let mut command = self.command.lock();
+        let child = command.as_mut()?;
+        is_running(child).then(|| Pid::from_child(child))
     }
 
     fn has_command_exited(&self) -> bool {
@@ -115,15 +136,15 @@ impl Shared {
         self.drained.notify_all();
     }
 
-    /// The rings have been read for the last time.
+    /// Whether the rings have been read for the last time.
     fn is_drained(&self) -> bool {
         *self.is_drained.lock()
     }
 
-    /// For at most so long. Returns whether they have.
-    fn sleep_until_drained(&self, longest: Duration) -> bool {
+    /// Waits until the rings have been read for the last time, or for `timeout`. Returns whether they have been.
+    fn sleep_until_drained(&self, timeout: Duration) -> bool {
         let mut is_drained = self.is_drained.lock();
-        self.drained.wait_while_for(&mut is_drained, |is_drained| !*is_drained, longest);
+        self.drained.wait_while_for(&mut is_drained, |is_drained| !*is_drained, timeout);
         *is_drained
     }
 }

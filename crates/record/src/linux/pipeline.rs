@@ -1,4 +1,5 @@
-//! From the rings to the file or the window. One thread only empties the rings, so that slow work loses no events.
+//! Carries records from the rings to the file or the window, on two threads. [`drain`] only empties the rings, so that
+//! slow work loses no events, and hands each *round* of records to the [`Processor`].
 
 use std::io::{self, BufRead};
 use std::os::fd::AsFd;
@@ -10,38 +11,39 @@ use rustc_hash::FxHashMap;
 
 use super::attach::FirstStates;
 use super::census::Census;
-use super::ending::{End, Ending};
+use super::ending::{EndConditions, EndReason};
 use super::escapes::Escapes;
-use super::events::{Layout, Role};
-use super::order::Order;
+use super::events::{EventRole, SampleLayout};
+use super::order::Sorter;
 use super::rings::Rings;
 use super::sieve::Sieve;
 use super::unwinding::Unwinding;
 use super::watcher::LateMarkers;
-use super::{Shared, machine, records};
+use super::{SharedState, machine, records};
 
 /// The rings are read this often even if they are nearly empty.
-const ROUND: Duration = Duration::from_millis(100);
-/// A record is stamped before it is published, and ours come by another thread.
-const LATEST_RECORD_NANOS: u64 = 50_000_000;
-/// With more than this, the wait for late ones would only fill memory.
+const ROUND_INTERVAL: Duration = Duration::from_millis(100);
+/// How late a record may arrive. The kernel stamps a record before publishing it, and our own come by another thread.
+const MAX_LATENESS_NANOS: u64 = 50_000_000;
+/// A larger round means heavy load, under which a long wait for late records would only fill memory.
 const LARGE_ROUND_BYTES: usize = 1 << 19;
-const LATEST_UNDER_LOAD_NANOS: u64 = 5_000_000;
-/// The file says this often that recording goes on, so that a quiet time is in it even if the recorder is killed.
+const MAX_LATENESS_UNDER_LOAD_NANOS: u64 = 5_000_000;
+/// How often the file notes that recording goes on, so that a quiet time is in it even if the recorder is killed.
 const HEARTBEAT_NANOS: u64 = 500_000_000;
 
+/// The records from one reading of all rings.
 pub struct Round {
     pub bytes: Vec<u8>,
-    /// No earlier record is still to come.
+    /// No record earlier than this time is still to come.
     pub horizon: u64,
 }
 
-/// Until the recording ends. If the receiver falls behind, the rings fill, and the kernel counts what is lost.
-/// Returns that count.
+/// Empties the rings into `rounds` until the recording ends, reusing the buffers from `spare`. If the receiver falls
+/// behind, the rings fill, and the kernel counts the records that are lost. Returns that count.
 pub fn drain(
     rings: &mut Rings,
-    ending: &mut Ending,
-    shared: &Shared,
+    ending: &mut EndConditions,
+    shared: &SharedState,
     rounds: &SyncSender<Round>,
     spare: &Receiver<Vec<u8>>,
 ) -> u64 {
@@ -49,10 +51,11 @@ pub fn drain(
     let mut are_empty = true;
     let mut horizon = 0;
     loop {
-        let patience = ending
-            .deadline
-            .map_or(ROUND, |deadline| ROUND.min(deadline.saturating_duration_since(Instant::now())));
-        if are_empty && rings.wait(ending.takes_enter.then(|| stdin.as_fd()), patience) {
+        let timeout = ending.deadline.map_or(ROUND_INTERVAL, |deadline| {
+            ROUND_INTERVAL.min(deadline.saturating_duration_since(Instant::now()))
+        });
+        let enter_key = ending.takes_enter.then(|| stdin.as_fd());
+        if are_empty && rings.wait(enter_key, timeout) {
             let _ = stdin.lock().skip_until(b'\n');
             shared.stop();
         }
@@ -65,8 +68,8 @@ pub fn drain(
         bytes.clear();
         are_empty = rings.drain(&mut bytes);
         if let Some(end) = end {
-            let lost = rings.add_untold_losses(machine::now(), &mut bytes);
-            if end == End::Stopped {
+            let lost = rings.add_unreported_losses(machine::now(), &mut bytes);
+            if end == EndReason::Stopped {
                 bytes.extend(records::heartbeat(began));
             }
             let _ = rounds.send(Round { bytes, horizon });
@@ -74,10 +77,10 @@ pub fn drain(
         }
         if are_empty {
             let is_loaded = bytes.len() > LARGE_ROUND_BYTES;
-            horizon =
-                horizon.max(began - if is_loaded { LATEST_UNDER_LOAD_NANOS } else { LATEST_RECORD_NANOS });
+            let lateness = if is_loaded { MAX_LATENESS_UNDER_LOAD_NANOS } else { MAX_LATENESS_NANOS };
+            horizon = horizon.max(began - lateness);
         }
-        // The receiver has gone only if it could write no more.
+        // The receiver is gone only if it could not go on writing.
         if rounds.send(Round { bytes, horizon }).is_err() {
             shared.stop();
         }
@@ -86,8 +89,8 @@ pub fn drain(
 
 /// Turns the kernel's records into the file's.
 pub struct Processor<'a> {
-    /// By the event's id.
-    layouts: &'a FxHashMap<u64, Layout>,
+    /// The layout of each event's samples, by the event's id.
+    layouts: &'a FxHashMap<u64, SampleLayout>,
     sieve: Sieve,
     first_states: FirstStates,
     unwinding: Unwinding<'a>,
@@ -98,7 +101,7 @@ pub struct Processor<'a> {
 
 impl<'a> Processor<'a> {
     pub fn new(
-        layouts: &'a FxHashMap<u64, Layout>,
+        layouts: &'a FxHashMap<u64, SampleLayout>,
         sieve: Sieve,
         first_states: FirstStates,
         unwinding: Unwinding<'a>,
@@ -114,17 +117,19 @@ impl<'a> Processor<'a> {
         }
     }
 
-    /// Takes records in time order, and adds each that belongs in the file to `out`.
-    pub fn pass(&mut self, raw: &RawRecord, out: &mut Vec<u8>) {
+    /// Takes records in time order. Adds `raw` to `out`, rewritten as needed, if it belongs in the file.
+    pub fn process(&mut self, raw: &RawRecord, out: &mut Vec<u8>) {
         let layout = self.layouts.get(&records::event_of(raw)).copied().unwrap_or_default();
-        let is_cpu_sample = raw.kind == record::SAMPLE && layout.role == Role::CpuSample;
+        let is_cpu_sample = raw.kind == record::SAMPLE && layout.role == EventRole::CpuSample;
         if !self.sieve.admit(raw, &layout, &self.census) || !self.first_states.admit(raw, is_cpu_sample, out)
         {
             return;
         }
         let start = out.len();
         match raw.kind {
-            record::SAMPLE if layout.has_copy => self.unwinding.rewrite(raw, &layout, &self.census, out),
+            record::SAMPLE if layout.has_stack_copy => {
+                self.unwinding.rewrite(raw, &layout, &self.census, out)
+            }
             record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE => out.extend(raw.bytes),
             _ => {
                 self.census.apply(raw);
@@ -140,44 +145,48 @@ impl<'a> Processor<'a> {
         }
     }
 
-    /// Gives `keep` each run of finished records, with the time that it reaches to. Once that has failed, the
-    /// recording is stopped, and the rest is still read to know which processes go on.
+    /// Processes all rounds, and gives `keep` each run of finished records with the time up to which they are complete.
+    /// Once `keep` has failed, the recording is stopped, and the rest is still read to know which processes go on.
     pub fn run(
         mut self,
         rounds: Receiver<Round>,
         spare: &Sender<Vec<u8>>,
-        shared: &Shared,
+        shared: &SharedState,
         mut keep: impl FnMut(u64, &[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut order = Order::default();
+        let mut sorter = Sorter::default();
         let mut out = Vec::new();
-        let mut kept = Ok(());
+        let mut outcome = Ok(());
         let mut last_heartbeat = machine::now();
+        // A last, empty round releases all that is still waiting.
         let last = std::iter::once_with(|| Round { bytes: Vec::new(), horizon: u64::MAX });
         for Round { bytes, horizon } in rounds.into_iter().chain(last) {
-            order.add(bytes);
-            order.add(std::mem::take(&mut shared.own_records.lock()));
+            sorter.add(bytes);
+            sorter.add(std::mem::take(&mut shared.own_records.lock()));
             out.clear();
-            order.release(horizon, |raw| self.pass(raw, &mut out));
+            sorter.release(horizon, |raw| self.process(raw, &mut out));
             let pids: Vec<u32> = self.census.pids().collect();
-            if (last_heartbeat + HEARTBEAT_NANOS..u64::MAX).contains(&horizon) && !pids.is_empty() {
+            let is_heartbeat_due = horizon != u64::MAX && horizon >= last_heartbeat + HEARTBEAT_NANOS;
+            if is_heartbeat_due && !pids.is_empty() {
                 out.extend(records::heartbeat(horizon));
                 last_heartbeat = horizon;
             }
             if !out.is_empty() {
                 out.extend(record::encode(record::FINISHED_ROUND, &[]));
             }
-            let reach = horizon.min(machine::now());
-            *shared.recorded_pids.lock() = (reach, pids);
+            let complete_until = horizon.min(machine::now());
+            *shared.recorded_pids.lock() = (complete_until, pids);
             shared.escaped.lock().append(&mut self.escapes.programs);
-            kept = kept.and_then(|()| keep(reach, &out));
-            if kept.is_err() {
+            if outcome.is_ok() {
+                outcome = keep(complete_until, &out);
+            }
+            if outcome.is_err() {
                 shared.stop();
             }
-            for bytes in order.spare.drain(..).filter(|bytes| bytes.capacity() > LARGE_ROUND_BYTES) {
+            for bytes in sorter.spare.drain(..).filter(|bytes| bytes.capacity() > LARGE_ROUND_BYTES) {
                 let _ = spare.send(bytes);
             }
         }
-        kept
+        outcome
     }
 }

@@ -1,29 +1,46 @@
 //! The layout that all our events share, and the records that the recorder makes up itself.
 //!
-//! A sample starts with its id, instruction, pid and tid, time, CPU and period. Any other record ends with its pid
-//! and tid, time, CPU and id.
+//! After its header, a sample starts with six 64-bit words: id, instruction, pid and tid, time, CPU, and period. Any
+//! other record ends with a *trailer* of four: pid and tid, time, CPU, and id.
+//!
+//! A *listed* record describes what existed before the recording began, and has time 0.
 
 use runlane_trace::base::bytes::{patch, u32_at, u64_at, until_nul};
 use runlane_trace::format::perf::record::{self, RawRecord};
 use runlane_trace::format::perf::write::{padded, words};
 
 pub const HEADER_BYTES: usize = 8;
+/// The size of a sample's header and of the six words that every sample has.
 pub const SAMPLE_START_BYTES: usize = HEADER_BYTES + 48;
-const SAMPLE_TIME_AT: usize = HEADER_BYTES + 24;
+const MISC_OFFSET: usize = 4;
+const SAMPLE_ID_OFFSET: usize = HEADER_BYTES;
+const SAMPLE_TASK_OFFSET: usize = HEADER_BYTES + 16;
+const SAMPLE_TIME_OFFSET: usize = HEADER_BYTES + 24;
+const SAMPLE_CPU_OFFSET: usize = HEADER_BYTES + 32;
 const TRAILER_BYTES: usize = 32;
-/// On the records that no CPU wrote, so that they are not taken for a sign of one.
+const TRAILER_TIME_FROM_END: usize = 24;
+const TRAILER_ID_FROM_END: usize = 8;
+/// The size of the pid and the tid that start a COMM or a mapping.
+const TASK_BYTES: usize = 8;
+/// The CPU of the records that no CPU wrote, so that they are not taken for a sign that some CPU was recorded.
 pub const NO_CPU: u64 = u32::MAX as u64;
+/// `PERF_RECORD_MISC_KERNEL`.
 pub const IN_KERNEL: u16 = 1;
+/// `PERF_RECORD_MISC_USER`.
 pub const IN_USER: u16 = 2;
+/// `PERF_RECORD_CGROUP`.
 pub const CGROUP: u32 = 19;
-/// Of a marker or a command line.
-pub const LONGEST_TEXT: usize = 4000;
+/// The size of what identifies a mapped file: its device, inode and generation, or its build id.
+pub const IDENTITY_BYTES: usize = 24;
+pub const MAX_BUILD_ID_BYTES: usize = 20;
+/// A longer marker or command line is truncated.
+pub const MAX_TEXT_BYTES: usize = 4000;
 
-/// The numbers of our own tracepoints, far beyond the kernel's.
+// The tracepoint numbers of our own events, far beyond the kernel's.
 pub const MARKER_TYPE: u16 = record::FIRST_OWN_TRACEPOINT;
 pub const COMMAND_LINE_TYPE: u16 = MARKER_TYPE + 1;
 pub const HEARTBEAT_TYPE: u16 = MARKER_TYPE + 2;
-/// Their events' ids, beyond any that the kernel hands out.
+// The ids of our own events, beyond any that the kernel hands out.
 pub const MARKER_ID: u64 = 1 << 62;
 pub const COMMAND_LINE_ID: u64 = MARKER_ID + 1;
 pub const HEARTBEAT_ID: u64 = MARKER_ID + 2;
@@ -35,15 +52,17 @@ pub struct Task {
 }
 
 impl Task {
+    /// The main thread of a process.
     pub fn main_of(pid: u32) -> Task {
         Task { pid, tid: pid }
     }
 
+    /// The pid and the tid as one word of a record.
     fn word(self) -> u64 {
         u64::from(self.tid) << 32 | u64::from(self.pid)
     }
 
-    /// That of a COMM or a mapping.
+    /// The task that a COMM or a mapping is about.
     pub fn named_by(raw: &RawRecord) -> Option<Task> {
         Some(Task { pid: u32_at(raw.body(), 0)?, tid: u32_at(raw.body(), 4)? })
     }
@@ -51,59 +70,76 @@ impl Task {
 
 /// The task that was running when a record was written.
 pub fn task_of(raw: &RawRecord) -> Task {
-    let at = if raw.kind == record::SAMPLE {
-        HEADER_BYTES + 16
+    let offset = if raw.kind == record::SAMPLE {
+        SAMPLE_TASK_OFFSET
     } else {
         raw.bytes.len().saturating_sub(TRAILER_BYTES)
     };
-    let word = u64_at(raw.bytes, at).unwrap_or(0);
+    let word = u64_at(raw.bytes, offset).unwrap_or(0);
     Task { pid: word as u32, tid: (word >> 32) as u32 }
 }
 
+/// Replaces the `misc` flags in a record's header.
 pub fn set_misc(record: &mut [u8], misc: u16) {
-    patch(record, 4, &misc.to_le_bytes());
+    patch(record, MISC_OFFSET, &misc.to_le_bytes());
 }
 
 pub fn time_of(raw: &RawRecord) -> u64 {
-    let at = if raw.kind == record::SAMPLE { Some(SAMPLE_TIME_AT) } else { raw.bytes.len().checked_sub(24) };
-    at.and_then(|at| u64_at(raw.bytes, at)).unwrap_or(0)
+    let offset = if raw.kind == record::SAMPLE {
+        Some(SAMPLE_TIME_OFFSET)
+    } else {
+        raw.bytes.len().checked_sub(TRAILER_TIME_FROM_END)
+    };
+    offset.and_then(|offset| u64_at(raw.bytes, offset)).unwrap_or(0)
 }
 
 pub fn set_time(sample: &mut [u8], time: u64) {
-    sample[SAMPLE_TIME_AT..][..8].copy_from_slice(&time.to_le_bytes());
+    patch(sample, SAMPLE_TIME_OFFSET, &time.to_le_bytes());
 }
 
 /// The id of the event that wrote a record.
 pub fn event_of(raw: &RawRecord) -> u64 {
-    let at = if raw.kind == record::SAMPLE { HEADER_BYTES } else { raw.bytes.len().saturating_sub(8) };
-    u64_at(raw.bytes, at).unwrap_or(0)
+    let offset = if raw.kind == record::SAMPLE {
+        SAMPLE_ID_OFFSET
+    } else {
+        raw.bytes.len().saturating_sub(TRAILER_ID_FROM_END)
+    };
+    u64_at(raw.bytes, offset).unwrap_or(0)
 }
 
-/// Of a record that is no sample, without its header and trailer.
-pub fn content<'a>(raw: &RawRecord<'a>) -> &'a [u8] {
+/// What lies between the header and the trailer of a record that is no sample.
+fn content<'a>(raw: &RawRecord<'a>) -> &'a [u8] {
     &raw.body()[..raw.body().len().saturating_sub(TRAILER_BYTES)]
 }
 
+/// The thread's name in a COMM.
+pub fn name_in<'a>(comm: &RawRecord<'a>) -> Option<&'a [u8]> {
+    Some(until_nul(content(comm).get(TASK_BYTES..)?))
+}
+
+/// A record's header: its type, its flags and its whole size.
 pub fn header(kind: u32, misc: u16, body_bytes: usize) -> [u8; HEADER_BYTES] {
     (u64::from(kind) | u64::from(misc) << 32 | ((HEADER_BYTES + body_bytes) as u64) << 48).to_le_bytes()
 }
 
+/// A record that is no sample, with its trailer.
 fn side_band(kind: u32, misc: u16, content: &[u8], [task, time, cpu]: [u64; 3]) -> Vec<u8> {
     [&header(kind, misc, content.len() + TRAILER_BYTES), content, &words(&[task, time, cpu, 0])].concat()
 }
 
-/// A record that tells of what was there before the recording.
+/// A record of something that existed before the recording.
 pub fn listed(kind: u32, misc: u16, content: &[u8]) -> Vec<u8> {
     side_band(kind, misc, content, [0, 0, 0])
 }
 
+/// A switch that takes off its CPU a thread that was found blocked on attaching.
 pub fn found_blocked(task: Task, time: u64) -> Vec<u8> {
     side_band(record::SWITCH, record::MISC_FOUND | record::MISC_OUT_OR_EXEC, &[], [task.word(), time, NO_CPU])
 }
 
-/// Puts the thread of a CPU sample on its CPU.
+/// A switch that puts the thread of a CPU sample on its CPU, for a thread that was found running.
 pub fn found_running(sample: &RawRecord) -> Vec<u8> {
-    let cpu = u64_at(sample.bytes, SAMPLE_TIME_AT + 8).unwrap_or(NO_CPU);
+    let cpu = u64_at(sample.bytes, SAMPLE_CPU_OFFSET).unwrap_or(NO_CPU);
     side_band(record::SWITCH, record::MISC_FOUND, &[], [task_of(sample).word(), time_of(sample), cpu])
 }
 
@@ -111,31 +147,45 @@ pub fn listed_name(task: Task, name: &[u8]) -> Vec<u8> {
     listed(record::COMM, 0, &[words(&[task.word()]), padded(name)].concat())
 }
 
-/// `started` is 0 if that is unknown.
+/// The FORK of a thread that already exists. `started` is 0 if its start is unknown.
 pub fn listed_fork(child: Task, parent: Task, started: u64) -> Vec<u8> {
-    let ids = [Task { pid: child.pid, tid: parent.pid }, Task { pid: child.tid, tid: parent.tid }];
-    listed(record::FORK, record::MISC_OUT_OR_EXEC, &words(&[ids[0].word(), ids[1].word(), started]))
+    let pids = u64::from(parent.pid) << 32 | u64::from(child.pid);
+    let tids = u64::from(parent.tid) << 32 | u64::from(child.tid);
+    listed(record::FORK, record::MISC_OUT_OR_EXEC, &words(&[pids, tids, started]))
 }
 
+/// A record which says that `count` records were lost.
 pub fn lost(count: u64, time: u64, cpu: u64) -> Vec<u8> {
     side_band(record::LOST, 0, &words(&[0, count]), [0, time, cpu])
 }
 
-/// An MMAP2 without its header, its trailer and its task.
+/// A mapping of code: an MMAP2 record without its header, its task and its trailer.
 #[derive(Clone)]
-pub struct Map {
+pub struct CodeMap {
     pub misc: u16,
+    /// The start, length and file offset, the file's identity, the protection and flags, and the path.
     pub bytes: Vec<u8>,
 }
 
-impl Map {
-    pub const HAS_BUILD_ID: u16 = 0x4000;
+impl CodeMap {
+    /// The flag in `misc` that says that the identity is a build id: its length, three spare bytes, and the id.
+    const HAS_BUILD_ID: u16 = 0x4000;
+    // Offsets in `bytes`.
+    const IDENTITY_OFFSET: usize = 24;
+    const BUILD_ID_OFFSET: usize = 28;
+    const INODE_OFFSET: usize = 32;
+    const PATH_OFFSET: usize = 56;
 
     /// `identity` is the file's device and inode, or its build id.
-    pub fn new(misc: u16, [start, length, offset]: [u64; 3], identity: [u8; 24], path: &[u8]) -> Map {
+    pub fn new(
+        misc: u16,
+        [start, length, offset]: [u64; 3],
+        identity: [u8; IDENTITY_BYTES],
+        path: &[u8],
+    ) -> CodeMap {
         const READ_AND_EXECUTE: u64 = 5;
         const PRIVATE: u64 = 2 << 32;
-        Map {
+        CodeMap {
             misc,
             bytes: [
                 words(&[start, length, offset]),
@@ -149,46 +199,61 @@ impl Map {
 
     /// Puts the build id in place of the device and the inode, which mean nothing on another machine.
     pub fn set_build_id(&mut self, build_id: &[u8]) {
-        let length = build_id.len().min(20);
+        let length = build_id.len().min(MAX_BUILD_ID_BYTES);
         if length > 0 {
-            self.misc |= Map::HAS_BUILD_ID;
-            self.bytes[24..48].fill(0);
-            self.bytes[24] = length as u8;
-            self.bytes[28..28 + length].copy_from_slice(&build_id[..length]);
+            self.misc |= CodeMap::HAS_BUILD_ID;
+            self.bytes[CodeMap::IDENTITY_OFFSET..][..IDENTITY_BYTES].fill(0);
+            self.bytes[CodeMap::IDENTITY_OFFSET] = length as u8;
+            patch(&mut self.bytes, CodeMap::BUILD_ID_OFFSET, &build_id[..length]);
         }
     }
 
-    pub fn of(raw: &RawRecord) -> Option<Map> {
-        Some(Map { misc: raw.misc, bytes: content(raw).get(8..).filter(|bytes| bytes.len() > 56)?.to_vec() })
+    /// The mapping in an MMAP2 record.
+    pub fn of(raw: &RawRecord) -> Option<CodeMap> {
+        let bytes = content(raw).get(TASK_BYTES..).filter(|bytes| bytes.len() > CodeMap::PATH_OFFSET)?;
+        Some(CodeMap { misc: raw.misc, bytes: bytes.to_vec() })
     }
 
-    /// Its start, length and offset.
-    pub fn place(&self) -> [u64; 3] {
-        [0, 8, 16].map(|at| u64_at(&self.bytes, at).unwrap_or(0))
+    /// The mapping's start address, its length, and its offset in the file.
+    pub fn extent(&self) -> [u64; 3] {
+        [0, 8, 16].map(|offset| u64_at(&self.bytes, offset).unwrap_or(0))
     }
 
+    fn has_build_id(&self) -> bool {
+        self.misc & CodeMap::HAS_BUILD_ID != 0
+    }
+
+    /// Empty if the mapping has no build id.
     pub fn build_id(&self) -> &[u8] {
-        let length = if self.misc & Map::HAS_BUILD_ID == 0 { 0 } else { usize::from(self.bytes[24]).min(20) };
-        &self.bytes[28..28 + length]
+        if !self.has_build_id() {
+            return &[];
+        }
+        let length = usize::from(self.bytes[CodeMap::IDENTITY_OFFSET]).min(MAX_BUILD_ID_BYTES);
+        &self.bytes[CodeMap::BUILD_ID_OFFSET..][..length]
     }
 
     pub fn inode(&self) -> Option<u64> {
-        u64_at(&self.bytes, 32).filter(|&inode| inode != 0 && self.misc & Map::HAS_BUILD_ID == 0)
+        if self.has_build_id() {
+            return None;
+        }
+        u64_at(&self.bytes, CodeMap::INODE_OFFSET).filter(|&inode| inode != 0)
     }
 
     pub fn path(&self) -> &[u8] {
-        until_nul(&self.bytes[56..])
+        until_nul(&self.bytes[CodeMap::PATH_OFFSET..])
     }
 
+    /// The listed record of this mapping in the process `pid`.
     pub fn listed(&self, pid: u32) -> Vec<u8> {
         listed(record::MMAP2, self.misc, &[&words(&[Task::main_of(pid).word()])[..], &self.bytes].concat())
     }
 }
 
-/// Each of ours has a number and a text after the fields that all tracepoints have.
+/// A sample of one of our own tracepoints. Each has a number and a text, after the fields that all tracepoints have.
 fn own_tracepoint((id, kind): (u64, u16), task: Task, time: u64, number: u64, text: &[u8]) -> Vec<u8> {
     let common = u64::from(kind) | u64::from(task.tid) << 32;
-    let mut payload = [&words(&[common, number])[..], &text[..text.len().min(LONGEST_TEXT)], &[0]].concat();
+    let mut payload = [&words(&[common, number])[..], &text[..text.len().min(MAX_TEXT_BYTES)], &[0]].concat();
+    // The payload and the 32-bit size before it are padded to whole words.
     payload.resize((payload.len() + 4).next_multiple_of(8) - 4, 0);
     let body =
         [&words(&[id, 0, task.word(), time, NO_CPU, 1])[..], &(payload.len() as u32).to_le_bytes(), &payload]
@@ -209,14 +274,18 @@ pub fn heartbeat(time: u64) -> Vec<u8> {
     own_tracepoint((HEARTBEAT_ID, HEARTBEAT_TYPE), Task::main_of(0), time, 0, b"")
 }
 
+/// The text of a sample, if that is one of our command lines.
 pub fn command_line_in<'a>(sample: &RawRecord<'a>) -> Option<&'a [u8]> {
     if event_of(sample) != COMMAND_LINE_ID {
         return None;
     }
-    Some(until_nul(sample.bytes.get(SAMPLE_START_BYTES + 20..)?))
+    // The payload's 32-bit size, the common fields and the number come before the text.
+    const TEXT_OFFSET: usize = SAMPLE_START_BYTES + 4 + 8 + 8;
+    Some(until_nul(sample.bytes.get(TEXT_OFFSET..)?))
 }
 
-/// As tracefs would describe one of ours.
+/// Describes one of our own tracepoints as tracefs would. `number` and `text` declare its two fields, and `printed` is
+/// its print format.
 pub fn own_format(name: &str, kind: u16, [number, text]: [&str; 2], printed: &str) -> String {
     let fields = [
         ("unsigned short common_type", 0, 2),
@@ -232,7 +301,7 @@ pub fn own_format(name: &str, kind: u16, [number, text]: [&str; 2], printed: &st
             u8::from(!field.starts_with("unsigned"))
         )
     };
-    let [common, own] =
+    let [common, specific] =
         [&fields[..4], &fields[4..]].map(|fields| fields.iter().map(line).collect::<String>());
-    format!("name: {name}\nID: {kind}\nformat:\n{common}\n{own}\nprint fmt: {printed}\n")
+    format!("name: {name}\nID: {kind}\nformat:\n{common}\n{specific}\nprint fmt: {printed}\n")
 }

@@ -12,10 +12,10 @@ pub struct Reserve {
     bytes: u64,
 }
 
-/// `None` on a file system that does not say.
+/// The free space on the file's disk, or `None` on a file system that does not say.
 fn free_bytes(file: &File) -> Option<u64> {
-    let about = rustix::fs::fstatvfs(file).ok().filter(|about| about.f_blocks > 0)?;
-    Some(about.f_bavail.saturating_mul(about.f_frsize))
+    let status = rustix::fs::fstatvfs(file).ok().filter(|status| status.f_blocks > 0)?;
+    Some(status.f_bavail.saturating_mul(status.f_frsize))
 }
 
 impl Reserve {
@@ -23,12 +23,12 @@ impl Reserve {
         Reserve { bytes: free_bytes(file).map_or(0, |free| MAX_RESERVE_BYTES.min(free / 2)) }
     }
 
-    /// A recording that has used all its room may take this much more for its functions' names.
+    /// Half of this reserve. A recording that has used all its room may take the other half for its functions' names.
     pub fn halved(self) -> Reserve {
         Reserve { bytes: self.bytes / 2 }
     }
 
-    /// How much can be added to `file` now, which is `length` long. `ulimit -f` bounds that too.
+    /// How many bytes can be added now to `file`, whose size is `length`. `ulimit -f` bounds that too.
     pub fn room(self, file: &File, length: u64) -> u64 {
         let on_disk = free_bytes(file).map_or(u64::MAX, |free| free.saturating_sub(self.bytes));
         let size_limit = rustix::process::getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);

@@ -1,4 +1,4 @@
-//! Open events, and a ring on each CPU that they all write to.
+//! Opens perf events, and reads the ring buffer on each CPU that they all write to.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -11,17 +11,18 @@ use runlane_trace::base::bytes::u64_at;
 use runlane_trace::format::perf::record;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::events::{self, Event, Powers};
+use super::events::{self, Capabilities, PerfEvent};
 use super::{Target, records, sys};
 
-/// An ordinary user may lock about this much for each CPU, and more only as far as `ulimit -l` goes.
+/// The smallest ring to try. An ordinary user may lock about this much for each CPU, and more only up to `ulimit -l`.
 const MIN_RING_BYTES: usize = 32 << 10;
 
-pub struct Opened {
-    /// A place among the events.
+/// One copy of an event, opened on one CPU.
+pub struct OpenedEvent {
+    /// The index of the event in the list that was given to [`Rings::open`].
     pub event: usize,
     pub cpu: u32,
-    /// `None` for any.
+    /// The thread that is observed, or `None` for all threads.
     pub tid: Option<u32>,
     pub counter: Counter,
 }
@@ -29,17 +30,19 @@ pub struct Opened {
 struct Ring {
     cpu: u32,
     sampler: Sampler,
-    /// As far as its records have told.
+    /// How many records the ring has reported as lost.
     lost: u64,
 }
 
 pub struct Rings {
     rings: Vec<Ring>,
-    pub opened: Vec<Opened>,
+    pub opened: Vec<OpenedEvent>,
 }
 
-/// Each belongs to an idle event on this thread, which outlives those that are recorded. Children do not inherit it,
-/// and so the kernel never trades their events for this thread's.
+/// Creates a ring of `bytes` on each CPU, which wakes its reader once it holds `wakes_at` bytes.
+///
+/// Each ring belongs to an idle event on this thread, which outlives the recorded threads. Children do not inherit that
+/// event, and so the kernel never swaps their events with this thread's.
 fn rings_of(bytes: usize, wakes_at: usize, cpus: &[u32]) -> io::Result<Vec<Ring>> {
     let ring = |&cpu: &u32| {
         let owner =
@@ -50,7 +53,8 @@ fn rings_of(bytes: usize, wakes_at: usize, cpus: &[u32]) -> io::Result<Vec<Ring>
 }
 
 impl Rings {
-    /// As large as is allowed, up to `bytes` each. A ring wakes its reader at the first record if `is_eager`.
+    /// Creates rings as large as is allowed, up to `bytes` each. If `is_eager`, a ring wakes its reader at the first
+    /// record, and otherwise when it is an eighth full.
     pub fn new(mut bytes: usize, is_eager: bool, cpus: &[u32]) -> Result<Rings> {
         loop {
             match rings_of(bytes, if is_eager { 1 } else { bytes / 8 }, cpus) {
@@ -63,21 +67,22 @@ impl Rings {
         }
     }
 
-    /// Opens the events that are on tasks on `tid`, or with `None` all the others. They are not enabled yet.
+    /// Opens, on the thread `tid`, those of `events` that are for tasks. With no `tid`, opens all the others on the
+    /// whole machine. The events are not enabled yet, but if `starts_at_exec`, a thread's exec enables them.
     pub fn open(
         &mut self,
-        events: &[Event],
+        events: &[PerfEvent],
         tid: Option<u32>,
         starts_at_exec: bool,
-        powers: Powers,
+        capabilities: Capabilities,
     ) -> Result<()> {
-        for (place, event) in
+        for (index, event) in
             events.iter().enumerate().filter(|(_, event)| event.is_on_tasks == tid.is_some())
         {
             for ring in &self.rings {
                 let mut builder = event.builder.clone();
                 builder.one_cpu(ring.cpu as usize);
-                builder.read_format(if powers.counts_losses {
+                builder.read_format(if capabilities.counts_losses {
                     ReadFormat::LOST
                 } else {
                     ReadFormat::empty()
@@ -88,6 +93,7 @@ impl Rings {
                 };
                 let counter = match builder.build() {
                     Ok(counter) => counter,
+                    // The thread has exited.
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
                     Err(error) if error.raw_os_error() == Some(libc::EMFILE) => bail!(
                         "each event takes a descriptor for each thread on each CPU, and there are too few; raise `ulimit -n`, or use -a"
@@ -99,47 +105,63 @@ impl Rings {
                 };
                 sys::redirect(&counter, &ring.sampler)
                     .with_context(|| format!("{} cannot share a buffer", event.name))?;
-                // Without it there are only more events.
-                let _ = event.condition.map(|condition| sys::filter(&counter, condition));
-                self.opened.push(Opened { event: place, cpu: ring.cpu, tid, counter });
+                if let Some(condition) = event.condition {
+                    // If the filter fails, there are only more events.
+                    let _ = sys::filter(&counter, condition);
+                }
+                self.opened.push(OpenedEvent { event: index, cpu: ring.cpu, tid, counter });
             }
         }
         Ok(())
     }
 
+    /// Enables the events, except those of a command, which its exec enables.
     pub fn enable(&mut self, target: &Target) -> io::Result<()> {
-        let starts_now = |opened: &&mut Opened| *target != Target::Command || opened.tid.is_none();
-        self.opened.iter_mut().filter(starts_now).try_for_each(|opened| opened.counter.enable())
+        for opened in &mut self.opened {
+            if *target != Target::Command || opened.tid.is_none() {
+                opened.counter.enable()?;
+            }
+        }
+        Ok(())
     }
 
     pub fn disable(&mut self) {
-        self.opened.iter_mut().for_each(|opened| _ = opened.counter.disable());
+        for opened in &mut self.opened {
+            let _ = opened.counter.disable();
+        }
     }
 
-    /// Until a ring wants reading or the time is up. Returns whether `other` can be read.
-    pub fn wait(&self, other: Option<BorrowedFd>, patience: Duration) -> bool {
-        let all = other.into_iter().chain(self.rings.iter().map(|ring| sys::descriptor(&ring.sampler)));
+    /// Waits until a ring or `other` is ready to be read, or for `timeout`. Returns whether `other` is ready.
+    pub fn wait(&self, other: Option<BorrowedFd>, timeout: Duration) -> bool {
+        let descriptors =
+            other.into_iter().chain(self.rings.iter().map(|ring| sys::descriptor(&ring.sampler)));
         let mut watched: Vec<PollFd> =
-            all.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
+            descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
         // A signal ends the wait early, which does no harm.
-        let _ = rustix::event::poll(&mut watched, Timespec::try_from(patience).ok().as_ref());
+        let _ = rustix::event::poll(&mut watched, Timespec::try_from(timeout).ok().as_ref());
         other.is_some() && !watched[0].revents().is_empty()
     }
 
-    /// Moves their records to `out`. A ring that fills as fast as it is read gets no more than its turn.
+    /// Moves the rings' records to `out`, and returns whether all rings were emptied. Only so much is taken from each,
+    /// so that a ring that fills as fast as it is read cannot starve the others.
     pub fn drain(&mut self, out: &mut Vec<u8>) -> bool {
-        const TURN_BYTES: usize = 16 << 20;
+        const MAX_BYTES_PER_RING: usize = 16 << 20;
+        /// In a LOST record, the count follows the header and the event's id.
+        const LOST_COUNT_OFFSET: usize = records::HEADER_BYTES + 8;
         let mut are_empty = true;
         for ring in &mut self.rings {
-            let end = out.len() + TURN_BYTES;
+            let end = out.len() + MAX_BYTES_PER_RING;
             while out.len() < end
                 && let Some(raw) = ring.sampler.next_record()
             {
                 let start = out.len();
                 out.extend(records::header(raw.ty(), raw.misc(), raw.len()));
-                raw.data().iter().for_each(|part| out.extend_from_slice(part));
+                // A record that wraps around the ring's end comes in two parts.
+                for part in raw.data() {
+                    out.extend_from_slice(part);
+                }
                 if raw.ty() == record::LOST {
-                    ring.lost += u64_at(out, start + 16).unwrap_or(0);
+                    ring.lost += u64_at(out, start + LOST_COUNT_OFFSET).unwrap_or(0);
                 }
             }
             are_empty &= out.len() < end;
@@ -147,14 +169,15 @@ impl Rings {
         are_empty
     }
 
-    /// The kernel tells of a loss only with the next record that fits, which at the end never comes. Returns all losses.
-    pub fn add_untold_losses(&mut self, time: u64, out: &mut Vec<u8>) -> u64 {
+    /// Adds a LOST record to `out` for the losses that a ring has not reported, and returns the total of all losses.
+    /// The kernel reports a loss only with the next record that fits, which at the end of a recording never comes.
+    pub fn add_unreported_losses(&mut self, time: u64, out: &mut Vec<u8>) -> u64 {
         for ring in &mut self.rings {
-            let own = self.opened.iter_mut().filter(|opened| opened.cpu == ring.cpu);
-            let all: u64 = own.filter_map(|opened| opened.counter.read_full().ok()?.lost()).sum();
-            if all > ring.lost {
-                out.extend(records::lost(all - ring.lost, time, ring.cpu.into()));
-                ring.lost = all;
+            let on_this_cpu = self.opened.iter_mut().filter(|opened| opened.cpu == ring.cpu);
+            let total: u64 = on_this_cpu.filter_map(|opened| opened.counter.read_full().ok()?.lost()).sum();
+            if total > ring.lost {
+                out.extend(records::lost(total - ring.lost, time, ring.cpu.into()));
+                ring.lost = total;
             }
         }
         self.rings.iter().map(|ring| ring.lost).sum()

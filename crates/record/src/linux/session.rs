@@ -1,4 +1,4 @@
-//! One recording, from opening its events to its last byte.
+//! The stages of one recording: a [`Session`] has opened its events, a [`Recording`] runs, and then it has [`Ended`].
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -15,36 +15,37 @@ use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, WaitId, WaitIdOptions};
 
 use super::attach::{self, Attached, FirstStates};
-use super::ending::Ending;
-use super::events::{Event, Layout, Powers};
-use super::file::{self, Draft};
+use super::ending::EndConditions;
+use super::events::{Capabilities, PerfEvent, SampleLayout};
+use super::file::{self, UnnamedRecording};
 use super::keeper::{Keeper, MARKER_VARIABLE};
 use super::rings::Rings;
 use super::sieve::Sieve;
 use super::watcher::{self, Watcher};
-use super::work::{Destination, Outcome, Sources, Work};
-use super::{Plan, Shared, Target, inheritance, machine, records, signals};
+use super::work::{Destination, Outcome, RecordSources, Work};
+use super::{Plan, SharedState, Target, inheritance, machine, records, signals};
 
 /// Ring size for each CPU, reduced to fit `ALL_RINGS_BYTES`.
 const RING_BYTES: usize = 8 << 20;
 const ALL_RINGS_BYTES: usize = 256 << 20;
 
-/// Its events are open, and nothing has been started or written.
+/// A recording whose events are open, but of which nothing has been started or written yet.
 pub struct Session {
     plan: Plan,
-    powers: Powers,
-    events: Vec<Event>,
+    capabilities: Capabilities,
+    events: Vec<PerfEvent>,
     rings: Rings,
     watcher: Watcher,
     keeper: Option<Keeper>,
     attached: Attached,
     surround: Surround,
-    /// Before it was raised for our events.
+    /// The limit on open descriptors, as it was before it was raised for our events.
     descriptor_limit: Rlimit,
 }
 
+/// A recording that is running, on threads of its own.
 pub struct Recording {
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
     thread: JoinHandle<Option<Outcome>>,
     signals: signal_hook::iterator::Handle,
 }
@@ -54,17 +55,18 @@ pub struct Ended {
     pub outcome: Outcome,
     /// The pids and names of the recorded processes that have outlived the target.
     pub survivors: Vec<(u32, String)>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
     signals: signal_hook::iterator::Handle,
 }
 
-/// In a background job, reading the terminal would stop us.
+/// Whether we are the terminal's foreground job. In a background job, reading the terminal would stop us.
 fn has_the_terminal() -> bool {
     io::stdin().is_terminal()
         && rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
-/// The other ends of the command's pipes must see it close them, so we keep no copy.
+/// Points our standard input and output at `/dev/null`, unless they are the terminal. The other ends of the command's
+/// pipes must see the command close them, so we keep no copy.
 fn release_pipes() -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     if !io::stdin().is_terminal() {
@@ -77,7 +79,8 @@ fn release_pipes() -> io::Result<()> {
 }
 
 impl Session {
-    /// The calling thread must live until the recording has ended, since the rings are its.
+    /// Opens the events for `plan`. The calling thread must live until the recording has ended, since it owns the
+    /// rings.
     pub fn open(mut plan: Plan) -> Result<Session> {
         if let Target::Processes(ids) = &mut plan.target {
             for id in ids {
@@ -86,32 +89,32 @@ impl Session {
         }
         let cpus = machine::online_cpus()
             .context("/sys/devices/system/cpu/online cannot be read; mount sysfs at /sys")?;
-        let powers = Powers::probe(&plan.target, cpus[0])?;
+        let capabilities = Capabilities::probe(&plan.target, cpus[0])?;
         let descriptor_limit = rustix::process::getrlimit(Resource::Nofile);
-        // If it stays as it is, opening an event says so.
+        // If the limit cannot be raised and is too low, opening an event says so.
         let _ = rustix::process::setrlimit(
             Resource::Nofile,
             Rlimit { current: descriptor_limit.maximum, ..descriptor_limit },
         );
         inheritance::keep_exit_codes();
         let mut watcher = Watcher::new(&cpus)?;
-        // Started any later, it would inherit the command's events.
+        // The keeper starts now, since any later it would inherit the command's events.
         let keeper = plan.command.as_ref().map(|_| Keeper::start(watcher.markers())).transpose();
         let keeper = keeper.map_err(|error| anyhow!("runlane cannot start its helper process: {error}"))?;
 
-        let events = powers.events(&plan.target, plan.frequency);
+        let events = capabilities.events(&plan.target, plan.frequency);
         let execs = [watcher::exec_event(&plan.target)];
         let ring_bytes = RING_BYTES.min(ALL_RINGS_BYTES / cpus.len().next_power_of_two());
         let mut rings = Rings::new(ring_bytes, false, &cpus)?;
         let starts_at_exec = plan.target == Target::Command;
         let mut open_on = |tid: Option<u32>| {
-            rings.open(&events, tid, starts_at_exec, powers)?;
-            watcher.rings.open(&execs, tid, starts_at_exec, powers)
+            rings.open(&events, tid, starts_at_exec, capabilities)?;
+            watcher.rings.open(&execs, tid, starts_at_exec, capabilities)
         };
         open_on(None)?;
         let attached = match &plan.target {
             Target::Processes(pids) => attach::attach(pids, |tid| open_on(Some(tid)))?,
-            // The command inherits this thread's events, and they start when it runs its program.
+            // The command inherits this thread's events, which its exec then enables.
             Target::Command => {
                 open_on(Some(rustix::thread::gettid().as_raw_nonzero().get() as u32))?;
                 Attached::default()
@@ -119,12 +122,22 @@ impl Session {
             Target::Machine => Attached::default(),
         };
         let surround = file::surround(&events, &rings.opened, &cpus);
-        Ok(Session { plan, powers, events, rings, watcher, keeper, attached, surround, descriptor_limit })
+        Ok(Session {
+            plan,
+            capabilities,
+            events,
+            rings,
+            watcher,
+            keeper,
+            attached,
+            surround,
+            descriptor_limit,
+        })
     }
 
-    /// One line for each thing that is not recorded, with how to get it.
+    /// One line for the user on each thing that is not recorded, with how to get it.
     pub fn left_out(&self) -> Vec<String> {
-        let mut lines = Vec::from_iter(self.powers.left_out(&self.plan.target).map(str::to_owned));
+        let mut lines = Vec::from_iter(self.capabilities.left_out(&self.plan.target).map(str::to_owned));
         if !self.attached.refused.is_empty() {
             let count = self.attached.refused.len();
             lines.push(format!(
@@ -134,14 +147,15 @@ impl Session {
         lines
     }
 
+    /// Whether the Enter key will end the recording.
     pub fn takes_enter(&self) -> bool {
         self.plan.command.is_none() && self.plan.capture.is_none() && has_the_terminal()
     }
 
-    /// What holds for any part of the recording.
+    /// The records that hold for any part of the recording: where events were opened, the kernel's code, and cgroups.
     fn lasting_records(&self) -> Vec<u8> {
-        let kernel = if self.powers.sees_kernel() { machine::kernel_records() } else { Vec::new() };
-        let cgroups = if self.powers.has_cgroups() { machine::cgroup_records() } else { Vec::new() };
+        let kernel = if self.capabilities.sees_kernel() { machine::kernel_records() } else { Vec::new() };
+        let cgroups = if self.capabilities.has_cgroups() { machine::cgroup_records() } else { Vec::new() };
         [file::opening_records(&self.rings.opened), kernel, cgroups].concat()
     }
 
@@ -158,16 +172,18 @@ impl Session {
         }
     }
 
-    fn layouts(&self) -> FxHashMap<u64, Layout> {
+    /// The layout of each opened event's samples, by the event's id.
+    fn layouts(&self) -> FxHashMap<u64, SampleLayout> {
         let mut layouts = FxHashMap::default();
         for opened in &self.rings.opened {
             let on_task = opened.tid.map(|_| (opened.event, opened.cpu));
             let layout = self.events[opened.event].layout(&self.plan.target);
-            layouts.insert(opened.counter.id(), Layout { on_task, ..layout });
+            layouts.insert(opened.counter.id(), SampleLayout { on_task, ..layout });
         }
         layouts
     }
 
+    /// Starts the command, with the marker pipe in its environment and with what runlane itself inherited.
     fn spawn(&self, mut command: Command) -> Result<Child> {
         if let Some(capture) = &self.plan.capture {
             command.stdin(Stdio::null()).stdout(capture.try_clone()?);
@@ -185,26 +201,28 @@ impl Session {
         Ok(child)
     }
 
-    /// A new file is there at once, unless this is a flight recorder. `symbolizer` finds the tables for unwinding.
+    /// Starts the recording and the command. The new file exists at once, unless this is a flight recorder.
+    /// `symbolizer` finds the tables for unwinding.
     ///
     /// All that can fail comes before the command is started, so an error never leaves it running alone.
     pub fn start(mut self, symbolizer: Arc<Symbolizer>) -> Result<Recording> {
         let takes_enter = self.takes_enter();
         let lasting = self.lasting_records();
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(SharedState::default());
         let signals = signals::relay(Arc::clone(&shared), self.plan.flight.is_some())?;
         let path = &self.plan.path;
         let draft = match self.plan.flight {
             Some(_) => None,
-            None => Some(Draft::create(path, &self.surround).map_err(|error| {
+            None => Some(UnnamedRecording::create(path, &self.surround).map_err(|error| {
                 anyhow!(
                     "{}: {error}. Nothing was started; make room, or name another file with -o",
                     path.display()
                 )
             })?),
         };
-        // The threads that it starts have its name too.
-        let (starter, started) = mpsc::channel::<(Work, Sources, Destination)>();
+        // The thread is created now, since that can fail, and gets its work below. Threads that it starts share its
+        // name.
+        let (starter, started) = mpsc::channel::<(Work, RecordSources, Destination)>();
         let thread = thread::Builder::new().name(RECORDER_THREAD.to_owned()).spawn(move || {
             started.recv().ok().map(|(work, sources, destination)| work.run(sources, destination))
         })?;
@@ -212,7 +230,7 @@ impl Session {
         let began = machine::now();
         self.watcher.rings.enable(&self.plan.target)?;
         self.rings.enable(&self.plan.target)?;
-        // Listed once the events are on, so that nothing falls between the two.
+        // Existing processes are listed only once the events are enabled, so that nothing falls between the two.
         let enabled_at = machine::now();
         let pids = self.existing_processes();
         let first_states = match self.plan.target {
@@ -225,6 +243,7 @@ impl Session {
         let listing = machine::listing(&pids);
         let layouts = self.layouts();
 
+        // The lock makes a signal that arrives now wait until the command and the keeper are known.
         let mut command = shared.command.lock();
         *command = self.plan.command.take().map(|command| self.spawn(command)).transpose()?;
         let command_pid = command.as_ref().map_or(0, Child::id);
@@ -232,7 +251,7 @@ impl Session {
         drop(command);
 
         let Session { plan, rings, watcher, surround, attached, .. } = self;
-        let ending = Ending {
+        let ending = EndConditions {
             target: plan.target,
             deadline: plan.duration.map(|duration| Instant::now() + duration),
             takes_enter,
@@ -252,13 +271,14 @@ impl Session {
             command_pid,
             shared: Arc::clone(&shared),
         };
-        // What --force replaces has stayed until the command has started.
+        // Only now that the command has started does --force replace an existing file.
         let destination = match (draft, plan.flight) {
             (Some(draft), _) => Destination::File(draft.publish(&work.path, work.may_replace)),
             (None, Some(flight)) => Destination::Window(flight),
             (None, None) => unreachable!("only a flight recorder has no draft"),
         };
-        let _ = starter.send((work, Sources { rings, watcher, ending, sieve, first_states }, destination));
+        let _ =
+            starter.send((work, RecordSources { rings, watcher, ending, sieve, first_states }, destination));
         Ok(Recording { shared, thread, signals })
     }
 }
@@ -272,6 +292,7 @@ impl Recording {
         self.thread.is_finished()
     }
 
+    /// Waits for the recording to end.
     pub fn wait(self) -> Ended {
         // Even after a panic, the command must be waited for.
         let outcome = self.thread.join().ok().flatten();
@@ -296,15 +317,16 @@ impl Ended {
         self.shared.running_command().is_some()
     }
 
-    /// Until then, signals are still passed on to it.
+    /// Waits for the command to exit, if there is one, and releases the keeper. Until then signals are still passed on.
     pub fn wait_for_command(&self) -> io::Result<Option<ExitStatus>> {
-        // This does not reap it, and so needs no lock that a signal would have to wait for.
+        // This wait does not reap the command, and so needs no lock that a signal would have to wait for.
         while let Some(pid) = self.shared.running_command() {
             let _ = rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         }
         self.signals.close();
         if let Some(keeper) = self.shared.keeper.lock().take() {
-            keeper.release(&Vec::from_iter(self.survivors.iter().map(|&(pid, _)| pid)));
+            let survivors: Vec<u32> = self.survivors.iter().map(|&(pid, _)| pid).collect();
+            keeper.release(&survivors);
         }
         self.shared.command.lock().as_mut().map(Child::wait).transpose()
     }

@@ -1,37 +1,39 @@
-//! Which of the kernel's records belong in a recording of some tasks.
+//! Decides which of the kernel's records belong in a recording of some tasks.
 //!
 //! Wake-ups and disk requests happen in whichever task is running, so they are taken from the whole machine, and
-//! those of other processes are dropped here.
+//! those of other processes are dropped here. So are the duplicates from a thread that has two copies of an event.
 
 use runlane_trace::base::bytes::{u32_at, u64_at};
 use runlane_trace::format::perf::record::{self, RawRecord};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::census::{Census, family_in};
-use super::events::{Layout, Role};
+use super::census::{Census, task_and_parent};
+use super::events::{EventRole, SampleLayout};
 use super::records;
 
-/// In every tracepoint's payload: the running thread, as the host numbers it.
-const HOST_TID_AT: usize = 4;
-/// The kernel's stamp for a thread that has given up its id.
+/// The offset, in every tracepoint's payload, of the running thread's tid as the host numbers it.
+const HOST_TID_OFFSET: usize = 4;
+/// The tid in the records of a dying thread that has already given up its id.
 const DYING: u32 = u32::MAX;
 
-/// The id of the copy of each event that is listened to, by the event's place and its CPU.
+/// For one thread, the id of the copy of each event whose records are kept, by the event's index and its CPU.
 type ChosenCopies = FxHashMap<(usize, u32), u64>;
 
 #[derive(Default)]
 pub struct Sieve {
-    /// Set in a pid namespace, where payloads have the host's tids and all else has the namespace's.
+    /// Set in a pid namespace, where payloads have the host's tids and everything else has the namespace's.
     host_tids: Option<HostTids>,
     /// The device and first sector of each request that a recorded thread has issued and that has not ended.
     open_requests: FxHashSet<(u32, u64)>,
-    /// By thread. Set if a thread may have two copies of an event.
+    /// The chosen copies, by tid. Set only if a thread may have two copies of an event.
     chosen_copies: Option<FxHashMap<u32, ChosenCopies>>,
 }
 
+/// The tids that the host gives the recorded threads.
 #[derive(Default)]
 struct HostTids {
     recorded: FxHashSet<u32>,
+    /// The host's tid for each tid in the namespace.
     by_inner_tid: FxHashMap<u32, u32>,
 }
 
@@ -44,14 +46,15 @@ impl Sieve {
         }
     }
 
-    /// Takes records in time order, before `census` does. `layout` is that of the record's event.
-    pub fn admit(&mut self, raw: &RawRecord, layout: &Layout, census: &Census) -> bool {
+    /// Returns whether to keep `raw`. Takes records in time order, before `census` does. `layout` is that of the
+    /// record's event.
+    pub fn admit(&mut self, raw: &RawRecord, layout: &SampleLayout, census: &Census) -> bool {
         if self.is_second_copy(raw, layout) {
             return false;
         }
         if raw.kind == record::EXIT
             && let Some(tids) = &mut self.host_tids
-            && let Some(host) = family_in(raw).and_then(|(task, _)| tids.by_inner_tid.remove(&task.tid))
+            && let Some(host) = task_and_parent(raw).and_then(|(task, _)| tids.by_inner_tid.remove(&task.tid))
         {
             tids.recorded.remove(&host);
         }
@@ -61,22 +64,23 @@ impl Sieve {
         }
     }
 
-    fn admit_tracepoint(&mut self, running: u32, payload: &[u8], role: Role, census: &Census) -> bool {
+    /// Returns whether to keep a tracepoint that fired in the thread `running`.
+    fn admit_tracepoint(&mut self, running: u32, payload: &[u8], role: EventRole, census: &Census) -> bool {
         let is_by_recorded_thread = census.has_thread(running);
         if is_by_recorded_thread
             && let Some(tids) = &mut self.host_tids
-            && let Some(host) = u32_at(payload, HOST_TID_AT)
+            && let Some(host) = u32_at(payload, HOST_TID_OFFSET)
         {
             tids.by_inner_tid.insert(running, host);
             tids.recorded.insert(host);
         }
         match role {
-            Role::CpuSample | Role::Other => true,
-            Role::WakeUp { woken_at, is_first } => {
-                let Some(woken) = u32_at(payload, woken_at) else { return false };
+            EventRole::CpuSample | EventRole::Other => true,
+            EventRole::WakeUp { woken_offset, is_first } => {
+                let Some(woken) = u32_at(payload, woken_offset) else { return false };
                 match &mut self.host_tids {
                     None => census.has_thread(woken),
-                    // Whatever a recorded thread starts is recorded too, and has had no event yet.
+                    // A thread that a recorded thread starts is recorded too, and has had no event of its own yet.
                     Some(tids) if is_first && is_by_recorded_thread => {
                         tids.recorded.insert(woken);
                         true
@@ -84,12 +88,11 @@ impl Sieve {
                     Some(tids) => tids.recorded.contains(&woken),
                 }
             }
-            Role::DiskRequest { device_at, sector_at, is_issue } => {
-                let Some(request) = u32_at(payload, device_at).zip(u64_at(payload, sector_at)) else {
-                    return false;
-                };
-                // The kernel ends a flush at the highest sector, having issued it at 0.
-                let request = if request.1 == u64::MAX { (request.0, 0) } else { request };
+            EventRole::DiskRequest { device_offset, sector_offset, is_issue } => {
+                let Some(device) = u32_at(payload, device_offset) else { return false };
+                let Some(sector) = u64_at(payload, sector_offset) else { return false };
+                // The kernel completes a flush at the highest sector, having issued it at 0.
+                let request = (device, if sector == u64::MAX { 0 } else { sector });
                 if !is_issue {
                     return self.open_requests.remove(&request);
                 }
@@ -101,19 +104,21 @@ impl Sieve {
         }
     }
 
-    fn is_second_copy(&mut self, raw: &RawRecord, layout: &Layout) -> bool {
-        let (Some(chosen), Some(opening)) = (&mut self.chosen_copies, layout.on_task) else { return false };
+    /// Whether `raw` is a duplicate. Of a thread's copies of an event, the first that writes a record is chosen.
+    fn is_second_copy(&mut self, raw: &RawRecord, layout: &SampleLayout) -> bool {
+        let Some(chosen) = &mut self.chosen_copies else { return false };
+        let Some(event_and_cpu) = layout.on_task else { return false };
         let tid = records::task_of(raw).tid;
         if tid == DYING || raw.kind == record::LOST {
             return false;
         }
         let id = records::event_of(raw);
-        if *chosen.entry(tid).or_default().entry(opening).or_insert(id) != id {
+        if *chosen.entry(tid).or_default().entry(event_and_cpu).or_insert(id) != id {
             return true;
         }
-        // The tid may have been another thread's, which had other copies.
+        // The child's tid may have belonged to an earlier thread, which had other copies.
         if raw.kind == record::FORK
-            && let Some((child, _)) = family_in(raw)
+            && let Some((child, _)) = task_and_parent(raw)
         {
             chosen.remove(&child.tid);
         }
@@ -140,11 +145,11 @@ mod tests {
     fn in_a_pid_namespace_wake_ups_go_by_the_hosts_tids() {
         let mut sieve = Sieve::new(true, false);
         let census = census_of(7);
-        let waking = Role::WakeUp { woken_at: 8, is_first: false };
-        assert!(sieve.admit_tracepoint(7, &payload(5007, 0, 0), Role::Other, &census));
+        let waking = EventRole::WakeUp { woken_offset: 8, is_first: false };
+        assert!(sieve.admit_tracepoint(7, &payload(5007, 0, 0), EventRole::Other, &census));
         assert!(sieve.admit_tracepoint(0, &payload(0, 5007, 0), waking, &census));
         assert!(!sieve.admit_tracepoint(0, &payload(0, 7, 0), waking, &census));
-        let first = Role::WakeUp { woken_at: 8, is_first: true };
+        let first = EventRole::WakeUp { woken_offset: 8, is_first: true };
         assert!(sieve.admit_tracepoint(7, &payload(5007, 5008, 0), first, &census));
         assert!(!sieve.admit_tracepoint(0, &payload(99, 100, 0), first, &census));
     }
@@ -154,7 +159,7 @@ mod tests {
         let mut sieve = Sieve::new(false, false);
         let census = census_of(7);
         let mut admit = |running: u32, sector: u64, is_issue: bool| {
-            let role = Role::DiskRequest { device_at: 8, sector_at: 12, is_issue };
+            let role = EventRole::DiskRequest { device_offset: 8, sector_offset: 12, is_issue };
             sieve.admit_tracepoint(running, &payload(running, 1, sector), role, &census)
         };
         assert_eq!([admit(7, 100, true), admit(9, 200, true)], [true, false]);

@@ -13,12 +13,13 @@ fn checked(result: std::ffi::c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Sends an event's records to another's ring.
+/// Sends the records of `event` to the ring buffer of the event `ring`.
 pub fn redirect(event: &Counter, ring: &Counter) -> io::Result<()> {
     // SAFETY: both descriptors are open while they are borrowed, and the argument is no pointer.
     checked(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), ring.as_raw_fd()) })
 }
 
+/// Makes the kernel record a tracepoint only when `condition` holds.
 pub fn filter(event: &Counter, condition: &CStr) -> io::Result<()> {
     // SAFETY: the descriptor is open, and the kernel only reads the string, up to its NUL, during the call.
     checked(unsafe { ioctls::SET_FILTER(event.as_raw_fd(), condition.as_ptr().cast_mut()) })
@@ -30,7 +31,7 @@ pub fn descriptor(event: &Counter) -> BorrowedFd<'_> {
 }
 
 pub fn bytes_of(attr: &perf_event_attr) -> &[u8] {
-    // SAFETY: it holds only integers and has no padding, since the kernel's layout names every reserved field. Its
-    // unions' members are as large as the unions, and it starts out zeroed.
+    // SAFETY: the struct holds only integers and has no padding, since the kernel's layout names every reserved field.
+    // Its unions' members are as large as the unions, and it starts out zeroed.
     unsafe { std::slice::from_raw_parts(std::ptr::from_ref(attr).cast(), size_of::<perf_event_attr>()) }
 }

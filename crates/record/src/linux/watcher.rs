@@ -1,4 +1,5 @@
-//! What no ring holds and cannot wait for a round: each new program's arguments, and the program's own markers.
+//! The *watcher* thread, which reads what no ring holds and what cannot wait for the next round: each new program's
+//! arguments, and the markers that the command writes to its pipe.
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read};
@@ -10,27 +11,31 @@ use perf_event::events::Software;
 use runlane_trace::base::secrets::Text;
 use runlane_trace::format::perf::record::{self, RawRecord};
 
-use super::census::family_in;
-use super::events::{self, Event};
-use super::records::{self, LONGEST_TEXT, Task};
+use super::census::task_and_parent;
+use super::events::{self, PerfEvent};
+use super::records::{self, MAX_TEXT_BYTES, Task};
 use super::rings::Rings;
-use super::{Shared, Target, machine};
+use super::{SharedState, Target, machine};
 
 const RING_BYTES: usize = 32 << 10;
 const PIPE_BYTES: usize = 1 << 20;
-/// Markers that come while so many records await the slower thread are dropped, and counted as lost.
+/// While more than this awaits the processing thread, new markers are dropped and counted as lost.
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
-/// The kernel tells of an exec a little before it has put the arguments in place.
-const RETRY: Duration = Duration::from_micros(150);
-const LONGEST_EXEC_NANOS: u64 = 40_000_000;
-/// The scheduler's own event of an exit comes a little before this one.
+/// How soon to try again to read a new program's arguments. The kernel reports an exec a little before it has put them
+/// in place.
+const RETRY_INTERVAL: Duration = Duration::from_micros(150);
+/// How long after an exec to keep trying.
+const MAX_EXEC_NANOS: u64 = 40_000_000;
+/// How far before its writer's EXIT record a late marker is put. The scheduler's event of the exit comes in between.
 const BEFORE_EXIT_NANOS: u64 = 100_000;
-const IDLE: Duration = Duration::from_millis(200);
+/// How often an idle watcher checks whether the recording has ended.
+const IDLE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Watcher {
+    /// Small rings of its own, which wake the watcher at each exec.
     pub rings: Rings,
     markers: PipeReader,
-    /// It keeps the pipe from ending between two writers.
+    /// Our own write end, which keeps the pipe from reporting its end between two writers.
     writer: PipeWriter,
 }
 
@@ -38,39 +43,41 @@ fn number<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
     str::from_utf8(word).ok()?.parse().ok()
 }
 
-/// `TID NANOSECONDS TEXT`, or only the text, which is then of `now` and of its process's main thread.
-fn marker(line: &[u8], command: u32, began: u64, now: u64) -> Vec<u8> {
-    let stamped = || {
-        let mut words = line.splitn(3, |&byte| byte == b' ');
-        Some((
-            Some(number::<u32>(words.next()?)?),
-            number(words.next()?).filter(|time| (began..=now).contains(time))?,
-            words.next()?,
-        ))
+/// The parts of a marker line `TID NANOSECONDS TEXT`, if it has that form and its time lies between `began` and `now`.
+fn parse_stamped(line: &[u8], began: u64, now: u64) -> Option<(u32, u64, &[u8])> {
+    let mut words = line.splitn(3, |&byte| byte == b' ');
+    let tid = number(words.next()?)?;
+    let time = number(words.next()?)?;
+    let text = words.next()?;
+    (began..=now).contains(&time).then_some((tid, time, text))
+}
+
+/// The record for a line of the marker pipe. A line without a tid and a time is put at `now`, on its process's main
+/// thread.
+fn marker_record(line: &[u8], command_pid: u32, began: u64, now: u64) -> Vec<u8> {
+    let (tid, time, text) = match parse_stamped(line, began, now) {
+        Some((tid, time, text)) => (Some(tid), time, text),
+        None => (None, now, line),
     };
-    let (tid, time, text) = stamped().unwrap_or((None, now, line));
-    let pid = text
-        .split(|&byte| byte == b'|')
-        .nth(1)
-        .and_then(number)
-        .or(tid.and_then(machine::process_of))
-        .unwrap_or(command);
+    // An atrace marker has its pid in its second field, as in `B|PID|name`.
+    let pid_in_text = text.split(|&byte| byte == b'|').nth(1).and_then(number);
+    let pid = pid_in_text.or(tid.and_then(machine::process_of)).unwrap_or(command_pid);
     records::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, &Text::Message.masked_bytes(text))
 }
 
-/// The event that tells of each exec at once.
-pub fn exec_event(target: &Target) -> Event {
+/// The event for the watcher's rings, which reports each exec.
+pub fn exec_event(target: &Target) -> PerfEvent {
     let mut builder = events::blank(Software::DUMMY);
     builder.comm(true).comm_exec(true);
     let is_on_tasks = *target != Target::Machine;
-    Event { name: "dummy".to_owned(), builder, format: None, condition: None, is_on_tasks }
+    PerfEvent { name: "dummy".to_owned(), builder, format: None, condition: None, is_on_tasks }
 }
 
 impl Watcher {
-    /// Its rings have no events yet.
+    /// Creates the marker pipe, and rings in which no events are open yet.
     pub fn new(cpus: &[u32]) -> Result<Watcher> {
         let (markers, writer) = io::pipe()?;
-        // The usual size serves too.
+        // If the pipe cannot be enlarged, its usual size serves too.
         let _ = rustix::pipe::fcntl_setpipe_size(&markers, PIPE_BYTES);
         rustix::io::ioctl_fionbio(&markers, true)?;
         Ok(Watcher { rings: Rings::new(RING_BYTES, true, cpus)?, markers, writer })
@@ -80,49 +87,62 @@ impl Watcher {
         &self.markers
     }
 
-    /// Adds records to the shared ones until the recording ends. Returns how many markers were lost.
-    pub fn run(mut self, shared: &Shared, command_pid: u32, began: u64) -> u64 {
+    /// Adds command lines and markers to the shared records until the recording ends. Returns how many markers were
+    /// lost.
+    pub fn run(mut self, shared: &SharedState, command_pid: u32, began: u64) -> u64 {
+        // The pid and the time of each exec whose arguments have not been read yet.
         let mut execs = Vec::<(u32, u64)>::new();
-        let mut names = Vec::new();
+        let mut ring_records = Vec::new();
+        // What has been read from the pipe and is not a record yet.
         let mut lines = Vec::new();
         let mut lost = 0;
         loop {
-            self.rings.wait(Some(self.markers.as_fd()), if execs.is_empty() { IDLE } else { RETRY });
+            self.rings.wait(
+                Some(self.markers.as_fd()),
+                if execs.is_empty() { IDLE_INTERVAL } else { RETRY_INTERVAL },
+            );
             let is_last = shared.is_drained();
             let mut found = Vec::new();
-            names.clear();
-            self.rings.drain(&mut names);
-            for raw in record::all_in(&names)
+            ring_records.clear();
+            self.rings.drain(&mut ring_records);
+            for raw in record::all_in(&ring_records)
                 .filter(|raw| raw.kind == record::COMM && raw.misc & record::MISC_OUT_OR_EXEC != 0)
             {
-                execs.extend(Task::named_by(&raw).map(|task| (task.pid, records::time_of(&raw))));
+                if let Some(task) = Task::named_by(&raw) {
+                    execs.push((task.pid, records::time_of(&raw)));
+                }
             }
             execs.retain(|&(pid, time)| {
                 let line = machine::command_line(pid);
                 if !line.is_empty() {
                     found.extend(records::command_line(pid, time + 1, &line));
                 }
-                line.is_empty() && machine::now() < time + LONGEST_EXEC_NANOS && machine::is_alive(pid)
+                line.is_empty() && machine::now() < time + MAX_EXEC_NANOS && machine::is_alive(pid)
             });
-            // It ends with an error once the pipe is empty.
+            // The read ends with an error once the pipe is empty.
             let _ = (&self.markers).take(PIPE_BYTES as u64).read_to_end(&mut lines);
-            let whole = match memchr::memrchr(b'\n', &lines) {
+            let complete_bytes = match memchr::memrchr(b'\n', &lines) {
                 Some(last) => last + 1,
-                None if lines.len() > LONGEST_TEXT => lines.len(),
+                None if lines.len() > MAX_TEXT_BYTES => lines.len(),
                 None => 0,
             };
             let now = machine::now();
-            let texts = lines[..whole]
+            let texts = lines[..complete_bytes]
                 .split(|&byte| byte == b'\n')
                 .map(<[u8]>::trim_ascii)
                 .filter(|line| !line.is_empty());
             if shared.own_records.lock().len() < MAX_BACKLOG_BYTES {
-                texts.for_each(|line| found.extend(marker(line, command_pid, began, now)));
-            } else if let count @ 1.. = texts.count() as u64 {
-                found.extend(records::lost(count, now, records::NO_CPU));
-                lost += count;
+                for line in texts {
+                    found.extend(marker_record(line, command_pid, began, now));
+                }
+            } else {
+                let count = texts.count() as u64;
+                if count > 0 {
+                    found.extend(records::lost(count, now, records::NO_CPU));
+                    lost += count;
+                }
             }
-            lines.drain(..whole);
+            lines.drain(..complete_bytes);
             shared.own_records.lock().extend(found);
             if is_last {
                 self.discard_later_markers();
@@ -131,7 +151,7 @@ impl Watcher {
         }
     }
 
-    /// The command may go on. Its writes must not block, and the keeper takes over only once we have exited.
+    /// Keeps emptying the pipe, so that a command that goes on does not block. The keeper takes over only once we exit.
     fn discard_later_markers(self) {
         let Watcher { mut markers, writer, .. } = self;
         std::thread::spawn(move || {
@@ -142,20 +162,23 @@ impl Watcher {
     }
 }
 
-/// A marker with no time of its own is read a moment after it was written, when its writer may have exited.
+/// Moves markers back into their writers' lives. A marker with no time of its own is stamped when it is read, and by
+/// then its writer may have exited.
 #[derive(Default)]
 pub struct LateMarkers {
+    /// The tid and the time of each recent exit.
     exits: VecDeque<(u32, u64)>,
 }
 
 impl LateMarkers {
-    /// Takes records in time order. Returns a time within its writer's life, for such a marker.
+    /// Takes records in time order. For a marker that follows its writer's exit, returns a time just before that exit.
     pub fn better_time(&mut self, raw: &RawRecord) -> Option<u64> {
-        const LATEST_NANOS: u64 = 200_000_000;
+        /// How long after an exit a marker with the same tid still counts as that thread's.
+        const MAX_DELAY_NANOS: u64 = 200_000_000;
         if raw.kind == record::EXIT {
             let time = records::time_of(raw);
-            while self.exits.pop_front_if(|&mut (_, exit)| exit + LATEST_NANOS < time).is_some() {}
-            self.exits.push_back((family_in(raw)?.0.tid, time));
+            while self.exits.pop_front_if(|&mut (_, exit)| exit + MAX_DELAY_NANOS < time).is_some() {}
+            self.exits.push_back((task_and_parent(raw)?.0.tid, time));
         }
         if raw.kind != record::SAMPLE || records::event_of(raw) != records::MARKER_ID {
             return None;
@@ -164,7 +187,7 @@ impl LateMarkers {
         let &(_, exit) = self
             .exits
             .iter()
-            .rfind(|&&(own, exit)| own == tid && exit + LATEST_NANOS >= records::time_of(raw))?;
+            .rfind(|&&(exited, exit)| exited == tid && exit + MAX_DELAY_NANOS >= records::time_of(raw))?;
         Some(exit - BEFORE_EXIT_NANOS)
     }
 }

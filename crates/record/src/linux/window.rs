@@ -1,4 +1,5 @@
-//! A flight recorder: the last seconds of records, in fixed memory, and a judge who looks at them now and then.
+//! The flight recorder. It keeps a *window* of the last seconds of records in bounded memory, and now and then gives a
+//! copy to the *judge*, which looks for a stall. The judge reads that copy as a perf.data in memory.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -15,81 +16,94 @@ use runlane_trace::format::perf::write::Surround;
 use rustix::fs::MemfdFlags;
 
 use super::census::Census;
-use super::file::Writer;
+use super::file::RecordWriter;
 use super::reserve::Reserve;
-use super::{Shared, machine};
+use super::{SharedState, machine};
 
-/// A busy machine's window is shorter rather than larger.
+/// The limit on the window's memory. A busy machine's window gets shorter rather than larger.
 const MAX_BYTES: usize = 256 << 20;
-/// A judge takes a copy of the window, and about as much again for what it makes of that.
+/// The limit with a judge, which takes a copy of the window, and about as much again for what it builds from that.
 const MAX_JUDGED_BYTES: usize = MAX_BYTES / 4;
-/// The judge looks at least this many times in a window.
-const LOOKS_IN_A_WINDOW: u32 = 3;
-/// It rests this many times as long as a look took, if it may.
+/// The judge runs at least this many times in the length of a window.
+const MIN_JUDGEMENTS_PER_WINDOW: u32 = 3;
+/// Within that bound, the judge rests this many times as long as its last run took.
 const REST_FACTOR: u32 = 300;
 const MIN_REST: Duration = Duration::from_millis(250);
-/// Of the window, this part comes after the stall.
+/// The window's length divided by this is how much is recorded after a stall.
 const AFTERMATH_DIVISOR: u64 = 4;
 
-/// Given a perf.data, it returns any stall in it.
+/// A function that is given the path of a perf.data, and returns any stall in it.
 pub type Judge = Box<dyn FnMut(&Path) -> Option<Span> + Send>;
 
+/// The settings of a flight recorder.
 pub struct Flight {
+    /// The length of the window.
     pub keep: Duration,
+    /// With no judge, the window is saved whenever the recording ends.
     pub judge: Option<Judge>,
 }
 
-pub struct Window {
+/// The latest records. Times are nanoseconds on the events' clock.
+pub struct FlightWindow {
+    /// The length of the window.
     keep: u64,
-    /// What holds for any part of the recording.
+    /// The records that hold for any part of the recording.
     lasting: Vec<u8>,
-    /// As it was before the first slab.
+    /// The processes as they were before the first slab.
     census: Census,
-    /// Each with the time that it reaches to.
+    /// The *slabs*, or runs of records, oldest first. Each has the time up to which the records are complete with it.
     slabs: VecDeque<(u64, Arc<[u8]>)>,
+    /// The total size of the slabs.
     bytes: usize,
     max_bytes: usize,
     /// No record up to this time is still to come.
-    reach: u64,
-    /// How far the window reached when the judge last looked. A whole window before that is kept for the next look,
-    /// so that the start of a stall is still there however late the look comes.
+    complete_until: u64,
+    /// How far the window was complete when the judge last ran. A whole window before that is kept for the next run, so
+    /// that the start of a stall is still there however late that run comes.
     judged_to: Option<u64>,
-    /// Once there is a stall: what is to be saved.
+    /// Once there is a stall: the start and the end of the time to save.
     wanted: Option<[u64; 2]>,
-    /// If records that were still wanted have been dropped for room: the longest stall that is sure to have shown.
+    /// Set if records that were still wanted have been dropped for lack of memory: the shortest that the window has
+    /// been. Any shorter stall is sure to have shown.
     pub shortened_to: Option<u64>,
 }
 
-impl Window {
-    pub fn new(flight: &Flight, lasting: Vec<u8>, listing: &[u8]) -> Window {
+impl FlightWindow {
+    /// `listing` has the records of the processes that exist at the start.
+    pub fn new(flight: &Flight, lasting: Vec<u8>, listing: &[u8]) -> FlightWindow {
         let mut census = Census::default();
-        record::all_in(listing).for_each(|raw| _ = census.apply(&raw));
-        Window {
+        for raw in record::all_in(listing) {
+            census.apply(&raw);
+        }
+        FlightWindow {
             keep: flight.keep.as_nanos() as u64,
             lasting,
             census,
             slabs: VecDeque::new(),
             bytes: 0,
             max_bytes: if flight.judge.is_some() { MAX_JUDGED_BYTES } else { MAX_BYTES },
-            reach: 0,
+            complete_until: 0,
             judged_to: flight.judge.as_ref().map(|_| machine::now()),
             wanted: None,
             shortened_to: None,
         }
     }
 
-    /// Returns the time that the dropped slab reached to.
+    /// Drops the oldest slab, keeping what it says of processes in the census. Returns the time at which it ended.
     fn drop_oldest(&mut self) -> u64 {
-        let Some((reach, slab)) = self.slabs.pop_front() else { return self.reach };
-        record::all_in(&slab).for_each(|raw| _ = self.census.apply(&raw));
+        let Some((complete_until, slab)) = self.slabs.pop_front() else { return self.complete_until };
+        for raw in record::all_in(&slab) {
+            self.census.apply(&raw);
+        }
         self.bytes -= slab.len();
-        reach
+        complete_until
     }
 
-    /// `end` is where the window ends, unless there is a stall.
+    /// Drops the slabs before the window, and more if memory is short. The window ends at `end`, unless there is a
+    /// stall.
     fn drop_unwanted(&mut self, end: u64) {
         let start = self.wanted.map_or(end.saturating_sub(self.keep), |[from, _]| from);
-        while self.slabs.front().is_some_and(|&(reach, _)| reach < start) {
+        while self.slabs.front().is_some_and(|&(complete_until, _)| complete_until < start) {
             self.drop_oldest();
         }
         while self.bytes > self.max_bytes {
@@ -98,37 +112,39 @@ impl Window {
         }
     }
 
-    /// Returns whether all that is wanted is there.
-    pub fn add(&mut self, reach: u64, records: &[u8]) -> bool {
+    /// Adds a slab. Returns whether there is a stall, and all that is to be saved around it has arrived.
+    pub fn add(&mut self, complete_until: u64, records: &[u8]) -> bool {
         if !records.is_empty() {
-            self.slabs.push_back((reach, records.into()));
+            self.slabs.push_back((complete_until, records.into()));
             self.bytes += records.len();
         }
-        self.reach = reach;
-        self.drop_unwanted(self.judged_to.unwrap_or(reach));
-        self.wanted.is_some_and(|[_, to]| reach >= to)
+        self.complete_until = complete_until;
+        self.drop_unwanted(self.judged_to.unwrap_or(complete_until));
+        self.wanted.is_some_and(|[_, to]| complete_until >= to)
     }
 
+    /// Chooses the time to save: a window that ends a little after `stall`, lengthened if it would not start before it.
     fn want_around(&mut self, stall: Span) {
         let aftermath = self.keep / AFTERMATH_DIVISOR;
         let to = stall.to.nanos() + aftermath;
-        self.wanted =
-            Some([to.saturating_sub(self.keep).min(stall.from.nanos().saturating_sub(aftermath)), to]);
+        let from = to.saturating_sub(self.keep).min(stall.from.nanos().saturating_sub(aftermath));
+        self.wanted = Some([from, to]);
     }
 
     pub fn has_stall(&self) -> bool {
         self.wanted.is_some()
     }
 
-    /// The judge needs no code.
+    /// The window's records: first one part with all that was there before it, then the slabs. Mappings are listed only
+    /// if `with_maps`, since the judge needs none.
     fn parts(&self, with_maps: bool) -> Vec<Arc<[u8]>> {
         let listed = [&self.lasting[..], &self.census.records(with_maps)].concat();
         [listed.into()].into_iter().chain(self.slabs.iter().map(|(_, slab)| Arc::clone(slab))).collect()
     }
 
-    /// Returns whether there was room for all of it. If not, its oldest part is left out.
-    pub fn save(&mut self, writer: Writer, reserve: Reserve) -> io::Result<bool> {
-        self.drop_unwanted(self.reach);
+    /// Writes the window. Returns whether the disk had room for all of it. If not, its oldest part is left out.
+    pub fn save(&mut self, writer: RecordWriter, reserve: Reserve) -> io::Result<bool> {
+        self.drop_unwanted(self.complete_until);
         let listed_bytes = self.parts(true)[0].len() as u64;
         let room = writer.room(reserve).saturating_sub(listed_bytes);
         let has_room = self.bytes as u64 <= room;
@@ -140,40 +156,43 @@ impl Window {
     }
 }
 
-fn write(parts: Vec<Arc<[u8]>>, mut writer: Writer) -> io::Result<()> {
-    parts.into_iter().try_for_each(|part| writer.add(&part))?;
+fn write(parts: Vec<Arc<[u8]>>, mut writer: RecordWriter) -> io::Result<()> {
+    for part in parts {
+        writer.add(&part)?;
+    }
     writer.finish()
 }
 
-/// The window is locked only while it is noted which slabs it has, so recording never waits for the judge.
-pub fn look(window: &Mutex<Window>, surround: &Surround, judge: &mut Judge) -> io::Result<()> {
-    let (parts, reach) = {
+/// Runs the judge on a copy of the window. The window is locked only to note which slabs it has, so recording never
+/// waits for the judge.
+pub fn judge_once(window: &Mutex<FlightWindow>, surround: &Surround, judge: &mut Judge) -> io::Result<()> {
+    let (parts, complete_until) = {
         let window = window.lock();
-        (window.parts(false), window.reach)
+        (window.parts(false), window.complete_until)
     };
     let file = File::from(rustix::fs::memfd_create("runlane", MemfdFlags::CLOEXEC)?);
-    write(parts, Writer::after_head(&file, surround))?;
+    write(parts, RecordWriter::after_head(&file, surround))?;
     let stall = judge(Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())));
     let mut window = window.lock();
-    window.judged_to = window.judged_to.max(Some(reach));
+    window.judged_to = window.judged_to.max(Some(complete_until));
     if let Some(stall) = stall {
         window.want_around(stall);
     }
     Ok(())
 }
 
-/// Until there is a stall, or the recording ends.
-pub fn keep_looking(
-    window: &Mutex<Window>,
+/// Runs the judge now and then, until it finds a stall or the recording ends.
+pub fn keep_judging(
+    window: &Mutex<FlightWindow>,
     surround: &Surround,
     judge: &mut Judge,
-    shared: &Shared,
+    shared: &SharedState,
 ) -> io::Result<()> {
-    let longest_rest = Duration::from_nanos(window.lock().keep) / LOOKS_IN_A_WINDOW;
+    let longest_rest = Duration::from_nanos(window.lock().keep) / MIN_JUDGEMENTS_PER_WINDOW;
     let mut rest = MIN_REST;
     while !window.lock().has_stall() && !shared.sleep_until_drained(rest.min(longest_rest)) {
         let started = Instant::now();
-        look(window, surround, judge)?;
+        judge_once(window, surround, judge)?;
         rest = (started.elapsed() * REST_FACTOR).max(MIN_REST);
     }
     Ok(())

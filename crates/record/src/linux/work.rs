@@ -1,4 +1,4 @@
-//! The threads of a running recording, and where their records go.
+//! Starts the threads of a running recording, and sends their records to a file or to a flight recorder's window.
 
 use std::fs::File;
 use std::io;
@@ -13,56 +13,63 @@ use runlane_trace::format::perf::record;
 use runlane_trace::format::perf::write::Surround;
 use rustc_hash::FxHashMap;
 
-use super::Shared;
+use super::SharedState;
 use super::attach::FirstStates;
-use super::ending::Ending;
-use super::events::Layout;
-use super::file::{self, Draft, Writer};
+use super::ending::EndConditions;
+use super::events::SampleLayout;
+use super::file::{self, RecordWriter, UnnamedRecording};
 use super::pipeline::{self, Processor};
 use super::reserve::Reserve;
 use super::rings::Rings;
 use super::sieve::Sieve;
 use super::unwinding::Unwinding;
 use super::watcher::Watcher;
-use super::window::{self, Flight, Window};
+use super::window::{self, Flight, FlightWindow};
 
-/// Rounds that await the slower thread. Under load, each is an eighth of a ring or more.
+/// How many rounds may await the processing thread. Under load, each round is an eighth of a ring or more.
 const ROUNDS_AHEAD: usize = 32;
 
-pub struct Sources {
+/// Where the records come from, and what filters and ends them. The recording's threads take these over.
+pub struct RecordSources {
     pub rings: Rings,
     pub watcher: Watcher,
-    pub ending: Ending,
+    pub ending: EndConditions,
     pub sieve: Sieve,
     pub first_states: FirstStates,
 }
 
 pub enum Destination {
-    /// The error is that of giving the file its name.
+    /// The file, or the error from giving the file its name.
     File(io::Result<File>),
     Window(Flight),
 }
 
+/// What the threads of a recording all refer to.
 pub struct Work {
     pub path: PathBuf,
     pub may_replace: bool,
     pub surround: Surround,
+    /// The records that hold for any part of the recording.
     pub lasting: Vec<u8>,
+    /// The records of the processes that existed at the start.
     pub listing: Vec<u8>,
-    pub layouts: FxHashMap<u64, Layout>,
+    pub layouts: FxHashMap<u64, SampleLayout>,
     pub symbolizer: Arc<Symbolizer>,
+    /// When the recording began, on the events' clock.
     pub began: u64,
     /// 0 without a command.
     pub command_pid: u32,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<SharedState>,
 }
 
+/// How a recording went.
 pub struct Outcome {
     /// Whether there is a file. After an error, what had been written is still there.
     pub is_saved: io::Result<bool>,
+    /// How many records and markers were lost.
     pub lost: u64,
     pub has_target_exited: bool,
-    /// The file holds less than was asked for, since more would have filled the disk or passed `ulimit -f`.
+    /// Whether the file holds less than was asked for, since more would have filled the disk or passed `ulimit -f`.
     pub ran_out_of_room: bool,
     /// How many more bytes the file may take for its functions' names.
     pub room_for_names: u64,
@@ -83,25 +90,33 @@ impl Outcome {
     }
 }
 
-fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+/// Waits for a thread, and passes on its panic.
+fn join<T>(thread: ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Work {
-    pub fn run(self, sources: Sources, destination: Destination) -> Outcome {
+    /// Records until the end, and saves the result.
+    pub fn run(self, sources: RecordSources, destination: Destination) -> Outcome {
         match destination {
-            Destination::Window(flight) => self.fly(flight, sources),
-            Destination::File(Ok(file)) => self.fill(&file, sources),
+            Destination::Window(flight) => self.record_to_window(flight, sources),
+            Destination::File(Ok(file)) => self.record_to_file(&file, sources),
             Destination::File(Err(error)) => {
+                // Nothing can be saved, so the threads run only to wind the recording down.
                 self.shared.stop();
-                Outcome { is_saved: Err(error), ..self.flow(sources, |_, _| Ok(())) }
+                Outcome { is_saved: Err(error), ..self.run_threads(sources, |_, _| Ok(())) }
             }
         }
     }
 
-    /// Gives `keep` all records, in order, until the recording ends or that fails.
-    fn flow(&self, sources: Sources, keep: impl FnMut(u64, &[u8]) -> io::Result<()> + Send) -> Outcome {
-        let Sources { mut rings, watcher, mut ending, sieve, first_states } = sources;
+    /// Gives `keep` all records in order, each run with the time up to which they are complete, until the recording
+    /// ends or `keep` fails.
+    fn run_threads(
+        &self,
+        sources: RecordSources,
+        keep: impl FnMut(u64, &[u8]) -> io::Result<()> + Send,
+    ) -> Outcome {
+        let RecordSources { mut rings, watcher, mut ending, sieve, first_states } = sources;
         let shared = &*self.shared;
         let (rounds, arriving) = mpsc::sync_channel(ROUNDS_AHEAD);
         let (emptied, spare) = mpsc::channel();
@@ -111,37 +126,42 @@ impl Work {
                 let monitor = Monitor::default();
                 let unwinding = Unwinding::new(Unwinder::new(&self.symbolizer, &monitor), &self.symbolizer);
                 let mut processor = Processor::new(&self.layouts, sieve, first_states, unwinding);
+                // The listing is written separately. Here it only tells the processor which processes exist.
                 for raw in record::all_in(&self.listing) {
-                    processor.pass(&raw, &mut Vec::new());
+                    processor.process(&raw, &mut Vec::new());
                 }
                 processor.run(arriving, &emptied, shared, keep)
             });
             let lost_in_kernel = pipeline::drain(&mut rings, &mut ending, shared, &rounds, &spare);
             shared.note_drained();
-            // Its last records must be there for the last round.
-            let lost_markers = joined(watching);
+            // The watcher's last records must be there for the last round.
+            let lost_markers = join(watching);
             drop(rounds);
             Outcome {
                 lost: lost_in_kernel + lost_markers,
                 has_target_exited: ending.has_target_exited(shared),
-                ..Outcome::of(joined(processing).map(|()| true))
+                ..Outcome::of(join(processing).map(|()| true))
             }
         })
     }
 
-    fn fill(&self, file: &File, sources: Sources) -> Outcome {
-        let mut writer = Writer::after_head(file, &self.surround);
+    fn record_to_file(&self, file: &File, sources: RecordSources) -> Outcome {
+        let mut writer = RecordWriter::after_head(file, &self.surround);
         let reserve = Reserve::on_disk_of(file);
-        let mut first = Some([&self.lasting[..], &self.listing].concat());
+        let mut preamble = Some([&self.lasting[..], &self.listing].concat());
         let mut ran_out_of_room = false;
-        let outcome = self.flow(sources, |_, records| {
-            for records in first.take().as_deref().into_iter().chain([records]) {
+        let outcome = self.run_threads(sources, |_, records| {
+            let mut add = |records: &[u8]| -> io::Result<()> {
                 if !ran_out_of_room && !writer.add_within(reserve, records)? {
                     ran_out_of_room = true;
                     self.shared.stop();
                 }
+                Ok(())
+            };
+            if let Some(preamble) = preamble.take() {
+                add(&preamble)?;
             }
-            Ok(())
+            add(records)
         });
         let finished = writer.finish();
         Outcome {
@@ -152,33 +172,41 @@ impl Work {
         }
     }
 
-    fn fly(&self, mut flight: Flight, sources: Sources) -> Outcome {
-        let window = Mutex::new(Window::new(&flight, self.lasting.clone(), &self.listing));
+    fn record_to_window(&self, mut flight: Flight, sources: RecordSources) -> Outcome {
+        let window = Mutex::new(FlightWindow::new(&flight, self.lasting.clone(), &self.listing));
         let shared = &*self.shared;
         let (mut outcome, judged) = thread::scope(|scope| {
-            let looking = |judge| {
-                window::keep_looking(&window, &self.surround, judge, shared).inspect_err(|_| shared.stop())
+            let run_judge = |judge| {
+                let judged = window::keep_judging(&window, &self.surround, judge, shared);
+                if judged.is_err() {
+                    shared.stop();
+                }
+                judged
             };
-            let judging = flight.judge.as_mut().map(|judge| scope.spawn(move || looking(judge)));
-            let outcome = self.flow(sources, |reach, records| {
-                if window.lock().add(reach, records) {
+            let judging = flight.judge.as_mut().map(|judge| scope.spawn(move || run_judge(judge)));
+            let outcome = self.run_threads(sources, |complete_until, records| {
+                if window.lock().add(complete_until, records) {
                     shared.stop();
                 }
                 Ok(())
             });
-            (outcome, judging.map_or(Ok(()), joined))
+            (outcome, judging.map_or(Ok(()), join))
         });
         let save = || {
-            if let Some(judge) = flight.judge.as_mut().filter(|_| !window.lock().has_stall()) {
-                window::look(&window, &self.surround, judge)?;
+            // The judge has not seen the last records yet.
+            if let Some(judge) = &mut flight.judge
+                && !window.lock().has_stall()
+            {
+                window::judge_once(&window, &self.surround, judge)?;
             }
             let mut window = window.lock();
             let is_wanted = window.has_stall() || flight.judge.is_none() || shared.is_stopped();
             if is_wanted {
-                let file =
-                    Draft::create(&self.path, &self.surround)?.publish(&self.path, self.may_replace)?;
+                let file = UnnamedRecording::create(&self.path, &self.surround)?
+                    .publish(&self.path, self.may_replace)?;
                 let reserve = Reserve::on_disk_of(&file);
-                outcome.ran_out_of_room = !window.save(Writer::after_head(&file, &self.surround), reserve)?;
+                outcome.ran_out_of_room =
+                    !window.save(RecordWriter::after_head(&file, &self.surround), reserve)?;
                 outcome.room_for_names = file::room_for_names(&file, reserve);
             }
             judged.map(|()| is_wanted)
