@@ -11,7 +11,7 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::workers;
 
 /// What wakes the event loop.
-pub enum Message {
+pub enum LoopEvent {
     Input(crossterm::event::Event),
     JobDone,
     Suspend,
@@ -19,30 +19,30 @@ pub enum Message {
 }
 
 /// Most jobs end within this, so their answer is in the same frame and nothing flickers.
-pub const MOMENT: Duration = Duration::from_millis(3);
+pub const BRIEF_WAIT: Duration = Duration::from_millis(3);
 /// A query keeps the loader waiting. While a trace grows, it rests this many times as long as it took.
 const REST_FACTOR: u32 = 20;
 
 /// Starts jobs, and counts them.
 #[derive(Clone)]
 pub struct Jobs {
-    pub wake: Sender<Message>,
+    pub wake: Sender<LoopEvent>,
     started: Arc<AtomicU64>,
     ended: Arc<AtomicU64>,
 }
 
 /// Counts a job as ended, also when it panics.
-struct Ending(Jobs);
+struct EndGuard(Jobs);
 
-impl Drop for Ending {
+impl Drop for EndGuard {
     fn drop(&mut self) {
         self.0.ended.fetch_add(1, Ordering::SeqCst);
-        let _ = self.0.wake.send(Message::JobDone);
+        let _ = self.0.wake.send(LoopEvent::JobDone);
     }
 }
 
 impl Jobs {
-    pub fn new(wake: Sender<Message>) -> Jobs {
+    pub fn new(wake: Sender<LoopEvent>) -> Jobs {
         Jobs { wake, started: Arc::default(), ended: Arc::default() }
     }
 
@@ -58,11 +58,11 @@ impl Jobs {
         let monitor = Monitor::default();
         let (sender, result) = mpsc::channel();
         let own = monitor.clone();
-        let ending = Ending(self.clone());
+        let end_guard = EndGuard(self.clone());
         self.started.fetch_add(1, Ordering::SeqCst);
         workers::detach(move || {
             let _ = sender.send(work(&own));
-            drop(ending);
+            drop(end_guard);
         });
         Job { monitor, result }
     }
@@ -75,9 +75,9 @@ pub struct Job<T> {
 }
 
 impl<T> Job<T> {
-    /// Takes the result out of a slot, and empties it, if the job ends within `patience`.
-    pub fn finish(slot: &mut Option<Job<T>>, patience: Duration) -> Option<T> {
-        let result = slot.as_ref()?.result.recv_timeout(patience);
+    /// Takes the result out of a slot, and empties it, if the job ends within `timeout`.
+    pub fn finish(slot: &mut Option<Job<T>>, timeout: Duration) -> Option<T> {
+        let result = slot.as_ref()?.result.recv_timeout(timeout);
         if !matches!(result, Err(RecvTimeoutError::Timeout)) {
             *slot = None;
         }
@@ -98,7 +98,7 @@ impl<T> Drop for Job<T> {
 }
 
 /// A document's timeline, as background work reaches it.
-pub struct Reading {
+pub struct TimelineReader {
     pub timeline: Arc<SharedTimeline>,
     /// Rises whenever the viewer takes note that the timeline has grown.
     pub version: u64,
@@ -106,7 +106,7 @@ pub struct Reading {
     pub jobs: Jobs,
 }
 
-impl Reading {
+impl TimelineReader {
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Timeline, &Monitor) -> T + Send + 'static,
@@ -117,7 +117,7 @@ impl Reading {
 }
 
 /// An answer that is worked out again whenever its question changes, or the timeline grows.
-pub struct Query<Question, Answer> {
+pub struct BackgroundQuery<Question, Answer> {
     /// With the version of the timeline.
     asked: Option<(Question, u64)>,
     answer: Option<Answer>,
@@ -126,40 +126,40 @@ pub struct Query<Question, Answer> {
     rests_until: Instant,
 }
 
-impl<Question, Answer> Default for Query<Question, Answer> {
+impl<Question, Answer> Default for BackgroundQuery<Question, Answer> {
     fn default() -> Self {
-        Query { asked: None, answer: None, job: None, rests_until: Instant::now() }
+        BackgroundQuery { asked: None, answer: None, job: None, rests_until: Instant::now() }
     }
 }
 
-impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Query<Question, Answer> {
+impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> BackgroundQuery<Question, Answer> {
     /// Call it for every frame. While only the timeline has changed, the old answer stays.
     pub fn ask(
         &mut self,
         question: Question,
-        reading: &Reading,
+        reader: &TimelineReader,
         work: impl FnOnce(&Timeline, Question, &Monitor) -> Answer + Send + 'static,
     ) {
         self.collect(Duration::ZERO);
         let seen = self.asked.as_ref().filter(|(asked, _)| *asked == question).map(|&(_, version)| version);
-        let is_resting = reading.is_growing && Instant::now() < self.rests_until;
+        let is_resting = reader.is_growing && Instant::now() < self.rests_until;
         match seen {
-            Some(version) if version == reading.version || self.job.is_some() || is_resting => return,
+            Some(version) if version == reader.version || self.job.is_some() || is_resting => return,
             Some(_) => {}
             None => self.answer = None,
         }
-        self.asked = Some((question.clone(), reading.version));
-        self.job = Some(reading.spawn(move |timeline, monitor| {
+        self.asked = Some((question.clone(), reader.version));
+        self.job = Some(reader.spawn(move |timeline, monitor| {
             let started = Instant::now();
             (work(timeline, question, monitor), started.elapsed())
         }));
         if seen.is_none() {
-            self.collect(MOMENT);
+            self.collect(BRIEF_WAIT);
         }
     }
 
-    fn collect(&mut self, patience: Duration) {
-        if let Some((answer, took)) = Job::finish(&mut self.job, patience) {
+    fn collect(&mut self, timeout: Duration) {
+        if let Some((answer, took)) = Job::finish(&mut self.job, timeout) {
             self.answer = Some(answer);
             self.rests_until = Instant::now() + took * REST_FACTOR;
         }
@@ -175,8 +175,8 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Query
     }
 
     /// The answer, only if the timeline has not grown since.
-    pub fn fresh_answer(&self, reading: &Reading) -> Option<&Answer> {
-        let is_fresh = self.asked.as_ref().is_some_and(|&(_, version)| version == reading.version);
+    pub fn fresh_answer(&self, reader: &TimelineReader) -> Option<&Answer> {
+        let is_fresh = self.asked.as_ref().is_some_and(|&(_, version)| version == reader.version);
         self.answer.as_ref().filter(|_| is_fresh && self.job.is_none())
     }
 

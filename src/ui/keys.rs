@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::pane::Context;
+use super::pane::PaneContext;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -61,7 +61,7 @@ pub enum Action {
     Tie,
     FillScreen,
     /// One that the panel which bound it knows by this name.
-    Own(&'static str),
+    PanelKey(&'static str),
     Panel(Direction),
     Info,
     Help,
@@ -262,13 +262,13 @@ pub fn action_for(key: KeyEvent, bindings: impl IntoIterator<Item = Binding>) ->
 }
 
 /// The offered ones whose meaning has every word of `text`, or whose key it is.
-pub fn search(text: &str, context: Context) -> Vec<Binding> {
+pub fn search(text: &str, context: PaneContext) -> Vec<Binding> {
     let lowercase = text.to_lowercase();
     let matches = |binding: &Binding| {
         lowercase.split_whitespace().all(|word| binding.meaning.to_lowercase().contains(word))
             || binding.keys.split(' ').any(|key| key == text)
     };
-    global_bindings().filter(|binding| binding.is_offered(context) && matches(binding)).collect()
+    global_bindings().filter(|binding| binding.is_available(context) && matches(binding)).collect()
 }
 
 impl Binding {
@@ -276,7 +276,7 @@ impl Binding {
         Binding { need, ..self }
     }
 
-    pub fn is_offered(&self, Context { document, timeline, pane }: Context) -> bool {
+    pub fn is_available(&self, PaneContext { document, timeline, pane }: PaneContext) -> bool {
         match self.need {
             Need::Nothing => true,
             Need::Switches => !timeline.coverage.lacks_switches,

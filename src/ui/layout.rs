@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use ratatui::layout::{Rect, Size};
 
-use super::pane::Context;
-use super::pane::groups::Grouping;
+use super::pane::PaneContext;
+use super::pane::groups::ThreadGrouping;
 use super::panels::Dock;
 
 #[derive(Clone, Default)]
-pub struct Layout {
+pub struct ScreenLayout {
     pub panes: Vec<PaneLayout>,
     pub tabs: Rect,
     pub panel: Rect,
@@ -31,9 +31,9 @@ pub struct PaneLayout {
 }
 
 /// Hands out the lines of an area, from the top.
-struct Stack(Rect);
+struct LineAllocator(Rect);
 
-impl Stack {
+impl LineAllocator {
     fn take(&mut self, lines: u16) -> Rect {
         let taken = Rect { height: lines.min(self.0.height), ..self.0 };
         self.0 = Rect { y: taken.bottom(), height: self.0.height - taken.height, ..self.0 };
@@ -41,26 +41,26 @@ impl Stack {
     }
 }
 
-impl Layout {
+impl ScreenLayout {
     /// `dock` is the focused pane's. The panes' own layouts are still to be added, in the areas that it returns.
-    pub fn new(screen: Size, dock: &Dock, context: Context, panes: usize) -> (Layout, Vec<Rect>) {
+    pub fn new(screen: Size, dock: &Dock, context: PaneContext, panes: usize) -> (ScreenLayout, Vec<Rect>) {
         let from = |least: u16, lines: u16| if screen.height >= least { lines } else { 0 };
         let tabs = from(12, 1);
         let status = from(2, 1);
         let footer = from(8, 1);
         let room = screen.height - tabs - status - footer;
         let panel = if dock.fills_screen { room } else { from(12, dock.panel().height(screen, context)) };
-        let mut stack = Stack(Rect::new(0, 0, screen.width, screen.height));
+        let mut allocator = LineAllocator(Rect::new(0, 0, screen.width, screen.height));
         let above = room.saturating_sub(panel);
         let edge = |pane: usize| (usize::from(above) * pane).div_ceil(panes) as u16;
-        let areas = (0..panes).map(|pane| stack.take(edge(pane + 1) - edge(pane))).collect();
-        let [tabs, panel, status, footer] = [tabs, panel, status, footer].map(|lines| stack.take(lines));
-        (Layout { panes: Vec::new(), tabs, panel, status, footer }, areas)
+        let areas = (0..panes).map(|pane| allocator.take(edge(pane + 1) - edge(pane))).collect();
+        let [tabs, panel, status, footer] = [tabs, panel, status, footer].map(|lines| allocator.take(lines));
+        (ScreenLayout { panes: Vec::new(), tabs, panel, status, footer }, areas)
     }
 }
 
 impl PaneLayout {
-    pub fn new(area: Rect, Context { document, timeline, pane }: Context) -> PaneLayout {
+    pub fn new(area: Rect, PaneContext { document, timeline, pane }: PaneContext) -> PaneLayout {
         let from = |least: u16, lines: u16| if area.height >= least { lines } else { 0 };
         let lines = [
             from(4, 1),
@@ -70,9 +70,10 @@ impl PaneLayout {
             from(10, (!timeline.recorded_marks.is_empty()).into()),
             area.height,
         ];
-        let mut stack = Stack(area);
-        let [title, overview, axis, marks, recorded, lanes] = lines.map(|lines| stack.take(lines));
-        let indentation = if pane.lanes.arrangement.grouping == Grouping::Tree { area.width / 12 } else { 0 };
+        let mut allocator = LineAllocator(area);
+        let [title, overview, axis, marks, recorded, lanes] = lines.map(|lines| allocator.take(lines));
+        let indentation =
+            if pane.lanes.arrangement.grouping == ThreadGrouping::Tree { area.width / 12 } else { 0 };
         let names = ((area.width / 16 + 19).min(32) + indentation).min(area.width / 3);
         let figures = if area.width >= 60 { 8 } else { 0 };
         let plot = Rect { x: names, width: area.width - names - figures, ..area };
@@ -82,7 +83,11 @@ impl PaneLayout {
 
 /// Each tab's columns. Where they do not all fit, the first give way to the one that is `shown`, and the last
 /// to that panel's first key.
-pub fn tab_places(mut titles: Vec<&'static str>, shown: &str, width: u16) -> Vec<(&'static str, Range<u16>)> {
+pub fn tab_columns(
+    mut titles: Vec<&'static str>,
+    shown: &str,
+    width: u16,
+) -> Vec<(&'static str, Range<u16>)> {
     const ROOM_FOR_A_KEY: usize = 12;
     let overflows = |titles: &[&str]| {
         titles.iter().map(|title| title.len() + 3).sum::<usize>() + ROOM_FOR_A_KEY > width.into()

@@ -10,8 +10,8 @@ pub struct Shell {
     /// It takes the keys while it is open.
     pub modal: Option<Modal>,
     pub status: Option<Status>,
-    pub requests: Vec<Request>,
-    pub for_both: Option<ForBoth>,
+    pub requests: Vec<TerminalRequest>,
+    pub comparison_request: Option<ComparisonRequest>,
     /// The last key was a quit that was refused.
     pub is_warned_of_unsaved: bool,
     /// Exports store the names of their frames.
@@ -24,11 +24,11 @@ pub enum Modal {
 }
 
 pub struct Prompt {
-    pub purpose: Purpose,
+    pub purpose: PromptPurpose,
     pub input: Input,
 }
 
-pub enum Purpose {
+pub enum PromptPurpose {
     NewMark(Mark),
     ChangeMark {
         old: Mark,
@@ -49,12 +49,12 @@ pub enum Purpose {
 }
 
 pub struct Overlay {
-    pub page: Page,
+    pub page: OverlayPage,
     /// How far it is scrolled. In a search, which match is chosen.
     pub line: usize,
 }
 
-pub enum Page {
+pub enum OverlayPage {
     Help,
     HelpSearch(Input),
     Info,
@@ -78,7 +78,7 @@ pub struct Status {
 }
 
 /// What one pane asks for and only the app can do, since it concerns both sides of a comparison.
-pub enum ForBoth {
+pub enum ComparisonRequest {
     CompareMarks([u32; 2]),
     /// A place among the changes.
     Show(usize),
@@ -89,7 +89,7 @@ pub enum ForBoth {
 
 /// What only the terminal can do.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Request {
+pub enum TerminalRequest {
     Copy(String),
     /// A file and a line.
     Edit(PathBuf, u32),
@@ -103,19 +103,19 @@ impl Shell {
         self.status = Some(Status { text: text.into(), is_error: false });
     }
 
-    pub fn complain(&mut self, text: impl Into<String>) {
+    pub fn say_error(&mut self, text: impl Into<String>) {
         self.status = Some(Status { text: text.into(), is_error: true });
     }
 
-    pub fn ask(&mut self, purpose: Purpose, suggestion: &str) {
+    pub fn open_prompt(&mut self, purpose: PromptPurpose, suggestion: &str) {
         self.modal = Some(Modal::Prompt(Prompt { purpose, input: Input::new(suggestion.to_owned()) }));
     }
 
-    pub fn show(&mut self, page: Page) {
+    pub fn show(&mut self, page: OverlayPage) {
         self.show_from(page, 0);
     }
 
-    pub fn show_from(&mut self, page: Page, line: usize) {
+    pub fn show_from(&mut self, page: OverlayPage, line: usize) {
         self.modal = Some(Modal::Overlay(Overlay { page, line }));
     }
 }

@@ -20,8 +20,8 @@ use runlane_trace::os::signals;
 use super::app::App;
 use super::document::Document;
 use super::editor;
-use super::jobs::Message;
-use super::shell::Request;
+use super::jobs::LoopEvent;
+use super::shell::TerminalRequest;
 
 /// A file that is no trace is usually refused within this, so the screen need not flash for it.
 const OPENING_GRACE: Duration = Duration::from_millis(15);
@@ -71,15 +71,15 @@ fn may_start_an_editor(event: &Event) -> bool {
 }
 
 /// Returns what lets the reading go on after such a key.
-fn listen(wake: &Sender<Message>) -> io::Result<Sender<()>> {
+fn listen(wake: &Sender<LoopEvent>) -> io::Result<Sender<()>> {
     let [on_end, on_suspend, on_panic] = [(); 3].map(|()| wake.clone());
-    signals::on_termination(move || drop(on_end.send(Message::Terminate)))?;
-    signals::on_suspend(move || drop(on_suspend.send(Message::Suspend)))?;
+    signals::on_termination(move || drop(on_end.send(LoopEvent::Terminate)))?;
+    signals::on_suspend(move || drop(on_suspend.send(LoopEvent::Suspend)))?;
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         give_back();
         report(panic);
-        let _ = on_panic.send(Message::Terminate);
+        let _ = on_panic.send(LoopEvent::Terminate);
     }));
     take_over()?;
     let on_input = wake.clone();
@@ -88,13 +88,13 @@ fn listen(wake: &Sender<Message>) -> io::Result<Sender<()>> {
         while let Ok(event) = event::read() {
             let is_idle_motion = matches!(event, Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved);
             let waits = may_start_an_editor(&event);
-            if !is_idle_motion && on_input.send(Message::Input(event)).is_err()
+            if !is_idle_motion && on_input.send(LoopEvent::Input(event)).is_err()
                 || waits && is_handled.recv().is_err()
             {
                 return;
             }
         }
-        let _ = on_input.send(Message::Terminate);
+        let _ = on_input.send(LoopEvent::Terminate);
     });
     Ok(go_on)
 }
@@ -111,7 +111,7 @@ fn event_loop(app: &mut App, go_on: &Sender<()>) -> io::Result<()> {
     let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
     // Getting the timeline from the loader may take a time slice, so it is held from a key until its frame.
     let timelines: Vec<_> =
-        app.documents.iter().map(|document| Arc::clone(&document.reading.timeline)).collect();
+        app.documents.iter().map(|document| Arc::clone(&document.reader.timeline)).collect();
     let hold_all = || timelines.iter().map(|timeline| timeline.read()).collect::<Vec<_>>();
     let mut hold = hold_all();
     loop {
@@ -138,13 +138,13 @@ fn event_loop(app: &mut App, go_on: &Sender<()>) -> io::Result<()> {
         let mut holds_input = false;
         while let Some(message) = next {
             match message {
-                Message::Input(event) => {
+                LoopEvent::Input(event) => {
                     holds_input |= may_start_an_editor(&event);
                     app.handle(&event)
                 }
-                Message::Suspend => app.shell.requests.push(Request::Suspend),
-                Message::Terminate => app.shell.requests.push(Request::Quit),
-                Message::JobDone => {}
+                LoopEvent::Suspend => app.shell.requests.push(TerminalRequest::Suspend),
+                LoopEvent::Terminate => app.shell.requests.push(TerminalRequest::Quit),
+                LoopEvent::JobDone => {}
             }
             // The next key may build on this one's answer.
             let (pane, dock) = &app.panes[app.focus];
@@ -155,12 +155,12 @@ fn event_loop(app: &mut App, go_on: &Sender<()>) -> io::Result<()> {
             {
                 app.update();
             }
-            next = app.inbox.try_recv().ok().filter(|_| !app.shell.requests.contains(&Request::Quit));
+            next = app.inbox.try_recv().ok().filter(|_| !app.shell.requests.contains(&TerminalRequest::Quit));
         }
         for request in std::mem::take(&mut app.shell.requests) {
             match request {
-                Request::Quit => return Ok(()),
-                Request::Copy(text) => {
+                TerminalRequest::Quit => return Ok(()),
+                TerminalRequest::Copy(text) => {
                     write!(
                         io::stdout(),
                         "\x1b]52;c;{}\x07",
@@ -168,14 +168,14 @@ fn event_loop(app: &mut App, go_on: &Sender<()>) -> io::Result<()> {
                     )?;
                     io::stdout().flush()?;
                 }
-                Request::Suspend | Request::Redraw | Request::Edit(..) => {
-                    if request == Request::Suspend {
+                TerminalRequest::Suspend | TerminalRequest::Redraw | TerminalRequest::Edit(..) => {
+                    if request == TerminalRequest::Suspend {
                         give_back();
                         signals::suspend()?;
                         take_over()?;
-                    } else if let Request::Edit(path, line) = &request {
+                    } else if let TerminalRequest::Edit(path, line) = &request {
                         give_back();
-                        editor::open(path, *line).unwrap_or_else(|reason| app.shell.complain(reason));
+                        editor::open(path, *line).unwrap_or_else(|reason| app.shell.say_error(reason));
                         take_over()?;
                     }
                     execute!(io::stdout(), Clear(ClearType::All))?;

@@ -5,8 +5,8 @@ use runlane_analysis::delays::{self, Search};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::ranking;
 use runlane_analysis::{chain, contention};
-use runlane_model::timeline::tracks::{Columns, Item, Owner, TRACKS, TrackSource};
 use runlane_model::timeline::{GroupIndex, IntervalKind, Shares, Timeline};
+use runlane_model::tracks::{Columns, Item, LaneAddress, Owner, TrackContext, TrackId};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Occupant, Span, ThreadIndex};
 
@@ -384,12 +384,14 @@ fn a_cut_of_any_range_answers_as_the_range_does() {
 
 #[test]
 fn run_queues() {
-    let kind = TRACKS.iter().find(|kind| kind.name == "run queue").unwrap();
-    let TrackSource::Derived(build) = kind.source else { panic!("it is derived") };
+    let id = TrackId::all().find(|id| id.kind().name == "run queue").unwrap();
+    let derive = id.kind().derive.unwrap();
     for mut case in cases() {
-        let track = build(&case.timeline, &Monitor::default());
+        let track = derive(&case.timeline, &Monitor::default());
         let edges = case.times(25);
+        let context = TrackContext { timeline: &case.timeline, activity: None };
         for cpu in 0..case.timeline.cpu_count() {
+            let lane = LaneAddress { track: id, instance: 0, row: 0, owner: Some(Owner::Cpu(cpu)) };
             let mut queued = Vec::new();
             for life in &case.truth.lives {
                 let intervals: Vec<_> = life.intervals(case.truth.end).collect();
@@ -397,9 +399,7 @@ fn run_queues() {
                     |pair: &&[(u64, u64, Truth)]| is_ready(pair[0].2) && pair[1].2 == Truth::Running(cpu);
                 queued.extend(intervals.windows(2).filter(ends_there).map(|pair| (pair[0].0, pair[0].1)));
             }
-            let Columns::Levels(means) = track.columns(&case.timeline, Owner::Cpu(cpu), &edges) else {
-                panic!()
-            };
+            let Columns::Levels(means) = track.columns(context, lane, &edges) else { panic!() };
             for (pair, mean) in edges.windows(2).zip(means) {
                 let cell = Span::new(pair[0], pair[1]).clipped_to(case.timeline.span);
                 let from = cell.from.nanos();
@@ -407,7 +407,7 @@ fn run_queues() {
                 let area: u64 =
                     queued.iter().map(|&(start, end)| end.min(to).saturating_sub(start.max(from))).sum();
                 assert_eq!((mean.unwrap_or(0.0) * cell.nanos() as f64).round() as u64, area);
-                if let Some(Item::Level(level)) = track.item_at(&case.timeline, Owner::Cpu(cpu), cell.from) {
+                if let Some(Item::Level(level)) = track.item_at(context, lane, cell.from, cell) {
                     let depth = queued.iter().filter(|&&(start, end)| (start..end).contains(&from)).count();
                     assert_eq!(level.state.unwrap_or(0), depth as u64);
                 }

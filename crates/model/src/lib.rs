@@ -4,3 +4,4 @@ pub mod activity;
 pub mod load;
 pub mod store;
 pub mod timeline;
+pub mod tracks;

@@ -12,7 +12,7 @@ use crate::ui::commands::{self, mouse, prompt};
 use crate::ui::draw::overlay;
 use crate::ui::keys::{self, Action, action_for, global_bindings, parse_keys};
 use crate::ui::panels::Dock;
-use crate::ui::shell::{Modal, Overlay, Page, Request};
+use crate::ui::shell::{Modal, Overlay, OverlayPage, TerminalRequest};
 
 const PAGE_LINES: isize = 10;
 
@@ -22,15 +22,15 @@ impl App {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(*key),
             Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => self.mouse(*mouse),
-            Event::Paste(text) => self.at_desk(self.focus, |desk| prompt::paste(desk, text)),
+            Event::Paste(text) => self.with_command_context(self.focus, |cx| prompt::paste(cx, text)),
             &Event::Resize(width, height) => self.size = Size::new(width, height),
             _ => {}
         }
         if matches!(event, Event::Key(_) | Event::Mouse(_)) {
             self.pairing.iter_mut().for_each(|pairing| pairing.is_untouched = false);
         }
-        if let Some(request) = self.shell.for_both.take() {
-            self.act_on_both(request);
+        if let Some(request) = self.shell.comparison_request.take() {
+            self.handle_comparison_request(request);
         }
         self.fit_to_screen();
         self.keep_lined_up();
@@ -53,7 +53,9 @@ impl App {
         self.shell.status = None;
         self.shell.is_warned_of_unsaved &= action == Some(Action::Quit);
         match self.shell.modal.take_if(|_| !is_control) {
-            Some(Modal::Prompt(open)) => self.at_desk(self.focus, |desk| prompt::key(desk, open, key)),
+            Some(Modal::Prompt(open)) => {
+                self.with_command_context(self.focus, |cx| prompt::key(cx, open, key))
+            }
             Some(Modal::Overlay(open)) => self.overlay_key(open, key, action),
             None => action.into_iter().for_each(|action| self.act(action)),
         }
@@ -62,22 +64,22 @@ impl App {
     /// The overlay has been taken out of the shell, and is put back unless the key closes it.
     fn overlay_key(&mut self, mut open: Overlay, key: KeyEvent, action: Option<Action>) {
         let lines = match (&mut open.page, key.code, action) {
-            (Page::HelpSearch(input), KeyCode::Enter, _) => {
+            (OverlayPage::HelpSearch(input), KeyCode::Enter, _) => {
                 let found = self.with_context(self.focus, |context| keys::search(input.value(), context));
                 return found.get(open.line).into_iter().for_each(|binding| self.act(binding.action));
             }
-            (Page::HelpSearch(_), KeyCode::Esc, _) => return,
-            (Page::HelpSearch(_), KeyCode::Up, _) => -1,
-            (Page::HelpSearch(_), KeyCode::Down, _) => 1,
-            (Page::HelpSearch(input), ..) => {
+            (OverlayPage::HelpSearch(_), KeyCode::Esc, _) => return,
+            (OverlayPage::HelpSearch(_), KeyCode::Up, _) => -1,
+            (OverlayPage::HelpSearch(_), KeyCode::Down, _) => 1,
+            (OverlayPage::HelpSearch(input), ..) => {
                 input.handle_event(&Event::Key(key));
                 isize::MIN
             }
-            (Page::Help, KeyCode::Char('/'), _) => {
-                return self.shell.show(Page::HelpSearch(Input::default()));
+            (OverlayPage::Help, KeyCode::Char('/'), _) => {
+                return self.shell.show(OverlayPage::HelpSearch(Input::default()));
             }
-            (Page::Source(source), _, Some(Action::Edit)) => {
-                return self.shell.requests.push(Request::Edit(source.path.clone(), source.line));
+            (OverlayPage::Source(source), _, Some(Action::Edit)) => {
+                return self.shell.requests.push(TerminalRequest::Edit(source.path.clone(), source.line));
             }
             (_, _, Some(Action::Step(lines))) => lines,
             (_, _, Some(Action::Page(pages))) => pages * PAGE_LINES,
@@ -102,7 +104,7 @@ impl App {
             Action::OtherPane => self.focus = (self.focus + 1) % self.panes.len(),
             Action::Quit => self.quit(),
             Action::Escape if self.stop_working_out_changes() => {}
-            _ => self.at_desk(self.focus, |desk| commands::run(desk, action)),
+            _ => self.with_command_context(self.focus, |cx| commands::run(cx, action)),
         }
     }
 
@@ -114,7 +116,7 @@ impl App {
             self.panes = vec![self.panes.swap_remove(self.focus)];
             self.focus = 0;
         } else {
-            self.panes.push((self.panes[0].0.twin(), Dock::default()));
+            self.panes.push((self.panes[0].0.duplicate(), Dock::default()));
             self.focus = 1;
             self.shell.say("Two views of one trace. \\ goes to the other, and | keeps only this one.");
         }
@@ -127,13 +129,13 @@ impl App {
             && !std::mem::replace(&mut self.shell.is_warned_of_unsaved, true)
         {
             self.shell.modal = None;
-            return self.shell.complain(if book.has_only_unsaved_removals() {
+            return self.shell.say_error(if book.has_only_unsaved_removals() {
                 "A mark that you removed is still in the file. S saves a copy without it; q again quits."
             } else {
                 "Some marks are not saved. S saves them into a copy; q again quits and prints them."
             });
         }
-        self.shell.requests.push(Request::Quit);
+        self.shell.requests.push(TerminalRequest::Quit);
     }
 
     fn mouse(&mut self, event: MouseEvent) {
@@ -150,7 +152,9 @@ impl App {
                 self.focus = under.filter(|_| is_click || wheel.is_some()).unwrap_or(self.focus);
                 let own = layout.panes[self.focus];
                 let mut drag_from = self.drag_from;
-                self.at_desk(self.focus, |desk| mouse::handle(desk, event, &layout, &own, &mut drag_from));
+                self.with_command_context(self.focus, |cx| {
+                    mouse::handle(cx, event, &layout, &own, &mut drag_from)
+                });
                 self.drag_from = drag_from;
             }
         }

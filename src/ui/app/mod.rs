@@ -15,15 +15,15 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::Time;
 use runlane_trace::stream::Trace;
 
-use super::commands::{self, Desk, handover};
+use super::commands::{self, CommandContext, sharing};
 use super::document::{self, Document, Feed, Options};
 use super::draw;
-use super::jobs::{Jobs, Message};
-use super::layout::{Layout, PaneLayout};
-use super::pane::cells::Inputs;
-use super::pane::{Context, Pane};
+use super::jobs::{Jobs, LoopEvent};
+use super::layout::{PaneLayout, ScreenLayout};
+use super::pane::cells::CellInputs;
+use super::pane::{Pane, PaneContext};
 use super::panels::Dock;
-use super::shell::{Modal, Overlay, Page, Request, Shell};
+use super::shell::{Modal, Overlay, OverlayPage, Shell, TerminalRequest};
 use super::theme::Theme;
 
 /// Longer than the gaps between the repeats of a held key.
@@ -39,9 +39,9 @@ pub struct App {
     pub(super) shell: Shell,
     pub(super) theme: Theme,
     pub(super) size: Size,
-    pub(super) layout: Layout,
+    pub(super) layout: ScreenLayout,
     pub(super) jobs: Jobs,
-    pub(super) inbox: Receiver<Message>,
+    pub(super) inbox: Receiver<LoopEvent>,
     /// What ends the viewer at once.
     pub(super) failure: Option<String>,
     /// `None` once input has paused.
@@ -66,7 +66,7 @@ impl App {
             shell: Shell::default(),
             theme: options.theme,
             size: size.into(),
-            layout: Layout::default(),
+            layout: ScreenLayout::default(),
             jobs: Jobs::new(wake),
             inbox,
             failure: None,
@@ -89,17 +89,17 @@ impl App {
     }
 
     /// Reads a pane with its document.
-    pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(Context) -> T) -> T {
+    pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(PaneContext) -> T) -> T {
         let pane = &self.panes[pane].0;
         let document = &self.documents[pane.document];
-        read(Context { document, timeline: &document.reading.timeline.read(), pane })
+        read(PaneContext { document, timeline: &document.reader.timeline.read(), pane })
     }
 
-    fn at_desk<T>(&mut self, pane: usize, work: impl FnOnce(&mut Desk) -> T) -> T {
+    fn with_command_context<T>(&mut self, pane: usize, work: impl FnOnce(&mut CommandContext) -> T) -> T {
         let (pane, dock) = &mut self.panes[pane];
         let document = &mut self.documents[pane.document];
-        let timeline = Arc::clone(&document.reading.timeline);
-        work(&mut Desk { timeline: &timeline.read(), document, pane, dock, shell: &mut self.shell })
+        let timeline = Arc::clone(&document.reader.timeline);
+        work(&mut CommandContext { timeline: &timeline.read(), document, pane, dock, shell: &mut self.shell })
     }
 
     /// Brings the state up to date. It never waits for more than a moment.
@@ -116,33 +116,33 @@ impl App {
         self.last_input.take_if(|time| time.elapsed() >= PAUSE);
         let has_paused = self.last_input.is_none();
         for pane in 0..self.panes.len() {
-            self.at_desk(pane, |desk| {
-                if desk.pane.version != desk.document.reading.version {
+            self.with_command_context(pane, |cx| {
+                if cx.pane.version != cx.document.reader.version {
                     let started = Instant::now();
-                    desk.pane.refresh(desk.document, desk.timeline);
-                    desk.document.put_off_refresh(started.elapsed());
+                    cx.pane.refresh(cx.document, cx.timeline);
+                    cx.document.postpone_refresh(started.elapsed());
                 }
-                desk.pane.follow_samples(desk.document, desk.timeline);
-                desk.pane.follow_activity(desk.document, desk.timeline);
-                desk.pane.look_for_troubles(desk.document);
-                commands::catch_up(desk)
+                cx.pane.follow_samples(cx.document, cx.timeline);
+                cx.pane.follow_activity(cx.document, cx.timeline);
+                cx.pane.look_for_troubles(cx.document);
+                commands::catch_up(cx)
             })?;
         }
         self.follow_pairing()?;
         self.fit_to_screen();
         self.keep_lined_up();
         for (pane, _) in &mut self.panes {
-            pane.ask_about_lanes(&mut self.documents[pane.document], has_paused);
+            pane.update_lane_queries(&mut self.documents[pane.document], has_paused);
         }
         let area = self.panel_area();
-        self.at_desk(self.focus, |desk| {
-            desk.with_dock(|dock, context| dock.panel_mut().update(context, area));
-            commands::follow_panel(desk);
-            if let (Some(Modal::Overlay(Overlay { page: Page::Info, .. })), Some(trace)) =
-                (&desk.shell.modal, &desk.document.trace)
-                && !desk.document.is_growing()
+        self.with_command_context(self.focus, |cx| {
+            cx.with_dock(|dock, context| dock.panel_mut().update(context, area));
+            commands::follow_panel(cx);
+            if let (Some(Modal::Overlay(Overlay { page: OverlayPage::Info, .. })), Some(trace)) =
+                (&cx.shell.modal, &cx.document.trace)
+                && !cx.document.is_growing()
             {
-                desk.document.tracks.count_contents(trace, &desk.document.reading);
+                cx.document.activity_loader.count_contents(trace, &cx.document.reader);
             }
         });
         Ok(())
@@ -154,13 +154,20 @@ impl App {
 
     fn fit_to_screen(&mut self) {
         let (mut layout, areas) = self.with_context(self.focus, |context| {
-            Layout::new(self.size, &self.panes[self.focus].1, context, self.panes.len())
+            ScreenLayout::new(self.size, &self.panes[self.focus].1, context, self.panes.len())
         });
         let screen_height = usize::from(self.size.height) / self.panes.len();
-        for (at, area) in areas.into_iter().enumerate() {
-            let own = self.with_context(at, |context| PaneLayout::new(area, context));
-            self.panes[at].0.resize(own.plot.width.into(), own.lanes.height.into(), screen_height);
-            layout.panes.push(own);
+        for (index, area) in areas.into_iter().enumerate() {
+            let pane_layout = self.with_context(index, |context| PaneLayout::new(area, context));
+            let (pane, _) = &mut self.panes[index];
+            let document = &self.documents[pane.document];
+            pane.resize(
+                pane_layout.plot.width.into(),
+                pane_layout.lanes.height.into(),
+                screen_height,
+                document,
+            );
+            layout.panes.push(pane_layout);
         }
         self.layout = layout;
     }
@@ -169,8 +176,8 @@ impl App {
     pub(super) fn prepare(&mut self) {
         for (pane, _) in &mut self.panes {
             let document = &self.documents[pane.document];
-            let timeline = &document.reading.timeline.read();
-            pane.cells.update(&Inputs {
+            let timeline = &document.reader.timeline.read();
+            pane.cells.update(&CellInputs {
                 document,
                 timeline,
                 lanes: &pane.lanes,
@@ -225,14 +232,14 @@ impl App {
     pub fn inspect(&self, mut look: impl FnMut(&Trace, &Timeline)) {
         for document in &self.documents {
             if let Some(trace) = &document.trace {
-                look(trace, &document.reading.timeline.read());
+                look(trace, &document.reader.timeline.read());
             }
         }
     }
 
     /// What the user is told on leaving, about changes that a file did not take.
     pub fn parting_words(&self) -> Vec<String> {
-        self.documents.iter().flat_map(handover::parting_words).collect()
+        self.documents.iter().flat_map(sharing::parting_words).collect()
     }
 
     /// How many times a lane's cells have been worked out.
@@ -243,7 +250,7 @@ impl App {
     /// The file and line that `E` last asked an editor to open.
     pub fn edited(&self) -> Option<(&Path, u32)> {
         self.shell.requests.iter().rev().find_map(|request| {
-            if let Request::Edit(path, line) = request { Some((path.as_path(), *line)) } else { None }
+            if let TerminalRequest::Edit(path, line) = request { Some((path.as_path(), *line)) } else { None }
         })
     }
 
@@ -251,7 +258,9 @@ impl App {
     pub fn copied(&self) -> Option<&str> {
         let copies = self.shell.requests.iter().rev();
         copies
-            .filter_map(|request| if let Request::Copy(text) = request { Some(text.as_str()) } else { None })
+            .filter_map(
+                |request| if let TerminalRequest::Copy(text) = request { Some(text.as_str()) } else { None },
+            )
             .next()
     }
 }

@@ -12,12 +12,12 @@ use super::App;
 use crate::report::changes::{Changes, Telling, side_names};
 
 use crate::report::time_arg::RangeArg;
-use crate::ui::commands::both;
+use crate::ui::commands::compare as side_commands;
 use crate::ui::document::Options;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::pane::paired::{Compared, Paired};
 use crate::ui::panels::{self, Dock};
-use crate::ui::shell::ForBoth;
+use crate::ui::shell::ComparisonRequest;
 
 #[derive(Default)]
 pub struct Pairing {
@@ -30,7 +30,7 @@ pub struct Pairing {
     /// The user has not moved yet, so the panes may still go to the first change.
     pub is_untouched: bool,
     /// With the versions of both sides' stacks.
-    query: Query<(Filter, [u64; 2]), Arc<Compared>>,
+    query: BackgroundQuery<(Filter, [u64; 2]), Arc<Compared>>,
 }
 
 fn offset([before, after]: [Time; 2]) -> i64 {
@@ -43,11 +43,11 @@ impl App {
         self.panes.truncate(1);
         match after {
             Some(options) => self.open_beside(options),
-            None => self.panes.push((self.panes[BEFORE].0.twin(), Dock::default())),
+            None => self.panes.push((self.panes[BEFORE].0.duplicate(), Dock::default())),
         }
         for (side, (pane, dock)) in self.panes.iter_mut().enumerate() {
             pane.paired = Some(Paired { side, is_tied: true, is_stopped: false, compared: None });
-            pane.inquiry.is_awaited = false;
+            pane.findings.is_awaited = false;
             dock.show(panels::CHANGES);
         }
         self.pairing = Some(Pairing { marks, is_untouched: true, ..Pairing::default() });
@@ -110,21 +110,21 @@ impl App {
 
     fn ask_for_changes(&mut self, pairing: &mut Pairing) {
         let documents = [BEFORE, AFTER].map(|side| &self.documents[self.panes[side].0.document]);
-        let [Some(before), Some(after)] = documents.map(|document| document.tracks_and_stacks()) else {
+        let [Some(before), Some(after)] = documents.map(|document| document.activity_and_stacks()) else {
             return;
         };
         let Some(spans) = pairing.spans else { return };
         let names = side_names(documents.map(|document| document.options.path.as_path()), pairing.marks);
         let question =
             (self.panes[self.focus].0.lanes.filter(), documents.map(|document| document.stacks.version));
-        let earlier = Arc::clone(&documents[BEFORE].reading.timeline);
-        pairing.query.ask(question, &documents[AFTER].reading, move |later, (filter, _), monitor| {
+        let earlier = Arc::clone(&documents[BEFORE].reader.timeline);
+        pairing.query.ask(question, &documents[AFTER].reader, move |later, (filter, _), monitor| {
             let earlier = earlier.read();
             let all = [&before, &after];
             let timelines = [&*earlier, later];
             let sides = [BEFORE, AFTER].map(|side| {
                 let (activity, stacks) = all[side];
-                let code = stacks.as_ref().map(|known| &known.code);
+                let code = stacks.as_ref().map(|stacks| &stacks.code);
                 Side {
                     loaded: LoadedTrace::new(timelines[side], activity, code).with_monitor(monitor),
                     span: spans[side],
@@ -147,15 +147,15 @@ impl App {
         let cursor = lead.cursor;
         let filter = lead.lanes.arrangement.filter_text.clone();
         let sign = if self.focus == BEFORE { 1 } else { -1 };
-        self.at_desk(1 - self.focus, |desk| {
-            if desk.pane.lanes.arrangement.filter_text != filter {
-                desk.pane.lanes.disperse();
-                desk.pane.set_filter(&filter, desk.timeline);
+        self.with_command_context(1 - self.focus, |cx| {
+            if cx.pane.lanes.arrangement.filter_text != filter {
+                cx.pane.lanes.clear_lifted(cx.timeline);
+                cx.pane.set_filter(&filter, cx.timeline);
             }
             if let Some(shift) = offset.map(|offset| offset.saturating_mul(sign)) {
-                desk.pane.view.start = view.start.shifted(shift);
-                desk.pane.view.scale = view.scale;
-                desk.pane.cursor = desk.pane.view.whole.clamp(cursor.shifted(shift));
+                cx.pane.view.start = view.start.shifted(shift);
+                cx.pane.view.scale = view.scale;
+                cx.pane.cursor = cx.pane.view.whole.clamp(cursor.shifted(shift));
             }
         });
     }
@@ -171,11 +171,14 @@ impl App {
             return;
         };
         let cases = told.examples.each_ref().map(|example| example.as_ref().map(|own| own.case));
-        let cast =
-            self.with_context(told.change.greater(), |context| both::cast(context.timeline, &told.change));
+        let cast = self.with_context(told.change.greater(), |context| {
+            side_commands::cast(context.timeline, &told.change)
+        });
         let longest = cases.iter().flatten().map(|case| case.span.nanos()).max().unwrap_or(0);
         for (side, case) in cases.into_iter().enumerate() {
-            case.inspect(|&case| self.at_desk(side, |desk| both::show_case(desk, case, &cast, longest)));
+            case.inspect(|&case| {
+                self.with_command_context(side, |cx| side_commands::show_case(cx, case, &cast, longest))
+            });
         }
         match cases {
             [Some(before), Some(after)] => self.tie(Some([before.span.from, after.span.from])),
@@ -190,7 +193,7 @@ impl App {
     fn line_up(&mut self) {
         let is_one_trace = self.documents.len() == 1;
         let found = self.with_context(self.focus, |own| {
-            self.with_context(1 - self.focus, |other| both::counterpart(own, other, is_one_trace))
+            self.with_context(1 - self.focus, |other| side_commands::counterpart(own, other, is_one_trace))
         });
         match found {
             Ok((mut times, what)) => {
@@ -223,22 +226,22 @@ impl App {
         was_working
     }
 
-    pub(super) fn act_on_both(&mut self, request: ForBoth) {
+    pub(super) fn handle_comparison_request(&mut self, request: ComparisonRequest) {
         match (request, &mut self.pairing) {
-            (ForBoth::CompareMarks(marks), _) => {
+            (ComparisonRequest::CompareMarks(marks), _) => {
                 self.panes.swap(0, self.focus);
                 self.compare(None, Some(marks))
             }
             (_, None) => self.shell.say("That is for a comparison. B compares two marked ranges."),
-            (ForBoth::Resume, Some(pairing))
+            (ComparisonRequest::Resume, Some(pairing))
                 if pairing.query.answer().is_none() && !pairing.query.is_working() =>
             {
-                pairing.query = Query::default()
+                pairing.query = BackgroundQuery::default()
             }
-            (ForBoth::Resume, _) => {}
-            (ForBoth::Show(place), _) => self.show_change(place),
-            (ForBoth::LineUp, _) => self.line_up(),
-            (ForBoth::Tie, _) => self.toggle_tie(),
+            (ComparisonRequest::Resume, _) => {}
+            (ComparisonRequest::Show(place), _) => self.show_change(place),
+            (ComparisonRequest::LineUp, _) => self.line_up(),
+            (ComparisonRequest::Tie, _) => self.toggle_tie(),
         }
     }
 }

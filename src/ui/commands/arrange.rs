@@ -1,57 +1,58 @@
 //! Choosing which lanes there are, and their order.
 
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::timeline::Timeline;
+use runlane_model::tracks::Owner;
 
-use super::Desk;
+use super::CommandContext;
 use crate::report::info;
 use crate::ui::pane::lanes::{Lane, Lanes};
-use crate::ui::shell::Purpose;
+use crate::ui::shell::PromptPurpose;
 
-pub fn start_filter(desk: &mut Desk) {
-    let text = &desk.pane.lanes.arrangement.filter_text;
-    desk.shell.ask(Purpose::Filter(text.clone()), text);
+pub fn start_filter(cx: &mut CommandContext) {
+    let text = &cx.pane.lanes.arrangement.filter_text;
+    cx.shell.open_prompt(PromptPurpose::Filter(text.clone()), text);
 }
 
-pub fn set_filter(desk: &mut Desk, text: &str) {
-    if desk.pane.lanes.arrangement.filter_text != text {
-        desk.pane.set_filter(text, desk.timeline);
-        start_afresh(&mut desk.pane.lanes);
+pub fn set_filter(cx: &mut CommandContext, text: &str) {
+    if cx.pane.lanes.arrangement.filter_text != text {
+        cx.pane.set_filter(text, cx.timeline);
+        start_afresh(&mut cx.pane.lanes, cx.timeline);
     }
 }
 
-pub fn next_order(desk: &mut Desk) {
-    let order = &mut desk.pane.lanes.arrangement.order;
+pub fn next_order(cx: &mut CommandContext) {
+    let order = &mut cx.pane.lanes.arrangement.order;
     *order = order.next();
-    desk.shell.say(format!("Lanes: {}.", order.describe()));
-    desk.pane.lanes.regroup(desk.timeline);
-    start_afresh(&mut desk.pane.lanes);
+    cx.shell.say(format!("Lanes: {}.", order.describe()));
+    cx.pane.lanes.regroup(cx.timeline);
+    start_afresh(&mut cx.pane.lanes, cx.timeline);
 }
 
-pub fn next_grouping(desk: &mut Desk) {
-    let arrangement = &mut desk.pane.lanes.arrangement;
+pub fn next_grouping(cx: &mut CommandContext) {
+    let arrangement = &mut cx.pane.lanes.arrangement;
     arrangement.grouping = arrangement.grouping.next();
     arrangement.all_folded = false;
     arrangement.folds.clear();
-    desk.shell.say(format!("Threads: {}.", arrangement.grouping.describe()));
-    let lanes = &desk.pane.lanes;
+    cx.shell.say(format!("Threads: {}.", arrangement.grouping.describe()));
+    let lanes = &cx.pane.lanes;
     let of_group = if let Some(Lane::Group(key)) = lanes.lane() { lanes.group(key) } else { None };
     let thread = lanes.thread().or(of_group.map(|group| group.threads[0]));
-    desk.pane.lanes.regroup(desk.timeline);
-    start_afresh(&mut desk.pane.lanes);
+    cx.pane.lanes.regroup(cx.timeline);
+    start_afresh(&mut cx.pane.lanes, cx.timeline);
     if let Some(thread) = thread {
-        desk.pane.lanes.select_thread_or_its_group(thread);
+        cx.pane.lanes.select_thread_or_its_group(thread);
     }
 }
 
 /// The user has asked another question, so the lanes of the last jump go back to their places.
-fn start_afresh(lanes: &mut Lanes) {
-    lanes.disperse();
+fn start_afresh(lanes: &mut Lanes, timeline: &Timeline) {
+    lanes.clear_lifted(timeline);
     lanes.scroll = 0;
     lanes.select_first_thread();
 }
 
-pub fn toggle_pin(desk: &mut Desk) {
-    let lanes = &mut desk.pane.lanes;
+pub fn toggle_pin(cx: &mut CommandContext) {
+    let lanes = &mut cx.pane.lanes;
     let thread = lanes.thread();
     let lane = lanes.lane();
     let pins = &mut lanes.arrangement.pins;
@@ -59,23 +60,23 @@ pub fn toggle_pin(desk: &mut Desk) {
         Some(thread) if pins.contains(&thread) => pins.retain(|&pinned| pinned != thread),
         Some(thread) => {
             pins.push(thread);
-            lanes.arrangement.together.retain(|&owner| owner != Owner::Thread(thread));
+            lanes.arrangement.lifted_owners.retain(|&owner| owner != Owner::Thread(thread));
         }
         None if lane == Some(Lane::Pins) => pins.clear(),
-        None => return desk.shell.say("Move to a thread's lane to pin it."),
+        None => return cx.shell.say("Move to a thread's lane to pin it."),
     }
-    lanes.lay_out();
+    lanes.lay_out(cx.timeline);
 }
 
-pub fn toggle_tracks(desk: &mut Desk) {
-    if let Some(advice) = info::missing_cpus(desk.timeline) {
-        return desk.shell.say(advice);
+pub fn toggle_tracks(cx: &mut CommandContext) {
+    if let Some(advice) = info::missing_cpus(cx.timeline) {
+        return cx.shell.say(advice);
     }
-    let lanes = &mut desk.pane.lanes;
+    let lanes = &mut cx.pane.lanes;
     lanes.arrangement.shows_all_tracks = !lanes.arrangement.shows_all_tracks;
     lanes.arrangement.cpus_folded = None;
-    lanes.lay_out();
-    if lanes.arrangement.shows_all_tracks && lanes.arrangement.together.is_empty() {
+    lanes.lay_out(cx.timeline);
+    if lanes.arrangement.shows_all_tracks && lanes.arrangement.lifted_owners.is_empty() {
         lanes.select(Lane::Cpus);
     }
 }

@@ -3,55 +3,57 @@
 use std::path::{Path, PathBuf};
 
 use runlane_analysis::code::Weighing;
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::tracks::Owner;
 use runlane_symbols::files;
 use runlane_trace::event::ThreadIndex;
 use runlane_trace::os::clock;
 use runlane_trace::stacks::{FrameId, Symbol};
 
-use super::Desk;
+use super::CommandContext;
 use crate::report::code::missing;
 use crate::report::text::printable;
 use crate::report::{explain, units};
 use crate::ui::keys::Direction;
 use crate::ui::panels;
-use crate::ui::shell::{Page, Request, SourceFile};
+use crate::ui::shell::{OverlayPage, SourceFile, TerminalRequest};
 
 const LINES_AROUND: u32 = 200;
 
-pub fn toggle_stacks(desk: &mut Desk) {
-    if desk.dock.panel().title() == panels::STACKS {
-        desk.dock.close();
-    } else if desk.document.stacks.is_expected() {
-        desk.dock.show(panels::STACKS);
+pub fn toggle_stacks(cx: &mut CommandContext) {
+    if cx.dock.panel().title() == panels::STACKS {
+        cx.dock.close();
+    } else if cx.document.stacks.is_expected() {
+        cx.dock.show(panels::STACKS);
     } else {
-        let advice = without_stacks(desk);
-        desk.shell.say(advice);
+        let advice = without_stacks(cx);
+        cx.shell.say(advice);
     }
 }
 
-fn without_stacks(desk: &Desk) -> String {
-    match (&desk.document.stacks.failure, &desk.document.trace) {
+fn without_stacks(cx: &CommandContext) -> String {
+    match (&cx.document.stacks.failure, &cx.document.trace) {
         (Some(failure), _) => format!("The stacks were not read: {failure}"),
-        (_, Some(_)) if !desk.document.is_growing() => missing(Weighing::Cpu, desk.timeline.is_windows()),
+        (_, Some(_)) if !cx.document.is_growing() => missing(Weighing::Cpu, cx.timeline.is_windows()),
         _ => "Stacks are read once the trace has loaded.".to_owned(),
     }
 }
 
 /// Lights up what the panel has chosen, and takes a step that was waiting for that.
-pub fn follow_panel(desk: &mut Desk) {
-    let choice = desk.dock.panel().choice(desk.context());
-    let light = &mut desk.pane.spotlight;
-    light.follow(choice, desk.document);
-    if light.choice.is_none() && light.awaited.take().is_some() {
-        desk.shell.say("Choose a function first.");
+pub fn follow_panel(cx: &mut CommandContext) {
+    let highlighted = cx.dock.panel().highlighted_code(cx.pane_context());
+    let light = &mut cx.pane.highlight;
+    light.follow(highlighted, cx.document);
+    if light.highlighted.is_none() && light.awaited.take().is_some() {
+        cx.shell.say("Choose a function first.");
     }
-    let light = &desk.pane.spotlight;
-    let (Some(direction), Some(places), Some(choice)) = (light.awaited, light.places(), &light.choice) else {
+    let light = &cx.pane.highlight;
+    let (Some(direction), Some(places), Some(highlighted)) =
+        (light.awaited, light.places(), &light.highlighted)
+    else {
         return;
     };
-    let here = (desk.pane.cursor, desk.pane.lanes.thread().unwrap_or(ThreadIndex(0)));
-    let whole = desk.pane.view.whole;
+    let here = (cx.pane.cursor, cx.pane.lanes.thread().unwrap_or(ThreadIndex(0)));
+    let whole = cx.pane.view.whole;
     let found = match direction {
         Direction::Next => {
             places.after(here).or_else(|| places.after((whole.from.shifted(-1), ThreadIndex(0))))
@@ -63,30 +65,34 @@ pub fn follow_panel(desk: &mut Desk) {
         let count = units::count(places.count() as u64);
         let length =
             if span.nanos() > 0 { format!(" for {}", units::duration(span.nanos())) } else { String::new() };
-        format!("{rank} of {count}: {} in {}{length}.", choice.name, explain::thread(desk.timeline, thread))
+        format!(
+            "{rank} of {count}: {} in {}{length}.",
+            highlighted.name,
+            explain::thread(cx.timeline, thread)
+        )
     });
-    desk.pane.spotlight.awaited = None;
-    desk.shell.say(told.unwrap_or_else(|| "It is in no thread's lane.".to_owned()));
+    cx.pane.highlight.awaited = None;
+    cx.shell.say(told.unwrap_or_else(|| "It is in no thread's lane.".to_owned()));
     if let Some((span, thread)) = found {
-        desk.dock.fills_screen = false;
-        desk.pane.remember_place();
-        desk.pane.lanes.show(Owner::Thread(thread));
-        desk.pane.move_cursor(span.from);
+        cx.dock.fills_screen = false;
+        cx.pane.remember_position();
+        cx.pane.lanes.show(Owner::Thread(thread), cx.timeline);
+        cx.pane.move_cursor(span.from);
     }
 }
 
 /// The file of the panel's frame, on this machine.
-fn locate(desk: &Desk) -> Result<(PathBuf, u32, String), String> {
-    if !desk.document.stacks.is_expected() {
-        return Err(without_stacks(desk));
+fn locate(cx: &CommandContext) -> Result<(PathBuf, u32, String), String> {
+    if !cx.document.stacks.is_expected() {
+        return Err(without_stacks(cx));
     }
     let Symbol { function, file, line } =
-        desk.dock.panel().symbol(desk.context()).ok_or("There is no named function here.")?;
+        cx.dock.panel().symbol(cx.pane_context()).ok_or("There is no named function here.")?;
     let function = printable(&function);
     let (file, line) = file
         .zip(line)
         .ok_or(format!("No source line is known for {function}; that takes its debug information."))?;
-    let folders = desk.document.options.symbols.folders.iter().map(PathBuf::as_path).chain([Path::new(".")]);
+    let folders = cx.document.options.symbols.folders.iter().map(PathBuf::as_path).chain([Path::new(".")]);
     let mut places = files::as_local(&file)
         .into_iter()
         .chain(folders.flat_map(|folder| files::copies_under(folder, &file)));
@@ -100,43 +106,40 @@ fn locate(desk: &Desk) -> Result<(PathBuf, u32, String), String> {
     Ok((path, line, function))
 }
 
-pub fn fetch_symbols(desk: &mut Desk) {
-    let sources = &mut desk.document.options.symbols;
+pub fn fetch_symbols(cx: &mut CommandContext) {
+    let sources = &mut cx.document.options.symbols;
     sources.ask_all();
     if !sources.has_servers() {
-        return desk
+        return cx
             .shell
             .say("No server is named. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.");
     }
     if let Err(reason) = sources.check() {
-        return desk.shell.say(reason);
+        return cx.shell.say(reason);
     }
-    desk.document.read_stacks_again();
+    cx.document.read_stacks_again();
 }
 
 /// Whether a source file was written after the build, or after the recording.
-fn is_newer_than_the_code(desk: &Desk, source: &Path) -> bool {
-    let stacks = &desk.document.stacks;
+fn is_newer_than_the_code(cx: &CommandContext, source: &Path) -> bool {
+    let stacks = &cx.document.stacks;
     let build_time = || {
-        let code = &stacks.known.as_ref()?.code;
-        let symbol = desk.dock.panel().symbol(desk.context())?;
+        let code = &stacks.loaded.as_ref()?.code;
+        let symbol = cx.dock.panel().symbol(cx.pane_context())?;
         let table = &code.stacks.table;
         let mut frames = (0..table.frames().len() as u32).map(FrameId);
         let frame =
             frames.find(|&frame| code.names.of(frame).is_some_and(|symbols| symbols.contains(&symbol)))?;
         stacks.symbolizer.build_time(table.module_of(frame)?)
     };
-    let recorded = desk
-        .timeline
-        .clock
-        .wall_offset
-        .map(|offset| desk.timeline.span.to.nanos().wrapping_add_signed(offset));
+    let recorded =
+        cx.timeline.clock.wall_offset.map(|offset| cx.timeline.span.to.nanos().wrapping_add_signed(offset));
     let written = source.metadata().ok().and_then(|about| clock::nanos_of(about.modified()));
     [build_time(), recorded].into_iter().flatten().any(|time| written > Some(time))
 }
 
-pub fn show_source(desk: &mut Desk) -> Result<(), String> {
-    let (path, line, function) = locate(desk)?;
+pub fn show_source(cx: &mut CommandContext) -> Result<(), String> {
+    let (path, line, function) = locate(cx)?;
     let text = files::read_text(&path).map_err(|_| format!("{} cannot be read.", path.display()))?;
     let near = (1..)
         .zip(text.lines())
@@ -147,15 +150,17 @@ pub fn show_source(desk: &mut Desk) -> Result<(), String> {
     let place = lines.iter().position(|&(number, _)| number == line);
     let place =
         place.ok_or(format!("{} has no line {line}, so it has changed since the build.", path.display()))?;
-    let first_shown = place.saturating_sub(desk.pane.lanes.screen_height / 3);
-    let may_have_changed = is_newer_than_the_code(desk, &path);
-    desk.shell
-        .show_from(Page::Source(SourceFile { path, function, line, lines, may_have_changed }), first_shown);
+    let first_shown = place.saturating_sub(cx.pane.lanes.screen_height / 3);
+    let may_have_changed = is_newer_than_the_code(cx, &path);
+    cx.shell.show_from(
+        OverlayPage::Source(SourceFile { path, function, line, lines, may_have_changed }),
+        first_shown,
+    );
     Ok(())
 }
 
-pub fn edit(desk: &mut Desk) -> Result<(), String> {
-    let (path, line, _) = locate(desk)?;
-    desk.shell.requests.push(Request::Edit(path, line));
+pub fn edit(cx: &mut CommandContext) -> Result<(), String> {
+    let (path, line, _) = locate(cx)?;
+    cx.shell.requests.push(TerminalRequest::Edit(path, line));
     Ok(())
 }

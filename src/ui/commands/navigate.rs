@@ -3,174 +3,160 @@
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
 use runlane_model::timeline::IntervalKind;
-use runlane_model::timeline::tracks::{Item, Owner};
-use runlane_trace::event::{Interval, Occupant, Span, ThreadIndex, Time};
+use runlane_model::tracks::{Item, Owner, Seek};
+use runlane_trace::event::{Interval, Occupant, ThreadIndex, Time};
 
-use super::{Desk, marks, search, strands, troubles};
+use super::{CommandContext, items, marks, search, troubles};
 use crate::report::explain;
 use crate::ui::keys::Direction;
+use crate::ui::pane::Selection;
 use crate::ui::pane::cells::LONG_READY_DIVISOR;
 use crate::ui::pane::lanes::Lane;
-use crate::ui::pane::{Context, Selection};
-use crate::ui::panels::Target;
-use crate::ui::shell::ForBoth;
+use crate::ui::panels::JumpTarget;
+use crate::ui::shell::ComparisonRequest;
 
 /// A lane with no change that is wide enough to see is followed for this many screens.
 const SCREENS_SEARCHED: usize = 4;
 
-pub fn go_back(desk: &mut Desk) {
-    if !desk.pane.go_back() {
-        desk.shell.say("There is no jump to go back from.");
+pub fn go_back(cx: &mut CommandContext) {
+    if !cx.pane.go_back(cx.timeline) {
+        cx.shell.say("There is no jump to go back from.");
     }
 }
 
-fn jump(desk: &mut Desk, thread: ThreadIndex, time: Time) {
-    desk.pane.remember_place();
-    if desk.timeline.has_lane(thread) {
-        desk.pane.lanes.show(Owner::Thread(thread));
+fn jump(cx: &mut CommandContext, thread: ThreadIndex, time: Time) {
+    cx.pane.remember_position();
+    if cx.timeline.has_lane(thread) {
+        cx.pane.lanes.show(Owner::Thread(thread), cx.timeline);
     }
-    desk.pane.move_cursor(time);
+    cx.pane.move_cursor(time);
 }
 
-fn jump_to_delay(desk: &mut Desk, delay: Delay) {
-    let timeline = desk.timeline;
-    let pane = &mut *desk.pane;
+fn jump_to_delay(cx: &mut CommandContext, delay: Delay) {
+    let timeline = cx.timeline;
+    let pane = &mut *cx.pane;
     let contention = delay.is_settled().then(|| contention(timeline, &delay)).flatten();
-    pane.remember_place();
+    pane.remember_position();
     let lanes = troubles::lanes_of_delay(timeline, &delay, contention.as_ref());
-    pane.lanes.bring_together(lanes, Owner::Thread(delay.thread));
+    pane.lanes.lift_to_top(lanes, Owner::Thread(delay.thread), timeline);
     pane.move_cursor(delay.interval.span.from);
     pane.view.frame(delay.interval.span, 50);
     pane.trail.links.clear();
 }
 
-pub fn go_to(desk: &mut Desk, target: Target) {
+pub fn go_to(cx: &mut CommandContext, target: JumpTarget) {
     match target {
-        Target::Delay(delay) => jump_to_delay(desk, delay),
-        Target::Thread(thread, Some(time)) => jump(desk, thread, time),
-        Target::Thread(thread, None) => {
-            jump(desk, thread, desk.timeline.lane(thread).life().clamp(desk.pane.cursor))
+        JumpTarget::Delay(delay) => jump_to_delay(cx, delay),
+        JumpTarget::Thread(thread, Some(time)) => jump(cx, thread, time),
+        JumpTarget::Thread(thread, None) => {
+            jump(cx, thread, cx.timeline.lane(thread).life().clamp(cx.pane.cursor))
         }
-        Target::Slice(id) => strands::go_to_slice(desk, id),
-        Target::Request(place) => strands::go_to_request(desk, place, None),
-        Target::Item(strand, span) => strands::go_to(desk, strand, span),
-        Target::Instant(strand, time) => strands::go_to_instant(desk, strand, time),
-        Target::Finding(place) => super::findings::show_evidence(desk, place),
-        Target::Change(place) => desk.shell.for_both = Some(ForBoth::Show(place)),
-        Target::Hit(place) => search::visit(desk, place),
-        Target::Event(time, tid, cpu) => {
-            let thread = tid.and_then(|tid| desk.timeline.lifetime_at(tid, time)).map(Owner::Thread);
-            desk.pane.remember_place();
-            thread
-                .or(cpu.filter(|&cpu| cpu < desk.timeline.cpu_count()).map(Owner::Cpu))
-                .inspect(|&owner| desk.pane.lanes.show(owner));
-            desk.pane.move_cursor(time);
+        JumpTarget::Slice(id) => items::go_to_slice(cx, id),
+        JumpTarget::Request(request) => items::go_to_request(cx, request, None),
+        JumpTarget::Item(lane, span) => items::go_to(cx, lane, span, Vec::new()),
+        JumpTarget::Instant(lane, time) => items::go_to_instant(cx, lane, time),
+        JumpTarget::Finding(place) => super::findings::show_evidence(cx, place),
+        JumpTarget::Change(place) => cx.shell.comparison_request = Some(ComparisonRequest::Show(place)),
+        JumpTarget::Hit(place) => search::visit(cx, place),
+        JumpTarget::Event(time, tid, cpu) => {
+            let thread = tid.and_then(|tid| cx.timeline.lifetime_at(tid, time)).map(Owner::Thread);
+            cx.pane.remember_position();
+            let cpu = cpu.filter(|&cpu| cpu < cx.timeline.cpu_count()).map(Owner::Cpu);
+            if let Some(owner) = thread.or(cpu) {
+                cx.pane.lanes.show(owner, cx.timeline);
+            }
+            cx.pane.move_cursor(time);
         }
-        Target::Cpu(cpu) => desk.pane.lanes.show(Owner::Cpu(cpu)),
-        Target::Mark(mark) => {
-            desk.pane.remember_place();
-            marks::visit(desk, &mark);
+        JumpTarget::Cpu(cpu) => cx.pane.lanes.show(Owner::Cpu(cpu), cx.timeline),
+        JumpTarget::Mark(mark) => {
+            cx.pane.remember_position();
+            marks::visit(cx, &mark);
             if mark.end.is_some() {
-                let span = mark.span().clipped_to(desk.pane.view.whole);
-                desk.pane.selection = Selection::Fixed(span);
-                desk.pane.view.frame(span, 80);
+                let span = mark.span().clipped_to(cx.pane.view.whole);
+                cx.pane.selection = Selection::Fixed(span);
+                cx.pane.view.frame(span, 80);
             }
         }
     }
 }
 
-/// What the current lane has at a time.
-fn item_at(Context { document, timeline, pane }: Context, time: Time) -> Option<Item> {
-    let Lane::Track(track, owner) = pane.lanes.lane()? else { return None };
-    document.track(track)?.item_at(timeline, owner, time)
-}
-
-fn extent(Context { document, timeline, pane }: Context) -> Option<Span> {
-    let Lane::Track(track, owner) = pane.lanes.lane()? else { return None };
-    Some(document.track(track)?.extent(timeline, owner))
-}
-
-pub fn fit(desk: &mut Desk) {
-    let at_cursor = item_at(desk.context(), desk.pane.cursor).map(Item::span).or(extent(desk.context()));
-    let strand = desk.pane.lanes.lane().and_then(Lane::strand).zip(desk.document.activity());
-    let of_strand =
-        strand.and_then(|(strand, all)| strand.item_at(all, desk.pane.cursor, desk.pane.cursor_cell()));
-    let Some(span) = desk
-        .pane
-        .selected_range()
-        .or(at_cursor)
-        .or(of_strand.map(|(_, span)| span.clipped_to(desk.pane.view.whole)))
-    else {
-        return desk.shell.say("Select a range with v, or move to a thread or a CPU.");
+/// Fits the view to the selection, or else to the item at the cursor, or else to a whole lane of states.
+pub fn fit(cx: &mut CommandContext) {
+    let context = cx.pane_context();
+    let item = context.item_at_cursor().and_then(Item::span);
+    let at_cursor = if cx.pane.lanes.lane().is_some_and(Lane::shows_events) {
+        item.map(|span| span.clipped_to(cx.pane.view.whole))
+    } else {
+        item.or(context.lane_extent())
     };
-    desk.pane.remember_place();
-    desk.pane.view.frame(span, 90);
-    desk.pane.cursor = span.clamp(desk.pane.cursor);
+    let Some(span) = cx.pane.selected_range().or(at_cursor) else {
+        cx.shell.say("Select a range with v, or move to a thread or a CPU.");
+        return;
+    };
+    cx.pane.remember_position();
+    cx.pane.view.frame(span, 90);
+    cx.pane.cursor = span.clamp(cx.pane.cursor);
 }
 
 /// A long ready interval in the cursor's cell, or else whatever is under the cursor.
-pub fn zoom_to_what_matters(desk: &mut Desk) {
-    let Some(Lane::Track(..)) = desk.pane.lanes.lane() else { return desk.pane.lanes.toggle_fold() };
-    if let Some(thread) = desk.pane.lanes.thread() {
+pub fn zoom_to_what_matters(cx: &mut CommandContext) {
+    if cx.pane.lanes.address().is_none() {
+        cx.pane.lanes.toggle_fold(cx.timeline);
+        return;
+    }
+    if let Some(thread) = cx.pane.lanes.thread() {
         let mut longest = None::<Interval>;
-        let min_nanos = desk.pane.view.scale.div_ceil(LONG_READY_DIVISOR);
-        desk.timeline.lane(thread).for_each_long(
+        let min_nanos = cx.pane.view.scale.div_ceil(LONG_READY_DIVISOR);
+        cx.timeline.lane(thread).for_each_long(
             IntervalKind::Ready,
-            desk.pane.cursor_cell(),
+            cx.pane.cursor_cell(),
             min_nanos,
             |interval| Some(longest.insert(interval).span.nanos() + 1),
         );
         if let Some(interval) = longest {
-            return jump_to_delay(desk, Delay { thread, interval });
+            return jump_to_delay(cx, Delay { thread, interval });
         }
     }
-    match item_at(desk.context(), desk.pane.cursor) {
+    match cx.pane_context().item_at_cursor() {
         Some(Item::CpuSlice(Interval { span, state: Occupant::Thread(thread) })) => {
-            jump(desk, thread, desk.pane.cursor);
-            desk.pane.view.frame(span, 50);
+            jump(cx, thread, cx.pane.cursor);
+            cx.pane.view.frame(span, 50);
         }
-        _ => fit(desk),
+        _ => fit(cx),
     }
 }
 
-pub fn go_to_change(desk: &mut Desk, direction: Direction) {
-    let Some(extent) = extent(desk.context()) else {
-        return desk.shell.say("Move to a thread or a CPU to step through its changes.");
+/// Moves the cursor to the current lane's next or previous item.
+pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
+    let context = cx.pane_context();
+    let view = cx.pane.view;
+    let lane = match cx.pane.lanes.address() {
+        // A lane of states has no extent while it is being derived.
+        Some(lane) if !lane.is_state() || context.lane_extent().is_some() => lane,
+        _ => {
+            cx.shell.say("Move to a thread or a CPU to step through its changes.");
+            return;
+        }
     };
-    match visible_change(desk.context(), extent, direction) {
-        Some(time) => desk.pane.move_cursor(time),
-        None => desk.shell.say("This lane has no more changes that way."),
+    // An item of half a cell is wide enough to see.
+    let seek = Seek {
+        from: cx.pane.cursor,
+        is_forward: direction == Direction::Next,
+        min_nanos: view.scale.div_ceil(2),
+        max_probes: 2 * view.columns * SCREENS_SEARCHED,
+    };
+    let (track, data) = context.track_of(lane);
+    match track.neighbour(data, lane, seek) {
+        Some(time) if lane.is_state() || view.whole.contains(time) => cx.pane.move_cursor(time),
+        _ if lane.is_state() => cx.shell.say("This lane has no more changes that way."),
+        _ => cx.shell.say("This lane has no more that way."),
     }
-}
-
-/// The nearest end of an item that is half a cell wide or more. Probes that far apart cannot miss one.
-fn visible_change(context: Context, extent: Span, direction: Direction) -> Option<Time> {
-    let cursor = context.pane.cursor;
-    let half_cell = context.pane.view.scale.div_ceil(2);
-    let is_forward = direction == Direction::Next;
-    let ends = |span: Span| if is_forward { (span.from, span.to) } else { (span.to, span.from) };
-    let ahead = |time: Time| if is_forward { time - cursor } else { cursor - time };
-    let (entrance, exit) = ends(extent);
-    if ahead(entrance) > 0 || ahead(exit) == 0 {
-        return Some(entrance).filter(|_| ahead(entrance) > 0);
-    }
-    let mut probe = if is_forward { cursor } else { cursor.shifted(-1) };
-    for _ in 0..2 * SCREENS_SEARCHED * context.pane.view.columns {
-        let Some(span) = item_at(context, probe).map(Item::span) else { return Some(exit) };
-        if span.nanos() >= half_cell {
-            // Behind a blip at the cursor, its near end would seem to be the same place.
-            let (near, far) = ends(span);
-            return Some(if ahead(near) >= half_cell { near } else { far });
-        }
-        probe = probe.shifted(if is_forward { half_cell as i64 } else { -(half_cell as i64) });
-    }
-    Some(item_at(context, probe).map_or(exit, |item| ends(item.span()).0))
 }
 
 /// Exits at one instant are visited one by one.
-pub fn go_to_exit(desk: &mut Desk, direction: Direction) {
-    let timeline = desk.timeline;
-    let pane = &*desk.pane;
+pub fn go_to_exit(cx: &mut CommandContext, direction: Direction) {
+    let timeline = cx.timeline;
+    let pane = &*cx.pane;
     let filter = pane.lanes.filter();
     let exits = &timeline.exits;
     let first = exits.partition_point(|&(time, _)| time < pane.cursor);
@@ -183,12 +169,12 @@ pub fn go_to_exit(desk: &mut Desk, direction: Direction) {
     };
     match found {
         Some(&(time, thread)) => {
-            jump(desk, thread, time);
-            desk.shell.say(format!("{} exits here.", explain::thread(timeline, thread)));
+            jump(cx, thread, time);
+            cx.shell.say(format!("{} exits here.", explain::thread(timeline, thread)));
         }
         None if direction == Direction::Next => {
-            desk.shell.say("No thread exits after the cursor. X looks before it.")
+            cx.shell.say("No thread exits after the cursor. X looks before it.")
         }
-        None => desk.shell.say("No thread exits before the cursor. x looks after it."),
+        None => cx.shell.say("No thread exits before the cursor. x looks after it."),
     }
 }

@@ -4,10 +4,10 @@ use runlane_analysis::burns::Burn;
 use runlane_analysis::delays::Delay;
 use runlane_analysis::troubles::{Trouble, TroubleKind};
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::tracks::Owner;
 use runlane_trace::event::{Contention, Span, State};
 
-use super::Desk;
+use super::CommandContext;
 use crate::report::info;
 use crate::ui::keys::Direction;
 use crate::ui::pane::Pane;
@@ -16,33 +16,32 @@ const MAX_CULPRITS: usize = 2;
 /// Beside the chief culprit, one that had the CPU for less than this fraction of the delay is not worth a lane.
 const MINOR_CULPRIT_DIVISOR: u64 = 10;
 
-pub fn go_to_worst(desk: &mut Desk) {
-    desk.pane.tour.awaited = Some(0);
-    go_to_awaited(desk);
+pub fn go_to_worst(cx: &mut CommandContext) {
+    cx.pane.tour.awaited = Some(0);
+    go_to_awaited(cx);
 }
 
-pub fn go_to_neighbour(desk: &mut Desk, direction: Direction) {
-    let tour = &mut desk.pane.tour;
+pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
+    let tour = &mut cx.pane.tour;
     tour.awaited = Some(match (tour.visited, direction) {
         (None, _) => 0,
         (Some(rank), Direction::Next) => rank + 1,
-        (Some(0), Direction::Previous) => return desk.shell.say("That was the worst. n goes to the next."),
+        (Some(0), Direction::Previous) => return cx.shell.say("That was the worst. n goes to the next."),
         (Some(rank), Direction::Previous) => rank - 1,
     });
-    go_to_awaited(desk);
+    go_to_awaited(cx);
 }
 
-pub fn go_to_awaited(desk: &mut Desk) {
-    let tour = &mut desk.pane.tour;
-    let filter = desk.pane.lanes.filter();
+pub fn go_to_awaited(cx: &mut CommandContext) {
+    let tour = &mut cx.pane.tour;
+    let filter = cx.pane.lanes.filter();
     let (Some(rank), Some(found)) = (tour.awaited, tour.troubles.answer_to(&filter)) else { return };
     tour.awaited = None;
     let count = found.len();
     let trouble = found.get(rank).cloned();
     let Some(trouble) = trouble else {
-        let advice =
-            desk.document.trace.as_ref().and_then(|trace| info::missing_switches(trace, desk.timeline));
-        return desk.shell.say(match advice {
+        let advice = cx.document.trace.as_ref().and_then(|trace| info::missing_switches(trace, cx.timeline));
+        return cx.shell.say(match advice {
             Some(advice) => advice,
             None if count > 0 => {
                 "That was the last. ! goes back to the worst; the Delays panel lists more.".to_owned()
@@ -52,18 +51,18 @@ pub fn go_to_awaited(desk: &mut Desk) {
         });
     };
     // While a trace grows, it may have been found beyond what the view has taken note of.
-    desk.pane.view.adapt(desk.document.extent(desk.timeline), desk.pane.view.columns);
+    cx.pane.view.adapt(cx.document.extent(cx.timeline), cx.pane.view.columns);
     tour.visited = Some(rank);
-    desk.dock.close();
-    desk.pane.remember_place();
-    desk.pane.trail.links.clear();
-    point_at(desk.pane, desk.timeline, &trouble);
+    cx.dock.close();
+    cx.pane.remember_position();
+    cx.pane.trail.links.clear();
+    point_at(cx.pane, cx.timeline, &trouble);
     match trouble.kind {
-        TroubleKind::Delay(..) => desk.pane.view.frame(trouble.span(), 50),
+        TroubleKind::Delay(..) => cx.pane.view.frame(trouble.span(), 50),
         // It can be most of the trace, and then no round scale is closer than the whole.
         TroubleKind::Burn(Burn { span, .. }) => {
             let margin = span.nanos() / 20;
-            desk.pane.view.show(Span::new(span.from.shifted(-(margin as i64)), span.to + margin));
+            cx.pane.view.show(Span::new(span.from.shifted(-(margin as i64)), span.to + margin));
         }
     }
 }
@@ -75,7 +74,7 @@ pub fn point_at(pane: &mut Pane, timeline: &Timeline, trouble: &Trouble) {
         TroubleKind::Delay(delay, contention) => lanes_of_delay(timeline, delay, contention.as_ref()),
         TroubleKind::Burn(_) => vec![victim],
     };
-    pane.lanes.bring_together(lanes, victim);
+    pane.lanes.lift_to_top(lanes, victim, timeline);
     pane.move_cursor(trouble.span().from);
 }
 

@@ -2,82 +2,77 @@
 
 use runlane_analysis::chain::{self, Chain, Woken};
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::tracks::Owner;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{MAX_MARK_CHARS, ThreadIndex, Time};
 
-use super::{Desk, marks};
+use super::{CommandContext, marks};
 use crate::report::{explain, info, units};
-use crate::ui::jobs::{Job, MOMENT};
-use crate::ui::pane::{ChainUse, Found};
+use crate::ui::jobs::{BRIEF_WAIT, Job};
+use crate::ui::pane::{ChainUse, WakeSearchResult};
 use crate::ui::panels;
-use crate::ui::shell::Purpose;
+use crate::ui::shell::PromptPurpose;
 
 /// `search` gets the current thread and the cursor.
 fn start_search(
-    desk: &mut Desk,
-    search: impl FnOnce(&Timeline, ThreadIndex, Time, &Monitor) -> Found + Send + 'static,
+    cx: &mut CommandContext,
+    search: impl FnOnce(&Timeline, ThreadIndex, Time, &Monitor) -> WakeSearchResult + Send + 'static,
 ) {
-    let advice = desk
-        .document
-        .trace
-        .as_ref()
-        .and_then(|trace| info::missing_switches_or_wake_ups(trace, desk.timeline));
-    match (desk.pane.lanes.thread(), advice) {
-        (_, Some(advice)) => desk.shell.say(advice),
-        (None, None) => desk.shell.say("Move to a thread's lane to follow its wake-ups."),
+    let advice =
+        cx.document.trace.as_ref().and_then(|trace| info::missing_switches_or_wake_ups(trace, cx.timeline));
+    match (cx.pane.lanes.thread(), advice) {
+        (_, Some(advice)) => cx.shell.say(advice),
+        (None, None) => cx.shell.say("Move to a thread's lane to follow its wake-ups."),
         (Some(thread), None) => {
-            let cursor = desk.pane.cursor;
-            let job = desk
-                .document
-                .reading
-                .spawn(move |timeline, monitor| search(timeline, thread, cursor, monitor));
-            desk.pane.trail.search = Some(job);
+            let cursor = cx.pane.cursor;
+            let job =
+                cx.document.reader.spawn(move |timeline, monitor| search(timeline, thread, cursor, monitor));
+            cx.pane.trail.search = Some(job);
         }
     }
 }
 
-pub fn find_waker(desk: &mut Desk) {
-    start_search(desk, |timeline, thread, cursor, _| {
-        Found::Waker(chain::wake_around(timeline, thread, cursor))
+pub fn find_waker(cx: &mut CommandContext) {
+    start_search(cx, |timeline, thread, cursor, _| {
+        WakeSearchResult::Waker(chain::wake_around(timeline, thread, cursor))
     });
 }
 
-pub fn find_woken(desk: &mut Desk) {
-    start_search(desk, |timeline, thread, cursor, monitor| {
-        Found::Woken(chain::next_woken(timeline, thread, cursor, monitor))
+pub fn find_woken(cx: &mut CommandContext) {
+    start_search(cx, |timeline, thread, cursor, monitor| {
+        WakeSearchResult::Woken(chain::next_woken(timeline, thread, cursor, monitor))
     });
 }
 
 /// Pinning and marking take the chain on screen, if there is one.
-pub fn find_chain(desk: &mut Desk, purpose: ChainUse) {
-    let trail = &desk.pane.trail;
+pub fn find_chain(cx: &mut CommandContext, purpose: ChainUse) {
+    let trail = &cx.pane.trail;
     let on_screen = trail.chain.as_ref().filter(|chain| trail.links.first() == Some(&chain.first));
     match on_screen.filter(|_| purpose != ChainUse::Show).cloned() {
-        Some(chain) => use_chain(desk, chain, purpose),
-        None => start_search(desk, move |timeline, thread, cursor, _| {
+        Some(chain) => use_chain(cx, chain, purpose),
+        None => start_search(cx, move |timeline, thread, cursor, _| {
             let woken = chain::wake_around(timeline, thread, cursor);
-            Found::Chain(woken.map(|woken| chain::follow(timeline, woken)), purpose)
+            WakeSearchResult::Chain(woken.map(|woken| chain::follow(timeline, woken)), purpose)
         }),
     }
 }
 
-pub fn collect_search(desk: &mut Desk) {
-    let Some(found) = Job::finish(&mut desk.pane.trail.search, MOMENT) else { return };
+pub fn collect_search(cx: &mut CommandContext) {
+    let Some(found) = Job::finish(&mut cx.pane.trail.search, BRIEF_WAIT) else { return };
     match found {
-        Found::Waker(Some(woken)) => {
-            follow_link(desk, woken, woken.wake.waker.thread().unwrap_or(woken.thread))
+        WakeSearchResult::Waker(Some(woken)) => {
+            follow_link(cx, woken, woken.wake.waker.thread().unwrap_or(woken.thread))
         }
-        Found::Woken(Some(woken)) => follow_link(desk, woken, woken.thread),
-        Found::Chain(Some(chain), purpose) => use_chain(desk, chain, purpose),
-        Found::Waker(None) | Found::Chain(None, _) => {
-            desk.shell
+        WakeSearchResult::Woken(Some(woken)) => follow_link(cx, woken, woken.thread),
+        WakeSearchResult::Chain(Some(chain), purpose) => use_chain(cx, chain, purpose),
+        WakeSearchResult::Waker(None) | WakeSearchResult::Chain(None, _) => {
+            cx.shell
                 .say("The trace shows no wake-up of this thread here. The . key steps to its next interval.");
         }
-        Found::Woken(None) if desk.document.is_growing() => {
-            desk.shell.say("This thread wakes no other in what has loaded from here on.");
+        WakeSearchResult::Woken(None) if cx.document.is_growing() => {
+            cx.shell.say("This thread wakes no other in what has loaded from here on.");
         }
-        Found::Woken(None) => desk.shell.say("This thread wakes no other from here on."),
+        WakeSearchResult::Woken(None) => cx.shell.say("This thread wakes no other from here on."),
     }
 }
 
@@ -89,17 +84,17 @@ fn linked_threads(links: &[Woken], timeline: &Timeline) -> Vec<ThreadIndex> {
     threads.filter(|&thread| timeline.has_lane(thread)).collect()
 }
 
-fn follow_link(desk: &mut Desk, woken: Woken, to: ThreadIndex) {
-    let timeline = desk.timeline;
-    let pane = &mut *desk.pane;
-    pane.remember_place();
+fn follow_link(cx: &mut CommandContext, woken: Woken, to: ThreadIndex) {
+    let timeline = cx.timeline;
+    let pane = &mut *cx.pane;
+    pane.remember_position();
     if !pane.trail.links.contains(&woken) {
         pane.trail.links.push(woken);
     }
     let lanes = linked_threads(&pane.trail.links, timeline).into_iter().map(Owner::Thread).collect();
-    pane.lanes.bring_together(lanes, Owner::Thread(to));
+    pane.lanes.lift_to_top(lanes, Owner::Thread(to), timeline);
     pane.move_cursor(woken.wake.time);
-    desk.shell.say(format!(
+    cx.shell.say(format!(
         "At {}, {} is woken {}. Backspace goes back.",
         units::instant(timeline.clock.since_zero(woken.wake.time)),
         explain::thread(timeline, woken.thread),
@@ -107,15 +102,15 @@ fn follow_link(desk: &mut Desk, woken: Woken, to: ThreadIndex) {
     ));
 }
 
-fn use_chain(desk: &mut Desk, chain: Chain, purpose: ChainUse) {
-    let timeline = desk.timeline;
-    let pane = &mut *desk.pane;
+fn use_chain(cx: &mut CommandContext, chain: Chain, purpose: ChainUse) {
+    let timeline = cx.timeline;
+    let pane = &mut *cx.pane;
     if pane.trail.links.first() != Some(&chain.first) || purpose == ChainUse::Show {
-        pane.remember_place();
+        pane.remember_position();
         pane.trail.links =
             [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got)).collect();
         let lanes = linked_threads(&pane.trail.links, timeline).into_iter().map(Owner::Thread).collect();
-        pane.lanes.bring_together(lanes, Owner::Thread(chain.first.thread));
+        pane.lanes.lift_to_top(lanes, Owner::Thread(chain.first.thread), timeline);
         pane.view.frame(chain.span(), 85);
         pane.move_cursor(chain.first.wake.time);
     }
@@ -127,7 +122,7 @@ fn use_chain(desk: &mut Desk, chain: Chain, purpose: ChainUse) {
                 pins.retain(|&pinned| pinned != thread);
                 pins.insert(0, thread);
             }
-            pane.lanes.bring_together(Vec::new(), Owner::Thread(chain.first.thread));
+            pane.lanes.lift_to_top(Vec::new(), Owner::Thread(chain.first.thread), timeline);
         }
         ChainUse::Mark => {
             let text = format!(
@@ -137,9 +132,9 @@ fn use_chain(desk: &mut Desk, chain: Chain, purpose: ChainUse) {
                 chain.end.name()
             );
             let text: String = text.chars().take(MAX_MARK_CHARS).collect();
-            desk.shell.ask(Purpose::NewMark(marks::blank(chain.span())), &text);
+            cx.shell.open_prompt(PromptPurpose::NewMark(marks::blank(chain.span())), &text);
         }
     }
     pane.trail.chain = Some(chain);
-    desk.dock.show(panels::CHAIN);
+    cx.dock.show(panels::CHAIN);
 }

@@ -11,29 +11,29 @@ use runlane_trace::event::{Kinds, SliceKind, Span};
 use runlane_trace::stream::Trace;
 
 use crate::report::inventory::{self, Inventory};
-use crate::ui::jobs::{Job, Query, Reading};
+use crate::ui::jobs::{BackgroundQuery, Job, TimelineReader};
 
 type Facts = Vec<(&'static str, String)>;
 
 #[derive(Default)]
 pub struct ActivityLoader {
-    pub known: Option<Arc<Activity>>,
+    pub loaded: Option<Arc<Activity>>,
     /// From its first slice to its last.
     pub slices_extent: Option<Span>,
     /// Why there is none after all.
     pub failure: Option<String>,
     facts: Facts,
-    contents: Query<(), Facts>,
+    contents: BackgroundQuery<(), Facts>,
     job: Option<Job<Result<(Activity, Facts), Error>>>,
     takes_a_pass: bool,
 }
 
 impl ActivityLoader {
     /// Once the timeline is complete.
-    pub fn start(&mut self, trace: &Arc<Trace>, reading: &Reading) {
+    pub fn start(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         self.takes_a_pass = has_activity(trace);
         let trace = Arc::clone(trace);
-        self.job = Some(reading.spawn(move |timeline, monitor| {
+        self.job = Some(reader.spawn(move |timeline, monitor| {
             let activity = load_activity(&trace, timeline, Kinds::ACTIVITY, monitor)?;
             let problems = activity
                 .problems
@@ -55,7 +55,7 @@ impl ActivityLoader {
                 });
                 self.slices_extent = rows.filter_map(|row| row.spans.extent()).reduce(Span::joined);
                 self.facts = facts;
-                self.known = Some(Arc::new(activity));
+                self.loaded = Some(Arc::new(activity));
             }
             Some(Err(error)) => self.failure = Some(error.kind.to_string()),
             None => {}
@@ -68,9 +68,9 @@ impl ActivityLoader {
     }
 
     /// Call it for each frame that shows the facts. Counting takes a pass over the file.
-    pub fn count_contents(&mut self, trace: &Arc<Trace>, reading: &Reading) {
+    pub fn count_contents(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let trace = Arc::clone(trace);
-        self.contents.ask((), reading, move |_, (), monitor| match Inventory::of(&trace, monitor) {
+        self.contents.ask((), reader, move |_, (), monitor| match Inventory::of(&trace, monitor) {
             Ok(inventory) => inventory.facts(),
             Err(error) => vec![("problem", format!("Its events were not counted: {}", error.kind))],
         });

@@ -14,13 +14,13 @@ use runlane_trace::stream::Trace;
 
 use crate::naming;
 use crate::report::symbols;
-use crate::ui::jobs::{Job, Reading};
+use crate::ui::jobs::{Job, TimelineReader};
 
 /// Enough for the widest screen.
 const LOAD_COLUMNS: usize = 2048;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Step {
+enum Stage {
     #[default]
     Read,
     Name,
@@ -28,7 +28,7 @@ enum Step {
 }
 
 /// What a step gives.
-pub struct Known {
+pub struct LoadedStacks {
     pub code: Code,
     /// For the page about the trace.
     pub facts: Vec<(&'static str, String)>,
@@ -40,22 +40,22 @@ pub struct Known {
 #[derive(Default)]
 pub struct CodeLoader {
     pub symbolizer: Arc<Symbolizer>,
-    pub known: Option<Arc<Known>>,
+    pub loaded: Option<Arc<LoadedStacks>>,
     /// Rises with each step.
     pub version: u64,
     /// Why there are no stacks after all.
     pub failure: Option<String>,
-    step: Step,
-    job: Option<Job<Result<Known, Error>>>,
+    stage: Stage,
+    job: Option<Job<Result<LoadedStacks, Error>>>,
 }
 
-impl Known {
-    fn of(code: Code, timeline: &Timeline) -> Known {
+impl LoadedStacks {
+    fn of(code: Code, timeline: &Timeline) -> LoadedStacks {
         let (sampled_by_thread, sampled_over_time) = match timeline.coverage.lacks_switches {
             true => (code.sampled_by_thread(timeline).into(), code.sampled_over(timeline.span, LOAD_COLUMNS)),
             false => Default::default(),
         };
-        Known { facts: symbols::facts(&code), sampled_by_thread, sampled_over_time, code }
+        LoadedStacks { facts: symbols::facts(&code), sampled_by_thread, sampled_over_time, code }
     }
 }
 
@@ -66,25 +66,25 @@ impl CodeLoader {
 
     pub fn replace_symbolizer(&mut self, symbolizer: Symbolizer) {
         self.symbolizer = Arc::new(symbolizer);
-        self.step = Step::Read;
+        self.stage = Stage::Read;
     }
 
     /// Once the timeline is complete.
-    pub fn start(&mut self, trace: &Arc<Trace>, reading: &Reading) {
+    pub fn start(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let trace = Arc::clone(trace);
         let symbolizer = Arc::clone(&self.symbolizer);
         self.job = load::stacks::has_stacks(&trace).then(|| {
-            reading.spawn(move |timeline, monitor| {
-                Ok(Known::of(naming::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
+            reader.spawn(move |timeline, monitor| {
+                Ok(LoadedStacks::of(naming::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
             })
         });
     }
 
-    pub fn update(&mut self, trace: &Arc<Trace>, reading: &Reading) {
+    pub fn update(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let was_stopped = self.job.as_ref().is_some_and(|job| job.monitor.is_stopped());
-        let known = match Job::finish(&mut self.job, Duration::ZERO) {
-            Some(Ok(known)) if !known.code.stacks.is_empty() => {
-                Arc::clone(self.known.insert(Arc::new(known)))
+        let loaded = match Job::finish(&mut self.job, Duration::ZERO) {
+            Some(Ok(loaded)) if !loaded.code.stacks.is_empty() => {
+                Arc::clone(self.loaded.insert(Arc::new(loaded)))
             }
             Some(Err(error)) if !matches!(error.kind, ErrorKind::Stopped) => {
                 return self.failure = Some(error.kind.to_string());
@@ -92,34 +92,34 @@ impl CodeLoader {
             _ => return,
         };
         self.version += 1;
-        self.step = match self.step {
-            Step::Read => Step::Name,
-            Step::Name if self.symbolizer.sources.has_servers() && !was_stopped => Step::Fetch,
-            Step::Name | Step::Fetch => return,
+        self.stage = match self.stage {
+            Stage::Read => Stage::Name,
+            Stage::Name if self.symbolizer.sources.has_servers() && !was_stopped => Stage::Fetch,
+            Stage::Name | Stage::Fetch => return,
         };
         let trace = Arc::clone(trace);
         let symbolizer = Arc::clone(&self.symbolizer);
-        let step = self.step;
-        self.job = Some(reading.spawn(move |timeline, monitor| {
-            let code = match step {
-                Step::Read | Step::Name => naming::named(&known.code, &symbolizer, &|_| true, monitor),
-                Step::Fetch => match naming::unwound_further(&trace, &known.code, &symbolizer, monitor) {
+        let stage = self.stage;
+        self.job = Some(reader.spawn(move |timeline, monitor| {
+            let code = match stage {
+                Stage::Read | Stage::Name => naming::named(&loaded.code, &symbolizer, &|_| true, monitor),
+                Stage::Fetch => match naming::unwound_further(&trace, &loaded.code, &symbolizer, monitor) {
                     Some(longer) => naming::fetched(
                         &naming::named(&longer, &symbolizer, &|_| true, &Monitor::default()),
                         &symbolizer,
                         &|_| true,
                         monitor,
                     ),
-                    None => naming::fetched(&known.code, &symbolizer, &|_| true, monitor),
+                    None => naming::fetched(&loaded.code, &symbolizer, &|_| true, monitor),
                 },
             };
-            Ok(Known::of(code, timeline))
+            Ok(LoadedStacks::of(code, timeline))
         }));
     }
 
     /// It has stacks, or is still reading what may be some.
     pub fn is_expected(&self) -> bool {
-        self.known.is_some() || self.job.is_some()
+        self.loaded.is_some() || self.job.is_some()
     }
 
     /// Of the step that is under way.
@@ -128,7 +128,7 @@ impl CodeLoader {
     }
 
     pub fn is_fetching(&self) -> bool {
-        self.step == Step::Fetch && self.monitor().is_some_and(|monitor| !monitor.is_stopped())
+        self.stage == Stage::Fetch && self.monitor().is_some_and(|monitor| !monitor.is_stopped())
     }
 
     /// What has come so far stays.

@@ -113,8 +113,8 @@ impl MarkBook {
         );
     }
 
-    pub fn collect(&mut self, patience: Duration, jobs: &Jobs) -> Option<SaveOutcome> {
-        let (count, marks, file) = match Job::finish(&mut self.saving, patience)? {
+    pub fn collect(&mut self, timeout: Duration, jobs: &Jobs) -> Option<SaveOutcome> {
+        let (count, marks, file) = match Job::finish(&mut self.saving, timeout)? {
             Ok(saved) => saved,
             Err(MarkError::Unsaved { reason, .. }) => return Some(SaveOutcome::Failed(reason.to_string())),
             Err(MarkError::Failed(error)) => return Some(SaveOutcome::Failed(error.kind.to_string())),

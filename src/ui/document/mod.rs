@@ -3,31 +3,31 @@
 mod activity;
 mod code;
 mod markbook;
-mod marks_on_show;
 mod options;
+mod visible_marks;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use activity::ActivityLoader;
-pub use code::{CodeLoader, Known};
+pub use code::{CodeLoader, LoadedStacks};
 pub use markbook::{MarkBook, SaveOutcome};
-pub use marks_on_show::MarksOnShow;
 pub use options::Options;
 use runlane_analysis::code::Code;
 use runlane_model::activity::Activity;
 use runlane_model::load::{self, SharedTimeline};
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::{TRACKS, Track, TrackId, TrackSource};
+use runlane_model::tracks::{Track, TrackContext, TrackId};
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, Tid};
 use runlane_trace::stream::Trace;
 use rustc_hash::FxHashMap;
+pub use visible_marks::VisibleMarks;
 
-use super::jobs::{Job, Jobs, Query, Reading};
+use super::jobs::{BackgroundQuery, Job, Jobs, TimelineReader};
 use crate::report::coverage;
 
 /// How often a growing timeline is looked at again.
@@ -55,10 +55,10 @@ type Exported = (PathBuf, Vec<String>);
 pub struct Document {
     pub options: Options,
     pub trace: Option<Arc<Trace>>,
-    pub reading: Reading,
+    pub reader: TimelineReader,
     pub book: MarkBook,
     pub stacks: CodeLoader,
-    pub tracks: ActivityLoader,
+    pub activity_loader: ActivityLoader,
     pub export: Option<Job<Result<Exported, Error>>>,
     /// Of opening and loading.
     pub monitor: Monitor,
@@ -70,17 +70,17 @@ pub struct Document {
     next_refresh: Instant,
     /// For each thread that wrote any, its recorded marks, if the trace has too many to show together.
     markers: FxHashMap<Option<Tid>, Vec<usize>>,
-    /// Beside [`TRACKS`].
-    derived: Vec<Query<(), Box<dyn Track>>>,
+    /// For each kind of track, what has been derived for it. Most kinds derive nothing.
+    derived: Vec<BackgroundQuery<(), Box<dyn Track>>>,
 }
 
 impl Document {
     /// After the sources of symbols have changed. What is known stays on show meanwhile.
     pub fn read_stacks_again(&mut self) {
-        if let Some(trace) = self.trace.as_ref().filter(|_| !self.reading.is_growing) {
+        if let Some(trace) = self.trace.as_ref().filter(|_| !self.reader.is_growing) {
             self.stacks.close();
             self.stacks.replace_symbolizer(Symbolizer::new(self.options.symbols.clone(), &self.options.path));
-            self.stacks.start(trace, &self.reading);
+            self.stacks.start(trace, &self.reader);
         }
     }
 
@@ -93,8 +93,13 @@ impl Document {
             stacks: CodeLoader::new(Symbolizer::new(options.symbols.clone(), &options.path)),
             options,
             trace: None,
-            reading: Reading { timeline: Arc::default(), version: 0, is_growing: true, jobs: jobs.clone() },
-            tracks: ActivityLoader::default(),
+            reader: TimelineReader {
+                timeline: Arc::default(),
+                version: 0,
+                is_growing: true,
+                jobs: jobs.clone(),
+            },
+            activity_loader: ActivityLoader::default(),
             book: MarkBook::default(),
             export: None,
             monitor,
@@ -104,45 +109,45 @@ impl Document {
             feeding: None,
             next_refresh: Instant::now(),
             markers: FxHashMap::default(),
-            derived: TRACKS.iter().map(|_| Query::default()).collect(),
+            derived: TrackId::all().map(|_| BackgroundQuery::default()).collect(),
         }
     }
 
     pub fn is_growing(&self) -> bool {
-        self.reading.is_growing
+        self.reader.is_growing
     }
 
     /// Its stacks, with the names that have been found so far.
     pub fn code(&self) -> Option<&Code> {
-        self.stacks.known.as_ref().map(|known| &known.code)
+        self.stacks.loaded.as_ref().map(|known| &known.code)
     }
 
     /// Once it has been read. It may be empty.
     pub fn activity(&self) -> Option<&Activity> {
-        self.tracks.known.as_deref()
+        self.activity_loader.loaded.as_deref()
     }
 
     /// The tracks and stacks, to share with a background job. `None` until the tracks are read and the stacks have
     /// all the names that local files give.
-    pub fn tracks_and_stacks(&self) -> Option<(Arc<Activity>, Option<Arc<Known>>)> {
+    pub fn activity_and_stacks(&self) -> Option<(Arc<Activity>, Option<Arc<LoadedStacks>>)> {
         let is_naming = self.stacks.monitor().is_some() && !self.stacks.is_fetching();
         if is_naming {
             return None;
         }
-        Some((self.tracks.known.clone()?, self.stacks.known.clone()))
+        Some((self.activity_loader.loaded.clone()?, self.stacks.loaded.clone()))
     }
 
-    pub fn collect_opening(&mut self, patience: Duration) -> Result<(), Error> {
-        let Some(trace) = Job::finish(&mut self.opening, patience).transpose()? else { return Ok(()) };
+    pub fn collect_opening(&mut self, timeout: Duration) -> Result<(), Error> {
+        let Some(trace) = Job::finish(&mut self.opening, timeout).transpose()? else { return Ok(()) };
         match self.trace {
             None => self.book = MarkBook::new(&trace, self.options.read_only || self.options.is_live),
-            Some(_) => self.book.attach(&trace, &self.reading.jobs),
+            Some(_) => self.book.attach(&trace, &self.reader.jobs),
         }
         let trace = Arc::clone(self.trace.insert(Arc::new(trace)));
-        let timeline = Arc::clone(&self.reading.timeline);
+        let timeline = Arc::clone(&self.reader.timeline);
         let monitor = self.monitor.clone();
         self.feeding =
-            self.feed.take().map(|feed| self.reading.jobs.spawn(move |_| feed(&trace, &timeline, &monitor)));
+            self.feed.take().map(|feed| self.reader.jobs.spawn(move |_| feed(&trace, &timeline, &monitor)));
         Ok(())
     }
 
@@ -151,7 +156,7 @@ impl Document {
         self.options.is_live = false;
         self.monitor = Monitor::default();
         let path = self.options.path.clone();
-        self.opening = Some(self.reading.jobs.spawn(move |monitor| load::open(&path, monitor)));
+        self.opening = Some(self.reader.jobs.spawn(move |monitor| load::open(&path, monitor)));
         self.feed = Some(Box::new(load::load_again));
     }
 
@@ -164,21 +169,21 @@ impl Document {
             return Ok(());
         }
         if has_ended || self.feeding.is_some() && Instant::now() >= self.next_refresh {
-            self.reading.version += 1;
+            self.reader.version += 1;
             self.next_refresh = Instant::now() + REFRESH;
         }
         if let Some(trace) = &self.trace {
             if has_ended {
-                self.tracks.start(trace, &self.reading);
-                self.stacks.start(trace, &self.reading);
+                self.activity_loader.start(trace, &self.reader);
+                self.stacks.start(trace, &self.reader);
             } else {
-                self.tracks.update();
-                self.stacks.update(trace, &self.reading);
+                self.activity_loader.update();
+                self.stacks.update(trace, &self.reader);
             }
         }
         if has_ended {
-            self.reading.is_growing = false;
-            let timeline = self.reading.timeline.read();
+            self.reader.is_growing = false;
+            let timeline = self.reader.timeline.read();
             self.is_partial = !coverage::warnings(&timeline).is_empty();
             if timeline.recorded_marks.len() > MAX_SHARED_RECORDED_MARKS {
                 for (at, mark) in timeline.recorded_marks.iter().enumerate() {
@@ -190,28 +195,29 @@ impl Document {
     }
 
     /// With very many threads, sorting them after each refresh must not take the time that keys need.
-    pub fn put_off_refresh(&mut self, last_took: Duration) {
+    pub fn postpone_refresh(&mut self, last_took: Duration) {
         self.next_refresh = self.next_refresh.max(Instant::now() + last_took * 20);
     }
 
-    /// Starts to work out a track that is about to be shown.
-    pub fn want_track(&mut self, track: TrackId) {
-        if let TrackSource::Derived(build) = track.kind().source {
-            self.derived[track.0]
-                .ask((), &self.reading, move |timeline, (), monitor| build(timeline, monitor));
+    /// Starts to derive a track that is about to be shown, if it is of a derived kind.
+    pub fn want_track(&mut self, id: TrackId) {
+        if let Some(derive) = id.kind().derive {
+            self.derived[id.index()]
+                .ask((), &self.reader, move |timeline, (), monitor| derive(timeline, monitor));
         }
     }
 
-    /// `None` until it has been worked out.
-    pub fn track(&self, track: TrackId) -> Option<&dyn Track> {
-        match track.kind().source {
-            TrackSource::Direct(track) => Some(track),
-            TrackSource::Derived(_) => self.derived[track.0].answer().map(Box::as_ref),
-        }
+    /// The derived track once that is ready, and otherwise the one in the table of tracks.
+    pub fn track(&self, id: TrackId) -> &dyn Track {
+        self.derived[id.index()].answer().map_or(id.kind().track, Box::as_ref)
     }
 
-    pub fn is_deriving(&self, track: TrackId) -> bool {
-        self.derived[track.0].is_working()
+    pub fn track_context<'a>(&'a self, timeline: &'a Timeline) -> TrackContext<'a> {
+        TrackContext { timeline, activity: self.activity() }
+    }
+
+    pub fn is_deriving(&self, id: TrackId) -> bool {
+        self.derived[id.index()].is_working()
     }
 
     pub fn has_slices(&self) -> bool {
@@ -228,9 +234,10 @@ impl Document {
             marks.fold(timeline.span, |extent, mark| extent.joined(mark.span().clipped_to(timeline.reach)));
         match self.activity().and_then(|activity| activity.extent) {
             Some(tracks) if timeline.reach == Span::default() => tracks,
-            _ if timeline.is_cut => marked
-                .joined(self.tracks.slices_extent.map_or(marked, |slices| slices.clipped_to(timeline.reach))),
-            _ => marked.joined(self.tracks.slices_extent.unwrap_or(marked)),
+            _ if timeline.is_cut => marked.joined(
+                self.activity_loader.slices_extent.map_or(marked, |slices| slices.clipped_to(timeline.reach)),
+            ),
+            _ => marked.joined(self.activity_loader.slices_extent.unwrap_or(marked)),
         }
     }
 
@@ -239,15 +246,15 @@ impl Document {
     }
 
     /// All of them, or only `writer`'s where there are thousands. They are in order only once all have loaded.
-    pub fn recorded_marks<'a>(&'a self, timeline: &'a Timeline, writer: Option<Tid>) -> MarksOnShow<'a> {
+    pub fn recorded_marks<'a>(&'a self, timeline: &'a Timeline, writer: Option<Tid>) -> VisibleMarks<'a> {
         if self.is_growing() {
-            return MarksOnShow::all(&[]);
+            return VisibleMarks::all(&[]);
         }
         if !self.shows_marks_by_thread() {
-            return MarksOnShow::all(&timeline.recorded_marks);
+            return VisibleMarks::all(&timeline.recorded_marks);
         }
         let chosen = self.markers.get(&writer).or(self.markers.get(&None));
-        MarksOnShow::chosen(&timeline.recorded_marks, chosen.map_or(&[], Vec::as_slice))
+        VisibleMarks::chosen(&timeline.recorded_marks, chosen.map_or(&[], Vec::as_slice))
     }
 
     /// Stops loading or recording, removes a half-written export, and finishes a save.
@@ -269,7 +276,7 @@ impl Document {
             export.cancel_and_wait();
         }
         while self.book.is_saving() {
-            self.book.collect(Duration::from_secs(1), &self.reading.jobs);
+            self.book.collect(Duration::from_secs(1), &self.reader.jobs);
         }
     }
 }

@@ -4,18 +4,18 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::units;
 use crate::ui::layout::PaneLayout;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::pane::viewport::round_steps;
 use crate::ui::theme;
 
-pub fn draw(Context { timeline, pane, .. }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+pub fn draw(PaneContext { timeline, pane, .. }: PaneContext, layout: &PaneLayout, buffer: &mut Buffer) {
     let view = pane.view;
     let clock = timeline.clock;
     let accent = Style::new().fg(theme::ACCENT).bold();
-    let mut row = Strip::of(layout.axis, 0, buffer);
+    let mut row = ScreenRow::of(layout.axis, 0, buffer);
     row.figure(layout, "on CPU", theme::DIM);
     let selected = pane.selected();
     if let Some(span) = selected {

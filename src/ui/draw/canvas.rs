@@ -9,30 +9,30 @@ use unicode_width::UnicodeWidthStr;
 use crate::report::text::shortened;
 use crate::ui::layout::PaneLayout;
 
-pub struct Strip<'a> {
+pub struct ScreenRow<'a> {
     buffer: &'a mut Buffer,
     area: Rect,
 }
 
-impl<'a> Strip<'a> {
+impl<'a> ScreenRow<'a> {
     /// Row `number` of `area`. One that the area lacks takes writing and shows nothing.
-    pub fn of(area: Rect, number: usize, buffer: &'a mut Buffer) -> Strip<'a> {
+    pub fn of(area: Rect, number: usize, buffer: &'a mut Buffer) -> ScreenRow<'a> {
         let area = if number < area.height.into() {
             Rect { y: area.y + number as u16, height: 1, ..area }
         } else {
             Rect::ZERO
         };
-        Strip { area: area.intersection(buffer.area), buffer }
+        ScreenRow { area: area.intersection(buffer.area), buffer }
     }
 
     /// Just the columns that show time.
-    pub fn plot(&mut self, layout: &PaneLayout) -> Strip<'_> {
-        Strip { area: self.area.intersection(layout.plot), buffer: self.buffer }
+    pub fn plot(&mut self, layout: &PaneLayout) -> ScreenRow<'_> {
+        ScreenRow { area: self.area.intersection(layout.plot), buffer: self.buffer }
     }
 
     /// Just the columns to their left, less a gap.
-    pub fn names(&mut self, layout: &PaneLayout) -> Strip<'_> {
-        Strip {
+    pub fn names(&mut self, layout: &PaneLayout) -> ScreenRow<'_> {
+        ScreenRow {
             area: Rect { width: layout.plot.x.saturating_sub(1).min(self.area.width), ..self.area },
             buffer: self.buffer,
         }

@@ -9,13 +9,13 @@ use runlane_analysis::troubles::TroubleKind;
 use runlane_trace::event::MAX_MARK_CHARS;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::rows::HitRow;
 use crate::report::text::{printable, shortened};
 use crate::report::{explain, units};
-use crate::ui::layout::Layout;
-use crate::ui::pane::{Context, Opening, Selection};
-use crate::ui::shell::{Modal, Prompt, Purpose, Shell, Status};
+use crate::ui::layout::ScreenLayout;
+use crate::ui::pane::{PaneContext, Selection, Startup};
+use crate::ui::shell::{Modal, Prompt, PromptPurpose, Shell, Status};
 use crate::ui::theme;
 
 pub fn hints(keys: &[(&str, &str)]) -> Line<'static> {
@@ -40,17 +40,17 @@ fn legend() -> Line<'static> {
 }
 
 /// The worst trouble, and the key that goes there.
-fn headline(Context { document, timeline, pane }: Context, width: usize) -> Option<Line<'static>> {
+fn headline(PaneContext { document, timeline, pane }: PaneContext, width: usize) -> Option<Line<'static>> {
     let worst = pane.tour.troubles.answer()?.first()?;
-    if pane.inquiry.asked.is_none()
-        && pane.inquiry.answer().is_some_and(|answer| answer.explanation.findings.is_empty())
+    if pane.findings.request.is_none()
+        && pane.findings.answer().is_some_and(|answer| answer.explanation.findings.is_empty())
         && worst.is_notable()
     {
         let sentence = format!("No findings. At worst, {} ", explain::trouble(timeline, worst));
         return Some([sentence.fg(theme::DIM)].into_iter().chain(hints(&[("Press !", "")])).collect());
     }
     let sentence = explain::trouble(timeline, worst) + " ";
-    let is_final = pane.tour.troubles.fresh_answer(&document.reading).is_some() && !document.is_growing();
+    let is_final = pane.tour.troubles.fresh_answer(&document.reader).is_some() && !document.is_growing();
     let (text, key) = match is_final {
         false => (format!("So far: {sentence}"), ("!", "shows it.")),
         true if sentence.width() + 20 > width => (sentence, ("Press !", "")),
@@ -61,7 +61,7 @@ fn headline(Context { document, timeline, pane }: Context, width: usize) -> Opti
 }
 
 /// Which trouble the cursor is at. Details says all about a delay, but knows nothing of sustained running.
-fn place_in_tour(Context { timeline, pane, .. }: Context) -> Option<Line<'static>> {
+fn place_in_tour(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Line<'static>> {
     let rank = pane.tour.visited?;
     let troubles = pane.tour.troubles.answer()?;
     let trouble =
@@ -74,7 +74,7 @@ fn place_in_tour(Context { timeline, pane, .. }: Context) -> Option<Line<'static
 }
 
 /// Of the hit that the cursor is at: `3 of 21`, and what it is.
-fn place_in_search(context: Context, width: usize) -> Option<(String, String)> {
+fn place_in_search(context: PaneContext, width: usize) -> Option<(String, String)> {
     let finder = &context.pane.finder;
     let activity = context.document.activity()?;
     let place = finder.visited.filter(|_| finder.place == Some(context.pane.cursor))?;
@@ -91,7 +91,7 @@ fn place_in_search(context: Context, width: usize) -> Option<(String, String)> {
 }
 
 /// How far a search has come, and which of its hits the cursor is at.
-fn search_line(context: Context, width: usize) -> Option<Line<'static>> {
+fn search_line(context: PaneContext, width: usize) -> Option<Line<'static>> {
     let finder = &context.pane.finder;
     let progress =
         finder.monitor().map(|monitor| format!("Searching events, {:.0}%.  ", monitor.fraction() * 100.0));
@@ -122,7 +122,7 @@ fn search_line(context: Context, width: usize) -> Option<Line<'static>> {
 }
 
 /// What the user may want next.
-fn advice(context: Context, width: usize) -> Option<Line<'static>> {
+fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
     let pane = context.pane;
     if pane.trail.search.is_some() || pane.tour.awaited.is_some() {
         return Some("Searching… Esc cancels.".into());
@@ -148,7 +148,7 @@ fn advice(context: Context, width: usize) -> Option<Line<'static>> {
                 ("Q", "end it and explain"),
                 ("!", "worst so far"),
             ];
-            let is_following = pane.opening == Opening::Loading { is_untouched: true };
+            let is_following = pane.startup == Startup::Loading { is_untouched: true };
             Some(hints(&keys[usize::from(is_following)..]))
         }
         Selection::Growing(_) => Some(hints(&[
@@ -186,7 +186,12 @@ fn advice(context: Context, width: usize) -> Option<Line<'static>> {
     }
 }
 
-pub fn draw(context: Context, shell: &Shell, layout: &Layout, buffer: &mut Buffer) -> Option<Position> {
+pub fn draw(
+    context: PaneContext,
+    shell: &Shell,
+    layout: &ScreenLayout,
+    buffer: &mut Buffer,
+) -> Option<Position> {
     if let Some(Modal::Prompt(prompt)) = &shell.modal {
         return draw_prompt(context, shell, prompt, layout, buffer);
     }
@@ -210,7 +215,7 @@ pub fn draw(context: Context, shell: &Shell, layout: &Layout, buffer: &mut Buffe
     if context.document.stacks.is_expected() {
         keys.insert(keys.len() - 2, ("F", "flames"));
     }
-    if context.pane.inquiry.answer().is_some_and(|answer| !answer.explanation.findings.is_empty()) {
+    if context.pane.findings.answer().is_some_and(|answer| !answer.explanation.findings.is_empty()) {
         keys.insert(keys.len() - 2, ("D", "findings"));
     }
     if context.document.has_slices() {
@@ -219,7 +224,7 @@ pub fn draw(context: Context, shell: &Shell, layout: &Layout, buffer: &mut Buffe
     if context.document.activity().is_some_and(|activity| !activity.is_empty()) {
         keys.insert(keys.len() - 2, ("*", "search"));
     }
-    let mut row = Strip::of(layout.footer, 0, buffer);
+    let mut row = ScreenRow::of(layout.footer, 0, buffer);
     let end = if row.width() >= 70 { row.line(1, &legend()) } else { 0 };
     (0..keys.len()).any(|skipped| row.line_at_right(end, &hints(&keys[skipped..])));
     None
@@ -239,34 +244,34 @@ fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
 }
 
 fn draw_prompt(
-    Context { document, timeline, pane }: Context,
+    PaneContext { document, timeline, pane }: PaneContext,
     shell: &Shell,
     prompt: &Prompt,
-    layout: &Layout,
+    layout: &ScreenLayout,
     buffer: &mut Buffer,
 ) -> Option<Position> {
     let typed = prompt.input.value();
     let count = format!("{} of {MAX_MARK_CHARS} characters", typed.chars().count());
     let (label, advice) = match &prompt.purpose {
-        Purpose::NewMark(new) => {
+        PromptPurpose::NewMark(new) => {
             let length = new.end.map(|end| format!(" {}", units::duration(end - new.time)));
             (format!("Mark{}{}", length.unwrap_or_default(), explain::mark_owner(timeline, new)), count)
         }
-        Purpose::ChangeMark { new, .. } => {
+        PromptPurpose::ChangeMark { new, .. } => {
             (format!("Change mark {}{}", new.id.unwrap_or(0), explain::mark_owner(timeline, new)), count)
         }
-        Purpose::Filter(_) => {
+        PromptPurpose::Filter(_) => {
             ("Filter".to_owned(), "a name, tid or pid; commas for several; !name excludes".to_owned())
         }
-        Purpose::Find(_, advice) => ("Find".to_owned(), (*advice).to_owned()),
-        Purpose::Search => {
+        PromptPurpose::Find(_, advice) => ("Find".to_owned(), (*advice).to_owned()),
+        PromptPurpose::Search => {
             ("Search".to_owned(), "threads, slices, marks, counters, functions and events".to_owned())
         }
-        Purpose::Compare => {
+        PromptPurpose::Compare => {
             ("Compare marks".to_owned(), "the ids of two ranges, the earlier first".to_owned())
         }
-        Purpose::GoTo => ("Go to".to_owned(), "1.5s, 250ms, @8745.81 or an RFC 3339 time".to_owned()),
-        Purpose::Export(span) | Purpose::Replace(span, _) => (
+        PromptPurpose::GoTo => ("Go to".to_owned(), "1.5s, 250ms, @8745.81 or an RFC 3339 time".to_owned()),
+        PromptPurpose::Export(span) | PromptPurpose::Replace(span, _) => (
             format!(
                 "Export {}{} to",
                 units::duration(span.nanos()),
@@ -274,21 +279,23 @@ fn draw_prompt(
             ),
             ".pftrace, .csv or .json converts it".to_owned(),
         ),
-        Purpose::SaveCopy => ("Save a marked copy as".to_owned(), "later marks go there too".to_owned()),
+        PromptPurpose::SaveCopy => {
+            ("Save a marked copy as".to_owned(), "later marks go there too".to_owned())
+        }
     };
-    let mut below = Strip::of(layout.footer, 0, buffer);
+    let mut below = ScreenRow::of(layout.footer, 0, buffer);
     let end = match &shell.status {
         Some(status) => below.write(1, &printable(&status.text), Style::new().fg(theme::EXIT).bold()),
         None => below.write(1, &advice, Style::new().fg(theme::DIM)),
     };
     let tab_key = match &prompt.purpose {
-        Purpose::NewMark(new) | Purpose::ChangeMark { new, .. } if new.thread.is_some() => {
+        PromptPurpose::NewMark(new) | PromptPurpose::ChangeMark { new, .. } if new.thread.is_some() => {
             Some(("Tab", "no thread"))
         }
-        Purpose::NewMark(_) | Purpose::ChangeMark { .. } => {
+        PromptPurpose::NewMark(_) | PromptPurpose::ChangeMark { .. } => {
             pane.lanes.thread().map(|_| ("Tab", "this thread"))
         }
-        Purpose::Export(_) | Purpose::Replace(..) => document
+        PromptPurpose::Export(_) | PromptPurpose::Replace(..) => document
             .code()
             .map(|_| ("Tab", if shell.exports_symbols { "no symbols" } else { "with symbols" })),
         _ => None,
@@ -296,7 +303,7 @@ fn draw_prompt(
     let keys: Vec<(&str, &str)> = tab_key.into_iter().chain([("Enter", "done"), ("Esc", "cancel")]).collect();
     below.line_at_right(end, &hints(&keys));
 
-    let mut row = Strip::of(layout.status, 0, buffer);
+    let mut row = ScreenRow::of(layout.status, 0, buffer);
     let start = row.write(0, &format!(" {label} "), Style::new().fg(theme::ACCENT).reversed().bold()) + 1;
     let split = typed.char_indices().nth(prompt.input.cursor()).map_or(typed.len(), |(at, _)| at);
     // As much of what precedes the text cursor as leaves it on screen.

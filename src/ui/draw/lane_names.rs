@@ -1,22 +1,23 @@
 //! What stands to the left of a lane.
 
 use ratatui::style::Style;
-use runlane_model::activity::{Activity, Holder};
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::activity::Holder;
+use runlane_model::timeline::Timeline;
+use runlane_model::tracks::{LaneAddress, Owner};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::text::{printable, shortened_within};
 use crate::report::{activity, explain, names, units};
-use crate::ui::pane::Context;
-use crate::ui::pane::groups::{GroupKey, Grouping};
-use crate::ui::pane::lanes::{Entry, Lane, Lanes, Place, Strand};
+use crate::ui::pane::PaneContext;
+use crate::ui::pane::groups::{GroupKey, ThreadGrouping};
+use crate::ui::pane::lanes::{Lane, LaneEntry, LaneRole, Lanes};
 use crate::ui::theme;
 
 /// Indentation stops where it would leave a name less than this.
 const MIN_ROOM: usize = 18;
 
-struct Name {
+struct LaneName {
     /// A sign before it, such as the arrow of a fold.
     lead: Option<char>,
     text: String,
@@ -27,93 +28,94 @@ struct Name {
     style: Style,
 }
 
-impl Name {
-    fn plain(text: String) -> Name {
-        Name { lead: None, text, brief: None, id: String::new(), style: Style::new() }
+impl LaneName {
+    fn plain(text: String) -> LaneName {
+        LaneName { lead: None, text, brief: None, id: String::new(), style: Style::new() }
     }
 
-    fn heading(is_folded: bool, text: String) -> Name {
-        Name {
+    fn heading(is_folded: bool, text: String) -> LaneName {
+        LaneName {
             lead: Some(if is_folded { '▸' } else { '▾' }),
             style: Style::new().bold(),
-            ..Name::plain(text)
+            ..LaneName::plain(text)
         }
     }
 
-    fn dim(text: String) -> Name {
-        Name { style: Style::new().fg(theme::DIM), ..Name::plain(text) }
+    fn dim(text: String) -> LaneName {
+        LaneName { style: Style::new().fg(theme::DIM), ..LaneName::plain(text) }
     }
 }
 
-fn strand_name(
-    entry: Entry,
-    strand: Strand,
-    all: &Activity,
-    Context { timeline, pane, .. }: Context,
-) -> Name {
-    let (text, holder) = match strand {
-        _ if strand.row() > 0 => return Name::dim(String::new()),
-        Strand::Slices { track, .. } => {
-            let track = &all.tracks[track as usize];
-            let own = if track.holder.tid.is_some() { "slices" } else { "async slices" };
-            (printable(track.name.map_or(own, |name| all.names.get(name))), track.holder)
-        }
-        Strand::Disk { device, .. } => {
-            let name = printable(all.names.get(all.disks.devices[device as usize].name));
-            (if name.starts_with("disk") { name } else { format!("disk {name}") }, Holder::default())
-        }
-        Strand::Counter(counter) => (
-            activity::counter_name(all, &all.counters[counter as usize]),
-            all.counters[counter as usize].holder,
-        ),
-        Strand::Interrupts { cpu } => {
-            ("interrupts".to_owned(), Holder { cpu: Some(cpu), ..Holder::default() })
-        }
+/// The name of the main lane of a thread or a CPU.
+fn owner_name(owner: Owner, role: LaneRole, timeline: &Timeline) -> LaneName {
+    let thread = match owner {
+        Owner::Cpu(cpu) => return LaneName::plain(format!("CPU {cpu}")),
+        Owner::Thread(thread) => thread,
     };
-    let is_under_its_holder = match entry.lane.owner() {
-        Some(_) => pane.lanes.arrangement.featured != Some(strand),
-        None => entry.place == Place::InProcess && holder.process.is_some() && holder.tid.is_none(),
+    let name = match role {
+        LaneRole::InProcess => LaneName::plain(names::within_process(timeline, thread)),
+        LaneRole::Parent => LaneName::heading(false, names::alone(timeline, thread)),
+        LaneRole::Lifted | LaneRole::Plain => LaneName {
+            brief: Some(explain::short_name(timeline, thread)),
+            ..LaneName::plain(names::alone(timeline, thread))
+        },
     };
-    let whose = if is_under_its_holder { String::new() } else { activity::holder(timeline, holder) };
-    let fold = match (entry.hidden, pane.lanes.is_open(entry.lane)) {
-        (0, _) if matches!(strand, Strand::Disk { .. }) => "  ",
-        (0, _) => " ",
-        (_, true) => "▾ ",
-        (_, false) => "▸ ",
-    };
-    let indent = if entry.hidden > 0 && entry.lane.owner().is_some() { " " } else { "" };
-    let text = if whose.is_empty() {
-        format!("{indent}{fold}{text}")
-    } else {
-        format!("{indent}{fold}{text}, {whose}")
-    };
-    let id = if entry.hidden > 0 && !pane.lanes.is_open(entry.lane) {
-        format!("+{}", entry.hidden)
-    } else {
-        String::new()
-    };
-    Name { id, ..Name::dim(text) }
+    LaneName { id: timeline.thread(thread).tid.to_string(), ..name }
 }
 
-fn name_of(entry: Entry, context: Context) -> Name {
-    let Context { document, timeline, pane } = context;
+/// The name of any other lane of a track. Only a track's first row has one.
+fn track_name(entry: LaneEntry, lane: LaneAddress, context: PaneContext) -> LaneName {
+    if lane.row > 0 {
+        return LaneName::dim(String::new());
+    }
+    let lanes = &context.pane.lanes;
+    let (track, data) = context.track_of(lane);
+    let (mut text, holder) = match track.label(data, lane) {
+        Some(label) => (printable(&label.name), label.holder),
+        None => (lane.kind().name.to_owned(), Holder::default()),
+    };
+    let is_under_its_holder = match lane.owner {
+        Some(_) => lanes.arrangement.lifted_track != Some(lane),
+        None => entry.role == LaneRole::InProcess && holder.process.is_some() && holder.tid.is_none(),
+    };
+    if !is_under_its_holder {
+        let holder_name = activity::holder(context.timeline, holder);
+        if !holder_name.is_empty() {
+            text = format!("{text}, {holder_name}");
+        }
+    }
+    if entry.hidden == 0 {
+        // A track at the top level lines up with the headings, whose names follow an arrow.
+        let is_top_level = lanes.tracks.top_level().any(|other| other == lane);
+        let indent = if is_top_level { "  " } else { " " };
+        return LaneName::dim(format!("{indent}{text}"));
+    }
+    let indent = if lane.owner.is_some() { " " } else { "" };
+    if lanes.is_open(entry.lane) {
+        LaneName::dim(format!("{indent}▾ {text}"))
+    } else {
+        LaneName { id: format!("+{}", entry.hidden), ..LaneName::dim(format!("{indent}▸ {text}")) }
+    }
+}
+
+fn name_of(entry: LaneEntry, context: PaneContext) -> LaneName {
+    let PaneContext { timeline, pane, .. } = context;
     let lanes = &pane.lanes;
     match entry.lane {
         Lane::Cpus => {
-            Name::heading(lanes.cpus_are_folded(), units::counted(timeline.cpu_count().into(), "CPU"))
+            LaneName::heading(lanes.cpus_are_folded(), units::counted(timeline.cpu_count().into(), "CPU"))
         }
-        Lane::Strand(strand, _) => document
-            .activity()
-            .map_or(Name::dim(String::new()), |all| strand_name(entry, strand, all, context)),
-        Lane::Shelf(process) => {
+        Lane::ProcessTracks(process) => {
             let text =
                 units::counted(entry.hidden as u64, if process.is_some() { "track" } else { "other track" });
-            Name { lead: Some(if lanes.is_open(entry.lane) { '▾' } else { '▸' }), ..Name::dim(text) }
+            LaneName {
+                lead: Some(if lanes.is_open(entry.lane) { '▾' } else { '▸' }), ..LaneName::dim(text)
+            }
         }
-        Lane::Pins => Name { lead: Some('•'), ..Name::heading(false, "pinned".to_owned()) },
-        Lane::More(_) => Name::dim(format!("… {} more", units::count(entry.hidden as u64))),
-        Lane::Quiet if lanes.arrangement.shows_quiet => Name::dim("… hide the quiet".to_owned()),
-        Lane::Quiet => Name::dim(format!("… {} quiet here", units::count(entry.hidden as u64))),
+        Lane::Pins => LaneName { lead: Some('•'), ..LaneName::heading(false, "pinned".to_owned()) },
+        Lane::More(_) => LaneName::dim(format!("… {} more", units::count(entry.hidden as u64))),
+        Lane::Quiet if lanes.arrangement.shows_quiet => LaneName::dim("… hide the quiet".to_owned()),
+        Lane::Quiet => LaneName::dim(format!("… {} quiet here", units::count(entry.hidden as u64))),
         Lane::Group(key) => {
             let is_folded = lanes.group(key).is_some_and(|group| lanes.is_folded(group));
             let (text, id) = match key {
@@ -127,29 +129,20 @@ fn name_of(entry: Entry, context: Context) -> Name {
                     (names::family(timeline, first), format!("({count})"))
                 }
             };
-            Name { id, ..Name::heading(is_folded, text) }
+            LaneName { id, ..LaneName::heading(is_folded, text) }
         }
-        Lane::Track(track, owner) if entry.lane != Lane::of(owner) => {
-            Name::dim(format!(" {}", track.kind().name))
-        }
-        Lane::Track(_, Owner::Cpu(cpu)) => Name::plain(format!("CPU {cpu}")),
-        Lane::Track(_, Owner::Thread(thread)) => {
-            let name = match entry.place {
-                Place::InProcess => Name::plain(names::within_process(timeline, thread)),
-                Place::Parent => Name::heading(false, names::alone(timeline, thread)),
-                Place::Together | Place::Elsewhere => Name {
-                    brief: Some(explain::short_name(timeline, thread)),
-                    ..Name::plain(names::alone(timeline, thread))
-                },
-            };
-            Name { id: timeline.thread(thread).tid.to_string(), ..name }
-        }
+        Lane::Track(lane) => match lane.owner {
+            Some(owner) if lane == LaneAddress::main_lane_of(owner) => {
+                owner_name(owner, entry.role, timeline)
+            }
+            _ => track_name(entry, lane, context),
+        },
     }
 }
 
 /// The lanes of the last jump are held in a bracket.
 fn bracket(lanes: &Lanes, at: usize) -> char {
-    let is_last = lanes.entries.get(at + 1).is_none_or(|next| next.place != Place::Together);
+    let is_last = lanes.entries.get(at + 1).is_none_or(|next| next.role != LaneRole::Lifted);
     match (at == 0, is_last) {
         (true, true) => '→',
         (true, false) => '╭',
@@ -159,7 +152,7 @@ fn bracket(lanes: &Lanes, at: usize) -> char {
 }
 
 /// Of the entry at this place in the list.
-pub fn draw(context: Context, at: usize, is_current: bool, strip: &mut Strip) {
+pub fn draw(context: PaneContext, at: usize, is_current: bool, strip: &mut ScreenRow) {
     let lanes = &context.pane.lanes;
     let dim = Style::new().fg(theme::DIM);
     let entry = lanes.entries[at];
@@ -169,7 +162,7 @@ pub fn draw(context: Context, at: usize, is_current: bool, strip: &mut Strip) {
         strip.put(0, '▌', style);
     }
     let mut start = 1 + (2 * entry.depth).min(strip.width().saturating_sub(MIN_ROOM).max(2));
-    if entry.place == Place::Together {
+    if entry.role == LaneRole::Lifted {
         strip.put(start, bracket(lanes, at), Style::new().fg(theme::READY));
         start += 2;
     } else if let Some(lead) = name.lead {
@@ -187,10 +180,10 @@ pub fn draw(context: Context, at: usize, is_current: bool, strip: &mut Strip) {
 }
 
 /// What stands in the place of an open heading's cells: in a tree, its command line.
-pub fn remark(Context { timeline, pane, .. }: Context, lane: Lane) -> String {
+pub fn remark(PaneContext { timeline, pane, .. }: PaneContext, lane: Lane) -> String {
     match lane {
         Lane::Group(GroupKey::Process(Some(process)))
-            if pane.lanes.arrangement.grouping == Grouping::Tree =>
+            if pane.lanes.arrangement.grouping == ThreadGrouping::Tree =>
         {
             printable(timeline.processes[process as usize].origin.command_line.as_deref().unwrap_or_default())
         }

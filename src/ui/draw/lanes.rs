@@ -4,24 +4,24 @@ use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 use runlane_analysis::chain::Woken;
 use runlane_analysis::code::Places;
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::tracks::Owner;
 use runlane_trace::event::ThreadIndex;
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use super::lane_names;
 use crate::ui::layout::PaneLayout;
 use crate::ui::pane::cells::LaneCells;
-use crate::ui::pane::inquiry::Drawn;
+use crate::ui::pane::findings::CriticalPath;
 use crate::ui::pane::lanes::Lane;
-use crate::ui::pane::{Context, Pane};
+use crate::ui::pane::{Pane, PaneContext};
 use crate::ui::theme;
 
-pub fn draw(context: Context, has_focus: bool, layout: &PaneLayout, buffer: &mut Buffer) {
+pub fn draw(context: PaneContext, has_focus: bool, layout: &PaneLayout, buffer: &mut Buffer) {
     let pane = context.pane;
     let lanes = &context.pane.lanes;
     for (number, entry) in lanes.visible().iter().enumerate() {
-        let mut strip = Strip::of(layout.lanes, number, buffer);
+        let mut strip = ScreenRow::of(layout.lanes, number, buffer);
         let at = lanes.scroll + number;
         let is_current = at == lanes.current;
         lane_names::draw(context, at, is_current && has_focus, &mut strip.names(layout));
@@ -31,9 +31,9 @@ pub fn draw(context: Context, has_focus: bool, layout: &PaneLayout, buffer: &mut
                     strip.figure(layout, figure, *colour);
                 }
                 draw_cells(cells, lanes.thread(), &mut strip.plot(layout));
-                if let Some(places) = pane.spotlight.places() {
-                    draw_spotlight(pane, places, entry.lane, &mut strip.plot(layout));
-                } else if let Some(path) = &pane.inquiry.drawn {
+                if let Some(places) = pane.highlight.places() {
+                    draw_highlight(pane, places, entry.lane, &mut strip.plot(layout));
+                } else if let Some(path) = &pane.findings.critical_path {
                     draw_path(pane, path, entry.lane, &mut strip.plot(layout));
                 }
             }
@@ -53,19 +53,19 @@ pub fn draw(context: Context, has_focus: bool, layout: &PaneLayout, buffer: &mut
     for (number, arrow, hidden) in
         [(0, '↑', lanes.scroll), (lanes.height.saturating_sub(1), '↓', hidden_below)]
     {
-        let mut strip = Strip::of(layout.lanes, number, buffer);
+        let mut strip = ScreenRow::of(layout.lanes, number, buffer);
         if hidden > 0 && layout.plot.right() < layout.lanes.right() {
             strip.put(strip.width().saturating_sub(1), arrow, Style::new().fg(theme::ACCENT));
         }
     }
     if !lanes.arrangement.filter_text.is_empty() && !context.document.is_growing() && !lanes.has_matches() {
-        let mut strip = Strip::of(layout.lanes, lanes.visible().len(), buffer);
+        let mut strip = ScreenRow::of(layout.lanes, lanes.visible().len(), buffer);
         strip.write(1, "No thread matches the filter. Esc clears it.", Style::new().fg(theme::READY));
     }
 }
 
 /// What the panel has chosen stands out, and all else fades.
-fn draw_spotlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut Strip) {
+fn draw_highlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut ScreenRow) {
     const MAX_SEARCHED: usize = 64;
     let threads: Vec<ThreadIndex> = match lane {
         Lane::Group(key) => pane
@@ -76,8 +76,7 @@ fn draw_spotlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut Strip) {
             .copied()
             .take(MAX_SEARCHED)
             .collect(),
-        Lane::Strand(..) => Vec::new(),
-        _ => lane.owner().and_then(Owner::thread).into_iter().collect(),
+        _ => lane.state_owner().and_then(Owner::thread).into_iter().collect(),
     };
     for column in 0..pane.view.columns {
         let is_lit = threads.iter().any(|&thread| places.touch(thread, pane.view.cell(column)));
@@ -93,10 +92,8 @@ fn draw_spotlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut Strip) {
 }
 
 /// Its running and waiting are lit, and a line runs under the rest.
-fn draw_path(pane: &Pane, path: &Drawn, lane: Lane, plot: &mut Strip) {
-    let Some(thread) = lane.owner().and_then(Owner::thread).filter(|_| lane.strand().is_none()) else {
-        return;
-    };
+fn draw_path(pane: &Pane, path: &CriticalPath, lane: Lane, plot: &mut ScreenRow) {
+    let Some(thread) = lane.state_owner().and_then(Owner::thread) else { return };
     for column in (0..pane.view.columns).filter(|&column| path.passes(thread, pane.view.cell(column))) {
         let Some(cell) = plot.cell(column) else { continue };
         match cell.symbol() {
@@ -107,7 +104,7 @@ fn draw_path(pane: &Pane, path: &Drawn, lane: Lane, plot: &mut Strip) {
     }
 }
 
-fn draw_selection_and_cursor(pane: &Pane, is_current: bool, plot: &mut Strip) {
+fn draw_selection_and_cursor(pane: &Pane, is_current: bool, plot: &mut ScreenRow) {
     let view = pane.view;
     if let Some(span) = pane.selected().filter(|span| span.touches(view.span())) {
         for column in view.nearest_column(span.from)..=view.nearest_column(span.to) {
@@ -131,7 +128,7 @@ fn draw_selection_and_cursor(pane: &Pane, is_current: bool, plot: &mut Strip) {
 }
 
 /// On a CPU, the CPU slices of the `current` thread stand out.
-fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut Strip) {
+fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut ScreenRow) {
     let colour_at = |column: usize| match cells.cells.get(column) {
         Some(cell) if cell.thread.is_some() && cell.thread == current => theme::ACCENT,
         Some(cell) if cell.colour != Color::Reset => cell.colour,
@@ -165,6 +162,6 @@ fn draw_link(pane: &Pane, link: &Woken, layout: &PaneLayout, buffer: &mut Buffer
         };
         let style =
             Style::new().fg(theme::MARK).bold().remove_modifier(Modifier::REVERSED | Modifier::UNDERLINED);
-        Strip::of(layout.lanes, row - lanes.scroll, buffer).plot(layout).put(column, glyph, style);
+        ScreenRow::of(layout.lanes, row - lanes.scroll, buffer).plot(layout).put(column, glyph, style);
     }
 }

@@ -5,21 +5,21 @@ use ratatui::style::Style;
 use runlane_trace::event::Mark;
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::text::{printable, shortened};
-use crate::ui::document::MarksOnShow;
+use crate::ui::document::VisibleMarks;
 use crate::ui::layout::PaneLayout;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
-pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &PaneLayout, buffer: &mut Buffer) {
     let recorded_title = if document.shows_marks_by_thread() { "thread's markers" } else { "recorded" };
     let lanes = [
         (
             layout.marks,
             "marks",
-            MarksOnShow::all(&document.book.marks),
+            VisibleMarks::all(&document.book.marks),
             Style::new().fg(theme::MARK).bold(),
             '◆',
         ),
@@ -32,7 +32,7 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
         ),
     ];
     for (area, title, marks, style, point) in lanes {
-        let mut row = Strip::of(area, 0, buffer);
+        let mut row = ScreenRow::of(area, 0, buffer);
         row.names(layout).write(1, title, Style::new().fg(theme::DIM));
         draw_lane(&mut row.plot(layout), pane.view, marks, style, point);
     }
@@ -47,7 +47,7 @@ struct Head<'a> {
 }
 
 /// A mark before the trace counts as at its start.
-fn heads(view: Viewport, marks: MarksOnShow) -> Vec<Head> {
+fn heads(view: Viewport, marks: VisibleMarks) -> Vec<Head> {
     const MAX_COMPARED: usize = 64;
     let mut heads = Vec::new();
     let mut first = if view.start == view.whole.from { 0 } else { marks.count_before(view.start) };
@@ -62,7 +62,7 @@ fn heads(view: Viewport, marks: MarksOnShow) -> Vec<Head> {
     heads
 }
 
-fn draw_lane(plot: &mut Strip, view: Viewport, marks: MarksOnShow, style: Style, point: char) {
+fn draw_lane(plot: &mut ScreenRow, view: Viewport, marks: VisibleMarks, style: Style, point: char) {
     let mut heads = heads(view, marks);
     let last_column = |mark: &Mark| view.nearest_column(mark.span().to);
     let all = marks.reaching(view.start).chain(heads.iter().map(|head| head.mark));

@@ -10,8 +10,8 @@ use unicode_width::UnicodeWidthStr;
 use crate::report::info;
 use crate::report::text::{padded, printable, shortened_within};
 use crate::ui::keys::{self, Binding, KEY_MAP};
-use crate::ui::pane::Context;
-use crate::ui::shell::{Overlay, Page, SourceFile};
+use crate::ui::pane::PaneContext;
+use crate::ui::shell::{Overlay, OverlayPage, SourceFile};
 use crate::ui::theme::{self, Theme};
 
 const KEYS_WIDTH: usize = 11;
@@ -35,9 +35,9 @@ fn heading(title: &str) -> Line<'static> {
     Line::from(padded(title, COLUMN_WIDTH, false).bold())
 }
 
-fn help(context: Context, theme: Theme, width: usize) -> Vec<Line<'static>> {
+fn help(context: PaneContext, theme: Theme, width: usize) -> Vec<Line<'static>> {
     let section = |(title, bindings): (&str, &[Binding])| {
-        let entries = bindings.iter().filter(|binding| binding.is_offered(context)).map(key_entry);
+        let entries = bindings.iter().filter(|binding| binding.is_available(context)).map(key_entry);
         [heading(title)].into_iter().chain(entries).chain([heading("")]).collect()
     };
     let mut sections: Vec<Vec<Line>> = KEY_MAP.into_iter().map(section).collect();
@@ -82,7 +82,7 @@ fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'st
 }
 
 /// The box keeps its size as the matches change.
-fn matches(text: &str, chosen: usize, context: Context) -> Vec<Line<'static>> {
+fn matches(text: &str, chosen: usize, context: PaneContext) -> Vec<Line<'static>> {
     let mut lines = vec![Line::from(vec![SEARCH_LABEL.fg(theme::DIM), printable(text).into()])];
     let found = keys::search(text, context);
     let shown = found.iter().enumerate().skip((chosen + 1).saturating_sub(SHOWN_MATCHES)).take(SHOWN_MATCHES);
@@ -98,13 +98,13 @@ fn matches(text: &str, chosen: usize, context: Context) -> Vec<Line<'static>> {
     lines
 }
 
-fn facts(Context { document, timeline, .. }: Context, width: usize) -> Vec<Line<'static>> {
+fn facts(PaneContext { document, timeline, .. }: PaneContext, width: usize) -> Vec<Line<'static>> {
     const LABEL_WIDTH: usize = 11;
     let Some(trace) = document.trace.as_ref().filter(|_| !document.is_growing()) else {
         return vec!["The trace is still loading.".into()];
     };
     let mut lines = Vec::new();
-    let of_stacks = document.stacks.known.iter().flat_map(|known| known.facts.clone());
+    let of_stacks = document.stacks.loaded.iter().flat_map(|stacks| stacks.facts.clone());
     let failure = document
         .stacks
         .failure
@@ -118,7 +118,7 @@ fn facts(Context { document, timeline, .. }: Context, width: usize) -> Vec<Line<
         .chain(info::facts(trace, timeline, document.book.marks.len()))
         .chain(of_stacks)
         .chain(failure)
-        .chain(document.tracks.facts())
+        .chain(document.activity_loader.facts())
     {
         let mut line = Line::from(padded(label, LABEL_WIDTH, false).fg(if label == "problem" {
             theme::READY
@@ -148,13 +148,19 @@ fn source_lines(source: &SourceFile, width: usize) -> Vec<Line<'static>> {
     source.lines.iter().map(line).collect()
 }
 
-fn content(page: &Page, chosen: usize, context: Context, theme: Theme, screen: Size) -> Vec<Line<'static>> {
+fn content(
+    page: &OverlayPage,
+    chosen: usize,
+    context: PaneContext,
+    theme: Theme,
+    screen: Size,
+) -> Vec<Line<'static>> {
     let width = usize::from(screen.width.saturating_sub(FRAME.width));
     match page {
-        Page::Help => help(context, theme, width),
-        Page::HelpSearch(input) => matches(input.value(), chosen, context),
-        Page::Info => facts(context, width),
-        Page::Source(source) => source_lines(source, width),
+        OverlayPage::Help => help(context, theme, width),
+        OverlayPage::HelpSearch(input) => matches(input.value(), chosen, context),
+        OverlayPage::Info => facts(context, width),
+        OverlayPage::Source(source) => source_lines(source, width),
     }
 }
 
@@ -163,17 +169,17 @@ fn hidden_lines(count: usize, screen: Size) -> usize {
 }
 
 /// The most that [`Overlay::line`] can be.
-pub fn last_line(page: &Page, context: Context, screen: Size) -> usize {
+pub fn last_line(page: &OverlayPage, context: PaneContext, screen: Size) -> usize {
     match page {
-        Page::HelpSearch(input) => keys::search(input.value(), context).len().saturating_sub(1),
-        Page::Help | Page::Info | Page::Source(_) => {
+        OverlayPage::HelpSearch(input) => keys::search(input.value(), context).len().saturating_sub(1),
+        OverlayPage::Help | OverlayPage::Info | OverlayPage::Source(_) => {
             hidden_lines(content(page, 0, context, Theme::default(), screen).len(), screen)
         }
     }
 }
 
 /// Returns where the text cursor is, in a search.
-pub fn draw(open: &Overlay, context: Context, theme: Theme, buffer: &mut Buffer) -> Option<Position> {
+pub fn draw(open: &Overlay, context: PaneContext, theme: Theme, buffer: &mut Buffer) -> Option<Position> {
     let screen = buffer.area.as_size();
     let lines = content(&open.page, open.line, context, theme, screen);
     let width = (lines.iter().map(Line::width).max().unwrap_or(0) + usize::from(FRAME.width))
@@ -183,9 +189,9 @@ pub fn draw(open: &Overlay, context: Context, theme: Theme, buffer: &mut Buffer)
     let hidden = hidden_lines(lines.len(), screen);
     let closing = if hidden > 0 { "↑ ↓ scroll, other keys close" } else { "other keys close" };
     let (title, hint, scroll) = match &open.page {
-        Page::Help => (" Keys ".to_owned(), format!(" / finds, {closing} "), open.line.min(hidden)),
-        Page::HelpSearch(_) => (" Keys ".to_owned(), " Enter runs it, Esc closes ".to_owned(), 0),
-        Page::Source(source) => {
+        OverlayPage::Help => (" Keys ".to_owned(), format!(" / finds, {closing} "), open.line.min(hidden)),
+        OverlayPage::HelpSearch(_) => (" Keys ".to_owned(), " Enter runs it, Esc closes ".to_owned(), 0),
+        OverlayPage::Source(source) => {
             let place = printable(&format!("{}:{}", source.path.display(), source.line));
             let warning = if source.may_have_changed {
                 "changed since the build, so the line may be wrong · "
@@ -202,7 +208,7 @@ pub fn draw(open: &Overlay, context: Context, theme: Theme, buffer: &mut Buffer)
                 open.line.min(hidden),
             )
         }
-        Page::Info => (" About this trace ".to_owned(), format!(" {closing} "), open.line.min(hidden)),
+        OverlayPage::Info => (" About this trace ".to_owned(), format!(" {closing} "), open.line.min(hidden)),
     };
     let block = Block::bordered()
         .border_type(BorderType::Rounded)
@@ -213,7 +219,7 @@ pub fn draw(open: &Overlay, context: Context, theme: Theme, buffer: &mut Buffer)
     let inner = block.inner(area);
     Clear.render(area, buffer);
     Paragraph::new(lines).block(block).scroll((scroll as u16, 0)).render(area, buffer);
-    let Page::HelpSearch(input) = &open.page else { return None };
+    let OverlayPage::HelpSearch(input) = &open.page else { return None };
     let column = (SEARCH_LABEL.len() + input.visual_cursor()).min(inner.width.into()) as u16;
     Some(Position::new(inner.x + column, inner.y)).filter(|&cursor| inner.contains(cursor))
 }

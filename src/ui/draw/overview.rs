@@ -5,17 +5,17 @@ use ratatui::style::{Color, Style};
 use runlane_analysis::code::Weighing;
 use runlane_trace::event::Span;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::units;
 use crate::ui::layout::PaneLayout;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
 /// One thread ready beside many that run should show, but not as a full bar.
 const MIN_READY_SCALE: f64 = 4.0;
 
-struct Series {
+struct LoadSeries {
     name: &'static str,
     colour: Color,
     /// Of threads, for each column.
@@ -40,17 +40,17 @@ fn sampled_load(parts: &[u64], span: Span, whole: Viewport) -> Vec<f64> {
     means
 }
 
-pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &PaneLayout, buffer: &mut Buffer) {
     let (running, ready): (Vec<f64>, Vec<f64>) =
         pane.cells.overview.iter().map(|load| (load.running, load.ready)).unzip();
     let sampled = document
         .stacks
-        .known
+        .loaded
         .as_ref()
-        .filter(|known| !known.sampled_over_time.is_empty() && known.code.weighs_time(Weighing::Cpu));
-    let running = sampled.map_or(running, |known| {
+        .filter(|stacks| !stacks.sampled_over_time.is_empty() && stacks.code.weighs_time(Weighing::Cpu));
+    let running = sampled.map_or(running, |stacks| {
         sampled_load(
-            &known.sampled_over_time,
+            &stacks.sampled_over_time,
             timeline.span,
             Viewport::new(pane.view.whole, pane.view.columns),
         )
@@ -58,8 +58,8 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
     let running_top = top_of(&running, 1.0);
     let ready_top = top_of(&ready, running_top.min(MIN_READY_SCALE));
     let both = [
-        Series { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
-        Series {
+        LoadSeries { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
+        LoadSeries {
             name: "ready",
             colour: theme::READY,
             means: ready,
@@ -68,7 +68,7 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
         },
     ];
     for (number, series) in both.iter().enumerate() {
-        let mut strip = Strip::of(layout.overview, number, buffer);
+        let mut strip = ScreenRow::of(layout.overview, number, buffer);
         let style = Style::new().fg(series.colour);
         let mut names = strip.names(layout);
         names.write(1, series.name, style);
@@ -87,7 +87,7 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
     }
 }
 
-fn bracket_view(plot: &mut Strip, view: Viewport) {
+fn bracket_view(plot: &mut ScreenRow, view: Viewport) {
     let whole = Viewport::new(view.whole, view.columns);
     let style = Style::new().fg(theme::ACCENT).bold();
     let first = whole.nearest_column(view.span().from);

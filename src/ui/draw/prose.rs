@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::ui::theme;
 
 /// An ellipsis at the end of the last line says that there is more.
@@ -16,7 +16,7 @@ pub fn draw(lines: Vec<Line>, area: Rect, buffer: &mut Buffer) {
     paragraph.clone().scroll((area.height, 0)).render(next_line.area, &mut next_line);
     paragraph.render(area, buffer);
     if next_line.content.iter().any(|cell| cell.symbol() != " ") {
-        let mut last = Strip::of(area, usize::from(area.height.saturating_sub(1)), buffer);
+        let mut last = ScreenRow::of(area, usize::from(area.height.saturating_sub(1)), buffer);
         let used =
             (0..last.width()).rfind(|&column| last.cell(column).is_some_and(|cell| cell.symbol() != " "));
         last.put(

@@ -6,7 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::table::{Heading, Kind};
 use crate::report::text::{padded, shortened_within};
 use crate::ui::theme;
@@ -22,7 +22,7 @@ pub struct TableView<'a> {
     /// Those on screen.
     pub rows: Vec<Vec<String>>,
     pub chosen: usize,
-    pub footing: Option<&'a str>,
+    pub footer: Option<&'a str>,
 }
 
 struct Fitted {
@@ -63,7 +63,7 @@ fn fitted(view: &TableView, room: usize) -> Vec<Fitted> {
 }
 
 pub fn draw(view: &TableView, area: Rect, buffer: &mut Buffer) {
-    let mut top = Strip::of(area, 0, buffer);
+    let mut top = ScreenRow::of(area, 0, buffer);
     let end = top.write(0, view.heading, Style::new().bold());
     if let Some(position) = &view.position {
         top.line_at_right(end, &position.as_str().fg(theme::DIM).into());
@@ -71,10 +71,10 @@ pub fn draw(view: &TableView, area: Rect, buffer: &mut Buffer) {
     if !view.rows.is_empty() {
         draw_rows(view, area, buffer);
     }
-    if let Some(footing) = view.footing {
+    if let Some(footer) = view.footer {
         let used = (view.rows.len() + 1 + usize::from(!view.rows.is_empty())).min(area.height.into()) as u16;
         let rest = Rect { y: area.y + used, height: area.height - used, ..area };
-        Paragraph::new(footing).wrap(Wrap { trim: false }).render(rest, buffer);
+        Paragraph::new(footer).wrap(Wrap { trim: false }).render(rest, buffer);
     }
 }
 
@@ -88,7 +88,7 @@ fn draw_rows(view: &TableView, area: Rect, buffer: &mut Buffer) {
         } else {
             (heading.title.to_owned(), dim)
         };
-        Strip::of(area, 1, buffer).write(x, &padded(&title, width, heading.is_numeric()), style);
+        ScreenRow::of(area, 1, buffer).write(x, &padded(&title, width, heading.is_numeric()), style);
         // The last column is prose, and the others are names.
         let is_last = at + 1 == view.headings.len();
         for (number, row) in view.rows.iter().enumerate() {
@@ -98,9 +98,13 @@ fn draw_rows(view: &TableView, area: Rect, buffer: &mut Buffer) {
                 "0" | "-" => dim,
                 _ => Style::new(),
             };
-            Strip::of(area, 2 + number, buffer).write(x, &padded(&text, width, heading.is_numeric()), style);
+            ScreenRow::of(area, 2 + number, buffer).write(
+                x,
+                &padded(&text, width, heading.is_numeric()),
+                style,
+            );
         }
         x += width + GAP;
     }
-    Strip::of(area, 2 + view.chosen, buffer).put(0, '▌', accent);
+    ScreenRow::of(area, 2 + view.chosen, buffer).put(0, '▌', accent);
 }

@@ -5,18 +5,18 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use super::footer::hints;
-use crate::ui::layout::tab_places;
-use crate::ui::pane::Context;
+use crate::ui::layout::tab_columns;
+use crate::ui::pane::PaneContext;
 use crate::ui::panels::Dock;
 use crate::ui::theme;
 
-pub fn draw(context: Context, dock: &Dock, area: Rect, buffer: &mut Buffer) {
-    let mut strip = Strip::of(area, 0, buffer);
+pub fn draw(context: PaneContext, dock: &Dock, area: Rect, buffer: &mut Buffer) {
+    let mut strip = ScreenRow::of(area, 0, buffer);
     (0..strip.width()).for_each(|column| strip.put(column, '─', Style::new().fg(theme::WAITING)));
     let mut end = 0;
-    for (title, columns) in tab_places(dock.titles(context), dock.panel().title(), area.width) {
+    for (title, columns) in tab_columns(dock.titles(context), dock.panel().title(), area.width) {
         let is_shown = title == dock.panel().title();
         let style = if is_shown {
             Style::new().fg(theme::ACCENT).reversed().bold()

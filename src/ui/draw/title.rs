@@ -7,10 +7,10 @@ use ratatui::text::Line;
 use runlane_analysis::compare::BEFORE;
 use runlane_trace::base::monitor::Monitor;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::text::{printable, shortened};
 use crate::report::{info, units};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::theme;
 
 fn progress(monitor: &Monitor) -> Line<'static> {
@@ -27,10 +27,10 @@ fn progress(monitor: &Monitor) -> Line<'static> {
 }
 
 /// The greatest of those that hold for the whole trace. `i` gives them all.
-fn caveat(Context { document, timeline, .. }: Context) -> Option<String> {
+fn caveat(PaneContext { document, timeline, .. }: PaneContext) -> Option<String> {
     match timeline.problems.list().len()
         + usize::from(document.stacks.failure.is_some())
-        + usize::from(document.tracks.failure.is_some())
+        + usize::from(document.activity_loader.failure.is_some())
         + document.activity().map_or(0, |activity| activity.problems.list().len())
     {
         _ if document.options.is_live => None,
@@ -43,8 +43,8 @@ fn caveat(Context { document, timeline, .. }: Context) -> Option<String> {
     }
 }
 
-pub fn draw(context: Context, has_focus: bool, area: Rect, buffer: &mut Buffer) {
-    let Context { document, timeline, pane } = context;
+pub fn draw(context: PaneContext, has_focus: bool, area: Rect, buffer: &mut Buffer) {
+    let PaneContext { document, timeline, pane } = context;
     let mut right = Line::default();
     if document.book.has_unsaved() && !document.options.is_live {
         right.push_span(if document.book.is_saving() {
@@ -63,13 +63,13 @@ pub fn draw(context: Context, has_focus: bool, area: Rect, buffer: &mut Buffer) 
             "/cell".fg(theme::DIM),
         ]),
         None if document.is_growing() => progress(&document.monitor),
-        None if let Some(monitor) = document.tracks.monitor().or(document.stacks.monitor()) => {
+        None if let Some(monitor) = document.activity_loader.monitor().or(document.stacks.monitor()) => {
             progress(monitor)
         }
         None => Line::from(vec![units::duration(pane.view.scale).into(), "/cell".fg(theme::DIM)]),
     });
 
-    let mut row = Strip::of(area, 0, buffer);
+    let mut row = ScreenRow::of(area, 0, buffer);
     let room = row.width().saturating_sub(right.width() + 3);
     let path = document.trace.as_ref().map_or(document.options.path.as_path(), |trace| trace.path());
     let name = shortened(

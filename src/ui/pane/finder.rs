@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use crate::search::{Hit, Search};
 use crate::ui::document::Document;
-use crate::ui::jobs::{Job, MOMENT};
+use crate::ui::jobs::{BRIEF_WAIT, Job};
 use crate::ui::keys::Direction;
 
 #[derive(Default)]
@@ -43,23 +43,25 @@ impl Finder {
     }
 
     pub fn update(&mut self, document: &Document) {
-        let (Some(activity), Some(trace)) = (&document.tracks.known, &document.trace) else { return };
+        let (Some(activity), Some(trace)) = (&document.activity_loader.loaded, &document.trace) else {
+            return;
+        };
         if let Some(scope) = self.unstarted.take() {
             let shared = (self.text.clone(), scope, Arc::clone(activity));
             let (text, scope, activity) = shared.clone();
-            let code = document.stacks.known.clone();
-            self.in_memory = Some(document.reading.spawn(move |timeline, monitor| {
+            let code = document.stacks.loaded.clone();
+            self.in_memory = Some(document.reader.spawn(move |timeline, monitor| {
                 Search { text: &text, scope: &scope, timeline, activity: &activity, monitor }
-                    .in_memory(code.as_ref().map(|known| &known.code))
+                    .in_memory(code.as_ref().map(|stacks| &stacks.code))
             }));
             let (text, scope, activity) = shared;
             let trace = Arc::clone(trace);
-            self.in_events = Some(document.reading.spawn(move |timeline, monitor| {
+            self.in_events = Some(document.reader.spawn(move |timeline, monitor| {
                 Search { text: &text, scope: &scope, timeline, activity: &activity, monitor }
                     .in_events(&trace)
             }));
         }
-        if let Some(hits) = Job::finish(&mut self.in_memory, MOMENT) {
+        if let Some(hits) = Job::finish(&mut self.in_memory, BRIEF_WAIT) {
             self.hits = hits;
         }
         if self.in_memory.is_none()
@@ -76,13 +78,13 @@ impl Finder {
             Hit::Mark(_, time) => vec![time],
             _ => Vec::new(),
         };
-        let known: FxHashSet<Time> = self.hits.iter().flat_map(ends).collect();
+        let stacks: FxHashSet<Time> = self.hits.iter().flat_map(ends).collect();
         let mut all: Vec<(Hit, bool)> =
             self.hits.drain(..).enumerate().map(|(at, hit)| (hit, Some(at) == self.visited)).collect();
         all.extend(
             events
                 .into_iter()
-                .filter(|event| event.time().is_none_or(|time| !known.contains(&time)))
+                .filter(|event| event.time().is_none_or(|time| !stacks.contains(&time)))
                 .map(|event| (event, false)),
         );
         all.sort_by_key(|(hit, _)| hit.time());

@@ -12,33 +12,33 @@ use super::tree;
 use crate::report::names;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Grouping {
+pub enum ThreadGrouping {
     #[default]
     Process,
     Name,
     Tree,
 }
 
-impl Grouping {
-    pub fn next(self) -> Grouping {
+impl ThreadGrouping {
+    pub fn next(self) -> ThreadGrouping {
         match self {
-            Grouping::Process => Grouping::Name,
-            Grouping::Name => Grouping::Tree,
-            Grouping::Tree => Grouping::Process,
+            ThreadGrouping::Process => ThreadGrouping::Name,
+            ThreadGrouping::Name => ThreadGrouping::Tree,
+            ThreadGrouping::Tree => ThreadGrouping::Process,
         }
     }
 
     pub fn describe(self) -> &'static str {
         match self {
-            Grouping::Process => "by process",
-            Grouping::Name => "by name, whatever its numbers",
-            Grouping::Tree => "as a tree of processes, in the order that they started",
+            ThreadGrouping::Process => "by process",
+            ThreadGrouping::Name => "by name, whatever its numbers",
+            ThreadGrouping::Tree => "as a tree of processes, in the order that they started",
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
+pub enum ThreadOrder {
     #[default]
     Busiest,
     MostReady,
@@ -46,22 +46,22 @@ pub enum Order {
     Id,
 }
 
-impl Order {
-    pub fn next(self) -> Order {
+impl ThreadOrder {
+    pub fn next(self) -> ThreadOrder {
         match self {
-            Order::Busiest => Order::MostReady,
-            Order::MostReady => Order::Name,
-            Order::Name => Order::Id,
-            Order::Id => Order::Busiest,
+            ThreadOrder::Busiest => ThreadOrder::MostReady,
+            ThreadOrder::MostReady => ThreadOrder::Name,
+            ThreadOrder::Name => ThreadOrder::Id,
+            ThreadOrder::Id => ThreadOrder::Busiest,
         }
     }
 
     pub fn describe(self) -> &'static str {
         match self {
-            Order::Busiest => "busiest first",
-            Order::MostReady => "longest ready first",
-            Order::Name => "by name",
-            Order::Id => "by id",
+            ThreadOrder::Busiest => "busiest first",
+            ThreadOrder::MostReady => "longest ready first",
+            ThreadOrder::Name => "by name",
+            ThreadOrder::Id => "by id",
         }
     }
 }
@@ -80,7 +80,7 @@ pub struct Group {
     /// Those that match the filter, in order.
     pub threads: Vec<ThreadIndex>,
     /// The filter has taken none away.
-    pub is_entire: bool,
+    pub is_unfiltered: bool,
     /// In time order.
     pub exits: Vec<(Time, ThreadIndex)>,
     /// In a tree: how many groups are above it, and how many of those that follow it are below it.
@@ -91,15 +91,15 @@ pub struct Group {
 impl Group {
     /// A process with one thread needs none.
     pub fn has_heading(&self) -> bool {
-        self.threads.len() > 1 || !self.is_entire && matches!(self.key, GroupKey::Process(Some(_)))
+        self.threads.len() > 1 || !self.is_unfiltered && matches!(self.key, GroupKey::Process(Some(_)))
     }
 }
 
 pub fn gather(
     timeline: &Timeline,
     filter: &Filter,
-    grouping: Grouping,
-    order: Order,
+    grouping: ThreadGrouping,
+    order: ThreadOrder,
     sampled: &[u64],
 ) -> Vec<Group> {
     let mut groups = partition(timeline, filter, grouping);
@@ -107,15 +107,15 @@ pub fn gather(
         let shares = timeline.lane(thread).lifetime_shares();
         match order {
             // A starved thread is as busy as it is allowed to be.
-            Order::Busiest => {
+            ThreadOrder::Busiest => {
                 (shares.running + shares.ready).max(sampled.get(thread.at()).copied().unwrap_or(0))
             }
-            Order::MostReady => shares.ready,
-            Order::Name | Order::Id => 0,
+            ThreadOrder::MostReady => shares.ready,
+            ThreadOrder::Name | ThreadOrder::Id => 0,
         }
     };
     let by_name =
-        |name: Option<&String>| name.filter(|_| order == Order::Name).map(|name| name.to_lowercase());
+        |name: Option<&String>| name.filter(|_| order == ThreadOrder::Name).map(|name| name.to_lowercase());
     for group in &mut groups {
         group.threads.sort_by_cached_key(|&index| {
             let thread = timeline.thread(index);
@@ -123,13 +123,13 @@ pub fn gather(
         });
         group.exits.sort_unstable();
     }
-    if grouping == Grouping::Tree {
+    if grouping == ThreadGrouping::Tree {
         return tree::arrange(timeline, groups);
     }
     groups.sort_by_cached_key(|group| {
         let total = group.threads.iter().map(|&thread| weight(thread)).capped_sum();
         // Where nothing ran, the groups with most threads have most to show.
-        let size = if order == Order::Busiest { group.threads.len() } else { 0 };
+        let size = if order == ThreadOrder::Busiest { group.threads.len() } else { 0 };
         let (name, id) = match group.key {
             GroupKey::Process(None) => (None, 0),
             GroupKey::Process(Some(process)) => {
@@ -143,15 +143,15 @@ pub fn gather(
     groups
 }
 
-fn partition(timeline: &Timeline, filter: &Filter, grouping: Grouping) -> Vec<Group> {
+fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> Vec<Group> {
     let mut groups = Vec::new();
     let mut places = FxHashMap::default();
     let mut first_named: FxHashMap<String, ThreadIndex> = FxHashMap::default();
     for index in timeline.thread_indices() {
         let thread = timeline.thread(index);
         let key = match grouping {
-            Grouping::Process | Grouping::Tree => GroupKey::Process(thread.process),
-            Grouping::Name => {
+            ThreadGrouping::Process | ThreadGrouping::Tree => GroupKey::Process(thread.process),
+            ThreadGrouping::Name => {
                 GroupKey::Name(*first_named.entry(names::family(timeline, index)).or_insert(index))
             }
         };
@@ -159,7 +159,7 @@ fn partition(timeline: &Timeline, filter: &Filter, grouping: Grouping) -> Vec<Gr
             groups.push(Group {
                 key,
                 threads: Vec::new(),
-                is_entire: true,
+                is_unfiltered: true,
                 exits: Vec::new(),
                 depth: 0,
                 descendants: 0,
@@ -171,7 +171,7 @@ fn partition(timeline: &Timeline, filter: &Filter, grouping: Grouping) -> Vec<Gr
             group.threads.push(index);
             group.exits.extend(thread.exited.map(|exit| (exit, index)));
         } else {
-            group.is_entire = false;
+            group.is_unfiltered = false;
         }
     }
     groups.retain(|group| !group.threads.is_empty());

@@ -2,12 +2,12 @@
 
 pub mod cells;
 pub mod finder;
+pub mod findings;
 pub mod groups;
-pub mod inquiry;
+pub mod highlight;
 pub mod lanes;
 pub mod paired;
 mod quiet;
-pub mod spotlight;
 mod tree;
 pub mod viewport;
 
@@ -17,13 +17,12 @@ use runlane_analysis::chain::{Chain, Woken};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::troubles::{Trouble, troubles};
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::tracks::{Item, LaneAddress, Owner, Track, TrackContext};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Mark, Span, Time};
 
-use self::lanes::Strand;
-use super::document::{Document, MarksOnShow};
-use super::jobs::{Job, Query};
+use super::document::{Document, VisibleMarks};
+use super::jobs::{BackgroundQuery, Job};
 use cells::CellCache;
 use lanes::{Lane, Lanes};
 use viewport::Viewport;
@@ -43,7 +42,7 @@ pub enum Selection {
 
 /// How far a pane has come in finding its first place.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opening {
+pub enum Startup {
     /// The command line is applied once the whole trace is there.
     Loading {
         is_untouched: bool,
@@ -56,19 +55,19 @@ pub enum Opening {
 }
 
 /// Where a jump started.
-struct Departure {
+struct JumpOrigin {
     view: Viewport,
     cursor: Time,
     lane: Option<Lane>,
-    together: Vec<Owner>,
-    featured: Option<Strand>,
+    lifted_owners: Vec<Owner>,
+    lifted_track: Option<LaneAddress>,
     links: Vec<Woken>,
 }
 
 /// The troubles of the threads that match the filter, and the way through them.
 #[derive(Default)]
-pub struct Tour {
-    pub troubles: Query<Filter, Vec<Trouble>>,
+pub struct TroubleTour {
+    pub troubles: BackgroundQuery<Filter, Vec<Trouble>>,
     /// The rank of the one that was last gone to.
     pub visited: Option<usize>,
     /// The rank of the one to go to once they are known.
@@ -77,15 +76,15 @@ pub struct Tour {
 
 /// The wake-ups that are being followed.
 #[derive(Default)]
-pub struct Trail {
+pub struct WakeTrail {
     /// Those that are drawn on the lanes.
     pub links: Vec<Woken>,
     pub chain: Option<Chain>,
-    pub search: Option<Job<Found>>,
+    pub search: Option<Job<WakeSearchResult>>,
 }
 
 /// The result of a search that a key started.
-pub enum Found {
+pub enum WakeSearchResult {
     Waker(Option<Woken>),
     Woken(Option<Woken>),
     Chain(Option<Chain>, ChainUse),
@@ -106,21 +105,21 @@ pub struct Pane {
     pub selection: Selection,
     pub lanes: Lanes,
     pub cells: CellCache,
-    pub tour: Tour,
-    pub trail: Trail,
-    pub spotlight: spotlight::Spotlight,
+    pub tour: TroubleTour,
+    pub trail: WakeTrail,
+    pub highlight: highlight::Highlight,
     pub finder: finder::Finder,
-    pub inquiry: inquiry::Inquiry,
+    pub findings: findings::FindingsState,
     pub paired: Option<paired::Paired>,
-    pub opening: Opening,
+    pub startup: Startup,
     /// The version of the timeline that the lanes were made from.
     pub version: u64,
     /// The user has not jumped since the filter was set, so the worst trouble is still news.
     pub shows_headline: bool,
-    history: Vec<Departure>,
+    history: Vec<JumpOrigin>,
     /// The lanes have changed anyway, so the quiet ones need not wait for a pause.
     has_just_jumped: bool,
-    quiet: Query<Span, Arc<[bool]>>,
+    quiet: BackgroundQuery<Span, Arc<[bool]>>,
 }
 
 impl Pane {
@@ -134,40 +133,40 @@ impl Pane {
             selection: Selection::None,
             lanes,
             cells: CellCache::default(),
-            tour: Tour::default(),
-            trail: Trail::default(),
-            spotlight: Default::default(),
+            tour: TroubleTour::default(),
+            trail: WakeTrail::default(),
+            highlight: Default::default(),
             finder: Default::default(),
-            inquiry: Default::default(),
+            findings: Default::default(),
             paired: None,
-            opening: Opening::Loading { is_untouched: true },
+            startup: Startup::Loading { is_untouched: true },
             version: 0,
             shows_headline: true,
             history: Vec::new(),
             has_just_jumped: false,
-            quiet: Query::default(),
+            quiet: BackgroundQuery::default(),
         }
     }
 
     /// Another that starts out showing the same.
-    pub fn twin(&self) -> Pane {
+    pub fn duplicate(&self) -> Pane {
         let Pane { document, view, cursor, version, .. } = *self;
-        let opening = if version == 0 { self.opening } else { Opening::Over };
-        Pane { view, cursor, version, lanes: self.lanes.clone(), opening, ..Pane::new(document, "") }
+        let startup = if version == 0 { self.startup } else { Startup::Over };
+        Pane { view, cursor, version, lanes: self.lanes.clone(), startup, ..Pane::new(document, "") }
     }
 
     /// The user has moved, so the pane no longer places itself.
     pub fn touch(&mut self) {
-        self.inquiry.is_awaited &= self.inquiry.asked.is_some();
-        self.opening = match self.opening {
-            Opening::Loading { .. } => Opening::Loading { is_untouched: false },
-            Opening::AwaitingTrouble | Opening::AwaitingSamples | Opening::Over => Opening::Over,
+        self.findings.is_awaited &= self.findings.request.is_some();
+        self.startup = match self.startup {
+            Startup::Loading { .. } => Startup::Loading { is_untouched: false },
+            Startup::AwaitingTrouble | Startup::AwaitingSamples | Startup::Over => Startup::Over,
         };
     }
 
     /// Follows a timeline that has grown.
     pub fn refresh(&mut self, document: &Document, timeline: &Timeline) {
-        self.version = document.reading.version;
+        self.version = document.reader.version;
         if document.options.is_live {
             // A paused view stands still, even if it showed all that there was.
             self.view.whole = document.extent(timeline);
@@ -176,7 +175,7 @@ impl Pane {
         }
         self.lanes.regroup(timeline);
         self.cursor = self.view.whole.clamp(self.cursor);
-        if self.opening == (Opening::Loading { is_untouched: true }) {
+        if self.startup == (Startup::Loading { is_untouched: true }) {
             let whole = self.view.whole;
             if document.options.is_live {
                 self.view.show_latest(LIVE_NANOS);
@@ -190,22 +189,20 @@ impl Pane {
 
     /// In a trace without switches, samples say which threads are busiest.
     pub fn follow_samples(&mut self, document: &Document, timeline: &Timeline) {
-        let sampled = document.stacks.known.as_ref().map(|known| &known.sampled_by_thread);
+        let sampled = document.stacks.loaded.as_ref().map(|stacks| &stacks.sampled_by_thread);
         if let Some(sampled) = sampled.filter(|sampled| sampled.len() != self.lanes.sampled.len()) {
             self.lanes.sampled = Arc::clone(sampled);
             self.lanes.regroup(timeline);
-            if self.opening == Opening::AwaitingSamples {
+            if self.startup == Startup::AwaitingSamples {
                 self.lanes.select_first_thread();
             }
         }
     }
 
     pub fn follow_activity(&mut self, document: &Document, timeline: &Timeline) {
-        if let Some(activity) = document
-            .tracks
-            .known
-            .as_ref()
-            .filter(|activity| self.lanes.shelves.is_none() && !activity.is_empty())
+        if let Some(activity) = &document.activity_loader.loaded
+            && self.lanes.activity.is_none()
+            && !activity.is_empty()
         {
             self.view.adapt(document.extent(timeline), self.view.columns);
             self.cursor = self.view.whole.clamp(self.cursor);
@@ -214,46 +211,46 @@ impl Pane {
     }
 
     /// `lines` is the room for lanes.
-    pub fn resize(&mut self, columns: usize, lines: usize, screen_height: usize) {
+    pub fn resize(&mut self, columns: usize, lines: usize, screen_height: usize, document: &Document) {
         self.view.adapt(self.view.whole, columns);
         // Behind a panel that fills the screen, the lanes stay as they were.
         if lines > 0 && (self.lanes.height, self.lanes.screen_height) != (lines, screen_height) {
             self.lanes.height = lines;
             self.lanes.screen_height = screen_height;
-            self.lanes.lay_out();
+            self.lanes.lay_out(&document.reader.timeline.read());
         }
     }
 
     pub fn look_for_troubles(&mut self, document: &Document) {
         let find =
             |timeline: &Timeline, filter: Filter, monitor: &Monitor| troubles(timeline, &filter, monitor);
-        self.tour.troubles.ask(self.lanes.filter(), &document.reading, find);
-        self.inquiry.follow(self.lanes.filter(), document);
+        self.tour.troubles.ask(self.lanes.filter(), &document.reader, find);
+        self.findings.follow(self.lanes.filter(), document);
     }
 
     /// `has_paused`: no key is being held, so lanes may come and go.
-    pub fn ask_about_lanes(&mut self, document: &mut Document, has_paused: bool) {
+    pub fn update_lane_queries(&mut self, document: &mut Document, has_paused: bool) {
         // A thread's lane ends at its last switch until all has loaded, so one that runs on would seem quiet.
         // Each look at a live recording is a whole load.
         if (has_paused || self.has_just_jumped) && (!document.is_growing() || document.options.is_live) {
-            self.quiet.ask(self.view.span(), &document.reading, quiet::quiet_threads);
+            self.quiet.ask(self.view.span(), &document.reader, quiet::quiet_threads);
             self.has_just_jumped &= self.quiet.is_working();
-            if self.lanes.shelves.is_some()
-                && std::mem::replace(&mut self.lanes.window, self.view.span()) != self.view.span()
-            {
-                self.lanes.lay_out();
+            let window = self.view.span();
+            if self.lanes.activity.is_some() && self.lanes.window != window {
+                self.lanes.window = window;
+                self.lanes.lay_out(&document.reader.timeline.read());
             }
             if let Some(quiet) = self.quiet.answer().filter(|&quiet| !Arc::ptr_eq(quiet, &self.lanes.quiet)) {
                 self.lanes.quiet = Arc::clone(quiet);
-                self.lanes.lay_out();
+                self.lanes.lay_out(&document.reader.timeline.read());
             }
         }
         for entry in self.lanes.visible() {
-            if let Lane::Track(track, _) = entry.lane {
-                document.want_track(track);
+            if let Lane::Track(address) = entry.lane {
+                document.want_track(address.track);
             }
         }
-        self.cells.ask_questions(document, &self.lanes);
+        self.cells.request_group_index(document, &self.lanes);
     }
 
     /// Whether a pause in the keys would give it something to do.
@@ -302,48 +299,48 @@ impl Pane {
     }
 
     /// Call it before each jump.
-    pub fn remember_place(&mut self) {
+    pub fn remember_position(&mut self) {
         self.has_just_jumped = true;
         self.shows_headline = false;
         if self.history.len() == MAX_HISTORY {
             self.history.remove(0);
         }
-        self.history.push(Departure {
+        self.history.push(JumpOrigin {
             view: self.view,
             cursor: self.cursor,
             lane: self.lanes.lane(),
-            together: self.lanes.arrangement.together.clone(),
-            featured: self.lanes.arrangement.featured,
+            lifted_owners: self.lanes.arrangement.lifted_owners.clone(),
+            lifted_track: self.lanes.arrangement.lifted_track,
             links: self.trail.links.clone(),
         });
     }
 
     /// Whether there was a jump to go back from.
-    pub fn go_back(&mut self) -> bool {
-        let Some(mut departure) = self.history.pop() else { return false };
-        departure.view.adapt(self.view.whole, self.view.columns);
-        self.view = departure.view;
-        self.cursor = departure.cursor;
-        self.trail.links = departure.links;
-        self.inquiry.drawn = None;
-        self.lanes.arrangement.together = departure.together;
-        self.lanes.arrangement.featured = departure.featured;
+    pub fn go_back(&mut self, timeline: &Timeline) -> bool {
+        let Some(mut origin) = self.history.pop() else { return false };
+        origin.view.adapt(self.view.whole, self.view.columns);
+        self.view = origin.view;
+        self.cursor = origin.cursor;
+        self.trail.links = origin.links;
+        self.findings.critical_path = None;
+        self.lanes.arrangement.lifted_owners = origin.lifted_owners;
+        self.lanes.arrangement.lifted_track = origin.lifted_track;
         self.lanes.window = self.view.span();
         self.has_just_jumped = true;
         self.shows_headline = self.history.is_empty();
         // What was quiet after the jump may be what the user was looking at before it.
         self.lanes.quiet = Arc::default();
-        self.lanes.lay_out();
-        if let Some(lane) = departure.lane
+        self.lanes.lay_out(timeline);
+        if let Some(lane) = origin.lane
             && !self.lanes.select(lane)
             && let Some(owner) = lane.owner()
         {
-            self.lanes.show(owner);
+            self.lanes.show(owner, timeline);
         }
         true
     }
 
-    pub fn recorded_marks<'a>(&self, document: &'a Document, timeline: &'a Timeline) -> MarksOnShow<'a> {
+    pub fn recorded_marks<'a>(&self, document: &'a Document, timeline: &'a Timeline) -> VisibleMarks<'a> {
         document.recorded_marks(timeline, self.lanes.thread().map(|thread| timeline.thread(thread).tid))
     }
 
@@ -358,8 +355,29 @@ impl Pane {
 
 /// A pane with its document, to be read.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct PaneContext<'a> {
     pub document: &'a Document,
     pub timeline: &'a Timeline,
     pub pane: &'a Pane,
+}
+
+impl<'a> PaneContext<'a> {
+    /// The track of a lane, and the data to pass to its methods.
+    pub fn track_of(self, lane: LaneAddress) -> (&'a dyn Track, TrackContext<'a>) {
+        (self.document.track(lane.track), self.document.track_context(self.timeline))
+    }
+
+    /// The item that the current lane has at the cursor, or else the first in the cursor's cell.
+    pub fn item_at_cursor(self) -> Option<Item> {
+        let lane = self.pane.lanes.address()?;
+        let (track, data) = self.track_of(lane);
+        track.item_at(data, lane, self.pane.cursor, self.pane.cursor_cell())
+    }
+
+    /// The range that holds all the current lane's items.
+    pub fn lane_extent(self) -> Option<Span> {
+        let lane = self.pane.lanes.address()?;
+        let (track, data) = self.track_of(lane);
+        track.extent(data, lane)
+    }
 }

@@ -4,11 +4,11 @@ use runlane_analysis::chain::Chain;
 use runlane_analysis::code::Weighing;
 
 use super::list::{List, ListPanel, Listing};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::explain;
 use crate::report::rows::{ChainRow, IN_CODE};
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub const TITLE: &str = "Chain";
 
@@ -20,10 +20,10 @@ pub fn panel() -> Box<dyn Panel> {
 struct Wakers;
 
 /// The first row is the thread that waited.
-fn target(chain: &Chain, row: usize) -> Target {
+fn target(chain: &Chain, row: usize) -> JumpTarget {
     match row.checked_sub(1).map(|hop| chain.hops[hop]) {
-        Some(hop) => Target::Thread(hop.thread, Some(hop.gave.time)),
-        None => Target::Thread(chain.first.thread, Some(chain.first.wake.time)),
+        Some(hop) => JumpTarget::Thread(hop.thread, Some(hop.gave.time)),
+        None => JumpTarget::Thread(chain.first.thread, Some(chain.first.wake.time)),
     }
 }
 
@@ -31,7 +31,7 @@ impl Listing for Wakers {
     const TITLE: &'static str = TITLE;
     const STAYS_OPEN: bool = true;
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.pane.trail.chain.is_some()
     }
 
@@ -43,7 +43,7 @@ impl Listing for Wakers {
         ]
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let chain = pane.trail.chain.as_ref().expect("it is offered only with a chain");
         let rows = ChainRow::all(timeline, document.code(), chain);
         List::new(
@@ -52,7 +52,7 @@ impl Listing for Wakers {
             move |at| rows[at].clone(),
             |at| target(chain, at),
         )
-        .showing(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
-        .with_footing(Some(explain::chain_ending(timeline, chain)))
+        .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
+        .with_footer(Some(explain::chain_ending(timeline, chain)))
     }
 }

@@ -1,10 +1,10 @@
 //! The Changes panel: what differs between the two sides of a comparison. A row shows a typical case on both.
 
 use super::list::{List, ListPanel, Listing};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::changes::{Changes, Told};
 use crate::report::rows::ChangeRow;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub const TITLE: &str = "Changes";
 
@@ -15,7 +15,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct ChangeList;
 
-fn changes<'a>(context: Context<'a>) -> Option<&'a Changes> {
+fn changes<'a>(context: PaneContext<'a>) -> Option<&'a Changes> {
     Some(&context.pane.paired.as_ref()?.compared.as_ref()?.changes)
 }
 
@@ -23,23 +23,23 @@ impl Listing for ChangeList {
     const TITLE: &'static str = TITLE;
     const STAYS_OPEN: bool = true;
     const SHRINKS: bool = true;
-    const LINES_ABOUT_A_ROW: usize = 2;
+    const ROW_SUMMARY_LINES: usize = 2;
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.pane.paired.is_some()
     }
 
-    fn about(&self, row: usize, context: Context) -> Option<String> {
+    fn about(&self, row: usize, context: PaneContext) -> Option<String> {
         Some(changes(context)?.significant().get(row)?.summary())
     }
 
-    fn list<'a>(&'a self, context: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, context: PaneContext<'a>) -> List<'a> {
         let changes = changes(context);
         let is_stopped = context.pane.paired.as_ref().is_some_and(|paired| paired.is_stopped);
         let rows: &[Told] = changes.map_or(&[], Changes::significant);
         let heading = changes.map(Changes::verdict).unwrap_or_default();
         let remarks = changes.map(|changes| changes.remarks().collect::<Vec<_>>().join(" "));
-        List::new(heading, rows.len(), |at| ChangeRow(&rows[at]), Target::Change).or_else(
+        List::new(heading, rows.len(), |at| ChangeRow(&rows[at]), JumpTarget::Change).if_empty(
             changes.is_none() && !is_stopped,
             remarks.as_deref().unwrap_or("The comparison was stopped. B starts it again."),
         )

@@ -2,14 +2,14 @@
 
 use runlane_analysis::activity::Scope;
 use runlane_analysis::activity::counters::{self, CounterTally};
+use runlane_model::tracks;
 
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::CounterRow;
 use crate::report::units;
-use crate::ui::jobs::Query;
-use crate::ui::pane::Context;
-use crate::ui::pane::lanes::Strand;
+use crate::ui::jobs::BackgroundQuery;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
     ListPanel::<Counters>::boxed()
@@ -17,19 +17,19 @@ pub fn panel() -> Box<dyn Panel> {
 
 #[derive(Default)]
 struct Counters {
-    tallies: Query<Scope, Vec<CounterTally>>,
+    tallies: BackgroundQuery<Scope, Vec<CounterTally>>,
 }
 
 impl Listing for Counters {
     const TITLE: &'static str = "Counters";
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|all| !all.counters.is_empty())
     }
 
-    fn update(&mut self, context: Context) {
-        let Some(all) = context.document.tracks.known.clone() else { return };
-        self.tallies.ask(scope_of(context), &context.document.reading, move |timeline, scope, monitor| {
+    fn update(&mut self, context: PaneContext) {
+        let Some(all) = context.document.activity_loader.loaded.clone() else { return };
+        self.tallies.ask(scope_of(context), &context.document.reader, move |timeline, scope, monitor| {
             counters::tallies(&all, timeline, &scope, monitor)
         });
     }
@@ -38,18 +38,21 @@ impl Listing for Counters {
         self.tallies.cancel()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("it is offered only with counters");
         let tallies = self.tallies.answer().map_or(&[][..], Vec::as_slice);
         let heading =
             format!("{} in {}", units::counted(tallies.len() as u64, "counter"), scope_in_words(pane));
-        let target = |at: usize| Target::Instant(Strand::Counter(tallies[at].counter), tallies[at].peak);
+        let target = move |index: usize| {
+            let tally = &tallies[index];
+            JumpTarget::Instant(tracks::counters::lane_of(timeline, activity, tally.counter), tally.peak)
+        };
         List::new(
             heading,
             tallies.len(),
             move |at| CounterRow { activity, timeline, tally: &tallies[at] },
             target,
         )
-        .or_else(self.tallies.is_working(), "None has a value here.")
+        .if_empty(self.tallies.is_working(), "None has a value here.")
     }
 }

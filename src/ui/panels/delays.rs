@@ -7,12 +7,12 @@ use runlane_model::timeline::IntervalKind;
 use runlane_trace::event::Span;
 
 use super::list::{List, ListPanel, Listing, scope_in_words};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::info;
 use crate::report::rows::{DelayRow, IN_CODE};
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 const LISTED: usize = 100;
 
@@ -24,7 +24,7 @@ pub fn panel() -> Box<dyn Panel> {
 struct Delays {
     lists_waits: bool,
     /// The question has the version of the stacks.
-    rows: Query<(Span, Filter, IntervalKind, u64), Vec<DelayRow>>,
+    rows: BackgroundQuery<(Span, Filter, IntervalKind, u64), Vec<DelayRow>>,
 }
 
 fn noun(are_waits: bool) -> &'static str {
@@ -35,24 +35,24 @@ impl Listing for Delays {
     const TITLE: &'static str = "Delays";
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("o", Action::Own("other kind"), noun(!self.lists_waits))]
+        vec![bind("o", Action::PanelKey("other kind"), noun(!self.lists_waits))]
     }
 
     fn act(&mut self, _: &str) {
         self.lists_waits = !self.lists_waits;
     }
 
-    fn update(&mut self, Context { document, pane, .. }: Context) {
+    fn update(&mut self, PaneContext { document, pane, .. }: PaneContext) {
         let kind = if self.lists_waits { IntervalKind::Waiting } else { IntervalKind::Ready };
         let question = (pane.scope(), pane.lanes.filter(), kind, document.stacks.version);
-        let known = document.stacks.known.clone();
-        self.rows.ask(question, &document.reading, move |timeline, (span, filter, kind, _), monitor| {
+        let stacks = document.stacks.loaded.clone();
+        self.rows.ask(question, &document.reader, move |timeline, (span, filter, kind, _), monitor| {
             let found =
                 delays::longest(timeline, &Search { kind, span, filter: &filter, count: LISTED }, monitor);
             found
                 .iter()
                 .take_while(|_| !monitor.is_stopped())
-                .map(|delay| DelayRow::new(timeline, known.as_ref().map(|known| &known.code), delay))
+                .map(|delay| DelayRow::new(timeline, stacks.as_ref().map(|stacks| &stacks.code), delay))
                 .collect()
         });
     }
@@ -61,14 +61,14 @@ impl Listing for Delays {
         self.rows.cancel()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let rows = self.rows.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("The longest {} in {}", noun(self.lists_waits), scope_in_words(pane));
         let advice =
             document.trace.as_ref().and_then(|trace| info::missing_switches_or_wake_ups(trace, timeline));
-        List::new(heading, rows.len(), |at| rows[at].clone(), |at| Target::Delay(rows[at].delay))
+        List::new(heading, rows.len(), |at| rows[at].clone(), |at| JumpTarget::Delay(rows[at].delay))
             .sorted_by("length")
-            .showing(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
-            .or_else(self.rows.is_working(), advice.as_deref().unwrap_or("None."))
+            .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
+            .if_empty(self.rows.is_working(), advice.as_deref().unwrap_or("None."))
     }
 }

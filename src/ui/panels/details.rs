@@ -9,23 +9,24 @@ use runlane_analysis::contention::contention;
 use runlane_analysis::delays::{self, Delay, Latencies};
 use runlane_analysis::ranking::Sight;
 use runlane_model::activity::StoredSlice;
-use runlane_model::timeline::tracks::{Item, Owner, TrackId};
 use runlane_model::timeline::{CpuLane, CpuShares, Timeline, Totals};
+use runlane_model::tracks::{LaneAddress, Owner, slices};
 use runlane_trace::event::{Contention, Span, State, ThreadIndex};
 use runlane_trace::stacks::Symbol;
 use unicode_width::UnicodeWidthStr;
 
+use super::item_at_cursor::plain;
 use super::stacks_at_cursor::StacksAtCursor;
-use super::{Panel, Reply, strand_at_cursor};
+use super::{Panel, Reply, item_at_cursor};
 use crate::report::explain::{self, Account};
 use crate::report::text::printable;
 use crate::report::{activity, names, units};
 use crate::ui::draw::prose;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, Direction, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::pane::groups::GroupKey;
-use crate::ui::pane::lanes::{Lane, Strand};
+use crate::ui::pane::lanes::Lane;
 use crate::ui::theme;
 
 /// With this many lines there is room to give the exact figures one of their own.
@@ -37,10 +38,10 @@ pub fn panel() -> Box<dyn Panel> {
 
 #[derive(Default)]
 struct Details {
-    contention: Query<Delay, Option<Contention>>,
-    latencies: Query<(Span, ThreadIndex), Latencies>,
+    contention: BackgroundQuery<Delay, Option<Contention>>,
+    latencies: BackgroundQuery<(Span, ThreadIndex), Latencies>,
     /// The question has the revision of the lanes.
-    group: Query<(Span, GroupKey, u64), (Totals, Option<Sight>)>,
+    group: BackgroundQuery<(Span, GroupKey, u64), (Totals, Option<Sight>)>,
 }
 
 impl Panel for Details {
@@ -52,21 +53,21 @@ impl Panel for Details {
         vec![bind("Tab", Action::Panel(Direction::Next), "next"), bind("Z", Action::FillScreen, "in full")]
     }
 
-    fn height(&self, screen: Size, context: Context) -> u16 {
+    fn height(&self, screen: Size, context: PaneContext) -> u16 {
         if context.document.stacks.is_expected() {
             return (screen.height / 3).min(18);
         }
         (screen.height / 5).min(5) + u16::from(screen.height >= 30 && screen.width < 130)
     }
 
-    fn update(&mut self, context: Context, _: Rect) {
+    fn update(&mut self, context: PaneContext, _: Rect) {
         let pane = context.pane;
-        let reading = &context.document.reading;
+        let reader = &context.document.reader;
         if let Some(delay) = delay_at_cursor(context) {
-            self.contention.ask(delay, reading, |timeline, delay, _| contention(timeline, &delay));
+            self.contention.ask(delay, reader, |timeline, delay, _| contention(timeline, &delay));
         }
         if let Some(thread) = pane.lanes.thread() {
-            self.latencies.ask((pane.scope(), thread), reading, |timeline, (span, thread), monitor| {
+            self.latencies.ask((pane.scope(), thread), reader, |timeline, (span, thread), monitor| {
                 delays::latencies(timeline, thread, span, monitor)
             });
         }
@@ -75,7 +76,7 @@ impl Panel for Details {
                 pane.lanes.groups_in(key).iter().flat_map(|group| &group.threads).copied().collect();
             self.group.ask(
                 (pane.scope(), key, pane.lanes.revision),
-                reading,
+                reader,
                 move |timeline, (span, ..), monitor| {
                     let mut sum = Totals::default();
                     for &thread in threads.iter().take_while(|_| !monitor.is_stopped()) {
@@ -87,11 +88,11 @@ impl Panel for Details {
         }
     }
 
-    fn act(&mut self, _: Action, _: Context) -> Reply {
-        Reply::Passed
+    fn act(&mut self, _: Action, _: PaneContext) -> Reply {
+        Reply::Ignored
     }
 
-    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
+    fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {
         let Some(stacks) = StacksAtCursor::of(context) else {
             return prose::draw(self.lines(context, None, area.as_size()), area, buffer);
         };
@@ -114,7 +115,7 @@ impl Panel for Details {
         stacks.draw(Rect { y: area.y + prose_height, height: area.height - prose_height, ..area }, buffer);
     }
 
-    fn text(&self, context: Context) -> String {
+    fn text(&self, context: PaneContext) -> String {
         let stacks = StacksAtCursor::of(context);
         let lines = self.lines(
             context,
@@ -124,12 +125,12 @@ impl Panel for Details {
         lines.iter().map(|line| format!("{line}\n")).chain(stacks.map(|stacks| stacks.text())).collect()
     }
 
-    fn symbol(&self, context: Context) -> Option<Symbol> {
+    fn symbol(&self, context: PaneContext) -> Option<Symbol> {
         StacksAtCursor::of(context)?.symbol()
     }
 }
 
-fn delay_at_cursor(Context { timeline, pane, .. }: Context) -> Option<Delay> {
+fn delay_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Delay> {
     let thread = pane.lanes.thread()?;
     let interval = timeline.lane(thread).interval_at(pane.cursor)?;
     Some(Delay::around(timeline, thread, interval)).filter(Delay::is_settled)
@@ -148,24 +149,20 @@ fn histogram(latencies: &Latencies) -> [Text<'static>; 3] {
     ["   1µs".fg(theme::DIM), bars.concat().fg(theme::READY), "1s".fg(theme::DIM)]
 }
 
-fn over_scope(context: Context, text: String) -> Line<'static> {
+fn over_scope(context: PaneContext, text: String) -> Line<'static> {
     labelled(if context.pane.scope() == Span::ALL { "Whole trace" } else { "Selection" }, text)
-}
-
-fn plain(headline: String, more: &str) -> Account {
-    Account { headline, exact: String::new(), more: more.to_owned() }
 }
 
 impl Details {
     /// `in_code` says where a thread stood.
-    fn lines(&self, context: Context, in_code: Option<String>, room: Size) -> Vec<Line<'static>> {
-        let Context { document, timeline, pane } = context;
+    fn lines(&self, context: PaneContext, in_code: Option<String>, room: Size) -> Vec<Line<'static>> {
+        let PaneContext { document, timeline, pane } = context;
         let Some(lane) = pane.lanes.lane() else {
             return Vec::from_iter((!document.is_growing()).then(|| "There is nothing to show.".into()));
         };
         let account = self.account(lane, context);
-        let interval = pane.lanes.thread().and_then(|thread| timeline.lane(thread).interval_at(pane.cursor));
-        let interval = interval.filter(|_| lane.strand().is_none());
+        let state_thread = lane.state_owner().and_then(Owner::thread);
+        let interval = state_thread.and_then(|thread| timeline.lane(thread).interval_at(pane.cursor));
         let is_ready = matches!(interval.map(|interval| interval.state), Some(State::Ready { .. }));
         let fits = account.headline.width() + account.exact.width() + 3 <= room.width.into();
         let headline = account.headline.bold();
@@ -179,47 +176,35 @@ impl Details {
         let more =
             if is_ready { [Some(account.more), in_code] } else { [in_code.or(Some(account.more)), None] };
         lines.extend(more.into_iter().flatten().map(Line::from));
-        let of_thread = pane.lanes.thread().zip(document.activity());
-        if let (Some((thread, all)), Some(wait)) =
-            (of_thread, interval.filter(|interval| matches!(interval.state, State::Waiting(_))))
+        if let (Some(thread), Some(interval), Some(activity)) = (state_thread, interval, document.activity())
+            && matches!(interval.state, State::Waiting(_))
+            && let Some(link) = disk::ending(activity, timeline, thread, interval.span)
         {
-            lines.extend(
-                disk::ending(all, timeline, thread, wait.span)
-                    .map(|link| format!("{} [ goes there.", activity::link(all, link)).into()),
-            );
+            lines.push(format!("{} [ goes there.", activity::link(activity, link)).into());
         }
-        let slices = of_thread.map(|(thread, all)| all.stack_at(thread, pane.cursor)).unwrap_or_default();
-        let is_around = |slice: &&StoredSlice| match lane.strand() {
-            Some(Strand::Slices { track, row }) => slice.id.track != track || slice.id.row < row,
-            _ => true,
-        };
-        let names: Vec<String> =
-            slices.iter().filter(is_around).map(|slice| activity::slice_name(slice.name)).collect();
-        let within = (!names.is_empty()).then(|| labelled("Within", names.join(" > ")));
         lines.extend(pane.mark_at_cursor(document).map(|mark| {
             let label = format!("Mark {}{}", mark.id.unwrap_or(0), explain::mark_owner(timeline, mark));
             labelled(&label, printable(&mark.text))
         }));
         lines.extend(self.totals(lane, context, room));
-        lines.extend(within);
+        lines.extend(lane.address().and_then(|address| enclosing_slices(address, context)));
         lines.extend(pane.lanes.thread().and_then(|thread| origin(timeline, thread)));
         lines.retain(|line| line.width() > 0);
         lines
     }
 
-    fn account(&self, lane: Lane, context: Context) -> Account {
-        let Context { timeline, pane, .. } = context;
+    fn account(&self, lane: Lane, context: PaneContext) -> Account {
+        let PaneContext { timeline, pane, .. } = context;
         match lane {
-            Lane::Track(track, owner) => self.track_account(track, owner, context),
-            Lane::Strand(strand, _) => context
-                .document
-                .activity()
-                .map_or(plain(String::new(), ""), |all| strand_at_cursor::account(strand, all, context)),
-            Lane::Shelf(Some(_)) => plain(
+            Lane::Track(address) => {
+                let contention = delay_at_cursor(context).and_then(|delay| self.contention.answer_to(&delay));
+                item_at_cursor::describe(address, contention.and_then(Option::as_ref), context)
+            }
+            Lane::ProcessTracks(Some(_)) => plain(
                 "The process's asynchronous slices and its counters".to_owned(),
                 "Space shows or hides them.",
             ),
-            Lane::Shelf(None) => plain(
+            Lane::ProcessTracks(None) => plain(
                 "Slices and counters of no process that has a lane".to_owned(),
                 "Space shows or hides them.",
             ),
@@ -243,34 +228,11 @@ impl Details {
         }
     }
 
-    fn track_account(&self, track: TrackId, owner: Owner, context: Context) -> Account {
-        let Context { document, timeline, pane } = context;
-        let item = document.track(track).and_then(|track| track.item_at(timeline, owner, pane.cursor));
-        let exits_here = |thread: ThreadIndex| timeline.thread(thread).exited == Some(pane.cursor);
-        match (item, owner) {
-            (Some(Item::Level(level)), _) => explain::level(timeline, owner, track.kind(), level),
-            (Some(Item::CpuSlice(cpu_slice)), Owner::Cpu(cpu)) => {
-                explain::cpu_slice(timeline, cpu, cpu_slice)
-            }
-            (Some(Item::Interval(interval)), Owner::Thread(thread)) if !exits_here(thread) => {
-                let mut account = explain::interval(timeline, thread, interval);
-                if let Some(Some(contention)) =
-                    delay_at_cursor(context).and_then(|delay| self.contention.answer_to(&delay))
-                {
-                    account.more = format!("{} {}", account.more, explain::contention(timeline, contention));
-                }
-                account
-            }
-            (_, Owner::Thread(thread)) => outside_life(thread, context),
-            (_, Owner::Cpu(_)) => plain(String::new(), track.kind().meaning),
-        }
-    }
-
-    fn totals(&self, lane: Lane, context: Context, room: Size) -> Vec<Line<'static>> {
+    fn totals(&self, lane: Lane, context: PaneContext, room: Size) -> Vec<Line<'static>> {
         let timeline = context.timeline;
         let scope = context.pane.scope();
-        match lane {
-            Lane::Track(_, Owner::Thread(thread)) => {
+        match (lane, lane.state_owner()) {
+            (_, Some(Owner::Thread(thread))) => {
                 let totals = timeline.lane(thread).totals(scope);
                 let stolen = context
                     .document
@@ -294,9 +256,9 @@ impl Details {
                 }
                 vec![over_scope(context, explain::totals(&totals, Sight::of(timeline, thread))), counts]
             }
-            Lane::Track(_, Owner::Cpu(cpu)) => vec![cpu_totals([timeline.cpu(cpu)].into_iter(), context)],
-            Lane::Cpus => vec![cpu_totals(timeline.cpus(), context)],
-            Lane::Group(key) | Lane::More(key) => {
+            (_, Some(Owner::Cpu(cpu))) => vec![cpu_totals([timeline.cpu(cpu)].into_iter(), context)],
+            (Lane::Cpus, _) => vec![cpu_totals(timeline.cpus(), context)],
+            (Lane::Group(key) | Lane::More(key), _) => {
                 match self.group.answer_to(&(scope, key, context.pane.lanes.revision)) {
                     Some((totals, Some(sight))) => {
                         vec![
@@ -307,27 +269,23 @@ impl Details {
                     _ => Vec::new(),
                 }
             }
-            Lane::Pins | Lane::Quiet | Lane::Strand(..) | Lane::Shelf(_) => Vec::new(),
+            (Lane::Pins | Lane::Quiet | Lane::Track(_) | Lane::ProcessTracks(_), _) => Vec::new(),
         }
     }
 }
 
-fn outside_life(index: ThreadIndex, Context { document, timeline, pane }: Context) -> Account {
-    let thread = timeline.thread(index);
-    let life = timeline.lane(index).life();
-    let name = explain::thread(timeline, index);
-    let at = |time| units::instant(timeline.clock.since_zero(time));
-    if let Some(exit) = thread.exited.filter(|&exit| exit <= pane.cursor) {
-        let lived = thread.started.map(|start| format!("It lived for {}.", units::duration(exit - start)));
-        let verb = if exit == pane.cursor { "exits" } else { "exited" };
-        plain(format!("{name} {verb} at {}", at(exit)), &lived.unwrap_or_default())
-    } else if pane.cursor < life.from {
-        plain(format!("{name} starts later, at {}", at(life.from)), "The . key goes there.")
-    } else if document.is_growing() {
-        plain(format!("{name} has not loaded this far"), "")
-    } else {
-        plain(format!("{name} is last seen at {}", at(life.to)), "")
-    }
+/// The line that names the slices that the lane's thread is in at the cursor, from the outermost.
+fn enclosing_slices(
+    lane: LaneAddress,
+    PaneContext { document, pane, .. }: PaneContext,
+) -> Option<Line<'static>> {
+    let stack = document.activity()?.stack_at(lane.thread()?, pane.cursor);
+    // On a row of slices, the headline names that row's slice, and the rows below lie within it.
+    let shown_track = slices::track_shown_in(lane);
+    let encloses = |slice: &&StoredSlice| Some(slice.id.track) != shown_track || slice.id.row < lane.row;
+    let names: Vec<String> =
+        stack.iter().filter(encloses).map(|slice| activity::slice_name(slice.name)).collect();
+    (!names.is_empty()).then(|| labelled("Within", names.join(" > ")))
 }
 
 fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
@@ -340,7 +298,7 @@ fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
     Some(labelled(&label, printable(process.origin.command_line.as_ref().or(process.name.as_ref())?)))
 }
 
-fn group_account(key: GroupKey, Context { timeline, pane, .. }: Context) -> Account {
+fn group_account(key: GroupKey, PaneContext { timeline, pane, .. }: PaneContext) -> Account {
     let groups = pane.lanes.groups_in(key);
     let threads = units::counted(groups.iter().map(|group| group.threads.len() as u64).sum(), "thread");
     let exits = units::counted(groups.iter().map(|group| group.exits.len() as u64).sum(), "exit");
@@ -362,7 +320,7 @@ fn group_account(key: GroupKey, Context { timeline, pane, .. }: Context) -> Acco
     }
 }
 
-fn cpu_totals<'a>(cpus: impl Iterator<Item = CpuLane<'a>>, context: Context) -> Line<'static> {
+fn cpu_totals<'a>(cpus: impl Iterator<Item = CpuLane<'a>>, context: PaneContext) -> Line<'static> {
     let scope = context.pane.scope();
     let mut sum = CpuShares::default();
     let mut switches = 0;

@@ -7,44 +7,44 @@ use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::DiskOperation;
 
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::DiskRow;
 use crate::report::units;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
-    ListPanel::<Disk>::boxed()
+    ListPanel::<DiskList>::boxed()
 }
 
 #[derive(Default)]
-struct Disk {
+struct DiskList {
     is_by_length: bool,
     /// Their places, and the bytes that they moved.
-    requests: Query<(Scope, bool), (Vec<u32>, u64)>,
+    requests: BackgroundQuery<(Scope, bool), (Vec<u32>, u64)>,
 }
 
-impl Listing for Disk {
+impl Listing for DiskList {
     const TITLE: &'static str = "Disk";
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|all| !all.disks.requests.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("o", Action::Own("sort"), "sort")]
+        vec![bind("o", Action::PanelKey("sort"), "sort")]
     }
 
     fn act(&mut self, _: &str) {
         self.is_by_length = !self.is_by_length;
     }
 
-    fn update(&mut self, context: Context) {
-        let Some(all) = context.document.tracks.known.clone() else { return };
+    fn update(&mut self, context: PaneContext) {
+        let Some(all) = context.document.activity_loader.loaded.clone() else { return };
         self.requests.ask(
             (scope_of(context), self.is_by_length),
-            &context.document.reading,
+            &context.document.reader,
             move |timeline, (scope, is_by_length), _| {
                 let mut places = disk::by_time(&all, timeline, &scope);
                 let request = |place: &u32| &all.disks.requests[*place as usize];
@@ -65,7 +65,7 @@ impl Listing for Disk {
         self.requests.cancel()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("it is offered only with requests");
         let (places, bytes) = self.requests.answer().map_or((&[][..], 0), |(places, bytes)| (places, *bytes));
         let heading = format!(
@@ -78,10 +78,13 @@ impl Listing for Disk {
             heading,
             places.len(),
             |at| DiskRow::new(activity, timeline, places[at]),
-            |at| Target::Request(places[at]),
+            |at| JumpTarget::Request(places[at]),
         )
         .sorted_by(if self.is_by_length { "length" } else { "" })
-        .showing("file", activity.disks.requests.iter().take(1000).any(|request| request.file.is_some()))
-        .or_else(self.requests.is_working(), "None.")
+        .with_column_if(
+            "file",
+            activity.disks.requests.iter().take(1000).any(|request| request.file.is_some()),
+        )
+        .if_empty(self.requests.is_working(), "None.")
     }
 }

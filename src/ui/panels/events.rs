@@ -11,15 +11,15 @@ use runlane_trace::event::{Span, Tid, Time};
 use runlane_trace::stream::{EventQuery, RawEvent, Toward, Trace};
 
 use super::list::scope_of;
-use super::{Panel, Reply, Target};
+use super::{JumpTarget, Panel, Reply};
 use crate::report::activity::fields_text;
 use crate::report::rows::EventRow;
 use crate::report::table::{Table, aligned};
 use crate::report::text::printable;
 use crate::ui::draw::table::{self, TableView};
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub const TITLE: &str = "Events";
 /// On either side of the anchor.
@@ -29,18 +29,18 @@ const OTHER_LINES: usize = 4;
 const FIND: &str = "find";
 
 pub fn panel() -> Box<dyn Panel> {
-    Box::new(Events::default())
+    Box::new(EventsPanel::default())
 }
 
 #[derive(Clone, PartialEq)]
-struct Question {
+struct EventsQuestion {
     scope: Scope,
     text: String,
     anchor: Time,
 }
 
 #[derive(Default)]
-struct Events {
+struct EventsPanel {
     text: String,
     only: Option<Tid>,
     /// Where the pane's cursor was last seen.
@@ -48,10 +48,10 @@ struct Events {
     /// The time of the chosen event, and how many of that time come before it.
     chosen: (Time, usize),
     anchor: Time,
-    asked: Option<Question>,
-    asking: Query<Question, Result<Vec<RawEvent>, String>>,
+    asked: Option<EventsQuestion>,
+    asking: BackgroundQuery<EventsQuestion, Result<Vec<RawEvent>, String>>,
     /// The last answer stays until the next comes.
-    shown: Option<(Question, Result<Vec<RawEvent>, String>)>,
+    shown: Option<(EventsQuestion, Result<Vec<RawEvent>, String>)>,
     /// Of the chosen row on the screen.
     line: usize,
     height: usize,
@@ -61,7 +61,7 @@ fn around(
     trace: &Trace,
     timeline: &Timeline,
     activity: &Activity,
-    question: &Question,
+    question: &EventsQuestion,
     monitor: &Monitor,
 ) -> Fallible<Vec<RawEvent>> {
     let audience = question.scope.audience(timeline);
@@ -86,7 +86,7 @@ fn around(
     Ok(events)
 }
 
-impl Events {
+impl EventsPanel {
     fn events(&self) -> &[RawEvent] {
         self.shown.as_ref().and_then(|(_, events)| events.as_deref().ok()).unwrap_or_default()
     }
@@ -119,7 +119,7 @@ impl Events {
         row.saturating_sub(self.line.min(self.height.saturating_sub(1)))
     }
 
-    fn heading(&self, Context { timeline, pane, .. }: Context) -> String {
+    fn heading(&self, PaneContext { timeline, pane, .. }: PaneContext) -> String {
         let whose = match (self.only, pane.lanes.arrangement.filter_text.as_str()) {
             (Some(tid), _) => format!(
                 " of {}",
@@ -136,29 +136,33 @@ impl Events {
     }
 }
 
-impl Panel for Events {
+impl Panel for EventsPanel {
     fn title(&self) -> &'static str {
         TITLE
     }
 
     /// A trace of the scheduler alone has nothing more to tell here, so only its key opens it.
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|all| !all.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
-        let thread =
-            bind("t", Action::Own("thread"), if self.only.is_some() { "all threads" } else { "this thread" });
-        vec![bind("Enter", Action::Enter, "go"), bind("f", Action::Own(FIND), "find"), thread]
+        let thread = bind(
+            "t",
+            Action::PanelKey("thread"),
+            if self.only.is_some() { "all threads" } else { "this thread" },
+        );
+        vec![bind("Enter", Action::Enter, "go"), bind("f", Action::PanelKey(FIND), "find"), thread]
     }
 
-    fn height(&self, screen: Size, _: Context) -> u16 {
+    fn height(&self, screen: Size, _: PaneContext) -> u16 {
         (screen.height * 2 / 5).clamp(5, 24)
     }
 
-    fn update(&mut self, context: Context, area: Rect) {
-        let Context { document, timeline, pane } = context;
-        let (Some(activity), Some(trace)) = (document.tracks.known.clone(), document.trace.clone()) else {
+    fn update(&mut self, context: PaneContext, area: Rect) {
+        let PaneContext { document, timeline, pane } = context;
+        let (Some(activity), Some(trace)) = (document.activity_loader.loaded.clone(), document.trace.clone())
+        else {
             return;
         };
         self.height = usize::from(area.height).saturating_sub(OTHER_LINES).max(1);
@@ -172,12 +176,12 @@ impl Panel for Events {
             tid: self.only,
             ..scope_of(context)
         };
-        let question = Question { scope, text: self.text.clone(), anchor: self.anchor };
+        let question = EventsQuestion { scope, text: self.text.clone(), anchor: self.anchor };
         // The first question counts the whole file's events, and each key would start that again.
         let is_counting = self.shown.is_none() && self.asking.is_working();
         let question = self.asked.clone().filter(|_| is_counting).unwrap_or(question);
         self.asked = Some(question.clone());
-        self.asking.ask(question.clone(), &document.reading, move |timeline, question, monitor| {
+        self.asking.ask(question.clone(), &document.reader, move |timeline, question, monitor| {
             around(&trace, timeline, &activity, &question, monitor).map_err(|kind| kind.to_string())
         });
         if let Some(answer) = self
@@ -189,32 +193,32 @@ impl Panel for Events {
         }
     }
 
-    fn act(&mut self, action: Action, context: Context) -> Reply {
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply {
         match action {
             Action::Step(rows) => self.step(rows),
             Action::Page(pages) => self.step(pages * self.height as isize),
             Action::Enter => {
                 self.step(0);
-                return self.chosen(context).map_or(Reply::Taken, Reply::Visit);
+                return self.chosen(context).map_or(Reply::Handled, Reply::Jump);
             }
             Action::Escape if self.asking.cancel() => return Reply::Cancelled,
             Action::Escape if !self.text.is_empty() => self.text.clear(),
-            Action::Own(FIND) => {
+            Action::PanelKey(FIND) => {
                 return Reply::Find(self.text.clone(), "part of an event's name or of a field's value");
             }
-            Action::Own(_) if self.only.take().is_some() => {}
-            Action::Own(_) => match context.pane.lanes.thread() {
+            Action::PanelKey(_) if self.only.take().is_some() => {}
+            Action::PanelKey(_) => match context.pane.lanes.thread() {
                 Some(thread) => self.only = Some(context.timeline.thread(thread).tid),
                 None => return Reply::Say("Close the panel and move to a thread first.".to_owned()),
             },
-            _ => return Reply::Passed,
+            _ => return Reply::Ignored,
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn click(&mut self, at: Position, context: Context) -> Reply {
+    fn click(&mut self, at: Position, context: PaneContext) -> Reply {
         let Some(line) = usize::from(at.y).checked_sub(2).filter(|&line| line < self.height) else {
-            return Reply::Taken;
+            return Reply::Handled;
         };
         self.step((self.first_shown(self.row()) + line) as isize - self.row() as isize);
         self.act(Action::Enter, context)
@@ -224,11 +228,11 @@ impl Panel for Events {
         text.clone_into(&mut self.text);
     }
 
-    fn chosen(&self, _: Context) -> Option<Target> {
-        self.events().get(self.row()).map(|event| Target::Event(event.time, event.tid, event.cpu))
+    fn chosen(&self, _: PaneContext) -> Option<JumpTarget> {
+        self.events().get(self.row()).map(|event| JumpTarget::Event(event.time, event.tid, event.cpu))
     }
 
-    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
+    fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {
         let events = self.events();
         let row = self.row();
         let first = self.first_shown(row);
@@ -239,7 +243,7 @@ impl Panel for Events {
                 .take(self.height)
                 .map(|event| EventRow { clock: context.timeline.clock, event }),
         );
-        let footing = match (&self.shown, events.get(row)) {
+        let footer = match (&self.shown, events.get(row)) {
             (_, Some(event)) => printable(&fields_text(&event.fields)),
             (Some((_, Err(reason))), _) => format!("The events were not read: {}", printable(reason)),
             (Some(_), _) if !self.asking.is_working() => "None.".to_owned(),
@@ -259,12 +263,12 @@ impl Panel for Events {
             sorted_by: "",
             rows: rows.cells().collect(),
             chosen: row - first,
-            footing: Some(&footing),
+            footer: Some(&footer),
         };
         table::draw(&view, area, buffer);
     }
 
-    fn text(&self, context: Context) -> String {
+    fn text(&self, context: PaneContext) -> String {
         let shown = self.events().iter().skip(self.first_shown(self.row())).take(self.height);
         let rows = Table::of(shown.map(|event| EventRow { clock: context.timeline.clock, event }));
         [self.heading(context)]

@@ -4,28 +4,28 @@ use runlane_analysis::filter::Filter;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 
 use super::list::{List, ListPanel, Listing, scope_in_words};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::ExitRow;
 use crate::report::units;
-use crate::ui::jobs::Query;
-use crate::ui::pane::Context;
+use crate::ui::jobs::BackgroundQuery;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
-    ListPanel::<Exits>::boxed()
+    ListPanel::<ExitsList>::boxed()
 }
 
 #[derive(Default)]
-struct Exits {
-    exits: Query<(Span, Filter), Vec<(Time, ThreadIndex)>>,
+struct ExitsList {
+    exits: BackgroundQuery<(Span, Filter), Vec<(Time, ThreadIndex)>>,
 }
 
-impl Listing for Exits {
+impl Listing for ExitsList {
     const TITLE: &'static str = "Exits";
 
-    fn update(&mut self, Context { document, pane, .. }: Context) {
+    fn update(&mut self, PaneContext { document, pane, .. }: PaneContext) {
         self.exits.ask(
             (pane.scope(), pane.lanes.filter()),
-            &document.reading,
+            &document.reader,
             |timeline, (span, filter), _| {
                 timeline
                     .exits_in(span)
@@ -41,14 +41,14 @@ impl Listing for Exits {
         self.exits.cancel()
     }
 
-    fn list<'a>(&'a self, Context { timeline, pane, .. }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
         let exits = self.exits.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("{} in {}", units::counted(exits.len() as u64, "exit"), scope_in_words(pane));
         let target = |at: usize| {
             let (time, thread) = exits[at];
-            Target::Thread(thread, Some(time))
+            JumpTarget::Thread(thread, Some(time))
         };
         List::new(heading, exits.len(), |at| ExitRow::new(timeline, &exits[at]), target)
-            .or_else(self.exits.is_working(), "No thread exits here.")
+            .if_empty(self.exits.is_working(), "No thread exits here.")
     }
 }

@@ -5,14 +5,14 @@ use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use super::{Panel, Reply, Target};
+use super::{JumpTarget, Panel, Reply};
 use crate::report::findings;
 use crate::report::text::{padded, shortened};
 use crate::report::{explain, units};
 use crate::ui::draw::prose;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
-use crate::ui::pane::inquiry::Answer;
+use crate::ui::pane::PaneContext;
+use crate::ui::pane::findings::FindingsAnswer;
 use crate::ui::theme;
 use runlane_analysis::LoadedTrace;
 
@@ -21,28 +21,28 @@ pub const TITLE: &str = "Findings";
 const LINES_OF_PROSE: u16 = 6;
 
 pub fn panel() -> Box<dyn Panel> {
-    Box::new(Findings::default())
+    Box::new(FindingsPanel::default())
 }
 
 #[derive(Default)]
-struct Findings {
+struct FindingsPanel {
     row: usize,
     scroll: usize,
     /// The rows that there is room for.
     height: usize,
 }
 
-fn count(context: Context) -> usize {
-    context.pane.inquiry.answer().map_or(0, |answer| answer.explanation.findings.len())
+fn count(context: PaneContext) -> usize {
+    context.pane.findings.answer().map_or(0, |answer| answer.explanation.findings.len())
 }
 
-impl Findings {
-    fn step(&mut self, rows: isize, context: Context) {
+impl FindingsPanel {
+    fn step(&mut self, rows: isize, context: PaneContext) {
         self.row = self.row.saturating_add_signed(rows).min(count(context).saturating_sub(1));
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 
-    fn rows(&self, loaded: &LoadedTrace, answer: &Answer, width: usize) -> Vec<Line<'static>> {
+    fn rows(&self, loaded: &LoadedTrace, answer: &FindingsAnswer, width: usize) -> Vec<Line<'static>> {
         let all = &answer.explanation.findings;
         let cause_width = all.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
         let line = |(place, finding): (usize, _)| {
@@ -70,7 +70,7 @@ impl Findings {
         all.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
     }
 
-    fn prose(&self, loaded: &LoadedTrace, answer: &Answer) -> Vec<Line<'static>> {
+    fn prose(&self, loaded: &LoadedTrace, answer: &FindingsAnswer) -> Vec<Line<'static>> {
         let explanation = &answer.explanation;
         let mut lines = Vec::new();
         let labelled = |(label, text): (&str, String)| {
@@ -104,62 +104,62 @@ impl Findings {
     }
 }
 
-impl Panel for Findings {
+impl Panel for FindingsPanel {
     fn title(&self) -> &'static str {
         TITLE
     }
 
     /// It has a key of its own, so Tab goes round the others.
-    fn is_offered(&self, _: Context) -> bool {
+    fn is_available(&self, _: PaneContext) -> bool {
         false
     }
 
-    fn gives_way(&self) -> bool {
+    fn closes_on_lane_keys(&self) -> bool {
         true
     }
 
     fn keys(&self) -> Vec<Binding> {
         vec![
             bind("Enter", Action::Enter, "show"),
-            bind("K", Action::Own("keep"), "keep"),
+            bind("K", Action::PanelKey("keep"), "keep"),
             bind("Esc", Action::Escape, "close"),
         ]
     }
 
-    fn height(&self, screen: Size, context: Context) -> u16 {
+    fn height(&self, screen: Size, context: PaneContext) -> u16 {
         let has_build =
-            context.pane.inquiry.answer().is_some_and(|answer| answer.explanation.build.is_some());
+            context.pane.findings.answer().is_some_and(|answer| answer.explanation.build.is_some());
         let wanted = count(context).min(8) as u16 + LINES_OF_PROSE + if has_build { 12 } else { 0 };
         wanted.min(screen.height * 2 / 5).max(3)
     }
 
-    fn update(&mut self, context: Context, area: Rect) {
+    fn update(&mut self, context: PaneContext, area: Rect) {
         self.height = count(context).min(usize::from(area.height.saturating_sub(LINES_OF_PROSE)).max(1));
         self.step(0, context);
     }
 
-    fn act(&mut self, action: Action, context: Context) -> Reply {
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply {
         match action {
             Action::Step(rows) => self.step(rows, context),
             Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
-            Action::Enter if count(context) > 0 => return Reply::Leave(Target::Finding(self.row)),
-            Action::Own(_) => return Reply::Keep(self.row),
-            _ => return Reply::Passed,
+            Action::Enter if count(context) > 0 => return Reply::JumpAndClose(JumpTarget::Finding(self.row)),
+            Action::PanelKey(_) => return Reply::MarkFinding(self.row),
+            _ => return Reply::Ignored,
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn click(&mut self, at: Position, _: Context) -> Reply {
+    fn click(&mut self, at: Position, _: PaneContext) -> Reply {
         if usize::from(at.y) < self.height {
             self.row = self.scroll + usize::from(at.y);
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn draw(&self, Context { timeline, pane, document }: Context, area: Rect, buffer: &mut Buffer) {
-        let Some(answer) = pane.inquiry.answer() else {
-            let is_coming = pane.inquiry.is_working()
-                || document.tracks.known.is_none()
+    fn draw(&self, PaneContext { timeline, pane, document }: PaneContext, area: Rect, buffer: &mut Buffer) {
+        let Some(answer) = pane.findings.answer() else {
+            let is_coming = pane.findings.is_working()
+                || document.activity_loader.loaded.is_none()
                 || document.stacks.monitor().is_some();
             let text = if is_coming {
                 "Looking for causes… Esc stops."
@@ -180,9 +180,9 @@ impl Panel for Findings {
         );
     }
 
-    fn text(&self, Context { timeline, pane, .. }: Context) -> String {
+    fn text(&self, PaneContext { timeline, pane, .. }: PaneContext) -> String {
         let mut text = Vec::new();
-        pane.inquiry.answer().map(|answer| {
+        pane.findings.answer().map(|answer| {
             findings::text::write_text(&answer.loaded(timeline), &answer.explanation, &mut text)
         });
         String::from_utf8_lossy(&text).into_owned()

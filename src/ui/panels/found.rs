@@ -1,29 +1,29 @@
 //! The Found panel: all that the search has found. It appears once there is a search.
 
 use super::list::{List, ListPanel, Listing};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::HitRow;
 use crate::report::text::printable;
 use crate::report::units;
 use crate::search::MAX_HITS;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
-    ListPanel::<Found>::boxed()
+    ListPanel::<FoundList>::boxed()
 }
 
 #[derive(Default)]
-struct Found;
+struct FoundList;
 
-impl Listing for Found {
+impl Listing for FoundList {
     const TITLE: &'static str = "Found";
     const STAYS_OPEN: bool = true;
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         !context.pane.finder.hits.is_empty()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("a search waits for it");
         let hits = &pane.finder.hits;
         let limit = if hits.len() >= MAX_HITS {
@@ -36,7 +36,12 @@ impl Listing for Found {
             units::count(hits.len() as u64),
             printable(&pane.finder.text)
         );
-        List::new(heading, hits.len(), move |at| HitRow { activity, timeline, hit: &hits[at] }, Target::Hit)
-            .or_else(pane.finder.is_working(), "None.")
+        List::new(
+            heading,
+            hits.len(),
+            move |at| HitRow { activity, timeline, hit: &hits[at] },
+            JumpTarget::Hit,
+        )
+        .if_empty(pane.finder.is_working(), "None.")
     }
 }

@@ -2,22 +2,22 @@
 
 use runlane_analysis::activity::Scope;
 use runlane_analysis::activity::interrupts::{self, InterruptTally, Theft};
+use runlane_model::tracks;
 use runlane_trace::event::Span;
 
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::{InterruptRow, TheftRow};
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
-use crate::ui::pane::lanes::Strand;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
-    ListPanel::<Interrupts>::boxed()
+    ListPanel::<InterruptsList>::boxed()
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum View {
+enum InterruptGrouping {
     #[default]
     Sources,
     Cpus,
@@ -25,42 +25,45 @@ enum View {
 }
 
 #[derive(Default)]
-struct Interrupts {
-    view: View,
-    tallies: Query<(Span, View), Vec<InterruptTally>>,
-    thefts: Query<Scope, Vec<Theft>>,
+struct InterruptsList {
+    view: InterruptGrouping,
+    tallies: BackgroundQuery<(Span, InterruptGrouping), Vec<InterruptTally>>,
+    thefts: BackgroundQuery<Scope, Vec<Theft>>,
 }
 
-impl Listing for Interrupts {
+impl Listing for InterruptsList {
     const TITLE: &'static str = "Interrupts";
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|all| !all.interrupts.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("Space", Action::Own("group"), "group")]
+        vec![bind("Space", Action::PanelKey("group"), "group")]
     }
 
     fn act(&mut self, _: &str) {
         self.view = match self.view {
-            View::Sources => View::Cpus,
-            View::Cpus => View::Threads,
-            View::Threads => View::Sources,
+            InterruptGrouping::Sources => InterruptGrouping::Cpus,
+            InterruptGrouping::Cpus => InterruptGrouping::Threads,
+            InterruptGrouping::Threads => InterruptGrouping::Sources,
         };
     }
 
-    fn update(&mut self, context: Context) {
-        let (Some(all), reading) = (context.document.tracks.known.clone(), &context.document.reading) else {
+    fn update(&mut self, context: PaneContext) {
+        let (Some(all), reader) = (context.document.activity_loader.loaded.clone(), &context.document.reader)
+        else {
             return;
         };
         match self.view {
-            View::Threads => self.thefts.ask(scope_of(context), reading, move |timeline, scope, _| {
-                interrupts::thefts(&all, timeline, &scope)
-            }),
+            InterruptGrouping::Threads => {
+                self.thefts.ask(scope_of(context), reader, move |timeline, scope, _| {
+                    interrupts::thefts(&all, timeline, &scope)
+                })
+            }
             view => {
-                self.tallies.ask((scope_of(context).span, view), reading, move |_, (span, view), monitor| {
-                    interrupts::tallies(&all, span, view == View::Sources, monitor)
+                self.tallies.ask((scope_of(context).span, view), reader, move |_, (span, view), monitor| {
+                    interrupts::tallies(&all, span, view == InterruptGrouping::Sources, monitor)
                 })
             }
         }
@@ -70,41 +73,42 @@ impl Listing for Interrupts {
         self.tallies.cancel() | self.thefts.cancel()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("it is offered only with interrupts");
         let tallies = self.tallies.answer().map_or(&[][..], Vec::as_slice);
         let range = super::list::range_in_words(pane);
         let heading = format!("Interrupts in {range}. Enter goes to the longest");
         let thefts = self.thefts.answer().map_or(&[][..], Vec::as_slice);
-        let target = |at: usize| {
-            Target::Item(Strand::Interrupts { cpu: tallies[at].longest.1 }, tallies[at].longest.0)
+        let target = move |index: usize| {
+            let (span, cpu) = tallies[index].longest;
+            JumpTarget::Item(tracks::interrupts::lane_of(timeline, cpu), span)
         };
         let list = match self.view {
-            View::Sources => List::new(
+            InterruptGrouping::Sources => List::new(
                 heading,
                 tallies.len(),
                 move |at| InterruptRow::<true> { activity, tally: &tallies[at] },
                 target,
             )
             .sorted_by("total"),
-            View::Cpus => List::new(
+            InterruptGrouping::Cpus => List::new(
                 heading,
                 tallies.len(),
                 move |at| InterruptRow::<false> { activity, tally: &tallies[at] },
                 target,
             ),
-            View::Threads => {
+            InterruptGrouping::Threads => {
                 let heading =
                     format!("What interrupts took from running threads in {}", scope_in_words(pane));
                 List::new(
                     heading,
                     thefts.len(),
                     |at| TheftRow::new(timeline, thefts[at]),
-                    |at| Target::Thread(thefts[at].thread, None),
+                    |at| JumpTarget::Thread(thefts[at].thread, None),
                 )
                 .sorted_by("interrupted")
             }
         };
-        list.or_else(self.tallies.is_working() || self.thefts.is_working(), "None.")
+        list.if_empty(self.tallies.is_working() || self.thefts.is_working(), "None.")
     }
 }

@@ -8,21 +8,21 @@ use runlane_analysis::activity::Scope;
 use runlane_trace::event::Span;
 use runlane_trace::stacks::Symbol;
 
-use super::{Panel, Reply, Target};
+use super::{JumpTarget, Panel, Reply};
 use crate::report::table::{Heading, Row, Table, aligned};
 use crate::report::text::printable;
 use crate::report::units;
 use crate::ui::draw::table::{self, TableView};
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::spotlight::Choice;
-use crate::ui::pane::{Context, Pane};
+use crate::ui::pane::highlight::HighlightedCode;
+use crate::ui::pane::{Pane, PaneContext};
 
 /// Terminals limit what they put on the clipboard.
 pub const MAX_COPIED_ROWS: usize = 100;
 /// The heading and the columns' titles.
 const LINES_ABOVE_ROWS: usize = 2;
 
-/// The name of the action that asks for [`Listing::sought`].
+/// The name of the action that asks for [`Listing::search_text`].
 pub const FIND: &str = "find";
 
 /// What one such panel has of its own.
@@ -33,9 +33,9 @@ pub trait Listing: Default + 'static {
     /// It leaves the lines that it does not need to the lanes.
     const SHRINKS: bool = false;
     /// Under the rows, for [`Self::about`].
-    const LINES_ABOUT_A_ROW: usize = 0;
+    const ROW_SUMMARY_LINES: usize = 0;
 
-    fn is_offered(&self, _: Context) -> bool {
+    fn is_available(&self, _: PaneContext) -> bool {
         true
     }
 
@@ -43,15 +43,15 @@ pub trait Listing: Default + 'static {
         Vec::new()
     }
 
-    /// One of its keys was bound to [`Action::Own`] with this name.
+    /// One of its keys was bound to [`Action::PanelKey`] with this name.
     fn act(&mut self, _name: &str) {}
 
     /// The text that its rows' names must have, if the user can set one.
-    fn sought(&mut self) -> Option<&mut String> {
+    fn search_text(&mut self) -> Option<&mut String> {
         None
     }
 
-    fn update(&mut self, _: Context) {}
+    fn update(&mut self, _: PaneContext) {}
 
     /// Whether it was working.
     fn cancel(&mut self) -> bool {
@@ -59,7 +59,7 @@ pub trait Listing: Default + 'static {
     }
 
     /// What to light up in the lanes for a row.
-    fn choice(&self, _row: usize) -> Option<Choice> {
+    fn highlighted_code(&self, _row: usize) -> Option<HighlightedCode> {
         None
     }
 
@@ -68,11 +68,11 @@ pub trait Listing: Default + 'static {
     }
 
     /// A sentence about the chosen row.
-    fn about(&self, _row: usize, _: Context) -> Option<String> {
+    fn about(&self, _row: usize, _: PaneContext) -> Option<String> {
         None
     }
 
-    fn list<'a>(&'a self, context: Context<'a>) -> List<'a>;
+    fn list<'a>(&'a self, context: PaneContext<'a>) -> List<'a>;
 }
 
 type Cells<'a> = Box<dyn Fn(Range<usize>) -> Vec<Vec<String>> + 'a>;
@@ -83,10 +83,10 @@ pub struct List<'a> {
     headings: Vec<Heading>,
     sorted_by: &'static str,
     /// Under the rows, or in their place.
-    footing: Option<String>,
+    footer: Option<String>,
     len: usize,
     cells: Cells<'a>,
-    target: Box<dyn Fn(usize) -> Target + 'a>,
+    target: Box<dyn Fn(usize) -> JumpTarget + 'a>,
 }
 
 impl<'a> List<'a> {
@@ -94,13 +94,13 @@ impl<'a> List<'a> {
         heading: String,
         len: usize,
         row: impl Fn(usize) -> R + 'a,
-        target: impl Fn(usize) -> Target + 'a,
+        target: impl Fn(usize) -> JumpTarget + 'a,
     ) -> List<'a> {
         List {
             heading,
             headings: Table::of(std::iter::empty::<R>()).headings(),
             sorted_by: "",
-            footing: None,
+            footer: None,
             len,
             cells: Box::new(move |range| Table::of(range.map(&row)).cells().collect()),
             target: Box::new(target),
@@ -113,7 +113,7 @@ impl<'a> List<'a> {
     }
 
     /// Hides the column with this title, where the trace has nothing for it.
-    pub fn showing(mut self, title: &str, is_shown: bool) -> List<'a> {
+    pub fn with_column_if(mut self, title: &str, is_shown: bool) -> List<'a> {
         let Some(hidden) = self.headings.iter().position(|heading| heading.title == title && !is_shown)
         else {
             return self;
@@ -128,19 +128,19 @@ impl<'a> List<'a> {
         List { cells: Box::new(cells), ..self }
     }
 
-    pub fn with_footing(self, footing: Option<String>) -> List<'a> {
-        List { footing, ..self }
+    pub fn with_footer(self, footer: Option<String>) -> List<'a> {
+        List { footer, ..self }
     }
 
     /// What to say if it has no rows.
-    pub fn or_else(self, is_working: bool, text: &str) -> List<'a> {
+    pub fn if_empty(self, is_working: bool, text: &str) -> List<'a> {
         let text = if is_working { "Working… Esc cancels." } else { text };
-        if self.len == 0 { self.with_footing(Some(text.to_owned())) } else { self }
+        if self.len == 0 { self.with_footer(Some(text.to_owned())) } else { self }
     }
 }
 
 /// The selection and the filter.
-pub fn scope_of(Context { timeline, pane, .. }: Context) -> Scope {
+pub fn scope_of(PaneContext { timeline, pane, .. }: PaneContext) -> Scope {
     let span = if timeline.is_cut { pane.scope().clipped_to(timeline.reach) } else { pane.scope() };
     Scope { span, filter: pane.lanes.filter(), tid: None }
 }
@@ -175,11 +175,12 @@ impl<L: Listing> ListPanel<L> {
         Box::new(Self::default())
     }
 
-    fn go(&self, context: Context) -> Reply {
-        self.chosen(context).map_or(Reply::Taken, if L::STAYS_OPEN { Reply::Visit } else { Reply::Leave })
+    fn go(&self, context: PaneContext) -> Reply {
+        self.chosen(context)
+            .map_or(Reply::Handled, if L::STAYS_OPEN { Reply::Jump } else { Reply::JumpAndClose })
     }
 
-    fn step(&mut self, rows: isize, context: Context) {
+    fn step(&mut self, rows: isize, context: PaneContext) {
         let len = self.listing.list(context).len;
         self.row = self.row.saturating_add_signed(rows).min(len.saturating_sub(1));
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
@@ -191,76 +192,77 @@ impl<L: Listing> Panel for ListPanel<L> {
         L::TITLE
     }
 
-    fn is_offered(&self, context: Context) -> bool {
-        self.listing.is_offered(context)
+    fn is_available(&self, context: PaneContext) -> bool {
+        self.listing.is_available(context)
     }
 
     fn keys(&self) -> Vec<Binding> {
         [bind("Enter", Action::Enter, "go")].into_iter().chain(self.listing.keys()).collect()
     }
 
-    fn height(&self, screen: Size, context: Context) -> u16 {
+    fn height(&self, screen: Size, context: PaneContext) -> u16 {
         let most = (screen.height / 3).clamp(3, 16);
         let needed =
-            || self.listing.list(context).len.min(most.into()) + LINES_ABOVE_ROWS + L::LINES_ABOUT_A_ROW;
+            || self.listing.list(context).len.min(most.into()) + LINES_ABOVE_ROWS + L::ROW_SUMMARY_LINES;
         if L::SHRINKS { most.min(needed() as u16) } else { most }
     }
 
-    fn update(&mut self, context: Context, area: Rect) {
+    fn update(&mut self, context: PaneContext, area: Rect) {
         self.listing.update(context);
-        let has_footing = self.listing.list(context).footing.is_some();
+        let has_footer = self.listing.list(context).footer.is_some();
         self.height = usize::from(area.height)
-            .saturating_sub(LINES_ABOVE_ROWS + usize::from(has_footing) + L::LINES_ABOUT_A_ROW);
+            .saturating_sub(LINES_ABOVE_ROWS + usize::from(has_footer) + L::ROW_SUMMARY_LINES);
         self.step(0, context);
     }
 
-    fn act(&mut self, action: Action, context: Context) -> Reply {
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply {
         match action {
             Action::Step(rows) => self.step(rows, context),
             Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
             Action::Enter => return self.go(context),
             Action::Escape if self.listing.cancel() => return Reply::Cancelled,
-            Action::Trouble(direction) if self.listing.choice(self.row).is_some() => {
-                return Reply::Walk(direction);
+            Action::Trouble(direction) if self.listing.highlighted_code(self.row).is_some() => {
+                return Reply::NextOccurrence(direction);
             }
-            Action::Escape if self.listing.sought().is_some_and(|text| !std::mem::take(text).is_empty()) => {}
-            Action::Own(FIND) if let Some(text) = self.listing.sought() => {
+            Action::Escape
+                if self.listing.search_text().is_some_and(|text| !std::mem::take(text).is_empty()) => {}
+            Action::PanelKey(FIND) if let Some(text) = self.listing.search_text() => {
                 return Reply::Find(text.clone(), "part of a name");
             }
-            Action::Own(name) => {
+            Action::PanelKey(name) => {
                 self.listing.act(name);
                 self.row = 0;
             }
-            _ => return Reply::Passed,
+            _ => return Reply::Ignored,
         }
-        Reply::Taken
+        Reply::Handled
     }
 
     fn find(&mut self, text: &str) {
-        self.listing.sought().into_iter().for_each(|own| text.clone_into(own));
+        self.listing.search_text().into_iter().for_each(|own| text.clone_into(own));
         self.row = 0;
     }
 
-    fn click(&mut self, at: Position, context: Context) -> Reply {
-        let Some(line) = usize::from(at.y).checked_sub(LINES_ABOVE_ROWS) else { return Reply::Taken };
+    fn click(&mut self, at: Position, context: PaneContext) -> Reply {
+        let Some(line) = usize::from(at.y).checked_sub(LINES_ABOVE_ROWS) else { return Reply::Handled };
         self.row = self.scroll + line;
         self.go(context)
     }
 
-    fn chosen(&self, context: Context) -> Option<Target> {
+    fn chosen(&self, context: PaneContext) -> Option<JumpTarget> {
         let list = self.listing.list(context);
         (self.row < list.len).then(|| (list.target)(self.row))
     }
 
-    fn choice(&self, _: Context) -> Option<Choice> {
-        self.listing.choice(self.row)
+    fn highlighted_code(&self, _: PaneContext) -> Option<HighlightedCode> {
+        self.listing.highlighted_code(self.row)
     }
 
-    fn symbol(&self, _: Context) -> Option<Symbol> {
+    fn symbol(&self, _: PaneContext) -> Option<Symbol> {
         self.listing.symbol(self.row)
     }
 
-    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
+    fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {
         let list = self.listing.list(context);
         let about = self.listing.about(self.row, context);
         let view = TableView {
@@ -270,19 +272,19 @@ impl<L: Listing> Panel for ListPanel<L> {
             sorted_by: list.sorted_by,
             rows: (list.cells)(self.scroll..list.len.min(self.scroll + self.height)),
             chosen: self.row.saturating_sub(self.scroll),
-            footing: list.footing.as_deref().or(about.as_deref()),
+            footer: list.footer.as_deref().or(about.as_deref()),
         };
         table::draw(&view, area, buffer);
     }
 
-    fn text(&self, context: Context) -> String {
+    fn text(&self, context: PaneContext) -> String {
         let list = self.listing.list(context);
         let rows = (list.cells)(0..list.len.min(MAX_COPIED_ROWS));
         let table = aligned(list.headings, || rows.iter().cloned());
         [list.heading]
             .into_iter()
             .chain(table)
-            .chain(list.footing)
+            .chain(list.footer)
             .chain(self.listing.about(self.row, context))
             .map(|line| line + "\n")
             .collect()

@@ -1,11 +1,11 @@
 //! The Marks panel: the user's own, then the recording's.
 
 use super::list::{List, ListPanel, Listing};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::MarkRow;
 use crate::report::units;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
     ListPanel::<Marks>::boxed()
@@ -21,7 +21,7 @@ impl Listing for Marks {
         vec![bind("c", Action::ChangeMark, "change"), bind("Delete", Action::RemoveMark, "remove")]
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let own = &document.book.marks;
         let recorded = pane.recorded_marks(document, timeline);
         let whose =
@@ -33,7 +33,7 @@ impl Listing for Marks {
         );
         let mark = move |at: usize| own.get(at).unwrap_or_else(|| recorded.get(at - own.len()));
         let row = move |at: usize| MarkRow::new(timeline.clock, mark(at));
-        List::new(heading, own.len() + recorded.len(), row, move |at| Target::Mark(mark(at).clone()))
-            .or_else(false, "m marks the cursor or the selection, and saves the mark into the trace.")
+        List::new(heading, own.len() + recorded.len(), row, move |at| JumpTarget::Mark(mark(at).clone()))
+            .if_empty(false, "m marks the cursor or the selection, and saves the mark into the trace.")
     }
 }

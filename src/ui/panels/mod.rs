@@ -11,13 +11,13 @@ mod exits;
 mod findings;
 mod found;
 mod interrupts;
+mod item_at_cursor;
 mod list;
 mod marks;
 mod path;
 mod slices;
 mod stacks;
 mod stacks_at_cursor;
-mod strand_at_cursor;
 mod threads;
 mod waits;
 
@@ -25,13 +25,13 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 use runlane_analysis::delays::Delay;
 use runlane_model::activity::SliceId;
+use runlane_model::tracks::LaneAddress;
 use runlane_trace::event::{Mark, Span, ThreadIndex, Tid, Time};
 use runlane_trace::stacks::Symbol;
 
 use super::keys::{Action, Binding, Direction};
-use super::pane::Context;
-use super::pane::lanes::Strand;
-use super::pane::spotlight::Choice;
+use super::pane::PaneContext;
+use super::pane::highlight::HighlightedCode;
 
 /// In the order of their tabs. The first is the one that Esc goes back to.
 const PANELS: [fn() -> Box<dyn Panel>; 18] = [
@@ -66,33 +66,33 @@ pub trait Panel {
     fn title(&self) -> &'static str;
 
     /// Whether it has a tab.
-    fn is_offered(&self, _: Context) -> bool {
+    fn is_available(&self, _: PaneContext) -> bool {
         true
     }
 
     /// Whether it closes at a key for the lanes. One that opens unasked must, or that key's result would be hidden.
-    fn gives_way(&self) -> bool {
+    fn closes_on_lane_keys(&self) -> bool {
         false
     }
 
     /// They are asked before the global key map, and shown beside the tabs.
     fn keys(&self) -> Vec<Binding>;
 
-    fn height(&self, screen: Size, context: Context) -> u16;
+    fn height(&self, screen: Size, context: PaneContext) -> u16;
 
     /// Before each frame that it is shown in. It starts its query here.
-    fn update(&mut self, context: Context, area: Rect);
+    fn update(&mut self, context: PaneContext, area: Rect);
 
     /// It is offered every action first.
-    fn act(&mut self, action: Action, context: Context) -> Reply;
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply;
 
     /// `at` counts from its top left corner.
-    fn click(&mut self, _at: Position, _: Context) -> Reply {
-        Reply::Passed
+    fn click(&mut self, _at: Position, _: PaneContext) -> Reply {
+        Reply::Ignored
     }
 
     /// The wheel.
-    fn scroll(&mut self, lines: isize, context: Context) -> Reply {
+    fn scroll(&mut self, lines: isize, context: PaneContext) -> Reply {
         self.act(Action::Step(lines), context)
     }
 
@@ -100,46 +100,46 @@ pub trait Panel {
     fn find(&mut self, _text: &str) {}
 
     /// What to light up in the lanes.
-    fn choice(&self, _: Context) -> Option<Choice> {
+    fn highlighted_code(&self, _: PaneContext) -> Option<HighlightedCode> {
         None
     }
 
     /// The place in the source that it is at.
-    fn symbol(&self, _: Context) -> Option<Symbol> {
+    fn symbol(&self, _: PaneContext) -> Option<Symbol> {
         None
     }
 
     /// What its chosen row is about.
-    fn chosen(&self, _: Context) -> Option<Target> {
+    fn chosen(&self, _: PaneContext) -> Option<JumpTarget> {
         None
     }
 
-    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer);
+    fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer);
 
     /// For the clipboard.
-    fn text(&self, context: Context) -> String;
+    fn text(&self, context: PaneContext) -> String;
 }
 
 pub enum Reply {
     /// The action has its usual meaning.
-    Passed,
-    Taken,
+    Ignored,
+    Handled,
     Cancelled,
     Say(String),
     /// Ask for a text to find, starting with this, and with this advice.
     Find(String, &'static str),
     /// Go to the next place of its choice.
-    Walk(Direction),
+    NextOccurrence(Direction),
     /// Keep the finding at this place as a mark.
-    Keep(usize),
+    MarkFinding(usize),
     /// Go there, and close the panel.
-    Leave(Target),
+    JumpAndClose(JumpTarget),
     /// Go there, and leave the panel open.
-    Visit(Target),
+    Jump(JumpTarget),
 }
 
 /// Where a row leads.
-pub enum Target {
+pub enum JumpTarget {
     Thread(ThreadIndex, Option<Time>),
     Cpu(u32),
     Delay(Delay),
@@ -147,9 +147,10 @@ pub enum Target {
     Slice(SliceId),
     /// A place among the disk requests.
     Request(u32),
-    /// It is selected, and the view is fitted to it.
-    Item(Strand, Span),
-    Instant(Strand, Time),
+    /// An item on a lane of events. It is selected, and the view is fitted to it.
+    Item(LaneAddress, Span),
+    /// A time on a lane of events.
+    Instant(LaneAddress, Time),
     /// With its thread and its CPU.
     Event(Time, Option<Tid>, Option<u32>),
     /// A place among what the pane's search has found.
@@ -182,11 +183,11 @@ impl Dock {
         self.panels[self.shown].as_mut()
     }
 
-    pub fn titles(&self, context: Context) -> Vec<&'static str> {
+    pub fn titles(&self, context: PaneContext) -> Vec<&'static str> {
         let titles = self
             .panels
             .iter()
-            .filter(|panel| panel.is_offered(context) || panel.title() == self.panel().title());
+            .filter(|panel| panel.is_available(context) || panel.title() == self.panel().title());
         titles.map(|panel| panel.title()).collect()
     }
 
@@ -200,7 +201,7 @@ impl Dock {
     }
 
     /// Round to the first again.
-    pub fn turn(&mut self, direction: Direction, context: Context) {
+    pub fn turn(&mut self, direction: Direction, context: PaneContext) {
         let titles = self.titles(context);
         let at = titles.iter().position(|&title| title == self.panel().title()).unwrap_or(0);
         let step = if direction == Direction::Next { 1 } else { titles.len() - 1 };

@@ -3,10 +3,10 @@
 use runlane_analysis::diagnosis::Route;
 
 use super::list::{List, ListPanel, Listing};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::findings;
 use crate::report::rows::LegRow;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
     ListPanel::<Path>::boxed()
@@ -19,20 +19,28 @@ impl Listing for Path {
     const TITLE: &'static str = "Path";
     const STAYS_OPEN: bool = true;
 
-    fn is_offered(&self, context: Context) -> bool {
-        context.pane.inquiry.drawn.is_some()
+    fn is_available(&self, context: PaneContext) -> bool {
+        context.pane.findings.critical_path.is_some()
     }
 
-    fn list<'a>(&'a self, Context { timeline, pane, .. }: Context<'a>) -> List<'a> {
-        let drawn = pane.inquiry.drawn.as_ref();
-        let legs = drawn.map_or(&[][..], |drawn| &drawn.legs);
-        let heading = drawn.map(|drawn| findings::breakdown(&drawn.route.breakdown)).unwrap_or_default();
+    fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
+        let critical_path = pane.findings.critical_path.as_ref();
+        let legs = critical_path.map_or(&[][..], |critical_path| &critical_path.legs);
+        let heading = critical_path
+            .map(|critical_path| findings::breakdown(&critical_path.route.breakdown))
+            .unwrap_or_default();
         let row = move |at: usize| {
-            LegRow::new(timeline, drawn.map_or(&Route::default(), |drawn| &drawn.route), &legs[at])
+            LegRow::new(
+                timeline,
+                critical_path.map_or(&Route::default(), |critical_path| &critical_path.route),
+                &legs[at],
+            )
         };
-        List::new(heading, legs.len(), row, |at| Target::Thread(legs[at].thread, Some(legs[at].longest.from)))
-            .sorted_by("time")
-            .showing("link", legs.iter().any(|leg| leg.is_inferred))
-            .or_else(false, "No path is drawn. r follows that of the selection.")
+        List::new(heading, legs.len(), row, |at| {
+            JumpTarget::Thread(legs[at].thread, Some(legs[at].longest.from))
+        })
+        .sorted_by("time")
+        .with_column_if("link", legs.iter().any(|leg| leg.is_inferred))
+        .if_empty(false, "No path is drawn. r follows that of the selection.")
     }
 }

@@ -7,17 +7,17 @@ use runlane_analysis::activity::slices::{self, NameTally};
 use runlane_model::activity::SliceId;
 
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::{SliceNameRow, SliceRow};
 use crate::report::units;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 const SORT: &str = "sort";
 /// The titles of the columns to sort by, and their values.
-type Order = (&'static str, fn(&NameTally) -> u64);
-const ORDERS: [Order; 6] = [
+type SortColumn = (&'static str, fn(&NameTally) -> u64);
+const ORDERS: [SortColumn; 6] = [
     ("total", |tally| tally.total),
     ("self", |tally| tally.own),
     ("longest", |tally| tally.longest),
@@ -29,29 +29,34 @@ const ORDERS: [Order; 6] = [
 pub const TITLE: &str = "Slices";
 
 pub fn panel() -> Box<dyn Panel> {
-    ListPanel::<Slices>::boxed()
+    ListPanel::<SlicesList>::boxed()
 }
 
 #[derive(Default)]
-struct Slices {
+struct SlicesList {
     is_by_time: bool,
     /// A place among the orders.
     order: usize,
     text: String,
-    by_name: Query<(Scope, usize, String), Vec<NameTally>>,
-    by_time: Query<(Scope, String), Vec<SliceId>>,
+    by_name: BackgroundQuery<(Scope, usize, String), Vec<NameTally>>,
+    by_time: BackgroundQuery<(Scope, String), Vec<SliceId>>,
 }
 
-impl Listing for Slices {
+impl Listing for SlicesList {
     const TITLE: &'static str = TITLE;
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.has_slices()
     }
 
     fn keys(&self) -> Vec<Binding> {
-        let view = bind("Space", Action::Own("view"), if self.is_by_time { "by name" } else { "each one" });
-        vec![bind("o", Action::Own(SORT), "sort"), view, bind("f", Action::Own(super::list::FIND), "find")]
+        let view =
+            bind("Space", Action::PanelKey("view"), if self.is_by_time { "by name" } else { "each one" });
+        vec![
+            bind("o", Action::PanelKey(SORT), "sort"),
+            view,
+            bind("f", Action::PanelKey(super::list::FIND), "find"),
+        ]
     }
 
     fn act(&mut self, name: &str) {
@@ -62,18 +67,19 @@ impl Listing for Slices {
         }
     }
 
-    fn sought(&mut self) -> Option<&mut String> {
+    fn search_text(&mut self) -> Option<&mut String> {
         Some(&mut self.text)
     }
 
-    fn update(&mut self, context: Context) {
-        let (Some(all), reading) = (context.document.tracks.known.clone(), &context.document.reading) else {
+    fn update(&mut self, context: PaneContext) {
+        let (Some(all), reader) = (context.document.activity_loader.loaded.clone(), &context.document.reader)
+        else {
             return;
         };
         if self.is_by_time {
             return self.by_time.ask(
                 (scope_of(context), self.text.clone()),
-                reading,
+                reader,
                 move |timeline, (scope, text), monitor| {
                     slices::by_time(&all, timeline, &scope, &all.names.having(&text), monitor)
                 },
@@ -81,7 +87,7 @@ impl Listing for Slices {
         }
         self.by_name.ask(
             (scope_of(context), self.order, self.text.clone()),
-            reading,
+            reader,
             move |timeline, (scope, order, text), monitor| {
                 let mut tallies = slices::by_name(&all, timeline, &scope, monitor);
                 let wanted = all.names.having(&text);
@@ -96,7 +102,7 @@ impl Listing for Slices {
         self.by_name.cancel() | self.by_time.cancel()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("it is offered only with slices");
         let named = if self.text.is_empty() {
             String::new()
@@ -111,9 +117,9 @@ impl Listing for Slices {
                 heading,
                 ids.len(),
                 |at| SliceRow::new(activity, timeline, ids[at]),
-                |at| Target::Slice(ids[at]),
+                |at| JumpTarget::Slice(ids[at]),
             )
-            .or_else(self.by_time.is_working(), "None.");
+            .if_empty(self.by_time.is_working(), "None.");
         }
         let tallies = self.by_name.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("Slices{named} in {}. Enter goes to the slowest", scope_in_words(pane));
@@ -121,9 +127,9 @@ impl Listing for Slices {
             heading,
             tallies.len(),
             move |at| SliceNameRow { activity, tally: &tallies[at] },
-            |at| Target::Slice(tallies[at].slowest),
+            |at| JumpTarget::Slice(tallies[at].slowest),
         )
         .sorted_by(ORDERS[self.order].0)
-        .or_else(self.by_name.is_working(), "None.")
+        .if_empty(self.by_name.is_working(), "None.")
     }
 }

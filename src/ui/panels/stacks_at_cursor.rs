@@ -12,15 +12,14 @@ use unicode_width::UnicodeWidthStr;
 use crate::report::code::{Step, Whereabouts, function_name, steps};
 use crate::report::text::{padded, shortened_within};
 use crate::report::units;
-use crate::ui::draw::canvas::Strip;
-use crate::ui::pane::Context;
-use crate::ui::pane::lanes::Lane;
+use crate::ui::draw::canvas::ScreenRow;
+use crate::ui::pane::PaneContext;
 use crate::ui::theme;
 
 /// With more, the two stacks would be hard to see together.
 const WIDEST_COLUMN: u16 = 72;
 
-struct Column<'a> {
+struct StackColumn<'a> {
     heading: String,
     steps: Vec<Step<'a>>,
     /// The one that says most.
@@ -30,14 +29,14 @@ struct Column<'a> {
 pub struct StacksAtCursor<'a> {
     code: &'a Code,
     pub sentence: Option<String>,
-    columns: Vec<Column<'a>>,
+    columns: Vec<StackColumn<'a>>,
 }
 
 impl<'a> StacksAtCursor<'a> {
-    pub fn of(context: Context<'a>) -> Option<StacksAtCursor<'a>> {
-        let Context { document, timeline, pane } = context;
+    pub fn of(context: PaneContext<'a>) -> Option<StacksAtCursor<'a>> {
+        let PaneContext { document, timeline, pane } = context;
         let code = document.code()?;
-        let thread = pane.lanes.thread().filter(|_| pane.lanes.lane().and_then(Lane::strand).is_none())?;
+        let thread = pane.lanes.lane()?.state_owner()?.thread()?;
         let interval = timeline.lane(thread).interval_at(pane.cursor)?;
         let (sentence, mut columns) = match interval.state {
             State::Running { .. } => (None, vec![nearest_sample(code, thread, interval.span, context)?]),
@@ -46,12 +45,12 @@ impl<'a> StacksAtCursor<'a> {
                 let place = Whereabouts::of(code, timeline, thread, interval.span);
                 let [own, wakers] = place.headings(code, timeline, thread);
                 let columns = vec![
-                    Column {
+                    StackColumn {
                         heading: own,
                         steps: place.own_steps(code, Depth::Folded),
                         own: place.stack.and_then(|stack| code.own_function(stack)),
                     },
-                    Column {
+                    StackColumn {
                         heading: wakers,
                         steps: place.waker_steps(code, Depth::Folded),
                         own: place.waker_function(code),
@@ -79,19 +78,19 @@ impl<'a> StacksAtCursor<'a> {
             (area.width / self.columns.len() as u16).min(WIDEST_COLUMN * (3 - self.columns.len() as u16));
         for (number, column) in (0..).zip(&self.columns) {
             let area = Rect { x: area.x + number * width, width: width.saturating_sub(2), ..area };
-            Strip::of(area, 0, buffer).write(0, &column.heading, Style::new().fg(theme::ACCENT));
+            ScreenRow::of(area, 0, buffer).write(0, &column.heading, Style::new().fg(theme::ACCENT));
             for (row, line) in column
                 .lines(self.code, area.width.into(), usize::from(area.height).saturating_sub(1))
                 .iter()
                 .enumerate()
             {
-                Strip::of(area, 1 + row, buffer).line(0, line);
+                ScreenRow::of(area, 1 + row, buffer).line(0, line);
             }
         }
     }
 
     pub fn text(&self) -> String {
-        let of_column = |column: &Column| {
+        let of_column = |column: &StackColumn| {
             let lines = column
                 .lines(self.code, usize::MAX, usize::MAX)
                 .into_iter()
@@ -106,8 +105,8 @@ fn nearest_sample<'a>(
     code: &'a Code,
     thread: ThreadIndex,
     within: Span,
-    Context { timeline, pane, .. }: Context,
-) -> Option<Column<'a>> {
+    PaneContext { timeline, pane, .. }: PaneContext,
+) -> Option<StackColumn<'a>> {
     let cursor = pane.cursor;
     let cell = pane.cursor_cell();
     let first_in =
@@ -120,10 +119,14 @@ fn nearest_sample<'a>(
         .filter(|sample| sample.stack != StackId::EMPTY)?;
     let place = if sample.in_interrupt { ", in an interrupt" } else { "" };
     let heading = format!("Sampled at {}{place}", units::instant(timeline.clock.since_zero(sample.time)));
-    Some(Column { heading, steps: steps(code, sample.stack).collect(), own: code.own_function(sample.stack) })
+    Some(StackColumn {
+        heading,
+        steps: steps(code, sample.stack).collect(),
+        own: code.own_function(sample.stack),
+    })
 }
 
-impl Column<'_> {
+impl StackColumn<'_> {
     /// Where they do not fit, the frames between the innermost and the program's own give way first.
     fn lines(&self, code: &Code, width: usize, height: usize) -> Vec<Line<'static>> {
         let own_at = self.steps.iter().position(|step| Some(step.function) == self.own).unwrap_or(0);

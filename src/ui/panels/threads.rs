@@ -5,12 +5,12 @@ use runlane_analysis::ranking::{self, Measure, Ranking, Tally};
 use runlane_trace::event::{Span, ThreadIndex};
 
 use super::list::{List, ListPanel, Listing, scope_in_words};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::{CpuRow, ProcessRow, ThreadRow};
 use crate::report::{info, units};
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 
 pub fn panel() -> Box<dyn Panel> {
     ListPanel::<Threads>::boxed()
@@ -26,21 +26,21 @@ enum Rollup {
     Cpus,
 }
 
-type Question = (Span, Filter, Measure);
+type RankingQuestion = (Span, Filter, Measure);
 
 #[derive(Default)]
 struct Threads {
     measure: Measure,
     rollup: Rollup,
-    threads: Query<Question, Vec<ThreadIndex>>,
-    processes: Query<Question, Ranking>,
+    threads: BackgroundQuery<RankingQuestion, Vec<ThreadIndex>>,
+    processes: BackgroundQuery<RankingQuestion, Ranking>,
 }
 
 impl Listing for Threads {
     const TITLE: &'static str = "Threads";
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("o", Action::Own(SORT), "sort"), bind("Space", Action::Own("group"), "group")]
+        vec![bind("o", Action::PanelKey(SORT), "sort"), bind("Space", Action::PanelKey("group"), "group")]
     }
 
     fn act(&mut self, name: &str) {
@@ -56,16 +56,16 @@ impl Listing for Threads {
         }
     }
 
-    fn update(&mut self, Context { document, pane, .. }: Context) {
+    fn update(&mut self, PaneContext { document, pane, .. }: PaneContext) {
         let question = (pane.scope(), pane.lanes.filter(), self.measure);
         match self.rollup {
             Rollup::Threads => {
-                self.threads.ask(question, &document.reading, |timeline, (span, filter, order), monitor| {
+                self.threads.ask(question, &document.reader, |timeline, (span, filter, order), monitor| {
                     ranking::threads_in_order(timeline, span, &filter, order, monitor)
                 })
             }
             Rollup::Processes => {
-                self.processes.ask(question, &document.reading, |timeline, (span, filter, order), monitor| {
+                self.processes.ask(question, &document.reader, |timeline, (span, filter, order), monitor| {
                     ranking::by_process(
                         timeline,
                         &ranking::by_thread(timeline, span, &filter, order, monitor),
@@ -85,7 +85,7 @@ impl Listing for Threads {
         }
     }
 
-    fn list<'a>(&'a self, Context { timeline, pane, .. }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
         let span = pane.scope();
         let heading = |count: usize, noun: &str| {
             format!("{} in {}", units::counted(count as u64, noun), scope_in_words(pane))
@@ -96,7 +96,7 @@ impl Listing for Threads {
                 let row = move |rank: usize| {
                     ThreadRow::new(timeline, &Tally::of(timeline, threads[rank], span), span)
                 };
-                let target = |rank: usize| Target::Thread(threads[rank], None);
+                let target = |rank: usize| JumpTarget::Thread(threads[rank], None);
                 (
                     List::new(heading(threads.len(), "thread"), threads.len(), row, target),
                     self.threads.is_working(),
@@ -106,16 +106,16 @@ impl Listing for Threads {
                 let totals = self.processes.answer().unwrap_or(Ranking::EMPTY);
                 let count = totals.iter().len();
                 let row = |rank: usize| ProcessRow::new(timeline, totals.tally(rank));
-                let target = |rank: usize| Target::Thread(totals.tally(rank).thread, None);
+                let target = |rank: usize| JumpTarget::Thread(totals.tally(rank).thread, None);
                 (List::new(heading(count, "process"), count, row, target), self.processes.is_working())
             }
             Rollup::Cpus => {
                 let count = timeline.cpu_count() as usize;
                 let row = move |cpu: usize| CpuRow::new(timeline, cpu as u32, span);
-                let list = List::new(heading(count, "CPU"), count, row, |cpu| Target::Cpu(cpu as u32));
-                return list.or_else(false, &info::missing_cpus(timeline).unwrap_or_default());
+                let list = List::new(heading(count, "CPU"), count, row, |cpu| JumpTarget::Cpu(cpu as u32));
+                return list.if_empty(false, &info::missing_cpus(timeline).unwrap_or_default());
             }
         };
-        list.sorted_by(self.measure.name()).or_else(is_working, "No threads.")
+        list.sorted_by(self.measure.name()).if_empty(is_working, "No threads.")
     }
 }

@@ -9,14 +9,14 @@ use runlane_trace::event::{State, ThreadIndex};
 use runlane_trace::stacks::{StackId, Symbol};
 
 use super::list::{List, ListPanel, Listing, scope_in_words};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::code::{function_name, own_symbol};
 use crate::report::rows::WaitRow;
-use crate::ui::document::Known;
-use crate::ui::jobs::Query;
+use crate::ui::document::LoadedStacks;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, Direction, bind};
-use crate::ui::pane::Context;
-use crate::ui::pane::spotlight::Choice;
+use crate::ui::pane::PaneContext;
+use crate::ui::pane::highlight::HighlightedCode;
 
 pub fn panel() -> Box<dyn Panel> {
     ListPanel::<Waits>::boxed()
@@ -26,18 +26,18 @@ pub fn panel() -> Box<dyn Panel> {
 struct Waits {
     lists_idle_ones: bool,
     /// The question has the version of the stacks.
-    ranking: Query<(code::Query, bool, u64), Ranking>,
+    ranking: BackgroundQuery<(code::Query, bool, u64), WaitRanking>,
 }
 
-struct Ranking {
-    known: Arc<Known>,
+struct WaitRanking {
+    stacks: Arc<LoadedStacks>,
     query: code::Query,
     rows: Vec<Weighed>,
     hides_any: bool,
 }
 
 /// The longest interval of a row's longest time off the CPU.
-fn target(timeline: &Timeline, weighed: &Weighed) -> Target {
+fn target(timeline: &Timeline, weighed: &Weighed) -> JumpTarget {
     let thread = weighed.heaviest.thread.unwrap_or(ThreadIndex(0));
     let span = weighed.heaviest.span;
     let parts = timeline
@@ -45,21 +45,21 @@ fn target(timeline: &Timeline, weighed: &Weighed) -> Target {
         .intervals_in(span)
         .filter(|part| matches!(part.state, State::Waiting(_) | State::Ready { .. }));
     let longest = parts.max_by_key(|part| part.span.clipped_to(span).nanos());
-    longest.map_or(Target::Thread(thread, Some(span.from)), |part| {
-        Target::Delay(Delay::around(timeline, thread, part))
+    longest.map_or(JumpTarget::Thread(thread, Some(span.from)), |part| {
+        JumpTarget::Delay(Delay::around(timeline, thread, part))
     })
 }
 
 impl Listing for Waits {
     const TITLE: &'static str = "Waits";
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.code().is_some_and(|code| code.has(Weighing::OffCpu))
     }
 
     fn keys(&self) -> Vec<Binding> {
         vec![
-            bind("o", Action::Own("idle"), if self.lists_idle_ones { "hide idle" } else { "idle too" }),
+            bind("o", Action::PanelKey("idle"), if self.lists_idle_ones { "hide idle" } else { "idle too" }),
             bind("n", Action::Trouble(Direction::Next), "next place"),
             bind("C", Action::Source, "source"),
         ]
@@ -69,8 +69,8 @@ impl Listing for Waits {
         self.lists_idle_ones = !self.lists_idle_ones;
     }
 
-    fn update(&mut self, Context { document, pane, .. }: Context) {
-        let Some(known) = document.stacks.known.clone() else { return };
+    fn update(&mut self, PaneContext { document, pane, .. }: PaneContext) {
+        let Some(stacks) = document.stacks.loaded.clone() else { return };
         let query = code::Query {
             of: Weighing::OffCpu,
             who: Who::Matching(pane.lanes.filter()),
@@ -80,16 +80,16 @@ impl Listing for Waits {
         let question = (query, self.lists_idle_ones, document.stacks.version);
         self.ranking.ask(
             question,
-            &document.reading,
+            &document.reader,
             move |timeline, (query, lists_idle_ones, _), monitor| {
-                let code = &known.code;
+                let code = &stacks.code;
                 let mut rows = by_path(code, &code.weigh(timeline, &query, monitor));
                 let count = rows.len();
                 let is_telling = |row: &Weighed| row.stack != StackId::EMPTY && !code.is_idle(row.stack);
                 if !lists_idle_ones && rows.iter().any(is_telling) {
                     rows.retain(is_telling);
                 }
-                Ranking { hides_any: rows.len() < count, rows, query, known }
+                WaitRanking { hides_any: rows.len() < count, rows, query, stacks }
             },
         );
     }
@@ -98,19 +98,24 @@ impl Listing for Waits {
         self.ranking.cancel()
     }
 
-    fn choice(&self, row: usize) -> Option<Choice> {
-        let Ranking { known, query, rows, .. } = self.ranking.answer()?;
+    fn highlighted_code(&self, row: usize) -> Option<HighlightedCode> {
+        let WaitRanking { stacks, query, rows, .. } = self.ranking.answer()?;
         let stack = rows.get(row)?.stack;
-        let name = function_name(&known.code, known.code.own_function(stack));
-        Some(Choice { known: Arc::clone(known), query: query.clone(), subject: Subject::Stack(stack), name })
+        let name = function_name(&stacks.code, stacks.code.own_function(stack));
+        Some(HighlightedCode {
+            stacks: Arc::clone(stacks),
+            query: query.clone(),
+            subject: Subject::Stack(stack),
+            name,
+        })
     }
 
     fn symbol(&self, row: usize) -> Option<Symbol> {
         let ranking = self.ranking.answer()?;
-        own_symbol(&ranking.known.code, ranking.rows.get(row)?.stack)
+        own_symbol(&ranking.stacks.code, ranking.rows.get(row)?.stack)
     }
 
-    fn list<'a>(&'a self, Context { timeline, pane, .. }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
         let ranking = self.ranking.answer();
         let rows = ranking.map_or(&[][..], |ranking| &ranking.rows);
         let but = if ranking.is_some_and(|ranking| ranking.hides_any) {
@@ -119,7 +124,7 @@ impl Listing for Waits {
             ""
         };
         let row = move |at: usize| WaitRow {
-            code: &ranking.expect("only a ranking has rows").known.code,
+            code: &ranking.expect("only a ranking has rows").stacks.code,
             timeline,
             weighed: &rows[at],
         };
@@ -127,6 +132,6 @@ impl Listing for Waits {
             target(timeline, &rows[at])
         })
         .sorted_by("total")
-        .or_else(self.ranking.is_working(), "None.")
+        .if_empty(self.ranking.is_working(), "None.")
     }
 }

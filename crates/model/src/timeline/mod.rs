@@ -14,9 +14,9 @@ mod survey;
 mod thread_lane;
 mod tid_index;
 mod totals;
-pub mod tracks;
 mod turn;
 
+pub use crate::tracks;
 pub use builder::{Builder, Setup};
 pub use census::Census;
 pub use cpu_lane::{CpuLane, CpuShares};

@@ -90,7 +90,7 @@ pub struct Timeline {
     /// For each thread, when it last woke another.
     pub(super) last_woke: Vec<Time>,
     pub(super) load: LoadCurve,
-    pub(super) checkpoints: Vec<Time>,
+    pub(crate) checkpoints: Vec<Time>,
     #[serde(skip)]
     pub arena: Arena,
 }

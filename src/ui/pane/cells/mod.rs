@@ -1,11 +1,13 @@
 //! What each lane shows in each column. Queries happen here, apart from painting, and are kept until the view moves.
 
+mod bars;
+mod boxes;
 mod levels;
 mod occupants;
 mod overlap;
+mod ranges;
 mod samples;
 mod states;
-mod strands;
 mod sums;
 
 use std::sync::Arc;
@@ -13,32 +15,33 @@ use std::sync::Arc;
 use ratatui::style::Color;
 use rustc_hash::FxHashMap;
 pub use states::LONG_READY_DIVISOR;
+use unicode_width::UnicodeWidthStr;
 
-use runlane_model::timeline::tracks::{Columns, Owner, TrackId};
 use runlane_model::timeline::{GroupIndex, Load, Timeline};
+use runlane_model::tracks::{Columns, LaneAddress};
 use runlane_trace::event::{ThreadIndex, Time};
 
 use super::lanes::{Lane, Lanes};
 use super::viewport::Viewport;
 use crate::report::units;
 use crate::ui::document::Document;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::theme::{self, Theme};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cell {
+pub struct LaneCell {
     pub glyph: char,
     pub colour: Color,
     /// On a CPU, the thread that has all of it.
     pub thread: Option<ThreadIndex>,
 }
 
-const fn cell(glyph: char, colour: Color) -> Cell {
-    Cell { glyph, colour, thread: None }
+const fn cell(glyph: char, colour: Color) -> LaneCell {
+    LaneCell { glyph, colour, thread: None }
 }
 
-const BLANK: Cell = cell(' ', Color::Reset);
-const UNKNOWN: Cell = cell(theme::UNKNOWN, theme::WAITING);
+const BLANK: LaneCell = cell(' ', Color::Reset);
+const UNKNOWN: LaneCell = cell(theme::UNKNOWN, theme::WAITING);
 
 pub struct Label {
     pub column: usize,
@@ -49,7 +52,7 @@ pub struct Label {
 
 #[derive(Default)]
 pub struct LaneCells {
-    pub cells: Vec<Cell>,
+    pub cells: Vec<LaneCell>,
     pub labels: Vec<Label>,
     /// What stands to the right of the lane.
     pub figure: Option<(String, Color)>,
@@ -66,6 +69,12 @@ impl LaneCells {
     fn provisional(self) -> LaneCells {
         LaneCells { is_provisional: true, ..self }
     }
+
+    /// Replaces one cell, and drops any label that would hide it.
+    fn overwrite(&mut self, column: usize, cell: LaneCell) {
+        self.cells[column] = cell;
+        self.labels.retain(|label| !(label.column..label.column + label.text.width()).contains(&column));
+    }
 }
 
 #[derive(Default)]
@@ -76,9 +85,9 @@ pub struct CellCache {
     /// For each column of the whole trace.
     pub overview: Vec<Load>,
     overview_version: u64,
-    index: Query<Partition, GroupIndex>,
+    index: BackgroundQuery<Partition, GroupIndex>,
     /// The last that were needed.
-    sums: Option<sums::Sums>,
+    sums: Option<sums::LaneSums>,
     /// How many lanes have been queried, for tests.
     pub queries: u64,
 }
@@ -93,7 +102,7 @@ impl PartialEq for Partition {
     }
 }
 
-pub struct Inputs<'a> {
+pub struct CellInputs<'a> {
     pub document: &'a Document,
     pub timeline: &'a Timeline,
     pub lanes: &'a Lanes,
@@ -107,18 +116,18 @@ impl CellCache {
     }
 
     /// Starts to index the groups once a folded one is on screen.
-    pub fn ask_questions(&mut self, document: &Document, lanes: &Lanes) {
+    pub fn request_group_index(&mut self, document: &Document, lanes: &Lanes) {
         let is_folded = |lane: Lane| matches!(lane, Lane::Group(_)) && has_cells(lanes, lane);
         if !document.is_growing() && lanes.visible().iter().any(|entry| is_folded(entry.lane)) {
             let build =
                 |timeline: &Timeline, Partition(summed_in), _: &_| GroupIndex::build(timeline, &summed_in);
-            self.index.ask(Partition(Arc::clone(&lanes.summed_in)), &document.reading, build);
+            self.index.ask(Partition(Arc::clone(&lanes.summed_in)), &document.reader, build);
         }
     }
 
-    pub fn update(&mut self, inputs: &Inputs) {
-        let Inputs { document, timeline, lanes, view, .. } = *inputs;
-        let version = document.reading.version;
+    pub fn update(&mut self, inputs: &CellInputs) {
+        let CellInputs { document, timeline, lanes, view, .. } = *inputs;
+        let version = document.reader.version;
         if (self.overview_version, self.overview.len()) != (version, view.columns) {
             self.overview = timeline.load(view.whole, view.columns);
             self.overview_version = version;
@@ -135,18 +144,14 @@ impl CellCache {
 
         let edges = view.edges();
         let index = self.index.answer_to(&Partition(Arc::clone(&lanes.summed_in)));
-        let sums = sums::Sums::of(&missing, index, self.sums.as_ref(), inputs);
+        let sums = sums::LaneSums::of(&missing, index, self.sums.as_ref(), inputs);
         for lane in missing {
             let cells = match lane {
-                Lane::Track(track, owner) => track_cells(track, owner, &edges, inputs),
+                Lane::Track(address) => track_cells(address, &edges, inputs),
                 Lane::Cpus => sums.all_cpus(inputs),
                 Lane::Group(key) => sums.group(key, &edges, inputs),
                 Lane::More(key) => sums::hidden_exits(key, inputs),
-                Lane::Strand(strand, _) => document
-                    .activity()
-                    .map(|all| strands::cells(strand, all, &edges, inputs))
-                    .unwrap_or_default(),
-                Lane::Pins | Lane::Quiet | Lane::Shelf(_) => LaneCells::default(),
+                Lane::Pins | Lane::Quiet | Lane::ProcessTracks(_) => LaneCells::default(),
             };
             self.lanes.insert(lane, cells);
         }
@@ -161,21 +166,24 @@ fn has_cells(lanes: &Lanes, lane: Lane) -> bool {
     match lane {
         Lane::Cpus => lanes.cpus_are_folded(),
         Lane::Group(key) => lanes.group(key).is_some_and(|group| lanes.is_folded(group)),
-        Lane::Pins | Lane::Quiet | Lane::Shelf(_) => false,
-        Lane::Track(..) | Lane::Strand(..) | Lane::More(_) => true,
+        Lane::Pins | Lane::Quiet | Lane::ProcessTracks(_) => false,
+        Lane::Track(_) | Lane::More(_) => true,
     }
 }
 
-fn track_cells(id: TrackId, owner: Owner, edges: &[Time], inputs: &Inputs) -> LaneCells {
-    let Some(track) = inputs.document.track(id) else {
-        return LaneCells::of_words("working…").provisional();
-    };
-    let cells = match track.columns(inputs.timeline, owner, edges) {
+fn track_cells(lane: LaneAddress, edges: &[Time], inputs: &CellInputs) -> LaneCells {
+    let document = inputs.document;
+    let cells = match document.track(lane.track).columns(document.track_context(inputs.timeline), lane, edges)
+    {
+        Columns::Pending => LaneCells::of_words("working…").provisional(),
         Columns::States(thread, shares) => states::cells(thread, &shares, edges, inputs),
         Columns::Occupants(shares) => occupants::cells(&shares, inputs),
         Columns::Levels(means) => levels::cells(&means),
+        Columns::Ranges(bounds, unit) => ranges::cells(bounds, unit, edges, inputs),
+        Columns::Boxes(columns, label_of) => boxes::cells(&columns, &label_of, inputs),
+        Columns::Bars(columns, name_of) => bars::cells(&columns, &name_of, inputs),
     };
-    if inputs.document.is_deriving(id) { cells.provisional() } else { cells }
+    if document.is_deriving(lane.track) { cells.provisional() } else { cells }
 }
 
 fn share_of(part: u64, whole: u64) -> Option<(String, Color)> {
@@ -183,16 +191,16 @@ fn share_of(part: u64, whole: u64) -> Option<(String, Color)> {
 }
 
 /// Columns next to each other that have the same value.
-struct Run<T> {
+struct ColumnRun<T> {
     first: usize,
     length: usize,
     value: T,
 }
 
-fn runs<T: PartialEq + Copy>(values: &[Option<T>]) -> impl Iterator<Item = Run<T>> {
+fn runs<T: PartialEq + Copy>(values: &[Option<T>]) -> impl Iterator<Item = ColumnRun<T>> {
     let mut next = 0;
     values.chunk_by(|a, b| a == b).filter_map(move |run| {
         next += run.len();
-        Some(Run { first: next - run.len(), length: run.len(), value: run[0]? })
+        Some(ColumnRun { first: next - run.len(), length: run.len(), value: run[0]? })
     })
 }

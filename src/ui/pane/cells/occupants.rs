@@ -4,15 +4,15 @@ use runlane_model::timeline::CpuShares;
 use runlane_trace::event::{Occupant, ThreadIndex};
 use unicode_width::UnicodeWidthStr;
 
-use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, share_of};
+use super::{BLANK, CellInputs, ColumnRun, Label, LaneCell, LaneCells, UNKNOWN, cell, runs, share_of};
 use crate::report::explain;
 use crate::report::text::shortened_within;
 use crate::ui::theme::{self, bar};
 
-pub fn cells(shares: &[CpuShares], inputs: &Inputs) -> LaneCells {
-    let Inputs { timeline, view, .. } = *inputs;
+pub fn cells(shares: &[CpuShares], inputs: &CellInputs) -> LaneCells {
+    let CellInputs { timeline, view, .. } = *inputs;
     let to_cell = |shares: &CpuShares| match *shares {
-        CpuShares { sole: Some(Occupant::Thread(thread)), .. } => Cell {
+        CpuShares { sole: Some(Occupant::Thread(thread)), .. } => LaneCell {
             thread: Some(thread),
             ..cell('█', theme::CPU_SLICES[thread.at() % theme::CPU_SLICES.len()])
         },
@@ -20,8 +20,8 @@ pub fn cells(shares: &[CpuShares], inputs: &Inputs) -> LaneCells {
         CpuShares { unknown: 1.., .. } => UNKNOWN,
         _ => BLANK,
     };
-    let cells: Vec<Cell> = shares.iter().map(to_cell).collect();
-    let label = |Run { first, length, value: thread }: Run<ThreadIndex>| {
+    let cells: Vec<LaneCell> = shares.iter().map(to_cell).collect();
+    let label = |ColumnRun { first, length, value: thread }: ColumnRun<ThreadIndex>| {
         let full = explain::thread(timeline, thread);
         let short = explain::short_name(timeline, thread);
         let text = if full.width() < length { full } else { shortened_within(&short, length) };

@@ -4,15 +4,15 @@ use runlane_analysis::code::Weighing;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{ThreadIndex, Time};
 
-use super::{BLANK, Inputs, LaneCells, UNKNOWN, cell, share_of};
+use super::{BLANK, CellInputs, LaneCells, UNKNOWN, cell, share_of};
 use crate::ui::theme::{self, bar};
 
 /// More would make a frame late.
 const MAX_SUMMED: usize = 16;
 
 /// `None` for any other trace.
-pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &Inputs) -> Option<LaneCells> {
-    let Inputs { document, timeline, view, lanes, .. } = *inputs;
+pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Option<LaneCells> {
+    let CellInputs { document, timeline, view, lanes, .. } = *inputs;
     let code = document.code().filter(|code| timeline.coverage.lacks_switches && code.has(Weighing::Cpu))?;
     let sampled: Vec<ThreadIndex> =
         threads.iter().copied().filter(|thread| lanes.sampled.get(thread.at()) > Some(&0)).collect();

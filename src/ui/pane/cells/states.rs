@@ -5,31 +5,34 @@ use runlane_model::timeline::{IntervalKind, Shares};
 use runlane_trace::event::{Interval, State, ThreadIndex, Time, WaitReason};
 use unicode_width::UnicodeWidthStr;
 
-use super::{BLANK, Cell, Inputs, Label, LaneCells, Run, UNKNOWN, cell, runs, samples, share_of};
+use super::{
+    BLANK, CellInputs, ColumnRun, Label, LaneCell, LaneCells, UNKNOWN, cell, runs, samples, share_of,
+};
 use crate::report::code::function_name;
 use crate::report::text::{printable, shortened, shortened_within};
 use crate::report::units;
-use crate::ui::pane::groups::Grouping;
+use crate::ui::pane::groups::ThreadGrouping;
 use crate::ui::theme::{self, bar};
 
 /// A ready interval is long if it is this fraction of a cell.
 pub const LONG_READY_DIVISOR: u64 = 25;
 const MIN_LABELLED_WAIT: usize = 12;
 /// Short ones that add up to this fraction are as bad.
+/// Interrupts show in a thread's lane where they take one part in this many of a cell.
+const STOLEN_DIVISOR: u64 = 4;
 const MUCH_READY_DIVISOR: u64 = 4;
 
-pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &Inputs) -> LaneCells {
-    let Inputs { timeline, view, .. } = *inputs;
+pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &CellInputs) -> LaneCells {
+    let CellInputs { timeline, view, .. } = *inputs;
     let cells = shares.iter().enumerate().map(|(column, &shares)| cell_of(thread, column, shares, inputs));
     let sampled = samples::cells(&[thread], edges, inputs).filter(|lane| !lane.cells.is_empty());
     let mut lane = sampled.unwrap_or_else(|| LaneCells { cells: cells.collect(), ..LaneCells::default() });
     label_intervals(thread, shares, &mut lane, inputs);
-    super::strands::mark_stolen(thread, &mut lane, edges, inputs);
+    mark_stolen(thread, &mut lane, edges, inputs);
     if let Some(column) = timeline.thread(thread).exited.and_then(|exit| view.column_of(exit)) {
-        lane.cells[column] = cell('×', theme::EXIT);
-        lane.labels.retain(|label| !(label.column..label.column + label.text.width()).contains(&column));
+        lane.overwrite(column, cell('×', theme::EXIT));
     }
-    if inputs.lanes.arrangement.grouping == Grouping::Tree {
+    if inputs.lanes.arrangement.grouping == ThreadGrouping::Tree {
         lane.labels.extend(command_line(thread, &lane.cells, inputs));
     }
     let sum = |part: fn(&Shares) -> u64| shares.iter().map(part).sum::<u64>();
@@ -46,7 +49,7 @@ pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &In
     lane
 }
 
-fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &Inputs) -> Cell {
+fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &CellInputs) -> LaneCell {
     let scale = inputs.view.scale;
     if shares.ready * 2 >= scale && shares.ready > shares.running {
         return cell('▒', theme::READY);
@@ -76,29 +79,55 @@ fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &Inputs) 
     }
 }
 
+/// Marks the cells in which interrupts took much of the thread's time.
+fn mark_stolen(thread: ThreadIndex, lane: &mut LaneCells, edges: &[Time], inputs: &CellInputs) {
+    let Some(activity) = inputs.document.activity() else { return };
+    if !activity.interrupts.has_struck(thread) {
+        return;
+    }
+    // An index into `edges`, and the time that was stolen before that edge.
+    let probe = |edge: usize| (edge, activity.interrupts.stolen_until(inputs.timeline, thread, edges[edge]));
+    let min_nanos = inputs.view.scale.div_ceil(STOLEN_DIVISOR);
+    // Few cells lose that much, so only the ranges that do are halved.
+    let mut ranges = vec![(probe(0), probe(edges.len() - 1))];
+    while let Some((left, right)) = ranges.pop() {
+        let (left_edge, stolen_at_left) = left;
+        let (right_edge, stolen_at_right) = right;
+        if stolen_at_right.saturating_sub(stolen_at_left) < min_nanos {
+            continue;
+        }
+        if right_edge == left_edge + 1 {
+            lane.overwrite(left_edge, cell('▓', theme::INTERRUPT));
+        } else {
+            let middle = probe(left_edge.midpoint(right_edge));
+            ranges.extend([(left, middle), (middle, right)]);
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
-enum Filling {
+enum FullCellState {
     Running,
     Ready,
     Waiting,
 }
 
 /// Those that are wide enough to be written on.
-fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells, inputs: &Inputs) {
+fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells, inputs: &CellInputs) {
     let intervals = inputs.timeline.lane(thread);
     let view = inputs.view;
     let is_ever_blocked = intervals.lifetime_totals().waiting_for(WaitReason::UNINTERRUPTIBLE) > 0;
     let code = inputs.document.code().filter(|code| code.has(Weighing::OffCpu));
     let filling = |shares: &Shares| {
         let parts = [
-            (shares.running, Filling::Running),
-            (shares.ready, Filling::Ready),
-            (shares.waiting, Filling::Waiting),
+            (shares.running, FullCellState::Running),
+            (shares.ready, FullCellState::Ready),
+            (shares.waiting, FullCellState::Waiting),
         ];
         parts.into_iter().find(|&(nanos, _)| nanos == view.scale).map(|(_, filling)| filling)
     };
-    for Run { first, length, value } in runs(&shares.iter().map(filling).collect::<Vec<_>>()) {
-        let is_wait = value == Filling::Waiting;
+    for ColumnRun { first, length, value } in runs(&shares.iter().map(filling).collect::<Vec<_>>()) {
+        let is_wait = value == FullCellState::Waiting;
         let is_worth_a_look = if is_wait {
             is_ever_blocked || length >= 24 || length >= MIN_LABELLED_WAIT && code.is_some()
         } else {
@@ -144,7 +173,7 @@ fn code_label(
     thread: ThreadIndex,
     interval: Interval,
     length: usize,
-    inputs: &Inputs,
+    inputs: &CellInputs,
 ) -> Option<String> {
     let State::Waiting(reason) = interval.state else { return None };
     let stack = code
@@ -174,12 +203,12 @@ fn code_label(
 }
 
 /// In the room after a process's life, or before it if there is more.
-fn command_line(thread: ThreadIndex, cells: &[Cell], inputs: &Inputs) -> Option<Label> {
+fn command_line(thread: ThreadIndex, cells: &[LaneCell], inputs: &CellInputs) -> Option<Label> {
     const MIN_ROOM: usize = 8;
     let is_only_thread = inputs.lanes.group_of(thread).is_some_and(|group| !group.has_heading());
     let process = inputs.timeline.process_of(thread).filter(|_| is_only_thread)?;
     let text = printable(process.origin.command_line.as_ref()?);
-    let is_blank = |cell: &&Cell| **cell == BLANK;
+    let is_blank = |cell: &&LaneCell| **cell == BLANK;
     let before = cells.iter().take_while(is_blank).count();
     let after = cells.iter().rev().take_while(is_blank).count();
     let goes_after = after > text.width() || after >= before;

@@ -7,7 +7,7 @@ use runlane_trace::event::{Span, ThreadIndex, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::overlap::Overlap;
-use super::{BLANK, Inputs, LaneCells, UNKNOWN, cell, samples, share_of};
+use super::{BLANK, CellInputs, LaneCells, UNKNOWN, cell, samples, share_of};
 use crate::ui::pane::groups::{Group, GroupKey};
 use crate::ui::pane::lanes::Lane;
 use crate::ui::pane::viewport::Viewport;
@@ -20,7 +20,7 @@ const MAX_THREADS_SUMMED_WHILE_LOADING: usize = 4;
 
 /// What the sums depend on, apart from the view.
 #[derive(PartialEq)]
-struct Wanted {
+struct SumsKey {
     groups: Vec<GroupKey>,
     all_cpus: bool,
     has_index: bool,
@@ -29,32 +29,38 @@ struct Wanted {
 }
 
 /// For each column. They are found together, since one walk of the CPUs serves all.
-pub struct Sums {
-    wanted: Wanted,
+pub struct LaneSums {
+    wanted: SumsKey,
     view: Viewport,
     running: FxHashMap<GroupKey, Vec<u64>>,
     /// Empty unless all CPUs are wanted.
     busy_and_unknown: Vec<[u64; 2]>,
 }
 
-impl Sums {
+impl LaneSums {
     /// Each column takes a block of every CPU's lane, so those that `earlier` has are kept.
-    pub fn of(lanes: &[Lane], index: Option<&GroupIndex>, earlier: Option<&Sums>, inputs: &Inputs) -> Sums {
+    pub fn of(
+        lanes: &[Lane],
+        index: Option<&GroupIndex>,
+        earlier: Option<&LaneSums>,
+        inputs: &CellInputs,
+    ) -> LaneSums {
         let group = |lane: &Lane| if let Lane::Group(key) = *lane { Some(key) } else { None };
-        let wanted = Wanted {
+        let wanted = SumsKey {
             groups: lanes.iter().filter_map(group).collect(),
             all_cpus: lanes.contains(&Lane::Cpus),
             has_index: index.is_some(),
-            versions: (inputs.document.reading.version, inputs.lanes.revision),
+            versions: (inputs.document.reader.version, inputs.lanes.revision),
         };
         let edges = inputs.view.edges();
         let Some((earlier, overlap)) = earlier
             .filter(|earlier| earlier.wanted == wanted && !inputs.document.is_growing())
             .and_then(|earlier| Some((earlier, Overlap::of(earlier.view, inputs.view)?)))
         else {
-            return Sums::between(&edges, wanted, index, inputs);
+            return LaneSums::between(&edges, wanted, index, inputs);
         };
-        let mut sums = Sums::between(&edges[overlap.fresh.start..=overlap.fresh.end], wanted, index, inputs);
+        let mut sums =
+            LaneSums::between(&edges[overlap.fresh.start..=overlap.fresh.end], wanted, index, inputs);
         for (key, running) in &mut sums.running {
             *running = overlap.join(&earlier.running[key], running);
         }
@@ -64,8 +70,8 @@ impl Sums {
         sums
     }
 
-    fn between(edges: &[Time], wanted: Wanted, index: Option<&GroupIndex>, inputs: &Inputs) -> Sums {
-        let place = |key: &GroupKey| inputs.lanes.place_of(*key);
+    fn between(edges: &[Time], wanted: SumsKey, index: Option<&GroupIndex>, inputs: &CellInputs) -> LaneSums {
+        let place = |key: &GroupKey| inputs.lanes.group_index(*key);
         let (indexed, others): (Vec<GroupKey>, Vec<GroupKey>) =
             wanted.groups.iter().partition(|key| index.is_some_and(|index| index.covers(place(key))));
         let places: Vec<Option<u32>> = indexed.iter().map(place).collect();
@@ -76,14 +82,14 @@ impl Sums {
         };
         let running =
             indexed.into_iter().zip(found.groups).chain(sum_by_thread(&others, edges, inputs)).collect();
-        Sums { wanted, view: inputs.view, running, busy_and_unknown }
+        LaneSums { wanted, view: inputs.view, running, busy_and_unknown }
     }
 
     pub fn is_empty(&self) -> bool {
         self.wanted.groups.is_empty() && !self.wanted.all_cpus
     }
 
-    pub fn all_cpus(&self, inputs: &Inputs) -> LaneCells {
+    pub fn all_cpus(&self, inputs: &CellInputs) -> LaneCells {
         let sums = &self.busy_and_unknown;
         let busy: Vec<u64> = sums.iter().map(|&[busy, _]| busy).collect();
         let count = u64::from(inputs.timeline.cpu_count());
@@ -96,7 +102,7 @@ impl Sums {
         LaneCells { figure: share_of(total(&busy), inputs.view.span().nanos().saturating_mul(count)), ..lane }
     }
 
-    pub fn group(&self, key: GroupKey, edges: &[Time], inputs: &Inputs) -> LaneCells {
+    pub fn group(&self, key: GroupKey, edges: &[Time], inputs: &CellInputs) -> LaneCells {
         let timeline = inputs.timeline;
         let groups = inputs.lanes.groups_in(key);
         let threads = groups.iter().map(|group| group.threads.len() as u64).sum::<u64>();
@@ -120,7 +126,7 @@ impl Sums {
     }
 }
 
-pub fn hidden_exits(key: GroupKey, inputs: &Inputs) -> LaneCells {
+pub fn hidden_exits(key: GroupKey, inputs: &CellInputs) -> LaneCells {
     let listed: FxHashSet<ThreadIndex> =
         inputs.lanes.entries.iter().filter_map(|entry| entry.lane.owner()?.thread()).collect();
     let mut lane = LaneCells::default();
@@ -133,7 +139,7 @@ fn total(nanos: &[u64]) -> u64 {
 }
 
 /// `capacity`: how many CPUs' worth of running fills a cell.
-fn bars(running: &[u64], capacity: u64, inputs: &Inputs) -> LaneCells {
+fn bars(running: &[u64], capacity: u64, inputs: &CellInputs) -> LaneCells {
     let full = inputs.view.scale.saturating_mul(capacity);
     let to_cell = |&nanos: &u64| if nanos == 0 { BLANK } else { cell(bar(nanos, full), theme::RUNNING) };
     LaneCells {
@@ -144,7 +150,7 @@ fn bars(running: &[u64], capacity: u64, inputs: &Inputs) -> LaneCells {
 }
 
 /// Of those groups that are small enough.
-fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &Inputs) -> Vec<(GroupKey, Vec<u64>)> {
+fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &CellInputs) -> Vec<(GroupKey, Vec<u64>)> {
     let timeline = inputs.timeline;
     let span = Span::new(edges[0], edges[edges.len() - 1]);
     let limit = if timeline.is_complete { MAX_THREADS_SUMMED } else { MAX_THREADS_SUMMED_WHILE_LOADING };
@@ -172,7 +178,7 @@ fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &Inputs) -> Vec<(Gro
 fn add_exits(
     lane: &mut LaneCells,
     groups: &[Group],
-    inputs: &Inputs,
+    inputs: &CellInputs,
     is_counted: impl Fn(ThreadIndex) -> bool,
 ) {
     const MANY: usize = 10;

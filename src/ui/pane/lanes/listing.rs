@@ -1,11 +1,12 @@
 //! Making the entries of the list, from the top down.
 
-use runlane_model::timeline::tracks::{Owner, TrackId};
+use runlane_model::timeline::Timeline;
+use runlane_model::tracks::{Item, LaneAddress, Owner, TrackContext};
 use runlane_trace::event::ThreadIndex;
 use rustc_hash::FxHashSet;
 
-use super::{Arrangement, Entry, Fold, Lane, Lanes, Place, Strand};
-use crate::ui::pane::groups::{Group, GroupKey, Grouping};
+use super::{Arrangement, Fold, Lane, LaneEntry, LaneRole, Lanes};
+use crate::ui::pane::groups::{Group, GroupKey, ThreadGrouping};
 
 const BRIEF_THREADS: usize = 6;
 /// A tree is about processes.
@@ -13,117 +14,124 @@ const BRIEF_THREADS_IN_TREE: usize = 2;
 /// So few are in nobody's way, even if they are quiet.
 const MAX_THREADS_NEVER_QUIET: usize = 8;
 
-pub fn entries(lanes: &Lanes) -> Vec<Entry> {
-    Listing::of(lanes).entries
+pub fn entries(lanes: &Lanes, timeline: &Timeline) -> Vec<LaneEntry> {
+    let context = TrackContext { timeline, activity: lanes.activity.as_deref() };
+    let mut builder = ListBuilder { lanes, context, entries: Vec::new(), listed_above: FxHashSet::default() };
+    builder.add_all();
+    builder.entries
 }
 
-struct Listing<'a> {
+struct ListBuilder<'a> {
     lanes: &'a Lanes,
-    entries: Vec<Entry>,
-    /// Those that are listed above their usual place.
-    lifted: FxHashSet<Owner>,
+    context: TrackContext<'a>,
+    entries: Vec<LaneEntry>,
+    /// The lifted and pinned owners, which are left out of their usual positions.
+    listed_above: FxHashSet<Owner>,
 }
 
-impl<'a> Listing<'a> {
-    fn of(lanes: &'a Lanes) -> Listing<'a> {
-        let Arrangement { together, pins, .. } = &lanes.arrangement;
-        let mut listing = Listing { lanes, entries: Vec::new(), lifted: FxHashSet::default() };
-        together.iter().for_each(|&owner| listing.add_owner(owner, Place::Together, 0));
-        listing.lifted.extend(together);
-        lanes.arrangement.featured.inspect(|&strand| listing.add_rows(strand, Place::Together, 0));
+impl ListBuilder<'_> {
+    fn add_all(&mut self) {
+        let lanes = self.lanes;
+        let Arrangement { lifted_owners, lifted_track, pins, .. } = &lanes.arrangement;
+        for &owner in lifted_owners {
+            self.add_owner(owner, LaneRole::Lifted, 0);
+        }
+        self.listed_above.extend(lifted_owners);
+        if let Some(head) = *lifted_track {
+            self.add_rows(head, LaneRole::Lifted, 0);
+        }
         if lanes.cpus > 0 {
-            listing.add(Lane::Cpus, 0, 0);
-            for cpu in (0..lanes.cpus).filter(|_| !lanes.cpus_are_folded()) {
-                listing.add_owner(Owner::Cpu(cpu), Place::Elsewhere, 1);
+            self.add(Lane::Cpus, 0, 0);
+            if !lanes.cpus_are_folded() {
+                for cpu in 0..lanes.cpus {
+                    self.add_owner(Owner::Cpu(cpu), LaneRole::Plain, 1);
+                }
             }
         }
-        let devices = lanes.shelves.as_ref().map_or(0, |shelves| shelves.activity.disks.devices.len() as u32);
-        (0..devices)
-            .for_each(|device| listing.add_strand(Strand::Disk { device, row: 0 }, Place::Elsewhere, 0));
-        listing.add_shelf(None, 0);
-        if !pins.is_empty() {
-            listing.add(Lane::Pins, 0, 0);
-            pins.iter().for_each(|&thread| listing.add_owner(Owner::Thread(thread), Place::Elsewhere, 1));
-            listing.lifted.extend(pins.iter().copied().map(Owner::Thread));
+        for head in lanes.tracks.top_level() {
+            self.add_track(head, LaneRole::Plain, 0);
         }
-        listing.add_groups();
-        listing
+        self.add_process_tracks(None, 0);
+        if !pins.is_empty() {
+            self.add(Lane::Pins, 0, 0);
+            for &thread in pins {
+                self.add_owner(Owner::Thread(thread), LaneRole::Plain, 1);
+            }
+            self.listed_above.extend(pins.iter().copied().map(Owner::Thread));
+        }
+        self.add_groups();
     }
 
     fn add(&mut self, lane: Lane, depth: usize, hidden: usize) {
-        self.entries.push(Entry { lane, place: Place::Elsewhere, depth, hidden });
+        self.entries.push(LaneEntry { lane, role: LaneRole::Plain, depth, hidden });
     }
 
-    fn add_owner(&mut self, owner: Owner, place: Place, depth: usize) {
-        if !self.lifted.contains(&owner) {
-            let count = if self.lanes.arrangement.shows_all_tracks { usize::MAX } else { 1 };
-            let entry = |track: TrackId| Entry { lane: Lane::Track(track, owner), place, depth, hidden: 0 };
-            self.entries.extend(TrackId::all_of(owner).take(count).map(entry));
-            let Some(shelves) = self.lanes.shelves.as_deref() else { return };
-            match owner {
-                Owner::Thread(thread) => shelves
-                    .activity
-                    .tracks_of(thread)
-                    .for_each(|track| self.add_strand(Strand::Slices { track, row: 0 }, place, depth)),
-                Owner::Cpu(cpu) if count > 1 => {
-                    shelves.of_cpu(cpu).iter().for_each(|&strand| self.add_strand(strand, place, depth))
-                }
-                Owner::Cpu(_) => {}
+    /// Adds the main lane of a thread or a CPU, and the tracks under it.
+    fn add_owner(&mut self, owner: Owner, role: LaneRole, depth: usize) {
+        if self.listed_above.contains(&owner) {
+            return;
+        }
+        let lanes = self.lanes;
+        for head in lanes.tracks.of_owner(owner) {
+            if lanes.arrangement.shows_all_tracks || !head.kind().is_optional {
+                self.add_track(head, role, depth);
             }
         }
     }
 
-    /// The rows of a strand and its fellows that hold something in the window. The current one never vanishes.
-    fn rows_of(&self, head: Strand) -> Vec<Strand> {
-        let (Some(shelves), current) = (&self.lanes.shelves, self.lanes.lane().and_then(Lane::strand)) else {
-            return Vec::new();
+    /// Adds the track whose first row is `head`, unless a jump has lifted it to the top.
+    fn add_track(&mut self, head: LaneAddress, role: LaneRole, depth: usize) {
+        if self.lanes.arrangement.lifted_track != Some(head) {
+            self.add_rows(head, role, depth);
+        }
+    }
+
+    /// Adds `head` if any row of its track is worth listing, and the deeper rows too if the track is unfolded.
+    fn add_rows(&mut self, head: LaneAddress, role: LaneRole, depth: usize) {
+        let entry =
+            |row: LaneAddress, hidden: usize| LaneEntry { lane: Lane::Track(row), role, depth, hidden };
+        let has_first_row = self.is_worth_listing(head);
+        let deeper_rows: Vec<LaneAddress> =
+            self.rows_of(head).skip(1).filter(|&row| self.is_worth_listing(row)).collect();
+        if !has_first_row && deeper_rows.is_empty() {
+            return;
+        }
+        self.entries.push(entry(head, deeper_rows.len()));
+        if !deeper_rows.is_empty() && self.lanes.is_open(Lane::Track(head)) {
+            self.entries.extend(deeper_rows.into_iter().map(|row| entry(row, 0)));
+        }
+    }
+
+    fn rows_of(&self, head: LaneAddress) -> impl Iterator<Item = LaneAddress> + use<> {
+        (0..head.kind().track.row_count(self.context, head)).map(move |row| head.with_row(row))
+    }
+
+    /// A row of events needs an item in the window, except that the current lane never vanishes.
+    fn is_worth_listing(&self, row: LaneAddress) -> bool {
+        if row.is_state() || self.lanes.address() == Some(row) {
+            return true;
+        }
+        let window = self.lanes.window;
+        row.kind().track.item_at(self.context, row, window.from, window).and_then(Item::span).is_some()
+    }
+
+    /// Adds the heading of a process's own tracks, and those tracks if it is unfolded.
+    fn add_process_tracks(&mut self, process: Option<u32>, depth: usize) {
+        let lanes = self.lanes;
+        let heading = Lane::ProcessTracks(process);
+        let is_listed_here = |&head: &LaneAddress| {
+            lanes.arrangement.lifted_track != Some(head)
+                && self.rows_of(head).any(|row| self.is_worth_listing(row))
         };
-        let rows = (0..head.rows(&shelves.activity)).map(|row| head.in_row(row));
-        rows.filter(|&row| Some(row) == current || row.has_any_in(&shelves.activity, self.lanes.window))
-            .collect()
-    }
-
-    fn add_strand(&mut self, head: Strand, place: Place, depth: usize) {
-        if self.lanes.arrangement.featured != Some(head) {
-            self.add_rows(head, place, depth);
+        let count = lanes.tracks.of_process(process).filter(is_listed_here).count();
+        if count == 0 && lanes.lane() != Some(heading) {
+            return;
         }
-    }
-
-    fn add_rows(&mut self, head: Strand, place: Place, depth: usize) {
-        let lanes = self.lanes;
-        let rows = self.rows_of(head);
-        let deeper = rows.iter().filter(|&&row| row != head);
-        let is_open = lanes.is_open(lanes.lane_of(head));
-        if !rows.is_empty() {
-            self.entries.push(Entry {
-                lane: lanes.lane_of(head),
-                place,
-                depth,
-                hidden: deeper.clone().count(),
-            });
-            self.entries.extend(deeper.filter(|_| is_open).map(|&row| Entry {
-                lane: lanes.lane_of(row),
-                place,
-                depth,
-                hidden: 0,
-            }));
-        }
-    }
-
-    fn add_shelf(&mut self, process: Option<u32>, depth: usize) {
-        let lanes = self.lanes;
-        let shelf = Lane::Shelf(process);
-        let strands = lanes.shelves.as_ref().map_or(&[][..], |shelves| shelves.of_process(process));
-        let count = strands
-            .iter()
-            .filter(|&&strand| lanes.arrangement.featured != Some(strand) && !self.rows_of(strand).is_empty())
-            .count();
-        if count > 0 || lanes.lane() == Some(shelf) {
-            self.add(shelf, depth, count);
-            strands
-                .iter()
-                .filter(|_| lanes.is_open(shelf))
-                .for_each(|&strand| self.add_strand(strand, Place::InProcess, depth + 1));
+        self.add(heading, depth, count);
+        if lanes.is_open(heading) {
+            for head in lanes.tracks.of_process(process) {
+                self.add_track(head, LaneRole::InProcess, depth + 1);
+            }
         }
     }
 
@@ -158,26 +166,26 @@ impl<'a> Listing<'a> {
             }
         }
         let quiet = lanes.groups.iter().flat_map(|group| &group.threads).filter(|&&thread| is_quiet(thread));
-        let quiet = quiet.filter(|&&thread| !self.lifted.contains(&Owner::Thread(thread))).count();
+        let quiet = quiet.filter(|&&thread| !self.listed_above.contains(&Owner::Thread(thread))).count();
         if quiet > 0 {
             self.add(Lane::Quiet, 0, quiet);
         }
     }
 
     fn add_open(&mut self, group: &Group, mut threads: Vec<ThreadIndex>) {
-        threads.retain(|&thread| !self.lifted.contains(&Owner::Thread(thread)));
+        threads.retain(|&thread| !self.listed_above.contains(&Owner::Thread(thread)));
         let is_current = self.lanes.lane() == Some(Lane::Group(group.key));
         let heads_threads = group.has_heading() && (!threads.is_empty() || is_current);
         let has_heading = heads_threads || group.descendants > 0 && threads.len() != 1;
-        let place = match group.key {
-            GroupKey::Process(Some(_)) if has_heading => Place::InProcess,
-            _ if group.descendants > 0 => Place::Parent,
-            _ => Place::Elsewhere,
+        let role = match group.key {
+            GroupKey::Process(Some(_)) if has_heading => LaneRole::InProcess,
+            _ if group.descendants > 0 => LaneRole::Parent,
+            _ => LaneRole::Plain,
         };
         if has_heading {
             self.add(Lane::Group(group.key), group.depth, 0);
         }
-        let brief = if self.lanes.arrangement.grouping == Grouping::Tree {
+        let brief = if self.lanes.arrangement.grouping == ThreadGrouping::Tree {
             BRIEF_THREADS_IN_TREE
         } else {
             BRIEF_THREADS
@@ -189,14 +197,14 @@ impl<'a> Listing<'a> {
             if is_brief && at >= brief && self.lanes.thread() != Some(thread) {
                 hidden += 1;
             } else {
-                self.add_owner(Owner::Thread(thread), place, depth);
+                self.add_owner(Owner::Thread(thread), role, depth);
             }
         }
         if hidden > 0 {
             self.add(Lane::More(group.key), depth, hidden);
         }
         if let GroupKey::Process(process @ Some(_)) = group.key {
-            self.add_shelf(process, group.depth + 1);
+            self.add_process_tracks(process, group.depth + 1);
         }
     }
 }

@@ -1,36 +1,34 @@
 //! The list of lanes: which there are, in what order, and which one is current.
 
 mod listing;
-mod shelves;
-mod strand;
 
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use shelves::Shelves;
-pub use strand::Strand;
 
 use runlane_analysis::filter::Filter;
 use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::{Owner, TrackId};
+use runlane_model::tracks::{LaneAddress, Owner, TrackContext, TrackIndex, cpu_lane_count};
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::groups::{self, Group, GroupKey, Grouping, Order};
+use super::groups::{self, Group, GroupKey, ThreadGrouping, ThreadOrder};
 
 const MAX_THREADS_ALL_OPEN: usize = 100;
 /// The CPUs start out folded if they would take more than one line in this many.
 const LINES_PER_OPEN_CPU: usize = 7;
 
+/// One line of the list: a row of a track, or a heading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
-    Track(TrackId, Owner),
-    /// With the owner that it lies under.
-    Strand(Strand, Option<Owner>),
-    /// Heads a process's asynchronous slices and its counters, or those of no process.
-    Shelf(Option<u32>),
+    Track(LaneAddress),
+    /// The heading of a process's own tracks, such as counters. `None` heads the tracks of no process.
+    ProcessTracks(Option<u32>),
+    /// The heading of the CPUs.
     Cpus,
+    /// The heading of the pinned threads.
     Pins,
+    /// The heading of a group of threads.
     Group(GroupKey),
     /// Stands for the threads that a brief group leaves out.
     More(GroupKey),
@@ -39,28 +37,35 @@ pub enum Lane {
 }
 
 impl Lane {
+    /// The main lane of a thread or a CPU.
     pub fn of(owner: Owner) -> Lane {
-        Lane::Track(if owner.cpu().is_some() { TrackId::CPU } else { TrackId::THREAD }, owner)
+        Lane::Track(LaneAddress::main_lane_of(owner))
+    }
+
+    pub fn address(self) -> Option<LaneAddress> {
+        if let Lane::Track(address) = self { Some(address) } else { None }
     }
 
     pub fn owner(self) -> Option<Owner> {
-        match self {
-            Lane::Track(_, owner) => Some(owner),
-            Lane::Strand(_, owner) => owner,
-            _ => None,
-        }
+        self.address()?.owner
     }
 
-    pub fn strand(self) -> Option<Strand> {
-        if let Lane::Strand(strand, _) = self { Some(strand) } else { None }
+    /// The owner, if this lane shows the owner's state rather than events under it.
+    pub fn state_owner(self) -> Option<Owner> {
+        self.address().filter(|address| address.is_state())?.owner
+    }
+
+    /// Whether the lane shows recorded events, such as slices.
+    pub fn shows_events(self) -> bool {
+        self.address().is_some_and(|address| !address.is_state())
     }
 }
 
 /// A lane, and where it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct LaneEntry {
     pub lane: Lane,
-    pub place: Place,
+    pub role: LaneRole,
     /// How far it is indented.
     pub depth: usize,
     /// The threads that it stands for if it is `More` or `Quiet`, or the lanes that are folded into it.
@@ -68,14 +73,14 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum LaneRole {
     /// Among the lanes that the last jump was about.
-    Together,
+    Lifted,
     /// Under the heading of its process.
     InProcess,
     /// It is the only thread of a process with children, and so their heading too.
     Parent,
-    Elsewhere,
+    Plain,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,15 +95,15 @@ pub enum Fold {
 #[derive(Clone, Default)]
 pub struct Arrangement {
     pub filter_text: String,
-    pub grouping: Grouping,
-    pub order: Order,
+    pub grouping: ThreadGrouping,
+    pub order: ThreadOrder,
     pub pins: Vec<ThreadIndex>,
     /// They come first, whatever the filter and the folds.
-    pub together: Vec<Owner>,
-    /// One of no thread that comes first too.
-    pub featured: Option<Strand>,
+    pub lifted_owners: Vec<Owner>,
+    /// The first row of a track with no thread, which the last jump lifted to the top too.
+    pub lifted_track: Option<LaneAddress>,
     /// The first rows and the shelves that are not folded as they are at first.
-    pub flipped: FxHashSet<Lane>,
+    pub toggled_folds: FxHashSet<Lane>,
     pub shows_all_tracks: bool,
     pub shows_quiet: bool,
     pub cpus_folded: Option<bool>,
@@ -111,7 +116,7 @@ pub struct Arrangement {
 #[derive(Clone, Default)]
 pub struct Lanes {
     pub arrangement: Arrangement,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LaneEntry>,
     pub current: usize,
     pub scroll: usize,
     /// The entries that there is room for.
@@ -126,15 +131,17 @@ pub struct Lanes {
     pub quiet: Arc<[bool]>,
     /// For each thread, the weight of its samples, in a trace without switches.
     pub sampled: Arc<[u64]>,
-    pub shelves: Option<Arc<Shelves>>,
-    /// Strands that hold nothing in this are not listed.
+    /// `None` until the activity has been read, and for a trace that has none.
+    pub activity: Option<Arc<Activity>>,
+    pub tracks: Arc<TrackIndex>,
+    /// Rows of events that hold nothing in this range are not listed.
     pub window: Span,
     /// There is little else to see, so tracks start out open.
     unfolds_tracks: bool,
     groups: Vec<Group>,
-    places: FxHashMap<GroupKey, usize>,
+    group_indices: FxHashMap<GroupKey, usize>,
     /// For each thread that matches the filter, its group's place.
-    place_of_thread: Vec<Option<u32>>,
+    group_index_of_thread: Vec<Option<u32>>,
     matching: usize,
     cpus: u32,
 }
@@ -148,11 +155,16 @@ impl Lanes {
         self.entries.get(self.current).map(|entry| entry.lane)
     }
 
+    /// The address of the current lane, unless that is a heading.
+    pub fn address(&self) -> Option<LaneAddress> {
+        self.lane()?.address()
+    }
+
     pub fn thread(&self) -> Option<ThreadIndex> {
         self.lane()?.owner()?.thread()
     }
 
-    pub fn visible(&self) -> &[Entry] {
+    pub fn visible(&self) -> &[LaneEntry] {
         &self.entries[self.scroll.min(self.entries.len())..self.entries.len().min(self.scroll + self.height)]
     }
 
@@ -160,21 +172,21 @@ impl Lanes {
         self.matching > 0
     }
 
-    pub fn place_of(&self, key: GroupKey) -> Option<u32> {
-        self.places.get(&key).map(|&place| place as u32)
+    pub fn group_index(&self, key: GroupKey) -> Option<u32> {
+        self.group_indices.get(&key).map(|&place| place as u32)
     }
 
     pub fn group(&self, key: GroupKey) -> Option<&Group> {
-        self.places.get(&key).map(|&place| &self.groups[place])
+        self.group_indices.get(&key).map(|&place| &self.groups[place])
     }
 
     pub fn group_of(&self, thread: ThreadIndex) -> Option<&Group> {
-        Some(&self.groups[(*self.place_of_thread.get(thread.at())?)? as usize])
+        Some(&self.groups[(*self.group_index_of_thread.get(thread.at())?)? as usize])
     }
 
     /// A group, and its descendants if they are folded into it.
     pub fn groups_in(&self, key: GroupKey) -> &[Group] {
-        let Some(&place) = self.places.get(&key) else { return &[] };
+        let Some(&place) = self.group_indices.get(&key) else { return &[] };
         let group = &self.groups[place];
         &self.groups[place..=place + if self.is_folded(group) { group.descendants } else { 0 }]
     }
@@ -186,7 +198,7 @@ impl Lanes {
 
     fn fold_of(&self, group: &Group) -> Fold {
         let Arrangement { grouping, all_folded, .. } = self.arrangement;
-        let usual = if all_folded != (grouping == Grouping::Name) {
+        let usual = if all_folded != (grouping == ThreadGrouping::Name) {
             Fold::Folded
         } else if self.matching <= MAX_THREADS_ALL_OPEN || self.groups.len() == 1 {
             Fold::Open
@@ -200,51 +212,58 @@ impl Lanes {
         (group.has_heading() || group.descendants > 0) && self.fold_of(group) == Fold::Folded
     }
 
+    /// Adds the tracks that the activity has. `window` is the view.
     pub fn take_activity(&mut self, activity: Arc<Activity>, timeline: &Timeline, window: Span) {
-        self.shelves = Some(Arc::new(Shelves::new(activity, timeline, self.cpus)));
+        self.tracks = Arc::new(TrackIndex::new(TrackContext { timeline, activity: Some(&activity) }));
+        self.activity = Some(activity);
         self.unfolds_tracks = timeline.coverage.lacks_switches;
         self.window = window;
-        self.lay_out();
+        self.lay_out(timeline);
     }
 
-    pub fn lane_of(&self, strand: Strand) -> Lane {
-        Lane::Strand(
-            strand,
-            self.shelves.as_ref().and_then(|shelves| strand.owner(&shelves.activity, shelves.cpus)),
-        )
-    }
-
-    /// For a shelf, or a strand's first row.
+    /// Whether `head`, a track's first row or a [`Lane::ProcessTracks`], is unfolded.
     pub fn is_open(&self, head: Lane) -> bool {
-        self.unfolds_tracks != self.arrangement.flipped.contains(&head)
+        self.unfolds_tracks != self.arrangement.toggled_folds.contains(&head)
     }
 
     fn set_open(&mut self, head: Lane, is_open: bool) {
-        match is_open == self.unfolds_tracks {
-            true => self.arrangement.flipped.remove(&head),
-            false => self.arrangement.flipped.insert(head),
-        };
+        if is_open == self.unfolds_tracks {
+            self.arrangement.toggled_folds.remove(&head);
+        } else {
+            self.arrangement.toggled_folds.insert(head);
+        }
     }
 
-    /// Brings it to the top with its fellow rows, under its thread if it has one. `window` is the view.
-    pub fn show_strand(&mut self, strand: Strand, beside: Vec<Owner>, window: Span) {
-        let lane = self.lane_of(strand);
-        let thread = lane.owner().filter(|owner| owner.thread().is_some());
-        self.set_open(self.lane_of(strand.in_row(0)), true);
-        self.arrangement.featured = Some(strand.in_row(0)).filter(|_| thread.is_none());
-        self.arrangement.together =
-            beside.into_iter().filter(|&other| Some(other) != thread).chain(thread).collect();
+    /// Lifts a lane's whole track to the top, with its thread if it has one, and makes the lane current.
+    ///
+    /// The lanes of the owners in `beside` go above it. `window` is the view.
+    pub fn lift_track(
+        &mut self,
+        lane: LaneAddress,
+        mut beside: Vec<Owner>,
+        window: Span,
+        timeline: &Timeline,
+    ) {
+        self.set_open(Lane::Track(lane.first_row()), true);
+        if let Some(thread) = lane.thread().map(Owner::Thread) {
+            beside.retain(|&other| other != thread);
+            beside.push(thread);
+            self.arrangement.lifted_track = None;
+        } else {
+            self.arrangement.lifted_track = Some(lane.first_row());
+        }
+        self.arrangement.lifted_owners = beside;
         self.window = window;
-        self.lay_out();
+        self.lay_out(timeline);
         self.scroll = 0;
-        self.select(lane);
+        self.select(Lane::Track(lane));
     }
 
-    /// The lanes of the last jump go back to their places.
-    pub fn disperse(&mut self) {
-        self.arrangement.together.clear();
-        self.arrangement.featured = None;
-        self.lay_out();
+    /// Returns the lanes that the last jump lifted to their usual positions.
+    pub fn clear_lifted(&mut self, timeline: &Timeline) {
+        self.arrangement.lifted_owners.clear();
+        self.arrangement.lifted_track = None;
+        self.lay_out(timeline);
     }
 
     pub fn regroup(&mut self, timeline: &Timeline) {
@@ -255,34 +274,40 @@ impl Lanes {
             self.arrangement.order,
             &self.sampled,
         );
-        self.places = self.groups.iter().enumerate().map(|(place, group)| (group.key, place)).collect();
+        self.group_indices =
+            self.groups.iter().enumerate().map(|(place, group)| (group.key, place)).collect();
         self.matching = self.groups.iter().map(|group| group.threads.len()).sum();
-        self.place_of_thread = vec![None; timeline.threads.len()];
+        self.group_index_of_thread = vec![None; timeline.threads.len()];
         for (place, group) in (0..).zip(&self.groups) {
-            group.threads.iter().for_each(|thread| self.place_of_thread[thread.at()] = Some(place));
+            group.threads.iter().for_each(|thread| self.group_index_of_thread[thread.at()] = Some(place));
         }
-        self.cpus = if timeline.shows_scheduling() || timeline.is_cut { timeline.cpu_count() } else { 0 };
-        self.refold();
+        self.cpus = cpu_lane_count(timeline);
+        self.refold(timeline);
     }
 
     /// After a change of folds.
-    fn refold(&mut self) {
+    fn refold(&mut self, timeline: &Timeline) {
         let mut summing = Vec::with_capacity(self.groups.len());
         while let Some(group) = self.groups.get(summing.len()) {
             summing.extend(std::iter::repeat_n(summing.len() as u32, self.groups_in(group.key).len()));
         }
-        let summed_in = self.place_of_thread.iter().map(|place| place.map(|place| summing[place as usize]));
+        let summed_in =
+            self.group_index_of_thread.iter().map(|place| place.map(|place| summing[place as usize]));
         if !summed_in.clone().eq(self.summed_in.iter().copied()) {
             self.summed_in = summed_in.collect();
         }
-        self.lay_out();
+        self.lay_out(timeline);
     }
 
     /// The current lane stays current if it is still there, and on the same line if it can.
-    pub fn lay_out(&mut self) {
+    pub fn lay_out(&mut self, timeline: &Timeline) {
+        // Until there is activity the index is tiny, and the timeline may still be growing.
+        if self.activity.is_none() {
+            self.tracks = Arc::new(TrackIndex::new(TrackContext { timeline, activity: None }));
+        }
         let current = self.lane();
         let line = self.current.saturating_sub(self.scroll);
-        self.entries = listing::entries(self);
+        self.entries = listing::entries(self, timeline);
         self.revision += 1;
         if let Some(at) = current.and_then(|lane| self.position(lane)) {
             self.current = at;
@@ -308,7 +333,7 @@ impl Lanes {
 
     /// Or the first group, if all are folded.
     pub fn select_first_thread(&mut self) {
-        let is_of_threads = |entry: &&Entry| match entry.lane {
+        let is_of_threads = |entry: &&LaneEntry| match entry.lane {
             Lane::Group(key) => self.group(key).is_some_and(|group| self.is_folded(group)),
             lane => lane.owner().and_then(Owner::thread).is_some(),
         };
@@ -326,17 +351,17 @@ impl Lanes {
     }
 
     /// One that the filter or a fold hides is put at the top.
-    pub fn show(&mut self, owner: Owner) {
+    pub fn show(&mut self, owner: Owner, timeline: &Timeline) {
         if !self.select(Lane::of(owner)) {
-            self.bring_together(vec![owner], owner);
+            self.lift_to_top(vec![owner], owner, timeline);
         }
     }
 
-    pub fn bring_together(&mut self, owners: Vec<Owner>, current: Owner) {
+    pub fn lift_to_top(&mut self, owners: Vec<Owner>, current: Owner, timeline: &Timeline) {
         let mut seen = FxHashSet::default();
-        self.arrangement.featured = None;
-        self.arrangement.together = owners.into_iter().filter(|&owner| seen.insert(owner)).collect();
-        self.lay_out();
+        self.arrangement.lifted_track = None;
+        self.arrangement.lifted_owners = owners.into_iter().filter(|&owner| seen.insert(owner)).collect();
+        self.lay_out(timeline);
         self.scroll = 0;
         self.select(Lane::of(current));
     }
@@ -348,54 +373,66 @@ impl Lanes {
             self.scroll.min(self.entries.len().saturating_sub(self.height)).clamp(lowest, self.current);
     }
 
-    pub fn toggle_fold(&mut self) {
-        match self.lane() {
-            Some(Lane::Strand(strand, _)) => {
-                let head = self.lane_of(strand.in_row(0));
-                self.set_open(head, !self.is_open(head));
-                self.select(head);
-                self.lay_out();
-            }
-            Some(shelf @ Lane::Shelf(_)) => {
-                self.set_open(shelf, !self.is_open(shelf));
-                self.lay_out();
-            }
-            Some(Lane::Cpus | Lane::Track(_, Owner::Cpu(_))) => {
-                self.arrangement.cpus_folded = Some(!self.cpus_are_folded());
-                self.lay_out();
-                self.select(Lane::Cpus);
-            }
-            Some(Lane::Quiet) => {
-                self.arrangement.shows_quiet = !self.arrangement.shows_quiet;
-                self.lay_out();
-            }
-            Some(Lane::More(key)) => self.set_fold(key, Fold::Open),
-            Some(Lane::Group(key)) => {
-                let is_folded = self.group(key).is_some_and(|group| self.is_folded(group));
-                self.set_fold(key, if is_folded { Fold::Open } else { Fold::Folded });
-            }
-            Some(Lane::Track(_, Owner::Thread(thread))) if !self.arrangement.pins.contains(&thread) => {
-                if let Some(group) = self.group_of(thread) {
-                    self.set_fold(group.key, Fold::Folded);
+    /// Folds or unfolds whatever the current lane heads or belongs to.
+    pub fn toggle_fold(&mut self, timeline: &Timeline) {
+        let Some(lane) = self.lane() else { return };
+        match lane {
+            Lane::Track(address) => match lane.state_owner() {
+                Some(Owner::Cpu(_)) => self.toggle_cpus(timeline),
+                Some(Owner::Thread(thread)) => self.fold_group_of(thread, timeline),
+                None => {
+                    let head = Lane::Track(address.first_row());
+                    self.set_open(head, !self.is_open(head));
+                    self.select(head);
+                    self.lay_out(timeline);
                 }
+            },
+            Lane::ProcessTracks(_) => {
+                self.set_open(lane, !self.is_open(lane));
+                self.lay_out(timeline);
             }
-            _ => {}
+            Lane::Cpus => self.toggle_cpus(timeline),
+            Lane::Quiet => {
+                self.arrangement.shows_quiet = !self.arrangement.shows_quiet;
+                self.lay_out(timeline);
+            }
+            Lane::More(key) => self.set_fold(key, Fold::Open, timeline),
+            Lane::Group(key) => {
+                let is_folded = self.group(key).is_some_and(|group| self.is_folded(group));
+                self.set_fold(key, if is_folded { Fold::Open } else { Fold::Folded }, timeline);
+            }
+            Lane::Pins => {}
         }
     }
 
-    fn set_fold(&mut self, key: GroupKey, fold: Fold) {
+    fn toggle_cpus(&mut self, timeline: &Timeline) {
+        self.arrangement.cpus_folded = Some(!self.cpus_are_folded());
+        self.lay_out(timeline);
+        self.select(Lane::Cpus);
+    }
+
+    /// Does nothing for a pinned thread, which is not listed in its group.
+    fn fold_group_of(&mut self, thread: ThreadIndex, timeline: &Timeline) {
+        if !self.arrangement.pins.contains(&thread)
+            && let Some(group) = self.group_of(thread)
+        {
+            self.set_fold(group.key, Fold::Folded, timeline);
+        }
+    }
+
+    fn set_fold(&mut self, key: GroupKey, fold: Fold, timeline: &Timeline) {
         self.arrangement.folds.insert(key, fold);
-        self.refold();
+        self.refold(timeline);
         if fold == Fold::Folded {
             self.select(Lane::Group(key));
         }
     }
 
-    pub fn toggle_all_folds(&mut self) {
+    pub fn toggle_all_folds(&mut self, timeline: &Timeline) {
         let thread = self.thread();
         self.arrangement.all_folded = !self.arrangement.all_folded;
         self.arrangement.folds.clear();
-        self.refold();
+        self.refold(timeline);
         if let Some(thread) = thread {
             self.select_thread_or_its_group(thread);
         }

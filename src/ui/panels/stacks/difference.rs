@@ -10,14 +10,14 @@ use runlane_analysis::code::Weighing;
 use runlane_analysis::compare::{AFTER, BEFORE, Difference};
 use unicode_width::UnicodeWidthStr;
 
-use super::graph::{Graph, Shown};
+use super::graph::{FlameView, PlacedBox};
 use super::{OTHER_LINES, paint};
 use crate::report::changes::{rate, ratio};
 use crate::report::code::{NO_STACK, module_label};
 use crate::report::text::{printable, shortened, shortened_within};
-use crate::ui::draw::canvas::Strip;
+use crate::ui::draw::canvas::ScreenRow;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::pane::paired::Compared;
 use crate::ui::panels::{Panel, Reply};
 use crate::ui::theme;
@@ -38,7 +38,7 @@ struct DifferencePanel {
     compared: Option<Arc<Compared>>,
     /// A place among its differences.
     which: usize,
-    graph: Graph,
+    graph: FlameView,
 }
 
 fn name(difference: &Difference, node: u32) -> String {
@@ -88,7 +88,7 @@ impl DifferencePanel {
     fn draw_box(
         &self,
         difference: &Difference,
-        Shown { node, row, columns }: Shown,
+        PlacedBox { node, row, columns }: PlacedBox,
         area: Rect,
         buffer: &mut Buffer,
     ) {
@@ -107,7 +107,7 @@ impl DifferencePanel {
             .map(|column| if column % SIGN_SPACING == 0 { sign } else { ' ' })
             .collect();
         let style = if is_chosen { Style::new().fg(theme::LIT).bold() } else { Style::new().fg(colour) };
-        Strip::of(area, row, buffer).write(
+        ScreenRow::of(area, row, buffer).write(
             columns.start,
             &shortened(&(label + &fill), width),
             Style::reset().patch(style.reversed()),
@@ -126,20 +126,20 @@ impl Panel for DifferencePanel {
         "Difference"
     }
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         let compared = context.pane.paired.as_ref().and_then(|paired| paired.compared.as_ref());
         compared.is_some_and(|compared| !compared.differences.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("Enter", Action::Enter, "zoom"), bind("o", Action::Own("weigh"), "weigh")]
+        vec![bind("Enter", Action::Enter, "zoom"), bind("o", Action::PanelKey("weigh"), "weigh")]
     }
 
-    fn height(&self, screen: Size, _: Context) -> u16 {
+    fn height(&self, screen: Size, _: PaneContext) -> u16 {
         (screen.height * 2 / 5).clamp(4, 32)
     }
 
-    fn update(&mut self, context: Context, area: Rect) {
+    fn update(&mut self, context: PaneContext, area: Rect) {
         let rows = area.height.saturating_sub(OTHER_LINES).into();
         let is_resized = std::mem::replace(&mut self.graph.rows, rows) != rows;
         self.graph.columns = area.width.into();
@@ -155,37 +155,37 @@ impl Panel for DifferencePanel {
         }
     }
 
-    fn act(&mut self, action: Action, _: Context) -> Reply {
+    fn act(&mut self, action: Action, _: PaneContext) -> Reply {
         let Some(compared) = self.compared.clone().filter(|_| self.difference().is_some()) else {
-            return Reply::Passed;
+            return Reply::Ignored;
         };
         match action {
-            Action::Own(_) if compared.differences.len() == 1 => {
+            Action::PanelKey(_) if compared.differences.len() == 1 => {
                 return Reply::Say("The two have no other kind of stack in common.".to_owned());
             }
-            Action::Own(_) => {
+            Action::PanelKey(_) => {
                 self.which = (self.which + 1) % compared.differences.len();
                 self.start_at_the_growth();
             }
             _ if self.graph.act(action, &compared.differences[self.which].flame) => {}
-            _ => return Reply::Passed,
+            _ => return Reply::Ignored,
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn click(&mut self, at: Position, _: Context) -> Reply {
+    fn click(&mut self, at: Position, _: PaneContext) -> Reply {
         let compared = self.compared.clone();
         if let Some((difference, row)) =
             compared.as_ref().and_then(|own| own.differences.get(self.which)).zip(at.y.checked_sub(1))
         {
             self.graph.click(&difference.flame, at.x.into(), row.into());
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn draw(&self, _: Context, area: Rect, buffer: &mut Buffer) {
+    fn draw(&self, _: PaneContext, area: Rect, buffer: &mut Buffer) {
         let Some(difference) = self.difference() else { return };
-        let mut top = Strip::of(area, 0, buffer);
+        let mut top = ScreenRow::of(area, 0, buffer);
         let end = top.write(0, &self.heading(difference), Style::new().bold());
         let legend = [
             "▲ more".fg(theme::READY),
@@ -198,7 +198,7 @@ impl Panel for DifferencePanel {
             self.draw_box(difference, shown, rows, buffer);
         }
         let chosen = self.graph.chosen;
-        let mut last = Strip::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer);
+        let mut last = ScreenRow::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer);
         let own_name = shortened_within(&name(difference, chosen), self.graph.columns / 2);
         let end = last.line(
             0,
@@ -210,7 +210,7 @@ impl Panel for DifferencePanel {
         last.line_at_right(end, &paint::hints(&difference.flame, &self.graph));
     }
 
-    fn text(&self, _: Context) -> String {
+    fn text(&self, _: PaneContext) -> String {
         let Some(difference) = self.difference() else { return String::new() };
         let mut nodes: Vec<(u32, &str)> =
             difference.flame.ancestry(self.graph.chosen).map(|node| (node, "")).collect();

@@ -7,7 +7,7 @@ use runlane_analysis::code::{Code, Flame, FunctionId};
 use crate::ui::keys::Action;
 
 #[derive(Default)]
-pub struct Graph {
+pub struct FlameView {
     pub chosen: u32,
     /// The node that has the whole width.
     pub zoom: u32,
@@ -17,13 +17,13 @@ pub struct Graph {
     pub rows: u32,
 }
 
-pub struct Shown {
+pub struct PlacedBox {
     pub node: u32,
     pub row: usize,
     pub columns: Range<usize>,
 }
 
-impl Graph {
+impl FlameView {
     fn columns_of(&self, flame: &Flame, node: u32) -> Range<usize> {
         let zoom = flame.node(self.zoom);
         let own = flame.node(node);
@@ -53,7 +53,7 @@ impl Graph {
     }
 
     /// The chosen one comes last, and has a cell however light it is.
-    pub fn shown(&self, flame: &Flame) -> Vec<Shown> {
+    pub fn shown(&self, flame: &Flame) -> Vec<PlacedBox> {
         let nodes = self
             .wide_enough(flame, self.top + self.rows)
             .into_iter()
@@ -63,7 +63,7 @@ impl Graph {
             let row = flame.node(node).depth.checked_sub(self.top).filter(|&row| row < self.rows)?;
             let Range { start, end } = self.columns_of(flame, node);
             let start = start.min(self.columns.checked_sub(1)?);
-            Some(Shown { node, row: row as usize, columns: start..end.max(start + 1) })
+            Some(PlacedBox { node, row: row as usize, columns: start..end.max(start + 1) })
         };
         nodes.filter_map(place).collect()
     }

@@ -17,13 +17,13 @@ use runlane_trace::stacks::Symbol;
 use super::{Panel, Reply};
 use crate::report::code::missing;
 use crate::report::explain;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, Direction, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
+use crate::ui::pane::highlight::HighlightedCode;
 use crate::ui::pane::lanes::Lane;
-use crate::ui::pane::spotlight::Choice;
-use graph::Graph;
-use profile::{Matches, Profile, Question, View};
+use graph::FlameView;
+use profile::{Matches, Profile, ProfileQuestion, StacksView};
 
 pub const TITLE: &str = "Stacks";
 /// The heading, and the line about the chosen box or the columns' titles.
@@ -43,22 +43,22 @@ pub fn panel() -> Box<dyn Panel> {
 struct StacksPanel {
     /// `None` until the user chooses.
     of: Option<Weighing>,
-    view: View,
+    view: StacksView,
     is_inverted: bool,
     /// In place of those that match the filter, with their name.
     only: Option<(Vec<ThreadIndex>, String)>,
     search: String,
-    profiles: Query<Question, Arc<Profile>>,
+    profiles: BackgroundQuery<ProfileQuestion, Arc<Profile>>,
     /// The last answer stays until the next comes, so that a selection can grow without flicker.
     profile: Option<Arc<Profile>>,
     /// Counts those.
     serial: u64,
-    matches: Query<(u64, String), Matches>,
+    matches: BackgroundQuery<(u64, String), Matches>,
     /// The cursor is still to go to the heaviest match.
     seeks_match: bool,
     /// The user has chosen something, which then lights up.
     has_chosen: bool,
-    graph: Graph,
+    graph: FlameView,
     /// In a table, among the rows that match.
     row: usize,
     scroll: usize,
@@ -107,7 +107,7 @@ impl StacksPanel {
         }
     }
 
-    fn own_action(&mut self, name: &str, context: Context) -> Reply {
+    fn own_action(&mut self, name: &str, context: PaneContext) -> Reply {
         match name {
             FIND => return Reply::Find(self.search.clone(), "part of the name of a function or a module"),
             WEIGH => return self.weigh_otherwise(context),
@@ -118,23 +118,23 @@ impl StacksPanel {
                 found => self.only = found,
             },
             INVERT => {
-                self.view = View::Flame;
+                self.view = StacksView::Flame;
                 self.is_inverted = !self.is_inverted;
             }
-            VIEW if self.view == View::Flame => self.view = View::Functions,
-            VIEW if self.view == View::Functions => self.view = View::Modules,
-            VIEW => self.view = View::Flame,
-            _ => return Reply::Taken,
+            VIEW if self.view == StacksView::Flame => self.view = StacksView::Functions,
+            VIEW if self.view == StacksView::Functions => self.view = StacksView::Modules,
+            VIEW => self.view = StacksView::Flame,
+            _ => return Reply::Handled,
         }
         self.row = 0;
         self.scroll = 0;
         self.has_chosen = false;
         self.seeks_match = true;
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn weigh_otherwise(&mut self, Context { document, timeline, .. }: Context) -> Reply {
-        let Some(code) = document.code() else { return Reply::Taken };
+    fn weigh_otherwise(&mut self, PaneContext { document, timeline, .. }: PaneContext) -> Reply {
+        let Some(code) = document.code() else { return Reply::Handled };
         let now = self.of.unwrap_or(code.usual_weighing());
         let later = Weighing::ALL
             .into_iter()
@@ -154,15 +154,15 @@ impl StacksPanel {
                 ));
             }
         }
-        Reply::Taken
+        Reply::Handled
     }
 
     fn act_in_graph(&mut self, action: Action, profile: &Profile) -> Reply {
         if !profile.flame().is_some_and(|flame| self.graph.act(action, flame)) {
-            return Reply::Passed;
+            return Reply::Ignored;
         }
         self.has_chosen = true;
-        Reply::Taken
+        Reply::Handled
     }
 
     fn act_in_table(&mut self, action: Action, profile: &Profile) -> Reply {
@@ -171,18 +171,18 @@ impl StacksPanel {
             Action::Page(pages) => self.step_in_table(pages * self.graph.rows as isize),
             Action::Enter => {
                 let name = self.chosen_place().and_then(|at| profile.subject(at)).map(|(_, name)| name);
-                self.view = View::Flame;
+                self.view = StacksView::Flame;
                 self.find(&name.unwrap_or_default());
             }
-            _ => return Reply::Passed,
+            _ => return Reply::Ignored,
         }
         self.has_chosen = true;
-        Reply::Taken
+        Reply::Handled
     }
 }
 
 /// The current lane's thread or group.
-fn threads_at_cursor(Context { timeline, pane, .. }: Context) -> Option<(Vec<ThreadIndex>, String)> {
+fn threads_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<(Vec<ThreadIndex>, String)> {
     if let Some(Lane::Group(key) | Lane::More(key)) = pane.lanes.lane() {
         let threads: Vec<ThreadIndex> =
             pane.lanes.groups_in(key).iter().flat_map(|group| &group.threads).copied().collect();
@@ -197,34 +197,38 @@ impl Panel for StacksPanel {
         TITLE
     }
 
-    fn is_offered(&self, context: Context) -> bool {
+    fn is_available(&self, context: PaneContext) -> bool {
         context.document.stacks.is_expected()
     }
 
     fn keys(&self) -> Vec<Binding> {
         let next_view = match self.view {
-            View::Flame => "functions",
-            View::Functions => "modules",
-            View::Modules => "flames",
+            StacksView::Flame => "functions",
+            StacksView::Functions => "modules",
+            StacksView::Modules => "flames",
         };
         vec![
-            bind("Enter", Action::Enter, if self.view == View::Flame { "zoom" } else { "show" }),
-            bind("o", Action::Own(WEIGH), "weigh"),
-            bind("Space", Action::Own(VIEW), next_view),
-            bind("f", Action::Own(FIND), "find"),
+            bind("Enter", Action::Enter, if self.view == StacksView::Flame { "zoom" } else { "show" }),
+            bind("o", Action::PanelKey(WEIGH), "weigh"),
+            bind("Space", Action::PanelKey(VIEW), next_view),
+            bind("f", Action::PanelKey(FIND), "find"),
             bind("n", Action::Trouble(Direction::Next), "next place"),
-            bind("r", Action::Own(INVERT), "invert"),
-            bind("t", Action::Own(THREAD), if self.only.is_some() { "all threads" } else { "this thread" }),
+            bind("r", Action::PanelKey(INVERT), "invert"),
+            bind(
+                "t",
+                Action::PanelKey(THREAD),
+                if self.only.is_some() { "all threads" } else { "this thread" },
+            ),
             bind("C", Action::Source, "source"),
         ]
     }
 
-    fn height(&self, screen: Size, _: Context) -> u16 {
+    fn height(&self, screen: Size, _: PaneContext) -> u16 {
         (screen.height * 9 / 20).clamp(4, 32)
     }
 
-    fn update(&mut self, Context { document, pane, .. }: Context, area: Rect) {
-        let Some(known) = document.stacks.known.clone() else { return };
+    fn update(&mut self, PaneContext { document, pane, .. }: PaneContext, area: Rect) {
+        let Some(stacks) = document.stacks.loaded.clone() else { return };
         let rows = area.height.saturating_sub(OTHER_LINES).into();
         let is_resized = std::mem::replace(&mut self.graph.rows, rows) != rows;
         self.graph.columns = area.width.into();
@@ -233,19 +237,19 @@ impl Panel for StacksPanel {
             .as_ref()
             .map_or_else(|| Who::Matching(pane.lanes.filter()), |(threads, _)| Who::Threads(threads.clone()));
         let query = code::Query {
-            of: self.of.unwrap_or(known.code.usual_weighing()),
+            of: self.of.unwrap_or(stacks.code.usual_weighing()),
             who,
             span: pane.scope(),
             depth: Depth::Folded,
         };
-        let question = Question {
+        let question = ProfileQuestion {
             query,
             view: self.view,
             is_inverted: self.is_inverted,
             version: document.stacks.version,
         };
-        self.profiles.ask(question, &document.reading, |timeline, question, monitor| {
-            Arc::new(Profile::new(known, timeline, question, monitor))
+        self.profiles.ask(question, &document.reader, |timeline, question, monitor| {
+            Arc::new(Profile::new(stacks, timeline, question, monitor))
         });
         if let Some(new) = self
             .profiles
@@ -257,11 +261,9 @@ impl Panel for StacksPanel {
         let Some(profile) = self.profile.clone() else { return };
         if !self.search.is_empty() {
             let searched = Arc::clone(&profile);
-            self.matches.ask(
-                (self.serial, self.search.clone()),
-                &document.reading,
-                move |_, (_, text), _| searched.search(&text),
-            );
+            self.matches.ask((self.serial, self.search.clone()), &document.reader, move |_, (_, text), _| {
+                searched.search(&text)
+            });
         }
         let heaviest = self
             .matches()
@@ -282,46 +284,46 @@ impl Panel for StacksPanel {
         }
     }
 
-    fn act(&mut self, action: Action, context: Context) -> Reply {
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply {
         match (action, self.profile.clone()) {
             (Action::Escape, _) if self.profiles.cancel() => Reply::Cancelled,
             (Action::Escape, _) if !self.search.is_empty() => {
                 self.search.clear();
-                Reply::Taken
+                Reply::Handled
             }
-            (Action::Own(name), _) => self.own_action(name, context),
+            (Action::PanelKey(name), _) => self.own_action(name, context),
             (Action::Trouble(direction), _) => {
                 self.has_chosen = true;
-                Reply::Walk(direction)
+                Reply::NextOccurrence(direction)
             }
             (_, Some(profile)) if profile.flame().is_some() => self.act_in_graph(action, &profile),
             (_, Some(profile)) => self.act_in_table(action, &profile),
-            (_, None) => Reply::Passed,
+            (_, None) => Reply::Ignored,
         }
     }
 
-    fn click(&mut self, at: Position, _: Context) -> Reply {
-        let Some(profile) = self.profile.clone() else { return Reply::Taken };
+    fn click(&mut self, at: Position, _: PaneContext) -> Reply {
+        let Some(profile) = self.profile.clone() else { return Reply::Handled };
         match (profile.flame(), usize::from(at.y)) {
             (Some(flame), line @ 1..) => self.graph.click(flame, at.x.into(), line - 1),
             (None, line @ 2..) => {
                 self.row = self.scroll + line - 2;
                 self.step_in_table(0);
             }
-            _ => return Reply::Taken,
+            _ => return Reply::Handled,
         }
         self.has_chosen = true;
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn scroll(&mut self, lines: isize, context: Context) -> Reply {
+    fn scroll(&mut self, lines: isize, context: PaneContext) -> Reply {
         let Some(flame) = self.profile.as_ref().and_then(|profile| profile.flame()) else {
             return self.act(Action::Step(lines), context);
         };
         if lines < 0 || self.graph.goes_on_below(flame) {
             self.graph.top = self.graph.top.saturating_add_signed(lines as i32);
         }
-        Reply::Taken
+        Reply::Handled
     }
 
     fn find(&mut self, text: &str) {
@@ -330,21 +332,26 @@ impl Panel for StacksPanel {
         self.row = 0;
     }
 
-    fn choice(&self, _: Context) -> Option<Choice> {
+    fn highlighted_code(&self, _: PaneContext) -> Option<HighlightedCode> {
         let profile = self.profile.as_ref().filter(|_| self.has_chosen)?;
         let (subject, name) = profile.subject(self.chosen_place()?)?;
-        Some(Choice { known: Arc::clone(&profile.known), query: profile.query.clone(), subject, name })
+        Some(HighlightedCode {
+            stacks: Arc::clone(&profile.stacks),
+            query: profile.query.clone(),
+            subject,
+            name,
+        })
     }
 
-    fn symbol(&self, _: Context) -> Option<Symbol> {
+    fn symbol(&self, _: PaneContext) -> Option<Symbol> {
         self.profile.as_ref()?.symbol(self.chosen_place()?)
     }
 
-    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer) {
+    fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {
         view::draw(self, context, area, buffer);
     }
 
-    fn text(&self, context: Context) -> String {
+    fn text(&self, context: PaneContext) -> String {
         view::text(self, context)
     }
 }

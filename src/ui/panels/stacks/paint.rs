@@ -7,12 +7,12 @@ use ratatui::text::Line;
 use runlane_analysis::code::{Code, Flame, FlameNode};
 use unicode_width::UnicodeWidthStr;
 
-use super::graph::{Graph, Shown};
+use super::graph::{FlameView, PlacedBox};
 use super::profile::{Matches, Profile};
 use crate::report::code::{function_name, steps_in};
 use crate::report::text::{padded, shortened, shortened_within};
 use crate::report::units;
-use crate::ui::draw::canvas::Strip;
+use crate::ui::draw::canvas::ScreenRow;
 use crate::ui::theme;
 
 fn name(code: &Code, node: &FlameNode) -> String {
@@ -50,13 +50,13 @@ pub fn fitted(name: &str, room: usize) -> String {
 pub fn boxes(
     profile: &Profile,
     flame: &Flame,
-    graph: &Graph,
+    graph: &FlameView,
     matches: Option<&Matches>,
     area: Rect,
     buffer: &mut Buffer,
 ) {
     let code = profile.code();
-    for Shown { node: number, row, columns } in graph.shown(flame) {
+    for PlacedBox { node: number, row, columns } in graph.shown(flame) {
         let node = flame.node(number);
         let is_chosen = number == graph.chosen;
         let is_match =
@@ -82,7 +82,7 @@ pub fn boxes(
             () if node.depth < flame.node(graph.zoom).depth => Style::new().fg(theme::DIM).bg(theme::BAND),
             () => Style::new().fg(colour(code, node)).reversed(),
         };
-        Strip::of(area, row, buffer).write(
+        ScreenRow::of(area, row, buffer).write(
             columns.start,
             &padded(&format!("{lead}{text}"), width, false),
             Style::reset().patch(style),
@@ -90,7 +90,7 @@ pub fn boxes(
     }
 }
 
-pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &Graph) -> Line<'static> {
+pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &FlameView) -> Line<'static> {
     let code = profile.code();
     let scale = profile.scale();
     let node = flame.node(graph.chosen);
@@ -114,7 +114,7 @@ pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &Graph) -> Line<'st
 }
 
 /// What lies beyond the rows on screen.
-pub fn hints(flame: &Flame, graph: &Graph) -> Line<'static> {
+pub fn hints(flame: &Flame, graph: &FlameView) -> Line<'static> {
     let hints = [
         (graph.top > 0, "↑ more"),
         (graph.goes_on_below(flame), "↓ more"),
@@ -125,7 +125,7 @@ pub fn hints(flame: &Flame, graph: &Graph) -> Line<'static> {
 }
 
 /// For the clipboard: the chosen box, its callers and its heaviest callees.
-pub fn text(profile: &Profile, flame: &Flame, graph: &Graph) -> Vec<String> {
+pub fn text(profile: &Profile, flame: &Flame, graph: &FlameView) -> Vec<String> {
     const MAX_CALLEES: usize = 20;
     let mut nodes: Vec<u32> = flame.ancestry(graph.chosen).chain([0]).collect();
     nodes.reverse();

@@ -13,10 +13,10 @@ use crate::report::rows::{Scale, TallyRow};
 use crate::report::symbols;
 use crate::report::table::{Heading, Table};
 use crate::report::text::printable;
-use crate::ui::document::Known;
+use crate::ui::document::LoadedStacks;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum View {
+pub enum StacksView {
     #[default]
     Flame,
     Functions,
@@ -24,14 +24,14 @@ pub enum View {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Question {
+pub struct ProfileQuestion {
     pub query: Query,
-    pub view: View,
+    pub view: StacksView,
     pub is_inverted: bool,
     pub version: u64,
 }
 
-pub enum Content {
+pub enum ProfileContent {
     Flame(Flame),
     /// With a frame in each function, from the heaviest stack through it.
     Functions(Vec<Tally<Option<FunctionId>>>, Vec<Option<FrameId>>),
@@ -39,9 +39,9 @@ pub enum Content {
 }
 
 pub struct Profile {
-    pub known: Arc<Known>,
+    pub stacks: Arc<LoadedStacks>,
     pub query: Query,
-    pub content: Content,
+    pub content: ProfileContent,
     whole: u64,
     /// A few words on missing symbols, if they matter.
     pub unnamed: Option<String>,
@@ -58,20 +58,25 @@ pub struct Matches {
 }
 
 impl Profile {
-    pub fn new(known: Arc<Known>, timeline: &Timeline, question: Question, monitor: &Monitor) -> Profile {
+    pub fn new(
+        stacks: Arc<LoadedStacks>,
+        timeline: &Timeline,
+        question: ProfileQuestion,
+        monitor: &Monitor,
+    ) -> Profile {
         /// Less than this part of the weight is not worth a warning.
         const NOTABLE_DIVISOR: u64 = 10;
         const HEAVIEST_LOOKED_AT: usize = 2000;
-        let code = &known.code;
+        let code = &stacks.code;
         let weighed = if code.has(question.query.of) {
             code.weigh(timeline, &question.query, monitor)
         } else {
             Vec::new()
         };
         let content = match question.view {
-            View::Flame => Content::Flame(Flame::new(code, &weighed, question.is_inverted)),
-            View::Modules => Content::Modules(by_module(code, &weighed)),
-            View::Functions => {
+            StacksView::Flame => ProfileContent::Flame(Flame::new(code, &weighed, question.is_inverted)),
+            StacksView::Modules => ProfileContent::Modules(by_module(code, &weighed)),
+            StacksView::Functions => {
                 let mut frames = vec![None; code.functions.list.len()];
                 for frame in weighed.iter().flat_map(|weighed| code.stacks.table.frames_of(weighed.stack)) {
                     code.functions
@@ -79,7 +84,7 @@ impl Profile {
                         .iter()
                         .for_each(|function| _ = frames[function.at()].get_or_insert(frame));
                 }
-                Content::Functions(by_function(code, &weighed), frames)
+                ProfileContent::Functions(by_function(code, &weighed), frames)
             }
         };
         let heaviest = &weighed[..weighed.len().min(HEAVIEST_LOOKED_AT)];
@@ -93,11 +98,11 @@ impl Profile {
             several => Some(format!("{} modules lack symbols", several.len())),
         };
         let whole = Scale::new(code, &weighed, true).whole;
-        Profile { unnamed, whole, content, query: question.query, known }
+        Profile { unnamed, whole, content, query: question.query, stacks }
     }
 
     pub fn code(&self) -> &Code {
-        &self.known.code
+        &self.stacks.code
     }
 
     pub fn scale(&self) -> Scale<'_> {
@@ -105,24 +110,24 @@ impl Profile {
     }
 
     pub fn flame(&self) -> Option<&Flame> {
-        if let Content::Flame(flame) = &self.content { Some(flame) } else { None }
+        if let ProfileContent::Flame(flame) = &self.content { Some(flame) } else { None }
     }
 
     /// Rows, or nodes.
     pub fn len(&self) -> usize {
         match &self.content {
-            Content::Flame(flame) => flame.nodes.len(),
-            Content::Functions(rows, _) => rows.len(),
-            Content::Modules(rows) => rows.len(),
+            ProfileContent::Flame(flame) => flame.nodes.len(),
+            ProfileContent::Functions(rows, _) => rows.len(),
+            ProfileContent::Modules(rows) => rows.len(),
         }
     }
 
     /// Of a row or a node, with its name.
     pub fn subject(&self, at: usize) -> Option<(Subject, String)> {
         let function = match &self.content {
-            Content::Flame(flame) => flame.nodes.get(at)?.function?,
-            Content::Functions(rows, _) => rows.get(at)?.key?,
-            Content::Modules(rows) => {
+            ProfileContent::Flame(flame) => flame.nodes.get(at)?.function?,
+            ProfileContent::Functions(rows, _) => rows.get(at)?.key?,
+            ProfileContent::Modules(rows) => {
                 return Some((Subject::Module(rows.get(at)?.key), printable(self.module_name(rows[at].key))));
             }
         };
@@ -135,9 +140,9 @@ impl Profile {
 
     pub fn symbol(&self, at: usize) -> Option<Symbol> {
         let (function, frame) = match &self.content {
-            Content::Flame(flame) => (flame.nodes.get(at)?.function?, flame.nodes[at].frame?),
-            Content::Functions(rows, frames) => (rows.get(at)?.key?, frames[rows[at].key?.at()]?),
-            Content::Modules(_) => return None,
+            ProfileContent::Flame(flame) => (flame.nodes.get(at)?.function?, flame.nodes[at].frame?),
+            ProfileContent::Functions(rows, frames) => (rows.get(at)?.key?, frames[rows[at].key?.at()]?),
+            ProfileContent::Modules(_) => return None,
         };
         steps_in(self.code(), frame).find(|step| step.function == function)?.symbol.cloned()
     }
@@ -146,12 +151,12 @@ impl Profile {
     pub fn cells(&self, rows: &[usize]) -> (Vec<Heading>, Vec<Vec<String>>) {
         let scale = self.scale();
         match &self.content {
-            Content::Flame(_) => Default::default(),
-            Content::Functions(all, _) => {
+            ProfileContent::Flame(_) => Default::default(),
+            ProfileContent::Functions(all, _) => {
                 let table = Table::of(rows.iter().map(|&at| TallyRow { scale, tally: all[at] }));
                 (table.headings(), table.cells().collect())
             }
-            Content::Modules(all) => {
+            ProfileContent::Modules(all) => {
                 let table = Table::of(rows.iter().map(|&at| TallyRow { scale, tally: all[at] }));
                 (table.headings(), table.cells().collect())
             }
@@ -159,30 +164,30 @@ impl Profile {
     }
 
     pub fn search(&self, text: &str) -> Matches {
-        let known = &self.code().functions;
+        let stacks = &self.code().functions;
         let text = text.to_lowercase();
         let has_it = |name: &str| name.to_lowercase().contains(&text);
-        let modules: Vec<bool> = known.modules.iter().map(|name| has_it(module_label(Some(name)))).collect();
-        let functions = known.list.iter().map(|function| {
+        let modules: Vec<bool> = stacks.modules.iter().map(|name| has_it(module_label(Some(name)))).collect();
+        let functions = stacks.list.iter().map(|function| {
             has_it(&function.name) || function.module.is_some_and(|module| modules[module as usize])
         });
         let mut found = Matches { functions: functions.collect(), ..Matches::default() };
         let is_found =
             |function: Option<FunctionId>| function.is_some_and(|function| found.functions[function.at()]);
         let (rows, weights): (Vec<usize>, Vec<u64>) = match &self.content {
-            Content::Functions(rows, _) => rows
+            ProfileContent::Functions(rows, _) => rows
                 .iter()
                 .enumerate()
                 .filter(|(_, row)| is_found(row.key))
                 .map(|(at, row)| (at, row.own.total))
                 .unzip(),
-            Content::Modules(rows) => rows
+            ProfileContent::Modules(rows) => rows
                 .iter()
                 .enumerate()
                 .filter(|(_, row)| has_it(self.module_name(row.key)))
                 .map(|(at, row)| (at, row.own.total))
                 .unzip(),
-            Content::Flame(flame) => {
+            ProfileContent::Flame(flame) => {
                 // What lies within a match is counted with that.
                 let mut is_within = vec![false; flame.nodes.len()];
                 let mut outermost = Vec::new();

@@ -12,13 +12,13 @@ use super::{StacksPanel, paint};
 use crate::report::table::aligned;
 use crate::report::text::printable;
 use crate::report::units;
-use crate::ui::draw::canvas::Strip;
+use crate::ui::draw::canvas::ScreenRow;
 use crate::ui::draw::table::{self, TableView};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::panels::list::{MAX_COPIED_ROWS, scope_in_words};
 use crate::ui::theme;
 
-fn heading(panel: &StacksPanel, profile: &Profile, context: Context) -> String {
+fn heading(panel: &StacksPanel, profile: &Profile, context: PaneContext) -> String {
     let scale = profile.scale();
     let what = match profile.query.of {
         Weighing::Cpu if !scale.is_time => &printable(&profile.code().stacks.sampling.event),
@@ -37,7 +37,7 @@ fn heading(panel: &StacksPanel, profile: &Profile, context: Context) -> String {
 }
 
 /// What stands at the right of the heading.
-fn remark(panel: &StacksPanel, profile: &Profile, context: Context) -> Line<'static> {
+fn remark(panel: &StacksPanel, profile: &Profile, context: PaneContext) -> Line<'static> {
     let text = printable(&panel.search);
     match (panel.matches(), &profile.unnamed) {
         _ if panel.profiles.is_working() => "working…".fg(theme::DIM).into(),
@@ -54,10 +54,10 @@ fn remark(panel: &StacksPanel, profile: &Profile, context: Context) -> Line<'sta
     }
 }
 
-pub fn draw(panel: &StacksPanel, context: Context, area: Rect, buffer: &mut Buffer) {
+pub fn draw(panel: &StacksPanel, context: PaneContext, area: Rect, buffer: &mut Buffer) {
     let Some(profile) = &panel.profile else {
         let is_coming = context.document.stacks.is_expected();
-        Strip::of(area, 0, buffer).write(
+        ScreenRow::of(area, 0, buffer).write(
             0,
             if is_coming { "Reading the stacks…" } else { "The trace has no stacks." },
             Style::new(),
@@ -67,7 +67,7 @@ pub fn draw(panel: &StacksPanel, context: Context, area: Rect, buffer: &mut Buff
     let heading = heading(panel, profile, context);
     let graph = &panel.graph;
     if profile.scale().whole == 0 {
-        Strip::of(area, 1, buffer).write(
+        ScreenRow::of(area, 1, buffer).write(
             0,
             "These threads have no such stacks here. o weighs them another way.",
             Style::new(),
@@ -75,7 +75,7 @@ pub fn draw(panel: &StacksPanel, context: Context, area: Rect, buffer: &mut Buff
     } else if let Some(flame) = profile.flame() {
         let rows = Rect { y: area.y + 1, height: graph.rows as u16, ..area }.intersection(area);
         paint::boxes(profile, flame, graph, panel.matches(), rows, buffer);
-        let mut last = Strip::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer);
+        let mut last = ScreenRow::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer);
         let end = last.line(0, &paint::about_chosen(profile, flame, graph));
         last.line_at_right(end, &paint::hints(flame, graph));
     } else {
@@ -91,18 +91,18 @@ pub fn draw(panel: &StacksPanel, context: Context, area: Rect, buffer: &mut Buff
                 sorted_by: "self",
                 rows,
                 chosen,
-                footing: None,
+                footer: None,
             },
             area,
             buffer,
         );
     }
-    let mut top = Strip::of(area, 0, buffer);
+    let mut top = ScreenRow::of(area, 0, buffer);
     let end = top.write(0, &heading, Style::new().bold());
     top.line_at_right(end, &remark(panel, profile, context));
 }
 
-pub fn text(panel: &StacksPanel, context: Context) -> String {
+pub fn text(panel: &StacksPanel, context: PaneContext) -> String {
     let Some(profile) = &panel.profile else { return String::new() };
     let lines = profile.flame().map(|flame| paint::text(profile, flame, &panel.graph)).unwrap_or_else(|| {
         let (headings, rows) =

@@ -3,18 +3,18 @@
 use runlane_trace::event::{Mark, Time};
 
 #[derive(Clone, Copy)]
-pub struct MarksOnShow<'a> {
+pub struct VisibleMarks<'a> {
     all: &'a [Mark],
     chosen: Option<&'a [usize]>,
 }
 
-impl<'a> MarksOnShow<'a> {
-    pub fn all(marks: &'a [Mark]) -> MarksOnShow<'a> {
-        MarksOnShow { all: marks, chosen: None }
+impl<'a> VisibleMarks<'a> {
+    pub fn all(marks: &'a [Mark]) -> VisibleMarks<'a> {
+        VisibleMarks { all: marks, chosen: None }
     }
 
-    pub fn chosen(marks: &'a [Mark], places: &'a [usize]) -> MarksOnShow<'a> {
-        MarksOnShow { all: marks, chosen: Some(places) }
+    pub fn chosen(marks: &'a [Mark], places: &'a [usize]) -> VisibleMarks<'a> {
+        VisibleMarks { all: marks, chosen: Some(places) }
     }
 
     pub fn len(&self) -> usize {

@@ -8,7 +8,7 @@ use runlane_analysis::filter::Filter;
 use runlane_trace::base::error::{Error, ErrorKind};
 use runlane_trace::event::{Span, Time};
 
-use super::Desk;
+use super::CommandContext;
 use crate::export::{CutSymbols, Export, Target};
 use crate::report::rows::MarkRow;
 use crate::report::table::Table;
@@ -16,7 +16,7 @@ use crate::report::text::{json_text, printable, shell_path, shell_word};
 use crate::report::units;
 use crate::ui::document::Document;
 use crate::ui::jobs::Job;
-use crate::ui::shell::{Purpose, Request};
+use crate::ui::shell::{PromptPurpose, TerminalRequest};
 
 /// A name in the current folder that no file has. A copy keeps its archive's extension.
 pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> String {
@@ -35,29 +35,29 @@ pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> Strin
     (1..1000).map(candidate).find(|name| !Path::new(name).exists()).unwrap_or_default()
 }
 
-pub fn start_export(desk: &mut Desk) {
-    if desk.document.is_growing() {
-        desk.shell.say("An export waits until the trace has loaded.");
-    } else if desk.document.export.is_some() {
-        desk.shell.say("An export is under way. Esc cancels it.");
+pub fn start_export(cx: &mut CommandContext) {
+    if cx.document.is_growing() {
+        cx.shell.say("An export waits until the trace has loaded.");
+    } else if cx.document.export.is_some() {
+        cx.shell.say("An export is under way. Esc cancels it.");
     } else {
-        let span = desk.pane.selected_range().unwrap_or(desk.pane.view.span());
-        desk.shell.ask(Purpose::Export(span), &suggested_name(desk.document, "cut", false));
+        let span = cx.pane.selected_range().unwrap_or(cx.pane.view.span());
+        cx.shell.open_prompt(PromptPurpose::Export(span), &suggested_name(cx.document, "cut", false));
     }
 }
 
-pub fn export(desk: &mut Desk, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
-    let Some(trace) = desk.document.trace.clone() else { return Ok(()) };
+pub fn export(cx: &mut CommandContext, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
+    let Some(trace) = cx.document.trace.clone() else { return Ok(()) };
     let target = Target::new(&path, None, may_replace).map_err(|error| error.kind.to_string())?;
     if !target.is_file() {
         return Err("the viewer exports only to a file; type its name".to_owned());
     }
-    let with_symbols = desk.shell.exports_symbols;
-    let marked = desk.document.book.file.as_ref().map(|file| file.path.as_path());
+    let with_symbols = cx.shell.exports_symbols;
+    let marked = cx.document.book.file.as_ref().map(|file| file.path.as_path());
     target.check(&trace, marked).map_err(|error| error.kind.to_string())?;
-    let marks = desk.document.book.marks.clone();
-    let symbolizer = Arc::clone(&desk.document.stacks.symbolizer);
-    desk.document.export = Some(desk.document.reading.spawn(move |timeline, monitor| {
+    let marks = cx.document.book.marks.clone();
+    let symbolizer = Arc::clone(&cx.document.stacks.symbolizer);
+    cx.document.export = Some(cx.document.reader.spawn(move |timeline, monitor| {
         let symbols = CutSymbols { symbolizer: &symbolizer, are_stored: with_symbols };
         let export = Export {
             trace: &trace,
@@ -73,55 +73,51 @@ pub fn export(desk: &mut Desk, span: Span, path: PathBuf, may_replace: bool) -> 
     Ok(())
 }
 
-pub fn collect_export(desk: &mut Desk) {
-    let Some(result) = Job::finish(&mut desk.document.export, Duration::ZERO) else { return };
+pub fn collect_export(cx: &mut CommandContext) {
+    let Some(result) = Job::finish(&mut cx.document.export, Duration::ZERO) else { return };
     match result {
-        Ok((path, notes)) => desk.shell.say(
+        Ok((path, notes)) => cx.shell.say(
             format!("Exported to {}. {}", path.display(), notes.first().map_or("", String::as_str))
                 .trim_end(),
         ),
-        Err(Error { kind: ErrorKind::Stopped, .. }) => desk.shell.say("The export was cancelled."),
-        Err(error) => desk.shell.complain(error.to_string()),
+        Err(Error { kind: ErrorKind::Stopped, .. }) => cx.shell.say("The export was cancelled."),
+        Err(error) => cx.shell.say_error(error.to_string()),
     }
 }
 
-fn reopening_command(desk: &Desk) -> String {
-    let time = |time: Time| format!("{}s", units::seconds(desk.timeline.clock.since_zero(time), 1));
-    let path = desk.document.book.file.as_ref().map_or(&desk.document.options.path, |file| &file.path);
-    let path =
-        if desk.document.trace.as_ref().is_some_and(|trace| trace.file.is_none() && path == trace.path()) {
-            &desk.document.options.path
-        } else {
-            path
-        };
-    let mut command = format!(
-        "runlane {}",
-        if desk.document.options.is_demo { "demo".to_owned() } else { shell_path(path) }
-    );
-    if !desk.pane.view.is_whole() {
+fn reopening_command(cx: &CommandContext) -> String {
+    let time = |time: Time| format!("{}s", units::seconds(cx.timeline.clock.since_zero(time), 1));
+    let path = cx.document.book.file.as_ref().map_or(&cx.document.options.path, |file| &file.path);
+    let path = if cx.document.trace.as_ref().is_some_and(|trace| trace.file.is_none() && path == trace.path())
+    {
+        &cx.document.options.path
+    } else {
+        path
+    };
+    let mut command =
+        format!("runlane {}", if cx.document.options.is_demo { "demo".to_owned() } else { shell_path(path) });
+    if !cx.pane.view.is_whole() {
         command +=
-            &format!(" --from={} --to={}", time(desk.pane.view.span().from), time(desk.pane.view.span().to));
+            &format!(" --from={} --to={}", time(cx.pane.view.span().from), time(cx.pane.view.span().to));
     }
-    command += &format!(" --at={}", time(desk.pane.cursor));
+    command += &format!(" --at={}", time(cx.pane.cursor));
+    command.extend(cx.pane.lanes.thread().map(|thread| format!(" --tid={}", cx.timeline.thread(thread).tid)));
     command.extend(
-        desk.pane.lanes.thread().map(|thread| format!(" --tid={}", desk.timeline.thread(thread).tid)),
+        (!cx.pane.lanes.arrangement.filter_text.is_empty())
+            .then(|| format!(" --filter={}", shell_word(&cx.pane.lanes.arrangement.filter_text))),
     );
-    command.extend(
-        (!desk.pane.lanes.arrangement.filter_text.is_empty())
-            .then(|| format!(" --filter={}", shell_word(&desk.pane.lanes.arrangement.filter_text))),
-    );
-    command + &crate::report::symbols::flags(&desk.document.options.symbols)
+    command + &crate::report::symbols::flags(&cx.document.options.symbols)
 }
 
-pub fn copy(desk: &mut Desk) {
-    let text = desk.dock.panel().text(desk.context());
-    desk.shell.requests.push(Request::Copy(format!("{text}\n{}\n", reopening_command(desk))));
-    desk.shell.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
+pub fn copy(cx: &mut CommandContext) {
+    let text = cx.dock.panel().text(cx.pane_context());
+    cx.shell.requests.push(TerminalRequest::Copy(format!("{text}\n{}\n", reopening_command(cx))));
+    cx.shell.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
 }
 
 /// What the user is told on leaving, about changes that the file did not take.
 pub fn parting_words(document: &Document) -> Vec<String> {
-    let clock = document.reading.timeline.read().clock;
+    let clock = document.reader.timeline.read().clock;
     let mut words = Vec::new();
     for mark in document.book.unsaved_removals() {
         let id = mark.id.unwrap_or(0);

@@ -4,43 +4,42 @@ use runlane_analysis::activity::{Scope, slices};
 use runlane_analysis::compare::{Case, Change};
 use runlane_analysis::pools::without_numbers;
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::Owner;
+use runlane_model::tracks::{self, Owner};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Mark, Span, ThreadIndex, Tid, Time};
 
-use super::Desk;
+use super::CommandContext;
 use crate::report::activity::slice_name;
 use crate::report::time_arg::{find_mark, mark_ids};
-use crate::ui::pane::lanes::{Lane, Strand};
-use crate::ui::pane::{Context, Selection};
+use crate::ui::pane::{PaneContext, Selection};
 use crate::ui::panels;
-use crate::ui::shell::{ForBoth, Purpose};
+use crate::ui::shell::{ComparisonRequest, PromptPurpose};
 
 /// A counterpart is first looked for within so many screens of the other cursor.
 const NEAR_SCREENS: u64 = 8;
 
 /// Shows the changes, or asks which marks to compare.
-pub fn start(desk: &mut Desk) {
-    if desk.pane.paired.is_some() {
-        desk.shell.for_both = Some(ForBoth::Resume);
-        return desk.dock.toggle(panels::CHANGES);
+pub fn start(cx: &mut CommandContext) {
+    if cx.pane.paired.is_some() {
+        cx.shell.comparison_request = Some(ComparisonRequest::Resume);
+        return cx.dock.toggle(panels::CHANGES);
     }
-    let ranges = desk.document.book.marks.iter().filter(|mark| mark.span().nanos() > 0);
+    let ranges = cx.document.book.marks.iter().filter(|mark| mark.span().nanos() > 0);
     match ranges.filter_map(|mark| mark.id).collect::<Vec<u32>>()[..] {
-        [.., before, after] => desk.shell.ask(Purpose::Compare, &format!("{before},{after}")),
-        _ => desk.shell.say("Mark two ranges first, with v and m. `runlane compare` takes two traces."),
+        [.., before, after] => cx.shell.open_prompt(PromptPurpose::Compare, &format!("{before},{after}")),
+        _ => cx.shell.say("Mark two ranges first, with v and m. `runlane compare` takes two traces."),
     }
 }
 
-pub fn compare_marks(desk: &mut Desk, text: &str) -> Result<(), String> {
+pub fn compare_marks(cx: &mut CommandContext, text: &str) -> Result<(), String> {
     let ids = mark_ids(text)?;
     for id in ids {
-        let mark = find_mark(&desk.document.book.marks, id, None, desk.timeline.clock, "another id")?;
-        if mark.span().clipped_to(desk.timeline.span).nanos() == 0 {
+        let mark = find_mark(&cx.document.book.marks, id, None, cx.timeline.clock, "another id")?;
+        if mark.span().clipped_to(cx.timeline.span).nanos() == 0 {
             return Err(format!("mark {id} has no range"));
         }
     }
-    desk.shell.for_both = Some(ForBoth::CompareMarks(ids));
+    cx.shell.comparison_request = Some(ComparisonRequest::CompareMarks(ids));
     Ok(())
 }
 
@@ -52,9 +51,9 @@ pub fn cast(timeline: &Timeline, change: &Change) -> Vec<(Tid, Option<String>)> 
 }
 
 /// The view has room for `longest`, the longer of the two sides' cases.
-pub fn show_case(desk: &mut Desk, case: Case, cast: &[(Tid, Option<String>)], longest: u64) {
-    let timeline = desk.timeline;
-    let pane = &mut *desk.pane;
+pub fn show_case(cx: &mut CommandContext, case: Case, cast: &[(Tid, Option<String>)], longest: u64) {
+    let timeline = cx.timeline;
+    let pane = &mut *cx.pane;
     let find = |(tid, name): &(Tid, Option<String>)| {
         let has_name = |&thread: &ThreadIndex| {
             timeline.thread(thread).name == *name && timeline.lives_in(thread, case.span)
@@ -62,32 +61,34 @@ pub fn show_case(desk: &mut Desk, case: Case, cast: &[(Tid, Option<String>)], lo
         let by_name = || timeline.thread_indices().filter(|_| name.is_some()).find(has_name);
         timeline.lifetimes(*tid).find(has_name).or_else(by_name)
     };
-    pane.remember_place();
+    pane.remember_position();
     pane.trail.links.clear();
     if let Some(thread) = case.thread {
         let threads = [thread].into_iter().chain(cast.iter().filter_map(find));
-        pane.lanes.bring_together(threads.map(Owner::Thread).collect(), Owner::Thread(thread));
+        pane.lanes.lift_to_top(threads.map(Owner::Thread).collect(), Owner::Thread(thread), timeline);
     }
     pane.selection = Selection::Fixed(case.span.clipped_to(pane.view.whole));
     pane.view.frame(Span::new(case.span.from, case.span.from + longest), 80);
     pane.move_cursor(case.span.from);
 }
 
-fn matching_mark<'a>(mark: &Mark, other: Context<'a>, is_one_trace: bool) -> Option<&'a Mark> {
+fn matching_mark<'a>(mark: &Mark, other: PaneContext<'a>, is_one_trace: bool) -> Option<&'a Mark> {
     let others = || other.document.book.marks.iter().filter(|&own| !is_one_trace || own != mark);
     let by_text = others().filter(|own| own.text == mark.text && !own.text.is_empty());
     let nearest = by_text.min_by_key(|own| own.time.nanos().abs_diff(other.pane.cursor.nanos()));
     nearest.or_else(|| others().find(|own| own.id == mark.id))
 }
 
-/// That of the current row, or else the current thread's outermost.
-fn slice_at_cursor<'a>(Context { document, pane, .. }: Context<'a>) -> Option<(&'a str, Time)> {
-    let all = document.activity()?;
-    let slice = match pane.lanes.lane().and_then(Lane::strand) {
-        Some(Strand::Slices { track, row }) => {
-            all.slice(all.slices_in(track, row, pane.cursor_cell()).next()?.0)
+/// The name and the start of the current lane's slice in the cursor's cell, or else of the current thread's outermost.
+fn slice_at_cursor<'a>(PaneContext { document, pane, .. }: PaneContext<'a>) -> Option<(&'a str, Time)> {
+    let activity = document.activity()?;
+    let lane = pane.lanes.address()?;
+    let slice = match tracks::slices::track_shown_in(lane) {
+        Some(track) => {
+            let (id, ..) = activity.slices_in(track, lane.row, pane.cursor_cell()).next()?;
+            activity.slice(id)
         }
-        _ => *all.stack_at(pane.lanes.thread()?, pane.cursor).first()?,
+        None => *activity.stack_at(lane.thread()?, pane.cursor).first()?,
     };
     Some((slice.name, slice.span.from))
 }
@@ -95,7 +96,7 @@ fn slice_at_cursor<'a>(Context { document, pane, .. }: Context<'a>) -> Option<(&
 fn nearest_slice(
     name: &str,
     own: Option<Time>,
-    Context { document, timeline, pane }: Context,
+    PaneContext { document, timeline, pane }: PaneContext,
 ) -> Option<Time> {
     let all = document.activity()?;
     let family = without_numbers(name);
@@ -115,7 +116,11 @@ fn nearest_slice(
 }
 
 /// The starts of the mark or slice at one pane's cursor and of its like in the other, and what that is.
-pub fn counterpart(own: Context, other: Context, is_one_trace: bool) -> Result<([Time; 2], String), String> {
+pub fn counterpart(
+    own: PaneContext,
+    other: PaneContext,
+    is_one_trace: bool,
+) -> Result<([Time; 2], String), String> {
     let mark = own.pane.mark_at_cursor(own.document);
     if let Some((mark, like)) = mark.and_then(|mark| Some((mark, matching_mark(mark, other, is_one_trace)?)))
     {

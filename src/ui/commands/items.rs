@@ -1,0 +1,112 @@
+//! Jumps to the items on tracks of events, such as slices and disk requests, and along the links between items.
+
+use runlane_analysis::activity::disk;
+use runlane_model::activity::{Activity, SliceId, StoredSlice};
+use runlane_model::tracks::{self, Item, LaneAddress, Owner};
+use runlane_trace::event::{SliceKind, Span, State, ThreadIndex, Time};
+
+use super::CommandContext;
+use crate::report::activity;
+use crate::ui::pane::Selection;
+use crate::ui::pane::lanes::Lane;
+
+/// Selects `span`, fits the view to it, and lifts `lane` to the top with the lanes of the owners in `beside`.
+pub fn go_to(cx: &mut CommandContext, lane: LaneAddress, span: Span, beside: Vec<Owner>) {
+    let pane = &mut *cx.pane;
+    let span = span.clipped_to(pane.view.whole);
+    pane.remember_position();
+    pane.trail.links.clear();
+    if span.nanos() > 0 {
+        pane.selection = Selection::Fixed(span);
+        pane.view.frame(span, 80);
+    } else {
+        pane.selection = Selection::None;
+    }
+    pane.move_cursor(span.from);
+    pane.lanes.lift_track(lane, beside, pane.view.span(), cx.timeline);
+}
+
+/// Goes to `time` on `lane`, or as near as its items reach, and keeps the scale and the selection.
+pub fn go_to_instant(cx: &mut CommandContext, lane: LaneAddress, time: Time) {
+    let selection = cx.pane.selection;
+    let (track, data) = cx.pane_context().track_of(lane);
+    let time = track.extent(data, lane).map_or(time, |extent| extent.clamp(time));
+    go_to(cx, lane, Span::new(time, time), Vec::new());
+    cx.pane.selection = selection;
+}
+
+pub fn go_to_slice(cx: &mut CommandContext, id: SliceId) {
+    let Some(activity) = cx.document.activity() else { return };
+    let lane = tracks::slices::lane_of(activity, id);
+    let span = activity.slice(id).span;
+    go_to(cx, lane, span, Vec::new());
+}
+
+/// Goes to the disk request with this index, beside the thread that issued it and the `waiter` that waited for it.
+pub fn go_to_request(cx: &mut CommandContext, index: u32, waiter: Option<Owner>) {
+    let Some(activity) = cx.document.activity() else { return };
+    let Some(lane) = tracks::disk::lane_of(activity, index) else { return };
+    let request = activity.disks.requests[index as usize];
+    let mut beside: Vec<Owner> = waiter.into_iter().chain(request.thread.map(Owner::Thread)).collect();
+    beside.dedup();
+    go_to(cx, lane, request.span, beside);
+}
+
+/// Selects the current lane's item at the cursor, fits the view to it, and unfolds its track.
+pub fn select_at_cursor(cx: &mut CommandContext) {
+    let Some(lane) = cx.pane.lanes.address() else { return };
+    let Some(span) = cx.pane_context().item_at_cursor().and_then(Item::span) else {
+        cx.shell.say("This lane has nothing at the cursor. The . key goes to its next.");
+        return;
+    };
+    let pane = &mut *cx.pane;
+    let span = span.clipped_to(pane.view.whole);
+    pane.remember_position();
+    if !span.contains(pane.cursor) {
+        pane.cursor = span.from;
+    }
+    if span.nanos() > 0 {
+        pane.selection = Selection::Fixed(span);
+        pane.view.frame(span, 80);
+    }
+    if !pane.lanes.is_open(Lane::Track(lane.first_row())) {
+        pane.lanes.toggle_fold(cx.timeline);
+    }
+}
+
+/// Goes from a binder call to the thread that served it, or from a wait to its disk request.
+///
+/// Returns whether the cursor was at such a link.
+pub fn follow_link(cx: &mut CommandContext) -> bool {
+    let Some(activity) = cx.document.activity_loader.loaded.clone() else { return false };
+    let Some(thread) = cx.pane.lanes.thread() else { return false };
+    let cursor = cx.pane.cursor;
+    let is_on_events = cx.pane.lanes.lane().is_some_and(Lane::shows_events);
+    let interval = cx.timeline.lane(thread).interval_at(cursor);
+    let wait = interval.filter(|interval| matches!(interval.state, State::Waiting(_)));
+    if (is_on_events || wait.is_some())
+        && let Some(reply) = binder_reply(&activity, thread, cursor)
+    {
+        go_to(cx, tracks::slices::lane_of(&activity, reply.id), reply.span, vec![Owner::Thread(thread)]);
+        let server = activity::holder(cx.timeline, reply.track.holder);
+        cx.shell.say(format!("{server} served the call. Backspace goes back."));
+        return true;
+    }
+    let Some(link) = wait.and_then(|wait| disk::ending(&activity, cx.timeline, thread, wait.span)) else {
+        return false;
+    };
+    go_to_request(cx, link.request, Some(Owner::Thread(thread)));
+    cx.shell.say(format!("{} Backspace goes back.", activity::link(&activity, link)));
+    true
+}
+
+/// The slice in which a server handles the binder call that `thread` is making at `time`.
+fn binder_reply(activity: &Activity, thread: ThreadIndex, time: Time) -> Option<StoredSlice<'_>> {
+    let innermost_binder_slice = |thread: ThreadIndex, time: Time| {
+        activity.stack_at(thread, time).into_iter().rfind(|slice| slice.label.kind == SliceKind::Binder)
+    };
+    let call = innermost_binder_slice(thread, time)?;
+    // A peer from before the slice began is a client, and the slice is then itself a reply.
+    let (server_tid, received) = call.peer().filter(|&(_, peer_time)| peer_time >= call.span.from)?;
+    innermost_binder_slice(activity.threads.at(server_tid, received)?, received)
+}
