@@ -1,4 +1,6 @@
-//! Work that is kept off the drawing thread.
+//! Background work. Anything that could be slow is a [`Job`] on a worker thread, so that drawing never waits for it.
+//!
+//! Workers are kept between jobs. A [`BackgroundQuery`] runs a job again whenever its question or the timeline changes.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,13 +16,15 @@ use runlane_trace::base::workers;
 pub enum LoopEvent {
     Input(crossterm::event::Event),
     JobDone,
+    /// The process got a signal to stop, as from Ctrl-z.
     Suspend,
     Terminate,
 }
 
 /// Most jobs end within this, so their answer is in the same frame and nothing flickers.
 pub const BRIEF_WAIT: Duration = Duration::from_millis(3);
-/// A query keeps the loader waiting. While a trace grows, it rests this many times as long as it took.
+/// A query holds the timeline's lock, which keeps the loader waiting. So while a trace grows, a query rests this many
+/// times as long as it took.
 const REST_FACTOR: u32 = 20;
 
 /// Starts jobs, and counts them.
@@ -57,25 +61,25 @@ impl Jobs {
     pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce(&Monitor) -> T + Send + 'static) -> Job<T> {
         let monitor = Monitor::default();
         let (sender, result) = mpsc::channel();
-        let own = monitor.clone();
+        let worker_monitor = monitor.clone();
         let end_guard = EndGuard(self.clone());
         self.started.fetch_add(1, Ordering::SeqCst);
         workers::detach(move || {
-            let _ = sender.send(work(&own));
+            let _ = sender.send(work(&worker_monitor));
             drop(end_guard);
         });
         Job { monitor, result }
     }
 }
 
-/// Dropping it asks the work to stop.
+/// Work on another thread, with a result to come. Dropping the job asks the work to stop.
 pub struct Job<T> {
     pub monitor: Monitor,
     result: Receiver<T>,
 }
 
 impl<T> Job<T> {
-    /// Takes the result out of a slot, and empties it, if the job ends within `timeout`.
+    /// If the job in `slot` ends within `timeout`, empties the slot and returns the result. A panic gives no result.
     pub fn finish(slot: &mut Option<Job<T>>, timeout: Duration) -> Option<T> {
         let result = slot.as_ref()?.result.recv_timeout(timeout);
         if !matches!(result, Err(RecvTimeoutError::Timeout)) {
@@ -84,7 +88,7 @@ impl<T> Job<T> {
         result.ok()
     }
 
-    /// Stops it, and waits until it has cleaned up.
+    /// Stops the job, and waits until it has cleaned up.
     pub fn cancel_and_wait(self) {
         self.monitor.stop();
         let _ = self.result.recv();
@@ -97,7 +101,7 @@ impl<T> Drop for Job<T> {
     }
 }
 
-/// A document's timeline, as background work reaches it.
+/// Shared access to a document's timeline, and a way to start jobs that read it.
 pub struct TimelineReader {
     pub timeline: Arc<SharedTimeline>,
     /// Rises whenever the viewer takes note that the timeline has grown.
@@ -107,6 +111,7 @@ pub struct TimelineReader {
 }
 
 impl TimelineReader {
+    /// Starts a job that holds the timeline's read lock while it runs.
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Timeline, &Monitor) -> T + Send + 'static,
@@ -118,10 +123,10 @@ impl TimelineReader {
 
 /// An answer that is worked out again whenever its question changes, or the timeline grows.
 pub struct BackgroundQuery<Question, Answer> {
-    /// With the version of the timeline.
+    /// The last question, with the version of the timeline that it was asked of.
     asked: Option<(Question, u64)>,
     answer: Option<Answer>,
-    /// It also gives how long it took.
+    /// The job gives the answer and how long that took.
     job: Option<Job<(Answer, Duration)>>,
     rests_until: Instant,
 }
@@ -133,7 +138,9 @@ impl<Question, Answer> Default for BackgroundQuery<Question, Answer> {
 }
 
 impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> BackgroundQuery<Question, Answer> {
-    /// Call it for every frame. While only the timeline has changed, the old answer stays.
+    /// Takes in an answer that has come, and starts `work` if one is needed. Call this for every frame.
+    ///
+    /// A new question drops the old answer. If only the timeline has changed, the old answer stays meanwhile.
     pub fn ask(
         &mut self,
         question: Question,
@@ -141,9 +148,11 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Backg
         work: impl FnOnce(&Timeline, Question, &Monitor) -> Answer + Send + 'static,
     ) {
         self.collect(Duration::ZERO);
-        let seen = self.asked.as_ref().filter(|(asked, _)| *asked == question).map(|&(_, version)| version);
+        // The version of the timeline when this same question was last asked.
+        let asked_version =
+            self.asked.as_ref().filter(|(asked, _)| *asked == question).map(|&(_, version)| version);
         let is_resting = reader.is_growing && Instant::now() < self.rests_until;
-        match seen {
+        match asked_version {
             Some(version) if version == reader.version || self.job.is_some() || is_resting => return,
             Some(_) => {}
             None => self.answer = None,
@@ -153,7 +162,7 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Backg
             let started = Instant::now();
             (work(timeline, question, monitor), started.elapsed())
         }));
-        if seen.is_none() {
+        if asked_version.is_none() {
             self.collect(BRIEF_WAIT);
         }
     }
@@ -171,13 +180,14 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Backg
 
     /// The answer, only if it is to this question.
     pub fn answer_to(&self, question: &Question) -> Option<&Answer> {
-        self.answer.as_ref().filter(|_| self.asked.as_ref().is_some_and(|(asked, _)| asked == question))
+        let (asked, _) = self.asked.as_ref()?;
+        if asked == question { self.answer.as_ref() } else { None }
     }
 
     /// The answer, only if the timeline has not grown since.
     pub fn fresh_answer(&self, reader: &TimelineReader) -> Option<&Answer> {
         let is_fresh = self.asked.as_ref().is_some_and(|&(_, version)| version == reader.version);
-        self.answer.as_ref().filter(|_| is_fresh && self.job.is_none())
+        if is_fresh && self.job.is_none() { self.answer.as_ref() } else { None }
     }
 
     pub fn is_working(&self) -> bool {
@@ -188,7 +198,7 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Backg
         self.job.as_ref().map(|job| &job.monitor)
     }
 
-    /// Whether it was working. The question is not asked again until it changes.
+    /// Returns whether any work was under way. The question is not asked again until it or the timeline changes.
     pub fn cancel(&mut self) -> bool {
         self.job.take().is_some()
     }

@@ -4,6 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::pane::PaneContext;
 
+/// What a key means. [`KEY_MAP`] describes each action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Scrub(i64),
@@ -60,7 +61,7 @@ pub enum Action {
     LineUp,
     Tie,
     FillScreen,
-    /// One that the panel which bound it knows by this name.
+    /// An action of the panel that bound the key, which knows it by this name.
     PanelKey(&'static str),
     Panel(Direction),
     Info,
@@ -80,7 +81,7 @@ pub enum Direction {
 use Action as A;
 use Direction::{Next, Previous};
 
-/// What a trace must have for a key to be offered.
+/// What a trace or a pane must have for a key to be listed in the help.
 #[derive(Clone, Copy)]
 enum Need {
     Nothing,
@@ -95,7 +96,7 @@ enum Need {
 
 #[derive(Clone, Copy)]
 pub struct Binding {
-    /// Their names, between spaces.
+    /// The names of the keys, separated by spaces.
     pub keys: &'static str,
     pub action: Action,
     pub meaning: &'static str,
@@ -106,6 +107,7 @@ pub const fn bind(keys: &'static str, action: Action, meaning: &'static str) -> 
     Binding { keys, action, meaning, need: Need::Nothing }
 }
 
+/// The global keys, under the headings of the help screen.
 pub const KEY_MAP: [(&str, &[Binding]); 4] = [
     (
         "Move",
@@ -203,6 +205,7 @@ pub const KEY_MAP: [(&str, &[Binding]); 4] = [
     ),
 ];
 
+/// The keys whose names are not simply their characters.
 const NAMED: [(&str, KeyCode); 15] = [
     ("←", KeyCode::Left),
     ("→", KeyCode::Right),
@@ -222,7 +225,7 @@ const NAMED: [(&str, KeyCode); 15] = [
 ];
 
 fn key_named(name: &str) -> Option<KeyEvent> {
-    if let Some(&(_, code)) = NAMED.iter().find(|&&(known, _)| known == name) {
+    if let Some(&(_, code)) = NAMED.iter().find(|&&(other, _)| other == name) {
         return Some(code.into());
     }
     for (prefix, modifiers) in [("Shift-", KeyModifiers::SHIFT), ("Ctrl-", KeyModifiers::CONTROL)] {
@@ -233,7 +236,7 @@ fn key_named(name: &str) -> Option<KeyEvent> {
     name.parse().ok().map(|c: char| KeyCode::Char(c).into())
 }
 
-/// Key names between spaces. Any other word is typed letter by letter.
+/// Parses key names that are separated by spaces. Any other word is typed letter by letter.
 pub fn parse_keys(script: &str) -> Vec<KeyEvent> {
     let keys = |word: &str| {
         key_named(word)
@@ -246,7 +249,7 @@ pub fn global_bindings() -> impl Iterator<Item = Binding> {
     KEY_MAP.iter().flat_map(|(_, bindings)| *bindings).copied()
 }
 
-/// That of the first binding with this key.
+/// The action of the first binding that has this key.
 pub fn action_for(key: KeyEvent, bindings: impl IntoIterator<Item = Binding>) -> Option<Action> {
     // Shift is part of a character already. Windows reports AltGr, which types `[` on many layouts, as Ctrl-Alt.
     let modifiers = match key.code {
@@ -256,12 +259,12 @@ pub fn action_for(key: KeyEvent, bindings: impl IntoIterator<Item = Binding>) ->
         KeyCode::Char(_) | KeyCode::BackTab => key.modifiers - KeyModifiers::SHIFT,
         _ => key.modifiers,
     };
-    let is_it = |bound: KeyEvent| (bound.code, bound.modifiers) == (key.code, modifiers);
-    let has_it = |binding: &Binding| binding.keys.split(' ').filter_map(key_named).any(is_it);
-    bindings.into_iter().find(has_it).map(|binding| binding.action)
+    let is_pressed = |bound: KeyEvent| (bound.code, bound.modifiers) == (key.code, modifiers);
+    let has_key = |binding: &Binding| binding.keys.split(' ').filter_map(key_named).any(is_pressed);
+    bindings.into_iter().find(has_key).map(|binding| binding.action)
 }
 
-/// The offered ones whose meaning has every word of `text`, or whose key it is.
+/// The available bindings whose meaning has every word of `text`, or whose key is `text`.
 pub fn search(text: &str, context: PaneContext) -> Vec<Binding> {
     let lowercase = text.to_lowercase();
     let matches = |binding: &Binding| {
@@ -290,7 +293,7 @@ impl Binding {
     }
 }
 
-/// In Markdown, for docs/keys.md.
+/// The key map as a Markdown table, for docs/keys.md.
 pub fn key_table() -> String {
     let mut table = "| | Keys | Action |\n|---|---|---|\n".to_owned();
     for (mut group, bindings) in KEY_MAP {

@@ -11,8 +11,10 @@ use super::panels::Dock;
 #[derive(Clone, Default)]
 pub struct ScreenLayout {
     pub panes: Vec<PaneLayout>,
+    /// The line of the panels' tabs.
     pub tabs: Rect,
     pub panel: Rect,
+    /// The line for a message or a prompt.
     pub status: Rect,
     pub footer: Rect,
 }
@@ -23,7 +25,9 @@ pub struct PaneLayout {
     pub title: Rect,
     pub overview: Rect,
     pub axis: Rect,
+    /// The row of the user's marks.
     pub marks: Rect,
+    /// The row of the recording's own marks.
     pub recorded: Rect,
     pub lanes: Rect,
     /// The columns that show time, down the whole pane. Names are to their left, and figures to their right.
@@ -42,14 +46,16 @@ impl LineAllocator {
 }
 
 impl ScreenLayout {
-    /// `dock` is the focused pane's. The panes' own layouts are still to be added, in the areas that it returns.
+    /// Divides the screen, given the focused pane's `dock`. Also returns an area for each pane, from which the caller
+    /// fills in `panes`.
     pub fn new(screen: Size, dock: &Dock, context: PaneContext, panes: usize) -> (ScreenLayout, Vec<Rect>) {
-        let from = |least: u16, lines: u16| if screen.height >= least { lines } else { 0 };
-        let tabs = from(12, 1);
-        let status = from(2, 1);
-        let footer = from(8, 1);
+        let if_at_least = |min_height: u16, lines: u16| if screen.height >= min_height { lines } else { 0 };
+        let tabs = if_at_least(12, 1);
+        let status = if_at_least(2, 1);
+        let footer = if_at_least(8, 1);
         let room = screen.height - tabs - status - footer;
-        let panel = if dock.fills_screen { room } else { from(12, dock.panel().height(screen, context)) };
+        let panel =
+            if dock.fills_screen { room } else { if_at_least(12, dock.panel().height(screen, context)) };
         let mut allocator = LineAllocator(Rect::new(0, 0, screen.width, screen.height));
         let above = room.saturating_sub(panel);
         let edge = |pane: usize| (usize::from(above) * pane).div_ceil(panes) as u16;
@@ -61,28 +67,28 @@ impl ScreenLayout {
 
 impl PaneLayout {
     pub fn new(area: Rect, PaneContext { document, timeline, pane }: PaneContext) -> PaneLayout {
-        let from = |least: u16, lines: u16| if area.height >= least { lines } else { 0 };
+        let if_at_least = |min_height: u16, lines: u16| if area.height >= min_height { lines } else { 0 };
         let lines = [
-            from(4, 1),
-            from(12, 2),
-            from(3, 1),
-            from(6, (!document.book.marks.is_empty()).into()),
-            from(10, (!timeline.recorded_marks.is_empty()).into()),
+            if_at_least(4, 1),
+            if_at_least(12, 2),
+            if_at_least(3, 1),
+            if_at_least(6, (!document.book.marks.is_empty()).into()),
+            if_at_least(10, (!timeline.recorded_marks.is_empty()).into()),
             area.height,
         ];
         let mut allocator = LineAllocator(area);
         let [title, overview, axis, marks, recorded, lanes] = lines.map(|lines| allocator.take(lines));
         let indentation =
             if pane.lanes.arrangement.grouping == ThreadGrouping::Tree { area.width / 12 } else { 0 };
-        let names = ((area.width / 16 + 19).min(32) + indentation).min(area.width / 3);
-        let figures = if area.width >= 60 { 8 } else { 0 };
-        let plot = Rect { x: names, width: area.width - names - figures, ..area };
+        let names_width = ((area.width / 16 + 19).min(32) + indentation).min(area.width / 3);
+        let figures_width = if area.width >= 60 { 8 } else { 0 };
+        let plot = Rect { x: names_width, width: area.width - names_width - figures_width, ..area };
         PaneLayout { area, title, overview, axis, marks, recorded, lanes, plot }
     }
 }
 
-/// Each tab's columns. Where they do not all fit, the first give way to the one that is `shown`, and the last
-/// to that panel's first key.
+/// The columns of each tab. If they do not all fit beside one key hint, tabs are dropped from the end as far as the
+/// one that is `shown`, and then from the start.
 pub fn tab_columns(
     mut titles: Vec<&'static str>,
     shown: &str,
@@ -96,10 +102,10 @@ pub fn tab_columns(
         titles.remove(if titles.last() == Some(&shown) { 0 } else { titles.len() - 1 });
     }
     let mut end = 0;
-    let place = |title: &'static str| {
+    let with_columns = |title: &'static str| {
         let start = end + 1;
         end = start + title.len() as u16 + 2;
         (title, start..end)
     };
-    titles.into_iter().map(place).collect()
+    titles.into_iter().map(with_columns).collect()
 }

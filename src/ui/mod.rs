@@ -1,4 +1,15 @@
-//! The viewer. Keys become actions, commands change the [`App`], and `draw` paints it.
+//! The terminal viewer.
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | [`App`] | The documents, the panes, which pane has the focus, the prompt or message, and any comparison |
+//! | `Document` | An open trace: its timeline, activity, derived tracks, stacks and marks |
+//! | `Pane` | A view of one document: its range, cursor, selection, lanes and jumps |
+//! | `Dock` | A pane's panels, of which one is shown |
+//!
+//! A key becomes an `Action`, and a function in `commands` carries it out. Then [`App::update`] takes in background
+//! results and asks for new ones, `App::prepare` queries the visible lanes, and `draw` paints without changing anything.
+//! Whatever could be slow runs in `jobs`. Figures and sentences come from `report`, as the subcommands' do.
 
 mod app;
 mod commands;

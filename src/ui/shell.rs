@@ -1,4 +1,4 @@
-//! What lies around the panes: the message line, a prompt or a box over the screen, and requests to the terminal.
+//! The viewer's state outside the panes: the message line, an open prompt or overlay, and requests to the terminal.
 
 use std::path::PathBuf;
 
@@ -7,14 +7,14 @@ use tui_input::Input;
 
 #[derive(Default)]
 pub struct Shell {
-    /// It takes the keys while it is open.
+    /// An open prompt or overlay, which takes the keys.
     pub modal: Option<Modal>,
     pub status: Option<Status>,
     pub requests: Vec<TerminalRequest>,
     pub comparison_request: Option<ComparisonRequest>,
-    /// The last key was a quit that was refused.
+    /// The last key was a quit that was refused because of unsaved marks.
     pub is_warned_of_unsaved: bool,
-    /// Exports store the names of their frames.
+    /// Whether exports store the names of their frames.
     pub exports_symbols: bool,
 }
 
@@ -23,6 +23,7 @@ pub enum Modal {
     Overlay(Overlay),
 }
 
+/// A line that the user types into.
 pub struct Prompt {
     pub purpose: PromptPurpose,
     pub input: Input,
@@ -34,23 +35,24 @@ pub enum PromptPurpose {
         old: Mark,
         new: Mark,
     },
-    /// With the filter to go back to.
+    /// Holds the filter that Esc goes back to.
     Filter(String),
-    /// In the panel that is shown. With the text to go back to, and what to type.
+    /// Finds in the panel that is shown. Holds the text that Esc goes back to, and a hint on what to type.
     Find(String, &'static str),
     Search,
     GoTo,
     Export(Span),
-    /// The user has been told that this file exists, and entering it again replaces it.
+    /// An export to a file that the user has been told exists. Entering its name again replaces it.
     Replace(Span, PathBuf),
     SaveCopy,
-    /// The ids of two marks.
+    /// Asks for the ids of two marks.
     Compare,
 }
 
+/// A box over the middle of the screen.
 pub struct Overlay {
     pub page: OverlayPage,
-    /// How far it is scrolled. In a search, which match is chosen.
+    /// How many lines the page is scrolled by. In a search of the help, the index of the chosen match.
     pub line: usize,
 }
 
@@ -64,14 +66,15 @@ pub enum OverlayPage {
 pub struct SourceFile {
     pub path: PathBuf,
     pub function: String,
-    /// Counted from 1.
+    /// The line to point at, counted from 1.
     pub line: u32,
-    /// Those around it, with their numbers.
+    /// The lines around `line`, with their numbers.
     pub lines: Vec<(u32, String)>,
     /// The file is newer than the code that ran, so the line may be another.
     pub may_have_changed: bool,
 }
 
+/// The message under the panel, which stays until the next key.
 pub struct Status {
     pub text: String,
     pub is_error: bool,
@@ -80,18 +83,20 @@ pub struct Status {
 /// What one pane asks for and only the app can do, since it concerns both sides of a comparison.
 pub enum ComparisonRequest {
     CompareMarks([u32; 2]),
-    /// A place among the changes.
+    /// Go to the change with this index.
     Show(usize),
     LineUp,
     Tie,
+    /// Start a stopped comparison again.
     Resume,
 }
 
-/// What only the terminal can do.
+/// Work that only the event loop can do, since it owns the terminal.
 #[derive(Debug, PartialEq, Eq)]
 pub enum TerminalRequest {
+    /// Put text on the clipboard.
     Copy(String),
-    /// A file and a line.
+    /// Open a file at a line in the user's editor.
     Edit(PathBuf, u32),
     Suspend,
     Redraw,

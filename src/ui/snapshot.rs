@@ -1,4 +1,4 @@
-//! A drawn screen as plain text, as text with colours, or as a picture.
+//! Renders a drawn screen as plain text, as text with ANSI colours, or as an SVG picture.
 
 use std::fmt::Write;
 
@@ -8,6 +8,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::theme::{BARS, Theme};
 use crate::report::text::xml_text;
+
+const ANSI_FOREGROUND: u8 = 38;
+const ANSI_BACKGROUND: u8 = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum SnapshotFormat {
@@ -42,6 +45,7 @@ impl SnapshotFormat {
     }
 }
 
+/// The colour's index among xterm's 256, or `None` for the terminal's default.
 fn palette_index(colour: Color) -> Option<u8> {
     match colour {
         Color::Indexed(index) => Some(index),
@@ -55,6 +59,7 @@ fn palette_index(colour: Color) -> Option<u8> {
     }
 }
 
+/// One row with its escape sequences.
 fn ansi(row: &[(usize, &Cell)]) -> String {
     let mut out = String::new();
     for run in row.chunk_by(|a, b| a.1.style() == b.1.style()) {
@@ -66,28 +71,30 @@ fn ansi(row: &[(usize, &Cell)]) -> String {
             (Modifier::UNDERLINED, ";4"),
             (Modifier::REVERSED, ";7"),
         ];
-        out.extend(
-            modifiers
-                .into_iter()
-                .filter(|&(modifier, _)| cell.modifier.contains(modifier))
-                .map(|(_, code)| code),
-        );
-        out.extend(
-            [(38, cell.fg), (48, cell.bg)]
-                .into_iter()
-                .filter_map(|(layer, colour)| Some(format!(";{layer};5;{}", palette_index(colour)?))),
-        );
+        for (modifier, code) in modifiers {
+            if cell.modifier.contains(modifier) {
+                out.push_str(code);
+            }
+        }
+        for (layer, colour) in [(ANSI_FOREGROUND, cell.fg), (ANSI_BACKGROUND, cell.bg)] {
+            if let Some(index) = palette_index(colour) {
+                let _ = write!(out, ";{layer};5;{index}");
+            }
+        }
         out.push('m');
         out.extend(run.iter().map(|(_, cell)| cell.symbol()));
     }
     out + "\x1b[0m\n"
 }
 
+// The picture's measures, in pixels.
 const CELL_WIDTH: usize = 9;
 const CELL_HEIGHT: usize = 18;
 const MARGIN: usize = 12;
+/// From the top of a cell to its text's baseline.
+const BASELINE: usize = 14;
 
-/// xterm's palette.
+/// The `#rrggbb` of a colour in xterm's palette.
 fn rgb(index: u8) -> String {
     let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
     let [red, green, blue] = match index {
@@ -99,8 +106,9 @@ fn rgb(index: u8) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
-/// Bars and lines are drawn as shapes, so that they meet whatever font shows the picture.
-/// Gives x, y, width, height and opacity within a cell.
+/// The x, y, width, height and opacity of the rectangle that stands for a glyph within its cell.
+///
+/// Bars and lines are drawn as rectangles, so that they meet whatever font shows the picture.
 fn shape(glyph: &str) -> Option<(f32, f32, f32, f32, f32)> {
     let width = CELL_WIDTH as f32;
     let height = CELL_HEIGHT as f32;
@@ -125,7 +133,8 @@ fn shape(glyph: &str) -> Option<(f32, f32, f32, f32, f32)> {
 }
 
 fn svg(buffer: &Buffer, theme: Theme) -> String {
-    let (paper, ink) = if theme.light { ("#ffffff", "#24292f") } else { ("#14171c", "#dde1e6") };
+    let (page_colour, text_colour) =
+        if theme.light { ("#ffffff", "#24292f") } else { ("#14171c", "#dde1e6") };
     let width = usize::from(buffer.area.width) * CELL_WIDTH + 2 * MARGIN;
     let height = usize::from(buffer.area.height) * CELL_HEIGHT + 2 * MARGIN;
     let mut shapes = String::new();
@@ -136,25 +145,28 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
         let spans_cells = |glyph: &str| {
             glyph == " " || shape(glyph).is_some_and(|(_, _, width, ..)| width == CELL_WIDTH as f32)
         };
+        // Whether two neighbouring cells can be one element of the picture.
         let joins = |a: &Cell, b: &Cell| {
             a.style() == b.style()
                 && (is_plain(a) && is_plain(b) || a.symbol() == b.symbol() && spans_cells(a.symbol()))
         };
         for run in row.chunk_by(|a, b| joins(a.1, b.1)) {
-            let ((column, cell), text) =
-                (run[0], run.iter().map(|(_, cell)| cell.symbol()).collect::<String>());
+            let (column, cell) = run[0];
+            let text: String = run.iter().map(|(_, cell)| cell.symbol()).collect();
             let x = MARGIN + column * CELL_WIDTH;
             let length = text.width() * CELL_WIDTH;
-            let mut fore = palette_index(cell.fg).map_or(ink.to_owned(), rgb);
-            let mut back = palette_index(cell.bg).map(rgb);
-            let inset = usize::from(cell.modifier.contains(Modifier::REVERSED));
-            if inset == 1 {
-                back = Some(std::mem::replace(&mut fore, back.unwrap_or(paper.to_owned())));
+            let mut foreground = palette_index(cell.fg).map_or(text_colour.to_owned(), rgb);
+            let mut background = palette_index(cell.bg).map(rgb);
+            let is_reversed = cell.modifier.contains(Modifier::REVERSED);
+            let inset = usize::from(is_reversed);
+            if is_reversed {
+                background =
+                    Some(std::mem::replace(&mut foreground, background.unwrap_or(page_colour.to_owned())));
             }
-            if let Some(back) = back {
+            if let Some(background) = background {
                 let _ = writeln!(
                     shapes,
-                    r#"<rect x="{x}" y="{}" width="{length}" height="{}" fill="{back}"/>"#,
+                    r#"<rect x="{x}" y="{}" width="{length}" height="{}" fill="{background}"/>"#,
                     y + inset,
                     CELL_HEIGHT - inset
                 );
@@ -163,22 +175,22 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
             let opacity = |opacity: f32| {
                 if opacity < 1.0 { format!(r#" opacity="{opacity:.2}""#) } else { String::new() }
             };
-            if let Some((left, top, wide, tall, own)) = shape(cell.symbol()) {
+            if let Some((left, top, wide, tall, shape_opacity)) = shape(cell.symbol()) {
                 let x = x as f32 + left;
                 let y = y as f32 + top;
                 let wide = wide * run.len() as f32;
-                let opacity = opacity(own * faded);
+                let opacity = opacity(shape_opacity * faded);
                 let _ = writeln!(
                     shapes,
-                    r#"<rect x="{x}" y="{y}" width="{wide}" height="{tall}" fill="{fore}"{opacity}/>"#
+                    r#"<rect x="{x}" y="{y}" width="{wide}" height="{tall}" fill="{foreground}"{opacity}/>"#
                 );
             } else if cell.symbol() != " " {
                 let text = xml_text(&text);
                 let bold = if cell.modifier.contains(Modifier::BOLD) { r#" font-weight="bold""# } else { "" };
                 let _ = writeln!(
                     texts,
-                    r#"<text x="{x}" y="{}" textLength="{length}" fill="{fore}"{bold}{}>{text}</text>"#,
-                    y + 14,
+                    r#"<text x="{x}" y="{}" textLength="{length}" fill="{foreground}"{bold}{}>{text}</text>"#,
+                    y + BASELINE,
                     opacity(faded)
                 );
             }
@@ -186,7 +198,7 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
     }
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
-<rect width="{width}" height="{height}" rx="8" fill="{paper}"/>
+<rect width="{width}" height="{height}" rx="8" fill="{page_colour}"/>
 <g shape-rendering="crispEdges">
 {shapes}</g>
 <g font-family="'DejaVu Sans Mono', Menlo, Consolas, monospace" font-size="15">

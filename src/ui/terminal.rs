@@ -1,4 +1,6 @@
 //! The real terminal: taking it over, the event loop, and giving it back on every way out.
+//!
+//! The event loop sleeps when nothing is under way, and handles all queued input before it draws.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +30,7 @@ const OPENING_GRACE: Duration = Duration::from_millis(15);
 /// How often progress is drawn. With no work under way the loop sleeps until something happens.
 const TICK: Duration = Duration::from_millis(50);
 
+/// Whether the terminal is in raw mode and on its alternate screen.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 fn take_over() -> io::Result<()> {
@@ -39,7 +42,7 @@ fn take_over() -> io::Result<()> {
     Ok(())
 }
 
-/// The terminal may be gone, so each step is tried whatever became of the last.
+/// Restores the terminal. It may be gone, so each step is tried even if the last one failed.
 fn give_back() {
     if IS_TAKEN.swap(false, Ordering::SeqCst) {
         let _ = execute!(io::stdout(), DisableBracketedPaste);
@@ -48,98 +51,121 @@ fn give_back() {
     }
 }
 
-/// Also returns what to tell the user about changes that could not be saved.
+/// Runs the viewer that `open` makes for the terminal's size, until the user quits.
+///
+/// Returns how it ended, and what to tell the user about marks that could not be saved.
 pub fn run(open: impl FnOnce((u16, u16)) -> App) -> (Result<(), String>, Vec<String>) {
     let mut app = open(terminal::size().unwrap_or((80, 24)));
     let opening = app.documents.iter_mut().try_for_each(|document| document.collect_opening(OPENING_GRACE));
     app.failure = opening.err().map(|error| error.to_string());
     let outcome = if app.failure.is_none() {
-        listen(&app.jobs.wake).and_then(|go_on| event_loop(&mut app, &go_on))
+        listen(&app.jobs.wake).and_then(|resume_input| event_loop(&mut app, &resume_input))
     } else {
         Ok(())
     };
     give_back();
     app.documents.iter_mut().for_each(Document::close);
-    let outcome =
-        app.failure.take().map_or(outcome.map_err(|error| format!("the terminal failed: {error}")), Err);
+    let outcome = match app.failure.take() {
+        Some(failure) => Err(failure),
+        None => outcome.map_err(|error| format!("the terminal failed: {error}")),
+    };
     (outcome, app.parting_words())
 }
 
-/// After such a key no more input is read until it has been handled, or the editor would lose keys to us.
+/// After such a key no more input is read until it has been handled, or the viewer would take the editor's keys.
 fn may_start_an_editor(event: &Event) -> bool {
     matches!(event, Event::Key(key) if matches!(key.code, KeyCode::Char('E') | KeyCode::Enter))
 }
 
-/// Returns what lets the reading go on after such a key.
+/// Takes the terminal over, and forwards its input, signals and panics to `wake`.
+///
+/// Returns the channel that resumes the reading of input after a key that may start an editor.
 fn listen(wake: &Sender<LoopEvent>) -> io::Result<Sender<()>> {
     let [on_end, on_suspend, on_panic] = [(); 3].map(|()| wake.clone());
     signals::on_termination(move || drop(on_end.send(LoopEvent::Terminate)))?;
     signals::on_suspend(move || drop(on_suspend.send(LoopEvent::Suspend)))?;
-    let report = std::panic::take_hook();
+    let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         give_back();
-        report(panic);
+        default_hook(panic);
         let _ = on_panic.send(LoopEvent::Terminate);
     }));
     take_over()?;
     let on_input = wake.clone();
-    let (go_on, is_handled) = mpsc::channel();
+    let (resume_input, is_handled) = mpsc::channel();
     thread::spawn(move || {
         while let Ok(event) = event::read() {
             let is_idle_motion = matches!(event, Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved);
-            let waits = may_start_an_editor(&event);
-            if !is_idle_motion && on_input.send(LoopEvent::Input(event)).is_err()
-                || waits && is_handled.recv().is_err()
-            {
+            let must_wait = may_start_an_editor(&event);
+            if !is_idle_motion && on_input.send(LoopEvent::Input(event)).is_err() {
+                return;
+            }
+            if must_wait && is_handled.recv().is_err() {
                 return;
             }
         }
         let _ = on_input.send(LoopEvent::Terminate);
     });
-    Ok(go_on)
+    Ok(resume_input)
 }
 
 type Screen = ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>;
 
-/// One that takes the terminal to be blank.
+/// A screen that assumes a blank terminal, so that its first frame draws everything.
 fn new_screen() -> io::Result<Screen> {
-    ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(256 << 10, io::stdout())))
+    const BUFFER_BYTES: usize = 256 << 10;
+    ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(BUFFER_BYTES, io::stdout())))
 }
 
-fn event_loop(app: &mut App, go_on: &Sender<()>) -> io::Result<()> {
+/// Blanks the terminal, so that the next frame draws everything.
+fn clear(screen: &mut Screen) -> io::Result<()> {
+    execute!(io::stdout(), Clear(ClearType::All))?;
+    *screen = new_screen()?;
+    Ok(())
+}
+
+/// Sends the OSC 52 escape sequence.
+fn copy_to_clipboard(text: &str) -> io::Result<()> {
+    write!(io::stdout(), "\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text))?;
+    io::stdout().flush()
+}
+
+fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
     // Dropping a screen prints to standard error if the terminal is gone, which would panic.
     let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
     // Getting the timeline from the loader may take a time slice, so it is held from a key until its frame.
     let timelines: Vec<_> =
         app.documents.iter().map(|document| Arc::clone(&document.reader.timeline)).collect();
-    let hold_all = || timelines.iter().map(|timeline| timeline.read()).collect::<Vec<_>>();
-    let mut hold = hold_all();
+    let lock_timelines = || timelines.iter().map(|timeline| timeline.read()).collect::<Vec<_>>();
+    let mut locks = lock_timelines();
     loop {
         screen.autoresize()?;
         app.size = screen.get_frame().area().as_size();
         app.update();
-        if app.failure.is_some() || !IS_TAKEN.load(Ordering::SeqCst) {
-            return if app.failure.is_some() {
-                Ok(())
-            } else {
-                Err(io::Error::other("a background thread failed"))
-            };
+        if app.failure.is_some() {
+            return Ok(());
+        }
+        // The panic hook gives the terminal back.
+        if !IS_TAKEN.load(Ordering::SeqCst) {
+            return Err(io::Error::other("a background thread failed"));
         }
         app.prepare();
         screen.draw(|frame| {
-            app.draw(frame.buffer_mut()).into_iter().for_each(|cursor| frame.set_cursor_position(cursor));
-            drop(hold);
+            if let Some(cursor) = app.draw(frame.buffer_mut()) {
+                frame.set_cursor_position(cursor);
+            }
+            drop(locks);
         })?;
 
         // All that is queued is handled before the next frame, so a slow link never falls behind the keys.
         let mut next =
             if app.needs_ticks() { app.inbox.recv_timeout(TICK).ok() } else { app.inbox.recv().ok() };
-        hold = hold_all();
-        let mut holds_input = false;
+        locks = lock_timelines();
+        let mut is_input_paused = false;
         while let Some(message) = next {
             match message {
                 LoopEvent::Input(event) => {
-                    holds_input |= may_start_an_editor(&event);
+                    is_input_paused |= may_start_an_editor(&event);
                     app.handle(&event)
                 }
                 LoopEvent::Suspend => app.shell.requests.push(TerminalRequest::Suspend),
@@ -155,36 +181,34 @@ fn event_loop(app: &mut App, go_on: &Sender<()>) -> io::Result<()> {
             {
                 app.update();
             }
-            next = app.inbox.try_recv().ok().filter(|_| !app.shell.requests.contains(&TerminalRequest::Quit));
+            if app.shell.requests.contains(&TerminalRequest::Quit) {
+                break;
+            }
+            next = app.inbox.try_recv().ok();
         }
         for request in std::mem::take(&mut app.shell.requests) {
             match request {
                 TerminalRequest::Quit => return Ok(()),
-                TerminalRequest::Copy(text) => {
-                    write!(
-                        io::stdout(),
-                        "\x1b]52;c;{}\x07",
-                        base64::engine::general_purpose::STANDARD.encode(text)
-                    )?;
-                    io::stdout().flush()?;
+                TerminalRequest::Copy(text) => copy_to_clipboard(&text)?,
+                TerminalRequest::Redraw => clear(&mut screen)?,
+                TerminalRequest::Suspend => {
+                    give_back();
+                    signals::suspend()?;
+                    take_over()?;
+                    clear(&mut screen)?;
                 }
-                TerminalRequest::Suspend | TerminalRequest::Redraw | TerminalRequest::Edit(..) => {
-                    if request == TerminalRequest::Suspend {
-                        give_back();
-                        signals::suspend()?;
-                        take_over()?;
-                    } else if let TerminalRequest::Edit(path, line) = &request {
-                        give_back();
-                        editor::open(path, *line).unwrap_or_else(|reason| app.shell.say_error(reason));
-                        take_over()?;
+                TerminalRequest::Edit(path, line) => {
+                    give_back();
+                    if let Err(reason) = editor::open(&path, line) {
+                        app.shell.say_error(reason);
                     }
-                    execute!(io::stdout(), Clear(ClearType::All))?;
-                    *screen = new_screen()?;
+                    take_over()?;
+                    clear(&mut screen)?;
                 }
             }
         }
-        if holds_input {
-            let _ = go_on.send(());
+        if is_input_paused {
+            let _ = resume_input.send(());
         }
     }
 }

@@ -13,14 +13,14 @@ pub const BLOCKED: Color = Color::Indexed(169);
 pub const EXIT: Color = Color::Indexed(167);
 pub const MARK: Color = Color::Indexed(135);
 pub const ACCENT: Color = Color::Indexed(36);
-/// What a panel has chosen, there and in the lanes.
+/// The code or the path that is highlighted, in a panel and in the lanes.
 pub const LIT: Color = Color::Indexed(41);
 pub const DIM: Color = Color::Indexed(245);
-/// Tell neighbours on a CPU apart.
+/// Shades that tell neighbouring threads on a CPU apart.
 pub const CPU_SLICES: [Color; 4] = [RUNNING, Color::Indexed(39), Color::Indexed(32), Color::Indexed(69)];
-/// Of the boxes in a flame graph: running and off the CPU, each in the program and in the kernel.
+/// Three shades for each kind of box in a flame graph, indexed by whether it is off the CPU and whether in the kernel.
 pub const FLAMES: [[[u8; 3]; 2]; 2] = [[[75, 39, 111], [110, 109, 103]], [[175, 211, 176], [181, 138, 139]]];
-/// By name. Each has two shades, which tell neighbours of one name apart.
+/// The colours that slices' names hash to. Each has two shades, which tell neighbours of one name apart.
 pub const SLICES: [[Color; 2]; 6] = [
     [Color::Indexed(72), Color::Indexed(108)],
     [Color::Indexed(140), Color::Indexed(104)],
@@ -31,16 +31,16 @@ pub const SLICES: [[Color; 2]; 6] = [
 ];
 pub const INTERRUPT: Color = Color::Indexed(197);
 pub const COUNTER: Color = Color::Indexed(37);
-/// Behind a selection.
+/// The background of a selection.
 pub const BAND: Color = Color::Indexed(237);
 const LIGHT_BAND: Color = Color::Indexed(254);
 
 pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// Running beside a long ready interval, where colour cannot say so.
+/// Stand in for [`BARS`] in a cell that also has a long ready interval, where colour cannot say so.
 const DOTTED_BARS: [char; 8] = ['⣀', '⣀', '⣤', '⣤', '⣶', '⣶', '⣿', '⣿'];
 pub const UNKNOWN: char = '∙';
 
-/// Any at all shows, and only all of it is full.
+/// The bar for `part` of `whole`. Even 0 gives the lowest bar, and only the whole gives the full one.
 pub fn bar(part: u64, whole: u64) -> char {
     let eighths = (u128::from(part) * 16 / u128::from(whole.max(1))).div_ceil(2);
     BARS[if part >= whole { 7 } else { eighths.clamp(1, 7) as usize - 1 }]
@@ -49,6 +49,7 @@ pub fn bar(part: u64, whole: u64) -> char {
 /// Every wake-up leaves a thread ready for some microseconds. A mean below this is not work that waits.
 pub const NOTABLE_MEAN: f64 = 0.02;
 
+/// The bar for `mean`, on a scale that is full at `top`.
 pub fn bar_of(mean: f64, top: f64) -> char {
     bar((mean * 1e6).ceil() as u64, (top * 1e6) as u64)
 }
@@ -65,6 +66,7 @@ pub enum Colours {
 pub struct Theme {
     pub colours: Colours,
     pub ascii: bool,
+    /// Whether the terminal has a light background.
     pub light: bool,
 }
 
@@ -88,15 +90,15 @@ impl Theme {
         }
     }
 
-    /// Like [`bar`], for a cell that also has a long ready interval.
+    /// The form of `bar` for a cell that also has a long ready interval.
     pub fn stalled_bar(self, bar: char) -> char {
-        let height = BARS
-            .iter()
-            .position(|&known| known == bar)
-            .filter(|_| self.colours == Colours::None || self.ascii);
-        height.map_or(bar, |height| DOTTED_BARS[height])
+        if self.colours != Colours::None && !self.ascii {
+            return bar;
+        }
+        BARS.iter().position(|&other| other == bar).map_or(bar, |height| DOTTED_BARS[height])
     }
 
+    /// Reduces a drawn screen to the colours and the characters that this theme allows.
     pub fn reduce(self, buffer: &mut Buffer) {
         for cell in &mut buffer.content {
             if self.ascii && !cell.symbol().is_ascii() {
@@ -110,7 +112,9 @@ impl Theme {
                     if matches!(cell.fg, WAITING | DIM) {
                         cell.modifier |= Modifier::DIM;
                     }
-                    cell.modifier |= if is_banded { Modifier::UNDERLINED } else { Modifier::empty() };
+                    if is_banded {
+                        cell.modifier |= Modifier::UNDERLINED;
+                    }
                     cell.fg = if self.colours == Colours::None {
                         Color::Reset
                     } else {

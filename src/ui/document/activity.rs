@@ -1,4 +1,4 @@
-//! A document's slices, counters, interrupts and disk requests, which are read after its timeline.
+//! Loads a document's activity: its slices, counters, interrupts and disk requests, which are read after its timeline.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,23 +13,26 @@ use runlane_trace::stream::Trace;
 use crate::report::inventory::{self, Inventory};
 use crate::ui::jobs::{BackgroundQuery, Job, TimelineReader};
 
+/// Labelled lines for the page about the trace.
 type Facts = Vec<(&'static str, String)>;
 
 #[derive(Default)]
 pub struct ActivityLoader {
     pub loaded: Option<Arc<Activity>>,
-    /// From its first slice to its last.
+    /// From the first slice to the last, not counting frames.
     pub slices_extent: Option<Span>,
-    /// Why there is none after all.
+    /// Why the activity could not be read.
     pub failure: Option<String>,
     facts: Facts,
+    /// The counts of the file's events.
     contents: BackgroundQuery<(), Facts>,
     job: Option<Job<Result<(Activity, Facts), Error>>>,
+    /// Whether the file has activity to read. If not, the job ends at once.
     takes_a_pass: bool,
 }
 
 impl ActivityLoader {
-    /// Once the timeline is complete.
+    /// Call this once the timeline is complete.
     pub fn start(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         self.takes_a_pass = has_activity(trace);
         let trace = Arc::clone(trace);
@@ -45,6 +48,7 @@ impl ActivityLoader {
         }));
     }
 
+    /// Takes in the job's result, if it has ended.
     pub fn update(&mut self) {
         match Job::finish(&mut self.job, Duration::ZERO) {
             Some(Ok((activity, facts))) => {
@@ -62,12 +66,13 @@ impl ActivityLoader {
         }
     }
 
-    /// Of the pass, while that is under way.
+    /// The progress of the pass over the file, while that is under way.
     pub fn monitor(&self) -> Option<&Monitor> {
-        self.job.as_ref().filter(|_| self.takes_a_pass).map(|job| &job.monitor)
+        let job = self.job.as_ref()?;
+        self.takes_a_pass.then_some(&job.monitor)
     }
 
-    /// Call it for each frame that shows the facts. Counting takes a pass over the file.
+    /// Counts the file's events, which takes a pass of its own. Call this for each frame that shows the facts.
     pub fn count_contents(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let trace = Arc::clone(trace);
         self.contents.ask((), reader, move |_, (), monitor| match Inventory::of(&trace, monitor) {
@@ -76,7 +81,6 @@ impl ActivityLoader {
         });
     }
 
-    /// For the page about the trace.
     pub fn facts(&self) -> Facts {
         let failure =
             self.failure.iter().map(|failure| ("problem", format!("Its tracks were not read: {failure}")));

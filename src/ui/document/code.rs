@@ -1,5 +1,5 @@
-//! A document's stacks. They are read after its timeline, then named from files, then from servers.
-//! Each step is shown as it ends, so nothing waits for a symbol.
+//! Loads a document's stacks in stages: they are read after its timeline, named from local files, and then named from
+//! symbol servers. Each stage's result is shown as it ends, so nothing waits for a symbol.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::naming;
 use crate::report::symbols;
 use crate::ui::jobs::{Job, TimelineReader};
 
-/// Enough for the widest screen.
+/// The number of parts in [`LoadedStacks::sampled_over_time`]. It is enough for the widest screen.
 const LOAD_COLUMNS: usize = 2048;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,13 +27,14 @@ enum Stage {
     Fetch,
 }
 
-/// What a step gives.
+/// The result of one stage.
 pub struct LoadedStacks {
     pub code: Code,
-    /// For the page about the trace.
+    /// Labelled lines for the page about the trace.
     pub facts: Vec<(&'static str, String)>,
-    /// In a trace without switches, samples show how busy it is: for each thread, and for equal parts of its span.
+    /// The weight of each thread's samples. Only a trace without switches has it, to show which threads are busy.
     pub sampled_by_thread: Arc<[u64]>,
+    /// The weight of the samples in equal parts of the trace. It too is empty if the trace has switches.
     pub sampled_over_time: Vec<u64>,
 }
 
@@ -41,19 +42,21 @@ pub struct LoadedStacks {
 pub struct CodeLoader {
     pub symbolizer: Arc<Symbolizer>,
     pub loaded: Option<Arc<LoadedStacks>>,
-    /// Rises with each step.
+    /// Rises each time that `loaded` is replaced.
     pub version: u64,
-    /// Why there are no stacks after all.
+    /// Why the stacks could not be read.
     pub failure: Option<String>,
+    /// The stage that `job` is working on, or that ended last.
     stage: Stage,
     job: Option<Job<Result<LoadedStacks, Error>>>,
 }
 
 impl LoadedStacks {
     fn of(code: Code, timeline: &Timeline) -> LoadedStacks {
-        let (sampled_by_thread, sampled_over_time) = match timeline.coverage.lacks_switches {
-            true => (code.sampled_by_thread(timeline).into(), code.sampled_over(timeline.span, LOAD_COLUMNS)),
-            false => Default::default(),
+        let (sampled_by_thread, sampled_over_time) = if timeline.coverage.lacks_switches {
+            (code.sampled_by_thread(timeline).into(), code.sampled_over(timeline.span, LOAD_COLUMNS))
+        } else {
+            Default::default()
         };
         LoadedStacks { facts: symbols::facts(&code), sampled_by_thread, sampled_over_time, code }
     }
@@ -69,7 +72,7 @@ impl CodeLoader {
         self.stage = Stage::Read;
     }
 
-    /// Once the timeline is complete.
+    /// Call this once the timeline is complete.
     pub fn start(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let trace = Arc::clone(trace);
         let symbolizer = Arc::clone(&self.symbolizer);
@@ -80,6 +83,7 @@ impl CodeLoader {
         });
     }
 
+    /// If a stage has ended, takes in its result and starts the next.
     pub fn update(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let was_stopped = self.job.as_ref().is_some_and(|job| job.monitor.is_stopped());
         let loaded = match Job::finish(&mut self.job, Duration::ZERO) {
@@ -87,7 +91,8 @@ impl CodeLoader {
                 Arc::clone(self.loaded.insert(Arc::new(loaded)))
             }
             Some(Err(error)) if !matches!(error.kind, ErrorKind::Stopped) => {
-                return self.failure = Some(error.kind.to_string());
+                self.failure = Some(error.kind.to_string());
+                return;
             }
             _ => return,
         };
@@ -101,28 +106,25 @@ impl CodeLoader {
         let symbolizer = Arc::clone(&self.symbolizer);
         let stage = self.stage;
         self.job = Some(reader.spawn(move |timeline, monitor| {
-            let code = match stage {
-                Stage::Read | Stage::Name => naming::named(&loaded.code, &symbolizer, &|_| true, monitor),
-                Stage::Fetch => match naming::unwound_further(&trace, &loaded.code, &symbolizer, monitor) {
-                    Some(longer) => naming::fetched(
-                        &naming::named(&longer, &symbolizer, &|_| true, &Monitor::default()),
-                        &symbolizer,
-                        &|_| true,
-                        monitor,
-                    ),
-                    None => naming::fetched(&loaded.code, &symbolizer, &|_| true, monitor),
-                },
+            let code = if stage != Stage::Fetch {
+                naming::named(&loaded.code, &symbolizer, &|_| true, monitor)
+            } else if let Some(longer) = naming::unwound_further(&trace, &loaded.code, &symbolizer, monitor) {
+                // A fresh monitor keeps the local names complete even if the user stops the fetching.
+                let named = naming::named(&longer, &symbolizer, &|_| true, &Monitor::default());
+                naming::fetched(&named, &symbolizer, &|_| true, monitor)
+            } else {
+                naming::fetched(&loaded.code, &symbolizer, &|_| true, monitor)
             };
             Ok(LoadedStacks::of(code, timeline))
         }));
     }
 
-    /// It has stacks, or is still reading what may be some.
+    /// Whether the trace has stacks, or they are still being read.
     pub fn is_expected(&self) -> bool {
         self.loaded.is_some() || self.job.is_some()
     }
 
-    /// Of the step that is under way.
+    /// The progress of the stage that is under way.
     pub fn monitor(&self) -> Option<&Monitor> {
         self.job.as_ref().map(|job| &job.monitor)
     }
@@ -131,13 +133,17 @@ impl CodeLoader {
         self.stage == Stage::Fetch && self.monitor().is_some_and(|monitor| !monitor.is_stopped())
     }
 
-    /// What has come so far stays.
+    /// Stops the current stage. The names that have been found stay.
     pub fn stop(&self) {
-        self.monitor().inspect(|monitor| monitor.stop());
+        if let Some(monitor) = self.monitor() {
+            monitor.stop();
+        }
     }
 
-    /// It also waits, so that no half-fetched or unpacked file is left behind.
+    /// Stops the current stage and waits for it, so that no half-fetched or unpacked file is left behind.
     pub fn close(&mut self) {
-        self.job.take().into_iter().for_each(Job::cancel_and_wait);
+        if let Some(job) = self.job.take() {
+            job.cancel_and_wait();
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The viewer's marks: changes show at once, are saved in the background, and are kept if saving fails.
+//! The marks that the user has added. Changes show at once, are saved in the background, and are kept if saving fails.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,16 +10,17 @@ use runlane_trace::stream::Trace;
 
 use crate::ui::jobs::{Job, Jobs};
 
-/// How many changes were saved, all the marks that the file then had, and the file.
+/// How many changes were saved, all the marks that the file then had, and the file to save into next.
 type Saved = Result<(usize, Vec<Mark>, MarkFile), MarkError>;
 
 #[derive(Default)]
 pub struct MarkBook {
-    /// With the unsaved changes applied.
+    /// The user's marks, with the unsaved changes applied.
     pub marks: Vec<Mark>,
-    /// `None` with `--read-only`, until a copy is saved.
+    /// The file to save into. `None` while recording, and with `--read-only` until a copy is saved.
     pub file: Option<MarkFile>,
     unsaved: Vec<Change>,
+    /// For each of the user's edits, the changes that reverse it.
     undo: Vec<Vec<Change>>,
     saving: Option<Job<Saved>>,
 }
@@ -38,7 +39,7 @@ impl MarkBook {
         }
     }
 
-    /// Its file can take marks now, so it is given those that were made meanwhile.
+    /// Starts to save into a recording that has ended, beginning with the marks that were made meanwhile.
     pub fn attach(&mut self, trace: &Trace, jobs: &Jobs) {
         self.file = Some(MarkFile::of(trace));
         self.save(jobs);
@@ -52,18 +53,18 @@ impl MarkBook {
         !self.unsaved.is_empty()
     }
 
-    /// Those that only this viewer has.
+    /// The marks that the file does not have yet.
     pub fn unsaved_marks(&self) -> impl Iterator<Item = &Mark> {
         self.marks.iter().filter(|&mark| {
             self.unsaved.iter().any(|change| matches!(change, Change::Add(added) if added == mark))
         })
     }
 
-    /// Those that only the file still has.
+    /// The marks that the user has removed, but that the file still has.
     pub fn unsaved_removals(&self) -> impl Iterator<Item = &Mark> {
-        self.unsaved.iter().enumerate().filter_map(|(at, change)| {
+        self.unsaved.iter().enumerate().filter_map(|(index, change)| {
             let Change::Remove(mark) = change else { return None };
-            let was_never_saved = self.unsaved[..at].contains(&Change::Add(mark.clone()));
+            let was_never_saved = self.unsaved[..index].contains(&Change::Add(mark.clone()));
             (!was_never_saved && !self.marks.contains(mark)).then_some(mark)
         })
     }
@@ -82,7 +83,7 @@ impl MarkBook {
         Ok(())
     }
 
-    /// Whether there was anything to undo.
+    /// Returns whether there was anything to undo.
     pub fn undo(&mut self, jobs: &Jobs) -> bool {
         self.undo.pop().is_some_and(|changes| self.apply(changes, jobs).is_ok())
     }
@@ -96,15 +97,18 @@ impl MarkBook {
         Ok(())
     }
 
+    /// Starts to save the unsaved changes, unless a save is under way or there is no file.
     pub fn save(&mut self, jobs: &Jobs) {
-        if let Some(file) = self.file.clone().filter(|_| self.saving.is_none() && self.has_unsaved()) {
-            let mut changes = self.unsaved.clone();
-            self.saving =
-                Some(jobs.spawn(move |_| file.save(&mut changes).map(|marks| (changes.len(), marks, file))));
+        if self.is_saving() || !self.has_unsaved() {
+            return;
         }
+        let Some(file) = self.file.clone() else { return };
+        let mut changes = self.unsaved.clone();
+        self.saving =
+            Some(jobs.spawn(move |_| file.save(&mut changes).map(|marks| (changes.len(), marks, file))));
     }
 
-    /// Later saves go to the copy too.
+    /// Writes a copy of the trace with all the marks. Later saves go to the copy.
     pub fn save_copy(&mut self, trace: Arc<Trace>, path: PathBuf, jobs: &Jobs) {
         let count = self.unsaved.len();
         let marks = self.marks.clone();
@@ -113,6 +117,7 @@ impl MarkBook {
         );
     }
 
+    /// Takes in the result of a save that ends within `timeout`, and starts another for any changes made meanwhile.
     pub fn collect(&mut self, timeout: Duration, jobs: &Jobs) -> Option<SaveOutcome> {
         let (count, marks, file) = match Job::finish(&mut self.saving, timeout)? {
             Ok(saved) => saved,

@@ -1,4 +1,8 @@
-//! An open trace: its timeline, which may still be growing, its tracks and its marks.
+//! A document is an open trace: its timeline, which may still be growing, its activity, its derived tracks, its stacks
+//! and its marks. Panes are views of a document.
+//!
+//! A [`Feed`] fills the timeline in the background, and may go on for ever. Keys work on what has loaded: only an
+//! export, recorded marks and the hiding of quiet threads wait for the end.
 
 mod activity;
 mod code;
@@ -30,14 +34,17 @@ pub use visible_marks::VisibleMarks;
 use super::jobs::{BackgroundQuery, Job, Jobs, TimelineReader};
 use crate::report::coverage;
 
-/// How often a growing timeline is looked at again.
+/// How often the viewer takes note that a timeline has grown.
 const REFRESH: Duration = Duration::from_millis(150);
-/// Beyond this, recorded marks show only with their thread, so they do not bury the user's own.
+/// With more recorded marks than this, they show only with their thread, so they do not bury the user's own.
 const MAX_SHARED_RECORDED_MARKS: usize = 200;
+/// The pause after a refresh is at least this many times as long as the refresh took.
+const REFRESH_REST_FACTOR: u32 = 20;
 
 /// Fills a timeline on another thread, for as long as it likes. It should stop when the monitor is stopped.
 pub type Feed = Box<dyn FnOnce(&Trace, &SharedTimeline, &Monitor) -> Result<(), Error> + Send>;
 
+/// The feed for a trace that is complete on disk.
 pub fn whole_file() -> Feed {
     Box::new(|trace, timeline, monitor| {
         match load::cached::load_into(trace, timeline, monitor) {
@@ -49,35 +56,39 @@ pub fn whole_file() -> Feed {
     })
 }
 
-/// The file, and notes on the symbols that it lacks.
+/// The file that an export wrote, and notes on the symbols that it lacks.
 type Exported = (PathBuf, Vec<String>);
 
 pub struct Document {
     pub options: Options,
+    /// `None` until the file has been opened.
     pub trace: Option<Arc<Trace>>,
     pub reader: TimelineReader,
     pub book: MarkBook,
     pub stacks: CodeLoader,
     pub activity_loader: ActivityLoader,
     pub export: Option<Job<Result<Exported, Error>>>,
-    /// Of opening and loading.
+    /// The progress of opening and loading. Stopping it also ends a live recording.
     pub monitor: Monitor,
-    /// The recording leaves out enough to warn of.
+    /// Whether the recording leaves out enough to warn of.
     pub is_partial: bool,
     opening: Option<Job<Result<Trace, Error>>>,
+    /// The feed, until the trace is open and `feeding` runs it.
     feed: Option<Feed>,
     feeding: Option<Job<Result<(), Error>>>,
     next_refresh: Instant,
-    /// For each thread that wrote any, its recorded marks, if the trace has too many to show together.
-    markers: FxHashMap<Option<Tid>, Vec<usize>>,
+    /// The indices of each thread's recorded marks. Empty unless the trace has too many to show together.
+    recorded_by_thread: FxHashMap<Option<Tid>, Vec<usize>>,
     /// For each kind of track, what has been derived for it. Most kinds derive nothing.
     derived: Vec<BackgroundQuery<(), Box<dyn Track>>>,
 }
 
 impl Document {
-    /// After the sources of symbols have changed. What is known stays on show meanwhile.
+    /// Call this after the sources of symbols have changed. The old stacks stay on screen meanwhile.
     pub fn read_stacks_again(&mut self) {
-        if let Some(trace) = self.trace.as_ref().filter(|_| !self.reader.is_growing) {
+        if let Some(trace) = &self.trace
+            && !self.reader.is_growing
+        {
             self.stacks.close();
             self.stacks.replace_symbolizer(Symbolizer::new(self.options.symbols.clone(), &self.options.path));
             self.stacks.start(trace, &self.reader);
@@ -108,7 +119,7 @@ impl Document {
             feed: Some(feed),
             feeding: None,
             next_refresh: Instant::now(),
-            markers: FxHashMap::default(),
+            recorded_by_thread: FxHashMap::default(),
             derived: TrackId::all().map(|_| BackgroundQuery::default()).collect(),
         }
     }
@@ -117,18 +128,18 @@ impl Document {
         self.reader.is_growing
     }
 
-    /// Its stacks, with the names that have been found so far.
+    /// The stacks, with the names that have been found so far.
     pub fn code(&self) -> Option<&Code> {
-        self.stacks.loaded.as_ref().map(|known| &known.code)
+        self.stacks.loaded.as_ref().map(|stacks| &stacks.code)
     }
 
-    /// Once it has been read. It may be empty.
+    /// `None` until the activity has been read. It may then be empty.
     pub fn activity(&self) -> Option<&Activity> {
         self.activity_loader.loaded.as_deref()
     }
 
-    /// The tracks and stacks, to share with a background job. `None` until the tracks are read and the stacks have
-    /// all the names that local files give.
+    /// The activity and the stacks, to share with a background job. `None` until the activity is read and the stacks
+    /// have all the names that local files give.
     pub fn activity_and_stacks(&self) -> Option<(Arc<Activity>, Option<Arc<LoadedStacks>>)> {
         let is_naming = self.stacks.monitor().is_some() && !self.stacks.is_fetching();
         if is_naming {
@@ -137,6 +148,7 @@ impl Document {
         Some((self.activity_loader.loaded.clone()?, self.stacks.loaded.clone()))
     }
 
+    /// If the trace has opened within `timeout`, takes it in and starts the feed.
     pub fn collect_opening(&mut self, timeout: Duration) -> Result<(), Error> {
         let Some(trace) = Job::finish(&mut self.opening, timeout).transpose()? else { return Ok(()) };
         match self.trace {
@@ -151,7 +163,7 @@ impl Document {
         Ok(())
     }
 
-    /// The finished file has more than the one that was opened, and takes marks.
+    /// Opens and loads a recording again once it has ended, since the finished file has more in it and takes marks.
     fn open_what_was_recorded(&mut self) {
         self.options.is_live = false;
         self.monitor = Monitor::default();
@@ -160,7 +172,7 @@ impl Document {
         self.feed = Some(Box::new(load::load_again));
     }
 
-    /// Takes note of what has loaded.
+    /// Takes note of what has loaded, and starts on the activity and the stacks once the timeline is complete.
     pub fn update(&mut self) -> Result<(), Error> {
         self.collect_opening(Duration::ZERO)?;
         let has_ended = Job::finish(&mut self.feeding, Duration::ZERO).transpose()?.is_some();
@@ -186,17 +198,17 @@ impl Document {
             let timeline = self.reader.timeline.read();
             self.is_partial = !coverage::warnings(&timeline).is_empty();
             if timeline.recorded_marks.len() > MAX_SHARED_RECORDED_MARKS {
-                for (at, mark) in timeline.recorded_marks.iter().enumerate() {
-                    self.markers.entry(mark.thread).or_default().push(at);
+                for (index, mark) in timeline.recorded_marks.iter().enumerate() {
+                    self.recorded_by_thread.entry(mark.thread).or_default().push(index);
                 }
             }
         }
         Ok(())
     }
 
-    /// With very many threads, sorting them after each refresh must not take the time that keys need.
+    /// Keeps refreshes from taking the time that keys need, where sorting very many threads makes them slow.
     pub fn postpone_refresh(&mut self, last_took: Duration) {
-        self.next_refresh = self.next_refresh.max(Instant::now() + last_took * 20);
+        self.next_refresh = self.next_refresh.max(Instant::now() + last_took * REFRESH_REST_FACTOR);
     }
 
     /// Starts to derive a track that is about to be shown, if it is of a derived kind.
@@ -224,7 +236,9 @@ impl Document {
         self.activity().is_some_and(|activity| !activity.tracks.is_empty())
     }
 
-    /// The lanes, and any marks and slices before or after them. The recording itself can begin hours before either.
+    /// The range that the viewer shows: the lanes, and any marks and slices before or after them.
+    ///
+    /// The recording itself can begin hours before any of those.
     pub fn extent(&self, timeline: &Timeline) -> Span {
         if !timeline.is_complete {
             return timeline.span;
@@ -233,7 +247,7 @@ impl Document {
         let marked =
             marks.fold(timeline.span, |extent, mark| extent.joined(mark.span().clipped_to(timeline.reach)));
         match self.activity().and_then(|activity| activity.extent) {
-            Some(tracks) if timeline.reach == Span::default() => tracks,
+            Some(activity_extent) if timeline.reach == Span::default() => activity_extent,
             _ if timeline.is_cut => marked.joined(
                 self.activity_loader.slices_extent.map_or(marked, |slices| slices.clipped_to(timeline.reach)),
             ),
@@ -242,10 +256,11 @@ impl Document {
     }
 
     pub fn shows_marks_by_thread(&self) -> bool {
-        !self.markers.is_empty()
+        !self.recorded_by_thread.is_empty()
     }
 
-    /// All of them, or only `writer`'s where there are thousands. They are in order only once all have loaded.
+    /// The recorded marks to show: all, or only `writer`'s if there are too many. None shows while the trace loads,
+    /// since they are sorted only at the end.
     pub fn recorded_marks<'a>(&'a self, timeline: &'a Timeline, writer: Option<Tid>) -> VisibleMarks<'a> {
         if self.is_growing() {
             return VisibleMarks::all(&[]);
@@ -253,7 +268,7 @@ impl Document {
         if !self.shows_marks_by_thread() {
             return VisibleMarks::all(&timeline.recorded_marks);
         }
-        let chosen = self.markers.get(&writer).or(self.markers.get(&None));
+        let chosen = self.recorded_by_thread.get(&writer).or(self.recorded_by_thread.get(&None));
         VisibleMarks::chosen(&timeline.recorded_marks, chosen.map_or(&[], Vec::as_slice))
     }
 
@@ -267,8 +282,8 @@ impl Document {
             self.open_what_was_recorded();
         }
         if self.book.has_unsaved() && self.opening.is_some() {
-            // Marks that this fails to save are printed.
             self.feed = None;
+            // An error can be ignored, since marks that stay unsaved are printed on leaving.
             let _ = self.collect_opening(Duration::MAX);
         }
         self.stacks.close();
@@ -281,7 +296,7 @@ impl Document {
     }
 }
 
-/// So a panic loses no mark either.
+/// Closing on drop means that a panic loses no mark.
 impl Drop for Document {
     fn drop(&mut self) {
         self.close();

@@ -10,12 +10,15 @@ use crate::ui::theme::Theme;
 pub struct Options {
     pub path: PathBuf,
     pub is_demo: bool,
-    /// It is being recorded, and its feed ends when that has.
+    /// The trace is being recorded, and its feed ends when the recording does.
     pub is_live: bool,
     pub read_only: bool,
+    /// The range to show first.
     pub range: RangeArg,
     pub filter: String,
+    /// The thread to select first.
     pub tid: Option<u32>,
+    /// Where to put the cursor first.
     pub at: Option<TimeArg>,
     pub theme: Theme,
     pub symbols: Sources,
