@@ -19,7 +19,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct Wakers;
 
-/// The first row is the thread that waited.
+/// Where a row leads. The first row is the thread that waited, and each later one a waker.
 fn target(chain: &Chain, row: usize) -> JumpTarget {
     match row.checked_sub(1).map(|hop| chain.hops[hop]) {
         Some(hop) => JumpTarget::Thread(hop.thread, Some(hop.gave.time)),
@@ -49,8 +49,8 @@ impl Listing for Wakers {
         List::new(
             explain::chain_heading(timeline, chain),
             rows.len(),
-            move |at| rows[at].clone(),
-            |at| target(chain, at),
+            move |row| rows[row].clone(),
+            |row| target(chain, row),
         )
         .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
         .with_footer(Some(explain::chain_ending(timeline, chain)))

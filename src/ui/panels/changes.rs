@@ -29,7 +29,7 @@ impl Listing for ChangeList {
         context.pane.paired.is_some()
     }
 
-    fn about(&self, row: usize, context: PaneContext) -> Option<String> {
+    fn row_summary(&self, row: usize, context: PaneContext) -> Option<String> {
         Some(changes(context)?.significant().get(row)?.summary())
     }
 
@@ -39,7 +39,7 @@ impl Listing for ChangeList {
         let rows: &[Told] = changes.map_or(&[], Changes::significant);
         let heading = changes.map(Changes::verdict).unwrap_or_default();
         let remarks = changes.map(|changes| changes.remarks().collect::<Vec<_>>().join(" "));
-        List::new(heading, rows.len(), |at| ChangeRow(&rows[at]), JumpTarget::Change).if_empty(
+        List::new(heading, rows.len(), |index| ChangeRow(&rows[index]), JumpTarget::Change).if_empty(
             changes.is_none() && !is_stopped,
             remarks.as_deref().unwrap_or("The comparison was stopped. B starts it again."),
         )

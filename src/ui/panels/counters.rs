@@ -1,4 +1,4 @@
-//! The Counters panel. A row leads to where its counter is greatest.
+//! The Counters panel: each counter's figures within the selection. A row leads to where its counter is greatest.
 
 use runlane_analysis::activity::Scope;
 use runlane_analysis::activity::counters::{self, CounterTally};
@@ -24,13 +24,13 @@ impl Listing for Counters {
     const TITLE: &'static str = "Counters";
 
     fn is_available(&self, context: PaneContext) -> bool {
-        context.document.activity().is_some_and(|all| !all.counters.is_empty())
+        context.document.activity().is_some_and(|activity| !activity.counters.is_empty())
     }
 
     fn update(&mut self, context: PaneContext) {
-        let Some(all) = context.document.activity_loader.loaded.clone() else { return };
+        let Some(activity) = context.document.activity_loader.loaded.clone() else { return };
         self.tallies.ask(scope_of(context), &context.document.reader, move |timeline, scope, monitor| {
-            counters::tallies(&all, timeline, &scope, monitor)
+            counters::tallies(&activity, timeline, &scope, monitor)
         });
     }
 
@@ -50,7 +50,7 @@ impl Listing for Counters {
         List::new(
             heading,
             tallies.len(),
-            move |at| CounterRow { activity, timeline, tally: &tallies[at] },
+            move |index| CounterRow { activity, timeline, tally: &tallies[index] },
             target,
         )
         .if_empty(self.tallies.is_working(), "None has a value here.")

@@ -14,6 +14,7 @@ use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
 
+/// How many delays the panel lists.
 const LISTED: usize = 100;
 
 pub fn panel() -> Box<dyn Panel> {
@@ -23,7 +24,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct Delays {
     lists_waits: bool,
-    /// The question has the version of the stacks.
+    /// The question ends with the version of the stacks, so that new names ask it again.
     rows: BackgroundQuery<(Span, Filter, IntervalKind, u64), Vec<DelayRow>>,
 }
 
@@ -66,9 +67,14 @@ impl Listing for Delays {
         let heading = format!("The longest {} in {}", noun(self.lists_waits), scope_in_words(pane));
         let advice =
             document.trace.as_ref().and_then(|trace| info::missing_switches_or_wake_ups(trace, timeline));
-        List::new(heading, rows.len(), |at| rows[at].clone(), |at| JumpTarget::Delay(rows[at].delay))
-            .sorted_by("length")
-            .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
-            .if_empty(self.rows.is_working(), advice.as_deref().unwrap_or("None."))
+        List::new(
+            heading,
+            rows.len(),
+            |index| rows[index].clone(),
+            |index| JumpTarget::Delay(rows[index].delay),
+        )
+        .sorted_by("length")
+        .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
+        .if_empty(self.rows.is_working(), advice.as_deref().unwrap_or("None."))
     }
 }

@@ -29,7 +29,7 @@ use crate::ui::pane::groups::GroupKey;
 use crate::ui::pane::lanes::Lane;
 use crate::ui::theme;
 
-/// With this many lines there is room to give the exact figures one of their own.
+/// With this many lines, the exact figures get a line of their own if they do not fit beside the headline.
 const ROOMY_HEIGHT: u16 = 8;
 
 pub fn panel() -> Box<dyn Panel> {
@@ -38,9 +38,10 @@ pub fn panel() -> Box<dyn Panel> {
 
 #[derive(Default)]
 struct Details {
+    /// Who ran instead, during the delay at the cursor.
     contention: BackgroundQuery<Delay, Option<Contention>>,
     latencies: BackgroundQuery<(Span, ThreadIndex), Latencies>,
-    /// The question has the revision of the lanes.
+    /// A group's totals, and how fully the trace shows its threads. The question ends with the revision of the lanes.
     group: BackgroundQuery<(Span, GroupKey, u64), (Totals, Option<Sight>)>,
 }
 
@@ -82,7 +83,8 @@ impl Panel for Details {
                     for &thread in threads.iter().take_while(|_| !monitor.is_stopped()) {
                         sum.add(&timeline.lane(thread).totals(span));
                     }
-                    (sum, threads.iter().map(|&thread| Sight::of(timeline, thread)).reduce(Sight::and))
+                    let sight = threads.iter().map(|&thread| Sight::of(timeline, thread)).reduce(Sight::and);
+                    (sum, sight)
                 },
             );
         }
@@ -94,22 +96,24 @@ impl Panel for Details {
 
     fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {
         let Some(stacks) = StacksAtCursor::of(context) else {
-            return prose::draw(self.lines(context, None, area.as_size()), area, buffer);
+            prose::draw(self.lines(context, None, area.as_size()), area, buffer);
+            return;
         };
         let lines = self.lines(context, stacks.sentence.clone(), Size::new(area.width, 0));
-        let wrapped = |lines: &[Line]| {
+        let wrapped_height = |lines: &[Line]| {
             lines.iter().map(|line| line.width().div_ceil(area.width.max(1).into())).sum::<usize>() as u16
         };
-        // A wait's headline and sentence come first, then its stacks, and then the totals. One sample says less.
-        let least = match stacks.sentence {
-            Some(_) => wrapped(&lines[..lines.len().min(2)]).max(area.height / 4),
-            None => wrapped(&lines).min(area.height * 3 / 5),
+        // A wait's headline and sentence get room first, then its stacks, and then the totals. One sample's stack says
+        // less, so it comes after all the text.
+        let min_prose_height = match stacks.sentence {
+            Some(_) => wrapped_height(&lines[..lines.len().min(2)]).max(area.height / 4),
+            None => wrapped_height(&lines).min(area.height * 3 / 5),
         };
         let prose_height = area
             .height
             .saturating_sub(stacks.height().min(area.height.into()) as u16)
-            .min(wrapped(&lines) + 1)
-            .max(least)
+            .min(wrapped_height(&lines) + 1)
+            .max(min_prose_height)
             .min(area.height);
         prose::draw(lines, Rect { height: prose_height, ..area }, buffer);
         stacks.draw(Rect { y: area.y + prose_height, height: area.height - prose_height, ..area }, buffer);
@@ -130,6 +134,7 @@ impl Panel for Details {
     }
 }
 
+/// The ready interval that the current thread is in at the cursor, if it ends in a run.
 fn delay_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Delay> {
     let thread = pane.lanes.thread()?;
     let interval = timeline.lane(thread).interval_at(pane.cursor)?;
@@ -149,43 +154,45 @@ fn histogram(latencies: &Latencies) -> [Text<'static>; 3] {
     ["   1µs".fg(theme::DIM), bars.concat().fg(theme::READY), "1s".fg(theme::DIM)]
 }
 
+/// Labels totals with the range that they cover.
 fn over_scope(context: PaneContext, text: String) -> Line<'static> {
     labelled(if context.pane.scope() == Span::ALL { "Whole trace" } else { "Selection" }, text)
 }
 
 impl Details {
-    /// `in_code` says where a thread stood.
-    fn lines(&self, context: PaneContext, in_code: Option<String>, room: Size) -> Vec<Line<'static>> {
+    /// The panel's text. `stack_sentence` says where in its code the thread stopped.
+    fn lines(&self, context: PaneContext, stack_sentence: Option<String>, room: Size) -> Vec<Line<'static>> {
         let PaneContext { document, timeline, pane } = context;
         let Some(lane) = pane.lanes.lane() else {
-            return Vec::from_iter((!document.is_growing()).then(|| "There is nothing to show.".into()));
+            return if document.is_growing() { Vec::new() } else { vec!["There is nothing to show.".into()] };
         };
-        let account = self.account(lane, context);
+        let description = self.describe(lane, context);
         let state_thread = lane.state_owner().and_then(Owner::thread);
         let interval = state_thread.and_then(|thread| timeline.lane(thread).interval_at(pane.cursor));
         let is_ready = matches!(interval.map(|interval| interval.state), Some(State::Ready { .. }));
-        let fits = account.headline.width() + account.exact.width() + 3 <= room.width.into();
-        let headline = account.headline.bold();
+        let fits = description.headline.width() + description.exact.width() + 3 <= room.width.into();
+        let headline = description.headline.bold();
         let mut lines = vec![Line::from(if is_ready { headline.fg(theme::READY) } else { headline })];
         if fits {
-            lines[0].push_span(format!("   {}", account.exact).fg(theme::DIM));
+            lines[0].push_span(format!("   {}", description.exact).fg(theme::DIM));
         } else if room.height >= ROOMY_HEIGHT {
-            lines.push(account.exact.fg(theme::DIM).into());
+            lines.push(description.exact.fg(theme::DIM).into());
         }
-        // Of a wait it says all that the account would. Of a delay the account has more.
-        let more =
-            if is_ready { [Some(account.more), in_code] } else { [in_code.or(Some(account.more)), None] };
-        lines.extend(more.into_iter().flatten().map(Line::from));
+        // For a wait, the stack's sentence replaces the description's. For a ready interval, it adds to it.
+        if is_ready || stack_sentence.is_none() {
+            lines.push(description.more.into());
+        }
+        lines.extend(stack_sentence.map(Line::from));
         if let (Some(thread), Some(interval), Some(activity)) = (state_thread, interval, document.activity())
             && matches!(interval.state, State::Waiting(_))
             && let Some(link) = disk::ending(activity, timeline, thread, interval.span)
         {
             lines.push(format!("{} [ goes there.", activity::link(activity, link)).into());
         }
-        lines.extend(pane.mark_at_cursor(document).map(|mark| {
+        if let Some(mark) = pane.mark_at_cursor(document) {
             let label = format!("Mark {}{}", mark.id.unwrap_or(0), explain::mark_owner(timeline, mark));
-            labelled(&label, printable(&mark.text))
-        }));
+            lines.push(labelled(&label, printable(&mark.text)));
+        }
         lines.extend(self.totals(lane, context, room));
         lines.extend(lane.address().and_then(|address| enclosing_slices(address, context)));
         lines.extend(pane.lanes.thread().and_then(|thread| origin(timeline, thread)));
@@ -193,7 +200,8 @@ impl Details {
         lines
     }
 
-    fn account(&self, lane: Lane, context: PaneContext) -> Account {
+    /// The headline and the sentences about what `lane` has at the cursor.
+    fn describe(&self, lane: Lane, context: PaneContext) -> Account {
         let PaneContext { timeline, pane, .. } = context;
         match lane {
             Lane::Track(address) => {
@@ -213,10 +221,10 @@ impl Details {
                     lane.cpu_slice_at(pane.cursor).is_some_and(|cpu_slice| cpu_slice.state.is_busy())
                 };
                 let busy = timeline.cpus().filter(is_busy).count();
-                let all = timeline.cpu_count().into();
-                plain(format!("{busy} of {} busy at the cursor", units::counted(all, "CPU")), "")
+                let cpus = units::counted(timeline.cpu_count().into(), "CPU");
+                plain(format!("{busy} of {cpus} busy at the cursor"), "")
             }
-            Lane::Group(key) | Lane::More(key) => group_account(key, context),
+            Lane::Group(key) | Lane::More(key) => describe_group(key, context),
             Lane::Pins => plain(
                 "Pinned threads".to_owned(),
                 "They stay here, whatever the filter. p on this line unpins them all.",
@@ -228,6 +236,7 @@ impl Details {
         }
     }
 
+    /// The totals of the lane's thread, CPU or group, over the selection or the whole trace.
     fn totals(&self, lane: Lane, context: PaneContext, room: Size) -> Vec<Line<'static>> {
         let timeline = context.timeline;
         let scope = context.pane.scope();
@@ -237,7 +246,7 @@ impl Details {
                 let stolen = context
                     .document
                     .activity()
-                    .map_or(0, |all| all.interrupts.stolen(timeline, thread, scope));
+                    .map_or(0, |activity| activity.interrupts.stolen(timeline, thread, scope));
                 let stolen = if stolen > 0 {
                     format!("{} of the running in interrupts · ", units::duration(stolen))
                 } else {
@@ -288,6 +297,7 @@ fn enclosing_slices(
     (!names.is_empty()).then(|| labelled("Within", names.join(" > ")))
 }
 
+/// The line about a thread's process.
 fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
     let process = timeline.process_of(thread)?;
     let label = match timeline.start_modules.get(&thread) {
@@ -298,7 +308,7 @@ fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
     Some(labelled(&label, printable(process.origin.command_line.as_ref().or(process.name.as_ref())?)))
 }
 
-fn group_account(key: GroupKey, PaneContext { timeline, pane, .. }: PaneContext) -> Account {
+fn describe_group(key: GroupKey, PaneContext { timeline, pane, .. }: PaneContext) -> Account {
     let groups = pane.lanes.groups_in(key);
     let threads = units::counted(groups.iter().map(|group| group.threads.len() as u64).sum(), "thread");
     let exits = units::counted(groups.iter().map(|group| group.exits.len() as u64).sum(), "exit");

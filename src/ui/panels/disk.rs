@@ -1,4 +1,4 @@
-//! The Disk panel.
+//! The Disk panel: the disk requests within the selection, by time or by length.
 
 use std::cmp::Reverse;
 
@@ -14,6 +14,9 @@ use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
 
+/// How many requests are checked for a file name, to decide whether to show that column.
+const PROBED_FOR_FILES: usize = 1000;
+
 pub fn panel() -> Box<dyn Panel> {
     ListPanel::<DiskList>::boxed()
 }
@@ -21,7 +24,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct DiskList {
     is_by_length: bool,
-    /// Their places, and the bytes that they moved.
+    /// The requests' indices, and the bytes that they read and wrote.
     requests: BackgroundQuery<(Scope, bool), (Vec<u32>, u64)>,
 }
 
@@ -29,7 +32,7 @@ impl Listing for DiskList {
     const TITLE: &'static str = "Disk";
 
     fn is_available(&self, context: PaneContext) -> bool {
-        context.document.activity().is_some_and(|all| !all.disks.requests.is_empty())
+        context.document.activity().is_some_and(|activity| !activity.disks.requests.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
@@ -41,22 +44,23 @@ impl Listing for DiskList {
     }
 
     fn update(&mut self, context: PaneContext) {
-        let Some(all) = context.document.activity_loader.loaded.clone() else { return };
+        let Some(activity) = context.document.activity_loader.loaded.clone() else { return };
         self.requests.ask(
             (scope_of(context), self.is_by_length),
             &context.document.reader,
             move |timeline, (scope, is_by_length), _| {
-                let mut places = disk::by_time(&all, timeline, &scope);
-                let request = |place: &u32| &all.disks.requests[*place as usize];
-                places.sort_by_key(|place| {
-                    Reverse((is_by_length && request(place).is_complete).then(|| request(place).span.nanos()))
+                let mut indices = disk::by_time(&activity, timeline, &scope);
+                let request = |index: &u32| &activity.disks.requests[*index as usize];
+                if is_by_length {
+                    indices.sort_by_key(|index| {
+                        Reverse(request(index).is_complete.then(|| request(index).span.nanos()))
+                    });
+                }
+                let transfers = indices.iter().map(request).filter(|request| {
+                    matches!(request.operation, DiskOperation::Read | DiskOperation::Write)
                 });
-                let transfers = places
-                    .iter()
-                    .map(request)
-                    .filter(|one| matches!(one.operation, DiskOperation::Read | DiskOperation::Write));
-                let bytes = transfers.map(|one| one.bytes).capped_sum();
-                (places, bytes)
+                let bytes = transfers.map(|request| request.bytes).capped_sum();
+                (indices, bytes)
             },
         );
     }
@@ -67,23 +71,24 @@ impl Listing for DiskList {
 
     fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("it is offered only with requests");
-        let (places, bytes) = self.requests.answer().map_or((&[][..], 0), |(places, bytes)| (places, *bytes));
+        let (indices, bytes) =
+            self.requests.answer().map_or((&[][..], 0), |(indices, bytes)| (indices, *bytes));
         let heading = format!(
             "{} for {} in {}",
-            units::counted(places.len() as u64, "request"),
+            units::counted(indices.len() as u64, "request"),
             units::bytes(bytes),
             scope_in_words(pane)
         );
         List::new(
             heading,
-            places.len(),
-            |at| DiskRow::new(activity, timeline, places[at]),
-            |at| JumpTarget::Request(places[at]),
+            indices.len(),
+            |row| DiskRow::new(activity, timeline, indices[row]),
+            |row| JumpTarget::Request(indices[row]),
         )
         .sorted_by(if self.is_by_length { "length" } else { "" })
         .with_column_if(
             "file",
-            activity.disks.requests.iter().take(1000).any(|request| request.file.is_some()),
+            activity.disks.requests.iter().take(PROBED_FOR_FILES).any(|request| request.file.is_some()),
         )
         .if_empty(self.requests.is_working(), "None.")
     }

@@ -22,9 +22,9 @@ use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
 
 pub const TITLE: &str = "Events";
-/// On either side of the anchor.
+/// How many events are decoded on each side of the anchor.
 const DECODED: usize = 200;
-/// The heading and the titles, and two for all the fields of the chosen row.
+/// The lines that are not rows: the heading, the columns' titles, and two for all the fields of the chosen row.
 const OTHER_LINES: usize = 4;
 const FIND: &str = "find";
 
@@ -41,23 +41,28 @@ struct EventsQuestion {
 
 #[derive(Default)]
 struct EventsPanel {
+    /// What an event's name or fields must contain.
     text: String,
-    only: Option<Tid>,
+    /// The only thread to list, if the user has chosen one.
+    only_thread: Option<Tid>,
     /// Where the pane's cursor was last seen.
     cursor: Option<Time>,
-    /// The time of the chosen event, and how many of that time come before it.
+    /// The time of the chosen event, and how many events of that same time come before it.
     chosen: (Time, usize),
+    /// The time around which events are decoded. It follows the chosen row once that nears an end of them.
     anchor: Time,
     asked: Option<EventsQuestion>,
-    asking: BackgroundQuery<EventsQuestion, Result<Vec<RawEvent>, String>>,
-    /// The last answer stays until the next comes.
+    query: BackgroundQuery<EventsQuestion, Result<Vec<RawEvent>, String>>,
+    /// The last answer, which stays on screen until the next comes.
     shown: Option<(EventsQuestion, Result<Vec<RawEvent>, String>)>,
-    /// Of the chosen row on the screen.
+    /// The chosen row's line among the rows on screen.
     line: usize,
+    /// How many rows fit.
     height: usize,
 }
 
-fn around(
+/// Decodes the matching events that are nearest the question's anchor, in time order.
+fn events_around(
     trace: &Trace,
     timeline: &Timeline,
     activity: &Activity,
@@ -91,12 +96,14 @@ impl EventsPanel {
         self.shown.as_ref().and_then(|(_, events)| events.as_deref().ok()).unwrap_or_default()
     }
 
+    /// The index of the chosen event.
     fn row(&self) -> usize {
         let events = self.events();
         let (time, ties) = self.chosen;
         (events.partition_point(|event| event.time < time) + ties).min(events.len().saturating_sub(1))
     }
 
+    /// Moves the choice by `rows`. The extreme values go to the first or the last event of the trace.
     fn step(&mut self, rows: isize) {
         if let isize::MIN | isize::MAX = rows {
             self.anchor = if rows < 0 { Time::MIN } else { Time::MAX };
@@ -112,15 +119,18 @@ impl EventsPanel {
         let is_near_an_end = row.min(events.len() - row) < DECODED / 2;
         self.line = (self.first_shown(before)..row).len().min(self.height.saturating_sub(1));
         self.chosen = (time, ties);
-        self.anchor = if is_near_an_end { time } else { self.anchor };
+        if is_near_an_end {
+            self.anchor = time;
+        }
     }
 
+    /// The index of the top row on screen, when `row` is chosen.
     fn first_shown(&self, row: usize) -> usize {
         row.saturating_sub(self.line.min(self.height.saturating_sub(1)))
     }
 
     fn heading(&self, PaneContext { timeline, pane, .. }: PaneContext) -> String {
-        let whose = match (self.only, pane.lanes.arrangement.filter_text.as_str()) {
+        let whose = match (self.only_thread, pane.lanes.arrangement.filter_text.as_str()) {
             (Some(tid), _) => format!(
                 " of {}",
                 timeline
@@ -141,16 +151,16 @@ impl Panel for EventsPanel {
         TITLE
     }
 
-    /// A trace of the scheduler alone has nothing more to tell here, so only its key opens it.
+    /// A trace of the scheduler alone has nothing more to tell here, so it has no tab, and only the panel's key opens it.
     fn is_available(&self, context: PaneContext) -> bool {
-        context.document.activity().is_some_and(|all| !all.is_empty())
+        context.document.activity().is_some_and(|activity| !activity.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
         let thread = bind(
             "t",
             Action::PanelKey("thread"),
-            if self.only.is_some() { "all threads" } else { "this thread" },
+            if self.only_thread.is_some() { "all threads" } else { "this thread" },
         );
         vec![bind("Enter", Action::Enter, "go"), bind("f", Action::PanelKey(FIND), "find"), thread]
     }
@@ -166,6 +176,7 @@ impl Panel for EventsPanel {
             return;
         };
         self.height = usize::from(area.height).saturating_sub(OTHER_LINES).max(1);
+        // The list follows the cursor, unless it was the list that moved the cursor.
         if self.cursor.replace(pane.cursor) != Some(pane.cursor) && self.chosen.0 != pane.cursor {
             self.chosen = (pane.cursor, 0);
             self.anchor = pane.cursor;
@@ -173,21 +184,22 @@ impl Panel for EventsPanel {
         }
         let scope = Scope {
             span: if timeline.is_cut { timeline.reach } else { Span::ALL },
-            tid: self.only,
+            tid: self.only_thread,
             ..scope_of(context)
         };
         let question = EventsQuestion { scope, text: self.text.clone(), anchor: self.anchor };
         // The first question counts the whole file's events, and each key would start that again.
-        let is_counting = self.shown.is_none() && self.asking.is_working();
-        let question = self.asked.clone().filter(|_| is_counting).unwrap_or(question);
+        let is_counting = self.shown.is_none() && self.query.is_working();
+        let question = match &self.asked {
+            Some(earlier) if is_counting => earlier.clone(),
+            _ => question,
+        };
         self.asked = Some(question.clone());
-        self.asking.ask(question.clone(), &document.reader, move |timeline, question, monitor| {
-            around(&trace, timeline, &activity, &question, monitor).map_err(|kind| kind.to_string())
+        self.query.ask(question.clone(), &document.reader, move |timeline, question, monitor| {
+            events_around(&trace, timeline, &activity, &question, monitor).map_err(|kind| kind.to_string())
         });
-        if let Some(answer) = self
-            .asking
-            .answer_to(&question)
-            .filter(|_| self.shown.as_ref().is_none_or(|(old, _)| *old != question))
+        if let Some(answer) = self.query.answer_to(&question)
+            && self.shown.as_ref().is_none_or(|(old, _)| *old != question)
         {
             self.shown = Some((question, answer.clone()));
         }
@@ -201,14 +213,14 @@ impl Panel for EventsPanel {
                 self.step(0);
                 return self.chosen(context).map_or(Reply::Handled, Reply::Jump);
             }
-            Action::Escape if self.asking.cancel() => return Reply::Cancelled,
+            Action::Escape if self.query.cancel() => return Reply::Cancelled,
             Action::Escape if !self.text.is_empty() => self.text.clear(),
             Action::PanelKey(FIND) => {
                 return Reply::Find(self.text.clone(), "part of an event's name or of a field's value");
             }
-            Action::PanelKey(_) if self.only.take().is_some() => {}
+            Action::PanelKey(_) if self.only_thread.is_some() => self.only_thread = None,
             Action::PanelKey(_) => match context.pane.lanes.thread() {
-                Some(thread) => self.only = Some(context.timeline.thread(thread).tid),
+                Some(thread) => self.only_thread = Some(context.timeline.thread(thread).tid),
                 None => return Reply::Say("Close the panel and move to a thread first.".to_owned()),
             },
             _ => return Reply::Ignored,
@@ -216,8 +228,8 @@ impl Panel for EventsPanel {
         Reply::Handled
     }
 
-    fn click(&mut self, at: Position, context: PaneContext) -> Reply {
-        let Some(line) = usize::from(at.y).checked_sub(2).filter(|&line| line < self.height) else {
+    fn click(&mut self, position: Position, context: PaneContext) -> Reply {
+        let Some(line) = usize::from(position.y).checked_sub(2).filter(|&line| line < self.height) else {
             return Reply::Handled;
         };
         self.step((self.first_shown(self.row()) + line) as isize - self.row() as isize);
@@ -246,14 +258,14 @@ impl Panel for EventsPanel {
         let footer = match (&self.shown, events.get(row)) {
             (_, Some(event)) => printable(&fields_text(&event.fields)),
             (Some((_, Err(reason))), _) => format!("The events were not read: {}", printable(reason)),
-            (Some(_), _) if !self.asking.is_working() => "None.".to_owned(),
+            (Some(_), _) if !self.query.is_working() => "None.".to_owned(),
             _ if context.document.activity().is_none() => {
                 "Events are listed once the trace has loaded.".to_owned()
             }
             _ => String::new(),
         };
         let progress = self
-            .asking
+            .query
             .monitor()
             .map(|monitor| format!("{} {:.0}%, Esc stops", monitor.stage(), monitor.fraction() * 100.0));
         let view = TableView {

@@ -1,4 +1,4 @@
-//! The Exits panel.
+//! The Exits panel: the threads that exit within the selection. It is the simplest example of a [`Listing`].
 
 use runlane_analysis::filter::Filter;
 use runlane_trace::event::{Span, ThreadIndex, Time};
@@ -44,11 +44,11 @@ impl Listing for ExitsList {
     fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
         let exits = self.exits.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("{} in {}", units::counted(exits.len() as u64, "exit"), scope_in_words(pane));
-        let target = |at: usize| {
-            let (time, thread) = exits[at];
+        let target = |index: usize| {
+            let (time, thread) = exits[index];
             JumpTarget::Thread(thread, Some(time))
         };
-        List::new(heading, exits.len(), |at| ExitRow::new(timeline, &exits[at]), target)
+        List::new(heading, exits.len(), |index| ExitRow::new(timeline, &exits[index]), target)
             .if_empty(self.exits.is_working(), "No thread exits here.")
     }
 }

@@ -1,4 +1,4 @@
-//! The Findings panel: a line for each, and all about the chosen one.
+//! The Findings panel: a line for each finding, and under those the full text of the chosen one.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
@@ -17,8 +17,11 @@ use crate::ui::theme;
 use runlane_analysis::LoadedTrace;
 
 pub const TITLE: &str = "Findings";
-/// Beneath the list, for the chosen one.
+/// The lines under the list, for the text of the chosen finding.
 const LINES_OF_PROSE: u16 = 6;
+const MAX_LISTED_AT_ONCE: usize = 8;
+/// The further lines that a build's summary gets.
+const LINES_FOR_A_BUILD: u16 = 12;
 
 pub fn panel() -> Box<dyn Panel> {
     Box::new(FindingsPanel::default())
@@ -26,40 +29,42 @@ pub fn panel() -> Box<dyn Panel> {
 
 #[derive(Default)]
 struct FindingsPanel {
+    /// The index of the chosen finding.
     row: usize,
     scroll: usize,
-    /// The rows that there is room for.
+    /// How many rows fit.
     height: usize,
 }
 
-fn count(context: PaneContext) -> usize {
+fn finding_count(context: PaneContext) -> usize {
     context.pane.findings.answer().map_or(0, |answer| answer.explanation.findings.len())
 }
 
 impl FindingsPanel {
     fn step(&mut self, rows: isize, context: PaneContext) {
-        self.row = self.row.saturating_add_signed(rows).min(count(context).saturating_sub(1));
+        self.row = self.row.saturating_add_signed(rows).min(finding_count(context).saturating_sub(1));
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 
     fn rows(&self, loaded: &LoadedTrace, answer: &FindingsAnswer, width: usize) -> Vec<Line<'static>> {
-        let all = &answer.explanation.findings;
-        let cause_width = all.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
-        let line = |(place, finding): (usize, _)| {
+        let ranked = &answer.explanation.findings;
+        let cause_width =
+            ranked.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
+        let line = |(index, finding): (usize, _)| {
             let cause = padded(&findings::cause_label(finding), cause_width, false);
-            let is_chosen = place == self.row;
+            let is_chosen = index == self.row;
             let culprit = findings::culprit_name(loaded, finding)
                 .map(|culprit| format!(" ← {culprit}"))
                 .unwrap_or_default();
-            let times = Some(finding.occurrences.len())
-                .filter(|&times| times > 1)
-                .map(|times| format!(", {times} times"))
-                .unwrap_or_default();
+            let times = match finding.occurrences.len() {
+                0 | 1 => String::new(),
+                times => format!(", {times} times"),
+            };
             let who = format!("{}{culprit}{times}", explain::thread(loaded.timeline, finding.thread));
             let text = format!("{}  {cause}  {who}", padded(&units::duration(finding.cost), 7, true));
             let text = shortened(&text, width.saturating_sub(12));
-            let position = (is_chosen && all.len() > self.height)
-                .then(|| format!("  {} of {}", place + 1, all.len()).fg(theme::DIM));
+            let position = (is_chosen && ranked.len() > self.height)
+                .then(|| format!("  {} of {}", index + 1, ranked.len()).fg(theme::DIM));
             let parts: [Span; 2] = if is_chosen {
                 ["▌".fg(theme::ACCENT), text.fg(theme::ACCENT).bold()]
             } else {
@@ -67,9 +72,10 @@ impl FindingsPanel {
             };
             parts.into_iter().chain(position).collect()
         };
-        all.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
+        ranked.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
     }
 
+    /// The text under the list: the chosen finding, the path's breakdown, advice, and any build's summary.
     fn prose(&self, loaded: &LoadedTrace, answer: &FindingsAnswer) -> Vec<Line<'static>> {
         let explanation = &answer.explanation;
         let mut lines = Vec::new();
@@ -81,25 +87,25 @@ impl FindingsPanel {
             None if explanation.route.is_none() => lines.push(findings::why_no_findings(loaded).into()),
             None => {}
         }
-        lines.extend(explanation.route.iter().map(|route| findings::breakdown(&route.breakdown).into()));
-        lines.extend(
-            explanation
-                .findings
-                .get(self.row)
-                .into_iter()
-                .flat_map(|finding| findings::text::advice(loaded, finding))
-                .map(labelled),
-        );
+        if let Some(route) = &explanation.route {
+            lines.push(findings::breakdown(&route.breakdown).into());
+        }
+        if let Some(finding) = explanation.findings.get(self.row) {
+            lines.extend(findings::text::advice(loaded, finding).into_iter().map(labelled));
+        }
         if let Some(build) = &explanation.build {
             let [heading, parallelism] = findings::build_summary(loaded, build);
             lines.extend([heading.bold().into(), parallelism.into()]);
+            // No-break spaces keep the wrapping from trimming the table's padding.
             lines.extend(
                 findings::text::commands_table(loaded, build)
                     .lines()
                     .map(|line| Line::from(line.replace(' ', "\u{a0}"))),
             );
         }
-        lines.extend(explanation.is_partial.then(|| findings::PARTIAL.fg(theme::DIM).into()));
+        if explanation.is_partial {
+            lines.push(findings::PARTIAL.fg(theme::DIM).into());
+        }
         lines
     }
 }
@@ -109,7 +115,7 @@ impl Panel for FindingsPanel {
         TITLE
     }
 
-    /// It has a key of its own, so Tab goes round the others.
+    /// The panel has a key of its own, so Tab passes it over.
     fn is_available(&self, _: PaneContext) -> bool {
         false
     }
@@ -129,12 +135,15 @@ impl Panel for FindingsPanel {
     fn height(&self, screen: Size, context: PaneContext) -> u16 {
         let has_build =
             context.pane.findings.answer().is_some_and(|answer| answer.explanation.build.is_some());
-        let wanted = count(context).min(8) as u16 + LINES_OF_PROSE + if has_build { 12 } else { 0 };
+        let wanted = finding_count(context).min(MAX_LISTED_AT_ONCE) as u16
+            + LINES_OF_PROSE
+            + if has_build { LINES_FOR_A_BUILD } else { 0 };
         wanted.min(screen.height * 2 / 5).max(3)
     }
 
     fn update(&mut self, context: PaneContext, area: Rect) {
-        self.height = count(context).min(usize::from(area.height.saturating_sub(LINES_OF_PROSE)).max(1));
+        self.height =
+            finding_count(context).min(usize::from(area.height.saturating_sub(LINES_OF_PROSE)).max(1));
         self.step(0, context);
     }
 
@@ -142,16 +151,18 @@ impl Panel for FindingsPanel {
         match action {
             Action::Step(rows) => self.step(rows, context),
             Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
-            Action::Enter if count(context) > 0 => return Reply::JumpAndClose(JumpTarget::Finding(self.row)),
+            Action::Enter if finding_count(context) > 0 => {
+                return Reply::JumpAndClose(JumpTarget::Finding(self.row));
+            }
             Action::PanelKey(_) => return Reply::MarkFinding(self.row),
             _ => return Reply::Ignored,
         }
         Reply::Handled
     }
 
-    fn click(&mut self, at: Position, _: PaneContext) -> Reply {
-        if usize::from(at.y) < self.height {
-            self.row = self.scroll + usize::from(at.y);
+    fn click(&mut self, position: Position, _: PaneContext) -> Reply {
+        if usize::from(position.y) < self.height {
+            self.row = self.scroll + usize::from(position.y);
         }
         Reply::Handled
     }
@@ -166,7 +177,8 @@ impl Panel for FindingsPanel {
             } else {
                 "The search was stopped. D starts it again."
             };
-            return prose::draw(vec![text.into()], area, buffer);
+            prose::draw(vec![text.into()], area, buffer);
+            return;
         };
         let loaded = &answer.loaded(timeline);
         let used = (self.height as u16).min(area.height);
@@ -182,9 +194,10 @@ impl Panel for FindingsPanel {
 
     fn text(&self, PaneContext { timeline, pane, .. }: PaneContext) -> String {
         let mut text = Vec::new();
-        pane.findings.answer().map(|answer| {
-            findings::text::write_text(&answer.loaded(timeline), &answer.explanation, &mut text)
-        });
+        if let Some(answer) = pane.findings.answer() {
+            // Writing into memory cannot fail.
+            let _ = findings::text::write_text(&answer.loaded(timeline), &answer.explanation, &mut text);
+        }
         String::from_utf8_lossy(&text).into_owned()
     }
 }

@@ -1,4 +1,4 @@
-//! The Found panel: all that the search has found. It appears once there is a search.
+//! The Found panel: the hits of the pane's text search. It appears once there are any.
 
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};
@@ -39,7 +39,7 @@ impl Listing for FoundList {
         List::new(
             heading,
             hits.len(),
-            move |at| HitRow { activity, timeline, hit: &hits[at] },
+            move |index| HitRow { activity, timeline, hit: &hits[index] },
             JumpTarget::Hit,
         )
         .if_empty(pane.finder.is_working(), "None.")

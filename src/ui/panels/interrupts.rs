@@ -1,4 +1,4 @@
-//! The Interrupts panel: by source, by CPU, or by the thread that they struck.
+//! The Interrupts panel: totals by source, by CPU, or by the thread that was interrupted.
 
 use runlane_analysis::activity::Scope;
 use runlane_analysis::activity::interrupts::{self, InterruptTally, Theft};
@@ -26,8 +26,9 @@ enum InterruptGrouping {
 
 #[derive(Default)]
 struct InterruptsList {
-    view: InterruptGrouping,
+    grouping: InterruptGrouping,
     tallies: BackgroundQuery<(Span, InterruptGrouping), Vec<InterruptTally>>,
+    /// The time that interrupts took from each thread.
     thefts: BackgroundQuery<Scope, Vec<Theft>>,
 }
 
@@ -35,7 +36,7 @@ impl Listing for InterruptsList {
     const TITLE: &'static str = "Interrupts";
 
     fn is_available(&self, context: PaneContext) -> bool {
-        context.document.activity().is_some_and(|all| !all.interrupts.is_empty())
+        context.document.activity().is_some_and(|activity| !activity.interrupts.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
@@ -43,7 +44,7 @@ impl Listing for InterruptsList {
     }
 
     fn act(&mut self, _: &str) {
-        self.view = match self.view {
+        self.grouping = match self.grouping {
             InterruptGrouping::Sources => InterruptGrouping::Cpus,
             InterruptGrouping::Cpus => InterruptGrouping::Threads,
             InterruptGrouping::Threads => InterruptGrouping::Sources,
@@ -51,21 +52,21 @@ impl Listing for InterruptsList {
     }
 
     fn update(&mut self, context: PaneContext) {
-        let (Some(all), reader) = (context.document.activity_loader.loaded.clone(), &context.document.reader)
-        else {
-            return;
-        };
-        match self.view {
+        let Some(activity) = context.document.activity_loader.loaded.clone() else { return };
+        let reader = &context.document.reader;
+        match self.grouping {
             InterruptGrouping::Threads => {
                 self.thefts.ask(scope_of(context), reader, move |timeline, scope, _| {
-                    interrupts::thefts(&all, timeline, &scope)
+                    interrupts::thefts(&activity, timeline, &scope)
                 })
             }
-            view => {
-                self.tallies.ask((scope_of(context).span, view), reader, move |_, (span, view), monitor| {
-                    interrupts::tallies(&all, span, view == InterruptGrouping::Sources, monitor)
-                })
-            }
+            grouping => self.tallies.ask(
+                (scope_of(context).span, grouping),
+                reader,
+                move |_, (span, grouping), monitor| {
+                    interrupts::tallies(&activity, span, grouping == InterruptGrouping::Sources, monitor)
+                },
+            ),
         }
     }
 
@@ -83,18 +84,18 @@ impl Listing for InterruptsList {
             let (span, cpu) = tallies[index].longest;
             JumpTarget::Item(tracks::interrupts::lane_of(timeline, cpu), span)
         };
-        let list = match self.view {
+        let list = match self.grouping {
             InterruptGrouping::Sources => List::new(
                 heading,
                 tallies.len(),
-                move |at| InterruptRow::<true> { activity, tally: &tallies[at] },
+                move |index| InterruptRow::<true> { activity, tally: &tallies[index] },
                 target,
             )
             .sorted_by("total"),
             InterruptGrouping::Cpus => List::new(
                 heading,
                 tallies.len(),
-                move |at| InterruptRow::<false> { activity, tally: &tallies[at] },
+                move |index| InterruptRow::<false> { activity, tally: &tallies[index] },
                 target,
             ),
             InterruptGrouping::Threads => {
@@ -103,8 +104,8 @@ impl Listing for InterruptsList {
                 List::new(
                     heading,
                     thefts.len(),
-                    |at| TheftRow::new(timeline, thefts[at]),
-                    |at| JumpTarget::Thread(thefts[at].thread, None),
+                    |index| TheftRow::new(timeline, thefts[index]),
+                    |index| JumpTarget::Thread(thefts[index].thread, None),
                 )
                 .sorted_by("interrupted")
             }

@@ -1,4 +1,5 @@
-//! A panel that is a table, each row of which leads somewhere.
+//! Panels that are tables, in which each row leads somewhere. A [`Listing`] supplies the rows, and [`ListPanel`] adds
+//! the choosing, scrolling, drawing and copying.
 
 use std::ops::Range;
 
@@ -17,22 +18,22 @@ use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::highlight::HighlightedCode;
 use crate::ui::pane::{Pane, PaneContext};
 
-/// Terminals limit what they put on the clipboard.
+/// Only this many rows are copied, since terminals limit what they put on the clipboard.
 pub const MAX_COPIED_ROWS: usize = 100;
-/// The heading and the columns' titles.
+/// The lines of the heading and of the columns' titles.
 const LINES_ABOVE_ROWS: usize = 2;
 
-/// The name of the action that asks for [`Listing::search_text`].
+/// The name of the panel key that prompts for [`Listing::search_text`].
 pub const FIND: &str = "find";
 
-/// What one such panel has of its own.
+/// What one table panel has of its own. The methods that [`Panel`] has too mean the same here.
 pub trait Listing: Default + 'static {
     const TITLE: &'static str;
-    /// Its rows are visited in turn, so a jump does not close it.
+    /// Whether the panel stays open after a jump, so that its rows can be visited in turn.
     const STAYS_OPEN: bool = false;
-    /// It leaves the lines that it does not need to the lanes.
+    /// Whether the panel leaves the lines that it does not need to the lanes.
     const SHRINKS: bool = false;
-    /// Under the rows, for [`Self::about`].
+    /// How many lines to keep under the rows, for [`Self::row_summary`].
     const ROW_SUMMARY_LINES: usize = 0;
 
     fn is_available(&self, _: PaneContext) -> bool {
@@ -43,17 +44,17 @@ pub trait Listing: Default + 'static {
         Vec::new()
     }
 
-    /// One of its keys was bound to [`Action::PanelKey`] with this name.
+    /// Handles a key that [`Self::keys`] bound to [`Action::PanelKey`] with this name.
     fn act(&mut self, _name: &str) {}
 
-    /// The text that its rows' names must have, if the user can set one.
+    /// The text that the rows' names must contain, if the user can set one.
     fn search_text(&mut self) -> Option<&mut String> {
         None
     }
 
     fn update(&mut self, _: PaneContext) {}
 
-    /// Whether it was working.
+    /// Stops the background query. Returns whether any work was under way.
     fn cancel(&mut self) -> bool {
         false
     }
@@ -67,14 +68,15 @@ pub trait Listing: Default + 'static {
         None
     }
 
-    /// A sentence about the chosen row.
-    fn about(&self, _row: usize, _: PaneContext) -> Option<String> {
+    /// A sentence about the chosen row, shown under the table.
+    fn row_summary(&self, _row: usize, _: PaneContext) -> Option<String> {
         None
     }
 
     fn list<'a>(&'a self, context: PaneContext<'a>) -> List<'a>;
 }
 
+/// Makes the cells of a range of rows.
 type Cells<'a> = Box<dyn Fn(Range<usize>) -> Vec<Vec<String>> + 'a>;
 
 /// A table whose rows are made only when they are on screen.
@@ -82,7 +84,7 @@ pub struct List<'a> {
     heading: String,
     headings: Vec<Heading>,
     sorted_by: &'static str,
-    /// Under the rows, or in their place.
+    /// Text under the rows, or instead of them.
     footer: Option<String>,
     len: usize,
     cells: Cells<'a>,
@@ -90,6 +92,7 @@ pub struct List<'a> {
 }
 
 impl<'a> List<'a> {
+    /// `row` makes the row with an index below `len`, and `target` says where it leads.
     pub fn new<R: Row>(
         heading: String,
         len: usize,
@@ -107,22 +110,26 @@ impl<'a> List<'a> {
         }
     }
 
-    /// By the column with this title.
+    /// Marks the column with this title as the one that the rows are sorted by.
     pub fn sorted_by(self, sorted_by: &'static str) -> List<'a> {
         List { sorted_by, ..self }
     }
 
-    /// Hides the column with this title, where the trace has nothing for it.
+    /// Hides the column with this title, unless `is_shown`.
     pub fn with_column_if(mut self, title: &str, is_shown: bool) -> List<'a> {
-        let Some(hidden) = self.headings.iter().position(|heading| heading.title == title && !is_shown)
-        else {
+        if is_shown {
+            return self;
+        }
+        let Some(hidden) = self.headings.iter().position(|heading| heading.title == title) else {
             return self;
         };
         self.headings.remove(hidden);
-        let all = self.cells;
+        let all_cells = self.cells;
         let cells = move |range: Range<usize>| {
-            let mut rows = all(range);
-            rows.iter_mut().for_each(|row| drop(row.remove(hidden)));
+            let mut rows = all_cells(range);
+            for row in &mut rows {
+                row.remove(hidden);
+            }
             rows
         };
         List { cells: Box::new(cells), ..self }
@@ -132,14 +139,14 @@ impl<'a> List<'a> {
         List { footer, ..self }
     }
 
-    /// What to say if it has no rows.
+    /// If there are no rows, shows `text`, or a note that they are coming.
     pub fn if_empty(self, is_working: bool, text: &str) -> List<'a> {
         let text = if is_working { "Working… Esc cancels." } else { text };
         if self.len == 0 { self.with_footer(Some(text.to_owned())) } else { self }
     }
 }
 
-/// The selection and the filter.
+/// The pane's selection and filter, as the scope of a query on the activity.
 pub fn scope_of(PaneContext { timeline, pane, .. }: PaneContext) -> Scope {
     let span = if timeline.is_cut { pane.scope().clipped_to(timeline.reach) } else { pane.scope() };
     Scope { span, filter: pane.lanes.filter(), tid: None }
@@ -152,7 +159,7 @@ pub fn range_in_words(pane: &Pane) -> String {
     }
 }
 
-/// `the selected 5 ms, matching 'audio'`
+/// The selection and the filter for a heading, as in `the selected 5 ms, matching 'audio'`.
 pub fn scope_in_words(pane: &Pane) -> String {
     let range = range_in_words(pane);
     match pane.lanes.arrangement.filter_text.as_str() {
@@ -164,9 +171,10 @@ pub fn scope_in_words(pane: &Pane) -> String {
 #[derive(Default)]
 pub struct ListPanel<L> {
     listing: L,
+    /// The index of the chosen row.
     row: usize,
     scroll: usize,
-    /// The rows that there is room for.
+    /// How many rows fit.
     height: usize,
 }
 
@@ -175,6 +183,7 @@ impl<L: Listing> ListPanel<L> {
         Box::new(Self::default())
     }
 
+    /// Jumps to where the chosen row leads.
     fn go(&self, context: PaneContext) -> Reply {
         self.chosen(context)
             .map_or(Reply::Handled, if L::STAYS_OPEN { Reply::Jump } else { Reply::JumpAndClose })
@@ -201,10 +210,11 @@ impl<L: Listing> Panel for ListPanel<L> {
     }
 
     fn height(&self, screen: Size, context: PaneContext) -> u16 {
-        let most = (screen.height / 3).clamp(3, 16);
-        let needed =
-            || self.listing.list(context).len.min(most.into()) + LINES_ABOVE_ROWS + L::ROW_SUMMARY_LINES;
-        if L::SHRINKS { most.min(needed() as u16) } else { most }
+        let max_height = (screen.height / 3).clamp(3, 16);
+        let needed = || {
+            self.listing.list(context).len.min(max_height.into()) + LINES_ABOVE_ROWS + L::ROW_SUMMARY_LINES
+        };
+        if L::SHRINKS { max_height.min(needed() as u16) } else { max_height }
     }
 
     fn update(&mut self, context: PaneContext, area: Rect) {
@@ -225,7 +235,11 @@ impl<L: Listing> Panel for ListPanel<L> {
                 return Reply::NextOccurrence(direction);
             }
             Action::Escape
-                if self.listing.search_text().is_some_and(|text| !std::mem::take(text).is_empty()) => {}
+                if let Some(text) = self.listing.search_text()
+                    && !text.is_empty() =>
+            {
+                text.clear()
+            }
             Action::PanelKey(FIND) if let Some(text) = self.listing.search_text() => {
                 return Reply::Find(text.clone(), "part of a name");
             }
@@ -239,12 +253,14 @@ impl<L: Listing> Panel for ListPanel<L> {
     }
 
     fn find(&mut self, text: &str) {
-        self.listing.search_text().into_iter().for_each(|own| text.clone_into(own));
+        if let Some(search_text) = self.listing.search_text() {
+            text.clone_into(search_text);
+        }
         self.row = 0;
     }
 
-    fn click(&mut self, at: Position, context: PaneContext) -> Reply {
-        let Some(line) = usize::from(at.y).checked_sub(LINES_ABOVE_ROWS) else { return Reply::Handled };
+    fn click(&mut self, position: Position, context: PaneContext) -> Reply {
+        let Some(line) = usize::from(position.y).checked_sub(LINES_ABOVE_ROWS) else { return Reply::Handled };
         self.row = self.scroll + line;
         self.go(context)
     }
@@ -264,7 +280,7 @@ impl<L: Listing> Panel for ListPanel<L> {
 
     fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {
         let list = self.listing.list(context);
-        let about = self.listing.about(self.row, context);
+        let row_summary = self.listing.row_summary(self.row, context);
         let view = TableView {
             heading: &list.heading,
             position: (list.len > self.height).then(|| format!("{} of {}", self.row + 1, list.len)),
@@ -272,7 +288,7 @@ impl<L: Listing> Panel for ListPanel<L> {
             sorted_by: list.sorted_by,
             rows: (list.cells)(self.scroll..list.len.min(self.scroll + self.height)),
             chosen: self.row.saturating_sub(self.scroll),
-            footer: list.footer.as_deref().or(about.as_deref()),
+            footer: list.footer.as_deref().or(row_summary.as_deref()),
         };
         table::draw(&view, area, buffer);
     }
@@ -285,7 +301,7 @@ impl<L: Listing> Panel for ListPanel<L> {
             .into_iter()
             .chain(table)
             .chain(list.footer)
-            .chain(self.listing.about(self.row, context))
+            .chain(self.listing.row_summary(self.row, context))
             .map(|line| line + "\n")
             .collect()
     }

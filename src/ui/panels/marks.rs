@@ -1,4 +1,4 @@
-//! The Marks panel: the user's own, then the recording's.
+//! The Marks panel: the user's marks, then the recording's.
 
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};
@@ -22,18 +22,20 @@ impl Listing for Marks {
     }
 
     fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
-        let own = &document.book.marks;
+        let added = &document.book.marks;
         let recorded = pane.recorded_marks(document, timeline);
         let whose =
             if document.shows_marks_by_thread() { "recorded by the current thread" } else { "recorded" };
         let heading = format!(
             "{}, then {} {whose}",
-            units::counted(own.len() as u64, "added mark"),
+            units::counted(added.len() as u64, "added mark"),
             units::count(recorded.len() as u64)
         );
-        let mark = move |at: usize| own.get(at).unwrap_or_else(|| recorded.get(at - own.len()));
-        let row = move |at: usize| MarkRow::new(timeline.clock, mark(at));
-        List::new(heading, own.len() + recorded.len(), row, move |at| JumpTarget::Mark(mark(at).clone()))
-            .if_empty(false, "m marks the cursor or the selection, and saves the mark into the trace.")
+        let mark = move |index: usize| added.get(index).unwrap_or_else(|| recorded.get(index - added.len()));
+        let row = move |index: usize| MarkRow::new(timeline.clock, mark(index));
+        List::new(heading, added.len() + recorded.len(), row, move |index| {
+            JumpTarget::Mark(mark(index).clone())
+        })
+        .if_empty(false, "m marks the cursor or the selection, and saves the mark into the trace.")
     }
 }

@@ -1,4 +1,9 @@
 //! The panels under the lanes. Each owns its state, its keys and its background query.
+//!
+//! To add a panel, write one file and add a line to [`PANELS`]. A table needs only a [`list::Listing`], as in
+//! `exits.rs`; anything else implements [`Panel`]. The panel that is shown is offered every action first, and its keys
+//! are looked up before the global ones. In `update` it asks a `BackgroundQuery`, which runs on another thread and is
+//! asked again when the question changes or the trace grows.
 
 mod chain;
 mod changes;
@@ -33,8 +38,8 @@ use super::keys::{Action, Binding, Direction};
 use super::pane::PaneContext;
 use super::pane::highlight::HighlightedCode;
 
-/// In the order of their tabs. The first is the one that Esc goes back to.
-const PANELS: [fn() -> Box<dyn Panel>; 18] = [
+/// Every panel, in the order of the tabs. The first is the one that Esc goes back to.
+const PANELS: &[fn() -> Box<dyn Panel>] = &[
     details::panel,
     changes::panel,
     stacks::difference::panel,
@@ -65,38 +70,39 @@ pub use stacks::TITLE as STACKS;
 pub trait Panel {
     fn title(&self) -> &'static str;
 
-    /// Whether it has a tab.
+    /// Whether the panel has a tab for this trace.
     fn is_available(&self, _: PaneContext) -> bool {
         true
     }
 
-    /// Whether it closes at a key for the lanes. One that opens unasked must, or that key's result would be hidden.
+    /// Whether a key that acts on the lanes closes the panel. A panel that opens unasked must close, or it would hide
+    /// that key's result.
     fn closes_on_lane_keys(&self) -> bool {
         false
     }
 
-    /// They are asked before the global key map, and shown beside the tabs.
+    /// The panel's own keys, which override the global ones and are shown beside the tabs.
     fn keys(&self) -> Vec<Binding>;
 
     fn height(&self, screen: Size, context: PaneContext) -> u16;
 
-    /// Before each frame that it is shown in. It starts its query here.
+    /// Starts or collects the panel's query. It is called before each frame that shows the panel.
     fn update(&mut self, context: PaneContext, area: Rect);
 
-    /// It is offered every action first.
+    /// Handles an action, or replies [`Reply::Ignored`] to leave it its usual meaning.
     fn act(&mut self, action: Action, context: PaneContext) -> Reply;
 
-    /// `at` counts from its top left corner.
-    fn click(&mut self, _at: Position, _: PaneContext) -> Reply {
+    /// `position` counts from the panel's top left corner.
+    fn click(&mut self, _position: Position, _: PaneContext) -> Reply {
         Reply::Ignored
     }
 
-    /// The wheel.
+    /// Handles a turn of the mouse wheel.
     fn scroll(&mut self, lines: isize, context: PaneContext) -> Reply {
         self.act(Action::Step(lines), context)
     }
 
-    /// What has been typed, after it replied [`Reply::Find`].
+    /// Takes the text that has been typed so far, after a reply of [`Reply::Find`].
     fn find(&mut self, _text: &str) {}
 
     /// What to light up in the lanes.
@@ -104,60 +110,63 @@ pub trait Panel {
         None
     }
 
-    /// The place in the source that it is at.
+    /// The function and the source line that the panel has chosen.
     fn symbol(&self, _: PaneContext) -> Option<Symbol> {
         None
     }
 
-    /// What its chosen row is about.
+    /// Where the chosen row leads.
     fn chosen(&self, _: PaneContext) -> Option<JumpTarget> {
         None
     }
 
     fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer);
 
-    /// For the clipboard.
+    /// The panel as text, for the clipboard.
     fn text(&self, context: PaneContext) -> String;
 }
 
+/// What a panel asks the viewer to do after an action or a click.
 pub enum Reply {
     /// The action has its usual meaning.
     Ignored,
     Handled,
+    /// The panel stopped its background work.
     Cancelled,
+    /// Show this message.
     Say(String),
-    /// Ask for a text to find, starting with this, and with this advice.
+    /// Prompt for a text to find, given the text to start with and a hint on what to type.
     Find(String, &'static str),
-    /// Go to the next place of its choice.
+    /// Go to the next or previous occurrence of the highlighted code.
     NextOccurrence(Direction),
-    /// Keep the finding at this place as a mark.
+    /// Keep the finding with this index as a mark.
     MarkFinding(usize),
-    /// Go there, and close the panel.
     JumpAndClose(JumpTarget),
-    /// Go there, and leave the panel open.
+    /// Go to the target, and leave the panel open.
     Jump(JumpTarget),
 }
 
 /// Where a row leads.
 pub enum JumpTarget {
+    /// A thread at a time, or else as near the cursor as its life reaches.
     Thread(ThreadIndex, Option<Time>),
     Cpu(u32),
     Delay(Delay),
     Mark(Mark),
     Slice(SliceId),
-    /// A place among the disk requests.
+    /// An index into the disk requests.
     Request(u32),
     /// An item on a lane of events. It is selected, and the view is fitted to it.
     Item(LaneAddress, Span),
     /// A time on a lane of events.
     Instant(LaneAddress, Time),
-    /// With its thread and its CPU.
+    /// A raw event's time, thread and CPU.
     Event(Time, Option<Tid>, Option<u32>),
-    /// A place among what the pane's search has found.
+    /// An index into the hits of the pane's search.
     Hit(usize),
-    /// A place among the pane's findings.
+    /// An index into the pane's findings.
     Finding(usize),
-    /// A place among a comparison's changes.
+    /// An index into a comparison's changes.
     Change(usize),
 }
 
@@ -183,6 +192,7 @@ impl Dock {
         self.panels[self.shown].as_mut()
     }
 
+    /// The titles of the tabs: the available panels, and the one that is shown.
     pub fn titles(&self, context: PaneContext) -> Vec<&'static str> {
         let titles = self
             .panels
@@ -195,19 +205,20 @@ impl Dock {
         self.shown = self.panels.iter().position(|panel| panel.title() == title).unwrap_or(0);
     }
 
-    /// Shows it, or closes it if it is shown.
+    /// Shows the panel with this title, or closes it if it is shown.
     pub fn toggle(&mut self, title: &str) {
         if self.panel().title() == title { self.close() } else { self.show(title) }
     }
 
-    /// Round to the first again.
+    /// Shows the next or the previous tab, wrapping round at the ends.
     pub fn turn(&mut self, direction: Direction, context: PaneContext) {
         let titles = self.titles(context);
-        let at = titles.iter().position(|&title| title == self.panel().title()).unwrap_or(0);
+        let index = titles.iter().position(|&title| title == self.panel().title()).unwrap_or(0);
         let step = if direction == Direction::Next { 1 } else { titles.len() - 1 };
-        self.show(titles[(at + step) % titles.len()]);
+        self.show(titles[(index + step) % titles.len()]);
     }
 
+    /// Whether the dock is back at Details, in its usual size.
     pub fn is_closed(&self) -> bool {
         self.shown == 0 && !self.fills_screen
     }

@@ -29,15 +29,15 @@ impl Listing for Path {
         let heading = critical_path
             .map(|critical_path| findings::breakdown(&critical_path.route.breakdown))
             .unwrap_or_default();
-        let row = move |at: usize| {
+        let row = move |index: usize| {
             LegRow::new(
                 timeline,
                 critical_path.map_or(&Route::default(), |critical_path| &critical_path.route),
-                &legs[at],
+                &legs[index],
             )
         };
-        List::new(heading, legs.len(), row, |at| {
-            JumpTarget::Thread(legs[at].thread, Some(legs[at].longest.from))
+        List::new(heading, legs.len(), row, |index| {
+            JumpTarget::Thread(legs[index].thread, Some(legs[index].longest.from))
         })
         .sorted_by("time")
         .with_column_if("link", legs.iter().any(|leg| leg.is_inferred))

@@ -1,4 +1,4 @@
-//! The Slices panel: ranked by name, or each on its own.
+//! The Slices panel: slices summed and ranked by name, or listed one by one in time order.
 
 use std::cmp::Reverse;
 
@@ -15,7 +15,7 @@ use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
 
 const SORT: &str = "sort";
-/// The titles of the columns to sort by, and their values.
+/// The title of a column to sort by, and how to get its value.
 type SortColumn = (&'static str, fn(&NameTally) -> u64);
 const ORDERS: [SortColumn; 6] = [
     ("total", |tally| tally.total),
@@ -35,8 +35,9 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct SlicesList {
     is_by_time: bool,
-    /// A place among the orders.
+    /// An index into `ORDERS`.
     order: usize,
+    /// What the slices' names must contain.
     text: String,
     by_name: BackgroundQuery<(Scope, usize, String), Vec<NameTally>>,
     by_time: BackgroundQuery<(Scope, String), Vec<SliceId>>,
@@ -72,25 +73,24 @@ impl Listing for SlicesList {
     }
 
     fn update(&mut self, context: PaneContext) {
-        let (Some(all), reader) = (context.document.activity_loader.loaded.clone(), &context.document.reader)
-        else {
-            return;
-        };
+        let Some(activity) = context.document.activity_loader.loaded.clone() else { return };
+        let reader = &context.document.reader;
         if self.is_by_time {
-            return self.by_time.ask(
+            self.by_time.ask(
                 (scope_of(context), self.text.clone()),
                 reader,
                 move |timeline, (scope, text), monitor| {
-                    slices::by_time(&all, timeline, &scope, &all.names.having(&text), monitor)
+                    slices::by_time(&activity, timeline, &scope, &activity.names.having(&text), monitor)
                 },
             );
+            return;
         }
         self.by_name.ask(
             (scope_of(context), self.order, self.text.clone()),
             reader,
             move |timeline, (scope, order, text), monitor| {
-                let mut tallies = slices::by_name(&all, timeline, &scope, monitor);
-                let wanted = all.names.having(&text);
+                let mut tallies = slices::by_name(&activity, timeline, &scope, monitor);
+                let wanted = activity.names.having(&text);
                 tallies.retain(|tally| wanted[tally.name.at()]);
                 tallies.sort_by_key(|tally| Reverse(ORDERS[order].1(tally)));
                 tallies
@@ -116,8 +116,8 @@ impl Listing for SlicesList {
             return List::new(
                 heading,
                 ids.len(),
-                |at| SliceRow::new(activity, timeline, ids[at]),
-                |at| JumpTarget::Slice(ids[at]),
+                |index| SliceRow::new(activity, timeline, ids[index]),
+                |index| JumpTarget::Slice(ids[index]),
             )
             .if_empty(self.by_time.is_working(), "None.");
         }
@@ -126,8 +126,8 @@ impl Listing for SlicesList {
         List::new(
             heading,
             tallies.len(),
-            move |at| SliceNameRow { activity, tally: &tallies[at] },
-            |at| JumpTarget::Slice(tallies[at].slowest),
+            move |index| SliceNameRow { activity, tally: &tallies[index] },
+            |index| JumpTarget::Slice(tallies[index].slowest),
         )
         .sorted_by(ORDERS[self.order].0)
         .if_empty(self.by_name.is_working(), "None.")

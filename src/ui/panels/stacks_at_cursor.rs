@@ -1,4 +1,5 @@
-//! The stacks that Details shows: where a thread stands, beside its waker, or where it was last sampled.
+//! The stacks that the Details panel shows: where a waiting thread stopped, beside its waker's stack, or a running
+//! thread's nearest sample.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -16,18 +17,22 @@ use crate::ui::draw::canvas::ScreenRow;
 use crate::ui::pane::PaneContext;
 use crate::ui::theme;
 
-/// With more, the two stacks would be hard to see together.
+/// The width of each of two stacks is limited to this, so that they can be seen together. One alone gets twice as much.
 const WIDEST_COLUMN: u16 = 72;
+/// With fewer rows than this, no row is spent on saying how many frames are left out.
+const MIN_HEIGHT_FOR_COUNTS: usize = 4;
 
 struct StackColumn<'a> {
     heading: String,
+    /// The frames, the innermost first.
     steps: Vec<Step<'a>>,
-    /// The one that says most.
-    own: Option<FunctionId>,
+    /// The function that says most, usually the innermost of the program's own.
+    key_function: Option<FunctionId>,
 }
 
 pub struct StacksAtCursor<'a> {
     code: &'a Code,
+    /// Says where in its code a waiting or ready thread stopped.
     pub sentence: Option<String>,
     columns: Vec<StackColumn<'a>>,
 }
@@ -42,33 +47,34 @@ impl<'a> StacksAtCursor<'a> {
             State::Running { .. } => (None, vec![nearest_sample(code, thread, interval.span, context)?]),
             State::Unknown => (None, vec![nearest_sample(code, thread, pane.cursor_cell(), context)?]),
             State::Waiting(_) | State::Ready { .. } => {
-                let place = Whereabouts::of(code, timeline, thread, interval.span);
-                let [own, wakers] = place.headings(code, timeline, thread);
+                let stop = Whereabouts::of(code, timeline, thread, interval.span);
+                let [thread_heading, waker_heading] = stop.headings(code, timeline, thread);
                 let columns = vec![
                     StackColumn {
-                        heading: own,
-                        steps: place.own_steps(code, Depth::Folded),
-                        own: place.stack.and_then(|stack| code.own_function(stack)),
+                        heading: thread_heading,
+                        steps: stop.own_steps(code, Depth::Folded),
+                        key_function: stop.stack.and_then(|stack| code.own_function(stack)),
                     },
                     StackColumn {
-                        heading: wakers,
-                        steps: place.waker_steps(code, Depth::Folded),
-                        own: place.waker_function(code),
+                        heading: waker_heading,
+                        steps: stop.waker_steps(code, Depth::Folded),
+                        key_function: stop.waker_function(code),
                     },
                 ];
-                (place.sentence(code, timeline, thread), columns)
+                (stop.sentence(code, timeline, thread), columns)
             }
         };
         columns.retain(|column| !column.steps.is_empty());
         (!columns.is_empty()).then_some(StacksAtCursor { code, sentence, columns })
     }
 
+    /// The source line of the thread's key function.
     pub fn symbol(&self) -> Option<Symbol> {
         let column = self.columns.first()?;
-        column.steps.iter().find(|step| Some(step.function) == column.own)?.symbol.cloned()
+        column.steps.iter().find(|step| Some(step.function) == column.key_function)?.symbol.cloned()
     }
 
-    /// With nothing left out.
+    /// The rows that it takes to show every frame.
     pub fn height(&self) -> usize {
         1 + self.columns.iter().map(|column| column.steps.len()).max().unwrap_or(0)
     }
@@ -101,6 +107,7 @@ impl<'a> StacksAtCursor<'a> {
     }
 }
 
+/// The thread's next sample from the cursor on, or else a recent one before it, in the range `within`.
 fn nearest_sample<'a>(
     code: &'a Code,
     thread: ThreadIndex,
@@ -111,40 +118,48 @@ fn nearest_sample<'a>(
     let cell = pane.cursor_cell();
     let first_in =
         |span: Span| code.occurrences(timeline, Role::Sample, thread, span.clipped_to(within)).next();
-    // Looking back from the cursor to the start of a long run would take as long as the run has samples.
+    // The look back doubles each time, since scanning from the start of a long run would read all its samples.
     let earlier =
         || (0..40).find_map(|power| first_in(Span::new(cell.from.shifted(-(1000 << power)), cursor)));
     let sample = first_in(Span::new(cursor, within.to))
         .or_else(earlier)
         .filter(|sample| sample.stack != StackId::EMPTY)?;
-    let place = if sample.in_interrupt { ", in an interrupt" } else { "" };
-    let heading = format!("Sampled at {}{place}", units::instant(timeline.clock.since_zero(sample.time)));
+    let remark = if sample.in_interrupt { ", in an interrupt" } else { "" };
+    let heading = format!("Sampled at {}{remark}", units::instant(timeline.clock.since_zero(sample.time)));
     Some(StackColumn {
         heading,
         steps: steps(code, sample.stack).collect(),
-        own: code.own_function(sample.stack),
+        key_function: code.own_function(sample.stack),
     })
 }
 
 impl StackColumn<'_> {
-    /// Where they do not fit, the frames between the innermost and the program's own give way first.
+    /// A line for each frame. If they do not fit, those between the innermost and the key function are left out first.
     fn lines(&self, code: &Code, width: usize, height: usize) -> Vec<Line<'static>> {
-        let own_at = self.steps.iter().position(|step| Some(step.function) == self.own).unwrap_or(0);
+        let key_index =
+            self.steps.iter().position(|step| Some(step.function) == self.key_function).unwrap_or(0);
         let excess = self.steps.len().saturating_sub(height);
-        let hidden = if height < 4 { 0..own_at.min(excess) } else { 1..(excess + 2).min(own_at).max(1) };
-        let hidden = if excess == 0 || height >= 4 && hidden.len() < 2 { 0..0 } else { hidden };
-        let shown = || self.steps.iter().enumerate().filter(|(at, _)| !hidden.contains(at));
+        let hidden = if excess == 0 {
+            0..0
+        } else if height < MIN_HEIGHT_FOR_COUNTS {
+            0..key_index.min(excess)
+        } else {
+            // The innermost frame stays. The count takes a row, so hiding a single frame would gain nothing.
+            let between = 1..(excess + 2).min(key_index).max(1);
+            if between.len() < 2 { 0..0 } else { between }
+        };
+        let shown = || self.steps.iter().enumerate().filter(|(index, _)| !hidden.contains(index));
         let widest = |text: &dyn Fn(&Step) -> String| {
             shown().take(height).map(|(_, step)| text(step).width()).max().unwrap_or(0)
         };
         let name = |step: &Step| function_name(code, Some(step.function));
         let name_width =
             widest(&name).min(width.saturating_sub(4 + widest(&|step| step.origin(code)).min(width / 4)));
-        let line = |(at, step): (usize, &Step)| {
+        let line = |(index, step): (usize, &Step)| {
             let name =
                 format!("  {}  ", padded(&shortened_within(&name(step), name_width), name_width, false));
             let name = match code.functions[step.function].layer {
-                _ if at == own_at => name.bold(),
+                _ if index == key_index => name.bold(),
                 Layer::Program => name.into(),
                 _ => name.fg(theme::DIM),
             };
@@ -155,7 +170,7 @@ impl StackColumn<'_> {
         if hidden.start > 0 {
             lines.insert(1, more(hidden.len()));
         }
-        if lines.len() > height && height >= 4 {
+        if lines.len() > height && height >= MIN_HEIGHT_FOR_COUNTS {
             let count = lines.drain(height - 1..).count();
             lines.push(more(count));
         }

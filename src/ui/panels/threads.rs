@@ -18,6 +18,7 @@ pub fn panel() -> Box<dyn Panel> {
 
 const SORT: &str = "sort";
 
+/// What each row sums.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Rollup {
     #[default]
@@ -30,6 +31,7 @@ type RankingQuestion = (Span, Filter, Measure);
 
 #[derive(Default)]
 struct Threads {
+    /// The column that the rows are sorted by.
     measure: Measure,
     rollup: Rollup,
     threads: BackgroundQuery<RankingQuestion, Vec<ThreadIndex>>,

@@ -1,4 +1,4 @@
-//! The Waits panel: time off the CPU, with all the waits in one stack as one row.
+//! The Waits panel: time off the CPU, with all the waits in one stack summed as one row.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct Waits {
     lists_idle_ones: bool,
-    /// The question has the version of the stacks.
+    /// The question is the query, `lists_idle_ones`, and the version of the stacks.
     ranking: BackgroundQuery<(code::Query, bool, u64), WaitRanking>,
 }
 
@@ -33,20 +33,21 @@ struct WaitRanking {
     stacks: Arc<LoadedStacks>,
     query: code::Query,
     rows: Vec<Weighed>,
+    /// Whether any idle or stackless rows were left out.
     hides_any: bool,
 }
 
-/// The longest interval of a row's longest time off the CPU.
+/// Where a row leads: the longest wait or ready interval within its longest time off the CPU.
 fn target(timeline: &Timeline, weighed: &Weighed) -> JumpTarget {
     let thread = weighed.heaviest.thread.unwrap_or(ThreadIndex(0));
     let span = weighed.heaviest.span;
-    let parts = timeline
+    let intervals = timeline
         .lane(thread)
         .intervals_in(span)
-        .filter(|part| matches!(part.state, State::Waiting(_) | State::Ready { .. }));
-    let longest = parts.max_by_key(|part| part.span.clipped_to(span).nanos());
-    longest.map_or(JumpTarget::Thread(thread, Some(span.from)), |part| {
-        JumpTarget::Delay(Delay::around(timeline, thread, part))
+        .filter(|interval| matches!(interval.state, State::Waiting(_) | State::Ready { .. }));
+    let longest = intervals.max_by_key(|interval| interval.span.clipped_to(span).nanos());
+    longest.map_or(JumpTarget::Thread(thread, Some(span.from)), |interval| {
+        JumpTarget::Delay(Delay::around(timeline, thread, interval))
     })
 }
 
@@ -85,9 +86,9 @@ impl Listing for Waits {
                 let code = &stacks.code;
                 let mut rows = by_path(code, &code.weigh(timeline, &query, monitor));
                 let count = rows.len();
-                let is_telling = |row: &Weighed| row.stack != StackId::EMPTY && !code.is_idle(row.stack);
-                if !lists_idle_ones && rows.iter().any(is_telling) {
-                    rows.retain(is_telling);
+                let is_informative = |row: &Weighed| row.stack != StackId::EMPTY && !code.is_idle(row.stack);
+                if !lists_idle_ones && rows.iter().any(is_informative) {
+                    rows.retain(is_informative);
                 }
                 WaitRanking { hides_any: rows.len() < count, rows, query, stacks }
             },
@@ -118,19 +119,22 @@ impl Listing for Waits {
     fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
         let ranking = self.ranking.answer();
         let rows = ranking.map_or(&[][..], |ranking| &ranking.rows);
-        let but = if ranking.is_some_and(|ranking| ranking.hides_any) {
+        let exclusion = if ranking.is_some_and(|ranking| ranking.hides_any) {
             ", but for timers, polls and other idling"
         } else {
             ""
         };
-        let row = move |at: usize| WaitRow {
+        let row = move |index: usize| WaitRow {
             code: &ranking.expect("only a ranking has rows").stacks.code,
             timeline,
-            weighed: &rows[at],
+            weighed: &rows[index],
         };
-        List::new(format!("Time off the CPU in {}{but}", scope_in_words(pane)), rows.len(), row, |at| {
-            target(timeline, &rows[at])
-        })
+        List::new(
+            format!("Time off the CPU in {}{exclusion}", scope_in_words(pane)),
+            rows.len(),
+            row,
+            |index| target(timeline, &rows[index]),
+        )
         .sorted_by("total")
         .if_empty(self.ranking.is_working(), "None.")
     }

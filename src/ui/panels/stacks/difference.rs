@@ -1,4 +1,4 @@
-//! The Difference panel: both sides' stacks as one flame graph. A sign and a fill say which way each box went.
+//! The Difference panel: both sides of a comparison as one flame graph. A colour and arrows say which way each box went.
 
 use std::sync::Arc;
 
@@ -22,10 +22,11 @@ use crate::ui::pane::paired::Compared;
 use crate::ui::panels::{Panel, Reply};
 use crate::ui::theme;
 
-/// A box is shown as changed if one side has this much more than the other, as a change of rate must.
+/// A box is shown as changed only if one side has this many percent more than the other.
 const MIN_PERCENT: u64 = 25;
-/// And by this part of both sides' whole, or a few stray samples would light up the graph.
+/// The sides must also differ by one part in this many of the whole, or a few stray samples would light up the graph.
 const MIN_DIVISOR: u64 = 200;
+/// A changed box repeats its arrow every this many columns.
 const SIGN_SPACING: usize = 4;
 const MAX_COPIED_CALLEES: usize = 20;
 
@@ -36,8 +37,8 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct DifferencePanel {
     compared: Option<Arc<Compared>>,
-    /// A place among its differences.
-    which: usize,
+    /// The index of the difference on show. There is one for each way to weigh stacks that both sides have.
+    shown_index: usize,
     graph: FlameView,
 }
 
@@ -49,13 +50,13 @@ fn name(difference: &Difference, node: u32) -> String {
     }
 }
 
-/// `12 ms/s → 340 ms/s (28x)`
+/// A node's rates on both sides, as in `12 ms/s → 340 ms/s (28x)`.
 fn figures(difference: &Difference, node: u32) -> String {
     let rates = difference.rates[node as usize];
     format!("{} → {} ({})", rate(rates[BEFORE]), rate(rates[AFTER]), ratio(rates))
 }
 
-/// Its sign and its colour, if it changed.
+/// The arrow and the colour of a box with these rates, if it changed notably.
 fn trend([before, after]: [u64; 2], whole: u64) -> Option<(char, Color)> {
     let is_notable =
         before.abs_diff(after) > (before.min(after) / 100 * MIN_PERCENT).max(whole / MIN_DIVISOR);
@@ -64,22 +65,24 @@ fn trend([before, after]: [u64; 2], whole: u64) -> Option<(char, Color)> {
 
 impl DifferencePanel {
     fn difference(&self) -> Option<&Difference> {
-        self.compared.as_ref()?.differences.get(self.which)
+        self.compared.as_ref()?.differences.get(self.shown_index)
     }
 
-    /// On the box that grew most by itself, and not in its callees.
+    /// Chooses the box that grew most by itself, rather than in its callees.
     fn start_at_the_growth(&mut self) {
         let Some(compared) = self.compared.clone() else { return };
-        let Some(Difference { flame, rates, .. }) = compared.differences.get(self.which) else { return };
+        let Some(Difference { flame, rates, .. }) = compared.differences.get(self.shown_index) else {
+            return;
+        };
         let growth =
             |node: u32| i128::from(rates[node as usize][AFTER]) - i128::from(rates[node as usize][BEFORE]);
         let own_growth = |&node: &u32| {
             growth(node) - flame.children(node).iter().map(|&child| growth(child)).sum::<i128>()
         };
-        let most = (0..flame.nodes.len() as u32).rev().max_by_key(own_growth).unwrap_or(0);
+        let most_grown = (0..flame.nodes.len() as u32).rev().max_by_key(own_growth).unwrap_or(0);
         // Below the program's function there is often only the way into the kernel.
-        let is_alike = |&node: &u32| rates[node as usize] == rates[most as usize];
-        let outermost = flame.ancestry(most).take_while(is_alike).last();
+        let is_alike = |&node: &u32| rates[node as usize] == rates[most_grown as usize];
+        let outermost = flame.ancestry(most_grown).take_while(is_alike).last();
         self.graph.zoom = 0;
         self.graph.top = 0;
         self.graph.choose(flame, outermost.unwrap_or(0));
@@ -147,8 +150,9 @@ impl Panel for DifferencePanel {
         if compared.as_ref().map(Arc::as_ptr) != self.compared.as_ref().map(Arc::as_ptr) {
             self.compared = compared;
             self.start_at_the_growth();
-        } else if let Some(difference) =
-            compared.as_ref().and_then(|own| own.differences.get(self.which)).filter(|_| is_resized)
+        } else if is_resized
+            && let Some(difference) =
+                compared.as_ref().and_then(|compared| compared.differences.get(self.shown_index))
         {
             self.graph.top = 0;
             self.graph.reveal(&difference.flame);
@@ -156,29 +160,32 @@ impl Panel for DifferencePanel {
     }
 
     fn act(&mut self, action: Action, _: PaneContext) -> Reply {
-        let Some(compared) = self.compared.clone().filter(|_| self.difference().is_some()) else {
-            return Reply::Ignored;
+        let compared = match &self.compared {
+            Some(compared) if self.difference().is_some() => Arc::clone(compared),
+            _ => return Reply::Ignored,
         };
         match action {
             Action::PanelKey(_) if compared.differences.len() == 1 => {
                 return Reply::Say("The two have no other kind of stack in common.".to_owned());
             }
             Action::PanelKey(_) => {
-                self.which = (self.which + 1) % compared.differences.len();
+                self.shown_index = (self.shown_index + 1) % compared.differences.len();
                 self.start_at_the_growth();
             }
-            _ if self.graph.act(action, &compared.differences[self.which].flame) => {}
+            _ if self.graph.act(action, &compared.differences[self.shown_index].flame) => {}
             _ => return Reply::Ignored,
         }
         Reply::Handled
     }
 
-    fn click(&mut self, at: Position, _: PaneContext) -> Reply {
+    fn click(&mut self, position: Position, _: PaneContext) -> Reply {
         let compared = self.compared.clone();
-        if let Some((difference, row)) =
-            compared.as_ref().and_then(|own| own.differences.get(self.which)).zip(at.y.checked_sub(1))
+        if let Some((difference, row)) = compared
+            .as_ref()
+            .and_then(|compared| compared.differences.get(self.shown_index))
+            .zip(position.y.checked_sub(1))
         {
-            self.graph.click(&difference.flame, at.x.into(), row.into());
+            self.graph.click(&difference.flame, position.x.into(), row.into());
         }
         Reply::Handled
     }
@@ -199,11 +206,11 @@ impl Panel for DifferencePanel {
         }
         let chosen = self.graph.chosen;
         let mut last = ScreenRow::of(area, usize::from(area.height).saturating_sub(1).max(1), buffer);
-        let own_name = shortened_within(&name(difference, chosen), self.graph.columns / 2);
+        let chosen_name = shortened_within(&name(difference, chosen), self.graph.columns / 2);
         let end = last.line(
             0,
             &Line::from_iter([
-                own_name.fg(theme::LIT).bold(),
+                chosen_name.fg(theme::LIT).bold(),
                 format!("  {}", figures(difference, chosen)).into(),
             ]),
         );

@@ -1,4 +1,6 @@
-//! A flame graph on the screen: where its boxes are, and the way from one to the next. The root is on top.
+//! The view of a flame graph: where its boxes are on the screen, and how keys move between them.
+//!
+//! The root is on top. A node is an index into the [`Flame`], and 0 is the root.
 
 use std::ops::Range;
 
@@ -8,15 +10,17 @@ use crate::ui::keys::Action;
 
 #[derive(Default)]
 pub struct FlameView {
+    /// The node that has the cursor.
     pub chosen: u32,
     /// The node that has the whole width.
     pub zoom: u32,
-    /// The depth of the first row.
+    /// The depth of the first row on screen.
     pub top: u32,
     pub columns: usize,
     pub rows: u32,
 }
 
+/// A node's box on the screen.
 pub struct PlacedBox {
     pub node: u32,
     pub row: usize,
@@ -26,20 +30,22 @@ pub struct PlacedBox {
 impl FlameView {
     fn columns_of(&self, flame: &Flame, node: u32) -> Range<usize> {
         let zoom = flame.node(self.zoom);
-        let own = flame.node(node);
+        let entry = flame.node(node);
+        // The column of a weight's offset from the left, rounded to the nearest.
         let column = |weight: u64| {
             let halves = u128::from(weight.saturating_sub(zoom.start)) * 2 * self.columns as u128
                 / u128::from(zoom.weight.total.max(1));
             (halves.div_ceil(2) as usize).min(self.columns)
         };
-        if own.depth <= zoom.depth {
+        if entry.depth <= zoom.depth {
             0..self.columns
         } else {
-            column(own.start)..column(own.start.saturating_add(own.weight.total))
+            column(entry.start)..column(entry.start.saturating_add(entry.weight.total))
         }
     }
 
-    /// Those with a cell of their own, down to a depth, parents first. The work follows the screen's size.
+    /// The nodes that are at least a cell wide, down to the depth `deepest`, parents first. The work is bounded by the
+    /// screen's size.
     fn wide_enough(&self, flame: &Flame, deepest: u32) -> Vec<u32> {
         let mut nodes: Vec<u32> = flame.ancestry(self.zoom).chain([0]).collect();
         nodes.reverse();
@@ -52,20 +58,20 @@ impl FlameView {
         nodes
     }
 
-    /// The chosen one comes last, and has a cell however light it is.
+    /// The boxes to draw. The chosen one comes last, and has a cell however light it is.
     pub fn shown(&self, flame: &Flame) -> Vec<PlacedBox> {
         let nodes = self
             .wide_enough(flame, self.top + self.rows)
             .into_iter()
             .filter(|&node| node != self.chosen)
             .chain([self.chosen]);
-        let place = |node: u32| {
+        let placed = |node: u32| {
             let row = flame.node(node).depth.checked_sub(self.top).filter(|&row| row < self.rows)?;
             let Range { start, end } = self.columns_of(flame, node);
             let start = start.min(self.columns.checked_sub(1)?);
             Some(PlacedBox { node, row: row as usize, columns: start..end.max(start + 1) })
         };
-        nodes.filter_map(place).collect()
+        nodes.filter_map(placed).collect()
     }
 
     /// Whether any box lies below the last row.
@@ -74,7 +80,7 @@ impl FlameView {
         self.wide_enough(flame, below).iter().any(|&node| flame.node(node).depth >= below)
     }
 
-    /// Whether the action is one for a graph.
+    /// Returns whether the action is one that a flame graph handles.
     pub fn act(&mut self, action: Action, flame: &Flame) -> bool {
         match action {
             Action::Step(rows) => self.step(flame, rows),
@@ -88,7 +94,7 @@ impl FlameView {
         true
     }
 
-    /// It chooses a box, or zooms into the chosen one.
+    /// Chooses the box that was clicked, or zooms into it if it is chosen already.
     pub fn click(&mut self, flame: &Flame, column: usize, row: usize) {
         match self.shown(flame).iter().rfind(|shown| shown.row == row && shown.columns.contains(&column)) {
             Some(shown) if shown.node == self.chosen => self.zoom_in(flame),
@@ -97,16 +103,18 @@ impl FlameView {
         }
     }
 
+    /// Chooses `node` and scrolls to it, zooming out if it lies beside the zoomed box.
     pub fn choose(&mut self, flame: &Flame, node: u32) {
         self.chosen = node;
-        let is_related = |one: u32, other: u32| other == 0 || flame.ancestry(one).any(|above| above == other);
-        if !is_related(node, self.zoom) && !is_related(self.zoom, node) {
+        let is_under =
+            |node: u32, ancestor: u32| ancestor == 0 || flame.ancestry(node).any(|above| above == ancestor);
+        if !is_under(node, self.zoom) && !is_under(self.zoom, node) {
             self.zoom = 0;
         }
         self.reveal(flame);
     }
 
-    /// With a few of the rows below it, which are where it leads.
+    /// Scrolls to show the chosen box, with a few rows of its callees.
     pub fn reveal(&mut self, flame: &Flame) {
         let depth = flame.node(self.chosen).depth;
         let below =
@@ -118,7 +126,7 @@ impl FlameView {
             .min(depth);
     }
 
-    /// From a node down.
+    /// The nodes from `node` down: towards the zoomed box while above that, and then through the heaviest callees.
     fn heaviest_path(&self, flame: &Flame, node: u32) -> impl Iterator<Item = u32> {
         let towards_zoom =
             |node: u32| flame.ancestry(self.zoom).find(|&below| flame.node(below).parent == node);
@@ -127,20 +135,17 @@ impl FlameView {
         })
     }
 
-    /// Up to a caller, or down to the heaviest callee.
+    /// Moves up to a caller, or down to the heaviest callee.
     fn step(&mut self, flame: &Flame, rows: isize) {
-        let reached = match rows < 0 {
-            true => flame.ancestry(self.chosen).nth(rows.unsigned_abs()).unwrap_or(0),
-            false => self
-                .heaviest_path(flame, self.chosen)
-                .take((rows as usize).saturating_add(1))
-                .last()
-                .unwrap_or(0),
+        let reached = if rows < 0 {
+            flame.ancestry(self.chosen).nth(rows.unsigned_abs())
+        } else {
+            self.heaviest_path(flame, self.chosen).take((rows as usize).saturating_add(1)).last()
         };
-        self.choose(flame, reached);
+        self.choose(flame, reached.unwrap_or(0));
     }
 
-    /// Along its row: to any box that shows, and to its siblings however light.
+    /// Moves along the chosen box's row, among the boxes that show and its own siblings however light.
     fn sidestep(&mut self, flame: &Flame, steps: i64) {
         let depth = flame.node(self.chosen).depth;
         if depth <= flame.node(self.zoom).depth {
@@ -155,8 +160,8 @@ impl FlameView {
             .collect();
         row.sort_by_key(|&node| (flame.node(node).start, node));
         row.dedup();
-        let at = row.iter().position(|&node| node == self.chosen).unwrap_or(0);
-        self.chosen = row[at.saturating_add_signed(steps as isize).min(row.len() - 1)];
+        let index = row.iter().position(|&node| node == self.chosen).unwrap_or(0);
+        self.chosen = row[index.saturating_add_signed(steps as isize).min(row.len() - 1)];
     }
 
     fn zoom_in(&mut self, flame: &Flame) {
@@ -165,7 +170,7 @@ impl FlameView {
         self.reveal(flame);
     }
 
-    /// To the nearest caller that is wider.
+    /// Zooms out to the nearest caller that is wider.
     fn zoom_out(&mut self, flame: &Flame) {
         let weight = flame.node(self.zoom).weight.total;
         let wider = flame.ancestry(self.zoom).find(|&node| flame.node(node).weight.total > weight);
@@ -175,28 +180,33 @@ impl FlameView {
         self.reveal(flame);
     }
 
-    /// Below a trunk that would fill the rows with boxes of one width.
+    /// Starts at the end of the trunk, the boxes with nine tenths of the weight, if that would fill half of the rows.
     pub fn start_at_first_fork(&mut self, flame: &Flame) {
-        let most = flame.node(0).weight.total / 10 * 9;
+        let min_weight = flame.node(0).weight.total / 10 * 9;
         let trunk = self
             .heaviest_path(flame, 0)
-            .take_while(|&node| flame.node(node).weight.total >= most)
+            .take_while(|&node| flame.node(node).weight.total >= min_weight)
             .last()
             .unwrap_or(0);
         let depth = flame.node(trunk).depth;
-        (self.chosen, self.top) =
-            if depth > self.rows / 2 { (trunk, depth.saturating_sub(2)) } else { (0, 0) };
+        if depth > self.rows / 2 {
+            self.chosen = trunk;
+            self.top = depth.saturating_sub(2);
+        } else {
+            self.chosen = 0;
+            self.top = 0;
+        }
     }
 
-    /// To the nodes of another graph that have the same names above them, as far as it has any.
-    pub fn carry_over(&mut self, old: (&Code, &Flame), (code, flame): (&Code, &Flame)) {
+    /// Moves the zoom and the choice from an old graph to a new one, following their callers' names as far as they match.
+    pub fn carry_over(&mut self, (old_code, old_flame): (&Code, &Flame), (code, flame): (&Code, &Flame)) {
         let name = |code: &Code, function: Option<FunctionId>| {
             function.map(|function| code.functions[function].name.clone())
         };
         let find = |node: u32| {
-            let mut path: Vec<u32> = old.1.ancestry(node).collect();
+            let mut path: Vec<u32> = old_flame.ancestry(node).collect();
             let mut found: u32 = 0;
-            while let Some(wanted) = path.pop().map(|node| name(old.0, old.1.node(node).function))
+            while let Some(wanted) = path.pop().map(|node| name(old_code, old_flame.node(node).function))
                 && let Some(&child) = flame
                     .children(found)
                     .iter()

@@ -26,9 +26,10 @@ use graph::FlameView;
 use profile::{Matches, Profile, ProfileQuestion, StacksView};
 
 pub const TITLE: &str = "Stacks";
-/// The heading, and the line about the chosen box or the columns' titles.
+/// The lines that are not rows: the heading, and the line about the chosen box or the columns' titles.
 const OTHER_LINES: u16 = 2;
 
+// The names of the panel's own keys.
 const WEIGH: &str = "weigh";
 const VIEW: &str = "view";
 const INVERT: &str = "invert";
@@ -41,32 +42,37 @@ pub fn panel() -> Box<dyn Panel> {
 
 #[derive(Default)]
 struct StacksPanel {
-    /// `None` until the user chooses.
-    of: Option<Weighing>,
+    /// How stacks are weighed. `None` until the user chooses, which means the trace's usual way.
+    weighing: Option<Weighing>,
     view: StacksView,
+    /// Whether the flame graph has the innermost functions on top, and their callers below.
     is_inverted: bool,
-    /// In place of those that match the filter, with their name.
-    only: Option<(Vec<ThreadIndex>, String)>,
+    /// The threads to show instead of those that match the filter, with a name for them.
+    only_threads: Option<(Vec<ThreadIndex>, String)>,
     search: String,
     profiles: BackgroundQuery<ProfileQuestion, Arc<Profile>>,
-    /// The last answer stays until the next comes, so that a selection can grow without flicker.
+    /// The last answer, which stays until the next comes, so that a selection can grow without flicker.
     profile: Option<Arc<Profile>>,
-    /// Counts those.
+    /// Rises each time that `profile` is replaced.
     serial: u64,
+    /// The question is `serial` and `search`.
     matches: BackgroundQuery<(u64, String), Matches>,
-    /// The cursor is still to go to the heaviest match.
+    /// The choice is to move to the heaviest match once the search has an answer.
     seeks_match: bool,
-    /// The user has chosen something, which then lights up.
+    /// Whether the user has chosen a box or a row. Until then nothing is highlighted in the lanes.
     has_chosen: bool,
     graph: FlameView,
-    /// In a table, among the rows that match.
+    /// The chosen row of a table, counted among the rows that match the search.
     row: usize,
     scroll: usize,
 }
 
 impl StacksPanel {
     fn matches(&self) -> Option<&Matches> {
-        self.matches.answer_to(&(self.serial, self.search.clone())).filter(|_| !self.search.is_empty())
+        if self.search.is_empty() {
+            return None;
+        }
+        self.matches.answer_to(&(self.serial, self.search.clone()))
     }
 
     fn row_count(&self) -> usize {
@@ -74,17 +80,20 @@ impl StacksPanel {
             .map_or(self.profile.as_ref().map_or(0, |profile| profile.len()), |matches| matches.rows.len())
     }
 
-    /// The place in the profile of a table's row.
-    fn place_of(&self, row: usize) -> Option<usize> {
-        self.matches()
-            .map_or(Some(row).filter(|&row| row < self.row_count()), |matches| matches.rows.get(row).copied())
+    /// The index in the profile of a table's row, which differs from the row's number during a search.
+    fn index_of_row(&self, row: usize) -> Option<usize> {
+        match self.matches() {
+            Some(matches) => matches.rows.get(row).copied(),
+            None => (row < self.row_count()).then_some(row),
+        }
     }
 
-    fn chosen_place(&self) -> Option<usize> {
+    /// The index in the profile of the chosen node or row.
+    fn chosen_index(&self) -> Option<usize> {
         if self.profile.as_ref()?.flame().is_some() {
             Some(self.graph.chosen as usize)
         } else {
-            self.place_of(self.row)
+            self.index_of_row(self.row)
         }
     }
 
@@ -94,13 +103,14 @@ impl StacksPanel {
             self.scroll.clamp((self.row + 1).saturating_sub(self.graph.rows.max(1) as usize), self.row);
     }
 
-    fn take_in(&mut self, new: Arc<Profile>) {
+    /// Shows a new profile, keeping the user's choice in the flame graph where it can.
+    fn set_profile(&mut self, new: Arc<Profile>) {
         let old = self.profile.replace(Arc::clone(&new));
         self.serial += 1;
         let Some(flame) = new.flame() else { return };
-        match old.as_ref().and_then(|old| Some((old.code(), old.flame()?))).filter(|_| self.has_chosen) {
-            Some(old) => self.graph.carry_over(old, (new.code(), flame)),
-            None => {
+        match old.as_ref().and_then(|old| Some((old.code(), old.flame()?))) {
+            Some(old) if self.has_chosen => self.graph.carry_over(old, (new.code(), flame)),
+            _ => {
                 self.graph.zoom = 0;
                 self.graph.start_at_first_fork(flame);
             }
@@ -110,13 +120,17 @@ impl StacksPanel {
     fn own_action(&mut self, name: &str, context: PaneContext) -> Reply {
         match name {
             FIND => return Reply::Find(self.search.clone(), "part of the name of a function or a module"),
-            WEIGH => return self.weigh_otherwise(context),
-            THREAD if self.only.take().is_none() => match threads_at_cursor(context) {
-                None => {
+            WEIGH => return self.next_weighing(context),
+            THREAD if self.only_threads.is_some() => {
+                self.only_threads = None;
+                return Reply::Handled;
+            }
+            THREAD => {
+                self.only_threads = threads_at_cursor(context);
+                if self.only_threads.is_none() {
                     return Reply::Say("Close the panel and move to a thread or a process first.".to_owned());
                 }
-                found => self.only = found,
-            },
+            }
             INVERT => {
                 self.view = StacksView::Flame;
                 self.is_inverted = !self.is_inverted;
@@ -133,9 +147,10 @@ impl StacksPanel {
         Reply::Handled
     }
 
-    fn weigh_otherwise(&mut self, PaneContext { document, timeline, .. }: PaneContext) -> Reply {
+    /// Goes on to the next way of weighing that the trace has stacks for, or says what to record for another.
+    fn next_weighing(&mut self, PaneContext { document, timeline, .. }: PaneContext) -> Reply {
         let Some(code) = document.code() else { return Reply::Handled };
-        let now = self.of.unwrap_or(code.usual_weighing());
+        let now = self.weighing.unwrap_or(code.usual_weighing());
         let later = Weighing::ALL
             .into_iter()
             .cycle()
@@ -144,7 +159,7 @@ impl StacksPanel {
             .take(Weighing::ALL.len() - 1);
         match later.clone().find(|&of| code.has(of)) {
             Some(of) => {
-                self.of = Some(of);
+                self.weighing = Some(of);
                 self.row = 0;
             }
             None => {
@@ -170,7 +185,7 @@ impl StacksPanel {
             Action::Step(rows) => self.step_in_table(rows),
             Action::Page(pages) => self.step_in_table(pages * self.graph.rows as isize),
             Action::Enter => {
-                let name = self.chosen_place().and_then(|at| profile.subject(at)).map(|(_, name)| name);
+                let name = self.chosen_index().and_then(|index| profile.subject(index)).map(|(_, name)| name);
                 self.view = StacksView::Flame;
                 self.find(&name.unwrap_or_default());
             }
@@ -181,7 +196,7 @@ impl StacksPanel {
     }
 }
 
-/// The current lane's thread or group.
+/// The threads of the current lane, which is a thread's or a group's, and a name for them.
 fn threads_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<(Vec<ThreadIndex>, String)> {
     if let Some(Lane::Group(key) | Lane::More(key)) = pane.lanes.lane() {
         let threads: Vec<ThreadIndex> =
@@ -217,7 +232,7 @@ impl Panel for StacksPanel {
             bind(
                 "t",
                 Action::PanelKey(THREAD),
-                if self.only.is_some() { "all threads" } else { "this thread" },
+                if self.only_threads.is_some() { "all threads" } else { "this thread" },
             ),
             bind("C", Action::Source, "source"),
         ]
@@ -233,11 +248,11 @@ impl Panel for StacksPanel {
         let is_resized = std::mem::replace(&mut self.graph.rows, rows) != rows;
         self.graph.columns = area.width.into();
         let who = self
-            .only
+            .only_threads
             .as_ref()
             .map_or_else(|| Who::Matching(pane.lanes.filter()), |(threads, _)| Who::Threads(threads.clone()));
         let query = code::Query {
-            of: self.of.unwrap_or(stacks.code.usual_weighing()),
+            of: self.weighing.unwrap_or(stacks.code.usual_weighing()),
             who,
             span: pane.scope(),
             depth: Depth::Folded,
@@ -256,7 +271,7 @@ impl Panel for StacksPanel {
             .answer()
             .filter(|&new| self.profile.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new)))
         {
-            self.take_in(Arc::clone(new));
+            self.set_profile(Arc::clone(new));
         }
         let Some(profile) = self.profile.clone() else { return };
         if !self.search.is_empty() {
@@ -265,12 +280,15 @@ impl Panel for StacksPanel {
                 searched.search(&text)
             });
         }
-        let heaviest = self
-            .matches()
-            .filter(|_| self.seeks_match && !self.profiles.is_working())
-            .map(|matches| matches.rows.first().copied());
-        self.seeks_match &= heaviest.is_none();
-        match (profile.flame(), heaviest.flatten()) {
+        let mut heaviest_match = None;
+        if self.seeks_match
+            && !self.profiles.is_working()
+            && let Some(matches) = self.matches()
+        {
+            heaviest_match = matches.rows.first().copied();
+            self.seeks_match = false;
+        }
+        match (profile.flame(), heaviest_match) {
             (Some(flame), Some(node)) => {
                 self.graph.choose(flame, node as u32);
                 self.has_chosen = true;
@@ -302,10 +320,10 @@ impl Panel for StacksPanel {
         }
     }
 
-    fn click(&mut self, at: Position, _: PaneContext) -> Reply {
+    fn click(&mut self, position: Position, _: PaneContext) -> Reply {
         let Some(profile) = self.profile.clone() else { return Reply::Handled };
-        match (profile.flame(), usize::from(at.y)) {
-            (Some(flame), line @ 1..) => self.graph.click(flame, at.x.into(), line - 1),
+        match (profile.flame(), usize::from(position.y)) {
+            (Some(flame), line @ 1..) => self.graph.click(flame, position.x.into(), line - 1),
             (None, line @ 2..) => {
                 self.row = self.scroll + line - 2;
                 self.step_in_table(0);
@@ -333,8 +351,11 @@ impl Panel for StacksPanel {
     }
 
     fn highlighted_code(&self, _: PaneContext) -> Option<HighlightedCode> {
-        let profile = self.profile.as_ref().filter(|_| self.has_chosen)?;
-        let (subject, name) = profile.subject(self.chosen_place()?)?;
+        if !self.has_chosen {
+            return None;
+        }
+        let profile = self.profile.as_ref()?;
+        let (subject, name) = profile.subject(self.chosen_index()?)?;
         Some(HighlightedCode {
             stacks: Arc::clone(&profile.stacks),
             query: profile.query.clone(),
@@ -344,7 +365,7 @@ impl Panel for StacksPanel {
     }
 
     fn symbol(&self, _: PaneContext) -> Option<Symbol> {
-        self.profile.as_ref()?.symbol(self.chosen_place()?)
+        self.profile.as_ref()?.symbol(self.chosen_index()?)
     }
 
     fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer) {

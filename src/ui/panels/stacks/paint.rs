@@ -1,4 +1,4 @@
-//! Drawing a flame graph, and the line about its chosen box.
+//! Draws the Stacks panel's flame graph, and the line about its chosen box.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -19,7 +19,7 @@ fn name(code: &Code, node: &FlameNode) -> String {
     if node.depth == 0 { "all".to_owned() } else { function_name(code, node.function) }
 }
 
-/// Each function keeps its shade, wherever it is. Those with no name have their module's.
+/// A box's colour. A function keeps its shade wherever it appears, and one with no name has its module's.
 fn colour(code: &Code, node: &FlameNode) -> Color {
     let Some(function) = node.function.map(|function| &code.functions[function]) else { return theme::DIM };
     let shades = theme::FLAMES[usize::from(node.weight.off_cpu > node.weight.total / 2)]
@@ -32,12 +32,13 @@ fn colour(code: &Code, node: &FlameNode) -> Color {
     Color::Indexed(shades[shade as usize % shades.len()])
 }
 
-/// As much of what tells it from its neighbours as there is room for.
+/// Shortens a function's name to `room`, keeping the part that best tells it from its neighbours.
 pub fn fitted(name: &str, room: usize) -> String {
     const MIN_FOR_BOTH_ENDS: usize = 16;
     if name.width() <= room {
         return name.to_owned();
     }
+    // `last` is the name without its generic arguments and its path.
     let outer = name.split('<').next().filter(|outer| !outer.is_empty()).unwrap_or(name);
     let last = outer.rsplit("::").next().unwrap_or(outer).trim_start_matches('_');
     match name.rsplit_once("+0x") {
@@ -61,13 +62,16 @@ pub fn boxes(
         let is_chosen = number == graph.chosen;
         let is_match =
             matches.zip(node.function).is_some_and(|(matches, function)| matches.functions[function.at()]);
-        // A cell at the end parts it from its neighbour, if it can spare one.
+        // A blank cell at the end parts a box from its neighbour, if the box can spare one.
         let width = columns.len() - usize::from(columns.len() > 3 && columns.end < graph.columns);
-        let lead = match () {
-            () if is_chosen => "▸",
-            () if is_match => "•",
-            () if width > 8 => " ",
-            () => "",
+        let lead = if is_chosen {
+            "▸"
+        } else if is_match {
+            "•"
+        } else if width > 8 {
+            " "
+        } else {
+            ""
         };
         let room = width.saturating_sub(lead.chars().count());
         let mut text = if room >= 4 { fitted(&name(code, node), room) } else { String::new() };
@@ -75,12 +79,15 @@ pub fn boxes(
         if text.width() + share.len() + 3 <= room {
             text = format!("{}{share} ", padded(&text, room - share.len() - 1, false));
         }
-        let style = match () {
-            () if is_chosen => Style::new().fg(theme::LIT).bold().reversed(),
-            () if is_match => Style::new().fg(theme::READY).reversed(),
-            // The callers of what has been zoomed into are not to scale.
-            () if node.depth < flame.node(graph.zoom).depth => Style::new().fg(theme::DIM).bg(theme::BAND),
-            () => Style::new().fg(colour(code, node)).reversed(),
+        let style = if is_chosen {
+            Style::new().fg(theme::LIT).bold().reversed()
+        } else if is_match {
+            Style::new().fg(theme::READY).reversed()
+        } else if node.depth < flame.node(graph.zoom).depth {
+            // The callers of the zoomed box are not to scale.
+            Style::new().fg(theme::DIM).bg(theme::BAND)
+        } else {
+            Style::new().fg(colour(code, node)).reversed()
         };
         ScreenRow::of(area, row, buffer).write(
             columns.start,
@@ -90,6 +97,7 @@ pub fn boxes(
     }
 }
 
+/// The line under the graph: the chosen box's name, figures and source.
 pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &FlameView) -> Line<'static> {
     let code = profile.code();
     let scale = profile.scale();
@@ -113,7 +121,7 @@ pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &FlameView) -> Line
     Line::from(vec![name.fg(theme::LIT).bold(), figures.into(), origin.fg(theme::DIM)])
 }
 
-/// What lies beyond the rows on screen.
+/// Hints at what lies beyond the boxes on screen.
 pub fn hints(flame: &Flame, graph: &FlameView) -> Line<'static> {
     let hints = [
         (graph.top > 0, "↑ more"),
@@ -124,7 +132,7 @@ pub fn hints(flame: &Flame, graph: &FlameView) -> Line<'static> {
     hints.join("  ").fg(theme::DIM).into()
 }
 
-/// For the clipboard: the chosen box, its callers and its heaviest callees.
+/// The chosen box, its callers and its heaviest callees, as lines for the clipboard.
 pub fn text(profile: &Profile, flame: &Flame, graph: &FlameView) -> Vec<String> {
     const MAX_CALLEES: usize = 20;
     let mut nodes: Vec<u32> = flame.ancestry(graph.chosen).chain([0]).collect();

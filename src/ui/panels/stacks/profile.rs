@@ -28,12 +28,13 @@ pub struct ProfileQuestion {
     pub query: Query,
     pub view: StacksView,
     pub is_inverted: bool,
+    /// The version of the stacks, so that new names ask the question again.
     pub version: u64,
 }
 
 pub enum ProfileContent {
     Flame(Flame),
-    /// With a frame in each function, from the heaviest stack through it.
+    /// The rows, and for each function a frame in it, from the heaviest stack through it.
     Functions(Vec<Tally<Option<FunctionId>>>, Vec<Option<FrameId>>),
     Modules(Vec<Tally<Option<u32>>>),
 }
@@ -42,18 +43,20 @@ pub struct Profile {
     pub stacks: Arc<LoadedStacks>,
     pub query: Query,
     pub content: ProfileContent,
+    /// The total weight.
     whole: u64,
     /// A few words on missing symbols, if they matter.
     pub unnamed: Option<String>,
 }
 
-/// Those that a search finds.
+/// What a search of a profile has found.
 #[derive(Default)]
 pub struct Matches {
-    /// For each function.
+    /// For each function, whether its name or its module's matches.
     pub functions: Vec<bool>,
+    /// The total weight of the matches.
     pub weight: u64,
-    /// Places in a table, in order. In a flame graph, only the heaviest node.
+    /// The indices of the matching rows of a table, in order. In a flame graph, only the heaviest matching node.
     pub rows: Vec<usize>,
 }
 
@@ -64,8 +67,9 @@ impl Profile {
         question: ProfileQuestion,
         monitor: &Monitor,
     ) -> Profile {
-        /// Less than this part of the weight is not worth a warning.
+        /// A module without symbols is worth a warning if it has one part in this many of the weight.
         const NOTABLE_DIVISOR: u64 = 10;
+        /// Only this many of the heaviest stacks are checked for missing symbols.
         const HEAVIEST_LOOKED_AT: usize = 2000;
         let code = &stacks.code;
         let weighed = if code.has(question.query.of) {
@@ -79,20 +83,19 @@ impl Profile {
             StacksView::Functions => {
                 let mut frames = vec![None; code.functions.list.len()];
                 for frame in weighed.iter().flat_map(|weighed| code.stacks.table.frames_of(weighed.stack)) {
-                    code.functions
-                        .of(frame)
-                        .iter()
-                        .for_each(|function| _ = frames[function.at()].get_or_insert(frame));
+                    for function in code.functions.of(frame).iter() {
+                        frames[function.at()].get_or_insert(frame);
+                    }
                 }
                 ProfileContent::Functions(by_function(code, &weighed), frames)
             }
         };
         let heaviest = &weighed[..weighed.len().min(HEAVIEST_LOOKED_AT)];
-        let mut lacking =
+        let mut unnamed_modules =
             symbols::unnamed(code, heaviest.iter().map(|weighed| (weighed.stack, weighed.weight.total)));
         let notable = Scale::new(code, heaviest, true).whole / NOTABLE_DIVISOR;
-        lacking.retain(|module| module.weight >= notable);
-        let unnamed = match &lacking[..] {
+        unnamed_modules.retain(|module| module.weight >= notable);
+        let unnamed = match &unnamed_modules[..] {
             [] => None,
             [only] => Some(format!("{} lacks symbols", printable(module_label(Some(&only.name))))),
             several => Some(format!("{} modules lack symbols", several.len())),
@@ -113,7 +116,7 @@ impl Profile {
         if let ProfileContent::Flame(flame) = &self.content { Some(flame) } else { None }
     }
 
-    /// Rows, or nodes.
+    /// The number of rows or nodes.
     pub fn len(&self) -> usize {
         match &self.content {
             ProfileContent::Flame(flame) => flame.nodes.len(),
@@ -122,13 +125,16 @@ impl Profile {
         }
     }
 
-    /// Of a row or a node, with its name.
-    pub fn subject(&self, at: usize) -> Option<(Subject, String)> {
+    /// The function or module of the row or node with this index, and its name.
+    pub fn subject(&self, index: usize) -> Option<(Subject, String)> {
         let function = match &self.content {
-            ProfileContent::Flame(flame) => flame.nodes.get(at)?.function?,
-            ProfileContent::Functions(rows, _) => rows.get(at)?.key?,
+            ProfileContent::Flame(flame) => flame.nodes.get(index)?.function?,
+            ProfileContent::Functions(rows, _) => rows.get(index)?.key?,
             ProfileContent::Modules(rows) => {
-                return Some((Subject::Module(rows.get(at)?.key), printable(self.module_name(rows[at].key))));
+                return Some((
+                    Subject::Module(rows.get(index)?.key),
+                    printable(self.module_name(rows[index].key)),
+                ));
             }
         };
         Some((Subject::Function(function), function_name(self.code(), Some(function))))
@@ -138,10 +144,12 @@ impl Profile {
         module_label(module.map(|module| self.code().functions.modules[module as usize].as_str()))
     }
 
-    pub fn symbol(&self, at: usize) -> Option<Symbol> {
+    pub fn symbol(&self, index: usize) -> Option<Symbol> {
         let (function, frame) = match &self.content {
-            ProfileContent::Flame(flame) => (flame.nodes.get(at)?.function?, flame.nodes[at].frame?),
-            ProfileContent::Functions(rows, frames) => (rows.get(at)?.key?, frames[rows[at].key?.at()]?),
+            ProfileContent::Flame(flame) => (flame.nodes.get(index)?.function?, flame.nodes[index].frame?),
+            ProfileContent::Functions(rows, frames) => {
+                (rows.get(index)?.key?, frames[rows[index].key?.at()]?)
+            }
             ProfileContent::Modules(_) => return None,
         };
         steps_in(self.code(), frame).find(|step| step.function == function)?.symbol.cloned()
@@ -152,24 +160,26 @@ impl Profile {
         let scale = self.scale();
         match &self.content {
             ProfileContent::Flame(_) => Default::default(),
-            ProfileContent::Functions(all, _) => {
-                let table = Table::of(rows.iter().map(|&at| TallyRow { scale, tally: all[at] }));
+            ProfileContent::Functions(tallies, _) => {
+                let table = Table::of(rows.iter().map(|&index| TallyRow { scale, tally: tallies[index] }));
                 (table.headings(), table.cells().collect())
             }
-            ProfileContent::Modules(all) => {
-                let table = Table::of(rows.iter().map(|&at| TallyRow { scale, tally: all[at] }));
+            ProfileContent::Modules(tallies) => {
+                let table = Table::of(rows.iter().map(|&index| TallyRow { scale, tally: tallies[index] }));
                 (table.headings(), table.cells().collect())
             }
         }
     }
 
+    /// Finds the functions and modules whose names contain `text`, in any case.
     pub fn search(&self, text: &str) -> Matches {
-        let stacks = &self.code().functions;
+        let table = &self.code().functions;
         let text = text.to_lowercase();
-        let has_it = |name: &str| name.to_lowercase().contains(&text);
-        let modules: Vec<bool> = stacks.modules.iter().map(|name| has_it(module_label(Some(name)))).collect();
-        let functions = stacks.list.iter().map(|function| {
-            has_it(&function.name) || function.module.is_some_and(|module| modules[module as usize])
+        let is_match = |name: &str| name.to_lowercase().contains(&text);
+        let modules: Vec<bool> =
+            table.modules.iter().map(|name| is_match(module_label(Some(name)))).collect();
+        let functions = table.list.iter().map(|function| {
+            is_match(&function.name) || function.module.is_some_and(|module| modules[module as usize])
         });
         let mut found = Matches { functions: functions.collect(), ..Matches::default() };
         let is_found =
@@ -179,26 +189,26 @@ impl Profile {
                 .iter()
                 .enumerate()
                 .filter(|(_, row)| is_found(row.key))
-                .map(|(at, row)| (at, row.own.total))
+                .map(|(index, row)| (index, row.own.total))
                 .unzip(),
             ProfileContent::Modules(rows) => rows
                 .iter()
                 .enumerate()
-                .filter(|(_, row)| has_it(self.module_name(row.key)))
-                .map(|(at, row)| (at, row.own.total))
+                .filter(|(_, row)| is_match(self.module_name(row.key)))
+                .map(|(index, row)| (index, row.own.total))
                 .unzip(),
             ProfileContent::Flame(flame) => {
-                // What lies within a match is counted with that.
+                // A match within another is already counted in the outer one's weight.
                 let mut is_within = vec![false; flame.nodes.len()];
                 let mut outermost = Vec::new();
-                for (at, node) in flame.nodes.iter().enumerate() {
-                    outermost.extend(
-                        (is_found(node.function) && !is_within[node.parent as usize])
-                            .then_some((at, node.weight.total)),
-                    );
-                    is_within[at] = is_found(node.function) || is_within[node.parent as usize];
+                for (index, node) in flame.nodes.iter().enumerate() {
+                    if is_found(node.function) && !is_within[node.parent as usize] {
+                        outermost.push((index, node.weight.total));
+                    }
+                    is_within[index] = is_found(node.function) || is_within[node.parent as usize];
                 }
-                let heaviest = outermost.iter().rev().max_by_key(|(_, weight)| weight).map(|&(at, _)| at);
+                let heaviest =
+                    outermost.iter().rev().max_by_key(|(_, weight)| weight).map(|&(index, _)| index);
                 (Vec::from_iter(heaviest), outermost.into_iter().map(|(_, weight)| weight).collect())
             }
         };

@@ -1,4 +1,4 @@
-//! The Stacks panel on the screen, and as text.
+//! Draws the Stacks panel, with its heading and its flame graph or table, and gives it as text.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -27,7 +27,7 @@ fn heading(panel: &StacksPanel, profile: &Profile, context: PaneContext) -> Stri
         Weighing::Wall => "Wall time",
         Weighing::Wakers => "Wakers, by the waits that they ended",
     };
-    let scope = match (&panel.only, profile.query.span) {
+    let scope = match (&panel.only_threads, profile.query.span) {
         (Some((_, name)), Span::ALL) => name.clone(),
         (Some((_, name)), span) => format!("{name}, in the selected {}", units::duration(span.nanos())),
         (None, _) => scope_in_words(context.pane),
@@ -36,7 +36,7 @@ fn heading(panel: &StacksPanel, profile: &Profile, context: PaneContext) -> Stri
     format!("{what}: {} in {scope}{inverted}", scale.amount(scale.whole))
 }
 
-/// What stands at the right of the heading.
+/// The note at the right of the heading: progress, the search's result, or missing symbols.
 fn remark(panel: &StacksPanel, profile: &Profile, context: PaneContext) -> Line<'static> {
     let text = printable(&panel.search);
     match (panel.matches(), &profile.unnamed) {
@@ -79,9 +79,10 @@ pub fn draw(panel: &StacksPanel, context: PaneContext, area: Rect, buffer: &mut 
         let end = last.line(0, &paint::about_chosen(profile, flame, graph));
         last.line_at_right(end, &paint::hints(flame, graph));
     } else {
-        let places: Vec<usize> =
-            (panel.scroll..panel.scroll + graph.rows as usize).map_while(|row| panel.place_of(row)).collect();
-        let (headings, rows) = profile.cells(&places);
+        let indices: Vec<usize> = (panel.scroll..panel.scroll + graph.rows as usize)
+            .map_while(|row| panel.index_of_row(row))
+            .collect();
+        let (headings, rows) = profile.cells(&indices);
         let chosen = panel.row.saturating_sub(panel.scroll);
         table::draw(
             &TableView {
@@ -104,10 +105,13 @@ pub fn draw(panel: &StacksPanel, context: PaneContext, area: Rect, buffer: &mut 
 
 pub fn text(panel: &StacksPanel, context: PaneContext) -> String {
     let Some(profile) = &panel.profile else { return String::new() };
-    let lines = profile.flame().map(|flame| paint::text(profile, flame, &panel.graph)).unwrap_or_else(|| {
-        let (headings, rows) =
-            profile.cells(&(0..MAX_COPIED_ROWS).map_while(|row| panel.place_of(row)).collect::<Vec<_>>());
-        aligned(headings, || rows.iter().cloned()).collect()
-    });
+    let lines = match profile.flame() {
+        Some(flame) => paint::text(profile, flame, &panel.graph),
+        None => {
+            let indices: Vec<usize> = (0..MAX_COPIED_ROWS).map_while(|row| panel.index_of_row(row)).collect();
+            let (headings, rows) = profile.cells(&indices);
+            aligned(headings, || rows.iter().cloned()).collect()
+        }
+    };
     [heading(panel, profile, context)].into_iter().chain(lines).map(|line| line + "\n").collect()
 }
