@@ -1,4 +1,4 @@
-//! Finding whom a key or a click is for: a prompt, a box, the app, or the focused pane and its panel.
+//! Routes each key and click: to an open prompt or overlay, to the app itself, or to the focused pane and its panel.
 
 use std::time::Instant;
 
@@ -14,9 +14,11 @@ use crate::ui::keys::{self, Action, action_for, global_bindings, parse_keys};
 use crate::ui::panels::Dock;
 use crate::ui::shell::{Modal, Overlay, OverlayPage, TerminalRequest};
 
+/// How many lines PgUp and PgDn scroll an overlay by.
 const PAGE_LINES: isize = 10;
 
 impl App {
+    /// Handles one event from the terminal.
     pub fn handle(&mut self, event: &Event) {
         self.last_input = Some(Instant::now());
         match event {
@@ -26,8 +28,10 @@ impl App {
             &Event::Resize(width, height) => self.size = Size::new(width, height),
             _ => {}
         }
-        if matches!(event, Event::Key(_) | Event::Mouse(_)) {
-            self.pairing.iter_mut().for_each(|pairing| pairing.is_untouched = false);
+        if matches!(event, Event::Key(_) | Event::Mouse(_))
+            && let Some(pairing) = &mut self.pairing
+        {
+            pairing.is_untouched = false;
         }
         if let Some(request) = self.shell.comparison_request.take() {
             self.handle_comparison_request(request);
@@ -39,25 +43,34 @@ impl App {
     /// Presses the keys that a script names, letting background work end after each.
     pub fn press(&mut self, script: &str) -> Result<(), String> {
         self.settle()?;
-        parse_keys(script).into_iter().try_for_each(|key| {
+        for key in parse_keys(script) {
             self.handle(&Event::Key(key));
-            self.settle()
-        })
+            self.settle()?;
+        }
+        Ok(())
     }
 
     fn key(&mut self, key: KeyEvent) {
         let panel_keys = self.panes[self.focus].1.panel().keys();
         let action = action_for(key, panel_keys.into_iter().chain(global_bindings()));
+        // Ctrl-c, Ctrl-z and Ctrl-l work even while a prompt or an overlay is open.
         let is_control = matches!(key.code, KeyCode::Char('c' | 'z' | 'l'))
             && matches!(action, Some(Action::Quit | Action::Suspend | Action::Redraw));
         self.shell.status = None;
-        self.shell.is_warned_of_unsaved &= action == Some(Action::Quit);
-        match self.shell.modal.take_if(|_| !is_control) {
+        if action != Some(Action::Quit) {
+            self.shell.is_warned_of_unsaved = false;
+        }
+        let modal = if is_control { None } else { self.shell.modal.take() };
+        match modal {
             Some(Modal::Prompt(open)) => {
                 self.with_command_context(self.focus, |cx| prompt::key(cx, open, key))
             }
             Some(Modal::Overlay(open)) => self.overlay_key(open, key, action),
-            None => action.into_iter().for_each(|action| self.act(action)),
+            None => {
+                if let Some(action) = action {
+                    self.act(action);
+                }
+            }
         }
     }
 
@@ -66,20 +79,26 @@ impl App {
         let lines = match (&mut open.page, key.code, action) {
             (OverlayPage::HelpSearch(input), KeyCode::Enter, _) => {
                 let found = self.with_context(self.focus, |context| keys::search(input.value(), context));
-                return found.get(open.line).into_iter().for_each(|binding| self.act(binding.action));
+                if let Some(binding) = found.get(open.line) {
+                    self.act(binding.action);
+                }
+                return;
             }
             (OverlayPage::HelpSearch(_), KeyCode::Esc, _) => return,
             (OverlayPage::HelpSearch(_), KeyCode::Up, _) => -1,
             (OverlayPage::HelpSearch(_), KeyCode::Down, _) => 1,
             (OverlayPage::HelpSearch(input), ..) => {
                 input.handle_event(&Event::Key(key));
+                // New text goes back to the first match.
                 isize::MIN
             }
             (OverlayPage::Help, KeyCode::Char('/'), _) => {
-                return self.shell.show(OverlayPage::HelpSearch(Input::default()));
+                self.shell.show(OverlayPage::HelpSearch(Input::default()));
+                return;
             }
             (OverlayPage::Source(source), _, Some(Action::Edit)) => {
-                return self.shell.requests.push(TerminalRequest::Edit(source.path.clone(), source.line));
+                self.shell.requests.push(TerminalRequest::Edit(source.path.clone(), source.line));
+                return;
             }
             (_, _, Some(Action::Step(lines))) => lines,
             (_, _, Some(Action::Page(pages))) => pages * PAGE_LINES,
@@ -95,6 +114,7 @@ impl App {
         self.shell.modal = Some(Modal::Overlay(open));
     }
 
+    /// Carries out the actions that concern more than one pane, and passes the rest to the focused one.
     fn act(&mut self, action: Action) {
         match action {
             Action::Split => self.toggle_split(),
@@ -122,6 +142,7 @@ impl App {
         }
     }
 
+    /// With unsaved marks, the first quit only warns.
     fn quit(&mut self) {
         let mut books =
             self.documents.iter().filter(|document| !document.options.is_live).map(|document| &document.book);
@@ -129,11 +150,12 @@ impl App {
             && !std::mem::replace(&mut self.shell.is_warned_of_unsaved, true)
         {
             self.shell.modal = None;
-            return self.shell.say_error(if book.has_only_unsaved_removals() {
+            self.shell.say_error(if book.has_only_unsaved_removals() {
                 "A mark that you removed is still in the file. S saves a copy without it; q again quits."
             } else {
                 "Some marks are not saved. S saves them into a copy; q again quits and prints them."
             });
+            return;
         }
         self.shell.requests.push(TerminalRequest::Quit);
     }
@@ -147,13 +169,15 @@ impl App {
             Some(prompt) => self.shell.modal = Some(prompt),
             None => {
                 let layout = self.layout.clone();
-                let at = Position::new(event.column, event.row);
-                let under = layout.panes.iter().position(|pane| pane.area.contains(at));
-                self.focus = under.filter(|_| is_click || wheel.is_some()).unwrap_or(self.focus);
-                let own = layout.panes[self.focus];
+                let position = Position::new(event.column, event.row);
+                let pane_under_mouse = layout.panes.iter().position(|pane| pane.area.contains(position));
+                if is_click || wheel.is_some() {
+                    self.focus = pane_under_mouse.unwrap_or(self.focus);
+                }
+                let pane_layout = layout.panes[self.focus];
                 let mut drag_from = self.drag_from;
                 self.with_command_context(self.focus, |cx| {
-                    mouse::handle(cx, event, &layout, &own, &mut drag_from)
+                    mouse::handle(cx, event, &layout, &pane_layout, &mut drag_from)
                 });
                 self.drag_from = drag_from;
             }

@@ -1,4 +1,4 @@
-//! The whole viewer: its documents, its panes, and which one has the keys.
+//! The whole viewer: its documents, its panes, and which pane has the focus.
 
 mod input;
 mod pairing;
@@ -26,15 +26,17 @@ use super::panels::Dock;
 use super::shell::{Modal, Overlay, OverlayPage, Shell, TerminalRequest};
 use super::theme::Theme;
 
-/// Longer than the gaps between the repeats of a held key.
+/// Input has paused after this long, which is longer than the gaps between the repeats of a held key.
 const PAUSE: Duration = Duration::from_millis(350);
 
+/// The viewer, apart from any terminal: events go in, and frames come out.
 pub struct App {
     pub(super) documents: Vec<Document>,
-    /// From the top down, each with its own panels.
+    /// The panes from the top down, each with its own panels.
     pub(super) panes: Vec<(Pane, Dock)>,
+    /// The index of the pane that gets the keys.
     pub(super) focus: usize,
-    /// While the two panes are the sides of a comparison.
+    /// Set while the two panes are the sides of a comparison.
     pairing: Option<pairing::Pairing>,
     pub(super) shell: Shell,
     pub(super) theme: Theme,
@@ -42,11 +44,11 @@ pub struct App {
     pub(super) layout: ScreenLayout,
     pub(super) jobs: Jobs,
     pub(super) inbox: Receiver<LoopEvent>,
-    /// What ends the viewer at once.
+    /// An error that ends the viewer at once.
     pub(super) failure: Option<String>,
-    /// `None` once input has paused.
+    /// When the last input came, or `None` once input has paused.
     last_input: Option<Instant>,
-    /// Where the mouse button went down.
+    /// The time under the mouse when its button went down.
     drag_from: Option<Time>,
 }
 
@@ -56,6 +58,7 @@ impl App {
         App::fed_by(document::whole_file(), options, size)
     }
 
+    /// Like [`App::open`], but `feed` fills the timeline, as for a live recording.
     pub fn fed_by(feed: Feed, options: Options, size: (u16, u16)) -> App {
         let (wake, inbox) = mpsc::channel();
         let mut app = App {
@@ -77,7 +80,7 @@ impl App {
         app
     }
 
-    /// Another trace, in a pane below.
+    /// Opens another trace, in a pane below.
     pub fn open_beside(&mut self, options: Options) {
         self.add_document(options, document::whole_file());
     }
@@ -88,13 +91,14 @@ impl App {
         self.fit_to_screen();
     }
 
-    /// Reads a pane with its document.
+    /// Calls `read` on the pane with this index, while its timeline is locked.
     pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(PaneContext) -> T) -> T {
         let pane = &self.panes[pane].0;
         let document = &self.documents[pane.document];
         read(PaneContext { document, timeline: &document.reader.timeline.read(), pane })
     }
 
+    /// Lets `work` change the pane with this index, while its timeline is locked.
     fn with_command_context<T>(&mut self, pane: usize, work: impl FnOnce(&mut CommandContext) -> T) -> T {
         let (pane, dock) = &mut self.panes[pane];
         let document = &mut self.documents[pane.document];
@@ -102,7 +106,7 @@ impl App {
         work(&mut CommandContext { timeline: &timeline.read(), document, pane, dock, shell: &mut self.shell })
     }
 
-    /// Brings the state up to date. It never waits for more than a moment.
+    /// Takes in background results, and starts the work that is now needed. It never waits for more than a moment.
     pub fn update(&mut self) {
         if let Err(failure) = self.try_update() {
             self.failure = Some(failure);
@@ -148,10 +152,12 @@ impl App {
         Ok(())
     }
 
+    /// The panel's area within its margins.
     pub(super) fn panel_area(&self) -> Rect {
         self.layout.panel.inner(Margin::new(1, 0))
     }
 
+    /// Lays the screen out again, and resizes the panes to match.
     fn fit_to_screen(&mut self) {
         let (mut layout, areas) = self.with_context(self.focus, |context| {
             ScreenLayout::new(self.size, &self.panes[self.focus].1, context, self.panes.len())
@@ -223,23 +229,23 @@ impl App {
         }
     }
 
-    /// Of opening and loading the first document.
+    /// The progress of opening and loading the first document.
     pub fn monitor(&self) -> Monitor {
         self.documents[0].monitor.clone()
     }
 
-    /// Looks at each trace that is open.
-    pub fn inspect(&self, mut look: impl FnMut(&Trace, &Timeline)) {
+    /// Calls `visit` on each trace that is open.
+    pub fn inspect(&self, mut visit: impl FnMut(&Trace, &Timeline)) {
         for document in &self.documents {
             if let Some(trace) = &document.trace {
-                look(trace, &document.reader.timeline.read());
+                visit(trace, &document.reader.timeline.read());
             }
         }
     }
 
     /// What the user is told on leaving, about changes that a file did not take.
     pub fn parting_words(&self) -> Vec<String> {
-        self.documents.iter().flat_map(sharing::parting_words).collect()
+        self.documents.iter().flat_map(sharing::unsaved_mark_warnings).collect()
     }
 
     /// How many times a lane's cells have been worked out.
@@ -256,11 +262,8 @@ impl App {
 
     /// What `y` last put on the clipboard.
     pub fn copied(&self) -> Option<&str> {
-        let copies = self.shell.requests.iter().rev();
-        copies
-            .filter_map(
-                |request| if let TerminalRequest::Copy(text) = request { Some(text.as_str()) } else { None },
-            )
-            .next()
+        self.shell.requests.iter().rev().find_map(|request| {
+            if let TerminalRequest::Copy(text) = request { Some(text.as_str()) } else { None }
+        })
     }
 }

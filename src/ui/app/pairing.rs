@@ -1,16 +1,16 @@
-//! Two panes as the sides of a comparison: working it out, and keeping them lined up.
+//! Two panes as the sides of a comparison: working out the changes, and keeping the panes lined up.
+//!
+//! While the panes are *tied*, the other pane follows the focused one at a fixed offset in time.
 
 use std::sync::Arc;
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{self, AFTER, BEFORE, Difference, Side};
-
 use runlane_analysis::filter::Filter;
 use runlane_trace::event::{Span, Time};
 
 use super::App;
 use crate::report::changes::{Changes, Telling, side_names};
-
 use crate::report::time_arg::RangeArg;
 use crate::ui::commands::compare as side_commands;
 use crate::ui::document::Options;
@@ -21,15 +21,15 @@ use crate::ui::shell::ComparisonRequest;
 
 #[derive(Default)]
 pub struct Pairing {
-    /// One on each side. That of a range is what is compared.
+    /// The id of a mark on each side. A range is what is compared, and an instant is only lined up on.
     marks: Option<[u32; 2]>,
-    /// `None` until both have loaded.
+    /// The range to compare on each side. `None` until both have loaded.
     spans: Option<[Span; 2]>,
     /// How much later the second pane's times are, while the two are tied.
     offset: Option<i64>,
     /// The user has not moved yet, so the panes may still go to the first change.
     pub is_untouched: bool,
-    /// With the versions of both sides' stacks.
+    /// The question is the filter and the versions of both sides' stacks.
     query: BackgroundQuery<(Filter, [u64; 2]), Arc<Compared>>,
 }
 
@@ -38,7 +38,7 @@ fn offset([before, after]: [Time; 2]) -> i64 {
 }
 
 impl App {
-    /// With a second trace, or else between two marks of the one that is open.
+    /// Starts a comparison with the trace `after`, or else between two marks of the trace that is open.
     pub fn compare(&mut self, after: Option<Options>, marks: Option<[u32; 2]>) {
         self.panes.truncate(1);
         match after {
@@ -63,7 +63,7 @@ impl App {
         }
     }
 
-    /// What to compare of a side, and what to line it up on.
+    /// The range of a side to compare, and the time to line it up on.
     fn range_of(&self, side: usize, mark: Option<u32>) -> Result<(Span, Time), String> {
         self.with_context(side, |context| {
             let whole = context.timeline.span;
@@ -78,19 +78,20 @@ impl App {
         })
     }
 
-    /// Call it for each frame.
+    /// Starts or collects the comparison, and passes its result to both panes. Call this for each frame.
     pub(super) fn follow_pairing(&mut self) -> Result<(), String> {
         let Some(mut pairing) = self.pairing.take() else { return Ok(()) };
         if pairing.spans.is_none() && !self.documents.iter().any(|document| document.is_growing()) {
             let [before, after] =
                 [BEFORE, AFTER].map(|side| self.range_of(side, pairing.marks.map(|ids| ids[side])));
-            let before = before?;
-            let after = after?;
-            pairing.spans = Some([before.0, after.0]);
-            pairing.offset = Some(offset([before.1, after.1]));
+            let (before_span, before_anchor) = before?;
+            let (after_span, after_anchor) = after?;
+            pairing.spans = Some([before_span, after_span]);
+            pairing.offset = Some(offset([before_anchor, after_anchor]));
+            let longest = before_span.nanos().max(after_span.nanos());
             let pane = &mut self.panes[AFTER].0;
-            pane.view.show(Span::new(after.0.from, after.0.from + before.0.nanos().max(after.0.nanos())));
-            pane.move_cursor(after.1);
+            pane.view.show(Span::new(after_span.from, after_span.from + longest));
+            pane.move_cursor(after_anchor);
         }
         self.ask_for_changes(&mut pairing);
         let compared = pairing.query.answer().cloned();
@@ -99,7 +100,9 @@ impl App {
         for paired in self.panes.iter_mut().filter_map(|(pane, _)| pane.paired.as_mut()) {
             paired.compared = compared.clone();
             paired.is_tied = is_tied;
-            paired.is_stopped &= compared.is_none() && !pairing.query.is_working();
+            if compared.is_some() || pairing.query.is_working() {
+                paired.is_stopped = false;
+            }
         }
         self.pairing = Some(pairing);
         if shows_first {
@@ -120,10 +123,10 @@ impl App {
         let earlier = Arc::clone(&documents[BEFORE].reader.timeline);
         pairing.query.ask(question, &documents[AFTER].reader, move |later, (filter, _), monitor| {
             let earlier = earlier.read();
-            let all = [&before, &after];
+            let data = [&before, &after];
             let timelines = [&*earlier, later];
             let sides = [BEFORE, AFTER].map(|side| {
-                let (activity, stacks) = all[side];
+                let (activity, stacks) = data[side];
                 let code = stacks.as_ref().map(|stacks| &stacks.code);
                 Side {
                     loaded: LoadedTrace::new(timelines[side], activity, code).with_monitor(monitor),
@@ -138,14 +141,14 @@ impl App {
         });
     }
 
-    /// The other pane follows the one that has the keys.
+    /// Gives the other pane the focused one's filter and, while they are tied, its view and cursor.
     pub(super) fn keep_lined_up(&mut self) {
         let Some(pairing) = &self.pairing else { return };
-        let lead = &self.panes[self.focus].0;
+        let focused_pane = &self.panes[self.focus].0;
         let offset = pairing.offset;
-        let view = lead.view;
-        let cursor = lead.cursor;
-        let filter = lead.lanes.arrangement.filter_text.clone();
+        let view = focused_pane.view;
+        let cursor = focused_pane.cursor;
+        let filter = focused_pane.lanes.arrangement.filter_text.clone();
         let sign = if self.focus == BEFORE { 1 } else { -1 };
         self.with_command_context(1 - self.focus, |cx| {
             if cx.pane.lanes.arrangement.filter_text != filter {
@@ -160,25 +163,29 @@ impl App {
         });
     }
 
+    /// Ties the panes so that a time on each side lines up, or with `None` unties them.
     fn tie(&mut self, times: Option<[Time; 2]>) {
-        self.pairing.iter_mut().for_each(|pairing| pairing.offset = times.map(offset));
+        if let Some(pairing) = &mut self.pairing {
+            pairing.offset = times.map(offset);
+        }
     }
 
-    fn show_change(&mut self, place: usize) {
+    /// Shows a typical case of the change with this index, on each side that has one.
+    fn show_change(&mut self, index: usize) {
         let compared = self.panes[AFTER].0.paired.as_ref().and_then(|paired| paired.compared.clone());
-        let Some(told) = compared.as_ref().and_then(|compared| compared.changes.significant().get(place))
+        let Some(row) = compared.as_ref().and_then(|compared| compared.changes.significant().get(index))
         else {
             return;
         };
-        let cases = told.examples.each_ref().map(|example| example.as_ref().map(|own| own.case));
-        let cast = self.with_context(told.change.greater(), |context| {
-            side_commands::cast(context.timeline, &told.change)
+        let cases = row.examples.each_ref().map(|example| example.as_ref().map(|example| example.case));
+        let others = self.with_context(row.change.greater(), |context| {
+            side_commands::other_threads(context.timeline, &row.change)
         });
         let longest = cases.iter().flatten().map(|case| case.span.nanos()).max().unwrap_or(0);
         for (side, case) in cases.into_iter().enumerate() {
-            case.inspect(|&case| {
-                self.with_command_context(side, |cx| side_commands::show_case(cx, case, &cast, longest))
-            });
+            if let Some(case) = case {
+                self.with_command_context(side, |cx| side_commands::show_case(cx, case, &others, longest));
+            }
         }
         match cases {
             [Some(before), Some(after)] => self.tie(Some([before.span.from, after.span.from])),
@@ -190,14 +197,18 @@ impl App {
         }
     }
 
+    /// Ties the panes at the mark or slice at the cursor and its match on the other side.
     fn line_up(&mut self) {
         let is_one_trace = self.documents.len() == 1;
-        let found = self.with_context(self.focus, |own| {
-            self.with_context(1 - self.focus, |other| side_commands::counterpart(own, other, is_one_trace))
+        let found = self.with_context(self.focus, |focused| {
+            self.with_context(1 - self.focus, |other| {
+                side_commands::counterpart(focused, other, is_one_trace)
+            })
         });
         match found {
             Ok((mut times, what)) => {
                 self.panes[self.focus].0.move_cursor(times[0]);
+                // The focused pane's time comes first, and `tie` takes them in the order of the sides.
                 times.swap(0, self.focus);
                 self.tie(Some(times));
                 self.shell.say(format!("Lined up on {what}."));
@@ -216,13 +227,12 @@ impl App {
         });
     }
 
-    /// Whether it was working.
+    /// Returns whether any work was under way.
     pub(super) fn stop_working_out_changes(&mut self) -> bool {
         let was_working = self.pairing.as_mut().is_some_and(|pairing| pairing.query.cancel());
-        self.panes
-            .iter_mut()
-            .filter_map(|(pane, _)| pane.paired.as_mut())
-            .for_each(|paired| paired.is_stopped |= was_working);
+        for paired in self.panes.iter_mut().filter_map(|(pane, _)| pane.paired.as_mut()) {
+            paired.is_stopped |= was_working;
+        }
         was_working
     }
 
@@ -239,7 +249,7 @@ impl App {
                 pairing.query = BackgroundQuery::default()
             }
             (ComparisonRequest::Resume, _) => {}
-            (ComparisonRequest::Show(place), _) => self.show_change(place),
+            (ComparisonRequest::Show(index), _) => self.show_change(index),
             (ComparisonRequest::LineUp, _) => self.line_up(),
             (ComparisonRequest::Tie, _) => self.toggle_tie(),
         }

@@ -1,4 +1,4 @@
-//! Choosing which lanes there are, and their order.
+//! Commands that choose which lanes are listed, and in what order: the filter, the grouping, pins and optional tracks.
 
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::Owner;
@@ -35,8 +35,8 @@ pub fn next_grouping(cx: &mut CommandContext) {
     arrangement.folds.clear();
     cx.shell.say(format!("Threads: {}.", arrangement.grouping.describe()));
     let lanes = &cx.pane.lanes;
-    let of_group = if let Some(Lane::Group(key)) = lanes.lane() { lanes.group(key) } else { None };
-    let thread = lanes.thread().or(of_group.map(|group| group.threads[0]));
+    let group = if let Some(Lane::Group(key)) = lanes.lane() { lanes.group(key) } else { None };
+    let thread = lanes.thread().or(group.map(|group| group.threads[0]));
     cx.pane.lanes.regroup(cx.timeline);
     start_afresh(&mut cx.pane.lanes, cx.timeline);
     if let Some(thread) = thread {
@@ -44,13 +44,14 @@ pub fn next_grouping(cx: &mut CommandContext) {
     }
 }
 
-/// The user has asked another question, so the lanes of the last jump go back to their places.
+/// Shows a rearranged list from its top, with no lanes left lifted by the last jump.
 fn start_afresh(lanes: &mut Lanes, timeline: &Timeline) {
     lanes.clear_lifted(timeline);
     lanes.scroll = 0;
     lanes.select_first_thread();
 }
 
+/// Pins or unpins the current thread. On the heading of the pins, it unpins them all.
 pub fn toggle_pin(cx: &mut CommandContext) {
     let lanes = &mut cx.pane.lanes;
     let thread = lanes.thread();
@@ -63,14 +64,19 @@ pub fn toggle_pin(cx: &mut CommandContext) {
             lanes.arrangement.lifted_owners.retain(|&owner| owner != Owner::Thread(thread));
         }
         None if lane == Some(Lane::Pins) => pins.clear(),
-        None => return cx.shell.say("Move to a thread's lane to pin it."),
+        None => {
+            cx.shell.say("Move to a thread's lane to pin it.");
+            return;
+        }
     }
     lanes.lay_out(cx.timeline);
 }
 
+/// Shows or hides the optional tracks, such as each CPU's run queue.
 pub fn toggle_tracks(cx: &mut CommandContext) {
     if let Some(advice) = info::missing_cpus(cx.timeline) {
-        return cx.shell.say(advice);
+        cx.shell.say(advice);
+        return;
     }
     let lanes = &mut cx.pane.lanes;
     lanes.arrangement.shows_all_tracks = !lanes.arrangement.shows_all_tracks;

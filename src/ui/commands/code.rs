@@ -1,4 +1,4 @@
-//! From a function to its places in the lanes, and to its source.
+//! Commands about code: the flame graph, stepping through a function's occurrences, source files, and symbols.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,10 @@ use crate::ui::keys::Direction;
 use crate::ui::panels;
 use crate::ui::shell::{OverlayPage, SourceFile, TerminalRequest};
 
+/// The source overlay has this many lines on each side of the one that it points at.
 const LINES_AROUND: u32 = 200;
+/// Longer lines of source are cut.
+const MAX_LINE_CHARS: usize = 500;
 
 pub fn toggle_stacks(cx: &mut CommandContext) {
     if cx.dock.panel().title() == panels::STACKS {
@@ -30,6 +33,7 @@ pub fn toggle_stacks(cx: &mut CommandContext) {
     }
 }
 
+/// The message that says why there are no stacks.
 fn without_stacks(cx: &CommandContext) -> String {
     match (&cx.document.stacks.failure, &cx.document.trace) {
         (Some(failure), _) => format!("The stacks were not read: {failure}"),
@@ -38,29 +42,30 @@ fn without_stacks(cx: &CommandContext) -> String {
     }
 }
 
-/// Lights up what the panel has chosen, and takes a step that was waiting for that.
+/// Highlights the code that the panel has chosen, and takes any step that was waiting for its occurrences.
 pub fn follow_panel(cx: &mut CommandContext) {
     let highlighted = cx.dock.panel().highlighted_code(cx.pane_context());
-    let light = &mut cx.pane.highlight;
-    light.follow(highlighted, cx.document);
-    if light.highlighted.is_none() && light.awaited.take().is_some() {
+    let highlight = &mut cx.pane.highlight;
+    highlight.follow(highlighted, cx.document);
+    if highlight.highlighted.is_none() && highlight.awaited.take().is_some() {
         cx.shell.say("Choose a function first.");
     }
-    let light = &cx.pane.highlight;
+    let highlight = &cx.pane.highlight;
     let (Some(direction), Some(places), Some(highlighted)) =
-        (light.awaited, light.places(), &light.highlighted)
+        (highlight.awaited, highlight.places(), &highlight.highlighted)
     else {
         return;
     };
     let here = (cx.pane.cursor, cx.pane.lanes.thread().unwrap_or(ThreadIndex(0)));
     let whole = cx.pane.view.whole;
+    // The step wraps round at either end of the trace.
     let found = match direction {
         Direction::Next => {
             places.after(here).or_else(|| places.after((whole.from.shifted(-1), ThreadIndex(0))))
         }
         Direction::Previous => places.before(here).or_else(|| places.before((whole.to + 1, ThreadIndex(0)))),
     };
-    let told = found.map(|(span, thread)| {
+    let message = found.map(|(span, thread)| {
         let rank = places.rank((span.from, thread)) + 1;
         let count = units::count(places.count() as u64);
         let length =
@@ -72,7 +77,7 @@ pub fn follow_panel(cx: &mut CommandContext) {
         )
     });
     cx.pane.highlight.awaited = None;
-    cx.shell.say(told.unwrap_or_else(|| "It is in no thread's lane.".to_owned()));
+    cx.shell.say(message.unwrap_or_else(|| "It is in no thread's lane.".to_owned()));
     if let Some((span, thread)) = found {
         cx.dock.fills_screen = false;
         cx.pane.remember_position();
@@ -81,7 +86,7 @@ pub fn follow_panel(cx: &mut CommandContext) {
     }
 }
 
-/// The file of the panel's frame, on this machine.
+/// The local path, the line and the function of the frame that the panel has chosen.
 fn locate(cx: &CommandContext) -> Result<(PathBuf, u32, String), String> {
     if !cx.document.stacks.is_expected() {
         return Err(without_stacks(cx));
@@ -93,13 +98,13 @@ fn locate(cx: &CommandContext) -> Result<(PathBuf, u32, String), String> {
         .zip(line)
         .ok_or(format!("No source line is known for {function}; that takes its debug information."))?;
     let folders = cx.document.options.symbols.folders.iter().map(PathBuf::as_path).chain([Path::new(".")]);
-    let mut places = files::as_local(&file)
+    let mut candidates = files::as_local(&file)
         .into_iter()
         .chain(folders.flat_map(|folder| files::copies_under(folder, &file)));
-    // An editor would take a name that starts with a dash or a plus for an option.
-    let found = places
-        .find(|place| files::open(place, u64::MAX).is_ok())
-        .and_then(|place| std::path::absolute(place).ok());
+    // The path is made absolute, since an editor would take a name that starts with a dash or a plus for an option.
+    let found = candidates
+        .find(|candidate| files::open(candidate, u64::MAX).is_ok())
+        .and_then(|candidate| std::path::absolute(candidate).ok());
     let path = found.ok_or(format!(
         "{function} is at {file}:{line}, which is not here. Start in its folder, or name that with --symbols."
     ))?;
@@ -110,12 +115,12 @@ pub fn fetch_symbols(cx: &mut CommandContext) {
     let sources = &mut cx.document.options.symbols;
     sources.ask_all();
     if !sources.has_servers() {
-        return cx
-            .shell
-            .say("No server is named. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.");
+        cx.shell.say("No server is named. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.");
+        return;
     }
     if let Err(reason) = sources.check() {
-        return cx.shell.say(reason);
+        cx.shell.say(reason);
+        return;
     }
     cx.document.read_stacks_again();
 }
@@ -146,11 +151,11 @@ pub fn show_source(cx: &mut CommandContext) -> Result<(), String> {
         .skip(line.saturating_sub(LINES_AROUND) as usize)
         .take(2 * LINES_AROUND as usize);
     let lines: Vec<(u32, String)> =
-        near.map(|(number, text)| (number, text.chars().take(500).collect())).collect();
-    let place = lines.iter().position(|&(number, _)| number == line);
-    let place =
-        place.ok_or(format!("{} has no line {line}, so it has changed since the build.", path.display()))?;
-    let first_shown = place.saturating_sub(cx.pane.lanes.screen_height / 3);
+        near.map(|(number, text)| (number, text.chars().take(MAX_LINE_CHARS).collect())).collect();
+    let index = lines.iter().position(|&(number, _)| number == line);
+    let index =
+        index.ok_or(format!("{} has no line {line}, so it has changed since the build.", path.display()))?;
+    let first_shown = index.saturating_sub(cx.pane.lanes.screen_height / 3);
     let may_have_changed = is_newer_than_the_code(cx, &path);
     cx.shell.show_from(
         OverlayPage::Source(SourceFile { path, function, line, lines, may_have_changed }),

@@ -1,8 +1,8 @@
-//! Showing a finding's evidence, keeping it as a mark, and asking about what is at the cursor.
+//! Commands about findings: showing one's evidence, keeping one as a mark, and asking about what is at the cursor.
 
 use runlane_analysis::diagnosis::{Finding, Question, Route, Subject};
 use runlane_model::tracks::{Item, Owner};
-use runlane_trace::event::{Span, ThreadIndex};
+use runlane_trace::event::{Span, ThreadIndex, Time};
 
 use super::{CommandContext, marks};
 use crate::report::findings;
@@ -10,34 +10,38 @@ use crate::ui::pane::Selection;
 use crate::ui::pane::findings::{CriticalPath, ExplainRequest};
 use crate::ui::panels;
 
+/// At most this many threads of a critical path are lifted to the top.
 const MAX_LANES: usize = 6;
 
-fn finding(cx: &CommandContext, place: usize) -> Option<Finding> {
-    cx.pane.findings.answer()?.explanation.findings.get(place).cloned()
+fn finding(cx: &CommandContext, index: usize) -> Option<Finding> {
+    cx.pane.findings.answer()?.explanation.findings.get(index).cloned()
 }
 
-fn lift_to_top(cx: &mut CommandContext, threads: &[ThreadIndex], span: Span) {
+/// Lifts the lanes of `threads`, selects the first, and moves the cursor to `time`.
+fn jump_to_threads(cx: &mut CommandContext, threads: &[ThreadIndex], time: Time) {
     let Some(&first) = threads.first() else { return };
     cx.pane.remember_position();
     cx.pane.trail.links.clear();
     let owners = threads.iter().copied().map(Owner::Thread).collect();
     cx.pane.lanes.lift_to_top(owners, Owner::Thread(first), cx.timeline);
-    cx.pane.move_cursor(span.from);
+    cx.pane.move_cursor(time);
 }
 
-/// The cursor goes into its longest step, so that Details has the stacks.
+/// Puts the cursor in the middle of the longest step that has the finding's cause, so that Details shows its stacks.
 fn point_at(cx: &mut CommandContext, finding: &Finding) {
-    let own = finding.steps.iter().filter(|step| step.verdict.cause == finding.cause);
-    let longest = own.max_by_key(|step| step.span.nanos()).map_or(finding.worst.span, |step| step.span);
-    lift_to_top(cx, &finding.cast(cx.timeline), Span::new(longest.middle(), longest.to));
+    let with_cause = finding.steps.iter().filter(|step| step.verdict.cause == finding.cause);
+    let longest =
+        with_cause.max_by_key(|step| step.span.nanos()).map_or(finding.worst.span, |step| step.span);
+    jump_to_threads(cx, &finding.cast(cx.timeline), longest.middle());
 }
 
-pub fn show_evidence(cx: &mut CommandContext, place: usize) {
-    let Some(finding) = finding(cx, place) else { return };
+/// Goes to the worst occurrence of the finding with this index, selects it, and draws its path.
+pub fn show_evidence(cx: &mut CommandContext, index: usize) {
+    let Some(finding) = finding(cx, index) else { return };
     point_at(cx, &finding);
     let span = finding.worst.span.clipped_to(cx.pane.view.whole);
     cx.pane.selection = Selection::Fixed(span);
-    cx.pane.view.frame(span, 80);
+    cx.pane.view.frame_selection(span);
     cx.pane.findings.critical_path =
         (!finding.steps.is_empty()).then(|| CriticalPath::new(Route::of(&finding.steps)));
     if finding.scenes.first().is_some_and(|scene| scene.is_running) {
@@ -45,16 +49,21 @@ pub fn show_evidence(cx: &mut CommandContext, place: usize) {
     }
 }
 
-pub fn keep(cx: &mut CommandContext, place: usize) {
-    let Some((answer, finding)) = cx.pane.findings.answer().zip(finding(cx, place)) else { return };
+/// Adds a mark for the finding with this index.
+pub fn keep(cx: &mut CommandContext, index: usize) {
+    let Some((answer, finding)) = cx.pane.findings.answer().zip(finding(cx, index)) else { return };
     let loaded = &answer.loaded(cx.timeline);
     if findings::is_marked(loaded, &finding, &cx.document.book.marks) {
-        return cx.shell.say("This finding has a mark already.");
+        cx.shell.say("This finding has a mark already.");
+        return;
     }
     let mark = findings::to_mark(loaded, &finding);
-    marks::replace_mark(cx, None, Some(mark)).unwrap_or_else(|reason| cx.shell.say_error(reason));
+    if let Err(reason) = marks::replace_mark(cx, None, Some(mark)) {
+        cx.shell.say_error(reason);
+    }
 }
 
+/// Opens or closes the findings of the whole filter. They replace any explanation that the user asked for.
 pub fn toggle_panel(cx: &mut CommandContext) {
     if cx.pane.findings.request.is_some() {
         cx.pane.findings.ask(None);
@@ -64,7 +73,7 @@ pub fn toggle_panel(cx: &mut CommandContext) {
     cx.dock.toggle(panels::FINDINGS);
 }
 
-/// The slice at the cursor, or the selection, or the work that the current thread is in.
+/// Asks for an explanation of the slice at the cursor, or the selection, or the work that the current thread is in.
 pub fn explain_this(cx: &mut CommandContext) {
     let pane = &*cx.pane;
     let span = cx.pane.selected_range();
@@ -87,16 +96,20 @@ pub fn explain_this(cx: &mut CommandContext) {
             ExplainRequest::About(Question { subject: Subject::Matching(pane.lanes.filter()), span })
         }
         (None, None, None) => {
-            return cx.shell.say("Move to a thread or a slice, or select a range with v.");
+            cx.shell.say("Move to a thread or a slice, or select a range with v.");
+            return;
         }
     };
     cx.pane.findings.ask(Some(asked));
     cx.dock.show(panels::FINDINGS);
 }
 
+/// Acts on an answer that the pane was waiting for: draws its critical path, or opens the first findings.
 pub fn go_to_awaited(cx: &mut CommandContext) {
-    let state = &cx.pane.findings;
-    let Some(answer) = state.answer().filter(|_| state.is_awaited) else { return };
+    if !cx.pane.findings.is_awaited {
+        return;
+    }
+    let Some(answer) = cx.pane.findings.answer() else { return };
     let route = answer.explanation.route.clone();
     let first = answer.explanation.findings.first().cloned();
     let has_news = first.is_some() || answer.explanation.build.is_some();
@@ -104,16 +117,21 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     if let Some(route) = route {
         let mut threads: Vec<ThreadIndex> = cx.pane.lanes.thread().into_iter().collect();
         for leg in route.legs() {
-            threads
-                .extend((!threads.contains(&leg.thread) && threads.len() < MAX_LANES).then_some(leg.thread));
+            if !threads.contains(&leg.thread) && threads.len() < MAX_LANES {
+                threads.push(leg.thread);
+            }
         }
         let cursor = cx.pane.cursor;
         let extent = route.steps.iter().map(|step| step.span).reduce(Span::joined);
-        lift_to_top(cx, &threads, Span::new(cursor, cursor));
-        cx.pane.selection = extent.map_or(cx.pane.selection, Selection::Fixed);
+        jump_to_threads(cx, &threads, cursor);
+        if let Some(extent) = extent {
+            cx.pane.selection = Selection::Fixed(extent);
+        }
         cx.pane.findings.critical_path = Some(CriticalPath::new(route));
     } else if cx.pane.findings.request.is_none() && has_news && cx.dock.is_closed() {
-        first.inspect(|first| point_at(cx, first));
+        if let Some(first) = &first {
+            point_at(cx, first);
+        }
         cx.dock.show(panels::FINDINGS);
     }
 }

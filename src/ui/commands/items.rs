@@ -18,7 +18,7 @@ pub fn go_to(cx: &mut CommandContext, lane: LaneAddress, span: Span, beside: Vec
     pane.trail.links.clear();
     if span.nanos() > 0 {
         pane.selection = Selection::Fixed(span);
-        pane.view.frame(span, 80);
+        pane.view.frame_selection(span);
     } else {
         pane.selection = Selection::None;
     }
@@ -67,7 +67,7 @@ pub fn select_at_cursor(cx: &mut CommandContext) {
     }
     if span.nanos() > 0 {
         pane.selection = Selection::Fixed(span);
-        pane.view.frame(span, 80);
+        pane.view.frame_selection(span);
     }
     if !pane.lanes.is_open(Lane::Track(lane.first_row())) {
         pane.lanes.toggle_fold(cx.timeline);

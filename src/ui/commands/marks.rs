@@ -1,4 +1,4 @@
-//! Making, finding, changing and removing marks.
+//! Commands that make, find, change and remove marks, and report on their saving.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,9 +17,11 @@ use crate::ui::pane::Selection;
 use crate::ui::panels::JumpTarget;
 use crate::ui::shell::PromptPurpose;
 
+/// Prompts for the text of a new mark on the selection or the cursor.
 pub fn start_mark(cx: &mut CommandContext) {
     if cx.document.trace.is_none() || cx.pane.view.whole == Span::default() {
-        return cx.shell.say("Nothing has loaded yet.");
+        cx.shell.say("Nothing has loaded yet.");
+        return;
     }
     let span = cx.pane.selected().unwrap_or(Span::new(cx.pane.cursor, cx.pane.cursor));
     // The selection stays, to be exported.
@@ -27,28 +29,32 @@ pub fn start_mark(cx: &mut CommandContext) {
     cx.shell.open_prompt(PromptPurpose::NewMark(blank(span)), "");
 }
 
-/// It gets its id and its text when the prompt is answered.
+/// A mark on `span`, which gets its id and its text when the prompt is answered.
 pub fn blank(span: Span) -> Mark {
-    let end = Some(span.to).filter(|_| span.nanos() > 0);
+    let end = (span.nanos() > 0).then_some(span.to);
     Mark::new(span.from, end, None, "")
 }
 
+/// Removes `old`, adds `new`, or both. An error is a message for the user.
 pub fn replace_mark(cx: &mut CommandContext, old: Option<Mark>, new: Option<Mark>) -> Result<(), String> {
-    new.iter().try_for_each(|mark| marks::check_text(&mark.text)).map_err(|error| error.to_string())?;
+    if let Some(new) = &new {
+        marks::check_text(&new.text).map_err(|error| error.to_string())?;
+    }
     cx.document.book.replace(old, new, &cx.document.reader.jobs).map_err(|error| error.to_string())?;
     note_read_only(cx);
     Ok(())
 }
 
+/// Tells the user if the change that they just made cannot be saved now.
 fn note_read_only(cx: &mut CommandContext) {
     if cx.document.options.is_live {
         cx.shell.say("It goes into the file when the recording ends.");
     } else if cx.document.options.read_only && cx.document.book.file.is_none() {
-        complain_of_unsaved(cx, "the trace was opened with --read-only");
+        report_unsaved(cx, "the trace was opened with --read-only");
     }
 }
 
-fn complain_of_unsaved(cx: &mut CommandContext, reason: &str) {
+fn report_unsaved(cx: &mut CommandContext, reason: &str) {
     let state = if cx.document.book.has_only_unsaved_removals() {
         "The mark is still in the file"
     } else {
@@ -57,6 +63,7 @@ fn complain_of_unsaved(cx: &mut CommandContext, reason: &str) {
     cx.shell.say_error(format!("{state}; S saves a copy. Cause: {reason}."));
 }
 
+/// Reports a save that has ended.
 pub fn collect_save(cx: &mut CommandContext) {
     match cx.document.book.collect(Duration::ZERO, &cx.document.reader.jobs) {
         Some(SaveOutcome::Saved(_)) if cx.document.book.is_saving() => {}
@@ -66,7 +73,7 @@ pub fn collect_save(cx: &mut CommandContext) {
         Some(SaveOutcome::Saved(path)) => {
             cx.shell.say(format!("Saved into {}. u undoes it.", path.display()))
         }
-        Some(SaveOutcome::Failed(reason)) => complain_of_unsaved(cx, &reason),
+        Some(SaveOutcome::Failed(reason)) => report_unsaved(cx, &reason),
         None => {}
     }
 }
@@ -94,7 +101,9 @@ pub fn start_changing(cx: &mut CommandContext) {
 }
 
 pub fn remove(cx: &mut CommandContext) {
-    if let Some(Err(reason)) = chosen_mark(cx).map(|mark| replace_mark(cx, Some(mark), None)) {
+    if let Some(mark) = chosen_mark(cx)
+        && let Err(reason) = replace_mark(cx, Some(mark), None)
+    {
         cx.shell.say_error(reason);
     }
 }
@@ -108,20 +117,22 @@ pub fn undo(cx: &mut CommandContext) {
 }
 
 pub fn go_to_mark(cx: &mut CommandContext, direction: Direction) {
-    // A range can start before a cut, where the cursor cannot go.
     let recorded = cx.pane.recorded_marks(cx.document, cx.timeline);
+    // Times are clamped to this, since a range can start before a cut, where the cursor cannot go.
     let whole = cx.pane.view.whole;
-    let all = cx.document.book.marks.iter().chain((0..recorded.len()).map(|at| recorded.get(at)));
+    let candidates =
+        cx.document.book.marks.iter().chain((0..recorded.len()).map(|index| recorded.get(index)));
     let found = match direction {
         Direction::Next => {
-            all.filter(|mark| whole.clamp(mark.time) > cx.pane.cursor).min_by_key(|mark| mark.time)
+            candidates.filter(|mark| whole.clamp(mark.time) > cx.pane.cursor).min_by_key(|mark| mark.time)
         }
         Direction::Previous => {
-            all.filter(|mark| whole.clamp(mark.time) < cx.pane.cursor).max_by_key(|mark| mark.time)
+            candidates.filter(|mark| whole.clamp(mark.time) < cx.pane.cursor).max_by_key(|mark| mark.time)
         }
     };
     let Some(mark) = found.cloned() else {
-        return cx.shell.say("There are no more marks that way. m makes one.");
+        cx.shell.say("There are no more marks that way. m makes one.");
+        return;
     };
     visit(cx, &mark);
     cx.shell.say(format!(
@@ -131,21 +142,24 @@ pub fn go_to_mark(cx: &mut CommandContext, direction: Direction) {
     ));
 }
 
-/// Goes to its time, and to its thread's lane if it is one of the user's.
+/// Goes to a mark's time, and to its thread's lane if it is one of the user's marks.
 pub fn visit(cx: &mut CommandContext, mark: &Mark) {
-    let tid = mark.thread.filter(|_| mark.id.is_some());
-    if let Some(thread) = tid.and_then(|tid| cx.timeline.lifetime_at(tid, mark.time)) {
+    if mark.id.is_some()
+        && let Some(tid) = mark.thread
+        && let Some(thread) = cx.timeline.lifetime_at(tid, mark.time)
+    {
         cx.pane.lanes.show(Owner::Thread(thread), cx.timeline);
     }
     cx.pane.move_cursor(mark.time);
 }
 
-/// Between no thread and the current lane's.
+/// Switches a mark between belonging to no thread and to the current lane's.
 pub fn toggle_thread(cx: &CommandContext, mark: &mut Mark) {
     let current = cx.pane.lanes.thread().map(|thread| cx.timeline.thread(thread).tid);
-    mark.thread = current.filter(|_| mark.thread.is_none());
+    mark.thread = if mark.thread.is_none() { current } else { None };
 }
 
+/// Prompts for the name of a copy of the trace to save the marks into.
 pub fn start_copy(cx: &mut CommandContext) {
     if cx.document.options.is_live {
         cx.shell.say("A copy waits until the recording has ended. Q ends it.");

@@ -1,4 +1,4 @@
-//! What actions, and the ends of background work, do to a pane and its document.
+//! Commands: what each action, and the end of each piece of background work, does to a pane and its document.
 
 mod arrange;
 mod code;
@@ -29,7 +29,7 @@ use super::panels::{Dock, Panel, Reply};
 use super::shell::{ComparisonRequest, OverlayPage, PromptPurpose, Shell, TerminalRequest};
 use crate::report::activity;
 
-/// All that a command may change.
+/// All that a command may read or change: one pane with its panels and its document, and the shell around them.
 pub struct CommandContext<'a> {
     pub timeline: &'a Timeline,
     pub document: &'a mut Document,
@@ -43,11 +43,12 @@ impl CommandContext<'_> {
         PaneContext { document: self.document, timeline: self.timeline, pane: self.pane }
     }
 
-    pub fn with_dock<T>(&mut self, use_it: impl FnOnce(&mut Dock, PaneContext) -> T) -> T {
-        use_it(self.dock, PaneContext { document: self.document, timeline: self.timeline, pane: self.pane })
+    /// Lends the dock for changing, together with the pane for reading.
+    pub fn with_dock<T>(&mut self, work: impl FnOnce(&mut Dock, PaneContext) -> T) -> T {
+        work(self.dock, PaneContext { document: self.document, timeline: self.timeline, pane: self.pane })
     }
 
-    /// Does what the panel that is shown replies. Returns whether it took any notice.
+    /// Calls `ask` on the panel that is shown, and carries out its reply. Returns whether the panel handled the input.
     fn ask_panel(&mut self, ask: impl FnOnce(&mut dyn Panel, PaneContext) -> Reply) -> bool {
         match self.with_dock(|dock, context| ask(dock.panel_mut(), context)) {
             Reply::Ignored => return false,
@@ -57,7 +58,7 @@ impl CommandContext<'_> {
             Reply::Find(text, advice) => {
                 self.shell.open_prompt(PromptPurpose::Find(text.clone(), advice), &text)
             }
-            Reply::MarkFinding(place) => findings::keep(self, place),
+            Reply::MarkFinding(index) => findings::keep(self, index),
             Reply::NextOccurrence(direction) => self.pane.highlight.awaited = Some(direction),
             Reply::JumpAndClose(target) => {
                 self.dock.close();
@@ -86,6 +87,7 @@ pub fn catch_up(cx: &mut CommandContext) -> Result<(), String> {
     Ok(())
 }
 
+/// Carries out an action, unless the panel that is shown takes it.
 pub fn run(cx: &mut CommandContext, action: Action) {
     if !matches!(action, Action::Help | Action::Info | Action::Panel(_) | Action::Escape) {
         cx.pane.touch();
@@ -108,6 +110,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::ZoomOut => pane.view.zoom(false, pane.cursor),
         Action::Pan(direction) => pane.pan(direction * (pane.view.columns as i64 / 8).max(1)),
         Action::ToStart => pane.move_cursor(pane.view.whole.from),
+        // A live pane that is loading and untouched follows the end of the recording.
         Action::ToEnd if cx.document.options.is_live => {
             pane.startup = Startup::Loading { is_untouched: true }
         }
@@ -146,8 +149,16 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::PinChain => wakers::find_chain(cx, ChainUse::Pin),
         Action::MarkChain => wakers::find_chain(cx, ChainUse::Mark),
         Action::Stacks => code::toggle_stacks(cx),
-        Action::Source => code::show_source(cx).unwrap_or_else(|reason| cx.shell.say(reason)),
-        Action::Edit => code::edit(cx).unwrap_or_else(|reason| cx.shell.say(reason)),
+        Action::Source => {
+            if let Err(reason) = code::show_source(cx) {
+                cx.shell.say(reason);
+            }
+        }
+        Action::Edit => {
+            if let Err(reason) = code::edit(cx) {
+                cx.shell.say(reason);
+            }
+        }
         Action::Select => toggle_selection(pane),
         Action::FetchSymbols => code::fetch_symbols(cx),
         Action::Escape => escape(cx),
@@ -184,6 +195,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
     }
 }
 
+/// Whether an action's result shows in the lanes, rather than in a panel or an overlay.
 fn acts_on_lanes(action: Action) -> bool {
     use Action::{Copy, Escape, Explain, FillScreen, Findings, Help, Info, Panel, Redraw, Suspend};
     !matches!(
@@ -199,7 +211,8 @@ fn toggle_selection(pane: &mut Pane) {
     };
 }
 
-/// Undoes one thing at a time, the most fleeting first.
+/// Cancels or clears one thing for each press: background work first, then the panel, the selection, the filter, and
+/// the lifted lanes.
 fn escape(cx: &mut CommandContext) {
     let pane = &mut *cx.pane;
     if let Some(export) = &cx.document.export {

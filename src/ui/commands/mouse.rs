@@ -10,7 +10,7 @@ use crate::ui::layout::{PaneLayout, ScreenLayout, tab_columns};
 use crate::ui::pane::Selection;
 use crate::ui::pane::viewport::Viewport;
 
-/// How many lines it scrolls by, if it is the wheel.
+/// How many lines a turn of the wheel scrolls by. `None` for any other event.
 pub fn wheel(kind: MouseEventKind) -> Option<isize> {
     match kind {
         MouseEventKind::ScrollUp => Some(-3),
@@ -19,22 +19,22 @@ pub fn wheel(kind: MouseEventKind) -> Option<isize> {
     }
 }
 
-/// `own` is the desk's pane's. `drag_from` is where the button went down.
+/// `pane_layout` is that of the pane in `cx`. `drag_from` keeps the time at which the button went down.
 pub fn handle(
     cx: &mut CommandContext,
     mouse: MouseEvent,
     layout: &ScreenLayout,
-    own: &PaneLayout,
+    pane_layout: &PaneLayout,
     drag_from: &mut Option<Time>,
 ) {
-    let at = Position::new(mouse.column, mouse.row);
+    let position = Position::new(mouse.column, mouse.row);
     let view = cx.pane.view;
-    let column = usize::from(at.x.saturating_sub(own.plot.x)).min(view.columns - 1);
+    let column = usize::from(position.x.saturating_sub(pane_layout.plot.x)).min(view.columns - 1);
     let time = view.whole.clamp(view.time_at(column));
-    let is_over_time = own.plot.contains(at);
+    let is_over_time = pane_layout.plot.contains(position);
     cx.pane.touch();
     if let Some(lines) = wheel(mouse.kind) {
-        if layout.panel.contains(at) {
+        if layout.panel.contains(position) {
             cx.ask_panel(|panel, context| panel.scroll(lines, context));
         } else if is_over_time {
             cx.pane.view.zoom(lines < 0, time);
@@ -49,25 +49,29 @@ pub fn handle(
         MouseEventKind::Down(MouseButton::Left) => {
             cx.shell.status = None;
             *drag_from = None;
-            if layout.tabs.contains(at) {
+            if layout.tabs.contains(position) {
                 let mut tabs = tab_columns(
                     cx.dock.titles(cx.pane_context()),
                     cx.dock.panel().title(),
                     layout.tabs.width,
                 )
                 .into_iter();
-                if let Some((title, _)) = tabs.find(|(_, columns)| columns.contains(&at.x)) {
+                if let Some((title, _)) = tabs.find(|(_, columns)| columns.contains(&position.x)) {
                     cx.dock.show(title);
                 }
-            } else if layout.panel.contains(at) {
+            } else if layout.panel.contains(position) {
                 cx.ask_panel(|panel, context| {
-                    panel.click(Position::new(at.x.saturating_sub(1), at.y - layout.panel.y), context)
+                    // A panel's content starts after a margin of one column.
+                    panel.click(
+                        Position::new(position.x.saturating_sub(1), position.y - layout.panel.y),
+                        context,
+                    )
                 });
-            } else if own.overview.contains(at) && is_over_time {
+            } else if pane_layout.overview.contains(position) && is_over_time {
                 cx.pane.move_cursor(Viewport::new(view.whole, view.columns).time_at(column));
             } else {
-                if own.lanes.contains(at) {
-                    click_lane(cx, usize::from(at.y - own.lanes.y), is_over_time);
+                if pane_layout.lanes.contains(position) {
+                    click_lane(cx, usize::from(position.y - pane_layout.lanes.y), is_over_time);
                 }
                 if is_over_time {
                     cx.pane.cursor = time;
@@ -75,7 +79,7 @@ pub fn handle(
                 }
             }
         }
-        MouseEventKind::Down(MouseButton::Right) if layout.panel.contains(at) => {
+        MouseEventKind::Down(MouseButton::Right) if layout.panel.contains(position) => {
             cx.ask_panel(|panel, context| panel.act(Action::Back, context));
         }
         MouseEventKind::Drag(MouseButton::Left) => {

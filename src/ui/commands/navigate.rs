@@ -1,4 +1,4 @@
-//! Moving the cursor and the view: to the next thing, and by jumps that can be retraced.
+//! Commands that move the cursor and the view: to the next item or exit, and by jumps that can be retraced.
 
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
@@ -15,8 +15,10 @@ use crate::ui::pane::lanes::Lane;
 use crate::ui::panels::JumpTarget;
 use crate::ui::shell::ComparisonRequest;
 
-/// A lane with no change that is wide enough to see is followed for this many screens.
+/// A step along a lane with no item that is wide enough to see goes this many screens.
 const SCREENS_SEARCHED: usize = 4;
+/// How much of the width the Fit key gives to what it fits.
+const FIT_PERCENT: u64 = 90;
 
 pub fn go_back(cx: &mut CommandContext) {
     if !cx.pane.go_back(cx.timeline) {
@@ -32,6 +34,7 @@ fn jump(cx: &mut CommandContext, thread: ThreadIndex, time: Time) {
     cx.pane.move_cursor(time);
 }
 
+/// Zooms to a delay, with the lanes that explain it lifted to the top.
 fn jump_to_delay(cx: &mut CommandContext, delay: Delay) {
     let timeline = cx.timeline;
     let pane = &mut *cx.pane;
@@ -40,10 +43,11 @@ fn jump_to_delay(cx: &mut CommandContext, delay: Delay) {
     let lanes = troubles::lanes_of_delay(timeline, &delay, contention.as_ref());
     pane.lanes.lift_to_top(lanes, Owner::Thread(delay.thread), timeline);
     pane.move_cursor(delay.interval.span.from);
-    pane.view.frame(delay.interval.span, 50);
+    pane.view.frame_with_surroundings(delay.interval.span);
     pane.trail.links.clear();
 }
 
+/// Goes to where a panel's row leads.
 pub fn go_to(cx: &mut CommandContext, target: JumpTarget) {
     match target {
         JumpTarget::Delay(delay) => jump_to_delay(cx, delay),
@@ -55,9 +59,9 @@ pub fn go_to(cx: &mut CommandContext, target: JumpTarget) {
         JumpTarget::Request(request) => items::go_to_request(cx, request, None),
         JumpTarget::Item(lane, span) => items::go_to(cx, lane, span, Vec::new()),
         JumpTarget::Instant(lane, time) => items::go_to_instant(cx, lane, time),
-        JumpTarget::Finding(place) => super::findings::show_evidence(cx, place),
-        JumpTarget::Change(place) => cx.shell.comparison_request = Some(ComparisonRequest::Show(place)),
-        JumpTarget::Hit(place) => search::visit(cx, place),
+        JumpTarget::Finding(index) => super::findings::show_evidence(cx, index),
+        JumpTarget::Change(index) => cx.shell.comparison_request = Some(ComparisonRequest::Show(index)),
+        JumpTarget::Hit(index) => search::visit(cx, index),
         JumpTarget::Event(time, tid, cpu) => {
             let thread = tid.and_then(|tid| cx.timeline.lifetime_at(tid, time)).map(Owner::Thread);
             cx.pane.remember_position();
@@ -74,7 +78,7 @@ pub fn go_to(cx: &mut CommandContext, target: JumpTarget) {
             if mark.end.is_some() {
                 let span = mark.span().clipped_to(cx.pane.view.whole);
                 cx.pane.selection = Selection::Fixed(span);
-                cx.pane.view.frame(span, 80);
+                cx.pane.view.frame_selection(span);
             }
         }
     }
@@ -94,11 +98,12 @@ pub fn fit(cx: &mut CommandContext) {
         return;
     };
     cx.pane.remember_position();
-    cx.pane.view.frame(span, 90);
+    cx.pane.view.frame(span, FIT_PERCENT);
     cx.pane.cursor = span.clamp(cx.pane.cursor);
 }
 
-/// A long ready interval in the cursor's cell, or else whatever is under the cursor.
+/// Zooms to the longest of the long ready intervals in the cursor's cell, or else to the item at the cursor. On a
+/// heading, it folds or unfolds that.
 pub fn zoom_to_what_matters(cx: &mut CommandContext) {
     if cx.pane.lanes.address().is_none() {
         cx.pane.lanes.toggle_fold(cx.timeline);
@@ -107,6 +112,7 @@ pub fn zoom_to_what_matters(cx: &mut CommandContext) {
     if let Some(thread) = cx.pane.lanes.thread() {
         let mut longest = None::<Interval>;
         let min_nanos = cx.pane.view.scale.div_ceil(LONG_READY_DIVISOR);
+        // Each interval found raises the minimum length for the next.
         cx.timeline.lane(thread).for_each_long(
             IntervalKind::Ready,
             cx.pane.cursor_cell(),
@@ -114,13 +120,14 @@ pub fn zoom_to_what_matters(cx: &mut CommandContext) {
             |interval| Some(longest.insert(interval).span.nanos() + 1),
         );
         if let Some(interval) = longest {
-            return jump_to_delay(cx, Delay { thread, interval });
+            jump_to_delay(cx, Delay { thread, interval });
+            return;
         }
     }
     match cx.pane_context().item_at_cursor() {
         Some(Item::CpuSlice(Interval { span, state: Occupant::Thread(thread) })) => {
             jump(cx, thread, cx.pane.cursor);
-            cx.pane.view.frame(span, 50);
+            cx.pane.view.frame_with_surroundings(span);
         }
         _ => fit(cx),
     }
@@ -153,18 +160,19 @@ pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
     }
 }
 
-/// Exits at one instant are visited one by one.
+/// Goes to the next or previous exit of a thread that matches the filter. Exits at one instant are visited one by one.
 pub fn go_to_exit(cx: &mut CommandContext, direction: Direction) {
     let timeline = cx.timeline;
     let pane = &*cx.pane;
     let filter = pane.lanes.filter();
     let exits = &timeline.exits;
+    // The exits at the cursor are `first..end`, and `here` is the current thread's among them.
     let first = exits.partition_point(|&(time, _)| time < pane.cursor);
     let end = exits.partition_point(|&(time, _)| time <= pane.cursor);
-    let here = (first..end).find(|&at| Some(exits[at].1) == pane.lanes.thread());
+    let here = (first..end).find(|&index| Some(exits[index].1) == pane.lanes.thread());
     let is_shown = |&&(_, thread): &&(Time, ThreadIndex)| filter.matches(timeline, thread);
     let found = match direction {
-        Direction::Next => exits[here.map_or(first, |at| at + 1)..].iter().find(is_shown),
+        Direction::Next => exits[here.map_or(first, |index| index + 1)..].iter().find(is_shown),
         Direction::Previous => exits[..here.unwrap_or(first)].iter().rfind(is_shown),
     };
     match found {

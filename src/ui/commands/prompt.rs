@@ -1,4 +1,4 @@
-//! The line that the user types into. What is refused stays there to be corrected.
+//! Keys in a prompt, the line that the user types into. Text that is refused stays there to be corrected.
 
 use std::path::PathBuf;
 
@@ -14,18 +14,22 @@ use super::sharing::export;
 use crate::report::time_arg::TimeArg;
 use crate::ui::shell::{Modal, Prompt, PromptPurpose};
 
-/// Far more than any answer can be, and little enough to edit and draw at once.
+/// A paste is cut to this, which is far more than any answer needs and little enough to edit and draw at once.
 const MAX_PASTED_CHARS: usize = 4096;
 
+/// The path that the user typed, with a leading `~/` expanded.
 fn path_from(text: &str) -> Result<PathBuf, String> {
-    match (text.trim(), text.trim().strip_prefix("~/").zip(std::env::home_dir())) {
-        ("", _) => Err("type a file name".to_owned()),
-        (_, Some((rest, home))) => Ok(home.join(rest)),
-        (path, None) => Ok(path.into()),
+    let text = text.trim();
+    if text.is_empty() {
+        return Err("type a file name".to_owned());
+    }
+    match (text.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => Ok(home.join(rest)),
+        _ => Ok(text.into()),
     }
 }
 
-/// Outside a prompt it is ignored, so that pasted text cannot act as keys.
+/// Inserts pasted text. Outside a prompt it is ignored, so that it cannot act as keys.
 pub fn paste(cx: &mut CommandContext, text: &str) {
     if let Some(Modal::Prompt(prompt)) = &mut cx.shell.modal {
         for c in text.trim_end_matches(['\r', '\n']).chars().take(MAX_PASTED_CHARS) {
@@ -38,13 +42,18 @@ pub fn paste(cx: &mut CommandContext, text: &str) {
 /// The prompt has been taken out of the shell, and is put back unless the key closes it.
 pub fn key(cx: &mut CommandContext, mut prompt: Prompt, key: KeyEvent) {
     match (key.code, &mut prompt.purpose) {
-        (KeyCode::Esc, PromptPurpose::Filter(before)) => return set_filter(cx, before),
-        (KeyCode::Esc, PromptPurpose::Find(before, _)) => return cx.dock.panel_mut().find(before),
-        (KeyCode::Esc, _) => return,
+        (KeyCode::Esc, purpose) => {
+            match purpose {
+                PromptPurpose::Filter(before) => set_filter(cx, before),
+                PromptPurpose::Find(before, _) => cx.dock.panel_mut().find(before),
+                _ => {}
+            }
+            return;
+        }
         (KeyCode::Tab, PromptPurpose::Export(_) | PromptPurpose::Replace(..))
             if cx.document.code().is_some() =>
         {
-            cx.shell.exports_symbols ^= true
+            cx.shell.exports_symbols = !cx.shell.exports_symbols
         }
         (KeyCode::Tab, PromptPurpose::NewMark(new) | PromptPurpose::ChangeMark { new, .. }) => {
             toggle_thread(cx, new)
@@ -59,6 +68,7 @@ pub fn key(cx: &mut CommandContext, mut prompt: Prompt, key: KeyEvent) {
     preview(cx);
 }
 
+/// Applies a filter or a panel's find as it is typed.
 fn preview(cx: &mut CommandContext) {
     if let Some(Modal::Prompt(Prompt { purpose: PromptPurpose::Filter(_), input })) = &cx.shell.modal {
         let text = input.value().to_owned();
@@ -68,6 +78,7 @@ fn preview(cx: &mut CommandContext) {
     }
 }
 
+/// Acts on the typed text. After an error the prompt stays open.
 fn submit(cx: &mut CommandContext, prompt: &mut Prompt) -> Result<(), String> {
     let text = prompt.input.value();
     match &prompt.purpose {

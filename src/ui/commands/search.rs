@@ -1,4 +1,4 @@
-//! Searching, and going from one thing that was found to the next.
+//! Commands that start a text search, and step through its hits.
 
 use runlane_analysis::activity::Scope;
 use runlane_model::tracks::counters;
@@ -11,7 +11,7 @@ use crate::ui::keys::Direction;
 use crate::ui::pane::finder::Finder;
 use crate::ui::panels::JumpTarget;
 
-/// An empty text ends the search.
+/// Starts a search for `text`. An empty text ends the search.
 pub fn start(cx: &mut CommandContext, text: &str) {
     let span = if cx.timeline.is_cut { cx.timeline.reach } else { Span::ALL };
     cx.pane.finder = if text.trim().is_empty() {
@@ -27,10 +27,12 @@ pub fn step(cx: &mut CommandContext, direction: Direction) {
     go_to_awaited(cx);
 }
 
+/// Takes the step that the user asked for, as soon as the search has a hit or has ended.
 pub fn go_to_awaited(cx: &mut CommandContext) {
     let finder = &mut cx.pane.finder;
     finder.update(cx.document);
-    let (Some(direction), count) = (finder.awaited, finder.hits.len()) else { return };
+    let Some(direction) = finder.awaited else { return };
+    let count = finder.hits.len();
     if count == 0 && finder.is_working() {
         return;
     }
@@ -38,21 +40,22 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     if count == 0 {
         let among =
             if cx.pane.lanes.filter().is_empty() { "" } else { " among the threads that match the filter" };
-        return cx
-            .shell
-            .say(format!("Nothing{among} has '{}' in it.", printable(&std::mem::take(&mut finder.text))));
+        let text = std::mem::take(&mut finder.text);
+        cx.shell.say(format!("Nothing{among} has '{}' in it.", printable(&text)));
+        return;
     }
     let next = match (finder.visited, direction) {
         (None, _) => 0,
-        (Some(at), Direction::Next) => (at + 1) % count,
-        (Some(at), Direction::Previous) => (at + count - 1) % count,
+        (Some(visited), Direction::Next) => (visited + 1) % count,
+        (Some(visited), Direction::Previous) => (visited + count - 1) % count,
     };
     visit(cx, next);
 }
 
-pub fn visit(cx: &mut CommandContext, place: usize) {
-    let Some(hit) = cx.pane.finder.hits.get(place).cloned() else { return };
-    cx.pane.finder.visited = Some(place);
+/// Goes to the hit with this index.
+pub fn visit(cx: &mut CommandContext, index: usize) {
+    let Some(hit) = cx.pane.finder.hits.get(index).cloned() else { return };
+    cx.pane.finder.visited = Some(index);
     match hit {
         Hit::Thread(thread) => navigate::go_to(cx, JumpTarget::Thread(thread, None)),
         Hit::Counter(counter) => {
@@ -62,11 +65,11 @@ pub fn visit(cx: &mut CommandContext, place: usize) {
             }
         }
         Hit::Slice(id, _) => items::go_to_slice(cx, id),
-        Hit::Mark(place, time) => {
-            navigate::go_to(cx, JumpTarget::Event(time, cx.timeline.recorded_marks[place].thread, None))
+        Hit::Mark(mark, time) => {
+            navigate::go_to(cx, JumpTarget::Event(time, cx.timeline.recorded_marks[mark].thread, None))
         }
         Hit::Function(_, thread, span) => navigate::go_to(cx, JumpTarget::Thread(thread, Some(span.from))),
         Hit::Event(ref event) => navigate::go_to(cx, JumpTarget::Event(event.time, event.tid, event.cpu)),
     }
-    cx.pane.finder.place = Some(cx.pane.cursor);
+    cx.pane.finder.visited_cursor = Some(cx.pane.cursor);
 }

@@ -1,4 +1,4 @@
-//! Handing findings on: an export of a range, or the panel as text.
+//! Commands that get results out of the viewer: exporting a range, and copying the panel as text.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,14 +18,13 @@ use crate::ui::document::Document;
 use crate::ui::jobs::Job;
 use crate::ui::shell::{PromptPurpose, TerminalRequest};
 
-/// A name in the current folder that no file has. A copy keeps its archive's extension.
+/// A name such as `trace-cut.pftrace` that no file in the current folder has. A copy keeps its archive's extension.
 pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> String {
     let Some(trace) = &document.trace else { return String::new() };
-    let name = trace
-        .path()
-        .file_name()
-        .filter(|_| trace.file.is_some())
-        .map_or("trace".into(), |name| name.to_string_lossy());
+    let name = match trace.path().file_name() {
+        Some(name) if trace.file.is_some() => name.to_string_lossy(),
+        _ => "trace".into(),
+    };
     let (stem, extensions) = name.split_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
     let native = if trace.metadata().is_page { "html" } else { trace.content.format.extension };
     let extension = if is_copy && !extensions.is_empty() { extensions } else { native };
@@ -46,6 +45,7 @@ pub fn start_export(cx: &mut CommandContext) {
     }
 }
 
+/// Starts to write `span` to `path` in the background. An error is a message for the prompt.
 pub fn export(cx: &mut CommandContext, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
     let Some(trace) = cx.document.trace.clone() else { return Ok(()) };
     let target = Target::new(&path, None, may_replace).map_err(|error| error.kind.to_string())?;
@@ -73,6 +73,7 @@ pub fn export(cx: &mut CommandContext, span: Span, path: PathBuf, may_replace: b
     Ok(())
 }
 
+/// Reports an export that has ended.
 pub fn collect_export(cx: &mut CommandContext) {
     let Some(result) = Job::finish(&mut cx.document.export, Duration::ZERO) else { return };
     match result {
@@ -85,28 +86,30 @@ pub fn collect_export(cx: &mut CommandContext) {
     }
 }
 
+/// The command line that opens the trace again at this view.
 fn reopening_command(cx: &CommandContext) -> String {
     let time = |time: Time| format!("{}s", units::seconds(cx.timeline.clock.since_zero(time), 1));
-    let path = cx.document.book.file.as_ref().map_or(&cx.document.options.path, |file| &file.path);
-    let path = if cx.document.trace.as_ref().is_some_and(|trace| trace.file.is_none() && path == trace.path())
-    {
-        &cx.document.options.path
-    } else {
-        path
-    };
+    let Document { options, book, trace, .. } = &*cx.document;
+    let mut path = book.file.as_ref().map_or(&options.path, |file| &file.path);
+    // A trace that came through a pipe can be opened again only by the name that the user gave.
+    if trace.as_ref().is_some_and(|trace| trace.file.is_none() && path == trace.path()) {
+        path = &options.path;
+    }
     let mut command =
-        format!("runlane {}", if cx.document.options.is_demo { "demo".to_owned() } else { shell_path(path) });
+        format!("runlane {}", if options.is_demo { "demo".to_owned() } else { shell_path(path) });
     if !cx.pane.view.is_whole() {
         command +=
             &format!(" --from={} --to={}", time(cx.pane.view.span().from), time(cx.pane.view.span().to));
     }
     command += &format!(" --at={}", time(cx.pane.cursor));
-    command.extend(cx.pane.lanes.thread().map(|thread| format!(" --tid={}", cx.timeline.thread(thread).tid)));
-    command.extend(
-        (!cx.pane.lanes.arrangement.filter_text.is_empty())
-            .then(|| format!(" --filter={}", shell_word(&cx.pane.lanes.arrangement.filter_text))),
-    );
-    command + &crate::report::symbols::flags(&cx.document.options.symbols)
+    if let Some(thread) = cx.pane.lanes.thread() {
+        command += &format!(" --tid={}", cx.timeline.thread(thread).tid);
+    }
+    let filter = &cx.pane.lanes.arrangement.filter_text;
+    if !filter.is_empty() {
+        command += &format!(" --filter={}", shell_word(filter));
+    }
+    command + &crate::report::symbols::flags(&options.symbols)
 }
 
 pub fn copy(cx: &mut CommandContext) {
@@ -115,22 +118,22 @@ pub fn copy(cx: &mut CommandContext) {
     cx.shell.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
 }
 
-/// What the user is told on leaving, about changes that the file did not take.
-pub fn parting_words(document: &Document) -> Vec<String> {
+/// What the user is told on leaving, about changes of marks that the file did not take.
+pub fn unsaved_mark_warnings(document: &Document) -> Vec<String> {
     let clock = document.reader.timeline.read().clock;
-    let mut words = Vec::new();
+    let mut warnings = Vec::new();
     for mark in document.book.unsaved_removals() {
         let id = mark.id.unwrap_or(0);
         let at = units::instant(clock.since_zero(mark.time));
         let text = printable(&mark.text);
-        words.push(format!("mark {id} is still in the file, which could not be changed; at {at}: {text}"));
+        warnings.push(format!("mark {id} is still in the file, which could not be changed; at {at}: {text}"));
     }
     let rows: Vec<_> = document.book.unsaved_marks().map(|mark| MarkRow::new(clock, mark)).collect();
     if !rows.is_empty() {
         let marks = json_text(&Table::of(rows).to_json(), false);
-        words.push(format!(
+        warnings.push(format!(
             "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
         ));
     }
-    words
+    warnings
 }

@@ -1,4 +1,4 @@
-//! A pane's first place: where the command line says, or else at the worst trouble until there are findings.
+//! Chooses a pane's first view: where the command line says, or else at the worst trouble until there are findings.
 
 use runlane_model::tracks::Owner;
 use runlane_trace::event::Tid;
@@ -8,6 +8,7 @@ use crate::report::info;
 use crate::ui::pane::{Selection, Startup};
 use crate::ui::panels;
 
+/// Takes the next step of [`Startup`] that has become possible. An error ends the viewer.
 pub fn advance(cx: &mut CommandContext) -> Result<(), String> {
     if let Startup::Loading { is_untouched } = cx.pane.startup
         && !cx.document.is_growing()
@@ -17,12 +18,14 @@ pub fn advance(cx: &mut CommandContext) -> Result<(), String> {
             || options.at.is_some()
             || options.tid.is_some()
             || cx.pane.paired.is_some();
-        cx.pane.startup = match cx.timeline.coverage.lacks_switches && cx.document.stacks.is_expected() {
-            _ if !is_untouched || is_placed => Startup::Over,
-            true => Startup::AwaitingSamples,
-            false => Startup::AwaitingTrouble,
+        cx.pane.startup = if !is_untouched || is_placed {
+            Startup::Over
+        } else if cx.timeline.coverage.lacks_switches && cx.document.stacks.is_expected() {
+            Startup::AwaitingSamples
+        } else {
+            cx.pane.findings.is_awaited = true;
+            Startup::AwaitingTrouble
         };
-        cx.pane.findings.is_awaited |= cx.pane.startup == Startup::AwaitingTrouble;
         apply_command_line(cx)
             .map_err(|reason| format!("{}: {reason}", cx.document.options.path.display()))?;
         let advice = cx.document.trace.as_ref().and_then(|trace| info::missing_switches(trace, cx.timeline));
@@ -55,7 +58,7 @@ fn apply_command_line(cx: &mut CommandContext) -> Result<(), String> {
         pane.cursor = span.middle();
         if options.range.mark.is_some() && span.nanos() > 0 {
             pane.selection = Selection::Fixed(span);
-            pane.view.frame(span, 80);
+            pane.view.frame_selection(span);
         }
     }
     if let Some(at) = options.at {

@@ -1,4 +1,4 @@
-//! Going from one trouble to the next, with the lanes that tell its story side by side.
+//! Commands that step through the troubles (delays and long runs), lifting the lanes that explain each.
 
 use runlane_analysis::burns::Burn;
 use runlane_analysis::delays::Delay;
@@ -12,8 +12,9 @@ use crate::report::info;
 use crate::ui::keys::Direction;
 use crate::ui::pane::Pane;
 
+/// How many of the threads that ran instead of a delayed one get lanes.
 const MAX_CULPRITS: usize = 2;
-/// Beside the chief culprit, one that had the CPU for less than this fraction of the delay is not worth a lane.
+/// After the chief culprit, a thread needs to have had the CPU for one part in this many of the delay to get a lane.
 const MINOR_CULPRIT_DIVISOR: u64 = 10;
 
 pub fn go_to_worst(cx: &mut CommandContext) {
@@ -26,12 +27,16 @@ pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
     tour.awaited = Some(match (tour.visited, direction) {
         (None, _) => 0,
         (Some(rank), Direction::Next) => rank + 1,
-        (Some(0), Direction::Previous) => return cx.shell.say("That was the worst. n goes to the next."),
+        (Some(0), Direction::Previous) => {
+            cx.shell.say("That was the worst. n goes to the next.");
+            return;
+        }
         (Some(rank), Direction::Previous) => rank - 1,
     });
     go_to_awaited(cx);
 }
 
+/// Goes to the trouble that the user asked for, as soon as the troubles have been found.
 pub fn go_to_awaited(cx: &mut CommandContext) {
     let tour = &mut cx.pane.tour;
     let filter = cx.pane.lanes.filter();
@@ -41,7 +46,7 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     let trouble = found.get(rank).cloned();
     let Some(trouble) = trouble else {
         let advice = cx.document.trace.as_ref().and_then(|trace| info::missing_switches(trace, cx.timeline));
-        return cx.shell.say(match advice {
+        cx.shell.say(match advice {
             Some(advice) => advice,
             None if count > 0 => {
                 "That was the last. ! goes back to the worst; the Delays panel lists more.".to_owned()
@@ -49,8 +54,9 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
             None if filter.is_empty() => "No thread is seen to be delayed, or to run for long.".to_owned(),
             None => "No thread that matches the filter is seen to be delayed, or to run for long.".to_owned(),
         });
+        return;
     };
-    // While a trace grows, it may have been found beyond what the view has taken note of.
+    // While a trace grows, the trouble may lie beyond what the view has taken note of.
     cx.pane.view.adapt(cx.document.extent(cx.timeline), cx.pane.view.columns);
     tour.visited = Some(rank);
     cx.dock.close();
@@ -58,8 +64,8 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     cx.pane.trail.links.clear();
     point_at(cx.pane, cx.timeline, &trouble);
     match trouble.kind {
-        TroubleKind::Delay(..) => cx.pane.view.frame(trouble.span(), 50),
-        // It can be most of the trace, and then no round scale is closer than the whole.
+        TroubleKind::Delay(..) => cx.pane.view.frame_with_surroundings(trouble.span()),
+        // A long run can be most of the trace, and then no round scale is closer than the whole.
         TroubleKind::Burn(Burn { span, .. }) => {
             let margin = span.nanos() / 20;
             cx.pane.view.show(Span::new(span.from.shifted(-(margin as i64)), span.to + margin));
@@ -67,7 +73,7 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     }
 }
 
-/// Without zooming.
+/// Lifts a trouble's lanes and moves the cursor to its start, without zooming.
 pub fn point_at(pane: &mut Pane, timeline: &Timeline, trouble: &Trouble) {
     let victim = Owner::Thread(trouble.thread());
     let lanes = match &trouble.kind {
@@ -78,17 +84,21 @@ pub fn point_at(pane: &mut Pane, timeline: &Timeline, trouble: &Trouble) {
     pane.move_cursor(trouble.span().from);
 }
 
-/// Its CPU, who had that instead, and the thread itself. For a wait, its waker and the thread.
+/// The lanes that explain a delay: its CPU, the threads that ran there instead, and the delayed thread. For a wait,
+/// they are its waker and the thread.
 pub fn lanes_of_delay(timeline: &Timeline, delay: &Delay, contention: Option<&Contention>) -> Vec<Owner> {
     let mut lanes = Vec::from_iter(contention.map(|contention| Owner::Cpu(contention.cpu)));
     let rivals = contention.map_or(&[][..], |contention| &contention.ran_instead);
-    let least =
+    let min_nanos =
         rivals.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
     let culprits =
-        rivals.iter().take(MAX_CULPRITS).filter(|rival| rival.nanos >= least).map(|rival| rival.thread);
+        rivals.iter().take(MAX_CULPRITS).filter(|rival| rival.nanos >= min_nanos).map(|rival| rival.thread);
     let is_wait = matches!(delay.interval.state, State::Waiting(_));
-    let next =
-        timeline.history(delay.thread).intervals_from(delay.interval.span.to).next().filter(|_| is_wait);
+    let next = if is_wait {
+        timeline.history(delay.thread).intervals_from(delay.interval.span.to).next()
+    } else {
+        None
+    };
     let waker = next.and_then(|ready| ready.state.wake()?.waker.thread());
     let threads = culprits.chain(waker).chain([delay.thread]);
     lanes.extend(threads.filter(|&thread| timeline.has_lane(thread)).map(Owner::Thread));

@@ -1,4 +1,4 @@
-//! Following wake-ups from lane to lane.
+//! Commands that follow wake-ups from lane to lane, one at a time or as a whole chain.
 
 use runlane_analysis::chain::{self, Chain, Woken};
 use runlane_model::timeline::Timeline;
@@ -13,7 +13,10 @@ use crate::ui::pane::{ChainUse, WakeSearchResult};
 use crate::ui::panels;
 use crate::ui::shell::PromptPurpose;
 
-/// `search` gets the current thread and the cursor.
+/// How much of the width a wake chain takes.
+const CHAIN_PERCENT: u64 = 85;
+
+/// Runs `search` in the background, on the current thread and the cursor's time.
 fn start_search(
     cx: &mut CommandContext,
     search: impl FnOnce(&Timeline, ThreadIndex, Time, &Monitor) -> WakeSearchResult + Send + 'static,
@@ -44,19 +47,20 @@ pub fn find_woken(cx: &mut CommandContext) {
     });
 }
 
-/// Pinning and marking take the chain on screen, if there is one.
+/// Finds the chain of wakers at the cursor. Pinning and marking take the chain on screen instead, if there is one.
 pub fn find_chain(cx: &mut CommandContext, purpose: ChainUse) {
     let trail = &cx.pane.trail;
     let on_screen = trail.chain.as_ref().filter(|chain| trail.links.first() == Some(&chain.first));
-    match on_screen.filter(|_| purpose != ChainUse::Show).cloned() {
-        Some(chain) => use_chain(cx, chain, purpose),
-        None => start_search(cx, move |timeline, thread, cursor, _| {
+    match on_screen.cloned() {
+        Some(chain) if purpose != ChainUse::Show => use_chain(cx, chain, purpose),
+        _ => start_search(cx, move |timeline, thread, cursor, _| {
             let woken = chain::wake_around(timeline, thread, cursor);
             WakeSearchResult::Chain(woken.map(|woken| chain::follow(timeline, woken)), purpose)
         }),
     }
 }
 
+/// Acts on a search that has ended.
 pub fn collect_search(cx: &mut CommandContext) {
     let Some(found) = Job::finish(&mut cx.pane.trail.search, BRIEF_WAIT) else { return };
     match found {
@@ -76,7 +80,7 @@ pub fn collect_search(cx: &mut CommandContext) {
     }
 }
 
-/// Wakers above the woken, so that the links read downwards in time.
+/// The threads of `links`, with wakers before those that they woke, so that the lanes read downwards in time.
 fn linked_threads(links: &[Woken], timeline: &Timeline) -> Vec<ThreadIndex> {
     let mut links = links.to_vec();
     links.sort_by_key(|link| link.wake.time);
@@ -84,6 +88,7 @@ fn linked_threads(links: &[Woken], timeline: &Timeline) -> Vec<ThreadIndex> {
     threads.filter(|&thread| timeline.has_lane(thread)).collect()
 }
 
+/// Draws one more wake-up, and goes to it on the lane of `to`.
 fn follow_link(cx: &mut CommandContext, woken: Woken, to: ThreadIndex) {
     let timeline = cx.timeline;
     let pane = &mut *cx.pane;
@@ -102,6 +107,7 @@ fn follow_link(cx: &mut CommandContext, woken: Woken, to: ThreadIndex) {
     ));
 }
 
+/// Draws a chain, pins or marks it if `purpose` says so, and opens its panel.
 fn use_chain(cx: &mut CommandContext, chain: Chain, purpose: ChainUse) {
     let timeline = cx.timeline;
     let pane = &mut *cx.pane;
@@ -111,7 +117,7 @@ fn use_chain(cx: &mut CommandContext, chain: Chain, purpose: ChainUse) {
             [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got)).collect();
         let lanes = linked_threads(&pane.trail.links, timeline).into_iter().map(Owner::Thread).collect();
         pane.lanes.lift_to_top(lanes, Owner::Thread(chain.first.thread), timeline);
-        pane.view.frame(chain.span(), 85);
+        pane.view.frame(chain.span(), CHAIN_PERCENT);
         pane.move_cursor(chain.first.wake.time);
     }
     match purpose {

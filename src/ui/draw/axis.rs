@@ -1,4 +1,4 @@
-//! The time axis, with the cursor's time and the selection.
+//! Draws the time axis, with the cursor's time and the selection.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
@@ -25,22 +25,27 @@ pub fn draw(PaneContext { timeline, pane, .. }: PaneContext, layout: &PaneLayout
     let band = selected
         .filter(|span| span.touches(view.span()))
         .map(|span| view.nearest_column(span.from)..=view.nearest_column(span.to));
-    for column in band.clone().into_iter().flatten() {
-        plot.put(column, '━', Style::new().fg(theme::ACCENT));
+    if let Some(band) = &band {
+        for column in band.clone() {
+            plot.put(column, '━', Style::new().fg(theme::ACCENT));
+        }
     }
 
     let time = format!("{} s", units::seconds(clock.since_zero(pane.cursor), view.scale));
     let cursor = view.nearest_column(pane.cursor);
-    let (start, text) = match cursor + time.width() < view.columns {
-        true => (cursor, format!("▼{time}")),
-        false => (cursor.saturating_sub(time.width()), format!("{time}▼")),
+    let (start, text) = if cursor + time.width() < view.columns {
+        (cursor, format!("▼{time}"))
+    } else {
+        (cursor.saturating_sub(time.width()), format!("{time}▼"))
     };
+    // Ticks are a round number of nanoseconds apart, with room for a label and a gap.
     let spacing = view.scale.saturating_mul(time.width() as u64 + 6);
     let step = round_steps().find(|&step| step >= spacing).unwrap_or(spacing).min(i64::MAX as u64) as i64;
     let first = clock.since_zero(view.start).div_euclid(step);
     for nanos in (first..=first + view.columns as i64).map_while(|tick| tick.checked_mul(step)) {
         let Some(column) = view.column_of(clock.zero.shifted(nanos)) else { continue };
         let label = format!("╷{} s", units::seconds(nanos, step as u64));
+        // A tick is left out where it would touch the cursor's time or the selection.
         let is_clear = column + label.width() < start || column > start + text.width();
         let is_selected = band
             .as_ref()

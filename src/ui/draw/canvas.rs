@@ -1,4 +1,4 @@
-//! Writing into one row of the screen, clipped to it.
+//! Writes into one row of the screen, clipped to that row. Columns count from the row's left edge.
 
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
@@ -15,7 +15,7 @@ pub struct ScreenRow<'a> {
 }
 
 impl<'a> ScreenRow<'a> {
-    /// Row `number` of `area`. One that the area lacks takes writing and shows nothing.
+    /// Row `number` of `area`. If the area has no such row, writing to it does nothing.
     pub fn of(area: Rect, number: usize, buffer: &'a mut Buffer) -> ScreenRow<'a> {
         let area = if number < area.height.into() {
             Rect { y: area.y + number as u16, height: 1, ..area }
@@ -25,12 +25,12 @@ impl<'a> ScreenRow<'a> {
         ScreenRow { area: area.intersection(buffer.area), buffer }
     }
 
-    /// Just the columns that show time.
+    /// The part of the row that shows time.
     pub fn plot(&mut self, layout: &PaneLayout) -> ScreenRow<'_> {
         ScreenRow { area: self.area.intersection(layout.plot), buffer: self.buffer }
     }
 
-    /// Just the columns to their left, less a gap.
+    /// The part of the row for a lane's name: left of the plot, less a gap.
     pub fn names(&mut self, layout: &PaneLayout) -> ScreenRow<'_> {
         ScreenRow {
             area: Rect { width: layout.plot.x.saturating_sub(1).min(self.area.width), ..self.area },
@@ -38,7 +38,7 @@ impl<'a> ScreenRow<'a> {
         }
     }
 
-    /// A figure to their right, if there is room for one.
+    /// Writes a figure to the right of the plot, if the layout has room for figures.
     pub fn figure(&mut self, layout: &PaneLayout, text: &str, colour: Color) {
         if layout.plot.right() < self.area.right() {
             self.write(self.width().saturating_sub(text.width() + 1), text, Style::new().fg(colour));
@@ -63,7 +63,7 @@ impl<'a> ScreenRow<'a> {
         }
     }
 
-    /// Text that must be printable already. Returns the column after it.
+    /// Writes text, which must be printable already. Returns the column after it.
     pub fn write(&mut self, column: usize, text: &str, style: Style) -> usize {
         if column >= self.width() {
             return column;
@@ -75,21 +75,29 @@ impl<'a> ScreenRow<'a> {
         )
     }
 
+    /// Writes styled text. Returns the column after it.
     pub fn line(&mut self, column: usize, line: &Line) -> usize {
         line.spans
             .iter()
             .fold(column, |column, span| self.write(column, &span.content, line.style.patch(span.style)))
     }
 
-    /// Against the right edge, if that leaves everything before `column` alone.
+    /// Writes `line` against the right edge, if it then starts after `column`. Returns whether it did.
     pub fn line_at_right(&mut self, column: usize, line: &Line) -> bool {
-        let start = self.width().checked_sub(line.width() + 1).filter(|&start| start > column);
-        start.map(|start| self.line(start, line)).is_some()
+        match self.width().checked_sub(line.width() + 1) {
+            Some(start) if start > column => {
+                self.line(start, line);
+                true
+            }
+            _ => false,
+        }
     }
 
     pub fn style(&mut self, columns: impl Iterator<Item = usize>, style: Style) {
         for column in columns {
-            self.cell(column).map(|cell| cell.set_style(style));
+            if let Some(cell) = self.cell(column) {
+                cell.set_style(style);
+            }
         }
     }
 }

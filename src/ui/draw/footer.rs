@@ -1,4 +1,4 @@
-//! The last two lines: a message or a prompt, then the legend and key hints.
+//! Draws the last two lines of the screen: a message or a prompt, then the legend and the key hints.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
@@ -18,6 +18,10 @@ use crate::ui::pane::{PaneContext, Selection, Startup};
 use crate::ui::shell::{Modal, Prompt, PromptPurpose, Shell, Status};
 use crate::ui::theme;
 
+/// A narrower screen has only the key hints on its last line.
+const MIN_WIDTH_FOR_LEGEND: usize = 70;
+
+/// A line of keys, each followed by what it does.
 pub fn hints(keys: &[(&str, &str)]) -> Line<'static> {
     let spans = keys.iter().flat_map(|(key, action)| {
         ["  ".into(), (*key).to_owned().fg(theme::ACCENT).bold(), format!(" {action}").fg(theme::DIM)]
@@ -51,17 +55,19 @@ fn headline(PaneContext { document, timeline, pane }: PaneContext, width: usize)
     }
     let sentence = explain::trouble(timeline, worst) + " ";
     let is_final = pane.tour.troubles.fresh_answer(&document.reader).is_some() && !document.is_growing();
-    let (text, key) = match is_final {
-        false => (format!("So far: {sentence}"), ("!", "shows it.")),
-        true if sentence.width() + 20 > width => (sentence, ("Press !", "")),
-        true => (sentence, ("Press !", "to see it.")),
+    let (text, key) = if !is_final {
+        (format!("So far: {sentence}"), ("!", "shows it."))
+    } else if sentence.width() + 20 > width {
+        (sentence, ("Press !", ""))
+    } else {
+        (sentence, ("Press !", "to see it."))
     };
     let text = text.fg(if worst.is_notable() { theme::READY } else { theme::DIM });
     Some([text].into_iter().chain(hints(&[key])).collect())
 }
 
-/// Which trouble the cursor is at. Details says all about a delay, but knows nothing of sustained running.
-fn place_in_tour(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Line<'static>> {
+/// The rank of the trouble that the cursor is at. A long run is also described, since Details covers only delays.
+fn trouble_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Line<'static>> {
     let rank = pane.tour.visited?;
     let troubles = pane.tour.troubles.answer()?;
     let trouble =
@@ -73,19 +79,22 @@ fn place_in_tour(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Line
     Some(line)
 }
 
-/// Of the hit that the cursor is at: `3 of 21`, and what it is.
-fn place_in_search(context: PaneContext, width: usize) -> Option<(String, String)> {
+/// The hit that the cursor is at: its rank, as in `3 of 21`, and its description within `width`.
+fn hit_at_cursor(context: PaneContext, width: usize) -> Option<(String, String)> {
     let finder = &context.pane.finder;
     let activity = context.document.activity()?;
-    let place = finder.visited.filter(|_| finder.place == Some(context.pane.cursor))?;
-    let row = HitRow { activity, timeline: context.timeline, hit: finder.hits.get(place)? };
+    let index = finder.visited?;
+    if finder.visited_cursor != Some(context.pane.cursor) {
+        return None;
+    }
+    let row = HitRow { activity, timeline: context.timeline, hit: finder.hits.get(index)? };
     let what = [row.hit.kind().to_owned(), printable(&row.what()), row.whose()]
         .into_iter()
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
         .join(" · ");
     Some((
-        format!("{} of {}", units::count(place as u64 + 1), units::count(finder.hits.len() as u64)),
+        format!("{} of {}", units::count(index as u64 + 1), units::count(finder.hits.len() as u64)),
         shortened(&what, width),
     ))
 }
@@ -100,28 +109,27 @@ fn search_line(context: PaneContext, width: usize) -> Option<Line<'static>> {
         Some(_) => hints(&[("n", "next"), ("Esc", "stop")]),
         None => hints(&[("n", "next"), ("N", "previous"), ("Esc", "end")]),
     };
-    let place = place_in_search(
+    let position = hit_at_cursor(
         context,
         width.saturating_sub(keys.width() + progress.as_ref().map_or(0, String::len) + 24),
     );
-    if place.is_none() && progress.is_none() {
-        return finder
-            .is_working()
-            .then(|| "The search starts once the trace has loaded. Esc cancels it.".into())
-            .filter(|_| finder.awaited.is_some());
+    if position.is_none() && progress.is_none() {
+        let is_waiting = finder.is_working() && finder.awaited.is_some();
+        return is_waiting.then(|| "The search starts once the trace has loaded. Esc cancels it.".into());
     }
-    let place = place.map(|(rank, what)| [format!("{rank}  ").fg(theme::LIT), format!("{what}  ").into()]);
-    Some(
-        place
-            .into_iter()
-            .flatten()
-            .chain(progress.map(|progress| progress.fg(theme::DIM)))
-            .chain(keys)
-            .collect(),
-    )
+    let mut line = Line::default();
+    if let Some((rank, what)) = position {
+        line.push_span(format!("{rank}  ").fg(theme::LIT));
+        line.push_span(format!("{what}  "));
+    }
+    if let Some(progress) = progress {
+        line.push_span(progress.fg(theme::DIM));
+    }
+    line.extend(keys);
+    Some(line)
 }
 
-/// What the user may want next.
+/// What the status line shows when it has no message: work under way, or the keys that the user may want next.
 fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
     let pane = context.pane;
     if pane.trail.search.is_some() || pane.tour.awaited.is_some() {
@@ -166,26 +174,27 @@ fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
         ])),
         Selection::None if pane.shows_headline => headline(context, width),
         Selection::None => {
-            let place = place_in_tour(context);
+            let position = trouble_at_cursor(context);
             let mut keys = Vec::new();
             if !pane.finder.text.is_empty() {
                 keys.push(("n", "next found"));
             } else if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
-                keys.push(("n", if place.is_some() { "next" } else { "next trouble" }));
+                keys.push(("n", if position.is_some() { "next" } else { "next trouble" }));
             }
             if context.timeline.has_wake_ups {
                 keys.extend([("[", "waker"), ("]", "woken"), ("W", "chain")]);
             }
             keys.extend([("Backspace", "back"), ("0", "whole trace")]);
-            let place = place.unwrap_or_default();
-            while !keys.is_empty() && place.width() + hints(&keys).width() + 2 > width {
+            let position = position.unwrap_or_default();
+            while !keys.is_empty() && position.width() + hints(&keys).width() + 2 > width {
                 keys.pop();
             }
-            Some(place.into_iter().chain(hints(&keys)).collect())
+            Some(position.into_iter().chain(hints(&keys)).collect())
         }
     }
 }
 
+/// Returns where the text cursor is, if a prompt is open.
 pub fn draw(
     context: PaneContext,
     shell: &Shell,
@@ -225,12 +234,17 @@ pub fn draw(
         keys.insert(keys.len() - 2, ("*", "search"));
     }
     let mut row = ScreenRow::of(layout.footer, 0, buffer);
-    let end = if row.width() >= 70 { row.line(1, &legend()) } else { 0 };
-    (0..keys.len()).any(|skipped| row.line_at_right(end, &hints(&keys[skipped..])));
+    let end = if row.width() >= MIN_WIDTH_FOR_LEGEND { row.line(1, &legend()) } else { 0 };
+    // Hints are dropped from the left until the rest fit.
+    for skipped in 0..keys.len() {
+        if row.line_at_right(end, &hints(&keys[skipped..])) {
+            break;
+        }
+    }
     None
 }
 
-/// A long message grows upwards, over the panel.
+/// Draws a message on `line`. A long one grows upwards, over the panel.
 fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
     const MAX_LINES: usize = 4;
     let needed = message.width();
@@ -243,6 +257,7 @@ fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
     Paragraph::new(message).wrap(Wrap { trim: true }).render(area.inner(Margin::new(1, 0)), buffer);
 }
 
+/// Returns where the text cursor is, if it is on screen.
 fn draw_prompt(
     PaneContext { document, timeline, pane }: PaneContext,
     shell: &Shell,
@@ -305,13 +320,16 @@ fn draw_prompt(
 
     let mut row = ScreenRow::of(layout.status, 0, buffer);
     let start = row.write(0, &format!(" {label} "), Style::new().fg(theme::ACCENT).reversed().bold()) + 1;
-    let split = typed.char_indices().nth(prompt.input.cursor()).map_or(typed.len(), |(at, _)| at);
-    // As much of what precedes the text cursor as leaves it on screen.
+    let split = typed.char_indices().nth(prompt.input.cursor()).map_or(typed.len(), |(offset, _)| offset);
+    // Shows as much of the text before the cursor as leaves the cursor on screen.
     let mut room = row.width().saturating_sub(start + 2);
     let before = printable(&typed[..split]);
-    let fits =
-        |(_, c): &(usize, char)| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
-    let shown_from = before.char_indices().rev().take_while(fits).last().map_or(before.len(), |(at, _)| at);
+    let mut shown_from = before.len();
+    for (offset, c) in before.char_indices().rev() {
+        let Some(left) = room.checked_sub(c.width().unwrap_or(0)) else { break };
+        room = left;
+        shown_from = offset;
+    }
     let cursor = row.write(start, &before[shown_from..], Style::new());
     row.write(cursor, &printable(&typed[split..]), Style::new());
     (cursor < row.width()).then(|| Position::new(cursor as u16, layout.status.y))

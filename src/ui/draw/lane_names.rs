@@ -1,4 +1,4 @@
-//! What stands to the left of a lane.
+//! Draws the name to the left of each lane, with its indentation, its fold arrow and its id.
 
 use ratatui::style::Style;
 use runlane_model::activity::Holder;
@@ -14,16 +14,16 @@ use crate::ui::pane::groups::{GroupKey, ThreadGrouping};
 use crate::ui::pane::lanes::{Lane, LaneEntry, LaneRole, Lanes};
 use crate::ui::theme;
 
-/// Indentation stops where it would leave a name less than this.
+/// Indentation stops where it would leave a name fewer columns than this.
 const MIN_ROOM: usize = 18;
 
 struct LaneName {
-    /// A sign before it, such as the arrow of a fold.
+    /// A sign before the text, such as the arrow of a fold.
     lead: Option<char>,
     text: String,
-    /// What to show instead if that does not fit.
+    /// What to show if `text` does not fit.
     brief: Option<String>,
-    /// At the right edge.
+    /// A tid, a pid or a count, at the right edge.
     id: String,
     style: Style,
 }
@@ -140,10 +140,10 @@ fn name_of(entry: LaneEntry, context: PaneContext) -> LaneName {
     }
 }
 
-/// The lanes of the last jump are held in a bracket.
-fn bracket(lanes: &Lanes, at: usize) -> char {
-    let is_last = lanes.entries.get(at + 1).is_none_or(|next| next.role != LaneRole::Lifted);
-    match (at == 0, is_last) {
+/// The part of the bracket around the lifted lanes that goes beside the entry with this index.
+fn bracket(lanes: &Lanes, index: usize) -> char {
+    let is_last = lanes.entries.get(index + 1).is_none_or(|next| next.role != LaneRole::Lifted);
+    match (index == 0, is_last) {
         (true, true) => '→',
         (true, false) => '╭',
         (false, false) => '│',
@@ -151,35 +151,38 @@ fn bracket(lanes: &Lanes, at: usize) -> char {
     }
 }
 
-/// Of the entry at this place in the list.
-pub fn draw(context: PaneContext, at: usize, is_current: bool, strip: &mut ScreenRow) {
+/// Draws the name of the entry with this index.
+pub fn draw(context: PaneContext, index: usize, is_current: bool, row: &mut ScreenRow) {
     let lanes = &context.pane.lanes;
     let dim = Style::new().fg(theme::DIM);
-    let entry = lanes.entries[at];
+    let entry = lanes.entries[index];
     let name = name_of(entry, context);
     let style = if is_current { name.style.fg(theme::ACCENT).bold() } else { name.style };
     if is_current {
-        strip.put(0, '▌', style);
+        row.put(0, '▌', style);
     }
-    let mut start = 1 + (2 * entry.depth).min(strip.width().saturating_sub(MIN_ROOM).max(2));
+    let mut start = 1 + (2 * entry.depth).min(row.width().saturating_sub(MIN_ROOM).max(2));
     if entry.role == LaneRole::Lifted {
-        strip.put(start, bracket(lanes, at), Style::new().fg(theme::READY));
+        row.put(start, bracket(lanes, index), Style::new().fg(theme::READY));
         start += 2;
     } else if let Some(lead) = name.lead {
-        strip.put(start, lead, dim);
+        row.put(start, lead, dim);
         start += 2;
     }
-    let room = strip.width().saturating_sub(start + if name.id.is_empty() { 0 } else { name.id.len() + 1 });
-    let text = name.brief.as_ref().filter(|_| name.text.width() > room).unwrap_or(&name.text);
-    strip.write(start, &shortened_within(text, room), style);
-    strip.write(
-        strip.width().saturating_sub(name.id.len()).max(start),
+    let room = row.width().saturating_sub(start + if name.id.is_empty() { 0 } else { name.id.len() + 1 });
+    let text = match &name.brief {
+        Some(brief) if name.text.width() > room => brief,
+        _ => &name.text,
+    };
+    row.write(start, &shortened_within(text, room), style);
+    row.write(
+        row.width().saturating_sub(name.id.len()).max(start),
         &name.id,
         if is_current { style } else { dim },
     );
 }
 
-/// What stands in the place of an open heading's cells: in a tree, its command line.
+/// The text that an unfolded heading has instead of cells: in a tree, its process's command line.
 pub fn remark(PaneContext { timeline, pane, .. }: PaneContext, lane: Lane) -> String {
     match lane {
         Lane::Group(GroupKey::Process(Some(process)))

@@ -1,4 +1,4 @@
-//! The lanes, with the selection, the cursor and wake-up links over them.
+//! Draws the lanes from their cached cells, and over them any highlight, the selection, the cursor and wake-up links.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
@@ -21,51 +21,51 @@ pub fn draw(context: PaneContext, has_focus: bool, layout: &PaneLayout, buffer: 
     let pane = context.pane;
     let lanes = &context.pane.lanes;
     for (number, entry) in lanes.visible().iter().enumerate() {
-        let mut strip = ScreenRow::of(layout.lanes, number, buffer);
-        let at = lanes.scroll + number;
-        let is_current = at == lanes.current;
-        lane_names::draw(context, at, is_current && has_focus, &mut strip.names(layout));
+        let mut screen_row = ScreenRow::of(layout.lanes, number, buffer);
+        let index = lanes.scroll + number;
+        let is_current = index == lanes.current;
+        lane_names::draw(context, index, is_current && has_focus, &mut screen_row.names(layout));
         match pane.cells.get(entry.lane) {
             Some(cells) => {
                 if let Some((figure, colour)) = &cells.figure {
-                    strip.figure(layout, figure, *colour);
+                    screen_row.figure(layout, figure, *colour);
                 }
-                draw_cells(cells, lanes.thread(), &mut strip.plot(layout));
+                draw_cells(cells, lanes.thread(), &mut screen_row.plot(layout));
                 if let Some(places) = pane.highlight.places() {
-                    draw_highlight(pane, places, entry.lane, &mut strip.plot(layout));
+                    draw_highlight(pane, places, entry.lane, &mut screen_row.plot(layout));
                 } else if let Some(path) = &pane.findings.critical_path {
-                    draw_path(pane, path, entry.lane, &mut strip.plot(layout));
+                    draw_path(pane, path, entry.lane, &mut screen_row.plot(layout));
                 }
             }
             None => {
-                _ = strip.plot(layout).write(
-                    0,
-                    &lane_names::remark(context, entry.lane),
-                    Style::new().fg(theme::DIM),
-                )
+                let remark = lane_names::remark(context, entry.lane);
+                screen_row.plot(layout).write(0, &remark, Style::new().fg(theme::DIM));
             }
         }
-        draw_selection_and_cursor(pane, is_current, &mut strip.plot(layout));
+        draw_selection_and_cursor(pane, is_current, &mut screen_row.plot(layout));
     }
-    pane.trail.links.iter().for_each(|link| draw_link(pane, link, layout, buffer));
+    for link in &pane.trail.links {
+        draw_link(pane, link, layout, buffer);
+    }
 
     let hidden_below = lanes.entries.len().saturating_sub(lanes.scroll + lanes.height);
     for (number, arrow, hidden) in
         [(0, '↑', lanes.scroll), (lanes.height.saturating_sub(1), '↓', hidden_below)]
     {
-        let mut strip = ScreenRow::of(layout.lanes, number, buffer);
+        let mut screen_row = ScreenRow::of(layout.lanes, number, buffer);
         if hidden > 0 && layout.plot.right() < layout.lanes.right() {
-            strip.put(strip.width().saturating_sub(1), arrow, Style::new().fg(theme::ACCENT));
+            screen_row.put(screen_row.width().saturating_sub(1), arrow, Style::new().fg(theme::ACCENT));
         }
     }
     if !lanes.arrangement.filter_text.is_empty() && !context.document.is_growing() && !lanes.has_matches() {
-        let mut strip = ScreenRow::of(layout.lanes, lanes.visible().len(), buffer);
-        strip.write(1, "No thread matches the filter. Esc clears it.", Style::new().fg(theme::READY));
+        let mut screen_row = ScreenRow::of(layout.lanes, lanes.visible().len(), buffer);
+        screen_row.write(1, "No thread matches the filter. Esc clears it.", Style::new().fg(theme::READY));
     }
 }
 
-/// What the panel has chosen stands out, and all else fades.
+/// Lights up the cells in which the highlighted code occurs, and fades all others.
 fn draw_highlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut ScreenRow) {
+    /// Of a folded group, only this many threads are looked at.
     const MAX_SEARCHED: usize = 64;
     let threads: Vec<ThreadIndex> = match lane {
         Lane::Group(key) => pane
@@ -80,27 +80,28 @@ fn draw_highlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut ScreenRow
     };
     for column in 0..pane.view.columns {
         let is_lit = threads.iter().any(|&thread| places.touch(thread, pane.view.cell(column)));
-        match plot.cell(column) {
-            Some(cell) if is_lit && matches!(cell.symbol(), "─" | "∙") => {
-                _ = cell.set_char('━').set_style(Style::new().fg(theme::LIT).bold())
-            }
-            Some(cell) if is_lit => _ = cell.set_style(Style::new().fg(theme::LIT).bold()),
-            Some(cell) => _ = cell.set_fg(theme::WAITING),
-            None => {}
+        let Some(cell) = plot.cell(column) else { continue };
+        if !is_lit {
+            cell.set_fg(theme::WAITING);
+            continue;
         }
+        if matches!(cell.symbol(), "─" | "∙") {
+            cell.set_char('━');
+        }
+        cell.set_style(Style::new().fg(theme::LIT).bold());
     }
 }
 
-/// Its running and waiting are lit, and a line runs under the rest.
+/// Draws a critical path over a thread's lane. Running and waiting on the path are lit, and the rest is underlined.
 fn draw_path(pane: &Pane, path: &CriticalPath, lane: Lane, plot: &mut ScreenRow) {
     let Some(thread) = lane.state_owner().and_then(Owner::thread) else { return };
     for column in (0..pane.view.columns).filter(|&column| path.passes(thread, pane.view.cell(column))) {
         let Some(cell) = plot.cell(column) else { continue };
         match cell.symbol() {
-            "─" | "═" => _ = cell.set_char('━').set_style(Style::new().fg(theme::LIT).bold()),
-            _ if cell.fg == theme::RUNNING => _ = cell.set_style(Style::new().fg(theme::LIT).underlined()),
-            _ => _ = cell.set_style(Modifier::UNDERLINED),
-        }
+            "─" | "═" => cell.set_char('━').set_style(Style::new().fg(theme::LIT).bold()),
+            _ if cell.fg == theme::RUNNING => cell.set_style(Style::new().fg(theme::LIT).underlined()),
+            _ => cell.set_style(Modifier::UNDERLINED),
+        };
     }
 }
 
@@ -115,19 +116,20 @@ fn draw_selection_and_cursor(pane: &Pane, is_current: bool, plot: &mut ScreenRow
         }
     }
     let Some(cell) = view.column_of(pane.cursor).and_then(|column| plot.cell(column)) else { return };
-    match cell.symbol() {
-        " " | "─" | "∙" if !cell.modifier.contains(Modifier::REVERSED) => {
-            cell.set_char(if is_current { '┃' } else { '│' }).set_fg(theme::ACCENT);
-        }
-        _ if !is_current => {}
+    let is_empty = matches!(cell.symbol(), " " | "─" | "∙") && !cell.modifier.contains(Modifier::REVERSED);
+    if is_empty {
+        cell.set_char(if is_current { '┃' } else { '│' }).set_fg(theme::ACCENT);
+    } else if is_current {
         // The cursor must not paint over the very thing that it points at.
-        _ if cell.fg == theme::EXIT => _ = cell.set_style(Modifier::REVERSED),
-        _ if cell.fg == theme::READY => _ = cell.set_style(Modifier::UNDERLINED),
-        _ => _ = cell.set_fg(theme::ACCENT).set_style(Modifier::UNDERLINED),
+        match cell.fg {
+            theme::EXIT => cell.set_style(Modifier::REVERSED),
+            theme::READY => cell.set_style(Modifier::UNDERLINED),
+            _ => cell.set_fg(theme::ACCENT).set_style(Modifier::UNDERLINED),
+        };
     }
 }
 
-/// On a CPU, the CPU slices of the `current` thread stand out.
+/// Draws a lane's cells and labels. On a CPU's lane, the time of the `current` thread stands out.
 fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut ScreenRow) {
     let colour_at = |column: usize| match cells.cells.get(column) {
         Some(cell) if cell.thread.is_some() && cell.thread == current => theme::ACCENT,
@@ -144,7 +146,7 @@ fn draw_cells(cells: &LaneCells, current: Option<ThreadIndex>, plot: &mut Screen
     }
 }
 
-/// A line from the waker's lane to the woken one's, as far as they are on screen.
+/// Draws a line from the waker's lane to the woken thread's, as far as they are on screen.
 fn draw_link(pane: &Pane, link: &Woken, layout: &PaneLayout, buffer: &mut Buffer) {
     let lanes = &pane.lanes;
     let row_of = |thread: ThreadIndex| lanes.position(Lane::of(Owner::Thread(thread)));

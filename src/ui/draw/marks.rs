@@ -1,4 +1,4 @@
-//! Two lanes of marks: the user's, and below them the recording's own.
+//! Draws the two rows of marks: the user's, and below them the recording's own.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
@@ -38,44 +38,51 @@ pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &Pane
     }
 }
 
-/// The longest of the marks that start in a column.
-struct Head<'a> {
+/// The mark that is drawn and labelled for a column: the longest of those that start there.
+struct ColumnMark<'a> {
     column: usize,
     mark: &'a Mark,
-    /// How many start there. It is 0 for one that began before the view.
+    /// How many marks start in the column. It is 0 for a mark that began before the view.
     count: usize,
 }
 
-/// A mark before the trace counts as at its start.
-fn heads(view: Viewport, marks: VisibleMarks) -> Vec<Head> {
+/// One entry for each column in which marks start. A mark outside the trace counts as at its nearer end.
+fn column_marks(view: Viewport, marks: VisibleMarks) -> Vec<ColumnMark> {
     const MAX_COMPARED: usize = 64;
-    let mut heads = Vec::new();
+    let mut column_marks = Vec::new();
     let mut first = if view.start == view.whole.from { 0 } else { marks.count_before(view.start) };
     for column in 0..view.columns {
         let is_last = view.time_at(column + 1) > view.whole.to;
         let end = if is_last { marks.len() } else { marks.count_before(view.time_at(column + 1)) };
-        let longest =
-            (first..end).take(MAX_COMPARED).map(|at| marks.get(at)).max_by_key(|mark| mark.span().nanos());
-        heads.extend(longest.map(|mark| Head { column, mark, count: end - first }));
+        let longest = (first..end)
+            .take(MAX_COMPARED)
+            .map(|index| marks.get(index))
+            .max_by_key(|mark| mark.span().nanos());
+        column_marks.extend(longest.map(|mark| ColumnMark { column, mark, count: end - first }));
         first = end;
     }
-    heads
+    column_marks
 }
 
+/// `point` is the glyph for a mark that is no wider than a cell.
 fn draw_lane(plot: &mut ScreenRow, view: Viewport, marks: VisibleMarks, style: Style, point: char) {
-    let mut heads = heads(view, marks);
+    let mut column_marks = column_marks(view, marks);
     let last_column = |mark: &Mark| view.nearest_column(mark.span().to);
-    let all = marks.reaching(view.start).chain(heads.iter().map(|head| head.mark));
-    for mark in all.filter(|mark| mark.end.is_some()) {
-        (view.nearest_column(mark.time)..=last_column(mark)).for_each(|column| plot.put(column, '─', style));
-        view.column_of(mark.span().to).inspect(|&column| plot.put(column, '┤', style));
+    let in_view = marks.reaching(view.start).chain(column_marks.iter().map(|entry| entry.mark));
+    for mark in in_view.filter(|mark| mark.end.is_some()) {
+        for column in view.nearest_column(mark.time)..=last_column(mark) {
+            plot.put(column, '─', style);
+        }
+        if let Some(column) = view.column_of(mark.span().to) {
+            plot.put(column, '┤', style);
+        }
     }
     if let Some(innermost) = marks.reaching(view.start).last()
-        && heads.first().is_none_or(|head| head.column > 0)
+        && column_marks.first().is_none_or(|entry| entry.column > 0)
     {
-        heads.insert(0, Head { column: 0, mark: innermost, count: 0 });
+        column_marks.insert(0, ColumnMark { column: 0, mark: innermost, count: 0 });
     }
-    for (at, &Head { column, mark, count }) in heads.iter().enumerate() {
+    for (index, &ColumnMark { column, mark, count }) in column_marks.iter().enumerate() {
         let is_wide = last_column(mark) > column;
         let glyph = match (count, is_wide) {
             (0, _) => '─',
@@ -89,7 +96,7 @@ fn draw_lane(plot: &mut ScreenRow, view: Viewport, marks: VisibleMarks, style: S
             mark.id.map(|id| format!("{id} ")).unwrap_or_default(),
             printable(&mark.text)
         );
-        let next = heads.get(at + 1).map_or(view.columns, |next| next.column);
+        let next = column_marks.get(index + 1).map_or(view.columns, |next| next.column);
         // A label that does not fit within its range goes after it, if there is more room there.
         let inside = last_column(mark).min(next).saturating_sub(column + 1);
         let after = next.saturating_sub(last_column(mark) + 2);

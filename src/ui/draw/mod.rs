@@ -1,4 +1,4 @@
-//! Painting, a file for each part of the screen. It changes nothing and queries no lane.
+//! Painting, with a file for each part of the screen. It changes nothing and queries no lane.
 
 mod axis;
 pub mod canvas;
@@ -19,16 +19,16 @@ use ratatui::layout::Position;
 use super::app::App;
 use super::shell::Modal;
 
-/// Returns where the text cursor is, if the user is typing.
+/// Draws the whole screen. Returns where the text cursor is, if the user is typing.
 pub fn screen(app: &App, buffer: &mut Buffer) -> Option<Position> {
-    for (at, layout) in app.layout.panes.iter().enumerate() {
-        app.with_context(at, |context| {
-            title::draw(context, at == app.focus, layout.title, buffer);
+    for (index, layout) in app.layout.panes.iter().enumerate() {
+        app.with_context(index, |context| {
+            title::draw(context, index == app.focus, layout.title, buffer);
             overview::draw(context, layout, buffer);
             if context.pane.version > 0 {
                 axis::draw(context, layout, buffer);
                 marks::draw(context, layout, buffer);
-                lanes::draw(context, at == app.focus, layout, buffer);
+                lanes::draw(context, index == app.focus, layout, buffer);
             }
         });
     }
@@ -38,7 +38,7 @@ pub fn screen(app: &App, buffer: &mut Buffer) -> Option<Position> {
         dock.panel().draw(context, app.panel_area().intersection(buffer.area), buffer);
         let cursor = footer::draw(context, &app.shell, &app.layout, buffer);
         match &app.shell.modal {
-            Some(Modal::Overlay(open)) => overlay::draw(open, context, app.theme, buffer),
+            Some(Modal::Overlay(open_overlay)) => overlay::draw(open_overlay, context, app.theme, buffer),
             _ => cursor,
         }
     });

@@ -1,4 +1,4 @@
-//! The help and the facts about the trace, in a box over the lanes.
+//! Draws the box over the lanes that holds the help, the facts about the trace, or a source file.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
@@ -14,14 +14,17 @@ use crate::ui::pane::PaneContext;
 use crate::ui::shell::{Overlay, OverlayPage, SourceFile};
 use crate::ui::theme::{self, Theme};
 
+/// The width of the keys' names in a line of the help.
 const KEYS_WIDTH: usize = 11;
+/// The width of one column of the help.
 const COLUMN_WIDTH: usize = 44;
-/// The border and the padding.
+/// The room that the border and the padding take.
 const FRAME: Size = Size::new(4, 2);
 const SEARCH_LABEL: &str = "Find: ";
 const SOURCE_WIDTH: usize = 128;
 const SHOWN_MATCHES: usize = 12;
 
+/// A line of the help: keys or glyphs, and their meaning.
 fn entry(keys: Text<'static>, meaning: &str) -> Line<'static> {
     let keys = padded(&keys.content, KEYS_WIDTH, false).set_style(keys.style);
     Line::from(vec![keys, padded(meaning, COLUMN_WIDTH - KEYS_WIDTH, false).into()])
@@ -42,7 +45,7 @@ fn help(context: PaneContext, theme: Theme, width: usize) -> Vec<Line<'static>> 
     };
     let mut sections: Vec<Vec<Line>> = KEY_MAP.into_iter().map(section).collect();
     let stalled: String = "▁▃▅".chars().map(|bar| theme.stalled_bar(bar)).collect();
-    sections.push(vec![
+    let mut legend = vec![
         heading("Read a lane"),
         entry("▁▃▅█".fg(theme::RUNNING), "share of the cell spent running"),
         entry(stalled.fg(theme::READY), "the same, with a delay too"),
@@ -53,20 +56,19 @@ fn help(context: PaneContext, theme: Theme, width: usize) -> Vec<Line<'static>> 
         entry("× 3".fg(theme::EXIT), "an exit; three in one cell"),
         entry("● ▼ ◆".fg(theme::MARK), "waker, woken; woken by no lane"),
         entry("mouse".fg(theme::ACCENT), "click, drag to select, wheel"),
-    ]);
+    ];
     if context.document.activity().is_some_and(|activity| !activity.is_empty()) {
-        sections.last_mut().into_iter().for_each(|legend| {
-            legend.extend([
-                entry("▓▓".fg(theme::INTERRUPT), "a quarter or more in interrupts"),
-                entry("▪▪ ◇".fg(theme::SLICES[0][0]), "narrow slices; an instant"),
-                entry("⣀⠤⠶⠉".fg(theme::COUNTER), "a counter, least to greatest"),
-            ])
-        });
+        legend.extend([
+            entry("▓▓".fg(theme::INTERRUPT), "a quarter or more in interrupts"),
+            entry("▪▪ ◇".fg(theme::SLICES[0][0]), "narrow slices; an instant"),
+            entry("⣀⠤⠶⠉".fg(theme::COUNTER), "a counter, least to greatest"),
+        ]);
     }
+    sections.push(legend);
     side_by_side(sections, (width / COLUMN_WIDTH).clamp(1, 3))
 }
 
-/// In columns of about one height, with no section split.
+/// Lays sections out in `count` columns of about the same height, with no section split.
 fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'static>> {
     let share = sections.iter().map(Vec::len).sum::<usize>().div_ceil(count);
     let mut columns = vec![Vec::new(); count];
@@ -77,20 +79,20 @@ fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'st
         columns[middle / share].extend(section);
     }
     let height = columns.iter().map(Vec::len).max().unwrap_or(0);
-    columns.iter_mut().for_each(|column| column.resize(height, heading("")));
+    for column in &mut columns {
+        column.resize(height, heading(""));
+    }
     (0..height).map(|line| columns.iter().flat_map(|column| column[line].clone()).collect()).collect()
 }
 
-/// The box keeps its size as the matches change.
+/// The lines of a search of the help. They are padded, so that the box keeps its size as the matches change.
 fn matches(text: &str, chosen: usize, context: PaneContext) -> Vec<Line<'static>> {
     let mut lines = vec![Line::from(vec![SEARCH_LABEL.fg(theme::DIM), printable(text).into()])];
     let found = keys::search(text, context);
     let shown = found.iter().enumerate().skip((chosen + 1).saturating_sub(SHOWN_MATCHES)).take(SHOWN_MATCHES);
-    lines.extend(
-        shown.map(
-            |(at, binding)| if at == chosen { key_entry(binding).reversed() } else { key_entry(binding) },
-        ),
-    );
+    lines.extend(shown.map(
+        |(index, binding)| if index == chosen { key_entry(binding).reversed() } else { key_entry(binding) },
+    ));
     if found.is_empty() {
         lines.push("No key matches.".fg(theme::DIM).into());
     }
@@ -98,13 +100,15 @@ fn matches(text: &str, chosen: usize, context: PaneContext) -> Vec<Line<'static>
     lines
 }
 
+/// The page about the trace: labelled facts, each wrapped beside its label.
 fn facts(PaneContext { document, timeline, .. }: PaneContext, width: usize) -> Vec<Line<'static>> {
     const LABEL_WIDTH: usize = 11;
-    let Some(trace) = document.trace.as_ref().filter(|_| !document.is_growing()) else {
-        return vec!["The trace is still loading.".into()];
+    let trace = match &document.trace {
+        Some(trace) if !document.is_growing() => trace,
+        _ => return vec!["The trace is still loading.".into()],
     };
     let mut lines = Vec::new();
-    let of_stacks = document.stacks.loaded.iter().flat_map(|stacks| stacks.facts.clone());
+    let stack_facts = document.stacks.loaded.iter().flat_map(|stacks| stacks.facts.clone());
     let failure = document
         .stacks
         .failure
@@ -116,15 +120,12 @@ fn facts(PaneContext { document, timeline, .. }: PaneContext, width: usize) -> V
         });
     for (label, value) in unloaded
         .chain(info::facts(trace, timeline, document.book.marks.len()))
-        .chain(of_stacks)
+        .chain(stack_facts)
         .chain(failure)
         .chain(document.activity_loader.facts())
     {
-        let mut line = Line::from(padded(label, LABEL_WIDTH, false).fg(if label == "problem" {
-            theme::READY
-        } else {
-            theme::DIM
-        }));
+        let colour = if label == "problem" { theme::READY } else { theme::DIM };
+        let mut line = Line::from(padded(label, LABEL_WIDTH, false).fg(colour));
         for word in value.split(' ') {
             if line.width() + word.width() >= width.min(100) && line.width() > LABEL_WIDTH {
                 lines.push(std::mem::replace(&mut line, " ".repeat(LABEL_WIDTH).into()));
@@ -140,9 +141,10 @@ fn source_lines(source: &SourceFile, width: usize) -> Vec<Line<'static>> {
     let line = |(number, text): &(u32, String)| {
         let text =
             padded(&printable(&text.replace('\t', "    ")), width.min(SOURCE_WIDTH).saturating_sub(8), false);
-        match *number == source.line {
-            true => Line::from(format!("▌{number:>5}  {text}").fg(theme::ACCENT).bold()),
-            false => Line::from(vec![format!(" {number:>5}  ").fg(theme::DIM), text.into()]),
+        if *number == source.line {
+            Line::from(format!("▌{number:>5}  {text}").fg(theme::ACCENT).bold())
+        } else {
+            Line::from(vec![format!(" {number:>5}  ").fg(theme::DIM), text.into()])
         }
     };
     source.lines.iter().map(line).collect()
@@ -164,11 +166,12 @@ fn content(
     }
 }
 
+/// How many of `count` lines do not fit on the screen.
 fn hidden_lines(count: usize, screen: Size) -> usize {
     count.saturating_sub(screen.height.saturating_sub(FRAME.height).into())
 }
 
-/// The most that [`Overlay::line`] can be.
+/// The greatest value that [`Overlay::line`] can have on this page.
 pub fn last_line(page: &OverlayPage, context: PaneContext, screen: Size) -> usize {
     match page {
         OverlayPage::HelpSearch(input) => keys::search(input.value(), context).len().saturating_sub(1),
@@ -178,21 +181,21 @@ pub fn last_line(page: &OverlayPage, context: PaneContext, screen: Size) -> usiz
     }
 }
 
-/// Returns where the text cursor is, in a search.
-pub fn draw(open: &Overlay, context: PaneContext, theme: Theme, buffer: &mut Buffer) -> Option<Position> {
+/// Returns where the text cursor is, in a search of the help.
+pub fn draw(overlay: &Overlay, context: PaneContext, theme: Theme, buffer: &mut Buffer) -> Option<Position> {
     let screen = buffer.area.as_size();
-    let lines = content(&open.page, open.line, context, theme, screen);
+    let lines = content(&overlay.page, overlay.line, context, theme, screen);
     let width = (lines.iter().map(Line::width).max().unwrap_or(0) + usize::from(FRAME.width))
         .min(screen.width.into()) as u16;
     let height = (lines.len() + usize::from(FRAME.height)).min(screen.height.into()) as u16;
     let area = Rect::new((screen.width - width) / 2, (screen.height - height) / 2, width, height);
     let hidden = hidden_lines(lines.len(), screen);
     let closing = if hidden > 0 { "↑ ↓ scroll, other keys close" } else { "other keys close" };
-    let (title, hint, scroll) = match &open.page {
-        OverlayPage::Help => (" Keys ".to_owned(), format!(" / finds, {closing} "), open.line.min(hidden)),
+    let (title, hint, scroll) = match &overlay.page {
+        OverlayPage::Help => (" Keys ".to_owned(), format!(" / finds, {closing} "), overlay.line.min(hidden)),
         OverlayPage::HelpSearch(_) => (" Keys ".to_owned(), " Enter runs it, Esc closes ".to_owned(), 0),
         OverlayPage::Source(source) => {
-            let place = printable(&format!("{}:{}", source.path.display(), source.line));
+            let location = printable(&format!("{}:{}", source.path.display(), source.line));
             let warning = if source.may_have_changed {
                 "changed since the build, so the line may be wrong · "
             } else {
@@ -202,13 +205,15 @@ pub fn draw(open: &Overlay, context: PaneContext, theme: Theme, buffer: &mut Buf
                 format!(
                     " {warning}{} · {} ",
                     source.function,
-                    shortened_within(&place, 60 - warning.len() / 2)
+                    shortened_within(&location, 60 - warning.len() / 2)
                 ),
                 format!(" E edits, {closing} "),
-                open.line.min(hidden),
+                overlay.line.min(hidden),
             )
         }
-        OverlayPage::Info => (" About this trace ".to_owned(), format!(" {closing} "), open.line.min(hidden)),
+        OverlayPage::Info => {
+            (" About this trace ".to_owned(), format!(" {closing} "), overlay.line.min(hidden))
+        }
     };
     let block = Block::bordered()
         .border_type(BorderType::Rounded)
@@ -219,7 +224,7 @@ pub fn draw(open: &Overlay, context: PaneContext, theme: Theme, buffer: &mut Buf
     let inner = block.inner(area);
     Clear.render(area, buffer);
     Paragraph::new(lines).block(block).scroll((scroll as u16, 0)).render(area, buffer);
-    let OverlayPage::HelpSearch(input) = &open.page else { return None };
+    let OverlayPage::HelpSearch(input) = &overlay.page else { return None };
     let column = (SEARCH_LABEL.len() + input.visual_cursor()).min(inner.width.into()) as u16;
     Some(Position::new(inner.x + column, inner.y)).filter(|&cursor| inner.contains(cursor))
 }

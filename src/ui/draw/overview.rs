@@ -1,4 +1,4 @@
-//! Load over the whole trace: threads running above threads ready, each up to a scale that it states.
+//! Draws the two rows that show the load over the whole trace: how many threads are running, and how many are ready.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
@@ -12,25 +12,28 @@ use crate::ui::pane::PaneContext;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
-/// One thread ready beside many that run should show, but not as a full bar.
+/// The ready row's scale is at least this, or else the running row's, so that one ready thread beside many running
+/// ones is no full bar.
 const MIN_READY_SCALE: f64 = 4.0;
 
 struct LoadSeries {
     name: &'static str,
     colour: Color,
-    /// Of threads, for each column.
+    /// The mean number of threads in each column.
     means: Vec<f64>,
-    /// A bar shows above the first, and is full at the second.
-    least: f64,
+    /// A mean must exceed this to get a bar.
+    threshold: f64,
+    /// The mean at which a bar is full.
     top: f64,
 }
 
-fn top_of(means: &[f64], min_nanos: f64) -> f64 {
+/// The whole number that the highest mean rounds up to, or at least `min_top`.
+fn top_of(means: &[f64], min_top: f64) -> f64 {
     // Rounding in the sums must not turn 4 into 5.
-    (means.iter().copied().fold(min_nanos, f64::max) - 1e-6).ceil()
+    (means.iter().copied().fold(min_top, f64::max) - 1e-6).ceil()
 }
 
-/// From the weights of samples in equal parts of `span`.
+/// The mean number of running threads in each column of `whole`, from the samples' weights in equal `parts` of `span`.
 fn sampled_load(parts: &[u64], span: Span, whole: Viewport) -> Vec<f64> {
     let mut means = vec![0.0; whole.columns];
     for (part, &weight) in parts.iter().enumerate() {
@@ -57,28 +60,34 @@ pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &Pane
     });
     let running_top = top_of(&running, 1.0);
     let ready_top = top_of(&ready, running_top.min(MIN_READY_SCALE));
-    let both = [
-        LoadSeries { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
+    let rows = [
+        LoadSeries {
+            name: "running",
+            colour: theme::RUNNING,
+            means: running,
+            threshold: 0.0,
+            top: running_top,
+        },
         LoadSeries {
             name: "ready",
             colour: theme::READY,
             means: ready,
-            least: theme::NOTABLE_MEAN,
+            threshold: theme::NOTABLE_MEAN,
             top: ready_top,
         },
     ];
-    for (number, series) in both.iter().enumerate() {
-        let mut strip = ScreenRow::of(layout.overview, number, buffer);
+    for (number, series) in rows.iter().enumerate() {
+        let mut row = ScreenRow::of(layout.overview, number, buffer);
         let style = Style::new().fg(series.colour);
-        let mut names = strip.names(layout);
+        let mut names = row.names(layout);
         names.write(1, series.name, style);
         if timeline.shows_scheduling() || sampled.is_some() && number == 0 {
             names.write(9, &format!("0-{}", units::count(series.top as u64)), Style::new().fg(theme::DIM));
             let mean = series.means.iter().sum::<f64>() / series.means.len().max(1) as f64;
-            strip.figure(layout, &format!("{mean:.2}"), theme::DIM);
+            row.figure(layout, &format!("{mean:.2}"), theme::DIM);
         }
-        let mut plot = strip.plot(layout);
-        for (column, &mean) in series.means.iter().enumerate().filter(|&(_, &mean)| mean > series.least) {
+        let mut plot = row.plot(layout);
+        for (column, &mean) in series.means.iter().enumerate().filter(|&(_, &mean)| mean > series.threshold) {
             plot.put(column, theme::bar_of(mean, series.top), style);
         }
         if !pane.view.is_whole() {
@@ -87,6 +96,7 @@ pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &Pane
     }
 }
 
+/// Brackets the part of the trace that the lanes show.
 fn bracket_view(plot: &mut ScreenRow, view: Viewport) {
     let whole = Viewport::new(view.whole, view.columns);
     let style = Style::new().fg(theme::ACCENT).bold();

@@ -1,4 +1,4 @@
-//! Wrapped sentences in a panel.
+//! Draws wrapped sentences in a panel.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -9,9 +9,10 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 use super::canvas::ScreenRow;
 use crate::ui::theme;
 
-/// An ellipsis at the end of the last line says that there is more.
+/// If `lines` do not all fit in `area`, the last row ends with an ellipsis.
 pub fn draw(lines: Vec<Line>, area: Rect, buffer: &mut Buffer) {
     let paragraph = Paragraph::new(lines).wrap(Wrap { trim: true });
+    // Rendering the first row that is out of sight shows whether there is any.
     let mut next_line = Buffer::empty(Rect::new(0, 0, area.width, 1));
     paragraph.clone().scroll((area.height, 0)).render(next_line.area, &mut next_line);
     paragraph.render(area, buffer);

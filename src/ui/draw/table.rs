@@ -1,4 +1,4 @@
-//! The rows of a list panel.
+//! Draws a table in a panel: a heading, the columns' titles, the rows on screen, and a footer.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -11,45 +11,51 @@ use crate::report::table::{Heading, Kind};
 use crate::report::text::{padded, shortened_within};
 use crate::ui::theme;
 
+/// The spaces between columns.
 const GAP: usize = 2;
 
 pub struct TableView<'a> {
+    /// The line above the table.
     pub heading: &'a str,
     /// `3 of 100`, if not all rows are on screen.
     pub position: Option<String>,
+    /// The columns' titles and kinds.
     pub headings: &'a [Heading],
+    /// The title of the column that the rows are sorted by.
     pub sorted_by: &'a str,
-    /// Those on screen.
+    /// The cells of the rows on screen.
     pub rows: Vec<Vec<String>>,
+    /// An index into `rows`.
     pub chosen: usize,
     pub footer: Option<&'a str>,
 }
 
-struct Fitted {
-    /// Its place in a row.
-    at: usize,
+struct FittedColumn {
+    /// The column's index in a row.
+    index: usize,
     heading: Heading,
     width: usize,
 }
 
-/// The columns that fit. The sorted one always does.
-fn fitted(view: &TableView, room: usize) -> Vec<Fitted> {
-    let measure = |(at, &heading): (usize, &Heading)| {
-        let widest = view.rows.iter().map(|row| row[at].width()).max().unwrap_or(0);
+/// The columns that fit in `room`. Numeric columns are dropped from the right, but never the sorted one.
+fn fitted(view: &TableView, room: usize) -> Vec<FittedColumn> {
+    let measure = |(index, &heading): (usize, &Heading)| {
+        let widest = view.rows.iter().map(|row| row[index].width()).max().unwrap_or(0);
         let width = match heading.kind {
-            Kind::Text(most) => widest.min(most),
+            Kind::Text(max_width) => widest.min(max_width),
             Kind::Duration => widest.max(7),
             _ => widest,
         };
-        Fitted {
-            at,
+        FittedColumn {
+            index,
             heading,
             width: width.max(heading.title.len() + usize::from(heading.title == view.sorted_by)),
         }
     };
-    let mut columns: Vec<Fitted> = view.headings.iter().enumerate().map(measure).collect();
-    let used = |columns: &[Fitted]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
-    let is_spare = |column: &Fitted| column.heading.title != view.sorted_by && column.heading.is_numeric();
+    let mut columns: Vec<FittedColumn> = view.headings.iter().enumerate().map(measure).collect();
+    let used = |columns: &[FittedColumn]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
+    let is_spare =
+        |column: &FittedColumn| column.heading.title != view.sorted_by && column.heading.is_numeric();
     while used(&columns) > room + GAP
         && let Some(spare) = columns.iter().rposition(is_spare)
     {
@@ -82,7 +88,7 @@ fn draw_rows(view: &TableView, area: Rect, buffer: &mut Buffer) {
     let dim = Style::new().fg(theme::DIM);
     let accent = Style::new().fg(theme::ACCENT);
     let mut x = 1;
-    for Fitted { at, heading, width } in fitted(view, usize::from(area.width).saturating_sub(1)) {
+    for FittedColumn { index, heading, width } in fitted(view, usize::from(area.width).saturating_sub(1)) {
         let (title, style) = if heading.title == view.sorted_by {
             (format!("▾{}", heading.title), dim.bold())
         } else {
@@ -90,9 +96,9 @@ fn draw_rows(view: &TableView, area: Rect, buffer: &mut Buffer) {
         };
         ScreenRow::of(area, 1, buffer).write(x, &padded(&title, width, heading.is_numeric()), style);
         // The last column is prose, and the others are names.
-        let is_last = at + 1 == view.headings.len();
+        let is_last = index + 1 == view.headings.len();
         for (number, row) in view.rows.iter().enumerate() {
-            let text = if is_last { row[at].clone() } else { shortened_within(&row[at], width) };
+            let text = if is_last { row[index].clone() } else { shortened_within(&row[index], width) };
             let style = match text.as_str() {
                 _ if number == view.chosen => accent.bold(),
                 "0" | "-" => dim,

@@ -1,4 +1,4 @@
-//! The panels' tabs, and the keys of the one that is shown.
+//! Draws the line of the panels' tabs, with the keys of the panel that is shown.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -13,8 +13,10 @@ use crate::ui::panels::Dock;
 use crate::ui::theme;
 
 pub fn draw(context: PaneContext, dock: &Dock, area: Rect, buffer: &mut Buffer) {
-    let mut strip = ScreenRow::of(area, 0, buffer);
-    (0..strip.width()).for_each(|column| strip.put(column, '─', Style::new().fg(theme::WAITING)));
+    let mut row = ScreenRow::of(area, 0, buffer);
+    for column in 0..row.width() {
+        row.put(column, '─', Style::new().fg(theme::WAITING));
+    }
     let mut end = 0;
     for (title, columns) in tab_columns(dock.titles(context), dock.panel().title(), area.width) {
         let is_shown = title == dock.panel().title();
@@ -23,11 +25,16 @@ pub fn draw(context: PaneContext, dock: &Dock, area: Rect, buffer: &mut Buffer) 
         } else {
             Style::new().fg(theme::DIM)
         };
-        end = strip.write(columns.start.into(), &format!(" {title} "), style);
+        end = row.write(columns.start.into(), &format!(" {title} "), style);
     }
     let keys: Vec<(&str, &str)> =
         dock.panel().keys().iter().map(|binding| (binding.keys, binding.meaning)).collect();
     let spaced =
         |line: Line<'static>| Line::from_iter([" ".into()].into_iter().chain(line).chain([" ".into()]));
-    (1..=keys.len()).rev().any(|count| strip.line_at_right(end, &spaced(hints(&keys[..count]))));
+    // Hints are dropped from the right until the rest fit.
+    for count in (1..=keys.len()).rev() {
+        if row.line_at_right(end, &spaced(hints(&keys[..count]))) {
+            break;
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The top line: the file, what it holds, and the scale or the progress.
+//! Draws a pane's top line: the file, what it holds, and the scale or the progress.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -26,13 +26,13 @@ fn progress(monitor: &Monitor) -> Line<'static> {
     ])
 }
 
-/// The greatest of those that hold for the whole trace. `i` gives them all.
+/// The most serious caveat that holds for the whole trace. The page about the trace gives them all.
 fn caveat(PaneContext { document, timeline, .. }: PaneContext) -> Option<String> {
-    match timeline.problems.list().len()
+    let problem_count = timeline.problems.list().len()
         + usize::from(document.stacks.failure.is_some())
         + usize::from(document.activity_loader.failure.is_some())
-        + document.activity().map_or(0, |activity| activity.problems.list().len())
-    {
+        + document.activity().map_or(0, |activity| activity.problems.list().len());
+    match problem_count {
         _ if document.options.is_live => None,
         _ if timeline.arena.failure.is_some() => Some("no room to load the rest".to_owned()),
         0 if document.is_growing() => None,
@@ -94,11 +94,8 @@ pub fn draw(context: PaneContext, has_focus: bool, area: Rect, buffer: &mut Buff
             if paired.is_tied { "" } else { ", untied" }
         )
     });
-    let facts = side
-        .into_iter()
-        .chain(filter)
-        .chain(format)
-        .chain(info::counts(timeline).into_iter().filter(|_| pane.version > 0));
+    let counts = if pane.version > 0 { info::counts(timeline) } else { Vec::new() };
+    let facts = side.into_iter().chain(filter).chain(format).chain(counts);
     for (number, fact) in facts.enumerate() {
         if left.width() + fact.len() + 3 > room {
             break;

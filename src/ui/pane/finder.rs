@@ -1,4 +1,4 @@
-//! The search that a pane's user has made. What is in memory is found first, and then the file's events.
+//! A pane's text search. It looks first through what is in memory, and then through the file's events.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,15 +18,15 @@ use crate::ui::keys::Direction;
 pub struct Finder {
     /// Empty if there is no search.
     pub text: String,
-    /// Threads and counters, then the rest in time order.
+    /// Threads and counters, then the other hits in time order.
     pub hits: Vec<Hit>,
-    /// The one that was last gone to.
+    /// The index of the hit that the user last went to.
     pub visited: Option<usize>,
-    /// Where that left the cursor.
-    pub place: Option<Time>,
-    /// A step to take once there is somewhere to go.
+    /// Where going to that hit left the cursor.
+    pub visited_cursor: Option<Time>,
+    /// A step to take once there is a hit to go to.
     pub awaited: Option<Direction>,
-    /// It waits for the trace to load.
+    /// The scope of a search that is waiting for the trace to load.
     unstarted: Option<Scope>,
     in_memory: Option<Job<Vec<Hit>>>,
     in_events: Option<Job<Vec<Hit>>>,
@@ -42,6 +42,7 @@ impl Finder {
         }
     }
 
+    /// Starts the search once the activity has loaded, and takes in its hits.
     pub fn update(&mut self, document: &Document) {
         let (Some(activity), Some(trace)) = (&document.activity_loader.loaded, &document.trace) else {
             return;
@@ -71,40 +72,42 @@ impl Finder {
         }
     }
 
-    /// But for those that are a slice or a mark that was found already.
+    /// Merges events into the hits, except those at the time of a slice or a mark that was found already.
     fn add_events(&mut self, events: Vec<Hit>, activity: &Activity) {
-        let ends = |hit: &Hit| match *hit {
+        let event_times = |hit: &Hit| match *hit {
             Hit::Slice(id, start) => vec![start, activity.slice(id).span.to],
             Hit::Mark(_, time) => vec![time],
             _ => Vec::new(),
         };
-        let stacks: FxHashSet<Time> = self.hits.iter().flat_map(ends).collect();
-        let mut all: Vec<(Hit, bool)> =
-            self.hits.drain(..).enumerate().map(|(at, hit)| (hit, Some(at) == self.visited)).collect();
-        all.extend(
-            events
-                .into_iter()
-                .filter(|event| event.time().is_none_or(|time| !stacks.contains(&time)))
-                .map(|event| (event, false)),
-        );
-        all.sort_by_key(|(hit, _)| hit.time());
-        self.visited = all.iter().position(|&(_, is_visited)| is_visited);
-        self.hits = all.into_iter().map(|(hit, _)| hit).collect();
+        let found_times: FxHashSet<Time> = self.hits.iter().flat_map(event_times).collect();
+        // Each hit carries whether it is the visited one, so that `visited` can follow it through the sort.
+        let mut merged: Vec<(Hit, bool)> =
+            self.hits.drain(..).enumerate().map(|(index, hit)| (hit, Some(index) == self.visited)).collect();
+        for event in events {
+            if event.time().is_none_or(|time| !found_times.contains(&time)) {
+                merged.push((event, false));
+            }
+        }
+        merged.sort_by_key(|(hit, _)| hit.time());
+        self.visited = merged.iter().position(|&(_, is_visited)| is_visited);
+        self.hits = merged.into_iter().map(|(hit, _)| hit).collect();
     }
 
     pub fn is_working(&self) -> bool {
         self.unstarted.is_some() || self.in_memory.is_some() || self.in_events.is_some()
     }
 
-    /// Of the search through events, while that goes on.
+    /// The progress of the search through events, while that goes on.
     pub fn monitor(&self) -> Option<&Monitor> {
         self.in_events.as_ref().map(|job| &job.monitor).filter(|monitor| !monitor.is_stopped())
     }
 
-    /// Whether it was working. What it has found stays.
+    /// Returns whether any work was under way. The hits so far stay.
     pub fn stop(&mut self) -> bool {
         let was_working = self.monitor().is_some() || self.unstarted.take().is_some();
-        self.in_memory.iter().chain(&self.in_events).for_each(|job| job.monitor.stop());
+        for job in self.in_memory.iter().chain(&self.in_events) {
+            job.monitor.stop();
+        }
         was_working
     }
 }

@@ -1,4 +1,5 @@
-//! A pane's findings: those of all that its filter shows, or the explanation of one thing that the user asked about.
+//! A pane's findings: those of all the threads that its filter shows, or the explanation of one thing that the user
+//! asked about. They are worked out in the background.
 
 use std::sync::Arc;
 
@@ -16,13 +17,13 @@ use crate::ui::jobs::BackgroundQuery;
 #[derive(Clone, PartialEq)]
 pub enum ExplainRequest {
     About(Question),
-    /// Whatever a thread was working on.
+    /// Explain whatever the thread was working on at that time.
     At(ThreadIndex, Time),
 }
 
 pub struct FindingsAnswer {
     pub explanation: Explanation,
-    /// The tracks and stacks that the explanation's ids index. The document may have replaced its own since.
+    /// The activity and stacks that the explanation's ids index. The document may have replaced its own since.
     activity: Arc<Activity>,
     stacks: Option<Arc<LoadedStacks>>,
 }
@@ -33,47 +34,54 @@ impl FindingsAnswer {
     }
 }
 
-/// A critical path in the lanes.
+/// A critical path that is drawn over the lanes.
 pub struct CriticalPath {
     pub route: Route,
     pub legs: Vec<diagnosis::Leg>,
-    /// Each thread's part of it, in order.
+    /// Each thread's spans on the path, in time order.
     spans: FxHashMap<ThreadIndex, Vec<Span>>,
 }
 
 impl CriticalPath {
     pub fn new(route: Route) -> CriticalPath {
         let mut spans: FxHashMap<ThreadIndex, Vec<Span>> = FxHashMap::default();
-        route.steps.iter().for_each(|step| spans.entry(step.thread).or_default().push(step.span));
-        spans.values_mut().for_each(|own| own.sort_by_key(|span| span.from));
+        for step in &route.steps {
+            spans.entry(step.thread).or_default().push(step.span);
+        }
+        for thread_spans in spans.values_mut() {
+            thread_spans.sort_by_key(|span| span.from);
+        }
         CriticalPath { legs: route.legs(), route, spans }
     }
 
+    /// Whether the path runs through `thread` at any time in `cell`.
     pub fn passes(&self, thread: ThreadIndex, cell: Span) -> bool {
-        let own = self.spans.get(&thread).map_or(&[][..], Vec::as_slice);
-        own.get(own.partition_point(|span| span.to <= cell.from)).is_some_and(|next| next.from < cell.to)
+        let Some(spans) = self.spans.get(&thread) else { return false };
+        let next = spans.partition_point(|span| span.to <= cell.from);
+        spans.get(next).is_some_and(|span| span.from < cell.to)
     }
 }
 
 #[derive(Default)]
 pub struct FindingsState {
+    /// What the user asked to have explained. With `None`, the findings are those of the whole filter.
     pub request: Option<ExplainRequest>,
-    /// Once the answer is there, the panel opens on the first finding, or the path of what was asked is drawn.
+    /// The pane is to act on the answer when it comes: to open the panel on the first finding, or to draw the path.
     pub is_awaited: bool,
     pub critical_path: Option<CriticalPath>,
-    /// Each question has the version of the stacks.
+    // Each question includes the version of the stacks, so that new names ask it again.
     overall: BackgroundQuery<(ExplainRequest, u64), FindingsAnswer>,
     requested: BackgroundQuery<(ExplainRequest, u64), FindingsAnswer>,
 }
 
 impl FindingsState {
-    /// Call it for each frame. It waits for the tracks, and for the names that this machine has.
+    /// Starts or collects the work. Call this for each frame. It waits for the activity, and for local symbols.
     pub fn follow(&mut self, filter: Filter, document: &Document) {
         let Some((activity, stacks)) = document.activity_and_stacks() else { return };
-        let all = ExplainRequest::About(Question { subject: Subject::Matching(filter), span: None });
+        let whole_filter = ExplainRequest::About(Question { subject: Subject::Matching(filter), span: None });
         let (query, request) = match self.request.clone() {
             Some(request) => (&mut self.requested, request),
-            None => (&mut self.overall, all),
+            None => (&mut self.overall, whole_filter),
         };
         query.ask(
             (request, document.stacks.version),
@@ -91,6 +99,7 @@ impl FindingsState {
         );
     }
 
+    /// Replaces the request. `None` goes back to the findings of the whole filter.
     pub fn ask(&mut self, request: Option<ExplainRequest>) {
         self.is_awaited = request.is_some();
         self.request = request;
@@ -98,7 +107,7 @@ impl FindingsState {
         self.critical_path = None;
     }
 
-    /// After a stop, the search starts again.
+    /// Starts the search for the whole filter's findings again, if it was stopped.
     pub fn resume(&mut self) {
         if self.overall.answer().is_none() && !self.overall.is_working() {
             self.overall = BackgroundQuery::default();
@@ -113,7 +122,7 @@ impl FindingsState {
         self.requested.is_working() || self.overall.is_working()
     }
 
-    /// Whether it was working.
+    /// Returns whether any work was under way.
     pub fn stop(&mut self) -> bool {
         self.is_awaited = false;
         self.requested.cancel() | self.overall.cancel()

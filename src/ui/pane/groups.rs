@@ -1,4 +1,4 @@
-//! Sorting the threads that match the filter into groups, and those into order.
+//! Sorts the threads that match the filter into groups, and puts the groups and their threads in order.
 
 use std::cmp::Reverse;
 
@@ -70,31 +70,33 @@ impl ThreadOrder {
 pub enum GroupKey {
     /// An index into the timeline's processes. `None` gathers the threads of no known process.
     Process(Option<u32>),
-    /// The first thread with a name like theirs.
+    /// Threads whose names differ only in their numbers, identified by the first of them.
     Name(ThreadIndex),
 }
 
 #[derive(Clone)]
 pub struct Group {
     pub key: GroupKey,
-    /// Those that match the filter, in order.
+    /// The group's threads that match the filter, in the order of their lanes.
     pub threads: Vec<ThreadIndex>,
-    /// The filter has taken none away.
+    /// Whether all of the group's threads match the filter.
     pub is_unfiltered: bool,
-    /// In time order.
+    /// The exits of `threads`, in time order.
     pub exits: Vec<(Time, ThreadIndex)>,
-    /// In a tree: how many groups are above it, and how many of those that follow it are below it.
+    /// In a tree, how many ancestors the group has.
     pub depth: usize,
+    /// In a tree, how many of the groups that follow this one lie below it.
     pub descendants: usize,
 }
 
 impl Group {
-    /// A process with one thread needs none.
+    /// A group of one thread needs no heading, unless the filter has hidden others of its process.
     pub fn has_heading(&self) -> bool {
         self.threads.len() > 1 || !self.is_unfiltered && matches!(self.key, GroupKey::Process(Some(_)))
     }
 }
 
+/// The groups, in the order of their lanes. `sampled` is the weight of each thread's samples, if there are no switches.
 pub fn gather(
     timeline: &Timeline,
     filter: &Filter,
@@ -114,8 +116,9 @@ pub fn gather(
             ThreadOrder::Name | ThreadOrder::Id => 0,
         }
     };
-    let by_name =
-        |name: Option<&String>| name.filter(|_| order == ThreadOrder::Name).map(|name| name.to_lowercase());
+    let by_name = |name: Option<&String>| {
+        if order == ThreadOrder::Name { name.map(|name| name.to_lowercase()) } else { None }
+    };
     for group in &mut groups {
         group.threads.sort_by_cached_key(|&index| {
             let thread = timeline.thread(index);
@@ -143,9 +146,10 @@ pub fn gather(
     groups
 }
 
+/// The groups that have a matching thread, unsorted.
 fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> Vec<Group> {
     let mut groups = Vec::new();
-    let mut places = FxHashMap::default();
+    let mut group_indices = FxHashMap::default();
     let mut first_named: FxHashMap<String, ThreadIndex> = FxHashMap::default();
     for index in timeline.thread_indices() {
         let thread = timeline.thread(index);
@@ -155,7 +159,7 @@ fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> 
                 GroupKey::Name(*first_named.entry(names::family(timeline, index)).or_insert(index))
             }
         };
-        let place = *places.entry(key).or_insert_with(|| {
+        let group_index = *group_indices.entry(key).or_insert_with(|| {
             groups.push(Group {
                 key,
                 threads: Vec::new(),
@@ -166,10 +170,12 @@ fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> 
             });
             groups.len() - 1
         });
-        let group = &mut groups[place];
+        let group = &mut groups[group_index];
         if filter.matches(timeline, index) {
             group.threads.push(index);
-            group.exits.extend(thread.exited.map(|exit| (exit, index)));
+            if let Some(exit) = thread.exited {
+                group.exits.push((exit, index));
+            }
         } else {
             group.is_unfiltered = false;
         }

@@ -1,4 +1,4 @@
-//! The places in the lanes of whatever a panel has chosen.
+//! Finds where the function, module or stack that a panel has chosen occurs, so that the lanes can light it up.
 
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use crate::ui::keys::Direction;
 
 #[derive(Clone)]
 pub struct HighlightedCode {
-    /// The subject's ids are of these stacks.
+    /// The stacks that the ids in `subject` index.
     pub stacks: Arc<LoadedStacks>,
     pub query: code::Query,
     pub subject: Subject,
-    /// What the user knows it by.
+    /// The subject's name, for messages.
     pub name: String,
 }
 
@@ -27,12 +27,13 @@ impl PartialEq for HighlightedCode {
 #[derive(Default)]
 pub struct Highlight {
     pub highlighted: Option<HighlightedCode>,
-    /// A step to take once the places are known.
+    /// A step to the next or previous occurrence, to take once they have been found.
     pub awaited: Option<Direction>,
     places: BackgroundQuery<HighlightedCode, Places>,
 }
 
 impl Highlight {
+    /// Starts or collects the search for `highlighted`. Call this for each frame.
     pub fn follow(&mut self, highlighted: Option<HighlightedCode>, document: &Document) {
         match &highlighted {
             Some(highlighted) => {
@@ -50,6 +51,7 @@ impl Highlight {
         self.highlighted = highlighted;
     }
 
+    /// Where the highlighted code occurs, once that has been found.
     pub fn places(&self) -> Option<&Places> {
         self.places.answer_to(self.highlighted.as_ref()?)
     }

@@ -1,4 +1,4 @@
-//! One view of a document: its interval of time, its cursor and its lanes.
+//! A pane is one view of a document: its range of time, cursor, selection, lanes and history of jumps.
 
 pub mod cells;
 pub mod finder;
@@ -27,6 +27,7 @@ use cells::CellCache;
 use lanes::{Lane, Lanes};
 use viewport::Viewport;
 
+/// How many jumps the user can go back through.
 const MAX_HISTORY: usize = 1000;
 /// A view that follows a recording shows about this much of it.
 const LIVE_NANOS: u64 = 4_000_000_000;
@@ -35,26 +36,27 @@ const LIVE_NANOS: u64 = 4_000_000_000;
 pub enum Selection {
     #[default]
     None,
-    /// From here to the cursor.
+    /// The selection runs from this time to the cursor.
     Growing(Time),
     Fixed(Span),
 }
 
-/// How far a pane has come in finding its first place.
+/// How far a pane has come in choosing its first view.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Startup {
-    /// The command line is applied once the whole trace is there.
+    /// The trace is loading, and the command line's options are applied at the end. While `is_untouched`, the user has
+    /// not moved, and the view follows the load.
     Loading {
         is_untouched: bool,
     },
     /// The user has not moved yet, so the cursor may still go to the worst trouble.
     AwaitingTrouble,
-    /// The same in a trace without switches, which opens on its stacks.
+    /// The user has not moved yet in a trace without switches, which opens on its stacks.
     AwaitingSamples,
     Over,
 }
 
-/// Where a jump started.
+/// What going back from a jump restores.
 struct JumpOrigin {
     view: Viewport,
     cursor: Time,
@@ -64,32 +66,35 @@ struct JumpOrigin {
     links: Vec<Woken>,
 }
 
-/// The troubles of the threads that match the filter, and the way through them.
+/// The troubles (delays and long runs) of the threads that match the filter, worst first, and the user's steps
+/// through them.
 #[derive(Default)]
 pub struct TroubleTour {
     pub troubles: BackgroundQuery<Filter, Vec<Trouble>>,
-    /// The rank of the one that was last gone to.
+    /// The rank of the trouble that the user last went to.
     pub visited: Option<usize>,
-    /// The rank of the one to go to once they are known.
+    /// The rank of the trouble to go to once they have been found.
     pub awaited: Option<usize>,
 }
 
-/// The wake-ups that are being followed.
+/// The wake-ups that the user is following.
 #[derive(Default)]
 pub struct WakeTrail {
-    /// Those that are drawn on the lanes.
+    /// The wake-ups that are drawn on the lanes.
     pub links: Vec<Woken>,
+    /// The chain that the Chain panel lists.
     pub chain: Option<Chain>,
     pub search: Option<Job<WakeSearchResult>>,
 }
 
-/// The result of a search that a key started.
+/// The result of a background search for a waker, a woken thread or a whole chain.
 pub enum WakeSearchResult {
     Waker(Option<Woken>),
     Woken(Option<Woken>),
     Chain(Option<Chain>, ChainUse),
 }
 
+/// What to do with a wake chain once it is found.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ChainUse {
     Show,
@@ -98,7 +103,7 @@ pub enum ChainUse {
 }
 
 pub struct Pane {
-    /// Its place among the app's documents.
+    /// An index into the app's documents.
     pub document: usize,
     pub view: Viewport,
     pub cursor: Time,
@@ -110,15 +115,17 @@ pub struct Pane {
     pub highlight: highlight::Highlight,
     pub finder: finder::Finder,
     pub findings: findings::FindingsState,
+    /// Set while the pane is one side of a comparison.
     pub paired: Option<paired::Paired>,
     pub startup: Startup,
     /// The version of the timeline that the lanes were made from.
     pub version: u64,
-    /// The user has not jumped since the filter was set, so the worst trouble is still news.
+    /// Whether the footer names the worst trouble. It does until the first jump after the filter was set.
     pub shows_headline: bool,
     history: Vec<JumpOrigin>,
-    /// The lanes have changed anyway, so the quiet ones need not wait for a pause.
+    /// A jump has changed the lanes anyway, so hiding the quiet ones need not wait for a pause in the keys.
     has_just_jumped: bool,
+    /// For each thread, whether it does nothing in the range that was asked about.
     quiet: BackgroundQuery<Span, Arc<[bool]>>,
 }
 
@@ -148,16 +155,18 @@ impl Pane {
         }
     }
 
-    /// Another that starts out showing the same.
+    /// A new pane that starts out showing the same.
     pub fn duplicate(&self) -> Pane {
         let Pane { document, view, cursor, version, .. } = *self;
         let startup = if version == 0 { self.startup } else { Startup::Over };
         Pane { view, cursor, version, lanes: self.lanes.clone(), startup, ..Pane::new(document, "") }
     }
 
-    /// The user has moved, so the pane no longer places itself.
+    /// Notes that the user has acted, so the pane no longer moves by itself.
     pub fn touch(&mut self) {
-        self.findings.is_awaited &= self.findings.request.is_some();
+        if self.findings.request.is_none() {
+            self.findings.is_awaited = false;
+        }
         self.startup = match self.startup {
             Startup::Loading { .. } => Startup::Loading { is_untouched: false },
             Startup::AwaitingTrouble | Startup::AwaitingSamples | Startup::Over => Startup::Over,
@@ -187,7 +196,7 @@ impl Pane {
         }
     }
 
-    /// In a trace without switches, samples say which threads are busiest.
+    /// Orders the threads by their samples once those have loaded, in a trace without switches.
     pub fn follow_samples(&mut self, document: &Document, timeline: &Timeline) {
         let sampled = document.stacks.loaded.as_ref().map(|stacks| &stacks.sampled_by_thread);
         if let Some(sampled) = sampled.filter(|sampled| sampled.len() != self.lanes.sampled.len()) {
@@ -199,6 +208,7 @@ impl Pane {
         }
     }
 
+    /// Adds the activity's tracks to the lanes once it has loaded.
     pub fn follow_activity(&mut self, document: &Document, timeline: &Timeline) {
         if let Some(activity) = &document.activity_loader.loaded
             && self.lanes.activity.is_none()
@@ -210,7 +220,7 @@ impl Pane {
         }
     }
 
-    /// `lines` is the room for lanes.
+    /// `lines` is the height that is left for lanes, and `screen_height` the pane's share of the screen.
     pub fn resize(&mut self, columns: usize, lines: usize, screen_height: usize, document: &Document) {
         self.view.adapt(self.view.whole, columns);
         // Behind a panel that fills the screen, the lanes stay as they were.
@@ -221,6 +231,7 @@ impl Pane {
         }
     }
 
+    /// Starts or collects the background searches for troubles and findings.
     pub fn look_for_troubles(&mut self, document: &Document) {
         let find =
             |timeline: &Timeline, filter: Filter, monitor: &Monitor| troubles(timeline, &filter, monitor);
@@ -228,10 +239,12 @@ impl Pane {
         self.findings.follow(self.lanes.filter(), document);
     }
 
-    /// `has_paused`: no key is being held, so lanes may come and go.
+    /// Hides the lanes with nothing in view, and starts the background work that the visible ones need.
+    ///
+    /// `has_paused` says that no key is being held, so lanes may come and go.
     pub fn update_lane_queries(&mut self, document: &mut Document, has_paused: bool) {
         // A thread's lane ends at its last switch until all has loaded, so one that runs on would seem quiet.
-        // Each look at a live recording is a whole load.
+        // A live recording is exempt, since each of its refreshes is a whole load.
         if (has_paused || self.has_just_jumped) && (!document.is_growing() || document.options.is_live) {
             self.quiet.ask(self.view.span(), &document.reader, quiet::quiet_threads);
             self.has_just_jumped &= self.quiet.is_working();
@@ -253,7 +266,7 @@ impl Pane {
         self.cells.request_group_index(document, &self.lanes);
     }
 
-    /// Whether a pause in the keys would give it something to do.
+    /// Whether the quiet threads are out of date, so that a pause in the keys would give the pane work.
     pub fn awaits_pause(&self) -> bool {
         self.quiet.answer_to(&self.view.span()).is_none_or(|quiet| !Arc::ptr_eq(quiet, &self.lanes.quiet))
     }
@@ -271,7 +284,7 @@ impl Pane {
         self.selected().filter(|span| span.nanos() > 0)
     }
 
-    /// What totals and lists are about. It does not change as a trace grows.
+    /// The range that totals and lists cover: the selection, or else all time, which stays the same as a trace grows.
     pub fn scope(&self) -> Span {
         self.selected_range().unwrap_or(Span::ALL)
     }
@@ -285,7 +298,7 @@ impl Pane {
         self.view.reveal(self.cursor);
     }
 
-    /// The cursor keeps its column.
+    /// Pans the view. The cursor keeps its column.
     pub fn pan(&mut self, columns: i64) {
         let moved = self.view.pan(columns);
         self.cursor = self.view.span().clamp(self.cursor.shifted(moved));
@@ -298,7 +311,7 @@ impl Pane {
         self.shows_headline = true;
     }
 
-    /// Call it before each jump.
+    /// Saves the position for [`Pane::go_back`]. Call this before each jump.
     pub fn remember_position(&mut self) {
         self.has_just_jumped = true;
         self.shows_headline = false;
@@ -315,7 +328,7 @@ impl Pane {
         });
     }
 
-    /// Whether there was a jump to go back from.
+    /// Returns whether there was a jump to go back from.
     pub fn go_back(&mut self, timeline: &Timeline) -> bool {
         let Some(mut origin) = self.history.pop() else { return false };
         origin.view.adapt(self.view.whole, self.view.columns);
@@ -353,7 +366,7 @@ impl Pane {
     }
 }
 
-/// A pane with its document, to be read.
+/// A read-only pane with its document and that document's locked timeline.
 #[derive(Clone, Copy)]
 pub struct PaneContext<'a> {
     pub document: &'a Document,

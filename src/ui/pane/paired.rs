@@ -1,4 +1,4 @@
-//! What a pane knows of being one side of a comparison.
+//! The state of a pane that is one side of a comparison.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use runlane_analysis::compare::Difference;
 
 use crate::report::changes::Changes;
 
+/// The result of a comparison, which both panes share.
 pub struct Compared {
     pub changes: Changes,
     pub differences: Vec<Difference>,
@@ -13,9 +14,11 @@ pub struct Compared {
 
 #[derive(Clone)]
 pub struct Paired {
+    /// `BEFORE` or `AFTER`.
     pub side: usize,
-    /// The two scrub together.
+    /// Whether the two panes scrub together.
     pub is_tied: bool,
+    /// Whether the user stopped the comparison before it had a result.
     pub is_stopped: bool,
     pub compared: Option<Arc<Compared>>,
 }

@@ -1,4 +1,4 @@
-//! Which threads do nothing in the view.
+//! Finds the quiet threads: those that do nothing in the view, and that the list of lanes therefore hides.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, ThreadIndex, WaitReason};
 
-/// For each thread: it neither runs, is ready, waits uninterruptibly nor exits within `span`.
+/// For each thread, whether it neither runs, is ready, waits uninterruptibly nor exits within `span`.
 pub fn quiet_threads(timeline: &Timeline, span: Span, monitor: &Monitor) -> Arc<[bool]> {
     let is_quiet = |thread: ThreadIndex| {
         if monitor.is_stopped() || timeline.thread(thread).exited.is_some_and(|exit| span.contains(exit)) {

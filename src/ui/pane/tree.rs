@@ -1,4 +1,4 @@
-//! Putting each process under its parent.
+//! Arranges the groups of threads as a tree, with each process under its parent.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Pid, Time};
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::groups::{Group, GroupKey};
 
-/// How far to look for an ancestor that the filter has left. Reused pids can make a ring.
+/// How far up to look for an ancestor that matches the filter. Reused pids can make a cycle.
 const MAX_GENERATIONS: usize = 64;
 
 /// When each process is first seen.
@@ -18,20 +18,21 @@ fn starts(timeline: &Timeline) -> Vec<Time> {
             *start = thread.started.unwrap_or(Time::MIN).min(*start);
         }
     }
-    // One that is only listed was there from the beginning.
+    // A process with no threads is taken to have been there from the beginning.
     starts.into_iter().map(|start| if start == Time::MAX { Time::MIN } else { start }).collect()
 }
 
-/// A parent is known only by its pid, so it is the last process to have had that when the child started.
+/// The index of each process's parent. A parent is known only by its pid, so it is the last process to have had that
+/// pid when the child started.
 fn parents(timeline: &Timeline, starts: &[Time]) -> Vec<Option<usize>> {
     let mut by_pid: FxHashMap<Pid, Vec<usize>> = FxHashMap::default();
-    for (at, process) in timeline.processes.iter().enumerate() {
-        by_pid.entry(process.pid).or_default().push(at);
+    for (index, process) in timeline.processes.iter().enumerate() {
+        by_pid.entry(process.pid).or_default().push(index);
     }
     // Windows goes on naming a parent that has exited, but lists processes in the order that they started.
     let is_windows = timeline.is_windows();
-    let is_older = |one: usize, other: usize| {
-        starts[one] <= starts[other] && if is_windows { one < other } else { one != other }
+    let is_older = |parent: usize, child: usize| {
+        starts[parent] <= starts[child] && if is_windows { parent < child } else { parent != child }
     };
     let parent_of = |child: usize| {
         let holders = by_pid.get(&timeline.processes[child].origin.parent?)?;
@@ -40,7 +41,7 @@ fn parents(timeline: &Timeline, starts: &[Time]) -> Vec<Option<usize>> {
     (0..timeline.processes.len()).map(parent_of).collect()
 }
 
-/// Each group is followed by its descendants. Siblings are in the order that they started.
+/// Puts each group before its descendants, and siblings in the order that they started.
 pub fn arrange(timeline: &Timeline, mut groups: Vec<Group>) -> Vec<Group> {
     let starts = starts(timeline);
     let parents = parents(timeline, &starts);
@@ -52,27 +53,27 @@ pub fn arrange(timeline: &Timeline, mut groups: Vec<Group>) -> Vec<Group> {
         Some(process) => (starts[process], timeline.processes[process].pid),
         None => (Time::MAX, Pid(0)),
     });
-    let places: FxHashMap<usize, usize> =
-        groups.iter().enumerate().filter_map(|(at, group)| Some((process_of(group)?, at))).collect();
+    let group_of_process: FxHashMap<usize, usize> =
+        groups.iter().enumerate().filter_map(|(index, group)| Some((process_of(group)?, index))).collect();
     let mut roots = Vec::new();
     let mut children = vec![Vec::new(); groups.len()];
-    for (at, group) in groups.iter().enumerate() {
-        let line = std::iter::successors(process_of(group), |&process| parents[process]);
-        match line.skip(1).take(MAX_GENERATIONS).find_map(|ancestor| places.get(&ancestor)) {
-            Some(&parent) => children[parent].push(at),
-            None => roots.push(at),
+    for (index, group) in groups.iter().enumerate() {
+        let lineage = std::iter::successors(process_of(group), |&process| parents[process]);
+        match lineage.skip(1).take(MAX_GENERATIONS).find_map(|ancestor| group_of_process.get(&ancestor)) {
+            Some(&parent) => children[parent].push(index),
+            None => roots.push(index),
         }
     }
 
     let mut unplaced: Vec<Option<Group>> = groups.into_iter().map(Some).collect();
     let mut placed: Vec<Group> = Vec::with_capacity(unplaced.len());
-    // The members of a ring are under no root, so every group is tried as one.
+    // The members of a cycle are under no root, so every group is tried as one.
     for root in roots.into_iter().chain(0..unplaced.len()) {
         let mut to_visit = vec![(root, 0)];
-        while let Some((at, depth)) = to_visit.pop() {
-            if let Some(group) = unplaced[at].take() {
+        while let Some((index, depth)) = to_visit.pop() {
+            if let Some(group) = unplaced[index].take() {
                 placed.push(Group { depth, ..group });
-                to_visit.extend(children[at].iter().rev().map(|&child| (child, depth + 1)));
+                to_visit.extend(children[index].iter().rev().map(|&child| (child, depth + 1)));
             }
         }
     }
@@ -80,12 +81,13 @@ pub fn arrange(timeline: &Timeline, mut groups: Vec<Group>) -> Vec<Group> {
     placed
 }
 
+/// `groups` are in depth-first order, with their depths set.
 fn count_descendants(groups: &mut [Group]) {
-    for at in (0..groups.len()).rev() {
-        let mut next = at + 1;
-        while groups.get(next).is_some_and(|later| later.depth > groups[at].depth) {
+    for index in (0..groups.len()).rev() {
+        let mut next = index + 1;
+        while groups.get(next).is_some_and(|later| later.depth > groups[index].depth) {
             next += 1 + groups[next].descendants;
         }
-        groups[at].descendants = next - at - 1;
+        groups[index].descendants = next - index - 1;
     }
 }

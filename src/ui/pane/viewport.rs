@@ -1,4 +1,4 @@
-//! Which interval of time the lanes' columns show.
+//! The mapping between the screen's columns and time, with zooming and panning.
 
 use runlane_trace::event::{Span, Time};
 
@@ -8,11 +8,11 @@ pub struct Viewport {
     /// Nanoseconds in a column.
     pub scale: u64,
     pub columns: usize,
-    /// The trace, beyond which the view does not go.
+    /// The whole trace, beyond which the view does not go.
     pub whole: Span,
 }
 
-/// 1, 2, 5, 10, 20 and so on.
+/// The round scales: 1, 2, 5, 10, 20 and so on.
 pub fn round_steps() -> impl DoubleEndedIterator<Item = u64> {
     (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)))
 }
@@ -24,6 +24,7 @@ impl Viewport {
         view
     }
 
+    /// The smallest scale at which `span` fits.
     fn scale_for(&self, span: Span) -> u64 {
         (span.nanos() + 1).div_ceil(self.columns as u64)
     }
@@ -32,6 +33,7 @@ impl Viewport {
         self.scale >= self.scale_for(self.whole)
     }
 
+    /// The nanoseconds that all the columns cover.
     pub fn width(&self) -> u64 {
         self.scale * self.columns as u64
     }
@@ -45,6 +47,7 @@ impl Viewport {
         self.start + self.scale * column as u64
     }
 
+    /// The start of each column, and the end of the last.
     pub fn edges(&self) -> Vec<Time> {
         (0..=self.columns).map(|column| self.time_at(column)).collect()
     }
@@ -53,6 +56,7 @@ impl Viewport {
         Span::new(self.time_at(column), self.time_at(column + 1))
     }
 
+    /// `None` if `time` is off screen.
     pub fn column_of(&self, time: Time) -> Option<usize> {
         (time >= self.start && time - self.start < self.width()).then(|| self.nearest_column(time))
     }
@@ -61,18 +65,19 @@ impl Viewport {
         ((time - self.start) / self.scale).min(self.columns as u64 - 1) as usize
     }
 
+    /// Sets the scale, and puts `anchor` in `column`, as far as that keeps the view within the trace.
     fn place(&mut self, scale: u64, anchor: Time, column: usize) {
         self.scale = scale.clamp(1, self.scale_for(self.whole));
         let latest = (self.whole.to + 1).shifted(-(self.width() as i64)).max(self.whole.from);
         self.start = anchor.shifted(-((self.scale * column as u64) as i64)).clamp(self.whole.from, latest);
     }
 
-    /// As exactly as whole nanoseconds allow.
+    /// Fills the view with `span`, as exactly as whole nanoseconds allow.
     pub fn show(&mut self, span: Span) {
         self.place(self.scale_for(span), span.from, 0);
     }
 
-    /// At a round scale, with the span taking up to `percent` of the width.
+    /// Centres `span` at a round scale, at which it takes up to `percent` of the width.
     pub fn frame(&mut self, span: Span, percent: u64) {
         let needed = self.scale_for(span).saturating_mul(100) / percent;
         self.place(
@@ -82,18 +87,30 @@ impl Viewport {
         );
     }
 
-    /// At a round scale, and moving by whole cells, so that what has been drawn keeps its look.
+    /// Frames a range that the user has selected or jumped to, with a small margin.
+    pub fn frame_selection(&mut self, span: Span) {
+        self.frame(span, 80);
+    }
+
+    /// Frames an interval with enough around it to see what came before and after.
+    pub fn frame_with_surroundings(&mut self, span: Span) {
+        self.frame(span, 50);
+    }
+
+    /// Shows at least the last `nanos`. It moves by whole cells of a round scale, so that drawn cells keep their look.
     pub fn show_latest(&mut self, nanos: u64) {
         self.scale = round_steps().find(|&step| step * self.columns as u64 >= nanos).unwrap_or(1);
         let cells = (self.whole.nanos() + 1).div_ceil(self.scale);
         self.start = self.whole.from + cells.saturating_sub(self.columns as u64) * self.scale;
     }
 
-    /// `anchor` keeps its column.
+    /// Zooms to the next round scale. `anchor` keeps its column.
     pub fn zoom(&mut self, inwards: bool, anchor: Time) {
-        let next = match inwards {
-            true => round_steps().rfind(|&step| step + step / 2 < self.scale),
-            false => round_steps().find(|&step| step > self.scale),
+        let next = if inwards {
+            // A round scale that is barely finer than this one would hardly look like a zoom.
+            round_steps().rfind(|&step| step + step / 2 < self.scale)
+        } else {
+            round_steps().find(|&step| step > self.scale)
         };
         let column = self.nearest_column(anchor);
         self.place(next.unwrap_or(self.scale), anchor, column);
@@ -108,7 +125,8 @@ impl Viewport {
 
     /// Scrolls if `time` is off screen: just enough if it is near, and to the middle if not.
     pub fn reveal(&mut self, time: Time) {
-        let near = self.scale.saturating_mul(10);
+        const NEAR_COLUMNS: u64 = 10;
+        let near = self.scale.saturating_mul(NEAR_COLUMNS);
         if self.column_of(time).is_some() {
             return;
         }
@@ -122,7 +140,7 @@ impl Viewport {
         self.place(self.scale, time, column);
     }
 
-    /// Follows a resize or a trace that has grown.
+    /// Follows a resize or a trace that has grown. A view of the whole trace stays one.
     pub fn adapt(&mut self, whole: Span, columns: usize) {
         if (whole, columns.max(1)) != (self.whole, self.columns) {
             let was_whole = self.is_whole();

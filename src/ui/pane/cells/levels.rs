@@ -1,10 +1,10 @@
-//! The look of a level that rises and falls.
+//! Draws a level that rises and falls, such as the depth of a run queue, as bars.
 
 use super::{BLANK, LaneCells, UNKNOWN, cell};
 use crate::report::units;
 use crate::ui::theme;
 
-/// A bar is full at the highest mean in the view, and the figure says what that is.
+/// A bar is full at the highest mean in the view, and the lane's figure gives that scale.
 pub fn cells(means: &[Option<f64>]) -> LaneCells {
     let top = means.iter().flatten().copied().fold(1.0, f64::max).ceil();
     let to_cell = |mean: &Option<f64>| match *mean {

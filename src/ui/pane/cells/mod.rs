@@ -1,4 +1,7 @@
-//! What each lane shows in each column. Queries happen here, apart from painting, and are kept until the view moves.
+//! Works out each visible lane's cells: a glyph and a colour for each column, with labels over them.
+//!
+//! Lanes are queried here, apart from painting. The cells are kept until the view moves, and the sums of folded lanes
+//! also through a pan. Each variant of a track's [`Columns`] has a file that draws it.
 
 mod bars;
 mod boxes;
@@ -28,11 +31,14 @@ use crate::ui::document::Document;
 use crate::ui::jobs::BackgroundQuery;
 use crate::ui::theme::{self, Theme};
 
+/// The cache starts afresh once scrolling has filled it with this many screens of lanes.
+const MAX_CACHED_SCREENS: usize = 8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneCell {
     pub glyph: char,
     pub colour: Color,
-    /// On a CPU, the thread that has all of it.
+    /// On a CPU's lane, the thread that runs for the whole cell.
     pub thread: Option<ThreadIndex>,
 }
 
@@ -43,10 +49,11 @@ const fn cell(glyph: char, colour: Color) -> LaneCell {
 const BLANK: LaneCell = cell(' ', Color::Reset);
 const UNKNOWN: LaneCell = cell(theme::UNKNOWN, theme::WAITING);
 
+/// Text that is written over a lane's cells.
 pub struct Label {
     pub column: usize,
     pub text: String,
-    /// It stands on a full bar, not on a line.
+    /// Whether the label stands on a full bar, and so is drawn in reverse video.
     pub is_filled: bool,
 }
 
@@ -54,13 +61,14 @@ pub struct Label {
 pub struct LaneCells {
     pub cells: Vec<LaneCell>,
     pub labels: Vec<Label>,
-    /// What stands to the right of the lane.
+    /// The number to the right of the lane, such as its share of running.
     pub figure: Option<(String, Color)>,
-    /// It waits for background work, and is queried again.
+    /// The lane is waiting for background work, so it is queried again for the next frame.
     is_provisional: bool,
 }
 
 impl LaneCells {
+    /// A lane that shows a message instead of cells.
     fn of_words(text: &str) -> LaneCells {
         let label = Label { column: 0, text: text.to_owned(), is_filled: false };
         LaneCells { labels: vec![label], ..LaneCells::default() }
@@ -79,20 +87,21 @@ impl LaneCells {
 
 #[derive(Default)]
 pub struct CellCache {
-    /// The view, and the versions of the timeline, the stacks and the list.
+    /// The view, and the versions of the timeline, the stacks and the list of lanes, that `lanes` was made for.
     valid_for: Option<(Viewport, u64, u64, u64)>,
     lanes: FxHashMap<Lane, LaneCells>,
-    /// For each column of the whole trace.
+    /// The load in each column of the whole trace.
     pub overview: Vec<Load>,
     overview_version: u64,
+    /// Speeds up the sums of large folded groups.
     index: BackgroundQuery<Partition, GroupIndex>,
-    /// The last that were needed.
+    /// The sums that were last needed, for reuse after a pan.
     sums: Option<sums::LaneSums>,
     /// How many lanes have been queried, for tests.
     pub queries: u64,
 }
 
-/// [`Lanes::summed_in`], which is replaced only when it changes.
+/// [`Lanes::summed_in`], compared by address, since it is replaced only when it changes.
 #[derive(Clone)]
 struct Partition(Arc<[Option<u32>]>);
 
@@ -102,6 +111,7 @@ impl PartialEq for Partition {
     }
 }
 
+/// All that a lane's cells depend on.
 pub struct CellInputs<'a> {
     pub document: &'a Document,
     pub timeline: &'a Timeline,
@@ -125,6 +135,7 @@ impl CellCache {
         }
     }
 
+    /// Works out the cells of the visible lanes that are not cached.
     pub fn update(&mut self, inputs: &CellInputs) {
         let CellInputs { document, timeline, lanes, view, .. } = *inputs;
         let version = document.reader.version;
@@ -133,7 +144,9 @@ impl CellCache {
             self.overview_version = version;
         }
         let key = Some((view, version, document.stacks.version, lanes.revision));
-        if std::mem::replace(&mut self.valid_for, key) != key || self.lanes.len() > 8 * lanes.height {
+        if std::mem::replace(&mut self.valid_for, key) != key
+            || self.lanes.len() > MAX_CACHED_SCREENS * lanes.height
+        {
             self.lanes.clear();
         }
         self.lanes.retain(|_, cells| !cells.is_provisional);
@@ -161,7 +174,7 @@ impl CellCache {
     }
 }
 
-/// An open heading has none.
+/// Whether a lane has cells. An unfolded heading has none.
 fn has_cells(lanes: &Lanes, lane: Lane) -> bool {
     match lane {
         Lane::Cpus => lanes.cpus_are_folded(),
@@ -186,17 +199,19 @@ fn track_cells(lane: LaneAddress, edges: &[Time], inputs: &CellInputs) -> LaneCe
     if document.is_deriving(lane.track) { cells.provisional() } else { cells }
 }
 
+/// A lane's figure, as a percentage.
 fn share_of(part: u64, whole: u64) -> Option<(String, Color)> {
     Some((units::percent(part, whole), theme::DIM))
 }
 
-/// Columns next to each other that have the same value.
+/// Neighbouring columns that have the same value.
 struct ColumnRun<T> {
     first: usize,
     length: usize,
     value: T,
 }
 
+/// The runs of equal values, leaving out those of `None`.
 fn runs<T: PartialEq + Copy>(values: &[Option<T>]) -> impl Iterator<Item = ColumnRun<T>> {
     let mut next = 0;
     values.chunk_by(|a, b| a == b).filter_map(move |run| {

@@ -1,4 +1,4 @@
-//! The look of a CPU's occupants.
+//! Draws a CPU's lane. A thread that has whole cells to itself gets a labelled bar.
 
 use runlane_model::timeline::CpuShares;
 use runlane_trace::event::{Occupant, ThreadIndex};
@@ -8,6 +8,11 @@ use super::{BLANK, CellInputs, ColumnRun, Label, LaneCell, LaneCells, UNKNOWN, c
 use crate::report::explain;
 use crate::report::text::shortened_within;
 use crate::ui::theme::{self, bar};
+
+/// A bar needs this many cells to show a name that fits.
+const MIN_LABELLED_CELLS: usize = 3;
+/// A bar needs this many cells to show a name that has to be shortened.
+const MIN_SHORTENED_CELLS: usize = 6;
 
 pub fn cells(shares: &[CpuShares], inputs: &CellInputs) -> LaneCells {
     let CellInputs { timeline, view, .. } = *inputs;
@@ -26,12 +31,16 @@ pub fn cells(shares: &[CpuShares], inputs: &CellInputs) -> LaneCells {
         let short = explain::short_name(timeline, thread);
         let text = if full.width() < length { full } else { shortened_within(&short, length) };
         let column = first + usize::from(text.width() < length);
-        (length >= 6 || short.width() <= length).then_some(Label { column, text, is_filled: true })
+        (length >= MIN_SHORTENED_CELLS || short.width() <= length).then_some(Label {
+            column,
+            text,
+            is_filled: true,
+        })
     };
     let threads: Vec<Option<ThreadIndex>> = cells.iter().map(|cell| cell.thread).collect();
-    let labels = runs(&threads).filter(|run| run.length >= 3).filter_map(label).collect();
+    let labels = runs(&threads).filter(|run| run.length >= MIN_LABELLED_CELLS).filter_map(label).collect();
     let is_known = shares.iter().any(|shares| shares.busy + shares.idle > 0);
-    let figure =
-        share_of(shares.iter().map(|shares| shares.busy).sum(), view.span().nanos()).filter(|_| is_known);
+    let busy = shares.iter().map(|shares| shares.busy).sum();
+    let figure = if is_known { share_of(busy, view.span().nanos()) } else { None };
     LaneCells { cells, labels, figure, is_provisional: false }
 }

@@ -1,27 +1,30 @@
-//! What two views have in common after a pan, so that only the columns that came into sight are worked out.
+//! The columns that two views share after a pan, so that only those that came into sight are worked out.
 
 use std::ops::Range;
 
 use crate::ui::pane::viewport::Viewport;
 
 pub struct Overlap {
-    /// Columns of the earlier view.
+    /// The columns of the earlier view that are still in sight.
     kept: Range<usize>,
-    /// Columns of the later one.
+    /// The columns of the later view that are new.
     pub fresh: Range<usize>,
 }
 
 impl Overlap {
-    /// `None` unless some of their columns are the very same, and some are not.
+    /// `None` unless the later view is the earlier one panned by whole columns, and by less than its width.
     pub fn of(earlier: Viewport, later: Viewport) -> Option<Overlap> {
         let Viewport { scale, columns, .. } = later;
         let nanos = later.start.nanos().abs_diff(earlier.start.nanos());
         let is_alike = (earlier.scale, earlier.columns) == (scale, columns) && nanos.is_multiple_of(scale);
-        let moved =
-            usize::try_from(nanos / scale).ok().filter(|moved| is_alike && (1..columns).contains(moved))?;
-        Some(match later.start > earlier.start {
-            true => Overlap { kept: moved..columns, fresh: columns - moved..columns },
-            false => Overlap { kept: 0..columns - moved, fresh: 0..moved },
+        let moved = usize::try_from(nanos / scale).ok()?;
+        if !is_alike || !(1..columns).contains(&moved) {
+            return None;
+        }
+        Some(if later.start > earlier.start {
+            Overlap { kept: moved..columns, fresh: columns - moved..columns }
+        } else {
+            Overlap { kept: 0..columns - moved, fresh: 0..moved }
         })
     }
 

@@ -1,4 +1,4 @@
-//! The look of threads in a trace that has samples and no switches. Between samples nothing is known.
+//! Draws threads from their CPU samples, in a trace that has no switches. Between samples nothing is known.
 
 use runlane_analysis::code::Weighing;
 use runlane_trace::base::capped::CappedSum;
@@ -7,13 +7,16 @@ use runlane_trace::event::{ThreadIndex, Time};
 use super::{BLANK, CellInputs, LaneCells, UNKNOWN, cell, share_of};
 use crate::ui::theme::{self, bar};
 
-/// More would make a frame late.
+/// Summing more threads than this would make a frame late.
 const MAX_SUMMED: usize = 16;
 
-/// `None` for any other trace.
+/// The summed samples of `threads`. `None` if the trace has switches, or no CPU samples.
 pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Option<LaneCells> {
     let CellInputs { document, timeline, view, lanes, .. } = *inputs;
-    let code = document.code().filter(|code| timeline.coverage.lacks_switches && code.has(Weighing::Cpu))?;
+    let code = document.code()?;
+    if !timeline.coverage.lacks_switches || !code.has(Weighing::Cpu) {
+        return None;
+    }
     let sampled: Vec<ThreadIndex> =
         threads.iter().copied().filter(|thread| lanes.sampled.get(thread.at()) > Some(&0)).collect();
     if sampled.len() > MAX_SUMMED {
@@ -28,6 +31,7 @@ pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Op
     }
     let is_time = code.weighs_time(Weighing::Cpu);
     let highest = weights.iter().copied().max().unwrap_or(0);
+    // The weight that fills a cell.
     let full = if is_time && sampled.len() == 1 { view.scale } else { highest };
     let to_cell = |(column, &weight): (usize, &u64)| match threads {
         _ if weight > 0 => cell(bar(weight, full), theme::RUNNING),
@@ -35,7 +39,7 @@ pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Op
         _ => BLANK,
     };
     let total = weights.iter().copied().capped_sum();
-    let figure = share_of(total, view.span().nanos()).filter(|_| is_time && total > 0);
+    let figure = if is_time && total > 0 { share_of(total, view.span().nanos()) } else { None };
     Some(LaneCells {
         cells: weights.iter().enumerate().map(to_cell).collect(),
         figure,

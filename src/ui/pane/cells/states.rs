@@ -1,4 +1,4 @@
-//! The look of a thread's states.
+//! Draws a thread's lane: a glyph for its states in each cell, and labels on the intervals that are wide enough.
 
 use runlane_analysis::code::{Code, Function, Layer, Weighing};
 use runlane_model::timeline::{IntervalKind, Shares};
@@ -14,12 +14,17 @@ use crate::report::units;
 use crate::ui::pane::groups::ThreadGrouping;
 use crate::ui::theme::{self, bar};
 
-/// A ready interval is long if it is this fraction of a cell.
+/// A ready interval is long if it lasts one part in this many of a cell.
 pub const LONG_READY_DIVISOR: u64 = 25;
+/// A running or ready interval needs this many cells for a label.
+const MIN_LABELLED_RUN: usize = 7;
+/// A wait of this many cells is looked up for its reason, even if the thread has no stacks and is never blocked.
+const MIN_WAIT_WITH_REASON: usize = 24;
+/// A wait needs this many cells for a label that gives its code. A function's name is never shortened to fewer.
 const MIN_LABELLED_WAIT: usize = 12;
-/// Short ones that add up to this fraction are as bad.
 /// Interrupts show in a thread's lane where they take one part in this many of a cell.
 const STOLEN_DIVISOR: u64 = 4;
+/// Short ready intervals count as a delay too, if they add up to one part in this many of a cell.
 const MUCH_READY_DIVISOR: u64 = 4;
 
 pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &CellInputs) -> LaneCells {
@@ -39,12 +44,12 @@ pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &Ce
     let running = sum(|shares| shares.running);
     let ready = sum(|shares| shares.ready);
     let whole = view.span().nanos();
+    // The figure is the share of running, unless the thread is starved.
     lane.figure = if ready > running && ready >= whole / 10 {
         Some((format!("▒ {}%", u128::from(ready) * 100 / u128::from(whole.max(1))), theme::READY))
     } else {
-        share_of(running, whole)
-            .filter(|_| running + ready + sum(|shares| shares.waiting) > 0)
-            .or(lane.figure)
+        let is_known = running + ready + sum(|shares| shares.waiting) > 0;
+        if is_known { share_of(running, whole) } else { lane.figure }
     };
     lane
 }
@@ -55,6 +60,7 @@ fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &CellInpu
         return cell('▒', theme::READY);
     }
     let long = scale.div_ceil(LONG_READY_DIVISOR);
+    // Whether the cell has much ready time in all, or one long ready interval.
     let mut is_held_up = shares.ready >= scale.div_ceil(MUCH_READY_DIVISOR);
     if shares.ready >= long && !is_held_up {
         inputs.timeline.lane(thread).for_each_long(
@@ -105,6 +111,7 @@ fn mark_stolen(thread: ThreadIndex, lane: &mut LaneCells, edges: &[Time], inputs
     }
 }
 
+/// A state that fills a whole cell.
 #[derive(Clone, Copy, PartialEq)]
 enum FullCellState {
     Running,
@@ -112,7 +119,7 @@ enum FullCellState {
     Waiting,
 }
 
-/// Those that are wide enough to be written on.
+/// Labels the intervals that are wide enough, and draws uninterruptible waits as double lines.
 fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells, inputs: &CellInputs) {
     let intervals = inputs.timeline.lane(thread);
     let view = inputs.view;
@@ -128,13 +135,15 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
     };
     for ColumnRun { first, length, value } in runs(&shares.iter().map(filling).collect::<Vec<_>>()) {
         let is_wait = value == FullCellState::Waiting;
-        let is_worth_a_look = if is_wait {
-            is_ever_blocked || length >= 24 || length >= MIN_LABELLED_WAIT && code.is_some()
+        let is_worth_looking_up = if is_wait {
+            is_ever_blocked || length >= MIN_WAIT_WITH_REASON || length >= MIN_LABELLED_WAIT && code.is_some()
         } else {
-            length >= 7
+            length >= MIN_LABELLED_RUN
         };
-        let start = Some(view.time_at(first)).filter(|_| is_worth_a_look);
-        let Some(interval) = start.and_then(|time| intervals.interval_at(time)) else { continue };
+        if !is_worth_looking_up {
+            continue;
+        }
+        let Some(interval) = intervals.interval_at(view.time_at(first)) else { continue };
         let length = length.min(((interval.span.to - view.time_at(first)) / view.scale) as usize);
         if interval.state == State::Waiting(WaitReason::UNINTERRUPTIBLE) {
             lane.cells[first..first + length].fill(cell('═', theme::BLOCKED));
@@ -156,7 +165,7 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
     }
 }
 
-/// The line itself says these.
+/// Whether a wait's reason is worth a label. The common reasons are plain from how the line is drawn.
 fn adds_to_its_line(reason: WaitReason) -> bool {
     !matches!(
         reason,
@@ -176,37 +185,43 @@ fn code_label(
     inputs: &CellInputs,
 ) -> Option<String> {
     let State::Waiting(reason) = interval.state else { return None };
-    let stack = code
-        .stop_around(inputs.timeline, thread, interval.span)
-        .filter(|_| length >= MIN_LABELLED_WAIT)?
-        .stack;
+    if length < MIN_LABELLED_WAIT {
+        return None;
+    }
+    let stack = code.stop_around(inputs.timeline, thread, interval.span)?.stack;
     let kind = code.wait_kind(stack);
     // A library's function says no more than the kind, and an idle kernel thread's no more than its name.
-    let tells = |function: &Function| {
+    let is_informative = |function: &Function| {
         function.layer == Layer::Program
             || function.is_named && (function.layer.is_kernel() || kind.is_none()) && !code.is_idle(stack)
     };
-    let function = code.own_function(stack).filter(|&function| tells(&code.functions[function]));
+    let function = code.own_function(stack).filter(|&function| is_informative(&code.functions[function]));
     let kind =
         kind.map(|kind| kind.name().to_owned()).or(adds_to_its_line(reason).then(|| reason.to_string()));
     let name = function.map(|function| function_name(code, Some(function)));
+    // The label has a space and a cell of the line on each side.
     let room = length - 4;
+    let arrow = " ← ".width();
     let text = match (kind, name) {
-        (Some(kind), Some(name)) if kind.width() + 3 + name.width().min(MIN_LABELLED_WAIT) <= room => {
-            format!("{kind} ← {}", shortened_within(&name, room - kind.width() - 3))
+        (Some(kind), Some(name)) if kind.width() + arrow + name.width().min(MIN_LABELLED_WAIT) <= room => {
+            format!("{kind} ← {}", shortened_within(&name, room - kind.width() - arrow))
         }
         (_, Some(name)) if name.width() <= room => name,
         (Some(kind), _) if kind.width() <= room => kind,
-        (_, name) => shortened_within(&name.filter(|_| room >= MIN_LABELLED_WAIT)?, room),
+        (_, Some(name)) if room >= MIN_LABELLED_WAIT => shortened_within(&name, room),
+        _ => return None,
     };
     Some(format!(" {text} "))
 }
 
-/// In the room after a process's life, or before it if there is more.
+/// The command line of a process with one thread, in the blank cells after its life, or before if those have more room.
 fn command_line(thread: ThreadIndex, cells: &[LaneCell], inputs: &CellInputs) -> Option<Label> {
     const MIN_ROOM: usize = 8;
     let is_only_thread = inputs.lanes.group_of(thread).is_some_and(|group| !group.has_heading());
-    let process = inputs.timeline.process_of(thread).filter(|_| is_only_thread)?;
+    if !is_only_thread {
+        return None;
+    }
+    let process = inputs.timeline.process_of(thread)?;
     let text = printable(process.origin.command_line.as_ref()?);
     let is_blank = |cell: &&LaneCell| **cell == BLANK;
     let before = cells.iter().take_while(is_blank).count();

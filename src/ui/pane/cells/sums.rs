@@ -1,4 +1,4 @@
-//! The lanes that stand for many: all CPUs, a folded group, and the rest of a brief one.
+//! Draws the lanes that stand for many others: all CPUs, a folded group, and the threads that a brief group leaves out.
 
 use runlane_model::timeline::{GroupIndex, MAX_THREADS_SUMMED, ThreadLane};
 use runlane_trace::base::capped::CappedSum;
@@ -13,9 +13,9 @@ use crate::ui::pane::lanes::Lane;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme::{self, bar};
 
-/// Fewer are not worth a thread.
+/// Fewer groups than this are not worth a worker thread.
 const GROUPS_PER_JOB: usize = 6;
-/// The loader is waiting for the timeline.
+/// The limit is low while a trace loads, because summing holds the timeline's lock and keeps the loader waiting.
 const MAX_THREADS_SUMMED_WHILE_LOADING: usize = 4;
 
 /// What the sums depend on, apart from the view.
@@ -24,13 +24,13 @@ struct SumsKey {
     groups: Vec<GroupKey>,
     all_cpus: bool,
     has_index: bool,
-    /// Of the timeline and of the list.
+    /// The versions of the timeline and of the list of lanes.
     versions: (u64, u64),
 }
 
-/// For each column. They are found together, since one walk of the CPUs serves all.
+/// The running time in each column of the folded lanes. They are summed together, since one walk of the CPUs serves all.
 pub struct LaneSums {
-    wanted: SumsKey,
+    inputs_key: SumsKey,
     view: Viewport,
     running: FxHashMap<GroupKey, Vec<u64>>,
     /// Empty unless all CPUs are wanted.
@@ -38,7 +38,7 @@ pub struct LaneSums {
 }
 
 impl LaneSums {
-    /// Each column takes a block of every CPU's lane, so those that `earlier` has are kept.
+    /// Sums `lanes`. Each column reads a block of every CPU's lane, so those that `earlier` has are reused after a pan.
     pub fn of(
         lanes: &[Lane],
         index: Option<&GroupIndex>,
@@ -46,47 +46,57 @@ impl LaneSums {
         inputs: &CellInputs,
     ) -> LaneSums {
         let group = |lane: &Lane| if let Lane::Group(key) = *lane { Some(key) } else { None };
-        let wanted = SumsKey {
+        let inputs_key = SumsKey {
             groups: lanes.iter().filter_map(group).collect(),
             all_cpus: lanes.contains(&Lane::Cpus),
             has_index: index.is_some(),
             versions: (inputs.document.reader.version, inputs.lanes.revision),
         };
         let edges = inputs.view.edges();
-        let Some((earlier, overlap)) = earlier
-            .filter(|earlier| earlier.wanted == wanted && !inputs.document.is_growing())
-            .and_then(|earlier| Some((earlier, Overlap::of(earlier.view, inputs.view)?)))
-        else {
-            return LaneSums::between(&edges, wanted, index, inputs);
+        let (earlier, overlap) = if let Some(earlier) = earlier
+            && earlier.inputs_key == inputs_key
+            && !inputs.document.is_growing()
+            && let Some(overlap) = Overlap::of(earlier.view, inputs.view)
+        {
+            (earlier, overlap)
+        } else {
+            return LaneSums::between(&edges, inputs_key, index, inputs);
         };
         let mut sums =
-            LaneSums::between(&edges[overlap.fresh.start..=overlap.fresh.end], wanted, index, inputs);
+            LaneSums::between(&edges[overlap.fresh.start..=overlap.fresh.end], inputs_key, index, inputs);
         for (key, running) in &mut sums.running {
             *running = overlap.join(&earlier.running[key], running);
         }
-        if sums.wanted.all_cpus {
+        if sums.inputs_key.all_cpus {
             sums.busy_and_unknown = overlap.join(&earlier.busy_and_unknown, &sums.busy_and_unknown);
         }
         sums
     }
 
-    fn between(edges: &[Time], wanted: SumsKey, index: Option<&GroupIndex>, inputs: &CellInputs) -> LaneSums {
-        let place = |key: &GroupKey| inputs.lanes.group_index(*key);
+    /// Sums the columns between `edges`: from the index for the groups that it covers, and otherwise thread by thread.
+    fn between(
+        edges: &[Time],
+        inputs_key: SumsKey,
+        index: Option<&GroupIndex>,
+        inputs: &CellInputs,
+    ) -> LaneSums {
+        let number_of = |key: &GroupKey| inputs.lanes.group_index(*key);
         let (indexed, others): (Vec<GroupKey>, Vec<GroupKey>) =
-            wanted.groups.iter().partition(|key| index.is_some_and(|index| index.covers(place(key))));
-        let places: Vec<Option<u32>> = indexed.iter().map(place).collect();
-        let found = index.map(|index| index.running(inputs.timeline, &places, edges)).unwrap_or_default();
-        let busy_and_unknown = match wanted.all_cpus {
-            true => found.busy_and_unknown.unwrap_or_else(|| inputs.timeline.busy_and_unknown(edges)),
-            false => Vec::new(),
+            inputs_key.groups.iter().partition(|key| index.is_some_and(|index| index.covers(number_of(key))));
+        let numbers: Vec<Option<u32>> = indexed.iter().map(number_of).collect();
+        let found = index.map(|index| index.running(inputs.timeline, &numbers, edges)).unwrap_or_default();
+        let busy_and_unknown = if inputs_key.all_cpus {
+            found.busy_and_unknown.unwrap_or_else(|| inputs.timeline.busy_and_unknown(edges))
+        } else {
+            Vec::new()
         };
         let running =
             indexed.into_iter().zip(found.groups).chain(sum_by_thread(&others, edges, inputs)).collect();
-        LaneSums { wanted, view: inputs.view, running, busy_and_unknown }
+        LaneSums { inputs_key, view: inputs.view, running, busy_and_unknown }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.wanted.groups.is_empty() && !self.wanted.all_cpus
+        self.inputs_key.groups.is_empty() && !self.inputs_key.all_cpus
     }
 
     pub fn all_cpus(&self, inputs: &CellInputs) -> LaneCells {
@@ -116,7 +126,7 @@ impl LaneSums {
             }
             Some(running) => bars(running, capacity, inputs),
             None if inputs.document.is_growing() => LaneCells::of_words("summed once loaded"),
-            None if self.wanted.has_index => {
+            None if self.inputs_key.has_index => {
                 LaneCells::of_words("too many threads to sum; Space unfolds them")
             }
             None => LaneCells::of_words("summing…").provisional(),
@@ -126,6 +136,7 @@ impl LaneSums {
     }
 }
 
+/// The lane of the threads that a brief group leaves out, which shows only their exits.
 pub fn hidden_exits(key: GroupKey, inputs: &CellInputs) -> LaneCells {
     let listed: FxHashSet<ThreadIndex> =
         inputs.lanes.entries.iter().filter_map(|entry| entry.lane.owner()?.thread()).collect();
@@ -138,7 +149,7 @@ fn total(nanos: &[u64]) -> u64 {
     nanos.iter().copied().capped_sum()
 }
 
-/// `capacity`: how many CPUs' worth of running fills a cell.
+/// `capacity` is how many CPUs' worth of running fills a cell.
 fn bars(running: &[u64], capacity: u64, inputs: &CellInputs) -> LaneCells {
     let full = inputs.view.scale.saturating_mul(capacity);
     let to_cell = |&nanos: &u64| if nanos == 0 { BLANK } else { cell(bar(nanos, full), theme::RUNNING) };
@@ -149,7 +160,7 @@ fn bars(running: &[u64], capacity: u64, inputs: &CellInputs) -> LaneCells {
     }
 }
 
-/// Of those groups that are small enough.
+/// The running time in each column of each group, leaving out the groups with too many threads.
 fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &CellInputs) -> Vec<(GroupKey, Vec<u64>)> {
     let timeline = inputs.timeline;
     let span = Span::new(edges[0], edges[edges.len() - 1]);
@@ -174,7 +185,7 @@ fn sum_by_thread(keys: &[GroupKey], edges: &[Time], inputs: &CellInputs) -> Vec<
     )
 }
 
-/// Several in a cell show as a count.
+/// Draws the exits of the groups' threads over `lane`. Several in one cell show as a digit, or as `+` from ten on.
 fn add_exits(
     lane: &mut LaneCells,
     groups: &[Group],

@@ -1,4 +1,5 @@
-//! Making the entries of the list, from the top down.
+//! Builds the entries of the list of lanes, from the top down: lifted lanes, CPUs, tracks of no process, pinned
+//! threads, and then the groups of threads.
 
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::{Item, LaneAddress, Owner, TrackContext};
@@ -8,10 +9,11 @@ use rustc_hash::FxHashSet;
 use super::{Arrangement, Fold, Lane, LaneEntry, LaneRole, Lanes};
 use crate::ui::pane::groups::{Group, GroupKey, ThreadGrouping};
 
+/// How many threads a brief group lists.
 const BRIEF_THREADS: usize = 6;
-/// A tree is about processes.
+/// A tree is about processes, so it lists fewer threads of each.
 const BRIEF_THREADS_IN_TREE: usize = 2;
-/// So few are in nobody's way, even if they are quiet.
+/// With this many matching threads or fewer, quiet ones are listed too.
 const MAX_THREADS_NEVER_QUIET: usize = 8;
 
 pub fn entries(lanes: &Lanes, timeline: &Timeline) -> Vec<LaneEntry> {
@@ -145,24 +147,25 @@ impl ListBuilder<'_> {
                 && lanes.thread() != Some(thread)
         };
         let is_wanted = |thread: &ThreadIndex| lanes.arrangement.shows_quiet || !is_quiet(*thread);
-        // For each group, the first from it on that has something to show.
+        // For each group, the index of the first group from there on that has something to show.
         let mut next_wanted = vec![usize::MAX; lanes.groups.len() + 1];
-        for (place, group) in lanes.groups.iter().enumerate().rev() {
+        for (index, group) in lanes.groups.iter().enumerate().rev() {
             let has_any = current == Some(Lane::Group(group.key)) || group.threads.iter().any(is_wanted);
-            next_wanted[place] = if has_any { place } else { next_wanted[place + 1] };
+            next_wanted[index] = if has_any { index } else { next_wanted[index + 1] };
         }
-        let mut place = 0;
-        while let Some(group) = lanes.groups.get(place) {
-            if next_wanted[place] > place + group.descendants {
-                place += 1 + group.descendants;
+        let mut index = 0;
+        while let Some(group) = lanes.groups.get(index) {
+            let after_descendants = index + 1 + group.descendants;
+            if next_wanted[index] >= after_descendants {
+                index = after_descendants;
             } else if lanes.is_folded(group) {
                 self.add(Lane::Group(group.key), group.depth, 0);
-                place += 1 + group.descendants;
+                index = after_descendants;
             } else {
                 // A quiet parent with no heading stays, for its children's sake.
                 let threads = group.threads.iter().filter(|thread| !group.has_heading() || is_wanted(thread));
                 self.add_open(group, threads.copied().collect());
-                place += 1;
+                index += 1;
             }
         }
         let quiet = lanes.groups.iter().flat_map(|group| &group.threads).filter(|&&thread| is_quiet(thread));
@@ -172,6 +175,7 @@ impl ListBuilder<'_> {
         }
     }
 
+    /// Adds a group that is not folded: its heading if it needs one, `threads`, and its process's tracks.
     fn add_open(&mut self, group: &Group, mut threads: Vec<ThreadIndex>) {
         threads.retain(|&thread| !self.listed_above.contains(&Owner::Thread(thread)));
         let is_current = self.lanes.lane() == Some(Lane::Group(group.key));
@@ -185,16 +189,16 @@ impl ListBuilder<'_> {
         if has_heading {
             self.add(Lane::Group(group.key), group.depth, 0);
         }
-        let brief = if self.lanes.arrangement.grouping == ThreadGrouping::Tree {
+        let brief_count = if self.lanes.arrangement.grouping == ThreadGrouping::Tree {
             BRIEF_THREADS_IN_TREE
         } else {
             BRIEF_THREADS
         };
-        let is_brief = self.lanes.fold_of(group) == Fold::Brief && threads.len() > brief + 1;
+        let is_brief = self.lanes.fold_of(group) == Fold::Brief && threads.len() > brief_count + 1;
         let depth = group.depth + usize::from(has_heading);
         let mut hidden = 0;
-        for (at, &thread) in threads.iter().enumerate() {
-            if is_brief && at >= brief && self.lanes.thread() != Some(thread) {
+        for (rank, &thread) in threads.iter().enumerate() {
+            if is_brief && rank >= brief_count && self.lanes.thread() != Some(thread) {
                 hidden += 1;
             } else {
                 self.add_owner(Owner::Thread(thread), role, depth);

@@ -1,4 +1,6 @@
-//! The list of lanes: which there are, in what order, and which one is current.
+//! A pane's list of lanes: which there are, in what order, and which one is current. A lane is one line of the list.
+//!
+//! A jump *lifts* the lanes that it is about to the top of the list, so that they can be seen together.
 
 mod listing;
 
@@ -14,6 +16,7 @@ use runlane_trace::event::{Span, ThreadIndex};
 
 use super::groups::{self, Group, GroupKey, ThreadGrouping, ThreadOrder};
 
+/// With more matching threads than this, groups start out brief.
 const MAX_THREADS_ALL_OPEN: usize = 100;
 /// The CPUs start out folded if they would take more than one line in this many.
 const LINES_PER_OPEN_CPU: usize = 7;
@@ -61,24 +64,25 @@ impl Lane {
     }
 }
 
-/// A lane, and where it stands.
+/// A lane with its position in the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneEntry {
     pub lane: Lane,
     pub role: LaneRole,
-    /// How far it is indented.
+    /// The level of indentation.
     pub depth: usize,
-    /// The threads that it stands for if it is `More` or `Quiet`, or the lanes that are folded into it.
+    /// How many threads a `More` or `Quiet` lane stands for, or how many rows or tracks fold into any other.
     pub hidden: usize,
 }
 
+/// Why a lane is where it is, which decides how it is named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneRole {
-    /// Among the lanes that the last jump was about.
+    /// Among the lanes that the last jump lifted to the top.
     Lifted,
     /// Under the heading of its process.
     InProcess,
-    /// It is the only thread of a process with children, and so their heading too.
+    /// The only thread of a process with children, which serves as their heading too.
     Parent,
     Plain,
 }
@@ -86,48 +90,54 @@ pub enum LaneRole {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
     Folded,
-    /// Only its first few threads, so that one large process does not fill the first screen.
+    /// Only the group's first few threads are listed, so that one large process does not fill the first screen.
     Brief,
     Open,
 }
 
-/// What the user has chosen, or a jump has.
+/// The choices that shape the list, made by the user or by a jump.
 #[derive(Clone, Default)]
 pub struct Arrangement {
     pub filter_text: String,
     pub grouping: ThreadGrouping,
     pub order: ThreadOrder,
     pub pins: Vec<ThreadIndex>,
-    /// They come first, whatever the filter and the folds.
+    /// The threads and CPUs that the last jump lifted to the top, whatever the filter and the folds.
     pub lifted_owners: Vec<Owner>,
     /// The first row of a track with no thread, which the last jump lifted to the top too.
     pub lifted_track: Option<LaneAddress>,
-    /// The first rows and the shelves that are not folded as they are at first.
+    /// The tracks' first rows and the `ProcessTracks` headings whose fold is the opposite of the default.
     pub toggled_folds: FxHashSet<Lane>,
+    /// Whether optional tracks, such as run queues, are listed.
     pub shows_all_tracks: bool,
     pub shows_quiet: bool,
+    /// `None` leaves it to the number of CPUs and the height of the screen.
     pub cpus_folded: Option<bool>,
+    /// Reverses the default fold of all groups.
     pub all_folded: bool,
+    /// The groups that the user has folded or unfolded one by one.
     pub folds: FxHashMap<GroupKey, Fold>,
 }
 
-/// After a change to the arrangement, call `regroup` if it is to the filter, the grouping or the order, and
-/// `lay_out` if not.
+/// The list itself. After changing the arrangement, call `regroup` for a new filter, grouping or order, and `lay_out`
+/// for anything else.
 #[derive(Clone, Default)]
 pub struct Lanes {
     pub arrangement: Arrangement,
     pub entries: Vec<LaneEntry>,
+    /// The index of the current entry.
     pub current: usize,
+    /// The index of the first entry on screen.
     pub scroll: usize,
-    /// The entries that there is room for.
+    /// How many entries fit on screen.
     pub height: usize,
-    /// Of the pane with the usual panel, so that opening a list does not fold the CPUs.
+    /// The pane's share of the screen's height. Unlike `height`, it stays the same when a panel opens.
     pub screen_height: usize,
     /// Rises whenever the entries or what they stand for may have changed.
     pub revision: u64,
-    /// For each thread, the place of the group whose lane would sum it.
+    /// For each thread, the index of the group whose folded lane would sum it.
     pub summed_in: Arc<[Option<u32>]>,
-    /// For each thread.
+    /// For each thread, whether it does nothing in the view.
     pub quiet: Arc<[bool]>,
     /// For each thread, the weight of its samples, in a trace without switches.
     pub sampled: Arc<[u64]>,
@@ -136,13 +146,15 @@ pub struct Lanes {
     pub tracks: Arc<TrackIndex>,
     /// Rows of events that hold nothing in this range are not listed.
     pub window: Span,
-    /// There is little else to see, so tracks start out open.
+    /// Tracks start out unfolded, because the trace has no switches and so little else to see.
     unfolds_tracks: bool,
     groups: Vec<Group>,
     group_indices: FxHashMap<GroupKey, usize>,
-    /// For each thread that matches the filter, its group's place.
+    /// For each thread that matches the filter, the index of its group.
     group_index_of_thread: Vec<Option<u32>>,
+    /// How many threads match the filter.
     matching: usize,
+    /// How many CPUs have lanes.
     cpus: u32,
 }
 
@@ -173,11 +185,11 @@ impl Lanes {
     }
 
     pub fn group_index(&self, key: GroupKey) -> Option<u32> {
-        self.group_indices.get(&key).map(|&place| place as u32)
+        self.group_indices.get(&key).map(|&index| index as u32)
     }
 
     pub fn group(&self, key: GroupKey) -> Option<&Group> {
-        self.group_indices.get(&key).map(|&place| &self.groups[place])
+        self.group_indices.get(&key).map(|&index| &self.groups[index])
     }
 
     pub fn group_of(&self, thread: ThreadIndex) -> Option<&Group> {
@@ -186,9 +198,9 @@ impl Lanes {
 
     /// A group, and its descendants if they are folded into it.
     pub fn groups_in(&self, key: GroupKey) -> &[Group] {
-        let Some(&place) = self.group_indices.get(&key) else { return &[] };
-        let group = &self.groups[place];
-        &self.groups[place..=place + if self.is_folded(group) { group.descendants } else { 0 }]
+        let Some(&index) = self.group_indices.get(&key) else { return &[] };
+        let group = &self.groups[index];
+        &self.groups[index..=index + if self.is_folded(group) { group.descendants } else { 0 }]
     }
 
     pub fn cpus_are_folded(&self) -> bool {
@@ -198,6 +210,7 @@ impl Lanes {
 
     fn fold_of(&self, group: &Group) -> Fold {
         let Arrangement { grouping, all_folded, .. } = self.arrangement;
+        // Groups by name start out folded, and the others open.
         let usual = if all_folded != (grouping == ThreadGrouping::Name) {
             Fold::Folded
         } else if self.matching <= MAX_THREADS_ALL_OPEN || self.groups.len() == 1 {
@@ -266,6 +279,7 @@ impl Lanes {
         self.lay_out(timeline);
     }
 
+    /// Sorts the threads into groups again, and rebuilds the list.
     pub fn regroup(&mut self, timeline: &Timeline) {
         self.groups = groups::gather(
             timeline,
@@ -275,31 +289,35 @@ impl Lanes {
             &self.sampled,
         );
         self.group_indices =
-            self.groups.iter().enumerate().map(|(place, group)| (group.key, place)).collect();
+            self.groups.iter().enumerate().map(|(index, group)| (group.key, index)).collect();
         self.matching = self.groups.iter().map(|group| group.threads.len()).sum();
         self.group_index_of_thread = vec![None; timeline.threads.len()];
-        for (place, group) in (0..).zip(&self.groups) {
-            group.threads.iter().for_each(|thread| self.group_index_of_thread[thread.at()] = Some(place));
+        for (index, group) in (0..).zip(&self.groups) {
+            for thread in &group.threads {
+                self.group_index_of_thread[thread.at()] = Some(index);
+            }
         }
         self.cpus = cpu_lane_count(timeline);
         self.refold(timeline);
     }
 
-    /// After a change of folds.
+    /// Works out which group's lane sums each thread, and rebuilds the list. Call this after a group's fold changes.
     fn refold(&mut self, timeline: &Timeline) {
+        // For each group, the index of the group that sums it: its own, or a folded ancestor's.
         let mut summing = Vec::with_capacity(self.groups.len());
         while let Some(group) = self.groups.get(summing.len()) {
             summing.extend(std::iter::repeat_n(summing.len() as u32, self.groups_in(group.key).len()));
         }
         let summed_in =
-            self.group_index_of_thread.iter().map(|place| place.map(|place| summing[place as usize]));
+            self.group_index_of_thread.iter().map(|index| index.map(|index| summing[index as usize]));
+        // A new `Arc` would have the index of groups built again.
         if !summed_in.clone().eq(self.summed_in.iter().copied()) {
             self.summed_in = summed_in.collect();
         }
         self.lay_out(timeline);
     }
 
-    /// The current lane stays current if it is still there, and on the same line if it can.
+    /// Rebuilds the entries. The current lane stays current if it is still listed, and on the same line if it can.
     pub fn lay_out(&mut self, timeline: &Timeline) {
         // Until there is activity the index is tiny, and the timeline may still be growing.
         if self.activity.is_none() {
@@ -309,9 +327,10 @@ impl Lanes {
         let line = self.current.saturating_sub(self.scroll);
         self.entries = listing::entries(self, timeline);
         self.revision += 1;
-        if let Some(at) = current.and_then(|lane| self.position(lane)) {
-            self.current = at;
-            self.scroll = if self.scroll == 0 && at < self.height { 0 } else { at.saturating_sub(line) };
+        if let Some(position) = current.and_then(|lane| self.position(lane)) {
+            self.current = position;
+            self.scroll =
+                if self.scroll == 0 && position < self.height { 0 } else { position.saturating_sub(line) };
         }
         self.step(0);
     }
@@ -320,18 +339,18 @@ impl Lanes {
         self.entries.iter().position(|entry| entry.lane == lane)
     }
 
-    /// Whether there is such a lane.
+    /// Makes `lane` current and scrolls to it. Returns whether it is listed.
     pub fn select(&mut self, lane: Lane) -> bool {
-        let Some(at) = self.position(lane) else { return false };
-        self.current = at;
-        if at < self.scroll || at >= self.scroll + self.height {
-            self.scroll = if at < self.height { 0 } else { at - self.height / 2 };
+        let Some(position) = self.position(lane) else { return false };
+        self.current = position;
+        if position < self.scroll || position >= self.scroll + self.height {
+            self.scroll = if position < self.height { 0 } else { position - self.height / 2 };
         }
         self.step(0);
         true
     }
 
-    /// Or the first group, if all are folded.
+    /// Selects the first thread or folded group.
     pub fn select_first_thread(&mut self) {
         let is_of_threads = |entry: &&LaneEntry| match entry.lane {
             Lane::Group(key) => self.group(key).is_some_and(|group| self.is_folded(group)),
@@ -344,19 +363,20 @@ impl Lanes {
 
     pub fn select_thread_or_its_group(&mut self, thread: ThreadIndex) {
         if !self.select(Lane::of(Owner::Thread(thread)))
-            && let Some(&Some(place)) = self.summed_in.get(thread.at())
+            && let Some(&Some(index)) = self.summed_in.get(thread.at())
         {
-            self.select(Lane::Group(self.groups[place as usize].key));
+            self.select(Lane::Group(self.groups[index as usize].key));
         }
     }
 
-    /// One that the filter or a fold hides is put at the top.
+    /// Selects the main lane of `owner`, and lifts it to the top if the filter or a fold hides it.
     pub fn show(&mut self, owner: Owner, timeline: &Timeline) {
         if !self.select(Lane::of(owner)) {
             self.lift_to_top(vec![owner], owner, timeline);
         }
     }
 
+    /// Lifts the lanes of `owners` to the top, in place of any that were there, and selects that of `current`.
     pub fn lift_to_top(&mut self, owners: Vec<Owner>, current: Owner, timeline: &Timeline) {
         let mut seen = FxHashSet::default();
         self.arrangement.lifted_track = None;
@@ -366,6 +386,7 @@ impl Lanes {
         self.select(Lane::of(current));
     }
 
+    /// Moves the current lane by `lines`, and scrolls to keep it on screen.
     pub fn step(&mut self, lines: isize) {
         self.current = self.current.saturating_add_signed(lines).min(self.entries.len().saturating_sub(1));
         let lowest = (self.current + 1).saturating_sub(self.height.max(1));
