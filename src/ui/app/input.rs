@@ -1,4 +1,4 @@
-//! Finding whom a key or a click is for: a prompt, a box, the app, or the focused pane and its panel.
+//! Routes each key and click: to an open prompt or overlay, to the app itself, or to the focused pane and its panel.
 
 use std::time::Instant;
 
@@ -12,25 +12,29 @@ use crate::ui::commands::{self, mouse, prompt};
 use crate::ui::draw::overlay;
 use crate::ui::keys::{self, Action, action_for, global_bindings, parse_keys};
 use crate::ui::panels::Dock;
-use crate::ui::shell::{Modal, Overlay, Page, Request};
+use crate::ui::shell::{Modal, Overlay, OverlayPage, TerminalRequest};
 
+/// How many lines PgUp and PgDn scroll an overlay by.
 const PAGE_LINES: isize = 10;
 
 impl App {
+    /// Handles one event from the terminal.
     pub fn handle(&mut self, event: &Event) {
         self.last_input = Some(Instant::now());
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(*key),
             Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => self.mouse(*mouse),
-            Event::Paste(text) => self.at_desk(self.focus, |desk| prompt::paste(desk, text)),
+            Event::Paste(text) => self.with_command_context(self.focus, |cx| prompt::paste(cx, text)),
             &Event::Resize(width, height) => self.size = Size::new(width, height),
             _ => {}
         }
-        if matches!(event, Event::Key(_) | Event::Mouse(_)) {
-            self.pairing.iter_mut().for_each(|pairing| pairing.is_untouched = false);
+        if matches!(event, Event::Key(_) | Event::Mouse(_))
+            && let Some(pairing) = &mut self.pairing
+        {
+            pairing.is_untouched = false;
         }
-        if let Some(request) = self.shell.for_both.take() {
-            self.act_on_both(request);
+        if let Some(request) = self.shell.comparison_request.take() {
+            self.handle_comparison_request(request);
         }
         self.fit_to_screen();
         self.keep_lined_up();
@@ -39,45 +43,62 @@ impl App {
     /// Presses the keys that a script names, letting background work end after each.
     pub fn press(&mut self, script: &str) -> Result<(), String> {
         self.settle()?;
-        parse_keys(script).into_iter().try_for_each(|key| {
+        for key in parse_keys(script) {
             self.handle(&Event::Key(key));
-            self.settle()
-        })
+            self.settle()?;
+        }
+        Ok(())
     }
 
     fn key(&mut self, key: KeyEvent) {
         let panel_keys = self.panes[self.focus].1.panel().keys();
         let action = action_for(key, panel_keys.into_iter().chain(global_bindings()));
+        // Ctrl-c, Ctrl-z and Ctrl-l work even while a prompt or an overlay is open.
         let is_control = matches!(key.code, KeyCode::Char('c' | 'z' | 'l'))
             && matches!(action, Some(Action::Quit | Action::Suspend | Action::Redraw));
         self.shell.status = None;
-        self.shell.is_warned_of_unsaved &= action == Some(Action::Quit);
-        match self.shell.modal.take_if(|_| !is_control) {
-            Some(Modal::Prompt(open)) => self.at_desk(self.focus, |desk| prompt::key(desk, open, key)),
+        if action != Some(Action::Quit) {
+            self.shell.is_warned_of_unsaved = false;
+        }
+        let modal = if is_control { None } else { self.shell.modal.take() };
+        match modal {
+            Some(Modal::Prompt(open)) => {
+                self.with_command_context(self.focus, |cx| prompt::key(cx, open, key))
+            }
             Some(Modal::Overlay(open)) => self.overlay_key(open, key, action),
-            None => action.into_iter().for_each(|action| self.act(action)),
+            None => {
+                if let Some(action) = action {
+                    self.act(action);
+                }
+            }
         }
     }
 
     /// The overlay has been taken out of the shell, and is put back unless the key closes it.
     fn overlay_key(&mut self, mut open: Overlay, key: KeyEvent, action: Option<Action>) {
         let lines = match (&mut open.page, key.code, action) {
-            (Page::HelpSearch(input), KeyCode::Enter, _) => {
+            (OverlayPage::HelpSearch(input), KeyCode::Enter, _) => {
                 let found = self.with_context(self.focus, |context| keys::search(input.value(), context));
-                return found.get(open.line).into_iter().for_each(|binding| self.act(binding.action));
+                if let Some(binding) = found.get(open.line) {
+                    self.act(binding.action);
+                }
+                return;
             }
-            (Page::HelpSearch(_), KeyCode::Esc, _) => return,
-            (Page::HelpSearch(_), KeyCode::Up, _) => -1,
-            (Page::HelpSearch(_), KeyCode::Down, _) => 1,
-            (Page::HelpSearch(input), ..) => {
+            (OverlayPage::HelpSearch(_), KeyCode::Esc, _) => return,
+            (OverlayPage::HelpSearch(_), KeyCode::Up, _) => -1,
+            (OverlayPage::HelpSearch(_), KeyCode::Down, _) => 1,
+            (OverlayPage::HelpSearch(input), ..) => {
                 input.handle_event(&Event::Key(key));
+                // New text goes back to the first match.
                 isize::MIN
             }
-            (Page::Help, KeyCode::Char('/'), _) => {
-                return self.shell.show(Page::HelpSearch(Input::default()));
+            (OverlayPage::Help, KeyCode::Char('/'), _) => {
+                self.shell.show(OverlayPage::HelpSearch(Input::default()));
+                return;
             }
-            (Page::Source(source), _, Some(Action::Edit)) => {
-                return self.shell.requests.push(Request::Edit(source.path.clone(), source.line));
+            (OverlayPage::Source(source), _, Some(Action::Edit)) => {
+                self.shell.requests.push(TerminalRequest::Edit(source.path.clone(), source.line));
+                return;
             }
             (_, _, Some(Action::Step(lines))) => lines,
             (_, _, Some(Action::Page(pages))) => pages * PAGE_LINES,
@@ -93,6 +114,7 @@ impl App {
         self.shell.modal = Some(Modal::Overlay(open));
     }
 
+    /// Carries out the actions that concern more than one pane, and passes the rest to the focused one.
     fn act(&mut self, action: Action) {
         match action {
             Action::Split => self.toggle_split(),
@@ -102,7 +124,7 @@ impl App {
             Action::OtherPane => self.focus = (self.focus + 1) % self.panes.len(),
             Action::Quit => self.quit(),
             Action::Escape if self.stop_working_out_changes() => {}
-            _ => self.at_desk(self.focus, |desk| commands::run(desk, action)),
+            _ => self.with_command_context(self.focus, |cx| commands::run(cx, action)),
         }
     }
 
@@ -114,12 +136,13 @@ impl App {
             self.panes = vec![self.panes.swap_remove(self.focus)];
             self.focus = 0;
         } else {
-            self.panes.push((self.panes[0].0.twin(), Dock::default()));
+            self.panes.push((self.panes[0].0.duplicate(), Dock::default()));
             self.focus = 1;
             self.shell.say("Two views of one trace. \\ goes to the other, and | keeps only this one.");
         }
     }
 
+    /// With unsaved marks, the first quit only warns.
     fn quit(&mut self) {
         let mut books =
             self.documents.iter().filter(|document| !document.options.is_live).map(|document| &document.book);
@@ -127,13 +150,14 @@ impl App {
             && !std::mem::replace(&mut self.shell.is_warned_of_unsaved, true)
         {
             self.shell.modal = None;
-            return self.shell.complain(if book.has_only_unsaved_removals() {
+            self.shell.say_error(if book.has_only_unsaved_removals() {
                 "A mark that you removed is still in the file. S saves a copy without it; q again quits."
             } else {
                 "Some marks are not saved. S saves them into a copy; q again quits and prints them."
             });
+            return;
         }
-        self.shell.requests.push(Request::Quit);
+        self.shell.requests.push(TerminalRequest::Quit);
     }
 
     fn mouse(&mut self, event: MouseEvent) {
@@ -145,12 +169,16 @@ impl App {
             Some(prompt) => self.shell.modal = Some(prompt),
             None => {
                 let layout = self.layout.clone();
-                let at = Position::new(event.column, event.row);
-                let under = layout.panes.iter().position(|pane| pane.area.contains(at));
-                self.focus = under.filter(|_| is_click || wheel.is_some()).unwrap_or(self.focus);
-                let own = layout.panes[self.focus];
+                let position = Position::new(event.column, event.row);
+                let pane_under_mouse = layout.panes.iter().position(|pane| pane.area.contains(position));
+                if is_click || wheel.is_some() {
+                    self.focus = pane_under_mouse.unwrap_or(self.focus);
+                }
+                let pane_layout = layout.panes[self.focus];
                 let mut drag_from = self.drag_from;
-                self.at_desk(self.focus, |desk| mouse::handle(desk, event, &layout, &own, &mut drag_from));
+                self.with_command_context(self.focus, |cx| {
+                    mouse::handle(cx, event, &layout, &pane_layout, &mut drag_from)
+                });
                 self.drag_from = drag_from;
             }
         }

@@ -1,4 +1,4 @@
-//! The whole viewer: its documents, its panes, and which one has the keys.
+//! The whole viewer: its documents, its panes, and which pane has the focus.
 
 mod input;
 mod pairing;
@@ -15,38 +15,40 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::Time;
 use runlane_trace::stream::Trace;
 
-use super::commands::{self, Desk, handover};
+use super::commands::{self, CommandContext, sharing};
 use super::document::{self, Document, Feed, Options};
 use super::draw;
-use super::jobs::{Jobs, Message};
-use super::layout::{Layout, PaneLayout};
-use super::pane::cells::Inputs;
-use super::pane::{Context, Pane};
+use super::jobs::{Jobs, LoopEvent};
+use super::layout::{PaneLayout, ScreenLayout};
+use super::pane::cells::CellInputs;
+use super::pane::{Pane, PaneContext};
 use super::panels::Dock;
-use super::shell::{Modal, Overlay, Page, Request, Shell};
+use super::shell::{Modal, Overlay, OverlayPage, Shell, TerminalRequest};
 use super::theme::Theme;
 
-/// Longer than the gaps between the repeats of a held key.
+/// Input has paused after this long, which is longer than the gaps between the repeats of a held key.
 const PAUSE: Duration = Duration::from_millis(350);
 
+/// The viewer, apart from any terminal: events go in, and frames come out.
 pub struct App {
     pub(super) documents: Vec<Document>,
-    /// From the top down, each with its own panels.
+    /// The panes from the top down, each with its own panels.
     pub(super) panes: Vec<(Pane, Dock)>,
+    /// The index of the pane that gets the keys.
     pub(super) focus: usize,
-    /// While the two panes are the sides of a comparison.
+    /// Set while the two panes are the sides of a comparison.
     pairing: Option<pairing::Pairing>,
     pub(super) shell: Shell,
     pub(super) theme: Theme,
     pub(super) size: Size,
-    pub(super) layout: Layout,
+    pub(super) layout: ScreenLayout,
     pub(super) jobs: Jobs,
-    pub(super) inbox: Receiver<Message>,
-    /// What ends the viewer at once.
+    pub(super) inbox: Receiver<LoopEvent>,
+    /// An error that ends the viewer at once.
     pub(super) failure: Option<String>,
-    /// `None` once input has paused.
+    /// When the last input came, or `None` once input has paused.
     last_input: Option<Instant>,
-    /// Where the mouse button went down.
+    /// The time under the mouse when its button went down.
     drag_from: Option<Time>,
 }
 
@@ -56,6 +58,7 @@ impl App {
         App::fed_by(document::whole_file(), options, size)
     }
 
+    /// Like [`App::open`], but `feed` fills the timeline, as for a live recording.
     pub fn fed_by(feed: Feed, options: Options, size: (u16, u16)) -> App {
         let (wake, inbox) = mpsc::channel();
         let mut app = App {
@@ -66,7 +69,7 @@ impl App {
             shell: Shell::default(),
             theme: options.theme,
             size: size.into(),
-            layout: Layout::default(),
+            layout: ScreenLayout::default(),
             jobs: Jobs::new(wake),
             inbox,
             failure: None,
@@ -77,7 +80,7 @@ impl App {
         app
     }
 
-    /// Another trace, in a pane below.
+    /// Opens another trace, in a pane below.
     pub fn open_beside(&mut self, options: Options) {
         self.add_document(options, document::whole_file());
     }
@@ -88,21 +91,22 @@ impl App {
         self.fit_to_screen();
     }
 
-    /// Reads a pane with its document.
-    pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(Context) -> T) -> T {
+    /// Calls `read` on the pane with this index, while its timeline is locked.
+    pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(PaneContext) -> T) -> T {
         let pane = &self.panes[pane].0;
         let document = &self.documents[pane.document];
-        read(Context { document, timeline: &document.reading.timeline.read(), pane })
+        read(PaneContext { document, timeline: &document.reader.timeline.read(), pane })
     }
 
-    fn at_desk<T>(&mut self, pane: usize, work: impl FnOnce(&mut Desk) -> T) -> T {
+    /// Lets `work` change the pane with this index, while its timeline is locked.
+    fn with_command_context<T>(&mut self, pane: usize, work: impl FnOnce(&mut CommandContext) -> T) -> T {
         let (pane, dock) = &mut self.panes[pane];
         let document = &mut self.documents[pane.document];
-        let timeline = Arc::clone(&document.reading.timeline);
-        work(&mut Desk { timeline: &timeline.read(), document, pane, dock, shell: &mut self.shell })
+        let timeline = Arc::clone(&document.reader.timeline);
+        work(&mut CommandContext { timeline: &timeline.read(), document, pane, dock, shell: &mut self.shell })
     }
 
-    /// Brings the state up to date. It never waits for more than a moment.
+    /// Takes in background results, and starts the work that is now needed. It never waits for more than a moment.
     pub fn update(&mut self) {
         if let Err(failure) = self.try_update() {
             self.failure = Some(failure);
@@ -116,51 +120,60 @@ impl App {
         self.last_input.take_if(|time| time.elapsed() >= PAUSE);
         let has_paused = self.last_input.is_none();
         for pane in 0..self.panes.len() {
-            self.at_desk(pane, |desk| {
-                if desk.pane.version != desk.document.reading.version {
+            self.with_command_context(pane, |cx| {
+                if cx.pane.version != cx.document.reader.version {
                     let started = Instant::now();
-                    desk.pane.refresh(desk.document, desk.timeline);
-                    desk.document.put_off_refresh(started.elapsed());
+                    cx.pane.refresh(cx.document, cx.timeline);
+                    cx.document.postpone_refresh(started.elapsed());
                 }
-                desk.pane.follow_samples(desk.document, desk.timeline);
-                desk.pane.follow_activity(desk.document, desk.timeline);
-                desk.pane.look_for_troubles(desk.document);
-                commands::catch_up(desk)
+                cx.pane.follow_samples(cx.document, cx.timeline);
+                cx.pane.follow_activity(cx.document, cx.timeline);
+                cx.pane.look_for_troubles(cx.document);
+                commands::catch_up(cx)
             })?;
         }
         self.follow_pairing()?;
         self.fit_to_screen();
         self.keep_lined_up();
         for (pane, _) in &mut self.panes {
-            pane.ask_about_lanes(&mut self.documents[pane.document], has_paused);
+            pane.update_lane_queries(&mut self.documents[pane.document], has_paused);
         }
         let area = self.panel_area();
-        self.at_desk(self.focus, |desk| {
-            desk.with_dock(|dock, context| dock.panel_mut().update(context, area));
-            commands::follow_panel(desk);
-            if let (Some(Modal::Overlay(Overlay { page: Page::Info, .. })), Some(trace)) =
-                (&desk.shell.modal, &desk.document.trace)
-                && !desk.document.is_growing()
+        self.with_command_context(self.focus, |cx| {
+            cx.with_dock(|dock, context| dock.panel_mut().update(context, area));
+            commands::follow_panel(cx);
+            if let (Some(Modal::Overlay(Overlay { page: OverlayPage::Info, .. })), Some(trace)) =
+                (&cx.shell.modal, &cx.document.trace)
+                && !cx.document.is_growing()
             {
-                desk.document.tracks.count_contents(trace, &desk.document.reading);
+                cx.document.activity_loader.count_contents(trace, &cx.document.reader);
             }
         });
         Ok(())
     }
 
+    /// The panel's area within its margins.
     pub(super) fn panel_area(&self) -> Rect {
         self.layout.panel.inner(Margin::new(1, 0))
     }
 
+    /// Lays the screen out again, and resizes the panes to match.
     fn fit_to_screen(&mut self) {
         let (mut layout, areas) = self.with_context(self.focus, |context| {
-            Layout::new(self.size, &self.panes[self.focus].1, context, self.panes.len())
+            ScreenLayout::new(self.size, &self.panes[self.focus].1, context, self.panes.len())
         });
         let screen_height = usize::from(self.size.height) / self.panes.len();
-        for (at, area) in areas.into_iter().enumerate() {
-            let own = self.with_context(at, |context| PaneLayout::new(area, context));
-            self.panes[at].0.resize(own.plot.width.into(), own.lanes.height.into(), screen_height);
-            layout.panes.push(own);
+        for (index, area) in areas.into_iter().enumerate() {
+            let pane_layout = self.with_context(index, |context| PaneLayout::new(area, context));
+            let (pane, _) = &mut self.panes[index];
+            let document = &self.documents[pane.document];
+            pane.resize(
+                pane_layout.plot.width.into(),
+                pane_layout.lanes.height.into(),
+                screen_height,
+                document,
+            );
+            layout.panes.push(pane_layout);
         }
         self.layout = layout;
     }
@@ -169,8 +182,8 @@ impl App {
     pub(super) fn prepare(&mut self) {
         for (pane, _) in &mut self.panes {
             let document = &self.documents[pane.document];
-            let timeline = &document.reading.timeline.read();
-            pane.cells.update(&Inputs {
+            let timeline = &document.reader.timeline.read();
+            pane.cells.update(&CellInputs {
                 document,
                 timeline,
                 lanes: &pane.lanes,
@@ -216,23 +229,23 @@ impl App {
         }
     }
 
-    /// Of opening and loading the first document.
+    /// The progress of opening and loading the first document.
     pub fn monitor(&self) -> Monitor {
         self.documents[0].monitor.clone()
     }
 
-    /// Looks at each trace that is open.
-    pub fn inspect(&self, mut look: impl FnMut(&Trace, &Timeline)) {
+    /// Calls `visit` on each trace that is open.
+    pub fn inspect(&self, mut visit: impl FnMut(&Trace, &Timeline)) {
         for document in &self.documents {
             if let Some(trace) = &document.trace {
-                look(trace, &document.reading.timeline.read());
+                visit(trace, &document.reader.timeline.read());
             }
         }
     }
 
     /// What the user is told on leaving, about changes that a file did not take.
     pub fn parting_words(&self) -> Vec<String> {
-        self.documents.iter().flat_map(handover::parting_words).collect()
+        self.documents.iter().flat_map(sharing::unsaved_mark_warnings).collect()
     }
 
     /// How many times a lane's cells have been worked out.
@@ -243,15 +256,14 @@ impl App {
     /// The file and line that `E` last asked an editor to open.
     pub fn edited(&self) -> Option<(&Path, u32)> {
         self.shell.requests.iter().rev().find_map(|request| {
-            if let Request::Edit(path, line) = request { Some((path.as_path(), *line)) } else { None }
+            if let TerminalRequest::Edit(path, line) = request { Some((path.as_path(), *line)) } else { None }
         })
     }
 
     /// What `y` last put on the clipboard.
     pub fn copied(&self) -> Option<&str> {
-        let copies = self.shell.requests.iter().rev();
-        copies
-            .filter_map(|request| if let Request::Copy(text) = request { Some(text.as_str()) } else { None })
-            .next()
+        self.shell.requests.iter().rev().find_map(|request| {
+            if let TerminalRequest::Copy(text) = request { Some(text.as_str()) } else { None }
+        })
     }
 }

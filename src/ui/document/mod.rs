@@ -1,43 +1,50 @@
-//! An open trace: its timeline, which may still be growing, its tracks and its marks.
+//! A document is an open trace: its timeline, which may still be growing, its activity, its derived tracks, its stacks
+//! and its marks. Panes are views of a document.
+//!
+//! A [`Feed`] fills the timeline in the background, and may go on for ever. Keys work on what has loaded: only an
+//! export, recorded marks and the hiding of quiet threads wait for the end.
 
 mod activity;
 mod code;
 mod markbook;
-mod marks_on_show;
 mod options;
+mod visible_marks;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use activity::ActivityLoader;
-pub use code::{CodeLoader, Known};
+pub use code::{CodeLoader, LoadedStacks};
 pub use markbook::{MarkBook, SaveOutcome};
-pub use marks_on_show::MarksOnShow;
 pub use options::Options;
 use runlane_analysis::code::Code;
 use runlane_model::activity::Activity;
 use runlane_model::load::{self, SharedTimeline};
 use runlane_model::timeline::Timeline;
-use runlane_model::timeline::tracks::{TRACKS, Track, TrackId, TrackSource};
+use runlane_model::tracks::{Track, TrackContext, TrackId};
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, Tid};
 use runlane_trace::stream::Trace;
 use rustc_hash::FxHashMap;
+pub use visible_marks::VisibleMarks;
 
-use super::jobs::{Job, Jobs, Query, Reading};
+use super::jobs::{BackgroundQuery, Job, Jobs, TimelineReader};
 use crate::report::coverage;
 
-/// How often a growing timeline is looked at again.
+/// How often the viewer takes note that a timeline has grown.
 const REFRESH: Duration = Duration::from_millis(150);
-/// Beyond this, recorded marks show only with their thread, so they do not bury the user's own.
+/// With more recorded marks than this, they show only with their thread, so they do not bury the user's own.
 const MAX_SHARED_RECORDED_MARKS: usize = 200;
+/// The pause after a refresh is at least this many times as long as the refresh took.
+const REFRESH_REST_FACTOR: u32 = 20;
 
 /// Fills a timeline on another thread, for as long as it likes. It should stop when the monitor is stopped.
 pub type Feed = Box<dyn FnOnce(&Trace, &SharedTimeline, &Monitor) -> Result<(), Error> + Send>;
 
+/// The feed for a trace that is complete on disk.
 pub fn whole_file() -> Feed {
     Box::new(|trace, timeline, monitor| {
         match load::cached::load_into(trace, timeline, monitor) {
@@ -49,38 +56,42 @@ pub fn whole_file() -> Feed {
     })
 }
 
-/// The file, and notes on the symbols that it lacks.
+/// The file that an export wrote, and notes on the symbols that it lacks.
 type Exported = (PathBuf, Vec<String>);
 
 pub struct Document {
     pub options: Options,
+    /// `None` until the file has been opened.
     pub trace: Option<Arc<Trace>>,
-    pub reading: Reading,
+    pub reader: TimelineReader,
     pub book: MarkBook,
     pub stacks: CodeLoader,
-    pub tracks: ActivityLoader,
+    pub activity_loader: ActivityLoader,
     pub export: Option<Job<Result<Exported, Error>>>,
-    /// Of opening and loading.
+    /// The progress of opening and loading. Stopping it also ends a live recording.
     pub monitor: Monitor,
-    /// The recording leaves out enough to warn of.
+    /// Whether the recording leaves out enough to warn of.
     pub is_partial: bool,
     opening: Option<Job<Result<Trace, Error>>>,
+    /// The feed, until the trace is open and `feeding` runs it.
     feed: Option<Feed>,
     feeding: Option<Job<Result<(), Error>>>,
     next_refresh: Instant,
-    /// For each thread that wrote any, its recorded marks, if the trace has too many to show together.
-    markers: FxHashMap<Option<Tid>, Vec<usize>>,
-    /// Beside [`TRACKS`].
-    derived: Vec<Query<(), Box<dyn Track>>>,
+    /// The indices of each thread's recorded marks. Empty unless the trace has too many to show together.
+    recorded_by_thread: FxHashMap<Option<Tid>, Vec<usize>>,
+    /// For each kind of track, what has been derived for it. Most kinds derive nothing.
+    derived: Vec<BackgroundQuery<(), Box<dyn Track>>>,
 }
 
 impl Document {
-    /// After the sources of symbols have changed. What is known stays on show meanwhile.
+    /// Call this after the sources of symbols have changed. The old stacks stay on screen meanwhile.
     pub fn read_stacks_again(&mut self) {
-        if let Some(trace) = self.trace.as_ref().filter(|_| !self.reading.is_growing) {
+        if let Some(trace) = &self.trace
+            && !self.reader.is_growing
+        {
             self.stacks.close();
             self.stacks.replace_symbolizer(Symbolizer::new(self.options.symbols.clone(), &self.options.path));
-            self.stacks.start(trace, &self.reading);
+            self.stacks.start(trace, &self.reader);
         }
     }
 
@@ -93,8 +104,13 @@ impl Document {
             stacks: CodeLoader::new(Symbolizer::new(options.symbols.clone(), &options.path)),
             options,
             trace: None,
-            reading: Reading { timeline: Arc::default(), version: 0, is_growing: true, jobs: jobs.clone() },
-            tracks: ActivityLoader::default(),
+            reader: TimelineReader {
+                timeline: Arc::default(),
+                version: 0,
+                is_growing: true,
+                jobs: jobs.clone(),
+            },
+            activity_loader: ActivityLoader::default(),
             book: MarkBook::default(),
             export: None,
             monitor,
@@ -103,59 +119,60 @@ impl Document {
             feed: Some(feed),
             feeding: None,
             next_refresh: Instant::now(),
-            markers: FxHashMap::default(),
-            derived: TRACKS.iter().map(|_| Query::default()).collect(),
+            recorded_by_thread: FxHashMap::default(),
+            derived: TrackId::all().map(|_| BackgroundQuery::default()).collect(),
         }
     }
 
     pub fn is_growing(&self) -> bool {
-        self.reading.is_growing
+        self.reader.is_growing
     }
 
-    /// Its stacks, with the names that have been found so far.
+    /// The stacks, with the names that have been found so far.
     pub fn code(&self) -> Option<&Code> {
-        self.stacks.known.as_ref().map(|known| &known.code)
+        self.stacks.loaded.as_ref().map(|stacks| &stacks.code)
     }
 
-    /// Once it has been read. It may be empty.
+    /// `None` until the activity has been read. It may then be empty.
     pub fn activity(&self) -> Option<&Activity> {
-        self.tracks.known.as_deref()
+        self.activity_loader.loaded.as_deref()
     }
 
-    /// The tracks and stacks, to share with a background job. `None` until the tracks are read and the stacks have
-    /// all the names that local files give.
-    pub fn tracks_and_stacks(&self) -> Option<(Arc<Activity>, Option<Arc<Known>>)> {
+    /// The activity and the stacks, to share with a background job. `None` until the activity is read and the stacks
+    /// have all the names that local files give.
+    pub fn activity_and_stacks(&self) -> Option<(Arc<Activity>, Option<Arc<LoadedStacks>>)> {
         let is_naming = self.stacks.monitor().is_some() && !self.stacks.is_fetching();
         if is_naming {
             return None;
         }
-        Some((self.tracks.known.clone()?, self.stacks.known.clone()))
+        Some((self.activity_loader.loaded.clone()?, self.stacks.loaded.clone()))
     }
 
-    pub fn collect_opening(&mut self, patience: Duration) -> Result<(), Error> {
-        let Some(trace) = Job::finish(&mut self.opening, patience).transpose()? else { return Ok(()) };
+    /// If the trace has opened within `timeout`, takes it in and starts the feed.
+    pub fn collect_opening(&mut self, timeout: Duration) -> Result<(), Error> {
+        let Some(trace) = Job::finish(&mut self.opening, timeout).transpose()? else { return Ok(()) };
         match self.trace {
             None => self.book = MarkBook::new(&trace, self.options.read_only || self.options.is_live),
-            Some(_) => self.book.attach(&trace, &self.reading.jobs),
+            Some(_) => self.book.attach(&trace, &self.reader.jobs),
         }
         let trace = Arc::clone(self.trace.insert(Arc::new(trace)));
-        let timeline = Arc::clone(&self.reading.timeline);
+        let timeline = Arc::clone(&self.reader.timeline);
         let monitor = self.monitor.clone();
         self.feeding =
-            self.feed.take().map(|feed| self.reading.jobs.spawn(move |_| feed(&trace, &timeline, &monitor)));
+            self.feed.take().map(|feed| self.reader.jobs.spawn(move |_| feed(&trace, &timeline, &monitor)));
         Ok(())
     }
 
-    /// The finished file has more than the one that was opened, and takes marks.
+    /// Opens and loads a recording again once it has ended, since the finished file has more in it and takes marks.
     fn open_what_was_recorded(&mut self) {
         self.options.is_live = false;
         self.monitor = Monitor::default();
         let path = self.options.path.clone();
-        self.opening = Some(self.reading.jobs.spawn(move |monitor| load::open(&path, monitor)));
+        self.opening = Some(self.reader.jobs.spawn(move |monitor| load::open(&path, monitor)));
         self.feed = Some(Box::new(load::load_again));
     }
 
-    /// Takes note of what has loaded.
+    /// Takes note of what has loaded, and starts on the activity and the stacks once the timeline is complete.
     pub fn update(&mut self) -> Result<(), Error> {
         self.collect_opening(Duration::ZERO)?;
         let has_ended = Job::finish(&mut self.feeding, Duration::ZERO).transpose()?.is_some();
@@ -164,61 +181,64 @@ impl Document {
             return Ok(());
         }
         if has_ended || self.feeding.is_some() && Instant::now() >= self.next_refresh {
-            self.reading.version += 1;
+            self.reader.version += 1;
             self.next_refresh = Instant::now() + REFRESH;
         }
         if let Some(trace) = &self.trace {
             if has_ended {
-                self.tracks.start(trace, &self.reading);
-                self.stacks.start(trace, &self.reading);
+                self.activity_loader.start(trace, &self.reader);
+                self.stacks.start(trace, &self.reader);
             } else {
-                self.tracks.update();
-                self.stacks.update(trace, &self.reading);
+                self.activity_loader.update();
+                self.stacks.update(trace, &self.reader);
             }
         }
         if has_ended {
-            self.reading.is_growing = false;
-            let timeline = self.reading.timeline.read();
+            self.reader.is_growing = false;
+            let timeline = self.reader.timeline.read();
             self.is_partial = !coverage::warnings(&timeline).is_empty();
             if timeline.recorded_marks.len() > MAX_SHARED_RECORDED_MARKS {
-                for (at, mark) in timeline.recorded_marks.iter().enumerate() {
-                    self.markers.entry(mark.thread).or_default().push(at);
+                for (index, mark) in timeline.recorded_marks.iter().enumerate() {
+                    self.recorded_by_thread.entry(mark.thread).or_default().push(index);
                 }
             }
         }
         Ok(())
     }
 
-    /// With very many threads, sorting them after each refresh must not take the time that keys need.
-    pub fn put_off_refresh(&mut self, last_took: Duration) {
-        self.next_refresh = self.next_refresh.max(Instant::now() + last_took * 20);
+    /// Keeps refreshes from taking the time that keys need, where sorting very many threads makes them slow.
+    pub fn postpone_refresh(&mut self, last_took: Duration) {
+        self.next_refresh = self.next_refresh.max(Instant::now() + last_took * REFRESH_REST_FACTOR);
     }
 
-    /// Starts to work out a track that is about to be shown.
-    pub fn want_track(&mut self, track: TrackId) {
-        if let TrackSource::Derived(build) = track.kind().source {
-            self.derived[track.0]
-                .ask((), &self.reading, move |timeline, (), monitor| build(timeline, monitor));
+    /// Starts to derive a track that is about to be shown, if it is of a derived kind.
+    pub fn want_track(&mut self, id: TrackId) {
+        if let Some(derive) = id.kind().derive {
+            self.derived[id.index()]
+                .ask((), &self.reader, move |timeline, (), monitor| derive(timeline, monitor));
         }
     }
 
-    /// `None` until it has been worked out.
-    pub fn track(&self, track: TrackId) -> Option<&dyn Track> {
-        match track.kind().source {
-            TrackSource::Direct(track) => Some(track),
-            TrackSource::Derived(_) => self.derived[track.0].answer().map(Box::as_ref),
-        }
+    /// The derived track once that is ready, and otherwise the one in the table of tracks.
+    pub fn track(&self, id: TrackId) -> &dyn Track {
+        self.derived[id.index()].answer().map_or(id.kind().track, Box::as_ref)
     }
 
-    pub fn is_deriving(&self, track: TrackId) -> bool {
-        self.derived[track.0].is_working()
+    pub fn track_context<'a>(&'a self, timeline: &'a Timeline) -> TrackContext<'a> {
+        TrackContext { timeline, activity: self.activity() }
+    }
+
+    pub fn is_deriving(&self, id: TrackId) -> bool {
+        self.derived[id.index()].is_working()
     }
 
     pub fn has_slices(&self) -> bool {
         self.activity().is_some_and(|activity| !activity.tracks.is_empty())
     }
 
-    /// The lanes, and any marks and slices before or after them. The recording itself can begin hours before either.
+    /// The range that the viewer shows: the lanes, and any marks and slices before or after them.
+    ///
+    /// The recording itself can begin hours before any of those.
     pub fn extent(&self, timeline: &Timeline) -> Span {
         if !timeline.is_complete {
             return timeline.span;
@@ -227,27 +247,29 @@ impl Document {
         let marked =
             marks.fold(timeline.span, |extent, mark| extent.joined(mark.span().clipped_to(timeline.reach)));
         match self.activity().and_then(|activity| activity.extent) {
-            Some(tracks) if timeline.reach == Span::default() => tracks,
-            _ if timeline.is_cut => marked
-                .joined(self.tracks.slices_extent.map_or(marked, |slices| slices.clipped_to(timeline.reach))),
-            _ => marked.joined(self.tracks.slices_extent.unwrap_or(marked)),
+            Some(activity_extent) if timeline.reach == Span::default() => activity_extent,
+            _ if timeline.is_cut => marked.joined(
+                self.activity_loader.slices_extent.map_or(marked, |slices| slices.clipped_to(timeline.reach)),
+            ),
+            _ => marked.joined(self.activity_loader.slices_extent.unwrap_or(marked)),
         }
     }
 
     pub fn shows_marks_by_thread(&self) -> bool {
-        !self.markers.is_empty()
+        !self.recorded_by_thread.is_empty()
     }
 
-    /// All of them, or only `writer`'s where there are thousands. They are in order only once all have loaded.
-    pub fn recorded_marks<'a>(&'a self, timeline: &'a Timeline, writer: Option<Tid>) -> MarksOnShow<'a> {
+    /// The recorded marks to show: all, or only `writer`'s if there are too many. None shows while the trace loads,
+    /// since they are sorted only at the end.
+    pub fn recorded_marks<'a>(&'a self, timeline: &'a Timeline, writer: Option<Tid>) -> VisibleMarks<'a> {
         if self.is_growing() {
-            return MarksOnShow::all(&[]);
+            return VisibleMarks::all(&[]);
         }
         if !self.shows_marks_by_thread() {
-            return MarksOnShow::all(&timeline.recorded_marks);
+            return VisibleMarks::all(&timeline.recorded_marks);
         }
-        let chosen = self.markers.get(&writer).or(self.markers.get(&None));
-        MarksOnShow::chosen(&timeline.recorded_marks, chosen.map_or(&[], Vec::as_slice))
+        let chosen = self.recorded_by_thread.get(&writer).or(self.recorded_by_thread.get(&None));
+        VisibleMarks::chosen(&timeline.recorded_marks, chosen.map_or(&[], Vec::as_slice))
     }
 
     /// Stops loading or recording, removes a half-written export, and finishes a save.
@@ -260,8 +282,8 @@ impl Document {
             self.open_what_was_recorded();
         }
         if self.book.has_unsaved() && self.opening.is_some() {
-            // Marks that this fails to save are printed.
             self.feed = None;
+            // An error can be ignored, since marks that stay unsaved are printed on leaving.
             let _ = self.collect_opening(Duration::MAX);
         }
         self.stacks.close();
@@ -269,12 +291,12 @@ impl Document {
             export.cancel_and_wait();
         }
         while self.book.is_saving() {
-            self.book.collect(Duration::from_secs(1), &self.reading.jobs);
+            self.book.collect(Duration::from_secs(1), &self.reader.jobs);
         }
     }
 }
 
-/// So a panic loses no mark either.
+/// Closing on drop means that a panic loses no mark.
 impl Drop for Document {
     fn drop(&mut self) {
         self.close();

@@ -1,36 +1,39 @@
-//! Load over the whole trace: threads running above threads ready, each up to a scale that it states.
+//! Draws the two rows that show the load over the whole trace: how many threads are running, and how many are ready.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
 use runlane_analysis::code::Weighing;
 use runlane_trace::event::Span;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::units;
 use crate::ui::layout::PaneLayout;
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
-/// One thread ready beside many that run should show, but not as a full bar.
+/// The ready row's scale is at least this, or else the running row's, so that one ready thread beside many running
+/// ones is no full bar.
 const MIN_READY_SCALE: f64 = 4.0;
 
-struct Series {
+struct LoadSeries {
     name: &'static str,
     colour: Color,
-    /// Of threads, for each column.
+    /// The mean number of threads in each column.
     means: Vec<f64>,
-    /// A bar shows above the first, and is full at the second.
-    least: f64,
+    /// A mean must exceed this to get a bar.
+    threshold: f64,
+    /// The mean at which a bar is full.
     top: f64,
 }
 
-fn top_of(means: &[f64], min_nanos: f64) -> f64 {
+/// The whole number that the highest mean rounds up to, or at least `min_top`.
+fn top_of(means: &[f64], min_top: f64) -> f64 {
     // Rounding in the sums must not turn 4 into 5.
-    (means.iter().copied().fold(min_nanos, f64::max) - 1e-6).ceil()
+    (means.iter().copied().fold(min_top, f64::max) - 1e-6).ceil()
 }
 
-/// From the weights of samples in equal parts of `span`.
+/// The mean number of running threads in each column of `whole`, from the samples' weights in equal `parts` of `span`.
 fn sampled_load(parts: &[u64], span: Span, whole: Viewport) -> Vec<f64> {
     let mut means = vec![0.0; whole.columns];
     for (part, &weight) in parts.iter().enumerate() {
@@ -40,45 +43,51 @@ fn sampled_load(parts: &[u64], span: Span, whole: Viewport) -> Vec<f64> {
     means
 }
 
-pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, buffer: &mut Buffer) {
+pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &PaneLayout, buffer: &mut Buffer) {
     let (running, ready): (Vec<f64>, Vec<f64>) =
         pane.cells.overview.iter().map(|load| (load.running, load.ready)).unzip();
     let sampled = document
         .stacks
-        .known
+        .loaded
         .as_ref()
-        .filter(|known| !known.sampled_over_time.is_empty() && known.code.weighs_time(Weighing::Cpu));
-    let running = sampled.map_or(running, |known| {
+        .filter(|stacks| !stacks.sampled_over_time.is_empty() && stacks.code.weighs_time(Weighing::Cpu));
+    let running = sampled.map_or(running, |stacks| {
         sampled_load(
-            &known.sampled_over_time,
+            &stacks.sampled_over_time,
             timeline.span,
             Viewport::new(pane.view.whole, pane.view.columns),
         )
     });
     let running_top = top_of(&running, 1.0);
     let ready_top = top_of(&ready, running_top.min(MIN_READY_SCALE));
-    let both = [
-        Series { name: "running", colour: theme::RUNNING, means: running, least: 0.0, top: running_top },
-        Series {
+    let rows = [
+        LoadSeries {
+            name: "running",
+            colour: theme::RUNNING,
+            means: running,
+            threshold: 0.0,
+            top: running_top,
+        },
+        LoadSeries {
             name: "ready",
             colour: theme::READY,
             means: ready,
-            least: theme::NOTABLE_MEAN,
+            threshold: theme::NOTABLE_MEAN,
             top: ready_top,
         },
     ];
-    for (number, series) in both.iter().enumerate() {
-        let mut strip = Strip::of(layout.overview, number, buffer);
+    for (number, series) in rows.iter().enumerate() {
+        let mut row = ScreenRow::of(layout.overview, number, buffer);
         let style = Style::new().fg(series.colour);
-        let mut names = strip.names(layout);
+        let mut names = row.names(layout);
         names.write(1, series.name, style);
         if timeline.shows_scheduling() || sampled.is_some() && number == 0 {
             names.write(9, &format!("0-{}", units::count(series.top as u64)), Style::new().fg(theme::DIM));
             let mean = series.means.iter().sum::<f64>() / series.means.len().max(1) as f64;
-            strip.figure(layout, &format!("{mean:.2}"), theme::DIM);
+            row.figure(layout, &format!("{mean:.2}"), theme::DIM);
         }
-        let mut plot = strip.plot(layout);
-        for (column, &mean) in series.means.iter().enumerate().filter(|&(_, &mean)| mean > series.least) {
+        let mut plot = row.plot(layout);
+        for (column, &mean) in series.means.iter().enumerate().filter(|&(_, &mean)| mean > series.threshold) {
             plot.put(column, theme::bar_of(mean, series.top), style);
         }
         if !pane.view.is_whole() {
@@ -87,7 +96,8 @@ pub fn draw(Context { document, timeline, pane }: Context, layout: &PaneLayout, 
     }
 }
 
-fn bracket_view(plot: &mut Strip, view: Viewport) {
+/// Brackets the part of the trace that the lanes show.
+fn bracket_view(plot: &mut ScreenRow, view: Viewport) {
     let whole = Viewport::new(view.whole, view.columns);
     let style = Style::new().fg(theme::ACCENT).bold();
     let first = whole.nearest_column(view.span().from);

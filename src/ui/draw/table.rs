@@ -1,4 +1,4 @@
-//! The rows of a list panel.
+//! Draws a table in a panel: a heading, the columns' titles, the rows on screen, and a footer.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -6,50 +6,56 @@ use ratatui::style::{Style, Stylize};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::Strip;
+use super::canvas::ScreenRow;
 use crate::report::table::{Heading, Kind};
 use crate::report::text::{padded, shortened_within};
 use crate::ui::theme;
 
+/// The spaces between columns.
 const GAP: usize = 2;
 
 pub struct TableView<'a> {
+    /// The line above the table.
     pub heading: &'a str,
     /// `3 of 100`, if not all rows are on screen.
     pub position: Option<String>,
+    /// The columns' titles and kinds.
     pub headings: &'a [Heading],
+    /// The title of the column that the rows are sorted by.
     pub sorted_by: &'a str,
-    /// Those on screen.
+    /// The cells of the rows on screen.
     pub rows: Vec<Vec<String>>,
+    /// An index into `rows`.
     pub chosen: usize,
-    pub footing: Option<&'a str>,
+    pub footer: Option<&'a str>,
 }
 
-struct Fitted {
-    /// Its place in a row.
-    at: usize,
+struct FittedColumn {
+    /// The column's index in a row.
+    index: usize,
     heading: Heading,
     width: usize,
 }
 
-/// The columns that fit. The sorted one always does.
-fn fitted(view: &TableView, room: usize) -> Vec<Fitted> {
-    let measure = |(at, &heading): (usize, &Heading)| {
-        let widest = view.rows.iter().map(|row| row[at].width()).max().unwrap_or(0);
+/// The columns that fit in `room`. Numeric columns are dropped from the right, but never the sorted one.
+fn fitted(view: &TableView, room: usize) -> Vec<FittedColumn> {
+    let measure = |(index, &heading): (usize, &Heading)| {
+        let widest = view.rows.iter().map(|row| row[index].width()).max().unwrap_or(0);
         let width = match heading.kind {
-            Kind::Text(most) => widest.min(most),
+            Kind::Text(max_width) => widest.min(max_width),
             Kind::Duration => widest.max(7),
             _ => widest,
         };
-        Fitted {
-            at,
+        FittedColumn {
+            index,
             heading,
             width: width.max(heading.title.len() + usize::from(heading.title == view.sorted_by)),
         }
     };
-    let mut columns: Vec<Fitted> = view.headings.iter().enumerate().map(measure).collect();
-    let used = |columns: &[Fitted]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
-    let is_spare = |column: &Fitted| column.heading.title != view.sorted_by && column.heading.is_numeric();
+    let mut columns: Vec<FittedColumn> = view.headings.iter().enumerate().map(measure).collect();
+    let used = |columns: &[FittedColumn]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
+    let is_spare =
+        |column: &FittedColumn| column.heading.title != view.sorted_by && column.heading.is_numeric();
     while used(&columns) > room + GAP
         && let Some(spare) = columns.iter().rposition(is_spare)
     {
@@ -63,7 +69,7 @@ fn fitted(view: &TableView, room: usize) -> Vec<Fitted> {
 }
 
 pub fn draw(view: &TableView, area: Rect, buffer: &mut Buffer) {
-    let mut top = Strip::of(area, 0, buffer);
+    let mut top = ScreenRow::of(area, 0, buffer);
     let end = top.write(0, view.heading, Style::new().bold());
     if let Some(position) = &view.position {
         top.line_at_right(end, &position.as_str().fg(theme::DIM).into());
@@ -71,10 +77,10 @@ pub fn draw(view: &TableView, area: Rect, buffer: &mut Buffer) {
     if !view.rows.is_empty() {
         draw_rows(view, area, buffer);
     }
-    if let Some(footing) = view.footing {
+    if let Some(footer) = view.footer {
         let used = (view.rows.len() + 1 + usize::from(!view.rows.is_empty())).min(area.height.into()) as u16;
         let rest = Rect { y: area.y + used, height: area.height - used, ..area };
-        Paragraph::new(footing).wrap(Wrap { trim: false }).render(rest, buffer);
+        Paragraph::new(footer).wrap(Wrap { trim: false }).render(rest, buffer);
     }
 }
 
@@ -82,25 +88,29 @@ fn draw_rows(view: &TableView, area: Rect, buffer: &mut Buffer) {
     let dim = Style::new().fg(theme::DIM);
     let accent = Style::new().fg(theme::ACCENT);
     let mut x = 1;
-    for Fitted { at, heading, width } in fitted(view, usize::from(area.width).saturating_sub(1)) {
+    for FittedColumn { index, heading, width } in fitted(view, usize::from(area.width).saturating_sub(1)) {
         let (title, style) = if heading.title == view.sorted_by {
             (format!("▾{}", heading.title), dim.bold())
         } else {
             (heading.title.to_owned(), dim)
         };
-        Strip::of(area, 1, buffer).write(x, &padded(&title, width, heading.is_numeric()), style);
+        ScreenRow::of(area, 1, buffer).write(x, &padded(&title, width, heading.is_numeric()), style);
         // The last column is prose, and the others are names.
-        let is_last = at + 1 == view.headings.len();
+        let is_last = index + 1 == view.headings.len();
         for (number, row) in view.rows.iter().enumerate() {
-            let text = if is_last { row[at].clone() } else { shortened_within(&row[at], width) };
+            let text = if is_last { row[index].clone() } else { shortened_within(&row[index], width) };
             let style = match text.as_str() {
                 _ if number == view.chosen => accent.bold(),
                 "0" | "-" => dim,
                 _ => Style::new(),
             };
-            Strip::of(area, 2 + number, buffer).write(x, &padded(&text, width, heading.is_numeric()), style);
+            ScreenRow::of(area, 2 + number, buffer).write(
+                x,
+                &padded(&text, width, heading.is_numeric()),
+                style,
+            );
         }
         x += width + GAP;
     }
-    Strip::of(area, 2 + view.chosen, buffer).put(0, '▌', accent);
+    ScreenRow::of(area, 2 + view.chosen, buffer).put(0, '▌', accent);
 }

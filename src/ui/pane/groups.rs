@@ -1,4 +1,4 @@
-//! Sorting the threads that match the filter into groups, and those into order.
+//! Sorts the threads that match the filter into groups, and puts the groups and their threads in order.
 
 use std::cmp::Reverse;
 
@@ -12,33 +12,33 @@ use super::tree;
 use crate::report::names;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Grouping {
+pub enum ThreadGrouping {
     #[default]
     Process,
     Name,
     Tree,
 }
 
-impl Grouping {
-    pub fn next(self) -> Grouping {
+impl ThreadGrouping {
+    pub fn next(self) -> ThreadGrouping {
         match self {
-            Grouping::Process => Grouping::Name,
-            Grouping::Name => Grouping::Tree,
-            Grouping::Tree => Grouping::Process,
+            ThreadGrouping::Process => ThreadGrouping::Name,
+            ThreadGrouping::Name => ThreadGrouping::Tree,
+            ThreadGrouping::Tree => ThreadGrouping::Process,
         }
     }
 
     pub fn describe(self) -> &'static str {
         match self {
-            Grouping::Process => "by process",
-            Grouping::Name => "by name, whatever its numbers",
-            Grouping::Tree => "as a tree of processes, in the order that they started",
+            ThreadGrouping::Process => "by process",
+            ThreadGrouping::Name => "by name, whatever its numbers",
+            ThreadGrouping::Tree => "as a tree of processes, in the order that they started",
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
+pub enum ThreadOrder {
     #[default]
     Busiest,
     MostReady,
@@ -46,22 +46,22 @@ pub enum Order {
     Id,
 }
 
-impl Order {
-    pub fn next(self) -> Order {
+impl ThreadOrder {
+    pub fn next(self) -> ThreadOrder {
         match self {
-            Order::Busiest => Order::MostReady,
-            Order::MostReady => Order::Name,
-            Order::Name => Order::Id,
-            Order::Id => Order::Busiest,
+            ThreadOrder::Busiest => ThreadOrder::MostReady,
+            ThreadOrder::MostReady => ThreadOrder::Name,
+            ThreadOrder::Name => ThreadOrder::Id,
+            ThreadOrder::Id => ThreadOrder::Busiest,
         }
     }
 
     pub fn describe(self) -> &'static str {
         match self {
-            Order::Busiest => "busiest first",
-            Order::MostReady => "longest ready first",
-            Order::Name => "by name",
-            Order::Id => "by id",
+            ThreadOrder::Busiest => "busiest first",
+            ThreadOrder::MostReady => "longest ready first",
+            ThreadOrder::Name => "by name",
+            ThreadOrder::Id => "by id",
         }
     }
 }
@@ -70,36 +70,38 @@ impl Order {
 pub enum GroupKey {
     /// An index into the timeline's processes. `None` gathers the threads of no known process.
     Process(Option<u32>),
-    /// The first thread with a name like theirs.
+    /// Threads whose names differ only in their numbers, identified by the first of them.
     Name(ThreadIndex),
 }
 
 #[derive(Clone)]
 pub struct Group {
     pub key: GroupKey,
-    /// Those that match the filter, in order.
+    /// The group's threads that match the filter, in the order of their lanes.
     pub threads: Vec<ThreadIndex>,
-    /// The filter has taken none away.
-    pub is_entire: bool,
-    /// In time order.
+    /// Whether all of the group's threads match the filter.
+    pub is_unfiltered: bool,
+    /// The exits of `threads`, in time order.
     pub exits: Vec<(Time, ThreadIndex)>,
-    /// In a tree: how many groups are above it, and how many of those that follow it are below it.
+    /// In a tree, how many ancestors the group has.
     pub depth: usize,
+    /// In a tree, how many of the groups that follow this one lie below it.
     pub descendants: usize,
 }
 
 impl Group {
-    /// A process with one thread needs none.
+    /// A group of one thread needs no heading, unless the filter has hidden others of its process.
     pub fn has_heading(&self) -> bool {
-        self.threads.len() > 1 || !self.is_entire && matches!(self.key, GroupKey::Process(Some(_)))
+        self.threads.len() > 1 || !self.is_unfiltered && matches!(self.key, GroupKey::Process(Some(_)))
     }
 }
 
+/// The groups, in the order of their lanes. `sampled` is the weight of each thread's samples, if there are no switches.
 pub fn gather(
     timeline: &Timeline,
     filter: &Filter,
-    grouping: Grouping,
-    order: Order,
+    grouping: ThreadGrouping,
+    order: ThreadOrder,
     sampled: &[u64],
 ) -> Vec<Group> {
     let mut groups = partition(timeline, filter, grouping);
@@ -107,15 +109,16 @@ pub fn gather(
         let shares = timeline.lane(thread).lifetime_shares();
         match order {
             // A starved thread is as busy as it is allowed to be.
-            Order::Busiest => {
+            ThreadOrder::Busiest => {
                 (shares.running + shares.ready).max(sampled.get(thread.at()).copied().unwrap_or(0))
             }
-            Order::MostReady => shares.ready,
-            Order::Name | Order::Id => 0,
+            ThreadOrder::MostReady => shares.ready,
+            ThreadOrder::Name | ThreadOrder::Id => 0,
         }
     };
-    let by_name =
-        |name: Option<&String>| name.filter(|_| order == Order::Name).map(|name| name.to_lowercase());
+    let by_name = |name: Option<&String>| {
+        if order == ThreadOrder::Name { name.map(|name| name.to_lowercase()) } else { None }
+    };
     for group in &mut groups {
         group.threads.sort_by_cached_key(|&index| {
             let thread = timeline.thread(index);
@@ -123,13 +126,13 @@ pub fn gather(
         });
         group.exits.sort_unstable();
     }
-    if grouping == Grouping::Tree {
+    if grouping == ThreadGrouping::Tree {
         return tree::arrange(timeline, groups);
     }
     groups.sort_by_cached_key(|group| {
         let total = group.threads.iter().map(|&thread| weight(thread)).capped_sum();
         // Where nothing ran, the groups with most threads have most to show.
-        let size = if order == Order::Busiest { group.threads.len() } else { 0 };
+        let size = if order == ThreadOrder::Busiest { group.threads.len() } else { 0 };
         let (name, id) = match group.key {
             GroupKey::Process(None) => (None, 0),
             GroupKey::Process(Some(process)) => {
@@ -143,35 +146,38 @@ pub fn gather(
     groups
 }
 
-fn partition(timeline: &Timeline, filter: &Filter, grouping: Grouping) -> Vec<Group> {
+/// The groups that have a matching thread, unsorted.
+fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> Vec<Group> {
     let mut groups = Vec::new();
-    let mut places = FxHashMap::default();
+    let mut group_indices = FxHashMap::default();
     let mut first_named: FxHashMap<String, ThreadIndex> = FxHashMap::default();
     for index in timeline.thread_indices() {
         let thread = timeline.thread(index);
         let key = match grouping {
-            Grouping::Process | Grouping::Tree => GroupKey::Process(thread.process),
-            Grouping::Name => {
+            ThreadGrouping::Process | ThreadGrouping::Tree => GroupKey::Process(thread.process),
+            ThreadGrouping::Name => {
                 GroupKey::Name(*first_named.entry(names::family(timeline, index)).or_insert(index))
             }
         };
-        let place = *places.entry(key).or_insert_with(|| {
+        let group_index = *group_indices.entry(key).or_insert_with(|| {
             groups.push(Group {
                 key,
                 threads: Vec::new(),
-                is_entire: true,
+                is_unfiltered: true,
                 exits: Vec::new(),
                 depth: 0,
                 descendants: 0,
             });
             groups.len() - 1
         });
-        let group = &mut groups[place];
+        let group = &mut groups[group_index];
         if filter.matches(timeline, index) {
             group.threads.push(index);
-            group.exits.extend(thread.exited.map(|exit| (exit, index)));
+            if let Some(exit) = thread.exited {
+                group.exits.push((exit, index));
+            }
         } else {
-            group.is_entire = false;
+            group.is_unfiltered = false;
         }
     }
     groups.retain(|group| !group.threads.is_empty());

@@ -1,4 +1,4 @@
-//! The Disk panel.
+//! The Disk panel: the disk requests within the selection, by time or by length.
 
 use std::cmp::Reverse;
 
@@ -7,56 +7,60 @@ use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::DiskOperation;
 
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
-use super::{Panel, Target};
+use super::{JumpTarget, Panel};
 use crate::report::rows::DiskRow;
 use crate::report::units;
-use crate::ui::jobs::Query;
+use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
+use crate::ui::pane::PaneContext;
+
+/// How many requests are checked for a file name, to decide whether to show that column.
+const PROBED_FOR_FILES: usize = 1000;
 
 pub fn panel() -> Box<dyn Panel> {
-    ListPanel::<Disk>::boxed()
+    ListPanel::<DiskList>::boxed()
 }
 
 #[derive(Default)]
-struct Disk {
+struct DiskList {
     is_by_length: bool,
-    /// Their places, and the bytes that they moved.
-    requests: Query<(Scope, bool), (Vec<u32>, u64)>,
+    /// The requests' indices, and the bytes that they read and wrote.
+    requests: BackgroundQuery<(Scope, bool), (Vec<u32>, u64)>,
 }
 
-impl Listing for Disk {
+impl Listing for DiskList {
     const TITLE: &'static str = "Disk";
 
-    fn is_offered(&self, context: Context) -> bool {
-        context.document.activity().is_some_and(|all| !all.disks.requests.is_empty())
+    fn is_available(&self, context: PaneContext) -> bool {
+        context.document.activity().is_some_and(|activity| !activity.disks.requests.is_empty())
     }
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("o", Action::Own("sort"), "sort")]
+        vec![bind("o", Action::PanelKey("sort"), "sort")]
     }
 
     fn act(&mut self, _: &str) {
         self.is_by_length = !self.is_by_length;
     }
 
-    fn update(&mut self, context: Context) {
-        let Some(all) = context.document.tracks.known.clone() else { return };
+    fn update(&mut self, context: PaneContext) {
+        let Some(activity) = context.document.activity_loader.loaded.clone() else { return };
         self.requests.ask(
             (scope_of(context), self.is_by_length),
-            &context.document.reading,
+            &context.document.reader,
             move |timeline, (scope, is_by_length), _| {
-                let mut places = disk::by_time(&all, timeline, &scope);
-                let request = |place: &u32| &all.disks.requests[*place as usize];
-                places.sort_by_key(|place| {
-                    Reverse((is_by_length && request(place).is_complete).then(|| request(place).span.nanos()))
+                let mut indices = disk::by_time(&activity, timeline, &scope);
+                let request = |index: &u32| &activity.disks.requests[*index as usize];
+                if is_by_length {
+                    indices.sort_by_key(|index| {
+                        Reverse(request(index).is_complete.then(|| request(index).span.nanos()))
+                    });
+                }
+                let transfers = indices.iter().map(request).filter(|request| {
+                    matches!(request.operation, DiskOperation::Read | DiskOperation::Write)
                 });
-                let transfers = places
-                    .iter()
-                    .map(request)
-                    .filter(|one| matches!(one.operation, DiskOperation::Read | DiskOperation::Write));
-                let bytes = transfers.map(|one| one.bytes).capped_sum();
-                (places, bytes)
+                let bytes = transfers.map(|request| request.bytes).capped_sum();
+                (indices, bytes)
             },
         );
     }
@@ -65,23 +69,27 @@ impl Listing for Disk {
         self.requests.cancel()
     }
 
-    fn list<'a>(&'a self, Context { document, timeline, pane }: Context<'a>) -> List<'a> {
+    fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
         let activity = document.activity().expect("it is offered only with requests");
-        let (places, bytes) = self.requests.answer().map_or((&[][..], 0), |(places, bytes)| (places, *bytes));
+        let (indices, bytes) =
+            self.requests.answer().map_or((&[][..], 0), |(indices, bytes)| (indices, *bytes));
         let heading = format!(
             "{} for {} in {}",
-            units::counted(places.len() as u64, "request"),
+            units::counted(indices.len() as u64, "request"),
             units::bytes(bytes),
             scope_in_words(pane)
         );
         List::new(
             heading,
-            places.len(),
-            |at| DiskRow::new(activity, timeline, places[at]),
-            |at| Target::Request(places[at]),
+            indices.len(),
+            |row| DiskRow::new(activity, timeline, indices[row]),
+            |row| JumpTarget::Request(indices[row]),
         )
         .sorted_by(if self.is_by_length { "length" } else { "" })
-        .showing("file", activity.disks.requests.iter().take(1000).any(|request| request.file.is_some()))
-        .or_else(self.requests.is_working(), "None.")
+        .with_column_if(
+            "file",
+            activity.disks.requests.iter().take(PROBED_FOR_FILES).any(|request| request.file.is_some()),
+        )
+        .if_empty(self.requests.is_working(), "None.")
     }
 }

@@ -1,65 +1,70 @@
-//! The Findings panel: a line for each, and all about the chosen one.
+//! The Findings panel: a line for each finding, and under those the full text of the chosen one.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use super::{Panel, Reply, Target};
+use super::{JumpTarget, Panel, Reply};
 use crate::report::findings;
 use crate::report::text::{padded, shortened};
 use crate::report::{explain, units};
 use crate::ui::draw::prose;
 use crate::ui::keys::{Action, Binding, bind};
-use crate::ui::pane::Context;
-use crate::ui::pane::inquiry::Answer;
+use crate::ui::pane::PaneContext;
+use crate::ui::pane::findings::FindingsAnswer;
 use crate::ui::theme;
 use runlane_analysis::LoadedTrace;
 
 pub const TITLE: &str = "Findings";
-/// Beneath the list, for the chosen one.
+/// The lines under the list, for the text of the chosen finding.
 const LINES_OF_PROSE: u16 = 6;
+const MAX_LISTED_AT_ONCE: usize = 8;
+/// The further lines that a build's summary gets.
+const LINES_FOR_A_BUILD: u16 = 12;
 
 pub fn panel() -> Box<dyn Panel> {
-    Box::new(Findings::default())
+    Box::new(FindingsPanel::default())
 }
 
 #[derive(Default)]
-struct Findings {
+struct FindingsPanel {
+    /// The index of the chosen finding.
     row: usize,
     scroll: usize,
-    /// The rows that there is room for.
+    /// How many rows fit.
     height: usize,
 }
 
-fn count(context: Context) -> usize {
-    context.pane.inquiry.answer().map_or(0, |answer| answer.explanation.findings.len())
+fn finding_count(context: PaneContext) -> usize {
+    context.pane.findings.answer().map_or(0, |answer| answer.explanation.findings.len())
 }
 
-impl Findings {
-    fn step(&mut self, rows: isize, context: Context) {
-        self.row = self.row.saturating_add_signed(rows).min(count(context).saturating_sub(1));
+impl FindingsPanel {
+    fn step(&mut self, rows: isize, context: PaneContext) {
+        self.row = self.row.saturating_add_signed(rows).min(finding_count(context).saturating_sub(1));
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 
-    fn rows(&self, loaded: &LoadedTrace, answer: &Answer, width: usize) -> Vec<Line<'static>> {
-        let all = &answer.explanation.findings;
-        let cause_width = all.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
-        let line = |(place, finding): (usize, _)| {
+    fn rows(&self, loaded: &LoadedTrace, answer: &FindingsAnswer, width: usize) -> Vec<Line<'static>> {
+        let ranked = &answer.explanation.findings;
+        let cause_width =
+            ranked.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
+        let line = |(index, finding): (usize, _)| {
             let cause = padded(&findings::cause_label(finding), cause_width, false);
-            let is_chosen = place == self.row;
+            let is_chosen = index == self.row;
             let culprit = findings::culprit_name(loaded, finding)
                 .map(|culprit| format!(" ← {culprit}"))
                 .unwrap_or_default();
-            let times = Some(finding.occurrences.len())
-                .filter(|&times| times > 1)
-                .map(|times| format!(", {times} times"))
-                .unwrap_or_default();
+            let times = match finding.occurrences.len() {
+                0 | 1 => String::new(),
+                times => format!(", {times} times"),
+            };
             let who = format!("{}{culprit}{times}", explain::thread(loaded.timeline, finding.thread));
             let text = format!("{}  {cause}  {who}", padded(&units::duration(finding.cost), 7, true));
             let text = shortened(&text, width.saturating_sub(12));
-            let position = (is_chosen && all.len() > self.height)
-                .then(|| format!("  {} of {}", place + 1, all.len()).fg(theme::DIM));
+            let position = (is_chosen && ranked.len() > self.height)
+                .then(|| format!("  {} of {}", index + 1, ranked.len()).fg(theme::DIM));
             let parts: [Span; 2] = if is_chosen {
                 ["▌".fg(theme::ACCENT), text.fg(theme::ACCENT).bold()]
             } else {
@@ -67,10 +72,11 @@ impl Findings {
             };
             parts.into_iter().chain(position).collect()
         };
-        all.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
+        ranked.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
     }
 
-    fn prose(&self, loaded: &LoadedTrace, answer: &Answer) -> Vec<Line<'static>> {
+    /// The text under the list: the chosen finding, the path's breakdown, advice, and any build's summary.
+    fn prose(&self, loaded: &LoadedTrace, answer: &FindingsAnswer) -> Vec<Line<'static>> {
         let explanation = &answer.explanation;
         let mut lines = Vec::new();
         let labelled = |(label, text): (&str, String)| {
@@ -81,92 +87,98 @@ impl Findings {
             None if explanation.route.is_none() => lines.push(findings::why_no_findings(loaded).into()),
             None => {}
         }
-        lines.extend(explanation.route.iter().map(|route| findings::breakdown(&route.breakdown).into()));
-        lines.extend(
-            explanation
-                .findings
-                .get(self.row)
-                .into_iter()
-                .flat_map(|finding| findings::text::advice(loaded, finding))
-                .map(labelled),
-        );
+        if let Some(route) = &explanation.route {
+            lines.push(findings::breakdown(&route.breakdown).into());
+        }
+        if let Some(finding) = explanation.findings.get(self.row) {
+            lines.extend(findings::text::advice(loaded, finding).into_iter().map(labelled));
+        }
         if let Some(build) = &explanation.build {
             let [heading, parallelism] = findings::build_summary(loaded, build);
             lines.extend([heading.bold().into(), parallelism.into()]);
+            // No-break spaces keep the wrapping from trimming the table's padding.
             lines.extend(
                 findings::text::commands_table(loaded, build)
                     .lines()
                     .map(|line| Line::from(line.replace(' ', "\u{a0}"))),
             );
         }
-        lines.extend(explanation.is_partial.then(|| findings::PARTIAL.fg(theme::DIM).into()));
+        if explanation.is_partial {
+            lines.push(findings::PARTIAL.fg(theme::DIM).into());
+        }
         lines
     }
 }
 
-impl Panel for Findings {
+impl Panel for FindingsPanel {
     fn title(&self) -> &'static str {
         TITLE
     }
 
-    /// It has a key of its own, so Tab goes round the others.
-    fn is_offered(&self, _: Context) -> bool {
+    /// The panel has a key of its own, so Tab passes it over.
+    fn is_available(&self, _: PaneContext) -> bool {
         false
     }
 
-    fn gives_way(&self) -> bool {
+    fn closes_on_lane_keys(&self) -> bool {
         true
     }
 
     fn keys(&self) -> Vec<Binding> {
         vec![
             bind("Enter", Action::Enter, "show"),
-            bind("K", Action::Own("keep"), "keep"),
+            bind("K", Action::PanelKey("keep"), "keep"),
             bind("Esc", Action::Escape, "close"),
         ]
     }
 
-    fn height(&self, screen: Size, context: Context) -> u16 {
+    fn height(&self, screen: Size, context: PaneContext) -> u16 {
         let has_build =
-            context.pane.inquiry.answer().is_some_and(|answer| answer.explanation.build.is_some());
-        let wanted = count(context).min(8) as u16 + LINES_OF_PROSE + if has_build { 12 } else { 0 };
+            context.pane.findings.answer().is_some_and(|answer| answer.explanation.build.is_some());
+        let wanted = finding_count(context).min(MAX_LISTED_AT_ONCE) as u16
+            + LINES_OF_PROSE
+            + if has_build { LINES_FOR_A_BUILD } else { 0 };
         wanted.min(screen.height * 2 / 5).max(3)
     }
 
-    fn update(&mut self, context: Context, area: Rect) {
-        self.height = count(context).min(usize::from(area.height.saturating_sub(LINES_OF_PROSE)).max(1));
+    fn update(&mut self, context: PaneContext, area: Rect) {
+        self.height =
+            finding_count(context).min(usize::from(area.height.saturating_sub(LINES_OF_PROSE)).max(1));
         self.step(0, context);
     }
 
-    fn act(&mut self, action: Action, context: Context) -> Reply {
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply {
         match action {
             Action::Step(rows) => self.step(rows, context),
             Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
-            Action::Enter if count(context) > 0 => return Reply::Leave(Target::Finding(self.row)),
-            Action::Own(_) => return Reply::Keep(self.row),
-            _ => return Reply::Passed,
+            Action::Enter if finding_count(context) > 0 => {
+                return Reply::JumpAndClose(JumpTarget::Finding(self.row));
+            }
+            Action::PanelKey(_) => return Reply::MarkFinding(self.row),
+            _ => return Reply::Ignored,
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn click(&mut self, at: Position, _: Context) -> Reply {
-        if usize::from(at.y) < self.height {
-            self.row = self.scroll + usize::from(at.y);
+    fn click(&mut self, position: Position, _: PaneContext) -> Reply {
+        if usize::from(position.y) < self.height {
+            self.row = self.scroll + usize::from(position.y);
         }
-        Reply::Taken
+        Reply::Handled
     }
 
-    fn draw(&self, Context { timeline, pane, document }: Context, area: Rect, buffer: &mut Buffer) {
-        let Some(answer) = pane.inquiry.answer() else {
-            let is_coming = pane.inquiry.is_working()
-                || document.tracks.known.is_none()
+    fn draw(&self, PaneContext { timeline, pane, document }: PaneContext, area: Rect, buffer: &mut Buffer) {
+        let Some(answer) = pane.findings.answer() else {
+            let is_coming = pane.findings.is_working()
+                || document.activity_loader.loaded.is_none()
                 || document.stacks.monitor().is_some();
             let text = if is_coming {
                 "Looking for causes… Esc stops."
             } else {
                 "The search was stopped. D starts it again."
             };
-            return prose::draw(vec![text.into()], area, buffer);
+            prose::draw(vec![text.into()], area, buffer);
+            return;
         };
         let loaded = &answer.loaded(timeline);
         let used = (self.height as u16).min(area.height);
@@ -180,11 +192,12 @@ impl Panel for Findings {
         );
     }
 
-    fn text(&self, Context { timeline, pane, .. }: Context) -> String {
+    fn text(&self, PaneContext { timeline, pane, .. }: PaneContext) -> String {
         let mut text = Vec::new();
-        pane.inquiry.answer().map(|answer| {
-            findings::text::write_text(&answer.loaded(timeline), &answer.explanation, &mut text)
-        });
+        if let Some(answer) = pane.findings.answer() {
+            // Writing into memory cannot fail.
+            let _ = findings::text::write_text(&answer.loaded(timeline), &answer.explanation, &mut text);
+        }
         String::from_utf8_lossy(&text).into_owned()
     }
 }

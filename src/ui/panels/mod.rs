@@ -1,4 +1,9 @@
 //! The panels under the lanes. Each owns its state, its keys and its background query.
+//!
+//! To add a panel, write one file and add a line to [`PANELS`]. A table needs only a [`list::Listing`], as in
+//! `exits.rs`; anything else implements [`Panel`]. The panel that is shown is offered every action first, and its keys
+//! are looked up before the global ones. In `update` it asks a `BackgroundQuery`, which runs on another thread and is
+//! asked again when the question changes or the trace grows.
 
 mod chain;
 mod changes;
@@ -11,13 +16,13 @@ mod exits;
 mod findings;
 mod found;
 mod interrupts;
+mod item_at_cursor;
 mod list;
 mod marks;
 mod path;
 mod slices;
 mod stacks;
 mod stacks_at_cursor;
-mod strand_at_cursor;
 mod threads;
 mod waits;
 
@@ -25,16 +30,16 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 use runlane_analysis::delays::Delay;
 use runlane_model::activity::SliceId;
+use runlane_model::tracks::LaneAddress;
 use runlane_trace::event::{Mark, Span, ThreadIndex, Tid, Time};
 use runlane_trace::stacks::Symbol;
 
 use super::keys::{Action, Binding, Direction};
-use super::pane::Context;
-use super::pane::lanes::Strand;
-use super::pane::spotlight::Choice;
+use super::pane::PaneContext;
+use super::pane::highlight::HighlightedCode;
 
-/// In the order of their tabs. The first is the one that Esc goes back to.
-const PANELS: [fn() -> Box<dyn Panel>; 18] = [
+/// Every panel, in the order of the tabs. The first is the one that Esc goes back to.
+const PANELS: &[fn() -> Box<dyn Panel>] = &[
     details::panel,
     changes::panel,
     stacks::difference::panel,
@@ -65,98 +70,103 @@ pub use stacks::TITLE as STACKS;
 pub trait Panel {
     fn title(&self) -> &'static str;
 
-    /// Whether it has a tab.
-    fn is_offered(&self, _: Context) -> bool {
+    /// Whether the panel has a tab for this trace.
+    fn is_available(&self, _: PaneContext) -> bool {
         true
     }
 
-    /// Whether it closes at a key for the lanes. One that opens unasked must, or that key's result would be hidden.
-    fn gives_way(&self) -> bool {
+    /// Whether a key that acts on the lanes closes the panel. A panel that opens unasked must close, or it would hide
+    /// that key's result.
+    fn closes_on_lane_keys(&self) -> bool {
         false
     }
 
-    /// They are asked before the global key map, and shown beside the tabs.
+    /// The panel's own keys, which override the global ones and are shown beside the tabs.
     fn keys(&self) -> Vec<Binding>;
 
-    fn height(&self, screen: Size, context: Context) -> u16;
+    fn height(&self, screen: Size, context: PaneContext) -> u16;
 
-    /// Before each frame that it is shown in. It starts its query here.
-    fn update(&mut self, context: Context, area: Rect);
+    /// Starts or collects the panel's query. It is called before each frame that shows the panel.
+    fn update(&mut self, context: PaneContext, area: Rect);
 
-    /// It is offered every action first.
-    fn act(&mut self, action: Action, context: Context) -> Reply;
+    /// Handles an action, or replies [`Reply::Ignored`] to leave it its usual meaning.
+    fn act(&mut self, action: Action, context: PaneContext) -> Reply;
 
-    /// `at` counts from its top left corner.
-    fn click(&mut self, _at: Position, _: Context) -> Reply {
-        Reply::Passed
+    /// `position` counts from the panel's top left corner.
+    fn click(&mut self, _position: Position, _: PaneContext) -> Reply {
+        Reply::Ignored
     }
 
-    /// The wheel.
-    fn scroll(&mut self, lines: isize, context: Context) -> Reply {
+    /// Handles a turn of the mouse wheel.
+    fn scroll(&mut self, lines: isize, context: PaneContext) -> Reply {
         self.act(Action::Step(lines), context)
     }
 
-    /// What has been typed, after it replied [`Reply::Find`].
+    /// Takes the text that has been typed so far, after a reply of [`Reply::Find`].
     fn find(&mut self, _text: &str) {}
 
     /// What to light up in the lanes.
-    fn choice(&self, _: Context) -> Option<Choice> {
+    fn highlighted_code(&self, _: PaneContext) -> Option<HighlightedCode> {
         None
     }
 
-    /// The place in the source that it is at.
-    fn symbol(&self, _: Context) -> Option<Symbol> {
+    /// The function and the source line that the panel has chosen.
+    fn symbol(&self, _: PaneContext) -> Option<Symbol> {
         None
     }
 
-    /// What its chosen row is about.
-    fn chosen(&self, _: Context) -> Option<Target> {
+    /// Where the chosen row leads.
+    fn chosen(&self, _: PaneContext) -> Option<JumpTarget> {
         None
     }
 
-    fn draw(&self, context: Context, area: Rect, buffer: &mut Buffer);
+    fn draw(&self, context: PaneContext, area: Rect, buffer: &mut Buffer);
 
-    /// For the clipboard.
-    fn text(&self, context: Context) -> String;
+    /// The panel as text, for the clipboard.
+    fn text(&self, context: PaneContext) -> String;
 }
 
+/// What a panel asks the viewer to do after an action or a click.
 pub enum Reply {
     /// The action has its usual meaning.
-    Passed,
-    Taken,
+    Ignored,
+    Handled,
+    /// The panel stopped its background work.
     Cancelled,
+    /// Show this message.
     Say(String),
-    /// Ask for a text to find, starting with this, and with this advice.
+    /// Prompt for a text to find, given the text to start with and a hint on what to type.
     Find(String, &'static str),
-    /// Go to the next place of its choice.
-    Walk(Direction),
-    /// Keep the finding at this place as a mark.
-    Keep(usize),
-    /// Go there, and close the panel.
-    Leave(Target),
-    /// Go there, and leave the panel open.
-    Visit(Target),
+    /// Go to the next or previous occurrence of the highlighted code.
+    NextOccurrence(Direction),
+    /// Keep the finding with this index as a mark.
+    MarkFinding(usize),
+    JumpAndClose(JumpTarget),
+    /// Go to the target, and leave the panel open.
+    Jump(JumpTarget),
 }
 
 /// Where a row leads.
-pub enum Target {
+pub enum JumpTarget {
+    /// A thread at a time, or else as near the cursor as its life reaches.
     Thread(ThreadIndex, Option<Time>),
     Cpu(u32),
     Delay(Delay),
     Mark(Mark),
     Slice(SliceId),
-    /// A place among the disk requests.
+    /// An index into the disk requests.
     Request(u32),
-    /// It is selected, and the view is fitted to it.
-    Item(Strand, Span),
-    Instant(Strand, Time),
-    /// With its thread and its CPU.
+    /// An item on a lane of events. It is selected, and the view is fitted to it.
+    Item(LaneAddress, Span),
+    /// A time on a lane of events.
+    Instant(LaneAddress, Time),
+    /// A raw event's time, thread and CPU.
     Event(Time, Option<Tid>, Option<u32>),
-    /// A place among what the pane's search has found.
+    /// An index into the hits of the pane's search.
     Hit(usize),
-    /// A place among the pane's findings.
+    /// An index into the pane's findings.
     Finding(usize),
-    /// A place among a comparison's changes.
+    /// An index into a comparison's changes.
     Change(usize),
 }
 
@@ -182,11 +192,12 @@ impl Dock {
         self.panels[self.shown].as_mut()
     }
 
-    pub fn titles(&self, context: Context) -> Vec<&'static str> {
+    /// The titles of the tabs: the available panels, and the one that is shown.
+    pub fn titles(&self, context: PaneContext) -> Vec<&'static str> {
         let titles = self
             .panels
             .iter()
-            .filter(|panel| panel.is_offered(context) || panel.title() == self.panel().title());
+            .filter(|panel| panel.is_available(context) || panel.title() == self.panel().title());
         titles.map(|panel| panel.title()).collect()
     }
 
@@ -194,19 +205,20 @@ impl Dock {
         self.shown = self.panels.iter().position(|panel| panel.title() == title).unwrap_or(0);
     }
 
-    /// Shows it, or closes it if it is shown.
+    /// Shows the panel with this title, or closes it if it is shown.
     pub fn toggle(&mut self, title: &str) {
         if self.panel().title() == title { self.close() } else { self.show(title) }
     }
 
-    /// Round to the first again.
-    pub fn turn(&mut self, direction: Direction, context: Context) {
+    /// Shows the next or the previous tab, wrapping round at the ends.
+    pub fn turn(&mut self, direction: Direction, context: PaneContext) {
         let titles = self.titles(context);
-        let at = titles.iter().position(|&title| title == self.panel().title()).unwrap_or(0);
+        let index = titles.iter().position(|&title| title == self.panel().title()).unwrap_or(0);
         let step = if direction == Direction::Next { 1 } else { titles.len() - 1 };
-        self.show(titles[(at + step) % titles.len()]);
+        self.show(titles[(index + step) % titles.len()]);
     }
 
+    /// Whether the dock is back at Details, in its usual size.
     pub fn is_closed(&self) -> bool {
         self.shown == 0 && !self.fills_screen
     }

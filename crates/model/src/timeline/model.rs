@@ -102,7 +102,7 @@ pub struct Timeline {
     pub(super) last_woke: Vec<Time>,
     pub(super) load: LoadCurve,
     /// The time of every [`CHECKPOINT_SWITCHES`]th switch. They divide the trace into parts of equal work.
-    pub(super) checkpoints: Vec<Time>,
+    pub(crate) checkpoints: Vec<Time>,
     /// Holds the sealed blocks of all lanes. The cache stores it apart from the rest, so that it can be mapped.
     #[serde(skip)]
     pub arena: Arena,

@@ -1,4 +1,4 @@
-//! Drawing a flame graph, and the line about its chosen box.
+//! Draws the Stacks panel's flame graph, and the line about its chosen box.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -7,19 +7,19 @@ use ratatui::text::Line;
 use runlane_analysis::code::{Code, Flame, FlameNode};
 use unicode_width::UnicodeWidthStr;
 
-use super::graph::{Graph, Shown};
+use super::graph::{FlameView, PlacedBox};
 use super::profile::{Matches, Profile};
 use crate::report::code::{function_name, steps_in};
 use crate::report::text::{padded, shortened, shortened_within};
 use crate::report::units;
-use crate::ui::draw::canvas::Strip;
+use crate::ui::draw::canvas::ScreenRow;
 use crate::ui::theme;
 
 fn name(code: &Code, node: &FlameNode) -> String {
     if node.depth == 0 { "all".to_owned() } else { function_name(code, node.function) }
 }
 
-/// Each function keeps its shade, wherever it is. Those with no name have their module's.
+/// A box's colour. A function keeps its shade wherever it appears, and one with no name has its module's.
 fn colour(code: &Code, node: &FlameNode) -> Color {
     let Some(function) = node.function.map(|function| &code.functions[function]) else { return theme::DIM };
     let shades = theme::FLAMES[usize::from(node.weight.off_cpu > node.weight.total / 2)]
@@ -32,12 +32,13 @@ fn colour(code: &Code, node: &FlameNode) -> Color {
     Color::Indexed(shades[shade as usize % shades.len()])
 }
 
-/// As much of what tells it from its neighbours as there is room for.
+/// Shortens a function's name to `room`, keeping the part that best tells it from its neighbours.
 pub fn fitted(name: &str, room: usize) -> String {
     const MIN_FOR_BOTH_ENDS: usize = 16;
     if name.width() <= room {
         return name.to_owned();
     }
+    // `last` is the name without its generic arguments and its path.
     let outer = name.split('<').next().filter(|outer| !outer.is_empty()).unwrap_or(name);
     let last = outer.rsplit("::").next().unwrap_or(outer).trim_start_matches('_');
     match name.rsplit_once("+0x") {
@@ -50,24 +51,27 @@ pub fn fitted(name: &str, room: usize) -> String {
 pub fn boxes(
     profile: &Profile,
     flame: &Flame,
-    graph: &Graph,
+    graph: &FlameView,
     matches: Option<&Matches>,
     area: Rect,
     buffer: &mut Buffer,
 ) {
     let code = profile.code();
-    for Shown { node: number, row, columns } in graph.shown(flame) {
+    for PlacedBox { node: number, row, columns } in graph.shown(flame) {
         let node = flame.node(number);
         let is_chosen = number == graph.chosen;
         let is_match =
             matches.zip(node.function).is_some_and(|(matches, function)| matches.functions[function.at()]);
-        // A cell at the end parts it from its neighbour, if it can spare one.
+        // A blank cell at the end parts a box from its neighbour, if the box can spare one.
         let width = columns.len() - usize::from(columns.len() > 3 && columns.end < graph.columns);
-        let lead = match () {
-            () if is_chosen => "▸",
-            () if is_match => "•",
-            () if width > 8 => " ",
-            () => "",
+        let lead = if is_chosen {
+            "▸"
+        } else if is_match {
+            "•"
+        } else if width > 8 {
+            " "
+        } else {
+            ""
         };
         let room = width.saturating_sub(lead.chars().count());
         let mut text = if room >= 4 { fitted(&name(code, node), room) } else { String::new() };
@@ -75,14 +79,17 @@ pub fn boxes(
         if text.width() + share.len() + 3 <= room {
             text = format!("{}{share} ", padded(&text, room - share.len() - 1, false));
         }
-        let style = match () {
-            () if is_chosen => Style::new().fg(theme::LIT).bold().reversed(),
-            () if is_match => Style::new().fg(theme::READY).reversed(),
-            // The callers of what has been zoomed into are not to scale.
-            () if node.depth < flame.node(graph.zoom).depth => Style::new().fg(theme::DIM).bg(theme::BAND),
-            () => Style::new().fg(colour(code, node)).reversed(),
+        let style = if is_chosen {
+            Style::new().fg(theme::LIT).bold().reversed()
+        } else if is_match {
+            Style::new().fg(theme::READY).reversed()
+        } else if node.depth < flame.node(graph.zoom).depth {
+            // The callers of the zoomed box are not to scale.
+            Style::new().fg(theme::DIM).bg(theme::BAND)
+        } else {
+            Style::new().fg(colour(code, node)).reversed()
         };
-        Strip::of(area, row, buffer).write(
+        ScreenRow::of(area, row, buffer).write(
             columns.start,
             &padded(&format!("{lead}{text}"), width, false),
             Style::reset().patch(style),
@@ -90,7 +97,8 @@ pub fn boxes(
     }
 }
 
-pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &Graph) -> Line<'static> {
+/// The line under the graph: the chosen box's name, figures and source.
+pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &FlameView) -> Line<'static> {
     let code = profile.code();
     let scale = profile.scale();
     let node = flame.node(graph.chosen);
@@ -113,8 +121,8 @@ pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &Graph) -> Line<'st
     Line::from(vec![name.fg(theme::LIT).bold(), figures.into(), origin.fg(theme::DIM)])
 }
 
-/// What lies beyond the rows on screen.
-pub fn hints(flame: &Flame, graph: &Graph) -> Line<'static> {
+/// Hints at what lies beyond the boxes on screen.
+pub fn hints(flame: &Flame, graph: &FlameView) -> Line<'static> {
     let hints = [
         (graph.top > 0, "↑ more"),
         (graph.goes_on_below(flame), "↓ more"),
@@ -124,8 +132,8 @@ pub fn hints(flame: &Flame, graph: &Graph) -> Line<'static> {
     hints.join("  ").fg(theme::DIM).into()
 }
 
-/// For the clipboard: the chosen box, its callers and its heaviest callees.
-pub fn text(profile: &Profile, flame: &Flame, graph: &Graph) -> Vec<String> {
+/// The chosen box, its callers and its heaviest callees, as lines for the clipboard.
+pub fn text(profile: &Profile, flame: &Flame, graph: &FlameView) -> Vec<String> {
     const MAX_CALLEES: usize = 20;
     let mut nodes: Vec<u32> = flame.ancestry(graph.chosen).chain([0]).collect();
     nodes.reverse();

@@ -13,10 +13,10 @@ use crate::report::rows::{Scale, TallyRow};
 use crate::report::symbols;
 use crate::report::table::{Heading, Table};
 use crate::report::text::printable;
-use crate::ui::document::Known;
+use crate::ui::document::LoadedStacks;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum View {
+pub enum StacksView {
     #[default]
     Flame,
     Functions,
@@ -24,80 +24,88 @@ pub enum View {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Question {
+pub struct ProfileQuestion {
     pub query: Query,
-    pub view: View,
+    pub view: StacksView,
     pub is_inverted: bool,
+    /// The version of the stacks, so that new names ask the question again.
     pub version: u64,
 }
 
-pub enum Content {
+pub enum ProfileContent {
     Flame(Flame),
-    /// With a frame in each function, from the heaviest stack through it.
+    /// The rows, and for each function a frame in it, from the heaviest stack through it.
     Functions(Vec<Tally<Option<FunctionId>>>, Vec<Option<FrameId>>),
     Modules(Vec<Tally<Option<u32>>>),
 }
 
 pub struct Profile {
-    pub known: Arc<Known>,
+    pub stacks: Arc<LoadedStacks>,
     pub query: Query,
-    pub content: Content,
+    pub content: ProfileContent,
+    /// The total weight.
     whole: u64,
     /// A few words on missing symbols, if they matter.
     pub unnamed: Option<String>,
 }
 
-/// Those that a search finds.
+/// What a search of a profile has found.
 #[derive(Default)]
 pub struct Matches {
-    /// For each function.
+    /// For each function, whether its name or its module's matches.
     pub functions: Vec<bool>,
+    /// The total weight of the matches.
     pub weight: u64,
-    /// Places in a table, in order. In a flame graph, only the heaviest node.
+    /// The indices of the matching rows of a table, in order. In a flame graph, only the heaviest matching node.
     pub rows: Vec<usize>,
 }
 
 impl Profile {
-    pub fn new(known: Arc<Known>, timeline: &Timeline, question: Question, monitor: &Monitor) -> Profile {
-        /// Less than this part of the weight is not worth a warning.
+    pub fn new(
+        stacks: Arc<LoadedStacks>,
+        timeline: &Timeline,
+        question: ProfileQuestion,
+        monitor: &Monitor,
+    ) -> Profile {
+        /// A module without symbols is worth a warning if it has one part in this many of the weight.
         const NOTABLE_DIVISOR: u64 = 10;
+        /// Only this many of the heaviest stacks are checked for missing symbols.
         const HEAVIEST_LOOKED_AT: usize = 2000;
-        let code = &known.code;
+        let code = &stacks.code;
         let weighed = if code.has(question.query.of) {
             code.weigh(timeline, &question.query, monitor)
         } else {
             Vec::new()
         };
         let content = match question.view {
-            View::Flame => Content::Flame(Flame::new(code, &weighed, question.is_inverted)),
-            View::Modules => Content::Modules(by_module(code, &weighed)),
-            View::Functions => {
+            StacksView::Flame => ProfileContent::Flame(Flame::new(code, &weighed, question.is_inverted)),
+            StacksView::Modules => ProfileContent::Modules(by_module(code, &weighed)),
+            StacksView::Functions => {
                 let mut frames = vec![None; code.functions.list.len()];
                 for frame in weighed.iter().flat_map(|weighed| code.stacks.table.frames_of(weighed.stack)) {
-                    code.functions
-                        .of(frame)
-                        .iter()
-                        .for_each(|function| _ = frames[function.at()].get_or_insert(frame));
+                    for function in code.functions.of(frame).iter() {
+                        frames[function.at()].get_or_insert(frame);
+                    }
                 }
-                Content::Functions(by_function(code, &weighed), frames)
+                ProfileContent::Functions(by_function(code, &weighed), frames)
             }
         };
         let heaviest = &weighed[..weighed.len().min(HEAVIEST_LOOKED_AT)];
-        let mut lacking =
+        let mut unnamed_modules =
             symbols::unnamed(code, heaviest.iter().map(|weighed| (weighed.stack, weighed.weight.total)));
         let notable = Scale::new(code, heaviest, true).whole / NOTABLE_DIVISOR;
-        lacking.retain(|module| module.weight >= notable);
-        let unnamed = match &lacking[..] {
+        unnamed_modules.retain(|module| module.weight >= notable);
+        let unnamed = match &unnamed_modules[..] {
             [] => None,
             [only] => Some(format!("{} lacks symbols", printable(module_label(Some(&only.name))))),
             several => Some(format!("{} modules lack symbols", several.len())),
         };
         let whole = Scale::new(code, &weighed, true).whole;
-        Profile { unnamed, whole, content, query: question.query, known }
+        Profile { unnamed, whole, content, query: question.query, stacks }
     }
 
     pub fn code(&self) -> &Code {
-        &self.known.code
+        &self.stacks.code
     }
 
     pub fn scale(&self) -> Scale<'_> {
@@ -105,25 +113,28 @@ impl Profile {
     }
 
     pub fn flame(&self) -> Option<&Flame> {
-        if let Content::Flame(flame) = &self.content { Some(flame) } else { None }
+        if let ProfileContent::Flame(flame) = &self.content { Some(flame) } else { None }
     }
 
-    /// Rows, or nodes.
+    /// The number of rows or nodes.
     pub fn len(&self) -> usize {
         match &self.content {
-            Content::Flame(flame) => flame.nodes.len(),
-            Content::Functions(rows, _) => rows.len(),
-            Content::Modules(rows) => rows.len(),
+            ProfileContent::Flame(flame) => flame.nodes.len(),
+            ProfileContent::Functions(rows, _) => rows.len(),
+            ProfileContent::Modules(rows) => rows.len(),
         }
     }
 
-    /// Of a row or a node, with its name.
-    pub fn subject(&self, at: usize) -> Option<(Subject, String)> {
+    /// The function or module of the row or node with this index, and its name.
+    pub fn subject(&self, index: usize) -> Option<(Subject, String)> {
         let function = match &self.content {
-            Content::Flame(flame) => flame.nodes.get(at)?.function?,
-            Content::Functions(rows, _) => rows.get(at)?.key?,
-            Content::Modules(rows) => {
-                return Some((Subject::Module(rows.get(at)?.key), printable(self.module_name(rows[at].key))));
+            ProfileContent::Flame(flame) => flame.nodes.get(index)?.function?,
+            ProfileContent::Functions(rows, _) => rows.get(index)?.key?,
+            ProfileContent::Modules(rows) => {
+                return Some((
+                    Subject::Module(rows.get(index)?.key),
+                    printable(self.module_name(rows[index].key)),
+                ));
             }
         };
         Some((Subject::Function(function), function_name(self.code(), Some(function))))
@@ -133,11 +144,13 @@ impl Profile {
         module_label(module.map(|module| self.code().functions.modules[module as usize].as_str()))
     }
 
-    pub fn symbol(&self, at: usize) -> Option<Symbol> {
+    pub fn symbol(&self, index: usize) -> Option<Symbol> {
         let (function, frame) = match &self.content {
-            Content::Flame(flame) => (flame.nodes.get(at)?.function?, flame.nodes[at].frame?),
-            Content::Functions(rows, frames) => (rows.get(at)?.key?, frames[rows[at].key?.at()]?),
-            Content::Modules(_) => return None,
+            ProfileContent::Flame(flame) => (flame.nodes.get(index)?.function?, flame.nodes[index].frame?),
+            ProfileContent::Functions(rows, frames) => {
+                (rows.get(index)?.key?, frames[rows[index].key?.at()]?)
+            }
+            ProfileContent::Modules(_) => return None,
         };
         steps_in(self.code(), frame).find(|step| step.function == function)?.symbol.cloned()
     }
@@ -146,54 +159,56 @@ impl Profile {
     pub fn cells(&self, rows: &[usize]) -> (Vec<Heading>, Vec<Vec<String>>) {
         let scale = self.scale();
         match &self.content {
-            Content::Flame(_) => Default::default(),
-            Content::Functions(all, _) => {
-                let table = Table::of(rows.iter().map(|&at| TallyRow { scale, tally: all[at] }));
+            ProfileContent::Flame(_) => Default::default(),
+            ProfileContent::Functions(tallies, _) => {
+                let table = Table::of(rows.iter().map(|&index| TallyRow { scale, tally: tallies[index] }));
                 (table.headings(), table.cells().collect())
             }
-            Content::Modules(all) => {
-                let table = Table::of(rows.iter().map(|&at| TallyRow { scale, tally: all[at] }));
+            ProfileContent::Modules(tallies) => {
+                let table = Table::of(rows.iter().map(|&index| TallyRow { scale, tally: tallies[index] }));
                 (table.headings(), table.cells().collect())
             }
         }
     }
 
+    /// Finds the functions and modules whose names contain `text`, in any case.
     pub fn search(&self, text: &str) -> Matches {
-        let known = &self.code().functions;
+        let table = &self.code().functions;
         let text = text.to_lowercase();
-        let has_it = |name: &str| name.to_lowercase().contains(&text);
-        let modules: Vec<bool> = known.modules.iter().map(|name| has_it(module_label(Some(name)))).collect();
-        let functions = known.list.iter().map(|function| {
-            has_it(&function.name) || function.module.is_some_and(|module| modules[module as usize])
+        let is_match = |name: &str| name.to_lowercase().contains(&text);
+        let modules: Vec<bool> =
+            table.modules.iter().map(|name| is_match(module_label(Some(name)))).collect();
+        let functions = table.list.iter().map(|function| {
+            is_match(&function.name) || function.module.is_some_and(|module| modules[module as usize])
         });
         let mut found = Matches { functions: functions.collect(), ..Matches::default() };
         let is_found =
             |function: Option<FunctionId>| function.is_some_and(|function| found.functions[function.at()]);
         let (rows, weights): (Vec<usize>, Vec<u64>) = match &self.content {
-            Content::Functions(rows, _) => rows
+            ProfileContent::Functions(rows, _) => rows
                 .iter()
                 .enumerate()
                 .filter(|(_, row)| is_found(row.key))
-                .map(|(at, row)| (at, row.own.total))
+                .map(|(index, row)| (index, row.own.total))
                 .unzip(),
-            Content::Modules(rows) => rows
+            ProfileContent::Modules(rows) => rows
                 .iter()
                 .enumerate()
-                .filter(|(_, row)| has_it(self.module_name(row.key)))
-                .map(|(at, row)| (at, row.own.total))
+                .filter(|(_, row)| is_match(self.module_name(row.key)))
+                .map(|(index, row)| (index, row.own.total))
                 .unzip(),
-            Content::Flame(flame) => {
-                // What lies within a match is counted with that.
+            ProfileContent::Flame(flame) => {
+                // A match within another is already counted in the outer one's weight.
                 let mut is_within = vec![false; flame.nodes.len()];
                 let mut outermost = Vec::new();
-                for (at, node) in flame.nodes.iter().enumerate() {
-                    outermost.extend(
-                        (is_found(node.function) && !is_within[node.parent as usize])
-                            .then_some((at, node.weight.total)),
-                    );
-                    is_within[at] = is_found(node.function) || is_within[node.parent as usize];
+                for (index, node) in flame.nodes.iter().enumerate() {
+                    if is_found(node.function) && !is_within[node.parent as usize] {
+                        outermost.push((index, node.weight.total));
+                    }
+                    is_within[index] = is_found(node.function) || is_within[node.parent as usize];
                 }
-                let heaviest = outermost.iter().rev().max_by_key(|(_, weight)| weight).map(|&(at, _)| at);
+                let heaviest =
+                    outermost.iter().rev().max_by_key(|(_, weight)| weight).map(|&(index, _)| index);
                 (Vec::from_iter(heaviest), outermost.into_iter().map(|(_, weight)| weight).collect())
             }
         };
