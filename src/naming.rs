@@ -62,7 +62,7 @@ pub fn symbolize(
 
 /// Fetches the binaries whose absence ended some stacks early, and reads the stacks again. Returns `None` if no
 /// binary arrived.
-pub fn unwound_further(
+pub fn unwind_with_fetched_binaries(
     trace: &Trace,
     code: &Code,
     symbolizer: &Symbolizer,

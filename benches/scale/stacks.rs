@@ -11,7 +11,7 @@ use runlane_analysis::filter::Filter;
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::Span;
-use runlane_trace::stacks::Role;
+use runlane_trace::stacks::StackRole;
 
 use crate::{Cost, RUNLANE, milliseconds, percentile};
 
@@ -98,11 +98,12 @@ fn in_memory(path: &Path) {
         &|_| true,
         &monitor,
     );
-    let series = || Role::ALL.into_iter().flat_map(|role| code.stacks.all(role)).map(|(_, series)| series);
+    let series =
+        || StackRole::ALL.into_iter().flat_map(|role| code.stacks.all(role)).map(|(_, series)| series);
     let count: usize = series().map(|series| series.len()).sum();
     let bytes: usize = series().map(|series| series.heap_bytes()).sum();
     assert!(
-        code.stacks.count(Role::Sample) >= MIN_STACKS,
+        code.stacks.count(StackRole::Sample) >= MIN_STACKS,
         "the kernel throttled the samples; delete {}",
         path.display()
     );

@@ -18,7 +18,9 @@ use super::progress::with_progress;
 use super::reports::print_rows;
 use super::session::{self, InputTrace, UsageError, print_note, trace_error};
 use crate::report::activity;
-use crate::report::rows::{CounterRow, DiskRow, EventRow, InterruptRow, SliceNameRow, SliceRow, TheftRow};
+use crate::report::rows::{
+    CounterRow, DiskRow, EventRow, InterruptRow, SliceNameRow, SliceRow, StolenTimeRow,
+};
 use crate::report::table::{Row, RowWriter};
 
 /// Reads the given kinds of activity, and prints any problems found in them.
@@ -117,7 +119,7 @@ pub fn interrupts(args: &InterruptsArgs, out: &mut dyn Write) -> Result<()> {
         ),
         By::Thread => {
             let per_thread = interrupts::thefts(activity, timeline, &scope);
-            print_rows(&args.list, per_thread.iter().map(|&theft| TheftRow::new(timeline, theft)), out)
+            print_rows(&args.list, per_thread.iter().map(|&theft| StolenTimeRow::new(timeline, theft)), out)
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use runlane_analysis::code::{Code, Weighing};
 use runlane_model::load;
-use runlane_symbols::{Sources, Symbolizer};
+use runlane_symbols::{SymbolSources, Symbolizer};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::stacks::{FrameId, StackId};
 
@@ -20,13 +20,13 @@ const MAX_NOTES: usize = 3;
 
 /// Adds the default folders and the environment's sources to those from the flags. Fails if a named folder does not
 /// exist.
-pub fn symbol_sources(flags: &Sources) -> Result<Sources> {
+pub fn symbol_sources(flags: &SymbolSources) -> Result<SymbolSources> {
     let sources = flags.clone().with_environment();
     sources.check().map_err(|reason| anyhow!(reason))?;
     Ok(sources)
 }
 
-pub fn symbolizer(flags: &Sources, trace: &Path) -> Result<Symbolizer> {
+pub fn symbolizer(flags: &SymbolSources, trace: &Path) -> Result<Symbolizer> {
     Ok(Symbolizer::new(symbol_sources(flags)?, trace))
 }
 
@@ -41,7 +41,7 @@ pub fn read_stacks(
     let monitor = Monitor::default();
     let code = with_progress(&monitor, || {
         let code = naming::load_code(trace, timeline, symbolizer, &monitor)?;
-        anyhow::Ok(naming::unwound_further(trace, &code, symbolizer, &monitor).unwrap_or(code))
+        anyhow::Ok(naming::unwind_with_fetched_binaries(trace, &code, symbolizer, &monitor).unwrap_or(code))
     })?;
     // The timeline's problems have been printed already.
     let new_problems =

@@ -15,7 +15,7 @@ use super::args::{CompareArgs, DocumentFormat, ThreadChoiceArgs};
 use super::progress::with_progress;
 use super::session::{self, InputTrace, UsageError, trace_error};
 use super::{code, view};
-use crate::report::changes::{Changes, Telling, side_names};
+use crate::report::changes::{Changes, ComparedSide, side_names};
 use crate::report::rows::ChangeRow;
 use crate::report::symbols;
 use crate::report::table::{ReportFormat, Table};
@@ -82,7 +82,8 @@ pub fn find_changes(
     });
     monitor.begin("comparing", 0);
     let comparison = with_progress(&monitor, || compare::compare(&sides));
-    let describe_side = |side: usize| Telling { loaded: loaded[side], name: &names[side], span: spans[side] };
+    let describe_side =
+        |side: usize| ComparedSide { loaded: loaded[side], name: &names[side], span: spans[side] };
     Ok(Changes::new([BEFORE, AFTER].map(describe_side), comparison))
 }
 
@@ -91,7 +92,7 @@ pub fn viewing_command(
     paths: &[&Path],
     marks: Option<[u32; 2]>,
     choice: &ThreadChoiceArgs,
-    sources: &runlane_symbols::Sources,
+    sources: &runlane_symbols::SymbolSources,
 ) -> String {
     let mut words: Vec<String> = paths.iter().map(|path| shell_path(path)).collect();
     if let Some([first, second]) = marks {

@@ -20,9 +20,9 @@ use super::progress::with_progress;
 use super::session::{self, InputTrace, print_note};
 use super::{activity, code};
 
-use crate::report::code::Whereabouts;
+use crate::report::code::WaitStacks;
 use crate::report::inventory::{self, Inventory};
-use crate::report::rows::{CpuRow, DelayRow, ExitRow, IN_CODE, ProcessRow, ThreadRow};
+use crate::report::rows::{CpuRow, DelayRow, ExitRow, FUNCTION_COLUMN, ProcessRow, ThreadRow};
 use crate::report::table::{ReportFormat, Row, Table, csv_cell};
 use crate::report::text::json_text;
 use crate::report::{explain, info, symbols};
@@ -124,12 +124,12 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     let longest = delays::longest(&input.timeline, &search, &Monitor::default());
     let code = code::read_wait_stacks(&input, &symbolizer)?.map(|unnamed| {
         let stacks_of =
-            |delay: &Delay| Whereabouts::of(&unnamed, &input.timeline, delay.thread, delay.interval.span);
+            |delay: &Delay| WaitStacks::of(&unnamed, &input.timeline, delay.thread, delay.interval.span);
         let stacks: Vec<StackId> = longest.iter().flat_map(|delay| stacks_of(delay).stacks()).collect();
         let code = code::symbolize(&unnamed, &symbolizer, stacks.iter().copied());
         code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, 1)));
         code
     });
     let rows = longest.iter().map(|delay| DelayRow::new(&input.timeline, code.as_ref(), delay));
-    Ok(Table::of(rows).showing(IN_CODE, code.is_some()).write(args.list.report.format, out)?)
+    Ok(Table::of(rows).showing(FUNCTION_COLUMN, code.is_some()).write(args.list.report.format, out)?)
 }

@@ -12,9 +12,9 @@ use serde_json::json;
 use super::args::WhyArgs;
 use super::code;
 use super::session::{self, InputTrace, print_note, trace_error};
-use crate::report::code::Whereabouts;
+use crate::report::code::WaitStacks;
 use crate::report::profile::text::write_wait_stacks;
-use crate::report::rows::{ChainRow, IN_CODE};
+use crate::report::rows::{ChainRow, FUNCTION_COLUMN};
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::json_text;
 use crate::report::{explain, info};
@@ -59,7 +59,8 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
         print_note(explain::CUT_SHORT);
     }
     let code = chain_stacks(&input, &symbolizer, &chain)?;
-    let table = Table::of(ChainRow::all(timeline, code.as_ref(), &chain)).showing(IN_CODE, code.is_some());
+    let table =
+        Table::of(ChainRow::all(timeline, code.as_ref(), &chain)).showing(FUNCTION_COLUMN, code.is_some());
     match args.report.format {
         ReportFormat::Table => {
             writeln!(out, "{}\n", explain::chain_heading(timeline, &chain))?;
@@ -69,7 +70,7 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
                 writeln!(out, "{note}")?;
             }
             if let Some(code) = &code {
-                let stacks = Whereabouts::of_wake_up(code, timeline, &woken);
+                let stacks = WaitStacks::of_wake_up(code, timeline, &woken);
                 if let Some(sentence) = stacks.sentence(code, timeline, woken.thread) {
                     writeln!(out, "\n{sentence}")?;
                 }
@@ -103,7 +104,7 @@ fn write_without_wake_up(
         format!("The trace shows no wake-up of {}{by_then}.", explain::thread(timeline, thread))
     });
     print_note(&reason);
-    let table = Table::of([ChainRow::unwoken(timeline, thread)]).showing(IN_CODE, false);
+    let table = Table::of([ChainRow::unwoken(timeline, thread)]).showing(FUNCTION_COLUMN, false);
     if args.report.format == ReportFormat::Json {
         let answer =
             json!({"chain": table.to_json(), "ends_at": "unknown", "wait_ns": null, "unexplained_ns": null});
@@ -119,7 +120,7 @@ fn chain_stacks(input: &InputTrace, symbolizer: &Symbolizer, chain: &Chain) -> R
     let Some(unnamed) = code::read_wait_stacks(input, symbolizer)? else { return Ok(None) };
     let wake_ups = [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got));
     let stacks: Vec<_> = wake_ups
-        .flat_map(|woken| Whereabouts::of_wake_up(&unnamed, &input.timeline, &woken).stacks())
+        .flat_map(|woken| WaitStacks::of_wake_up(&unnamed, &input.timeline, &woken).stacks())
         .collect();
     let code = code::symbolize(&unnamed, symbolizer, stacks.iter().copied());
     code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, 1)));

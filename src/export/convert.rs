@@ -26,12 +26,12 @@ pub fn write(
     // A pass has to decode a trace from its start. For a late range it is faster to make a native cut first, and
     // convert that. If making the cut fails, the whole trace is used, which only takes longer.
     let is_faster_from_a_cut = has_more_before_than_within(&index.chunks, span)
-        && reader.is_read_alike_in_a_cut()
+        && reader.cut_reads_the_same()
         && timeline.cpus().any(|cpu| cpu.switches(span) > 0);
     let native_cut = if is_faster_from_a_cut { temporary_native_cut(export, cut).ok() } else { None };
     let mut converter = Converter::new(cut, out)?;
     let convert = |event: Event| {
-        if event.kind().any_of(Kinds::SCHEDULER) && event.time() > span.to {
+        if event.kind().intersects(Kinds::SCHEDULER) && event.time() > span.to {
             return ControlFlow::Break(());
         }
         if span.contains(event.time()) {

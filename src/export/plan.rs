@@ -5,8 +5,8 @@ use runlane_analysis::blind_spots;
 use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
 use runlane_trace::base::error::Fallible;
 use runlane_trace::event::{
-    Cause, Coverage, CpuSlice, CutPlan, Ends, Interval, Mark, Occupant, PlannedProcess, PlannedThread,
-    Sections, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, Time, Waker, Watch,
+    Cause, Coverage, CpuSlice, CutPlan, Interval, LaneEnds, Mark, Occupant, PlanSections, PlannedProcess,
+    PlannedThread, RecordedSwitches, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, Time, Waker,
 };
 use rustc_hash::FxHashMap;
 
@@ -60,7 +60,7 @@ pub fn build(
             process,
             started: thread.started,
             exited: thread.exited.filter(|&exit| exit <= span.to),
-            unwatched: thread.watch == Watch::Neither,
+            unwatched: thread.watch == RecordedSwitches::Neither,
             life: lane.life().clipped_to(span),
             ends: clipper.thread_ends(lane),
         }
@@ -84,7 +84,7 @@ pub fn build(
         losses: losses.filter(|loss| loss.span.touches(span)).collect(),
         swaps: timeline.swaps.iter().filter(|swap| span.contains(swap.time)).copied().collect(),
         recorded_marks,
-        sections: Sections {
+        sections: PlanSections {
             coverage: Some(coverage_within(timeline, span, &threads)),
             reach: (reach != span).then_some(reach),
             switch_times,
@@ -122,7 +122,7 @@ fn off_cpu_spans(surroundings: &Surroundings, renumbered: &Renumbering) -> Vec<(
 fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -> Coverage {
     let source = &timeline.coverage;
     let watched = threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
-    let idle = (source.watch(Tid::IDLE) != Watch::Neither).then_some(Tid::IDLE);
+    let idle = (source.watch(Tid::IDLE) != RecordedSwitches::Neither).then_some(Tid::IDLE);
     let tids = threads.iter().map(|thread| thread.tid);
     Coverage {
         gaps: source
@@ -145,7 +145,7 @@ fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -
 /// Extracts the intervals at the two ends of a lane, whose states depend on events outside the cut.
 struct EdgeClipper {
     span: Span,
-    /// Put each whole lane into `Ends::head`, not only its ends.
+    /// Put each whole lane into `LaneEnds::head`, not only its ends.
     stores_all_intervals: bool,
     renumbered: Renumbering,
 }
@@ -173,7 +173,7 @@ impl EdgeClipper {
 
     /// The head runs through the first run that starts inside the span, since later states do not depend on earlier
     /// events. The last run may end, or be disproved, after the span, so the tail starts at the run before it.
-    fn thread_ends(&self, lane: ThreadLane) -> Ends<State> {
+    fn thread_ends(&self, lane: ThreadLane) -> LaneEnds<State> {
         let is_inner_run = |interval: &Interval| {
             interval.state.is_running() && interval.span.from > self.span.from && interval.span.nanos() > 0
         };
@@ -187,17 +187,17 @@ impl EdgeClipper {
                 let tail = lane
                     .intervals_in(Span::new(tail_start, self.span.to))
                     .skip_while(|interval| interval.span.nanos() == 0);
-                Ends {
+                LaneEnds {
                     head: clipped.take_while(|interval| interval.span.from < head_end).collect(),
                     tail: tail.map(|interval| self.clip(interval)).collect(),
                 }
             }
-            _ => Ends { head: clipped.collect(), tail: Vec::new() },
+            _ => LaneEnds { head: clipped.collect(), tail: Vec::new() },
         }
     }
 
     /// The head is the CPU's first two slices in the span, and the tail is its last one.
-    fn cpu_ends(&self, lane: CpuLane) -> Ends<Occupant> {
+    fn cpu_ends(&self, lane: CpuLane) -> LaneEnds<Occupant> {
         let clip = |cpu_slice: CpuSlice| {
             let state = match cpu_slice.state {
                 Occupant::Thread(thread) => {
@@ -219,6 +219,6 @@ impl EdgeClipper {
             .cpu_slices_before(self.span.to)
             .next()
             .filter(|cpu_slice| cpu_slice.span.from >= head_end && head_end < self.span.to);
-        Ends { head, tail: last.map(clip).into_iter().collect() }
+        LaneEnds { head, tail: last.map(clip).into_iter().collect() }
     }
 }

@@ -8,7 +8,7 @@ use runlane_model::load;
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::error::Fallible;
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
-use runlane_trace::stacks::{Frame, FrameId, ModuleKind, Occurrence, Role, StackId, StackTable, Stacks};
+use runlane_trace::stacks::{Frame, FrameId, ModuleKind, Occurrence, StackId, StackRole, StackTable, Stacks};
 use rustc_hash::FxHashMap;
 
 use super::Export;
@@ -46,7 +46,7 @@ pub fn gather(
         return Ok(CutStacks::default());
     }
     let source = Code::new(timeline, load::stacks::read_stacks(trace, symbolizer, monitor)?);
-    let source = naming::unwound_further(trace, &source, symbolizer, monitor).unwrap_or(source);
+    let source = naming::unwind_with_fetched_binaries(trace, &source, symbolizer, monitor).unwrap_or(source);
     let mut kept = samples_and_wait_totals(&source, reach, reach.holds(timeline.reach));
     let inside = timeline
         .thread_indices()
@@ -65,9 +65,9 @@ pub fn gather(
             // Prefer the start of the off-CPU period: a stack stored there is found even if the period has no
             // length.
             let (role, time) = if span.contains(stop.span.from) {
-                (Role::Stop, stop.span.from)
+                (StackRole::Stop, stop.span.from)
             } else {
-                (Role::Stopped, end)
+                (StackRole::Stopped, end)
             };
             if stop.stack != StackId::EMPTY {
                 kept.push((role, tid_at(time), Occurrence::new(time, stop.stack)));
@@ -75,14 +75,14 @@ pub fn gather(
             if let Some(wake) = stop.wake
                 && let Some(waker_stack) = source.waker_stack(timeline, thread, wake.time)
             {
-                kept.push((Role::Wake, tid_at(wake.time), Occurrence::new(wake.time, waker_stack)));
+                kept.push((StackRole::Wake, tid_at(wake.time), Occurrence::new(wake.time, waker_stack)));
             }
         }
     }
     kept.sort_by_key(|&(role, tid, occurrence)| (role as u8, tid, occurrence.time));
     // A wait that crosses an edge of the range was visited twice. Equal samples are distinct, and stay.
     kept.dedup_by(|next, previous| {
-        next == previous && matches!(next.0, Role::Stop | Role::Stopped | Role::Wake)
+        next == previous && matches!(next.0, StackRole::Stop | StackRole::Stopped | StackRole::Wake)
     });
     let mut cut = CutStacks { plain: copy_stacks(&source, &kept, false), ..CutStacks::default() };
     if wants_names {
@@ -101,14 +101,14 @@ pub fn gather(
 }
 
 /// One occurrence of a stack, with its role and its thread. Its stack id still refers to the source's table.
-type KeptStack = (Role, Tid, Occurrence);
+type KeptStack = (StackRole, Tid, Occurrence);
 
 /// The CPU samples in `reach`, and the recorded off-CPU totals that overlap it. `is_whole` keeps all of both.
 fn samples_and_wait_totals(source: &Code, reach: Span, is_whole: bool) -> Vec<KeptStack> {
     let span = if is_whole { Span::ALL } else { reach };
     let mut kept = Vec::new();
-    for (tid, series) in source.stacks.all(Role::Sample) {
-        kept.extend(series.within(span).map(|sample| (Role::Sample, tid, sample)));
+    for (tid, series) in source.stacks.all(StackRole::Sample) {
+        kept.extend(series.within(span).map(|sample| (StackRole::Sample, tid, sample)));
     }
     // A total ends at its time and lasts for its weight. One at `Time::MAX` has no known time.
     let overlaps = |waited: &Occurrence| {
@@ -116,8 +116,10 @@ fn samples_and_wait_totals(source: &Code, reach: Span, is_whole: bool) -> Vec<Ke
             || (waited.time < Time::MAX
                 && waited.time.nanos().saturating_sub(waited.weight) <= span.to.nanos())
     };
-    for (tid, series) in source.stacks.all(Role::Waited) {
-        kept.extend(series.starting_at(span.from).filter(overlaps).map(|waited| (Role::Waited, tid, waited)));
+    for (tid, series) in source.stacks.all(StackRole::Waited) {
+        kept.extend(
+            series.starting_at(span.from).filter(overlaps).map(|waited| (StackRole::Waited, tid, waited)),
+        );
     }
     kept
 }

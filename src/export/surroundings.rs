@@ -10,7 +10,7 @@ use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{
-    Beyond, Cause, Contention, Interval, Outsider, Span, State, Surroundings, ThreadIndex, Time,
+    Cause, Contention, Interval, OutsideIntervals, Outsider, Span, State, Surroundings, ThreadIndex, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,7 +45,7 @@ pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Sur
     };
     let mut lanes = BTreeMap::new();
     for (&thread, spans) in &mut builder.past_spans {
-        let mut beyond = Beyond {
+        let mut beyond = OutsideIntervals {
             before: intervals_before(timeline, thread, spans, span.from),
             after: intervals_after(timeline, thread, span),
         };
@@ -55,7 +55,7 @@ pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Sur
             }
         }
         let index_in_cut = renumberer.index_of(thread);
-        if beyond != Beyond::default() {
+        if beyond != OutsideIntervals::default() {
             lanes.insert(index_in_cut, beyond);
         }
     }

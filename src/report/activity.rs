@@ -9,7 +9,7 @@ use runlane_trace::event::{CounterValue, Kinds, Leftover, Level, SliceKind, Span
 use runlane_trace::format::listing::Fields;
 use serde_json::Value;
 
-use super::explain::{self, Account};
+use super::explain::{self, Description};
 use super::text::printable;
 use super::units::{self, counted, duration};
 
@@ -56,7 +56,7 @@ pub fn slice_name(name: &str) -> String {
 }
 
 /// Describes one slice: its length, its thread's states meanwhile, and where most of its time went.
-pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Account {
+pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Description {
     let name = slice_name(slice.name);
     let owner = with_preposition("on", holder(timeline, slice.track.holder));
     let start = units::instant(timeline.clock.since_zero(slice.span.from));
@@ -75,7 +75,7 @@ pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> A
         binder_peer(activity, timeline, slice),
         arguments(slice).map(|fields| printable(&fields_text(&fields))),
     ];
-    Account { headline, exact, more: sentences.into_iter().flatten().collect::<Vec<_>>().join(" ") }
+    Description { headline, exact, more: sentences.into_iter().flatten().collect::<Vec<_>>().join(" ") }
 }
 
 /// How the slice's time divides into its thread's states. `None` for an instant, or a slice on no thread.
@@ -120,11 +120,7 @@ pub fn histogram(tally: &NameTally) -> String {
 
 /// A counter's name without its owner, for places that already show the owner.
 pub fn counter_name(activity: &Activity, counter: &Counter) -> String {
-    match (counter.holder.cpu, activity.names.get(counter.name)) {
-        (Some(_), CounterValue::FREQUENCY) => "frequency".to_owned(),
-        (Some(_), CounterValue::IDLE_STATE) => "idle state".to_owned(),
-        (_, name) => printable(name),
-    }
+    printable(runlane_model::tracks::counters::short_name(activity, counter))
 }
 
 /// Formats a value. A CPU's frequency is recorded in kHz, and its idle state is -1 while it is not idle.
@@ -144,14 +140,14 @@ pub fn counter(
     timeline: &Timeline,
     counter: &Counter,
     step: Option<(Span, Level)>,
-) -> Account {
+) -> Description {
     let subject = format!(
         "{}{}",
         counter_name(activity, counter),
         with_preposition("of", holder(timeline, counter.holder))
     );
     match step {
-        Some((span, value)) => Account {
+        Some((span, value)) => Description {
             headline: format!(
                 "{subject} is {} for {}",
                 counter_value(activity, counter, value),
@@ -160,7 +156,7 @@ pub fn counter(
             exact: explain::exact_span(timeline, span.nanos(), span),
             more: String::new(),
         },
-        None => Account {
+        None => Description {
             headline: format!("{subject} is unknown before its first value"),
             exact: String::new(),
             more: String::new(),
@@ -175,13 +171,13 @@ pub fn interrupts(
     timeline: &Timeline,
     cpu: u32,
     nested: &[(Span, u16)],
-) -> Option<Account> {
+) -> Option<Description> {
     let source_name = |index: u16| {
         let source = activity.interrupts.sources[usize::from(index)];
         format!("{} {}", source.kind.name(), printable(activity.names.get(source.name)))
     };
     let (&(outer_span, outer_source), inner) = nested.split_first()?;
-    Some(Account {
+    Some(Description {
         headline: format!(
             "CPU {cpu} is in {} for {}",
             source_name(outer_source),
@@ -204,7 +200,7 @@ pub fn operation(request: &Request) -> String {
 }
 
 /// Describes one disk request.
-pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> Account {
+pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> Description {
     let length = if request.is_complete {
         format!("takes {}", duration(request.span.nanos()))
     } else {
@@ -213,7 +209,7 @@ pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> A
     let issuer = holder(timeline, Holder { tid: request.tid, thread: request.thread, ..Holder::default() });
     let issued_by = if issuer.is_empty() { String::new() } else { format!(", issued by {issuer}") };
     let file = request.file.map(|file| format!(" File: {}", printable(activity.names.get(file))));
-    Account {
+    Description {
         headline: format!(
             "A {} on {} {length}",
             operation(request),

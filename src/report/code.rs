@@ -115,7 +115,7 @@ pub fn missing(of: Weighing, is_windows: bool) -> String {
 
 /// The stacks of one off-CPU period: where the thread stopped, and from where it was woken.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Whereabouts {
+pub struct WaitStacks {
     pub stack: Option<StackId>,
     pub wake: Option<Wake>,
     pub waker_stack: Option<StackId>,
@@ -123,24 +123,24 @@ pub struct Whereabouts {
     pub is_wait: bool,
 }
 
-impl Whereabouts {
+impl WaitStacks {
     /// The stacks of the off-CPU period that contains `interval`.
-    pub fn of(code: &Code, timeline: &Timeline, thread: ThreadIndex, interval: Span) -> Whereabouts {
-        let Some(stop) = code.stop_around(timeline, thread, interval) else { return Whereabouts::default() };
+    pub fn of(code: &Code, timeline: &Timeline, thread: ThreadIndex, interval: Span) -> WaitStacks {
+        let Some(stop) = code.stop_around(timeline, thread, interval) else { return WaitStacks::default() };
         let stack = Some(stop.stack).filter(|&stack| stack != StackId::EMPTY);
         let waker_stack = stop.wake.and_then(|wake| code.waker_stack(timeline, thread, wake.time));
-        Whereabouts { stack, wake: stop.wake, waker_stack, is_wait: stop.has_wait }
+        WaitStacks { stack, wake: stop.wake, waker_stack, is_wait: stop.has_wait }
     }
 
     /// The stacks of the wait that `woken` ended.
-    pub fn of_wake_up(code: &Code, timeline: &Timeline, woken: &Woken) -> Whereabouts {
+    pub fn of_wake_up(code: &Code, timeline: &Timeline, woken: &Woken) -> WaitStacks {
         let waker_stack = code.waker_stack(timeline, woken.thread, woken.wake.time);
         let interval = woken.wait.map_or(woken.ready, |wait| wait.span);
-        Whereabouts {
+        WaitStacks {
             wake: Some(woken.wake),
             waker_stack,
             is_wait: true,
-            ..Whereabouts::of(code, timeline, woken.thread, interval)
+            ..WaitStacks::of(code, timeline, woken.thread, interval)
         }
     }
 
@@ -154,7 +154,7 @@ impl Whereabouts {
     }
 
     /// The waiting thread's functions, without the innermost frames that `depth` hides.
-    pub fn own_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<Step<'a>> {
+    pub fn thread_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<Step<'a>> {
         self.stack.iter().flat_map(|&stack| steps(code, code.folded(stack, depth))).collect()
     }
 

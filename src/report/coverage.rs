@@ -2,7 +2,7 @@
 //! them.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Gap, GapCause, Span, ThreadFilter, ThreadIndex, Time, Watch};
+use runlane_trace::event::{Gap, GapCause, RecordedSwitches, Span, ThreadFilter, ThreadIndex, Time};
 use serde_json::{Value, json};
 
 use super::explain::{self, listed};
@@ -49,25 +49,30 @@ fn omitted_cpus(timeline: &Timeline) -> Option<Omission> {
 
 /// Counts the threads whose switches a filtered recording includes.
 fn watched_threads(timeline: &Timeline) -> usize {
-    timeline.thread_indices().filter(|&thread| timeline.thread(thread).watch != Watch::Neither).count()
+    timeline
+        .thread_indices()
+        .filter(|&thread| timeline.thread(thread).watch != RecordedSwitches::Neither)
+        .count()
 }
 
 fn filtered_threads(timeline: &Timeline) -> Option<Omission> {
     let ThreadFilter { watch, .. } = timeline.coverage.filter.as_ref()?;
     let watched = watched_threads(timeline);
-    let threads =
-        match timeline.thread_indices().find(|&thread| timeline.thread(thread).watch != Watch::Neither) {
-            Some(only) if watched == 1 => explain::thread(timeline, only),
-            _ => counted(watched as u64, "thread"),
-        };
+    let threads = match timeline
+        .thread_indices()
+        .find(|&thread| timeline.thread(thread).watch != RecordedSwitches::Neither)
+    {
+        Some(only) if watched == 1 => explain::thread(timeline, only),
+        _ => counted(watched as u64, "thread"),
+    };
     let recorded = match watch {
         _ if watched == 0 => {
             "Only some switches, and not all of any thread's, so every state is unknown".to_owned()
         }
-        Watch::Leaving => format!(
+        RecordedSwitches::Leaving => format!(
             "Only the switches that take {threads} off a CPU, so most runs and all other threads are unknown"
         ),
-        Watch::Entering => format!(
+        RecordedSwitches::Entering => format!(
             "Only the switches that put {threads} on a CPU, so most runs and all other threads are unknown"
         ),
         _ => format!("Only the switches of {threads}, so all other threads are unknown"),
@@ -142,7 +147,7 @@ fn missing_events(timeline: &Timeline) -> Option<Omission> {
 
 fn partial_wake_ups(timeline: &Timeline) -> Option<Omission> {
     let affected = timeline.thread_indices().filter(|&thread| {
-        timeline.thread(thread).watch != Watch::Neither
+        timeline.thread(thread).watch != RecordedSwitches::Neither
             && timeline.has_wake_ups
             && !timeline.shows_wake_ups_of(thread)
     });
@@ -250,15 +255,17 @@ pub fn why_unknown(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Stri
     let gap = coverage.gaps.iter().find(|gap| gap.span.from <= span.to && gap.span.to > span.from);
     let reason = match (timeline.thread(thread).watch, gap) {
         _ if coverage.lacks_switches => "The trace has no context switches.",
-        (Watch::Neither, _) => "The recording was filtered, and has only some of its switches.",
+        (RecordedSwitches::Neither, _) => "The recording was filtered, and has only some of its switches.",
         _ if coverage.awake_nanos(span) == 0 => "The machine was suspended.",
         (_, Some(gap)) if gap.cause == GapCause::Omitted => return gap_in_words(gap),
         _ if span.from == timeline.lane(thread).life().from && !timeline.is_cut => {
             "This is before its first switch or wake-up."
         }
         (_, Some(gap)) => return gap_in_words(gap),
-        (Watch::Leaving, _) => "The recording shows when it leaves a CPU, but not when it enters.",
-        (Watch::Entering, _) => "The recording shows when it enters a CPU, but not when it leaves.",
+        (RecordedSwitches::Leaving, _) => "The recording shows when it leaves a CPU, but not when it enters.",
+        (RecordedSwitches::Entering, _) => {
+            "The recording shows when it enters a CPU, but not when it leaves."
+        }
         _ => "One of its switches or wake-ups is missing from the trace.",
     };
     reason.to_owned()

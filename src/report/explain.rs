@@ -3,10 +3,10 @@
 
 use runlane_analysis::chain::{self, Chain, ChainEnd};
 use runlane_analysis::delays::{Delay, Latencies};
-use runlane_analysis::ranking::Sight;
+use runlane_analysis::ranking::Visibility;
 use runlane_analysis::troubles::{Trouble, TroubleKind};
-use runlane_model::timeline::tracks::{Owner, TrackKind};
 use runlane_model::timeline::{Timeline, Totals};
+use runlane_model::tracks::{Owner, TrackKind};
 use runlane_trace::event::{
     Cause, Contention, CpuSlice, Interval, Mark, Migration, Occupant, OperatingSystem, Rival, Span, State,
     ThreadIndex, Time, Waker,
@@ -83,7 +83,7 @@ pub fn priority(timeline: &Timeline, priority: i16) -> String {
 }
 
 /// A description of the thing under the viewer's cursor, in three levels of detail.
-pub struct Account {
+pub struct Description {
     /// What it is, with its rounded length.
     pub headline: String,
     /// Its length to the nanosecond, and both of its ends.
@@ -99,7 +99,7 @@ pub fn exact_span(timeline: &Timeline, nanos: u64, whole: Span) -> String {
 }
 
 /// Describes the state that `part` belongs to. A delay that is stored in several parts is described as a whole.
-pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Account {
+pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Description {
     let whole = Delay::around(timeline, index, part);
     let interval = whole.interval;
     let length = duration(whole.nanos(timeline));
@@ -145,21 +145,21 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Acco
             coverage::why_unknown(timeline, index, interval.span),
         ),
     };
-    Account {
+    Description {
         headline: format!("{} {doing}", thread(timeline, index)),
         exact: exact_span(timeline, whole.nanos(timeline), interval.span),
         more,
     }
 }
 
-pub fn cpu_slice(timeline: &Timeline, cpu: u32, cpu_slice: CpuSlice) -> Account {
+pub fn cpu_slice(timeline: &Timeline, cpu: u32, cpu_slice: CpuSlice) -> Description {
     let doing = match cpu_slice.state {
         Occupant::Thread(occupant) => format!("runs {}", thread(timeline, occupant)),
         Occupant::Idle => "is idle".to_owned(),
         Occupant::Unnamed => "is busy with an unknown thread".to_owned(),
         Occupant::Unknown => "is in an unknown state".to_owned(),
     };
-    Account {
+    Description {
         headline: format!("CPU {cpu} {doing} for {}", duration(cpu_slice.span.nanos())),
         exact: exact_span(timeline, cpu_slice.span.nanos(), cpu_slice.span),
         more: String::new(),
@@ -167,14 +167,19 @@ pub fn cpu_slice(timeline: &Timeline, cpu: u32, cpu_slice: CpuSlice) -> Account 
 }
 
 /// Describes a track with a numeric value, such as a run queue, over an interval in which the value is constant.
-pub fn level(timeline: &Timeline, owner: Owner, kind: &TrackKind, level: Interval<Option<u64>>) -> Account {
+pub fn level(
+    timeline: &Timeline,
+    owner: Owner,
+    kind: &TrackKind,
+    level: Interval<Option<u64>>,
+) -> Description {
     let owner_name = match owner {
         Owner::Cpu(cpu) => format!("CPU {cpu}"),
         Owner::Thread(index) => thread(timeline, index),
     };
     let value =
         level.state.map_or("is unknown".to_owned(), |level| format!("stays at {}", units::count(level)));
-    Account {
+    Description {
         headline: format!("The {} of {owner_name} {value} for {}", kind.name, duration(level.span.nanos())),
         exact: exact_span(timeline, level.span.nanos(), level.span),
         more: kind.meaning.to_owned(),
@@ -297,7 +302,7 @@ pub fn contention_in_brief(timeline: &Timeline, contention: &Contention) -> Stri
 }
 
 /// One line with the time running, ready and waiting. `sight` says what the recording could have shown.
-pub fn totals(totals: &Totals, sight: Sight) -> String {
+pub fn totals(totals: &Totals, sight: Visibility) -> String {
     if !sight.states && totals.life() == totals.unknown {
         return "the recording shows none of its states".to_owned();
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use runlane_analysis::code::{Code, Weighing};
 use runlane_symbols::Lack;
 use runlane_trace::event::Tid;
-use runlane_trace::stacks::{Module, ModuleId, ModuleKind, Role, StackId, Unit, base_name};
+use runlane_trace::stacks::{Module, ModuleId, ModuleKind, StackId, StackRole, Unit, base_name};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
@@ -59,7 +59,7 @@ pub fn unnamed(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) -> Vec
 /// Like [`unnamed`], over all stacks. A stack weighs the number of times that it occurs.
 pub fn unnamed_in_whole_trace(code: &Code) -> Vec<UnnamedModule> {
     let mut counts = vec![0; code.stacks.table.stack_count()];
-    for (_, series) in Role::ALL.into_iter().flat_map(|role| code.stacks.all(role)) {
+    for (_, series) in StackRole::ALL.into_iter().flat_map(|role| code.stacks.all(role)) {
         for occurrence in series.iter() {
             counts[occurrence.stack.at()] += 1;
         }
@@ -123,14 +123,17 @@ pub fn sentences(unnamed: &[UnnamedModule], total_weight: Option<u64>) -> Vec<St
 }
 
 fn switch_stack_count(code: &Code) -> usize {
-    [Role::Stop, Role::Stopped, Role::Waited].into_iter().map(|role| code.stacks.count(role)).sum()
+    [StackRole::Stop, StackRole::Stopped, StackRole::Waited]
+        .into_iter()
+        .map(|role| code.stacks.count(role))
+        .sum()
 }
 
 /// What the user should know before trusting stacks that are weighed by `of`.
 pub fn notes(code: &Code, of: Weighing) -> Vec<String> {
     let stacks = &code.stacks;
     let event = &stacks.sampling.event;
-    let uses_samples = stacks.has(Role::Sample) && !matches!(of, Weighing::OffCpu | Weighing::Wakers);
+    let uses_samples = stacks.has(StackRole::Sample) && !matches!(of, Weighing::OffCpu | Weighing::Wakers);
     let unit_note = match stacks.sampling.unit {
         Unit::EstimatedNanos if uses_samples => {
             Some(format!("Samples count {event}. Their times are estimated from how often they come."))
@@ -146,11 +149,11 @@ pub fn notes(code: &Code, of: Weighing) -> Vec<String> {
 /// Labelled lines for `info`: the numbers of stacks, and the missing symbols.
 pub fn facts(code: &Code) -> Vec<(&'static str, String)> {
     let stacks = &code.stacks;
-    let samples = stacks.count(Role::Sample) as u64;
+    let samples = stacks.count(StackRole::Sample) as u64;
     let at_switches = switch_stack_count(code) as u64;
-    let at_wake_ups = stacks.count(Role::Wake) as u64;
+    let at_wake_ups = stacks.count(StackRole::Wake) as u64;
     let idle = stacks
-        .series(Role::Sample, Tid::IDLE)
+        .series(StackRole::Sample, Tid::IDLE)
         .map(|idle| format!(" ({} idle)", units::count(idle.len() as u64)));
     let counts = [
         format!("{}{}", units::counted(samples, "CPU sample"), idle.unwrap_or_default()),
@@ -169,10 +172,10 @@ pub fn json(code: &Code) -> Value {
     let stacks = &code.stacks;
     let module = |module: &UnnamedModule| json!({"module": module.name, "stacks": module.weight, "reason": module.reason});
     json!({
-        "samples": stacks.count(Role::Sample),
-        "idle_samples": stacks.series(Role::Sample, Tid::IDLE).map_or(0, |idle| idle.len()),
+        "samples": stacks.count(StackRole::Sample),
+        "idle_samples": stacks.series(StackRole::Sample, Tid::IDLE).map_or(0, |idle| idle.len()),
         "at_switches": switch_stack_count(code),
-        "at_wake_ups": stacks.count(Role::Wake),
+        "at_wake_ups": stacks.count(StackRole::Wake),
         "lacking_symbols": unnamed_in_whole_trace(code).iter().map(module).collect::<Value>(),
         "notes": notes(code, Weighing::Cpu),
     })
@@ -180,7 +183,7 @@ pub fn json(code: &Code) -> Value {
 
 /// The `--symbols` and `--kallsyms` flags that name the same files again, for a shell command. Each starts with a
 /// space.
-pub fn flags(sources: &runlane_symbols::Sources) -> String {
+pub fn flags(sources: &runlane_symbols::SymbolSources) -> String {
     let folders = sources.folders.iter().map(|folder| ("symbols", folder));
     let paths = folders.chain(sources.kallsyms.iter().map(|file| ("kallsyms", file)));
     paths.map(|(flag, path)| format!(" --{flag}={}", super::text::shell_word(path))).collect()

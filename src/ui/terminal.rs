@@ -69,7 +69,7 @@ pub fn run(open: impl FnOnce((u16, u16)) -> App) -> (Result<(), String>, Vec<Str
         Some(failure) => Err(failure),
         None => outcome.map_err(|error| format!("the terminal failed: {error}")),
     };
-    (outcome, app.parting_words())
+    (outcome, app.unsaved_mark_warnings())
 }
 
 /// After such a key no more input is read until it has been handled, or the viewer would take the editor's keys.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme, key_table};
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 
 use crate::harness::{File, project, shared};
 
@@ -69,7 +69,7 @@ fn the_demo_looks_as_it_did_when_it_was_last_looked_at() {
 fn the_screenshots_of_a_comparison_come_from_the_renderer() {
     for (name, extension, keys) in [("compare", "dat", ""), ("difference", "data.zst", "Tab")] {
         let options = |scene: &str| Options {
-            symbols: Sources { folders: vec![shared("causes/symbols")], ..Sources::default() },
+            symbols: SymbolSources { folders: vec![shared("causes/symbols")], ..SymbolSources::default() },
             read_only: true,
             ..Options::new(&shared(&format!("causes/{scene}.{extension}")))
         };
@@ -92,7 +92,7 @@ fn the_screenshots_of_other_recordings_come_from_the_renderer() {
         ("tracks", "disk.dat", (120, 28), "Enter"),
     ];
     for (name, trace, size, keys) in shots {
-        let symbols = Sources { folders: vec![shared("causes/symbols")], ..Sources::default() };
+        let symbols = SymbolSources { folders: vec![shared("causes/symbols")], ..SymbolSources::default() };
         let mut viewer = App::open(
             Options { symbols, read_only: true, ..Options::new(&shared("causes").join(trace)) },
             size,

@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use runlane::Trace;
 use runlane::ui::{App, Colours, Options, SnapshotFormat, Theme};
 use runlane_model::timeline::Timeline;
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Interval, Span, State};
 use serde_json::Value;
@@ -149,7 +149,10 @@ impl File {
         let mut viewer = App::open(
             Options {
                 theme: Theme { colours: Colours::None, ..Theme::default() },
-                symbols: Sources { folders: vec![self.folder.path().to_owned()], ..Sources::default() },
+                symbols: SymbolSources {
+                    folders: vec![self.folder.path().to_owned()],
+                    ..SymbolSources::default()
+                },
                 ..Options::new(&self.path)
             },
             size,

@@ -476,12 +476,17 @@ fn a_timeline_that_is_built_twice_is_cached_as_it_ends() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_kill_while_the_cache_is_written_leaves_nothing_that_is_believed() {
+    use crate::killing::{Ending, kill_after_changes};
     let file = large();
-    let mut first = file.command("exits trace", &[]).spawn().unwrap();
-    while sections(&file, "").is_empty() && first.try_wait().unwrap().is_none() {
-        std::thread::yield_now();
-    }
-    first.kill().and_then(|()| first.wait()).unwrap();
-    assert_eq!(file.ok(REPORTS[1], &[]), file.ok(REPORTS[1], &["--no-cache"]));
+    let plain = file.ok(REPORTS[1], &["--no-cache"]);
+    assert_eq!(kill_after_changes(file.command("exits trace", &[]), 3), Ending::Killed);
+    let left = sections(&file, "");
+    assert!(sections(&file, "arena").is_empty() && left[0].metadata().unwrap().len() > 0, "{left:?}");
+    assert_eq!(file.ok(REPORTS[1], &[]), plain);
+
+    // A kill between two sections leaves an arena without the rest of its timeline.
+    fs::remove_file(sections(&file, "timeline").remove(0)).unwrap();
+    assert_eq!(file.ok(REPORTS[1], &[]), plain);
 }

@@ -16,6 +16,8 @@ mod exporting;
 mod formats;
 mod handing_over;
 mod harness;
+#[cfg(target_os = "linux")]
+mod killing;
 mod large;
 mod later;
 mod marks;

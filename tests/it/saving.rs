@@ -43,68 +43,75 @@ fn eight_processes_at_once_lose_nothing() {
     }
 }
 
+/// Kills a save of a second mark at each step of its writing. Afterwards `check` looks at the trace, and a further
+/// save must work and leave nothing else in the folder.
+#[cfg(target_os = "linux")]
+fn kill_saves(new_file: impl Fn() -> File, at: &str, check: impl Fn(&File)) {
+    use crate::killing::{Ending, kill_after_changes, kill_points};
+    let add = format!("mark add trace --at {at}");
+    let marked_file = || {
+        let file = new_file();
+        file.ok(&add, &[]);
+        file
+    };
+    let whole = marked_file();
+    let old_count = whole.mark_texts().len();
+    let Ending::Finished(changes) = kill_after_changes(whole.command(&add, &[]), usize::MAX) else {
+        panic!()
+    };
+    let mut has_killed_mid_write = false;
+    for allowed in kill_points(changes) {
+        let file = marked_file();
+        let untouched = (file.bytes(), file.names_in_folder());
+        assert_eq!(kill_after_changes(file.command(&add, &[]), allowed), Ending::Killed);
+        let left = (file.bytes(), file.names_in_folder());
+        has_killed_mid_write |= left != untouched && left != (whole.bytes(), whole.names_in_folder());
+        let count = file.mark_texts().len();
+        assert!(count == old_count || count == old_count + 1, "killed after {allowed} of {changes}");
+        check(&file);
+        file.ok(&add, &[]);
+        assert_eq!((file.mark_texts().len(), file.names_in_folder()), (count + 1, vec!["trace".to_owned()]));
+    }
+    assert!(has_killed_mid_write, "no kill left a half-written file");
+}
+
 #[test]
-fn a_kill_at_any_moment_leaves_the_old_marks_or_the_new() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let with_and_without_link =
-        traces(1500).into_iter().flat_map(|trace| [(trace.clone(), false), (trace, true)]);
-    for ((format, bytes), is_linked) in with_and_without_link {
-        let file = File::new(bytes);
-        let elsewhere = File::new("");
-        if is_linked {
-            fs::hard_link(&file.path, elsewhere.beside("link")).unwrap();
-        }
-        let lanes = outline(&file.timeline());
-        let started = Instant::now();
-        file.ok("mark add trace --at 1us", &[]);
-        let whole_save = started.elapsed();
-        let mut count = 1;
-        for _ in 0..12 {
-            let mut writer =
-                file.command("mark add trace --at 2us", &[]).stdout(Stdio::null()).spawn().unwrap();
-            // The sleep only picks the moment. Any moment must do.
-            std::thread::sleep(whole_save.mul_f64(0.4 + 0.7 * random.f64()));
-            writer.kill().and_then(|()| writer.wait()).unwrap();
+#[cfg(target_os = "linux")]
+fn a_kill_at_any_write_leaves_the_old_marks_or_the_new() {
+    for (format, bytes) in traces(1500) {
+        let lanes = outline(&File::new(&bytes).timeline());
+        let check = |file: &File| {
             let timeline = file.timeline();
-            let now = file.mark_texts().len();
-            assert!(now == count || now == count + 1, "{format}");
             assert!(outline(&timeline) == lanes && timeline.problems.list().is_empty(), "{format}");
-            count = now;
-        }
-        file.ok("mark add trace --at 3us", &[]);
-        assert_eq!(
-            (file.mark_texts().len(), file.names_in_folder()),
-            (count + 1, vec!["trace".to_owned()]),
-            "{format}"
-        );
+        };
+        kill_saves(|| File::new(&bytes), "2us", check);
+        // A file with another link is saved in place.
+        let elsewhere = File::new("");
+        let linked_file = || {
+            let file = File::new(&bytes);
+            fs::hard_link(&file.path, elsewhere.folder.path().join(file.folder.path().file_name().unwrap()))
+                .unwrap();
+            file
+        };
+        kill_saves(linked_file, "2us", check);
     }
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_killed_save_leaves_a_cuts_stacks_and_tracks_whole() {
-    let mut random = fastrand::Rng::with_seed(1);
+    let answers = |file: &File| {
+        ["stacks trace --of wall --format json", "slices trace --format json"]
+            .map(|words| file.run(words, &[]))
+    };
     for entry in fs::read_dir(project("tests/fixtures/v3")).unwrap().map(Result::unwrap) {
-        let file = File::copy_of(&entry.path());
-        let answers = || {
-            ["stacks trace --of wall --format json", "slices trace --format json"]
-                .map(|words| file.run(words, &[]))
-        };
-        let before = answers();
+        let before = answers(&File::copy_of(&entry.path()));
         assert!(before.iter().any(|output| output.stdout.len() > 100), "{entry:?}");
-        let started = Instant::now();
-        file.ok("mark add trace --at @5.0001", &[]);
-        let whole_save = started.elapsed();
-        for _ in 0..6 {
-            let count = file.mark_texts().len();
-            let mut writer =
-                file.command("mark add trace --at @5.0001", &[]).stdout(Stdio::null()).spawn().unwrap();
-            std::thread::sleep(whole_save.mul_f64(0.4 + 0.7 * random.f64()));
-            writer.kill().and_then(|()| writer.wait()).unwrap();
-            assert!(
-                (count..=count + 1).contains(&file.mark_texts().len()) && answers() == before,
-                "{entry:?}"
-            );
-        }
+        kill_saves(
+            || File::copy_of(&entry.path()),
+            "@5.0001",
+            |file| assert!(answers(file) == before, "{entry:?}"),
+        );
     }
 }
 
@@ -192,7 +199,8 @@ const NOBODY: u32 = 65534;
 
 fn mark_as_nobody(file: &File) -> std::process::Output {
     use std::os::unix::process::CommandExt;
-    fs::copy(RUNLANE, file.beside("runlane")).unwrap();
+    // If this process wrote the copy, a child of another test could inherit it open, and it could not be run.
+    assert!(Command::new("cp").arg(RUNLANE).arg(file.beside("runlane")).status().unwrap().success());
     fs::set_permissions(file.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
     let mut command = Command::new(file.beside("runlane"));
     command
@@ -200,10 +208,7 @@ fn mark_as_nobody(file: &File) -> std::process::Output {
         .current_dir(file.folder.path())
         .uid(NOBODY)
         .gid(NOBODY);
-    // Another test's child may hold the fresh program open for a moment.
-    (0..500)
-        .find_map(|_| command.output().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok())
-        .unwrap()
+    command.output().unwrap()
 }
 
 #[test]

@@ -174,12 +174,12 @@ fn a_mark_that_cannot_be_removed_is_said_to_be_still_there() {
     viewer.settle().unwrap();
     expect(&mut viewer, ": 1s Enter Delete", &["The mark is still in the file"]);
     expect(&mut viewer, "q", &["still in the file", "q again quits"]);
-    let words = viewer.parting_words();
+    let words = viewer.unsaved_mark_warnings();
     assert!(
         words.len() == 1 && words[0].contains("mark 1 is still in the file") && words[0].ends_with("stays")
     );
     viewer.press("u").unwrap();
-    assert!(!viewer.parting_words().concat().contains("still in the file"));
+    assert!(!viewer.unsaved_mark_warnings().concat().contains("still in the file"));
 }
 
 #[test]

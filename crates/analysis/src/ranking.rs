@@ -87,7 +87,7 @@ pub struct Tally {
     pub thread: ThreadIndex,
     /// How many threads are summed.
     pub threads: u32,
-    pub sight: Sight,
+    pub sight: Visibility,
     pub totals: Totals,
 }
 
@@ -96,7 +96,7 @@ impl Tally {
         Tally {
             thread,
             threads: 1,
-            sight: Sight::of(timeline, thread),
+            sight: Visibility::of(timeline, thread),
             totals: timeline.lane(thread).totals(span),
         }
     }
@@ -104,20 +104,20 @@ impl Tally {
 
 /// What the trace could have shown of all of a tally's threads. Where it could not, a total of 0 proves nothing.
 #[derive(Clone, Copy, Debug)]
-pub struct Sight {
+pub struct Visibility {
     /// The recording follows the threads' states everywhere.
     pub states: bool,
     /// The recording has all of the threads' wake-ups.
     pub wake_ups: bool,
 }
 
-impl Sight {
-    pub fn of(timeline: &Timeline, thread: ThreadIndex) -> Sight {
-        Sight { states: timeline.follows(thread), wake_ups: timeline.shows_wake_ups_of(thread) }
+impl Visibility {
+    pub fn of(timeline: &Timeline, thread: ThreadIndex) -> Visibility {
+        Visibility { states: timeline.follows(thread), wake_ups: timeline.shows_wake_ups_of(thread) }
     }
 
-    pub fn and(self, other: Sight) -> Sight {
-        Sight { states: self.states && other.states, wake_ups: self.wake_ups && other.wake_ups }
+    pub fn and(self, other: Visibility) -> Visibility {
+        Visibility { states: self.states && other.states, wake_ups: self.wake_ups && other.wake_ups }
     }
 }
 

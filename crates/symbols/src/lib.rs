@@ -32,6 +32,6 @@ mod unwind;
 pub use names::{Lack, Names};
 #[cfg(target_os = "linux")]
 pub use search::build_id_of_mapped;
-pub use sources::{Sources, is_url};
+pub use sources::{SymbolSources, is_url};
 pub use symbolizer::Symbolizer;
 pub use unwind::Unwinder;

@@ -86,7 +86,7 @@ impl Symbolizer {
                 paths.push(held);
             }
             if let Some(pid) = module.pid {
-                paths.extend(process::places_of_mapped(pid, path));
+                paths.extend(process::paths_of_mapped_file(pid, path));
             }
             paths.retain(is_trusted);
             if path == VDSO && (self.remembered.is_some() || !module.build_id.is_empty()) {
@@ -196,7 +196,7 @@ pub fn build_id_of_mapped(pid: u32, path: &str, inode: u64) -> Vec<u8> {
     // Only the inode is checked, and not the time of the last change.
     let module = Module { inode: Some(inode), mapped_at: Some(u64::MAX), ..Module::default() };
     let path = path.trim_end_matches(" (deleted)");
-    let of_process = std::iter::once_with(|| process::places_of_mapped(pid, path)).flatten();
+    let of_process = std::iter::once_with(|| process::paths_of_mapped_file(pid, path)).flatten();
     let candidate =
         as_local(path).into_iter().chain(of_process).find(|candidate| is_as_recorded(candidate, &module));
     contained(|| Some(Elf::open(&candidate?).ok()?.build_id)).flatten().unwrap_or_default()

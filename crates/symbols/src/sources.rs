@@ -10,7 +10,7 @@ use runlane_trace::os::cache::{folder_in, users_folder};
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
 
 #[derive(Clone, Debug, Default)]
-pub struct Sources {
+pub struct SymbolSources {
     /// Folders and archives that the user named for this trace.
     pub folders: Vec<PathBuf>,
     /// The kallsyms file that the user named.
@@ -49,9 +49,9 @@ pub fn is_url(text: &str) -> bool {
         .any(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
 }
 
-impl Sources {
+impl SymbolSources {
     /// Adds the usual folders on this machine, and what the environment variables name.
-    pub fn with_environment(mut self) -> Sources {
+    pub fn with_environment(mut self) -> SymbolSources {
         let text = |variable: &str| env::var(variable).unwrap_or_default();
         self.unasked
             .debuginfod
@@ -62,7 +62,7 @@ impl Sources {
         if self.offline {
             self.unasked = Remote::default();
         } else if self.fetches {
-            self.ask_all();
+            self.enable_remote();
         }
         let in_home = |name: &str| env::home_dir().map(|home| home.join(name));
         let caches = users_folder();
@@ -97,7 +97,7 @@ impl Sources {
     }
 
     /// Starts using the network locations that the variables name.
-    pub fn ask_all(&mut self) {
+    pub fn enable_remote(&mut self) {
         let Remote { debuginfod, symbol_servers, shares } = std::mem::take(&mut self.unasked);
         self.debuginfod.extend(debuginfod);
         self.symbol_servers.extend(symbol_servers);
@@ -138,13 +138,13 @@ mod tests {
 
     #[test]
     fn a_windows_symbol_path_gives_folders_and_servers() {
-        let mut sources = Sources::default();
+        let mut sources = SymbolSources::default();
         sources.add_symbol_path(
             r"D:\pdbs;SRV*C:\cache*https://example.test/symbols;cache*;symsrv*symsrv.dll*E:\store;\\host\share",
         );
         assert_eq!(sources.stores, [r"D:\pdbs", r"C:\cache", r"E:\store"].map(PathBuf::from));
         assert!(!sources.has_servers());
-        sources.ask_all();
+        sources.enable_remote();
         assert_eq!(sources.symbol_servers, ["https://example.test/symbols"]);
         assert_eq!(sources.stores[3], PathBuf::from(r"\\host\share"));
     }

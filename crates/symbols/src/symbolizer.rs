@@ -13,12 +13,12 @@ use super::files::FileFacts;
 use super::kernel::KernelSymbols;
 use super::running::Remembered;
 use super::split_dwarf::CompanionFiles;
-use super::{Lack, Names, Sources, archive, dwarf, elf};
+use super::{Lack, Names, SymbolSources, archive, dwarf, elf};
 
 /// Finds symbol files and reads names from them. The default looks nowhere but at the recorded paths.
 #[derive(Default)]
 pub struct Symbolizer {
-    pub sources: Sources,
+    pub sources: SymbolSources,
     /// The uid of the owner of the trace's file.
     pub(super) trace_owner: Option<u32>,
     /// The running programs' files that are kept open. Set only while recording.
@@ -34,7 +34,7 @@ type ModuleNames = (Vec<Option<Symbols>>, Option<Lack>);
 
 impl Symbolizer {
     /// `trace` is the path of the trace's file, beside which perf and WPR leave symbols.
-    pub fn new(mut sources: Sources, trace: &Path) -> Symbolizer {
+    pub fn new(mut sources: SymbolSources, trace: &Path) -> Symbolizer {
         let beside = |ending: &str| {
             let mut path = trace.as_os_str().to_owned();
             path.push(ending);
@@ -53,7 +53,7 @@ impl Symbolizer {
 
     /// A symbolizer for programs that are running now. It keeps the binaries that it finds open, until
     /// [`Self::release_files`].
-    pub fn for_recorder(sources: Sources) -> Symbolizer {
+    pub fn for_recorder(sources: SymbolSources) -> Symbolizer {
         Symbolizer { remembered: Some(Remembered::default()), ..Symbolizer::new(sources, Path::new("")) }
     }
 

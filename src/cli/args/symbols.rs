@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
-use runlane_symbols::{Sources, is_url};
+use runlane_symbols::{SymbolSources, is_url};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Symbols")]
@@ -42,8 +42,8 @@ fn parse_url(text: &str) -> Result<String, String> {
 
 impl SymbolArgs {
     /// The sources that the flags name. `code::symbol_sources` adds the default folders and the environment's.
-    pub fn sources(&self) -> Sources {
-        Sources {
+    pub fn sources(&self) -> SymbolSources {
+        SymbolSources {
             folders: self.folders.clone(),
             kallsyms: self.kallsyms.clone(),
             fetches: self.fetches,
@@ -51,7 +51,7 @@ impl SymbolArgs {
             symbol_servers: self.symbol_servers.clone(),
             timeout: self.timeout,
             offline: self.offline,
-            ..Sources::default()
+            ..SymbolSources::default()
         }
     }
 }

@@ -241,7 +241,7 @@ fn show_and_wait_for_command(
     if !ended.is_command_running() {
         let status = ended.wait_for_command()?;
         if !opens_viewer(args) {
-            runlane_trace::os::signals::end_at_once_again()?;
+            runlane_trace::os::signals::restore_default_termination()?;
         }
         return finish_with_status(status, present(result));
     }

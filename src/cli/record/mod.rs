@@ -131,7 +131,7 @@ fn record_with_external_tool(args: &RecordArgs) -> Result<()> {
     }
     let status = waited?.map(|mut child| child.wait()).transpose()?;
     if !opens_viewer(args) {
-        runlane_trace::os::signals::end_at_once_again()?;
+        runlane_trace::os::signals::restore_default_termination()?;
     }
     finish_with_status(status, saved.and_then(|()| show_findings(args, &path, None)))
 }

@@ -19,7 +19,7 @@ use super::{explain, units};
 
 /// What is needed to describe one side of a comparison.
 #[derive(Clone, Copy)]
-pub struct Telling<'a> {
+pub struct ComparedSide<'a> {
     pub loaded: &'a LoadedTrace<'a>,
     /// What to call the side: its file's name, or its mark.
     pub name: &'a str,
@@ -38,7 +38,7 @@ pub struct ExampleCase {
 }
 
 /// One change, with its description and its cause.
-pub struct Told {
+pub struct DescribedChange {
     pub change: Change,
     pub subject: String,
     pub cause: Option<Cause>,
@@ -60,7 +60,7 @@ pub struct Changes {
     /// The length of each side's range.
     pub nanos: [u64; 2],
     /// Every change, with the significant ones first: worse, better, appeared, vanished.
-    pub all: Vec<Told>,
+    pub all: Vec<DescribedChange>,
     /// How many metrics were compared.
     pub compared: usize,
     /// How many of the compared metrics have data on both sides.
@@ -143,8 +143,8 @@ pub fn ratio([before, after]: [u64; 2]) -> String {
     }
 }
 
-impl Told {
-    fn new(sides: [Telling; 2], change: Change) -> Told {
+impl DescribedChange {
+    fn new(sides: [ComparedSide; 2], change: Change) -> DescribedChange {
         // The cause was diagnosed on the side with the greater value, so the finding refers to that trace.
         let loaded = sides[change.greater()].loaded;
         let finding = change.reason.as_ref().and_then(|reason| reason.finding.as_ref());
@@ -173,7 +173,7 @@ impl Told {
             None if change.subject.kind == Kind::Function => Some(Cause::Compute),
             None => None,
         };
-        Told {
+        DescribedChange {
             description: sentences::description(loaded, &change),
             subject,
             cause,
@@ -205,22 +205,22 @@ impl Told {
 }
 
 impl Changes {
-    pub fn new(sides: [Telling; 2], comparison: Comparison) -> Changes {
+    pub fn new(sides: [ComparedSide; 2], comparison: Comparison) -> Changes {
         let names = sides.map(|side| printable(side.name));
         let notes = sentences::notes(&names, &comparison);
         let compared = comparison.compared;
         let shared = comparison.shared;
-        let all = comparison.changes.into_iter().map(|change| Told::new(sides, change)).collect();
+        let all = comparison.changes.into_iter().map(|change| DescribedChange::new(sides, change)).collect();
         Changes { names, nanos: sides.map(|side| side.span.nanos()), all, compared, shared, notes }
     }
 
     /// The changes that are unlikely to be noise.
-    pub fn significant(&self) -> &[Told] {
+    pub fn significant(&self) -> &[DescribedChange] {
         &self.all[..self.all.partition_point(|described| described.change.is_significant)]
     }
 
     /// The significant changes for the worse.
-    pub fn regressions(&self) -> &[Told] {
+    pub fn regressions(&self) -> &[DescribedChange] {
         &self.all
             [..self.significant().partition_point(|described| described.change.direction == Direction::Worse)]
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use runlane_analysis::compare::{AFTER, BEFORE, Direction};
 use serde_json::{Value, json};
 
-use super::{Changes, Told, direction_name};
+use super::{Changes, DescribedChange, direction_name};
 use crate::report::findings::markdown::{prose, write_block};
 use crate::report::rows::ChangeRow;
 use crate::report::table::Table;
@@ -17,13 +17,13 @@ const MAX_DESCRIBED: usize = 3;
 impl Changes {
     /// The changes to describe in full: the regressions, or else the other significant changes. A change that only
     /// follows from an earlier one is skipped.
-    fn main_changes(&self) -> impl Iterator<Item = &Told> {
+    fn main_changes(&self) -> impl Iterator<Item = &DescribedChange> {
         let candidates = if self.regressions().is_empty() { self.significant() } else { self.regressions() };
         candidates.iter().filter(|described| !described.change.is_consequence).take(MAX_DESCRIBED)
     }
 
     /// The labelled lines under a change: what to try for a regression, and an example on each side.
-    fn details(&self, described: &Told) -> Vec<(String, String)> {
+    fn details(&self, described: &DescribedChange) -> Vec<(String, String)> {
         let mut lines = Vec::new();
         if described.change.direction == Direction::Worse
             && let Some(cause) = described.cause
@@ -40,7 +40,11 @@ impl Changes {
 
     /// The closing sentences: large changes that are too rare to test, then the notes.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let rare = self.all.iter().filter(|described| described.change.is_worth_a_word()).take(MAX_DESCRIBED);
+        let rare = self
+            .all
+            .iter()
+            .filter(|described| described.change.is_large_but_untestable())
+            .take(MAX_DESCRIBED);
         rare.map(|described| format!("Too rare to judge: {}", described.summary()))
             .chain(self.notes.iter().cloned())
     }

@@ -6,13 +6,13 @@ use std::path::Path;
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Depth;
 use runlane_analysis::diagnosis::{Explanation, Finding};
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
 use super::sentences::summary;
 use super::text::{advice, commands_table, legs_table, title};
-use super::{PARTIAL, breakdown, build_summary, stack_heading, thread_name, why_no_findings};
+use super::{PARTIAL_NOTE, breakdown, build_summary, stack_heading, thread_name, why_no_findings};
 use crate::report::code::steps;
 use crate::report::profile::text::lines;
 use crate::report::text::{padded, printable, shell_path, shortened_within};
@@ -33,7 +33,7 @@ pub struct ViewerCommand {
 }
 
 impl ViewerCommand {
-    pub fn new(trace: &Path, sources: &Sources) -> ViewerCommand {
+    pub fn new(trace: &Path, sources: &SymbolSources) -> ViewerCommand {
         ViewerCommand { trace: shell_path(trace), symbol_flags: symbols::flags(sources) }
     }
 
@@ -208,7 +208,7 @@ pub fn write_markdown(
         write_block(&(commands_table(loaded, build) + &cpus_busy), out)?;
     }
     if explanation.is_partial {
-        writeln!(out, "{PARTIAL}\n")?;
+        writeln!(out, "{PARTIAL_NOTE}\n")?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ use super::text::printable;
 use super::{explain, units};
 
 /// The note for an explanation that did not examine every stall.
-pub const PARTIAL: &str = "Only the longest stalls were examined, so costs and counts may be higher. A range, a filter or a tid narrows the search.";
+pub const PARTIAL_NOTE: &str = "Only the longest stalls were examined, so costs and counts may be higher. A range, a filter or a tid narrows the search.";
 
 fn thread_name(loaded: &LoadedTrace, thread: ThreadIndex) -> String {
     explain::thread(loaded.timeline, thread)

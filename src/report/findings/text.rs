@@ -6,7 +6,9 @@ use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Build, Explanation, Finding, Route};
 
 use super::sentences::summary;
-use super::{PARTIAL, breakdown, build_summary, cause_label, how_to_confirm, thread_name, why_no_findings};
+use super::{
+    PARTIAL_NOTE, breakdown, build_summary, cause_label, how_to_confirm, thread_name, why_no_findings,
+};
 use crate::report::explain;
 use crate::report::rows::{CommandRow, LegRow};
 use crate::report::table::Table;
@@ -78,7 +80,7 @@ pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn
     }
     if explanation.is_partial {
         writeln!(out)?;
-        write_wrapped(PARTIAL, "", out)?;
+        write_wrapped(PARTIAL_NOTE, "", out)?;
     }
     Ok(())
 }

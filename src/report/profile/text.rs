@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use runlane_analysis::code::{Code, Depth, FunctionId, Weighed, Weighing};
 use unicode_width::UnicodeWidthStr;
 
-use crate::report::code::{NO_STACK, Step, Whereabouts, function_name, steps};
+use crate::report::code::{NO_STACK, Step, WaitStacks, function_name, steps};
 use crate::report::rows::Scale;
 use crate::report::text::{escaped, padded};
 use crate::report::units::counted;
@@ -59,12 +59,12 @@ pub fn write_blocks(scale: Scale, of: Weighing, profile: &[Weighed], out: &mut d
 /// Writes a waiting thread's stack and its waker's, each under its heading.
 pub fn write_wait_stacks(
     code: &Code,
-    stacks_of_wait: &Whereabouts,
+    stacks_of_wait: &WaitStacks,
     headings: [String; 2],
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let stacks =
-        [stacks_of_wait.own_steps(code, Depth::Folded), stacks_of_wait.waker_steps(code, Depth::Folded)];
+        [stacks_of_wait.thread_steps(code, Depth::Folded), stacks_of_wait.waker_steps(code, Depth::Folded)];
     for (heading, steps) in headings.iter().zip(stacks).filter(|(_, steps)| !steps.is_empty()) {
         writeln!(out, "\n{heading}\n{}", lines(code, &steps).join("\n"))?;
     }

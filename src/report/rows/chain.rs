@@ -7,7 +7,7 @@ use runlane_trace::event::ThreadIndex;
 
 use super::identity::{HasThread, ThreadIdentity};
 use super::wait_stacks::{HasWaitStacks, WaitStackCells};
-use crate::report::code::Whereabouts;
+use crate::report::code::WaitStacks;
 use crate::report::explain;
 use crate::report::table::Kind::{Duration, Instant, Text};
 use crate::report::table::{Column, Row};
@@ -29,7 +29,7 @@ impl ChainRow {
     pub fn all(timeline: &Timeline, code: Option<&Code>, chain: &Chain) -> Vec<ChainRow> {
         let stacks_of = |woken: Option<Woken>| match (code, woken) {
             (Some(code), Some(woken)) => {
-                WaitStackCells::new(code, Whereabouts::of_wake_up(code, timeline, &woken))
+                WaitStackCells::new(code, WaitStacks::of_wake_up(code, timeline, &woken))
             }
             _ => WaitStackCells::default(),
         };

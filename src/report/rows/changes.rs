@@ -3,11 +3,13 @@
 use runlane_analysis::compare::{AFTER, BEFORE};
 use serde_json::{Value, json};
 
-use crate::report::changes::{Told, direction_name, figure, kind_name, metric_name_and_unit, ratio};
+use crate::report::changes::{
+    DescribedChange, direction_name, figure, kind_name, metric_name_and_unit, ratio,
+};
 use crate::report::table::Kind::{Formatted, Text};
 use crate::report::table::{Column, Row};
 
-pub struct ChangeRow<'a>(pub &'a Told);
+pub struct ChangeRow<'a>(pub &'a DescribedChange);
 
 impl ChangeRow<'_> {
     /// A typical case on one side as JSON, or null.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::identity::{HasThread, ThreadIdentity};
 use super::wait_stacks::{HasWaitStacks, WaitStackCells};
-use crate::report::code::Whereabouts;
+use crate::report::code::WaitStacks;
 use crate::report::explain;
 use crate::report::table::Kind::{Duration, Id, Instant, Text};
 use crate::report::table::{Column, Row};
@@ -65,7 +65,7 @@ impl DelayRow {
             idle_cpus: with_idle.map(|contention| contention.idle_cpus.clone()),
             meanwhile,
             stacks: code
-                .map(|code| WaitStackCells::new(code, Whereabouts::of(code, timeline, delay.thread, span)))
+                .map(|code| WaitStackCells::new(code, WaitStacks::of(code, timeline, delay.thread, span)))
                 .unwrap_or_default(),
         }
     }

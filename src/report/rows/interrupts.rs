@@ -1,6 +1,6 @@
 //! The rows of `runlane interrupts`: totals for each CPU, each source or each interrupted thread.
 
-use runlane_analysis::activity::interrupts::{InterruptTally, Subject, Theft};
+use runlane_analysis::activity::interrupts::{InterruptTally, StolenTime, Subject};
 use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
 
@@ -39,24 +39,24 @@ impl<const BY_SOURCE: bool> Row for InterruptRow<'_, BY_SOURCE> {
 
 /// The time that interrupts took from one running thread.
 #[derive(Clone)]
-pub struct TheftRow {
+pub struct StolenTimeRow {
     identity: ThreadIdentity,
-    theft: Theft,
+    theft: StolenTime,
 }
 
-impl TheftRow {
-    pub fn new(timeline: &Timeline, theft: Theft) -> TheftRow {
-        TheftRow { identity: ThreadIdentity::of(timeline, theft.thread), theft }
+impl StolenTimeRow {
+    pub fn new(timeline: &Timeline, theft: StolenTime) -> StolenTimeRow {
+        StolenTimeRow { identity: ThreadIdentity::of(timeline, theft.thread), theft }
     }
 }
 
-impl HasThread for TheftRow {
+impl HasThread for StolenTimeRow {
     fn identity(&self) -> &ThreadIdentity {
         &self.identity
     }
 }
 
-impl Row for TheftRow {
+impl Row for StolenTimeRow {
     fn columns() -> Vec<Column<Self>> {
         let mut columns = Self::brief_thread_columns();
         columns.push(Column::new("running_ns", "running", Duration, |row| row.theft.running.into()));

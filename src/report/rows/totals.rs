@@ -1,6 +1,6 @@
 //! The rows of `runlane threads`: the time that a thread, a process or a CPU spent in each state over a range.
 
-use runlane_analysis::ranking::{Sight, Tally};
+use runlane_analysis::ranking::{Tally, Visibility};
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, Time, WaitReason};
 use serde_json::json;
@@ -28,7 +28,7 @@ struct StateTotals {
 impl StateTotals {
     fn of(timeline: &Timeline, tally: &Tally) -> StateTotals {
         let totals = &tally.totals;
-        let Sight { states, wake_ups } = tally.sight;
+        let Visibility { states, wake_ups } = tally.sight;
         let if_known = |value: u64, is_recorded: bool| (value > 0 || is_recorded).then_some(value);
         let shows_reasons = states && !timeline.coverage.lacks_wait_reasons;
         StateTotals {

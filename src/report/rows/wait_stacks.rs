@@ -4,12 +4,12 @@ use runlane_analysis::code::{Code, Depth};
 use runlane_trace::stacks::StackId;
 use serde_json::Value;
 
-use crate::report::code::{Whereabouts, frames_json, function_name};
+use crate::report::code::{WaitStacks, frames_json, function_name};
 use crate::report::table::Column;
 use crate::report::table::Kind::Text;
 
 /// The title of the function column, by which a table hides it if the trace has no stacks.
-pub const IN_CODE: &str = "in";
+pub const FUNCTION_COLUMN: &str = "in";
 
 /// The values of the stack columns for one wait. The default is for a trace without stacks.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +21,7 @@ pub struct WaitStackCells {
 }
 
 impl WaitStackCells {
-    pub fn new(code: &Code, wait: Whereabouts) -> WaitStackCells {
+    pub fn new(code: &Code, wait: WaitStacks) -> WaitStackCells {
         let frames = |stack: Option<StackId>| {
             stack.map(|stack| frames_json(code, code.folded(stack, Depth::Whole))).into()
         };
@@ -39,7 +39,7 @@ pub trait HasWaitStacks: Sized {
     fn stacks(&self) -> &WaitStackCells;
 
     fn function_column() -> Column<Self> {
-        Column::for_people(IN_CODE, Text(18), |row| row.stacks().function.clone().into())
+        Column::for_people(FUNCTION_COLUMN, Text(18), |row| row.stacks().function.clone().into())
     }
 
     /// The columns for programs. They go last, so that the earlier columns of a CSV keep their positions.

@@ -244,7 +244,7 @@ impl App {
     }
 
     /// What the user is told on leaving, about changes that a file did not take.
-    pub fn parting_words(&self) -> Vec<String> {
+    pub fn unsaved_mark_warnings(&self) -> Vec<String> {
         self.documents.iter().flat_map(sharing::unsaved_mark_warnings).collect()
     }
 

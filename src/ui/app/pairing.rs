@@ -10,7 +10,7 @@ use runlane_analysis::filter::Filter;
 use runlane_trace::event::{Span, Time};
 
 use super::App;
-use crate::report::changes::{Changes, Telling, side_names};
+use crate::report::changes::{Changes, ComparedSide, side_names};
 use crate::report::time_arg::RangeArg;
 use crate::ui::commands::compare as side_commands;
 use crate::ui::document::Options;
@@ -134,8 +134,11 @@ impl App {
                     threads: filter.threads(timelines[side]).collect(),
                 }
             });
-            let telling =
-                |side: usize| Telling { loaded: &sides[side].loaded, name: &names[side], span: spans[side] };
+            let telling = |side: usize| ComparedSide {
+                loaded: &sides[side].loaded,
+                name: &names[side],
+                span: spans[side],
+            };
             let changes = Changes::new([BEFORE, AFTER].map(telling), compare::compare(&sides));
             Arc::new(Compared { changes, differences: Difference::all(&sides) })
         });

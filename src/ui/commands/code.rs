@@ -113,7 +113,7 @@ fn locate(cx: &CommandContext) -> Result<(PathBuf, u32, String), String> {
 
 pub fn fetch_symbols(cx: &mut CommandContext) {
     let sources = &mut cx.document.options.symbols;
-    sources.ask_all();
+    sources.enable_remote();
     if !sources.has_servers() {
         cx.shell.say("No server is named. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.");
         return;

@@ -26,7 +26,7 @@ pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> Strin
         _ => "trace".into(),
     };
     let (stem, extensions) = name.split_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
-    let native = if trace.metadata().is_page { "html" } else { trace.content.format.extension };
+    let native = if trace.metadata().is_html { "html" } else { trace.content.format.extension };
     let extension = if is_copy && !extensions.is_empty() { extensions } else { native };
     let candidate = |number: u32| {
         format!("{stem}-{suffix}{}.{extension}", if number > 1 { number.to_string() } else { String::new() })

@@ -108,7 +108,9 @@ impl CodeLoader {
         self.job = Some(reader.spawn(move |timeline, monitor| {
             let code = if stage != Stage::Fetch {
                 naming::named(&loaded.code, &symbolizer, &|_| true, monitor)
-            } else if let Some(longer) = naming::unwound_further(&trace, &loaded.code, &symbolizer, monitor) {
+            } else if let Some(longer) =
+                naming::unwind_with_fetched_binaries(&trace, &loaded.code, &symbolizer, monitor)
+            {
                 // A fresh monitor keeps the local names complete even if the user stops the fetching.
                 let named = naming::named(&longer, &symbolizer, &|_| true, &Monitor::default());
                 naming::fetched(&named, &symbolizer, &|_| true, monitor)

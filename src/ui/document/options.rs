@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::ui::theme::Theme;
@@ -21,7 +21,7 @@ pub struct Options {
     /// Where to put the cursor first.
     pub at: Option<TimeArg>,
     pub theme: Theme,
-    pub symbols: Sources,
+    pub symbols: SymbolSources,
 }
 
 impl Options {
@@ -36,7 +36,7 @@ impl Options {
             tid: None,
             at: None,
             theme: Theme::default(),
-            symbols: Sources::default(),
+            symbols: SymbolSources::default(),
         }
     }
 }

@@ -6,7 +6,7 @@ use runlane_analysis::code::Weighing;
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};
 use crate::report::explain;
-use crate::report::rows::{ChainRow, IN_CODE};
+use crate::report::rows::{ChainRow, FUNCTION_COLUMN};
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
 
@@ -52,7 +52,7 @@ impl Listing for Wakers {
             move |row| rows[row].clone(),
             |row| target(chain, row),
         )
-        .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
+        .with_column_if(FUNCTION_COLUMN, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
         .with_footer(Some(explain::chain_ending(timeline, chain)))
     }
 }

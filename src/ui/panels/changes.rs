@@ -2,7 +2,7 @@
 
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};
-use crate::report::changes::{Changes, Told};
+use crate::report::changes::{Changes, DescribedChange};
 use crate::report::rows::ChangeRow;
 use crate::ui::pane::PaneContext;
 
@@ -36,7 +36,7 @@ impl Listing for ChangeList {
     fn list<'a>(&'a self, context: PaneContext<'a>) -> List<'a> {
         let changes = changes(context);
         let is_stopped = context.pane.paired.as_ref().is_some_and(|paired| paired.is_stopped);
-        let rows: &[Told] = changes.map_or(&[], Changes::significant);
+        let rows: &[DescribedChange] = changes.map_or(&[], Changes::significant);
         let heading = changes.map(Changes::verdict).unwrap_or_default();
         let remarks = changes.map(|changes| changes.remarks().collect::<Vec<_>>().join(" "));
         List::new(heading, rows.len(), |index| ChangeRow(&rows[index]), JumpTarget::Change).if_empty(

@@ -9,7 +9,7 @@ use runlane_trace::event::Span;
 use super::list::{List, ListPanel, Listing, scope_in_words};
 use super::{JumpTarget, Panel};
 use crate::report::info;
-use crate::report::rows::{DelayRow, IN_CODE};
+use crate::report::rows::{DelayRow, FUNCTION_COLUMN};
 use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
@@ -74,7 +74,7 @@ impl Listing for Delays {
             |index| JumpTarget::Delay(rows[index].delay),
         )
         .sorted_by("length")
-        .with_column_if(IN_CODE, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
+        .with_column_if(FUNCTION_COLUMN, document.code().is_some_and(|code| code.has(Weighing::OffCpu)))
         .if_empty(self.rows.is_working(), advice.as_deref().unwrap_or("None."))
     }
 }

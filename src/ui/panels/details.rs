@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span as Text};
 use runlane_analysis::activity::disk;
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::{self, Delay, Latencies};
-use runlane_analysis::ranking::Sight;
+use runlane_analysis::ranking::Visibility;
 use runlane_model::activity::StoredSlice;
 use runlane_model::timeline::{CpuLane, CpuShares, Timeline, Totals};
 use runlane_model::tracks::{LaneAddress, Owner, slices};
@@ -18,7 +18,7 @@ use unicode_width::UnicodeWidthStr;
 use super::item_at_cursor::plain;
 use super::stacks_at_cursor::StacksAtCursor;
 use super::{Panel, Reply, item_at_cursor};
-use crate::report::explain::{self, Account};
+use crate::report::explain::{self, Description};
 use crate::report::text::printable;
 use crate::report::{activity, names, units};
 use crate::ui::draw::prose;
@@ -42,7 +42,7 @@ struct Details {
     contention: BackgroundQuery<Delay, Option<Contention>>,
     latencies: BackgroundQuery<(Span, ThreadIndex), Latencies>,
     /// A group's totals, and how fully the trace shows its threads. The question ends with the revision of the lanes.
-    group: BackgroundQuery<(Span, GroupKey, u64), (Totals, Option<Sight>)>,
+    group: BackgroundQuery<(Span, GroupKey, u64), (Totals, Option<Visibility>)>,
 }
 
 impl Panel for Details {
@@ -83,7 +83,10 @@ impl Panel for Details {
                     for &thread in threads.iter().take_while(|_| !monitor.is_stopped()) {
                         sum.add(&timeline.lane(thread).totals(span));
                     }
-                    let sight = threads.iter().map(|&thread| Sight::of(timeline, thread)).reduce(Sight::and);
+                    let sight = threads
+                        .iter()
+                        .map(|&thread| Visibility::of(timeline, thread))
+                        .reduce(Visibility::and);
                     (sum, sight)
                 },
             );
@@ -201,7 +204,7 @@ impl Details {
     }
 
     /// The headline and the sentences about what `lane` has at the cursor.
-    fn describe(&self, lane: Lane, context: PaneContext) -> Account {
+    fn describe(&self, lane: Lane, context: PaneContext) -> Description {
         let PaneContext { timeline, pane, .. } = context;
         match lane {
             Lane::Track(address) => {
@@ -263,7 +266,7 @@ impl Details {
                         counts.extend(histogram);
                     }
                 }
-                vec![over_scope(context, explain::totals(&totals, Sight::of(timeline, thread))), counts]
+                vec![over_scope(context, explain::totals(&totals, Visibility::of(timeline, thread))), counts]
             }
             (_, Some(Owner::Cpu(cpu))) => vec![cpu_totals([timeline.cpu(cpu)].into_iter(), context)],
             (Lane::Cpus, _) => vec![cpu_totals(timeline.cpus(), context)],
@@ -308,7 +311,7 @@ fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
     Some(labelled(&label, printable(process.origin.command_line.as_ref().or(process.name.as_ref())?)))
 }
 
-fn describe_group(key: GroupKey, PaneContext { timeline, pane, .. }: PaneContext) -> Account {
+fn describe_group(key: GroupKey, PaneContext { timeline, pane, .. }: PaneContext) -> Description {
     let groups = pane.lanes.groups_in(key);
     let threads = units::counted(groups.iter().map(|group| group.threads.len() as u64).sum(), "thread");
     let exits = units::counted(groups.iter().map(|group| group.exits.len() as u64).sum(), "exit");

@@ -104,7 +104,7 @@ impl FindingsPanel {
             );
         }
         if explanation.is_partial {
-            lines.push(findings::PARTIAL.fg(theme::DIM).into());
+            lines.push(findings::PARTIAL_NOTE.fg(theme::DIM).into());
         }
         lines
     }

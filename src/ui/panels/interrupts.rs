@@ -1,13 +1,13 @@
 //! The Interrupts panel: totals by source, by CPU, or by the thread that was interrupted.
 
 use runlane_analysis::activity::Scope;
-use runlane_analysis::activity::interrupts::{self, InterruptTally, Theft};
+use runlane_analysis::activity::interrupts::{self, InterruptTally, StolenTime};
 use runlane_model::tracks;
 use runlane_trace::event::Span;
 
 use super::list::{List, ListPanel, Listing, scope_in_words, scope_of};
 use super::{JumpTarget, Panel};
-use crate::report::rows::{InterruptRow, TheftRow};
+use crate::report::rows::{InterruptRow, StolenTimeRow};
 use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
@@ -19,7 +19,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum InterruptGrouping {
     #[default]
-    Sources,
+    SymbolSources,
     Cpus,
     Threads,
 }
@@ -29,7 +29,7 @@ struct InterruptsList {
     grouping: InterruptGrouping,
     tallies: BackgroundQuery<(Span, InterruptGrouping), Vec<InterruptTally>>,
     /// The time that interrupts took from each thread.
-    thefts: BackgroundQuery<Scope, Vec<Theft>>,
+    thefts: BackgroundQuery<Scope, Vec<StolenTime>>,
 }
 
 impl Listing for InterruptsList {
@@ -45,9 +45,9 @@ impl Listing for InterruptsList {
 
     fn act(&mut self, _: &str) {
         self.grouping = match self.grouping {
-            InterruptGrouping::Sources => InterruptGrouping::Cpus,
+            InterruptGrouping::SymbolSources => InterruptGrouping::Cpus,
             InterruptGrouping::Cpus => InterruptGrouping::Threads,
-            InterruptGrouping::Threads => InterruptGrouping::Sources,
+            InterruptGrouping::Threads => InterruptGrouping::SymbolSources,
         };
     }
 
@@ -64,7 +64,12 @@ impl Listing for InterruptsList {
                 (scope_of(context).span, grouping),
                 reader,
                 move |_, (span, grouping), monitor| {
-                    interrupts::tallies(&activity, span, grouping == InterruptGrouping::Sources, monitor)
+                    interrupts::tallies(
+                        &activity,
+                        span,
+                        grouping == InterruptGrouping::SymbolSources,
+                        monitor,
+                    )
                 },
             ),
         }
@@ -85,7 +90,7 @@ impl Listing for InterruptsList {
             JumpTarget::Item(tracks::interrupts::lane_of(timeline, cpu), span)
         };
         let list = match self.grouping {
-            InterruptGrouping::Sources => List::new(
+            InterruptGrouping::SymbolSources => List::new(
                 heading,
                 tallies.len(),
                 move |index| InterruptRow::<true> { activity, tally: &tallies[index] },
@@ -104,7 +109,7 @@ impl Listing for InterruptsList {
                 List::new(
                     heading,
                     thefts.len(),
-                    |index| TheftRow::new(timeline, thefts[index]),
+                    |index| StolenTimeRow::new(timeline, thefts[index]),
                     |index| JumpTarget::Thread(thefts[index].thread, None),
                 )
                 .sorted_by("interrupted")

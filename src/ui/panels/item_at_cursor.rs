@@ -4,7 +4,7 @@ use runlane_model::activity::Activity;
 use runlane_model::tracks::{Item, LaneAddress, Owner, TrackClass};
 use runlane_trace::event::{Contention, Level, Span, ThreadIndex};
 
-use crate::report::explain::{self, Account};
+use crate::report::explain::{self, Description};
 use crate::report::{activity, units};
 use crate::ui::pane::PaneContext;
 
@@ -12,12 +12,12 @@ use crate::ui::pane::PaneContext;
 const MAX_NAMED_INTERRUPTS: usize = 4;
 
 /// A description with no exact figures.
-pub fn plain(headline: String, more: &str) -> Account {
-    Account { headline, exact: String::new(), more: more.to_owned() }
+pub fn plain(headline: String, more: &str) -> Description {
+    Description { headline, exact: String::new(), more: more.to_owned() }
 }
 
 /// `contention` says who ran instead, if the cursor is in a delay and that has been worked out.
-pub fn describe(lane: LaneAddress, contention: Option<&Contention>, context: PaneContext) -> Account {
+pub fn describe(lane: LaneAddress, contention: Option<&Contention>, context: PaneContext) -> Description {
     let cell = context.pane.cursor_cell();
     // The cell's end belongs to the next cell.
     let near = Span::new(cell.from, cell.to.shifted(-1));
@@ -34,7 +34,7 @@ fn describe_item(
     lane: LaneAddress,
     contention: Option<&Contention>,
     context: PaneContext,
-) -> Option<Account> {
+) -> Option<Description> {
     let PaneContext { document, timeline, pane } = context;
     match item {
         Item::Interval(interval) => {
@@ -75,7 +75,7 @@ fn describe_counter(
     activity: &Activity,
     index: u32,
     PaneContext { timeline, pane, .. }: PaneContext,
-) -> Account {
+) -> Description {
     let counter = &activity.counters[index as usize];
     let until_trace_end = |span: Span| Span::new(span.from, span.to.min(pane.view.whole.to));
     let step = counter.values.step_at(pane.cursor).map(|(span, value)| (until_trace_end(span), value));
@@ -86,10 +86,10 @@ fn describe_counter(
         }
         _ => String::new(),
     };
-    Account { more, ..activity::counter(activity, timeline, counter, step) }
+    Description { more, ..activity::counter(activity, timeline, counter, step) }
 }
 
-fn describe_gap(lane: LaneAddress, context: PaneContext) -> Account {
+fn describe_gap(lane: LaneAddress, context: PaneContext) -> Description {
     match (lane.kind().class, lane.owner) {
         (TrackClass::Events { item_name, has_rows }, _) => {
             let hint = if has_rows {
@@ -108,7 +108,7 @@ fn describe_gap(lane: LaneAddress, context: PaneContext) -> Account {
 fn describe_outside_life(
     index: ThreadIndex,
     PaneContext { document, timeline, pane }: PaneContext,
-) -> Account {
+) -> Description {
     let thread = timeline.thread(index);
     let life = timeline.lane(index).life();
     let name = explain::thread(timeline, index);

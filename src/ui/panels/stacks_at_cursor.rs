@@ -7,10 +7,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use runlane_analysis::code::{Code, Depth, FunctionId, Layer};
 use runlane_trace::event::{Span, State, ThreadIndex};
-use runlane_trace::stacks::{Role, StackId, Symbol};
+use runlane_trace::stacks::{StackId, StackRole, Symbol};
 use unicode_width::UnicodeWidthStr;
 
-use crate::report::code::{Step, Whereabouts, function_name, steps};
+use crate::report::code::{Step, WaitStacks, function_name, steps};
 use crate::report::text::{padded, shortened_within};
 use crate::report::units;
 use crate::ui::draw::canvas::ScreenRow;
@@ -47,12 +47,12 @@ impl<'a> StacksAtCursor<'a> {
             State::Running { .. } => (None, vec![nearest_sample(code, thread, interval.span, context)?]),
             State::Unknown => (None, vec![nearest_sample(code, thread, pane.cursor_cell(), context)?]),
             State::Waiting(_) | State::Ready { .. } => {
-                let stop = Whereabouts::of(code, timeline, thread, interval.span);
+                let stop = WaitStacks::of(code, timeline, thread, interval.span);
                 let [thread_heading, waker_heading] = stop.headings(code, timeline, thread);
                 let columns = vec![
                     StackColumn {
                         heading: thread_heading,
-                        steps: stop.own_steps(code, Depth::Folded),
+                        steps: stop.thread_steps(code, Depth::Folded),
                         key_function: stop.stack.and_then(|stack| code.own_function(stack)),
                     },
                     StackColumn {
@@ -117,7 +117,7 @@ fn nearest_sample<'a>(
     let cursor = pane.cursor;
     let cell = pane.cursor_cell();
     let first_in =
-        |span: Span| code.occurrences(timeline, Role::Sample, thread, span.clipped_to(within)).next();
+        |span: Span| code.occurrences(timeline, StackRole::Sample, thread, span.clipped_to(within)).next();
     // The look back doubles each time, since scanning from the start of a long run would read all its samples.
     let earlier =
         || (0..40).find_map(|power| first_in(Span::new(cell.from.shifted(-(1000 << power)), cursor)));

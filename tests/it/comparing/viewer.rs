@@ -1,7 +1,7 @@
 //! Two panes as the sides of a comparison.
 
 use runlane::ui::{App, Colours, Options, Theme};
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 
 use super::changes::two_builds;
 use super::service::{Service, USUAL};
@@ -10,7 +10,7 @@ use crate::harness::{File, expect, project};
 fn viewer(file: &File, marks: Option<[u32; 2]>, size: (u16, u16)) -> App {
     let options = |name: &str| Options {
         theme: Theme { colours: Colours::None, ..Theme::default() },
-        symbols: Sources { folders: vec![file.folder.path().to_owned()], ..Sources::default() },
+        symbols: SymbolSources { folders: vec![file.folder.path().to_owned()], ..SymbolSources::default() },
         ..Options::new(&file.beside(name))
     };
     let mut viewer = App::open(options("trace"), size);

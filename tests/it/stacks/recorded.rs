@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use runlane::ui::{App, Options};
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 use serde_json::Value;
 
 use super::{names, tool};
@@ -37,7 +37,7 @@ fn samples_modules_and_waits_are_as_expected() {
             let modules = file.rows(&format!("stacks trace --tid {tid} --by module"));
             assert_eq!(sum(&modules, "self_count", |_| true), expected["on_cpu_samples"], "{path} {tid}");
             let samples =
-                stacks.series(runlane_trace::stacks::Role::Sample, runlane::Tid(tid.parse().unwrap()));
+                stacks.series(runlane_trace::stacks::StackRole::Sample, runlane::Tid(tid.parse().unwrap()));
             assert_eq!(
                 samples.map_or(0, |samples| samples.iter().filter(|sample| sample.in_interrupt).count()),
                 expected["in_interrupt"]
@@ -230,7 +230,7 @@ fn without_symbols_powerpoints_time_is_in_its_image_codecs() {
 #[ignore = "needs ../shared"]
 fn the_lock_is_explained_in_five_keys_that_the_screen_offers() {
     for size in [(160, 45), (80, 24)] {
-        let symbols = Sources { folders: vec![shared("causes/symbols")], ..Sources::default() };
+        let symbols = SymbolSources { folders: vec![shared("causes/symbols")], ..SymbolSources::default() };
         let mut viewer = App::open(
             Options { symbols, read_only: true, ..Options::new(&shared("causes/lock.data.zst")) },
             size,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use runlane::ui::{App, Options, parse_keys};
-use runlane_symbols::Sources;
+use runlane_symbols::SymbolSources;
 
 use super::symbols::ID;
 use crate::harness::{File, expect, screen};
@@ -175,11 +175,11 @@ fn a_proxy_is_used_only_for_its_own_scheme() {
 fn the_viewer_shows_offsets_while_it_waits_and_esc_stops_the_wait() {
     let file = File::new(perf_data());
     let server = Server::new(|_| Answer::Silence);
-    let symbols = Sources {
+    let symbols = SymbolSources {
         debuginfod: vec![server.url.clone()],
         timeout: Some(3600),
         cache: Some(file.beside("cache")),
-        ..Sources::default()
+        ..SymbolSources::default()
     };
     let mut viewer = App::open(Options { symbols, ..Options::new(&file.path) }, (120, 30));
     let mut press_then_await = |keys: &str, text: &str| {

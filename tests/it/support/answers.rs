@@ -2,7 +2,7 @@
 
 use runlane::report::code::frames_json;
 use runlane::report::rows::{
-    ChainRow, CounterRow, CpuRow, DelayRow, DiskRow, ExitRow, InterruptRow, MarkRow, SliceRow, TheftRow,
+    ChainRow, CounterRow, CpuRow, DelayRow, DiskRow, ExitRow, InterruptRow, MarkRow, SliceRow, StolenTimeRow,
     ThreadRow,
 };
 use runlane::report::table::{Row, Table};
@@ -98,7 +98,7 @@ fn tracks(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)
         add("interrupts --by source", Table::of([InterruptRow::<true> { activity, tally }]).to_json());
     }
     for theft in interrupts::thefts(activity, timeline, &scope) {
-        add("interrupts --by thread", Table::of([TheftRow::new(timeline, theft)]).to_json());
+        add("interrupts --by thread", Table::of([StolenTimeRow::new(timeline, theft)]).to_json());
     }
     for place in disk::by_time(activity, timeline, &scope) {
         add("disk", Table::of([DiskRow::new(activity, timeline, place)]).to_json());

@@ -6,7 +6,7 @@ use std::path::Path;
 use runlane::Trace;
 use runlane::export::{CutSymbols, Export, ExportFormat, Target};
 use runlane::naming;
-use runlane::report::changes::{Changes, Telling};
+use runlane::report::changes::{Changes, ComparedSide};
 use runlane::report::findings::markdown::{ViewerCommand, write_markdown};
 use runlane_analysis::LoadedTrace;
 
@@ -21,7 +21,7 @@ use runlane_analysis::filter::Filter;
 use runlane_analysis::{chain, delays, ranking};
 use runlane_model::load::activity::load_activity;
 use runlane_model::timeline::{IntervalKind, Timeline};
-use runlane_symbols::{Sources, Symbolizer};
+use runlane_symbols::{SymbolSources, Symbolizer};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Span};
 
@@ -118,7 +118,7 @@ fn compare_halves(loaded: &LoadedTrace) {
     let whole = timeline.span;
     let sides = [Span::new(whole.from, whole.middle()), Span::new(whole.middle(), whole.to)]
         .map(|span| Side { loaded: loaded.clone(), span, threads: timeline.thread_indices().collect() });
-    let tellings = sides.each_ref().map(|side| Telling { loaded, name: "", span: side.span });
+    let tellings = sides.each_ref().map(|side| ComparedSide { loaded, name: "", span: side.span });
     Changes::new(tellings, compare::compare(&sides)).write_markdown("", &mut std::io::sink()).unwrap();
     Difference::all(&sides);
     for rule in ["ready.p99 > 0", "waiting.total > 0", "running > 0", "slice:e > 0"] {
@@ -132,7 +132,7 @@ fn compare_halves(loaded: &LoadedTrace) {
 /// Weighs and writes them in every way, with the symbols in `folder`.
 pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code> {
     let monitor = Monitor::default();
-    let sources = Sources { folders: vec![folder.to_owned()], ..Sources::default() };
+    let sources = SymbolSources { folders: vec![folder.to_owned()], ..SymbolSources::default() };
     let symbolizer = Symbolizer::new(sources, trace.path());
     let unnamed = naming::load_code(trace, timeline, &symbolizer, &monitor).ok()?;
     let code = naming::named(&unnamed, &symbolizer, &|_| true, &monitor);

@@ -92,7 +92,7 @@ pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monit
 
 /// The time that interrupts stole from one thread, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Theft {
+pub struct StolenTime {
     pub thread: ThreadIndex,
     /// The thread's running time, including the stolen time.
     pub running: u64,
@@ -100,15 +100,15 @@ pub struct Theft {
 }
 
 /// The threads that lost any time to interrupts, those that lost most first.
-pub fn thefts(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<Theft> {
+pub fn thefts(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<StolenTime> {
     let theft = |thread: ThreadIndex| {
         let stolen = activity.interrupts.stolen(timeline, thread, scope.span);
         if stolen == 0 {
             return None;
         }
-        Some(Theft { thread, running: timeline.history(thread).totals(scope.span).running, stolen })
+        Some(StolenTime { thread, running: timeline.history(thread).totals(scope.span).running, stolen })
     };
-    let mut thefts: Vec<Theft> = scope.filter.threads(timeline).filter_map(theft).collect();
+    let mut thefts: Vec<StolenTime> = scope.filter.threads(timeline).filter_map(theft).collect();
     thefts.sort_by_key(|theft| (Reverse(theft.stolen), timeline.thread(theft.thread).tid));
     thefts
 }

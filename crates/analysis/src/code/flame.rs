@@ -190,7 +190,7 @@ impl Flame {
     }
 
     /// A node's self weight: that which is in none of its children.
-    pub fn own_weight(&self, node: u32) -> u64 {
+    pub fn self_weight(&self, node: u32) -> u64 {
         self.children(node).iter().fold(self.node(node).weight.total, |rest, &child| {
             rest.saturating_sub(self.node(child).weight.total)
         })

@@ -32,7 +32,7 @@ pub use vocabulary::{Layer, WaitKind};
 use runlane_model::timeline::Timeline;
 use runlane_symbols::Names;
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
-use runlane_trace::stacks::{Occurrence, Role, StackId, Stacks};
+use runlane_trace::stacks::{Occurrence, StackId, StackRole, Stacks};
 
 /// A trace's stacks with the names that have been found so far.
 ///
@@ -72,7 +72,7 @@ impl Code {
     pub fn occurrences(
         &self,
         timeline: &Timeline,
-        role: Role,
+        role: StackRole,
         thread: ThreadIndex,
         span: Span,
     ) -> impl Iterator<Item = Occurrence> + use<'_> {
@@ -86,7 +86,7 @@ impl Code {
     pub fn sampled_before(&self, timeline: &Timeline, thread: ThreadIndex, edges: &[Time]) -> Vec<u64> {
         let mut sums = vec![0_u64; edges.len()];
         for (tid, held) in self.holders.tids_of(timeline, thread) {
-            let Some(series) = self.stacks.series(Role::Sample, tid) else { continue };
+            let Some(series) = self.stacks.series(StackRole::Sample, tid) else { continue };
             for (sum, &edge) in sums.iter_mut().zip(edges) {
                 *sum = sum.wrapping_add(series.weight_before(held.clamp(edge)));
             }
@@ -106,7 +106,7 @@ impl Code {
     /// The weight of all but the idle thread's samples, in each of `parts` equal parts of `span`.
     pub fn sampled_over(&self, span: Span, parts: usize) -> Vec<u64> {
         let mut sums = vec![0_u64; parts];
-        let busy = self.stacks.all(Role::Sample).filter(|&(tid, _)| tid != Tid::IDLE);
+        let busy = self.stacks.all(StackRole::Sample).filter(|&(tid, _)| tid != Tid::IDLE);
         for sample in busy.flat_map(|(_, series)| series.within(span)) {
             let part = u128::from(sample.time - span.from) * parts as u128 / (u128::from(span.nanos()) + 1);
             sums[part as usize] = sums[part as usize].saturating_add(sample.weight);
@@ -116,7 +116,9 @@ impl Code {
 
     /// The stack of whatever woke `thread` at `time`.
     pub fn waker_stack(&self, timeline: &Timeline, thread: ThreadIndex, time: Time) -> Option<StackId> {
-        self.occurrences(timeline, Role::Wake, thread, Span::new(time, time)).next().map(|wake| wake.stack)
+        self.occurrences(timeline, StackRole::Wake, thread, Span::new(time, time))
+            .next()
+            .map(|wake| wake.stack)
     }
 
     /// The functions of a stack, innermost first, including inlined ones.

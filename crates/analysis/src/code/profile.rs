@@ -9,7 +9,7 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::{parallel, prefetch};
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
 use runlane_trace::os::memory;
-use runlane_trace::stacks::{Occurrence, Role, StackId, Unit};
+use runlane_trace::stacks::{Occurrence, StackId, StackRole, Unit};
 use rustc_hash::FxHashSet;
 
 use super::Code;
@@ -217,12 +217,13 @@ impl Query {
 impl Code {
     /// Whether the trace has the stacks that a weighing needs.
     pub fn has(&self, of: Weighing) -> bool {
-        let has_stops =
-            [Role::Stop, Role::Stopped, Role::Waited].into_iter().any(|role| self.stacks.has(role));
+        let has_stops = [StackRole::Stop, StackRole::Stopped, StackRole::Waited]
+            .into_iter()
+            .any(|role| self.stacks.has(role));
         match of {
-            Weighing::Cpu => self.stacks.has(Role::Sample),
+            Weighing::Cpu => self.stacks.has(StackRole::Sample),
             Weighing::OffCpu | Weighing::Wall => has_stops,
-            Weighing::Wakers => self.stacks.has(Role::Wake),
+            Weighing::Wakers => self.stacks.has(StackRole::Wake),
         }
     }
 
@@ -320,7 +321,7 @@ impl Code {
         };
         let mut sums = StackSums::new(self);
         if self.counts_samples(query.of) {
-            for series in tids.into_iter().filter_map(|tid| self.stacks.series(Role::Sample, tid)) {
+            for series in tids.into_iter().filter_map(|tid| self.stacks.series(StackRole::Sample, tid)) {
                 for sample in series.within(query.span) {
                     sums.add_entry(ProfileEntry::of_sample(None, sample));
                 }
@@ -332,7 +333,7 @@ impl Code {
     /// The sampled tids that no thread of the timeline has had, apart from the idle thread's.
     fn laneless_tids(&self, timeline: &Timeline) -> Vec<Tid> {
         let mut tids: FxHashSet<Tid> =
-            self.stacks.all(Role::Sample).map(|(tid, _)| tid).filter(|&tid| tid != Tid::IDLE).collect();
+            self.stacks.all(StackRole::Sample).map(|(tid, _)| tid).filter(|&tid| tid != Tid::IDLE).collect();
         for thread in &timeline.threads {
             tids.remove(&thread.tid);
             if let Some((former, _)) = thread.former_tid {
@@ -371,7 +372,7 @@ impl Code {
         };
         if self.counts_samples(of) {
             let samples = self
-                .occurrences(timeline, Role::Sample, thread, query.span)
+                .occurrences(timeline, StackRole::Sample, thread, query.span)
                 .enumerate()
                 .take_while(|&(count, _)| should_continue(count));
             samples.for_each(|(_, sample)| visit(ProfileEntry::of_sample(Some(thread), sample)));
@@ -385,11 +386,11 @@ impl Code {
         if of == Weighing::Cpu {
             return;
         }
-        if of != Weighing::Wakers && !self.stacks.has(Role::Stop) && self.stacks.has(Role::Waited) {
+        if of != Weighing::Wakers && !self.stacks.has(StackRole::Stop) && self.stacks.has(StackRole::Waited) {
             self.visit_off_cpu_totals(timeline, query, thread, visit);
             return;
         }
-        let mut wakes = self.occurrences(timeline, Role::Wake, thread, Span::ALL).peekable();
+        let mut wakes = self.occurrences(timeline, StackRole::Wake, thread, Span::ALL).peekable();
         for (_, stop) in
             self.stops(timeline, thread, span).enumerate().take_while(|&(count, _)| should_continue(count))
         {
@@ -406,7 +407,7 @@ impl Code {
                 // If wake-ups were skipped, seek to this one instead of stepping through them.
                 if wakes.peek().is_some_and(|next| next.time < wake.time) {
                     wakes = self
-                        .occurrences(timeline, Role::Wake, thread, Span::new(wake.time, Time::MAX))
+                        .occurrences(timeline, StackRole::Wake, thread, Span::new(wake.time, Time::MAX))
                         .peekable();
                 }
                 let waker = wakes.next_if(|next| next.time == wake.time);
@@ -425,7 +426,8 @@ impl Code {
         thread: ThreadIndex,
         mut visit: impl FnMut(ProfileEntry),
     ) {
-        for waited in self.occurrences(timeline, Role::Waited, thread, Span::new(query.span.from, Time::MAX))
+        for waited in
+            self.occurrences(timeline, StackRole::Waited, thread, Span::new(query.span.from, Time::MAX))
         {
             let (span, weight) = match waited.time {
                 Time::MAX if query.span.holds(timeline.span) => {

@@ -5,7 +5,7 @@ use std::iter::Peekable;
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, Wake};
-use runlane_trace::stacks::{Occurrence, Role, StackId};
+use runlane_trace::stacks::{Occurrence, StackId, StackRole};
 
 use super::Code;
 
@@ -50,8 +50,8 @@ impl Code {
             earlier.find(|interval| !is_off_cpu(interval)).map_or(Time::MIN, |interval| interval.span.from);
         let rest = Span::new(start, Time::MAX);
         let mut intervals = history.intervals_from(start).peekable();
-        let mut switch_out_stacks = self.occurrences(timeline, Role::Stop, thread, rest).peekable();
-        let mut blocked_stacks = self.occurrences(timeline, Role::Stopped, thread, rest).peekable();
+        let mut switch_out_stacks = self.occurrences(timeline, StackRole::Stop, thread, rest).peekable();
+        let mut blocked_stacks = self.occurrences(timeline, StackRole::Stopped, thread, rest).peekable();
         let stops = std::iter::from_fn(move || {
             // Skip to the next interval off the CPU, and note the run that ends where that starts.
             let mut run = None;

@@ -144,7 +144,7 @@ impl Change {
     }
 
     /// Whether the change is too rare to test, but too large to pass over in silence.
-    pub fn is_worth_a_word(&self) -> bool {
+    pub fn is_large_but_untestable(&self) -> bool {
         const MIN_NANOS: u64 = 100_000_000;
         let smaller = self.figures[1 - self.greater()];
         let larger = self.figures[self.greater()];

@@ -3,7 +3,7 @@
 
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, State, ThreadIndex};
-use runlane_trace::stacks::Role;
+use runlane_trace::stacks::StackRole;
 use rustc_hash::FxHashMap;
 
 use super::function_names::FunctionNames;
@@ -56,7 +56,7 @@ fn grown_function(sides: &[Side; 2], names: &FunctionNames, change: &Change) -> 
         let sign = if side == change.greater() { 1.0 } else { -1.0 };
         for sample in cases
             .iter()
-            .flat_map(|&(thread, span)| code.occurrences(loaded.timeline, Role::Sample, thread, span))
+            .flat_map(|&(thread, span)| code.occurrences(loaded.timeline, StackRole::Sample, thread, span))
         {
             if let Some(name) = names.of_side(side).own_function_name(code, sample.stack) {
                 *gains.entry(name).or_default() += sign * sample.weight as f64 / unit;

@@ -53,7 +53,7 @@ pub const BOTH: OnEachSide = [true, true];
 
 /// Whether a slice is of a kind that is compared: one that the program named, or a frame.
 pub fn is_compared(label: SliceLabel) -> bool {
-    label.kind.is_the_programs() || label.kind == SliceKind::Frame
+    label.kind.is_named_by_program() || label.kind == SliceKind::Frame
 }
 
 /// A track's compared slices that lie wholly within `span`. A slice that has not ended counts with the length that it

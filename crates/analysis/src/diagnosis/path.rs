@@ -67,7 +67,7 @@ impl LoadedTrace<'_> {
                 .tracks_of(step.thread)
                 .flat_map(|track| self.activity.slices_in(track, 0, before));
             let own = outermost.filter(|(_, own, label)| {
-                before.holds(*own) && label.is_ended && label.kind.is_the_programs()
+                before.holds(*own) && label.is_ended && label.kind.is_named_by_program()
             });
             own.map(|(_, own, _)| own.nanos()).sum::<u64>() > before.nanos() / 2
         };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use runlane_trace::event::{Span, State, ThreadIndex};
-use runlane_trace::stacks::{Role, StackId};
+use runlane_trace::stacks::{StackId, StackRole};
 use rustc_hash::FxHashMap;
 
 use super::occurrences::heaviest;
@@ -115,7 +115,7 @@ impl LoadedTrace<'_> {
         let code = self.code?;
         let mut counts: FxHashMap<StackId, u64> = FxHashMap::default();
         for sample in
-            spans.iter().flat_map(|&span| code.occurrences(self.timeline, Role::Sample, thread, span))
+            spans.iter().flat_map(|&span| code.occurrences(self.timeline, StackRole::Sample, thread, span))
         {
             *counts.entry(sample.stack).or_default() += 1;
         }

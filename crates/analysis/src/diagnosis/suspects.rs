@@ -134,7 +134,7 @@ impl LoadedTrace<'_> {
                 .take_while(|_| !self.monitor.is_stopped())
                 .flat_map(|(thread, spans)| spans.iter(spans.touching(span)).map(move |own| (thread, own)));
             slices.filter(|(_, (own, label))| {
-                label.is_ended && span.holds(*own) && label.kind.is_the_programs()
+                label.is_ended && span.holds(*own) && label.kind.is_named_by_program()
             })
         };
         let kind = |thread: ThreadIndex, name: NameId| (name, self.timeline.thread(thread).process);

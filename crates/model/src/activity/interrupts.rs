@@ -140,7 +140,7 @@ impl Interrupts {
     }
 
     /// Whether interrupts stole any time from `thread`.
-    pub fn has_struck(&self, thread: ThreadIndex) -> bool {
+    pub fn stole_from(&self, thread: ThreadIndex) -> bool {
         self.stolen.contains_key(&thread)
     }
 

@@ -40,7 +40,7 @@ fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> 
     let produce = |pipe: &mut Pipe<ActivityEvent>| {
         let sink = |event: Event| match event {
             Event::Activity(event)
-                if event.kind().any_of(kinds) || matches!(*event, ActivityEvent::Leftover(..)) =>
+                if event.kind().intersects(kinds) || matches!(*event, ActivityEvent::Leftover(..)) =>
             {
                 pipe.push(*event)
             }

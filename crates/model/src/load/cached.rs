@@ -12,9 +12,9 @@ use std::time::Duration;
 use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::workers;
-use runlane_trace::format::Unwrapped;
+use runlane_trace::format::OpenedTrace;
 use runlane_trace::os::cache::{Draft, Entry};
-use runlane_trace::stream::{Learned, Trace};
+use runlane_trace::stream::{PassFacts, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::sections::Checked;
@@ -37,7 +37,7 @@ struct TimelineSection<T> {
     /// Ties this section to its arena, since another process may replace one of the two.
     arena_checksum: u32,
     /// What the load found out about the trace, which a later open would otherwise need a pass for.
-    learned: Learned,
+    learned: PassFacts,
     timeline: T,
 }
 
@@ -79,13 +79,13 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
     Ok(())
 }
 
-fn is_large(content: &Unwrapped, switches: u64) -> bool {
+fn is_large(content: &OpenedTrace, switches: u64) -> bool {
     switches >= MIN_SWITCHES || content.source.len() >= MIN_FILE_BYTES
 }
 
 /// Starts the arena's section before the load, if the trace is likely to be cached. Writing all of it afterwards
 /// would leave all but one core idle.
-fn early_draft(trace: &Trace, content: &Unwrapped) -> Option<Draft> {
+fn early_draft(trace: &Trace, content: &OpenedTrace) -> Option<Draft> {
     let entry = trace.cache_entry()?;
     let records = content.opened.index.weight();
     if !is_large(content, records) || !entry.can_hold(records * BYTES_PER_RECORD) {

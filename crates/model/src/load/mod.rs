@@ -283,8 +283,6 @@ impl<'a> Loader<'a> {
             let mut timeline = self.shared.write();
             builder.apply(&mut timeline, batch);
             thread_count = timeline.threads.len();
-            let bytes_to_come = timeline.arena.byte_count() as f64 * (1.0 / monitor.fraction() - 1.0);
-            timeline.arena.prepare_for(bytes_to_come as usize);
             // A waiting reader gets the lock next, however soon the loader asks again.
             RecursiveRwLockWriteGuard::unlock_fair(timeline);
         }

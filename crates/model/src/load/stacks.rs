@@ -6,7 +6,7 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{ProblemKind, Span};
 use runlane_trace::format::reader::Opened;
 use runlane_trace::os::overflow;
-use runlane_trace::stacks::{Collector, Role, Stacks, UserChains};
+use runlane_trace::stacks::{Collector, StackRole, Stacks, UserChains};
 use runlane_trace::stored::stacks_codec::STACKS;
 use runlane_trace::stream::Trace;
 
@@ -52,7 +52,7 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
     if !samples.is_empty() {
         super::alignment::align(&mut samples, trace, monitor)?;
         for (tid, sample) in samples {
-            collector.stacks.add(Role::Stopped, tid, sample);
+            collector.stacks.add(StackRole::Stopped, tid, sample);
         }
     }
     overflow::check()?;

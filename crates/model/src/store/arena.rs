@@ -24,10 +24,6 @@ pub const PIECE_BYTES: usize = 256 << 10;
 /// How many regions move to a file when one is added while memory is short. It exceeds 1 so that memory use falls.
 const REGIONS_MOVED_AT_ONCE: usize = 2;
 
-/// The next region is prepared when this much of the last one is left. A load takes several times as long to fill that
-/// as the system takes to clear a region.
-const PREPARED_AHEAD_BYTES: usize = 4 << 20;
-
 /// A block and the bytes that follow it. The fixed size spares each read a bounds check.
 pub type BlockBytes = [u8; BLOCK_BYTES + 8];
 
@@ -41,8 +37,6 @@ pub struct Arena {
     regions: Vec<Region>,
     /// The bytes allocated in the last region.
     used: usize,
-    /// The slot into which another thread puts the next region. See [`Self::prepare_for`].
-    next_region: Option<Arc<Mutex<Option<MmapMut>>>>,
     /// Why a region could not be moved to a file. From then on all regions stay in memory, so the load should stop.
     pub failure: Option<io::Error>,
 }
@@ -72,33 +66,12 @@ impl Arena {
         (region * REGION_BYTES + offset, &mut bytes[offset..])
     }
 
-    /// If `expected_bytes` more will need a new region soon, has another thread make it and touch its pages. The loader
-    /// then does not wait for the system to clear them.
-    pub fn prepare_for(&mut self, expected_bytes: usize) {
-        let free_bytes = REGION_BYTES - self.used;
-        if self.next_region.is_some() || free_bytes > PREPARED_AHEAD_BYTES || expected_bytes <= free_bytes {
-            return;
-        }
-        let slot = Arc::clone(self.next_region.insert(Arc::default()));
-        workers::detach(move || {
-            if !memory::is_short() {
-                let mut slot = slot.lock();
-                let region = slot.insert(new_region());
-                for byte in region.iter_mut().take(expected_bytes - free_bytes).step_by(PAGE_BYTES) {
-                    *byte = 0;
-                }
-            }
-        });
-    }
-
     #[cold]
     fn add_region(&mut self) {
         if !self.regions.is_empty() && self.failure.is_none() && memory::is_short() {
             self.failure = self.move_oldest().err();
         }
-        let prepared = self.next_region.take().and_then(|slot| slot.lock().take());
-        let region = prepared.unwrap_or_else(new_region);
-        self.regions.push(Region::InMemory(region));
+        self.regions.push(Region::InMemory(new_region()));
         self.used = 0;
     }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::peaks::{IntervalKind, Peaks};
+use super::thread_row::{BlockIntervals, COLUMNS, OFF, READY, REASON, RowStage, ThreadRow};
 use super::totals::Totals;
-use super::turn::{BlockIntervals, COLUMNS, OFF, READY, REASON, RowStage, ThreadRow};
 use crate::store::arena::Arena;
 use crate::store::packed::MAX_SUMMARY_VALUES;
 use crate::store::rows::PackedRows;

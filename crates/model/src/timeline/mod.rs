@@ -7,7 +7,7 @@
 //! - `model`: the [`Timeline`], with its threads and processes. `tid_index` finds the thread that had a tid.
 //! - `builder`: turns events into lanes. `survey` first works out what the recording covers, and `census` counts
 //!   threads.
-//! - `lane_store`, `turn` and `peaks`: how a thread's lane is stored.
+//! - `lane_store`, `thread_row` and `peaks`: how a thread's lane is stored.
 //! - `thread_lane`, `shares` and `totals`: the queries on a thread's lane. `history` extends them past a cut's edges.
 //! - `cpu_lane`: how a CPU's lane is stored and queried.
 //! - `group_index` and `load_curve`: sums over many threads.
@@ -24,11 +24,10 @@ mod peaks;
 mod shares;
 mod survey;
 mod thread_lane;
+mod thread_row;
 mod tid_index;
 mod totals;
-mod turn;
 
-pub use crate::tracks;
 pub use builder::{Builder, Setup};
 pub use census::ThreadCensus;
 pub use cpu_lane::{CpuLane, CpuShares};

@@ -4,8 +4,8 @@
 
 use runlane_trace::base::parallel;
 use runlane_trace::event::{
-    Clock, Coverage, Mark, Occupant, OperatingSystem, Origin, Outsider, Pid, Problems, Span, Surroundings,
-    ThreadIndex, Tid, TidSwap, Time, Watch,
+    Clock, Coverage, Mark, Occupant, OperatingSystem, Origin, Outsider, Pid, Problems, RecordedSwitches,
+    Span, Surroundings, ThreadIndex, Tid, TidSwap, Time,
 };
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ pub struct Thread {
     pub started: Option<Time>,
     pub exited: Option<Time>,
     /// Which of the thread's switches were all recorded.
-    pub watch: Watch,
+    pub watch: RecordedSwitches,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -186,7 +186,9 @@ impl Timeline {
     /// Whether the recording follows a thread everywhere, so that a total of 0 means none and not merely none seen.
     pub fn follows(&self, thread: ThreadIndex) -> bool {
         let coverage = &self.coverage;
-        !coverage.lacks_switches && self.thread(thread).watch == Watch::Both && !coverage.omits_cpus()
+        !coverage.lacks_switches
+            && self.thread(thread).watch == RecordedSwitches::Both
+            && !coverage.omits_cpus()
     }
 
     pub fn process_of(&self, thread: ThreadIndex) -> Option<&Process> {

@@ -3,7 +3,7 @@
 
 use runlane_trace::event::Time;
 
-use super::turn::{OFF, READY, REASON, RUN, ThreadBlock};
+use super::thread_row::{OFF, READY, REASON, RUN, ThreadBlock};
 
 /// The nanoseconds that a thread spent in each state within a range, such as one column of the screen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use runlane_trace::event::{Interval, Span, State, Time};
 use super::lane_store::LaneStore;
 use super::peaks::IntervalKind;
 use super::shares::{Shares, SumWalk};
+use super::thread_row::{BlockIntervals, OFF, READY, RUN};
 use super::totals::Totals;
-use super::turn::{BlockIntervals, OFF, READY, RUN};
 use crate::store::arena::Arena;
 
 /// How many cache lines of a typical block hold the columns that totals need.

@@ -12,7 +12,7 @@ use std::path::Path;
 use perf_event::{Builder, SampleFlag};
 use runlane_trace::base::secrets::Text;
 use runlane_trace::format::perf::record;
-use runlane_trace::format::perf::write::{Surround, WrittenEvent, words};
+use runlane_trace::format::perf::write::{FileMetadata, WrittenEvent, words};
 use rustix::time::ClockId;
 use tempfile::NamedTempFile;
 
@@ -47,7 +47,7 @@ fn own_arguments() -> Vec<String> {
 }
 
 /// What the file has around its records: descriptions of the events, our own among them, and of the machine.
-pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> Surround {
+pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> FileMetadata {
     let mut written_events = Vec::new();
     for (index, event) in events.iter().enumerate() {
         let ids = opened.iter().filter(|copy| copy.event == index).map(|copy| copy.counter.id()).collect();
@@ -89,7 +89,7 @@ pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> S
         formats.entry(subsystem.to_owned()).or_default().push(format);
     }
     let system = rustix::system::uname();
-    Surround {
+    FileMetadata {
         events: written_events,
         formats,
         release: system.release().to_string_lossy().into_owned(),
@@ -120,7 +120,7 @@ pub struct UnnamedRecording(NamedTempFile);
 impl UnnamedRecording {
     /// Creates the file beside `path`. It will hold other processes' arguments and the kernel's addresses, so only its
     /// owner may read it. Under sudo, the owner is whoever ran sudo.
-    pub fn create(path: &Path, surround: &Surround) -> io::Result<UnnamedRecording> {
+    pub fn create(path: &Path, surround: &FileMetadata) -> io::Result<UnnamedRecording> {
         let folder = std::path::absolute(path)?.with_file_name("");
         let draft = tempfile::Builder::new().prefix(".runlane-").tempfile_in(folder)?;
         if rustix::process::geteuid().is_root() {
@@ -150,7 +150,7 @@ pub fn room_for_names(file: &File, reserve: Reserve) -> u64 {
 /// Appends records to a perf.data.
 pub struct RecordWriter<'a> {
     file: &'a File,
-    surround: &'a Surround,
+    surround: &'a FileMetadata,
     records_start: u64,
     /// The end of the records so far.
     end: u64,
@@ -160,7 +160,7 @@ pub struct RecordWriter<'a> {
 
 impl<'a> RecordWriter<'a> {
     /// A writer that starts past the room for the file's head. The final head is written by [`Self::finish`].
-    pub fn after_head(file: &'a File, surround: &'a Surround) -> RecordWriter<'a> {
+    pub fn after_head(file: &'a File, surround: &'a FileMetadata) -> RecordWriter<'a> {
         let records_start = surround.head(0).len() as u64;
         RecordWriter {
             file,

@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use runlane_symbols::Symbolizer;
 use runlane_trace::event::RECORDER_THREAD;
-use runlane_trace::format::perf::write::Surround;
+use runlane_trace::format::perf::write::FileMetadata;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, WaitId, WaitIdOptions};
 
@@ -38,7 +38,7 @@ pub struct Session {
     watcher: Watcher,
     keeper: Option<Keeper>,
     attached: Attached,
-    surround: Surround,
+    surround: FileMetadata,
     /// The limit on open descriptors, as it was before it was raised for our events.
     descriptor_limit: Rlimit,
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use runlane_trace::event::Span;
 use runlane_trace::format::perf::record;
-use runlane_trace::format::perf::write::Surround;
+use runlane_trace::format::perf::write::FileMetadata;
 use rustix::fs::MemfdFlags;
 
 use super::census::Census;
@@ -165,7 +165,11 @@ fn write(parts: Vec<Arc<[u8]>>, mut writer: RecordWriter) -> io::Result<()> {
 
 /// Runs the judge on a copy of the window. The window is locked only to note which slabs it has, so recording never
 /// waits for the judge.
-pub fn judge_once(window: &Mutex<FlightWindow>, surround: &Surround, judge: &mut Judge) -> io::Result<()> {
+pub fn judge_once(
+    window: &Mutex<FlightWindow>,
+    surround: &FileMetadata,
+    judge: &mut Judge,
+) -> io::Result<()> {
     let (parts, complete_until) = {
         let window = window.lock();
         (window.parts(false), window.complete_until)
@@ -184,7 +188,7 @@ pub fn judge_once(window: &Mutex<FlightWindow>, surround: &Surround, judge: &mut
 /// Runs the judge now and then, until it finds a stall or the recording ends.
 pub fn keep_judging(
     window: &Mutex<FlightWindow>,
-    surround: &Surround,
+    surround: &FileMetadata,
     judge: &mut Judge,
     shared: &SharedState,
 ) -> io::Result<()> {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use runlane_symbols::{Symbolizer, Unwinder};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::format::perf::record;
-use runlane_trace::format::perf::write::Surround;
+use runlane_trace::format::perf::write::FileMetadata;
 use rustc_hash::FxHashMap;
 
 use super::SharedState;
@@ -48,7 +48,7 @@ pub enum Destination {
 pub struct Work {
     pub path: PathBuf,
     pub may_replace: bool,
-    pub surround: Surround,
+    pub surround: FileMetadata,
     /// The records that hold for any part of the recording.
     pub lasting: Vec<u8>,
     /// The records of the processes that existed at the start.

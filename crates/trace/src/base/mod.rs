@@ -3,9 +3,8 @@
 //! - Failure: `error`, `limits` on input, `contained` panics, `capped` sums.
 //! - Threads: `workers`, `parallel` work, and the `monitor` of its progress.
 //! - Input: `bytes`, protobuf's `wire` format, and masking `secrets`.
-//! - Speed in hot loops: `batch`, `in_place`, `prefetch` and `tid_table`.
+//! - Speed in hot loops: `in_place`, `prefetch` and `tid_table`.
 
-pub(crate) mod batch;
 pub mod bytes;
 pub mod capped;
 pub mod contained;

@@ -9,7 +9,6 @@ use std::{iter, thread};
 
 use parking_lot::Mutex;
 
-use super::batch::{self, Droppable};
 use super::{in_place, workers};
 
 /// Cached, because `available_parallelism` reads several files on Linux, which is too slow for every drawn frame.
@@ -87,19 +86,16 @@ const BATCHES_AHEAD: usize = 32;
 /// The producer's end of [`pipe`].
 pub struct Pipe<Item> {
     batch: Vec<Item>,
-    /// Whether any item of `batch` may own heap memory, and so needs dropping.
-    may_own_memory: bool,
-    /// Carries each full batch, with its `may_own_memory`, to the consumer.
-    filled: SyncSender<(Vec<Item>, bool)>,
+    /// Carries each full batch to the consumer.
+    filled: SyncSender<Vec<Item>>,
     /// Brings emptied batches back for reuse.
     emptied: Receiver<Vec<Item>>,
 }
 
-impl<Item: Droppable> Pipe<Item> {
+impl<Item> Pipe<Item> {
     /// Adds an item. Returns `Break` once the consumer has stopped.
     #[inline(always)]
     pub fn push(&mut self, item: Item) -> ControlFlow<()> {
-        self.may_own_memory |= item.may_own_memory();
         in_place::push(&mut self.batch, item);
         if self.batch.len() < PIPE_BATCH { ControlFlow::Continue(()) } else { self.flush() }
     }
@@ -108,8 +104,8 @@ impl<Item: Droppable> Pipe<Item> {
     fn flush(&mut self) -> ControlFlow<()> {
         let empty = self.emptied.try_recv().unwrap_or_else(|_| Vec::with_capacity(self.batch.len()));
         let batch = std::mem::replace(&mut self.batch, empty);
-        let may_own_memory = std::mem::take(&mut self.may_own_memory);
-        match self.filled.send((batch, may_own_memory)) {
+
+        match self.filled.send(batch) {
             Ok(()) => ControlFlow::Continue(()),
             Err(_) => ControlFlow::Break(()),
         }
@@ -118,7 +114,7 @@ impl<Item: Droppable> Pipe<Item> {
 
 /// Runs `produce` on another thread, and gives its items to `consume` on this thread, in order and in batches.
 /// Returns what `produce` returns.
-pub fn pipe<Item: Droppable + Send, Answer: Send>(
+pub fn pipe<Item: Send, Answer: Send>(
     produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
     mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
 ) -> Answer {
@@ -126,16 +122,16 @@ pub fn pipe<Item: Droppable + Send, Answer: Send>(
     let (recycle, emptied) = mpsc::channel();
     let mut answer = None;
     let producer = || {
-        let mut pipe = Pipe { batch: Vec::new(), may_own_memory: false, filled, emptied };
+        let mut pipe = Pipe { batch: Vec::new(), filled, emptied };
         answer = Some(produce(&mut pipe));
         let _ = pipe.flush();
     };
     workers::beside(producer, || {
-        for (mut items, may_own_memory) in batches {
+        for mut items in batches {
             if consume(&items).is_break() {
                 break;
             }
-            batch::empty(&mut items, may_own_memory);
+            items.clear();
             let _ = recycle.send(items);
         }
     });

@@ -6,7 +6,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Kinds, Pid, Span, Tid, Time};
-use crate::base::batch::Droppable;
 
 /// A named piece of a program's or the kernel's work. The stream delivers it when it ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +85,7 @@ impl SliceKind {
 
     /// Whether a program chose the slice's name. The kernel's slices use one name for all sorts of work.
     #[doc(hidden)]
-    pub fn is_the_programs(self) -> bool {
+    pub fn is_named_by_program(self) -> bool {
         matches!(self, SliceKind::Marker | SliceKind::TrackEvent | SliceKind::Provider)
     }
 
@@ -359,5 +358,3 @@ impl ActivityEvent {
         }
     }
 }
-
-impl Droppable for ActivityEvent {}

@@ -56,13 +56,13 @@ pub enum GapCause {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadFilter {
     /// What was recorded of each of `tids`. Any other thread is seen only where it switches with one of them.
-    pub watch: Watch,
+    pub watch: RecordedSwitches,
     pub tids: BTreeSet<Tid>,
 }
 
 /// Which of a thread's switches were recorded without exception: those that leave a CPU, those that enter one, or both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Watch {
+pub enum RecordedSwitches {
     #[default]
     Both,
     Leaving,
@@ -70,13 +70,13 @@ pub enum Watch {
     Neither,
 }
 
-impl Watch {
+impl RecordedSwitches {
     pub fn sees_leaving(self) -> bool {
-        matches!(self, Watch::Both | Watch::Leaving)
+        matches!(self, RecordedSwitches::Both | RecordedSwitches::Leaving)
     }
 
     pub fn sees_entering(self) -> bool {
-        matches!(self, Watch::Both | Watch::Entering)
+        matches!(self, RecordedSwitches::Both | RecordedSwitches::Entering)
     }
 }
 
@@ -108,22 +108,22 @@ impl Gap {
 
 impl Coverage {
     /// Which switches of this thread were recorded.
-    pub fn watch(&self, tid: Tid) -> Watch {
+    pub fn watch(&self, tid: Tid) -> RecordedSwitches {
         match &self.filter {
-            None => Watch::Both,
+            None => RecordedSwitches::Both,
             Some(filter) if filter.tids.contains(&tid) => filter.watch,
-            Some(_) => Watch::Neither,
+            Some(_) => RecordedSwitches::Neither,
         }
     }
 
     /// Which switches of the idle task were recorded.
-    pub fn idle_watch(&self) -> Watch {
-        if self.idle_is_ambiguous { Watch::Neither } else { self.watch(Tid::IDLE) }
+    pub fn idle_watch(&self) -> RecordedSwitches {
+        if self.idle_is_ambiguous { RecordedSwitches::Neither } else { self.watch(Tid::IDLE) }
     }
 
     /// Whether the trace can show that a CPU was idle.
     pub fn shows_idle(&self) -> bool {
-        !self.lacks_switches && self.idle_watch() != Watch::Neither
+        !self.lacks_switches && self.idle_watch() != RecordedSwitches::Neither
     }
 
     /// The CPUs that were left out of the recording, in order.
@@ -156,7 +156,7 @@ impl Coverage {
 
 /// Hints that a file gives about its coverage. Only its events can turn them into a [`Coverage`].
 #[derive(Clone, Debug, Default)]
-pub struct Clues {
+pub struct CoverageHints {
     /// Set if the file suggests that only some threads were recorded.
     pub filter: Option<FilterClue>,
     /// Whether old events were overwritten, so that a CPU may have been busy before its first recorded event.

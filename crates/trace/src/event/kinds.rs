@@ -30,7 +30,7 @@ impl Kinds {
     pub const INTERRUPTS: Kinds = Kinds(1 << 14);
     pub const DISK: Kinds = Kinds(1 << 15);
     /// Thread exits alone, without what the scheduler's other events add to them. An exit ends a thread's open slices.
-    pub const BARE_EXITS: Kinds = Kinds(1 << 16);
+    pub const EXITS_ONLY: Kinds = Kinds(1 << 16);
 
     pub const ACTIVITY: Kinds = Kinds::SLICES.and(Kinds::COUNTERS).and(Kinds::INTERRUPTS).and(Kinds::DISK);
 
@@ -73,7 +73,7 @@ impl Kinds {
     }
 
     /// Whether the two sets share a kind.
-    pub fn any_of(self, others: Kinds) -> bool {
+    pub fn intersects(self, others: Kinds) -> bool {
         self.0 & others.0 != 0
     }
 }

@@ -31,18 +31,18 @@ pub use activity::{
     Slice, SliceKind,
 };
 pub use contention::{Contention, Migration, Rival};
-pub use coverage::{Clues, Coverage, FilterClue, Gap, GapCause, Sleep, ThreadFilter, Watch};
+pub use coverage::{
+    Coverage, CoverageHints, FilterClue, Gap, GapCause, RecordedSwitches, Sleep, ThreadFilter,
+};
 pub use interval::{Cause, CpuSlice, Interval, Occupant, State, ThreadIndex, Wake, Waker};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use operating_system::OperatingSystem;
-pub use plan::{CpuEnds, CutPlan, Ends, Origin, PlannedProcess, PlannedThread, Sections};
+pub use plan::{CpuEnds, CutPlan, LaneEnds, Origin, PlanSections, PlannedProcess, PlannedThread};
 pub use problem::{Problem, ProblemKind, Problems};
 pub use state::{ThreadState, WaitReason};
-pub use surroundings::{Beyond, Outsider, Surroundings};
+pub use surroundings::{OutsideIntervals, Outsider, Surroundings};
 pub use time::{Clock, Span, Time};
-
-use crate::base::batch::Droppable;
 
 /// A thread id, as the operating system gave it. Ids are reused, and 0 is each CPU's idle task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -324,13 +324,6 @@ pub trait Emit {
     }
 }
 
-impl Droppable for Event {
-    #[inline(always)]
-    fn may_own_memory(&self) -> bool {
-        !matches!(self, Event::Switch(_) | Event::WakeUp(_))
-    }
-}
-
 impl Event {
     /// Whether the event's time can stand in for the recording's start or end, in a trace with no scheduler events.
     #[inline]
@@ -338,7 +331,7 @@ impl Event {
         if let Event::Mark(mark) = self {
             return mark.id.is_none();
         }
-        self.kind().any_of(Kinds::THREAD_INFO | Kinds::PROCESSES) && self.time() > Time::MIN
+        self.kind().intersects(Kinds::THREAD_INFO | Kinds::PROCESSES) && self.time() > Time::MIN
     }
 
     /// Whether the event shows that `thread` exists. Never true for the idle task.

@@ -33,12 +33,12 @@ pub struct CutPlan {
     pub threads: Vec<PlannedThread>,
     /// Indexed by CPU.
     pub cpus: Vec<CpuEnds>,
-    pub sections: Sections,
+    pub sections: PlanSections,
 }
 
 /// The parts that later releases have added to the plan. Each is `None` in a cut that does not store it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sections {
+pub struct PlanSections {
     /// The source's coverage within the span, apart from its losses.
     pub coverage: Option<Coverage>,
     /// The range that was asked for. It can reach beyond the scheduler's events, to marks and other events.
@@ -86,14 +86,14 @@ pub struct PlannedThread {
     pub unwatched: bool,
     /// The part of the thread's life that lies within the span.
     pub life: Span,
-    pub ends: Ends<State>,
+    pub ends: LaneEnds<State>,
 }
 
-pub type CpuEnds = Ends<Occupant>;
+pub type CpuEnds = LaneEnds<Occupant>;
 
 /// The intervals at either end of a lane, whose states depend on events outside the cut.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ends<S> {
+pub struct LaneEnds<S> {
     pub head: Vec<Interval<S>>,
     /// Empty if `head` is the whole lane.
     pub tail: Vec<Interval<S>>,

@@ -11,7 +11,7 @@ pub struct Surroundings {
     /// The threads that are referred to here but do not live in the range. Their indices start at [`Outsider::FIRST`].
     pub outsiders: Vec<Outsider>,
     /// Each thread's intervals beyond the edges of the range.
-    pub lanes: BTreeMap<ThreadIndex, Beyond>,
+    pub lanes: BTreeMap<ThreadIndex, OutsideIntervals>,
     /// The contention in each delay that crosses an edge of the range, by the delay's thread and start.
     pub contentions: BTreeMap<(ThreadIndex, Time), Contention>,
     /// Whether some of the surroundings were left out, to keep the cut small.
@@ -39,7 +39,7 @@ impl Outsider {
 
 /// One thread's intervals beyond the edges of a cut, unclipped and in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Beyond {
+pub struct OutsideIntervals {
     /// Intervals that start before the range. Those that no chain of wake-ups passes through have an unknown state.
     pub before: Vec<Interval>,
     /// The intervals from the one at the end of the range to the thread's next run.

@@ -48,7 +48,7 @@ impl Shown {
             Kinds::COUNTERS => Shown::Counters,
             Kinds::INTERRUPTS => Shown::Interrupts,
             Kinds::DISK => Shown::Disk,
-            _ if kinds.any_of(Kinds::MARKS | Kinds::SLICES) => Shown::Markers,
+            _ if kinds.intersects(Kinds::MARKS | Kinds::SLICES) => Shown::Markers,
             _ => Shown::Lanes,
         }
     }

@@ -10,7 +10,6 @@ use std::ops::ControlFlow;
 
 use parking_lot::Mutex;
 
-use crate::base::batch::{self, Droppable};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel, prefetch};
@@ -37,7 +36,7 @@ fn heap_key(time: Time, chunk_number: u32, slot: u32) -> HeapKey {
 }
 
 /// A record that can be merged by its time.
-pub trait Timed: Droppable + Send {
+pub trait Timed: Send {
     fn time(&self) -> Time;
 }
 
@@ -48,30 +47,17 @@ impl Timed for Record {
     }
 }
 
-impl Droppable for Record {
-    #[inline]
-    fn may_own_memory(&self) -> bool {
-        const { assert!(!std::mem::needs_drop::<LinuxRecord>()) };
-        match &self.body {
-            Body::Linux(_) => false,
-            Body::Event(event) | Body::Planned(event) => event.may_own_memory(),
-        }
-    }
-}
-
 /// A decoded chunk in the merge, and how far the merge has got through it.
 struct ChunkCursor<Item> {
     records: Vec<Item>,
     payloads: Payloads,
     /// The index of the first record that has not been visited.
     next: usize,
-    /// Whether any visited record may own heap memory, and so must really be dropped.
-    owns_memory: bool,
 }
 
 impl<Item> ChunkCursor<Item> {
     fn new(records: Vec<Item>, payloads: Payloads) -> Self {
-        ChunkCursor { records, payloads, next: 0, owns_memory: false }
+        ChunkCursor { records, payloads, next: 0 }
     }
 }
 
@@ -131,7 +117,6 @@ impl<Item: Timed> Merge<'_, Item> {
             let record = &cursor.records[cursor.next];
             // Another core decoded the records, so they are not in this core's cache.
             prefetch::after(record, size_of::<Item>());
-            cursor.owns_memory |= record.may_own_memory();
             cursor.next += 1;
             let following = cursor.records.get(cursor.next);
             visit(Visited { record, payloads: &cursor.payloads, following })?;
@@ -141,7 +126,7 @@ impl<Item: Timed> Merge<'_, Item> {
                 PeekMut::pop(top);
                 self.held_records -= cursor.next;
                 self.free_slots.push(slot);
-                batch::empty(&mut cursor.records, cursor.owns_memory);
+                cursor.records.clear();
                 let emptied = std::mem::take(&mut cursor.records);
                 if emptied.capacity() <= MAX_SPARE_RECORDS {
                     self.spare_vectors.lock().push(emptied);
@@ -158,7 +143,7 @@ type NumberedChunk<'a> = (&'a Chunk, u32);
 /// The chunks that hold any of the `wanted` kinds, sorted by start time.
 pub fn in_start_order(chunks: &[Chunk], wanted: Kinds) -> Vec<NumberedChunk<'_>> {
     let mut ordered: Vec<NumberedChunk> =
-        chunks.iter().zip(1..).filter(|(chunk, _)| chunk.kinds.any_of(wanted)).collect();
+        chunks.iter().zip(1..).filter(|(chunk, _)| chunk.kinds.intersects(wanted)).collect();
     ordered.sort_by_key(|(chunk, _)| chunk.start);
     ordered
 }

@@ -49,7 +49,7 @@ pub fn by_id(id: &str) -> Option<&'static Format> {
 }
 
 /// An opened trace, and the wrappings that it came in.
-pub struct Unwrapped {
+pub struct OpenedTrace {
     pub format: &'static Format,
     /// The trace's own bytes, with every wrapping removed.
     pub source: Source,
@@ -106,7 +106,7 @@ pub fn open(
     path: Option<&Path>,
     saved: &mut SavedIndex,
     monitor: &Monitor,
-) -> Fallible<Unwrapped> {
+) -> Fallible<OpenedTrace> {
     let part_paths = path.map(folder::parts_beside).unwrap_or_default();
     let parts = part_paths.iter().map(|path| Source::new(File::open(path)?)).collect::<io::Result<_>>()?;
     let accept = |head: &[u8]| recognise(head).map(drop);
@@ -121,12 +121,12 @@ fn open_within(
     depth: usize,
     saved: &mut SavedIndex,
     unpacker: &Unpacker,
-) -> Fallible<Unwrapped> {
+) -> Fallible<OpenedTrace> {
     let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
         FileKind::Trace(format) => {
             unpacker.monitor.begin("indexing", source.len());
             let opened = (format.open)(source, &parts, saved, unpacker.monitor)?;
-            return Ok(Unwrapped { format, source: source.clone(), parts, layers: Vec::new(), opened });
+            return Ok(OpenedTrace { format, source: source.clone(), parts, layers: Vec::new(), opened });
         }
         FileKind::Container(_) if depth == limits::ARCHIVE_DEPTH => {
             return Err(ErrorKind::Limit(format!("it nests more than {depth} archives")));
@@ -148,7 +148,7 @@ fn open_wrapped(
     archive_entries: &[ArchiveEntry],
     depth: usize,
     unpacker: &Unpacker,
-) -> Fallible<Unwrapped> {
+) -> Fallible<OpenedTrace> {
     let mut problems = Problems::default();
     let (mut layer, inner) = unpacker.unpack(source, wrapping, &mut problems)?;
     let mut parts = Vec::new();
@@ -178,9 +178,9 @@ fn open_best_entry(
     archive: Archive,
     depth: usize,
     unpacker: &Unpacker,
-) -> Fallible<Unwrapped> {
+) -> Fallible<OpenedTrace> {
     let entries = archive.entries(source)?;
-    let mut best: Option<(Unwrapped, &ArchiveEntry)> = None;
+    let mut best: Option<(OpenedTrace, &ArchiveEntry)> = None;
     let mut trace_count = 0;
     let mut refusal = "it has no files".to_owned();
     for entry in &entries {

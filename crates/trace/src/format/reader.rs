@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::linux::{KernelEvent, Legend, LinuxRecord, Task};
+use super::linux::{KernelEvent, KernelNames, LinuxRecord, Task};
 use super::listing::Visit;
 use super::payloads::Payloads;
 use super::saved_index::SavedIndex;
@@ -20,7 +20,7 @@ use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
 use crate::event::{
-    Clues, Coverage, CutPlan, Event, Kinds, Mark, OperatingSystem, Pid, Problems, Span, Time,
+    Coverage, CoverageHints, CutPlan, Event, Kinds, Mark, OperatingSystem, Pid, Problems, Span, Time,
 };
 use crate::os::source::Source;
 use crate::stacks::{Collector, UserChains};
@@ -70,7 +70,7 @@ pub struct Index {
     /// What the file states about which events it covers. Losses come separately, among the notices or the records.
     pub coverage: Coverage,
     /// Hints about coverage, which are weighed together with what the events show.
-    pub clues: Clues,
+    pub clues: CoverageHints,
     pub problems: Problems,
     /// What the user should know, though nothing is wrong with the file.
     pub notes: Vec<String>,
@@ -79,7 +79,7 @@ pub struct Index {
     /// runlane's own marks and blocks in the file.
     pub stored: Stored,
     /// Whether the trace is an HTML page, such as systrace writes.
-    pub is_page: bool,
+    pub is_html: bool,
 }
 
 impl Index {
@@ -143,8 +143,8 @@ impl Record {
     #[inline]
     pub fn is_momentary(&self) -> bool {
         match &self.body {
-            Body::Event(event) => !event.kind().any_of(Kinds::LASTING),
-            Body::Linux(record) => !record.event.kind().any_of(Kinds::LASTING),
+            Body::Event(event) => !event.kind().intersects(Kinds::LASTING),
+            Body::Linux(record) => !record.event.kind().intersects(Kinds::LASTING),
             Body::Planned(_) => false,
         }
     }
@@ -262,18 +262,18 @@ impl Piece {
 
 /// Where runlane's own records, which hold the marks, lie in a file that is a plain sequence of records.
 #[derive(Default)]
-pub struct OwnRecords {
+pub struct MarkRecords {
     /// The byte ranges of runlane's records, in file order.
     pub ranges: Vec<Range<u64>>,
     /// The offset at which the file's last complete record ends.
     pub records_end: u64,
 }
 
-impl OwnRecords {
+impl MarkRecords {
     /// The file with runlane's records removed and `records` added. These go before a truncated last record, which
     /// would otherwise swallow them.
     pub fn replaced_by(&self, records: Vec<u8>, source: &Source) -> Vec<Piece> {
-        let mut pieces: Vec<Piece> = self.other_ranges().map(Piece::Keep).collect();
+        let mut pieces: Vec<Piece> = self.other_ranges().into_iter().map(Piece::Keep).collect();
         pieces.push(Piece::New(records));
         pieces.push(Piece::Keep(self.records_end..source.len()));
         pieces
@@ -281,17 +281,28 @@ impl OwnRecords {
 
     /// A fingerprint of the file without runlane's records, which stays the same when marks change.
     pub fn identity(&self, source: &Source) -> io::Result<u64> {
-        let mut ranges: Vec<Range<u64>> = self.other_ranges().collect();
+        let mut ranges = self.other_ranges();
         ranges.push(self.records_end..source.len());
         source.fingerprint_of(&ranges)
     }
 
     /// The byte ranges before `records_end` that are not runlane's.
-    fn other_ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        let starts = [0].into_iter().chain(self.ranges.iter().map(|range| range.end));
-        let ends = self.ranges.iter().map(|range| range.start).chain([self.records_end]);
-        starts.zip(ends).map(|(start, end)| start..end).filter(|range| !range.is_empty())
+    fn other_ranges(&self) -> Vec<Range<u64>> {
+        gaps_between(self.ranges.iter().cloned(), 0..self.records_end)
     }
+}
+
+/// The non-empty parts of `whole` that `ranges` leave uncovered. `ranges` must be sorted, and must not overlap.
+pub fn gaps_between(ranges: impl Iterator<Item = Range<u64>>, whole: Range<u64>) -> Vec<Range<u64>> {
+    let mut gaps = Vec::new();
+    let mut start = whole.start;
+    for range in ranges {
+        gaps.push(start..range.start);
+        start = range.end;
+    }
+    gaps.push(start..whole.end);
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }
 
 /// The operations on an indexed trace, which each format implements.
@@ -300,7 +311,7 @@ pub trait Reader: Send + Sync {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()>;
 
     /// Whether [`Self::decode`] can yield [`Body::Linux`] records.
-    fn may_be_of_linux(&self) -> bool {
+    fn may_yield_linux_records(&self) -> bool {
         true
     }
 
@@ -327,19 +338,19 @@ pub trait Reader: Send + Sync {
 
     /// Whether the trace has activity (slices, counters, interrupts or disk requests) that the index's chunks
     /// do not yield.
-    fn has_unseen_activity(&self) -> bool {
+    fn has_unindexed_activity(&self) -> bool {
         false
     }
 
-    /// The chunks that yield the activity of [`Self::has_unseen_activity`]. Finding them may take a walk through the
+    /// The chunks that yield the activity of [`Self::has_unindexed_activity`]. Finding them may take a walk through the
     /// file, which is why they are not in the index.
     fn activity_chunks(&self, _: &Index, _: &Monitor) -> Fallible<Vec<Chunk>> {
         Ok(Vec::new())
     }
 
     /// What the addresses and numbers in a Linux trace's events stand for, such as kernel symbols.
-    fn legend(&self) -> &Legend {
-        static NONE: LazyLock<Legend> = LazyLock::new(Legend::default);
+    fn legend(&self) -> &KernelNames {
+        static NONE: LazyLock<KernelNames> = LazyLock::new(KernelNames::default);
         &NONE
     }
 
@@ -365,7 +376,7 @@ pub trait Reader: Send + Sync {
 
     /// Whether reading a cut that has a switch gives the same events as reading that range of this trace. False if the
     /// reader takes thread ids or other decisions from the whole file.
-    fn is_read_alike_in_a_cut(&self) -> bool {
+    fn cut_reads_the_same(&self) -> bool {
         true
     }
 

@@ -16,7 +16,7 @@ use crate::event::Mark;
 use crate::format::container::Layer;
 use crate::format::reader::{Output, Piece};
 use crate::format::saved_index::SavedIndex;
-use crate::format::{self, Unwrapped};
+use crate::format::{self, OpenedTrace};
 use crate::os::access::{self, NamedFile};
 use crate::os::cache::{Entry, Stamp};
 use crate::os::overwrite;
@@ -195,7 +195,7 @@ fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<Piece> {
 /// Writes the trace with `marks` to `out`, packed in `layers` of compression or archives. The result is read back and
 /// checked, because in a damaged file new records can be taken for part of a broken record.
 fn write_marked(
-    trace: &Unwrapped,
+    trace: &OpenedTrace,
     stored: &Stored,
     layers: &[Layer],
     marks: &[Mark],

@@ -36,7 +36,7 @@ pub fn root_of(pid: u32) -> PathBuf {
 
 /// Paths at which the file that the process has mapped as `path` may be opened, even if the process is in a container
 /// or the file was deleted. Each path may lead to a different file, so the caller must check.
-pub fn places_of_mapped(pid: u32, path: &str) -> Vec<PathBuf> {
+pub fn paths_of_mapped_file(pid: u32, path: &str) -> Vec<PathBuf> {
     let Ok(maps) = fs::read(format!("/proc/{pid}/maps")) else { return Vec::new() };
     let maps = String::from_utf8_lossy(&maps);
     let line = maps.lines().find(|line| line.trim_end_matches(" (deleted)").ends_with(path));

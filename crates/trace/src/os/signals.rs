@@ -26,7 +26,7 @@ pub fn on_termination(_notify: impl Fn() + Send + 'static) -> io::Result<()> {
 
 /// Makes termination signals end the program at once again, whatever handlers we have installed. For work that is safe
 /// to kill at any moment.
-pub fn end_at_once_again() -> io::Result<()> {
+pub fn restore_default_termination() -> io::Result<()> {
     let always = Arc::new(AtomicBool::new(true));
     for &signal in signal_hook::consts::TERM_SIGNALS {
         signal_hook::flag::register_conditional_default(signal, always.clone())?;

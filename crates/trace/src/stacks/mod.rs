@@ -22,6 +22,6 @@ pub(crate) use event_name::EventName;
 pub use module::{Anchor, Module, ModuleKind, PdbId, PeStamp, VDSO, base_name};
 pub use series::{Occurrence, Series};
 pub use spaces::{Mapping, Space};
-pub use store::{Role, Sampling, Stacks, Unit};
+pub use store::{Sampling, StackRole, Stacks, Unit};
 pub use symbol_list::{Kallsyms, SymbolList};
 pub use table::{Frame, FrameId, ModuleId, StackId, StackTable, Symbol, Symbols};

@@ -10,7 +10,7 @@ use crate::event::{Problems, Tid};
 
 /// What an occurrence says about its thread. Cuts store these numbers, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum StackRole {
     /// The thread was running in this stack.
     Sample = 0,
     /// The thread is about to leave its CPU in this stack.
@@ -24,8 +24,9 @@ pub enum Role {
     Waited = 4,
 }
 
-impl Role {
-    pub const ALL: [Role; 5] = [Role::Sample, Role::Stop, Role::Stopped, Role::Wake, Role::Waited];
+impl StackRole {
+    pub const ALL: [StackRole; 5] =
+        [StackRole::Sample, StackRole::Stop, StackRole::Stopped, StackRole::Wake, StackRole::Waited];
 }
 
 /// The unit of samples' weights. Cuts store these numbers, so they never change.
@@ -71,13 +72,13 @@ pub struct Stacks {
     /// What the user should know before trusting the stacks.
     pub notes: Vec<String>,
     pub problems: Problems,
-    /// Each thread's occurrences, indexed by [`Role`].
-    by_tid: [FxHashMap<Tid, Series>; Role::ALL.len()],
+    /// Each thread's occurrences, indexed by [`StackRole`].
+    by_tid: [FxHashMap<Tid, Series>; StackRole::ALL.len()],
 }
 
 impl Stacks {
     #[inline]
-    pub fn add(&mut self, role: Role, tid: Tid, occurrence: Occurrence) {
+    pub fn add(&mut self, role: StackRole, tid: Tid, occurrence: Occurrence) {
         self.by_tid[role as usize].entry(tid).or_default().push(occurrence);
     }
 
@@ -89,25 +90,25 @@ impl Stacks {
         }
     }
 
-    pub fn series(&self, role: Role, tid: Tid) -> Option<&Series> {
+    pub fn series(&self, role: StackRole, tid: Tid) -> Option<&Series> {
         self.by_tid[role as usize].get(&tid)
     }
 
     /// Each thread's series of this role, in no particular order.
-    pub fn all(&self, role: Role) -> impl Iterator<Item = (Tid, &Series)> {
+    pub fn all(&self, role: StackRole) -> impl Iterator<Item = (Tid, &Series)> {
         self.by_tid[role as usize].iter().map(|(&tid, series)| (tid, series))
     }
 
-    pub fn count(&self, role: Role) -> usize {
+    pub fn count(&self, role: StackRole) -> usize {
         self.all(role).map(|(_, series)| series.len()).sum()
     }
 
-    pub fn has(&self, role: Role) -> bool {
+    pub fn has(&self, role: StackRole) -> bool {
         !self.by_tid[role as usize].is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
-        !Role::ALL.into_iter().any(|role| self.has(role))
+        !StackRole::ALL.into_iter().any(|role| self.has(role))
     }
 
     /// Turns the weights of sealed samples, which are proportional to time, into nanoseconds.
@@ -122,7 +123,7 @@ impl Stacks {
         /// Just under 19 Hz, the lowest rate that profilers commonly use.
         const MAX_NANOS_PER_SAMPLE: f64 = 55e6;
         let mut rates: Vec<f64> = Vec::new();
-        for (_, series) in self.all(Role::Sample).filter(|&(tid, _)| tid != Tid::IDLE) {
+        for (_, series) in self.all(StackRole::Sample).filter(|&(tid, _)| tid != Tid::IDLE) {
             let steps =
                 series.iter().zip(series.iter().skip(1)).step_by(series.len().div_ceil(MAX_STEPS_PER_THREAD));
             // A recorder that aims for a frequency starts with tiny periods, in which its own work dominates.
@@ -136,13 +137,13 @@ impl Stacks {
         rates.sort_by(f64::total_cmp);
         // Without periods each sample weighs 1, and the rate is the time between samples.
         let has_periods =
-            self.all(Role::Sample).any(|(_, series)| series.iter().any(|sample| sample.weight > 1));
+            self.all(StackRole::Sample).any(|(_, series)| series.iter().any(|sample| sample.weight > 1));
         let max_rate = if has_periods { MAX_NANOS_PER_CYCLE } else { MAX_NANOS_PER_SAMPLE };
         let Some(rate) = rates.get(rates.len() / 4).filter(|&&rate| rate <= max_rate) else {
             self.sampling.unit = Unit::Events;
             return;
         };
-        for series in self.by_tid[Role::Sample as usize].values_mut() {
+        for series in self.by_tid[StackRole::Sample as usize].values_mut() {
             let in_nanos = |sample: Occurrence| Occurrence {
                 weight: (sample.weight as f64 * rate).round() as u64,
                 ..sample

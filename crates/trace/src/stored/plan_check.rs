@@ -3,8 +3,8 @@
 
 use crate::base::limits;
 use crate::event::{
-    Beyond, Contention, Coverage, CpuSlice, CutPlan, Interval, Occupant, Outsider, PlannedThread, State,
-    Surroundings, ThreadIndex,
+    Contention, Coverage, CpuSlice, CutPlan, Interval, Occupant, OutsideIntervals, Outsider, PlannedThread,
+    State, Surroundings, ThreadIndex,
 };
 
 pub fn is_consistent(plan: &CutPlan) -> bool {
@@ -62,7 +62,7 @@ fn coverage_is_sound(coverage: &Coverage) -> bool {
 }
 
 fn surroundings_are_sound(plan: &CutPlan, surroundings: &Surroundings) -> bool {
-    let lane_is_sound = |(&thread, Beyond { before, after }): (&ThreadIndex, &Beyond)| {
+    let lane_is_sound = |(&thread, OutsideIntervals { before, after }): (&ThreadIndex, &OutsideIntervals)| {
         let intervals = || before.iter().chain(after);
         is_known_thread(plan, thread)
             && intervals().all(|interval| has_valid_indices(plan, interval))

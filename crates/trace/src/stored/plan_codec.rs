@@ -9,10 +9,10 @@ use super::plan_check;
 use crate::base::bytes::{put_varint, take_varint, text};
 use crate::base::limits;
 use crate::event::{
-    Beyond, Cause, Clock, Contention, Coverage, CutPlan, Ends, Gap, GapCause, Interval, Loss, Mark,
-    Migration, Occupant, OperatingSystem, Origin, Outsider, Pid, PlannedProcess, PlannedThread, Rival,
-    Sections, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap, Time, WaitReason, Wake,
-    Waker, Watch,
+    Cause, Clock, Contention, Coverage, CutPlan, Gap, GapCause, Interval, LaneEnds, Loss, Mark, Migration,
+    Occupant, OperatingSystem, Origin, OutsideIntervals, Outsider, Pid, PlanSections, PlannedProcess,
+    PlannedThread, RecordedSwitches, Rival, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid,
+    TidSwap, Time, WaitReason, Wake, Waker,
 };
 
 /// A value that can be appended to the stored bytes, and taken off their front again.
@@ -213,14 +213,14 @@ stored_fields!(Loss: span, cpu, count);
 stored_fields!(TidSwap: time, leader, caller);
 stored_fields!(Mark: time, id, end, text, thread);
 stored_fields!(Interval<S>: span, state);
-stored_fields!(Ends<S>: head, tail);
+stored_fields!(LaneEnds<S>: head, tail);
 stored_fields!(PlannedProcess: pid, name);
 stored_fields!(PlannedThread: tid, first_tid, name, process, started, exited, unwatched, life, ends);
 stored_fields!(CutPlan: span, clock, switches, has_wake_ups, is_filtered, has_waking, unplaced_loss, losses, swaps, recorded_marks, processes, threads, cpus, sections);
 stored_as!(ThreadIndex, u32, |thread| thread.0, |value| Some(ThreadIndex(value)));
 stored_fields!(Surroundings: outsiders, lanes, contentions, is_partial);
 stored_fields!(Outsider: tid, name, pid, process_name);
-stored_fields!(Beyond: before, after);
+stored_fields!(OutsideIntervals: before, after);
 stored_fields!(Contention: cpu, nanos, busy, idle, ran_instead, idle_cpus, migration);
 stored_fields!(Rival: thread, nanos, priority);
 stored_fields!(Migration: from_cpu, by);
@@ -232,7 +232,15 @@ stored_as_index_in!(
 stored_fields!(Gap: span, cpu, cause);
 stored_fields!(ThreadFilter: watch, tids);
 stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
-stored_as_index_in!(Watch, [Watch::Both, Watch::Leaving, Watch::Entering, Watch::Neither]);
+stored_as_index_in!(
+    RecordedSwitches,
+    [
+        RecordedSwitches::Both,
+        RecordedSwitches::Leaving,
+        RecordedSwitches::Entering,
+        RecordedSwitches::Neither
+    ]
+);
 stored_as_index_in!(
     GapCause,
     [
@@ -259,7 +267,7 @@ const TOP_FREQUENCY: u64 = 8;
 const UNREAD_EVENTS: u64 = 9;
 
 /// Each section has a kind and a length, and sections run to the end of the plan. A plan of version 1 may have none.
-impl Codec for Sections {
+impl Codec for PlanSections {
     fn put(&self, out: &mut Vec<u8>) {
         put_section(out, COVERAGE, &self.coverage);
         put_section(out, REACH, &self.reach);
@@ -275,8 +283,8 @@ impl Codec for Sections {
         }
     }
 
-    fn take(input: &mut &[u8]) -> Option<Sections> {
-        let mut sections = Sections::default();
+    fn take(input: &mut &[u8]) -> Option<PlanSections> {
+        let mut sections = PlanSections::default();
         while !input.is_empty() {
             let kind = u64::take(input)?;
             let length = u64::take(input)?;

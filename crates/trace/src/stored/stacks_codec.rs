@@ -6,8 +6,8 @@ use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{Tid, Time};
 use crate::stacks::{
-    Anchor, Frame, FrameId, Module, ModuleId, ModuleKind, Occurrence, PdbId, PeStamp, Role, Series, StackId,
-    StackTable, Stacks, Symbol, Symbols, Unit,
+    Anchor, Frame, FrameId, Module, ModuleId, ModuleKind, Occurrence, PdbId, PeStamp, Series, StackId,
+    StackRole, StackTable, Stacks, Symbol, Symbols, Unit,
 };
 
 // The field numbers of the outermost message.
@@ -89,7 +89,7 @@ fn encode(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
     let calls = (1..table.stack_count() as u32)
         .filter_map(|id| table.split(StackId(id)).map(|(frame, caller)| [frame.0, id - caller.0]));
     out.push(CALLS, &varints(calls.flatten().map(u64::from)));
-    for role in Role::ALL {
+    for role in StackRole::ALL {
         let mut by_tid: Vec<_> = stacks.all(role).collect();
         by_tid.sort_by_key(|&(tid, _)| tid);
         for (tid, series) in by_tid {
@@ -106,7 +106,7 @@ fn encode(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
     attachment::compress(&out.0)
 }
 
-fn encode_series(role: Role, tid: Tid, series: &Series) -> Message {
+fn encode_series(role: StackRole, tid: Tid, series: &Series) -> Message {
     let mut previous = Time::MIN;
     let time_deltas = series.iter().map(|occurrence| {
         let delta = occurrence.time - previous;
@@ -231,7 +231,7 @@ fn decode_series(bytes: &[u8], calls: &[DecodedStack], stacks: &mut Stacks) -> O
     // The fields are in the order of `series_field`.
     let [_, role, tid, time_deltas, stack_ids, weights] = wire::small(bytes)?;
     // A role that a later release added is skipped.
-    let Some(&role) = Role::ALL.get(role?.value as usize) else { return Some(()) };
+    let Some(&role) = StackRole::ALL.get(role?.value as usize) else { return Some(()) };
     let time_deltas = wire::packed(time_deltas?.bytes);
     let stack_ids = wire::packed(stack_ids?.bytes);
     let weights = wire::packed(weights?.bytes);

@@ -27,7 +27,7 @@ impl<'a> ActivitySource<'a> {
         wanted: Kinds,
         problems: &mut Problems,
     ) -> (Option<ActivitySource<'a>>, Kinds) {
-        if !wanted.any_of(Kinds::ACTIVITY) {
+        if !wanted.intersects(Kinds::ACTIVITY) {
             return (None, wanted);
         }
         match TRACKS.read(trace.stored()) {
@@ -40,7 +40,7 @@ impl<'a> ActivitySource<'a> {
         }
         let source = ActivitySource::Recorded(Box::new(Pairer::new(reader)));
         // Losses and thread exits end open slices.
-        (Some(source), wanted | Kinds::NOTICES | Kinds::BARE_EXITS)
+        (Some(source), wanted | Kinds::NOTICES | Kinds::EXITS_ONLY)
     }
 
     /// Emits the items that have ended by the time of `record`. The pass calls this first for each record.
@@ -73,7 +73,7 @@ impl Trace {
     #[doc(hidden)]
     pub fn has_activity(&self) -> bool {
         TRACKS.is_in(self.stored())
-            || self.metadata().has_unseen_activity
-            || self.seen.lock().any_of(Kinds::ACTIVITY)
+            || self.metadata().has_unindexed_activity
+            || self.seen.lock().intersects(Kinds::ACTIVITY)
     }
 }

@@ -16,7 +16,7 @@ use crate::base::monitor::Monitor;
 use crate::event::Kinds;
 use crate::format::reader::{Format, Reader};
 use crate::format::saved_index::{SavedIndex, SavedScans};
-use crate::format::{self, Unwrapped};
+use crate::format::{self, OpenedTrace};
 use crate::os::cache::{Entry, Stamp};
 use crate::os::source::Source;
 use crate::stored::block::Stored;
@@ -33,7 +33,7 @@ pub struct Metadata {
     /// Whether the trace is compressed or in an archive.
     pub is_wrapped: bool,
     /// Whether the trace is a web page, such as systrace writes.
-    pub is_page: bool,
+    pub is_html: bool,
     pub stored: Stored,
     /// What the user should know, though nothing is wrong with the file.
     pub notes: Vec<String>,
@@ -45,27 +45,27 @@ pub struct Metadata {
     pub unplaced_loss: u64,
     pub has_modules: bool,
     /// Whether the trace has activity that decoding the index's chunks does not come across.
-    pub has_unseen_activity: bool,
+    pub has_unindexed_activity: bool,
     has_stacks: bool,
     has_switch_stacks: bool,
 }
 
 impl Metadata {
     /// Collects the metadata of an indexed file, moving `stored` out of its index.
-    fn of(unwrapped: &mut Unwrapped) -> Metadata {
+    fn of(unwrapped: &mut OpenedTrace) -> Metadata {
         let index = &mut unwrapped.opened.index;
         let reader = &unwrapped.opened.reader;
         Metadata {
             format_id: unwrapped.format.id.to_owned(),
             is_wrapped: !unwrapped.layers.is_empty(),
             stored: std::mem::take(&mut index.stored),
-            is_page: index.is_page,
+            is_html: index.is_html,
             notes: index.notes.clone(),
             advice: index.advice.clone(),
             wall_offset: index.wall_offset,
             unplaced_loss: index.unplaced_loss,
-            has_modules: index.chunks.iter().any(|chunk| chunk.kinds.any_of(Kinds::MODULES)),
-            has_unseen_activity: reader.has_unseen_activity(),
+            has_modules: index.chunks.iter().any(|chunk| chunk.kinds.intersects(Kinds::MODULES)),
+            has_unindexed_activity: reader.has_unindexed_activity(),
             has_stacks: reader.has_stacks(),
             has_switch_stacks: reader.has_switch_stacks(),
         }
@@ -106,7 +106,7 @@ enum MetadataOrigin {
 }
 
 struct Indexed {
-    unwrapped: Unwrapped,
+    unwrapped: OpenedTrace,
     /// A hash of bytes that saving marks never changes, to notice that the file was overwritten.
     fingerprint: u64,
 }
@@ -124,7 +124,7 @@ pub struct TraceContent {
 }
 
 /// A fingerprint of the bytes that a save in place does not change.
-fn lasting_fingerprint(unwrapped: &Unwrapped, stored: &Stored) -> io::Result<u64> {
+fn lasting_fingerprint(unwrapped: &OpenedTrace, stored: &Stored) -> io::Result<u64> {
     match stored.trailer {
         Some(trailer) => trailer.fingerprint(&unwrapped.source, trailer.content_end),
         None => unwrapped.source.fingerprint(),
@@ -137,7 +137,7 @@ fn overwritten() -> io::Error {
 
 impl TraceContent {
     /// The content of a file that has just been indexed.
-    pub fn indexed(file: &Source, mut unwrapped: Unwrapped, saved: SavedIndex) -> io::Result<TraceContent> {
+    pub fn indexed(file: &Source, mut unwrapped: OpenedTrace, saved: SavedIndex) -> io::Result<TraceContent> {
         let metadata = Metadata::of(&mut unwrapped);
         let fingerprint = lasting_fingerprint(&unwrapped, &metadata.stored)?;
         Ok(TraceContent {
@@ -168,7 +168,7 @@ impl TraceContent {
     }
 
     /// The unpacked and indexed trace. If the metadata came from the cache, the first call does that work.
-    pub fn unwrapped(&self, monitor: &Monitor) -> Fallible<&Unwrapped> {
+    pub fn unwrapped(&self, monitor: &Monitor) -> Fallible<&OpenedTrace> {
         loop {
             if let Some(unwrapped) = self.already_unwrapped() {
                 return Ok(unwrapped);
@@ -183,7 +183,7 @@ impl TraceContent {
         }
     }
 
-    pub fn already_unwrapped(&self) -> Option<&Unwrapped> {
+    pub fn already_unwrapped(&self) -> Option<&OpenedTrace> {
         self.indexed.get().map(|indexed| &indexed.unwrapped)
     }
 

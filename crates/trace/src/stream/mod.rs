@@ -22,4 +22,4 @@ pub use pass::run_pass;
 pub use raw_events::{EventQuery, RawEvent, Toward};
 pub use stream_event::StreamEvent;
 pub use trace::Trace;
-pub use trace::{CacheUse, Learned, Recording};
+pub use trace::{CacheUse, PassFacts, Recording};

@@ -30,11 +30,11 @@ pub fn run_pass(
     mut after_chunk: impl FnMut(),
 ) -> Fallible<Problems> {
     let Opened { index, reader } = trace.opened(monitor)?;
-    let has_waking = wanted.any_of(Kinds::WAKE_UPS) && trace.has_waking(monitor)?;
+    let has_waking = wanted.intersects(Kinds::WAKE_UPS) && trace.has_waking(monitor)?;
     let mut problems = known_problems(trace, index);
     let (activity, decoded_kinds) = ActivitySource::new(trace, &**reader, wanted, &mut problems);
     let mut chunks = Cow::Borrowed(&index.chunks[..]);
-    if decoded_kinds.any_of(Kinds::ACTIVITY) {
+    if decoded_kinds.intersects(Kinds::ACTIVITY) {
         chunks.to_mut().extend(reader.activity_chunks(index, monitor)?);
     }
     let mut pass = Pass {
@@ -240,7 +240,7 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
     /// Always inlined, so that where the kind of event is known, the event is built straight into the sink's buffer.
     #[inline(always)]
     fn emit(&mut self, event: Event) {
-        if event.kind().any_of(Kinds::SCHEDULER) {
+        if event.kind().intersects(Kinds::SCHEDULER) {
             Span::extend(&mut self.scheduler_span, event.time());
         } else {
             self.note(&event);
@@ -288,7 +288,7 @@ fn is_replaced_by_plan(body: &Body) -> bool {
     match body {
         Body::Event(Event::Mark(mark)) => mark.id.is_none(),
         Body::Event(event) => event.kind() == Kinds::NOTICES,
-        Body::Linux(record) => record.event.kind().any_of(Kinds::MARKS | Kinds::NOTICES),
+        Body::Linux(record) => record.event.kind().intersects(Kinds::MARKS | Kinds::NOTICES),
         Body::Planned(_) => false,
     }
 }
@@ -301,7 +301,7 @@ impl Trace {
             return Ok(known);
         }
         let Opened { index, reader } = self.opened(monitor)?;
-        if !reader.may_be_of_linux() {
+        if !reader.may_yield_linux_records() {
             return Ok(false);
         }
         let is_waking = |record: &Record| {

@@ -9,7 +9,6 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::{EventKind, Trace};
-use crate::base::batch::Droppable;
 use crate::base::bytes::text_up_to;
 use crate::base::error::{Error, Fallible};
 use crate::base::monitor::Monitor;
@@ -60,8 +59,6 @@ impl RawEvent {
         }
     }
 }
-
-impl Droppable for RawEvent {}
 
 impl Timed for RawEvent {
     fn time(&self) -> Time {

@@ -81,7 +81,7 @@ pub struct SkippableChunk {
 
 /// The facts about a trace that only a whole pass finds. The cache keeps them, to spare that pass.
 #[derive(Serialize, Deserialize)]
-pub struct Learned {
+pub struct PassFacts {
     recording: Recording,
     seen: Kinds,
     has_stacks: bool,
@@ -237,8 +237,8 @@ impl Trace {
 
     /// What a whole pass has found, or `None` before there has been one.
     #[doc(hidden)]
-    pub fn learned(&self) -> Option<Learned> {
-        Some(Learned {
+    pub fn learned(&self) -> Option<PassFacts> {
+        Some(PassFacts {
             recording: *self.recording.get()?,
             seen: *self.seen.lock(),
             has_stacks: self.content.has_stacks(),
@@ -248,7 +248,7 @@ impl Trace {
 
     /// Takes over what an earlier run's pass found, in place of making that pass.
     #[doc(hidden)]
-    pub fn learn(&self, learned: Learned) {
+    pub fn learn(&self, learned: PassFacts) {
         self.recording.get_or_init(|| learned.recording);
         *self.seen.lock() |= learned.seen;
         self.skippable_chunks.get_or_init(|| learned.skippable_chunks);

@@ -88,7 +88,7 @@ fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &CellInpu
 /// Marks the cells in which interrupts took much of the thread's time.
 fn mark_stolen(thread: ThreadIndex, lane: &mut LaneCells, edges: &[Time], inputs: &CellInputs) {
     let Some(activity) = inputs.document.activity() else { return };
-    if !activity.interrupts.has_struck(thread) {
+    if !activity.interrupts.stole_from(thread) {
         return;
     }
     // An index into `edges`, and the time that was stolen before that edge.

@@ -107,7 +107,7 @@ pub fn about_chosen(profile: &Profile, flame: &Flame, graph: &FlameView) -> Line
     let mut figures = format!("  {} ({})", scale.amount(node.weight.total), scale.share(node.weight.total));
     figures += &format!(
         " · self {} · count {}",
-        scale.amount(flame.own_weight(graph.chosen)),
+        scale.amount(flame.self_weight(graph.chosen)),
         units::count(node.weight.count)
     );
     if node.weight.off_cpu > 0 {

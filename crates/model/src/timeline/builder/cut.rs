@@ -5,8 +5,8 @@
 
 use runlane_trace::base::secrets::Text;
 use runlane_trace::event::{
-    ContextSwitch, Coverage, CutPlan, Interval, Occupant, Outsider, Sides, Span, State, ThreadFilter,
-    ThreadIndex, ThreadState, Time, Watch,
+    ContextSwitch, Coverage, CutPlan, Interval, Occupant, Outsider, RecordedSwitches, Sides, Span, State,
+    ThreadFilter, ThreadIndex, ThreadState, Time,
 };
 
 use super::writing::append;
@@ -24,7 +24,7 @@ impl<'a> Setup<'a> {
             Coverage {
                 filter: plan
                     .is_filtered
-                    .then(|| ThreadFilter { watch: Watch::Both, tids: watched.collect() }),
+                    .then(|| ThreadFilter { watch: RecordedSwitches::Both, tids: watched.collect() }),
                 lacks_wait_reasons: stated.lacks_wait_reasons,
                 has_missing_switches: true,
                 ..Coverage::default()
@@ -87,7 +87,7 @@ impl Builder<'_> {
     }
 
     fn add_planned_threads(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
-        let watch = self.setup.coverage.filter.as_ref().map_or(Watch::Both, |filter| filter.watch);
+        let watch = self.setup.coverage.filter.as_ref().map_or(RecordedSwitches::Both, |filter| filter.watch);
         for planned in &plan.threads {
             let details = Thread {
                 tid: planned.tid,
@@ -97,7 +97,7 @@ impl Builder<'_> {
                 process: planned.process,
                 started: planned.started,
                 exited: planned.exited,
-                watch: if planned.unwatched { Watch::Neither } else { watch },
+                watch: if planned.unwatched { RecordedSwitches::Neither } else { watch },
             };
             let thread = self.add_thread(timeline, details, planned.life.from);
             self.live[thread.at()].tid = planned.first_tid;
@@ -152,7 +152,7 @@ fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Op
         process: None,
         started: None,
         exited: None,
-        watch: Watch::Both,
+        watch: RecordedSwitches::Both,
     };
     (thread, pid.map(|pid| Process::new(pid, process_name.clone())))
 }

@@ -21,8 +21,8 @@ use std::collections::VecDeque;
 use runlane_trace::base::prefetch;
 use runlane_trace::base::tid_table::TidTable;
 use runlane_trace::event::{
-    ContextSwitch, Coverage, CutPlan, Event, Gap, Kinds, Occupant, Pid, Span, ThreadIndex, Tid, Time,
-    WaitReason, Wake, Watch,
+    ContextSwitch, Coverage, CutPlan, Event, Gap, Kinds, Occupant, Pid, RecordedSwitches, Span, ThreadIndex,
+    Tid, Time, WaitReason, Wake,
 };
 use rustc_hash::FxHashMap;
 
@@ -86,7 +86,7 @@ struct LiveThread {
     last_cpu: Option<u32>,
     has_switched: bool,
     /// Which of the thread's switches were all recorded.
-    watch: Watch,
+    watch: RecordedSwitches,
     /// A gap overlapped the thread's last run, and may hide a wake-up that came during it.
     may_have_hidden_wake: bool,
 }
@@ -132,7 +132,7 @@ pub struct Builder<'a> {
     /// cut.
     fast_path_from: Time,
     /// Which of the idle thread's switches were all recorded.
-    idle_watch: Watch,
+    idle_watch: RecordedSwitches,
     /// The start of the cut, or `Time::MAX` if the trace is no cut.
     cut_start: Time,
     /// A CPU's recording began late, though the coverage has no gap for that.
@@ -188,8 +188,6 @@ impl<'a> Builder<'a> {
     pub fn apply(&mut self, timeline: &mut Timeline, events: &[Event]) {
         let should_prefetch = self.live.len() > prefetch::THREADS_IN_CACHE;
         for (index, event) in events.iter().enumerate() {
-            // Another core wrote the events, so they are not in this core's cache.
-            prefetch::after(event, size_of::<Event>());
             if should_prefetch {
                 self.prefetch_for(timeline, &events[index..]);
             }
@@ -228,7 +226,7 @@ impl<'a> Builder<'a> {
     #[inline(never)]
     #[deny(clippy::wildcard_enum_match_arm)]
     fn apply_rare(&mut self, timeline: &mut Timeline, event: &Event) {
-        if event.kind().any_of(Kinds::SCHEDULER) {
+        if event.kind().intersects(Kinds::SCHEDULER) {
             self.advance(timeline, event.time());
         } else if event.time() > self.now {
             self.apply_deferred(timeline);

@@ -5,8 +5,8 @@
 //! hide, is written as unknown.
 
 use runlane_trace::event::{
-    Cause, ContextSwitch, Occupant, Sides, Span, State, ThreadIndex, ThreadState, Tid, Wake, WakeContext,
-    WakeUp, Waker, Watch,
+    Cause, ContextSwitch, Occupant, RecordedSwitches, Sides, Span, State, ThreadIndex, ThreadState, Tid,
+    Wake, WakeContext, WakeUp, Waker,
 };
 
 use super::{Builder, LiveCpu, PendingWake, ThreadPhase};
@@ -317,7 +317,9 @@ impl Builder<'_> {
             live.wake.is_some() && self.setup.has_waking && self.now - ready_from >= DISTINCT_WAKINGS_NANOS;
         let is_hidden = self.gaps.hides(ready_from);
         // If only the thread's switches out are recorded, this is an early wake-up during its next run.
-        if live.phase == ThreadPhase::Dead || live.watch == Watch::Leaving || !is_hidden && !is_second_waking
+        if live.phase == ThreadPhase::Dead
+            || live.watch == RecordedSwitches::Leaving
+            || !is_hidden && !is_second_waking
         {
             return false;
         }

@@ -1,7 +1,7 @@
 //! Appends confirmed intervals to lanes. On the way, the intervals of threads that were not recorded become unknown,
 //! suspensions are taken out, and what a cut's plan already gives is dropped.
 
-use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time, Watch};
+use runlane_trace::event::{Occupant, RecordedSwitches, Span, State, ThreadIndex, Time};
 
 use super::{Builder, cut};
 use crate::timeline::model::Timeline;
@@ -10,7 +10,7 @@ impl Builder<'_> {
     /// Extends a thread's lane with the interval that follows it.
     #[inline(always)]
     pub(super) fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
-        if self.live[thread.at()].watch == Watch::Neither {
+        if self.live[thread.at()].watch == RecordedSwitches::Neither {
             self.push_unknown(timeline, thread, span);
         } else if span.from < self.fast_path_from {
             self.push_around_suspensions(timeline, thread, state, span);
@@ -61,7 +61,7 @@ impl Builder<'_> {
 
     /// Which of an occupant's switches were all recorded.
     #[inline]
-    pub(super) fn watch_of(&self, occupant: Occupant) -> Watch {
+    pub(super) fn watch_of(&self, occupant: Occupant) -> RecordedSwitches {
         match occupant {
             Occupant::Thread(thread) => self.live[thread.at()].watch,
             Occupant::Idle | Occupant::Unnamed | Occupant::Unknown => self.idle_watch,
@@ -78,7 +78,8 @@ impl Builder<'_> {
         until: Time,
         is_switch: bool,
     ) {
-        let occupant = if self.watch_of(occupant) == Watch::Neither { Occupant::Unknown } else { occupant };
+        let occupant =
+            if self.watch_of(occupant) == RecordedSwitches::Neither { Occupant::Unknown } else { occupant };
         if timeline.cpus[cpu].end < self.fast_path_from {
             self.push_cpu_slice_in_parts(timeline, cpu, occupant, until, is_switch);
         } else {

@@ -3,7 +3,7 @@
 //! Each kind of filter predicts something that scattered losses do not, and is accepted only if that holds. A *hole* is
 //! a pair of switches on one CPU that do not follow from each other.
 
-use runlane_trace::event::{FilterClue, ThreadFilter, Tid, Watch};
+use runlane_trace::event::{FilterClue, RecordedSwitches, ThreadFilter, Tid};
 
 use super::{Survey, ThreadSightings};
 
@@ -116,14 +116,14 @@ impl Survey<'_> {
     }
 
     fn all_that_leave(&self) -> ThreadFilter {
-        self.filter_of(Watch::Leaving, |thread| thread.leaves > 0)
+        self.filter_of(RecordedSwitches::Leaving, |thread| thread.leaves > 0)
     }
 
     fn all_that_enter(&self) -> ThreadFilter {
-        self.filter_of(Watch::Entering, |thread| thread.enters > 0)
+        self.filter_of(RecordedSwitches::Entering, |thread| thread.enters > 0)
     }
 
-    fn filter_of(&self, watch: Watch, is_watched: fn(&ThreadSightings) -> bool) -> ThreadFilter {
+    fn filter_of(&self, watch: RecordedSwitches, is_watched: fn(&ThreadSightings) -> bool) -> ThreadFilter {
         let watched = self.threads.iter().filter(|(_, thread)| is_watched(thread));
         ThreadFilter { watch, tids: watched.map(|(&tid, _)| tid).collect() }
     }

@@ -12,7 +12,8 @@ mod resumes;
 
 pub use conclude::InferredCoverage;
 use runlane_trace::event::{
-    Clues, ContextSwitch, Coverage, Event, Gap, GapCause, Kinds, Loss, Span, ThreadState, Tid, Time, WakeUp,
+    ContextSwitch, Coverage, CoverageHints, Event, Gap, GapCause, Kinds, Loss, Span, ThreadState, Tid, Time,
+    WakeUp,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -119,7 +120,7 @@ struct CpuSightings {
 pub struct Survey<'a> {
     /// The coverage that the file itself states.
     stated: &'a Coverage,
-    clues: &'a Clues,
+    clues: &'a CoverageHints,
     has_waking: bool,
     threads: FxHashMap<Tid, ThreadSightings>,
     cpus: Vec<CpuSightings>,
@@ -144,7 +145,7 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     /// `has_waking` says that the trace's wake-ups are `sched_waking` events.
-    pub fn new(stated: &'a Coverage, clues: &'a Clues, cpus: u32, has_waking: bool) -> Survey<'a> {
+    pub fn new(stated: &'a Coverage, clues: &'a CoverageHints, cpus: u32, has_waking: bool) -> Survey<'a> {
         Survey {
             stated,
             clues,
@@ -170,7 +171,7 @@ impl<'a> Survey<'a> {
 
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn observe(&mut self, event: &Event) {
-        if event.kind().any_of(Kinds::SCHEDULER) {
+        if event.kind().intersects(Kinds::SCHEDULER) {
             self.place_sleeps(event.time());
             Span::extend(&mut self.span, event.time());
         }

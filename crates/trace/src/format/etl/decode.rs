@@ -51,7 +51,7 @@ pub fn decode(
         #[inline(always)]
         |event| {
             let (Class::Kernel(hook), Some(ticks)) = (event.class, event.ticks()) else { return };
-            if wanted.any_of(kinds_of(hook))
+            if wanted.intersects(kinds_of(hook))
                 && decoder.event(&{ event }, hook, etl.header.clock.time(ticks)).is_none()
             {
                 decoder.out.problems.damaged("an event in the buffer", buffer.bytes.start);
@@ -171,7 +171,7 @@ impl RunDecoder<'_> {
         for entry in &entries {
             let time = self.etl.header.clock.time(entry.ticks);
             let outgoing_state = self.outgoing_state(entry);
-            if self.wanted.any_of(Kinds::COMPACT_SWITCHES) {
+            if self.wanted.intersects(Kinds::COMPACT_SWITCHES) {
                 self.push(Event::CompactSwitch(CompactContextSwitch {
                     time,
                     cpu: self.cpu,
@@ -181,7 +181,7 @@ impl RunDecoder<'_> {
                     incoming_wait_ticks: entry.incoming_wait,
                 }));
             }
-            if self.wanted.any_of(Kinds::SWITCHES) {
+            if self.wanted.intersects(Kinds::SWITCHES) {
                 self.set_incoming(Some(entry.tid));
                 self.unpaired_switch = Some(self.out.records.len());
                 self.push(Event::Switch(ContextSwitch {
@@ -245,7 +245,10 @@ impl RunDecoder<'_> {
             _ => {}
         }
         self.push(Event::ThreadInfo(ThreadInfo { time, tid, pid, name }));
-        if self.wanted.any_of(Kinds::START_ADDRESSES) && hook != hook::THREAD_SET_NAME && event.version >= 2 {
+        if self.wanted.intersects(Kinds::START_ADDRESSES)
+            && hook != hook::THREAD_SET_NAME
+            && event.version >= 2
+        {
             // The pid, the tid, the bounds of the thread's two stacks and its affinity come before the start address.
             let address = event.pointer_at(8 + 5 * event.pointer_size)?;
             self.push(Event::StartAddress(StartAddress { time, tid, pid: pid?, address }));

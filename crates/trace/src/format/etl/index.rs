@@ -66,7 +66,7 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
 
     add_runs(&mut etl, scans, &mut index);
     let has_kernel_threads =
-        index.chunks.iter().any(|chunk| chunk.kinds.any_of(Kinds::SCHEDULER | Kinds::THREAD_INFO));
+        index.chunks.iter().any(|chunk| chunk.kinds.intersects(Kinds::SCHEDULER | Kinds::THREAD_INFO));
     if !has_kernel_threads && index.stored.cut.is_none() {
         index.notices.extend(writers.sightings(&etl.header.clock));
     }

@@ -17,7 +17,7 @@ pub struct KernelObject {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LifeStage {
     Begins,
-    Ends,
+    LaneEnds,
     /// The event only shows that the object exists, as a rundown or a thread's new name does.
     Exists,
 }
@@ -43,7 +43,7 @@ pub fn life_event(event: &EtlEvent) -> Option<(KernelObject, LifeStage)> {
         hook::PROCESS_START | hook::THREAD_START | hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD => {
             LifeStage::Begins
         }
-        hook::PROCESS_END | hook::THREAD_END | hook::IMAGE_UNLOAD => LifeStage::Ends,
+        hook::PROCESS_END | hook::THREAD_END | hook::IMAGE_UNLOAD => LifeStage::LaneEnds,
         _ => LifeStage::Exists,
     };
     Some((object, stage))

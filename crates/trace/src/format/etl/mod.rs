@@ -76,12 +76,12 @@ impl Reader for Etl {
         Ok(())
     }
 
-    fn has_unseen_activity(&self) -> bool {
+    fn has_unindexed_activity(&self) -> bool {
         self.buffers.iter().any(|buffer| buffer.contents.has_activity)
     }
 
     fn activity_chunks(&self, _: &Index, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
-        if !self.has_unseen_activity() {
+        if !self.has_unindexed_activity() {
             return Ok(Vec::new());
         }
         // Read the descriptions here, where there is a monitor, and not in the first worker that needs them.
@@ -102,7 +102,7 @@ impl Reader for Etl {
         Ok(())
     }
 
-    fn may_be_of_linux(&self) -> bool {
+    fn may_yield_linux_records(&self) -> bool {
         false
     }
 

@@ -125,8 +125,6 @@ pub const UNDO_BLOCK: Guid = *b"runlaneA\x80undo-v1";
 
 /// The size of an `EVENT_TRACE_HEADER`, the "full" header.
 pub const FULL_HEADER_BYTES: usize = 48;
-/// How much to prefetch for each event. Most kernel events are no longer than this.
-const TYPICAL_EVENT_BYTES: usize = 128;
 
 /// What identifies an event's type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -307,7 +305,6 @@ impl<'a> EventIter<'a> {
     pub fn visit_all(&mut self, mut visit: impl FnMut(EtlEvent<'a>)) {
         loop {
             while let Some(event) = EtlEvent::parse_kernel(self.data, self.offset) {
-                prefetch::after(event.bytes, TYPICAL_EVENT_BYTES);
                 self.offset = event.end();
                 visit(event);
             }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::Legend;
+use super::KernelNames;
 use super::field_layout::FieldLayout;
 use crate::base::bytes::{Endian, until_nul};
 use crate::base::limits;
@@ -45,7 +45,7 @@ impl TracepointFormat {
     }
 
     /// Decodes a payload. Fields that lie beyond its end are left out.
-    pub fn fields(&self, payload: &[u8], endian: Endian, legend: &Legend) -> Fields {
+    pub fn fields(&self, payload: &[u8], endian: Endian, legend: &KernelNames) -> Fields {
         let layout = self.layout.get_or_init(|| {
             self.text.lines().filter_map(DeclaredField::parse).take(limits::FIELDS).collect()
         });
@@ -93,7 +93,7 @@ impl DeclaredField {
         })
     }
 
-    fn value(&self, payload: &[u8], endian: Endian, legend: &Legend) -> Option<Value> {
+    fn value(&self, payload: &[u8], endian: Endian, legend: &KernelNames) -> Option<Value> {
         let FieldLayout { offset, size, .. } = self.field;
         let bytes = || self.field.bytes_in(payload, endian);
         Some(match self.form {

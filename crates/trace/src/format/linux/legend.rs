@@ -6,7 +6,7 @@ use super::state::parse_number;
 use crate::stacks::Kallsyms;
 
 #[derive(Default)]
-pub struct Legend {
+pub struct KernelNames {
     pub kallsyms: Kallsyms,
     /// The kernel's constant strings by address, for events that hold only a pointer to one.
     pub strings: FxHashMap<u64, String>,
@@ -14,7 +14,7 @@ pub struct Legend {
     pub machine: String,
 }
 
-impl Legend {
+impl KernelNames {
     /// Adds the strings in `printk_formats`, whose lines look like `0xffffffff82a1 : "text"`.
     pub fn learn_strings(&mut self, text: &str) {
         let entry = |line: &str| {

@@ -8,7 +8,8 @@ use crate::event::Kinds;
 /// `text` says which rules to apply, and `kinds` are the tracepoint's.
 pub fn mask_payload(text: Text, kinds: Kinds, payload: &mut [u8]) {
     // Scheduler and interrupt events are most of a trace, and hold no text but names, so they are not searched.
-    let has_only_names = kinds.any_of(Kinds::SCHEDULER | Kinds::INTERRUPTS) && !kinds.any_of(Kinds::MARKS);
+    let has_only_names =
+        kinds.intersects(Kinds::SCHEDULER | Kinds::INTERRUPTS) && !kinds.intersects(Kinds::MARKS);
     if has_only_names && text == Text::Message {
         return;
     }

@@ -28,7 +28,7 @@ pub mod tracepoint;
 pub mod tracing_data;
 mod translate;
 
-pub use legend::Legend;
+pub use legend::KernelNames;
 pub use masking::mask_payload;
 pub use namespace::Namespace;
 pub use open_slices::OpenSlices;

@@ -18,7 +18,7 @@ pub struct Namespace {
 impl Namespace {
     /// Whether a sample's stamped tid and its payload's tid show that there is a namespace. A dying task is stamped
     /// -1, which shows nothing.
-    pub fn is_sign_of_one(stamped: i32, host: i32) -> bool {
+    pub fn ids_show_namespace(stamped: i32, host: i32) -> bool {
         stamped >= 0 && host >= 0 && stamped != host
     }
 

@@ -15,7 +15,7 @@ const VENDOR_NAME_LIMIT: usize = 64;
 /// It takes the longest name of up to [`LONGEST_NAME`] bytes after which `fields` succeeds, or else the shortest
 /// longer one.
 #[inline]
-pub fn name_then<'a, T>(
+pub fn parse_name_then<'a, T>(
     text: &mut Scanner<'a>,
     separator: u8,
     fields: impl Fn(&mut Scanner<'a>) -> Option<T>,
@@ -34,7 +34,7 @@ pub fn name_then<'a, T>(
 
 /// Parses `tid [prio]`, which follows a task's name in the output of libtraceevent's plugin.
 #[inline(always)]
-pub fn plugin_task(text: &mut Scanner) -> Option<(i32, i16)> {
+pub fn parse_tid_and_priority(text: &mut Scanner) -> Option<(i32, i16)> {
     let tid = text.signed()?;
     let priority = text.literal(b" [")?.signed()?;
     text.literal(b"]")?;
@@ -56,18 +56,20 @@ pub fn subject(body: &mut Scanner) -> Option<(Comm, i32)> {
         Some(tid)
     };
     let mut keyed = *body;
-    if let Some(found) = keyed.literal(b"comm=").and_then(|text| name_then(text, b' ', tid_before_priority)) {
+    if let Some(found) =
+        keyed.literal(b"comm=").and_then(|text| parse_name_then(text, b' ', tid_before_priority))
+    {
         *body = keyed;
         return Some(found);
     }
-    name_then(body, b':', |text| Some(plugin_task(text)?.0)).or_else(|| sparse_subject(body))
+    parse_name_then(body, b':', |text| Some(parse_tid_and_priority(text)?.0)).or_else(|| sparse_subject(body))
 }
 
 /// Parses the rare forms that have no priority: `comm=NAME pid=7`, or just `pid=7`.
 #[cold]
 fn sparse_subject(body: &mut Scanner) -> Option<(Comm, i32)> {
     match body.literal(b"comm=") {
-        Some(name) => name_then(name, b' ', |text| number_field(text, b"pid=")),
+        Some(name) => parse_name_then(name, b' ', |text| number_field(text, b"pid=")),
         None => Some((Comm::default(), number_field(body, b"pid=")?)),
     }
 }

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::event::{Tid, Time, WakeContext};
-use crate::stacks::{Collector, FrameId, Occurrence, Role};
+use crate::stacks::{Collector, FrameId, Occurrence, StackRole};
 
 /// The most frames of a user stack that ftrace keeps.
 pub const FTRACE_USER_FRAMES: usize = 8;
@@ -15,7 +15,7 @@ pub const PERF_CHAIN_FRAMES: usize = 127;
 
 /// An event whose stack is wanted, and the frames that have arrived for it so far.
 struct StackOwner {
-    role: Role,
+    role: StackRole,
     tid: Tid,
     time: Time,
     frames: Vec<FrameId>,
@@ -34,7 +34,7 @@ impl StackOwners {
         cpu: u32,
         context: WakeContext,
         time: Time,
-        role: Option<(Role, Tid)>,
+        role: Option<(StackRole, Tid)>,
         out: &mut Collector,
     ) {
         let key = (cpu, context as u8);

@@ -190,7 +190,7 @@ impl Tracepoints {
 
     /// Whether the tracepoint carries `trace_marker` lines.
     pub fn is_marker(&self, id: u64) -> bool {
-        self.get(id).is_some_and(|tracepoint| tracepoint.kinds.any_of(Kinds::MARKS))
+        self.get(id).is_some_and(|tracepoint| tracepoint.kinds.intersects(Kinds::MARKS))
     }
 
     /// The tid of the task that wrote an event. `None` if the event is not in the table, or is too short.
@@ -213,7 +213,7 @@ impl Tracepoints {
         let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0)?.into()) else {
             return Some(Kinds::NONE);
         };
-        if !wanted.any_of(tracepoint.kinds) {
+        if !wanted.intersects(tracepoint.kinds) {
             return Some(tracepoint.kinds);
         }
         let payload = PayloadReader { bytes: payload, endian: self.endian };

@@ -7,7 +7,7 @@ use crate::base::bytes::{Cursor, Endian};
 pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
 /// The system of ftrace's own events, whose descriptions come first and have no system name in front.
-pub const OWN_SYSTEM: &[u8] = b"ftrace";
+pub const FTRACE_SYSTEM: &[u8] = b"ftrace";
 
 /// The fields that follow the magic bytes.
 pub struct Preamble<'a> {
@@ -57,7 +57,7 @@ pub fn parse(bytes: &[u8]) -> Option<Tracepoints> {
     preamble(&mut cursor)?;
     headers(&mut cursor)?;
     let mut tracepoints = Tracepoints::new(cursor.endian);
-    formats(&mut cursor, OWN_SYSTEM, &mut tracepoints)?;
+    formats(&mut cursor, FTRACE_SYSTEM, &mut tracepoints)?;
     let is_whole = systems(&mut cursor, &mut tracepoints).is_some();
     (is_whole || tracepoints.has_switch()).then_some(tracepoints)
 }

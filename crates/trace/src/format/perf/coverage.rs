@@ -9,7 +9,7 @@ use super::scan::{EventScope, RecordScan};
 use crate::base::bytes::{Cursor, Endian, text, u32_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::limits;
-use crate::event::{FilterClue, Gap, ThreadFilter, Tid, Watch};
+use crate::event::{FilterClue, Gap, RecordedSwitches, ThreadFilter, Tid};
 use crate::format::linux::Namespace;
 use crate::format::reader::Index;
 use crate::os::source::Source;
@@ -103,7 +103,7 @@ impl RecordingSetup<'_> {
             None => self.scan.followed_tids.iter().copied().collect(),
         };
         ThreadFilter {
-            watch: Watch::Both,
+            watch: RecordedSwitches::Both,
             tids: tids.into_iter().filter(|&tid| tid > 0).map(|tid| Tid(tid as u32)).collect(),
         }
     }

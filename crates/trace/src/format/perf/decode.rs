@@ -31,7 +31,6 @@ pub fn profiler_ticks(perf: &PerfFile, bytes: &[u8], out: &mut Decoded) {
 pub fn decode(perf: &PerfFile, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
     let mut rest = bytes;
     while let Some(raw) = RawRecord::parse(rest) {
-        prefetch::after(rest, record::USUAL_BYTES);
         let is_intact = match perf.header.attrs.stamp(&raw) {
             Some(stamp) if raw.kind == record::SAMPLE => sample(perf, &raw, stamp, wanted, out).is_some(),
             Some(stamp) => side_band(perf, raw, stamp, out).is_some(),
@@ -54,7 +53,7 @@ fn sample(
     out: &mut Decoded,
 ) -> Option<()> {
     let is_used = |id: u64| {
-        perf.tracepoints.kinds(id).any_of(wanted)
+        perf.tracepoints.kinds(id).intersects(wanted)
             && (perf.switches == SwitchSource::Tracepoint || !perf.tracepoints.is_switch(id))
     };
     if !stamp.attr.tracepoint.is_some_and(is_used) {

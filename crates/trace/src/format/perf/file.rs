@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use super::header::Header;
 use super::record::{self, RawRecord};
-use super::skippable::{SkippableRun, gaps_between};
+use super::skippable::SkippableRun;
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Problems, Span, Time};
 use crate::format::linux::tracepoint::Tracepoints;
-use crate::format::linux::{Legend, Namespace, Task};
-use crate::format::reader::{Chunk, OwnRecords};
+use crate::format::linux::{KernelNames, Namespace, Task};
+use crate::format::reader::gaps_between;
+use crate::format::reader::{Chunk, MarkRecords};
 use crate::os::source::{Source, Window};
 use crate::stored::block::Trailer;
 
@@ -35,11 +36,11 @@ pub struct PerfFile {
     pub skippable_runs: Vec<SkippableRun>,
     /// The event name of each attribute.
     pub event_names: Vec<String>,
-    pub legend: Legend,
+    pub legend: KernelNames,
     /// By record type, how many records perf itself wrote that hold data which runlane does not read.
     pub unlisted: BTreeMap<u32, u64>,
     /// In pipe mode: the records that hold runlane's blocks.
-    pub own_records: OwnRecords,
+    pub own_records: MarkRecords,
     /// In file mode: the whole file with runlane's blocks, and where those blocks are.
     pub blocks: Option<(Source, Trailer)>,
 }

@@ -15,8 +15,8 @@ use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Problems, Time};
 use crate::format::linux::tracepoint::Tracepoints;
-use crate::format::linux::{Legend, Namespace, tracing_data};
-use crate::format::reader::{Index, Opened, OwnRecords};
+use crate::format::linux::{KernelNames, Namespace, tracing_data};
+use crate::format::reader::{Index, MarkRecords, Opened};
 use crate::format::saved_index::SavedIndex;
 use crate::os::source::{Source, Window};
 use crate::stored::block::Stored;
@@ -41,11 +41,11 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         launch: None,
         false_exits: Vec::new(),
         namespace: None,
-        own_records: OwnRecords::default(),
+        own_records: MarkRecords::default(),
         stacks: StackIndex::default(),
         skippable_runs: Vec::new(),
         event_names: Vec::new(),
-        legend: Legend::default(),
+        legend: KernelNames::default(),
         unlisted: Default::default(),
         blocks: index.stored.trailer.map(|trailer| (file.clone(), trailer)),
         source,
@@ -53,7 +53,7 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
     };
 
     let (mut scanned, records_end) = saved.get_or_scan("records", || perf.scan_all(monitor))?;
-    perf.own_records = OwnRecords { ranges: std::mem::take(&mut scanned.own_records), records_end };
+    perf.own_records = MarkRecords { ranges: std::mem::take(&mut scanned.own_records), records_end };
     if is_pipe {
         index.stored.read_blocks(&scanned.own_bytes);
         index.stored.identity = perf.own_records.identity(&perf.source)?;

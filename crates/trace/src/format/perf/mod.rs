@@ -34,7 +34,7 @@ pub mod write;
 
 use self::file::{PerfFile, SwitchSource};
 use self::purpose::Purpose;
-use super::linux::Legend;
+use super::linux::KernelNames;
 use super::listing::Visit;
 use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
 use crate::base::error::Fallible;
@@ -80,13 +80,13 @@ impl Reader for PerfFile {
         stacks::read(self, out, monitor)
     }
 
-    fn has_unseen_activity(&self) -> bool {
-        self.recorded_kinds().any_of(Kinds::ACTIVITY)
+    fn has_unindexed_activity(&self) -> bool {
+        self.recorded_kinds().intersects(Kinds::ACTIVITY)
     }
 
     /// The chunks with a profiler's timer samples, which show which of the recorded interrupts the profiler caused.
     fn activity_chunks(&self, _: &Index, _: &Monitor) -> Fallible<Vec<Chunk>> {
-        let is_needed = self.recorded_kinds().any_of(Kinds::INTERRUPTS)
+        let is_needed = self.recorded_kinds().intersects(Kinds::INTERRUPTS)
             && self.header.attrs.list.iter().any(purpose::is_timer);
         if !is_needed {
             return Ok(Vec::new());
@@ -99,7 +99,7 @@ impl Reader for PerfFile {
         Ok(self.stacks.chunks.iter().map(for_ticks).collect())
     }
 
-    fn legend(&self) -> &Legend {
+    fn legend(&self) -> &KernelNames {
         &self.legend
     }
 
@@ -131,7 +131,7 @@ impl Reader for PerfFile {
         Ok(self.own_records.replaced_by(records.collect(), &self.source))
     }
 
-    fn is_read_alike_in_a_cut(&self) -> bool {
+    fn cut_reads_the_same(&self) -> bool {
         // If perf attached to running tasks, a cut would mistake its first exec for the launch of a command.
         let is_attached = self.switches == SwitchSource::PerTask && self.launch.is_none();
         self.namespace.is_none() && !is_attached

@@ -66,8 +66,6 @@ const HEADER_BYTES: usize = 8;
 /// The offset of the size within a record's header.
 pub(super) const SIZE_AT: usize = 6;
 const MAX_RECORD_BYTES: usize = u16::MAX as usize;
-/// The usual size of a tracepoint's sample, for prefetching.
-pub const USUAL_BYTES: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct RawRecord<'a> {
@@ -215,7 +213,6 @@ pub fn walk(
         while offset < end
             && let Some(record) = RawRecord::parse(rest)
         {
-            prefetch::after(rest, USUAL_BYTES);
             let extent = record.extent();
             rest = match rest.get(extent as usize..) {
                 Some(rest) => rest,

@@ -268,7 +268,7 @@ impl RecordScanner<'_> {
     #[inline(never)]
     fn compare_ids(&mut self, record: &RawRecord, stamp: RecordStamp) {
         let host = payload_tid(record, stamp, self.tracepoints).unwrap_or(-1);
-        self.scan.has_foreign_ids |= Namespace::is_sign_of_one(stamp.task().tid, host);
+        self.scan.has_foreign_ids |= Namespace::ids_show_namespace(stamp.task().tid, host);
         // The idle task has the same id in every namespace, so it takes another task's switch to tell.
         self.has_compared_ids |= self.scan.has_tracepoint_switches && host > 0 && stamp.task().tid >= 0;
     }

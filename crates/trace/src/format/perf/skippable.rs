@@ -79,16 +79,3 @@ impl SkippableRunFinder {
         self.done
     }
 }
-
-/// The non-empty parts of `whole` that `ranges` leave uncovered. `ranges` must be sorted, and must not overlap.
-pub fn gaps_between(ranges: impl Iterator<Item = Range<u64>>, whole: Range<u64>) -> Vec<Range<u64>> {
-    let mut gaps = Vec::new();
-    let mut start = whole.start;
-    for range in ranges {
-        gaps.push(start..range.start);
-        start = range.end;
-    }
-    gaps.push(start..whole.end);
-    gaps.retain(|gap| !gap.is_empty());
-    gaps
-}

@@ -19,7 +19,7 @@ pub struct WrittenEvent {
 }
 
 /// Everything in a perf.data but its records.
-pub struct Surround {
+pub struct FileMetadata {
     pub events: Vec<WrittenEvent>,
     /// Each system's tracepoint descriptions.
     pub formats: BTreeMap<String, Vec<String>>,
@@ -58,7 +58,7 @@ fn string(text: &str) -> Vec<u8> {
     [count32(bytes.len()), bytes].concat()
 }
 
-impl Surround {
+impl FileMetadata {
     fn tracing_data(&self) -> Vec<u8> {
         const LITTLE_ENDIAN: u8 = 0;
         const LONG_BYTES: u8 = 8;
@@ -68,7 +68,7 @@ impl Surround {
             [count32(formats.len()), formats.iter().flat_map(|format| sized(format)).collect()].concat()
         };
         let (ftrace_system, others): (Vec<_>, Vec<_>) =
-            self.formats.iter().partition(|(system, _)| system.as_bytes() == tracing_data::OWN_SYSTEM);
+            self.formats.iter().partition(|(system, _)| system.as_bytes() == tracing_data::FTRACE_SYSTEM);
         let mut bytes =
             [tracing_data::MAGIC, b"0.6\0", &[LITTLE_ENDIAN, LONG_BYTES], &count32(PAGE_BYTES)].concat();
         bytes.extend(

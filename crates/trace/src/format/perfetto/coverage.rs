@@ -14,7 +14,7 @@ use crate::base::capped::CappedSum;
 use crate::base::error::Fallible;
 use crate::base::limits;
 use crate::base::wire::{self, fields, packed};
-use crate::event::{Event, Gap, Loss, Sleep, Span, ThreadFilter, Tid, Time, Watch};
+use crate::event::{Event, Gap, Loss, RecordedSwitches, Sleep, Span, ThreadFilter, Tid, Time};
 use crate::format::reader::{Chunk, Index};
 
 /// A smaller drift between the boot and monotonic clocks is not taken for sleep. The two are read a moment apart, and
@@ -205,8 +205,10 @@ impl CoverageCollector {
         }
         index.coverage.sort_gaps();
         if !self.traced_tids.is_empty() {
-            index.coverage.filter =
-                Some(ThreadFilter { watch: Watch::Both, tids: self.traced_tids.into_iter().collect() });
+            index.coverage.filter = Some(ThreadFilter {
+                watch: RecordedSwitches::Both,
+                tids: self.traced_tids.into_iter().collect(),
+            });
         }
         Ok(())
     }

@@ -103,7 +103,7 @@ impl PacketDecoder<'_> {
         };
         let Some(definition) = definition else { return walk.finished() };
         out.seen |= definition.kinds;
-        if !self.wanted.any_of(definition.kinds) {
+        if !self.wanted.intersects(definition.kinds) {
             return walk.finished();
         }
         let event = match &definition.decoding {
@@ -211,8 +211,9 @@ impl PacketDecoder<'_> {
         let mut targets = column(compact::WAKING_TARGET);
         let waker_column = if self.is_cut { wire::find(bytes, own::WAKER) } else { None };
         let mut wakers = packed(waker_column.map_or(&[], |column| column.bytes));
-        let mut wakings = times(compact::WAKING_TIMESTAMP, self.wanted.any_of(Kinds::WAKE_UPS)).peekable();
-        let switch_times = times(compact::SWITCH_TIMESTAMP, self.wanted.any_of(Kinds::OF_TASKS));
+        let mut wakings =
+            times(compact::WAKING_TIMESTAMP, self.wanted.intersects(Kinds::WAKE_UPS)).peekable();
+        let switch_times = times(compact::SWITCH_TIMESTAMP, self.wanted.intersects(Kinds::OF_TASKS));
         // Switches and wake-ups are interleaved here, which is cheaper than sorting afterwards. The final `None`
         // takes the wake-ups after the last switch.
         for switch_time in switch_times.map(Some).chain([None]) {

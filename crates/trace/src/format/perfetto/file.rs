@@ -9,9 +9,9 @@ use super::samples::SampleIndex;
 use super::track_events::TrackEvents;
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
-use crate::format::linux::Legend;
+use crate::format::linux::KernelNames;
 use crate::format::linux::state::StateTable;
-use crate::format::reader::{Chunk, OwnRecords};
+use crate::format::reader::{Chunk, MarkRecords};
 use crate::os::source::Source;
 
 pub struct PerfettoFile {
@@ -22,12 +22,12 @@ pub struct PerfettoFile {
     /// Nanoseconds to add to an ftrace time to get the boot clock's.
     pub clock_offset: i64,
     /// The packets that hold runlane's marks.
-    pub mark_packets: OwnRecords,
+    pub mark_packets: MarkRecords,
     /// runlane wrote the file, as a time range of another trace.
     pub is_cut: bool,
     pub samples: SampleIndex,
     pub ftrace_names: FtraceNames,
-    pub legend: Legend,
+    pub legend: KernelNames,
     /// The trace has packets that [`TrackEvents`] makes tracks of.
     pub has_track_events: bool,
     /// Read on first use.

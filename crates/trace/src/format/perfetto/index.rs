@@ -25,8 +25,8 @@ use crate::base::monitor::Monitor;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{OperatingSystem, ProblemKind, Problems, Time};
 use crate::format::linux::state::StateTable;
-use crate::format::linux::{Legend, events};
-use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
+use crate::format::linux::{KernelNames, events};
+use crate::format::reader::{Chunk, Index, MarkRecords, Opened};
 use crate::format::saved_index::SavedIndex;
 use crate::os::source::Source;
 use crate::os::spool::Spool;
@@ -52,11 +52,11 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
         is_cut: indexer.stored.cut.is_some(),
         samples: indexer.samples,
         ftrace_names: indexer.ftrace_names,
-        legend: Legend { machine: indexer.machine, ..Legend::default() },
+        legend: KernelNames { machine: indexer.machine, ..KernelNames::default() },
         has_track_events: indexer.has_track_events,
         track_events: Default::default(),
         unlisted: indexer.unlisted,
-        mark_packets: OwnRecords {
+        mark_packets: MarkRecords {
             ranges: std::mem::take(&mut indexer.mark_packets),
             records_end: indexer.packets_end,
         },

@@ -46,7 +46,7 @@ mod write_samples;
 
 use self::chunk_detail::{GENERIC_RUN, IN_FILE};
 use self::file::PerfettoFile;
-use super::linux::Legend;
+use super::linux::KernelNames;
 use super::listing::Visit;
 use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
 use crate::base::error::Fallible;
@@ -113,7 +113,7 @@ impl Reader for PerfettoFile {
         stacks::read(self, out, monitor)
     }
 
-    fn has_unseen_activity(&self) -> bool {
+    fn has_unindexed_activity(&self) -> bool {
         self.has_track_events
     }
 
@@ -121,7 +121,7 @@ impl Reader for PerfettoFile {
         Ok(if self.has_track_events { self.track_events(monitor)?.chunks.clone() } else { Vec::new() })
     }
 
-    fn legend(&self) -> &Legend {
+    fn legend(&self) -> &KernelNames {
         &self.legend
     }
 

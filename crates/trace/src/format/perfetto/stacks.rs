@@ -14,7 +14,7 @@ use crate::base::monitor::Monitor;
 use crate::base::wire::{self, fields, repeated};
 use crate::event::{Problems, Tid, Time};
 use crate::stacks::{
-    Collector, FrameId, Module, ModuleKind, Occurrence, Role, Sampling, StackId, Symbol, Symbols,
+    Collector, FrameId, Module, ModuleKind, Occurrence, Sampling, StackId, StackRole, Symbol, Symbols,
 };
 
 /// What one sequence has interned, and what triggers its samples.
@@ -66,7 +66,7 @@ pub fn read(trace: &PerfettoFile, out: &mut Collector, monitor: &Monitor) -> Fal
                         == timebase.sampling
                     {
                         out.stacks.add(
-                            Role::Sample,
+                            StackRole::Sample,
                             Tid(tid as u32),
                             Occurrence { weight: timebase.weight, ..occurrence },
                         );
@@ -82,7 +82,7 @@ pub fn read(trace: &PerfettoFile, out: &mut Collector, monitor: &Monitor) -> Fal
     let unused: Vec<&Timebase> = timebases
         .filter(|timebase| !timebase.is_switch && timebase.sampling != out.stacks.sampling)
         .collect();
-    if out.stacks.has(Role::Sample) {
+    if out.stacks.has(StackRole::Sample) {
         out.note_unused_events(unused.iter().map(|timebase| timebase.sampling.event.as_str()));
     }
     if stackless_samples > 0 {
@@ -210,7 +210,7 @@ impl SampleSequence {
                 let frame = out.named_frame(Module::linux_kernel(), None, &text(caller));
                 let occurrence =
                     Occurrence::new(Time::from_nanos(nanos).shifted(clock_offset), out.stack(&[frame]));
-                out.stacks.add(Role::Stopped, Tid(tid as u32), occurrence);
+                out.stacks.add(StackRole::Stopped, Tid(tid as u32), occurrence);
             }
         }
     }

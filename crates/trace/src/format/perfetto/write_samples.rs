@@ -10,7 +10,7 @@ use crate::base::error::Fallible;
 use crate::base::wire::Message;
 use crate::event::{CutPlan, Tid, Time};
 use crate::format::reader::Output;
-use crate::stacks::{FrameId, Occurrence, Role, StackId, Stacks, Symbol};
+use crate::stacks::{FrameId, Occurrence, StackId, StackRole, Stacks, Symbol};
 
 const SEQUENCE: u64 = marks::SEQUENCE + 4;
 
@@ -27,8 +27,9 @@ struct Interner<'a> {
 /// Writes the CPU samples in the cut's range. A trace with none gives the stacks of its switches instead, as
 /// Perfetto's own recorder can.
 pub fn write(stacks: &Stacks, plan: &CutPlan, out: &mut Output) -> Fallible<()> {
-    let is_sampled = stacks.has(Role::Sample);
-    let roles: &[Role] = if is_sampled { &[Role::Sample] } else { &[Role::Stop, Role::Stopped] };
+    let is_sampled = stacks.has(StackRole::Sample);
+    let roles: &[StackRole] =
+        if is_sampled { &[StackRole::Sample] } else { &[StackRole::Stop, StackRole::Stopped] };
     let mut samples: Vec<(Occurrence, Tid)> = Vec::new();
     for (tid, series) in roles.iter().flat_map(|&role| stacks.all(role)).filter(|&(tid, _)| tid != Tid::IDLE)
     {

@@ -6,7 +6,7 @@ use memchr::memmem;
 use super::line::EventLine;
 use crate::event::{Kinds, ThreadState};
 use crate::format::linux::events::{self, Decoding};
-use crate::format::linux::printed::{name_then, number_field, plugin_task, subject};
+use crate::format::linux::printed::{number_field, parse_name_then, parse_tid_and_priority, subject};
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Comm, KernelEvent, Switch, wake_target};
@@ -42,7 +42,7 @@ pub fn parse(
     let Some(definition) = events::named(line.event) else {
         return parse_marker_or_activity(line, wanted, payloads);
     };
-    if !wanted.any_of(definition.kinds) {
+    if !wanted.intersects(definition.kinds) {
         return Ok(None);
     }
     let mut body = Scanner(line.body);
@@ -74,9 +74,9 @@ fn parse_marker_or_activity(
         // A marker is printed under the function that wrote it, which is `0` without kernel symbols.
         b"tracing_mark_write" | b"0" => Ok(Some(KernelEvent::marker(line.body, payloads))),
         b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => Err(NotUnderstood),
-        _ if wanted.any_of(Kinds::ACTIVITY)
+        _ if wanted.intersects(Kinds::ACTIVITY)
             && let Some(definition) =
-                events::activity_named(line.event).filter(|event| wanted.any_of(event.kinds))
+                events::activity_named(line.event).filter(|event| wanted.intersects(event.kinds))
             && let Decoding::Fields(fields) = &definition.decoding =>
         {
             let values = (fields.from_text)(Scanner(line.body)).ok_or(NotUnderstood)?;
@@ -111,12 +111,13 @@ fn keyed_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
     let ids = |text: &mut Scanner, pid: &[u8], priority: &[u8]| {
         Some((text.literal(pid)?.signed()?, text.literal(priority)?.signed()? as i16))
     };
-    let prev = name_then(body.literal(b"prev_comm=")?, b' ', |text| ids(text, b"prev_pid=", b" prev_prio="))?;
+    let prev =
+        parse_name_then(body.literal(b"prev_comm=")?, b' ', |text| ids(text, b"prev_pid=", b" prev_prio="))?;
     let state = body.literal(b" prev_state=")?.take_while(|byte| byte != b' ');
     // Raw output has no arrow.
     body.literal(b" ==>");
     let next =
-        name_then(body.literal(b" next_comm=")?, b' ', |text| ids(text, b"next_pid=", b" next_prio="))?;
+        parse_name_then(body.literal(b" next_comm=")?, b' ', |text| ids(text, b"next_pid=", b" next_prio="))?;
     switch(prev, state, next, states)
 }
 
@@ -124,13 +125,13 @@ fn keyed_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
 #[inline]
 fn plugin_switch<'a>(mut body: Scanner<'a>, states: &StateTable) -> Option<Switch> {
     let outgoing = |text: &mut Scanner<'a>| {
-        let task = plugin_task(text)?;
+        let task = parse_tid_and_priority(text)?;
         let state = text.literal(b" ")?.take_while(|byte| byte != b' ');
         text.literal(b" ==> ")?;
         Some((task, state))
     };
-    let (comm, (task, state)) = name_then(&mut body, b':', outgoing)?;
-    switch((comm, task), state, name_then(&mut body, b':', plugin_task)?, states)
+    let (comm, (task, state)) = parse_name_then(&mut body, b':', outgoing)?;
+    switch((comm, task), state, parse_name_then(&mut body, b':', parse_tid_and_priority)?, states)
 }
 
 /// The outgoing or the incoming task of a switch. Only the tid must be printed.
@@ -148,7 +149,7 @@ fn sparse_task<'a>(text: &mut Scanner<'a>, prefix: &[u8]) -> Option<SwitchTask<'
     let mut named = *text;
     let (comm, tid) = match named.literal(prefix)?.literal(b"comm=") {
         Some(_) => {
-            let comm_and_tid = name_then(&mut named, b' ', tid)?;
+            let comm_and_tid = parse_name_then(&mut named, b' ', tid)?;
             *text = named;
             comm_and_tid
         }

@@ -47,7 +47,7 @@ enum Region {
 
 struct TextCutter<'a> {
     out: &'a mut Output,
-    is_page: bool,
+    is_html: bool,
     region: Region,
     /// The lines are those of one of runlane's old blocks, which the cut leaves out.
     is_in_block: bool,
@@ -63,7 +63,7 @@ fn masked_event(raw_line: &[u8], text: &[u8], line: &EventLine) -> Option<Vec<u8
         _ if line.event == b"command_line" => secrets::Text::CommandLine,
         // The scheduler's events are left alone: trace-cmd prints a thread as `name:tid`, and a thread may be
         // called `passwd`.
-        Some(definition) if !definition.kinds.any_of(Kinds::MARKS) => return None,
+        Some(definition) if !definition.kinds.intersects(Kinds::MARKS) => return None,
         _ => secrets::Text::Message,
     };
     let body_offset = text.element_offset(line.body.first()?)?;
@@ -134,7 +134,7 @@ impl TextCutter<'_> {
                 Ok(())
             }
             // A header or a pasted prompt can give the recorder's command line. A page's own code must stay as it is.
-            Region::Surroundings if self.is_page && !content.starts_with(b"# ") => {
+            Region::Surroundings if self.is_html && !content.starts_with(b"# ") => {
                 self.out.write_all(raw_line)
             }
             Region::Surroundings => self.out.write_all(&secrets::Text::CommandLine.masked_bytes(raw_line)),
@@ -148,7 +148,7 @@ pub fn write(file: &TextTrace, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let mut buffer = Vec::new();
     let mut cutter = TextCutter {
         out,
-        is_page: file.is_page,
+        is_html: file.is_html,
         region: Region::Surroundings,
         is_in_block: false,
         notices: Vec::new(),

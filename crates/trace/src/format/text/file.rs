@@ -8,7 +8,7 @@ use super::colours;
 use super::line::{self, EventLine};
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{KernelEvent, Namespace, Task};
-use crate::format::reader::OwnRecords;
+use crate::format::reader::MarkRecords;
 use crate::os::source::Source;
 
 pub struct TextTrace {
@@ -22,13 +22,13 @@ pub struct TextTrace {
     /// If several ftrace instances recorded switches, the one to take switches and wake-ups from.
     pub instance: Option<Vec<u8>>,
     /// Where runlane's blocks of marks lie, if they do not simply end the file.
-    pub own_records: OwnRecords,
+    pub own_records: MarkRecords,
     /// Set once decoding has come across a stack. Indexing does not look for them.
     pub has_stacks: AtomicBool,
     /// The trace has no switches, so its threads are taken from its samples.
     pub lacks_switches: bool,
     /// The trace is an HTML page, such as systrace writes.
-    pub is_page: bool,
+    pub is_html: bool,
 }
 
 /// A range of the file that holds whole lines.

@@ -17,7 +17,7 @@ use crate::base::{limits, parallel};
 use crate::event::{Event, Loss, ProblemKind, Time};
 use crate::format::linux::state::StateTable;
 use crate::format::linux::{Namespace, events};
-use crate::format::reader::{Chunk, Index, Opened, OwnRecords};
+use crate::format::reader::{Chunk, Index, MarkRecords, Opened};
 use crate::format::saved_index::SavedIndex;
 use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
@@ -97,8 +97,8 @@ pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallibl
         pieces,
         instance: None,
         namespace: None,
-        own_records: OwnRecords::default(),
-        is_page: false,
+        own_records: MarkRecords::default(),
+        is_html: false,
         has_stacks: AtomicBool::new(false),
         lacks_switches: !scans.iter().any(|scan| scan.mentions_switches),
     };
@@ -106,8 +106,8 @@ pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallibl
     index.chunks = text.chunks(&scans);
     let head = text.source.bytes(0, PIECE_BYTES)?;
     let start = head[..head.len().min(1024)].to_ascii_lowercase();
-    text.is_page = [&b"<!doctype html"[..], b"<html"].iter().any(|tag| memmem::find(&start, tag).is_some());
-    index.is_page = text.is_page;
+    text.is_html = [&b"<!doctype html"[..], b"<html"].iter().any(|tag| memmem::find(&start, tag).is_some());
+    index.is_html = text.is_html;
     if ends_lines_in_cr(&head) {
         let reason = "its lines end in CR alone; convert them with `tr '\\r' '\\n'`";
         return Err(ErrorKind::Unreadable(reason.to_owned()));
@@ -187,7 +187,7 @@ impl TextTrace {
         let Some(first) = scans.iter().position(|scan| scan.first_time.is_some()) else { return Ok(None) };
         let text = self.read_piece(first)?;
         let mut ids = self.switches_with_host_tids(&text).take(COMPARED_SWITCHES);
-        if !ids.any(|(line, host)| Namespace::is_sign_of_one(line.task.tid, host)) {
+        if !ids.any(|(line, host)| Namespace::ids_show_namespace(line.task.tid, host)) {
             return Ok(None);
         }
         let mut namespace = Namespace::default();

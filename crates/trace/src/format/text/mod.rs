@@ -93,7 +93,7 @@ impl Reader for TextTrace {
         Ok(self.own_records.replaced_by(block::encode_marks(marks), &self.source))
     }
 
-    fn is_read_alike_in_a_cut(&self) -> bool {
+    fn cut_reads_the_same(&self) -> bool {
         self.namespace.is_none() && self.instance.is_none()
     }
 

@@ -18,8 +18,8 @@ use crate::format::linux::scanner::Scanner;
 use crate::format::linux::{FTRACE_USER_FRAMES, PERF_CHAIN_FRAMES, StackOwners};
 use crate::format::payloads::Payloads;
 use crate::stacks::{
-    Collector, EventName, Frame, FrameId, Module, Occurrence, Role, Sampling, Symbol, TRUNCATION_ADDRESS,
-    Unit,
+    Collector, EventName, Frame, FrameId, Module, Occurrence, Sampling, StackRole, Symbol,
+    TRUNCATION_ADDRESS, Unit,
 };
 
 pub fn read(file: &TextTrace, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
@@ -199,7 +199,7 @@ impl StackReader<'_, '_> {
         if !caller.is_empty() && !caller.starts_with("0x") {
             let frame = self.out.named_frame(Module::linux_kernel(), None, caller);
             let stack = self.out.stack(&[frame]);
-            self.out.stacks.add(Role::Stopped, Tid(tid as u32), Occurrence::new(line.time, stack));
+            self.out.stacks.add(StackRole::Stopped, Tid(tid as u32), Occurrence::new(line.time, stack));
         }
         Some(())
     }
@@ -292,7 +292,7 @@ impl StackReader<'_, '_> {
                 unit = Unit::EstimatedNanos;
             }
             for (tid, sample) in samples {
-                self.out.stacks.add(Role::Sample, tid, sample);
+                self.out.stacks.add(StackRole::Sample, tid, sample);
             }
         }
         let event = if used.len() > 1 { used[0].counter } else { main_counter };

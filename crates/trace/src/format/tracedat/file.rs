@@ -12,7 +12,7 @@ use super::versions::read_metadata;
 use crate::base::bytes::{Cursor, text, until_nul};
 use crate::base::error::Fallible;
 use crate::event::{Problems, Time};
-use crate::format::linux::Legend;
+use crate::format::linux::KernelNames;
 use crate::format::linux::tracepoint::Tracepoints;
 use crate::format::reader::{Chunk, Scratch};
 use crate::os::source::Source;
@@ -28,7 +28,7 @@ pub struct TraceDat {
     /// Set once decoding has come across a stack. Indexing does not look for them.
     pub has_stacks: AtomicBool,
     /// Read on first use, by [`Self::load_legend`], since that takes longer than decoding a small trace's events.
-    pub legend: OnceLock<Legend>,
+    pub legend: OnceLock<KernelNames>,
     /// Each chunk with its run. A chunk's `detail` is its index here. Each CPU's runs are together and in time order.
     pub runs: Vec<(Chunk, PageRun)>,
     /// For each ring buffer, the ids of the events that are taken from another buffer instead.
@@ -83,7 +83,7 @@ impl TraceDat {
     }
 
     /// What the addresses in events stand for: the kernel's symbols and printk strings. The first call reads them.
-    pub fn load_legend(&self) -> &Legend {
+    pub fn load_legend(&self) -> &KernelNames {
         self.legend.get_or_init(|| {
             let with_symbols = true;
             let metadata =
@@ -94,7 +94,7 @@ impl TraceDat {
                 metadata.option(option::UNAME).next().map(|uname| text(until_nul(uname))).unwrap_or_default();
             let machine = uname.split_whitespace().next_back().unwrap_or_default().to_owned();
             let kallsyms = Kallsyms::parse(&text_of(description::KALLSYMS));
-            let mut legend = Legend { kallsyms, machine, ..Legend::default() };
+            let mut legend = KernelNames { kallsyms, machine, ..KernelNames::default() };
             legend.learn_strings(&text_of(description::PRINTK_STRINGS));
             legend
         })

@@ -95,7 +95,7 @@ impl FileMetadata {
         let mut tracepoints = Tracepoints::new(self.endian);
         tracing_data::formats(
             &mut Cursor::new(&self.descriptions[description::FTRACE_FORMATS], self.endian),
-            tracing_data::OWN_SYSTEM,
+            tracing_data::FTRACE_SYSTEM,
             &mut tracepoints,
         );
         tracing_data::systems(
@@ -111,7 +111,7 @@ pub fn skip_description(index: usize, cursor: &mut Cursor) -> Option<()> {
     match index {
         description::HEADERS => tracing_data::headers(cursor).map(drop),
         description::FTRACE_FORMATS => {
-            tracing_data::formats(cursor, tracing_data::OWN_SYSTEM, &mut Tracepoints::default())
+            tracing_data::formats(cursor, tracing_data::FTRACE_SYSTEM, &mut Tracepoints::default())
         }
         description::EVENT_FORMATS => tracing_data::systems(cursor, &mut Tracepoints::default()),
         description::KALLSYMS | description::PRINTK_STRINGS => cursor.sized32().map(drop),

@@ -27,7 +27,7 @@ mod versions;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::linux::{Legend, tracing_data};
+use super::linux::{KernelNames, tracing_data};
 use super::listing::Visit;
 use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Reader, Scratch};
 use crate::base::error::Fallible;
@@ -63,7 +63,7 @@ impl Reader for TraceDat {
         stacks::read(self, index, out, monitor)
     }
 
-    fn legend(&self) -> &Legend {
+    fn legend(&self) -> &KernelNames {
         self.load_legend()
     }
 
@@ -78,7 +78,7 @@ impl Reader for TraceDat {
         listing::list(self, chunk, scratch, visit)
     }
 
-    fn is_read_alike_in_a_cut(&self) -> bool {
+    fn cut_reads_the_same(&self) -> bool {
         self.duplicate_ids.iter().all(Vec::is_empty)
     }
 

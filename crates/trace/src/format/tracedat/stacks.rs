@@ -5,7 +5,6 @@
 use super::file::TraceDat;
 use super::page::Missed;
 use super::stack_layouts::StackLayout;
-use crate::base::batch::Droppable;
 
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
@@ -14,7 +13,7 @@ use crate::format::linux::{FTRACE_USER_FRAMES, StackOwners, wake_context};
 use crate::format::merge::{self, Timed};
 use crate::format::payloads::Payload;
 use crate::format::reader::{Chunk, Decoded, Index, Scratch};
-use crate::stacks::{Collector, Module, Role};
+use crate::stacks::{Collector, Module, StackRole};
 
 /// The offset of the field `common_flags`, which tells an interrupt from a thread, in every event.
 const FLAGS_OFFSET: usize = 2;
@@ -30,15 +29,13 @@ struct DatStackRecord {
 
 enum DatStackEvent {
     /// Any event but a stack. For a switch or a wake-up: what a stack that follows would say, and of which thread.
-    Event(Option<(Role, Tid)>),
+    Event(Option<(StackRole, Tid)>),
     /// The payload holds the addresses, as in the file.
     KernelStack(Payload),
     UserStack(Payload),
     /// Events are missing here, so the next stack may not belong to the event before it.
     Loss,
 }
-
-impl Droppable for DatStackRecord {}
 
 impl Timed for DatStackRecord {
     fn time(&self) -> Time {

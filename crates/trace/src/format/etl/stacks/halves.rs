@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use crate::event::{Tid, Time};
-use crate::stacks::{Collector, FrameId, Occurrence, Role};
+use crate::stacks::{Collector, FrameId, Occurrence, StackRole};
 
 /// An event that has no kernel half after this long will get none.
 const KERNEL_HALF_DEADLINE_NANOS: u64 = 10_000_000;
@@ -21,7 +21,7 @@ const MAX_WALKED_FRAMES: usize = 192;
 pub struct StackOwner {
     /// A half names its owner by ticks. Nanoseconds would not do, since two ticks can fall in one nanosecond.
     pub ticks: u64,
-    pub role: Role,
+    pub role: StackRole,
     /// The thread that the stack is stored under. For a wake-up that is the woken thread, though the stack is
     /// the waker's.
     pub subject: Tid,
@@ -147,7 +147,7 @@ impl HalfJoiner {
 }
 
 impl StackOwner {
-    pub fn new(ticks: u64, time: Time, role: Role, subject: u32) -> StackOwner {
+    pub fn new(ticks: u64, time: Time, role: StackRole, subject: u32) -> StackOwner {
         StackOwner {
             ticks,
             role,

@@ -4,7 +4,6 @@
 use super::definitions::StackDefinitions;
 use super::halves::{HalfJoiner, StackHalf, StackOwner, thread_key};
 use super::images::CodeChange;
-use crate::base::batch::Droppable;
 use crate::base::bytes::{u32_at, u64_at};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
@@ -14,7 +13,7 @@ use crate::format::etl::payload::{STACK_PREFIX_BYTES, is_kernel_address};
 use crate::format::etl::record::{Class, EtlEvent, EventIter, hook};
 use crate::format::merge::{self, Timed};
 use crate::format::reader::{Chunk, Decoded, Scratch};
-use crate::stacks::{Collector, FrameId, Role};
+use crate::stacks::{Collector, FrameId, StackRole};
 
 /// What this pass merges.
 struct EtlStackRecord {
@@ -49,8 +48,6 @@ enum HalfContent {
     /// A key that stands for the addresses of a kernel half or a user half.
     Key { key: u64, is_kernel: bool },
 }
-
-impl Droppable for EtlStackRecord {}
 
 impl Timed for EtlStackRecord {
     fn time(&self) -> Time {
@@ -169,17 +166,17 @@ impl<'a> EtlStackBuilder<'a> {
             }
             // A switch's stack is that of the incoming thread, and shows where that had stopped.
             EtlStackEvent::Switch { incoming } => {
-                (Some(incoming), StackOwner::new(ticks, time, Role::Stopped, incoming))
+                (Some(incoming), StackOwner::new(ticks, time, StackRole::Stopped, incoming))
             }
             EtlStackEvent::WakeUp { woken, waker } => {
-                (waker, StackOwner::new(ticks, time, Role::Wake, woken))
+                (waker, StackOwner::new(ticks, time, StackRole::Wake, woken))
             }
             EtlStackEvent::Sample { tid, address, in_interrupt, is_32_bit } => {
                 let pid = self.definitions.process_of(tid, time).unwrap_or(u32::MAX);
                 let space = space_of(address, pid, is_32_bit, out);
                 self.frames.clear();
                 out.locate(space, [address].into_iter(), &mut self.frames);
-                let mut owner = StackOwner::new(ticks, time, Role::Sample, tid);
+                let mut owner = StackOwner::new(ticks, time, StackRole::Sample, tid);
                 owner.leaf = Some((address, self.frames[0]));
                 owner.occurrence.weight = self.definitions.interval_at(time);
                 owner.occurrence.in_interrupt = in_interrupt;

@@ -2,7 +2,7 @@
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
-use crate::format::linux::printed::name_then;
+use crate::format::linux::printed::parse_name_then;
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::{KernelEvent, Task};
 use crate::format::payloads::Payloads;
@@ -23,12 +23,12 @@ pub static FORK: Definition = Definition {
 fn from_text(mut body: Scanner) -> Option<Values> {
     // Raw output has `parent_comm` and `parent_pid` in place of `comm` and `pid`.
     let prefix: &[u8] = if body.literal(b"parent_").is_some() { b"parent_" } else { b"" };
-    name_then(body.literal(b"comm=")?, b' ', |text| {
+    parse_name_then(body.literal(b"comm=")?, b' ', |text| {
         text.literal(prefix)?.literal(b"pid=")?.signed()?;
         text.literal(b" child_comm=")?;
         Some(())
     })?;
-    let (comm, tid) = name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
+    let (comm, tid) = parse_name_then(&mut body, b' ', |text| text.literal(b"child_pid=")?.signed())?;
     Some(Values::new(&[Value::of_id(tid), Value::Name(comm)]))
 }
 

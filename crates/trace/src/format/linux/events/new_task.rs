@@ -2,7 +2,7 @@
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
-use crate::format::linux::printed::name_then;
+use crate::format::linux::printed::parse_name_then;
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::{KernelEvent, Task};
 use crate::format::payloads::Payloads;
@@ -32,7 +32,7 @@ fn from_text(mut body: Scanner) -> Option<Values> {
         text.literal(b"clone_flags=")?.literal(b"0x");
         u64::from_str_radix(str::from_utf8(text.take_while(|byte| byte.is_ascii_hexdigit())).ok()?, 16).ok()
     };
-    let (comm, flags) = name_then(body.literal(b" comm=")?, b' ', flags)?;
+    let (comm, flags) = parse_name_then(body.literal(b" comm=")?, b' ', flags)?;
     Some(Values::new(&[Value::of_id(tid), Value::Name(comm), Value::Number(flags)]))
 }
 

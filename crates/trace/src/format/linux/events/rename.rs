@@ -2,7 +2,7 @@
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;
-use crate::format::linux::printed::{LONGEST_NAME, name_then};
+use crate::format::linux::printed::{LONGEST_NAME, parse_name_then};
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::{Comm, KernelEvent};
 use crate::format::payloads::Payloads;
@@ -22,8 +22,8 @@ pub static RENAME: Definition = Definition {
 /// Parses `pid=7 oldcomm=sh newcomm=ls oom_score_adj=0`, whose first and last fields are optional.
 fn from_text(mut body: Scanner) -> Option<Values> {
     let tid = body.literal(b"pid=").and_then(Scanner::signed).map_or(Value::Absent, Value::of_id);
-    name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
-    let comm = match name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop)) {
+    parse_name_then(body.spaces().literal(b"oldcomm=")?, b' ', |text| text.literal(b"newcomm=").map(drop))?;
+    let comm = match parse_name_then(&mut body, b' ', |text| text.literal(b"oom_score_adj=").map(drop)) {
         Some((comm, ())) => comm,
         None if body.0.len() <= LONGEST_NAME => Comm::new(body.0),
         None => return None,

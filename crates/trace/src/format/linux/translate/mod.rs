@@ -42,18 +42,6 @@ impl Translator {
         }
     }
 
-    /// Prefetches the state of the task that an upcoming record wakes or switches to.
-    #[inline(always)]
-    pub fn prefetch(&self, record: &LinuxRecord) {
-        if self.tasks.len() > prefetch::THREADS_IN_CACHE
-            && let KernelEvent::Switch(Switch { next: id, .. }) | KernelEvent::Wake { tid: id, .. } =
-                record.event
-            && let Some(task) = self.tasks.get(id)
-        {
-            prefetch::all_of(task);
-        }
-    }
-
     /// Emits the events that follow from one record.
     #[inline]
     pub fn translate(&mut self, time: Time, record: &LinuxRecord, payloads: &Payloads, out: &mut impl Emit) {

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use twox_hash::XxHash3_128;
 
-use crate::base::batch::Droppable;
 use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Tid, Time};
@@ -18,7 +17,7 @@ use crate::format::perf::file::PerfFile;
 use crate::format::perf::purpose::Purpose;
 use crate::format::perf::record::{self, RawRecord};
 use crate::format::reader::{Chunk, Decoded, Scratch};
-use crate::stacks::{Registers, Role};
+use crate::stacks::{Registers, StackRole};
 
 /// The marker in a call chain after which kernel addresses follow.
 pub const KERNEL_CONTEXT: u64 = -128_i64 as u64;
@@ -45,15 +44,13 @@ pub struct StackRecord {
 /// What a sample's stack says, and about which thread.
 #[derive(Clone, Copy)]
 pub struct StackMeaning {
-    pub role: Role,
+    pub role: StackRole,
     pub tid: Tid,
     /// A CPU sample's period, or the length of a wait. 0 for a switch or a wake-up.
     pub weight: u64,
     /// The kernel stopped walking the stack at its limit on the length of a chain.
     pub is_cut_short: bool,
 }
-
-impl Droppable for StackRecord {}
 
 impl Timed for StackRecord {
     fn time(&self) -> Time {
@@ -143,8 +140,8 @@ impl StackDecoder<'_> {
         };
         let period = code.period.unwrap_or_else(|| stamp.attr.usual_period());
         let (role, tid, weight) = match purpose {
-            Purpose::Sample => (Role::Sample, host_tid(task), period),
-            Purpose::Switch => (Role::Stop, host_tid(task), 0),
+            Purpose::Sample => (StackRole::Sample, host_tid(task), period),
+            Purpose::Switch => (StackRole::Stop, host_tid(task), 0),
             // A long wait is written as it ends, by another thread. Its payload has the waiter's ids, the wait's
             // length and the call chain.
             Purpose::OffCpu
@@ -156,9 +153,9 @@ impl StackDecoder<'_> {
                     chain: counted(&mut Cursor::new(payload.get(16..)?, Endian::Little), 8)?,
                     ..SampledCode::default()
                 };
-                (Role::Waited, host_tid(task), u64_at(payload, 8)?)
+                (StackRole::Waited, host_tid(task), u64_at(payload, 8)?)
             }
-            Purpose::OffCpu => (Role::Waited, host_tid(task), period),
+            Purpose::OffCpu => (StackRole::Waited, host_tid(task), period),
             Purpose::Tracepoint | Purpose::None | Purpose::Unused => {
                 let mut meaning = None;
                 if stamp.attr.tracepoint.is_some() {
