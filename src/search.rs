@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use runlane_analysis::activity::{Scope, slices};
-use runlane_analysis::code::{self, Code, Depth, FunctionId, Subject, Weighing, Who};
+use runlane_analysis::code::{self, Code, CodeTarget, Depth, FunctionId, Weighing, Who};
 use runlane_model::activity::{Activity, SliceId};
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, ThreadIndex, Time};
-use runlane_trace::format::listing::Shown;
+use runlane_trace::format::listing::ShownIn;
 use runlane_trace::stream::{EventQuery, RawEvent, Trace};
 
 /// Limit on the hits of each kind.
@@ -124,7 +124,7 @@ impl Search<'_> {
     /// Finds when each thread was in the functions whose names match.
     fn function_hits(&self, code: &Code, text_matches: &dyn Fn(&str) -> bool) -> Vec<Hit> {
         let of = if code.has(Weighing::Wall) { Weighing::Wall } else { Weighing::Cpu };
-        let query = code::Query {
+        let query = code::ProfileQuery {
             of,
             who: Who::Matching(self.scope.filter.clone()),
             span: self.scope.span,
@@ -137,7 +137,7 @@ impl Search<'_> {
         let mut hits = Vec::new();
         for (id, function) in functions.into_iter().take(MAX_FUNCTIONS) {
             let occurrences =
-                code.places_of(self.timeline, &query, Subject::Function(FunctionId(id)), self.monitor);
+                code.places_of(self.timeline, &query, CodeTarget::Function(FunctionId(id)), self.monitor);
             for (thread, span) in occurrences.all().take(MAX_HITS - hits.len()) {
                 hits.push(Hit::Function(Arc::clone(&function.name), thread, span));
             }
@@ -154,7 +154,7 @@ impl Search<'_> {
             EventQuery { span: self.scope.span, name: "", text: &self.text.to_lowercase(), is_of: &is_of };
         let _ = trace.visit_events(&query, self.monitor, &mut |event| {
             // `in_memory` has already found marker events, as slices, counters or marks.
-            if event.shown != Shown::Markers {
+            if event.shown != ShownIn::Markers {
                 hits.push(Hit::Event(Arc::new(event.clone())));
             }
             if hits.len() < MAX_HITS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }

@@ -170,7 +170,7 @@ fn queries(path: &Path) -> [f64; 3] {
         milliseconds(|| {
             delays::longest(
                 &timeline,
-                &delays::Search { kind: IntervalKind::Ready, span, filter: &filter, count: 100 },
+                &delays::DelaySearch { kind: IntervalKind::Ready, span, filter: &filter, count: 100 },
                 &monitor,
             )
         })

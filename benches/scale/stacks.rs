@@ -6,7 +6,7 @@ use std::process::Command;
 
 use runlane::Trace;
 use runlane::naming;
-use runlane_analysis::code::{Depth, Flame, Query, Weighing, Who};
+use runlane_analysis::code::{Depth, Flame, ProfileQuery, Weighing, Who};
 use runlane_analysis::filter::Filter;
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
@@ -110,7 +110,7 @@ fn in_memory(path: &Path) {
     let whole = timeline.span;
     let flame = |step: u64| {
         let span = Span::new(whole.from + whole.nanos() / 29 * (step / 6), whole.to);
-        let query = Query {
+        let query = ProfileQuery {
             of: Weighing::ALL[step as usize % 3],
             who: Who::Matching(Filter::default()),
             span,

@@ -21,7 +21,7 @@ use super::code;
 use super::compare::{find_changes, viewing_command};
 use super::progress::with_progress;
 use super::session::{self, InputTrace, UsageError, print_message, trace_error};
-use crate::export::{CutSymbols, Export, ExportFormat, Target};
+use crate::export::{CutSymbols, Export, ExportFormat, ExportTarget};
 use crate::report::changes::{Changes, side_names};
 use crate::report::findings;
 use crate::report::findings::markdown::{self, ViewerCommand};
@@ -108,7 +108,7 @@ fn worst_mark(
 }
 
 /// Exports the time around `mark`, with that mark and with symbols.
-fn save_cut(input: &InputTrace, symbolizer: &Symbolizer, mark: Mark, target: &Target) -> Result<()> {
+fn save_cut(input: &InputTrace, symbolizer: &Symbolizer, mark: Mark, target: &ExportTarget) -> Result<()> {
     let case = mark.span();
     let monitor = Monitor::default();
     let kept_nanos = case.nanos().min(MAX_CASE_NANOS);
@@ -190,9 +190,9 @@ fn write_report(
 }
 
 /// Where `--save-cut` writes, if it was given.
-fn cut_target(args: &CheckArgs) -> Result<Option<Target>> {
+fn cut_target(args: &CheckArgs) -> Result<Option<ExportTarget>> {
     let Some(path) = &args.save_cut else { return Ok(None) };
-    let target = Target::new(path, None, args.force)?;
+    let target = ExportTarget::new(path, None, args.force)?;
     if !target.is_file() || matches!(target.format(), ExportFormat::Csv | ExportFormat::Json) {
         bail!(UsageError(
             "--save-cut needs the name of a trace file, in the trace's own format or .pftrace".to_owned()

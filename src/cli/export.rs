@@ -10,13 +10,13 @@ use super::args::ExportArgs;
 use super::code;
 use super::progress::with_progress;
 use super::session::{self, InputTrace, UsageError, print_message, print_note};
-use crate::export::{CutSymbols, Export, ExportFormat, Target};
+use crate::export::{CutSymbols, Export, ExportFormat, ExportTarget};
 use crate::report::text::escaped;
 use crate::report::units;
 
 pub fn run(args: &ExportArgs) -> Result<()> {
     session::check_range_order(args.range.from, args.range.to)?;
-    let target = Target::new(&args.output, args.format, args.force)?;
+    let target = ExportTarget::new(&args.output, args.format, args.force)?;
     if args.with_symbols && matches!(target.format(), ExportFormat::Csv | ExportFormat::Json) {
         bail!(UsageError(
             "--with-symbols needs a trace as the output; CSV and JSON hold no stacks".to_owned()

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use runlane_analysis::code::Code;
-use runlane_analysis::delays::{self, Delay, Search};
+use runlane_analysis::delays::{self, Delay, DelaySearch};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::ranking;
 use runlane_model::timeline::IntervalKind;
@@ -120,7 +120,8 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
         print_note(explain::CUT_SHORT);
     }
     let kind = if args.waits { IntervalKind::Waiting } else { IntervalKind::Ready };
-    let search = Search { kind, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAY_COUNT) };
+    let search =
+        DelaySearch { kind, span, filter: &filter, count: args.list.top.unwrap_or(DEFAULT_DELAY_COUNT) };
     let longest = delays::longest(&input.timeline, &search, &Monitor::default());
     let code = code::read_wait_stacks(&input, &symbolizer)?.map(|unnamed| {
         let stacks_of =

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
 use runlane_analysis::code::{
-    Code, Depth, Flame, Query, Weighed, Weighing, Who, by_function, by_module, by_path,
+    Code, Depth, Flame, ProfileQuery, Weighed, Weighing, Who, by_function, by_module, by_path,
 };
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, Tid};
@@ -37,7 +37,7 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     // JSON and CSV stacks keep the scheduler's frames, since a program can drop them itself.
     let keeps_scheduler_frames =
         args.by == StackGrouping::Stack && matches!(args.format, StacksFormat::Json | StacksFormat::Csv);
-    let query = Query {
+    let query = ProfileQuery {
         of: args.of.map_or(unnamed.usual_weighing(), Into::into),
         who,
         span,
@@ -76,7 +76,12 @@ fn chosen_threads(args: &StacksArgs, input: &InputTrace) -> Result<Who> {
 }
 
 /// Prints why the profile is empty or may mislead, and which symbols are missing.
-fn print_caveats(InputTrace { timeline, .. }: &InputTrace, code: &Code, query: &Query, profile: &[Weighed]) {
+fn print_caveats(
+    InputTrace { timeline, .. }: &InputTrace,
+    code: &Code,
+    query: &ProfileQuery,
+    profile: &[Weighed],
+) {
     if !code.has(query.of) {
         print_note(&missing(query.of, timeline.is_windows()));
     } else if profile.is_empty() {
@@ -96,7 +101,7 @@ fn write_profile(
     args: &StacksArgs,
     input: &InputTrace,
     code: &Code,
-    query: &Query,
+    query: &ProfileQuery,
     profile: &[Weighed],
     out: &mut dyn Write,
 ) -> Result<()> {

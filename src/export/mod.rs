@@ -20,7 +20,7 @@ use rustc_hash::FxHashSet;
 use activity::CutActivity;
 pub use stacks::CutSymbols;
 pub use store_names::store_names;
-pub use target::Target;
+pub use target::ExportTarget;
 
 use runlane_analysis::filter::Filter;
 use runlane_model::timeline::Timeline;
@@ -61,7 +61,7 @@ pub struct Export<'a> {
 impl Export<'_> {
     /// Writes the export, and returns notes on missing symbols. A file appears whole or not at all, and never
     /// replaces the source.
-    pub fn write(&self, target: &Target) -> Result<Vec<String>, Error> {
+    pub fn write(&self, target: &ExportTarget) -> Result<Vec<String>, Error> {
         target.check(self.trace, None)?;
         let format = target.format();
         if !self.filter.is_empty() && matches!(format, ExportFormat::Native | ExportFormat::Perfetto) {

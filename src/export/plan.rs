@@ -5,8 +5,9 @@ use runlane_analysis::blind_spots;
 use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
 use runlane_trace::base::error::Fallible;
 use runlane_trace::event::{
-    Cause, Coverage, CpuSlice, CutPlan, Interval, LaneEnds, Mark, Occupant, PlanSections, PlannedProcess,
-    PlannedThread, RecordedSwitches, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, Time, Waker,
+    Coverage, CpuSlice, CutPlan, Interval, LaneEnds, Mark, Occupant, PlanSections, PlannedProcess,
+    PlannedThread, ReadyCause, RecordedSwitches, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid,
+    Time, Waker,
 };
 use rustc_hash::FxHashMap;
 
@@ -157,7 +158,7 @@ impl EdgeClipper {
             State::Running { migrated, .. } => *migrated &= span.from >= self.span.from,
             State::Ready { cause, settled } => {
                 *settled &= span.to <= self.span.to;
-                if let Cause::Woken(wake) = cause
+                if let ReadyCause::Woken(wake) = cause
                     && let Some(waker) = wake.waker.thread()
                 {
                     wake.waker = self

@@ -10,7 +10,8 @@ use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{
-    Cause, Contention, Interval, OutsideIntervals, Outsider, Span, State, Surroundings, ThreadIndex, Time,
+    Contention, Interval, OutsideIntervals, Outsider, ReadyCause, Span, State, Surroundings, ThreadIndex,
+    Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,7 +51,7 @@ pub fn gather(timeline: &Timeline, span: Span, included: &[ThreadIndex]) -> (Sur
             after: intervals_after(timeline, thread, span),
         };
         for interval in beyond.before.iter_mut().chain(&mut beyond.after) {
-            if let State::Ready { cause: Cause::Woken(wake), .. } = &mut interval.state {
+            if let State::Ready { cause: ReadyCause::Woken(wake), .. } = &mut interval.state {
                 wake.waker = wake.waker.with_thread(|waker| renumberer.index_of(waker));
             }
         }

@@ -17,7 +17,7 @@ use super::ExportFormat;
 use super::file_name::{ExportName, Packing};
 
 /// The destination of an export, with its format and packing.
-pub struct Target {
+pub struct ExportTarget {
     pub path: PathBuf,
     /// The format that the user asked for. Without one, the file name decides.
     format: Option<ExportFormat>,
@@ -57,10 +57,10 @@ fn classify(path: &Path) -> DestinationKind {
     }
 }
 
-impl Target {
+impl ExportTarget {
     /// Makes the checks that need no trace. Without a `format`, the file name picks one.
-    pub fn new(path: &Path, format: Option<ExportFormat>, may_replace: bool) -> Result<Target, Error> {
-        let target = Target {
+    pub fn new(path: &Path, format: Option<ExportFormat>, may_replace: bool) -> Result<ExportTarget, Error> {
+        let target = ExportTarget {
             path: path.to_owned(),
             format,
             name: ExportName::parse(path),

@@ -1,6 +1,6 @@
 //! Sentences about a trace's *activity*: its slices, counters, interrupts and disk requests.
 
-use runlane_analysis::activity::disk::Link;
+use runlane_analysis::activity::disk::WaitedRequest;
 use runlane_analysis::activity::slices::{NameTally, bulk, states_in};
 use runlane_model::activity::{Activity, Counter, Holder, Request, StoredSlice};
 use runlane_model::timeline::Timeline;
@@ -29,7 +29,7 @@ pub fn fields_text(fields: &Fields) -> String {
 /// A slice's arguments, with secrets masked.
 pub fn arguments(slice: &StoredSlice) -> Option<Fields> {
     let mut fields = serde_json::from_str(slice.arguments()?).ok()?;
-    secrets::Text::Message.mask_members(&mut fields);
+    secrets::TextKind::Message.mask_members(&mut fields);
     Some(fields)
 }
 
@@ -225,7 +225,7 @@ pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> D
 }
 
 /// Names the disk request that appears to have ended a thread's wait.
-pub fn link(activity: &Activity, link: Link) -> String {
+pub fn link(activity: &Activity, link: WaitedRequest) -> String {
     let request = &activity.disks.requests[link.request as usize];
     let target = printable(activity.names.get(request.file.unwrap_or(request.device)));
     let described =

@@ -16,7 +16,7 @@ pub const NO_STACK: &str = "(no stack)";
 /// One function of a stack. A frame yields one step for each function inlined into it, then one for its own
 /// function.
 #[derive(Clone, Copy)]
-pub struct Step<'a> {
+pub struct StackFunction<'a> {
     pub frame: FrameId,
     pub function: FunctionId,
     pub symbol: Option<&'a Symbol>,
@@ -24,9 +24,9 @@ pub struct Step<'a> {
 }
 
 /// The functions of one frame, innermost first.
-pub fn steps_in(code: &Code, frame: FrameId) -> impl Iterator<Item = Step<'_>> {
+pub fn steps_in(code: &Code, frame: FrameId) -> impl Iterator<Item = StackFunction<'_>> {
     let functions = code.functions.of(frame);
-    functions.iter().enumerate().map(move |(depth_in_frame, &function)| Step {
+    functions.iter().enumerate().map(move |(depth_in_frame, &function)| StackFunction {
         frame,
         function,
         symbol: code.names.of(frame).map(|symbols| &symbols[depth_in_frame]),
@@ -35,11 +35,11 @@ pub fn steps_in(code: &Code, frame: FrameId) -> impl Iterator<Item = Step<'_>> {
 }
 
 /// The functions of a whole stack, innermost first.
-pub fn steps(code: &Code, stack: StackId) -> impl Iterator<Item = Step<'_>> {
+pub fn steps(code: &Code, stack: StackId) -> impl Iterator<Item = StackFunction<'_>> {
     code.stacks.table.frames_of(stack).flat_map(|frame| steps_in(code, frame))
 }
 
-impl Step<'_> {
+impl StackFunction<'_> {
     /// Where the function is: `causes.c:120`, or else its module. Empty without a symbol, since the function's
     /// made-up name then includes the module.
     pub fn origin(&self, code: &Code) -> String {
@@ -80,7 +80,7 @@ pub fn function_name(code: &Code, function: Option<FunctionId>) -> String {
 
 pub fn frames_json(code: &Code, stack: StackId) -> Value {
     let table = &code.stacks.table;
-    let frame = |step: Step| {
+    let frame = |step: StackFunction| {
         json!({
             "function": step.symbol.map(|symbol| &*symbol.function),
             "module": table.module_of(step.frame).map(|module| module.name()),
@@ -154,13 +154,13 @@ impl WaitStacks {
     }
 
     /// The waiting thread's functions, without the innermost frames that `depth` hides.
-    pub fn thread_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<Step<'a>> {
+    pub fn thread_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<StackFunction<'a>> {
         self.stack.iter().flat_map(|&stack| steps(code, code.folded(stack, depth))).collect()
     }
 
     /// The waker's functions. An interrupt's stack continues into the thread that it interrupted, which had no part
     /// in the wake-up, so only its kernel frames are kept.
-    pub fn waker_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<Step<'a>> {
+    pub fn waker_steps<'a>(&self, code: &'a Code, depth: Depth) -> Vec<StackFunction<'a>> {
         let is_by_a_thread =
             self.wake.is_some_and(|wake| wake.waker.thread().is_some() || wake.waker == Waker::Unknown);
         let waker_steps = self.waker_stack.iter().flat_map(|&stack| steps(code, code.folded(stack, depth)));

@@ -8,8 +8,8 @@ use runlane_analysis::troubles::{Trouble, TroubleKind};
 use runlane_model::timeline::{Timeline, Totals};
 use runlane_model::tracks::{Owner, TrackKind};
 use runlane_trace::event::{
-    Cause, Contention, CpuSlice, Interval, Mark, Migration, Occupant, OperatingSystem, Rival, Span, State,
-    ThreadIndex, Time, Waker,
+    Contention, CpuSlice, Interval, Mark, Migration, Occupant, OperatingSystem, ReadyCause, Rival, Span,
+    State, ThreadIndex, Time, Waker,
 };
 
 use super::coverage;
@@ -111,7 +111,7 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Desc
             }
             if let Some(next) = timeline.history(index).interval_at(interval.span.to) {
                 facts.push(match next.state {
-                    State::Ready { cause: Cause::Preempted, .. } => "Then it is preempted.".to_owned(),
+                    State::Ready { cause: ReadyCause::Preempted, .. } => "Then it is preempted.".to_owned(),
                     State::Waiting(reason) => format!("Then it waits: {reason}."),
                     _ => String::new(),
                 });
@@ -129,8 +129,8 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Desc
             let level = if settled { whole.priority(timeline) } else { None };
             let at = level.map(|level| format!(" at {}", priority(timeline, level)));
             let why = match cause {
-                Cause::Preempted => "Preempted.".to_owned(),
-                Cause::Woken(wake) => format!("Woken {}.", waker(timeline, wake.waker)),
+                ReadyCause::Preempted => "Preempted.".to_owned(),
+                ReadyCause::Woken(wake) => format!("Woken {}.", waker(timeline, wake.waker)),
             };
             (format!("is ready for {length}{then}{}", at.unwrap_or_default()), why)
         }

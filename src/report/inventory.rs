@@ -4,7 +4,7 @@ use runlane_model::activity::Activity;
 use runlane_model::load::sections;
 use runlane_trace::base::error::{Error, Fallible};
 use runlane_trace::base::monitor::Monitor;
-use runlane_trace::format::listing::Shown;
+use runlane_trace::format::listing::ShownIn;
 use runlane_trace::stream::{EventKind, Trace};
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ impl Inventory {
     /// Labelled lines for `info`: the events that are drawn, those that are only listed, and the rest.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let entry = |name: &str, count: u64| format!("{} ({})", printable(name), units::count(count));
-        let entries_where = |is_member: &dyn Fn(Shown) -> bool| -> Vec<String> {
+        let entries_where = |is_member: &dyn Fn(ShownIn) -> bool| -> Vec<String> {
             self.events
                 .iter()
                 .filter(|kind| is_member(kind.shown))
@@ -51,8 +51,8 @@ impl Inventory {
                 .collect()
         };
         let groups = [
-            ("drawn", entries_where(&|shown| shown != Shown::OnlyListed)),
-            ("listed", entries_where(&|shown| shown == Shown::OnlyListed)),
+            ("drawn", entries_where(&|shown| shown != ShownIn::OnlyListed)),
+            ("listed", entries_where(&|shown| shown == ShownIn::OnlyListed)),
             ("not shown", self.unlisted.iter().map(|(name, count)| entry(name, *count)).collect()),
         ];
         groups

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use runlane_analysis::code::{Code, Weighing};
-use runlane_symbols::Lack;
+use runlane_symbols::MissingSymbols;
 use runlane_trace::event::Tid;
 use runlane_trace::stacks::{Module, ModuleId, ModuleKind, StackId, StackRole, Unit, base_name};
 use rustc_hash::FxHashMap;
@@ -68,7 +68,7 @@ pub fn unnamed_in_whole_trace(code: &Code) -> Vec<UnnamedModule> {
 }
 
 /// Why `module` has no symbols, and how to supply them.
-fn reason(module: &Module, lack: &Lack) -> String {
+fn reason(module: &Module, lack: &MissingSymbols) -> String {
     let is_windows = matches!(module.kind, ModuleKind::Pe | ModuleKind::Driver);
     let is_linux_kernel = module.kind.is_kernel() && !is_windows;
     let remedy = match module.kind {
@@ -84,14 +84,14 @@ fn reason(module: &Module, lack: &Lack) -> String {
         }
     };
     match lack {
-        Lack::NotFound => format!("no symbol file was found; {remedy}"),
-        Lack::NoIdentity if is_windows => "the trace does not say which build ran; merge it with `wpr -merge` on the machine that recorded it".to_owned(),
-        Lack::NoIdentity => "the trace does not say which build ran; name the folder of the very same files with --symbols".to_owned(),
-        Lack::Server(server, what) => format!("{server} failed: {what}"),
-        Lack::OtherBuild(path) => format!("{} is of another build than the one recorded; {remedy}", path.display()),
-        Lack::Unreadable(path, why) => format!("{} cannot be used: {why}", path.display()),
-        Lack::NoBinary(path) => format!("{} needs its binary too; name that folder with --symbols", path.display()),
-        Lack::Stripped(path) => format!(
+        MissingSymbols::NotFound => format!("no symbol file was found; {remedy}"),
+        MissingSymbols::NoIdentity if is_windows => "the trace does not say which build ran; merge it with `wpr -merge` on the machine that recorded it".to_owned(),
+        MissingSymbols::NoIdentity => "the trace does not say which build ran; name the folder of the very same files with --symbols".to_owned(),
+        MissingSymbols::Server(server, what) => format!("{server} failed: {what}"),
+        MissingSymbols::OtherBuild(path) => format!("{} is of another build than the one recorded; {remedy}", path.display()),
+        MissingSymbols::Unreadable(path, why) => format!("{} cannot be used: {why}", path.display()),
+        MissingSymbols::NoBinary(path) => format!("{} needs its binary too; name that folder with --symbols", path.display()),
+        MissingSymbols::Stripped(path) => format!(
             "{} has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod; --fetch-symbols uses the servers in DEBUGINFOD_URLS",
             base_name(&path.to_string_lossy())
         ),

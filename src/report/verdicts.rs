@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::blind_spots::BlindSpot;
 use runlane_analysis::diagnosis::{Explanation, Finding};
-use runlane_analysis::rules::{Lack, Measured, Metric, Rule, Stat};
+use runlane_analysis::rules::{Measured, Metric, NothingToMeasure, Rule, Stat};
 use runlane_trace::event::{GapCause, Kinds, Mark, ProblemKind};
 use serde_json::Value;
 
@@ -38,14 +38,14 @@ fn noun(metric: &Metric) -> &'static str {
 }
 
 /// The message for a rule that has nothing to measure in the trace.
-pub fn why_unmeasurable(rule: &Rule, missing: Lack, is_windows: bool) -> String {
+pub fn why_unmeasurable(rule: &Rule, missing: NothingToMeasure, is_windows: bool) -> String {
     let reason = match (missing, &rule.metric) {
-        (Lack::Switches, _) => {
+        (NothingToMeasure::Switches, _) => {
             "the trace has no context switches; `runlane info` says how to record them".to_owned()
         }
-        (Lack::Slices, _) => activity::missing(Kinds::SLICES, is_windows).to_owned(),
-        (Lack::Threads, _) => "no thread matches; `runlane threads` lists them".to_owned(),
-        (Lack::Cases, Metric::Slice(name)) => {
+        (NothingToMeasure::Slices, _) => activity::missing(Kinds::SLICES, is_windows).to_owned(),
+        (NothingToMeasure::Threads, _) => "no thread matches; `runlane threads` lists them".to_owned(),
+        (NothingToMeasure::Cases, Metric::Slice(name)) => {
             // A dot in the name may be a mistyped statistic, such as `.p95`.
             let syntax_hint = if name.contains('.') { format!(", and {RULE_SYNTAX}") } else { String::new() };
             format!(
@@ -53,7 +53,7 @@ pub fn why_unmeasurable(rule: &Rule, missing: Lack, is_windows: bool) -> String 
                 printable(name)
             )
         }
-        (Lack::Cases, metric) => {
+        (NothingToMeasure::Cases, metric) => {
             format!("the trace shows no {} of those threads in that range", noun(metric))
         }
     };

@@ -2,7 +2,7 @@
 
 use runlane::WaitReason;
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Cause, Interval, Occupant, Span, State};
+use runlane_trace::event::{Interval, Occupant, ReadyCause, Span, State};
 
 use crate::harness::{File, check_cuts, seeds};
 use crate::support::script::{EPOCH, Script, Step};
@@ -14,8 +14,8 @@ fn agrees(state: State, truth: Truth) -> bool {
     match (state, truth) {
         (State::Unknown, _) => true,
         (State::Running { cpu, .. }, Truth::Running(real)) => cpu == Some(real),
-        (State::Ready { cause, .. }, Truth::Preempted) => cause == Cause::Preempted,
-        (State::Ready { cause, .. }, Truth::Woken(_)) => cause != Cause::Preempted,
+        (State::Ready { cause, .. }, Truth::Preempted) => cause == ReadyCause::Preempted,
+        (State::Ready { cause, .. }, Truth::Woken(_)) => cause != ReadyCause::Preempted,
         (State::Waiting(reason), Truth::Asleep) => reason != WaitReason::UNINTERRUPTIBLE,
         (State::Waiting(reason), Truth::Blocked) => reason != WaitReason::SLEEP,
         _ => false,

@@ -1,7 +1,7 @@
 //! The indexed timeline against plain sums over a simulated scheduler's true history.
 
 use runlane::{Time, WaitReason};
-use runlane_analysis::delays::{self, Search};
+use runlane_analysis::delays::{self, DelaySearch};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::ranking;
 use runlane_analysis::{chain, contention};
@@ -251,7 +251,7 @@ fn rankings_and_who_ran_instead() {
                 expected.truncate(count);
                 let found = delays::longest(
                     &case.timeline,
-                    &Search { kind, span, filter: &Filter::default(), count },
+                    &DelaySearch { kind, span, filter: &Filter::default(), count },
                     &Monitor::default(),
                 );
                 let ranking: Vec<_> = found

@@ -6,8 +6,8 @@
 use runlane_model::activity::Activity;
 use runlane_model::timeline::{CpuLane, Timeline};
 use runlane_trace::event::{
-    Cause, CpuSlice, Gap, GapCause, Interval, Leftover, Occupant, ProblemKind, RecordedSwitches, Span, State,
-    ThreadIndex, Time,
+    CpuSlice, Gap, GapCause, Interval, Leftover, Occupant, ProblemKind, ReadyCause, RecordedSwitches, Span,
+    State, ThreadIndex, Time,
 };
 
 use super::activity::Scope;
@@ -281,7 +281,7 @@ impl HiddenTime<'_> {
         let metric = &self.rule.metric;
         let may_be_measured_at_end = match after.map(|next| next.state) {
             _ if timeline.thread(thread).watch != RecordedSwitches::Both => true,
-            Some(State::Ready { cause: Cause::Woken(_), .. }) => *metric == Metric::Waiting,
+            Some(State::Ready { cause: ReadyCause::Woken(_), .. }) => *metric == Metric::Waiting,
             Some(State::Waiting(_) | State::Ready { .. }) => *metric == Metric::Running,
             Some(State::Running { .. }) => {
                 let may_lack_wake_up =

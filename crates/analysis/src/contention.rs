@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Cause, Contention, Migration, Occupant, Rival, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{
+    Contention, Migration, Occupant, ReadyCause, Rival, Span, State, ThreadIndex, Time,
+};
 use rustc_hash::FxHashMap;
 
 use super::delays::Delay;
@@ -69,7 +71,7 @@ pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
 /// The migration that caused a delay, if one did. Linux moves a running thread by letting that CPU's `migration/N`
 /// thread preempt it. `next_cpu` is where the thread ran after the delay.
 pub fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Migration> {
-    let State::Ready { cause: Cause::Preempted, .. } = delay.interval.state else { return None };
+    let State::Ready { cause: ReadyCause::Preempted, .. } = delay.interval.state else { return None };
     let start = delay.interval.span.from;
     let State::Running { cpu, .. } = timeline.history(delay.thread).interval_at(start.shifted(-1))?.state
     else {

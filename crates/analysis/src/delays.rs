@@ -149,7 +149,7 @@ pub fn for_each_long(
 }
 
 /// Which delays to look for.
-pub struct Search<'a> {
+pub struct DelaySearch<'a> {
     pub kind: IntervalKind,
     /// Intervals that overlap this span are ranked, by their whole length.
     pub span: Span,
@@ -159,14 +159,14 @@ pub struct Search<'a> {
 }
 
 /// The longest delays, longest first and then earliest. The answer is partial if `monitor` is stopped.
-pub fn longest(timeline: &Timeline, search: &Search, monitor: &Monitor) -> Vec<Delay> {
+pub fn longest(timeline: &Timeline, search: &DelaySearch, monitor: &Monitor) -> Vec<Delay> {
     heaviest(timeline, search, monitor, |delay| delay.nanos(timeline))
 }
 
 /// Like [`longest`], but ranked by `weigh`, which must give no more than a delay's length.
 pub fn heaviest(
     timeline: &Timeline,
-    search: &Search,
+    search: &DelaySearch,
     monitor: &Monitor,
     weigh: impl Fn(&Delay) -> u64,
 ) -> Vec<Delay> {

@@ -82,7 +82,7 @@ impl Measure {
 
 /// The totals of one thread, or of one process's threads together.
 #[derive(Clone, Debug)]
-pub struct Tally {
+pub struct ThreadTotals {
     /// The thread itself, or the process's thread with the largest figure.
     pub thread: ThreadIndex,
     /// How many threads are summed.
@@ -91,9 +91,9 @@ pub struct Tally {
     pub totals: Totals,
 }
 
-impl Tally {
-    pub fn of(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Tally {
-        Tally {
+impl ThreadTotals {
+    pub fn of(timeline: &Timeline, thread: ThreadIndex, span: Span) -> ThreadTotals {
+        ThreadTotals {
             thread,
             threads: 1,
             sight: Visibility::of(timeline, thread),
@@ -123,7 +123,7 @@ impl Visibility {
 
 /// Tallies, largest first. They are not moved into that order, since moving 100,000 takes longer than ranking them.
 pub struct Ranking {
-    tallies: Vec<Tally>,
+    tallies: Vec<ThreadTotals>,
     /// Indices into `tallies`, by rank.
     ranked: Vec<u32>,
 }
@@ -132,18 +132,18 @@ impl Ranking {
     pub const EMPTY: &Ranking = &Ranking { tallies: Vec::new(), ranked: Vec::new() };
 
     /// Equal tallies keep their order.
-    fn new(tallies: Vec<Tally>, order: Measure) -> Ranking {
+    fn new(tallies: Vec<ThreadTotals>, order: Measure) -> Ranking {
         let mut keys: Vec<_> =
             tallies.iter().map(|tally| Reverse(order.of(&tally.totals))).zip(0..).collect();
         keys.sort_unstable();
         Ranking { ranked: keys.iter().map(|&(_, index)| index).collect(), tallies }
     }
 
-    pub fn tally(&self, rank: usize) -> &Tally {
+    pub fn tally(&self, rank: usize) -> &ThreadTotals {
         &self.tallies[self.ranked[rank] as usize]
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tally> + Clone {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &ThreadTotals> + Clone {
         (0..self.ranked.len()).map(|rank| self.tally(rank))
     }
 }
@@ -186,7 +186,8 @@ pub fn by_thread(
     order: Measure,
     monitor: &Monitor,
 ) -> Ranking {
-    let tallies = measure_each(timeline, span, filter, monitor, |thread| Tally::of(timeline, thread, span));
+    let tallies =
+        measure_each(timeline, span, filter, monitor, |thread| ThreadTotals::of(timeline, thread, span));
     Ranking::new(tallies, order)
 }
 
@@ -208,10 +209,19 @@ pub fn threads_in_order(
 /// Sums a ranking of threads by process. Threads of no known process make one tally together.
 pub fn by_process(timeline: &Timeline, threads: &Ranking, order: Measure) -> Ranking {
     // For each process, its tally and the largest figure of any of its threads.
-    let mut processes: FxHashMap<Option<u32>, (Tally, u64)> = FxHashMap::default();
+    let mut processes: FxHashMap<Option<u32>, (ThreadTotals, u64)> = FxHashMap::default();
     for tally in &threads.tallies {
-        let empty =
-            || (Tally { thread: tally.thread, threads: 0, sight: tally.sight, totals: Totals::default() }, 0);
+        let empty = || {
+            (
+                ThreadTotals {
+                    thread: tally.thread,
+                    threads: 0,
+                    sight: tally.sight,
+                    totals: Totals::default(),
+                },
+                0,
+            )
+        };
         let (process, largest) = processes.entry(timeline.thread(tally.thread).process).or_insert_with(empty);
         if order.of(&tally.totals) > *largest {
             process.thread = tally.thread;
@@ -221,7 +231,7 @@ pub fn by_process(timeline: &Timeline, threads: &Ranking, order: Measure) -> Ran
         process.sight = process.sight.and(tally.sight);
         process.totals.add(&tally.totals);
     }
-    let mut tallies: Vec<Tally> = processes.into_values().map(|(tally, _)| tally).collect();
+    let mut tallies: Vec<ThreadTotals> = processes.into_values().map(|(tally, _)| tally).collect();
     tallies.sort_unstable_by_key(|tally| tally.thread);
     Ranking::new(tallies, order)
 }

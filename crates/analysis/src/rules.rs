@@ -42,7 +42,7 @@ pub struct Rule {
 
 /// Why a rule has nothing to measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
+pub enum NothingToMeasure {
     /// The trace has no switches.
     Switches,
     /// The trace has no slices.
@@ -116,8 +116,8 @@ impl CaseGatherer {
         }
     }
 
-    fn finish(mut self) -> Result<Measured, Lack> {
-        let worst = self.worst.ok_or(Lack::Cases)?;
+    fn finish(mut self) -> Result<Measured, NothingToMeasure> {
+        let worst = self.worst.ok_or(NothingToMeasure::Cases)?;
         let mut percentile = |percent: u64| {
             *self.lengths.select_nth_unstable((self.count * percent).div_ceil(100) as usize - 1).1
         };
@@ -142,7 +142,7 @@ impl Rule {
 
     /// Measures the rule in `scope`. A case that touches the scope's span counts whole, except in a total. A case that
     /// has not ended counts with the length that it has reached.
-    pub fn measure(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, Lack> {
+    pub fn measure(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, NothingToMeasure> {
         let timeline = loaded.timeline;
         let audience = scope.audience(timeline);
         let is_chosen = |&thread: &ThreadIndex| {
@@ -164,12 +164,12 @@ impl Rule {
             worst: None,
         };
         match &self.metric {
-            Metric::Slice(_) if loaded.activity.tracks.is_empty() => return Err(Lack::Slices),
+            Metric::Slice(_) if loaded.activity.tracks.is_empty() => return Err(NothingToMeasure::Slices),
             _ if threads.is_empty() && (scope.tid.is_some() || !scope.filter.is_empty()) => {
-                return Err(Lack::Threads);
+                return Err(NothingToMeasure::Threads);
             }
             Metric::Slice(name) => gather_slices(loaded, scope, name, &mut cases),
-            _ if timeline.coverage.lacks_switches => return Err(Lack::Switches),
+            _ if timeline.coverage.lacks_switches => return Err(NothingToMeasure::Switches),
             _ => {
                 for &thread in &threads {
                     self.gather_intervals(timeline, thread, &mut cases);

@@ -11,7 +11,7 @@ use runlane_trace::event::{Contention, OperatingSystem, Span, ThreadIndex};
 
 use super::burns::{Burn, greatest_burn};
 use super::contention::{contention, is_on_idle_cpu};
-use super::delays::{self, Delay, Search};
+use super::delays::{self, Delay, DelaySearch};
 use super::filter::Filter;
 
 const MAX_TROUBLES: usize = 20;
@@ -58,7 +58,7 @@ impl Trouble {
 
 /// The troubles of the threads that match `filter`, the worst first.
 pub fn troubles(timeline: &Timeline, filter: &Filter, monitor: &Monitor) -> Vec<Trouble> {
-    let search = Search { kind: IntervalKind::Ready, span: Span::ALL, filter, count: MAX_TROUBLES };
+    let search = DelaySearch { kind: IntervalKind::Ready, span: Span::ALL, filter, count: MAX_TROUBLES };
     let delays = delays::heaviest(timeline, &search, monitor, |delay| weigh(timeline, delay));
     let delay_trouble = |delay: Delay| Trouble {
         weight: weigh(timeline, &delay),

@@ -10,17 +10,17 @@ use runlane_trace::base::limits;
 use runlane_trace::base::monitor::Monitor;
 use tempfile::TempDir;
 
-use super::Lack;
+use super::MissingSymbols;
 use super::files::{self, parts};
 
 /// The lengths, in hexadecimal digits, that a build id can have.
 const BUILD_ID_DIGITS: RangeInclusive<usize> = 16..=64;
 
-pub fn unpack(path: &Path, monitor: &Monitor) -> Result<TempDir, Lack> {
+pub fn unpack(path: &Path, monitor: &Monitor) -> Result<TempDir, MissingSymbols> {
     let file = files::open(path, limits::SYMBOL_FILE_BYTES)?;
-    let folder = tempfile::tempdir().map_err(|error| Lack::unreadable(path, error))?;
+    let folder = tempfile::tempdir().map_err(|error| MissingSymbols::unreadable(path, error))?;
     unpack_into(file, folder.path(), monitor).map_err(|error| {
-        Lack::unreadable(path, format!("it is damaged or not a `perf archive` ({error})"))
+        MissingSymbols::unreadable(path, format!("it is damaged or not a `perf archive` ({error})"))
     })?;
     Ok(folder)
 }

@@ -16,7 +16,7 @@ use runlane_trace::base::limits;
 use runlane_trace::stacks::SymbolList;
 use rustc_hash::FxHashMap;
 
-use super::{Lack, files, go};
+use super::{MissingSymbols, files, go};
 
 /// perf records at most this much of a build id.
 const PERF_BUILD_ID_BYTES: usize = 20;
@@ -51,10 +51,11 @@ impl Segments {
 }
 
 impl Elf {
-    pub fn open(path: &Path) -> Result<Elf, Lack> {
+    pub fn open(path: &Path) -> Result<Elf, MissingSymbols> {
         let data = ReadCache::new(files::open(path, limits::SYMBOL_FILE_BYTES)?);
-        let file = object::File::parse(&data)
-            .map_err(|error| Lack::unreadable(path, format!("it is damaged or not ELF ({error})")))?;
+        let file = object::File::parse(&data).map_err(|error| {
+            MissingSymbols::unreadable(path, format!("it is damaged or not ELF ({error})"))
+        })?;
         let has_section =
             |name: &str| file.section_by_name(name).is_some_and(|section| section.file_range().is_some());
         Ok(Elf {
@@ -68,8 +69,8 @@ impl Elf {
         })
     }
 
-    pub fn parsed(&self) -> Result<ParsedElf<'_>, Lack> {
-        object::File::parse(&self.data).map_err(|error| Lack::unreadable(&self.path, error))
+    pub fn parsed(&self) -> Result<ParsedElf<'_>, MissingSymbols> {
+        object::File::parse(&self.data).map_err(|error| MissingSymbols::unreadable(&self.path, error))
     }
 
     /// Whether the file has the `recorded` build id. perf pads a shorter id with zeros, and truncates a longer id.

@@ -8,31 +8,33 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use runlane_trace::base::bytes::text;
 use runlane_trace::base::limits;
 
-use super::Lack;
+use super::MissingSymbols;
 
 /// Opens an ordinary file of 1 to `limit` bytes, and nothing else. Reading a FIFO, a device or `/proc/kmsg` could
 /// block, or take data away from its real reader.
-pub fn open(path: &Path, limit: u64) -> Result<File, Lack> {
-    let metadata = path.metadata().ok().filter(|metadata| metadata.is_file()).ok_or(Lack::NotFound)?;
+pub fn open(path: &Path, limit: u64) -> Result<File, MissingSymbols> {
+    let metadata =
+        path.metadata().ok().filter(|metadata| metadata.is_file()).ok_or(MissingSymbols::NotFound)?;
     match metadata.len() {
-        0 => Err(Lack::unreadable(path, "it is empty")),
-        size if size > limit => {
-            Err(Lack::unreadable(path, format!("it is larger than runlane's limit of {} MiB", limit >> 20)))
-        }
-        _ => File::open(path).map_err(|error| Lack::unreadable(path, error)),
+        0 => Err(MissingSymbols::unreadable(path, "it is empty")),
+        size if size > limit => Err(MissingSymbols::unreadable(
+            path,
+            format!("it is larger than runlane's limit of {} MiB", limit >> 20),
+        )),
+        _ => File::open(path).map_err(|error| MissingSymbols::unreadable(path, error)),
     }
 }
 
-pub fn read_text(path: &Path) -> Result<String, Lack> {
+pub fn read_text(path: &Path) -> Result<String, MissingSymbols> {
     text_of(open(path, limits::SYMBOL_TEXT_BYTES)?, path)
 }
 
 /// Reads an open file as text, which may be UTF-16 with a byte order mark. `path` is only for errors.
-pub fn text_of(file: File, path: &Path) -> Result<String, Lack> {
+pub fn text_of(file: File, path: &Path) -> Result<String, MissingSymbols> {
     let mut bytes = Vec::new();
     let mut decoded =
         DecodeReaderBytesBuilder::new().strip_bom(true).build(file.take(limits::SYMBOL_TEXT_BYTES));
-    decoded.read_to_end(&mut bytes).map_err(|error| Lack::unreadable(path, error))?;
+    decoded.read_to_end(&mut bytes).map_err(|error| MissingSymbols::unreadable(path, error))?;
     Ok(text(&bytes))
 }
 
@@ -77,9 +79,9 @@ pub fn in_any_case(folder: &Path, parts: &[&str]) -> Option<PathBuf> {
 /// informative reason.
 pub(super) fn first_that_opens<Opened>(
     candidates: Vec<PathBuf>,
-    open: impl Fn(&Path) -> Result<Opened, Lack>,
-) -> Result<(Opened, PathBuf), Lack> {
-    let mut best_reason = Lack::NotFound;
+    open: impl Fn(&Path) -> Result<Opened, MissingSymbols>,
+) -> Result<(Opened, PathBuf), MissingSymbols> {
+    let mut best_reason = MissingSymbols::NotFound;
     for path in candidates {
         match open(&path) {
             Ok(opened) => return Ok((opened, path)),

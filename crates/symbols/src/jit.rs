@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::demangle::demangled;
 use super::files::{self, FileFacts, as_local, copies_under};
 use super::running::JitProcess;
-use super::{Lack, Symbolizer};
+use super::{MissingSymbols, Symbolizer};
 
 const ROOT_UID: u32 = 0;
 /// How long after the recording a map may be created. A runtime that is asked for its map writes it only then.
@@ -35,8 +35,8 @@ impl Symbolizer {
         table: &StackTable,
         module: &Module,
         frames: &[&Frame],
-    ) -> Result<Vec<Option<Symbols>>, Lack> {
-        let pid = module.pid.ok_or(Lack::NotFound)?;
+    ) -> Result<Vec<Option<Symbols>>, MissingSymbols> {
+        let pid = module.pid.ok_or(MissingSymbols::NotFound)?;
         // A runtime announces its dump by mapping it, so the dump is among the process's modules.
         let announced =
             table.modules().iter().filter(|other| other.pid == Some(pid) && other.path.ends_with(".dump"));
@@ -117,7 +117,7 @@ fn names_of(frames: &[&Frame], functions: &[GeneratedFunction]) -> Vec<Option<Sy
 }
 
 /// Reads a `perf-PID.map`, whose lines are `START SIZE NAME` with hexadecimal numbers.
-fn read_map(path: &Path) -> Result<Vec<GeneratedFunction>, Lack> {
+fn read_map(path: &Path) -> Result<Vec<GeneratedFunction>, MissingSymbols> {
     let number = |digits: &str| u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
     let parse_line = |line: &str| {
         let (start, rest) = line.trim().split_once(' ')?;
@@ -126,13 +126,13 @@ fn read_map(path: &Path) -> Result<Vec<GeneratedFunction>, Lack> {
     };
     let functions: Vec<GeneratedFunction> = files::read_text(path)?.lines().filter_map(parse_line).collect();
     if functions.is_empty() {
-        return Err(Lack::unreadable(path, "no line in it is `START SIZE NAME`"));
+        return Err(MissingSymbols::unreadable(path, "no line in it is `START SIZE NAME`"));
     }
     Ok(functions)
 }
 
 /// Reads a `jit-PID.dump`, as perf's `jitdump-specification.txt` lays it out.
-fn read_dump(path: &Path) -> Result<Vec<GeneratedFunction>, Lack> {
+fn read_dump(path: &Path) -> Result<Vec<GeneratedFunction>, MissingSymbols> {
     /// The magic number, the version, and the size of the whole header.
     const HEADER_START_BYTES: u32 = 12;
     /// A record's type, its size and a timestamp.
@@ -149,7 +149,7 @@ fn read_dump(path: &Path) -> Result<Vec<GeneratedFunction>, Lack> {
         .filter(|header| header.starts_with(b"DTiJ"))
         .and_then(|header| read_exactly(u32_at(&header, 8)?.checked_sub(HEADER_START_BYTES)?));
     if rest_of_header.is_none() {
-        return Err(Lack::unreadable(path, "it is not a jitdump"));
+        return Err(MissingSymbols::unreadable(path, "it is not a jitdump"));
     }
     let mut functions: Vec<GeneratedFunction> = Vec::new();
     let mut by_code_index = FxHashMap::default();

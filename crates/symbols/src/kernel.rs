@@ -10,7 +10,7 @@ use runlane_trace::stacks::{Frame, Kallsyms, Module, Symbol, Symbols};
 
 use super::files::{self, read_text};
 use super::split_dwarf::CompanionFiles;
-use super::{Lack, Symbolizer, dwarf};
+use super::{MissingSymbols, Symbolizer, dwarf};
 
 /// A shorter build id could occur in the kernel's notes by chance.
 const MIN_BUILD_ID_BYTES: usize = 8;
@@ -24,16 +24,16 @@ pub struct KernelSymbols {
 
 impl KernelSymbols {
     /// Parses `text`, which was read from `path`, and lines it up with the recorded `kernel`. Fails for another build.
-    fn fitted(text: &str, path: &Path, kernel: &Module) -> Result<KernelSymbols, Lack> {
+    fn fitted(text: &str, path: &Path, kernel: &Module) -> Result<KernelSymbols, MissingSymbols> {
         let list = Kallsyms::parse(text);
         if list.is_empty() {
-            return Err(Lack::unreadable(
+            return Err(MissingSymbols::unreadable(
                 path,
                 "it has no addresses; only root can read them from /proc/kallsyms",
             ));
         }
         let Some(anchor) = &kernel.anchor else { return Ok(KernelSymbols { list, shift: 0 }) };
-        let other_build = || Lack::OtherBuild(path.to_owned());
+        let other_build = || MissingSymbols::OtherBuild(path.to_owned());
         let shift = list.landmark(&anchor.symbol).ok_or_else(other_build)?.wrapping_sub(anchor.address);
         if anchor.end != 0 && !list.has_symbol_at(anchor.end.wrapping_add(shift)) {
             return Err(other_build());
@@ -65,10 +65,10 @@ impl KernelSymbols {
 impl Symbolizer {
     /// Looks for the kernel's kallsyms: the file that the user named, or else a copy that is filed under the kernel's
     /// build id or lies in a named folder, or else the running kernel's.
-    pub(super) fn find_kallsyms(&self, kernel: &Module) -> Result<KernelSymbols, Lack> {
+    pub(super) fn find_kallsyms(&self, kernel: &Module) -> Result<KernelSymbols, MissingSymbols> {
         if let Some(path) = &self.sources.kallsyms {
             // The user chose this file, so it may be /proc/kallsyms, which has no size, or a pipe.
-            let file = File::open(path).map_err(|error| Lack::unreadable(path, error))?;
+            let file = File::open(path).map_err(|error| MissingSymbols::unreadable(path, error))?;
             return KernelSymbols::fitted(&files::text_of(file, path)?, path, kernel);
         }
         let filed = self
@@ -110,7 +110,7 @@ impl Symbolizer {
 }
 
 /// This machine's kallsyms, if it runs the very same build of the kernel.
-fn running_kernels_symbols(kernel: &Module) -> Option<Result<KernelSymbols, Lack>> {
+fn running_kernels_symbols(kernel: &Module) -> Option<Result<KernelSymbols, MissingSymbols>> {
     if kernel.build_id.len() < MIN_BUILD_ID_BYTES || kernel.anchor.is_none() {
         return None;
     }

@@ -29,7 +29,7 @@ mod split_dwarf;
 mod symbolizer;
 mod unwind;
 
-pub use names::{Lack, Names};
+pub use names::{MissingSymbols, Names};
 #[cfg(target_os = "linux")]
 pub use search::build_id_of_mapped;
 pub use sources::{SymbolSources, is_url};

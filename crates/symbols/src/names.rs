@@ -11,7 +11,7 @@ use super::demangle::demangled;
 /// Why a module's frames have no names. Later variants are more informative, so of several reasons the greatest is
 /// kept.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lack {
+pub enum MissingSymbols {
     /// No file was found.
     NotFound,
     /// The trace does not say which build the module was, so a file that merely has its name is not trusted.
@@ -28,9 +28,9 @@ pub enum Lack {
     Stripped(PathBuf),
 }
 
-impl Lack {
-    pub fn unreadable(path: &Path, reason: impl Display) -> Lack {
-        Lack::Unreadable(path.to_owned(), reason.to_string())
+impl MissingSymbols {
+    pub fn unreadable(path: &Path, reason: impl Display) -> MissingSymbols {
+        MissingSymbols::Unreadable(path.to_owned(), reason.to_string())
     }
 }
 
@@ -40,7 +40,7 @@ pub struct Names {
     /// Indexed by [`FrameId`].
     pub(super) frames: Vec<Option<Symbols>>,
     /// The modules whose symbols are missing or incomplete, and why.
-    pub lacks: FxHashMap<ModuleId, Lack>,
+    pub lacks: FxHashMap<ModuleId, MissingSymbols>,
 }
 
 impl Names {

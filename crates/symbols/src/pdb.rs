@@ -17,7 +17,7 @@ use runlane_trace::stacks::{Frame, Module, PdbId, PeStamp, Symbol, Symbols};
 
 use super::demangle::demangled;
 use super::files::{self, as_local, first_that_opens, hex, in_any_case, parts};
-use super::{Lack, Symbolizer};
+use super::{MissingSymbols, Symbolizer};
 
 /// Reorders a GUID's bytes as they are printed. Windows stores its first three fields little-endian.
 fn printed_order(mut guid: [u8; 16]) -> [u8; 16] {
@@ -46,26 +46,27 @@ pub fn unpack_cabinet(packed: &Path, out: &mut File) -> io::Result<()> {
 }
 
 /// Opens a PDB, or a cabinet with one, if it is the build that `id` names.
-pub fn open_pdb(path: &Path, id: &PdbId) -> Result<PDB<'static, File>, Lack> {
+pub fn open_pdb(path: &Path, id: &PdbId) -> Result<PDB<'static, File>, MissingSymbols> {
     let damaged = |error: pdb_addr2line::pdb::Error| {
-        Lack::unreadable(path, format!("it is damaged or not a native PDB ({error})"))
+        MissingSymbols::unreadable(path, format!("it is damaged or not a native PDB ({error})"))
     };
     let mut file = files::open(path, limits::SYMBOL_FILE_BYTES)?;
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pd_")) {
         let unpacked = tempfile::tempfile().and_then(|mut out| unpack_cabinet(path, &mut out).map(|()| out));
-        file =
-            unpacked.map_err(|error| Lack::unreadable(path, format!("it is a damaged cabinet ({error})")))?;
+        file = unpacked.map_err(|error| {
+            MissingSymbols::unreadable(path, format!("it is a damaged cabinet ({error})"))
+        })?;
     }
     let mut pdb = PDB::open(file).map_err(damaged)?;
     let information = pdb.pdb_information().map_err(damaged)?;
     // Tools that add to a PDB raise the age in its information stream, but not that in its debug information.
     let age = pdb.debug_information().map_err(damaged)?.age().unwrap_or(information.age);
     let is_right = *information.guid.as_bytes() == printed_order(id.guid) && age == id.age;
-    if is_right { Ok(pdb) } else { Err(Lack::OtherBuild(path.to_owned())) }
+    if is_right { Ok(pdb) } else { Err(MissingSymbols::OtherBuild(path.to_owned())) }
 }
 
 /// The PDB that the binary at `path` names, if the binary has the recorded `stamp`.
-pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, Lack> {
+pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, MissingSymbols> {
     fn stamp_of(headers: &impl ImageNtHeaders) -> PeStamp {
         PeStamp {
             time: headers.file_header().time_date_stamp.get(LittleEndian),
@@ -73,16 +74,16 @@ pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, Lack> {
         }
     }
     let data = ReadCache::new(files::open(path, limits::SYMBOL_FILE_BYTES)?);
-    let file = object::File::parse(&data).map_err(|error| Lack::unreadable(path, error))?;
+    let file = object::File::parse(&data).map_err(|error| MissingSymbols::unreadable(path, error))?;
     let actual_stamp = match &file {
         object::File::Pe32(file) => Some(stamp_of(file.nt_headers())),
         object::File::Pe64(file) => Some(stamp_of(file.nt_headers())),
         _ => None,
     };
     if actual_stamp != Some(stamp) {
-        return Err(Lack::OtherBuild(path.to_owned()));
+        return Err(MissingSymbols::OtherBuild(path.to_owned()));
     }
-    let named = file.pdb_info().ok().flatten().ok_or_else(|| Lack::Stripped(path.to_owned()))?;
+    let named = file.pdb_info().ok().flatten().ok_or_else(|| MissingSymbols::Stripped(path.to_owned()))?;
     Ok(PdbId { path: text(named.path()), guid: named.guid(), age: named.age() })
 }
 
@@ -114,11 +115,11 @@ impl Symbolizer {
     }
 
     /// Identifies the module's PDB. An ETL that was never merged does not say, and then the binary is asked.
-    pub(super) fn pdb_id(&self, module: &Module) -> Result<PdbId, Lack> {
+    pub(super) fn pdb_id(&self, module: &Module) -> Result<PdbId, MissingSymbols> {
         if let Some(id) = &module.pdb {
             return Ok(id.clone());
         }
-        let stamp = module.stamp.ok_or(Lack::NoIdentity)?;
+        let stamp = module.stamp.ok_or(MissingSymbols::NoIdentity)?;
         let candidates = self.windows_candidates(&module.path, &binary_key(stamp), "executable");
         first_that_opens(candidates, |path| pdb_of_binary(path, stamp)).map(|(id, _)| id)
     }
@@ -129,7 +130,7 @@ impl Symbolizer {
         module: &Module,
         frames: &[&Frame],
         monitor: &Monitor,
-    ) -> Result<Vec<Option<Symbols>>, Lack> {
+    ) -> Result<Vec<Option<Symbols>>, MissingSymbols> {
         let id = self.pdb_id(module)?;
         let mut candidates = self.windows_candidates(&id.path, &store_key(&id), "pdb");
         // A PDB often lies beside its binary.
@@ -137,7 +138,7 @@ impl Symbolizer {
         let beside = format!("{binary_folder}/{}", parts(&id.path).pop().unwrap_or_default());
         candidates.extend(self.windows_candidates(&beside, &store_key(&id), "pdb"));
         let (pdb, path) = first_that_opens(candidates, |path| open_pdb(path, &id))?;
-        let damaged = |error: pdb_addr2line::Error| Lack::unreadable(&path, error);
+        let damaged = |error: pdb_addr2line::Error| MissingSymbols::unreadable(&path, error);
         let data = ContextPdbData::try_from_pdb(pdb).map_err(damaged)?;
         let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
         let context = data.make_context_with_formatter_flags(flags).map_err(damaged)?;

@@ -10,7 +10,7 @@ use runlane_trace::stacks::{Module, ModuleKind, VDSO};
 
 use super::elf::Elf;
 use super::files::{self, FileFacts, as_local, copies_under, hex, parts};
-use super::{Lack, Symbolizer, running};
+use super::{MissingSymbols, Symbolizer, running};
 
 /// The best files that have been found for one module.
 #[derive(Default)]
@@ -65,10 +65,11 @@ impl Symbolizer {
     }
 
     /// Looks for the module's binary and its debug file. If it finds neither, returns the most informative reason.
-    pub(super) fn find_elf(&self, module: &Module) -> Result<ElfFiles, Lack> {
+    pub(super) fn find_elf(&self, module: &Module) -> Result<ElfFiles, MissingSymbols> {
         const FILED_AS: [&str; 5] = ["elf", "debug", "vdso", "executable", "debuginfo"];
         let mut found = ElfFiles::default();
-        let mut best_reason = if module.build_id.is_empty() { Lack::NoIdentity } else { Lack::NotFound };
+        let mut best_reason =
+            if module.build_id.is_empty() { MissingSymbols::NoIdentity } else { MissingSymbols::NotFound };
         let path = if module.kind == ModuleKind::LinuxKernel {
             "/boot/vmlinux"
         } else {
@@ -104,7 +105,7 @@ impl Symbolizer {
             } else if file.has_id(&module.build_id) {
                 found.offer(file);
             } else {
-                return Err(Lack::OtherBuild(candidate));
+                return Err(MissingSymbols::OtherBuild(candidate));
             }
             Ok(())
         };

@@ -13,7 +13,7 @@ use super::files::FileFacts;
 use super::kernel::KernelSymbols;
 use super::running::Remembered;
 use super::split_dwarf::CompanionFiles;
-use super::{Lack, Names, SymbolSources, archive, dwarf, elf};
+use super::{MissingSymbols, Names, SymbolSources, archive, dwarf, elf};
 
 /// Finds symbol files and reads names from them. The default looks nowhere but at the recorded paths.
 #[derive(Default)]
@@ -26,11 +26,11 @@ pub struct Symbolizer {
     /// Files that `perf archive` wrote.
     archives: Vec<PathBuf>,
     /// The folder that each of `archives` was unpacked into, on first need.
-    unpacked: OnceLock<Vec<Result<TempDir, Lack>>>,
+    unpacked: OnceLock<Vec<Result<TempDir, MissingSymbols>>>,
 }
 
 /// The symbols of each wanted frame of one module, and why they are missing or incomplete, if they are.
-type ModuleNames = (Vec<Option<Symbols>>, Option<Lack>);
+type ModuleNames = (Vec<Option<Symbols>>, Option<MissingSymbols>);
 
 impl Symbolizer {
     /// `trace` is the path of the trace's file, beside which perf and WPR leave symbols.
@@ -70,7 +70,7 @@ impl Symbolizer {
         }
     }
 
-    pub(super) fn unpack_archives(&self, monitor: &Monitor) -> &[Result<TempDir, Lack>] {
+    pub(super) fn unpack_archives(&self, monitor: &Monitor) -> &[Result<TempDir, MissingSymbols>] {
         self.unpacked
             .get_or_init(|| self.archives.iter().map(|path| archive::unpack(path, monitor)).collect())
     }
@@ -117,10 +117,10 @@ impl Symbolizer {
             let reason = match contained(|| self.resolve_module(table, module, &frames, &kallsyms, monitor)) {
                 Some(Ok(resolved)) => return resolved,
                 Some(Err(reason)) => reason,
-                None => Lack::unreadable(Path::new(module.name()), "its symbol file is damaged"),
+                None => MissingSymbols::unreadable(Path::new(module.name()), "its symbol file is damaged"),
             };
             // An archive that could not be unpacked may be the real reason.
-            let archive_reason = bad_archive.cloned().unwrap_or(Lack::NotFound);
+            let archive_reason = bad_archive.cloned().unwrap_or(MissingSymbols::NotFound);
             (Vec::new(), Some(reason.max(archive_reason)))
         };
         parallel::in_order(&wanted, resolve, |results| {
@@ -177,9 +177,9 @@ impl Symbolizer {
         table: &StackTable,
         module: &Module,
         frames: &[&Frame],
-        kallsyms: &OnceLock<Result<KernelSymbols, Lack>>,
+        kallsyms: &OnceLock<Result<KernelSymbols, MissingSymbols>>,
         monitor: &Monitor,
-    ) -> Result<ModuleNames, Lack> {
+    ) -> Result<ModuleNames, MissingSymbols> {
         let names = match module.kind {
             ModuleKind::Elf | ModuleKind::LinkedElf => return self.resolve_in_elf(module, frames, monitor),
             ModuleKind::Pe | ModuleKind::Driver => self.resolve_in_pdb(module, frames, monitor)?,
@@ -190,8 +190,10 @@ impl Symbolizer {
             ModuleKind::LinuxKernel | ModuleKind::LinuxModule => {
                 let kernels = table.modules().iter().filter(|module| module.kind == ModuleKind::LinuxKernel);
                 let kernel = kernels.max_by_key(|kernel| kernel.anchor.is_some()).unwrap_or(module);
-                let symbols =
-                    kallsyms.get_or_init(|| self.find_kallsyms(kernel)).as_ref().map_err(Lack::clone)?;
+                let symbols = kallsyms
+                    .get_or_init(|| self.find_kallsyms(kernel))
+                    .as_ref()
+                    .map_err(MissingSymbols::clone)?;
                 frames.iter().map(|frame| symbols.name(module, frame)).collect()
             }
         };
@@ -203,19 +205,19 @@ impl Symbolizer {
         module: &Module,
         frames: &[&Frame],
         monitor: &Monitor,
-    ) -> Result<ModuleNames, Lack> {
+    ) -> Result<ModuleNames, MissingSymbols> {
         let found = self.find_elf(module)?;
-        let files = found.files().map(|file| file.parsed()).collect::<Result<Vec<_>, Lack>>()?;
+        let files = found.files().map(|file| file.parsed()).collect::<Result<Vec<_>, MissingSymbols>>()?;
         let path = found.files().map(|file| file.path.clone()).next().unwrap_or_default();
         let addresses: Vec<Option<u64>> = match module.kind {
-            ModuleKind::Elf if found.binary.is_none() => return Err(Lack::NoBinary(path)),
+            ModuleKind::Elf if found.binary.is_none() => return Err(MissingSymbols::NoBinary(path)),
             ModuleKind::Elf => {
                 let segments = elf::segments(&files[0]);
                 frames.iter().map(|frame| segments.address_of(frame.instruction()?)).collect()
             }
             _ => frames.iter().map(|frame| frame.instruction()).collect(),
         };
-        let reason = (!found.files().any(|file| file.has_dwarf)).then_some(Lack::Stripped(path));
+        let reason = (!found.files().any(|file| file.has_dwarf)).then_some(MissingSymbols::Stripped(path));
         let companions = CompanionFiles { symbolizer: self, module, found: &found };
         Ok((dwarf::resolve(&files, &companions, &addresses, monitor), reason))
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use runlane_analysis::code::{Code, Depth, FunctionId, Weighed, Weighing};
 use unicode_width::UnicodeWidthStr;
 
-use crate::report::code::{NO_STACK, Step, WaitStacks, function_name, steps};
+use crate::report::code::{NO_STACK, StackFunction, WaitStacks, function_name, steps};
 use crate::report::rows::Scale;
 use crate::report::text::{escaped, padded};
 use crate::report::units::counted;
@@ -14,10 +14,10 @@ use crate::report::units::counted;
 const ALIGNED_NAME_WIDTH: usize = 48;
 
 /// One indented line for each function, with its source location or module.
-pub fn lines(code: &Code, steps: &[Step]) -> Vec<String> {
+pub fn lines(code: &Code, steps: &[StackFunction]) -> Vec<String> {
     let names: Vec<String> = steps.iter().map(|step| function_name(code, Some(step.function))).collect();
     let width = names.iter().map(|name| name.width()).max().unwrap_or(0).min(ALIGNED_NAME_WIDTH);
-    let line = |(name, step): (&String, &Step)| {
+    let line = |(name, step): (&String, &StackFunction)| {
         format!("    {}  {}", padded(name, width.max(name.width()), false), step.origin(code))
             .trim_end()
             .to_owned()

@@ -1,6 +1,6 @@
 //! The rows of `runlane interrupts`: totals for each CPU, each source or each interrupted thread.
 
-use runlane_analysis::activity::interrupts::{InterruptTally, StolenTime, Subject};
+use runlane_analysis::activity::interrupts::{InterruptGroup, InterruptTally, StolenTime};
 use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
 
@@ -20,8 +20,8 @@ pub struct InterruptRow<'a, const BY_SOURCE: bool> {
 impl<const BY_SOURCE: bool> Row for InterruptRow<'_, BY_SOURCE> {
     fn columns() -> Vec<Column<Self>> {
         let subject = |row: &Self| match row.tally.subject {
-            Subject::Cpu(cpu) => cpu.into(),
-            Subject::Source(name) => row.activity.names.get(name).into(),
+            InterruptGroup::Cpu(cpu) => cpu.into(),
+            InterruptGroup::Source(name) => row.activity.names.get(name).into(),
         };
         vec![
             if BY_SOURCE {

@@ -1,6 +1,6 @@
 //! The rows of `runlane stacks`: a stack, a function or a module, with its weight.
 
-use runlane_analysis::code::{Code, FunctionId, Tally, Weighed};
+use runlane_analysis::code::{Code, CodeWeight, FunctionId, Weighed};
 use serde_json::Value;
 
 use crate::report::code::{frames_json, function_name, module_label};
@@ -75,7 +75,7 @@ impl Row for StackRow<'_> {
 #[derive(Clone, Copy)]
 pub struct TallyRow<'a, Key> {
     pub scale: Scale<'a>,
-    pub tally: Tally<Option<Key>>,
+    pub tally: CodeWeight<Option<Key>>,
 }
 
 impl<Key> TallyRow<'_, Key> {

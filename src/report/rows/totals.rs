@@ -1,6 +1,6 @@
 //! The rows of `runlane threads`: the time that a thread, a process or a CPU spent in each state over a range.
 
-use runlane_analysis::ranking::{Tally, Visibility};
+use runlane_analysis::ranking::{ThreadTotals, Visibility};
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, Time, WaitReason};
 use serde_json::json;
@@ -26,7 +26,7 @@ struct StateTotals {
 }
 
 impl StateTotals {
-    fn of(timeline: &Timeline, tally: &Tally) -> StateTotals {
+    fn of(timeline: &Timeline, tally: &ThreadTotals) -> StateTotals {
         let totals = &tally.totals;
         let Visibility { states, wake_ups } = tally.sight;
         let if_known = |value: u64, is_recorded: bool| (value > 0 || is_recorded).then_some(value);
@@ -89,7 +89,7 @@ pub struct ThreadRow {
 
 impl ThreadRow {
     /// A start or an exit after `span` is left out, so that the row matches the one from an export of that span.
-    pub fn new(timeline: &Timeline, tally: &Tally, span: Span) -> ThreadRow {
+    pub fn new(timeline: &Timeline, tally: &ThreadTotals, span: Span) -> ThreadRow {
         let thread = timeline.thread(tally.thread);
         let instant = |time: Option<Time>| {
             time.filter(|&time| time <= span.to).map(|time| timeline.clock.since_zero(time))
@@ -134,7 +134,7 @@ pub struct ProcessRow {
 }
 
 impl ProcessRow {
-    pub fn new(timeline: &Timeline, tally: &Tally) -> ProcessRow {
+    pub fn new(timeline: &Timeline, tally: &ThreadTotals) -> ProcessRow {
         ProcessRow {
             identity: ThreadIdentity::of(timeline, tally.thread),
             threads: tally.threads,

@@ -9,7 +9,7 @@ use runlane_trace::base::error::{Error, ErrorKind};
 use runlane_trace::event::{Span, Time};
 
 use super::CommandContext;
-use crate::export::{CutSymbols, Export, Target};
+use crate::export::{CutSymbols, Export, ExportTarget};
 use crate::report::rows::MarkRow;
 use crate::report::table::Table;
 use crate::report::text::{json_text, printable, shell_path, shell_word};
@@ -48,7 +48,7 @@ pub fn start_export(cx: &mut CommandContext) {
 /// Starts to write `span` to `path` in the background. An error is a message for the prompt.
 pub fn export(cx: &mut CommandContext, span: Span, path: PathBuf, may_replace: bool) -> Result<(), String> {
     let Some(trace) = cx.document.trace.clone() else { return Ok(()) };
-    let target = Target::new(&path, None, may_replace).map_err(|error| error.kind.to_string())?;
+    let target = ExportTarget::new(&path, None, may_replace).map_err(|error| error.kind.to_string())?;
     if !target.is_file() {
         return Err("the viewer exports only to a file; type its name".to_owned());
     }

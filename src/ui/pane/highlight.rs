@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use runlane_analysis::code::{self, Places, Subject};
+use runlane_analysis::code::{self, CodeTarget, Places};
 
 use crate::ui::document::{Document, LoadedStacks};
 use crate::ui::jobs::BackgroundQuery;
@@ -12,8 +12,8 @@ use crate::ui::keys::Direction;
 pub struct HighlightedCode {
     /// The stacks that the ids in `subject` index.
     pub stacks: Arc<LoadedStacks>,
-    pub query: code::Query,
-    pub subject: Subject,
+    pub query: code::ProfileQuery,
+    pub subject: CodeTarget,
     /// The subject's name, for messages.
     pub name: String,
 }

@@ -1,7 +1,7 @@
 //! The Delays panel: the longest ready intervals, or waits.
 
 use runlane_analysis::code::Weighing;
-use runlane_analysis::delays::{self, Search};
+use runlane_analysis::delays::{self, DelaySearch};
 use runlane_analysis::filter::Filter;
 use runlane_model::timeline::IntervalKind;
 use runlane_trace::event::Span;
@@ -48,8 +48,11 @@ impl Listing for Delays {
         let question = (pane.scope(), pane.lanes.filter(), kind, document.stacks.version);
         let stacks = document.stacks.loaded.clone();
         self.rows.ask(question, &document.reader, move |timeline, (span, filter, kind, _), monitor| {
-            let found =
-                delays::longest(timeline, &Search { kind, span, filter: &filter, count: LISTED }, monitor);
+            let found = delays::longest(
+                timeline,
+                &DelaySearch { kind, span, filter: &filter, count: LISTED },
+                monitor,
+            );
             found
                 .iter()
                 .take_while(|_| !monitor.is_stopped())

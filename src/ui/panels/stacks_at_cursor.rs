@@ -10,7 +10,7 @@ use runlane_trace::event::{Span, State, ThreadIndex};
 use runlane_trace::stacks::{StackId, StackRole, Symbol};
 use unicode_width::UnicodeWidthStr;
 
-use crate::report::code::{Step, WaitStacks, function_name, steps};
+use crate::report::code::{StackFunction, WaitStacks, function_name, steps};
 use crate::report::text::{padded, shortened_within};
 use crate::report::units;
 use crate::ui::draw::canvas::ScreenRow;
@@ -25,7 +25,7 @@ const MIN_HEIGHT_FOR_COUNTS: usize = 4;
 struct StackColumn<'a> {
     heading: String,
     /// The frames, the innermost first.
-    steps: Vec<Step<'a>>,
+    steps: Vec<StackFunction<'a>>,
     /// The function that says most, usually the innermost of the program's own.
     key_function: Option<FunctionId>,
 }
@@ -149,13 +149,13 @@ impl StackColumn<'_> {
             if between.len() < 2 { 0..0 } else { between }
         };
         let shown = || self.steps.iter().enumerate().filter(|(index, _)| !hidden.contains(index));
-        let widest = |text: &dyn Fn(&Step) -> String| {
+        let widest = |text: &dyn Fn(&StackFunction) -> String| {
             shown().take(height).map(|(_, step)| text(step).width()).max().unwrap_or(0)
         };
-        let name = |step: &Step| function_name(code, Some(step.function));
+        let name = |step: &StackFunction| function_name(code, Some(step.function));
         let name_width =
             widest(&name).min(width.saturating_sub(4 + widest(&|step| step.origin(code)).min(width / 4)));
-        let line = |(index, step): (usize, &Step)| {
+        let line = |(index, step): (usize, &StackFunction)| {
             let name =
                 format!("  {}  ", padded(&shortened_within(&name(step), name_width), name_width, false));
             let name = match code.functions[step.function].layer {

@@ -1,7 +1,7 @@
 //! The Threads panel: totals for each thread, process or CPU.
 
 use runlane_analysis::filter::Filter;
-use runlane_analysis::ranking::{self, Measure, Ranking, Tally};
+use runlane_analysis::ranking::{self, Measure, Ranking, ThreadTotals};
 use runlane_trace::event::{Span, ThreadIndex};
 
 use super::list::{List, ListPanel, Listing, scope_in_words};
@@ -96,7 +96,7 @@ impl Listing for Threads {
             Rollup::Threads => {
                 let threads = self.threads.answer().map_or(&[][..], Vec::as_slice);
                 let row = move |rank: usize| {
-                    ThreadRow::new(timeline, &Tally::of(timeline, threads[rank], span), span)
+                    ThreadRow::new(timeline, &ThreadTotals::of(timeline, threads[rank], span), span)
                 };
                 let target = |rank: usize| JumpTarget::Thread(threads[rank], None);
                 (

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use runlane_analysis::code::{self, Depth, Subject, Weighed, Weighing, Who, by_path};
+use runlane_analysis::code::{self, CodeTarget, Depth, Weighed, Weighing, Who, by_path};
 use runlane_analysis::delays::Delay;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{State, ThreadIndex};
@@ -26,12 +26,12 @@ pub fn panel() -> Box<dyn Panel> {
 struct Waits {
     lists_idle_ones: bool,
     /// The question is the query, `lists_idle_ones`, and the version of the stacks.
-    ranking: BackgroundQuery<(code::Query, bool, u64), WaitRanking>,
+    ranking: BackgroundQuery<(code::ProfileQuery, bool, u64), WaitRanking>,
 }
 
 struct WaitRanking {
     stacks: Arc<LoadedStacks>,
-    query: code::Query,
+    query: code::ProfileQuery,
     rows: Vec<Weighed>,
     /// Whether any idle or stackless rows were left out.
     hides_any: bool,
@@ -72,7 +72,7 @@ impl Listing for Waits {
 
     fn update(&mut self, PaneContext { document, pane, .. }: PaneContext) {
         let Some(stacks) = document.stacks.loaded.clone() else { return };
-        let query = code::Query {
+        let query = code::ProfileQuery {
             of: Weighing::OffCpu,
             who: Who::Matching(pane.lanes.filter()),
             span: pane.scope(),
@@ -106,7 +106,7 @@ impl Listing for Waits {
         Some(HighlightedCode {
             stacks: Arc::clone(stacks),
             query: query.clone(),
-            subject: Subject::Stack(stack),
+            subject: CodeTarget::Stack(stack),
             name,
         })
     }

@@ -8,7 +8,7 @@ use runlane::report::rows::{
 use runlane::report::table::{Row, Table};
 use runlane::{Time, Trace};
 use runlane_analysis::activity::{Scope, counters, disk, interrupts, slices};
-use runlane_analysis::code::{Code, Depth, Query, Weighing, Who};
+use runlane_analysis::code::{Code, Depth, ProfileQuery, Weighing, Who};
 use runlane_analysis::filter::Filter;
 use runlane_analysis::{chain, delays, ranking};
 use runlane_model::load::activity::load_activity;
@@ -32,7 +32,7 @@ pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, V
     let mut answers = Vec::new();
     let code = runlane::naming::load_code(trace, timeline, &Symbolizer::default(), &monitor).ok();
     for (of, code) in Weighing::ALL.into_iter().filter_map(|of| Some((of, code.as_ref()?))) {
-        let query = Query { of, who: Who::Matching(filter.clone()), span, depth: Depth::Whole };
+        let query = ProfileQuery { of, who: Who::Matching(filter.clone()), span, depth: Depth::Whole };
         let profile = code
             .weigh(timeline, &query, &monitor)
             .into_iter()
@@ -53,9 +53,11 @@ pub fn answers(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, V
         answers.push(("exits".to_owned(), shown([ExitRow::new(timeline, exit)])));
     }
     for (question, kind) in [("delays", IntervalKind::Ready), ("delays --waits", IntervalKind::Waiting)] {
-        for delay in
-            delays::longest(timeline, &delays::Search { kind, span, filter: &filter, count: 40 }, &monitor)
-        {
+        for delay in delays::longest(
+            timeline,
+            &delays::DelaySearch { kind, span, filter: &filter, count: 40 },
+            &monitor,
+        ) {
             answers.push((question.to_owned(), shown([DelayRow::new(timeline, code.as_ref(), &delay)])));
         }
     }

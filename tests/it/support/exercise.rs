@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use runlane::Trace;
-use runlane::export::{CutSymbols, Export, ExportFormat, Target};
+use runlane::export::{CutSymbols, Export, ExportFormat, ExportTarget};
 use runlane::naming;
 use runlane::report::changes::{Changes, ComparedSide};
 use runlane::report::findings::markdown::{ViewerCommand, write_markdown};
@@ -14,7 +14,7 @@ use runlane::report::profile::{pprof, svg, text};
 use runlane::report::rows::{ChainRow, DelayRow, Scale};
 use runlane::report::{activity, explain, info};
 use runlane_analysis::activity::{Scope, slices};
-use runlane_analysis::code::{Code, Depth, Flame, Query, Weighing, Who, by_function};
+use runlane_analysis::code::{Code, Depth, Flame, ProfileQuery, Weighing, Who, by_function};
 use runlane_analysis::compare::{self, Difference, Side};
 use runlane_analysis::diagnosis::{self, Question, Subject, slices_named};
 use runlane_analysis::filter::Filter;
@@ -55,7 +55,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     }
     for delay in delays::longest(
         &timeline,
-        &delays::Search { kind: IntervalKind::Ready, span, filter: &filter, count: 2 },
+        &delays::DelaySearch { kind: IntervalKind::Ready, span, filter: &filter, count: 2 },
         &monitor,
     ) {
         DelayRow::new(&timeline, code.as_ref(), &delay);
@@ -71,7 +71,7 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         filter: &filter,
         monitor: &monitor,
     };
-    if export.write(&Target::new(&cut, Some(format), true).unwrap()).is_ok() {
+    if export.write(&ExportTarget::new(&cut, Some(format), true).unwrap()).is_ok() {
         let cut = Trace::open(&cut).expect("a cut opens");
         let part = runlane_model::load::load(&cut, &monitor).expect("a cut loads");
         let difference = first_difference(&answers(&trace, &timeline, span), &answers(&cut, &part, span));
@@ -138,7 +138,7 @@ pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code>
     let code = naming::named(&unnamed, &symbolizer, &|_| true, &monitor);
     for of in Weighing::ALL.into_iter().filter(|&of| code.has(of)) {
         let query =
-            Query { of, who: Who::Matching(Filter::default()), span: Span::ALL, depth: Depth::Folded };
+            ProfileQuery { of, who: Who::Matching(Filter::default()), span: Span::ALL, depth: Depth::Folded };
         let profile = code.weigh(timeline, &query, &monitor);
         let scale = Scale::new(&code, &profile, true);
         let out = &mut std::io::sink();

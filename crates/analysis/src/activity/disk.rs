@@ -26,7 +26,7 @@ pub fn by_time(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<u
 
 /// The request that a wait was for. No event names it, so it is inferred from when the request and the wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Link {
+pub struct WaitedRequest {
     /// An index into `Disks::requests`.
     pub request: u32,
     /// True if one interrupt both completed the request and woke the thread. Otherwise the thread issued the request,
@@ -36,7 +36,12 @@ pub struct Link {
 
 /// The request that ended the thread's `wait`. Of several that fit, it takes the latest that the thread issued itself,
 /// or else the latest of all.
-pub fn ending(activity: &Activity, timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<Link> {
+pub fn ending(
+    activity: &Activity,
+    timeline: &Timeline,
+    thread: ThreadIndex,
+    wait: Span,
+) -> Option<WaitedRequest> {
     let wake = chain::wake_around(timeline, thread, wait.from).map(|woken| woken.wake);
     let woken_at = wake.map_or(wait.to, |wake| wake.time);
     let shares_an_interrupt = |cpu: Option<u32>, end: Time| {
@@ -55,7 +60,7 @@ pub fn ending(activity: &Activity, timeline: &Timeline, thread: ThreadIndex, wai
         let is_by_one_interrupt = shares_an_interrupt(request.cpu, request.span.to) == Some(true);
         let is_issuer = request.thread == Some(thread);
         let is_just_before = woken_at - request.span.to <= MAX_HAND_OVER_NANOS.min(wait.nanos() / 2);
-        let link = Link { request: index, is_by_one_interrupt };
+        let link = WaitedRequest { request: index, is_by_one_interrupt };
         if is_issuer && (is_by_one_interrupt || is_just_before) {
             return Some(link);
         }

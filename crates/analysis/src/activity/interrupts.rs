@@ -23,7 +23,7 @@ pub enum By {
 
 /// What an [`InterruptTally`] sums the interrupts of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum InterruptGroup {
     Cpu(u32),
     Source(NameId),
 }
@@ -31,7 +31,7 @@ pub enum Subject {
 /// The interrupts of one kind on one CPU, or from one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InterruptTally {
-    pub subject: Subject,
+    pub subject: InterruptGroup,
     pub kind: InterruptKind,
     pub count: u64,
     /// Their nanoseconds within the range, including those of any interrupts nested in them.
@@ -53,7 +53,7 @@ impl InterruptTally {
 /// in order.
 pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monitor) -> Vec<InterruptTally> {
     let sources = &activity.interrupts.sources;
-    let mut tallies: BTreeMap<(Subject, InterruptKind), InterruptTally> = BTreeMap::new();
+    let mut tallies: BTreeMap<(InterruptGroup, InterruptKind), InterruptTally> = BTreeMap::new();
     for (cpu, interrupts) in (0..).zip(&activity.interrupts.cpus) {
         if interrupts.layers().all(|layer| layer.is_empty()) {
             continue;
@@ -65,7 +65,8 @@ pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monit
         let mut by_source_index: Vec<Option<InterruptTally>> = vec![None; sources.len()];
         for (whole, source_index) in interrupts.all_in(span) {
             let source = sources[usize::from(source_index)];
-            let subject = if by_source { Subject::Source(source.name) } else { Subject::Cpu(cpu) };
+            let subject =
+                if by_source { InterruptGroup::Source(source.name) } else { InterruptGroup::Cpu(cpu) };
             let single = InterruptTally {
                 subject,
                 kind: source.kind,
@@ -84,8 +85,8 @@ pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monit
     }
     let mut tallies: Vec<InterruptTally> = tallies.into_values().collect();
     tallies.sort_by_key(|tally| match tally.subject {
-        Subject::Source(name) => (Reverse(tally.total), activity.names.get(name)),
-        Subject::Cpu(_) => (Reverse(0), ""),
+        InterruptGroup::Source(name) => (Reverse(tally.total), activity.names.get(name)),
+        InterruptGroup::Cpu(_) => (Reverse(0), ""),
     });
     tallies
 }

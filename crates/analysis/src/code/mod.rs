@@ -23,10 +23,10 @@ use std::sync::Arc;
 pub use flame::{Flame, FlameNode};
 pub use functions::{Function, FunctionId, Functions};
 use holders::TidHolders;
-pub use places::{Places, Subject};
-pub use profile::{Depth, ProfileEntry, Query, Weighed, Weighing, Weight, Who};
+pub use places::{CodeTarget, Places};
+pub use profile::{Depth, ProfileEntry, ProfileQuery, Weighed, Weighing, Weight, Who};
 pub use stops::Stop;
-pub use tallies::{Tally, by_function, by_module, by_path};
+pub use tallies::{CodeWeight, by_function, by_module, by_path};
 pub use vocabulary::{Layer, WaitKind};
 
 use runlane_model::timeline::Timeline;

@@ -7,11 +7,11 @@ use runlane_trace::event::{Span, ThreadIndex, Time};
 use runlane_trace::stacks::StackId;
 use rustc_hash::FxHashMap;
 
-use super::{Code, Depth, FunctionId, ProfileEntry, Query};
+use super::{Code, Depth, FunctionId, ProfileEntry, ProfileQuery};
 
 /// The code to search for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum CodeTarget {
     Function(FunctionId),
     /// An index into [`Functions::modules`](super::Functions::modules), or `None` for code in no module.
     Module(Option<u32>),
@@ -24,13 +24,13 @@ pub enum Subject {
 pub struct Places(FxHashMap<ThreadIndex, Vec<Span>>);
 
 impl Code {
-    fn entry_matches(&self, entry: &ProfileEntry, subject: Subject) -> bool {
+    fn entry_matches(&self, entry: &ProfileEntry, subject: CodeTarget) -> bool {
         let stack = if entry.is_off_cpu { self.folded(entry.stack, Depth::Folded) } else { entry.stack };
         let mut functions = self.functions_of(stack);
         match subject {
-            Subject::Function(wanted) => functions.any(|function| function == wanted),
-            Subject::Module(wanted) => functions.any(|function| self.functions[function].module == wanted),
-            Subject::Stack(wanted) => functions.eq(self.functions_of(wanted)),
+            CodeTarget::Function(wanted) => functions.any(|function| function == wanted),
+            CodeTarget::Module(wanted) => functions.any(|function| self.functions[function].module == wanted),
+            CodeTarget::Stack(wanted) => functions.eq(self.functions_of(wanted)),
         }
     }
 
@@ -38,8 +38,8 @@ impl Code {
     pub fn places_of(
         &self,
         timeline: &Timeline,
-        query: &Query,
-        subject: Subject,
+        query: &ProfileQuery,
+        subject: CodeTarget,
         monitor: &Monitor,
     ) -> Places {
         // For each stack, whether it matches on the CPU and off it, once that has been worked out.

@@ -68,7 +68,7 @@ pub enum Who {
 
 /// Which profile to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Query {
+pub struct ProfileQuery {
     pub of: Weighing,
     pub who: Who,
     pub span: Span,
@@ -204,7 +204,7 @@ impl StackSums {
     }
 }
 
-impl Query {
+impl ProfileQuery {
     pub fn threads(&self, timeline: &Timeline) -> Vec<ThreadIndex> {
         match &self.who {
             Who::Matching(filter) => filter.threads(timeline).collect(),
@@ -238,12 +238,12 @@ impl Code {
     }
 
     /// The profile for `query`, heaviest first. It is partial if `monitor` is stopped.
-    pub fn weigh(&self, timeline: &Timeline, query: &Query, monitor: &Monitor) -> Vec<Weighed> {
+    pub fn weigh(&self, timeline: &Timeline, query: &ProfileQuery, monitor: &Monitor) -> Vec<Weighed> {
         self.ranked(self.sum(timeline, query, monitor), query.depth)
     }
 
     /// The first half of [`Self::weigh`], which needs no names. A stack may appear more than once in the result.
-    pub fn sum(&self, timeline: &Timeline, query: &Query, monitor: &Monitor) -> Vec<Weighed> {
+    pub fn sum(&self, timeline: &Timeline, query: &ProfileQuery, monitor: &Monitor) -> Vec<Weighed> {
         let threads = query.threads(timeline);
         // Joining the jobs' sums is slow, so there are few, and each takes the next thread that is left.
         let jobs = vec![(); self.affordable_jobs().min(threads.len())];
@@ -313,7 +313,7 @@ impl Code {
 
     /// Sums the samples of tids that have no lane: the idle thread's if `query` asks for it, or all the others if it
     /// has no filter.
-    fn weigh_laneless(&self, timeline: &Timeline, query: &Query) -> Vec<Weighed> {
+    fn weigh_laneless(&self, timeline: &Timeline, query: &ProfileQuery) -> Vec<Weighed> {
         let tids: Vec<Tid> = match &query.who {
             Who::Idle => vec![Tid::IDLE],
             Who::Matching(filter) if filter.is_empty() => self.laneless_tids(timeline),
@@ -354,7 +354,7 @@ impl Code {
     pub fn visit_entries(
         &self,
         timeline: &Timeline,
-        query: &Query,
+        query: &ProfileQuery,
         thread: ThreadIndex,
         monitor: &Monitor,
         mut visit: impl FnMut(ProfileEntry),
@@ -422,7 +422,7 @@ impl Code {
     fn visit_off_cpu_totals(
         &self,
         timeline: &Timeline,
-        query: &Query,
+        query: &ProfileQuery,
         thread: ThreadIndex,
         mut visit: impl FnMut(ProfileEntry),
     ) {

@@ -8,7 +8,7 @@ use super::{Code, FunctionId, Weighed, Weight};
 
 /// The weight of one function or module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tally<Key> {
+pub struct CodeWeight<Key> {
     pub key: Key,
     /// Self weight: that of the stacks whose innermost function has this key.
     pub own: Weight,
@@ -23,8 +23,8 @@ fn tally(
     profile: &[Weighed],
     count: usize,
     key_of: impl Fn(FunctionId) -> Option<u32>,
-) -> Vec<Tally<Option<u32>>> {
-    let mut tallies: Vec<Tally<Option<u32>>> = Vec::new();
+) -> Vec<CodeWeight<Option<u32>>> {
+    let mut tallies: Vec<CodeWeight<Option<u32>>> = Vec::new();
     // For each key, and last for `None`: the index of its tally, and the number of the last stack added to it.
     let mut seen: Vec<Option<(u32, u32)>> = vec![None; count + 1];
     for (stack_number, weighed) in (0..).zip(profile) {
@@ -32,7 +32,7 @@ fn tally(
         let leaf = keys.next().flatten();
         for (depth, key) in [leaf].into_iter().chain(keys).enumerate() {
             let (index, last_stack) = seen[key.map_or(count, |key| key as usize)].get_or_insert_with(|| {
-                tallies.push(Tally { key, own: Weight::default(), total: Weight::default() });
+                tallies.push(CodeWeight { key, own: Weight::default(), total: Weight::default() });
                 (tallies.len() as u32 - 1, u32::MAX)
             });
             let tally = &mut tallies[*index as usize];
@@ -50,17 +50,17 @@ fn tally(
 }
 
 /// A tally for each function, with the greatest self weight first. The key `None` is for time with no stack.
-pub fn by_function(code: &Code, profile: &[Weighed]) -> Vec<Tally<Option<FunctionId>>> {
+pub fn by_function(code: &Code, profile: &[Weighed]) -> Vec<CodeWeight<Option<FunctionId>>> {
     let tallies = tally(code, profile, code.functions.list.len(), |function| Some(function.0));
     tallies
         .into_iter()
-        .map(|Tally { key, own, total }| Tally { key: key.map(FunctionId), own, total })
+        .map(|CodeWeight { key, own, total }| CodeWeight { key: key.map(FunctionId), own, total })
         .collect()
 }
 
 /// A tally for each module, with the greatest self weight first. Keys are indices into
 /// [`Functions::modules`](super::Functions::modules), or `None` for code in no module.
-pub fn by_module(code: &Code, profile: &[Weighed]) -> Vec<Tally<Option<u32>>> {
+pub fn by_module(code: &Code, profile: &[Weighed]) -> Vec<CodeWeight<Option<u32>>> {
     tally(code, profile, code.functions.modules.len(), |function| code.functions[function].module)
 }
 

@@ -12,7 +12,7 @@ use super::series::{Case, LengthSeries, RateSeries, Windows};
 use super::subjects::{BOTH, slices_of};
 use super::{Common, ComparedSubject, Kind, Metric, Side};
 use crate::LoadedTrace;
-use crate::code::{Code, Depth, Query, WaitKind, Weighing, Who};
+use crate::code::{Code, Depth, ProfileQuery, WaitKind, Weighing, Who};
 use crate::pools::without_numbers;
 
 pub struct SideFigures {
@@ -132,7 +132,7 @@ impl SideFigures {
         pool: &ComparedSubject,
         thread: ThreadIndex,
     ) {
-        let query = Query { of, who: Who::Threads(Vec::new()), span: side.span, depth: Depth::Folded };
+        let query = ProfileQuery { of, who: Who::Threads(Vec::new()), span: side.span, depth: Depth::Folded };
         let is_counted = |stack: StackId| {
             of == Weighing::Cpu
                 || matches!(

@@ -2,7 +2,7 @@
 
 use super::function_names::FunctionNames;
 use super::{Common, Side};
-use crate::code::{Depth, Flame, FunctionId, Query, Weighing, Who};
+use crate::code::{Depth, Flame, FunctionId, ProfileQuery, Weighing, Who};
 
 /// A differential flame graph.
 pub struct Difference {
@@ -28,7 +28,8 @@ impl Difference {
         let mut paths: Vec<(usize, Vec<FunctionId>, u64)> = Vec::new();
         for (side, Side { loaded, span, threads }) in sides.iter().enumerate() {
             let Some(code) = loaded.code else { continue };
-            let query = Query { of, who: Who::Threads(threads.clone()), span: *span, depth: Depth::Folded };
+            let query =
+                ProfileQuery { of, who: Who::Threads(threads.clone()), span: *span, depth: Depth::Folded };
             for weighed in code.weigh(loaded.timeline, &query, &loaded.monitor) {
                 // Threads with nothing to do would fill the graph.
                 if of == Weighing::OffCpu && code.is_idle(weighed.stack) {

@@ -86,7 +86,9 @@ impl LoadedTrace<'_> {
         let before =
             timeline.history(thread).interval_at(interval.span.from.shifted(-1)).map(|before| before.state);
         let preempted_on = match (interval.state, before) {
-            (State::Ready { cause: event::Cause::Preempted, .. }, Some(State::Running { cpu, .. })) => cpu,
+            (State::Ready { cause: event::ReadyCause::Preempted, .. }, Some(State::Running { cpu, .. })) => {
+                cpu
+            }
             _ => None,
         };
         let is_known = |&cpu: &u32| cpu < timeline.cpu_count();

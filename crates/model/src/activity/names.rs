@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runlane_trace::base::limits;
-use runlane_trace::base::secrets::Text;
+use runlane_trace::base::secrets::TextKind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ impl Names {
         if self.ids.len() >= limits::NAMES {
             return None;
         }
-        let masked = Text::Message.masked(name);
+        let masked = TextKind::Message.masked(name);
         let id = match self.ids.get(&*masked) {
             Some(&known) => known,
             None => {

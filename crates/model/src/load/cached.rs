@@ -13,7 +13,7 @@ use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::workers;
 use runlane_trace::format::OpenedTrace;
-use runlane_trace::os::cache::{Draft, Entry};
+use runlane_trace::os::cache::{CacheEntry, Draft};
 use runlane_trace::stream::{PassFacts, Trace};
 use serde::{Deserialize, Serialize};
 
@@ -95,7 +95,7 @@ fn early_draft(trace: &Trace, content: &OpenedTrace) -> Option<Draft> {
 }
 
 /// Clears the entry and starts a section in it. Any sections that were there belong to a damaged or stale timeline.
-fn new_draft(entry: Entry) -> io::Result<Draft> {
+fn new_draft(entry: CacheEntry) -> io::Result<Draft> {
     entry.clear();
     entry.draft()
 }
@@ -153,7 +153,7 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
 fn store(
     trace: &Trace,
     timeline: &Timeline,
-    entry: Entry,
+    entry: CacheEntry,
     begun: Option<Draft>,
     monitor: &Monitor,
 ) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{ProblemKind, Problems};
-use runlane_trace::os::cache::Entry;
+use runlane_trace::os::cache::CacheEntry;
 use runlane_trace::os::overflow;
 use runlane_trace::stream::Trace;
 use serde::de::DeserializeOwned;
@@ -24,13 +24,13 @@ pub(super) struct Checked<Value> {
 
 impl<Value> Checked<Value> {
     /// `problems` are those that `value` reports.
-    pub(super) fn new(value: Value, problems: &Problems, trace: &Trace, entry: Entry) -> Checked<Value> {
+    pub(super) fn new(value: Value, problems: &Problems, trace: &Trace, entry: CacheEntry) -> Checked<Value> {
         let stamp = may_change_with_a_save(problems).then_some(entry.stamp.0);
         Checked { identity: trace.stored().identity, stamp, value }
     }
 
     /// The value, unless the trace has changed in a way that affects it.
-    pub(super) fn if_valid(self, trace: &Trace, entry: Entry) -> Option<Value> {
+    pub(super) fn if_valid(self, trace: &Trace, entry: CacheEntry) -> Option<Value> {
         let is_same_trace = self.identity == trace.stored().identity;
         let is_same_state = self.stamp.is_none_or(|stamp| stamp == entry.stamp.0);
         (is_same_trace && is_same_state).then_some(self.value)
@@ -46,7 +46,7 @@ fn may_change_with_a_save(problems: &Problems) -> bool {
 }
 
 /// The trace's cache entry, if that holds the timeline.
-fn entry_with_timeline(trace: &Trace) -> Option<Entry> {
+fn entry_with_timeline(trace: &Trace) -> Option<CacheEntry> {
     if trace.is_cached.load(Ordering::Relaxed) { trace.cache_entry() } else { None }
 }
 

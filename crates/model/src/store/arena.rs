@@ -10,9 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use memmap2::MmapMut;
-use parking_lot::Mutex;
-use runlane_trace::base::workers;
-use runlane_trace::os::mapped::{Mapped, PAGE_BYTES};
+use runlane_trace::os::mapped::Mapped;
 use runlane_trace::os::{memory, overflow};
 
 /// The size of a region. Only the part that has been written takes memory.

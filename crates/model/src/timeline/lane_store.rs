@@ -175,7 +175,7 @@ impl LaneStore {
 mod tests {
     use super::*;
     use crate::timeline::ThreadLane;
-    use runlane_trace::event::{Cause, ThreadIndex, WaitReason, Wake, Waker};
+    use runlane_trace::event::{ReadyCause, ThreadIndex, WaitReason, Wake, Waker};
 
     /// Makes a random life of `rows` rows, with `reasons` wait reasons. One value in `rarity` is at the limit of what a
     /// narrow row holds.
@@ -194,7 +194,7 @@ mod tests {
             let ran = number(9000, 1 << 32);
             let waker = Waker::Thread(ThreadIndex(number(9, 1 << 20) as u32));
             let wake = Wake { time: (now + waited).shifted(-(number(9, 1 << 24) as i64)), waker };
-            let cause = if ready % 3 == 0 { Cause::Preempted } else { Cause::Woken(wake) };
+            let cause = if ready % 3 == 0 { ReadyCause::Preempted } else { ReadyCause::Woken(wake) };
             let cpu = Some(number(9, 8190) as u32);
             let priority = Some(number(139, 383) as i16);
             for (nanos, state) in [

@@ -4,7 +4,7 @@
 //! Until its block is sealed, a row is kept in a narrow form of 24 bytes. A row that does not fit that form, such as
 //! one with a wait of hours, seals its block early.
 
-use runlane_trace::event::{Cause, Interval, Span, State, Time, WaitReason, Wake, Waker};
+use runlane_trace::event::{Interval, ReadyCause, Span, State, Time, WaitReason, Wake, Waker};
 use serde::{Deserialize, Serialize};
 
 use super::totals::Totals;
@@ -135,8 +135,8 @@ impl ThreadRow {
             }
             State::Ready { cause, settled } => {
                 let readiness = match cause {
-                    Cause::Preempted => PREEMPTED,
-                    Cause::Woken(wake) => {
+                    ReadyCause::Preempted => PREEMPTED,
+                    ReadyCause::Woken(wake) => {
                         let (tag, waker) = wake.waker.to_parts();
                         self.waker = waker;
                         self.wake_lead = span.from - wake.time;
@@ -237,8 +237,8 @@ impl<'a> BlockIntervals<'a> {
                 let flags = get(FLAGS) as u8;
                 let cause = match flags & READINESS_MASK {
                     NEVER_READY => return None,
-                    PREEMPTED => Cause::Preempted,
-                    woken => Cause::Woken(Wake {
+                    PREEMPTED => ReadyCause::Preempted,
+                    woken => ReadyCause::Woken(Wake {
                         time: self.time.shifted(-(get(WAKE_LEAD) as i64)),
                         waker: Waker::from_parts(woken - WOKEN, get(WAKER) as u32),
                     }),

@@ -1,6 +1,6 @@
 //! A thread's time in each state and its counts of switches, summed over part of its lane.
 
-use runlane_trace::event::{Cause, State, WaitReason};
+use runlane_trace::event::{ReadyCause, State, WaitReason};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -59,7 +59,7 @@ impl Totals {
                 self.switches += 1;
                 self.migrations += u64::from(migrated);
             }
-            State::Ready { cause: Cause::Preempted, .. } => self.preempted += nanos,
+            State::Ready { cause: ReadyCause::Preempted, .. } => self.preempted += nanos,
             State::Ready { .. } => self.wake_latency += nanos,
             State::Waiting(reason) => {
                 self.waiting += nanos;

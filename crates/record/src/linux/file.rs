@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use perf_event::{Builder, SampleFlag};
-use runlane_trace::base::secrets::Text;
+use runlane_trace::base::secrets::TextKind;
 use runlane_trace::format::perf::record;
 use runlane_trace::format::perf::write::{FileMetadata, WrittenEvent, words};
 use rustix::time::ClockId;
@@ -43,7 +43,7 @@ fn written_event(name: &str, builder: &Builder, ids: Vec<u64>) -> WrittenEvent {
 /// runlane's own command line, with credentials masked.
 fn own_arguments() -> Vec<String> {
     let joined: String = std::env::args_os().map(|word| word.to_string_lossy().into_owned() + "\0").collect();
-    Text::CommandLine.masked(&joined).split_terminator('\0').map(str::to_owned).collect()
+    TextKind::CommandLine.masked(&joined).split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// What the file has around its records: descriptions of the events, our own among them, and of the machine.

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use runlane_trace::base::bytes::{text, u32_at};
-use runlane_trace::base::secrets::Text;
+use runlane_trace::base::secrets::TextKind;
 use runlane_trace::format::perf::write::{padded, words};
 use runlane_trace::os::process::{self, status_of};
 use rustc_hash::FxHashMap;
@@ -97,7 +97,7 @@ pub fn is_alive(pid: u32) -> bool {
 /// of an exec or an exit.
 pub fn command_line(pid: u32) -> Vec<u8> {
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let masked = Text::CommandLine.masked_bytes(&arguments);
+    let masked = TextKind::CommandLine.masked_bytes(&arguments);
     let spaced: Vec<u8> =
         masked.iter().map(|&byte| if matches!(byte, 0 | b'\n') { b' ' } else { byte }).collect();
     spaced.trim_ascii_end().to_vec()

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use perf_event::events::Software;
-use runlane_trace::base::secrets::Text;
+use runlane_trace::base::secrets::TextKind;
 use runlane_trace::format::perf::record::{self, RawRecord};
 
 use super::census::task_and_parent;
@@ -62,7 +62,7 @@ fn marker_record(line: &[u8], command_pid: u32, began: u64, now: u64) -> Vec<u8>
     // An atrace marker has its pid in its second field, as in `B|PID|name`.
     let pid_in_text = text.split(|&byte| byte == b'|').nth(1).and_then(number);
     let pid = pid_in_text.or(tid.and_then(machine::process_of)).unwrap_or(command_pid);
-    records::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, &Text::Message.masked_bytes(text))
+    records::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, &TextKind::Message.masked_bytes(text))
 }
 
 /// The event for the watcher's rings, which reports each exec.

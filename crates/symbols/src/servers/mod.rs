@@ -18,7 +18,7 @@ use twox_hash::XxHash3_128;
 
 use super::elf::Elf;
 use super::files::{hex, parts};
-use super::{Lack, Names, Symbolizer, pdb};
+use super::{MissingSymbols, Names, Symbolizer, pdb};
 use download::{DownloadError, download};
 
 /// A server that lacked a file is not asked for it again for this long, as with debuginfod's own client.
@@ -68,7 +68,7 @@ struct Fetcher<'a> {
     /// The servers that are not asked again, each with the reason.
     given_up: FxHashMap<&'a str, String>,
     /// The latest failure for the current module, unless a later download succeeded.
-    failure: Option<Lack>,
+    failure: Option<MissingSymbols>,
 }
 
 /// One file to ask the servers for.
@@ -173,9 +173,11 @@ impl<'a> Fetcher<'a> {
                     // If the miss cannot be noted, the only harm is that the server is asked again.
                     let _ = fs::create_dir_all(misses).and_then(|()| fs::write(miss_note, ""));
                 }
-                Err(DownloadError::File(reason)) => self.failure = Some(Lack::Server(server.clone(), reason)),
+                Err(DownloadError::File(reason)) => {
+                    self.failure = Some(MissingSymbols::Server(server.clone(), reason))
+                }
                 Err(DownloadError::Server(reason)) => {
-                    self.failure = Some(Lack::Server(server.clone(), reason.clone()));
+                    self.failure = Some(MissingSymbols::Server(server.clone(), reason.clone()));
                     self.given_up.insert(server, reason);
                 }
             }

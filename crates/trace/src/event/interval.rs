@@ -35,7 +35,7 @@ pub enum State {
         migrated: bool,
     },
     Ready {
-        cause: Cause,
+        cause: ReadyCause,
         /// Whether the thread was seen to run next. Until it is, a later wake-up could disprove the interval.
         settled: bool,
     },
@@ -60,7 +60,7 @@ impl State {
     /// The wake-up that began a ready interval.
     pub fn wake(self) -> Option<Wake> {
         match self {
-            State::Ready { cause: Cause::Woken(wake), .. } => Some(wake),
+            State::Ready { cause: ReadyCause::Woken(wake), .. } => Some(wake),
             _ => None,
         }
     }
@@ -68,16 +68,16 @@ impl State {
 
 /// Why a thread became ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cause {
+pub enum ReadyCause {
     Preempted,
     Woken(Wake),
 }
 
-impl Cause {
+impl ReadyCause {
     pub fn name(self) -> &'static str {
         match self {
-            Cause::Preempted => "preempted",
-            Cause::Woken(_) => "woken",
+            ReadyCause::Preempted => "preempted",
+            ReadyCause::Woken(_) => "woken",
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Masking the credentials in what a trace recorded, before it is shown or handed on.
 
 use super::{ActivityEvent, Mark};
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 
 impl Mark {
     /// Masks the text of a recorded mark. A mark that the user added stays as they wrote it.
     #[doc(hidden)]
     pub fn without_secrets(mut self) -> Mark {
         if self.id.is_none() {
-            Text::Message.mask(&mut self.text);
+            TextKind::Message.mask(&mut self.text);
         }
         self
     }
@@ -19,13 +19,13 @@ impl ActivityEvent {
     pub fn without_secrets(mut self) -> ActivityEvent {
         match &mut self {
             ActivityEvent::Slice(slice) => {
-                Text::Message.mask(&mut slice.name);
+                TextKind::Message.mask(&mut slice.name);
                 if let Some(track) = &mut slice.track {
-                    Text::Message.mask(track);
+                    TextKind::Message.mask(track);
                 }
                 slice.arguments = slice.arguments.as_deref().map(masked_arguments);
             }
-            ActivityEvent::Counter(counter) => Text::Message.mask(&mut counter.name),
+            ActivityEvent::Counter(counter) => TextKind::Message.mask(&mut counter.name),
             ActivityEvent::Interrupt(_) | ActivityEvent::Disk(_) | ActivityEvent::Leftover(..) => {}
         }
         self
@@ -35,6 +35,6 @@ impl ActivityEvent {
 /// Masks a slice's arguments, which are a JSON object.
 fn masked_arguments(json: &str) -> String {
     let Ok(mut arguments) = serde_json::from_str(json) else { return json.to_owned() };
-    Text::Message.mask_json(&mut arguments);
+    TextKind::Message.mask_json(&mut arguments);
     arguments.to_string()
 }

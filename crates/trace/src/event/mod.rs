@@ -34,7 +34,7 @@ pub use contention::{Contention, Migration, Rival};
 pub use coverage::{
     Coverage, CoverageHints, FilterClue, Gap, GapCause, RecordedSwitches, Sleep, ThreadFilter,
 };
-pub use interval::{Cause, CpuSlice, Interval, Occupant, State, ThreadIndex, Wake, Waker};
+pub use interval::{CpuSlice, Interval, Occupant, ReadyCause, State, ThreadIndex, Wake, Waker};
 pub use kinds::Kinds;
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use operating_system::OperatingSystem;

@@ -11,22 +11,22 @@ use crate::event::{Kinds, Time};
 pub type Fields = Map<String, Value>;
 
 /// One raw event, as a reader hands it to a [`Visit`] callback.
-pub struct Listed<'a> {
+pub struct ListedEvent<'a> {
     pub time: Time,
     pub cpu: Option<u32>,
     pub tid: Option<u32>,
     pub name: &'a [u8],
-    pub shown: Shown,
+    pub shown: ShownIn,
     /// Decodes the event's fields.
     pub fields: &'a dyn Fn() -> Fields,
 }
 
 /// The callback that receives each listed event.
-pub type Visit<'a> = &'a mut dyn FnMut(&Listed);
+pub type Visit<'a> = &'a mut dyn FnMut(&ListedEvent);
 
 /// Where runlane shows a kind of event, apart from the list of all events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shown {
+pub enum ShownIn {
     Lanes,
     Stacks,
     /// As slices, counters or marks.
@@ -39,30 +39,30 @@ pub enum Shown {
     OnlyListed,
 }
 
-impl Shown {
+impl ShownIn {
     /// Where an event is shown that decodes to these `kinds`.
-    pub fn of(kinds: Kinds) -> Shown {
+    pub fn of(kinds: Kinds) -> ShownIn {
         match kinds {
-            Kinds::NONE => Shown::OnlyListed,
-            Kinds::SLICES => Shown::Slices,
-            Kinds::COUNTERS => Shown::Counters,
-            Kinds::INTERRUPTS => Shown::Interrupts,
-            Kinds::DISK => Shown::Disk,
-            _ if kinds.intersects(Kinds::MARKS | Kinds::SLICES) => Shown::Markers,
-            _ => Shown::Lanes,
+            Kinds::NONE => ShownIn::OnlyListed,
+            Kinds::SLICES => ShownIn::Slices,
+            Kinds::COUNTERS => ShownIn::Counters,
+            Kinds::INTERRUPTS => ShownIn::Interrupts,
+            Kinds::DISK => ShownIn::Disk,
+            _ if kinds.intersects(Kinds::MARKS | Kinds::SLICES) => ShownIn::Markers,
+            _ => ShownIn::Lanes,
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Shown::Lanes => "lanes",
-            Shown::Stacks => "stacks",
-            Shown::Markers => "markers",
-            Shown::Slices => "slices",
-            Shown::Counters => "counters",
-            Shown::Interrupts => "interrupts",
-            Shown::Disk => "disk",
-            Shown::OnlyListed => "events",
+            ShownIn::Lanes => "lanes",
+            ShownIn::Stacks => "stacks",
+            ShownIn::Markers => "markers",
+            ShownIn::Slices => "slices",
+            ShownIn::Counters => "counters",
+            ShownIn::Interrupts => "interrupts",
+            ShownIn::Disk => "disk",
+            ShownIn::OnlyListed => "events",
         }
     }
 }

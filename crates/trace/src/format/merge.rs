@@ -14,9 +14,8 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel, prefetch};
 use crate::event::{Kinds, Problems, Time};
-use crate::format::linux::LinuxRecord;
 use crate::format::payloads::Payloads;
-use crate::format::reader::{Body, Chunk, Decoded, Record, Scratch};
+use crate::format::reader::{Chunk, Decoded, Record, Scratch};
 use crate::os::overflow;
 
 /// Records in one worker's job: enough to make waking a thread negligible, and few enough to stay in the CPU's cache.
@@ -65,8 +64,6 @@ impl<Item> ChunkCursor<Item> {
 pub struct Visited<'a, Item> {
     pub record: &'a Item,
     pub payloads: &'a Payloads,
-    /// The next record of the same chunk, so that the visitor can prefetch what that record will need.
-    pub following: Option<&'a Item>,
 }
 
 /// A k-way merge of the chunks that have been decoded and not yet used up.
@@ -118,9 +115,9 @@ impl<Item: Timed> Merge<'_, Item> {
             // Another core decoded the records, so they are not in this core's cache.
             prefetch::after(record, size_of::<Item>());
             cursor.next += 1;
-            let following = cursor.records.get(cursor.next);
-            visit(Visited { record, payloads: &cursor.payloads, following })?;
-            if let Some(record) = following {
+
+            visit(Visited { record, payloads: &cursor.payloads })?;
+            if let Some(record) = cursor.records.get(cursor.next) {
                 top.0 = heap_key(record.time(), chunk_number, slot);
             } else {
                 PeekMut::pop(top);

@@ -15,7 +15,7 @@ use super::linux::{KernelEvent, KernelNames, LinuxRecord, Task};
 use super::listing::Visit;
 use super::payloads::Payloads;
 use super::saved_index::SavedIndex;
-use super::step::Step;
+use super::step::ActivityStep;
 use crate::base::error::Fallible;
 use crate::base::in_place;
 use crate::base::monitor::Monitor;
@@ -135,7 +135,7 @@ impl Record {
         in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, event }) });
     }
 
-    pub fn push_step(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, step: Step) {
+    pub fn push_step(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, step: ActivityStep) {
         Record::push_linux(out, time, cpu, task, KernelEvent::Step(step));
     }
 
@@ -233,27 +233,27 @@ impl Cut<'_> {
 pub type Output = BufWriter<File>;
 
 /// Part of a file that is being rewritten.
-pub enum Piece {
+pub enum FilePiece {
     /// Bytes to copy from the old file.
     Keep(Range<u64>),
     /// Bytes that the old file does not have.
     New(Vec<u8>),
 }
 
-impl Piece {
+impl FilePiece {
     pub fn len(&self) -> u64 {
         match self {
-            Piece::Keep(range) => range.end - range.start,
-            Piece::New(bytes) => bytes.len() as u64,
+            FilePiece::Keep(range) => range.end - range.start,
+            FilePiece::New(bytes) => bytes.len() as u64,
         }
     }
 
     /// Writes the file that `pieces` describe. `source` is the old file.
-    pub fn write_all(pieces: &[Piece], source: &Source, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write_all(pieces: &[FilePiece], source: &Source, out: &mut dyn Write) -> io::Result<()> {
         for piece in pieces {
             match piece {
-                Piece::Keep(range) => source.copy(range.clone(), out)?,
-                Piece::New(bytes) => out.write_all(bytes)?,
+                FilePiece::Keep(range) => source.copy(range.clone(), out)?,
+                FilePiece::New(bytes) => out.write_all(bytes)?,
             }
         }
         Ok(())
@@ -272,10 +272,10 @@ pub struct MarkRecords {
 impl MarkRecords {
     /// The file with runlane's records removed and `records` added. These go before a truncated last record, which
     /// would otherwise swallow them.
-    pub fn replaced_by(&self, records: Vec<u8>, source: &Source) -> Vec<Piece> {
-        let mut pieces: Vec<Piece> = self.other_ranges().into_iter().map(Piece::Keep).collect();
-        pieces.push(Piece::New(records));
-        pieces.push(Piece::Keep(self.records_end..source.len()));
+    pub fn replaced_by(&self, records: Vec<u8>, source: &Source) -> Vec<FilePiece> {
+        let mut pieces: Vec<FilePiece> = self.other_ranges().into_iter().map(FilePiece::Keep).collect();
+        pieces.push(FilePiece::New(records));
+        pieces.push(FilePiece::Keep(self.records_end..source.len()));
         pieces
     }
 
@@ -370,7 +370,7 @@ pub trait Reader: Send + Sync {
 
     /// The whole file with these marks in place of the stored ones. Not called where replacing the file's
     /// trailer will do.
-    fn with_marks(&self, _stored: &Stored, _marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _stored: &Stored, _marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }
 

@@ -8,7 +8,7 @@ use crate::event::{DiskOperation, InterruptKind, Kinds, Level, SliceKind, Time};
 
 /// One step. Its time, its CPU and the running thread are in the record that carries it.
 #[derive(Clone, Copy, Debug)]
-pub enum Step {
+pub enum ActivityStep {
     /// A slice begins or ends, or is recorded whole.
     Slice(SliceStep),
     /// Events were lost on the Perfetto track with this key, so its open slices may have ended unseen.
@@ -101,9 +101,9 @@ pub enum InterruptLayer {
 /// The beginning or end of a slice, or a whole slice.
 #[derive(Clone, Copy, Debug)]
 pub struct SliceStep {
-    pub phase: Phase,
+    pub phase: SlicePhase,
     pub kind: SliceKind,
-    pub place: Place,
+    pub place: SlicePlacement,
     /// The slice's process, or -1 if the event does not say.
     pub pid: i32,
     /// An end closes the latest open slice of its track with the same kind and key.
@@ -117,7 +117,7 @@ pub struct SliceStep {
 
 /// Which part of a slice a [`SliceStep`] records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum SlicePhase {
     Begin,
     End,
     /// A slice with no length.
@@ -128,7 +128,7 @@ pub enum Phase {
 
 /// Which track a slice goes on, and how it nests there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum SlicePlacement {
     /// On the running thread's track, within whatever slice is open there.
     Thread,
     /// On a further track of the running thread, within the open slice that has the same key.
@@ -141,11 +141,11 @@ pub enum Place {
 
 impl SliceStep {
     /// A step on the running thread's default track, with no key and no arguments.
-    pub fn on_thread(phase: Phase, kind: SliceKind, name: Payload) -> SliceStep {
+    pub fn on_thread(phase: SlicePhase, kind: SliceKind, name: Payload) -> SliceStep {
         SliceStep {
             phase,
             kind,
-            place: Place::Thread,
+            place: SlicePlacement::Thread,
             pid: -1,
             key: 0,
             name,
@@ -155,22 +155,26 @@ impl SliceStep {
     }
 }
 
-impl Step {
+impl ActivityStep {
     pub fn kind(&self) -> Kinds {
         match self {
-            Step::Slice(_)
-            | Step::TrackLoss(_)
-            | Step::ThreadEnd
-            | Step::Work(_)
-            | Step::SystemCall(_)
-            | Step::BinderSend { .. }
-            | Step::BinderReceive { .. } => Kinds::SLICES,
-            Step::Counter { .. } | Step::Frequency { .. } | Step::Idle { .. } => Kinds::COUNTERS,
-            Step::InterruptEntry { .. }
-            | Step::InterruptExit(_)
-            | Step::Interrupt { .. }
-            | Step::ProfilerTick => Kinds::INTERRUPTS,
-            Step::DiskIssue { .. } | Step::DiskCompletion { .. } | Step::Disk { .. } => Kinds::DISK,
+            ActivityStep::Slice(_)
+            | ActivityStep::TrackLoss(_)
+            | ActivityStep::ThreadEnd
+            | ActivityStep::Work(_)
+            | ActivityStep::SystemCall(_)
+            | ActivityStep::BinderSend { .. }
+            | ActivityStep::BinderReceive { .. } => Kinds::SLICES,
+            ActivityStep::Counter { .. } | ActivityStep::Frequency { .. } | ActivityStep::Idle { .. } => {
+                Kinds::COUNTERS
+            }
+            ActivityStep::InterruptEntry { .. }
+            | ActivityStep::InterruptExit(_)
+            | ActivityStep::Interrupt { .. }
+            | ActivityStep::ProfilerTick => Kinds::INTERRUPTS,
+            ActivityStep::DiskIssue { .. }
+            | ActivityStep::DiskCompletion { .. }
+            | ActivityStep::Disk { .. } => Kinds::DISK,
         }
     }
 }

@@ -14,11 +14,11 @@ use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::event::Mark;
 use crate::format::container::Layer;
-use crate::format::reader::{Output, Piece};
+use crate::format::reader::{FilePiece, Output};
 use crate::format::saved_index::SavedIndex;
 use crate::format::{self, OpenedTrace};
 use crate::os::access::{self, NamedFile};
-use crate::os::cache::{Entry, Stamp};
+use crate::os::cache::{CacheEntry, FileStamp};
 use crate::os::overwrite;
 use crate::os::safe_file::NewFile;
 use crate::os::source::Source;
@@ -100,9 +100,9 @@ impl MarkFile {
         let marks = self.write(&guard, changes)?;
         // The save has changed the file's stamp, but what is cached about its events still holds.
         if let Ok(saved) = fs::metadata(&guard.path)
-            && let Some(entry) = Entry::of(Stamp::of(&guard.metadata))
+            && let Some(entry) = CacheEntry::of(FileStamp::of(&guard.metadata))
         {
-            entry.move_to(Stamp::of(&saved));
+            entry.move_to(FileStamp::of(&saved));
         }
         Ok(marks)
     }
@@ -176,19 +176,19 @@ impl MarkFile {
 }
 
 /// The pieces of a file in which `block` replaces everything from the marks on.
-fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<Piece> {
+fn with_trailer(trailer: Trailer, block: Vec<u8>) -> Vec<FilePiece> {
     let mut pieces = match trailer.size_for(trailer.marks_start + block.len() as u64) {
         Some((offset, size)) => {
             let after_size = offset + size.len() as u64;
             vec![
-                Piece::Keep(0..offset),
-                Piece::New(size.to_vec()),
-                Piece::Keep(after_size..trailer.marks_start),
+                FilePiece::Keep(0..offset),
+                FilePiece::New(size.to_vec()),
+                FilePiece::Keep(after_size..trailer.marks_start),
             ]
         }
-        None => vec![Piece::Keep(0..trailer.marks_start)],
+        None => vec![FilePiece::Keep(0..trailer.marks_start)],
     };
-    pieces.push(Piece::New(block));
+    pieces.push(FilePiece::New(block));
     pieces
 }
 
@@ -213,7 +213,7 @@ fn write_marked(
         }
         None => trace.opened.reader.with_marks(stored, marks)?,
     };
-    Piece::write_all(&pieces, &trace.source, out)?;
+    FilePiece::write_all(&pieces, &trace.source, out)?;
     out.flush()?;
     let written = Source::new(out.get_ref().try_clone()?)?;
     if !format::is_recognised_as(trace.format, &written)? {

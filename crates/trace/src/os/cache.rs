@@ -37,10 +37,10 @@ static CACHE: OnceLock<Cache> = OnceLock::new();
 
 /// A hash of a file's length, times and inode. Any write to the file changes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp(pub u128);
+pub struct FileStamp(pub u128);
 
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Stamp {
+impl FileStamp {
+    pub fn of(metadata: &Metadata) -> FileStamp {
         let facts = (metadata.len(), metadata.modified().ok());
         // A program can set the modification time back, but not the change time.
         #[cfg(unix)]
@@ -48,7 +48,7 @@ impl Stamp {
             use std::os::unix::fs::MetadataExt;
             (facts, metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
         };
-        Stamp(XxHash3_128::oneshot(format!("{facts:?}").as_bytes()))
+        FileStamp(XxHash3_128::oneshot(format!("{facts:?}").as_bytes()))
     }
 }
 
@@ -68,7 +68,7 @@ pub struct Cache {
     folder: PathBuf,
     max_bytes: u64,
     /// Identifies this executable. Sections are not a stored format, so no other build may read them.
-    build: Stamp,
+    build: FileStamp,
 }
 
 /// The files of one entry, or one draft.
@@ -85,7 +85,7 @@ impl Cache {
         let Some(folder) = users_folder() else { return };
         let Ok(program) = env::current_exe().and_then(fs::metadata) else { return };
         // An entry that holds credentials must not answer a run that masks them.
-        let build = Stamp(Stamp::of(&program).0 ^ u128::from(secrets::are_kept()));
+        let build = FileStamp(FileStamp::of(&program).0 ^ u128::from(secrets::are_kept()));
         CACHE.get_or_init(|| Cache { folder: folder.join("runlane").join("timelines"), max_bytes, build });
     }
 
@@ -120,15 +120,15 @@ impl DiskUsage {
 
 /// The cache's entry for one state of one trace file. It need not exist yet.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct CacheEntry {
     cache: &'static Cache,
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
 }
 
-impl Entry {
+impl CacheEntry {
     /// Returns `None` if the cache is not enabled.
-    pub fn of(stamp: Stamp) -> Option<Entry> {
-        Some(Entry { cache: CACHE.get()?, stamp })
+    pub fn of(stamp: FileStamp) -> Option<CacheEntry> {
+        Some(CacheEntry { cache: CACHE.get()?, stamp })
     }
 
     /// The stem of the entry's file names, which depends on both the trace and the build.
@@ -191,8 +191,8 @@ impl Entry {
     }
 
     /// Renames the entry for the file's new `stamp`, which has changed only because marks were saved.
-    pub fn move_to(&self, stamp: Stamp) {
-        let moved = Entry { stamp, ..*self };
+    pub fn move_to(&self, stamp: FileStamp) {
+        let moved = CacheEntry { stamp, ..*self };
         for path in self.cache.usage().remove(&self.key()).unwrap_or_default().paths {
             let section = path.extension().unwrap_or_default().to_string_lossy();
             let _ = fs::rename(&path, moved.path_of(&section));
@@ -207,7 +207,7 @@ pub struct CheckedSection {
 }
 
 impl CheckedSection {
-    /// Reads what [`Entry::write`] stored.
+    /// Reads what [`CacheEntry::write`] stored.
     pub fn decode<Value: DeserializeOwned>(&self) -> Option<Value> {
         postcard::from_bytes(&self.content.bytes(0, self.content.len()).ok()?).ok()
     }
@@ -245,7 +245,7 @@ fn checksum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
 
 /// A section that is being written. Dropping it removes its file.
 pub struct Draft {
-    entry: Entry,
+    entry: CacheEntry,
     file: NamedTempFile,
     checksum: Hasher,
     written: u64,

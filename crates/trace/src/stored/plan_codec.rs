@@ -9,10 +9,10 @@ use super::plan_check;
 use crate::base::bytes::{put_varint, take_varint, text};
 use crate::base::limits;
 use crate::event::{
-    Cause, Clock, Contention, Coverage, CutPlan, Gap, GapCause, Interval, LaneEnds, Loss, Mark, Migration,
-    Occupant, OperatingSystem, Origin, OutsideIntervals, Outsider, Pid, PlanSections, PlannedProcess,
-    PlannedThread, RecordedSwitches, Rival, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid,
-    TidSwap, Time, WaitReason, Wake, Waker,
+    Clock, Contention, Coverage, CutPlan, Gap, GapCause, Interval, LaneEnds, Loss, Mark, Migration, Occupant,
+    OperatingSystem, Origin, OutsideIntervals, Outsider, Pid, PlanSections, PlannedProcess, PlannedThread,
+    ReadyCause, RecordedSwitches, Rival, Span, State, Surroundings, ThreadFilter, ThreadIndex, Tid, TidSwap,
+    Time, WaitReason, Wake, Waker,
 };
 
 /// A value that can be appended to the stored bytes, and taken off their front again.
@@ -157,8 +157,8 @@ impl Codec for State {
             State::Ready { cause, settled } => {
                 READY.put(out);
                 settled.put(out);
-                matches!(cause, Cause::Woken(_)).put(out);
-                if let Cause::Woken(Wake { time, waker }) = cause {
+                matches!(cause, ReadyCause::Woken(_)).put(out);
+                if let ReadyCause::Woken(Wake { time, waker }) = cause {
                     let (tag, number) = waker.to_parts();
                     time.put(out);
                     out.push(tag);
@@ -183,9 +183,9 @@ impl Codec for State {
                 let cause = if bool::take(input)? {
                     let time = Time::take(input)?;
                     let tag = u64::take(input)?;
-                    Cause::Woken(Wake { time, waker: Waker::from_parts(tag as u8, u32::take(input)?) })
+                    ReadyCause::Woken(Wake { time, waker: Waker::from_parts(tag as u8, u32::take(input)?) })
                 } else {
-                    Cause::Preempted
+                    ReadyCause::Preempted
                 };
                 State::Ready { cause, settled }
             }

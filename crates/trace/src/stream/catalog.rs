@@ -12,7 +12,7 @@ use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
 use crate::event::Span;
-use crate::format::listing::{Listed, Shown};
+use crate::format::listing::{ListedEvent, ShownIn};
 use crate::format::reader::{Chunk, Opened, Scratch};
 
 /// Once the limit on distinct names is reached, events with new names are counted under this name.
@@ -24,7 +24,7 @@ const CHUNKS_PER_JOB: usize = 8;
 pub struct EventKind {
     pub name: String,
     pub count: u64,
-    pub shown: Shown,
+    pub shown: ShownIn,
 }
 
 #[derive(Default)]
@@ -36,14 +36,14 @@ pub struct Catalog {
 }
 
 #[derive(Default)]
-struct CountsByName(FxHashMap<Box<[u8]>, (u64, Shown)>);
+struct CountsByName(FxHashMap<Box<[u8]>, (u64, ShownIn)>);
 
 impl CountsByName {
-    fn add(&mut self, name: &[u8], count: u64, shown: Shown) {
+    fn add(&mut self, name: &[u8], count: u64, shown: ShownIn) {
         if let Some((total, _)) = self.0.get_mut(name) {
             *total += count;
         } else if self.0.len() >= limits::NAMES && name != OTHER_NAMES {
-            self.add(OTHER_NAMES, count, Shown::OnlyListed);
+            self.add(OTHER_NAMES, count, ShownIn::OnlyListed);
         } else {
             self.0.insert(name.into(), (count, shown));
         }
@@ -68,7 +68,7 @@ impl Trace {
     pub(super) fn count_events(
         &self,
         chunks: &[Chunk],
-        is_wanted: &(dyn Fn(&Listed) -> bool + Sync),
+        is_wanted: &(dyn Fn(&ListedEvent) -> bool + Sync),
         monitor: &Monitor,
     ) -> Fallible<Catalog> {
         let reader = &self.opened(monitor)?.reader;

@@ -17,7 +17,7 @@ use crate::event::Kinds;
 use crate::format::reader::{Format, Reader};
 use crate::format::saved_index::{SavedIndex, SavedScans};
 use crate::format::{self, OpenedTrace};
-use crate::os::cache::{Entry, Stamp};
+use crate::os::cache::{CacheEntry, FileStamp};
 use crate::os::source::Source;
 use crate::stored::block::Stored;
 
@@ -102,7 +102,7 @@ struct MetadataSection {
 enum MetadataOrigin {
     /// The file was indexed. The results of its scans wait here until they go into the cache.
     File(Mutex<SavedScans>),
-    Cache(Entry),
+    Cache(CacheEntry),
 }
 
 struct Indexed {
@@ -151,7 +151,7 @@ impl TraceContent {
     }
 
     /// The content of a file whose metadata is in the cache. The file is not indexed yet.
-    pub fn from_cache(file: &Source, entry: Entry) -> Option<TraceContent> {
+    pub fn from_cache(file: &Source, entry: CacheEntry) -> Option<TraceContent> {
         let section = entry.open(METADATA_SECTION, &Monitor::default()).ok()?;
         let MetadataSection { stamp, mut metadata } = section.decode()?;
         if stamp != entry.stamp.0 {
@@ -191,7 +191,7 @@ impl TraceContent {
     /// describes.
     fn cached_scans(&self) -> Option<SavedScans> {
         let MetadataOrigin::Cache(entry) = &self.origin else { return None };
-        if Stamp::of(&self.file.file().metadata().ok()?) != entry.stamp {
+        if FileStamp::of(&self.file.file().metadata().ok()?) != entry.stamp {
             return None;
         }
         entry.open(INDEX_SECTION, &Monitor::default()).ok()?.decode()
@@ -231,7 +231,7 @@ impl TraceContent {
     }
 
     /// Adds the metadata and the index to the cache. Call it once, after a load, which may find that there are stacks.
-    pub fn store_in(&self, entry: Entry) -> io::Result<()> {
+    pub fn store_in(&self, entry: CacheEntry) -> io::Result<()> {
         let MetadataOrigin::File(scans) = &self.origin else { return Ok(()) };
         // A cut's plan is not serialized with the metadata, so a cut is always opened from its file.
         if self.metadata.stored.cut.is_some() {

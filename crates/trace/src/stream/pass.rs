@@ -75,12 +75,7 @@ pub fn run_pass(
     merge::merge(
         input,
         monitor,
-        |Visited { record, payloads, following }| {
-            if let Some(Record { body: Body::Linux(next), .. }) = following {
-                pass.translator.prefetch(next);
-            }
-            pass.record(record, payloads)
-        },
+        |Visited { record, payloads }| pass.record(record, payloads),
         |found| {
             problems.merge(found);
             after_chunk();

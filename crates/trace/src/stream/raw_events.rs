@@ -12,10 +12,10 @@ use super::{EventKind, Trace};
 use crate::base::bytes::text_up_to;
 use crate::base::error::{Error, Fallible};
 use crate::base::monitor::Monitor;
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 use crate::base::{limits, parallel};
 use crate::event::{Kinds, Span, Tid, Time};
-use crate::format::listing::{Fields, Listed, Shown};
+use crate::format::listing::{Fields, ListedEvent, ShownIn};
 use crate::format::merge::{self, Input, Timed};
 use crate::format::reader::{Chunk, Decoded, Opened, Scratch};
 
@@ -34,7 +34,7 @@ pub struct RawEvent {
     #[doc(hidden)]
     pub fields: Fields,
     #[doc(hidden)]
-    pub shown: Shown,
+    pub shown: ShownIn,
 }
 
 impl RawEvent {
@@ -45,9 +45,9 @@ impl RawEvent {
         })
     }
 
-    fn of(event: &Listed) -> RawEvent {
+    fn of(event: &ListedEvent) -> RawEvent {
         let mut fields = (event.fields)();
-        Text::Message.mask_members(&mut fields);
+        TextKind::Message.mask_members(&mut fields);
         let name = text_up_to(event.name, limits::NAME_BYTES);
         RawEvent {
             time: event.time,
@@ -115,7 +115,7 @@ fn value_contains(value: &Value, lowercase: &str) -> bool {
 }
 
 impl EventQuery<'_> {
-    fn admits(&self, event: &Listed) -> bool {
+    fn admits(&self, event: &ListedEvent) -> bool {
         self.span.contains(event.time)
             && contains_ignoring_case(event.name, self.name)
             && (self.is_of)(event.tid.map(Tid), event.time)

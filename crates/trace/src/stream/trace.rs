@@ -19,7 +19,7 @@ use crate::format::reader::Opened;
 use crate::format::saved_index::SavedIndex;
 use crate::format::{self, folder};
 use crate::os::access::NamedFile;
-use crate::os::cache::{Entry, Stamp};
+use crate::os::cache::{CacheEntry, FileStamp};
 use crate::os::overwrite;
 use crate::os::source::Source;
 use crate::os::spool::Spool;
@@ -34,7 +34,7 @@ pub struct Trace {
     #[doc(hidden)]
     pub content: TraceContent,
     /// The file's stamp when it was opened. `None` if the trace has further files, which the stamp would not cover.
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
     /// The stored marks, as they were last read or saved.
     pub(crate) marks: Mutex<Vec<Mark>>,
     /// Set by the first complete pass over the scheduler's events.
@@ -144,8 +144,8 @@ impl Trace {
         cache: CacheUse,
         monitor: &Monitor,
     ) -> Fallible<Trace> {
-        let stamp = Stamp::of(&source.file().metadata()?);
-        let entry = if cache == CacheUse::Allowed { Entry::of(stamp) } else { None };
+        let stamp = FileStamp::of(&source.file().metadata()?);
+        let entry = if cache == CacheUse::Allowed { CacheEntry::of(stamp) } else { None };
         let content = match entry.and_then(|entry| TraceContent::from_cache(source, entry)) {
             Some(content) => content,
             None => {
@@ -230,9 +230,9 @@ impl Trace {
     /// The trace's entry in the cache. Returns `None` if there is no cache, or the file has changed since it was
     /// opened.
     #[doc(hidden)]
-    pub fn cache_entry(&self) -> Option<Entry> {
-        let now = Stamp::of(&self.file.as_ref()?.metadata().ok()?);
-        if self.stamp == Some(now) { Entry::of(now) } else { None }
+    pub fn cache_entry(&self) -> Option<CacheEntry> {
+        let now = FileStamp::of(&self.file.as_ref()?.metadata().ok()?);
+        if self.stamp == Some(now) { CacheEntry::of(now) } else { None }
     }
 
     /// What a whole pass has found, or `None` before there has been one.

@@ -251,7 +251,7 @@ impl Panel for StacksPanel {
             .only_threads
             .as_ref()
             .map_or_else(|| Who::Matching(pane.lanes.filter()), |(threads, _)| Who::Threads(threads.clone()));
-        let query = code::Query {
+        let query = code::ProfileQuery {
             of: self.weighing.unwrap_or(stacks.code.usual_weighing()),
             who,
             span: pane.scope(),

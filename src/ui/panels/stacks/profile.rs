@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use runlane_analysis::code::{Code, Flame, FunctionId, Query, Subject, Tally, by_function, by_module};
+use runlane_analysis::code::{
+    Code, CodeTarget, CodeWeight, Flame, FunctionId, ProfileQuery, by_function, by_module,
+};
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::base::monitor::Monitor;
@@ -25,7 +27,7 @@ pub enum StacksView {
 
 #[derive(Clone, PartialEq)]
 pub struct ProfileQuestion {
-    pub query: Query,
+    pub query: ProfileQuery,
     pub view: StacksView,
     pub is_inverted: bool,
     /// The version of the stacks, so that new names ask the question again.
@@ -35,13 +37,13 @@ pub struct ProfileQuestion {
 pub enum ProfileContent {
     Flame(Flame),
     /// The rows, and for each function a frame in it, from the heaviest stack through it.
-    Functions(Vec<Tally<Option<FunctionId>>>, Vec<Option<FrameId>>),
-    Modules(Vec<Tally<Option<u32>>>),
+    Functions(Vec<CodeWeight<Option<FunctionId>>>, Vec<Option<FrameId>>),
+    Modules(Vec<CodeWeight<Option<u32>>>),
 }
 
 pub struct Profile {
     pub stacks: Arc<LoadedStacks>,
-    pub query: Query,
+    pub query: ProfileQuery,
     pub content: ProfileContent,
     /// The total weight.
     whole: u64,
@@ -126,18 +128,18 @@ impl Profile {
     }
 
     /// The function or module of the row or node with this index, and its name.
-    pub fn subject(&self, index: usize) -> Option<(Subject, String)> {
+    pub fn subject(&self, index: usize) -> Option<(CodeTarget, String)> {
         let function = match &self.content {
             ProfileContent::Flame(flame) => flame.nodes.get(index)?.function?,
             ProfileContent::Functions(rows, _) => rows.get(index)?.key?,
             ProfileContent::Modules(rows) => {
                 return Some((
-                    Subject::Module(rows.get(index)?.key),
+                    CodeTarget::Module(rows.get(index)?.key),
                     printable(self.module_name(rows[index].key)),
                 ));
             }
         };
-        Some((Subject::Function(function), function_name(self.code(), Some(function))))
+        Some((CodeTarget::Function(function), function_name(self.code(), Some(function))))
     }
 
     fn module_name(&self, module: Option<u32>) -> &str {

@@ -3,7 +3,7 @@
 //! The states at a cut's edges depend on events outside it, so the cut stores a *plan*. The plan lists every thread,
 //! and gives the first intervals (the *head*) and the last (the *tail*) of every lane. The events fill in the middles.
 
-use runlane_trace::base::secrets::Text;
+use runlane_trace::base::secrets::TextKind;
 use runlane_trace::event::{
     ContextSwitch, Coverage, CutPlan, Interval, Occupant, Outsider, RecordedSwitches, Sides, Span, State,
     ThreadFilter, ThreadIndex, ThreadState, Time,
@@ -79,7 +79,7 @@ impl Builder<'_> {
         for (process, origin) in timeline.processes.iter_mut().zip(plan.sections.processes.iter().flatten()) {
             process.origin = origin.clone();
             if let Some(line) = &mut process.origin.command_line {
-                Text::CommandLine.mask(line);
+                TextKind::CommandLine.mask(line);
             }
         }
         self.add_planned_threads(timeline, plan);

@@ -1,7 +1,7 @@
 //! Tracks which thread each tid stands for, and which process each pid. Ids are reused, so one tid can have several
 //! *lifetimes*, each a thread of its own in the timeline.
 
-use runlane_trace::base::secrets::Text;
+use runlane_trace::base::secrets::TextKind;
 use runlane_trace::event::{
     self, Pid, ProcessChange, ThreadExit, ThreadIndex, ThreadInfo, ThreadStart, Tid, TidSwap, Time,
 };
@@ -202,13 +202,13 @@ impl Builder<'_> {
         let process = &mut timeline.processes[index as usize];
         if let Some(name) = &event.name {
             // A process can put its arguments, and so credentials, in its title.
-            process.name = Some(Text::CommandLine.masked(name).into_owned());
+            process.name = Some(TextKind::CommandLine.masked(name).into_owned());
             process.name_is_borrowed = false;
         }
         // An orphan is listed under whoever adopted it, so the first parent stands.
         process.origin.parent = process.origin.parent.or(event.parent);
         if let Some(line) = &event.command_line {
-            process.origin.command_line = Some(Text::CommandLine.masked(line).into_owned());
+            process.origin.command_line = Some(TextKind::CommandLine.masked(line).into_owned());
         }
     }
 

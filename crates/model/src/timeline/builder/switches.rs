@@ -5,7 +5,7 @@
 //! hide, is written as unknown.
 
 use runlane_trace::event::{
-    Cause, ContextSwitch, Occupant, RecordedSwitches, Sides, Span, State, ThreadIndex, ThreadState, Tid,
+    ContextSwitch, Occupant, ReadyCause, RecordedSwitches, Sides, Span, State, ThreadIndex, ThreadState, Tid,
     Wake, WakeContext, WakeUp, Waker,
 };
 
@@ -246,7 +246,12 @@ impl Builder<'_> {
                 ThreadPhase::Preempted { cpu }
                     if !is_hidden || self.stayed_queued(timeline, cpu, next_cpu, span) =>
                 {
-                    self.push(timeline, thread, State::Ready { cause: Cause::Preempted, settled: true }, span)
+                    self.push(
+                        timeline,
+                        thread,
+                        State::Ready { cause: ReadyCause::Preempted, settled: true },
+                        span,
+                    )
                 }
                 _ => self.push_unknown(timeline, thread, span),
             }
@@ -268,7 +273,7 @@ impl Builder<'_> {
             self.push(
                 timeline,
                 thread,
-                State::Ready { cause: Cause::Woken(pending.wake), settled: true },
+                State::Ready { cause: ReadyCause::Woken(pending.wake), settled: true },
                 delay,
             );
         } else {

@@ -1,7 +1,7 @@
 //! Writes the last interval of each lane, which no event ends. It stands as far as the recording would have shown its
 //! end, and the rest is unknown.
 
-use runlane_trace::event::{Cause, Occupant, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{Occupant, ReadyCause, Span, State, ThreadIndex, Time};
 
 use super::{Builder, ThreadPhase};
 use crate::timeline::model::Timeline;
@@ -69,7 +69,7 @@ impl Builder<'_> {
                 (State::Waiting(reason), self.gaps.known_until(Span::new(since, woken)))
             }
             (ThreadPhase::Preempted { .. }, _) => {
-                let state = State::Ready { cause: Cause::Preempted, settled: false };
+                let state = State::Ready { cause: ReadyCause::Preempted, settled: false };
                 (state, self.gaps.known_until(Span::new(since, woken)))
             }
             _ => (State::Unknown, woken),
@@ -82,7 +82,7 @@ impl Builder<'_> {
         self.push_unknown(timeline, thread, Span::new(until, woken));
         let until = self.gaps.known_until(Span::new(woken, self.now));
         if until > woken || !self.gaps.hides(woken) {
-            let state = State::Ready { cause: Cause::Woken(pending.wake), settled: false };
+            let state = State::Ready { cause: ReadyCause::Woken(pending.wake), settled: false };
             self.push(timeline, thread, state, Span::new(woken, until));
         }
         until

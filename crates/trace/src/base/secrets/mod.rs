@@ -32,14 +32,14 @@ pub fn are_kept() -> bool {
 
 /// The kind of text that is searched, which decides how eagerly a name is taken for a credential's.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Text {
+pub enum TextKind {
     /// Arguments separated by NULs, or by spaces if there is no NUL.
     CommandLine,
     /// A marker or an event's field. Words such as `key` are too common there to mean a credential.
     Message,
 }
 
-impl Text {
+impl TextKind {
     /// Returns `text` with `***` in place of each credential.
     pub fn masked_bytes(self, text: &[u8]) -> Cow<'_, [u8]> {
         let secrets = self.secrets_in(text);
@@ -111,8 +111,8 @@ impl Text {
     }
 
     /// What kind of text a field with this name holds.
-    fn kind_of_field(self, name: &[u8]) -> Text {
-        if names::is_command_line_field(name) { Text::CommandLine } else { self }
+    fn kind_of_field(self, name: &[u8]) -> TextKind {
+        if names::is_command_line_field(name) { TextKind::CommandLine } else { self }
     }
 
     /// Like [`Self::mask_in_place`], for one command whose arguments lie at the ranges `words` of `record`.
@@ -152,7 +152,7 @@ impl Text {
     /// The byte ranges of the credentials in `text`, in order and without overlaps.
     pub fn secrets_in(self, text: &[u8]) -> Vec<Range<usize>> {
         // Most markers have none of the punctuation that the rules for messages look for.
-        let is_plain_message = self == Text::Message
+        let is_plain_message = self == TextKind::Message
             && !text.iter().any(|byte| matches!(byte, b'=' | b':' | b'-' | b'_' | b'.'));
         if is_plain_message || are_kept() {
             return Vec::new();

@@ -1,6 +1,6 @@
 //! Decides from its name whether a flag, a variable or a field holds a credential.
 
-use super::Text;
+use super::TextKind;
 
 /// A name with one of these endings is a credential's, even with no separator before the ending, as in `PGPASSWORD`.
 const NAME_ENDINGS: [&str; 17] = [
@@ -80,7 +80,7 @@ pub fn is_command_line_field(name: &[u8]) -> bool {
 }
 
 /// Whether some value under this name would be a credential.
-pub fn may_be_credential(kind: Text, name: &[u8]) -> bool {
+pub fn may_be_credential(kind: TextKind, name: &[u8]) -> bool {
     let last_word = words(name).next_back().unwrap_or_default();
     if name.starts_with(b"--no-") {
         return false;
@@ -90,16 +90,17 @@ pub fn may_be_credential(kind: Text, name: &[u8]) -> bool {
     }
     let has_strong_word =
         || words(name).any(|word| is_any_of(word, &STRONG_WORDS)) && !is_any_of(last_word, &SETTINGS);
-    kind == Text::CommandLine && (is_any_of(last_word, &LAST_WORDS) || has_strong_word())
+    kind == TextKind::CommandLine && (is_any_of(last_word, &LAST_WORDS) || has_strong_word())
 }
 
 /// Whether this value under this name is a credential.
-pub fn is_credential(kind: Text, name: &[u8], value: &[u8]) -> bool {
+pub fn is_credential(kind: TextKind, name: &[u8], value: &[u8]) -> bool {
     if !may_be_credential(kind, name) {
         return false;
     }
     if ends_with_any(name, &NAME_ENDINGS) {
-        let is_android_handle = kind == Text::Message && ends_with_any(name, &["token"]) && is_handle(value);
+        let is_android_handle =
+            kind == TextKind::Message && ends_with_any(name, &["token"]) && is_handle(value);
         return !is_android_handle;
     }
     // The name is doubtful, so the value must look like a credential too.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Text;
+use super::TextKind;
 use super::names::{self, is_any_of, is_name_byte};
 use super::programs::{self, COMPILER_FLAGS, Convention};
 
@@ -36,11 +36,11 @@ const MIN_TOKEN_BYTES: usize = 20;
 const MAX_RESCANNED_BYTES: usize = 256;
 
 /// The byte ranges of the credentials in `text`, in order and without overlaps.
-pub fn secrets_in(kind: Text, text: &[u8]) -> Vec<Range<usize>> {
+pub fn secrets_in(kind: TextKind, text: &[u8]) -> Vec<Range<usize>> {
     let mut search = SecretSearch { text, kind, has_nuls: text.contains(&0), found: Vec::new() };
     search.find_named_values();
     search.find_in_urls();
-    if kind == Text::CommandLine {
+    if kind == TextKind::CommandLine {
         search.find_before_hosts();
     }
     search.find_in_bare_queries();
@@ -70,7 +70,7 @@ fn ends_word(byte: u8) -> bool {
 
 struct SecretSearch<'a> {
     text: &'a [u8],
-    kind: Text,
+    kind: TextKind,
     /// Whether NULs separate the arguments. Their true bounds are then known, so a value can hold spaces.
     has_nuls: bool,
     /// The ranges found so far. They are in no order, and may overlap or be empty.
@@ -103,7 +103,7 @@ impl SecretSearch<'_> {
             &[quote, ..] if is_quote(quote) => self.quoted_value_at(start + 1, quote),
             // An escaped quote, as in JSON within a string.
             [b'\\', b'"', ..] => start + 2..self.end_from(start + 2, |byte| matches!(byte, b'\\' | 0)),
-            _ if self.kind == Text::Message => {
+            _ if self.kind == TextKind::Message => {
                 start..self.end_from(start, |byte| ends_word(byte) || b"\"\\|&,;)".contains(&byte))
             }
             _ => start..self.end_from(start, |byte| ends_word(byte) || byte == b'"'),
@@ -114,7 +114,7 @@ impl SecretSearch<'_> {
     /// at the `|` before the marker's next field.
     fn quoted_value_at(&self, start: usize, quote: u8) -> Range<usize> {
         let end = self.end_from(start, |byte| byte == quote || byte == 0 || byte == b'\n');
-        if self.text.get(end) == Some(&quote) || self.kind == Text::CommandLine {
+        if self.text.get(end) == Some(&quote) || self.kind == TextKind::CommandLine {
             return start..end;
         }
         start..memchr::memchr(b'|', &self.text[start..end]).map_or(end, |length| start + length)
@@ -130,7 +130,7 @@ impl SecretSearch<'_> {
                 continue;
             }
             // Only a message has `NAME = VALUE`. On a command line that would be three arguments.
-            let is_spaced = self.kind == Text::Message
+            let is_spaced = self.kind == TextKind::Message
                 && self.text[..separator].ends_with(b" ")
                 && self.text[separator] == b'=';
             let name_end =
@@ -152,7 +152,7 @@ impl SecretSearch<'_> {
             };
             let text = &self.text[value.clone()];
             // A marker such as `refreshToken: start` names a function and its step.
-            let is_label = self.kind == Text::Message
+            let is_label = self.kind == TextKind::Message
                 && is_colon
                 && name_end == separator
                 && names::is_camel_case(name)
@@ -269,7 +269,7 @@ impl SecretSearch<'_> {
             let end = self.end_from(start, |byte| ends_word(byte) || is_quote(byte) || byte == b'|');
             for pair in self.text[start..end].split(|&byte| byte == b'&') {
                 if let Some(equals) = memchr::memchr(b'=', pair)
-                    && names::may_be_credential(Text::CommandLine, &pair[..equals])
+                    && names::may_be_credential(TextKind::CommandLine, &pair[..equals])
                 {
                     self.found.push(start + equals + 1..start + pair.len());
                 }
@@ -295,7 +295,7 @@ impl SecretSearch<'_> {
             if let Some(secret) = by_convention.or_else(|| self.after_credential_name(word, next?)) {
                 searched_to = secret.end;
                 self.found.push(secret);
-            } else if self.kind == Text::CommandLine && !word.starts_with(b"-") {
+            } else if self.kind == TextKind::CommandLine && !word.starts_with(b"-") {
                 for convention in programs::conventions_of(word) {
                     if !conventions.contains(&convention) {
                         conventions.push(convention);
@@ -321,12 +321,12 @@ impl SecretSearch<'_> {
     /// The argument that starts at `next`, if `word` names a credential, as `--token` and `aws_secret_access_key` do.
     fn after_credential_name(&self, word: &[u8], next: usize) -> Option<Range<usize>> {
         let is_flag = word.starts_with(b"-");
-        let is_setting = self.kind == Text::CommandLine && word.contains(&b'_') && !word.contains(&b'.');
+        let is_setting = self.kind == TextKind::CommandLine && word.contains(&b'_') && !word.contains(&b'.');
         if !(is_flag || is_setting) || !word.iter().all(|&byte| is_name_byte(byte)) {
             return None;
         }
         // A word that is no flag is judged by the stricter rules for messages.
-        let kind = if is_flag { self.kind } else { Text::Message };
+        let kind = if is_flag { self.kind } else { TextKind::Message };
         let is_header = is_flag && names::is_header(word);
         if !is_header && !names::may_be_credential(kind, word) {
             return None;

@@ -1,9 +1,9 @@
 //! Examples of what is masked and of what is left alone.
 
-use super::Text::{CommandLine, Message};
+use super::TextKind::{CommandLine, Message};
 
 /// Checks that exactly the parts of `marked` between « and » are masked, and that masking again changes nothing.
-fn check(kind: super::Text, marked: &str) {
+fn check(kind: super::TextKind, marked: &str) {
     let text = marked.replace(['«', '»'], "");
     let parts = marked
         .split('«')

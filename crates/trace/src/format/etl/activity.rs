@@ -12,7 +12,7 @@ use crate::format::linux::Task;
 use crate::format::listing::{as_arguments, fields_of};
 use crate::format::payloads::{Payload, Payloads};
 use crate::format::reader::{Decoded, Record};
-use crate::format::step::{Phase, Place, SliceStep, Step, key_of};
+use crate::format::step::{ActivityStep, SlicePhase, SlicePlacement, SliceStep, key_of};
 
 /// 22fb2cd6-0e7b-422b-a0c7-2fad1fd0e716: the Kernel-Process provider. Its starts and stops are of other threads and
 /// processes than the one that writes them, so they make no slices.
@@ -78,26 +78,28 @@ impl ActivityDecoder<'_> {
         hook: u16,
         ticks: u64,
         payloads: &mut Payloads,
-    ) -> Option<(Option<u32>, Step)> {
+    ) -> Option<(Option<u32>, ActivityStep)> {
         let payload = event.payload;
         Some(match hook {
             hook::ISR | hook::MESSAGE_ISR | hook::DPC | hook::TIMER_DPC | hook::THREADED_DPC => {
                 (None, self.interrupt(event, hook, payloads)?)
             }
-            hook::SAMPLE => (None, Step::ProfilerTick),
+            hook::SAMPLE => (None, ActivityStep::ProfilerTick),
             hook::DISK_READ => self.disk_transfer(event, DiskOperation::Read, ticks, payloads)?,
             hook::DISK_WRITE => self.disk_transfer(event, DiskOperation::Write, ticks, payloads)?,
             hook::DISK_FLUSH => self.disk_flush(event, ticks)?,
             hook::HARD_FAULT => (Some(hard_fault_tid(event)?), self.hard_fault(event, ticks, payloads)?),
-            hook::THREAD_END => (Some(u32_at(payload, 4)?), Step::ThreadEnd),
-            hook::IDLE_ENTER => (None, Step::Idle { cpu: self.cpu, state: Some(u32_at(payload, 0)?) }),
-            hook::IDLE_EXIT => (None, Step::Idle { cpu: self.cpu, state: None }),
+            hook::THREAD_END => (Some(u32_at(payload, 4)?), ActivityStep::ThreadEnd),
+            hook::IDLE_ENTER => {
+                (None, ActivityStep::Idle { cpu: self.cpu, state: Some(u32_at(payload, 0)?) })
+            }
+            hook::IDLE_EXIT => (None, ActivityStep::Idle { cpu: self.cpu, state: None }),
             _ => return None,
         })
     }
 
     /// An interrupt service routine or a deferred procedure call, named after the driver that its routine is in.
-    fn interrupt(&self, event: &EtlEvent, hook: u16, payloads: &mut Payloads) -> Option<Step> {
+    fn interrupt(&self, event: &EtlEvent, hook: u16, payloads: &mut Payloads) -> Option<ActivityStep> {
         let start = self.time(u64_at(event.payload, 0)?);
         let routine = event.pointer_at(8)?;
         let kind = if matches!(hook, hook::ISR | hook::MESSAGE_ISR) {
@@ -109,7 +111,7 @@ impl ActivityDecoder<'_> {
             Some(driver) => payloads.add(driver.as_bytes()),
             None => payloads.add(format!("{routine:#x}").as_bytes()),
         };
-        Some(Step::Interrupt { start, kind, source, is_threaded: hook == hook::THREADED_DPC })
+        Some(ActivityStep::Interrupt { start, kind, source, is_threaded: hook == hook::THREADED_DPC })
     }
 
     /// A read or a write, with the thread that issued it.
@@ -119,12 +121,12 @@ impl ActivityDecoder<'_> {
         operation: DiskOperation,
         ticks: u64,
         payloads: &mut Payloads,
-    ) -> Option<(Option<u32>, Step)> {
+    ) -> Option<(Option<u32>, ActivityStep)> {
         let payload = event.payload;
         let duration_offset = 24 + 2 * event.pointer_size;
         let duration_ticks = u64_at(payload, duration_offset)?;
         let path = disk_file_key(event).and_then(|key| self.descriptions.file(key, self.time(ticks)));
-        let step = Step::Disk {
+        let step = ActivityStep::Disk {
             start: self.time(ticks.wrapping_sub(duration_ticks)),
             disk: u32_at(payload, 0)?,
             offset: u64_at(payload, 16)?,
@@ -136,9 +138,9 @@ impl ActivityDecoder<'_> {
     }
 
     /// A flush, with the thread that issued it.
-    fn disk_flush(&self, event: &EtlEvent, ticks: u64) -> Option<(Option<u32>, Step)> {
+    fn disk_flush(&self, event: &EtlEvent, ticks: u64) -> Option<(Option<u32>, ActivityStep)> {
         let duration_ticks = u64_at(event.payload, 8)?;
-        let step = Step::Disk {
+        let step = ActivityStep::Disk {
             start: self.time(ticks.wrapping_sub(duration_ticks)),
             disk: u32_at(event.payload, 0)?,
             offset: 0,
@@ -150,7 +152,7 @@ impl ActivityDecoder<'_> {
     }
 
     /// A page fault that had to read a file, as a slice on a track beside the thread's own.
-    fn hard_fault(&self, event: &EtlEvent, ticks: u64, payloads: &mut Payloads) -> Option<Step> {
+    fn hard_fault(&self, event: &EtlEvent, ticks: u64, payloads: &mut Payloads) -> Option<ActivityStep> {
         let payload = event.payload;
         let start = self.time(u64_at(payload, 0)?);
         let path = hard_fault_file_key(event).and_then(|key| self.descriptions.file(key, self.time(ticks)));
@@ -160,14 +162,14 @@ impl ActivityDecoder<'_> {
             ("bytes", u32_at(payload, 20 + 2 * event.pointer_size)?.into()),
         ]);
         let step =
-            SliceStep::on_thread(Phase::Since(start), SliceKind::HardFault, payloads.add(b"hard fault"));
+            SliceStep::on_thread(SlicePhase::Since(start), SliceKind::HardFault, payloads.add(b"hard fault"));
         let track = payloads.add(b"hard faults");
         let arguments = payloads.add(as_arguments(arguments).as_bytes());
-        Some(Step::Slice(SliceStep { place: Place::BesideThread, track, arguments, ..step }))
+        Some(ActivityStep::Slice(SliceStep { place: SlicePlacement::BesideThread, track, arguments, ..step }))
     }
 
     /// A change of a CPU's frequency, or the beginning or end of a slice.
-    fn provider_step(&self, event: &ProviderEvent, payloads: &mut Payloads) -> Option<Step> {
+    fn provider_step(&self, event: &ProviderEvent, payloads: &mut Payloads) -> Option<ActivityStep> {
         if event.provider == PROCESSOR_POWER && FREQUENCY_EVENT_IDS.contains(&event.id) {
             let megahertz = u32_at(event.payload, 4)?;
             let processor_group = u16_at(event.payload, 8)?;
@@ -176,16 +178,20 @@ impl ActivityDecoder<'_> {
             if processor_group != 0 {
                 return None;
             }
-            return Some(Step::Frequency { cpu: cpu.into(), kilohertz: 1000 * u64::from(megahertz) });
+            return Some(ActivityStep::Frequency { cpu: cpu.into(), kilohertz: 1000 * u64::from(megahertz) });
         }
         if !is_slice_boundary(event) {
             return None;
         }
         let schema = self.descriptions.providers.schema(event);
-        let phase = if event.opcode == START { Phase::Begin } else { Phase::End };
-        Some(Step::Slice(SliceStep {
+        let phase = if event.opcode == START { SlicePhase::Begin } else { SlicePhase::End };
+        Some(ActivityStep::Slice(SliceStep {
             // A slice with an activity id can end on another thread.
-            place: if event.activity == Guid::default() { Place::Thread } else { Place::Overlapping },
+            place: if event.activity == Guid::default() {
+                SlicePlacement::Thread
+            } else {
+                SlicePlacement::Overlapping
+            },
             pid: event.pid as i32,
             key: key_of((event.provider, &schema.task, event.activity)),
             arguments: payloads.add(as_arguments(schema.fields_of(event)).as_bytes()),

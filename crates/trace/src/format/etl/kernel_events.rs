@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::providers::Schema;
-use crate::format::listing::Shown;
+use crate::format::listing::ShownIn;
 
 const TRANSFER: &str = "DiskNumber:u32 IrpFlags:x32 TransferSize:u32 _:u32 ByteOffset:u64 FileObject:ptr Irp:ptr HighResResponseTime:u64 IssuingThreadId:u32";
 const DISK_START: &str = "Irp:ptr IssuingThreadId:u32";
@@ -29,86 +29,91 @@ const STACK_KEY: &str = "EventTimeStamp:u64 StackProcess:u32 StackThread:u32 Sta
 
 /// For each event: its hook, its name, where it is shown, and its layout from version 2 on. The layout of a process
 /// event depends more on its version, and is put together in [`schema_of`].
-const EVENTS: [(u16, &str, Shown, &str); 59] = [
+const EVENTS: [(u16, &str, ShownIn, &str); 59] = [
     (
         0x0000,
         "TraceHeader",
-        Shown::OnlyListed,
+        ShownIn::OnlyListed,
         "BufferSize:u32 Version:x32 ProviderVersion:u32 NumberOfProcessors:u32",
     ),
-    (0x010A, "DiskRead", Shown::Disk, TRANSFER),
-    (0x010B, "DiskWrite", Shown::Disk, TRANSFER),
-    (0x010C, "DiskReadInit", Shown::OnlyListed, DISK_START),
-    (0x010D, "DiskWriteInit", Shown::OnlyListed, DISK_START),
+    (0x010A, "DiskRead", ShownIn::Disk, TRANSFER),
+    (0x010B, "DiskWrite", ShownIn::Disk, TRANSFER),
+    (0x010C, "DiskReadInit", ShownIn::OnlyListed, DISK_START),
+    (0x010D, "DiskWriteInit", ShownIn::OnlyListed, DISK_START),
     (
         0x010E,
         "DiskFlush",
-        Shown::Disk,
+        ShownIn::Disk,
         "DiskNumber:u32 IrpFlags:x32 HighResResponseTime:u64 Irp:ptr IssuingThreadId:u32",
     ),
-    (0x010F, "DiskFlushInit", Shown::OnlyListed, DISK_START),
-    (0x020A, "TransitionFault", Shown::OnlyListed, FAULT),
-    (0x020B, "DemandZeroFault", Shown::OnlyListed, FAULT),
-    (0x020C, "CopyOnWrite", Shown::OnlyListed, FAULT),
-    (0x020D, "GuardPageFault", Shown::OnlyListed, FAULT),
-    (0x020E, "HardPageFault", Shown::OnlyListed, FAULT),
-    (0x020F, "AccessViolation", Shown::OnlyListed, FAULT),
+    (0x010F, "DiskFlushInit", ShownIn::OnlyListed, DISK_START),
+    (0x020A, "TransitionFault", ShownIn::OnlyListed, FAULT),
+    (0x020B, "DemandZeroFault", ShownIn::OnlyListed, FAULT),
+    (0x020C, "CopyOnWrite", ShownIn::OnlyListed, FAULT),
+    (0x020D, "GuardPageFault", ShownIn::OnlyListed, FAULT),
+    (0x020E, "HardPageFault", ShownIn::OnlyListed, FAULT),
+    (0x020F, "AccessViolation", ShownIn::OnlyListed, FAULT),
     (
         0x0220,
         "HardFault",
-        Shown::Slices,
+        ShownIn::Slices,
         "InitialTime:u64 ReadOffset:u64 VirtualAddress:ptr FileObject:ptr TThreadId:u32 ByteCount:u32",
     ),
-    (0x0301, "ProcessStart", Shown::Lanes, ""),
-    (0x0302, "ProcessEnd", Shown::Lanes, ""),
-    (0x0303, "ProcessDCStart", Shown::Lanes, ""),
-    (0x0304, "ProcessDCEnd", Shown::Lanes, ""),
-    (0x030A, "ImageLoad", Shown::Stacks, IMAGE),
-    (0x0327, "ProcessDefunct", Shown::OnlyListed, ""),
-    (0x0400, "FileName", Shown::Disk, FILE),
-    (0x0420, "FileCreate", Shown::Disk, FILE),
-    (0x0423, "FileDelete", Shown::Disk, FILE),
-    (0x0424, "FileRundown", Shown::Disk, FILE),
-    (0x0501, "ThreadStart", Shown::Lanes, THREAD),
-    (0x0502, "ThreadEnd", Shown::Lanes, THREAD),
-    (0x0503, "ThreadDCStart", Shown::Lanes, THREAD),
-    (0x0504, "ThreadDCEnd", Shown::Lanes, THREAD),
-    (0x0524, "CSwitch", Shown::Lanes, SWITCH),
-    (0x0525, "CompactCSwitch", Shown::OnlyListed, ""),
-    (0x0532, "ReadyThread", Shown::Lanes, "TThreadId:u32 AdjustReason:i8 AdjustIncrement:i8 Flag:u8"),
-    (0x0548, "ThreadSetName", Shown::Lanes, "ProcessId:u32 TThreadId:u32 ThreadName:utf16"),
-    (0x0F22, "Mark", Shown::Markers, "Message:ansi"),
-    (0x0F2E, "SampledProfile", Shown::Stacks, "InstructionPointer:ptr ThreadId:u32 Count:u16"),
-    (0x0F2F, "PmcCounterProfile", Shown::OnlyListed, "InstructionPointer:ptr ThreadId:u32 ProfileSource:u16"),
-    (0x0F32, "ISR-MSI", Shown::Interrupts, ISR),
-    (0x0F33, "SysCallEnter", Shown::OnlyListed, "SysCallAddress:ptr"),
-    (0x0F34, "SysCallExit", Shown::OnlyListed, "SysCallNtStatus:x32"),
-    (0x0F42, "ThreadedDPC", Shown::Interrupts, DPC),
-    (0x0F43, "ISR", Shown::Interrupts, ISR),
-    (0x0F44, "DPC", Shown::Interrupts, DPC),
-    (0x0F45, "TimerDPC", Shown::Interrupts, DPC),
-    (0x0F48, "SampleIntervalChange", Shown::Stacks, INTERVAL),
-    (0x0F49, "SampleCollectionStart", Shown::Stacks, INTERVAL),
-    (0x0F4A, "SampleCollectionEnd", Shown::Stacks, INTERVAL),
+    (0x0301, "ProcessStart", ShownIn::Lanes, ""),
+    (0x0302, "ProcessEnd", ShownIn::Lanes, ""),
+    (0x0303, "ProcessDCStart", ShownIn::Lanes, ""),
+    (0x0304, "ProcessDCEnd", ShownIn::Lanes, ""),
+    (0x030A, "ImageLoad", ShownIn::Stacks, IMAGE),
+    (0x0327, "ProcessDefunct", ShownIn::OnlyListed, ""),
+    (0x0400, "FileName", ShownIn::Disk, FILE),
+    (0x0420, "FileCreate", ShownIn::Disk, FILE),
+    (0x0423, "FileDelete", ShownIn::Disk, FILE),
+    (0x0424, "FileRundown", ShownIn::Disk, FILE),
+    (0x0501, "ThreadStart", ShownIn::Lanes, THREAD),
+    (0x0502, "ThreadEnd", ShownIn::Lanes, THREAD),
+    (0x0503, "ThreadDCStart", ShownIn::Lanes, THREAD),
+    (0x0504, "ThreadDCEnd", ShownIn::Lanes, THREAD),
+    (0x0524, "CSwitch", ShownIn::Lanes, SWITCH),
+    (0x0525, "CompactCSwitch", ShownIn::OnlyListed, ""),
+    (0x0532, "ReadyThread", ShownIn::Lanes, "TThreadId:u32 AdjustReason:i8 AdjustIncrement:i8 Flag:u8"),
+    (0x0548, "ThreadSetName", ShownIn::Lanes, "ProcessId:u32 TThreadId:u32 ThreadName:utf16"),
+    (0x0F22, "Mark", ShownIn::Markers, "Message:ansi"),
+    (0x0F2E, "SampledProfile", ShownIn::Stacks, "InstructionPointer:ptr ThreadId:u32 Count:u16"),
+    (
+        0x0F2F,
+        "PmcCounterProfile",
+        ShownIn::OnlyListed,
+        "InstructionPointer:ptr ThreadId:u32 ProfileSource:u16",
+    ),
+    (0x0F32, "ISR-MSI", ShownIn::Interrupts, ISR),
+    (0x0F33, "SysCallEnter", ShownIn::OnlyListed, "SysCallAddress:ptr"),
+    (0x0F34, "SysCallExit", ShownIn::OnlyListed, "SysCallNtStatus:x32"),
+    (0x0F42, "ThreadedDPC", ShownIn::Interrupts, DPC),
+    (0x0F43, "ISR", ShownIn::Interrupts, ISR),
+    (0x0F44, "DPC", ShownIn::Interrupts, DPC),
+    (0x0F45, "TimerDPC", ShownIn::Interrupts, DPC),
+    (0x0F48, "SampleIntervalChange", ShownIn::Stacks, INTERVAL),
+    (0x0F49, "SampleCollectionStart", ShownIn::Stacks, INTERVAL),
+    (0x0F4A, "SampleCollectionEnd", ShownIn::Stacks, INTERVAL),
     (
         0x1233,
         "PerfStateChange",
-        Shown::OnlyListed,
+        ShownIn::OnlyListed,
         "Type:u32 NewState:u32 OldState:u32 Status:x32 Processors:x64",
     ),
-    (0x1235, "IdleStateChange", Shown::OnlyListed, "NewState:u32 OldState:u32 Processors:x64"),
-    (0x1239, "IdleEnter", Shown::Counters, "State:u32"),
-    (0x123A, "IdleExit", Shown::Counters, "State:u32"),
-    (0x1402, "ImageUnload", Shown::Stacks, IMAGE),
-    (0x1403, "ImageDCStart", Shown::Stacks, IMAGE),
-    (0x1404, "ImageDCEnd", Shown::Stacks, IMAGE),
-    (0x140A, "ImageLoad", Shown::Stacks, IMAGE),
-    (0x1421, "KernelBase", Shown::OnlyListed, "ImageBase:ptr"),
-    (0x1820, "StackWalk", Shown::Stacks, STACK_OWNER),
-    (0x1823, "StackKeyDelete", Shown::Stacks, "StackKey:ptr Address:ptr"),
-    (0x1824, "StackKeyRundown", Shown::Stacks, "StackKey:ptr Address:ptr"),
-    (0x1825, "StackKeyKernel", Shown::Stacks, STACK_KEY),
-    (0x1826, "StackKeyUser", Shown::Stacks, STACK_KEY),
+    (0x1235, "IdleStateChange", ShownIn::OnlyListed, "NewState:u32 OldState:u32 Processors:x64"),
+    (0x1239, "IdleEnter", ShownIn::Counters, "State:u32"),
+    (0x123A, "IdleExit", ShownIn::Counters, "State:u32"),
+    (0x1402, "ImageUnload", ShownIn::Stacks, IMAGE),
+    (0x1403, "ImageDCStart", ShownIn::Stacks, IMAGE),
+    (0x1404, "ImageDCEnd", ShownIn::Stacks, IMAGE),
+    (0x140A, "ImageLoad", ShownIn::Stacks, IMAGE),
+    (0x1421, "KernelBase", ShownIn::OnlyListed, "ImageBase:ptr"),
+    (0x1820, "StackWalk", ShownIn::Stacks, STACK_OWNER),
+    (0x1823, "StackKeyDelete", ShownIn::Stacks, "StackKey:ptr Address:ptr"),
+    (0x1824, "StackKeyRundown", ShownIn::Stacks, "StackKey:ptr Address:ptr"),
+    (0x1825, "StackKeyKernel", ShownIn::Stacks, STACK_KEY),
+    (0x1826, "StackKeyUser", ShownIn::Stacks, STACK_KEY),
 ];
 
 /// The names of the event groups, indexed by the upper byte of a hook.
@@ -147,9 +152,9 @@ const GROUPS: [&str; 31] = [
 ];
 
 /// The layout of a kernel event and where it is shown, if it is in [`EVENTS`].
-pub fn schema_of(hook: u16, version: u8) -> Option<(&'static Schema, Shown)> {
+pub fn schema_of(hook: u16, version: u8) -> Option<(&'static Schema, ShownIn)> {
     /// Each hook has four schemas: for versions up to 1, for 2, for 3, and for later ones.
-    static BY_HOOK: LazyLock<FxHashMap<u16, ([Schema; 4], Shown)>> = LazyLock::new(|| {
+    static BY_HOOK: LazyLock<FxHashMap<u16, ([Schema; 4], ShownIn)>> = LazyLock::new(|| {
         let schemas = |hook: u16, name: &str, fields: &str| {
             let process = |more: &str| {
                 Schema::of_kernel(name, &format!("{PROCESS_FIRST_FIELDS} {more} {PROCESS_LAST_FIELDS}"))

@@ -10,7 +10,7 @@ use super::record::{
 };
 use super::{activity, kernel_events, marks};
 use crate::base::bytes::u32_at;
-use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of};
+use crate::format::listing::{Fields, ListedEvent, ShownIn, Visit, bytes_value, fields_of};
 
 /// Lists the events in the buffers of one CPU.
 pub struct BufferLister<'a> {
@@ -41,7 +41,7 @@ impl BufferLister<'_> {
                             ("OldThreadCode", entry.code.into()),
                         ])
                     };
-                    self.emit(entry.ticks, Some(entry.tid.0), "CSwitch", Shown::Lanes, &fields);
+                    self.emit(entry.ticks, Some(entry.tid.0), "CSwitch", ShownIn::Lanes, &fields);
                 }
             } else if let Some(ticks) = event.ticks() {
                 self.event(&event, ticks);
@@ -49,8 +49,15 @@ impl BufferLister<'_> {
         }
     }
 
-    fn emit(&mut self, ticks: u64, tid: Option<u32>, name: &str, shown: Shown, fields: &dyn Fn() -> Fields) {
-        (self.visit)(&Listed {
+    fn emit(
+        &mut self,
+        ticks: u64,
+        tid: Option<u32>,
+        name: &str,
+        shown: ShownIn,
+        fields: &dyn Fn() -> Fields,
+    ) {
+        (self.visit)(&ListedEvent {
             time: self.etl.header.clock.time(ticks),
             cpu: Some(self.cpu),
             tid,
@@ -80,32 +87,32 @@ impl BufferLister<'_> {
                 ticks,
                 event.running_tid(),
                 &kernel_events::fallback_name(hook),
-                Shown::OnlyListed,
+                ShownIn::OnlyListed,
                 &as_bytes,
             ),
             Class::Provider(_) if let Some(provider_event) = ProviderEvent::of(event) => {
                 let schema = descriptions.providers.schema(&provider_event);
                 let shown = if activity::is_slice_boundary(&provider_event) {
-                    Shown::Slices
+                    ShownIn::Slices
                 } else {
-                    Shown::OnlyListed
+                    ShownIn::OnlyListed
                 };
                 self.emit(ticks, event.running_tid(), &schema.name, shown, &|| {
                     schema.fields_of(&provider_event)
                 });
             }
-            Class::Provider(IMAGE_ID) => self.emit(ticks, None, "ImageIdentity", Shown::Stacks, &as_bytes),
+            Class::Provider(IMAGE_ID) => self.emit(ticks, None, "ImageIdentity", ShownIn::Stacks, &as_bytes),
             Class::Provider(EVENT_DESCRIPTIONS) => {
-                self.emit(ticks, None, "EventDescription", Shown::OnlyListed, &as_bytes)
+                self.emit(ticks, None, "EventDescription", ShownIn::OnlyListed, &as_bytes)
             }
             Class::Provider(guid) => self.emit(
                 ticks,
                 event.running_tid(),
                 &format!("{}/{}", guid_text(&guid), event.classic_opcode()),
-                Shown::OnlyListed,
+                ShownIn::OnlyListed,
                 &as_bytes,
             ),
-            Class::Other => self.emit(ticks, None, "WppMessage", Shown::OnlyListed, &as_bytes),
+            Class::Other => self.emit(ticks, None, "WppMessage", ShownIn::OnlyListed, &as_bytes),
         }
     }
 }

@@ -16,7 +16,7 @@ use super::undo::UndoRecipe;
 use crate::base::bytes::{patch, text, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::event::{MARKS_VERSION, Mark, Tid, Time};
-use crate::format::reader::{Piece, Scratch};
+use crate::format::reader::{FilePiece, Scratch};
 
 /// The length of the start of the file that holds the header fields which a save changes.
 const HEAD_BYTES: usize = BUFFERS_WRITTEN_OFFSET + 4;
@@ -77,7 +77,7 @@ fn parse_text(payload: &[u8]) -> Option<OwnMark> {
 
 /// The whole file with `marks` in place of the saved ones. Only the buffers that gain or lose marks are packed again.
 /// With no marks the result is the original file, if the undo recipe still fits.
-pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
     let recipe = UndoRecipe::of(etl)?;
     if marks.is_empty()
         && let Some(UndoRecipe(original)) = recipe
@@ -100,8 +100,8 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
     let mut head = etl.source.bytes(0, HEAD_BYTES as u64)?;
     head.resize(HEAD_BYTES, 0);
     let mut pieces = vec![
-        Piece::New(head.clone()),
-        Piece::Keep(HEAD_BYTES as u64..first.bytes.end.max(HEAD_BYTES as u64)),
+        FilePiece::New(head.clone()),
+        FilePiece::Keep(HEAD_BYTES as u64..first.bytes.end.max(HEAD_BYTES as u64)),
     ];
     // Where among `pieces` the undo recipe goes: after the last host.
     let mut recipe_position = pieces.len();
@@ -116,9 +116,9 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
             let mut packer =
                 repack(etl, buffer, PendingEvents::new(events.unwrap_or_default()), &mut scratch)?;
             added_buffers += i64::from(packer.buffer_count) - 1;
-            pieces.push(Piece::New(packer.take_as_replacement(&mut stamps)));
+            pieces.push(FilePiece::New(packer.take_as_replacement(&mut stamps)));
         } else if index > 0 {
-            pieces.push(Piece::Keep(buffer.bytes.start..buffer.bytes.end.min(etl.source.len())));
+            pieces.push(FilePiece::Keep(buffer.bytes.start..buffer.bytes.end.min(etl.source.len())));
         }
         if hosts.last() == Some(&index) {
             recipe_position = pieces.len();
@@ -126,7 +126,7 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         // Bytes between buffers are damage, but they are the user's, so they are kept.
         let next = etl.buffers.get(index + 1).map_or(etl.source.len(), |next| next.bytes.start);
         if buffer.bytes.end < next {
-            pieces.push(Piece::Keep(buffer.bytes.end..next));
+            pieces.push(FilePiece::Keep(buffer.bytes.end..next));
         }
     }
     let is_cut_short = |buffer: &Buffer| buffer.bytes.end > etl.source.len();
@@ -140,14 +140,14 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         PendingEvents::new(events).push_before(u64::MAX, &mut packer)?;
         packer.flush();
         added_buffers += i64::from(packer.buffer_count);
-        pieces.insert(recipe_position, Piece::New(packer.take(&mut stamps)));
+        pieces.insert(recipe_position, FilePiece::New(packer.take(&mut stamps)));
         recipe_position += 1;
     }
     if let Some(recipe) = recipe {
         let host = hosts.last().map(|&index| &etl.buffers[index]);
         let mut packer = pack_recipe(etl, &recipe.encode_for(&pieces, etl)?, host, marks)?;
         added_buffers += i64::from(packer.buffer_count);
-        pieces.insert(recipe_position, Piece::New(packer.take(&mut stamps)));
+        pieces.insert(recipe_position, FilePiece::New(packer.take(&mut stamps)));
     }
 
     // A recording that was killed never wrote its count of buffers, and keeps its 0.
@@ -160,7 +160,7 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<Piece>> {
         patch(&mut head, BUFFERS_WRITTEN_OFFSET, &((written + added_buffers) as u32).to_le_bytes());
     }
     patch(&mut head, MODE_OFFSET, &etl.header.sequential_mode().to_le_bytes());
-    pieces[0] = Piece::New(head);
+    pieces[0] = FilePiece::New(head);
     Ok(pieces)
 }
 

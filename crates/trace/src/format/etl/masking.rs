@@ -5,7 +5,7 @@ use super::payload::process_name_offset;
 use super::providers::ProviderEvent;
 use super::record::{Class, EtlEvent, hook};
 use crate::base::bytes::until_nul;
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 use crate::format::listing::Fields;
 
 /// Masks any credentials in `copy`, which holds the bytes of `event`. No length changes.
@@ -15,7 +15,7 @@ pub fn mask_event(event: &EtlEvent, descriptions: &Descriptions, copy: &mut [u8]
         Class::Kernel(hook::PROCESS_START..=hook::PROCESS_DC_END | hook::PROCESS_DEFUNCT) => {
             let from_name = payload.get_mut(process_name_offset(event)..).unwrap_or_default();
             let after_name = until_nul(from_name).len() + 1;
-            mask_wide_strings(Text::CommandLine, from_name.get_mut(after_name..).unwrap_or_default());
+            mask_wide_strings(TextKind::CommandLine, from_name.get_mut(after_name..).unwrap_or_default());
         }
         Class::Kernel(hook::MARK) | Class::Provider(_) | Class::Other => {
             if let Some(provider_event) = ProviderEvent::of(event) {
@@ -26,10 +26,10 @@ pub fn mask_event(event: &EtlEvent, descriptions: &Descriptions, copy: &mut [u8]
             }
             // Most providers do not describe their events, so a string may be 8-bit or UTF-16, and start at any byte.
             for string in payload.split_mut(|&byte| byte == 0) {
-                Text::Message.mask_in_place(string);
+                TextKind::Message.mask_in_place(string);
             }
-            mask_wide_strings(Text::Message, payload);
-            mask_wide_strings(Text::Message, payload.get_mut(1..).unwrap_or_default());
+            mask_wide_strings(TextKind::Message, payload);
+            mask_wide_strings(TextKind::Message, payload.get_mut(1..).unwrap_or_default());
         }
         Class::Kernel(_) => {}
     }
@@ -41,7 +41,7 @@ fn mask_fields(fields: &Fields, payload: &mut [u8]) {
     for (name, value) in fields {
         let Some(text) = value.as_str() else { continue };
         let mut masked = text.as_bytes().to_vec();
-        Text::Message.mask_field_in_place(name.as_bytes(), &mut masked);
+        TextKind::Message.mask_field_in_place(name.as_bytes(), &mut masked);
         if masked == text.as_bytes() {
             continue;
         }
@@ -63,7 +63,7 @@ fn mask_fields(fields: &Fields, payload: &mut [u8]) {
 }
 
 /// Masks each NUL-terminated UTF-16 string in `bytes`.
-fn mask_wide_strings(text: Text, bytes: &mut [u8]) {
+fn mask_wide_strings(text: TextKind, bytes: &mut [u8]) {
     for string in bytes.as_chunks_mut::<2>().0.split_mut(|&unit| unit == [0, 0]) {
         text.mask_utf16_in_place(string.as_flattened_mut());
     }

@@ -48,7 +48,7 @@ pub use decode::thread_state;
 
 use self::file::Etl;
 use super::listing::Visit;
-use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
+use super::reader::{Chunk, Cut, Decoded, FilePiece, Format, Index, Output, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Mark, Span};
@@ -118,7 +118,7 @@ impl Reader for Etl {
         stacks::read(self, out, monitor)
     }
 
-    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         marks::rewrite(self, marks)
     }
 

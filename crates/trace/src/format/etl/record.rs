@@ -4,7 +4,6 @@
 //! trace's clock.
 
 use crate::base::bytes::{array, u16_at, u32_at, u64_at};
-use crate::base::prefetch;
 use header_type::*;
 
 /// Kernel event types: `group << 8 | opcode`. "DC" events are the rundown, which lists what already exists when

@@ -13,7 +13,7 @@ use super::record::{Class, EventIter, UNDO_BLOCK};
 use crate::base::error::Fallible;
 use crate::base::limits;
 use crate::base::wire::{self, Message, fields};
-use crate::format::reader::{Piece, Scratch};
+use crate::format::reader::{FilePiece, Scratch};
 
 // The numbers of the stored message's fields. Offsets and the length are those of the file without the
 // recipe's buffers.
@@ -25,14 +25,14 @@ const RANGE_START: u32 = 1;
 const RANGE_END: u32 = 2;
 
 /// The original file, as pieces of the present one.
-pub struct UndoRecipe(pub Vec<Piece>);
+pub struct UndoRecipe(pub Vec<FilePiece>);
 
 impl UndoRecipe {
     /// The recipe for `etl`. `None` if the file has marks but no recipe that still fits, as after another
     /// program rewrote it.
     pub fn of(etl: &Etl) -> Fallible<Option<UndoRecipe>> {
         if !etl.buffers.iter().any(|buffer| buffer.contents.has_own_marks || buffer.contents.has_undo_block) {
-            return Ok(Some(UndoRecipe(vec![Piece::Keep(0..etl.source.len())])));
+            return Ok(Some(UndoRecipe(vec![FilePiece::Keep(0..etl.source.len())])));
         }
         let recipe_buffers: Vec<&Buffer> =
             etl.buffers.iter().filter(|buffer| buffer.contents.has_undo_block).collect();
@@ -64,7 +64,7 @@ impl UndoRecipe {
         let mut message_fields = fields(&message);
         for field in &mut message_fields {
             match field.number {
-                BYTES => pieces.push(Piece::New(field.bytes.to_vec())),
+                BYTES => pieces.push(FilePiece::New(field.bytes.to_vec())),
                 RANGE => {
                     let start = wire::number(field.bytes, RANGE_START)?;
                     let end = wire::number(field.bytes, RANGE_END)?;
@@ -76,7 +76,7 @@ impl UndoRecipe {
                     let before = start..end.min(recipe_bytes.start);
                     let after = start.max(recipe_bytes.start) + recipe_length..end + recipe_length;
                     pieces.extend(
-                        [before, after].into_iter().filter(|range| !range.is_empty()).map(Piece::Keep),
+                        [before, after].into_iter().filter(|range| !range.is_empty()).map(FilePiece::Keep),
                     );
                 }
                 _ => {}
@@ -90,19 +90,19 @@ impl UndoRecipe {
         let marked: Vec<&Buffer> =
             etl.buffers.iter().filter(|buffer| buffer.contents.has_own_marks).collect();
         self.0.iter().any(|piece| {
-            let Piece::Keep(range) = piece else { return false };
+            let FilePiece::Keep(range) = piece else { return false };
             let next = marked.partition_point(|buffer| buffer.bytes.end <= range.start);
             marked.get(next).is_some_and(|buffer| buffer.bytes.start < range.end)
         })
     }
 
     /// The stored form of this recipe, adapted to the new file that the pieces `rewritten` make of `etl`.
-    pub fn encode_for(&self, rewritten: &[Piece], etl: &Etl) -> Fallible<Vec<u8>> {
+    pub fn encode_for(&self, rewritten: &[FilePiece], etl: &Etl) -> Fallible<Vec<u8>> {
         // The ranges of the present file that the new one keeps, each with its offset there.
         let mut moved: Vec<(Range<u64>, u64)> = Vec::new();
         let mut length = 0;
         for piece in rewritten {
-            if let Piece::Keep(range) = piece {
+            if let FilePiece::Keep(range) = piece {
                 moved.push((range.clone(), length));
             }
             length += piece.len();
@@ -112,11 +112,11 @@ impl UndoRecipe {
         let mut message = Message::default().number(FILE_LENGTH, length);
         for piece in &self.0 {
             let mut rest = match piece {
-                Piece::New(bytes) => {
+                FilePiece::New(bytes) => {
                     message.push(BYTES, bytes);
                     continue;
                 }
-                Piece::Keep(range) => range.clone(),
+                FilePiece::Keep(range) => range.clone(),
             };
             while !rest.is_empty() {
                 let next = moved.get(moved.partition_point(|(range, _)| range.end <= rest.start));

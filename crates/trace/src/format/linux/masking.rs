@@ -1,16 +1,16 @@
 //! Masks the credentials in a tracepoint's payload, before a cut copies the payload into a new file.
 
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 use crate::event::Kinds;
 
 /// Masks each string in `payload` in place. Every string ends in a NUL, so the layout is not needed.
 ///
 /// `text` says which rules to apply, and `kinds` are the tracepoint's.
-pub fn mask_payload(text: Text, kinds: Kinds, payload: &mut [u8]) {
+pub fn mask_payload(text: TextKind, kinds: Kinds, payload: &mut [u8]) {
     // Scheduler and interrupt events are most of a trace, and hold no text but names, so they are not searched.
     let has_only_names =
         kinds.intersects(Kinds::SCHEDULER | Kinds::INTERRUPTS) && !kinds.intersects(Kinds::MARKS);
-    if has_only_names && text == Text::Message {
+    if has_only_names && text == TextKind::Message {
         return;
     }
     for string in payload.split_mut(|&byte| byte == 0) {

@@ -7,7 +7,7 @@ use crate::base::bytes::{text, until_nul};
 use crate::base::limits;
 use crate::event::{Kinds, Sides, ThreadState, WakeContext};
 use crate::format::payloads::{Payload, Payloads};
-use crate::format::step::Step;
+use crate::format::step::ActivityStep;
 
 /// A task's name: at most 15 bytes, which need not be UTF-8. Empty if the event has none.
 ///
@@ -143,7 +143,7 @@ pub enum KernelEvent {
     /// A line written to `trace_marker`.
     Marker(Payload),
     /// Part of a slice, a counter, an interrupt or a disk request. It bypasses the translator and goes to pairing.
-    Step(Step),
+    Step(ActivityStep),
 }
 
 /// An entry in a list of the processes that exist.

@@ -15,7 +15,7 @@ use super::trailer;
 use crate::base::bytes::{Cursor, Endian, patch, u32_at, until_nul};
 use crate::base::error::Fallible;
 use crate::base::limits;
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 use crate::event::{Kinds, Pid, Span, Time};
 use crate::format::linux::mask_payload;
 use crate::format::reader::{Cut, Output};
@@ -75,9 +75,9 @@ fn adapted_sample(perf: &PerfFile, cut: &Cut, raw: &RawRecord, stamp: RecordStam
         let kinds = perf.tracepoints.kinds(id);
         // The recorder's `command_line` event is of these kinds, and its text is masked as a command line.
         let text = if stamp.attr.is_own_tracepoint() && kinds == Kinds::OF_TASKS {
-            Text::CommandLine
+            TextKind::CommandLine
         } else {
-            Text::Message
+            TextKind::Message
         };
         mask_payload(text, kinds, &mut bytes[start..start + payload.len()]);
     }
@@ -103,7 +103,7 @@ fn mask_command_line(feature: &mut [u8]) {
         let start = feature.len() - cursor.rest.len() - padded.len();
         words.push(start..start + until_nul(padded).len());
     }
-    Text::CommandLine.mask_words_in_place(feature, &words);
+    TextKind::CommandLine.mask_words_in_place(feature, &words);
 }
 
 /// Whether a record goes into the cut of `span`.

@@ -6,12 +6,11 @@ use super::file::{PerfFile, SwitchSource};
 use super::purpose;
 use super::record::{self, RawRecord};
 use crate::base::bytes::{u32_at, until_nul};
-use crate::base::prefetch;
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
 use crate::format::linux::{Comm, KernelEvent, ListedProcess, Switch, Task};
 use crate::format::payloads::Payload;
 use crate::format::reader::{Decoded, Record};
-use crate::format::step::Step;
+use crate::format::step::ActivityStep;
 
 /// The `detail` of a chunk that is decoded by [`profiler_ticks`].
 pub const PROFILER_TICKS: u32 = 1;
@@ -22,7 +21,13 @@ pub fn profiler_ticks(perf: &PerfFile, bytes: &[u8], out: &mut Decoded) {
         if let Some(stamp) = perf.header.attrs.sample_stamp(&raw)
             && purpose::is_timer(stamp.attr)
         {
-            Record::push_step(&mut out.records, stamp.time(), stamp.cpu(), Task::UNKNOWN, Step::ProfilerTick);
+            Record::push_step(
+                &mut out.records,
+                stamp.time(),
+                stamp.cpu(),
+                Task::UNKNOWN,
+                ActivityStep::ProfilerTick,
+            );
         }
     }
 }

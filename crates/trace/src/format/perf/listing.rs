@@ -14,7 +14,9 @@ use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Span, Time};
 use crate::format::linux::NO_CPU;
-use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of, hex_value, text_value};
+use crate::format::listing::{
+    Fields, ListedEvent, ShownIn, Visit, bytes_value, fields_of, hex_value, text_value,
+};
 use crate::format::reader::Chunk;
 
 /// The names of the kernel's record types, starting with type 1.
@@ -99,14 +101,14 @@ pub fn list(perf: &PerfFile, bytes: &[u8], visit: Visit) {
         let tracepoint = if raw.kind == record::SAMPLE { stamp.attr.tracepoint } else { None };
         let described =
             tracepoint.and_then(|id| perf.tracepoints.described(id).zip(stamp.attr.payload(&raw)));
-        let (name, shown): (Cow<str>, Shown) = match (raw.kind, described) {
+        let (name, shown): (Cow<str>, ShownIn) = match (raw.kind, described) {
             (_, Some((described, _))) => {
-                (described.name.as_str().into(), Shown::of(perf.tracepoints.kinds(tracepoint.unwrap_or(0))))
+                (described.name.as_str().into(), ShownIn::of(perf.tracepoints.kinds(tracepoint.unwrap_or(0))))
             }
             (record::SAMPLE, None) if matches!(purposes[attr_index], Purpose::None | Purpose::Unused) => {
-                (perf.event_names[attr_index].as_str().into(), Shown::OnlyListed)
+                (perf.event_names[attr_index].as_str().into(), ShownIn::OnlyListed)
             }
-            (record::SAMPLE, None) => (perf.event_names[attr_index].as_str().into(), Shown::Stacks),
+            (record::SAMPLE, None) => (perf.event_names[attr_index].as_str().into(), ShownIn::Stacks),
             (
                 kind @ (record::SWITCH
                 | record::SWITCH_CPU_WIDE
@@ -115,17 +117,17 @@ pub fn list(perf: &PerfFile, bytes: &[u8], visit: Visit) {
                 | record::EXIT
                 | record::LOST),
                 _,
-            ) => (record_name(kind), Shown::Lanes),
+            ) => (record_name(kind), ShownIn::Lanes),
             (kind @ (record::MMAP | record::MMAP2 | record::KERNEL_SYMBOL | record::DEFERRED_CHAIN), _) => {
-                (record_name(kind), Shown::Stacks)
+                (record_name(kind), ShownIn::Stacks)
             }
-            (kind, _) => (record_name(kind), Shown::OnlyListed),
+            (kind, _) => (record_name(kind), ShownIn::OnlyListed),
         };
         // A tracepoint's `common_pid` is the host's tid, and is right even for a dying thread.
         let payload_tid = described.and_then(|(_, payload)| u32_at(payload, 4));
         let stamped_tid =
             || if stamp.task().tid == 0 { 0 } else { perf.on_host(stamp.task(), stamp.time()).tid };
-        visit(&Listed {
+        visit(&ListedEvent {
             time: stamp.time(),
             cpu: Some(stamp.cpu()).filter(|&cpu| cpu != NO_CPU),
             tid: payload_tid.or_else(|| u32::try_from(stamped_tid()).ok()),

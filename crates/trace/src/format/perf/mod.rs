@@ -36,7 +36,7 @@ use self::file::{PerfFile, SwitchSource};
 use self::purpose::Purpose;
 use super::linux::KernelNames;
 use super::listing::Visit;
-use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
+use super::reader::{Chunk, Cut, Decoded, FilePiece, Format, Index, Output, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Mark, Problems, Span};
@@ -118,7 +118,7 @@ impl Reader for PerfFile {
 
     /// In file mode the marks go in a feature of their own. In pipe mode they go in FINISHED_ROUND records, since
     /// perf ignores a payload on those but takes trailing bytes for an error.
-    fn with_marks(&self, stored: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, stored: &Stored, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         const PAYLOAD_BYTES: usize = 32 << 10;
         if let Some((file, trailer)) = &self.blocks {
             let blocks = [stored.blocks_in_the_way(), block::encode_marks(marks)].concat();

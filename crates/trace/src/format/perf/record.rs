@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::base::error::Fallible;
-use crate::base::prefetch;
 use crate::event::Problems;
 use crate::format::linux::tracing_data;
 use crate::os::source::{Source, Window};

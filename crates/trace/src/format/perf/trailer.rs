@@ -7,7 +7,7 @@
 use std::io;
 
 use super::header::{FEATURE_MASK_AT, FILE_HEADER_BYTES, FeatureEntry, FeatureTable, SECTION_BYTES, feature};
-use crate::format::reader::Piece;
+use crate::format::reader::FilePiece;
 use crate::os::source::Source;
 use crate::stored::block::{Section, Stored, Trailer};
 
@@ -41,7 +41,7 @@ pub fn read(file: &Source) -> io::Result<Stored> {
 /// The pieces of the file with its blocks in a feature of their own, or without that feature if there are no blocks.
 ///
 /// `marks` replaces everything from the start of the stored marks on.
-pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Vec<Piece>> {
+pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Vec<FilePiece>> {
     let table = FeatureTable::read(file)?;
     let block_bytes = trailer.marks_start - trailer.content_end + marks.len() as u64;
     let mut entries: Vec<FeatureEntry> =
@@ -61,11 +61,11 @@ pub fn rewrite(file: &Source, trailer: Trailer, marks: Vec<u8>) -> io::Result<Ve
         new_table.extend((bytes.end - bytes.start).to_le_bytes());
     }
     Ok(vec![
-        Piece::Keep(0..FEATURE_MASK_AT),
-        Piece::New(mask.to_vec()),
-        Piece::Keep(FILE_HEADER_BYTES..table.start),
-        Piece::New(new_table),
-        Piece::Keep(table.end()..trailer.marks_start),
-        Piece::New(marks),
+        FilePiece::Keep(0..FEATURE_MASK_AT),
+        FilePiece::New(mask.to_vec()),
+        FilePiece::Keep(FILE_HEADER_BYTES..table.start),
+        FilePiece::New(new_table),
+        FilePiece::Keep(table.end()..trailer.marks_start),
+        FilePiece::New(marks),
     ])
 }

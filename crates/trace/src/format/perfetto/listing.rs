@@ -11,7 +11,9 @@ use crate::base::limits;
 use crate::base::wire::{self, Field, fields, packed};
 use crate::event::{Kinds, Time};
 use crate::format::linux::events;
-use crate::format::listing::{Fields, Listed, Shown, Visit, bytes_value, fields_of, hex_value, text_value};
+use crate::format::listing::{
+    Fields, ListedEvent, ShownIn, Visit, bytes_value, fields_of, hex_value, text_value,
+};
 
 /// The names of the fields that hold a kernel function, as its address or its interned id.
 const FUNCTION_FIELDS: [&[u8]; 5] = [b"caller", b"function", b"func", b"call_site", b"ip"];
@@ -110,15 +112,15 @@ impl EventLister<'_> {
             values
         };
         let time = self.time(wire::number(bytes, event::TIMESTAMP)?);
-        (self.visit)(&Listed {
+        (self.visit)(&ListedEvent {
             time,
             cpu,
             tid: wire::number(bytes, event::PID).map(|tid| tid as u32).filter(|&tid| tid != u32::MAX),
             name: name.unwrap_or(number.as_bytes()),
             shown: if payload.number == event::BLOCKED_REASON {
-                Shown::Stacks
+                ShownIn::Stacks
             } else {
-                Shown::of(definition.map_or(Kinds::NONE, |event| event.kinds))
+                ShownIn::of(definition.map_or(Kinds::NONE, |event| event.kinds))
             },
             fields: &all_fields,
         });
@@ -155,12 +157,12 @@ impl EventLister<'_> {
                 ])
             };
             let time = self.time(nanos);
-            (self.visit)(&Listed {
+            (self.visit)(&ListedEvent {
                 time,
                 cpu,
                 tid: running(row),
                 name: b"sched_switch",
-                shown: Shown::Lanes,
+                shown: ShownIn::Lanes,
                 fields: &fields,
             });
         }
@@ -175,12 +177,12 @@ impl EventLister<'_> {
             };
             let time = self.time(nanos);
             let tid = running(switches.partition_point(|&switch| switch < nanos));
-            (self.visit)(&Listed {
+            (self.visit)(&ListedEvent {
                 time,
                 cpu,
                 tid,
                 name: b"sched_waking",
-                shown: Shown::Lanes,
+                shown: ShownIn::Lanes,
                 fields: &fields,
             });
         }
@@ -194,11 +196,11 @@ impl EventLister<'_> {
                 continue;
             };
             let (name, members, shown) = match payload.number {
-                etw::CONTEXT_SWITCH => ("CSwitch".to_owned(), "NewThreadId OldThreadId", Shown::Lanes),
-                etw::READY_THREAD => ("ReadyThread".to_owned(), "TThreadId", Shown::Lanes),
-                other => (format!("etw#{other}"), "1", Shown::OnlyListed),
+                etw::CONTEXT_SWITCH => ("CSwitch".to_owned(), "NewThreadId OldThreadId", ShownIn::Lanes),
+                etw::READY_THREAD => ("ReadyThread".to_owned(), "TThreadId", ShownIn::Lanes),
+                other => (format!("etw#{other}"), "1", ShownIn::OnlyListed),
             };
-            (self.visit)(&Listed {
+            (self.visit)(&ListedEvent {
                 time: Time::from_nanos(nanos),
                 cpu: wire::number(event, etw::EVENT_CPU)
                     .or(wire::number(bytes, etw::CPU))
@@ -221,12 +223,12 @@ impl EventLister<'_> {
             ),
             _ => ("tid comm", None, wire::number(event.bytes, generic::RENAME_TID)),
         };
-        (self.visit)(&Listed {
+        (self.visit)(&ListedEvent {
             time: Time::from_nanos(wire::number(body, packet::TIMESTAMP).unwrap_or(0)),
             cpu: cpu.map(|cpu| cpu as u32),
             tid: tid.map(|tid| tid as u32),
             name: if event.number == packet::TASK_STATE { b"task_state" } else { b"task_rename" },
-            shown: Shown::Lanes,
+            shown: ShownIn::Lanes,
             fields: &|| numbered_fields(event.bytes, members),
         });
     }

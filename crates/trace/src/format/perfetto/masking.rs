@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::packets::is_message;
 use super::schema::{annotation, bundle, interned, packet, track_event};
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 use crate::base::wire::{self, fields};
 
 /// Deeper than any of Perfetto's messages, apart from annotations within annotations.
@@ -20,14 +20,14 @@ pub fn mask_packet(body: &mut [u8]) {
         match number {
             packet::FTRACE_EVENTS | packet::ETW_EVENTS => {
                 for event in contents_of(content, bundle::EVENT) {
-                    mask_message(Text::Message, &mut content[event], MAX_DEPTH);
+                    mask_message(TextKind::Message, &mut content[event], MAX_DEPTH);
                 }
             }
             _ if packet::WITH_COMMAND_LINES.contains(&number) => {
-                mask_message(Text::CommandLine, content, MAX_DEPTH)
+                mask_message(TextKind::CommandLine, content, MAX_DEPTH)
             }
             packet::EXTENSIONS | packet::CLOCK_SNAPSHOT | packet::PERF_SAMPLE => {}
-            _ => mask_message(Text::Message, content, MAX_DEPTH),
+            _ => mask_message(TextKind::Message, content, MAX_DEPTH),
         }
     }
 }
@@ -75,7 +75,7 @@ pub fn mask_annotations<'a>(body: &mut [u8], interned_name: &dyn Fn(u64) -> Opti
             let id = wire::number(entry, interned::ID);
             for (_, name) in interned_values.iter().filter(|(value_id, _)| Some(*value_id) == id) {
                 for (_, content) in byte_fields(entry) {
-                    Text::Message.mask_field_in_place(name, &mut entry[content]);
+                    TextKind::Message.mask_field_in_place(name, &mut entry[content]);
                 }
             }
         }
@@ -98,7 +98,7 @@ fn mask_annotation<'a>(
     }
     for (number, range) in byte_fields(message) {
         match number {
-            annotation::STRING_VALUE => Text::Message.mask_field_in_place(&name, &mut message[range]),
+            annotation::STRING_VALUE => TextKind::Message.mask_field_in_place(&name, &mut message[range]),
             annotation::ENTRY | annotation::ITEM if depth_left > 0 => {
                 mask_annotation(&mut message[range], interned_name, interned_values, depth_left - 1)
             }
@@ -108,7 +108,7 @@ fn mask_annotation<'a>(
 }
 
 /// Masks the strings in a message and in those nested in it, by the rules that `text` selects.
-fn mask_message(text: Text, message: &mut [u8], depth_left: usize) {
+fn mask_message(text: TextKind, message: &mut [u8], depth_left: usize) {
     let mut strings: Vec<(u32, Range<usize>)> = Vec::new();
     for (number, range) in byte_fields(message) {
         if is_string(&message[range.clone()]) {

@@ -48,7 +48,7 @@ use self::chunk_detail::{GENERIC_RUN, IN_FILE};
 use self::file::PerfettoFile;
 use super::linux::KernelNames;
 use super::listing::Visit;
-use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
+use super::reader::{Chunk, Cut, Decoded, FilePiece, Format, Index, Output, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::base::wire;
@@ -151,7 +151,7 @@ impl Reader for PerfettoFile {
         self.unlisted.iter().map(|(&number, &count)| (names::of_packet(number), count)).collect()
     }
 
-    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         Ok(self.mark_packets.replaced_by(marks::encode(marks), &self.source))
     }
 

@@ -60,11 +60,11 @@ struct TextCutter<'a> {
 /// The line with the credentials in its fields masked, or `None` if it has none.
 fn masked_event(raw_line: &[u8], text: &[u8], line: &EventLine) -> Option<Vec<u8>> {
     let kind = match events::named(line.event) {
-        _ if line.event == b"command_line" => secrets::Text::CommandLine,
+        _ if line.event == b"command_line" => secrets::TextKind::CommandLine,
         // The scheduler's events are left alone: trace-cmd prints a thread as `name:tid`, and a thread may be
         // called `passwd`.
         Some(definition) if !definition.kinds.intersects(Kinds::MARKS) => return None,
-        _ => secrets::Text::Message,
+        _ => secrets::TextKind::Message,
     };
     let body_offset = text.element_offset(line.body.first()?)?;
     let Cow::Owned(body) = kind.masked_bytes(&text[body_offset..]) else { return None };
@@ -124,7 +124,7 @@ impl TextCutter<'_> {
         }
         match self.region {
             Region::AfterEvent { is_kept: true } if !frame::is_part_of_a_chain(text) => {
-                self.write_event_line(&secrets::Text::Message.masked_bytes(raw_line), text, true)
+                self.write_event_line(&secrets::TextKind::Message.masked_bytes(raw_line), text, true)
             }
             Region::AfterEvent { is_kept } => self.write_event_line(raw_line, text, is_kept),
             Region::OtherSection | Region::SectionStart => {
@@ -137,7 +137,9 @@ impl TextCutter<'_> {
             Region::Surroundings if self.is_html && !content.starts_with(b"# ") => {
                 self.out.write_all(raw_line)
             }
-            Region::Surroundings => self.out.write_all(&secrets::Text::CommandLine.masked_bytes(raw_line)),
+            Region::Surroundings => {
+                self.out.write_all(&secrets::TextKind::CommandLine.masked_bytes(raw_line))
+            }
         }
     }
 }

@@ -11,28 +11,28 @@ use super::sample;
 use crate::base::limits;
 use crate::event::Kinds;
 use crate::format::linux::{NO_CPU, events};
-use crate::format::listing::{Fields, Listed, Shown, Visit, fields_of, text_value};
+use crate::format::listing::{Fields, ListedEvent, ShownIn, Visit, fields_of, text_value};
 
 /// Visits each event in `text`, which is one piece of `file`.
 pub fn list(file: &TextTrace, text: &[u8], visit: Visit) {
     for line in lines(text).filter_map(parse_line) {
         let definition = events::named(line.event).or_else(|| events::activity_named(line.event));
         let (name, shown) = match (definition, line.event) {
-            (Some(definition), name) => (name, Shown::of(definition.kinds)),
-            (None, b"tracing_mark_write" | b"0") => (&b"tracing_mark_write"[..], Shown::Markers),
-            (None, name) if line.is_about_a_stack() => (name, Shown::Stacks),
-            (None, _) if let Some(sample) = sample::parse(&line) => (sample.event, Shown::Stacks),
-            (None, name) => (name, Shown::of(Kinds::NONE)),
+            (Some(definition), name) => (name, ShownIn::of(definition.kinds)),
+            (None, b"tracing_mark_write" | b"0") => (&b"tracing_mark_write"[..], ShownIn::Markers),
+            (None, name) if line.is_about_a_stack() => (name, ShownIn::Stacks),
+            (None, _) if let Some(sample) = sample::parse(&line) => (sample.event, ShownIn::Stacks),
+            (None, name) => (name, ShownIn::of(Kinds::NONE)),
         };
         let task = file.host_task_or_idle(&line);
-        visit(&Listed {
+        visit(&ListedEvent {
             time: line.time,
             cpu: Some(line.cpu).filter(|&cpu| cpu != NO_CPU),
             tid: u32::try_from(task.tid).ok(),
             name,
             shown,
             fields: &|| {
-                if shown == Shown::Markers {
+                if shown == ShownIn::Markers {
                     fields_of([("buf", text_value(line.body))])
                 } else {
                     fields(line.body)

@@ -34,7 +34,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use memchr::memmem;
 
 use super::listing::Visit;
-use super::reader::{Chunk, Cut, Decoded, Format, Index, Output, Piece, Reader, Scratch};
+use super::reader::{Chunk, Cut, Decoded, FilePiece, Format, Index, Output, Reader, Scratch};
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Mark};
@@ -89,7 +89,7 @@ impl Reader for TextTrace {
         Ok(())
     }
 
-    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<Piece>> {
+    fn with_marks(&self, _: &Stored, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         Ok(self.own_records.replaced_by(block::encode_marks(marks), &self.source))
     }
 

@@ -9,7 +9,7 @@ use super::page::PageWriter;
 use super::versions::read_metadata;
 use crate::base::bytes::{Cursor, Endian};
 use crate::base::error::{ErrorKind, Fallible};
-use crate::base::secrets::Text;
+use crate::base::secrets::TextKind;
 use crate::event::Problems;
 use crate::format::linux::mask_payload;
 use crate::format::linux::tracing_data::MAGIC;
@@ -161,7 +161,7 @@ fn write_cpu(
                     let id = trace.layout.endian.u16_at(payload, 0).unwrap_or(0);
                     masked.clear();
                     masked.extend(payload);
-                    mask_payload(Text::Message, trace.tracepoints.kinds(id.into()), &mut masked);
+                    mask_payload(TextKind::Message, trace.tracepoints.kinds(id.into()), &mut masked);
                     writer.push(ticks, &masked, missed);
                 }
             }

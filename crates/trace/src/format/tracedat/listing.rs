@@ -3,7 +3,7 @@
 use super::file::TraceDat;
 use crate::base::error::Fallible;
 use crate::event::Problems;
-use crate::format::listing::{Listed, Shown, Visit, bytes_value, fields_of};
+use crate::format::listing::{ListedEvent, ShownIn, Visit, bytes_value, fields_of};
 use crate::format::reader::{Chunk, Scratch};
 
 /// The offset of the field `common_pid`, the running thread, in every event.
@@ -22,12 +22,16 @@ pub fn list(trace: &TraceDat, chunk: &Chunk, scratch: &mut Scratch, visit: Visit
             let described = trace.tracepoints.described(id.into());
             let fallback_name = if described.is_none() { format!("ftrace#{id}") } else { String::new() };
             let is_stack = trace.stack_events.ids().contains(&Some(id));
-            visit(&Listed {
+            visit(&ListedEvent {
                 time: trace.clock.time(ticks, run.cpu),
                 cpu: Some(run.cpu),
                 tid: endian.u32_at(payload, TID_OFFSET),
                 name: described.map_or(&fallback_name, |described| &described.name).as_bytes(),
-                shown: if is_stack { Shown::Stacks } else { Shown::of(trace.tracepoints.kinds(id.into())) },
+                shown: if is_stack {
+                    ShownIn::Stacks
+                } else {
+                    ShownIn::of(trace.tracepoints.kinds(id.into()))
+                },
                 fields: &|| match described {
                     Some(described) => described.fields(payload, endian, trace.load_legend()),
                     None => fields_of([("payload", bytes_value(payload))]),

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::slices::{OpenSlices, SliceEdge, TrackKey};
 use crate::event::{Emit, SliceKind, Tid, Time};
-use crate::format::step::Place;
+use crate::format::step::SlicePlacement;
 
 // The pairing keys of the caller's slice and of the serving thread's slice.
 const CALL: u64 = 0;
@@ -33,7 +33,7 @@ fn binder_edge(time: Time, name: &str, key: u64) -> SliceEdge {
         name: name.to_owned(),
         kind: SliceKind::Binder,
         key,
-        place: Place::Thread,
+        place: SlicePlacement::Thread,
         pid: None,
         arguments: None,
         peer: None,

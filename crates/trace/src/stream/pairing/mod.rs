@@ -21,7 +21,7 @@ use crate::format::linux::atrace::Atrace;
 use crate::format::linux::{KernelEvent, LinuxRecord};
 use crate::format::payloads::{Payload, Payloads};
 use crate::format::reader::{Body, Reader, Record};
-use crate::format::step::{Phase, Place, SliceStep, Step, key_of};
+use crate::format::step::{ActivityStep, SlicePhase, SlicePlacement, SliceStep, key_of};
 use slices::{OpenSlices, SYSTEM_CALL_TRACK, SliceEdge, TrackKey};
 
 /// The state of pairing during one pass.
@@ -134,53 +134,57 @@ impl<'a> Pairer<'a> {
     }
 
     #[deny(clippy::wildcard_enum_match_arm)]
-    fn step(&mut self, step: Step, record: &LinuxRecord, payloads: &Payloads, out: &mut impl Emit) {
+    fn step(&mut self, step: ActivityStep, record: &LinuxRecord, payloads: &Payloads, out: &mut impl Emit) {
         let time = self.now;
         let cpu = record.cpu;
         let running = record.task.tid;
         let text = |payload: Payload| truncated_name(payloads.get(payload));
-        let beginning = |kind: SliceKind| SliceStep::on_thread(Phase::Begin, kind, Payload::default());
+        let beginning = |kind: SliceKind| SliceStep::on_thread(SlicePhase::Begin, kind, Payload::default());
         match step {
-            Step::Slice(step) => {
+            ActivityStep::Slice(step) => {
                 let names = [step.name, step.track].map(text);
                 self.slice(step, names, payloads.text(step.arguments), record, out);
             }
-            Step::Work(address) => {
+            ActivityStep::Work(address) => {
                 let function = match self.reader.legend().function_at(address) {
                     Some(function) => function.to_owned(),
                     None => format!("work {address:#x}"),
                 };
                 self.slice(beginning(SliceKind::Work), [function, String::new()], None, record, out);
             }
-            Step::SystemCall(number) => {
+            ActivityStep::SystemCall(number) => {
                 let name = self.reader.legend().system_call(number);
                 self.slice(beginning(SliceKind::SystemCall), [name, String::new()], None, record, out);
             }
-            Step::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
-            Step::ThreadEnd => self.slices.give_up_thread(running, time, out),
-            Step::BinderSend { id, code, is_reply, is_one_way } => {
+            ActivityStep::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
+            ActivityStep::ThreadEnd => self.slices.give_up_thread(running, time, out),
+            ActivityStep::BinderSend { id, code, is_reply, is_one_way } => {
                 let sent = binder::SentTransaction { time, tid: running, code, is_reply, is_one_way };
                 self.binder.send(id, sent, &mut self.slices, out);
             }
-            Step::BinderReceive { id } => self.binder.receive(id, time, running, &mut self.slices, out),
-            Step::Counter { name, pid, tid, value } => {
+            ActivityStep::BinderReceive { id } => {
+                self.binder.receive(id, time, running, &mut self.slices, out)
+            }
+            ActivityStep::Counter { name, pid, tid, value } => {
                 let owner = CounterOwner { pid: known_pid(pid), tid: known_tid(tid), cpu: None };
                 self.counter(text(name), owner, value, out);
             }
-            Step::Frequency { cpu, kilohertz } => {
+            ActivityStep::Frequency { cpu, kilohertz } => {
                 let owner = CounterOwner { cpu: Some(cpu), ..CounterOwner::default() };
                 self.counter(CounterValue::FREQUENCY.into(), owner, Level::Whole(kilohertz as i64), out);
             }
-            Step::Idle { cpu, state } => {
+            ActivityStep::Idle { cpu, state } => {
                 let owner = CounterOwner { cpu: Some(cpu), ..CounterOwner::default() };
                 let value = Level::Whole(state.map_or(-1, i64::from));
                 self.counter(CounterValue::IDLE_STATE.into(), owner, value, out);
             }
-            Step::InterruptEntry { layer, source } => {
+            ActivityStep::InterruptEntry { layer, source } => {
                 self.interrupts.enter(time, cpu, layer, text(source), out)
             }
-            Step::InterruptExit(layer) => self.interrupts.leave(time, cpu, layer, known_tid(running), out),
-            Step::Interrupt { start, kind, source, is_threaded } => {
+            ActivityStep::InterruptExit(layer) => {
+                self.interrupts.leave(time, cpu, layer, known_tid(running), out)
+            }
+            ActivityStep::Interrupt { start, kind, source, is_threaded } => {
                 let interrupt = Interrupt {
                     time: start.min(time),
                     end: time,
@@ -192,15 +196,15 @@ impl<'a> Pairer<'a> {
                 };
                 self.interrupts.emit_whole(interrupt, out);
             }
-            Step::ProfilerTick => self.interrupts.profiler_tick(time, cpu),
-            Step::DiskIssue { device, sector, bytes, operation } => {
+            ActivityStep::ProfilerTick => self.interrupts.profiler_tick(time, cpu),
+            ActivityStep::DiskIssue { device, sector, bytes, operation } => {
                 self.disk
                     .issue(disk::request(time, device, sector, bytes, operation, known_tid(running)), device);
             }
-            Step::DiskCompletion { device, sector, sectors, operation } => {
+            ActivityStep::DiskCompletion { device, sector, sectors, operation } => {
                 self.disk.complete(time, cpu, (device, sector, sectors), operation, out)
             }
-            Step::Disk { start, disk, offset, bytes, operation, file } => {
+            ActivityStep::Disk { start, disk, offset, bytes, operation, file } => {
                 out.emit_activity(ActivityEvent::Disk(DiskRequest {
                     time: start.min(time),
                     end: Some(time),
@@ -229,20 +233,25 @@ impl<'a> Pairer<'a> {
         let time = self.now;
         let running = record.task.tid;
         // One process makes a fence and any other may signal it, so a fence belongs to no process.
-        let is_shared = step.kind == SliceKind::Fence && step.place == Place::Overlapping;
+        let is_shared = step.kind == SliceKind::Fence && step.place == SlicePlacement::Overlapping;
         let process = if is_shared { None } else { known_pid(step.pid).or(known_pid(record.task.tgid)) };
         // System calls get a track of their own. A marker is written within a call that ends before the marker's slice
         // does, so the two cannot nest.
         let (track, place) = match (step.kind, step.place) {
             (SliceKind::SystemCall, _) => {
-                (TrackKey::Thread(running, SYSTEM_CALL_TRACK.into()), Place::BesideThread)
+                (TrackKey::Thread(running, SYSTEM_CALL_TRACK.into()), SlicePlacement::BesideThread)
             }
-            (_, place @ (Place::Thread | Place::BesideThread)) => (TrackKey::Thread(running, track), place),
+            (_, place @ (SlicePlacement::Thread | SlicePlacement::BesideThread)) => {
+                (TrackKey::Thread(running, track), place)
+            }
             (_, place) => (TrackKey::Process(process, track), place),
         };
         // Each CPU has an idle task of its own, all with tid 0, so the CPU is part of their slices' keys.
-        let key =
-            if running == 0 && place == Place::Thread { key_of((step.key, record.cpu)) } else { step.key };
+        let key = if running == 0 && place == SlicePlacement::Thread {
+            key_of((step.key, record.cpu))
+        } else {
+            step.key
+        };
         let edge = SliceEdge {
             time,
             name,
@@ -255,10 +264,10 @@ impl<'a> Pairer<'a> {
             writer: known_tid(running),
         };
         match step.phase {
-            Phase::Begin => self.slices.begin(track, edge, out),
-            Phase::End => self.slices.end(&track, edge, out),
-            Phase::Instant => self.slices.emit_whole(track, edge, time, out),
-            Phase::Since(start) => {
+            SlicePhase::Begin => self.slices.begin(track, edge, out),
+            SlicePhase::End => self.slices.end(&track, edge, out),
+            SlicePhase::Instant => self.slices.emit_whole(track, edge, time, out),
+            SlicePhase::Since(start) => {
                 self.slices.emit_whole(track, SliceEdge { time: start.min(time), ..edge }, time, out)
             }
         }
@@ -270,25 +279,27 @@ impl<'a> Pairer<'a> {
         let key = |track: &str, name: &str, cookie: &str| {
             key_of((if track.is_empty() { name } else { "" }, cookie))
         };
-        let on_thread = |phase: Phase, pid: i32| SliceStep {
+        let on_thread = |phase: SlicePhase, pid: i32| SliceStep {
             pid,
             ..SliceStep::on_thread(phase, SliceKind::Marker, Payload::default())
         };
-        let on_process = |phase: Phase, pid: i32, key: u64| SliceStep {
-            place: Place::Overlapping,
+        let on_process = |phase: SlicePhase, pid: i32, key: u64| SliceStep {
+            place: SlicePlacement::Overlapping,
             key,
             ..on_thread(phase, pid)
         };
         let (step, name, track) = match Atrace::parse(line) {
-            Atrace::Begin { pid, name } => (on_thread(Phase::Begin, pid), name, ""),
-            Atrace::End => (on_thread(Phase::End, -1), "", ""),
-            Atrace::Instant { pid, name } => (on_thread(Phase::Instant, pid), name, ""),
-            Atrace::InstantOnTrack { pid, track, name } => (on_process(Phase::Instant, pid, 0), name, track),
+            Atrace::Begin { pid, name } => (on_thread(SlicePhase::Begin, pid), name, ""),
+            Atrace::End => (on_thread(SlicePhase::End, -1), "", ""),
+            Atrace::Instant { pid, name } => (on_thread(SlicePhase::Instant, pid), name, ""),
+            Atrace::InstantOnTrack { pid, track, name } => {
+                (on_process(SlicePhase::Instant, pid, 0), name, track)
+            }
             Atrace::Start { pid, track, name, cookie } => {
-                (on_process(Phase::Begin, pid, key(track, name, cookie)), name, track)
+                (on_process(SlicePhase::Begin, pid, key(track, name, cookie)), name, track)
             }
             Atrace::Finish { pid, track, name, cookie } => {
-                (on_process(Phase::End, pid, key(track, name, cookie)), "", track)
+                (on_process(SlicePhase::End, pid, key(track, name, cookie)), "", track)
             }
             Atrace::Counter { pid, name, value } => {
                 let owner = CounterOwner { pid: known_pid(pid), ..CounterOwner::default() };

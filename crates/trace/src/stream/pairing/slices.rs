@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::base::limits;
 use crate::event::{ActivityEvent, Emit, Leftover, Pid, Slice, SliceKind, Tid, Time};
 use crate::format::listing::Fields;
-use crate::format::step::Place;
+use crate::format::step::SlicePlacement;
 
 /// The name of the track on which a thread's system calls lie.
 pub const SYSTEM_CALL_TRACK: &str = "system calls";
@@ -27,7 +27,7 @@ pub struct SliceEdge {
     pub kind: SliceKind,
     /// An end closes the latest open slice of its track that has the same kind and key.
     pub key: u64,
-    pub place: Place,
+    pub place: SlicePlacement,
     pub pid: Option<Pid>,
     pub arguments: Option<String>,
     /// See [`Slice::peer`].
@@ -87,11 +87,11 @@ impl OpenTrack {
     /// Finds the parent, the depth and the row of a new slice.
     fn lay_out(&self, begin: SliceEdge, serial: u64) -> OpenSlice {
         let parent = match begin.place {
-            Place::Thread => self.open.last(),
-            Place::BesideThread | Place::Process => {
+            SlicePlacement::Thread => self.open.last(),
+            SlicePlacement::BesideThread | SlicePlacement::Process => {
                 self.last_with(begin.kind, begin.key).map(|index| &self.open[index])
             }
-            Place::Overlapping => None,
+            SlicePlacement::Overlapping => None,
         };
         // The row wraps around, since slices that overlap in a chain would otherwise descend without end.
         let mut row = parent.map_or(0, |parent| (parent.row + 1) % limits::SLICE_DEPTH as u32);
@@ -106,7 +106,7 @@ impl OpenTrack {
             row += 1;
         }
         let depth = match begin.place {
-            Place::Thread => self.open.len() as u32,
+            SlicePlacement::Thread => self.open.len() as u32,
             _ => parent.map_or(0, |parent| parent.depth + 1),
         };
         OpenSlice { begin, serial, parent: parent.map(|parent| parent.serial), depth, row, children_nanos: 0 }
@@ -179,7 +179,7 @@ impl OpenSlices {
         if track.open.len() >= limits::SLICE_DEPTH {
             out.emit_activity(ActivityEvent::Leftover(time, Leftover::TooDeep));
             // Where slices nest strictly, the new slice is dropped, and later its end.
-            if begin.place != Place::Overlapping && begin.kind != SliceKind::Provider {
+            if begin.place != SlicePlacement::Overlapping && begin.kind != SliceKind::Provider {
                 *track.too_deep.entry((begin.kind, begin.key)).or_default() += 1;
                 return;
             }
@@ -258,7 +258,9 @@ impl OpenSlices {
     pub fn give_up_at_loss(&mut self, time: Time, out: &mut impl Emit) {
         self.give_up(
             time,
-            |open| open.begin.place != Place::Overlapping && open.begin.kind != SliceKind::TrackEvent,
+            |open| {
+                open.begin.place != SlicePlacement::Overlapping && open.begin.kind != SliceKind::TrackEvent
+            },
             out,
         );
     }

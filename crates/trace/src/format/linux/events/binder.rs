@@ -5,7 +5,7 @@ use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::number_after;
 use crate::format::linux::scanner::Scanner;
-use crate::format::step::Step;
+use crate::format::step::ActivityStep;
 
 /// `TF_ONE_WAY`, the flag of a call that expects no reply.
 const ONE_WAY: u64 = 1;
@@ -34,7 +34,7 @@ pub static SEND: Definition = Definition {
         build: |Values([id, reply, code, flags, ..]), _| {
             let is_reply = reply.or_zero() != 0;
             let is_one_way = flags.or_zero() & ONE_WAY != 0;
-            Some(KernelEvent::Step(Step::BinderSend {
+            Some(KernelEvent::Step(ActivityStep::BinderSend {
                 id: id.or_zero() as u32,
                 code: code.or_zero() as u32,
                 is_reply,
@@ -52,7 +52,9 @@ pub static RECEIVE: Definition = Definition {
     decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("debug_id", 1)],
         from_text: |body| Some(Values::new(&[transaction_id(body)?])),
-        build: |Values([id, ..]), _| Some(KernelEvent::Step(Step::BinderReceive { id: id.or_zero() as u32 })),
+        build: |Values([id, ..]), _| {
+            Some(KernelEvent::Step(ActivityStep::BinderReceive { id: id.or_zero() as u32 }))
+        },
     }),
 };
 

@@ -5,7 +5,7 @@ use crate::event::{DiskOperation, Kinds};
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::{number_after, word_after};
 use crate::format::linux::scanner::Scanner;
-use crate::format::step::Step;
+use crate::format::step::ActivityStep;
 
 pub const SECTOR_BYTES: u64 = 512;
 /// A kernel device number has the minor number in this many low bits, and the major number above them.
@@ -30,7 +30,7 @@ pub static ISSUE: Definition = Definition {
             let device = device.or_zero();
             let sector = sector.or_zero();
             let bytes = sectors.or_zero().saturating_mul(SECTOR_BYTES);
-            Some(KernelEvent::Step(Step::DiskIssue {
+            Some(KernelEvent::Step(ActivityStep::DiskIssue {
                 device,
                 sector,
                 bytes,
@@ -52,7 +52,7 @@ pub static COMPLETE: Definition = Definition {
             let device = device.or_zero();
             let sector = sector.or_zero();
             let sectors = sectors.or_zero();
-            Some(KernelEvent::Step(Step::DiskCompletion {
+            Some(KernelEvent::Step(ActivityStep::DiskCompletion {
                 device,
                 sector,
                 sectors,

@@ -5,7 +5,7 @@ use super::{Decoding, Definition, FieldDecoder, FieldSpec, Values};
 use crate::event::{Kinds, Level, SliceKind};
 use crate::format::linux::KernelEvent;
 use crate::format::payloads::Payloads;
-use crate::format::step::{Phase, SliceStep, Step};
+use crate::format::step::{ActivityStep, SlicePhase, SliceStep};
 
 /// Takes the event's name and Perfetto field number, then the field numbers of the marker's atrace letter, name, pid
 /// and value.
@@ -39,15 +39,18 @@ pub static QUALCOMM: Definition = driver_marker!("sde_tracing_mark_write", 333, 
 
 fn build(Values([letter, name, pid, value, ..]): &Values, payloads: &mut Payloads) -> Option<KernelEvent> {
     let name = payloads.add(name.string());
-    let slice = |phase: Phase| Step::Slice(SliceStep::on_thread(phase, SliceKind::Marker, name));
+    let slice = |phase: SlicePhase| ActivityStep::Slice(SliceStep::on_thread(phase, SliceKind::Marker, name));
     // The `zero` event has the flags 1, 2 and 4 in place of atrace's letters.
     Some(KernelEvent::Step(match letter.or_zero() as u8 {
-        b'B' | 1 => slice(Phase::Begin),
-        b'E' | 2 => slice(Phase::End),
-        b'I' => slice(Phase::Instant),
-        b'C' | 4 => {
-            Step::Counter { name, pid: pid.id(), tid: -1, value: Level::Whole(value.or_zero() as i64) }
-        }
+        b'B' | 1 => slice(SlicePhase::Begin),
+        b'E' | 2 => slice(SlicePhase::End),
+        b'I' => slice(SlicePhase::Instant),
+        b'C' | 4 => ActivityStep::Counter {
+            name,
+            pid: pid.id(),
+            tid: -1,
+            value: Level::Whole(value.or_zero() as i64),
+        },
         _ => return None,
     }))
 }

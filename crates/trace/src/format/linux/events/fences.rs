@@ -7,17 +7,18 @@ use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::{number_after, word_after};
 use crate::format::linux::scanner::Scanner;
 use crate::format::payloads::Payloads;
-use crate::format::step::{Phase, Place, SliceStep, Step, key_of};
+use crate::format::step::{ActivityStep, SlicePhase, SlicePlacement, SliceStep, key_of};
 
 type BuildEvent = fn(&Values, &mut Payloads) -> Option<KernelEvent>;
 
 pub static CREATED: Definition =
-    define("dma_fence_init", 414, |values, payloads| fence(Phase::Begin, values, payloads));
+    define("dma_fence_init", 414, |values, payloads| fence(SlicePhase::Begin, values, payloads));
 pub static SIGNALLED: Definition =
-    define("dma_fence_signaled", 416, |values, payloads| fence(Phase::End, values, payloads));
+    define("dma_fence_signaled", 416, |values, payloads| fence(SlicePhase::End, values, payloads));
 pub static WAIT_START: Definition =
-    define("dma_fence_wait_start", 417, |_, payloads| wait(Phase::Begin, payloads));
-pub static WAIT_END: Definition = define("dma_fence_wait_end", 418, |_, payloads| wait(Phase::End, payloads));
+    define("dma_fence_wait_start", 417, |_, payloads| wait(SlicePhase::Begin, payloads));
+pub static WAIT_END: Definition =
+    define("dma_fence_wait_end", 418, |_, payloads| wait(SlicePhase::End, payloads));
 
 const fn define(name: &'static str, perfetto_field: u32, build: BuildEvent) -> Definition {
     const SPECS: &[FieldSpec] =
@@ -43,18 +44,23 @@ fn from_text(body: Scanner) -> Option<Values> {
 
 /// Begins or ends a fence's lifetime, on a track named after its timeline.
 fn fence(
-    phase: Phase,
+    phase: SlicePhase,
     Values([context, serial, timeline, ..]): &Values,
     payloads: &mut Payloads,
 ) -> Option<KernelEvent> {
     let step = SliceStep::on_thread(phase, SliceKind::Fence, payloads.add(b"fence"));
     let key = key_of((context.or_zero(), serial.or_zero()));
     let track = payloads.add(timeline.string());
-    Some(KernelEvent::Step(Step::Slice(SliceStep { place: Place::Overlapping, key, track, ..step })))
+    Some(KernelEvent::Step(ActivityStep::Slice(SliceStep {
+        place: SlicePlacement::Overlapping,
+        key,
+        track,
+        ..step
+    })))
 }
 
 /// Begins or ends the running thread's wait for a fence.
-fn wait(phase: Phase, payloads: &mut Payloads) -> Option<KernelEvent> {
+fn wait(phase: SlicePhase, payloads: &mut Payloads) -> Option<KernelEvent> {
     let step = SliceStep::on_thread(phase, SliceKind::Fence, payloads.add(b"dma_fence_wait"));
-    Some(KernelEvent::Step(Step::Slice(step)))
+    Some(KernelEvent::Step(ActivityStep::Slice(step)))
 }

@@ -7,7 +7,7 @@ use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::number_after;
 use crate::format::linux::scanner::Scanner;
 use crate::format::payloads::Payloads;
-use crate::format::step::{InterruptLayer, Step};
+use crate::format::step::{ActivityStep, InterruptLayer};
 
 /// The names of softirqs, indexed by the event's `vec` field.
 const SOFTIRQ_NAMES: [&str; 10] =
@@ -33,11 +33,11 @@ const fn without_fields(build: fn(&Values, &mut Payloads) -> Option<KernelEvent>
 }
 
 fn entry(layer: InterruptLayer, source: &[u8], payloads: &mut Payloads) -> Option<KernelEvent> {
-    Some(KernelEvent::Step(Step::InterruptEntry { layer, source: payloads.add(source) }))
+    Some(KernelEvent::Step(ActivityStep::InterruptEntry { layer, source: payloads.add(source) }))
 }
 
 fn exit(layer: InterruptLayer) -> Option<KernelEvent> {
-    Some(KernelEvent::Step(Step::InterruptExit(layer)))
+    Some(KernelEvent::Step(ActivityStep::InterruptExit(layer)))
 }
 
 pub static HANDLER_ENTRY: Definition = Definition {

@@ -6,7 +6,7 @@ use crate::event::Kinds;
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::number_after;
 use crate::format::linux::scanner::Scanner;
-use crate::format::step::Step;
+use crate::format::step::ActivityStep;
 
 /// `PWR_EVENT_EXIT`, the `state` of a CPU that leaves idle.
 const LEAVES_IDLE: u32 = u32::MAX;
@@ -22,7 +22,10 @@ pub static FREQUENCY: Definition = Definition {
         specs: SPECS,
         from_text,
         build: |Values([state, cpu, ..]), _| {
-            Some(KernelEvent::Step(Step::Frequency { cpu: cpu.or_zero() as u32, kilohertz: state.or_zero() }))
+            Some(KernelEvent::Step(ActivityStep::Frequency {
+                cpu: cpu.or_zero() as u32,
+                kilohertz: state.or_zero(),
+            }))
         },
     }),
 };
@@ -37,7 +40,7 @@ pub static IDLE: Definition = Definition {
         from_text,
         build: |Values([state, cpu, ..]), _| {
             let state = Some(state.or_zero() as u32).filter(|&state| state != LEAVES_IDLE);
-            Some(KernelEvent::Step(Step::Idle { cpu: cpu.or_zero() as u32, state }))
+            Some(KernelEvent::Step(ActivityStep::Idle { cpu: cpu.or_zero() as u32, state }))
         },
     }),
 };

@@ -5,7 +5,7 @@ use crate::event::{Kinds, SliceKind};
 use crate::format::linux::KernelEvent;
 use crate::format::linux::printed::number_after;
 use crate::format::payloads::{Payload, Payloads};
-use crate::format::step::{Phase, SliceStep, Step};
+use crate::format::step::{ActivityStep, SlicePhase, SliceStep};
 
 pub static ENTER: Definition = Definition {
     system: "raw_syscalls",
@@ -17,7 +17,7 @@ pub static ENTER: Definition = Definition {
         from_text: |body| {
             Some(Values::new(&[Value::Number(number_after(body, b"NR ").or(number_after(body, b"id="))?)]))
         },
-        build: |Values([number, ..]), _| Some(KernelEvent::Step(Step::SystemCall(number.or_zero()))),
+        build: |Values([number, ..]), _| Some(KernelEvent::Step(ActivityStep::SystemCall(number.or_zero()))),
     }),
 };
 
@@ -29,7 +29,7 @@ pub static EXIT: Definition = Definition {
     decoding: Decoding::Fields(FieldDecoder {
         specs: &[],
         from_text: |_| Some(Values::default()),
-        build: |_, _| slice_step(Phase::End, Payload::default()),
+        build: |_, _| slice_step(SlicePhase::End, Payload::default()),
     }),
 };
 
@@ -47,8 +47,8 @@ pub static NAMED: Definition = Definition {
     }),
 };
 
-fn slice_step(phase: Phase, name: Payload) -> Option<KernelEvent> {
-    Some(KernelEvent::Step(Step::Slice(SliceStep::on_thread(phase, SliceKind::SystemCall, name))))
+fn slice_step(phase: SlicePhase, name: Payload) -> Option<KernelEvent> {
+    Some(KernelEvent::Step(ActivityStep::Slice(SliceStep::on_thread(phase, SliceKind::SystemCall, name))))
 }
 
 /// Tells an entry from an exit by the event's name, or else by how its printed text starts.
@@ -56,10 +56,10 @@ fn build_named(values: &Values, payloads: &mut Payloads) -> Option<KernelEvent> 
     let event = values.event_name();
     let body = values.0[0].string();
     match event.strip_prefix(b"sys_enter_") {
-        Some(call) => slice_step(Phase::Begin, payloads.add(&[b"sys_", call].concat())),
-        None if body.starts_with(b"(") => slice_step(Phase::Begin, payloads.add(event)),
+        Some(call) => slice_step(SlicePhase::Begin, payloads.add(&[b"sys_", call].concat())),
+        None if body.starts_with(b"(") => slice_step(SlicePhase::Begin, payloads.add(event)),
         None if body.starts_with(b"->") || event.starts_with(b"sys_exit_") => {
-            slice_step(Phase::End, Payload::default())
+            slice_step(SlicePhase::End, Payload::default())
         }
         None => None,
     }

@@ -6,7 +6,7 @@ use crate::format::linux::KernelEvent;
 use crate::format::linux::scanner::Scanner;
 use crate::format::linux::state::parse_number;
 use crate::format::payloads::{Payload, Payloads};
-use crate::format::step::{Phase, SliceStep, Step};
+use crate::format::step::{ActivityStep, SlicePhase, SliceStep};
 
 pub static START: Definition = Definition {
     system: "workqueue",
@@ -25,8 +25,8 @@ pub static END: Definition = Definition {
         specs: &[],
         from_text: |_| Some(Values::default()),
         build: |_, _| {
-            Some(KernelEvent::Step(Step::Slice(SliceStep::on_thread(
-                Phase::End,
+            Some(KernelEvent::Step(ActivityStep::Slice(SliceStep::on_thread(
+                SlicePhase::End,
                 SliceKind::Work,
                 Payload::default(),
             ))))
@@ -45,7 +45,9 @@ fn from_text(body: Scanner) -> Option<Values> {
 /// Begins a slice named after the function. If only its address is known, the name is looked up later.
 fn build(Values([function, ..]): &Values, payloads: &mut Payloads) -> Option<KernelEvent> {
     Some(KernelEvent::Step(match function.text() {
-        Some(name) => Step::Slice(SliceStep::on_thread(Phase::Begin, SliceKind::Work, payloads.add(name))),
-        None => Step::Work(function.or_zero()),
+        Some(name) => {
+            ActivityStep::Slice(SliceStep::on_thread(SlicePhase::Begin, SliceKind::Work, payloads.add(name)))
+        }
+        None => ActivityStep::Work(function.or_zero()),
     }))
 }

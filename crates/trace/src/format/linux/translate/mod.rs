@@ -19,8 +19,8 @@ mod translator;
 use self::tasks::tid;
 pub use self::translator::Translator;
 use self::translator::UNKNOWN_CPU;
-use super::record::{Comm, KernelEvent, LinuxRecord, StateChange, Switch, Task, WakeKind};
-use crate::base::{limits, prefetch};
+use super::record::{Comm, KernelEvent, LinuxRecord, StateChange, Task, WakeKind};
+use crate::base::limits;
 use crate::event::{Emit, Event, Sighting, Tid, Time, WakeContext, WakeUp};
 use crate::format::payloads::Payloads;
 

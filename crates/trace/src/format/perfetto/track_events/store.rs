@@ -10,9 +10,9 @@ use crate::event::{
     Event, Pid, Problems, Process, ProcessChange, Sighting, SliceKind, Span, ThreadInfo, Tid,
 };
 use crate::format::linux::{NO_CPU, Task};
-use crate::format::listing::{Fields, Listed, Shown, Visit};
+use crate::format::listing::{Fields, ListedEvent, ShownIn, Visit};
 use crate::format::reader::{Chunk, Decoded, Record};
-use crate::format::step::{Phase, Place, SliceStep, Step};
+use crate::format::step::{ActivityStep, SlicePhase, SlicePlacement, SliceStep};
 use crate::os::source::Source;
 
 pub struct TrackEvents {
@@ -36,16 +36,18 @@ impl TrackEvents {
             let info = self.tracks.info_of(resolved.track);
             let pid = resolved.pid.or(info.pid).unwrap_or(-1);
             let tid = info.tid.unwrap_or(-1);
-            let mut slice = |phase: Phase| {
+            let mut slice = |phase: SlicePhase| {
                 let (kind, place, track) = match (resolved.frame_track, info.tid) {
-                    (Some(track), _) => (SliceKind::Frame, Place::Overlapping, track),
-                    (None, Some(_)) if info.name.is_empty() => (SliceKind::TrackEvent, Place::Thread, ""),
-                    (None, Some(_)) => (SliceKind::TrackEvent, Place::BesideThread, info.name),
-                    (None, None) => (SliceKind::TrackEvent, Place::Process, info.name),
+                    (Some(track), _) => (SliceKind::Frame, SlicePlacement::Overlapping, track),
+                    (None, Some(_)) if info.name.is_empty() => {
+                        (SliceKind::TrackEvent, SlicePlacement::Thread, "")
+                    }
+                    (None, Some(_)) => (SliceKind::TrackEvent, SlicePlacement::BesideThread, info.name),
+                    (None, None) => (SliceKind::TrackEvent, SlicePlacement::Process, info.name),
                 };
                 let [name, track, arguments] =
                     [resolved.name, track, resolved.arguments].map(|text| out.payloads.add(text.as_bytes()));
-                Step::Slice(SliceStep {
+                ActivityStep::Slice(SliceStep {
                     phase,
                     kind,
                     place,
@@ -57,14 +59,17 @@ impl TrackEvents {
                 })
             };
             let step = match resolved.kind {
-                ResolvedKind::Begin => slice(Phase::Begin),
-                ResolvedKind::End => slice(Phase::End),
-                ResolvedKind::Instant => slice(Phase::Instant),
-                ResolvedKind::Counter(value) => {
-                    Step::Counter { name: out.payloads.add(info.counter_name().as_bytes()), pid, tid, value }
-                }
-                ResolvedKind::Frequency { cpu, kilohertz } => Step::Frequency { cpu, kilohertz },
-                ResolvedKind::Loss => Step::TrackLoss(resolved.track),
+                ResolvedKind::Begin => slice(SlicePhase::Begin),
+                ResolvedKind::End => slice(SlicePhase::End),
+                ResolvedKind::Instant => slice(SlicePhase::Instant),
+                ResolvedKind::Counter(value) => ActivityStep::Counter {
+                    name: out.payloads.add(info.counter_name().as_bytes()),
+                    pid,
+                    tid,
+                    value,
+                },
+                ResolvedKind::Frequency { cpu, kilohertz } => ActivityStep::Frequency { cpu, kilohertz },
+                ResolvedKind::Loss => ActivityStep::TrackLoss(resolved.track),
                 ResolvedKind::Sample | ResolvedKind::Other => continue,
             };
             Record::push_step(&mut out.records, resolved.time, NO_CPU, Task { tid, tgid: pid }, step);
@@ -78,15 +83,15 @@ impl TrackEvents {
             let counter_name = info.counter_name();
             let (name, shown, value) = match resolved.kind {
                 ResolvedKind::Begin | ResolvedKind::Instant => {
-                    (resolved.frame_track.unwrap_or(resolved.name), Shown::Slices, None)
+                    (resolved.frame_track.unwrap_or(resolved.name), ShownIn::Slices, None)
                 }
-                ResolvedKind::End => ("slice end", Shown::Slices, None),
-                ResolvedKind::Counter(value) => (counter_name, Shown::Counters, Some(value.to_string())),
+                ResolvedKind::End => ("slice end", ShownIn::Slices, None),
+                ResolvedKind::Counter(value) => (counter_name, ShownIn::Counters, Some(value.to_string())),
                 ResolvedKind::Frequency { kilohertz, .. } => {
-                    ("cpu_frequency", Shown::Counters, Some(kilohertz.to_string()))
+                    ("cpu_frequency", ShownIn::Counters, Some(kilohertz.to_string()))
                 }
-                ResolvedKind::Sample => ("perf_sample", Shown::Stacks, None),
-                ResolvedKind::Other => (resolved.name, Shown::OnlyListed, None),
+                ResolvedKind::Sample => ("perf_sample", ShownIn::Stacks, None),
+                ResolvedKind::Other => (resolved.name, ShownIn::OnlyListed, None),
                 ResolvedKind::Loss => continue,
             };
             let all_fields = || {
@@ -106,7 +111,7 @@ impl TrackEvents {
             };
             let cpu = if let ResolvedKind::Frequency { cpu, .. } = resolved.kind { Some(cpu) } else { None };
             let tid = resolved.tid.or(info.tid).map(|tid| tid as u32);
-            visit(&Listed {
+            visit(&ListedEvent {
                 time: resolved.time,
                 cpu,
                 tid,
