@@ -47,7 +47,7 @@ fn a_jump_brings_victim_culprit_and_cpu_together_and_folds_the_quiet() {
     let mut viewer = file.viewer((80, 24));
     let first = expect(&mut viewer, "", &["mixer 1 was ready for 9.00 ms while hog 2 had CPU 1."]);
     assert!(lanes(&first).len() >= 10, "{first}");
-    let shown = expect(&mut viewer, "!", &["1 of 3", "… 31 quiet here"]);
+    let shown = expect(&mut viewer, "!", &["1 of 3", "… 31 inactive"]);
     let names: Vec<String> = lanes(&shown).iter().map(|line| line.chars().take(8).collect()).collect();
     assert_eq!(names[..3], [" ╭ CPU 1", " │ hog  ", "▌╰ mixer"]);
     expect(&mut viewer, "G Space", &["worker-1"]);
@@ -75,7 +75,7 @@ fn troubles_are_visited_in_turn_and_follow_the_filter() {
 fn rows_stay_put_while_a_key_is_held() {
     let file = file(&three_delays());
     let mut viewer = file.viewer((120, 30));
-    let count = lanes(&expect(&mut viewer, "!", &["quiet here"])).len();
+    let count = lanes(&expect(&mut viewer, "!", &["inactive"])).len();
     for key in parse_keys("s s s s s s s s") {
         viewer.handle(&Event::Key(key));
         viewer.update();
@@ -88,7 +88,7 @@ fn rows_stay_put_while_a_key_is_held() {
 fn a_group_of_quiet_threads_stays_while_it_is_current() {
     let file = file(&three_delays());
     let mut viewer = file.viewer((120, 30));
-    expect(&mut viewer, "/ worker Enter b : 200ms Enter w w w Space", &["▌▾ worker-*", "30 quiet here"]);
+    expect(&mut viewer, "/ worker Enter b : 200ms Enter w w w Space", &["▌▾ worker-*", "30 inactive"]);
 }
 
 #[test]

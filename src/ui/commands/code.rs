@@ -115,7 +115,9 @@ pub fn fetch_symbols(cx: &mut CommandContext) {
     let sources = &mut cx.document.options.symbols;
     sources.enable_remote();
     if !sources.has_servers() {
-        cx.shell.say("No server is named. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.");
+        cx.shell.say(
+            "No symbol server is set. Set DEBUGINFOD_URLS or _NT_SYMBOL_PATH, and open the trace again.",
+        );
         return;
     }
     if let Err(reason) = sources.check() {

@@ -156,7 +156,7 @@ pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
     match track.neighbour(data, lane, seek) {
         Some(time) if lane.is_state() || view.whole.contains(time) => cx.pane.move_cursor(time),
         _ if lane.is_state() => cx.shell.say("This lane has no more changes that way."),
-        _ => cx.shell.say("This lane has no more that way."),
+        _ => cx.shell.say("This lane has nothing more in that direction."),
     }
 }
 

@@ -177,7 +177,7 @@ fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
             let position = trouble_at_cursor(context);
             let mut keys = Vec::new();
             if !pane.finder.text.is_empty() {
-                keys.push(("n", "next found"));
+                keys.push(("n", "next match"));
             } else if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
                 keys.push(("n", if position.is_some() { "next" } else { "next trouble" }));
             }

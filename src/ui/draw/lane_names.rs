@@ -114,8 +114,8 @@ fn name_of(entry: LaneEntry, context: PaneContext) -> LaneName {
         }
         Lane::Pins => LaneName { lead: Some('•'), ..LaneName::heading(false, "pinned".to_owned()) },
         Lane::More(_) => LaneName::dim(format!("… {} more", units::count(entry.hidden as u64))),
-        Lane::Quiet if lanes.arrangement.shows_quiet => LaneName::dim("… hide the quiet".to_owned()),
-        Lane::Quiet => LaneName::dim(format!("… {} quiet here", units::count(entry.hidden as u64))),
+        Lane::Quiet if lanes.arrangement.shows_quiet => LaneName::dim("… hide inactive".to_owned()),
+        Lane::Quiet => LaneName::dim(format!("… {} inactive", units::count(entry.hidden as u64))),
         Lane::Group(key) => {
             let is_folded = lanes.group(key).is_some_and(|group| lanes.is_folded(group));
             let (text, id) = match key {

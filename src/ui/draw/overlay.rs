@@ -54,7 +54,7 @@ fn help(context: PaneContext, theme: Theme, width: usize) -> Vec<Line<'static>> 
         entry("══".fg(theme::BLOCKED), "uninterruptible, often on I/O"),
         entry("∙∙".fg(theme::WAITING), "unknown: the trace cannot tell"),
         entry("× 3".fg(theme::EXIT), "an exit; three in one cell"),
-        entry("● ▼ ◆".fg(theme::MARK), "waker, woken; woken by no lane"),
+        entry("● ▼ ◆".fg(theme::MARK), "waker, woken; waker not shown"),
         entry("mouse".fg(theme::ACCENT), "click, drag to select, wheel"),
     ];
     if context.document.activity().is_some_and(|activity| !activity.is_empty()) {

@@ -51,7 +51,7 @@ impl Panel for Details {
     }
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("Tab", Action::Panel(Direction::Next), "next"), bind("Z", Action::FillScreen, "in full")]
+        vec![bind("Tab", Action::Panel(Direction::Next), "next"), bind("Z", Action::FillScreen, "enlarge")]
     }
 
     fn height(&self, screen: Size, context: PaneContext) -> u16 {

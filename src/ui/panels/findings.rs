@@ -127,7 +127,7 @@ impl Panel for FindingsPanel {
     fn keys(&self) -> Vec<Binding> {
         vec![
             bind("Enter", Action::Enter, "show"),
-            bind("K", Action::PanelKey("keep"), "keep"),
+            bind("K", Action::PanelKey("keep"), "mark"),
             bind("Esc", Action::Escape, "close"),
         ]
     }

@@ -52,7 +52,7 @@ impl Listing for SlicesList {
 
     fn keys(&self) -> Vec<Binding> {
         let view =
-            bind("Space", Action::PanelKey("view"), if self.is_by_time { "by name" } else { "each one" });
+            bind("Space", Action::PanelKey("view"), if self.is_by_time { "by name" } else { "list all" });
         vec![
             bind("o", Action::PanelKey(SORT), "sort"),
             view,

@@ -60,8 +60,8 @@ impl Listing for Waits {
 
     fn keys(&self) -> Vec<Binding> {
         vec![
-            bind("o", Action::PanelKey("idle"), if self.lists_idle_ones { "hide idle" } else { "idle too" }),
-            bind("n", Action::Trouble(Direction::Next), "next place"),
+            bind("o", Action::PanelKey("idle"), if self.lists_idle_ones { "hide idle" } else { "show idle" }),
+            bind("n", Action::Trouble(Direction::Next), "next case"),
             bind("C", Action::Source, "source"),
         ]
     }
@@ -120,7 +120,7 @@ impl Listing for Waits {
         let ranking = self.ranking.answer();
         let rows = ranking.map_or(&[][..], |ranking| &ranking.rows);
         let exclusion = if ranking.is_some_and(|ranking| ranking.hides_any) {
-            ", but for timers, polls and other idling"
+            ", excluding timers, polls and other idle waits"
         } else {
             ""
         };

@@ -131,11 +131,15 @@ fn a_program_that_the_kernel_stops_recording_is_named_and_given_no_exit() {
     assert!(row("sleep")["exit_ns"].is_u64());
     assert_eq!(file.shell("runlane record -- secret 0").0, 0);
 
-    // Only an exec that is not preempted shows it there, so a busy machine gets several tries.
-    let perf =
-        "perf record -q -N --switch-events --sample-cpu -e dummy -o trace -- sh -c 'secret 0.01; sleep 0'";
-    let is_given_no_exit = |_| file.shell(perf).0 == 0 && row("secret")["exit_ns"].is_null();
-    assert!((0..5).any(is_given_no_exit) && row("sleep")["exit_ns"].is_u64());
+    // In perf's own recordings such an exit is recognised unless the task was preempted just at its exec. perf's
+    // list of the records says which happened. On one CPU, that list has the order of the file.
+    let record = "taskset 1 perf record -q -N --switch-events --sample-cpu -e dummy -o trace --";
+    assert_eq!(file.shell(&format!("{record} sh -c 'secret 0.01; sleep 0'")).0, 0);
+    let records =
+        file.shell("perf script -i trace --show-task-events --show-switch-events --show-mmap-events").1;
+    let after_exec = records.lines().skip_while(|line| !line.contains("COMM exec: secret")).nth(1).unwrap();
+    assert_eq!(row("secret")["exit_ns"].is_null(), after_exec.contains("PERF_RECORD_EXIT"), "{records}");
+    assert!(row("sleep")["exit_ns"].is_u64());
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn it_follows_the_selection_the_filter_and_a_thread() {
         ": 20us Enter v : 195us Enter v F o o",
         &["Wall time: 110 µs in the selected 175 µs"],
     );
-    expect(&mut viewer, "/ !100 Enter", &["These threads have no such stacks here"]);
+    expect(&mut viewer, "/ !100 Enter", &["These threads have no stacks of this kind here"]);
     expect(&mut viewer, "Esc Esc Esc Tab Tab Enter F t", &["Wall time: 340 µs in server 100"]);
 }
 

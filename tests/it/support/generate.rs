@@ -173,8 +173,8 @@ pub fn slices(count: usize, path: &Path) {
                 bundle.event(now, tid, 0, &nested(25, &[&number(1, 3_u32)]));
             }
             _ if random.usize(..DEPTH) >= depths[thread] => {
-                begun = begun + 1;
-                depths[thread] = depths[thread] + 1;
+                begun += 1;
+                depths[thread] += 1;
                 let commonest = random.u32(1..=NAMES);
                 bundle.event(now, tid, 0, &print(format!("B|{pid}|step {}", random.u32(..commonest))));
             }

@@ -339,7 +339,7 @@ impl<'a> ChangeTester<'a> {
         for change in &mut found {
             change.counts = Some(counts);
             if let Some(side) = sides[change.greater()].filter(|side| side.threads > 0) {
-                change.cost = change.cost / side.threads;
+                change.cost /= side.threads;
                 change.busy = side.total / side.threads;
             }
         }

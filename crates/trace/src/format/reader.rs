@@ -241,6 +241,7 @@ pub enum FilePiece {
 }
 
 impl FilePiece {
+    #[expect(clippy::len_without_is_empty, reason = "like a file's length, it is used as an offset")]
     pub fn len(&self) -> u64 {
         match self {
             FilePiece::Keep(range) => range.end - range.start,

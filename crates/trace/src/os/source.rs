@@ -41,6 +41,7 @@ impl Source {
         Source::new(out.into_inner()?)
     }
 
+    #[expect(clippy::len_without_is_empty, reason = "like a file's length, it is used as an offset")]
     pub fn len(&self) -> u64 {
         self.len
     }

@@ -32,6 +32,7 @@ impl Spool {
         Ok(Spool { file: BufWriter::with_capacity(WRITE_BUFFER_BYTES, file), len: 0, limit })
     }
 
+    #[expect(clippy::len_without_is_empty, reason = "like a file's length, it is used as an offset")]
     pub fn len(&self) -> u64 {
         self.len
     }

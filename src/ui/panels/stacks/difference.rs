@@ -135,7 +135,7 @@ impl Panel for DifferencePanel {
     }
 
     fn keys(&self) -> Vec<Binding> {
-        vec![bind("Enter", Action::Enter, "zoom"), bind("o", Action::PanelKey("weigh"), "weigh")]
+        vec![bind("Enter", Action::Enter, "zoom"), bind("o", Action::PanelKey("weigh"), "metric")]
     }
 
     fn height(&self, screen: Size, _: PaneContext) -> u16 {
@@ -197,7 +197,7 @@ impl Panel for DifferencePanel {
         let legend = [
             "▲ more".fg(theme::READY),
             "  ▼ less".fg(theme::RUNNING),
-            "  width: both together".fg(theme::DIM),
+            "  width: before + after".fg(theme::DIM),
         ];
         top.line_at_right(end, &Line::from_iter(legend));
         let rows = Rect { y: area.y + 1, height: self.graph.rows as u16, ..area }.intersection(area);

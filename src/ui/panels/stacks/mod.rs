@@ -224,10 +224,10 @@ impl Panel for StacksPanel {
         };
         vec![
             bind("Enter", Action::Enter, if self.view == StacksView::Flame { "zoom" } else { "show" }),
-            bind("o", Action::PanelKey(WEIGH), "weigh"),
+            bind("o", Action::PanelKey(WEIGH), "metric"),
             bind("Space", Action::PanelKey(VIEW), next_view),
             bind("f", Action::PanelKey(FIND), "find"),
-            bind("n", Action::Trouble(Direction::Next), "next place"),
+            bind("n", Action::Trouble(Direction::Next), "next case"),
             bind("r", Action::PanelKey(INVERT), "invert"),
             bind(
                 "t",

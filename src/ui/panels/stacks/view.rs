@@ -69,7 +69,7 @@ pub fn draw(panel: &StacksPanel, context: PaneContext, area: Rect, buffer: &mut 
     if profile.scale().whole == 0 {
         ScreenRow::of(area, 1, buffer).write(
             0,
-            "These threads have no such stacks here. o weighs them another way.",
+            "These threads have no stacks of this kind here. Press o for another metric.",
             Style::new(),
         );
     } else if let Some(flame) = profile.flame() {

@@ -153,7 +153,8 @@ impl BufferScanner<'_> {
                 scan.contents.has_stack_definitions |= hook != hook::STACK_WALK;
                 // A stack starts with the time of the event that it belongs to. A key's definition has the
                 // key there instead.
-                if let Some(owner_ticks) = u64_at(event.payload, 0) {
+                let is_definition = matches!(hook, hook::STACK_KEY_DELETE | hook::STACK_KEY_RUNDOWN);
+                if !is_definition && let Some(owner_ticks) = u64_at(event.payload, 0) {
                     scan.contents.has_switch_stacks |=
                         owner_ticks == self.last_switch_ticks || owner_ticks == self.last_wake_up_ticks;
                     scan.contents.all_ticks.add(owner_ticks);

@@ -10,7 +10,9 @@ use super::file::PerfettoFile;
 use super::masking::{mask_annotations, mask_packet};
 use super::packet_times::{PacketTimes, TimeEncoding};
 use super::packets::for_each_packet_except;
-use super::schema::{CLOCK_REALTIME, STATE_CLEARED, bundle, compact, event, legacy, own, packet, tree};
+use super::schema::{
+    CLOCK_REALTIME, STATE_CLEARED, bundle, compact, event, generic, legacy, own, packet, tree,
+};
 use super::sequence::clears_state;
 use super::values::running_sum;
 use super::withheld::{WithheldStrings, WithheldTracks};
@@ -247,6 +249,7 @@ impl PacketCutter<'_> {
             let pid = match entry.number {
                 tree::PROCESS => wire::number(entry.bytes, tree::PID),
                 tree::THREAD if number == packet::PROCESS_TREE => wire::number(entry.bytes, tree::TGID),
+                generic::THREAD => wire::number(entry.bytes, generic::THREAD_PID),
                 _ => None,
             };
             pid.is_some_and(|pid| self.absent_processes.contains(&Pid(pid as u32)))

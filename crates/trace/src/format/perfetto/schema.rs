@@ -407,6 +407,8 @@ pub mod generic {
     // Within a `CPU_FREQUENCY` packet.
     pub const FREQUENCY_CPU: u32 = 1;
     pub const FREQUENCY_HERTZ: u32 = 2;
+    /// Within a thread of a process tree.
+    pub const THREAD_PID: u32 = 2;
 
     // A task's states.
     pub const CREATED: u64 = 1;
