@@ -72,8 +72,8 @@ fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) 
         }
         ControlFlow::Continue(())
     };
-    let problems =
-        run_pass(trace, Kinds::DATING, monitor, collect, || {}).map_err(|kind| kind.at(trace.path()))?;
+    let problems = run_pass(trace, Kinds::SPAN_SETTING, monitor, collect, || {})
+        .map_err(|kind| kind.at(trace.path()))?;
     match unseen_tid {
         Some(tid) => Err(session::no_such_thread(trace, tid)),
         None => Ok(ReadMarks { marks, problems }),

@@ -72,7 +72,7 @@ pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
     let mut marks = Vec::new();
     let keep = |event: Event| {
         if let Event::Mark(mark) = event
-            && mark.id.is_none()
+            && mark.is_recorded()
             && mark.span().touches(reach)
         {
             marks.push(mark.without_secrets());

@@ -46,7 +46,7 @@ fn for_each_row(export: &Export, mut write: impl FnMut([CellValue; 12]) -> io::R
         let thread = timeline.thread(index);
         let process = timeline.process_of(index);
         for interval in timeline.lane(index).intervals_in(range) {
-            monitor.reach(index.0.into())?;
+            monitor.advance_to(index.0.into())?;
             let span = interval.span.clipped_to(range);
             // Skip an interval that only touches an edge of the range, but keep one that truly has no length.
             if span.nanos() == 0 && span != interval.span {

@@ -61,7 +61,7 @@ pub fn build(
             process,
             started: thread.started,
             exited: thread.exited.filter(|&exit| exit <= span.to),
-            unwatched: thread.watch == RecordedSwitches::Neither,
+            unwatched: thread.recorded_switches == RecordedSwitches::Neither,
             life: lane.life().clipped_to(span),
             ends: clipper.thread_ends(lane),
         }
@@ -123,7 +123,7 @@ fn off_cpu_spans(surroundings: &Surroundings, renumbered: &Renumbering) -> Vec<(
 fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -> Coverage {
     let source = &timeline.coverage;
     let watched = threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
-    let idle = (source.watch(Tid::IDLE) != RecordedSwitches::Neither).then_some(Tid::IDLE);
+    let idle = (source.recorded_switches(Tid::IDLE) != RecordedSwitches::Neither).then_some(Tid::IDLE);
     let tids = threads.iter().map(|thread| thread.tid);
     Coverage {
         gaps: source
@@ -132,10 +132,10 @@ fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -
             .filter(|gap| gap.as_loss().is_none() && gap.span.touches(span))
             .copied()
             .collect(),
-        filter: source
-            .filter
-            .as_ref()
-            .map(|filter| ThreadFilter { watch: filter.watch, tids: watched.chain(idle).collect() }),
+        filter: source.filter.as_ref().map(|filter| ThreadFilter {
+            recorded_switches: filter.recorded_switches,
+            tids: watched.chain(idle).collect(),
+        }),
         lacking_wake_ups: tids.filter(|tid| source.lacking_wake_ups.contains(tid)).collect(),
         // A suspension outside the span can still lie within a delay that reaches into the span.
         suspensions: source.suspensions.clone(),

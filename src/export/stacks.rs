@@ -53,7 +53,7 @@ pub fn gather(
         .filter(|&thread| timeline.lives_in(thread, reach))
         .map(|thread| (thread, reach));
     for (thread, span) in inside.chain(outside.iter().copied()) {
-        monitor.reach(0)?;
+        monitor.advance_to(0)?;
         let info = timeline.thread(thread);
         // An exec can change a thread's tid.
         let tid_at = |time: Time| match info.former_tid {
@@ -89,7 +89,7 @@ pub fn gather(
         let stacks = || kept.iter().map(|(.., occurrence)| occurrence.stack);
         let is_wanted = source.stacks.table.frames_in(stacks());
         let code = naming::symbolize(&source, symbolizer, &|frame: FrameId| is_wanted[frame.at()], monitor);
-        monitor.reach(0)?;
+        monitor.advance_to(0)?;
         cut.notes = symbols::sentences(&symbols::unnamed(&code, stacks().map(|stack| (stack, 1))), None);
         cut.named = Some(copy_stacks(&code, &kept, true));
     }

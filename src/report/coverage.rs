@@ -51,21 +51,21 @@ fn omitted_cpus(timeline: &Timeline) -> Option<Omission> {
 fn watched_threads(timeline: &Timeline) -> usize {
     timeline
         .thread_indices()
-        .filter(|&thread| timeline.thread(thread).watch != RecordedSwitches::Neither)
+        .filter(|&thread| timeline.thread(thread).recorded_switches != RecordedSwitches::Neither)
         .count()
 }
 
 fn filtered_threads(timeline: &Timeline) -> Option<Omission> {
-    let ThreadFilter { watch, .. } = timeline.coverage.filter.as_ref()?;
+    let ThreadFilter { recorded_switches, .. } = timeline.coverage.filter.as_ref()?;
     let watched = watched_threads(timeline);
     let threads = match timeline
         .thread_indices()
-        .find(|&thread| timeline.thread(thread).watch != RecordedSwitches::Neither)
+        .find(|&thread| timeline.thread(thread).recorded_switches != RecordedSwitches::Neither)
     {
         Some(only) if watched == 1 => explain::thread(timeline, only),
         _ => counted(watched as u64, "thread"),
     };
-    let recorded = match watch {
+    let recorded = match recorded_switches {
         _ if watched == 0 => {
             "Only some switches, and not all of any thread's, so every state is unknown".to_owned()
         }
@@ -147,7 +147,7 @@ fn missing_events(timeline: &Timeline) -> Option<Omission> {
 
 fn partial_wake_ups(timeline: &Timeline) -> Option<Omission> {
     let affected = timeline.thread_indices().filter(|&thread| {
-        timeline.thread(thread).watch != RecordedSwitches::Neither
+        timeline.thread(thread).recorded_switches != RecordedSwitches::Neither
             && timeline.has_wake_ups
             && !timeline.shows_wake_ups_of(thread)
     });
@@ -253,7 +253,7 @@ fn gap_in_words(gap: &Gap) -> String {
 pub fn why_unknown(timeline: &Timeline, thread: ThreadIndex, span: Span) -> String {
     let coverage = &timeline.coverage;
     let gap = coverage.gaps.iter().find(|gap| gap.span.from <= span.to && gap.span.to > span.from);
-    let reason = match (timeline.thread(thread).watch, gap) {
+    let reason = match (timeline.thread(thread).recorded_switches, gap) {
         _ if coverage.lacks_switches => "The trace has no context switches.",
         (RecordedSwitches::Neither, _) => "The recording was filtered, and has only some of its switches.",
         _ if coverage.awake_nanos(span) == 0 => "The machine was suspended.",

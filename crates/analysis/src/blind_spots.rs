@@ -93,7 +93,8 @@ pub fn find(
         }
     }
     let gap_spans = merged(gaps.iter().map(|gap| gap.span));
-    let is_followed = |thread: ThreadIndex| timeline.thread(thread).watch != RecordedSwitches::Neither;
+    let is_followed =
+        |thread: ThreadIndex| timeline.thread(thread).recorded_switches != RecordedSwitches::Neither;
     // A recording of some threads is not about the others, unless the user asks for one of those.
     let skips_others = !names_threads && threads.iter().any(|&thread| is_followed(thread));
     for &thread in threads {
@@ -280,7 +281,7 @@ impl HiddenTime<'_> {
             .filter(|gap| gap.to > unknown.from);
         let metric = &self.rule.metric;
         let may_be_measured_at_end = match after.map(|next| next.state) {
-            _ if timeline.thread(thread).watch != RecordedSwitches::Both => true,
+            _ if timeline.thread(thread).recorded_switches != RecordedSwitches::Both => true,
             Some(State::Ready { cause: ReadyCause::Woken(_), .. }) => *metric == Metric::Waiting,
             Some(State::Waiting(_) | State::Ready { .. }) => *metric == Metric::Running,
             Some(State::Running { .. }) => {

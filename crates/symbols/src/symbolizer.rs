@@ -134,7 +134,7 @@ impl Symbolizer {
                 if let Some(reason) = reason {
                     names.lacks.insert(*module, reason);
                 }
-                if monitor.reach(done).is_err() {
+                if monitor.advance_to(done).is_err() {
                     break;
                 }
             }

@@ -86,7 +86,7 @@ fn chosen_mark(cx: &mut CommandContext) -> Option<Mark> {
     };
     match &found {
         None => cx.shell.say("None of your marks is at the cursor. { and } go to one."),
-        Some(mark) if mark.id.is_none() => {
+        Some(mark) if mark.is_recorded() => {
             cx.shell.say("This mark is part of the recording, and cannot be changed.")
         }
         Some(_) => {}

@@ -163,7 +163,7 @@ fn store(
     draft.make_room(rest.len() as u64)?;
     monitor.begin("caching", rest.end as u64);
     for address in rest.step_by(PIECE_BYTES) {
-        monitor.reach(address as u64).map_err(io::Error::other)?;
+        monitor.advance_to(address as u64).map_err(io::Error::other)?;
         draft.write_all(timeline.arena.piece(address))?;
     }
     let section = TimelineSection { arena_checksum: draft.finish(ARENA_SECTION)?, learned, timeline };

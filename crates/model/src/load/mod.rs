@@ -188,7 +188,7 @@ impl<'a> Loader<'a> {
             coverage: inferred.coverage,
             has_wake_ups: inferred.has_wake_ups,
             has_waking: self.has_waking,
-            knows_queues: true,
+            trusts_target_cpus: true,
             cut: None,
         };
         self.begin(setup, is_final);

@@ -36,7 +36,7 @@ pub struct Thread {
     pub started: Option<Time>,
     pub exited: Option<Time>,
     /// Which of the thread's switches were all recorded.
-    pub watch: RecordedSwitches,
+    pub recorded_switches: RecordedSwitches,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -187,7 +187,7 @@ impl Timeline {
     pub fn follows(&self, thread: ThreadIndex) -> bool {
         let coverage = &self.coverage;
         !coverage.lacks_switches
-            && self.thread(thread).watch == RecordedSwitches::Both
+            && self.thread(thread).recorded_switches == RecordedSwitches::Both
             && !coverage.omits_cpus()
     }
 

@@ -209,8 +209,8 @@ impl<'a> BlockIntervals<'a> {
                 }
                 ready_by_cause[usize::from(flags as u8 & READINESS_MASK == PREEMPTED)] += ready;
                 running += run;
-                switches += flags >> HAS_RUN.ilog2() & 1;
-                migrations += flags >> MIGRATED.ilog2() & 1;
+                switches += u64::from(flags as u8 & HAS_RUN != 0);
+                migrations += u64::from(flags as u8 & MIGRATED != 0);
                 true
             },
         );

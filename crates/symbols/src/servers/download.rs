@@ -59,7 +59,9 @@ pub fn download(
         ))
     };
     loop {
-        monitor.reach(received).map_err(|_| DownloadError::Server("the download was stopped".to_owned()))?;
+        monitor
+            .advance_to(received)
+            .map_err(|_| DownloadError::Server("the download was stopped".to_owned()))?;
         match updates.recv_timeout(POLL_INTERVAL) {
             Ok(Update::Pause(pause)) => allowed_silence = timeout.map(|timeout| silence + pause + timeout),
             Ok(Update::Length(length)) if length > limits::SYMBOL_FILE_BYTES => return Err(too_large()),

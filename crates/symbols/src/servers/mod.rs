@@ -191,7 +191,9 @@ impl<'a> Fetcher<'a> {
         let unwritable = |error: io::Error| {
             DownloadError::Server(format!("the cache, {}, cannot be written: {error}", self.cache.display()))
         };
-        self.monitor.reach(0).map_err(|_| DownloadError::Server("the download was stopped".to_owned()))?;
+        self.monitor
+            .advance_to(0)
+            .map_err(|_| DownloadError::Server("the download was stopped".to_owned()))?;
         let new_file = || {
             fs::create_dir_all(self.cache)
                 .and_then(|()| NamedTempFile::new_in(self.cache))

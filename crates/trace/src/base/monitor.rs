@@ -29,7 +29,7 @@ impl Monitor {
     }
 
     /// Reports that `done` units of the stage are complete. Fails if the work should stop.
-    pub fn reach(&self, done: u64) -> Fallible<()> {
+    pub fn advance_to(&self, done: u64) -> Fallible<()> {
         self.0.done.store(done, Relaxed);
         if self.is_stopped() { Err(ErrorKind::Stopped) } else { Ok(()) }
     }
@@ -46,7 +46,7 @@ impl Monitor {
         }
     }
 
-    /// Asks the work to stop. Its next call of [`Self::reach`] fails.
+    /// Asks the work to stop. Its next call of [`Self::advance_to`] fails.
     pub fn stop(&self) {
         self.0.stopped.store(true, Relaxed);
     }

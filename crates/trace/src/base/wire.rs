@@ -95,7 +95,7 @@ pub fn number(message: &[u8], number: u32) -> Option<u64> {
 /// The fields numbered below `N`, indexed by number. Of a repeated field the last counts. Returns `None` if the
 /// message is damaged.
 #[inline]
-pub fn small<const N: usize>(message: &[u8]) -> Option<[Option<Field<'_>>; N]> {
+pub fn by_number<const N: usize>(message: &[u8]) -> Option<[Option<Field<'_>>; N]> {
     let mut found = [None; N];
     let mut walk = fields(message);
     for field in &mut walk {

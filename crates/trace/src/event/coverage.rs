@@ -56,7 +56,7 @@ pub enum GapCause {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadFilter {
     /// What was recorded of each of `tids`. Any other thread is seen only where it switches with one of them.
-    pub watch: RecordedSwitches,
+    pub recorded_switches: RecordedSwitches,
     pub tids: BTreeSet<Tid>,
 }
 
@@ -108,22 +108,22 @@ impl Gap {
 
 impl Coverage {
     /// Which switches of this thread were recorded.
-    pub fn watch(&self, tid: Tid) -> RecordedSwitches {
+    pub fn recorded_switches(&self, tid: Tid) -> RecordedSwitches {
         match &self.filter {
             None => RecordedSwitches::Both,
-            Some(filter) if filter.tids.contains(&tid) => filter.watch,
+            Some(filter) if filter.tids.contains(&tid) => filter.recorded_switches,
             Some(_) => RecordedSwitches::Neither,
         }
     }
 
     /// Which switches of the idle task were recorded.
-    pub fn idle_watch(&self) -> RecordedSwitches {
-        if self.idle_is_ambiguous { RecordedSwitches::Neither } else { self.watch(Tid::IDLE) }
+    pub fn idle_recorded_switches(&self) -> RecordedSwitches {
+        if self.idle_is_ambiguous { RecordedSwitches::Neither } else { self.recorded_switches(Tid::IDLE) }
     }
 
     /// Whether the trace can show that a CPU was idle.
     pub fn shows_idle(&self) -> bool {
-        !self.lacks_switches && self.idle_watch() != RecordedSwitches::Neither
+        !self.lacks_switches && self.idle_recorded_switches() != RecordedSwitches::Neither
     }
 
     /// The CPUs that were left out of the recording, in order.

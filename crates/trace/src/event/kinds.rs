@@ -32,30 +32,34 @@ impl Kinds {
     /// Thread exits alone, without what the scheduler's other events add to them. An exit ends a thread's open slices.
     pub const EXITS_ONLY: Kinds = Kinds(1 << 16);
 
-    pub const ACTIVITY: Kinds = Kinds::SLICES.and(Kinds::COUNTERS).and(Kinds::INTERRUPTS).and(Kinds::DISK);
+    pub const ACTIVITY: Kinds =
+        Kinds::SLICES.union(Kinds::COUNTERS).union(Kinds::INTERRUPTS).union(Kinds::DISK);
 
     /// The events that say where a recording starts and ends.
-    pub const SCHEDULER: Kinds =
-        Kinds::SWITCHES.and(Kinds::WAKE_UPS).and(Kinds::STARTS).and(Kinds::EXITS).and(Kinds::SIGHTINGS);
+    pub const SCHEDULER: Kinds = Kinds::SWITCHES
+        .union(Kinds::WAKE_UPS)
+        .union(Kinds::STARTS)
+        .union(Kinds::EXITS)
+        .union(Kinds::SIGHTINGS);
     /// The kinds that, on Linux, depend on all that has happened to a task before.
-    pub const OF_TASKS: Kinds = Kinds::SCHEDULER.and(Kinds::THREAD_INFO).and(Kinds::PROCESSES);
+    pub const OF_TASKS: Kinds = Kinds::SCHEDULER.union(Kinds::THREAD_INFO).union(Kinds::PROCESSES);
     /// The kinds that give a recording its start and end: the scheduler's, and their stand-ins in a trace without
     /// those.
-    pub const DATING: Kinds = Kinds::OF_TASKS.and(Kinds::MARKS);
+    pub const SPAN_SETTING: Kinds = Kinds::OF_TASKS.union(Kinds::MARKS);
     /// The kinds that a timeline is built from. Compact switches are left out, since they also arrive as plain
     /// switches.
-    pub const TIMELINE: Kinds = Kinds::DATING.and(Kinds::NOTICES);
+    pub const TIMELINE: Kinds = Kinds::SPAN_SETTING.union(Kinds::NOTICES);
     /// The kinds that matter beyond their own time, so that a cut keeps them even from outside its range. Events of
     /// all other kinds are *momentary*, and a cut drops those outside its range.
     pub const LASTING: Kinds = Kinds::THREAD_INFO
-        .and(Kinds::PROCESSES)
-        .and(Kinds::MARKS)
-        .and(Kinds::NOTICES)
-        .and(Kinds::MODULES)
-        .and(Kinds::START_ADDRESSES);
+        .union(Kinds::PROCESSES)
+        .union(Kinds::MARKS)
+        .union(Kinds::NOTICES)
+        .union(Kinds::MODULES)
+        .union(Kinds::START_ADDRESSES);
 
-    /// The union of both sets. Unlike `|`, it can be used in constants.
-    pub const fn and(self, others: Kinds) -> Kinds {
+    /// Unlike `|`, it can be used in constants.
+    pub const fn union(self, others: Kinds) -> Kinds {
         Kinds(self.0 | others.0)
     }
 
@@ -63,8 +67,11 @@ impl Kinds {
         self.0
     }
 
-    /// The intersection of both sets.
-    pub fn within(self, others: Kinds) -> Kinds {
+    pub fn contains(self, others: Kinds) -> bool {
+        self.0 & others.0 == others.0
+    }
+
+    pub fn intersection(self, others: Kinds) -> Kinds {
         Kinds(self.0 & others.0)
     }
 
@@ -81,7 +88,7 @@ impl Kinds {
 impl BitOr for Kinds {
     type Output = Kinds;
     fn bitor(self, other: Kinds) -> Kinds {
-        self.and(other)
+        self.union(other)
     }
 }
 

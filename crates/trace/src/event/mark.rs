@@ -41,6 +41,12 @@ impl Mark {
         Mark { id, ..self }
     }
 
+    /// Whether the recording itself holds it, as opposed to a mark that was added with runlane.
+    #[doc(hidden)]
+    pub fn is_recorded(&self) -> bool {
+        self.id.is_none()
+    }
+
     #[doc(hidden)]
     pub fn with_text(&self, text: &str) -> Mark {
         Mark { text: text.to_owned(), ..*self }
@@ -51,7 +57,7 @@ impl Mark {
     #[doc(hidden)]
     pub fn is_also_a_slice(&self) -> bool {
         let is_for_a_track = matches!(self.text.as_bytes(), [b'N' | b'G' | b'H', b'|', b'0'..=b'9', ..]);
-        self.id.is_none() && (self.end.is_some() || is_for_a_track)
+        self.is_recorded() && (self.end.is_some() || is_for_a_track)
     }
 
     #[doc(hidden)]

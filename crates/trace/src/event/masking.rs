@@ -7,7 +7,7 @@ impl Mark {
     /// Masks the text of a recorded mark. A mark that the user added stays as they wrote it.
     #[doc(hidden)]
     pub fn without_secrets(mut self) -> Mark {
-        if self.id.is_none() {
+        if self.is_recorded() {
             TextKind::Message.mask(&mut self.text);
         }
         self

@@ -329,7 +329,7 @@ impl Event {
     #[inline]
     pub fn dates_the_recording(&self) -> bool {
         if let Event::Mark(mark) = self {
-            return mark.id.is_none();
+            return mark.is_recorded();
         }
         self.kind().intersects(Kinds::THREAD_INFO | Kinds::PROCESSES) && self.time() > Time::MIN
     }
@@ -346,7 +346,7 @@ impl Event {
             | Event::ThreadExit(ThreadExit { tid, .. })
             | Event::Sighting(Sighting { tid, .. })
             | Event::ThreadInfo(ThreadInfo { tid, .. }) => *tid == thread,
-            Event::Mark(mark) => mark.id.is_none() && mark.thread == Some(thread),
+            Event::Mark(mark) => mark.is_recorded() && mark.thread == Some(thread),
             Event::StartAddress(start) => start.tid == thread,
             Event::CompactSwitch(switch) => switch.outgoing == thread,
             Event::Process(_)

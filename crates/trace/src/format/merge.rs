@@ -219,7 +219,7 @@ pub fn merge<Item: Timed>(
             }
             let decoded = decoded?;
             done += u64::from(chunk.weight);
-            monitor.reach(done)?;
+            monitor.advance_to(done)?;
             after_chunk(&decoded.problems);
             merge.add(decoded.records, decoded.payloads, chunk_number)?;
         }

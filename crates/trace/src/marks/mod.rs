@@ -65,7 +65,7 @@ impl Trace {
 
     /// A copy of `mark`, if it is one of the marks that runlane has stored in this trace.
     fn stored_mark(&self, mark: &Mark) -> Result<Mark, MarkError> {
-        if mark.id.is_none() {
+        if mark.is_recorded() {
             return Err(MarkError::Recorded);
         }
         if !self.marks.lock().contains(mark) {

@@ -230,7 +230,7 @@ fn checksum_of(content: &Source, monitor: &Monitor) -> io::Result<u32> {
         for start in job.clone().step_by(BUFFER_BYTES) {
             sum.update(content.read(start..start + BUFFER_BYTES as u64, buffer)?);
         }
-        monitor.reach(job.end).map_err(io::Error::other)?;
+        monitor.advance_to(job.end).map_err(io::Error::other)?;
         io::Result::Ok(sum)
     };
     monitor.begin("checking the cache", content.len());

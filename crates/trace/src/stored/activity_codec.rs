@@ -158,7 +158,7 @@ impl Iterator for StoredActivity {
 
 /// Decodes one item, which ends at `until`.
 fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
-    let slots: [Option<Field>; FIELD_SLOTS] = wire::small(item.bytes)?;
+    let slots: [Option<Field>; FIELD_SLOTS] = wire::by_number(item.bytes)?;
     let field = |field_number: u32| slots[field_number as usize];
     let number = |field_number: u32| Some(field(field_number)?.value);
     let number32 = |field_number: u32| Some(field(field_number)?.value as u32);

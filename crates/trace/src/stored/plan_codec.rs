@@ -230,7 +230,7 @@ stored_as_index_in!(
     [OperatingSystem::Other, OperatingSystem::Linux, OperatingSystem::Windows]
 );
 stored_fields!(Gap: span, cpu, cause);
-stored_fields!(ThreadFilter: watch, tids);
+stored_fields!(ThreadFilter: recorded_switches, tids);
 stored_fields!(Coverage: gaps, filter, lacking_wake_ups, suspensions, idle_is_ambiguous, lacks_wait_reasons, lacks_switches, has_missing_switches);
 stored_as_index_in!(
     RecordedSwitches,

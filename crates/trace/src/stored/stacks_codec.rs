@@ -229,7 +229,7 @@ fn decode_calls(
 /// Adds the occurrences of one stored series to `stacks`.
 fn decode_series(bytes: &[u8], calls: &[DecodedStack], stacks: &mut Stacks) -> Option<()> {
     // The fields are in the order of `series_field`.
-    let [_, role, tid, time_deltas, stack_ids, weights] = wire::small(bytes)?;
+    let [_, role, tid, time_deltas, stack_ids, weights] = wire::by_number(bytes)?;
     // A role that a later release added is skipped.
     let Some(&role) = StackRole::ALL.get(role?.value as usize) else { return Some(()) };
     let time_deltas = wire::packed(time_deltas?.bytes);
@@ -247,7 +247,7 @@ fn decode_series(bytes: &[u8], calls: &[DecodedStack], stacks: &mut Stacks) -> O
 
 fn decode_module(bytes: &[u8]) -> Option<Module> {
     use module_field::*;
-    let slots: [Option<Field>; LIFETIME_END as usize + 1] = wire::small(bytes)?;
+    let slots: [Option<Field>; LIFETIME_END as usize + 1] = wire::by_number(bytes)?;
     let field = |field_number: u32| slots[field_number as usize];
     let number = |field_number: u32| Some(field(field_number)?.value);
     let string = |field_number: u32| Some(text(field(field_number)?.bytes));
@@ -280,7 +280,7 @@ fn decode_module(bytes: &[u8]) -> Option<Module> {
 fn decode_frame(bytes: &[u8], modules: &[ModuleId]) -> Option<Frame> {
     let symbol = |field: Field| {
         // The fields are in the order of `symbol_field`.
-        let [_, function, file, line] = wire::small(field.bytes)?;
+        let [_, function, file, line] = wire::by_number(field.bytes)?;
         Some(Symbol {
             function: text(function?.bytes).into(),
             file: file.map(|file| text(file.bytes).into()),

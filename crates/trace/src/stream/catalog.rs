@@ -97,7 +97,7 @@ impl Trace {
         monitor.begin("counting events", jobs.len() as u64);
         parallel::in_order(&jobs, count, |results| -> Fallible<()> {
             for (done, result) in (0..).zip(results) {
-                monitor.reach(done)?;
+                monitor.advance_to(done)?;
                 let (counts, spans) = result?;
                 for (name, (count, shown)) in counts.0 {
                     totals.add(&name, count, shown);

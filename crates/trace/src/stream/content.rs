@@ -179,7 +179,7 @@ impl TraceContent {
                 let indexed = self.index(monitor)?;
                 return Ok(&self.indexed.get_or_init(|| indexed).unwrapped);
             }
-            monitor.reach(0)?;
+            monitor.advance_to(0)?;
         }
     }
 

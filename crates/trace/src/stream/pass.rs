@@ -94,7 +94,7 @@ pub fn run_pass(
         });
     }
     // A complete pass over the kinds that date the recording has learned its span and its skippable chunks.
-    if pass.outlet.flow.is_continue() && wanted.within(Kinds::DATING) == Kinds::DATING {
+    if pass.outlet.flow.is_continue() && wanted.contains(Kinds::SPAN_SETTING) {
         trace.recording.get_or_init(|| {
             let events = pass.outlet.scheduler_span.or(pass.outlet.fallback_span).unwrap_or_default();
             recording(trace, index, events, pass.outlet.marks_span)
@@ -224,7 +224,7 @@ impl<Sink> Outlet<Sink> {
             count_loss(loss, &mut self.losses);
         }
         if let Event::Mark(mark) = event
-            && mark.id.is_none()
+            && mark.is_recorded()
         {
             self.marks_span = Some(self.marks_span.unwrap_or(mark.span()).joined(mark.span()));
         }
@@ -270,7 +270,8 @@ fn recording(trace: &Trace, index: &Index, events: Span, marked: Option<Span>) -
     }
 
     let zero = index.zero.unwrap_or(events.from);
-    let from = if events == Span::default() { zero } else { zero.min(events.from) };
+    let has_events = events != Span::default();
+    let from = if has_events { zero.min(events.from) } else { zero };
     let span = Span::new(from, events.to.max(index.last.unwrap_or(zero)));
     Recording {
         clock: Clock { zero, wall_offset: index.wall_offset },
@@ -281,7 +282,7 @@ fn recording(trace: &Trace, index: &Index, events: Span, marked: Option<Span>) -
 /// Whether a cut's plan has its own version of this record. See [`notices`].
 fn is_replaced_by_plan(body: &Body) -> bool {
     match body {
-        Body::Event(Event::Mark(mark)) => mark.id.is_none(),
+        Body::Event(Event::Mark(mark)) => mark.is_recorded(),
         Body::Event(event) => event.kind() == Kinds::NOTICES,
         Body::Linux(record) => record.event.kind().intersects(Kinds::MARKS | Kinds::NOTICES),
         Body::Planned(_) => false,
@@ -324,7 +325,7 @@ impl Trace {
     #[doc(hidden)]
     pub fn recording(&self, monitor: &Monitor) -> Result<Recording, Error> {
         if self.recording.get().is_none() {
-            run_pass(self, Kinds::DATING, monitor, |_| ControlFlow::Continue(()), || {})
+            run_pass(self, Kinds::SPAN_SETTING, monitor, |_| ControlFlow::Continue(()), || {})
                 .map_err(|kind| kind.at(self.path()))?;
         }
         Ok(self.recording.get().copied().unwrap_or_default())

@@ -238,7 +238,7 @@ impl Trace {
             // Once `count` events have been found, this is the distance of the last of them.
             let mut max_distance = u64::MAX;
             for (done, (_, (_, span))) in (0..).zip(&chunks) {
-                monitor.reach(done)?;
+                monitor.advance_to(done)?;
                 if distance(*span) > max_distance {
                     break;
                 }

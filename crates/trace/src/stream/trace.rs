@@ -125,7 +125,7 @@ impl Trace {
         let mut spool = Spool::new(u64::MAX)?;
         let head = format::checked_head(input)?;
         spool.add(&head)?;
-        match spool.fill(input, || monitor.reach(0))? {
+        match spool.fill(input, || monitor.advance_to(0))? {
             Some(error) => Err(error.into()),
             None => Trace::nameless(name, &spool.finish()?, monitor),
         }

@@ -119,11 +119,10 @@ impl FlameView {
         let depth = flame.node(self.chosen).depth;
         let below =
             self.heaviest_path(flame, self.chosen).skip(1).take(self.rows as usize / 3).count() as u32;
-        self.top = self
-            .top
-            .min(depth.saturating_sub(1))
-            .max((depth + below + 1).saturating_sub(self.rows))
-            .min(depth);
+        let with_its_caller = self.top.min(depth.saturating_sub(1));
+        let with_its_callees = with_its_caller.max((depth + below + 1).saturating_sub(self.rows));
+        // With very few rows, the chosen frame itself matters most.
+        self.top = with_its_callees.min(depth);
     }
 
     /// The nodes from `node` down: towards the zoomed box while above that, and then through the heaviest callees.

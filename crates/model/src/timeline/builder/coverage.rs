@@ -110,7 +110,7 @@ impl Builder<'_> {
         span: Span,
     ) -> bool {
         let Some(cpu) = queue else { return false };
-        if queue != next || !self.setup.knows_queues {
+        if queue != next || !self.setup.trusts_target_cpus {
             return false;
         }
         !self.gaps_on(queue).hides(span.from) && timeline.cpu(cpu).totals(span).busy == span.nanos()

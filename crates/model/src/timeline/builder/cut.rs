@@ -22,9 +22,10 @@ impl<'a> Setup<'a> {
             let watched =
                 plan.threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
             Coverage {
-                filter: plan
-                    .is_filtered
-                    .then(|| ThreadFilter { watch: RecordedSwitches::Both, tids: watched.collect() }),
+                filter: plan.is_filtered.then(|| ThreadFilter {
+                    recorded_switches: RecordedSwitches::Both,
+                    tids: watched.collect(),
+                }),
                 lacks_wait_reasons: stated.lacks_wait_reasons,
                 has_missing_switches: true,
                 ..Coverage::default()
@@ -37,7 +38,7 @@ impl<'a> Setup<'a> {
             coverage,
             has_wake_ups: plan.has_wake_ups,
             has_waking: plan.has_waking && is_from_later_release,
-            knows_queues: is_from_later_release,
+            trusts_target_cpus: is_from_later_release,
             cut: Some(plan),
         }
     }
@@ -87,7 +88,12 @@ impl Builder<'_> {
     }
 
     fn add_planned_threads(&mut self, timeline: &mut Timeline, plan: &CutPlan) {
-        let watch = self.setup.coverage.filter.as_ref().map_or(RecordedSwitches::Both, |filter| filter.watch);
+        let recorded_switches = self
+            .setup
+            .coverage
+            .filter
+            .as_ref()
+            .map_or(RecordedSwitches::Both, |filter| filter.recorded_switches);
         for planned in &plan.threads {
             let details = Thread {
                 tid: planned.tid,
@@ -97,7 +103,11 @@ impl Builder<'_> {
                 process: planned.process,
                 started: planned.started,
                 exited: planned.exited,
-                watch: if planned.unwatched { RecordedSwitches::Neither } else { watch },
+                recorded_switches: if planned.unwatched {
+                    RecordedSwitches::Neither
+                } else {
+                    recorded_switches
+                },
             };
             let thread = self.add_thread(timeline, details, planned.life.from);
             self.live[thread.at()].tid = planned.first_tid;
@@ -152,7 +162,7 @@ fn outsider(Outsider { tid, name, pid, process_name }: &Outsider) -> (Thread, Op
         process: None,
         started: None,
         exited: None,
-        watch: RecordedSwitches::Both,
+        recorded_switches: RecordedSwitches::Both,
     };
     (thread, pid.map(|pid| Process::new(pid, process_name.clone())))
 }

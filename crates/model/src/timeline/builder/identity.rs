@@ -13,7 +13,7 @@ use crate::timeline::model::{Process, Thread, Timeline};
 impl Builder<'_> {
     /// Adds a thread whose lane starts at `birth`. It does not give the thread its tid in `by_tid`.
     pub(super) fn add_thread(&mut self, timeline: &mut Timeline, thread: Thread, birth: Time) -> ThreadIndex {
-        let Thread { tid, watch, .. } = thread;
+        let Thread { tid, recorded_switches, .. } = thread;
         self.live.push(LiveThread {
             tid,
             phase: ThreadPhase::Unknown,
@@ -21,7 +21,7 @@ impl Builder<'_> {
             wake: None,
             last_cpu: None,
             has_switched: false,
-            watch,
+            recorded_switches,
             may_have_hidden_wake: false,
         });
         timeline.threads.push(thread);
@@ -63,7 +63,7 @@ impl Builder<'_> {
             process: None,
             started: None,
             exited: None,
-            watch: self.setup.coverage.watch(tid),
+            recorded_switches: self.setup.coverage.recorded_switches(tid),
         };
         let thread = planned.unwrap_or_else(|| self.add_thread(timeline, new, birth));
         self.by_tid.insert(tid.0, thread.0);

@@ -47,7 +47,7 @@ pub struct Setup<'a> {
     /// The wake-ups are `sched_waking` events, of which each sleep has exactly one.
     pub has_waking: bool,
     /// A wake-up's target CPU can be trusted. False for a cut made by the first release.
-    pub knows_queues: bool,
+    pub trusts_target_cpus: bool,
     /// The plan, if the trace is a cut.
     pub cut: Option<&'a CutPlan>,
 }
@@ -86,7 +86,7 @@ struct LiveThread {
     last_cpu: Option<u32>,
     has_switched: bool,
     /// Which of the thread's switches were all recorded.
-    watch: RecordedSwitches,
+    recorded_switches: RecordedSwitches,
     /// A gap overlapped the thread's last run, and may hide a wake-up that came during it.
     may_have_hidden_wake: bool,
 }
@@ -132,7 +132,7 @@ pub struct Builder<'a> {
     /// cut.
     fast_path_from: Time,
     /// Which of the idle thread's switches were all recorded.
-    idle_watch: RecordedSwitches,
+    idle_recorded_switches: RecordedSwitches,
     /// The start of the cut, or `Time::MAX` if the trace is no cut.
     cut_start: Time,
     /// A CPU's recording began late, though the coverage has no gap for that.
@@ -158,7 +158,7 @@ impl<'a> Builder<'a> {
         let mut builder = Builder {
             fast_path_from: if setup.cut.is_some() { Time::MAX } else { last_suspension },
             cut_start: setup.cut.map_or(Time::MAX, |plan| plan.span.from),
-            idle_watch: setup.coverage.idle_watch(),
+            idle_recorded_switches: setup.coverage.idle_recorded_switches(),
             setup,
             has_begun: false,
             now: Time::MIN,
@@ -246,7 +246,7 @@ impl<'a> Builder<'a> {
             }
             Event::Suspension(span) => self.suspension(timeline, *span),
             Event::Mark(mark) if mark.is_also_a_slice() => timeline.slice_marks += 1,
-            Event::Mark(mark) if mark.id.is_none() => {
+            Event::Mark(mark) if mark.is_recorded() => {
                 timeline.recorded_marks.push((**mark).clone().without_secrets())
             }
             // A cut's plan has its threads and processes, and the user's marks are no part of the timeline.
@@ -305,7 +305,8 @@ impl<'a> Builder<'a> {
     pub fn finish(mut self, timeline: &mut Timeline) {
         self.apply_deferred(timeline);
         if !self.has_begun {
-            let span = self.other_events.unwrap_or(Span::new(self.setup.zero.unwrap_or_default(), Time::MIN));
+            let zero = self.setup.zero.unwrap_or_default();
+            let span = self.other_events.unwrap_or(Span::new(zero, zero));
             self.begin(timeline, span.from);
             self.now = span.to;
         }

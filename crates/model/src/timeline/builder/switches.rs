@@ -323,7 +323,7 @@ impl Builder<'_> {
         let is_hidden = self.gaps.hides(ready_from);
         // If only the thread's switches out are recorded, this is an early wake-up during its next run.
         if live.phase == ThreadPhase::Dead
-            || live.watch == RecordedSwitches::Leaving
+            || live.recorded_switches == RecordedSwitches::Leaving
             || !is_hidden && !is_second_waking
         {
             return false;

@@ -22,14 +22,15 @@ impl Builder<'_> {
     pub(super) fn end_lane(&mut self, timeline: &mut Timeline, thread: ThreadIndex) {
         let live = &self.live[thread.at()];
         let rest = Span::new(live.since, self.now);
-        let is_in_doubt =
-            live.phase == ThreadPhase::Unknown || self.gaps.hides(live.since) || !live.watch.sees_entering();
+        let is_in_doubt = live.phase == ThreadPhase::Unknown
+            || self.gaps.hides(live.since)
+            || !live.recorded_switches.sees_entering();
         let known_until = match (live.phase, timeline.thread(thread).exited) {
             (ThreadPhase::Dead, _) => return,
             (ThreadPhase::Running { cpu, priority }, _) => {
                 let known_until = self.gaps_on(cpu).known_until(rest);
                 let is_known = known_until > rest.from || !self.gaps_on(cpu).hides(rest.from);
-                if is_known && live.watch.sees_leaving() {
+                if is_known && live.recorded_switches.sees_leaving() {
                     let state = self.running_state(thread, cpu, priority);
                     self.push(timeline, thread, state, Span::new(rest.from, known_until));
                     known_until
@@ -41,7 +42,7 @@ impl Builder<'_> {
                 self.end_lane_as_unknown(timeline, thread, exit);
                 return;
             }
-            _ if !live.watch.sees_entering() => rest.from,
+            _ if !live.recorded_switches.sees_entering() => rest.from,
             _ => self.end_last_time_off(timeline, thread),
         };
         self.push_unknown(timeline, thread, Span::new(known_until, self.now));

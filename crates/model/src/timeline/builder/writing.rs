@@ -10,7 +10,7 @@ impl Builder<'_> {
     /// Extends a thread's lane with the interval that follows it.
     #[inline(always)]
     pub(super) fn push(&mut self, timeline: &mut Timeline, thread: ThreadIndex, state: State, span: Span) {
-        if self.live[thread.at()].watch == RecordedSwitches::Neither {
+        if self.live[thread.at()].recorded_switches == RecordedSwitches::Neither {
             self.push_unknown(timeline, thread, span);
         } else if span.from < self.fast_path_from {
             self.push_around_suspensions(timeline, thread, state, span);
@@ -63,8 +63,8 @@ impl Builder<'_> {
     #[inline]
     pub(super) fn watch_of(&self, occupant: Occupant) -> RecordedSwitches {
         match occupant {
-            Occupant::Thread(thread) => self.live[thread.at()].watch,
-            Occupant::Idle | Occupant::Unnamed | Occupant::Unknown => self.idle_watch,
+            Occupant::Thread(thread) => self.live[thread.at()].recorded_switches,
+            Occupant::Idle | Occupant::Unnamed | Occupant::Unknown => self.idle_recorded_switches,
         }
     }
 

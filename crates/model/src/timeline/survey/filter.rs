@@ -123,8 +123,12 @@ impl Survey<'_> {
         self.filter_of(RecordedSwitches::Entering, |thread| thread.enters > 0)
     }
 
-    fn filter_of(&self, watch: RecordedSwitches, is_watched: fn(&ThreadSightings) -> bool) -> ThreadFilter {
+    fn filter_of(
+        &self,
+        recorded_switches: RecordedSwitches,
+        is_watched: fn(&ThreadSightings) -> bool,
+    ) -> ThreadFilter {
         let watched = self.threads.iter().filter(|(_, thread)| is_watched(thread));
-        ThreadFilter { watch, tids: watched.map(|(&tid, _)| tid).collect() }
+        ThreadFilter { recorded_switches, tids: watched.map(|(&tid, _)| tid).collect() }
     }
 }

@@ -31,7 +31,7 @@ pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<u64> {
     const OVERLAP_BYTES: usize = 256;
     let mut window = Window::default();
     for start in (0..source.len()).step_by(WINDOW_BYTES) {
-        monitor.reach(start)?;
+        monitor.advance_to(start)?;
         let bytes = window.at(source, start, WINDOW_BYTES + OVERLAP_BYTES)?;
         for key_offset in memmem::find_iter(bytes, KEY) {
             let value = bytes[key_offset + KEY.len()..].trim_ascii_start().strip_prefix(b":");

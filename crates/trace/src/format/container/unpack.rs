@@ -67,7 +67,7 @@ impl Unpacker<'_> {
         let mut spool = Spool::new(self.limit)?;
         spool.add(&head)?;
         if failure.is_none() {
-            failure = spool.fill(&mut unpacked, || self.monitor.reach(bytes_read.get()))?;
+            failure = spool.fill(&mut unpacked, || self.monitor.advance_to(bytes_read.get()))?;
         }
         if let Wrapping::Entry(ArchiveEntry { location: EntryLocation::Tar(bytes), .. }) = &wrapping
             && bytes.end > outer.len()

@@ -123,7 +123,7 @@ pub fn visit_in_order(
     monitor.begin(stage, buffers.len() as u64);
     parallel::in_order(buffers, unpack, |results| {
         for (done, events) in (0..).zip(results) {
-            monitor.reach(done)?;
+            monitor.advance_to(done)?;
             visit(&events?)?;
         }
         Ok(())
@@ -142,7 +142,7 @@ pub fn find_all(
     let mut scratch = Vec::new();
     while offset < source.len() {
         // This only checks for cancellation. The scan that follows reports the progress.
-        monitor.reach(0)?;
+        monitor.advance_to(0)?;
         let header = source.read(offset..offset + BUFFER_HEADER_BYTES as u64, &mut scratch)?;
         if let Some(buffer) = Buffer::parse(header, offset, logfile) {
             if buffer.bytes.end > source.len() {

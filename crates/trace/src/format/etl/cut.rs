@@ -70,7 +70,7 @@ fn for_each_event(
     let mut scratch = Scratch::default();
     cut.monitor.begin(stage, buffers.len() as u64);
     for (done, buffer) in (0..).zip(buffers) {
-        cut.monitor.reach(done)?;
+        cut.monitor.advance_to(done)?;
         let (events, _) = buffer.events(&etl.source, &mut scratch)?;
         for event in EventIter::new(events) {
             visit(buffer, &event)?;

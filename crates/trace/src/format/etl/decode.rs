@@ -44,7 +44,7 @@ pub fn decode(
     };
     // A buffer's image events have a run of their own, which overlaps its other runs. Each run decodes only
     // its own kinds.
-    let wanted = wanted.within(chunk.kinds);
+    let wanted = wanted.intersection(chunk.kinds);
     let mut decoder =
         RunDecoder { etl, cpu: buffer.cpu(), wanted, out, entries: Vec::new(), unpaired_switch: None };
     EventIter::new(data).visit_all(

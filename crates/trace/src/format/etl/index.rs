@@ -105,7 +105,7 @@ impl FileScan {
             for job_scans in results {
                 for mut scan in job_scans? {
                     let buffer = &buffers[scans.len()];
-                    monitor.reach(buffer.bytes.end)?;
+                    monitor.advance_to(buffer.bytes.end)?;
                     if !scan.contents.is_intact && buffer.bytes.end <= source.len() {
                         problems.damaged("part of the buffer", buffer.bytes.start);
                     }

@@ -131,7 +131,7 @@ impl WaitReasonVote {
         let mut scratch = Scratch::default();
         let mut entries = Vec::new();
         for buffer in buffers {
-            monitor.reach(buffer.bytes.end)?;
+            monitor.advance_to(buffer.bytes.end)?;
             let events = EventIter::new(buffer.events(source, &mut scratch)?.0);
             for batch in events.filter(|event| event.class == Class::Kernel(hook::COMPACT_BATCH)) {
                 // A damaged batch leaves no entries, and the scan has reported it.

@@ -103,7 +103,7 @@ impl RecordingSetup<'_> {
             None => self.scan.followed_tids.iter().copied().collect(),
         };
         ThreadFilter {
-            watch: RecordedSwitches::Both,
+            recorded_switches: RecordedSwitches::Both,
             tids: tids.into_iter().filter(|&tid| tid > 0).map(|tid| Tid(tid as u32)).collect(),
         }
     }

@@ -52,7 +52,7 @@ fn unneeded_processes(perf: &PerfFile, cut: &Cut) -> Fallible<FxHashSet<Pid>> {
                 parents.entry(child).or_default().push(Pid(parent));
             }
         }
-        cut.monitor.reach(bytes.start)
+        cut.monitor.advance_to(bytes.start)
     })?;
     let mut needed: Vec<Pid> = parents.keys().copied().filter(|child| !unneeded.contains(child)).collect();
     while let Some(child) = needed.pop() {
@@ -144,7 +144,7 @@ fn write_records(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
                 perf.records.copy(bytes.start + raw.bytes.len() as u64..bytes.end, out)?;
             }
         }
-        cut.monitor.reach(bytes.start)
+        cut.monitor.advance_to(bytes.start)
     })
 }
 

@@ -46,7 +46,7 @@ fn unpack(
     let mut failed_at = None;
     monitor.begin("unpacking", bytes.end);
     record::walk(source, bytes.clone(), &mut Window::default(), problems, |extent, raw| {
-        monitor.reach(extent.start)?;
+        monitor.advance_to(extent.start)?;
         let mut packed = match raw.kind {
             record::COMPRESSED => raw.body(),
             record::COMPRESSED2 => u64_at(raw.body(), 0)

@@ -252,7 +252,7 @@ impl PerfFile {
             {
                 namespace.learn(stamp.time(), stamp.task().tid, host);
             }
-            monitor.reach(bytes.start)
+            monitor.advance_to(bytes.start)
         })?;
         Ok(namespace)
     }
@@ -291,7 +291,7 @@ fn scan_all(
         let mut next = bytes.start;
         let mut records_end = bytes.start;
         for (segment, guessed) in segments.iter().zip(results) {
-            monitor.reach(segment.start)?;
+            monitor.advance_to(segment.start)?;
             let (segment_scan, walked) = match guessed {
                 Some((guess, scanned)) if guess == next => scanned?,
                 _ => scan(next..segment.end, &mut Window::default())?,

@@ -87,7 +87,7 @@ pub fn chunks(perf: &PerfFile, span: Span, monitor: &Monitor) -> Fallible<Vec<Ch
             previous_time = stamp.time();
             chunker.add(&bytes, stamp.time(), Kinds::ALL, 1);
         }
-        monitor.reach(bytes.start)
+        monitor.advance_to(bytes.start)
     })?;
     Ok(chunker.finish())
 }

@@ -24,7 +24,7 @@ pub struct ClockReading {
 pub fn readings(snapshot: &[u8]) -> impl Iterator<Item = ClockReading> {
     fields(snapshot).filter(|field| field.number == schema::snapshot::CLOCK).filter_map(|field| {
         let [_, clock, ticks, is_incremental, multiplier] =
-            wire::small(field.bytes)?.map(|field| Some(field?.value));
+            wire::by_number(field.bytes)?.map(|field| Some(field?.value));
         Some(ClockReading {
             clock: clock?,
             ticks: ticks.unwrap_or(0),

@@ -206,7 +206,7 @@ impl CoverageCollector {
         index.coverage.sort_gaps();
         if !self.traced_tids.is_empty() {
             index.coverage.filter = Some(ThreadFilter {
-                watch: RecordedSwitches::Both,
+                recorded_switches: RecordedSwitches::Both,
                 tids: self.traced_tids.into_iter().collect(),
             });
         }

@@ -7,7 +7,7 @@ use super::other_kernels;
 use super::schema::{bundle, compact, event, own, packet, tree};
 use super::values::{comm, id, running_sum};
 use crate::base::bytes::until_nul;
-use crate::base::wire::{self, Field, fields, packed, small};
+use crate::base::wire::{self, Field, by_number, fields, packed};
 use crate::event::{Kinds, ThreadState, Time, WaitReason, WakeContext};
 use crate::format::linux::events::{self, Decoding, FieldSpec, Value, Values};
 use crate::format::linux::state::StateTable;
@@ -152,7 +152,7 @@ impl PacketDecoder<'_> {
 
     fn switch(&self, payload: Field) -> Option<Switch> {
         let [_, prev_comm, prev, prev_priority, state, next_comm, next, next_priority] =
-            small(payload.bytes)?;
+            by_number(payload.bytes)?;
         let reason =
             self.own_field(payload, own::WAIT_REASON).and_then(|code| WaitReason::from_code(code as u32));
         let state = state.map_or(ThreadState::Unknown, |field| self.states.decode(field.value));
@@ -169,7 +169,7 @@ impl PacketDecoder<'_> {
     }
 
     fn wake(&self, kind: WakeKind, payload: Field, flags: Option<u64>) -> Option<KernelEvent> {
-        let [_, name, tid, _, _, target] = small(payload.bytes)?;
+        let [_, name, tid, _, _, target] = by_number(payload.bytes)?;
         let flags = flags.or_else(|| self.own_field(payload, own::FLAGS));
         Some(KernelEvent::Wake {
             target: target.and_then(|target| wake_target(target.value)),
@@ -277,7 +277,7 @@ fn process_tree(bytes: &[u8], time: Time, out: &mut Decoded) -> Option<()> {
                 push(KernelEvent::ListedProcess(process));
             }
             tree::THREAD => {
-                let [_, tid, name, tgid] = small(entry.bytes)?;
+                let [_, tid, name, tgid] = by_number(entry.bytes)?;
                 push(KernelEvent::Listed { task: Task { tid: id(tid), tgid: id(tgid) }, comm: comm(name) });
             }
             _ => {}

@@ -42,7 +42,7 @@ impl FtraceNames {
 
     pub fn learn_functions(&mut self, sequence: u64, interned_data: &[u8]) {
         for entry in fields(interned_data).filter(|entry| entry.number == interned::KERNEL_SYMBOLS) {
-            if let Some([_, Some(id), Some(name)]) = wire::small(entry.bytes) {
+            if let Some([_, Some(id), Some(name)]) = wire::by_number(entry.bytes) {
                 self.functions.insert((self.generation(sequence), id.value), text(name.bytes).into());
             }
         }
@@ -50,7 +50,7 @@ impl FtraceNames {
 
     /// Adds one of a bundle's event descriptions.
     pub fn learn_event(&mut self, description: &[u8]) {
-        if let Some([_, Some(number), Some(descriptor)]) = wire::small(description)
+        if let Some([_, Some(number), Some(descriptor)]) = wire::by_number(description)
             && let Some(names) = EventNames::described_by(descriptor.bytes)
         {
             self.described.insert(number.value as u32, names);

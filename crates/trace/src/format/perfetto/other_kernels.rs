@@ -5,7 +5,7 @@
 
 use super::schema::{etw, generic, packet};
 use super::values::{comm, id};
-use crate::base::wire::{self, Field, fields, small};
+use crate::base::wire::{self, Field, by_number, fields};
 use crate::event::{ThreadState, Time, WaitReason, WakeContext};
 use crate::format::etl;
 use crate::format::linux::{
@@ -22,7 +22,7 @@ pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
     let bundle_cpu = wire::number(bytes, etw::CPU);
     let mut walk = fields(bytes);
     for event in walk.by_ref().filter(|field| field.number == etw::EVENT) {
-        let [_, time, switch, ready, cpu, running] = small(event.bytes)?;
+        let [_, time, switch, ready, cpu, running] = by_number(event.bytes)?;
         let kernel_event = match (switch, ready) {
             (Some(switch), _) => etw_switch(switch.bytes)?,
             (_, Some(ready)) => etw_ready(ready.bytes)?,
@@ -44,7 +44,7 @@ pub fn etw_bundle(bytes: &[u8], out: &mut Vec<Record>) -> Option<()> {
 /// values that the enum lacks.
 fn etw_switch(bytes: &[u8]) -> Option<KernelEvent> {
     let [_, next, prev, next_priority, prev_priority, _, reason, _, state, _, _, raw_reason, _, raw_state] =
-        small(bytes)?;
+        by_number(bytes)?;
     let signed =
         |field: Option<Field>| value(field).map(|zigzag| (zigzag >> 1) as i16 ^ -((zigzag & 1) as i16));
     let reason = value(reason.or(raw_reason)).unwrap_or(0) as u8;
@@ -62,7 +62,7 @@ fn etw_switch(bytes: &[u8]) -> Option<KernelEvent> {
 /// Decodes a `ReadyThread`, which is a wake-up.
 fn etw_ready(bytes: &[u8]) -> Option<KernelEvent> {
     const FROM_DPC: u64 = 1;
-    let [_, tid, _, _, flags, _, raw_flags] = small(bytes)?;
+    let [_, tid, _, _, flags, _, raw_flags] = by_number(bytes)?;
     let is_from_dpc = value(flags.or(raw_flags)).is_some_and(|flags| flags & FROM_DPC != 0);
     let context = if is_from_dpc { WakeContext::Dpc } else { WakeContext::Thread };
     Some(KernelEvent::Wake {
@@ -81,7 +81,7 @@ pub fn generic_packet(body: &[u8], out: &mut Decoded) -> Option<()> {
         match field.number {
             packet::TASK_STATE => task_state(field.bytes, time, &mut out.records)?,
             packet::TASK_RENAME => {
-                let [_, tid, name] = small(field.bytes)?;
+                let [_, tid, name] = by_number(field.bytes)?;
                 Record::push_linux(
                     &mut out.records,
                     time,
@@ -98,7 +98,7 @@ pub fn generic_packet(body: &[u8], out: &mut Decoded) -> Option<()> {
 }
 
 fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
-    let [_, cpu, name, tid, state, priority] = small(bytes)?;
+    let [_, cpu, name, tid, state, priority] = by_number(bytes)?;
     let state = match value(state)? {
         generic::CREATED => NewState::Created,
         generic::RUNNING => NewState::Running,
@@ -138,7 +138,7 @@ fn task_state(bytes: &[u8], time: Time, out: &mut Vec<Record>) -> Option<()> {
 fn process_tree(bytes: &[u8], time: Time, out: &mut Decoded) -> Option<()> {
     for entry in fields(bytes) {
         // A process has its pid and its parent's here, and a thread its tid and its pid.
-        let [_, first, second, name] = small(entry.bytes)?;
+        let [_, first, second, name] = by_number(entry.bytes)?;
         let kernel_event = match (entry.number, name) {
             (generic::PROCESS, Some(name)) => {
                 let name = out.payloads.add(name.bytes);

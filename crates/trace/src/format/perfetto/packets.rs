@@ -81,7 +81,7 @@ pub fn for_each_packet_except(
             }
             continue;
         }
-        monitor.reach(offset)?;
+        monitor.advance_to(offset)?;
         let mut head = window.at(source, offset, 16)?;
         let available = head.len();
         let length =
@@ -157,7 +157,7 @@ fn next_plausible(
 ) -> Fallible<Option<u64>> {
     const LOOK_AHEAD: usize = 1 << 20;
     for start in (from..source.len()).step_by(LOOK_AHEAD) {
-        monitor.reach(start)?;
+        monitor.advance_to(start)?;
         let bytes = window.at(source, start, 2 * LOOK_AHEAD)?;
         let is_plausible = |&candidate: &usize| {
             let Some(first) = fields(&bytes[candidate..]).next() else { return false };

@@ -86,7 +86,7 @@ impl Sequence {
                     for entry in
                         fields(field.bytes).filter(|entry| interned::OF_TRACK_EVENTS.contains(&entry.number))
                     {
-                        if let Some([_, Some(id), Some(name)]) = wire::small(entry.bytes) {
+                        if let Some([_, Some(id), Some(name)]) = wire::by_number(entry.bytes) {
                             self.names.insert(
                                 (entry.number, id.value),
                                 text_up_to(name.bytes, limits::FIELD_BYTES),

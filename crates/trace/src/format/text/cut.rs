@@ -164,7 +164,7 @@ pub fn write(file: &TextTrace, cut: &Cut, out: &mut Output) -> Fallible<()> {
             cutter.notices.clear();
             continue;
         }
-        cut.monitor.reach(bytes.start)?;
+        cut.monitor.advance_to(bytes.start)?;
         let mut offset = bytes.start;
         for raw_line in file.source.read(bytes.clone(), &mut buffer)?.split_inclusive(|&byte| byte == b'\n') {
             offset += raw_line.len() as u64;
@@ -195,7 +195,7 @@ fn lines_that_open_slices(file: &TextTrace, cut: &Cut) -> Fallible<FxHashSet<u64
     let marker = memmem::Finder::new(b"mark_write");
     cut.monitor.begin("planning the cut", file.source.len());
     for (bytes, _) in pieces(file, cut).filter(|&(_, is_unneeded)| !is_unneeded) {
-        cut.monitor.reach(bytes.start)?;
+        cut.monitor.advance_to(bytes.start)?;
         let mut offset = bytes.start;
         for raw_line in file.source.read(bytes.clone(), &mut buffer)?.split_inclusive(|&byte| byte == b'\n') {
             offset += raw_line.len() as u64;

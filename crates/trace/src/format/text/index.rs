@@ -69,7 +69,7 @@ fn divide_and_scan(source: &Source, monitor: &Monitor) -> Fallible<(Vec<Range<u6
     parallel::in_order(&jobs, scan_all, |results| -> Fallible<()> {
         for job_scans in results {
             scans.extend(job_scans?);
-            monitor.reach(scans.len() as u64 * PIECE_BYTES)?;
+            monitor.advance_to(scans.len() as u64 * PIECE_BYTES)?;
         }
         Ok(())
     })?;
@@ -192,7 +192,7 @@ impl TextTrace {
         }
         let mut namespace = Namespace::default();
         for piece in 0..self.pieces.len() {
-            monitor.reach(self.pieces[piece].bytes.start)?;
+            monitor.advance_to(self.pieces[piece].bytes.start)?;
             let text = self.read_piece(piece)?;
             for (line, host) in self.switches_with_host_tids(&text) {
                 namespace.learn(line.time, line.task.tid, host);
@@ -214,7 +214,7 @@ impl TextTrace {
         let mut overwritten = 0_u64;
         let mut uncounted = 0;
         for (piece, scan) in scans.iter().enumerate().filter(|(_, scan)| !scan.notices.is_empty()) {
-            monitor.reach(self.source.len())?;
+            monitor.advance_to(self.source.len())?;
             let text = self.read_piece(piece)?;
             for (offset, notice) in &scan.notices {
                 match *notice {

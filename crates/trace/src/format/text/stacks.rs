@@ -37,7 +37,7 @@ pub fn read(file: &TextTrace, out: &mut Collector, monitor: &Monitor) -> Fallibl
     };
     monitor.begin("reading stacks", file.source.len());
     for piece in 0..file.pieces.len() {
-        monitor.reach(file.pieces[piece].bytes.start)?;
+        monitor.advance_to(file.pieces[piece].bytes.start)?;
         for line in lines(&file.read_piece(piece)?) {
             reader.line(line);
         }

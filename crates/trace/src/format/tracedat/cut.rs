@@ -151,7 +151,7 @@ fn write_cpu(
         {
             continue;
         }
-        cut.monitor.reach(chunk.detail.into())?;
+        cut.monitor.advance_to(chunk.detail.into())?;
         trace.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
             let mut missed = page.as_ref().map(|page| page.missed).unwrap_or_default();
             for (ticks, payload) in page.into_iter().flatten() {

@@ -142,7 +142,7 @@ impl TraceDat {
         for (buffer_index, buffer) in self.metadata.buffers.iter().enumerate() {
             for (cpu, bytes) in buffer.cpus.iter().filter(|(_, bytes)| !bytes.is_empty()) {
                 // This only checks for cancellation.
-                monitor.reach(0)?;
+                monitor.advance_to(0)?;
                 let present = bytes.start.min(file_bytes)..bytes.end.min(file_bytes);
                 if present.end + BLOCK_COUNT_BYTES < bytes.end {
                     problems.truncated(&format!("CPU {cpu}'s events"), file_bytes);
@@ -264,7 +264,7 @@ impl TraceDat {
         parallel::in_order(&jobs, read_job, |results| {
             let mut first_pages = Vec::new();
             for first_page in results.flatten() {
-                monitor.reach(first_pages.len() as u64)?;
+                monitor.advance_to(first_pages.len() as u64)?;
                 first_pages.push(first_page?);
             }
             Ok(first_pages)

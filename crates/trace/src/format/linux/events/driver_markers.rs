@@ -15,7 +15,7 @@ macro_rules! driver_marker {
             system: "",
             name: $name,
             perfetto_field: $perfetto_field,
-            kinds: Kinds::SLICES.and(Kinds::COUNTERS),
+            kinds: Kinds::SLICES.union(Kinds::COUNTERS),
             decoding: Decoding::Fields(FieldDecoder {
                 specs: &[
                     FieldSpec::number("type", $letter),

@@ -11,7 +11,7 @@ pub static EXIT: Definition = Definition {
     system: "sched",
     name: "sched_process_exit",
     perfetto_field: 238,
-    kinds: Kinds::OF_TASKS.and(Kinds::EXITS_ONLY),
+    kinds: Kinds::OF_TASKS.union(Kinds::EXITS_ONLY),
     decoding: Decoding::Fields(FieldDecoder {
         specs: &[FieldSpec::number("pid", 2), FieldSpec::text("comm", 1)],
         from_text,

@@ -11,7 +11,7 @@ pub static PRINT: Definition = Definition {
     name: "print",
     perfetto_field: 3,
     // An atrace line also gives its thread's process, hence `OF_TASKS`.
-    kinds: Kinds::MARKS.and(Kinds::OF_TASKS).and(Kinds::SLICES).and(Kinds::COUNTERS),
+    kinds: Kinds::MARKS.union(Kinds::OF_TASKS).union(Kinds::SLICES).union(Kinds::COUNTERS),
     decoding: Decoding::Fields(FieldDecoder { specs: &[FieldSpec::text("buf", 2)], from_text, build }),
 };
 

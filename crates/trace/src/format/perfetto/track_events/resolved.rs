@@ -87,7 +87,7 @@ impl<'a> ResolvedEvent<'a> {
             pid,
             tid,
             is_implied,
-        ] = wire::small(bytes)?;
+        ] = wire::by_number(bytes)?;
         let text = |field: Option<Field<'a>>| str::from_utf8(field?.bytes).ok();
         let kind = match kind?.value {
             0 => ResolvedKind::Begin,
