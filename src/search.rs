@@ -1,4 +1,7 @@
 //! The viewer's text search, over threads, slices, marks, counters, functions and raw events.
+//!
+//! *Activity* is a trace's slices, counters, interrupts and disk requests. A `Code` is a trace's stacks with the
+//! function names found for them. A scope's *audience* is the threads and processes that it takes in.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -123,6 +126,7 @@ impl Search<'_> {
 
     /// Finds when each thread was in the functions whose names match.
     fn function_hits(&self, code: &Code, text_matches: &dyn Fn(&str) -> bool) -> Vec<Hit> {
+        // Search the stacks of both running and waiting if the trace has them, and otherwise only CPU samples.
         let of = if code.has(Weighing::Wall) { Weighing::Wall } else { Weighing::Cpu };
         let query = code::ProfileQuery {
             of,

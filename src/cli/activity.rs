@@ -1,5 +1,5 @@
 //! `runlane slices`, `counters`, `interrupts`, `disk` and `events`: the subcommands that list a trace's activity,
-//! meaning everything other than the scheduler's events and stacks.
+//! meaning its slices, counters, interrupts and disk requests, or its raw events.
 
 use std::io::Write;
 use std::ops::ControlFlow;
@@ -39,6 +39,8 @@ fn prepare(args: &ListArgs, tid: Option<u32>, kinds: Kinds) -> Result<(InputTrac
     // Activity can lie before the scheduler's first event, and after its last.
     let full_extent =
         activity.extent.map_or(input.timeline.reach, |extent| extent.joined(input.timeline.reach));
+    // The bounds for the range: an exported trace's own range; else, if a range was given, the extent of the activity
+    // and the timeline; else none. Raw events (`Kinds::NONE`) have no known extent.
     let span = match (args.range.is_given(), input.trace.cut()) {
         (_, Some(plan)) => input.range_within(&args.range, plan.reach())?,
         (true, None) if kinds != Kinds::NONE => input.range_within(&args.range, full_extent)?,

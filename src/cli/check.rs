@@ -1,4 +1,7 @@
 //! `runlane check`: tests a trace against rules and against a baseline trace, for use in CI.
+//!
+//! A *case* is one interval or slice that a rule measures. A *cut* is a time range exported as a trace of its own;
+//! `--save-cut` writes one around the worst case.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -33,7 +36,7 @@ use crate::report::verdicts::{self, RuleVerdict};
 
 /// A saved cut has a margin on each side of the worst case: half of the case's length, but at least this.
 const MIN_MARGIN_NANOS: u64 = 50_000_000;
-/// Of a longer case, a saved cut keeps only this much of the end, where a wait is resolved.
+/// If the worst case is longer than this, a saved cut keeps only this much of its end, which shows what ended a wait.
 const MAX_CASE_NANOS: u64 = 5_000_000_000;
 
 /// The trace broke a rule or regressed. The exit code is 3.

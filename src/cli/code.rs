@@ -1,5 +1,7 @@
 //! What the subcommands that show stacks share: reading them, symbolizing them, and saying which symbols are
 //! missing.
+//!
+//! A `Code` is a trace's stacks with the function names found for them.
 
 use std::path::Path;
 

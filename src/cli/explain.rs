@@ -1,4 +1,7 @@
 //! `runlane explain`, which says what was slow and why, and `runlane path`, which lists a thread's critical path.
+//!
+//! A *finding* is one cause of slowness, and its *scenes* are the stacks of the threads involved. A question's
+//! *subject* is the threads or slices to explain. A `Code` is a trace's stacks with the function names found for them.
 
 use std::io::Write;
 

@@ -46,8 +46,8 @@ struct ReadMarks {
     problems: Problems,
 }
 
-/// Takes the marks from the cached timeline. Returns `None` if there is none, or if it lacks the required thread or
-/// some marks: a timeline only counts the marks that are also slices.
+/// Takes the marks from the cached timeline. Returns `None` if there is none, if it lacks the required thread, or if
+/// some marks are also slices, since of those a timeline keeps only a count.
 fn marks_from_cache(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) -> Option<ReadMarks> {
     let timeline = cached::fetch(trace, monitor)?;
     let has_thread = required_tid.is_none_or(|tid| timeline.lifetimes(tid).next().is_some());
@@ -60,7 +60,7 @@ fn marks_from_cache(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor)
 /// Reads the marks in a pass over the events, without building a timeline.
 fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) -> Result<ReadMarks> {
     let mut marks = Vec::new();
-    // A cut lists its threads in its plan, and may have no event of theirs.
+    // A trace that runlane exported (a *cut*) stores a list of its threads, and may have no event of theirs.
     let planned_threads = trace.cut().map_or(&[][..], |plan| &plan.threads);
     let mut unseen_tid = required_tid.filter(|&tid| planned_threads.iter().all(|thread| thread.tid != tid));
     let collect = |event: Event| {

@@ -1,5 +1,8 @@
 //! `runlane info`, `threads`, `exits` and `delays`: a summary of a trace, and the tables that come from its
 //! scheduler events.
+//!
+//! A `Code` is a trace's stacks with the function names found for them. *Activity* is a trace's slices, counters,
+//! interrupts and disk requests.
 
 use std::io::Write;
 

@@ -1,5 +1,9 @@
 //! What the subcommands share: opening and loading a trace, resolving its range, printing messages, and the errors
 //! that have their own exit codes.
+//!
+//! Every subcommand that *loads* a trace builds its timeline, the states of all threads and CPUs. *Activity* is a
+//! trace's slices, counters, interrupts and disk requests. A `Code` is a trace's stacks with the function names found
+//! for them.
 
 use std::cell::OnceCell;
 use std::io::{self, Write};

@@ -1,5 +1,8 @@
 //! `runlane stacks`: in which code threads ran or waited, as a table, folded stacks, a flame graph or a pprof
 //! profile.
+//!
+//! A `Code` is a trace's stacks with the function names found for them. A *profile* is a list of stacks with their
+//! weights. The stacks are summed before they are symbolized, so that only the modules in the result are looked up.
 
 use std::io::{self, IsTerminal, Write};
 

@@ -1,4 +1,7 @@
 //! `runlane why`: follows one of a thread's waits back through the chain of threads that woke each other.
+//!
+//! Tids are reused, so each thread that has had a tid is one of its *lifetimes*. A `Code` is a trace's stacks with the
+//! function names found for them.
 
 use std::io::Write;
 

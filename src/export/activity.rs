@@ -1,4 +1,7 @@
 //! Collects the activity (slices, counters, interrupts and disk requests) and the recorded marks that a cut stores.
+//!
+//! A *cut* is a time range of a *source* trace, exported as a trace of its own. Here `reach` is that range. *Recorded*
+//! marks are those that the recording itself holds, as opposed to those that users added.
 
 use std::ops::ControlFlow;
 
@@ -57,8 +60,8 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
     Ok(CutActivity { events, top_frequency })
 }
 
-/// The recording's own marks that touch `reach`. The timeline only counts the marks that are also slices, so those
-/// take a pass over the trace.
+/// The recording's own marks that touch `reach`. Of the marks that are also slices, the timeline keeps only a count, so
+/// if there are any, the marks are read from the trace again.
 pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
     if export.timeline.slice_marks == 0 {
         return Ok(export

@@ -1,4 +1,7 @@
 //! Writes a range of a trace in any other format as a Perfetto trace.
+//!
+//! A *cut* is such an exported range, and a *native* cut is one in the source's own format. A cut's *plan* stores what
+//! its events alone cannot give. A *pass* is one read of a trace's events.
 
 use std::io::BufWriter;
 use std::ops::ControlFlow;
@@ -43,7 +46,8 @@ pub fn write(
     converter.finish(stacks, activity)
 }
 
-/// Whether the chunks that start before `span` weigh more than those that start within it.
+/// Whether the file's chunks that start before `span` hold more records than those that start within it. A chunk's
+/// `weight` is roughly its number of records.
 fn has_more_before_than_within(chunks: &[Chunk], span: Span) -> bool {
     let mut before = 0;
     let mut within = 0;

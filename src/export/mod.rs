@@ -1,7 +1,11 @@
 //! Writes a range of a trace to a new file: as a table of thread states, or as a *cut*.
 //!
 //! A cut is a smaller trace that gives the same answers for its range as the *source* trace does. Besides the
-//! range's events it therefore stores a *plan* (what those events alone cannot say), stacks and activity.
+//! range's events it therefore stores a *plan* (what those events alone cannot say), stacks and *activity*
+//! (slices, counters, interrupts and disk requests).
+//!
+//! A timeline's `span` is the time that its scheduler events cover. Its `reach` is that span widened to take in marks
+//! and other events. A *block* is a piece of runlane's own data, stored in the trace file.
 
 mod activity;
 mod convert;
@@ -168,8 +172,9 @@ impl Export<'_> {
         &absent - &present
     }
 
-    /// The skippable chunks that lie outside `reach`. A chunk with a CPU's last switch before `reach` is still
-    /// needed, because other tools go by that switch.
+    /// The chunks (separately decodable pieces of the file) that the cut can leave out: the *skippable* ones, whose
+    /// events matter only at their own time, that lie outside `reach`. A chunk with a CPU's last switch before `reach`
+    /// is kept, because other tools learn from that switch who is running at the start.
     fn unneeded_chunks<'c>(&self, chunks: &'c [Chunk], reach: Span) -> Vec<&'c Chunk> {
         let at_start = self.timeline.cpus().filter_map(|lane| lane.cpu_slices_before(reach.from).next());
         let mut last_switches: Vec<Time> = at_start.map(|cpu_slice| cpu_slice.span.from).collect();

@@ -1,5 +1,10 @@
 //! Builds a cut's *plan*: the facts from the source's timeline that the cut's own events cannot give, such as names,
 //! coverage, and the states at the edges of the range.
+//!
+//! A *cut* is a time range of a *source* trace, exported as a trace of its own. A *lane* is the intervals of one thread
+//! or CPU, and its *head* and *tail* are the intervals at the start and the end of the range. The *surroundings* are
+//! the intervals just outside the range. *Coverage* is which CPUs, threads and times were recorded. A thread is
+//! *unwatched* if the recording has only some of its switches.
 
 use runlane_analysis::blind_spots;
 use runlane_model::timeline::{CpuLane, ThreadLane, Timeline};
@@ -83,6 +88,7 @@ pub fn build(
         has_waking: trace.has_waking(monitor)?,
         unplaced_loss: trace.cut().map_or(trace.metadata().unplaced_loss, |plan| plan.unplaced_loss),
         losses: losses.filter(|loss| loss.span.touches(span)).collect(),
+        // The execs in which two threads exchanged tids.
         swaps: timeline.swaps.iter().filter(|swap| span.contains(swap.time)).copied().collect(),
         recorded_marks,
         sections: PlanSections {
@@ -93,8 +99,10 @@ pub fn build(
             processes: Some(origins),
             os: Some(timeline.os),
             compact_wait_reasons: trace.opened(monitor)?.index.compact_wait_reasons,
+            // The caller fills this in.
             top_frequency: None,
             has_unread_events: blind_spots::has_unread_events(timeline, reach).then_some(true),
+            // If the source is itself a cut, keep the sections of its plan that this release does not know.
             later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },
         processes,
@@ -157,6 +165,7 @@ impl EdgeClipper {
         match &mut state {
             State::Running { migrated, .. } => *migrated &= span.from >= self.span.from,
             State::Ready { cause, settled } => {
+                // `settled` means that the thread was seen to run afterwards, which must happen within the span.
                 *settled &= span.to <= self.span.to;
                 if let ReadyCause::Woken(wake) = cause
                     && let Some(waker) = wake.waker.thread()
@@ -172,8 +181,9 @@ impl EdgeClipper {
         Interval { span: span.clipped_to(self.span), state }
     }
 
-    /// The head runs through the first run that starts inside the span, since later states do not depend on earlier
-    /// events. The last run may end, or be disproved, after the span, so the tail starts at the run before it.
+    /// The head ends with the first run that starts inside the span, since later states do not depend on earlier
+    /// events. The tail starts at the last run but one, since the last run may end, or be disproved, after the span. If
+    /// the two would meet, the head holds every interval.
     fn thread_ends(&self, lane: ThreadLane) -> LaneEnds<State> {
         let is_inner_run = |interval: &Interval| {
             interval.state.is_running() && interval.span.from > self.span.from && interval.span.nanos() > 0

@@ -2,6 +2,9 @@
 //!
 //! They are stored whole, beside the recorder's own stack events, because those may lie outside the range: Linux
 //! records a wait's stack as the wait begins, Windows as it ends, and both can write the user half much later.
+//!
+//! A *cut* is a time range of a *source* trace, exported as a trace of its own. Here `reach` is that range. A `Code` is
+//! a trace's stacks with the function names found for them. A *stop* is a period in which a thread was off the CPU.
 
 use runlane_analysis::code::Code;
 use runlane_model::load;
@@ -53,6 +56,7 @@ pub fn gather(
         .filter(|&thread| timeline.lives_in(thread, reach))
         .map(|thread| (thread, reach));
     for (thread, span) in inside.chain(outside.iter().copied()) {
+        // This only checks for cancellation.
         monitor.advance_to(0)?;
         let info = timeline.thread(thread);
         // An exec can change a thread's tid.
@@ -62,8 +66,8 @@ pub fn gather(
         };
         for stop in source.stops(timeline, thread, span) {
             let end = stop.span.to.min(span.to);
-            // Prefer the start of the off-CPU period: a stack stored there is found even if the period has no
-            // length.
+            // Store the stack at the start of the off-CPU period (`Stop`), where it is found even if the period has no
+            // length. If the start lies outside `span`, store it at the end (`Stopped`).
             let (role, time) = if span.contains(stop.span.from) {
                 (StackRole::Stop, stop.span.from)
             } else {

@@ -1,4 +1,7 @@
 //! Stores function names in a new recording, so that it can be read without the binaries.
+//!
+//! The names go into a *block*, a piece of runlane's own data in the trace file. The stacks are gathered as for an
+//! export of the whole trace.
 
 use std::fs::File;
 use std::path::Path;

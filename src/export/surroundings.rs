@@ -1,6 +1,10 @@
 //! Gathers a cut's *surroundings*: what `delays` and `why` need from outside the range to give the same answers as
 //! on the source. That is the intervals near the range's edges, the wake chains that lead into the range, and who
 //! ran during the delays that cross an edge.
+//!
+//! A *cut* is a time range of a *source* trace, exported as a trace of its own. A *delay* is an interval in which a
+//! thread was ready but had no CPU, and its *contention* says who ran instead. A *wake chain* goes from a thread to its
+//! waker, to that thread's waker, and so on.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -116,6 +120,7 @@ impl SurroundingsBuilder<'_> {
         let mut contentions = Vec::new();
         for delay in delays {
             let Some(contention) = contention(timeline, &delay) else { continue };
+            // The delay and each thread that ran cost one item. Idle CPUs are small, so eight count as one.
             if !self.try_spend(1 + contention.ran_instead.len() + contention.idle_cpus.len() / 8) {
                 break;
             }
@@ -165,11 +170,14 @@ impl SurroundingsBuilder<'_> {
     /// not in time order.
     fn since_woken(&mut self, thread: ThreadIndex, time: Time) -> Vec<Interval> {
         let history = self.timeline.history(thread);
+        // Three intervals cover the run at `time`, and the wait and the delay that may follow it.
         let mut intervals: Vec<Interval> = history.intervals_from(time).take(3).collect();
         let mut has_run = false;
         let mut is_woken = false;
         for interval in history.intervals_back_from(time).take(MAX_LOOK_BACK) {
             intervals.push(interval);
+            // Going backwards, the order is the run, the wake-up, then the wait. The first interval of any length
+            // before the wake-up is that wait.
             let is_the_wait = is_woken && interval.span.nanos() > 0;
             let is_a_gap = interval.state == State::Unknown && interval.span.from < time;
             if is_the_wait || is_a_gap {
@@ -251,6 +259,7 @@ impl ThreadRenumberer<'_> {
                 pid: process.map(|process| process.pid),
                 process_name: process.and_then(|process| process.name.clone()),
             });
+            // Outsiders are numbered from `Outsider::FIRST`, so that they cannot clash with the cut's own threads.
             ThreadIndex(Outsider::FIRST + self.outsiders.len() as u32 - 1)
         })
     }

@@ -1,4 +1,6 @@
 //! Where an export goes, and the checks that keep it from overwriting a file by accident.
+//!
+//! A target's *packings* are the layers of compression and archiving that its name asks for, as in `.tar.gz`.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};

@@ -1,4 +1,7 @@
 //! Sentences about a trace's *activity*: its slices, counters, interrupts and disk requests.
+//!
+//! A *slice* is a named piece of a program's or the kernel's work. A `Holder` is the thread, process or CPU that owns a
+//! track, and a `Level` is a counter's value.
 
 use runlane_analysis::activity::disk::WaitedRequest;
 use runlane_analysis::activity::slices::{NameTally, bulk, states_in};

@@ -1,4 +1,8 @@
 //! Puts stacks into words and JSON, and finds the stacks that belong to a wait.
+//!
+//! A `Code` is a trace's stacks with the function names found for them. A stack's *own function* is the one that best
+//! names it: if possible, the innermost that belongs to the program and not to the runtime or the kernel. To *fold* a
+//! stack is to drop its innermost frames that belong to the tracer, and with `Depth::Folded` to the scheduler too.
 
 use runlane_analysis::chain::Woken;
 use runlane_analysis::code::{Code, Depth, FunctionId, WaitKind, Weighing};
@@ -13,8 +17,8 @@ use super::text::printable;
 /// Shown in place of a function where no stack was recorded.
 pub const NO_STACK: &str = "(no stack)";
 
-/// One function of a stack. A frame yields one step for each function inlined into it, then one for its own
-/// function.
+/// One function of a stack, also called a *step*. A frame yields one for each function inlined into it, then one for
+/// its own function.
 #[derive(Clone, Copy)]
 pub struct StackFunction<'a> {
     pub frame: FrameId,

@@ -1,5 +1,8 @@
 //! Puts a recording's *coverage* into words: which CPUs, threads and times it leaves out, and what to record to see
 //! them.
+//!
+//! A *gap* is a span in which a CPU's events are missing. A *filtered* recording has the switches of only some threads,
+//! the *watched* ones.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Gap, GapCause, RecordedSwitches, Span, ThreadFilter, ThreadIndex, Time};
@@ -8,8 +11,8 @@ use serde_json::{Value, json};
 use super::explain::{self, listed};
 use super::units::{self, counted, duration};
 
-/// Recorders start and stop their CPUs one by one. That gets a warning only if it affects more than the trace's
-/// length divided by this.
+/// Recorders start and stop their CPUs one by one, so a trace's two ends cover only some CPUs. Those ends get a warning
+/// only if together they last longer than the trace's length divided by this.
 const RAGGED_ENDS_DIVISOR: u64 = 20;
 
 /// Something that the recording leaves out.
@@ -95,6 +98,7 @@ fn union_nanos(spans: impl Iterator<Item = Span>) -> u64 {
     let mut nanos = 0;
     let mut end = Time::MIN;
     for span in spans {
+        // Count only the part after `end`, the latest end so far. Subtracting times saturates at 0.
         nanos += span.to - span.from.max(end);
         end = end.max(span.to);
     }

@@ -1,5 +1,9 @@
 //! Sentences about threads' states, delays, wake-ups and wake chains. They say "woken by" and never "blocked by",
 //! since a trace cannot see who held a lock.
+//!
+//! A *delay* is an interval in which a thread was ready but had no CPU; it is *settled* if the thread was then seen to
+//! run. Its *contention* says what the CPUs did meanwhile, and its *rivals* are the threads that ran instead. A *wake
+//! chain* goes from a thread to its waker, to that thread's waker, and so on.
 
 use runlane_analysis::chain::{self, Chain, ChainEnd};
 use runlane_analysis::delays::{Delay, Latencies};
@@ -74,6 +78,7 @@ pub fn end_of_wait(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Opti
 /// more urgent.
 pub fn priority(timeline: &Timeline, priority: i16) -> String {
     match (timeline.os, priority) {
+        // The kernel's 0 to 99 are the real-time priorities 99 to 0, and its 100 to 139 are nice -20 to 19.
         (OperatingSystem::Linux, -1) => "deadline".to_owned(),
         (OperatingSystem::Linux, 0..100) => format!("RT {}", 99 - priority),
         (OperatingSystem::Linux, 100..140) => format!("nice {}", priority - 120),
@@ -213,7 +218,8 @@ pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
     }
 }
 
-/// The clause that follows "was ready for 60 ms". It names other threads only if they took half of the delay.
+/// The clause that follows "was ready for 60 ms". It blames other threads only if they had the CPU for at least half of
+/// the delay.
 fn what_ran_instead(timeline: &Timeline, contention: Option<&Contention>) -> String {
     const NOT_RECORDED: &str = "; what ran instead is not recorded";
     let Some(contention) = contention else { return NOT_RECORDED.to_owned() };

@@ -1,4 +1,7 @@
 //! The part of `runlane info` that counts everything in a file, and says where runlane shows each kind of event.
+//!
+//! *Activity* is a trace's slices, counters, interrupts and disk requests. Its *leftovers* are the events that fit in
+//! no track, such as an end with no beginning.
 
 use runlane_model::activity::Activity;
 use runlane_model::load::sections;

@@ -7,8 +7,8 @@ use runlane_trace::event::ThreadIndex;
 use super::explain;
 use super::text::printable;
 
-/// Whether the thread's tid is its process's pid. Windows takes both ids from one pool, so they are never equal
-/// there.
+/// Whether the thread's tid is its process's pid. Windows never gives a thread and a process the same id, so there this
+/// is always false.
 pub fn is_main(timeline: &Timeline, index: ThreadIndex) -> bool {
     !timeline.is_windows()
         && timeline.process_of(index).is_some_and(|process| process.pid.0 == timeline.thread(index).tid.0)
@@ -36,7 +36,7 @@ pub fn alone(timeline: &Timeline, index: ThreadIndex) -> String {
     }
 }
 
-/// The label from [`alone`] with `*` for each number, so that the threads of a pool share it.
+/// The label from [`alone`] with `*` for each number, so that threads such as `worker-1` and `worker-2` share it.
 pub fn family(timeline: &Timeline, index: ThreadIndex) -> String {
     let name = alone(timeline, index);
     // An unnamed thread's label is made of file names, whose numbers do not count threads.

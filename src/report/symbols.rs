@@ -1,4 +1,7 @@
 //! Reports on a trace's stacks: how many there are, which modules lack symbols, why, and how to get them.
+//!
+//! A `Code` is a trace's stacks with the function names found for them. A `Weighing` says what a profile measures, such
+//! as CPU time or time off the CPU.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -122,6 +122,7 @@ pub fn shell_word(word: impl AsRef<OsStr>) -> String {
 /// Quotes a path for a shell, with `./` before it if runlane could mistake it for a flag or a subcommand.
 pub fn shell_path(path: &Path) -> String {
     let name = path.as_os_str().as_encoded_bytes();
+    // A name of only lower-case letters could be a subcommand. A lone `-` is standard input, and stays.
     let could_mislead = name.starts_with(b"-") || name.iter().all(u8::is_ascii_lowercase);
     if could_mislead && name != b"-" { shell_word(Path::new(".").join(path)) } else { shell_word(path) }
 }

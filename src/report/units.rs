@@ -4,6 +4,7 @@ const SECOND: u64 = 1_000_000_000;
 
 /// How many decimals give three significant figures, for a value from 1 to 1000.
 fn decimals_for(value: f64) -> usize {
+    // The limits are where rounding would add a digit: 9.995 becomes 10.0.
     if value < 9.995 {
         2
     } else if value < 99.95 {
@@ -88,6 +89,7 @@ pub fn percent(part: u64, whole: u64) -> String {
 
 /// A size to three figures, or a whole number of its unit: `1.50 MiB`, `4 KiB`.
 pub fn bytes(count: u64) -> String {
+    // The power of 1024, up to TiB.
     let power = (count.max(1).ilog2() / 10).min(4);
     let value = count as f64 / (1_u64 << (10 * power)) as f64;
     let decimals = if value.fract() == 0.0 { 0 } else { decimals_for(value) };
@@ -96,6 +98,7 @@ pub fn bytes(count: u64) -> String {
 
 /// A counter's value in few cells: `1.80G`.
 pub fn brief(value: f64) -> String {
+    // The power of 1000, up to exa.
     let power = (value.abs().max(1.0).log10() as usize / 3).min(6);
     let scaled = value / 1000_f64.powi(power as i32);
     let decimals = if scaled.fract() == 0.0 { 0 } else { decimals_for(scaled.abs()) };

@@ -1,4 +1,8 @@
 //! The result of one rule of `runlane check`: whether the trace breaks it, and if so, the worst case and its cause.
+//!
+//! A rule limits a length of time, as in `ready > 50ms`. A *case* is one interval or slice that it measures. A *blind
+//! spot* is a part of the trace where a broken rule could have gone unseen, and a *finding* is one diagnosed cause of
+//! slowness.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,7 @@
 //! The flight recorder's judge: a callback that tests the window of recent events against the `--until` rules.
+//!
+//! A flight recorder keeps only the latest events, its *window*, in memory. A *stall* is the interval or slice that
+//! breaks a rule, which makes the recorder save the window.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,5 +1,8 @@
 //! `runlane record` on Linux. It records straight to a file, live with the viewer open, or as a flight recorder,
 //! which keeps a *window* of recent events in memory and saves it on demand.
+//!
+//! The flight recorder's *judge* tests each window against the `--until` rules, and a *stall* is the interval or slice
+//! that breaks one.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,7 +1,8 @@
 //! The result of a comparison, in words and figures. It holds no reference to the traces, so the viewer can keep it.
 //!
-//! Arrays of two hold the two *sides*, indexed by `BEFORE` and `AFTER`. A change's *subject* is what was measured: a
-//! slice name, a pool of threads, a process, a function or a wait.
+//! Two traces, or two ranges of one, are being compared; each is a *side*. Arrays of two hold the sides, indexed by
+//! `BEFORE` and `AFTER`. A change's *subject* is what was measured: a slice name, a *pool* (threads whose names differ
+//! only in their numbers), a process, a function or a wait.
 
 mod sentences;
 mod writing;
@@ -139,6 +140,7 @@ pub fn ratio([before, after]: [u64; 2]) -> String {
         _ if after == 0 => "gone".to_owned(),
         factor @ 99.5.. => format!("{factor:.0}x"),
         factor @ 2.0.. => format!("{factor:.1}x"),
+        // Stop at -99%, since -100% would read as gone.
         factor => format!("{:+.0}%", (100.0 * (factor - 1.0)).max(-99.0)),
     }
 }

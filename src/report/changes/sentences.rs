@@ -1,4 +1,9 @@
 //! The sentences of a comparison: what changed, by how much, and why.
+//!
+//! Two traces, or two ranges of one, are being compared; each is a *side*. A change's *subject* is what was measured,
+//! and its *greater* side is the one with the larger figure. A *pool* is the threads whose names differ only in their
+//! numbers. *Drift* is how many times as long the median pool's work took after as before, which is taken as the change
+//! in the machine's speed.
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::compare::{AFTER, BEFORE, Change, Comparison, Direction, Kind, Metric};

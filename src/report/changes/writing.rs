@@ -1,4 +1,6 @@
 //! Writes a comparison as text, Markdown or JSON.
+//!
+//! Two traces, or two ranges of one, are being compared; each is a *side*.
 
 use std::io::{self, Write};
 

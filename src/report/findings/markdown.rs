@@ -1,4 +1,7 @@
 //! Writes an explanation as Markdown, to paste into a bug tracker. Names from the trace must not become markup.
+//!
+//! An *explanation* is a list of *findings*, or causes of slowness. A finding's *scenes* are the stacks of the threads
+//! involved. A *lane* is one thread's states, drawn along the time axis.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -163,6 +166,7 @@ pub fn write_finding(
         writeln!(out, "- **{label}:** {}", prose(&text))?;
     }
     let worst = finding.worst.span;
+    // Show the worst occurrence with a tenth of its length on each side.
     let margin = worst.nanos() / 10;
     let span =
         Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(loaded.timeline.span);

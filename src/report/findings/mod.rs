@@ -1,5 +1,9 @@
 //! Presents the diagnosis. A *finding* is one cause of slowness, with the thread that it delayed (the *victim*), its
 //! cost, its culprit and the stacks involved. This file has the pieces that all formats share, and the JSON.
+//!
+//! A finding's *scenes* are the stacks of the threads involved. A finding is *shown* if the trace proves its cause, and
+//! otherwise only *likely*. A `Route` is a critical path, and each of its *legs* is its time on one thread for one
+//! cause.
 
 pub mod markdown;
 mod sentences;

@@ -1,4 +1,8 @@
 //! A finding's summary: what was slow, why, whose fault it was, and in which code.
+//!
+//! A *finding* is one cause of slowness, with the thread that it delayed (the *victim*), its culprit and its cost. Its
+//! *fellows* are the other threads that the same thing held up, and its *scenes* are the stacks of the threads
+//! involved. It is *shown* if the trace proves its cause, and otherwise only *likely*.
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Blame, Cause, Finding, Part};

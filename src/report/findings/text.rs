@@ -1,4 +1,7 @@
 //! Writes an explanation as plain text. The Markdown report reuses its titles and tables.
+//!
+//! An *explanation* is the diagnosis's answer: its *findings* (causes of slowness), and perhaps a critical path
+//! (`Route`) or a *build*, a process that ran other commands.
 
 use std::io::{self, Write};
 
@@ -45,6 +48,7 @@ pub(super) fn legs_table(loaded: &LoadedTrace, route: &Route) -> String {
 pub fn commands_table(loaded: &LoadedTrace, build: &Build) -> String {
     let mut lengths: Vec<u64> = build.commands.iter().map(|command| command.nanos).collect();
     lengths.sort_unstable_by_key(|&nanos| std::cmp::Reverse(nanos));
+    // The least length that lets at most `MAX_COMMANDS` through: just above that of the first one left out.
     let min_to_fit = lengths.get(MAX_COMMANDS).map_or(0, |&first_omitted| first_omitted + 1);
     let min_nanos = min_to_fit.max(build.span.nanos() / MIN_COMMAND_DIVISOR);
     let shown = build.commands.iter().filter(|command| command.nanos >= min_nanos);

@@ -2,6 +2,9 @@
 //!
 //! Strings, functions, locations and mappings are each written once, when first used, and referred to by number. Ids
 //! start at 1, since 0 means none.
+//!
+//! A *profile* is a list of stacks with their weights. A `Code` is a trace's stacks with the function names found for
+//! them.
 
 use std::io::{self, Write};
 
@@ -159,6 +162,7 @@ impl PprofWriter<'_> {
 
     /// Writes a placeholder location for a sample with no stack, whose weight would otherwise be in no function.
     fn no_stack_location(&mut self) -> u64 {
+        // This location id and function id lie beyond those of every real frame and function.
         let number = self.code.stacks.table.frames().len() as u64 + 1;
         let function = self.function(FunctionId(u32::MAX), NO_STACK, 0);
         let line = Message::default().number(field::LINE_FUNCTION_ID, function);

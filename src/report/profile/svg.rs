@@ -33,6 +33,7 @@ fn colour(scale: Scale, node: &FlameNode) -> String {
         (true, false) => [105, 160, 230],
         (true, true) => [160, 205, 220],
     };
+    // Different bits of the hash vary each channel. The ranges are small enough that no channel passes 255.
     format!("#{:02x}{:02x}{:02x}", red + hash % 16, green + (hash >> 8) % 36, blue + (hash >> 16) % 26)
 }
 
@@ -69,6 +70,7 @@ pub fn write(scale: Scale, flame: &Flame, title: &str, out: &mut dyn Write) -> i
             scale.share(weight),
             module.unwrap_or_default()
         ));
+        // Leave half a pixel between neighbouring boxes.
         let drawn_width = (width - 0.5).max(MIN_BOX_WIDTH);
         let fill = colour(scale, node);
         write!(
@@ -76,6 +78,7 @@ pub fn write(scale: Scale, flame: &Flame, title: &str, out: &mut dyn Write) -> i
             r#"<g><title>{tooltip}</title><rect x="{x:.2}" y="{y}" width="{drawn_width:.2}" height="{}" rx="2" fill="{fill}"/>"#,
             ROW_HEIGHT - 1.0
         )?;
+        // The label is inset by 3 pixels on the left and 2 on the right. Its baseline is 13 below the top.
         let max_chars = ((width - 5.0) / CHAR_WIDTH) as usize;
         if max_chars >= MIN_LABEL_CHARS {
             write!(

@@ -1,4 +1,7 @@
 //! Writes stacks as blocks of lines for people, and as the folded lines that flame graph tools read.
+//!
+//! A *profile* is a list of stacks with their weights. A `Code` is a trace's stacks with the function names found for
+//! them. A *step* is one function of a stack, inlined or not.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,7 @@
 //! The rows of `runlane why`: one for each thread in a chain of wake-ups.
+//!
+//! Each waker in the chain is a *hop*. A hop `gave` a wake-up to the thread in the row above, and had last `got` one
+//! from the thread in the row below. A `Code` is a trace's stacks with the function names found for them.
 
 use runlane_analysis::chain::{Chain, Hop, Woken};
 use runlane_analysis::code::Code;

@@ -1,4 +1,7 @@
 //! The rows of `runlane compare`: one for each change between the two sides.
+//!
+//! Two traces, or two ranges of one, are being compared; each is a *side*. A change's *subject* is what was measured.
+//! Its cause is *shown* if the trace proves it, and otherwise only *likely*.
 
 use runlane_analysis::compare::{AFTER, BEFORE};
 use serde_json::{Value, json};

@@ -1,4 +1,7 @@
 //! The rows of `runlane counters`: each counter's minimum, maximum and mean over a range.
+//!
+//! `Activity` stores the counters. A `Level` is a counter's value, and its *holder* is the thread, process or CPU that
+//! owns it.
 
 use runlane_analysis::activity::counters::CounterTally;
 use runlane_model::activity::{Activity, Counter};

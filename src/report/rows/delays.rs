@@ -1,4 +1,7 @@
 //! The rows of `runlane delays`: a ready interval or a wait, with what happened meanwhile.
+//!
+//! A ready interval's *contention* says what the CPUs did meanwhile, and its *rivals* are the threads that ran instead.
+//! A `Code` is a trace's stacks with the function names found for them.
 
 use runlane_analysis::code::Code;
 use runlane_analysis::contention::contention;

@@ -1,4 +1,8 @@
 //! The rows of `runlane explain` and `runlane path`: findings, and the parts of a critical path.
+//!
+//! A *finding* is one cause of slowness. It is *shown* if the trace proves it, and otherwise only *likely*. A thread's
+//! *critical path* (a `Route`) follows its waits into the threads that it waited for. A *step* is one interval of that
+//! path, and a *leg* sums the steps on one thread for one cause.
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Blame, Command, Finding, Leg, Route, Step};

@@ -1,4 +1,7 @@
 //! The rows of the viewer's search results.
+//!
+//! A *hit* is one result. *Activity* is a trace's slices, counters, interrupts and disk requests. A `Holder` is the
+//! thread, process or CPU that something belongs to.
 
 use runlane_model::activity::{Activity, Holder};
 use runlane_model::timeline::Timeline;

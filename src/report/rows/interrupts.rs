@@ -1,4 +1,6 @@
 //! The rows of `runlane interrupts`: totals for each CPU, each source or each interrupted thread.
+//!
+//! A *source* is what raised the interrupt, such as a device or a timer.
 
 use runlane_analysis::activity::interrupts::{InterruptGroup, InterruptTally, StolenTime};
 use runlane_model::activity::Activity;

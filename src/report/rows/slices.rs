@@ -1,4 +1,7 @@
 //! The rows of `runlane slices`: one for each slice, or with `--by name`, one for all the slices of each name.
+//!
+//! A *slice* is a named piece of a program's or the kernel's work. `Activity` stores the slices, and a track's *holder*
+//! is the thread, process or CPU that owns it.
 
 use runlane_analysis::activity::slices::{NameTally, states_in};
 use runlane_model::activity::{Activity, SliceId, StoredSlice};

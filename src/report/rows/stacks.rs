@@ -1,4 +1,7 @@
 //! The rows of `runlane stacks`: a stack, a function or a module, with its weight.
+//!
+//! A *profile* is a list of stacks with their weights. A `Code` is a trace's stacks with the function names found for
+//! them.
 
 use runlane_analysis::code::{Code, CodeWeight, FunctionId, Weighed};
 use serde_json::Value;

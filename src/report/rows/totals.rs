@@ -29,6 +29,7 @@ impl StateTotals {
     fn of(timeline: &Timeline, tally: &ThreadTotals) -> StateTotals {
         let totals = &tally.totals;
         let Visibility { states, wake_ups } = tally.sight;
+        // A total of 0 counts only if the recording could have shown more.
         let if_known = |value: u64, is_recorded: bool| (value > 0 || is_recorded).then_some(value);
         let shows_reasons = states && !timeline.coverage.lacks_wait_reasons;
         StateTotals {

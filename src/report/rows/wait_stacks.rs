@@ -1,4 +1,6 @@
 //! The columns that say in which code a thread waited, and from which code it was woken.
+//!
+//! A `Code` is a trace's stacks with the function names found for them.
 
 use runlane_analysis::code::{Code, Depth};
 use runlane_trace::stacks::StackId;

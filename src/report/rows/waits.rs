@@ -1,4 +1,7 @@
 //! The rows of the viewer's Waits panel: all the times that threads were off the CPU with one stack.
+//!
+//! A `Code` is a trace's stacks with the function names found for them. A `Weighed` is one stack with the sum of those
+//! times.
 
 use runlane_analysis::code::{Code, Weighed};
 use runlane_model::timeline::Timeline;
