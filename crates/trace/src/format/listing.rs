@@ -1,4 +1,7 @@
 //! The form in which every format lists its raw events: a name, and fields that are decoded only when asked for.
+//!
+//! *Lanes* are the timeline's rows of threads and CPUs. *Slices* are named pieces of work, such as atrace sections.
+//! *Markers* are texts that programs write into the trace.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -2,6 +2,9 @@
 //!
 //! Workers decode chunks in the order of their start times, and sort each. A chunk joins the merge only
 //! when the merge reaches its start, so at any moment about one chunk for each CPU is held.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. Its *weight* is roughly how many records it yields.
+//! *Notices* are records that belong to no chunk, such as losses of events that were found while indexing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -108,6 +111,7 @@ impl<Item: Timed> Merge<'_, Item> {
         visit: &mut impl FnMut(Visited<Item>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         while let Some(mut top) = self.heap.peek_mut().filter(|top| top.0 < limit) {
+            // Unpacks the low 64 bits of the key: see `heap_key`.
             let chunk_number = (top.0 >> 32) as u32;
             let slot = top.0 as u32;
             let cursor = &mut self.cursors[slot as usize];
@@ -176,7 +180,7 @@ pub struct Input<'a, Item> {
     pub wanted: Kinds,
 }
 
-/// Visits every record in time order. A record can come out of order only if its chunk gave too late a start.
+/// Visits every record in time order, provided that no record is earlier than its chunk's `start`.
 ///
 /// `after_chunk` gets the problems that decoding each chunk found.
 pub fn merge<Item: Timed>(

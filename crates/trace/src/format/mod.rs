@@ -11,6 +11,9 @@
 //! | `merge` | Puts the records of decoded chunks in time order |
 //! | `listing`, `payloads`, `step` | What readers produce beside scheduler events |
 //! | `saved_index` | Caches what a reader's scans of a file found |
+//!
+//! A *mark* is a user's comment on an instant or a range. A *cut* is a time range of a trace, exported as a trace of
+//! its own. A *wrapping* is anything around a trace that must be taken off first, such as compression or an archive.
 
 pub mod container;
 pub mod etl;

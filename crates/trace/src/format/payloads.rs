@@ -1,4 +1,6 @@
 //! Storage beside a chunk's records for data that does not fit in a record: a marker's text, a command line, a stack.
+//!
+//! A *chunk* is a piece of the file that decodes on its own.
 
 use crate::base::bytes;
 

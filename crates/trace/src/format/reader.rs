@@ -2,6 +2,10 @@
 //!
 //! A *chunk* is a piece of the file that decodes on its own. A *mark* is a user's annotation, saved in the trace. A
 //! *cut* is a new trace that holds one time range of another. *Blocks* are runlane's own data within a trace.
+//!
+//! A cut's *plan* stores what its events alone cannot give, such as the threads' states at its start. A *load* is the
+//! pass that builds the timeline from the scheduler's events. The *trailer* is the blocks at the end of a file. A
+//! *momentary* event matters only at its own time, and a chunk with no other events is *skippable*.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -69,7 +73,7 @@ pub struct Index {
     pub unplaced_loss: u64,
     /// What the file states about which events it covers. Losses come separately, among the notices or the records.
     pub coverage: Coverage,
-    /// Hints about coverage, which are weighed together with what the events show.
+    /// Hints about which CPUs and times the recording covers, which are weighed together with what the events show.
     pub clues: CoverageHints,
     pub problems: Problems,
     /// What the user should know, though nothing is wrong with the file.
@@ -110,6 +114,7 @@ pub struct Record {
     pub body: Body,
 }
 
+// Every decoded event is written and read as a `Record`, so its size must not grow unnoticed.
 const _: () = assert!(size_of::<Record>() <= 88);
 
 #[derive(Clone, Debug)]
@@ -135,6 +140,7 @@ impl Record {
         in_place::push(out, Record { time, body: Body::Linux(LinuxRecord { cpu, task, event }) });
     }
 
+    /// Adds a *step*: a beginning, end or reading of a slice, counter, interrupt or disk request.
     pub fn push_step(out: &mut Vec<Record>, time: Time, cpu: u32, task: Task, step: ActivityStep) {
         Record::push_linux(out, time, cpu, task, KernelEvent::Step(step));
     }
@@ -155,8 +161,8 @@ pub struct Decoded<Item = Record> {
     pub records: Vec<Item>,
     pub payloads: Payloads,
     pub problems: Problems,
-    /// The kinds of [`Kinds::ACTIVITY`] that the chunk holds, whether or not they were wanted. It may include
-    /// other kinds.
+    /// The kinds of [`Kinds::ACTIVITY`] (slices, counters, interrupts, disk requests) that the chunk holds, whether or
+    /// not they were wanted. It may include other kinds.
     pub seen: Kinds,
     /// Set if the chunk has only momentary events, so that a cut of another time can skip it: the span of those events.
     pub skippable_span: Option<Span>,

@@ -2,6 +2,9 @@
 //!
 //! Steps are paired into slices, interrupts and disk requests only after the merge, since the meaning of a step
 //! depends on all steps before it.
+//!
+//! A *track* is a series of data drawn along the time axis. A *slice* is a named piece of work, such as an atrace
+//! section. The *merge* puts the records of the whole file in time order.
 
 use super::payloads::Payload;
 use crate::event::{DiskOperation, InterruptKind, Kinds, Level, SliceKind, Time};

@@ -130,6 +130,7 @@ pub fn pack(outer: &Source, text_offset: u64, content: &Source, out: &mut dyn Wr
             Some(old) if old.text == text => out.write_all(&old.escaped)?,
             _ => {
                 let quoted = serde_json::to_vec(&String::from_utf8_lossy(&text))?;
+                // Leaves out the quotes around the serialized string.
                 out.write_all(&quoted[1..quoted.len() - 1])?;
             }
         }

@@ -1,4 +1,6 @@
 //! Unpacking one wrapping into temporary storage, from which the trace can be read at any offset.
+//!
+//! A *wrapping* is a layer around the trace: compression, an archive, JSON or UTF-16.
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read, Seek};

@@ -1,4 +1,7 @@
 //! Recognising the wrapping around a trace, and writing the same wrapping around a changed trace.
+//!
+//! A *wrapping* is anything that must be taken off before the trace can be read: compression, an archive, JSON or
+//! UTF-16. The trace changes when the user saves marks (comments) in it.
 
 use std::io::{self, Write};
 

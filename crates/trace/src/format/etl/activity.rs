@@ -1,5 +1,10 @@
 //! Decodes an ETL's interrupts, disk requests, hard faults, power states, and providers' start and stop events into
 //! the steps that tracks are made of.
+//!
+//! *Activity* is what a trace holds beside scheduling: slices (named pieces of work), counters, interrupts and disk
+//! requests. A *step* is one beginning, end or reading of these, and a *track* draws them along the time axis. A *hook*
+//! is the id of a kernel event's type. A *provider* is a source of Windows events, identified by a GUID. A provider's
+//! *activity id* is Windows' own term: it ties a start event to its stop.
 
 use super::descriptions::Descriptions;
 use super::file::Etl;

@@ -52,7 +52,8 @@ impl Buffer {
         let buffer =
             Buffer { bytes: offset..offset + u64::from(size), header, contents: BufferContents::default() };
         let sizes_agree = if buffer.is_compressed() {
-            // Data that does not compress grows by an eighth, so twice the size is a safe limit.
+            // A compressed buffer may take up to twice the stated buffer size. That is a safe limit, since data that
+            // does not compress grows only by an eighth.
             used <= logfile.buffer_size && size / 2 <= logfile.buffer_size
         } else if logfile.is_compressed() || offset == 0 {
             used <= size && u64::from(size) <= limits::RECORD_BYTES

@@ -2,6 +2,8 @@
 //!
 //! An entry names only the thread that leaves the CPU. The layout comes from documentation and has not been checked
 //! against a real batch, so each batch must be plausible as a whole before any of it is used.
+//!
+//! *Ticks* are times in the units of the trace's own clock. A *wait reason* is Windows' number for why a thread blocks.
 
 use std::ops::Range;
 
@@ -50,6 +52,9 @@ fn parse_entry(payload: &[u8], offset: usize, previous_ticks: u64) -> Option<Com
         })
     };
     let tid = |slot: u64| u32_at(payload, TIDS_OFFSET + 4 * slot as usize).filter(|&tid| tid != 0).map(Tid);
+    // Above the two bits of its form, an idle entry has only the ticks since the previous entry. The other forms have
+    // these fields, from the lowest bit up, with their widths in bits. Lite: slot in the table (4), priority above the
+    // base (3), code (6), ticks (17). Full: ticks (30), slot (4), code (6), priority (5), incoming wait (17).
     match payload.get(offset)? & 3 {
         FORM_IDLE_SHORT => time_only(2, u64::from(u16_at(payload, offset)?) >> 2),
         FORM_IDLE => time_only(4, u64::from(u32_at(payload, offset)?) >> 2),

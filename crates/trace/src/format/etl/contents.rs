@@ -1,4 +1,9 @@
 //! What a buffer holds, as the scan found it. Later passes use this to skip the buffers that they do not need.
+//!
+//! *Ticks* are times in the units of the trace's own clock. A *cut* is a time range of a trace, exported as a trace of
+//! its own. A compact *batch* is one event that packs many context switches, each naming only the thread that leaves
+//! the CPU. The *undo block* holds the recipe for restoring the file as it was before the user's marks were saved in
+//! it.
 
 use serde::{Deserialize, Serialize};
 

@@ -3,6 +3,12 @@
 //! Events in the range are copied. Of the others, the cut keeps each CPU's nearest switches, the system's description,
 //! and the processes, threads and images that are alive in the range, as rundown events. A first pass over the
 //! buffers finds those, and a second pass writes.
+//!
+//! The new file is the *cut*. Its *plan* stores what its events alone cannot give, and is written with the cut's stacks
+//! and tracks in *blocks* of runlane's own. A *rundown* event lists something that already exists when tracing starts,
+//! or still exists when it ends. A compact *batch* is one event that packs many context switches, each naming only the
+//! thread that leaves the CPU. *Ticks* are times in the units of the trace's own clock. A *key* is a number that stands
+//! for a stack or a file, and that another event defines.
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
@@ -81,6 +87,7 @@ fn for_each_event(
 
 pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let clock = &etl.header.clock;
+    // The range that the user asked for.
     let span = cut.plan.reach();
     // The first tick that is not before the span.
     let first_ticks =
@@ -136,6 +143,7 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
 /// The source's buffer size, or a smaller one if every event fits and the buffers are not compressed anyway.
 fn buffer_size_for_cut(etl: &Etl) -> usize {
     let source_size = etl.header.buffer_size as usize;
+    // The 8 bytes allow for padding the event to a multiple of 8.
     let fits_small = etl.largest_event_bytes + 8 + BUFFER_HEADER_BYTES <= SMALL_BUFFER_BYTES;
     if fits_small && !etl.header.is_compressed() { source_size.min(SMALL_BUFFER_BYTES) } else { source_size }
 }
@@ -154,7 +162,7 @@ fn own_events(etl: &Etl, cut: &Cut, range: &RangeInclusive<u64>, buffer_size: us
     PendingEvents::new(events)
 }
 
-/// Whether `event` is the logfile header or another event of its group in the first buffer.
+/// Whether `event` is in the first buffer, and is the logfile header or another event of group 0 (types below 0x100).
 fn is_part_of_header(buffer: &Buffer, event: &EtlEvent) -> bool {
     buffer.bytes.start == 0 && matches!(event.class, Class::Kernel(..0x100))
 }
@@ -310,6 +318,7 @@ impl EtlCutter {
         if let Some(dropped) = self.entries[..first].last() {
             patch(kept, payload_offset, &dropped.ticks.to_le_bytes());
         }
+        // The event's 16-bit size is at byte 0 of a full header, and at byte 4 of the kernel's own headers.
         let size_offset = if batch.has_full_header() { 0 } else { 4 };
         let size = kept.len() as u16;
         patch(kept, size_offset, &size.to_le_bytes());

@@ -1,6 +1,10 @@
 //! Decodes the scheduler's part of an ETL into events: switches, wake-ups, threads, processes, images and marks.
 //!
 //! `kernel_events.rs` has the layouts of the payloads.
+//!
+//! A *hook* is the id of a kernel event's type. A *run* is a range of one buffer's events, which is decoded as a unit.
+//! A compact *batch* is one event that packs many context switches, each naming only the thread that leaves the CPU. An
+//! *image* is a loaded executable or library.
 
 use super::compact::{self, CompactEntry};
 use super::file::Etl;
@@ -29,6 +33,7 @@ pub fn decode(
     scratch: &mut Scratch,
     out: &mut Decoded,
 ) -> Fallible<()> {
+    // A chunk's `detail` is the index of its run.
     let run = &etl.runs[chunk.detail as usize];
     let buffer = &etl.buffers[run.buffer];
     let data = if !run.cached_events.is_empty() {

@@ -1,6 +1,8 @@
 //! What events refer to: the paths of files, the names of drivers, and the layouts of providers' events.
 //!
 //! Much of this is written only at the end of a trace, so it is read in a pass of its own before it is needed.
+//!
+//! A *provider* is a source of Windows events, identified by a GUID.
 
 use std::collections::BTreeMap;
 
@@ -88,8 +90,8 @@ impl Descriptions {
         Some(())
     }
 
-    /// The path that `key` stood for at `time`. Keys are reused, so this is the last file to get the key, unless that
-    /// has been deleted, or else the next file to give the key up.
+    /// The path that `key` stood for at `time`. Keys are reused. If the key's latest naming up to `time` is a
+    /// beginning, that gives the path. Otherwise the next naming gives it, if that is an end.
     pub fn file(&self, key: u64, time: Time) -> Option<&str> {
         let namings = self.files.get(&key)?;
         let (before, after) = namings.split_at(namings.partition_point(|naming| naming.time <= time));

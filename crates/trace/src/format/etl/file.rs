@@ -1,4 +1,7 @@
 //! An indexed ETL: the state that every pass over the file shares.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A *compact* switch is an entry in a *batch*, an event that
+//! packs many switches and names only their outgoing threads.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -59,6 +62,7 @@ impl Etl {
     pub fn time_order(&self) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.buffers.len()).collect();
         if self.header.is_circular() {
+            // The header buffer stays first.
             order[1..].sort_by_key(|&index| self.buffers[index].contents.first_ticks);
         }
         order

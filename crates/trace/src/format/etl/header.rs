@@ -1,4 +1,7 @@
 //! The logfile header, which is the first event of the first buffer, and the clock that it defines.
+//!
+//! *Ticks* are times in the units of the trace's own clock. A *cut* is a time range of a trace, exported as a trace of
+//! its own. A *mark* is a user's comment on an instant or a range.
 
 use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::event::Time;
@@ -24,7 +27,8 @@ const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const CLOCK_SYSTEM_TIME: u32 = 2;
 const CLOCK_CPU_CYCLES: u32 = 3;
 
-/// An ETL has no signature, but its first event has a system header and hook 0.
+/// An ETL has no signature, but its first event has a system header (type 1 or 2, then the byte 0xC0) and hook 0. A
+/// hook is the id of a kernel event's type.
 pub fn recognise(head: &[u8]) -> bool {
     let is_header_event =
         matches!(head.get(BUFFER_HEADER_BYTES + 2..BUFFER_HEADER_BYTES + 4), Some([1 | 2, 0xC0]));
@@ -86,6 +90,7 @@ impl LogfileHeader {
 
     /// Whether old events may have been overwritten. A circular file that is well short of its limit has lost none.
     pub fn may_have_wrapped(&self, file_bytes: u64) -> bool {
+        // "Well short" means with room for two more buffers. A compressed file's size proves nothing.
         let has_room = file_bytes + 2 * u64::from(self.buffer_size) <= u64::from(self.max_megabytes) << 20;
         self.is_circular() && (!has_room || self.is_compressed())
     }
@@ -126,7 +131,7 @@ impl EtlClock {
     fn new(zero_ticks: u64, hertz: u64, epoch_nanos: i128) -> Option<EtlClock> {
         let nanos = (i128::from(zero_ticks) * NANOS_PER_SECOND).checked_div(hertz.into())?;
         let nanos = if nanos >= epoch_nanos { nanos - epoch_nanos } else { nanos };
-        // However large the first stamp is, there must be room for a trace after it.
+        // Time zero wraps at 2^61 ns, so that the times after it cannot overflow, however large the first stamp is.
         let zero = Time::from_wide(nanos % (1 << 61));
         let nanos_per_tick =
             (NANOS_PER_SECOND % i128::from(hertz) == 0).then(|| NANOS_PER_SECOND / i128::from(hertz));

@@ -1,4 +1,9 @@
 //! Opening an ETL: every buffer is scanned once, in parallel, and the results are put together into the index.
+//!
+//! A *run* is a range of one buffer that holds scheduler events or image events. Each becomes a *chunk*, the index's
+//! unit of decoding. A *load* is the later pass that builds the timeline. A compact *batch* is one event that packs
+//! many context switches, each naming only the thread that leaves the CPU. A *cut* is a time range of a trace, exported
+//! as a trace of its own. *Blocks* are runlane's own data within a trace, such as the user's marks.
 
 use std::io;
 
@@ -51,7 +56,8 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
     index.problems = problems;
     index.last = scans.iter().map(|scan| scan.last_time).max();
     index.stored = stored_in(&scans);
-    // A cut may hold no thread exit, so it stores the number that its source had.
+    // The number of wait reasons is worked out from thread exits. A cut may hold none, so it stores the number that its
+    // source had.
     let wait_reasons_of_cut = index.stored.cut.as_ref().and_then(|plan| plan.sections.compact_wait_reasons);
     index.compact_wait_reasons = wait_reasons_of_cut.or(wait_reasons);
     let mut etl = Etl {
@@ -65,6 +71,7 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
     };
 
     add_runs(&mut etl, scans, &mut index);
+    // Without the kernel's events, the threads are taken from the other events that they wrote.
     let has_kernel_threads =
         index.chunks.iter().any(|chunk| chunk.kinds.intersects(Kinds::SCHEDULER | Kinds::THREAD_INFO));
     if !has_kernel_threads && index.stored.cut.is_none() {

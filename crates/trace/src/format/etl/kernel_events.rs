@@ -1,6 +1,8 @@
 //! The names and payload layouts of the kernel's events, which an ETL does not describe itself.
 //!
 //! A layout is a list of `Name:type`, which [`Schema::of_kernel`] parses. The name `_` marks padding.
+//!
+//! A *hook* identifies a kernel event's type: its group in the upper byte, and its opcode in the lower.
 
 use std::sync::LazyLock;
 

@@ -1,5 +1,8 @@
 //! The kernel events that mark the lifetime of a process, a thread or an image. A cut needs them from outside
 //! its range.
+//!
+//! An *image* is a loaded executable or library. A *cut* is a time range of a trace, exported as a trace of its own. A
+//! *rundown* event lists something that already exists when tracing starts, or still exists when it ends.
 
 use super::record::{Class, EtlEvent, group, hook};
 use crate::base::bytes::u32_at;
@@ -17,6 +20,7 @@ pub struct KernelObject {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LifeStage {
     Begins,
+    /// The process or thread exits, or the image is unloaded.
     LaneEnds,
     /// The event only shows that the object exists, as a rundown or a thread's new name does.
     Exists,

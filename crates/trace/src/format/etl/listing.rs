@@ -1,4 +1,7 @@
 //! Lists every event of an ETL with its fields, except the events that runlane itself has added.
+//!
+//! A compact *batch* is one event that packs many context switches, each naming only the thread that leaves the CPU. A
+//! *hook* is the id of a kernel event's type. A *provider* is a source of Windows events, identified by a GUID.
 
 use super::compact::{self, CompactEntry};
 use super::descriptions::Descriptions;
@@ -119,6 +122,7 @@ impl BufferLister<'_> {
 
 /// The thread that a kernel event is about. Many have a header that names no thread, but have one in the payload.
 fn thread_of(event: &EtlEvent, hook: u16) -> Option<u32> {
+    // Where the payload has the tid. For a switch, it is the outgoing thread's.
     let offset = match hook {
         hook::SWITCH | hook::THREAD_START..=hook::THREAD_DC_END => 4,
         hook::SAMPLE => event.pointer_size,

@@ -1,6 +1,10 @@
 //! Stores runlane's marks as native ETL marks, placed in time order among one CPU's events.
 //!
 //! Appending them would be cheaper, but no real file has a CPU whose time goes back, and Windows' tools warn of that.
+//!
+//! A *mark* is a user's comment on an instant or a range. A *host* is a buffer that may take marks. The *undo recipe*,
+//! or undo block, is stored with the marks and says how to restore the original file byte for byte. *Ticks* are times
+//! in the units of the trace's own clock.
 
 use std::collections::BTreeMap;
 
@@ -90,6 +94,7 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
     let mut additions: BTreeMap<Option<usize>, Vec<(u64, Vec<u8>)>> = BTreeMap::new();
     for mark in marks {
         let ticks = etl.header.clock.ticks(mark.time);
+        // A mark goes into the last host that starts at or before it, or else into the first host.
         let started = hosts.partition_point(|&host| etl.buffers[host].contents.first_ticks <= Some(ticks));
         let host = hosts.get(started.saturating_sub(1)).copied();
         additions.entry(host).or_default().push((ticks, event_for(mark, ticks)));

@@ -1,4 +1,7 @@
 //! Masking the credentials in an event that a cut copies.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *provider* is a source of Windows events,
+//! identified by a GUID.
 
 use super::descriptions::Descriptions;
 use super::payload::process_name_offset;
@@ -47,8 +50,8 @@ fn mask_fields(fields: &Fields, payload: &mut [u8]) {
         }
         let widen = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
         let wide = widen(text);
-        // Masking goes by bytes of UTF-8, which would change the UTF-16 length of non-ASCII text. So all of
-        // that is masked.
+        // Non-ASCII text is masked whole in its UTF-16 form. Masking goes by bytes of UTF-8, so masking only a part
+        // would change the UTF-16 length.
         let wide_masked = if text.is_ascii() {
             widen(&String::from_utf8_lossy(&masked))
         } else {

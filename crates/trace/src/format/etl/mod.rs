@@ -15,6 +15,10 @@
 //! | `marks`, `undo` | Saving marks, and restoring the original file |
 //! | `cut`, `skippable`, `lifetimes`, `masking` | Writing a time range as a new file |
 //! | `packer`, `stamps` | New buffers, for marks and cuts |
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *mark* is a user's comment on an instant or a
+//! range. A *provider* is a source of Windows events, identified by a GUID. *Activity* is what a trace holds beside
+//! scheduling: slices (named pieces of work), counters, interrupts and disk requests.
 
 mod activity;
 mod buffer;

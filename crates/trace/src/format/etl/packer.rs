@@ -1,4 +1,8 @@
 //! Packing events into new buffers, for a cut or a save of marks.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *mark* is a user's comment on an instant or a
+//! range. To *stamp* a buffer is to set the sequence number and flush time in its header. *Ticks* are times in the
+//! units of the trace's own clock.
 
 use super::buffer::{
     Buffer, CPU_OFFSET, FLAG_COMPRESSED, FLAG_WIDE_CPU, FLAGS_OFFSET, SAVED_BYTES_OFFSET, SIZE_OFFSET,
@@ -95,6 +99,7 @@ impl BufferPacker {
             }
         } else {
             self.packed.extend(&self.events);
+            // The unused rest of an uncompressed buffer is padded with 0xFF.
             self.packed.resize(start + self.buffer_size, 0xFF);
         }
         let stored = (self.packed.len() - start) as u32;

@@ -1,4 +1,7 @@
 //! The parts of kernel event payloads that several passes read. Their offsets depend on the event's pointer size.
+//!
+//! A *key* is a number that stands for a file or a stack, and that another event defines. A *rundown* event lists
+//! something that already exists when tracing starts, or still exists when it ends.
 
 use std::ops::Range;
 

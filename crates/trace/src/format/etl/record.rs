@@ -2,6 +2,10 @@
 //!
 //! A kernel event is identified by its *hook* id, and any other by its provider's GUID. Times are in *ticks* of the
 //! trace's clock.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *rundown* event lists something that already
+//! exists when tracing starts, or still exists when it ends. Windows' *merge step* (`xperf -merge`) post-processes a
+//! recording and adds metadata to it.
 
 use crate::base::bytes::{array, u16_at, u32_at, u64_at};
 use header_type::*;
@@ -173,6 +177,7 @@ impl<'a> EtlEvent<'a> {
 
     /// The thread that was running. `None` under a PerfInfo header, which omits it.
     pub fn running_tid(&self) -> Option<u32> {
+        // Every header that has its time at byte 16 has the tid at byte 8. A tid of -1 stands for no thread.
         u32_at(self.bytes, 8).filter(|&tid| self.ticks_offset == Some(16) && tid != u32::MAX)
     }
 
@@ -214,6 +219,7 @@ impl<'a> EtlEvent<'a> {
         let (header_bytes, ticks_offset) = match header_type {
             // Performance counter values and a PEBS index can sit between the header and the payload.
             PERF_INFO_32 | PERF_INFO_64 => {
+                // Each takes 8 bytes. The low three bits count the counters, and the top bit flags the index.
                 (16 + 8 * usize::from((counter_bits & 7) + (counter_bits >> 7)), 8)
             }
             SYSTEM_32 | SYSTEM_64 => (32, 16),

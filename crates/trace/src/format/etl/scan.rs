@@ -1,6 +1,11 @@
 //! The one scan of a buffer when the file is opened, which learns all that the index needs.
 //!
 //! The scan divides the buffer's scheduler events into *runs*, each of which becomes a chunk of the index.
+//!
+//! A chunk is the unit of decoding, and a run's *weight* is its number of records. A *load* is the later pass that
+//! builds the timeline. A compact *batch* is one event that packs many context switches, each naming only the thread
+//! that leaves the CPU. A *hook* is the id of a kernel event's type. *Ticks* are times in the units of the trace's own
+//! clock. A *cut* is a time range of a trace, exported as a trace of its own.
 
 use std::ops::Range;
 
@@ -49,8 +54,10 @@ pub struct BufferScan {
     pub cut_block: Vec<u8>,
     #[serde(skip)]
     pub contents: BufferContents,
+    /// The threads that wrote events other than the kernel's.
     #[serde(skip)]
     pub writers: WriterThreads,
+    /// Thread exits and the switches around them, from which the kernel's number of wait reasons is worked out.
     #[serde(skip)]
     pub exit_evidence: ExitEvidence,
     #[serde(skip)]
@@ -114,6 +121,7 @@ struct BufferScanner<'a> {
     clock: &'a EtlClock,
     /// Scratch space for the entries of one batch.
     entries: Vec<CompactEntry>,
+    /// The times of the latest switch and wake-up, by which their stacks are recognised. `u64::MAX` before the first.
     last_switch_ticks: u64,
     last_wake_up_ticks: u64,
 }
@@ -137,6 +145,7 @@ impl BufferScanner<'_> {
             return;
         }
         let Some(ticks) = event.ticks() else { return };
+        // A multiplicative hash of the event's time and length. The constant is 2^64 divided by the golden ratio.
         let hash = (ticks ^ event.bytes.len() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 3;
         scan.identity = scan.identity.wrapping_add(hash);
         scan.contents.first_ticks.get_or_insert(ticks);

@@ -2,6 +2,10 @@
 //!
 //! Most events are *momentary*: they matter only at their own time. Others are *lasting*, such as a thread's start or
 //! a file's name. A buffer with only momentary events is *skippable*: a cut of another time need not read it.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *hook* is the id of a kernel event's type.
+//! *Ticks* are times in the units of the trace's own clock. Windows' *merge step* (`xperf -merge`) post-processes a
+//! recording and adds metadata to it.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,7 @@
 //! The sequence number and flush time in the header of each buffer that runlane writes.
+//!
+//! A FILETIME is Windows' wall time, and *ticks* are the units of the trace's own clock. Windows' *merge step* (`xperf
+//! -merge`) post-processes a recording and adds metadata to it.
 
 use super::buffer::Buffer;
 use super::file::Etl;

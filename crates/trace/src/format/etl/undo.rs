@@ -3,6 +3,9 @@
 //! Saving a mark repacks its buffer, and puts a circular file in order. So a file with marks also holds a *recipe* for
 //! the original: ranges to copy from the file, and the bytes that the file no longer has. The recipe is stored as a
 //! zstd-compressed protobuf message.
+//!
+//! A *mark* is a user's comment on an instant or a range. A *circular* file is one whose newest buffers overwrite its
+//! oldest.
 
 use std::io::{Read, Write};
 use std::ops::Range;

@@ -2,6 +2,10 @@
 //!
 //! The number varies with the version of Windows. But the last switch of an exited thread is in state Terminated,
 //! so its code is that number plus 4. Each exited thread gets a vote.
+//!
+//! A compact *batch* is one event that packs many context switches, each naming only the thread that leaves the CPU.
+//! Each switch has a *code* for how that thread leaves: a wait reason or, from the number of wait reasons upwards, that
+//! number plus a thread state.
 
 use rustc_hash::FxHashMap;
 
@@ -19,7 +23,8 @@ use crate::os::source::Source;
 const TERMINATED: u8 = 4;
 /// The number of wait reasons in Windows 7, which has the fewest.
 const FEWEST_REASONS: u8 = 37;
-/// With fewer votes, one exited thread that is only preempted when the trace ends could decide the result.
+/// With fewer votes than this, the earlier threads of reused tids are asked too. Otherwise one exited thread that is
+/// only preempted when the trace ends could decide the result.
 const ENOUGH_VOTES: usize = 3;
 
 /// A compact switch whose code is high enough to be a thread state, so that it may be an exited thread's last.

@@ -1,4 +1,7 @@
 //! The threads that wrote providers' events. A trace without kernel events gets its lanes and its length from them.
+//!
+//! A *provider* is a source of events other than the kernel. A *lane* is a thread's row in the timeline. A *sighting*
+//! says only that a thread existed at some time.
 
 use std::collections::BTreeMap;
 

@@ -35,6 +35,7 @@ fn inflate(input: &mut Cursor, length: usize, out: &mut Vec<u8>) -> Option<()> {
         }
         flags <<= 1;
         flags_left -= 1;
+        // A match has its distance minus 1 in the upper 13 bits, and the start of its length in the lower 3.
         let token = usize::from(input.u16()?);
         let mut count = match_length(token & 7, input, &mut spare_nibble)?;
         let distance = (token >> 3) + 1;
@@ -86,6 +87,7 @@ pub fn compress(input: &[u8], out: &mut Vec<u8>) {
     let mut latest_offsets = vec![0_usize; 1 << HASH_BITS];
     let mut offset = 0;
     while offset < input.len() {
+        // A multiplicative hash of the next four bytes: the top `HASH_BITS` bits of the product.
         let slot =
             u32_at(input, offset).map(|word| (word.wrapping_mul(0x9E37_79B1) >> (32 - HASH_BITS)) as usize);
         let candidate = slot.map(|slot| std::mem::replace(&mut latest_offsets[slot], offset));
@@ -105,7 +107,7 @@ pub fn compress(input: &[u8], out: &mut Vec<u8>) {
             offset += 1;
         }
     }
-    // A match flag with no match after it ends the stream.
+    // The unused flags of the last word are set to 1, since a match flag with no match after it ends the stream.
     let padded = (writer.flags + 1) << (32 - writer.flag_count);
     patch(writer.out, writer.flags_offset, &((padded - 1) as u32).to_le_bytes());
 }

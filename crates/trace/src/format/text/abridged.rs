@@ -1,4 +1,6 @@
 //! Lines of `perf script` that lack a column: the time, as with `--per-thread`, or the event, as with `-F -event`.
+//!
+//! A sample's *period* is how much of its counter, such as cycles, the sample stands for.
 
 use memchr::memmem;
 

@@ -1,5 +1,8 @@
 //! Parses an event's fields, which are printed as `key=value` or in the `name:tid [prio]` style of
 //! libtraceevent's plugin.
+//!
+//! A *marker* is a text that a program wrote into the trace. *Activity* is what a trace holds beside scheduling: slices
+//! (named pieces of work), counters, interrupts and disk requests.
 
 use memchr::memmem;
 
@@ -16,6 +19,7 @@ use crate::format::payloads::Payloads;
 pub struct NotUnderstood;
 
 /// Whether a line that could not be parsed looks like a switch or a wake-up, so that the user should be told of it.
+/// Comments and lines far longer than any such event do not count.
 pub fn mentions_scheduler_event(line: &[u8]) -> bool {
     let names: [&[u8]; 3] = [b"sched_switch: ", b"sched_waking: ", b"sched_wakeup: "];
     !line.starts_with(b"#")
@@ -54,6 +58,7 @@ pub fn parse(
             Ok(Some(KernelEvent::Switch(switch.ok_or(NotUnderstood)?)))
         }
         &Decoding::Wake(kind) => {
+            // The subject is the task that the event is about: here, the one that is woken.
             let (comm, tid) = subject(&mut body).ok_or(NotUnderstood)?;
             Ok(Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target_cpu(body) }))
         }

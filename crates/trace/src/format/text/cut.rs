@@ -1,6 +1,10 @@
 //! Writes a time range of a text trace, by copying the lines to keep.
 //!
 //! Throughout, `raw_line` is a line as the file has it, and `text` is the same line without colours and its ending.
+//!
+//! The new file is the *cut*. A *piece* is a range of whole lines, about 256 KiB. *Blocks* are runlane's own data
+//! within a trace, such as the user's marks. A *loss notice* is a line that says that events are missing. A *marker* is
+//! a text that a program wrote into the trace, and may open or close a *slice*, a named piece of work.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -176,6 +180,7 @@ pub fn write(file: &TextTrace, cut: &Cut, out: &mut Output) -> Fallible<()> {
                     cutter.is_in_block = !quoted::is_closing(text)
                 }
                 Some(line) => {
+                    // `reach` is the range that the user asked for.
                     let is_kept = cut.plan.reach().contains(line.time) || slice_openers.contains(&offset);
                     cutter.event(raw_line, text, &line, is_kept)?;
                 }

@@ -1,4 +1,9 @@
 //! Decodes a piece of a text trace into Linux records.
+//!
+//! A *piece* is a range of whole lines, about 256 KiB. Each piece is one *chunk* of the index, whose `detail` is the
+//! piece's number. A chunk is *skippable* if its events matter only at their own time, so that a *cut* (an exported
+//! time range) elsewhere need not read it. *Activity* is what a trace holds beside scheduling: slices (named pieces of
+//! work), counters, interrupts and disk requests.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,8 +40,8 @@ pub fn decode(
     }
     let mut has_stacks = false;
     let mut span: Option<Span> = None;
-    // If marks lie within the text, a save moves them and so the pieces after them. A cached list of skippable chunks
-    // would then be wrong.
+    // No chunk is skippable if the user's marks lie within the text. A save would move the pieces after them, and a
+    // cached list of skippable chunks would then be wrong.
     let mut is_skippable = file.own_records.ranges.is_empty() && !piece.has_blocks && unended_line.is_empty();
     for (line_number, bytes) in (piece.first_line..).zip(lines(text)) {
         let Some(line) = parse_line(bytes) else {

@@ -1,4 +1,7 @@
 //! An indexed text trace: the state that every pass over the file shares.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. *Blocks* are runlane's own data within a trace, such as
+//! the user's marks. An ftrace *instance* is a further ring buffer beside the main one.
 
 use std::io;
 use std::ops::Range;

@@ -142,6 +142,7 @@ pub fn from_perf(line: &str) -> Option<PrintedFrame<'_>> {
     let (address, rest) = line.split_at(line.find([' ', '\t']).unwrap_or(line.len()));
     let offset = hex(address)?;
     let (name, path) = split_off_path(rest).unwrap_or((rest, "[unknown]"));
+    // A user address has its top bit clear.
     let module = match path {
         "[unknown]" | "inlined" => None,
         _ if offset >> 63 == 0 && !path.starts_with("[kernel") => Some(Module::new(path, ModuleKind::Elf)),

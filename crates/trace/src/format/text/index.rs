@@ -1,4 +1,8 @@
 //! Opening a text trace: it is divided into pieces at line ends, and the scans of the pieces are put together.
+//!
+//! Each piece becomes a *chunk*, the index's unit of decoding. A *loss notice* is a line that says that events are
+//! missing. *Blocks* are runlane's own data within a trace, such as the user's marks. They normally end the file, as
+//! its *trailer*. An ftrace *instance* is a further ring buffer beside the main one.
 
 use std::io;
 use std::ops::Range;
@@ -175,7 +179,8 @@ impl TextTrace {
         let Some(&first) = instances.first() else { return Ok(None) };
         let other_count = instances.iter().filter(|&&instance| instance != first).count();
         let is_trace_cmd_report = lines(&text).take(8).any(|line| line.starts_with(b"cpus="));
-        // A thread named `net: rx` looks like an instance, but does not have a third of all switches.
+        // Other instances count only if they have at least 8 switches, and over a third of all. A thread named `net:
+        // rx` looks like an instance, but does not have that many.
         let has_several = is_trace_cmd_report && other_count >= 8 && other_count * 3 > instances.len();
         Ok(has_several.then(|| first.to_vec()))
     }

@@ -1,4 +1,6 @@
 //! Lists every event of a text trace, with its fields.
+//!
+//! A *marker* is a text that a program wrote into the trace. Its event is printed as `0` if kernel symbols are missing.
 
 use std::ops::Range;
 

@@ -10,6 +10,9 @@
 //! | `index`, `scan` | Opening: dividing the file into pieces, and scanning each |
 //! | `file` | The indexed file, which all passes share |
 //! | `decode`, `stacks`, `listing`, `cut` | The passes |
+//!
+//! *Blocks* are runlane's own data within a trace, such as the user's marks. A *cut* is a time range of a trace,
+//! exported as a trace of its own.
 
 mod abridged;
 mod body;

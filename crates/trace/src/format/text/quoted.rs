@@ -1,4 +1,6 @@
 //! Finds runlane's blocks inside a text: with other text after them, or indented or quoted since they were saved.
+//!
+//! A *block* is runlane's own data, such as the user's marks, saved in the trace as lines that start with `#`.
 
 use memchr::memmem;
 
@@ -8,6 +10,7 @@ use crate::stored::block::{CLOSING, OPENING};
 /// If `line` opens a block, returns what stands before the opening, such as `> `. An event's line never counts,
 /// whatever its text.
 pub fn opening(line: &[u8]) -> Option<&[u8]> {
+    // `OPENING` and `CLOSING` start with a line feed, which `[1..]` leaves out.
     let prefix = &line[..memmem::find(line, &OPENING[1..])?];
     parse_line(line.trim_ascii_end()).is_none().then_some(prefix)
 }

@@ -1,5 +1,8 @@
 //! The one scan of a piece of text when the file is opened. It finds the piece's times, its notices of lost events and
 //! runlane's blocks, and parses as few lines as it can.
+//!
+//! A *piece* is a range of whole lines, about 256 KiB. *Blocks* are runlane's own data within a trace, such as the
+//! user's marks.
 
 use memchr::memmem;
 use rustc_hash::FxHashSet;
@@ -111,6 +114,7 @@ pub fn scan(text: &[u8]) -> PieceScan {
 /// The lines that may hold a notice, a block or a colour, each with its offset. Every such line has one of four signs
 /// that are quick to search for, and few other lines do.
 fn candidate_lines(text: &[u8]) -> Vec<(usize, &[u8])> {
+    // `D_LOST` is the end of `PERF_RECORD_LOST`.
     let mut hits: Vec<usize> = memchr::memchr2_iter(b'#', colours::ESCAPE, text)
         .chain(memmem::find_iter(text, b"EVENTS"))
         .chain(memmem::find_iter(text, b"D_LOST"))

@@ -114,6 +114,7 @@ impl StackReader<'_, '_> {
         }
     }
 
+    /// Takes a line that is no event: a frame, a frame's source line, or other text, which ends the stack unless blank.
     fn other_line(&mut self, bytes: &[u8]) {
         if let Some(frame) = frame::in_perf_chain(bytes) {
             self.chain.perf_frames += 1;
@@ -213,6 +214,7 @@ impl StackReader<'_, '_> {
     }
 
     fn add_frame(&mut self, bytes: &[u8]) {
+        // Every frame but a stack's first has a return address.
         let Some(is_return) = self.frames().map(|frames| !frames.is_empty()) else { return };
         // A frame with inlined functions depends on more than its own text.
         let is_cacheable = self.inlined.is_empty();
@@ -274,6 +276,7 @@ impl StackReader<'_, '_> {
         self.end_chain();
         self.owners.finish(self.out);
         let names: Vec<String> = self.samples.keys().map(|event| text(event)).collect();
+        // Lower units measure time better: nanoseconds, then estimated nanoseconds, then plain counts.
         let Some(main_counter) = names.iter().min_by_key(|name| Unit::of_event(name) as u8) else { return };
         let mut unit = Unit::of_event(main_counter);
         let mut used = vec![EventName::parse(main_counter)];

@@ -1,5 +1,9 @@
 //! Writes a time range of a trace.dat as a new file. That is always version 6, which every trace-cmd and
 //! KernelShark reads.
+//!
+//! The new file is the *cut*. The *descriptions* are the six parts of the header that hold event formats, kernel
+//! symbols and the like. An ftrace *instance* is a further ring buffer beside the main one. A *run* is a series of
+//! consecutive pages of one CPU in one ring buffer.
 
 use std::io::{Seek, SeekFrom, Write};
 
@@ -113,6 +117,7 @@ fn write_buffer(
         .filter(|clock| !clock.is_empty());
     let clock = format!("[{}]", clock.unwrap_or("local"));
     let table_offset = out.stream_position()?;
+    // The table is its tag, an 8-byte offset and size for each CPU, and the clock's name after its 8-byte length.
     let table_end = table_offset + (FLYRECORD_TAG.len() + 16 * cpus as usize + 8 + clock.len()) as u64;
     // Leave room for the table, which is filled in last. The pages start on a page boundary.
     out.write_all(&vec![0; (table_end.next_multiple_of(page_size as u64) - table_offset) as usize])?;
@@ -141,6 +146,7 @@ fn write_cpu(
     cut: &Cut,
     out: &mut Output,
 ) -> Fallible<()> {
+    // The range that the user asked for.
     let span = cut.plan.reach();
     let mut scratch = Scratch::default();
     let mut masked = Vec::new();

@@ -1,4 +1,7 @@
 //! Decodes a run of one CPU's pages into Linux records, with a loss wherever events are missing or a page is damaged.
+//!
+//! A *run* is a series of consecutive pages of one CPU in one ring buffer. Each is one *chunk* of the index, whose
+//! `detail` is the run's number. A *loss* is a record of a span in which a CPU's events are missing.
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -1,4 +1,6 @@
 //! An indexed trace.dat: the state that every pass over the file shares, and the reading of its pages.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A *run* is the pages that one chunk covers.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;

@@ -1,5 +1,9 @@
 //! Opening a trace.dat: each CPU's pages are divided into *runs*, which become chunks. Only the first page of each run
 //! is read, for its time.
+//!
+//! A *chunk* is the index's unit of decoding. The *merge* later puts all chunks' records in time order. A *loss* is a
+//! span in which a CPU's events are missing, and a *notice* is a record that belongs to no chunk. An ftrace *instance*
+//! is a further ring buffer beside the main one.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -144,10 +148,12 @@ impl TraceDat {
                 // This only checks for cancellation.
                 monitor.advance_to(0)?;
                 let present = bytes.start.min(file_bytes)..bytes.end.min(file_bytes);
+                // Up to `BLOCK_COUNT_BYTES` may be missing, as version 7's reader adds that many to a compressed size.
                 if present.end + BLOCK_COUNT_BYTES < bytes.end {
                     problems.truncated(&format!("CPU {cpu}'s events"), file_bytes);
                 }
-                // If the CPUs' data could overlap without limit, a small file could take for ever to read.
+                // All CPUs' data may total at most twice the file's size. If it could overlap without limit, a small
+                // file could take for ever to read.
                 stored_bytes += present.end - present.start;
                 if stored_bytes > 2 * file_bytes {
                     return Err(ErrorKind::damaged("its table of CPUs"));

@@ -10,6 +10,7 @@ use crate::format::reader::{Chunk, Scratch};
 const TID_OFFSET: usize = 4;
 
 pub fn list(trace: &TraceDat, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
+    // The chunk is a run of one CPU's consecutive pages, and its `detail` is the run's index.
     let run = &trace.runs[chunk.detail as usize].1;
     let endian = trace.layout.endian;
     trace.for_each_page(chunk, run.buffer, scratch, &mut Problems::default(), |page| {

@@ -1,4 +1,6 @@
 //! Everything in a trace.dat but its events, in one form for both versions of the format.
+//!
+//! The *descriptions* are six parts of it that hold layouts, event formats, kernel symbols, strings and task names.
 
 use std::ops::Range;
 

@@ -44,6 +44,7 @@ impl PageLayout {
         let commit_bytes = field(&description, "commit").map_or(long_size.into(), |commit| commit.size);
         let word_bytes = if commit_bytes == 4 { 4 } else { 8 };
         let stated_offset = field(&description, "data").map_or(0, |data| data.offset);
+        // The events start after the 8-byte time and the commit word. An offset above 32 is taken for damage.
         PageLayout { endian, word_bytes, data_offset: stated_offset.clamp(8 + word_bytes, 32) }
     }
 
@@ -52,6 +53,7 @@ impl PageLayout {
     #[inline]
     pub fn page<'a>(&self, bytes: &'a [u8], page_size: usize) -> Option<RingPage<'a>> {
         let commit = self.endian.sized_at(bytes, 8, self.word_bytes)?;
+        // The length is in the bits below the two flags.
         let end = self.data_offset + (commit & (MISSED_COUNT_STORED - 1)) as usize;
         if end > page_size {
             return None;
@@ -105,6 +107,7 @@ impl<'a> Iterator for RingPage<'a> {
             let (payload_offset, size, ticks) = match kind {
                 1..=MAX_SHORT_WORDS => (Some(4), 4 + 4 * kind as usize, self.ticks.wrapping_add(delta)),
                 LONG_EVENT => {
+                    // The stated length leaves out the 4-byte header. The total is rounded up to a multiple of 4.
                     (Some(8), (second_word()? as usize).checked_add(7)? & !3, self.ticks.wrapping_add(delta))
                 }
                 PADDING if delta == 0 => (None, self.rest.len(), self.ticks),

@@ -96,10 +96,12 @@ fn decode(
     scratch: &mut Scratch,
     out: &mut Decoded<DatStackRecord>,
 ) -> Fallible<()> {
+    // The chunk is a run of one CPU's consecutive pages, and its `detail` is the run's index.
     let run = &trace.runs[chunk.detail as usize].1;
     let endian = trace.layout.endian;
     let layouts = &trace.stack_events;
-    // Each instance has its own ring for a CPU.
+    // Each ftrace instance has its own ring buffer for a CPU, and a stack follows its event in the same ring. So the
+    // buffer's index is made part of the CPU's number.
     let cpu = run.cpu + ((run.buffer as u32) << 16);
     let loss =
         |time: Time| DatStackRecord { time, cpu, context: WakeContext::Thread, event: DatStackEvent::Loss };

@@ -1,5 +1,8 @@
 //! Reads the metadata of version 6, which is one sequence: descriptions, the CPU count, options, and a table of where
 //! each CPU's pages lie.
+//!
+//! The *descriptions* hold event formats, kernel symbols and the like. *Options* are tagged pieces of optional data. An
+//! ftrace *instance* is a further ring buffer beside the main one.
 
 use super::metadata::{
     FLYRECORD_TAG, FileMetadata, OPTIONS_TAG, RingBuffer, check_page_size, option, skip_description,
@@ -29,6 +32,7 @@ pub fn read(source: &Source) -> Fallible<FileMetadata> {
     let mut tables = vec![(main_table_offset, Vec::new())];
     tables.extend(metadata.option(option::BUFFER).filter_map(instance));
     for (offset, name) in tables.into_iter().take(limits::INSTANCES) {
+        // Each CPU has an 8-byte offset and an 8-byte size.
         let table = source.bytes(offset, 16 * u64::from(metadata.cpus) + TABLE_EXTRA_BYTES)?;
         if table.starts_with(b"latency") {
             return Err(ErrorKind::Unreadable(

@@ -1,5 +1,8 @@
 //! Reads the metadata of version 7, which lies in sections. The options are a chain of sections, and point to
 //! the others.
+//!
+//! *Options* are tagged pieces of optional data. The six *descriptions* hold event formats, kernel symbols and the
+//! like.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -200,6 +203,7 @@ impl SectionFile<'_> {
             if offset >= end {
                 break;
             }
+            // A block is its compressed size, its plain size (4 bytes each) and its compressed data.
             offset += 8 + u64::from(read_u32(offset)?);
         }
         Ok(offset)

@@ -1,4 +1,7 @@
 //! The names of a trace's providers and the schemas of their events, collected from wherever the file gives them.
+//!
+//! A *provider* is a source of Windows events, identified by a GUID. A *schema* is the name and field layout of one
+//! kind of event. A *manifest* is an XML list of a provider's schemas, written into the trace in fragments.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

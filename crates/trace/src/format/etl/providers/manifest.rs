@@ -80,6 +80,7 @@ fn properties(parent: Node, depth: usize) -> Vec<Property> {
             parsed.in_type = in_type::STRUCT;
             parsed.members = properties(node, depth + 1);
         } else {
+            // An unknown type gets the number 0, at which decoding stops.
             let type_name = node.attribute("inType").unwrap_or_default().trim_start_matches("win:");
             parsed.in_type =
                 IN_TYPE_NAMES.iter().position(|&name| name == type_name).map_or(0, |index| index as u16 + 1);

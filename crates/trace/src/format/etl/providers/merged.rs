@@ -1,4 +1,7 @@
 //! Parses Windows' `TRACE_EVENT_INFO`, which its merge step adds to a file for each kind of provider event.
+//!
+//! Windows' *merge step* (`xperf -merge`) post-processes a recording and adds metadata to it. A *provider* is a source
+//! of Windows events, identified by a GUID.
 
 use super::schema::{Property, Schema, ShownAs, Size, in_type};
 use crate::base::bytes::{array, u16_at, u32_at};

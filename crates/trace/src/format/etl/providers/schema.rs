@@ -283,6 +283,7 @@ fn filetime(ticks: u64) -> Value {
 
 /// A security identifier in its usual spelling, such as `S-1-5-18`.
 fn sid(rest: &mut Cursor) -> Option<Value> {
+    // The authority is a 48-bit big-endian number, of which only the lowest byte is shown.
     let &[revision, count, .., authority] = rest.take(8)? else { return None };
     let parts = rest.take(4 * usize::from(count))?.chunks(4).filter_map(|part| u32_at(part, 0));
     Some(parts.fold(format!("S-{revision}-{authority}"), |sid, part| format!("{sid}-{part}")).into())

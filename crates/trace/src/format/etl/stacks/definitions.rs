@@ -1,6 +1,9 @@
 //! What stacks refer to: images, methods, stack keys, threads' processes and the sampling rate.
 //!
 //! Much of this is written only at the end of a trace, so it is read in a pass of its own before any stack.
+//!
+//! An *image* is a loaded executable or library, and a *method* is compiled .NET code. A *stack key* is a number that
+//! an event gives in place of a stack, and that a later event defines.
 
 use rustc_hash::FxHashMap;
 

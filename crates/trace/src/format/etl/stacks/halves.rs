@@ -2,6 +2,9 @@
 //!
 //! The kernel half follows its event at once. The user half is walked when the thread returns to its own code,
 //! perhaps seconds later, and serves every event since the thread entered the kernel.
+//!
+//! *Ticks* are times in the units of the trace's own clock. A sample's *leaf* is its innermost frame, which the
+//! sample's own event gives.
 
 use std::collections::VecDeque;
 
@@ -169,6 +172,7 @@ impl StackOwner {
         if self.frames.len() >= MAX_WALKED_FRAMES {
             let table = &out.stacks.table;
             let kernel_frames = self.frames.iter().filter(|&&frame| table.is_in_kernel(frame)).count();
+            // The limit was hit if the whole stack, or its user half, has exactly that many frames.
             if [self.frames.len(), self.frames.len() - kernel_frames].contains(&MAX_WALKED_FRAMES) {
                 out.truncate(&mut self.frames);
             }

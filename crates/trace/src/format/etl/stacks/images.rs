@@ -1,4 +1,7 @@
 //! The history of each process's address space: which executable image or .NET method lay where, and when.
+//!
+//! A *rundown* event lists something that already exists when tracing starts, or still exists when it ends. Windows'
+//! *merge step* (`xperf -merge`) post-processes a recording and adds metadata to it.
 
 use std::ops::Range;
 

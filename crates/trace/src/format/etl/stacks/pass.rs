@@ -1,5 +1,9 @@
 //! The pass that reads samples and stacks. Workers pick out the events that matter, and one thread takes them in time
 //! order, turns addresses into frames, and gives each stack to its event.
+//!
+//! Windows writes a stack as a kernel *half* and a user half, often in separate events, after the sample, switch or
+//! wake-up that *owns* it. A half may be given as a *key*, a number that a later event defines. *Ticks* are times in
+//! the units of the trace's own clock.
 
 use super::definitions::StackDefinitions;
 use super::halves::{HalfJoiner, StackHalf, StackOwner, thread_key};
@@ -172,6 +176,7 @@ impl<'a> EtlStackBuilder<'a> {
                 (waker, StackOwner::new(ticks, time, StackRole::Wake, woken))
             }
             EtlStackEvent::Sample { tid, address, in_interrupt, is_32_bit } => {
+                // `u32::MAX` stands for an unknown process.
                 let pid = self.definitions.process_of(tid, time).unwrap_or(u32::MAX);
                 let space = space_of(address, pid, is_32_bit, out);
                 self.frames.clear();
@@ -241,6 +246,8 @@ impl<'a> EtlStackBuilder<'a> {
         if !may_be_in_this_half(*addresses.last()?) {
             return None;
         }
+        // If the sample's address lies in this half, the stack must start with it. Otherwise nothing can confirm the
+        // key, and it is trusted unless the trace's keys are doubtful.
         let is_trusted = match leaf {
             Some(leaf) if may_be_in_this_half(leaf) => addresses[0] == leaf,
             _ => !self.keys_are_doubtful,
