@@ -2,6 +2,9 @@
 //!
 //! A *case* is one thing that a rule measures: a ready interval, a wait, a run or a slice. A rule that the visible
 //! cases keep is still unsure if gaps or unknown states are long enough to hide one that breaks it.
+//!
+//! A *rule* is a limit that a trace is checked against, such as `ready.p99 > 5ms`. A *gap* is a span in which a CPU's
+//! events are missing. A loss is *unplaced* if the file does not say when it happened.
 
 use runlane_model::activity::Activity;
 use runlane_model::timeline::{CpuLane, Timeline};
@@ -20,7 +23,8 @@ const RAGGED_END_NANOS: u64 = 10_000_000;
 const SLOW_RAGGED_END_NANOS: u64 = 250_000_000;
 const SLOW_RAGGED_END_DIVISOR: u64 = 20;
 
-/// A change must cost a fiftieth of the range to be significant, so a shorter gap hides none.
+/// A comparison of two traces may overlook a change if gaps cover more than a fiftieth of the range. That is the least
+/// that most changes must cost to be reported.
 const MAX_COMPARED_LOSS_DIVISOR: u64 = 50;
 
 /// Why a rule that the trace does not break cannot be said to hold.
@@ -192,6 +196,7 @@ impl HiddenTime<'_> {
     /// could make one case of `case_nanos`.
     fn add(&mut self, unknown_nanos: u64, case_nanos: u64, spot: BlindSpot) {
         self.total = self.total.saturating_add(unknown_nanos);
+        // A case over the limit lasts at least `limit + 1`, so this many of them fit in `case_nanos`.
         self.max_long_cases =
             self.max_long_cases.saturating_add(case_nanos / self.rule.limit.saturating_add(1));
         if self.longest.is_none_or(|(longest, _)| case_nanos > longest) {

@@ -37,6 +37,8 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
             from = pair[0];
         }
         let excused = if excuses_ready { shares.ready } else { 0 };
+        // Running less the rest is twice the running less the step's length. The sum stops at 0, where a new span
+        // starts.
         excess = (excess + 2 * shares.running + excused).saturating_sub(pair[1] - pair[0]);
         if excess > best_excess {
             best = Some(Span::new(from, pair[1]));

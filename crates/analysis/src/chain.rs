@@ -46,6 +46,7 @@ pub fn latest_wake(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Opti
     }
     let history = timeline.history(thread);
     // An early wake-up may have come by `time`, though its ready interval starts later.
+    // That ready interval can only be the one after the run at `time`, so two intervals are enough.
     let early = history.intervals_from(time).take(2).filter(|interval| {
         interval.state.wake().is_some_and(|wake| wake.time <= time && interval.span.from > time)
     });
@@ -186,7 +187,8 @@ impl Chain {
         self.wait().nanos().saturating_sub(self.hops.iter().map(|hop| hop.running + hop.ready).sum())
     }
 
-    /// Whether the chain may be incomplete because this is a cut, so that the original trace might tell more.
+    /// Whether the chain may be incomplete because the trace is a cut (a range saved from another trace), so that the
+    /// original might tell more.
     pub fn may_be_cut_short(&self, timeline: &Timeline) -> bool {
         let is_open = matches!(self.end, ChainEnd::Gap | ChainEnd::Source(Waker::Unknown));
         timeline.has_partial_histories() && (is_open || self.span().from <= timeline.span.from)

@@ -1,4 +1,7 @@
 //! What the CPUs did while a thread was ready: who ran instead, and which CPUs sat idle.
+//!
+//! A *delay* is such a ready interval, and a *rival* is a thread that ran instead. A *cut* is a range of a trace that
+//! was saved as a file of its own.
 
 use std::cmp::Reverse;
 use std::ops::Range;

@@ -2,6 +2,9 @@
 //!
 //! A lane holds some intervals only in parts: those that cross an edge of a cut, and ready intervals that a suspension
 //! of the machine splits. The functions here put the parts together again.
+//!
+//! A *cut* is a range of a trace that was saved as a file of its own. A ready interval is *settled* if the thread was
+//! seen to run after it.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -35,6 +38,7 @@ impl Delay {
             let (earlier, later) = suspensions
                 .split_at(suspensions.partition_point(|suspension| suspension.to <= interval.span.from));
             for suspension in earlier.iter().rev() {
+                // Several intervals can meet at a suspension's edge, so the nearest few are tried.
                 let before = history.intervals_back_from(suspension.from).take(3).find(is_same);
                 let Some(before) =
                     before.filter(|before| Span::new(before.span.to, interval.span.from) == *suspension)

@@ -1,4 +1,6 @@
 //! Each thread's or each process's totals in a range, ranked by a chosen figure.
+//!
+//! A *tally* is one line of a ranking: the totals of one thread, or of one process's threads together.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,7 @@
 //! Rules such as `ready.p99 > 5ms`, which fail a check if a trace exceeds them, and measuring a trace against one.
+//!
+//! A *case* is one thing that a rule measures: a ready interval, a wait, a run, or a slice (a named span of work). The
+//! *scope* is the time and the threads that are checked.
 
 use runlane_model::activity::{Holder, SliceId};
 use runlane_model::timeline::{IntervalKind, Timeline};

@@ -2,6 +2,9 @@
 //!
 //! A delay weighs its length in nanoseconds, and the divisors below discount what is usually harmless. docs/keys.md has
 //! the same scale for users.
+//!
+//! A *trouble* is a *delay* (a thread was ready, but had no CPU) or a *burn* (a long span in which a thread mostly
+//! ran).
 
 use std::cmp::Reverse;
 
@@ -21,7 +24,7 @@ const IDLE_CPU_DIVISOR: u64 = 10;
 const BACKGROUND_DIVISOR: u64 = 100;
 /// Discounts running, which is mostly what a program is for. A second of it ranks with a delay of 10 ms.
 const BURN_DIVISOR: u64 = 100;
-/// A lower weight is the ordinary jitter of any machine.
+/// The least weight that is worth pointing out: that of a delay of 1 ms. Less is the ordinary jitter of any machine.
 const NOTABLE_WEIGHT: u64 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,6 +117,7 @@ fn burns(timeline: &Timeline, filter: &Filter) -> impl Iterator<Item = Trouble> 
     busiest.sort_by_key(|&thread| Reverse(running(thread)));
     let burns = busiest
         .into_iter()
+        // This bounds the work. It takes more threads than are listed, since a busy thread may have no long burn.
         .take(2 * MAX_TROUBLES)
         .filter_map(|thread| greatest_burn(timeline, thread, Span::ALL));
     burns

@@ -1,4 +1,7 @@
 //! Summarises each counter over a range: its bounds, its mean and its peak.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *scope* is
+//! the time and the threads that a question is about.
 
 use runlane_model::activity::{Activity, Bounds, Counter};
 use runlane_model::timeline::Timeline;
@@ -31,6 +34,7 @@ pub fn tallies(
 ) -> Vec<CounterTally> {
     let audience = scope.audience(timeline);
     // A counter's last value holds until the trace ends.
+    // `timeline.reach` is the span of the scheduler's events, widened to take in marks and other events.
     let reach = activity.extent.map_or(timeline.reach, |extent| extent.joined(timeline.reach));
     let end = reach.to.min(scope.span.to);
     let counters = (0..)

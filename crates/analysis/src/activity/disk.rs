@@ -1,4 +1,7 @@
 //! Lists the disk requests in a range, and finds the request whose completion ended a wait.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *scope* is
+//! the time and the threads that a question is about.
 
 use runlane_model::activity::{Activity, Holder};
 use runlane_model::timeline::Timeline;
@@ -9,7 +12,8 @@ use crate::chain;
 
 /// A completion reaches the thread that waits for it within this time, even through a worker thread.
 const MAX_HAND_OVER_NANOS: u64 = 1_000_000;
-/// How many of the latest completions are looked at. One interrupt completes no more than a batch.
+/// The most completions before a wake-up that are looked at. One interrupt completes only a batch of requests, so the
+/// one sought is among the latest.
 const MAX_SEARCHED: usize = 256;
 
 /// The indices of the scope's requests that touch its span, sorted by start.

@@ -1,4 +1,7 @@
 //! Sums interrupts by CPU or by source, and the time that they stole from each thread.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *scope* is
+//! the time and the threads that a question is about.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,7 @@
 //! Lists slices in time order, summarises their lengths by name, and tells what a slice's time went to.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *scope* is
+//! the time and the threads that a question is about.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -206,6 +209,7 @@ fn add_distribution(tally: &mut NameTally, parts: &[&NameLengths]) {
         })
     };
     // Counting in fine bins finds the few lengths among which each percentile lies, so only those are searched.
+    // Each bin of the histogram is split into one fine bin for every 16 lengths, but at most 256.
     let fine_bins = HISTOGRAM_BINS * (tally.count as usize / 16).clamp(1, 256);
     // A float's bits, read as an integer, rise about evenly with its logarithm.
     let logarithm = |nanos: u64| u64::from((nanos.max(1) as i64 as f32).to_bits());

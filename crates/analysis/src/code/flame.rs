@@ -1,5 +1,8 @@
 //! The tree that a flame graph draws. Each node is a function, and its children are its callees, or in an inverted
 //! graph its callers. Siblings are ordered heaviest first.
+//!
+//! A *profile* is a list of stacks with their weights, such as sampled time. A `Code` is a trace's stacks, with the
+//! function names that have been found for them.
 
 use std::cmp::Reverse;
 use std::num::NonZeroU32;

@@ -1,5 +1,9 @@
 //! Finds when, and in which threads, a function, a module or a stack ran or waited. Each such span of one thread is a
 //! *place*.
+//!
+//! A `Code` is a trace's stacks, with the function names that have been found for them. To *fold* a stack is to drop
+//! its innermost frames that are only the tracer's or the scheduler's. An *entry* is one sample, or one time off the
+//! CPU.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;

@@ -1,5 +1,9 @@
 //! Weighs stacks: by samples, by time off the CPU, by both, or by the waits that each waker ended. The result is a
 //! *profile*, a list of stacks with their weights.
+//!
+//! A `Code` is a trace's stacks, with the function names that have been found for them. To *fold* a stack is to drop
+//! its innermost frames that are only the tracer's or the scheduler's. A *stop* is a thread's time from a switch out to
+//! the next switch in.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -429,6 +433,7 @@ impl Code {
         for waited in
             self.occurrences(timeline, StackRole::Waited, thread, Span::new(query.span.from, Time::MAX))
         {
+            // `Time::MAX` marks a total. Any other time is the end of one wait, whose length is the weight.
             let (span, weight) = match waited.time {
                 Time::MAX if query.span.holds(timeline.span) => {
                     (timeline.history(thread).life(), waited.weight)

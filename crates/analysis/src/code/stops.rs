@@ -1,5 +1,8 @@
 //! A thread's *stops*: its times off the CPU, each from a switch out to the next switch in, with the stack that it was
 //! blocked or preempted in.
+//!
+//! A `Code` is a trace's stacks, with the function names that have been found for them. An *occurrence* is one
+//! recording of a stack, with its time.
 
 use std::iter::Peekable;
 

@@ -1,4 +1,7 @@
 //! Sums a profile by function, by module, or by the sequence of functions that its stacks pass through.
+//!
+//! A *profile* is a list of stacks with their weights, such as sampled time. A `Code` is a trace's stacks, with the
+//! function names that have been found for them.
 
 use std::cmp::Reverse;
 
@@ -33,6 +36,7 @@ fn tally(
         for (depth, key) in [leaf].into_iter().chain(keys).enumerate() {
             let (index, last_stack) = seen[key.map_or(count, |key| key as usize)].get_or_insert_with(|| {
                 tallies.push(CodeWeight { key, own: Weight::default(), total: Weight::default() });
+                // `u32::MAX` means that no stack has been added yet.
                 (tallies.len() as u32 - 1, u32::MAX)
             });
             let tally = &mut tallies[*index as usize];

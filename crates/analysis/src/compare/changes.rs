@@ -3,6 +3,11 @@
 //! A change must be unlikely under noise (its p-value), and also *material*: large enough, and costly enough. Part of
 //! any shift is put down to *drift*, the machine itself running faster or slower. Drift is estimated from *witnesses*:
 //! the shifts of the other subjects.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A *subject* is what is compared: a
+//! slice's name, a process, a function, or a *pool* (threads whose names differ only in their numbers). A *work item*
+//! is what a thread does between two waits for work. A *series* is one subject's lengths, or its time in equal windows
+//! (a *rate*). A *case* is one occurrence or one window of a series.
 
 use std::collections::BTreeSet;
 
@@ -13,8 +18,8 @@ use super::series::{Case, LengthSeries, RateSeries, WINDOWS};
 use super::statistics::{self, MIN_COUNT, Shift, percentile};
 use super::{AFTER, BEFORE, ComparedSubject, Kind, Reason, Side};
 
-/// Of all comparisons of runs that do not differ, at most this share report anything. Slices get half of it, and all
-/// other subjects the other half.
+/// The highest probability that a comparison of two runs that do not differ reports a change. Half of it is allotted to
+/// the tests of slices, and half to those of all other subjects.
 const SIGNIFICANCE_LEVEL: f64 = 0.05;
 /// The share of a series' significance level that goes to the test of its typical length. The rest goes to its tails.
 const TYPICAL_TEST_SHARE: f64 = 0.8;
@@ -27,11 +32,12 @@ const MIN_RATE_FACTOR: f64 = 1.25;
 const MAX_DRIFT_FACTOR: f64 = 1.25;
 /// The fewest shifts from which drift is estimated.
 const MIN_WITNESSES: usize = 2;
-/// With too few other pools, drift is estimated from all other subjects. Those may be the same pool's work and have the
-/// same fault, so they excuse less.
+/// The limit in place of `MAX_DRIFT_FACTOR` when there are too few other pools, and drift is estimated from all other
+/// subjects. It is lower because those may be the same pool's work, and so share a real slowdown.
 const MAX_OWN_DRIFT_FACTOR: f64 = 1.07;
-/// A change of anything but a slice must cost at least this much, and a fiftieth of the range. So must a slice that
-/// appears or vanishes. A change in a slice's tail needs only the first.
+/// A change matters only if it costs at least `MIN_COST_NANOS`, and at least the range's length divided by
+/// `MIN_COST_DIVISOR`. There are two exceptions for slices that both sides have: a change in the tail needs only
+/// `MIN_COST_NANOS`, and one in the typical length needs only `MIN_SLICE_NANOS`.
 const MIN_COST_NANOS: u64 = 25_000_000;
 const MIN_COST_DIVISOR: u64 = 50;
 /// The least change in a slice's typical length. Writing a marker takes about this long, so less is no change in the
@@ -39,7 +45,8 @@ const MIN_COST_DIVISOR: u64 = 50;
 const MIN_SLICE_NANOS: u64 = 2000;
 /// The most cases that a change keeps from each side, to find its cause from.
 const MAX_CASES: usize = 32;
-/// A change is told by its means if its medians show less than this share of the shift.
+/// A change is reported as one of means, and not of medians, if the logarithm of the medians' ratio is less than this
+/// share of the tested shift.
 const MIN_MEDIAN_SHARE: f64 = 0.7;
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
@@ -270,6 +277,7 @@ impl<'a> ChangeTester<'a> {
         let shows_in_figures =
             change.figures[greater] as f64 >= change.figures[1 - greater] as f64 * MIN_LENGTH_FACTOR;
         change.is_material = is_large && shows_in_figures && matters;
+        // A mean is reported when only some occurrences changed, so its examples come from the slower half.
         let typical_percent = if change.metric == Metric::Mean { 75 } else { 50 };
         change.cases = sides.map(|side| typical_cases(side, typical_percent));
         change
@@ -376,6 +384,7 @@ impl<'a> ChangeTester<'a> {
         };
         // A recording that merely starts earlier or ends later is no change, so the test must also pass without the
         // idle windows at the ends.
+        // The larger p-value counts. If too few windows remain to test without the ends, the 0 lets `whole` decide.
         let whole = p_value([&shares[BEFORE], &shares[AFTER]]).unwrap_or(1.0);
         let trimmed = p_value(shares.each_ref().map(|side| without_idle_ends(side))).unwrap_or(0.0);
         change.p_value = Some(whole.max(trimmed));
@@ -386,7 +395,8 @@ impl<'a> ChangeTester<'a> {
         change.is_material =
             larger as f64 >= smaller as f64 * scale * MIN_RATE_FACTOR && self.is_costly(change.cost, greater);
         change.cases = [BEFORE, AFTER].map(|side| sides[side].cases(&self.sides[side].windows));
-        // A new place to wait is a loss, whereas a new function or thread may only be an old one renamed.
+        // For a subject that only one side has, waiting is still reported as worse or better. Running is reported as
+        // appeared or vanished, and ready time not at all, since the subject may only have been renamed.
         match (found, metric) {
             ([Some(_), Some(_)], _) | (_, Metric::Waiting) => vec![change],
             (_, Metric::Ready) => Vec::new(),

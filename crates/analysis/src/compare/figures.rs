@@ -1,4 +1,10 @@
 //! Measures one side of a comparison: a series of lengths or of rates for every subject.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A *subject* is what is compared: a
+//! slice's name, a process, a function, or a *pool* (threads whose names differ only in their numbers). A *work item*
+//! is what a thread does between two waits for work. A series of rates is a subject's time in each of the range's equal
+//! windows. The *chosen* threads are those that the user asked to compare. `code` is a trace's stacks with their
+//! function names.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +31,8 @@ pub struct SideFigures {
 }
 
 impl SideFigures {
-    /// `recurring` are the slice names whose numbers are kept.
+    /// Measures `side`. The slice names in `recurring` are subjects as they stand. Other slices are grouped by their
+    /// names without numbers.
     pub fn of(
         side: &Side,
         common: Common,

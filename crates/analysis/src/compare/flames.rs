@@ -1,4 +1,7 @@
 //! Both sides' stacks in one tree, for a differential flame graph.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A side's `code` is its stacks with their
+//! function names.
 
 use super::function_names::FunctionNames;
 use super::{Common, Side};
@@ -47,6 +50,7 @@ impl Difference {
         let (flame, ends) = Flame::of_paths(paths.iter().map(|(_, path, rate)| (&path[..], *rate)));
         let mut rates = vec![[0_u64; 2]; flame.nodes.len()];
         for (&(side, _, rate), end) in paths.iter().zip(ends) {
+            // Node 0 is the root, which every path counts towards.
             for node in flame.ancestry(end).chain([0]) {
                 rates[node as usize][side] = rates[node as usize][side].saturating_add(rate);
             }

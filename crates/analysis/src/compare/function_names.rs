@@ -2,6 +2,9 @@
 //!
 //! Offsets differ between builds. So if a module lacks symbols on either side, all its functions go by the module's
 //! name on both.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A side's `code` is its stacks with their
+//! function names.
 
 use runlane_trace::stacks::StackId;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -1,8 +1,8 @@
 //! What changed between two traces, or two ranges of one. docs/compare.md describes the method for users.
 //!
-//! A comparison has two *sides*, before and after. A *subject* is what is compared: a slice's name, a pool of threads,
-//! a process or a function. A pool's *work item* is the time from the end of one of a thread's waits for work to the
-//! start of its next.
+//! A comparison has two *sides*, before and after. A *subject* is what is compared: a slice's name, a process, a
+//! function, or a *pool* (threads whose names differ only in their numbers). A pool's *work item* is the time from the
+//! end of one of a thread's waits for work to the start of its next.
 //!
 //! 1. `subjects` names the subjects, and finds what both recordings can show. `function_names` matches functions.
 //! 2. `figures` measures each side. For each subject it keeps a `series`: a bounded sample of its lengths, or its time

@@ -1,5 +1,9 @@
 //! Puts changes in order: what got worse comes first, and within that, what a user would wait for. A change that only
 //! repeats another is dropped, or put after it.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A *change* is a difference in one figure
+//! of a slice, a process, a function or a *pool* (threads whose names differ only in their numbers). Its *cases* are
+//! examples from each side, the most typical first.
 
 use std::cmp::Reverse;
 
@@ -33,7 +37,8 @@ pub fn sort(changes: &mut Vec<Change>) {
     });
 }
 
-/// Drops the changes that only repeat a pool's: a process with the same figures, and a held-up pool's lower running.
+/// Drops the changes that only repeat a pool's significant change: that of a process with the same figures, and the
+/// fall in running time of a pool that got worse in another figure.
 fn drop_repeats(changes: &mut Vec<Change>) {
     let pool_changes: Vec<Change> = changes
         .iter()

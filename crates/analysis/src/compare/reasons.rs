@@ -1,5 +1,9 @@
 //! Finds why a change came about: the cause that grew most on the critical paths of its cases, and the function that
 //! gained most running.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A *change* is a difference in one
+//! figure, and its *greater* side has the larger value. Its *cases* are example spans from each side: occurrences, or
+//! for a *rate* (time per second) windows of the range.
 
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, State, ThreadIndex};

@@ -1,5 +1,8 @@
 //! What is kept of one subject on one side: the lengths of its occurrences, or its time in equal windows. Both take
 //! bounded memory.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A *subject* is what is compared: a
+//! slice's name, a process, a function, or a *pool* (threads whose names differ only in their numbers).
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -31,9 +34,9 @@ pub struct LengthSeries {
     pub count: u64,
     /// The sum of all the lengths, in nanoseconds.
     pub total: u64,
-    /// All the occurrences, or a fair sample if there are very many. In time order, once sealed.
+    /// All the occurrences, or a fair sample if there are very many. In time order after `seal`.
     pub sample: Vec<Case>,
-    /// The longest occurrences. Longest first, once sealed.
+    /// The longest occurrences. Longest first after `seal`.
     pub longest: Vec<Case>,
     /// The pools whose work this is.
     pub pools: BTreeSet<ComparedSubject>,
@@ -48,6 +51,8 @@ pub struct LengthSeries {
 /// Chooses by a hash of the start time. Taking every nth occurrence would be fooled by work that repeats in a pattern.
 fn is_sampled(case: &Case, thinning: u32) -> bool {
     let hash = FxBuildHasher.hash_one(case.span.from);
+    // The low bits decide, so fold the high bits into them and hash again. About one hash in `2.pow(thinning)` ends in
+    // that many zero bits.
     FxBuildHasher.hash_one(hash ^ hash >> 29).trailing_zeros() >= thinning
 }
 
@@ -151,8 +156,8 @@ impl RateSeries {
         self.nanos.iter().fold(0, |sum, &nanos| sum.saturating_add(nanos))
     }
 
-    /// The fullest windows that together hold half of the time, each with its top thread. The least full of them, which
-    /// is the most typical, comes first.
+    /// Example windows: those in which the subject took most time, as many as hold half of its total. Each has the
+    /// thread that added most to it. They are in rising order of time, so that the first is typical and not extreme.
     pub fn cases(&self, windows: &Windows) -> Vec<Case> {
         let mut order: Vec<usize> = (0..WINDOWS).collect();
         order.sort_by_key(|&window| self.nanos[window]);

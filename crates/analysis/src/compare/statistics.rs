@@ -1,4 +1,8 @@
 //! The statistical tests of a comparison. Each p-value is two-sided.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. The tests take each side's *lengths*
+//! (the nanoseconds of each occurrence, or *case*, of some work), or its *rates* (the share of time that the work took
+//! in each of the range's equal windows).
 
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 use statrs::function::factorial::ln_binomial;
@@ -16,8 +20,8 @@ const MAX_AUTOCORRELATION: f64 = 0.5;
 const RATE_BATCHES: usize = 12;
 /// A tail is fitted to the longer half of the longest cases, but to no more than this many.
 const MAX_IN_TAIL: usize = 32;
-/// Pairs of a count and a factor. One long case may be a hiccup of the machine. That many cases, each that many times
-/// the other side's longest, are not.
+/// Pairs `(count, factor)`. A side's longest cases stand out if, for either pair, at least `count` of them are each
+/// `factor` times as long as the other side's longest. One case is never enough, as it may be a hiccup of the machine.
 const STANDOUT_RULES: [(usize, u64); 2] = [(3, 2), (2, 5)];
 
 /// A percentile by nearest rank, or 0 if there are no values.
@@ -99,6 +103,7 @@ impl Shift {
 
     /// The p-value of what remains of the shift [beyond](Self::beyond) the part `explained`.
     pub fn p_value(self, explained: f64) -> f64 {
+        // The floor avoids a division by 0 where neither side varies.
         let score = self.beyond(explained) / self.standard_error.max(1e-9);
         StudentsT::new(0.0, 1.0, self.degrees_of_freedom)
             .map_or(1.0, |distribution| 2.0 * distribution.sf(score))
@@ -116,6 +121,7 @@ pub fn binomial_p_value(count: u64, total: u64, share: f64) -> f64 {
 /// Tests whether `slow` has slow cases more often than `usual` does. Both are lengths in time order. Returns the
 /// p-value and the number of slow cases in `slow`, or `None` unless they are at least twice as frequent there.
 pub fn more_slow_cases(usual: &[u64], slow: &[u64]) -> Option<(f64, usize)> {
+    // A case is slow from twice the greater of `usual`'s 90th percentile and `slow`'s median.
     let threshold = percentile(usual, 90).max(percentile(slow, 50)).max(1).saturating_mul(2);
     // Consecutive slow cases probably share a cause, so each run of them counts once.
     let runs = |side: &[u64]| {

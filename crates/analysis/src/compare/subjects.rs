@@ -1,5 +1,8 @@
 //! The subjects of a comparison, and what both recordings are able to show. Subjects are matched by name, since ids
 //! differ between runs.
+//!
+//! Two traces, or two ranges of one, are being compared, and each is a *side*. A *subject* is what is compared: a
+//! slice's name, a process, a function, or a *pool* (threads whose names differ only in their numbers).
 
 use runlane_model::activity::{Activity, SliceLabel, SliceTrack};
 use runlane_model::timeline::Timeline;

@@ -1,4 +1,8 @@
 //! Builds an [`Activity`] from the stream's activity events, which arrive as each item ends.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *holder*
+//! is the thread, process or CPU that an item belongs to. To *seal* a store is to finish it for queries once all its
+//! items are in.
 
 use runlane_trace::base::limits;
 use runlane_trace::event::{

@@ -1,6 +1,8 @@
 //! Each CPU's interrupts, at about eleven bytes each, and the time that they stole from the threads they interrupted.
 //!
 //! Interrupts nest, so a CPU's are kept in *layers*, within each of which none overlap.
+//!
+//! To *seal* them is to finish them for queries, once all have been added.
 
 use runlane_trace::event::{InterruptKind, Level, Occupant, Span, State, ThreadIndex, Time};
 use rustc_hash::FxHashMap;

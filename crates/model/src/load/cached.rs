@@ -3,6 +3,10 @@
 //! The timeline has two sections in the trace's cache entry. One is its arena, byte for byte, so that it can be mapped.
 //! Another thread copies that during the load. The other has everything else, through serde. Neither is a stable
 //! format: only the build that wrote an entry reads it.
+//!
+//! A *load* is the building of the timeline from the trace's events. The *arena* is the memory that holds the
+//! timeline's packed intervals, and it is copied in *pieces* of a fixed size. A *draft* is a section that is still
+//! being written.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering;

@@ -9,6 +9,9 @@
 //! - `cached`: the same load through the cache. `sections` caches the results of the later passes.
 //! - `activity`, `stacks` and `start_modules`: those later passes, each made only when something needs it.
 //! - `alignment`: corrects the times of Perfetto's stacks at switches.
+//!
+//! A *pass* is one read of the trace's events. A *cut* is a range of a trace that was saved as a file of its own. It
+//! needs no survey, since its stored *plan* gives the coverage.
 
 pub mod activity;
 mod alignment;
@@ -106,6 +109,7 @@ fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<
         }
     };
     run_pass(trace, Kinds::TIMELINE, monitor, observe, || {})?;
+    // The survey's count can include the idle thread, which does not count towards the limit.
     limits::check_threads(survey.thread_count().saturating_sub(1))?;
     Ok(survey.conclude(true))
 }

@@ -1,4 +1,5 @@
-//! Cache sections for results that take a pass of their own, such as stacks and activity.
+//! Caches the results that take a pass (a read of all the trace's events) of their own, such as stacks and slices. Each
+//! is a named *section* of the trace's cache entry.
 //!
 //! Those may refer to the timeline's threads, so they are used only once the whole timeline is in the cache too.
 
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 /// A cached value, with what is needed to tell whether it still holds after marks were saved into the trace.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Checked<Value> {
-    /// A hash of the trace's content without our marks.
+    /// A hash of the trace's content without the marks (comments) that users saved into it.
     identity: u64,
     /// Set if the value holds only for this exact state of the file.
     stamp: Option<u128>,
@@ -37,7 +38,8 @@ impl<Value> Checked<Value> {
     }
 }
 
-/// Saving marks can repair damage to the file, or move the offsets that a message about it names.
+/// Whether a value that reports `problems` could be outdated by saving marks. It could if any problem is about the file
+/// rather than its events: a save can repair damage, or move the offsets that a message names.
 fn may_change_with_a_save(problems: &Problems) -> bool {
     use ProblemKind::{Clock, LostEvents, MissingSwitches, OutOfOrder};
     let is_about_events =

@@ -1,4 +1,6 @@
 //! Reads a trace's stacks. That takes a pass of its own, after the timeline's, and only what shows stacks asks for it.
+//!
+//! A *cut* is a range of a trace that was saved as a file of its own. It stores its stacks ready-made.
 
 use runlane_symbols::{Symbolizer, Unwinder};
 use runlane_trace::base::error::Fallible;
@@ -26,7 +28,8 @@ pub fn has_switch_stacks(trace: &Trace) -> bool {
 
 /// Takes the stacks from the block that a cut stores them in, or else from the cache, or else from the trace's events.
 pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) -> Fallible<Stacks> {
-    // A cut from an earlier release still has raw copies of its stacks, which a binary found since can unwind further.
+    // A cut in an older stored format still has raw copies of its stacks' memory, which a binary found since can unwind
+    // further.
     let can_unwind_further = |stacks: &Stacks| {
         let has_binary = |&module| symbolizer.has_binary(stacks.table.module(module), monitor);
         stacks.missing_binaries.iter().any(has_binary)

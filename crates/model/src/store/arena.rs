@@ -3,6 +3,8 @@
 //!
 //! The arena is a list of equal regions, and an *address* is a byte offset into them all. A region is in memory, or
 //! mapped from a file: from the cache, or from a temporary file to which the oldest regions move when memory is short.
+//!
+//! A *lane* is one thread's or CPU's history, and a *block* is a bit-packed part of it that never changes.
 
 use std::fs::File;
 use std::io;

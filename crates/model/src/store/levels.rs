@@ -4,6 +4,8 @@
 //! whose lowest bit is set for a real number. Then comes the real's eight bytes, or else a zigzag varint of the
 //! difference from the previous whole number. Each block, and each group of blocks, keeps the bounds of its values, so
 //! a range query decodes only the blocks at its two ends.
+//!
+//! A `Level` is one value: a whole or a real number.
 
 use runlane_trace::base::bytes::{put_varint, take_varint, unzigzag, zigzag};
 use runlane_trace::event::{Level, Span, Time};

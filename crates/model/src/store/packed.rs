@@ -7,6 +7,9 @@
 //! The *totals* are running sums over all earlier blocks, so a sum over any range takes one block at each end. The
 //! *summary* is a list of further numbers that the lane stores with the block: their count, their width in bytes, and
 //! then each number.
+//!
+//! A *lane* is one thread's or CPU's history, stored as a series of such blocks. A block is *open* while rows are
+//! added, and is then *sealed*: packed as above into the *arena*, the memory that all lanes share.
 
 use std::array::from_fn;
 
@@ -90,6 +93,7 @@ fn pack_joined<const JOINED: usize>(values: &[u64; BLOCK_ROWS], width: u32, out:
         bits += width * JOINED as u32;
         out[offset..offset + 8].copy_from_slice(&pending.to_le_bytes());
         offset += bits as usize / 8;
+        // Drop the whole bytes that were just written. `bits & !7` rounds down to a multiple of 8.
         pending = pending.unbounded_shr(bits & !7);
         bits %= 8;
     }

@@ -3,6 +3,9 @@
 //! New rows are *open*. When there are 32, or one is too large for the narrow form, they are *sealed*: packed into a
 //! block in the arena. The index to the sealed blocks goes into the arena too, in pages of 256 entries, so that little
 //! of a long lane has to stay in memory.
+//!
+//! A *lane* is one thread's or CPU's history, and a *row* is a few numbers about one span of it. The *narrow* form is
+//! the compact one in which an open row is kept. The *arena* is the memory that all lanes share.
 
 use std::hint::{cold_path, select_unpredictable};
 
@@ -14,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use super::arena::{Arena, BLOCK_BYTES};
 use super::packed::{BLOCK_ROWS, Block, PackedRow};
 
-/// Until a lane has this many blocks, the buffer for its open rows is much of its memory, so each seal frees it.
+/// While a lane has fewer sealed blocks than this, each seal frees the buffer for its open rows, since that would be
+/// much of the lane's memory.
 const FEW_BLOCKS: usize = 16;
 
 /// The number of entries in a page of the index.

@@ -1,5 +1,5 @@
-//! Counts a trace's threads in a hundredth of the memory that their lanes would take, so that a trace with too many can
-//! be refused cheaply.
+//! Counts a trace's threads without building the timeline, which would take a hundred times the memory. A trace with
+//! too many threads can then be refused cheaply.
 
 use runlane_trace::base::tid_table::TidTable;
 use runlane_trace::event::{Event, ThreadState, Tid};

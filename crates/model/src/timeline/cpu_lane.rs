@@ -3,6 +3,10 @@
 //!
 //! The lane also counts switches. A switch *counts* unless it is the second half of one that was recorded in two
 //! halves, or is only implied by an exit.
+//!
+//! Rows are kept in *blocks* of up to 32. The last block is *open*. The others are *sealed*: bit-packed into the arena,
+//! the memory that all lanes share, and never changed again. Each sealed block has running *totals* and a *summary*, a
+//! short list of further numbers.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -38,7 +42,8 @@ pub struct CpuStore {
     extra_switches: Vec<(Time, u64)>,
 }
 
-/// Adds `nanos` to the busy sum or the unknown sum, or for an idle CPU to neither. It does not branch.
+/// Adds `nanos` to the busy sum or the unknown sum, or for an idle CPU to neither. `occupant` is an `Occupant::code`,
+/// and every code above the idle one means busy. It does not branch.
 #[inline]
 fn add_time(sums: &mut [u64; 2], occupant: u64, nanos: u64) {
     sums[0] += nanos * u64::from(occupant > Occupant::Idle.code());

@@ -1,4 +1,5 @@
-//! The running time of groups of threads, so that a folded group costs no more to draw than one thread.
+//! The running time of groups of threads, such as processes. The viewer can fold a group into one line, and this makes
+//! that line cost no more to draw than one thread.
 //!
 //! A table holds each large group's total running time at checkpoints about a thousand switches apart. The total at any
 //! other time is that at the nearest checkpoint, plus or minus a short walk of the CPU lanes. The same walk gives the
@@ -16,7 +17,8 @@ use crate::store::column::Column;
 
 /// A group with more threads takes too long to sum thread by thread, so it counts as large.
 pub const MAX_THREADS_SUMMED: usize = 128;
-/// A smaller group counts as large if it has at least this many threads, and `MIN_BLOCKS` blocks in their lanes.
+/// A smaller group counts as large if it has at least this many threads, and their lanes hold at least `MIN_BLOCKS`
+/// blocks (of up to 32 runs each).
 const MIN_THREADS: usize = 3;
 const MIN_BLOCKS: usize = 256;
 /// The most groups that the table holds. Those with the most threads are chosen.

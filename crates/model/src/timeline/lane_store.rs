@@ -1,7 +1,11 @@
 //! How a thread's lane is stored and extended. A lane is the thread's life as an unbroken sequence of intervals.
 //!
-//! Intervals are grouped into rows, one for each run, and rows are sealed in blocks behind the running totals. The time
-//! in any range is then the difference of two totals, so drawing the screen costs the same for any size of trace.
+//! Intervals are grouped into *rows*: a wait, the ready interval after it, and the run after that. Running totals are
+//! stored with the rows. The time in any range is then the difference of two totals, so drawing the screen costs the
+//! same for any size of trace.
+//!
+//! Rows are kept in *blocks* of up to 32. The last block is *open*. The others are *sealed*: bit-packed into the arena,
+//! the memory that all lanes share, and never changed again.
 
 use runlane_trace::event::{Interval, Span, State, Time};
 use serde::{Deserialize, Serialize};
@@ -109,6 +113,7 @@ impl LaneStore {
             [READY, OFF, REASON],
             #[inline(always)]
             |[ready, off, reason]| {
+                // A reason of 0 means that `off` is unknown time, and not a wait.
                 let wait = if reason == 0 { 0 } else { off };
                 longest = [longest[0].max(ready), longest[1].max(wait)];
                 true

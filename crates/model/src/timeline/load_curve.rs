@@ -85,6 +85,7 @@ impl LoadCurve {
     /// Adds buckets, and merges them if there would be too many, to hold an interval that ends `nanos` after the start.
     #[cold]
     fn grow_to(&mut self, nanos: u64) {
+        // The least shift that puts `nanos` in one of the first `MAX_BUCKETS` buckets. Buckets never get shorter.
         let shift = (u64::BITS - nanos.leading_zeros()).saturating_sub(MAX_BUCKETS.ilog2()).max(self.shift);
         if shift > self.shift {
             let mut merged = vec![[Bucket::default(); 2]; MAX_BUCKETS / 2];

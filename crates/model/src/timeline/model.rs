@@ -35,7 +35,7 @@ pub struct Thread {
     /// When the thread was created, if the trace shows that.
     pub started: Option<Time>,
     pub exited: Option<Time>,
-    /// Which of the thread's switches were all recorded.
+    /// Whether the recording has every switch in which the thread enters a CPU, leaves one, both or neither.
     pub recorded_switches: RecordedSwitches,
 }
 
@@ -92,7 +92,8 @@ pub struct Timeline {
     pub is_cut: bool,
     /// False while the timeline is still being built.
     pub is_complete: bool,
-    /// What a cut carries from beyond its edges. Cuts made by the first release carry nothing.
+    /// For a cut, the intervals that cross its edges or lie just beyond them. A cut in stored format version 1 has
+    /// none.
     pub surroundings: Option<Surroundings>,
     /// The threads that only the surroundings name, with their processes. They have no lanes.
     pub(super) outsiders: Vec<(Thread, Option<Process>)>,
@@ -103,7 +104,8 @@ pub struct Timeline {
     pub(super) load: LoadCurve,
     /// The time of every [`CHECKPOINT_SWITCHES`]th switch. They divide the trace into parts of equal work.
     pub(crate) checkpoints: Vec<Time>,
-    /// Holds the sealed blocks of all lanes. The cache stores it apart from the rest, so that it can be mapped.
+    /// Holds the finished, bit-packed blocks of all lanes' intervals. The cache stores it apart from the rest, so that
+    /// it can be mapped.
     #[serde(skip)]
     pub arena: Arena,
 }

@@ -1,4 +1,7 @@
 //! A tree of maxima over a lane's blocks, so that a search for long intervals can skip the blocks that have none.
+//!
+//! A thread's *lane* is its sequence of intervals. It is stored in *blocks*, each with up to 32 runs and the waits and
+//! ready intervals before them.
 
 use std::iter::successors;
 
@@ -57,6 +60,7 @@ impl Peaks {
             let mut skippable = 0;
             let mut group_blocks = 1;
             for level in 0.. {
+                // `group_blocks` is a power of two, so this tests whether `block` is a multiple of it.
                 let starts_group = block & (group_blocks - 1) == 0;
                 let peak = self.entries.get(entry_index(block + group_blocks - 1, level));
                 if !starts_group || peak.is_none_or(|peak| peak[kind as usize] >= min_nanos as f32) {

@@ -1,5 +1,8 @@
 //! How long a thread spent in each state. This reads only the rows' lengths and wait reasons, so it is quicker than
 //! full totals.
+//!
+//! A thread's intervals are stored in *blocks* of *rows*. A row has three lengths, in time order: `off` (a wait, or
+//! unknown time if its `reason` is 0), `ready` and `run`.
 
 use runlane_trace::event::Time;
 

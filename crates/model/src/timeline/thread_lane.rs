@@ -1,4 +1,8 @@
 //! The queries on a thread's lane: its intervals, its totals in a range, and the search for long intervals.
+//!
+//! A *lane* is the thread's life as an unbroken sequence of intervals. It is stored in *rows* (a wait, a ready interval
+//! and a run), and those in *blocks* of up to 32, each with the running totals before it. *Edges* are ascending times
+//! that divide a range into *cells*, such as the screen's columns.
 
 use runlane_trace::base::prefetch;
 use runlane_trace::event::{Interval, Span, State, Time};
@@ -161,6 +165,7 @@ impl<'a> ThreadLane<'a> {
         let cells_per_nano = sums.len() as f64 / (to - from).max(1) as f64;
         // On a screen the edges are evenly spaced, so the first guess is right or one off.
         let cell_at = |time: Time| {
+            // Going through `i64` and `u32` makes the conversions to and from a float cheaper.
             let guess = ((time - from) as i64 as f64 * cells_per_nano) as u32 as usize;
             let mut cell = guess.min(edges.len() - 2);
             while cell > 0 && edges[cell] > time {

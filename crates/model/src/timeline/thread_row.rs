@@ -1,8 +1,9 @@
 //! One row of a thread's lane: a wait, the ready interval after it, and the run after that. Any of the three may be
 //! absent, and unknown time can stand in place of the wait.
 //!
-//! Until its block is sealed, a row is kept in a narrow form of 24 bytes. A row that does not fit that form, such as
-//! one with a wait of hours, seals its block early.
+//! Rows are kept in *blocks* of up to 32, and a finished block is *sealed*: bit-packed, and never changed again. Until
+//! then, a row is kept in a *narrow* form of 24 bytes. A row that does not fit that form, such as one with a wait of
+//! hours, seals its block early.
 
 use runlane_trace::event::{Interval, ReadyCause, Span, State, Time, WaitReason, Wake, Waker};
 use serde::{Deserialize, Serialize};

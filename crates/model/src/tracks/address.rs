@@ -1,4 +1,7 @@
 //! How a lane of any track is identified.
+//!
+//! A *track* is a kind of data that is drawn along the time axis, such as slices. It has *instances*, such as one
+//! thread's slices. Each row of an instance is a *lane*: one line on the screen.
 
 use runlane_trace::event::ThreadIndex;
 

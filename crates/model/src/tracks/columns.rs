@@ -13,13 +13,15 @@ pub enum Columns<'a> {
     States(ThreadIndex, Vec<Shares>),
     /// Who had a CPU.
     Occupants(Vec<CpuShares>),
-    /// The mean of a level, or `None` where the trace cannot tell.
+    /// The mean of a count that varies over time, such as a run queue's depth. `None` where the trace cannot tell.
     Levels(Vec<Option<f64>>),
     /// The minimum and the maximum of a value, or `None` before its first sample.
     Ranges(Vec<Option<Bounds>>, ValueUnit),
-    /// Items that are drawn as boxes. The function labels the item with an index that a column gives.
+    /// Items that are drawn as boxes. The function takes an item's index, as found in a `SpanColumn`, and returns its
+    /// label.
     Boxes(Vec<SpanColumn>, Box<dyn Fn(usize) -> BoxLabel<'a> + 'a>),
-    /// Items that are drawn as bars for the time that they take. The function names the item with an index.
+    /// Items that are drawn as bars for the time that they take. The function takes an item's index, as found in a
+    /// `SpanColumn`, and returns its name.
     Bars(Vec<SpanColumn>, Box<dyn Fn(usize) -> &'a str + 'a>),
 }
 

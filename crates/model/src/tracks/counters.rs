@@ -1,4 +1,6 @@
 //! The tracks of counters: values that each hold until the next. An instance is an index into [`Activity::counters`].
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 use runlane_trace::event::{CounterValue, Span, Time};
 
@@ -23,7 +25,8 @@ pub fn lane_of(timeline: &Timeline, activity: &Activity, counter: u32) -> LaneAd
     placement(timeline, &activity.counters[counter as usize]).address(TrackId::of(&KIND), counter)
 }
 
-/// A counter's name for use beside its holder's, which makes a CPU's counters shorter.
+/// A counter's name for use beside the name of the CPU or process that it belongs to. A CPU's frequency and idle state
+/// get shorter names.
 pub fn short_name<'a>(activity: &'a Activity, counter: &Counter) -> &'a str {
     match (counter.holder.cpu, activity.names.get(counter.name)) {
         (Some(_), CounterValue::FREQUENCY) => "frequency",

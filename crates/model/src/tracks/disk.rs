@@ -1,5 +1,7 @@
 //! The tracks of disk requests. An instance is an index into the activity's devices, and requests that overlap lie in
 //! different rows.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 use runlane_trace::event::{Span, Time};
 
@@ -18,7 +20,7 @@ pub static KIND: TrackKind = TrackKind {
     derive: None,
 };
 
-/// The lane that shows the request with this index. A request that fitted no row leads to its device's first.
+/// The lane that shows the request with this index. For a request that is in no row, it is the device's first row.
 pub fn lane_of(activity: &Activity, request: u32) -> Option<LaneAddress> {
     let disks = &activity.disks;
     let wanted = &disks.requests[request as usize];

@@ -1,4 +1,7 @@
 //! Where each instance of each track is listed, arranged so that the viewer can look up the lanes of one place.
+//!
+//! A *track* is a kind of data, such as slices, and an *instance* is one use of it, such as one thread's slices. Each
+//! row of an instance is a *lane*: one line on the screen.
 
 use super::{LaneAddress, Owner, TrackContext, TrackId};
 use crate::timeline::Timeline;
@@ -12,7 +15,8 @@ pub enum Placement {
     EveryCpu,
     /// Above the processes, under no heading.
     TopLevel,
-    /// Among the tracks of a process, given as an index into the timeline's. `None` is for all other tracks.
+    /// Among the tracks of a process, given as an index into the timeline's processes. `None` is the group for tracks
+    /// that have no process to go under.
     Process(Option<u32>),
     Under(Owner),
 }
@@ -33,7 +37,8 @@ impl Placement {
     }
 }
 
-/// How many CPUs have lanes. None has in a trace that shows no scheduling, unless that trace is a cut.
+/// How many CPUs have lanes. That is 0 if the trace shows no scheduling, unless it is a cut (a range saved from another
+/// trace).
 pub fn cpu_lane_count(timeline: &Timeline) -> u32 {
     if timeline.shows_scheduling() || timeline.is_cut { timeline.cpu_count() } else { 0 }
 }

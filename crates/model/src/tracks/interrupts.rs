@@ -1,4 +1,6 @@
 //! The track of each CPU's outermost interrupts. An instance is the number of a CPU.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 use runlane_trace::event::{Span, Time};
 

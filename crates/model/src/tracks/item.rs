@@ -1,4 +1,6 @@
 //! One thing on a lane, which the viewer can select and describe.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 use runlane_trace::event::{CpuSlice, Interval, Span};
 
@@ -9,7 +11,8 @@ pub enum Item {
     /// A thread in one state.
     Interval(Interval),
     CpuSlice(CpuSlice),
-    /// A level that holds for a while. `None` means that the trace cannot tell.
+    /// A count, such as a run queue's depth, and the span in which it is constant. `None` means that the trace cannot
+    /// tell.
     Level(Interval<Option<u64>>),
     Slice {
         id: SliceId,

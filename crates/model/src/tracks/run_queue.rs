@@ -19,7 +19,8 @@ pub static KIND: TrackKind = TrackKind {
     derive: Some(derive),
 };
 
-/// The changes of about a million switches are sorted at a time, which bounds the memory.
+/// The depths are derived one window of time after another, which bounds the memory. The timeline notes a *checkpoint*
+/// time after every `CHECKPOINT_SWITCHES` switches, so a window has about a million switches.
 const CHECKPOINTS_PER_WINDOW: usize = 1024;
 
 struct RunQueueTrack {
@@ -110,7 +111,8 @@ impl Track for RunQueueTrack {
     fn columns<'a>(&self, context: TrackContext<'a>, lane: LaneAddress, edges: &[Time]) -> Columns<'a> {
         let Some(depths) = &self.depths else { return Columns::Pending };
         let Some((cpu, curve)) = depths.curve_of(lane) else { return Columns::Levels(Vec::new()) };
-        // An area is a depth times nanoseconds.
+        // An area is a depth times nanoseconds. A column with an area of 0 has no mean if the CPU's state is unknown in
+        // any of it, since the queue may only seem empty.
         let mean = |(area, shares): (u64, CpuShares)| {
             let nanos = shares.busy + shares.idle + shares.unknown;
             (area > 0 || shares.unknown == 0).then(|| area as f64 / nanos.max(1) as f64)

@@ -8,7 +8,8 @@ pub struct Seek {
     pub is_forward: bool,
     /// On a lane with no gaps, shorter items are too narrow to see, and are passed over.
     pub min_nanos: u64,
-    /// How many times `min_nanos` such a step may go while it finds only shorter items.
+    /// On such a lane, the most probes that one step makes, `min_nanos` apart, in search of an item that is long
+    /// enough.
     pub max_probes: usize,
 }
 
@@ -29,7 +30,7 @@ impl Seek {
         for _ in 0..self.max_probes {
             let Some(span) = span_at(probe) else { return Some(lane_end) };
             if span.nanos() >= self.min_nanos {
-                // A near edge that is only a short item away would look like no move at all.
+                // Go to the item's near edge, unless that is less than `min_nanos` away and would look like no move.
                 let (near, far) = self.near_and_far_edge(span);
                 return Some(if self.nanos_ahead(near) >= self.min_nanos { near } else { far });
             }

@@ -1,5 +1,7 @@
 //! The tracks of slices: named spans of work on a thread, or asynchronous ones of a process. Nested slices lie in
 //! deeper rows. An instance is an index into [`Activity::tracks`].
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 use runlane_trace::event::{Span, Time};
 

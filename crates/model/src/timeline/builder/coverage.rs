@@ -1,4 +1,5 @@
-//! How the builder consults the recording's coverage, and notices when the events contradict it.
+//! How the timeline's builder consults the *coverage* (which CPUs, threads and times were recorded), and detects events
+//! that contradict it.
 //!
 //! A *gap* is a time in which a CPU's events were not recorded. The builder takes in each gap when it starts, with its
 //! end already known. So one comparison tells whether an interval that ends now overlaps any gap.
@@ -149,6 +150,7 @@ impl Builder<'_> {
         let has_quiet_unknown_cpu =
             self.cpus.iter().any(|cpu| cpu.since < silent_from && cpu.occupant == Occupant::Unknown);
         let has_quiet_cpu = self.cpus.iter().any(|cpu| cpu.since < silent_from);
+        // Silence alone proves nothing. A CPU may have stopped recording only if a switch or a run is also missing.
         let may_have_stopped =
             has_quiet_unknown_cpu && self.has_lost_occupant || has_quiet_cpu && self.has_missing_run;
         self.contradicts_coverage()

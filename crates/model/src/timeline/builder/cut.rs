@@ -14,8 +14,8 @@ use super::{Builder, Setup, ThreadPhase};
 use crate::timeline::model::{Process, Thread, Timeline};
 
 impl<'a> Setup<'a> {
-    /// The setup for a cut. `stated` is the coverage that the cut's file format gives. It is needed only for a plan
-    /// from the first release, which stored no coverage.
+    /// The setup for a cut. `stated` is the coverage that the cut's file format gives. It is needed only for a plan in
+    /// stored format version 1, which has no coverage.
     pub fn for_cut(plan: &'a CutPlan, stated: &Coverage) -> Setup<'a> {
         let is_from_later_release = plan.sections.coverage.is_some();
         let coverage = plan.sections.coverage.clone().unwrap_or_else(|| {
@@ -97,7 +97,8 @@ impl Builder<'_> {
         for planned in &plan.threads {
             let details = Thread {
                 tid: planned.tid,
-                // If the exec is within the cut, its event gives the time.
+                // An exec changed the thread's tid. `Time::MAX` stands for its time until its event, if the cut has
+                // that, gives the real one.
                 former_tid: (planned.first_tid != planned.tid).then_some((planned.first_tid, Time::MAX)),
                 name: planned.name.clone(),
                 process: planned.process,

@@ -1,5 +1,8 @@
 //! Tracks which thread each tid stands for, and which process each pid. Ids are reused, so one tid can have several
 //! *lifetimes*, each a thread of its own in the timeline.
+//!
+//! A *cut* is a range of a trace that was saved as a file of its own. Its *plan* stores what its events alone cannot
+//! give, including all its threads and their lifetimes.
 
 use runlane_trace::base::secrets::TextKind;
 use runlane_trace::event::{
@@ -114,7 +117,8 @@ impl Builder<'_> {
             self.next_lifetime(timeline, start.tid, self.now);
             return;
         }
-        // An ETW rundown can list a thread just before its start event. That is no earlier lifetime.
+        // ETW's rundown, its list of the threads that exist, can name a thread just before its start event. That entry
+        // is the same thread, and not an earlier lifetime of the tid.
         let is_only_listed = |thread: &ThreadIndex| {
             let known = timeline.thread(*thread);
             let live = &self.live[thread.at()];

@@ -7,6 +7,11 @@
 //! - `writing`: appends confirmed intervals to lanes. `tails` writes each lane's last one.
 //! - `cut`: loads a range that was cut from another trace.
 //! - `looking_ahead`: prefetches for coming events.
+//!
+//! A *lane* is the intervals of one thread or CPU. The *coverage* says which CPUs, threads and times were recorded, and
+//! a *gap* is a span in which a CPU's events are missing. A *suspension* is a span in which the machine slept. A *cut*
+//! is a range of a trace that was saved as a file of its own. Its *plan* stores what its events alone cannot give: its
+//! threads, and both ends of every lane.
 
 mod coverage;
 mod cut;
@@ -46,7 +51,7 @@ pub struct Setup<'a> {
     pub has_wake_ups: bool,
     /// The wake-ups are `sched_waking` events, of which each sleep has exactly one.
     pub has_waking: bool,
-    /// A wake-up's target CPU can be trusted. False for a cut made by the first release.
+    /// A wake-up's target CPU can be trusted. False for a cut in stored format version 1.
     pub trusts_target_cpus: bool,
     /// The plan, if the trace is a cut.
     pub cut: Option<&'a CutPlan>,
@@ -85,7 +90,7 @@ struct LiveThread {
     /// The CPU of the last run that was written, which tells whether the next is a migration.
     last_cpu: Option<u32>,
     has_switched: bool,
-    /// Which of the thread's switches were all recorded.
+    /// Whether the recording has every switch in which the thread enters a CPU, leaves one, both or neither.
     recorded_switches: RecordedSwitches,
     /// A gap overlapped the thread's last run, and may hide a wake-up that came during it.
     may_have_hidden_wake: bool,
@@ -131,7 +136,7 @@ pub struct Builder<'a> {
     /// An interval that starts before this time cannot simply be appended: it may hold a suspension, or be part of a
     /// cut.
     fast_path_from: Time,
-    /// Which of the idle thread's switches were all recorded.
+    /// Whether the recording has every switch in which the idle thread enters a CPU, leaves one, both or neither.
     idle_recorded_switches: RecordedSwitches,
     /// The start of the cut, or `Time::MAX` if the trace is no cut.
     cut_start: Time,
@@ -253,9 +258,10 @@ impl<'a> Builder<'a> {
             Event::ThreadInfo(_) | Event::Process(_) | Event::Mark(_) => {}
             // `apply` handles these two itself.
             Event::Switch(_) | Event::WakeUp(_) => {}
-            // A sighting only moves the time on. A `ThreadInfo` for its thread follows.
+            // A sighting says only that a thread was seen, so it just advances `now`. A `ThreadInfo` for the thread
+            // follows.
             Event::Sighting(_) => {}
-            // A load does not ask for these kinds.
+            // The pass that builds a timeline does not ask the reader for these kinds.
             Event::CompactSwitch(_) | Event::Module(_) | Event::StartAddress(_) | Event::Activity(_) => {}
         }
     }

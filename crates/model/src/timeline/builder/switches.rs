@@ -3,6 +3,9 @@
 //! A switch confirms, and so writes, the run of the thread that leaves, the CPU's slice, and the wait and ready
 //! interval of the thread that enters. A wake-up is only noted until then. Whatever a switch contradicts, or a gap may
 //! hide, is written as unknown.
+//!
+//! A *gap* is a span in which a CPU's events were not recorded. A CPU's *occupant* is whoever runs on it, and a *CPU
+//! slice* is a span with one occupant. A wake-up is *early* if it comes while its thread is still on a CPU.
 
 use runlane_trace::event::{
     ContextSwitch, Occupant, ReadyCause, RecordedSwitches, Sides, Span, State, ThreadIndex, ThreadState, Tid,

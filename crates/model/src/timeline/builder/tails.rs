@@ -1,5 +1,8 @@
-//! Writes the last interval of each lane, which no event ends. It stands as far as the recording would have shown its
-//! end, and the rest is unknown.
+//! Writes the last interval of each thread's and CPU's lane, which no event ends. The last known state is kept for as
+//! long as the recording would have shown a change, and the rest is unknown.
+//!
+//! A *gap* is a span in which a CPU's events were not recorded. A ready interval is *settled* if the run that ends it
+//! was seen.
 
 use runlane_trace::event::{Occupant, ReadyCause, Span, State, ThreadIndex, Time};
 

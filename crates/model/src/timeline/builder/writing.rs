@@ -1,5 +1,9 @@
 //! Appends confirmed intervals to lanes. On the way, the intervals of threads that were not recorded become unknown,
 //! suspensions are taken out, and what a cut's plan already gives is dropped.
+//!
+//! A *suspension* is a span in which the machine slept. A *cut* is a range of a trace that was saved as a file of its
+//! own. Its *plan* stores what its events alone cannot give, including the first intervals (the *head*) and the last
+//! (the *tail*) of every lane.
 
 use runlane_trace::event::{Occupant, RecordedSwitches, Span, State, ThreadIndex, Time};
 
@@ -59,7 +63,7 @@ impl Builder<'_> {
         }
     }
 
-    /// Which of an occupant's switches were all recorded.
+    /// Whether the recording has every switch in which `occupant` enters a CPU, leaves one, both or neither.
     #[inline]
     pub(super) fn watch_of(&self, occupant: Occupant) -> RecordedSwitches {
         match occupant {

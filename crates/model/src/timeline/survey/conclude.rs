@@ -1,4 +1,9 @@
 //! Draws the trace's coverage from what a survey saw: its gaps, its filter, and the threads that lack wake-ups.
+//!
+//! A *survey* reads a trace's events to infer its *coverage*: which CPUs, threads and times were recorded. A *gap* is a
+//! span in which a CPU's events are missing, and a *hole* is a gap between two switches that do not follow from each
+//! other. A *filter* is a recorder's limit to some threads. A *resume* is a run after a sleep. `clues` are the file's
+//! hints on how it was recorded.
 
 use runlane_trace::event::{Coverage, Gap, GapCause, Span, Tid, Time};
 

@@ -2,12 +2,16 @@
 //!
 //! Each kind of filter predicts something that scattered losses do not, and is accepted only if that holds. A *hole* is
 //! a pair of switches on one CPU that do not follow from each other.
+//!
+//! The filter is one that the recorder applied, and a thread that it let through is *watched*. The evidence comes from
+//! the *survey*, which reads a trace's events to infer what was recorded. A thread's *partners* are those that it took
+//! a CPU from or gave one to.
 
 use runlane_trace::event::{FilterClue, RecordedSwitches, ThreadFilter, Tid};
 
 use super::{Survey, ThreadSightings};
 
-/// A thread with fewer switches says too little for a missed one to be excused.
+/// A missed first or last switch is excused only in a thread with at least this many switches. Fewer say too little.
 const MIN_SWITCHES_TO_EXCUSE: u64 = 8;
 /// A filter leaves a sign, such as a hole, on at least one switch in this many.
 const MAX_SWITCHES_PER_SIGN: u64 = 1000;

@@ -24,7 +24,8 @@ use resumes::Resumes;
 pub const DISTINCT_WAKINGS_NANOS: u64 = 1_000_000;
 /// If a runnable thread leaves its CPU idle and does not run for this long, it has probably run on an unrecorded CPU.
 const SUSPECTED_MOVE_NANOS: u64 = 10_000_000;
-/// The most partners kept for a thread. A sample is enough to tell which side of a filter the thread is on.
+/// The most partners (threads that it shares a switch with) kept for a thread. A sample is enough to tell whether a
+/// filter let the thread through.
 const MAX_PARTNERS: usize = 32;
 
 /// What the events so far say that a thread is doing.
@@ -110,9 +111,9 @@ struct CpuSightings {
     unanswered_wakes: Option<Span>,
     /// The latest end of any loss of events on this CPU.
     loss_until: Time,
-    /// The whole machine's counts at this CPU's first switch.
+    /// The whole machine's counts of runs after a sleep, as of this CPU's first switch.
     resumes_at_first: Resumes,
-    /// The whole machine's counts at this CPU's latest switch.
+    /// The same counts as of this CPU's latest switch.
     resumes_at_latest: Resumes,
 }
 
