@@ -1,6 +1,9 @@
 //! Background work. Anything that could be slow is a [`Job`] on a worker thread, so that drawing never waits for it.
 //!
 //! Workers are kept between jobs. A [`BackgroundQuery`] runs a job again whenever its question or the timeline changes.
+//!
+//! Its *question* is the inputs that its answer depends on. A `Monitor` is shared with a job, to report its progress
+//! and to stop it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -23,8 +26,8 @@ pub enum LoopEvent {
 
 /// Most jobs end within this, so their answer is in the same frame and nothing flickers.
 pub const BRIEF_WAIT: Duration = Duration::from_millis(3);
-/// A query holds the timeline's lock, which keeps the loader waiting. So while a trace grows, a query rests this many
-/// times as long as it took.
+/// While a trace grows, a query is not run again for this many times as long as it last took. It holds the timeline's
+/// lock while it runs, which keeps the loader waiting.
 const REST_FACTOR: u32 = 20;
 
 /// Starts jobs, and counts them.

@@ -1,4 +1,8 @@
 //! The key map. The help screen and the table in the docs are made from it.
+//!
+//! A *trouble* is a long delay (a thread is ready but has no CPU) or a *burn* (a long span in which it mostly runs). A
+//! *finding* is a cause of slowness, with its victim, its culprit and its cost. To *scrub* is to move the cursor
+//! through time.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -90,6 +94,7 @@ enum Need {
     Cpus,
     Stacks,
     Slices,
+    /// The pane is one of the two in a comparison.
     Pair,
     Live,
 }

@@ -1,4 +1,7 @@
 //! Where each part of the screen goes. On a small screen the lanes keep their room longest.
+//!
+//! `if_at_least(height, lines)` gives a part that many lines if the screen or pane is at least that high, and none
+//! otherwise. A pane's *dock* holds its panels, of which one is shown below the lanes.
 
 use std::ops::Range;
 
@@ -68,6 +71,8 @@ impl ScreenLayout {
 impl PaneLayout {
     pub fn new(area: Rect, PaneContext { document, timeline, pane }: PaneContext) -> PaneLayout {
         let if_at_least = |min_height: u16, lines: u16| if area.height >= min_height { lines } else { 0 };
+        // The heights of the title, the overview, the axis, the user's marks, the recorded marks and the lanes, which
+        // take the rest.
         let lines = [
             if_at_least(4, 1),
             if_at_least(12, 2),
@@ -80,6 +85,8 @@ impl PaneLayout {
         let [title, overview, axis, marks, recorded, lanes] = lines.map(|lines| allocator.take(lines));
         let indentation =
             if pane.lanes.arrangement.grouping == ThreadGrouping::Tree { area.width / 12 } else { 0 };
+        // Names get 19 to 32 columns, more on a wider screen, plus room to indent a tree. They never get more than a
+        // third of the width.
         let names_width = ((area.width / 16 + 19).min(32) + indentation).min(area.width / 3);
         let figures_width = if area.width >= 60 { 8 } else { 0 };
         let plot = Rect { x: names_width, width: area.width - names_width - figures_width, ..area };
@@ -95,6 +102,7 @@ pub fn tab_columns(
     width: u16,
 ) -> Vec<(&'static str, Range<u16>)> {
     const ROOM_FOR_A_KEY: usize = 12;
+    // A tab is its title with a space on each side, and one column of gap.
     let overflows = |titles: &[&str]| {
         titles.iter().map(|title| title.len() + 3).sum::<usize>() + ROOM_FOR_A_KEY > width.into()
     };

@@ -10,6 +10,9 @@
 //! A key becomes an `Action`, and a function in `commands` carries it out. Then [`App::update`] takes in background
 //! results and asks for new ones, `App::prepare` queries the visible lanes, and `draw` paints without changing anything.
 //! Whatever could be slow runs in `jobs`. Figures and sentences come from `report`, as the subcommands' do.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *jump* is
+//! a move of the cursor and the view that Backspace undoes.
 
 mod app;
 mod commands;

@@ -80,7 +80,8 @@ pub struct Status {
     pub is_error: bool,
 }
 
-/// What one pane asks for and only the app can do, since it concerns both sides of a comparison.
+/// What one pane asks for and only the app can do, since it concerns both panes of a comparison between two traces or
+/// two marked ranges.
 pub enum ComparisonRequest {
     CompareMarks([u32; 2]),
     /// Go to the change with this index.

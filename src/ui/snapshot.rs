@@ -97,6 +97,8 @@ const BASELINE: usize = 14;
 /// The `#rrggbb` of a colour in xterm's palette.
 fn rgb(index: u8) -> String {
     let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+    // Below 16, the low three bits are red, green and blue, and 12 is bright blue. Then come a 6x6x6 colour cube and,
+    // from 232, a ramp of greys.
     let [red, green, blue] = match index {
         12 => [92, 92, 255],
         ..16 => [1, 2, 4].map(|bit| if index & bit != 0 { 205 } else { 0 }),

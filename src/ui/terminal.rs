@@ -72,7 +72,8 @@ pub fn run(open: impl FnOnce((u16, u16)) -> App) -> (Result<(), String>, Vec<Str
     (outcome, app.unsaved_mark_warnings())
 }
 
-/// After such a key no more input is read until it has been handled, or the viewer would take the editor's keys.
+/// Whether the key may start an editor. After such a key no more input is read until it has been handled, or the viewer
+/// would take the editor's keys.
 fn may_start_an_editor(event: &Event) -> bool {
     matches!(event, Event::Key(key) if matches!(key.code, KeyCode::Char('E') | KeyCode::Enter))
 }
@@ -131,9 +132,10 @@ fn copy_to_clipboard(text: &str) -> io::Result<()> {
 }
 
 fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
-    // Dropping a screen prints to standard error if the terminal is gone, which would panic.
+    // The screen is never dropped: if the terminal is gone, dropping it prints to standard error, which would panic.
     let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
-    // Getting the timeline from the loader may take a time slice, so it is held from a key until its frame.
+    // The timelines' read locks are held from a key until its frame is drawn, since each wait for the loader to give
+    // one up may take a scheduler time slice.
     let timelines: Vec<_> =
         app.documents.iter().map(|document| Arc::clone(&document.reader.timeline)).collect();
     let lock_timelines = || timelines.iter().map(|timeline| timeline.read()).collect::<Vec<_>>();
@@ -172,7 +174,8 @@ fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
                 LoopEvent::Terminate => app.shell.requests.push(TerminalRequest::Quit),
                 LoopEvent::JobDone => {}
             }
-            // The next key may build on this one's answer.
+            // Background results are taken in between queued keys if any is awaited, since the next key may build on
+            // this one's answer.
             let (pane, dock) = &app.panes[app.focus];
             if pane.trail.search.is_some()
                 || pane.tour.awaited.is_some()

@@ -42,15 +42,18 @@ pub const UNKNOWN: char = '∙';
 
 /// The bar for `part` of `whole`. Even 0 gives the lowest bar, and only the whole gives the full one.
 pub fn bar(part: u64, whole: u64) -> char {
+    // Halving sixteenths, rounded up, gives the nearest number of eighths.
     let eighths = (u128::from(part) * 16 / u128::from(whole.max(1))).div_ceil(2);
     BARS[if part >= whole { 7 } else { eighths.clamp(1, 7) as usize - 1 }]
 }
 
-/// Every wake-up leaves a thread ready for some microseconds. A mean below this is not work that waits.
+/// The mean number of ready threads in a column must reach this to be drawn in the colour of a delay. Every wake-up
+/// leaves a thread ready for some microseconds, so a lower mean is normal.
 pub const NOTABLE_MEAN: f64 = 0.02;
 
 /// The bar for `mean`, on a scale that is full at `top`.
 pub fn bar_of(mean: f64, top: f64) -> char {
+    // `bar` takes integers, so both are given in millionths.
     bar((mean * 1e6).ceil() as u64, (top * 1e6) as u64)
 }
 
@@ -86,6 +89,7 @@ impl Theme {
         Theme {
             colours,
             ascii: false,
+            // The last field of `COLORFGBG` is the background's colour, where 7 and 15 are white.
             light: matches!(variable("COLORFGBG").rsplit(';').next(), Some("7" | "15")),
         }
     }

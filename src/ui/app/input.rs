@@ -1,4 +1,7 @@
 //! Routes each key and click: to an open prompt or overlay, to the app itself, or to the focused pane and its panel.
+//!
+//! The *shell* holds what is outside the panes: the message line, and any open prompt or overlay. A document is an open
+//! trace, and its `book` holds the user's marks.
 
 use std::time::Instant;
 
@@ -76,6 +79,7 @@ impl App {
 
     /// The overlay has been taken out of the shell, and is put back unless the key closes it.
     fn overlay_key(&mut self, mut open: Overlay, key: KeyEvent, action: Option<Action>) {
+        // How many lines to scroll by. The keys that close or replace the overlay return early.
         let lines = match (&mut open.page, key.code, action) {
             (OverlayPage::HelpSearch(input), KeyCode::Enter, _) => {
                 let found = self.with_context(self.focus, |context| keys::search(input.value(), context));

@@ -1,4 +1,8 @@
 //! The whole viewer: its documents, its panes, and which pane has the focus.
+//!
+//! A *document* is an open trace, and a *pane* is one view of it. A pane's *dock* holds its panels, of which one is
+//! shown below the lanes. The *shell* holds what is outside the panes: the message line, and any open prompt or
+//! overlay.
 
 mod input;
 mod pairing;
@@ -36,7 +40,7 @@ pub struct App {
     pub(super) panes: Vec<(Pane, Dock)>,
     /// The index of the pane that gets the keys.
     pub(super) focus: usize,
-    /// Set while the two panes are the sides of a comparison.
+    /// Set while the two panes compare two traces, or two marked ranges of one.
     pairing: Option<pairing::Pairing>,
     pub(super) shell: Shell,
     pub(super) theme: Theme,

@@ -1,6 +1,10 @@
 //! Two panes as the sides of a comparison: working out the changes, and keeping the panes lined up.
 //!
 //! While the panes are *tied*, the other pane follows the focused one at a fixed offset in time.
+//!
+//! Two traces, or two marked ranges of one trace, are being compared. Each is a *side*, before or after, with a pane of
+//! its own. A *change* is a difference between the sides, and a *case* is one occurrence of it on one side. Arrays of
+//! two are indexed by side.
 
 use std::sync::Arc;
 
@@ -21,7 +25,8 @@ use crate::ui::shell::ComparisonRequest;
 
 #[derive(Default)]
 pub struct Pairing {
-    /// The id of a mark on each side. A range is what is compared, and an instant is only lined up on.
+    /// The id of a mark on each side. A mark on a range limits the comparison to that range. A mark on an instant only
+    /// gives the time at which the panes are lined up.
     marks: Option<[u32; 2]>,
     /// The range to compare on each side. `None` until both have loaded.
     spans: Option<[Span; 2]>,
@@ -29,10 +34,11 @@ pub struct Pairing {
     offset: Option<i64>,
     /// The user has not moved yet, so the panes may still go to the first change.
     pub is_untouched: bool,
-    /// The question is the filter and the versions of both sides' stacks.
+    /// Works out the changes, and does so again when the filter or the version of either side's stacks changes.
     query: BackgroundQuery<(Filter, [u64; 2]), Arc<Compared>>,
 }
 
+/// The nanoseconds from `before` to `after`, which are negative if `after` is the earlier time.
 fn offset([before, after]: [Time; 2]) -> i64 {
     after.nanos().wrapping_sub(before.nanos()) as i64
 }

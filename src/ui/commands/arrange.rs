@@ -1,4 +1,7 @@
 //! Commands that choose which lanes are listed, and in what order: the filter, the grouping, pins and optional tracks.
+//!
+//! A pinned thread is listed above the groups of threads, whatever the filter. *Lifted* lanes are those that the last
+//! jump, such as to a delay, put at the top of the list. An *owner* is the thread or CPU that a lane belongs to.
 
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::Owner;

@@ -1,4 +1,7 @@
 //! Commands about code: the flame graph, stepping through a function's occurrences, source files, and symbols.
+//!
+//! *Code* here is the traced program's: its stacks and their function names. The *places* of a highlighted function are
+//! the threads and times at which it occurs.
 
 use std::path::{Path, PathBuf};
 
@@ -42,7 +45,8 @@ fn without_stacks(cx: &CommandContext) -> String {
     }
 }
 
-/// Highlights the code that the panel has chosen, and takes any step that was waiting for its occurrences.
+/// Highlights the code that the panel has chosen. If the user has asked for its next or previous occurrence, goes there
+/// once the occurrences have been found.
 pub fn follow_panel(cx: &mut CommandContext) {
     let highlighted = cx.dock.panel().highlighted_code(cx.pane_context());
     let highlight = &mut cx.pane.highlight;

@@ -1,4 +1,8 @@
 //! One pane's part in a comparison: starting it, showing a typical case of a change, and finding what to line up on.
+//!
+//! Two traces, or two marked ranges of one trace, are being compared. Each is a *side*, before or after, with a pane of
+//! its own. A *change* is a difference between the sides, and a *case* is one occurrence of it. The document's `book`
+//! holds the user's marks, which are comments on an instant or a range.
 
 use runlane_analysis::activity::{Scope, slices};
 use runlane_analysis::compare::{Case, Change};
@@ -49,6 +53,7 @@ pub fn compare_marks(cx: &mut CommandContext, text: &str) -> Result<(), String> 
 /// The other threads involved in a change, each as a tid and a name, which can find it on the other side too.
 pub fn other_threads(timeline: &Timeline, change: &Change) -> Vec<(Tid, Option<String>)> {
     let finding = change.reason.as_ref().and_then(|reason| reason.finding.as_ref());
+    // A finding's cast is the threads involved in it. The first, the victim, is skipped.
     let others = finding.into_iter().flat_map(|finding| finding.cast(timeline).into_iter().skip(1));
     others.map(|thread| (timeline.thread(thread).tid, timeline.thread(thread).name.clone())).collect()
 }

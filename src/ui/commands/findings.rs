@@ -1,4 +1,8 @@
 //! Commands about findings: showing one's evidence, keeping one as a mark, and asking about what is at the cursor.
+//!
+//! A *finding* is a cause of slowness, with its victim, its culprit and its cost. A *critical path* is the chain of
+//! work and waits, across threads, that decided how long something took. A *step* is one span of it, on one thread. To
+//! *lift* lanes is to list them together at the top of the pane.
 
 use runlane_analysis::diagnosis::{Finding, Question, Route, Subject};
 use runlane_model::tracks::{Item, Owner};

@@ -1,4 +1,8 @@
 //! Jumps to the items on tracks of events, such as slices and disk requests, and along the links between items.
+//!
+//! A *jump* is a move of the cursor and the view that Backspace undoes. To *lift* lanes is to list them together at the
+//! top of the pane. An *owner* is the thread or CPU that a lane belongs to. The *activity* is what a trace holds beside
+//! scheduling: slices, counters, interrupts and disk requests.
 
 use runlane_analysis::activity::disk;
 use runlane_model::activity::{Activity, SliceId, StoredSlice};
@@ -106,7 +110,8 @@ fn binder_reply(activity: &Activity, thread: ThreadIndex, time: Time) -> Option<
         activity.stack_at(thread, time).into_iter().rfind(|slice| slice.label.kind == SliceKind::Binder)
     };
     let call = innermost_binder_slice(thread, time)?;
-    // A peer from before the slice began is a client, and the slice is then itself a reply.
+    // A binder slice's peer is the thread and time at the other end of the transaction. If that time is before the
+    // slice began, the peer is a client and the slice is itself a reply, so there is no server to go to.
     let (server_tid, received) = call.peer().filter(|&(_, peer_time)| peer_time >= call.span.from)?;
     innermost_binder_slice(activity.threads.at(server_tid, received)?, received)
 }

@@ -1,4 +1,7 @@
 //! Commands that make, find, change and remove marks, and report on their saving.
+//!
+//! A *mark* is a comment on an instant or a range. The user's marks have ids, are held in the document's `book`, and
+//! are saved into the trace file. *Recorded* marks came with the recording, have no id, and cannot be changed.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -118,7 +121,8 @@ pub fn undo(cx: &mut CommandContext) {
 
 pub fn go_to_mark(cx: &mut CommandContext, direction: Direction) {
     let recorded = cx.pane.recorded_marks(cx.document, cx.timeline);
-    // Times are clamped to this, since a range can start before a cut, where the cursor cannot go.
+    // Marks' times are clamped to this range. In a trace that was cut from a longer one, a mark can start before the
+    // trace does, where the cursor cannot go.
     let whole = cx.pane.view.whole;
     let candidates =
         cx.document.book.marks.iter().chain((0..recorded.len()).map(|index| recorded.get(index)));

@@ -1,4 +1,8 @@
 //! Commands: what each action, and the end of each piece of background work, does to a pane and its document.
+//!
+//! A *document* is an open trace, and a *pane* is one view of it. A pane's *dock* holds its panels, of which one is
+//! shown below the lanes. The *shell* holds what is outside the panes: the message line, and any open prompt or
+//! overlay. A `go_to_awaited` function makes a move that the user asked for before its background search had an answer.
 
 mod arrange;
 mod code;
@@ -108,6 +112,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::Page(pages) => pane.lanes.step(pages * pane.lanes.height.max(1) as isize),
         Action::ZoomIn => pane.view.zoom(true, pane.cursor),
         Action::ZoomOut => pane.view.zoom(false, pane.cursor),
+        // One press pans by an eighth of the view.
         Action::Pan(direction) => pane.pan(direction * (pane.view.columns as i64 / 8).max(1)),
         Action::ToStart => pane.move_cursor(pane.view.whole.from),
         // A live pane that is loading and untouched follows the end of the recording.
@@ -212,7 +217,7 @@ fn toggle_selection(pane: &mut Pane) {
 }
 
 /// Cancels or clears one thing for each press: background work first, then the panel, the selection, the filter, and
-/// the lifted lanes.
+/// the lanes that the last jump lifted to the top.
 fn escape(cx: &mut CommandContext) {
     let pane = &mut *cx.pane;
     if let Some(export) = &cx.document.export {

@@ -1,4 +1,8 @@
 //! Commands that move the cursor and the view: to the next item or exit, and by jumps that can be retraced.
+//!
+//! A *jump* is a move of the cursor and the view that Backspace undoes. To *lift* lanes is to list them together at the
+//! top of the pane. A *delay* is an interval in which a thread was ready but had no CPU. An *exit* is the end of a
+//! thread.
 
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
@@ -15,7 +19,7 @@ use crate::ui::pane::lanes::Lane;
 use crate::ui::panels::JumpTarget;
 use crate::ui::shell::ComparisonRequest;
 
-/// A step along a lane with no item that is wide enough to see goes this many screens.
+/// The search for a lane's next item that is wide enough to see gives up after about this many screen widths.
 const SCREENS_SEARCHED: usize = 4;
 /// How much of the width the Fit key gives to what it fits.
 const FIT_PERCENT: u64 = 90;
@@ -150,6 +154,7 @@ pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
         from: cx.pane.cursor,
         is_forward: direction == Direction::Next,
         min_nanos: view.scale.div_ceil(2),
+        // Two probes for each column, since `min_nanos` is half of one.
         max_probes: 2 * view.columns * SCREENS_SEARCHED,
     };
     let (track, data) = context.track_of(lane);

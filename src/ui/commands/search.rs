@@ -13,6 +13,8 @@ use crate::ui::panels::JumpTarget;
 
 /// Starts a search for `text`. An empty text ends the search.
 pub fn start(cx: &mut CommandContext, text: &str) {
+    // A cut, which is a range exported from a longer trace, may hold events from outside that range. Those are not
+    // searched.
     let span = if cx.timeline.is_cut { cx.timeline.reach } else { Span::ALL };
     cx.pane.finder = if text.trim().is_empty() {
         Finder::default()
@@ -27,7 +29,7 @@ pub fn step(cx: &mut CommandContext, direction: Direction) {
     go_to_awaited(cx);
 }
 
-/// Takes the step that the user asked for, as soon as the search has a hit or has ended.
+/// Goes to the next or previous hit, if the user has asked to, as soon as the search has a hit or has ended.
 pub fn go_to_awaited(cx: &mut CommandContext) {
     let finder = &mut cx.pane.finder;
     finder.update(cx.document);

@@ -1,4 +1,7 @@
 //! Commands that get results out of the viewer: exporting a range, and copying the panel as text.
+//!
+//! An export writes a *cut*: a time range as a trace of its own. The document's `book` holds the user's marks, which
+//! are comments on an instant or a range.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! Chooses a pane's first view: where the command line says, or else at the worst trouble until there are findings.
+//!
+//! A *trouble* is a long delay (a thread is ready but has no CPU) or a *burn* (a long span in which it mostly runs). A
+//! *finding* is a cause of slowness, with its victim, its culprit and its cost.
 
 use runlane_model::tracks::Owner;
 use runlane_trace::event::Tid;

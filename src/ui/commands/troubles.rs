@@ -1,4 +1,8 @@
 //! Commands that step through the troubles (delays and long runs), lifting the lanes that explain each.
+//!
+//! To *lift* lanes is to list them together at the top of the pane. The pane's `tour` holds the troubles, worst first,
+//! and a *rank* is an index into them. A *burn* is a long span in which a thread mostly ran. A *culprit* is a thread
+//! that had the CPU during another's delay.
 
 use runlane_analysis::burns::Burn;
 use runlane_analysis::delays::Delay;
@@ -65,7 +69,8 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     point_at(cx.pane, cx.timeline, &trouble);
     match trouble.kind {
         TroubleKind::Delay(..) => cx.pane.view.frame_with_surroundings(trouble.span()),
-        // A long run can be most of the trace, and then no round scale is closer than the whole.
+        // A burn is fitted exactly, with a twentieth of its length on each side. It can be most of the trace, and then
+        // rounding the scale up would show the whole trace.
         TroubleKind::Burn(Burn { span, .. }) => {
             let margin = span.nanos() / 20;
             cx.pane.view.show(Span::new(span.from.shifted(-(margin as i64)), span.to + margin));
@@ -89,6 +94,7 @@ pub fn point_at(pane: &mut Pane, timeline: &Timeline, trouble: &Trouble) {
 pub fn lanes_of_delay(timeline: &Timeline, delay: &Delay, contention: Option<&Contention>) -> Vec<Owner> {
     let mut lanes = Vec::from_iter(contention.map(|contention| Owner::Cpu(contention.cpu)));
     let rivals = contention.map_or(&[][..], |contention| &contention.ran_instead);
+    // The minimum is capped at the chief culprit's time, so that the chief always gets a lane.
     let min_nanos =
         rivals.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
     let culprits =

@@ -1,4 +1,7 @@
 //! Commands that follow wake-ups from lane to lane, one at a time or as a whole chain.
+//!
+//! A *link* is one wake-up, drawn as a line from the waker's lane to the woken thread's. A *chain* goes back from a
+//! wait to its waker, to that thread's waker, and so on. The pane's `trail` holds both.
 
 use runlane_analysis::chain::{self, Chain, Woken};
 use runlane_model::timeline::Timeline;

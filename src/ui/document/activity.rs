@@ -19,7 +19,7 @@ type Facts = Vec<(&'static str, String)>;
 #[derive(Default)]
 pub struct ActivityLoader {
     pub loaded: Option<Arc<Activity>>,
-    /// From the first slice to the last, not counting frames.
+    /// From the first slice to the last, not counting the slices that stand for Android's display frames.
     pub slices_extent: Option<Span>,
     /// Why the activity could not be read.
     pub failure: Option<String>,
@@ -27,7 +27,8 @@ pub struct ActivityLoader {
     /// The counts of the file's events.
     contents: BackgroundQuery<(), Facts>,
     job: Option<Job<Result<(Activity, Facts), Error>>>,
-    /// Whether the file has activity to read. If not, the job ends at once.
+    /// Whether the file has activity, so that loading it takes a pass: one read of all its events. If not, the job ends
+    /// at once.
     takes_a_pass: bool,
 }
 
@@ -53,7 +54,8 @@ impl ActivityLoader {
         match Job::finish(&mut self.job, Duration::ZERO) {
             Some(Ok((activity, facts))) => {
                 let rows = activity.tracks.iter().flat_map(|track| &track.rows);
-                // Android adds frames from before the recording, where nothing else is known.
+                // Rows of frames are left out, since Android adds frames from before the recording, where nothing else
+                // is known.
                 let rows = rows.filter(|row| {
                     row.spans.labels().next().is_some_and(|first| first.kind != SliceKind::Frame)
                 });

@@ -1,5 +1,7 @@
 //! Loads a document's stacks in stages: they are read after its timeline, named from local files, and then named from
 //! symbol servers. Each stage's result is shown as it ends, so nothing waits for a symbol.
+//!
+//! A *document* is an open trace. `Code` is a trace's stacks, with the function names that have been found for them.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,6 +3,10 @@
 //!
 //! A [`Feed`] fills the timeline in the background, and may go on for ever. Keys work on what has loaded: only an
 //! export, recorded marks and the hiding of quiet threads wait for the end.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *derived*
+//! track, such as a run queue, is computed from the timeline when it is first shown. A *quiet* thread does nothing in
+//! the view, and is normally hidden.
 
 mod activity;
 mod code;
@@ -246,6 +250,8 @@ impl Document {
         let marks = self.book.marks.iter().chain(&timeline.recorded_marks);
         let marked =
             marks.fold(timeline.span, |extent, mark| extent.joined(mark.span().clipped_to(timeline.reach)));
+        // `timeline.reach` is the whole range that the recording covers. If it is empty, only the activity gives a
+        // range. In a cut (a range exported from a longer trace), slices can run past it, and are clipped.
         match self.activity().and_then(|activity| activity.extent) {
             Some(activity_extent) if timeline.reach == Span::default() => activity_extent,
             _ if timeline.is_cut => marked.joined(

@@ -34,7 +34,8 @@ impl<'a> VisibleMarks<'a> {
         }
     }
 
-    /// The marks that start before `time` and reach it. Ranges nest, so only the last `LOOK_BACK` marks are tried.
+    /// The marks that start before `time` and last until it. Marks are not sorted by their ends, so they must be tried
+    /// one by one. To bound the work, only the last `LOOK_BACK` that start before `time` are.
     pub fn reaching(self, time: Time) -> impl Iterator<Item = &'a Mark> {
         const LOOK_BACK: usize = 2000;
         let end = self.count_before(time);

@@ -33,6 +33,7 @@ pub fn draw(PaneContext { timeline, pane, .. }: PaneContext, layout: &PaneLayout
 
     let time = format!("{} s", units::seconds(clock.since_zero(pane.cursor), view.scale));
     let cursor = view.nearest_column(pane.cursor);
+    // The cursor's time goes to the right of its arrow, or to the left if it does not fit there.
     let (start, text) = if cursor + time.width() < view.columns {
         (cursor, format!("▼{time}"))
     } else {

@@ -1,4 +1,7 @@
 //! Writes into one row of the screen, clipped to that row. Columns count from the row's left edge.
+//!
+//! The *plot* is the part of a row that shows time. A lane's name is to its left, and a *figure*, such as a percentage,
+//! to its right.
 
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;

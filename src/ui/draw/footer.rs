@@ -1,4 +1,7 @@
 //! Draws the last two lines of the screen: a message or a prompt, then the legend and the key hints.
+//!
+//! A *trouble* is a long delay (a thread is ready but has no CPU) or a *burn* (a long span in which it mostly runs). A
+//! *finding* is a cause of slowness, with its victim, its culprit and its cost. A *hit* is a match of the text search.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
@@ -55,6 +58,7 @@ fn headline(PaneContext { document, timeline, pane }: PaneContext, width: usize)
     }
     let sentence = explain::trouble(timeline, worst) + " ";
     let is_final = pane.tour.troubles.fresh_answer(&document.reader).is_some() && !document.is_growing();
+    // The full hint, `Press ! to see it.`, takes 20 columns with the margins.
     let (text, key) = if !is_final {
         (format!("So far: {sentence}"), ("!", "shows it."))
     } else if sentence.width() + 20 > width {
@@ -109,6 +113,7 @@ fn search_line(context: PaneContext, width: usize) -> Option<Line<'static>> {
         Some(_) => hints(&[("n", "next"), ("Esc", "stop")]),
         None => hints(&[("n", "next"), ("N", "previous"), ("Esc", "end")]),
     };
+    // 24 columns are kept for the hit's rank and the gaps.
     let position = hit_at_cursor(
         context,
         width.saturating_sub(keys.width() + progress.as_ref().map_or(0, String::len) + 24),
@@ -249,7 +254,7 @@ fn draw_message(message: Line, line: Rect, buffer: &mut Buffer) {
     const MAX_LINES: usize = 4;
     let needed = message.width();
     let room = usize::from(line.width.saturating_sub(2)).max(1);
-    // Breaking between words leaves part of each line empty.
+    // Breaking between words leaves part of each line empty, so a fifth is added to the width needed.
     let lines = if needed <= room { 1 } else { (needed * 6 / 5).div_ceil(room).min(MAX_LINES) as u16 };
     let area = Rect { y: line.bottom().saturating_sub(lines), height: lines * line.height, ..line }
         .intersection(buffer.area);

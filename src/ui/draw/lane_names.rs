@@ -1,4 +1,7 @@
 //! Draws the name to the left of each lane, with its indentation, its fold arrow and its id.
+//!
+//! A track is one kind of data along the time axis, and may have several rows. Its *holder* is the process or thread
+//! that it belongs to. *Lifted* lanes are those that the last jump, such as to a delay, put at the top of the list.
 
 use ratatui::style::Style;
 use runlane_model::activity::Holder;
@@ -161,6 +164,7 @@ pub fn draw(context: PaneContext, index: usize, is_current: bool, row: &mut Scre
     if is_current {
         row.put(0, '▌', style);
     }
+    // Column 0 is for the current lane's marker. Each level indents by two columns, and one level is always allowed.
     let mut start = 1 + (2 * entry.depth).min(row.width().saturating_sub(MIN_ROOM).max(2));
     if entry.role == LaneRole::Lifted {
         row.put(start, bracket(lanes, index), Style::new().fg(theme::READY));

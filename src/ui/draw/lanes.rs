@@ -1,4 +1,7 @@
 //! Draws the lanes from their cached cells, and over them any highlight, the selection, the cursor and wake-up links.
+//!
+//! The *plot* is the part of a row that shows time. A *link* is a line from a waker's lane to the woken thread's. The
+//! *highlighted code* is the function, module or stack that a panel has chosen.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};

@@ -48,6 +48,7 @@ struct ColumnMark<'a> {
 
 /// One entry for each column in which marks start. A mark outside the trace counts as at its nearer end.
 fn column_marks(view: Viewport, marks: VisibleMarks) -> Vec<ColumnMark> {
+    // To bound the work, the longest mark is chosen from only this many of a column's marks.
     const MAX_COMPARED: usize = 64;
     let mut column_marks = Vec::new();
     let mut first = if view.start == view.whole.from { 0 } else { marks.count_before(view.start) };
@@ -105,6 +106,7 @@ fn draw_lane(plot: &mut ScreenRow, view: Viewport, marks: VisibleMarks, style: S
         } else {
             (last_column(mark) + 1, after)
         };
+        // A label is left out if it would be shortened to fewer than four columns.
         if room >= 4.min(text.width()) {
             plot.write(start, &shortened(text.trim_end(), room), style);
         }

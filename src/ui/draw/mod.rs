@@ -25,6 +25,7 @@ pub fn screen(app: &App, buffer: &mut Buffer) -> Option<Position> {
         app.with_context(index, |context| {
             title::draw(context, index == app.focus, layout.title, buffer);
             overview::draw(context, layout, buffer);
+            // Version 0 means that none of the timeline has loaded yet.
             if context.pane.version > 0 {
                 axis::draw(context, layout, buffer);
                 marks::draw(context, layout, buffer);

@@ -76,6 +76,7 @@ fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'st
     for section in sections {
         let middle = placed + section.len() / 2;
         placed += section.len();
+        // A section goes into the column in which its middle line would fall.
         columns[middle / share].extend(section);
     }
     let height = columns.iter().map(Vec::len).max().unwrap_or(0);
@@ -138,6 +139,7 @@ fn facts(PaneContext { document, timeline, .. }: PaneContext, width: usize) -> V
 }
 
 fn source_lines(source: &SourceFile, width: usize) -> Vec<Line<'static>> {
+    // The marker, the line number and the gap after it take 8 columns.
     let line = |(number, text): &(u32, String)| {
         let text =
             padded(&printable(&text.replace('\t', "    ")), width.min(SOURCE_WIDTH).saturating_sub(8), false);

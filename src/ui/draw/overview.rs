@@ -12,8 +12,8 @@ use crate::ui::pane::PaneContext;
 use crate::ui::pane::viewport::Viewport;
 use crate::ui::theme;
 
-/// The ready row's scale is at least this, or else the running row's, so that one ready thread beside many running
-/// ones is no full bar.
+/// The ready row's full bar stands for at least this many threads, or for as many as the running row's if that is
+/// fewer. Otherwise one ready thread beside many running ones would fill the bar.
 const MIN_READY_SCALE: f64 = 4.0;
 
 struct LoadSeries {
@@ -29,7 +29,7 @@ struct LoadSeries {
 
 /// The whole number that the highest mean rounds up to, or at least `min_top`.
 fn top_of(means: &[f64], min_top: f64) -> f64 {
-    // Rounding in the sums must not turn 4 into 5.
+    // The small subtraction keeps a floating-point error, as in 4.0000001, from rounding 4 up to 5.
     (means.iter().copied().fold(min_top, f64::max) - 1e-6).ceil()
 }
 

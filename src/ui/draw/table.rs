@@ -56,6 +56,7 @@ fn fitted(view: &TableView, room: usize) -> Vec<FittedColumn> {
     let used = |columns: &[FittedColumn]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
     let is_spare =
         |column: &FittedColumn| column.heading.title != view.sorted_by && column.heading.is_numeric();
+    // `used` counts a gap after the last column too, which needs no room.
     while used(&columns) > room + GAP
         && let Some(spare) = columns.iter().rposition(is_spare)
     {

@@ -94,6 +94,7 @@ pub fn draw(context: PaneContext, has_focus: bool, area: Rect, buffer: &mut Buff
             if paired.is_tied { "" } else { ", untied" }
         )
     });
+    // Version 0 means that none of the timeline has loaded yet.
     let counts = if pane.version > 0 { info::counts(timeline) } else { Vec::new() };
     let facts = side.into_iter().chain(filter).chain(format).chain(counts);
     for (number, fact) in facts.enumerate() {

@@ -1,4 +1,7 @@
 //! A pane's text search. It looks first through what is in memory, and then through the file's events.
+//!
+//! A *hit* is one match. A *scope* is the time range and the threads that a query covers. The *activity* is what a
+//! trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +27,7 @@ pub struct Finder {
     pub visited: Option<usize>,
     /// Where going to that hit left the cursor.
     pub visited_cursor: Option<Time>,
-    /// A step to take once there is a hit to go to.
+    /// The direction in which the user asked to move, until there is a hit to go to.
     pub awaited: Option<Direction>,
     /// The scope of a search that is waiting for the trace to load.
     unstarted: Option<Scope>,

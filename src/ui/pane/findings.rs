@@ -1,5 +1,9 @@
 //! A pane's findings: those of all the threads that its filter shows, or the explanation of one thing that the user
 //! asked about. They are worked out in the background.
+//!
+//! A *finding* is a cause of slowness, with its victim, its culprit and its cost. A *critical path* is the chain of
+//! work and waits, across threads, that decided how long something took. The *activity* is what a trace holds beside
+//! scheduling: slices, counters, interrupts and disk requests.
 
 use std::sync::Arc;
 

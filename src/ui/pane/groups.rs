@@ -108,7 +108,7 @@ pub fn gather(
     let weight = |thread: ThreadIndex| {
         let shares = timeline.lane(thread).lifetime_shares();
         match order {
-            // A starved thread is as busy as it is allowed to be.
+            // Ready time counts as busy, so that a thread that is starved of CPU is not listed last.
             ThreadOrder::Busiest => {
                 (shares.running + shares.ready).max(sampled.get(thread.at()).copied().unwrap_or(0))
             }

@@ -14,7 +14,7 @@ pub struct HighlightedCode {
     pub stacks: Arc<LoadedStacks>,
     pub query: code::ProfileQuery,
     pub subject: CodeTarget,
-    /// The subject's name, for messages.
+    /// The name of `subject`, the function, module or stack to light up. It is for messages.
     pub name: String,
 }
 
@@ -27,7 +27,7 @@ impl PartialEq for HighlightedCode {
 #[derive(Default)]
 pub struct Highlight {
     pub highlighted: Option<HighlightedCode>,
-    /// A step to the next or previous occurrence, to take once they have been found.
+    /// The direction in which the user asked to move, until the occurrences have been found.
     pub awaited: Option<Direction>,
     places: BackgroundQuery<HighlightedCode, Places>,
 }

@@ -1,4 +1,8 @@
 //! A pane is one view of a document: its range of time, cursor, selection, lanes and history of jumps.
+//!
+//! A *document* is an open trace. A *jump* is a move of the cursor and the view that Backspace undoes. It may *lift*
+//! lanes, which lists them together at the top. A *quiet* thread does nothing in the view, and is normally hidden. The
+//! *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 pub mod cells;
 pub mod finder;
@@ -45,7 +49,7 @@ pub enum Selection {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Startup {
     /// The trace is loading, and the command line's options are applied at the end. While `is_untouched`, the user has
-    /// not moved, and the view follows the load.
+    /// not moved, and the view follows the trace as it grows.
     Loading {
         is_untouched: bool,
     },
@@ -243,8 +247,9 @@ impl Pane {
     ///
     /// `has_paused` says that no key is being held, so lanes may come and go.
     pub fn update_lane_queries(&mut self, document: &mut Document, has_paused: bool) {
-        // A thread's lane ends at its last switch until all has loaded, so one that runs on would seem quiet.
-        // A live recording is exempt, since each of its refreshes is a whole load.
+        // Quiet threads are looked for only once all has loaded. Until then a thread's lane ends at its last switch, so
+        // one that runs on would seem quiet.
+        // A live recording is exempt, since each of its refreshes loads a complete timeline.
         if (has_paused || self.has_just_jumped) && (!document.is_growing() || document.options.is_live) {
             self.quiet.ask(self.view.span(), &document.reader, quiet::quiet_threads);
             self.has_just_jumped &= self.quiet.is_working();
@@ -357,7 +362,7 @@ impl Pane {
         document.recorded_marks(timeline, self.lanes.thread().map(|thread| timeline.thread(thread).tid))
     }
 
-    /// The shortest of the user's marks in the cursor's cell.
+    /// Of the user's marks in the cursor's cell, the shortest. Those that start exactly at the cursor come first.
     pub fn mark_at_cursor<'a>(&self, document: &'a Document) -> Option<&'a Mark> {
         let cell = self.cursor_cell();
         let here =

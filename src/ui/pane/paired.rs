@@ -1,4 +1,7 @@
 //! The state of a pane that is one side of a comparison.
+//!
+//! Two traces, or two marked ranges of one trace, are being compared. Each is a *side*, before or after, with a pane of
+//! its own.
 
 use std::sync::Arc;
 
@@ -9,6 +12,7 @@ use crate::report::changes::Changes;
 /// The result of a comparison, which both panes share.
 pub struct Compared {
     pub changes: Changes,
+    /// The flame graphs of both sides merged, one for each metric that both have stacks for.
     pub differences: Vec<Difference>,
 }
 

@@ -29,7 +29,8 @@ fn parents(timeline: &Timeline, starts: &[Time]) -> Vec<Option<usize>> {
     for (index, process) in timeline.processes.iter().enumerate() {
         by_pid.entry(process.pid).or_default().push(index);
     }
-    // Windows goes on naming a parent that has exited, but lists processes in the order that they started.
+    // On Windows a parent must also come before its child in the list, which is in the order that processes started.
+    // Windows goes on naming a parent that has exited, so its pid may belong to a later process.
     let is_windows = timeline.is_windows();
     let is_older = |parent: usize, child: usize| {
         starts[parent] <= starts[child] && if is_windows { parent < child } else { parent != child }

@@ -14,6 +14,7 @@ pub struct Viewport {
 
 /// The round scales: 1, 2, 5, 10, 20 and so on.
 pub fn round_steps() -> impl DoubleEndedIterator<Item = u64> {
+    // 5 times 10 to the 18th is the last of them that fits in an `i64`.
     (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)))
 }
 
@@ -68,6 +69,7 @@ impl Viewport {
     /// Sets the scale, and puts `anchor` in `column`, as far as that keeps the view within the trace.
     fn place(&mut self, scale: u64, anchor: Time, column: usize) {
         self.scale = scale.clamp(1, self.scale_for(self.whole));
+        // The latest start at which the view still ends within the trace.
         let latest = (self.whole.to + 1).shifted(-(self.width() as i64)).max(self.whole.from);
         self.start = anchor.shifted(-((self.scale * column as u64) as i64)).clamp(self.whole.from, latest);
     }

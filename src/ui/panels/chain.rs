@@ -1,4 +1,7 @@
 //! The Chain panel: the wakers behind a wait. It appears once there is a chain.
+//!
+//! The chain goes from a thread that waited to the thread that woke it, to that one's waker, and so on. Each waker is a
+//! *hop*.
 
 use runlane_analysis::chain::Chain;
 use runlane_analysis::code::Weighing;

@@ -1,4 +1,7 @@
 //! The Changes panel: what differs between the two sides of a comparison. A row shows a typical case on both.
+//!
+//! Two traces, or two marked ranges of one trace, are being compared. Each is a *side*, before or after, with a pane of
+//! its own. A *case* is one occurrence of a change.
 
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};

@@ -1,4 +1,7 @@
 //! The Counters panel: each counter's figures within the selection. A row leads to where its counter is greatest.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *scope* is
+//! the time range and the threads that a query covers.
 
 use runlane_analysis::activity::Scope;
 use runlane_analysis::activity::counters::{self, CounterTally};

@@ -24,7 +24,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct Delays {
     lists_waits: bool,
-    /// The question ends with the version of the stacks, so that new names ask it again.
+    /// The `u64` is the version of the stacks, so that the rows are worked out again when more functions get names.
     rows: BackgroundQuery<(Span, Filter, IntervalKind, u64), Vec<DelayRow>>,
 }
 

@@ -1,4 +1,8 @@
 //! The Details panel: what is at the cursor, and the totals of its lane.
+//!
+//! A *delay* is an interval in which a thread was ready but had no CPU, and its *contention* says who ran instead. The
+//! pane's *scope* is its selection, or else all time. The *activity* is what a trace holds beside scheduling: slices,
+//! counters, interrupts and disk requests.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Rect, Size};
@@ -58,6 +62,7 @@ impl Panel for Details {
         if context.document.stacks.is_expected() {
             return (screen.height / 3).min(18);
         }
+        // Text wraps more on a narrow screen, so one that is tall enough gives it another line.
         (screen.height / 5).min(5) + u16::from(screen.height >= 30 && screen.width < 130)
     }
 
@@ -112,6 +117,7 @@ impl Panel for Details {
             Some(_) => wrapped_height(&lines[..lines.len().min(2)]).max(area.height / 4),
             None => wrapped_height(&lines).min(area.height * 3 / 5),
         };
+        // The text gets what the stacks leave, up to what it needs plus a spare line, and at least its minimum.
         let prose_height = area
             .height
             .saturating_sub(stacks.height().min(area.height.into()) as u16)

@@ -1,4 +1,7 @@
 //! The Disk panel: the disk requests within the selection, by time or by length.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *scope* is
+//! the time range and the threads that a query covers.
 
 use std::cmp::Reverse;
 
@@ -25,6 +28,7 @@ pub fn panel() -> Box<dyn Panel> {
 struct DiskList {
     is_by_length: bool,
     /// The requests' indices, and the bytes that they read and wrote.
+    /// The `bool` is `is_by_length`.
     requests: BackgroundQuery<(Scope, bool), (Vec<u32>, u64)>,
 }
 

@@ -1,4 +1,7 @@
 //! The Events panel: the file's own events around the cursor. Only those near it are ever decoded.
+//!
+//! The *anchor* is the time around which they are decoded. A *scope* is the time range and the threads that a query
+//! covers.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
@@ -182,13 +185,16 @@ impl Panel for EventsPanel {
             self.anchor = pane.cursor;
             self.line = self.height / 3;
         }
+        // A cut, which is a range exported from a longer trace, may hold events from outside that range. Those are not
+        // listed.
         let scope = Scope {
             span: if timeline.is_cut { timeline.reach } else { Span::ALL },
             tid: self.only_thread,
             ..scope_of(context)
         };
         let question = EventsQuestion { scope, text: self.text.clone(), anchor: self.anchor };
-        // The first question counts the whole file's events, and each key would start that again.
+        // The first query counts the whole file's events. Its question is kept until it ends, or each key would start
+        // the count again.
         let is_counting = self.shown.is_none() && self.query.is_working();
         let question = match &self.asked {
             Some(earlier) if is_counting => earlier.clone(),
@@ -229,6 +235,7 @@ impl Panel for EventsPanel {
     }
 
     fn click(&mut self, position: Position, context: PaneContext) -> Reply {
+        // The heading and the columns' titles take the first two lines.
         let Some(line) = usize::from(position.y).checked_sub(2).filter(|&line| line < self.height) else {
             return Reply::Handled;
         };

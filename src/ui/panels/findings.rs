@@ -1,4 +1,7 @@
 //! The Findings panel: a line for each finding, and under those the full text of the chosen one.
+//!
+//! A *finding* is a cause of slowness, with its victim, its culprit and its cost. A *build* is a run of a tool such as
+//! make, which gets a summary of its commands.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
@@ -43,6 +46,7 @@ fn finding_count(context: PaneContext) -> usize {
 impl FindingsPanel {
     fn step(&mut self, rows: isize, context: PaneContext) {
         self.row = self.row.saturating_add_signed(rows).min(finding_count(context).saturating_sub(1));
+        // Scrolls just enough to keep the chosen row on screen.
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 
@@ -62,6 +66,7 @@ impl FindingsPanel {
             };
             let who = format!("{}{culprit}{times}", explain::thread(loaded.timeline, finding.thread));
             let text = format!("{}  {cause}  {who}", padded(&units::duration(finding.cost), 7, true));
+            // 12 columns are kept for the marker and the position, as in `3 of 21`.
             let text = shortened(&text, width.saturating_sub(12));
             let position = (is_chosen && ranked.len() > self.height)
                 .then(|| format!("  {} of {}", index + 1, ranked.len()).fg(theme::DIM));

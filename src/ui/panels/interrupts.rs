@@ -1,4 +1,7 @@
 //! The Interrupts panel: totals by source, by CPU, or by the thread that was interrupted.
+//!
+//! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *tally* is
+//! the totals of one source or CPU.
 
 use runlane_analysis::activity::Scope;
 use runlane_analysis::activity::interrupts::{self, InterruptTally, StolenTime};

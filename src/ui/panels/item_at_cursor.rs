@@ -1,4 +1,8 @@
 //! The sentences in which the Details panel describes a track's item at the cursor, or the lack of one.
+//!
+//! An *item* is one thing on a lane, such as an interval, a slice or a counter's value. A *level* is a count that rises
+//! and falls, such as the depth of a run queue. The *activity* is what a trace holds beside scheduling: slices,
+//! counters, interrupts and disk requests.
 
 use runlane_model::activity::Activity;
 use runlane_model::tracks::{Item, LaneAddress, Owner, TrackClass};

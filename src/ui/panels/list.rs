@@ -146,7 +146,8 @@ impl<'a> List<'a> {
     }
 }
 
-/// The pane's selection and filter, as the scope of a query on the activity.
+/// The pane's selection and filter, as the scope of a query on slices, counters, interrupts or disk requests. In a cut,
+/// which is a range exported from a longer trace, it is clipped to that range.
 pub fn scope_of(PaneContext { timeline, pane, .. }: PaneContext) -> Scope {
     let span = if timeline.is_cut { pane.scope().clipped_to(timeline.reach) } else { pane.scope() };
     Scope { span, filter: pane.lanes.filter(), tid: None }
@@ -192,6 +193,7 @@ impl<L: Listing> ListPanel<L> {
     fn step(&mut self, rows: isize, context: PaneContext) {
         let len = self.listing.list(context).len;
         self.row = self.row.saturating_add_signed(rows).min(len.saturating_sub(1));
+        // Scrolls just enough to keep the chosen row on screen.
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 }

@@ -1,4 +1,6 @@
 //! The Marks panel: the user's marks, then the recording's.
+//!
+//! A *mark* is a comment on an instant or a range. The document's `book` holds the user's.
 
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};

@@ -4,6 +4,9 @@
 //! `exits.rs`; anything else implements [`Panel`]. The panel that is shown is offered every action first, and its keys
 //! are looked up before the global ones. In `update` it asks a `BackgroundQuery`, which runs on another thread and is
 //! asked again when the question changes or the trace grows.
+//!
+//! The *question* is the inputs that the answer depends on. A *jump* is a move of the cursor and the view that
+//! Backspace undoes.
 
 mod chain;
 mod changes;

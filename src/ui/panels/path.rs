@@ -1,4 +1,7 @@
 //! The Path panel: the critical path that is drawn in the lanes, with its largest parts first.
+//!
+//! A critical path is the chain of work and waits, across threads, that decided how long something took. Each row is a
+//! *leg*, which sums like parts of the path on one thread.
 
 use runlane_analysis::diagnosis::Route;
 

@@ -1,4 +1,7 @@
 //! The Slices panel: slices summed and ranked by name, or listed one by one in time order.
+//!
+//! A *slice* is a named piece of a program's or the kernel's work. Slices are part of the *activity*, which is what a
+//! trace holds beside scheduling. A *scope* is the time range and the threads that a query covers.
 
 use std::cmp::Reverse;
 

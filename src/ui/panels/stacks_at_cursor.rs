@@ -1,5 +1,8 @@
 //! The stacks that the Details panel shows: where a waiting thread stopped, beside its waker's stack, or a running
 //! thread's nearest sample.
+//!
+//! `Code` is a trace's stacks, with the function names that have been found for them. A *step* is one function of a
+//! stack, and takes one line.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -119,6 +122,7 @@ fn nearest_sample<'a>(
     let first_in =
         |span: Span| code.occurrences(timeline, StackRole::Sample, thread, span.clipped_to(within)).next();
     // The look back doubles each time, since scanning from the start of a long run would read all its samples.
+    // It starts at 1 µs, and 40 doublings reach back for days.
     let earlier =
         || (0..40).find_map(|power| first_in(Span::new(cell.from.shifted(-(1000 << power)), cursor)));
     let sample = first_in(Span::new(cursor, within.to))

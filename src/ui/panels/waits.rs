@@ -1,4 +1,7 @@
 //! The Waits panel: time off the CPU, with all the waits in one stack summed as one row.
+//!
+//! `Code` is a trace's stacks, with the function names that have been found for them. An *idle* wait, such as on a
+//! timer or a poll, is one in which the thread has no work to do.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! Draws items, such as interrupts, as bars for the share of each cell that they take.
+//!
+//! Each `SpanColumn` sums up the items in one column of the screen. It refers to them by index, and its `dominant` item
+//! is the one to draw and label there.
 
 use runlane_model::tracks::SpanColumn;
 
@@ -9,7 +12,7 @@ use crate::ui::theme::{self, bar};
 /// An item needs this many cells to be labelled: three for its name, and a margin on each side.
 const MIN_LABELLED_CELLS: usize = 5;
 
-/// `name_of` gives the name of the item with an index.
+/// `name_of` takes an item's index, as found in `columns`, and returns the item's name.
 pub fn cells<'a>(
     columns: &[SpanColumn],
     name_of: &dyn Fn(usize) -> &'a str,

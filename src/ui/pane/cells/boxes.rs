@@ -1,4 +1,7 @@
 //! Draws items, such as slices and disk requests, as labelled boxes. An item too narrow for a box is a dot.
+//!
+//! Each `SpanColumn` sums up the items in one column of the screen. It refers to them by index, and its `dominant` item
+//! is the one to draw and label there.
 
 use ratatui::style::Color;
 use runlane_model::tracks::{BoxLabel, SpanColumn};
@@ -15,7 +18,7 @@ const MIN_TEXT_CELLS: usize = 3;
 /// Only this much of a name decides its colour.
 const HASHED_BYTES: usize = 24;
 
-/// `label_of` gives the label of the item with an index.
+/// `label_of` takes an item's index, as found in `columns`, and returns the item's label.
 pub fn cells<'a>(
     columns: &[SpanColumn],
     label_of: &dyn Fn(usize) -> BoxLabel<'a>,
@@ -81,6 +84,7 @@ fn shades(label: &BoxLabel) -> Option<[Color; 2]> {
 fn shades_of_name(name: &str) -> [Color; 2] {
     let prefix = &name[..name.floor_char_boundary(HASHED_BYTES)];
     let letters = prefix.bytes().filter(|byte| !byte.is_ascii_digit());
+    // Any simple hash will do. The prime modulus keeps this one from overflowing.
     let hash = letters.fold(0, |hash, byte| (hash * 31 + usize::from(byte)) % 251);
     theme::SLICES[hash % theme::SLICES.len()]
 }

@@ -4,7 +4,8 @@ use super::{BLANK, LaneCells, UNKNOWN, cell};
 use crate::report::units;
 use crate::ui::theme;
 
-/// A bar is full at the highest mean in the view, and the lane's figure gives that scale.
+/// `means` has the level's mean in each column, or `None` where it is unknown. A bar is full at the highest mean in the
+/// view, rounded up, and the number to the right of the lane gives that scale.
 pub fn cells(means: &[Option<f64>]) -> LaneCells {
     let top = means.iter().flatten().copied().fold(1.0, f64::max).ceil();
     let to_cell = |mean: &Option<f64>| match *mean {

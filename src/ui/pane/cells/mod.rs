@@ -90,7 +90,7 @@ pub struct CellCache {
     /// The view, and the versions of the timeline, the stacks and the list of lanes, that `lanes` was made for.
     valid_for: Option<(Viewport, u64, u64, u64)>,
     lanes: FxHashMap<Lane, LaneCells>,
-    /// The load in each column of the whole trace.
+    /// The mean numbers of running and of ready threads, in each column of the whole trace.
     pub overview: Vec<Load>,
     overview_version: u64,
     /// Speeds up the sums of large folded groups.
@@ -101,7 +101,8 @@ pub struct CellCache {
     pub queries: u64,
 }
 
-/// [`Lanes::summed_in`], compared by address, since it is replaced only when it changes.
+/// For each thread, the group whose folded lane sums it: [`Lanes::summed_in`]. It is compared by address, since it is
+/// replaced only when it changes.
 #[derive(Clone)]
 struct Partition(Arc<[Option<u32>]>);
 

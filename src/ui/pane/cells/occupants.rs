@@ -1,4 +1,7 @@
 //! Draws a CPU's lane. A thread that has whole cells to itself gets a labelled bar.
+//!
+//! `CpuShares` gives a column's busy, idle and unknown nanoseconds, and its `sole` occupant if one had the CPU
+//! throughout. A lane's *figure* is the number to its right.
 
 use runlane_model::timeline::CpuShares;
 use runlane_trace::event::{Occupant, ThreadIndex};

@@ -8,7 +8,7 @@ use super::{BLANK, CellInputs, LaneCells, UNKNOWN, cell};
 use crate::report::units;
 use crate::ui::theme;
 
-/// A cell has four levels, from 0 to this.
+/// A cell has four levels, from 0 to this: the heights of a Braille glyph's rows of dots.
 const TOP_LEVEL: usize = 3;
 /// Glyphs by the level of the minimum, and then by that of the maximum.
 const RANGE_GLYPHS: [[char; 4]; 4] =
@@ -31,6 +31,7 @@ pub fn cells(
     let min = in_view.least.as_f64();
     let max = in_view.greatest.as_f64();
     let range = max - min;
+    // A counter that is constant in the view is drawn at level 1.
     let level_of = |value: f64| {
         let level = if range > 0.0 { ((value - min) / range * TOP_LEVEL as f64).round() as usize } else { 1 };
         level.min(TOP_LEVEL)

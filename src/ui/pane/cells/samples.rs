@@ -22,6 +22,8 @@ pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Op
     if sampled.len() > MAX_SUMMED {
         return Some(LaneCells::of_words("too many threads to sum; Space unfolds them"));
     }
+    // The weight of the samples in each column. `sampled_before` gives a running total at each of the `edges`, the
+    // times between columns.
     let mut weights = vec![0_u64; view.columns];
     for &thread in &sampled {
         for (weight, sums) in weights.iter_mut().zip(code.sampled_before(timeline, thread, edges).windows(2))
@@ -31,7 +33,8 @@ pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Op
     }
     let is_time = code.weighs_time(Weighing::Cpu);
     let highest = weights.iter().copied().max().unwrap_or(0);
-    // The weight that fills a cell.
+    // The weight that fills a cell: a column's nanoseconds for one thread whose samples measure time, and otherwise the
+    // highest weight in the view.
     let full = if is_time && sampled.len() == 1 { view.scale } else { highest };
     let to_cell = |(column, &weight): (usize, &u64)| match threads {
         _ if weight > 0 => cell(bar(weight, full), theme::RUNNING),

@@ -1,4 +1,8 @@
 //! Draws a thread's lane: a glyph for its states in each cell, and labels on the intervals that are wide enough.
+//!
+//! `Shares` are the nanoseconds of one column that the thread spent in each state, and `edges` are the times between
+//! columns. *Stolen* time is what interrupts took while it ran. `Code` is a trace's stacks, with the function names
+//! that have been found for them. A lane's *figure* is the number to its right.
 
 use runlane_analysis::code::{Code, Function, Layer, Weighing};
 use runlane_model::timeline::{IntervalKind, Shares};
@@ -18,9 +22,10 @@ use crate::ui::theme::{self, bar};
 pub const LONG_READY_DIVISOR: u64 = 25;
 /// A running or ready interval needs this many cells for a label.
 const MIN_LABELLED_RUN: usize = 7;
-/// A wait of this many cells is looked up for its reason, even if the thread has no stacks and is never blocked.
+/// A wait of at least this many cells is always looked up, to label it with its reason. A shorter one is looked up only
+/// if the thread ever waits uninterruptibly, or the trace has stacks for waits.
 const MIN_WAIT_WITH_REASON: usize = 24;
-/// A wait needs this many cells for a label that gives its code. A function's name is never shortened to fewer.
+/// A wait needs this many cells for a label from its stack. A function's name is never shortened to fewer.
 const MIN_LABELLED_WAIT: usize = 12;
 /// Interrupts show in a thread's lane where they take one part in this many of a cell.
 const STOLEN_DIVISOR: u64 = 4;
@@ -44,7 +49,8 @@ pub fn cells(thread: ThreadIndex, shares: &[Shares], edges: &[Time], inputs: &Ce
     let running = sum(|shares| shares.running);
     let ready = sum(|shares| shares.ready);
     let whole = view.span().nanos();
-    // The figure is the share of running, unless the thread is starved.
+    // The figure is the share of running. For a starved thread, which is ready for longer than it runs and for at least
+    // a tenth of the view, it is the share of being ready.
     lane.figure = if ready > running && ready >= whole / 10 {
         Some((format!("▒ {}%", u128::from(ready) * 100 / u128::from(whole.max(1))), theme::READY))
     } else {
@@ -94,7 +100,7 @@ fn mark_stolen(thread: ThreadIndex, lane: &mut LaneCells, edges: &[Time], inputs
     // An index into `edges`, and the time that was stolen before that edge.
     let probe = |edge: usize| (edge, activity.interrupts.stolen_until(inputs.timeline, thread, edges[edge]));
     let min_nanos = inputs.view.scale.div_ceil(STOLEN_DIVISOR);
-    // Few cells lose that much, so only the ranges that do are halved.
+    // Few cells lose `min_nanos`, so they are found by bisection: a range of columns that loses less in all is skipped.
     let mut ranges = vec![(probe(0), probe(edges.len() - 1))];
     while let Some((left, right)) = ranges.pop() {
         let (left_edge, stolen_at_left) = left;
@@ -152,6 +158,7 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
             lane.labels.push(Label { column: first + (length - text.width()) / 2, text, is_filled: false });
             continue;
         }
+        // `margin` is how many cells the interval needs beyond the text's own, to be labelled.
         let (text, margin) = match interval.state {
             State::Running { cpu: Some(cpu), .. } => (format!("CPU {cpu}"), 2),
             State::Ready { .. } => (format!(" ready {} ", units::duration(interval.span.nanos())), 2),
@@ -190,7 +197,8 @@ fn code_label(
     }
     let stack = code.stop_around(inputs.timeline, thread, interval.span)?.stack;
     let kind = code.wait_kind(stack);
-    // A library's function says no more than the kind, and an idle kernel thread's no more than its name.
+    // A function is named only if it adds something. A library's function adds nothing to a known kind of wait, and an
+    // idle kernel thread's adds nothing to the thread's name.
     let is_informative = |function: &Function| {
         function.layer == Layer::Program
             || function.is_named && (function.layer.is_kernel() || kind.is_none()) && !code.is_idle(stack)

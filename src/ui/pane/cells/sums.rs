@@ -1,4 +1,7 @@
 //! Draws the lanes that stand for many others: all CPUs, a folded group, and the threads that a brief group leaves out.
+//!
+//! A *brief* group lists only its first few threads. `edges` are the times between columns. The *index* is a
+//! `GroupIndex`, built in the background to sum large groups quickly.
 
 use runlane_model::timeline::{GroupIndex, MAX_THREADS_SUMMED, ThreadLane};
 use runlane_trace::base::capped::CappedSum;
@@ -15,7 +18,8 @@ use crate::ui::theme::{self, bar};
 
 /// Fewer groups than this are not worth a worker thread.
 const GROUPS_PER_JOB: usize = 6;
-/// The limit is low while a trace loads, because summing holds the timeline's lock and keeps the loader waiting.
+/// While a trace loads, a group with more threads than this is not summed, because summing holds the timeline's lock
+/// and keeps the loader waiting.
 const MAX_THREADS_SUMMED_WHILE_LOADING: usize = 4;
 
 /// What the sums depend on, apart from the view.
@@ -38,7 +42,8 @@ pub struct LaneSums {
 }
 
 impl LaneSums {
-    /// Sums `lanes`. Each column reads a block of every CPU's lane, so those that `earlier` has are reused after a pan.
+    /// Sums `lanes`. After a pan, the columns that `earlier` has are reused, since summing a column unpacks a part of
+    /// every CPU's lane.
     pub fn of(
         lanes: &[Lane],
         index: Option<&GroupIndex>,

@@ -1,5 +1,9 @@
 //! Builds the entries of the list of lanes, from the top down: lifted lanes, CPUs, tracks of no process, pinned
 //! threads, and then the groups of threads.
+//!
+//! *Lifted* lanes are those that the last jump, such as to a delay, put at the top. An *owner* is a thread or a CPU,
+//! and a track's *head* is its first row. A *brief* group lists only its first few threads. A *quiet* thread does
+//! nothing in the view, and is normally hidden.
 
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::{Item, LaneAddress, Owner, TrackContext};
@@ -108,7 +112,8 @@ impl ListBuilder<'_> {
         (0..head.kind().track.row_count(self.context, head)).map(move |row| head.with_row(row))
     }
 
-    /// A row of events needs an item in the window, except that the current lane never vanishes.
+    /// A row of events is listed only if it has an item in `Lanes::window`, the range in view. A row of states and the
+    /// current lane are always listed.
     fn is_worth_listing(&self, row: LaneAddress) -> bool {
         if row.is_state() || self.lanes.address() == Some(row) {
             return true;
@@ -194,6 +199,7 @@ impl ListBuilder<'_> {
         } else {
             BRIEF_THREADS
         };
+        // Hiding a single thread would save nothing, since the line that stands for it takes its place.
         let is_brief = self.lanes.fold_of(group) == Fold::Brief && threads.len() > brief_count + 1;
         let depth = group.depth + usize::from(has_heading);
         let mut hidden = 0;

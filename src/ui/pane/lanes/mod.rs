@@ -1,6 +1,10 @@
 //! A pane's list of lanes: which there are, in what order, and which one is current. A lane is one line of the list.
 //!
 //! A jump *lifts* the lanes that it is about to the top of the list, so that they can be seen together.
+//!
+//! A *jump* is a move of the cursor and the view that Backspace undoes. An *owner* is the thread or CPU that a lane
+//! belongs to. A *brief* group lists only its first few threads. The *activity* is what a trace holds beside
+//! scheduling: slices, counters, interrupts and disk requests.
 
 mod listing;
 
@@ -18,7 +22,7 @@ use super::groups::{self, Group, GroupKey, ThreadGrouping, ThreadOrder};
 
 /// With more matching threads than this, groups start out brief.
 const MAX_THREADS_ALL_OPEN: usize = 100;
-/// The CPUs start out folded if they would take more than one line in this many.
+/// The CPUs start out folded if their lanes would take more than one part in this many of the pane's height.
 const LINES_PER_OPEN_CPU: usize = 7;
 
 /// One line of the list: a row of a track, or a heading.
@@ -111,7 +115,8 @@ pub struct Arrangement {
     /// Whether optional tracks, such as run queues, are listed.
     pub shows_all_tracks: bool,
     pub shows_quiet: bool,
-    /// `None` leaves it to the number of CPUs and the height of the screen.
+    /// Whether the user has folded the CPUs into one lane. `None` leaves it to the number of CPUs and the height of the
+    /// screen.
     pub cpus_folded: Option<bool>,
     /// Reverses the default fold of all groups.
     pub all_folded: bool,
@@ -310,7 +315,8 @@ impl Lanes {
         }
         let summed_in =
             self.group_index_of_thread.iter().map(|index| index.map(|index| summing[index as usize]));
-        // A new `Arc` would have the index of groups built again.
+        // The `Arc` is replaced only if its contents differ, because a new one makes the cell cache rebuild its index
+        // of groups.
         if !summed_in.clone().eq(self.summed_in.iter().copied()) {
             self.summed_in = summed_in.collect();
         }

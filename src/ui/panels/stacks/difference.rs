@@ -1,4 +1,7 @@
 //! The Difference panel: both sides of a comparison as one flame graph. A colour and arrows say which way each box went.
+//!
+//! Two traces, or two marked ranges of one trace, are being compared. Each is a *side*, before or after, with a pane of
+//! its own. A box's *rates* are its time per second on each side. Node 0 is the root.
 
 use std::sync::Arc;
 
@@ -80,7 +83,8 @@ impl DifferencePanel {
             growth(node) - flame.children(node).iter().map(|&child| growth(child)).sum::<i128>()
         };
         let most_grown = (0..flame.nodes.len() as u32).rev().max_by_key(own_growth).unwrap_or(0);
-        // Below the program's function there is often only the way into the kernel.
+        // The choice moves up to the outermost caller with the same rates, since below the program's own function there
+        // is often only the way into the kernel.
         let is_alike = |&node: &u32| rates[node as usize] == rates[most_grown as usize];
         let outermost = flame.ancestry(most_grown).take_while(is_alike).last();
         self.graph.zoom = 0;
@@ -97,6 +101,7 @@ impl DifferencePanel {
     ) {
         let rates = difference.rates[node as usize];
         let is_chosen = node == self.graph.chosen;
+        // A blank cell at the end parts a box from its neighbour, if the box can spare one.
         let width = columns.len() - usize::from(columns.len() > 3 && columns.end < self.graph.columns);
         let (sign, colour) = trend(rates, difference.flame.node(0).weight.total).unwrap_or((' ', theme::DIM));
         let room = width.saturating_sub(2 + usize::from(is_chosen));

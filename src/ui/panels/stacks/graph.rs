@@ -1,6 +1,9 @@
 //! The view of a flame graph: where its boxes are on the screen, and how keys move between them.
 //!
 //! The root is on top. A node is an index into the [`Flame`], and 0 is the root.
+//!
+//! A box's width is its *weight*, such as the CPU time of the stacks through it. `Code` is a trace's stacks, with the
+//! function names that have been found for them.
 
 use std::ops::Range;
 
@@ -51,6 +54,8 @@ impl FlameView {
         nodes.reverse();
         let mut next = nodes.len() - 1;
         while let Some(&node) = nodes.get(next).filter(|&&node| flame.node(node).depth < deepest) {
+            // Children come heaviest first, and at most `columns` of them can get a cell. Rounding can give a cell to a
+            // light one, so a few times that many are tried, which still bounds the work.
             let children = flame.children(node).iter().take(4 * self.columns);
             nodes.extend(children.filter(|&&child| !self.columns_of(flame, child).is_empty()));
             next += 1;
@@ -144,7 +149,8 @@ impl FlameView {
         self.choose(flame, reached.unwrap_or(0));
     }
 
-    /// Moves along the chosen box's row, among the boxes that show and its own siblings however light.
+    /// Moves left or right along the chosen box's row. It stops at the boxes on screen, and at the chosen box's
+    /// siblings even if they are too narrow to draw.
     fn sidestep(&mut self, flame: &Flame, steps: i64) {
         let depth = flame.node(self.chosen).depth;
         if depth <= flame.node(self.zoom).depth {
@@ -179,7 +185,9 @@ impl FlameView {
         self.reveal(flame);
     }
 
-    /// Starts at the end of the trunk, the boxes with nine tenths of the weight, if that would fill half of the rows.
+    /// Chooses the first box to show. The *trunk* is the chain of boxes from the root that each have at least nine
+    /// tenths of the total weight. If it is deeper than half of the rows on screen, the view starts at its last box,
+    /// and otherwise at the root.
     pub fn start_at_first_fork(&mut self, flame: &Flame) {
         let min_weight = flame.node(0).weight.total / 10 * 9;
         let trunk = self

@@ -1,4 +1,8 @@
 //! The Stacks panel: a flame graph, and tables by function and by module, of the selection and the filter.
+//!
+//! A stack's *weight* is what the chosen metric, such as CPU time or time off the CPU, sums to for it. A `Weighing` is
+//! such a metric, and a *profile* is the weighed stacks as one graph or table. `Code` is a trace's stacks, with the
+//! function names that have been found for them.
 
 pub mod difference;
 mod graph;
@@ -55,7 +59,7 @@ struct StacksPanel {
     profile: Option<Arc<Profile>>,
     /// Rises each time that `profile` is replaced.
     serial: u64,
-    /// The question is `serial` and `search`.
+    /// The matches of `search`, which are found again whenever it or `serial` changes.
     matches: BackgroundQuery<(u64, String), Matches>,
     /// The choice is to move to the heaviest match once the search has an answer.
     seeks_match: bool,
@@ -322,6 +326,7 @@ impl Panel for StacksPanel {
 
     fn click(&mut self, position: Position, _: PaneContext) -> Reply {
         let Some(profile) = self.profile.clone() else { return Reply::Handled };
+        // A graph starts under the heading, and a table's rows under the columns' titles too.
         match (profile.flame(), usize::from(position.y)) {
             (Some(flame), line @ 1..) => self.graph.click(flame, position.x.into(), line - 1),
             (None, line @ 2..) => {

@@ -1,4 +1,8 @@
 //! Draws the Stacks panel's flame graph, and the line about its chosen box.
+//!
+//! A stack's *weight* is what the chosen metric, such as CPU time or time off the CPU, sums to for it. `Code` is a
+//! trace's stacks, with the function names that have been found for them. A *step* is one function of a stack frame,
+//! which has several if calls were inlined.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -41,6 +45,7 @@ pub fn fitted(name: &str, room: usize) -> String {
     // `last` is the name without its generic arguments and its path.
     let outer = name.split('<').next().filter(|outer| !outer.is_empty()).unwrap_or(name);
     let last = outer.rsplit("::").next().unwrap_or(outer).trim_start_matches('_');
+    // A frame with no symbol is named `module+0x…`.
     match name.rsplit_once("+0x") {
         _ if room >= MIN_FOR_BOTH_ENDS => shortened_within(name, room),
         Some((module, _)) => shortened(module, room),

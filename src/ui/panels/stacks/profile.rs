@@ -1,4 +1,7 @@
 //! What the Stacks panel works out in the background: the weighed stacks in one view, and a search among them.
+//!
+//! A stack's *weight* is what the chosen metric, such as CPU time or time off the CPU, sums to for it. `Code` is a
+//! trace's stacks, with the function names that have been found for them.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! Draws the Stacks panel, with its heading and its flame graph or table, and gives it as text.
+//!
+//! The *profile* is the stacks, summed by a metric such as CPU time. Its *scale* holds their total, and formats amounts
+//! and shares of it.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
