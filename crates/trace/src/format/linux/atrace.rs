@@ -1,5 +1,7 @@
 //! Parses atrace lines: Android's convention for writing slices and counters to `trace_marker`, which many other
 //! programs follow.
+//!
+//! A *slice* is a named piece of a program's work, and a `Level` is a counter's value.
 
 use crate::event::Level;
 
@@ -49,7 +51,8 @@ fn parse_fields(form: u8, rest: &str) -> Option<Atrace<'_>> {
     let (pid, rest) = rest.split_once('|').unwrap_or((rest, ""));
     let pid = match pid.parse() {
         Ok(pid) => pid,
-        // A beginning that was dropped would leave its end to close another slice.
+        // A beginning with a bad pid is kept, with -1 for unknown. If it were dropped, its end would close another
+        // slice.
         Err(_) if form == b'B' => -1,
         Err(_) => return None,
     };

@@ -44,7 +44,7 @@ impl TracepointFormat {
         TracepointFormat { name: name.to_owned(), text: fields.to_owned(), layout: OnceLock::new() }
     }
 
-    /// Decodes a payload. Fields that lie beyond its end are left out.
+    /// Decodes a payload. Fields that lie beyond its end are left out. `legend` gives names for kernel addresses.
     pub fn fields(&self, payload: &[u8], endian: Endian, legend: &KernelNames) -> Fields {
         let layout = self.layout.get_or_init(|| {
             self.text.lines().filter_map(DeclaredField::parse).take(limits::FIELDS).collect()
@@ -67,6 +67,7 @@ impl DeclaredField {
         };
         let name = before.rsplit([' ', ':', '*']).next().filter(|name| !name.starts_with("common_"))?;
         let field = FieldLayout::parse(line)?;
+        // An array has a declared length, or is `__data_loc` or `__rel_loc`, or has size 0 and runs to the end.
         let is_list = length.is_some() || declaration.contains("_loc ") || field.size == 0;
         let is_text = declaration.contains("char");
         let item_bytes = length.and_then(|length| field.size.checked_div(length.parse().ok()?));

@@ -76,6 +76,7 @@ impl FieldLayout {
             return if self.size <= 1 { Some(rest) } else { rest.get(..self.size) };
         }
         let location = endian.u32_at(payload, self.low_bytes::<u32>(endian)?.offset as usize)? as usize;
+        // The low 16 bits are the offset of the data, and the high 16 bits its length in bytes.
         let offset = location & 0xFFFF;
         let length = location >> 16 & 0xFFFF;
         let base = if self.storage == Storage::RelLoc { self.offset + self.size } else { 0 };

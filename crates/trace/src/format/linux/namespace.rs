@@ -45,11 +45,14 @@ impl Namespace {
     pub fn on_host(&self, task: Task, time: Time) -> Task {
         // A reused tid has several candidates, which are told apart by when they were seen.
         let candidates = |id: i32| self.hosts.get(&id).into_iter().flatten();
+        // Of the host tids last seen at or after `time`, the one that appeared first.
         let still_to_be_seen =
             |id: i32| candidates(id).filter(|(_, seen)| seen.to >= time).min_by_key(|(_, seen)| seen.from);
+        // Of the host tids first seen at or before `time`, the one that appeared last.
         let seen_last =
             |id: i32| candidates(id).filter(|(_, seen)| seen.from <= time).max_by_key(|(_, seen)| seen.from);
-        // A task is created and named before it runs, but a process lives on while its leader sleeps.
+        // A tid prefers the candidate still to be seen, since a task is created and named before it runs. A pid prefers
+        // the one seen last, since a process lives on while its leader sleeps.
         let tid = still_to_be_seen(task.tid).or(seen_last(task.tid));
         let tgid =
             if task.tgid == task.tid { tid } else { seen_last(task.tgid).or(still_to_be_seen(task.tgid)) };

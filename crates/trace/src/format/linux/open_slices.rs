@@ -1,5 +1,8 @@
 //! Finds the slices that are open when a cut's range starts, and each counter's last value before it. The cut
 //! includes those events, or other viewers would not draw the slices and counters.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *slice* is a named piece of a program's work,
+//! with one event for its beginning and one for its end.
 
 use rustc_hash::FxHashMap;
 

@@ -45,6 +45,7 @@ impl Comm {
         let word = u128::from_le_bytes(self.0);
         // The lowest bit set here is the top bit of the first zero byte.
         let zeros = word.wrapping_sub(ONES) & !word & ONES << 7;
+        // The mask has every bit up to and including that one, or all bits if there is no zero byte.
         word & (zeros ^ zeros.wrapping_sub(1))
     }
 
@@ -142,7 +143,8 @@ pub enum KernelEvent {
     Sampled(Comm),
     /// A line written to `trace_marker`.
     Marker(Payload),
-    /// Part of a slice, a counter, an interrupt or a disk request. It bypasses the translator and goes to pairing.
+    /// One part of a slice, a counter, an interrupt or a disk request, such as a beginning or an end. It bypasses the
+    /// translator, and goes to `stream::pairing`, which joins the parts.
     Step(ActivityStep),
 }
 
@@ -167,6 +169,7 @@ pub struct Switch {
     pub next: i32,
     pub next_comm: Comm,
     pub next_priority: Option<i16>,
+    /// Whether the record shows both tasks, or only one leaving or entering, as in a per-task recording.
     pub(crate) sides: Sides,
 }
 
@@ -201,7 +204,7 @@ pub enum NewState {
     Off(ThreadState),
 }
 
-/// A `suspend_resume` event.
+/// A `suspend_resume` event, which begins or ends one *step* of suspending or resuming the machine.
 #[derive(Clone, Copy, Debug)]
 pub struct SuspendStep {
     /// False if the step ends.

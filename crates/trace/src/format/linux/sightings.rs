@@ -1,5 +1,5 @@
-//! Collects the times of each task's first and last sample. A trace without switches gets its threads and its length
-//! from them.
+//! Collects *sightings*: the times of each task's first and last CPU sample. A trace without switches gets its threads
+//! and its length from them.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,8 @@ pub struct Sightings(FxHashMap<i32, (Task, Span)>);
 impl Sightings {
     #[inline]
     pub fn add(&mut self, task: Task, when: Span) {
-        // Growth stops just past the limit on threads, which is enough for the load to refuse the trace.
+        // The map stops growing just past the limit on threads. That is enough for the trace to be refused later, when
+        // its timeline is built.
         if self.0.len() <= limits::THREADS + 1 {
             let (_, seen) = self.0.entry(task.tid).or_insert((task, when));
             *seen = seen.joined(when);

@@ -34,11 +34,13 @@ impl StateTable {
         }
     }
 
-    /// The table for a trace that does not name its kernel. The versions' tables hardly collide, since old kernels
-    /// never use `K` or `W` alone. Only 64 is in doubt: it is read as dead, which is far more common than parked.
+    /// The table for a trace that does not name its kernel. It merges the versions' tables, whose bits hardly collide,
+    /// since old kernels never use `K` or `W` alone. Only the value 64 is in doubt: it means dead (`x`) on old kernels
+    /// and parked (`P`) on new ones, and is read as dead, which is far more common.
     pub fn for_any_kernel() -> StateTable {
         StateTable {
             letters: [StateTable::new(b"SDTtXZxI", 0).letters, vec![(1024, b'N')]].concat(),
+            // The preempted bit of every version in `for_release`.
             preempted: 256 | 512 | 1024 | 2048 | 4096,
         }
     }
@@ -70,7 +72,8 @@ impl StateTable {
 
     fn decode_rare(&self, bits: u64) -> ThreadState {
         let has = |wanted: u8| self.letters.iter().any(|&(bit, letter)| letter == wanted && bits & bit != 0);
-        // One kernel's `N`, which only comes with `D`, is another's preempted bit.
+        // A preempted bit means runnable, unless the state reads as `D` with `N`: the bit that is `N` on one kernel is
+        // the preempted bit on another, and `N` only comes with `D`.
         if bits & self.preempted != 0 && !(has(b'D') && has(b'N')) {
             return ThreadState::Runnable;
         }

@@ -1,5 +1,7 @@
 //! Decodes binary tracepoint payloads into [`KernelEvent`]s. Ids and layouts differ between kernels, so both come
 //! from the format descriptions that the file itself carries.
+//!
+//! The *table of events* is the `events` module's list of the tracepoints that runlane interprets.
 
 use rustc_hash::FxHashMap;
 

@@ -3,6 +3,9 @@
 //!
 //! A sample starts with the fields that its attribute's `sample_type` selects. The kernel's other records end with
 //! some of the same fields, in a *trailer*.
+//!
+//! A record's *stamp* gives its event, task, time and CPU. A sample's `code` is the fields that say where its thread
+//! was running.
 
 use rustc_hash::FxHashMap;
 
@@ -374,6 +377,7 @@ impl RecordStamp<'_> {
     #[inline]
     pub fn task(&self) -> Task {
         let ids = u64_at(self.fields, self.offsets.task as usize);
+        // The field holds the pid in its low 32 bits, and the tid in its high 32 bits.
         ids.map_or(Task::UNKNOWN, |ids| Task { tgid: ids as i32, tid: (ids >> 32) as i32 })
     }
 }

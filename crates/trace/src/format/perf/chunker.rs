@@ -1,5 +1,8 @@
 //! Divides records, in file order, into chunks that are each nearly in time order. perf writes each CPU's records in
 //! batches, so time steps back where another CPU's batch begins.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. Its *weight* estimates the work of decoding it, and is
+//! roughly its number of records.
 
 use std::ops::Range;
 
@@ -7,8 +10,9 @@ use crate::event::{Kinds, Time};
 use crate::format::reader::Chunk;
 
 const MAX_CHUNK_BYTES: u64 = 256 << 10;
-/// A step back in time ends a chunk only if the chunk weighs at least this much.
+/// A step back in time ends a chunk only if the chunk weighs at least this much, so that chunks are not tiny.
 const MIN_CHUNK_WEIGHT: u32 = 16;
+/// An empty chunk. Its start is the latest time, so that the first record's time replaces it.
 const NO_CHUNK: Chunk = Chunk { start: Time::MAX, bytes: 0..0, weight: 0, kinds: Kinds::NONE, detail: 0 };
 
 pub struct Chunker {

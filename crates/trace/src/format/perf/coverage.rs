@@ -1,4 +1,7 @@
 //! Works out a perf.data's coverage: on which CPUs and for which tasks its switches were recorded.
+//!
+//! *Clues* are hints about coverage, which are later weighed against what the events show. A *scope* is the CPU and
+//! task that one id of an event was opened on. A *feature* is a numbered section of a perf.data's metadata.
 
 use std::collections::BTreeSet;
 
@@ -82,6 +85,7 @@ impl RecordingSetup<'_> {
             Some(cpus) if !cpus.is_empty() => Some(cpus),
             // From here on the file lists no scopes, so the number of ids has to tell.
             Some(_) if online == 0 || self.switches == SwitchSource::PerTask || self.scan.lists_tasks => None,
+            // Fewer ids than online CPUs, yet enough for those seen: only the CPUs seen were recorded.
             Some(_) if (seen.len()..online as usize).contains(&ids) => Some(seen),
             Some(_) => Some((0..online).collect()),
         }

@@ -1,5 +1,10 @@
 //! Writes a *cut*: a time range of a perf.data, as a new perf.data. A cut is always in file mode and uncompressed,
 //! which every perf tool reads.
+//!
+//! *File mode* is perf.data's layout for files, as opposed to pipes. The cut's *plan* stores what its events alone
+//! cannot give, and the plan's `reach` is the range that was asked for. runlane's *blocks* are the data that it stores
+//! in a trace file, such as the user's marks (comments on times). A *feature* is a numbered section of a perf.data's
+//! metadata. A *momentary* record matters only at its own time.
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
@@ -166,7 +171,7 @@ pub fn write(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
     let data_at = out.stream_position()?;
     write_records(perf, cut, out)?;
-    // A size of 0 would mean that the recording was killed.
+    // Write at least one record, since a data size of 0 would mean that the recording was killed.
     if out.stream_position()? == data_at {
         out.write_all(&record::encode(record::FINISHED_ROUND, &[]))?;
     }
@@ -174,7 +179,8 @@ pub fn write(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
     let is_dropped = |bit: u64| matches!(bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER);
     let mut bits: Vec<u64> = perf.header.features.keys().copied().filter(|&bit| !is_dropped(bit)).collect();
-    // The last feature in the file is stretched over runlane's blocks, so those that allow it go last.
+    // The size of the file's last feature is stretched to cover runlane's blocks after it, so the features that allow
+    // that go last.
     bits.sort_by_key(|&bit| trailer::can_stretch(bit));
     let mut mask = [0; 4];
     let mut sections = BTreeMap::new();

@@ -1,5 +1,7 @@
 //! Decodes a chunk into Linux records: tracepoint samples, and the kernel's *side-band* records, which describe tasks
 //! and switches and are not samples.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A record's *stamp* gives its event, task, time and CPU.
 
 use super::attr::RecordStamp;
 use super::file::{PerfFile, SwitchSource};
@@ -12,10 +14,11 @@ use crate::format::payloads::Payload;
 use crate::format::reader::{Decoded, Record};
 use crate::format::step::ActivityStep;
 
-/// The `detail` of a chunk that is decoded by [`profiler_ticks`].
+/// The value of `Chunk::detail`, a number for the reader's own use, that has the chunk decoded by [`profiler_ticks`].
 pub const PROFILER_TICKS: u32 = 1;
 
-/// Yields a step for each sample that a profiler's timer took.
+/// Yields a `ProfilerTick` for each sample that a profiler's timer took. The ticks show which of the recorded
+/// interrupts the profiler itself caused.
 pub fn profiler_ticks(perf: &PerfFile, bytes: &[u8], out: &mut Decoded) {
     for raw in record::all_in(bytes) {
         if let Some(stamp) = perf.header.attrs.sample_stamp(&raw)
@@ -113,6 +116,7 @@ fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Deco
     let mut push =
         |task: Task, event: KernelEvent| Record::push_linux(&mut out.records, time, stamp.cpu(), task, event);
     let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
+    // If the record is a switch out, the state in which its task leaves. A dying task is stamped with tid -1.
     let state = match stamp.task().tid {
         -1 => ThreadState::Dead,
         _ if raw.misc & record::MISC_PREEMPTED != 0 => ThreadState::Runnable,
@@ -120,7 +124,7 @@ fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Deco
     };
     let enters = |tid: i32| KernelEvent::Switch(Switch { next: tid, sides: Sides::In, ..Switch::BLANK });
     match (raw.kind, perf.switches) {
-        // The IN record that follows says nothing more.
+        // Only the OUT record is used. It names both tasks, so the IN record that follows says nothing more.
         (record::SWITCH_CPU_WIDE, SwitchSource::CpuWide) if is_out_or_exec => {
             push(
                 running,
@@ -146,6 +150,7 @@ fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Deco
                 }
                 return Some(());
             }
+            // The launched command is running at its exec, though no switch says so, so one is made up.
             if is_out_or_exec && Some(time) == perf.launch {
                 push(task, enters(task.tid));
             }

@@ -1,4 +1,8 @@
 //! An open perf.data: what indexing found out, which decoding, listing, stacks and cuts all work from.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. runlane's *blocks* are the data that it stores
+//! in a trace file, such as the user's marks (comments on times). A *skippable run* is a stretch of records that each
+//! matter only at their own time. A *chunk* is a piece of the file that decodes on its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -36,6 +40,7 @@ pub struct PerfFile {
     pub skippable_runs: Vec<SkippableRun>,
     /// The event name of each attribute.
     pub event_names: Vec<String>,
+    /// The file's architecture, by which system call numbers are given names.
     pub legend: KernelNames,
     /// By record type, how many records perf itself wrote that hold data which runlane does not read.
     pub unlisted: BTreeMap<u32, u64>,

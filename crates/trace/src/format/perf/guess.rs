@@ -38,6 +38,7 @@ const FIRST_TID_AT: usize = 24;
 fn is_task(payload: &[u8], offset: usize) -> bool {
     let has_name =
         payload.get(offset..offset + 16).is_some_and(|name| (1..16).contains(&until_nul(name).len()));
+    // The name takes 16 bytes and the tid 4. Kernel priorities run from -1, for deadline tasks, to 140.
     has_name && u32_at(payload, offset + 20).is_some_and(|priority| (-1..=140).contains(&(priority as i32)))
 }
 

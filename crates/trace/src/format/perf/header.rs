@@ -1,5 +1,8 @@
 //! Reads a perf.data's attributes and finds its *features*: the numbered sections of metadata, such as tracepoint
 //! descriptions and build ids. A file has them around its records, and a pipe in its first records.
+//!
+//! runlane's *blocks* are the data that it stores in a trace file, such as the user's marks (comments on times). The
+//! last feature's size may be *stretched* to cover them.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -176,6 +179,7 @@ impl Header {
             Ok(source.bytes(offset, limits::check_record(what, size.min(source.len()))? as u64)?)
         };
         let mut header = Header::default();
+        // An entry is an attribute and the section of its ids. The bounds only guard against a damaged size.
         let entry_size = field(ATTR_ENTRY_SIZE_AT)?.clamp(SECTION_BYTES, 1 << 16) as usize;
         let mut id_bytes = 0;
         for entry in read("its list of events", field(ATTRS_OFFSET_AT)?, field(ATTRS_SIZE_AT)?)?
@@ -247,6 +251,7 @@ impl Header {
                 | record::COMPRESSED
                 | record::COMPRESSED2 => break,
                 record::ATTR => {
+                    // The attribute gives its own size at offset 4, and the event's ids follow it.
                     let parts = u32_at(body, 4).and_then(|size| body.split_at_checked(size as usize));
                     if let Some(attr) = parts.and_then(|(attr, ids)| Attr::parse(attr, ids)) {
                         header.attrs.add(attr);

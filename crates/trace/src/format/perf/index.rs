@@ -1,5 +1,10 @@
 //! Opens a perf.data: reads its header, scans its records in parallel, and decides where its switches come from.
 //! Compressed records are unpacked and then scanned again.
+//!
+//! The index's *notices* are records found while indexing, which no chunk (a separately decoded piece of the file)
+//! yields. *Sightings* are each thread's first and last sample, for a trace without switches. runlane's *blocks* are
+//! the data that it stores in a trace file, such as the user's marks (comments on times). The *saved index* caches the
+//! results of scans.
 
 use std::ops::Range;
 
@@ -192,6 +197,7 @@ impl PerfFile {
             None if asks_for_records && scanned.first_exec.is_some() => SwitchSource::PerTask,
             None => SwitchSource::None,
         };
+        // The first exec is the launch of the recorded command if no per-task switch comes before it.
         self.launch = scanned.first_exec.filter(|&exec| {
             self.switches == SwitchSource::PerTask
                 && scanned.first_task_switch.is_none_or(|first| exec < first)

@@ -1,4 +1,6 @@
 //! Lists a perf.data's raw events, with their fields: every sample, and every other record that the kernel wrote.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A record's *stamp* gives its event, task, time and CPU.
 
 use std::borrow::Cow;
 

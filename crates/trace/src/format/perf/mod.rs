@@ -10,6 +10,10 @@
 //! - `decode` yields scheduler events, `listing` raw events, and `stacks` stacks. `purpose` says what each event's
 //!   samples are used for.
 //! - `trailer` stores marks, and `cut` writes a time range to a new file.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. runlane's *blocks* are the data that it stores
+//! in a trace file, such as the user's marks (comments on times). *Activity* is what a trace holds beside scheduling:
+//! slices, counters, interrupts and disk requests. A *chunk* is a piece of the file that decodes on its own.
 
 mod attr;
 mod chunker;

@@ -1,4 +1,6 @@
 //! Decides what the samples of each recorded event are used for when stacks are read.
+//!
+//! An *attribute* is the `perf_event_attr` of one recorded event.
 
 use super::attr::{
     Attr, BPF_OUTPUT, CONTEXT_SWITCHES, CPU_CLOCK, CYCLES, DUMMY, REFERENCE_CYCLES, TASK_CLOCK, TRACEPOINT,
@@ -77,6 +79,7 @@ pub fn choose(perf: &PerfFile) -> EventPurposes {
     let sampled: Vec<usize> = (0..attrs.len()).filter(|&index| purposes[index] == Purpose::Sample).collect();
     // An event may have written nothing, as Intel PT's has after `perf inject` made samples of its trace.
     let is_silent = |index: usize| !perf.stacks.sampled_events.contains(&index);
+    // Prefer an event that wrote samples. Then go by the order of `Unit`: time, estimated time, other counts.
     let Some(best) = sampled.iter().copied().min_by_key(|&index| (is_silent(index), unit(index) as u8))
     else {
         return EventPurposes { purposes, sampling: Sampling::default() };

@@ -87,6 +87,7 @@ impl<'a> RawRecord<'a> {
             // The ranges leave room for future types. A simpleperf record can exceed 64 KB, so `bytes` has only its
             // header.
             match kind {
+                // The kernel's types start at 1, and perf's own at 64.
                 1..32 | 64..96 => {}
                 FIRST_OF_SIMPLEPERF..=LAST_OF_SIMPLEPERF => size = HEADER_BYTES,
                 _ => return None,

@@ -1,5 +1,10 @@
 //! Scans a range of records once, to divide it into chunks and collect what the index needs. Ranges are scanned in
 //! parallel, and their results are appended in file order.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. Its *weight* estimates the work of decoding it. A record's
+//! *stamp* gives its event, task, time and CPU. A *skippable run* is a stretch of *momentary* records, which matter
+//! only at their own time. runlane's *blocks* are the data that it stores in a trace file, such as the user's marks
+//! (comments on times).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -50,7 +55,7 @@ pub struct RecordScan {
     pub skippable_runs: Vec<SkippableRun>,
     /// The indices of the attributes that wrote a sample without a tracepoint payload.
     pub sampled_events: BTreeSet<usize>,
-    /// Empty if any event records switches.
+    /// Each thread's first and last sample. Empty if any event records switches.
     pub sightings: Sightings,
     /// The BUILD_ID records, which a pipe has in place of the build id feature.
     pub build_ids: Vec<u8>,
@@ -269,7 +274,8 @@ impl RecordScanner<'_> {
     fn compare_ids(&mut self, record: &RawRecord, stamp: RecordStamp) {
         let host = payload_tid(record, stamp, self.tracepoints).unwrap_or(-1);
         self.scan.has_foreign_ids |= Namespace::ids_show_namespace(stamp.task().tid, host);
-        // The idle task has the same id in every namespace, so it takes another task's switch to tell.
+        // Checking can stop once switches have been seen and a task other than idle has been compared. The idle task
+        // has the same id in every namespace, so it shows nothing.
         self.has_compared_ids |= self.scan.has_tracepoint_switches && host > 0 && stamp.task().tid >= 0;
     }
 
@@ -337,6 +343,7 @@ impl RecordScanner<'_> {
                 }
             }
             record::THREAD_MAP => {
+                // The first entry's id follows the 8-byte count. It is -1 if perf follows no particular task.
                 self.scan.lists_tasks = u32_at(record.body(), 8).is_some_and(|pid| pid != u32::MAX)
             }
             _ if let Some(offset) = record.inner_descriptions_at() => {

@@ -3,6 +3,9 @@
 //! Perfetto refuses a file with bytes after its last feature, so that feature's size is *stretched* over the blocks.
 //! Most features give their own counts and lengths, and their readers never look further. Where the last feature is
 //! read to its end, as simpleperf's are, the blocks become a feature of their own, which takes a rewrite.
+//!
+//! *Blocks* are runlane's own data, and *marks* are the user's comments on times. *File mode* is perf.data's layout for
+//! files, as opposed to pipes. A *feature* is a numbered section of a perf.data's metadata.
 
 use std::io;
 

@@ -2,6 +2,8 @@
 //!
 //! The tracepoint descriptions are also put in front of the records, so that a file which was never finished still
 //! opens with all its events.
+//!
+//! A *feature* is a numbered section of a perf.data's metadata.
 
 use std::collections::BTreeMap;
 
@@ -88,7 +90,8 @@ impl FileMetadata {
         self.events.first().map_or(0, |event| event.attr.len())
     }
 
-    /// Each feature's bit and data. The last one can be stretched over runlane's blocks.
+    /// Each feature's bit and data. The last one's size can later be stretched to cover data that runlane appends, such
+    /// as marks.
     fn features(&self) -> [(u64, Vec<u8>); 7] {
         const CLOCK_DATA_VERSION: usize = 1;
         const MONOTONIC: usize = 1;

@@ -1,4 +1,7 @@
 //! Writes a converted trace's kernel events. They arrive in time order, and are gathered into a bundle for each CPU.
+//!
+//! A *converted* trace is a time range of a trace in another format, written as a Perfetto trace. A *bundle* is a
+//! packet with a batch of one CPU's kernel events, where switches and wake-ups can be *compact*: stored as columns.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,5 +1,9 @@
 //! What a Perfetto chunk's `detail` holds. Its low bits are the chunk's *location*: what it is, and which file its
 //! bytes are in. The bits above are the generation of interned kernel symbols that its events refer to.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. `detail` is a number in it for the reader's own use. A
+//! *generation* numbers one set of interned kernel symbols, since a writer reuses their ids after clearing its state. A
+//! *generic kernel* is Perfetto's term for one other than Linux and Windows.
 
 use crate::format::reader::Chunk;
 

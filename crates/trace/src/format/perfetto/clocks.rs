@@ -1,5 +1,7 @@
 //! Converts times on any *shared* clock to the boot clock, by the trace's *snapshots*: readings of several clocks at
 //! one instant. A shared clock's id means the same in every sequence.
+//!
+//! A *sequence* is one writer's packets.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,11 @@
 //! Writes a time range of a trace in any format as a Perfetto trace. Scheduler events become the ftrace events that
 //! Perfetto draws its tracks from.
+//!
+//! The range is called a *cut*. Its *plan* stores what its events alone cannot give, such as the threads and their
+//! states at its start. The plan's `reach` is the range that was asked for. *Activity* is what a trace holds beside
+//! scheduling: slices, counters, interrupts and disk requests. A *bundle* is a packet with a batch of one CPU's kernel
+//! events, where switches and wake-ups can be *compact*: stored as columns. A CPU's *occupant* is the thread that runs
+//! on it, and a *run* is one span in which a thread runs.
 
 use std::io::Write;
 
@@ -275,6 +281,7 @@ impl<'a> Converter<'a> {
     fn begin_first_runs(&mut self) {
         let plan = self.cut.plan;
         for (cpu, ends) in (0..).zip(&plan.cpus) {
+            // `head` has the CPU's first slices in the cut, so this is what it runs at the start.
             let Some(Occupant::Thread(thread)) = ends.head.first().map(|cpu_slice| cpu_slice.state) else {
                 continue;
             };

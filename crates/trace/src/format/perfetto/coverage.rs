@@ -2,6 +2,10 @@
 //!
 //! Events can be lost in two places: an *overrun* of the kernel's ring buffer, or a *drop* of packets from the
 //! recorder's own buffers.
+//!
+//! A *sequence* is one writer's packets. A *bundle* is a packet with a batch of one CPU's kernel events. Each bundle is
+//! one *chunk* of the index. A *gap* is a span in which a CPU's events are missing, and *clues* are hints that are
+//! later weighed against what the events show.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +21,8 @@ use crate::base::wire::{self, fields, packed};
 use crate::event::{Event, Gap, Loss, RecordedSwitches, Sleep, Span, ThreadFilter, Tid, Time};
 use crate::format::reader::{Chunk, Index};
 
-/// A smaller drift between the boot and monotonic clocks is not taken for sleep. The two are read a moment apart, and
-/// drift no further while the machine is awake.
+/// The boot clock must gain at least this much on the monotonic clock to count as sleep. Less can be noise, since a
+/// snapshot reads the two a moment apart.
 const MIN_SLEEP_NANOS: u64 = 100_000_000;
 
 /// A chunk that the index has just added.
@@ -184,10 +188,12 @@ impl CoverageCollector {
         // Only the total of overwritten events is known, so it is shared out evenly among the overruns.
         let total = self.overruns[1].saturating_sub(self.overruns[0]);
         let overruns = self.losses.iter().filter(|loss| loss.is_overrun).count() as u64;
+        // Adding 0, 1, 2 and so on before dividing spreads the remainder, so that the shares add up to the total.
         let mut shares = (0..overruns).map(|number| total.saturating_add(number) / overruns);
         for loss in &self.losses {
             let last = loss.after_chunk.map(|chunk| end_of(&index.chunks[chunk])).transpose()?.flatten();
-            // The dropped packets may have held nothing of this CPU.
+            // A drop counts only if it leaves a span after the CPU's last event, since the dropped packets may have
+            // held nothing of this CPU.
             if loss.is_overrun || last < Some(loss.until) {
                 let count = if loss.is_overrun && total > 0 { shares.next() } else { None };
                 index.notices.push(Event::Loss(Loss::between(last, loss.until, loss.cpu, count)).into());

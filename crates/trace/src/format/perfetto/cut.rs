@@ -1,5 +1,11 @@
 //! Writes a *cut*: a time range of a Perfetto trace, as a new one. It copies the packets in the range, trims bundles
 //! to it, and keeps from outside it only what those need.
+//!
+//! A *bundle* is a packet with a batch of one CPU's kernel events, where switches and wake-ups can be *compact*: stored
+//! as columns. A *sequence* is one writer's packets. It can *intern* a value: define it once, and then refer to it by
+//! an id. Strings and tracks are *withheld* until an event in the range uses them. The range is the `reach` of the
+//! cut's *plan*, which stores what its events alone cannot give. runlane's *blocks* are the data that it stores in a
+//! trace file, such as the user's marks (comments on times).
 
 use std::io::Write;
 
@@ -63,6 +69,7 @@ fn descriptions(body: &[u8], withheld: &mut WithheldStrings) -> Option<Message> 
     let mut kept = Message::default();
     let mut is_needed = false;
     for field in fields(body) {
+        // A *legend* is the part of a packet of readings that names them, such as the list of power rails.
         let legend = packet::LEGENDS.iter().find(|&&(outer, _)| outer == field.number);
         if let Some(&(_, inner)) = legend {
             let entries = fields(field.bytes).filter(|entry| entry.number == inner);
@@ -285,7 +292,8 @@ impl PacketCutter<'_> {
                         has_events = true;
                     }
                 }
-                // Perfetto drops the events before the latest `PREVIOUS_END` of any CPU, as possibly incomplete.
+                // A `PREVIOUS_END` outside the range is left out. Perfetto drops the events before the latest one of
+                // any CPU, as possibly incomplete.
                 bundle::PREVIOUS_END if !self.is_inside(field.value) => {}
                 number => {
                     kept.0.extend(field.encoded);

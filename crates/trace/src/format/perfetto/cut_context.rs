@@ -1,5 +1,9 @@
 //! Finds what a cut needs to know before it copies packets, in a walk of its own: above all, which slices are open
 //! when its range starts.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *slice* is a named piece of a program's work.
+//! A *sequence* is one writer's packets. A *bundle* is a packet with a batch of one CPU's kernel events, where switches
+//! and wake-ups can be *compact*: stored as columns.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -148,6 +152,8 @@ impl ContextFinder {
         let legacy_event =
             wire::find(bytes, track_event::LEGACY).map_or(&[][..], |legacy_event| legacy_event.bytes);
         let nanos = wire::number(legacy_event, legacy::DURATION_MICROS).unwrap_or(0).saturating_mul(1000);
+        // Old Chrome traces have a phase letter: `B` begins a slice, `E` ends one, and `X` is a whole one with a
+        // length.
         let kind = match wire::number(legacy_event, legacy::PHASE).map(|phase| phase as u8) {
             Some(b'B') => Some(track_event::BEGIN),
             Some(b'E') => Some(track_event::END),

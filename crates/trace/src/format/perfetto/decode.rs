@@ -1,6 +1,10 @@
 //! Decodes the packets with ftrace bundles and process trees into Linux records.
 //!
-//! In a pattern such as `let [_, name, tid] = small(bytes)?`, each binding's position is its protobuf field number.
+//! In a pattern such as `let [_, name, tid] = by_number(bytes)?`, each binding's position is its protobuf field number.
+//!
+//! A *bundle* is a packet with a batch of one CPU's kernel events, where switches and wake-ups can be *compact*: stored
+//! as columns. A *generation* numbers one set of interned kernel symbols, since a writer reuses their ids after
+//! clearing its state.
 
 use super::ftrace_names::FtraceNames;
 use super::other_kernels;
@@ -29,7 +33,8 @@ pub struct PacketDecoder<'a> {
     pub generation: u32,
 }
 
-/// Whether a packet has only compact events, which are momentary, and nothing that other packets could need.
+/// Whether an export of another time range can skip a packet: it has only compact events, which matter only at their
+/// own time, and nothing that other packets could need.
 pub fn is_skippable(body: &[u8]) -> bool {
     let is_only_compact = |bundle: &[u8]| {
         fields(bundle).filter(Field::is_bytes).all(|field| field.number == bundle::COMPACT_SCHED)
@@ -45,8 +50,8 @@ fn context_of(flags: u64) -> WakeContext {
 }
 
 impl PacketDecoder<'_> {
-    /// Decodes one packet. `start` dates a process tree. `None` if any of it is damaged, though what could be read is
-    /// kept.
+    /// Decodes one packet. `start` is the time to give a process tree's entries. `None` if any of the packet is
+    /// damaged, though what could be read is kept.
     pub fn packet(&self, body: &[u8], start: Time, out: &mut Decoded) -> Option<()> {
         let mut walk = fields(body);
         for field in &mut walk {

@@ -1,5 +1,9 @@
 //! Writes what every Perfetto cut ends with: process trees that name its threads, runlane's blocks that describe it,
 //! and its marks.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give, such as the threads and their states at its start. *Blocks* are runlane's own data in the file, and *marks*
+//! are the user's comments on times.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

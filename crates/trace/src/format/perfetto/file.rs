@@ -1,4 +1,7 @@
 //! An open Perfetto trace: what indexing found out, which decoding, listing, stacks and cuts all work from.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *chunk* is a piece of the file that decodes on
+//! its own. A *generic kernel* is Perfetto's term for one other than Linux and Windows.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -27,6 +30,7 @@ pub struct PerfettoFile {
     pub is_cut: bool,
     pub samples: SampleIndex,
     pub ftrace_names: FtraceNames,
+    /// The trace's architecture, by which system call numbers are given names.
     pub legend: KernelNames,
     /// The trace has packets that [`TrackEvents`] makes tracks of.
     pub has_track_events: bool,

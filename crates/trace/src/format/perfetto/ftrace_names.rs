@@ -1,5 +1,7 @@
 //! Names the numbers in one trace's ftrace events: the ids of kernel functions, and the numbers of events and their
 //! fields. The index collects what the file defines, and `names` has what Perfetto builds in.
+//!
+//! A *sequence* is one writer's packets. A *bundle* is a packet with a batch of one CPU's kernel events.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};

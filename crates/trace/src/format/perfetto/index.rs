@@ -1,5 +1,10 @@
 //! Opens a Perfetto trace. One walk over its packets makes a chunk of each bundle and process tree, and collects what
 //! decoding those needs.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A *bundle* is a packet with a batch of one CPU's kernel
+//! events, where switches and wake-ups can be *compact*: stored as columns. A *sequence* is one writer's packets. A
+//! *generic kernel* is Perfetto's term for one other than Linux and Windows. The index's *notices* are records that no
+//! chunk yields, such as *sightings*, which say only that a thread existed at some time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -106,6 +111,7 @@ struct Indexer {
     has_track_events: bool,
     /// By field number, how many packets hold data that runlane does not read.
     unlisted: BTreeMap<u32, u64>,
+    /// The joined parts of the stacks and tracks that runlane stores in a trace that it exported.
     large_blocks: Vec<u8>,
 }
 
@@ -269,8 +275,10 @@ impl Indexer {
         if let (None, Some(ftrace), Some(boot)) = (self.clock_offset, ftrace_clock, boot_clock) {
             self.clock_offset = Some(boot.wrapping_sub(ftrace) as i64);
         }
+        // Each compact column is in time order, so its first value is enough to find the bundle's start.
         let Some(first) = timestamps(bundle.bytes, 1).min() else { return Ok(()) };
         let offset = *self.clock_offset.get_or_insert(0);
+        // A `previous_end` of 0 means that the CPU had no earlier bundle.
         let time = |nanos: u64| if nanos == 0 { Time::MIN } else { Time::from_nanos(nanos).shifted(offset) };
         let chunk = self.chunks.len();
         let start = Time::from_nanos(first).shifted(offset);

@@ -1,4 +1,7 @@
 //! Lists a Perfetto trace's raw kernel events, with their fields: ftrace's, ETW's and generic kernels'.
+//!
+//! A *bundle* is a packet with a batch of one CPU's kernel events, where switches and wake-ups can be *compact*: stored
+//! as columns. A *generic kernel* is Perfetto's term for one other than Linux and Windows.
 
 use serde_json::Value;
 
@@ -198,6 +201,7 @@ impl EventLister<'_> {
             let (name, members, shown) = match payload.number {
                 etw::CONTEXT_SWITCH => ("CSwitch".to_owned(), "NewThreadId OldThreadId", ShownIn::Lanes),
                 etw::READY_THREAD => ("ReadyThread".to_owned(), "TThreadId", ShownIn::Lanes),
+                // The fields of other events have no names, so the first is called "1", and the rest go by number too.
                 other => (format!("etw#{other}"), "1", ShownIn::OnlyListed),
             };
             (self.visit)(&ListedEvent {

@@ -1,5 +1,8 @@
 //! Writes the user's marks as track events, and reads them back. The Perfetto UI shows them as slices on a track
 //! named "runlane marks".
+//!
+//! A *mark* is a comment on an instant or a range. A *sequence* is one writer's packets. A *cut* is a time range of a
+//! trace, exported as a trace of its own.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};

@@ -2,6 +2,8 @@
 //!
 //! Perfetto has hundreds of kinds of message and keeps adding more, so strings are recognised by their bytes and not
 //! by a schema.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. An *annotation* is an argument of a track event.
 
 use std::ops::Range;
 
@@ -53,6 +55,7 @@ fn contents_of(message: &[u8], wanted: u32) -> impl Iterator<Item = Range<usize>
 /// Whether a field's content is a string and not a nested message. Some strings parse as messages by chance, but a
 /// real message nearly always has a tag or a length that is not printable.
 fn is_string(bytes: &[u8]) -> bool {
+    // A leading newline is also the tag of field 1 with a length, with which many messages start.
     let is_printable = !bytes.starts_with(b"\n")
         && bytes.iter().all(|byte| !byte.is_ascii_control() || b"\n\r\t".contains(byte));
     is_printable || !is_message(bytes)

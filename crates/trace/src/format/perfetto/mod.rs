@@ -13,6 +13,10 @@
 //! - `marks` stores marks. `cut` writes a time range to a new file, with `cut_context`, `packet_times`, `withheld`,
 //!   `masking` and `ending`.
 //! - `convert` writes another format's range as Perfetto, with `bundles`, `write_activity` and `write_samples`.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. *Marks* are the user's comments on times.
+//! *Activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests. A *chunk* is a
+//! piece of the file that decodes on its own.
 
 mod bundles;
 mod chunk_detail;

@@ -1,7 +1,7 @@
 //! Decodes the scheduler events that are not ftrace's into Linux records: Windows' ETW bundles, and the task states
 //! of *generic kernels*, which is Perfetto's term for any other.
 //!
-//! In a pattern such as `let [_, tid, name] = small(bytes)?`, each binding's position is its protobuf field number.
+//! In a pattern such as `let [_, tid, name] = by_number(bytes)?`, each binding's position is its protobuf field number.
 
 use super::schema::{etw, generic, packet};
 use super::values::{comm, id};

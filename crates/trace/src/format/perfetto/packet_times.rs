@@ -1,4 +1,6 @@
 //! Works out the time of each packet for a cut, whichever clock the packet is on.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *sequence* is one writer's packets.
 
 use rustc_hash::FxHashMap;
 

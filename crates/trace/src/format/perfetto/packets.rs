@@ -28,7 +28,8 @@ fn leading_packets(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
 }
 
 /// Whether a file starts like a Perfetto trace. There is no signature, and the first byte is a newline, as in many
-/// texts. So one of the first packets must have a control byte that text lacks, or be a cut's block.
+/// texts. So one of the first four packets must have a control byte that text lacks, or be the block with which runlane
+/// describes an exported range.
 pub fn recognise(head: &[u8]) -> bool {
     let is_not_text = |packet: Field| {
         packet.encoded.iter().any(|&byte| byte < b'\t')
@@ -57,6 +58,7 @@ pub fn for_each_packet(
 
 /// Where the packet whose body is `chunk` lies, assuming that its length is encoded in as few bytes as possible.
 fn packet_bytes(chunk: &Chunk) -> Range<u64> {
+    // The length is a varint with 7 bits in each byte, and one byte of tag comes before it.
     let length_bytes = (chunk.bytes.end - chunk.bytes.start).max(1).ilog2() / 7 + 1;
     chunk.bytes.start - 1 - u64::from(length_bytes)..chunk.bytes.end
 }
@@ -82,6 +84,7 @@ pub fn for_each_packet_except(
             continue;
         }
         monitor.advance_to(offset)?;
+        // 16 bytes are enough for the tag and the longest varint, which has 10.
         let mut head = window.at(source, offset, 16)?;
         let available = head.len();
         let length =
@@ -161,6 +164,8 @@ fn next_plausible(
         let bytes = window.at(source, start, 2 * LOOK_AHEAD)?;
         let is_plausible = |&candidate: &usize| {
             let Some(first) = fields(&bytes[candidate..]).next() else { return false };
+            // Only the first 16 fields are searched, to bound the work. The tag of a varint field is its number shifted
+            // left by 3.
             let has_id = fields(first.bytes)
                 .take(16)
                 .any(|field| field.encoded[0] == (packet::SEQUENCE_ID << 3) as u8);

@@ -1,5 +1,7 @@
 //! What the index learns about CPU samples: whether there are any, which clock they are on, and which threads they
 //! are of.
+//!
+//! A *sequence* is one writer's packets. A thread's *sightings* are the times of its first and last sample.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,9 @@
 //! The field numbers and enum values of Perfetto's `trace.proto`, with a module for each message or group of
 //! messages.
+//!
+//! A *sequence* is one writer's packets. It can *intern* a value: define it once, and then refer to it by an id. A
+//! *bundle* is a packet with a batch of one CPU's kernel events. A *cut* is a time range of a trace, exported as a
+//! trace of its own.
 
 /// The only field of `Trace`, which is the whole file.
 pub const TRACE_PACKET: u32 = 1;
@@ -81,8 +85,9 @@ pub mod packet {
         DEOBFUSCATION,
         EXTENSIONS,
     ];
-    /// Descriptions inside packets of readings, as the packet's field and the field within it. They are those of
-    /// power rails, GPU counters, GPU stages, energy, and power states.
+    /// The parts of packets of readings that say what is being read, which a cut also keeps from outside its range.
+    /// Each pair is the packet's field, and the field within it. In order, they are for power rails, GPU counters, GPU
+    /// stages, energy, and power states.
     pub const LEGENDS: [(u32, u32); 5] = [(40, 1), (52, 1), (53, 7), (77, 1), (91, 1)];
     /// runlane's own field, numbered far above Perfetto's: the block that describes a cut.
     pub const CUT_BLOCK: u32 = 727_663;

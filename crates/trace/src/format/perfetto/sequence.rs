@@ -1,5 +1,8 @@
 //! The state of one sequence, which is one writer's packets: its interned names, its defaults and its own clocks. A
 //! packet can be understood only with the state that those before it left.
+//!
+//! An *interned* name is defined once, and then referred to by an id. A *snapshot* has readings of several clocks at
+//! one instant. A *shared* clock means the same in every sequence.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

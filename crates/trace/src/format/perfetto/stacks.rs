@@ -1,5 +1,8 @@
 //! The pass that reads a Perfetto trace's stacks: those of CPU samples, and the single frames of
 //! `sched_blocked_reason`. Stacks, frames and names are all interned by each sequence.
+//!
+//! A *sequence* is one writer's packets. It can *intern* a value: define it once, and then refer to it by an id. Its
+//! *timebase* is the event that triggers its samples.
 
 use rustc_hash::FxHashMap;
 

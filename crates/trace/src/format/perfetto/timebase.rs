@@ -1,4 +1,6 @@
 //! A sequence's *timebase*: the event that triggers its samples, and how often it does.
+//!
+//! A *sequence* is one writer's packets.
 
 use super::schema::sample;
 use crate::base::bytes::text;

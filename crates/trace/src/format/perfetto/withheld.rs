@@ -2,6 +2,9 @@
 //! cut does not reveal what happened at other times.
 //!
 //! A sequence defines each string once, with the first event that has it, and that event may lie outside the range.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *sequence* is one writer's packets. An
+//! *interned* string is referred to by an id.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

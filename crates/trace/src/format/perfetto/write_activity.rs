@@ -1,5 +1,9 @@
 //! Writes a converted trace's slices, counters, interrupts and disk requests as track events, which the Perfetto UI
 //! draws.
+//!
+//! Together those are called *activity*. A *converted* trace is a time range of a trace in another format, written as a
+//! Perfetto trace. That range is a *cut*, whose *plan* lists its threads and processes. The plan's `reach` is the range
+//! that was asked for.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,7 @@
 //! Writes a converted trace's stacks as the sample packets from which the Perfetto UI draws flame graphs.
+//!
+//! A *converted* trace is a time range of a trace in another format, written as a Perfetto trace. That range is a
+//! *cut*, whose *plan* lists its threads and processes. The plan's `reach` is the range that was asked for.
 
 use std::io::Write;
 

@@ -1,4 +1,6 @@
 //! Android's binder events: calls between processes, and the replies to them.
+//!
+//! Each event becomes a *step*: one end of a slice (a named piece of work), which is paired with the other later.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;

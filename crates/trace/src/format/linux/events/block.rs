@@ -1,4 +1,6 @@
 //! `block_rq_issue` and `block_rq_complete`: a request goes to a block device, or comes back from it.
+//!
+//! Each event becomes a *step*: one end of a disk request, which is paired with the other later.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::{DiskOperation, Kinds};

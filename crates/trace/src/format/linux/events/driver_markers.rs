@@ -1,5 +1,8 @@
 //! Slices and counters that Android's drivers write through events of their own, which are read only from Perfetto
 //! traces. In text traces they look like any other marker.
+//!
+//! Each event becomes a *step*: a counter's value, an instant, or one end of a slice, which is paired with the other
+//! later.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Values};
 use crate::event::{Kinds, Level, SliceKind};

@@ -1,5 +1,7 @@
 //! The `dma_fence` events of graphics drivers. They give a slice from each fence's creation until it is signalled,
 //! and one for each wait by a thread. The slices are named as in the Perfetto UI.
+//!
+//! Each event becomes a *step*: one end of a slice (a named piece of work), which is paired with the other later.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::{Kinds, SliceKind};

@@ -1,5 +1,7 @@
 //! The events with which a CPU enters and leaves an interrupt: device handlers, softirqs, x86's vectors, and
 //! inter-processor interrupts (IPIs).
+//!
+//! Each event becomes a *step*: one end of an interrupt, which is paired with the other later.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;

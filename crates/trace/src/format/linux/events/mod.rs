@@ -1,5 +1,7 @@
 //! The table of the kernel events that runlane interprets, with a file for each event or family of events. The
 //! binary, text and Perfetto readers all look events up here.
+//!
+//! *Activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
 mod binder;
 pub mod block;

@@ -1,5 +1,7 @@
 //! `cpu_frequency` and `cpu_idle`: a CPU changes its speed, or enters or leaves an idle state. Another CPU may write
 //! the event, so the CPU is taken from its `cpu_id` field.
+//!
+//! Each event becomes a *step*, which here is one new value of a CPU's counter.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::Kinds;

@@ -19,7 +19,8 @@ fn from_text(_: Scanner) -> Option<Values> {
     Some(Values::new(&[]))
 }
 
-/// The event is written as the idle task's, so this sample adds no thread and only extends the trace.
+/// Builds a `Sampled` event, which says only that a task was seen. The recorder writes it with the idle task's tid, so
+/// it adds no thread and only extends the trace's span.
 fn build(_: &Values, _: &mut Payloads) -> Option<KernelEvent> {
     Some(KernelEvent::Sampled(Comm::default()))
 }

@@ -40,6 +40,7 @@ pub static SUSPEND_MINIMAL: Definition = Definition {
 fn from_text(mut body: Scanner) -> Option<Values> {
     body.literal(b"action=");
     let name = body.take_while(|byte| byte != b'[' && byte != b' ');
+    // Printed text ends in `begin` or `end`, and raw fields have `start=1` or `start=0`.
     let begins = [b"] begin", b"start=1"].iter().any(|sign| memchr::memmem::find(body.0, *sign).is_some());
     Some(Values::new(&[Value::Number(begins.into()), Value::Text(name)]))
 }

@@ -1,4 +1,6 @@
 //! The events with which a thread enters and leaves a system call.
+//!
+//! Each event becomes a *step*: one end of a slice (a named piece of work), which is paired with the other later.
 
 use super::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Values};
 use crate::event::{Kinds, SliceKind};

@@ -3,6 +3,9 @@
 //!
 //! No event marks the moment of a swap. It shows when one of the two turns up under the other's tid, which can be
 //! several switches before `sched_process_exec` confirms it.
+//!
+//! A task is *announced* once a `ThreadInfo` has been emitted for it. A process's `Rundown` event describes it without
+//! starting or ending it.
 
 use super::tasks::{TaskState, pid};
 use super::translator::Translator;
@@ -24,8 +27,9 @@ impl Translator {
         self.cpus.iter().any(|cpu| cpu.current == id)
     }
 
-    /// Whether an exec in `leader`'s process can explain an unexpected tid. Missing switches look the same, so none
-    /// must have been seen. An exec kills the other threads, so none of them may be alive and off a CPU.
+    /// Whether an exec in `leader`'s process can explain an unexpected tid on a CPU. Two things must hold. The trace
+    /// has shown no missing switches so far, since those look the same. And no other thread of the process is alive and
+    /// off a CPU, since an exec kills them all. The second check is skipped if there are too many tasks.
     fn may_exec(&self, leader: i32) -> bool {
         let is_alive_off_cpu = |(id, task): (i32, &TaskState)| {
             task.is_announced && self.is_thread_of(id, leader) && !self.is_on_a_cpu(id)
@@ -58,6 +62,7 @@ impl Translator {
             && (has_exited || self.is_on_a_cpu(running))
             && self.may_exec(running)
         {
+            // The thread on this CPU now has its leader's tid: the leader itself has exited, or is on another CPU.
             self.swap(time, running, current, out);
         } else if is_dying
             && self.is_thread_of(running, current)

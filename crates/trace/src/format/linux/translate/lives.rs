@@ -1,4 +1,7 @@
 //! Translates the records of tasks that start, exit, are renamed, or appear in a list of existing tasks.
+//!
+//! To *announce* a task is to emit its first `ThreadInfo`. A process's `Rundown` event lists it as existing, without
+//! starting or ending it. A raw id of -1 means unknown.
 
 use super::tasks::{TaskState, pid};
 use super::translator::Translator;

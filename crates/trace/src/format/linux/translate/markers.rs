@@ -1,5 +1,7 @@
 //! Turns `trace_marker` lines into marks: instants for plain lines, and ranges for the pairs of beginning and end in
 //! Android's atrace convention.
+//!
+//! A *mark* is a comment on an instant or a range of the trace.
 
 use rustc_hash::FxHashMap;
 

@@ -118,11 +118,13 @@ impl Translator {
             }
             // `translate` handles switches and wake-ups itself.
             KernelEvent::Switch(_) | KernelEvent::Wake { .. } => {}
-            // The caller passes steps to `stream::pairing`.
+            // The caller passes steps, which are parts of slices, counters and the like, to `stream::pairing`.
             KernelEvent::Step(_) => {}
         }
     }
 
+    /// Handles a CPU sample in a trace without switches. It emits a *sighting*, which says only that the thread existed
+    /// then.
     fn sampled(&mut self, time: Time, task: Task, comm: Comm, out: &mut impl Emit) {
         out.emit(Event::Sighting(Sighting { time, tid: tid(task.tid).unwrap_or(Tid::IDLE) }));
         if task.tid > 0 {

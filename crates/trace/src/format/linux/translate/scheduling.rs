@@ -1,4 +1,7 @@
 //! Translates switches and wake-ups, which are nearly all of a trace's records.
+//!
+//! A raw tid of -1 means unknown, and 0 is the idle task. A *swap* is the exchange of tids between a process's leader
+//! and another of its threads that calls exec. To *announce* a task is to emit its first `ThreadInfo`.
 
 use super::tasks::{TaskState, tid};
 use super::translator::{Translator, UNKNOWN_CPU};
@@ -22,6 +25,7 @@ impl Translator {
             }
             let this_switch = (time, switch.prev, switch.next);
             let last_switch = std::mem::replace(&mut self.cpus[cpu].last_switch, this_switch);
+            // perf repeats a few records when it loses others, so a switch that equals the last one is dropped.
             if last_switch == this_switch && switch.prev >= 0 {
                 return;
             }
@@ -33,13 +37,15 @@ impl Translator {
         if switch.next > 0 && self.tasks.entry(switch.next).is_dead {
             self.revive(time, switch.next, out);
         }
+        // If the record names no outgoing task, take the one on the CPU, unless the record shows only a task entering.
         let prev = if switch.prev < 0 && switch.sides != Sides::In { self.current(cpu) } else { switch.prev };
         if let Some(cpu) = cpu {
             self.cpus[cpu as usize].current = switch.next;
         }
 
         let outgoing = (prev > 0).then(|| self.tasks.entry(prev));
-        // perf's switch records have no dead state, so a task that blocks after its exit may be gone.
+        // A task that blocks after its exit gets an unknown state. It may be dead, which perf's switch records cannot
+        // say.
         if state == ThreadState::Waiting(WaitReason::BLOCKED)
             && outgoing.as_ref().is_some_and(|task| task.has_exited)
         {

@@ -1,6 +1,8 @@
 //! Finds when the machine was asleep: in the long silences between the two `suspend_resume` events of a step.
 //!
-//! A clock that counts sleep jumps once, and which step the jump falls in depends on the kind of sleep.
+//! A *step* is one stage of suspending or resuming, and a *silence* is a time without any event. A clock that counts
+//! sleep leaps forward once for each sleep. Which step that happens in depends on the kind of sleep, so several steps
+//! are watched.
 
 use crate::event::{Emit, Event, Span, Time};
 use crate::format::linux::SuspendStep;

@@ -1,4 +1,6 @@
 //! What the translator knows of each task, by tid, and the events that pass that knowledge on.
+//!
+//! To *announce* a task is to emit its first `ThreadInfo`. *Consumers* are whatever reads the emitted events.
 
 use crate::base::tid_table::TidTable;
 use crate::event::{Emit, Event, Pid, ThreadExit, ThreadInfo, Tid, Time};

@@ -1,4 +1,8 @@
 //! The translator's state. The files beside this one add its methods, one subject to a file.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give, such as the threads and their states at its start. A *swap* is the exchange of tids between a process's leader
+//! and another of its threads that calls exec.
 
 use super::markers::OpenRanges;
 use super::suspend::SleepDetector;

@@ -1,5 +1,8 @@
 //! The sequential half of the pass that reads stacks. It takes records in time order, keeps each process's mappings
 //! up to date, and turns each sample's addresses into frames.
+//!
+//! A sample is *deferred* if the kernel writes the user part of its stack later, in a record with the same *cookie*. A
+//! *space* is one process's mappings.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -11,7 +11,8 @@ const MAX_BYTES: u64 = 48 << 20;
 /// The memory that one entry takes, including the room that the maps keep free.
 const CHAIN_BYTES: u64 = 48;
 
-/// Stacks by pid, then by a hash of the chain that is too long for two chains to share.
+/// Stacks by pid, then by a 128-bit hash of the chain. At that length collisions are negligible, so the chains
+/// themselves are not kept.
 #[derive(Default)]
 pub struct ChainCache {
     by_process: FxHashMap<u32, FxHashMap<[u64; 2], StackId>>,

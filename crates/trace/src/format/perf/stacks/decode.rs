@@ -1,5 +1,9 @@
 //! The parallel half of the pass that reads stacks. It picks each sample's call chain out of a chunk and works out
 //! what the stack means, and passes on the records that change mappings.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. An *attribute* is the `perf_event_attr` of one recorded
+//! event. Its *purpose* is what that event's samples are used for. A sample's `code` is the fields that say where its
+//! thread was running.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -205,6 +209,7 @@ impl StackDecoder<'_> {
             let earlier_registers = (mask & ((1 << bit) - 1)).count_ones();
             u64_at(values, 8 * earlier_registers as usize)
         };
+        // On arm64, 29 to 32 are x29, lr, sp and pc. On x86-64, 6 to 8 are bp, sp and ip.
         Some(if self.is_arm {
             Registers {
                 frame: value(29)?,

@@ -10,6 +10,7 @@ use crate::stacks::{Anchor, Collector, Mapping, Module, ModuleId, ModuleKind, Sy
 
 /// The path of the kernel's own mapping. The name of a symbol whose address is known may follow it.
 const KERNEL_PATH: &str = "[kernel.kallsyms]";
+/// A kernel mapping of this length or more is taken to be overstated, and its end is not trusted.
 const MAX_KERNEL_BYTES: u64 = 256 << 20;
 /// The pid on a mapping in the kernel's address space.
 pub const KERNEL_PID: u32 = u32::MAX;
@@ -107,7 +108,7 @@ impl Mappings {
         }
         let addresses = start..start.saturating_add(length);
         if let Some(symbol) = module.path.strip_prefix(KERNEL_PATH) {
-            // An old perf, or simpleperf, maps far more than the kernel.
+            // An end of 0 means unknown. An old perf, or simpleperf, maps far more than the kernel.
             let end = if length < MAX_KERNEL_BYTES { addresses.end } else { 0 };
             let anchor = (offset != 0 && !symbol.is_empty()).then(|| Anchor {
                 symbol: symbol.to_owned(),
@@ -117,7 +118,7 @@ impl Mappings {
             let build_id = if module.build_id.is_empty() { self.kernel().build_id } else { module.build_id };
             out.set_kernel(Module { anchor, build_id, ..Module::linux_kernel() });
         } else if pid == KERNEL_PID && length >= MAX_KERNEL_BYTES {
-            // An old simpleperf lets the last module run on over the kernel itself.
+            // The mapping is ignored: an old simpleperf lets the last module run on over the kernel itself.
         } else if raw.kind == record::MMAP2 && u32_at(bytes, mmap_offset::PROTECTION) == Some(ANDROID_JIT) {
             let module =
                 out.stacks.table.add_module(Module::new(module.path + ANDROID_JIT_NAME, ModuleKind::Jit));
@@ -164,6 +165,7 @@ fn kernel_module(path: &str) -> Module {
 
 /// Applies a KSYMBOL record, which names a BPF program or other code that the kernel generated.
 pub fn kernel_symbol(raw: &RawRecord, out: &mut Collector) -> Option<()> {
+    // After the header come the address, the length, a 16-bit type, 16 bits of flags, and the name.
     let start = u64_at(raw.bytes, 8)?;
     let length = u32_at(raw.bytes, 16)?;
     let name = text(until_nul(raw.bytes.get(24..)?));

@@ -1,8 +1,9 @@
 //! The pass that reads a perf.data's stacks. Workers pick the records apart in `decode`, and one thread turns them
 //! into stacks in time order in `builder`.
 //!
-//! `mappings` tracks which file lies where, with `wall_clock` to date those that have no build id. `chain_cache`
-//! remembers the stacks of earlier call chains, and `simpleperf` adds the names that such a file carries.
+//! `mappings` tracks which file lies where. For a file with no build id, `wall_clock` gives the real time at which it
+//! was mapped. `chain_cache` remembers the stacks of earlier call chains, and `simpleperf` adds the names that a file
+//! from that profiler carries.
 
 mod builder;
 mod chain_cache;

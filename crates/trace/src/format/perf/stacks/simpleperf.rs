@@ -43,7 +43,7 @@ pub fn name_frames(perf: &PerfFile, mappings: &Mappings, table: &mut StackTable)
         let file = files.get(module.path.trim_end_matches(ANDROID_JIT_NAME))?;
         let offset = frame.instruction()?;
         let address = match file.kind {
-            // An interpreter's frames are at their calls, not after them.
+            // An interpreter's frame points at its call and not after it, so its offset is used unadjusted.
             DEX => frame.offset?,
             KERNEL => offset,
             ELF if module.kind == ModuleKind::Jit => offset,

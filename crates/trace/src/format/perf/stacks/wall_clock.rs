@@ -1,7 +1,7 @@
-//! Converts a trace's times to the wall clock. That decides whether a binary with no build id is still the one that
-//! ran.
+//! Converts a trace's times to the wall clock. The time at which a binary with no build id was mapped helps to decide
+//! whether the file now on disk is still the one that ran.
 //!
-//! The trace's own modification time is of no use, since a mark or a copy changes it.
+//! The trace file's modification time is of no use, since saving a comment in the file or copying it changes that.
 
 use std::cell::OnceCell;
 

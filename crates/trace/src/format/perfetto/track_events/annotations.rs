@@ -1,4 +1,7 @@
 //! Converts a track event's arguments, which Perfetto calls debug annotations, to JSON.
+//!
+//! `sequence` is the state of the event's writer, with the strings that it has *interned*: defined once, to be referred
+//! to by id.
 
 use serde_json::Value;
 

@@ -1,5 +1,8 @@
 //! A track event with its time and names looked up, so that it can be read without its sequence's state. It is
 //! encoded as a protobuf message of runlane's own, which only goes into a temporary file.
+//!
+//! A *track event* is a slice's beginning or end, an instant or a counter's value, which a program wrote through
+//! Perfetto's SDK. A *sequence* is one writer's packets.
 
 use crate::base::wire::{self, Field, Message};
 use crate::event::{Level, Time};

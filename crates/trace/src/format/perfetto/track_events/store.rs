@@ -1,4 +1,7 @@
 //! Holds a trace's resolved track events, and decodes or lists a chunk of them.
+//!
+//! A *resolved* event has its time and names looked up, so that it can be read alone, and a *chunk* is a batch of them.
+//! Decoding yields *steps*: beginnings, ends and counter values, which are paired up later.
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;

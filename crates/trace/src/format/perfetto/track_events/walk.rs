@@ -1,5 +1,8 @@
 //! Walks a trace's packets in file order, keeping each sequence's state, and writes out every track event as a
 //! resolved event.
+//!
+//! A *sequence* is one writer's packets. A *resolved* event has its time and names looked up, so that it can be read
+//! without that state. They go into a temporary file, in batches called *chunks*.
 
 use rustc_hash::FxHashMap;
 
@@ -259,6 +262,7 @@ impl Resolver<'_> {
     /// in nanoseconds of a slice that states one.
     fn apply_legacy_phase(&mut self, legacy_event: &[u8], resolved: &mut ResolvedEvent) -> Option<u64> {
         let phase = wire::number(legacy_event, legacy::PHASE)? as u8;
+        // The letters are those of Chrome's JSON trace format. `X` is a whole slice with a length.
         resolved.kind = match phase {
             b'B' | b'X' | b'b' | b'S' => ResolvedKind::Begin,
             b'E' | b'e' | b'F' => ResolvedKind::End,
