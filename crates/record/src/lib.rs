@@ -1,7 +1,8 @@
 //! Makes recordings. `linux` records the kernel's own events into a perf.data, and `driven` drives the system's
 //! recorder on Windows and Android. This file has what both need to run the recorded command.
 //!
-//! The crate knows no timeline. So whoever starts a flight recorder also supplies the *judge* that looks for stalls.
+//! The crate knows no timeline. So whoever starts a *flight recorder*, which keeps only the last seconds in memory,
+//! also supplies the *judge* that looks for stalls.
 
 pub mod driven;
 #[cfg(target_os = "linux")]
@@ -15,6 +16,7 @@ use std::process::{Child, Command, ExitStatus};
 pub fn exit_code(status: ExitStatus) -> u8 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        // Shells report death by a signal as 128 plus the signal's number.
         return 128 + signal as u8;
     }
     // Windows' codes have 32 bits, and a failure must not become 0.

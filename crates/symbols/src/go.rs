@@ -62,6 +62,8 @@ pub fn functions(file: &ParsedElf) -> Option<Vec<(Range<u64>, String)>> {
     let (address, table) = table(file)?;
     // The header's words follow its first 8 bytes.
     let header_word = |index: usize| usize::try_from(u64_at(table, WORD_BYTES * (1 + index))?).ok();
+    // Word 0 is the number of functions. The offsets of the names and of the entries are words 2 and 6 in Go 1.16, and
+    // words 3 and 7 later.
     let function_count = header_word(0)?;
     // Go 1.16 has whole addresses where later releases have 32-bit offsets from the text start.
     let (base, names_offset, entries_offset, number_bytes) = match u32_at(table, 0)? {

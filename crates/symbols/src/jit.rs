@@ -16,7 +16,8 @@ use super::running::JitProcess;
 use super::{MissingSymbols, Symbolizer};
 
 const ROOT_UID: u32 = 0;
-/// How long after the recording a map may be created. A runtime that is asked for its map writes it only then.
+/// How long after the recording a map may be created. Some runtimes write their map only when they are asked for it,
+/// which may be after the recording.
 const GRACE_NANOS: u64 = 600_000_000_000;
 /// How far a file's time may lag behind, since files are stamped by a clock that moves only at the kernel's ticks.
 const FILE_CLOCK_LAG_NANOS: u64 = 20_000_000;

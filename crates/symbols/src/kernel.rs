@@ -12,7 +12,8 @@ use super::files::{self, read_text};
 use super::split_dwarf::CompanionFiles;
 use super::{MissingSymbols, Symbolizer, dwarf};
 
-/// A shorter build id could occur in the kernel's notes by chance.
+/// The running kernel is recognised by finding the build id in its notes. An id shorter than this is not tried, since
+/// it could occur there by chance.
 const MIN_BUILD_ID_BYTES: usize = 8;
 
 /// A kallsyms that matches the recorded kernel.
@@ -35,6 +36,7 @@ impl KernelSymbols {
         let Some(anchor) = &kernel.anchor else { return Ok(KernelSymbols { list, shift: 0 }) };
         let other_build = || MissingSymbols::OtherBuild(path.to_owned());
         let shift = list.landmark(&anchor.symbol).ok_or_else(other_build)?.wrapping_sub(anchor.address);
+        // In the same build, a symbol lies where the recorded kernel's code ended. An end of 0 is unknown.
         if anchor.end != 0 && !list.has_symbol_at(anchor.end.wrapping_add(shift)) {
             return Err(other_build());
         }

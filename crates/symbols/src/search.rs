@@ -194,7 +194,7 @@ fn is_as_recorded(path: &Path, module: &Module) -> bool {
 /// The build id of a file that a running process has mapped. Empty if the file has none, or cannot be reached.
 #[cfg(target_os = "linux")]
 pub fn build_id_of_mapped(pid: u32, path: &str, inode: u64) -> Vec<u8> {
-    // Only the inode is checked, and not the time of the last change.
+    // Only the inode is checked: a `mapped_at` of `u64::MAX` lets any time of the last change pass.
     let module = Module { inode: Some(inode), mapped_at: Some(u64::MAX), ..Module::default() };
     let path = path.trim_end_matches(" (deleted)");
     let of_process = std::iter::once_with(|| process::paths_of_mapped_file(pid, path)).flatten();

@@ -200,7 +200,8 @@ impl Unwinder<'_> {
             let linked = tables.segments.address_of(address.wrapping_add(mapping.bias)).unwrap_or(address);
             if is_return && tables.signal_returns.binary_search(&linked).is_ok() {
                 let Some(interrupted) = state.interrupted(&mut read) else { break };
-                // Neither address follows a call. Callers are looked up by the byte before their address, hence the 1.
+                // The signal's return code and the interrupted instruction do not follow a call. Callers are later
+                // looked up at the byte before their address, so 1 is added to both to make up for that.
                 callers.pop();
                 callers.extend([address, interrupted.instruction].map(|address| address.wrapping_add(1)));
                 state = UnwindRegisters::new(interrupted);

@@ -1,4 +1,6 @@
 //! The *census*: which processes exist after the records so far, with their threads, names and mapped code.
+//!
+//! The records are perf's. A *listed* task existed before the recording began, so the recorder made up its records.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +51,7 @@ impl Census {
 
     /// Updates the census with the next record. Returns `None` if the record was of no use.
     pub fn apply(&mut self, raw: &RawRecord) -> Option<()> {
-        // On a COMM the flag marks an exec, and on a FORK one that only lists an existing task.
+        // On a COMM the flag marks an exec. On a FORK it marks a record that only lists an existing task.
         let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
             record::COMM => {
@@ -84,6 +86,7 @@ impl Census {
                     .cloned()
                     .unwrap_or_default();
                 if child.pid != parent.pid {
+                    // In a FORK record, the time is at byte 16, after the four ids.
                     let copy = ProcessState {
                         parent: parent.pid,
                         started: u64_at(raw.body(), 16)?,

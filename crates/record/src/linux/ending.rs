@@ -1,4 +1,6 @@
 //! Decides when a recording ends.
+//!
+//! The *target* is what is recorded: a command, some running processes, or the whole machine.
 
 use std::time::Instant;
 

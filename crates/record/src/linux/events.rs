@@ -27,8 +27,8 @@ pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
 };
 /// How much of the stack a CPU sample copies, to unwind through code without frame pointers.
 const SAMPLED_STACK_BYTES: u32 = 8192;
-/// How much of the stack a switch or a wake-up copies. Those can come a thousand times as often as samples, and the way
-/// from a system call out of the C library is short.
+/// How much of the stack a switch or a wake-up copies. It is less than for a sample, since these events can come a
+/// thousand times as often, and little stack is needed to unwind from a system call out of the C library.
 const SWITCH_STACK_BYTES: u32 = 2048;
 
 const CLOCK: &str = "cpu-clock";
@@ -47,7 +47,8 @@ const TASK_TRACEPOINTS: [&str; 5] = [
     "irq:softirq_entry",
     "irq:softirq_exit",
 ];
-/// The timer's interrupts. Our own sampling keeps them coming on an idle CPU, where they delay nobody and are left out.
+/// The timer's interrupts. Those on an idle CPU are filtered out: our own sampling keeps them coming there, and they
+/// delay nobody.
 const TIMER: [&str; 2] = ["irq_vectors:local_timer_entry", "irq_vectors:local_timer_exit"];
 /// Tracepoints that are taken from the whole machine, since they fire in whichever task happens to be running.
 const MACHINE_TRACEPOINTS: [&str; 3] = [DISK_ISSUE, DISK_COMPLETION, "power:cpu_frequency"];

@@ -2,6 +2,9 @@
 //!
 //! The head is valid before any record is written, and a reader can do without the tail. So the file can be opened at
 //! any moment, as the live view does, and a killed recorder leaves a trace.
+//!
+//! The head and the tail together are the file's *surround*. The *reserve* is the free disk space that a recording
+//! leaves alone. An event has one opened *copy* for each CPU, or for each thread on each CPU.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -106,6 +109,8 @@ pub fn opening_records(opened: &[OpenedEvent]) -> Vec<u8> {
     for group in opened.chunks(MAX_INDEX_ENTRIES) {
         let mut body = words(&[group.len() as u64]);
         for copy in group {
+            // An entry is the event's id, its ring's index (here the CPU), its CPU and its tid, which is -1 for all
+            // threads.
             let tid = copy.tid.map_or(u64::MAX, u64::from);
             body.extend(words(&[copy.counter.id(), copy.cpu.into(), copy.cpu.into(), tid]));
         }

@@ -7,6 +7,9 @@
 //!   was sent to the whole process group, and so has reached the command already. But if it was, the keeper got it too.
 //!
 //! The keeper is runlane's own program under another name, so that `pkill runlane` does not reach it.
+//!
+//! The *marker pipe* is a pipe to which the recorded command may write lines of text, which become markers in the
+//! trace.
 
 use std::ffi::c_int;
 use std::io::{self, PipeReader, Read, Write};

@@ -117,6 +117,7 @@ fn code_map(line: &[u8]) -> Option<CodeMap> {
     };
     let (start, end) = pair(addresses, b'-')?;
     let (major, minor) = pair(device, b':')?;
+    // As in an MMAP2 record: the device's 32-bit major and minor numbers, the inode, and its generation, here 0.
     let identity = words(&[major | minor << 32, str::from_utf8(inode).ok()?.parse().ok()?, 0]);
     let path: &[u8] = match path.trim_ascii_start() {
         [] => b"//anon",

@@ -2,8 +2,9 @@
 //!
 //! All events of a CPU share one ring buffer. One thread only empties the rings, so that slow work loses no events. A
 //! second puts the records in time order and turns each copy of a stack into a call chain. A third reads what cannot
-//! wait: a new program's arguments, and markers. The live view and a flight recorder's judge read a perf.data as any
-//! command does, and the recorder waits for neither.
+//! wait: a new program's arguments, and markers. A *flight recorder* keeps only a *window* of the last seconds, in
+//! memory, in which its *judge* looks for a stall. The live view and the judge read a perf.data as any command does,
+//! and the recorder waits for neither.
 //!
 //! - Starting: `session`, with `events` to choose, `rings` to open, and `attach` for running processes.
 //! - Running: `work` starts the threads, which are in `pipeline` and `watcher`, and `ending` says when to stop.

@@ -1,4 +1,6 @@
 //! Puts the records of all CPUs into time order, up to the *horizon*: the time before which no record can still come.
+//!
+//! A *ring* is the buffer that the kernel writes one CPU's records to.
 
 use std::collections::VecDeque;
 

@@ -1,5 +1,8 @@
 //! Carries records from the rings to the file or the window, on two threads. [`drain`] only empties the rings, so that
 //! slow work loses no events, and hands each *round* of records to the [`Processor`].
+//!
+//! A *ring* is the buffer that the kernel writes one CPU's records to. A *round* is one reading of all rings. The
+//! *window* is the last seconds of records, which a flight recorder keeps in memory instead of writing a file.
 
 use std::io::{self, BufRead};
 use std::os::fd::AsFd;
@@ -25,7 +28,8 @@ use super::{SharedState, machine, records};
 const ROUND_INTERVAL: Duration = Duration::from_millis(100);
 /// How late a record may arrive. The kernel stamps a record before publishing it, and our own come by another thread.
 const MAX_LATENESS_NANOS: u64 = 50_000_000;
-/// A larger round means heavy load, under which a long wait for late records would only fill memory.
+/// A round larger than this means heavy load. The wait for late records is then shortened, since a long wait would only
+/// fill memory.
 const LARGE_ROUND_BYTES: usize = 1 << 19;
 const MAX_LATENESS_UNDER_LOAD_NANOS: u64 = 5_000_000;
 /// How often the file notes that recording goes on, so that a quiet time is in it even if the recorder is killed.
@@ -76,6 +80,7 @@ pub fn drain(
             return lost;
         }
         if are_empty {
+            // The horizon advances only once all rings are empty, since until then they may hold older records.
             let is_loaded = bytes.len() > LARGE_ROUND_BYTES;
             let lateness = if is_loaded { MAX_LATENESS_UNDER_LOAD_NANOS } else { MAX_LATENESS_NANOS };
             horizon = horizon.max(began - lateness);

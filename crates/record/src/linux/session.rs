@@ -1,4 +1,9 @@
 //! The stages of one recording: a [`Session`] has opened its events, a [`Recording`] runs, and then it has [`Ended`].
+//!
+//! A *ring* is the buffer that the kernel writes one CPU's records to. The *keeper* is a helper process that holds open
+//! the pipe to which the command writes markers. The *watcher* is the thread that reads that pipe and new programs'
+//! arguments. The *surround* is what the file has before and after its records. A *flight recorder* keeps only a
+//! *window* of the last seconds, in memory.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};

@@ -2,6 +2,9 @@
 //!
 //! Wake-ups and disk requests happen in whichever task is running, so they are taken from the whole machine, and
 //! those of other processes are dropped here. So are the duplicates from a thread that has two copies of an event.
+//!
+//! A thread that was born during attaching has two *copies* of an event if it inherited one and had another opened on
+//! it. The *census* is the list of the recorded processes and threads that exist at the current record.
 
 use runlane_trace::base::bytes::{u32_at, u64_at};
 use runlane_trace::format::perf::record::{self, RawRecord};

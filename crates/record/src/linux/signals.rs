@@ -1,5 +1,8 @@
 //! Handles signals during a recording. While a command runs they are passed on to it, and otherwise they end the
 //! recording.
+//!
+//! The *keeper* is a helper process in our process group. If it got a signal too, the signal went to the whole group. A
+//! *flight recorder* keeps only the last seconds in memory, and saves them when it is stopped.
 
 use std::ffi::c_int;
 use std::io;
@@ -29,7 +32,8 @@ pub fn relay(shared: Arc<SharedState>, is_flight_recorder: bool) -> io::Result<H
     std::thread::spawn(move || {
         for info in signals.forever() {
             let signal = info.si_signo;
-            // A script's background jobs ignore SIGINT, and yet the script may end a recording with `kill -INT`.
+            // A signal that was ignored when runlane started still counts if a process sent it, unless it is SIGHUP. A
+            // script's background jobs ignore SIGINT, and yet the script may end a recording with `kill -INT`.
             let is_sent_on_purpose = info.si_code != libc::SI_KERNEL && signal != SIGHUP;
             let is_ignored = signal == SIGWINCH || (inheritance::was_ignored(signal) && !is_sent_on_purpose);
             let command = shared.running_command();

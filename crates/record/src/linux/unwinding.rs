@@ -2,6 +2,8 @@
 //!
 //! The file is then a tenth of the size, and any reader has whole stacks. A binary's unwind tables lead through the
 //! copy, and the kernel's walk of frame pointers goes on from where the copy ends.
+//!
+//! The *census* is the list of the recorded processes that exist at the current record.
 
 use runlane_symbols::{Symbolizer, Unwinder};
 use runlane_trace::base::bytes::{Cursor, Endian, text};
@@ -57,6 +59,7 @@ fn split_sample<'a>(sample: &RawRecord<'a>, layout: &SampleLayout) -> Option<Sam
     let mut cursor = Cursor::new(sample.bytes.get(SAMPLE_START_BYTES..)?, Endian::Little);
     let count = cursor.u64()? as usize;
     let chain = cursor.take(count.checked_mul(8)?)?;
+    // The chain is a 64-bit count and that many 64-bit addresses.
     let payload_start = SAMPLE_START_BYTES + 8 + 8 * count;
     let payload_bytes = if layout.has_payload { 4 + cursor.sized32()?.len() } else { 0 };
     let abi = cursor.u64()?;
@@ -102,7 +105,7 @@ impl<'a> Unwinding<'a> {
 
     /// Keeps the mappings up to date. Takes the records that are no samples, in time order, after `census` has.
     pub fn follow(&mut self, raw: &RawRecord, census: &Census) -> Option<()> {
-        // On a COMM the flag marks an exec, and on a FORK one that only lists an existing task.
+        // On a COMM the flag marks an exec. On a FORK it marks a record that only lists an existing task.
         let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
             record::COMM if is_flagged => _ = self.spaces.remove(&Task::named_by(raw)?.pid),
@@ -203,7 +206,8 @@ impl<'a> Unwinding<'a> {
             let in_code = further.iter().take_while(|&&address| space.mapping_at(address).is_some());
             let count_before = self.unwound.len();
             self.unwound.extend(in_code);
-            // Code without frame pointers gives a walk that ends at once.
+            // The chain counts as whole only if the frame pointers added a caller, since in code without them the walk
+            // ends at once. It must also be within the kernel's limit on length.
             is_whole = self.unwound.len() > count_before && self.chain.len() <= MAX_ADDRESSES;
         }
         self.chain.truncate(user_marker + 1);

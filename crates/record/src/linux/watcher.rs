@@ -1,5 +1,8 @@
 //! The *watcher* thread, which reads what no ring holds and what cannot wait for the next round: each new program's
 //! arguments, and the markers that the command writes to its pipe.
+//!
+//! A *ring* is the buffer that the kernel writes one CPU's records to. A *round* is one reading of all the main rings,
+//! by another thread. A *marker* is a line of text that goes into the trace.
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read};
@@ -115,6 +118,7 @@ impl Watcher {
             execs.retain(|&(pid, time)| {
                 let line = machine::command_line(pid);
                 if !line.is_empty() {
+                    // One nanosecond later, so that the command line sorts after its exec.
                     found.extend(records::command_line(pid, time + 1, &line));
                 }
                 line.is_empty() && machine::now() < time + MAX_EXEC_NANOS && machine::is_alive(pid)

@@ -1,5 +1,8 @@
 //! The flight recorder. It keeps a *window* of the last seconds of records in bounded memory, and now and then gives a
 //! copy to the *judge*, which looks for a stall. The judge reads that copy as a perf.data in memory.
+//!
+//! A *census* is a list of processes, with their threads, names and mapped code. The window keeps one for its start, so
+//! that a saved file still describes what older, dropped records told.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -64,7 +67,7 @@ pub struct FlightWindow {
     /// Once there is a stall: the start and the end of the time to save.
     wanted: Option<[u64; 2]>,
     /// Set if records that were still wanted have been dropped for lack of memory: the shortest that the window has
-    /// been. Any shorter stall is sure to have shown.
+    /// been. A stall shorter than that many nanoseconds is sure to have fitted in the window.
     pub shortened_to: Option<u64>,
 }
 

@@ -1,4 +1,8 @@
 //! Starts the threads of a running recording, and sends their records to a file or to a flight recorder's window.
+//!
+//! A *ring* is the buffer that the kernel writes one CPU's records to. A *round* is one reading of all rings. A *flight
+//! recorder* keeps only a *window* of the last seconds, in memory, in which its *judge* looks for a stall. The
+//! *surround* is what the file has before and after its records.
 
 use std::fs::File;
 use std::io;

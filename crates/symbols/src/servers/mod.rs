@@ -28,8 +28,8 @@ const MISSES_FOLDER: &str = "misses";
 /// The characters of a file's name that are percent-encoded in a URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
-/// Fetches the files of the modules in `names.lacks`, and returns the modules for which something arrived. A server's
-/// failure becomes its module's entry in `names.lacks`.
+/// Fetches the files of the modules in `names.lacks`, whose symbols are missing or incomplete, and returns the modules
+/// for which something arrived. A server's failure becomes its module's entry in `names.lacks`.
 pub fn fetch(
     symbolizer: &Symbolizer,
     table: &StackTable,

@@ -8,7 +8,8 @@ use super::prefetch;
 /// stalls on the stores that built it. Here nothing is dropped, so each field is written once.
 #[inline(always)]
 pub fn push<Item>(items: &mut Vec<Item>, item: Item) {
-    // The last to have had this memory is often the core that read it.
+    // The room ahead is prefetched, because in a reused buffer it is often still in the cache of another core, which
+    // last read it.
     prefetch::room_after(items);
     items.extend(std::iter::once(ManuallyDrop::new(item)).map(ManuallyDrop::into_inner));
 }

@@ -12,7 +12,7 @@ pub const INSTANCES: usize = 256;
 pub const ARCHIVE_ENTRIES: usize = 2000;
 /// A buffer, packet, page, line or metadata section, packed or unpacked.
 pub const RECORD_BYTES: u64 = 64 << 20;
-/// A block of marks, or the description of a cut.
+/// A block of marks, or the description that is stored with an exported time range.
 pub const BLOCK_BYTES: u64 = 512 << 20;
 /// Events held at once to put them in time order.
 pub const HELD_EVENTS: usize = 16_000_000;

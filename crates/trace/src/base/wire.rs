@@ -1,5 +1,5 @@
 //! Reads and writes the protobuf wire format. Generated types would allocate for every event, and would drop the
-//! unknown fields that a cut must keep.
+//! unknown fields that an exported time range of a trace must keep.
 
 use crate::base::bytes::{put_varint, take_varint};
 

@@ -1,4 +1,7 @@
 //! *Activity*: what a trace holds beside its scheduling, namely slices, counters, interrupts and disk requests.
+//!
+//! A *track* is one series of these along the time axis, such as a thread's slices. The numbers of the enums here are
+//! stored in *cuts*: time ranges of a trace that were exported as traces of their own.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -312,7 +315,7 @@ impl DiskOperation {
 /// Why an event could not be made part of any track.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Leftover {
-    /// The end of a slice that began before the trace, or in a gap.
+    /// The end of a slice that began before the trace, or while events were not being recorded.
     UnmatchedEnd,
     /// A marker that starts like an atrace marker, but does not parse as one.
     MalformedMarker,

@@ -1,4 +1,6 @@
 //! What kept a ready thread from running.
+//!
+//! A *delay* is a span in which a thread could run, but had no CPU.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,7 @@
 //! What a recording covers: which CPUs, threads and times had their switches recorded, and which their wake-ups.
 //!
-//! A state is shown only where the recording would have shown its end.
+//! A thread or a CPU is shown in a state only where the event that ends that state would have been recorded. Elsewhere
+//! its state is unknown.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +26,8 @@ pub struct Coverage {
     pub lacks_wait_reasons: bool,
     /// Whether the trace has no context switches at all.
     pub lacks_switches: bool,
-    /// Whether some switches do not follow from the previous switch, and the file does not say why.
+    /// Whether switches are missing and the file does not say why. One sign is a switch whose outgoing thread is not
+    /// the thread that the CPU's previous switch brought in.
     pub has_missing_switches: bool,
 }
 
@@ -60,7 +62,9 @@ pub struct ThreadFilter {
     pub tids: BTreeSet<Tid>,
 }
 
-/// Which of a thread's switches were recorded without exception: those that leave a CPU, those that enter one, or both.
+/// The directions in which the recording has every switch of a thread. `Leaving` means that each time the thread left a
+/// CPU was recorded, and `Entering` each time that it got one. In a direction that is not named, switches may be
+/// missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RecordedSwitches {
     #[default]
@@ -171,7 +175,7 @@ pub struct CoverageHints {
 pub enum FilterClue {
     /// A tracepoint was opened on tasks, so it fires only when one of them leaves a CPU.
     Leaving,
-    /// The file does not say which side of a switch the filter applies to.
+    /// The file does not say whether the filter applies to a switch's outgoing or incoming thread.
     Unspecified,
 }
 

@@ -1,4 +1,6 @@
 //! What a *lane*, the history of one thread or CPU, is made of: intervals of a thread's life, and CPU slices.
+//!
+//! Some of the encodings here are stored in *cuts*: time ranges of a trace that were exported as traces of their own.
 
 use serde::{Deserialize, Serialize};
 
@@ -95,7 +97,7 @@ pub struct Wake {
 pub enum Waker {
     Unknown,
     Thread(ThreadIndex),
-    /// This thread was running, but without interrupt flags an interrupt cannot be ruled out.
+    /// This thread was running, but the trace has no interrupt flags, so the waker may have been an interrupt.
     During(ThreadIndex),
     Interrupt(u32),
     SoftInterrupt(u32),

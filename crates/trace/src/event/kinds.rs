@@ -1,4 +1,6 @@
 //! Sets of event kinds, by which consumers tell readers what to decode.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own.
 
 use std::ops::{BitOr, BitOrAssign};
 
@@ -23,7 +25,7 @@ impl Kinds {
     pub const COMPACT_SWITCHES: Kinds = Kinds(1 << 8);
     pub const MODULES: Kinds = Kinds(1 << 9);
     pub const START_ADDRESSES: Kinds = Kinds(1 << 10);
-    /// Samples that stand in for switches. See [`Sighting`](super::Sighting).
+    /// CPU samples that show which threads exist, in a trace with no switches. See [`Sighting`](super::Sighting).
     pub const SIGHTINGS: Kinds = Kinds(1 << 11);
     pub const SLICES: Kinds = Kinds(1 << 12);
     pub const COUNTERS: Kinds = Kinds(1 << 13);
@@ -32,6 +34,7 @@ impl Kinds {
     /// Thread exits alone, without what the scheduler's other events add to them. An exit ends a thread's open slices.
     pub const EXITS_ONLY: Kinds = Kinds(1 << 16);
 
+    /// What a trace holds beside its scheduling.
     pub const ACTIVITY: Kinds =
         Kinds::SLICES.union(Kinds::COUNTERS).union(Kinds::INTERRUPTS).union(Kinds::DISK);
 
@@ -41,10 +44,10 @@ impl Kinds {
         .union(Kinds::STARTS)
         .union(Kinds::EXITS)
         .union(Kinds::SIGHTINGS);
-    /// The kinds that, on Linux, depend on all that has happened to a task before.
+    /// The kinds that, on Linux, can be worked out only by following all of a task's earlier events.
     pub const OF_TASKS: Kinds = Kinds::SCHEDULER.union(Kinds::THREAD_INFO).union(Kinds::PROCESSES);
-    /// The kinds that give a recording its start and end: the scheduler's, and their stand-ins in a trace without
-    /// those.
+    /// The kinds that give a recording its start and end: the scheduler's events or, in a trace without any, marks and
+    /// the events that describe threads and processes.
     pub const SPAN_SETTING: Kinds = Kinds::OF_TASKS.union(Kinds::MARKS);
     /// The kinds that a timeline is built from. Compact switches are left out, since they also arrive as plain
     /// switches.

@@ -6,6 +6,9 @@
 //! - What a trace lacks: `coverage` and `problem`.
 //! - What is derived from events: `interval` and `contention`.
 //! - What a cut stores about its range: `plan` and `surroundings`.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. *Activity* is slices, counters, interrupts and
+//! disk requests.
 
 mod activity;
 mod contention;
@@ -253,7 +256,7 @@ pub struct Loss {
 impl Loss {
     /// The loss between `last`, a CPU's last event before it if there is one, and `next`, its first event after it.
     pub fn between(last: Option<Time>, next: Time, cpu: Option<u32>, count: Option<u64>) -> Loss {
-        // The loss starts one nanosecond later, so that its notice sorts after the event that it follows.
+        // The loss starts one nanosecond after `last`, so that it sorts after the last event before it.
         let from = last.map_or(Time::MIN, |last| last + 1);
         Loss { span: Span::new(from, next), cpu, count }
     }
@@ -287,7 +290,8 @@ pub struct StartAddress {
     pub address: u64,
 }
 
-/// A thread was sampled, in a trace that has no switches to show its threads and its length.
+/// A CPU sample found this thread running. In a trace with no switches, sightings show which threads there are and how
+/// long the recording is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sighting {
     pub time: Time,

@@ -1,5 +1,7 @@
 //! The plan of a cut. A *cut* is a time range of a *source* trace, exported as a file of its own. Its plan is stored
 //! in it, and holds whatever the cut's events alone cannot say, such as each thread's state at the start.
+//!
+//! A *lane* is the history of one thread or CPU, as a list of intervals.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +27,7 @@ pub struct CutPlan {
     /// How many events the source lost at a time that it does not give.
     pub unplaced_loss: u64,
     pub losses: Vec<Loss>,
+    /// The exchanges of tids between two threads, which an exec can cause.
     pub swaps: Vec<TidSwap>,
     /// The recording's own marks that touch the span. A range's two ends may lie outside it.
     pub recorded_marks: Vec<Mark>,
@@ -36,7 +39,8 @@ pub struct CutPlan {
     pub sections: PlanSections,
 }
 
-/// The parts that later releases have added to the plan. Each is `None` in a cut that does not store it.
+/// The optional parts of the plan, which were added to its stored format over time. Each is `None` in a cut that does
+/// not store it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PlanSections {
     /// The source's coverage within the span, apart from its losses.
@@ -45,6 +49,7 @@ pub struct PlanSections {
     pub reach: Option<Span>,
     /// The times of each CPU's switches, where the cut's events do not give them.
     pub switch_times: Option<Vec<Vec<Time>>>,
+    /// The intervals just outside the range, which explain the delays and waits that cross its edges.
     pub surroundings: Option<Surroundings>,
     /// The origin of each of [`CutPlan::processes`], in the same order.
     pub processes: Option<Vec<Origin>>,

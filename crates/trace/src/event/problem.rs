@@ -36,7 +36,7 @@ pub enum ProblemKind {
     CompactMismatch,
     /// The trace's clock does not count nanoseconds.
     Clock,
-    /// Marks or a cut's description are damaged, or were written by a newer runlane.
+    /// Marks, or what runlane stored with an exported time range, are damaged, or were written by a newer runlane.
     UnreadableBlock,
 }
 

@@ -22,7 +22,8 @@ pub enum ThreadState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WaitReason(u32);
 
-// Cuts store the codes of wait reasons, so those never change. Code 0 is left free to mean "not a wait".
+// Cuts (exported time ranges of traces) store the codes of wait reasons, so those never change. Code 0 is left free to
+// mean "not a wait".
 /// The code of the first of [`WINDOWS_REASONS`].
 const FIRST_WINDOWS: u32 = 16;
 /// From this code on, a code is this number plus raw Linux state bits.

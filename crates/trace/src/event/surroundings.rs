@@ -1,4 +1,7 @@
 //! What a cut carries from outside its range, so that it explains a delay or a wait as its source did.
+//!
+//! A *cut* is a time range of a *source* trace, exported as a trace of its own. A *delay* is a span in which a thread
+//! could run but had no CPU, and its *contention* says what ran instead.
 
 use std::collections::BTreeMap;
 

@@ -6,6 +6,10 @@
 //! ```text
 //! trace old  ->  trace old padding new  ->  trace new leftovers new  ->  trace new
 //! ```
+//!
+//! A *block* is a checksummed run of comment lines. The *trailer* says where the blocks lie at the file's end. In a
+//! perf.data, the size field of the last *section* is stretched to cover them. `fault::step` marks a point at which
+//! tests can make a write fail.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};

@@ -2,6 +2,9 @@
 //!
 //! Where the marks are a block at the end of the file, only that block is replaced. Otherwise a new file is written and
 //! renamed over the trace, or copied into it if a rename would lose its links or permissions.
+//!
+//! A *mark* is a comment on an instant or a range of a trace. A *block* is a checksummed run of comment lines, and the
+//! blocks at the end of a file are its *trailer*. *Layers* are the compression and archives around a trace.
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
@@ -98,7 +101,8 @@ impl MarkFile {
             return Err(SaveFailure::Refused(Unsaved::BeingWritten));
         }
         let marks = self.write(&guard, changes)?;
-        // The save has changed the file's stamp, but what is cached about its events still holds.
+        // The save has changed the file's stamp (its length and times), by which the cache knows it. What is cached
+        // about its events still holds, so the entry is renamed.
         if let Ok(saved) = fs::metadata(&guard.path)
             && let Some(entry) = CacheEntry::of(FileStamp::of(&guard.metadata))
         {
@@ -223,7 +227,8 @@ fn write_marked(
     let mut after =
         (trace.format.open)(&written, &trace.parts, &mut SavedIndex::Off, &Monitor::default())?.index;
     after.stored.marks.sort();
-    // A text trace's weight comes from its size, which includes its marks until they have been moved to its end.
+    // The weight, an estimate of the number of records, must not change, unless the marks have moved. A text trace's
+    // weight comes from its size, which includes its marks until they have been moved to its end.
     let marks_have_moved = stored.trailer.is_some() != after.stored.trailer.is_some();
     let is_same_trace = stored.identity == after.stored.identity
         && (trace.opened.index.weight() == after.weight() || marks_have_moved);

@@ -26,6 +26,7 @@ use super::source::Source;
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel, secrets};
 
+/// The start of the file name of a *draft*, a section that is still being written.
 const DRAFT_PREFIX: &str = "unfinished-";
 /// A draft that has not grown for this long was left by a killed process.
 const ABANDONED_AFTER: Duration = Duration::from_secs(120);
@@ -84,7 +85,8 @@ impl Cache {
     pub fn enable(max_bytes: u64) {
         let Some(folder) = users_folder() else { return };
         let Ok(program) = env::current_exe().and_then(fs::metadata) else { return };
-        // An entry that holds credentials must not answer a run that masks them.
+        // Runs that keep credentials count as another build, since an entry that holds credentials must not answer a
+        // run that masks them.
         let build = FileStamp(FileStamp::of(&program).0 ^ u128::from(secrets::are_kept()));
         CACHE.get_or_init(|| Cache { folder: folder.join("runlane").join("timelines"), max_bytes, build });
     }
@@ -133,6 +135,7 @@ impl CacheEntry {
 
     /// The stem of the entry's file names, which depends on both the trace and the build.
     fn key(&self) -> String {
+        // The rotation keeps two equal stamps from cancelling out.
         format!("{:032x}", self.stamp.0 ^ self.cache.build.0.rotate_left(1))
     }
 

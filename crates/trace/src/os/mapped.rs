@@ -1,4 +1,5 @@
-//! Memory maps of runlane's own temporary files and cache entries, kept under the ceiling on memory.
+//! Memory maps of runlane's own temporary files and cache entries, kept under the *ceiling*, which is the limit on this
+//! process's resident size.
 //!
 //! Every read notes which pages it touches. Once the newly touched pages could have used an eighth of the ceiling, the
 //! reading thread measures the resident size, so no thread has to watch it. Near the ceiling that thread *sweeps* all

@@ -27,8 +27,8 @@ pub fn ceiling() -> u64 {
     })
 }
 
-/// Whether sealed data should go into files, which it does above a third of the ceiling. The other two thirds are for
-/// reading that data back, and for the results of queries.
+/// Whether data that will no longer change should go into files, which it does once the resident size is above a third
+/// of the ceiling. The other two thirds are for reading that data back, and for the results of queries.
 pub fn is_short() -> bool {
     resident() > ceiling() / 3
 }

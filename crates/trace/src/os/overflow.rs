@@ -1,4 +1,4 @@
-//! Temporary files for what does not fit under the ceiling on memory.
+//! Temporary files for what does not fit under the *ceiling*, the limit on this process's resident size.
 //!
 //! The files have no names, so the operating system removes them however the program ends. Bytes go in through `write`
 //! and not through the map, so that a full disk is an error and not a signal.

@@ -9,6 +9,7 @@
 //! ```
 //!
 //! After a kill, [`whole_content`] reads the whole version under any of the file's names, and [`finish`] tidies up.
+//! `fault::step` marks a point at which tests can make a write fail.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};

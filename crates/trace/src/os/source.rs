@@ -154,6 +154,7 @@ impl Source {
                 to_read -= end - start;
             }
         }
+        // The checksum takes the low 32 bits, so the length is rotated out of its way.
         Ok(len.rotate_left(32) ^ u64::from(hasher.finalize()))
     }
 }

@@ -1,5 +1,7 @@
 //! The [`Collector`], which a reader feeds in time order with mappings as they change and with stacks as they occur.
 //! It turns addresses into frames, and frames into entries of the stack table.
+//!
+//! A *frame* is a module and an offset in it. A *chain* is the list of a stack's raw addresses, innermost first.
 
 use std::ops::{ControlFlow, Range};
 
@@ -239,7 +241,8 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Checks the limits, adds notes on incomplete stacks, and seals the stacks.
+    /// Checks the limits, adds notes on incomplete stacks, and seals the stacks, which sorts them by time and ends all
+    /// adding.
     pub fn finish(mut self) -> Fallible<Stacks> {
         if self.flow().is_break() {
             return Err(ErrorKind::Limit(format!(

@@ -2,7 +2,8 @@
 //!
 //! A *frame* is a `module` and an offset, and a *stack* is a frame and its caller's stack. The `table` stores each of
 //! them once. An *occurrence* is a time and a stack. The `store` keeps occurrences in `series`, under the tid that they
-//! concern. Lanes know nothing of stacks, so a query walks a thread's lane and its occurrences together.
+//! concern. A thread's *lane*, its history of states, knows nothing of stacks, so a query walks the lane and the
+//! thread's occurrences together.
 //!
 //! Stacks take a pass of their own, which is made only when something shows them. Workers parse the records, and one
 //! thread feeds the `collector` in time order, which applies mappings to address `spaces` and turns addresses into

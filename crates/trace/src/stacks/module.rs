@@ -30,8 +30,8 @@ pub struct Module {
     pub lifetime: Option<[u64; 2]>,
 }
 
-/// The kind of a module, which also says what a frame's offset counts from. Cuts store these numbers, so they never
-/// change.
+/// The kind of a module, which also says what a frame's offset counts from. Cuts (exported time ranges of traces) store
+/// these numbers, so they never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ModuleKind {
     /// An ELF file. Offsets are into the file.

@@ -1,4 +1,5 @@
-//! A [`Series`]: one thread's occurrences of one role, in time order, packed into about six bytes each.
+//! A [`Series`]: one thread's occurrences of one role, in time order, packed into about six bytes each. An *occurrence*
+//! is a stack at a time, and its *role* says why it was taken, such as for a CPU sample or a wake-up.
 //!
 //! An occurrence is two varints: the time since the previous occurrence, and the stack. The lowest bit of the first
 //! says that a third varint follows with the change in weight. The lowest bit of the second is `in_interrupt`. Each

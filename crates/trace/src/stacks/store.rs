@@ -1,4 +1,7 @@
 //! [`Stacks`]: all the stacks of a trace, and their occurrences by role and by the thread id that each concerns.
+//!
+//! An *occurrence* is a stack at a time, with a weight, and a *series* is one thread's occurrences of one role. A *cut*
+//! is a time range of a trace, exported as a trace of its own.
 
 use std::collections::BTreeSet;
 
@@ -113,8 +116,9 @@ impl Stacks {
 
     /// Turns the weights of sealed samples, which are proportional to time, into nanoseconds.
     ///
-    /// Between two samples a thread ran for the second sample's weight, and perhaps waited too. So the shorter steps
-    /// between samples show the rate, and the lower quartile is taken. If even that is too slow for any CPU or any
+    /// Between two samples a thread ran for the second sample's weight, and perhaps waited too. The time from one
+    /// sample to the next is a *step*, and its *rate* is its nanoseconds per unit of weight. The lowest rates have the
+    /// least waiting in them, so the lower quartile of the rates is used. If even that is too slow for any CPU or any
     /// usual timer, the steps are mostly waiting, and the samples stay a count of events.
     pub(super) fn estimate_sample_times(&mut self) {
         const MAX_STEPS_PER_THREAD: usize = 1000;
@@ -126,7 +130,8 @@ impl Stacks {
         for (_, series) in self.all(StackRole::Sample).filter(|&(tid, _)| tid != Tid::IDLE) {
             let steps =
                 series.iter().zip(series.iter().skip(1)).step_by(series.len().div_ceil(MAX_STEPS_PER_THREAD));
-            // A recorder that aims for a frequency starts with tiny periods, in which its own work dominates.
+            // Samples of at most half the mean weight are not used. A recorder that aims for a frequency starts with
+            // tiny periods, in which its own work dominates.
             let mean = series.iter().map(|sample| sample.weight as f64).sum::<f64>() / series.len() as f64;
             let usable =
                 steps.filter(|(previous, next)| next.time > previous.time && next.weight as f64 > mean / 2.0);

@@ -90,7 +90,7 @@ struct Call {
 #[derive(Serialize, Deserialize)]
 struct Interned<Item: Eq + Hash> {
     items: Vec<Item>,
-    /// The index of each item in `items`. Sealing drops this map.
+    /// The index of each item in `items`. `seal` drops this map once nothing more will be added.
     indices: FxHashMap<Item, u32>,
 }
 

@@ -1,5 +1,8 @@
 //! Encodes the slices, counters, interrupts and disk requests of a cut as a protobuf, compressed with zstd.
 //! docs/marks.md specifies the fields, under "Tracks".
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. These items are its *activity*, which it stores
+//! in one *block*: a checksummed run of comment lines in the file.
 
 use std::io;
 

@@ -2,6 +2,10 @@
 //!
 //! Attachments stay packed until they are asked for. To store something new in a cut, define an [`Attachment`] beside
 //! its codec and list its kind in `is_known`.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give. Its *tracks* are its slices, counters, interrupts and disk requests. A *block* is a checksummed run of comment
+//! lines in the trace's file.
 
 use std::io::{self, Read};
 

@@ -3,6 +3,10 @@
 //!
 //! A block is comment lines in a small ASCII alphabet. So the same bytes can follow a binary trace, a
 //! text trace or a web page, no comment can forge an event, and a change of line endings does no harm.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give. Its stacks and its *tracks* (slices, counters, interrupts and disk requests) are *attachments*: large blocks
+//! that are unpacked only when needed. The blocks at the end of a file are its *trailer*.
 
 use std::fmt::Write as _;
 use std::io;
@@ -308,7 +312,8 @@ impl Stored {
 /// no block, or if someone else's text follows the blocks.
 fn locate_trailer(tail: &[u8]) -> Option<[usize; 3]> {
     let found = find(tail);
-    // The fewest bytes of an opening that cannot be the end of the trace itself.
+    // An interrupted save may leave only the start of `OPENING`. It counts as ours from this many bytes on, since fewer
+    // could be the end of the trace itself.
     const MIN_TORN_BYTES: usize = 3;
     let torn_opening = (MIN_TORN_BYTES..OPENING.len()).find(|&count| tail.ends_with(&OPENING[..count]));
     let torn_opening = torn_opening.map(|count| tail.len() - count);

@@ -1,5 +1,9 @@
 //! Validates a plan that was read from a file: every index must point at something, and every interval must lie where
 //! it should. Later code then relies on both.
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give. The plan's *surroundings* are intervals just outside the range, and its *outsiders* are threads that appear
+//! only there.
 
 use crate::base::limits;
 use crate::event::{

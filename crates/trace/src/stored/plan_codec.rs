@@ -1,4 +1,7 @@
 //! Encodes a cut's plan as varints, compressed with zlib. docs/marks.md specifies the layout, under "Plan".
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
@@ -329,7 +332,8 @@ pub fn encode(plan: &CutPlan) -> Vec<u8> {
 /// Returns `None` if the bytes are damaged, or the plan is inconsistent.
 pub fn decode(bytes: &[u8]) -> Option<CutPlan> {
     let mut plain = Vec::new();
-    // A real plan is mostly distinct times, which compress by far less than this ratio.
+    // The unpacked size is limited to this many times the packed size. A real plan is mostly distinct times, which
+    // compress by far less.
     const MAX_RATIO: u64 = 100;
     const ALWAYS_ALLOWED_BYTES: u64 = 1 << 20;
     let limit = limits::BLOCK_BYTES.min((bytes.len() as u64 * MAX_RATIO).max(ALWAYS_ALLOWED_BYTES));

@@ -1,4 +1,8 @@
 //! Encodes the stacks of a cut as a protobuf, compressed with zstd. docs/marks.md specifies the fields, under "Stacks".
+//!
+//! A *cut* is a time range of a trace, exported as a trace of its own. An *occurrence* is a stack at a time, and its
+//! *role* says why it was taken, such as for a CPU sample or a wake-up. A *series* is one thread's occurrences of one
+//! role.
 
 use super::attachment::{self, Attachment};
 use crate::base::bytes::{put_varint, take_varint, text};
@@ -85,7 +89,8 @@ fn encode(stacks: &Stacks) -> std::io::Result<Vec<u8>> {
     for frame in table.frames() {
         out.push(FRAME, &encode_frame(frame).0);
     }
-    // Each stack is its frame, and how many stacks back its caller is.
+    // Each stack is two numbers: its innermost frame, and its own id minus that of its caller's stack. Id 0 is the
+    // empty stack, which is not stored.
     let calls = (1..table.stack_count() as u32)
         .filter_map(|id| table.split(StackId(id)).map(|(frame, caller)| [frame.0, id - caller.0]));
     out.push(CALLS, &varints(calls.flatten().map(u64::from)));

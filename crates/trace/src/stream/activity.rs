@@ -1,6 +1,9 @@
 //! Where a pass gets its *activity*: slices, counters, interrupts and disk requests.
 //!
 //! Activity takes a pass of its own, after the timeline's, so a command that needs only the scheduler never decodes it.
+//!
+//! A *pass* is one read of a trace's events, in time order. A *cut* is a time range of a trace, exported as a trace of
+//! its own.
 
 use std::iter::Peekable;
 
@@ -14,8 +17,8 @@ use crate::stored::activity_codec::{StoredActivity, TRACKS};
 pub enum ActivitySource<'a> {
     /// The activity is paired up from the trace's records.
     Recorded(Box<Pairer<'a>>),
-    /// The activity comes from a cut's block. A cut stores its items whole, since one end of an item may lie outside
-    /// it.
+    /// The trace is a cut, which stores its activity already paired up, since one end of an item may lie outside the
+    /// cut's range.
     Stored(Box<Peekable<StoredActivity>>),
 }
 
@@ -39,7 +42,7 @@ impl<'a> ActivitySource<'a> {
             None => {}
         }
         let source = ActivitySource::Recorded(Box::new(Pairer::new(reader)));
-        // Losses and thread exits end open slices.
+        // Losses of events, which are among the `NOTICES`, and thread exits end open slices.
         (Some(source), wanted | Kinds::NOTICES | Kinds::EXITS_ONLY)
     }
 

@@ -1,5 +1,7 @@
 //! The catalog of a trace: which events it holds, and the time span of each chunk's events. Making it takes one pass,
 //! which decodes no fields.
+//!
+//! A *chunk* is a piece of the file that decodes on its own.
 
 use std::cmp::Reverse;
 
@@ -57,6 +59,7 @@ impl Trace {
         if let Some(catalog) = self.catalog.get() {
             return Ok(catalog);
         }
+        // In a cut, which is an exported time range of another trace, only the events within that range count.
         let reach = self.cut().map_or(Span::ALL, |plan| plan.reach());
         let Opened { index, reader } = self.opened(monitor)?;
         let chunks = reader.event_chunks(index, Span::ALL, monitor)?;

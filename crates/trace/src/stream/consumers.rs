@@ -1,4 +1,7 @@
 //! The public API of the stream: registering consumers, and scheduling them into passes.
+//!
+//! A *consumer* is a closure or an object that takes events of one type. A *pass* is one read of a trace's events, in
+//! time order.
 
 use std::ops::ControlFlow;
 
@@ -159,7 +162,7 @@ impl<'a> Stream<'a> {
     }
 
     named_methods! {
-        /// Context switches with both their sides, whichever way they were recorded.
+        /// Context switches with both the outgoing and the incoming thread, whichever way they were recorded.
         use_context_switches, use_context_switches_in, use_context_switch_consumer: ContextSwitch;
         /// The entries of an ETL's compact context switch batches, as recorded. Other formats have none.
         use_compact_context_switch_events, use_compact_context_switch_events_in, use_compact_context_switch_consumer:
@@ -204,7 +207,7 @@ impl<'a> Stream<'a> {
                 break;
             }
             begun += 1;
-            // The outcome counts losses, whatever the consumers want.
+            // `NOTICES` include losses of events, which the outcome counts whatever the consumers want.
             let wanted = consumers.iter().fold(Kinds::NOTICES, |wanted, consumer| wanted | consumer.kinds);
             let deliver = |event: Event| {
                 for consumer in &mut consumers {

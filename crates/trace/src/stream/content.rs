@@ -3,6 +3,9 @@
 //! Metadata and a timeline are enough for most answers. So when the metadata comes from the cache, the file is
 //! indexed only if a pass over its events is needed after all, and then from the cache's *saved index*: the results of
 //! the reader's scans through the whole file.
+//!
+//! The *index* lists the file's *chunks*, the pieces that decode on their own. A *load* is the pass that builds the
+//! timeline. A file's *stamp* is a hash of its length, times and inode, which any write changes.
 
 use std::io;
 use std::sync::OnceLock;
@@ -44,7 +47,8 @@ pub struct Metadata {
     /// How many events were lost at a time that the trace does not give.
     pub unplaced_loss: u64,
     pub has_modules: bool,
-    /// Whether the trace has activity that decoding the index's chunks does not come across.
+    /// Whether the trace has activity (slices, counters, interrupts or disk requests) outside the chunks that the index
+    /// lists.
     pub has_unindexed_activity: bool,
     has_stacks: bool,
     has_switch_stacks: bool,
@@ -179,6 +183,7 @@ impl TraceContent {
                 let indexed = self.index(monitor)?;
                 return Ok(&self.indexed.get_or_init(|| indexed).unwrapped);
             }
+            // This only checks whether the work was cancelled.
             monitor.advance_to(0)?;
         }
     }
@@ -233,7 +238,8 @@ impl TraceContent {
     /// Adds the metadata and the index to the cache. Call it once, after a load, which may find that there are stacks.
     pub fn store_in(&self, entry: CacheEntry) -> io::Result<()> {
         let MetadataOrigin::File(scans) = &self.origin else { return Ok(()) };
-        // A cut's plan is not serialized with the metadata, so a cut is always opened from its file.
+        // A cut (an exported time range of a trace) is always opened from its file, because its plan, which holds what
+        // its events alone cannot give, is not serialized with the metadata.
         if self.metadata.stored.cut.is_some() {
             return Ok(());
         }
@@ -247,7 +253,7 @@ impl TraceContent {
         entry.write(METADATA_SECTION, &MetadataSection { stamp: entry.stamp.0, metadata })
     }
 
-    /// Fails if the file was overwritten in place since it was indexed, when a copy would be of some other trace.
+    /// Fails if the file was overwritten in place since it was indexed. A copy of it would then be of some other trace.
     pub fn check_unchanged(&self) -> io::Result<()> {
         if let Some(indexed) = self.indexed.get()
             && lasting_fingerprint(&indexed.unwrapped, &self.metadata.stored)? != indexed.fingerprint

@@ -1,7 +1,7 @@
 //! An open trace, and passes over its events in time order.
 //!
 //! - `trace` opens a file, and `content` holds its metadata and index.
-//! - `consumers` and `stream_event` are the public API, and `pass` runs one pass for them or for a load.
+//! - `consumers` and `stream_event` are the public API, and `pass` runs one pass for them or to load a timeline.
 //! - `activity` and `pairing` make whole slices, interrupts and disk requests out of their beginnings and ends.
 //! - `catalog` and `raw_events` list every event of the file by name, with its fields.
 

@@ -1,5 +1,16 @@
 //! One pass over a trace: its chunks are decoded and merged into time order, Linux records are translated into events,
 //! and in a cut the events are trimmed to its span. A pass reads and decodes only the kinds of event that are wanted.
+//!
+//! - A *chunk* is a piece of the file that decodes on its own, into *records*. A record is an event, or a Linux event
+//!   that has yet to be translated.
+//! - A *momentary* record, such as a switch, matters only at its own time, unlike a thread's name. A chunk with only
+//!   such records is *skippable*: work on another time range need not read it.
+//! - *Activity* is slices, counters, interrupts and disk requests. A Linux *step* is a beginning, an end or a reading
+//!   from which activity is paired up.
+//! - A *notice* reports lost events, a suspension of the machine, or a *swap*: two threads exchanging tids in an exec.
+//! - A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//!   give.
+//! - A *recorded* mark is a comment that the recording itself holds. A *stored* mark was added with runlane.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
@@ -17,7 +28,8 @@ use crate::format::merge::{self, Input, Visited};
 use crate::format::payloads::Payloads;
 use crate::format::reader::{Body, Chunk, Decoded, Index, Opened, Record, Scratch};
 
-/// How many records are searched for a `sched_waking`. A trace that has that event has one this near its start.
+/// How many records at the start of a trace are searched for a `sched_waking`. If none of them is one, the trace is
+/// taken not to have that event.
 const PROBED_RECORDS: usize = 100_000;
 
 /// Gives `sink` the events of the `wanted` kinds, and perhaps others, until it breaks. Calls `after_chunk` whenever a
@@ -57,6 +69,7 @@ pub fn run_pass(
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded| {
         reader.decode(chunk, decoded_kinds, scratch, out)?;
         *trace.seen.lock() |= out.seen;
+        // Until the trace knows its skippable chunks, each is noted by its position in `chunks`.
         if trace.skippable_chunks.get().is_none()
             && let Some((number, span)) = chunks.element_offset(chunk).zip(out.skippable_span)
         {
@@ -84,6 +97,7 @@ pub fn run_pass(
     limits::check_threads(pass.translator.task_count())?;
     pass.translator.finish(&mut pass.outlet);
     if let Some(activity) = pass.activity.take() {
+        // Activity that is still open lasts until the recording's end or, if that is not known yet, the latest record.
         let end = trace.recording.get().map_or(pass.now, |recording| recording.span.to);
         activity.finish(end, &mut pass.outlet);
     }
@@ -93,7 +107,8 @@ pub fn run_pass(
             "events lie too far from their place in time, and were left out; the file may be damaged or joined from several".to_owned()
         });
     }
-    // A complete pass over the kinds that date the recording has learned its span and its skippable chunks.
+    // If the pass ran to the end, and read every kind of event that can set the recording's start or end, it has
+    // learned the recording's span and the skippable chunks. The trace keeps both for later.
     if pass.outlet.flow.is_continue() && wanted.contains(Kinds::SPAN_SETTING) {
         trace.recording.get_or_init(|| {
             let events = pass.outlet.scheduler_span.or(pass.outlet.fallback_span).unwrap_or_default();
@@ -123,8 +138,9 @@ fn known_problems(trace: &Trace, index: &Index) -> Problems {
     problems
 }
 
-/// The records that no chunk yields: the index's notices, and the stored marks. In a cut, the plan replaces the losses,
-/// swaps and recorded marks that the reader would find, since the plan knows their ends outside the cut.
+/// The records that no chunk yields: those that were found while indexing the file, and the stored marks. In a cut, the
+/// losses, tid swaps and recorded marks come from the plan instead of the reader, because they may begin or end outside
+/// the cut, where only the plan knows their times.
 fn notices(trace: &Trace, index: &Index) -> Vec<Record> {
     let stored = trace.marks().into_iter().map(|mark| Event::Mark(Box::new(mark)).into());
     let Some(plan) = trace.cut() else {
@@ -178,13 +194,14 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Pass<'_, Sink> {
         }
         match &record.body {
             Body::Linux(linux) => self.translator.translate(record.time, linux, payloads, &mut self.outlet),
-            // The commonest event is spared the clone and the translator.
+            // For speed, a switch, the commonest event, is emitted directly, without `clone` or the translator.
             Body::Event(Event::Switch(switch)) => self.outlet.emit(Event::Switch(*switch)),
             Body::Event(event) | Body::Planned(event) => {
                 self.translator.observe(event);
                 self.outlet.emit(event.clone());
             }
         }
+        // Past the limit on threads the pass stops, and `run_pass` reports the error.
         if self.translator.task_count() > limits::THREADS { ControlFlow::Break(()) } else { self.outlet.flow }
     }
 
@@ -206,7 +223,8 @@ struct Outlet<Sink> {
     flow: ControlFlow<()>,
     /// From the first scheduler event to the last.
     scheduler_span: Option<Span>,
-    /// From the first recorded mark or rundown to the last, for a trace with no scheduler events.
+    /// From the first to the last recorded mark or event that describes a thread or a process. It stands in for
+    /// `scheduler_span` in a trace with no scheduler events.
     fallback_span: Option<Span>,
     /// From the earliest recorded mark to the latest.
     marks_span: Option<Span>,
@@ -260,15 +278,19 @@ fn count_loss(loss: &Loss, problems: &mut Problems) {
             "events were lost, first{cpu} {when}; what they overlap is unknown, so record with larger buffers"
         )
     };
+    // A loss counts as at least one event, even if the trace gives no count.
     problems.add(ProblemKind::LostEvents, loss.count.unwrap_or(1).max(1), message);
 }
 
 /// The recording's clock and span, from the span of its `events` and that of its recorded marks.
 fn recording(trace: &Trace, index: &Index, events: Span, marked: Option<Span>) -> Recording {
     if let Some(plan) = trace.cut() {
+        // A cut keeps its source's clock, and spans the range that was asked for when it was exported.
         return Recording { clock: plan.clock, span: plan.reach() };
     }
 
+    // Time zero is the header's, or else the first event's. The span is widened to hold time zero, the latest event
+    // that the reader knows of, and the marks. `events` is the default span if there were no events.
     let zero = index.zero.unwrap_or(events.from);
     let has_events = events != Span::default();
     let from = if has_events { zero.min(events.from) } else { zero };
@@ -290,7 +312,8 @@ fn is_replaced_by_plan(body: &Body) -> bool {
 }
 
 impl Trace {
-    /// Whether Linux wake-ups are taken from `sched_waking`.
+    /// Whether Linux wake-ups are taken from `sched_waking`, which they are if the trace has it. Otherwise they are
+    /// taken from `sched_wakeup`.
     #[doc(hidden)]
     pub fn has_waking(&self, monitor: &Monitor) -> Fallible<bool> {
         if let Some(known) = self.cut().map(|plan| plan.has_waking).or(self.has_waking.get().copied()) {
@@ -313,6 +336,7 @@ impl Trace {
             let mut decoded = Decoded::default();
             reader.decode(chunk, Kinds::WAKE_UPS, &mut scratch, &mut decoded)?;
             found = decoded.records.iter().any(is_waking);
+            // A chunk's weight is roughly its number of records.
             probed += chunk.weight as usize;
             if found || probed > PROBED_RECORDS {
                 break;

@@ -2,6 +2,9 @@
 //!
 //! Raw events are never stored. A query decodes the chunks that can hold its range, and builds fields only for the
 //! events that it needs.
+//!
+//! A *chunk* is a piece of the file that decodes on its own. A *skippable* chunk has only events that matter just at
+//! their own time, and the span of those events is known.
 
 use std::ops::ControlFlow;
 
@@ -141,6 +144,7 @@ impl Trace {
     fn chunks_for(&self, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
         let Opened { index, reader } = self.opened(monitor)?;
         let skippable = self.skippable_chunks.get().into_iter().flatten();
+        // `detail` is the reader's own number for a chunk. With the chunk's offset, it matches up the two lists.
         let identity = |chunk: &Chunk| (chunk.bytes.start, chunk.detail);
         let ended_earlier: FxHashSet<(u64, u32)> = skippable
             .filter(|skippable| skippable.span.to < span.from)

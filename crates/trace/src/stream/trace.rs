@@ -1,4 +1,8 @@
 //! [`Trace`]: opening a file or a pipe, and what passes over it have learned so far.
+//!
+//! A *pass* is one read of a trace's events, in time order. A *chunk* is a piece of the file that decodes on its own. A
+//! *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
+//! give.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -33,7 +37,8 @@ pub struct Trace {
     pub file: Option<PathBuf>,
     #[doc(hidden)]
     pub content: TraceContent,
-    /// The file's stamp when it was opened. `None` if the trace has further files, which the stamp would not cover.
+    /// The file's stamp (a hash of its length, times and inode) when it was opened. `None` if the trace has further
+    /// files, which the stamp would not cover.
     stamp: Option<FileStamp>,
     /// The stored marks, as they were last read or saved.
     pub(crate) marks: Mutex<Vec<Mark>>,
@@ -69,8 +74,8 @@ pub struct Recording {
     pub span: Span,
 }
 
-/// A chunk with only momentary events, which matter only at their own times. A cut or a listing of another time skips
-/// it.
+/// A chunk with only momentary events, which matter only at their own times. Exporting or listing another time range
+/// skips the chunk.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct SkippableChunk {
     /// The chunk's position in the index, which a save of marks does not change.

@@ -34,9 +34,10 @@ const SETTINGS: [&str; 16] = [
     "file", "path", "dir", "fd", "stdin", "command", "url", "name", "type", "length", "size", "limit",
     "count", "ttl", "timeout", "policy",
 ];
-/// A shorter value of a name that ends in `key` is no credential: `--key=2` is a column to sort by.
+/// Under a name that ends in `key`, a value shorter than this is no credential: `--key=2` is a column to sort by.
 const MIN_KEY_BYTES: usize = 8;
-/// A shorter value of any other doubtful name is no credential, as in `ffmpeg -pass 1`.
+/// Under any other name that only may be a credential's, a value shorter than this is no credential, as in `ffmpeg
+/// -pass 1`.
 const MIN_VALUE_BYTES: usize = 2;
 /// The most decimal digits of a 32-bit handle.
 const MAX_HANDLE_DIGITS: usize = 10;

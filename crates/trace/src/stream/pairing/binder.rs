@@ -1,4 +1,7 @@
 //! Turns Android's binder calls into slices of the calling and the serving thread, named as Perfetto names them.
+//!
+//! Binder is Android's mechanism for calls between processes. A *slice* is a named span of a thread's work, and an
+//! *edge* is its beginning or its end.
 
 use rustc_hash::FxHashMap;
 

@@ -1,4 +1,7 @@
 //! Pairs the entry into each interrupt with its exit, for each CPU.
+//!
+//! An interrupt's *layer* is the kind of event that reports it: a CPU's vector, a device's handler or a soft interrupt.
+//! A CPU can be in one interrupt of each layer at once.
 
 use rustc_hash::FxHashMap;
 

@@ -2,6 +2,9 @@
 //! and disk requests. Steps arrive in time order, and each item is emitted as it ends.
 //!
 //! This file hands each step to `slices`, `binder`, `interrupts` or `disk`, which hold what is still open.
+//!
+//! These items are the trace's *activity*. To *give up* an open item is to emit it without an end, because its end will
+//! never be known. A *leftover* reports a step that could not be made part of any item.
 
 mod binder;
 mod disk;
@@ -74,7 +77,8 @@ impl<'a> Pairer<'a> {
 
     /// Takes the next record of the pass, whether or not it has to do with activity.
     pub fn record(&mut self, record: &Record, payloads: &Payloads, out: &mut impl Emit) {
-        // A slice that began during a loss may have ended unseen too.
+        // Open slices are given up again when a loss of events ends, since a slice that began during the loss may have
+        // lost its end too.
         while let Some(&Reverse(end)) = self.gap_ends.peek()
             && end <= record.time
         {
@@ -111,8 +115,8 @@ impl<'a> Pairer<'a> {
         }
     }
 
-    /// Gives up what is open. Any thread may have run on the CPU during the loss, so a later end may be of something
-    /// else.
+    /// Gives up what is open when a loss of events begins. Any thread may have run on the CPU during the loss, so an
+    /// end that comes later may belong to a beginning that was lost.
     fn loss(&mut self, loss: &Loss, out: &mut impl Emit) {
         self.now = self.now.max(loss.span.from);
         self.slices.give_up_at_loss(self.now, out);
@@ -175,6 +179,7 @@ impl<'a> Pairer<'a> {
             }
             ActivityStep::Idle { cpu, state } => {
                 let owner = CounterOwner { cpu: Some(cpu), ..CounterOwner::default() };
+                // With no idle state the CPU is awake, which the counter shows as -1.
                 let value = Level::Whole(state.map_or(-1, i64::from));
                 self.counter(CounterValue::IDLE_STATE.into(), owner, value, out);
             }
@@ -288,6 +293,7 @@ impl<'a> Pairer<'a> {
             key,
             ..on_thread(phase, pid)
         };
+        // A pid of -1 means that the marker gives none, so the writer's process is used.
         let (step, name, track) = match Atrace::parse(line) {
             Atrace::Begin { pid, name } => (on_thread(SlicePhase::Begin, pid), name, ""),
             Atrace::End => (on_thread(SlicePhase::End, -1), "", ""),

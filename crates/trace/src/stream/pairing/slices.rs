@@ -2,6 +2,9 @@
 //!
 //! An end closes only a slice of its own kind and key, so that one kind's missing events never shift another's. To
 //! *give up* a slice is to emit it without an end, because its end will never be known.
+//!
+//! A *slice* is a named piece of a program's or the kernel's work. A *track* holds slices of one thread or process, and
+//! is drawn as rows.
 
 use rustc_hash::FxHashMap;
 
@@ -183,7 +186,8 @@ impl OpenSlices {
                 *track.too_deep.entry((begin.kind, begin.key)).or_default() += 1;
                 return;
             }
-            // Where ends say what they close, the oldest slice is the likeliest never to get an end.
+            // Otherwise each end names the slice that it closes. Room is made by giving up the oldest slice, which is
+            // the likeliest never to get an end.
             let oldest = track.open[0].serial;
             track.give_up(&key, time, |open| open.serial == oldest, out);
         }
@@ -226,6 +230,7 @@ impl OpenSlices {
     pub fn emit_whole(&mut self, key: TrackKey, begin: SliceEdge, end: Time, out: &mut impl Emit) {
         let mut empty_track = OpenTrack::default();
         let track = self.tracks.get_mut(&key).unwrap_or(&mut empty_track);
+        // The slice is never open, so it needs no serial number. Those start at 1.
         let open = track.lay_out(begin, 0);
         track.close(&key, open, end, true, out);
     }
