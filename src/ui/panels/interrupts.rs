@@ -22,7 +22,7 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum InterruptGrouping {
     #[default]
-    SymbolSources,
+    Sources,
     Cpus,
     Threads,
 }
@@ -48,9 +48,9 @@ impl Listing for InterruptsList {
 
     fn act(&mut self, _: &str) {
         self.grouping = match self.grouping {
-            InterruptGrouping::SymbolSources => InterruptGrouping::Cpus,
+            InterruptGrouping::Sources => InterruptGrouping::Cpus,
             InterruptGrouping::Cpus => InterruptGrouping::Threads,
-            InterruptGrouping::Threads => InterruptGrouping::SymbolSources,
+            InterruptGrouping::Threads => InterruptGrouping::Sources,
         };
     }
 
@@ -70,7 +70,7 @@ impl Listing for InterruptsList {
                     interrupts::tallies(
                         &activity,
                         span,
-                        grouping == InterruptGrouping::SymbolSources,
+                        grouping == InterruptGrouping::Sources,
                         monitor,
                     )
                 },
@@ -93,7 +93,7 @@ impl Listing for InterruptsList {
             JumpTarget::Item(tracks::interrupts::lane_of(timeline, cpu), span)
         };
         let list = match self.grouping {
-            InterruptGrouping::SymbolSources => List::new(
+            InterruptGrouping::Sources => List::new(
                 heading,
                 tallies.len(),
                 move |index| InterruptRow::<true> { activity, tally: &tallies[index] },

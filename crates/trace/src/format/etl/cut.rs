@@ -215,7 +215,7 @@ impl EtlCutter {
             (Class::Kernel(hook::HARD_FAULT), _) if self.range.contains(&ticks) => {
                 surroundings.file_keys.extend(hard_fault_file_key(event))
             }
-            (_, Some((object, LifeStage::LaneEnds))) if ticks < from => {
+            (_, Some((object, LifeStage::Ends))) if ticks < from => {
                 let last = surroundings.last_end_before.entry(object).or_default();
                 *last = ticks.max(*last);
             }
@@ -333,7 +333,7 @@ fn make_rundown(event: &EtlEvent, object: KernelObject, stage: LifeStage, kept: 
     const DC_END: u8 = 4;
     let opcode = match stage {
         LifeStage::Begins => DC_START,
-        LifeStage::LaneEnds => DC_END,
+        LifeStage::Ends => DC_END,
         LifeStage::Exists => return,
     };
     // A full header has the opcode in byte 4, and the kernel's own headers have the hook in bytes 6 and 7.

@@ -21,7 +21,7 @@ pub struct KernelObject {
 pub enum LifeStage {
     Begins,
     /// The process or thread exits, or the image is unloaded.
-    LaneEnds,
+    Ends,
     /// The event only shows that the object exists, as a rundown or a thread's new name does.
     Exists,
 }
@@ -47,7 +47,7 @@ pub fn life_event(event: &EtlEvent) -> Option<(KernelObject, LifeStage)> {
         hook::PROCESS_START | hook::THREAD_START | hook::IMAGE_LOAD_AS_PROCESS | hook::IMAGE_LOAD => {
             LifeStage::Begins
         }
-        hook::PROCESS_END | hook::THREAD_END | hook::IMAGE_UNLOAD => LifeStage::LaneEnds,
+        hook::PROCESS_END | hook::THREAD_END | hook::IMAGE_UNLOAD => LifeStage::Ends,
         _ => LifeStage::Exists,
     };
     Some((object, stage))
