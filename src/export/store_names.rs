@@ -1,7 +1,7 @@
 //! Stores function names in a new recording, so that it can be read without the binaries.
 //!
 //! The names go into a *block*, a piece of runlane's own data in the trace file. The stacks are gathered as for an
-//! export of the whole trace.
+//! export, or *cut*, of the whole trace: of the timeline's `reach`, which runs from its first event to its last.
 
 use std::fs::File;
 use std::path::Path;
@@ -42,11 +42,12 @@ pub fn store_names(
         monitor,
     };
     let store = || -> Fallible<()> {
-        let named =
-            stacks::gather(&export, timeline.reach, &[], true)?.named.filter(|named| !named.is_empty());
-        let Some((named, trailer)) = named.zip(trace.stored().replaceable_trailer()) else {
-            return Ok(());
-        };
+        let intervals_outside = &[];
+        let wants_names = true;
+        let gathered = stacks::gather(&export, timeline.reach, intervals_outside, wants_names)?;
+        let Some(named) = gathered.named.filter(|named| !named.is_empty()) else { return Ok(()) };
+        // The trailer is the end of the file, where runlane's blocks lie. Its own recordings always have room there.
+        let Some(trailer) = trace.stored().replaceable_trailer() else { return Ok(()) };
         let block = [stacks_codec::encode_block(&named)?, block::encode_marks(&trace.marks())].concat();
         if block.len() as u64 > max_bytes {
             return Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into());

@@ -14,7 +14,7 @@ pub struct Shell {
     pub comparison_request: Option<ComparisonRequest>,
     /// The last key was a quit that was refused because of unsaved marks.
     pub is_warned_of_unsaved: bool,
-    /// Whether exports store the names of their frames.
+    /// Whether exports store the function names of their stacks.
     pub exports_symbols: bool,
 }
 
@@ -84,9 +84,11 @@ pub struct Status {
 /// two marked ranges.
 pub enum ComparisonRequest {
     CompareMarks([u32; 2]),
-    /// Go to the change with this index.
+    /// Go to the difference with this index in the list of those that the comparison found.
     Show(usize),
+    /// Align the two panes in time.
     LineUp,
+    /// Make the two panes move together, or let them move apart again.
     Tie,
     /// Start a stopped comparison again.
     Resume,

@@ -14,8 +14,9 @@ use rustc_hash::FxHashMap;
 
 use super::delays::Delay;
 
-/// The contention that a cut stores for a delay that reaches beyond its CPU lanes.
-fn carried<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> {
+/// A cut knows who had each CPU only within its range. So for a delay that crosses an edge of that range, it stores
+/// the answer that the original trace gave.
+fn stored_in_cut<'a>(timeline: &'a Timeline, delay: &Delay) -> Option<&'a Contention> {
     timeline.history(delay.thread).stored_contention(delay.interval.span.from)
 }
 
@@ -24,7 +25,7 @@ pub fn is_on_idle_cpu(timeline: &Timeline, delay: &Delay) -> bool {
     let idle = if timeline.span.holds(delay.interval.span) {
         delay.cpu(timeline).map(|cpu| timeline.cpu(cpu).totals(delay.interval.span).idle)
     } else {
-        carried(timeline, delay).map(|contention| contention.idle)
+        stored_in_cut(timeline, delay).map(|contention| contention.idle)
     };
     idle.is_some_and(|idle| idle.saturating_mul(2) > delay.nanos(timeline))
 }
@@ -34,7 +35,7 @@ pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
     let span = delay.interval.span;
     let nanos = delay.nanos(timeline);
     if !timeline.span.holds(span) {
-        return carried(timeline, delay).cloned();
+        return stored_in_cut(timeline, delay).cloned();
     }
     let cpu = delay.cpu(timeline)?;
     let totals = timeline.cpu(cpu).totals(span);

@@ -139,7 +139,9 @@ pub fn wait(
     if child.is_none() && duration.is_none() && io::stdin().is_terminal() {
         let pressed_enter = Arc::clone(is_interrupted);
         std::thread::spawn(move || {
-            pressed_enter.fetch_or(io::stdin().read_line(&mut String::new()).is_ok(), Ordering::SeqCst)
+            if io::stdin().read_line(&mut String::new()).is_ok() {
+                pressed_enter.store(true, Ordering::SeqCst);
+            }
         });
     }
     while !is_interrupted.load(Ordering::SeqCst)

@@ -34,6 +34,7 @@ impl App {
         if matches!(event, Event::Key(_) | Event::Mouse(_))
             && let Some(pairing) = &mut self.pairing
         {
+            // Two panes are being compared. Now that the user has acted, they no longer jump to the first difference.
             pairing.is_untouched = false;
         }
         if let Some(request) = self.shell.comparison_request.take() {
@@ -57,13 +58,13 @@ impl App {
         let panel_keys = self.panes[self.focus].1.panel().keys();
         let action = action_for(key, panel_keys.into_iter().chain(global_bindings()));
         // Ctrl-c, Ctrl-z and Ctrl-l work even while a prompt or an overlay is open.
-        let is_control = matches!(key.code, KeyCode::Char('c' | 'z' | 'l'))
+        let bypasses_prompt = matches!(key.code, KeyCode::Char('c' | 'z' | 'l'))
             && matches!(action, Some(Action::Quit | Action::Suspend | Action::Redraw));
         self.shell.status = None;
         if action != Some(Action::Quit) {
             self.shell.is_warned_of_unsaved = false;
         }
-        let modal = if is_control { None } else { self.shell.modal.take() };
+        let modal = if bypasses_prompt { None } else { self.shell.modal.take() };
         match modal {
             Some(Modal::Prompt(open)) => {
                 self.with_command_context(self.focus, |cx| prompt::key(cx, open, key))
@@ -127,7 +128,12 @@ impl App {
             }
             Action::OtherPane => self.focus = (self.focus + 1) % self.panes.len(),
             Action::Quit => self.quit(),
-            Action::Escape if self.stop_working_out_changes() => {}
+            Action::Escape => {
+                let was_comparing = self.cancel_comparison_job();
+                if !was_comparing {
+                    self.with_command_context(self.focus, |cx| commands::run(cx, action));
+                }
+            }
             _ => self.with_command_context(self.focus, |cx| commands::run(cx, action)),
         }
     }
@@ -151,8 +157,9 @@ impl App {
         let mut books =
             self.documents.iter().filter(|document| !document.options.is_live).map(|document| &document.book);
         if let Some(book) = books.find(|book| book.has_unsaved() && !book.is_saving())
-            && !std::mem::replace(&mut self.shell.is_warned_of_unsaved, true)
+            && !self.shell.is_warned_of_unsaved
         {
+            self.shell.is_warned_of_unsaved = true;
             self.shell.modal = None;
             self.shell.say_error(if book.has_only_unsaved_removals() {
                 "A mark that you removed is still in the file. S saves a copy without it; q again quits."

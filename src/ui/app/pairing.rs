@@ -237,7 +237,7 @@ impl App {
     }
 
     /// Returns whether any work was under way.
-    pub(super) fn stop_working_out_changes(&mut self) -> bool {
+    pub(super) fn cancel_comparison_job(&mut self) -> bool {
         let was_working = self.pairing.as_mut().is_some_and(|pairing| pairing.query.cancel());
         for paired in self.panes.iter_mut().filter_map(|(pane, _)| pane.paired.as_mut()) {
             paired.is_stopped |= was_working;

@@ -129,7 +129,7 @@ impl MarkBook {
         let path = file.path.clone();
         self.marks = marks;
         self.file = Some(file);
-        // Too many marks will be reported by the save that follows.
+        // If this exceeds the limit on marks, the save that follows reports that error.
         let _ = Change::apply_all(&mut self.unsaved, &mut self.marks);
         self.save(jobs);
         Some(SaveOutcome::Saved(path))

@@ -34,7 +34,7 @@ impl Listing for Wakers {
     const TITLE: &'static str = TITLE;
     const STAYS_OPEN: bool = true;
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.pane.trail.chain.is_some()
     }
 

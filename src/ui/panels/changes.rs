@@ -28,7 +28,7 @@ impl Listing for ChangeList {
     const SHRINKS: bool = true;
     const ROW_SUMMARY_LINES: usize = 2;
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.pane.paired.is_some()
     }
 

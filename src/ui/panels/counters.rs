@@ -26,7 +26,7 @@ struct Counters {
 impl Listing for Counters {
     const TITLE: &'static str = "Counters";
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|activity| !activity.counters.is_empty())
     }
 

@@ -35,7 +35,7 @@ struct DiskList {
 impl Listing for DiskList {
     const TITLE: &'static str = "Disk";
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|activity| !activity.disks.requests.is_empty())
     }
 

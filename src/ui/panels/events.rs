@@ -155,7 +155,7 @@ impl Panel for EventsPanel {
     }
 
     /// A trace of the scheduler alone has nothing more to tell here, so it has no tab, and only the panel's key opens it.
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|activity| !activity.is_empty())
     }
 

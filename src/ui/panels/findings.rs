@@ -80,7 +80,8 @@ impl FindingsPanel {
         ranked.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
     }
 
-    /// The text under the list: the chosen finding, the path's breakdown, advice, and any build's summary.
+    /// The text under the list: the chosen finding, advice, and any build's summary. If the user asked about one thing,
+    /// it also breaks down that thing's critical path, the explanation's `route`.
     fn prose(&self, loaded: &LoadedTrace, answer: &FindingsAnswer) -> Vec<Line<'static>> {
         let explanation = &answer.explanation;
         let mut lines = Vec::new();
@@ -121,7 +122,7 @@ impl Panel for FindingsPanel {
     }
 
     /// The panel has a key of its own, so Tab passes it over.
-    fn is_available(&self, _: PaneContext) -> bool {
+    fn has_tab(&self, _: PaneContext) -> bool {
         false
     }
 
@@ -132,7 +133,7 @@ impl Panel for FindingsPanel {
     fn keys(&self) -> Vec<Binding> {
         vec![
             bind("Enter", Action::Enter, "show"),
-            bind("K", Action::PanelKey("keep"), "mark"),
+            bind("K", Action::PanelKey("mark"), "mark"),
             bind("Esc", Action::Escape, "close"),
         ]
     }
@@ -174,9 +175,9 @@ impl Panel for FindingsPanel {
 
     fn draw(&self, PaneContext { timeline, pane, document }: PaneContext, area: Rect, buffer: &mut Buffer) {
         let Some(answer) = pane.findings.answer() else {
-            let is_coming = pane.findings.is_working()
-                || document.activity_loader.loaded.is_none()
-                || document.stacks.monitor().is_some();
+            let is_loading_stacks = document.stacks.monitor().is_some();
+            let is_coming =
+                pane.findings.is_working() || document.activity_loader.loaded.is_none() || is_loading_stacks;
             let text = if is_coming {
                 "Looking for causes… Esc stops."
             } else {

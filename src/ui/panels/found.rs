@@ -19,7 +19,7 @@ impl Listing for FoundList {
     const TITLE: &'static str = "Found";
     const STAYS_OPEN: bool = true;
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         !context.pane.finder.hits.is_empty()
     }
 

@@ -38,7 +38,7 @@ struct InterruptsList {
 impl Listing for InterruptsList {
     const TITLE: &'static str = "Interrupts";
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.activity().is_some_and(|activity| !activity.interrupts.is_empty())
     }
 
@@ -67,12 +67,7 @@ impl Listing for InterruptsList {
                 (scope_of(context).span, grouping),
                 reader,
                 move |_, (span, grouping), monitor| {
-                    interrupts::tallies(
-                        &activity,
-                        span,
-                        grouping == InterruptGrouping::Sources,
-                        monitor,
-                    )
+                    interrupts::tallies(&activity, span, grouping == InterruptGrouping::Sources, monitor)
                 },
             ),
         }

@@ -36,7 +36,7 @@ pub trait Listing: Default + 'static {
     /// How many lines to keep under the rows, for [`Self::row_summary`].
     const ROW_SUMMARY_LINES: usize = 0;
 
-    fn is_available(&self, _: PaneContext) -> bool {
+    fn has_tab(&self, _: PaneContext) -> bool {
         true
     }
 
@@ -203,8 +203,8 @@ impl<L: Listing> Panel for ListPanel<L> {
         L::TITLE
     }
 
-    fn is_available(&self, context: PaneContext) -> bool {
-        self.listing.is_available(context)
+    fn has_tab(&self, context: PaneContext) -> bool {
+        self.listing.has_tab(context)
     }
 
     fn keys(&self) -> Vec<Binding> {

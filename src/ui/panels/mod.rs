@@ -74,7 +74,7 @@ pub trait Panel {
     fn title(&self) -> &'static str;
 
     /// Whether the panel has a tab for this trace.
-    fn is_available(&self, _: PaneContext) -> bool {
+    fn has_tab(&self, _: PaneContext) -> bool {
         true
     }
 
@@ -200,7 +200,7 @@ impl Dock {
         let titles = self
             .panels
             .iter()
-            .filter(|panel| panel.is_available(context) || panel.title() == self.panel().title());
+            .filter(|panel| panel.has_tab(context) || panel.title() == self.panel().title());
         titles.map(|panel| panel.title()).collect()
     }
 

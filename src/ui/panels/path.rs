@@ -22,7 +22,7 @@ impl Listing for Path {
     const TITLE: &'static str = "Path";
     const STAYS_OPEN: bool = true;
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.pane.findings.critical_path.is_some()
     }
 

@@ -49,7 +49,7 @@ struct SlicesList {
 impl Listing for SlicesList {
     const TITLE: &'static str = TITLE;
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.has_slices()
     }
 

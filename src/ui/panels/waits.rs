@@ -57,7 +57,7 @@ fn target(timeline: &Timeline, weighed: &Weighed) -> JumpTarget {
 impl Listing for Waits {
     const TITLE: &'static str = "Waits";
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.code().is_some_and(|code| code.has(Weighing::OffCpu))
     }
 

@@ -1,7 +1,7 @@
 //! Takes a large trace's timeline from the cache, or else loads it and puts it there.
 //!
 //! The timeline has two sections in the trace's cache entry. One is its arena, byte for byte, so that it can be mapped.
-//! Another thread copies that during the load. The other has everything else, through serde. Neither is a stable
+//! Another thread copies it during the load. The second has everything else, through serde. Neither is a stable
 //! format: only the build that wrote an entry reads it.
 //!
 //! A *load* is the building of the timeline from the trace's events. The *arena* is the memory that holds the
@@ -76,6 +76,7 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
     if is_large(content, timeline.switches)
         && let Some(entry) = trace.cache_entry()
     {
+        // If the load had to start over with a new timeline, the draft has pieces of the one that was thrown away.
         let draft = if filled == FillOutcome::InPlace { draft } else { None };
         // A failure only means that the next open loads the trace again.
         let _ = store(trace, &timeline, entry, draft, monitor);
@@ -91,6 +92,7 @@ fn is_large(content: &OpenedTrace, switches: u64) -> bool {
 /// would leave all but one core idle.
 fn early_draft(trace: &Trace, content: &OpenedTrace) -> Option<Draft> {
     let entry = trace.cache_entry()?;
+    // The number of switches is not known yet. The index's estimate of all records stands in for it.
     let records = content.opened.index.weight();
     if !is_large(content, records) || !entry.can_hold(records * BYTES_PER_RECORD) {
         return None;
@@ -111,7 +113,8 @@ fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, stop: &Receive
     while stop.recv_timeout(COPY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
         let uncopied = draft.written() as usize..shared.read().arena.settled_bytes();
         if uncopied.end > has_room_until {
-            has_room_until = uncopied.end + draft.make_spare_room(uncopied.len() as u64)? as usize;
+            let spare_bytes = draft.make_spare_room(uncopied.len() as u64)?;
+            has_room_until = uncopied.end + spare_bytes as usize;
         }
         for address in uncopied.step_by(PIECE_BYTES) {
             // The piece is copied out under the lock and written after it, so that the loader never waits for the disk.
@@ -147,7 +150,8 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     timeline.arena = Arena::from_file(arena.content.file(), arena.content.len()).ok()?;
     trace.learn(learned);
     trace.is_cached.store(true, Ordering::Relaxed);
-    // The metadata is stale after a save that rewrote the file, though the timeline is not.
+    // Saving marks may have rewritten the file. The cached timeline then still holds, but the cached index of the file
+    // does not, so store the one that opening has just made.
     let _ = trace.content.store_in(entry);
     Some(timeline)
 }

@@ -1,7 +1,7 @@
 //! Caches the results that take a pass (a read of all the trace's events) of their own, such as stacks and slices. Each
 //! is a named *section* of the trace's cache entry.
 //!
-//! Those may refer to the timeline's threads, so they are used only once the whole timeline is in the cache too.
+//! Such sections may refer to the timeline's threads, so they are used only once the whole timeline is in the cache too.
 
 use std::sync::atomic::Ordering;
 

@@ -24,7 +24,7 @@ pub const RELAYED: [c_int; 9] =
 const WITNESS_DELAY: Duration = Duration::from_millis(20);
 
 /// Handles signals on a thread of its own, until the returned handle is closed. A signal also stops a flight recorder
-/// whose command still runs, which makes it save. SIGUSR1 is then meant only for the recorder.
+/// whose command still runs, which makes it save. A flight recorder keeps SIGUSR1 to itself.
 pub fn relay(shared: Arc<SharedState>, is_flight_recorder: bool) -> io::Result<Handle> {
     runlane_trace::os::signals::survive_size_limit();
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(RELAYED)?;

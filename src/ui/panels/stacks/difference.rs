@@ -134,7 +134,7 @@ impl Panel for DifferencePanel {
         "Difference"
     }
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         let compared = context.pane.paired.as_ref().and_then(|paired| paired.compared.as_ref());
         compared.is_some_and(|compared| !compared.differences.is_empty())
     }

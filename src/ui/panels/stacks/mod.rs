@@ -216,7 +216,7 @@ impl Panel for StacksPanel {
         TITLE
     }
 
-    fn is_available(&self, context: PaneContext) -> bool {
+    fn has_tab(&self, context: PaneContext) -> bool {
         context.document.stacks.is_expected()
     }
 

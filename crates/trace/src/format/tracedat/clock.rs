@@ -1,7 +1,7 @@
 //! Converts a trace.dat's ticks to nanoseconds. The file's options can shift and scale them, and are applied in
 //! trace-cmd's order.
 
-use super::metadata::{FileMetadata, option};
+use super::metadata::{DatMetadata, option};
 use crate::base::bytes::{Cursor, text, until_nul};
 use crate::event::Time;
 use crate::format::linux::state::parse_number;
@@ -34,7 +34,7 @@ pub struct TraceClock {
 }
 
 impl TraceClock {
-    pub fn new(metadata: &FileMetadata) -> TraceClock {
+    pub fn new(metadata: &DatMetadata) -> TraceClock {
         let endian = metadata.endian;
         let date_micros: Vec<i64> = metadata.option(option::DATE).filter_map(signed_number).collect();
         let date_nanos = date_micros.iter().map(|micros| micros.wrapping_mul(1000));

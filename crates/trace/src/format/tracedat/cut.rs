@@ -8,7 +8,7 @@
 use std::io::{Seek, SeekFrom, Write};
 
 use super::file::TraceDat;
-use super::metadata::{FLYRECORD_TAG, FileMetadata, OPTIONS_TAG, RingBuffer, option, skip_description};
+use super::metadata::{DatMetadata, FLYRECORD_TAG, OPTIONS_TAG, RingBuffer, option, skip_description};
 use super::page::PageWriter;
 use super::versions::read_metadata;
 use crate::base::bytes::{Cursor, Endian};
@@ -65,7 +65,7 @@ pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
 /// The file up to the main buffer's table of CPUs. `instances` are the other buffers, each with the offset of
 /// its table.
 fn header<'a>(
-    metadata: &FileMetadata,
+    metadata: &DatMetadata,
     page_size: usize,
     instances: impl Iterator<Item = (&'a RingBuffer, u64)>,
 ) -> Vec<u8> {

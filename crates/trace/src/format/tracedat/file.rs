@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use super::clock::TraceClock;
-use super::metadata::{FileMetadata, description, option};
+use super::metadata::{DatMetadata, description, option};
 use super::page::{PageLayout, RingPage};
 use super::section;
 use super::stack_layouts::StackEventLayouts;
@@ -22,7 +22,7 @@ use crate::stacks::Kallsyms;
 
 pub struct TraceDat {
     pub source: Source,
-    pub metadata: FileMetadata,
+    pub metadata: DatMetadata,
     pub layout: PageLayout,
     pub clock: TraceClock,
     pub tracepoints: Tracepoints,
@@ -39,7 +39,7 @@ pub struct TraceDat {
 
 /// Consecutive pages of one CPU in one ring buffer.
 pub struct PageRun {
-    /// An index into [`FileMetadata::buffers`].
+    /// An index into [`DatMetadata::buffers`].
     pub buffer: usize,
     pub cpu: u32,
     /// If events were lost after this run: when the loss ends, and how many are missing, if that is known.

@@ -31,7 +31,7 @@ pub mod option {
     pub const BUFFER_TEXT: u16 = 22;
 }
 
-/// Indexes into [`FileMetadata::descriptions`]. The sixth description has the saved names of tasks.
+/// Indexes into [`DatMetadata::descriptions`]. The sixth description has the saved names of tasks.
 pub mod description {
     /// The layouts of a page's header and of an event's header.
     pub const HEADERS: usize = 0;
@@ -61,7 +61,7 @@ pub struct RingBuffer {
 }
 
 #[derive(Default)]
-pub struct FileMetadata {
+pub struct DatMetadata {
     pub endian: Endian,
     /// The size of a `long` in the program that wrote the file.
     pub long_size: u8,
@@ -81,7 +81,7 @@ pub fn check_page_size(size: u32) -> Fallible<usize> {
     }
 }
 
-impl FileMetadata {
+impl DatMetadata {
     /// The data of every option with the `wanted` id.
     pub fn option(&self, wanted: u16) -> impl Iterator<Item = &[u8]> {
         self.options.iter().filter(move |(id, _)| *id == wanted).map(|(_, data)| &data[..])
@@ -108,7 +108,7 @@ impl FileMetadata {
     }
 }
 
-/// Moves `cursor` past the description with this index in [`FileMetadata::descriptions`].
+/// Moves `cursor` past the description with this index in [`DatMetadata::descriptions`].
 pub fn skip_description(index: usize, cursor: &mut Cursor) -> Option<()> {
     match index {
         description::HEADERS => tracing_data::headers(cursor).map(drop),

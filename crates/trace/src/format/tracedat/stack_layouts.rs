@@ -1,6 +1,6 @@
 //! The layouts of the two events in which ftrace writes stacks: `kernel_stack` and `user_stack`.
 
-use super::metadata::{FileMetadata, description};
+use super::metadata::{DatMetadata, description};
 use crate::base::bytes::{Cursor, Endian, text};
 use crate::format::linux::tracepoint::field;
 
@@ -31,7 +31,7 @@ pub struct StackEventLayouts {
 }
 
 impl StackEventLayouts {
-    pub fn new(metadata: &FileMetadata) -> StackEventLayouts {
+    pub fn new(metadata: &DatMetadata) -> StackEventLayouts {
         let mut cursor = Cursor::new(&metadata.descriptions[description::FTRACE_FORMATS], metadata.endian);
         let count = cursor.u32().unwrap_or(0);
         let formats: Vec<String> = (0..count).map_while(|_| cursor.sized64()).map(text).collect();

@@ -5,7 +5,7 @@
 //! ftrace *instance* is a further ring buffer beside the main one.
 
 use super::metadata::{
-    FLYRECORD_TAG, FileMetadata, OPTIONS_TAG, RingBuffer, check_page_size, option, skip_description,
+    DatMetadata, FLYRECORD_TAG, OPTIONS_TAG, RingBuffer, check_page_size, option, skip_description,
 };
 use crate::base::bytes::{Cursor, Endian, text, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
@@ -16,7 +16,7 @@ use crate::os::source::Source;
 /// Room for the tag before a table of CPUs and the list of clocks after it.
 const TABLE_EXTRA_BYTES: u64 = 1024;
 
-pub fn read(source: &Source) -> Fallible<FileMetadata> {
+pub fn read(source: &Source) -> Fallible<DatMetadata> {
     // The header's length is known only by parsing it, so more and more is read until that works.
     let mut size = 8 << 20;
     let (mut metadata, page_size, main_table_offset) = loop {
@@ -48,10 +48,10 @@ pub fn read(source: &Source) -> Fallible<FileMetadata> {
 }
 
 /// Returns the metadata without its buffers, the page size, and the offset of the main buffer's table of CPUs.
-fn parse_header(bytes: &[u8]) -> Option<(FileMetadata, u32, u64)> {
+fn parse_header(bytes: &[u8]) -> Option<(DatMetadata, u32, u64)> {
     let mut cursor = Cursor::new(bytes, Endian::Little);
     let Preamble { long_size, page_size, .. } = tracing_data::preamble(&mut cursor)?;
-    let mut metadata = FileMetadata { endian: cursor.endian, long_size, ..FileMetadata::default() };
+    let mut metadata = DatMetadata { endian: cursor.endian, long_size, ..DatMetadata::default() };
     for (index, description) in metadata.descriptions.iter_mut().enumerate() {
         let before = cursor.rest;
         skip_description(index, &mut cursor)?;
@@ -68,7 +68,7 @@ fn parse_header(bytes: &[u8]) -> Option<(FileMetadata, u32, u64)> {
 }
 
 /// Parses a buffer's table of CPUs: an offset and a size for each, then the buffer's clock.
-fn parse_table(metadata: &FileMetadata, table: &[u8], name: Vec<u8>, page_size: usize) -> Option<RingBuffer> {
+fn parse_table(metadata: &DatMetadata, table: &[u8], name: Vec<u8>, page_size: usize) -> Option<RingBuffer> {
     let mut cursor = Cursor::new(table.strip_prefix(FLYRECORD_TAG)?, metadata.endian);
     let mut cpus = Vec::new();
     for cpu in 0..metadata.cpus {

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::metadata::{FileMetadata, RingBuffer, check_page_size, description, option};
+use super::metadata::{DatMetadata, RingBuffer, check_page_size, description, option};
 use super::section::{Compression, Section};
 use crate::base::bytes::{Cursor, Endian, text};
 use crate::base::error::{ErrorKind, Fallible};
@@ -27,7 +27,7 @@ struct SectionFile<'a> {
 }
 
 /// `with_symbols` says whether to read all descriptions, or only those that decoding needs.
-pub fn read(source: &Source, with_symbols: bool, problems: &mut Problems) -> Fallible<FileMetadata> {
+pub fn read(source: &Source, with_symbols: bool, problems: &mut Problems) -> Fallible<DatMetadata> {
     let head = source.bytes(0, 512)?;
     let mut cursor = Cursor::new(&head, Endian::Little);
     let mut parse = || {
@@ -50,7 +50,7 @@ pub fn read(source: &Source, with_symbols: bool, problems: &mut Problems) -> Fal
         }
     };
     let file = SectionFile { source, endian: cursor.endian, compression };
-    let mut metadata = FileMetadata { endian: file.endian, long_size, ..FileMetadata::default() };
+    let mut metadata = DatMetadata { endian: file.endian, long_size, ..DatMetadata::default() };
     let mut sections = file.sections_from((head.len() - cursor.rest.len()) as u64)?;
     let chain_is_whole = file.read_options(options_offset, &mut metadata, &mut sections)?;
 
@@ -97,7 +97,7 @@ impl SectionFile<'_> {
     fn read_options(
         &self,
         mut offset: u64,
-        metadata: &mut FileMetadata,
+        metadata: &mut DatMetadata,
         sections: &mut Vec<Section>,
     ) -> Fallible<bool> {
         let mut visited = BTreeSet::new();

@@ -45,16 +45,23 @@ impl Translator {
         }
         let parent_process = self.process_at_or_above(parent);
         let task = self.tasks.entry(child.tid);
-        let is_new = !task.is_newborn;
+        // Several kinds of event can report one fork. Only the first starts the task.
+        let is_new = !task.is_forked_and_not_run;
         if is_new {
-            *task = TaskState { comm: inherited_comm, parent, is_newborn: true, ..TaskState::default() };
+            *task = TaskState {
+                comm: inherited_comm,
+                parent,
+                is_forked_and_not_run: true,
+                ..TaskState::default()
+            };
         }
         if let (None, Some(process)) = (task.pid, process) {
             task.pid = Some(process);
             task.pid_is_guess = pid_is_guess;
             // Clearing the flag has the task announced again below, now with its pid.
             task.is_announced = false;
-            if process.0 == child.tid as u32 {
+            let is_main_thread = process.0 == child.tid as u32;
+            if is_main_thread {
                 let start = Process::new(time, process, ProcessChange::Start);
                 out.emit(Event::Process(Box::new(Process { parent: parent_process, ..start })));
             }
@@ -67,15 +74,15 @@ impl Translator {
 
     pub(super) fn exit(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
         let task = self.tasks.entry(id);
-        task.is_newborn = false;
+        task.is_forked_and_not_run = false;
         if !task.has_exited {
             task.exit_once(time, id, out);
             task.update_and_announce(time, id, comm, -1, out);
         }
     }
 
-    /// The task's process, or else that of its nearest ancestor with a known one. A task that was forked and has run
-    /// no program may have none.
+    /// The task's process, or else that of its nearest ancestor with a known one. The pid of a task that was forked
+    /// and has run no program may be unknown.
     pub(super) fn process_at_or_above(&self, id: i32) -> Option<Pid> {
         let ancestry = std::iter::successors(self.tasks.get(id), |task| self.tasks.get(task.parent));
         ancestry.take(MAX_GENERATIONS).find_map(|task| task.pid)

@@ -67,7 +67,7 @@ impl Translator {
             if outgoing.is_dead {
                 *outgoing = TaskState::default();
             }
-            outgoing.is_newborn = false;
+            outgoing.is_forked_and_not_run = false;
             outgoing.update_and_announce(time, prev, switch.prev_comm, tgid_of(prev), out);
             if state == ThreadState::Dead {
                 outgoing.is_dead = true;
@@ -76,7 +76,7 @@ impl Translator {
         }
         if switch.next > 0 {
             let incoming = self.tasks.entry(switch.next);
-            incoming.is_newborn = false;
+            incoming.is_forked_and_not_run = false;
             incoming.update_and_announce(time, switch.next, switch.next_comm, tgid_of(switch.next), out);
         }
     }

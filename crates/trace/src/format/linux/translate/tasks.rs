@@ -28,7 +28,7 @@ pub struct TaskState {
     /// Consumers have been told of the task. One that is merely listed is not announced, so it gets no lane.
     pub is_announced: bool,
     /// The task was forked and has not run yet, so another fork record with its tid is about the same task.
-    pub is_newborn: bool,
+    pub is_forked_and_not_run: bool,
     /// The task's exit has been emitted. It may still run until its last switch.
     pub has_exited: bool,
     /// The task's last switch has happened.
