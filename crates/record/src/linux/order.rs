@@ -8,21 +8,39 @@ use runlane_trace::format::perf::record::{self, RawRecord};
 
 use super::records;
 
+/// A batch of records of which some are still waiting.
+struct HeldRound {
+    bytes: Vec<u8>,
+    waiting_count: usize,
+    /// Whether the buffer came from the thread that reads the rings, which can fill it again.
+    is_from_rings: bool,
+}
+
 #[derive(Default)]
 pub struct Sorter {
-    /// The *rounds*, or readings of the rings, that still hold waiting records, each with the number of those.
-    rounds: VecDeque<(Vec<u8>, usize)>,
+    /// The *rounds*, or batches of records, that still hold waiting records.
+    rounds: VecDeque<HeldRound>,
     /// The number of the round at the front of `rounds`. Rounds are numbered as they are added.
     first_round: usize,
     /// Each waiting record's time, the number of its round, and its offset in that round.
     waiting: Vec<(u64, usize, usize)>,
-    /// The buffers of rounds that are used up, to be filled again.
+    /// The rings' buffers that are used up, to be filled again.
     pub spare: Vec<Vec<u8>>,
 }
 
 impl Sorter {
-    /// Adds a round of records, in any order.
-    pub fn add(&mut self, bytes: Vec<u8>) {
+    /// Adds one reading of the rings. Its records may be in any order.
+    pub fn add_from_rings(&mut self, bytes: Vec<u8>) {
+        self.add(bytes, true);
+    }
+
+    /// Adds records that the recorder made itself. Their buffer is freed after use: the reader of the rings takes back
+    /// only one buffer for each that it fills, so any more would pile up without end.
+    pub fn add_own(&mut self, bytes: Vec<u8>) {
+        self.add(bytes, false);
+    }
+
+    fn add(&mut self, bytes: Vec<u8>, is_from_rings: bool) {
         let round = self.first_round + self.rounds.len();
         let before = self.waiting.len();
         let mut offset = 0;
@@ -30,7 +48,7 @@ impl Sorter {
             self.waiting.push((records::time_of(&raw), round, offset));
             offset += raw.bytes.len();
         }
-        self.rounds.push_back((bytes, self.waiting.len() - before));
+        self.rounds.push_back(HeldRound { bytes, waiting_count: self.waiting.len() - before, is_from_rings });
     }
 
     /// Visits and removes all records up to `horizon`, in time order. Records with the same time keep their order.
@@ -38,15 +56,35 @@ impl Sorter {
         self.waiting.sort_by_key(|&(time, ..)| time);
         let due = self.waiting.partition_point(|&(time, ..)| time <= horizon);
         for (_, round, offset) in self.waiting.drain(..due) {
-            let (bytes, count) = &mut self.rounds[round - self.first_round];
-            if let Some(raw) = RawRecord::parse(&bytes[offset..]) {
+            let held = &mut self.rounds[round - self.first_round];
+            if let Some(raw) = RawRecord::parse(&held.bytes[offset..]) {
                 visit(&raw);
             }
-            *count -= 1;
+            held.waiting_count -= 1;
         }
-        while let Some((bytes, _)) = self.rounds.pop_front_if(|(_, count)| *count == 0) {
-            self.spare.push(bytes);
+        while let Some(used) = self.rounds.pop_front_if(|held| held.waiting_count == 0) {
+            if used.is_from_rings {
+                self.spare.push(used.bytes);
+            }
             self.first_round += 1;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_markers_leaves_no_buffers_behind() {
+        let mut sorter = Sorter::default();
+        let mut times = Vec::new();
+        for round in 0..10 {
+            sorter.add_from_rings(records::heartbeat(2 * round + 1));
+            sorter.add_own(records::marker(records::Task { pid: 1, tid: 1 }, 2 * round, b"E|1"));
+            sorter.release(2 * round + 1, |raw| times.push(records::time_of(raw)));
+        }
+        assert_eq!(times, Vec::from_iter(0..20));
+        assert_eq!(sorter.spare.len(), 10);
     }
 }

@@ -166,8 +166,8 @@ impl<'a> Processor<'a> {
         // A last, empty round releases all that is still waiting.
         let last = std::iter::once_with(|| Round { bytes: Vec::new(), horizon: u64::MAX });
         for Round { bytes, horizon } in rounds.into_iter().chain(last) {
-            sorter.add(bytes);
-            sorter.add(std::mem::take(&mut shared.own_records.lock()));
+            sorter.add_from_rings(bytes);
+            sorter.add_own(std::mem::take(&mut shared.own_records.lock()));
             out.clear();
             sorter.release(horizon, |raw| self.process(raw, &mut out));
             let pids: Vec<u32> = self.census.pids().collect();
