@@ -33,6 +33,9 @@ const SWITCH_STACK_BYTES: u32 = 2048;
 
 const CLOCK: &str = "cpu-clock";
 const FIRST_WAKE_UP: &str = "sched:sched_wakeup_new";
+/// Fires in the thread that asks for a disk request. A kernel worker often issues the request later, so only this tells
+/// whose it is.
+const DISK_SUBMISSION: &str = "block:block_getrq";
 const DISK_ISSUE: &str = "block:block_rq_issue";
 const DISK_COMPLETION: &str = "block:block_rq_complete";
 const SWITCH: &str = "sched:sched_switch";
@@ -75,14 +78,21 @@ pub enum EventRole {
         /// Whether it is the first wake-up of a new thread.
         is_first: bool,
     },
-    /// The issue or the completion of a disk request from the whole machine, in a recording of some tasks.
+    /// A stage in a disk request's life, in a recording of some tasks.
     DiskRequest {
         device_offset: usize,
         sector_offset: usize,
-        is_issue: bool,
+        stage: DiskStage,
     },
     #[default]
     Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DiskStage {
+    Submission,
+    Issue,
+    Completion,
 }
 
 /// What an event's samples hold after the start that all samples share.
@@ -289,12 +299,14 @@ impl Capabilities {
             }
             return events;
         };
+        let submissions: &[&str] = if is_on_tasks { &[DISK_SUBMISSION] } else { &[] };
         for name in [SWITCH]
             .iter()
             .chain(&WAKE_UPS)
             .chain(&TASK_TRACEPOINTS)
             .chain(&TIMER)
             .chain(&MACHINE_TRACEPOINTS)
+            .chain(submissions)
         {
             let Some((number, format)) = read_tracepoint(folder, name) else { continue };
             let builder = if [SWITCH, WAKING].contains(name) {
@@ -333,13 +345,19 @@ impl PerfEvent {
                 woken_offset: self.offset_of("pid")?,
                 is_first: name == FIRST_WAKE_UP,
             }),
-            name @ (DISK_ISSUE | DISK_COMPLETION) => Some(EventRole::DiskRequest {
-                device_offset: self.offset_of("dev")?,
-                sector_offset: self.offset_of("sector")?,
-                is_issue: name == DISK_ISSUE,
-            }),
+            DISK_SUBMISSION => self.disk_role(DiskStage::Submission),
+            DISK_ISSUE => self.disk_role(DiskStage::Issue),
+            DISK_COMPLETION => self.disk_role(DiskStage::Completion),
             _ => None,
         }
+    }
+
+    fn disk_role(&self, stage: DiskStage) -> Option<EventRole> {
+        Some(EventRole::DiskRequest {
+            device_offset: self.offset_of("dev")?,
+            sector_offset: self.offset_of("sector")?,
+            stage,
+        })
     }
 
     /// The offset of a field in the tracepoint's payload.

@@ -11,7 +11,7 @@ use runlane_trace::format::perf::record::{self, RawRecord};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::census::{Census, task_and_parent};
-use super::events::{EventRole, SampleLayout};
+use super::events::{DiskStage, EventRole, SampleLayout};
 use super::records;
 
 /// The offset, in every tracepoint's payload, of the running thread's tid as the host numbers it.
@@ -26,7 +26,7 @@ type ChosenCopies = FxHashMap<(usize, u32), u64>;
 pub struct Sieve {
     /// Set in a pid namespace, where payloads have the host's tids and everything else has the namespace's.
     host_tids: Option<HostTids>,
-    /// The device and first sector of each request that a recorded thread has issued and that has not ended.
+    /// The device and first sector of each request that a recorded thread has submitted and that has not ended.
     open_requests: FxHashSet<(u32, u64)>,
     /// The chosen copies, by tid. Set only if a thread may have two copies of an event.
     chosen_copies: Option<FxHashMap<u32, ChosenCopies>>,
@@ -91,18 +91,20 @@ impl Sieve {
                     Some(tids) => tids.recorded.contains(&woken),
                 }
             }
-            EventRole::DiskRequest { device_offset, sector_offset, is_issue } => {
+            EventRole::DiskRequest { device_offset, sector_offset, stage } => {
                 let Some(device) = u32_at(payload, device_offset) else { return false };
                 let Some(sector) = u64_at(payload, sector_offset) else { return false };
                 // The kernel completes a flush at the highest sector, having issued it at 0.
                 let request = (device, if sector == u64::MAX { 0 } else { sector });
-                if !is_issue {
-                    return self.open_requests.remove(&request);
-                }
-                if is_by_recorded_thread {
+                if is_by_recorded_thread && stage != DiskStage::Completion {
                     self.open_requests.insert(request);
                 }
-                is_by_recorded_thread
+                match stage {
+                    // It only tells whose the request is, so the file does not need it.
+                    DiskStage::Submission => false,
+                    DiskStage::Issue => self.open_requests.contains(&request),
+                    DiskStage::Completion => self.open_requests.remove(&request),
+                }
             }
         }
     }
@@ -161,11 +163,20 @@ mod tests {
     fn only_the_recorded_threads_disk_requests_are_kept() {
         let mut sieve = Sieve::new(false, false);
         let census = census_of(7);
-        let mut admit = |running: u32, sector: u64, is_issue: bool| {
-            let role = EventRole::DiskRequest { device_offset: 8, sector_offset: 12, is_issue };
+        let mut admit = |running: u32, sector: u64, stage: DiskStage| {
+            let role = EventRole::DiskRequest { device_offset: 8, sector_offset: 12, stage };
             sieve.admit_tracepoint(running, &payload(running, 1, sector), role, &census)
         };
-        assert_eq!([admit(7, 100, true), admit(9, 200, true)], [true, false]);
-        assert_eq!([admit(7, 200, false), admit(9, 100, false), admit(9, 100, false)], [false, true, false]);
+        use DiskStage::{Completion, Issue, Submission};
+        assert_eq!([admit(7, 100, Issue), admit(9, 200, Issue)], [true, false]);
+        assert_eq!(
+            [admit(7, 200, Completion), admit(9, 100, Completion), admit(9, 100, Completion)],
+            [false, true, false]
+        );
+        // A kernel worker issues this one for the recorded thread.
+        assert_eq!(
+            [admit(7, 300, Submission), admit(9, 300, Issue), admit(0, 300, Completion)],
+            [false, true, true]
+        );
     }
 }
