@@ -32,7 +32,7 @@ pub struct ComparedSide<'a> {
 pub struct ExampleCase {
     pub case: Case,
     pub tid: Option<u32>,
-    /// Its start and end, in nanoseconds from time zero.
+    /// The example's start and end, in nanoseconds from the trace's time zero.
     pub ends: [i64; 2],
     /// When it happened, and on which thread.
     pub in_words: String,

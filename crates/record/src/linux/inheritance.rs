@@ -16,7 +16,7 @@ use rustix::process::{Resource, Rlimit};
 const SIGNALS: std::ops::RangeInclusive<c_int> = 1..=64;
 const STANDARD_STREAMS: std::ops::RangeInclusive<c_int> = 0..=2;
 
-/// One bit for each signal, starting with signal 1.
+/// The signals that were ignored when runlane started. Bit 0 stands for signal 1.
 static IGNORED_SIGNALS: AtomicU64 = AtomicU64::new(0);
 /// One bit for each standard stream, by its descriptor.
 static CLOSED_STREAMS: AtomicU64 = AtomicU64::new(0);

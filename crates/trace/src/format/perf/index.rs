@@ -154,7 +154,8 @@ impl PerfFile {
         guess::layouts(&self.records, &self.record_bytes, &self.header.attrs)
     }
 
-    /// If the records are compressed or in several files, switches to a plain copy of them and returns true.
+    /// If the records are compressed or spread over several files, makes one plain copy of them and reads that from
+    /// now on. Returns whether it did.
     fn gather(
         &mut self,
         scanned: &RecordScan,

@@ -11,7 +11,7 @@ pub use super::header::words;
 use super::header::{FILE_HEADER_BYTES, MAGIC, SECTION_BYTES, feature};
 use crate::format::linux::tracing_data;
 
-/// One recorded event, as the file's header lists it.
+/// A kind of event that was recorded, such as `cpu-clock`, as the header of a perf.data lists it.
 pub struct WrittenEvent {
     pub name: String,
     /// The event's `perf_event_attr`, which must have the same length for every event.

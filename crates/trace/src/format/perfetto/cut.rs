@@ -15,7 +15,6 @@ use super::clocks::Clocks;
 use super::file::PerfettoFile;
 use super::masking::{mask_annotations, mask_packet};
 use super::packet_times::{PacketTimes, TimeEncoding};
-use super::packets::for_each_packet_except;
 use super::schema::{
     CLOCK_REALTIME, STATE_CLEARED, bundle, compact, event, generic, legacy, own, packet, tree,
 };
@@ -26,7 +25,7 @@ use super::{cut_context, ending, marks};
 use crate::base::bytes::put_varint;
 use crate::base::error::Fallible;
 use crate::base::wire::{self, Field, Message, fields, packed};
-use crate::event::{Pid, Problems, Span, Time};
+use crate::event::{Pid, Span, Time};
 use crate::format::reader::{Cut, Output};
 
 pub fn write(perfetto: &PerfettoFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
@@ -45,21 +44,12 @@ pub fn write(perfetto: &PerfettoFile, cut: &Cut, out: &mut Output) -> Fallible<(
         open_markers: context.marker_events(span.from.shifted(perfetto.clock_offset.wrapping_neg()).nanos()),
     };
     let opening = context.opening_packets();
-    let mut number = 0;
-    cut.monitor.begin("writing the cut", perfetto.source.len());
-    for_each_packet_except(
-        &perfetto.source,
-        cut.unneeded,
-        cut.monitor,
-        &mut Problems::default(),
-        |packet| {
-            number += 1;
-            if let Some(kept) = cutter.adapt(packet.body, opening.contains(&number)) {
-                cutter.write(kept, out)?;
-            }
-            Ok(())
-        },
-    )?;
+    cut_context::for_each_numbered_packet(perfetto, cut, "writing the cut", |number, body| {
+        if let Some(kept) = cutter.adapt(body, opening.contains(&number)) {
+            cutter.write(kept, out)?;
+        }
+        Ok(())
+    })?;
     ending::write(cut, &context.described_processes, out)
 }
 

@@ -60,8 +60,27 @@ pub fn read(perfetto: &PerfettoFile, cut: &Cut) -> Fallible<CutContext> {
         default_tracks: FxHashMap::default(),
     };
     let mut times = PacketTimes::new(&perfetto.samples.shared_clocks);
+    for_each_numbered_packet(perfetto, cut, "planning the cut", |number, body| {
+        finder.packet(number, times.next(body).map(|(time, _)| time), body);
+        Ok(())
+    })?;
+    Ok(CutContext {
+        beginnings: finder.slices.finish().into_iter().chain(finder.whole_slices).collect(),
+        described_processes: finder.described_processes,
+        last_switches: finder.last_switches,
+    })
+}
+
+/// Visits the body of each packet that `cut` must read, with its number, counted from 1. The pass that plans a cut
+/// names packets by these numbers, so the pass that writes it must count the same way. `stage` labels the progress.
+pub fn for_each_numbered_packet(
+    perfetto: &PerfettoFile,
+    cut: &Cut,
+    stage: &'static str,
+    mut visit: impl FnMut(u64, &[u8]) -> Fallible<()>,
+) -> Fallible<()> {
     let mut number = 0;
-    cut.monitor.begin("planning the cut", perfetto.source.len());
+    cut.monitor.begin(stage, perfetto.source.len());
     for_each_packet_except(
         &perfetto.source,
         cut.unneeded,
@@ -69,15 +88,10 @@ pub fn read(perfetto: &PerfettoFile, cut: &Cut) -> Fallible<CutContext> {
         &mut Problems::default(),
         |packet| {
             number += 1;
-            finder.packet(number, times.next(packet.body).map(|(time, _)| time), packet.body);
-            Ok(())
+            visit(number, packet.body)
         },
     )?;
-    Ok(CutContext {
-        beginnings: finder.slices.finish().into_iter().chain(finder.whole_slices).collect(),
-        described_processes: finder.described_processes,
-        last_switches: finder.last_switches,
-    })
+    Ok(())
 }
 
 impl ContextFinder {

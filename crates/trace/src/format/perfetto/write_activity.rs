@@ -246,7 +246,7 @@ impl ActivityWriter<'_> {
     }
 }
 
-/// One of a slice's arguments as a debug annotation. `None` for a null.
+/// Encodes one of a slice's JSON arguments as Perfetto's `DebugAnnotation`. Returns `None` if its value is null.
 fn annotation_of((name, value): (&String, &Value)) -> Option<Message> {
     let named = Message::default().bytes(annotation::NAME, name);
     Some(match value {

@@ -18,7 +18,7 @@ pub struct TextTrace {
     pub source: Source,
     /// What the letters of a switch's `prev_state` mean.
     pub states: StateTable,
-    /// One piece for each chunk. A chunk's `detail` is its index here.
+    /// The runs of lines that decode on their own. `Chunk::detail` is an index into this list.
     pub pieces: Vec<TextPiece>,
     /// Set if perf recorded the trace in a container, whose tids differ from the host's.
     pub namespace: Option<Namespace>,
