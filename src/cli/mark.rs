@@ -63,7 +63,7 @@ fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) 
     // A trace that runlane exported (a *cut*) stores a list of its threads, and may have no event of theirs.
     let planned_threads = trace.cut().map_or(&[][..], |plan| &plan.threads);
     let mut unseen_tid = required_tid.filter(|&tid| planned_threads.iter().all(|thread| thread.tid != tid));
-    let collect = |event: Event| {
+    let mut collect = |event: Event| {
         if unseen_tid.is_some_and(|tid| event.is_about(tid)) {
             unseen_tid = None;
         }
@@ -72,8 +72,8 @@ fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) 
         }
         ControlFlow::Continue(())
     };
-    let problems = run_pass(trace, Kinds::SPAN_SETTING, monitor, collect, || {})
-        .map_err(|kind| kind.at(trace.path()))?;
+    let problems =
+        run_pass(trace, Kinds::SPAN_SETTING, monitor, &mut collect).map_err(|kind| kind.at(trace.path()))?;
     match unseen_tid {
         Some(tid) => Err(session::no_such_thread(trace, tid)),
         None => Ok(ReadMarks { marks, problems }),

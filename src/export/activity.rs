@@ -28,7 +28,7 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
     let mut top_frequency = export.trace.cut().and_then(|plan| plan.sections.top_frequency);
     let mut kept = Vec::new();
     let mut last_values = FxHashMap::default();
-    let keep = |event: Event| {
+    let mut keep = |event: Event| {
         let Event::Activity(event) = event else { return ControlFlow::Continue(()) };
         if let ActivityEvent::Counter(counter) = &*event
             && counter.cpu.is_some()
@@ -47,7 +47,7 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
         }
         ControlFlow::Continue(())
     };
-    run_pass(export.trace, Kinds::ACTIVITY, export.monitor, keep, || {})?;
+    run_pass(export.trace, Kinds::ACTIVITY, export.monitor, &mut keep)?;
     let mut initial_values: Vec<_> = last_values.into_iter().collect();
     initial_values.sort_by(|(left, _), (right, _)| left.cmp(right));
     let mut events: Vec<ActivityEvent> = initial_values
@@ -73,7 +73,7 @@ pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
             .collect());
     }
     let mut marks = Vec::new();
-    let keep = |event: Event| {
+    let mut keep = |event: Event| {
         if let Event::Mark(mark) = event
             && mark.is_recorded()
             && mark.span().touches(reach)
@@ -82,7 +82,7 @@ pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
         }
         ControlFlow::Continue(())
     };
-    run_pass(export.trace, Kinds::MARKS, export.monitor, keep, || {})?;
+    run_pass(export.trace, Kinds::MARKS, export.monitor, &mut keep)?;
     marks.sort();
     Ok(marks)
 }

@@ -33,7 +33,7 @@ pub fn write(
         && timeline.cpus().any(|cpu| cpu.switches(span) > 0);
     let native_cut = if is_faster_from_a_cut { temporary_native_cut(export, cut).ok() } else { None };
     let mut converter = Converter::new(cut, out)?;
-    let convert = |event: Event| {
+    let mut convert = |event: Event| {
         if event.kind().intersects(Kinds::SCHEDULER) && event.time() > span.to {
             return ControlFlow::Break(());
         }
@@ -42,7 +42,7 @@ pub fn write(
         }
         ControlFlow::Continue(())
     };
-    run_pass(native_cut.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, convert, || {})?;
+    run_pass(native_cut.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, &mut convert)?;
     converter.finish(stacks, activity)
 }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use runlane_model::load::SharedTimeline;
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
@@ -63,38 +64,42 @@ impl Jobs {
 
     pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce(&Monitor) -> T + Send + 'static) -> Job<T> {
         let monitor = Monitor::default();
-        let (sender, result) = mpsc::channel();
+        let (sender, done) = mpsc::channel();
+        let result = Arc::new(Mutex::new(None));
+        let worker_result = Arc::clone(&result);
         let worker_monitor = monitor.clone();
         let end_guard = EndGuard(self.clone());
         self.started.fetch_add(1, Ordering::SeqCst);
         workers::detach(move || {
-            let _ = sender.send(work(&worker_monitor));
+            *worker_result.lock() = Some(work(&worker_monitor));
+            let _ = sender.send(());
             drop(end_guard);
         });
-        Job { monitor, result }
+        Job { monitor, done, result }
     }
 }
 
 /// Work on another thread, with a result to come. Dropping the job asks the work to stop.
 pub struct Job<T> {
     pub monitor: Monitor,
-    result: Receiver<T>,
+    /// Signals the end of the work. A channel of `T` would be compiled again for each type of result.
+    done: Receiver<()>,
+    result: Arc<Mutex<Option<T>>>,
 }
 
 impl<T> Job<T> {
     /// If the job in `slot` ends within `timeout`, empties the slot and returns the result. A panic gives no result.
     pub fn finish(slot: &mut Option<Job<T>>, timeout: Duration) -> Option<T> {
-        let result = slot.as_ref()?.result.recv_timeout(timeout);
-        if !matches!(result, Err(RecvTimeoutError::Timeout)) {
-            *slot = None;
+        if slot.as_ref()?.done.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
+            return None;
         }
-        result.ok()
+        slot.take()?.result.lock().take()
     }
 
     /// Stops the job, and waits until it has cleaned up.
     pub fn cancel_and_wait(self) {
         self.monitor.stop();
-        let _ = self.result.recv();
+        let _ = self.done.recv();
     }
 }
 

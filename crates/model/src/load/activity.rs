@@ -8,7 +8,7 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::parallel::{self, Pipe};
 use runlane_trace::event::{ActivityEvent, Event, Kinds};
 use runlane_trace::os::overflow;
-use runlane_trace::stream::{Trace, run_pass};
+use runlane_trace::stream::{Trace, run_pass_inlined};
 
 use super::sections;
 use crate::activity::{Activity, ActivityBuilder};
@@ -46,7 +46,7 @@ fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> 
             }
             _ => ControlFlow::Continue(()),
         };
-        run_pass(trace, kinds, monitor, sink, || {})
+        run_pass_inlined(trace, kinds, monitor, sink, || {})
     };
     // Storing events can spill pages to a temporary file. If that fails, the pass stops.
     let mut spill_result = Ok(());

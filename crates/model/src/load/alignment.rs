@@ -27,7 +27,7 @@ const MAX_CANDIDATES: usize = 256;
 pub fn align(samples: &mut [(Tid, Occurrence)], trace: &Trace, monitor: &Monitor) -> Fallible<()> {
     let mut switch_outs: FxHashMap<Tid, Vec<Time>> =
         samples.iter().map(|&(tid, _)| (tid, Vec::new())).collect();
-    let collect = |event: Event| {
+    let mut collect = |event: Event| {
         if let Event::Switch(switch) = event
             && let Some(times) = switch.outgoing.and_then(|tid| switch_outs.get_mut(&tid))
         {
@@ -35,7 +35,7 @@ pub fn align(samples: &mut [(Tid, Occurrence)], trace: &Trace, monitor: &Monitor
         }
         ControlFlow::Continue(())
     };
-    run_pass(trace, Kinds::SWITCHES, monitor, collect, || {})?;
+    run_pass(trace, Kinds::SWITCHES, monitor, &mut collect)?;
     samples.sort_by_key(|(_, sample)| sample.time);
     let mut offset = 0;
     let window_count = (samples.len() / WINDOW_SAMPLES).max(1);

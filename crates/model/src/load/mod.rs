@@ -34,7 +34,7 @@ use runlane_trace::base::parallel::{self, Pipe};
 use runlane_trace::event::{Event, Kinds};
 use runlane_trace::format::reader::Index;
 pub use runlane_trace::os::memory::set_ceiling;
-use runlane_trace::stream::{CacheUse, Trace, run_pass};
+use runlane_trace::stream::{CacheUse, Trace, run_pass, run_pass_inlined};
 
 use crate::timeline::{Builder, InferredCoverage, Setup, Survey, ThreadCensus, Timeline};
 
@@ -100,7 +100,7 @@ fn fill(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Fallible<F
 
 /// Surveys every event, in a pass of its own.
 fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<InferredCoverage> {
-    let observe = |event: Event| {
+    let mut observe = |event: Event| {
         survey.observe(&event);
         if survey.thread_count() > limits::THREADS {
             ControlFlow::Break(())
@@ -108,7 +108,7 @@ fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<
             ControlFlow::Continue(())
         }
     };
-    run_pass(trace, Kinds::TIMELINE, monitor, observe, || {})?;
+    run_pass(trace, Kinds::TIMELINE, monitor, &mut observe)?;
     // The survey's count can include the idle thread, which does not count towards the limit.
     limits::check_threads(survey.thread_count().saturating_sub(1))?;
     Ok(survey.conclude(true))
@@ -117,12 +117,12 @@ fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<
 /// Counts the threads in a pass of its own, and fails if there are too many.
 fn count_threads(trace: &Trace, monitor: &Monitor) -> Fallible<()> {
     let mut census = ThreadCensus::default();
-    let count = |event: Event| {
+    let mut count = |event: Event| {
         census.observe(&event);
         let goes_on = census.lifetimes() <= limits::THREADS && !monitor.is_stopped();
         if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    run_pass(trace, Kinds::TIMELINE, &Monitor::default(), count, || {})?;
+    run_pass(trace, Kinds::TIMELINE, &Monitor::default(), &mut count)?;
     limits::check_threads(census.lifetimes())
 }
 
@@ -204,7 +204,7 @@ impl<'a> Loader<'a> {
         let mut ended_early = None;
         let problems = parallel::pipe(
             |pipe: &mut Pipe<Event>| {
-                run_pass(
+                run_pass_inlined(
                     trace,
                     Kinds::TIMELINE,
                     monitor,

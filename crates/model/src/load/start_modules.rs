@@ -38,7 +38,7 @@ fn read(
 ) -> Result<FxHashMap<ThreadIndex, String>, Error> {
     let mut modules = Modules::default();
     let mut starts: FxHashMap<(Tid, Pid), Vec<StartAddress>> = FxHashMap::default();
-    let collect = |event: Event| {
+    let mut collect = |event: Event| {
         if let Event::Module(module) = event {
             modules.add(*module);
         } else if let Event::StartAddress(start) = event {
@@ -46,7 +46,7 @@ fn read(
         }
         ControlFlow::Continue(())
     };
-    run_pass(trace, Kinds::MODULES | Kinds::START_ADDRESSES, monitor, collect, || {})
+    run_pass(trace, Kinds::MODULES | Kinds::START_ADDRESSES, monitor, &mut collect)
         .map_err(|kind| kind.at(trace.path()))?;
 
     let timeline = shared.read();

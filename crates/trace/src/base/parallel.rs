@@ -33,11 +33,16 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
     consume: impl FnOnce(&mut dyn Iterator<Item = Output>) -> Answer,
 ) -> Answer {
     let threads = width().min(jobs.len());
+    let ahead = threads * JOBS_AHEAD;
+    // Job `n` leaves its result in slot `n % slots.len()`. The channels carry only job numbers and signals, so they are
+    // compiled once and not for each type of result.
+    let slots: Vec<Mutex<Option<Output>>> = (0..=ahead).map(|_| Mutex::new(None)).collect();
     let (queue_sender, queue) = mpsc::channel();
     let queue = Mutex::new(queue);
     // Returns `None` if the consumer no longer wants the result.
-    let run = |(job, result): (&Job, SyncSender<Output>), scratch: &mut Scratch| {
-        result.send(work(job, scratch)).ok()
+    let run = |(number, done): (usize, SyncSender<()>), scratch: &mut Scratch| {
+        *slots[number % slots.len()].lock() = Some(work(&jobs[number], scratch));
+        done.send(()).ok()
     };
     let worker_loop = || {
         let mut scratch = Scratch::default();
@@ -50,30 +55,28 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
         }
     };
     workers::beside_many(threads.saturating_sub(1), &worker_loop, || {
-        // Each step of this iterator queues one job, and yields the channel on which its result will arrive.
-        let mut queue_jobs = jobs.iter().map(move |job| {
-            let (sender, result) = mpsc::sync_channel(1);
-            let _ = queue_sender.send((job, sender));
-            result
+        // Each step of this iterator queues one job, and yields the channel that signals its end.
+        let mut queue_jobs = (0..jobs.len()).map(move |number| {
+            let (sender, done) = mpsc::sync_channel(1);
+            let _ = queue_sender.send((number, sender));
+            (number, done)
         });
-        let mut awaited: VecDeque<Receiver<Output>> =
-            queue_jobs.by_ref().take(threads * JOBS_AHEAD).collect();
+        let mut awaited: VecDeque<(usize, Receiver<()>)> = queue_jobs.by_ref().take(ahead).collect();
         let mut scratch = Scratch::default();
         consume(&mut iter::from_fn(|| {
-            let result = awaited.pop_front()?;
-            if let Some(later_result) = queue_jobs.next() {
-                awaited.push_back(later_result);
+            let (number, done) = awaited.pop_front()?;
+            if let Some(later) = queue_jobs.next() {
+                awaited.push_back(later);
             }
-            loop {
-                if let Ok(output) = result.try_recv() {
-                    return Some(output);
-                }
+            while done.try_recv().is_err() {
                 // A worker holds the lock only while it waits for a job, so a busy lock counts as an empty queue.
                 let Some(task) = queue.try_lock().and_then(|queue| queue.try_recv().ok()) else {
-                    return result.recv().ok();
+                    done.recv().ok()?;
+                    break;
                 };
                 run(task, &mut scratch);
             }
+            slots[number % slots.len()].lock().take()
         }))
     })
 }

@@ -31,6 +31,11 @@ fn take_worker() -> Worker {
 
 /// Runs `work` on another thread, without waiting for it.
 pub fn detach(work: impl FnOnce() + Send + 'static) {
+    detach_boxed(Box::new(work));
+}
+
+/// Not generic, so that rayon's code is compiled once.
+fn detach_boxed(work: Box<dyn FnOnce() + Send>) {
     let worker = take_worker();
     Arc::clone(&worker).spawn(move || {
         work();
@@ -40,21 +45,23 @@ pub fn detach(work: impl FnOnce() + Send + 'static) {
 
 /// Runs `there` on another thread and `here` on this one, and waits for both.
 pub fn beside<Answer>(there: impl FnOnce() + Send, here: impl FnOnce() -> Answer) -> Answer {
+    let mut answer = None;
+    beside_boxed(Box::new(there), Box::new(|| answer = Some(here())));
+    answer.expect("`here` has ended without a panic")
+}
+
+/// Not generic, so that rayon's code is compiled once.
+fn beside_boxed(there: Box<dyn FnOnce() + Send + '_>, here: Box<dyn FnOnce() + '_>) {
     let worker = take_worker();
-    let answer = worker.in_place_scope(|scope| {
+    worker.in_place_scope(|scope| {
         scope.spawn(|_| there());
-        here()
+        here();
     });
     IDLE.lock().push(worker);
-    answer
 }
 
 /// Like [`beside`], with `there` running on each of `count` threads.
-pub fn beside_many<Answer>(
-    count: usize,
-    there: &(impl Fn() + Sync),
-    here: impl FnOnce() -> Answer,
-) -> Answer {
+pub fn beside_many<Answer>(count: usize, there: &(dyn Fn() + Sync), here: impl FnOnce() -> Answer) -> Answer {
     if count == 0 { here() } else { beside(there, || beside_many(count - 1, there, here)) }
 }
 

@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use super::pass::run_pass;
+use super::pass::run_pass_inlined;
 use super::stream_event::StreamEvent;
 use super::trace::Trace;
 use crate::base::error::{Error, ErrorKind};
@@ -216,7 +216,7 @@ impl<'a> Stream<'a> {
                 if monitor.is_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             let mut report = |fraction: f64| (self.on_progress)(Progress { pass: begun, passes, fraction });
-            match run_pass(self.trace, wanted, monitor, deliver, || report(monitor.fraction())) {
+            match run_pass_inlined(self.trace, wanted, monitor, deliver, || report(monitor.fraction())) {
                 Ok(found) => problems.unite(&found),
                 Err(ErrorKind::Stopped) => {}
                 Err(kind) => return Err(kind.at(self.trace.path())),

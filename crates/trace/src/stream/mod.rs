@@ -18,7 +18,7 @@ mod trace;
 pub use catalog::{Catalog, EventKind};
 pub use consumers::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, Stream};
 pub use content::Metadata;
-pub use pass::run_pass;
+pub use pass::{run_pass, run_pass_inlined};
 pub use raw_events::{EventQuery, RawEvent, Toward};
 pub use stream_event::StreamEvent;
 pub use trace::Trace;

@@ -32,9 +32,20 @@ use crate::format::reader::{Body, Chunk, Decoded, Index, Opened, Record, Scratch
 /// taken not to have that event.
 const PROBED_RECORDS: usize = 100_000;
 
-/// Gives `sink` the events of the `wanted` kinds, and perhaps others, until it breaks. Calls `after_chunk` whenever a
-/// chunk has been decoded. Returns the problems that were found.
+/// Gives `sink` the events of the `wanted` kinds, and perhaps others, until it breaks. Returns the problems that were
+/// found.
 pub fn run_pass(
+    trace: &Trace,
+    wanted: Kinds,
+    monitor: &Monitor,
+    sink: &mut dyn FnMut(Event) -> ControlFlow<()>,
+) -> Fallible<Problems> {
+    run_pass_inlined(trace, wanted, monitor, sink, || {})
+}
+
+/// Like [`run_pass`], and calls `after_chunk` whenever a chunk has been decoded. The whole pass is compiled again for
+/// each sink, which makes it faster to run and slower to build, so this is only for passes over very many events.
+pub fn run_pass_inlined(
     trace: &Trace,
     wanted: Kinds,
     monitor: &Monitor,
@@ -349,7 +360,7 @@ impl Trace {
     #[doc(hidden)]
     pub fn recording(&self, monitor: &Monitor) -> Result<Recording, Error> {
         if self.recording.get().is_none() {
-            run_pass(self, Kinds::SPAN_SETTING, monitor, |_| ControlFlow::Continue(()), || {})
+            run_pass(self, Kinds::SPAN_SETTING, monitor, &mut |_| ControlFlow::Continue(()))
                 .map_err(|kind| kind.at(self.path()))?;
         }
         Ok(self.recording.get().copied().unwrap_or_default())

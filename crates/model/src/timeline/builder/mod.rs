@@ -193,6 +193,8 @@ impl<'a> Builder<'a> {
     pub fn apply(&mut self, timeline: &mut Timeline, events: &[Event]) {
         let should_prefetch = self.live.len() > prefetch::THREADS_IN_CACHE;
         for (index, event) in events.iter().enumerate() {
+            // Another core wrote the events, so they are not in this core's cache.
+            prefetch::after(event, size_of::<Event>());
             if should_prefetch {
                 self.prefetch_for(timeline, &events[index..]);
             }
