@@ -53,7 +53,8 @@ impl Archive {
         let mut with_checksum = header.clone();
         with_checksum.set_cksum();
         let has_signature = header.as_ustar().is_some() || header.as_gnu().is_some();
-        (has_signature && header.cksum().ok()? == with_checksum.cksum().ok()?).then_some(Archive::Tar)
+        let is_tar = has_signature && header.cksum().ok()? == with_checksum.cksum().ok()?;
+        if is_tar { Some(Archive::Tar) } else { None }
     }
 
     pub fn entries(self, outer: &Source) -> Fallible<Vec<ArchiveEntry>> {

@@ -40,7 +40,10 @@ impl Codec {
                 decoder.window_log_max(ZSTD_WINDOW_BITS)?;
                 Box::new(decoder)
             }
-            Codec::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, XZ_MEMORY_KIB)),
+            Codec::Xz => {
+                let allows_several_streams = true;
+                Box::new(lzma_rust2::XzReader::new_mem_limit(input, allows_several_streams, XZ_MEMORY_KIB))
+            }
             Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         })
     }

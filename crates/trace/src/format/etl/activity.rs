@@ -65,7 +65,8 @@ impl ActivityDecoder<'_> {
                 Class::Other => None,
             };
             if let Some((payload_tid, step)) = step {
-                let tid = payload_tid.or(event.running_tid()).map_or(-1, |tid| tid as i32);
+                const UNKNOWN_TID: i32 = -1;
+                let tid = payload_tid.or(event.running_tid()).map_or(UNKNOWN_TID, |tid| tid as i32);
                 Record::push_step(&mut out.records, self.time(ticks), self.cpu, Task::with_tid(tid), step);
             }
         }
@@ -76,7 +77,8 @@ impl ActivityDecoder<'_> {
     }
 
     /// Returns the step's thread, if the payload names one, and the step. Windows records anything that has a length
-    /// only as it ends. `kernel_events.rs` has the layouts of the payloads.
+    /// only as it ends, so `ticks`, the event's time in the trace's own clock, is then the step's end.
+    /// `kernel_events.rs` has the layouts of the payloads.
     fn kernel_step(
         &self,
         event: &EtlEvent,

@@ -61,7 +61,8 @@ impl Buffer {
             used <= size && size == logfile.buffer_size
         };
         let has_room_for_header = used.min(size) as usize >= BUFFER_HEADER_BYTES;
-        (sizes_agree && has_room_for_header && (buffer.cpu() as usize) < limits::CPUS).then_some(buffer)
+        let is_plausible = sizes_agree && has_room_for_header && (buffer.cpu() as usize) < limits::CPUS;
+        if is_plausible { Some(buffer) } else { None }
     }
 
     /// The 16-bit field at `offset` in the header.
@@ -92,8 +93,8 @@ impl Buffer {
         u32_at(&self.header, USED_BYTES_OFFSET).unwrap_or(0) as usize - BUFFER_HEADER_BYTES
     }
 
-    /// Reads and decompresses the buffer's events, as far as that is possible. The flag says whether that is
-    /// all of them.
+    /// Reads and decompresses the buffer's events, as far as that is possible. The flag says whether the returned
+    /// bytes hold all of the buffer's events.
     pub fn events<'a>(&self, source: &Source, scratch: &'a mut Scratch) -> io::Result<(&'a [u8], bool)> {
         let wanted = self.events_len();
         if !self.is_compressed() {
@@ -119,7 +120,8 @@ pub fn visit_in_order(
     mut visit: impl FnMut(&[u8]) -> Fallible<()>,
 ) -> Fallible<()> {
     let unpack = |buffer: &&Buffer, scratch: &mut Scratch| -> io::Result<Vec<u8>> {
-        Ok(buffer.events(source, scratch)?.0.to_vec())
+        let (events, _) = buffer.events(source, scratch)?;
+        Ok(events.to_vec())
     };
     monitor.begin(stage, buffers.len() as u64);
     parallel::in_order(buffers, unpack, |results| {

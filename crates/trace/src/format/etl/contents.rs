@@ -30,7 +30,8 @@ pub struct BufferContents {
     pub has_stacks: bool,
     /// Some stack belongs to a switch or a wake-up.
     pub has_switch_stacks: bool,
-    /// The buffer has what must be known before any stack is read: images, methods, threads, keys or sampling rates.
+    /// The buffer has what must be known before any stack is read: executable images, .NET methods, threads, stack
+    /// keys (numbers that stand for stacks) or sampling rates.
     pub has_stack_definitions: bool,
     /// The buffer has interrupts, disk requests, power states, or providers' starts and stops.
     pub has_activity: bool,

@@ -8,7 +8,8 @@
 //! and tracks in *blocks* of runlane's own. A *rundown* event lists something that already exists when tracing starts,
 //! or still exists when it ends. A compact *batch* is one event that packs many context switches, each naming only the
 //! thread that leaves the CPU. *Ticks* are times in the units of the trace's own clock. A *key* is a number that stands
-//! for a stack or a file, and that another event defines.
+//! for a stack or a file, and that another event defines. A *lasting* event (`may_last`) matters beyond its own time.
+//! A *mark* is a user's comment on an instant or a range.
 
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom, Write};
@@ -87,7 +88,7 @@ fn for_each_event(
 
 pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let clock = &etl.header.clock;
-    // The range that the user asked for.
+    // A plan's `reach` is the range that the user asked for.
     let span = cut.plan.reach();
     // The first tick that is not before the span.
     let first_ticks =
@@ -108,11 +109,16 @@ pub fn write(etl: &Etl, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let template = etl.buffers.iter().find(|buffer| buffer.is_ordinary()).unwrap_or(&etl.buffers[0]);
     let descriptions = etl.descriptions(cut.monitor)?;
     let new_packer = |cpu: u32| BufferPacker::for_cpu(template, cpu, buffer_size, &etl.header);
+    // By CPU. CPU 0 always has a packer, since it takes runlane's own events.
     let mut packers = BTreeMap::from([(0, new_packer(0))]);
     let mut kept = Vec::new();
     let mut stamps = BufferStamper::from_start(etl);
     for_each_event(etl, &buffers, cut, "writing the cut", |buffer, event| {
-        if is_part_of_header(buffer, event) || cutter.adapt(buffer.cpu(), event, &mut kept) != Some(true) {
+        if is_part_of_header(buffer, event) {
+            return Ok(());
+        }
+        let is_kept = cutter.adapt(buffer.cpu(), event, &mut kept) == Some(true);
+        if !is_kept {
             return Ok(());
         }
         // Manifests and other lasting descriptions are copied unchanged. Process events hold command lines.
@@ -201,7 +207,9 @@ impl EtlCutter {
             |ticks: u64| surroundings.nearest_switches.entry(cpu).or_default().note(ticks, &self.range);
         match (event.class, life_event(event)) {
             (Class::Kernel(hook::SWITCH), _) => note_switch(ticks),
-            (Class::Kernel(hook::COMPACT_BATCH), _) if compact::read(event, &mut self.entries).is_ok() => {
+            (Class::Kernel(hook::COMPACT_BATCH), _) => {
+                // A damaged batch leaves no entries.
+                let _ = compact::read(event, &mut self.entries);
                 for entry in &self.entries {
                     note_switch(entry.ticks);
                 }
@@ -256,7 +264,7 @@ impl EtlCutter {
             (Class::Provider(CUT_BLOCK | UNDO_BLOCK), _) => false,
             (Class::Kernel(hook::MARK), _) => is_in_range && marks::parse_own(event).is_none(),
             (Class::Kernel(hook::SWITCH), _) => widened.contains(&ticks),
-            (Class::Kernel(hook::COMPACT_BATCH), _) => self.trim_batch(event, &widened, kept).is_some(),
+            (Class::Kernel(hook::COMPACT_BATCH), _) => self.trim_batch(event, &widened, kept),
             (Class::Kernel(hook::STACK_WALK | hook::STACK_KEY_KERNEL | hook::STACK_KEY_USER), _) => {
                 self.owner_is_in_range(event)
             }
@@ -300,17 +308,15 @@ impl EtlCutter {
         self.lives_into_range(KernelObject { group: group::IMAGE, pid, id: base }, ticks)
     }
 
-    /// Trims the copy of `batch` in `kept` to its switches in `range`. `None` if there are none, or the batch
+    /// Trims the copy of `batch` in `kept` to its switches in `range`. Returns false if there are none, or the batch
     /// is damaged.
-    fn trim_batch(
-        &mut self,
-        batch: &EtlEvent,
-        range: &RangeInclusive<u64>,
-        kept: &mut Vec<u8>,
-    ) -> Option<()> {
-        compact::read(batch, &mut self.entries).ok()?;
-        let first = self.entries.iter().position(|entry| range.contains(&entry.ticks))?;
-        let last = self.entries.iter().rfind(|entry| range.contains(&entry.ticks))?;
+    fn trim_batch(&mut self, batch: &EtlEvent, range: &RangeInclusive<u64>, kept: &mut Vec<u8>) -> bool {
+        if compact::read(batch, &mut self.entries).is_err() {
+            return false;
+        }
+        let is_in_range = |entry: &CompactEntry| range.contains(&entry.ticks);
+        let Some(first) = self.entries.iter().position(is_in_range) else { return false };
+        let Some(last) = self.entries.iter().rfind(|entry| is_in_range(entry)) else { return false };
         let payload_offset = batch.bytes.len() - batch.payload.len();
         kept.truncate(payload_offset + TABLE_BYTES);
         kept.extend(&batch.payload[self.entries[first].bytes.start..last.bytes.end]);
@@ -322,7 +328,7 @@ impl EtlCutter {
         let size_offset = if batch.has_full_header() { 0 } else { 4 };
         let size = kept.len() as u16;
         patch(kept, size_offset, &size.to_le_bytes());
-        Some(())
+        true
     }
 }
 

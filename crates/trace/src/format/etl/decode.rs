@@ -56,9 +56,12 @@ pub fn decode(
         #[inline(always)]
         |event| {
             let (Class::Kernel(hook), Some(ticks)) = (event.class, event.ticks()) else { return };
-            if wanted.intersects(kinds_of(hook))
-                && decoder.event(&{ event }, hook, etl.header.clock.time(ticks)).is_none()
-            {
+            if !wanted.intersects(kinds_of(hook)) {
+                return;
+            }
+            // Borrowing a copy lets `event` itself stay in registers.
+            let is_too_short = decoder.event(&{ event }, hook, etl.header.clock.time(ticks)).is_none();
+            if is_too_short {
                 decoder.out.problems.damaged("an event in the buffer", buffer.bytes.start);
             }
         },
@@ -153,11 +156,12 @@ impl RunDecoder<'_> {
                 format!("context switches are of version {}, newer than runlane knows; their known fields were read", event.version)
             });
         }
+        let (state, wait_reason) = (payload[14], payload[12]);
         self.push(Event::Switch(ContextSwitch {
             time,
             cpu: Some(self.cpu),
             outgoing: tid_at(payload, 4),
-            outgoing_state: thread_state(payload[14], payload[12]),
+            outgoing_state: thread_state(state, wait_reason),
             outgoing_priority: Some((payload[9] as i8).into()),
             incoming: tid_at(payload, 0),
             incoming_priority: Some((payload[8] as i8).into()),
@@ -170,7 +174,8 @@ impl RunDecoder<'_> {
     fn batch(&mut self, event: &EtlEvent) {
         let mut entries = std::mem::take(&mut self.entries);
         // The scan has reported a damaged batch already. The switch before it cannot be paired.
-        if compact::read(event, &mut entries).is_err() {
+        let is_damaged = compact::read(event, &mut entries).is_err();
+        if is_damaged {
             self.set_incoming(None);
         }
         for entry in &entries {
@@ -204,10 +209,12 @@ impl RunDecoder<'_> {
         self.entries = entries;
     }
 
-    /// Completes the latest compact switch: the thread that it brought in is the next one to leave the CPU.
+    /// Completes the latest compact switch: the thread that it brought in is the next one to leave the CPU. If that
+    /// thread is unknown (`None`), the switch stays without an incoming thread.
     #[inline]
     fn set_incoming(&mut self, next_outgoing: Option<Tid>) {
-        if let Some(index) = self.unpaired_switch.take()
+        let unpaired_switch = self.unpaired_switch.take();
+        if let Some(index) = unpaired_switch
             && next_outgoing.is_some()
             && let Body::Event(Event::Switch(switch)) = &mut self.out.records[index].body
         {
@@ -221,6 +228,7 @@ impl RunDecoder<'_> {
     fn outgoing_state(&mut self, entry: &CompactEntry) -> ThreadState {
         let Some(code) = entry.code else { return ThreadState::Runnable };
         let state = match code.checked_sub(self.etl.wait_reasons) {
+            // The code is a thread state, so it gives no wait reason, and 0 stands in for one.
             Some(state) => thread_state(state, 0),
             None => ThreadState::Waiting(WaitReason::windows(code)),
         };
@@ -241,7 +249,8 @@ impl RunDecoder<'_> {
         let name_offset = match hook {
             hook::THREAD_SET_NAME => Some(8),
             // Newer Windows appends a name and still calls the event version 3.
-            _ => (event.version >= 3).then_some(16 + 7 * event.pointer_size),
+            _ if event.version >= 3 => Some(16 + 7 * event.pointer_size),
+            _ => None,
         };
         let name = name_offset.and_then(|offset| utf16_text(event.payload.get(offset..)?));
         match hook {

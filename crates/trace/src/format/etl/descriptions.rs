@@ -95,16 +95,18 @@ impl Descriptions {
     pub fn file(&self, key: u64, time: Time) -> Option<&str> {
         let namings = self.files.get(&key)?;
         let (before, after) = namings.split_at(namings.partition_point(|naming| naming.time <= time));
-        let naming = before
-            .last()
-            .filter(|last| last.is_beginning)
-            .or(after.first().filter(|next| !next.is_beginning))?;
+        let naming = match (before.last(), after.first()) {
+            (Some(latest), _) if latest.is_beginning => latest,
+            (_, Some(next)) if !next.is_beginning => next,
+            _ => return None,
+        };
         Some(&naming.path)
     }
 
     /// The file name of the driver that `address` lies in.
     pub fn driver(&self, address: u64) -> Option<&str> {
-        let (end, name) = self.drivers.range(..=address).next_back()?.1.as_ref()?;
+        let (_, driver) = self.drivers.range(..=address).next_back()?;
+        let (end, name) = driver.as_ref()?;
         (address < *end).then_some(name)
     }
 }

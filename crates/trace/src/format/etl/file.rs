@@ -1,7 +1,8 @@
 //! An indexed ETL: the state that every pass over the file shares.
 //!
 //! A *chunk* is a piece of the file that decodes on its own. A *compact* switch is an entry in a *batch*, an event that
-//! packs many switches and names only their outgoing threads.
+//! packs many switches and names only their outgoing threads. A chunk's `detail` is a number that each format uses in
+//! its own way.
 
 use std::ops::Range;
 use std::sync::OnceLock;

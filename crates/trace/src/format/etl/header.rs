@@ -56,15 +56,17 @@ impl LogfileHeader {
     pub fn parse(head: &[u8]) -> Option<LogfileHeader> {
         let field = |offset: usize| u32_at(head, PAYLOAD_OFFSET + offset);
         // The last fields follow two pointers, which are 64 bits wide if the event's header type is 2.
-        let tail_offset = PAYLOAD_OFFSET + if *head.get(BUFFER_HEADER_BYTES + 2)? == 2 { 248 } else { 240 };
+        let has_64_bit_pointers = *head.get(BUFFER_HEADER_BYTES + 2)? == 2;
+        let last_fields_offset = PAYLOAD_OFFSET + if has_64_bit_pointers { 248 } else { 240 };
         let zero_ticks = u64_at(head, BUFFER_HEADER_BYTES + 16)?;
-        let (hertz, epoch_nanos) = match u32_at(head, tail_offset + 24)? {
+        let clock_type = u32_at(head, last_fields_offset + 24)?;
+        let (hertz, epoch_nanos) = match clock_type {
             CLOCK_SYSTEM_TIME => (10_000_000, NANOS_FROM_1601_TO_1970),
             CLOCK_CPU_CYCLES => {
                 let megahertz = field(52)?;
                 (u64::from(megahertz) * 1_000_000, 0)
             }
-            _ => (u64_at(head, tail_offset + 8)?, 0),
+            _ => (u64_at(head, last_fields_offset + 8)?, 0),
         };
         Some(LogfileHeader {
             buffer_size: field(0)?,
@@ -74,9 +76,9 @@ impl LogfileHeader {
             mode: field(32)?,
             buffers_written: field(36)?,
             events_lost: field(48)?,
-            buffers_lost: u32_at(head, tail_offset + 28)?,
+            buffers_lost: u32_at(head, last_fields_offset + 28)?,
             clock: EtlClock::new(zero_ticks, hertz, epoch_nanos)?,
-            start_filetime: u64_at(head, tail_offset + 16)?,
+            start_filetime: u64_at(head, last_fields_offset + 16)?,
         })
     }
 

@@ -3,7 +3,9 @@
 //! A *run* is a range of one buffer that holds scheduler events or image events. Each becomes a *chunk*, the index's
 //! unit of decoding. A *load* is the later pass that builds the timeline. A compact *batch* is one event that packs
 //! many context switches, each naming only the thread that leaves the CPU. A *cut* is a time range of a trace, exported
-//! as a trace of its own. *Blocks* are runlane's own data within a trace, such as the user's marks.
+//! as a trace of its own. *Blocks* are runlane's own data within a trace, such as the user's marks. The
+//! index's *notices* are events that are known from opening the file, and that no chunk yields. A *sighting* says only
+//! that a thread existed at some time.
 
 use std::io;
 
@@ -27,10 +29,10 @@ use crate::os::source::Source;
 use crate::stored::block::{self, Stored};
 
 /// Most of a usual trace is samples and stacks. Up to this many bytes of the scheduler's events are kept from the scan,
-/// so that a load need not read all the rest again.
+/// so that a load need not read the other events again.
 const MAX_CACHED_BYTES: usize = 8 << 20;
-/// A run's events are kept only if its range is more than this many times their size. A denser run is cheap
-/// to read again.
+/// A run's scheduler events are cached only if the run's range of bytes is more than this many times their size. A
+/// denser run is cheap to read again.
 const MIN_CACHE_GAIN: usize = 2;
 /// About how much of the file one worker scans at a time.
 const JOB_BYTES: usize = 512 << 10;
@@ -136,11 +138,12 @@ impl FileScan {
 }
 
 /// Frees the run's copy of its events, unless the copy saves enough reading and fits the budget.
-fn keep_or_drop_cache(run: &mut ScannedRun, kept_bytes: &mut usize) {
+fn keep_or_drop_cache(run: &mut ScannedRun, cached_bytes: &mut usize) {
     let bytes = run.cached_events.capacity();
-    if run.cached_events.len() * MIN_CACHE_GAIN < run.events.len() && *kept_bytes + bytes <= MAX_CACHED_BYTES
+    if run.cached_events.len() * MIN_CACHE_GAIN < run.events.len()
+        && *cached_bytes + bytes <= MAX_CACHED_BYTES
     {
-        *kept_bytes += bytes;
+        *cached_bytes += bytes;
     } else {
         run.cached_events = Vec::new();
     }
@@ -176,15 +179,19 @@ fn add_runs(etl: &mut Etl, mut scans: Vec<BufferScan>, index: &mut Index) {
         let scan = &mut scans[buffer_index];
         let cpu = buffer.cpu();
         for run in std::mem::take(&mut scan.runs) {
-            if damaged_cpus.remove(&cpu) {
-                let loss = Loss::between(last_time.get(&cpu).copied(), run.start, Some(cpu), None);
+            let follows_damage = damaged_cpus.remove(&cpu);
+            if follows_damage {
+                let lost_count = None;
+                let loss = Loss::between(last_time.get(&cpu).copied(), run.start, Some(cpu), lost_count);
                 index.notices.push(Event::Loss(loss).into());
                 unpaired_runs.remove(&cpu);
             }
-            if let Some(outgoing) = run.first_outgoing
-                && let Some(earlier_run) = unpaired_runs.insert(cpu, etl.runs.len())
-            {
-                etl.runs[earlier_run].next_outgoing = outgoing;
+            // Only a run with compact switches has a `first_outgoing`.
+            if let Some(outgoing) = run.first_outgoing {
+                let earlier_run = unpaired_runs.insert(cpu, etl.runs.len());
+                if let Some(earlier_run) = earlier_run {
+                    etl.runs[earlier_run].next_outgoing = outgoing;
+                }
             }
             add_run(&mut etl.runs, index, buffer_index, buffer, run);
             last_time.insert(cpu, scan.last_time);

@@ -166,7 +166,7 @@ pub fn schema_of(hook: u16, version: u8) -> Option<(&'static Schema, ShownIn)> {
                 0x0301..=0x0304 | 0x0327 => {
                     ["", "", "DirectoryTableBase:ptr", "DirectoryTableBase:ptr Flags:x32"].map(process)
                 }
-                // Version 1 of these has another layout, and is listed as bytes.
+                // Version 1 of image and thread events has another layout, and is listed as bytes.
                 _ if [IMAGE, THREAD].contains(&fields) => {
                     ["", fields, fields, fields].map(|fields| Schema::of_kernel(name, fields))
                 }
@@ -178,7 +178,8 @@ pub fn schema_of(hook: u16, version: u8) -> Option<(&'static Schema, ShownIn)> {
             .map(|(hook, name, shown, fields)| (hook, (schemas(hook, name, fields), shown)))
             .collect()
     });
-    BY_HOOK.get(&hook).map(|(schemas, shown)| (&schemas[usize::from(version.clamp(1, 4) - 1)], *shown))
+    let schema_index = usize::from(version.clamp(1, 4) - 1);
+    BY_HOOK.get(&hook).map(|(schemas, shown)| (&schemas[schema_index], *shown))
 }
 
 /// A name for an event that is not in [`EVENTS`]: its group and its opcode.

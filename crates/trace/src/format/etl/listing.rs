@@ -52,6 +52,7 @@ impl BufferLister<'_> {
         }
     }
 
+    /// Visits one event. `ticks` is its time in the trace's own clock, and `tid` is `None` if it names no thread.
     fn emit(
         &mut self,
         ticks: u64,
@@ -122,7 +123,7 @@ impl BufferLister<'_> {
 
 /// The thread that a kernel event is about. Many have a header that names no thread, but have one in the payload.
 fn thread_of(event: &EtlEvent, hook: u16) -> Option<u32> {
-    // Where the payload has the tid. For a switch, it is the outgoing thread's.
+    // Where the payload has the tid. For a switch, it is the outgoing thread's. `u32::MAX` stands for no thread.
     let offset = match hook {
         hook::SWITCH | hook::THREAD_START..=hook::THREAD_DC_END => 4,
         hook::SAMPLE => event.pointer_size,

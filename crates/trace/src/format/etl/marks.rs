@@ -116,8 +116,9 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
     for index in order {
         let buffer = &etl.buffers[index];
         let events = additions.remove(&Some(index));
-        if index > 0 && (events.is_some() || buffer.contents.has_own_marks || buffer.contents.has_undo_block)
-        {
+        let gains_marks = events.is_some();
+        // Buffer 0, the header buffer, is in `pieces` already.
+        if index > 0 && (gains_marks || buffer.contents.has_own_marks || buffer.contents.has_undo_block) {
             let mut packer =
                 repack(etl, buffer, PendingEvents::new(events.unwrap_or_default()), &mut scratch)?;
             added_buffers += i64::from(packer.buffer_count) - 1;
@@ -141,7 +142,8 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         ));
     }
     if let Some(events) = additions.remove(&None) {
-        let mut packer = BufferPacker::for_cpu(first, 0, etl.header.buffer_size as usize, &etl.header);
+        let cpu = 0;
+        let mut packer = BufferPacker::for_cpu(first, cpu, etl.header.buffer_size as usize, &etl.header);
         PendingEvents::new(events).push_before(u64::MAX, &mut packer)?;
         packer.flush();
         added_buffers += i64::from(packer.buffer_count);
@@ -173,7 +175,8 @@ pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
 /// the file and in time.
 fn pack_recipe(etl: &Etl, recipe: &[u8], host: Option<&Buffer>, marks: &[Mark]) -> Fallible<BufferPacker> {
     let last_mark = marks.iter().map(|mark| etl.header.clock.ticks(mark.time)).max();
-    let ticks = last_mark.max(host.map(|host| host.contents.all_ticks.latest)).unwrap_or(0);
+    let last_of_host = host.map(|host| host.contents.all_ticks.latest);
+    let ticks = last_mark.unwrap_or(0).max(last_of_host.unwrap_or(0));
     let size = etl.header.buffer_size as usize;
     let mut packer = BufferPacker::for_cpu(
         host.unwrap_or(&etl.buffers[0]),
@@ -191,17 +194,14 @@ fn pack_recipe(etl: &Etl, recipe: &[u8], host: Option<&Buffer>, marks: &[Mark]) 
 /// The indexes of the buffers that may take marks, in time order. All are of one CPU: the one with the fewest buffers
 /// that have events but cannot take marks, because they are damaged or special.
 fn host_buffers(etl: &Etl, order: &[usize]) -> Vec<usize> {
-    let can_host = |buffer: &Buffer| {
-        buffer.is_ordinary() && buffer.contents.is_intact && buffer.contents.first_ticks.is_some()
-    };
+    let has_events = |buffer: &Buffer| buffer.contents.first_ticks.is_some();
+    let can_host = |buffer: &Buffer| buffer.is_ordinary() && buffer.contents.is_intact && has_events(buffer);
     let mut unfit_counts: BTreeMap<u32, u32> = BTreeMap::new();
-    for buffer in
-        etl.buffers.iter().filter(|buffer| !can_host(buffer) && buffer.contents.first_ticks.is_some())
-    {
+    for buffer in etl.buffers.iter().filter(|buffer| !can_host(buffer) && has_events(buffer)) {
         *unfit_counts.entry(buffer.cpu()).or_default() += 1;
     }
     let cpus = etl.buffers.iter().filter(|buffer| can_host(buffer)).map(Buffer::cpu);
-    let cpu = cpus.min_by_key(|cpu| (unfit_counts.get(cpu), *cpu));
+    let cpu = cpus.min_by_key(|cpu| (unfit_counts.get(cpu).copied().unwrap_or(0), *cpu));
     order
         .iter()
         .copied()

@@ -66,8 +66,8 @@ fn mask_fields(fields: &Fields, payload: &mut [u8]) {
 }
 
 /// Masks each NUL-terminated UTF-16 string in `bytes`.
-fn mask_wide_strings(text: TextKind, bytes: &mut [u8]) {
+fn mask_wide_strings(kind: TextKind, bytes: &mut [u8]) {
     for string in bytes.as_chunks_mut::<2>().0.split_mut(|&unit| unit == [0, 0]) {
-        text.mask_utf16_in_place(string.as_flattened_mut());
+        kind.mask_utf16_in_place(string.as_flattened_mut());
     }
 }

@@ -128,8 +128,8 @@ impl BufferPacker {
     }
 }
 
-/// runlane's own events that wait to be inserted among others in time order. Each has its ticks, and the
-/// latest is first.
+/// runlane's own events that wait to be inserted among others in time order. Each is its ticks and its bytes. The
+/// latest event is first, so that the earliest can be popped.
 pub struct PendingEvents(Vec<(u64, Vec<u8>)>);
 
 impl PendingEvents {

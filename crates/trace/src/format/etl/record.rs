@@ -135,7 +135,7 @@ pub enum Class {
     /// A kernel event, with its [`hook`].
     Kernel(u16),
     Provider(Guid),
-    /// A WPP trace message.
+    /// A message of WPP, the Windows software trace preprocessor.
     Other,
 }
 
@@ -178,7 +178,8 @@ impl<'a> EtlEvent<'a> {
     /// The thread that was running. `None` under a PerfInfo header, which omits it.
     pub fn running_tid(&self) -> Option<u32> {
         // Every header that has its time at byte 16 has the tid at byte 8. A tid of -1 stands for no thread.
-        u32_at(self.bytes, 8).filter(|&tid| self.ticks_offset == Some(16) && tid != u32::MAX)
+        let header_has_tid = self.ticks_offset == Some(16);
+        u32_at(self.bytes, 8).filter(|&tid| header_has_tid && tid != u32::MAX)
     }
 
     /// Whether the header is an `EVENT_TRACE_HEADER`, which names the event by a GUID and an opcode.
@@ -219,7 +220,8 @@ impl<'a> EtlEvent<'a> {
         let (header_bytes, ticks_offset) = match header_type {
             // Performance counter values and a PEBS index can sit between the header and the payload.
             PERF_INFO_32 | PERF_INFO_64 => {
-                // Each takes 8 bytes. The low three bits count the counters, and the top bit flags the index.
+                // Each takes 8 bytes. The low three bits of `counter_bits` count the counters, and its top bit flags
+                // the index.
                 (16 + 8 * usize::from((counter_bits & 7) + (counter_bits >> 7)), 8)
             }
             SYSTEM_32 | SYSTEM_64 => (32, 16),

@@ -5,7 +5,9 @@
 //! A chunk is the unit of decoding, and a run's *weight* is its number of records. A *load* is the later pass that
 //! builds the timeline. A compact *batch* is one event that packs many context switches, each naming only the thread
 //! that leaves the CPU. A *hook* is the id of a kernel event's type. *Ticks* are times in the units of the trace's own
-//! clock. A *cut* is a time range of a trace, exported as a trace of its own.
+//! clock. A *cut* is a time range of a trace, exported as a trace of its own. An *image* is a loaded executable or
+//! library. *Activity* is interrupts, disk requests and other work beside scheduling. A *lasting* event (`may_last`)
+//! matters beyond its own time.
 
 use std::ops::Range;
 
@@ -38,7 +40,8 @@ const MAX_GAP_BYTES: usize = 16 << 10;
 #[derive(Default, Serialize, Deserialize)]
 pub struct BufferScan {
     pub runs: Vec<ScannedRun>,
-    /// The run from the first image event to the last. A load has no use for images, so they count for no other run.
+    /// The run from the first image event to the last. A load has no use for image events, so no other run
+    /// yields them.
     pub image_run: Option<ScannedRun>,
     /// The time of the latest scheduler event.
     pub last_time: Time,
@@ -151,6 +154,7 @@ impl BufferScanner<'_> {
         scan.contents.first_ticks.get_or_insert(ticks);
         scan.contents.all_ticks.add(ticks);
         scan.contents.has_lasting_events = scan.contents.has_lasting_events || may_last(&event);
+        // `&{ event }` borrows a copy, which lets `event` itself stay in registers.
         match event.class {
             Class::Kernel(hook) if kinds_of(hook) == Kinds::MODULES => self.image_event(&{ event }, ticks),
             Class::Kernel(hook) if kinds_of(hook) != Kinds::NONE => {
@@ -230,7 +234,7 @@ impl BufferScanner<'_> {
                         let offset = self.buffer.bytes.start;
                         format!("a compact switch batch in the buffer at byte {offset} {fault}, and was left out; record with classic context switches")
                     });
-                } else if let Some((first, last)) = self.entries.first().zip(self.entries.last()) {
+                } else if let (Some(first), Some(last)) = (self.entries.first(), self.entries.last()) {
                     // A batch is written long after its switches, so its run starts with the first of them.
                     ticks = first.ticks;
                     scan.contents.all_ticks.add(first.ticks);

@@ -24,7 +24,7 @@ const IMAGE_IDENTITY_PREFIX: u32 = 0xB3E6_75D7;
 const MERGE_METADATA_PREFIXES: [u32; 3] = [0x9B79_EE91, 0xBBCC_F6C1, 0xED54_DFF8];
 
 /// Whether a cut may keep `event`, or learn from it, though it lies outside the range. The switches next to the range
-/// and the stacks of events within it do not count here, since their times find them.
+/// and the stacks of events within it do not count here, since a cut finds those by their times.
 #[inline]
 pub fn may_last(event: &EtlEvent) -> bool {
     match event.class {
@@ -93,7 +93,7 @@ impl NearestSwitches {
     /// Takes one of the CPU's switches into account.
     pub fn note(&mut self, switch_ticks: u64, range: &RangeInclusive<u64>) {
         if switch_ticks < *range.start() {
-            self.before = self.before.max(Some(switch_ticks));
+            self.before = Some(self.before.map_or(switch_ticks, |before| before.max(switch_ticks)));
         } else if switch_ticks > *range.end() {
             self.after = Some(self.after.map_or(switch_ticks, |after| after.min(switch_ticks)));
         }

@@ -39,11 +39,14 @@ impl UndoRecipe {
         }
         let recipe_buffers: Vec<&Buffer> =
             etl.buffers.iter().filter(|buffer| buffer.contents.has_undo_block).collect();
-        let Some((first, last)) = recipe_buffers.first().zip(recipe_buffers.last()) else { return Ok(None) };
+        let (Some(first), Some(last)) = (recipe_buffers.first(), recipe_buffers.last()) else {
+            return Ok(None);
+        };
         let mut packed = Vec::new();
         let mut scratch = Scratch::default();
         for buffer in &recipe_buffers {
-            let events = EventIter::new(buffer.events(&etl.source, &mut scratch)?.0);
+            let (data, _) = buffer.events(&etl.source, &mut scratch)?;
+            let events = EventIter::new(data);
             for event in events.filter(|event| event.class == Class::Provider(UNDO_BLOCK)) {
                 packed.extend(event.payload);
             }
@@ -88,7 +91,8 @@ impl UndoRecipe {
         message_fields.finished().map(|()| UndoRecipe(pieces))
     }
 
-    /// Whether the recipe copies from a buffer with marks. An earlier release may have saved marks without updating it.
+    /// Whether the recipe copies from a buffer with marks. An earlier release may have saved marks without updating
+    /// the recipe.
     fn copies_marks(&self, etl: &Etl) -> bool {
         let marked: Vec<&Buffer> =
             etl.buffers.iter().filter(|buffer| buffer.contents.has_own_marks).collect();

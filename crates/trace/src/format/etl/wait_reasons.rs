@@ -5,7 +5,7 @@
 //!
 //! A compact *batch* is one event that packs many context switches, each naming only the thread that leaves the CPU.
 //! Each switch has a *code* for how that thread leaves: a wait reason or, from the number of wait reasons upwards, that
-//! number plus a thread state.
+//! number plus a thread state. *Ticks* are times in the units of the trace's own clock.
 
 use rustc_hash::FxHashMap;
 
@@ -88,7 +88,9 @@ impl WaitReasonVote {
             let ticks = ticks.get(&entry.tid)?;
             ticks[..ticks.partition_point(|&ticks| ticks <= entry.ticks)].last().copied()
         };
-        latest_by_then(&self.exits).filter(|&exit| latest_by_then(&self.starts) <= Some(exit))
+        let exit = latest_by_then(&self.exits)?;
+        let is_tid_reused = latest_by_then(&self.starts).is_some_and(|start| start > exit);
+        if is_tid_reused { None } else { Some(exit) }
     }
 
     /// Counts the votes. `None` if there are none.
@@ -101,12 +103,9 @@ impl WaitReasonVote {
         for ticks in self.exits.values_mut().chain(self.starts.values_mut()) {
             ticks.sort_unstable();
         }
-        let mut codes: Vec<u8> = self
-            .latest
-            .values()
-            .filter(|&&entry| self.exit_before(entry).is_some())
-            .map(|entry| entry.code)
-            .collect();
+        let follows_an_exit = |entry: &&StateEntry| self.exit_before(**entry).is_some();
+        let mut codes: Vec<u8> =
+            self.latest.values().filter(follows_an_exit).map(|entry| entry.code).collect();
         let is_reused =
             |entry: &StateEntry| self.exits.contains_key(&entry.tid) && self.starts.contains_key(&entry.tid);
         if codes.len() < ENOUGH_VOTES && self.latest.values().any(is_reused) {
@@ -137,7 +136,8 @@ impl WaitReasonVote {
         let mut entries = Vec::new();
         for buffer in buffers {
             monitor.advance_to(buffer.bytes.end)?;
-            let events = EventIter::new(buffer.events(source, &mut scratch)?.0);
+            let (data, _) = buffer.events(source, &mut scratch)?;
+            let events = EventIter::new(data);
             for batch in events.filter(|event| event.class == Class::Kernel(hook::COMPACT_BATCH)) {
                 // A damaged batch leaves no entries, and the scan has reported it.
                 let _ = compact::read(&batch, &mut entries);

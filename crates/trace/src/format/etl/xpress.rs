@@ -90,6 +90,7 @@ pub fn compress(input: &[u8], out: &mut Vec<u8>) {
         // A multiplicative hash of the next four bytes: the top `HASH_BITS` bits of the product.
         let slot =
             u32_at(input, offset).map(|word| (word.wrapping_mul(0x9E37_79B1) >> (32 - HASH_BITS)) as usize);
+        // The latest earlier offset with the same hash. This offset takes its place in the table.
         let candidate = slot.map(|slot| std::mem::replace(&mut latest_offsets[slot], offset));
         let distance = candidate.map_or(0, |candidate| offset - candidate);
         let pairs = input[offset..].iter().zip(&input[offset - distance..]).take(usize::from(u16::MAX));
@@ -103,7 +104,8 @@ pub fn compress(input: &[u8], out: &mut Vec<u8>) {
             offset += length;
         } else {
             writer.out.push(input[offset]);
-            writer.flag(false);
+            let is_match = false;
+            writer.flag(is_match);
             offset += 1;
         }
     }
@@ -164,7 +166,8 @@ impl<'a> TokenWriter<'a> {
                 None => {}
             }
         }
-        self.flag(true);
+        let is_match = true;
+        self.flag(is_match);
     }
 }
 

@@ -155,7 +155,7 @@ impl Attr {
 
     /// Whether it is a tracepoint whose samples runlane's recorder writes, and not the kernel.
     pub fn is_own_tracepoint(&self) -> bool {
-        self.tracepoint >= Some(FIRST_OWN_TRACEPOINT.into())
+        self.tracepoint.is_some_and(|id| id >= u64::from(FIRST_OWN_TRACEPOINT))
     }
 
     /// The most addresses that the kernel puts into a chain.
@@ -228,11 +228,13 @@ impl Attr {
         self.skip_payload_and_branches(&mut rest)?;
         body.extend(&after_chain[..after_chain.len() - rest.rest.len()]);
         // Skip the registers, which follow only if their ABI is not 0.
-        if has(USER_REGISTERS) && rest.u64()? != 0 {
+        let abi = if has(USER_REGISTERS) { rest.u64()? } else { 0 };
+        if abi != 0 {
             rest.take(8 * u64_at(&self.bytes, attr_offset::USER_REGISTER_MASK)?.count_ones() as usize)?;
         }
         // Skip the copy of the stack. Unless it is empty, the count of its valid bytes follows.
-        if !rest.sized64()?.is_empty() {
+        let stack_copy = rest.sized64()?;
+        if !stack_copy.is_empty() {
             rest.u64()?;
         }
         body.extend(rest.rest);
@@ -261,8 +263,8 @@ impl Attr {
     /// Whether the event is set to write samples that say where the code was. Samples that `perf inject` makes from a
     /// hardware trace can have a period of their own and none in the attribute, so a branch stack counts too.
     pub fn samples_code(&self) -> bool {
-        let is_sampled =
-            u64_at(&self.bytes, attr_offset::SAMPLE_PERIOD) > Some(0) || self.sample_type & BRANCHES != 0;
+        let is_sampled = u64_at(&self.bytes, attr_offset::SAMPLE_PERIOD).unwrap_or(0) > 0
+            || self.sample_type & BRANCHES != 0;
         self.sample_type & (IP | CALLCHAIN) != 0 && is_sampled
     }
 
@@ -329,7 +331,8 @@ impl Attr {
         code.registers = (mask, rest.take(8 * mask.count_ones() as usize)?);
         let memory = rest.sized64()?;
         if !memory.is_empty() && abi == ABI_64 {
-            code.memory = &memory[..memory.len().min(rest.u64()? as usize)];
+            let valid_bytes = rest.u64()? as usize;
+            code.memory = &memory[..memory.len().min(valid_bytes)];
         }
         Some(code)
     }
@@ -389,7 +392,7 @@ pub struct Attrs {
     /// The index in `list` of each event id.
     by_id: FxHashMap<u64, u32>,
     /// A faster `by_id` for the ids from `first_id` on. The kernel hands ids out consecutively, so this has nearly
-    /// all.
+    /// all of a file's ids.
     by_near_id: Vec<u32>,
     first_id: u64,
 }
@@ -447,6 +450,7 @@ impl Attrs {
     #[inline(always)]
     fn trailer_stamp<'a>(&'a self, record: RawRecord<'a>) -> Option<RecordStamp<'a>> {
         let first = self.list.first()?;
+        // The kinds from `ATTR` on are written by perf and not by the kernel, and have no trailer.
         if record.kind >= ATTR {
             return None;
         }

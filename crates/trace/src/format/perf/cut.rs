@@ -32,12 +32,14 @@ fn process_of(raw: &RawRecord) -> Option<Pid> {
     if is_of_a_process { u32_at(raw.body(), 0).map(Pid) } else { None }
 }
 
-/// The processes whose records the cut can omit: those that do not live in its range, except for the ancestors of the
-/// others, whose mappings were inherited.
+/// The processes whose records the cut can omit: those that do not live in its range, except for the ancestors of those
+/// that do, since a child inherits its parent's mappings.
 fn unneeded_processes(perf: &PerfFile, cut: &Cut) -> Fallible<FxHashSet<Pid>> {
     let span = cut.plan.reach();
-    // In a container, these records have the container's pids, while `absent_processes` has the host's.
-    if perf.namespace.is_some() || cut.absent_processes.is_empty() {
+    // In a container, the records of names, mappings, forks and exits have the container's pids, while
+    // `absent_processes` has the host's.
+    let is_in_container = perf.namespace.is_some();
+    if is_in_container || cut.absent_processes.is_empty() {
         return Ok(FxHashSet::default());
     }
     let mut unneeded = cut.absent_processes.clone();
@@ -127,7 +129,8 @@ fn is_kept(perf: &PerfFile, raw: &RawRecord, span: Span, unneeded: &FxHashSet<Pi
         _ if !span.contains(stamp.time()) && process_of(raw).is_some_and(|pid| unneeded.contains(&pid)) => {
             false
         }
-        // perf needs earlier forks, names and mappings to make sense of the samples.
+        // perf needs earlier forks, names and mappings to make sense of the samples. Those that list what existed
+        // before the recording have the time `Time::MIN`.
         _ => stamp.time() <= span.to || stamp.time() == Time::MIN,
     }
 }
@@ -179,8 +182,8 @@ pub fn write(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
     let is_dropped = |bit: u64| matches!(bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER);
     let mut bits: Vec<u64> = perf.header.features.keys().copied().filter(|&bit| !is_dropped(bit)).collect();
-    // The size of the file's last feature is stretched to cover runlane's blocks after it, so the features that allow
-    // that go last.
+    // The size of the file's last feature is stretched to cover runlane's blocks after it, so the features that
+    // perf still reads correctly when stretched go last.
     bits.sort_by_key(|&bit| trailer::can_stretch(bit));
     let mut mask = [0; 4];
     let mut sections = BTreeMap::new();

@@ -91,8 +91,9 @@ fn tracepoint(
                 // The payload's tid wins, since the sample's is -1 for a dying thread.
                 let mut task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
                 // runlane's recorder knows only its own namespace's ids, so the payloads that it wrote lack the
-                // host's.
-                if perf.namespace.is_some() && stamp.attr.is_own_tracepoint() {
+                // host's ids.
+                let is_in_container = perf.namespace.is_some();
+                if is_in_container && stamp.attr.is_own_tracepoint() {
                     task = stamped;
                     if let KernelEvent::ListedProcess(process) = &mut event {
                         process.pid = stamped.tgid;
@@ -112,7 +113,9 @@ fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Deco
     // These records start with 32-bit ids. COMM has pid and tid, FORK and EXIT have pid, parent's pid, tid and
     // parent's tid, and SWITCH_CPU_WIDE has the other task's pid and tid.
     let id = |index: usize| u32_at(raw.body(), 4 * index).map(|id| id as i32);
-    let task_at = |tgid: usize, tid: usize| Some(perf.on_host(Task { tgid: id(tgid)?, tid: id(tid)? }, time));
+    let task_at = |tgid_index: usize, tid_index: usize| {
+        Some(perf.on_host(Task { tgid: id(tgid_index)?, tid: id(tid_index)? }, time))
+    };
     let mut push =
         |task: Task, event: KernelEvent| Record::push_linux(&mut out.records, time, stamp.cpu(), task, event);
     let is_out_or_exec = raw.misc & record::MISC_OUT_OR_EXEC != 0;
@@ -126,12 +129,11 @@ fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Deco
     match (raw.kind, perf.switches) {
         // Only the OUT record is used. It names both tasks, so the IN record that follows says nothing more.
         (record::SWITCH_CPU_WIDE, SwitchSource::CpuWide) if is_out_or_exec => {
-            push(
-                running,
-                KernelEvent::Switch(Switch { prev: running.tid, state, next: id(1)?, ..Switch::BLANK }),
-            );
+            let next = id(1)?;
+            push(running, KernelEvent::Switch(Switch { prev: running.tid, state, next, ..Switch::BLANK }));
         }
         (record::SWITCH, SwitchSource::PerTask) if is_out_or_exec => {
+            // `MISC_FOUND` marks a switch that runlane's recorder made up, to give the state it found a thread in.
             let sides = if raw.misc & record::MISC_FOUND != 0 { Sides::Implied } else { Sides::Out };
             push(running, KernelEvent::Switch(Switch { prev: running.tid, state, sides, ..Switch::BLANK }));
         }
@@ -176,7 +178,7 @@ fn side_band(perf: &PerfFile, raw: RawRecord, stamp: RecordStamp, out: &mut Deco
                 push(parent, KernelEvent::Fork { child, comm: Comm::default(), is_thread: None });
             }
         }
-        // The task lives on, and only its recording ends.
+        // After these EXIT records the task lives on, and only its recording ends.
         (record::EXIT, SwitchSource::PerTask)
             if raw.misc & record::MISC_ESCAPED != 0 || perf.false_exits.binary_search(&time).is_ok() =>
         {

@@ -1,7 +1,7 @@
 //! An open perf.data: what indexing found out, which decoding, listing, stacks and cuts all work from.
 //!
 //! A *cut* is a time range of a trace, exported as a trace of its own. runlane's *blocks* are the data that it stores
-//! in a trace file, such as the user's marks (comments on times). A *skippable run* is a stretch of records that each
+//! in a trace file, such as the user's marks (comments on times). A *skippable run* is a sequence of records that each
 //! matter only at their own time. A *chunk* is a piece of the file that decodes on its own.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +25,7 @@ pub struct PerfFile {
     pub header: Header,
     /// Where records are read from: the file itself, or a temporary copy if they were compressed or in several files.
     pub records: Source,
-    /// The part of `records` that holds them.
+    /// The byte range of `records` in which the records lie.
     pub record_bytes: Range<u64>,
     pub tracepoints: Tracepoints,
     pub switches: SwitchSource,

@@ -32,7 +32,7 @@ pub fn plain_records(
 }
 
 /// Appends one file's records to `spool`. All of its compressed records form one zstd stream, and a record within
-/// that stream can straddle two of them.
+/// that stream can straddle two compressed records.
 fn unpack(
     source: &Source,
     bytes: &Range<u64>,
@@ -67,8 +67,8 @@ fn unpack(
             while let Some(inner) = RawRecord::parse(&pending[whole_records_end..]) {
                 whole_records_end += inner.bytes.len();
             }
-            // If more than the longest record's worth does not parse, it is damage. It is passed on, and the scan
-            // steps over it.
+            // If more bytes than the longest record has do not parse, they are damaged. They are copied all the
+            // same, and the later scan of the records steps over them.
             let done = if pending.len() - whole_records_end > usize::from(u16::MAX) {
                 pending.len()
             } else {

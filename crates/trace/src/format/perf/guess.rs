@@ -82,11 +82,18 @@ pub fn layouts(source: &Source, bytes: &Range<u64>, attrs: &Attrs) -> Fallible<T
     let sampled = bytes.start..bytes.end.min(bytes.start + SAMPLED_BYTES);
     record::walk(source, sampled, &mut Window::default(), &mut Problems::default(), |_, raw| {
         let attr = attrs.sample_stamp(raw).map(|stamp| stamp.attr);
-        if let Some((id, payload)) = attr.and_then(|attr| attr.tracepoint.zip(attr.payload(raw))) {
+        if let Some(attr) = attr
+            && let Some(id) = attr.tracepoint
+            && let Some(payload) = attr.payload(raw)
+        {
             let votes = votes.entry(id).or_default();
             votes.samples += 1;
-            votes.switch += u64::from(looks_like_switch(payload));
-            votes.waking += u64::from(looks_like_waking(payload));
+            if looks_like_switch(payload) {
+                votes.switch += 1;
+            }
+            if looks_like_waking(payload) {
+                votes.waking += 1;
+            }
         }
         Ok(())
     })?;

@@ -285,14 +285,17 @@ impl Header {
     pub fn clock_readings(&self, source: &Source) -> Fallible<Option<(u64, u64)>> {
         // A version and the clock's id come first.
         let clock_data = self.feature(source, feature::CLOCK_DATA)?;
-        Ok(u64_at(&clock_data, 8).zip(u64_at(&clock_data, 16)))
+        let (Some(wall), Some(trace_clock)) = (u64_at(&clock_data, 8), u64_at(&clock_data, 16)) else {
+            return Ok(None);
+        };
+        Ok(Some((wall, trace_clock)))
     }
 
     /// The names that perf gives the file's events, in the order of their attributes.
     pub fn event_names(&self, source: &Source) -> Fallible<Vec<String>> {
         let descriptions = self.feature(source, feature::EVENT_NAMES)?;
         let mut cursor = Cursor::new(&descriptions, Endian::Little);
-        let (count, attr_bytes) = cursor.u32().zip(cursor.u32()).unwrap_or_default();
+        let (Some(count), Some(attr_bytes)) = (cursor.u32(), cursor.u32()) else { return Ok(Vec::new()) };
         let name = |_| {
             cursor.take(attr_bytes as usize)?;
             let ids = cursor.u32()?;

@@ -35,7 +35,8 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
     let stored = if is_pipe { Stored::default() } else { trailer::read(file)? };
     let mut index = Index { stored, ..Index::default() };
     let source = index.stored.content(file);
-    let header = Header::read(&source, source.len() < file.len(), &mut index.problems)?;
+    let had_blocks = source.len() < file.len();
+    let header = Header::read(&source, had_blocks, &mut index.problems)?;
     let described = tracing_data::parse(&header.feature(&source, feature::TRACING_DATA)?);
     let is_described = described.is_some();
     let mut perf = PerfFile {
@@ -92,7 +93,8 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
     index.wall_offset = clocks.map(|(wall, trace_clock)| wall.wrapping_sub(trace_clock) as i64);
     place_losses(&scanned, &mut index);
     index.problems.merge(&scanned.problems);
-    index.notices.extend(scanned.sightings.records(|time| time));
+    let unchanged_time = |time| time;
+    index.notices.extend(scanned.sightings.records(unchanged_time));
     index.chunks = scanned.chunks;
     perf.event_names = purpose::event_names(&perf)?;
     perf.unlisted = scanned.unlisted;
@@ -179,12 +181,12 @@ impl PerfFile {
 
     /// The events that the switches are taken from.
     fn switch_events(&self) -> Vec<&Attr> {
-        let records_them = |attr: &&Attr| match self.switches {
+        let records_switches = |attr: &&Attr| match self.switches {
             SwitchSource::Tracepoint => attr.tracepoint.is_some_and(|id| self.tracepoints.is_switch(id)),
             SwitchSource::CpuWide | SwitchSource::PerTask => attr.has_switch_records(),
             SwitchSource::None => false,
         };
-        self.header.attrs.list.iter().filter(records_them).collect()
+        self.header.attrs.list.iter().filter(records_switches).collect()
     }
 
     /// Sets `switches` and `launch`. If the file has no usable switches, it leaves advice in the index.
@@ -284,13 +286,14 @@ fn scan_all(
     let scan = |range: Range<u64>, window: &mut Window| {
         scan::scan(source, range, &header.attrs, tracepoints, window)
     };
+    // Gives the guessed offset of the segment's first record, and the scan from there.
     let guess_and_scan = |segment: &Range<u64>, window: &mut Window| {
         let guess = if segment.start == bytes.start {
-            Some(bytes.start)
+            bytes.start
         } else {
-            record::next_plausible(source, window, segment.clone()).ok()?
+            record::next_plausible(source, window, segment.clone()).ok().flatten()?
         };
-        Some((guess?, scan(guess?..segment.end, window)))
+        Some((guess, scan(guess..segment.end, window)))
     };
     monitor.begin("indexing", bytes.end);
     parallel::in_order(&segments, guess_and_scan, |results| {

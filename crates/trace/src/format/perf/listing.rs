@@ -61,8 +61,8 @@ fn is_event(stamp: &RecordStamp) -> bool {
     stamp.time() > Time::MIN && stamp.time() < Time::MAX
 }
 
-/// Chunks that hold every event in `span`. The stack chunks serve if the file has them, since they cover all of the
-/// kernel's records. Otherwise this walks the file.
+/// Chunks that hold every event in `span`. The chunks for reading stacks serve if the file has them, since they cover
+/// all of the kernel's records. Otherwise this walks the file.
 pub fn chunks(perf: &PerfFile, span: Span, monitor: &Monitor) -> Fallible<Vec<Chunk>> {
     if !perf.stacks.chunks.is_empty() {
         let needed = perf.needed_bytes(span);
@@ -87,7 +87,8 @@ pub fn chunks(perf: &PerfFile, span: Span, monitor: &Monitor) -> Fallible<Vec<Ch
                 chunker.step_back();
             }
             previous_time = stamp.time();
-            chunker.add(&bytes, stamp.time(), Kinds::ALL, 1);
+            let weight = 1;
+            chunker.add(&bytes, stamp.time(), Kinds::ALL, weight);
         }
         monitor.advance_to(bytes.start)
     })?;
@@ -101,8 +102,9 @@ pub fn list(perf: &PerfFile, bytes: &[u8], visit: Visit) {
         let Some(stamp) = perf.header.attrs.stamp(&raw).filter(is_event) else { continue };
         let attr_index = perf.header.attrs.list.element_offset(stamp.attr).unwrap_or(0);
         let tracepoint = if raw.kind == record::SAMPLE { stamp.attr.tracepoint } else { None };
+        // The tracepoint's description and the sample's payload, if both are there.
         let described =
-            tracepoint.and_then(|id| perf.tracepoints.described(id).zip(stamp.attr.payload(&raw)));
+            tracepoint.and_then(|id| Some((perf.tracepoints.described(id)?, stamp.attr.payload(&raw)?)));
         let (name, shown): (Cow<str>, ShownIn) = match (raw.kind, described) {
             (_, Some((described, _))) => {
                 (described.name.as_str().into(), ShownIn::of(perf.tracepoints.kinds(tracepoint.unwrap_or(0))))

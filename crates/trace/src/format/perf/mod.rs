@@ -121,7 +121,7 @@ impl Reader for PerfFile {
     }
 
     /// In file mode the marks go in a feature of their own. In pipe mode they go in FINISHED_ROUND records, since
-    /// perf ignores a payload on those but takes trailing bytes for an error.
+    /// perf ignores a payload on such a record but takes trailing bytes for an error.
     fn with_marks(&self, stored: &Stored, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
         const PAYLOAD_BYTES: usize = 32 << 10;
         if let Some((file, trailer)) = &self.blocks {
@@ -138,7 +138,8 @@ impl Reader for PerfFile {
     fn cut_reads_the_same(&self) -> bool {
         // If perf attached to running tasks, a cut would mistake its first exec for the launch of a command.
         let is_attached = self.switches == SwitchSource::PerTask && self.launch.is_none();
-        self.namespace.is_none() && !is_attached
+        let is_in_container = self.namespace.is_some();
+        !is_in_container && !is_attached
     }
 
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {

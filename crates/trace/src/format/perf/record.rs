@@ -113,7 +113,8 @@ impl<'a> RawRecord<'a> {
                 .bytes
                 .get(AFTER_HEADER_AND_LENGTH..)
                 .is_some_and(|rest| rest.starts_with(tracing_data::MAGIC));
-        (is_old_form || self.kind == SIMPLEPERF_TRACING_DATA).then_some(AFTER_HEADER_AND_LENGTH as u64)
+        let holds_descriptions = is_old_form || self.kind == SIMPLEPERF_TRACING_DATA;
+        if holds_descriptions { Some(AFTER_HEADER_AND_LENGTH as u64) } else { None }
     }
 
     /// The distance to the next record. Some types are followed by data that `bytes` does not cover.
@@ -128,6 +129,7 @@ impl<'a> RawRecord<'a> {
                 let size = u16_at(self.bytes, SIZE_AT).map(|low| u64::from(self.misc) << 16 | u64::from(low));
                 size.map(|size| size.saturating_sub(HEADER_BYTES as u64))
             }
+            // simpleperf's old form has the descriptions within the record, so nothing follows it.
             TRACING_DATA if self.inner_descriptions_at().is_some() => None,
             TRACING_DATA => u32_at(self.bytes, HEADER_BYTES).map(u64::from),
             AUXTRACE => u64_at(self.bytes, HEADER_BYTES),
@@ -216,6 +218,7 @@ pub fn walk(
             let extent = record.extent();
             rest = match rest.get(extent as usize..) {
                 Some(rest) => rest,
+                // The record's trailing data passes the end of the window, but not the end of the file.
                 None if extent <= source.len() - offset => &[],
                 None => break,
             };

@@ -2,9 +2,9 @@
 //! parallel, and their results are appended in file order.
 //!
 //! A *chunk* is a piece of the file that decodes on its own. Its *weight* estimates the work of decoding it. A record's
-//! *stamp* gives its event, task, time and CPU. A *skippable run* is a stretch of *momentary* records, which matter
+//! *stamp* gives its event, task, time and CPU. A *skippable run* is a sequence of *momentary* records, which matter
 //! only at their own time. runlane's *blocks* are the data that it stores in a trace file, such as the user's marks
-//! (comments on times).
+//! (comments on times). A *side-band* record is a kernel record other than a sample.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -166,7 +166,7 @@ pub fn scan(
         previous_cpu: NO_CPU,
         previous_time: Time::MIN,
         chunks: Chunker::new(),
-        stack_chunks: has_stacks.then(Chunker::new),
+        stack_chunks: if has_stacks { Some(Chunker::new()) } else { None },
         skippable_runs: SkippableRunFinder::new(),
         collects_sightings: has_stacks && !attrs.list.iter().any(records_switches),
         has_compared_ids: false,
@@ -241,8 +241,10 @@ impl RecordScanner<'_> {
                 self.scan.sampled_events.extend(self.attrs.list.element_offset(stamp.attr));
                 Kinds::NONE
             }
-            _ if self.side_band(record, stamp) => Kinds::OF_TASKS,
-            _ => Kinds::NONE,
+            _ => {
+                let yields_events = self.side_band(record, stamp);
+                if yields_events { Kinds::OF_TASKS } else { Kinds::NONE }
+            }
         };
         if time < self.previous_time {
             self.chunks.step_back();
@@ -251,10 +253,12 @@ impl RecordScanner<'_> {
             }
         }
         if kinds != Kinds::NONE {
-            self.chunks.add(&bytes, time, kinds, 1);
+            let weight = 1;
+            self.chunks.add(&bytes, time, kinds, weight);
         }
         if let Some(chunks) = &mut self.stack_chunks {
-            chunks.add(&bytes, time, Kinds::ALL, 1 + ((bytes.end - bytes.start) / BYTES_PER_WEIGHT) as u32);
+            let weight = 1 + ((bytes.end - bytes.start) / BYTES_PER_WEIGHT) as u32;
+            chunks.add(&bytes, time, Kinds::ALL, weight);
         }
         if is_momentary(record.kind) {
             self.skippable_runs.add(&bytes, time);
@@ -272,7 +276,8 @@ impl RecordScanner<'_> {
     /// Checks a tracepoint's sample for signs of a pid namespace.
     #[inline(never)]
     fn compare_ids(&mut self, record: &RawRecord, stamp: RecordStamp) {
-        let host = payload_tid(record, stamp, self.tracepoints).unwrap_or(-1);
+        const UNKNOWN_TID: i32 = -1;
+        let host = payload_tid(record, stamp, self.tracepoints).unwrap_or(UNKNOWN_TID);
         self.scan.has_foreign_ids |= Namespace::ids_show_namespace(stamp.task().tid, host);
         // Checking can stop once switches have been seen and a task other than idle has been compared. The idle task
         // has the same id in every namespace, so it shows nothing.
@@ -285,7 +290,8 @@ impl RecordScanner<'_> {
         let cpu = stamp.cpu();
         let time = stamp.time();
         let tid = stamp.task().tid;
-        let follows_its_exec = self.just_executed.take() == Some(tid);
+        let follows_its_exec = self.just_executed == Some(tid);
+        self.just_executed = None;
         match record.kind {
             record::EXIT if follows_its_exec => self.scan.exits_at_exec.push(time),
             record::SWITCH => {
@@ -294,7 +300,8 @@ impl RecordScanner<'_> {
             }
             record::SWITCH_CPU_WIDE => {
                 self.scan.has_cpu_wide_switches = true;
-                self.scan.has_idle_to_idle |= tid == 0 && u32_at(record.body(), 4) == Some(0);
+                let other_tid = u32_at(record.body(), 4);
+                self.scan.has_idle_to_idle |= tid == 0 && other_tid == Some(0);
             }
             record::COMM if record.misc & record::MISC_OUT_OR_EXEC != 0 && time > Time::MIN => {
                 self.scan.first_exec = earliest(self.scan.first_exec, Some(time));

@@ -1,7 +1,7 @@
 //! Finds the *skippable* runs of a perf.data: those whose records are all *momentary*, which means that they matter
 //! only at their own time. A cut or a list of another time need not read such a run.
 //!
-//! A *cut* is a time range of a trace, exported as a trace of its own. A *run* is a stretch of consecutive records.
+//! A *cut* is a time range of a trace, exported as a trace of its own. A *run* is a sequence of consecutive records.
 
 use std::ops::Range;
 

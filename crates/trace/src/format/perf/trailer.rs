@@ -24,7 +24,7 @@ pub fn read(file: &Source) -> io::Result<Stored> {
     let mut stored = Stored::from_trailer(file)?;
     let table = FeatureTable::read(file)?;
     let (Some(trailer), Some(last)) = (&mut stored.trailer, table.last()) else { return Ok(stored) };
-    // This is false if the file was cut short, or if something unknown follows the last feature.
+    // `ends_with_last_feature` is false if the file was truncated, or if something unknown follows the last feature.
     let ends_with_last_feature = (table.end()..=trailer.content_end).contains(&last.bytes.start)
         && [trailer.content_end, trailer.marks_start, trailer.marks_end].contains(&last.bytes.end);
     if can_stretch(last.bit) {

@@ -1,6 +1,7 @@
 //! Lines of `perf script` that lack a column: the time, as with `--per-thread`, or the event, as with `-F -event`.
 //!
 //! A sample's *period* is how much of its counter, such as cycles, the sample stands for.
+//! A `Scanner`'s `.0` is the bytes that it has not taken yet. Its `last_` methods take from the end.
 
 use memchr::memmem;
 
@@ -27,8 +28,9 @@ pub fn without_time(text: &[u8]) -> Option<EventLine<'_>> {
     let mut unparsed = Scanner(&text[..colon]);
     let event_name = unparsed.last_while(|byte| !is_blank(byte));
     let mut before_period = *unparsed.last_spaces();
-    let has_period = before_period.last_unsigned().is_some()
-        && unparsed.0.len() - before_period.last_spaces().0.len() >= PERIOD_COLUMNS;
+    let ends_in_number = before_period.last_unsigned().is_some();
+    let has_period =
+        ends_in_number && unparsed.0.len() - before_period.last_spaces().0.len() >= PERIOD_COLUMNS;
     if has_period {
         unparsed = before_period;
     } else if !measures_time(event_name) {
@@ -36,7 +38,8 @@ pub fn without_time(text: &[u8]) -> Option<EventLine<'_>> {
     }
     let after_columns = &text[unparsed.0.len()..];
     let (cpu, flags) = columns::cpu_and_flags(&mut unparsed)?;
-    let task = columns::task(unparsed.last_spaces(), cpu != NO_CPU)?;
+    let has_cpu = cpu != NO_CPU;
+    let task = columns::task(unparsed.last_spaces(), has_cpu)?;
     let (event, body) = columns::event(after_columns)?;
     Some(EventLine {
         time: Time::MIN,

@@ -3,6 +3,8 @@
 //!
 //! A *marker* is a text that a program wrote into the trace. *Activity* is what a trace holds beside scheduling: slices
 //! (named pieces of work), counters, interrupts and disk requests.
+//!
+//! A `Scanner`'s `.0` is the bytes that it has not taken yet. Its `last_` methods take from the end.
 
 use memchr::memmem;
 
@@ -69,7 +71,7 @@ pub fn parse(
     }
 }
 
-/// Parses a line whose event is not one of the scheduler's: a marker, or an event that tracks are made of.
+/// Parses a line whose event is not one of the scheduler's: a marker, or an event of activity.
 fn parse_marker_or_activity(
     line: &EventLine,
     wanted: Kinds,
@@ -161,7 +163,12 @@ fn sparse_task<'a>(text: &mut Scanner<'a>, prefix: &[u8]) -> Option<SwitchTask<'
         None => (Comm::default(), tid(text)?),
     };
     let mut task = SwitchTask { comm, tid, ..SwitchTask::default() };
-    while !text.spaces().0.is_empty() && (prefix == b"next_" || !text.0.starts_with(b"next_")) {
+    loop {
+        text.spaces();
+        let is_at_incoming_task = prefix != b"next_" && text.0.starts_with(b"next_");
+        if text.0.is_empty() || is_at_incoming_task {
+            break;
+        }
         let word = text.take_while(|byte| byte != b' ').strip_prefix(prefix).unwrap_or_default();
         task.priority =
             task.priority.or(number_field(&mut Scanner(word), b"prio=").map(|priority| priority as i16));
@@ -183,7 +190,10 @@ fn sparse_switch(mut body: Scanner, states: &StateTable) -> Option<Switch> {
         prev: prev.tid,
         prev_comm: prev.comm,
         prev_priority: prev.priority,
-        state: prev.state.map_or(Some(ThreadState::Unknown), |state| states.parse(state))?,
+        state: match prev.state {
+            Some(state) => states.parse(state)?,
+            None => ThreadState::Unknown,
+        },
         next: next.tid,
         next_comm: next.comm,
         next_priority: next.priority,

@@ -2,6 +2,9 @@
 //!
 //! A task's name can contain anything, so the columns before the event are read from right to left. Each of those
 //! parsers takes its column off the end of `columns`.
+//!
+//! A `Scanner`'s `.0` is the bytes that it has not taken yet. Its `last_` methods take from the end, and the others
+//! from the start. `literal` and `last_literal` take the given bytes and return `Some`, or take nothing.
 
 use super::line::STACK_FOLLOWS;
 use crate::event::Time;
@@ -26,9 +29,11 @@ static IS_EVENT_NAME_BYTE: [bool; 256] = {
 /// plain count, which has no unit.
 #[inline(always)]
 pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
+    const NOT_A_PLAIN_COUNT: bool = false;
+    const PLAIN_COUNT: bool = true;
     if let [.., b'u', b's', _delay_mark] = columns.0 {
         columns.0 = &columns.0[..columns.0.len() - 3];
-        return Some((Time::from_nanos(columns.last_unsigned()?.checked_mul(1000)?), false));
+        return Some((Time::from_nanos(columns.last_unsigned()?.checked_mul(1000)?), NOT_A_PLAIN_COUNT));
     }
     let with_time = *columns;
     let last = columns.last_unsigned()?;
@@ -37,7 +42,7 @@ pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     let seconds = columns.last_literal(b".").and_then(Scanner::last_unsigned);
     if let (Some(seconds), 1..=9, Some(b' ' | b'\t' | b']')) = (seconds, digits, columns.0.last()) {
         let nanos = seconds.checked_mul(1_000_000_000)?.checked_add(last * LAST_DIGIT_NANOS[digits - 1])?;
-        return Some((Time::from_nanos(nanos), false));
+        return Some((Time::from_nanos(nanos), NOT_A_PLAIN_COUNT));
     }
     // A plain count can touch the flags. If only three flags come before its digits, the first digit is the
     // fourth flag.
@@ -45,7 +50,7 @@ pub fn time(columns: &mut Scanner) -> Option<(Time, bool)> {
     let touching_bytes = Scanner(columns.0).last_while(|byte| byte != b' ' && byte != b']').len();
     let time_digits = digits.checked_sub(if touching_bytes == 3 { 1 } else { 0 })?;
     columns.0 = &with_time.0[..with_time.0.len() - time_digits];
-    Some((Time::from_nanos(Scanner(&with_time.0[columns.0.len()..]).unsigned()?), true))
+    Some((Time::from_nanos(Scanner(&with_time.0[columns.0.len()..]).unsigned()?), PLAIN_COUNT))
 }
 
 /// Whether `word` can be ftrace's column of flags, of which a kernel prints four or more.
@@ -70,7 +75,8 @@ fn is_task_id(word: &[u8]) -> bool {
 pub fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
     let before = *columns;
     let word = columns.last_while(|byte| !is_blank(byte) && byte != b']');
-    if columns.last_spaces().last_literal(b"]").is_some() {
+    let has_closing_bracket = columns.last_spaces().last_literal(b"]").is_some();
+    if has_closing_bracket {
         let mut bracket = *columns;
         let number = bracket.last_unsigned();
         let is_unknown = bracket.last_literal(b"-").is_some();
@@ -101,8 +107,10 @@ pub fn cpu_and_flags<'a>(columns: &mut Scanner<'a>) -> Option<(u32, &'a [u8])> {
 /// name stays in `columns`. ftrace's form is accepted only if the line `has_cpu`.
 #[inline(always)]
 pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
+    const UNKNOWN_TGID: i32 = -1;
     let mut tgid = None;
-    if columns.last_literal(b")").is_some() {
+    let has_tgid_column = columns.last_literal(b")").is_some();
+    if has_tgid_column {
         tgid = columns.last_unsigned();
         columns.last_while(|byte| byte == b' ' || byte == b'-');
         columns.last_literal(b"(")?.last_spaces();
@@ -116,7 +124,7 @@ pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
         [.., b' ' | b'\t'] | [] => {}
         _ => return None,
     }
-    Some(Task { tid, tgid: tgid.map_or(-1, |tgid| tgid as i32) })
+    Some(Task { tid, tgid: tgid.map_or(UNKNOWN_TGID, |tgid| tgid as i32) })
 }
 
 /// Splits the text after the time into the event's name, without its system, and its fields.
@@ -124,7 +132,8 @@ pub fn task(columns: &mut Scanner, has_cpu: bool) -> Option<Task> {
 pub fn event(after_time: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_name = |byte: u8| IS_EVENT_NAME_BYTE[usize::from(byte)];
     let mut rest = Scanner(after_time);
-    if rest.take_while(is_blank).is_empty() {
+    let leading_blanks = rest.take_while(is_blank);
+    if leading_blanks.is_empty() {
         return None;
     }
     let mut name = rest.take_while(is_name);

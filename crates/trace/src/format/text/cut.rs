@@ -32,7 +32,9 @@ const START_OF_SECTION: &[u8] = b"<script class=\"trace-data\"";
 fn pieces<'a>(file: &'a TextTrace, cut: &'a Cut) -> impl Iterator<Item = (&'a Range<u64>, bool)> {
     let mut unneeded = cut.unneeded.iter().peekable();
     file.pieces.iter().map(move |TextPiece { bytes, .. }| {
-        (bytes, unneeded.next_if(|chunk| chunk.bytes == *bytes).is_some())
+        // Both lists are in file order, so only the next unneeded chunk can be this piece.
+        let is_unneeded = unneeded.next_if(|chunk| chunk.bytes == *bytes).is_some();
+        (bytes, is_unneeded)
     })
 }
 
@@ -40,7 +42,7 @@ fn pieces<'a>(file: &'a TextTrace, cut: &'a Cut) -> impl Iterator<Item = (&'a Ra
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Region {
     /// A header, or the HTML page around the events. Such lines are kept.
-    Surroundings,
+    OutsideEvents,
     /// The lines belong to the event before them, as a call chain or the rest of a marker does.
     AfterEvent { is_kept: bool },
     /// A page's section of data has opened, and has not yet shown what it holds.
@@ -100,7 +102,7 @@ impl TextCutter<'_> {
             self.out.write_all(event_text)?;
         }
         if closing.is_some() {
-            self.region = Region::Surroundings;
+            self.region = Region::OutsideEvents;
         }
         self.out.write_all(rest)
     }
@@ -120,7 +122,7 @@ impl TextCutter<'_> {
             let start = std::mem::take(&mut self.section_start);
             // Sections of ftrace text are kept. So is the process dump, from which the page's viewer takes names.
             if [&b"#"[..], b"TRACE:", b"PROCESS DUMP"].iter().any(|sign| content.starts_with(sign)) {
-                self.region = Region::Surroundings;
+                self.region = Region::OutsideEvents;
                 self.out.write_all(&start)?;
             } else {
                 self.region = Region::OtherSection;
@@ -128,20 +130,21 @@ impl TextCutter<'_> {
         }
         match self.region {
             Region::AfterEvent { is_kept: true } if !frame::is_part_of_a_chain(text) => {
-                self.write_event_line(&secrets::TextKind::Message.masked_bytes(raw_line), text, true)
+                let is_kept = true;
+                self.write_event_line(&secrets::TextKind::Message.masked_bytes(raw_line), text, is_kept)
             }
             Region::AfterEvent { is_kept } => self.write_event_line(raw_line, text, is_kept),
             Region::OtherSection | Region::SectionStart => {
                 if memmem::find(text, END_OF_EVENTS).is_some() {
-                    self.region = Region::Surroundings;
+                    self.region = Region::OutsideEvents;
                 }
                 Ok(())
             }
             // A header or a pasted prompt can give the recorder's command line. A page's own code must stay as it is.
-            Region::Surroundings if self.is_html && !content.starts_with(b"# ") => {
+            Region::OutsideEvents if self.is_html && !content.starts_with(b"# ") => {
                 self.out.write_all(raw_line)
             }
-            Region::Surroundings => {
+            Region::OutsideEvents => {
                 self.out.write_all(&secrets::TextKind::CommandLine.masked_bytes(raw_line))
             }
         }
@@ -155,7 +158,7 @@ pub fn write(file: &TextTrace, cut: &Cut, out: &mut Output) -> Fallible<()> {
     let mut cutter = TextCutter {
         out,
         is_html: file.is_html,
-        region: Region::Surroundings,
+        region: Region::OutsideEvents,
         is_in_block: false,
         notices: Vec::new(),
         section_start: Vec::new(),
@@ -171,6 +174,7 @@ pub fn write(file: &TextTrace, cut: &Cut, out: &mut Output) -> Fallible<()> {
         cut.monitor.advance_to(bytes.start)?;
         let mut offset = bytes.start;
         for raw_line in file.source.read(bytes.clone(), &mut buffer)?.split_inclusive(|&byte| byte == b'\n') {
+            // `offset` becomes the end of the line, by which `slice_openers` names lines.
             offset += raw_line.len() as u64;
             let plain = colours::removed_from(raw_line);
             let text = plain.trim_ascii_end();

@@ -64,7 +64,7 @@ pub fn decode(
             }
             Ok(Some(event)) if !file.is_from_other_instance(bytes, &event) => {
                 let task = file.namespace.as_ref().map_or(line.task, |ids| ids.on_host(line.task, line.time));
-                // A marker may open a slice that lasts into a later cut.
+                // A marker, a text that a program wrote into the trace, may open a slice that lasts into a later cut.
                 if let KernelEvent::Marker(_) = event {
                     out.seen = Kinds::ACTIVITY;
                     is_skippable = false;
@@ -103,5 +103,7 @@ fn report_unparsed(line_number: u64, line: &[u8], problems: &mut Problems) {
 /// The last line of a truncated file can end in part of a tid, which would read as another thread's.
 fn may_end_within_a_tid(line: &[u8]) -> bool {
     let mut line = Scanner(line);
-    line.last_unsigned().is_some() && line.0.ends_with(b"pid=")
+    let ends_in_number = line.last_unsigned().is_some();
+    let Scanner(before_number) = line;
+    ends_in_number && before_number.ends_with(b"pid=")
 }

@@ -6,6 +6,8 @@
 //!  =>  <00007f967d0f1503>                                    tracefs, for user code
 //! => schedule (ffffffff81e2a0b3)                             trace-cmd
 //! ```
+//!
+//! A `Scanner`'s `.0` is the bytes that it has not taken yet. Its `last_` methods take from the end.
 
 use crate::format::linux::scanner::{Scanner, is_blank};
 use crate::stacks::{Module, ModuleKind};
@@ -61,7 +63,7 @@ pub fn in_perf_chain(line: &[u8]) -> Option<&[u8]> {
     let is_padded = line.starts_with(b"\t") || line.len() - rest.0.len() >= ADDRESS_COLUMNS;
     let ends_in_path =
         || line.ends_with(b")") && rest.0.windows(2).any(|pair| pair == b"(/" || pair == b"([");
-    (has_address && (is_padded || ends_in_path())).then_some(line)
+    if has_address && (is_padded || ends_in_path()) { Some(line) } else { None }
 }
 
 /// For a line that is no event: whether it is a frame, or the blank line that ends a call chain.
@@ -127,10 +129,11 @@ pub fn from_ftrace(line: &str) -> Option<PrintedFrame<'_>> {
         Some(module) => Module::new(module, ModuleKind::LinuxModule),
         None => Module::linux_kernel(),
     };
+    let function = bare_name(name);
+    let is_named = address_as_name.is_none() && !function.is_empty() && function != "??";
     Some(PrintedFrame {
         offset: address_as_name.or(address),
-        function: Some(bare_name(name))
-            .filter(|name| address_as_name.is_none() && !name.is_empty() && *name != "??"),
+        function: if is_named { Some(function) } else { None },
         module: Some(module),
         is_inlined: false,
     })

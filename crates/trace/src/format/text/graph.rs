@@ -21,15 +21,16 @@ pub fn parse(text: &[u8]) -> Option<EventLine<'_>> {
     }
     let mut rest = Scanner(&rest[1..]);
     let cpu = u32::try_from(rest.spaces().unsigned()?).ok()?;
-    let rest = rest.literal(b")")?.0;
+    let Scanner(rest) = *rest.literal(b")")?;
 
     let (cells, comment) = rest.split_at(memmem::find(rest, b"/* ").unwrap_or(rest.len()));
     let mut cells = cells.split(|&byte| byte == b'|').map(<[u8]>::trim_ascii);
     let is_comment_alone = cells.next_back()?.is_empty();
     let mut task = Task::UNKNOWN;
     let mut flags = &[][..];
+    let has_cpu = true;
     for cell in cells {
-        match columns::task(&mut Scanner(cell), true) {
+        match columns::task(&mut Scanner(cell), has_cpu) {
             Some(named) if cell.contains(&b'-') => task = named,
             _ if columns::are_flags(cell) => flags = cell,
             _ => {}

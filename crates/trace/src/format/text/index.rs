@@ -116,7 +116,10 @@ pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallibl
         let reason = "its lines end in CR alone; convert them with `tr '\\r' '\\n'`";
         return Err(ErrorKind::Unreadable(reason.to_owned()));
     }
-    if scans.iter().all(|scan| scan.first_time.is_none()) && index.stored.cut.is_none() {
+    let has_events = scans.iter().any(|scan| scan.first_time.is_some());
+    // A cut, a time range that runlane exported, may have no events.
+    let is_cut = index.stored.cut.is_some();
+    if !has_events && !is_cut {
         let reason = if memmem::find(&head, b"tracer: function_graph").is_some() {
             "its lines have no times or no CPUs; set `options/funcgraph-abstime` and `options/funcgraph-cpu` to 1, and read `trace` again"
         } else {
@@ -159,11 +162,12 @@ impl TextTrace {
     fn chunks(&self, scans: &[PieceScan]) -> Vec<Chunk> {
         let mut chunks = Vec::with_capacity(scans.len());
         let mut previous_first = Time::MIN;
-        for (detail, (TextPiece { bytes, .. }, scan)) in (0..).zip(self.pieces.iter().zip(scans)) {
+        for (piece, (TextPiece { bytes, .. }, scan)) in (0..).zip(self.pieces.iter().zip(scans)) {
             let start = scan.earliest_time.unwrap_or(Time::MAX).min(previous_first);
             previous_first = scan.first_time.unwrap_or(previous_first);
             let weight = ((bytes.end - bytes.start) / TYPICAL_LINE_BYTES) as u32 + 1;
-            chunks.push(Chunk { start, bytes: bytes.clone(), weight, kinds: events::all_kinds(), detail });
+            let kinds = events::all_kinds();
+            chunks.push(Chunk { start, bytes: bytes.clone(), weight, kinds, detail: piece });
         }
         chunks
     }
@@ -182,7 +186,7 @@ impl TextTrace {
         // Other instances count only if they have at least 8 switches, and over a third of all. A thread named `net:
         // rx` looks like an instance, but does not have that many.
         let has_several = is_trace_cmd_report && other_count >= 8 && other_count * 3 > instances.len();
-        Ok(has_several.then(|| first.to_vec()))
+        Ok(if has_several { Some(first.to_vec()) } else { None })
     }
 
     /// In a container, `perf script` starts each line with the container's ids, while the fields have the host's. If
@@ -217,7 +221,7 @@ impl TextTrace {
     /// Adds a loss to `index` for each notice of lost events, from its CPU's last event before the notice to its next.
     fn add_losses(&self, scans: &[PieceScan], monitor: &Monitor, index: &mut Index) -> Fallible<()> {
         let mut overwritten = 0_u64;
-        let mut uncounted = 0;
+        let mut uncounted = 0_u64;
         for (piece, scan) in scans.iter().enumerate().filter(|(_, scan)| !scan.notices.is_empty()) {
             monitor.advance_to(self.source.len())?;
             let text = self.read_piece(piece)?;
@@ -247,7 +251,9 @@ impl TextTrace {
                             count,
                         );
                         index.notices.push(Event::Loss(loss).into());
-                        uncounted += u64::from(count.is_none());
+                        if count.is_none() {
+                            uncounted += 1;
+                        }
                     }
                 }
             }
@@ -300,10 +306,11 @@ impl TextTrace {
             self.pieces.iter().zip(scans).flat_map(|(piece, scan)| {
                 scan.blocks.iter().map(|&offset| piece.bytes.start + offset as u64)
             });
-        let tail_start = stored.trailer.map_or(file.len(), |trailer| trailer.content_end);
-        let tail = file.bytes(tail_start, file.len() - tail_start)?;
+        let trailer_start = stored.trailer.map_or(file.len(), |trailer| trailer.content_end);
+        let trailer_bytes = file.bytes(trailer_start, file.len() - trailer_start)?;
         // A block starts with the line feed before its first line.
-        let trailing = block::find(&tail).into_iter().map(|block| tail_start + block.bytes.start as u64 + 1);
+        let trailing =
+            block::find(&trailer_bytes).into_iter().map(|block| trailer_start + block.bytes.start as u64 + 1);
         let mut starts: Vec<u64> = inner.take(limits::INSTANCES).chain(trailing).collect();
         starts.dedup();
         for (index, &start) in starts.iter().enumerate() {

@@ -36,20 +36,12 @@ fn parse_around_colon<'a>(before: &'a [u8], after: &'a [u8]) -> Option<EventLine
     let mut unparsed = Scanner(before);
     let (time, time_has_no_unit) = columns::time(&mut unparsed)?;
     let (cpu, flags) = columns::cpu_and_flags(unparsed.last_spaces())?;
-    let task = columns::task(unparsed.last_spaces(), cpu != NO_CPU)?;
+    let has_cpu = cpu != NO_CPU;
+    let task = columns::task(unparsed.last_spaces(), has_cpu)?;
+    let Scanner(name) = unparsed;
     let (event, body) = match columns::event(after) {
         Some(named) => named,
         None => abridged::unnamed_event(before, after)?,
     };
-    Some(EventLine {
-        time,
-        time_has_no_unit,
-        cpu,
-        task,
-        flags,
-        name: unparsed.0,
-        after_columns: after,
-        event,
-        body,
-    })
+    Some(EventLine { time, time_has_no_unit, cpu, task, flags, name, after_columns: after, event, body })
 }

@@ -15,7 +15,10 @@ pub const END_OF_EVENTS: &[u8] = b"</script>";
 pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let length = memchr::memchr(b'\n', text).map_or(text.len(), |end| end + 1);
-        let line = text.split_off(..length).filter(|line| !line.is_empty())?.trim_ascii_end();
+        if length == 0 {
+            return None;
+        }
+        let line = text.split_off(..length)?.trim_ascii_end();
         Some(line.strip_suffix(b"\\n\\").unwrap_or(line))
     })
 }

@@ -15,7 +15,7 @@ use crate::event::Kinds;
 use crate::format::linux::{NO_CPU, events};
 use crate::format::listing::{Fields, ListedEvent, ShownIn, Visit, fields_of, text_value};
 
-/// Visits each event in `text`, which is one piece of `file`.
+/// Visits each event in `text`, which is one piece of `file`: a range of whole lines.
 pub fn list(file: &TextTrace, text: &[u8], visit: Visit) {
     for line in lines(text).filter_map(parse_line) {
         let definition = events::named(line.event).or_else(|| events::activity_named(line.event));

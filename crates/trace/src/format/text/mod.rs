@@ -97,7 +97,9 @@ impl Reader for TextTrace {
     }
 
     fn cut_reads_the_same(&self) -> bool {
-        self.namespace.is_none() && self.instance.is_none()
+        let is_from_container = self.namespace.is_some();
+        let has_several_instances = self.instance.is_some();
+        !is_from_container && !has_several_instances
     }
 
     fn cut(&self, cut: &Cut, out: &mut Output) -> Fallible<()> {

@@ -12,7 +12,8 @@ use crate::stored::block::{CLOSING, OPENING};
 pub fn opening(line: &[u8]) -> Option<&[u8]> {
     // `OPENING` and `CLOSING` start with a line feed, which `[1..]` leaves out.
     let prefix = &line[..memmem::find(line, &OPENING[1..])?];
-    parse_line(line.trim_ascii_end()).is_none().then_some(prefix)
+    let is_event = parse_line(line.trim_ascii_end()).is_some();
+    if is_event { None } else { Some(prefix) }
 }
 
 /// Whether `line` is a block's last.

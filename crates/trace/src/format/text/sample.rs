@@ -30,10 +30,11 @@ pub fn parse<'a>(line: &EventLine<'a>) -> Option<SampleLine<'a>> {
         if period.is_none() && !abridged::measures_time(event) || is_tracepoint(event) {
             return None;
         }
-        (period, event, rest.0)
+        let Scanner(fields) = rest;
+        (period, event, fields)
     };
     if period.is_none() && line.flags.len() >= 4 {
-        // Only ftrace prints such flags, and it has no samples.
+        // Only ftrace prints four or more flags, and it has no samples.
         return None;
     }
     let name = line.name.trim_ascii();

@@ -36,13 +36,15 @@ fn scanner_after<'a>(line: &'a [u8], key: &[u8]) -> Option<Scanner<'a>> {
 pub fn parse_notice(line: &[u8]) -> Option<LossNotice> {
     if let Some(event) = parse_line(line) {
         let count = Scanner(event.body).literal(b"lost ")?.unsigned();
-        return (event.event == b"PERF_RECORD_LOST").then_some(LossNotice::Lost { cpu: event.cpu, count });
+        let is_loss = event.event == b"PERF_RECORD_LOST";
+        return if is_loss { Some(LossNotice::Lost { cpu: event.cpu, count }) } else { None };
     }
     if let Some(mut rest) = scanner_after(line, b"##### CPU ") {
         return Some(LossNotice::Lost { cpu: rest.unsigned()? as u32, count: None });
     }
     let mut rest = scanner_after(line, b"CPU:")?;
     let cpu = rest.unsigned()? as u32;
+    // The word `LOST` is optional, and so is the count.
     rest.literal(b" [")?.literal(b"LOST ");
     let count = rest.unsigned();
     rest.spaces().literal(b"EVENTS")?;
@@ -55,7 +57,8 @@ fn parse_header(line: &[u8]) -> Option<LossNotice> {
         .or_else(|| scanner_after(line, b" us, #"))?;
     let kept = rest.unsigned()?;
     let written = rest.literal(b"/")?.unsigned()?;
-    parse_line(line).is_none().then_some(LossNotice::Overwritten(written.saturating_sub(kept)))
+    let is_event = parse_line(line).is_some();
+    if is_event { None } else { Some(LossNotice::Overwritten(written.saturating_sub(kept))) }
 }
 
 /// The machine's number of CPUs, from the header of tracefs, trace-cmd or `perf script --header`.

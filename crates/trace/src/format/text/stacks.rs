@@ -120,7 +120,9 @@ impl StackReader<'_, '_> {
             self.chain.perf_frames += 1;
             self.hold_frame(frame);
         } else if let Some(frame) = frame::in_ftrace_stack(bytes) {
-            self.chain.ftrace_user_frames += usize::from(self.chain.is_user_stack);
+            if self.chain.is_user_stack {
+                self.chain.ftrace_user_frames += 1;
+            }
             self.hold_frame(frame);
         } else if !self.pending.text.is_empty() && frame::is_source_line(bytes) {
             self.pending.text.push(b'\n');
@@ -136,7 +138,7 @@ impl StackReader<'_, '_> {
 
     /// Holds `frame`. The frame that was held before is added to its stack, unless it was on the sample's own line.
     fn hold_frame(&mut self, frame: &[u8]) {
-        if std::mem::take(&mut self.pending.is_on_sample_line) {
+        if self.pending.is_on_sample_line {
             self.pending.text.clear();
         }
         self.add_pending();
@@ -196,9 +198,11 @@ impl StackReader<'_, '_> {
     fn blocked_reason(&mut self, line: &EventLine) -> Option<()> {
         let tid = number_field(&mut Scanner(line.body), b"pid=")?;
         let body = text(line.body);
-        let caller = frame::bare_name(body.split_once("caller=")?.1.split(' ').next()?);
+        let (_, from_caller) = body.split_once("caller=")?;
+        let caller = frame::bare_name(from_caller.split(' ').next()?);
         if !caller.is_empty() && !caller.starts_with("0x") {
-            let frame = self.out.named_frame(Module::linux_kernel(), None, caller);
+            let offset = None;
+            let frame = self.out.named_frame(Module::linux_kernel(), offset, caller);
             let stack = self.out.stack(&[frame]);
             self.out.stacks.add(StackRole::Stopped, Tid(tid as u32), Occurrence::new(line.time, stack));
         }
@@ -257,7 +261,7 @@ impl StackReader<'_, '_> {
             module,
             offset,
             is_return,
-            given: (!symbols.is_empty()).then(|| symbols.into()),
+            given: if symbols.is_empty() { None } else { Some(symbols.into()) },
         }))
     }
 

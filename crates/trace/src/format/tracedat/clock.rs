@@ -39,9 +39,11 @@ impl TraceClock {
         let date_micros: Vec<i64> = metadata.option(option::DATE).filter_map(signed_number).collect();
         let date_nanos = date_micros.iter().map(|micros| micros.wrapping_mul(1000));
         let offsets = metadata.option(option::OFFSET).filter_map(signed_number);
-        let cycles_to_nanos = metadata
-            .option(option::TSC_TO_NANOS)
-            .find_map(|data| endian.u32_at(data, 0).zip(endian.u32_at(data, 4)));
+        let cycles_to_nanos = metadata.option(option::TSC_TO_NANOS).find_map(|data| {
+            let multiplier = endian.u32_at(data, 0)?;
+            let shift = endian.u32_at(data, 4)?;
+            Some((multiplier, shift))
+        });
         let (interpolates, sync_points) = metadata
             .option(option::TIME_SHIFT)
             .find_map(|data| parse_time_shift(&mut Cursor::new(data, endian)))
@@ -74,10 +76,9 @@ impl TraceClock {
     /// Converts a guest's ticks to its host's, by the two measurements around them, or else the nearest two.
     #[inline(never)]
     fn on_host(&self, ticks: u64, points: &[SyncPoint]) -> u64 {
-        let index_before = points
-            .partition_point(|point| point.ticks <= ticks)
-            .saturating_sub(1)
-            .min(points.len().saturating_sub(2));
+        let points_passed = points.partition_point(|point| point.ticks <= ticks);
+        let start_of_last_pair = points.len().saturating_sub(2);
+        let index_before = points_passed.saturating_sub(1).min(start_of_last_pair);
         match points[index_before..] {
             [] => ticks,
             [only] => ticks.wrapping_add_signed(only.offset),

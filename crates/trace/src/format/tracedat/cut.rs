@@ -30,7 +30,8 @@ pub fn write(trace: &TraceDat, cut: &Cut, out: &mut Output) -> Fallible<()> {
         metadata.descriptions.iter().enumerate().filter(|(_, bytes)| !bytes.is_empty())
     {
         let mut cursor = Cursor::new(description, metadata.endian);
-        if skip_description(index, &mut cursor).is_none() || !cursor.rest.is_empty() {
+        let parses = skip_description(index, &mut cursor).is_some();
+        if !parses || !cursor.rest.is_empty() {
             return Err(ErrorKind::Unreadable(
                 "the trace's descriptions of its events are damaged; export it as a .pftrace".to_owned(),
             ));
@@ -70,7 +71,8 @@ fn header<'a>(
     instances: impl Iterator<Item = (&'a RingBuffer, u64)>,
 ) -> Vec<u8> {
     let endian = metadata.endian;
-    let mut header = [MAGIC, b"6\0", &[u8::from(endian == Endian::Big), metadata.long_size]].concat();
+    let big_endian_flag = u8::from(endian == Endian::Big);
+    let mut header = [MAGIC, b"6\0", &[big_endian_flag, metadata.long_size]].concat();
     endian.put_u32(&mut header, page_size as u32);
     for (description, empty_bytes) in metadata.descriptions.iter().zip(EMPTY_DESCRIPTION_BYTES) {
         header.extend(description);
@@ -146,7 +148,7 @@ fn write_cpu(
     cut: &Cut,
     out: &mut Output,
 ) -> Fallible<()> {
-    // The range that the user asked for.
+    // The plan, which describes the cut, has as its `reach` the range that the user asked for.
     let span = cut.plan.reach();
     let mut scratch = Scratch::default();
     let mut masked = Vec::new();
@@ -157,6 +159,7 @@ fn write_cpu(
         {
             continue;
         }
+        // A chunk's `detail` is the index of its run.
         cut.monitor.advance_to(chunk.detail.into())?;
         trace.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
             let mut missed = page.as_ref().map(|page| page.missed).unwrap_or_default();

@@ -20,13 +20,14 @@ pub fn decode(
     scratch: &mut Scratch,
     out: &mut Decoded,
 ) -> Fallible<()> {
-    let PageRun { buffer, cpu, loss_after } = trace.runs[chunk.detail as usize].1;
+    let (_, PageRun { buffer, cpu, loss_after }) = trace.runs[chunk.detail as usize];
+    // The ids of the events that are taken from another ring buffer instead.
     let duplicate_ids = &trace.duplicate_ids[buffer];
     let loss = |last: Time, next: Time, count: Option<u64>| {
         Record::from(Event::Loss(Loss::between(Some(last), next, Some(cpu), count)))
     };
     let mut last_ticks = None;
-    let mut damage_count = 0;
+    let mut damage_count = 0_u64;
     let mut follows_damage = false;
     let stack_ids = trace.stack_events.ids();
     let mut has_stacks = false;
@@ -64,11 +65,15 @@ pub fn decode(
                 },
             );
             has_stacks |= kinds == Some(Kinds::NONE) && id().is_some() && stack_ids.contains(&id());
-            damage_count += u64::from(kinds.is_none());
+            if kinds.is_none() {
+                damage_count += 1;
+            }
             seen |= kinds.unwrap_or_default();
         }
         follows_damage = !page.is_finished();
-        damage_count += u64::from(follows_damage);
+        if follows_damage {
+            damage_count += 1;
+        }
         Ok(())
     })?;
     out.seen = seen;

@@ -29,7 +29,8 @@ pub struct TraceDat {
     pub stack_events: StackEventLayouts,
     /// Set once decoding has come across a stack. Indexing does not look for them.
     pub has_stacks: AtomicBool,
-    /// Read on first use, by [`Self::load_legend`], since that takes longer than decoding a small trace's events.
+    /// The kernel's symbols and printk strings. They are read on first use, by [`Self::load_legend`], since that takes
+    /// longer than decoding a small trace's events.
     pub legend: OnceLock<KernelNames>,
     /// Each chunk with its run. A chunk's `detail` is its index here. Each CPU's runs are together and in time order.
     pub runs: Vec<(Chunk, PageRun)>,
@@ -70,7 +71,7 @@ impl TraceDat {
         while !cursor.rest.is_empty() {
             let is_whole =
                 section::unpack(compression, &mut cursor, &mut scratch.zstd, &mut scratch.unpacked).is_some();
-            visit_all(is_whole.then_some(&scratch.unpacked))?;
+            visit_all(if is_whole { Some(&scratch.unpacked[..]) } else { None })?;
         }
         Ok(())
     }

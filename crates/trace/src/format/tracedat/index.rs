@@ -63,7 +63,7 @@ pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallibl
     };
     index.cpus = trace.metadata.cpus;
     index.clues.may_omit_cpus = Some(index.cpus);
-    index.wall_offset = trace.clock.is_wall_clock.then_some(0);
+    index.wall_offset = if trace.clock.is_wall_clock { Some(0) } else { None };
 
     let extents = trace.divide_all_cpus(saved, monitor, &mut index.problems)?;
     let plain_bytes: u64 = extents.iter().map(|(.., extent)| extent.plain_bytes).sum();
@@ -98,7 +98,7 @@ type FirstPage = Option<(Time, Missed)>;
 /// loss between two runs goes to the earlier run, whose decoder knows the last event before the loss.
 fn make_runs(extents: &[CpuExtent], first_pages: Vec<FirstPage>, index: &mut Index) -> Vec<(Chunk, PageRun)> {
     let mut runs: Vec<(Chunk, PageRun)> = Vec::with_capacity(extents.len());
-    for (detail, (&(buffer, cpu, ref extent), first_page)) in (0..).zip(extents.iter().zip(first_pages)) {
+    for (run_index, (&(buffer, cpu, ref extent), first_page)) in (0..).zip(extents.iter().zip(first_pages)) {
         let previous = runs.last_mut().filter(|(_, run)| (run.buffer, run.cpu) == (buffer, cpu));
         let start = match (first_page, previous) {
             (Some((start, missed)), Some((previous_chunk, previous_run))) => {
@@ -111,9 +111,9 @@ fn make_runs(extents: &[CpuExtent], first_pages: Vec<FirstPage>, index: &mut Ind
             }
             (Some((start, missed)), None) => {
                 if missed != Missed::None {
-                    index
-                        .notices
-                        .push(Event::Loss(Loss::between(None, start, Some(cpu), missed.count())).into());
+                    let last_event = None;
+                    let loss = Loss::between(last_event, start, Some(cpu), missed.count());
+                    index.notices.push(Event::Loss(loss).into());
                 }
                 start
             }
@@ -125,7 +125,7 @@ fn make_runs(extents: &[CpuExtent], first_pages: Vec<FirstPage>, index: &mut Ind
             start,
             bytes: extent.bytes.clone(),
             weight: (extent.plain_bytes / TYPICAL_EVENT_BYTES) as u32 + 1,
-            detail,
+            detail: run_index,
         };
         runs.push((chunk, PageRun { buffer, cpu, loss_after: None }));
     }
@@ -280,7 +280,8 @@ impl TraceDat {
     /// Adds a loss after the last run of each CPU whose ring filled up. A ring that does not overwrite drops the newest
     /// events once it is full, and only its statistics say so. This is done only if one buffer has all the events.
     fn note_full_rings(&mut self) {
-        if self.runs.windows(2).any(|pair| pair[0].1.buffer != pair[1].1.buffer) {
+        let first_buffer = self.runs.first().map(|(_, run)| run.buffer);
+        if self.runs.iter().any(|(_, run)| Some(run.buffer) != first_buffer) {
             return;
         }
         for statistics in self.metadata.option(option::CPU_STATISTICS).map(text) {
@@ -297,8 +298,8 @@ impl TraceDat {
     }
 
     /// For each ring buffer, the ids of the events to ignore in it. Several instances may record the same kind of
-    /// event, which is then taken from the largest buffer that has it in some CPU's first run. Markers are taken from
-    /// all.
+    /// event, which is then taken from the largest buffer that has it in some CPU's first run. Markers, the texts that
+    /// programs write into a trace, are taken from all buffers.
     fn find_duplicates(&self) -> Fallible<Vec<Vec<u16>>> {
         let mut duplicate_ids = vec![Vec::new(); self.metadata.buffers.len()];
         let runs_of = |buffer: usize| self.runs.iter().filter(move |(_, run)| run.buffer == buffer);
@@ -315,8 +316,11 @@ impl TraceDat {
         for buffer in buffers {
             duplicate_ids[buffer] = taken_ids.iter().copied().collect();
             let mut seen_cpus = BTreeSet::new();
-            let first_runs = runs_of(buffer).filter(|(_, run)| seen_cpus.insert(run.cpu));
-            for (chunk, _) in first_runs {
+            for (chunk, run) in runs_of(buffer) {
+                let is_first_run_of_cpu = seen_cpus.insert(run.cpu);
+                if !is_first_run_of_cpu {
+                    continue;
+                }
                 self.for_each_page(chunk, buffer, &mut scratch, &mut Problems::default(), |page| {
                     for (_, payload) in page.into_iter().flatten() {
                         if let Some(id) = self.layout.endian.u16_at(payload, 0)

@@ -11,7 +11,7 @@ const TID_OFFSET: usize = 4;
 
 pub fn list(trace: &TraceDat, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {
     // The chunk is a run of one CPU's consecutive pages, and its `detail` is the run's index.
-    let run = &trace.runs[chunk.detail as usize].1;
+    let (_, run) = &trace.runs[chunk.detail as usize];
     let endian = trace.layout.endian;
     trace.for_each_page(chunk, run.buffer, scratch, &mut Problems::default(), |page| {
         for (ticks, payload) in page.into_iter().flatten() {

@@ -9,6 +9,9 @@
 //! | `index` | Opening: dividing each CPU's pages into runs |
 //! | `file` | The indexed file, which all passes share |
 //! | `decode`, `stacks`, `listing`, `cut` | The passes |
+//!
+//! A *run* is a series of consecutive pages of one CPU, which is decoded as one *chunk*. A *cut* is a time range of a
+//! trace, exported as a trace of its own. The *legend* is the kernel's symbols and printk strings.
 
 mod clock;
 mod cut;
@@ -68,10 +71,8 @@ impl Reader for TraceDat {
     }
 
     fn event_chunks(&self, _: &Index, span: Span, _: &Monitor) -> Fallible<Vec<Chunk>> {
-        Ok((0..self.runs.len())
-            .filter(|&index| !self.ends_before(index, span.from))
-            .map(|index| self.runs[index].0.clone())
-            .collect())
+        let needed = self.runs.iter().enumerate().filter(|&(index, _)| !self.ends_before(index, span.from));
+        Ok(needed.map(|(_, (chunk, _))| chunk.clone()).collect())
     }
 
     fn list(&self, chunk: &Chunk, scratch: &mut Scratch, visit: Visit) -> Fallible<()> {

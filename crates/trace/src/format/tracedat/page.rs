@@ -124,7 +124,8 @@ impl<'a> Iterator for RingPage<'a> {
                         | delta,
                 ),
             };
-            if size < payload_offset.unwrap_or(4) {
+            let header_bytes = payload_offset.unwrap_or(4);
+            if size < header_bytes {
                 return None;
             }
             let (event, rest) = self.rest.split_at_checked(size)?;

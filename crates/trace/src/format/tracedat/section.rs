@@ -41,7 +41,7 @@ pub fn unpack(
         Compression::Zstd => zstd.get_or_insert_default().decompress_to_buffer(packed, out),
         Compression::Zlib => flate2::bufread::ZlibDecoder::new(packed).take(plain + 1).read_to_end(out),
     };
-    (size.ok()? as u64 == plain).then_some(())
+    if size.ok()? as u64 == plain { Some(()) } else { None }
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +84,7 @@ impl Section {
         };
         limits::check_record("an unpacked section", endian.u32_at(&stored, 4).unwrap_or(0).into())?;
         let mut plain = Vec::new();
-        Ok(unpack(compression, &mut Cursor::new(&stored, endian), &mut None, &mut plain).map(|()| plain))
+        let mut zstd = None;
+        Ok(unpack(compression, &mut Cursor::new(&stored, endian), &mut zstd, &mut plain).map(|()| plain))
     }
 }

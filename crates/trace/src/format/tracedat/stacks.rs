@@ -52,7 +52,9 @@ pub fn read(trace: &TraceDat, index: &Index, out: &mut Collector, monitor: &Moni
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<DatStackRecord>| {
         decode(trace, chunk, has_waking, scratch, out)
     };
-    merge::merge_stacks(&index.chunks, &decode, Vec::new(), monitor, |record, payloads| {
+    let extra_records = Vec::new();
+    merge::merge_stacks(&index.chunks, &decode, extra_records, monitor, |record, payloads| {
+        // `pid` names the address space of the stack's addresses. `None` is the kernel's.
         let (pid, addresses) = match record.event {
             DatStackEvent::Event(role) => {
                 owners.event(record.cpu, record.context, record.time, role, out);
@@ -77,7 +79,8 @@ pub fn read(trace: &TraceDat, index: &Index, out: &mut Collector, monitor: &Moni
             let addresses = addresses.take_while(|&address| address != 0 && address != end_marker);
             let starts_with_return = true;
             out.locate_from(pid, starts_with_return, addresses, frames);
-            if pid.is_some() && frames.len() - earlier_frames == FTRACE_USER_FRAMES {
+            let is_user_stack = pid.is_some();
+            if is_user_stack && frames.len() - earlier_frames == FTRACE_USER_FRAMES {
                 out.truncate(frames);
             }
         }
@@ -97,7 +100,7 @@ fn decode(
     out: &mut Decoded<DatStackRecord>,
 ) -> Fallible<()> {
     // The chunk is a run of one CPU's consecutive pages, and its `detail` is the run's index.
-    let run = &trace.runs[chunk.detail as usize].1;
+    let (_, run) = &trace.runs[chunk.detail as usize];
     let endian = trace.layout.endian;
     let layouts = &trace.stack_events;
     // Each ftrace instance has its own ring buffer for a CPU, and a stack follows its event in the same ring. So the

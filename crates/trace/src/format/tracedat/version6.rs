@@ -60,6 +60,7 @@ fn parse_header(bytes: &[u8]) -> Option<(DatMetadata, u32, u64)> {
     metadata.cpus = cursor.u32()?;
     if cursor.rest.get(..OPTIONS_TAG.len())? == OPTIONS_TAG {
         cursor.take(OPTIONS_TAG.len());
+        // The id 0, `option::DONE`, ends the options.
         while let id @ 1.. = cursor.u16()? {
             metadata.options.push((id, cursor.sized32()?.to_vec()));
         }

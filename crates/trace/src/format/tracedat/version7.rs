@@ -75,7 +75,7 @@ pub fn read(source: &Source, with_symbols: bool, problems: &mut Problems) -> Fal
     let cpus_with_data =
         metadata.buffers.iter().flat_map(|buffer| &buffer.cpus).map(|(cpu, _)| u64::from(*cpu) + 1).max();
     let stated_cpus = metadata.option(option::CPU_COUNT).find_map(|data| file.endian.u32_at(data, 0));
-    metadata.cpus = limits::check_cpus(cpus_with_data.max(stated_cpus.map(u64::from)).unwrap_or(0))?;
+    metadata.cpus = limits::check_cpus(cpus_with_data.unwrap_or(0).max(u64::from(stated_cpus.unwrap_or(0))))?;
     Ok(metadata)
 }
 
@@ -102,7 +102,8 @@ impl SectionFile<'_> {
     ) -> Fallible<bool> {
         let mut visited = BTreeSet::new();
         let mut total_bytes = 0;
-        while offset != 0 && visited.insert(offset) {
+        while offset != 0 && !visited.contains(&offset) {
+            visited.insert(offset);
             let Some(section) = Section::at(self.source, offset, self.endian)? else { return Ok(false) };
             let Some(content) = section.content(self.source, self.endian, self.compression)? else {
                 return Ok(false);
@@ -111,7 +112,7 @@ impl SectionFile<'_> {
             limits::check_record("its options", total_bytes)?;
             let mut cursor = Cursor::new(&content, self.endian);
             loop {
-                let Some((id, data)) = cursor.u16().zip(cursor.sized32()) else { return Ok(false) };
+                let (Some(id), Some(data)) = (cursor.u16(), cursor.sized32()) else { return Ok(false) };
                 let pointer = self.endian.u64_at(data, 0).unwrap_or(0);
                 match id {
                     option::DONE => {
@@ -124,7 +125,7 @@ impl SectionFile<'_> {
                     _ if option::DESCRIPTIONS.contains(&id) => {
                         sections.extend(Section::at(self.source, pointer, self.endian)?)
                     }
-                    // These options are about the file's layout too, so they are not kept.
+                    // These options only point to parts of the file, so they are not kept.
                     option::BUFFER | option::STRINGS | option::BUFFER_TEXT => {}
                     _ => metadata.options.push((id, data.to_vec())),
                 }

@@ -61,7 +61,8 @@ impl Providers {
 
     /// The schema of `event`. If the file has none, the result has a name but no properties.
     pub fn schema(&self, event: &ProviderEvent) -> Cow<'_, Schema> {
-        if event.schema.is_none()
+        let describes_itself = event.schema.is_some();
+        if !describes_itself
             && let Some(schema) = self.schemas.get(&(event.provider, event.id, event.version))
         {
             return Cow::Borrowed(schema);

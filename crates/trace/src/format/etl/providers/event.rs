@@ -1,4 +1,7 @@
 //! Parsing the `EVENT_HEADER` that modern providers put on their events, and the extended items that follow it.
+//!
+//! A *provider* is a source of Windows events, identified by a GUID. An *activity* is Windows' term for a piece of work
+//! between a start event and a stop event. A *manifest* is an XML description of a provider's events.
 
 use crate::base::bytes::{array, u16_at, u32_at, until_nul};
 use crate::format::etl::record::{EtlEvent, Guid};
@@ -85,6 +88,7 @@ impl<'a> ProviderEvent<'a> {
 
     /// Whether the event is a fragment of its provider's manifest.
     pub fn is_manifest(&self) -> bool {
-        self.id == MANIFEST_ID && self.schema.is_none()
+        let is_trace_logging = self.schema.is_some();
+        self.id == MANIFEST_ID && !is_trace_logging
     }
 }

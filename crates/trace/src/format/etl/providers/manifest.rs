@@ -52,10 +52,11 @@ pub fn parse(xml: &str) -> Option<(String, Schemas)> {
             .map(|opcode| opcode.trim_start_matches("win:"))
             .filter(|&opcode| opcode != "Info");
         let template = event.attribute("template").and_then(|name| templates.get(name));
+        let depth = 0;
         let schema = Schema {
             name: opcode.map_or(task.clone(), |opcode| format!("{task}/{opcode}")),
             task,
-            properties: Some(template.map(|&template| properties(template, 0)).unwrap_or_default()),
+            properties: Some(template.map(|&template| properties(template, depth)).unwrap_or_default()),
         };
         Some(((id.parse().ok()?, version.parse().ok()?), schema))
     };

@@ -48,7 +48,8 @@ pub fn parse(info: &[u8]) -> Option<((Guid, u16, u8), String, Schema)> {
     }
     let count = (u32_at(info, TOP_LEVEL_COUNT_OFFSET)? as usize).min(limits::FIELDS);
     let mut budget = limits::FIELDS * limits::FIELD_DEPTH;
-    let properties = (0..count).map_while(|index| property(info, index, 0, &mut budget)).collect();
+    let depth = 0;
+    let properties = (0..count).map_while(|index| property(info, index, depth, &mut budget)).collect();
     Some(((guid, id, version), provider, Schema { name, task, properties: Some(properties) }))
 }
 
@@ -66,8 +67,8 @@ fn property_name(info: &[u8], index: usize) -> Option<String> {
     string(info, property_offset(index) + 4)
 }
 
-/// Parses the property with this `index`. `budget` bounds how many are read in all, since a struct can name itself as
-/// its own member.
+/// Parses the property with this `index`, which lies within `depth` structs. `budget` bounds how many properties are
+/// read in all, since a struct can name itself as its own member.
 fn property(info: &[u8], index: usize, depth: usize, budget: &mut usize) -> Option<Property> {
     if depth >= limits::FIELD_DEPTH {
         return None;

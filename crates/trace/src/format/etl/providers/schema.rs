@@ -91,7 +91,8 @@ pub enum Size {
 }
 
 struct FieldDecoder<'a> {
-    rest: Cursor<'a>,
+    /// Reads the payload. Its own `rest` is the bytes that have not been read yet.
+    cursor: Cursor<'a>,
     pointer_size: usize,
     /// What remains of [`MAX_VALUES`].
     values_left: usize,
@@ -117,11 +118,8 @@ impl Schema {
         ];
         let property = |field: &str| {
             let (name, word) = field.split_once(':')?;
-            Some(Property {
-                name: name.to_owned(),
-                in_type: TYPES.iter().find(|(known, _)| *known == word)?.1,
-                ..Property::default()
-            })
+            let &(_, in_type) = TYPES.iter().find(|(known, _)| *known == word)?;
+            Some(Property { name: name.to_owned(), in_type, ..Property::default() })
         };
         Schema {
             name: name.to_owned(),
@@ -144,13 +142,13 @@ impl Schema {
     /// Decodes `payload` up to the first field that is truncated or of an unknown type, and gives the rest as bytes.
     pub fn decode(&self, payload: &[u8], pointer_size: usize) -> Fields {
         let mut decoder = FieldDecoder {
-            rest: Cursor::new(payload, Endian::Little),
+            cursor: Cursor::new(payload, Endian::Little),
             pointer_size,
             values_left: MAX_VALUES,
         };
         let mut fields = Fields::new();
         for property in self.properties.iter().flatten().take(limits::FIELDS) {
-            let undecoded = decoder.rest.rest;
+            let undecoded = decoder.cursor.rest;
             let Some(value) = decoder.property(property, &fields) else {
                 if !undecoded.is_empty() {
                     fields.insert("payload".to_owned(), bytes_value(undecoded));
@@ -178,7 +176,7 @@ impl FieldDecoder<'_> {
             Size::None => None,
             Size::Fixed(size) => Some(usize::from(*size)),
             Size::Field(name) => Some(usize::try_from(earlier.get(name)?.as_u64()?).ok()?),
-            Size::Prefixed => Some(self.rest.u16()?.into()),
+            Size::Prefixed => Some(self.cursor.u16()?.into()),
         })
     }
 
@@ -197,20 +195,22 @@ impl FieldDecoder<'_> {
     fn single_value(&mut self, property: &Property, earlier: &Fields) -> Option<Value> {
         self.values_left = self.values_left.checked_sub(1)?;
         let length = self.size(&property.length, earlier)?;
-        let rest = &mut self.rest;
+        let cursor = &mut self.cursor;
         Some(match (property.in_type, length) {
-            (in_type::UTF16, Some(units)) => utf16(rest.take(units.checked_mul(2)?)?),
+            (in_type::UTF16, Some(units)) => utf16(cursor.take(units.checked_mul(2)?)?),
             (in_type::UTF16, None) => {
-                // A string with no NUL runs to the end of the payload. `max(1)` makes it fail if nothing is
-                // left at all.
-                let units = rest.rest.as_chunks::<2>().0.iter().position(|&unit| unit == [0, 0]);
-                utf16(rest.take(units.map_or(rest.rest.len().max(1), |units| 2 * units + 2))?)
+                // A string with no NUL runs to the end of the payload. `max(1)` makes the read fail if no bytes
+                // are left at all.
+                let units = cursor.rest.as_chunks::<2>().0.iter().position(|&unit| unit == [0, 0]);
+                utf16(cursor.take(units.map_or(cursor.rest.len().max(1), |units| 2 * units + 2))?)
             }
-            (in_type::ANSI, Some(bytes)) => text_value(until_nul(rest.take(bytes)?)),
-            (in_type::ANSI, None) => text_value(rest.string().or_else(|| rest.take(rest.rest.len().max(1)))?),
-            (in_type::BINARY, Some(bytes)) => bytes_value(rest.take(bytes)?),
+            (in_type::ANSI, Some(bytes)) => text_value(until_nul(cursor.take(bytes)?)),
+            (in_type::ANSI, None) => {
+                text_value(cursor.string().or_else(|| cursor.take(cursor.rest.len().max(1)))?)
+            }
+            (in_type::BINARY, Some(bytes)) => bytes_value(cursor.take(bytes)?),
             (in_type::COUNTED_UTF16 | in_type::COUNTED_ANSI | in_type::COUNTED_BINARY, _) => {
-                let bytes = rest.u16().and_then(|bytes| rest.take(bytes.into()))?;
+                let bytes = cursor.u16().and_then(|bytes| cursor.take(bytes.into()))?;
                 match property.in_type {
                     in_type::COUNTED_UTF16 => utf16(bytes),
                     in_type::COUNTED_ANSI => text_value(bytes),
@@ -231,43 +231,43 @@ impl FieldDecoder<'_> {
 
     /// Decodes a value whose size follows from its type or its own bytes.
     fn scalar(&mut self, property: &Property) -> Option<Value> {
-        let rest = &mut self.rest;
+        let cursor = &mut self.cursor;
         Some(match (property.in_type, property.shown_as) {
-            (in_type::U8, ShownAs::Boolean) => (rest.u8()? != 0).into(),
-            (in_type::U8, ShownAs::Character) => text_value(rest.take(1)?),
-            (in_type::U16, ShownAs::Character) => utf16(rest.take(2)?),
-            (in_type::I8, _) => (rest.u8()? as i8).into(),
-            (in_type::U8, _) => rest.u8()?.into(),
-            (in_type::I16, _) => (rest.u16()? as i16).into(),
-            (in_type::U16, _) => rest.u16()?.into(),
-            (in_type::I32, _) => (rest.u32()? as i32).into(),
-            (in_type::U32, _) => rest.u32()?.into(),
-            (in_type::I64, _) => (rest.u64()? as i64).into(),
-            (in_type::U64, _) => rest.u64()?.into(),
-            (in_type::FLOAT, _) => f32::from_bits(rest.u32()?).into(),
-            (in_type::DOUBLE, _) => f64::from_bits(rest.u64()?).into(),
-            (in_type::BOOLEAN, _) => (rest.u32()? != 0).into(),
-            (in_type::GUID, _) => guid_text(rest.take(16)?.first_chunk()?).into(),
+            (in_type::U8, ShownAs::Boolean) => (cursor.u8()? != 0).into(),
+            (in_type::U8, ShownAs::Character) => text_value(cursor.take(1)?),
+            (in_type::U16, ShownAs::Character) => utf16(cursor.take(2)?),
+            (in_type::I8, _) => (cursor.u8()? as i8).into(),
+            (in_type::U8, _) => cursor.u8()?.into(),
+            (in_type::I16, _) => (cursor.u16()? as i16).into(),
+            (in_type::U16, _) => cursor.u16()?.into(),
+            (in_type::I32, _) => (cursor.u32()? as i32).into(),
+            (in_type::U32, _) => cursor.u32()?.into(),
+            (in_type::I64, _) => (cursor.u64()? as i64).into(),
+            (in_type::U64, _) => cursor.u64()?.into(),
+            (in_type::FLOAT, _) => f32::from_bits(cursor.u32()?).into(),
+            (in_type::DOUBLE, _) => f64::from_bits(cursor.u64()?).into(),
+            (in_type::BOOLEAN, _) => (cursor.u32()? != 0).into(),
+            (in_type::GUID, _) => guid_text(cursor.take(16)?.first_chunk()?).into(),
             (in_type::POINTER, _) => {
-                hex_value(Endian::Little.sized_at(rest.take(self.pointer_size)?, 0, self.pointer_size)?)
+                hex_value(Endian::Little.sized_at(cursor.take(self.pointer_size)?, 0, self.pointer_size)?)
             }
-            (in_type::HEX32, _) => hex_value(rest.u32()?.into()),
-            (in_type::HEX64, _) => hex_value(rest.u64()?),
-            (in_type::FILETIME, _) => filetime(rest.u64()?),
+            (in_type::HEX32, _) => hex_value(cursor.u32()?.into()),
+            (in_type::HEX64, _) => hex_value(cursor.u64()?),
+            (in_type::FILETIME, _) => filetime(cursor.u64()?),
             (in_type::SYSTEMTIME, _) => {
-                let bytes = rest.take(16)?;
+                let bytes = cursor.take(16)?;
                 let [year, month, _, day, hour, minute, second, milli] =
                     std::array::from_fn(|index| u16_at(bytes, 2 * index).unwrap_or(0));
                 format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}").into()
             }
-            (in_type::SID, _) => sid(rest)?,
+            (in_type::SID, _) => sid(cursor)?,
             // A SID starts with its revision, which is 1.
-            (in_type::KERNEL_SID, _) if rest.rest.get(2 * self.pointer_size) == Some(&1) => {
-                rest.take(2 * self.pointer_size)?;
-                sid(rest)?
+            (in_type::KERNEL_SID, _) if cursor.rest.get(2 * self.pointer_size) == Some(&1) => {
+                cursor.take(2 * self.pointer_size)?;
+                sid(cursor)?
             }
             (in_type::KERNEL_SID, _) => {
-                rest.take(4)?;
+                cursor.take(4)?;
                 Value::Null
             }
             _ => return None,
@@ -282,9 +282,9 @@ fn filetime(ticks: u64) -> Value {
 }
 
 /// A security identifier in its usual spelling, such as `S-1-5-18`.
-fn sid(rest: &mut Cursor) -> Option<Value> {
+fn sid(cursor: &mut Cursor) -> Option<Value> {
     // The authority is a 48-bit big-endian number, of which only the lowest byte is shown.
-    let &[revision, count, .., authority] = rest.take(8)? else { return None };
-    let parts = rest.take(4 * usize::from(count))?.chunks(4).filter_map(|part| u32_at(part, 0));
+    let &[revision, count, .., authority] = cursor.take(8)? else { return None };
+    let parts = cursor.take(4 * usize::from(count))?.chunks(4).filter_map(|part| u32_at(part, 0));
     Some(parts.fold(format!("S-{revision}-{authority}"), |sid, part| format!("{sid}-{part}")).into())
 }

@@ -20,7 +20,8 @@ pub fn parse(provider: &str, bytes: &[u8]) -> Option<Schema> {
     let mut rest = Cursor::new(bytes.get(2..)?, Endian::Little);
     skip_tags(&mut rest)?;
     let event = text(rest.string()?);
-    let properties = std::iter::from_fn(|| property(&mut rest, 0)).take(limits::FIELDS).collect();
+    let depth = 0;
+    let properties = std::iter::from_fn(|| property(&mut rest, depth)).take(limits::FIELDS).collect();
     // .NET names the two ends of an activity `NameStart` and `NameStop`.
     let task = ["Start", "Stop"]
         .iter()

@@ -72,8 +72,9 @@ impl HalfJoiner {
     ) {
         // A switch or a wake-up that still has no frames was recorded without a stack.
         let is_stale = |earlier: &StackOwner| {
+            let is_sample = earlier.leaf.is_some();
             earlier.frames.is_empty()
-                && earlier.leaf.is_none()
+                && !is_sample
                 && owner.occurrence.time - earlier.occurrence.time > KERNEL_HALF_DEADLINE_NANOS
         };
         let Some(thread_key) = thread_key else {
@@ -84,7 +85,9 @@ impl HalfJoiner {
             return;
         };
         let waiting = self.waiting.entry(thread_key).or_default();
-        while waiting.pop_back_if(|earlier| is_stale(earlier)).is_some() {}
+        while waiting.back().is_some_and(is_stale) {
+            waiting.pop_back();
+        }
         waiting.push_back(owner);
         if waiting.len() > MAX_WAITING
             && let Some(oldest) = waiting.pop_front()
@@ -98,7 +101,8 @@ impl HalfJoiner {
         let recent = self.waiting.get(&thread_key)?.iter().rev().take_while(|owner| owner.ticks >= ticks);
         recent
             .filter(|owner| owner.ticks == ticks && owner.frames.is_empty())
-            .find_map(|owner| Some(owner.leaf?.0))
+            .find_map(|owner| owner.leaf)
+            .map(|(address, _)| address)
     }
 
     /// Gives the frames of `half` to the events that they belong to. A user half completes those events,

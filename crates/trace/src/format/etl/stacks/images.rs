@@ -153,7 +153,8 @@ impl CodeHistory {
                 module.stamp = nearest_in_time(self.stamps.get(&load_address), change.time).or(module.stamp);
                 module.pdb = nearest_in_time(self.pdbs.get(&load_address), change.time);
             }
-            if seen.insert(load_address) && change.action != LoadAction::Load {
+            let is_first_at_address = seen.insert(load_address);
+            if is_first_at_address && change.action != LoadAction::Load {
                 loaded_at_start.push(CodeChange {
                     time: Time::MIN,
                     action: LoadAction::Load,
@@ -184,7 +185,8 @@ impl CodeChange {
         }
         let mapping = match &self.code {
             LoadedCode::Image(module) => {
-                Mapping::new(out.stacks.table.add_module(module.clone()), addresses.start, 0)
+                let offset = 0;
+                Mapping::new(out.stacks.table.add_module(module.clone()), addresses.start, offset)
             }
             LoadedCode::Method(name) => {
                 // A precompiled method lies within an image. Any other was compiled just in time.

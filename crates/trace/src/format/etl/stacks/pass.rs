@@ -19,6 +19,9 @@ use crate::format::merge::{self, Timed};
 use crate::format::reader::{Chunk, Decoded, Scratch};
 use crate::stacks::{Collector, FrameId, StackRole};
 
+/// In place of a pid: the kernel's address space.
+const KERNEL_SPACE: Option<u32> = None;
+
 /// What this pass merges.
 struct EtlStackRecord {
     time: Time,
@@ -136,12 +139,12 @@ fn parse_event(event: &EtlEvent) -> Option<EtlStackEvent> {
 
 /// On 32-bit Windows an address counts as the kernel's if a driver is mapped there.
 fn is_in_kernel(address: u64, is_32_bit: bool, out: &mut Collector) -> bool {
-    if is_32_bit { out.space(None).mapping_at(address).is_some() } else { is_kernel_address(address) }
+    if is_32_bit { out.space(KERNEL_SPACE).mapping_at(address).is_some() } else { is_kernel_address(address) }
 }
 
 /// The address space to look `address` up in: that of process `pid`, or `None` for the kernel's.
 fn space_of(address: u64, pid: u32, is_32_bit: bool, out: &mut Collector) -> Option<u32> {
-    if is_in_kernel(address, is_32_bit, out) { None } else { Some(pid) }
+    if is_in_kernel(address, is_32_bit, out) { KERNEL_SPACE } else { Some(pid) }
 }
 
 /// Takes the merged records, and turns their addresses into frames.
@@ -168,7 +171,7 @@ impl<'a> EtlStackBuilder<'a> {
                 self.add_half(record, half, out);
                 return;
             }
-            // A switch's stack is that of the incoming thread, and shows where that had stopped.
+            // A switch's stack is that of the incoming thread, and shows where that thread had stopped.
             EtlStackEvent::Switch { incoming } => {
                 (Some(incoming), StackOwner::new(ticks, time, StackRole::Stopped, incoming))
             }
@@ -208,10 +211,10 @@ impl<'a> EtlStackBuilder<'a> {
         let kernel_frames =
             addresses.iter().take_while(|&&address| is_in_kernel(address, half.is_32_bit, out)).count();
         self.frames.clear();
-        // Only a sample's own address is not a return address.
+        // Only a sample's own address (`leaf`) is not a return address.
         let starts_with_return = addresses.first() != leaf.as_ref();
         out.locate_from(
-            None,
+            KERNEL_SPACE,
             starts_with_return,
             addresses[..kernel_frames].iter().copied(),
             &mut self.frames,
@@ -219,7 +222,8 @@ impl<'a> EtlStackBuilder<'a> {
         // Where the kernel called back into the program, kernel frames come again among the user frames.
         for (index, &address) in addresses[kernel_frames..].iter().enumerate() {
             let space = space_of(address, half.pid, half.is_32_bit, out);
-            out.locate_from(space, index > 0, [address].into_iter(), &mut self.frames);
+            let is_return_address = index > 0;
+            out.locate_from(space, is_return_address, [address].into_iter(), &mut self.frames);
         }
         let half = StackHalf {
             thread_key,

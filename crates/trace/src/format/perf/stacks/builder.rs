@@ -21,6 +21,8 @@ use crate::stacks::{Collector, FrameId, Occurrence, StackId};
 
 /// Set on a pid, it names the address space that the process had before its exec. No real pid has this bit.
 const BEFORE_EXEC: u32 = 1 << 31;
+/// In place of a pid: the kernel's address space.
+const KERNEL_SPACE: Option<u32> = None;
 
 /// A sample that awaits the user part of its stack, with the frames of its kernel part.
 type DeferredSample = (Time, StackMeaning, Vec<FrameId>);
@@ -105,7 +107,8 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
         if let Some(&(registers, memory)) = record.stack_copy.as_deref() {
             let memory = payloads.get(memory);
             let space = self.space_of(record.task, registers.instruction);
-            if self.out.wanted_chains.is_some() {
+            let only_collects_chains = self.out.wanted_chains.is_some();
+            if only_collects_chains {
                 self.out.keep_chain((record.task.tid, record.time), space, registers, memory);
                 return;
             }
@@ -139,7 +142,9 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
         if self.execing.is_empty() || !self.execing.contains(&pid) {
             return pid;
         }
-        if !self.frames.is_empty() && self.out.space(Some(pid)).mapping_at(leaf).is_none() {
+        // Only the kernel's frames have been located so far.
+        let is_in_kernel = !self.frames.is_empty();
+        if is_in_kernel && self.out.space(Some(pid)).mapping_at(leaf).is_none() {
             return pid | BEFORE_EXEC;
         }
         self.execing.remove(&pid);
@@ -163,7 +168,7 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
                 .map(|&word| u64::from_le_bytes(word))
                 .filter(|&address| address != 0);
             match context {
-                KERNEL_CONTEXT => self.out.locate(None, addresses, &mut self.frames),
+                KERNEL_CONTEXT => self.out.locate(KERNEL_SPACE, addresses, &mut self.frames),
                 USER_CONTEXT if wants_user_part && let Some(leaf) = addresses.clone().next() => {
                     let space = self.space_of(task, leaf);
                     self.out.locate(Some(space), addresses, &mut self.frames)
@@ -191,6 +196,7 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
         match raw.kind {
             record::MMAP | record::MMAP2 => self.mappings.map(raw, time, &self.wall_clock, self.out)?,
             record::KERNEL_SYMBOL => mappings::kernel_symbol(raw, self.out)?,
+            // The decoder passes on only the COMM records that come from an exec.
             record::COMM => {
                 let pid = u32_at(raw.body(), 0)?;
                 *self.out.space(Some(pid | BEFORE_EXEC)) = std::mem::take(self.out.space(Some(pid)));

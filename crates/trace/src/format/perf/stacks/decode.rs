@@ -3,7 +3,7 @@
 //!
 //! A *chunk* is a piece of the file that decodes on its own. An *attribute* is the `perf_event_attr` of one recorded
 //! event. Its *purpose* is what that event's samples are used for. A sample's `code` is the fields that say where its
-//! thread was running.
+//! thread was running. A record's *stamp* gives its event, task, time and CPU.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -86,9 +86,11 @@ impl StackDecoder<'_> {
         let bytes = chunk.read(&self.perf.records, &mut scratch.read, &mut out.problems)?;
         let mut rest = bytes;
         while let Some(raw) = RawRecord::parse(rest) {
-            if let Some(stamp) = self.perf.header.attrs.stamp(&raw)
-                && self.record(&raw, stamp, out).is_none()
-            {
+            let is_too_short = match self.perf.header.attrs.stamp(&raw) {
+                Some(stamp) => self.record(&raw, stamp, out).is_none(),
+                None => false,
+            };
+            if is_too_short {
                 out.problems.damaged("the sample", chunk.bytes.start + (bytes.len() - rest.len()) as u64);
             }
             rest = rest.get(raw.extent() as usize..).unwrap_or_default();

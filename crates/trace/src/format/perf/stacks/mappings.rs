@@ -14,6 +14,8 @@ const KERNEL_PATH: &str = "[kernel.kallsyms]";
 const MAX_KERNEL_BYTES: u64 = 256 << 20;
 /// The pid on a mapping in the kernel's address space.
 pub const KERNEL_PID: u32 = u32::MAX;
+/// In place of a pid: the kernel's address space.
+const KERNEL_SPACE: Option<u32> = None;
 const MAX_BUILD_ID_BYTES: usize = 20;
 /// simpleperf's flag, in a mapping's protection bits, for a method that Android compiled. Each batch of such methods
 /// has a path of its own.
@@ -110,11 +112,12 @@ impl Mappings {
         if let Some(symbol) = module.path.strip_prefix(KERNEL_PATH) {
             // An end of 0 means unknown. An old perf, or simpleperf, maps far more than the kernel.
             let end = if length < MAX_KERNEL_BYTES { addresses.end } else { 0 };
-            let anchor = (offset != 0 && !symbol.is_empty()).then(|| Anchor {
-                symbol: symbol.to_owned(),
-                address: offset,
-                end,
-            });
+            // In the kernel's mapping, the field for the file offset has the address of `symbol`.
+            let anchor = if offset != 0 && !symbol.is_empty() {
+                Some(Anchor { symbol: symbol.to_owned(), address: offset, end })
+            } else {
+                None
+            };
             let build_id = if module.build_id.is_empty() { self.kernel().build_id } else { module.build_id };
             out.set_kernel(Module { anchor, build_id, ..Module::linux_kernel() });
         } else if pid == KERNEL_PID && length >= MAX_KERNEL_BYTES {
@@ -125,7 +128,7 @@ impl Mappings {
             out.map(Some(pid), addresses, Mapping::by_address(module));
         } else if pid == KERNEL_PID {
             let module = out.stacks.table.add_module(kernel_module(&module.path));
-            out.map(None, addresses, Mapping::by_address(module));
+            out.map(KERNEL_SPACE, addresses, Mapping::by_address(module));
         } else if Module::is_generated_code(&module.path) {
             let module = out.stacks.table.add_module(self.generated_code(pid, wall_clock));
             out.map(Some(pid), addresses, Mapping::by_address(module));
@@ -138,7 +141,8 @@ impl Mappings {
             }
             self.code_offsets.entry(module.path.clone()).or_insert(offset);
             let module = *self.files.entry((module, generation)).or_insert_with_key(|(file, _)| {
-                let mapped_at = file.inode.and_then(|_| wall_clock.wall_time_in_recording(time));
+                let mapped_at =
+                    if file.inode.is_some() { wall_clock.wall_time_in_recording(time) } else { None };
                 out.stacks.table.add_module(Module { pid: Some(pid), mapped_at, ..file.clone() })
             });
             out.map(Some(pid), addresses, Mapping::new(module, start, offset));
@@ -171,6 +175,6 @@ pub fn kernel_symbol(raw: &RawRecord, out: &mut Collector) -> Option<()> {
     let name = text(until_nul(raw.bytes.get(24..)?));
     let module = out.stacks.table.add_module(Module::new("[bpf]", ModuleKind::LinuxModule));
     let mapping = Mapping { name: Some(Symbol::alone(&name)), ..Mapping::by_address(module) };
-    out.map(None, start..start.saturating_add(length.into()), mapping);
+    out.map(KERNEL_SPACE, start..start.saturating_add(length.into()), mapping);
     Some(())
 }

@@ -48,8 +48,9 @@ pub fn read(perf: &PerfFile, out: &mut Collector, monitor: &Monitor) -> Fallible
     let decode = |chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<StackRecord>| {
         decoder.chunk(chunk, scratch, out)
     };
+    let extra_records = Vec::new();
     let problems =
-        merge::merge_stacks(&perf.stacks.chunks, &decode, Vec::new(), monitor, |record, payloads| {
+        merge::merge_stacks(&perf.stacks.chunks, &decode, extra_records, monitor, |record, payloads| {
             builder.apply(record, payloads);
             builder.out.flow()
         })?;

@@ -1,5 +1,5 @@
-//! Names frames from the symbols that simpleperf, Android's profiler, stores in its files. It keeps those that its
-//! samples hit.
+//! Names frames from the symbols that simpleperf, Android's profiler, stores in its files. It keeps only the symbols
+//! that its samples hit.
 
 use rustc_hash::FxHashMap;
 
@@ -79,7 +79,9 @@ fn plain_entry(bytes: &[u8]) -> Option<SymbolFile> {
         ..SymbolFile::default()
     };
     for _ in 0..rest.u32()? {
-        file.symbols.add(rest.u64()?, rest.u32()?.into(), &text(rest.string()?));
+        let address = rest.u64()?;
+        let length = rest.u32()?;
+        file.symbols.add(address, length.into(), &text(rest.string()?));
     }
     file.lowest_offset = rest.u64().filter(|&offset| offset != u64::MAX);
     Some(file)

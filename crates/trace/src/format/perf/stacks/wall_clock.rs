@@ -36,7 +36,9 @@ impl<'a> WallClock<'a> {
     /// Like [`Self::wall_time`], but never before the first event. So what perf lists before it starts, at
     /// [`Time::MIN`], gets the recording's start.
     pub fn wall_time_in_recording(&self, time: Time) -> Option<u64> {
-        self.wall_time(time).max(self.start.get()?.map(|(_, wall)| wall))
+        let wall = self.wall_time(time)?;
+        let (_, first_wall) = (*self.start.get()?)?;
+        Some(wall.max(first_wall))
     }
 
     /// The time of the first record in the file that has one.
@@ -47,6 +49,7 @@ impl<'a> WallClock<'a> {
         let problems = &mut Problems::default();
         let _ = record::walk(&perf.records, perf.record_bytes.clone(), window, problems, |_, raw| {
             first = perf.header.attrs.stamp(raw).map(|stamp| stamp.time()).filter(|&time| time > Time::MIN);
+            // The error only ends the walk early.
             if first.is_some() { Err(ErrorKind::Stopped) } else { Ok(()) }
         });
         first
