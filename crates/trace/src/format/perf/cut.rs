@@ -182,8 +182,8 @@ pub fn write(perf: &PerfFile, cut: &Cut, out: &mut Output) -> Fallible<()> {
 
     let is_dropped = |bit: u64| matches!(bit, feature::COMPRESSED | feature::AUXTRACE | feature::FOLDER);
     let mut bits: Vec<u64> = perf.header.features.keys().copied().filter(|&bit| !is_dropped(bit)).collect();
-    // The size of the file's last feature is stretched to cover runlane's blocks after it, so the features that
-    // perf still reads correctly when stretched go last.
+    // The size of the file's last feature is stretched to cover runlane's blocks after it, so the features whose
+    // readers ignore extra bytes go last.
     bits.sort_by_key(|&bit| trailer::can_stretch(bit));
     let mut mask = [0; 4];
     let mut sections = BTreeMap::new();
