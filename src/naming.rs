@@ -74,10 +74,13 @@ pub fn unwind_with_fetched_binaries(
         if latest.stacks.missing_binaries.is_empty() || !symbolizer.sources.has_servers() {
             break;
         }
-        // Fetching needs to know which modules have no local file. It names no frame, since the stacks are read
-        // anew.
-        let mut names = named(latest, symbolizer, &|_| true, monitor).names;
-        if !symbolizer.fetch(&latest.stacks.table, &|_| false, &mut names, monitor) {
+        // Naming every frame finds out which modules have no local file, which the fetch needs to know.
+        let every_frame = |_: FrameId| true;
+        let mut names = named(latest, symbolizer, &every_frame, monitor).names;
+        // The fetch names no frame, since the stacks are read again.
+        let no_frame = |_: FrameId| false;
+        let has_fetched = symbolizer.fetch(&latest.stacks.table, &no_frame, &mut names, monitor);
+        if !has_fetched {
             break;
         }
         let Ok(stacks) = read_stacks(trace, symbolizer, monitor) else { break };

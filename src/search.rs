@@ -85,7 +85,8 @@ impl Search<'_> {
             scope.filter.threads(timeline).filter(thread_matches).take(MAX_HITS).map(Hit::Thread).collect();
 
         let counters = (0..).zip(&activity.counters).filter(|(_, counter)| {
-            name_matches[counter.name.at()] && (counter.holder.cpu.is_some() || audience.has(counter.holder))
+            let belongs_to_a_cpu = counter.holder.cpu.is_some();
+            name_matches[counter.name.at()] && (belongs_to_a_cpu || audience.has(counter.holder))
         });
         hits.extend(counters.take(MAX_HITS).map(|(index, _)| Hit::Counter(index)));
 
@@ -153,9 +154,13 @@ impl Search<'_> {
     pub fn in_events(&self, trace: &Trace) -> Vec<Hit> {
         let audience = self.scope.audience(self.timeline);
         let mut hits = Vec::new();
-        let is_of = |tid, time| audience.has_tid(self.activity, tid, time);
-        let query =
-            EventQuery { span: self.scope.span, name: "", text: &self.text.to_lowercase(), is_of: &is_of };
+        let is_in_scope = |tid, time| audience.has_tid(self.activity, tid, time);
+        let query = EventQuery {
+            span: self.scope.span,
+            name: "",
+            text: &self.text.to_lowercase(),
+            is_of: &is_in_scope,
+        };
         let _ = trace.visit_events(&query, self.monitor, &mut |event| {
             // `in_memory` has already found marker events, as slices, counters or marks.
             if event.shown != ShownIn::Markers {

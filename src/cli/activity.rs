@@ -1,5 +1,9 @@
 //! `runlane slices`, `counters`, `interrupts`, `disk` and `events`: the subcommands that list a trace's activity,
 //! meaning its slices, counters, interrupts and disk requests, or its raw events.
+//!
+//! A *cut* is a time range that was exported as a trace of its own, and its *plan* stores that range. A timeline's
+//! `reach` is the span of its scheduler events, widened to take in marks and other events. A *scope* is the time and
+//! the threads to list.
 
 use std::io::Write;
 use std::ops::ControlFlow;
@@ -22,6 +26,9 @@ use crate::report::rows::{
     CounterRow, DiskRow, EventRow, InterruptRow, SliceNameRow, SliceRow, StolenTimeRow,
 };
 use crate::report::table::{Row, RowWriter};
+
+/// For the subcommands that have no `--tid`.
+const ANY_TID: Option<u32> = None;
 
 /// Reads the given kinds of activity, and prints any problems found in them.
 pub fn read(InputTrace { trace, timeline, .. }: &InputTrace, kinds: Kinds) -> Result<Activity> {
@@ -88,7 +95,7 @@ pub fn slices(args: &NamedArgs, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn counters(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
-    let (input, activity, scope) = prepare(args, None, Kinds::COUNTERS)?;
+    let (input, activity, scope) = prepare(args, ANY_TID, Kinds::COUNTERS)?;
     note_if_missing(activity.counters.is_empty(), Kinds::COUNTERS, &input);
     let tallies = counters::tallies(&activity, &input.timeline, &scope, &Monitor::default());
     print_rows(
@@ -103,31 +110,33 @@ pub fn interrupts(args: &InterruptsArgs, out: &mut dyn Write) -> Result<()> {
     if args.list.filter.is_some() && by != By::Thread {
         bail!(UsageError("interrupts belong to no thread, so --filter needs --by thread".to_owned()));
     }
-    let (input, activity, scope) = prepare(&args.list, None, Kinds::INTERRUPTS)?;
+    let (input, activity, scope) = prepare(&args.list, ANY_TID, Kinds::INTERRUPTS)?;
     let activity = &activity;
     let timeline = &input.timeline;
     note_if_missing(activity.interrupts.is_empty(), Kinds::INTERRUPTS, &input);
-    let tallies = |by_source: bool| interrupts::tallies(activity, scope.span, by_source, &Monitor::default());
+    let by_source = by == By::Source;
+    let tallies = || interrupts::tallies(activity, scope.span, by_source, &Monitor::default());
+    // The parameter of `InterruptRow` is `by_source` as a constant.
     match by {
         By::Cpu => print_rows(
             &args.list,
-            tallies(false).iter().map(|tally| InterruptRow::<false> { activity, tally }),
+            tallies().iter().map(|tally| InterruptRow::<false> { activity, tally }),
             out,
         ),
         By::Source => print_rows(
             &args.list,
-            tallies(true).iter().map(|tally| InterruptRow::<true> { activity, tally }),
+            tallies().iter().map(|tally| InterruptRow::<true> { activity, tally }),
             out,
         ),
         By::Thread => {
             let per_thread = interrupts::thefts(activity, timeline, &scope);
-            print_rows(&args.list, per_thread.iter().map(|&theft| StolenTimeRow::new(timeline, theft)), out)
+            print_rows(&args.list, per_thread.iter().map(|&stolen| StolenTimeRow::new(timeline, stolen)), out)
         }
     }
 }
 
 pub fn disk(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
-    let (input, activity, scope) = prepare(args, None, Kinds::DISK)?;
+    let (input, activity, scope) = prepare(args, ANY_TID, Kinds::DISK)?;
     note_if_missing(activity.disks.requests.is_empty(), Kinds::DISK, &input);
     let requests = disk::by_time(&activity, &input.timeline, &scope);
     print_rows(args, requests.iter().map(|&index| DiskRow::new(&activity, &input.timeline, index)), out)
@@ -135,10 +144,10 @@ pub fn disk(args: &ListArgs, out: &mut dyn Write) -> Result<()> {
 
 pub fn events(EventsArgs { text, named }: &EventsArgs, out: &mut dyn Write) -> Result<()> {
     let (InputTrace { trace, timeline, .. }, activity, scope) = prepare(&named.list, named.tid, Kinds::NONE)?;
-    let audience = scope.audience(&timeline);
+    let chosen_threads = scope.audience(&timeline);
     let monitor = Monitor::default();
     let [name, text] = [&named.name, text].map(|text| text.as_deref().unwrap_or_default().to_lowercase());
-    let is_in_scope = |tid: Option<Tid>, time: Time| audience.has_tid(&activity, tid, time);
+    let is_in_scope = |tid: Option<Tid>, time: Time| chosen_threads.has_tid(&activity, tid, time);
     let query = EventQuery { span: scope.span, name: &name, text: &text, is_of: &is_in_scope };
     let to_error = |kind: runlane_trace::base::error::ErrorKind| trace_error(&trace, kind.to_string());
     if named.by == TimeOrName::Name {

@@ -2,6 +2,9 @@
 //!
 //! A *case* is one interval or slice that a rule measures. A *cut* is a time range exported as a trace of its own;
 //! `--save-cut` writes one around the worst case.
+//!
+//! A *blind spot* is a part of the trace where a broken rule could have gone unseen; it leaves a rule in *doubt*. A
+//! timeline's `reach` is the span of its scheduler events, widened to take in marks and other events.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -56,8 +59,11 @@ fn evaluate_rules<'a>(
         match rule.measure(loaded, scope) {
             Ok(measured) => {
                 let explain = || diagnosis::explain(loaded, &measured.worst.question());
-                let explanation =
-                    rule.is_broken_by(&measured).then(|| with_progress(&loaded.monitor, explain));
+                let explanation = if rule.is_broken_by(&measured) {
+                    Some(with_progress(&loaded.monitor, explain))
+                } else {
+                    None
+                };
                 verdicts.push(RuleVerdict { loaded, rule, measured, explanation });
             }
             Err(missing) => {
@@ -81,7 +87,8 @@ fn compare_with_baseline(
     baseline.print_coverage_warnings();
 
     let spans = [baseline.scheduler_range(&args.range)?, input.scheduler_range(&args.range)?];
-    let names = side_names([baseline_path, &args.trace], None);
+    let compared_marks = None;
+    let names = side_names([baseline_path, &args.trace], compared_marks);
     find_changes([&baseline, input], [&loaded_baseline, loaded], spans, &names, &args.threads, AFTER)
 }
 
@@ -168,7 +175,8 @@ fn write_report(
                 "baseline": changes.map(Changes::json),
                 "limits": caveats,
             });
-            writeln!(out, "{}", json_text(&report, true))?
+            let is_pretty = true;
+            writeln!(out, "{}", json_text(&report, is_pretty))?
         }
         DocumentFormat::Csv => match changes {
             Some(changes) if verdicts.is_empty() => {
@@ -182,8 +190,10 @@ fn write_report(
             for verdict in verdicts {
                 verdict.write_markdown(&viewer, out)?;
             }
-            if let Some((changes, baseline)) = changes.zip(args.baseline.as_deref()) {
-                let command = viewing_command(&[baseline, &args.trace], None, &args.threads, &sources);
+            if let (Some(changes), Some(baseline)) = (changes, args.baseline.as_deref()) {
+                let compared_marks = None;
+                let command =
+                    viewing_command(&[baseline, &args.trace], compared_marks, &args.threads, &sources);
                 changes.write_markdown(&command, out)?;
             }
             markdown::write_caveats(caveats, out)?;
@@ -195,7 +205,8 @@ fn write_report(
 /// Where `--save-cut` writes, if it was given.
 fn cut_target(args: &CheckArgs) -> Result<Option<ExportTarget>> {
     let Some(path) = &args.save_cut else { return Ok(None) };
-    let target = ExportTarget::new(path, None, args.force)?;
+    let explicit_format = None;
+    let target = ExportTarget::new(path, explicit_format, args.force)?;
     if !target.is_file() || matches!(target.format(), ExportFormat::Csv | ExportFormat::Json) {
         bail!(UsageError(
             "--save-cut needs the name of a trace file, in the trace's own format or .pftrace".to_owned()
@@ -227,13 +238,15 @@ pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
         Some(path) => Some(compare_with_baseline(args, path, &input, &loaded)?),
         None => None,
     };
-    if changes.as_ref().is_some_and(|changes| changes.shared == 0) {
+    let has_no_metric_in_both = changes.as_ref().is_some_and(|changes| changes.shared == 0);
+    if has_no_metric_in_both {
         let reason = "--baseline has nothing to measure: nothing occurs often enough in both traces";
         unmeasurable.push(reason.to_owned());
     }
     // A check passes only if the trace could have shown a failure.
     let mut doubts: Vec<String> = verdicts.iter().filter_map(RuleVerdict::doubt).collect();
-    if changes.is_some() && blind_spots::has_lost_much(&input.timeline, span) {
+    let has_baseline = changes.is_some();
+    if has_baseline && blind_spots::has_lost_much(&input.timeline, span) {
         let doubt = "--baseline may miss a regression, since much of this trace is missing; record it again";
         doubts.push(doubt.to_owned());
     }
@@ -261,7 +274,7 @@ pub fn run(args: &CheckArgs, out: &mut dyn Write) -> Result<()> {
     }
     // A write error is returned last, so that a closed pipe cannot turn a failure into a pass.
     let written = write_report(args, &verdicts, changes.as_ref(), is_passed, &caveats, out);
-    if let Some((target, mark)) = target.zip(mark) {
+    if let (Some(target), Some(mark)) = (target, mark) {
         save_cut(&input, &symbolizer, mark, &target)?;
     }
     if !unmeasurable.is_empty() {

@@ -53,7 +53,7 @@ pub fn read_stacks(
 }
 
 /// Like [`read_stacks`], but returns `None` unless there are stacks of waits or wake-ups. A trace with only CPU
-/// samples is spared the pass.
+/// samples is not read at all.
 pub fn read_wait_stacks(input: &InputTrace, symbolizer: &Symbolizer) -> Result<Option<Code>> {
     if !load::stacks::has_switch_stacks(&input.trace) {
         return Ok(None);
@@ -62,7 +62,7 @@ pub fn read_wait_stacks(input: &InputTrace, symbolizer: &Symbolizer) -> Result<O
     Ok(code.filter(|code| code.has(Weighing::OffCpu) || code.has(Weighing::Wakers)))
 }
 
-/// Names the frames of `stacks`. Only the modules that they pass through are looked up.
+/// Names the frames of `stacks`. Only the modules that those stacks pass through are looked up.
 pub fn symbolize(code: &Code, symbolizer: &Symbolizer, stacks: impl Iterator<Item = StackId>) -> Code {
     let is_wanted = code.stacks.table.frames_in(stacks);
     let monitor = Monitor::default();
@@ -73,7 +73,9 @@ pub fn symbolize(code: &Code, symbolizer: &Symbolizer, stacks: impl Iterator<Ite
 
 /// Says which modules in `stacks` lack symbols. Each stack comes with a weight, which ranks the modules.
 pub fn note_missing_symbols(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) {
-    let notes = symbols::sentences(&symbols::unnamed(code, stacks), None);
+    // Without a total, the notes give no percentages.
+    let total_weight = None;
+    let notes = symbols::sentences(&symbols::unnamed(code, stacks), total_weight);
     for note in notes.iter().take(MAX_NOTES) {
         print_note(note);
     }

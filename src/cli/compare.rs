@@ -29,7 +29,8 @@ use crate::report::time_arg::RangeArg;
 fn threads_for_tid(inputs: [&InputTrace; 2], tid: Tid, tid_side: usize) -> Result<[Vec<ThreadIndex>; 2]> {
     let timelines = inputs.map(|input| &input.timeline);
     let find_on = |side: usize| Some((timelines[side], timelines[side].lifetimes(tid).last()?));
-    let Some((found_in, thread)) = find_on(tid_side).or(find_on(1 - tid_side)) else {
+    let other_side = 1 - tid_side;
+    let Some((found_in, thread)) = find_on(tid_side).or(find_on(other_side)) else {
         return Err(session::no_such_thread(&inputs[tid_side].trace, tid));
     };
     let name = &found_in.thread(thread).name;
@@ -80,7 +81,8 @@ pub fn find_changes(
         span: spans[side],
         threads: std::mem::take(&mut threads[side]),
     });
-    monitor.begin("comparing", 0);
+    let unknown_total = 0;
+    monitor.begin("comparing", unknown_total);
     let comparison = with_progress(&monitor, || compare::compare(&sides));
     let describe_side =
         |side: usize| ComparedSide { loaded: loaded[side], name: &names[side], span: spans[side] };
@@ -151,7 +153,10 @@ pub fn run(args: CompareArgs, out: &mut dyn Write) -> Result<()> {
     }
     match args.format {
         DocumentFormat::Table => changes.write_text(out)?,
-        DocumentFormat::Json => writeln!(out, "{}", json_text(&changes.json(), true))?,
+        DocumentFormat::Json => {
+            let is_pretty = true;
+            writeln!(out, "{}", json_text(&changes.json(), is_pretty))?
+        }
         DocumentFormat::Csv => Table::of(changes.all.iter().map(ChangeRow)).write(ReportFormat::Csv, out)?,
         DocumentFormat::Markdown => {
             let given_paths = if args.after.is_some() { &paths[..] } else { &paths[..1] };

@@ -53,7 +53,10 @@ fn build_question(
     let filter = session::thread_filter(args.filter.as_deref(), input);
     let threads = tid.map(|tid| threads_with_tid(input, tid)).transpose()?;
     if let Some(name) = &args.slice {
-        let within = at.map(|at| Span::new(at, at)).or(span).unwrap_or(Span::ALL);
+        let within = match at {
+            Some(at) => Span::new(at, at),
+            None => span.unwrap_or(Span::ALL),
+        };
         let scope = Scope { span: within, filter, tid: args.tid.map(Tid) };
         let ids = diagnosis::slices_named(loaded, &scope, name);
         if ids.is_empty() {
@@ -105,7 +108,8 @@ pub fn explain_loaded(
         .map_err(|reason| trace_error(trace, reason))?;
 
     let question = build_question(args, input, loaded, at)?;
-    monitor.begin("explaining", 0);
+    let unknown_total = 0;
+    monitor.begin("explaining", unknown_total);
     let mut explanation = with_progress(monitor, || diagnosis::explain(loaded, &question));
     if let (Some(at), Subject::Matching(_)) = (at, &question.subject) {
         explanation
@@ -120,7 +124,8 @@ pub fn explain_loaded(
         // Missing symbols matter only for the stacks in which no function could be named.
         let scenes = explanation.findings.iter().flat_map(|finding| &finding.scenes);
         let unnamed = scenes.filter(|scene| scene.functions.is_empty());
-        code::note_missing_symbols(code, unnamed.map(|scene| (scene.stack, 1)));
+        let weight = 1;
+        code::note_missing_symbols(code, unnamed.map(|scene| (scene.stack, weight)));
     }
     // A write error is returned last, so that a closed pipe cannot prevent the marks from being saved.
     let written = write_report(args, input, loaded, &explanation, out);
@@ -140,14 +145,16 @@ fn write_report(
     match args.format {
         DocumentFormat::Table => {
             findings::text::write_text(loaded, explanation, out)?;
-            if explanation.findings.is_empty() && explanation.route.is_none() {
+            let has_critical_path = explanation.route.is_some();
+            if explanation.findings.is_empty() && !has_critical_path {
                 writeln!(out, "{NEXT_STEPS}")?;
             }
         }
         DocumentFormat::Json => {
             let mut report = findings::to_json(loaded, explanation);
             report["limits"] = input.coverage_warnings().into();
-            writeln!(out, "{}", json_text(&report, true))?
+            let is_pretty = true;
+            writeln!(out, "{}", json_text(&report, is_pretty))?
         }
         DocumentFormat::Csv => {
             Table::of(explanation.findings.iter().map(|finding| FindingRow { loaded, finding }))
@@ -199,7 +206,7 @@ pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
     let steps: Vec<_> = threads.into_iter().flat_map(|thread| loaded.path(thread, span)).collect();
     let rows =
         steps.iter().take(args.top.unwrap_or(usize::MAX)).map(|step| StepRow::new(&input.timeline, step));
-    Ok(Table::of(rows)
-        .showing("link", steps.iter().any(|step| step.is_inferred))
-        .write(args.report.format, out)?)
+    // The `link` column flags the steps that were inferred, with no recorded wake-up to show them.
+    let has_inferred_steps = steps.iter().any(|step| step.is_inferred);
+    Ok(Table::of(rows).showing("link", has_inferred_steps).write(args.report.format, out)?)
 }

@@ -25,7 +25,8 @@ pub fn run(args: &ExportArgs) -> Result<()> {
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
     let trace = session::open(&args.trace)?;
     // Loading can be slow, so a bad target is rejected first.
-    target.check(&trace, None)?;
+    let other_trace = None;
+    target.check(&trace, other_trace)?;
     let input = InputTrace::load(trace)?;
     let span = input.event_range(&args.range)?;
     let monitor = Monitor::default();

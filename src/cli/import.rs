@@ -98,7 +98,7 @@ impl Importer<'_> {
     }
 
     /// Ignores unknown keys, which another program may have added. Rejects a key that looks like a misspelling of
-    /// ours, since its value would be lost.
+    /// one of `KEYS`, since its value would be lost.
     fn check_keys(&mut self, entry: &Value) -> Result<(), String> {
         let keys = entry.as_object().into_iter().flat_map(|fields| fields.keys());
         for key in keys.filter(|key| !KEYS.contains(&key.as_str())) {
@@ -116,7 +116,7 @@ impl Importer<'_> {
         Ok(())
     }
 
-    /// Whether the trace already has this mark. An entry without an id or a thread matches a mark with any.
+    /// Whether the trace already has this mark. An entry without an id or a thread matches any id or thread.
     fn is_duplicate(&self, new: &Mark) -> bool {
         let is_same = |mark: &&Mark| {
             (new.id.is_none() || mark.id == new.id) && (new.thread.is_none() || mark.thread == new.thread)

@@ -19,6 +19,8 @@ use crate::report::rows::MarkRow;
 use crate::report::table::Table;
 use crate::report::time_arg::{TimeArg, find_mark};
 
+const NO_REQUIRED_TID: Option<Tid> = None;
+
 /// An open trace with all its marks.
 struct MarkedTrace {
     trace: Trace,
@@ -46,8 +48,8 @@ struct ReadMarks {
     problems: Problems,
 }
 
-/// Takes the marks from the cached timeline. Returns `None` if there is none, if it lacks the required thread, or if
-/// some marks are also slices, since of those a timeline keeps only a count.
+/// Takes the marks from the cached timeline. Returns `None` if no timeline is cached or it lacks the required thread.
+/// Also returns `None` if some marks are slices too, since a timeline keeps only a count of such marks.
 fn marks_from_cache(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) -> Option<ReadMarks> {
     let timeline = cached::fetch(trace, monitor)?;
     let has_thread = required_tid.is_none_or(|tid| timeline.lifetimes(tid).next().is_some());
@@ -57,12 +59,12 @@ fn marks_from_cache(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor)
     Some(ReadMarks { marks: [timeline.recorded_marks, trace.marks()].concat(), problems: timeline.problems })
 }
 
-/// Reads the marks in a pass over the events, without building a timeline.
+/// Reads the marks in one pass over the events, without building a timeline.
 fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) -> Result<ReadMarks> {
     let mut marks = Vec::new();
     // A trace that runlane exported (a *cut*) stores a list of its threads, and may have no event of theirs.
-    let planned_threads = trace.cut().map_or(&[][..], |plan| &plan.threads);
-    let mut unseen_tid = required_tid.filter(|&tid| planned_threads.iter().all(|thread| thread.tid != tid));
+    let listed_threads = trace.cut().map_or(&[][..], |plan| &plan.threads);
+    let mut unseen_tid = required_tid.filter(|&tid| listed_threads.iter().all(|thread| thread.tid != tid));
     let collect = |event: Event| {
         if unseen_tid.is_some_and(|tid| event.is_about(tid)) {
             unseen_tid = None;
@@ -72,7 +74,8 @@ fn marks_from_pass(trace: &Trace, required_tid: Option<Tid>, monitor: &Monitor) 
         }
         ControlFlow::Continue(())
     };
-    let problems = run_pass(trace, Kinds::SPAN_SETTING, monitor, collect, || {})
+    let after_chunk = || {};
+    let problems = run_pass(trace, Kinds::SPAN_SETTING, monitor, collect, after_chunk)
         .map_err(|kind| kind.at(trace.path()))?;
     match unseen_tid {
         Some(tid) => Err(session::no_such_thread(trace, tid)),
@@ -110,7 +113,8 @@ impl MarkedTrace {
     /// Saves the changes into the trace. Returns the marks that were added, with their ids.
     fn save(&self, mut changes: Vec<Change>) -> Result<Vec<Mark>> {
         let monitor = Monitor::default();
-        monitor.begin("saving", 0);
+        let unknown_total = 0;
+        monitor.begin("saving", unknown_total);
         session::defer_signals(&monitor)?;
         with_progress(&monitor, || self.trace.save_marks(&mut changes))?;
         Ok(changes
@@ -135,7 +139,7 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
             marked.print(report, added.iter(), out)
         }
         MarkCommand::Edit { report, selector, text } => {
-            let marked = open(report, None)?;
+            let marked = open(report, NO_REQUIRED_TID)?;
             marks::check_text(text).map_err(|error| marked.mark_error(error))?;
             let old = marked.find(selector)?;
             let new = old.with_text(text);
@@ -143,19 +147,19 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
             marked.print(report, edited.iter(), out)
         }
         MarkCommand::Remove { report, selector } => {
-            let marked = open(report, None)?;
+            let marked = open(report, NO_REQUIRED_TID)?;
             let removed = marked.find(selector)?;
             marked.save(vec![Change::Remove(removed.clone())])?;
             marked.print(report, [removed].iter(), out)
         }
         MarkCommand::Clear(report) => {
-            let marked = open(report, None)?;
+            let marked = open(report, NO_REQUIRED_TID)?;
             let removed = marked.trace.marks();
             marked.save(vec![Change::Clear])?;
             marked.print(report, removed.iter(), out)
         }
         MarkCommand::Import { report, file } => {
-            let marked = open(report, None)?;
+            let marked = open(report, NO_REQUIRED_TID)?;
             let new = import::read(file.as_deref(), &marked.recording, &marked.marks)?;
             let added = marked.save(new.into_iter().map(Change::Add).collect())?;
             marked.print(report, added.iter(), out)
@@ -165,7 +169,7 @@ pub fn run(command: MarkCommand, out: &mut dyn Write) -> Result<()> {
 
 fn list(args: &MarkListArgs, out: &mut dyn Write) -> Result<()> {
     session::check_range_order(args.range.from, args.range.to)?;
-    let marked = open(&args.report, None)?;
+    let marked = open(&args.report, NO_REQUIRED_TID)?;
     let Recording { clock, span } = marked.recording;
     let range = if args.range.is_given() {
         args.range.resolve(clock, span, &marked.marks).map_err(|reason| trace_error(&marked.trace, reason))?

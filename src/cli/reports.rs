@@ -46,7 +46,10 @@ pub fn info(InfoArgs { report: args, symbols: flags }: &InfoArgs, out: &mut dyn 
     json["tracks"] = inventory::tracks_json(&activity);
     json["contents"] = contents.json();
     match args.format {
-        ReportFormat::Json => writeln!(out, "{}", json_text(&json, true))?,
+        ReportFormat::Json => {
+            let is_pretty = true;
+            writeln!(out, "{}", json_text(&json, is_pretty))?
+        }
         ReportFormat::Table => {
             let mut facts = info::facts(trace, timeline, trace.marks().len());
             facts.extend(inventory::tracks_facts(&activity));
@@ -119,6 +122,7 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.list.report.trace)?;
     let (input, span, filter) = prepare(&args.list)?;
     input.print_coverage_warnings();
+    // An exported range of a trace may lack some of what its threads did outside that range.
     if input.timeline.has_partial_histories() {
         print_note(explain::CUT_SHORT);
     }
@@ -131,9 +135,11 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
             |delay: &Delay| WaitStacks::of(&unnamed, &input.timeline, delay.thread, delay.interval.span);
         let stacks: Vec<StackId> = longest.iter().flat_map(|delay| stacks_of(delay).stacks()).collect();
         let code = code::symbolize(&unnamed, &symbolizer, stacks.iter().copied());
-        code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, 1)));
+        let weight = 1;
+        code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, weight)));
         code
     });
     let rows = longest.iter().map(|delay| DelayRow::new(&input.timeline, code.as_ref(), delay));
-    Ok(Table::of(rows).showing(FUNCTION_COLUMN, code.is_some()).write(args.list.report.format, out)?)
+    let has_stacks = code.is_some();
+    Ok(Table::of(rows).showing(FUNCTION_COLUMN, has_stacks).write(args.list.report.format, out)?)
 }

@@ -84,13 +84,16 @@ impl InputTrace {
         Ok(InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
     }
 
-    /// Also reads the tracks and the stacks. Every frame is symbolized, because the diagnosis goes by function
-    /// names.
+    /// Reads the activity and the stacks, and returns them with the timeline. Every frame is symbolized, because the
+    /// diagnosis goes by function names.
     pub fn load_all(&self, symbolizer: &Symbolizer) -> Result<LoadedTrace<'_>> {
         let activity = activity::read(self, Kinds::ACTIVITY)?;
         let monitor = Monitor::default();
         let symbolize = |unnamed: Code| {
-            with_progress(&monitor, || naming::symbolize(&unnamed, symbolizer, &|_| true, &monitor))
+            with_progress(&monitor, || {
+                let wants_every_frame = |_| true;
+                naming::symbolize(&unnamed, symbolizer, &wants_every_frame, &monitor)
+            })
         };
         let code = code::read_stacks(self, symbolizer)?.map(symbolize);
         Ok(LoadedTrace::new(
@@ -165,13 +168,16 @@ pub fn print_problems<'a>(trace: &Trace, problems: impl Iterator<Item = &'a Prob
     }
 }
 
-/// Rejects a backward range before any file is read. That is possible only if both ends are on the same clock.
+/// Rejects a backward range before any file is read. Ends on different clocks cannot be compared yet, so they pass.
 pub fn check_range_order(from: Option<TimeArg>, to: Option<TimeArg>) -> Result<()> {
     use TimeArg::{FromZero, TraceClock, Unix};
-    match from.zip(to) {
-        Some(
-            (FromZero(from), FromZero(to)) | (TraceClock(from), TraceClock(to)) | (Unix(from), Unix(to)),
-        ) if to < from => Err(UsageError("the range ends before it starts".to_owned()).into()),
+    let (Some(from), Some(to)) = (from, to) else { return Ok(()) };
+    match (from, to) {
+        (FromZero(from), FromZero(to)) | (TraceClock(from), TraceClock(to)) | (Unix(from), Unix(to))
+            if to < from =>
+        {
+            Err(UsageError("the range ends before it starts".to_owned()).into())
+        }
         _ => Ok(()),
     }
 }

@@ -3,6 +3,9 @@
 //!
 //! A `Code` is a trace's stacks with the function names found for them. A *profile* is a list of stacks with their
 //! weights. The stacks are summed before they are symbolized, so that only the modules in the result are looked up.
+//!
+//! A query's `of` is what the profile measures, such as CPU time or time off the CPU. A timeline's `reach` is the span
+//! of its scheduler events, widened to take in marks and other events.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -25,7 +28,8 @@ use crate::report::{coverage, explain, symbols};
 
 pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     session::check_range_order(args.range.from, args.range.to)?;
-    if table_format(args.format).is_none() && args.by != StackGrouping::Stack {
+    let is_table = table_format(args.format).is_some();
+    if !is_table && args.by != StackGrouping::Stack {
         bail!(UsageError("folded, svg and pprof hold whole stacks, so they take no --by".to_owned()));
     }
     if args.format == StacksFormat::Pprof && io::stdout().is_terminal() {
@@ -37,7 +41,7 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     let span = if args.range.is_given() { input.event_range(&args.range)? } else { Span::ALL };
     let unnamed = code::read_stacks(&input, &symbolizer)?
         .unwrap_or_else(|| Code::new(&input.timeline, Stacks::default()));
-    // JSON and CSV stacks keep the scheduler's frames, since a program can drop them itself.
+    // JSON and CSV stacks keep the scheduler's frames, since a script that reads them can drop those itself.
     let keeps_scheduler_frames =
         args.by == StackGrouping::Stack && matches!(args.format, StacksFormat::Json | StacksFormat::Csv);
     let query = ProfileQuery {
@@ -146,9 +150,10 @@ fn write_profile(
             let of = query.of.name();
             let when = explain::span(&input.timeline, span);
             let title = format!("{}: {of} stacks{thread_label}, {when}", name.display());
+            let is_inverted = false;
             svg::write(
                 Scale::new(code, &shown, scale.is_time),
-                &Flame::new(code, &shown, false),
+                &Flame::new(code, &shown, is_inverted),
                 &title,
                 out,
             )?

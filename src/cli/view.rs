@@ -31,7 +31,7 @@ pub fn options(path: &Path, display: DisplayArgs) -> Result<Options> {
     })
 }
 
-/// Checks that there is a terminal, then runs the viewer. `prepare` adjusts the app before its first frame.
+/// Checks that there is a terminal, then runs the viewer. `prepare` adjusts the app before it is first drawn.
 fn show(options: Options, prepare: impl FnOnce(&mut App)) -> Result<()> {
     if !io::stdout().is_terminal() {
         let name = if options.is_demo { "TRACE".to_owned() } else { shell_path(&options.path) };
@@ -103,6 +103,7 @@ pub fn snapshot(args: SnapshotArgs, out: &mut dyn Write) -> Result<()> {
     };
     let theme = options.theme;
     let mut viewer = App::open(options, args.size);
+    // Wait until the viewer's background work is done.
     with_progress(&viewer.monitor(), || viewer.settle()).map_err(|reason| anyhow!(reason))?;
     viewer.inspect(|trace, timeline| session::print_notes_and_problems(trace, timeline.problems.list()));
     Ok(out.write_all(args.format.render(&viewer.frame(), theme).as_bytes())?)

@@ -58,12 +58,14 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
         return write_without_wake_up(args, &input, thread_asked, out);
     };
     let chain = chain::follow(timeline, woken);
+    // In an exported range of a trace, the chain may end early for lack of events from outside that range.
     if chain.may_be_cut_short(timeline) && args.report.format != ReportFormat::Table {
         print_note(explain::CUT_SHORT);
     }
     let code = chain_stacks(&input, &symbolizer, &chain)?;
+    let has_stacks = code.is_some();
     let table =
-        Table::of(ChainRow::all(timeline, code.as_ref(), &chain)).showing(FUNCTION_COLUMN, code.is_some());
+        Table::of(ChainRow::all(timeline, code.as_ref(), &chain)).showing(FUNCTION_COLUMN, has_stacks);
     match args.report.format {
         ReportFormat::Table => {
             writeln!(out, "{}\n", explain::chain_heading(timeline, &chain))?;
@@ -88,7 +90,8 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
                 "wait_ns": chain.wait().nanos(),
                 "unexplained_ns": chain.unexplained(),
             });
-            writeln!(out, "{}", json_text(&answer, true))?;
+            let is_pretty = true;
+            writeln!(out, "{}", json_text(&answer, is_pretty))?;
         }
     }
     Ok(())
@@ -107,11 +110,13 @@ fn write_without_wake_up(
         format!("The trace shows no wake-up of {}{by_then}.", explain::thread(timeline, thread))
     });
     print_note(&reason);
-    let table = Table::of([ChainRow::unwoken(timeline, thread)]).showing(FUNCTION_COLUMN, false);
+    let has_stacks = false;
+    let table = Table::of([ChainRow::unwoken(timeline, thread)]).showing(FUNCTION_COLUMN, has_stacks);
     if args.report.format == ReportFormat::Json {
         let answer =
             json!({"chain": table.to_json(), "ends_at": "unknown", "wait_ns": null, "unexplained_ns": null});
-        writeln!(out, "{}", json_text(&answer, true))?;
+        let is_pretty = true;
+        writeln!(out, "{}", json_text(&answer, is_pretty))?;
     } else {
         table.write(args.report.format, out)?;
     }
@@ -121,11 +126,13 @@ fn write_without_wake_up(
 /// Reads the stacks of waits, if the trace has any, and symbolizes those along the chain.
 fn chain_stacks(input: &InputTrace, symbolizer: &Symbolizer, chain: &Chain) -> Result<Option<Code>> {
     let Some(unnamed) = code::read_wait_stacks(input, symbolizer)? else { return Ok(None) };
+    // Each hop is one waker, and `got` is the wake-up that it had last received.
     let wake_ups = [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got));
     let stacks: Vec<_> = wake_ups
         .flat_map(|woken| WaitStacks::of_wake_up(&unnamed, &input.timeline, &woken).stacks())
         .collect();
     let code = code::symbolize(&unnamed, symbolizer, stacks.iter().copied());
-    code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, 1)));
+    let weight = 1;
+    code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, weight)));
     Ok(Some(code))
 }

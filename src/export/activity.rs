@@ -1,7 +1,7 @@
 //! Collects the activity (slices, counters, interrupts and disk requests) and the recorded marks that a cut stores.
 //!
-//! A *cut* is a time range of a *source* trace, exported as a trace of its own. Here `reach` is that range. *Recorded*
-//! marks are those that the recording itself holds, as opposed to those that users added.
+//! A *cut* is a time range of a *source* trace, exported as a trace of its own. *Recorded* marks are those that the
+//! recording itself holds, as opposed to those that users added.
 
 use std::ops::ControlFlow;
 
@@ -20,11 +20,12 @@ pub struct CutActivity {
     pub top_frequency: Option<u64>,
 }
 
-/// Reads the whole trace's activity, and keeps what a cut of `reach` needs.
-pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
+/// Reads the whole trace's activity, and keeps what a cut of `range` needs.
+pub fn gather(export: &Export, range: Span) -> Fallible<CutActivity> {
     if !export.trace.has_activity() {
         return Ok(CutActivity::default());
     }
+    // If the source is itself a cut, it stores the top frequency of the trace that it came from.
     let mut top_frequency = export.trace.cut().and_then(|plan| plan.sections.top_frequency);
     let mut kept = Vec::new();
     let mut last_values = FxHashMap::default();
@@ -37,17 +38,19 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
             top_frequency = top_frequency.max(Some(counter.value.as_f64() as u64));
         }
         match &*event {
+            // A leftover fits in no track, such as an end with no beginning.
             ActivityEvent::Leftover(..) => {}
-            ActivityEvent::Counter(counter) if counter.time < reach.from => {
+            ActivityEvent::Counter(counter) if counter.time < range.from => {
                 let key = (counter.name.clone(), counter.pid, counter.tid, counter.cpu);
                 last_values.insert(key, *event);
             }
-            _ if event.span().touches(reach) => kept.push(*event),
+            _ if event.span().touches(range) => kept.push(*event),
             _ => {}
         }
         ControlFlow::Continue(())
     };
-    run_pass(export.trace, Kinds::ACTIVITY, export.monitor, keep, || {})?;
+    let after_chunk = || {};
+    run_pass(export.trace, Kinds::ACTIVITY, export.monitor, keep, after_chunk)?;
     let mut initial_values: Vec<_> = last_values.into_iter().collect();
     initial_values.sort_by(|(left, _), (right, _)| left.cmp(right));
     let mut events: Vec<ActivityEvent> = initial_values
@@ -60,15 +63,15 @@ pub fn gather(export: &Export, reach: Span) -> Fallible<CutActivity> {
     Ok(CutActivity { events, top_frequency })
 }
 
-/// The recording's own marks that touch `reach`. Of the marks that are also slices, the timeline keeps only a count, so
+/// The recording's own marks that touch `range`. Of the marks that are also slices, the timeline keeps only a count, so
 /// if there are any, the marks are read from the trace again.
-pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
+pub fn recorded_marks(export: &Export, range: Span) -> Fallible<Vec<Mark>> {
     if export.timeline.slice_marks == 0 {
         return Ok(export
             .timeline
             .recorded_marks
             .iter()
-            .filter(|mark| mark.span().touches(reach))
+            .filter(|mark| mark.span().touches(range))
             .cloned()
             .collect());
     }
@@ -76,13 +79,14 @@ pub fn recorded_marks(export: &Export, reach: Span) -> Fallible<Vec<Mark>> {
     let keep = |event: Event| {
         if let Event::Mark(mark) = event
             && mark.is_recorded()
-            && mark.span().touches(reach)
+            && mark.span().touches(range)
         {
             marks.push(mark.without_secrets());
         }
         ControlFlow::Continue(())
     };
-    run_pass(export.trace, Kinds::MARKS, export.monitor, keep, || {})?;
+    let after_chunk = || {};
+    run_pass(export.trace, Kinds::MARKS, export.monitor, keep, after_chunk)?;
     marks.sort();
     Ok(marks)
 }

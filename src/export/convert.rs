@@ -2,6 +2,9 @@
 //!
 //! A *cut* is such an exported range, and a *native* cut is one in the source's own format. A cut's *plan* stores what
 //! its events alone cannot give. A *pass* is one read of a trace's events.
+//!
+//! A *chunk* is a piece of a trace file that decodes on its own. *Activity* is a trace's slices, counters, interrupts
+//! and disk requests.
 
 use std::io::BufWriter;
 use std::ops::ControlFlow;
@@ -42,7 +45,8 @@ pub fn write(
         }
         ControlFlow::Continue(())
     };
-    run_pass(native_cut.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, convert, || {})?;
+    let after_chunk = || {};
+    run_pass(native_cut.as_ref().unwrap_or(trace), Kinds::TIMELINE, monitor, convert, after_chunk)?;
     converter.finish(stacks, activity)
 }
 

@@ -111,7 +111,10 @@ pub fn write_json(export: &Export, out: &mut impl Write) -> Fallible<()> {
             match cell {
                 CellValue::Null => write!(out, "null")?,
                 CellValue::Number(number) => write!(out, "{number}")?,
-                CellValue::Text(text) => write!(out, "{}", json_text(&text.into(), false))?,
+                CellValue::Text(text) => {
+                    let is_pretty = false;
+                    write!(out, "{}", json_text(&text.into(), is_pretty))?
+                }
             }
         }
         write!(out, "}}")

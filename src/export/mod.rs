@@ -66,7 +66,8 @@ impl Export<'_> {
     /// Writes the export, and returns notes on missing symbols. A file appears whole or not at all, and never
     /// replaces the source.
     pub fn write(&self, target: &ExportTarget) -> Result<Vec<String>, Error> {
-        target.check(self.trace, None)?;
+        let other_trace = None;
+        target.check(self.trace, other_trace)?;
         let format = target.format();
         if !self.filter.is_empty() && matches!(format, ExportFormat::Native | ExportFormat::Perfetto) {
             let reason = "--filter needs CSV or JSON: without the other threads' switches, a trace's own tools would show runs that never happened";
@@ -108,8 +109,8 @@ impl Export<'_> {
         let marks: Vec<Mark> =
             self.marks.iter().filter(|mark| mark.span().touches(self.span)).cloned().collect();
         let block = [self.trace.stored().unknown_blocks(), block::encode_cut(&plan)].concat();
-        let stacks =
-            stacks::gather(self, plan.reach(), &outside_intervals, is_conversion || self.symbols.are_stored)?;
+        let wants_names = is_conversion || self.symbols.are_stored;
+        let stacks = stacks::gather(self, plan.reach(), &outside_intervals, wants_names)?;
         let stacks_to_store = match &stacks.named {
             Some(named) if self.symbols.are_stored => named,
             _ => &stacks.plain,
@@ -119,8 +120,8 @@ impl Export<'_> {
         } else {
             stacks_codec::encode_block(stacks_to_store)?
         };
-        // The block is written even if it is empty. It tells readers not to pair up the cut's own begin and end
-        // events, some of which have lost their other half.
+        // The activity's block is written even if empty. It tells readers not to pair up the cut's own begin and
+        // end events, some of which have lost their other half.
         if self.trace.has_activity() {
             large_blocks.extend(activity_codec::encode_block(&activity)?);
         }
@@ -155,8 +156,8 @@ impl Export<'_> {
         Ok(self.trace.content.check_unchanged()?)
     }
 
-    /// The processes that ended before `reach` or began after it, unless another process with the same pid lives in
-    /// it.
+    /// The pids of the processes that ended before `reach` or began after it. A pid is left out if another process has
+    /// it within `reach`.
     fn absent_processes(&self, reach: Span) -> FxHashSet<Pid> {
         let timeline = self.timeline;
         let mut absent = FxHashSet::default();
@@ -180,8 +181,9 @@ impl Export<'_> {
         let mut last_switches: Vec<Time> = at_start.map(|cpu_slice| cpu_slice.span.from).collect();
         last_switches.sort_unstable();
         let is_needed = |span: Span| {
-            let next = last_switches.get(last_switches.partition_point(|&time| time < span.from));
-            span.touches(reach) || next.is_some_and(|&time| time <= span.to)
+            let next_switch = last_switches.get(last_switches.partition_point(|&time| time < span.from));
+            let holds_a_last_switch = next_switch.is_some_and(|&time| time <= span.to);
+            span.touches(reach) || holds_a_last_switch
         };
         let skippable = self.trace.skippable_chunks.get().into_iter().flatten();
         skippable

@@ -36,8 +36,9 @@ pub fn build(
         timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)).collect();
     // Perfetto cannot hold a switch of which only one side was recorded. Then the plan stores every interval, not
     // only those at the edges, and so does any cut of such a cut.
-    let stores_all_intervals = (timeline.has_half_switches && is_conversion)
-        || trace.cut().is_some_and(|plan| plan.switches.is_some());
+    // Only a plan that stores every interval has a count of switches.
+    let source_stores_all_intervals = trace.cut().is_some_and(|plan| plan.switches.is_some());
+    let stores_all_intervals = (timeline.has_half_switches && is_conversion) || source_stores_all_intervals;
     let (surroundings, renumbered) = surroundings::gather(timeline, span, &included);
     let outside = off_cpu_spans(&surroundings, &renumbered);
     let clipper = EdgeClipper { span, stores_all_intervals, renumbered };
@@ -72,8 +73,11 @@ pub fn build(
         }
     };
     let threads: Vec<PlannedThread> = included.iter().map(plan_thread).collect();
-    let switch_times: Option<Vec<Vec<Time>>> = (stores_all_intervals && timeline.cpu_count() > 0)
-        .then(|| timeline.cpus().map(|lane| lane.switch_times(span)).collect());
+    let switch_times: Option<Vec<Vec<Time>>> = if stores_all_intervals && timeline.cpu_count() > 0 {
+        Some(timeline.cpus().map(|lane| lane.switch_times(span)).collect())
+    } else {
+        None
+    };
     let count_switches = || match &switch_times {
         Some(times) => times.iter().map(|times| times.len() as u64).sum(),
         None => included.iter().map(|&thread| timeline.lane(thread).totals(span).switches).sum(),
@@ -82,10 +86,11 @@ pub fn build(
     let plan = CutPlan {
         span,
         clock: timeline.clock,
-        switches: stores_all_intervals.then(count_switches),
+        switches: if stores_all_intervals { Some(count_switches()) } else { None },
         has_wake_ups: timeline.has_wake_ups,
         is_filtered: timeline.coverage.filter.is_some(),
         has_waking: trace.has_waking(monitor)?,
+        // Lost events whose time the file does not give.
         unplaced_loss: trace.cut().map_or(trace.metadata().unplaced_loss, |plan| plan.unplaced_loss),
         losses: losses.filter(|loss| loss.span.touches(span)).collect(),
         // The execs in which two threads exchanged tids.
@@ -93,7 +98,7 @@ pub fn build(
         recorded_marks,
         sections: PlanSections {
             coverage: Some(coverage_within(timeline, span, &threads)),
-            reach: (reach != span).then_some(reach),
+            reach: if reach == span { None } else { Some(reach) },
             switch_times,
             surroundings: Some(surroundings),
             processes: Some(origins),
@@ -101,7 +106,11 @@ pub fn build(
             compact_wait_reasons: trace.opened(monitor)?.index.compact_wait_reasons,
             // The caller fills this in.
             top_frequency: None,
-            has_unread_events: blind_spots::has_unread_events(timeline, reach).then_some(true),
+            has_unread_events: if blind_spots::has_unread_events(timeline, reach) {
+                Some(true)
+            } else {
+                None
+            },
             // If the source is itself a cut, keep the sections of its plan that this release does not know.
             later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },
@@ -131,7 +140,8 @@ fn off_cpu_spans(surroundings: &Surroundings, renumbered: &Renumbering) -> Vec<(
 fn coverage_within(timeline: &Timeline, span: Span, threads: &[PlannedThread]) -> Coverage {
     let source = &timeline.coverage;
     let watched = threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
-    let idle = (source.recorded_switches(Tid::IDLE) != RecordedSwitches::Neither).then_some(Tid::IDLE);
+    let is_idle_watched = source.recorded_switches(Tid::IDLE) != RecordedSwitches::Neither;
+    let idle = if is_idle_watched { Some(Tid::IDLE) } else { None };
     let tids = threads.iter().map(|thread| thread.tid);
     Coverage {
         gaps: source
@@ -226,10 +236,8 @@ impl EdgeClipper {
             within.take(2).map(clip).collect()
         };
         let head_end = head.last().map_or(self.span.to, |cpu_slice| cpu_slice.span.to);
-        let last = lane
-            .cpu_slices_before(self.span.to)
-            .next()
-            .filter(|cpu_slice| cpu_slice.span.from >= head_end && head_end < self.span.to);
+        let is_after_head = |cpu_slice: &CpuSlice| cpu_slice.span.from >= head_end && head_end < self.span.to;
+        let last = lane.cpu_slices_before(self.span.to).next().filter(is_after_head);
         LaneEnds { head, tail: last.map(clip).into_iter().collect() }
     }
 }

@@ -1,6 +1,6 @@
 //! Collects the stacks that a cut stores.
 //!
-//! They are stored whole, beside the recorder's own stack events, because those may lie outside the range: Linux
+//! Stacks are stored whole, beside the recorder's stack events, because those events may lie outside the range: Linux
 //! records a wait's stack as the wait begins, Windows as it ends, and both can write the user half much later.
 //!
 //! A *cut* is a time range of a *source* trace, exported as a trace of its own. Here `reach` is that range. A `Code` is
@@ -50,14 +50,15 @@ pub fn gather(
     }
     let source = Code::new(timeline, load::stacks::read_stacks(trace, symbolizer, monitor)?);
     let source = naming::unwind_with_fetched_binaries(trace, &source, symbolizer, monitor).unwrap_or(source);
-    let mut kept = samples_and_wait_totals(&source, reach, reach.holds(timeline.reach));
+    let check_cancelled = || monitor.advance_to(0);
+    let is_whole = reach.holds(timeline.reach);
+    let mut kept = samples_and_wait_totals(&source, reach, is_whole);
     let inside = timeline
         .thread_indices()
         .filter(|&thread| timeline.lives_in(thread, reach))
         .map(|thread| (thread, reach));
     for (thread, span) in inside.chain(outside.iter().copied()) {
-        // This only checks for cancellation.
-        monitor.advance_to(0)?;
+        check_cancelled()?;
         let info = timeline.thread(thread);
         // An exec can change a thread's tid.
         let tid_at = |time: Time| match info.former_tid {
@@ -86,16 +87,22 @@ pub fn gather(
     kept.sort_by_key(|&(role, tid, occurrence)| (role as u8, tid, occurrence.time));
     // A wait that crosses an edge of the range was visited twice. Equal samples are distinct, and stay.
     kept.dedup_by(|next, previous| {
-        next == previous && matches!(next.0, StackRole::Stop | StackRole::Stopped | StackRole::Wake)
+        let (role, ..) = *next;
+        next == previous && matches!(role, StackRole::Stop | StackRole::Stopped | StackRole::Wake)
     });
-    let mut cut = CutStacks { plain: copy_stacks(&source, &kept, false), ..CutStacks::default() };
+    let with_found_names = false;
+    let mut cut = CutStacks { plain: copy_stacks(&source, &kept, with_found_names), ..CutStacks::default() };
     if wants_names {
         let stacks = || kept.iter().map(|(.., occurrence)| occurrence.stack);
         let is_wanted = source.stacks.table.frames_in(stacks());
         let code = naming::symbolize(&source, symbolizer, &|frame: FrameId| is_wanted[frame.at()], monitor);
-        monitor.advance_to(0)?;
-        cut.notes = symbols::sentences(&symbols::unnamed(&code, stacks().map(|stack| (stack, 1))), None);
-        cut.named = Some(copy_stacks(&code, &kept, true));
+        check_cancelled()?;
+        let weight = 1;
+        let total_weight = None;
+        cut.notes =
+            symbols::sentences(&symbols::unnamed(&code, stacks().map(|stack| (stack, weight))), total_weight);
+        let with_found_names = true;
+        cut.named = Some(copy_stacks(&code, &kept, with_found_names));
     }
     if !source.stacks.missing_binaries.is_empty() {
         let note = "Some stacks end early because their binaries are missing, and an export has no stack memory to unwind later. Export again with --symbols to get them whole.";
@@ -168,6 +175,7 @@ fn copy_stacks(source: &Code, kept: &[KeptStack], with_found_names: bool) -> Sta
         });
         stacks.add(role, tid, Occurrence { stack, ..occurrence });
     }
+    // This puts each thread's occurrences in time order.
     stacks.seal();
     stacks
 }

@@ -4,7 +4,7 @@
 //!
 //! A *cut* is a time range of a *source* trace, exported as a trace of its own. A *delay* is an interval in which a
 //! thread was ready but had no CPU, and its *contention* says who ran instead. A *wake chain* goes from a thread to its
-//! waker, to that thread's waker, and so on.
+//! waker, to that thread's waker, and so on. A delay is *settled* if the thread was seen to run after it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -94,10 +94,13 @@ struct SurroundingsBuilder<'a> {
 impl SurroundingsBuilder<'_> {
     /// Takes `items` from the budget. If too little is left, empties the budget and returns false.
     fn try_spend(&mut self, items: usize) -> bool {
-        let left = self.budget.checked_sub(items);
-        self.budget = left.unwrap_or(0);
-        self.is_partial |= left.is_none();
-        left.is_some()
+        if items > self.budget {
+            self.budget = 0;
+            self.is_partial = true;
+            return false;
+        }
+        self.budget -= items;
+        true
     }
 
     /// Who ran during each delay that crosses an edge of the range, longest delay first, while the budget lasts.
@@ -121,7 +124,9 @@ impl SurroundingsBuilder<'_> {
         for delay in delays {
             let Some(contention) = contention(timeline, &delay) else { continue };
             // The delay and each thread that ran cost one item. Idle CPUs are small, so eight count as one.
-            if !self.try_spend(1 + contention.ran_instead.len() + contention.idle_cpus.len() / 8) {
+            let was_affordable =
+                self.try_spend(1 + contention.ran_instead.len() + contention.idle_cpus.len() / 8);
+            if !was_affordable {
                 break;
             }
             contentions.push((delay, contention));
@@ -149,7 +154,8 @@ impl SurroundingsBuilder<'_> {
         let mut seen: FxHashSet<(ThreadIndex, Time)> = FxHashSet::default();
         while let Some((thread, time, hops)) = queue.pop_front() {
             let intervals = self.since_woken(thread, time);
-            if !self.try_spend(intervals.len()) {
+            let was_affordable = self.try_spend(intervals.len());
+            if !was_affordable {
                 return;
             }
             let covered = intervals.iter().map(|interval| interval.span).reduce(Span::joined);
@@ -158,9 +164,11 @@ impl SurroundingsBuilder<'_> {
                 if wake.time <= time
                     && hops < MAX_HOPS
                     && let Some(waker) = wake.waker.thread()
-                    && seen.insert((waker, wake.time))
                 {
-                    queue.push_back((waker, wake.time, hops + 1));
+                    let is_new = seen.insert((waker, wake.time));
+                    if is_new {
+                        queue.push_back((waker, wake.time, hops + 1));
+                    }
                 }
             }
         }

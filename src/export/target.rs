@@ -122,6 +122,7 @@ impl ExportTarget {
             return Err(self.rejection("the file exists; choose another name, or export with --force"));
         }
         match self.name.why_unsuitable(trace.content.format.extension) {
+            // The name matters only if it is what chooses the format.
             Some(reason) if self.format.is_none() => Err(self.rejection(&reason)),
             _ => Ok(()),
         }

@@ -71,6 +71,7 @@ pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> D
             explain::exact_span(timeline, nanos, slice.span),
         ),
     };
+    // `bulk` finds the deepest nested slice that takes more than half of this slice's time.
     let sentences = [
         state_breakdown(activity, timeline, slice),
         bulk(activity, slice)
@@ -283,12 +284,12 @@ pub fn leftover_labels(kind: Leftover) -> (&'static str, &'static str) {
 
 /// A sentence that counts the events that fit in no track, if there are any.
 pub fn leftovers_note(activity: &Activity) -> Option<String> {
-    let parts: Vec<String> = activity
-        .leftovers
-        .iter()
-        .map(|(&kind, &count)| format!("{}: {}", leftover_labels(kind).1, units::count(count)))
-        .collect();
-    (!parts.is_empty()).then(|| format!("Left out of the tracks are {}.", parts.join("; ")))
+    let mut parts = Vec::new();
+    for (&kind, &count) in &activity.leftovers {
+        let (_, description) = leftover_labels(kind);
+        parts.push(format!("{description}: {}", units::count(count)));
+    }
+    if parts.is_empty() { None } else { Some(format!("Left out of the tracks are {}.", parts.join("; "))) }
 }
 
 /// Says how to record a kind of activity that the trace lacks. Any other `kinds` than slices, counters or interrupts

@@ -17,8 +17,8 @@ use super::text::printable;
 /// Shown in place of a function where no stack was recorded.
 pub const NO_STACK: &str = "(no stack)";
 
-/// One function of a stack, also called a *step*. A frame yields one for each function inlined into it, then one for
-/// its own function.
+/// One function of a stack, also called a *step*. A frame yields a step for each function inlined into it, then a step
+/// for the function that holds the inlined code.
 #[derive(Clone, Copy)]
 pub struct StackFunction<'a> {
     pub frame: FrameId,
@@ -131,7 +131,7 @@ impl WaitStacks {
     /// The stacks of the off-CPU period that contains `interval`.
     pub fn of(code: &Code, timeline: &Timeline, thread: ThreadIndex, interval: Span) -> WaitStacks {
         let Some(stop) = code.stop_around(timeline, thread, interval) else { return WaitStacks::default() };
-        let stack = Some(stop.stack).filter(|&stack| stack != StackId::EMPTY);
+        let stack = if stop.stack == StackId::EMPTY { None } else { Some(stop.stack) };
         let waker_stack = stop.wake.and_then(|wake| code.waker_stack(timeline, thread, wake.time));
         WaitStacks { stack, wake: stop.wake, waker_stack, is_wait: stop.has_wait }
     }

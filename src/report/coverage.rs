@@ -2,7 +2,7 @@
 //! them.
 //!
 //! A *gap* is a span in which a CPU's events are missing. A *filtered* recording has the switches of only some threads,
-//! the *watched* ones.
+//! the *watched* ones. A *cut* is a time range that was exported as a trace of its own.
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Gap, GapCause, RecordedSwitches, Span, ThreadFilter, ThreadIndex, Time};
@@ -167,7 +167,7 @@ fn partial_wake_ups(timeline: &Timeline) -> Option<Omission> {
 
 fn container(timeline: &Timeline) -> Option<Omission> {
     let sentence = "Only a container's threads: a CPU that ran anything else is not known to be idle. Record on the host to see the rest.";
-    timeline.coverage.idle_is_ambiguous.then(|| Omission::serious(sentence.to_owned()))
+    if timeline.coverage.idle_is_ambiguous { Some(Omission::serious(sentence.to_owned())) } else { None }
 }
 
 fn suspended_nanos(timeline: &Timeline) -> u64 {
@@ -232,11 +232,13 @@ pub fn warnings(timeline: &Timeline) -> Vec<String> {
 
 pub fn json(timeline: &Timeline) -> Value {
     let coverage = &timeline.coverage;
+    let is_filtered = coverage.filter.is_some();
+    let watched = if is_filtered { Some(watched_threads(timeline)) } else { None };
     json!({
         "summary": summary(timeline),
         "is_complete": !coverage.lacks_switches && warnings(timeline).is_empty(),
         "uncovered_cpus": coverage.omitted_cpus().collect::<Vec<u32>>(),
-        "watched_threads": coverage.filter.as_ref().map(|_| watched_threads(timeline)),
+        "watched_threads": watched,
         "gap_ns": union_nanos(gap_spans(timeline, |cause| cause != GapCause::Omitted)),
         "suspended_ns": suspended_nanos(timeline),
     })

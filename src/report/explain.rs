@@ -45,9 +45,10 @@ pub fn mark_owner(timeline: &Timeline, mark: &Mark) -> String {
 
 /// `1.500000000 to 1.750000000 s`, from time zero.
 pub fn span(timeline: &Timeline, span: Span) -> String {
+    let resolution_nanos = 1;
     format!(
         "{} to {}",
-        units::seconds(timeline.clock.since_zero(span.from), 1),
+        units::seconds(timeline.clock.since_zero(span.from), resolution_nanos),
         units::instant(timeline.clock.since_zero(span.to))
     )
 }
@@ -141,9 +142,15 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Desc
         }
         State::Waiting(reason) => {
             let end = end_of_wait(timeline, index, interval.span).map(|woken| format!("Then it is {woken}."));
-            let unseen = (timeline.has_wake_ups && !timeline.shows_wake_ups_of(index))
-                .then(|| "Its wake-up was not recorded, so this includes any wake latency.".to_owned());
-            (format!("waits ({reason}) for {length}"), end.or(unseen).unwrap_or_default())
+            let lacks_its_wake_ups = timeline.has_wake_ups && !timeline.shows_wake_ups_of(index);
+            let more = match end {
+                Some(end) => end,
+                None if lacks_its_wake_ups => {
+                    "Its wake-up was not recorded, so this includes any wake latency.".to_owned()
+                }
+                None => String::new(),
+            };
+            (format!("waits ({reason}) for {length}"), more)
         }
         State::Unknown => (
             format!("is in an unknown state for {length}"),
@@ -191,7 +198,7 @@ pub fn level(
     }
 }
 
-/// One sentence on a long delay, or on a long stretch of running.
+/// One sentence on a *trouble*: a long delay, or a *burn*, a long span in which a thread mostly ran.
 pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
     let who = thread(timeline, trouble.thread());
     match &trouble.kind {
@@ -208,7 +215,7 @@ pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
             let length = duration(burn.span.nanos());
             let within =
                 if running == length { "without a break".to_owned() } else { format!("of {length}") };
-            // The lifetime total is added unless this stretch is over nine tenths of it.
+            // The lifetime total is added unless the burn is over nine tenths of it.
             let total = timeline.lane(burn.thread).lifetime_shares().running;
             let is_nearly_all = total - burn.running < total / 10;
             let in_all =
@@ -307,12 +314,12 @@ pub fn contention_in_brief(timeline: &Timeline, contention: &Contention) -> Stri
     }
 }
 
-/// One line with the time running, ready and waiting. `sight` says what the recording could have shown.
-pub fn totals(totals: &Totals, sight: Visibility) -> String {
-    if !sight.states && totals.life() == totals.unknown {
+/// One line with the time running, ready and waiting. `visibility` says what the recording could have shown.
+pub fn totals(totals: &Totals, visibility: Visibility) -> String {
+    if !visibility.states && totals.life() == totals.unknown {
         return "the recording shows none of its states".to_owned();
     }
-    let ready = if sight.wake_ups || totals.wake_latency > 0 {
+    let ready = if visibility.wake_ups || totals.wake_latency > 0 {
         format!(
             "ready {} ({} woken, {} preempted)",
             duration(totals.ready()),
@@ -354,11 +361,12 @@ pub fn latencies(latencies: &Latencies) -> String {
 /// how to ask about that wait.
 pub fn still_waiting(timeline: &Timeline, index: ThreadIndex, at: Time) -> Option<String> {
     let ending = chain::wake_around(timeline, index, at).filter(|woken| woken.wake.time > at)?;
+    let resolution_nanos = 1;
     Some(format!(
         "At that time {} is in a later wait, of {}. To explain that one, use --at {}s.",
         thread(timeline, index),
         duration(ending.wait?.span.nanos()),
-        units::seconds(timeline.clock.since_zero(ending.wake.time), 1)
+        units::seconds(timeline.clock.since_zero(ending.wake.time), resolution_nanos)
     ))
 }
 

@@ -1,5 +1,8 @@
 //! The summary of a trace for `runlane info` and the viewer: its counts, its problems, and what to record for the
 //! answers that it cannot give.
+//!
+//! A *cut* is a time range that was exported as a trace of its own. A `Code` is a trace's stacks with the function
+//! names found for them.
 
 use runlane_analysis::code::Code;
 use runlane_model::timeline::Timeline;
@@ -50,7 +53,7 @@ pub fn missing_switches_or_wake_ups(trace: &Trace, timeline: &Timeline) -> Optio
 /// If the trace's switches have no CPU numbers, says so and how to record them.
 pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
     let advice = "The trace does not say on which CPUs threads ran, so CPU lanes are unavailable. Record with `perf record --sample-cpu`, or with -a to see other processes.";
-    (timeline.cpu_count() == 0 && timeline.switches > 0).then(|| advice.to_owned())
+    if timeline.cpu_count() == 0 && timeline.switches > 0 { Some(advice.to_owned()) } else { None }
 }
 
 /// Notes on what limits the answers, though nothing is wrong with the file.
@@ -93,9 +96,15 @@ fn wall_clock_at_zero(timeline: &Timeline) -> Option<String> {
 
 pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
     let problem = |problem: &Problem| json!({"kind": problem.kind.name(), "count": problem.count, "message": problem.message});
+    let cpus = if timeline.cpu_count() > 0 { Some(timeline.cpu_count()) } else { None };
+    let covered_from = if timeline.coverage.omits_cpus() {
+        None
+    } else {
+        Some(timeline.clock.since_zero(timeline.covered_from))
+    };
     json!({
         "format": trace.format_name(),
-        "cpus": Some(timeline.cpu_count()).filter(|&cpus| cpus > 0),
+        "cpus": cpus,
         "threads": timeline.threads.len(),
         "switches": timeline.switches,
         "exits": timeline.exits.len(),
@@ -103,7 +112,7 @@ pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
         "recorded_marks": timeline.recorded_mark_count(),
         "start_ns": timeline.clock.since_zero(timeline.span.from),
         "end_ns": timeline.clock.since_zero(timeline.span.to),
-        "covered_from_ns": (!timeline.coverage.omits_cpus()).then(|| timeline.clock.since_zero(timeline.covered_from)),
+        "covered_from_ns": covered_from,
         "coverage": coverage::json(timeline),
         "zero_clock_ns": timeline.clock.zero.nanos(),
         "zero_wall_clock": wall_clock_at_zero(timeline),
@@ -120,7 +129,8 @@ pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
 pub fn facts(trace: &Trace, timeline: &Timeline, added_marks: usize) -> Vec<(&'static str, String)> {
     let cut_suffix = if trace.cut().is_some() { ", cut by runlane" } else { "" };
     let ends = super::explain::span(timeline, timeline.span);
-    let zero = units::seconds(timeline.clock.zero.nanos() as i64, 1);
+    let resolution_nanos = 1;
+    let zero = units::seconds(timeline.clock.zero.nanos() as i64, resolution_nanos);
     let wall = wall_clock_at_zero(timeline).map(|wall| format!(", {wall}")).unwrap_or_default();
     let recorded_marks = units::count(timeline.recorded_mark_count() as u64);
     let mut facts = vec![

@@ -43,7 +43,7 @@ impl Inventory {
         listed.chain(unlisted).collect()
     }
 
-    /// Labelled lines for `info`: the events that are drawn, those that are only listed, and the rest.
+    /// Labelled lines for `info`: the events that are drawn, those that are only listed, and the unlisted records.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let entry = |name: &str, count: u64| format!("{} ({})", printable(name), units::count(count));
         let entries_where = |is_member: &dyn Fn(ShownIn) -> bool| -> Vec<String> {
@@ -75,8 +75,14 @@ pub fn tracks_json(activity: &Activity) -> Value {
         "interrupts": activity.interrupts.count(),
         "disk_requests": activity.disks.requests.len(),
     });
-    tracks["left_out"] =
-        activity.leftovers.iter().map(|(&kind, &count)| (leftover_labels(kind).0, count)).collect();
+    tracks["left_out"] = activity
+        .leftovers
+        .iter()
+        .map(|(&kind, &count)| {
+            let (json_key, _) = leftover_labels(kind);
+            (json_key, count)
+        })
+        .collect();
     tracks
 }
 

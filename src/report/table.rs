@@ -202,7 +202,8 @@ fn write_line<R>(
     let pad = |(column, width): (&Column<R>, &mut usize)| {
         let text = cell(column);
         *width = text.width().max(*width);
-        padded(&text, *width, !matches!(column.kind, Kind::Text(_)))
+        let align_right = !matches!(column.kind, Kind::Text(_));
+        padded(&text, *width, align_right)
     };
     let cells: Vec<String> =
         columns.iter().zip(widths).filter(|(column, _)| column.title.is_some()).map(pad).collect();
@@ -242,7 +243,8 @@ impl<'a> RowWriter<'a> {
         let fields = columns.iter().filter_map(|column| Some((column.key?, (column.value)(row))));
         match self {
             RowWriter::Json { out, is_empty } => {
-                let object = json_text(&Value::from_iter(fields), true).replace('\n', "\n  ");
+                let is_pretty = true;
+                let object = json_text(&Value::from_iter(fields), is_pretty).replace('\n', "\n  ");
                 let separator = if *is_empty { "[" } else { "," };
                 *is_empty = false;
                 write!(out, "{separator}\n  {object}")
@@ -289,6 +291,9 @@ pub fn csv_cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => spreadsheet_safe(text),
-        other => json_text(other, false),
+        other => {
+            let is_pretty = false;
+            json_text(other, is_pretty)
+        }
     }
 }

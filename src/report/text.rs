@@ -10,6 +10,9 @@ use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// Text is split into Unicode's extended grapheme clusters, not the legacy ones.
+const EXTENDED_GRAPHEMES: bool = true;
+
 /// Control characters, line separators, bidirectional overrides, and the characters that XML forbids.
 fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
@@ -37,7 +40,7 @@ pub fn printable(text: &str) -> String {
         return text;
     }
     let mut out = String::with_capacity(text.len());
-    for grapheme in text.graphemes(true) {
+    for grapheme in text.graphemes(EXTENDED_GRAPHEMES) {
         match grapheme.chars().filter_map(UnicodeWidthChar::width).sum::<usize>() {
             // A grapheme of no width would attach itself to the text before it, so show a dotted circle.
             0 => out.push('\u{25CC}'),
@@ -57,11 +60,14 @@ pub fn shortened(text: &str, width: usize) -> String {
     }
     // One column is reserved for the ellipsis.
     let mut used = 1;
-    let fits = |grapheme: &&str| {
+    let mut kept = String::new();
+    for grapheme in text.graphemes(EXTENDED_GRAPHEMES) {
         used += grapheme.width();
-        used <= width
-    };
-    let mut kept: String = text.graphemes(true).take_while(fits).collect();
+        if used > width {
+            break;
+        }
+        kept.push_str(grapheme);
+    }
     if width > 0 {
         kept.push('…');
     }
@@ -74,12 +80,14 @@ pub fn shortened_within(text: &str, width: usize) -> String {
         return text.to_owned();
     }
     let mut used = 0;
-    let fits = |(_, grapheme): &(usize, &str)| {
+    let mut tail_start = text.len();
+    for (offset, grapheme) in text.grapheme_indices(EXTENDED_GRAPHEMES).rev() {
         used += grapheme.width();
-        used <= width / 2
-    };
-    let tail_start =
-        text.grapheme_indices(true).rev().take_while(fits).last().map_or(text.len(), |(offset, _)| offset);
+        if used > width / 2 {
+            break;
+        }
+        tail_start = offset;
+    }
     let tail = &text[tail_start..];
     shortened(text, width - tail.width()) + tail
 }

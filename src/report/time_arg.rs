@@ -7,6 +7,9 @@ use runlane_trace::event::{Clock, Mark, Span, Time};
 
 use super::units;
 
+/// Error messages give times to the nanosecond.
+const RESOLUTION_NANOS: u64 = 1;
+
 /// A time as the user wrote it, in nanoseconds. It takes a trace's clock to turn it into a `Time`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeArg {
@@ -95,7 +98,8 @@ impl RangeArg {
     /// The chosen range, clipped to `whole`. A mark on an instant gives a span of no length.
     pub fn resolve(&self, clock: Clock, whole: Span, marks: &[Mark]) -> Result<Span, String> {
         if let Some(id) = self.mark {
-            return Ok(find_mark(marks, id, None, clock, "--from and --to")?.span().clipped_to(whole));
+            let at = None;
+            return Ok(find_mark(marks, id, at, clock, "--from and --to")?.span().clipped_to(whole));
         }
         let resolve = |time: Option<TimeArg>| time.map(|time| time.resolve(clock)).transpose();
         let from = resolve(self.from)?.unwrap_or(Time::MIN);
@@ -104,7 +108,8 @@ impl RangeArg {
             return Err("the range ends before it starts".to_owned());
         }
         if !whole.touches(Span::new(from, to)) {
-            let [start, end] = [whole.from, whole.to].map(|time| units::seconds(clock.since_zero(time), 1));
+            let [start, end] =
+                [whole.from, whole.to].map(|time| units::seconds(clock.since_zero(time), RESOLUTION_NANOS));
             return Err(format!("the range is outside the trace, which runs from {start}s to {end}s"));
         }
         Ok(Span::new(from, to).clipped_to(whole))
@@ -154,7 +159,7 @@ pub fn find_mark<'a>(
     let describe = |mark: &&Mark| {
         format!(
             "\n  at {}s: {}",
-            units::seconds(clock.since_zero(mark.time), 1),
+            units::seconds(clock.since_zero(mark.time), RESOLUTION_NANOS),
             super::text::printable(&mark.text)
         )
     };

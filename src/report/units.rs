@@ -56,7 +56,8 @@ pub fn seconds(nanos: i64, resolution: u64) -> String {
 
 /// A time to the nanosecond: `1.500000000 s`.
 pub fn instant(nanos: i64) -> String {
-    format!("{} s", seconds(nanos, 1))
+    let resolution = 1;
+    format!("{} s", seconds(nanos, resolution))
 }
 
 /// With thousands separators: `2,074`.
@@ -96,7 +97,7 @@ pub fn bytes(count: u64) -> String {
     format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
 }
 
-/// A counter's value in few cells: `1.80G`.
+/// A counter's value in few characters: `1.80G`.
 pub fn brief(value: f64) -> String {
     // The power of 1000, up to exa.
     let power = (value.abs().max(1.0).log10() as usize / 3).min(6);

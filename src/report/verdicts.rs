@@ -2,7 +2,7 @@
 //!
 //! A rule limits a length of time, as in `ready > 50ms`. A *case* is one interval or slice that it measures. A *blind
 //! spot* is a part of the trace where a broken rule could have gone unseen, and a *finding* is one diagnosed cause of
-//! slowness.
+//! slowness. A loss of events is *unplaced* if the file does not say when it happened. A *route* is a critical path.
 
 use std::io::{self, Write};
 
@@ -148,7 +148,8 @@ impl RuleVerdict<'_> {
     /// A mark on the worst case.
     pub fn worst_case_mark(&self) -> Mark {
         let worst = self.measured.worst;
-        let text = format!("{}: {}", printable(&self.rule.text), self.worst_in_words(false));
+        let includes_time = false;
+        let text = format!("{}: {}", printable(&self.rule.text), self.worst_in_words(includes_time));
         findings::mark_on(self.loaded, worst.thread, worst.span, &text)
     }
 
@@ -177,7 +178,8 @@ impl RuleVerdict<'_> {
         let Some(explanation) = &self.explanation else {
             return Vec::from_iter(self.reason_for_doubt().map(|reason| ("But", reason)));
         };
-        let mut lines = vec![("Worst", self.worst_in_words(true))];
+        let includes_time = true;
+        let mut lines = vec![("Worst", self.worst_in_words(includes_time))];
         for finding in self.findings() {
             lines.push(("Why", findings::summary(self.loaded, finding)));
             lines.push(("Try", finding.cause.advice().remedy.to_owned()));
@@ -204,7 +206,8 @@ impl RuleVerdict<'_> {
     pub fn write_markdown(&self, viewer: &ViewerCommand, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "## {}\n", prose(&self.headline()))?;
         if self.is_broken() {
-            writeln!(out, "{}\n", prose(&self.worst_in_words(true)))?;
+            let includes_time = true;
+            writeln!(out, "{}\n", prose(&self.worst_in_words(includes_time)))?;
         }
         for finding in self.findings() {
             findings::markdown::write_finding(self.loaded, finding, viewer, out)?;

@@ -99,7 +99,7 @@ pub fn find(
     let gap_spans = merged(gaps.iter().map(|gap| gap.span));
     let is_followed =
         |thread: ThreadIndex| timeline.thread(thread).recorded_switches != RecordedSwitches::Neither;
-    // A recording of some threads is not about the others, unless the user asks for one of those.
+    // If the recording follows only some threads, the others are skipped, unless the user chose threads explicitly.
     let skips_others = !names_threads && threads.iter().any(|&thread| is_followed(thread));
     for &thread in threads {
         if is_followed(thread) || !skips_others {
@@ -110,7 +110,7 @@ pub fn find(
         return None;
     }
     let (_, spot) = hidden.longest?;
-    // The gap that made a state unknown says more, and has a remedy.
+    // If a gap overlaps the unknown state, report the gap, which tells the user the cause and what to change.
     if let BlindSpot::UnknownState(_, span) = spot
         && let Some(&gap) = gaps.iter().find(|gap| gap.span.overlaps(span))
     {
@@ -129,12 +129,15 @@ pub fn has_lost_much(timeline: &Timeline, range: Span) -> bool {
         .iter()
         .filter(|gap| gap.cause != GapCause::Omitted && !is_ragged_end(gap, first_recorded, timeline));
     let missing: u64 = merged(gaps.map(|gap| gap.span)).iter().map(|gap| gap.clipped_to(range).nanos()).sum();
-    missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR || unplaced_loss(timeline, range, false).is_some()
+    let is_of_slices = false;
+    missing > range.nanos() / MAX_COMPARED_LOSS_DIVISOR
+        || unplaced_loss(timeline, range, is_of_slices).is_some()
 }
 
 /// Whether part of the file could not be read that may have held events of `range`.
 pub fn has_unread_events(timeline: &Timeline, range: Span) -> bool {
-    unplaced_loss(timeline, range, false).is_some_and(|kind| kind != ProblemKind::LostEvents)
+    let is_of_slices = false;
+    unplaced_loss(timeline, range, is_of_slices).is_some_and(|kind| kind != ProblemKind::LostEvents)
 }
 
 /// The kind of a problem by which events are missing from somewhere in the trace, and so perhaps from `range`.
@@ -145,6 +148,7 @@ fn unplaced_loss(timeline: &Timeline, range: Span, is_of_slices: bool) -> Option
     let hides_something = |kind: &ProblemKind| match kind {
         ProblemKind::LostEvents => !timeline.coverage.gaps.iter().any(|gap| gap.as_loss().is_some()),
         ProblemKind::Truncated => range.to >= timeline.span.to,
+        // This problem affects only context switches.
         ProblemKind::CompactMismatch => !is_of_slices,
         other => other.leaves_events_unread(),
     };
@@ -160,7 +164,7 @@ fn hidden_slices(gaps: &[Gap], scope: &Scope, activity: &Activity) -> Option<Bli
         return Some(BlindSpot::Gap(gap));
     }
     let has_unread_slices = unread.iter().any(|kind| activity.leftovers.contains_key(kind));
-    has_unread_slices.then_some(BlindSpot::UnreadSlices)
+    if has_unread_slices { Some(BlindSpot::UnreadSlices) } else { None }
 }
 
 /// Joins the spans that touch each other. `spans` must be sorted by start.
@@ -294,11 +298,11 @@ impl HiddenTime<'_> {
                     !timeline.shows_wake_ups_of(thread) || unknown.to >= self.first_stopped;
                 *metric == if may_lack_wake_up { Metric::Waiting } else { Metric::Ready }
             }
-            // A thread that did nothing from the start of the recording on is as idle as those that are not in it.
+            // A thread with no event since the recording began is taken to be waiting, unless a gap may hide more.
             Some(State::Unknown) | None if before.is_none() || unknown.from <= self.all_started => {
                 last_gap.is_some() || *metric == Metric::Waiting
             }
-            // A thread can drop out of a recording of some threads. Any other recording would have shown it run.
+            // The thread is never seen again. A run would have been recorded, unless a gap or a thread filter hid it.
             Some(State::Unknown) | None => {
                 *metric != Metric::Running || last_gap.is_some() || timeline.coverage.filter.is_some()
             }

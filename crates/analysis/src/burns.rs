@@ -24,8 +24,8 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
     let step = MIN_STEP_NANOS.max(life.nanos() / MAX_STEPS);
     let edges: Vec<Time> =
         (0..=life.nanos().div_ceil(step)).map(|number| life.clamp(life.from + number * step)).collect();
-    // A recording of some threads cannot say who ran instead, so on a busy machine their running is all there is to
-    // find. Ready time then counts neither for a burn nor against it.
+    // If only some threads were recorded, ready time counts neither for a burn nor against it. Such a recording cannot
+    // say who ran instead, so on a busy machine the threads' own running is all that it can point out.
     let excuses_ready = timeline.coverage.filter.is_some();
     // Kadane's search for the maximum subarray, in which each step scores its running less the rest of its time.
     let mut best = None;
@@ -33,22 +33,24 @@ pub fn greatest_burn(timeline: &Timeline, thread: ThreadIndex, within: Span) -> 
     let mut from = life.from;
     let mut excess = 0_u64;
     for (shares, pair) in history.shares(&edges).iter().zip(edges.windows(2)) {
+        let (step_start, step_end) = (pair[0], pair[1]);
         if excess == 0 {
-            from = pair[0];
+            from = step_start;
         }
         let excused = if excuses_ready { shares.ready } else { 0 };
         // Running less the rest is twice the running less the step's length. The sum stops at 0, where a new span
         // starts.
-        excess = (excess + 2 * shares.running + excused).saturating_sub(pair[1] - pair[0]);
+        excess = (excess + 2 * shares.running + excused).saturating_sub(step_end - step_start);
         if excess > best_excess {
-            best = Some(Span::new(from, pair[1]));
+            best = Some(Span::new(from, step_end));
             best_excess = excess;
         }
     }
     let best = best?;
     let is_run = |interval: &Interval| interval.state.is_running();
     let first = history.intervals_from(best.from).find(is_run)?;
-    let last = history.intervals_back_from(best.to.shifted(-1)).find(is_run)?;
+    let just_before_end = best.to.shifted(-1);
+    let last = history.intervals_back_from(just_before_end).find(is_run)?;
     let span = Span::new(first.span.from, last.span.to);
     Some(Burn { thread, span, running: history.totals(span).running })
 }

@@ -71,15 +71,20 @@ pub fn wake_around(timeline: &Timeline, thread: ThreadIndex, time: Time) -> Opti
 pub fn after_longest_wait(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Option<Woken> {
     let rank = |wait: Span| (wait.nanos(), Reverse(wait.from));
     let mut longest: Option<(Span, Woken)> = None;
-    delays::for_each_long(timeline, thread, IntervalKind::Waiting, span, 1, |delay| {
+    let min_nanos = 1;
+    // The closure returns the least length to visit from then on, or `None` to stop.
+    delays::for_each_long(timeline, thread, IntervalKind::Waiting, span, min_nanos, |delay| {
         let wait = delay.interval.span;
-        if wait.to <= span.to && longest.is_none_or(|(best, _)| rank(wait) > rank(best)) {
-            longest = wake_around(timeline, thread, wait.from).map(|woken| (wait, woken)).or(longest);
+        if wait.to <= span.to
+            && longest.is_none_or(|(best, _)| rank(wait) > rank(best))
+            && let Some(woken) = wake_around(timeline, thread, wait.from)
+        {
+            longest = Some((wait, woken));
         }
         if !timeline.has_wake_ups {
             return None;
         }
-        Some(longest.map_or(1, |(best, _)| best.nanos()))
+        Some(longest.map_or(min_nanos, |(best, _)| best.nanos()))
     });
     let latest = || latest_wake(timeline, thread, timeline.history(thread).life().to.min(span.to));
     longest.map(|(_, woken)| woken).or_else(latest)
@@ -190,8 +195,8 @@ impl Chain {
     /// Whether the chain may be incomplete because the trace is a cut (a range saved from another trace), so that the
     /// original might tell more.
     pub fn may_be_cut_short(&self, timeline: &Timeline) -> bool {
-        let is_open = matches!(self.end, ChainEnd::Gap | ChainEnd::Source(Waker::Unknown));
-        timeline.has_partial_histories() && (is_open || self.span().from <= timeline.span.from)
+        let ends_at_unknown = matches!(self.end, ChainEnd::Gap | ChainEnd::Source(Waker::Unknown));
+        timeline.has_partial_histories() && (ends_at_unknown || self.span().from <= timeline.span.from)
             || self.first.wake.time > timeline.span.to
     }
 
@@ -220,13 +225,13 @@ pub fn follow(timeline: &Timeline, first: Woken) -> Chain {
             return Chain { end: ChainEnd::Explained, ..chain };
         }
         let history = timeline.history(thread);
-        // The waker was running when it gave the wake-up. A wake-up that it got during that run did not start the run,
-        // so look before the run.
-        // Several intervals can meet at that instant, so the run is sought among the last few.
+        // Find the run in which the waker gave the wake-up. Several intervals can meet at `gave.time`, so the last few
+        // are searched.
         let run = history
             .intervals_back_from(gave.time)
             .take(3)
             .find(|interval| interval.state.is_running() && interval.span.contains(gave.time));
+        // A wake-up that the waker received during that run did not start the run, so look before the run.
         let got = run.and_then(|run| {
             latest_wake(timeline, thread, run.span.from).filter(|got| got.ready.to <= gave.time)
         });

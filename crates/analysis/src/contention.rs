@@ -46,8 +46,8 @@ pub fn contention(timeline: &Timeline, delay: &Delay) -> Option<Contention> {
     }
     ran_instead.sort_by_key(|rival| (Reverse(rival.nanos), rival.thread));
     // Another CPU counts as idle if it was so for nine tenths of the delay.
-    let sat_idle =
-        |&other: &u32| other != cpu && timeline.cpu(other).totals(span).idle >= (nanos - nanos / 10).max(1);
+    let min_idle_nanos = (nanos - nanos / 10).max(1);
+    let sat_idle = |&other: &u32| other != cpu && timeline.cpu(other).totals(span).idle >= min_idle_nanos;
     let idle_cpus = (0..timeline.cpu_count()).filter(sat_idle).collect();
     Some(Contention { cpu, nanos, busy: totals.busy, idle: totals.idle, ran_instead, idle_cpus, migration })
 }
@@ -77,12 +77,12 @@ pub fn rivals(timeline: &Timeline, cpu: u32, span: Span) -> Vec<Rival> {
 pub fn migration(timeline: &Timeline, delay: &Delay, next_cpu: u32) -> Option<Migration> {
     let State::Ready { cause: ReadyCause::Preempted, .. } = delay.interval.state else { return None };
     let start = delay.interval.span.from;
-    let State::Running { cpu, .. } = timeline.history(delay.thread).interval_at(start.shifted(-1))?.state
-    else {
+    let just_before = start.shifted(-1);
+    let State::Running { cpu, .. } = timeline.history(delay.thread).interval_at(just_before)?.state else {
         return None;
     };
     let from_cpu = cpu.filter(|&cpu| cpu != next_cpu)?;
     let Occupant::Thread(by) = timeline.cpu(from_cpu).cpu_slice_at(start)?.state else { return None };
     let is_migration_thread = timeline.thread(by).name.as_ref()? == &format!("migration/{from_cpu}");
-    is_migration_thread.then_some(Migration { from_cpu, by })
+    if is_migration_thread { Some(Migration { from_cpu, by }) } else { None }
 }

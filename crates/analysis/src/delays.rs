@@ -4,7 +4,7 @@
 //! of the machine splits. The functions here put the parts together again.
 //!
 //! A *cut* is a range of a trace that was saved as a file of its own. A ready interval is *settled* if the thread was
-//! seen to run after it.
+//! seen to run after it. A *lane* is one thread's stored sequence of intervals.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -108,7 +108,8 @@ impl Delay {
 pub fn unfinished(timeline: &Timeline, thread: ThreadIndex) -> Option<Delay> {
     let mut latest_first = timeline.history(thread).intervals_back_from(Time::MAX);
     let last = latest_first.find(|interval| interval.state != State::Unknown && interval.span.nanos() > 0)?;
-    matches!(last.state, State::Ready { settled: false, .. }).then(|| Delay::around(timeline, thread, last))
+    let State::Ready { settled: false, .. } = last.state else { return None };
+    Some(Delay::around(timeline, thread, last))
 }
 
 /// A thread's whole intervals in `span` that its lane may hold only in parts, and so cannot rank by length.
@@ -174,7 +175,8 @@ pub fn heaviest(
     monitor: &Monitor,
     weigh: impl Fn(&Delay) -> u64,
 ) -> Vec<Delay> {
-    // The lightest of the heaviest so far is on top, and sets how long an interval must be to be looked at.
+    // `best` holds the heaviest delays so far, with the lightest on top. Once it is full, an interval that is shorter
+    // than that lightest weight cannot get in, and is skipped.
     let mut best: BinaryHeap<(Reverse<u64>, Time, ThreadIndex)> = BinaryHeap::new();
     let mut min_nanos = 1;
     if search.count == 0 {
@@ -217,9 +219,9 @@ pub struct Latencies {
 pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: &Monitor) -> Latencies {
     let split = split_delays(timeline, thread, span);
     let intervals = timeline.history(thread).clipped_intervals_in(span).take_while(|_| !monitor.is_stopped());
-    let whole =
+    let unsplit =
         intervals.filter(|interval| !split.iter().any(|whole| whole.interval.span.overlaps(interval.span)));
-    let delays = whole.map(|interval| Delay { thread, interval }).chain(split.iter().copied());
+    let delays = unsplit.map(|interval| Delay { thread, interval }).chain(split.iter().copied());
     let mut lengths: Vec<u64> = delays.filter(Delay::is_settled).map(|delay| delay.nanos(timeline)).collect();
     let mut latencies = Latencies { count: lengths.len(), ..Latencies::default() };
     for nanos in &lengths {
@@ -228,8 +230,10 @@ pub fn latencies(timeline: &Timeline, thread: ThreadIndex, span: Span, monitor: 
         latencies.decades[decade.min(latencies.decades.len() - 1)] += 1;
     }
     if !lengths.is_empty() {
-        let mut percentile =
-            |percent: usize| *lengths.select_nth_unstable((latencies.count * percent).div_ceil(100) - 1).1;
+        let mut percentile = |percent: usize| {
+            let (_, nanos, _) = lengths.select_nth_unstable((latencies.count * percent).div_ceil(100) - 1);
+            *nanos
+        };
         latencies.median = percentile(50);
         latencies.p99 = percentile(99);
         latencies.max = percentile(100);

@@ -55,8 +55,8 @@ impl Filter {
     /// Whether something with these ids and names passes the filter.
     pub fn matches_any(&self, ids: &[Option<u32>], names: &[Option<&str>]) -> bool {
         let matches = |term: &Term| {
-            term.number.is_some() && ids.contains(&term.number)
-                || names.iter().flatten().any(|name| name.to_lowercase().contains(&term.lowercase))
+            let matches_an_id = term.number.is_some_and(|number| ids.contains(&Some(number)));
+            matches_an_id || names.iter().flatten().any(|name| name.to_lowercase().contains(&term.lowercase))
         };
         (self.included.is_empty() || self.included.iter().any(matches)) && !self.excluded.iter().any(matches)
     }

@@ -109,12 +109,17 @@ struct CaseGatherer {
 impl CaseGatherer {
     fn add(&mut self, case: MeasuredCase) {
         self.count += 1;
-        self.count_over_limit += u64::from(case.nanos > self.limit);
+        if case.nanos > self.limit {
+            self.count_over_limit += 1;
+        }
         self.total = self.total.saturating_add(case.nanos.min(case.span.clipped_to(self.span).nanos()));
         if matches!(self.stat, Stat::P50 | Stat::P99) {
             self.lengths.push(case.nanos);
         }
-        if self.worst.is_none_or(|worst| (case.nanos, worst.span.from) > (worst.nanos, case.span.from)) {
+        let is_new_worst = self.worst.is_none_or(|worst| {
+            case.nanos > worst.nanos || (case.nanos == worst.nanos && case.span.from < worst.span.from)
+        });
+        if is_new_worst {
             self.worst = Some(case);
         }
     }
@@ -122,7 +127,9 @@ impl CaseGatherer {
     fn finish(mut self) -> Result<Measured, NothingToMeasure> {
         let worst = self.worst.ok_or(NothingToMeasure::Cases)?;
         let mut percentile = |percent: u64| {
-            *self.lengths.select_nth_unstable((self.count * percent).div_ceil(100) as usize - 1).1
+            let index = (self.count * percent).div_ceil(100) as usize - 1;
+            let (_, nanos, _) = self.lengths.select_nth_unstable(index);
+            *nanos
         };
         let figure = match self.stat {
             Stat::Max => worst.nanos,
@@ -147,9 +154,9 @@ impl Rule {
     /// has not ended counts with the length that it has reached.
     pub fn measure(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, NothingToMeasure> {
         let timeline = loaded.timeline;
-        let audience = scope.audience(timeline);
+        let in_scope = scope.audience(timeline);
         let is_chosen = |&thread: &ThreadIndex| {
-            audience.has(Holder {
+            in_scope.has(Holder {
                 tid: Some(timeline.thread(thread).tid),
                 thread: Some(thread),
                 ..Holder::default()
@@ -202,9 +209,12 @@ impl Rule {
             return;
         }
         let kind = if self.metric == Metric::Ready { IntervalKind::Ready } else { IntervalKind::Waiting };
-        delays::for_each_long(timeline, thread, kind, range, 1, |delay| {
+        // The closure returns the least length to visit from then on. It stays at 1, so only empty intervals
+        // are skipped.
+        let min_nanos = 1;
+        delays::for_each_long(timeline, thread, kind, range, min_nanos, |delay| {
             cases.add(case(delay.interval.span, delay.nanos(timeline)));
-            Some(1)
+            Some(min_nanos)
         });
         if kind == IntervalKind::Ready
             && let Some(delay) = delays::unfinished(timeline, thread)

@@ -89,9 +89,10 @@ fn heaviest_unfinished(timeline: &Timeline, filter: &Filter) -> Vec<Delay> {
 
 fn weigh(timeline: &Timeline, delay: &Delay) -> u64 {
     let nanos = delay.nanos(timeline);
+    let follows_a_wake_up = delay.interval.state.wake().is_some();
     if delay.priority(timeline).is_some_and(|priority| is_background(timeline.os, priority)) {
         nanos / BACKGROUND_DIVISOR
-    } else if delay.interval.state.wake().is_some() && is_on_idle_cpu(timeline, delay) {
+    } else if follows_a_wake_up && is_on_idle_cpu(timeline, delay) {
         nanos / IDLE_CPU_DIVISOR
     } else {
         nanos

@@ -60,7 +60,8 @@ pub struct SnapshotArgs {
 fn parse_screen_size(text: &str) -> Result<(u16, u16), String> {
     const MAX_CELLS: u16 = 2000;
     let parse_side = |side: &str| side.trim().parse().ok().filter(|cells| (1..=MAX_CELLS).contains(cells));
-    let size =
-        text.split_once(['x', 'X']).and_then(|(width, height)| parse_side(width).zip(parse_side(height)));
+    let size = text
+        .split_once(['x', 'X'])
+        .and_then(|(width, height)| Some((parse_side(width)?, parse_side(height)?)));
     size.ok_or_else(|| format!("write the size as 160x45, each from 1 to {MAX_CELLS}"))
 }

@@ -35,7 +35,8 @@ fn find_stall(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judg
     let timeline = runlane_model::load::load(&trace, &monitor).ok()?;
     let kinds = if rules.iter().any(Rule::is_of_slices) { Kinds::SLICES } else { Kinds::NONE };
     let activity = load_activity(&trace, &timeline, kinds, &monitor).ok()?;
-    let loaded = LoadedTrace::new(&timeline, &activity, None);
+    let stacks = None;
+    let loaded = LoadedTrace::new(&timeline, &activity, stacks);
     let mut judgement = judgement.lock();
     for (index, rule) in rules.iter().enumerate() {
         let Ok(measured) = rule.measure(&loaded, scope) else { continue };
@@ -51,7 +52,7 @@ fn find_stall(path: &Path, rules: &[Rule], scope: &Scope, judgement: &Mutex<Judg
     None
 }
 
-/// Returns the judge, or `None` if there are no rules, and the place where it keeps its results.
+/// Returns the judge, which is `None` if there are no rules, and the `Judgement` that the judge fills in.
 pub fn judge(rules: &[Rule], filter: Filter) -> (Option<Judge>, Arc<Mutex<Judgement>>) {
     let judgement = Arc::new(Mutex::new(Judgement { mark: None, were_measured: vec![false; rules.len()] }));
     if rules.is_empty() {

@@ -34,6 +34,7 @@ use crate::ui::{self, App, Options};
 
 /// The shortest window that `--until` gets without `--keep`.
 const DEFAULT_WINDOW: Duration = Duration::from_secs(10);
+/// A *survivor* is a recorded process that is still running when the recording ends.
 const MAX_NAMED_SURVIVORS: usize = 4;
 const COMMAND_GOES_ON: &str = "the recording has ended, and the command goes on";
 /// The live view reloads the file at most this often.
@@ -88,9 +89,9 @@ fn finish_file(ended: &Ended, path: &Path, symbolizer: &Symbolizer, monitor: &Mo
         let lost = units::counted(outcome.lost, "event");
         notes.push(format!("{lost} came too fast and were lost, which the file shows; a higher `ulimit -l` gives larger buffers"));
     }
-    let programs = ended.escaped();
-    if !programs.is_empty() {
-        notes.push(format!("the kernel stops recording a program that gains privileges or is unreadable, so there is nothing of {}; put sudo before runlane and not before the command, or add -a", programs.join(", ")));
+    let unrecorded_programs = ended.escaped();
+    if !unrecorded_programs.is_empty() {
+        notes.push(format!("the kernel stops recording a program that gains privileges or is unreadable, so there is nothing of {}; put sudo before runlane and not before the command, or add -a", unrecorded_programs.join(", ")));
     }
     if !ended.survivors.is_empty() {
         notes.push(survivors_note(&ended.survivors));
@@ -98,7 +99,8 @@ fn finish_file(ended: &Ended, path: &Path, symbolizer: &Symbolizer, monitor: &Mo
     if outcome.ran_out_of_room {
         notes.push("the recording was cut short, since more would have filled the disk or passed `ulimit -f`; make room, or name another file with -o".to_owned());
     }
-    if outcome.shortened_window_nanos.is_some() {
+    let was_window_shortened = outcome.shortened_window_nanos.is_some();
+    if was_window_shortened {
         notes.push("the window reached its limit on memory, so it may be shorter than --keep".to_owned());
     }
     if let Ok(true) = outcome.is_saved
@@ -162,7 +164,7 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     let (judge, judgement) =
         flight::judge(&args.until, Filter::new(args.filter.as_deref().unwrap_or_default()));
     // The live viewer has the terminal, so the command's output goes to a temporary file.
-    let capture = args.live.then(tempfile::tempfile).transpose()?;
+    let capture = if args.live { Some(tempfile::tempfile()?) } else { None };
     let session = Session::open(Plan {
         target,
         command: runlane_record::command(args.command()),
@@ -261,7 +263,8 @@ fn show_and_wait_for_command(
     print_message(COMMAND_GOES_ON);
     finish_with_status(ended.wait_for_command()?, Ok(()))?;
     // Any error has been printed above.
-    shown.map_err(|_| SilentExit(1).into())
+    let exit_failure = 1;
+    shown.map_err(|_| SilentExit(exit_failure).into())
 }
 
 /// Prints what the command has written to `capture`, and what it adds until it exits.
@@ -275,10 +278,11 @@ fn print_output(capture: &File, ended: &Ended) -> io::Result<()> {
         io::stdout().write_all(&buffer[..count])?;
         io::stdout().flush()?;
         offset += count as u64;
-        match (count, is_running) {
-            (0, false) => return Ok(()),
-            (0, true) => std::thread::sleep(LIVE_REFRESH),
-            _ => {}
+        if count == 0 {
+            if !is_running {
+                return Ok(());
+            }
+            std::thread::sleep(LIVE_REFRESH);
         }
     }
 }
@@ -294,8 +298,8 @@ fn run_live(
 ) -> Result<()> {
     let (sender, receiver) = mpsc::channel();
     let feed_path = path.to_owned();
-    // The recording is shared with the feed, so that it is ended and the command is waited for even if
-    // the viewer fails to start.
+    // The feed is the viewer's callback that loads the timeline. Whoever takes the recording ends it: the feed, or this
+    // function if the viewer fails to start.
     let recording = Arc::new(Mutex::new(Some(recording)));
     let unfinished = Arc::clone(&recording);
     let feed: ui::Feed = Box::new(move |_, timeline, monitor| {

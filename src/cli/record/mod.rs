@@ -118,14 +118,15 @@ fn record_with_external_tool(args: &RecordArgs) -> Result<()> {
     }
     let path = output_path(args, if args.android { "pftrace" } else { "etl" })?;
     let is_interrupted = driven::catch_interruption()?;
+    let is_flight_recorder = args.keep.is_some();
     let recorder =
-        if args.android { Driven::start_android()? } else { Driven::start_wpr(args.keep.is_some())? };
+        if args.android { Driven::start_android()? } else { Driven::start_wpr(is_flight_recorder)? };
     if args.command().is_empty() && args.duration.is_none() {
         print_message("recording; Enter or Ctrl-C ends it");
     }
     let waited = driven::wait(runlane_record::command(args.command()), args.duration, &is_interrupted);
     // If the command could not be run, the recording is discarded.
-    let saved = recorder.stop(waited.is_ok().then_some(&path));
+    let saved = recorder.stop(if waited.is_ok() { Some(path.as_path()) } else { None });
     if saved.is_ok() && waited.is_ok() {
         announce_file(&path);
     }
@@ -133,7 +134,8 @@ fn record_with_external_tool(args: &RecordArgs) -> Result<()> {
     if !opens_viewer(args) {
         runlane_trace::os::signals::restore_default_termination()?;
     }
-    finish_with_status(status, saved.and_then(|()| show_findings(args, &path, None)))
+    let stall_mark = None;
+    finish_with_status(status, saved.and_then(|()| show_findings(args, &path, stall_mark)))
 }
 
 pub fn run(args: &RecordArgs) -> Result<()> {

@@ -150,6 +150,7 @@ impl DescribedChange {
         // The cause was diagnosed on the side with the greater value, so the finding refers to that trace.
         let loaded = sides[change.greater()].loaded;
         let finding = change.reason.as_ref().and_then(|reason| reason.finding.as_ref());
+        // `grown` is the function that gained the most running time.
         let functions = match change.reason.as_ref().and_then(|reason| reason.grown.clone()) {
             Some(grown) => vec![grown],
             None => finding.map(|finding| findings::function_names(loaded, finding)).unwrap_or_default(),

@@ -74,6 +74,7 @@ fn why(loaded: &LoadedTrace, change: &Change) -> Option<String> {
         return None;
     }
     let reason = change.reason.as_ref()?;
+    // `grown` is the function that gained the most running time. A finding `is_shown` if the trace proves its cause.
     let went_to = match (&reason.grown, &reason.finding) {
         (Some(function), _) => format!("went to running, above all in {}", printable(function)),
         (None, Some(finding)) if finding.cause == Cause::Compute && change.metric == Metric::Running => {
@@ -111,8 +112,8 @@ pub fn notes(names: &[String; 2], comparison: &Comparison) -> Vec<String> {
     note_if_one_sided(common.slices, "slices", "they");
     note_if_one_sided(common.samples, "CPU samples", "functions");
 
-    let has_stacks =
-        if common.switch_stacks == [true; 2] { common.user_stacks } else { common.switch_stacks };
+    let both_have_switch_stacks = common.switch_stacks[BEFORE] && common.switch_stacks[AFTER];
+    let has_stacks = if both_have_switch_stacks { common.user_stacks } else { common.switch_stacks };
     if has_stacks[BEFORE] != has_stacks[AFTER] {
         notes.push(
             "The two hold different kinds of stacks, so waits by function are not compared.".to_owned(),

@@ -42,8 +42,9 @@ impl ViewerCommand {
 
     fn showing(&self, loaded: &LoadedTrace, thread: ThreadIndex, span: Span) -> String {
         let ViewerCommand { trace, symbol_flags } = self;
-        let [from, to] =
-            [span.from, span.to].map(|time| units::seconds(loaded.timeline.clock.since_zero(time), 1));
+        let resolution_nanos = 1;
+        let [from, to] = [span.from, span.to]
+            .map(|time| units::seconds(loaded.timeline.clock.since_zero(time), resolution_nanos));
         let tid = loaded.timeline.thread(thread).tid;
         printable(&format!("runlane {trace} --from={from}s --to={to}s --tid={tid}{symbol_flags}"))
     }
@@ -58,7 +59,7 @@ pub fn prose(text: &str) -> String {
     let mut rest = text.trim_start();
     while !rest.is_empty() {
         let quoted = leading_code_span(rest);
-        let quoted_end = quoted.map_or(0, |inside| inside.len() + 2);
+        let quoted_end = quoted.map_or(0, |inside| inside.len() + "``".len());
         let word_end = rest[quoted_end..].find(' ').map_or(rest.len(), |space| quoted_end + space);
         let word = &rest[..word_end];
         let bare = word.trim_end_matches(PUNCTUATION);
@@ -80,7 +81,7 @@ const PUNCTUATION: [char; 4] = ['.', ',', ';', ':'];
 fn leading_code_span(text: &str) -> Option<&str> {
     let (inside, after) = text.strip_prefix('`')?.split_once('`')?;
     let ends_word = after.split(' ').next()?.trim_end_matches(PUNCTUATION).is_empty();
-    (ends_word && !inside.is_empty()).then_some(inside)
+    if ends_word && !inside.is_empty() { Some(inside) } else { None }
 }
 
 fn could_be_markup(word: &str) -> bool {
@@ -144,7 +145,8 @@ fn lanes_picture(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> S
                 _ => ' ',
             }
         });
-        format!("{}  {}\n", padded(name, width, false), cells.collect::<String>().trim_end())
+        let align_right = false;
+        format!("{}  {}\n", padded(name, width, align_right), cells.collect::<String>().trim_end())
     };
     let lanes: String = threads.iter().zip(&names).map(lane).collect();
     format!(
@@ -171,7 +173,8 @@ pub fn write_finding(
     let span =
         Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(loaded.timeline.span);
     writeln!(out, "\nIn the lanes:\n")?;
-    write_block(&lanes_picture(loaded, &finding.cast(loaded.timeline), span), out)?;
+    let threads_involved = finding.cast(loaded.timeline);
+    write_block(&lanes_picture(loaded, &threads_involved, span), out)?;
     if let Some(code) = loaded.code {
         for scene in &finding.scenes {
             let frames: Vec<_> = steps(code, code.folded(scene.stack, Depth::Folded)).collect();

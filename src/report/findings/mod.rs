@@ -37,7 +37,7 @@ pub fn cause_label(finding: &Finding) -> String {
 
 /// What to record or check, if the finding's cause is only likely.
 pub fn how_to_confirm(finding: &Finding) -> Option<&'static str> {
-    (!finding.is_shown).then_some(finding.cause.advice().to_be_sure)
+    if finding.is_shown { None } else { Some(finding.cause.advice().to_be_sure) }
 }
 
 /// The functions in the finding's stacks, without repeats. The victim's come first.

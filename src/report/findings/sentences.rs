@@ -73,7 +73,7 @@ pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
     let in_code = in_functions(loaded, finding, Part::Victim);
     let culprit = culprit_name(loaded, finding);
     let scene = |role: Part| finding.scenes.iter().find(|scene| scene.part == role);
-    let culprit_activity = match (scene(Part::Culprit), in_functions(loaded, finding, Part::Culprit)) {
+    let what_culprit_did = match (scene(Part::Culprit), in_functions(loaded, finding, Part::Culprit)) {
         (Some(scene), in_code) if !in_code.is_empty() => {
             format!(", which {}{in_code}", if scene.is_running { "ran" } else { "waited" })
         }
@@ -81,12 +81,12 @@ pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
     };
     // Both closures give a clause that names the culprit after `words`, or nothing if there is no culprit.
     let by = |words: &str| {
-        culprit.as_ref().map(|culprit| format!(" {words} {culprit}{culprit_activity}")).unwrap_or_default()
+        culprit.as_ref().map(|culprit| format!(" {words} {culprit}{what_culprit_did}")).unwrap_or_default()
     };
     let behind = |words: &str| {
         culprit
             .as_ref()
-            .map(|culprit| format!(", behind {words}{culprit}{culprit_activity}"))
+            .map(|culprit| format!(", behind {words}{culprit}{what_culprit_did}"))
             .unwrap_or_default()
     };
     match finding.cause {
@@ -99,6 +99,7 @@ pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
         }
         Cause::Lock => format!("a wait{in_code} for a lock{}", by("held by")),
         Cause::PriorityInversion => {
+            // The steps are the intervals of the victim's critical path.
             let holder = finding
                 .steps
                 .iter()

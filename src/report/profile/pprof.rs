@@ -4,7 +4,7 @@
 //! start at 1, since 0 means none.
 //!
 //! A *profile* is a list of stacks with their weights. A `Code` is a trace's stacks with the function names found for
-//! them.
+//! them. A `Message` wraps the encoded bytes of a protobuf message, which are its field `.0`.
 
 use std::io::{self, Write};
 
@@ -139,7 +139,8 @@ impl PprofWriter<'_> {
     fn location(&mut self, id: FrameId) -> u64 {
         let code = self.code;
         let number = u64::from(id.0) + 1;
-        if !self.written_frames.insert(id) {
+        let is_new = self.written_frames.insert(id);
+        if !is_new {
             return number;
         }
         let frame = code.stacks.table.frame(id);
@@ -164,7 +165,8 @@ impl PprofWriter<'_> {
     fn no_stack_location(&mut self) -> u64 {
         // This location id and function id lie beyond those of every real frame and function.
         let number = self.code.stacks.table.frames().len() as u64 + 1;
-        let function = self.function(FunctionId(u32::MAX), NO_STACK, 0);
+        let empty_string_index = 0;
+        let function = self.function(FunctionId(u32::MAX), NO_STACK, empty_string_index);
         let line = Message::default().number(field::LINE_FUNCTION_ID, function);
         let location =
             Message::default().number(field::LOCATION_ID, number).bytes(field::LOCATION_LINE, line);

@@ -21,7 +21,8 @@ pub fn lines(code: &Code, steps: &[StackFunction]) -> Vec<String> {
     let names: Vec<String> = steps.iter().map(|step| function_name(code, Some(step.function))).collect();
     let width = names.iter().map(|name| name.width()).max().unwrap_or(0).min(ALIGNED_NAME_WIDTH);
     let line = |(name, step): (&String, &StackFunction)| {
-        format!("    {}  {}", padded(name, width.max(name.width()), false), step.origin(code))
+        let align_right = false;
+        format!("    {}  {}", padded(name, width.max(name.width()), align_right), step.origin(code))
             .trim_end()
             .to_owned()
     };

@@ -17,11 +17,9 @@ pub struct ChangeRow<'a>(pub &'a DescribedChange);
 impl ChangeRow<'_> {
     /// A typical case on one side as JSON, or null.
     fn example(&self, side: usize) -> Value {
-        let example = self.0.examples[side].as_ref();
-        example.map_or(
-            Value::Null,
-            |example| json!({"tid": example.tid, "at_ns": example.ends[0], "end_ns": example.ends[1]}),
-        )
+        let Some(example) = &self.0.examples[side] else { return Value::Null };
+        let [start, end] = example.ends;
+        json!({"tid": example.tid, "at_ns": start, "end_ns": end})
     }
 }
 
@@ -36,9 +34,13 @@ impl Row for ChangeRow<'_> {
                 Some(row.0.change.subject.process.clone()).filter(|name| !name.is_empty()).into()
             }),
             Column::new("metric", "metric", Text(8), |row| {
-                metric_name_and_unit(row.0.change.metric).0.into()
+                let (name, _) = metric_name_and_unit(row.0.change.metric);
+                name.into()
             }),
-            Column::for_programs("unit", |row| metric_name_and_unit(row.0.change.metric).1.into()),
+            Column::for_programs("unit", |row| {
+                let (_, unit) = metric_name_and_unit(row.0.change.metric);
+                unit.into()
+            }),
             Column::for_programs("before", |row| row.0.change.figures[BEFORE].into()),
             Column::for_programs("after", |row| row.0.change.figures[AFTER].into()),
             Column::for_people("before", Formatted, |row| figure(&row.0.change, BEFORE).into()),
@@ -55,7 +57,8 @@ impl Row for ChangeRow<'_> {
             Column::for_programs("cost_ns", |row| row.0.change.cost.into()),
             Column::for_programs("cause", |row| row.0.cause.map(|cause| cause.name()).into()),
             Column::for_programs("certainty", |row| {
-                row.0.cause.map(|_| if row.0.is_shown { "shown" } else { "likely" }).into()
+                let certainty = if row.0.is_shown { "shown" } else { "likely" };
+                if row.0.cause.is_some() { certainty.into() } else { Value::Null }
             }),
             Column::for_programs("culprit", |row| row.0.culprit.clone().into()),
             Column::for_programs("functions", |row| row.0.functions.clone().into()),

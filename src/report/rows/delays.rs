@@ -55,7 +55,8 @@ impl DelayRow {
             other => (other.name().to_owned(), None, None),
         };
         let rivals = contention.iter().flat_map(|contention| &contention.ran_instead);
-        let with_idle = if timeline.coverage.shows_idle() { contention.as_ref() } else { None };
+        let contention_if_idle_known =
+            if timeline.coverage.shows_idle() { contention.as_ref() } else { None };
         DelayRow {
             delay: *delay,
             nanos: delay.nanos(timeline),
@@ -64,8 +65,8 @@ impl DelayRow {
             cpu: delay.cpu(timeline),
             cause,
             ran_instead: rivals.map(|&rival| (ThreadIdentity::of(timeline, rival.thread), rival)).collect(),
-            idle: with_idle.map(|contention| contention.idle),
-            idle_cpus: with_idle.map(|contention| contention.idle_cpus.clone()),
+            idle: contention_if_idle_known.map(|contention| contention.idle),
+            idle_cpus: contention_if_idle_known.map(|contention| contention.idle_cpus.clone()),
             meanwhile,
             stacks: code
                 .map(|code| WaitStackCells::new(code, WaitStacks::of(code, timeline, delay.thread, span)))

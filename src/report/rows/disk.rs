@@ -28,7 +28,11 @@ impl Row for DiskRow<'_> {
                 row.timeline.clock.since_zero(row.request.span.from).into()
             }),
             Column::new("duration_ns", "length", Duration, |row| {
-                row.request.is_complete.then(|| row.request.span.nanos()).into()
+                if row.request.is_complete {
+                    row.request.span.nanos().into()
+                } else {
+                    serde_json::Value::Null
+                }
             }),
             Column::new("operation", "operation", Text(9), |row| row.request.operation.name().into()),
             Column::new("bytes", "size", Bytes, |row| row.request.bytes.into()),

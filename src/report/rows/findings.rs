@@ -59,6 +59,7 @@ impl Row for FindingRow<'_> {
             Column::for_programs("cost_ns", |row| row.finding.cost.into()),
             Column::for_programs("culprit", Self::culprit),
             Column::for_programs("source", |row| row.source().into()),
+            // The other threads that the same thing held up.
             Column::for_programs("other_tids", |row| {
                 row.finding.fellows.iter().map(|&thread| row.loaded.timeline.thread(thread).tid.0).collect()
             }),

@@ -34,7 +34,10 @@ impl<const BY_SOURCE: bool> Row for InterruptRow<'_, BY_SOURCE> {
             Column::new("kind", "kind", Text(7), |row| row.tally.kind.name().into()),
             Column::new("count", "count", Count, |row| row.tally.count.into()),
             Column::new("total_ns", "total", Duration, |row| row.tally.total.into()),
-            Column::new("max_ns", "longest", Duration, |row| row.tally.longest.0.nanos().into()),
+            Column::new("max_ns", "longest", Duration, |row| {
+                let (span, _) = row.tally.longest;
+                span.nanos().into()
+            }),
         ]
     }
 }
@@ -43,12 +46,12 @@ impl<const BY_SOURCE: bool> Row for InterruptRow<'_, BY_SOURCE> {
 #[derive(Clone)]
 pub struct StolenTimeRow {
     identity: ThreadIdentity,
-    theft: StolenTime,
+    times: StolenTime,
 }
 
 impl StolenTimeRow {
-    pub fn new(timeline: &Timeline, theft: StolenTime) -> StolenTimeRow {
-        StolenTimeRow { identity: ThreadIdentity::of(timeline, theft.thread), theft }
+    pub fn new(timeline: &Timeline, times: StolenTime) -> StolenTimeRow {
+        StolenTimeRow { identity: ThreadIdentity::of(timeline, times.thread), times }
     }
 }
 
@@ -61,10 +64,10 @@ impl HasThread for StolenTimeRow {
 impl Row for StolenTimeRow {
     fn columns() -> Vec<Column<Self>> {
         let mut columns = Self::brief_thread_columns();
-        columns.push(Column::new("running_ns", "running", Duration, |row| row.theft.running.into()));
-        columns.push(Column::new("interrupted_ns", "interrupted", Duration, |row| row.theft.stolen.into()));
+        columns.push(Column::new("running_ns", "running", Duration, |row| row.times.running.into()));
+        columns.push(Column::new("interrupted_ns", "interrupted", Duration, |row| row.times.stolen.into()));
         columns.push(Column::for_people("share", Formatted, |row| {
-            units::percent(row.theft.stolen, row.theft.running).into()
+            units::percent(row.times.stolen, row.times.running).into()
         }));
         columns
     }

@@ -74,7 +74,7 @@ pub struct SliceNameRow<'a> {
 impl SliceNameRow<'_> {
     /// A statistic of the slices' lengths, or null if no slice of this name has ended.
     fn length(&self, nanos: u64) -> serde_json::Value {
-        (self.tally.count > 0).then_some(nanos).into()
+        if self.tally.count > 0 { nanos.into() } else { serde_json::Value::Null }
     }
 }
 

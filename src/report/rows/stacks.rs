@@ -40,12 +40,12 @@ impl<'a> Scale<'a> {
 
     /// The weight for a column of nanoseconds, or null if weights count events.
     fn nanos(&self, weight: u64) -> Value {
-        self.is_time.then_some(weight).into()
+        if self.is_time { weight.into() } else { Value::Null }
     }
 
     /// The weight for a column of events, or null if weights are times.
     fn events(&self, weight: u64) -> Value {
-        (!self.is_time).then_some(weight).into()
+        if self.is_time { Value::Null } else { weight.into() }
     }
 }
 

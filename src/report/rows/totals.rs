@@ -28,24 +28,25 @@ struct StateTotals {
 impl StateTotals {
     fn of(timeline: &Timeline, tally: &ThreadTotals) -> StateTotals {
         let totals = &tally.totals;
-        let Visibility { states, wake_ups } = tally.sight;
+        let Visibility { states: shows_states, wake_ups: shows_wake_ups } = tally.sight;
         // A total of 0 counts only if the recording could have shown more.
-        let if_known = |value: u64, is_recorded: bool| (value > 0 || is_recorded).then_some(value);
-        let shows_reasons = states && !timeline.coverage.lacks_wait_reasons;
+        let if_known =
+            |value: u64, is_recorded: bool| if value > 0 || is_recorded { Some(value) } else { None };
+        let shows_reasons = shows_states && !timeline.coverage.lacks_wait_reasons;
         StateTotals {
-            running: if_known(totals.running, states),
-            ready: if_known(totals.ready(), states && wake_ups),
+            running: if_known(totals.running, shows_states),
+            ready: if_known(totals.ready(), shows_states && shows_wake_ups),
             wake_latency: if timeline.has_wake_ups {
-                if_known(totals.wake_latency, states && wake_ups)
+                if_known(totals.wake_latency, shows_states && shows_wake_ups)
             } else {
                 None
             },
-            preempted: if_known(totals.preempted, states),
-            waiting: if_known(totals.waiting, states),
+            preempted: if_known(totals.preempted, shows_states),
+            waiting: if_known(totals.waiting, shows_states),
             uninterruptible: if_known(totals.waiting_for(WaitReason::UNINTERRUPTIBLE), shows_reasons),
             unknown: totals.unknown,
-            switches: if_known(totals.switches, states),
-            migrations: if_known(totals.migrations, states && timeline.cpu_count() > 0),
+            switches: if_known(totals.switches, shows_states),
+            migrations: if_known(totals.migrations, shows_states && timeline.cpu_count() > 0),
             waits: totals.waits.to_vec(),
         }
     }
@@ -184,10 +185,10 @@ impl CpuRow {
         let shows_running = is_recorded && (totals.busy > 0 || coverage.shows_idle());
         CpuRow {
             cpu,
-            running: shows_running.then_some(totals.busy),
-            idle: (is_recorded && coverage.shows_idle()).then_some(totals.idle),
+            running: if shows_running { Some(totals.busy) } else { None },
+            idle: if is_recorded && coverage.shows_idle() { Some(totals.idle) } else { None },
             unknown: totals.unknown,
-            switches: is_recorded.then(|| lane.switches(span)),
+            switches: if is_recorded { Some(lane.switches(span)) } else { None },
         }
     }
 }

@@ -32,14 +32,14 @@ pub fn tallies(
     scope: &Scope,
     monitor: &Monitor,
 ) -> Vec<CounterTally> {
-    let audience = scope.audience(timeline);
+    let in_scope = scope.audience(timeline);
     // A counter's last value holds until the trace ends.
     // `timeline.reach` is the span of the scheduler's events, widened to take in marks and other events.
-    let reach = activity.extent.map_or(timeline.reach, |extent| extent.joined(timeline.reach));
-    let end = reach.to.min(scope.span.to);
+    let whole_trace = activity.extent.map_or(timeline.reach, |extent| extent.joined(timeline.reach));
+    let end = whole_trace.to.min(scope.span.to);
     let counters = (0..)
         .zip(&activity.counters)
-        .filter(|(_, counter)| counter.holder.cpu.is_some() || audience.has(counter.holder));
+        .filter(|(_, counter)| counter.holder.cpu.is_some() || in_scope.has(counter.holder));
     counters
         .take_while(|_| !monitor.is_stopped())
         .filter_map(|(index, counter)| tally(index, counter, Span::new(scope.span.from, end)))
@@ -66,7 +66,9 @@ fn tally(index: u32, counter: &Counter, span: Span) -> Option<CounterTally> {
             mean: 0.0,
             peak: held.from,
         });
-        tally.count += u64::from(time >= span.from);
+        if time >= span.from {
+            tally.count += 1;
+        }
         if value > tally.bounds.greatest {
             tally.peak = held.from;
         }

@@ -18,12 +18,12 @@ const MAX_SEARCHED: usize = 256;
 
 /// The indices of the scope's requests that touch its span, sorted by start.
 pub fn by_time(activity: &Activity, timeline: &Timeline, scope: &Scope) -> Vec<u32> {
-    let audience = scope.audience(timeline);
+    let in_scope = scope.audience(timeline);
     let requests =
         (0..).zip(&activity.disks.requests).take_while(|(_, request)| request.span.from <= scope.span.to);
     let wanted = requests.filter(|(_, request)| {
         request.span.to >= scope.span.from
-            && audience.has(Holder { tid: request.tid, thread: request.thread, ..Holder::default() })
+            && in_scope.has(Holder { tid: request.tid, thread: request.thread, ..Holder::default() })
     });
     wanted.map(|(index, _)| index).collect()
 }
@@ -38,7 +38,7 @@ pub struct WaitedRequest {
     pub is_by_one_interrupt: bool,
 }
 
-/// The request that ended the thread's `wait`. Of several that fit, it takes the latest that the thread issued itself,
+/// The request that ended the thread's `wait`. If several requests fit, the latest that the thread issued itself wins,
 /// or else the latest of all.
 pub fn ending(
     activity: &Activity,
@@ -48,6 +48,8 @@ pub fn ending(
 ) -> Option<WaitedRequest> {
     let wake = chain::wake_around(timeline, thread, wait.from).map(|woken| woken.wake);
     let woken_at = wake.map_or(wait.to, |wake| wake.time);
+    // Whether one outermost interrupt on `cpu` covers both a request's `end` and the wake-up, and the wake-up came from
+    // that CPU. It gives `None` where the trace cannot tell.
     let shares_an_interrupt = |cpu: Option<u32>, end: Time| {
         let outer = &activity.interrupts.cpus.get(cpu? as usize)?.outer;
         let holds_both = outer
@@ -64,12 +66,12 @@ pub fn ending(
         let is_by_one_interrupt = shares_an_interrupt(request.cpu, request.span.to) == Some(true);
         let is_issuer = request.thread == Some(thread);
         let is_just_before = woken_at - request.span.to <= MAX_HAND_OVER_NANOS.min(wait.nanos() / 2);
-        let link = WaitedRequest { request: index, is_by_one_interrupt };
+        let waited = WaitedRequest { request: index, is_by_one_interrupt };
         if is_issuer && (is_by_one_interrupt || is_just_before) {
-            return Some(link);
+            return Some(waited);
         }
         if is_by_one_interrupt && latest_of_another_thread.is_none() {
-            latest_of_another_thread = Some(link);
+            latest_of_another_thread = Some(waited);
         }
     }
     latest_of_another_thread

@@ -37,7 +37,7 @@ pub struct InterruptTally {
     pub subject: InterruptGroup,
     pub kind: InterruptKind,
     pub count: u64,
-    /// Their nanoseconds within the range, including those of any interrupts nested in them.
+    /// The interrupts' nanoseconds within the range, including the time of any interrupts nested in them.
     pub total: u64,
     /// The whole span and the CPU of the longest interrupt, or of the earliest of equally long ones.
     pub longest: (Span, u32),
@@ -79,7 +79,7 @@ pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monit
             };
             match &mut by_source_index[usize::from(source_index)] {
                 Some(tally) => tally.add(&single),
-                none => *none = Some(single),
+                empty_slot => *empty_slot = Some(single),
             }
         }
         for tally in by_source_index.into_iter().flatten() {
@@ -89,6 +89,7 @@ pub fn tallies(activity: &Activity, span: Span, by_source: bool, monitor: &Monit
     let mut tallies: Vec<InterruptTally> = tallies.into_values().collect();
     tallies.sort_by_key(|tally| match tally.subject {
         InterruptGroup::Source(name) => (Reverse(tally.total), activity.names.get(name)),
+        // All CPUs get one key, so the stable sort leaves them in order.
         InterruptGroup::Cpu(_) => (Reverse(0), ""),
     });
     tallies

@@ -61,7 +61,9 @@ impl Audience<'_> {
             (Some(thread), _) => self.threads[thread.at()],
             (None, Some(process)) => self.processes[process as usize],
             (None, None) => {
-                filter.matches_any(&[holder.tid.map(|tid| tid.0), holder.pid.map(|pid| pid.0)], &[])
+                let ids = [holder.tid.map(|tid| tid.0), holder.pid.map(|pid| pid.0)];
+                let no_names = &[];
+                filter.matches_any(&ids, no_names)
             }
         };
         is_matched && (tid.is_none() || holder.tid == *tid)

@@ -56,9 +56,9 @@ impl RowChunk<'_> {
 
 /// Divides the scope's slices that touch its span into chunks.
 fn chunks<'a>(activity: &'a Activity, timeline: &Timeline, scope: &Scope) -> Vec<RowChunk<'a>> {
-    let audience = scope.audience(timeline);
+    let in_scope = scope.audience(timeline);
     let mut chunks = Vec::new();
-    for (track, slice_track) in (0..).zip(&activity.tracks).filter(|(_, track)| audience.has(track.holder)) {
+    for (track, slice_track) in (0..).zip(&activity.tracks).filter(|(_, track)| in_scope.has(track.holder)) {
         for (row_number, row) in (0..).zip(&slice_track.rows) {
             let touching = row.spans.touching(scope.span);
             let chunk = |first: usize| RowChunk {
@@ -163,7 +163,7 @@ impl LengthsByName {
 }
 
 impl NameLengths {
-    /// Makes this slice the slowest if it is longer than that, or as long and earlier.
+    /// Makes this slice the slowest if it is longer than the slowest so far, or as long and earlier.
     #[inline]
     fn offer_slowest(&mut self, nanos: u64, start: Time, id: SliceId) {
         if nanos >= self.tally.longest
@@ -246,8 +246,10 @@ fn add_distribution(tally: &mut NameTally, parts: &[&NameLengths]) {
             near_p99.push(nanos);
         }
     });
-    tally.median = *near_median.select_nth_unstable(median_rank).1;
-    tally.p99 = *near_p99.select_nth_unstable(p99_rank).1;
+    let (_, &mut median, _) = near_median.select_nth_unstable(median_rank);
+    let (_, &mut p99, _) = near_p99.select_nth_unstable(p99_rank);
+    tally.median = median;
+    tally.p99 = p99;
 }
 
 /// A tally for each name among the scope's slices, with the greatest total first. A slice that touches the scope's span
@@ -293,12 +295,12 @@ pub fn states_in(timeline: &Timeline, slice: &StoredSlice) -> Option<Totals> {
 
 /// The deepest slice within `slice` that takes more than half of its time.
 pub fn bulk<'a>(activity: &'a Activity, slice: &StoredSlice) -> Option<StoredSlice<'a>> {
-    // Only on a thread's track do later rows nest within earlier ones.
+    // A track's later rows hold nested slices only if the track is a thread's.
     if slice.track.holder.tid.is_none() || !slice.label.is_ended {
         return None;
     }
     let SliceId { track, row, .. } = slice.id;
-    // Whatever takes more than half of the slice holds its middle.
+    // A nested slice that takes more than half of `slice` must contain the midpoint of `slice`.
     let middle = slice.span.middle();
     let deeper_rows = row + 1..slice.track.rows.len() as u32;
     let at_middle = deeper_rows.flat_map(|row| activity.slices_in(track, row, Span::new(middle, middle)));

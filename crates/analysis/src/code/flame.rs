@@ -26,8 +26,10 @@ pub struct FlameNode {
     pub start: u64,
     /// The weight of the node with all its descendants.
     pub weight: Weight,
-    /// The start and the end of the node's children in [`Flame::order`].
-    children: (u32, u32),
+    /// Where the node's children start in [`Flame::order`].
+    children_start: u32,
+    /// Where the node's children end in [`Flame::order`].
+    children_end: u32,
 }
 
 pub struct Flame {
@@ -62,8 +64,8 @@ impl FlameBuilder {
         let child = match &mut self.first_children[parent as usize] {
             Some((first, first_function)) if *first_function == function => first.get(),
             Some(_) => *self.other_children.entry((parent, function)).or_insert(new),
-            none => {
-                *none = NonZeroU32::new(new).map(|new| (new, function));
+            empty_slot => {
+                *empty_slot = NonZeroU32::new(new).map(|new| (new, function));
                 new
             }
         };
@@ -73,6 +75,12 @@ impl FlameBuilder {
             self.first_children.push(None);
         }
         child
+    }
+
+    /// The root's child for time with no stack, which has neither a function nor a frame.
+    #[inline]
+    fn no_stack_node(&mut self) -> u32 {
+        self.child(ROOT, None, None)
     }
 
     /// Goes down from `node` through `functions`, which are those of `frame`, and returns the last node.
@@ -102,7 +110,7 @@ impl Flame {
             let mut stack = weighed.stack;
             let mut node;
             if stack == StackId::EMPTY {
-                node = builder.child(ROOT, None, None);
+                node = builder.no_stack_node();
             } else if is_inverted {
                 let mut descend = |node: u32, frame: FrameId| {
                     builder.descend(node, code.functions.of(frame).iter(), Some(frame))
@@ -138,7 +146,7 @@ impl Flame {
         let mut ends = Vec::new();
         for (path, total) in paths {
             let end = match path {
-                [] => builder.child(ROOT, None, None),
+                [] => builder.no_stack_node(),
                 _ => builder.descend(ROOT, path.iter(), None),
             };
             builder.nodes[end as usize].weight.add(Weight { total, ..Weight::default() });
@@ -149,29 +157,31 @@ impl Flame {
 
     /// Finishes a tree whose nodes have only their self weights.
     fn laid_out(mut nodes: Vec<FlameNode>) -> Flame {
-        // Add each node's weight to its parent's. For now, `children.1` counts the children.
+        // Add each node's weight to its parent's. For now, `children_end` counts the children.
         for node in (1..nodes.len()).rev() {
             let parent = nodes[node].parent as usize;
             let weight = nodes[node].weight;
             nodes[parent].weight.add(weight);
-            nodes[parent].children.1 += 1;
+            nodes[parent].children_end += 1;
         }
         // Give each node an empty range in `order` with room for its children, and then fill the ranges.
         let mut next = 0;
         for node in &mut nodes {
-            let count = node.children.1;
-            node.children = (next, next);
+            let count = node.children_end;
+            node.children_start = next;
+            node.children_end = next;
             next += count;
         }
         let mut order = vec![0; nodes.len() - 1];
         for node in 1..nodes.len() {
             let parent = nodes[node].parent as usize;
-            order[nodes[parent].children.1 as usize] = node as u32;
-            nodes[parent].children.1 += 1;
+            order[nodes[parent].children_end as usize] = node as u32;
+            nodes[parent].children_end += 1;
         }
         // Sort each node's children, and place them from left to right.
         for parent in 0..nodes.len() {
-            let children = &mut order[nodes[parent].children.0 as usize..nodes[parent].children.1 as usize];
+            let children =
+                &mut order[nodes[parent].children_start as usize..nodes[parent].children_end as usize];
             children.sort_by_key(|&child| Reverse(nodes[child as usize].weight.total));
             let mut start = nodes[parent].start;
             for &child in &*children {
@@ -188,8 +198,8 @@ impl Flame {
 
     /// A node's children, from left to right.
     pub fn children(&self, node: u32) -> &[u32] {
-        let (first, end) = self.node(node).children;
-        &self.order[first as usize..end as usize]
+        let node = self.node(node);
+        &self.order[node.children_start as usize..node.children_end as usize]
     }
 
     /// A node's self weight: that which is in none of its children.

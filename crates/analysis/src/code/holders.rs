@@ -11,6 +11,7 @@ pub struct TidHolders(FxHashMap<Tid, Vec<(Time, ThreadIndex)>>);
 fn tids_taken(timeline: &Timeline, index: ThreadIndex) -> impl Iterator<Item = (Tid, Time)> + use<> {
     let thread = timeline.thread(index);
     let birth = if timeline.has_lane(index) { timeline.history(index).life().from } else { Time::MIN };
+    // An exec can change a thread's tid. `former_tid` has the old tid and the time of the exec.
     let former = thread.former_tid.map(|(tid, _)| (tid, birth));
     former.into_iter().chain([(thread.tid, thread.former_tid.map_or(birth, |(_, exec)| exec))])
 }
@@ -23,7 +24,9 @@ impl TidHolders {
         }
         taken.sort_unstable();
         let mut shared = FxHashMap::default();
-        for holders in taken.chunk_by(|a, b| a.0 == b.0).filter(|holders| holders.len() > 1) {
+        for holders in
+            taken.chunk_by(|(tid, ..), (next_tid, ..)| tid == next_tid).filter(|holders| holders.len() > 1)
+        {
             let (tid, ..) = holders[0];
             shared.insert(tid, holders.iter().map(|&(_, time, thread)| (time, thread)).collect());
         }
@@ -39,10 +42,11 @@ impl TidHolders {
     ) -> impl Iterator<Item = (Tid, Span)> + use<'_> {
         tids_taken(timeline, thread).filter_map(move |(tid, time)| {
             let holders = self.0.get(&tid).map_or(&[][..], Vec::as_slice);
+            // A tid that only one thread had is not in the map, and is that thread's for all time.
             let Ok(index) = holders.binary_search(&(time, thread)) else { return Some((tid, Span::ALL)) };
             let from = if index == 0 { Time::MIN } else { time };
             let to = holders.get(index + 1).map_or(Time::MAX, |(next, _)| next.shifted(-1));
-            (from <= to).then_some((tid, Span { from, to }))
+            if from <= to { Some((tid, Span { from, to })) } else { None }
         })
     }
 }

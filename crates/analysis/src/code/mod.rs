@@ -1,7 +1,7 @@
 //! In which code threads ran and waited: a trace's stacks, joined to its timeline and to their names.
 //!
-//! Lanes know nothing of stacks. Each *occurrence* of a stack is stored under the tid that it concerns, and a query
-//! walks a thread's lane and its occurrences together.
+//! A thread's *lane*, its sequence of states, holds no stacks. Each *occurrence* of a stack is stored under the tid
+//! that it concerns, and a query walks a thread's lane and its occurrences together.
 //!
 //! - `functions`: the functions that frames stand for. `vocabulary` knows what well-known ones mean.
 //! - `holders`: which thread a tid's stacks belong to.
@@ -126,8 +126,8 @@ impl Code {
         self.stacks.table.frames_of(stack).flat_map(|frame| self.functions.of(frame)).copied()
     }
 
-    /// `stack` without its innermost frames that only record a switch or a wake-up, or by `depth` also those that carry
-    /// it out. The outermost frame always stays.
+    /// `stack` without its innermost frames that belong to the tracer, and with `Depth::Folded` to the scheduler too.
+    /// The outermost frame always stays.
     pub fn folded(&self, mut stack: StackId, depth: Depth) -> StackId {
         let folds = |function: FunctionId| match self.functions[function].layer {
             Layer::Tracer => true,

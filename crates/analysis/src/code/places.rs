@@ -28,22 +28,22 @@ pub enum CodeTarget {
 pub struct Places(FxHashMap<ThreadIndex, Vec<Span>>);
 
 impl Code {
-    fn entry_matches(&self, entry: &ProfileEntry, subject: CodeTarget) -> bool {
+    fn entry_matches(&self, entry: &ProfileEntry, target: CodeTarget) -> bool {
         let stack = if entry.is_off_cpu { self.folded(entry.stack, Depth::Folded) } else { entry.stack };
         let mut functions = self.functions_of(stack);
-        match subject {
+        match target {
             CodeTarget::Function(wanted) => functions.any(|function| function == wanted),
             CodeTarget::Module(wanted) => functions.any(|function| self.functions[function].module == wanted),
             CodeTarget::Stack(wanted) => functions.eq(self.functions_of(wanted)),
         }
     }
 
-    /// The places, among what `query` weighs, whose stacks hold `subject`.
+    /// The places, among what `query` weighs, whose stacks hold `target`.
     pub fn places_of(
         &self,
         timeline: &Timeline,
         query: &ProfileQuery,
-        subject: CodeTarget,
+        target: CodeTarget,
         monitor: &Monitor,
     ) -> Places {
         // For each stack, whether it matches on the CPU and off it, once that has been worked out.
@@ -54,8 +54,9 @@ impl Code {
             let mut spans: Vec<Span> = Vec::new();
             let mut previous_matched = false;
             self.visit_entries(timeline, query, thread, monitor, |entry| {
-                let is_match = *matches[entry.stack.at()][usize::from(entry.is_off_cpu)]
-                    .get_or_insert_with(|| self.entry_matches(&entry, subject));
+                let [on_cpu, off_cpu] = &mut matches[entry.stack.at()];
+                let cached_match = if entry.is_off_cpu { off_cpu } else { on_cpu };
+                let is_match = *cached_match.get_or_insert_with(|| self.entry_matches(&entry, target));
                 if is_match {
                     let is_sample = entry.span.nanos() == 0 && !entry.is_off_cpu && samples_weigh_time;
                     // A sample within two periods of a matching one continues its span.

@@ -3,7 +3,7 @@
 //!
 //! A `Code` is a trace's stacks, with the function names that have been found for them. To *fold* a stack is to drop
 //! its innermost frames that are only the tracer's or the scheduler's. A *stop* is a thread's time from a switch out to
-//! the next switch in.
+//! the next switch in. A *lane* is a thread's sequence of states in the timeline.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -165,6 +165,7 @@ impl StackSums {
         }
     }
 
+    /// Each stack has two slots: first for its entries on the CPU, then for those off it.
     #[inline]
     fn slot(stack: StackId, is_off_cpu: bool) -> usize {
         2 * stack.at() + usize::from(is_off_cpu)
@@ -385,15 +386,18 @@ impl Code {
                 .history(thread)
                 .clipped_intervals_in(span)
                 .filter(|interval| interval.state.is_running() && interval.span.overlaps(span));
-            runs.for_each(|run| visit(entry_for_span(run.span.clipped_to(span), StackId::EMPTY, false)));
+            let is_off_cpu = false;
+            runs.for_each(|run| visit(entry_for_span(run.span.clipped_to(span), StackId::EMPTY, is_off_cpu)));
         }
         if of == Weighing::Cpu {
             return;
         }
+        // `Stop` stacks are taken at switches out, and `Waited` stacks come with the length of a wait.
         if of != Weighing::Wakers && !self.stacks.has(StackRole::Stop) && self.stacks.has(StackRole::Waited) {
             self.visit_off_cpu_totals(timeline, query, thread, visit);
             return;
         }
+        let is_off_cpu = true;
         let mut wakes = self.occurrences(timeline, StackRole::Wake, thread, Span::ALL).peekable();
         for (_, stop) in
             self.stops(timeline, thread, span).enumerate().take_while(|&(count, _)| should_continue(count))
@@ -405,7 +409,7 @@ impl Code {
             if of != Weighing::Wakers {
                 // Leave out a new thread's first wait for a CPU, which follows no switch out.
                 if stop.follows_a_run || stop.stack != StackId::EMPTY || stop.span.from < timeline.span.from {
-                    visit(entry_for_span(part, stop.stack, true));
+                    visit(entry_for_span(part, stop.stack, is_off_cpu));
                 }
             } else if let Some(wake) = stop.wake {
                 // If wake-ups were skipped, seek to this one instead of stepping through them.
@@ -416,7 +420,7 @@ impl Code {
                 }
                 let waker = wakes.next_if(|next| next.time == wake.time);
                 let stack = waker.map_or(StackId::EMPTY, |occurrence| occurrence.stack);
-                visit(entry_for_span(part, stack, true));
+                visit(entry_for_span(part, stack, is_off_cpu));
             }
         }
     }

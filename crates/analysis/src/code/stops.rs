@@ -51,15 +51,17 @@ impl Code {
         let mut earlier = history.intervals_back_from(span.from);
         let start =
             earlier.find(|interval| !is_off_cpu(interval)).map_or(Time::MIN, |interval| interval.span.from);
-        let rest = Span::new(start, Time::MAX);
+        let from_start = Span::new(start, Time::MAX);
         let mut intervals = history.intervals_from(start).peekable();
-        let mut switch_out_stacks = self.occurrences(timeline, StackRole::Stop, thread, rest).peekable();
-        let mut blocked_stacks = self.occurrences(timeline, StackRole::Stopped, thread, rest).peekable();
+        let mut switch_out_stacks =
+            self.occurrences(timeline, StackRole::Stop, thread, from_start).peekable();
+        let mut blocked_stacks =
+            self.occurrences(timeline, StackRole::Stopped, thread, from_start).peekable();
         let stops = std::iter::from_fn(move || {
             // Skip to the next interval off the CPU, and note the run that ends where that starts.
             let mut run = None;
             while let Some(other) = intervals.next_if(|interval| !is_off_cpu(interval)) {
-                run = other.state.is_running().then_some(other.span);
+                run = if other.state.is_running() { Some(other.span) } else { None };
             }
             let from = intervals.peek()?.span.from;
             let run = run.filter(|run| run.to == from);

@@ -38,12 +38,12 @@ const RUNTIME_FUNCTIONS: &str = "std::* <std::* core::* <core::* alloc::* <alloc
 fn matches_any(name: &str, patterns: &str) -> bool {
     let name = name.trim_start_matches('_');
     // A compiler's copies of a function end in `.isra.0` or the like.
-    let is_whole = |pattern: &str| {
+    let matches_whole_name = |pattern: &str| {
         name.strip_prefix(pattern).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
     let matches = |pattern: &str| match pattern.strip_suffix('*') {
         Some(start) => name.starts_with(start),
-        None => is_whole(pattern),
+        None => matches_whole_name(pattern),
     };
     !name.is_empty() && patterns.split(' ').any(matches)
 }

@@ -114,6 +114,7 @@ pub struct TestedChanges {
     pub drift: Option<f64>,
 }
 
+/// The index of the side with the larger figure. The other side's index is `1 - greater`.
 fn greater_of(figures: [u64; 2]) -> usize {
     if figures[AFTER] >= figures[BEFORE] { AFTER } else { BEFORE }
 }
@@ -193,15 +194,20 @@ fn median_shift(witnesses: &[(f64, &ComparedSubject)], mut left_out: Vec<usize>)
                 position += 1;
             }
         }
-        witnesses[position].0
+        let (shift, _) = witnesses[position];
+        shift
     };
-    (count >= MIN_WITNESSES).then(|| f64::midpoint(nth((count - 1) / 2), nth(count / 2)))
+    if count < MIN_WITNESSES {
+        return None;
+    }
+    Some(f64::midpoint(nth((count - 1) / 2), nth(count / 2)))
 }
 
 impl<'a> ChangeTester<'a> {
     fn new(sides: &[Side; 2], figures: [&'a SideFigures; 2]) -> ChangeTester<'a> {
         let [before, after] = figures;
         let mut witnesses = Vec::new();
+        // Bystanders are the pools of the threads that the user did not choose to compare.
         for (all_before, all_after) in
             [(&before.lengths, &after.lengths), (&before.bystanders, &after.bystanders)]
         {
@@ -214,7 +220,7 @@ impl<'a> ChangeTester<'a> {
                 }
             }
         }
-        witnesses.sort_by(|one, other| one.0.total_cmp(&other.0));
+        witnesses.sort_by(|(shift, _), (other_shift, _)| shift.total_cmp(other_shift));
         let mut pool_witnesses = witnesses.clone();
         pool_witnesses.retain(|(_, subject)| subject.kind == Kind::Pool);
         ChangeTester {
@@ -253,7 +259,7 @@ impl<'a> ChangeTester<'a> {
         let shift = Shift::of_lengths([&samples[BEFORE], &samples[AFTER]]);
         let medians = samples.each_ref().map(|sample| percentile(sample, 50));
         let means = sides.map(LengthSeries::mean);
-        // Where only some occurrences got slower, the median hides it.
+        // If only some occurrences got slower, the medians understate the shift, so the means are reported.
         let by_medians = (medians[AFTER].max(1) as f64 / medians[BEFORE].max(1) as f64).ln();
         let mut change = match shift {
             Some(shift) if by_medians / shift.amount < MIN_MEDIAN_SHARE => {
@@ -299,8 +305,10 @@ impl<'a> ChangeTester<'a> {
         )
         .map(|(p_value, count)| (p_value, count as u64));
 
-        let (p_value, slow_count) =
-            by_count.into_iter().chain(by_size).min_by(|one, other| one.0.total_cmp(&other.0))?;
+        let (p_value, slow_count) = by_count
+            .into_iter()
+            .chain(by_size)
+            .min_by(|(p_value, _), (other_p_value, _)| p_value.total_cmp(other_p_value))?;
         let cases = sides.map(|side| slowest_cases(side, slow_count as f64 / suspect.count as f64));
         let figures = cases.each_ref().map(|cases| {
             let total: u128 = cases.iter().map(|case| u128::from(case.span.nanos())).sum();
@@ -357,8 +365,7 @@ impl<'a> ChangeTester<'a> {
     /// The test of one rate, or nothing if the rate is too small to matter. It returns a list to match
     /// [`Self::compare_lengths`].
     fn compare_rates(&self, key: &(ComparedSubject, Metric)) -> Vec<Change> {
-        let subject = &key.0;
-        let metric = key.1;
+        let (ref subject, metric) = *key;
         let absent = RateSeries::default();
         let found = self.sides.map(|figures| figures.rates.get(key));
         let sides = found.map(|rates| rates.unwrap_or(&absent));
@@ -427,8 +434,8 @@ fn typical_cases(lengths: &LengthSeries, percent: usize) -> Vec<Case> {
     cases
 }
 
-/// The slowest `share` of a series' cases, longest first. If that is more than the longest that were kept, the same
-/// share of the sample.
+/// The slowest `share` of a series' cases, longest first. If `lengths.longest` holds too few for that, the slowest
+/// `share` of the sample is returned instead.
 fn slowest_cases(lengths: &LengthSeries, share: f64) -> Vec<Case> {
     let share_of = |count: f64| ((count * share).round() as usize).max(1);
     match lengths.longest.get(..share_of(lengths.count as f64)) {
@@ -488,10 +495,11 @@ pub fn test_all(sides: &[Side; 2], figures: [&SideFigures; 2]) -> TestedChanges 
         .into_iter()
         .filter_map(choose_test)
         .filter(|change| change.figures[BEFORE] != change.figures[AFTER]);
+    let none_left_out = Vec::new();
     TestedChanges {
         changes: changes.collect(),
         compared,
         shared,
-        drift: median_shift(&tester.pool_witnesses, Vec::new()).map(f64::exp),
+        drift: median_shift(&tester.pool_witnesses, none_left_out).map(f64::exp),
     }
 }

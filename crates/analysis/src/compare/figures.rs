@@ -31,8 +31,8 @@ pub struct SideFigures {
 }
 
 impl SideFigures {
-    /// Measures `side`. The slice names in `recurring` are subjects as they stand. Other slices are grouped by their
-    /// names without numbers.
+    /// Measures `side`. `common` says what each side recorded. The slice names in `recurring` are subjects as they
+    /// stand. Other slices are grouped by their names without numbers.
     pub fn of(
         side: &Side,
         common: Common,
@@ -80,6 +80,7 @@ impl SideFigures {
             figures.add_slices(side, common, recurring);
         }
         figures.lengths.retain(|_, lengths| lengths.count > 0);
+        // Sort each series, now that it is complete.
         figures.lengths.values_mut().chain(figures.bystanders.values_mut()).for_each(LengthSeries::seal);
         figures
     }
@@ -95,7 +96,8 @@ impl SideFigures {
 
     /// Adds a thread's running time to its pool and its process, and its ready time to its pool.
     fn add_states(&mut self, side: &Side, common: Common, pool: &ComparedSubject, thread: ThreadIndex) {
-        let shares = side.loaded.timeline.history(thread).shares(&self.windows.0);
+        let Windows(window_edges) = &self.windows;
+        let shares = side.loaded.timeline.history(thread).shares(window_edges);
         let mut add = |subject: ComparedSubject, metric: Metric| {
             let rates = self.rates(subject, metric, pool);
             for (window, share) in shares.iter().enumerate() {
@@ -115,9 +117,9 @@ impl SideFigures {
     /// length.
     fn add_process_lifetime(&mut self, side: &Side, pool: &ComparedSubject, thread: ThreadIndex) {
         let timeline = side.loaded.timeline;
-        let details = timeline.thread(thread);
-        let is_main = timeline.process_of(thread).is_some_and(|process| process.pid.0 == details.tid.0);
-        let (Some(started), Some(exited)) = (details.started, details.exited) else { return };
+        let info = timeline.thread(thread);
+        let is_main = timeline.process_of(thread).is_some_and(|process| process.pid.0 == info.tid.0);
+        let (Some(started), Some(exited)) = (info.started, info.exited) else { return };
         let span = Span::new(started, exited);
         if is_main
             && side.span.holds(span)
@@ -139,6 +141,7 @@ impl SideFigures {
         pool: &ComparedSubject,
         thread: ThreadIndex,
     ) {
+        // `visit_entries` takes the thread as an argument, and ignores `who`.
         let query = ProfileQuery { of, who: Who::Threads(Vec::new()), span: side.span, depth: Depth::Folded };
         let is_counted = |stack: StackId| {
             of == Weighing::Cpu
@@ -235,10 +238,13 @@ fn add_work_items(
     span: Span,
 ) {
     let count_before = lengths.count;
+    // `turns` gives the thread's work items.
     for item in loaded.turns(thread, span).into_iter().filter(|item| item.is_whole) {
         lengths.add(Case { thread: Some(thread), span: item.span });
     }
-    lengths.threads += u64::from(lengths.count > count_before);
+    if lengths.count > count_before {
+        lengths.threads += 1;
+    }
     if lengths.pools.is_empty() {
         lengths.pools.insert(pool.clone());
     }

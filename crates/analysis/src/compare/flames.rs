@@ -50,8 +50,9 @@ impl Difference {
         let (flame, ends) = Flame::of_paths(paths.iter().map(|(_, path, rate)| (&path[..], *rate)));
         let mut rates = vec![[0_u64; 2]; flame.nodes.len()];
         for (&(side, _, rate), end) in paths.iter().zip(ends) {
-            // Node 0 is the root, which every path counts towards.
-            for node in flame.ancestry(end).chain([0]) {
+            // Every path counts towards the root too.
+            let root = 0;
+            for node in flame.ancestry(end).chain([root]) {
                 rates[node as usize][side] = rates[node as usize][side].saturating_add(rate);
             }
         }

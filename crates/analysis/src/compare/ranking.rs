@@ -31,7 +31,7 @@ pub fn sort(changes: &mut Vec<Change>) {
         (
             !change.is_significant,
             change.direction,
-            change.is_significant.then_some(rank),
+            if change.is_significant { Some(rank) } else { None },
             Reverse(change.cost),
         )
     });
@@ -72,22 +72,23 @@ fn lies_within(sides: &[Side; 2], inner: &Change, outer: &Change) -> bool {
         .any(|slice| slice.name == outer.subject.name || without_numbers(slice.name) == outer.subject.name)
 }
 
-/// Whether `change` tells of the same trouble as `other`, which tells it better. That is so if `other` costs at least
-/// half as much, and blames the thread of `change`, or is a slice nested with it, or has the same cause.
+/// Whether `change` is only a consequence of `other`. For that, `other` must cost at least half as much as `change`.
+/// It must also blame the thread of `change`, be a slice nested with `change`, or have the same cause.
 fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
     let thread = |change: &Change| change.cases[change.greater()].first().and_then(|case| case.thread);
-    let finding = |change: &'_ Change| {
+    let cause_and_culprit = |change: &'_ Change| {
         let finding = change.reason.as_ref()?.finding.as_ref()?;
         Some((finding.cause, finding.blame.thread()))
     };
-    let culprit = finding(other).and_then(|(_, culprit)| culprit);
+    let culprit = cause_and_culprit(other).and_then(|(_, culprit)| culprit);
     let is_its_culprit = culprit.is_some()
         && culprit == thread(change)
         && culprit != thread(other)
         && change.metric != Metric::Ready;
     let is_as_costly = other.cost >= change.cost / 2;
     let is_nested = match (change.subject.kind, other.subject.kind, change.metric) {
-        // A stall is best told by the whole request that it held up, and slower work by the part that got slower.
+        // For a change in the slowest cases the outer slice is the origin, since it is the request that stalled.
+        // For any other change the inner slice is the origin, since it is the part that got slower.
         (Kind::Slice, Kind::Slice, Metric::Slowest) => {
             other.metric == Metric::Slowest && lies_within(sides, change, other)
         }
@@ -95,12 +96,14 @@ fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
         _ => false,
     };
     // Of the pools that one thing held up, the busiest is most likely the one that a user waits for.
-    let rank =
-        |change: &Change| (change.subject.kind, change.counts.is_none(), Reverse((change.busy, change.cost)));
+    let rank = |change: &Change| {
+        let is_rate = change.counts.is_none();
+        (change.subject.kind, is_rate, Reverse((change.busy, change.cost)))
+    };
     let has_same_cause = change.subject.kind != Kind::Slice
         && rank(other) < rank(change)
-        && finding(change).is_some()
-        && finding(change) == finding(other)
+        && cause_and_culprit(change).is_some()
+        && cause_and_culprit(change) == cause_and_culprit(other)
         && (culprit.is_some() || thread(change) == thread(other));
     is_as_costly && (is_its_culprit || is_nested || has_same_cause)
 }

@@ -42,9 +42,11 @@ fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
     };
     // A rate's cases are windows. Those differ in length between the sides, and only the state in question is counted
     // in them, so nothing is subtracted.
-    let usual = match change.counts {
-        Some(_) => sides[lesser].loaded.mean_breakdown(&on_threads(&change.cases[lesser])),
-        None => Breakdown::default(),
+    let is_rate = change.counts.is_none();
+    let usual = if is_rate {
+        Breakdown::default()
+    } else {
+        sides[lesser].loaded.mean_breakdown(&on_threads(&change.cases[lesser]))
     };
     sides[greater].loaded.contrast(&on_threads(&change.cases[greater]), &usual, &is_counted)
 }
@@ -56,21 +58,21 @@ fn grown_function(sides: &[Side; 2], names: &FunctionNames, change: &Change) -> 
         let code = loaded.code?;
         let cases = on_threads(&change.cases[side]);
         let nanos: u64 = cases.iter().map(|(_, span)| span.nanos()).capped_sum();
-        let unit = if change.counts.is_some() { cases.len() as f64 } else { nanos as f64 };
+        let is_rate = change.counts.is_none();
+        let divisor = if is_rate { nanos as f64 } else { cases.len() as f64 };
         let sign = if side == change.greater() { 1.0 } else { -1.0 };
         for sample in cases
             .iter()
             .flat_map(|&(thread, span)| code.occurrences(loaded.timeline, StackRole::Sample, thread, span))
         {
             if let Some(name) = names.of_side(side).own_function_name(code, sample.stack) {
-                *gains.entry(name).or_default() += sign * sample.weight as f64 / unit;
+                *gains.entry(name).or_default() += sign * sample.weight as f64 / divisor;
             }
         }
     }
-    let greatest = gains
-        .into_iter()
-        .filter(|&(_, gain)| gain > 0.0)
-        .max_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(other.0)));
+    let greatest = gains.into_iter().filter(|&(_, gain)| gain > 0.0).max_by(
+        |&(name, gain), &(other_name, other_gain)| gain.total_cmp(&other_gain).then(name.cmp(other_name)),
+    );
     greatest.map(|(name, _)| name.to_owned())
 }
 

@@ -157,7 +157,7 @@ impl RateSeries {
     }
 
     /// Example windows: those in which the subject took most time, as many as hold half of its total. Each has the
-    /// thread that added most to it. They are in rising order of time, so that the first is typical and not extreme.
+    /// thread that added most to it. The least busy comes first, so that the first is typical and not extreme.
     pub fn cases(&self, windows: &Windows) -> Vec<Case> {
         let mut order: Vec<usize> = (0..WINDOWS).collect();
         order.sort_by_key(|&window| self.nanos[window]);
@@ -168,7 +168,8 @@ impl RateSeries {
             passed <= half
         };
         let case = |window: usize| {
-            Some(Case { thread: Some(self.top_threads[window]?.1), span: windows.span(window) })
+            let (_, thread) = self.top_threads[window]?;
+            Some(Case { thread: Some(thread), span: windows.span(window) })
         };
         order.into_iter().skip_while(is_in_lesser_half).filter_map(case).collect()
     }

@@ -26,8 +26,10 @@ const STANDOUT_RULES: [(usize, u64); 2] = [(3, 2), (2, 5)];
 
 /// A percentile by nearest rank, or 0 if there are no values.
 pub fn percentile(values: &[u64], percent: usize) -> u64 {
-    let rank = (values.len() * percent).div_ceil(100).checked_sub(1);
-    rank.map_or(0, |rank| *values.to_vec().select_nth_unstable(rank).1)
+    let Some(index) = (values.len() * percent).div_ceil(100).checked_sub(1) else { return 0 };
+    let mut values = values.to_vec();
+    let (_, value, _) = values.select_nth_unstable(index);
+    *value
 }
 
 fn batch_means(values: &[f64], batches: usize) -> Vec<f64> {
@@ -60,7 +62,8 @@ impl Shift {
         let welch =
             variance.powi(2) / parts.iter().map(|(part, freedom)| part.powi(2) / freedom).sum::<f64>();
         // Welch's formula gives no number if neither side varies.
-        let degrees_of_freedom = if welch.is_finite() { welch } else { parts[0].1 + parts[1].1 };
+        let [(_, first_freedom), (_, second_freedom)] = parts;
+        let degrees_of_freedom = if welch.is_finite() { welch } else { first_freedom + second_freedom };
         Shift { amount: second.mean() - first.mean(), standard_error: variance.sqrt(), degrees_of_freedom }
     }
 
@@ -121,7 +124,7 @@ pub fn binomial_p_value(count: u64, total: u64, share: f64) -> f64 {
 /// Tests whether `slow` has slow cases more often than `usual` does. Both are lengths in time order. Returns the
 /// p-value and the number of slow cases in `slow`, or `None` unless they are at least twice as frequent there.
 pub fn more_slow_cases(usual: &[u64], slow: &[u64]) -> Option<(f64, usize)> {
-    // A case is slow from twice the greater of `usual`'s 90th percentile and `slow`'s median.
+    // A case counts as slow if it is at least twice the greater of `usual`'s 90th percentile and `slow`'s median.
     let threshold = percentile(usual, 90).max(percentile(slow, 50)).max(1).saturating_mul(2);
     // Consecutive slow cases probably share a cause, so each run of them counts once.
     let runs = |side: &[u64]| {
@@ -135,7 +138,10 @@ pub fn more_slow_cases(usual: &[u64], slow: &[u64]) -> Option<(f64, usize)> {
         slow_runs > 0 && slow_runs * usual.len() as u64 >= 2 * usual_runs * slow.len() as u64;
     let share = slow.len() as f64 / (slow.len() + usual.len()) as f64;
     let count = slow.iter().filter(|&&nanos| nanos >= threshold).count();
-    is_twice_as_often.then(|| (binomial_p_value(slow_runs, slow_runs + usual_runs, share), count))
+    if !is_twice_as_often {
+        return None;
+    }
+    Some((binomial_p_value(slow_runs, slow_runs + usual_runs, share), count))
 }
 
 /// Tests whether the longest cases of `slow` are too long to come from the tail of `usual`. Each argument is a side's
@@ -168,8 +174,12 @@ pub fn far_longer_cases(
     };
     // The number of cases is chosen after the fact, so each number gets a part of the significance level: 1/2, 1/6,
     // 1/12 and so on.
-    let weighed = |cases: usize| (2.0 * log_p_value(cases).exp() * (cases * (cases - 1)) as f64, cases);
-    (2..=slow.len()).filter(stands_out).map(weighed).min_by(|one, other| one.0.total_cmp(&other.0))
+    let adjusted_p_value =
+        |cases: usize| (2.0 * log_p_value(cases).exp() * (cases * (cases - 1)) as f64, cases);
+    (2..=slow.len())
+        .filter(stands_out)
+        .map(adjusted_p_value)
+        .min_by(|(p_value, _), (other_p_value, _)| p_value.total_cmp(other_p_value))
 }
 
 /// Which of `p_values` pass Holm's method. The probability that any passes by mere chance is at most `level`.

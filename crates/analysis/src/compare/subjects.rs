@@ -9,8 +9,8 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::event::{SliceKind, Span, ThreadIndex};
 use rustc_hash::FxHashSet;
 
-use super::Side;
 use super::statistics::MIN_COUNT;
+use super::{AFTER, BEFORE, Side};
 use crate::code::Weighing;
 use crate::pools::without_numbers;
 
@@ -70,7 +70,7 @@ fn all_slices(activity: &Activity, span: Span) -> impl Iterator<Item = (Span, Sl
     activity.tracks.iter().flat_map(move |track| slices_of(track, span))
 }
 
-/// Whether at least four threads in five have a known process. ftrace gives that of only a few, unless it is asked to.
+/// Whether at least four threads in five have a known process. By default, ftrace gives few threads' processes.
 fn knows_processes(timeline: &Timeline) -> bool {
     timeline.threads.iter().filter(|thread| thread.process.is_some()).count() * 5
         >= timeline.threads.len() * 4
@@ -99,21 +99,23 @@ impl Common {
     /// Whether ready time can be compared. Without wake-ups, the time from a wake-up to the run seems part of the wait,
     /// so both sides must have them or neither.
     pub fn has_readiness(self) -> bool {
-        self.switches == BOTH && self.wake_ups[0] == self.wake_ups[1]
+        self.switches == BOTH && self.wake_ups[BEFORE] == self.wake_ups[AFTER]
     }
 
     /// Whether both sides have stacks for a weighing, and agree on whether those reach into user code.
     pub fn has_stacks(self, of: Weighing) -> bool {
         let has = if of == Weighing::Cpu { self.samples } else { self.switch_stacks };
-        has == BOTH && self.user_stacks[0] == self.user_stacks[1]
+        has == BOTH && self.user_stacks[BEFORE] == self.user_stacks[AFTER]
     }
 
     /// The name by which a process is matched, or an empty string if processes cannot be.
     pub fn process_name(self, timeline: &Timeline, process: Option<u32>) -> String {
         let name = process.and_then(|process| timeline.processes[process as usize].name.as_deref());
         // A kernel worker is a process whose name says what it happens to be doing, so that name identifies nothing.
-        let name = name.filter(|name| self.processes == BOTH && !name.starts_with("kworker/"));
-        name.map(without_numbers).unwrap_or_default()
+        match name {
+            Some(name) if self.processes == BOTH && !name.starts_with("kworker/") => without_numbers(name),
+            _ => String::new(),
+        }
     }
 
     /// The pool that `thread` belongs to.
