@@ -213,12 +213,15 @@ pub fn merge<Item: Timed>(
         spare_vectors: &spare_vectors,
     };
     input.notices.sort_by_key(Item::time);
-    merge.add(input.notices, Payloads::default(), 0)?;
+    let notices_chunk_number = 0;
+    merge.add(input.notices, Payloads::default(), notices_chunk_number)?;
     monitor.begin(input.stage, ordered.iter().map(|(chunk, _)| u64::from(chunk.weight)).sum());
     parallel::in_order(&jobs, decode_job, |results| {
         let mut done = 0;
         for (&(chunk, chunk_number), decoded) in ordered.iter().zip(results.flatten()) {
-            if merge.drain_before(heap_key(chunk.start, chunk_number, 0), &mut visit).is_break() {
+            let lowest_slot = 0;
+            let chunk_start_key = heap_key(chunk.start, chunk_number, lowest_slot);
+            if merge.drain_before(chunk_start_key, &mut visit).is_break() {
                 return Ok(());
             }
             let decoded = decoded?;

@@ -114,7 +114,8 @@ pub fn open(
     let parts = part_paths.iter().map(|path| Source::new(File::open(path)?)).collect::<io::Result<_>>()?;
     let accept = |head: &[u8]| recognise(head).map(drop);
     let unpacker = Unpacker { limit: limits::unpacked_bytes(source.len()), monitor, accept: &accept };
-    open_within(source, parts, 0, saved, &unpacker)
+    let depth = 0;
+    open_within(source, parts, depth, saved, &unpacker)
 }
 
 /// Opens `source`, which lies within `depth` containers.
@@ -140,7 +141,8 @@ fn open_within(
         FileKind::Container(Container::ChromeJson) => container::find_chrome_text(source, unpacker.monitor)?,
         FileKind::Container(Container::Wrapping(wrapping)) => wrapping,
     };
-    open_wrapped(source, wrapping, &[], depth, unpacker)
+    let no_archive_entries = &[];
+    open_wrapped(source, wrapping, no_archive_entries, depth, unpacker)
 }
 
 /// Unpacks one wrapping and opens what is inside. If the wrapping is an entry of an archive, the trace's further

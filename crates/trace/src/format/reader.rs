@@ -67,7 +67,7 @@ pub struct Index {
     pub wall_offset: Option<i64>,
     /// The order of the chunks breaks ties between records with the same time.
     pub chunks: Vec<Chunk>,
-    /// Records found while indexing, which no chunk yields.
+    /// *Notices*: records found while indexing, which no chunk yields, such as losses of events.
     pub notices: Vec<Record>,
     /// The number of events that were lost at times that the trace does not give.
     pub unplaced_loss: u64,
@@ -145,7 +145,8 @@ impl Record {
         Record::push_linux(out, time, cpu, task, KernelEvent::Step(step));
     }
 
-    /// Whether the record matters only at its own time, and so must come in time order and within a cut's range.
+    /// Whether the record matters only at its own time. Such a record must come in time order, and counts in a cut
+    /// only within the cut's range.
     #[inline]
     pub fn is_momentary(&self) -> bool {
         match &self.body {
@@ -210,7 +211,7 @@ impl Chunk {
 /// What to put in a cut.
 pub struct Cut<'a> {
     pub plan: &'a CutPlan,
-    /// The blocks to store: any that a later release added to the source, then the plan.
+    /// The blocks to store: any in the source trace that only a later runlane understands, then the plan.
     pub block: &'a [u8],
     /// The blocks with the cut's stacks and tracks, which are stored before `block`. Either may be missing.
     pub large_blocks: &'a [u8],

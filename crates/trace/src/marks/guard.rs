@@ -67,9 +67,14 @@ fn try_lock(path: &Path, shared_since: &mut Option<Instant>) -> io::Result<Optio
             Ok(is_current.then_some(file))
         }
         Err(fs::TryLockError::WouldBlock) => {
-            if file.try_lock_shared().is_err() {
+            // If a shared lock is refused too, the holder's lock is exclusive, so the holder is no recorder.
+            let is_held_exclusively = file.try_lock_shared().is_err();
+            if is_held_exclusively {
                 *shared_since = None;
-            } else if shared_since.get_or_insert_with(Instant::now).elapsed() > MAX_WAITER_HOLD {
+                return Ok(None);
+            }
+            let first_seen_shared = *shared_since.get_or_insert_with(Instant::now);
+            if first_seen_shared.elapsed() > MAX_WAITER_HOLD {
                 return Err(io::ErrorKind::ResourceBusy.into());
             }
             Ok(None)
@@ -79,7 +84,7 @@ fn try_lock(path: &Path, shared_since: &mut Option<Instant>) -> io::Result<Optio
 }
 
 /// Opens the file without write sharing, or returns `None` if another writer has it open. A lock would bar readers
-/// too, our own loader among them. This bars only writers, and still lets the file be replaced.
+/// too, our own loader among them. Denying write sharing bars only writers, and still lets the file be replaced.
 #[cfg(windows)]
 fn try_lock(path: &Path, _: &mut Option<Instant>) -> io::Result<Option<File>> {
     use std::os::windows::fs::OpenOptionsExt;

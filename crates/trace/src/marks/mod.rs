@@ -1,5 +1,7 @@
 //! Adding, changing and removing marks, and saving them safely into the trace's own file.
 //!
+//! A *mark* is a comment on an instant or a range of a trace.
+//!
 //! This file has the methods of [`Trace`]. `rules` says what a valid mark is, and `save` carries out a save, with
 //! `guard` to lock the file and `append` for the common case in which only the file's end changes.
 

@@ -1,4 +1,6 @@
 //! What makes a mark valid, why a save can be refused, and how changes apply to a list of marks.
+//!
+//! A *mark* is a comment on an instant or a range of a trace.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -89,7 +91,7 @@ pub enum Change {
 }
 
 impl Change {
-    /// Applies `changes` to `marks`, and leaves those in time order. Fills in the ids of added marks that had none.
+    /// Applies `changes` to `marks`, and sorts `marks` by time. Fills in the ids of added marks that had none.
     pub fn apply_all(changes: &mut [Change], marks: &mut Vec<Mark>) -> Result<(), MarkError> {
         let mut ids = IdAllocator::of(marks);
         for change in changes {

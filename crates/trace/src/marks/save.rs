@@ -154,8 +154,11 @@ impl MarkFile {
         if (now.len(), now.modified().ok()) != (guard.metadata.len(), guard.metadata.modified().ok()) {
             return Err(SaveFailure::Refused(Unsaved::Changed));
         }
-        if access::take_over(NamedFile { file: &guard.file, path: &guard.path }, file.named()) {
-            file.commit(true)?;
+        let can_rename_over =
+            access::take_over(NamedFile { file: &guard.file, path: &guard.path }, file.named());
+        if can_rename_over {
+            let may_replace = true;
+            file.commit(may_replace)?;
         } else {
             file.out.flush()?;
             // The open trace must go on reading the bytes that it has indexed.
@@ -258,7 +261,8 @@ pub fn save_copy(trace: &Trace, marks: &[Mark], path: &Path) -> Result<MarkFile,
         // A damaged archive cannot be packed again, so the copy is then the trace alone.
         let layers: &[Layer] = if layers.iter().all(|layer| layer.is_whole) { layers } else { &[] };
         write_marked(content, trace.stored(), layers, marks, &mut file.out)?;
-        Ok(file.commit(false)?)
+        let may_replace = false;
+        Ok(file.commit(may_replace)?)
     };
     write().map_err(|kind: ErrorKind| kind.at(path))?;
     Ok(MarkFile::of(&Trace::open(path)?))

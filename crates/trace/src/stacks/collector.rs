@@ -111,7 +111,7 @@ impl<'a> Collector<'a> {
     /// Adds a frame whose function the trace names. `function` is empty if the name is unknown.
     pub fn named_frame(&mut self, module: Module, offset: Option<u64>, function: &str) -> FrameId {
         let module = Some(self.stacks.table.add_module(module));
-        let given = (!function.is_empty()).then(|| Symbol::alone(function));
+        let given = if function.is_empty() { None } else { Some(Symbol::alone(function)) };
         self.stacks.table.add_frame(Frame { module, offset, is_return: false, given })
     }
 
@@ -128,7 +128,8 @@ impl<'a> Collector<'a> {
         addresses: impl Iterator<Item = u64>,
         frames: &mut Vec<FrameId>,
     ) {
-        self.locate_from(pid, false, addresses, frames);
+        let is_return = false;
+        self.locate_from(pid, is_return, addresses, frames);
     }
 
     /// Like [`Self::locate`], but `is_return` says whether the first address is a return address too.
@@ -251,7 +252,8 @@ impl<'a> Collector<'a> {
                 limits::CALLS
             )));
         }
-        if self.truncation.is_some() && self.not_unwound == 0 {
+        let has_truncated_stacks = self.truncation.is_some();
+        if has_truncated_stacks && self.not_unwound == 0 {
             let note = "Stacks under [truncated] were cut short, so their outer callers' totals are too low.";
             self.note(note.to_owned());
         }

@@ -145,7 +145,8 @@ impl Series {
             }
             let time_delta = take_varint(&mut rest)?;
             let stack = take_varint(&mut rest)?;
-            let weight_delta = if time_delta & 1 == 1 { unzigzag(take_varint(&mut rest)?) } else { 0 };
+            let weight_changes = time_delta & 1 == 1;
+            let weight_delta = if weight_changes { unzigzag(take_varint(&mut rest)?) } else { 0 };
             index += 1;
             last = Occurrence {
                 time: Time::from_nanos(last.time.nanos().wrapping_add(unzigzag(time_delta >> 1))),

@@ -88,7 +88,8 @@ impl Space {
 
     pub(super) fn frame_at(&self, address: u64, is_return: bool) -> Option<Frame> {
         // A return address may lie just past the end of its caller's mapping.
-        let mapping = self.mapping_at(address.wrapping_sub(is_return.into())).or(self.fallback.as_ref())?;
+        let code_address = if is_return { address.wrapping_sub(1) } else { address };
+        let mapping = self.mapping_at(code_address).or(self.fallback.as_ref())?;
         Some(Frame {
             module: Some(mapping.module),
             offset: Some(address.wrapping_add(mapping.bias)),

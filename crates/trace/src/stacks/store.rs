@@ -114,7 +114,7 @@ impl Stacks {
         !StackRole::ALL.into_iter().any(|role| self.has(role))
     }
 
-    /// Turns the weights of sealed samples, which are proportional to time, into nanoseconds.
+    /// Turns the samples' weights, which are proportional to time, into nanoseconds. `seal` must have sorted them.
     ///
     /// Between two samples a thread ran for the second sample's weight, and perhaps waited too. The time from one
     /// sample to the next is a *step*, and its *rate* is its nanoseconds per unit of weight. The lowest rates have the

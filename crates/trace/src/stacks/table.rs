@@ -73,9 +73,10 @@ impl Frame {
         Frame { given: Some(Symbol::alone("[truncated]")), ..Frame::default() }
     }
 
-    /// An offset within the instruction that was running.
+    /// An offset within the instruction that was running. For a return address that is the call, just before it.
     pub fn instruction(&self) -> Option<u64> {
-        Some(self.offset?.saturating_sub(self.is_return.into()))
+        let offset = self.offset?;
+        Some(if self.is_return { offset.saturating_sub(1) } else { offset })
     }
 }
 

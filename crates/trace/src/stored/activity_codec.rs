@@ -75,7 +75,8 @@ fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
         let head = Message::default().number(END_DELTA, span.to - last_end).number(LENGTH, span.nanos());
         let (item_kind, message) = match event {
             ActivityEvent::Slice(slice) => {
-                let children_nanos = slice.end.map(|_| span.nanos().saturating_sub(slice.self_nanos));
+                let has_ended = slice.end.is_some();
+                let children_nanos = has_ended.then(|| span.nanos().saturating_sub(slice.self_nanos));
                 let message = head
                     .bytes(NAME, &slice.name)
                     .number(KIND, slice.kind as u64)
@@ -173,9 +174,14 @@ fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
     Some(match item.number {
         SLICE => {
             let children_nanos = number(SLICE_CHILDREN_NANOS);
+            let has_ended = children_nanos.is_some();
+            let peer = match (number32(SLICE_PEER_TID), number(SLICE_PEER_TIME)) {
+                (Some(peer_tid), Some(nanos)) => Some((Tid(peer_tid), Time::from_nanos(nanos))),
+                _ => None,
+            };
             ActivityEvent::Slice(Slice {
                 time,
-                end: children_nanos.is_some().then_some(until),
+                end: has_ended.then_some(until),
                 name: string(NAME)?,
                 kind: *SliceKind::ALL.get(kind)?,
                 tid,
@@ -184,7 +190,7 @@ fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
                 depth: number32(SLICE_DEPTH)?,
                 self_nanos: children_nanos.map_or(0, |children| (until - time).saturating_sub(children)),
                 arguments: string(SLICE_ARGUMENTS),
-                peer: number32(SLICE_PEER_TID).map(Tid).zip(number(SLICE_PEER_TIME).map(Time::from_nanos)),
+                peer,
                 ended_by: number32(SLICE_ENDED_BY).map(Tid),
                 row: number32(SLICE_ROW)?,
                 until,

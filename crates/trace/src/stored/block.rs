@@ -285,7 +285,8 @@ impl Stored {
         let (tail_start, tail) = settled_tail(source)?;
         let mut stored = Stored::default();
         let offsets = locate_trailer(&tail);
-        if offsets.is_some() {
+        let has_trailer = offsets.is_some();
+        if has_trailer {
             stored.read_blocks(&tail);
         }
         // What a recorder has added since the file was opened is not part of this trace.
@@ -308,8 +309,8 @@ impl Stored {
     }
 }
 
-/// The offsets in `tail` of a [`Trailer`]'s `content_end`, `marks_start` and `marks_end`. Returns `None` if `tail` has
-/// no block, or if someone else's text follows the blocks.
+/// The offsets in `tail` of a [`Trailer`]'s `content_end`, `marks_start` and `marks_end`. `tail` is the last bytes of
+/// the file. Returns `None` if `tail` has no block, or if someone else's text follows the blocks.
 fn locate_trailer(tail: &[u8]) -> Option<[usize; 3]> {
     let found = find(tail);
     // An interrupted save may leave only the start of `OPENING`. It counts as ours from this many bytes on, since fewer

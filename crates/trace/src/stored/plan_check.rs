@@ -3,7 +3,7 @@
 //!
 //! A *cut* is a time range of a trace, exported as a trace of its own. Its *plan* stores what its events alone cannot
 //! give. The plan's *surroundings* are intervals just outside the range, and its *outsiders* are threads that appear
-//! only there.
+//! only there. A thread's or a CPU's `ends` are its first intervals in the range (`head`) and its last (`tail`).
 
 use crate::base::limits;
 use crate::event::{

@@ -183,7 +183,8 @@ impl Codec for State {
             WAITING => State::Waiting(WaitReason::from_code(u32::take(input)?)?),
             READY => {
                 let settled = bool::take(input)?;
-                let cause = if bool::take(input)? {
+                let was_woken = bool::take(input)?;
+                let cause = if was_woken {
                     let time = Time::take(input)?;
                     let tag = u64::take(input)?;
                     ReadyCause::Woken(Wake { time, waker: Waker::from_parts(tag as u8, u32::take(input)?) })
@@ -260,8 +261,10 @@ stored_as!(BTreeSet<Tid>, Vec<Tid>, |tids| tids.iter().copied().collect(), |tids
 
 // The kinds of section.
 const COVERAGE: u64 = 1;
+/// The time range that was asked for when the cut was exported.
 const REACH: u64 = 2;
 const SWITCH_TIMES: u64 = 3;
+/// The intervals just outside the cut's range.
 const SURROUNDINGS: u64 = 4;
 const PROCESSES: u64 = 5;
 const OPERATING_SYSTEM: u64 = 6;
@@ -336,7 +339,8 @@ pub fn decode(bytes: &[u8]) -> Option<CutPlan> {
     // compress by far less.
     const MAX_RATIO: u64 = 100;
     const ALWAYS_ALLOWED_BYTES: u64 = 1 << 20;
-    let limit = limits::BLOCK_BYTES.min((bytes.len() as u64 * MAX_RATIO).max(ALWAYS_ALLOWED_BYTES));
+    let allowed_by_ratio = (bytes.len() as u64 * MAX_RATIO).max(ALWAYS_ALLOWED_BYTES);
+    let limit = allowed_by_ratio.min(limits::BLOCK_BYTES);
     flate2::read::ZlibDecoder::new(bytes).take(limit).read_to_end(&mut plain).ok()?;
     decode_plain(&plain)
 }

@@ -261,6 +261,7 @@ fn decode_module(bytes: &[u8]) -> Option<Module> {
         Some(PdbId { path: string(PDB_PATH)?, guid, age: number(PDB_AGE)? as u32 })
     };
     let stamp = || Some(PeStamp { time: number(PE_TIME)? as u32, size: number(PE_SIZE)? as u32 });
+    let lifetime = || Some([number(LIFETIME_START)?, number(LIFETIME_END)?]);
     let anchor = || {
         Some(Anchor {
             symbol: string(ANCHOR_SYMBOL)?,
@@ -275,7 +276,7 @@ fn decode_module(bytes: &[u8]) -> Option<Module> {
         inode: number(INODE),
         pid: number(PID).map(|pid| pid as u32),
         mapped_at: number(MAPPED_AT),
-        lifetime: number(LIFETIME_START).zip(number(LIFETIME_END)).map(Into::into),
+        lifetime: lifetime(),
         pdb: pdb(),
         stamp: stamp(),
         anchor: anchor(),

@@ -60,10 +60,10 @@ impl Trace {
             return Ok(catalog);
         }
         // In a cut, which is an exported time range of another trace, only the events within that range count.
-        let reach = self.cut().map_or(Span::ALL, |plan| plan.reach());
+        let range = self.cut().map_or(Span::ALL, |plan| plan.reach());
         let Opened { index, reader } = self.opened(monitor)?;
         let chunks = reader.event_chunks(index, Span::ALL, monitor)?;
-        let counted = self.count_events(&chunks, &|event| reach.contains(event.time), monitor)?;
+        let counted = self.count_events(&chunks, &|event| range.contains(event.time), monitor)?;
         Ok(self.catalog.get_or_init(|| counted))
     }
 

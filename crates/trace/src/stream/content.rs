@@ -5,7 +5,8 @@
 //! the reader's scans through the whole file.
 //!
 //! The *index* lists the file's *chunks*, the pieces that decode on their own. A *load* is the pass that builds the
-//! timeline. A file's *stamp* is a hash of its length, times and inode, which any write changes.
+//! timeline. A file's *stamp* is a hash of its length, times and inode, which any write changes. An *unwrapped* trace
+//! has been taken out of any compression or archive, and indexed.
 
 use std::io;
 use std::sync::OnceLock;

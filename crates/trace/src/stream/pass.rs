@@ -70,8 +70,10 @@ pub fn run_pass(
         reader.decode(chunk, decoded_kinds, scratch, out)?;
         *trace.seen.lock() |= out.seen;
         // Until the trace knows its skippable chunks, each is noted by its position in `chunks`.
-        if trace.skippable_chunks.get().is_none()
-            && let Some((number, span)) = chunks.element_offset(chunk).zip(out.skippable_span)
+        let knows_skippable_chunks = trace.skippable_chunks.get().is_some();
+        if !knows_skippable_chunks
+            && let Some(span) = out.skippable_span
+            && let Some(number) = chunks.element_offset(chunk)
         {
             skippable_chunks.lock().push(SkippableChunk { number, span });
         }

@@ -226,7 +226,7 @@ impl Trace {
                 }
             })?;
             let Some(last) = distances.len().min(count).checked_sub(1) else { return Ok(Vec::new()) };
-            let furthest = *distances.select_nth_unstable(last).1;
+            let (_, &mut furthest, _) = distances.select_nth_unstable(last);
             let mut found = Vec::new();
             reader.list(chunk, scratch, &mut |event| {
                 let distance = distance_of(event.time);

@@ -126,10 +126,13 @@ impl Trace {
     }
 
     fn spooled(name: &Path, input: &mut dyn Read, monitor: &Monitor) -> Fallible<Trace> {
-        monitor.begin("waiting for the end of the input", 0);
-        let mut spool = Spool::new(u64::MAX)?;
+        let unknown_total = 0;
+        monitor.begin("waiting for the end of the input", unknown_total);
+        let no_size_limit = u64::MAX;
+        let mut spool = Spool::new(no_size_limit)?;
         let head = format::checked_head(input)?;
         spool.add(&head)?;
+        // With no total there is no progress to show, so `advance_to` only checks whether the work was cancelled.
         match spool.fill(input, || monitor.advance_to(0))? {
             Some(error) => Err(error.into()),
             None => Trace::nameless(name, &spool.finish()?, monitor),
@@ -139,7 +142,8 @@ impl Trace {
     /// Opens a trace in a temporary file, into which no marks can be saved. Messages call the trace `name`.
     #[doc(hidden)]
     pub fn nameless(name: &Path, source: &Source, monitor: &Monitor) -> Fallible<Trace> {
-        Trace::new(name, source, None, CacheUse::Never, monitor)
+        let file_for_marks = None;
+        Trace::new(name, source, file_for_marks, CacheUse::Never, monitor)
     }
 
     fn new(
@@ -154,8 +158,9 @@ impl Trace {
         let content = match entry.and_then(|entry| TraceContent::from_cache(source, entry)) {
             Some(content) => content,
             None => {
+                let can_cache = entry.is_some();
                 let mut saved =
-                    if entry.is_some() { SavedIndex::Saving(Default::default()) } else { SavedIndex::Off };
+                    if can_cache { SavedIndex::Saving(Default::default()) } else { SavedIndex::Off };
                 let unwrapped = format::open(source, file.as_deref(), &mut saved, monitor)?;
                 TraceContent::indexed(source, unwrapped, saved)?
             }

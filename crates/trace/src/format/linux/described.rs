@@ -68,11 +68,11 @@ impl DeclaredField {
         let name = before.rsplit([' ', ':', '*']).next().filter(|name| !name.starts_with("common_"))?;
         let field = FieldLayout::parse(line)?;
         // An array has a declared length, or is `__data_loc` or `__rel_loc`, or has size 0 and runs to the end.
-        let is_list = length.is_some() || declaration.contains("_loc ") || field.size == 0;
+        let is_array = length.is_some() || declaration.contains("_loc ") || field.size == 0;
         let is_text = declaration.contains("char");
         let item_bytes = length.and_then(|length| field.size.checked_div(length.parse().ok()?));
-        let form = match (is_list, item_bytes) {
-            _ if declaration.contains('*') && !is_list => ValueForm::Address,
+        let form = match (is_array, item_bytes) {
+            _ if declaration.contains('*') && !is_array => ValueForm::Address,
             (false, _) if name == "ip" || name.ends_with("_ip") || name == "call_site" => ValueForm::Address,
             (false, _) if is_text && name == "buf" => ValueForm::Text,
             (false, _) if field.size.is_power_of_two() && field.size <= 8 => ValueForm::Number,

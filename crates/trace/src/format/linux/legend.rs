@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::state::parse_number;
 use crate::stacks::Kallsyms;
 
+/// The names for one trace's kernel. Readers call this the trace's *legend*.
 #[derive(Default)]
 pub struct KernelNames {
     pub kallsyms: Kallsyms,

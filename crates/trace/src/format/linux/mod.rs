@@ -5,7 +5,7 @@
 //! - `tracing_data`, `field_layout`, `tracepoint` and `described` decode binary tracepoint payloads.
 //! - `scanner`, `printed` and `atrace` parse events that were printed as text.
 //! - `state`, `namespace` and `legend` interpret a trace's state bits, task ids and kernel addresses.
-//! - `translate` follows each task through the records, and `sightings` stands in for missing switches.
+//! - `translate` follows each task through the records, and `sightings` finds the threads of a trace without switches.
 //! - `stack_role` and `stack_owners` match stacks to events.
 //! - `open_slices` and `masking` serve cuts, which are time ranges of a trace written to a new file.
 

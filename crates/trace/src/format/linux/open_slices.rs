@@ -56,7 +56,8 @@ impl<Location> OpenSlices<Location> {
             "G" | "H" => (track_and_cookie(), phase == "G"),
             _ => return,
         };
-        self.steps.push((time, key, begins.then(location)));
+        let beginning = if begins { Some(location()) } else { None };
+        self.steps.push((time, key, beginning));
     }
 
     /// Adds a counter's value. `identity` tells the counter from all others.

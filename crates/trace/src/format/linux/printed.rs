@@ -62,7 +62,8 @@ pub fn subject(body: &mut Scanner) -> Option<(Comm, i32)> {
         *body = keyed;
         return Some(found);
     }
-    parse_name_then(body, b':', |text| Some(parse_tid_and_priority(text)?.0)).or_else(|| sparse_subject(body))
+    parse_name_then(body, b':', |text| parse_tid_and_priority(text).map(|(tid, _priority)| tid))
+        .or_else(|| sparse_subject(body))
 }
 
 /// Parses the rare forms that have no priority: `comm=NAME pid=7`, or just `pid=7`.

@@ -30,7 +30,8 @@ impl Sightings {
         }
     }
 
-    /// A record for each task's first and last sample. `on_trace_clock` converts the times that were added.
+    /// A record for each task's first and last sample. `on_trace_clock` converts a time given to `add` to the trace's
+    /// clock.
     pub fn records(&self, on_trace_clock: impl Fn(Time) -> Time) -> Vec<Record> {
         let mut sightings: Vec<(Task, Span)> = self.0.values().copied().collect();
         sightings.sort_by_key(|(task, _)| task.tid);

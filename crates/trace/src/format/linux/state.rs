@@ -13,7 +13,7 @@ pub struct StateTable {
 }
 
 impl StateTable {
-    /// `letters` has the letter of each bit, from the lowest up.
+    /// `letters` has the letter of each bit, from the lowest up. `preempted` is the mask of a preempted task.
     fn new(letters: &[u8], preempted: u64) -> StateTable {
         let bits = letters.iter().enumerate().map(|(bit, &letter)| (1 << bit, letter));
         StateTable { letters: bits.collect(), preempted }
@@ -38,8 +38,9 @@ impl StateTable {
     /// since old kernels never use `K` or `W` alone. Only the value 64 is in doubt: it means dead (`x`) on old kernels
     /// and parked (`P`) on new ones, and is read as dead, which is far more common.
     pub fn for_any_kernel() -> StateTable {
+        let no_preempted_bit = 0;
         StateTable {
-            letters: [StateTable::new(b"SDTtXZxI", 0).letters, vec![(1024, b'N')]].concat(),
+            letters: [StateTable::new(b"SDTtXZxI", no_preempted_bit).letters, vec![(1024, b'N')]].concat(),
             // The preempted bit of every version in `for_release`.
             preempted: 256 | 512 | 1024 | 2048 | 4096,
         }
@@ -63,6 +64,7 @@ impl StateTable {
 
     #[inline]
     pub fn decode(&self, bits: u64) -> ThreadState {
+        // On every kernel, 0 is `TASK_RUNNING` and 1 is `TASK_INTERRUPTIBLE`.
         match bits {
             0 => ThreadState::Runnable,
             1 => ThreadState::Waiting(WaitReason::SLEEP),

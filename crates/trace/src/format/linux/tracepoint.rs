@@ -15,6 +15,9 @@ use crate::base::bytes::{Endian, array};
 use crate::event::{Kinds, Sides, WakeContext};
 use crate::format::payloads::Payloads;
 
+/// The offset in every payload of `common_type`, the tracepoint's id.
+const ID_OFFSET: usize = 0;
+
 /// Where a task's name is in a payload.
 #[derive(Clone, Copy, Debug)]
 enum CommField {
@@ -197,7 +200,7 @@ impl Tracepoints {
 
     /// The tid of the task that wrote an event. `None` if the event is not in the table, or is too short.
     pub fn running_tid(&self, payload: &[u8]) -> Option<i32> {
-        let tracepoint = self.get(self.endian.u16_at(payload, 0)?.into())?;
+        let tracepoint = self.get(self.endian.u16_at(payload, ID_OFFSET)?.into())?;
         PayloadReader { bytes: payload, endian: self.endian }.id(tracepoint.running)
     }
 
@@ -212,7 +215,7 @@ impl Tracepoints {
         payloads: &mut Payloads,
         take: impl FnOnce(i32, KernelEvent),
     ) -> Option<Kinds> {
-        let Some(tracepoint) = self.get(self.endian.u16_at(payload, 0)?.into()) else {
+        let Some(tracepoint) = self.get(self.endian.u16_at(payload, ID_OFFSET)?.into()) else {
             return Some(Kinds::NONE);
         };
         if !wanted.intersects(tracepoint.kinds) {

@@ -71,7 +71,8 @@ impl<'a> Bundles<'a> {
     pub fn event(&mut self, time: Time, cpu: u32, running: Option<Tid>, kind: u32, payload: Message) {
         let running = running.map_or(UNKNOWN, |tid| tid.0.into());
         let head = Message::default().number(event::TIMESTAMP, time.nanos()).number(event::PID, running);
-        self.bundle_for(time, cpu, false).fields.push(bundle::EVENT, &head.bytes(kind, payload).0);
+        let is_compact = false;
+        self.bundle_for(time, cpu, is_compact).fields.push(bundle::EVENT, &head.bytes(kind, payload).0);
     }
 
     /// Writes an event that is out of time order, in a bundle of its own.
@@ -82,18 +83,22 @@ impl<'a> Bundles<'a> {
     }
 
     pub fn compact_waking(&mut self, time: Time, cpu: u32, waking: CompactWaking<'a>) {
-        let bundle = self.bundle_for(time, cpu, true);
+        let is_compact = true;
+        let bundle = self.bundle_for(time, cpu, is_compact);
         let next_name = bundle.names.len() as u64;
         let name = *bundle.names.entry(waking.name).or_insert_with(|| {
             bundle.name_table.push(compact::INTERN_TABLE, waking.name.as_bytes());
             next_name
         });
-        let delta = time - std::mem::replace(&mut bundle.last_waking, time);
+        let delta = time - bundle.last_waking;
+        bundle.last_waking = time;
+        let priority = UNKNOWN;
+        // In the order of `WAKING_COLUMNS`.
         let row = [
             delta,
             waking.tid.0.into(),
             waking.target.map_or(UNKNOWN, u64::from),
-            UNKNOWN,
+            priority,
             name,
             waking.flags,
             waking.waker.map_or(UNKNOWN, |tid| tid.0.into()),
@@ -114,8 +119,10 @@ impl<'a> Bundles<'a> {
         // Events with the same time are read back in the order of their bundles. So the previous event's bundle is
         // written first, unless this event directly follows it there.
         let previous = std::mem::replace(&mut self.previous, (time, cpu, is_compact));
-        if previous.0 == time && previous != self.previous {
-            self.flush(previous.1);
+        let (previous_time, previous_cpu, previous_is_compact) = previous;
+        let follows_directly = previous_cpu == cpu && previous_is_compact == is_compact;
+        if previous_time == time && !follows_directly {
+            self.flush(previous_cpu);
         }
         if self.open.get(&cpu).is_some_and(|bundle| bundle.count == MAX_BUNDLE_EVENTS) {
             self.flush(cpu);
@@ -130,7 +137,8 @@ impl<'a> Bundles<'a> {
         if self.failure.is_err() {
             return;
         }
-        if !wakings[0].is_empty() {
+        let has_wakings = !wakings[0].is_empty();
+        if has_wakings {
             for (field, column) in WAKING_COLUMNS.into_iter().zip(&wakings) {
                 name_table.push(field, column);
             }

@@ -49,6 +49,7 @@ pub fn ticks_of(snapshot: &[u8], id: u64) -> Option<u64> {
 /// the shared clock with the lowest id.
 pub fn reference(snapshot: &[u8]) -> Option<ClockReading> {
     let shared = readings(snapshot).filter(|reading| !SEQUENCE_CLOCKS.contains(&reading.clock));
+    // `false` sorts first, so the key prefers the boot clock, and then the monotonic one.
     shared
         .min_by_key(|reading| (reading.clock != CLOCK_BOOT, reading.clock != CLOCK_MONOTONIC, reading.clock))
 }

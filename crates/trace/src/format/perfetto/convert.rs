@@ -30,6 +30,9 @@ use crate::stacks::Stacks;
 const RECORDED_MARKS_SEQUENCE: u64 = marks::SEQUENCE + 2;
 const RUNS_SEQUENCE: u64 = marks::SEQUENCE + 3;
 
+/// The CPU whose bundle takes an event that has no CPU of its own.
+const DEFAULT_CPU: u32 = 0;
+
 // Values of `prev_state` that mean the same on every kernel, so that the file needs no kernel version.
 const RUNNABLE: u64 = 0;
 const SLEEPING: u64 = 1;
@@ -108,8 +111,8 @@ impl<'a> Converter<'a> {
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn event(&mut self, source: &Event) {
         match source {
-            // In a trace without CPUs, half a switch would leave Perfetto running a thread for ever. `finish` draws
-            // those runs.
+            // In a trace without CPUs, half a switch would leave Perfetto running a thread for ever. A half switch
+            // gives only the thread that leaves or the one that enters. `finish` draws such a trace's runs.
             Event::Switch(switch) if switch.sides == Sides::Both || !self.cut.plan.cpus.is_empty() => {
                 self.switch(switch)
             }
@@ -119,14 +122,14 @@ impl<'a> Converter<'a> {
                 self.end_threads(|thread| thread.life.to < exit.time);
                 self.bundles.event(
                     exit.time,
-                    0,
+                    DEFAULT_CPU,
                     Some(exit.tid),
                     event::EXIT,
                     self.task_payload(exit.tid, exit.time),
                 );
             }
             Event::Loss(loss) => {
-                self.bundles.loss(loss.cpu.unwrap_or(0));
+                self.bundles.loss(loss.cpu.unwrap_or(DEFAULT_CPU));
                 self.occupants.clear();
             }
             Event::TidSwap(swap) => self.swap(swap),
@@ -149,7 +152,7 @@ impl<'a> Converter<'a> {
             let task = Message::default()
                 .bytes(task_event::COMM, name_of(self.cut.plan, thread))
                 .number(task_event::PID, thread.tid.0.into());
-            self.bundles.event(thread.life.to, 0, Some(Tid::IDLE), event::FREE, task);
+            self.bundles.event(thread.life.to, DEFAULT_CPU, Some(Tid::IDLE), event::FREE, task);
         }
     }
 
@@ -182,7 +185,7 @@ impl<'a> Converter<'a> {
             _ => None,
         };
         let message = message.optional(own::WAIT_REASON, reason);
-        let cpu = switch.cpu.unwrap_or(0);
+        let cpu = switch.cpu.unwrap_or(DEFAULT_CPU);
         if switch.time == self.cut.plan.span.from {
             self.cpus_switched_at_start.insert(cpu);
         }
@@ -203,7 +206,7 @@ impl<'a> Converter<'a> {
             WakeContext::Dpc => Some(IN_SOFT_INTERRUPT | own::DPC_FLAG),
             WakeContext::Unrecorded => None,
         };
-        let cpu = wake_up.cpu.unwrap_or(0);
+        let cpu = wake_up.cpu.unwrap_or(DEFAULT_CPU);
         let implies_waker = |&occupant: &Tid| running.is_none_or(|named| named == occupant);
         match flags {
             Some(flags) if self.occupants.get(&cpu).and_then(Option::as_ref).is_some_and(implies_waker) => {
@@ -236,7 +239,7 @@ impl<'a> Converter<'a> {
             .number(new_task::PID, start.tid.0.into())
             .bytes(new_task::COMM, self.name(start.tid, start.time));
         let task = task.number(new_task::CLONE_FLAGS, if parent.is_some() { CLONE_THREAD } else { 0 });
-        self.bundles.event(start.time, 0, parent.or(Some(Tid::IDLE)), event::NEW_TASK, task);
+        self.bundles.event(start.time, DEFAULT_CPU, parent.or(Some(Tid::IDLE)), event::NEW_TASK, task);
     }
 
     /// Handles an exec's exchange of tids. To Perfetto it is an error if a thread leaves a CPU under another tid than
@@ -277,7 +280,7 @@ impl<'a> Converter<'a> {
     }
 
     /// Adds a switch in for each run that is under way when the range starts, since Perfetto draws a run only from
-    /// one. It goes a nanosecond before the range, where runlane does not read it.
+    /// its switch in. The switch goes a nanosecond before the range, where runlane does not read it.
     fn begin_first_runs(&mut self) {
         let plan = self.cut.plan;
         for (cpu, ends) in (0..).zip(&plan.cpus) {
@@ -344,7 +347,8 @@ impl<'a> Converter<'a> {
         }
         write_samples::write(stacks, plan, out)?;
         write_activity::write(activity, plan, out)?;
-        ending::write(self.cut, &FxHashSet::default(), out)
+        let described_processes = FxHashSet::default();
+        ending::write(self.cut, &described_processes, out)
     }
 }
 

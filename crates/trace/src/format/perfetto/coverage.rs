@@ -95,7 +95,8 @@ struct BufferStats {
 impl CoverageCollector {
     /// Takes every packet's drop flag. The flag is also set on a sequence's first packet, where it is ignored.
     pub fn packet(&mut self, sequence: u64, follows_drop: bool) {
-        if !self.sequences.insert(sequence) && follows_drop {
+        let is_first_packet = self.sequences.insert(sequence);
+        if !is_first_packet && follows_drop {
             self.sequences_with_drops.insert(sequence);
             for stream in self.streams.values_mut().filter(|stream| stream.sequence == sequence) {
                 stream.follows_drop = true;
@@ -129,7 +130,12 @@ impl CoverageCollector {
     pub fn ftrace_stats(&mut self, message: &[u8]) {
         let cpus = || fields(message).filter(|cpu| cpu.number == stats::CPU);
         let total = cpus().filter_map(|cpu| wire::number(cpu.bytes, stats::OVERRUN)).capped_sum();
-        self.overruns[usize::from(wire::number(message, stats::PHASE) == Some(stats::END_OF_TRACE))] = total;
+        let [at_start, at_end] = &mut self.overruns;
+        if wire::number(message, stats::PHASE) == Some(stats::END_OF_TRACE) {
+            *at_end = total;
+        } else {
+            *at_start = total;
+        }
         self.machine_cpus = self.machine_cpus.max(cpus().count().min(limits::CPUS) as u32);
     }
 
@@ -186,7 +192,8 @@ impl CoverageCollector {
             });
         }
         // Only the total of overwritten events is known, so it is shared out evenly among the overruns.
-        let total = self.overruns[1].saturating_sub(self.overruns[0]);
+        let [overwritten_at_start, overwritten_at_end] = self.overruns;
+        let total = overwritten_at_end.saturating_sub(overwritten_at_start);
         let overruns = self.losses.iter().filter(|loss| loss.is_overrun).count() as u64;
         // Adding 0, 1, 2 and so on before dividing spreads the remainder, so that the shares add up to the total.
         let mut shares = (0..overruns).map(|number| total.saturating_add(number) / overruns);
@@ -222,9 +229,10 @@ impl CoverageCollector {
     /// How long the machine slept between each two snapshots, where it did.
     fn sleeps(&mut self) -> Vec<Sleep> {
         self.slept.sort_unstable();
-        let between = |pair: &[(Time, u64)]| Sleep {
-            within: Span::new(pair[0].0, pair[1].0),
-            nanos: pair[1].1.saturating_sub(pair[0].1),
+        let between = |pair: &[(Time, u64)]| {
+            let (from, slept_before) = pair[0];
+            let (to, slept_after) = pair[1];
+            Sleep { within: Span::new(from, to), nanos: slept_after.saturating_sub(slept_before) }
         };
         self.slept.windows(2).map(between).filter(|sleep| sleep.nanos >= MIN_SLEEP_NANOS).collect()
     }

@@ -120,9 +120,11 @@ struct PacketCutter<'a> {
 impl PacketCutter<'_> {
     /// Writes a packet with its credentials masked, after the descriptors that it needs.
     fn write(&mut self, mut kept: Message, out: &mut Output) -> std::io::Result<()> {
-        if wire::find(&kept.0, packet::TRACK_DESCRIPTOR)
-            .is_some_and(|descriptor| self.tracks.take(descriptor.bytes))
-        {
+        let is_descriptor_withheld = match wire::find(&kept.0, packet::TRACK_DESCRIPTOR) {
+            Some(descriptor) => self.tracks.take(descriptor.bytes),
+            None => false,
+        };
+        if is_descriptor_withheld {
             kept = without(&kept.0, &[packet::TRACK_DESCRIPTOR]);
         }
         let sequence = wire::number(&kept.0, packet::SEQUENCE_ID);
@@ -164,8 +166,9 @@ impl PacketCutter<'_> {
         if let Some(bundle) = wire::find(body, packet::FTRACE_EVENTS).or(wire::find(body, packet::ETW_EVENTS))
         {
             let is_ftrace = bundle.number == packet::FTRACE_EVENTS;
-            let first = if is_ftrace { std::mem::take(&mut self.open_markers) } else { Message::default() };
-            let trimmed = self.bundle(first, bundle.bytes);
+            let leading_events =
+                if is_ftrace { std::mem::take(&mut self.open_markers) } else { Message::default() };
+            let trimmed = self.bundle(leading_events, bundle.bytes);
             let rest = without(body, &[bundle.number]);
             return match trimmed {
                 Some(trimmed) => Some(rest.bytes(bundle.number, trimmed)),
@@ -214,8 +217,8 @@ impl PacketCutter<'_> {
         with_field(&kept.0, packet::INTERNED_DATA, |definitions| Message([&released.0, definitions].concat()))
     }
 
-    /// Reduces a packet outside the range to its descriptions. If its time is a delta, that is carried over to the
-    /// next kept packet.
+    /// Reduces a packet outside the range to the parts that other packets need. If its time is a delta, the delta is
+    /// carried over to the next kept packet.
     fn outside_the_range(
         &mut self,
         body: &[u8],
@@ -282,8 +285,8 @@ impl PacketCutter<'_> {
                         has_events = true;
                     }
                 }
-                // A `PREVIOUS_END` outside the range is left out. Perfetto drops the events before the latest one of
-                // any CPU, as possibly incomplete.
+                // A `PREVIOUS_END` outside the range is left out, because Perfetto drops, as possibly incomplete, all
+                // events before the latest `PREVIOUS_END` of any CPU.
                 bundle::PREVIOUS_END if !self.is_inside(field.value) => {}
                 number => {
                     kept.0.extend(field.encoded);

@@ -3,7 +3,7 @@
 //!
 //! A *cut* is a time range of a trace, exported as a trace of its own. A *slice* is a named piece of a program's work.
 //! A *sequence* is one writer's packets. A *bundle* is a packet with a batch of one CPU's kernel events, where switches
-//! and wake-ups can be *compact*: stored as columns.
+//! and wake-ups can be *compact*: stored as columns. The `reach` of the cut's plan is the cut's range.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

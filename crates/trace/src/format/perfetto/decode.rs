@@ -86,7 +86,7 @@ impl PacketDecoder<'_> {
     /// Decodes one `FtraceEvent`, if it is of a wanted kind. `None` if it is damaged.
     fn event(&self, bytes: &[u8], cpu: u32, out: &mut Decoded) -> Option<()> {
         let mut time = None;
-        let mut running = -1;
+        let mut running = Task::UNKNOWN.tid;
         let mut flags = None;
         let mut payload = None;
         let mut walk = fields(bytes);
@@ -112,6 +112,7 @@ impl PacketDecoder<'_> {
             return walk.finished();
         }
         let event = match &definition.decoding {
+            // runlane made up this switch for Perfetto's sake, to hand a run over to the tid that an exec gave.
             Decoding::Switch if self.own_field(payload, own::IS_RENUMBERING).is_some() => None,
             Decoding::Switch => Some(KernelEvent::Switch(self.switch(payload)?)),
             &Decoding::Wake(kind) => Some(self.wake(kind, payload, flags)?),
@@ -120,7 +121,7 @@ impl PacketDecoder<'_> {
             }
             Decoding::Fields(fields) => {
                 let mut values = values(fields.specs, payload.bytes)?.of_event(definition.name.as_bytes());
-                // Perfetto gives a work item's function as the id of an interned name.
+                // Perfetto gives a work item's function, which is the first value, as the id of an interned name.
                 if payload.number == events::work::START.perfetto_field
                     && let Some(name) = self.ftrace_names.function(self.generation, values.0[0].or_zero())
                 {

@@ -52,13 +52,15 @@ pub fn write(cut: &Cut, described: &FxHashSet<Pid>, out: &mut Output) -> Fallibl
         // A thread that starts in the range is listed a nanosecond after its start. Listed before that, it would be
         // taken for an earlier thread with the same tid.
         let starts_here = thread.started.is_some_and(|start| start >= plan.span.from);
-        let listed_at = thread.life.clamp(thread.life.from + u64::from(starts_here));
+        let delay_nanos: u64 = if starts_here { 1 } else { 0 };
+        let listed_at = thread.life.clamp(thread.life.from + delay_nanos);
         let entries = trees.entry(listed_at).or_default();
         let process = thread.process.map(|number| (number, &plan.processes[number as usize]));
         if let Some((number, process)) = process
             && !described.contains(&process.pid)
-            && listed.insert(number)
+            && !listed.contains(&number)
         {
+            listed.insert(number);
             let entry = Message::default()
                 .number(tree::PID, process.pid.0.into())
                 .optional_bytes(tree::COMMAND_WORD, process.name.as_ref());

@@ -46,7 +46,8 @@ const COMPACT_EVENT_BYTES: usize = 8;
 pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
     let mut indexer = saved.get_or_scan("packets", || Indexer::read(source, monitor))?;
     // An index that points into a temporary file cannot be saved, since that file ends with this process.
-    if indexer.spool.is_some() {
+    let has_temporary_file = indexer.spool.is_some();
+    if has_temporary_file {
         *saved = SavedIndex::Off;
     }
     let perfetto = PerfettoFile {
@@ -173,7 +174,9 @@ impl Indexer {
                 packet::TRACE_STATS => self.coverage.trace_stats(field.bytes),
                 packet::PROCESS_TREE => {
                     let time = Time::from_nanos(wire::number(packet.body, packet::TIMESTAMP).unwrap_or(0));
-                    self.add_chunk(packet, time, field.bytes.len() / PROCESS_TREE_ENTRY_BYTES, 0)?;
+                    // A process tree refers to no interned kernel symbols, so any generation of them will do.
+                    let generation = 0;
+                    self.add_chunk(packet, time, field.bytes.len() / PROCESS_TREE_ENTRY_BYTES, generation)?;
                 }
                 packet::CLOCK_SNAPSHOT => {
                     self.wall_offset = self.wall_offset.or(wall_offset(field.bytes));
@@ -218,7 +221,8 @@ impl Indexer {
         Ok(spool.len() - bytes.len() as u64..spool.len())
     }
 
-    /// Makes a chunk of one packet. `weight` is roughly its number of events.
+    /// Makes a chunk of one packet. `weight` is roughly its number of events. `generation` says which set of interned
+    /// kernel symbols the events refer to.
     fn add_chunk(&mut self, packet: &Packet, start: Time, weight: usize, generation: u32) -> Fallible<()> {
         let (bytes, location) = if packet.was_packed {
             (self.set_aside(packet.body)?, IN_UNPACKED)
@@ -276,7 +280,8 @@ impl Indexer {
             self.clock_offset = Some(boot.wrapping_sub(ftrace) as i64);
         }
         // Each compact column is in time order, so its first value is enough to find the bundle's start.
-        let Some(first) = timestamps(bundle.bytes, 1).min() else { return Ok(()) };
+        let values_per_column = 1;
+        let Some(first) = timestamps(bundle.bytes, values_per_column).min() else { return Ok(()) };
         let offset = *self.clock_offset.get_or_insert(0);
         // A `previous_end` of 0 means that the CPU had no earlier bundle.
         let time = |nanos: u64| if nanos == 0 { Time::MIN } else { Time::from_nanos(nanos).shifted(offset) };

@@ -45,7 +45,8 @@ fn numbered_fields(message: &[u8], names: &str) -> Fields {
     let name = |field: &Field| {
         names.split(' ').nth(field.number as usize - 1).map_or(field.number.to_string(), str::to_owned)
     };
-    fields_of(fields(message).map(|field| (name(&field), plain_value(field, false))))
+    let is_signed = false;
+    fields_of(fields(message).map(|field| (name(&field), plain_value(field, is_signed))))
 }
 
 impl EventLister<'_> {
@@ -88,7 +89,7 @@ impl EventLister<'_> {
         let trace = self.trace;
         let generation = self.generation;
         let name = trace.ftrace_names.name(payload);
-        let number = if name.is_none() { format!("ftrace#{}", payload.number) } else { String::new() };
+        let fallback_name = if name.is_none() { format!("ftrace#{}", payload.number) } else { String::new() };
         let definition =
             events::numbered_by_perfetto(payload.number).or_else(|| events::activity_named(name?));
         let value = |member: &NamedField| {
@@ -119,7 +120,7 @@ impl EventLister<'_> {
             time,
             cpu,
             tid: wire::number(bytes, event::PID).map(|tid| tid as u32).filter(|&tid| tid != u32::MAX),
-            name: name.unwrap_or(number.as_bytes()),
+            name: name.unwrap_or(fallback_name.as_bytes()),
             shown: if payload.number == event::BLOCKED_REASON {
                 ShownIn::Stacks
             } else {
@@ -193,11 +194,8 @@ impl EventLister<'_> {
 
     fn etw_bundle(&mut self, bytes: &[u8]) {
         for event in fields(bytes).filter(|field| field.number == etw::EVENT).map(|field| field.bytes) {
-            let Some((payload, nanos)) =
-                fields(event).find(Field::is_bytes).zip(wire::number(event, etw::TIMESTAMP))
-            else {
-                continue;
-            };
+            let Some(payload) = fields(event).find(Field::is_bytes) else { continue };
+            let Some(nanos) = wire::number(event, etw::TIMESTAMP) else { continue };
             let (name, members, shown) = match payload.number {
                 etw::CONTEXT_SWITCH => ("CSwitch".to_owned(), "NewThreadId OldThreadId", ShownIn::Lanes),
                 etw::READY_THREAD => ("ReadyThread".to_owned(), "TThreadId", ShownIn::Lanes),

@@ -121,7 +121,7 @@ fn mask_message(text: TextKind, message: &mut [u8], depth_left: usize) {
         }
     }
     // A command line is a repeated field, with one argument in each.
-    for repeated in strings.chunk_by(|field, next| field.0 == next.0) {
+    for repeated in strings.chunk_by(|(number, _), (next_number, _)| number == next_number) {
         let words: Vec<Range<usize>> = repeated.iter().map(|(_, range)| range.clone()).collect();
         text.mask_words_in_place(message, &words);
     }

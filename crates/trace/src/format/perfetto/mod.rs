@@ -82,7 +82,8 @@ impl Reader for PerfettoFile {
         }
         if chunk.detail == GENERIC_RUN {
             for field in wire::fields(packet) {
-                if other_kernels::generic_packet(field.bytes, out).is_none() {
+                let is_damaged = other_kernels::generic_packet(field.bytes, out).is_none();
+                if is_damaged {
                     out.problems.damaged("a task's state among the packets", chunk.bytes.start);
                 }
             }
@@ -96,7 +97,8 @@ impl Reader for PerfettoFile {
             generation: chunk_detail::generation(chunk),
             wanted,
         };
-        if decoder.packet(packet, chunk.start, out).is_none() {
+        let is_damaged = decoder.packet(packet, chunk.start, out).is_none();
+        if is_damaged {
             out.problems.damaged("part of the packet", chunk.bytes.start);
         } else if chunk_detail::location(chunk) == IN_FILE && decode::is_skippable(packet) {
             let instants = out.records.iter().map(|record| Span::new(record.time, record.time));

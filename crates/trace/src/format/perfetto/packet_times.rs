@@ -57,7 +57,11 @@ impl<'a> PacketTimes<'a> {
             return Some((time, TimeEncoding::Legacy));
         }
         // A timestamp that cannot be converted counts as `Time::MAX`, since it cannot be shown to lie in any range.
-        let time = time.or(wire::number(body, packet::TIMESTAMP).map(|_| Time::MAX))?;
+        let time = match time {
+            Some(time) => time,
+            None if wire::number(body, packet::TIMESTAMP).is_some() => Time::MAX,
+            None => return None,
+        };
         let clock = sequence.clock_of(body);
         let encoding = if clock == CLOCK_BOOT {
             TimeEncoding::BootClock

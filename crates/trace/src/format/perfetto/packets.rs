@@ -53,7 +53,8 @@ pub fn for_each_packet(
     problems: &mut Problems,
     visit: impl FnMut(Packet) -> Fallible<()>,
 ) -> Fallible<u64> {
-    for_each_packet_except(source, &[], monitor, problems, visit)
+    let no_unneeded_chunks = &[];
+    for_each_packet_except(source, no_unneeded_chunks, monitor, problems, visit)
 }
 
 /// Where the packet whose body is `chunk` lies, assuming that its length is encoded in as few bytes as possible.
@@ -87,8 +88,8 @@ pub fn for_each_packet_except(
         // 16 bytes are enough for the tag and the longest varint, which has 10.
         let mut head = window.at(source, offset, 16)?;
         let available = head.len();
-        let length =
-            head.split_off_first().filter(|&&tag| tag == PACKET_TAG).and_then(|_| take_varint(&mut head));
+        let has_packet_tag = head.split_off_first() == Some(&PACKET_TAG);
+        let length = if has_packet_tag { take_varint(&mut head) } else { None };
         let body_at = available - head.len();
         let end = length.map(|length| offset.saturating_add(body_at as u64).saturating_add(length));
         let size = end
@@ -102,6 +103,7 @@ pub fn for_each_packet_except(
         let (Some(body), Some(end)) = (body, end) else {
             let resumed = next_plausible(source, &mut window, offset + 1, monitor)?;
             match (resumed, size, length) {
+                // The packet lies within the file, so it was refused for its size.
                 (None, None, Some(length)) if end <= Some(source.len()) => {
                     limits::check_record("a packet", length).map(drop)?
                 }

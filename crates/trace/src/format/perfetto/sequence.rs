@@ -58,7 +58,7 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    /// Forgets what a cleared state invalidates. The clocks and the record of what was written remain.
+    /// Forgets what a cleared state invalidates. The clocks, `tracks` and `latest` remain.
     pub fn clear(&mut self) {
         *self = Sequence {
             clocks: std::mem::take(&mut self.clocks),
@@ -144,7 +144,11 @@ impl Sequence {
     pub fn legacy_time(&mut self, event: &[u8]) -> Option<Time> {
         let delta = wire::number(event, legacy::DELTA_MICROS);
         self.micros = self.micros.wrapping_add(delta.unwrap_or(0));
-        let micros = wire::number(event, legacy::ABSOLUTE_MICROS).or(delta.map(|_| self.micros))?;
+        let micros = match wire::number(event, legacy::ABSOLUTE_MICROS) {
+            Some(absolute) => absolute,
+            None if delta.is_some() => self.micros,
+            None => return None,
+        };
         Some(Time::from_nanos(micros.saturating_mul(1000)))
     }
 
@@ -162,7 +166,7 @@ impl Sequence {
             self.is_untied = true;
             // A packet that needs earlier state may hold a delta and not a time.
             let may_be_delta = wire::number(body, packet::SEQUENCE_FLAGS).unwrap_or(0) & NEEDS_STATE != 0;
-            return (!may_be_delta).then(|| Time::from_nanos(stamp));
+            return if may_be_delta { None } else { Some(Time::from_nanos(stamp)) };
         };
         self.is_untied = !clock.is_tied;
         clock.latest_ticks =

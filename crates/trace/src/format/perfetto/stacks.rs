@@ -60,14 +60,16 @@ pub fn read(trace: &PerfettoFile, out: &mut Collector, monitor: &Monitor) -> Fal
                         stackless_samples += 1;
                         continue;
                     };
+                    // A sequence that names no timebase has that of an empty message, which is `cpu-clock`.
                     let timebase = sequence.timebase.get_or_insert_with(|| Timebase::parse(&[]));
                     let occurrence =
                         Occurrence::new(trace.samples.time(packet.body, number(packet::SEQUENCE_ID)), stack);
                     if timebase.is_switch {
                         out.samples_of_switches.push((Tid(tid as u32), occurrence));
-                    } else if *used_sampling.get_or_insert_with(|| timebase.sampling.clone())
-                        == timebase.sampling
-                    {
+                        continue;
+                    }
+                    let first_sampling = used_sampling.get_or_insert_with(|| timebase.sampling.clone());
+                    if *first_sampling == timebase.sampling {
                         out.stacks.add(
                             StackRole::Sample,
                             Tid(tid as u32),

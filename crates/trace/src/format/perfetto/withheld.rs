@@ -89,8 +89,8 @@ impl WithheldStrings {
     }
 }
 
-/// The held-back descriptors of tracks other than a thread's, a process's or a counter's. Their names can reveal what
-/// they were for.
+/// The held-back descriptors of tracks other than a thread's, a process's or a counter's. Such a track's name can
+/// reveal what a program was doing.
 #[derive(Default)]
 pub struct WithheldTracks {
     by_uuid: FxHashMap<u64, Vec<u8>>,

@@ -48,6 +48,7 @@ struct TrackKey {
 
 struct ActivityWriter<'a> {
     out: &'a mut Output,
+    /// Each thread's process.
     processes: FxHashMap<Tid, Pid>,
     /// The uuid of each thread's and process's main track, once it has been described.
     main_tracks: FxHashMap<TrackOwner, u64>,
@@ -192,6 +193,7 @@ impl ActivityWriter<'_> {
         // Each track's uuid, and the ends of its open slices with the innermost last.
         let mut tracks: Vec<(u64, Vec<Time>)> = Vec::new();
         for DrawnSlice { span, name, arguments } in slices {
+            // An index past the last track means that the slice needs a new track.
             let mut chosen = tracks.len();
             for (index, (uuid, ends)) in tracks.iter_mut().enumerate() {
                 while let Some(end) = ends.pop_if(|end| *end <= span.from) {
@@ -203,7 +205,8 @@ impl ActivityWriter<'_> {
                 }
             }
             if chosen == tracks.len() {
-                let uuid = self.new_track(key, tracks.is_empty())?;
+                let is_first = tracks.is_empty();
+                let uuid = self.new_track(key, is_first)?;
                 tracks.push((uuid, Vec::new()));
             }
             let (uuid, ends) = &mut tracks[chosen];

@@ -1,5 +1,5 @@
 //! Pairs the issue of each Linux block request with its completion. Only its position on the device identifies a
-//! request.
+//! request. A *leftover* reports a completion that has no issue.
 
 use std::collections::VecDeque;
 

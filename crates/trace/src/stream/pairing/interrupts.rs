@@ -1,7 +1,8 @@
 //! Pairs the entry into each interrupt with its exit, for each CPU.
 //!
 //! An interrupt's *layer* is the kind of event that reports it: a CPU's vector, a device's handler or a soft interrupt.
-//! A CPU can be in one interrupt of each layer at once.
+//! A CPU can be in one interrupt of each layer at once. A *leftover* reports an entry or an exit that could not be
+//! paired.
 
 use rustc_hash::FxHashMap;
 
@@ -32,10 +33,14 @@ impl OpenInterrupts {
         source: String,
         out: &mut impl Emit,
     ) {
-        let cpu = self.0.entry(cpu).or_default();
-        if layer == InterruptLayer::Vector && cpu.open[InterruptLayer::Handler as usize].is_some() {
-            cpu.is_in_duplicate = true;
-        } else if cpu.open[layer as usize].replace((time, source)).is_some() {
+        let state = self.0.entry(cpu).or_default();
+        let is_in_handler = state.open[InterruptLayer::Handler as usize].is_some();
+        if layer == InterruptLayer::Vector && is_in_handler {
+            state.is_in_duplicate = true;
+            return;
+        }
+        let entry_without_exit = state.open[layer as usize].replace((time, source));
+        if entry_without_exit.is_some() {
             out.emit_activity(ActivityEvent::Leftover(time, Leftover::UnmatchedHalf));
         }
     }
@@ -50,7 +55,8 @@ impl OpenInterrupts {
         out: &mut impl Emit,
     ) {
         let state = self.0.entry(cpu).or_default();
-        if layer == InterruptLayer::Vector && std::mem::take(&mut state.is_in_duplicate) {
+        if layer == InterruptLayer::Vector && state.is_in_duplicate {
+            state.is_in_duplicate = false;
             return;
         }
         let kind = if layer == InterruptLayer::Soft { InterruptKind::SoftIrq } else { InterruptKind::Irq };
@@ -72,7 +78,9 @@ impl OpenInterrupts {
         // A hardware interrupt during which a sample was taken is the profiler's own.
         let is_hard = matches!(interrupt.kind, InterruptKind::Irq | InterruptKind::Isr);
         let tick = &mut self.0.entry(interrupt.cpu).or_default().profiler_tick;
-        if tick.take_if(|tick| is_hard && *tick >= interrupt.time).is_some() {
+        let took_a_sample = tick.is_some_and(|sampled_at| sampled_at >= interrupt.time);
+        if is_hard && took_a_sample {
+            *tick = None;
             interrupt.source = format!("profiler's timer ({})", interrupt.source);
         }
         out.emit_activity(ActivityEvent::Interrupt(interrupt));

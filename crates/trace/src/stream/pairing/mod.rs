@@ -37,7 +37,7 @@ pub struct Pairer<'a> {
     interrupts: interrupts::OpenInterrupts,
     disk: disk::PendingRequests,
     /// When each loss of events that is still going on will end.
-    gap_ends: BinaryHeap<Reverse<Time>>,
+    loss_ends: BinaryHeap<Reverse<Time>>,
 }
 
 /// Whom a counter belongs to.
@@ -71,7 +71,7 @@ impl<'a> Pairer<'a> {
             binder: binder::Binder::default(),
             interrupts: interrupts::OpenInterrupts::default(),
             disk: disk::PendingRequests::default(),
-            gap_ends: BinaryHeap::new(),
+            loss_ends: BinaryHeap::new(),
         }
     }
 
@@ -79,10 +79,10 @@ impl<'a> Pairer<'a> {
     pub fn record(&mut self, record: &Record, payloads: &Payloads, out: &mut impl Emit) {
         // Open slices are given up again when a loss of events ends, since a slice that began during the loss may have
         // lost its end too.
-        while let Some(&Reverse(end)) = self.gap_ends.peek()
+        while let Some(&Reverse(end)) = self.loss_ends.peek()
             && end <= record.time
         {
-            self.gap_ends.pop();
+            self.loss_ends.pop();
             self.slices.give_up_at_loss(end.max(self.now), out);
         }
         let linux = match &record.body {
@@ -122,7 +122,7 @@ impl<'a> Pairer<'a> {
         self.slices.give_up_at_loss(self.now, out);
         self.interrupts.forget(loss.cpu);
         self.disk.give_up(self.now, out);
-        self.gap_ends.push(Reverse(loss.span.to));
+        self.loss_ends.push(Reverse(loss.span.to));
     }
 
     fn counter(&self, name: String, owner: CounterOwner, value: Level, out: &mut impl Emit) {
@@ -154,11 +154,16 @@ impl<'a> Pairer<'a> {
                     Some(function) => function.to_owned(),
                     None => format!("work {address:#x}"),
                 };
-                self.slice(beginning(SliceKind::Work), [function, String::new()], None, record, out);
+                let main_track = String::new();
+                let arguments = None;
+                self.slice(beginning(SliceKind::Work), [function, main_track], arguments, record, out);
             }
             ActivityStep::SystemCall(number) => {
                 let name = self.reader.legend().system_call(number);
-                self.slice(beginning(SliceKind::SystemCall), [name, String::new()], None, record, out);
+                // `slice` chooses the track of a system call.
+                let track = String::new();
+                let arguments = None;
+                self.slice(beginning(SliceKind::SystemCall), [name, track], arguments, record, out);
             }
             ActivityStep::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
             ActivityStep::ThreadEnd => self.slices.give_up_thread(running, time, out),
@@ -299,7 +304,9 @@ impl<'a> Pairer<'a> {
             Atrace::End => (on_thread(SlicePhase::End, -1), "", ""),
             Atrace::Instant { pid, name } => (on_thread(SlicePhase::Instant, pid), name, ""),
             Atrace::InstantOnTrack { pid, track, name } => {
-                (on_process(SlicePhase::Instant, pid, 0), name, track)
+                // An instant has no end to be paired with.
+                let unused_key = 0;
+                (on_process(SlicePhase::Instant, pid, unused_key), name, track)
             }
             Atrace::Start { pid, track, name, cookie } => {
                 (on_process(SlicePhase::Begin, pid, key(track, name, cookie)), name, track)
@@ -319,7 +326,8 @@ impl<'a> Pairer<'a> {
             Atrace::Other => return,
         };
         let names = [name, track].map(|text| truncated_name(text.as_bytes()));
-        self.slice(step, names, None, record, out);
+        let arguments = None;
+        self.slice(step, names, arguments, record, out);
     }
 
     /// Emits all that is still open, without an end. `end` is the end of the recording.

@@ -4,7 +4,7 @@
 //! *give up* a slice is to emit it without an end, because its end will never be known.
 //!
 //! A *slice* is a named piece of a program's or the kernel's work. A *track* holds slices of one thread or process, and
-//! is drawn as rows.
+//! is drawn as rows. A *leftover* reports a beginning or an end that could not be made part of a slice.
 
 use rustc_hash::FxHashMap;
 
@@ -30,6 +30,7 @@ pub struct SliceEdge {
     pub kind: SliceKind,
     /// An end closes the latest open slice of its track that has the same kind and key.
     pub key: u64,
+    /// Which kind of track the slice is on, and how it nests there.
     pub place: SlicePlacement,
     pub pid: Option<Pid>,
     pub arguments: Option<String>,
@@ -116,13 +117,20 @@ impl OpenTrack {
     }
 
     /// Emits a slice that is no longer among the open slices. Unless `is_ended`, it is given up at `until`.
-    fn close(&mut self, key: &TrackKey, open: OpenSlice, until: Time, is_ended: bool, out: &mut impl Emit) {
+    fn close(
+        &mut self,
+        track_key: &TrackKey,
+        open: OpenSlice,
+        until: Time,
+        is_ended: bool,
+        out: &mut impl Emit,
+    ) {
         let SliceEdge { time, name, kind, pid, arguments, peer, writer, .. } = open.begin;
         let nanos = if is_ended { until - time } else { 0 };
         if let Some(parent) = self.open.iter_mut().rfind(|other| Some(other.serial) == open.parent) {
             parent.children_nanos = parent.children_nanos.saturating_add(nanos);
         }
-        let (tid, track) = match key {
+        let (tid, track) = match track_key {
             TrackKey::Thread(tid, track) => (super::known_tid(*tid), track),
             TrackKey::Process(_, track) => (None, track),
         };
@@ -147,21 +155,22 @@ impl OpenTrack {
     /// Gives up the open slices that satisfy `is_lost`, the latest first.
     fn give_up(
         &mut self,
-        key: &TrackKey,
+        track_key: &TrackKey,
         time: Time,
         is_lost: impl Fn(&OpenSlice) -> bool,
         out: &mut impl Emit,
     ) {
         let lost: Vec<OpenSlice> = self.open.extract_if(.., |open| is_lost(open)).collect();
         for open in lost.into_iter().rev() {
-            self.close(key, open, time, false, out);
+            let is_ended = false;
+            self.close(track_key, open, time, is_ended, out);
         }
     }
 }
 
 impl OpenSlices {
-    pub fn begin(&mut self, key: TrackKey, begin: SliceEdge, out: &mut impl Emit) {
-        let track = self.tracks.entry(key.clone()).or_default();
+    pub fn begin(&mut self, track_key: TrackKey, begin: SliceEdge, out: &mut impl Emit) {
+        let track = self.tracks.entry(track_key.clone()).or_default();
         let time = begin.time;
         // System calls do not nest, and nor do work items, so an open one has lost its end. But two sets of events can
         // record the same system call, and then the second beginning is ignored.
@@ -171,7 +180,7 @@ impl OpenSlices {
             if begin.kind == SliceKind::SystemCall && track.open[index].begin.name == begin.name {
                 return;
             }
-            track.give_up(&key, time, |open| open.begin.kind == begin.kind, out);
+            track.give_up(&track_key, time, |open| open.begin.kind == begin.kind, out);
         }
         if let Some(last) = track.open.last_mut()
             && begin.restates(&last.begin)
@@ -189,15 +198,15 @@ impl OpenSlices {
             // Otherwise each end names the slice that it closes. Room is made by giving up the oldest slice, which is
             // the likeliest never to get an end.
             let oldest = track.open[0].serial;
-            track.give_up(&key, time, |open| open.serial == oldest, out);
+            track.give_up(&track_key, time, |open| open.serial == oldest, out);
         }
         self.serial += 1;
         let open = track.lay_out(begin, self.serial);
         track.open.push(open);
     }
 
-    pub fn end(&mut self, key: &TrackKey, ending: SliceEdge, out: &mut impl Emit) {
-        let Some(track) = self.tracks.get_mut(key) else {
+    pub fn end(&mut self, track_key: &TrackKey, ending: SliceEdge, out: &mut impl Emit) {
+        let Some(track) = self.tracks.get_mut(track_key) else {
             report_unmatched_end(&ending, out);
             return;
         };
@@ -213,31 +222,34 @@ impl OpenSlices {
         let mut open = track.open.remove(index);
         // A thread that ends a slice has left any binder call that it made within the slice, so that call failed.
         track.give_up(
-            key,
+            track_key,
             ending.time,
             |inner| inner.serial > open.serial && inner.begin.kind == SliceKind::Binder,
             out,
         );
         open.begin.arguments = merged_arguments(open.begin.arguments.take(), ending.arguments);
         open.begin.writer = ending.writer;
-        track.close(key, open, ending.time, true, out);
+        let is_ended = true;
+        track.close(track_key, open, ending.time, is_ended, out);
         if track.open.is_empty() {
-            self.tracks.remove(key);
+            self.tracks.remove(track_key);
         }
     }
 
     /// Emits a slice whose beginning and end are both known.
-    pub fn emit_whole(&mut self, key: TrackKey, begin: SliceEdge, end: Time, out: &mut impl Emit) {
+    pub fn emit_whole(&mut self, track_key: TrackKey, begin: SliceEdge, end: Time, out: &mut impl Emit) {
         let mut empty_track = OpenTrack::default();
-        let track = self.tracks.get_mut(&key).unwrap_or(&mut empty_track);
+        let track = self.tracks.get_mut(&track_key).unwrap_or(&mut empty_track);
         // The slice is never open, so it needs no serial number. Those start at 1.
-        let open = track.lay_out(begin, 0);
-        track.close(&key, open, end, true, out);
+        let no_serial = 0;
+        let open = track.lay_out(begin, no_serial);
+        let is_ended = true;
+        track.close(&track_key, open, end, is_ended, out);
     }
 
     /// Notes, in the open binder slice with the key `call`, which thread received the call and when.
-    pub fn set_peer(&mut self, key: &TrackKey, call: u64, peer: (Tid, Time)) {
-        if let Some(track) = self.tracks.get_mut(key)
+    pub fn set_peer(&mut self, track_key: &TrackKey, call: u64, peer: (Tid, Time)) {
+        if let Some(track) = self.tracks.get_mut(track_key)
             && let Some(index) = track.last_with(SliceKind::Binder, call)
         {
             track.open[index].begin.peer = Some(peer);
@@ -247,9 +259,9 @@ impl OpenSlices {
     /// Gives up the slices that satisfy `is_lost`, on all tracks and in a repeatable order.
     fn give_up(&mut self, time: Time, is_lost: impl Fn(&OpenSlice) -> bool, out: &mut impl Emit) {
         let mut tracks: Vec<(&TrackKey, &mut OpenTrack)> = self.tracks.iter_mut().collect();
-        tracks.sort_by_key(|&(key, _)| key);
-        for (key, track) in tracks {
-            track.give_up(key, time, &is_lost, out);
+        tracks.sort_by_key(|&(track_key, _)| track_key);
+        for (track_key, track) in tracks {
+            track.give_up(track_key, time, &is_lost, out);
         }
         self.tracks.retain(|_, track| !track.open.is_empty());
     }
@@ -277,9 +289,9 @@ impl OpenSlices {
     /// Gives up a thread's slices, so that a later thread with the same tid starts afresh.
     pub fn give_up_thread(&mut self, tid: i32, time: Time, out: &mut impl Emit) {
         for name in ["", SYSTEM_CALL_TRACK] {
-            let key = TrackKey::Thread(tid, name.to_owned());
-            if let Some(mut track) = self.tracks.remove(&key) {
-                track.give_up(&key, time, |_| true, out);
+            let track_key = TrackKey::Thread(tid, name.to_owned());
+            if let Some(mut track) = self.tracks.remove(&track_key) {
+                track.give_up(&track_key, time, |_| true, out);
             }
         }
     }

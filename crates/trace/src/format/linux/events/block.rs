@@ -88,6 +88,7 @@ fn from_text(mut body: Scanner) -> Option<Values> {
     }
     let device = body.unsigned()? << MINOR_BITS | body.literal(b",")?.unsigned()?;
     let flags = body.spaces().take_while(|byte| byte != b' ');
+    // Skips the byte count and the command in parentheses.
     body.take_while(|byte| byte != b')');
     let sector = str::from_utf8(body.literal(b") ")?.take_while(|byte| byte != b' ')).ok()?.parse().ok()?;
     let sectors = body.literal(b" + ")?.unsigned()?;

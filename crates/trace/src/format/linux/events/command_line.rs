@@ -12,6 +12,7 @@ use crate::format::payloads::Payloads;
 pub static COMMAND_LINE: Definition = Definition {
     system: "runlane",
     name: "command_line",
+    // Perfetto has no field number for this event.
     perfetto_field: 0,
     kinds: Kinds::OF_TASKS,
     decoding: Decoding::Fields(FieldDecoder {

@@ -51,6 +51,7 @@ fn build(Values([letter, name, pid, value, ..]): &Values, payloads: &mut Payload
         b'C' | 4 => ActivityStep::Counter {
             name,
             pid: pid.id(),
+            // The counter belongs to the process, and not to a thread.
             tid: -1,
             value: Level::Whole(value.or_zero() as i64),
         },

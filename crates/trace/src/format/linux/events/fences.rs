@@ -1,5 +1,6 @@
-//! The `dma_fence` events of graphics drivers. They give a slice from each fence's creation until it is signalled,
-//! and one for each wait by a thread. The slices are named as in the Perfetto UI.
+//! The `dma_fence` events of graphics drivers. A *fence* is signalled when a piece of a device's work is done. The
+//! events give a slice from each fence's creation until it is signalled, and one for each wait by a thread. The slices
+//! are named as in the Perfetto UI.
 //!
 //! Each event becomes a *step*: one end of a slice (a named piece of work), which is paired with the other later.
 

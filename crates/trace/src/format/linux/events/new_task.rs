@@ -29,6 +29,7 @@ pub static NEW_TASK: Definition = Definition {
 fn from_text(mut body: Scanner) -> Option<Values> {
     let tid = body.literal(b"pid=")?.signed()?;
     let flags = |text: &mut Scanner| {
+        // The `0x` is skipped if it is there.
         text.literal(b"clone_flags=")?.literal(b"0x");
         u64::from_str_radix(str::from_utf8(text.take_while(|byte| byte.is_ascii_hexdigit())).ok()?, 16).ok()
     };

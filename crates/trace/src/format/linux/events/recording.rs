@@ -10,6 +10,7 @@ use crate::format::payloads::Payloads;
 pub static RECORDING: Definition = Definition {
     system: "runlane",
     name: "recording",
+    // Perfetto has no field number for this event.
     perfetto_field: 0,
     kinds: Kinds::OF_TASKS,
     decoding: Decoding::Fields(FieldDecoder { specs: &[], from_text, build }),

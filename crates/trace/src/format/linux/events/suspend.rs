@@ -38,6 +38,7 @@ pub static SUSPEND_MINIMAL: Definition = Definition {
 
 /// Parses `machine_suspend[3] begin`, or raw `key=value` fields.
 fn from_text(mut body: Scanner) -> Option<Values> {
+    // Skips the key, which only raw fields have.
     body.literal(b"action=");
     let name = body.take_while(|byte| byte != b'[' && byte != b' ');
     // Printed text ends in `begin` or `end`, and raw fields have `start=1` or `start=0`.
@@ -48,5 +49,6 @@ fn from_text(mut body: Scanner) -> Option<Values> {
 /// Keeps the steps in which the machine sleeps, and those whose name is unknown.
 fn build(Values([start, name, ..]): &Values, _: &mut Payloads) -> Option<KernelEvent> {
     let step = SuspendStep { begins: start.number() > Some(0), is_named: name.text().is_some() };
-    name.text().is_none_or(|name| SLEEPING_STEPS.contains(&name)).then_some(KernelEvent::Suspend(step))
+    let may_sleep = name.text().is_none_or(|name| SLEEPING_STEPS.contains(&name));
+    may_sleep.then_some(KernelEvent::Suspend(step))
 }

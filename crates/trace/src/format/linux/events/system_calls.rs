@@ -40,6 +40,7 @@ pub static EXIT: Definition = Definition {
 pub static NAMED: Definition = Definition {
     system: "syscalls",
     name: "sys_",
+    // Perfetto has no field number for this event.
     perfetto_field: 0,
     kinds: Kinds::SLICES,
     decoding: Decoding::Fields(FieldDecoder {
@@ -56,7 +57,8 @@ fn slice_step(phase: SlicePhase, name: Payload) -> Option<KernelEvent> {
 /// Tells an entry from an exit by the event's name, or else by how its printed text starts.
 fn build_named(values: &Values, payloads: &mut Payloads) -> Option<KernelEvent> {
     let event = values.event_name();
-    let body = values.0[0].string();
+    let Values([printed_text, ..]) = values;
+    let body = printed_text.string();
     match event.strip_prefix(b"sys_enter_") {
         Some(call) => slice_step(SlicePhase::Begin, payloads.add(&[b"sys_", call].concat())),
         None if body.starts_with(b"(") => slice_step(SlicePhase::Begin, payloads.add(event)),

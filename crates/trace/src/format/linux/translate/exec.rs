@@ -18,6 +18,7 @@ const MAX_TASKS_SEARCHED: usize = 100_000;
 impl Translator {
     /// Whether `caller` is a live thread of the process that `leader` leads.
     fn is_thread_of(&self, caller: i32, leader: i32) -> bool {
+        // A task whose process is unknown counts as a thread of the task that forked it.
         let belongs =
             |task: &TaskState| task.pid.map_or(task.parent == leader, |process| Some(process) == pid(leader));
         caller != leader && self.tasks.get(caller).is_some_and(|task| !task.has_exited && belongs(task))
@@ -54,7 +55,8 @@ impl Translator {
             return;
         }
         let has_exited = self.tasks.get(running).is_some_and(|task| task.has_exited);
-        if current < 0 {
+        let is_current_unknown = current < 0;
+        if is_current_unknown {
             if self.tasks.get(running).is_some_and(|task| task.is_dead) {
                 self.revive(time, running, out);
             }
@@ -79,7 +81,8 @@ impl Translator {
     /// Handles a dead tid that is in use again: by its process's last thread after an exec, or else by a new task.
     #[cold]
     pub(super) fn revive(&mut self, time: Time, id: i32, out: &mut impl Emit) {
-        if !self.swap_with_survivor(time, id, out) {
+        let was_swapped = self.swap_with_survivor(time, id, out);
+        if !was_swapped {
             *self.tasks.entry(id) = TaskState::default();
         }
     }
@@ -101,7 +104,8 @@ impl Translator {
         true
     }
 
-    /// Handles `sched_process_exec`: makes the swap if it was not detected earlier, and emits the new program.
+    /// Handles `sched_process_exec`: makes the swap if it was not detected earlier, and emits the new program. `id` is
+    /// the caller's tid after the exec, and `old_id` its tid before.
     pub(super) fn exec(
         &mut self,
         time: Time,

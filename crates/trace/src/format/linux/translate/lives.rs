@@ -3,7 +3,7 @@
 //! To *announce* a task is to emit its first `ThreadInfo`. A process's `Rundown` event lists it as existing, without
 //! starting or ending it. A raw id of -1 means unknown.
 
-use super::tasks::{TaskState, pid};
+use super::tasks::{TaskState, UNKNOWN_ID, pid};
 use super::translator::Translator;
 use crate::event::{Emit, Event, Pid, Process, ProcessChange, ThreadStart, Tid, Time};
 use crate::format::linux::{Comm, ListedProcess, Task};
@@ -34,6 +34,7 @@ impl Translator {
             let parent_task = self.tasks.entry(parent);
             inherited_comm = parent_task.comm;
             if is_thread == Some(true) {
+                // A task of unknown process that creates a thread is guessed to lead its process.
                 if parent_task.pid.is_none() {
                     parent_task.pid = pid(parent);
                     parent_task.pid_is_guess = true;
@@ -69,7 +70,7 @@ impl Translator {
         if is_new {
             out.emit(Event::ThreadStart(ThreadStart { time, tid: Tid(child.tid as u32), pid: task.pid }));
         }
-        task.update_and_announce(time, child.tid, comm, -1, out);
+        task.update_and_announce(time, child.tid, comm, UNKNOWN_ID, out);
     }
 
     pub(super) fn exit(&mut self, time: Time, id: i32, comm: Comm, out: &mut impl Emit) {
@@ -77,7 +78,7 @@ impl Translator {
         task.is_forked_and_not_run = false;
         if !task.has_exited {
             task.exit_once(time, id, out);
-            task.update_and_announce(time, id, comm, -1, out);
+            task.update_and_announce(time, id, comm, UNKNOWN_ID, out);
         }
     }
 
@@ -92,7 +93,7 @@ impl Translator {
         if id > 0 {
             let task = self.tasks.entry(id);
             if task.is_announced {
-                task.update_and_announce(time, id, comm, -1, out)
+                task.update_and_announce(time, id, comm, UNKNOWN_ID, out)
             } else {
                 task.comm = comm
             }

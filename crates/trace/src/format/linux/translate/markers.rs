@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::tasks::{Tasks, tid};
+use super::tasks::{Tasks, UNKNOWN_ID, tid};
 use crate::event::{Emit, Event, Mark, Time};
 use crate::format::linux::{Task, atrace};
 
@@ -21,6 +21,7 @@ enum RangeKey {
     Async(String),
 }
 
+/// A mark that the thread with the raw tid `thread` wrote. It is an instant if it has no `end`.
 fn mark(time: Time, end: Option<Time>, text: String, thread: i32) -> Event {
     Event::Mark(Box::new(Mark { time, id: None, end, text, thread: tid(thread) }))
 }
@@ -39,6 +40,7 @@ impl OpenRanges {
         let process = parts.next();
         let name = parts.next().unwrap_or("");
         let process = process.and_then(|process| process.parse::<i32>().ok());
+        // The key is the line without its first letter, which is all that `S` and `F` differ in.
         let async_key = || RangeKey::Async(line[1..].to_owned());
         match (phase, process) {
             ("B", Some(tgid)) => {
@@ -85,7 +87,7 @@ impl OpenRanges {
         let mut open: Vec<_> = self.by_key.drain().collect();
         open.sort();
         for (key, ranges) in open {
-            let thread = if let RangeKey::Thread(thread) = key { thread } else { -1 };
+            let thread = if let RangeKey::Thread(thread) = key { thread } else { UNKNOWN_ID };
             for (time, name) in ranges {
                 out.emit(mark(time, None, name, thread));
             }

@@ -53,7 +53,9 @@ impl Translator {
             KernelEvent::Switch(ref switch) => self.switch(time, cpu, record.task, switch, out),
             KernelEvent::Wake { kind, tid: woken, comm, context, target } => {
                 self.has_waking |= kind == WakeKind::Waking;
-                if woken > 0 && !(kind == WakeKind::Wakeup && self.has_waking) {
+                // In a trace with `sched_waking`, `sched_wakeup` reports the same wake-up again.
+                let is_duplicate = kind == WakeKind::Wakeup && self.has_waking;
+                if woken > 0 && !is_duplicate {
                     let names_running = record.task.tid >= 0;
                     let running = if names_running { record.task.tid } else { self.current(cpu) };
                     // A new task is always woken by the thread that forked it, even if the trace has no context

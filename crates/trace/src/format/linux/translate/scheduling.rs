@@ -3,7 +3,7 @@
 //! A raw tid of -1 means unknown, and 0 is the idle task. A *swap* is the exchange of tids between a process's leader
 //! and another of its threads that calls exec. To *announce* a task is to emit its first `ThreadInfo`.
 
-use super::tasks::{TaskState, tid};
+use super::tasks::{TaskState, UNKNOWN_ID, tid};
 use super::translator::{Translator, UNKNOWN_CPU};
 use crate::event::{ContextSwitch, Emit, Event, Sides, ThreadState, Time, WaitReason, WakeUp};
 use crate::format::linux::{Comm, Switch, Task, WakeKind};
@@ -32,7 +32,8 @@ impl Translator {
         }
         let mut state = switch.state;
         if switch.prev > 0 && switch.prev != self.current(cpu) {
-            self.detect_swap(time, cpu, switch.prev, state == ThreadState::Dead, out);
+            let is_dying = state == ThreadState::Dead;
+            self.detect_swap(time, cpu, switch.prev, is_dying, out);
         }
         if switch.next > 0 && self.tasks.entry(switch.next).is_dead {
             self.revive(time, switch.next, out);
@@ -43,7 +44,7 @@ impl Translator {
             self.cpus[cpu as usize].current = switch.next;
         }
 
-        let outgoing = (prev > 0).then(|| self.tasks.entry(prev));
+        let outgoing = if prev > 0 { Some(self.tasks.entry(prev)) } else { None };
         // A task that blocks after its exit gets an unknown state. It may be dead, which perf's switch records cannot
         // say.
         if state == ThreadState::Waiting(WaitReason::BLOCKED)
@@ -61,7 +62,7 @@ impl Translator {
             incoming_priority: switch.next_priority,
             sides: switch.sides,
         }));
-        let tgid_of = |id: i32| if task.tid == id { task.tgid } else { -1 };
+        let tgid_of = |id: i32| if task.tid == id { task.tgid } else { UNKNOWN_ID };
         if let Some(outgoing) = outgoing {
             // A dead task cannot run, so a new one has taken its tid.
             if outgoing.is_dead {
@@ -87,17 +88,20 @@ impl Translator {
         let time = wake_up.time;
         let id = wake_up.tid.0 as i32;
         if kind == WakeKind::New {
-            let parent = wake_up.running.map_or(-1, |tid| tid.0 as i32);
-            self.fork(time, parent, Task::with_tid(id), comm, None, out);
+            let parent = wake_up.running.map_or(UNKNOWN_ID, |tid| tid.0 as i32);
+            // The wake-up does not say whether the new task is a thread or a process.
+            let is_thread = None;
+            self.fork(time, parent, Task::with_tid(id), comm, is_thread, out);
         }
         let mut task = self.tasks.entry(id);
         if task.is_dead {
-            if !self.swap_with_survivor(time, id, out) {
+            let was_taken_over = self.swap_with_survivor(time, id, out);
+            if !was_taken_over {
                 return;
             }
             task = self.tasks.entry(id);
         }
         out.emit(Event::WakeUp(wake_up));
-        task.update_and_announce(time, id, comm, -1, out);
+        task.update_and_announce(time, id, comm, UNKNOWN_ID, out);
     }
 }

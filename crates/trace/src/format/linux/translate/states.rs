@@ -1,9 +1,13 @@
 //! Makes switches and wake-ups for kernels that record only each task's new state, as Perfetto's generic kernel
 //! events do.
 
+use super::tasks::UNKNOWN_ID;
 use super::translator::Translator;
 use crate::event::{Emit, Sides, ThreadState, Tid, Time, WakeContext, WakeUp};
 use crate::format::linux::{NewState, StateChange, Switch, Task, WakeKind};
+
+/// The raw tid of the idle task.
+const IDLE_TID: i32 = 0;
 
 impl Translator {
     pub(super) fn change_state(
@@ -22,8 +26,11 @@ impl Translator {
             (NewState::Running, _) => {
                 let prev = self.current(cpu);
                 // If another task left this CPU at the same instant, the two changes count as one switch.
-                let completes_a_switch =
-                    prev == 0 && cpu.is_some_and(|cpu| self.cpus[cpu as usize].last_switch.0 == time);
+                let completes_a_switch = prev == IDLE_TID
+                    && cpu.is_some_and(|cpu| {
+                        let (last_switch_time, ..) = self.cpus[cpu as usize].last_switch;
+                        last_switch_time == time
+                    });
                 let sides = if completes_a_switch { Sides::In } else { Sides::Both };
                 let switch = Switch {
                     prev,
@@ -35,7 +42,7 @@ impl Translator {
                 };
                 self.switch(time, cpu, Task::UNKNOWN, &switch, out);
             }
-            _ if tid == 0 => {}
+            _ if tid == IDLE_TID => {}
             // The CPU is idle until another task is said to be running there.
             (NewState::Off(state), Some(_)) => {
                 let switch = Switch {
@@ -43,7 +50,7 @@ impl Translator {
                     prev_comm: comm,
                     prev_priority: priority,
                     state,
-                    next: 0,
+                    next: IDLE_TID,
                     ..Switch::BLANK
                 };
                 self.switch(time, running_on, Task::UNKNOWN, &switch, out);
@@ -63,7 +70,12 @@ impl Translator {
             }
             (NewState::Off(ThreadState::Dead), None) => self.exit(time, tid, comm, out),
             (NewState::Off(_), None) => {}
-            (NewState::Created, _) => self.fork(time, -1, Task::with_tid(tid), comm, None, out),
+            (NewState::Created, _) => {
+                // The event names no parent, and does not say whether the task is a thread or a process.
+                let parent = UNKNOWN_ID;
+                let is_thread = None;
+                self.fork(time, parent, Task::with_tid(tid), comm, is_thread, out)
+            }
         }
     }
 }

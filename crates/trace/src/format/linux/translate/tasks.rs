@@ -6,6 +6,9 @@ use crate::base::tid_table::TidTable;
 use crate::event::{Emit, Event, Pid, ThreadExit, ThreadInfo, Tid, Time};
 use crate::format::linux::{Comm, Task};
 
+/// The raw tid or pid that means unknown.
+pub const UNKNOWN_ID: i32 = -1;
+
 /// Converts a raw tid. `None` for the kernel's -1, which means unknown.
 pub fn tid(id: i32) -> Option<Tid> {
     u32::try_from(id).ok().map(Tid)
@@ -77,7 +80,8 @@ impl Tasks {
     /// Takes `task.tgid` for the task's process, unless that is already known for certain.
     pub fn learn_pid(&mut self, time: Time, task: Task, out: &mut impl Emit) {
         let state = self.entry(task.tid);
-        if state.update_pid(task.tgid) {
+        let has_new_pid = state.update_pid(task.tgid);
+        if has_new_pid {
             state.emit_thread_info(time, task.tid, out);
         }
     }
@@ -109,15 +113,21 @@ impl TaskState {
     /// Sets the name, and returns whether it changed in more than the junk after its NUL.
     #[inline(never)]
     fn update_comm(&mut self, comm: Comm) -> bool {
-        comm.is_a_name() && std::mem::replace(&mut self.comm, comm) != comm
+        if !comm.is_a_name() {
+            return false;
+        }
+        let old_comm = std::mem::replace(&mut self.comm, comm);
+        old_comm != comm
     }
 
-    /// Updates the name and pid, and emits a `ThreadInfo` if either changed or the task is new to consumers. Call it
-    /// after emitting an event about the task, so that consumers apply it to the right lifetime of the tid.
+    /// Updates the name and pid, and emits a `ThreadInfo` if either changed or the task is new to consumers. Call this
+    /// after emitting an event about the task, so that consumers apply the `ThreadInfo` to the right lifetime of the
+    /// tid.
     #[inline(always)]
     pub fn update_and_announce(&mut self, time: Time, id: i32, comm: Comm, tgid: i32, out: &mut impl Emit) {
         let is_renamed = !comm.has_bytes_of(self.comm) && !comm.is_empty() && self.update_comm(comm);
-        if self.update_pid(tgid) || is_renamed || !self.is_announced {
+        let has_new_pid = self.update_pid(tgid);
+        if has_new_pid || is_renamed || !self.is_announced {
             self.is_announced = true;
             self.emit_thread_info(time, id, out);
         }

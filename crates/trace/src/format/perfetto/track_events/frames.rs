@@ -1,4 +1,7 @@
 //! Turns Android's frame timeline into slices: when each frame was expected to be drawn, and when it was.
+//!
+//! A *slice* is a named span on a track. A frame's *cookie* pairs its beginning with its end, and its *token* is the
+//! number that names the slice. *Jank* is Android's word for a frame that was not smooth.
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;

@@ -37,8 +37,8 @@ impl TrackEvents {
     pub fn decode(&self, chunk: &[u8], out: &mut Decoded) {
         for resolved in events_in(chunk) {
             let info = self.tracks.info_of(resolved.track);
-            let pid = resolved.pid.or(info.pid).unwrap_or(-1);
-            let tid = info.tid.unwrap_or(-1);
+            let pid = resolved.pid.or(info.pid).unwrap_or(Task::UNKNOWN.tgid);
+            let tid = info.tid.unwrap_or(Task::UNKNOWN.tid);
             let mut slice = |phase: SlicePhase| {
                 let (kind, place, track) = match (resolved.frame_track, info.tid) {
                     (Some(track), _) => (SliceKind::Frame, SlicePlacement::Overlapping, track),
@@ -134,7 +134,7 @@ impl TrackEvents {
         for (track, span) in spans {
             let info = self.tracks.info_of(track);
             let time = span.from;
-            let tid = Tid(info.tid.unwrap_or(0) as u32);
+            let tid = info.tid.map_or(Tid::IDLE, |tid| Tid(tid as u32));
             let pid = info.pid.map(|pid| Pid(pid as u32));
             events.extend([span.from, span.to].map(|time| Event::Sighting(Sighting { time, tid })));
             if info.tid.is_some() {

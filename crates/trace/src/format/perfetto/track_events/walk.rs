@@ -2,7 +2,7 @@
 //! resolved event.
 //!
 //! A *sequence* is one writer's packets. A *resolved* event has its time and names looked up, so that it can be read
-//! without that state. They go into a temporary file, in batches called *chunks*.
+//! without that state. Resolved events go into a temporary file, in batches called *chunks*.
 
 use rustc_hash::FxHashMap;
 
@@ -28,6 +28,8 @@ use crate::os::source::Source;
 use crate::os::spool::Spool;
 
 const CHUNK_EVENTS: u32 = 4096;
+/// The field number of each resolved event in a chunk.
+const EVENT_FIELD: u32 = 1;
 
 impl TrackEvents {
     /// Resolves all track events in `source`. Sequences are interleaved, so a counter's descriptor or a clock's
@@ -52,7 +54,7 @@ impl TrackEvents {
     ) -> Fallible<TrackEvents> {
         let mut spool = Spool::new(limits::unpacked_bytes(source.len()))?;
         let mut chunks: Vec<Chunk> = Vec::new();
-        let mut walk = Resolver {
+        let mut resolver = Resolver {
             clocks,
             tracks,
             frames: OpenFrames::default(),
@@ -76,23 +78,23 @@ impl TrackEvents {
         monitor.begin("reading track events", source.len());
         for_each_packet(source, monitor, &mut Problems::default(), |packet| {
             let id = wire::number(packet.body, packet::SEQUENCE_ID).unwrap_or(0);
-            if !marks::is_own_sequence(id) && wire::number(packet.body, packet::MACHINE_ID).unwrap_or(0) == 0
-            {
-                walk.packet(packet.body, id, sequences.entry(id).or_default());
+            let is_from_host = || wire::number(packet.body, packet::MACHINE_ID).unwrap_or(0) == 0;
+            if !marks::is_own_sequence(id) && is_from_host() {
+                resolver.packet(packet.body, id, sequences.entry(id).or_default());
             }
-            if walk.tracks.len().max(walk.buffer.spans.len()) > limits::TRACKS {
+            if resolver.tracks.len() > limits::TRACKS || resolver.buffer.spans.len() > limits::TRACKS {
                 return Err(ErrorKind::Limit(format!("it has more than {} tracks", limits::TRACKS)));
             }
-            if walk.buffer.count >= CHUNK_EVENTS { set_aside(&mut walk.buffer) } else { Ok(()) }
+            if resolver.buffer.count >= CHUNK_EVENTS { set_aside(&mut resolver.buffer) } else { Ok(()) }
         })?;
-        set_aside(&mut walk.buffer)?;
+        set_aside(&mut resolver.buffer)?;
         chunks.retain(|chunk| chunk.weight > 0);
         Ok(TrackEvents {
             source: spool.finish()?,
             chunks,
-            tracks: walk.tracks,
-            spans: walk.buffer.spans,
-            problems: walk.problems,
+            tracks: resolver.tracks,
+            spans: resolver.buffer.spans,
+            problems: resolver.problems,
         })
     }
 }
@@ -109,7 +111,7 @@ struct EventBuffer {
 
 impl EventBuffer {
     fn add(&mut self, resolved: &ResolvedEvent) {
-        self.bytes.push(1, &resolved.encode().0);
+        self.bytes.push(EVENT_FIELD, &resolved.encode().0);
         self.count += 1;
         self.start = Some(self.start.map_or(resolved.time, |start| start.min(resolved.time)));
         if !matches!(resolved.kind, ResolvedKind::Sample | ResolvedKind::Loss) {
@@ -220,7 +222,8 @@ impl Resolver<'_> {
         let name = given
             .or_else(|| Some(sequence.name(interned::EVENT_NAMES, number(track_event::NAME_ID)?)?.into()))
             .unwrap_or_default();
-        let arguments = as_arguments(annotations::all_in(event, track_event::ANNOTATION, sequence, 0));
+        let depth = 0;
+        let arguments = as_arguments(annotations::all_in(event, track_event::ANNOTATION, sequence, depth));
         let categories = categories(event, sequence);
         let mut resolved = ResolvedEvent {
             time,
@@ -271,7 +274,8 @@ impl Resolver<'_> {
             _ => ResolvedKind::Other,
         };
         // An asynchronous slice gets a track of its own, by its process, categories and id.
-        if b"bSeFnTp".contains(&phase) {
+        let is_asynchronous = b"bSeFnTp".contains(&phase);
+        if is_asynchronous {
             let id = legacy::IDS.into_iter().find_map(|field| wire::number(legacy_event, field));
             let thread_track = resolved.track;
             resolved.track = key_of((self.tracks.info_of(thread_track).pid, resolved.categories, id));
@@ -312,6 +316,7 @@ impl Resolver<'_> {
         if wire::find(event, track_event::EXTRA_REAL_VALUES).is_some() {
             let given = fields(event).filter(|field| field.number == track_event::EXTRA_REAL_VALUES);
             let bits = given.flat_map(|field| {
+                // The field is either a packed list of doubles or a single double.
                 field.bytes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).chain(field.fixed())
             });
             values.extend(tracks(track_event::EXTRA_REAL_TRACKS).into_iter().zip(bits.map(real)));
