@@ -131,6 +131,7 @@ pub struct BackgroundQuery<Question, Answer> {
     answer: Option<Answer>,
     /// The job gives the answer and how long that took.
     job: Option<Job<(Answer, Duration)>>,
+    /// While the trace grows, the same question is not asked again before this time.
     rests_until: Instant,
 }
 
@@ -141,7 +142,7 @@ impl<Question, Answer> Default for BackgroundQuery<Question, Answer> {
 }
 
 impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> BackgroundQuery<Question, Answer> {
-    /// Takes in an answer that has come, and starts `work` if one is needed. Call this for every frame.
+    /// Takes in an answer that has come, and starts `work` if a new answer is needed. Call this for every frame.
     ///
     /// A new question drops the old answer. If only the timeline has changed, the old answer stays meanwhile.
     pub fn ask(

@@ -301,10 +301,11 @@ impl Binding {
 /// The key map as a Markdown table, for docs/keys.md.
 pub fn key_table() -> String {
     let mut table = "| | Keys | Action |\n|---|---|---|\n".to_owned();
-    for (mut group, bindings) in KEY_MAP {
-        for binding in bindings {
+    for (group, bindings) in KEY_MAP {
+        for (index, binding) in bindings.iter().enumerate() {
+            let heading = if index == 0 { group } else { "" };
             let keys = binding.keys.replace(' ', "` `").replace('|', "\\|");
-            table += &format!("| {} | `{keys}` | {} |\n", std::mem::take(&mut group), binding.meaning);
+            table += &format!("| {heading} | `{keys}` | {} |\n", binding.meaning);
         }
     }
     table

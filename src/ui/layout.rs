@@ -77,8 +77,8 @@ impl PaneLayout {
             if_at_least(4, 1),
             if_at_least(12, 2),
             if_at_least(3, 1),
-            if_at_least(6, (!document.book.marks.is_empty()).into()),
-            if_at_least(10, (!timeline.recorded_marks.is_empty()).into()),
+            if_at_least(6, if document.book.marks.is_empty() { 0 } else { 1 }),
+            if_at_least(10, if timeline.recorded_marks.is_empty() { 0 } else { 1 }),
             area.height,
         ];
         let mut allocator = LineAllocator(area);

@@ -62,8 +62,8 @@ fn palette_index(colour: Color) -> Option<u8> {
 /// One row with its escape sequences.
 fn ansi(row: &[(usize, &Cell)]) -> String {
     let mut out = String::new();
-    for run in row.chunk_by(|a, b| a.1.style() == b.1.style()) {
-        let cell = run[0].1;
+    for run in row.chunk_by(|(_, a), (_, b)| a.style() == b.style()) {
+        let (_, cell) = run[0];
         out.push_str("\x1b[0");
         let modifiers = [
             (Modifier::BOLD, ";1"),
@@ -152,7 +152,7 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
             a.style() == b.style()
                 && (is_plain(a) && is_plain(b) || a.symbol() == b.symbol() && spans_cells(a.symbol()))
         };
-        for run in row.chunk_by(|a, b| joins(a.1, b.1)) {
+        for run in row.chunk_by(|&(_, a), &(_, b)| joins(a, b)) {
             let (column, cell) = run[0];
             let text: String = run.iter().map(|(_, cell)| cell.symbol()).collect();
             let x = MARGIN + column * CELL_WIDTH;
@@ -160,7 +160,8 @@ fn svg(buffer: &Buffer, theme: Theme) -> String {
             let mut foreground = palette_index(cell.fg).map_or(text_colour.to_owned(), rgb);
             let mut background = palette_index(cell.bg).map(rgb);
             let is_reversed = cell.modifier.contains(Modifier::REVERSED);
-            let inset = usize::from(is_reversed);
+            // A reversed cell's background starts a pixel lower, as the bars do.
+            let inset: usize = if is_reversed { 1 } else { 0 };
             if is_reversed {
                 background =
                     Some(std::mem::replace(&mut foreground, background.unwrap_or(page_colour.to_owned())));

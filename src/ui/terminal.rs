@@ -44,7 +44,8 @@ fn take_over() -> io::Result<()> {
 
 /// Restores the terminal. It may be gone, so each step is tried even if the last one failed.
 fn give_back() {
-    if IS_TAKEN.swap(false, Ordering::SeqCst) {
+    let was_taken = IS_TAKEN.swap(false, Ordering::SeqCst);
+    if was_taken {
         let _ = execute!(io::stdout(), DisableBracketedPaste);
         let _ = execute!(io::stdout(), DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
         let _ = terminal::disable_raw_mode();
@@ -174,8 +175,8 @@ fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
                 LoopEvent::Terminate => app.shell.requests.push(TerminalRequest::Quit),
                 LoopEvent::JobDone => {}
             }
-            // Background results are taken in between queued keys if any is awaited, since the next key may build on
-            // this one's answer.
+            // While a search for wake-ups, troubles or text is awaited, or a panel is open, background results are
+            // taken in between queued keys, since the next key may depend on those results.
             let (pane, dock) = &app.panes[app.focus];
             if pane.trail.search.is_some()
                 || pane.tour.awaited.is_some()

@@ -37,7 +37,7 @@ fn unpack_into(file: File, folder: &Path, monitor: &Monitor) -> io::Result<()> {
         }
         let mut entry = entry?;
         let path = text(&entry.path_bytes());
-        // Only hexadecimal digits and these few words choose where a file goes, so no entry can leave the folder.
+        // The output path is made only of hexadecimal digits and a fixed name, so no entry can leave the folder.
         let (id, name) = match parts(&path)[..] {
             [.., id, name @ ("elf" | "debug" | "vdso" | "kallsyms")] => (id, name),
             [.., "[kernel.kallsyms]", id] => (id, "kallsyms"),

@@ -24,7 +24,7 @@ impl Write for BoundedString {
 /// The demangled name, or `name` itself if it is not mangled or cannot be demangled.
 pub fn demangled(name: &str) -> String {
     let mut out = BoundedString(String::new());
-    let is_done = contained(|| match name.as_bytes() {
+    let is_demangled = contained(|| match name.as_bytes() {
         bytes if bytes.len() > MAX_MANGLED_BYTES => false,
         // Rust is tried first, because its legacy names are valid C++ names too.
         [b'_', b'R' | b'Z', ..] if let Ok(symbol) = rustc_demangle::try_demangle(name) => {
@@ -40,7 +40,9 @@ pub fn demangled(name: &str) -> String {
             .is_ok_and(|plain| out.write_str(&plain).is_ok()),
         _ => false,
     });
-    if is_done == Some(true) && !out.0.is_empty() { out.0 } else { name.to_owned() }
+    // `contained` gives `None` if a demangler panicked.
+    let BoundedString(plain) = out;
+    if is_demangled == Some(true) && !plain.is_empty() { plain } else { name.to_owned() }
 }
 
 #[cfg(test)]

@@ -123,7 +123,8 @@ pub fn functions(files: &[ParsedElf]) -> SymbolList {
     for file in files {
         add_functions(file, &mut found);
         add_plt_stubs(file, &mut found);
-        if files.iter().all(|file| file.symbol_table().is_none()) {
+        let is_stripped = files.iter().all(|file| file.symbol_table().is_none());
+        if is_stripped {
             let rank = Rank { has_size: true, is_strong: true, is_global: true, ..Rank::default() };
             for (addresses, name) in go::functions(file).unwrap_or_default() {
                 found.push(FunctionSymbol { addresses, name, rank });
@@ -131,8 +132,9 @@ pub fn functions(files: &[ParsedElf]) -> SymbolList {
         }
         // "MiniDebugInfo": an xz-compressed ELF file with the symbols that were stripped.
         let mut unpacked = Vec::new();
+        let allows_multiple_streams = false;
         if let Some(packed) = section(file, ".gnu_debugdata")
-            && lzma_rust2::XzReader::new(&packed[..], false)
+            && lzma_rust2::XzReader::new(&packed[..], allows_multiple_streams)
                 .take(limits::SYMBOL_TEXT_BYTES)
                 .read_to_end(&mut unpacked)
                 .is_ok()
@@ -160,7 +162,7 @@ pub fn functions(files: &[ParsedElf]) -> SymbolList {
 
 fn add_functions<'a, Data: ReadRef<'a>>(file: &object::File<'a, Data>, found: &mut Vec<FunctionSymbol>) {
     // On 32-bit ARM the lowest bit of a function's address marks Thumb code.
-    let thumb_bit = u64::from(file.architecture() == Architecture::Arm);
+    let thumb_bit: u64 = if file.architecture() == Architecture::Arm { 1 } else { 0 };
     // A function with no size ends at the next symbol, which only the full table is sure to have.
     for symbol in file.symbols().chain(file.dynamic_symbols().filter(|symbol| symbol.size() > 0)) {
         let Some(section) = symbol.section_index().and_then(|index| file.section_by_index(index).ok()) else {

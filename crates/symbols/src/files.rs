@@ -43,7 +43,7 @@ pub fn parts(path: &str) -> Vec<&str> {
     path.split(['/', '\\']).filter(|part| !matches!(*part, "" | "." | "..") && !part.contains(':')).collect()
 }
 
-/// Where a copy of the recorded machine's file may be under `folder`: at its whole `path`, or at any end of that path.
+/// Where a copy of the recorded machine's file may be under `folder`: at its whole `path`, or at a suffix of that path.
 pub fn copies_under(folder: &Path, path: &str) -> Vec<PathBuf> {
     const MAX_DEPTH: usize = 32;
     let parts = parts(path);

@@ -95,7 +95,9 @@ impl Symbolizer {
         let started = started.max(runtime.map_or(0, |runtime| runtime.started));
         let written = clock::nanos_of(metadata.modified()).unwrap_or(0);
         let created = clock::nanos_of(metadata.created()).unwrap_or(written);
-        let is_in_time = runtime.is_some() || created <= recorded_until.saturating_add(GRACE_NANOS);
+        // The limit on the time of creation applies only if the process was never seen running.
+        let is_process_known = runtime.is_some();
+        let is_in_time = is_process_known || created <= recorded_until.saturating_add(GRACE_NANOS);
         (has_right_owner || file.owner == ROOT_UID)
             && written.saturating_add(FILE_CLOCK_LAG_NANOS) >= started
             && is_in_time
@@ -134,9 +136,9 @@ fn read_map(path: &Path) -> Result<Vec<GeneratedFunction>, MissingSymbols> {
 
 /// Reads a `jit-PID.dump`, as perf's `jitdump-specification.txt` lays it out.
 fn read_dump(path: &Path) -> Result<Vec<GeneratedFunction>, MissingSymbols> {
-    /// The magic number, the version, and the size of the whole header.
+    /// The magic number, the version, and the size of the whole header, in 4 bytes each.
     const HEADER_START_BYTES: u32 = 12;
-    /// A record's type, its size and a timestamp.
+    /// A record's type and its size, in 4 bytes each, and a timestamp.
     const RECORD_HEAD_BYTES: u32 = 16;
     const CODE_LOAD: u32 = 0;
     const CODE_MOVE: u32 = 1;

@@ -43,9 +43,10 @@ impl KernelSymbols {
         Ok(KernelSymbols { list, shift })
     }
 
-    /// The function at a frame of `module`, unless the list could be wrong about it.
+    /// The function at a frame of `module`, unless this kallsyms could name the wrong function.
     pub fn name(&self, module: &Module, frame: &Frame) -> Option<Symbols> {
         let address = frame.offset?.wrapping_add(self.shift);
+        // `owner` is the kernel module that kallsyms lists the function under, or `None` for the core kernel.
         let (function, owner) = self.list.function_at(address)?;
         // The kernel's own module is `[kernel.kallsyms]`. A kernel module is `[name]`, or the path of its file.
         let is_core_kernel = module.path.starts_with("[kernel");
@@ -117,6 +118,7 @@ fn running_kernels_symbols(kernel: &Module) -> Option<Result<KernelSymbols, Miss
         return None;
     }
     let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    // The notes hold the running kernel's build id, so a different build returns here.
     memchr::memmem::find(&notes, &kernel.build_id)?;
     let path = Path::new("/proc/kallsyms");
     let text = files::text_of(File::open(path).ok()?, path);

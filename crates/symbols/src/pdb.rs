@@ -65,7 +65,7 @@ pub fn open_pdb(path: &Path, id: &PdbId) -> Result<PDB<'static, File>, MissingSy
     if is_right { Ok(pdb) } else { Err(MissingSymbols::OtherBuild(path.to_owned())) }
 }
 
-/// The PDB that the binary at `path` names, if the binary has the recorded `stamp`.
+/// The PDB that the binary at `path` names, if the binary has the recorded `stamp`: its link time and image size.
 pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, MissingSymbols> {
     fn stamp_of(headers: &impl ImageNtHeaders) -> PeStamp {
         PeStamp {
@@ -114,7 +114,7 @@ impl Symbolizer {
         in_folders.chain(as_local(path)).collect()
     }
 
-    /// Identifies the module's PDB. An ETL that was never merged does not say, and then the binary is asked.
+    /// Identifies the module's PDB. An ETL trace that was never merged lacks that id, so it is read from the binary.
     pub(super) fn pdb_id(&self, module: &Module) -> Result<PdbId, MissingSymbols> {
         if let Some(id) = &module.pdb {
             return Ok(id.clone());

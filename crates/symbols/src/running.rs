@@ -1,7 +1,7 @@
 //! Keeps what can be had only while a program runs: its files, which may be deleted or in a container, and its
 //! identity.
 //!
-//! Names are looked up only when a recording ends, so the recorder has each program remembered as it meets it.
+//! Names are looked up only when a recording ends, so the recorder stores each program here when it first sees it.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};

@@ -18,7 +18,7 @@ pub type DwarfReader = EndianRcSlice<RunTimeEndian>;
 
 /// Reads one DWARF section. `name_of` gives its name in this kind of file. A missing or damaged section is empty.
 fn section(file: &ParsedElf, id: SectionId, name_of: fn(SectionId) -> Option<&'static str>) -> DwarfReader {
-    // These sections are large, and naming frames needs none of them.
+    // The sections listed here are large, and naming frames needs none of them.
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames};
     let is_needed = !matches!(id, DebugLoc | DebugLocLists | DebugMacro | DebugMacinfo | DebugNames);
     let bytes = if is_needed { name_of(id).and_then(|name| elf::section(file, name)) } else { None };
@@ -83,7 +83,7 @@ impl CompanionFiles<'_> {
         let open = |candidate: &PathBuf| {
             let elf = Elf::open(candidate).ok()?;
             let file = elf.parsed().ok()?;
-            // This section is never read, so it serves as the empty reader.
+            // `section` always gives an empty reader for `DebugLoc`, and `DwarfPackage::load` needs an empty one.
             let empty = section(&file, SectionId::DebugLoc, SectionId::dwo_name);
             DwarfPackage::load(|id| Ok::<_, gimli::Error>(section(&file, id, SectionId::dwo_name)), empty)
                 .ok()

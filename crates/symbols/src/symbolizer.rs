@@ -1,4 +1,7 @@
 //! The [`Symbolizer`], which gives frames their names, a module at a time. No file stays open or in memory afterwards.
+//!
+//! Files are parsed inside `contained`, which gives `None` if a parser panics. A `Monitor` reports progress, and lets
+//! the user stop the work.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -104,7 +107,8 @@ impl Symbolizer {
                 && is_wanted(id)
                 && could_gain(frame, table.module(module))
             {
-                wanted[module.at()].1.push(id);
+                let (_, frames) = &mut wanted[module.at()];
+                frames.push(id);
             }
         }
         wanted.retain(|(_, frames)| !frames.is_empty());
@@ -189,6 +193,7 @@ impl Symbolizer {
             }
             ModuleKind::LinuxKernel | ModuleKind::LinuxModule => {
                 let kernels = table.modules().iter().filter(|module| module.kind == ModuleKind::LinuxKernel);
+                // A kernel with an anchor, a symbol whose address was recorded, is preferred.
                 let kernel = kernels.max_by_key(|kernel| kernel.anchor.is_some()).unwrap_or(module);
                 let symbols = kallsyms
                     .get_or_init(|| self.find_kallsyms(kernel))
@@ -217,7 +222,8 @@ impl Symbolizer {
             }
             _ => frames.iter().map(|frame| frame.instruction()).collect(),
         };
-        let reason = (!found.files().any(|file| file.has_dwarf)).then_some(MissingSymbols::Stripped(path));
+        let has_dwarf = found.files().any(|file| file.has_dwarf);
+        let reason = if has_dwarf { None } else { Some(MissingSymbols::Stripped(path)) };
         let companions = CompanionFiles { symbolizer: self, module, found: &found };
         Ok((dwarf::resolve(&files, &companions, &addresses, monitor), reason))
     }

@@ -54,7 +54,7 @@ impl UnwindRegisters {
     }
 
     /// Reads the registers that the kernel saved when a signal came. Unwinding must have reached the handler's return,
-    /// where the stack pointer points at a `struct rt_sigframe`, whose offsets these are.
+    /// where the stack pointer points at a `struct rt_sigframe`. The numbers below are byte offsets into it.
     fn interrupted(&self, mut read: impl FnMut(u64) -> Result<u64, ()>) -> Option<Registers> {
         let signal_frame = match self {
             UnwindRegisters::X86(registers) => registers.sp(),
@@ -101,8 +101,8 @@ fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option
         Ok(found) if found.binary.is_some() => found,
         // Generated code and the likes of `[vdso]` have no file, so their frame pointers are followed.
         _ => {
-            return (module.kind == ModuleKind::Jit || module.path.starts_with('['))
-                .then(UnwindTables::default);
+            let has_no_file = module.kind == ModuleKind::Jit || module.path.starts_with('[');
+            return if has_no_file { Some(UnwindTables::default()) } else { None };
         }
     };
     let files: Vec<_> = found.files().map(|file| file.parsed().ok()).collect::<Option<_>>()?;
@@ -143,7 +143,8 @@ fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option
         let offsets = memchr::memmem::find_iter(&text, instructions);
         tables.signal_returns = offsets.map(|offset| code.start.wrapping_add(offset as u64)).collect();
     }
-    let whole_binary = framehop::Module::new(String::new(), 0..u32::MAX.into(), 0, sections);
+    let base_address = 0;
+    let whole_binary = framehop::Module::new(String::new(), 0..u32::MAX.into(), base_address, sections);
     if is_arm {
         tables.arm.add_module(whole_binary)
     } else {
@@ -183,7 +184,9 @@ impl Unwinder<'_> {
                 .and_then(|offset| u64_at(memory, usize::try_from(offset).ok()?))
                 .ok_or(())
         };
-        let caches = self.caches.get_or_insert_with(|| {
+        // Only ARM64 has a link register.
+        let is_arm = link.is_some();
+        let (x86_cache, arm_cache) = self.caches.get_or_insert_with(|| {
             self.symbolizer.unpack_archives(self.monitor);
             Default::default()
         });
@@ -193,8 +196,7 @@ impl Unwinder<'_> {
             && let Some(mapping) = space.mapping_at(address)
         {
             let tables = self.tables.entry(mapping.module).or_insert_with(|| {
-                contained(|| load_tables(self.symbolizer, table.module(mapping.module), link.is_some()))
-                    .flatten()
+                contained(|| load_tables(self.symbolizer, table.module(mapping.module), is_arm)).flatten()
             });
             let Some(tables) = tables else { return Unwound::LacksBinary(mapping.module) };
             let linked = tables.segments.address_of(address.wrapping_add(mapping.bias)).unwrap_or(address);
@@ -215,10 +217,10 @@ impl Unwinder<'_> {
             };
             let caller = match &mut state {
                 UnwindRegisters::X86(registers) => {
-                    tables.x86.unwind_frame(frame_address, registers, &mut caches.0, &mut read)
+                    tables.x86.unwind_frame(frame_address, registers, x86_cache, &mut read)
                 }
                 UnwindRegisters::Arm(registers) => {
-                    tables.arm.unwind_frame(frame_address, registers, &mut caches.1, &mut read)
+                    tables.arm.unwind_frame(frame_address, registers, arm_cache, &mut read)
                 }
             };
             match caller {

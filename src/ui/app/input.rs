@@ -55,7 +55,8 @@ impl App {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        let panel_keys = self.panes[self.focus].1.panel().keys();
+        let (_, dock) = &self.panes[self.focus];
+        let panel_keys = dock.panel().keys();
         let action = action_for(key, panel_keys.into_iter().chain(global_bindings()));
         // Ctrl-c, Ctrl-z and Ctrl-l work even while a prompt or an overlay is open.
         let bypasses_prompt = matches!(key.code, KeyCode::Char('c' | 'z' | 'l'))
@@ -119,7 +120,7 @@ impl App {
         self.shell.modal = Some(Modal::Overlay(open));
     }
 
-    /// Carries out the actions that concern more than one pane, and passes the rest to the focused one.
+    /// Carries out the actions that concern more than one pane, and passes any other to the focused pane.
     fn act(&mut self, action: Action) {
         match action {
             Action::Split => self.toggle_split(),
@@ -146,7 +147,9 @@ impl App {
             self.panes = vec![self.panes.swap_remove(self.focus)];
             self.focus = 0;
         } else {
-            self.panes.push((self.panes[0].0.duplicate(), Dock::default()));
+            let (only_pane, _) = &self.panes[0];
+            let copy = only_pane.duplicate();
+            self.panes.push((copy, Dock::default()));
             self.focus = 1;
             self.shell.say("Two views of one trace. \\ goes to the other, and | keeps only this one.");
         }

@@ -3,6 +3,9 @@
 //! A *document* is an open trace, and a *pane* is one view of it. A pane's *dock* holds its panels, of which one is
 //! shown below the lanes. The *shell* holds what is outside the panes: the message line, and any open prompt or
 //! overlay.
+//!
+//! A *feed* fills a document's timeline in the background. The *activity* is what a trace holds beside scheduling, such
+//! as slices and counters. A *trouble* is a long delay or a long run of a thread.
 
 mod input;
 mod pairing;
@@ -97,7 +100,7 @@ impl App {
 
     /// Calls `read` on the pane with this index, while its timeline is locked.
     pub(super) fn with_context<T>(&self, pane: usize, read: impl FnOnce(PaneContext) -> T) -> T {
-        let pane = &self.panes[pane].0;
+        let (pane, _) = &self.panes[pane];
         let document = &self.documents[pane.document];
         read(PaneContext { document, timeline: &document.reader.timeline.read(), pane })
     }
@@ -121,7 +124,9 @@ impl App {
         for document in &mut self.documents {
             document.update().map_err(|error| error.to_string())?;
         }
-        self.last_input.take_if(|time| time.elapsed() >= PAUSE);
+        if self.last_input.is_some_and(|time| time.elapsed() >= PAUSE) {
+            self.last_input = None;
+        }
         let has_paused = self.last_input.is_none();
         for pane in 0..self.panes.len() {
             self.with_command_context(pane, |cx| {
@@ -164,7 +169,8 @@ impl App {
     /// Lays the screen out again, and resizes the panes to match.
     fn fit_to_screen(&mut self) {
         let (mut layout, areas) = self.with_context(self.focus, |context| {
-            ScreenLayout::new(self.size, &self.panes[self.focus].1, context, self.panes.len())
+            let (_, dock) = &self.panes[self.focus];
+            ScreenLayout::new(self.size, dock, context, self.panes.len())
         });
         let screen_height = usize::from(self.size.height) / self.panes.len();
         for (index, area) in areas.into_iter().enumerate() {
@@ -247,7 +253,7 @@ impl App {
         }
     }
 
-    /// What the user is told on leaving, about changes that a file did not take.
+    /// What the user is told on leaving, about changes of marks that were not saved.
     pub fn unsaved_mark_warnings(&self) -> Vec<String> {
         self.documents.iter().flat_map(sharing::unsaved_mark_warnings).collect()
     }

@@ -19,6 +19,7 @@ use crate::report::time_arg::RangeArg;
 use crate::ui::commands::compare as side_commands;
 use crate::ui::document::Options;
 use crate::ui::jobs::BackgroundQuery;
+use crate::ui::pane::Pane;
 use crate::ui::pane::paired::{Compared, Paired};
 use crate::ui::panels::{self, Dock};
 use crate::ui::shell::ComparisonRequest;
@@ -44,12 +45,17 @@ fn offset([before, after]: [Time; 2]) -> i64 {
 }
 
 impl App {
+    fn pane(&self, side: usize) -> &Pane {
+        let (pane, _) = &self.panes[side];
+        pane
+    }
+
     /// Starts a comparison with the trace `after`, or else between two marks of the trace that is open.
     pub fn compare(&mut self, after: Option<Options>, marks: Option<[u32; 2]>) {
         self.panes.truncate(1);
         match after {
             Some(options) => self.open_beside(options),
-            None => self.panes.push((self.panes[BEFORE].0.duplicate(), Dock::default())),
+            None => self.panes.push((self.pane(BEFORE).duplicate(), Dock::default())),
         }
         for (side, (pane, dock)) in self.panes.iter_mut().enumerate() {
             pane.paired = Some(Paired { side, is_tied: true, is_stopped: false, compared: None });
@@ -61,7 +67,8 @@ impl App {
     }
 
     pub(super) fn stop_comparing(&mut self) {
-        if self.pairing.take().is_some() {
+        if self.pairing.is_some() {
+            self.pairing = None;
             for (pane, dock) in &mut self.panes {
                 pane.paired = None;
                 dock.close();
@@ -95,14 +102,18 @@ impl App {
             pairing.spans = Some([before_span, after_span]);
             pairing.offset = Some(offset([before_anchor, after_anchor]));
             let longest = before_span.nanos().max(after_span.nanos());
-            let pane = &mut self.panes[AFTER].0;
+            let (pane, _) = &mut self.panes[AFTER];
             pane.view.show(Span::new(after_span.from, after_span.from + longest));
             pane.move_cursor(after_anchor);
         }
         self.ask_for_changes(&mut pairing);
         let compared = pairing.query.answer().cloned();
-        let is_tied = pairing.offset.is_some() || pairing.spans.is_none();
-        let shows_first = compared.is_some() && std::mem::take(&mut pairing.is_untouched);
+        let is_loading = pairing.spans.is_none();
+        let is_tied = pairing.offset.is_some() || is_loading;
+        let shows_first_change = compared.is_some() && pairing.is_untouched;
+        if shows_first_change {
+            pairing.is_untouched = false;
+        }
         for paired in self.panes.iter_mut().filter_map(|(pane, _)| pane.paired.as_mut()) {
             paired.compared = compared.clone();
             paired.is_tied = is_tied;
@@ -111,21 +122,21 @@ impl App {
             }
         }
         self.pairing = Some(pairing);
-        if shows_first {
+        if shows_first_change {
             self.show_change(0);
         }
         Ok(())
     }
 
     fn ask_for_changes(&mut self, pairing: &mut Pairing) {
-        let documents = [BEFORE, AFTER].map(|side| &self.documents[self.panes[side].0.document]);
+        let documents = [BEFORE, AFTER].map(|side| &self.documents[self.pane(side).document]);
         let [Some(before), Some(after)] = documents.map(|document| document.activity_and_stacks()) else {
             return;
         };
         let Some(spans) = pairing.spans else { return };
         let names = side_names(documents.map(|document| document.options.path.as_path()), pairing.marks);
         let question =
-            (self.panes[self.focus].0.lanes.filter(), documents.map(|document| document.stacks.version));
+            (self.pane(self.focus).lanes.filter(), documents.map(|document| document.stacks.version));
         let earlier = Arc::clone(&documents[BEFORE].reader.timeline);
         pairing.query.ask(question, &documents[AFTER].reader, move |later, (filter, _), monitor| {
             let earlier = earlier.read();
@@ -140,12 +151,12 @@ impl App {
                     threads: filter.threads(timelines[side]).collect(),
                 }
             });
-            let telling = |side: usize| ComparedSide {
+            let compared_side = |side: usize| ComparedSide {
                 loaded: &sides[side].loaded,
                 name: &names[side],
                 span: spans[side],
             };
-            let changes = Changes::new([BEFORE, AFTER].map(telling), compare::compare(&sides));
+            let changes = Changes::new([BEFORE, AFTER].map(compared_side), compare::compare(&sides));
             Arc::new(Compared { changes, differences: Difference::all(&sides) })
         });
     }
@@ -153,7 +164,7 @@ impl App {
     /// Gives the other pane the focused one's filter and, while they are tied, its view and cursor.
     pub(super) fn keep_lined_up(&mut self) {
         let Some(pairing) = &self.pairing else { return };
-        let focused_pane = &self.panes[self.focus].0;
+        let focused_pane = self.pane(self.focus);
         let offset = pairing.offset;
         let view = focused_pane.view;
         let cursor = focused_pane.cursor;
@@ -181,7 +192,7 @@ impl App {
 
     /// Shows a typical case of the change with this index, on each side that has one.
     fn show_change(&mut self, index: usize) {
-        let compared = self.panes[AFTER].0.paired.as_ref().and_then(|paired| paired.compared.clone());
+        let compared = self.pane(AFTER).paired.as_ref().and_then(|paired| paired.compared.clone());
         let Some(row) = compared.as_ref().and_then(|compared| compared.changes.significant().get(index))
         else {
             return;
@@ -200,7 +211,8 @@ impl App {
             [Some(before), Some(after)] => self.tie(Some([before.span.from, after.span.from])),
             _ if cases[self.focus].is_none() => {
                 self.focus = 1 - self.focus;
-                self.panes[self.focus].1.show(panels::CHANGES);
+                let (_, dock) = &mut self.panes[self.focus];
+                dock.show(panels::CHANGES);
             }
             _ => {}
         }
@@ -216,7 +228,9 @@ impl App {
         });
         match found {
             Ok((mut times, what)) => {
-                self.panes[self.focus].0.move_cursor(times[0]);
+                let [focused_time, _] = times;
+                let (pane, _) = &mut self.panes[self.focus];
+                pane.move_cursor(focused_time);
                 // The focused pane's time comes first, and `tie` takes them in the order of the sides.
                 times.swap(0, self.focus);
                 self.tie(Some(times));
@@ -228,7 +242,8 @@ impl App {
 
     fn toggle_tie(&mut self) {
         let is_tied = self.pairing.as_ref().is_some_and(|pairing| pairing.offset.is_some());
-        self.tie((!is_tied).then(|| [BEFORE, AFTER].map(|side| self.panes[side].0.cursor)));
+        let cursors = [BEFORE, AFTER].map(|side| self.pane(side).cursor);
+        self.tie(if is_tied { None } else { Some(cursors) });
         self.shell.say(if is_tied {
             "The panes move apart now. U ties them again, at their cursors."
         } else {

@@ -22,7 +22,7 @@ use crate::ui::shell::{OverlayPage, SourceFile, TerminalRequest};
 
 /// The source overlay has this many lines on each side of the one that it points at.
 const LINES_AROUND: u32 = 200;
-/// Longer lines of source are cut.
+/// Longer lines of source are truncated.
 const MAX_LINE_CHARS: usize = 500;
 
 pub fn toggle_stacks(cx: &mut CommandContext) {
@@ -51,7 +51,8 @@ pub fn follow_panel(cx: &mut CommandContext) {
     let highlighted = cx.dock.panel().highlighted_code(cx.pane_context());
     let highlight = &mut cx.pane.highlight;
     highlight.follow(highlighted, cx.document);
-    if highlight.highlighted.is_none() && highlight.awaited.take().is_some() {
+    if highlight.highlighted.is_none() && highlight.awaited.is_some() {
+        highlight.awaited = None;
         cx.shell.say("Choose a function first.");
     }
     let highlight = &cx.pane.highlight;
@@ -98,9 +99,9 @@ fn locate(cx: &CommandContext) -> Result<(PathBuf, u32, String), String> {
     let Symbol { function, file, line } =
         cx.dock.panel().symbol(cx.pane_context()).ok_or("There is no named function here.")?;
     let function = printable(&function);
-    let (file, line) = file
-        .zip(line)
-        .ok_or(format!("No source line is known for {function}; that takes its debug information."))?;
+    let (Some(file), Some(line)) = (file, line) else {
+        return Err(format!("No source line is known for {function}; that takes its debug information."));
+    };
     let folders = cx.document.options.symbols.folders.iter().map(PathBuf::as_path).chain([Path::new(".")]);
     let mut candidates = files::as_local(&file)
         .into_iter()

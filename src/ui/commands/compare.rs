@@ -107,7 +107,7 @@ fn slice_at_cursor<'a>(PaneContext { document, pane, .. }: PaneContext<'a>) -> O
 /// The start of the slice called `name` that is nearest the pane's cursor.
 ///
 /// Within one trace, `excluded` is the start of the slice that is being matched. Names that differ only in their
-/// numbers count too, within one trace or if the other has no slice of that very name.
+/// numbers count too, within one trace or if this pane's trace has no slice of that very name.
 fn nearest_slice(
     name: &str,
     excluded: Option<Time>,
@@ -125,20 +125,20 @@ fn nearest_slice(
             found.into_iter().map(|id| activity.slice(id).span.from).filter(|&start| Some(start) != excluded);
         starts.min_by_key(|start| start.nanos().abs_diff(pane.cursor.nanos()))
     };
-    let reach = pane.view.width().saturating_mul(NEAR_SCREENS).min(i64::MAX as u64) as i64;
-    let nearby = Span::new(pane.cursor.shifted(-reach), pane.cursor.shifted(reach));
+    let radius = pane.view.width().saturating_mul(NEAR_SCREENS).min(i64::MAX as u64) as i64;
+    let nearby = Span::new(pane.cursor.shifted(-radius), pane.cursor.shifted(radius));
     nearest_in(nearby).or_else(|| nearest_in(Span::ALL))
 }
 
-/// The start of the mark or slice at the focused pane's cursor, the start of its match in the other pane, and its name.
+/// The start of the mark or slice at the focused pane's cursor, the start of its match in the other pane, and a label.
 pub fn counterpart(
     focused: PaneContext,
     other: PaneContext,
     is_one_trace: bool,
 ) -> Result<([Time; 2], String), String> {
     let mark = focused.pane.mark_at_cursor(focused.document);
-    if let Some((mark, matching)) =
-        mark.and_then(|mark| Some((mark, matching_mark(mark, other, is_one_trace)?)))
+    if let Some(mark) = mark
+        && let Some(matching) = matching_mark(mark, other, is_one_trace)
     {
         return Ok(([mark.time, matching.time], format!("mark {}", mark.id.unwrap_or(0))));
     }

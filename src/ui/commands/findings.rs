@@ -36,6 +36,7 @@ fn point_at(cx: &mut CommandContext, finding: &Finding) {
     let with_cause = finding.steps.iter().filter(|step| step.verdict.cause == finding.cause);
     let longest =
         with_cause.max_by_key(|step| step.span.nanos()).map_or(finding.worst.span, |step| step.span);
+    // A finding's cast is the threads involved in it, the victim first.
     jump_to_threads(cx, &finding.cast(cx.timeline), longest.middle());
 }
 
@@ -55,7 +56,8 @@ pub fn show_evidence(cx: &mut CommandContext, index: usize) {
 
 /// Adds a mark for the finding with this index.
 pub fn keep(cx: &mut CommandContext, index: usize) {
-    let Some((answer, finding)) = cx.pane.findings.answer().zip(finding(cx, index)) else { return };
+    let Some(answer) = cx.pane.findings.answer() else { return };
+    let Some(finding) = finding(cx, index) else { return };
     let loaded = &answer.loaded(cx.timeline);
     if findings::is_marked(loaded, &finding, &cx.document.book.marks) {
         cx.shell.say("This finding has a mark already.");
@@ -116,7 +118,7 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     let Some(answer) = cx.pane.findings.answer() else { return };
     let route = answer.explanation.route.clone();
     let first = answer.explanation.findings.first().cloned();
-    let has_news = first.is_some() || answer.explanation.build.is_some();
+    let has_anything_to_show = first.is_some() || answer.explanation.build.is_some();
     cx.pane.findings.is_awaited = false;
     if let Some(route) = route {
         let mut threads: Vec<ThreadIndex> = cx.pane.lanes.thread().into_iter().collect();
@@ -132,7 +134,7 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
             cx.pane.selection = Selection::Fixed(extent);
         }
         cx.pane.findings.critical_path = Some(CriticalPath::new(route));
-    } else if cx.pane.findings.request.is_none() && has_news && cx.dock.is_closed() {
+    } else if cx.pane.findings.request.is_none() && has_anything_to_show && cx.dock.is_closed() {
         if let Some(first) = &first {
             point_at(cx, first);
         }

@@ -30,7 +30,7 @@ pub fn go_to(cx: &mut CommandContext, lane: LaneAddress, span: Span, beside: Vec
     pane.lanes.lift_track(lane, beside, pane.view.span(), cx.timeline);
 }
 
-/// Goes to `time` on `lane`, or as near as its items reach, and keeps the scale and the selection.
+/// Goes to `time` on `lane`, clamped to the range of the lane's items, and keeps the scale and the selection.
 pub fn go_to_instant(cx: &mut CommandContext, lane: LaneAddress, time: Time) {
     let selection = cx.pane.selection;
     let (track, data) = cx.pane_context().track_of(lane);

@@ -34,8 +34,9 @@ pub fn start_mark(cx: &mut CommandContext) {
 
 /// A mark on `span`, which gets its id and its text when the prompt is answered.
 pub fn blank(span: Span) -> Mark {
-    let end = (span.nanos() > 0).then_some(span.to);
-    Mark::new(span.from, end, None, "")
+    let end = if span.nanos() > 0 { Some(span.to) } else { None };
+    let thread = None;
+    Mark::new(span.from, end, thread, "")
 }
 
 /// Removes `old`, adds `new`, or both. An error is a message for the user.
@@ -148,7 +149,8 @@ pub fn go_to_mark(cx: &mut CommandContext, direction: Direction) {
 
 /// Goes to a mark's time, and to its thread's lane if it is one of the user's marks.
 pub fn visit(cx: &mut CommandContext, mark: &Mark) {
-    if mark.id.is_some()
+    let is_users = mark.id.is_some();
+    if is_users
         && let Some(tid) = mark.thread
         && let Some(thread) = cx.timeline.lifetime_at(tid, mark.time)
     {
@@ -168,7 +170,8 @@ pub fn start_copy(cx: &mut CommandContext) {
     if cx.document.options.is_live {
         cx.shell.say("A copy waits until the recording has ended. Q ends it.");
     } else if cx.document.trace.is_some() {
-        cx.shell.open_prompt(PromptPurpose::SaveCopy, &suggested_name(cx.document, "marked", true));
+        let is_copy = true;
+        cx.shell.open_prompt(PromptPurpose::SaveCopy, &suggested_name(cx.document, "marked", is_copy));
     }
 }
 

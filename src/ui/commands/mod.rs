@@ -3,6 +3,9 @@
 //! A *document* is an open trace, and a *pane* is one view of it. A pane's *dock* holds its panels, of which one is
 //! shown below the lanes. The *shell* holds what is outside the panes: the message line, and any open prompt or
 //! overlay. A `go_to_awaited` function makes a move that the user asked for before its background search had an answer.
+//!
+//! A *trouble* is a long delay or a long run of a thread, and the pane's `tour` steps through those. Its `trail` holds
+//! the wake-ups that the user is following, and its `finder` the text search.
 
 mod arrange;
 mod code;
@@ -110,8 +113,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         }
         Action::Step(lines) => pane.lanes.step(lines),
         Action::Page(pages) => pane.lanes.step(pages * pane.lanes.height.max(1) as isize),
-        Action::ZoomIn => pane.view.zoom(true, pane.cursor),
-        Action::ZoomOut => pane.view.zoom(false, pane.cursor),
+        Action::ZoomIn | Action::ZoomOut => pane.view.zoom(action == Action::ZoomIn, pane.cursor),
         // One press pans by an eighth of the view.
         Action::Pan(direction) => pane.pan(direction * (pane.view.columns as i64 / 8).max(1)),
         Action::ToStart => pane.move_cursor(pane.view.whole.from),
@@ -195,7 +197,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::Help => cx.shell.show(OverlayPage::Help),
         Action::Suspend => cx.shell.requests.push(TerminalRequest::Suspend),
         Action::Redraw => cx.shell.requests.push(TerminalRequest::Redraw),
-        // The app takes those that concern more than one pane, and a panel its own.
+        // The app handles the actions that concern more than one pane, and each panel handles its own keys.
         Action::Split | Action::OtherPane | Action::Quit | Action::PanelKey(_) => {}
     }
 }
@@ -217,7 +219,7 @@ fn toggle_selection(pane: &mut Pane) {
 }
 
 /// Cancels or clears one thing for each press: background work first, then the panel, the selection, the filter, and
-/// the lanes that the last jump lifted to the top.
+/// the lanes that the last jump lifted to the top. The `stop` of a search returns whether it was under way.
 fn escape(cx: &mut CommandContext) {
     let pane = &mut *cx.pane;
     if let Some(export) = &cx.document.export {
@@ -227,7 +229,12 @@ fn escape(cx: &mut CommandContext) {
     } else if cx.document.stacks.is_fetching() {
         cx.document.stacks.stop();
         cx.shell.say("No more symbols are fetched. Those that came are used.");
-    } else if pane.trail.search.take().is_some() || pane.tour.awaited.take().is_some() {
+    } else if pane.trail.search.is_some() {
+        // Dropping the job stops the search for wake-ups.
+        pane.trail.search = None;
+        cx.shell.say("Cancelled.");
+    } else if pane.tour.awaited.is_some() {
+        pane.tour.awaited = None;
         cx.shell.say("Cancelled.");
     } else if pane.findings.stop() {
         cx.shell.say("The search for findings was stopped. D starts it again.");

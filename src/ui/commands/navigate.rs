@@ -42,7 +42,7 @@ fn jump(cx: &mut CommandContext, thread: ThreadIndex, time: Time) {
 fn jump_to_delay(cx: &mut CommandContext, delay: Delay) {
     let timeline = cx.timeline;
     let pane = &mut *cx.pane;
-    let contention = delay.is_settled().then(|| contention(timeline, &delay)).flatten();
+    let contention = if delay.is_settled() { contention(timeline, &delay) } else { None };
     pane.remember_position();
     let lanes = troubles::lanes_of_delay(timeline, &delay, contention.as_ref());
     pane.lanes.lift_to_top(lanes, Owner::Thread(delay.thread), timeline);
@@ -107,7 +107,7 @@ pub fn fit(cx: &mut CommandContext) {
 }
 
 /// Zooms to the longest of the long ready intervals in the cursor's cell, or else to the item at the cursor. On a
-/// heading, it folds or unfolds that.
+/// heading, folds or unfolds the heading instead.
 pub fn zoom_to_what_matters(cx: &mut CommandContext) {
     if cx.pane.lanes.address().is_none() {
         cx.pane.lanes.toggle_fold(cx.timeline);
@@ -121,7 +121,10 @@ pub fn zoom_to_what_matters(cx: &mut CommandContext) {
             IntervalKind::Ready,
             cx.pane.cursor_cell(),
             min_nanos,
-            |interval| Some(longest.insert(interval).span.nanos() + 1),
+            |interval| {
+                longest = Some(interval);
+                Some(interval.span.nanos() + 1)
+            },
         );
         if let Some(interval) = longest {
             jump_to_delay(cx, Delay { thread, interval });
@@ -174,7 +177,10 @@ pub fn go_to_exit(cx: &mut CommandContext, direction: Direction) {
     // The exits at the cursor are `first..end`, and `here` is the current thread's among them.
     let first = exits.partition_point(|&(time, _)| time < pane.cursor);
     let end = exits.partition_point(|&(time, _)| time <= pane.cursor);
-    let here = (first..end).find(|&index| Some(exits[index].1) == pane.lanes.thread());
+    let here = (first..end).find(|&index| {
+        let (_, thread) = exits[index];
+        Some(thread) == pane.lanes.thread()
+    });
     let is_shown = |&&(_, thread): &&(Time, ThreadIndex)| filter.matches(timeline, thread);
     let found = match direction {
         Direction::Next => exits[here.map_or(first, |index| index + 1)..].iter().find(is_shown),

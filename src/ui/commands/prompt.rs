@@ -14,7 +14,7 @@ use super::sharing::export;
 use crate::report::time_arg::TimeArg;
 use crate::ui::shell::{Modal, Prompt, PromptPurpose};
 
-/// A paste is cut to this, which is far more than any answer needs and little enough to edit and draw at once.
+/// A paste is truncated to this, which is far more than any answer needs and little enough to edit and draw at once.
 const MAX_PASTED_CHARS: usize = 4096;
 
 /// The path that the user typed, with a leading `~/` expanded.
@@ -106,14 +106,18 @@ fn submit(cx: &mut CommandContext, prompt: &mut Prompt) -> Result<(), String> {
             Ok(())
         }
         PromptPurpose::Replace(span, warned) if *warned == path_from(text)? => {
-            export(cx, *span, warned.clone(), true)
+            let may_replace = true;
+            export(cx, *span, warned.clone(), may_replace)
         }
         &(PromptPurpose::Export(span) | PromptPurpose::Replace(span, _)) => match path_from(text)? {
             path if path.exists() => {
                 prompt.purpose = PromptPurpose::Replace(span, path);
                 Err("that file exists; Enter again replaces it".to_owned())
             }
-            path => export(cx, span, path, false),
+            path => {
+                let may_replace = false;
+                export(cx, span, path, may_replace)
+            }
         },
     }
 }

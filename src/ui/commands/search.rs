@@ -13,8 +13,8 @@ use crate::ui::panels::JumpTarget;
 
 /// Starts a search for `text`. An empty text ends the search.
 pub fn start(cx: &mut CommandContext, text: &str) {
-    // A cut, which is a range exported from a longer trace, may hold events from outside that range. Those are not
-    // searched.
+    // A cut, which is a range exported from a longer trace, may hold events from outside that range. Only the
+    // range itself, `reach`, is searched.
     let span = if cx.timeline.is_cut { cx.timeline.reach } else { Span::ALL };
     cx.pane.finder = if text.trim().is_empty() {
         Finder::default()

@@ -44,7 +44,8 @@ pub fn start_export(cx: &mut CommandContext) {
         cx.shell.say("An export is under way. Esc cancels it.");
     } else {
         let span = cx.pane.selected_range().unwrap_or(cx.pane.view.span());
-        cx.shell.open_prompt(PromptPurpose::Export(span), &suggested_name(cx.document, "cut", false));
+        let is_copy = false;
+        cx.shell.open_prompt(PromptPurpose::Export(span), &suggested_name(cx.document, "cut", is_copy));
     }
 }
 
@@ -91,7 +92,9 @@ pub fn collect_export(cx: &mut CommandContext) {
 
 /// The command line that opens the trace again at this view.
 fn reopening_command(cx: &CommandContext) -> String {
-    let time = |time: Time| format!("{}s", units::seconds(cx.timeline.clock.since_zero(time), 1));
+    let resolution_nanos = 1;
+    let time =
+        |time: Time| format!("{}s", units::seconds(cx.timeline.clock.since_zero(time), resolution_nanos));
     let Document { options, book, trace, .. } = &*cx.document;
     let mut path = book.file.as_ref().map_or(&options.path, |file| &file.path);
     // A trace that came through a pipe can be opened again only by the name that the user gave.
@@ -121,7 +124,7 @@ pub fn copy(cx: &mut CommandContext) {
     cx.shell.say("Copied, with the command that reopens this view. The terminal must allow OSC 52.");
 }
 
-/// What the user is told on leaving, about changes of marks that the file did not take.
+/// What the user is told on leaving, about changes of marks that were not saved.
 pub fn unsaved_mark_warnings(document: &Document) -> Vec<String> {
     let clock = document.reader.timeline.read().clock;
     let mut warnings = Vec::new();
@@ -133,7 +136,8 @@ pub fn unsaved_mark_warnings(document: &Document) -> Vec<String> {
     }
     let rows: Vec<_> = document.book.unsaved_marks().map(|mark| MarkRow::new(clock, mark)).collect();
     if !rows.is_empty() {
-        let marks = json_text(&Table::of(rows).to_json(), false);
+        let is_pretty = false;
+        let marks = json_text(&Table::of(rows).to_json(), is_pretty);
         warnings.push(format!(
             "these marks were not saved; `runlane mark import` adds them to a copy of the trace:\n{marks}"
         ));

@@ -17,11 +17,11 @@ pub fn advance(cx: &mut CommandContext) -> Result<(), String> {
         && !cx.document.is_growing()
     {
         let options = &cx.document.options;
-        let is_placed = options.range.is_given()
+        let has_given_position = options.range.is_given()
             || options.at.is_some()
             || options.tid.is_some()
             || cx.pane.paired.is_some();
-        cx.pane.startup = if !is_untouched || is_placed {
+        cx.pane.startup = if !is_untouched || has_given_position {
             Startup::Over
         } else if cx.timeline.coverage.lacks_switches && cx.document.stacks.is_expected() {
             Startup::AwaitingSamples

@@ -60,7 +60,7 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
         });
         return;
     };
-    // While a trace grows, the trouble may lie beyond what the view has taken note of.
+    // While a trace grows, the trouble may lie beyond the range that the view last knew of.
     cx.pane.view.adapt(cx.document.extent(cx.timeline), cx.pane.view.columns);
     tour.visited = Some(rank);
     cx.dock.close();
@@ -93,12 +93,15 @@ pub fn point_at(pane: &mut Pane, timeline: &Timeline, trouble: &Trouble) {
 /// they are its waker and the thread.
 pub fn lanes_of_delay(timeline: &Timeline, delay: &Delay, contention: Option<&Contention>) -> Vec<Owner> {
     let mut lanes = Vec::from_iter(contention.map(|contention| Owner::Cpu(contention.cpu)));
-    let rivals = contention.map_or(&[][..], |contention| &contention.ran_instead);
+    let ran_instead = contention.map_or(&[][..], |contention| &contention.ran_instead);
     // The minimum is capped at the chief culprit's time, so that the chief always gets a lane.
     let min_nanos =
-        rivals.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
-    let culprits =
-        rivals.iter().take(MAX_CULPRITS).filter(|rival| rival.nanos >= min_nanos).map(|rival| rival.thread);
+        ran_instead.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
+    let culprits = ran_instead
+        .iter()
+        .take(MAX_CULPRITS)
+        .filter(|culprit| culprit.nanos >= min_nanos)
+        .map(|culprit| culprit.thread);
     let is_wait = matches!(delay.interval.state, State::Waiting(_));
     let next = if is_wait {
         timeline.history(delay.thread).intervals_from(delay.interval.span.to).next()

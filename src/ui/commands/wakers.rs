@@ -114,7 +114,8 @@ fn follow_link(cx: &mut CommandContext, woken: Woken, to: ThreadIndex) {
 fn use_chain(cx: &mut CommandContext, chain: Chain, purpose: ChainUse) {
     let timeline = cx.timeline;
     let pane = &mut *cx.pane;
-    if pane.trail.links.first() != Some(&chain.first) || purpose == ChainUse::Show {
+    let is_on_screen = pane.trail.links.first() == Some(&chain.first);
+    if !is_on_screen || purpose == ChainUse::Show {
         pane.remember_position();
         pane.trail.links =
             [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got)).collect();

@@ -71,7 +71,7 @@ impl ActivityLoader {
     /// The progress of the pass over the file, while that is under way.
     pub fn monitor(&self) -> Option<&Monitor> {
         let job = self.job.as_ref()?;
-        self.takes_a_pass.then_some(&job.monitor)
+        if self.takes_a_pass { Some(&job.monitor) } else { None }
     }
 
     /// Counts the file's events, which takes a pass of its own. Call this for each frame that shows the facts.

@@ -78,11 +78,13 @@ impl CodeLoader {
     pub fn start(&mut self, trace: &Arc<Trace>, reader: &TimelineReader) {
         let trace = Arc::clone(trace);
         let symbolizer = Arc::clone(&self.symbolizer);
-        self.job = load::stacks::has_stacks(&trace).then(|| {
-            reader.spawn(move |timeline, monitor| {
-                Ok(LoadedStacks::of(naming::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
-            })
-        });
+        if !load::stacks::has_stacks(&trace) {
+            self.job = None;
+            return;
+        }
+        self.job = Some(reader.spawn(move |timeline, monitor| {
+            Ok(LoadedStacks::of(naming::load_code(&trace, timeline, &symbolizer, monitor)?, timeline))
+        }));
     }
 
     /// If a stage has ended, takes in its result and starts the next.
@@ -108,13 +110,14 @@ impl CodeLoader {
         let symbolizer = Arc::clone(&self.symbolizer);
         let stage = self.stage;
         self.job = Some(reader.spawn(move |timeline, monitor| {
+            // `|_| true` asks for the names of all frames.
             let code = if stage != Stage::Fetch {
                 naming::named(&loaded.code, &symbolizer, &|_| true, monitor)
-            } else if let Some(longer) =
+            } else if let Some(unwound_further) =
                 naming::unwind_with_fetched_binaries(&trace, &loaded.code, &symbolizer, monitor)
             {
                 // A fresh monitor keeps the local names complete even if the user stops the fetching.
-                let named = naming::named(&longer, &symbolizer, &|_| true, &Monitor::default());
+                let named = naming::named(&unwound_further, &symbolizer, &|_| true, &Monitor::default());
                 naming::fetched(&named, &symbolizer, &|_| true, monitor)
             } else {
                 naming::fetched(&loaded.code, &symbolizer, &|_| true, monitor)

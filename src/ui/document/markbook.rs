@@ -34,7 +34,7 @@ impl MarkBook {
     pub fn new(trace: &Trace, read_only: bool) -> MarkBook {
         MarkBook {
             marks: trace.marks(),
-            file: (!read_only).then(|| MarkFile::of(trace)),
+            file: if read_only { None } else { Some(MarkFile::of(trace)) },
             ..MarkBook::default()
         }
     }
@@ -85,7 +85,8 @@ impl MarkBook {
 
     /// Returns whether there was anything to undo.
     pub fn undo(&mut self, jobs: &Jobs) -> bool {
-        self.undo.pop().is_some_and(|changes| self.apply(changes, jobs).is_ok())
+        let Some(changes) = self.undo.pop() else { return false };
+        self.apply(changes, jobs).is_ok()
     }
 
     fn apply(&mut self, mut changes: Vec<Change>, jobs: &Jobs) -> Result<(), MarkError> {
@@ -129,7 +130,7 @@ impl MarkBook {
         let path = file.path.clone();
         self.marks = marks;
         self.file = Some(file);
-        // If this exceeds the limit on marks, the save that follows reports that error.
+        // If the changes made meanwhile exceed the limit on marks, the save that follows reports that error.
         let _ = Change::apply_all(&mut self.unsaved, &mut self.marks);
         self.save(jobs);
         Some(SaveOutcome::Saved(path))

@@ -68,6 +68,7 @@ pub struct Document {
     /// `None` until the file has been opened.
     pub trace: Option<Arc<Trace>>,
     pub reader: TimelineReader,
+    /// The user's marks.
     pub book: MarkBook,
     pub stacks: CodeLoader,
     pub activity_loader: ActivityLoader,
@@ -210,7 +211,7 @@ impl Document {
         Ok(())
     }
 
-    /// Keeps refreshes from taking the time that keys need, where sorting very many threads makes them slow.
+    /// Delays the next refresh in proportion to the last one's length, so that slow refreshes leave time for keys.
     pub fn postpone_refresh(&mut self, last_took: Duration) {
         self.next_refresh = self.next_refresh.max(Instant::now() + last_took * REFRESH_REST_FACTOR);
     }
@@ -265,8 +266,8 @@ impl Document {
         !self.recorded_by_thread.is_empty()
     }
 
-    /// The recorded marks to show: all, or only `writer`'s if there are too many. None shows while the trace loads,
-    /// since they are sorted only at the end.
+    /// The recorded marks to show: all, or only those of the thread `writer` if there are too many. The list is empty
+    /// while the trace loads, since marks are sorted only at the end.
     pub fn recorded_marks<'a>(&'a self, timeline: &'a Timeline, writer: Option<Tid>) -> VisibleMarks<'a> {
         if self.is_growing() {
             return VisibleMarks::all(&[]);
@@ -281,11 +282,11 @@ impl Document {
     /// Stops loading or recording, removes a half-written export, and finishes a save.
     pub fn close(&mut self) {
         self.monitor.stop();
-        if self.options.is_live
-            && Job::finish(&mut self.feeding, Duration::MAX).is_some()
-            && self.book.has_unsaved()
-        {
-            self.open_what_was_recorded();
+        if self.options.is_live {
+            let has_recording_ended = Job::finish(&mut self.feeding, Duration::MAX).is_some();
+            if has_recording_ended && self.book.has_unsaved() {
+                self.open_what_was_recorded();
+            }
         }
         if self.book.has_unsaved() && self.opening.is_some() {
             self.feed = None;

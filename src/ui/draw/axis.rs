@@ -22,6 +22,7 @@ pub fn draw(PaneContext { timeline, pane, .. }: PaneContext, layout: &PaneLayout
         row.names(layout).write(1, &format!("{} selected", units::duration(span.nanos())), accent);
     }
     let mut plot = row.plot(layout);
+    // The columns of the selection, if it is in view.
     let band = selected
         .filter(|span| span.touches(view.span()))
         .map(|span| view.nearest_column(span.from)..=view.nearest_column(span.to));

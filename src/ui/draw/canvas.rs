@@ -73,9 +73,8 @@ impl<'a> ScreenRow<'a> {
         }
         let text = shortened(text, self.width() - column);
         let x = self.area.x + column as u16;
-        usize::from(
-            self.buffer.set_stringn(x, self.area.y, text, self.width() - column, style).0 - self.area.x,
-        )
+        let (end_x, _) = self.buffer.set_stringn(x, self.area.y, text, self.width() - column, style);
+        usize::from(end_x - self.area.x)
     }
 
     /// Writes styled text. Returns the column after it.

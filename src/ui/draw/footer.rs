@@ -162,7 +162,8 @@ fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
                 ("!", "worst so far"),
             ];
             let is_following = pane.startup == Startup::Loading { is_untouched: true };
-            Some(hints(&keys[usize::from(is_following)..]))
+            // A pane that follows the recording already needs no hint for End.
+            Some(hints(if is_following { &keys[1..] } else { &keys[..] }))
         }
         Selection::Growing(_) => Some(hints(&[
             ("← →", "extend the selection"),
@@ -225,6 +226,7 @@ pub fn draw(
         ("?", "help"),
         ("q", "quit"),
     ];
+    // Further hints go before the last two, help and quit.
     let mut keys = keys.to_vec();
     if context.document.stacks.is_expected() {
         keys.insert(keys.len() - 2, ("F", "flames"));
@@ -331,8 +333,8 @@ fn draw_prompt(
     let before = printable(&typed[..split]);
     let mut shown_from = before.len();
     for (offset, c) in before.char_indices().rev() {
-        let Some(left) = room.checked_sub(c.width().unwrap_or(0)) else { break };
-        room = left;
+        let Some(remaining) = room.checked_sub(c.width().unwrap_or(0)) else { break };
+        room = remaining;
         shown_from = offset;
     }
     let cursor = row.write(start, &before[shown_from..], Style::new());

@@ -44,6 +44,11 @@ impl LaneName {
         }
     }
 
+    fn open_heading(text: String) -> LaneName {
+        let is_folded = false;
+        LaneName::heading(is_folded, text)
+    }
+
     fn dim(text: String) -> LaneName {
         LaneName { style: Style::new().fg(theme::DIM), ..LaneName::plain(text) }
     }
@@ -57,7 +62,7 @@ fn owner_name(owner: Owner, role: LaneRole, timeline: &Timeline) -> LaneName {
     };
     let name = match role {
         LaneRole::InProcess => LaneName::plain(names::within_process(timeline, thread)),
-        LaneRole::Parent => LaneName::heading(false, names::alone(timeline, thread)),
+        LaneRole::Parent => LaneName::open_heading(names::alone(timeline, thread)),
         LaneRole::Lifted | LaneRole::Plain => LaneName {
             brief: Some(explain::short_name(timeline, thread)),
             ..LaneName::plain(names::alone(timeline, thread))
@@ -115,7 +120,7 @@ fn name_of(entry: LaneEntry, context: PaneContext) -> LaneName {
                 lead: Some(if lanes.is_open(entry.lane) { '▾' } else { '▸' }), ..LaneName::dim(text)
             }
         }
-        Lane::Pins => LaneName { lead: Some('•'), ..LaneName::heading(false, "pinned".to_owned()) },
+        Lane::Pins => LaneName { lead: Some('•'), ..LaneName::open_heading("pinned".to_owned()) },
         Lane::More(_) => LaneName::dim(format!("… {} more", units::count(entry.hidden as u64))),
         Lane::Quiet if lanes.arrangement.shows_quiet => LaneName::dim("… hide inactive".to_owned()),
         Lane::Quiet => LaneName::dim(format!("… {} inactive", units::count(entry.hidden as u64))),

@@ -95,7 +95,7 @@ fn draw_highlight(pane: &Pane, places: &Places, lane: Lane, plot: &mut ScreenRow
     }
 }
 
-/// Draws a critical path over a thread's lane. Running and waiting on the path are lit, and the rest is underlined.
+/// Draws a critical path over a thread's lane. Running and waiting on the path are lit, and other states underlined.
 fn draw_path(pane: &Pane, path: &CriticalPath, lane: Lane, plot: &mut ScreenRow) {
     let Some(thread) = lane.state_owner().and_then(Owner::thread) else { return };
     for column in (0..pane.view.columns).filter(|&column| path.passes(thread, pane.view.cell(column))) {

@@ -59,7 +59,9 @@ fn column_marks(view: Viewport, marks: VisibleMarks) -> Vec<ColumnMark> {
             .take(MAX_COMPARED)
             .map(|index| marks.get(index))
             .max_by_key(|mark| mark.span().nanos());
-        column_marks.extend(longest.map(|mark| ColumnMark { column, mark, count: end - first }));
+        if let Some(mark) = longest {
+            column_marks.push(ColumnMark { column, mark, count: end - first });
+        }
         first = end;
     }
     column_marks
@@ -69,6 +71,7 @@ fn column_marks(view: Viewport, marks: VisibleMarks) -> Vec<ColumnMark> {
 fn draw_lane(plot: &mut ScreenRow, view: Viewport, marks: VisibleMarks, style: Style, point: char) {
     let mut column_marks = column_marks(view, marks);
     let last_column = |mark: &Mark| view.nearest_column(mark.span().to);
+    // `reaching` gives the marks that began before the view and last into it.
     let in_view = marks.reaching(view.start).chain(column_marks.iter().map(|entry| entry.mark));
     for mark in in_view.filter(|mark| mark.end.is_some()) {
         for column in view.nearest_column(mark.time)..=last_column(mark) {

@@ -23,11 +23,13 @@ const FRAME: Size = Size::new(4, 2);
 const SEARCH_LABEL: &str = "Find: ";
 const SOURCE_WIDTH: usize = 128;
 const SHOWN_MATCHES: usize = 12;
+/// For `padded`: all text in an overlay is aligned left.
+const ALIGN_RIGHT: bool = false;
 
 /// A line of the help: keys or glyphs, and their meaning.
 fn entry(keys: Text<'static>, meaning: &str) -> Line<'static> {
-    let keys = padded(&keys.content, KEYS_WIDTH, false).set_style(keys.style);
-    Line::from(vec![keys, padded(meaning, COLUMN_WIDTH - KEYS_WIDTH, false).into()])
+    let keys = padded(&keys.content, KEYS_WIDTH, ALIGN_RIGHT).set_style(keys.style);
+    Line::from(vec![keys, padded(meaning, COLUMN_WIDTH - KEYS_WIDTH, ALIGN_RIGHT).into()])
 }
 
 fn key_entry(binding: &Binding) -> Line<'static> {
@@ -35,7 +37,7 @@ fn key_entry(binding: &Binding) -> Line<'static> {
 }
 
 fn heading(title: &str) -> Line<'static> {
-    Line::from(padded(title, COLUMN_WIDTH, false).bold())
+    Line::from(padded(title, COLUMN_WIDTH, ALIGN_RIGHT).bold())
 }
 
 fn help(context: PaneContext, theme: Theme, width: usize) -> Vec<Line<'static>> {
@@ -70,14 +72,14 @@ fn help(context: PaneContext, theme: Theme, width: usize) -> Vec<Line<'static>> 
 
 /// Lays sections out in `count` columns of about the same height, with no section split.
 fn side_by_side(sections: Vec<Vec<Line<'static>>>, count: usize) -> Vec<Line<'static>> {
-    let share = sections.iter().map(Vec::len).sum::<usize>().div_ceil(count);
+    let lines_per_column = sections.iter().map(Vec::len).sum::<usize>().div_ceil(count);
     let mut columns = vec![Vec::new(); count];
     let mut placed = 0;
     for section in sections {
         let middle = placed + section.len() / 2;
         placed += section.len();
         // A section goes into the column in which its middle line would fall.
-        columns[middle / share].extend(section);
+        columns[middle / lines_per_column].extend(section);
     }
     let height = columns.iter().map(Vec::len).max().unwrap_or(0);
     for column in &mut columns {
@@ -126,7 +128,7 @@ fn facts(PaneContext { document, timeline, .. }: PaneContext, width: usize) -> V
         .chain(document.activity_loader.facts())
     {
         let colour = if label == "problem" { theme::READY } else { theme::DIM };
-        let mut line = Line::from(padded(label, LABEL_WIDTH, false).fg(colour));
+        let mut line = Line::from(padded(label, LABEL_WIDTH, ALIGN_RIGHT).fg(colour));
         for word in value.split(' ') {
             if line.width() + word.width() >= width.min(100) && line.width() > LABEL_WIDTH {
                 lines.push(std::mem::replace(&mut line, " ".repeat(LABEL_WIDTH).into()));
@@ -141,8 +143,11 @@ fn facts(PaneContext { document, timeline, .. }: PaneContext, width: usize) -> V
 fn source_lines(source: &SourceFile, width: usize) -> Vec<Line<'static>> {
     // The marker, the line number and the gap after it take 8 columns.
     let line = |(number, text): &(u32, String)| {
-        let text =
-            padded(&printable(&text.replace('\t', "    ")), width.min(SOURCE_WIDTH).saturating_sub(8), false);
+        let text = padded(
+            &printable(&text.replace('\t', "    ")),
+            width.min(SOURCE_WIDTH).saturating_sub(8),
+            ALIGN_RIGHT,
+        );
         if *number == source.line {
             Line::from(format!("▌{number:>5}  {text}").fg(theme::ACCENT).bold())
         } else {
@@ -228,5 +233,6 @@ pub fn draw(overlay: &Overlay, context: PaneContext, theme: Theme, buffer: &mut 
     Paragraph::new(lines).block(block).scroll((scroll as u16, 0)).render(area, buffer);
     let OverlayPage::HelpSearch(input) = &overlay.page else { return None };
     let column = (SEARCH_LABEL.len() + input.visual_cursor()).min(inner.width.into()) as u16;
-    Some(Position::new(inner.x + column, inner.y)).filter(|&cursor| inner.contains(cursor))
+    let cursor = Position::new(inner.x + column, inner.y);
+    if inner.contains(cursor) { Some(cursor) } else { None }
 }

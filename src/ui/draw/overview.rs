@@ -81,7 +81,9 @@ pub fn draw(PaneContext { document, timeline, pane }: PaneContext, layout: &Pane
         let style = Style::new().fg(series.colour);
         let mut names = row.names(layout);
         names.write(1, series.name, style);
-        if timeline.shows_scheduling() || sampled.is_some() && number == 0 {
+        // Without scheduling, samples can still give the first row, that of running threads.
+        let is_from_samples = sampled.is_some() && number == 0;
+        if timeline.shows_scheduling() || is_from_samples {
             names.write(9, &format!("0-{}", units::count(series.top as u64)), Style::new().fg(theme::DIM));
             let mean = series.means.iter().sum::<f64>() / series.means.len().max(1) as f64;
             row.figure(layout, &format!("{mean:.2}"), theme::DIM);

@@ -46,21 +46,18 @@ fn fitted(view: &TableView, room: usize) -> Vec<FittedColumn> {
             Kind::Duration => widest.max(7),
             _ => widest,
         };
-        FittedColumn {
-            index,
-            heading,
-            width: width.max(heading.title.len() + usize::from(heading.title == view.sorted_by)),
-        }
+        let sort_arrow_width = if heading.title == view.sorted_by { 1 } else { 0 };
+        FittedColumn { index, heading, width: width.max(heading.title.len() + sort_arrow_width) }
     };
     let mut columns: Vec<FittedColumn> = view.headings.iter().enumerate().map(measure).collect();
     let used = |columns: &[FittedColumn]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
-    let is_spare =
+    let is_droppable =
         |column: &FittedColumn| column.heading.title != view.sorted_by && column.heading.is_numeric();
     // `used` counts a gap after the last column too, which needs no room.
     while used(&columns) > room + GAP
-        && let Some(spare) = columns.iter().rposition(is_spare)
+        && let Some(dropped) = columns.iter().rposition(is_droppable)
     {
-        columns.remove(spare);
+        columns.remove(dropped);
     }
     let spare_room = (room + GAP).saturating_sub(used(&columns));
     if let Some(last) = columns.last_mut().filter(|column| !column.heading.is_numeric()) {
@@ -79,7 +76,9 @@ pub fn draw(view: &TableView, area: Rect, buffer: &mut Buffer) {
         draw_rows(view, area, buffer);
     }
     if let Some(footer) = view.footer {
-        let used = (view.rows.len() + 1 + usize::from(!view.rows.is_empty())).min(area.height.into()) as u16;
+        // The heading takes a line, and so do the columns' titles if there are rows.
+        let lines_above_rows = if view.rows.is_empty() { 1 } else { 2 };
+        let used = (view.rows.len() + lines_above_rows).min(area.height.into()) as u16;
         let rest = Rect { y: area.y + used, height: area.height - used, ..area };
         Paragraph::new(footer).wrap(Wrap { trim: false }).render(rest, buffer);
     }

@@ -1,4 +1,7 @@
 //! Draws a pane's top line: the file, what it holds, and the scale or the progress.
+//!
+//! The document's `book` holds the user's marks. A *cut* is a time range that was exported as a trace of its own. Two
+//! compared panes are *tied* while they move together.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -16,7 +19,10 @@ use crate::ui::theme;
 fn progress(monitor: &Monitor) -> Line<'static> {
     const WIDTH: usize = 16;
     let filled = (monitor.fraction() * WIDTH as f64) as usize;
-    let stage = Some(monitor.stage()).filter(|stage| !stage.is_empty()).unwrap_or("opening");
+    let stage = match monitor.stage() {
+        "" => "opening",
+        stage => stage,
+    };
     let percent = format!(" {:3.0}%", monitor.fraction() * 100.0);
     Line::from(vec![
         format!("{stage} ").into(),
@@ -29,8 +35,8 @@ fn progress(monitor: &Monitor) -> Line<'static> {
 /// The most serious caveat that holds for the whole trace. The page about the trace gives them all.
 fn caveat(PaneContext { document, timeline, .. }: PaneContext) -> Option<String> {
     let problem_count = timeline.problems.list().len()
-        + usize::from(document.stacks.failure.is_some())
-        + usize::from(document.activity_loader.failure.is_some())
+        + document.stacks.failure.iter().count()
+        + document.activity_loader.failure.iter().count()
         + document.activity().map_or(0, |activity| activity.problems.list().len());
     match problem_count {
         _ if document.options.is_live => None,
@@ -38,7 +44,8 @@ fn caveat(PaneContext { document, timeline, .. }: PaneContext) -> Option<String>
         0 if document.is_growing() => None,
         0 if timeline.coverage.lacks_switches => Some("no switches".to_owned()),
         0 if document.is_partial => Some("partial recording".to_owned()),
-        0 => (!timeline.has_wake_ups).then(|| "no wake-ups".to_owned()),
+        0 if !timeline.has_wake_ups => Some("no wake-ups".to_owned()),
+        0 => None,
         count => Some(units::counted(count as u64, "problem")),
     }
 }

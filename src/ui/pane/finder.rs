@@ -107,7 +107,11 @@ impl Finder {
 
     /// Returns whether any work was under way. The hits so far stay.
     pub fn stop(&mut self) -> bool {
-        let was_working = self.monitor().is_some() || self.unstarted.take().is_some();
+        let is_searching_events = self.monitor().is_some();
+        let was_working = is_searching_events || self.unstarted.is_some();
+        if !is_searching_events {
+            self.unstarted = None;
+        }
         for job in self.in_memory.iter().chain(&self.in_events) {
             job.monitor.stop();
         }

@@ -129,6 +129,8 @@ impl FindingsState {
     /// Returns whether any work was under way.
     pub fn stop(&mut self) -> bool {
         self.is_awaited = false;
-        self.requested.cancel() | self.overall.cancel()
+        let was_explaining = self.requested.cancel();
+        let was_searching = self.overall.cancel();
+        was_explaining || was_searching
     }
 }

@@ -162,6 +162,7 @@ impl Pane {
     /// A new pane that starts out showing the same.
     pub fn duplicate(&self) -> Pane {
         let Pane { document, view, cursor, version, .. } = *self;
+        // Version 0 means that none of the timeline has loaded yet.
         let startup = if version == 0 { self.startup } else { Startup::Over };
         Pane { view, cursor, version, lanes: self.lanes.clone(), startup, ..Pane::new(document, "") }
     }
@@ -252,7 +253,9 @@ impl Pane {
         // A live recording is exempt, since each of its refreshes loads a complete timeline.
         if (has_paused || self.has_just_jumped) && (!document.is_growing() || document.options.is_live) {
             self.quiet.ask(self.view.span(), &document.reader, quiet::quiet_threads);
-            self.has_just_jumped &= self.quiet.is_working();
+            if !self.quiet.is_working() {
+                self.has_just_jumped = false;
+            }
             let window = self.view.span();
             if self.lanes.activity.is_some() && self.lanes.window != window {
                 self.lanes.window = window;
@@ -349,11 +352,11 @@ impl Pane {
         // What was quiet after the jump may be what the user was looking at before it.
         self.lanes.quiet = Arc::default();
         self.lanes.lay_out(timeline);
-        if let Some(lane) = origin.lane
-            && !self.lanes.select(lane)
-            && let Some(owner) = lane.owner()
-        {
-            self.lanes.show(owner, timeline);
+        if let Some(lane) = origin.lane {
+            let is_listed = self.lanes.select(lane);
+            if !is_listed && let Some(owner) = lane.owner() {
+                self.lanes.show(owner, timeline);
+            }
         }
         true
     }

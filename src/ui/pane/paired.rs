@@ -20,7 +20,7 @@ pub struct Compared {
 pub struct Paired {
     /// `BEFORE` or `AFTER`.
     pub side: usize,
-    /// Whether the two panes scrub together.
+    /// Whether the two panes' cursors and views move together.
     pub is_tied: bool,
     /// Whether the user stopped the comparison before it had a result.
     pub is_stopped: bool,

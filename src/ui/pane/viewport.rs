@@ -91,12 +91,14 @@ impl Viewport {
 
     /// Frames a range that the user has selected or jumped to, with a small margin.
     pub fn frame_selection(&mut self, span: Span) {
-        self.frame(span, 80);
+        let percent_of_width = 80;
+        self.frame(span, percent_of_width);
     }
 
     /// Frames an interval with enough around it to see what came before and after.
     pub fn frame_with_surroundings(&mut self, span: Span) {
-        self.frame(span, 50);
+        let percent_of_width = 50;
+        self.frame(span, percent_of_width);
     }
 
     /// Shows at least the last `nanos`. It moves by whole cells of a round scale, so that drawn cells keep their look.
@@ -142,7 +144,7 @@ impl Viewport {
         self.place(self.scale, time, column);
     }
 
-    /// Follows a resize or a trace that has grown. A view of the whole trace stays one.
+    /// Follows a resize or a trace that has grown. A view of the whole trace goes on showing all of it.
     pub fn adapt(&mut self, whole: Span, columns: usize) {
         if (whole, columns.max(1)) != (self.whole, self.columns) {
             let was_whole = self.is_whole();

@@ -45,7 +45,7 @@ struct Details {
     /// Who ran instead, during the delay at the cursor.
     contention: BackgroundQuery<Delay, Option<Contention>>,
     latencies: BackgroundQuery<(Span, ThreadIndex), Latencies>,
-    /// A group's totals, and how fully the trace shows its threads. The question ends with the revision of the lanes.
+    /// A group's totals, and how fully the trace shows its threads. The `u64` is the revision of the lanes.
     group: BackgroundQuery<(Span, GroupKey, u64), (Totals, Option<Visibility>)>,
 }
 
@@ -63,7 +63,8 @@ impl Panel for Details {
             return (screen.height / 3).min(18);
         }
         // Text wraps more on a narrow screen, so one that is tall enough gives it another line.
-        (screen.height / 5).min(5) + u16::from(screen.height >= 30 && screen.width < 130)
+        let extra_line = if screen.height >= 30 && screen.width < 130 { 1 } else { 0 };
+        (screen.height / 5).min(5) + extra_line
     }
 
     fn update(&mut self, context: PaneContext, _: Rect) {
@@ -88,11 +89,11 @@ impl Panel for Details {
                     for &thread in threads.iter().take_while(|_| !monitor.is_stopped()) {
                         sum.add(&timeline.lane(thread).totals(span));
                     }
-                    let sight = threads
+                    let visibility = threads
                         .iter()
                         .map(|&thread| Visibility::of(timeline, thread))
                         .reduce(Visibility::and);
-                    (sum, sight)
+                    (sum, visibility)
                 },
             );
         }
@@ -118,12 +119,9 @@ impl Panel for Details {
             None => wrapped_height(&lines).min(area.height * 3 / 5),
         };
         // The text gets what the stacks leave, up to what it needs plus a spare line, and at least its minimum.
-        let prose_height = area
-            .height
-            .saturating_sub(stacks.height().min(area.height.into()) as u16)
-            .min(wrapped_height(&lines) + 1)
-            .max(min_prose_height)
-            .min(area.height);
+        let left_by_stacks = area.height.saturating_sub(stacks.height().min(area.height.into()) as u16);
+        let wanted_height = left_by_stacks.min(wrapped_height(&lines) + 1);
+        let prose_height = wanted_height.max(min_prose_height).min(area.height);
         prose::draw(lines, Rect { height: prose_height, ..area }, buffer);
         stacks.draw(Rect { y: area.y + prose_height, height: area.height - prose_height, ..area }, buffer);
     }
@@ -278,9 +276,9 @@ impl Details {
             (Lane::Cpus, _) => vec![cpu_totals(timeline.cpus(), context)],
             (Lane::Group(key) | Lane::More(key), _) => {
                 match self.group.answer_to(&(scope, key, context.pane.lanes.revision)) {
-                    Some((totals, Some(sight))) => {
+                    Some((totals, Some(visibility))) => {
                         vec![
-                            over_scope(context, explain::totals(totals, *sight)),
+                            over_scope(context, explain::totals(totals, *visibility)),
                             explain::more_totals(totals).into(),
                         ]
                     }

@@ -52,7 +52,7 @@ struct EventsPanel {
     cursor: Option<Time>,
     /// The time of the chosen event, and how many events of that same time come before it.
     chosen: (Time, usize),
-    /// The time around which events are decoded. It follows the chosen row once that nears an end of them.
+    /// The time around which events are decoded. It moves to the chosen event when that nears an end of the list.
     anchor: Time,
     asked: Option<EventsQuestion>,
     query: BackgroundQuery<EventsQuestion, Result<Vec<RawEvent>, String>>,
@@ -180,13 +180,16 @@ impl Panel for EventsPanel {
         };
         self.height = usize::from(area.height).saturating_sub(OTHER_LINES).max(1);
         // The list follows the cursor, unless it was the list that moved the cursor.
-        if self.cursor.replace(pane.cursor) != Some(pane.cursor) && self.chosen.0 != pane.cursor {
+        let has_cursor_moved = self.cursor != Some(pane.cursor);
+        self.cursor = Some(pane.cursor);
+        let (chosen_time, _) = self.chosen;
+        if has_cursor_moved && chosen_time != pane.cursor {
             self.chosen = (pane.cursor, 0);
             self.anchor = pane.cursor;
             self.line = self.height / 3;
         }
-        // A cut, which is a range exported from a longer trace, may hold events from outside that range. Those are not
-        // listed.
+        // A cut, which is a range exported from a longer trace, may hold events from outside that range. Only the
+        // range itself, `reach`, is listed.
         let scope = Scope {
             span: if timeline.is_cut { timeline.reach } else { Span::ALL },
             tid: self.only_thread,

@@ -25,6 +25,10 @@ const LINES_OF_PROSE: u16 = 6;
 const MAX_LISTED_AT_ONCE: usize = 8;
 /// The further lines that a build's summary gets.
 const LINES_FOR_A_BUILD: u16 = 12;
+const COST_WIDTH: usize = 7;
+// The values of the last argument of `padded`.
+const ALIGN_LEFT: bool = false;
+const ALIGN_RIGHT: bool = true;
 
 pub fn panel() -> Box<dyn Panel> {
     Box::new(FindingsPanel::default())
@@ -55,7 +59,7 @@ impl FindingsPanel {
         let cause_width =
             ranked.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
         let line = |(index, finding): (usize, _)| {
-            let cause = padded(&findings::cause_label(finding), cause_width, false);
+            let cause = padded(&findings::cause_label(finding), cause_width, ALIGN_LEFT);
             let is_chosen = index == self.row;
             let culprit = findings::culprit_name(loaded, finding)
                 .map(|culprit| format!(" ← {culprit}"))
@@ -65,7 +69,10 @@ impl FindingsPanel {
                 times => format!(", {times} times"),
             };
             let who = format!("{}{culprit}{times}", explain::thread(loaded.timeline, finding.thread));
-            let text = format!("{}  {cause}  {who}", padded(&units::duration(finding.cost), 7, true));
+            let text = format!(
+                "{}  {cause}  {who}",
+                padded(&units::duration(finding.cost), COST_WIDTH, ALIGN_RIGHT)
+            );
             // 12 columns are kept for the marker and the position, as in `3 of 21`.
             let text = shortened(&text, width.saturating_sub(12));
             let position = (is_chosen && ranked.len() > self.height)

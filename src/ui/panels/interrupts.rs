@@ -74,7 +74,9 @@ impl Listing for InterruptsList {
     }
 
     fn cancel(&mut self) -> bool {
-        self.tallies.cancel() | self.thefts.cancel()
+        let was_tallying = self.tallies.cancel();
+        let was_summing_thefts = self.thefts.cancel();
+        was_tallying || was_summing_thefts
     }
 
     fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
@@ -87,6 +89,7 @@ impl Listing for InterruptsList {
             let (span, cpu) = tallies[index].longest;
             JumpTarget::Item(tracks::interrupts::lane_of(timeline, cpu), span)
         };
+        // The parameter of `InterruptRow` says whether the row is of a source, rather than of a CPU.
         let list = match self.grouping {
             InterruptGrouping::Sources => List::new(
                 heading,

@@ -190,6 +190,7 @@ impl<L: Listing> ListPanel<L> {
             .map_or(Reply::Handled, if L::STAYS_OPEN { Reply::Jump } else { Reply::JumpAndClose })
     }
 
+    /// Moves the choice by `rows`. With 0, it only clamps the choice and scrolls to it.
     fn step(&mut self, rows: isize, context: PaneContext) {
         let len = self.listing.list(context).len;
         self.row = self.row.saturating_add_signed(rows).min(len.saturating_sub(1));
@@ -222,8 +223,9 @@ impl<L: Listing> Panel for ListPanel<L> {
     fn update(&mut self, context: PaneContext, area: Rect) {
         self.listing.update(context);
         let has_footer = self.listing.list(context).footer.is_some();
-        self.height = usize::from(area.height)
-            .saturating_sub(LINES_ABOVE_ROWS + usize::from(has_footer) + L::ROW_SUMMARY_LINES);
+        let footer_lines = if has_footer { 1 } else { 0 };
+        self.height =
+            usize::from(area.height).saturating_sub(LINES_ABOVE_ROWS + footer_lines + L::ROW_SUMMARY_LINES);
         self.step(0, context);
     }
 

@@ -35,9 +35,10 @@ impl Listing for Marks {
         );
         let mark = move |index: usize| added.get(index).unwrap_or_else(|| recorded.get(index - added.len()));
         let row = move |index: usize| MarkRow::new(timeline.clock, mark(index));
+        let is_working = false;
         List::new(heading, added.len() + recorded.len(), row, move |index| {
             JumpTarget::Mark(mark(index).clone())
         })
-        .if_empty(false, "m marks the cursor or the selection, and saves the mark into the trace.")
+        .if_empty(is_working, "m marks the cursor or the selection, and saves the mark into the trace.")
     }
 }

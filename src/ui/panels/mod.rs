@@ -151,7 +151,7 @@ pub enum Reply {
 
 /// Where a row leads.
 pub enum JumpTarget {
-    /// A thread at a time, or else as near the cursor as its life reaches.
+    /// A thread at a time, or with `None` at the time in its life that is nearest the cursor.
     Thread(ThreadIndex, Option<Time>),
     Cpu(u32),
     Delay(Delay),

@@ -39,11 +39,12 @@ impl Listing for Path {
                 &legs[index],
             )
         };
+        let is_working = false;
         List::new(heading, legs.len(), row, |index| {
             JumpTarget::Thread(legs[index].thread, Some(legs[index].longest.from))
         })
         .sorted_by("time")
         .with_column_if("link", legs.iter().any(|leg| leg.is_inferred))
-        .if_empty(false, "No path is drawn. r follows that of the selection.")
+        .if_empty(is_working, "No path is drawn. r follows that of the selection.")
     }
 }

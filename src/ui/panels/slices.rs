@@ -95,14 +95,17 @@ impl Listing for SlicesList {
                 let mut tallies = slices::by_name(&activity, timeline, &scope, monitor);
                 let wanted = activity.names.having(&text);
                 tallies.retain(|tally| wanted[tally.name.at()]);
-                tallies.sort_by_key(|tally| Reverse(ORDERS[order].1(tally)));
+                let (_, value_of) = ORDERS[order];
+                tallies.sort_by_key(|tally| Reverse(value_of(tally)));
                 tallies
             },
         );
     }
 
     fn cancel(&mut self) -> bool {
-        self.by_name.cancel() | self.by_time.cancel()
+        let was_ranking = self.by_name.cancel();
+        let was_listing = self.by_time.cancel();
+        was_ranking || was_listing
     }
 
     fn list<'a>(&'a self, PaneContext { document, timeline, pane }: PaneContext<'a>) -> List<'a> {
@@ -126,13 +129,14 @@ impl Listing for SlicesList {
         }
         let tallies = self.by_name.answer().map_or(&[][..], Vec::as_slice);
         let heading = format!("Slices{named} in {}. Enter goes to the slowest", scope_in_words(pane));
+        let (sorted_column, _) = ORDERS[self.order];
         List::new(
             heading,
             tallies.len(),
             move |index| SliceNameRow { activity, tally: &tallies[index] },
             |index| JumpTarget::Slice(tallies[index].slowest),
         )
-        .sorted_by(ORDERS[self.order].0)
+        .sorted_by(sorted_column)
         .if_empty(self.by_name.is_working(), "None.")
     }
 }

@@ -83,8 +83,8 @@ impl<'a> StacksAtCursor<'a> {
     }
 
     pub fn draw(&self, area: Rect, buffer: &mut Buffer) {
-        let width =
-            (area.width / self.columns.len() as u16).min(WIDEST_COLUMN * (3 - self.columns.len() as u16));
+        let max_width = if self.columns.len() == 1 { 2 * WIDEST_COLUMN } else { WIDEST_COLUMN };
+        let width = (area.width / self.columns.len() as u16).min(max_width);
         for (number, column) in (0..).zip(&self.columns) {
             let area = Rect { x: area.x + number * width, width: width.saturating_sub(2), ..area };
             ScreenRow::of(area, 0, buffer).write(0, &column.heading, Style::new().fg(theme::ACCENT));
@@ -159,9 +159,12 @@ impl StackColumn<'_> {
         let name = |step: &StackFunction| function_name(code, Some(step.function));
         let name_width =
             widest(&name).min(width.saturating_sub(4 + widest(&|step| step.origin(code)).min(width / 4)));
+        let align_right = false;
         let line = |(index, step): (usize, &StackFunction)| {
-            let name =
-                format!("  {}  ", padded(&shortened_within(&name(step), name_width), name_width, false));
+            let name = format!(
+                "  {}  ",
+                padded(&shortened_within(&name(step), name_width), name_width, align_right)
+            );
             let name = match code.functions[step.function].layer {
                 _ if index == key_index => name.bold(),
                 Layer::Program => name.into(),

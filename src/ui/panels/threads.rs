@@ -62,19 +62,21 @@ impl Listing for Threads {
         let question = (pane.scope(), pane.lanes.filter(), self.measure);
         match self.rollup {
             Rollup::Threads => {
-                self.threads.ask(question, &document.reader, |timeline, (span, filter, order), monitor| {
-                    ranking::threads_in_order(timeline, span, &filter, order, monitor)
+                self.threads.ask(question, &document.reader, |timeline, (span, filter, measure), monitor| {
+                    ranking::threads_in_order(timeline, span, &filter, measure, monitor)
                 })
             }
-            Rollup::Processes => {
-                self.processes.ask(question, &document.reader, |timeline, (span, filter, order), monitor| {
+            Rollup::Processes => self.processes.ask(
+                question,
+                &document.reader,
+                |timeline, (span, filter, measure), monitor| {
                     ranking::by_process(
                         timeline,
-                        &ranking::by_thread(timeline, span, &filter, order, monitor),
-                        order,
+                        &ranking::by_thread(timeline, span, &filter, measure, monitor),
+                        measure,
                     )
-                })
-            }
+                },
+            ),
             Rollup::Cpus => {}
         }
     }
@@ -115,7 +117,8 @@ impl Listing for Threads {
                 let count = timeline.cpu_count() as usize;
                 let row = move |cpu: usize| CpuRow::new(timeline, cpu as u32, span);
                 let list = List::new(heading(count, "CPU"), count, row, |cpu| JumpTarget::Cpu(cpu as u32));
-                return list.if_empty(false, &info::missing_cpus(timeline).unwrap_or_default());
+                let is_working = false;
+                return list.if_empty(is_working, &info::missing_cpus(timeline).unwrap_or_default());
             }
         };
         list.sorted_by(self.measure.name()).if_empty(is_working, "No threads.")

@@ -48,7 +48,8 @@ pub fn download(
         let outcome = request(&url, timeout, &sender);
         let _ = sender.send(Update::End(outcome));
     });
-    monitor.begin("fetching symbols", 0);
+    let unknown_length = 0;
+    monitor.begin("fetching symbols", unknown_length);
     let mut received = 0;
     let mut silence = Duration::ZERO;
     let mut allowed_silence = timeout;
@@ -90,7 +91,7 @@ pub fn download(
 }
 
 /// The proxy for `url`, chosen as curl does: by the variable for the URL's scheme, or else by `ALL_PROXY`. A proxy that
-/// cannot be used is an error, since going around it could reach a network that the user keeps out of.
+/// cannot be used is an error, since going around it could reach a network that the user means to avoid.
 fn proxy_for(url: &str) -> Result<Option<ureq::Proxy>, DownloadError> {
     let setting = |name: &str| {
         [name.to_lowercase(), name.to_owned()]
@@ -109,8 +110,10 @@ fn proxy_for(url: &str) -> Result<Option<ureq::Proxy>, DownloadError> {
     let unusable = |error| DownloadError::Server(format!("the proxy in {variable} cannot be used ({error})"));
     let proxy = ureq::Proxy::new(&address).map_err(unusable)?;
     // Only a proxy that ureq read from the variables knows NO_PROXY.
-    let is_excepted =
-        ureq::Proxy::try_from_env().zip(url.parse().ok()).is_some_and(|(any, url)| any.is_no_proxy(&url));
+    let is_excepted = match (ureq::Proxy::try_from_env(), url.parse::<ureq::http::Uri>()) {
+        (Some(from_environment), Ok(uri)) => from_environment.is_no_proxy(&uri),
+        _ => false,
+    };
     Ok(if is_excepted { None } else { Some(proxy) })
 }
 
@@ -140,7 +143,8 @@ fn request(url: &str, timeout: Option<Duration>, updates: &SyncSender<Update>) -
     let agent = config.build().new_agent();
     let mut answer = agent.get(url).call();
     for pause in RETRY_PAUSES {
-        if !matches!(answer, Err(ureq::Error::StatusCode(429 | 502..=504))) {
+        let is_server_busy = matches!(answer, Err(ureq::Error::StatusCode(429 | 502..=504)));
+        if !is_server_busy {
             break;
         }
         if updates.send(Update::Pause(pause)).is_err() {

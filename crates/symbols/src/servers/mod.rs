@@ -191,6 +191,7 @@ impl<'a> Fetcher<'a> {
         let unwritable = |error: io::Error| {
             DownloadError::Server(format!("the cache, {}, cannot be written: {error}", self.cache.display()))
         };
+        // Reporting progress fails if the user has stopped the work.
         self.monitor
             .advance_to(0)
             .map_err(|_| DownloadError::Server("the download was stopped".to_owned()))?;

@@ -49,7 +49,7 @@ pub fn cells<'a>(
         let room = if is_filled { length } else { length.saturating_sub(2) };
         if room >= MIN_TEXT_CELLS {
             let text = shortened(&text_of(&label), room);
-            let margin = usize::from(!is_filled || text.width() < room);
+            let margin = if !is_filled || text.width() < room { 1 } else { 0 };
             lane.labels.push(Label { column: first + margin, text, is_filled });
         }
     }

@@ -145,9 +145,9 @@ impl CellCache {
             self.overview_version = version;
         }
         let key = Some((view, version, document.stacks.version, lanes.revision));
-        if std::mem::replace(&mut self.valid_for, key) != key
-            || self.lanes.len() > MAX_CACHED_SCREENS * lanes.height
-        {
+        let is_stale = self.valid_for != key;
+        self.valid_for = key;
+        if is_stale || self.lanes.len() > MAX_CACHED_SCREENS * lanes.height {
             self.lanes.clear();
         }
         self.lanes.retain(|_, cells| !cells.is_provisional);
@@ -200,7 +200,7 @@ fn track_cells(lane: LaneAddress, edges: &[Time], inputs: &CellInputs) -> LaneCe
     if document.is_deriving(lane.track) { cells.provisional() } else { cells }
 }
 
-/// A lane's figure, as a percentage.
+/// A lane's figure, the number to its right, as a percentage.
 fn share_of(part: u64, whole: u64) -> Option<(String, Color)> {
     Some((units::percent(part, whole), theme::DIM))
 }

@@ -33,12 +33,11 @@ pub fn cells(shares: &[CpuShares], inputs: &CellInputs) -> LaneCells {
         let full = explain::thread(timeline, thread);
         let short = explain::short_name(timeline, thread);
         let text = if full.width() < length { full } else { shortened_within(&short, length) };
-        let column = first + usize::from(text.width() < length);
-        (length >= MIN_SHORTENED_CELLS || short.width() <= length).then_some(Label {
-            column,
-            text,
-            is_filled: true,
-        })
+        if length < MIN_SHORTENED_CELLS && short.width() > length {
+            return None;
+        }
+        let margin = if text.width() < length { 1 } else { 0 };
+        Some(Label { column: first + margin, text, is_filled: true })
     };
     let threads: Vec<Option<ThreadIndex>> = cells.iter().map(|cell| cell.thread).collect();
     let labels = runs(&threads).filter(|run| run.length >= MIN_LABELLED_CELLS).filter_map(label).collect();

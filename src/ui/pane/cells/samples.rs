@@ -17,8 +17,11 @@ pub fn cells(threads: &[ThreadIndex], edges: &[Time], inputs: &CellInputs) -> Op
     if !timeline.coverage.lacks_switches || !code.has(Weighing::Cpu) {
         return None;
     }
-    let sampled: Vec<ThreadIndex> =
-        threads.iter().copied().filter(|thread| lanes.sampled.get(thread.at()) > Some(&0)).collect();
+    let sampled: Vec<ThreadIndex> = threads
+        .iter()
+        .copied()
+        .filter(|thread| lanes.sampled.get(thread.at()).is_some_and(|&weight| weight > 0))
+        .collect();
     if sampled.len() > MAX_SUMMED {
         return Some(LaneCells::of_words("too many threads to sum; Space unfolds them"));
     }

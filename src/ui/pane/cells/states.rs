@@ -75,6 +75,7 @@ fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &CellInpu
             long,
             |_| {
                 is_held_up = true;
+                // One interval is enough, and `None` ends the search.
                 None
             },
         );
@@ -162,7 +163,7 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
         let (text, margin) = match interval.state {
             State::Running { cpu: Some(cpu), .. } => (format!("CPU {cpu}"), 2),
             State::Ready { .. } => (format!(" ready {} ", units::duration(interval.span.nanos())), 2),
-            State::Waiting(reason) if adds_to_its_line(reason) => (format!(" {reason} "), 12),
+            State::Waiting(reason) if is_worth_a_label(reason) => (format!(" {reason} "), 12),
             _ => continue,
         };
         if text.width() + margin <= length {
@@ -173,7 +174,7 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
 }
 
 /// Whether a wait's reason is worth a label. The common reasons are plain from how the line is drawn.
-fn adds_to_its_line(reason: WaitReason) -> bool {
+fn is_worth_a_label(reason: WaitReason) -> bool {
     !matches!(
         reason,
         WaitReason::SLEEP
@@ -204,8 +205,11 @@ fn code_label(
             || function.is_named && (function.layer.is_kernel() || kind.is_none()) && !code.is_idle(stack)
     };
     let function = code.own_function(stack).filter(|&function| is_informative(&code.functions[function]));
-    let kind =
-        kind.map(|kind| kind.name().to_owned()).or(adds_to_its_line(reason).then(|| reason.to_string()));
+    let kind = match kind {
+        Some(kind) => Some(kind.name().to_owned()),
+        None if is_worth_a_label(reason) => Some(reason.to_string()),
+        None => None,
+    };
     let name = function.map(|function| function_name(code, Some(function)));
     // The label has a space and a cell of the line on each side.
     let room = length - 4;

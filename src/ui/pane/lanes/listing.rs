@@ -68,6 +68,7 @@ impl ListBuilder<'_> {
         self.add_groups();
     }
 
+    /// `depth` is the level of indentation, and `hidden` is how many threads or tracks the lane stands for.
     fn add(&mut self, lane: Lane, depth: usize, hidden: usize) {
         self.entries.push(LaneEntry { lane, role: LaneRole::Plain, depth, hidden });
     }
@@ -199,9 +200,9 @@ impl ListBuilder<'_> {
         } else {
             BRIEF_THREADS
         };
-        // Hiding a single thread would save nothing, since the line that stands for it takes its place.
+        // Hiding a single thread would save nothing, since the `More` lane would take its line.
         let is_brief = self.lanes.fold_of(group) == Fold::Brief && threads.len() > brief_count + 1;
-        let depth = group.depth + usize::from(has_heading);
+        let depth = if has_heading { group.depth + 1 } else { group.depth };
         let mut hidden = 0;
         for (rank, &thread) in threads.iter().enumerate() {
             if is_brief && rank >= brief_count && self.lanes.thread() != Some(thread) {

@@ -262,7 +262,8 @@ impl Lanes {
         window: Span,
         timeline: &Timeline,
     ) {
-        self.set_open(Lane::Track(lane.first_row()), true);
+        let is_open = true;
+        self.set_open(Lane::Track(lane.first_row()), is_open);
         if let Some(thread) = lane.thread().map(Owner::Thread) {
             beside.retain(|&other| other != thread);
             beside.push(thread);
@@ -386,18 +387,19 @@ impl Lanes {
     pub fn lift_to_top(&mut self, owners: Vec<Owner>, current: Owner, timeline: &Timeline) {
         let mut seen = FxHashSet::default();
         self.arrangement.lifted_track = None;
+        // `insert` is false for a repeat, so each owner is listed once.
         self.arrangement.lifted_owners = owners.into_iter().filter(|&owner| seen.insert(owner)).collect();
         self.lay_out(timeline);
         self.scroll = 0;
         self.select(Lane::of(current));
     }
 
-    /// Moves the current lane by `lines`, and scrolls to keep it on screen.
+    /// Moves the current lane by `lines`, and scrolls to keep it on screen. With 0, it only clamps and scrolls.
     pub fn step(&mut self, lines: isize) {
         self.current = self.current.saturating_add_signed(lines).min(self.entries.len().saturating_sub(1));
-        let lowest = (self.current + 1).saturating_sub(self.height.max(1));
+        let min_scroll = (self.current + 1).saturating_sub(self.height.max(1));
         self.scroll =
-            self.scroll.min(self.entries.len().saturating_sub(self.height)).clamp(lowest, self.current);
+            self.scroll.min(self.entries.len().saturating_sub(self.height)).clamp(min_scroll, self.current);
     }
 
     /// Folds or unfolds whatever the current lane heads or belongs to.

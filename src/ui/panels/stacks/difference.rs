@@ -102,9 +102,11 @@ impl DifferencePanel {
         let rates = difference.rates[node as usize];
         let is_chosen = node == self.graph.chosen;
         // A blank cell at the end parts a box from its neighbour, if the box can spare one.
-        let width = columns.len() - usize::from(columns.len() > 3 && columns.end < self.graph.columns);
+        let gap = if columns.len() > 3 && columns.end < self.graph.columns { 1 } else { 0 };
+        let width = columns.len() - gap;
         let (sign, colour) = trend(rates, difference.flame.node(0).weight.total).unwrap_or((' ', theme::DIM));
-        let room = width.saturating_sub(2 + usize::from(is_chosen));
+        // The arrow and a trailing space take two columns, and the chosen box's marker takes a third.
+        let room = width.saturating_sub(if is_chosen { 3 } else { 2 });
         let mut text = if room >= 4 { paint::fitted(&name(difference, node), room) } else { String::new() };
         if sign != ' ' && text.width() + ratio(rates).len() + 2 <= room {
             text = format!("{text} {}", ratio(rates));
@@ -148,8 +150,9 @@ impl Panel for DifferencePanel {
     }
 
     fn update(&mut self, context: PaneContext, area: Rect) {
-        let rows = area.height.saturating_sub(OTHER_LINES).into();
-        let is_resized = std::mem::replace(&mut self.graph.rows, rows) != rows;
+        let rows: u32 = area.height.saturating_sub(OTHER_LINES).into();
+        let is_resized = self.graph.rows != rows;
+        self.graph.rows = rows;
         self.graph.columns = area.width.into();
         let compared = context.pane.paired.as_ref().and_then(|paired| paired.compared.clone());
         if compared.as_ref().map(Arc::as_ptr) != self.compared.as_ref().map(Arc::as_ptr) {
@@ -177,18 +180,22 @@ impl Panel for DifferencePanel {
                 self.shown_index = (self.shown_index + 1) % compared.differences.len();
                 self.start_at_the_growth();
             }
-            _ if self.graph.act(action, &compared.differences[self.shown_index].flame) => {}
-            _ => return Reply::Ignored,
+            _ => {
+                let is_handled = self.graph.act(action, &compared.differences[self.shown_index].flame);
+                if !is_handled {
+                    return Reply::Ignored;
+                }
+            }
         }
         Reply::Handled
     }
 
     fn click(&mut self, position: Position, _: PaneContext) -> Reply {
         let compared = self.compared.clone();
-        if let Some((difference, row)) = compared
-            .as_ref()
-            .and_then(|compared| compared.differences.get(self.shown_index))
-            .zip(position.y.checked_sub(1))
+        // The graph starts under the heading's line.
+        if let Some(compared) = &compared
+            && let Some(difference) = compared.differences.get(self.shown_index)
+            && let Some(row) = position.y.checked_sub(1)
         {
             self.graph.click(&difference.flame, position.x.into(), row.into());
         }

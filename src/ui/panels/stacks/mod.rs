@@ -59,7 +59,7 @@ struct StacksPanel {
     profile: Option<Arc<Profile>>,
     /// Rises each time that `profile` is replaced.
     serial: u64,
-    /// The matches of `search`, which are found again whenever it or `serial` changes.
+    /// The matches of `search`, which are found again whenever `search` or `serial` changes.
     matches: BackgroundQuery<(u64, String), Matches>,
     /// The choice is to move to the heaviest match once the search has an answer.
     seeks_match: bool,
@@ -177,7 +177,9 @@ impl StacksPanel {
     }
 
     fn act_in_graph(&mut self, action: Action, profile: &Profile) -> Reply {
-        if !profile.flame().is_some_and(|flame| self.graph.act(action, flame)) {
+        let Some(flame) = profile.flame() else { return Reply::Ignored };
+        let is_handled = self.graph.act(action, flame);
+        if !is_handled {
             return Reply::Ignored;
         }
         self.has_chosen = true;
@@ -248,8 +250,9 @@ impl Panel for StacksPanel {
 
     fn update(&mut self, PaneContext { document, pane, .. }: PaneContext, area: Rect) {
         let Some(stacks) = document.stacks.loaded.clone() else { return };
-        let rows = area.height.saturating_sub(OTHER_LINES).into();
-        let is_resized = std::mem::replace(&mut self.graph.rows, rows) != rows;
+        let rows: u32 = area.height.saturating_sub(OTHER_LINES).into();
+        let is_resized = self.graph.rows != rows;
+        self.graph.rows = rows;
         self.graph.columns = area.width.into();
         let who = self
             .only_threads

@@ -26,8 +26,10 @@ fn name(code: &Code, node: &FlameNode) -> String {
 /// A box's colour. A function keeps its shade wherever it appears, and one with no name has its module's.
 fn colour(code: &Code, node: &FlameNode) -> Color {
     let Some(function) = node.function.map(|function| &code.functions[function]) else { return theme::DIM };
-    let shades = theme::FLAMES[usize::from(node.weight.off_cpu > node.weight.total / 2)]
-        [usize::from(function.layer.is_kernel())];
+    let is_mostly_off_cpu = node.weight.off_cpu > node.weight.total / 2;
+    let [on_cpu_shades, off_cpu_shades] = theme::FLAMES;
+    let [user_shades, kernel_shades] = if is_mostly_off_cpu { off_cpu_shades } else { on_cpu_shades };
+    let shades = if function.layer.is_kernel() { kernel_shades } else { user_shades };
     let shade = if function.is_named {
         crc32fast::hash(function.name.as_bytes())
     } else {
@@ -62,13 +64,17 @@ pub fn boxes(
     buffer: &mut Buffer,
 ) {
     let code = profile.code();
+    let align_right = false;
     for PlacedBox { node: number, row, columns } in graph.shown(flame) {
         let node = flame.node(number);
         let is_chosen = number == graph.chosen;
-        let is_match =
-            matches.zip(node.function).is_some_and(|(matches, function)| matches.functions[function.at()]);
+        let is_match = match (matches, node.function) {
+            (Some(matches), Some(function)) => matches.functions[function.at()],
+            _ => false,
+        };
         // A blank cell at the end parts a box from its neighbour, if the box can spare one.
-        let width = columns.len() - usize::from(columns.len() > 3 && columns.end < graph.columns);
+        let gap = if columns.len() > 3 && columns.end < graph.columns { 1 } else { 0 };
+        let width = columns.len() - gap;
         let lead = if is_chosen {
             "▸"
         } else if is_match {
@@ -82,7 +88,7 @@ pub fn boxes(
         let mut text = if room >= 4 { fitted(&name(code, node), room) } else { String::new() };
         let share = profile.scale().share(node.weight.total);
         if text.width() + share.len() + 3 <= room {
-            text = format!("{}{share} ", padded(&text, room - share.len() - 1, false));
+            text = format!("{}{share} ", padded(&text, room - share.len() - 1, align_right));
         }
         let style = if is_chosen {
             Style::new().fg(theme::LIT).bold().reversed()
@@ -96,7 +102,7 @@ pub fn boxes(
         };
         ScreenRow::of(area, row, buffer).write(
             columns.start,
-            &padded(&format!("{lead}{text}"), width, false),
+            &padded(&format!("{lead}{text}"), width, align_right),
             Style::reset().patch(style),
         );
     }

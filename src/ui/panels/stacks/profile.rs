@@ -98,14 +98,16 @@ impl Profile {
         let heaviest = &weighed[..weighed.len().min(HEAVIEST_LOOKED_AT)];
         let mut unnamed_modules =
             symbols::unnamed(code, heaviest.iter().map(|weighed| (weighed.stack, weighed.weight.total)));
-        let notable = Scale::new(code, heaviest, true).whole / NOTABLE_DIVISOR;
+        // Only the scales' totals are used here, and those do not depend on `is_time`.
+        let is_time = true;
+        let notable = Scale::new(code, heaviest, is_time).whole / NOTABLE_DIVISOR;
         unnamed_modules.retain(|module| module.weight >= notable);
         let unnamed = match &unnamed_modules[..] {
             [] => None,
             [only] => Some(format!("{} lacks symbols", printable(module_label(Some(&only.name))))),
             several => Some(format!("{} modules lack symbols", several.len())),
         };
-        let whole = Scale::new(code, &weighed, true).whole;
+        let whole = Scale::new(code, &weighed, is_time).whole;
         Profile { unnamed, whole, content, query: question.query, stacks }
     }
 
