@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 const WINDOWS_PROFILE: &str = include_str!("../assets/runlane.wprp");
 const ANDROID_CONFIG: &str = include_str!("../assets/android.pbtxt");
+/// The standard input for a program that reads none.
+const NO_INPUT: &str = "";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long to wait for perfetto to exit. It writes its buffers out once it is told to end.
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -64,7 +66,7 @@ impl Driven {
         if !is_in_memory {
             arguments.push("-filemode".as_ref());
         }
-        run("wpr", &arguments, "").map_err(|error| {
+        run("wpr", &arguments, NO_INPUT).map_err(|error| {
             anyhow!("{error}\nIt needs an elevated prompt. If another recording is under way, `wpr -cancel` ends that.")
         })?;
         Ok(Driven::Wpr(folder))
@@ -90,10 +92,10 @@ impl Driven {
 
 fn stop_wpr(output: Option<&Path>) -> Result<()> {
     let Some(output) = output else {
-        run("wpr", &["-cancel".as_ref()], "")?;
+        run("wpr", &["-cancel".as_ref()], NO_INPUT)?;
         return Ok(());
     };
-    run("wpr", &["-stop".as_ref(), output.as_ref()], "").map_err(|error| {
+    run("wpr", &["-stop".as_ref(), output.as_ref()], NO_INPUT).map_err(|error| {
         anyhow!(
             "{error}\nIt may still be recording: `wpr -stop FILE` saves that, and `wpr -cancel` drops it."
         )
@@ -104,16 +106,16 @@ fn stop_wpr(output: Option<&Path>) -> Result<()> {
 /// `pid` and `path` are perfetto's process and its output file on the device.
 fn stop_android(pid: u32, path: &str, output: Option<&Path>) -> Result<()> {
     let asked = Instant::now();
-    on_device(&format!("kill -TERM {pid} || true"), "")?;
+    on_device(&format!("kill -TERM {pid} || true"), NO_INPUT)?;
     let print_if_running = format!("if [ -d /proc/{pid} ]; then echo running; fi");
-    while on_device(&print_if_running, "")? == "running" && asked.elapsed() < STOP_TIMEOUT {
+    while on_device(&print_if_running, NO_INPUT)? == "running" && asked.elapsed() < STOP_TIMEOUT {
         std::thread::sleep(POLL_INTERVAL);
     }
     if let Some(output) = output {
-        run("adb", &["pull".as_ref(), path.as_ref(), output.as_ref()], "")
+        run("adb", &["pull".as_ref(), path.as_ref(), output.as_ref()], NO_INPUT)
             .map_err(|error| anyhow!("{error}\nThe recording is still on the device, as {path}."))?;
     }
-    on_device(&format!("rm -f {path}"), "")?;
+    on_device(&format!("rm -f {path}"), NO_INPUT)?;
     Ok(())
 }
 

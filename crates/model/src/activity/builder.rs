@@ -53,7 +53,7 @@ impl<'a> ActivityBuilder<'a> {
 
     /// Stores an event, or counts it as left out if it would exceed a limit on names, tracks, rows or sources.
     pub fn add(&mut self, event: &ActivityEvent) {
-        let added = match event {
+        let stored: Option<()> = match event {
             ActivityEvent::Slice(slice) => self.add_slice(slice),
             ActivityEvent::Counter(value) => self.add_counter_value(value),
             ActivityEvent::Interrupt(interrupt) => self.add_interrupt(interrupt),
@@ -63,7 +63,8 @@ impl<'a> ActivityBuilder<'a> {
                 return;
             }
         };
-        if added.is_none() {
+        let is_beyond_limit = stored.is_none();
+        if is_beyond_limit {
             self.leave_out(Leftover::BeyondLimit, 1);
             return;
         }
@@ -155,7 +156,8 @@ impl<'a> ActivityBuilder<'a> {
         Some(())
     }
 
-    /// Whether this is a soft interrupt on a kernel thread that exists to run them. It then steals no time.
+    /// Whether this is a soft interrupt on a kernel thread that exists to run them. It then takes no time from
+    /// another thread.
     fn runs_on_softirq_thread(&self, interrupt: &Interrupt) -> bool {
         if interrupt.kind != InterruptKind::SoftIrq {
             return false;
@@ -196,11 +198,9 @@ impl<'a> ActivityBuilder<'a> {
         tracks.iter_mut().for_each(SliceTrack::seal);
         tracks.retain(|track| !track.rows.is_empty());
         tracks.sort_by_key(|track| {
-            (
-                track.holder.thread,
-                track.holder.thread.is_none().then(|| order(track.holder)),
-                track.name.map(|name| names.get(name)),
-            )
+            // A track of no known thread is ordered by its holder's other ids.
+            let other_ids = if track.holder.thread.is_none() { Some(order(track.holder)) } else { None };
+            (track.holder.thread, other_ids, track.name.map(|name| names.get(name)))
         });
         for counter in counters.iter_mut() {
             counter.values.seal();

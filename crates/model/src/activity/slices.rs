@@ -1,5 +1,6 @@
 //! A track of slices: rows within which no two slices overlap, at twenty bytes a slice. A nested slice lies in a later
-//! row than the slice around it.
+//! row than the slice around it. A *slice* is a named span of work, and a track's *holder* is the thread or process
+//! that it belongs to.
 
 use runlane_trace::base::limits;
 use runlane_trace::event::{Slice, SliceKind, Span, Tid, Time};
@@ -94,7 +95,8 @@ pub struct StoredSlice<'a> {
 impl SliceRow {
     fn extra(&self, index: u32) -> Option<&SliceExtra> {
         let position = self.extras.binary_search_by_key(&index, |&(slice, _)| slice).ok()?;
-        Some(&self.extras[position].1)
+        let (_, extra) = &self.extras[position];
+        Some(extra)
     }
 
     /// The length of the slice at `index`, less that of its children. `span` and `label` must be that slice's.
@@ -155,7 +157,7 @@ impl SliceTrack {
         true
     }
 
-    /// Drops empty rows and seals the others.
+    /// Drops empty rows and finishes the others for queries. No slice may be added afterwards.
     pub(super) fn seal(&mut self) {
         self.rows.retain(|row| !row.spans.is_empty());
         for row in &mut self.rows {

@@ -1,5 +1,5 @@
-//! Reads a trace's slices, counters, interrupts and disk requests. That takes a pass of its own, after the timeline's,
-//! so a command that needs only the scheduler never decodes them.
+//! Reads a trace's *activity*: its slices, counters, interrupts and disk requests. That takes a separate pass over the
+//! events, after the timeline's, so a command that needs only the scheduler never decodes them.
 
 use std::ops::ControlFlow;
 

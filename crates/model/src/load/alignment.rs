@@ -12,7 +12,7 @@ use runlane_trace::stacks::Occurrence;
 use runlane_trace::stream::{Trace, run_pass};
 use rustc_hash::FxHashMap;
 
-/// The clocks drift, so each run of about this many samples is lined up by itself.
+/// The clocks drift, so each window of about this many samples is lined up by itself.
 const WINDOW_SAMPLES: usize = 256;
 /// An offset needs at least this many samples to agree on it, since fewer could do so by chance.
 const MIN_AGREEING: usize = 16;
@@ -68,5 +68,6 @@ fn agreed_offset(samples: &[(Tid, Occurrence)], switch_outs: &FxHashMap<Tid, Vec
     };
     // The largest cluster of offsets wins, and of equal clusters the one nearest to zero.
     let best = (0..offsets.len()).map(agreeing).max_by_key(|cluster| (cluster.len(), -cluster[0].abs()))?;
-    (best.len() >= MIN_AGREEING.max(samples.len() / 2 + 1)).then(|| best[best.len() / 2])
+    let is_agreed = best.len() >= MIN_AGREEING && best.len() > samples.len() / 2;
+    if is_agreed { Some(best[best.len() / 2]) } else { None }
 }

@@ -1,8 +1,8 @@
 //! Takes a large trace's timeline from the cache, or else loads it and puts it there.
 //!
 //! The timeline has two sections in the trace's cache entry. One is its arena, byte for byte, so that it can be mapped.
-//! Another thread copies it during the load. The second has everything else, through serde. Neither is a stable
-//! format: only the build that wrote an entry reads it.
+//! Another thread copies the arena during the load. The other section has everything else, through serde. Neither is a
+//! stable format: only the build that wrote an entry reads it.
 //!
 //! A *load* is the building of the timeline from the trace's events. The *arena* is the memory that holds the
 //! timeline's packed intervals, and it is copied in *pieces* of a fixed size. A *draft* is a section that is still
@@ -150,8 +150,8 @@ pub fn fetch(trace: &Trace, monitor: &Monitor) -> Option<Timeline> {
     timeline.arena = Arena::from_file(arena.content.file(), arena.content.len()).ok()?;
     trace.learn(learned);
     trace.is_cached.store(true, Ordering::Relaxed);
-    // Saving marks may have rewritten the file. The cached timeline then still holds, but the cached index of the file
-    // does not, so store the one that opening has just made.
+    // Saving marks (users' comments) may have rewritten the file. The cached timeline then still holds, but the cached
+    // index of the file does not, so store the index that opening the file has just made.
     let _ = trace.content.store_in(entry);
     Some(timeline)
 }

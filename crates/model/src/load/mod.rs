@@ -11,7 +11,8 @@
 //! - `alignment`: corrects the times of Perfetto's stacks at switches.
 //!
 //! A *pass* is one read of the trace's events. A *cut* is a range of a trace that was saved as a file of its own. It
-//! needs no survey, since its stored *plan* gives the coverage.
+//! needs no survey, since its stored *plan* gives the coverage. A *lane* is the intervals of one thread or CPU, and a
+//! *survey* reads events only to infer the coverage.
 
 pub mod activity;
 mod alignment;
@@ -83,7 +84,8 @@ enum FillOutcome {
 fn fill(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Fallible<FillOutcome> {
     let mut first_try = Loader::new(trace, shared, monitor)?;
     if let Some(plan) = trace.cut() {
-        first_try.begin(Setup::for_cut(plan, &first_try.index.coverage), true);
+        let is_final = true;
+        first_try.begin(Setup::for_cut(plan, &first_try.index.coverage), is_final);
     }
     if first_try.run(monitor)? == PassOutcome::Built {
         return Ok(FillOutcome::InPlace);
@@ -92,7 +94,8 @@ fn fill(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Fallible<F
     // it is built aside.
     let rebuilt = SharedTimeline::default();
     let mut second_try = Loader::new(trace, &rebuilt, monitor)?;
-    second_try.begin_with_survey(survey_all(trace, second_try.survey(), monitor)?, true);
+    let is_final = true;
+    second_try.begin_with_survey(survey_all(trace, second_try.survey(), monitor)?, is_final);
     second_try.run(monitor)?;
     *shared.write() = rebuilt.into_inner();
     Ok(FillOutcome::Replaced)
@@ -111,7 +114,8 @@ fn survey_all(trace: &Trace, mut survey: Survey, monitor: &Monitor) -> Fallible<
     run_pass(trace, Kinds::TIMELINE, monitor, observe, || {})?;
     // The survey's count can include the idle thread, which does not count towards the limit.
     limits::check_threads(survey.thread_count().saturating_sub(1))?;
-    Ok(survey.conclude(true))
+    let is_whole = true;
+    Ok(survey.conclude(is_whole))
 }
 
 /// Counts the threads in a pass of its own, and fails if there are too many.
@@ -170,7 +174,7 @@ impl<'a> Loader<'a> {
         Survey::new(&index.coverage, &index.clues, index.cpus, self.has_waking)
     }
 
-    /// Makes the builder. `is_final` is as for the field of that name.
+    /// Makes the builder. `is_final` says that no event can force another try.
     fn begin(&mut self, setup: Setup<'a>, is_final: bool) {
         let mut timeline = self.shared.write();
         let sections = self.trace.cut().map(|plan| &plan.sections);
@@ -223,7 +227,8 @@ impl<'a> Loader<'a> {
         );
         // A short trace ends while all its events are still held.
         if ended_early.is_none() && self.builder.is_none() {
-            ended_early = self.survey_and_build_held(true, monitor).break_value();
+            let is_whole = true;
+            ended_early = self.survey_and_build_held(is_whole, monitor).break_value();
         }
         let mut timeline = self.shared.write();
         let Some(builder) = self.builder else { return ended_early.unwrap_or(Ok(PassOutcome::NeedsSurvey)) };
@@ -255,7 +260,8 @@ impl<'a> Loader<'a> {
         if self.held.len() < SURVEYED_EVENTS {
             ControlFlow::Continue(())
         } else {
-            self.survey_and_build_held(false, monitor)
+            let is_whole = false;
+            self.survey_and_build_held(is_whole, monitor)
         }
     }
 

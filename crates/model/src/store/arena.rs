@@ -99,7 +99,8 @@ impl Arena {
     /// The size of a copy of the arena. That includes enough after the last block to read it as [`BlockBytes`].
     pub fn byte_count(&self) -> usize {
         let last = (self.used + size_of::<BlockBytes>()).min(REGION_BYTES);
-        self.regions.len().checked_sub(1).map_or(0, |full| full * REGION_BYTES + last)
+        let Some(full_regions) = self.regions.len().checked_sub(1) else { return 0 };
+        full_regions * REGION_BYTES + last
     }
 
     /// The length of the leading whole pieces that will never change, and so can be copied while a load goes on.

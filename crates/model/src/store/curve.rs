@@ -1,4 +1,5 @@
-//! A step function of time, such as the length of a run queue, with the exact area under it in any range.
+//! A step function of time, such as the length of a run queue, with the exact area under it in any range. A
+//! step's *level* is the function's value during it.
 
 use runlane_trace::event::{Span, Time};
 
@@ -30,7 +31,8 @@ impl Curve {
             Some([length, last]) if *last == level => *length += nanos,
             _ => {
                 if !self.rows.try_make_room() {
-                    self.rows.seal(arena, self.end, [self.area], &[]);
+                    let no_summary: &[u64] = &[];
+                    self.rows.seal(arena, self.end, [self.area], no_summary);
                 }
                 self.rows.newest = Some([nanos, level]);
             }
@@ -58,12 +60,17 @@ impl Curve {
 
     /// The span and level of the step that holds `time`.
     pub fn step_at(&self, arena: &Arena, time: Time) -> Option<(Span, u64)> {
-        self.find(arena, time).0
+        let (step, _area) = self.find(arena, time);
+        step
     }
 
     /// The area, in level times nanoseconds, between each two of the ascending `edges`.
     pub fn areas(&self, arena: &Arena, edges: &[Time]) -> Vec<u64> {
-        let sums: Vec<u64> = edges.iter().map(|&edge| self.find(arena, edge).1).collect();
+        let area_until = |&edge: &Time| {
+            let (_step, area) = self.find(arena, edge);
+            area
+        };
+        let sums: Vec<u64> = edges.iter().map(area_until).collect();
         sums.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect()
     }
 }

@@ -22,7 +22,7 @@ pub const MAX_SUMMARY_VALUES: usize = 128;
 /// A wider value could straddle nine bytes, and so need two reads. Such a column is stored 64 bits wide.
 const MAX_UNALIGNED_BITS: u8 = 56;
 
-/// Reads eight bytes. The remainder changes no valid offset, and lets the compiler drop the bounds check.
+/// Reads eight bytes. `% BLOCK_BYTES` changes no valid offset, and lets the compiler drop the bounds check.
 #[inline]
 fn word_at(bytes: &BlockBytes, offset: usize) -> u64 {
     bytes[offset % BLOCK_BYTES..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))

@@ -48,15 +48,19 @@ impl ThreadCensus {
     /// Counts a tid that an event only names, unless the tid is known already.
     fn note_mention(&mut self, tid: Tid) {
         if self.stages.get(tid.0).is_none() {
-            self.set_stage(Some(tid), &[], LISTED);
+            let new_lifetime_after: &[u32] = &[];
+            self.set_stage(Some(tid), new_lifetime_after, LISTED);
         }
     }
 
-    /// Moves a tid to `stage`. That counts as a new lifetime if the tid was unknown, or in a stage of `is_new_after`.
-    fn set_stage(&mut self, tid: Option<Tid>, is_new_after: &[u32], stage: u32) {
+    /// Moves a tid to `stage`. That counts as a new lifetime if the tid was unknown, or was in one of the stages
+    /// `new_lifetime_after`.
+    fn set_stage(&mut self, tid: Option<Tid>, new_lifetime_after: &[u32], stage: u32) {
         // The idle thread, tid 0, is not counted.
         let Some(Tid(tid @ 1..)) = tid else { return };
-        self.lifetimes += usize::from(self.stages.get(tid).is_none_or(|last| is_new_after.contains(&last)));
+        if self.stages.get(tid).is_none_or(|last| new_lifetime_after.contains(&last)) {
+            self.lifetimes += 1;
+        }
         self.stages.insert(tid, stage);
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! Rows are kept in *blocks* of up to 32. The last block is *open*. The others are *sealed*: bit-packed into the arena,
 //! the memory that all lanes share, and never changed again. Each sealed block has running *totals* and a *summary*, a
-//! short list of further numbers.
+//! short list of further numbers. *Edges* are ascending times that divide a range into columns.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -74,7 +74,8 @@ impl CpuStore {
                 }
                 return;
             }
-            // Unknown time merges with an unknown row before it. A switch that ended that row then ends none.
+            // Unknown time merges with an unknown row before it. A switch that ended that row then ends no row, so it
+            // moves to `extra_switches`.
             Some(row) if occupant == Occupant::Unknown && row[OCCUPANT] == code => {
                 row[LENGTH] += nanos;
                 let ended_with_switch = row[UNCOUNTED] == 0;
@@ -141,8 +142,9 @@ fn half_containing(block: &Block<CpuRow, 3, 2>, time: u64) -> (usize, u64, [u64;
     let sums = block.totals;
     let Some(mut summary) = block.summary() else { return (0, start, sums) };
     let mut next = || summary.next().unwrap_or(0);
-    let second_half = (BLOCK_ROWS / 2, start + next(), [sums[0] + next(), sums[1] + next()]);
-    select_unpredictable(second_half.1 <= time, second_half, (0, start, sums))
+    let middle = start + next();
+    let second_half = (BLOCK_ROWS / 2, middle, [sums[0] + next(), sums[1] + next()]);
+    select_unpredictable(middle <= time, second_half, (0, start, sums))
 }
 
 /// How a CPU spent a range of time, in nanoseconds.

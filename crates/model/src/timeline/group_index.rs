@@ -7,6 +7,8 @@
 //!
 //! The viewer builds an index in the background, for the groups that a pane has. It is valid only for the timeline as
 //! it was then.
+//!
+//! A *lane* is the history of one thread or CPU. *Edges* are ascending times that divide a range into screen columns.
 
 use runlane_trace::base::parallel;
 use runlane_trace::event::{Span, Time};
@@ -209,6 +211,7 @@ impl GroupIndex {
         nearest.unwrap_or((Anchor::PreviousEdge, Span::default()))
     }
 }
+
 /// The busy and the unknown time of all CPUs between each two `edges`. Busy time is what the lanes cover, less the
 /// `idle` and `unknown` time between those edges.
 fn busy_and_unknown(timeline: &Timeline, edges: &[Time], idle: &[u64], unknown: &[u64]) -> Vec<[u64; 2]> {

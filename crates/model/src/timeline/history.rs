@@ -21,8 +21,7 @@ pub struct History<'a> {
     lane: Option<ThreadLane<'a>>,
     /// Carried intervals that end after the timeline does.
     after: &'a [Interval],
-    /// The timeline's span.
-    edges: Span,
+    timeline_span: Span,
     /// For a cut: who ran instead during each delay that crosses an edge, by thread and by the delay's start.
     contentions: Option<&'a BTreeMap<(ThreadIndex, Time), Contention>>,
 }
@@ -37,7 +36,7 @@ impl Timeline {
             before: beyond.map_or(&[], |beyond| &beyond.before),
             lane: self.has_lane(thread).then(|| self.lane(thread)),
             after: beyond.map_or(&[], |beyond| &beyond.after),
-            edges: self.span,
+            timeline_span: self.span,
             contentions: surroundings.map(|surroundings| &surroundings.contentions),
         }
     }
@@ -90,7 +89,7 @@ impl<'a> History<'a> {
     /// Whether an interval of the lane stands for itself, and is not just the clipped part of a carried interval.
     fn is_uncarried(self, interval: &Interval) -> bool {
         let Span { from, to } = interval.span;
-        let is_before_the_end = |next: &Interval| to <= next.span.from && from < self.edges.to;
+        let is_before_the_end = |next: &Interval| to <= next.span.from && from < self.timeline_span.to;
         self.before.last().is_none_or(|last| from >= last.span.to)
             && self.after.first().is_none_or(is_before_the_end)
     }
@@ -134,8 +133,8 @@ impl<'a> History<'a> {
 
     /// The intervals that cross an edge of the timeline's span.
     pub fn crossing_edges(self) -> impl Iterator<Item = Interval> + 'a {
-        let first = self.before.last().filter(|interval| interval.span.to > self.edges.from);
-        let last = self.after.first().filter(|interval| interval.span.from < self.edges.to);
+        let first = self.before.last().filter(|interval| interval.span.to > self.timeline_span.from);
+        let last = self.after.first().filter(|interval| interval.span.from < self.timeline_span.to);
         first.into_iter().chain(last).copied()
     }
 
@@ -146,7 +145,7 @@ impl<'a> History<'a> {
         let mut ready = totals.ready();
         for interval in self.before.iter().chain(self.after) {
             let part = interval.span.clipped_to(span);
-            let outside = part.nanos() - part.clipped_to(self.edges).nanos();
+            let outside = part.nanos() - part.clipped_to(self.timeline_span).nanos();
             match interval.state {
                 State::Running { .. } => running = running.saturating_add(outside),
                 State::Ready { .. } => ready = ready.saturating_add(outside),

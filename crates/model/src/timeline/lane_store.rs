@@ -18,6 +18,11 @@ use crate::store::arena::Arena;
 use crate::store::packed::MAX_SUMMARY_VALUES;
 use crate::store::rows::PackedRows;
 
+// The indices in `LaneStore::sums`.
+const RUNNING_SUM: usize = 0;
+const READY_SUM: usize = 1;
+const UNKNOWN_SUM: usize = 2;
+
 /// With thousands of threads a lane is rarely in the CPU's cache, so the fields that a push needs come first, in two
 /// cache lines.
 #[derive(Serialize, Deserialize)]
@@ -67,7 +72,7 @@ impl LaneStore {
         let latest_stage_with_room = match state {
             State::Waiting(_) | State::Unknown if span.nanos() == 0 => return span,
             State::Unknown => {
-                self.sums[2] += span.nanos();
+                self.sums[UNKNOWN_SUM] += span.nanos();
                 Some(RowStage::Unknown)
             }
             State::Waiting(_) => {
@@ -76,11 +81,11 @@ impl LaneStore {
             }
             State::Ready { .. } => {
                 self.note_length(IntervalKind::Ready, span);
-                self.sums[1] += span.nanos();
+                self.sums[READY_SUM] += span.nanos();
                 Some(RowStage::Waiting)
             }
             State::Running { .. } => {
-                self.sums[0] += span.nanos();
+                self.sums[RUNNING_SUM] += span.nanos();
                 Some(RowStage::Ready)
             }
         };

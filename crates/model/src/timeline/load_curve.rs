@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BUCKETS: usize = 8192;
 
+// The indices in each pair of sums.
+const RUNNING: usize = 0;
+const READY: usize = 1;
+
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Bucket {
     /// The time from intervals that start or end in this bucket.
@@ -58,7 +62,7 @@ impl LoadCurve {
     pub fn add(&mut self, span: Span, is_ready: bool) {
         let from = span.from - self.start;
         let to = span.to - self.start;
-        let kind = usize::from(is_ready);
+        let kind = if is_ready { READY } else { RUNNING };
         if to >> self.shift >= self.buckets.len() as u64 {
             self.grow_to(to);
         }
@@ -67,6 +71,8 @@ impl LoadCurve {
         if first == last {
             self.buckets[first][kind].add(to - from, 0);
         } else {
+            // The interval covers each bucket between `first` and `last` whole. So the number of covering intervals
+            // rises by 1 after `first`, and falls by 1 at `last`.
             self.buckets[first][kind].add(((first as u64 + 1) << self.shift) - from, 0);
             self.buckets[first + 1][kind].add(0, 1);
             self.buckets[last][kind].add(to - ((last as u64) << self.shift), -1);
@@ -78,7 +84,7 @@ impl LoadCurve {
         let mut covering = [0; 2];
         let length = 1 << self.shift;
         self.buckets.iter().map(move |[running, ready]| {
-            [running.sum(&mut covering[0], length), ready.sum(&mut covering[1], length)]
+            [running.sum(&mut covering[RUNNING], length), ready.sum(&mut covering[READY], length)]
         })
     }
 
@@ -91,8 +97,8 @@ impl LoadCurve {
             let mut merged = vec![[Bucket::default(); 2]; MAX_BUCKETS / 2];
             for (number, [running, ready]) in (0_u64..).zip(self.sums()) {
                 let into = &mut merged[(number >> (shift - self.shift)) as usize];
-                into[0].add(running, 0);
-                into[1].add(ready, 0);
+                into[RUNNING].add(running, 0);
+                into[READY].add(ready, 0);
             }
             self.buckets = merged;
             self.shift = shift;
@@ -114,7 +120,9 @@ impl LoadCurve {
             }
             let first = bucket_at(column);
             let is_last = edge(column + 1) >= end;
-            let past_last = (bucket_at(column + 1) + usize::from(is_last)).max(first + 1);
+            // The bucket that holds a column's right edge belongs to the next column, unless the curve ends there.
+            let past_last = if is_last { bucket_at(column + 1) + 1 } else { bucket_at(column + 1) };
+            let past_last = past_last.max(first + 1);
             let from_nanos = (first as u64) << self.shift;
             let to_nanos = ((past_last as u64) << self.shift).min(length);
             let nanos = to_nanos.saturating_sub(from_nanos).max(1);
@@ -122,7 +130,7 @@ impl LoadCurve {
                 let buckets = sums.iter().take(past_last).skip(first);
                 buckets.map(|sum| sum[kind] as f64).sum::<f64>() / nanos as f64
             };
-            Load { running: mean(0), ready: mean(1) }
+            Load { running: mean(RUNNING), ready: mean(READY) }
         };
         (0..columns).map(load).collect()
     }

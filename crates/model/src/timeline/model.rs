@@ -1,5 +1,7 @@
 //! The timeline itself: threads, processes, lanes, and facts about the whole trace.
 //!
+//! A *lane* is the intervals of one thread or CPU. A *mark* is a comment on an instant or a range.
+//!
 //! Several fields concern *cuts*. A cut is a range of a *source* trace that was saved as a file of its own.
 
 use runlane_trace::base::parallel;
@@ -155,7 +157,10 @@ impl Timeline {
 
     pub fn thread(&self, thread: ThreadIndex) -> &Thread {
         match Outsider::number(thread) {
-            Some(number) => &self.outsiders[number].0,
+            Some(number) => {
+                let (outsider, _process) = &self.outsiders[number];
+                outsider
+            }
             None => &self.threads[thread.at()],
         }
     }
@@ -164,7 +169,7 @@ impl Timeline {
         self.os == OperatingSystem::Windows
     }
 
-    /// Whether this is a cut that lacks some of what `delays` and `why` look at outside its range.
+    /// Whether this is a cut that lacks some of what the `delays` and `why` commands look at outside its range.
     pub fn has_partial_histories(&self) -> bool {
         self.surroundings.as_ref().map_or(self.is_cut, |surroundings| surroundings.is_partial)
     }
@@ -195,7 +200,10 @@ impl Timeline {
 
     pub fn process_of(&self, thread: ThreadIndex) -> Option<&Process> {
         match Outsider::number(thread) {
-            Some(number) => self.outsiders[number].1.as_ref(),
+            Some(number) => {
+                let (_outsider, process) = &self.outsiders[number];
+                process.as_ref()
+            }
             None => Some(&self.processes[self.thread(thread).process? as usize]),
         }
     }

@@ -57,7 +57,7 @@ impl Peaks {
     pub fn skip(&self, mut block: usize, limit: usize, kind: IntervalKind, min_nanos: u64) -> usize {
         while block < limit {
             // Climb to the largest group that starts at this block and has nothing long enough.
-            let mut skippable = 0;
+            let mut blocks_to_skip = 0;
             let mut group_blocks = 1;
             for level in 0.. {
                 // `group_blocks` is a power of two, so this tests whether `block` is a multiple of it.
@@ -66,13 +66,13 @@ impl Peaks {
                 if !starts_group || peak.is_none_or(|peak| peak[kind as usize] >= min_nanos as f32) {
                     break;
                 }
-                skippable = group_blocks;
+                blocks_to_skip = group_blocks;
                 group_blocks *= FAN_OUT;
             }
-            if skippable == 0 {
+            if blocks_to_skip == 0 {
                 return block;
             }
-            block += skippable;
+            block += blocks_to_skip;
         }
         limit
     }

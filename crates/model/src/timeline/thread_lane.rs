@@ -1,8 +1,8 @@
 //! The queries on a thread's lane: its intervals, its totals in a range, and the search for long intervals.
 //!
 //! A *lane* is the thread's life as an unbroken sequence of intervals. It is stored in *rows* (a wait, a ready interval
-//! and a run), and those in *blocks* of up to 32, each with the running totals before it. *Edges* are ascending times
-//! that divide a range into *cells*, such as the screen's columns.
+//! and a run), and the rows in *blocks* of up to 32, each with the running totals before it. *Edges* are ascending
+//! times that divide a range into *cells*, such as the screen's columns.
 
 use runlane_trace::base::prefetch;
 use runlane_trace::event::{Interval, Span, State, Time};
@@ -80,7 +80,8 @@ impl<'a> ThreadLane<'a> {
     fn totals_until(self, time: Time, inclusive: bool) -> (Totals, bool) {
         let store = self.store;
         if time > store.life.to || inclusive && time == store.life.to {
-            return (self.lifetime_totals(), false);
+            let is_mid_run = false;
+            return (self.lifetime_totals(), is_mid_run);
         }
         let (first, mut totals) =
             store.totals_before_block(self.arena, store.rows.block_before(self.arena, time));
@@ -125,10 +126,14 @@ impl<'a> ThreadLane<'a> {
 
     /// The totals within `span`. A run that is under way at its start counts as a switch.
     pub fn totals(self, span: Span) -> Totals {
-        let (mut totals, _) = self.totals_until(span.to, true);
-        let (before, is_mid_run) = self.totals_until(span.from, false);
+        const INCLUSIVE: bool = true;
+        const EXCLUSIVE: bool = false;
+        let (mut totals, _) = self.totals_until(span.to, INCLUSIVE);
+        let (before, is_mid_run) = self.totals_until(span.from, EXCLUSIVE);
         totals.subtract(&before);
-        totals.switches += u64::from(is_mid_run);
+        if is_mid_run {
+            totals.switches += 1;
+        }
         totals
     }
 
@@ -183,7 +188,9 @@ impl<'a> ThreadLane<'a> {
             // Blocks that lie wholly within one cell need no scan: their totals give their running time.
             if block.start >= from && rows.block_start(self.arena, block_number + 1) < edges[cell + 1] {
                 block_number = rows.block_before(self.arena, edges[cell + 1]);
-                let running = rows.block(self.arena, block_number).totals[0] - block.totals[0];
+                let [running_before, ..] = block.totals;
+                let [running_after, ..] = rows.block(self.arena, block_number).totals;
+                let running = running_after - running_before;
                 sums[cell] = sums[cell].saturating_add(running);
                 continue;
             }

@@ -101,6 +101,7 @@ impl PackedRow<COLUMNS> for ThreadRow {
     fn narrow(&self) -> Option<[u64; 3]> {
         let values = self.columns();
         let mut words = [0; 3];
+        // The OR of all the bits that do not fit in their columns.
         let mut excess = 0;
         for column in 0..COLUMNS {
             let (word, first, width) = NARROW_LAYOUT[column];
@@ -192,6 +193,7 @@ impl<'a> BlockIntervals<'a> {
         let mut time = block.start.nanos();
         // What a row holds cannot be predicted, so its values index into arrays of sums instead of choosing branches.
         let mut off_by_reason = [0; COMMON_REASONS];
+        // The ready time after a wake-up, and after a preemption.
         let mut ready_by_cause = [0; 2];
         let mut running = 0;
         let mut switches = 0;
@@ -208,7 +210,8 @@ impl<'a> BlockIntervals<'a> {
                     Some(sum) => *sum += off,
                     None => totals.count(off_state(reason as u32), off),
                 }
-                ready_by_cause[usize::from(flags as u8 & READINESS_MASK == PREEMPTED)] += ready;
+                let is_preempted = flags as u8 & READINESS_MASK == PREEMPTED;
+                ready_by_cause[usize::from(is_preempted)] += ready;
                 running += run;
                 switches += u64::from(flags as u8 & HAS_RUN != 0);
                 migrations += u64::from(flags as u8 & MIGRATED != 0);

@@ -1,4 +1,4 @@
-//! A thread's time in each state and its counts of switches, summed over part of its lane.
+//! A thread's time in each state and its counts of switches, summed over part of its life.
 
 use runlane_trace::event::{ReadyCause, State, WaitReason};
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,8 @@ impl Totals {
     fn wait_nanos_mut(&mut self, wanted: WaitReason) -> &mut u64 {
         let known = self.waits.iter().position(|&(reason, _)| reason == wanted);
         let index = known.unwrap_or_else(|| self.add_reason(wanted));
-        &mut self.waits[index].1
+        let (_, nanos) = &mut self.waits[index];
+        nanos
     }
 
     #[inline(never)]

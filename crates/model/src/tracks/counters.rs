@@ -1,6 +1,8 @@
 //! The tracks of counters: values that each hold until the next. An instance is an index into [`Activity::counters`].
 //!
 //! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
+//!
+//! A *lane* is one line on the screen, and an *instance* is one use of a kind of track: here, one counter.
 
 use runlane_trace::event::{CounterValue, Span, Time};
 

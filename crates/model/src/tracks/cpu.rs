@@ -17,7 +17,8 @@ struct CpuTrack;
 
 impl Track for CpuTrack {
     fn instances(&self, _: TrackContext) -> Vec<(u32, Placement)> {
-        vec![(0, Placement::EveryCpu)]
+        let only_instance = 0;
+        vec![(only_instance, Placement::EveryCpu)]
     }
 
     fn extent(&self, context: TrackContext, _: LaneAddress) -> Option<Span> {

@@ -1,4 +1,4 @@
-//! Where each instance of each track is listed, arranged so that the viewer can look up the lanes of one place.
+//! Where each instance of each track is listed, arranged so that the viewer can look up the lanes under a heading.
 //!
 //! A *track* is a kind of data, such as slices, and an *instance* is one use of it, such as one thread's slices. Each
 //! row of an instance is a *lane*: one line on the screen.

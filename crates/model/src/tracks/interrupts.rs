@@ -26,7 +26,8 @@ pub fn lane_of(timeline: &Timeline, cpu: u32) -> LaneAddress {
 }
 
 fn placement(timeline: &Timeline, cpu: u32) -> Placement {
-    Placement::cpu_or_process(timeline, Some(cpu), None)
+    let process = None;
+    Placement::cpu_or_process(timeline, Some(cpu), process)
 }
 
 /// Each label in the row is an index into the activity's sources of interrupts.

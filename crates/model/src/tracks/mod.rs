@@ -5,8 +5,8 @@
 //!
 //! To add a track, write one file with a [`TrackKind`] and its [`Track`], and add a line to [`TRACKS`]. Copy
 //! `counters.rs` for recorded events, or `run_queue.rs` for a state that is derived from the timeline. The viewer then
-//! lists the track, draws it, steps through it and describes it in Details. It needs new code only for a new variant
-//! of [`Columns`] (in `ui/pane/cells`) or of [`Item`] (in `ui/panels/item_at_cursor.rs`).
+//! lists the track, draws it, steps through it and describes it in the Details panel. The viewer needs new code only
+//! for a new variant of [`Columns`] (in `ui/pane/cells`) or of [`Item`] (in `ui/panels/item_at_cursor.rs`).
 
 mod address;
 mod columns;

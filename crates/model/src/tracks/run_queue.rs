@@ -24,7 +24,7 @@ pub static KIND: TrackKind = TrackKind {
 const CHECKPOINTS_PER_WINDOW: usize = 1024;
 
 struct RunQueueTrack {
-    /// `None` in the track that stands in until they have been derived.
+    /// `None` in the track that stands in until the depths have been derived.
     depths: Option<QueueDepths>,
 }
 
@@ -34,8 +34,10 @@ struct QueueDepths {
     by_cpu: Vec<Curve>,
 }
 
-/// A time, and 1 for a thread that joins a queue or -1 for one that leaves it.
+/// A time, and the change in a queue's depth then: `JOINS` or `LEAVES`.
 type DepthChange = (Time, i8);
+const JOINS: i8 = 1;
+const LEAVES: i8 = -1;
 
 fn derive(timeline: &Timeline, monitor: &Monitor) -> Box<dyn Track> {
     let mut arena = Arena::default();
@@ -44,7 +46,10 @@ fn derive(timeline: &Timeline, monitor: &Monitor) -> Box<dyn Track> {
     for &to in timeline.checkpoints.iter().step_by(CHECKPOINTS_PER_WINDOW).chain([&timeline.span.to]) {
         let window = Span::new(from, to);
         let mut changes = vec![Vec::new(); by_cpu.len()];
-        for thread in timeline.thread_indices().take_while(|_| !monitor.is_stopped()) {
+        for thread in timeline.thread_indices() {
+            if monitor.is_stopped() {
+                break;
+            }
             add_changes(timeline, thread, window, &mut changes);
         }
         for (curve, mut changes) in by_cpu.iter_mut().zip(changes) {
@@ -68,12 +73,12 @@ fn add_changes(timeline: &Timeline, thread: ThreadIndex, window: Span, by_cpu: &
         if let (Some(ready), State::Running { cpu: Some(cpu), .. }) = (ready, state)
             && let Some(changes) = by_cpu.get_mut(cpu as usize)
         {
-            changes.extend([(ready.from, 1), (ready.to, -1)]);
+            changes.extend([(ready.from, JOINS), (ready.to, LEAVES)]);
         }
         if span.from >= window.to {
             return;
         }
-        ready = matches!(state, State::Ready { .. }).then(|| span.clipped_to(window));
+        ready = if let State::Ready { .. } = state { Some(span.clipped_to(window)) } else { None };
     }
 }
 
@@ -87,11 +92,13 @@ impl QueueDepths {
 
 impl Track for RunQueueTrack {
     fn instances(&self, _: TrackContext) -> Vec<(u32, Placement)> {
-        vec![(0, Placement::EveryCpu)]
+        let only_instance = 0;
+        vec![(only_instance, Placement::EveryCpu)]
     }
 
     fn extent(&self, context: TrackContext, _: LaneAddress) -> Option<Span> {
-        self.depths.is_some().then_some(context.timeline.span)
+        let is_derived = self.depths.is_some();
+        if is_derived { Some(context.timeline.span) } else { None }
     }
 
     fn item_at(&self, context: TrackContext, lane: LaneAddress, time: Time, _: Span) -> Option<Item> {

@@ -36,7 +36,9 @@ impl Seek {
             }
             probe = probe.shifted(stride);
         }
-        Some(span_at(probe).map_or(lane_end, |span| self.near_and_far_edge(span).0))
+        let Some(span) = span_at(probe) else { return Some(lane_end) };
+        let (near, _far) = self.near_and_far_edge(span);
+        Some(near)
     }
 
     fn near_and_far_edge(self, span: Span) -> (Time, Time) {

@@ -73,7 +73,8 @@ impl Track for SlicesTrack {
         let row = row_of(context.activity?, lane);
         let index = span_row::index_at(row, time, near)?;
         let id = SliceId { track: lane.instance, row: lane.row, at: index as u32 };
-        Some(Item::Slice { id, span: row.get(index).0 })
+        let (span, _) = row.get(index);
+        Some(Item::Slice { id, span })
     }
 
     fn neighbour(&self, context: TrackContext, lane: LaneAddress, seek: Seek) -> Option<Time> {

@@ -23,9 +23,14 @@ pub fn neighbour<Label: Fixed>(row: &Spans<Label>, seek: Seek) -> Option<Time> {
     } else {
         row.starting_before(seek.from).checked_sub(1)?
     };
-    (index < row.len()).then(|| row.get(index).0.from)
+    if index >= row.len() {
+        return None;
+    }
+    let (span, _) = row.get(index);
+    Some(span.from)
 }
 
+/// What the row holds in each screen column. The ascending `edges` are the times of the columns' borders.
 pub fn columns<Label: Fixed>(row: &Spans<Label>, edges: &[Time]) -> Vec<SpanColumn> {
     // For each edge, the number of items that start before it.
     let started: Vec<usize> = edges.iter().map(|&edge| row.starting_before(edge)).collect();
@@ -42,7 +47,10 @@ pub fn columns<Label: Fixed>(row: &Spans<Label>, edges: &[Time]) -> Vec<SpanColu
         if 2 * covered >= cell.nanos() {
             // Only two candidates are tried: the item that reaches in from the left, and the last.
             let from_the_left = started[column].checked_sub(1);
-            let fills_half = |&index: &usize| 2 * row.get(index).0.clipped_to(cell).nanos() >= cell.nanos();
+            let fills_half = |&index: &usize| {
+                let (span, _) = row.get(index);
+                2 * span.clipped_to(cell).nanos() >= cell.nanos()
+            };
             dominant = from_the_left.into_iter().chain(last).find(fills_half);
         }
         columns.push(SpanColumn { covered, last, dominant });

@@ -17,7 +17,8 @@ struct ThreadTrack;
 
 impl Track for ThreadTrack {
     fn instances(&self, _: TrackContext) -> Vec<(u32, Placement)> {
-        vec![(0, Placement::EveryThread)]
+        let only_instance = 0;
+        vec![(only_instance, Placement::EveryThread)]
     }
 
     fn extent(&self, context: TrackContext, lane: LaneAddress) -> Option<Span> {

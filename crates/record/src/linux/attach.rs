@@ -11,7 +11,7 @@ use super::machine;
 use super::records::{self, Task};
 
 /// The limit on rounds of attaching, for a process that starts threads without pause. Each round attaches only to the
-/// threads that were born during the previous round, so it is far shorter.
+/// threads that were born during the previous round, and so takes far less time than that round did.
 const MAX_ROUNDS: usize = 8;
 
 /// `roots` and all their descendants, without runlane itself.
@@ -104,12 +104,16 @@ impl FirstStates {
     /// the thread was found running, and a record of that is added to `out`.
     pub fn admit(&mut self, raw: &RawRecord, is_cpu_sample: bool, out: &mut Vec<u8>) -> bool {
         if raw.kind == record::SWITCH {
-            let is_first = !self.unseen.is_empty() && self.unseen.remove(&records::task_of(raw).tid);
-            // A state that was found is stale if a real switch came before it.
-            return is_first || raw.misc & record::MISC_FOUND == 0;
+            let was_unseen = !self.unseen.is_empty() && self.unseen.remove(&records::task_of(raw).tid);
+            // A record that `read` made up is stale if a real record of its thread came before it.
+            let is_real_switch = raw.misc & record::MISC_FOUND == 0;
+            return was_unseen || is_real_switch;
         }
-        if is_cpu_sample && self.unseen.remove(&records::task_of(raw).tid) {
-            out.extend(records::found_running(raw));
+        if is_cpu_sample {
+            let was_unseen = self.unseen.remove(&records::task_of(raw).tid);
+            if was_unseen {
+                out.extend(records::found_running(raw));
+            }
         }
         true
     }

@@ -52,13 +52,13 @@ impl Census {
     /// Updates the census with the next record. Returns `None` if the record was of no use.
     pub fn apply(&mut self, raw: &RawRecord) -> Option<()> {
         // On a COMM the flag marks an exec. On a FORK it marks a record that only lists an existing task.
-        let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
+        let is_exec_or_listed = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
             record::COMM => {
                 let task = Task::named_by(raw)?;
                 self.tids.insert(task.tid);
                 let process = self.processes.entry(task.pid).or_default();
-                if is_flagged {
+                if is_exec_or_listed {
                     *process = ProcessState {
                         parent: process.parent,
                         started: records::time_of(raw),
@@ -72,15 +72,18 @@ impl Census {
                 let maps = &mut self.processes.get_mut(&Task::named_by(raw)?.pid)?.maps;
                 let [start, length, _] = map.extent();
                 // Drops the mappings that start within the new mapping and are no longer than it.
-                maps.extract_if(start..start.saturating_add(length), |_, old| old.extent()[1] <= length)
-                    .for_each(drop);
+                let is_replaced = |_: &u64, old: &mut CodeMap| {
+                    let [_, old_length, _] = old.extent();
+                    old_length <= length
+                };
+                maps.extract_if(start..start.saturating_add(length), is_replaced).for_each(drop);
                 maps.insert(start, map);
             }
             record::FORK => {
                 let (child, parent) = task_and_parent(raw)?;
                 self.tids.insert(child.tid);
                 // A listed task inherits nothing, since its own name and mappings are listed too.
-                let inherited = if is_flagged { None } else { self.processes.get(&parent.pid) };
+                let inherited = if is_exec_or_listed { None } else { self.processes.get(&parent.pid) };
                 let name = inherited
                     .and_then(|process| process.threads.get(&parent.tid))
                     .cloned()
@@ -133,7 +136,9 @@ impl Census {
                 out.extend(process.maps.values().flat_map(|map| map.listed(pid)));
             }
             if !process.command_line.is_empty() {
-                out.extend(records::command_line(pid, 0, &process.command_line));
+                // Listed records have time 0.
+                let time = 0;
+                out.extend(records::command_line(pid, time, &process.command_line));
             }
         }
         out

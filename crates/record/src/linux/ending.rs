@@ -53,6 +53,7 @@ impl EndConditions {
             self.all_dead_since = None;
             return false;
         }
-        listed_at >= *self.all_dead_since.get_or_insert_with(machine::now)
+        let all_dead_since = *self.all_dead_since.get_or_insert_with(machine::now);
+        listed_at >= all_dead_since
     }
 }

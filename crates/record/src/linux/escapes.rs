@@ -29,9 +29,13 @@ impl Escapes {
         true
     }
 
+    /// Follows execs and mappings. If `raw` is the exit of a task that escaped, returns the name of its program.
     fn escaped_program(&mut self, raw: &RawRecord) -> Option<String> {
         match raw.kind {
-            record::EXIT => return self.unmapped.remove(&task_and_parent(raw)?.0.tid),
+            record::EXIT => {
+                let (task, _parent) = task_and_parent(raw)?;
+                return self.unmapped.remove(&task.tid);
+            }
             record::COMM if raw.misc & record::MISC_OUT_OR_EXEC != 0 => {
                 let name = text(records::name_in(raw)?);
                 self.unmapped.insert(Task::named_by(raw)?.tid, name);

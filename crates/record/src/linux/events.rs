@@ -33,8 +33,8 @@ const SWITCH_STACK_BYTES: u32 = 2048;
 
 const CLOCK: &str = "cpu-clock";
 const FIRST_WAKE_UP: &str = "sched:sched_wakeup_new";
-/// Fires in the thread that asks for a disk request. A kernel worker often issues the request later, so only this tells
-/// whose it is.
+/// Fires in the thread that asks for a disk request. A kernel worker often issues the request later, so only this
+/// tracepoint tells whose request it is.
 const DISK_SUBMISSION: &str = "block:block_getrq";
 const DISK_ISSUE: &str = "block:block_rq_issue";
 const DISK_COMPLETION: &str = "block:block_rq_complete";
@@ -53,6 +53,8 @@ const TASK_TRACEPOINTS: [&str; 5] = [
 /// The timer's interrupts. Those on an idle CPU are filtered out: our own sampling keeps them coming there, and they
 /// delay nobody.
 const TIMER: [&str; 2] = ["irq_vectors:local_timer_entry", "irq_vectors:local_timer_exit"];
+/// A tracepoint filter that drops the events of the idle task, whose pid is 0.
+const NOT_ON_IDLE_CPU: &CStr = c"common_pid != 0";
 /// Tracepoints that are taken from the whole machine, since they fire in whichever task happens to be running.
 const MACHINE_TRACEPOINTS: [&str; 3] = [DISK_ISSUE, DISK_COMPLETION, "power:cpu_frequency"];
 
@@ -140,7 +142,7 @@ pub struct Capabilities {
     pub counts_losses: bool,
 }
 
-/// A builder for `event`, with the sample layout and the clock that all events of one ring must share.
+/// A builder for `event`, with the sample layout and the clock that all events of one ring buffer must share.
 pub fn blank(event: Software) -> Builder<'static> {
     let mut builder = Builder::new(event);
     let fields = SampleFlag::IDENTIFIER
@@ -316,7 +318,7 @@ impl Capabilities {
             };
             events.push(PerfEvent {
                 format: Some(format),
-                condition: TIMER.contains(name).then_some(c"common_pid != 0"),
+                condition: if TIMER.contains(name) { Some(NOT_ON_IDLE_CPU) } else { None },
                 is_on_tasks: is_on_tasks && !MACHINE_TRACEPOINTS.contains(name) && !WAKE_UPS.contains(name),
                 ..event(name, builder)
             });

@@ -32,6 +32,9 @@ const ATTR_BYTES: usize = 112;
 /// The entries in one ID_INDEX record, whose size must fit in 16 bits.
 const MAX_INDEX_ENTRIES: usize = 2000;
 
+/// The size of the records in a file that has none yet.
+const NO_RECORD_BYTES: u64 = 0;
+
 /// An event as the file's head describes it. `ids` are those of all its opened copies.
 fn written_event(name: &str, builder: &Builder, ids: Vec<u64>) -> WrittenEvent {
     let mut attr = *builder.attrs();
@@ -133,10 +136,10 @@ impl UnnamedRecording {
             // If this fails, the file stays root's.
             let _ = std::os::unix::fs::fchown(&draft, id("SUDO_UID"), id("SUDO_GID"));
         }
-        // The lock keeps marks from being saved until the recording is whole. A file system without locks is no
-        // obstacle.
+        // The lock keeps a viewer from saving marks (users' comments) into the file until the recording is whole. A
+        // file system without locks is no obstacle.
         let _ = draft.as_file().try_lock_shared();
-        draft.as_file().write_all_at(&surround.head(0), 0)?;
+        draft.as_file().write_all_at(&surround.head(NO_RECORD_BYTES), 0)?;
         Ok(UnnamedRecording(draft))
     }
 
@@ -166,7 +169,7 @@ pub struct RecordWriter<'a> {
 impl<'a> RecordWriter<'a> {
     /// A writer that starts past the room for the file's head. The final head is written by [`Self::finish`].
     pub fn after_head(file: &'a File, surround: &'a FileMetadata) -> RecordWriter<'a> {
-        let records_start = surround.head(0).len() as u64;
+        let records_start = surround.head(NO_RECORD_BYTES).len() as u64;
         RecordWriter {
             file,
             surround,

@@ -104,7 +104,7 @@ impl Keeper {
     pub fn has_witnessed(&mut self, signal: c_int) -> bool {
         self.request(ASK_ABOUT_SIGNAL, signal as u32)
             .and_then(|()| self.read_answer())
-            .is_ok_and(|read_answer| read_answer == 1)
+            .is_ok_and(|answer| answer == 1)
     }
 
     /// Ends the keeper, or leaves it running for the processes that still need it. `survivors` names the recorded
@@ -129,6 +129,7 @@ pub fn is_this_process() -> bool {
 pub fn serve() -> io::Result<()> {
     super::inheritance::close_extra_descriptors();
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
+    // If `PIPE_DESCRIPTOR` is beyond the limit on descriptors, the lowest free one serves.
     let pipe = rustix::io::fcntl_dupfd_cloexec(io::stderr(), PIPE_DESCRIPTOR)
         .or_else(|_| rustix::io::fcntl_dupfd_cloexec(io::stderr(), 0))?;
     let marker_path = path_of(std::process::id(), pipe.as_raw_fd());
@@ -159,14 +160,17 @@ fn answer_requests(pipe: RawFd, users: &mut Vec<u32>) -> io::Result<()> {
             users.push(number);
         } else {
             let asked = witnessed.iter().find(|(signal, _)| *signal as u32 == number);
-            answer(asked.is_some_and(|(_, flag)| flag.swap(false, SeqCst)).into())?;
+            // Reading the flag also clears it for the next request.
+            let was_received = asked.is_some_and(|(_, flag)| flag.swap(false, SeqCst));
+            answer(was_received.into())?;
         }
     }
 }
 
 /// Reads and discards markers, until no process is left that has the pipe open, knows its path, or is one of `users`.
 fn discard_markers(mut pipe: PipeReader, marker_path: &str, mut users: Vec<u32>) -> io::Result<()> {
-    rustix::io::ioctl_fionbio(&pipe, true)?;
+    let is_non_blocking = true;
+    rustix::io::ioctl_fionbio(&pipe, is_non_blocking)?;
     loop {
         // Reading ends without an error only if the pipe has no writer.
         let has_writer = io::copy(&mut pipe, &mut io::sink()).is_err();

@@ -113,7 +113,7 @@ fn code_map(line: &[u8]) -> Option<CodeMap> {
     let &[addresses, [_, _, b'x', _], offset, device, inode, path] = &fields[..] else { return None };
     let pair = |field: &[u8], separator: u8| {
         let index = memchr::memchr(separator, field)?;
-        hexadecimal(&field[..index]).zip(hexadecimal(&field[index + 1..]))
+        Some((hexadecimal(&field[..index])?, hexadecimal(&field[index + 1..])?))
     };
     let (start, end) = pair(addresses, b'-')?;
     let (major, minor) = pair(device, b':')?;
@@ -151,7 +151,9 @@ pub fn listing(pids: &[u32]) -> Vec<u8> {
         }
         let line = command_line(pid);
         if !line.is_empty() {
-            out.extend(records::command_line(pid, 0, &line));
+            // The records of a listing have time 0.
+            let time = 0;
+            out.extend(records::command_line(pid, time, &line));
         }
     }
     out
@@ -242,7 +244,8 @@ pub fn cgroup_records() -> Vec<u8> {
         if let Ok(metadata) = folder.metadata() {
             // A cgroup's id is its folder's inode number.
             let content = [words(&[metadata.ino()]), padded(&name)].concat();
-            out.extend(records::listed(records::CGROUP, 0, &content));
+            let misc_flags = 0;
+            out.extend(records::listed(records::CGROUP, misc_flags, &content));
         }
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {

@@ -31,13 +31,15 @@ pub struct Sorter {
 impl Sorter {
     /// Adds one reading of the rings. Its records may be in any order.
     pub fn add_from_rings(&mut self, bytes: Vec<u8>) {
-        self.add(bytes, true);
+        let is_from_rings = true;
+        self.add(bytes, is_from_rings);
     }
 
     /// Adds records that the recorder made itself. Their buffer is freed after use: the reader of the rings takes back
     /// only one buffer for each that it fills, so any more would pile up without end.
     pub fn add_own(&mut self, bytes: Vec<u8>) {
-        self.add(bytes, false);
+        let is_from_rings = false;
+        self.add(bytes, is_from_rings);
     }
 
     fn add(&mut self, bytes: Vec<u8>, is_from_rings: bool) {

@@ -3,6 +3,10 @@
 //!
 //! A *ring* is the buffer that the kernel writes one CPU's records to. A *round* is one reading of all rings. The
 //! *window* is the last seconds of records, which a flight recorder keeps in memory instead of writing a file.
+//!
+//! The *sieve* drops duplicates and the records of other processes. The *census* lists the recorded processes. A task
+//! *escapes* when the kernel stops recording it at an exec. A *heartbeat* is a record that says only that recording was
+//! under way.
 
 use std::io::{self, BufRead};
 use std::os::fd::AsFd;
@@ -52,16 +56,19 @@ pub fn drain(
     spare: &Receiver<Vec<u8>>,
 ) -> u64 {
     let stdin = io::stdin();
-    let mut are_empty = true;
+    let mut are_rings_empty = true;
     let mut horizon = 0;
     loop {
         let timeout = ending.deadline.map_or(ROUND_INTERVAL, |deadline| {
             ROUND_INTERVAL.min(deadline.saturating_duration_since(Instant::now()))
         });
-        let enter_key = ending.takes_enter.then(|| stdin.as_fd());
-        if are_empty && rings.wait(enter_key, timeout) {
-            let _ = stdin.lock().skip_until(b'\n');
-            shared.stop();
+        let enter_key = if ending.takes_enter { Some(stdin.as_fd()) } else { None };
+        if are_rings_empty {
+            let has_input = rings.wait(enter_key, timeout);
+            if has_input {
+                let _ = stdin.lock().skip_until(b'\n');
+                shared.stop();
+            }
         }
         let end = ending.check(shared);
         let began = machine::now();
@@ -70,7 +77,7 @@ pub fn drain(
         }
         let mut bytes = spare.try_recv().unwrap_or_default();
         bytes.clear();
-        are_empty = rings.drain(&mut bytes);
+        are_rings_empty = rings.drain(&mut bytes);
         if let Some(end) = end {
             let lost = rings.add_unreported_losses(machine::now(), &mut bytes);
             if end == EndReason::Stopped {
@@ -79,7 +86,7 @@ pub fn drain(
             let _ = rounds.send(Round { bytes, horizon });
             return lost;
         }
-        if are_empty {
+        if are_rings_empty {
             // The horizon advances only once all rings are empty, since until then they may hold older records.
             let is_loaded = bytes.len() > LARGE_ROUND_BYTES;
             let lateness = if is_loaded { MAX_LATENESS_UNDER_LOAD_NANOS } else { MAX_LATENESS_NANOS };
@@ -150,8 +157,9 @@ impl<'a> Processor<'a> {
         }
     }
 
-    /// Processes all rounds, and gives `keep` each run of finished records with the time up to which they are complete.
-    /// Once `keep` has failed, the recording is stopped, and the rest is still read to know which processes go on.
+    /// Processes all rounds, and gives `keep` each batch of finished records with the time up to which they are
+    /// complete. Once `keep` has failed, the recording is stopped. Later rounds are still read, to know which processes
+    /// go on.
     pub fn run(
         mut self,
         rounds: Receiver<Round>,

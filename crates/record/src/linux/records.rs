@@ -24,6 +24,8 @@ const TRAILER_ID_FROM_END: usize = 8;
 const TASK_BYTES: usize = 8;
 /// The CPU of the records that no CPU wrote, so that they are not taken for a sign that some CPU was recorded.
 pub const NO_CPU: u64 = u32::MAX as u64;
+/// A header's `misc` field with no flag set.
+const NO_FLAGS: u16 = 0;
 /// `PERF_RECORD_MISC_KERNEL`.
 pub const IN_KERNEL: u16 = 1;
 /// `PERF_RECORD_MISC_USER`.
@@ -124,12 +126,15 @@ pub fn header(kind: u32, misc: u16, body_bytes: usize) -> [u8; HEADER_BYTES] {
 
 /// A record that is no sample, with its trailer.
 fn side_band(kind: u32, misc: u16, content: &[u8], [task, time, cpu]: [u64; 3]) -> Vec<u8> {
-    [&header(kind, misc, content.len() + TRAILER_BYTES), content, &words(&[task, time, cpu, 0])].concat()
+    let event_id = 0;
+    [&header(kind, misc, content.len() + TRAILER_BYTES), content, &words(&[task, time, cpu, event_id])]
+        .concat()
 }
 
 /// A record of something that existed before the recording.
 pub fn listed(kind: u32, misc: u16, content: &[u8]) -> Vec<u8> {
-    side_band(kind, misc, content, [0, 0, 0])
+    let [task, time, cpu] = [0; 3];
+    side_band(kind, misc, content, [task, time, cpu])
 }
 
 /// A switch that takes off its CPU a thread that was found blocked on attaching.
@@ -144,7 +149,7 @@ pub fn found_running(sample: &RawRecord) -> Vec<u8> {
 }
 
 pub fn listed_name(task: Task, name: &[u8]) -> Vec<u8> {
-    listed(record::COMM, 0, &[words(&[task.word()]), padded(name)].concat())
+    listed(record::COMM, NO_FLAGS, &[words(&[task.word()]), padded(name)].concat())
 }
 
 /// The FORK of a thread that already exists. `started` is 0 if its start is unknown.
@@ -156,7 +161,8 @@ pub fn listed_fork(child: Task, parent: Task, started: u64) -> Vec<u8> {
 
 /// A record which says that `count` records were lost.
 pub fn lost(count: u64, time: u64, cpu: u64) -> Vec<u8> {
-    side_band(record::LOST, 0, &words(&[0, count]), [0, time, cpu])
+    let [event_id, task] = [0; 2];
+    side_band(record::LOST, NO_FLAGS, &words(&[event_id, count]), [task, time, cpu])
 }
 
 /// A mapping of code: an MMAP2 record without its header, its task and its trailer.
@@ -255,14 +261,20 @@ fn own_tracepoint((id, kind): (u64, u16), task: Task, time: u64, number: u64, te
     let mut payload = [&words(&[common, number])[..], &text[..text.len().min(MAX_TEXT_BYTES)], &[0]].concat();
     // The payload and the 32-bit size before it are padded to whole words.
     payload.resize((payload.len() + 4).next_multiple_of(8) - 4, 0);
-    let body =
-        [&words(&[id, 0, task.word(), time, NO_CPU, 1])[..], &(payload.len() as u32).to_le_bytes(), &payload]
-            .concat();
+    let instruction = 0;
+    let period = 1;
+    let body = [
+        &words(&[id, instruction, task.word(), time, NO_CPU, period])[..],
+        &(payload.len() as u32).to_le_bytes(),
+        &payload,
+    ]
+    .concat();
     [&header(record::SAMPLE, IN_USER, body.len())[..], &body].concat()
 }
 
 pub fn marker(task: Task, time: u64, line: &[u8]) -> Vec<u8> {
-    own_tracepoint((MARKER_ID, MARKER_TYPE), task, time, 0, line)
+    let unused_number = 0;
+    own_tracepoint((MARKER_ID, MARKER_TYPE), task, time, unused_number, line)
 }
 
 pub fn command_line(pid: u32, time: u64, line: &[u8]) -> Vec<u8> {
@@ -271,7 +283,9 @@ pub fn command_line(pid: u32, time: u64, line: &[u8]) -> Vec<u8> {
 
 /// Says that recording was under way at this time.
 pub fn heartbeat(time: u64) -> Vec<u8> {
-    own_tracepoint((HEARTBEAT_ID, HEARTBEAT_TYPE), Task::main_of(0), time, 0, b"")
+    let no_task = Task::main_of(0);
+    let unused_number = 0;
+    own_tracepoint((HEARTBEAT_ID, HEARTBEAT_TYPE), no_task, time, unused_number, b"")
 }
 
 /// The text of a sample, if that is one of our command lines.

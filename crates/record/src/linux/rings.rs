@@ -41,7 +41,7 @@ pub struct Rings {
 
 /// Creates a ring of `bytes` on each CPU, which wakes its reader once it holds `wakes_at` bytes.
 ///
-/// Each ring belongs to an idle event on this thread, which outlives the recorded threads. Children do not inherit that
+/// Each ring belongs to a dummy event on this thread, which outlives the recorded threads. Children do not inherit that
 /// event, and so the kernel never swaps their events with this thread's.
 fn rings_of(bytes: usize, wakes_at: usize, cpus: &[u32]) -> io::Result<Vec<Ring>> {
     let ring = |&cpu: &u32| {
@@ -57,7 +57,8 @@ impl Rings {
     /// record, and otherwise when it is an eighth full.
     pub fn new(mut bytes: usize, is_eager: bool, cpus: &[u32]) -> Result<Rings> {
         loop {
-            match rings_of(bytes, if is_eager { 1 } else { bytes / 8 }, cpus) {
+            let wakes_at = if is_eager { 1 } else { bytes / 8 };
+            match rings_of(bytes, wakes_at, cpus) {
                 Ok(rings) => return Ok(Rings { rings, opened: Vec::new() }),
                 Err(_) if bytes > MIN_RING_BYTES => bytes /= 2,
                 Err(error) => bail!(
@@ -76,9 +77,8 @@ impl Rings {
         starts_at_exec: bool,
         capabilities: Capabilities,
     ) -> Result<()> {
-        for (index, event) in
-            events.iter().enumerate().filter(|(_, event)| event.is_on_tasks == tid.is_some())
-        {
+        let is_on_task = tid.is_some();
+        for (index, event) in events.iter().enumerate().filter(|(_, event)| event.is_on_tasks == is_on_task) {
             for ring in &self.rings {
                 let mut builder = event.builder.clone();
                 builder.one_cpu(ring.cpu as usize);
@@ -118,7 +118,8 @@ impl Rings {
     /// Enables the events, except those of a command, which its exec enables.
     pub fn enable(&mut self, target: &Target) -> io::Result<()> {
         for opened in &mut self.opened {
-            if *target != Target::Command || opened.tid.is_none() {
+            let is_machine_wide = opened.tid.is_none();
+            if *target != Target::Command || is_machine_wide {
                 opened.counter.enable()?;
             }
         }

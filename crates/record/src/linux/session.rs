@@ -3,7 +3,7 @@
 //! A *ring* is the buffer that the kernel writes one CPU's records to. The *keeper* is a helper process that holds open
 //! the pipe to which the command writes markers. The *watcher* is the thread that reads that pipe and new programs'
 //! arguments. The *surround* is what the file has before and after its records. A *flight recorder* keeps only a
-//! *window* of the last seconds, in memory.
+//! *window* of the last seconds, in memory. The *plan* says what to record, for how long, and where to.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -104,19 +104,22 @@ impl Session {
         inheritance::keep_exit_codes();
         let mut watcher = Watcher::new(&cpus)?;
         // The keeper starts now, since any later it would inherit the command's events.
-        let keeper = plan.command.as_ref().map(|_| Keeper::start(watcher.markers())).transpose();
+        let has_command = plan.command.is_some();
+        let keeper = if has_command { Keeper::start(watcher.markers()).map(Some) } else { Ok(None) };
         let keeper = keeper.map_err(|error| anyhow!("runlane cannot start its helper process: {error}"))?;
 
         let events = capabilities.events(&plan.target, plan.frequency);
         let execs = [watcher::exec_event(&plan.target)];
         let ring_bytes = RING_BYTES.min(ALL_RINGS_BYTES / cpus.len().next_power_of_two());
-        let mut rings = Rings::new(ring_bytes, false, &cpus)?;
+        let is_eager = false;
+        let mut rings = Rings::new(ring_bytes, is_eager, &cpus)?;
         let starts_at_exec = plan.target == Target::Command;
         let mut open_on = |tid: Option<u32>| {
             rings.open(&events, tid, starts_at_exec, capabilities)?;
             watcher.rings.open(&execs, tid, starts_at_exec, capabilities)
         };
-        open_on(None)?;
+        let whole_machine = None;
+        open_on(whole_machine)?;
         let attached = match &plan.target {
             Target::Processes(pids) => attach::attach(pids, |tid| open_on(Some(tid)))?,
             // The command inherits this thread's events, which its exec then enables.
@@ -154,7 +157,8 @@ impl Session {
 
     /// Whether the Enter key will end the recording.
     pub fn takes_enter(&self) -> bool {
-        self.plan.command.is_none() && self.plan.capture.is_none() && has_the_terminal()
+        let has_live_view = self.plan.capture.is_some();
+        self.plan.command.is_none() && !has_live_view && has_the_terminal()
     }
 
     /// The records that hold for any part of the recording: where events were opened, the kernel's code, and cgroups.
@@ -181,7 +185,8 @@ impl Session {
     fn layouts(&self) -> FxHashMap<u64, SampleLayout> {
         let mut layouts = FxHashMap::default();
         for opened in &self.rings.opened {
-            let on_task = opened.tid.map(|_| (opened.event, opened.cpu));
+            let is_on_task = opened.tid.is_some();
+            let on_task = if is_on_task { Some((opened.event, opened.cpu)) } else { None };
             let layout = self.events[opened.event].layout(&self.plan.target);
             layouts.insert(opened.counter.id(), SampleLayout { on_task, ..layout });
         }
@@ -214,7 +219,8 @@ impl Session {
         let takes_enter = self.takes_enter();
         let lasting = self.lasting_records();
         let shared = Arc::new(SharedState::default());
-        let signals = signals::relay(Arc::clone(&shared), self.plan.flight.is_some())?;
+        let is_flight_recorder = self.plan.flight.is_some();
+        let signals = signals::relay(Arc::clone(&shared), is_flight_recorder)?;
         let path = &self.plan.path;
         let draft = match self.plan.flight {
             Some(_) => None,
@@ -304,7 +310,7 @@ impl Recording {
         let outcome = outcome.unwrap_or_else(|| Outcome::of(Err(io::Error::other("the recorder failed"))));
         let mut survivors = Vec::new();
         if outcome.has_target_exited {
-            let pids = self.shared.recorded_pids.lock().1.clone();
+            let (_listed_at, pids) = self.shared.recorded_pids.lock().clone();
             let living = pids.into_iter().filter(|&pid| machine::is_alive(pid));
             survivors.extend(living.filter_map(|pid| Some((pid, machine::name_of(pid)?))));
         }

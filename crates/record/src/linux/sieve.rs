@@ -57,9 +57,12 @@ impl Sieve {
         }
         if raw.kind == record::EXIT
             && let Some(tids) = &mut self.host_tids
-            && let Some(host) = task_and_parent(raw).and_then(|(task, _)| tids.by_inner_tid.remove(&task.tid))
+            && let Some((task, _parent)) = task_and_parent(raw)
         {
-            tids.recorded.remove(&host);
+            let host_tid = tids.by_inner_tid.remove(&task.tid);
+            if let Some(host_tid) = host_tid {
+                tids.recorded.remove(&host_tid);
+            }
         }
         match layout.payload(raw) {
             Some(payload) => self.admit_tracepoint(records::task_of(raw).tid, payload, layout.role, census),
@@ -100,7 +103,7 @@ impl Sieve {
                     self.open_requests.insert(request);
                 }
                 match stage {
-                    // It only tells whose the request is, so the file does not need it.
+                    // A submission only tells whose the request is, so the file does not need its record.
                     DiskStage::Submission => false,
                     DiskStage::Issue => self.open_requests.contains(&request),
                     DiskStage::Completion => self.open_requests.remove(&request),
@@ -118,7 +121,8 @@ impl Sieve {
             return false;
         }
         let id = records::event_of(raw);
-        if *chosen.entry(tid).or_default().entry(event_and_cpu).or_insert(id) != id {
+        let chosen_id = *chosen.entry(tid).or_default().entry(event_and_cpu).or_insert(id);
+        if id != chosen_id {
             return true;
         }
         // The child's tid may have belonged to an earlier thread, which had other copies.

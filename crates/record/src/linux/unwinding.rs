@@ -106,10 +106,10 @@ impl<'a> Unwinding<'a> {
     /// Keeps the mappings up to date. Takes the records that are no samples, in time order, after `census` has.
     pub fn follow(&mut self, raw: &RawRecord, census: &Census) -> Option<()> {
         // On a COMM the flag marks an exec. On a FORK it marks a record that only lists an existing task.
-        let is_flagged = raw.misc & record::MISC_OUT_OR_EXEC != 0;
+        let is_exec_or_listed = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
-            record::COMM if is_flagged => _ = self.spaces.remove(&Task::named_by(raw)?.pid),
-            record::FORK if !is_flagged => {
+            record::COMM if is_exec_or_listed => _ = self.spaces.remove(&Task::named_by(raw)?.pid),
+            record::FORK if !is_exec_or_listed => {
                 let (child, parent) =
                     task_and_parent(raw).filter(|(child, parent)| child.pid != parent.pid)?;
                 self.spaces
@@ -138,12 +138,14 @@ impl<'a> Unwinding<'a> {
         if Module::is_generated_code(&path) {
             self.symbolizer.remember_runtime(pid);
             // Generated code has no unwind tables, so one module serves for all processes.
-            return self.table.add_module(Module::jit(0));
+            let any_pid = 0;
+            return self.table.add_module(Module::jit(any_pid));
         }
+        let [start, ..] = map.extent();
         let identity = Module {
             build_id: map.build_id().to_vec(),
             inode: map.inode(),
-            ..Module::new(Module::path_of_mapping(path, map.extent()[0]), ModuleKind::Elf)
+            ..Module::new(Module::path_of_mapping(path, start), ModuleKind::Elf)
         };
         // A container's file can be reached only through a process that is still in the container.
         let is_reachable = |id: &ModuleId| {

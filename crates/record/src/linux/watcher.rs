@@ -82,8 +82,10 @@ impl Watcher {
         let (markers, writer) = io::pipe()?;
         // If the pipe cannot be enlarged, its usual size serves too.
         let _ = rustix::pipe::fcntl_setpipe_size(&markers, PIPE_BYTES);
-        rustix::io::ioctl_fionbio(&markers, true)?;
-        Ok(Watcher { rings: Rings::new(RING_BYTES, true, cpus)?, markers, writer })
+        let is_non_blocking = true;
+        rustix::io::ioctl_fionbio(&markers, is_non_blocking)?;
+        let is_eager = true;
+        Ok(Watcher { rings: Rings::new(RING_BYTES, is_eager, cpus)?, markers, writer })
     }
 
     pub fn markers(&self) -> &PipeReader {
@@ -155,12 +157,14 @@ impl Watcher {
         }
     }
 
-    /// Keeps emptying the pipe, so that a command that goes on does not block. The keeper takes over only once we exit.
+    /// Keeps emptying the pipe, so that a command that goes on does not block. The helper process that holds the pipe
+    /// open starts to empty it only once we exit.
     fn discard_later_markers(self) {
         let Watcher { mut markers, writer, .. } = self;
         std::thread::spawn(move || {
             let _kept_open = writer;
-            rustix::io::ioctl_fionbio(&markers, false)?;
+            let is_non_blocking = false;
+            rustix::io::ioctl_fionbio(&markers, is_non_blocking)?;
             io::copy(&mut markers, &mut io::sink())
         });
     }
@@ -181,8 +185,11 @@ impl LateMarkers {
         const MAX_DELAY_NANOS: u64 = 200_000_000;
         if raw.kind == record::EXIT {
             let time = records::time_of(raw);
-            while self.exits.pop_front_if(|&mut (_, exit)| exit + MAX_DELAY_NANOS < time).is_some() {}
-            self.exits.push_back((task_and_parent(raw)?.0.tid, time));
+            while self.exits.front().is_some_and(|&(_, exit)| exit + MAX_DELAY_NANOS < time) {
+                self.exits.pop_front();
+            }
+            let (task, _parent) = task_and_parent(raw)?;
+            self.exits.push_back((task.tid, time));
         }
         if raw.kind != record::SAMPLE || records::event_of(raw) != records::MARKER_ID {
             return None;

@@ -86,7 +86,7 @@ impl FlightWindow {
             bytes: 0,
             max_bytes: if flight.judge.is_some() { MAX_JUDGED_BYTES } else { MAX_BYTES },
             complete_until: 0,
-            judged_to: flight.judge.as_ref().map(|_| machine::now()),
+            judged_to: if flight.judge.is_some() { Some(machine::now()) } else { None },
             wanted: None,
             shortened_to: None,
         }
@@ -148,13 +148,14 @@ impl FlightWindow {
     /// Writes the window. Returns whether the disk had room for all of it. If not, its oldest part is left out.
     pub fn save(&mut self, writer: RecordWriter, reserve: Reserve) -> io::Result<bool> {
         self.drop_unwanted(self.complete_until);
-        let listed_bytes = self.parts(true)[0].len() as u64;
+        let with_maps = true;
+        let listed_bytes = self.parts(with_maps)[0].len() as u64;
         let room = writer.room(reserve).saturating_sub(listed_bytes);
         let has_room = self.bytes as u64 <= room;
         while self.bytes as u64 > room {
             self.drop_oldest();
         }
-        write(self.parts(true), writer)?;
+        write(self.parts(with_maps), writer)?;
         Ok(has_room)
     }
 }
@@ -175,7 +176,8 @@ pub fn judge_once(
 ) -> io::Result<()> {
     let (parts, complete_until) = {
         let window = window.lock();
-        (window.parts(false), window.complete_until)
+        let with_maps = false;
+        (window.parts(with_maps), window.complete_until)
     };
     let file = File::from(rustix::fs::memfd_create("runlane", MemfdFlags::CLOEXEC)?);
     write(parts, RecordWriter::after_head(&file, surround))?;
@@ -197,7 +199,11 @@ pub fn keep_judging(
 ) -> io::Result<()> {
     let longest_rest = Duration::from_nanos(window.lock().keep) / MIN_JUDGEMENTS_PER_WINDOW;
     let mut rest = MIN_REST;
-    while !window.lock().has_stall() && !shared.sleep_until_drained(rest.min(longest_rest)) {
+    while !window.lock().has_stall() {
+        let has_recording_ended = shared.sleep_until_drained(rest.min(longest_rest));
+        if has_recording_ended {
+            break;
+        }
         let started = Instant::now();
         judge_once(window, surround, judge)?;
         rest = (started.elapsed() * REST_FACTOR).max(MIN_REST);

@@ -113,7 +113,7 @@ impl Work {
         }
     }
 
-    /// Gives `keep` all records in order, each run with the time up to which they are complete, until the recording
+    /// Gives `keep` all records in order, each batch with the time up to which they are complete, until the recording
     /// ends or `keep` fails.
     fn run_threads(
         &self,
@@ -156,7 +156,11 @@ impl Work {
         let mut ran_out_of_room = false;
         let outcome = self.run_threads(sources, |_, records| {
             let mut add = |records: &[u8]| -> io::Result<()> {
-                if !ran_out_of_room && !writer.add_within(reserve, records)? {
+                if ran_out_of_room {
+                    return Ok(());
+                }
+                let did_all_fit = writer.add_within(reserve, records)?;
+                if !did_all_fit {
                     ran_out_of_room = true;
                     self.shared.stop();
                 }
@@ -189,7 +193,8 @@ impl Work {
             };
             let judging = flight.judge.as_mut().map(|judge| scope.spawn(move || run_judge(judge)));
             let outcome = self.run_threads(sources, |complete_until, records| {
-                if window.lock().add(complete_until, records) {
+                let has_whole_stall = window.lock().add(complete_until, records);
+                if has_whole_stall {
                     shared.stop();
                 }
                 Ok(())

@@ -4,6 +4,8 @@ use std::mem::ManuallyDrop;
 
 use super::prefetch;
 
+/// Pushes `item` onto `items`.
+///
 /// `Vec::push` keeps its value in memory, to drop it should growing fail, and copying it from there
 /// stalls on the stores that built it. Here nothing is dropped, so each field is written once.
 #[inline(always)]

@@ -44,7 +44,8 @@ pub fn in_order<Job: Sync, Scratch: Default, Output: Send, Answer>(
         // The lock is released before the job runs.
         let next_task = || queue.lock().recv().ok();
         while let Some(task) = next_task() {
-            if run(task, &mut scratch).is_none() {
+            let is_wanted = run(task, &mut scratch).is_some();
+            if !is_wanted {
                 break;
             }
         }

@@ -169,9 +169,11 @@ impl Message {
         self.0.extend(bytes);
     }
 
-    /// Wraps the message as a packet of a Perfetto trace. Packets are field 1 of the file.
+    /// Wraps the message as a packet of a Perfetto trace.
     pub fn into_packet(self) -> Vec<u8> {
-        Message::default().bytes(1, self).0
+        const PACKET_FIELD: u32 = 1;
+        let Message(encoded) = Message::default().bytes(PACKET_FIELD, self);
+        encoded
     }
 }
 

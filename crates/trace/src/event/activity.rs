@@ -329,7 +329,7 @@ pub enum Leftover {
     BeyondLimit,
 }
 
-/// One finished item of activity, or the notice that an event was left over.
+/// One finished item of activity, or the report that an event could not be made part of any track.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ActivityEvent {
     Slice(Slice),

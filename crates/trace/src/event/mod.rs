@@ -148,7 +148,7 @@ pub struct WakeUp {
     /// The CPU whose run queue the thread joins. For `sched_waking`, the CPU on which the thread last ran.
     #[doc(hidden)]
     pub target: Option<u16>,
-    /// False if `running` was only inferred from the CPU's last switch, which a gap can make wrong.
+    /// False if `running` was only inferred from the CPU's last switch, which missing events can make wrong.
     #[doc(hidden)]
     pub names_running: bool,
 }
@@ -239,7 +239,7 @@ pub enum ProcessChange {
     Start,
     /// The process ended.
     Exit,
-    /// The process is listed as existing, without starting or ending.
+    /// The process is listed as existing, without starting or ending. ETW calls such a list a rundown.
     Rundown,
 }
 

@@ -193,7 +193,7 @@ impl CacheEntry {
         }
     }
 
-    /// Renames the entry for the file's new `stamp`, which has changed only because marks were saved.
+    /// Renames the entry for the file's new `stamp`, which has changed only because marks (users' comments) were saved.
     pub fn move_to(&self, stamp: FileStamp) {
         let moved = CacheEntry { stamp, ..*self };
         for path in self.cache.usage().remove(&self.key()).unwrap_or_default().paths {

@@ -19,10 +19,11 @@ pub fn wall_nanos() -> u64 {
 pub fn perf_clock_now() -> Option<u64> {
     use perf_event::events::Software;
     use perf_event::{Builder, SampleFlag};
+    const RING_BYTES: usize = 4096;
     let stamp_a_rename = || {
         let mut builder = Builder::new(Software::DUMMY);
         builder.comm(true).sample(SampleFlag::TIME).sample_id_all(true).enabled(true);
-        let mut sampler = builder.build().ok()?.sampled(4096).ok()?;
+        let mut sampler = builder.build().ok()?.sampled(RING_BYTES).ok()?;
         rustix::thread::set_name(c"clock").ok()?;
         let record = sampler.next_record()?.data().concat();
         record.last_chunk().copied().map(u64::from_ne_bytes)

@@ -42,6 +42,8 @@ fn query_this_process(read: impl FnOnce(&Process) -> Option<u64>) -> Option<u64>
     let pid = sysinfo::get_current_pid().ok()?;
     let mut system = System::new().ok()?;
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
-    let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    let removes_dead_processes = false;
+    let _ =
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), removes_dead_processes, wanted);
     read(system.process(pid)?)
 }

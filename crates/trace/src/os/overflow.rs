@@ -102,14 +102,19 @@ pub fn offer(bytes: &[u8]) -> Option<SpilledPiece> {
 
 /// Fails if a piece could not be written. Code that offers many pieces calls this now and then, and stops on an error.
 pub fn check() -> io::Result<()> {
-    PIECE_STORE.lock().failure.take().map_or(Ok(()), Err)
+    let failure = PIECE_STORE.lock().failure.take();
+    match failure {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
 impl PieceStore {
     /// Appends a piece to the current file. After a failure that file is not used again, since it may hold part of the
     /// piece.
     fn put(&mut self, bytes: &[u8]) -> io::Result<SpilledPiece> {
-        if let Some(full) = self.current.take_if(|shared| shared.used + bytes.len() > SHARED_FILE_BYTES) {
+        let full_file = self.current.take_if(|shared| shared.used + bytes.len() > SHARED_FILE_BYTES);
+        if let Some(full) = full_file {
             full.mapped.finish();
         }
         let mut shared = match self.current.take() {

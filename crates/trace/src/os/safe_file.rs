@@ -138,7 +138,7 @@ pub mod fault {
         #[cfg(test)]
         match PLAN.get() {
             Some((0, is_final)) => {
-                PLAN.set(is_final.then_some((0, true)));
+                PLAN.set(if is_final { Some((0, is_final)) } else { None });
                 return Err(std::io::ErrorKind::StorageFull.into());
             }
             plan => PLAN.set(plan.map(|(steps, is_final)| (steps - 1, is_final))),

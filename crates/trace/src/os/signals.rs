@@ -18,7 +18,8 @@ pub fn on_termination(notify: impl Fn() + Send + 'static) -> io::Result<()> {
     Ok(())
 }
 
-/// Does nothing. On Windows the viewer gets Ctrl-C as a key. Elsewhere Ctrl-C kills the program, which a save survives.
+/// Does nothing. On Windows the viewer gets Ctrl-C as a key. Outside the viewer Ctrl-C kills the program, and a file
+/// that is being saved survives that.
 #[cfg(not(unix))]
 pub fn on_termination(_notify: impl Fn() + Send + 'static) -> io::Result<()> {
     Ok(())

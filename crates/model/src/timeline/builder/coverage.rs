@@ -122,7 +122,7 @@ impl Builder<'_> {
     #[cold]
     pub(super) fn is_bound_to_a_covered_cpu(&self, timeline: &Timeline, thread: ThreadIndex) -> bool {
         let live = &self.live[thread.at()];
-        let named_cpu = || {
+        let cpu_in_name = || {
             let (kind, rest) = timeline.thread(thread).name.as_ref()?.split_once('/')?;
             if !PER_CPU_THREADS.contains(&kind) {
                 return None;
@@ -130,7 +130,7 @@ impl Builder<'_> {
             rest.split(':').next()?.parse::<u32>().ok()
         };
         live.last_cpu.is_some()
-            && live.last_cpu == named_cpu()
+            && live.last_cpu == cpu_in_name()
             && !self.gaps_on(live.last_cpu).hides(live.since)
     }
 
@@ -166,13 +166,14 @@ impl Builder<'_> {
         let was_followed = live.has_switched || timeline.thread(thread).started.is_some();
         let is_here =
             matches!(live.phase, ThreadPhase::Running { cpu: Some(running_on), .. } if running_on == cpu);
-        self.has_late_cpu |= was_followed && !is_here && !self.gaps_on(Some(cpu)).hides(Time::MIN);
+        let has_had_a_gap = self.gaps_on(Some(cpu)).hides(Time::MIN);
+        self.has_late_cpu |= was_followed && !is_here && !has_had_a_gap;
     }
 
     /// Adds a problem to the timeline if switches are missing and the file does not say why.
     pub(super) fn report_missing_switches(&self, timeline: &mut Timeline) {
-        let holes = timeline.coverage.gaps.iter().filter(|gap| gap.cause == GapCause::MissingSwitches);
-        let missing_switches = self.missing_switch_count() + holes.count() as u64;
+        let gaps = timeline.coverage.gaps.iter().filter(|gap| gap.cause == GapCause::MissingSwitches);
+        let missing_switches = self.missing_switch_count() + gaps.count() as u64;
         if missing_switches > 0 && timeline.coverage.has_missing_switches {
             timeline.problems.add(ProblemKind::MissingSwitches, missing_switches, || {
                 "switches do not follow from the ones before them, so the recording was filtered or dropped some; what lies between is unknown, so record all CPUs and processes".to_owned()

@@ -2,6 +2,7 @@
 //!
 //! The states at a cut's edges depend on events outside it, so the cut stores a *plan*. The plan lists every thread,
 //! and gives the first intervals (the *head*) and the last (the *tail*) of every lane. The events fill in the middles.
+//! A *lane* is the intervals of one thread or CPU. An *unwatched* thread is one that the recorder's filter left out.
 
 use runlane_trace::base::secrets::TextKind;
 use runlane_trace::event::{
@@ -17,7 +18,7 @@ impl<'a> Setup<'a> {
     /// The setup for a cut. `stated` is the coverage that the cut's file format gives. It is needed only for a plan in
     /// stored format version 1, which has no coverage.
     pub fn for_cut(plan: &'a CutPlan, stated: &Coverage) -> Setup<'a> {
-        let is_from_later_release = plan.sections.coverage.is_some();
+        let is_after_version_1 = plan.sections.coverage.is_some();
         let coverage = plan.sections.coverage.clone().unwrap_or_else(|| {
             let watched =
                 plan.threads.iter().filter(|thread| !thread.unwatched).map(|thread| thread.first_tid);
@@ -37,8 +38,8 @@ impl<'a> Setup<'a> {
             wall_offset: None,
             coverage,
             has_wake_ups: plan.has_wake_ups,
-            has_waking: plan.has_waking && is_from_later_release,
-            trusts_target_cpus: is_from_later_release,
+            has_waking: plan.has_waking && is_after_version_1,
+            trusts_target_cpus: is_after_version_1,
             cut: Some(plan),
         }
     }
@@ -97,8 +98,8 @@ impl Builder<'_> {
         for planned in &plan.threads {
             let details = Thread {
                 tid: planned.tid,
-                // An exec changed the thread's tid. `Time::MAX` stands for its time until its event, if the cut has
-                // that, gives the real one.
+                // An exec changed the thread's tid. `Time::MAX` stands in for the time of the exec, and is replaced
+                // if the cut has the exec's event.
                 former_tid: (planned.first_tid != planned.tid).then_some((planned.first_tid, Time::MAX)),
                 name: planned.name.clone(),
                 process: planned.process,
@@ -134,12 +135,14 @@ impl Builder<'_> {
         for (cpu, ends) in plan.cpus.iter().enumerate() {
             let times = plan.sections.switch_times.as_ref().and_then(|times| times.get(cpu));
             let mut times = times.into_iter().flatten().copied().peekable();
+            let ends_with_switch = false;
             for cpu_slice in &ends.head {
                 // Switches and CPU slices are added in time order, which keeps `add_switch` cheap.
                 while let Some(time) = times.next_if(|&time| time < cpu_slice.span.to) {
                     timeline.cpus[cpu].add_switch(time);
                 }
-                timeline.cpus[cpu].push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false);
+                let until = cpu_slice.span.to;
+                timeline.cpus[cpu].push(&mut timeline.arena, cpu_slice.state, until, ends_with_switch);
             }
             for time in times {
                 timeline.cpus[cpu].add_switch(time);
@@ -208,9 +211,10 @@ pub(super) fn append_tails(timeline: &mut Timeline, plan: &CutPlan) {
     for (thread, planned) in timeline.thread_indices().zip(&plan.threads) {
         append_planned(timeline, thread, &planned.ends.tail);
     }
+    let ends_with_switch = false;
     for (cpu, ends) in timeline.cpus.iter_mut().zip(&plan.cpus) {
         for cpu_slice in &ends.tail {
-            cpu.push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, false);
+            cpu.push(&mut timeline.arena, cpu_slice.state, cpu_slice.span.to, ends_with_switch);
         }
     }
     timeline.switches = plan.switches.unwrap_or(timeline.switches);

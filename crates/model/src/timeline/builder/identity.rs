@@ -2,7 +2,7 @@
 //! *lifetimes*, each a thread of its own in the timeline.
 //!
 //! A *cut* is a range of a trace that was saved as a file of its own. Its *plan* stores what its events alone cannot
-//! give, including all its threads and their lifetimes.
+//! give, including all its threads and their lifetimes. A planned thread is *due* once its life has begun.
 
 use runlane_trace::base::secrets::TextKind;
 use runlane_trace::event::{
@@ -90,7 +90,10 @@ impl Builder<'_> {
     ) -> Option<ThreadIndex> {
         let next = self.planned.get(&tid).and_then(|queue| queue.front());
         let is_due = next.is_some_and(|&thread| timeline.lane(thread).life().from <= self.now);
-        (is_due || self.setup.cut.is_none()).then(|| self.latest_thread(timeline, tid))
+        if self.setup.cut.is_some() && !is_due {
+            return None;
+        }
+        Some(self.latest_thread(timeline, tid))
     }
 
     /// Like [`Self::latest_thread`], for a tid that is seen on a CPU. A dead thread cannot be there, so the tid then
@@ -126,7 +129,8 @@ impl Builder<'_> {
             same_process
                 && !live.has_switched
                 && live.wake.is_none()
-                && known.started.or(known.exited).is_none()
+                && known.started.is_none()
+                && known.exited.is_none()
         };
         let listed = self.thread_with_tid(start.tid).filter(is_only_listed);
         let thread = listed.unwrap_or_else(|| self.next_lifetime(timeline, start.tid, self.now));
@@ -180,10 +184,10 @@ impl Builder<'_> {
     fn join_process(&mut self, timeline: &mut Timeline, thread: ThreadIndex, pid: Option<Pid>) {
         let current = timeline.process_of(thread).map(|process| process.pid);
         // An event that names another process after the thread's exit is about a later thread, whose start was lost.
-        let is_settled = current.is_some() && timeline.thread(thread).exited.is_some();
+        let has_exited_in_a_process = current.is_some() && timeline.thread(thread).exited.is_some();
         if let Some(pid) = pid
             && Some(pid) != current
-            && !is_settled
+            && !has_exited_in_a_process
         {
             timeline.threads[thread.at()].process = Some(self.process_index(timeline, pid));
         }

@@ -4,7 +4,7 @@
 //! - `switches`: the scheduler's state machine.
 //! - `identity`: which thread a tid stands for, and which process a pid.
 //! - `coverage`: the gaps in the recording, which make intervals unknown.
-//! - `writing`: appends confirmed intervals to lanes. `tails` writes each lane's last one.
+//! - `writing`: appends confirmed intervals to lanes. `tails` writes each lane's last interval.
 //! - `cut`: loads a range that was cut from another trace.
 //! - `looking_ahead`: prefetches for coming events.
 //!
@@ -114,7 +114,8 @@ pub struct Builder<'a> {
     has_begun: bool,
     /// The time of the latest scheduler event.
     now: Time,
-    /// The span of the events that are not the scheduler's. It becomes the timeline's span if there are no others.
+    /// The span of the events that are not the scheduler's. It becomes the timeline's span if the trace has no
+    /// scheduler events.
     other_events: Option<Span>,
     /// Indexed by thread.
     live: Vec<LiveThread>,
@@ -279,8 +280,8 @@ impl<'a> Builder<'a> {
         for live in &mut self.live {
             live.since = start;
         }
-        let omitted = self.setup.coverage.omitted_cpus().map(|cpu| cpu + 1).max();
-        self.add_cpus(timeline, self.setup.cpus.max(omitted.unwrap_or(0)));
+        let count_with_omitted = self.setup.coverage.omitted_cpus().map(|cpu| cpu + 1).max();
+        self.add_cpus(timeline, self.setup.cpus.max(count_with_omitted.unwrap_or(0)));
     }
 
     /// Adds CPUs until there are `count`.

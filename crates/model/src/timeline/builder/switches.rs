@@ -5,7 +5,9 @@
 //! hide, is written as unknown.
 //!
 //! A *gap* is a span in which a CPU's events were not recorded. A CPU's *occupant* is whoever runs on it, and a *CPU
-//! slice* is a span with one occupant. A wake-up is *early* if it comes while its thread is still on a CPU.
+//! slice* is a span with one occupant. A wake-up is *early* if it comes while its thread is still on a CPU. A ready
+//! interval is *settled* if the run that ends it was seen. A switch *counts* unless it is the second half of one that
+//! was recorded in two halves, or is only implied by an exit.
 
 use runlane_trace::event::{
     ContextSwitch, Occupant, ReadyCause, RecordedSwitches, Sides, Span, State, ThreadIndex, ThreadState, Tid,
@@ -137,7 +139,10 @@ impl Builder<'_> {
         if is_confirmed {
             return;
         }
-        cpu.missing_switches += u64::from(!is_hidden && leaving.is_some() && occupant != Occupant::Unknown);
+        let contradicts_occupant = leaving.is_some() && occupant != Occupant::Unknown;
+        if contradicts_occupant && !is_hidden {
+            cpu.missing_switches += 1;
+        }
         if !has_switched && occupant == Occupant::Unknown {
             timeline.covered_from = self.now;
             if let Some(Occupant::Thread(thread)) = leaving {
@@ -270,7 +275,7 @@ impl Builder<'_> {
             _ => self.push_unknown(timeline, thread, wait),
         }
         // After an early wake-up the thread may have slept all the same, until a wake-up that a gap hides. So an early
-        // one does not show that it was on a queue.
+        // wake-up does not show that the thread was on a run queue.
         let queue = if pending.is_early { None } else { pending.target.map(u32::from) };
         if !self.gaps.hides(woken) || self.stayed_queued(timeline, queue, next_cpu, delay) {
             self.push(
@@ -303,8 +308,11 @@ impl Builder<'_> {
         let is_awake = matches!(live.phase, ThreadPhase::Preempted { .. } | ThreadPhase::Dead)
             || live.wake.is_some_and(|pending| !pending.is_early);
         let wait_is_hidden = self.gaps.hides(live.since) && !self.is_bound_to_a_covered_cpu(timeline, thread);
-        if is_awake && !self.forget_if_ran_unseen(thread) {
-            return;
+        if is_awake {
+            let ran_unseen = self.forget_if_ran_unseen(thread);
+            if !ran_unseen {
+                return;
+            }
         }
         let waker = self.waker(timeline, wake_up);
         if let Some(waker) = waker.thread() {

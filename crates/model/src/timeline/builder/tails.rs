@@ -1,5 +1,5 @@
 //! Writes the last interval of each thread's and CPU's lane, which no event ends. The last known state is kept for as
-//! long as the recording would have shown a change, and the rest is unknown.
+//! long as the recording would have shown a change, and any time after that is unknown.
 //!
 //! A *gap* is a span in which a CPU's events were not recorded. A ready interval is *settled* if the run that ends it
 //! was seen.
@@ -13,12 +13,13 @@ impl Builder<'_> {
     /// Extends a CPU's lane to the end of the trace.
     pub(super) fn end_last_cpu_slice(&mut self, timeline: &mut Timeline, cpu_number: usize) {
         let cpu = self.cpus[cpu_number];
+        let ends_with_switch = false;
         if self.watch_of(cpu.occupant).sees_leaving() && cpu.occupant != Occupant::Unnamed {
             let known_until =
                 self.gaps_on(Some(cpu_number as u32)).known_until(Span::new(cpu.since, self.now));
-            self.push_cpu_slice(timeline, cpu_number, cpu.occupant, known_until, false);
+            self.push_cpu_slice(timeline, cpu_number, cpu.occupant, known_until, ends_with_switch);
         }
-        self.push_cpu_slice(timeline, cpu_number, Occupant::Unknown, self.now, false);
+        self.push_cpu_slice(timeline, cpu_number, Occupant::Unknown, self.now, ends_with_switch);
     }
 
     /// Extends a thread's lane to the end of the trace, or to the thread's exit.
@@ -64,7 +65,8 @@ impl Builder<'_> {
                 (State::Waiting(reason), woken)
             }
             (ThreadPhase::Waiting(reason), None) if self.is_bound_to_a_covered_cpu(timeline, thread) => {
-                (State::Waiting(reason), self.gaps.before_endless_gaps().min(woken).max(since))
+                let known_until = self.gaps.before_endless_gaps().min(woken);
+                (State::Waiting(reason), known_until.max(since))
             }
             (ThreadPhase::Waiting(_), None) if live.may_have_hidden_wake && timeline.has_wake_ups => {
                 (State::Unknown, woken)

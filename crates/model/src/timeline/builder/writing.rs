@@ -72,7 +72,7 @@ impl Builder<'_> {
         }
     }
 
-    /// Extends a CPU's lane to `until`. `is_switch` says that a switch that counts happened at `until`.
+    /// Extends a CPU's lane to `until`. `is_switch` says that the lane is to count a switch at `until`.
     #[inline(always)]
     pub(super) fn push_cpu_slice(
         &self,
@@ -108,9 +108,10 @@ impl Builder<'_> {
         // If the plan lists the switch times, they were counted when the cut began.
         let is_switch = is_switch && self.setup.cut.is_none_or(|plan| plan.sections.switch_times.is_none());
         let store = &mut cpus[cpu];
+        let is_switch_at_suspension = false;
         for suspension in coverage.suspensions_in(Span::new(store.end, end)) {
-            store.push(arena, occupant, suspension.from, false);
-            store.push(arena, Occupant::Unknown, suspension.to, false);
+            store.push(arena, occupant, suspension.from, is_switch_at_suspension);
+            store.push(arena, Occupant::Unknown, suspension.to, is_switch_at_suspension);
         }
         store.push(arena, occupant, end, is_switch && end == until);
         if is_switch && end != until {
@@ -125,6 +126,7 @@ pub(super) fn append(timeline: &mut Timeline, thread: ThreadIndex, state: State,
     let lane = &mut timeline.lanes[thread.at()];
     let span = lane.push(&mut timeline.arena, state, until);
     if let State::Running { .. } | State::Ready { .. } = state {
-        timeline.load.add(span, !state.is_running());
+        let is_ready = !state.is_running();
+        timeline.load.add(span, is_ready);
     }
 }

@@ -3,7 +3,8 @@
 //! A *survey* reads a trace's events to infer its *coverage*: which CPUs, threads and times were recorded. A *gap* is a
 //! span in which a CPU's events are missing, and a *hole* is a gap between two switches that do not follow from each
 //! other. A *filter* is a recorder's limit to some threads. A *resume* is a run after a sleep. `clues` are the file's
-//! hints on how it was recorded.
+//! hints on how it was recorded, and `stated` is the coverage that it declares. A CPU's *sightings* are what the survey
+//! saw of it.
 
 use runlane_trace::event::{Coverage, Gap, GapCause, Span, Tid, Time};
 
@@ -98,7 +99,7 @@ impl Survey<'_> {
     }
 
     /// Whether wake-ups are missing in `outside`, but not between the first and the latest switch of `cpu`. The missing
-    /// ones were then most likely that CPU's, from a time in which it was not recorded.
+    /// wake-ups were then most likely made on that CPU, while it was not recorded.
     fn lacks_wake_ups_only_in(&self, outside: Resumes, cpu: &CpuSightings) -> bool {
         let inside = cpu.resumes_at_latest.since(cpu.resumes_at_first);
         self.has_wake_ups && outside.lack_wake_ups() && inside.woken > 0 && !inside.lack_wake_ups()
@@ -114,8 +115,8 @@ impl Survey<'_> {
         if !self.misses_runs() || self.clues.may_omit_cpus.is_none() || self.switches == 0 {
             return Vec::new();
         }
-        let silent =
-            self.unstated_cpus().filter(|(_, cpu)| cpu.events.is_none() && cpu.loss_until == Time::MIN);
+        let has_no_loss = |cpu: &CpuSightings| cpu.loss_until == Time::MIN;
+        let silent = self.unstated_cpus().filter(|(_, cpu)| cpu.events.is_none() && has_no_loss(cpu));
         silent.map(|(number, _)| Gap::omitted(number)).collect()
     }
 

@@ -5,7 +5,7 @@
 //!
 //! The filter is one that the recorder applied, and a thread that it let through is *watched*. The evidence comes from
 //! the *survey*, which reads a trace's events to infer what was recorded. A thread's *partners* are those that it took
-//! a CPU from or gave one to.
+//! a CPU from or gave one to, and its *sightings* are what the survey saw of it.
 
 use runlane_trace::event::{FilterClue, RecordedSwitches, ThreadFilter, Tid};
 
@@ -45,7 +45,8 @@ impl Survey<'_> {
         }
         // One thread leaves in every switch. It cannot leave twice without entering, so its entries were filtered out.
         let leavers = self.threads.values().filter(|thread| thread.leaves > 0);
-        if self.switches > 1 && leavers.map(|thread| thread.leaves).eq([self.switches]) {
+        let leave_counts = leavers.map(|thread| thread.leaves);
+        if self.switches > 1 && leave_counts.eq([self.switches]) {
             return self.one_sided_filter();
         }
         // A contradiction is usually counted for two threads.
@@ -70,7 +71,8 @@ impl Survey<'_> {
         {
             return Some(filter);
         }
-        is_sampled.then(ThreadFilter::default)
+        let watches_no_thread = ThreadFilter::default();
+        if is_sampled { Some(watches_no_thread) } else { None }
     }
 
     /// Whether `tid` is surely outside a two-sided filter.

@@ -5,6 +5,9 @@
 //!
 //! This file gathers the evidence. `conclude` turns it into gaps, `filter` recognises recordings of only some threads,
 //! and `resumes` tells whether wake-ups are missing.
+//!
+//! A *gap* is a span in which a CPU's events are missing. The *sightings* of a thread or a CPU are what the events have
+//! shown of it so far. `clues` are the file's hints on how it was recorded. A *resume* is a thread's run after a sleep.
 
 mod conclude;
 mod filter;
@@ -20,7 +23,8 @@ use smallvec::SmallVec;
 
 use resumes::Resumes;
 
-/// `sched_waking` fires once for each sleep. Two that are this far apart are for two sleeps, and not one written twice.
+/// `sched_waking` fires once for each sleep. Two such events this far apart are for two sleeps, and are not one event
+/// that was written twice.
 pub const DISTINCT_WAKINGS_NANOS: u64 = 1_000_000;
 /// If a runnable thread leaves its CPU idle and does not run for this long, it has probably run on an unrecorded CPU.
 const SUSPECTED_MOVE_NANOS: u64 = 10_000_000;
@@ -277,7 +281,8 @@ impl<'a> Survey<'a> {
                 self.cpu(cpu_number).started_late = was_followed;
             }
             (Some(earlier), Some(expected)) if expected != leaving && before.loss_until <= earlier.to => {
-                let span = Loss::between(Some(earlier.to), switch.time, None, None).span;
+                let lost_count = None;
+                let span = Loss::between(Some(earlier.to), switch.time, Some(cpu_number), lost_count).span;
                 self.holes.push(Gap { span, cpu: Some(cpu_number), cause: GapCause::MissingSwitches });
                 let expected = self.thread(expected);
                 expected.missed_leaves += 1;
@@ -301,7 +306,9 @@ impl<'a> Survey<'a> {
             return;
         }
         let new_state = switch.cpu.map_or(SeenState::Unseen, SeenState::OnCpu);
-        match std::mem::replace(&mut thread.state, new_state) {
+        let previous_state = thread.state;
+        thread.state = new_state;
+        match previous_state {
             SeenState::Woken { .. } => self.resumes.woken += 1,
             // A loss explains a missing wake-up.
             SeenState::Asleep if !is_after_loss => {
@@ -366,7 +373,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Counts a missing run: that after a wake-up at the time `woken`, to the run queue of the CPU `queue`.
+    /// Counts a missing run, which should have followed a wake-up at the time `woken`. `queue` is the CPU whose run
+    /// queue the thread joined.
     fn note_unanswered(&mut self, woken: Time, queue: Option<u32>) {
         self.missing_runs += 1;
         if let Some(cpu) = queue {
@@ -378,6 +386,7 @@ impl<'a> Survey<'a> {
     fn loss(&mut self, loss: &Loss) {
         self.loss_until = self.loss_until.max(loss.span.to);
         if let Some(cpu) = loss.cpu {
+            // Adds the CPU if it is new.
             self.cpu(cpu);
         }
         for (cpu_number, cpu) in (0..).zip(&mut self.cpus) {

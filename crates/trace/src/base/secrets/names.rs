@@ -110,7 +110,8 @@ pub fn is_credential(kind: TextKind, name: &[u8], value: &[u8]) -> bool {
     !is_path && value.len() >= min_bytes
 }
 
-/// Whether `value` is a number or a printed Java object. Android's markers print a window's handle so, as `token`.
+/// Whether `value` is a number or a printed Java object. Android's markers print a window's handle in those
+/// forms, under the name `token`.
 fn is_handle(value: &[u8]) -> bool {
     let is_number =
         value.len() <= MAX_HANDLE_DIGITS && value.iter().all(u8::is_ascii_digit) || value.starts_with(b"0x");

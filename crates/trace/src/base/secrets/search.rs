@@ -32,6 +32,8 @@ const TOKEN_PREFIXES: [&str; 20] = [
     "hvs.",
 ];
 const MIN_TOKEN_BYTES: usize = 20;
+/// The length of a flag such as `-p`.
+const SHORT_FLAG_BYTES: usize = 2;
 /// A longer value that is no credential is not searched for further names, since that would take quadratic time.
 const MAX_RESCANNED_BYTES: usize = 256;
 
@@ -133,8 +135,8 @@ impl SecretSearch<'_> {
             let is_spaced = self.kind == TextKind::Message
                 && self.text[..separator].ends_with(b" ")
                 && self.text[separator] == b'=';
-            let name_end =
-                self.start_of_run(separator - usize::from(is_spaced), |byte| is_quote(byte) || byte == b'\\');
+            let before_separator = if is_spaced { separator - 1 } else { separator };
+            let name_end = self.start_of_run(before_separator, |byte| is_quote(byte) || byte == b'\\');
             let name_start = self.start_of_run(name_end, is_name_byte);
             let name = &self.text[name_start..name_end];
             let is_header = names::is_header(name);
@@ -169,12 +171,13 @@ impl SecretSearch<'_> {
 
     /// A header's value, which includes the word after a scheme such as `Bearer`, and each cookie after a `;`.
     fn header_value_at(&self, start: usize) -> Range<usize> {
-        let mut value = self.value_at(start, false);
+        let fills_argument = false;
+        let mut value = self.value_at(start, fills_argument);
         let mut word = value.clone();
         while self.text.get(word.end) == Some(&b' ')
             && (is_any_of(&self.text[word.clone()], &SCHEMES) || self.text[word.clone()].ends_with(b";"))
         {
-            word = self.value_at(word.end + 1, false);
+            word = self.value_at(word.end + 1, fills_argument);
             value.end = word.end;
         }
         value
@@ -191,8 +194,8 @@ impl SecretSearch<'_> {
                 .end_from(start, |byte| ends_word(byte) || is_quote(byte) || matches!(byte, b'|' | b'\\'));
             let url = &self.text[start..end];
             let host_end = memchr::memchr(b'/', url).unwrap_or(url.len());
-            // Anything but a port number after the colon is a password. That may hold a slash, so the `@` may lie
-            // further on.
+            // Anything but a port number after the colon is a password. A password may hold a slash, so the `@` may
+            // lie beyond `host_end`.
             let after_colon = url[..host_end].splitn(2, |&byte| byte == b':').nth(1);
             let has_password = after_colon.is_some_and(|rest| !rest.iter().all(u8::is_ascii_digit));
             let mut user_end = memchr::memrchr(b'@', &url[..host_end]);
@@ -356,7 +359,7 @@ impl SecretSearch<'_> {
                 if rest.is_empty() {
                     next_argument()
                 } else {
-                    joined_after(2)
+                    joined_after(SHORT_FLAG_BYTES)
                 }
             }
             (Convention::Bundled(flag), [b'-', bundle @ .., last])
@@ -369,7 +372,7 @@ impl SecretSearch<'_> {
                 [b'=', ..] => joined_after(flag.len() + 1),
                 _ => None,
             },
-            (Convention::JoinedP, [b'-', b'p', _, ..]) => joined_after(2),
+            (Convention::JoinedP, [b'-', b'p', _, ..]) => joined_after(SHORT_FLAG_BYTES),
             (Convention::AfterUser(separator), [first, ..]) if first.is_ascii_alphabetic() => {
                 let start = memchr::memchr(separator, word)? + 1;
                 // In `scott/tiger@db` the password ends before the database's name.

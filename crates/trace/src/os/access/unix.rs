@@ -12,8 +12,8 @@ const EVERYONE: u32 = 0o666;
 const GROUP_BITS: u32 = 0o060;
 const OTHERS_BITS: u32 = 0o006;
 
-/// Creates a file that, apart from its owner, only those can use who can use each of `sources`. With no sources it is
-/// private.
+/// Creates a file that gives nobody but its owner a right that they lack on any of `sources`. With no sources the file
+/// is private.
 pub fn create_like(path: &Path, sources: &[NamedFile]) -> io::Result<File> {
     let mut mode = if sources.is_empty() { OWNER_ONLY } else { EVERYONE };
     let mut groups = Vec::new();
