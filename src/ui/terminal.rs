@@ -135,8 +135,8 @@ fn copy_to_clipboard(text: &str) -> io::Result<()> {
 fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
     // The screen is never dropped: if the terminal is gone, dropping it prints to standard error, which would panic.
     let mut screen = std::mem::ManuallyDrop::new(new_screen()?);
-    // The timelines' read locks are held from a key until its frame is drawn, since each wait for the loader to give
-    // one up may take a scheduler time slice.
+    // The timelines' read locks are held from a key until its frame is drawn, since each wait for the thread that
+    // loads the trace to release its write lock may take a scheduler time slice.
     let timelines: Vec<_> =
         app.documents.iter().map(|document| Arc::clone(&document.reader.timeline)).collect();
     let lock_timelines = || timelines.iter().map(|timeline| timeline.read()).collect::<Vec<_>>();
@@ -175,7 +175,7 @@ fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
                 LoopEvent::Terminate => app.shell.requests.push(TerminalRequest::Quit),
                 LoopEvent::JobDone => {}
             }
-            // While a search for wake-ups, troubles or text is awaited, or a panel is open, background results are
+            // While the user awaits the result of a search, or a panel is open, background results are
             // taken in between queued keys, since the next key may depend on those results.
             let (pane, dock) = &app.panes[app.focus];
             if pane.trail.search.is_some()

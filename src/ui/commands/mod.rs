@@ -129,7 +129,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::NearMark(direction) => marks::go_to_mark(cx, direction),
         Action::GoTo => cx.shell.open_prompt(PromptPurpose::GoTo, ""),
         Action::Enter if is_on_events => items::select_at_cursor(cx),
-        Action::Enter => navigate::zoom_to_what_matters(cx),
+        Action::Enter => navigate::zoom_at_cursor(cx),
         Action::WorstTrouble => {
             pane.finder = Default::default();
             troubles::go_to_worst(cx);

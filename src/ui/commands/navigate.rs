@@ -3,6 +3,9 @@
 //! A *jump* is a move of the cursor and the view that Backspace undoes. To *lift* lanes is to list them together at the
 //! top of the pane. A *delay* is an interval in which a thread was ready but had no CPU. An *exit* is the end of a
 //! thread.
+//!
+//! A *lane of states*, such as a thread's or a CPU's, is in some state at every time. Other lanes hold separate events,
+//! such as slices. An *item* is one state or one event.
 
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
@@ -107,8 +110,8 @@ pub fn fit(cx: &mut CommandContext) {
 }
 
 /// Zooms to the longest of the long ready intervals in the cursor's cell, or else to the item at the cursor. On a
-/// heading, folds or unfolds the heading instead.
-pub fn zoom_to_what_matters(cx: &mut CommandContext) {
+/// row that heads a group of lanes, folds or unfolds the group instead.
+pub fn zoom_at_cursor(cx: &mut CommandContext) {
     if cx.pane.lanes.address().is_none() {
         cx.pane.lanes.toggle_fold(cx.timeline);
         return;
@@ -145,7 +148,7 @@ pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
     let context = cx.pane_context();
     let view = cx.pane.view;
     let lane = match cx.pane.lanes.address() {
-        // A lane of states has no extent while it is being derived.
+        // A run queue's lane has no extent, and so nothing to step through, until a background job has computed it.
         Some(lane) if !lane.is_state() || context.lane_extent().is_some() => lane,
         _ => {
             cx.shell.say("Move to a thread or a CPU to step through its changes.");
@@ -157,7 +160,7 @@ pub fn go_to_neighbour(cx: &mut CommandContext, direction: Direction) {
         from: cx.pane.cursor,
         is_forward: direction == Direction::Next,
         min_nanos: view.scale.div_ceil(2),
-        // Two probes for each column, since `min_nanos` is half of one.
+        // The search looks at spans of `min_nanos`, one in each probe, so a column takes two probes.
         max_probes: 2 * view.columns * SCREENS_SEARCHED,
     };
     let (track, data) = context.track_of(lane);

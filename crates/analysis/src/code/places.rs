@@ -38,7 +38,7 @@ impl Code {
         }
     }
 
-    /// The places, among what `query` weighs, whose stacks hold `target`.
+    /// The places, among the samples or waits that `query` selects, whose stacks hold `target`.
     pub fn places_of(
         &self,
         timeline: &Timeline,

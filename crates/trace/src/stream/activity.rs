@@ -46,7 +46,8 @@ impl<'a> ActivitySource<'a> {
         (Some(source), wanted | Kinds::NOTICES | Kinds::EXITS_ONLY)
     }
 
-    /// Emits the items that have ended by the time of `record`. The pass calls this first for each record.
+    /// Takes in `record`, and emits the items that have ended by its time. The pass calls this before it translates
+    /// the record into other events.
     pub fn record(&mut self, record: &Record, payloads: &Payloads, out: &mut impl Emit) {
         match self {
             ActivitySource::Recorded(pairer) => pairer.record(record, payloads, out),

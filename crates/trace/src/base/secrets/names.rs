@@ -36,7 +36,7 @@ const SETTINGS: [&str; 16] = [
 ];
 /// Under a name that ends in `key`, a value shorter than this is no credential: `--key=2` is a column to sort by.
 const MIN_KEY_BYTES: usize = 8;
-/// Under any other name that only may be a credential's, a value shorter than this is no credential, as in `ffmpeg
+/// Under any other name that may or may not be a credential's, a value shorter than this is no credential, as in `ffmpeg
 /// -pass 1`.
 const MIN_VALUE_BYTES: usize = 2;
 /// The most decimal digits of a 32-bit handle.

@@ -228,8 +228,8 @@ impl SecretSearch<'_> {
         }
     }
 
-    /// Finds the tokens that have one of [`TOKEN_PREFIXES`]. The prefix is not masked, so that the stars of a token
-    /// that was masked in place are recognised again.
+    /// Finds the tokens that have one of [`TOKEN_PREFIXES`]. Masking overwrites a secret with stars, but leaves the
+    /// prefix, so a prefix that is followed by stars is found as a token too.
     fn find_known_tokens(&mut self) {
         let mut start = 0;
         for word in self.text.split(|&byte| !is_name_byte(byte)) {

@@ -35,7 +35,7 @@ impl StateTable {
     }
 
     /// The table for a trace that does not name its kernel. It merges the versions' tables, whose bits hardly collide,
-    /// since old kernels never use `K` or `W` alone. Only the value 64 is in doubt: it means dead (`x`) on old kernels
+    /// since old kernels never use `K` alone, and `W` hardly ever. Only the value 64 is in doubt: it means dead (`x`) on old kernels
     /// and parked (`P`) on new ones, and is read as dead, which is far more common.
     pub fn for_any_kernel() -> StateTable {
         let no_preempted_bit = 0;
