@@ -70,7 +70,8 @@ impl<'a> History<'a> {
         self.lane.into_iter().flat_map(move |lane| lane.intervals_in(span))
     }
 
-    /// Like [`ThreadLane::for_each_long`]. An interval that crosses an edge of a cut is seen with its clipped length.
+    /// Visits the intervals of `kind` in `span` that last at least `min_nanos`. `visit` returns the minimum for the rest
+    /// of the search, or `None` to stop. An interval that crosses an edge of a cut is seen with its clipped length.
     pub fn for_each_long(
         self,
         kind: IntervalKind,

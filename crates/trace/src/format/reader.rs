@@ -32,7 +32,7 @@ use crate::stored::block::{self, Stored};
 
 /// One row of the table of formats.
 pub struct Format {
-    /// The format's name in JSON output, as of `info`.
+    /// The format's name in JSON, such as that of `runlane info`.
     pub id: &'static str,
     /// The format's name for people.
     pub title: &'static str,
@@ -145,8 +145,8 @@ impl Record {
         Record::push_linux(out, time, cpu, task, KernelEvent::Step(step));
     }
 
-    /// Whether the record matters only at its own time. Such a record must come in time order, and counts in a cut
-    /// only within the cut's range.
+    /// Whether the record matters only at its own time. A pass drops such a record if damage has put it too far
+    /// from its time for the merge to order it, or if the trace is a cut and the record lies outside the cut's range.
     #[inline]
     pub fn is_momentary(&self) -> bool {
         match &self.body {
@@ -382,8 +382,8 @@ pub trait Reader: Send + Sync {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }
 
-    /// Whether reading a cut that has a switch gives the same events as reading that range of this trace. False if the
-    /// reader takes thread ids or other decisions from the whole file.
+    /// Whether reading a cut gives the same events as reading that range of this trace, provided that the range has a
+    /// context switch. False if how the reader reads an event, such as which thread it is of, depends on the whole file.
     fn cut_reads_the_same(&self) -> bool {
         true
     }

@@ -80,7 +80,7 @@ fn parse_text(payload: &[u8]) -> Option<OwnMark> {
 }
 
 /// The whole file with `marks` in place of the saved ones. Only the buffers that gain or lose marks are packed again.
-/// With no marks the result is the original file, if the undo recipe still fits.
+/// With no marks the result is the original file, if the undo recipe still matches the file.
 pub fn rewrite(etl: &Etl, marks: &[Mark]) -> Fallible<Vec<FilePiece>> {
     let recipe = UndoRecipe::of(etl)?;
     if marks.is_empty()
