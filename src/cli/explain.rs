@@ -1,14 +1,13 @@
-//! `runlane explain`, which says what was slow and why, and `runlane path`, which lists a thread's critical path.
+//! `runlane explain`, which says where the time went and why, and `runlane path`, which lists a thread's critical path.
 //!
-//! A *finding* is one cause of slowness, and its *scenes* are the stacks of the threads involved. A question's
-//! *subject* is the threads or slices to explain. A `Code` is a trace's stacks with the function names found for them.
+//! A *finding* is one cause of slowness. A question's *topic* is the threads or slices to explain.
 
 use std::io::Write;
 
 use anyhow::{Result, bail};
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::activity::Scope;
-use runlane_analysis::diagnosis::{self, Explanation, Question, Subject};
+use runlane_analysis::diagnosis::{self, Explanation, Question, Topic};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
 use runlane_trace::marks::Change;
@@ -66,18 +65,22 @@ fn build_question(
             );
             return Err(trace_error(&input.trace, reason));
         }
-        return Ok(Question { subject: Subject::Slices(ids), span: None });
+        return Ok(Question::new(Topic::Slices(ids), None));
     }
     if let (Some(at), Some(tid)) = (at, args.tid)
         && let Some(thread) = input.timeline.lifetime_at(Tid(tid), at)
     {
         return Ok(Question::about_the_work_at(loaded, thread, at));
     }
-    let subject = match threads {
-        Some(threads) => Subject::Threads(threads),
-        None => Subject::Matching(filter),
+    if let (Some(_), Some(span)) = (args.range.mark, span) {
+        let thread = tid.and_then(|tid| input.timeline.lifetime_at(Tid(tid), span.from));
+        return Ok(Question::about_span(loaded, thread, filter, span));
+    }
+    let topic = match threads {
+        Some(threads) => Topic::Threads(threads),
+        None => Topic::Matching(filter),
     };
-    Ok(Question { subject, span })
+    Ok(Question { topic, span, at })
 }
 
 pub fn run(args: &ExplainArgs, out: &mut dyn Write) -> Result<()> {
@@ -111,21 +114,15 @@ pub fn explain_loaded(
     let unknown_total = 0;
     monitor.begin("explaining", unknown_total);
     let mut explanation = with_progress(monitor, || diagnosis::explain(loaded, &question));
-    if let (Some(at), Subject::Matching(_)) = (at, &question.subject) {
-        explanation
-            .findings
-            .retain(|finding| finding.occurrences.iter().any(|occurrence| occurrence.span.contains(at)));
-    }
     if let Some(top) = args.top {
         explanation.findings.truncate(top);
     }
 
     if let Some(code) = code {
         // Missing symbols matter only for the stacks in which no function could be named.
-        let scenes = explanation.findings.iter().flat_map(|finding| &finding.scenes);
-        let unnamed = scenes.filter(|scene| scene.functions.is_empty());
-        let weight = 1;
-        code::note_missing_symbols(code, unnamed.map(|scene| (scene.stack, weight)));
+        let spots = explanation.findings.iter().flat_map(|finding| &finding.stacks).map(|stack| &stack.code);
+        let unnamed = spots.filter(|spot| spot.functions.is_empty());
+        code::note_missing_symbols(code, unnamed.map(|spot| (spot.stack, spot.nanos)));
     }
     // A write error is returned last, so that a closed pipe cannot prevent the marks from being saved.
     let written = write_report(args, input, loaded, &explanation, out);
@@ -152,7 +149,8 @@ fn write_report(
         }
         DocumentFormat::Json => {
             let mut report = findings::to_json(loaded, explanation);
-            report["limits"] = input.coverage_warnings().into();
+            report["limits"] =
+                [findings::subjects::limits(loaded, explanation), input.coverage_warnings()].concat().into();
             let is_pretty = true;
             writeln!(out, "{}", json_text(&report, is_pretty))?
         }
@@ -204,8 +202,7 @@ pub fn path(args: &PathArgs, out: &mut dyn Write) -> Result<()> {
     let span = input.scheduler_range(&args.range)?;
     let loaded = loaded.near(span);
     let steps: Vec<_> = threads.into_iter().flat_map(|thread| loaded.path(thread, span)).collect();
-    let rows =
-        steps.iter().take(args.top.unwrap_or(usize::MAX)).map(|step| StepRow::new(&input.timeline, step));
+    let rows = steps.iter().take(args.top.unwrap_or(usize::MAX)).map(|step| StepRow::new(&loaded, step));
     // The `link` column flags the steps that were inferred, with no recorded wake-up to show them.
     let has_inferred_steps = steps.iter().any(|step| step.is_inferred);
     Ok(Table::of(rows).showing("link", has_inferred_steps).write(args.report.format, out)?)

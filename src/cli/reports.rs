@@ -6,7 +6,9 @@
 
 use std::io::Write;
 
+use crate::report::findings;
 use anyhow::Result;
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Code;
 use runlane_analysis::delays::{self, Delay, DelaySearch};
 use runlane_analysis::filter::Filter;
@@ -139,7 +141,16 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
         code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, weight)));
         code
     });
-    let rows = longest.iter().map(|delay| DelayRow::new(&input.timeline, code.as_ref(), delay));
+    let mut rows: Vec<DelayRow> =
+        longest.iter().map(|delay| DelayRow::new(&input.timeline, code.as_ref(), delay)).collect();
+    // Objects take a pass over the trace's disk requests and interrupts, and only JSON and CSV have them.
+    if args.waits && args.list.report.format != ReportFormat::Table {
+        let activity = activity::read(&input, Kinds::ACTIVITY)?;
+        let loaded = LoadedTrace::new(&input.timeline, &activity, code.as_ref()).near(span);
+        for row in &mut rows {
+            row.object = findings::object_of_wait(&loaded, row.delay.thread, row.delay.interval.span);
+        }
+    }
     let has_stacks = code.is_some();
     Ok(Table::of(rows).showing(FUNCTION_COLUMN, has_stacks).write(args.list.report.format, out)?)
 }

@@ -1,15 +1,15 @@
 //! `runlane why`: follows one of a thread's waits back through the chain of threads that woke each other.
 //!
-//! Tids are reused, so each thread that has had a tid is one of its *lifetimes*. A `Code` is a trace's stacks with the
-//! function names found for them.
+//! Tids are reused, so each thread that has had a tid is one of its *lifetimes*.
 
 use std::io::Write;
 
 use anyhow::Result;
-use runlane_analysis::chain::{self, Chain};
-use runlane_analysis::code::Code;
-use runlane_symbols::Symbolizer;
-use runlane_trace::event::{ThreadIndex, Tid};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::code::Weighing;
+use runlane_analysis::graph::Wait;
+use runlane_analysis::graph::chain::{self, Chain};
+use runlane_trace::event::{Span, State, ThreadIndex, Tid};
 use serde_json::json;
 
 use super::args::WhyArgs;
@@ -39,47 +39,63 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
         return Err(session::no_such_thread(trace, Tid(args.tid)));
     };
     let thread_asked = timeline.lifetime_at(Tid(args.tid), at.unwrap_or(span.to)).unwrap_or(first);
+    let loaded = input.load_all(&symbolizer)?;
+    let loaded = loaded.near(at.map_or(span, |at| Span::new(at, at)));
     let woken = match at {
-        Some(at) => chain::latest_wake(timeline, thread_asked, at),
+        Some(at) => chain::wake_around(timeline, thread_asked, at),
         None => {
             let living = lifetimes.iter().filter(|&&thread| timeline.lives_in(thread, span));
             let candidates = living.filter_map(|&thread| chain::after_longest_wait(timeline, thread, span));
             candidates.max_by_key(|woken| woken.wait.map(|wait| wait.span.nanos()))
         }
     };
-    let still_waiting = at.and_then(|at| explain::still_waiting(timeline, thread_asked, at));
-    // The text report of a chain includes this note. Otherwise it goes to standard error.
-    if let Some(note) = &still_waiting
-        && (woken.is_none() || args.report.format != ReportFormat::Table)
-    {
-        print_note(note);
+    match woken {
+        Some(woken) => write_chain(args, &loaded, &chain::follow(&loaded, woken), out),
+        None => {
+            let at = at.or_else(|| longest_wait(&loaded, thread_asked, span).map(Span::middle));
+            let wait = at.and_then(|at| loaded.wait_at(thread_asked, at));
+            write_without_wake_up(args, &input, &loaded, thread_asked, wait, out)
+        }
     }
-    let Some(woken) = woken else {
-        return write_without_wake_up(args, &input, thread_asked, out);
-    };
-    let chain = chain::follow(timeline, woken);
+}
+
+fn longest_wait(loaded: &LoadedTrace, thread: ThreadIndex, span: Span) -> Option<Span> {
+    let intervals = loaded.timeline.history(thread).intervals_in(span);
+    let waits = intervals.filter(|interval| matches!(interval.state, State::Waiting(_)));
+    waits.map(|wait| wait.span).max_by_key(|wait| wait.nanos())
+}
+
+fn has_wait_stacks(loaded: &LoadedTrace) -> bool {
+    loaded.code.is_some_and(|code| code.has(Weighing::OffCpu) || code.has(Weighing::Wakers))
+}
+
+fn write_chain(args: &WhyArgs, loaded: &LoadedTrace, chain: &Chain, out: &mut dyn Write) -> Result<()> {
+    let timeline = loaded.timeline;
     // In an exported range of a trace, the chain may end early for lack of events from outside that range.
     if chain.may_be_cut_short(timeline) && args.report.format != ReportFormat::Table {
         print_note(explain::CUT_SHORT);
     }
-    let code = chain_stacks(&input, &symbolizer, &chain)?;
-    let has_stacks = code.is_some();
+    let code = if has_wait_stacks(loaded) { loaded.code } else { None };
+    if let Some(code) = code {
+        let wake_ups = [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got));
+        let stacks = wake_ups.flat_map(|woken| WaitStacks::of_wake_up(code, timeline, &woken).stacks());
+        let weight = 1;
+        code::note_missing_symbols(code, stacks.map(|stack| (stack, weight)));
+    }
     let table =
-        Table::of(ChainRow::all(timeline, code.as_ref(), &chain)).showing(FUNCTION_COLUMN, has_stacks);
+        Table::of(ChainRow::with_objects(loaded, chain)).showing(FUNCTION_COLUMN, has_wait_stacks(loaded));
     match args.report.format {
         ReportFormat::Table => {
-            writeln!(out, "{}\n", explain::chain_heading(timeline, &chain))?;
+            writeln!(out, "{}\n", explain::chain_heading(timeline, chain))?;
             writeln!(out, "{}", table.to_text())?;
-            writeln!(out, "{}", explain::chain_ending(timeline, &chain))?;
-            if let Some(note) = still_waiting {
-                writeln!(out, "{note}")?;
-            }
-            if let Some(code) = &code {
-                let stacks = WaitStacks::of_wake_up(code, timeline, &woken);
-                if let Some(sentence) = stacks.sentence(code, timeline, woken.thread) {
+            writeln!(out, "{}", explain::chain_ending(timeline, chain))?;
+            if let Some(code) = code {
+                let thread = chain.first.thread;
+                let stacks = WaitStacks::of_wake_up(code, timeline, &chain.first);
+                if let Some(sentence) = stacks.sentence(code, timeline, thread) {
                     writeln!(out, "\n{sentence}")?;
                 }
-                write_wait_stacks(code, &stacks, stacks.headings(code, timeline, woken.thread), out)?;
+                write_wait_stacks(code, &stacks, stacks.headings(code, timeline, thread), out)?;
             }
         }
         ReportFormat::Csv => table.write(ReportFormat::Csv, out)?,
@@ -97,42 +113,44 @@ pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-/// Says why the trace shows no wake-up of `thread`, and writes a chain of only that thread.
+/// Says why the trace shows no wake-up of `thread`, and writes a chain of only that thread. `wait` is the wait that
+/// was asked about.
 fn write_without_wake_up(
     args: &WhyArgs,
-    input: &InputTrace,
+    InputTrace { trace, timeline, .. }: &InputTrace,
+    loaded: &LoadedTrace,
     thread: ThreadIndex,
+    wait: Option<Wait>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let InputTrace { trace, timeline, .. } = input;
-    let reason = info::missing_switches_or_wake_ups(trace, timeline).unwrap_or_else(|| {
-        let by_then = if args.at.is_some() { " by then" } else { "" };
-        format!("The trace shows no wake-up of {}{by_then}.", explain::thread(timeline, thread))
-    });
-    print_note(&reason);
-    let has_stacks = false;
-    let table = Table::of([ChainRow::unwoken(timeline, thread)]).showing(FUNCTION_COLUMN, has_stacks);
-    if args.report.format == ReportFormat::Json {
-        let answer =
-            json!({"chain": table.to_json(), "ends_at": "unknown", "wait_ns": null, "unexplained_ns": null});
-        let is_pretty = true;
-        writeln!(out, "{}", json_text(&answer, is_pretty))?;
-    } else {
-        table.write(args.report.format, out)?;
+    match info::missing_switches_or_wake_ups(trace, timeline) {
+        Some(reason) => print_note(&reason),
+        None if wait.is_none() => {
+            let by_then = if args.at.is_some() { " by then" } else { "" };
+            print_note(&format!(
+                "The trace shows no wake-up of {}{by_then}.",
+                explain::thread(timeline, thread)
+            ));
+        }
+        None => {}
+    }
+    let row = ChainRow::unwoken(loaded, thread, wait.map(|wait| wait.span));
+    let table = Table::of([row]).showing(FUNCTION_COLUMN, has_wait_stacks(loaded));
+    match (args.report.format, wait) {
+        (ReportFormat::Json, _) => {
+            let nanos = wait.map(|wait| wait.span.nanos());
+            let answer = json!({"chain": table.to_json(), "ends_at": "unknown", "wait_ns": nanos, "unexplained_ns": nanos});
+            let is_pretty = true;
+            writeln!(out, "{}", json_text(&answer, is_pretty))?;
+        }
+        (ReportFormat::Table, Some(wait)) => {
+            writeln!(out, "{}", explain::wait_without_waker(timeline, &wait))?;
+            if let Some(code) = loaded.code {
+                let stacks = WaitStacks::of(code, timeline, thread, wait.span);
+                write_wait_stacks(code, &stacks, stacks.headings(code, timeline, thread), out)?;
+            }
+        }
+        (format, _) => table.write(format, out)?,
     }
     Ok(())
-}
-
-/// Reads the stacks of waits, if the trace has any, and symbolizes those along the chain.
-fn chain_stacks(input: &InputTrace, symbolizer: &Symbolizer, chain: &Chain) -> Result<Option<Code>> {
-    let Some(unnamed) = code::read_wait_stacks(input, symbolizer)? else { return Ok(None) };
-    // Each hop is one waker, and `got` is the wake-up that it had last received.
-    let wake_ups = [chain.first].into_iter().chain(chain.hops.iter().filter_map(|hop| hop.got));
-    let stacks: Vec<_> = wake_ups
-        .flat_map(|woken| WaitStacks::of_wake_up(&unnamed, &input.timeline, &woken).stacks())
-        .collect();
-    let code = code::symbolize(&unnamed, symbolizer, stacks.iter().copied());
-    let weight = 1;
-    code::note_missing_symbols(&code, stacks.into_iter().map(|stack| (stack, weight)));
-    Ok(Some(code))
 }

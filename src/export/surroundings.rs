@@ -9,9 +9,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use runlane_analysis::chain::MAX_HOPS;
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
+use runlane_analysis::graph::chain::MAX_HOPS;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{
     Contention, Interval, OutsideIntervals, Outsider, ReadyCause, Span, State, Surroundings, ThreadIndex,

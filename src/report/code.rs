@@ -4,8 +4,8 @@
 //! names it: if possible, the innermost that belongs to the program and not to the runtime or the kernel. To *fold* a
 //! stack is to drop its innermost frames that belong to the tracer, and with `Depth::Folded` to the scheduler too.
 
-use runlane_analysis::chain::Woken;
 use runlane_analysis::code::{Code, Depth, FunctionId, WaitKind, Weighing};
+use runlane_analysis::graph::chain::Woken;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, Wake, Waker};
 use runlane_trace::stacks::{FrameId, StackId, Symbol, base_name};

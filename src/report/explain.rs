@@ -5,19 +5,19 @@
 //! run. Its *contention* says what the CPUs did meanwhile, and its *rivals* are the threads that ran instead. A *wake
 //! chain* goes from a thread to its waker, to that thread's waker, and so on.
 
-use runlane_analysis::chain::{self, Chain, ChainEnd};
 use runlane_analysis::delays::{Delay, Latencies};
+use runlane_analysis::graph::Wait;
+use runlane_analysis::graph::chain::{self, Chain, ChainEnd};
 use runlane_analysis::ranking::Visibility;
-use runlane_analysis::troubles::{Trouble, TroubleKind};
 use runlane_model::timeline::{Timeline, Totals};
 use runlane_model::tracks::{Owner, TrackKind};
 use runlane_trace::event::{
     Contention, CpuSlice, Interval, Mark, Migration, Occupant, OperatingSystem, ReadyCause, Rival, Span,
-    State, ThreadIndex, Time, Waker,
+    State, ThreadIndex, Waker,
 };
 
 use super::coverage;
-use super::text::printable;
+use super::text::{printable, shortened_within};
 use super::units::{self, counted, duration, exact_duration};
 
 /// The note for an answer that may be incomplete because the trace is an exported range of another.
@@ -198,54 +198,6 @@ pub fn level(
     }
 }
 
-/// One sentence on a *trouble*: a long delay, or a *burn*, a long span in which a thread mostly ran.
-pub fn trouble(timeline: &Timeline, trouble: &Trouble) -> String {
-    let who = thread(timeline, trouble.thread());
-    match &trouble.kind {
-        TroubleKind::Delay(delay, contention) => {
-            let meanwhile = if delay.is_settled() {
-                what_ran_instead(timeline, contention.as_ref())
-            } else {
-                ", and had not run when the trace ends".to_owned()
-            };
-            format!("{who} was ready for {}{meanwhile}.", duration(delay.nanos(timeline)))
-        }
-        TroubleKind::Burn(burn) => {
-            let running = duration(burn.running);
-            let length = duration(burn.span.nanos());
-            let within =
-                if running == length { "without a break".to_owned() } else { format!("of {length}") };
-            // The lifetime total is added unless the burn is over nine tenths of it.
-            let total = timeline.lane(burn.thread).lifetime_shares().running;
-            let is_nearly_all = total - burn.running < total / 10;
-            let in_all =
-                if is_nearly_all { String::new() } else { format!(", and {} in all", duration(total)) };
-            format!("{who} ran for {running} {within}{in_all}.")
-        }
-    }
-}
-
-/// The clause that follows "was ready for 60 ms". It blames other threads only if they had the CPU for at least half of
-/// the delay.
-fn what_ran_instead(timeline: &Timeline, contention: Option<&Contention>) -> String {
-    const NOT_RECORDED: &str = "; what ran instead is not recorded";
-    let Some(contention) = contention else { return NOT_RECORDED.to_owned() };
-    let cpu = contention.cpu;
-    if contention.was_idle() && timeline.coverage.shows_idle() {
-        return format!(" while CPU {cpu} was idle");
-    }
-    let rivals = rivals_on_its_cpu(contention);
-    match rivals.first() {
-        Some(longest) if longest.nanos * 2 >= contention.nanos => {
-            format!(" while {} had CPU {cpu}", thread(timeline, longest.thread))
-        }
-        Some(_) if contention.busy * 2 >= contention.nanos => {
-            format!(" while {} had CPU {cpu}", counted(rivals.len() as u64, "other thread"))
-        }
-        _ => NOT_RECORDED.to_owned(),
-    }
-}
-
 /// Joins items as in `0, 1 and 3`. Those beyond `max_items` become a final `5 more`.
 pub fn listed(
     items: impl ExactSizeIterator<Item = String>,
@@ -357,17 +309,17 @@ pub fn latencies(latencies: &Latencies) -> String {
     format!("median {median} · p99 {p99} · max {max}")
 }
 
-/// `why --at` explains the latest wake-up before `at`. If the thread is in a later wait at that time, this note says
-/// how to ask about that wait.
-pub fn still_waiting(timeline: &Timeline, index: ThreadIndex, at: Time) -> Option<String> {
-    let ending = chain::wake_around(timeline, index, at).filter(|woken| woken.wake.time > at)?;
-    let resolution_nanos = 1;
-    Some(format!(
-        "At that time {} is in a later wait, of {}. To explain that one, use --at {}s.",
-        thread(timeline, index),
-        duration(ending.wait?.span.nanos()),
-        units::seconds(timeline.clock.since_zero(ending.wake.time), resolution_nanos)
-    ))
+/// Describes a wait whose end the trace does not show to be anybody's doing.
+pub fn wait_without_waker(timeline: &Timeline, wait: &Wait) -> String {
+    let ending =
+        if wait.is_ongoing { "and still does when the trace ends" } else { "and no wake-up was recorded" };
+    let length = duration(wait.span.nanos());
+    format!(
+        "{} waits ({}) for {length} ({}), {ending}.",
+        thread(timeline, wait.thread),
+        wait.reason,
+        span(timeline, wait.span)
+    )
 }
 
 /// The sentence above a wake chain's table: the wait that the chain explains.
@@ -414,4 +366,30 @@ pub fn command(timeline: &Timeline, thread: ThreadIndex) -> String {
     let process = timeline.process_of(thread);
     let line = process.and_then(|process| process.origin.command_line.clone().or(process.name.clone()));
     line.unwrap_or_else(|| short_name(timeline, thread))
+}
+
+/// A printable command line without the program's folder, and without its middle if it is wider than `width`.
+pub fn shortened_command(command_line: &str, width: usize) -> String {
+    let program = command_line.split(' ').next().unwrap_or_default();
+    let name_start =
+        if program.starts_with('/') { program.rfind('/').map_or(0, |slash| slash + 1) } else { 0 };
+    shortened_within(&command_line[name_start..], width)
+}
+
+/// For a process's main thread, the first argument that names a file, such as a script, without its folder.
+pub fn telling_argument(timeline: &Timeline, thread: ThreadIndex) -> Option<String> {
+    const MAX_WIDTH: usize = 30;
+    if !timeline.is_main_thread(thread) {
+        return None;
+    }
+    let line = timeline.process_of(thread)?.origin.command_line.as_deref()?;
+    let is_a_file = |name: &&str| {
+        name.rsplit_once('.').is_some_and(|(stem, extension)| {
+            !stem.is_empty() && !extension.is_empty() && extension.chars().all(|c| c.is_ascii_alphabetic())
+        })
+    };
+    let arguments = line.split(' ').skip(1).filter(|argument| !argument.starts_with('-'));
+    let file = arguments.filter_map(|argument| argument.rsplit('/').next()).find(is_a_file)?;
+    let is_its_name = timeline.thread(thread).name.as_deref() == Some(file);
+    if is_its_name { None } else { Some(shortened_within(&printable(file), MAX_WIDTH)) }
 }

@@ -7,18 +7,11 @@ use runlane_trace::event::ThreadIndex;
 use super::explain;
 use super::text::printable;
 
-/// Whether the thread's tid is its process's pid. Windows never gives a thread and a process the same id, so there this
-/// is always false.
-pub fn is_main(timeline: &Timeline, index: ThreadIndex) -> bool {
-    !timeline.is_windows()
-        && timeline.process_of(index).is_some_and(|process| process.pid.0 == timeline.thread(index).tid.0)
-}
-
 /// The label for a thread that is shown under a heading with its process's name.
 pub fn within_process(timeline: &Timeline, index: ThreadIndex) -> String {
     let name = timeline.thread(index).name.as_ref().or(timeline.start_modules.get(&index));
     let process = timeline.process_of(index).and_then(|process| process.name.as_ref());
-    match (name, is_main(timeline, index)) {
+    match (name, timeline.is_main_thread(index)) {
         (Some(name), true) if Some(name) != process => format!("{} (main)", printable(name)),
         (_, true) => "(main)".to_owned(),
         (Some(name), false) => printable(name),

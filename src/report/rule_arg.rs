@@ -7,7 +7,7 @@ use super::time_arg::TimeArg;
 
 /// The description of the syntax that is added to error messages.
 pub const RULE_SYNTAX: &str = "a rule is METRIC[.STAT] > TIME, in quotes, as in 'ready > 50ms' or 'slice:request.p99 > 20ms'. \
-    METRIC is ready, waiting, running or slice:NAME. STAT is max, p50, p99 or total";
+    METRIC is ready, waiting, blocked, running or slice:NAME. STAT is max, p50, p99 or total";
 
 const STATS: [(&str, Stat); 4] =
     [("max", Stat::Max), ("p50", Stat::P50), ("p99", Stat::P99), ("total", Stat::Total)];
@@ -32,6 +32,7 @@ fn parse(text: &str) -> Result<Rule, String> {
         (_, Some(name)) => Metric::Slice(name.to_owned()),
         ("ready", _) => Metric::Ready,
         ("waiting", _) => Metric::Waiting,
+        ("blocked", _) => Metric::Blocked,
         ("running", _) => Metric::Running,
         _ => return Err(format!("'{}' is not a known metric", printable(left_side.trim()))),
     };

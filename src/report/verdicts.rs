@@ -36,6 +36,7 @@ fn noun(metric: &Metric) -> &'static str {
     match metric {
         Metric::Ready => "ready interval",
         Metric::Waiting => "wait",
+        Metric::Blocked => "blocked wait",
         Metric::Running => "run",
         Metric::Slice(_) => "slice",
     }
@@ -110,6 +111,12 @@ impl RuleVerdict<'_> {
                 units::duration(span.nanos()),
                 explain::span(timeline, span)
             ),
+            BlindSpot::UnsureWait(thread, span) => format!(
+                "{} waited for {}, {}, and may have been idle or blocked; record stacks at switches, add slices, or check `waiting`",
+                explain::thread(timeline, thread),
+                units::duration(span.nanos()),
+                explain::span(timeline, span)
+            ),
             BlindSpot::UnreadSlices => "some slices could not be read; `runlane info` counts them".to_owned(),
         };
         Some(reason)
@@ -137,6 +144,13 @@ impl RuleVerdict<'_> {
         } else {
             "ok    "
         };
+        if self.measured.count == 0 {
+            return format!(
+                "{status} '{}': the trace shows no {}.",
+                printable(&self.rule.text),
+                noun(&self.rule.metric)
+            );
+        }
         format!(
             "{status} '{}': the {stat} of {} is {}.",
             printable(&self.rule.text),
@@ -169,6 +183,7 @@ impl RuleVerdict<'_> {
             ),
             (None, Metric::Ready) => format!("{thread} was ready for {length}{when}."),
             (None, Metric::Waiting) => format!("{thread} waited for {length}{when}."),
+            (None, Metric::Blocked) => format!("{thread} was blocked for {length}{when}."),
             (None, _) => format!("{thread} ran for {length}{when}."),
         }
     }
@@ -182,15 +197,15 @@ impl RuleVerdict<'_> {
         let mut lines = vec![("Worst", self.worst_in_words(includes_time))];
         for finding in self.findings() {
             lines.push(("Why", findings::summary(self.loaded, finding)));
-            lines.push(("Try", finding.cause.advice().remedy.to_owned()));
-            if let Some(text) = findings::how_to_confirm(finding) {
+            lines.push(("Try", findings::remedy(self.loaded, finding).to_owned()));
+            if let Some(text) = findings::how_to_confirm(self.loaded, finding) {
                 lines.push(("To be sure", text.to_owned()));
             }
         }
         if let Some(route) = &explanation.route
-            && route.breakdown.total() > 0
+            && route.by_cause.total() > 0
         {
-            lines.push(("Its time", breakdown(&route.breakdown)));
+            lines.push(("Its time", breakdown(&route.by_cause)));
         }
         lines
     }

@@ -193,12 +193,6 @@ impl<Question: Clone + PartialEq + Send + 'static, Answer: Send + 'static> Backg
         if asked == question { self.answer.as_ref() } else { None }
     }
 
-    /// The answer, only if the timeline has not grown since.
-    pub fn fresh_answer(&self, reader: &TimelineReader) -> Option<&Answer> {
-        let is_fresh = self.asked.as_ref().is_some_and(|&(_, version)| version == reader.version);
-        if is_fresh && self.job.is_none() { self.answer.as_ref() } else { None }
-    }
-
     pub fn is_working(&self) -> bool {
         self.job.is_some()
     }

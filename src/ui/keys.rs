@@ -1,7 +1,6 @@
 //! The key map. The help screen and the table in the docs are made from it.
 //!
-//! A *trouble* is a long delay (a thread is ready but has no CPU) or a *burn* (a long span in which it mostly runs). A
-//! *finding* is a cause of slowness, with its victim, its culprit and its cost. To *scrub* is to move the cursor
+//! A *finding* is a cause of slowness, with its victim, its culprit and its cost. To *scrub* is to move the cursor
 //! through time.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -31,8 +30,8 @@ pub enum Action {
     Events,
     Slices,
     Enter,
-    WorstTrouble,
-    Trouble(Direction),
+    FirstFinding,
+    Neighbour(Direction),
     ToWaker,
     ToWoken,
     Back,
@@ -148,9 +147,9 @@ pub const KEY_MAP: [(&str, &[Binding]); 4] = [
         &[
             bind("D", A::Findings, "the findings").needing(Need::Switches),
             bind("r", A::Explain, "explain this, with its path").needing(Need::Switches),
-            bind("!", A::WorstTrouble, "the worst trouble").needing(Need::Switches),
-            bind("n", A::Trouble(Next), "next trouble or match"),
-            bind("N", A::Trouble(Previous), "previous trouble or match"),
+            bind("!", A::FirstFinding, "the first finding"),
+            bind("n", A::Neighbour(Next), "next finding or match"),
+            bind("N", A::Neighbour(Previous), "previous finding or match"),
             bind("Enter", A::Enter, "zoom in here; jump to a row"),
             bind("[", A::ToWaker, "to the waker, server or disk").needing(Need::WakeUps),
             bind("]", A::ToWoken, "to the next thread it wakes").needing(Need::WakeUps),

@@ -20,6 +20,8 @@ pub struct ScreenLayout {
     /// The line for a message or a prompt.
     pub status: Rect,
     pub footer: Rect,
+    /// The lines below a pane's title that the panel takes, if it is shown there.
+    pub inset: u16,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -64,17 +66,27 @@ impl ScreenLayout {
         let edge = |pane: usize| (usize::from(above) * pane).div_ceil(panes) as u16;
         let areas = (0..panes).map(|pane| allocator.take(edge(pane + 1) - edge(pane))).collect();
         let [tabs, panel, status, footer] = [tabs, panel, status, footer].map(|lines| allocator.take(lines));
-        (ScreenLayout { panes: Vec::new(), tabs, panel, status, footer }, areas)
+        if dock.panel().is_above_lanes() && !dock.fills_screen && panes == 1 && panel.height > 0 {
+            // The pane then reaches down to the status line, with the panel and its tabs set in below its title.
+            let panel = Rect { y: 1, ..panel };
+            let tabs = Rect { y: panel.bottom(), ..tabs };
+            let inset = panel.height + tabs.height;
+            let area = Rect::new(0, 0, screen.width, status.y);
+            return (ScreenLayout { panes: Vec::new(), tabs, panel, status, footer, inset }, vec![area]);
+        }
+        (ScreenLayout { panes: Vec::new(), tabs, panel, status, footer, inset: 0 }, areas)
     }
 }
 
 impl PaneLayout {
-    pub fn new(area: Rect, PaneContext { document, timeline, pane }: PaneContext) -> PaneLayout {
-        let if_at_least = |min_height: u16, lines: u16| if area.height >= min_height { lines } else { 0 };
-        // The heights of the title, the overview, the axis, the user's marks, the recorded marks and the lanes, which
+    pub fn new(area: Rect, inset: u16, PaneContext { document, timeline, pane }: PaneContext) -> PaneLayout {
+        let if_at_least =
+            |min_height: u16, lines: u16| if area.height - inset >= min_height { lines } else { 0 };
+        // The heights of the title, the inset, the overview, the axis, the user's marks, the recorded marks and the lanes, which
         // take the rest.
         let lines = [
             if_at_least(4, 1),
+            inset,
             if_at_least(12, 2),
             if_at_least(3, 1),
             if_at_least(6, if document.book.marks.is_empty() { 0 } else { 1 }),
@@ -82,7 +94,7 @@ impl PaneLayout {
             area.height,
         ];
         let mut allocator = LineAllocator(area);
-        let [title, overview, axis, marks, recorded, lanes] = lines.map(|lines| allocator.take(lines));
+        let [title, _, overview, axis, marks, recorded, lanes] = lines.map(|lines| allocator.take(lines));
         let indentation =
             if pane.lanes.arrangement.grouping == ThreadGrouping::Tree { area.width / 12 } else { 0 };
         // Names get 19 to 32 columns, more on a wider screen, plus room to indent a tree. They never get more than a

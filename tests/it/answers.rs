@@ -247,16 +247,17 @@ fn a_filter_can_exclude() {
 }
 
 #[test]
-fn why_inside_a_wait_names_the_time_that_asks_about_it() {
+fn why_explains_the_wait_at_the_time() {
     // Ping is woken at 100 µs, sleeps from 140 µs, and is woken again at 200 µs.
     let file = File::new(crate::support::perfetto::write(&crate::support::samples::ping_pong(5), false));
-    let note = "ping 11 is in a later wait, of 60.0 µs. To explain that one, use --at 0.000200000s.";
-    assert!(file.ok("why trace --tid 11 --at 150us", &[]).contains(note));
-    let output = file.run("why trace --tid 11 --at 150us --format json", &[]);
-    assert!(String::from_utf8(output.stderr).unwrap().contains(note));
-    assert_eq!(file.json("why trace --tid 11 --at 150us")["chain"][0]["at_ns"], 100_000);
-    assert_eq!(file.json("why trace --tid 11 --at 0.000200000s")["chain"][0]["at_ns"], 200_000);
-    assert!(!file.ok("why trace --tid 11 --at 120us", &[]).contains("later wait"));
+    for (at, woken_at) in [("120us", 100_000), ("150us", 200_000), ("200us", 200_000)] {
+        assert_eq!(
+            file.json(&format!("why trace --tid 11 --at {at}"))["chain"][0]["at_ns"],
+            woken_at,
+            "{at}"
+        );
+    }
+    assert!(file.ok("why trace --tid 11 --at 150us", &[]).starts_with("ping 11 waited 60.0 µs"));
 }
 
 #[test]

@@ -55,8 +55,8 @@ fn the_viewer_follows_a_chain_out_of_a_cut() {
     let file = File::new(text::write(&stall(), text::Style::Keyed));
     file.ok("export trace --from 400us --to 500us -o cut", &[]);
     let cut = File::copy_of(&file.beside("cut"));
-    assert!(screen(&mut cut.viewer((120, 30))).contains("audio 5 was ready for 800 µs"));
-    let shown = after_keys(&cut, "! W Down Down Enter P");
+    assert!(after_keys(&cut, "Tab Tab Enter").contains("audio 5 is ready for 800 µs"));
+    let shown = after_keys(&cut, "Tab Tab Enter W Down Down Enter P");
     assert!(shown.contains("gone"), "{shown}");
 }
 

@@ -43,7 +43,7 @@ fn the_screenshots_come_from_the_renderer() {
     }
 }
 
-/// The first screen, then a selection in the worst trouble. `cat` shows each snapshot.
+/// The first screen, then a selection in a finding. `cat` shows each snapshot.
 #[test]
 fn the_demo_looks_as_it_did_when_it_was_last_looked_at() {
     let themes = [
@@ -55,7 +55,7 @@ fn the_demo_looks_as_it_did_when_it_was_last_looked_at() {
         for (width, height) in [(80, 24), (200, 60)] {
             let file = File::demo();
             let mut viewer = App::open(Options { theme, ..Options::new(&file.path) }, (width, height));
-            let screens = ["", "Esc ! v ."].map(|keys| {
+            let screens = ["", "Esc / audio Enter ! v ."].map(|keys| {
                 viewer.press(keys).unwrap();
                 SnapshotFormat::Ansi.render(&viewer.frame(), theme)
             });
@@ -87,7 +87,7 @@ fn the_screenshots_of_a_comparison_come_from_the_renderer() {
 #[ignore = "needs ../shared"]
 fn the_screenshots_of_other_recordings_come_from_the_renderer() {
     let shots = [
-        ("wait", "lock.data.zst", (120, 32), "Esc Backspace / causes Enter Tab Tab ↓ Enter"),
+        ("wait", "lock.data.zst", (120, 32), "Esc Backspace / causes Enter Tab Tab ↓ ↓ Enter"),
         ("flames", "lock.data.zst", (120, 32), "Esc Backspace / server Enter F o o f lookup Enter Esc"),
         ("tracks", "disk.dat", (120, 28), "Enter"),
     ];

@@ -135,7 +135,7 @@ impl File {
         load(&self.path)
     }
 
-    /// At its worst trouble, with the findings put away.
+    /// With the findings put away.
     pub fn viewer(&self, size: (u16, u16)) -> App {
         let mut viewer = self.viewer_as_it_opens(size);
         if screen(&mut viewer).contains(" Findings ") {

@@ -18,9 +18,9 @@ use crate::support::script::Script;
 fn two_panes_on_one_document_move_apart_and_share_its_marks() {
     let file = File::demo();
     let mut viewer = file.viewer((120, 50));
-    let shown = expect(&mut viewer, "| ! m here Enter", &["2.00 ms/cell", "audio 199 is ready"]);
+    let shown = expect(&mut viewer, "| / audio Enter ! m here Enter", &["audio 199 is ready"]);
     assert_eq!((shown.matches("/cell").count(), shown.matches("◆1 here").count()), (2, 2), "{shown}");
-    expect(&mut viewer, "\\ / convoy Enter", &["filter: convoy", "╰ audio"]);
+    expect(&mut viewer, "\\ / convoy Enter", &["filter: convoy", "╭ audio"]);
     assert_eq!(expect(&mut viewer, "|", &["filter: convoy"]).matches("/cell").count(), 1);
 }
 
@@ -68,8 +68,8 @@ fn press_and_await(viewer: &mut App, keys: &str, wanted: &str) {
 fn a_document_that_keeps_growing_answers_for_what_it_has() {
     // Thread 1 is preempted for 2 ms, then for 4 ms, in four switches each time.
     let round = |script: Script, round: u64| {
-        let at = 10_000 * round;
-        let micros = 2000 * round;
+        let at = 1_000_000 * round;
+        let micros = 200_000 * round;
         script
             .switch(at, 0, 0, Preempted, 1)
             .switch(at + 10, 0, 1, Preempted, 2)
@@ -78,14 +78,15 @@ fn a_document_that_keeps_growing_answers_for_what_it_has() {
     };
     let file = File::new(perfetto::write(&(1..=2).fold(Script::new(1), round), false));
     let (more, counts) = mpsc::channel();
-    let mut viewer = App::fed_by(drip(counts), Options::new(&file.path), (120, 30));
+    let mut viewer =
+        App::fed_by(drip(counts), Options { is_live: true, ..Options::new(&file.path) }, (120, 30));
     more.send(4).unwrap();
-    press_and_await(&mut viewer, "", "So far: thread 1 was ready for 2.00 ms");
-    press_and_await(&mut viewer, "!", "thread 1 is ready for 2.00 ms");
-    press_and_await(&mut viewer, "Tab Tab", "thread 2 ran 2.00 ms");
+    press_and_await(&mut viewer, "D", "200 ms");
+    press_and_await(&mut viewer, "!", "thread 1 is ready for 200 ms");
+    press_and_await(&mut viewer, "Tab Tab", "thread 2 ran 200 ms");
     more.send(4).unwrap();
-    press_and_await(&mut viewer, "", "thread 2 ran 4.00 ms");
+    press_and_await(&mut viewer, "", "thread 2 ran 400 ms");
     press_and_await(&mut viewer, "Esc t", "run queue");
     drop(more);
-    expect(&mut viewer, "!", &["1 of 2", "thread 1 is ready for 4.00 ms", "/cell"]);
+    expect(&mut viewer, "!", &["t1 1 is ready for 400 ms", "/cell"]);
 }

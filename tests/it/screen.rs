@@ -1,4 +1,4 @@
-//! The screen leads to the trouble.
+//! The screen leads to the findings.
 
 use crossterm::event::Event;
 use runlane::ui::parse_keys;
@@ -30,45 +30,56 @@ fn delay(script: Script, at: u64, micros: u64, cpu: u32, (victim, culprit): (u32
         .switch(at + 20 + micros, cpu, victim, Asleep, 0)
 }
 
-/// Thirty workers run and exit at the start. Then come delays of 9, 5 and 2 ms.
+/// Thirty workers run and exit at the start. Then come delays of 90, 60 and 20 ms, on a CPU that the others leave idle.
 fn three_delays() -> Script {
     let work = |script: Script, tid: u32| {
         let at = u64::from(tid - 100) * 300;
         script.named(tid, format!("worker-{tid}")).run(at, at + 250, 0, tid, Dead)
     };
     let script = (100..130).fold(Script::new(2), work).named(1, "mixer").named(2, "hog").named(3, "paint");
-    let script = delay(script, 100 * MS, 5 * MS, 0, (3, 2));
-    delay(delay(script, 200 * MS, 9 * MS, 1, (1, 2)), 300 * MS, 2 * MS, 1, (3, 2))
+    let script = delay(script.named(4, "brush"), 100 * MS, 60 * MS, 0, (3, 4)).run(0, 10, 1, 4, Asleep);
+    delay(delay(script, 1000 * MS, 90 * MS, 1, (1, 2)), 2000 * MS, 20 * MS, 1, (3, 2)).run(
+        2999 * MS,
+        3000 * MS,
+        0,
+        4,
+        Asleep,
+    )
 }
 
 #[test]
 fn a_jump_brings_victim_culprit_and_cpu_together_and_folds_the_quiet() {
     let file = file(&three_delays());
     let mut viewer = file.viewer((80, 24));
-    let first = expect(&mut viewer, "", &["mixer 1 was ready for 9.00 ms while hog 2 had CPU 1."]);
+    let first = expect(&mut viewer, "", &["! shows it"]);
     assert!(lanes(&first).len() >= 10, "{first}");
-    let shown = expect(&mut viewer, "!", &["1 of 3", "… 31 inactive"]);
+    let shown = expect(&mut viewer, "!", &["1 of 2", "affinity: 90.0 ms of mixer 1", "… 32 inactive"]);
     let names: Vec<String> = lanes(&shown).iter().map(|line| line.chars().take(8).collect()).collect();
-    assert_eq!(names[..3], [" ╭ CPU 1", " │ hog  ", "▌╰ mixer"]);
+    assert_eq!(names[..3], ["▌╭ mixer", " │ hog  ", " ╰ CPU 1"]);
     expect(&mut viewer, "G Space", &["worker-1"]);
     assert_eq!(lanes(&expect(&mut file.viewer((80, 24)), "! n Backspace Backspace", &[])), lanes(&first));
 }
 
 #[test]
-fn troubles_are_visited_in_turn_and_follow_the_filter() {
+fn findings_are_visited_in_the_panels_order_and_follow_the_filter() {
     let file = file(&three_delays());
     let mut viewer = file.viewer((120, 30));
-    expect(&mut viewer, "! n", &["2 of 3", "paint 3 is ready for 5.00 ms"]);
-    expect(&mut viewer, "n n", &["That was the last", "paint 3 is ready for 2.00 ms"]);
-    expect(&mut viewer, "N N", &["1 of 3", "mixer 1 is ready"]);
-    expect(&mut viewer, "/ !mixer Enter", &["paint 3 was ready for 5.00 ms"]);
-    expect(&mut viewer, "Esc", &["mixer 1 was ready for 9.00 ms"]);
+    expect(
+        &mut viewer,
+        "D",
+        &["90.0 ms likely affinity mixer 1 ← hog 2 60.0 ms likely affinity paint 3 ← brush 4"],
+    );
+    expect(&mut viewer, "! n", &["2 of 2", "paint 3 is ready for 60.0 ms"]);
+    expect(&mut viewer, "n", &["That was the last"]);
+    expect(&mut viewer, "N", &["1 of 2", "mixer 1 is ready"]);
+    expect(&mut viewer, "/ !mixer Enter", &["60.0 ms of paint 3"]);
+    expect(&mut viewer, "Esc", &["90.0 ms of mixer 1"]);
     expect(
         &mut viewer,
         "/ paint Enter !",
-        &["filter: paint", "1 of 2", "paint 3 is ready for 5.00 ms", "│ hog"],
+        &["filter: paint", "1 of 1", "paint 3 is ready for 60.0 ms", "│ brush"],
     );
-    expect(&mut viewer, "/ Ctrl-u !paint,!mixer Enter !", &["No thread that matches the filter"]);
+    expect(&mut viewer, "/ Ctrl-u !paint,!mixer Enter !", &["No findings"]);
 }
 
 #[test]
@@ -96,9 +107,9 @@ fn seconds_of_running_outrank_a_small_delay() {
     let script =
         delay(Script::new(2), 0, 1500, 0, (1, 2)).named(7, "render").run(MS, 2001 * MS, 1, 7, Asleep);
     let file = file(&script);
-    let mut viewer = file.viewer((120, 30));
-    expect(&mut viewer, "", &["render 7 ran for 2.00 s without a break.", "▌→ render"]);
-    expect(&mut viewer, "! n", &["t1 1 is ready for 1.50 ms"]);
+    let mut viewer = file.viewer_as_it_opens((120, 30));
+    expect(&mut viewer, "", &["render 7 was busy for 2.00 s", "render 7 ran for 2.00 s.", "▌→ render"]);
+    expect(&mut viewer, "! n", &["That was the last"]);
 }
 
 #[test]
@@ -106,20 +117,21 @@ fn a_delay_counts_though_its_preemptor_is_not_recorded() {
     let script = Script::new(1)
         .switch(0, 0, 0, Preempted, 1)
         .at(10, 0, Step::Switch { prev: 1, leaves: Preempted, next: None })
-        .switch(7010, 0, u32::MAX, Asleep, 1)
-        .switch(7020, 0, 1, Asleep, 0);
+        .switch(70_010, 0, u32::MAX, Asleep, 1)
+        .switch(70_020, 0, 1, Asleep, 0);
     let file = File::new(etl::write(&script, &Default::default()));
-    expect(&mut file.viewer((120, 30)), "", &["was ready for 7.00 ms; what ran instead is not recorded."]);
+    let told = "waited for 70.0 ms, likely for a CPU, which something that was not recorded had";
+    expect(&mut file.viewer_as_it_opens((120, 30)), "", &[told]);
 }
 
 #[test]
-fn a_thread_that_never_gets_its_cpu_back_is_a_trouble() {
+fn a_thread_that_never_gets_its_cpu_back_is_a_finding() {
     let script = Script::new(1).switch(0, 0, 0, Preempted, 1).switch(10, 0, 1, Preempted, 2);
     let file = file(&script.switch(50 * MS + 10, 0, 2, Asleep, 3));
     expect(
         &mut file.viewer((120, 30)),
-        "",
-        &["t1 1 was ready for 50.0 ms, and had not run when the trace ends."],
+        "!",
+        &["overload: 50.0 ms of t1 1", "has not run when the trace ends"],
     );
 }
 
@@ -213,7 +225,7 @@ fn a_trace_with_no_wake_ups_says_so_once_and_offers_no_waker_keys() {
     let mut viewer = file.viewer((160, 50));
     let shown = expect(&mut viewer, "! . →", &["no wake-ups (i)", "mixer 1 waits"]);
     assert!(shown.matches("wake").count() == 1, "{shown}");
-    assert!(!expect(&mut viewer, "?", &["next trouble"]).contains("wake chain"));
+    assert!(!expect(&mut viewer, "?", &["next finding"]).contains("wake chain"));
     expect(&mut viewer, "Esc [", &["The trace has no wake-ups"]);
 }
 
@@ -222,7 +234,8 @@ fn help_finds_an_action_and_runs_it() {
     let file = File::demo();
     let mut viewer = file.viewer((80, 24));
     assert!(
-        !expect(&mut viewer, "? / trouble", &["the worst trouble", "previous trouble"]).contains("zoom in")
+        !expect(&mut viewer, "/ audio Enter ? / first Space finding", &["the first finding"])
+            .contains("zoom in")
     );
     expect(&mut viewer, "Enter", &["1 of", "hog 200 (64.2 ms, RT 10)", "at nice 0"]);
 }
@@ -233,37 +246,29 @@ fn exact_figures_are_one_key_away() {
     let mut viewer = file.viewer((80, 24));
     let nanos = file.rows("delays trace --filter audio --top 1")[0]["duration_ns"].as_u64().unwrap();
     let exact = format!("{}.{:06} ms", nanos / 1_000_000, nanos % 1_000_000);
-    assert!(!expect(&mut viewer, "!", &["ready for 64.2 ms"]).contains(&exact));
+    assert!(!expect(&mut viewer, "/ audio Enter !", &["ready for 64.2 ms"]).contains(&exact));
     expect(&mut viewer, "Z", &[&exact]);
-    expect(&mut viewer, "Esc", &["╭ CPU 2"]);
+    expect(&mut viewer, "Esc", &["╰ CPU 2"]);
 }
 
 #[test]
 #[ignore = "needs ../shared"]
-fn real_traces_open_at_their_trouble() {
+fn real_traces_open_at_their_findings() {
     let slowppt = File::copy_of(&shared("etl/slowppt.etl.zip"));
-    let mut viewer = slowppt.viewer((160, 45));
-    expect(
-        &mut viewer,
-        "",
-        &["POWERPNT.EXE 3308 ran for", "8.34 s in all", "Began in MSO.DLL", "Office14\\POWERPNT.EXE"],
-    );
+    let mut viewer = slowppt.viewer_as_it_opens((160, 45));
+    expect(&mut viewer, "", &["POWERPNT.EXE 3308 ran for"]);
+    expect(&mut viewer, "Esc", &["Began in MSO.DLL", "Office14\\POWERPNT.EXE"]);
 
     // The pid of explorer's parent has since gone to WebcamDell2.
     let shown = expect(&mut slowppt.viewer((160, 45)), "/ explorer,webcam Enter b b", &[]);
     assert!(shown.contains("\n ▾ explorer.exe") && !shown.contains("Webcam"), "{shown}");
 
     let android = File::copy_of(&shared("perfetto/api32_startup_warm.perfetto-trace"));
-    expect(
-        &mut android.viewer((80, 24)),
-        "",
-        &["was ready for 23.9 ms while roidJUnitRunner 7547 had CPU 1"],
-    );
     assert!(!expect(&mut android.viewer((120, 40)), "/ binder:1858 Enter b", &["binder:*_*"]).contains("_B"));
 
     // khugepaged was ready for 21 s, but at nice 19.
     let large = File::copy_of(&shared("large/large.perf.data.zst"));
     let mut viewer = large.viewer((120, 30));
-    expect(&mut viewer, "", &["sched-messaging 508 was ready for 4.98 s"]);
+    assert!(!expect(&mut viewer, "D", &["overload"]).contains("khugepaged"));
     expect(&mut viewer, "/ 426 Enter", &[&"▒".repeat(15)]);
 }

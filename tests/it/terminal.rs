@@ -140,6 +140,6 @@ fn ctrl_z_and_fg() {
     pty.expect("\x1a", "Stopped");
     assert!(!pty.terminal.screen().alternate_screen());
     pty.expect("fg\n", FINDINGS);
-    pty.expect("!", "had CPU 2 instead");
+    pty.expect("/audio\r!", "had CPU 2 instead");
     pty.send("q");
 }

@@ -1,10 +1,11 @@
 //! The indexed timeline against plain sums over a simulated scheduler's true history.
 
 use runlane::{Time, WaitReason};
+use runlane_analysis::contention;
 use runlane_analysis::delays::{self, DelaySearch};
 use runlane_analysis::filter::Filter;
+use runlane_analysis::graph::chain;
 use runlane_analysis::ranking;
-use runlane_analysis::{chain, contention};
 use runlane_model::timeline::{GroupIndex, IntervalKind, Shares, Timeline};
 use runlane_model::tracks::{Columns, Item, LaneAddress, Owner, TrackContext, TrackId};
 use runlane_trace::base::monitor::Monitor;

@@ -20,7 +20,7 @@ fn one_key_that_the_screen_names_leads_to_the_answer() {
     for size in [(80, 24), (160, 45)] {
         let file = File::demo();
         let mut viewer = file.viewer(size);
-        expect(&mut viewer, "", &["audio 199 was ready for 64.2 ms while hog 200 had CPU 2.", "Press !"]);
+        expect(&mut viewer, "/ audio Enter", &["starved:", "of audio 199", "! shows it"]);
         expect(
             &mut viewer,
             "!",
@@ -198,7 +198,7 @@ fn tab_gives_a_mark_to_the_current_thread_and_going_there_finds_its_lane() {
 fn copied_text_ends_with_a_command_that_shows_the_same() {
     let file = File::demo();
     let mut viewer = file.viewer((160, 45));
-    let shown = expect(&mut viewer, "! y", &["Copied"]);
+    let shown = expect(&mut viewer, "/ audio Enter ! y", &["Copied"]);
     let copied = viewer.copied().unwrap();
     assert!(copied.starts_with("audio 199 is ready for 64."), "{copied}");
     let flags = &copied[copied.find(" --from").unwrap()..];

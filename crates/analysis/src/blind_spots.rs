@@ -35,6 +35,8 @@ pub enum BlindSpot {
     Gap(Gap),
     /// A thread's state is unknown in this span.
     UnknownState(ThreadIndex, Span),
+    /// The trace cannot tell whether this wait is idle or blocked.
+    UnsureWait(ThreadIndex, Span),
     /// Some slices were too deep, too many or too far out of order to be read.
     UnreadSlices,
 }
@@ -168,7 +170,7 @@ fn hidden_slices(gaps: &[Gap], scope: &Scope, activity: &Activity) -> Option<Bli
 }
 
 /// Joins the spans that touch each other. `spans` must be sorted by start.
-fn merged(spans: impl Iterator<Item = Span>) -> Vec<Span> {
+pub(crate) fn merged(spans: impl Iterator<Item = Span>) -> Vec<Span> {
     let mut merged: Vec<Span> = Vec::new();
     for span in spans {
         match merged.last_mut() {

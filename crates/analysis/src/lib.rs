@@ -1,30 +1,32 @@
 //! Answers drawn from a trace in memory. Nothing here reads a file or writes a sentence.
 //!
 //! - `ranking`: each thread's or process's totals in a range.
-//! - `delays`, `contention` and `chain`: long ready intervals and waits, who ran instead, and who woke whom.
-//! - `burns` and `troubles`: sustained running, and one ranking of that together with delays.
+//! - `delays`, `contention` and `burns`: long ready intervals and waits, who ran instead, and sustained running.
 //! - `activity`: slices, counters, interrupts and disk requests, summed over a range.
 //! - `code`: stacks joined to the timeline, as profiles and flame graphs.
-//! - `diagnosis`: finds the causes of slowness.
+//! - `graph`: who waited for whom, and whether a thread was idle or blocked. `labels`: the cause of each interval.
+//! - `diagnosis`: accounts for the time that somebody waited for, and ranks it by the thresholds in `policy`.
 //! - `compare`: finds what changed between two traces.
 //! - `rules` and `blind_spots`: checks a limit, and whether the trace could hide a breach of it.
-//! - `filter` and `pools`: choosing threads, and grouping them by name.
+//! - `filter`, `pools` and `sampling`: choosing threads, grouping them by name, and choosing among very many spans.
 //! - [`LoadedTrace`]: the parts of a trace that the larger analyses take together.
 
 pub mod activity;
 pub mod blind_spots;
-pub mod burns;
-pub mod chain;
+mod burns;
 pub mod code;
 pub mod compare;
 pub mod contention;
 pub mod delays;
 pub mod diagnosis;
 pub mod filter;
+pub mod graph;
+pub mod labels;
 mod loaded;
+pub mod policy;
 pub mod pools;
 pub mod ranking;
 pub mod rules;
-pub mod troubles;
+mod sampling;
 
 pub use loaded::LoadedTrace;

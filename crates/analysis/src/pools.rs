@@ -1,5 +1,9 @@
 //! Groups names that differ only in their numbers, such as those of a pool's threads or of numbered slices.
 
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::ThreadIndex;
+use rustc_hash::FxHashMap;
+
 /// `name` with a `*` for each number, so that `worker-1` and `worker-12` both become `worker-*`.
 pub fn without_numbers(name: &str) -> String {
     // Android numbers its binder threads in hexadecimal.
@@ -18,4 +22,51 @@ pub fn without_numbers(name: &str) -> String {
         }
     }
     pattern
+}
+
+/// Identifies a *pool*: the threads whose names, and whose processes' names, differ only in their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolId(u32);
+
+/// The pool of each thread that has a lane.
+#[derive(Clone)]
+pub struct Pools {
+    of_thread: Vec<PoolId>,
+    threads: Vec<Vec<ThreadIndex>>,
+}
+
+impl Pools {
+    pub fn new(timeline: &Timeline) -> Pools {
+        let mut pools = Pools { of_thread: Vec::new(), threads: Vec::new() };
+        let mut by_name: FxHashMap<[String; 2], PoolId> = FxHashMap::default();
+        for thread in timeline.thread_indices() {
+            let name = timeline.thread(thread).name.as_deref();
+            let process_name = timeline.process_of(thread).and_then(|process| process.name.as_deref());
+            let new_pool = PoolId(pools.threads.len() as u32);
+            // Nothing says that two unnamed threads, such as most of those on Windows, do the same work.
+            let pool = match name {
+                Some(name) => {
+                    let names = [name, process_name.unwrap_or_default()].map(without_numbers);
+                    *by_name.entry(names).or_insert(new_pool)
+                }
+                None => new_pool,
+            };
+            if pool == new_pool {
+                pools.threads.push(Vec::new());
+            }
+            pools.threads[pool.0 as usize].push(thread);
+            pools.of_thread.push(pool);
+        }
+        pools
+    }
+
+    /// `None` for a thread without a lane.
+    pub fn of(&self, thread: ThreadIndex) -> Option<PoolId> {
+        self.of_thread.get(thread.at()).copied()
+    }
+
+    /// The threads of the pool that `thread` is in, in order. Empty for a thread without a lane.
+    pub fn peers_of(&self, thread: ThreadIndex) -> &[ThreadIndex] {
+        self.of(thread).map_or(&[], |pool| &self.threads[pool.0 as usize])
+    }
 }

@@ -10,14 +10,17 @@ use runlane_trace::event::{Span, ThreadIndex};
 use super::activity::Scope;
 use super::blind_spots::{self, BlindSpot, SeenCases};
 use super::delays;
-use super::diagnosis::{self, Question, Subject};
+use super::diagnosis::{self, Question, Topic};
 use crate::LoadedTrace;
+use crate::graph::Idleness;
 
 /// What a rule measures the lengths of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Metric {
     Ready,
     Waiting,
+    /// Waits in the midst of a thread's work, as opposed to its waits for work.
+    Blocked,
     Running,
     /// The slices with exactly this name, or if there are none, those whose names contain it.
     Slice(String),
@@ -83,16 +86,14 @@ impl MeasuredCase {
     /// The question that asks the diagnosis to explain this case.
     pub fn question(&self) -> Question {
         match self.slice {
-            Some(id) => Question { subject: Subject::Slices(vec![id]), span: None },
-            None => Question {
-                subject: Subject::Threads(self.thread.into_iter().collect()),
-                span: Some(self.span),
-            },
+            Some(id) => Question::new(Topic::Slices(vec![id]), None),
+            None => Question::new(Topic::Threads(self.thread.into_iter().collect()), Some(self.span)),
         }
     }
 }
 
 /// Accumulates cases into a [`Measured`].
+#[derive(Clone)]
 struct CaseGatherer {
     stat: Stat,
     /// The range that a total is clipped to.
@@ -180,6 +181,7 @@ impl Rule {
             }
             Metric::Slice(name) => gather_slices(loaded, scope, name, &mut cases),
             _ if timeline.coverage.lacks_switches => return Err(NothingToMeasure::Switches),
+            Metric::Blocked => return self.measure_blocked(loaded, scope, &threads, cases),
             _ => {
                 for &thread in &threads {
                     self.gather_intervals(timeline, thread, &mut cases);
@@ -191,6 +193,59 @@ impl Rule {
         let mut measured = cases.finish()?;
         if !self.is_broken_by(&measured) {
             measured.blind_spot = blind_spots::find(self, &seen, scope, &threads, timeline, loaded.activity);
+        }
+        Ok(measured)
+    }
+
+    /// A wait that may be idle or blocked breaks no rule, but the rule cannot be said to hold if that wait could.
+    fn measure_blocked(
+        &self,
+        loaded: &LoadedTrace,
+        scope: &Scope,
+        threads: &[ThreadIndex],
+        mut blocked: CaseGatherer,
+    ) -> Result<Measured, NothingToMeasure> {
+        let mut at_worst = blocked.clone();
+        let mut longest_unsure: Option<(ThreadIndex, Span)> = None;
+        for &thread in threads {
+            loaded.for_each_wait(thread, scope.span, 1, &mut |span, idleness| {
+                let case = MeasuredCase { thread: Some(thread), slice: None, span, nanos: span.nanos() };
+                match idleness {
+                    Idleness::Idle => {}
+                    Idleness::Blocked => {
+                        blocked.add(case);
+                        at_worst.add(case);
+                    }
+                    Idleness::Unsure => {
+                        // A short one could only lower a percentile.
+                        if self.stat == Stat::Total || case.nanos > self.limit {
+                            at_worst.add(case);
+                        }
+                        if longest_unsure.is_none_or(|(_, longest)| span.nanos() > longest.nanos()) {
+                            longest_unsure = Some((thread, span));
+                        }
+                    }
+                }
+            });
+        }
+        let seen = SeenCases {
+            count: blocked.count,
+            count_over_limit: blocked.count_over_limit,
+            total: blocked.total,
+        };
+        // That no thread was ever blocked is a result, and not a lack of data.
+        let start = Span::new(loaded.timeline.span.from, loaded.timeline.span.from);
+        let no_case = MeasuredCase { thread: None, slice: None, span: start, nanos: 0 };
+        let mut measured =
+            blocked.finish().unwrap_or(Measured { figure: 0, count: 0, worst: no_case, blind_spot: None });
+        if !self.is_broken_by(&measured) {
+            let could_break = at_worst.finish().is_ok_and(|at_worst| self.is_broken_by(&at_worst));
+            // An unknown state may hide a blocked wait just as it may hide any wait.
+            let of_any_wait = Rule { metric: Metric::Waiting, ..self.clone() };
+            measured.blind_spot = match longest_unsure {
+                Some((thread, span)) if could_break => Some(BlindSpot::UnsureWait(thread, span)),
+                _ => blind_spots::find(&of_any_wait, &seen, scope, threads, loaded.timeline, loaded.activity),
+            };
         }
         Ok(measured)
     }

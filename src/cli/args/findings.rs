@@ -93,7 +93,7 @@ pub struct CheckArgs {
     /// The trace, or - for standard input
     #[arg(value_hint = ValueHint::FilePath)]
     pub trace: PathBuf,
-    /// 'METRIC[.STAT] > TIME'. METRIC is ready, waiting, running or slice:NAME; STAT is max (the default), p50, p99 or total
+    /// 'METRIC[.STAT] > TIME'. METRIC is ready, waiting, blocked, running or slice:NAME; STAT is max (the default), p50, p99 or total
     #[arg(long, value_name = "RULE", required_unless_present = "baseline", value_parser = parse_rule)]
     pub fail_if: Vec<Rule>,
     /// Further rules after one --fail-if. If the flag took several values, it would swallow the trace's path too.

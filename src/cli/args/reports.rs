@@ -87,7 +87,7 @@ pub struct WhyArgs {
     /// The thread
     #[arg(long, value_name = "N")]
     pub tid: u32,
-    /// Explain its latest wake-up at or before this time, instead of the one that ends its longest wait
+    /// Explain the wait that it is in at this time, or else its last one, instead of its longest
     #[arg(long, value_name = "TIME", conflicts_with_all = ["from", "to", "mark"])]
     pub at: Option<TimeArg>,
     #[command(flatten)]

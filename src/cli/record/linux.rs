@@ -138,6 +138,9 @@ fn report_nothing_saved(args: &RecordArgs, judgement: &Judgement, outcome: &Outc
             printable(&rule.text)
         );
     }
+    if let Some(doubt) = &judgement.doubt {
+        bail!("nothing was saved, but a rule may have been broken: {}", printable(doubt));
+    }
     if outcome.lost > 0 {
         bail!("nothing was saved, but the lost events may have hidden a broken rule");
     }
@@ -161,8 +164,11 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     let keep = window_length(args)?;
     let path = output_path(args, "data")?;
     let symbolizer = Arc::new(Symbolizer::for_recorder(code::symbol_sources(&args.symbols.sources())?));
-    let (judge, judgement) =
-        flight::judge(&args.until, Filter::new(args.filter.as_deref().unwrap_or_default()));
+    let (judge, judgement) = flight::judge(
+        &args.until,
+        Filter::new(args.filter.as_deref().unwrap_or_default()),
+        Arc::clone(&symbolizer),
+    );
     // The live viewer has the terminal, so the command's output goes to a temporary file.
     let capture = if args.live { Some(tempfile::tempfile()?) } else { None };
     let session = Session::open(Plan {

@@ -43,6 +43,7 @@ pub struct DescribedChange {
     pub change: Change,
     pub subject: String,
     pub cause: Option<Cause>,
+    pub remedy: Option<&'static str>,
     /// The trace proves the cause. Otherwise the cause is only likely.
     pub is_shown: bool,
     /// The thread, device or other source that is to blame.
@@ -114,6 +115,7 @@ pub fn metric_name_and_unit(metric: Metric) -> (&'static str, &'static str) {
         Metric::Running => ("running", "ns_per_s"),
         Metric::Ready => ("ready", "ns_per_s"),
         Metric::Waiting => ("waiting", "ns_per_s"),
+        Metric::Blocked => ("blocked", "ns_per_s"),
         Metric::Count => ("count", "count"),
     }
 }
@@ -128,7 +130,7 @@ pub fn figure(change: &Change, side: usize) -> String {
     let figure = change.figures[side];
     match change.metric {
         Metric::Median | Metric::Mean | Metric::Slowest => units::duration(figure),
-        Metric::Running | Metric::Ready | Metric::Waiting => rate(figure),
+        Metric::Running | Metric::Ready | Metric::Waiting | Metric::Blocked => rate(figure),
         Metric::Count => units::count(figure),
     }
 }
@@ -180,6 +182,7 @@ impl DescribedChange {
             description: sentences::description(loaded, &change),
             subject,
             cause,
+            remedy: finding.map(|finding| findings::remedy(loaded, finding)),
             is_shown: finding.is_none_or(|finding| finding.is_shown),
             culprit: finding.and_then(|finding| findings::culprit_name(loaded, finding)),
             functions,

@@ -14,7 +14,7 @@ use crate::report::activity::slice_name;
 use crate::report::findings;
 use crate::report::names;
 use crate::report::text::printable;
-use crate::report::units::count;
+use crate::report::units::{count, duration};
 
 /// A smaller change in the speed of the whole machine, as a fraction, gets no note.
 const NOTABLE_DRIFT: f64 = 0.1;
@@ -55,6 +55,7 @@ fn how_much(change: &Change) -> String {
         Metric::Running => "Its CPU time".to_owned(),
         Metric::Ready => "Its time waiting for a CPU".to_owned(),
         Metric::Waiting => "The waiting time".to_owned(),
+        Metric::Blocked => "Its time blocked in the midst of work".to_owned(),
         Metric::Count => "Its count".to_owned(),
     };
     match change.direction {
@@ -75,24 +76,25 @@ fn why(loaded: &LoadedTrace, change: &Change) -> Option<String> {
     }
     let reason = change.reason.as_ref()?;
     // `grown` is the function that gained the most running time. A finding `is_shown` if the trace proves its cause.
-    let went_to = match (&reason.grown, &reason.finding) {
-        (Some(function), _) => format!("went to running, above all in {}", printable(function)),
-        (None, Some(finding)) if finding.cause == Cause::Compute && change.metric == Metric::Running => {
-            return None;
+    let before = if change.greater() == AFTER { "" } else { " before" };
+    match (&reason.grown, &reason.finding) {
+        (Some(function), _) => {
+            Some(format!(" The extra time{before} went to running, above all in {}.", printable(function)))
         }
+        (None, Some(finding)) if finding.cause == Cause::Compute && change.metric == Metric::Running => None,
         (None, Some(finding)) => {
-            let likely = if finding.is_shown { "" } else { "likely " };
-            format!("{likely}went to {}", findings::lost_to(loaded, finding))
+            Some(format!(" In the extra time{before}, {}.", findings::what_happened(loaded, finding)))
         }
-        (None, None) => return None,
-    };
-    let opening = if change.greater() == AFTER { "The extra time" } else { "Before, the extra time" };
-    Some(format!(" {opening} {went_to}."))
+        (None, None) => None,
+    }
 }
 
 /// Sentences on how much the subject changed, and why.
 pub fn description(loaded: &LoadedTrace, change: &Change) -> String {
-    how_much(change) + &why(loaded, change).unwrap_or_default()
+    let stall = change
+        .lone_stall
+        .map(|nanos| format!(" One stall of {} has no like on the other side.", duration(nanos)));
+    how_much(change) + &stall.unwrap_or_default() + &why(loaded, change).unwrap_or_default()
 }
 
 /// Notes on what was not compared because only one side recorded it, and on the speed of the whole machine.

@@ -28,9 +28,9 @@ impl Changes {
     fn details(&self, described: &DescribedChange) -> Vec<(String, String)> {
         let mut lines = Vec::new();
         if described.change.direction == Direction::Worse
-            && let Some(cause) = described.cause
+            && let Some(remedy) = described.remedy
         {
-            lines.push(("Try".to_owned(), cause.advice().remedy.to_owned()));
+            lines.push(("Try".to_owned(), remedy.to_owned()));
         }
         for (name, example) in self.names.iter().zip(&described.examples) {
             if let Some(example) = example {

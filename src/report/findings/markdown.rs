@@ -1,7 +1,7 @@
 //! Writes an explanation as Markdown, to paste into a bug tracker. Names from the trace must not become markup.
 //!
-//! An *explanation* is a list of *findings*, or causes of slowness. A finding's *scenes* are the stacks of the threads
-//! involved. A *lane* is one thread's states, drawn along the time axis.
+//! An *explanation* is a list of *findings*, or causes of slowness.
+//! A *lane* is one thread's states, drawn along the time axis.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -13,9 +13,8 @@ use runlane_symbols::SymbolSources;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
-use super::sentences::summary;
-use super::text::{advice, commands_table, legs_table, title};
-use super::{PARTIAL_NOTE, breakdown, build_summary, stack_heading, thread_name, why_no_findings};
+use super::text::{advice_and_time, commands_table, legs_table, title};
+use super::{breakdown, build_summary, stack_heading, subjects, summary, thread_name};
 use crate::report::code::steps;
 use crate::report::profile::text::lines;
 use crate::report::text::{padded, printable, shell_path, shortened_within};
@@ -164,25 +163,25 @@ pub fn write_finding(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "{}\n", prose(&summary(loaded, finding)))?;
-    for (label, text) in advice(loaded, finding) {
+    for (label, text) in advice_and_time(loaded, finding) {
         writeln!(out, "- **{label}:** {}", prose(&text))?;
     }
-    let worst = finding.worst.span;
+    let worst = finding.worst;
     // Show the worst occurrence with a tenth of its length on each side.
     let margin = worst.nanos() / 10;
     let span =
         Span::new(worst.from.shifted(-(margin as i64)), worst.to + margin).clipped_to(loaded.timeline.span);
     writeln!(out, "\nIn the lanes:\n")?;
-    let threads_involved = finding.cast(loaded.timeline);
+    let threads_involved = finding.threads_involved(loaded.timeline);
     write_block(&lanes_picture(loaded, &threads_involved, span), out)?;
     if let Some(code) = loaded.code {
-        for scene in &finding.scenes {
-            let frames: Vec<_> = steps(code, code.folded(scene.stack, Depth::Folded)).collect();
+        for stack in &finding.stacks {
+            let frames: Vec<_> = steps(code, code.folded(stack.code.stack, Depth::Folded)).collect();
             let mut shown = lines(code, &frames[..frames.len().min(MAX_FRAMES)]);
             if frames.len() > MAX_FRAMES {
                 shown.push(format!("    … {} more", frames.len() - MAX_FRAMES));
             }
-            writeln!(out, "{}:\n\n{}\n", prose(&stack_heading(loaded, scene)), shown.join("\n"))?;
+            writeln!(out, "{}:\n\n{}\n", prose(&stack_heading(loaded, stack)), shown.join("\n"))?;
         }
     }
     writeln!(out, "To see it:\n")?;
@@ -198,15 +197,19 @@ pub fn write_markdown(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "# Findings in {}\n", prose(&printable(name)))?;
+    if let Some(chief) = explanation.subjects.first() {
+        writeln!(out, "{}:\n", prose(&subjects::headline(loaded, chief)))?;
+        write_block(&subjects::bar_lines(chief, PICTURE_COLUMNS as usize).join("\n"), out)?;
+    }
     if explanation.findings.is_empty() {
-        writeln!(out, "{}\n", why_no_findings(loaded))?;
+        writeln!(out, "{}\n", subjects::why_no_findings(loaded, explanation))?;
     }
     for (number, finding) in (1..).zip(&explanation.findings) {
         writeln!(out, "## {number}. {}\n", prose(&title(loaded, finding)))?;
         write_finding(loaded, finding, viewer, out)?;
     }
     if let Some(route) = &explanation.route {
-        writeln!(out, "## Critical path\n\n{}\n", prose(&breakdown(&route.breakdown)))?;
+        writeln!(out, "## Critical path\n\n{}\n", prose(&breakdown(&route.by_cause)))?;
         write_block(&legs_table(loaded, route), out)?;
     }
     if let Some(build) = &explanation.build {
@@ -214,8 +217,8 @@ pub fn write_markdown(
         writeln!(out, "## Commands\n\n{}\n", prose(&heading))?;
         write_block(&(commands_table(loaded, build) + &cpus_busy), out)?;
     }
-    if explanation.is_partial {
-        writeln!(out, "{PARTIAL_NOTE}\n")?;
+    for limit in subjects::limits(loaded, explanation) {
+        writeln!(out, "{}\n", prose(&limit))?;
     }
     Ok(())
 }

@@ -1,19 +1,20 @@
 //! Presents the diagnosis. A *finding* is one cause of slowness, with the thread that it delayed (the *victim*), its
 //! cost, its culprit and the stacks involved. This file has the pieces that all formats share, and the JSON.
 //!
-//! A finding's *scenes* are the stacks of the threads involved. A finding is *shown* if the trace proves its cause, and
-//! otherwise only *likely*. A `Route` is a critical path, and each of its *legs* is its time on one thread for one
-//! cause.
+//! A finding is *shown* if the trace proves its cause, and otherwise only *likely*. A `Route` is a critical path, and
+//! each of its *legs* is its time on one thread for one cause.
 
 pub mod markdown;
+mod remedies;
 mod sentences;
+pub mod subjects;
 pub mod text;
 
-pub use sentences::{culprit_name, lost_to, summary};
+pub use remedies::{how_to_confirm, remedy};
+pub use sentences::{culprit_name, summary, thread_name, what_happened};
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::code::Weighing;
-use runlane_analysis::diagnosis::{Breakdown, Build, Cause, Explanation, Finding, Part, Scene};
+use runlane_analysis::diagnosis::{Build, ByCause, Cause, Explanation, Finding, FindingStack, Object, Role};
 use runlane_trace::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
 use serde_json::{Value, json};
 
@@ -23,28 +24,35 @@ use super::table::Table;
 use super::text::printable;
 use super::{explain, units};
 
-/// The note for an explanation that did not examine every stall.
-pub const PARTIAL_NOTE: &str = "Only the longest stalls were examined, so costs and counts may be higher. A range, a filter or a tid narrows the search.";
-
-fn thread_name(loaded: &LoadedTrace, thread: ThreadIndex) -> String {
-    explain::thread(loaded.timeline, thread)
+/// A cause as people read it: `priority inversion`.
+pub fn cause_words(cause: Cause) -> String {
+    cause.name().replace('_', " ")
 }
 
 /// The cause, and whether it is certain: `likely lock`.
 pub fn cause_label(finding: &Finding) -> String {
-    format!("{}{}", if finding.is_shown { "" } else { "likely " }, finding.cause.name().replace('_', " "))
+    let is_likely = !finding.is_shown && finding.cause != Cause::Unknown;
+    format!("{}{}", if is_likely { "likely " } else { "" }, cause_words(finding.cause))
 }
 
-/// What to record or check, if the finding's cause is only likely.
-pub fn how_to_confirm(finding: &Finding) -> Option<&'static str> {
-    if finding.is_shown { None } else { Some(finding.cause.advice().to_be_sure) }
+/// What a fix would gain, as a sentence, if that is known.
+pub fn gain(finding: &Finding) -> Option<String> {
+    let gain = finding.gain?;
+    let at_most = format!("At most {}", units::duration(gain));
+    Some(match gain {
+        0 => "Nothing, because another path then takes as long.".to_owned(),
+        _ if gain < finding.cost / 2 => {
+            format!("{at_most}, because another path or the CPUs then set the time.")
+        }
+        _ => format!("{at_most}."),
+    })
 }
 
 /// The functions in the finding's stacks, without repeats. The victim's come first.
 pub fn function_names(loaded: &LoadedTrace, finding: &Finding) -> Vec<String> {
     let Some(code) = loaded.code else { return Vec::new() };
     let mut names: Vec<String> = Vec::new();
-    for &function in finding.scenes.iter().flat_map(|scene| &scene.functions) {
+    for &function in finding.stacks.iter().flat_map(|stack| &stack.code.functions) {
         let name = code.functions[function].name.to_string();
         if !names.contains(&name) {
             names.push(name);
@@ -54,14 +62,31 @@ pub fn function_names(loaded: &LoadedTrace, finding: &Finding) -> Vec<String> {
 }
 
 /// The line above one of a finding's stacks: `server 163 is off the CPU in`.
-pub fn stack_heading(loaded: &LoadedTrace, scene: &Scene) -> String {
-    let verb = match scene.part {
-        Part::Interrupt => "is interrupted by",
-        _ if scene.is_running => "runs mostly in",
-        Part::Victim => "is off the CPU in",
-        Part::Holder | Part::Culprit => "meanwhile is off the CPU in",
+pub fn stack_heading(loaded: &LoadedTrace, stack: &FindingStack) -> String {
+    let verb = match stack.role {
+        Role::Interrupt => "is interrupted by",
+        _ if stack.is_running => "runs mostly in",
+        Role::Victim | Role::Loser => "is off the CPU in",
+        Role::Holder | Role::Culprit => "meanwhile is off the CPU in",
     };
-    format!("{} {verb}", thread_name(loaded, scene.thread))
+    format!("{} {verb}", thread_name(loaded, stack.thread))
+}
+
+/// What some time was spent on, or null.
+pub fn object_json(loaded: &LoadedTrace, object: Option<Object>) -> Value {
+    let Some(Object { kind, name, holder }) = object else { return Value::Null };
+    json!({
+        "kind": kind.name(),
+        "name": name.map(|name| loaded.activity.names.get(name)),
+        "holder_pid": holder.and_then(|holder| loaded.timeline.process_of(holder)).map(|process| process.pid.0),
+        "holder_tid": holder.map(|holder| loaded.timeline.thread(holder).tid.0),
+    })
+}
+
+/// What the wait that `thread` is in during `wait` was on, or null.
+pub fn object_of_wait(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Value {
+    let label = loaded.wait_at(thread, wait.middle()).map(|wait| loaded.label_of_wait(&wait));
+    object_json(loaded, label.and_then(|label| label.object))
 }
 
 /// A mark on the finding's worst occurrence. Its text starts with the cause and a colon, which [`is_marked`] relies
@@ -70,7 +95,7 @@ pub fn to_mark(loaded: &LoadedTrace, finding: &Finding) -> Mark {
     mark_on(
         loaded,
         Some(finding.thread),
-        finding.worst.span,
+        finding.worst,
         &format!("{}: {}", finding.cause.name(), summary(loaded, finding)),
     )
 }
@@ -94,36 +119,29 @@ pub fn is_marked(loaded: &LoadedTrace, finding: &Finding, marks: &[Mark]) -> boo
     })
 }
 
-/// Says why there are no findings. That is no proof of health if the trace shows little.
-pub fn why_no_findings(loaded: &LoadedTrace) -> &'static str {
-    if !loaded.timeline.coverage.lacks_switches {
-        "No findings: the trace shows no stall of 25 ms or more that has a cause, and no sustained running."
-    } else if loaded.code.is_some_and(|code| code.has(Weighing::Cpu)) {
-        "No findings: the trace has no context switches. `runlane stacks` shows its samples."
-    } else {
-        "No findings: the trace has no context switches."
-    }
-}
-
 pub fn stacks_json(loaded: &LoadedTrace, finding: &Finding) -> Value {
     let Some(code) = loaded.code else { return json!([]) };
     let module_json = |&(module, percent): &(u32, u64)| json!({"module": code.functions.modules[module as usize], "percent": percent});
-    let stack_json = |scene: &Scene| {
+    let stack_json = |stack: &FindingStack| {
         json!({
-            "tid": loaded.timeline.thread(scene.thread).tid.0,
-            "is_running": scene.is_running,
-            "frames": frames_json(code, scene.stack),
-            "modules": scene.modules.iter().map(module_json).collect::<Value>(),
+            "tid": loaded.timeline.thread(stack.thread).tid.0,
+            "is_running": stack.is_running,
+            "frames": frames_json(code, stack.code.stack),
+            "modules": stack.code.modules.iter().map(module_json).collect::<Value>(),
         })
     };
-    finding.scenes.iter().map(stack_json).collect()
+    finding.stacks.iter().map(stack_json).collect()
 }
 
 pub fn to_json(loaded: &LoadedTrace, explanation: &Explanation) -> Value {
     let findings = explanation.findings.iter().map(|finding| FindingRow { loaded, finding });
-    let mut answer = json!({"findings": Table::of(findings).to_json(), "is_partial": explanation.is_partial});
+    let mut answer = json!({
+        "subjects": explanation.subjects.iter().map(|subject| subjects::to_json(loaded, subject)).collect::<Value>(),
+        "findings": Table::of(findings).to_json(),
+        "is_partial": explanation.is_partial(),
+    });
     if let Some(route) = &explanation.route {
-        let parts = route.breakdown.largest_first().into_iter();
+        let parts = route.by_cause.largest_first().into_iter();
         answer["breakdown"] =
             parts.map(|(cause, nanos)| json!({"cause": cause.name(), "duration_ns": nanos})).collect();
         answer["path"] =
@@ -162,11 +180,11 @@ pub fn build_summary(loaded: &LoadedTrace, build: &Build) -> [String; 2] {
 }
 
 /// Divides a critical path's time by cause: `Of 172 ms: lock 160 ms (93.0%) · compute 12.0 ms (7.0%)`.
-pub fn breakdown(breakdown: &Breakdown) -> String {
+pub fn breakdown(breakdown: &ByCause) -> String {
     let part = |(cause, nanos): (Cause, u64)| {
         format!(
             "{} {} ({})",
-            cause.name().replace('_', " "),
+            cause_words(cause),
             units::duration(nanos),
             units::percent(nanos, breakdown.total())
         )

@@ -1,172 +1,384 @@
-//! A finding's summary: what was slow, why, whose fault it was, and in which code.
+//! A finding's summary: who lost how much, on what, who held that, and in which of the user's functions.
 //!
-//! A *finding* is one cause of slowness, with the thread that it delayed (the *victim*), its culprit and its cost. Its
-//! *fellows* are the other threads that the same thing held up, and its *scenes* are the stacks of the threads
-//! involved. It is *shown* if the trace proves its cause, and otherwise only *likely*.
+//! The *victim* is the thread that somebody was waiting for. The *loser* is the thread in which the time went: the
+//! victim itself, or one that it waited for. A cause is *shown* if the trace proves it, and otherwise only *likely*.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{Blame, Cause, Finding, Part};
+use runlane_analysis::code::Code;
+use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, HotSpot, ObjectKind, Role, SubjectKind};
+use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 
-use super::thread_name;
+use super::remedies::remedy;
 use crate::report::activity::slice_name;
-use crate::report::code::{function_name, module_label};
-use crate::report::explain::listed;
-use crate::report::text::printable;
+use crate::report::code::{function_name, module_label, steps};
+use crate::report::explain::{self, listed};
+use crate::report::names;
+use crate::report::text::{printable, shortened_within};
 use crate::report::units::{count, counted, duration};
+
+/// A summary and its remedy together fit in this many characters. Any more would be a dump.
+const MAX_CHARACTERS: usize = 600;
+const MAX_NAMED_PROGRAMS: usize = 3;
+
+/// How much of each stack a sentence names.
+#[derive(Clone, Copy)]
+struct Brevity {
+    max_functions: usize,
+    max_name_width: usize,
+}
+
+/// Each is tried until the summary fits.
+const BREVITIES: [Brevity; 3] = [
+    Brevity { max_functions: 3, max_name_width: 70 },
+    Brevity { max_functions: 2, max_name_width: 40 },
+    Brevity { max_functions: 1, max_name_width: 24 },
+];
+
+struct Wording<'a> {
+    loaded: &'a LoadedTrace<'a>,
+    finding: &'a Finding,
+    brevity: Brevity,
+}
 
 /// The sentences that state a finding.
 pub fn summary(loaded: &LoadedTrace, finding: &Finding) -> String {
-    let mut text = main_sentences(loaded, finding);
-    let other_victims = finding.fellows.len() as u64;
-    // A lock convoy's sentence already counts the other threads.
-    if other_victims > 0 && !finding.is_convoy {
-        text += &format!(" It held up {} too.", counted(other_victims, "other thread"));
-    }
-    if let Some(thread) = finding.busy_meanwhile {
-        let name = thread_name(loaded, thread);
-        text += &format!(" {name} was busy at just those times, so it is likely the source.");
+    let room = MAX_CHARACTERS - 1 - remedy(loaded, finding).chars().count();
+    let mut text = String::new();
+    for brevity in BREVITIES {
+        text = Wording { loaded, finding, brevity }.summary();
+        if text.chars().count() <= room {
+            break;
+        }
     }
     text
 }
 
-/// Says what the victim lost, and to what.
-fn main_sentences(loaded: &LoadedTrace, finding: &Finding) -> String {
-    let victim = thread_name(loaded, finding.thread);
-    let occurrences = finding.occurrences.len() as u64;
-    let cost = duration(finding.cost);
-    let loss = lost_to(loaded, finding);
-    let likely = if finding.is_shown { "" } else { "likely " };
-    if finding.is_convoy {
-        format!(
-            "{victim} and {} {likely}queue for one lock: they wake each other in turn, and while one waits another is at work. It waited {cost} in {}{}.",
-            counted(finding.fellows.len() as u64, "other thread"),
-            counted(occurrences, "wait"),
-            in_functions(loaded, finding, Part::Victim)
-        )
-    } else if let Some(comparison) = &finding.worst.comparison {
-        // The occurrences are outliers among slices of one name, or among the thread's work items.
-        let kind = match comparison.name {
-            Some(name) => format!("'{}' slices", slice_name(loaded.activity.names.get(name))),
-            None => "work items (busy periods)".to_owned(),
-        };
-        let longest = finding.occurrences.iter().map(|occurrence| occurrence.span.nanos()).max().unwrap_or(0);
-        format!(
-            "{} of {} {kind} on {victim} took {}{}; the median is {}. The extra time {likely}went to {loss}.",
-            count(occurrences),
-            count(comparison.count as u64),
-            if occurrences > 1 { "up to " } else { "" },
-            duration(longest),
-            duration(comparison.median)
-        )
-    } else if finding.cause == Cause::Compute {
-        format!("{victim} ran for {cost}{}.", mostly_in(loaded, finding))
-    } else {
-        let stalls =
-            if occurrences > 1 { format!(" in {}", counted(occurrences, "stall")) } else { String::new() };
-        let likely = if finding.is_shown { "" } else { ", likely" };
-        format!("{victim} lost {cost}{stalls}{likely} to {loss}.")
-    }
-}
-
-/// What the time went to, as a noun phrase: `a wait in flush for a lock held by janitor 457`.
-pub fn lost_to(loaded: &LoadedTrace, finding: &Finding) -> String {
-    let in_code = in_functions(loaded, finding, Part::Victim);
-    let culprit = culprit_name(loaded, finding);
-    let scene = |role: Part| finding.scenes.iter().find(|scene| scene.part == role);
-    let what_culprit_did = match (scene(Part::Culprit), in_functions(loaded, finding, Part::Culprit)) {
-        (Some(scene), in_code) if !in_code.is_empty() => {
-            format!(", which {}{in_code}", if scene.is_running { "ran" } else { "waited" })
-        }
-        _ => String::new(),
-    };
-    // Both closures give a clause that names the culprit after `words`, or nothing if there is no culprit.
-    let by = |words: &str| {
-        culprit.as_ref().map(|culprit| format!(" {words} {culprit}{what_culprit_did}")).unwrap_or_default()
-    };
-    let behind = |words: &str| {
-        culprit
-            .as_ref()
-            .map(|culprit| format!(", behind {words}{culprit}{what_culprit_did}"))
-            .unwrap_or_default()
-    };
-    match finding.cause {
-        Cause::Compute => format!("running{}", mostly_in(loaded, finding)),
-        Cause::SlowCpu => {
-            format!("running at less than half of the top CPU speed{}", mostly_in(loaded, finding))
-        }
-        Cause::Interrupts => {
-            format!("interrupts on its CPU{}{}", by("from"), in_functions(loaded, finding, Part::Interrupt))
-        }
-        Cause::Lock => format!("a wait{in_code} for a lock{}", by("held by")),
-        Cause::PriorityInversion => {
-            // The steps are the intervals of the victim's critical path.
-            let holder = finding
-                .steps
-                .iter()
-                .filter(|step| step.verdict.cause == finding.cause)
-                .max_by_key(|step| step.span.nanos());
-            let holder =
-                holder.map(|step| format!(" {}", thread_name(loaded, step.thread))).unwrap_or_default();
-            format!(
-                "a wait{in_code} for a lock whose holder{holder} was kept from its CPU{}{}",
-                in_functions(loaded, finding, Part::Holder),
-                by("by the lower-priority")
-            )
-        }
-        Cause::Dependency => format!("a wait{in_code}{}", by("for")),
-        Cause::Disk => format!(
-            "a wait{in_code} for the disk{}",
-            culprit.as_ref().map(|name| format!(" ({name})")).unwrap_or_default()
-        ),
-        Cause::Starved => format!("waiting for a CPU{}", by("behind the higher-priority")),
-        Cause::Affinity => {
-            format!("waiting for one busy CPU while others idled{}", behind(""))
-        }
-        Cause::Overload => {
-            format!("waiting while every CPU was busy{}", behind("threads such as "))
-        }
-        Cause::Throttled => format!("a CPU quota: it was stopped{in_code} while its CPU went idle"),
-        Cause::WakeLatency => "waiting for an idle CPU to wake".to_owned(),
-        Cause::Sleep => format!("a sleep{in_code}, or a wait for input"),
-        Cause::Unknown => "something that the trace does not show".to_owned(),
-    }
+/// What the victim did in the time that it lost, as a clause: `api 152 waited in flush for a lock held by janitor 457`.
+pub fn what_happened(loaded: &LoadedTrace, finding: &Finding) -> String {
+    let wording = Wording { loaded, finding, brevity: BREVITIES[0] };
+    format!("{} {}", thread_name(loaded, finding.thread), wording.victims_part(None))
 }
 
 /// The printable name of the thread, device or other source that is to blame, if any.
 pub fn culprit_name(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
-    match finding.blame {
-        Blame::Nobody => None,
-        Blame::Thread(thread) => Some(thread_name(loaded, thread)),
-        Blame::Named(name) => Some(printable(loaded.activity.names.get(name))),
+    let object = finding.object?;
+    match (object.name, object.holder) {
+        (Some(name), _) => Some(printable(loaded.activity.names.get(name))),
+        (None, Some(holder)) if holder != finding.thread => Some(thread_name(loaded, holder)),
+        _ => None,
     }
 }
 
-/// ` in parse ← handle` for the stack of the thread with this role in the finding, or nothing.
-fn in_functions(loaded: &LoadedTrace, finding: &Finding, role: Part) -> String {
-    let scene = finding.scenes.iter().find(|scene| scene.part == role);
-    let (Some(code), Some(scene)) = (loaded.code, scene) else { return String::new() };
-    // The innermost function is often a mere wrapper, so its caller is named too.
-    let innermost = scene.functions.iter().take(2);
-    let names =
-        innermost.map(|&function| function_name(code, Some(function))).collect::<Vec<_>>().join(" ← ");
-    if names.is_empty() { names } else { format!(" in {names}") }
+/// A thread's name and tid. A process's main thread also gets its telling argument: `python3 412 (import.py)`.
+pub fn thread_name(loaded: &LoadedTrace, thread: ThreadIndex) -> String {
+    let name = explain::thread(loaded.timeline, thread);
+    match explain::telling_argument(loaded.timeline, thread) {
+        Some(argument) => format!("{name} ({argument})"),
+        None => name,
+    }
 }
 
-/// `, mostly in parse ← handle`: where the victim ran. Without symbols it names modules, and without samples it is
-/// empty.
-fn mostly_in(loaded: &LoadedTrace, finding: &Finding) -> String {
-    let functions = in_functions(loaded, finding, Part::Victim);
-    if !functions.is_empty() {
-        return format!(", mostly{functions}");
-    }
-    match (loaded.code, finding.scenes.first()) {
-        (Some(code), Some(scene)) if !scene.modules.is_empty() => {
-            let with_share = |&(module, percent): &(u32, u64)| {
-                let name = module_label(Some(&code.functions.modules[module as usize]));
-                format!("{} ({percent}%)", printable(name))
-            };
-            format!(", mostly in {}", listed(scene.modules.iter().map(with_share), usize::MAX, ", ", " and "))
+impl Wording<'_> {
+    fn summary(&self) -> String {
+        let Wording { loaded, finding, .. } = *self;
+        let victim = thread_name(loaded, finding.thread);
+        let mut text = match finding.outliers {
+            Some(outliers) => format!(
+                "{} of {} {} of {victim} took {}{}; the median is {}. For an extra {} it {}.",
+                count(finding.occurrences),
+                count(outliers.family_count),
+                self.members(),
+                if finding.occurrences > 1 { "up to " } else { "" },
+                duration(outliers.longest),
+                duration(outliers.median),
+                duration(finding.cost),
+                self.victims_part(None)
+            ),
+            None if finding.cause == Cause::ProcessStarts => self.process_starts(),
+            None => {
+                let in_slices = match finding.slice_name {
+                    Some(name) if finding.subject_kind == SubjectKind::Slices => {
+                        format!("In '{}', ", self.short(&slice_name(loaded.activity.names.get(name))))
+                    }
+                    _ => String::new(),
+                };
+                let who = if finding.thread == finding.loser { self.loser() } else { victim };
+                format!("{in_slices}{who} {}.", self.victims_part(Some(self.amount())))
+            }
+        };
+        if let Some(name) = finding.inner_slice.filter(|&name| Some(name) != finding.slice_name) {
+            text += &format!(
+                " Most of it was in '{}'.",
+                self.short(&slice_name(loaded.activity.names.get(name)))
+            );
         }
-        _ => String::new(),
+        if finding.is_ongoing {
+            text += " The wait had not ended when the recording did, so it may be a hang.";
+        }
+        let is_counted_above = |victim: ThreadIndex| {
+            finding.is_convoy
+                || self.names_the_pool() && loaded.pools().of(victim) == loaded.pools().of(finding.loser)
+        };
+        let others = finding.other_victims.iter().filter(|&&victim| !is_counted_above(victim)).count();
+        if others > 0 {
+            text += &format!(" It held up {} too.", counted(others as u64, "other thread"));
+        }
+        if let Some(thread) = finding.busy_meanwhile {
+            text += &format!(
+                " {} was busy at just those times, so it is likely the source.",
+                thread_name(loaded, thread)
+            );
+        }
+        text
     }
+
+    fn short(&self, name: &str) -> String {
+        shortened_within(name, self.brevity.max_name_width)
+    }
+
+    fn members(&self) -> String {
+        match self.finding.slice_name {
+            Some(name) => {
+                format!("'{}' slices", self.short(&slice_name(self.loaded.activity.names.get(name))))
+            }
+            None => "work items".to_owned(),
+        }
+    }
+
+    /// Whether the sentence speaks of several threads together.
+    fn names_the_pool(&self) -> bool {
+        self.finding.loser_count > 1 && self.finding.outliers.is_none()
+    }
+
+    fn loser(&self) -> String {
+        let name = thread_name(self.loaded, self.finding.loser);
+        if self.names_the_pool() {
+            format!("{name} and {} more", count(self.finding.loser_count as u64 - 1))
+        } else {
+            name
+        }
+    }
+
+    /// `3.05 s`, or for many waits `3,204 times, 3.05 s in all,`.
+    fn amount(&self) -> String {
+        let Finding { cost, occurrences, cause, .. } = *self.finding;
+        let is_running = cause.is_running()
+            || matches!(cause, Cause::Interrupts | Cause::Dependency) && !self.is_round_trip();
+        let is_mostly_one_wait = self.finding.longest_wait >= cost - cost / 5;
+        if occurrences > 1 && !is_running && !is_mostly_one_wait && !self.has_no_states() {
+            format!("{} times, {} in all,", count(occurrences), duration(cost))
+        } else {
+            format!("for {}", duration(cost))
+        }
+    }
+
+    fn is_round_trip(&self) -> bool {
+        self.finding.is_on(ObjectKind::RoundTrip)
+    }
+
+    fn has_no_states(&self) -> bool {
+        self.finding.cause == Cause::Unknown && !self.loaded.timeline.shows_scheduling()
+    }
+
+    /// The predicate of a sentence about the victim. `amount` says for how long, unless the sentence has done so.
+    fn victims_part(&self, amount: Option<String>) -> String {
+        let finding = self.finding;
+        let amount = amount.map(|amount| format!(" {amount}")).unwrap_or_default();
+        if finding.thread == finding.loser {
+            return self.losers_part(&amount);
+        }
+        let amount = if amount.is_empty() { amount } else { format!(" {}", duration(finding.cost)) };
+        let likely = if finding.cause == Cause::Dependency && !finding.is_shown { ", likely" } else { "" };
+        format!(
+            "waited{amount}{}{likely} for {}, which {}",
+            self.place(Role::Victim),
+            self.loser(),
+            self.losers_part("")
+        )
+    }
+
+    /// The predicate of a sentence about the loser. `amount` is empty or starts with a space.
+    fn losers_part(&self, amount: &str) -> String {
+        let finding = self.finding;
+        let place = self.place(Role::Loser);
+        let mostly = if place.is_empty() { place.clone() } else { format!(", mostly{place}") };
+        let likely = if finding.is_shown { "" } else { ", likely" };
+        let was = if self.names_the_pool() { "were" } else { "was" };
+        // An amount that counts the waits ends in a comma, which must not be doubled or end the clause.
+        let clause = match finding.cause {
+            Cause::Compute | Cause::Dependency if finding.is_on(ObjectKind::Kernel) => {
+                let around = if place.is_empty() { place } else { format!("; its samples are{place}") };
+                format!(
+                    "ran{amount} with no samples, which is likely time in the kernel, in system calls or page faults{around}"
+                )
+            }
+            Cause::Dependency if self.is_round_trip() => {
+                format!("waited{amount}{place}{likely} in round trips{}", self.culprit("to"))
+            }
+            Cause::Dependency if finding.culprit() != Some(finding.loser) => {
+                format!("waited{amount}{place}{likely}{}", self.culprit("for"))
+            }
+            Cause::Compute | Cause::Dependency => format!("ran{amount}{mostly}"),
+            Cause::SlowCpu => format!("ran{amount} at less than half of the top CPU speed{mostly}"),
+            Cause::Interrupts => {
+                format!("{was} interrupted{amount}{}{}", self.culprit("by"), self.place(Role::Interrupt))
+            }
+            Cause::ProcessStarts => "was one of very many short-lived processes".to_owned(),
+            Cause::Lock if finding.is_convoy => format!(
+                "waited{amount}{place}{likely} for one lock, at which {} queue: they wake each other in turn, and while one waits another is at work",
+                counted(finding.other_victims.len() as u64 + 1, "thread")
+            ),
+            Cause::Lock => format!("waited{amount}{place}{likely} for a lock{}", self.culprit("held by")),
+            Cause::Deadlock => {
+                format!("waited{amount}{place} for a lock, likely in a deadlock{}", self.culprit("with"))
+            }
+            Cause::PriorityInversion => {
+                let holder = finding.steps.iter().filter(|step| step.label.cause == finding.cause);
+                let holder = holder.max_by_key(|step| step.span.nanos());
+                format!(
+                    "waited{amount}{place}{likely} for a lock whose holder{} was kept from its CPU{}{}",
+                    holder
+                        .map(|step| format!(" {}", thread_name(self.loaded, step.thread)))
+                        .unwrap_or_default(),
+                    self.place(Role::Holder),
+                    self.culprit("by the lower-priority")
+                )
+            }
+            Cause::Disk => {
+                let name = culprit_name(self.loaded, finding).map(|name| format!(" ({})", self.short(&name)));
+                format!("waited{amount}{place}{likely} for the disk{}", name.unwrap_or_default())
+            }
+            Cause::Network => format!("waited{amount}{place}{likely} for the network"),
+            Cause::Starved => {
+                format!("waited{amount} for a CPU{}", self.culprit("behind the higher-priority"))
+            }
+            Cause::Affinity => {
+                format!("waited{amount} for one busy CPU{}, while others idled", self.culprit("behind"))
+            }
+            Cause::Overload => format!("waited{amount}{likely} for a CPU{}", self.crowd()),
+            Cause::Throttled => {
+                format!("{was} stopped{amount}{place} while its CPU went idle{likely} by a CPU quota")
+            }
+            Cause::WakeLatency => format!("waited{amount} for an idle CPU to wake"),
+            Cause::Sleep if !finding.is_shown => {
+                format!(
+                    "waited{amount} and the length is round, so it likely slept, or waited for something that did"
+                )
+            }
+            Cause::Sleep if finding.is_on(ObjectKind::Timer) => format!("slept{amount}{place}"),
+            Cause::Sleep => format!("waited{amount}{place} for a timer or for input"),
+            Cause::Unknown if self.has_no_states() => {
+                format!("{was} at work{amount}, in states that the trace does not show")
+            }
+            Cause::Unknown => {
+                format!("{was} blocked{amount}{place} on something that the trace does not show")
+            }
+        };
+        clause.replace(",,", ",").trim_end_matches([',', ' ']).to_owned()
+    }
+
+    /// A clause that names the culprit after `words` and says what it did, or nothing if there is none.
+    fn culprit(&self, words: &str) -> String {
+        let Some(name) = culprit_name(self.loaded, self.finding) else { return String::new() };
+        let is_ours = |thread: ThreadIndex| {
+            self.loaded.timeline.thread(thread).name.as_deref() == Some(RECORDER_THREAD)
+        };
+        if self.finding.culprit().is_some_and(is_ours) {
+            return format!(" {words} runlane's own recorder, which is a cost of recording");
+        }
+        let doing = match self.stack(Role::Culprit) {
+            Some(stack) if stack.is_idle => format!(", which sat idle{}", self.place(Role::Culprit)),
+            Some(stack) if !self.place(Role::Culprit).is_empty() => {
+                format!(
+                    ", which {}{}",
+                    if stack.is_running { "ran" } else { "waited" },
+                    self.place(Role::Culprit)
+                )
+            }
+            _ => String::new(),
+        };
+        format!(" {words} {name}{doing}")
+    }
+
+    /// Says who had the CPUs during an overload.
+    fn crowd(&self) -> String {
+        let Wording { loaded, finding, .. } = *self;
+        let Some(rival) = finding.culprit() else {
+            return ", which something that was not recorded had meanwhile".to_owned();
+        };
+        let middle = finding.worst.middle();
+        let peers = loaded.pools().peers_of(rival).iter();
+        let living = peers.filter(|&&peer| loaded.timeline.lives_in(peer, Span::new(middle, middle))).count();
+        let cpus = loaded.used_cpus().len();
+        if living <= cpus {
+            return self.culprit("behind threads such as");
+        }
+        let name = names::family(loaded.timeline, rival);
+        format!(": {} {name} threads shared {}", count(living as u64), counted(cpus as u64, "CPU"))
+    }
+
+    fn process_starts(&self) -> String {
+        let Wording { loaded, finding, .. } = *self;
+        let starter = finding.culprit().unwrap_or(finding.thread);
+        let mut counts: BTreeMap<String, u64> = BTreeMap::new();
+        for child in loaded.short_lived_descendants(starter) {
+            *counts.entry(explain::short_name(loaded.timeline, child)).or_default() += 1;
+        }
+        let total: u64 = counts.values().sum();
+        // A shell's copies of itself are part of how it starts programs, so they are named last.
+        let own_name = explain::short_name(loaded.timeline, starter);
+        let mut programs: Vec<(String, u64)> = counts.into_iter().collect();
+        programs.sort_by_key(|(name, times)| (*name == own_name, Reverse(*times)));
+        programs.truncate(MAX_NAMED_PROGRAMS);
+        let programs = programs.iter().map(|(name, times)| format!("{name} ({})", counted(*times, "time")));
+        format!(
+            "{} started {} short-lived processes, such as {}. They took {}.",
+            thread_name(loaded, starter),
+            count(total),
+            listed(programs, usize::MAX, ", ", " and "),
+            duration(finding.cost)
+        )
+    }
+
+    fn stack(&self, role: Role) -> Option<&FindingStack> {
+        self.finding.stacks.iter().find(|stack| stack.role == role)
+    }
+
+    /// ` in parse (json.c:41) ← handle, calling read` for the thread with this role, or nothing.
+    fn place(&self, role: Role) -> String {
+        let (Some(code), Some(stack)) = (self.loaded.code, self.stack(role)) else { return String::new() };
+        let spot = &stack.code;
+        let name = |function| self.short(&function_name(code, Some(function)));
+        let mut names: Vec<String> =
+            spot.functions.iter().take(self.brevity.max_functions).map(|&own| name(own)).collect();
+        if let (Some(first), Some(line)) = (names.first_mut(), source_line(code, spot)) {
+            *first += &format!(" ({})", self.short(&line));
+        }
+        match spot.callee {
+            Some(callee) if names.is_empty() => format!(" in {}", name(callee)),
+            Some(callee) if stack.is_running => {
+                format!(" in {}, calling {}", names.join(" ← "), name(callee))
+            }
+            _ if !names.is_empty() => format!(" in {}", names.join(" ← ")),
+            _ if stack.is_running && !spot.modules.is_empty() => {
+                let with_share = |&(module, percent): &(u32, u64)| {
+                    let name = printable(module_label(Some(&code.functions.modules[module as usize])));
+                    format!("{} ({percent}%)", self.short(&name))
+                };
+                format!(" in {}", listed(spot.modules.iter().map(with_share), usize::MAX, ", ", " and "))
+            }
+            _ => String::new(),
+        }
+    }
+}
+
+/// The file, without its folder, and the line of the spot's innermost function: `json.c:41`.
+fn source_line(code: &Code, spot: &HotSpot) -> Option<String> {
+    let function = *spot.functions.first()?;
+    let symbol = steps(code, spot.stack).find(|step| step.function == function)?.symbol?;
+    let file = symbol.file.as_deref()?.rsplit(['/', '\\']).next()?;
+    Some(printable(&format!("{file}:{}", symbol.line?)))
 }

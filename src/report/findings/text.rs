@@ -8,33 +8,40 @@ use std::io::{self, Write};
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Build, Explanation, Finding, Route};
 
-use super::sentences::summary;
-use super::{
-    PARTIAL_NOTE, breakdown, build_summary, cause_label, how_to_confirm, thread_name, why_no_findings,
-};
+use super::{build_summary, cause_label, gain, how_to_confirm, remedy, subjects, summary, thread_name};
 use crate::report::explain;
 use crate::report::rows::{CommandRow, LegRow};
 use crate::report::table::Table;
 use crate::report::text::write_wrapped;
 use crate::report::units::duration;
 
+const BAR_WIDTH: usize = 60;
 const MAX_LEGS: usize = 10;
 const MAX_COMMANDS: usize = 20;
 /// A command is listed only if it takes at least the build's length divided by this.
-const MIN_COMMAND_DIVISOR: u64 = 200;
+const MIN_COMMAND_DIVISOR: u64 = 50;
 
 /// A finding's heading: `likely lock: 354 ms of server 163`.
 pub fn title(loaded: &LoadedTrace, finding: &Finding) -> String {
     format!("{}: {} of {}", cause_label(finding), duration(finding.cost), thread_name(loaded, finding.thread))
 }
 
-/// The labelled lines under a finding's summary: what to try, how to confirm it, and when it was worst.
+/// The labelled lines under a finding's summary: what to try, what that would gain, and how to confirm it.
 pub fn advice(loaded: &LoadedTrace, finding: &Finding) -> Vec<(&'static str, String)> {
-    let mut lines = vec![("Try", finding.cause.advice().remedy.to_owned())];
-    if let Some(text) = how_to_confirm(finding) {
+    let mut lines = vec![("Try", remedy(loaded, finding).to_owned())];
+    if let Some(text) = gain(finding) {
+        lines.push(("Gain", text));
+    }
+    if let Some(text) = how_to_confirm(loaded, finding) {
         lines.push(("To be sure", text.to_owned()));
     }
-    lines.push(("Worst", explain::span(loaded.timeline, finding.worst.span)));
+    lines
+}
+
+/// The [`advice`], and when the finding was worst, for a reader who cannot go there with a key.
+pub fn advice_and_time(loaded: &LoadedTrace, finding: &Finding) -> Vec<(&'static str, String)> {
+    let mut lines = advice(loaded, finding);
+    lines.push(("Worst", explain::span(loaded.timeline, finding.worst)));
     lines
 }
 
@@ -58,8 +65,12 @@ pub fn commands_table(loaded: &LoadedTrace, build: &Build) -> String {
 }
 
 pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(chief) = explanation.subjects.first() {
+        let [bar, legend] = subjects::bar_lines(chief, BAR_WIDTH);
+        writeln!(out, "{}\n{bar}\n{legend}\n", subjects::headline(loaded, chief))?;
+    }
     if explanation.findings.is_empty() {
-        write_wrapped(why_no_findings(loaded), "", out)?;
+        write_wrapped(&subjects::why_no_findings(loaded, explanation), "", out)?;
     }
     for (number, finding) in (1..).zip(&explanation.findings) {
         if number > 1 {
@@ -67,24 +78,26 @@ pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn
         }
         writeln!(out, "{number}. {}", title(loaded, finding))?;
         write_wrapped(&summary(loaded, finding), "   ", out)?;
-        for (label, text) in advice(loaded, finding) {
+        for (label, text) in advice_and_time(loaded, finding) {
             write_wrapped(&format!("{label}: {text}"), "   ", out)?;
         }
     }
-    if let Some(route) = &explanation.route {
-        writeln!(out)?;
-        write_wrapped(&breakdown(&route.breakdown), "", out)?;
-        if !route.steps.is_empty() {
-            write!(out, "\nIts critical path, largest parts first:\n{}", legs_table(loaded, route))?;
-        }
+    if let Some(route) = explanation.route.as_ref().filter(|route| !route.steps.is_empty()) {
+        write!(
+            out,
+            "
+Its critical path, largest parts first:
+{}",
+            legs_table(loaded, route)
+        )?;
     }
     if let Some(build) = &explanation.build {
         let [heading, cpus_busy] = build_summary(loaded, build);
         writeln!(out, "\n{heading}\n{}{cpus_busy}", commands_table(loaded, build))?;
     }
-    if explanation.is_partial {
+    for limit in subjects::limits(loaded, explanation) {
         writeln!(out)?;
-        write_wrapped(PARTIAL_NOTE, "", out)?;
+        write_wrapped(&limit, "", out)?;
     }
     Ok(())
 }

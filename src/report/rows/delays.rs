@@ -35,6 +35,8 @@ pub struct DelayRow {
     /// A phrase on who ran instead, or for a wait, on who ended it.
     meanwhile: Option<String>,
     stacks: WaitStackCells,
+    /// What a wait was on, as JSON.
+    pub object: Value,
 }
 
 impl DelayRow {
@@ -68,6 +70,7 @@ impl DelayRow {
             idle: contention_if_idle_known.map(|contention| contention.idle),
             idle_cpus: contention_if_idle_known.map(|contention| contention.idle_cpus.clone()),
             meanwhile,
+            object: Value::Null,
             stacks: code
                 .map(|code| WaitStackCells::new(code, WaitStacks::of(code, timeline, delay.thread, span)))
                 .unwrap_or_default(),
@@ -112,6 +115,12 @@ impl Row for DelayRow {
             Self::function_column(),
             Column::for_people("meanwhile", Text(20), |row| row.meanwhile.clone().into()),
         ];
-        when.into_iter().chain(Self::brief_thread_columns()).chain(why).chain(Self::stack_columns()).collect()
+        let object = Column::for_programs("object", |row: &Self| row.object.clone());
+        when.into_iter()
+            .chain(Self::brief_thread_columns())
+            .chain(why)
+            .chain(Self::stack_columns())
+            .chain([object])
+            .collect()
     }
 }

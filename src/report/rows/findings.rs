@@ -5,7 +5,7 @@
 //! path, and a *leg* sums the steps on one thread for one cause.
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{Blame, Command, Finding, Leg, Route, Step};
+use runlane_analysis::diagnosis::{Command, Finding, Leg, Route, Step};
 use runlane_model::timeline::Timeline;
 use serde_json::{Value, json};
 
@@ -13,8 +13,10 @@ use super::identity::{HasThread, ThreadIdentity};
 use crate::report::findings;
 use crate::report::table::Kind::{Duration, Formatted, Instant, Text};
 use crate::report::table::{Column, Row};
-use crate::report::text::{printable, shortened_within};
+use crate::report::text::printable;
 use crate::report::{explain, units};
+
+const MAX_COMMAND_WIDTH: usize = 140;
 
 /// A finding, for programs only. People get its sentences.
 pub struct FindingRow<'a> {
@@ -26,13 +28,13 @@ impl FindingRow<'_> {
     /// The thread that is to blame, as JSON, or null.
     fn culprit(&self) -> Value {
         let LoadedTrace { timeline, .. } = *self.loaded;
-        let thread = self.finding.blame.thread().map(|thread| timeline.thread(thread));
+        let thread = self.finding.culprit().map(|thread| timeline.thread(thread));
         thread.map_or(Value::Null, |thread| json!({"tid": thread.tid.0, "name": thread.name}))
     }
 
     /// The name of what is to blame when that is no thread, such as a disk or an interrupt source.
     fn source(&self) -> Option<&str> {
-        let Blame::Named(name) = self.finding.blame else { return None };
+        let name = self.finding.object?.name?;
         Some(self.loaded.activity.names.get(name))
     }
 
@@ -50,27 +52,36 @@ impl Row for FindingRow<'_> {
             Column::for_programs("name", |row| row.identity().name.into()),
             Column::for_programs("process", |row| row.identity().process.into()),
             Column::for_programs("at_ns", |row| {
-                row.loaded.timeline.clock.since_zero(row.finding.worst.span.from).into()
+                row.loaded.timeline.clock.since_zero(row.finding.worst.from).into()
             }),
             Column::for_programs("end_ns", |row| {
-                row.loaded.timeline.clock.since_zero(row.finding.worst.span.to).into()
+                row.loaded.timeline.clock.since_zero(row.finding.worst.to).into()
             }),
-            Column::for_programs("occurrences", |row| row.finding.occurrences.len().into()),
+            Column::for_programs("occurrences", |row| row.finding.occurrences.into()),
             Column::for_programs("cost_ns", |row| row.finding.cost.into()),
             Column::for_programs("culprit", Self::culprit),
             Column::for_programs("source", |row| row.source().into()),
             // The other threads that the same thing held up.
             Column::for_programs("other_tids", |row| {
-                row.finding.fellows.iter().map(|&thread| row.loaded.timeline.thread(thread).tid.0).collect()
+                row.finding
+                    .other_victims
+                    .iter()
+                    .map(|&thread| row.loaded.timeline.thread(thread).tid.0)
+                    .collect()
             }),
             Column::for_programs("functions", |row| findings::function_names(row.loaded, row.finding).into()),
             Column::for_programs("certainty", |row| {
                 if row.finding.is_shown { "shown" } else { "likely" }.into()
             }),
             Column::for_programs("summary", |row| findings::summary(row.loaded, row.finding).into()),
-            Column::for_programs("remedy", |row| row.finding.cause.advice().remedy.into()),
-            Column::for_programs("to_be_sure", |row| findings::how_to_confirm(row.finding).into()),
+            Column::for_programs("remedy", |row| findings::remedy(row.loaded, row.finding).into()),
+            Column::for_programs("to_be_sure", |row| {
+                findings::how_to_confirm(row.loaded, row.finding).into()
+            }),
             Column::for_programs("stacks", |row| findings::stacks_json(row.loaded, row.finding)),
+            Column::for_programs("object", |row| findings::object_json(row.loaded, row.finding.object)),
+            Column::for_programs("gain_ns", |row| row.finding.gain.into()),
+            Column::for_programs("is_ongoing", |row| row.finding.is_ongoing.into()),
         ]
     }
 }
@@ -90,14 +101,17 @@ pub struct StepRow {
     identity: ThreadIdentity,
     at: i64,
     step: Step,
+    object: Value,
 }
 
 impl StepRow {
-    pub fn new(timeline: &Timeline, step: &Step) -> StepRow {
+    pub fn new(loaded: &LoadedTrace, step: &Step) -> StepRow {
+        let timeline = loaded.timeline;
         StepRow {
             identity: ThreadIdentity::of(timeline, step.thread),
             at: timeline.clock.since_zero(step.span.from),
             step: *step,
+            object: findings::object_json(loaded, step.label.object),
         }
     }
 }
@@ -116,11 +130,12 @@ impl Row for StepRow {
         ];
         columns.extend(Self::brief_thread_columns());
         columns.push(Column::new("state", "state", Text(8), |row| row.step.state.name().into()));
-        columns.push(Column::new("cause", "cause", Text(18), |row| row.step.verdict.cause.name().into()));
+        columns.push(Column::new("cause", "cause", Text(18), |row| row.step.label.cause.name().into()));
         columns.extend(link_columns(
             |row: &Self| row.step.is_inferred.into(),
             |row| link_label(row.step.is_inferred),
         ));
+        columns.push(Column::for_programs("object", |row| row.object.clone()));
         columns
     }
 }
@@ -138,7 +153,7 @@ impl LegRow {
         LegRow {
             identity: ThreadIdentity::of(timeline, leg.thread),
             leg: *leg,
-            path_nanos: route.breakdown.total(),
+            path_nanos: route.by_cause.total(),
         }
     }
 }
@@ -184,15 +199,6 @@ impl CommandRow {
     }
 }
 
-/// Drops the program's folder, and the middle of a long command line.
-fn shorten_command(command_line: &str) -> String {
-    const WIDTH: usize = 140;
-    let program =
-        command_line.split(' ').next().filter(|program| program.starts_with('/')).unwrap_or_default();
-    let name_start = program.rfind('/').map_or(0, |slash| slash + 1);
-    shortened_within(&printable(&command_line[name_start..]), WIDTH)
-}
-
 impl HasThread for CommandRow {
     fn identity(&self) -> &ThreadIdentity {
         &self.identity
@@ -211,8 +217,9 @@ impl Row for CommandRow {
             |row| link_label(row.command.is_inferred),
         ));
         columns.push(Column::for_programs("command", |row| row.command_line.clone().into()));
-        columns
-            .push(Column::for_people("command", Text(60), |row| shorten_command(&row.command_line).into()));
+        columns.push(Column::for_people("command", Text(60), |row| {
+            explain::shortened_command(&printable(&row.command_line), MAX_COMMAND_WIDTH).into()
+        }));
         columns
     }
 }

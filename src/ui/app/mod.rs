@@ -5,7 +5,7 @@
 //! overlay.
 //!
 //! A *feed* fills a document's timeline in the background. The *activity* is what a trace holds beside scheduling, such
-//! as slices and counters. A *trouble* is a long delay or a long run of a thread.
+//! as slices and counters.
 
 mod input;
 mod pairing;
@@ -137,7 +137,7 @@ impl App {
                 }
                 cx.pane.follow_samples(cx.document, cx.timeline);
                 cx.pane.follow_activity(cx.document, cx.timeline);
-                cx.pane.look_for_troubles(cx.document);
+                cx.pane.look_for_findings(cx.document);
                 commands::catch_up(cx)
             })?;
         }
@@ -174,7 +174,8 @@ impl App {
         });
         let screen_height = usize::from(self.size.height) / self.panes.len();
         for (index, area) in areas.into_iter().enumerate() {
-            let pane_layout = self.with_context(index, |context| PaneLayout::new(area, context));
+            let pane_layout =
+                self.with_context(index, |context| PaneLayout::new(area, layout.inset, context));
             let (pane, _) = &mut self.panes[index];
             let document = &self.documents[pane.document];
             pane.resize(

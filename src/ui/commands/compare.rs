@@ -54,7 +54,8 @@ pub fn compare_marks(cx: &mut CommandContext, text: &str) -> Result<(), String> 
 pub fn other_threads(timeline: &Timeline, change: &Change) -> Vec<(Tid, Option<String>)> {
     let finding = change.reason.as_ref().and_then(|reason| reason.finding.as_ref());
     // A finding's cast is the threads involved in it. The first, the victim, is skipped.
-    let others = finding.into_iter().flat_map(|finding| finding.cast(timeline).into_iter().skip(1));
+    let others =
+        finding.into_iter().flat_map(|finding| finding.threads_involved(timeline).into_iter().skip(1));
     others.map(|thread| (timeline.thread(thread).tid, timeline.thread(thread).name.clone())).collect()
 }
 

@@ -4,9 +4,11 @@
 //! work and waits, across threads, that decided how long something took. A *step* is one span of it, on one thread. To
 //! *lift* lanes is to list them together at the top of the pane.
 
-use runlane_analysis::diagnosis::{Finding, Question, Route, Subject};
+use runlane_analysis::contention::contention;
+use runlane_analysis::delays::Delay;
+use runlane_analysis::diagnosis::{Finding, Question, Route, Step, Topic};
 use runlane_model::tracks::{Item, Owner};
-use runlane_trace::event::{Span, ThreadIndex, Time};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time};
 
 use super::{CommandContext, marks};
 use crate::report::findings;
@@ -21,35 +23,49 @@ fn finding(cx: &CommandContext, index: usize) -> Option<Finding> {
     cx.pane.findings.answer()?.explanation.findings.get(index).cloned()
 }
 
-/// Lifts the lanes of `threads`, selects the first, and moves the cursor to `time`.
-fn jump_to_threads(cx: &mut CommandContext, threads: &[ThreadIndex], time: Time) {
-    let Some(&first) = threads.first() else { return };
+/// Lifts the lanes of `owners` to the top, selects that of `thread`, and moves the cursor to `time`.
+fn jump_to_lanes(cx: &mut CommandContext, owners: Vec<Owner>, thread: ThreadIndex, time: Time) {
     cx.pane.remember_position();
     cx.pane.trail.links.clear();
-    let owners = threads.iter().copied().map(Owner::Thread).collect();
-    cx.pane.lanes.lift_to_top(owners, Owner::Thread(first), cx.timeline);
+    cx.pane.lanes.lift_to_top(owners, Owner::Thread(thread), cx.timeline);
     cx.pane.move_cursor(time);
 }
 
-/// Puts the cursor in the middle of the longest step that has the finding's cause, so that Details shows its stacks.
+/// Lifts the finding's lanes, and puts the cursor in the middle of the longest step that has its cause, so that Details
+/// shows that step's stacks.
 fn point_at(cx: &mut CommandContext, finding: &Finding) {
-    let with_cause = finding.steps.iter().filter(|step| step.verdict.cause == finding.cause);
-    let longest =
-        with_cause.max_by_key(|step| step.span.nanos()).map_or(finding.worst.span, |step| step.span);
-    // A finding's cast is the threads involved in it, the victim first.
-    jump_to_threads(cx, &finding.cast(cx.timeline), longest.middle());
+    let timeline = cx.timeline;
+    let with_cause = finding.steps.iter().filter(|step| step.label.cause == finding.cause);
+    let longest = with_cause.max_by_key(|step| step.span.nanos());
+    let mut owners: Vec<Owner> = finding.threads_involved(timeline).into_iter().map(Owner::Thread).collect();
+    if let Some(&Step { thread, span, state: state @ State::Ready { .. }, .. }) = longest {
+        let delay = Delay {
+            thread,
+            interval: timeline.history(thread).interval_at(span.from).unwrap_or(Interval { span, state }),
+        };
+        owners.extend(contention(timeline, &delay).map(|contention| Owner::Cpu(contention.cpu)));
+    }
+    jump_to_lanes(cx, owners, finding.thread, longest.map_or(finding.worst, |step| step.span).middle());
 }
 
-/// Goes to the worst occurrence of the finding with this index, selects it, and draws its path.
-pub fn show_evidence(cx: &mut CommandContext, index: usize) {
+/// Goes to the worst occurrence of the finding with this index, and fits the view to it.
+pub fn zoom_to(cx: &mut CommandContext, index: usize) {
     let Some(finding) = finding(cx, index) else { return };
     point_at(cx, &finding);
-    let span = finding.worst.span.clipped_to(cx.pane.view.whole);
-    cx.pane.selection = Selection::Fixed(span);
-    cx.pane.view.frame_selection(span);
-    cx.pane.findings.critical_path =
-        (!finding.steps.is_empty()).then(|| CriticalPath::new(Route::of(&finding.steps)));
-    if finding.scenes.first().is_some_and(|scene| scene.is_running) {
+    cx.pane.selection = Selection::None;
+    cx.pane.view.frame_selection(finding.worst.clipped_to(cx.pane.view.whole));
+}
+
+/// Like [`zoom_to`], and also selects the occurrence and draws its path.
+pub fn show_evidence(cx: &mut CommandContext, index: usize) {
+    let Some(finding) = finding(cx, index) else { return };
+    zoom_to(cx, index);
+    cx.pane.selection = Selection::Fixed(finding.worst.clipped_to(cx.pane.view.whole));
+    if cx.pane.findings.request.is_none() {
+        cx.pane.tour.visited = Some((index, cx.pane.cursor));
+    }
+    cx.pane.findings.critical_path = Some(CriticalPath::new(Route::of(&finding.steps)));
+    if finding.stacks.first().is_some_and(|stack| stack.is_running) {
         cx.dock.show(panels::STACKS);
     }
 }
@@ -83,24 +99,19 @@ pub fn toggle_panel(cx: &mut CommandContext) {
 pub fn explain_this(cx: &mut CommandContext) {
     let pane = &*cx.pane;
     let span = cx.pane.selected_range();
-    // A slice counts only if it has an end, and if nothing other than that slice is selected.
+    // A slice counts only if nothing other than that slice is selected.
     let slice = match (cx.pane_context().item_at_cursor(), cx.document.activity()) {
-        (Some(Item::Slice { id, span: slice_span }), Some(activity))
-            if span.is_none_or(|selected| selected == slice_span) && activity.slice(id).nanos().is_some() =>
+        (Some(Item::Slice { id, span: slice_span }), Some(_))
+            if span.is_none_or(|selected| selected == slice_span) =>
         {
             Some(id)
         }
         _ => None,
     };
     let asked = match (slice, pane.lanes.thread(), span) {
-        (Some(id), ..) => ExplainRequest::About(Question { subject: Subject::Slices(vec![id]), span: None }),
-        (None, Some(thread), Some(_)) => {
-            ExplainRequest::About(Question { subject: Subject::Threads(vec![thread]), span })
-        }
+        (Some(id), ..) => ExplainRequest::About(Question::new(Topic::Slices(vec![id]), None)),
+        (None, thread, Some(span)) => ExplainRequest::Selection(thread, pane.lanes.filter(), span),
         (None, Some(thread), None) => ExplainRequest::At(thread, pane.cursor),
-        (None, None, Some(_)) => {
-            ExplainRequest::About(Question { subject: Subject::Matching(pane.lanes.filter()), span })
-        }
         (None, None, None) => {
             cx.shell.say("Move to a thread or a slice, or select a range with v.");
             return;
@@ -118,7 +129,8 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     let Some(answer) = cx.pane.findings.answer() else { return };
     let route = answer.explanation.route.clone();
     let first = answer.explanation.findings.first().cloned();
-    let has_anything_to_show = first.is_some() || answer.explanation.build.is_some();
+    let has_anything_to_show = !answer.explanation.subjects.is_empty();
+    let chief_thread = answer.explanation.subjects.first().map(|chief| chief.thread);
     cx.pane.findings.is_awaited = false;
     if let Some(route) = route {
         let mut threads: Vec<ThreadIndex> = cx.pane.lanes.thread().into_iter().collect();
@@ -129,7 +141,9 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
         }
         let cursor = cx.pane.cursor;
         let extent = route.steps.iter().map(|step| step.span).reduce(Span::joined);
-        jump_to_threads(cx, &threads, cursor);
+        if let Some(&first) = threads.first() {
+            jump_to_lanes(cx, threads.into_iter().map(Owner::Thread).collect(), first, cursor);
+        }
         if let Some(extent) = extent {
             cx.pane.selection = Selection::Fixed(extent);
         }
@@ -137,7 +151,13 @@ pub fn go_to_awaited(cx: &mut CommandContext) {
     } else if cx.pane.findings.request.is_none() && has_anything_to_show && cx.dock.is_closed() {
         if let Some(first) = &first {
             point_at(cx, first);
+        } else if let Some(thread) = chief_thread {
+            let cursor = cx.pane.cursor;
+            jump_to_lanes(cx, vec![Owner::Thread(thread)], thread, cursor);
         }
         cx.dock.show(panels::FINDINGS);
+    } else if cx.timeline.coverage.lacks_switches && cx.document.code().is_some() && cx.dock.is_closed() {
+        // Samples of something other than time account for none, but their flame graph is still all there is to see.
+        cx.dock.show(panels::STACKS);
     }
 }

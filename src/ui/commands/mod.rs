@@ -4,7 +4,7 @@
 //! shown below the lanes. The *shell* holds what is outside the panes: the message line, and any open prompt or
 //! overlay. A `go_to_awaited` function makes a move that the user asked for before its background search had an answer.
 //!
-//! A *trouble* is a long delay or a long run of a thread, and the pane's `tour` steps through those. Its `trail` holds
+//! A *finding* is a cause of slowness, and the pane's `tour` steps through those. Its `trail` holds
 //! the wake-ups that the user is following, and its `finder` the text search.
 
 mod arrange;
@@ -19,7 +19,7 @@ pub mod prompt;
 mod search;
 pub mod sharing;
 mod startup;
-mod troubles;
+mod tour;
 mod wakers;
 
 pub use code::follow_panel;
@@ -86,7 +86,7 @@ pub fn catch_up(cx: &mut CommandContext) -> Result<(), String> {
     sharing::collect_export(cx);
     wakers::collect_search(cx);
     startup::advance(cx)?;
-    troubles::go_to_awaited(cx);
+    tour::go_to_awaited(cx);
     search::go_to_awaited(cx);
     if cx.pane.startup == Startup::Over {
         findings::go_to_awaited(cx);
@@ -130,9 +130,9 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::GoTo => cx.shell.open_prompt(PromptPurpose::GoTo, ""),
         Action::Enter if is_on_events => items::select_at_cursor(cx),
         Action::Enter => navigate::zoom_at_cursor(cx),
-        Action::WorstTrouble => {
+        Action::FirstFinding => {
             pane.finder = Default::default();
-            troubles::go_to_worst(cx);
+            tour::go_to_first(cx);
         }
         Action::Findings => findings::toggle_panel(cx),
         Action::Explain => findings::explain_this(cx),
@@ -143,8 +143,8 @@ pub fn run(cx: &mut CommandContext, action: Action) {
             let is_windows = cx.timeline.is_windows();
             cx.shell.say(activity::missing(Kinds::SLICES, is_windows))
         }
-        Action::Trouble(direction) if !pane.finder.text.is_empty() => search::step(cx, direction),
-        Action::Trouble(direction) => troubles::go_to_neighbour(cx, direction),
+        Action::Neighbour(direction) if !pane.finder.text.is_empty() => search::step(cx, direction),
+        Action::Neighbour(direction) => tour::go_to_neighbour(cx, direction),
         Action::ToWaker => {
             if !items::follow_link(cx) {
                 wakers::find_waker(cx);

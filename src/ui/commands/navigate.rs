@@ -13,7 +13,7 @@ use runlane_model::timeline::IntervalKind;
 use runlane_model::tracks::{Item, Owner, Seek};
 use runlane_trace::event::{Interval, Occupant, ThreadIndex, Time};
 
-use super::{CommandContext, items, marks, search, troubles};
+use super::{CommandContext, items, marks, search};
 use crate::report::explain;
 use crate::ui::keys::Direction;
 use crate::ui::pane::Selection;
@@ -21,7 +21,13 @@ use crate::ui::pane::cells::LONG_READY_DIVISOR;
 use crate::ui::pane::lanes::Lane;
 use crate::ui::panels::JumpTarget;
 use crate::ui::shell::ComparisonRequest;
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Contention, State};
 
+/// How many of the threads that ran instead of a delayed one get lanes.
+const MAX_CULPRITS: usize = 2;
+/// After the chief culprit, a thread needs to have had the CPU for one part in this many of the delay to get a lane.
+const MINOR_CULPRIT_DIVISOR: u64 = 10;
 /// The search for a lane's next item that is wide enough to see gives up after about this many screen widths.
 const SCREENS_SEARCHED: usize = 4;
 /// How much of the width the Fit key gives to what it fits.
@@ -41,13 +47,38 @@ fn jump(cx: &mut CommandContext, thread: ThreadIndex, time: Time) {
     cx.pane.move_cursor(time);
 }
 
+/// The lanes that explain a delay: its CPU, the threads that ran there instead, and the delayed thread. For a wait,
+/// they are its waker and the thread.
+pub fn lanes_of_delay(timeline: &Timeline, delay: &Delay, contention: Option<&Contention>) -> Vec<Owner> {
+    let mut lanes = Vec::from_iter(contention.map(|contention| Owner::Cpu(contention.cpu)));
+    let ran_instead = contention.map_or(&[][..], |contention| &contention.ran_instead);
+    // The minimum is capped at the chief culprit's time, so that the chief always gets a lane.
+    let min_nanos =
+        ran_instead.first().map_or(0, |chief| chief.nanos.min(delay.nanos(timeline) / MINOR_CULPRIT_DIVISOR));
+    let culprits = ran_instead
+        .iter()
+        .take(MAX_CULPRITS)
+        .filter(|culprit| culprit.nanos >= min_nanos)
+        .map(|culprit| culprit.thread);
+    let is_wait = matches!(delay.interval.state, State::Waiting(_));
+    let next = if is_wait {
+        timeline.history(delay.thread).intervals_from(delay.interval.span.to).next()
+    } else {
+        None
+    };
+    let waker = next.and_then(|ready| ready.state.wake()?.waker.thread());
+    let threads = culprits.chain(waker).chain([delay.thread]);
+    lanes.extend(threads.filter(|&thread| timeline.has_lane(thread)).map(Owner::Thread));
+    lanes
+}
+
 /// Zooms to a delay, with the lanes that explain it lifted to the top.
 fn jump_to_delay(cx: &mut CommandContext, delay: Delay) {
     let timeline = cx.timeline;
     let pane = &mut *cx.pane;
     let contention = if delay.is_settled() { contention(timeline, &delay) } else { None };
     pane.remember_position();
-    let lanes = troubles::lanes_of_delay(timeline, &delay, contention.as_ref());
+    let lanes = lanes_of_delay(timeline, &delay, contention.as_ref());
     pane.lanes.lift_to_top(lanes, Owner::Thread(delay.thread), timeline);
     pane.move_cursor(delay.interval.span.from);
     pane.view.frame_with_surroundings(delay.interval.span);

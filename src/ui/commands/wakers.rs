@@ -3,10 +3,10 @@
 //! A *link* is one wake-up, drawn as a line from the waker's lane to the woken thread's. A *chain* goes back from a
 //! wait to its waker, to that thread's waker, and so on. The pane's `trail` holds both.
 
-use runlane_analysis::chain::{self, Chain, Woken};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::graph::chain::{self, Chain, Woken};
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::Owner;
-use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{MAX_MARK_CHARS, ThreadIndex, Time};
 
 use super::{CommandContext, marks};
@@ -22,7 +22,7 @@ const CHAIN_PERCENT: u64 = 85;
 /// Runs `search` in the background, on the current thread and the cursor's time.
 fn start_search(
     cx: &mut CommandContext,
-    search: impl FnOnce(&Timeline, ThreadIndex, Time, &Monitor) -> WakeSearchResult + Send + 'static,
+    search: impl FnOnce(&LoadedTrace, ThreadIndex, Time) -> WakeSearchResult + Send + 'static,
 ) {
     let advice =
         cx.document.trace.as_ref().and_then(|trace| info::missing_switches_or_wake_ups(trace, cx.timeline));
@@ -31,22 +31,28 @@ fn start_search(
         (None, None) => cx.shell.say("Move to a thread's lane to follow its wake-ups."),
         (Some(thread), None) => {
             let cursor = cx.pane.cursor;
-            let job =
-                cx.document.reader.spawn(move |timeline, monitor| search(timeline, thread, cursor, monitor));
+            let (activity, stacks) = cx.document.activity_and_stacks().unwrap_or_default();
+            let job = cx.document.reader.spawn(move |timeline, monitor| {
+                let code = stacks.as_ref().map(|stacks| &stacks.code);
+                search(&LoadedTrace::new(timeline, &activity, code).with_monitor(monitor), thread, cursor)
+            });
             cx.pane.trail.search = Some(job);
         }
     }
 }
 
 pub fn find_waker(cx: &mut CommandContext) {
-    start_search(cx, |timeline, thread, cursor, _| {
-        WakeSearchResult::Waker(chain::wake_around(timeline, thread, cursor))
+    start_search(cx, |loaded, thread, cursor| {
+        WakeSearchResult::Waker(
+            chain::wake_around(loaded.timeline, thread, cursor)
+                .map(|woken| chain::with_sender(loaded, woken)),
+        )
     });
 }
 
 pub fn find_woken(cx: &mut CommandContext) {
-    start_search(cx, |timeline, thread, cursor, monitor| {
-        WakeSearchResult::Woken(chain::next_woken(timeline, thread, cursor, monitor))
+    start_search(cx, |loaded, thread, cursor| {
+        WakeSearchResult::Woken(chain::next_woken(loaded.timeline, thread, cursor, &loaded.monitor))
     });
 }
 
@@ -56,9 +62,9 @@ pub fn find_chain(cx: &mut CommandContext, purpose: ChainUse) {
     let on_screen = trail.chain.as_ref().filter(|chain| trail.links.first() == Some(&chain.first));
     match on_screen.cloned() {
         Some(chain) if purpose != ChainUse::Show => use_chain(cx, chain, purpose),
-        _ => start_search(cx, move |timeline, thread, cursor, _| {
-            let woken = chain::wake_around(timeline, thread, cursor);
-            WakeSearchResult::Chain(woken.map(|woken| chain::follow(timeline, woken)), purpose)
+        _ => start_search(cx, move |loaded, thread, cursor| {
+            let woken = chain::wake_around(loaded.timeline, thread, cursor);
+            WakeSearchResult::Chain(woken.map(|woken| chain::follow(loaded, woken)), purpose)
         }),
     }
 }

@@ -1,23 +1,22 @@
 //! Draws the last two lines of the screen: a message or a prompt, then the legend and the key hints.
 //!
-//! A *trouble* is a long delay (a thread is ready but has no CPU) or a *burn* (a long span in which it mostly runs). A
-//! *finding* is a cause of slowness, with its victim, its culprit and its cost. A *hit* is a match of the text search.
+//! A *finding* is a cause of slowness, with its victim, its culprit and its cost. A *hit* is a match of the text search.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Paragraph, Widget, Wrap};
-use runlane_analysis::troubles::TroubleKind;
 use runlane_trace::event::MAX_MARK_CHARS;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthChar;
 
 use super::canvas::ScreenRow;
 use crate::report::rows::HitRow;
 use crate::report::text::{printable, shortened};
-use crate::report::{explain, units};
+use crate::report::{explain, findings, units};
 use crate::ui::layout::ScreenLayout;
 use crate::ui::pane::{PaneContext, Selection, Startup};
+use crate::ui::panels::Dock;
 use crate::ui::shell::{Modal, Prompt, PromptPurpose, Shell, Status};
 use crate::ui::theme;
 
@@ -30,6 +29,13 @@ pub fn hints(keys: &[(&str, &str)]) -> Line<'static> {
         ["  ".into(), (*key).to_owned().fg(theme::ACCENT).bold(), format!(" {action}").fg(theme::DIM)]
     });
     spans.skip(1).collect()
+}
+
+/// The hints among `keys` that work now: those whose keys the panel does not take for something else.
+fn working<'a>(keys: &[(&'a str, &'a str)], dock: &Dock) -> Vec<(&'a str, &'a str)> {
+    let taken = dock.panel().keys();
+    let is_taken = |key: &str| taken.iter().any(|binding| binding.keys.split(' ').any(|own| own == key));
+    keys.iter().copied().filter(|(hinted, _)| !hinted.split(' ').any(is_taken)).collect()
 }
 
 fn legend() -> Line<'static> {
@@ -46,41 +52,25 @@ fn legend() -> Line<'static> {
         .collect()
 }
 
-/// The worst trouble, and the key that goes there.
-fn headline(PaneContext { document, timeline, pane }: PaneContext, width: usize) -> Option<Line<'static>> {
-    let worst = pane.tour.troubles.answer()?.first()?;
-    if pane.findings.request.is_none()
-        && pane.findings.answer().is_some_and(|answer| answer.explanation.findings.is_empty())
-        && worst.is_notable()
-    {
-        let sentence = format!("No findings. At worst, {} ", explain::trouble(timeline, worst));
-        return Some([sentence.fg(theme::DIM)].into_iter().chain(hints(&[("Press !", "")])).collect());
-    }
-    let sentence = explain::trouble(timeline, worst) + " ";
-    let is_final = pane.tour.troubles.fresh_answer(&document.reader).is_some() && !document.is_growing();
-    // The full hint, `Press ! to see it.`, takes 20 columns with the margins.
-    let (text, key) = if !is_final {
-        (format!("So far: {sentence}"), ("!", "shows it."))
-    } else if sentence.width() + 20 > width {
-        (sentence, ("Press !", ""))
-    } else {
-        (sentence, ("Press !", "to see it."))
-    };
-    let text = text.fg(if worst.is_notable() { theme::READY } else { theme::DIM });
-    Some([text].into_iter().chain(hints(&[key])).collect())
+/// The title of the finding with this rank, among those of the whole filter.
+fn finding_title(PaneContext { timeline, pane, .. }: PaneContext, rank: usize) -> Option<String> {
+    let answer = pane.findings.overall_answer()?;
+    Some(findings::text::title(&answer.loaded(timeline), answer.explanation.findings.get(rank)?))
 }
 
-/// The rank of the trouble that the cursor is at. A long run is also described, since Details covers only delays.
-fn trouble_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<Line<'static>> {
-    let rank = pane.tour.visited?;
-    let troubles = pane.tour.troubles.answer()?;
-    let trouble =
-        troubles.get(rank).filter(|trouble| pane.view.whole.clamp(trouble.span().from) == pane.cursor)?;
-    let mut line = Line::from(format!("{} of {}  ", rank + 1, troubles.len()).fg(theme::READY));
-    if let TroubleKind::Burn(_) = trouble.kind {
-        line.push_span(format!("{}  ", explain::trouble(timeline, trouble)));
-    }
-    Some(line)
+/// The first finding, and the key that goes there.
+fn headline(context: PaneContext) -> Option<Line<'static>> {
+    let so_far = if context.document.is_growing() { "So far, " } else { "" };
+    let text = format!("{so_far}{}.  ", finding_title(context, 0)?).fg(theme::READY);
+    Some([text].into_iter().chain(hints(&[("!", "shows it")])).collect())
+}
+
+/// The rank and the title of the finding that the cursor is at.
+fn finding_at_cursor(context: PaneContext) -> Option<Line<'static>> {
+    let (rank, _) = context.pane.tour.visited.filter(|&(_, cursor)| cursor == context.pane.cursor)?;
+    let count = context.pane.findings.overall_answer()?.explanation.findings.len();
+    let position = format!("{} of {count}  ", rank + 1).fg(theme::READY);
+    Some(Line::from_iter([position, format!("{}  ", finding_title(context, rank)?).into()]))
 }
 
 /// The hit that the cursor is at: its rank, as in `3 of 21`, and its description within `width`.
@@ -135,8 +125,9 @@ fn search_line(context: PaneContext, width: usize) -> Option<Line<'static>> {
 }
 
 /// What the status line shows when it has no message: work under way, or the keys that the user may want next.
-fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
+fn advice(context: PaneContext, dock: &Dock, width: usize) -> Option<Line<'static>> {
     let pane = context.pane;
+    let hints = |keys: &[(&str, &str)]| hints(&working(keys, dock));
     if pane.trail.search.is_some() || pane.tour.awaited.is_some() {
         return Some("Searching… Esc cancels.".into());
     }
@@ -178,14 +169,14 @@ fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
             ("f", "fit it"),
             ("Esc", "clear it"),
         ])),
-        Selection::None if pane.shows_headline => headline(context, width),
+        Selection::None if pane.shows_headline => headline(context),
         Selection::None => {
-            let position = trouble_at_cursor(context);
+            let position = finding_at_cursor(context);
             let mut keys = Vec::new();
             if !pane.finder.text.is_empty() {
                 keys.push(("n", "next match"));
-            } else if pane.tour.troubles.answer().is_some_and(|troubles| !troubles.is_empty()) {
-                keys.push(("n", if position.is_some() { "next" } else { "next trouble" }));
+            } else if finding_title(context, 0).is_some() {
+                keys.push(("n", if position.is_some() { "next" } else { "next finding" }));
             }
             if context.timeline.has_wake_ups {
                 keys.extend([("[", "waker"), ("]", "woken"), ("W", "chain")]);
@@ -204,6 +195,7 @@ fn advice(context: PaneContext, width: usize) -> Option<Line<'static>> {
 pub fn draw(
     context: PaneContext,
     shell: &Shell,
+    dock: &Dock,
     layout: &ScreenLayout,
     buffer: &mut Buffer,
 ) -> Option<Position> {
@@ -213,7 +205,7 @@ pub fn draw(
     let message = match &shell.status {
         Some(Status { text, is_error: true }) => printable(text).fg(theme::EXIT).bold().into(),
         Some(Status { text, is_error: false }) => printable(text).into(),
-        None => advice(context, layout.status.width.into()).unwrap_or_default(),
+        None => advice(context, dock, layout.status.width.into()).unwrap_or_default(),
     };
     draw_message(message, layout.status, buffer);
     let keys = [
@@ -240,6 +232,7 @@ pub fn draw(
     if context.document.activity().is_some_and(|activity| !activity.is_empty()) {
         keys.insert(keys.len() - 2, ("*", "search"));
     }
+    let keys = working(&keys, dock);
     let mut row = ScreenRow::of(layout.footer, 0, buffer);
     let end = if row.width() >= MIN_WIDTH_FOR_LEGEND { row.line(1, &legend()) } else { 0 };
     // Hints are dropped from the left until the rest fit.

@@ -5,8 +5,8 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
-use runlane_analysis::chain::Woken;
 use runlane_analysis::code::Places;
+use runlane_analysis::graph::chain::Woken;
 use runlane_model::tracks::Owner;
 use runlane_trace::event::ThreadIndex;
 use unicode_width::UnicodeWidthStr;

@@ -37,7 +37,7 @@ pub fn screen(app: &App, buffer: &mut Buffer) -> Option<Position> {
         let dock = &app.panes[app.focus].1;
         tabs::draw(context, dock, app.layout.tabs, buffer);
         dock.panel().draw(context, app.panel_area().intersection(buffer.area), buffer);
-        let cursor = footer::draw(context, &app.shell, &app.layout, buffer);
+        let cursor = footer::draw(context, &app.shell, dock, &app.layout, buffer);
         match &app.shell.modal {
             Some(Modal::Overlay(open_overlay)) => overlay::draw(open_overlay, context, app.theme, buffer),
             _ => cursor,

@@ -27,3 +27,13 @@ pub fn draw(lines: Vec<Line>, area: Rect, buffer: &mut Buffer) {
         );
     }
 }
+
+/// The number of rows that `lines` fill when they are wrapped to `width`.
+pub fn height(lines: Vec<Line>, width: u16) -> u16 {
+    /// No panel is higher than this.
+    const MAX_HEIGHT: u16 = 24;
+    let mut buffer = Buffer::empty(Rect::new(0, 0, width.max(1), MAX_HEIGHT));
+    Paragraph::new(lines).wrap(Wrap { trim: true }).render(buffer.area, &mut buffer);
+    let last_used = buffer.content.iter().rposition(|cell| cell.symbol() != " ");
+    last_used.map_or(0, |index| buffer.pos_of(index).1 + 1)
+}

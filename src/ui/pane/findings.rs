@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{self, Explanation, Question, Route, Subject};
+use runlane_analysis::diagnosis::{self, Explanation, Question, Route, Topic};
 use runlane_analysis::filter::Filter;
 use runlane_model::activity::Activity;
 use runlane_model::timeline::Timeline;
@@ -21,6 +21,8 @@ use crate::ui::jobs::BackgroundQuery;
 #[derive(Clone, PartialEq)]
 pub enum ExplainRequest {
     About(Question),
+    /// Explain a selection, on a thread's lane or else among the threads that match the filter.
+    Selection(Option<ThreadIndex>, Filter, Span),
     /// Explain whatever the thread was working on at that time.
     At(ThreadIndex, Time),
 }
@@ -74,33 +76,41 @@ pub struct FindingsState {
     pub is_awaited: bool,
     pub critical_path: Option<CriticalPath>,
     // Each question includes the version of the stacks, so that new names ask it again.
-    overall: BackgroundQuery<(ExplainRequest, u64), FindingsAnswer>,
-    requested: BackgroundQuery<(ExplainRequest, u64), FindingsAnswer>,
+    overall: BackgroundQuery<(ExplainRequest, Option<u64>), FindingsAnswer>,
+    requested: BackgroundQuery<(ExplainRequest, Option<u64>), FindingsAnswer>,
 }
 
 impl FindingsState {
     /// Starts or collects the work. Call this for each frame. It waits for the activity, and for local symbols.
     pub fn follow(&mut self, filter: Filter, document: &Document) {
-        let Some((activity, stacks)) = document.activity_and_stacks() else { return };
-        let whole_filter = ExplainRequest::About(Question { subject: Subject::Matching(filter), span: None });
+        let mut stacks_version = Some(document.stacks.version);
+        let (activity, stacks) = match document.activity_and_stacks() {
+            Some(both) => both,
+            // A live recording gets its activity and stacks only when it ends, so until then the lanes must do.
+            None if document.options.is_live && document.is_growing() => {
+                stacks_version = None;
+                (Arc::default(), None)
+            }
+            None => return,
+        };
+        let whole_filter = ExplainRequest::About(Question::new(Topic::Matching(filter), None));
         let (query, request) = match self.request.clone() {
             Some(request) => (&mut self.requested, request),
             None => (&mut self.overall, whole_filter),
         };
-        query.ask(
-            (request, document.stacks.version),
-            &document.reader,
-            move |timeline, (request, _), monitor| {
-                let code = stacks.as_ref().map(|stacks| &stacks.code);
-                let loaded = LoadedTrace::new(timeline, &activity, code).with_monitor(monitor);
-                let question = match request {
-                    ExplainRequest::About(question) => question,
-                    ExplainRequest::At(thread, time) => Question::about_the_work_at(&loaded, thread, time),
-                };
-                let explanation = diagnosis::explain(&loaded, &question);
-                FindingsAnswer { explanation, activity: activity.clone(), stacks: stacks.clone() }
-            },
-        );
+        query.ask((request, stacks_version), &document.reader, move |timeline, (request, _), monitor| {
+            let code = stacks.as_ref().map(|stacks| &stacks.code);
+            let loaded = LoadedTrace::new(timeline, &activity, code).with_monitor(monitor);
+            let question = match request {
+                ExplainRequest::About(question) => question,
+                ExplainRequest::Selection(thread, filter, span) => {
+                    Question::about_span(&loaded, thread, filter, span)
+                }
+                ExplainRequest::At(thread, time) => Question::about_the_work_at(&loaded, thread, time),
+            };
+            let explanation = diagnosis::explain(&loaded, &question);
+            FindingsAnswer { explanation, activity: activity.clone(), stacks: stacks.clone() }
+        });
     }
 
     /// Replaces the request. `None` goes back to the findings of the whole filter.
@@ -120,6 +130,11 @@ impl FindingsState {
 
     pub fn answer(&self) -> Option<&FindingsAnswer> {
         if self.request.is_some() { self.requested.answer() } else { self.overall.answer() }
+    }
+
+    /// The findings of the whole filter, whatever else the user has asked about.
+    pub fn overall_answer(&self) -> Option<&FindingsAnswer> {
+        self.overall.answer()
     }
 
     pub fn is_working(&self) -> bool {

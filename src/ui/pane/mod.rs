@@ -17,12 +17,9 @@ pub mod viewport;
 
 use std::sync::Arc;
 
-use runlane_analysis::chain::{Chain, Woken};
-use runlane_analysis::filter::Filter;
-use runlane_analysis::troubles::{Trouble, troubles};
+use runlane_analysis::graph::chain::{Chain, Woken};
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::{Item, LaneAddress, Owner, Track, TrackContext};
-use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Mark, Span, Time};
 
 use super::document::{Document, VisibleMarks};
@@ -53,10 +50,6 @@ pub enum Startup {
     Loading {
         is_untouched: bool,
     },
-    /// The user has not moved yet, so the cursor may still go to the worst trouble.
-    AwaitingTrouble,
-    /// The user has not moved yet in a trace without switches, which opens on its stacks.
-    AwaitingSamples,
     Over,
 }
 
@@ -70,14 +63,12 @@ struct JumpOrigin {
     links: Vec<Woken>,
 }
 
-/// The troubles (delays and long runs) of the threads that match the filter, worst first, and the user's steps
-/// through them.
+/// The user's steps through the findings. A *rank* is an index into them.
 #[derive(Default)]
-pub struct TroubleTour {
-    pub troubles: BackgroundQuery<Filter, Vec<Trouble>>,
-    /// The rank of the trouble that the user last went to.
-    pub visited: Option<usize>,
-    /// The rank of the trouble to go to once they have been found.
+pub struct Tour {
+    /// The rank of the finding that the user last went to, and where that put the cursor.
+    pub visited: Option<(usize, Time)>,
+    /// The rank of the finding to go to once they have been worked out.
     pub awaited: Option<usize>,
 }
 
@@ -114,7 +105,7 @@ pub struct Pane {
     pub selection: Selection,
     pub lanes: Lanes,
     pub cells: CellCache,
-    pub tour: TroubleTour,
+    pub tour: Tour,
     pub trail: WakeTrail,
     pub highlight: highlight::Highlight,
     pub finder: finder::Finder,
@@ -124,7 +115,7 @@ pub struct Pane {
     pub startup: Startup,
     /// The version of the timeline that the lanes were made from.
     pub version: u64,
-    /// Whether the footer names the worst trouble. It does until the first jump after the filter was set.
+    /// Whether the footer names the first finding. It does until the first jump after the filter was set.
     pub shows_headline: bool,
     history: Vec<JumpOrigin>,
     /// A jump has changed the lanes anyway, so hiding the quiet ones need not wait for a pause in the keys.
@@ -144,7 +135,7 @@ impl Pane {
             selection: Selection::None,
             lanes,
             cells: CellCache::default(),
-            tour: TroubleTour::default(),
+            tour: Tour::default(),
             trail: WakeTrail::default(),
             highlight: Default::default(),
             finder: Default::default(),
@@ -174,7 +165,7 @@ impl Pane {
         }
         self.startup = match self.startup {
             Startup::Loading { .. } => Startup::Loading { is_untouched: false },
-            Startup::AwaitingTrouble | Startup::AwaitingSamples | Startup::Over => Startup::Over,
+            Startup::Over => Startup::Over,
         };
     }
 
@@ -207,7 +198,8 @@ impl Pane {
         if let Some(sampled) = sampled.filter(|sampled| sampled.len() != self.lanes.sampled.len()) {
             self.lanes.sampled = Arc::clone(sampled);
             self.lanes.regroup(timeline);
-            if self.startup == Startup::AwaitingSamples {
+            if self.findings.is_awaited && self.findings.request.is_none() && timeline.coverage.lacks_switches
+            {
                 self.lanes.select_first_thread();
             }
         }
@@ -236,11 +228,8 @@ impl Pane {
         }
     }
 
-    /// Starts or collects the background searches for troubles and findings.
-    pub fn look_for_troubles(&mut self, document: &Document) {
-        let find =
-            |timeline: &Timeline, filter: Filter, monitor: &Monitor| troubles(timeline, &filter, monitor);
-        self.tour.troubles.ask(self.lanes.filter(), &document.reader, find);
+    /// Starts or collects the background search for findings.
+    pub fn look_for_findings(&mut self, document: &Document) {
         self.findings.follow(self.lanes.filter(), document);
     }
 

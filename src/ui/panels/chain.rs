@@ -3,8 +3,8 @@
 //! The chain goes from a thread that waited to the thread that woke it, to that one's waker, and so on. Each waker is a
 //! *hop*.
 
-use runlane_analysis::chain::Chain;
 use runlane_analysis::code::Weighing;
+use runlane_analysis::graph::chain::Chain;
 
 use super::list::{List, ListPanel, Listing};
 use super::{JumpTarget, Panel};

@@ -25,7 +25,6 @@ fn changes<'a>(context: PaneContext<'a>) -> Option<&'a Changes> {
 impl Listing for ChangeList {
     const TITLE: &'static str = TITLE;
     const STAYS_OPEN: bool = true;
-    const SHRINKS: bool = true;
     const ROW_SUMMARY_LINES: usize = 2;
 
     fn has_tab(&self, context: PaneContext) -> bool {

@@ -59,7 +59,7 @@ impl Panel for Details {
     }
 
     fn height(&self, screen: Size, context: PaneContext) -> u16 {
-        if context.document.stacks.is_expected() {
+        if StacksAtCursor::of(context).is_some() {
             return (screen.height / 3).min(18);
         }
         // Text wraps more on a narrow screen, so one that is tall enough gives it another line.
@@ -309,7 +309,7 @@ fn origin(timeline: &Timeline, thread: ThreadIndex) -> Option<Line<'static>> {
     let process = timeline.process_of(thread)?;
     let label = match timeline.start_modules.get(&thread) {
         Some(module) => format!("Began in {}, in process {}", printable(module), process.pid),
-        None if names::is_main(timeline, thread) => format!("Main thread of process {}", process.pid),
+        None if timeline.is_main_thread(thread) => format!("Main thread of process {}", process.pid),
         None => format!("In process {}", process.pid),
     };
     Some(labelled(&label, printable(process.origin.command_line.as_ref().or(process.name.as_ref())?)))

@@ -1,34 +1,35 @@
-//! The Findings panel: a line for each finding, and under those the full text of the chosen one.
+//! The Findings panel: a bar of where the subject's time went, a line for each finding, and the chosen one in full.
 //!
-//! A *finding* is a cause of slowness, with its victim, its culprit and its cost. A *build* is a run of a tool such as
-//! make, which gets a summary of its commands.
+//! The *subject* is the time that somebody was waiting for, such as a command's. A *finding* is a cause of slowness,
+//! with its victim, its culprit and its cost. A *build* is a run of a tool such as make.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
-use ratatui::style::Stylize;
+use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::diagnosis::{AccountedSubject, Cause, Explanation, Limit};
 
 use super::{JumpTarget, Panel, Reply};
-use crate::report::findings;
+use crate::report::findings::{self, subjects};
 use crate::report::text::{padded, shortened};
-use crate::report::{explain, units};
+use crate::report::units;
 use crate::ui::draw::prose;
 use crate::ui::keys::{Action, Binding, bind};
 use crate::ui::pane::PaneContext;
-use crate::ui::pane::findings::FindingsAnswer;
 use crate::ui::theme;
-use runlane_analysis::LoadedTrace;
 
 pub const TITLE: &str = "Findings";
-/// The lines under the list, for the text of the chosen finding.
-const LINES_OF_PROSE: u16 = 6;
-const MAX_LISTED_AT_ONCE: usize = 8;
-/// The further lines that a build's summary gets.
-const LINES_FOR_A_BUILD: u16 = 12;
-const COST_WIDTH: usize = 7;
-// The values of the last argument of `padded`.
-const ALIGN_LEFT: bool = false;
-const ALIGN_RIGHT: bool = true;
+/// The subject's headline, its bar, and the bar's legend.
+const SUBJECT_LINES: u16 = 3;
+/// The list gives way until the chosen finding's text has this many lines.
+const MIN_LINES_OF_PROSE: u16 = 5;
+const MAX_LISTED_AT_ONCE: usize = 6;
+/// On a screen of at least this height, an empty line follows the bar's legend.
+const MIN_SCREEN_HEIGHT_FOR_GAP: u16 = 30;
+const MAX_BAR_WIDTH: usize = 100;
+/// The panel's margins, left and right together.
+const MARGINS: u16 = 2;
 
 pub fn panel() -> Box<dyn Panel> {
     Box::new(FindingsPanel::default())
@@ -39,12 +40,73 @@ struct FindingsPanel {
     /// The index of the chosen finding.
     row: usize,
     scroll: usize,
-    /// How many rows fit.
+    /// How many rows are listed at once, which is 0 only if there are no findings.
     height: usize,
+    /// The lines above the rows.
+    top: u16,
 }
 
 fn finding_count(context: PaneContext) -> usize {
     context.pane.findings.answer().map_or(0, |answer| answer.explanation.findings.len())
+}
+
+/// Where a cause is one of the lanes' states, it has that state's colour.
+fn colour(cause: Option<Cause>) -> Color {
+    match cause {
+        Some(Cause::Compute | Cause::SlowCpu) => theme::RUNNING,
+        Some(Cause::Dependency | Cause::ProcessStarts) => theme::MARK,
+        Some(Cause::Starved | Cause::Affinity | Cause::Overload | Cause::Throttled | Cause::WakeLatency) => {
+            theme::READY
+        }
+        Some(Cause::Lock | Cause::PriorityInversion | Cause::Deadlock | Cause::Disk | Cause::Network) => {
+            theme::BLOCKED
+        }
+        Some(Cause::Interrupts) => theme::INTERRUPT,
+        Some(Cause::Sleep | Cause::Unknown) | None => theme::WAITING,
+    }
+}
+
+fn subject_lines(
+    loaded: &LoadedTrace,
+    subject: &AccountedSubject,
+    width: usize,
+) -> [Line<'static>; SUBJECT_LINES as usize] {
+    let parts = subjects::bar(&subject.by_cause(), width.min(MAX_BAR_WIDTH));
+    let bar = parts.iter().map(|part| part.glyph.to_string().repeat(part.columns).fg(colour(part.cause)));
+    let mut legend = Line::default();
+    for part in &parts {
+        let entry = [part.glyph.to_string().fg(colour(part.cause)), format!(" {}", part.caption).into()];
+        if legend.width() + Line::from_iter(entry.clone()).width() <= width {
+            legend.extend(entry);
+            legend.push_span("   ");
+        }
+    }
+    [shortened(&subjects::headline(loaded, subject), width).bold().into(), bar.collect(), legend]
+}
+
+/// The text under the list: the finding at `row` with its advice, any build's summary, and the answer's limits.
+fn prose_lines(loaded: &LoadedTrace, explanation: &Explanation, row: usize) -> Vec<Line<'static>> {
+    let mut lines: Vec<Line> = Vec::new();
+    match explanation.findings.get(row) {
+        Some(finding) => {
+            lines.push(findings::summary(loaded, finding).into());
+            for (label, text) in findings::text::advice(loaded, finding) {
+                lines.push(Line::from_iter([format!("{label}: ").fg(theme::DIM), text.into()]));
+            }
+        }
+        None => lines.push(subjects::why_no_findings(loaded, explanation).into()),
+    }
+    if let Some(build) = &explanation.build {
+        let [_, parallelism] = findings::build_summary(loaded, build);
+        lines.push(parallelism.fg(theme::DIM).into());
+    }
+    // What was not judged matters most where nothing was found, and elsewhere would crowd out the lanes.
+    let is_shown =
+        |limit: &&Limit| explanation.findings.is_empty() || !matches!(limit, Limit::UnsureWaits(..));
+    for &limit in explanation.limits.iter().filter(is_shown) {
+        lines.push(subjects::limit(loaded, explanation, limit).fg(theme::DIM).into());
+    }
+    lines
 }
 
 impl FindingsPanel {
@@ -54,72 +116,42 @@ impl FindingsPanel {
         self.scroll = self.scroll.clamp((self.row + 1).saturating_sub(self.height.max(1)), self.row);
     }
 
-    fn rows(&self, loaded: &LoadedTrace, answer: &FindingsAnswer, width: usize) -> Vec<Line<'static>> {
-        let ranked = &answer.explanation.findings;
+    /// The lines that the longest of the listed findings fills, so that choosing another does not move the lanes.
+    fn filled_height(&self, context: PaneContext, width: u16) -> u16 {
+        let Some(answer) = context.pane.findings.answer() else { return 1 };
+        let explanation = &answer.explanation;
+        let loaded = answer.loaded(context.timeline);
+        let listed = explanation.findings.len().min(MAX_LISTED_AT_ONCE);
+        let prose_height = |row: usize| prose::height(prose_lines(&loaded, explanation, row), width);
+        let prose = (0..listed).chain([self.row]).map(prose_height).max().unwrap_or(0);
+        let subject = if explanation.subjects.is_empty() { 0 } else { SUBJECT_LINES };
+        subject + listed as u16 + prose
+    }
+
+    fn rows(&self, loaded: &LoadedTrace, explanation: &Explanation, width: usize) -> Vec<Line<'static>> {
+        let ranked = &explanation.findings;
         let cause_width =
             ranked.iter().map(|finding| findings::cause_label(finding).len()).max().unwrap_or(0);
         let line = |(index, finding): (usize, _)| {
-            let cause = padded(&findings::cause_label(finding), cause_width, ALIGN_LEFT);
-            let is_chosen = index == self.row;
-            let culprit = findings::culprit_name(loaded, finding)
-                .map(|culprit| format!(" ← {culprit}"))
-                .unwrap_or_default();
-            let times = match finding.occurrences.len() {
-                0 | 1 => String::new(),
-                times => format!(", {times} times"),
-            };
-            let who = format!("{}{culprit}{times}", explain::thread(loaded.timeline, finding.thread));
-            let text = format!(
-                "{}  {cause}  {who}",
-                padded(&units::duration(finding.cost), COST_WIDTH, ALIGN_RIGHT)
-            );
+            let align_right = true;
+            let cause = padded(&findings::cause_label(finding), cause_width, !align_right);
+            let cost = padded(&units::duration(finding.cost), 7, align_right);
+            let culprit = findings::culprit_name(loaded, finding).map(|culprit| format!(" ← {culprit}"));
+            let who = findings::thread_name(loaded, finding.thread) + &culprit.unwrap_or_default();
             // 12 columns are kept for the marker and the position, as in `3 of 21`.
-            let text = shortened(&text, width.saturating_sub(12));
-            let position = (is_chosen && ranked.len() > self.height)
-                .then(|| format!("  {} of {}", index + 1, ranked.len()).fg(theme::DIM));
-            let parts: [Span; 2] = if is_chosen {
-                ["▌".fg(theme::ACCENT), text.fg(theme::ACCENT).bold()]
+            let text = shortened(&format!("{cost}  {cause}  {who}"), width.saturating_sub(12));
+            let mut parts: Vec<Span> = Vec::new();
+            if index == self.row {
+                parts.extend(["▌".fg(theme::ACCENT), text.fg(theme::ACCENT).bold()]);
+                if ranked.len() > self.height {
+                    parts.push(format!("  {} of {}", index + 1, ranked.len()).fg(theme::DIM));
+                }
             } else {
-                [" ".into(), text.into()]
-            };
-            parts.into_iter().chain(position).collect()
+                parts.extend([" ".into(), text.into()]);
+            }
+            Line::from(parts)
         };
         ranked.iter().enumerate().skip(self.scroll).take(self.height).map(line).collect()
-    }
-
-    /// The text under the list: the chosen finding, advice, and any build's summary. If the user asked about one thing,
-    /// it also breaks down that thing's critical path, the explanation's `route`.
-    fn prose(&self, loaded: &LoadedTrace, answer: &FindingsAnswer) -> Vec<Line<'static>> {
-        let explanation = &answer.explanation;
-        let mut lines = Vec::new();
-        let labelled = |(label, text): (&str, String)| {
-            Line::from_iter([format!("{label}: ").fg(theme::DIM), text.into()])
-        };
-        match explanation.findings.get(self.row) {
-            Some(finding) => lines.push(findings::summary(loaded, finding).bold().into()),
-            None if explanation.route.is_none() => lines.push(findings::why_no_findings(loaded).into()),
-            None => {}
-        }
-        if let Some(route) = &explanation.route {
-            lines.push(findings::breakdown(&route.breakdown).into());
-        }
-        if let Some(finding) = explanation.findings.get(self.row) {
-            lines.extend(findings::text::advice(loaded, finding).into_iter().map(labelled));
-        }
-        if let Some(build) = &explanation.build {
-            let [heading, parallelism] = findings::build_summary(loaded, build);
-            lines.extend([heading.bold().into(), parallelism.into()]);
-            // No-break spaces keep the wrapping from trimming the table's padding.
-            lines.extend(
-                findings::text::commands_table(loaded, build)
-                    .lines()
-                    .map(|line| Line::from(line.replace(' ', "\u{a0}"))),
-            );
-        }
-        if explanation.is_partial {
-            lines.push(findings::PARTIAL_NOTE.fg(theme::DIM).into());
-        }
-        lines
     }
 }
 
@@ -137,7 +169,14 @@ impl Panel for FindingsPanel {
         true
     }
 
+    fn is_above_lanes(&self) -> bool {
+        true
+    }
+
     fn keys(&self) -> Vec<Binding> {
+        if self.height == 0 {
+            return vec![bind("Esc", Action::Escape, "close")];
+        }
         vec![
             bind("Enter", Action::Enter, "show"),
             bind("K", Action::PanelKey("mark"), "mark"),
@@ -146,27 +185,35 @@ impl Panel for FindingsPanel {
     }
 
     fn height(&self, screen: Size, context: PaneContext) -> u16 {
-        let has_build =
-            context.pane.findings.answer().is_some_and(|answer| answer.explanation.build.is_some());
-        let wanted = finding_count(context).min(MAX_LISTED_AT_ONCE) as u16
-            + LINES_OF_PROSE
-            + if has_build { LINES_FOR_A_BUILD } else { 0 };
-        wanted.min(screen.height * 2 / 5).max(3)
+        let gap = if screen.height >= MIN_SCREEN_HEIGHT_FOR_GAP { 1 } else { 0 };
+        (self.filled_height(context, screen.width.saturating_sub(MARGINS)) + gap).min(screen.height / 2)
     }
 
     fn update(&mut self, context: PaneContext, area: Rect) {
-        self.height =
-            finding_count(context).min(usize::from(area.height.saturating_sub(LINES_OF_PROSE)).max(1));
+        let has_subject =
+            context.pane.findings.answer().is_some_and(|answer| !answer.explanation.subjects.is_empty());
+        // On a very small screen, a finding says more than the bar.
+        self.top = if has_subject && area.height > SUBJECT_LINES { SUBJECT_LINES } else { 0 };
+        let filled = self.filled_height(context, area.width);
+        if area.height > filled {
+            self.top += 1;
+        }
+        let room = if area.height >= filled {
+            MAX_LISTED_AT_ONCE
+        } else {
+            usize::from(area.height.saturating_sub(self.top + MIN_LINES_OF_PROSE))
+        };
+        self.height = finding_count(context).min(room.clamp(1, MAX_LISTED_AT_ONCE));
         self.step(0, context);
     }
 
     fn act(&mut self, action: Action, context: PaneContext) -> Reply {
         match action {
+            // With nothing to choose from, these keys are for the lanes.
+            _ if finding_count(context) == 0 => return Reply::Ignored,
             Action::Step(rows) => self.step(rows, context),
             Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
-            Action::Enter if finding_count(context) > 0 => {
-                return Reply::JumpAndClose(JumpTarget::Finding(self.row));
-            }
+            Action::Enter => return Reply::JumpAndClose(JumpTarget::Finding(self.row)),
             Action::PanelKey(_) => return Reply::MarkFinding(self.row),
             _ => return Reply::Ignored,
         }
@@ -174,8 +221,10 @@ impl Panel for FindingsPanel {
     }
 
     fn click(&mut self, position: Position, _: PaneContext) -> Reply {
-        if usize::from(position.y) < self.height {
-            self.row = self.scroll + usize::from(position.y);
+        if let Some(row) = position.y.checked_sub(self.top).map(usize::from)
+            && row < self.height
+        {
+            self.row = self.scroll + row;
         }
         Reply::Handled
     }
@@ -194,15 +243,21 @@ impl Panel for FindingsPanel {
             return;
         };
         let loaded = &answer.loaded(timeline);
-        let used = (self.height as u16).min(area.height);
-        for (y, line) in (area.y..area.y + used).zip(self.rows(loaded, answer, area.width.into())) {
+        let explanation = &answer.explanation;
+        let mut lines: Vec<Line> = Vec::new();
+        if self.top >= SUBJECT_LINES
+            && let Some(chief) = explanation.subjects.first()
+        {
+            lines.extend(subject_lines(loaded, chief, area.width.into()));
+        }
+        lines.resize(self.top.into(), Line::default());
+        lines.extend(self.rows(loaded, explanation, area.width.into()));
+        let used = (lines.len() as u16).min(area.height);
+        for (y, line) in (area.y..area.y + used).zip(lines) {
             buffer.set_line(area.x, y, &line, area.width);
         }
-        prose::draw(
-            self.prose(loaded, answer),
-            Rect { y: area.y + used, height: area.height - used, ..area },
-            buffer,
-        );
+        let below = Rect { y: area.y + used, height: area.height - used, ..area };
+        prose::draw(prose_lines(loaded, explanation, self.row), below, buffer);
     }
 
     fn text(&self, PaneContext { timeline, pane, .. }: PaneContext) -> String {

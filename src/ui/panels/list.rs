@@ -31,8 +31,6 @@ pub trait Listing: Default + 'static {
     const TITLE: &'static str;
     /// Whether the panel stays open after a jump, so that its rows can be visited in turn.
     const STAYS_OPEN: bool = false;
-    /// Whether the panel leaves the lines that it does not need to the lanes.
-    const SHRINKS: bool = false;
     /// How many lines to keep under the rows, for [`Self::row_summary`].
     const ROW_SUMMARY_LINES: usize = 0;
 
@@ -214,10 +212,11 @@ impl<L: Listing> Panel for ListPanel<L> {
 
     fn height(&self, screen: Size, context: PaneContext) -> u16 {
         let max_height = (screen.height / 3).clamp(3, 16);
-        let needed = || {
-            self.listing.list(context).len.min(max_height.into()) + LINES_ABOVE_ROWS + L::ROW_SUMMARY_LINES
-        };
-        if L::SHRINKS { max_height.min(needed() as u16) } else { max_height }
+        let list = self.listing.list(context);
+        // A footer may wrap onto a second line.
+        let footer_lines = if list.footer.is_some() { 2 } else { 0 };
+        let needed = list.len.min(max_height.into()) + LINES_ABOVE_ROWS + footer_lines + L::ROW_SUMMARY_LINES;
+        max_height.min(needed as u16)
     }
 
     fn update(&mut self, context: PaneContext, area: Rect) {
@@ -235,7 +234,7 @@ impl<L: Listing> Panel for ListPanel<L> {
             Action::Page(pages) => self.step(pages * self.height.max(1) as isize, context),
             Action::Enter => return self.go(context),
             Action::Escape if self.listing.cancel() => return Reply::Cancelled,
-            Action::Trouble(direction) if self.listing.highlighted_code(self.row).is_some() => {
+            Action::Neighbour(direction) if self.listing.highlighted_code(self.row).is_some() => {
                 return Reply::NextOccurrence(direction);
             }
             Action::Escape

@@ -84,6 +84,11 @@ pub trait Panel {
         false
     }
 
+    /// Whether the panel lies between the title and the lanes, and not below the lanes.
+    fn is_above_lanes(&self) -> bool {
+        false
+    }
+
     /// The panel's own keys, which override the global ones and are shown beside the tabs.
     fn keys(&self) -> Vec<Binding>;
 

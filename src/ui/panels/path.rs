@@ -30,7 +30,7 @@ impl Listing for Path {
         let critical_path = pane.findings.critical_path.as_ref();
         let legs = critical_path.map_or(&[][..], |critical_path| &critical_path.legs);
         let heading = critical_path
-            .map(|critical_path| findings::breakdown(&critical_path.route.breakdown))
+            .map(|critical_path| findings::breakdown(&critical_path.route.by_cause))
             .unwrap_or_default();
         let row = move |index: usize| {
             LegRow::new(

@@ -138,7 +138,8 @@ fn nearest_sample<'a>(
 }
 
 impl StackColumn<'_> {
-    /// A line for each frame. If they do not fit, those between the innermost and the key function are left out first.
+    /// A line for each frame. If they do not fit, those between the innermost and the key function are left out first,
+    /// and then the key function's callers that have no names.
     fn lines(&self, code: &Code, width: usize, height: usize) -> Vec<Line<'static>> {
         let key_index =
             self.steps.iter().position(|step| Some(step.function) == self.key_function).unwrap_or(0);
@@ -152,7 +153,14 @@ impl StackColumn<'_> {
             let between = 1..(excess + 2).min(key_index).max(1);
             if between.len() < 2 { 0..0 } else { between }
         };
-        let shown = || self.steps.iter().enumerate().filter(|(index, _)| !hidden.contains(index));
+        let still_overflows = excess > 0 && self.steps.len() - hidden.len() >= height;
+        let is_nameless_caller = |index: usize, step: &StackFunction| {
+            still_overflows && index > key_index && !code.functions[step.function].is_named
+        };
+        let shown = || {
+            let numbered = self.steps.iter().enumerate();
+            numbered.filter(|&(index, step)| !hidden.contains(&index) && !is_nameless_caller(index, step))
+        };
         let widest = |text: &dyn Fn(&StackFunction) -> String| {
             shown().take(height).map(|(_, step)| text(step).width()).max().unwrap_or(0)
         };
@@ -177,8 +185,9 @@ impl StackColumn<'_> {
         if hidden.start > 0 {
             lines.insert(1, more(hidden.len()));
         }
-        if lines.len() > height && height >= MIN_HEIGHT_FOR_COUNTS {
-            let count = lines.drain(height - 1..).count();
+        let nameless_count = self.steps.len() - hidden.len() - shown().count();
+        if (lines.len() > height || nameless_count > 0) && height >= MIN_HEIGHT_FOR_COUNTS {
+            let count = lines.drain((height - 1).min(lines.len())..).count() + nameless_count;
             lines.push(more(count));
         }
         lines

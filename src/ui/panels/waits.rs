@@ -1,12 +1,14 @@
 //! The Waits panel: time off the CPU, with all the waits in one stack summed as one row.
 //!
-//! `Code` is a trace's stacks, with the function names that have been found for them. An *idle* wait, such as on a
-//! timer or a poll, is one in which the thread has no work to do.
+//! `Code` is a trace's stacks, with the function names that have been found for them. An *idle* wait is a thread's wait
+//! for more work.
 
 use std::sync::Arc;
 
-use runlane_analysis::code::{self, CodeTarget, Depth, Weighed, Weighing, Who, by_path};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::code::{self, Code, CodeTarget, Depth, Weighed, Weighing, Who, by_path};
 use runlane_analysis::delays::Delay;
+use runlane_analysis::graph::Idleness;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{State, ThreadIndex};
 use runlane_trace::stacks::{StackId, Symbol};
@@ -28,8 +30,28 @@ pub fn panel() -> Box<dyn Panel> {
 #[derive(Default)]
 struct Waits {
     lists_idle_ones: bool,
-    /// The question is the query, `lists_idle_ones`, and the version of the stacks.
-    ranking: BackgroundQuery<(code::ProfileQuery, bool, u64), WaitRanking>,
+    ranking: BackgroundQuery<WaitsQuestion, WaitRanking>,
+}
+
+/// All that the rows depend on.
+#[derive(Clone, PartialEq)]
+struct WaitsQuestion {
+    query: code::ProfileQuery,
+    lists_idle_ones: bool,
+    /// The stacks in which the findings' threads waited. They are listed even if they look idle.
+    slow_stacks: Vec<StackId>,
+    stacks_version: u64,
+}
+
+/// Whether the row's heaviest wait was for work, or shows no code.
+fn is_idle(loaded: &LoadedTrace, code: &Code, row: &Weighed) -> bool {
+    let wait = row.heaviest.thread.and_then(|thread| loaded.wait_at(thread, row.heaviest.span.from));
+    match wait.map(|wait| wait.idleness) {
+        _ if row.stack == StackId::EMPTY => true,
+        Some(Idleness::Idle) => true,
+        Some(Idleness::Blocked) => false,
+        Some(Idleness::Unsure) | None => code.is_idle(row.stack),
+    }
 }
 
 struct WaitRanking {
@@ -64,7 +86,7 @@ impl Listing for Waits {
     fn keys(&self) -> Vec<Binding> {
         vec![
             bind("o", Action::PanelKey("idle"), if self.lists_idle_ones { "hide idle" } else { "show idle" }),
-            bind("n", Action::Trouble(Direction::Next), "next case"),
+            bind("n", Action::Neighbour(Direction::Next), "next case"),
             bind("C", Action::Source, "source"),
         ]
     }
@@ -81,15 +103,28 @@ impl Listing for Waits {
             span: pane.scope(),
             depth: Depth::Folded,
         };
-        let question = (query, self.lists_idle_ones, document.stacks.version);
+        let findings = pane.findings.overall_answer().map_or(&[][..], |answer| &answer.explanation.findings);
+        let waiters = findings.iter().flat_map(|finding| &finding.stacks).filter(|stack| !stack.is_running);
+        let question = WaitsQuestion {
+            query,
+            lists_idle_ones: self.lists_idle_ones,
+            slow_stacks: waiters.map(|waiter| waiter.code.stack).collect(),
+            stacks_version: document.stacks.version,
+        };
+        let activity = document.activity_loader.loaded.clone().unwrap_or_default();
         self.ranking.ask(
             question,
             &document.reader,
-            move |timeline, (query, lists_idle_ones, _), monitor| {
+            move |timeline, WaitsQuestion { query, lists_idle_ones, slow_stacks, .. }, monitor| {
                 let code = &stacks.code;
+                let loaded =
+                    LoadedTrace::new(timeline, &activity, Some(code)).with_monitor(monitor).near(query.span);
                 let mut rows = by_path(code, &code.weigh(timeline, &query, monitor));
                 let count = rows.len();
-                let is_informative = |row: &Weighed| row.stack != StackId::EMPTY && !code.is_idle(row.stack);
+                let is_informative = |row: &Weighed| {
+                    slow_stacks.iter().any(|&slow| loaded.is_same_site(slow, row.stack))
+                        || !is_idle(&loaded, code, row)
+                };
                 if !lists_idle_ones && rows.iter().any(is_informative) {
                     rows.retain(is_informative);
                 }
@@ -122,11 +157,8 @@ impl Listing for Waits {
     fn list<'a>(&'a self, PaneContext { timeline, pane, .. }: PaneContext<'a>) -> List<'a> {
         let ranking = self.ranking.answer();
         let rows = ranking.map_or(&[][..], |ranking| &ranking.rows);
-        let exclusion = if ranking.is_some_and(|ranking| ranking.hides_any) {
-            ", excluding timers, polls and other idle waits"
-        } else {
-            ""
-        };
+        let exclusion =
+            if ranking.is_some_and(|ranking| ranking.hides_any) { ", excluding waits for work" } else { "" };
         let row = move |index: usize| WaitRow {
             code: &ranking.expect("only a ranking has rows").stacks.code,
             timeline,

@@ -1,5 +1,6 @@
 //! Critical paths, breakdowns and findings.
 
+mod accounting;
 pub mod recorded;
 mod rules;
 mod twin;

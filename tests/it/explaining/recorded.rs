@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::gist;
-use crate::harness::{File, shared, shared_answers};
+use crate::harness::{File, RUNLANE, project, shared, shared_answers};
 
 /// Each scene's cause, and the functions that were planted in it.
 pub fn planted(scene: &str) -> Option<(&'static str, &'static [&'static str])> {
@@ -34,9 +34,11 @@ fn each_scene_has_its_planted_cause_and_no_other() {
             assert!(findings.is_empty(), "{name}: {findings:?}");
             continue;
         };
+        // A request is throttled because it runs for far longer than the others, and that running is found too.
+        let causes = if cause == "throttled" { vec![cause, "compute"] } else { vec![cause] };
         assert_eq!(
             findings.iter().map(|finding| finding["cause"].as_str().unwrap()).collect::<Vec<_>>(),
-            [cause],
+            causes,
             "{name}"
         );
         let first = &findings[0];
@@ -136,4 +138,55 @@ fn an_unprivileged_recording_of_a_build_gives_the_commands_that_set_its_time() {
         .max_by_key(|command| command["duration_ns"].as_u64())
         .unwrap();
     assert_eq!(json!([longest["command"], longest["is_inferred"]]), json!(["awk", true]), "{build}");
+}
+
+#[test]
+#[ignore = "needs ../shared and python3"]
+fn stored_recordings_of_real_servers_and_apps_are_graded_right() {
+    for scenes in ["recorded cpu-hog nginx-upstream pg-idle-txn redis-keys healthy-pg", "apps dotnet-samples"]
+    {
+        let mut play = Command::new(shared("../scenes/play"));
+        let output = play.args(scenes.split(' ')).env("RUNLANE", RUNLANE).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn wake_ups_are_followed_through_loopback_and_a_row_lock_is_blocked_in_the_same_call_as_idling() {
+    let scene = |name: &str| File::copy_of(&shared(&format!("../scenes/servers/recorded/{name}.data.zst")));
+    let chain = scene("nginx-upstream").json("why trace --tid 565")["chain"].clone();
+    assert_eq!(
+        json!([chain[0]["name"], chain[1]["name"], chain[2]["name"]]),
+        json!(["curl", "nginx", "python3"])
+    );
+    assert_eq!(chain[0]["object"]["holder_tid"], 560);
+    // Postgres logged waits of 1.96 to 1.98 s for the lock, which its deadlock timer splits after one second.
+    let locked = scene("pg-idle-txn").fails(3, "check trace --filter 655 --fail-if blocked.total>1.9s", &[]);
+    assert!(locked.contains("1 broken rule"), "{locked}");
+    scene("healthy-pg").ok("check trace --filter 339,340,341 --from 0.3s --fail-if blocked>100ms", &[]);
+    scene("healthy-pg").fails(3, "check trace --filter 339,340,341 --from 0.3s --fail-if waiting>100ms", &[]);
+}
+
+/// tests/fixtures/README.md says how these were recorded.
+#[test]
+fn unprivileged_recordings_of_commands_lead_with_their_causes() {
+    for (name, cause, words) in [
+        ("pipeline", "compute", &["xz "][..]),
+        ("spawns", "process_starts", &["sh ", "started 300 short-lived processes", "basename (300 times)"]),
+        ("crowd", "overload", &["32 crowd threads shared 2 CPUs"]),
+        ("tiny-reads", "compute", &["dd ", "with no samples"]),
+        ("sleeps", "sleep", &["sleep "]),
+        ("hang", "unknown", &["had not ended"]),
+    ] {
+        let file = File::copy_of(&project(&format!("tests/fixtures/commands/{name}.data.zst")));
+        let answer = file.json("explain trace");
+        let first = &answer["findings"][0];
+        assert_eq!(
+            json!([answer["subjects"][0]["kind"], first["cause"]]),
+            json!(["command", cause]),
+            "{name}"
+        );
+        assert!(words.iter().all(|word| first["summary"].as_str().unwrap().contains(word)), "{first}");
+    }
 }

@@ -75,12 +75,15 @@ fn many_short_delays_add_up_to_a_finding() {
 }
 
 #[test]
-fn delays_that_nobody_can_be_blamed_for_do_not_hide_a_threads_running() {
+fn running_and_delays_that_nobody_can_be_blamed_for_do_not_hide_each_other() {
     let options = perf::Options { switches: perf::Switches::PerTask, ..perf::Options::default() };
     let file = File::new(perf::write(&often_preempted(0), &options));
     assert!(file.ok("explain trace --format markdown", &[]).contains("leaves out\n\n- Only the switches of"));
-    let first = &file.findings("")[0];
-    assert_eq!(json!([first["cause"], first["tid"], first["cost_ns"]]), json!(["compute", 1, 1_600_000_000]));
+    let told = |finding: &serde_json::Value| json!([finding["cause"], finding["tid"], finding["cost_ns"]]);
+    let findings: Vec<_> = file.findings("").iter().map(told).collect();
+    for cause in ["compute", "overload"] {
+        assert!(findings.contains(&json!([cause, 1, 1_600_000_000])), "{findings:?}");
+    }
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Paths of simulated machines, against a twin that asks about one instant at a time, and against cuts.
 
+use std::collections::BTreeMap;
+
 use runlane::{Time, Trace};
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::Step;
+use runlane_analysis::diagnosis::{Cause, Question, Replay, Step, Topic, explain};
 
 use runlane_model::load::activity::load_activity;
 use runlane_model::timeline::Timeline;
@@ -10,8 +12,8 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Span, State, ThreadIndex};
 
 use crate::harness::{File, seeds};
-use crate::support::perfetto;
 use crate::support::simulation::simulate;
+use crate::support::{perf, perfetto};
 
 /// Whose time it is at an instant, and in what state, found by reading whole lanes.
 fn twin(timeline: &Timeline, mut thread: ThreadIndex, time: Time) -> (ThreadIndex, &'static str) {
@@ -83,6 +85,100 @@ fn paths_tile_their_range_and_equal_the_twins() {
     assert!(followed > 100, "only {followed} steps were on other threads");
 }
 
+/// The twin's time for each thread and state, found by asking about every span between two changes of any lane.
+fn twin_sums(
+    timeline: &Timeline,
+    thread: ThreadIndex,
+    span: Span,
+) -> BTreeMap<(ThreadIndex, &'static str), u64> {
+    let all = timeline.thread_indices().flat_map(|thread| timeline.lane(thread).intervals_in(timeline.span));
+    let mut edges: Vec<Time> =
+        all.flat_map(|own| [own.span.from, own.span.to]).map(|time| span.clamp(time)).collect();
+    edges.extend([span.from, span.to]);
+    edges.sort();
+    edges.dedup();
+    let mut sums = BTreeMap::new();
+    for pair in edges.windows(2) {
+        *sums.entry(twin(timeline, thread, pair[0])).or_default() += pair[1] - pair[0];
+    }
+    sums
+}
+
+#[test]
+fn a_breakdown_adds_up_and_equals_the_twins() {
+    let mut compared = 0;
+    for seed in seeds(6) {
+        let file = File::new(perfetto::write(&simulate(seed, 300).script, false));
+        with_paths(&file, "trace", |timeline, loaded| {
+            let span = some_range(timeline.span, &mut fastrand::Rng::with_seed(seed));
+            for thread in timeline.thread_indices().filter(|&thread| timeline.lives_in(thread, span)) {
+                let life = timeline.lane(thread).life().clipped_to(span);
+                let explanation = explain(loaded, &Question::new(Topic::Threads(vec![thread]), Some(span)));
+                let sums = explanation.subjects[0].by_cause();
+                assert_eq!(sums.total(), life.nanos(), "seed {seed}");
+                for subject in &explanation.subjects {
+                    assert_eq!(subject.by_cause().total(), subject.nanos, "seed {seed}");
+                }
+                // The twin infers nothing, and knows no locks.
+                if explanation.route.unwrap().steps.iter().any(|step| step.is_inferred)
+                    || sums.of(Cause::Lock) > 0
+                {
+                    continue;
+                }
+                let twin = twin_sums(timeline, thread, life);
+                let in_twin = |is_wanted: &dyn Fn(ThreadIndex, &str) -> bool| -> u64 {
+                    twin.iter()
+                        .filter(|((own, state), _)| is_wanted(*own, state))
+                        .map(|(_, nanos)| nanos)
+                        .sum()
+                };
+                let ready =
+                    [Cause::Starved, Cause::Affinity, Cause::Overload, Cause::Throttled, Cause::WakeLatency];
+                assert_eq!(
+                    [
+                        sums.of(Cause::Compute) + sums.of(Cause::Dependency),
+                        ready.map(|cause| sums.of(cause)).iter().sum(),
+                        sums.of(Cause::Sleep) + sums.of(Cause::Unknown)
+                    ],
+                    [
+                        in_twin(&|_, state| state == "running"),
+                        in_twin(&|_, state| state == "ready"),
+                        in_twin(&|_, state| matches!(state, "waiting" | "unknown"))
+                    ],
+                    "seed {seed}"
+                );
+                assert_eq!(
+                    sums.of(Cause::Compute),
+                    timeline.lane(thread).totals(life).running,
+                    "seed {seed}"
+                );
+                compared += 1;
+            }
+        });
+    }
+    assert!(compared >= 20, "only {compared} threads were compared");
+}
+
+#[test]
+fn a_replay_with_nothing_shortened_gives_the_recording_back() {
+    for seed in seeds(16) {
+        let script = simulate(seed, 600).script;
+        let without_wake_ups =
+            perf::Options { switches: perf::Switches::PerTask, ..perf::Options::default() };
+        for bytes in [perfetto::write(&script, false), perf::write(&script, &without_wake_ups)] {
+            with_paths(&File::new(bytes), "trace", |timeline, loaded| {
+                let span = some_range(timeline.span, &mut fastrand::Rng::with_seed(seed));
+                let life = |thread: ThreadIndex| timeline.lane(thread).life().clipped_to(span);
+                let threads: Vec<ThreadIndex> =
+                    timeline.thread_indices().filter(|&own| life(own).nanos() > 0).collect();
+                let replay = Replay::new(loaded, &threads, &threads, &loaded.path(threads[0], span), span);
+                let recorded: Vec<_> = threads.iter().map(|&thread| (thread, life(thread).to)).collect();
+                assert_eq!(replay.unchanged_ends(), recorded, "seed {seed}");
+            });
+        }
+    }
+}
+
 #[test]
 fn a_cut_is_explained_as_its_range_was() {
     for seed in seeds(8) {
@@ -90,9 +186,8 @@ fn a_cut_is_explained_as_its_range_was() {
         let mut span = Span::ALL;
         let paths = |timeline: &Timeline, loaded: &LoadedTrace, span: Span| {
             let tid = |thread: ThreadIndex| timeline.thread(thread).tid;
-            let told = |step: &Step| {
-                (step.span, tid(step.thread), step.verdict.cause, step.verdict.blame.thread().map(tid))
-            };
+            let told =
+                |step: &Step| (step.span, tid(step.thread), step.label.cause, step.label.holder().map(tid));
             let all = timeline
                 .thread_indices()
                 .map(|thread| (tid(thread), loaded.path(thread, span).iter().map(told).collect::<Vec<_>>()));

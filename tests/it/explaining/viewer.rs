@@ -49,16 +49,30 @@ fn one_key_explains_a_slice_a_selection_or_the_work_at_the_cursor() {
     let file = File::shop();
     for keys in ["r", "T Enter r", "Enter r"] {
         let mut viewer = file.viewer_as_it_opens((160, 45));
-        expect(&mut viewer, keys, &["Of 158 ms: lock", "for a lock held by sweeper 153", "Path"]);
+        expect(&mut viewer, keys, &["█ 154 ms lock", "for a lock held by sweeper 153", "Path"]);
         expect(&mut viewer, "D", &["starved mixer"]);
     }
 }
 
 #[test]
-fn a_healthy_trace_opens_on_its_lanes_and_says_so_when_asked() {
+fn a_healthy_trace_says_where_its_time_went_and_leaves_the_keys_to_the_lanes() {
     let file = File::new(perfetto::write(&ping_pong(20), false));
     let mut viewer = file.viewer_as_it_opens((120, 30));
-    assert!(!screen(&mut viewer).contains("Findings"));
-    expect(&mut viewer, "D", &["No findings"]);
-    assert!(file.ok("explain trace", &[]).starts_with("No findings"));
+    assert!(!expect(&mut viewer, "", &["work items of p", "compute", "No findings"]).contains("Enter show"));
+    expect(&mut viewer, "l", &["Whole trace:"]);
+    assert!(file.ok("explain trace", &[]).contains(
+        "
+No findings"
+    ));
+}
+
+#[test]
+fn a_panel_takes_only_the_lines_that_it_fills_and_its_keys_are_not_offered_twice() {
+    let file = File::shop();
+    let opening = screen(&mut file.viewer_as_it_opens((160, 45)));
+    let panel: Vec<&str> = opening.lines().take_while(|line| !line.contains(" Findings ")).collect();
+    assert!(panel.iter().filter(|line| line.trim().is_empty()).count() <= 2, "{opening}");
+    // The Stacks panel takes r and f for itself.
+    let shown = expect(&mut file.viewer_as_it_opens((160, 45)), "j j Enter", &["r invert", "m mark it"]);
+    assert!(!shown.contains("explain the selection") && !shown.contains("fit it"), "{shown}");
 }

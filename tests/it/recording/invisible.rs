@@ -55,6 +55,12 @@ fn a_recording_of_a_hang_lasts_until_it_is_stopped() {
     }
     let (_, _, messages) = file.shell(&format!("runlane record --until 'slice:request > 500ms' -- {hang}"));
     assert!(messages.contains("caught slice:request"), "{messages}");
+    // Within a slice the wait is blocked. Outside one, it may as well be idle.
+    let (_, _, messages) =
+        file.shell(&format!("runlane record -o caught --until 'blocked > 500ms' -- {hang}"));
+    assert!(messages.contains("caught blocked"), "{messages}");
+    let (code, _, messages) = file.shell("runlane record -o unsure --until 'blocked > 500ms' -- sleep 1");
+    assert!(code == 1 && messages.contains("may have been idle or blocked"), "{messages}");
 }
 
 #[test]

@@ -240,7 +240,7 @@ fn the_lock_is_explained_in_five_keys_that_the_screen_offers() {
         expect(&mut viewer, "Tab Tab", &["server", "lookup_session", "Enter go"]);
         expect(
             &mut viewer,
-            "↓ Enter",
+            "↓ ↓ Enter",
             &["server waited in lookup_session, and was woken by flusher from flush_cache."],
         );
     }

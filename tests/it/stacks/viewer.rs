@@ -112,11 +112,12 @@ fn a_click_chooses_a_second_zooms_and_the_other_button_zooms_out() {
 }
 
 #[test]
-fn a_trace_of_samples_opens_on_its_flame_graph() {
+fn a_trace_of_samples_opens_on_where_its_time_went_and_has_a_flame_graph() {
     let file = File::new(sampled(mapped()).bytes(false));
+    expect(&mut file.viewer_as_it_opens((120, 40)), "", &["server 100 ran for", "in server (100%)"]);
     let shown = expect(
         &mut file.viewer((120, 40)),
-        "",
+        "F",
         &["CPU time: 30.0 µs", "server+0x1210", "server lacks symbols (i)"],
     );
     assert!(lane(&shown, "server").contains("█∙"), "{shown}");

@@ -7,10 +7,12 @@ use runlane::report::rows::{
 };
 use runlane::report::table::{Row, Table};
 use runlane::{Time, Trace};
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::activity::{Scope, counters, disk, interrupts, slices};
 use runlane_analysis::code::{Code, Depth, ProfileQuery, Weighing, Who};
 use runlane_analysis::filter::Filter;
-use runlane_analysis::{chain, delays, ranking};
+use runlane_analysis::graph::chain;
+use runlane_analysis::{delays, ranking};
 use runlane_model::load::activity::load_activity;
 use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_symbols::Symbolizer;
@@ -110,7 +112,8 @@ fn tracks(trace: &Trace, timeline: &Timeline, span: Span) -> Vec<(String, Value)
 
 fn why(timeline: &Timeline, code: Option<&Code>, thread: ThreadIndex, span: Span) -> Vec<(String, Value)> {
     let tell = |question: String, woken: Option<chain::Woken>| {
-        let chain = woken.map(|woken| chain::follow(timeline, woken));
+        let chain =
+            woken.map(|woken| chain::follow(&LoadedTrace::new(timeline, &Default::default(), code), woken));
         let answer = chain.map(|chain| {
             json!([
                 shown(ChainRow::all(timeline, code, &chain)),

@@ -16,9 +16,10 @@ use runlane::report::{activity, explain, info};
 use runlane_analysis::activity::{Scope, slices};
 use runlane_analysis::code::{Code, Depth, Flame, ProfileQuery, Weighing, Who, by_function};
 use runlane_analysis::compare::{self, Difference, Side};
-use runlane_analysis::diagnosis::{self, Question, Subject, slices_named};
+use runlane_analysis::diagnosis::{self, Question, Topic, slices_named};
 use runlane_analysis::filter::Filter;
-use runlane_analysis::{chain, delays, ranking};
+use runlane_analysis::graph::chain;
+use runlane_analysis::{delays, ranking};
 use runlane_model::load::activity::load_activity;
 use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_symbols::{SymbolSources, Symbolizer};
@@ -49,8 +50,13 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
         assert_eq!(row.totals.life(), lane.life().clipped_to(span).nanos());
         lane.shares(&[whole.from, span.from, span.to, whole.to]);
         lane.interval_at(span.from).map(|interval| explain::interval(&timeline, row.thread, interval));
-        chain::after_longest_wait(&timeline, row.thread, whole)
-            .map(|woken| ChainRow::all(&timeline, code.as_ref(), &chain::follow(&timeline, woken)));
+        chain::after_longest_wait(&timeline, row.thread, whole).map(|woken| {
+            ChainRow::all(
+                &timeline,
+                code.as_ref(),
+                &chain::follow(&LoadedTrace::new(&timeline, &Default::default(), code.as_ref()), woken),
+            )
+        });
         chain::next_woken(&timeline, row.thread, span.from, &monitor);
     }
     for delay in delays::longest(
@@ -102,11 +108,11 @@ fn tracks(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> bool {
         activity::slice(&all, timeline, &all.slice(id));
     }
     let loaded = LoadedTrace::new(timeline, &all, code);
-    let threads = timeline.thread_indices().take(2).map(|thread| Subject::Threads(vec![thread]));
-    for subject in threads
-        .chain([Subject::Matching(Filter::default()), Subject::Slices(slices_named(&loaded, &scope, ""))])
+    let threads = timeline.thread_indices().take(2).map(|thread| Topic::Threads(vec![thread]));
+    for topic in
+        threads.chain([Topic::Matching(Filter::default()), Topic::Slices(slices_named(&loaded, &scope, ""))])
     {
-        let explanation = diagnosis::explain(&loaded, &Question { subject, span: Some(timeline.span) });
+        let explanation = diagnosis::explain(&loaded, &Question::new(topic, Some(timeline.span)));
         write_markdown(&loaded, "", &explanation, &ViewerCommand::default(), &mut std::io::sink()).unwrap();
     }
     compare_halves(&loaded);

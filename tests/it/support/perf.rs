@@ -19,6 +19,8 @@ pub struct Options {
     pub switches: Switches,
     /// Samples also have an address, a group's counter values and a call chain.
     pub rich_samples: bool,
+    /// With switches per task: also the kernel's records of forks, names and exits. Each thread is a process.
+    pub has_lifetimes: bool,
     pub pipe: bool,
     /// The type of the compressed records: 81 or 83.
     pub packed: Option<u32>,
@@ -101,12 +103,26 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
                         [(prev, out), (next, 0)]
                             .into_iter()
                             .filter(|&(tid, _)| tid != 0)
+                            // A thread's events end with its exit record.
+                            .filter(|&(tid, _)| {
+                                !(options.has_lifetimes && tid == prev && leaves == Leaves::Dead)
+                            })
                             .flat_map(|(tid, misc)| record(14, misc, &[&trailer(tid, time)])),
                     );
                 } else {
                     ring.extend(record(15, out, &[&words(&[task(next)]), &trailer(prev, time)]));
                     ring.extend(record(15, 0, &[&words(&[task(prev)]), &trailer(next, time + 1000)]));
                 }
+            }
+            (&Step::Start { by, tid, .. }, Switches::PerTask) if options.has_lifetimes => {
+                let ids = words(&[u64::from(by) << 32 | u64::from(tid)]);
+                ring.extend(record(7, 0, &[&ids, &ids, &words(&[time]), &trailer(by, time)]));
+                let name = [script.name(tid), vec![0; 16]].concat();
+                ring.extend(record(3, 0x2000, &[&words(&[task(tid)]), &name[..16], &trailer(tid, time)]));
+            }
+            (&Step::Exit { tid, .. }, Switches::PerTask) if options.has_lifetimes => {
+                let ids = words(&[tid.into()]);
+                ring.extend(record(4, 0, &[&ids, &ids, &words(&[time]), &trailer(tid, time)]));
             }
             (&Step::Lost(count), _) => {
                 ring.extend(record(2, 0, &[&words(&[1, count.into()]), &trailer(0, time)]))

@@ -8,7 +8,7 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 
 use super::Scope;
-use crate::chain;
+use crate::graph::chain;
 
 /// A completion reaches the thread that waits for it within this time, even through a worker thread.
 const MAX_HAND_OVER_NANOS: u64 = 1_000_000;

@@ -8,7 +8,7 @@ use runlane_symbols::Names;
 use runlane_trace::stacks::{FrameId, StackTable};
 use rustc_hash::FxHashMap;
 
-use super::vocabulary::{Layer, WaitKind};
+use super::vocabulary::{Layer, WaitKind, is_library_source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(pub u32);
@@ -73,11 +73,14 @@ impl Functions {
                 (None, Some(address)) => format!("{address:#x}"),
                 (module, None) => module.unwrap_or("[unknown]").to_owned(),
             };
-            let mut add = |name: Arc<str>| {
+            let mut add = |name: Arc<str>, file: Option<&str>| {
                 let function = *known.entry((module, name)).or_insert_with_key(|(_, name)| {
                     // A made-up name must not be matched against well-known ones.
                     let real_name = if symbols.is_some() { name } else { "" };
                     let layer = Layer::of(real_name, module_name, table.is_in_kernel(id));
+                    // A library's templates and inline functions are compiled into the program's own module.
+                    let is_from_library = layer == Layer::Program && file.is_some_and(is_library_source);
+                    let layer = if is_from_library { Layer::Runtime } else { layer };
                     let kind = WaitKind::of_function(real_name, layer);
                     functions.list.push(Function {
                         name: Arc::clone(name),
@@ -93,10 +96,10 @@ impl Functions {
             match symbols {
                 Some(symbols) => {
                     for symbol in symbols.iter() {
-                        add(Arc::clone(&symbol.function));
+                        add(Arc::clone(&symbol.function), symbol.file.as_deref());
                     }
                 }
-                None => add(unnamed().into()),
+                None => add(unnamed().into(), None),
             }
             functions.frame_starts.push(functions.frame_functions.len() as u32);
         }

@@ -126,6 +126,24 @@ impl Code {
         self.stacks.table.frames_of(stack).flat_map(|frame| self.functions.of(frame)).copied()
     }
 
+    /// The names of a stack's kernel functions, innermost first. Those without names are left out.
+    pub fn kernel_names(&self, stack: StackId) -> impl Iterator<Item = &str> {
+        let functions = self.functions_of(stack).map(|function| &self.functions[function]);
+        functions
+            .filter(|function| function.layer.is_kernel() && function.is_named)
+            .map(|function| &*function.name)
+    }
+
+    /// Whether any stack reaches into the kernel. None does in an unprivileged recording.
+    pub fn has_kernel_frames(&self) -> bool {
+        self.functions.list.iter().any(|function| function.layer.is_kernel())
+    }
+
+    /// Whether any thread's stack was recorded as it left a CPU, or while it was off one.
+    pub fn has_stop_stacks(&self) -> bool {
+        self.stacks.has(StackRole::Stop) || self.stacks.has(StackRole::Stopped)
+    }
+
     /// `stack` without its innermost frames that belong to the tracer, and with `Depth::Folded` to the scheduler too.
     /// The outermost frame always stays.
     pub fn folded(&self, mut stack: StackId, depth: Depth) -> StackId {
@@ -143,14 +161,15 @@ impl Code {
         stack
     }
 
-    /// The function that best names a stack: the innermost that is the program's own. Failing that, the innermost named
+    /// The function that best names a stack: the innermost that is the program's own, if possible with a name. Failing that, the innermost named
     /// one of the runtime, then of the kernel, and then any.
     pub fn own_function(&self, stack: StackId) -> Option<FunctionId> {
         let functions = || self.functions_of(self.folded(stack, Depth::Folded));
         let find = |is_wanted: &dyn Fn(&Function) -> bool| {
             functions().find(|&function| is_wanted(&self.functions[function]))
         };
-        find(&|function| function.layer == Layer::Program)
+        find(&|function| function.layer == Layer::Program && function.is_named)
+            .or_else(|| find(&|function| function.layer == Layer::Program))
             .or_else(|| find(&|function| function.layer == Layer::Runtime && function.is_named))
             .or_else(|| find(&|function| function.layer == Layer::Kernel && function.is_named))
             .or_else(|| functions().next())

@@ -28,12 +28,13 @@ const SCHEDULER_FUNCTIONS: &str = "\
 /// The system's and the languages' libraries, in lower case.
 const RUNTIME_MODULES: &str = "libc.so* libc-2* libpthread* ld-linux* ld-2* ld-musl* librt* libdl* libm.so* libstdc++* \
     libc++* libgcc_s* libgomp* linker linker64 [vdso] [unknown] libart.so libbinder.so libhwbinder.so libutils.so \
-    libjvm.so ntdll.dll kernel32.dll kernelbase.dll win32u.dll user32.dll wow64* ucrtbase* msvcrt.dll msvcp* vcruntime*";
+    libjvm.so libjli.so python python2* python3* libpython* node libnode* perl libperl* libruby* \
+    ntdll.dll kernel32.dll kernelbase.dll win32u.dll user32.dll wow64* ucrtbase* msvcrt.dll msvcp* vcruntime*";
 /// Runtime functions that may be linked or inlined into a program's own module.
 const RUNTIME_FUNCTIONS: &str = "std::* <std::* core::* <core::* alloc::* <alloc::* parking_lot* <parking_lot* \
     mio::* tokio::runtime::* crossbeam_* gthread_* gnu_cxx::* runtime.* sync.* syscall.* internal/* pthread_* lll_* \
     futex_* libc_* GI_* syscall syscall_cancel* internal_syscall_* clock_nanosleep nanosleep usleep read write poll \
-    epoll_wait start_thread clone clone3 java.lang.* java.util.concurrent.* jdk.internal.* System.Threading.*";
+    epoll_wait start_thread clone clone3 java.lang.* java.util.concurrent.* jdk.internal.* System.*";
 
 fn matches_any(name: &str, patterns: &str) -> bool {
     let name = name.trim_start_matches('_');
@@ -46,6 +47,21 @@ fn matches_any(name: &str, patterns: &str) -> bool {
         None => matches_whole_name(pattern),
     };
     !name.is_empty() && patterns.split(' ').any(matches)
+}
+
+/// Whether a source file is one of a compiler's or the system's libraries.
+pub fn is_library_source(path: &str) -> bool {
+    const FOLDERS: [&str; 8] = [
+        "/usr/include/",
+        "/include/c++/",
+        "/lib/gcc/",
+        "/lib/clang/",
+        "/rustc/",
+        "/lib/rustlib/",
+        "/.cargo/registry/",
+        "\\VC\\Tools\\MSVC\\",
+    ];
+    FOLDERS.iter().any(|folder| path.contains(folder))
 }
 
 impl Layer {
@@ -62,6 +78,7 @@ impl Layer {
         }
         let is_runtime = module.is_none_or(|module| matches_any(&module.to_lowercase(), RUNTIME_MODULES))
             || matches_any(function, RUNTIME_FUNCTIONS)
+            || function == "_start"
             || function.ends_with("@plt");
         if is_runtime { Layer::Runtime } else { Layer::Program }
     }

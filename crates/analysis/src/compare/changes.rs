@@ -48,6 +48,10 @@ const MAX_CASES: usize = 32;
 /// A change is reported as one of means, and not of medians, if the logarithm of the medians' ratio is less than this
 /// share of the tested shift.
 const MIN_MEDIAN_SHARE: f64 = 0.7;
+/// A single stall is a change if it lasts this long, and this many times as long as the other side's longest. A shared
+/// machine stalls a thread for less by itself.
+const MIN_LONE_STALL_NANOS: u64 = 250_000_000;
+const MIN_LONE_STALL_FACTOR: u64 = 5;
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 /// The figure that changed.
@@ -65,6 +69,8 @@ pub enum Metric {
     Ready,
     /// Nanoseconds in each second of waiting for a lock, the disk or a page.
     Waiting,
+    /// Nanoseconds in each second of waiting in the midst of work, for whatever cause.
+    Blocked,
     /// The number of occurrences of a slice that only one side has.
     Count,
 }
@@ -102,6 +108,8 @@ pub struct Change {
     pub reason: Option<Reason>,
     /// The change tells of the same trouble as another, which is listed first.
     pub is_consequence: bool,
+    /// The length of a stall that only the greater side has. One such is significant with no test.
+    pub lone_stall: Option<u64>,
     /// The change is large and costly enough to matter, whatever its p-value.
     is_material: bool,
 }
@@ -135,6 +143,7 @@ impl Change {
             busy: 0,
             reason: None,
             is_consequence: false,
+            lone_stall: None,
             is_material: false,
         }
     }
@@ -374,7 +383,10 @@ impl<'a> ChangeTester<'a> {
         };
         let mut change = Change::new(subject, metric, [BEFORE, AFTER].map(per_second));
         let greater = change.greater();
-        if !self.is_costly(sides[greater].total(), greater) {
+        let stall_nanos = sides[greater].longest_nanos();
+        let is_lone_stall = stall_nanos >= MIN_LONE_STALL_NANOS
+            && stall_nanos / MIN_LONE_STALL_FACTOR >= sides[1 - greater].longest_nanos();
+        if !self.is_costly(sides[greater].total(), greater) && !is_lone_stall {
             return Vec::new();
         }
         // The lesser side is scaled up by any drift in the direction of the change.
@@ -402,10 +414,15 @@ impl<'a> ChangeTester<'a> {
         change.is_material =
             larger as f64 >= smaller as f64 * scale * MIN_RATE_FACTOR && self.is_costly(change.cost, greater);
         change.cases = [BEFORE, AFTER].map(|side| sides[side].cases(&self.sides[side].windows));
+        if is_lone_stall {
+            change.lone_stall = Some(stall_nanos);
+            change.cost = change.cost.max(stall_nanos);
+            change.cases[greater] = Vec::from_iter(sides[greater].longest);
+        }
         // For a subject that only one side has, waiting is still reported as worse or better. Running is reported as
         // appeared or vanished, and ready time not at all, since the subject may only have been renamed.
         match (found, metric) {
-            ([Some(_), Some(_)], _) | (_, Metric::Waiting) => vec![change],
+            ([Some(_), Some(_)], _) | (_, Metric::Waiting | Metric::Blocked) => vec![change],
             (_, Metric::Ready) => Vec::new(),
             _ => vec![change.on_one_side_only()],
         }
@@ -465,7 +482,7 @@ fn mark_significant(family: &mut [&mut Vec<Change>]) {
     let passed = p_values.iter().zip(&passes).filter(|&(_, &passes)| passes).map(|(&p_value, _)| p_value);
     let bound = passed.fold(level / p_values.len() as f64, f64::max);
     for test in family.iter_mut().flat_map(|tests| tests.iter_mut()) {
-        test.is_significant = p_value(test) <= bound;
+        test.is_significant = p_value(test) <= bound || test.lone_stall.is_some();
     }
 }
 

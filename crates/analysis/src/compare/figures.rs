@@ -19,7 +19,11 @@ use super::subjects::{BOTH, slices_of};
 use super::{Common, ComparedSubject, Kind, Metric, Side};
 use crate::LoadedTrace;
 use crate::code::{Code, Depth, ProfileQuery, WaitKind, Weighing, Who};
+use crate::delays::{self, Delay};
+use crate::graph::Idleness;
+use crate::policy::POLICY;
 use crate::pools::without_numbers;
+use runlane_model::timeline::IntervalKind;
 
 pub struct SideFigures {
     /// The lengths of slices, of pools' work items, and of processes from start to exit.
@@ -65,6 +69,7 @@ impl SideFigures {
             }
             if is_chosen && common.switches == BOTH {
                 figures.add_states(side, common, &pool, thread);
+                figures.add_stalls(&comparable, side.span, &pool, thread);
                 figures.add_process_lifetime(side, &pool, thread);
             }
             for of in [Weighing::Cpu, Weighing::OffCpu] {
@@ -110,6 +115,45 @@ impl SideFigures {
         }
         if common.has_readiness() {
             add(pool.clone(), Metric::Ready);
+        }
+    }
+
+    /// Adds a thread's blocked waits to its pool, and notes its longest such wait and its longest ready interval.
+    fn add_stalls(&mut self, loaded: &LoadedTrace, span: Span, pool: &ComparedSubject, thread: ThreadIndex) {
+        let mut waits = Vec::new();
+        loaded.for_each_wait(thread, span, POLICY.brief_wait, &mut |wait, idleness| {
+            if idleness == Idleness::Blocked {
+                waits.push(wait.clipped_to(span));
+            }
+        });
+        let windows = self.windows.clone();
+        if !waits.is_empty() {
+            let rates = self.rates(pool.clone(), Metric::Blocked, pool);
+            for wait in waits {
+                for window in windows.holding(wait.from)..=windows.holding(wait.to) {
+                    rates.add(window, thread, wait.clipped_to(windows.span(window)).nanos());
+                }
+                rates.note_longest(Case { thread: Some(thread), span: wait });
+            }
+        }
+        if let Some(rates) = self.rates.get_mut(&(pool.clone(), Metric::Ready)) {
+            let mut note = |delay: Delay| {
+                rates.note_longest(Case { thread: Some(thread), span: delay.interval.span.clipped_to(span) })
+            };
+            delays::for_each_long(
+                loaded.timeline,
+                thread,
+                IntervalKind::Ready,
+                span,
+                POLICY.noticeable,
+                |delay| {
+                    note(delay);
+                    Some(delay.interval.span.nanos())
+                },
+            );
+            if let Some(delay) = delays::unfinished(loaded.timeline, thread) {
+                note(delay);
+            }
         }
     }
 
@@ -238,10 +282,11 @@ fn add_work_items(
     span: Span,
 ) {
     let count_before = lengths.count;
-    // `turns` gives the thread's work items.
-    for item in loaded.turns(thread, span).into_iter().filter(|item| item.is_whole) {
-        lengths.add(Case { thread: Some(thread), span: item.span });
-    }
+    loaded.for_each_work_item(thread, span, &mut |item| {
+        if item.is_whole {
+            lengths.add(Case { thread: Some(thread), span: item.span });
+        }
+    });
     if lengths.count > count_before {
         lengths.threads += 1;
     }

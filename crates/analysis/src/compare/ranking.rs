@@ -8,6 +8,7 @@
 use std::cmp::Reverse;
 
 use super::{AFTER, Change, Direction, Kind, Metric, Side};
+use crate::diagnosis::{Finding, is_same_trouble};
 use crate::pools::without_numbers;
 
 /// A change that costs less than a tenth of the costliest in its direction comes after all that cost more.
@@ -58,6 +59,10 @@ fn drop_repeats(changes: &mut Vec<Change>) {
     });
 }
 
+fn finding_of(change: &Change) -> Option<&Finding> {
+    change.reason.as_ref()?.finding.as_ref()
+}
+
 /// Whether the typical case of `inner` lies within a slice with the name of `outer`.
 fn lies_within(sides: &[Side; 2], inner: &Change, outer: &Change) -> bool {
     if outer.subject.kind != Kind::Slice {
@@ -76,11 +81,7 @@ fn lies_within(sides: &[Side; 2], inner: &Change, outer: &Change) -> bool {
 /// It must also blame the thread of `change`, be a slice nested with `change`, or have the same cause.
 fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
     let thread = |change: &Change| change.cases[change.greater()].first().and_then(|case| case.thread);
-    let cause_and_culprit = |change: &'_ Change| {
-        let finding = change.reason.as_ref()?.finding.as_ref()?;
-        Some((finding.cause, finding.blame.thread()))
-    };
-    let culprit = cause_and_culprit(other).and_then(|(_, culprit)| culprit);
+    let culprit = finding_of(other).and_then(Finding::culprit);
     let is_its_culprit = culprit.is_some()
         && culprit == thread(change)
         && culprit != thread(other)
@@ -100,11 +101,14 @@ fn follows_from(sides: &[Side; 2], change: &Change, other: &Change) -> bool {
         let is_rate = change.counts.is_none();
         (change.subject.kind, is_rate, Reverse((change.busy, change.cost)))
     };
-    let has_same_cause = change.subject.kind != Kind::Slice
-        && rank(other) < rank(change)
-        && cause_and_culprit(change).is_some()
-        && cause_and_culprit(change) == cause_and_culprit(other)
-        && (culprit.is_some() || thread(change) == thread(other));
+    let has_same_cause = match (finding_of(change), finding_of(other)) {
+        _ if change.subject.kind == Kind::Slice || rank(other) >= rank(change) => false,
+        (Some(finding), Some(other_finding)) => {
+            is_same_trouble(&sides[change.greater()].loaded, finding, other_finding)
+                || finding.cause == other_finding.cause && thread(change) == thread(other)
+        }
+        _ => false,
+    };
     is_as_costly && (is_its_culprit || is_nested || has_same_cause)
 }
 

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::function_names::FunctionNames;
 use super::{Case, Change, Direction, Kind, Metric, Side};
-use crate::diagnosis::{Breakdown, Cause, Finding, Step};
+use crate::diagnosis::{ByCause, Cause, Finding, Step};
+use crate::graph::Idleness;
 
 /// The most changes of each direction that get a reason.
 const MAX_EXPLAINED: usize = 40;
@@ -37,16 +38,19 @@ fn finding(sides: &[Side; 2], change: &Change) -> Option<Finding> {
     let is_counted = |thread: ThreadIndex, step: &Step| match change.metric {
         Metric::Running => step.thread == thread && step.state.is_running(),
         Metric::Ready => step.thread == thread && matches!(step.state, State::Ready { .. }),
-        Metric::Waiting => matches!(step.verdict.cause, Cause::Lock | Cause::PriorityInversion | Cause::Disk),
+        Metric::Waiting => matches!(step.label.cause, Cause::Lock | Cause::PriorityInversion | Cause::Disk),
+        Metric::Blocked => {
+            step.thread != thread || step.wait.is_some_and(|wait| wait.idleness == Idleness::Blocked)
+        }
         Metric::Median | Metric::Mean | Metric::Slowest | Metric::Count => true,
     };
     // A rate's cases are windows. Those differ in length between the sides, and only the state in question is counted
     // in them, so nothing is subtracted.
     let is_rate = change.counts.is_none();
     let usual = if is_rate {
-        Breakdown::default()
+        ByCause::default()
     } else {
-        sides[lesser].loaded.mean_breakdown(&on_threads(&change.cases[lesser]))
+        sides[lesser].loaded.mean_by_cause(&on_threads(&change.cases[lesser]))
     };
     sides[greater].loaded.contrast(&on_threads(&change.cases[greater]), &usual, &is_counted)
 }

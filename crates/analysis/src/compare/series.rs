@@ -6,12 +6,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::hash::BuildHasher;
 
 use runlane_trace::event::{Span, ThreadIndex, Time};
-use rustc_hash::FxBuildHasher;
 
 use super::ComparedSubject;
+use crate::sampling::is_sampled;
 
 /// The largest sample of occurrences. More would tell nothing new about what is typical.
 const MAX_SAMPLED: usize = 8192;
@@ -48,25 +47,17 @@ pub struct LengthSeries {
     min_longest_nanos: u64,
 }
 
-/// Chooses by a hash of the start time. Taking every nth occurrence would be fooled by work that repeats in a pattern.
-fn is_sampled(case: &Case, thinning: u32) -> bool {
-    let hash = FxBuildHasher.hash_one(case.span.from);
-    // The low bits decide, so fold the high bits into them and hash again. About one hash in `2.pow(thinning)` ends in
-    // that many zero bits.
-    FxBuildHasher.hash_one(hash ^ hash >> 29).trailing_zeros() >= thinning
-}
-
 impl LengthSeries {
     #[inline]
     pub fn add(&mut self, case: Case) {
         self.count += 1;
         self.total = self.total.saturating_add(case.span.nanos());
-        if is_sampled(&case, self.thinning) {
+        if is_sampled(case.span.from, self.thinning) {
             self.sample.push(case);
         }
         if self.sample.len() > MAX_SAMPLED {
             self.thinning += 1;
-            self.sample.retain(|case| is_sampled(case, self.thinning));
+            self.sample.retain(|case| is_sampled(case.span.from, self.thinning));
         }
         if case.span.nanos() >= self.min_longest_nanos {
             self.longest.push(case);
@@ -109,6 +100,7 @@ impl LengthSeries {
 }
 
 /// The edges of a range's windows.
+#[derive(Clone)]
 pub struct Windows(pub Vec<Time>);
 
 impl Windows {
@@ -133,13 +125,20 @@ pub struct RateSeries {
     pub nanos: [u64; WINDOWS],
     /// For each window, the largest single addition and its thread.
     top_threads: [Option<(u64, ThreadIndex)>; WINDOWS],
+    /// The longest single interval, for the series of a pool's blocked or ready time.
+    pub longest: Option<Case>,
     /// The pools whose time this is.
     pub pools: BTreeSet<ComparedSubject>,
 }
 
 impl Default for RateSeries {
     fn default() -> RateSeries {
-        RateSeries { nanos: [0; WINDOWS], top_threads: [None; WINDOWS], pools: BTreeSet::new() }
+        RateSeries {
+            nanos: [0; WINDOWS],
+            top_threads: [None; WINDOWS],
+            longest: None,
+            pools: BTreeSet::new(),
+        }
     }
 }
 
@@ -149,6 +148,16 @@ impl RateSeries {
         self.nanos[window] = self.nanos[window].saturating_add(nanos);
         if nanos > 0 {
             self.top_threads[window] = self.top_threads[window].max(Some((nanos, thread)));
+        }
+    }
+
+    pub fn longest_nanos(&self) -> u64 {
+        self.longest.map_or(0, |case| case.span.nanos())
+    }
+
+    pub fn note_longest(&mut self, case: Case) {
+        if case.span.nanos() > self.longest_nanos() {
+            self.longest = Some(case);
         }
     }
 

@@ -1,58 +1,60 @@
-//! What some cases lose to that others do not, for a comparison of two traces.
+//! What some cases lose time to that others do not, for a comparison of two traces. A *case* is a span of one thread.
 
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::findings::MAX_STRETCHES;
-use super::occurrences::heaviest;
-use super::{Breakdown, Cause, Finding, LoadedTrace, Step};
+use super::account::Account;
+use super::candidate::Candidate;
+use super::groups::{Doing, groups, heaviest};
+use super::subjects::{Baseline, Member, Members, Subject, SubjectKind};
+use super::{ByCause, Cause, Finding, Step};
+use crate::LoadedTrace;
 
 type Case = (ThreadIndex, Span);
 
+/// A comparison explains many changes, so each has few steps to spend.
+const MAX_STEPS: usize = 4000;
+
 impl LoadedTrace<'_> {
-    /// The start of a long case stands for all of it.
-    fn bounded_path(&self, (thread, span): Case) -> Vec<Step> {
-        let beyond = self.timeline.history(thread).clipped_intervals_in(span).nth(MAX_STRETCHES);
-        self.path(thread, Span::new(span.from, beyond.map_or(span.to, |beyond| beyond.span.from)))
+    fn subject_of(&self, cases: &[Case]) -> (Subject, Account) {
+        let members = Members::of(cases.iter().map(|&(thread, span)| Member::new(thread, span)).collect());
+        let account = Account::of(self, &members, &[], MAX_STEPS);
+        (Subject::new(SubjectKind::WorkItems, members, Baseline::Work), account)
     }
 
-    pub fn mean_breakdown(&self, cases: &[Case]) -> Breakdown {
-        Breakdown::mean_of(&cases.iter().map(|&case| self.bounded_path(case)).collect::<Vec<_>>())
+    /// The time of each cause in the mean case.
+    pub fn mean_by_cause(&self, cases: &[Case]) -> ByCause {
+        let mut mean = ByCause::default();
+        for share in self.subject_of(cases).1.shares {
+            mean.add(share.step.label.cause, share.nanos / cases.len() as u64);
+        }
+        mean
     }
 
-    /// The cause that takes most beyond `usual`, among the steps that are counted for each case's thread.
+    /// The finding for the cause that takes most beyond `usual`, a mean case. Only those steps are looked at that
+    /// `is_counted` picks, given the thread of their case.
     pub fn contrast(
         &self,
         cases: &[Case],
-        usual: &Breakdown,
+        usual: &ByCause,
         is_counted: &dyn Fn(ThreadIndex, &Step) -> bool,
     ) -> Option<Finding> {
-        let counted = |&case: &Case| {
-            self.bounded_path(case).into_iter().filter(|step| is_counted(case.0, step)).collect()
+        let (subject, mut account) = self.subject_of(cases);
+        account
+            .shares
+            .retain(|share| is_counted(account.walks[share.walk as usize].member.thread, &share.step));
+        let groups = groups(self, &account);
+        let mut sums = ByCause::default();
+        for group in &groups {
+            sums.add(group.key.cause, group.nanos);
+        }
+        let excess = |(cause, nanos): (Cause, u64)| {
+            (cause, nanos.saturating_sub(usual.of(cause) * cases.len() as u64))
         };
-        let paths: Vec<Vec<Step>> = cases.iter().map(counted).collect();
-        let excess = Breakdown::mean_of(&paths)
-            .0
-            .into_iter()
-            .map(|(cause, nanos)| (cause, nanos.saturating_sub(usual.of(cause))));
-        let (cause, _) = heaviest(excess).filter(|&(cause, nanos)| cause != Cause::Unknown && nanos > 0)?;
-        let each = cases
-            .iter()
-            .zip(&paths)
-            .map(|(&(thread, span), steps)| self.occurrence(thread, span, cause, steps));
-        let mut finding = Finding::of(each.filter(|one| one.cost > 0).collect())?;
-        finding.steps = self.bounded_path((finding.thread, finding.worst.span));
-        // Running is looked for in these, on that thread.
-        finding.spans = cases.iter().filter(|case| case.0 == finding.thread).map(|case| case.1).collect();
-        finding.scenes = self.scenes(&finding, &finding.steps);
-        Some(finding)
-    }
-}
-
-impl Breakdown {
-    fn mean_of(paths: &[Vec<Step>]) -> Breakdown {
-        let mut sum = Breakdown::default();
-        paths.iter().flatten().for_each(|step| sum.add(step.verdict.cause, step.span.nanos()));
-        sum.0.values_mut().for_each(|nanos| *nanos /= paths.len() as u64);
-        sum
+        let (cause, cost) = heaviest(sums.largest_first().into_iter().map(excess))?;
+        let largest = groups.into_iter().find(|group| group.key.cause == cause)?;
+        if cost == 0 || largest.key.doing == Doing::Unknown {
+            return None;
+        }
+        Some(Candidate::new(self, &subject, &account, largest, cost, None).into_finding(self))
     }
 }

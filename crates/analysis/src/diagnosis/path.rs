@@ -1,256 +1,335 @@
-//! The critical path: a thread's own time, and for each wait the path of whoever ended it.
+//! The critical path: a thread's own time, and for each of its waits the path of whoever ended that wait.
 
-use runlane_model::activity::SliceId;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, WaitReason};
-use rustc_hash::FxHashSet;
+use runlane_trace::stacks::{StackId, StackRole, Unit};
 
-use super::causes::{self, Cause, Verdict};
-use super::waits::Link;
-use super::{Blame, LoadedTrace};
-use crate::chain::MAX_HOPS;
+use super::hot_code::telling_function;
+use crate::LoadedTrace;
+use crate::graph::chain::MAX_HOPS;
+use crate::graph::{Idleness, Link, Proof, Wait};
+use crate::labels::{self, Cause, Label, Object, ObjectKind, Queueing};
 
+/// One span of a path, in which one thread was in one state for one cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {
     pub thread: ThreadIndex,
     pub span: Span,
     pub state: State,
-    pub verdict: Verdict,
-    /// A link on the way to it is shown by no wake-up.
+    pub label: Label,
+    /// A link on the way to this step is shown by no wake-up.
     pub is_inferred: bool,
+    /// The wait that gave the step its label. Within a wait for a lock, all that the holder does is labelled by it.
+    pub wait: Option<LabelledWait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LabelledWait {
+    pub thread: ThreadIndex,
+    pub span: Span,
+    pub stack: StackId,
+    pub idleness: Idleness,
+    pub is_ongoing: bool,
+}
+
+impl Step {
+    /// The thread that lost the time: the waiter, if a wait gave the label, and otherwise the step's own thread.
+    pub fn loser(&self) -> ThreadIndex {
+        self.wait.map_or(self.thread, |wait| wait.thread)
+    }
+}
+
+/// A wait whose label also covers what other threads did during it: one for a lock, or for a brief reply.
+#[derive(Clone, Copy)]
+struct Enclosing {
+    wait: LabelledWait,
+    label: Label,
+    /// The priority of the first waiter for a lock on the way here.
+    priority: Option<i16>,
 }
 
 /// How a path came to the thread that it is on.
 #[derive(Clone, Copy, Default)]
-struct Way {
+struct Approach {
     hops: usize,
     is_inferred: bool,
-    /// That of the last wait for a lock on the way, and the priority of the first such waiter.
-    lock: Option<(Verdict, Option<i16>)>,
+    enclosing: Option<Enclosing>,
 }
 
-impl Way {
-    fn through(self, link: Link) -> Way {
-        Way { hops: self.hops + 1, is_inferred: self.is_inferred || link.is_inferred, ..self }
+impl Approach {
+    fn through(self, link: Link) -> Approach {
+        Approach { hops: self.hops + 1, is_inferred: self.is_inferred || link.is_inferred(), ..self }
+    }
+
+    fn lock(self) -> Option<Enclosing> {
+        self.enclosing.filter(|enclosing| enclosing.label.is_on(ObjectKind::Lock))
     }
 }
 
-type Visit<'a> = &'a mut dyn FnMut(Step);
+pub struct Walker<'a> {
+    loaded: &'a LoadedTrace<'a>,
+    /// The sorted threads whose running is the subject's own, and not work that it waited for.
+    own: &'a [ThreadIndex],
+    /// The walk stops once there are more steps than this.
+    pub max_steps: usize,
+    pub steps: Vec<Step>,
+}
 
-impl LoadedTrace<'_> {
-    /// Visits steps that tile the thread's life within `span`, in order.
-    pub fn walk(&self, thread: ThreadIndex, span: Span, visit: Visit) {
-        if self.timeline.lives_in(thread, span) {
-            let life = self.timeline.history(thread).life().clipped_to(span).clipped_to(self.timeline.span);
-            self.tile(thread, life, Way::default(), visit);
-        }
+impl<'a> Walker<'a> {
+    pub fn new(loaded: &'a LoadedTrace<'a>, own: &'a [ThreadIndex], max_steps: usize) -> Walker<'a> {
+        Walker { loaded, own, max_steps, steps: Vec::new() }
     }
 
-    /// The same for a slice, whole. For an asynchronous one, the path is followed back from the thread that ended it.
-    pub fn walk_slice(&self, id: SliceId, visit: Visit) {
-        let slice = self.activity.slice(id);
-        match (slice.track.holder.thread, self.thread_of(id)) {
-            (Some(thread), _) => self.tile(thread, slice.span, Way::default(), visit),
-            (None, Some(ender)) => self.walk_back_to_its_work(ender, slice.span, visit),
-            (None, None) => {}
-        }
+    pub fn has_given_up(&self) -> bool {
+        self.steps.len() > self.max_steps || self.loaded.monitor.is_stopped()
     }
 
-    /// Wake-ups alone lead to whichever timer came last, such as a display's. So where they pass a thread whose own
-    /// slices fill most of the time before, that time is taken to be this thread's.
-    fn walk_back_to_its_work(&self, ender: ThreadIndex, span: Span, visit: Visit) {
-        let steps = self.path_back(ender, span);
-        let mut tried = FxHashSet::default();
-        let is_filled_before = |step: &Step| {
-            let before = Span::new(span.from, step.span.to);
-            let outermost = self
-                .activity
-                .tracks_of(step.thread)
-                .flat_map(|track| self.activity.slices_in(track, 0, before));
-            let own = outermost.filter(|(_, own, label)| {
-                before.holds(*own) && label.is_ended && label.kind.is_named_by_program()
-            });
-            own.map(|(_, own, _)| own.nanos()).sum::<u64>() > before.nanos() / 2
-        };
-        let worker = steps.iter().rposition(|step| tried.insert(step.thread) && is_filled_before(step));
-        if let Some(Step { thread, span: last, .. }) = worker.map(|at| steps[at]) {
-            self.tile(
-                thread,
-                Span::new(span.from, last.to),
-                Way { is_inferred: true, ..Way::default() },
-                visit,
-            );
-        }
-        steps[worker.map_or(0, |at| at + 1)..].iter().copied().for_each(visit);
+    /// Adds steps that cover `span` in order, with no gap or overlap, unless the walker gives up.
+    pub fn walk(&mut self, thread: ThreadIndex, span: Span, is_inferred: bool) {
+        self.cover(thread, span, Approach { is_inferred, ..Approach::default() });
     }
 
-    /// Its own, or the one that wrote its end.
-    pub fn thread_of(&self, id: SliceId) -> Option<ThreadIndex> {
-        let slice = self.activity.slice(id);
-        slice.track.holder.thread.or_else(|| {
-            let end = slice.span.to;
-            let is_of_its_process =
-                |&thread: &ThreadIndex| self.timeline.thread(thread).process == slice.track.holder.process;
-            let by_event = slice.ended_by().and_then(|tid| self.activity.threads.at(tid, end));
-            by_event.or_else(|| self.running_at(end).find(is_of_its_process))
-        })
-    }
-
-    fn tile(&self, thread: ThreadIndex, span: Span, way: Way, visit: Visit) {
+    fn cover(&mut self, thread: ThreadIndex, span: Span, approach: Approach) {
+        let timeline = self.loaded.timeline;
+        let known = span.clipped_to(timeline.span);
         let mut from = span.from;
-        let known = span.clipped_to(self.timeline.span);
-        for interval in self.timeline.history(thread).intervals_in(known) {
-            let part = interval.span.clipped_to(known);
-            if self.monitor.is_stopped() {
+        for interval in timeline.history(thread).intervals_in(known) {
+            if self.has_given_up() {
                 return;
             }
+            let part = interval.span.clipped_to(known);
             if part.nanos() > 0 && part.from >= from {
-                self.before(thread, Span::new(from, part.from), way, visit);
-                self.walk_interval(thread, interval, part, way, visit);
+                self.cover_absence(thread, Span::new(from, part.from), approach);
+                self.cover_interval(thread, interval, part, approach);
                 from = part.to;
             }
         }
-        unknown(thread, Span::new(from, span.to), way, visit);
+        self.cover_absence(thread, Span::new(from, span.to), approach);
     }
 
-    /// Time in which the thread has no interval. Before its birth, that is its creator's.
-    fn before(&self, thread: ThreadIndex, span: Span, way: Way, visit: Visit) {
-        let is_unborn =
-            span.nanos() > 0 && self.timeline.thread(thread).started.is_some_and(|born| born >= span.to);
-        match (is_unborn && way.hops < MAX_HOPS).then(|| self.creator(thread)).flatten() {
-            Some(creator) => {
-                self.tile(creator.thread, span, Way { lock: None, ..way.through(creator) }, visit)
-            }
-            None => unknown(thread, span, way, visit),
+    /// Covers time in which the thread has no interval. Before its birth, that time is its creator's.
+    fn cover_absence(&mut self, thread: ThreadIndex, span: Span, approach: Approach) {
+        if span.nanos() == 0 {
+            return;
+        }
+        let is_unborn = self.loaded.timeline.thread(thread).started.is_some_and(|born| born >= span.to);
+        if is_unborn
+            && approach.hops < MAX_HOPS
+            && let Some(creator) = self.loaded.creator(thread)
+        {
+            self.cover(creator.thread, span, Approach { enclosing: None, ..approach.through(creator) });
+        } else {
+            self.cover_unknown(thread, span, approach);
         }
     }
 
-    fn walk_interval(&self, thread: ThreadIndex, interval: Interval, part: Span, way: Way, visit: Visit) {
-        let step = |span: Span, verdict: Verdict| Step {
-            thread,
-            span,
-            state: interval.state,
-            verdict,
-            is_inferred: way.is_inferred,
-        };
-        let lock = way.lock.map(|(verdict, _)| verdict);
-        match interval.state {
-            State::Unknown => visit(step(part, Verdict::UNKNOWN)),
-            State::Running { cpu, .. } if way.hops == 0 => {
-                causes::of_run(self, cpu, part, &mut |span, verdict| visit(step(span, verdict)))
+    /// Where a trace does not show a thread's state, each sample still shows that it ran for the sample's weight.
+    fn cover_unknown(&mut self, thread: ThreadIndex, span: Span, approach: Approach) {
+        let mut from = span.from;
+        if let Some(code) = self.loaded.code.filter(|code| code.stacks.sampling.unit != Unit::Events) {
+            for sample in code.occurrences(self.loaded.timeline, StackRole::Sample, thread, span) {
+                // The step takes in the sample's own instant, so that the sample is found in it again.
+                let to = span.clamp(sample.time + 1);
+                let start = to.shifted(-(sample.weight.min(to - from) as i64));
+                self.push(thread, Span::new(from, start), State::Unknown, Label::UNKNOWN, None, approach);
+                self.push(thread, Span::new(start, to), State::Unknown, Label::COMPUTE, None, approach);
+                from = to;
+            }
+        }
+        self.push(thread, Span::new(from, span.to), State::Unknown, Label::UNKNOWN, None, approach);
+    }
+
+    fn cover_interval(&mut self, thread: ThreadIndex, interval: Interval, part: Span, approach: Approach) {
+        let loaded = self.loaded;
+        let state = interval.state;
+        match state {
+            State::Unknown => self.cover_unknown(thread, part, approach),
+            State::Running { cpu, .. } if approach.hops == 0 || self.own.binary_search(&thread).is_ok() => {
+                labels::of_run(loaded, cpu, part, &mut |span, label| {
+                    self.push(thread, span, state, label, None, approach)
+                });
             }
             State::Running { .. } => {
-                let work = Verdict {
-                    cause: Cause::Dependency,
-                    blame: Blame::Thread(thread),
-                    is_shown: !way.is_inferred,
-                };
-                visit(step(part, lock.unwrap_or(work)))
+                let object = Some(Object::held_by(ObjectKind::Thread, Some(thread)));
+                let label = Label { cause: Cause::Dependency, object, is_shown: !approach.is_inferred };
+                self.push(thread, part, state, label, None, approach);
             }
             State::Ready { .. } => {
-                let queueing = self.queueing(thread, interval, part);
-                let verdict = match way.lock {
-                    Some((lock, priority)) => {
-                        queueing.and_then(|own| causes::inversion(self, &own, lock, priority)).unwrap_or(lock)
-                    }
-                    None => queueing.map_or(Verdict::UNKNOWN, |own| causes::of_queueing(self, &own)),
-                };
-                visit(step(part, verdict))
+                let queueing = Queueing::of(loaded.timeline, thread, interval, part);
+                let mut approach = approach;
+                if let (Some(lock), Some(queueing)) = (approach.lock(), &queueing)
+                    && let Some(label) = queueing.inversion(loaded.timeline, lock.label, lock.priority)
+                {
+                    approach.enclosing = Some(Enclosing { label, ..lock });
+                }
+                self.push(thread, part, state, loaded.label_of_ready(queueing.as_ref()), None, approach);
             }
             State::Waiting(reason) => {
-                let wait = self.wait(thread, interval.span, reason);
-                let verdict = causes::of_wait(self, &wait);
-                let is_followed =
-                    matches!(verdict.cause, Cause::Lock | Cause::Dependency) && way.hops < MAX_HOPS;
-                let Some(link) = wait.link.filter(|link| is_followed && self.timeline.has_lane(link.thread))
-                else {
-                    return visit(step(part, lock.unwrap_or(verdict)));
-                };
-                let mut way = way.through(link);
-                if verdict.cause == Cause::Lock {
-                    let priority = way
-                        .lock
-                        .map_or_else(|| self.priority_before(thread, wait.span.from), |(_, first)| first);
-                    way.lock = Some((
-                        Verdict {
-                            is_shown: verdict.is_shown && lock.is_none_or(|outer| outer.is_shown),
-                            ..verdict
-                        },
-                        priority,
-                    ));
-                }
-                // A child is gone a little before its parent runs.
-                let gone = part.clamp(self.timeline.history(link.thread).life().to);
-                self.tile(link.thread, Span::new(part.from, gone), way, visit);
-                if gone < part.to {
-                    visit(Step {
-                        is_inferred: way.is_inferred,
-                        ..step(Span::new(gone, part.to), lock.unwrap_or(verdict))
-                    });
-                }
+                self.cover_wait(&loaded.wait(thread, interval.span, reason), part, approach)
             }
         }
     }
 
-    /// The thread whose work ended this interval.
-    pub(super) fn link_back(&self, thread: ThreadIndex, interval: Interval) -> Option<Link> {
-        let link = match interval.state {
-            State::Waiting(reason) => {
-                let wait = self.wait(thread, interval.span, reason);
-                wait.link.filter(|_| causes::disk::judge(self, &wait).is_none())
-            }
-            // Whatever it did before, it went on only once it was woken.
-            State::Unknown => {
-                self.wait(thread, interval.span, WaitReason::SLEEP).link.filter(|link| !link.is_inferred)
-            }
-            State::Running { .. } | State::Ready { .. } => None,
+    fn cover_wait(&mut self, wait: &Wait, part: Span, approach: Approach) {
+        let timeline = self.loaded.timeline;
+        let Wait { thread, span, stack, idleness, is_ongoing, .. } = *wait;
+        let labelled = LabelledWait { thread, span, stack, idleness, is_ongoing };
+        let state = State::Waiting(wait.reason);
+        let label = self.loaded.label_of_wait(wait);
+        // A holder that waits for work is itself the answer, whoever brings it that work.
+        let is_idle_holder = approach.lock().is_some() && idleness == Idleness::Idle;
+        let is_followed = matches!(label.cause, Cause::Lock | Cause::Dependency)
+            && approach.hops < MAX_HOPS
+            && !is_idle_holder;
+        let Some(link) = wait.link.filter(|link| is_followed && timeline.has_lane(link.thread)) else {
+            self.push(thread, part, state, label, Some(labelled), approach);
+            return;
         };
-        link.filter(|link| self.timeline.has_lane(link.thread))
+        let mut onward = approach.through(link);
+        if label.cause == Cause::Lock {
+            let outer = approach.lock();
+            let function = |stack: StackId| telling_function(self.loaded.code?, stack);
+            onward.enclosing = Some(Enclosing {
+                // A waiter in the same function is only ahead in the queue for the same lock.
+                wait: outer
+                    .map(|outer| outer.wait)
+                    .filter(|outer| function(outer.stack) == function(stack))
+                    .unwrap_or(labelled),
+                label: Label {
+                    is_shown: label.is_shown && outer.is_none_or(|outer| outer.label.is_shown),
+                    ..label
+                },
+                priority: match outer {
+                    Some(outer) => outer.priority,
+                    None => labels::priority_before(timeline, thread, span.from),
+                },
+            });
+        } else if label.is_on(ObjectKind::RoundTrip) && approach.enclosing.is_none() {
+            onward.enclosing = Some(Enclosing { wait: labelled, label, priority: None });
+        }
+        // A child is gone a little before its parent runs.
+        let gone = part.clamp(timeline.history(link.thread).life().to);
+        self.cover(link.thread, Span::new(part.from, gone), onward);
+        let rest = Approach { is_inferred: onward.is_inferred, ..approach };
+        let label = labels::of_short_lived(self.loaded, link.thread).unwrap_or(label);
+        self.push(thread, Span::new(gone, part.to), state, label, Some(labelled), rest);
     }
 
-    /// The chain of work that led up to the end of `span`, in order. Unlike [`Self::walk`], it stays with each waker
-    /// until that one's own wait or birth.
-    fn path_back(&self, mut thread: ThreadIndex, span: Span) -> Vec<Step> {
-        let mut steps = Vec::new();
-        let mut to = span.to;
-        let mut way = Way::default();
-        let known = span.clipped_to(self.timeline.span);
-        while to > known.from && way.hops < MAX_HOPS && !self.monitor.is_stopped() {
-            let mut earlier = self.timeline.history(thread).intervals_back_from(to.shifted(-1));
-            let Some(interval) = earlier.find(|interval| interval.span.nanos() > 0) else {
-                let Some(creator) = self.creator(thread) else { break };
-                thread = creator.thread;
-                way = Way { is_inferred: creator.is_inferred, ..way.through(creator) };
-                continue;
-            };
-            if let Some(link) = self.link_back(thread, interval) {
-                thread = link.thread;
-                way = Way { is_inferred: link.is_inferred, ..way.through(link) };
-                continue;
-            }
-            let part = interval.span.clipped_to(Span::new(known.from, to)).clipped_to(known);
-            let first = steps.len();
-            way.hops = 0;
-            if part.nanos() > 0 {
-                self.walk_interval(thread, interval, part, way, &mut |step| steps.push(step));
-            }
-            unknown(thread, Span::new(part.to, to), way, &mut |step| steps.push(step));
-            steps[first..].reverse();
-            to = part.from;
+    /// Adds a step. `label` is the interval's own, which an enclosing wait or a short-lived process may replace.
+    fn push(
+        &mut self,
+        thread: ThreadIndex,
+        span: Span,
+        state: State,
+        label: Label,
+        wait: Option<LabelledWait>,
+        approach: Approach,
+    ) {
+        if span.nanos() == 0 {
+            return;
         }
-        unknown(thread, Span::new(span.from, to.max(span.from)), way, &mut |step| steps.push(step));
-        steps.reverse();
-        steps
+        let mut step = Step { thread, span, state, label, is_inferred: approach.is_inferred, wait };
+        // A disk, a sleep or a busy CPU would be a cause however few round trips or processes there were.
+        let is_overhead = matches!(
+            label.cause,
+            Cause::Compute | Cause::Dependency | Cause::Interrupts | Cause::WakeLatency | Cause::Unknown
+        );
+        let is_covered = |enclosing: &Enclosing| match enclosing.label.cause {
+            Cause::Dependency => is_overhead,
+            _ => state != State::Unknown,
+        };
+        if let Some(enclosing) = approach.enclosing.filter(is_covered) {
+            step.label = enclosing.label;
+            step.wait = Some(enclosing.wait);
+        } else if is_overhead && let Some(label) = labels::of_short_lived(self.loaded, thread) {
+            step.label = label;
+        }
+        self.steps.push(step);
     }
 }
 
-fn unknown(thread: ThreadIndex, span: Span, way: Way, visit: Visit) {
-    if span.nanos() > 0 {
-        visit(Step {
-            thread,
-            span,
-            state: State::Unknown,
-            verdict: Verdict::UNKNOWN,
-            is_inferred: way.is_inferred,
-        });
+/// A part of a chain of work, in which the chain is on one thread.
+#[derive(Clone, Copy, Debug)]
+pub struct ChainPart {
+    pub thread: ThreadIndex,
+    pub span: Span,
+    pub is_inferred: bool,
+}
+
+impl LoadedTrace<'_> {
+    /// The steps that cover the thread's life within `span`, in order.
+    pub fn path(&self, thread: ThreadIndex, span: Span) -> Vec<Step> {
+        let mut walker = Walker::new(self, &[], usize::MAX);
+        if self.timeline.lives_in(thread, span) {
+            let life = self.timeline.history(thread).life().clipped_to(span).clipped_to(self.timeline.span);
+            walker.walk(thread, life, false);
+        }
+        walker.steps
+    }
+
+    /// The chain of work that led up to the end of `span` on `thread`, in order.
+    ///
+    /// A path returns from a waker at the start of the wait. A chain stays with the waker until that one's own wait or
+    /// birth, so it finds the long job among many that ran side by side. Waits under `min_wait` are left to the path.
+    pub(super) fn chain(&self, thread: ThreadIndex, span: Span, min_wait: u64) -> Vec<ChainPart> {
+        /// Threads that hand over more often than this are talking to each other, and are no chain of jobs.
+        const MAX_WAITS: usize = 20_000;
+        let timeline = self.timeline;
+        let mut parts = Vec::new();
+        let mut part = ChainPart { thread, span, is_inferred: false };
+        let mut waits_left = MAX_WAITS;
+        while waits_left > 0 && !self.monitor.is_stopped() {
+            let earlier = timeline.history(part.thread).intervals_back_from(part.span.to.shifted(-1));
+            let mut hand_over = None;
+            for interval in earlier.take_while(|interval| interval.span.to > span.from) {
+                if interval.span.nanos() < min_wait.max(1) || interval.span.to > part.span.to {
+                    continue;
+                }
+                if matches!(interval.state, State::Waiting(_) | State::Unknown) {
+                    waits_left -= 1;
+                    hand_over = self.chain_link(part.thread, interval).map(|link| (interval.span.to, link));
+                }
+                if hand_over.is_some() || waits_left == 0 {
+                    break;
+                }
+            }
+            if hand_over.is_none() && waits_left > 0 {
+                waits_left -= 1;
+                let born = timeline
+                    .thread(part.thread)
+                    .started
+                    .filter(|&born| born > span.from && born <= part.span.to);
+                hand_over = born.and_then(|born| Some((born, self.creator(part.thread)?)));
+            }
+            let Some((time, link)) = hand_over.filter(|(_, link)| timeline.has_lane(link.thread)) else {
+                break;
+            };
+            // A child is gone a little before its parent runs, and that gap stays the parent's.
+            let time = time.min(timeline.history(link.thread).life().to).max(span.from);
+            parts.push(ChainPart { span: Span::new(time, part.span.to), ..part });
+            part = ChainPart {
+                thread: link.thread,
+                span: Span::new(span.from, time),
+                is_inferred: link.is_inferred(),
+            };
+        }
+        parts.push(part);
+        parts.retain(|part| part.span.nanos() > 0);
+        parts.reverse();
+        parts
+    }
+
+    /// The thread whose work a wait or an unknown interval ended with, if a chain should go on there.
+    fn chain_link(&self, thread: ThreadIndex, interval: Interval) -> Option<Link> {
+        let State::Waiting(reason) = interval.state else {
+            // Whatever the thread did before, it went on only once it was woken.
+            return self
+                .wait(thread, interval.span, WaitReason::SLEEP)
+                .link
+                .filter(|link| !link.is_inferred());
+        };
+        let wait = self.wait(thread, interval.span, reason);
+        // A lock's holder matters only during the wait. So does a link that may be chance, which bounds its harm.
+        let link = wait.link.filter(|link| link.proof != Proof::Coincidence)?;
+        self.label_of_wait(&wait).is_on(ObjectKind::Thread).then_some(link)
     }
 }

@@ -1,39 +1,15 @@
-//! A path, summed: by cause, and by thread and cause.
+//! A path, summed by cause, and by thread and cause.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::{Cause, Step};
+use super::account::Share;
+use super::{ByCause, Cause, Step};
 
-/// More could not be told apart on a screen.
+/// More steps than this could not be told apart on a screen.
 const MAX_KEPT_STEPS: usize = 200_000;
-
-/// The time of each cause.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Breakdown(pub BTreeMap<Cause, u64>);
-
-impl Breakdown {
-    pub fn add(&mut self, cause: Cause, nanos: u64) {
-        let sum = self.0.entry(cause).or_default();
-        *sum = sum.saturating_add(nanos);
-    }
-
-    pub fn of(&self, cause: Cause) -> u64 {
-        self.0.get(&cause).copied().unwrap_or(0)
-    }
-
-    pub fn total(&self) -> u64 {
-        self.0.values().fold(0, |sum, &nanos| sum.saturating_add(nanos))
-    }
-
-    pub fn largest_first(&self) -> Vec<(Cause, u64)> {
-        let mut parts: Vec<(Cause, u64)> = self.0.iter().map(|(&cause, &nanos)| (cause, nanos)).collect();
-        parts.sort_by_key(|&(_, nanos)| Reverse(nanos));
-        parts
-    }
-}
 
 /// All of a path's steps on one thread for one cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +23,8 @@ pub struct Leg {
 
 #[derive(Clone, Debug, Default)]
 pub struct Route {
-    pub breakdown: Breakdown,
-    /// The first ones, to be drawn.
+    pub by_cause: ByCause,
+    /// The first steps, to be drawn.
     pub steps: Vec<Step>,
     legs: BTreeMap<(ThreadIndex, Cause), Leg>,
 }
@@ -56,24 +32,37 @@ pub struct Route {
 impl Route {
     pub fn of(steps: &[Step]) -> Route {
         let mut route = Route::default();
-        steps.iter().for_each(|&step| route.add(step));
+        for &step in steps {
+            route.add(step, step.span.nanos());
+        }
         route
     }
 
-    pub fn add(&mut self, step: Step) {
-        let Step { thread, span, verdict, is_inferred, .. } = step;
-        self.breakdown.add(verdict.cause, span.nanos());
-        self.steps.extend((self.steps.len() < MAX_KEPT_STEPS).then_some(step));
-        let first = Leg { thread, cause: verdict.cause, nanos: 0, longest: span, is_inferred };
-        let leg = self.legs.entry((thread, verdict.cause)).or_insert(first);
-        leg.nanos = leg.nanos.saturating_add(span.nanos());
+    pub(super) fn of_shares(shares: &[Share]) -> Route {
+        let mut route = Route::default();
+        for share in shares {
+            route.add(share.step, share.nanos);
+        }
+        route
+    }
+
+    /// Adds a step that stands for `nanos`.
+    fn add(&mut self, step: Step, nanos: u64) {
+        let Step { thread, span, label, is_inferred, .. } = step;
+        self.by_cause.add(label.cause, nanos);
+        if self.steps.len() < MAX_KEPT_STEPS {
+            self.steps.push(step);
+        }
+        let first = Leg { thread, cause: label.cause, nanos: 0, longest: span, is_inferred };
+        let leg = self.legs.entry((thread, label.cause)).or_insert(first);
+        leg.nanos = leg.nanos.saturating_add(nanos);
         leg.is_inferred |= is_inferred;
         if span.nanos() > leg.longest.nanos() {
             leg.longest = span;
         }
     }
 
-    /// Largest first.
+    /// The legs, the largest first.
     pub fn legs(&self) -> Vec<Leg> {
         let mut legs: Vec<Leg> = self.legs.values().copied().collect();
         legs.sort_by_key(|leg| (Reverse(leg.nanos), leg.longest.from));

@@ -46,7 +46,7 @@ pub struct Counter {
     pub values: Levels,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Activity {
     pub names: Names,
     /// Sorted by thread, with the tracks of no thread first. An owner's unnamed track comes before its named ones.

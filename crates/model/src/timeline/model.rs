@@ -208,6 +208,12 @@ impl Timeline {
         }
     }
 
+    /// Whether the thread's tid is its process's pid. Windows never gives a thread and a process the same id.
+    pub fn is_main_thread(&self, thread: ThreadIndex) -> bool {
+        !self.is_windows()
+            && self.process_of(thread).is_some_and(|process| process.pid.0 == self.thread(thread).tid.0)
+    }
+
     /// The threads that have had `tid`, in the order in which they appeared.
     pub fn lifetimes(&self, tid: Tid) -> impl Iterator<Item = ThreadIndex> {
         self.thread_indices().filter(move |&index| {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Timeline;
 
 /// For each tid, the threads that had it and when each took it, in time order.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TidIndex(FxHashMap<Tid, SmallVec<[(Time, ThreadIndex); 1]>>);
 
 impl TidIndex {

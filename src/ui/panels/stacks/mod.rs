@@ -233,7 +233,7 @@ impl Panel for StacksPanel {
             bind("o", Action::PanelKey(WEIGH), "metric"),
             bind("Space", Action::PanelKey(VIEW), next_view),
             bind("f", Action::PanelKey(FIND), "find"),
-            bind("n", Action::Trouble(Direction::Next), "next case"),
+            bind("n", Action::Neighbour(Direction::Next), "next case"),
             bind("r", Action::PanelKey(INVERT), "invert"),
             bind(
                 "t",
@@ -317,7 +317,7 @@ impl Panel for StacksPanel {
                 Reply::Handled
             }
             (Action::PanelKey(name), _) => self.own_action(name, context),
-            (Action::Trouble(direction), _) => {
+            (Action::Neighbour(direction), _) => {
                 self.has_chosen = true;
                 Reply::NextOccurrence(direction)
             }

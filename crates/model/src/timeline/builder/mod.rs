@@ -21,7 +21,7 @@ mod switches;
 mod tails;
 mod writing;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use runlane_trace::base::prefetch;
 use runlane_trace::base::tid_table::TidTable;
@@ -117,6 +117,9 @@ pub struct Builder<'a> {
     /// The span of the events that are not the scheduler's. It becomes the timeline's span if the trace has no
     /// scheduler events.
     other_events: Option<Span>,
+    /// Until the first scheduler event: the threads that wrote slices as markers, and the span of those slices.
+    slice_writers: BTreeSet<Tid>,
+    slices_span: Option<Span>,
     /// Indexed by thread.
     live: Vec<LiveThread>,
     cpus: Vec<LiveCpu>,
@@ -169,6 +172,8 @@ impl<'a> Builder<'a> {
             has_begun: false,
             now: Time::MIN,
             other_events: None,
+            slice_writers: BTreeSet::new(),
+            slices_span: None,
             live: Vec::new(),
             cpus: Vec::new(),
             by_tid: TidTable::default(),
@@ -253,7 +258,14 @@ impl<'a> Builder<'a> {
                 self.open_gap(Gap::from(*loss));
             }
             Event::Suspension(span) => self.suspension(timeline, *span),
-            Event::Mark(mark) if mark.is_also_a_slice() => timeline.slice_marks += 1,
+            Event::Mark(mark) if mark.is_also_a_slice() => {
+                timeline.slice_marks += 1;
+                if !self.has_begun && self.setup.cut.is_none() {
+                    let own = Span::new(mark.time, mark.end.unwrap_or(mark.time));
+                    self.slices_span = Some(self.slices_span.map_or(own, |span| span.joined(own)));
+                    self.slice_writers.extend(mark.thread.filter(|&tid| tid != Tid::IDLE));
+                }
+            }
             Event::Mark(mark) if mark.is_recorded() => {
                 timeline.recorded_marks.push((**mark).clone().without_secrets())
             }
@@ -316,6 +328,11 @@ impl<'a> Builder<'a> {
         if !self.has_begun {
             let zero = self.setup.zero.unwrap_or_default();
             let span = self.other_events.unwrap_or(Span::new(zero, zero));
+            let span = span.joined(self.slices_span.unwrap_or(span));
+            // In a trace of markers alone, nothing else tells of these threads.
+            for tid in std::mem::take(&mut self.slice_writers) {
+                self.latest_thread(timeline, tid);
+            }
             self.begin(timeline, span.from);
             self.now = span.to;
         }

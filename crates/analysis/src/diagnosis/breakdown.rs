@@ -1,0 +1,102 @@
+//! A subject's breakdown: its time by cause, object and function. The rows add up to the subject's time.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::stacks::StackId;
+
+use super::groups::{Group, GroupKey, heaviest};
+use super::hot_code::telling_function;
+use crate::LoadedTrace;
+use crate::code::FunctionId;
+use crate::labels::{Cause, Object, ObjectKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BreakdownRow {
+    pub cause: Cause,
+    /// If the row sums over a pool of holders, this has the one that had most.
+    pub object: Option<Object>,
+    pub function: Option<FunctionId>,
+    pub nanos: u64,
+}
+
+/// The time of each cause.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ByCause(BTreeMap<Cause, u64>);
+
+impl ByCause {
+    pub fn add(&mut self, cause: Cause, nanos: u64) {
+        let sum = self.0.entry(cause).or_default();
+        *sum = sum.saturating_add(nanos);
+    }
+
+    pub fn of(&self, cause: Cause) -> u64 {
+        self.0.get(&cause).copied().unwrap_or(0)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.values().copied().capped_sum()
+    }
+
+    pub fn largest_first(&self) -> Vec<(Cause, u64)> {
+        let mut parts: Vec<(Cause, u64)> = self.0.iter().map(|(&cause, &nanos)| (cause, nanos)).collect();
+        parts.retain(|&(_, nanos)| nanos > 0);
+        parts.sort_by_key(|&(_, nanos)| Reverse(nanos));
+        parts
+    }
+}
+
+impl Group {
+    /// The object that most of the group's time was spent on.
+    pub fn object(&self) -> Option<Object> {
+        let objects = self.shares.iter().filter_map(|share| Some((share.step.label.object?, share.nanos)));
+        // A lock's waits that timed out name no holder, and the others do.
+        let held = heaviest(objects.clone().filter(|(object, _)| object.holder.is_some()));
+        held.or_else(|| heaviest(objects)).map(|(object, _)| object)
+    }
+}
+
+/// The rows for `groups`, the largest first.
+pub fn rows<'a>(loaded: &LoadedTrace, groups: impl Iterator<Item = &'a Group>) -> Vec<BreakdownRow> {
+    let mut rows: BTreeMap<(GroupKey, Option<FunctionId>), BreakdownRow> = BTreeMap::new();
+    let function = |stack: StackId| telling_function(loaded.code?, stack);
+    for group in groups {
+        let mut add = |object: Option<Object>, function: Option<FunctionId>, nanos: u64| {
+            let key = GroupKey {
+                loser_pool: None,
+                site: 0,
+                object_kind: object.map(|object| object.kind),
+                ..group.key
+            };
+            let empty = BreakdownRow { cause: key.cause, object, function, nanos: 0 };
+            let row = rows.entry((key, function)).or_insert(empty);
+            row.nanos = row.nanos.saturating_add(nanos);
+        };
+        let object = group.object();
+        if group.is_work() {
+            let running = group.sampled_running(loaded);
+            let mut rest = group.nanos - running.unsampled;
+            add(Some(Object::of(ObjectKind::Kernel)), None, running.unsampled);
+            for &(stack, nanos) in &running.stacks {
+                add(object, function(stack), nanos);
+                rest = rest.saturating_sub(nanos);
+            }
+            // What rounding leaves goes to the largest stack. Without samples, that is all of the time.
+            add(object, running.stacks.first().and_then(|&(stack, _)| function(stack)), rest);
+        } else {
+            let mut by_stack: BTreeMap<usize, (StackId, u64)> = BTreeMap::new();
+            for share in &group.shares {
+                let stack = share.step.wait.map_or(StackId::EMPTY, |wait| wait.stack);
+                let (_, nanos) = by_stack.entry(stack.at()).or_insert((stack, 0));
+                *nanos = nanos.saturating_add(share.nanos);
+            }
+            for (stack, nanos) in by_stack.into_values() {
+                add(object, function(stack), nanos);
+            }
+        }
+    }
+    let mut rows: Vec<BreakdownRow> = rows.into_values().filter(|row| row.nanos > 0).collect();
+    rows.sort_by_key(|row| Reverse(row.nanos));
+    rows
+}

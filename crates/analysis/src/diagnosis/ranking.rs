@@ -1,0 +1,268 @@
+//! The one ranking: merges the candidates that tell of one trouble, and puts the rest in order of their *weight*.
+//!
+//! A candidate weighs the wall time that it took. Time that nobody is known to have waited for weighs less.
+
+use std::cmp::Reverse;
+
+use runlane_trace::base::capped::CappedSum;
+use runlane_trace::event::{Span, ThreadIndex};
+
+use super::account::scaled;
+use super::baselines::Accounted;
+use super::candidate::Candidate;
+use super::groups::Doing;
+use super::subjects::{Baseline, SubjectKind};
+use super::{Cause, Finding};
+use crate::LoadedTrace;
+use crate::policy::POLICY;
+
+/// Each candidate is set against all that rank before it, so only this many of the heaviest take part.
+const MAX_CANDIDATES: usize = 2000;
+
+/// How directly a candidate answers the question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    /// It is part of what the user named or recorded.
+    Asked,
+    /// A slice, a work item or a thread was held up.
+    Stall,
+    /// It is work that nobody is known to wait for, or it lies beside what the user asked about.
+    Aside,
+    /// It is part of the ordinary rounds of what the user asked about, such as a service's waits for work.
+    Routine,
+}
+
+struct Ranked {
+    candidate: Candidate,
+    standing: Standing,
+    weight: u64,
+}
+
+/// Whether a subject goes round and round, so that its largest parts are only what it always does.
+fn is_repetitive(accounted: &Accounted, candidates: &[Candidate]) -> bool {
+    let subject = &accounted.subject;
+    let idling =
+        candidates.iter().filter(|own| own.is_idling() && own.finding.occurrences >= POLICY.min_loop_waits);
+    subject.kind == SubjectKind::Slices && subject.count() >= POLICY.min_compared
+        || idling.map(|own| own.finding.cost).capped_sum() > subject.nanos() / 2
+}
+
+/// `candidates` has a list for each of `subjects`. Returns those that are left, the heaviest first.
+pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Candidate>>) -> Vec<Candidate> {
+    let standings: Vec<Standing> = (subjects.iter().zip(&candidates))
+        .map(|(accounted, own)| match &accounted.subject {
+            subject if subject.is_asked_for && is_repetitive(accounted, own) => Standing::Routine,
+            subject if subject.is_asked_for => Standing::Asked,
+            subject if matches!(subject.kind, SubjectKind::Running | SubjectKind::Command) => Standing::Aside,
+            _ => Standing::Stall,
+        })
+        .collect();
+    // In a recording of the whole machine, another program's stall may be what the user is after.
+    let is_of_one_command = loaded.timeline.coverage.filter.is_some();
+    let is_named = |own: &Accounted| own.subject.kind != SubjectKind::Command;
+    let has_asked = standings.first() == Some(&Standing::Asked)
+        && (is_of_one_command || subjects.first().is_some_and(is_named));
+    let weighed = |candidate: Candidate| {
+        let mut standing = standings[candidate.subject];
+        if standing == Standing::Stall && (has_asked || is_self_inflicted(loaded, &candidate.finding)) {
+            standing = Standing::Aside;
+        }
+        let divisor = match standing {
+            Standing::Asked | Standing::Stall => 1,
+            Standing::Aside => POLICY.major_divisor,
+            Standing::Routine => POLICY.minor_divisor,
+        };
+        let is_by_member = !matches!(subjects[candidate.subject].subject.baseline, Baseline::Zero);
+        Ranked { weight: wall_nanos(&candidate, is_by_member) / divisor, standing, candidate }
+    };
+    // A command's running either is on its path, and found there, or does not make it slow.
+    let is_told_by_command = |candidate: &Candidate| {
+        has_asked
+            && candidate.finding.subject_kind == SubjectKind::Running
+            && subjects[0].subject.own_threads.binary_search(&candidate.finding.loser).is_ok()
+    };
+    let mut all: Vec<Ranked> =
+        candidates.into_iter().flatten().filter(|own| !is_told_by_command(own)).map(weighed).collect();
+    all.sort_by_key(|ranked| Reverse(ranked.weight));
+    all.truncate(MAX_CANDIDATES);
+    all.sort_by_key(|ranked| precedence(loaded, ranked));
+    let mut kept: Vec<Ranked> = Vec::new();
+    for ranked in all.into_iter().take_while(|_| !loaded.monitor.is_stopped()) {
+        let Some(earlier) = kept.iter_mut().find(|kept| kept.covers(&ranked, loaded)) else {
+            kept.push(ranked);
+            continue;
+        };
+        earlier.absorb(ranked, loaded);
+    }
+    kept.sort_by_key(|ranked| Reverse(ranked.weight));
+    let min_weight = kept.first().map_or(0, |first| first.weight / POLICY.minor_divisor);
+    // Once something stands out from a subject's rounds, the rounds themselves are no news, unless they are a command's.
+    let is_first_routine = kept.first().is_some_and(|first| first.standing == Standing::Routine);
+    let is_news = |ranked: &Ranked| {
+        is_first_routine
+            || ranked.standing != Standing::Routine
+            || ranked.candidate.finding.subject_kind == SubjectKind::Command
+    };
+    kept.retain(|ranked| ranked.weight >= min_weight && is_news(ranked));
+    kept.into_iter().map(|ranked| ranked.candidate).collect()
+}
+
+/// The candidate's cost, less the part in which its threads lost time side by side.
+fn wall_nanos(candidate: &Candidate, is_by_member: bool) -> u64 {
+    let covered: u64 = candidate.spans.iter().map(|span| span.nanos()).capped_sum();
+    let mut members: Vec<_> =
+        candidate.walks.iter().map(|walk| (walk.member.thread, walk.member.span)).collect();
+    members.dedup();
+    let summed: u64 = members.iter().map(|(_, span)| span.nanos()).capped_sum();
+    if is_by_member {
+        scaled(candidate.finding.cost, covered, summed)
+    } else {
+        candidate.finding.cost.min(covered)
+    }
+}
+
+/// Whether the time was lost by choice: in a sleep that is nothing unusual, or by a pool that only queued behind itself,
+/// as batch work does that uses all of a machine.
+fn is_self_inflicted(loaded: &LoadedTrace, finding: &Finding) -> bool {
+    let is_own_crowd =
+        finding.culprit().is_some_and(|rival| loaded.pool(rival) == loaded.pool(finding.thread));
+    finding.cause == Cause::Sleep && finding.outliers.is_none()
+        || finding.cause.is_of_a_crowd() && is_own_crowd
+}
+
+/// The order in which candidates may stand for others. What explains comes before what it explains: a lock before its
+/// holder's delay, and any stall before running. Then a comparison with the typical tells a trouble better than none, a slice better than a work item, a thread
+/// that waits for another better than that other, and a busy thread better than one with little to do.
+fn precedence(loaded: &LoadedTrace, Ranked { candidate, standing, .. }: &Ranked) -> impl Ord + use<> {
+    let finding = &candidate.finding;
+    let depth = match finding.cause {
+        _ if finding.is_convoy => 0,
+        Cause::PriorityInversion | Cause::Deadlock => 1,
+        Cause::Lock | Cause::Dependency | Cause::Throttled => 2,
+        Cause::Compute | Cause::SlowCpu => 4,
+        _ => 3,
+    };
+    // A convoy has no typical member to compare with, since all of its threads queue all the time.
+    let is_uncompared = finding.outliers.is_none() != finding.is_convoy;
+    let pool_size = loaded.pools().peers_of(finding.thread).len().max(1) as u64;
+    let items_per_thread = finding.outliers.map_or(0, |outliers| outliers.family_count / pool_size);
+    // Of the threads that queue for one lock, none is nearer to the user than another.
+    let waits_for_another = finding.thread != finding.loser && finding.cause != Cause::Lock;
+    (
+        *standing,
+        depth,
+        is_uncompared,
+        finding.slice_name.is_none(),
+        !waits_for_another,
+        Reverse(items_per_thread),
+    )
+}
+
+/// Whether two findings have one cause and one object, whichever threads they held up and when.
+pub fn is_same_trouble(loaded: &LoadedTrace, one: &Finding, other: &Finding) -> bool {
+    let process = |finding: &Finding| loaded.timeline.thread(finding.loser).process;
+    let pool = |thread: Option<ThreadIndex>| loaded.pool(thread?);
+    match (one.cause, other.cause) {
+        // These are the whole machine's.
+        (Cause::Overload, Cause::Overload) | (Cause::WakeLatency, Cause::WakeLatency) => true,
+        // A thread that is woken while its group is throttled just seems slow to wake.
+        (Cause::Throttled, Cause::Throttled | Cause::WakeLatency) | (Cause::Deadlock, Cause::Deadlock) => {
+            process(one) == process(other) || process(one).is_none() || process(other).is_none()
+        }
+        _ => match (one.object, other.object) {
+            (Some(object), Some(other_object)) if object.name.is_some() || object.holder.is_some() => {
+                one.cause == other.cause
+                    && (object.kind, object.name) == (other_object.kind, other_object.name)
+                    && pool(object.holder) == pool(other_object.holder)
+            }
+            _ => false,
+        },
+    }
+}
+
+impl Ranked {
+    /// Whether `other` is only another side of this trouble.
+    fn covers(&self, other: &Ranked, loaded: &LoadedTrace) -> bool {
+        let own = &self.candidate;
+        let its = &other.candidate;
+        let is_same = is_same_trouble(loaded, &own.finding, &its.finding);
+        // One subject's findings are different time, and each part of its running needs a fix of its own.
+        if own.subject == its.subject {
+            return is_same && !own.group.is_work();
+        }
+        if is_same {
+            return true;
+        }
+        // A thread's own running and its own delays are different time, however closely they alternate.
+        if own.finding.loser == its.finding.loser
+            && own.finding.cause.is_of_a_crowd()
+            && its.finding.cause.is_running()
+        {
+            return false;
+        }
+        let is_party = |thread: ThreadIndex| {
+            let is_of_culprits_pool =
+                own.finding.culprit().is_some_and(|culprit| loaded.pool(culprit) == loaded.pool(thread));
+            thread == own.finding.thread || own.involved.contains(&thread) || is_of_culprits_pool
+        };
+        let is_related = if own.finding.cause.is_running() {
+            is_party(its.finding.loser)
+        } else {
+            is_party(its.finding.thread)
+                || is_party(its.finding.loser)
+                || its.finding.culprit().is_some_and(is_party)
+        };
+        // No event says who caused an interrupt, but a thread that is busy at just those times likely did.
+        let may_be_its_source = (own.finding.cause, its.finding.cause) == (Cause::Interrupts, Cause::Compute);
+        is_related && share_within(loaded, its, own) >= 0.5
+            || may_be_its_source && share_within(loaded, its, own) >= 0.8
+    }
+
+    fn absorb(&mut self, mut other: Ranked, loaded: &LoadedTrace) {
+        let is_same = is_same_trouble(loaded, &self.candidate.finding, &other.candidate.finding);
+        // A far larger case of one trouble tells it better, whatever its subject.
+        if is_same && self.standing != Standing::Asked && other.weight / POLICY.slow_factor > self.weight {
+            std::mem::swap(self, &mut other);
+        }
+        if self.candidate.subject == other.candidate.subject {
+            self.weight = self.weight.saturating_add(other.weight);
+            self.candidate.finding.cost =
+                self.candidate.finding.cost.saturating_add(other.candidate.finding.cost);
+            self.candidate.absorbed.push(other.candidate.group);
+        }
+        let finding = &mut self.candidate.finding;
+        let other = other.candidate.finding;
+        if (finding.cause, other.cause) == (Cause::Interrupts, Cause::Compute)
+            && other.thread != finding.thread
+        {
+            finding.busy_meanwhile = finding.busy_meanwhile.or(Some(other.thread));
+        } else if is_same || finding.cause == other.cause {
+            finding.other_victims.extend(other.other_victims.into_iter().chain([other.thread]));
+            finding.other_victims.retain(|&victim| victim != finding.thread && victim != finding.loser);
+            finding.other_victims.sort_unstable();
+            finding.other_victims.dedup();
+        }
+    }
+}
+
+/// How much of the time of `inner` lies within that of `outer`. Of running, the pauses in it do not count.
+fn share_within(loaded: &LoadedTrace, inner: &Candidate, outer: &Candidate) -> f64 {
+    let is_running = inner.group.key.doing == Doing::Running && loaded.timeline.shows_scheduling();
+    let nanos = |span: Span| {
+        if is_running {
+            loaded.timeline.history(inner.finding.loser).totals(span).running
+        } else {
+            span.nanos()
+        }
+    };
+    let overlap = |own: &Span| -> u64 {
+        let later = &outer.spans[outer.spans.partition_point(|span| span.to <= own.from)..];
+        later
+            .iter()
+            .take_while(|span| span.from < own.to)
+            .map(|span| nanos(span.clipped_to(*own)))
+            .capped_sum()
+    };
+    let whole: u64 = inner.spans.iter().map(|&span| nanos(span)).capped_sum();
+    inner.spans.iter().map(overlap).capped_sum() as f64 / whole.max(1) as f64
+}

@@ -1,0 +1,225 @@
+//! The code of a finding: where its victim waited or ran, and where the other threads in it did meanwhile.
+
+use std::cmp::Reverse;
+
+use runlane_model::activity::NameId;
+use runlane_trace::event::{Span, State, ThreadIndex};
+use runlane_trace::stacks::{StackId, StackRole};
+use rustc_hash::FxHashMap;
+
+use super::account::Share;
+use super::candidate::Candidate;
+use super::groups::{Doing, heaviest};
+use super::hot_code::HotSpot;
+use crate::LoadedTrace;
+use crate::code::{Code, FunctionId, WaitKind};
+use crate::graph::Idleness;
+use crate::labels::{Cause, ObjectKind};
+
+/// The kernels' functions that call an interrupt's handler.
+const DISPATCHERS: [&str; 5] = [
+    "__do_softirq",
+    "handle_softirqs",
+    "__handle_irq_event_percpu",
+    "KiExecuteAllDpcs",
+    "KiCallInterruptServiceRoutine",
+];
+/// The number of a finding's longest steps from which its slice, and the stacks of ready threads, are told.
+const EXAMINED_STEPS: usize = 64;
+
+/// The part that a thread has in a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The subject's thread, waiting for the one in which the time went.
+    Victim,
+    /// The thread in which the time went. It may be the subject's own.
+    Loser,
+    /// The holder of a lock, where another thread is the culprit.
+    Holder,
+    Culprit,
+    /// Not a thread, but the handler of the interrupts that struck the loser.
+    Interrupt,
+}
+
+#[derive(Clone, Debug)]
+pub struct FindingStack {
+    pub role: Role,
+    pub thread: ThreadIndex,
+    pub is_running: bool,
+    /// The thread was waiting for work.
+    pub is_idle: bool,
+    pub code: HotSpot,
+}
+
+fn heaviest_first(weights: FxHashMap<StackId, u64>) -> Vec<(StackId, u64)> {
+    let mut stacks: Vec<(StackId, u64)> =
+        weights.into_iter().filter(|&(stack, _)| stack != StackId::EMPTY).collect();
+    stacks.sort_by_key(|&(stack, weight)| (Reverse(weight), stack.at()));
+    stacks
+}
+
+/// The function that an interrupt's dispatcher called.
+fn handler(code: &Code, stack: StackId) -> Option<FunctionId> {
+    let all: Vec<FunctionId> = code.functions_of(stack).collect();
+    let is_dispatcher = |&id: &FunctionId| {
+        code.functions[id].layer.is_kernel() && DISPATCHERS.contains(&&*code.functions[id].name)
+    };
+    all[..all.iter().rposition(is_dispatcher)?].last().copied()
+}
+
+impl Candidate {
+    fn longest_shares(&self) -> Vec<&Share> {
+        let mut shares: Vec<&Share> = self.group.shares.iter().collect();
+        shares.sort_by_key(|share| Reverse(share.nanos));
+        shares.truncate(EXAMINED_STEPS);
+        shares
+    }
+
+    /// The innermost of the program's slices in which most of the time went.
+    pub fn inner_slice(&self, loaded: &LoadedTrace) -> Option<NameId> {
+        /// Each step is looked at in this many places, since one without switches may be as long as its whole slice.
+        const POINTS: u64 = 16;
+        let mut parts = Vec::new();
+        for Share { step, nanos, .. } in self.longest_shares() {
+            for point in 0..POINTS {
+                let time = step.span.from + step.span.nanos() / (2 * POINTS) * (2 * point + 1);
+                let slices = loaded.activity.stack_at(step.loser(), time);
+                let innermost = slices
+                    .iter()
+                    .rfind(|slice| slice.label.is_ended && slice.label.kind.is_named_by_program());
+                parts.push((innermost.map(|slice| slice.label.name), nanos / POINTS));
+            }
+        }
+        heaviest(parts.into_iter())?.0
+    }
+
+    pub fn stacks(&self, loaded: &LoadedTrace) -> Vec<FindingStack> {
+        let Some(code) = loaded.code else { return Vec::new() };
+        let finder = StackFinder { loaded, code };
+        let finding = &self.finding;
+        let longest = self.longest_shares();
+        let spans_of =
+            |shares: &[&Share]| -> Vec<Span> { shares.iter().map(|share| share.step.span).collect() };
+        let mut stacks = Vec::new();
+        if finding.thread != finding.loser {
+            let during_worst = longest.iter().filter(|share| finding.worst.holds(share.step.span));
+            stacks.extend(finder.off_cpu(
+                Role::Victim,
+                finding.thread,
+                &spans_of(&during_worst.copied().collect::<Vec<_>>()),
+            ));
+        }
+        stacks.extend(self.losers_stack(&finder, &longest));
+        if finding.cause == Cause::PriorityInversion {
+            let holder = longest[0].step.thread;
+            stacks.extend(finder.off_cpu(Role::Holder, holder, &[longest[0].step.span]));
+        }
+        let has_another_culprit = !self.group.is_work() && !finding.is_on(ObjectKind::Child);
+        if has_another_culprit && let Some(culprit) = finding.culprit() {
+            let held: Vec<&Share> =
+                self.group.shares.iter().filter(|share| share.step.label.holder() == Some(culprit)).collect();
+            stacks.extend(finder.meanwhile(culprit, &spans_of(&held)));
+        }
+        stacks
+    }
+
+    fn losers_stack(&self, finder: &StackFinder, longest: &[&Share]) -> Option<FindingStack> {
+        let StackFinder { loaded, code } = *finder;
+        let thread = self.finding.loser;
+        let found = |role: Role, is_running: bool, code: HotSpot| FindingStack {
+            role,
+            thread,
+            is_running,
+            is_idle: false,
+            code,
+        };
+        let mut weights: FxHashMap<StackId, u64> = FxHashMap::default();
+        match self.group.key.doing {
+            Doing::Unknown => None,
+            Doing::Running if self.finding.cause == Cause::ProcessStarts => None,
+            Doing::Running if self.finding.cause == Cause::Interrupts => {
+                let stacks = self.group.sampled_running(loaded).stacks;
+                let handlers =
+                    stacks.iter().filter_map(|&(stack, nanos)| Some((handler(code, stack)?, nanos)));
+                let (function, nanos) = heaviest(handlers)?;
+                let &(stack, _) =
+                    stacks.iter().find(|&&(stack, _)| handler(code, stack) == Some(function))?;
+                let spot =
+                    HotSpot { stack, functions: vec![function], callee: None, modules: Vec::new(), nanos };
+                Some(found(Role::Interrupt, true, spot))
+            }
+            Doing::Running => {
+                let spot = self
+                    .hot_spot
+                    .clone()
+                    .or_else(|| HotSpot::of(code, &self.group.sampled_running(loaded).stacks))?;
+                Some(found(Role::Loser, true, spot))
+            }
+            Doing::Waiting => {
+                for share in &self.group.shares {
+                    *weights.entry(share.step.wait.map_or(StackId::EMPTY, |wait| wait.stack)).or_default() +=
+                        share.nanos;
+                }
+                Some(found(Role::Loser, false, HotSpot::of(code, &heaviest_first(weights))?))
+            }
+            Doing::Ready => {
+                for Share { step, nanos, .. } in longest {
+                    *weights.entry(loaded.stack_off_cpu(step.thread, step.span)).or_default() += nanos;
+                }
+                // The function in which the kernel preempts a thread says nothing of the thread.
+                Some(found(
+                    Role::Loser,
+                    false,
+                    HotSpot { callee: None, ..HotSpot::of(code, &heaviest_first(weights))? },
+                ))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct StackFinder<'a> {
+    loaded: &'a LoadedTrace<'a>,
+    code: &'a Code,
+}
+
+impl StackFinder<'_> {
+    /// Where `thread` was off its CPU in the middle of the longest of `spans`.
+    fn off_cpu(&self, role: Role, thread: ThreadIndex, spans: &[Span]) -> Option<FindingStack> {
+        let time = spans.iter().max_by_key(|span| span.nanos())?.middle();
+        let stack = self.loaded.stack_off_cpu(thread, Span::new(time, time));
+        let wait = self.loaded.wait_at(thread, time);
+        let is_idle =
+            wait.is_some_and(|wait| wait.idleness == Idleness::Idle && wait.kind != Some(WaitKind::Timer));
+        if stack == StackId::EMPTY {
+            return None;
+        }
+        let mut code = HotSpot::of(self.code, &[(stack, 1)])?;
+        if wait.is_none() {
+            code.callee = None;
+        }
+        Some(FindingStack { role, thread, is_running: false, is_idle, code })
+    }
+
+    /// Where the culprit waited during `spans`, if it mostly did, and otherwise where it ran.
+    fn meanwhile(&self, culprit: ThreadIndex, spans: &[Span]) -> Option<FindingStack> {
+        let timeline = self.loaded.timeline;
+        let is_waiting = |span: &Span| {
+            let interval = timeline.history(culprit).interval_at(span.middle());
+            interval.is_some_and(|interval| matches!(interval.state, State::Waiting(_)))
+        };
+        let (waits, others): (Vec<Span>, Vec<Span>) = spans.iter().partition(|span| is_waiting(span));
+        let nanos = |spans: &[Span]| spans.iter().map(|span| u128::from(span.nanos())).sum::<u128>();
+        if nanos(&waits) > nanos(&others) {
+            return self.off_cpu(Role::Culprit, culprit, &waits);
+        }
+        let mut weights: FxHashMap<StackId, u64> = FxHashMap::default();
+        for sample in
+            others.iter().flat_map(|&span| self.code.occurrences(timeline, StackRole::Sample, culprit, span))
+        {
+            *weights.entry(sample.stack).or_default() += 1;
+        }
+        let code = HotSpot::of(self.code, &heaviest_first(weights))?;
+        Some(FindingStack { role: Role::Culprit, thread: culprit, is_running: true, is_idle: false, code })
+    }
+}

@@ -1,0 +1,124 @@
+//! Infers who ended a wait in a trace that has no wake-up for it, as no unprivileged recording has.
+
+use runlane_model::timeline::Timeline;
+use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time};
+
+use super::{Link, Proof};
+use crate::LoadedTrace;
+
+/// A run that starts this soon after a child's exit is taken to follow from it.
+pub const MAX_EXIT_NANOS: u64 = 5_000_000;
+/// A large process takes longer to free its memory, so one part in this many of the wait is allowed too.
+const TEARDOWN_DIVISOR: u64 = 50;
+/// A woken thread gets a free CPU within this time, so its waker ran at most this long before it does.
+const MAX_WAKE_LATENCY_NANOS: i64 = 200_000;
+/// How many of each CPU's last occupants may be the waker.
+const CANDIDATES_PER_CPU: usize = 4;
+
+pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Link> {
+    let timeline = loaded.timeline;
+    if let Some(child) = child_that_ended(timeline, thread, wait) {
+        return Some(Link { thread: child, proof: Proof::Lifetime });
+    }
+    // Only in a recording of one command do the other threads have to do with this one.
+    if timeline.has_wake_ups || timeline.coverage.filter.is_none() {
+        return None;
+    }
+    let lately = Span::new(wait.to.shifted(-MAX_WAKE_LATENCY_NANOS).max(wait.from), wait.to);
+    let around_the_end = Span::new(lately.from, wait.to.shifted(MAX_WAKE_LATENCY_NANOS));
+    let mut best: Option<(u64, ThreadIndex)> = None;
+    for other in recent_occupants(timeline, lately).filter(|&other| other != thread) {
+        let history = timeline.history(other);
+        let (running, ready) = history.running_and_ready(wait);
+        // A thread that works on and on ends no wait that a timer would explain.
+        let has_worked_throughout =
+            running + ready > history.life().clipped_to(wait).nanos() / 2 && !has_round_length(wait);
+        let hands_over = || {
+            let has_exited = timeline.thread(other).exited.is_some_and(|exit| {
+                lately.contains(exit) || around_the_end.contains(exit) && !has_round_length(wait)
+            });
+            // The other thread was itself just woken, or stops at once, as one does that passes work on.
+            has_exited
+                || history.intervals_in(around_the_end).any(|own| matches!(own.state, State::Waiting(_)))
+        };
+        if (has_worked_throughout || hands_over()) && !is_left_running(timeline, other, thread, wait) {
+            best = best.max(Some((running + ready, other)));
+        }
+    }
+    best.map(|(_, thread)| Link { thread, proof: Proof::Coincidence })
+}
+
+/// Whether `other` works on with no pause from `wait` until after the waiter has ended, and never finishes. Such work is
+/// in the background.
+fn is_left_running(timeline: &Timeline, other: ThreadIndex, waiter: ThreadIndex, wait: Span) -> bool {
+    let Some(waiters_exit) = timeline.thread(waiter).exited else { return false };
+    let goes_down_with_it = |exit: Time| {
+        exit >= waiters_exit
+            && timeline.is_main_thread(waiter)
+            && timeline.thread(other).process == timeline.thread(waiter).process
+    };
+    timeline.thread(other).exited.is_none_or(goes_down_with_it)
+        && timeline.history(other).totals(Span::new(wait.from, waiters_exit)).waiting == 0
+}
+
+/// Whether a wait lasts just over a round time, such as 10 ms or 2 s, as one does that its own timer ends.
+pub fn has_round_length(wait: Span) -> bool {
+    const MILLISECOND: u64 = 1_000_000;
+    /// The timer is set a little before the thread leaves its CPU.
+    const MAX_EARLY_NANOS: u64 = 20_000;
+    /// The timer's slack and the wake-up take up to this long. A rounder length is less often met by chance, so it
+    /// may also have waited for a CPU.
+    const MAX_LATE_NANOS: u64 = 300_000;
+    let nanos = wait.nanos().saturating_add(MAX_EARLY_NANOS);
+    let is_just_over = |unit: u64, late: u64| nanos >= unit && nanos % unit <= MAX_EARLY_NANOS + late;
+    let unit = if nanos < 100 * MILLISECOND { 5 * MILLISECOND } else { 10 * MILLISECOND };
+    is_just_over(unit, MAX_LATE_NANOS) || is_just_over(100 * MILLISECOND, 5 * MAX_LATE_NANOS)
+}
+
+/// The thread of its own process or its parent that was running when `thread` was born.
+pub fn creator(loaded: &LoadedTrace, thread: ThreadIndex, born: Time) -> Option<Link> {
+    let is_parent = |&other: &ThreadIndex| other != thread && is_child(loaded.timeline, thread, other);
+    Some(Link { thread: loaded.running_at(born).find(is_parent)?, proof: Proof::Lifetime })
+}
+
+fn recent_occupants(timeline: &Timeline, span: Span) -> impl Iterator<Item = ThreadIndex> {
+    let on_each_cpu = timeline.cpus().flat_map(move |cpu| {
+        let latest_first = cpu.cpu_slices_before(span.to).take(CANDIDATES_PER_CPU);
+        latest_first.take_while(move |cpu_slice| cpu_slice.span.to >= span.from)
+    });
+    on_each_cpu.filter_map(|cpu_slice| match cpu_slice.state {
+        Occupant::Thread(thread) => Some(thread),
+        _ => None,
+    })
+}
+
+/// Whether `thread` is in the process of `parent`, or in a child of that process.
+fn is_child(timeline: &Timeline, thread: ThreadIndex, parent: ThreadIndex) -> bool {
+    let (Some(own), Some(parent)) = (timeline.process_of(thread), timeline.process_of(parent)) else {
+        return false;
+    };
+    own.pid == parent.pid || own.origin.parent == Some(parent.pid)
+}
+
+fn child_that_ended(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<ThreadIndex> {
+    let longest = MAX_EXIT_NANOS.max(wait.nanos() / TEARDOWN_DIVISOR);
+    let lately = Span::new(wait.to.shifted(-(longest as i64)).max(wait.from), wait.to);
+    let mut latest_first = timeline.exits_in(lately).iter().rev().map(|&(_, child)| child);
+    latest_first.find(|&child| is_child(timeline, child, thread))
+}
+
+impl LoadedTrace<'_> {
+    pub(crate) fn running_at(&self, time: Time) -> Box<dyn Iterator<Item = ThreadIndex> + '_> {
+        let timeline = self.timeline;
+        if timeline.cpu_count() > 0 {
+            return Box::new(timeline.cpus().filter_map(move |cpu| match cpu.cpu_slice_at(time)?.state {
+                Occupant::Thread(thread) => Some(thread),
+                _ => None,
+            }));
+        }
+        Box::new(timeline.thread_indices().filter(move |&thread| {
+            timeline.lives_in(thread, Span::new(time, time))
+                && timeline.history(thread).interval_at(time).is_some_and(|own| own.state.is_running())
+        }))
+    }
+}

@@ -1,0 +1,54 @@
+//! A *site* is a place in a program at which it waits. Stacks that differ only within the kernel, or in how far they
+//! were unwound, are one site.
+
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+
+use runlane_trace::stacks::StackId;
+use rustc_hash::FxBuildHasher;
+
+use crate::LoadedTrace;
+use crate::code::{Code, Depth, FunctionId, WaitKind};
+
+/// This many of the innermost functions tell sites apart. A recorder may not have unwound much further.
+const COMPARED_FUNCTIONS: usize = 12;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Site {
+    /// A hash of the innermost functions, or 0 if there is no stack.
+    pub id: u64,
+    pub kind: Option<WaitKind>,
+    /// The number of functions outside the kernel.
+    pub depth: usize,
+    /// The outermost function. The depths of two sites can be compared only if they share it.
+    pub root: Option<FunctionId>,
+}
+
+impl Site {
+    fn of(code: &Code, stack: StackId) -> Site {
+        let all: Vec<FunctionId> = code.functions_of(code.folded(stack, Depth::Folded)).collect();
+        let in_kernel =
+            all.iter().take_while(|&&function| code.functions[function].layer.is_kernel()).count();
+        let depth = all.len() - in_kernel;
+        // Some recorders take only the kernel's part of a stack.
+        let telling = if depth > 0 { &all[in_kernel..] } else { &all[..] };
+        let id = FxBuildHasher.hash_one(&telling[..telling.len().min(COMPARED_FUNCTIONS)]);
+        Site { id, kind: code.wait_kind(stack), depth, root: all.last().copied() }
+    }
+}
+
+impl LoadedTrace<'_> {
+    pub fn is_same_site(&self, one: StackId, other: StackId) -> bool {
+        self.site(one).id == self.site(other).id
+    }
+
+    pub(crate) fn site(&self, stack: StackId) -> Site {
+        let Some(code) = self.code else { return Site::default() };
+        if stack == StackId::EMPTY {
+            return Site::default();
+        }
+        let sites =
+            self.graph_memo.sites.get_or_init(|| vec![OnceLock::new(); code.stacks.table.stack_count()]);
+        *sites[stack.at()].get_or_init(|| Site::of(code, stack))
+    }
+}

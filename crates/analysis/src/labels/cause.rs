@@ -1,0 +1,63 @@
+//! The causes to which time is put down.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cause {
+    /// The thread ran, and nothing took from that or slowed it.
+    Compute,
+    SlowCpu,
+    Interrupts,
+    /// The time went to one of very many short-lived processes.
+    ProcessStarts,
+    Lock,
+    PriorityInversion,
+    Deadlock,
+    /// The thread waited for another thread's work.
+    Dependency,
+    Disk,
+    Network,
+    /// The thread was ready, behind threads of higher priority.
+    Starved,
+    /// The thread was ready behind its equals, while other CPUs idled.
+    Affinity,
+    Overload,
+    Throttled,
+    /// The thread was ready, on a CPU that stayed idle.
+    WakeLatency,
+    Sleep,
+    Unknown,
+}
+
+impl Cause {
+    /// The name used in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Cause::Compute => "compute",
+            Cause::SlowCpu => "slow_cpu",
+            Cause::Interrupts => "interrupts",
+            Cause::ProcessStarts => "process_starts",
+            Cause::Lock => "lock",
+            Cause::PriorityInversion => "priority_inversion",
+            Cause::Deadlock => "deadlock",
+            Cause::Dependency => "dependency",
+            Cause::Disk => "disk",
+            Cause::Network => "network",
+            Cause::Starved => "starved",
+            Cause::Affinity => "affinity",
+            Cause::Overload => "overload",
+            Cause::Throttled => "throttled",
+            Cause::WakeLatency => "wake_latency",
+            Cause::Sleep => "sleep",
+            Cause::Unknown => "unknown",
+        }
+    }
+
+    /// Whether the time went to a thread's own code.
+    pub fn is_running(self) -> bool {
+        matches!(self, Cause::Compute | Cause::SlowCpu)
+    }
+
+    /// Whether a crowd of threads is to blame, and not the one that happened to run.
+    pub fn is_of_a_crowd(self) -> bool {
+        matches!(self, Cause::Affinity | Cause::Overload)
+    }
+}

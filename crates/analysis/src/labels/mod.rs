@@ -1,0 +1,163 @@
+//! Labels every interval with a cause, an *object* (what the time was spent on) and a certainty.
+//!
+//! Each source of labels is a file, and the tables here give the order in which the sources are asked. What was
+//! recorded outranks a stack, and a stack outranks what the scheduler suggests.
+
+mod cause;
+mod crowding;
+mod deadlock;
+mod dependency;
+mod disk;
+mod lock;
+mod outside;
+mod process_starts;
+mod queueing;
+mod running;
+
+use std::sync::OnceLock;
+
+use runlane_model::activity::NameId;
+use runlane_trace::event::ThreadIndex;
+
+pub use cause::Cause;
+pub(crate) use process_starts::of_short_lived;
+pub use queueing::is_background;
+pub(crate) use queueing::{Queueing, priority_before};
+pub(crate) use running::of_run;
+
+use crate::LoadedTrace;
+use crate::graph::Wait;
+
+const WAIT_SOURCES: &[fn(&LoadedTrace, &Wait) -> Option<Label>] = &[
+    disk::label,
+    queueing::rate_controlled,
+    deadlock::label,
+    lock::label,
+    crowding::label,
+    dependency::round_trip,
+    dependency::label,
+    outside::network,
+    outside::sleep,
+];
+
+const READY_SOURCES: &[fn(&LoadedTrace, &Queueing) -> Option<Label>] =
+    &[queueing::throttled, queueing::wake_latency, queueing::starved, queueing::affinity, queueing::overload];
+
+/// What the sources work out from a trace once, when it is first needed.
+#[derive(Clone, Default)]
+pub(crate) struct LabelMemo {
+    frequencies: OnceLock<running::Frequencies>,
+    /// For each thread of a short-lived process, the thread that started it and many like it.
+    starters: OnceLock<Vec<Option<ThreadIndex>>>,
+    /// For each thread, its number of switches.
+    switch_counts: OnceLock<Vec<OnceLock<u64>>>,
+    used_cpus: OnceLock<Vec<u32>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ObjectKind {
+    Lock,
+    Cpu,
+    /// Another thread's work.
+    Thread,
+    /// Another thread's answer to one of very many small messages.
+    RoundTrip,
+    /// Short-lived processes. Their holder is the thread that started them.
+    Child,
+    /// A disk, or a file on one.
+    Device,
+    Interrupt,
+    Socket,
+    Timer,
+    /// Running that has no samples, in a recording that may not sample the kernel.
+    Kernel,
+}
+
+impl ObjectKind {
+    /// The name used in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            ObjectKind::Lock => "lock",
+            ObjectKind::Cpu => "cpu",
+            ObjectKind::Thread => "thread",
+            ObjectKind::RoundTrip => "round_trip",
+            ObjectKind::Child => "child",
+            ObjectKind::Device => "device",
+            ObjectKind::Interrupt => "interrupt",
+            ObjectKind::Socket => "socket",
+            ObjectKind::Timer => "timer",
+            ObjectKind::Kernel => "kernel",
+        }
+    }
+}
+
+/// What some time was spent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub name: Option<NameId>,
+    /// The thread that had the object meanwhile, or that did the work.
+    pub holder: Option<ThreadIndex>,
+}
+
+impl Object {
+    pub const fn of(kind: ObjectKind) -> Object {
+        Object::held_by(kind, None)
+    }
+
+    pub const fn held_by(kind: ObjectKind, holder: Option<ThreadIndex>) -> Object {
+        Object { kind, name: None, holder }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub cause: Cause,
+    pub object: Option<Object>,
+    /// False if the cause is only likely.
+    pub is_shown: bool,
+}
+
+impl Label {
+    pub const UNKNOWN: Label = Label { cause: Cause::Unknown, object: None, is_shown: true };
+    pub const COMPUTE: Label = Label { cause: Cause::Compute, object: None, is_shown: true };
+
+    const fn shown(cause: Cause, object: Object) -> Label {
+        Label { cause, object: Some(object), is_shown: true }
+    }
+
+    const fn likely(cause: Cause, object: Object) -> Label {
+        Label { cause, object: Some(object), is_shown: false }
+    }
+
+    pub fn holder(self) -> Option<ThreadIndex> {
+        self.object?.holder
+    }
+
+    pub fn is_on(self, kind: ObjectKind) -> bool {
+        self.object.is_some_and(|object| object.kind == kind)
+    }
+}
+
+impl LoadedTrace<'_> {
+    pub fn label_of_wait(&self, wait: &Wait) -> Label {
+        WAIT_SOURCES.iter().find_map(|source| source(self, wait)).unwrap_or(Label::UNKNOWN)
+    }
+
+    /// `queueing` is `None` if the trace does not show which CPU the thread was ready for.
+    pub(crate) fn label_of_ready(&self, queueing: Option<&Queueing>) -> Label {
+        let label =
+            queueing.and_then(|queueing| READY_SOURCES.iter().find_map(|source| source(self, queueing)));
+        // The thread surely waited for a CPU, even if the trace does not show what had it.
+        label.unwrap_or(Label::likely(Cause::Overload, Object::of(ObjectKind::Cpu)))
+    }
+
+    /// The CPUs on which any recorded thread ran. A command that is confined to some CPUs has only those.
+    pub fn used_cpus(&self) -> &[u32] {
+        let timeline = self.timeline;
+        let is_used = |&cpu: &u32| {
+            timeline.coverage.filter.is_none() || timeline.cpu(cpu).totals(timeline.span).busy > 0
+        };
+        self.label_memo.used_cpus.get_or_init(|| (0..timeline.cpu_count()).filter(is_used).collect())
+    }
+}

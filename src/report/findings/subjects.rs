@@ -1,0 +1,159 @@
+//! Presents a *subject*, the time that somebody was waiting for: what it is, and a bar of where that time went.
+
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::diagnosis::{
+    AccountedSubject, BreakdownRow, ByCause, Cause, Explanation, Limit, SubjectKind,
+};
+use runlane_analysis::policy::POLICY;
+use serde_json::{Value, json};
+
+use super::sentences::thread_name;
+use super::{cause_words, object_json};
+use crate::report::activity::slice_name;
+use crate::report::text::printable;
+use crate::report::units::{count, counted, duration, percent};
+use crate::report::{explain, names};
+
+/// The glyphs of the largest causes, and last that of all the others together.
+const GLYPHS: [char; 4] = ['█', '▓', '▒', '░'];
+const MAX_COMMAND_WIDTH: usize = 60;
+
+/// One part of the bar.
+pub struct BarPart {
+    pub glyph: char,
+    /// `None` for all the lesser causes together.
+    pub cause: Option<Cause>,
+    pub columns: usize,
+    /// `3.05 s disk`.
+    pub caption: String,
+}
+
+/// What the subject is called: a command line, a slice's name or a pool's.
+pub fn name(loaded: &LoadedTrace, subject: &AccountedSubject) -> String {
+    match (subject.kind, subject.slice_name) {
+        (_, Some(name)) => slice_name(loaded.activity.names.get(name)),
+        (SubjectKind::Command, _) => printable(&explain::command(loaded.timeline, subject.thread)),
+        _ if loaded.pools().peers_of(subject.thread).len() > 1 && subject.kind != SubjectKind::Thread => {
+            names::family(loaded.timeline, subject.thread)
+        }
+        _ => thread_name(loaded, subject.thread),
+    }
+}
+
+/// `./import.sh took 4.21 s`.
+pub fn headline(loaded: &LoadedTrace, subject: &AccountedSubject) -> String {
+    let name = name(loaded, subject);
+    let time = duration(subject.nanos);
+    match subject.kind {
+        SubjectKind::Command => {
+            let name = explain::shortened_command(&name, MAX_COMMAND_WIDTH);
+            let life = loaded.timeline.history(subject.thread).life();
+            if loaded.timeline.thread(subject.thread).exited.is_none() {
+                format!("{name} went on for {time}, and did not end in the recording")
+            } else if subject.longest.holds(life) {
+                format!("{name} took {time}")
+            } else {
+                format!("{time} of {name}")
+            }
+        }
+        SubjectKind::Thread => format!("{time} of {name}"),
+        SubjectKind::Slices if subject.count == 1 => format!("'{name}' took {time}"),
+        SubjectKind::Slices => format!("{} '{name}' slices took {time}", count(subject.count)),
+        SubjectKind::WorkItems => format!("{} of {name} took {time}", counted(subject.count, "work item")),
+        SubjectKind::Stalls => format!("{} of {name} took {time}", counted(subject.count, "stall")),
+        SubjectKind::Hang => format!("{name} was stuck for {time}, until the recording ended"),
+        SubjectKind::Running => format!("{name} was busy for {time}"),
+    }
+}
+
+/// The parts of a bar of `width` columns, the largest first. Each has at least one column.
+pub fn bar(by_cause: &ByCause, width: usize) -> Vec<BarPart> {
+    let largest_first = by_cause.largest_first();
+    let named_count =
+        if largest_first.len() <= GLYPHS.len() { largest_first.len() } else { GLYPHS.len() - 1 };
+    let (named, lesser) = largest_first.split_at(named_count);
+    let mut sums: Vec<(Option<Cause>, u64)> =
+        named.iter().map(|&(cause, nanos)| (Some(cause), nanos)).collect();
+    if !lesser.is_empty() {
+        sums.push((None, lesser.iter().fold(0, |sum, &(_, nanos)| nanos.saturating_add(sum))));
+    }
+    let part = |(glyph, (cause, nanos)): (char, (Option<Cause>, u64))| BarPart {
+        glyph,
+        cause,
+        columns: ((nanos as f64 / by_cause.total() as f64 * width as f64).round() as usize).max(1),
+        caption: format!("{} {}", duration(nanos), cause.map_or("other".to_owned(), cause_words)),
+    };
+    let mut parts: Vec<BarPart> = GLYPHS.into_iter().zip(sums).map(part).collect();
+    let lesser_columns: usize = parts.iter().skip(1).map(|part| part.columns).sum();
+    if let Some(largest) = parts.first_mut() {
+        largest.columns = width.saturating_sub(lesser_columns).max(1);
+    }
+    parts
+}
+
+/// The bar and its legend, as two lines of plain text.
+pub fn bar_lines(subject: &AccountedSubject, width: usize) -> [String; 2] {
+    let parts = bar(&subject.by_cause(), width);
+    let legend: Vec<String> = parts.iter().map(|part| format!("{} {}", part.glyph, part.caption)).collect();
+    [parts.iter().map(|part| part.glyph.to_string().repeat(part.columns)).collect(), legend.join("   ")]
+}
+
+/// Says why there are no findings. It speaks only of the time that was accounted for.
+pub fn why_no_findings(loaded: &LoadedTrace, explanation: &Explanation) -> String {
+    if !loaded.timeline.shows_scheduling() && explanation.subjects.is_empty() {
+        return "No findings: the trace has no context switches, and no slices or timed samples of those threads.".to_owned();
+    }
+    if explanation.subjects.is_empty() {
+        return "No findings: those threads have no slices, regular work or long stalls to judge in that time.".to_owned();
+    }
+    format!(
+        "No findings: in the work that the trace shows, no stalls add up to {}.",
+        duration(POLICY.min_cost)
+    )
+}
+
+/// Sentences on what the answer does not know.
+pub fn limits(loaded: &LoadedTrace, explanation: &Explanation) -> Vec<String> {
+    explanation.limits.iter().map(|&own| limit(loaded, explanation, own)).collect()
+}
+
+pub fn limit(loaded: &LoadedTrace, explanation: &Explanation, limit: Limit) -> String {
+    match limit {
+        Limit::Sampled => {
+            "Only a sample of the time was followed, so figures are estimates. A range, a filter or a tid narrows the search.".to_owned()
+        }
+        Limit::UnknownStates(nanos) => format!(
+            "The trace does not show what happened in {} of that time. Record context switches on all CPUs, with no loss.",
+            percent(nanos, explanation.subjects.first().map_or(nanos, |chief| chief.nanos))
+        ),
+        Limit::UnsureWaits(thread, span) => format!(
+            "Some waits may be idle or blocked, and were not judged. The longest is {} of {}. {}",
+            duration(span.nanos()),
+            thread_name(loaded, thread),
+            if loaded.code.is_some_and(|code| code.has_stop_stacks()) {
+                "--tid explains a thread's waits."
+            } else {
+                "Stacks at switches would tell, and --tid explains a thread's waits."
+            }
+        ),
+    }
+}
+
+pub fn to_json(loaded: &LoadedTrace, subject: &AccountedSubject) -> Value {
+    let row_json = |row: &BreakdownRow| {
+        let function = row.function.and_then(|function| Some(&*loaded.code?.functions[function].name));
+        json!({
+            "cause": row.cause.name(),
+            "duration_ns": row.nanos,
+            "object": object_json(loaded, row.object),
+            "function": function,
+        })
+    };
+    json!({
+        "kind": subject.kind.name(),
+        "name": name(loaded, subject),
+        "count": subject.count,
+        "duration_ns": subject.nanos,
+        "breakdown": subject.rows.iter().map(row_json).collect::<Value>(),
+    })
+}
