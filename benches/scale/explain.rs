@@ -2,17 +2,24 @@
 
 use std::path::Path;
 
-use crate::{Cost, LOAD, RUNLANE};
+use crate::{Cost, LOAD, Machine, RUNLANE, USUAL};
 
 const ROUNDS: usize = 5;
 
 pub fn measure(folder: &Path) {
     println!("| Trace | Load | `explain` | Ratio | `compare` | In loads |\n|---|--:|--:|--:|--:|--:|");
-    let names = ["perf.data", "v6.dat", "v7-zstd.dat", "large.pftrace", "1M.pftrace", "10M.pftrace"];
-    for (name, switches) in [("1M.pftrace", 1_000_000), ("10M.pftrace", 10_000_000)] {
-        crate::generate_once(folder, name, crate::Machine { switches, ..crate::USUAL });
+    // Each of the last two is the first with ten times the threads, or ten times the switches.
+    let generated = [
+        ("1M.pftrace", Machine { switches: 1_000_000, ..USUAL }),
+        ("1M-50k-threads.pftrace", Machine { switches: 1_000_000, threads: 50_000, ..USUAL }),
+        ("10M.pftrace", USUAL),
+    ];
+    for (name, machine) in generated {
+        crate::generate_once(folder, name, machine);
     }
-    for name in names.into_iter().filter(|name| folder.join(name).exists()) {
+    let recorded = ["perf.data", "v6.dat", "v7-zstd.dat", "large.pftrace"];
+    let names = recorded.into_iter().chain(generated.map(|(name, _)| name));
+    for name in names.filter(|name| folder.join(name).exists()) {
         let [mut load, mut explain, mut compare] = [Cost::UNMEASURED; 3];
         for _ in 0..ROUNDS {
             load.measure(LOAD, &folder.join(name));
