@@ -1,12 +1,13 @@
-//! Collects the activity (slices, counters, interrupts and disk requests) and the recorded marks that a cut stores.
+//! Collects the activity (slices, counters, interrupts, disk requests and calls) and the recorded marks of a cut.
 //!
 //! A *cut* is a time range of a *source* trace, exported as a trace of its own. *Recorded* marks are those that the
 //! recording itself holds, as opposed to those that users added.
 
 use std::ops::ControlFlow;
 
+use runlane_model::timeline::TidIndex;
 use runlane_trace::base::error::Fallible;
-use runlane_trace::event::{ActivityEvent, CounterValue, Event, Kinds, Mark, Span};
+use runlane_trace::event::{ActivityEvent, BlockingCall, CounterValue, Event, Kinds, Mark, Span, State};
 use runlane_trace::stream::run_pass;
 use rustc_hash::FxHashMap;
 
@@ -29,6 +30,13 @@ pub fn gather(export: &Export, range: Span) -> Fallible<CutActivity> {
     let mut top_frequency = export.trace.cut().and_then(|plan| plan.sections.top_frequency);
     let mut kept = Vec::new();
     let mut last_values = FxHashMap::default();
+    let threads = TidIndex::new(export.timeline);
+    // A wait that crosses an edge of the range may have been seen only outside it.
+    let is_of_a_wait_in_range = |call: &BlockingCall| {
+        let thread = threads.at(call.tid, call.span.from);
+        let interval = thread.and_then(|thread| export.timeline.history(thread).interval_at(call.span.from));
+        interval.is_some_and(|wait| matches!(wait.state, State::Waiting(_)) && wait.span.touches(range))
+    };
     let mut keep = |event: Event| {
         let Event::Activity(event) = event else { return ControlFlow::Continue(()) };
         if let ActivityEvent::Counter(counter) = &*event
@@ -45,6 +53,7 @@ pub fn gather(export: &Export, range: Span) -> Fallible<CutActivity> {
                 last_values.insert(key, *event);
             }
             _ if event.span().touches(range) => kept.push(*event),
+            ActivityEvent::Call(call) if is_of_a_wait_in_range(call) => kept.push(*event),
             _ => {}
         }
         ControlFlow::Continue(())

@@ -111,6 +111,7 @@ pub fn build(
             } else {
                 None
             },
+            has_sampled_states: timeline.has_sampled_states.then_some(true),
             // If the source is itself a cut, keep the sections of its plan that this release does not know.
             later: trace.cut().map(|plan| plan.sections.later.clone()).unwrap_or_default(),
         },

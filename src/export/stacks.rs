@@ -114,12 +114,14 @@ pub fn gather(
 /// One occurrence of a stack, with its role and its thread. Its stack id still refers to the source's table.
 type KeptStack = (StackRole, Tid, Occurrence);
 
-/// The CPU samples in `reach`, and the recorded off-CPU totals that overlap it. `is_whole` keeps all of both.
+/// The samples in `reach`, and the recorded off-CPU totals that overlap it. `is_whole` keeps all of both.
 fn samples_and_wait_totals(source: &Code, reach: Span, is_whole: bool) -> Vec<KeptStack> {
     let span = if is_whole { Span::ALL } else { reach };
     let mut kept = Vec::new();
-    for (tid, series) in source.stacks.all(StackRole::Sample) {
-        kept.extend(series.within(span).map(|sample| (StackRole::Sample, tid, sample)));
+    for role in [StackRole::Sample, StackRole::PageFault] {
+        for (tid, series) in source.stacks.all(role) {
+            kept.extend(series.within(span).map(|sample| (role, tid, sample)));
+        }
     }
     // A total ends at its time and lasts for its weight. One at `Time::MAX` has no known time.
     let overlaps = |waited: &Occurrence| {

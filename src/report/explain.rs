@@ -11,6 +11,7 @@ use runlane_analysis::graph::chain::{self, Chain, ChainEnd};
 use runlane_analysis::ranking::Visibility;
 use runlane_model::timeline::{Timeline, Totals};
 use runlane_model::tracks::{Owner, TrackKind};
+use runlane_trace::base::command_line;
 use runlane_trace::event::{
     Contention, CpuSlice, Interval, Mark, Migration, Occupant, OperatingSystem, ReadyCause, Rival, Span,
     State, ThreadIndex, Waker,
@@ -376,20 +377,14 @@ pub fn shortened_command(command_line: &str, width: usize) -> String {
     shortened_within(&command_line[name_start..], width)
 }
 
-/// For a process's main thread, the first argument that names a file, such as a script, without its folder.
+/// For a process's main thread, the argument that tells it from other runs of its program, such as a script.
 pub fn telling_argument(timeline: &Timeline, thread: ThreadIndex) -> Option<String> {
     const MAX_WIDTH: usize = 30;
     if !timeline.is_main_thread(thread) {
         return None;
     }
     let line = timeline.process_of(thread)?.origin.command_line.as_deref()?;
-    let is_a_file = |name: &&str| {
-        name.rsplit_once('.').is_some_and(|(stem, extension)| {
-            !stem.is_empty() && !extension.is_empty() && extension.chars().all(|c| c.is_ascii_alphabetic())
-        })
-    };
-    let arguments = line.split(' ').skip(1).filter(|argument| !argument.starts_with('-'));
-    let file = arguments.filter_map(|argument| argument.rsplit('/').next()).find(is_a_file)?;
+    let file = command_line::telling_argument(line)?;
     let is_its_name = timeline.thread(thread).name.as_deref() == Some(file);
     if is_its_name { None } else { Some(shortened_within(&printable(file), MAX_WIDTH)) }
 }

@@ -2,6 +2,7 @@
 //! figures cannot differ.
 
 pub mod activity;
+pub mod calls;
 pub mod changes;
 pub mod code;
 pub mod coverage;

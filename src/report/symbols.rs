@@ -126,7 +126,7 @@ pub fn sentences(unnamed: &[UnnamedModule], total_weight: Option<u64>) -> Vec<St
 }
 
 fn switch_stack_count(code: &Code) -> usize {
-    [StackRole::Stop, StackRole::Stopped, StackRole::Waited]
+    [StackRole::Stop, StackRole::Stopped, StackRole::Waited, StackRole::BriefWait]
         .into_iter()
         .map(|role| code.stacks.count(role))
         .sum()

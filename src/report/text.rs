@@ -74,22 +74,36 @@ pub fn shortened(text: &str, width: usize) -> String {
     kept
 }
 
+/// Like [`shortened`], but with the ellipsis at the front, for paths.
+pub fn shortened_at_front(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        text.to_owned()
+    } else {
+        format!("…{}", tail(text, width.saturating_sub(1)))
+    }
+}
+
 /// Like [`shortened`], but with the ellipsis in the middle, for names that differ only at their ends.
 pub fn shortened_within(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
+    let tail = tail(text, width / 2);
+    shortened(text, width - tail.width()) + tail
+}
+
+/// The longest end of `text` that fits in `width` columns.
+fn tail(text: &str, width: usize) -> &str {
     let mut used = 0;
-    let mut tail_start = text.len();
+    let mut start = text.len();
     for (offset, grapheme) in text.grapheme_indices(EXTENDED_GRAPHEMES).rev() {
         used += grapheme.width();
-        if used > width / 2 {
+        if used > width {
             break;
         }
-        tail_start = offset;
+        start = offset;
     }
-    let tail = &text[tail_start..];
-    shortened(text, width - tail.width()) + tail
+    &text[start..]
 }
 
 /// Shortens or pads printable text to exactly `width` columns.

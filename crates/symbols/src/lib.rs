@@ -11,6 +11,7 @@
 //! - `unwind` finds the callers in a copy of a stack.
 
 mod archive;
+mod call_sites;
 mod demangle;
 mod dwarf;
 mod elf;

@@ -13,6 +13,7 @@ use runlane_trace::stacks::{Module, ModuleId, ModuleKind, Registers, Space, Stac
 use rustc_hash::FxHashMap;
 
 use super::Symbolizer;
+use super::call_sites::CallSites;
 use super::elf::{self, Segments};
 
 /// One binary's unwind tables, at the addresses that it was linked for, so that every process can share them. Where
@@ -22,6 +23,7 @@ struct UnwindTables {
     segments: Segments,
     /// The addresses, in order, of the code that a signal handler returns to.
     signal_returns: Vec<u64>,
+    call_sites: CallSites,
     x86: UnwinderX86_64<Vec<u8>>,
     arm: UnwinderAarch64<Vec<u8>>,
 }
@@ -31,6 +33,32 @@ enum UnwindRegisters {
     X86(UnwindRegsX86_64),
     Arm(UnwindRegsAarch64),
 }
+
+/// A frame from which unwinding can go on.
+#[derive(Clone, Copy)]
+struct Position {
+    registers: Registers,
+    /// The instruction is a return address, and so follows the call that the frame is in.
+    is_return: bool,
+}
+
+/// A copy of the top of a stack.
+#[derive(Clone, Copy)]
+struct StackCopy<'a> {
+    address: u64,
+    bytes: &'a [u8],
+}
+
+impl StackCopy<'_> {
+    fn word(self, address: u64) -> Option<u64> {
+        u64_at(self.bytes, usize::try_from(address.checked_sub(self.address)?).ok()?)
+    }
+}
+
+/// Stands for a register that was not recorded. No code and no stack lies here, and 0 would mean the outermost frame.
+const UNKNOWN_REGISTER: u64 = 8;
+/// How many slots of a stack are tried as the place of a frame.
+const MAX_FRAMES_TRIED: usize = 64;
 
 /// The instructions that make the `rt_sigreturn` call.
 const X86_SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
@@ -50,6 +78,18 @@ impl UnwindRegisters {
                 frame,
             )),
             None => UnwindRegisters::X86(UnwindRegsX86_64::new(instruction, stack, frame)),
+        }
+    }
+
+    /// The registers of the frame that has `instruction`.
+    fn at(&self, instruction: u64) -> Registers {
+        match self {
+            UnwindRegisters::X86(own) => {
+                Registers { instruction, stack: own.sp(), frame: own.bp(), link: None }
+            }
+            UnwindRegisters::Arm(own) => {
+                Registers { instruction, stack: own.sp(), frame: own.fp(), link: Some(own.lr()) }
+            }
         }
     }
 
@@ -137,6 +177,11 @@ fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option
         (_, debug_frame_bytes) => sections.debug_frame = debug_frame_bytes,
     }
     let mut tables = UnwindTables { segments: elf::segments(&files[0]), ..UnwindTables::default() };
+    if let (Some(binary), Some(text)) = (&found.binary, addresses(".text")) {
+        let index =
+            sections.eh_frame_hdr_svma.as_ref().map(|range| range.start).zip(sections.eh_frame_hdr.clone());
+        tables.call_sites = CallSites::new(binary.path.clone(), text, index);
+    }
     if let Some(code) = addresses(".text").filter(|code| code.end - code.start <= MAX_SEARCHED_CODE_BYTES) {
         let instructions = if is_arm { ARM_SIGNAL_RETURN } else { X86_SIGNAL_RETURN };
         let text = elf::section(&files[0], ".text").unwrap_or_default();
@@ -162,28 +207,103 @@ impl Unwind for Unwinder<'_> {
         memory: &[u8],
         callers: &mut Vec<u64>,
     ) -> Unwound {
-        contained(|| self.walk(table, space, registers, memory, callers)).unwrap_or(Unwound::CutShort)
+        let copy = StackCopy { address: registers.stack, bytes: memory };
+        let mut position = Position { registers, is_return: false };
+        contained(|| self.walk(table, space, &mut position, copy, callers)).unwrap_or(Unwound::CutShort)
     }
 }
 
 impl Unwinder<'_> {
-    /// Does the work of [`Unwind::unwind`], and may panic on damaged tables.
+    /// Like [`Unwind::unwind`], for a blocked thread of this machine. `/proc` gives only its instruction and its stack
+    /// pointer. So where a function is unwound by its frame pointer, the stack is searched for that function's frame.
+    pub fn unwind_blocked(
+        &mut self,
+        table: &StackTable,
+        space: &Space,
+        [instruction, stack]: [u64; 2],
+        memory: &[u8],
+        callers: &mut Vec<u64>,
+    ) -> Unwound {
+        let link = cfg!(target_arch = "aarch64").then_some(UNKNOWN_REGISTER);
+        let registers = Registers { instruction, stack, frame: UNKNOWN_REGISTER, link };
+        let copy = StackCopy { address: stack, bytes: memory };
+        let mut position = Position { registers, is_return: false };
+        let unwind = || match self.walk(table, space, &mut position, copy, callers) {
+            Unwound::CutShort if link.is_none() && position.registers.frame == UNKNOWN_REGISTER => {
+                self.walk_from_found_frame(table, space, position, copy, callers)
+            }
+            unwound => unwound,
+        };
+        contained(unwind).unwrap_or(Unwound::CutShort)
+    }
+
+    /// Tries each slot that precedes a code address as the frame of the function at `stuck`. It takes the first whose
+    /// caller is seen to call that function, or else may do so and leads on to the outermost frame.
+    fn walk_from_found_frame(
+        &mut self,
+        table: &StackTable,
+        space: &Space,
+        stuck: Position,
+        copy: StackCopy,
+        callers: &mut Vec<u64>,
+    ) -> Unwound {
+        let slots = (stuck.registers.stack..)
+            .step_by(8)
+            .map_while(|slot| Some((slot, copy.word(slot.checked_add(8)?)?)));
+        let before_code = slots.filter(|&(_, next_word)| space.mapping_at(next_word).is_some());
+        let known_count = callers.len();
+        for (frame, return_address) in before_code.take(MAX_FRAMES_TRIED) {
+            let is_its_call = self.is_call_of(table, space, return_address, stuck.registers.instruction);
+            if is_its_call == Some(false) {
+                continue;
+            }
+            let mut position = Position { registers: Registers { frame, ..stuck.registers }, ..stuck };
+            let unwound = self.walk(table, space, &mut position, copy, callers);
+            // A walk that ends after one caller may only have taken a zero for the outermost frame.
+            if is_its_call == Some(true) || unwound == Unwound::Whole && callers.len() > known_count + 1 {
+                return unwound;
+            }
+            callers.truncate(known_count);
+        }
+        Unwound::CutShort
+    }
+
+    /// Whether the call before `return_address` goes to the function that holds `callee`, if the code tells.
+    fn is_call_of(
+        &mut self,
+        table: &StackTable,
+        space: &Space,
+        return_address: u64,
+        callee: u64,
+    ) -> Option<bool> {
+        let caller_mapping = space.mapping_at(return_address)?;
+        let callee_mapping = space.mapping_at(callee)?;
+        let is_arm = false;
+        let tables = self.tables.entry(caller_mapping.module).or_insert_with(|| {
+            contained(|| load_tables(self.symbolizer, table.module(caller_mapping.module), is_arm)).flatten()
+        });
+        let UnwindTables { segments, call_sites, .. } = tables.as_ref()?;
+        let file_offset = return_address.wrapping_add(caller_mapping.bias);
+        let called = call_sites.called_before(segments.address_of(file_offset)?, file_offset)?;
+        if callee_mapping.module != caller_mapping.module {
+            return Some(false);
+        }
+        let within_callee = segments.address_of(callee.wrapping_add(callee_mapping.bias))?;
+        Some(call_sites.function_at(within_callee.saturating_sub(1))? == called)
+    }
+
+    /// Unwinds from `position`, and leaves that at the last frame that was reached. It may panic on damaged tables.
     fn walk(
         &mut self,
         table: &StackTable,
         space: &Space,
-        registers: Registers,
-        memory: &[u8],
+        position: &mut Position,
+        copy: StackCopy,
         callers: &mut Vec<u64>,
     ) -> Unwound {
-        let Registers { instruction, stack, link, .. } = registers;
-        let mut state = UnwindRegisters::new(registers);
-        let mut read = |address: u64| {
-            address
-                .checked_sub(stack)
-                .and_then(|offset| u64_at(memory, usize::try_from(offset).ok()?))
-                .ok_or(())
-        };
+        let Registers { instruction, link, .. } = position.registers;
+        let mut state = UnwindRegisters::new(position.registers);
+        let mut read = |address: u64| copy.word(address).ok_or(());
         // Only ARM64 has a link register.
         let is_arm = link.is_some();
         let (x86_cache, arm_cache) = self.caches.get_or_insert_with(|| {
@@ -191,10 +311,11 @@ impl Unwinder<'_> {
             Default::default()
         });
         let mut address = instruction;
-        let mut is_return = false;
+        let mut is_return = position.is_return;
         while callers.len() <= limits::STACK_DEPTH
             && let Some(mapping) = space.mapping_at(address)
         {
+            *position = Position { registers: state.at(address), is_return };
             let tables = self.tables.entry(mapping.module).or_insert_with(|| {
                 contained(|| load_tables(self.symbolizer, table.module(mapping.module), is_arm)).flatten()
             });

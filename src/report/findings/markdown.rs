@@ -14,7 +14,7 @@ use runlane_trace::event::{Span, ThreadIndex, Time};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{advice_and_time, commands_table, legs_table, title};
-use super::{breakdown, build_summary, stack_heading, subjects, summary, thread_name};
+use super::{breakdown, build_summary, stack_heading, standstill, subjects, summary, thread_name};
 use crate::report::code::steps;
 use crate::report::profile::text::lines;
 use crate::report::text::{padded, printable, shell_path, shortened_within};
@@ -207,6 +207,12 @@ pub fn write_markdown(
     for (number, finding) in (1..).zip(&explanation.findings) {
         writeln!(out, "## {number}. {}\n", prose(&title(loaded, finding)))?;
         write_finding(loaded, finding, viewer, out)?;
+    }
+    if let Some(stuck) = &explanation.standstill {
+        writeln!(out, "## {}\n", standstill::heading(loaded, stuck))?;
+        for group in standstill::groups(loaded, stuck) {
+            writeln!(out, "{}\n\n{}\n", prose(&group.heading), group.frames.join("\n"))?;
+        }
     }
     if let Some(route) = &explanation.route {
         writeln!(out, "## Critical path\n\n{}\n", prose(&breakdown(&route.by_cause)))?;

@@ -5,8 +5,10 @@
 //! each of its *legs* is its time on one thread for one cause.
 
 pub mod markdown;
+mod of_calls;
 mod remedies;
 mod sentences;
+pub mod standstill;
 pub mod subjects;
 pub mod text;
 
@@ -14,7 +16,9 @@ pub use remedies::{how_to_confirm, remedy};
 pub use sentences::{culprit_name, summary, thread_name, what_happened};
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{Build, ByCause, Cause, Explanation, Finding, FindingStack, Object, Role};
+use runlane_analysis::diagnosis::{
+    Build, ByCause, Cause, Explanation, Finding, FindingStack, KernelCounts, Object, Role,
+};
 use runlane_trace::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
 use serde_json::{Value, json};
 
@@ -22,7 +26,7 @@ use super::code::frames_json;
 use super::rows::{CommandRow, FindingRow, LegRow};
 use super::table::Table;
 use super::text::printable;
-use super::{explain, units};
+use super::{calls, explain, units};
 
 /// A cause as people read it: `priority inversion`.
 pub fn cause_words(cause: Cause) -> String {
@@ -74,12 +78,17 @@ pub fn stack_heading(loaded: &LoadedTrace, stack: &FindingStack) -> String {
 
 /// What some time was spent on, or null.
 pub fn object_json(loaded: &LoadedTrace, object: Option<Object>) -> Value {
-    let Some(Object { kind, name, holder }) = object else { return Value::Null };
+    let Some(Object { kind, name, holder, call }) = object else { return Value::Null };
+    let holder_pid = match holder {
+        Some(holder) => loaded.timeline.process_of(holder).map(|process| process.pid),
+        None => call.and_then(|call| loaded.call(call).holder_pid),
+    };
     json!({
         "kind": kind.name(),
         "name": name.map(|name| loaded.activity.names.get(name)),
-        "holder_pid": holder.and_then(|holder| loaded.timeline.process_of(holder)).map(|process| process.pid.0),
+        "holder_pid": holder_pid.map(|pid| pid.0),
         "holder_tid": holder.map(|holder| loaded.timeline.thread(holder).tid.0),
+        "call": call.map(|call| calls::to_json(loaded, call)),
     })
 }
 
@@ -133,6 +142,18 @@ pub fn stacks_json(loaded: &LoadedTrace, finding: &Finding) -> Value {
     finding.stacks.iter().map(stack_json).collect()
 }
 
+/// The kernel's counts for a finding about time in the kernel, or null.
+pub fn kernel_json(finding: &Finding) -> Value {
+    let Some(KernelCounts { usage, calls }) = &finding.kernel else { return Value::Null };
+    json!({
+        "calls": calls,
+        "reads": usage.map(|usage| usage.reads),
+        "writes": usage.map(|usage| usage.writes),
+        "bytes": usage.map(|usage| usage.bytes),
+        "page_faults": usage.map(|usage| usage.page_faults),
+    })
+}
+
 pub fn to_json(loaded: &LoadedTrace, explanation: &Explanation) -> Value {
     let findings = explanation.findings.iter().map(|finding| FindingRow { loaded, finding });
     let mut answer = json!({
@@ -146,6 +167,9 @@ pub fn to_json(loaded: &LoadedTrace, explanation: &Explanation) -> Value {
             parts.map(|(cause, nanos)| json!({"cause": cause.name(), "duration_ns": nanos})).collect();
         answer["path"] =
             Table::of(route.legs().iter().map(|leg| LegRow::new(loaded.timeline, route, leg))).to_json();
+    }
+    if let Some(stuck) = &explanation.standstill {
+        answer["standstill"] = standstill::to_json(loaded, stuck);
     }
     if let Some(build) = &explanation.build {
         answer["build"] = json!({

@@ -4,9 +4,15 @@
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::{WaitKind, Weighing};
 use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, ObjectKind, Role};
+use runlane_trace::event::WaitTarget;
 
 /// A wait or a sync that happens at least this often is cheaper to avoid than to speed up.
 const MANY_TIMES: u64 = 20;
+/// Below this many bytes, a read or a write costs more than its data does.
+const SMALL_TRANSFER_BYTES: u64 = 2048;
+
+const READ_AHEAD: &str = "It waits for pages to be read in: give it more memory, or read those files ahead.";
+const SYNC_LESS: &str = "Sync less often, as by committing many changes at once, or use a faster device.";
 
 fn stack_of(finding: &Finding, role: Role) -> Option<&FindingStack> {
     finding.stacks.iter().find(|stack| stack.role == role)
@@ -19,8 +25,19 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
     let is_own_crowd =
         finding.culprit().is_some_and(|rival| loaded.pools().of(rival) == loaded.pools().of(finding.loser));
     match finding.cause {
+        _ if let Some(remedy) = call_remedy(loaded, finding) => remedy,
+        Cause::SystemCalls if has_small_transfers(finding) => {
+            "Buffer the data, so that each call moves more of it."
+        }
+        Cause::SystemCalls => "Make fewer of those calls, or move less data through them.",
+        Cause::Memory => {
+            "Reuse memory instead of freeing it and asking for more, touch less of it, or use huge pages."
+        }
+        Cause::Spinning => {
+            "Wait for the event itself, as on a condition variable, instead of checking in a loop."
+        }
         _ if finding.is_on(ObjectKind::Kernel) => {
-            "Make fewer system calls, as by buffering, or touch less new memory. `strace -c` counts the calls."
+            "Make fewer system calls, or touch less new memory. Recording as root shows what the kernel did."
         }
         Cause::Dependency if finding.is_on(ObjectKind::RoundTrip) => {
             "Batch the round trips: send fewer and larger messages, or do not wait for each reply."
@@ -28,6 +45,9 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         Cause::Dependency => "Speed up that work, start it earlier, or stop waiting for it here.",
         Cause::Compute if has_samples => {
             "Make that code do less, or spread its work over more CPUs. `runlane stacks` shows all of it."
+        }
+        Cause::Compute if loaded.timeline.has_sampled_states => {
+            "Allow perf_event_open and record again, to see which code that is."
         }
         Cause::Compute => "Record CPU samples with stacks, to see which code that is.",
         Cause::SlowCpu if is_windows => "Try the high-performance power plan.",
@@ -44,7 +64,7 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
             "Start each program once with all the inputs, or do the work within the script."
         }
         Cause::Lock => lock_remedy(finding),
-        Cause::Deadlock => "Take the locks in the same order everywhere.",
+        Cause::Deadlock => deadlock_remedy(finding),
         Cause::PriorityInversion if is_windows => "Raise the priority of whatever takes the lock.",
         Cause::PriorityInversion => {
             "Use a mutex with priority inheritance (PTHREAD_PRIO_INHERIT), or raise the priority of whatever takes the lock."
@@ -62,6 +82,9 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
             "Let these threads use more CPUs: check taskset, cpusets and calls that set affinity."
         }
         Cause::Overload if is_own_crowd => "Run fewer threads at once, about one for each CPU, or add CPUs.",
+        Cause::Overload if loaded.timeline.has_sampled_states => {
+            "Run fewer threads at once, run it on a quieter machine, or check its CPU quota."
+        }
         Cause::Overload if finding.culprit().is_none() => {
             "Run it on a quieter machine, or check its CPU quota."
         }
@@ -84,9 +107,66 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         Cause::Unknown if is_windows => {
             "Record ReadyThread events and stacks at switches, to see what it waits for."
         }
-        Cause::Unknown => {
-            "Record as root, which adds the stack and the waker of each wait, or run it under `strace -T`."
+        Cause::Unknown if loaded.activity.calls.is_empty() => {
+            "Record it with `runlane record`, which adds the call, the object and the stack of each wait."
         }
+        Cause::Unknown => "Record as root, which adds the kernel's stack and the waker of each wait.",
+    }
+}
+
+fn has_small_transfers(finding: &Finding) -> bool {
+    let usage = finding.kernel.as_ref().and_then(|kernel| kernel.usage);
+    usage.is_some_and(|usage| {
+        usage.bytes < usage.reads.saturating_add(usage.writes).saturating_mul(SMALL_TRANSFER_BYTES)
+    })
+}
+
+/// The remedy that follows from the call that was waited in, if that says more than the cause.
+fn call_remedy(loaded: &LoadedTrace, finding: &Finding) -> Option<&'static str> {
+    let call = loaded.call(finding.object?.call?);
+    let name = call.name.map_or("", |name| loaded.activity.names.get(name));
+    let is_name_server =
+        call.object.is_some_and(|object| loaded.activity.names.get(object).ends_with(":53 (UDP)"));
+    Some(match (finding.cause, call.target) {
+        (Cause::Disk, WaitTarget::File) if name.contains("sync") => SYNC_LESS,
+        (Cause::Disk, WaitTarget::PageFault) => READ_AHEAD,
+        (Cause::Network, WaitTarget::Server) if is_name_server => {
+            "That is a name lookup: check the servers in resolv.conf, or cache the answers."
+        }
+        (Cause::Network, WaitTarget::Server) if finding.has_timed_out => {
+            "Find out why that server does not answer, or give up on it sooner."
+        }
+        (Cause::Network, WaitTarget::Listener) => {
+            "It had nothing to do, so look at the program that calls it."
+        }
+        (Cause::Lock, WaitTarget::FileLock) => {
+            "Have the holder release the lock sooner, or run the two at different times."
+        }
+        (Cause::Dependency, WaitTarget::Pipe) if finding.is_on(ObjectKind::Pipe) && call.is_write => {
+            "Speed up the reader at the other end, or write less."
+        }
+        (Cause::Dependency, WaitTarget::Pipe) if finding.is_on(ObjectKind::Pipe) => {
+            "Speed up the writer at the other end, and record it too, to see why it is slow."
+        }
+        (_, WaitTarget::Terminal) if call.is_write => "Print less, or send the output to a file.",
+        (_, WaitTarget::Terminal) => "Give it its input from a file, or a flag that keeps it from asking.",
+        (_, WaitTarget::Stopped) => "Look for what stopped it, such as Ctrl-Z, SIGSTOP or a debugger.",
+        _ => return None,
+    })
+}
+
+fn deadlock_remedy(finding: &Finding) -> &'static str {
+    let has = |target: WaitTarget| {
+        finding.cycle.iter().any(|wait| wait.call.is_some_and(|call| call.target == target))
+    };
+    if has(WaitTarget::Pipe) {
+        "Keep reading each pipe while you write to another or wait for the child, as from a second thread."
+    } else if has(WaitTarget::Child) || has(WaitTarget::Join) {
+        "Release the lock before waiting for something that needs it."
+    } else if finding.cycle.len() == 1 {
+        "Release the lock before taking it again, or make it recursive."
+    } else {
+        "Take the locks in the same order everywhere."
     }
 }
 
@@ -104,13 +184,13 @@ fn lock_remedy(finding: &Finding) -> &'static str {
 fn disk_remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
     if let (Some(code), Some(waiter)) = (loaded.code, stack_of(finding, Role::Loser)) {
         if code.wait_kind(waiter.code.stack) == Some(WaitKind::PageFault) {
-            return "It waits for pages to be read in: give it more memory, or read those files ahead.";
+            return READ_AHEAD;
         }
         if code
             .kernel_names(waiter.code.stack)
             .any(|name| name.contains("sync_file") || name.contains("fsync"))
         {
-            return "Sync less often, as by committing many changes at once, or use a faster device.";
+            return SYNC_LESS;
         }
     }
     "Read or write less, do it on another thread, or check the device for saturation and rate limits."
@@ -134,11 +214,17 @@ pub fn how_to_confirm(loaded: &LoadedTrace, finding: &Finding) -> Option<&'stati
         Cause::Deadlock => {
             "A wait that never ends shows no holder, so check the locks' owners in a debugger."
         }
+        Cause::Network if finding.object.is_some_and(|object| object.call.is_some()) => {
+            "An event loop's wait also ends for its own timers, so check whether a request was outstanding."
+        }
         Cause::Network => {
             "The trace shows only that a soft interrupt ended the wait. `ss -tp` lists the connections."
         }
         Cause::Overload => "Record the whole machine, with wake-ups.",
-        _ if !loaded.timeline.has_wake_ups => "Record wake-ups and stacks at switches, which takes root.",
+        Cause::SystemCalls | Cause::Memory | Cause::Spinning => {
+            "Record as root, which samples the kernel too."
+        }
+        _ if !loaded.timeline.has_wake_ups => "Record wake-ups, which takes root.",
         Cause::Lock if waits_in_a_poll => {
             "Only who ended the wait suggests a lock, so check the program's own statistics of its locks."
         }

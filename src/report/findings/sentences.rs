@@ -25,9 +25,9 @@ const MAX_NAMED_PROGRAMS: usize = 3;
 
 /// How much of each stack a sentence names.
 #[derive(Clone, Copy)]
-struct Brevity {
-    max_functions: usize,
-    max_name_width: usize,
+pub(super) struct Brevity {
+    pub max_functions: usize,
+    pub max_name_width: usize,
 }
 
 /// Each is tried until the summary fits.
@@ -37,10 +37,10 @@ const BREVITIES: [Brevity; 3] = [
     Brevity { max_functions: 1, max_name_width: 24 },
 ];
 
-struct Wording<'a> {
-    loaded: &'a LoadedTrace<'a>,
-    finding: &'a Finding,
-    brevity: Brevity,
+pub(super) struct Wording<'a> {
+    pub loaded: &'a LoadedTrace<'a>,
+    pub finding: &'a Finding,
+    pub brevity: Brevity,
 }
 
 /// The sentences that state a finding.
@@ -66,8 +66,10 @@ pub fn what_happened(loaded: &LoadedTrace, finding: &Finding) -> String {
 pub fn culprit_name(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
     let object = finding.object?;
     match (object.name, object.holder) {
+        (_, Some(holder)) if holder != finding.thread && (object.name.is_none() || object.call.is_some()) => {
+            Some(thread_name(loaded, holder))
+        }
         (Some(name), _) => Some(printable(loaded.activity.names.get(name))),
-        (None, Some(holder)) if holder != finding.thread => Some(thread_name(loaded, holder)),
         _ => None,
     }
 }
@@ -86,7 +88,7 @@ impl Wording<'_> {
         let Wording { loaded, finding, .. } = *self;
         let victim = thread_name(loaded, finding.thread);
         let mut text = match finding.outliers {
-            Some(outliers) => format!(
+            Some(outliers) if finding.cycle.is_empty() => format!(
                 "{} of {} {} of {victim} took {}{}; the median is {}. For an extra {} it {}.",
                 count(finding.occurrences),
                 count(outliers.family_count),
@@ -97,8 +99,9 @@ impl Wording<'_> {
                 duration(finding.cost),
                 self.victims_part(None)
             ),
+            _ if !finding.cycle.is_empty() => return self.deadlock(),
             None if finding.cause == Cause::ProcessStarts => self.process_starts(),
-            None => {
+            _ => {
                 let in_slices = match finding.slice_name {
                     Some(name) if finding.subject_kind == SubjectKind::Slices => {
                         format!("In '{}', ", self.short(&slice_name(loaded.activity.names.get(name))))
@@ -114,6 +117,9 @@ impl Wording<'_> {
                 " Most of it was in '{}'.",
                 self.short(&slice_name(loaded.activity.names.get(name)))
             );
+        }
+        if finding.has_timed_out && finding.cause != Cause::Sleep {
+            text += if finding.occurrences > 1 { " The waits timed out." } else { " The wait timed out." };
         }
         if finding.is_ongoing {
             text += " The wait had not ended when the recording did, so it may be a hang.";
@@ -168,7 +174,8 @@ impl Wording<'_> {
         let is_running = cause.is_running()
             || matches!(cause, Cause::Interrupts | Cause::Dependency) && !self.is_round_trip();
         let is_mostly_one_wait = self.finding.longest_wait >= cost - cost / 5;
-        if occurrences > 1 && !is_running && !is_mostly_one_wait && !self.has_no_states() {
+        let are_waits_counted = !self.has_no_states() && !self.loaded.timeline.has_sampled_states;
+        if occurrences > 1 && !is_running && !is_mostly_one_wait && are_waits_counted {
             format!("{} times, {} in all,", count(occurrences), duration(cost))
         } else {
             format!("for {}", duration(cost))
@@ -209,6 +216,8 @@ impl Wording<'_> {
         let was = if self.names_the_pool() { "were" } else { "was" };
         // An amount that counts the waits ends in a comma, which must not be doubled or end the clause.
         let clause = match finding.cause {
+            _ if let Some(awaited) = self.awaited() => format!("waited{amount}{place}{likely} {awaited}"),
+            Cause::SystemCalls | Cause::Memory | Cause::Spinning => self.in_the_kernel(amount, &place),
             Cause::Compute | Cause::Dependency if finding.is_on(ObjectKind::Kernel) => {
                 let around = if place.is_empty() { place } else { format!("; its samples are{place}") };
                 format!(
@@ -281,7 +290,7 @@ impl Wording<'_> {
     }
 
     /// A clause that names the culprit after `words` and says what it did, or nothing if there is none.
-    fn culprit(&self, words: &str) -> String {
+    pub(super) fn culprit(&self, words: &str) -> String {
         let Some(name) = culprit_name(self.loaded, self.finding) else { return String::new() };
         let is_ours = |thread: ThreadIndex| {
             self.loaded.timeline.thread(thread).name.as_deref() == Some(RECORDER_THREAD)
@@ -289,7 +298,12 @@ impl Wording<'_> {
         if self.finding.culprit().is_some_and(is_ours) {
             return format!(" {words} runlane's own recorder, which is a cost of recording");
         }
-        let doing = match self.stack(Role::Culprit) {
+        format!(" {words} {name}{}", self.culprits_doing())
+    }
+
+    /// `, which ran in flush`, or nothing.
+    pub(super) fn culprits_doing(&self) -> String {
+        match self.stack(Role::Culprit) {
             Some(stack) if stack.is_idle => format!(", which sat idle{}", self.place(Role::Culprit)),
             Some(stack) if !self.place(Role::Culprit).is_empty() => {
                 format!(
@@ -299,14 +313,17 @@ impl Wording<'_> {
                 )
             }
             _ => String::new(),
-        };
-        format!(" {words} {name}{doing}")
+        }
     }
 
     /// Says who had the CPUs during an overload.
     fn crowd(&self) -> String {
         let Wording { loaded, finding, .. } = *self;
         let Some(rival) = finding.culprit() else {
+            // Samples show no switches, so any thread may have had the CPU.
+            if loaded.timeline.has_sampled_states {
+                return String::new();
+            }
             return ", which something that was not recorded had meanwhile".to_owned();
         };
         let middle = finding.worst.middle();
@@ -349,7 +366,11 @@ impl Wording<'_> {
 
     /// ` in parse (json.c:41) ← handle, calling read` for the thread with this role, or nothing.
     fn place(&self, role: Role) -> String {
-        let (Some(code), Some(stack)) = (self.loaded.code, self.stack(role)) else { return String::new() };
+        self.stack(role).map(|stack| self.place_of(stack)).unwrap_or_default()
+    }
+
+    pub(super) fn place_of(&self, stack: &FindingStack) -> String {
+        let Some(code) = self.loaded.code else { return String::new() };
         let spot = &stack.code;
         let name = |function| self.short(&function_name(code, Some(function)));
         let mut names: Vec<String> =
@@ -358,8 +379,10 @@ impl Wording<'_> {
             *first += &format!(" ({})", self.short(&line));
         }
         match spot.callee {
+            // The sentence names the call anyway, and its wrapper in the C library says no more.
+            Some(callee) if names.is_empty() && self.is_said_by_the_call(stack, callee) => String::new(),
             Some(callee) if names.is_empty() => format!(" in {}", name(callee)),
-            Some(callee) if stack.is_running => {
+            Some(callee) if stack.is_running && self.finding.kernel.is_none() => {
                 format!(" in {}, calling {}", names.join(" ← "), name(callee))
             }
             _ if !names.is_empty() => format!(" in {}", names.join(" ← ")),

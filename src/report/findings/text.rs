@@ -8,7 +8,9 @@ use std::io::{self, Write};
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{Build, Explanation, Finding, Route};
 
-use super::{build_summary, cause_label, gain, how_to_confirm, remedy, subjects, summary, thread_name};
+use super::{
+    build_summary, cause_label, gain, how_to_confirm, remedy, standstill, subjects, summary, thread_name,
+};
 use crate::report::explain;
 use crate::report::rows::{CommandRow, LegRow};
 use crate::report::table::Table;
@@ -82,14 +84,15 @@ pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn
             write_wrapped(&format!("{label}: {text}"), "   ", out)?;
         }
     }
+    if let Some(stuck) = &explanation.standstill {
+        writeln!(out, "\n{}:", standstill::heading(loaded, stuck))?;
+        for group in standstill::groups(loaded, stuck) {
+            write_wrapped(&group.heading, "", out)?;
+            group.frames.iter().try_for_each(|frame| writeln!(out, "{frame}"))?;
+        }
+    }
     if let Some(route) = explanation.route.as_ref().filter(|route| !route.steps.is_empty()) {
-        write!(
-            out,
-            "
-Its critical path, largest parts first:
-{}",
-            legs_table(loaded, route)
-        )?;
+        write!(out, "\nIts critical path, largest parts first:\n{}", legs_table(loaded, route))?;
     }
     if let Some(build) = &explanation.build {
         let [heading, cpus_busy] = build_summary(loaded, build);

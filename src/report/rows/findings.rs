@@ -82,6 +82,15 @@ impl Row for FindingRow<'_> {
             Column::for_programs("object", |row| findings::object_json(row.loaded, row.finding.object)),
             Column::for_programs("gain_ns", |row| row.finding.gain.into()),
             Column::for_programs("is_ongoing", |row| row.finding.is_ongoing.into()),
+            Column::for_programs("has_timed_out", |row| row.finding.has_timed_out.into()),
+            Column::for_programs("kernel", |row| findings::kernel_json(row.finding)),
+            Column::for_programs("cycle", |row| {
+                row.finding
+                    .cycle
+                    .iter()
+                    .map(|wait| findings::standstill::wait_json(row.loaded, wait))
+                    .collect()
+            }),
         ]
     }
 }

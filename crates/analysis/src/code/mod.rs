@@ -139,9 +139,34 @@ impl Code {
         self.functions.list.iter().any(|function| function.layer.is_kernel())
     }
 
+    pub fn is_in_kernel(&self, stack: StackId) -> bool {
+        self.functions_of(stack).next().is_some_and(|leaf| self.functions[leaf].layer.is_kernel())
+    }
+
+    /// The names of the library's functions that the program's own code is in, innermost first.
+    fn library_names(&self, stack: StackId) -> impl Iterator<Item = &str> {
+        let functions = self.functions_of(stack).map(|function| &self.functions[function]);
+        let outside_kernel = functions.skip_while(|function| function.layer.is_kernel());
+        outside_kernel.take_while(|function| function.layer == Layer::Runtime).map(|function| &*function.name)
+    }
+
+    /// The system call whose wrapper a sample fell in.
+    pub fn system_call(&self, stack: StackId) -> Option<&str> {
+        /// A wrapper may enter the kernel through two helpers. Any further out is only a caller.
+        const MAX_DEPTH: usize = 3;
+        self.library_names(stack).take(MAX_DEPTH).find_map(vocabulary::system_call_of)
+    }
+
+    /// Whether a sample fell in a function that waits by running.
+    pub fn is_spinning(&self, stack: StackId) -> bool {
+        self.library_names(stack).any(vocabulary::is_spinning)
+    }
+
     /// Whether any thread's stack was recorded as it left a CPU, or while it was off one.
     pub fn has_stop_stacks(&self) -> bool {
-        self.stacks.has(StackRole::Stop) || self.stacks.has(StackRole::Stopped)
+        [StackRole::Stop, StackRole::Stopped, StackRole::BriefWait]
+            .into_iter()
+            .any(|role| self.stacks.has(role))
     }
 
     /// `stack` without its innermost frames that belong to the tracer, and with `Depth::Folded` to the scheduler too.

@@ -222,9 +222,7 @@ impl ProfileQuery {
 impl Code {
     /// Whether the trace has the stacks that a weighing needs.
     pub fn has(&self, of: Weighing) -> bool {
-        let has_stops = [StackRole::Stop, StackRole::Stopped, StackRole::Waited]
-            .into_iter()
-            .any(|role| self.stacks.has(role));
+        let has_stops = self.has_stop_stacks() || self.stacks.has(StackRole::Waited);
         match of {
             Weighing::Cpu => self.stacks.has(StackRole::Sample),
             Weighing::OffCpu | Weighing::Wall => has_stops,

@@ -6,6 +6,7 @@
 
 use std::iter::Peekable;
 
+use runlane_model::activity::borrowing_reach;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, Wake};
 use runlane_trace::stacks::{Occurrence, StackId, StackRole};
@@ -16,7 +17,7 @@ use super::Code;
 pub struct Stop {
     /// The wait and the ready intervals together.
     pub span: Span,
-    /// The empty stack if none was recorded.
+    /// The empty stack if none was recorded. Where waits were sampled, a short one may have the stack of one near it.
     pub stack: StackId,
     /// The wake-up that ended the wait.
     pub wake: Option<Wake>,
@@ -38,6 +39,20 @@ fn take_until(
     std::iter::from_fn(move || occurrences.next_if(|occurrence| occurrence.time <= time))
 }
 
+/// The stack of a brief wait that was seen in `stop`, or else near it. `last` is the latest up to the stop's end, and
+/// `next` is the first after that.
+fn brief_stack(stop: &Stop, last: Option<Occurrence>, next: Option<Occurrence>) -> Option<Occurrence> {
+    if !stop.has_wait {
+        return None;
+    }
+    if let Some(own) = last.filter(|last| last.time >= stop.span.from) {
+        return Some(own);
+    }
+    let reach = borrowing_reach(stop.span)?;
+    let neighbours = last.into_iter().chain(next).filter(|seen| reach.contains(seen.time));
+    neighbours.min_by_key(|seen| seen.time.nanos().abs_diff(stop.span.from.nanos()))
+}
+
 impl Code {
     /// A thread's stops that touch `span`, whole and in time order.
     pub fn stops<'a>(
@@ -57,6 +72,10 @@ impl Code {
             self.occurrences(timeline, StackRole::Stop, thread, from_start).peekable();
         let mut blocked_stacks =
             self.occurrences(timeline, StackRole::Stopped, thread, from_start).peekable();
+        let reach = borrowing_reach(Span::new(start, start)).map_or(start, |reach| reach.from);
+        let mut brief_stacks =
+            self.occurrences(timeline, StackRole::BriefWait, thread, Span::new(reach, Time::MAX)).peekable();
+        let mut last_brief = None;
         let stops = std::iter::from_fn(move || {
             // Skip to the next interval off the CPU, and note the run that ends where that starts.
             let mut run = None;
@@ -87,9 +106,11 @@ impl Code {
                 take_until(&mut blocked_stacks, from).last().filter(|last| last.time > run_start);
             // `reduce` keeps the first occurrence, but uses up the others too.
             let meanwhile = take_until(&mut blocked_stacks, stop.span.to).reduce(|first, _| first);
+            last_brief = take_until(&mut brief_stacks, stop.span.to).last().or(last_brief);
             stop.stack = at_switch_out
                 .or(meanwhile)
                 .or(just_before)
+                .or_else(|| brief_stack(&stop, last_brief, brief_stacks.peek().copied()))
                 .map_or(StackId::EMPTY, |occurrence| occurrence.stack);
             Some(stop)
         });

@@ -3,6 +3,8 @@
 //! The lists here are patterns separated by spaces. A pattern is a whole name, or the start of one if it ends in `*`.
 //! A name's leading underscores do not count.
 
+use runlane_trace::format::linux::is_system_call;
+
 /// Whose code a function is, from the innermost part of a stack to the outermost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
@@ -35,6 +37,28 @@ const RUNTIME_FUNCTIONS: &str = "std::* <std::* core::* <core::* alloc::* <alloc
     mio::* tokio::runtime::* crossbeam_* gthread_* gnu_cxx::* runtime.* sync.* syscall.* internal/* pthread_* lll_* \
     futex_* libc_* GI_* syscall syscall_cancel* internal_syscall_* clock_nanosleep nanosleep usleep read write poll \
     epoll_wait start_thread clone clone3 java.lang.* java.util.concurrent.* jdk.internal.* System.*";
+
+/// Functions that wait by running.
+const SPINNING_FUNCTIONS: &str = "sched_yield pthread_spin_lock core::hint::spin_loop std::thread::yield_now \
+    std::this_thread::yield runtime.osyield runtime.procyield";
+
+pub fn is_spinning(function: &str) -> bool {
+    matches_any(function, SPINNING_FUNCTIONS) || system_call_of(function) == Some("sched_yield")
+}
+
+/// The system call that a function of the C library makes, going by its name: `read` for `__GI___libc_read`.
+pub fn system_call_of(function: &str) -> Option<&str> {
+    /// The library mostly answers these by itself.
+    const WITHOUT_THE_KERNEL: [&str; 5] = ["clock_gettime", "gettimeofday", "time", "getcpu", "exit"];
+    let mut name = function;
+    for prefix in ["GI_", "libc_"] {
+        name = name.trim_start_matches('_').trim_start_matches(prefix);
+    }
+    let name = name.trim_end_matches("_nocancel");
+    let call = [name, name.trim_end_matches("64")].into_iter().find(|name| is_system_call(name));
+    let call = call.or(["send", "recv"].into_iter().find(|&wrapper| wrapper == name));
+    call.filter(|call| !WITHOUT_THE_KERNEL.contains(call))
+}
 
 fn matches_any(name: &str, patterns: &str) -> bool {
     let name = name.trim_start_matches('_');
@@ -203,6 +227,13 @@ mod tests {
         let kernel = kernel.split(' ').map(|name| (name, Layer::of(name, None, true)));
         let user = user.iter().map(|&(name, module)| (name, Layer::of(name, Some(module), false)));
         WaitKind::of_stack(kernel.chain(user).filter_map(|(name, layer)| WaitKind::of_function(name, layer)))
+    }
+
+    #[test]
+    fn a_wrapper_gives_its_system_call() {
+        let calls = ["__GI___libc_read", "pread64", "__open64_nocancel", "clock_gettime", "memcpy"]
+            .map(system_call_of);
+        assert_eq!(calls, [Some("read"), Some("pread64"), Some("open"), None, None]);
     }
 
     #[test]

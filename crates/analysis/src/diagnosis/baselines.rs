@@ -82,29 +82,37 @@ impl Accounted {
         candidates
     }
 
-    /// A group as one finding. Running is divided into its hot spots, and the time that has no samples.
+    /// A group as one finding. Running is divided into its hot spots, and the time in the kernel.
     fn parts_of(&self, loaded: &LoadedTrace, group: &Group) -> Vec<Candidate> {
         let whole =
             |cost: u64| Candidate::new(loaded, &self.subject, &self.account, group.clone(), cost, None);
-        let (Some(code), true) = (loaded.code, group.is_work()) else { return vec![whole(group.nanos)] };
-        let running = group.sampled_running(loaded);
-        if running.stacks.is_empty() && running.unsampled == 0 {
+        if !group.is_work() {
             return vec![whole(group.nanos)];
         }
-        let mut spots = HotSpot::split(code, &running.stacks);
+        let running = group.divided_running(loaded);
+        let own_nanos = group.nanos - running.kernel_nanos();
+        let mut spots = loaded.code.map(|code| HotSpot::split(code, &running.stacks)).unwrap_or_default();
         // Dividing by weights rounds down, and the first part takes up what that leaves.
         let divided: u64 = spots.iter().map(|spot| spot.nanos).capped_sum();
         if let Some(first) = spots.first_mut() {
-            first.nanos += (group.nanos - running.unsampled).saturating_sub(divided);
+            first.nanos += own_nanos.saturating_sub(divided);
         }
         let mut parts: Vec<Candidate> = spots
             .into_iter()
             .map(|spot| Candidate { hot_spot: Some(spot.clone()), ..whole(spot.nanos) })
             .collect();
-        if running.unsampled > 0 {
-            let mut unsampled = whole(running.unsampled);
-            unsampled.finding.object = Some(Object::of(ObjectKind::Kernel));
-            parts.push(unsampled);
+        if parts.is_empty() && own_nanos > 0 {
+            parts.push(whole(own_nanos));
+        }
+        if let Some(kernel) = running.kernel {
+            let mut part = whole(kernel.nanos);
+            part.finding.object = Some(Object::of(ObjectKind::Kernel));
+            if let Some(cause) = kernel.cause {
+                part.finding.cause = cause;
+                part.finding.kernel = Some(kernel.counts);
+                part.hot_spot = loaded.code.and_then(|code| HotSpot::of(code, &kernel.stacks));
+            }
+            parts.push(part);
         }
         parts
     }

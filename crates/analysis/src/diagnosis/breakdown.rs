@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::stacks::StackId;
 
@@ -49,11 +50,33 @@ impl ByCause {
 
 impl Group {
     /// The object that most of the group's time was spent on.
-    pub fn object(&self) -> Option<Object> {
+    pub fn object(&self, loaded: &LoadedTrace) -> Option<Object> {
         let objects = self.shares.iter().filter_map(|share| Some((share.step.label.object?, share.nanos)));
         // A lock's waits that timed out name no holder, and the others do.
         let held = heaviest(objects.clone().filter(|(object, _)| object.holder.is_some()));
-        held.or_else(|| heaviest(objects)).map(|(object, _)| object)
+        let (mut object, _) = held.or_else(|| heaviest(objects.clone()))?;
+        // The search for a holder outside the trace is made only for some of the waits.
+        let with_call = objects
+            .filter_map(|(other, nanos)| Some((other.call.filter(|_| other.name == object.name)?, nanos)));
+        let with_holder = heaviest(with_call.filter(|&(call, _)| loaded.call(call).holder_pid.is_some()));
+        if let (None, Some((call, _))) = (object.holder, with_holder) {
+            object.call = Some(call);
+        }
+        Some(object)
+    }
+
+    /// The names of all the objects that the time was spent on, with most time first.
+    pub fn object_names(&self) -> Vec<NameId> {
+        let mut sums: BTreeMap<NameId, u64> = BTreeMap::new();
+        for share in &self.shares {
+            if let Some(name) = share.step.label.object.and_then(|object| object.name) {
+                let sum = sums.entry(name).or_default();
+                *sum = sum.saturating_add(share.nanos);
+            }
+        }
+        let mut names: Vec<NameId> = sums.keys().copied().collect();
+        names.sort_by_key(|name| Reverse(sums[name]));
+        names
     }
 }
 
@@ -62,8 +85,9 @@ pub fn rows<'a>(loaded: &LoadedTrace, groups: impl Iterator<Item = &'a Group>) -
     let mut rows: BTreeMap<(GroupKey, Option<FunctionId>), BreakdownRow> = BTreeMap::new();
     let function = |stack: StackId| telling_function(loaded.code?, stack);
     for group in groups {
-        let mut add = |object: Option<Object>, function: Option<FunctionId>, nanos: u64| {
+        let mut add = |cause: Cause, object: Option<Object>, function: Option<FunctionId>, nanos: u64| {
             let key = GroupKey {
+                cause,
                 loser_pool: None,
                 site: 0,
                 object_kind: object.map(|object| object.kind),
@@ -73,17 +97,26 @@ pub fn rows<'a>(loaded: &LoadedTrace, groups: impl Iterator<Item = &'a Group>) -
             let row = rows.entry((key, function)).or_insert(empty);
             row.nanos = row.nanos.saturating_add(nanos);
         };
-        let object = group.object();
+        let cause = group.key.cause;
+        let object = group.object(loaded);
         if group.is_work() {
-            let running = group.sampled_running(loaded);
-            let mut rest = group.nanos - running.unsampled;
-            add(Some(Object::of(ObjectKind::Kernel)), None, running.unsampled);
+            let running = group.divided_running(loaded);
+            let mut rest = group.nanos - running.kernel_nanos();
+            if let Some(kernel) = &running.kernel {
+                let caller = kernel.stacks.first().and_then(|&(stack, _)| function(stack));
+                add(
+                    kernel.cause.unwrap_or(cause),
+                    Some(Object::of(ObjectKind::Kernel)),
+                    caller,
+                    kernel.nanos,
+                );
+            }
             for &(stack, nanos) in &running.stacks {
-                add(object, function(stack), nanos);
+                add(cause, object, function(stack), nanos);
                 rest = rest.saturating_sub(nanos);
             }
             // What rounding leaves goes to the largest stack. Without samples, that is all of the time.
-            add(object, running.stacks.first().and_then(|&(stack, _)| function(stack)), rest);
+            add(cause, object, running.stacks.first().and_then(|&(stack, _)| function(stack)), rest);
         } else {
             let mut by_stack: BTreeMap<usize, (StackId, u64)> = BTreeMap::new();
             for share in &group.shares {
@@ -92,7 +125,7 @@ pub fn rows<'a>(loaded: &LoadedTrace, groups: impl Iterator<Item = &'a Group>) -
                 *nanos = nanos.saturating_add(share.nanos);
             }
             for (stack, nanos) in by_stack.into_values() {
-                add(object, function(stack), nanos);
+                add(cause, object, function(stack), nanos);
             }
         }
     }

@@ -114,11 +114,18 @@ impl Candidate {
                 .map(|wait| wait.span.nanos())
                 .max()
                 .unwrap_or(0),
-            object: group.object(),
+            object: group.object(loaded),
+            object_names: Vec::new(),
+            kernel: None,
+            cycle: Vec::new(),
+            has_timed_out: nanos_if(|step| step.wait.is_some_and(|wait| wait.has_timed_out))
+                > group.nanos / 2,
             cost,
             gain: None,
-            is_shown: nanos_if(|step| step.label.is_shown && (!step.is_inferred || step.wait.is_none()))
-                > group.nanos / 2,
+            is_shown: nanos_if(|step| {
+                let is_recorded = step.label.object.is_some_and(|object| object.call.is_some());
+                step.label.is_shown && (!step.is_inferred || step.wait.is_none() || is_recorded)
+            }) > group.nanos / 2,
             is_ongoing: nanos_if(|step| step.wait.is_some_and(|wait| wait.is_ongoing)) > group.nanos / 2,
             occurrences: (occurrences.round() as u64).max(1),
             worst,

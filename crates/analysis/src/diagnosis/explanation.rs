@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::base::parallel;
-use runlane_trace::event::{Span, ThreadIndex};
+use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
 
 use super::account::{Account, scaled};
 use super::baselines::Accounted;
@@ -14,7 +14,8 @@ use super::groups::{Doing, groups};
 use super::path::Walker;
 use super::subjects::{self, Baseline, Members, Subject, SubjectKind, is_our_recorder};
 use super::{
-    BreakdownRow, Build, ByCause, Cause, Finding, Question, Route, Topic, breakdown, ranking, replay,
+    BreakdownRow, Build, ByCause, Cause, Finding, Question, Route, Standstill, Topic, breakdown, ranking,
+    replay,
 };
 use crate::LoadedTrace;
 use crate::policy::POLICY;
@@ -67,6 +68,10 @@ pub enum Limit {
     UnknownStates(u64),
     /// Waits could not be told as idle or blocked, and so were not judged. This is the longest.
     UnsureWaits(ThreadIndex, Span),
+    /// The threads' states were estimated from samples.
+    SampledStates,
+    /// The recorder was not allowed to read the calls and stacks of this thread's waits.
+    HiddenCalls(ThreadIndex),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,6 +82,8 @@ pub struct Explanation {
     /// The path of the threads or slices that the user named.
     pub route: Option<Route>,
     pub build: Option<Build>,
+    /// For a hang, or for a process that was attached to and stood still: what each thread was waiting in.
+    pub standstill: Option<Standstill>,
     pub limits: Vec<Limit>,
 }
 
@@ -149,7 +156,21 @@ pub fn explain(loaded: &LoadedTrace, question: &Question) -> Explanation {
     {
         explanation.limits.push(Limit::UnsureWaits(wait.thread, wait.span));
     }
+    explanation.standstill = Standstill::of(loaded, &explanation.findings, span);
+    explanation.limits.extend(thread_with_hidden_calls(loaded, &explanation).map(Limit::HiddenCalls));
+    if timeline.has_sampled_states {
+        explanation.limits.push(Limit::SampledStates);
+    }
     explanation
+}
+
+/// A thread in the answer whose calls the recorder was not allowed to read.
+fn thread_with_hidden_calls(loaded: &LoadedTrace, explanation: &Explanation) -> Option<ThreadIndex> {
+    let of_findings =
+        explanation.findings.iter().filter_map(|finding| Some((finding.loser, finding.object?.call?)));
+    let waits = explanation.standstill.iter().flat_map(|standstill| &standstill.waits);
+    let mut calls = of_findings.chain(waits.filter_map(|wait| Some((wait.thread, wait.call?.id))));
+    calls.find(|&(_, call)| loaded.call(call).target == WaitTarget::Hidden).map(|(thread, _)| thread)
 }
 
 /// The subjects of a topic, with any that the user named first, and apart from them the recorded command.
@@ -310,8 +331,15 @@ impl Candidate {
     pub(super) fn into_finding(self, loaded: &LoadedTrace) -> Finding {
         let mut walker = Walker::new(loaded, &[], MAX_DRAWN_STEPS);
         walker.walk(self.finding.thread, self.finding.worst, false);
+        let waits = self.group.shares.iter().filter_map(|share| share.step.wait);
+        let longest =
+            waits.filter(|wait| wait.thread == self.finding.loser).max_by_key(|wait| wait.span.nanos());
+        let in_deadlock = longest.filter(|_| self.finding.cause == Cause::Deadlock);
+        let cycle = in_deadlock.and_then(|wait| loaded.deadlock(wait.thread, wait.span)).unwrap_or_default();
         Finding {
-            stacks: self.stacks(loaded),
+            stacks: self.stacks(loaded, &cycle),
+            cycle,
+            object_names: self.group.object_names(),
             inner_slice: self.inner_slice(loaded),
             steps: walker.steps,
             ..self.finding

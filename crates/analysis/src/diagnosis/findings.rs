@@ -4,7 +4,8 @@ use runlane_model::activity::NameId;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex};
 
-use super::{FindingStack, Route, Step, SubjectKind};
+use super::{FindingStack, KernelCounts, Route, Step, SubjectKind};
+use crate::graph::ThreadWait;
 use crate::labels::{Cause, Object, ObjectKind};
 use crate::policy::POLICY;
 
@@ -29,7 +30,16 @@ pub struct Finding {
     pub loser_count: usize,
     /// The length of the longest wait among its steps, or 0.
     pub longest_wait: u64,
+    /// The object that had most of the time.
     pub object: Option<Object>,
+    /// The names of all its objects, with most time first.
+    pub object_names: Vec<NameId>,
+    /// Set if the time was in the kernel, and its cause is known.
+    pub kernel: Option<KernelCounts>,
+    /// For a deadlock that the trace shows: its waits, starting with the loser's.
+    pub cycle: Vec<ThreadWait>,
+    /// Most of the time went to waits that their own timeouts ended.
+    pub has_timed_out: bool,
     /// The nanoseconds beyond the baseline, over all occurrences.
     pub cost: u64,
     /// The most by which the subject would be shorter without this cause. `None` if the time has no end, or lies
@@ -81,6 +91,7 @@ impl Finding {
         let mut candidates: Vec<ThreadIndex> = vec![self.loser];
         candidates.extend(large_legs.map(|leg| leg.thread));
         candidates.extend([self.culprit(), self.busy_meanwhile].into_iter().flatten());
+        candidates.extend(self.cycle.iter().map(|wait| wait.thread));
         if self.is_convoy || self.cause.is_of_a_crowd() {
             candidates.extend(&self.other_victims);
         }

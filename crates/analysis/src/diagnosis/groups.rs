@@ -6,15 +6,13 @@ use std::collections::BTreeMap;
 
 use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
-use runlane_trace::event::{InterruptKind, Span, State, Time};
-use runlane_trace::stacks::{StackId, StackRole, Unit};
+use runlane_trace::event::{State, WaitTarget};
 use rustc_hash::FxHashMap;
 
-use super::account::{Account, Share, scaled};
+use super::account::{Account, Share};
 use super::path::Step;
 use crate::LoadedTrace;
 use crate::labels::{Cause, ObjectKind};
-use crate::policy::POLICY;
 use crate::pools::PoolId;
 
 /// What the thread that lost a step's time was doing.
@@ -47,6 +45,8 @@ pub struct GroupKey {
     pub doing: Doing,
     pub object_kind: Option<ObjectKind>,
     pub object_name: Option<NameId>,
+    /// The system call, where the object has no name in the key.
+    pub call_name: Option<NameId>,
     pub holder_pool: Option<PoolId>,
     /// The pool of the thread that lost the time.
     pub loser_pool: Option<PoolId>,
@@ -58,15 +58,26 @@ impl GroupKey {
     pub fn of(loaded: &LoadedTrace, step: &Step) -> GroupKey {
         let cause = step.label.cause;
         let holder_pool = step.label.holder().and_then(|holder| loaded.pool(holder));
-        let key = GroupKey {
+        let call = step.label.object.and_then(|object| object.call).map(|id| loaded.call(id));
+        let mut key = GroupKey {
             cause,
             doing: Doing::of(step),
             object_kind: step.label.object.map(|object| object.kind),
             object_name: step.label.object.and_then(|object| object.name),
+            call_name: None,
             holder_pool,
             loser_pool: loaded.pool(step.loser()),
             site: step.wait.map_or(0, |wait| loaded.site(wait.stack).id),
         };
+        match call.map(|call| (call.target, call.name)) {
+            // Many files that are read or synced from many places are one trouble.
+            Some((WaitTarget::File, call_name)) => {
+                key = GroupKey { object_name: None, call_name, site: 0, ..key }
+            }
+            Some((WaitTarget::Server | WaitTarget::Listener | WaitTarget::FileLock, _)) | None => {}
+            // Any other object is known only by an address or a number, which may be another each time.
+            Some(_) => key.object_name = None,
+        }
         match cause {
             Cause::ProcessStarts => GroupKey { doing: Doing::Running, loser_pool: None, site: 0, ..key },
             _ if cause.is_of_a_crowd() => {
@@ -87,15 +98,6 @@ pub struct Group {
     /// In the account's order.
     pub shares: Vec<Share>,
     pub nanos: u64,
-}
-
-/// The running of a group, divided by what its samples say.
-#[derive(Default)]
-pub struct SampledRunning {
-    /// Each stack with its part of the group's time, the largest first.
-    pub stacks: Vec<(StackId, u64)>,
-    /// The time for which there should have been samples, but which has none.
-    pub unsampled: u64,
 }
 
 /// The groups of an account, the largest first.
@@ -129,48 +131,4 @@ impl Group {
         self.key.doing == Doing::Running
             && (self.key.cause.is_running() || self.key.cause == Cause::Dependency)
     }
-
-    /// Divides the group's time among the stacks that were sampled in its steps.
-    pub fn sampled_running(&self, loaded: &LoadedTrace) -> SampledRunning {
-        let Some(code) = loaded.code.filter(|code| code.stacks.has(StackRole::Sample)) else {
-            return SampledRunning::default();
-        };
-        let mut weights: FxHashMap<StackId, u64> = FxHashMap::default();
-        for Share { step, nanos, .. } in &self.shares {
-            let end = if self.is_work() { end_of_sampling(loaded, step) } else { step.span.to };
-            let without_end = Span::new(step.span.from, end.shifted(-1));
-            for sample in code.occurrences(loaded.timeline, StackRole::Sample, step.thread, without_end) {
-                let weight = weights.entry(sample.stack).or_default();
-                *weight = weight.saturating_add(scaled(sample.weight, *nanos, step.span.nanos()));
-            }
-        }
-        let weight: u64 = weights.values().copied().capped_sum();
-        let missing = self.nanos.saturating_sub(weight);
-        // A short time may lack samples by chance, and weights in other units say nothing of the time between them.
-        let is_missing = code.stacks.sampling.unit == Unit::Nanos
-            && missing >= POLICY.noticeable
-            && POLICY.is_major(missing, self.nanos)
-            && !code.has_kernel_frames();
-        let unsampled = if is_missing { missing } else { 0 };
-        let mut stacks: Vec<(StackId, u64)> = weights
-            .into_iter()
-            .map(|(stack, own)| (stack, scaled(own, self.nanos - unsampled, weight)))
-            .collect();
-        stacks.sort_by_key(|&(stack, nanos)| (Reverse(nanos), stack.at()));
-        SampledRunning { stacks, unsampled }
-    }
-}
-
-/// Until when samples show the code of a step of running. A timer takes its samples from within a hard interrupt, so
-/// those in the interrupt that follows the step are the step's.
-fn end_of_sampling(loaded: &LoadedTrace, step: &Step) -> Time {
-    let interrupts = &loaded.activity.interrupts;
-    let end = step.span.to;
-    let State::Running { cpu: Some(cpu), .. } = step.state else { return end };
-    let Some(on_cpu) = interrupts.cpus.get(cpu as usize) else { return end };
-    let mut at_end = on_cpu.outer.iter(on_cpu.outer.touching(Span::new(end, end)));
-    let following = at_end.find(|&(span, source)| {
-        span.from == end && interrupts.sources[usize::from(source)].kind == InterruptKind::Irq
-    });
-    following.map_or(end, |(span, _)| span.to)
 }

@@ -6,7 +6,7 @@ use runlane_trace::stacks::{StackId, StackRole, Unit};
 use super::hot_code::telling_function;
 use crate::LoadedTrace;
 use crate::graph::chain::MAX_HOPS;
-use crate::graph::{Idleness, Link, Proof, Wait};
+use crate::graph::{Expiry, Idleness, Link, Proof, Wait};
 use crate::labels::{self, Cause, Label, Object, ObjectKind, Queueing};
 
 /// One span of a path, in which one thread was in one state for one cause.
@@ -29,6 +29,7 @@ pub struct LabelledWait {
     pub stack: StackId,
     pub idleness: Idleness,
     pub is_ongoing: bool,
+    pub has_timed_out: bool,
 }
 
 impl Step {
@@ -69,6 +70,8 @@ pub struct Walker<'a> {
     loaded: &'a LoadedTrace<'a>,
     /// The sorted threads whose running is the subject's own, and not work that it waited for.
     own: &'a [ThreadIndex],
+    /// The threads whose waits led to the present one.
+    waiters: Vec<ThreadIndex>,
     /// The walk stops once there are more steps than this.
     pub max_steps: usize,
     pub steps: Vec<Step>,
@@ -76,7 +79,7 @@ pub struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     pub fn new(loaded: &'a LoadedTrace<'a>, own: &'a [ThreadIndex], max_steps: usize) -> Walker<'a> {
-        Walker { loaded, own, max_steps, steps: Vec::new() }
+        Walker { loaded, own, waiters: Vec::new(), max_steps, steps: Vec::new() }
     }
 
     pub fn has_given_up(&self) -> bool {
@@ -172,7 +175,8 @@ impl<'a> Walker<'a> {
     fn cover_wait(&mut self, wait: &Wait, part: Span, approach: Approach) {
         let timeline = self.loaded.timeline;
         let Wait { thread, span, stack, idleness, is_ongoing, .. } = *wait;
-        let labelled = LabelledWait { thread, span, stack, idleness, is_ongoing };
+        let has_timed_out = wait.call.is_some_and(|call| call.expiry == Expiry::TimedOut);
+        let labelled = LabelledWait { thread, span, stack, idleness, is_ongoing, has_timed_out };
         let state = State::Waiting(wait.reason);
         let label = self.loaded.label_of_wait(wait);
         // A holder that waits for work is itself the answer, whoever brings it that work.
@@ -180,7 +184,12 @@ impl<'a> Walker<'a> {
         let is_followed = matches!(label.cause, Cause::Lock | Cause::Dependency)
             && approach.hops < MAX_HOPS
             && !is_idle_holder;
-        let Some(link) = wait.link.filter(|link| is_followed && timeline.has_lane(link.thread)) else {
+        // The two ends of a connection each seem to wait for the other while a message is on its way.
+        let leads_on = |link: &Link| {
+            timeline.has_lane(link.thread)
+                && (link.proof == Proof::WakeUp || !self.waiters.contains(&link.thread))
+        };
+        let Some(link) = wait.link.filter(|link| is_followed && leads_on(link)) else {
             self.push(thread, part, state, label, Some(labelled), approach);
             return;
         };
@@ -208,7 +217,9 @@ impl<'a> Walker<'a> {
         }
         // A child is gone a little before its parent runs.
         let gone = part.clamp(timeline.history(link.thread).life().to);
+        self.waiters.push(thread);
         self.cover(link.thread, Span::new(part.from, gone), onward);
+        self.waiters.pop();
         let rest = Approach { is_inferred: onward.is_inferred, ..approach };
         let label = labels::of_short_lived(self.loaded, link.thread).unwrap_or(label);
         self.push(thread, Span::new(gone, part.to), state, label, Some(labelled), rest);
@@ -328,8 +339,8 @@ impl LoadedTrace<'_> {
                 .filter(|link| !link.is_inferred());
         };
         let wait = self.wait(thread, interval.span, reason);
-        // A lock's holder matters only during the wait. So does a link that may be chance, which bounds its harm.
-        let link = wait.link.filter(|link| link.proof != Proof::Coincidence)?;
+        // A holder matters only during the wait. So does a link that may be chance, which bounds its harm.
+        let link = wait.link.filter(|link| !matches!(link.proof, Proof::Holder | Proof::Coincidence))?;
         self.label_of_wait(&wait).is_on(ObjectKind::Thread).then_some(link)
     }
 }

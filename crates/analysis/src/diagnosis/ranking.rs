@@ -139,7 +139,7 @@ fn precedence(loaded: &LoadedTrace, Ranked { candidate, standing, .. }: &Ranked)
         _ if finding.is_convoy => 0,
         Cause::PriorityInversion | Cause::Deadlock => 1,
         Cause::Lock | Cause::Dependency | Cause::Throttled => 2,
-        Cause::Compute | Cause::SlowCpu => 4,
+        cause if cause.is_running() => 4,
         _ => 3,
     };
     // A convoy has no typical member to compare with, since all of its threads queue all the time.

@@ -13,7 +13,7 @@ use super::groups::{Doing, heaviest};
 use super::hot_code::HotSpot;
 use crate::LoadedTrace;
 use crate::code::{Code, FunctionId, WaitKind};
-use crate::graph::Idleness;
+use crate::graph::{Idleness, ThreadWait};
 use crate::labels::{Cause, ObjectKind};
 
 /// The kernels' functions that call an interrupt's handler.
@@ -34,7 +34,7 @@ pub enum Role {
     Victim,
     /// The thread in which the time went. It may be the subject's own.
     Loser,
-    /// The holder of a lock, where another thread is the culprit.
+    /// The holder of a lock, where another thread is the culprit, or another thread of a deadlock.
     Holder,
     Culprit,
     /// Not a thread, but the handler of the interrupts that struck the loser.
@@ -93,7 +93,8 @@ impl Candidate {
         heaviest(parts.into_iter())?.0
     }
 
-    pub fn stacks(&self, loaded: &LoadedTrace) -> Vec<FindingStack> {
+    /// `cycle` is empty unless the finding is a deadlock that the trace shows.
+    pub fn stacks(&self, loaded: &LoadedTrace, cycle: &[ThreadWait]) -> Vec<FindingStack> {
         let Some(code) = loaded.code else { return Vec::new() };
         let finder = StackFinder { loaded, code };
         let finding = &self.finding;
@@ -101,6 +102,13 @@ impl Candidate {
         let spans_of =
             |shares: &[&Share]| -> Vec<Span> { shares.iter().map(|share| share.step.span).collect() };
         let mut stacks = Vec::new();
+        if !cycle.is_empty() {
+            for (index, member) in cycle.iter().enumerate() {
+                let role = if index == 0 { Role::Loser } else { Role::Holder };
+                stacks.extend(finder.off_cpu(role, member.thread, &[member.span]));
+            }
+            return stacks;
+        }
         if finding.thread != finding.loser {
             let during_worst = longest.iter().filter(|share| finding.worst.holds(share.step.span));
             stacks.extend(finder.off_cpu(
@@ -137,8 +145,12 @@ impl Candidate {
         match self.group.key.doing {
             Doing::Unknown => None,
             Doing::Running if self.finding.cause == Cause::ProcessStarts => None,
+            // The program's other samples say nothing of what made these calls or faults.
+            Doing::Running if self.finding.is_on(ObjectKind::Kernel) && self.finding.kernel.is_some() => {
+                Some(found(Role::Loser, true, self.hot_spot.clone()?))
+            }
             Doing::Running if self.finding.cause == Cause::Interrupts => {
-                let stacks = self.group.sampled_running(loaded).stacks;
+                let stacks = self.group.sampled_stacks(loaded);
                 let handlers =
                     stacks.iter().filter_map(|&(stack, nanos)| Some((handler(code, stack)?, nanos)));
                 let (function, nanos) = heaviest(handlers)?;
@@ -152,7 +164,7 @@ impl Candidate {
                 let spot = self
                     .hot_spot
                     .clone()
-                    .or_else(|| HotSpot::of(code, &self.group.sampled_running(loaded).stacks))?;
+                    .or_else(|| HotSpot::of(code, &self.group.sampled_stacks(loaded)))?;
                 Some(found(Role::Loser, true, spot))
             }
             Doing::Waiting => {

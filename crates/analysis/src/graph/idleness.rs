@@ -8,10 +8,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use runlane_trace::event::{Span, State, ThreadIndex, WaitReason, Waker};
+use runlane_trace::event::{Span, State, ThreadIndex, WaitReason, WaitTarget, Waker};
+use runlane_trace::format::linux::CallShape;
 use runlane_trace::stacks::StackId;
 
 use super::sites::Site;
+use super::{Expiry, WaitCall};
 use crate::LoadedTrace;
 use crate::code::WaitKind;
 use crate::policy::POLICY;
@@ -135,10 +137,13 @@ impl LoadedTrace<'_> {
         waker: impl FnOnce() -> Waker,
     ) -> Idleness {
         let site = self.site(stack);
-        if is_always_blocked(site.kind, reason)
-            || self.convoy_during(thread, span, site.kind, waker).is_some()
-        {
+        let call = self.call_of(thread, span, stack);
+        let kind = self.kind_of_wait(reason, stack, call);
+        if is_always_blocked(kind, reason) || self.convoy_during(thread, span, kind, waker).is_some() {
             return Idleness::Blocked;
+        }
+        if let Some(idleness) = call.and_then(|call| self.idleness_by_call(thread, span, call)) {
+            return idleness;
         }
         if stack != StackId::EMPTY
             && let Some(own_loop) = self.loop_of(thread)
@@ -146,15 +151,31 @@ impl LoadedTrace<'_> {
             if own_loop.idle_sites.contains(&site.id) {
                 return Idleness::Idle;
             }
-            let is_hung = || site.kind != Some(WaitKind::Child) && self.never_ends(thread, span);
+            let is_hung = || kind != Some(WaitKind::Child) && self.never_ends(thread, span);
             if own_loop.extent.holds(span) || is_hung() {
                 return Idleness::Blocked;
             }
         }
-        match site.kind {
+        match kind {
             Some(WaitKind::Timer | WaitKind::Poll | WaitKind::Child) => Idleness::Idle,
             _ if reason == WaitReason::IDLE_KERNEL_THREAD => Idleness::Idle,
             _ => Idleness::Unsure,
+        }
+    }
+
+    /// The idleness of a wait, if what it is on settles that.
+    fn idleness_by_call(&self, thread: ThreadIndex, span: Span, call: WaitCall) -> Option<Idleness> {
+        // An event loop keeps its connections in its set while it has nothing to do.
+        let is_event_loop = || self.call_shape(call.id) == CallShape::Epoll;
+        match call.target {
+            _ if call.holder.is_some() && self.deadlock(thread, span).is_some() => Some(Idleness::Blocked),
+            WaitTarget::Listener | WaitTarget::Terminal | WaitTarget::Signal => Some(Idleness::Idle),
+            WaitTarget::Stopped => Some(Idleness::Blocked),
+            WaitTarget::Server if !is_event_loop() => Some(Idleness::Blocked),
+            WaitTarget::Pipe | WaitTarget::Peer if self.call(call.id).is_write && !is_event_loop() => {
+                Some(Idleness::Blocked)
+            }
+            _ => None,
         }
     }
 
@@ -224,6 +245,7 @@ impl LoadedTrace<'_> {
         let wait = self.single_wait(thread, interval.span, reason);
         let is_from_network = matches!(wait.waker, Waker::SoftInterrupt(_))
             && matches!(wait.kind, Some(WaitKind::Poll | WaitKind::PipeOrSocket));
+        let is_ended_by_others = |call: WaitCall| matches!(call.expiry, Expiry::Never | Expiry::NotReached);
         waits.examined += 1;
         match wait.link {
             Some(_) if self.is_for_a_reply(&wait) => waits.ended_by_reply += 1,
@@ -231,6 +253,7 @@ impl LoadedTrace<'_> {
             Some(_) => {}
             // The far end of a connection is not in the trace, and mostly speaks when spoken to.
             None if is_from_network => waits.ended_by_reply += 1,
+            None if wait.call.is_some_and(is_ended_by_others) => {}
             None => waits.ended_by_timer += 1,
         }
     }

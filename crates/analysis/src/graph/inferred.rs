@@ -1,9 +1,9 @@
 //! Infers who ended a wait in a trace that has no wake-up for it, as no unprivileged recording has.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time, WaitTarget};
 
-use super::{Link, Proof};
+use super::{Expiry, Link, Proof, SAMPLED_ERROR_NANOS, WaitCall, sampled};
 use crate::LoadedTrace;
 
 /// A run that starts this soon after a child's exit is taken to follow from it.
@@ -15,10 +15,48 @@ const MAX_WAKE_LATENCY_NANOS: i64 = 200_000;
 /// How many of each CPU's last occupants may be the waker.
 const CANDIDATES_PER_CPU: usize = 4;
 
-pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Link> {
+/// Which threads a wait's call leaves as its possible wakers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PossibleWakers {
+    None,
+    /// Those of the process with this index.
+    InProcess(u32),
+    Any,
+}
+
+impl PossibleWakers {
+    fn of(loaded: &LoadedTrace, wait: Span, call: Option<WaitCall>) -> PossibleWakers {
+        let Some(call) = call else { return PossibleWakers::Any };
+        let has_holder = loaded.call(call.id).holder_pid.is_some() && !call.is_borrowed;
+        match (call.target, loaded.recorded_holder_process(call.id, wait.from)) {
+            _ if call.expiry == Expiry::TimedOut => PossibleWakers::None,
+            (WaitTarget::File | WaitTarget::PageFault | WaitTarget::Terminal | WaitTarget::Stopped, _) => {
+                PossibleWakers::None
+            }
+            (WaitTarget::Child, _) => PossibleWakers::Any,
+            (_, Some(process)) => PossibleWakers::InProcess(process),
+            (WaitTarget::Server, None) => PossibleWakers::None,
+            _ if has_holder => PossibleWakers::None,
+            _ => PossibleWakers::Any,
+        }
+    }
+}
+
+pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<WaitCall>) -> Option<Link> {
     let timeline = loaded.timeline;
-    if let Some(child) = child_that_ended(timeline, thread, wait) {
+    let wakers = PossibleWakers::of(loaded, wait, call);
+    if wakers == PossibleWakers::None {
+        return None;
+    }
+    let is_possible = |other: ThreadIndex| {
+        wakers == PossibleWakers::Any
+            || timeline.thread(other).process.map(PossibleWakers::InProcess) == Some(wakers)
+    };
+    if let Some(child) = child_that_ended(timeline, thread, wait).filter(|&child| is_possible(child)) {
         return Some(Link { thread: child, proof: Proof::Lifetime });
+    }
+    if timeline.has_sampled_states {
+        return sampled::link(loaded, thread, wait, call, wakers);
     }
     // Only in a recording of one command do the other threads have to do with this one.
     if timeline.has_wake_ups || timeline.coverage.filter.is_none() {
@@ -27,7 +65,7 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Lin
     let lately = Span::new(wait.to.shifted(-MAX_WAKE_LATENCY_NANOS).max(wait.from), wait.to);
     let around_the_end = Span::new(lately.from, wait.to.shifted(MAX_WAKE_LATENCY_NANOS));
     let mut best: Option<(u64, ThreadIndex)> = None;
-    for other in recent_occupants(timeline, lately).filter(|&other| other != thread) {
+    for other in recent_occupants(timeline, lately).filter(|&other| other != thread && is_possible(other)) {
         let history = timeline.history(other);
         let (running, ready) = history.running_and_ready(wait);
         // A thread that works on and on ends no wait that a timer would explain.
@@ -50,7 +88,7 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Lin
 
 /// Whether `other` works on with no pause from `wait` until after the waiter has ended, and never finishes. Such work is
 /// in the background.
-fn is_left_running(timeline: &Timeline, other: ThreadIndex, waiter: ThreadIndex, wait: Span) -> bool {
+pub fn is_left_running(timeline: &Timeline, other: ThreadIndex, waiter: ThreadIndex, wait: Span) -> bool {
     let Some(waiters_exit) = timeline.thread(waiter).exited else { return false };
     let goes_down_with_it = |exit: Time| {
         exit >= waiters_exit
@@ -77,6 +115,9 @@ pub fn has_round_length(wait: Span) -> bool {
 
 /// The thread of its own process or its parent that was running when `thread` was born.
 pub fn creator(loaded: &LoadedTrace, thread: ThreadIndex, born: Time) -> Option<Link> {
+    if loaded.timeline.has_sampled_states {
+        return sampled::creator(loaded, thread, born);
+    }
     let is_parent = |&other: &ThreadIndex| other != thread && is_child(loaded.timeline, thread, other);
     Some(Link { thread: loaded.running_at(born).find(is_parent)?, proof: Proof::Lifetime })
 }
@@ -102,9 +143,10 @@ fn is_child(timeline: &Timeline, thread: ThreadIndex, parent: ThreadIndex) -> bo
 
 fn child_that_ended(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<ThreadIndex> {
     let longest = MAX_EXIT_NANOS.max(wait.nanos() / TEARDOWN_DIVISOR);
-    let lately = Span::new(wait.to.shifted(-(longest as i64)).max(wait.from), wait.to);
+    let error = if timeline.has_sampled_states { SAMPLED_ERROR_NANOS / 2 } else { 0 };
+    let lately = Span::new(wait.to.shifted(-((longest + error) as i64)).max(wait.from), wait.to + error);
     let mut latest_first = timeline.exits_in(lately).iter().rev().map(|&(_, child)| child);
-    latest_first.find(|&child| is_child(timeline, child, thread))
+    latest_first.find(|&child| child != thread && is_child(timeline, child, thread))
 }
 
 impl LoadedTrace<'_> {

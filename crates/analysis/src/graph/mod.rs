@@ -3,17 +3,21 @@
 //! The graph is not stored. Its edges, or *links*, are worked out from the lanes when they are asked for. `why`, the
 //! critical path, a build's chain of commands and the replay all walk these same links.
 //!
+//! - `calls`: what a wait was on and who held that, where the trace says. `cycles` finds deadlocks among the holders.
 //! - `loopback`: a soft interrupt within the sender's own call is the sender's wake-up.
-//! - `inferred`: links for a trace without wake-ups.
+//! - `inferred`: links for a trace without wake-ups, and `sampled` for one whose states were sampled.
 //! - `sites` and `idleness`: tell a thread's wait for work from a wait in the midst of its work.
 //! - `convoys`: cycles of threads that take turns at one lock.
 //! - `chain`: lists the wake-ups behind one wait.
 
+mod calls;
 pub mod chain;
 mod convoys;
+mod cycles;
 mod idleness;
 mod inferred;
 mod loopback;
+mod sampled;
 mod sites;
 
 use std::sync::OnceLock;
@@ -21,6 +25,8 @@ use std::sync::OnceLock;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitReason, Wake, Waker};
 use runlane_trace::stacks::StackId;
 
+pub use calls::{Expiry, SAMPLED_ERROR_NANOS, WaitCall};
+pub use cycles::ThreadWait;
 pub use idleness::Idleness;
 pub(crate) use idleness::{is_for_a_lock, is_for_a_page};
 pub(crate) use inferred::has_round_length;
@@ -44,12 +50,18 @@ pub(crate) struct GraphMemo {
     /// For each thread.
     loops: OnceLock<Vec<OnceLock<idleness::KnownLoops>>>,
     convoys: OnceLock<convoys::Convoys>,
+    /// For each process, its threads.
+    threads_by_process: OnceLock<Vec<Vec<ThreadIndex>>>,
 }
 
 /// What shows a link, the strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Proof {
     WakeUp,
+    /// The wait's call names the linked thread or process, whose end it waits for.
+    Awaited,
+    /// The linked thread was seen to hold the lock, or the other end of the pipe or the socket.
+    Holder,
     /// The linked thread exited or was running at just the right time to have ended the wait or started the thread.
     Lifetime,
     /// The linked thread worked throughout the wait, or stopped as the wait ended.
@@ -65,7 +77,7 @@ pub struct Link {
 
 impl Link {
     pub fn is_inferred(self) -> bool {
-        self.proof != Proof::WakeUp
+        matches!(self.proof, Proof::Lifetime | Proof::Coincidence)
     }
 }
 
@@ -79,6 +91,7 @@ pub struct Wait {
     pub link: Option<Link>,
     /// The empty stack if none was recorded.
     pub stack: StackId,
+    pub call: Option<WaitCall>,
     pub kind: Option<WaitKind>,
     pub idleness: Idleness,
     /// The thread was still in this wait when the trace stopped showing it.
@@ -131,13 +144,21 @@ impl LoadedTrace<'_> {
         let next = next.filter(|next| next.span.from == span.to).map(|next| next.state);
         let wake = next.and_then(State::wake);
         let stack = self.stack_off_cpu(thread, span);
-        let kind = self.site(stack).kind;
+        let call = self.call_of(thread, span, stack);
+        let kind = self.kind_of_wait(reason, stack, call);
+        let to_holder = call.and_then(WaitCall::link);
         let link = match (next, wake) {
             // An interrupt that a text trace does not flag seems to be whichever thread it struck.
             _ if kind == Some(WaitKind::Timer) => None,
-            (_, Some(wake)) => self.waking_thread(thread, wake),
-            (Some(State::Running { .. }), None) => inferred::link(self, thread, span),
-            _ => None,
+            // Of a waker that is not recorded, the wait's call says more than its lane does.
+            (_, Some(wake)) => {
+                let to_waker = self.waking_thread(thread, wake);
+                to_waker.filter(|link| call.is_none() || self.is_followed(link.thread)).or(to_holder)
+            }
+            (Some(State::Running { .. } | State::Ready { .. }), None) => {
+                to_holder.or_else(|| inferred::link(self, thread, span, call))
+            }
+            _ => to_holder,
         };
         Wait {
             thread,
@@ -146,6 +167,7 @@ impl LoadedTrace<'_> {
             waker: wake.map_or(Waker::Unknown, |wake| wake.waker),
             link: link.filter(|link| link.thread != thread),
             stack,
+            call,
             kind,
             idleness: Idleness::Unsure,
             is_ongoing: self.never_ends(thread, span),
@@ -227,6 +249,21 @@ impl LoadedTrace<'_> {
             .take_while(|interval| interval.span.from >= first_busy.span.from)
             .filter_map(|interval| self.waking_thread(link.thread, interval.state.wake()?))
             .any(|waker| waker.thread == wait.thread)
+    }
+
+    /// The threads of a process, which is an index into the timeline's processes.
+    pub(crate) fn threads_of(&self, process: u32) -> &[ThreadIndex] {
+        let timeline = self.timeline;
+        let all = self.graph_memo.threads_by_process.get_or_init(|| {
+            let mut all = vec![Vec::new(); timeline.processes.len()];
+            for thread in timeline.thread_indices() {
+                if let Some(process) = timeline.thread(thread).process {
+                    all[process as usize].push(thread);
+                }
+            }
+            all
+        });
+        &all[process as usize]
     }
 
     /// Whether the thread that ended the wait was exiting.

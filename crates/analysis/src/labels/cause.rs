@@ -5,6 +5,12 @@ pub enum Cause {
     /// The thread ran, and nothing took from that or slowed it.
     Compute,
     SlowCpu,
+    /// The thread ran in the kernel, in its own system calls.
+    SystemCalls,
+    /// The thread ran in the kernel, in page faults.
+    Memory,
+    /// The thread ran only to wait, as by yielding in a loop.
+    Spinning,
     Interrupts,
     /// The time went to one of very many short-lived processes.
     ProcessStarts,
@@ -33,6 +39,9 @@ impl Cause {
         match self {
             Cause::Compute => "compute",
             Cause::SlowCpu => "slow_cpu",
+            Cause::SystemCalls => "system_calls",
+            Cause::Memory => "memory",
+            Cause::Spinning => "spinning",
             Cause::Interrupts => "interrupts",
             Cause::ProcessStarts => "process_starts",
             Cause::Lock => "lock",
@@ -51,9 +60,9 @@ impl Cause {
         }
     }
 
-    /// Whether the time went to a thread's own code.
+    /// Whether the time went to a thread's own running.
     pub fn is_running(self) -> bool {
-        matches!(self, Cause::Compute | Cause::SlowCpu)
+        matches!(self, Cause::Compute | Cause::SlowCpu | Cause::SystemCalls | Cause::Memory | Cause::Spinning)
     }
 
     /// Whether a crowd of threads is to blame, and not the one that happened to run.

@@ -2,11 +2,11 @@
 //! wait. The sign is that the CPUs were full of the recording's own threads, which took turns on them.
 
 use runlane_trace::base::capped::CappedSum;
-use runlane_trace::event::{Occupant, State, ThreadIndex};
+use runlane_trace::event::{Occupant, State, ThreadIndex, WaitTarget};
 
 use super::{Cause, Label, Object, ObjectKind};
 use crate::LoadedTrace;
-use crate::graph::{Proof, Wait, has_round_length};
+use crate::graph::{Expiry, Proof, Wait, has_round_length};
 
 /// This many threads must have run on the thread's CPU during the wait. A pipeline or a lock has fewer at work.
 const MIN_RIVALS: usize = 8;
@@ -15,10 +15,11 @@ const SEARCHED_CPU_SLICES: usize = 4 * MIN_RIVALS;
 
 pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     let timeline = loaded.timeline;
-    let is_for_an_exit = wait.link.is_some_and(|link| link.proof == Proof::Lifetime);
+    let is_for_an_exit = wait.link.is_some_and(|link| matches!(link.proof, Proof::Lifetime | Proof::Awaited));
     if timeline.has_wake_ups
         || timeline.coverage.filter.is_none()
         || is_for_an_exit
+        || wait.call.is_some_and(|call| call.target == WaitTarget::Timer || call.expiry == Expiry::TimedOut)
         || has_round_length(wait.span)
     {
         return None;

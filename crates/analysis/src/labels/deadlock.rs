@@ -1,6 +1,4 @@
-//! Waits for a lock that never end, while another thread of the process is stuck in the same way.
-//!
-//! Nothing wakes such a wait, so the trace does not show the lock's holder, and the cycle is only likely.
+//! Waits that are part of a deadlock.
 
 use runlane_trace::event::{Span, ThreadIndex};
 
@@ -15,10 +13,22 @@ const MAX_THREADS_TRIED: usize = 256;
 
 fn is_stuck_at_a_lock(wait: &Wait) -> bool {
     // A wait that has only just begun may be cut off by the end of the recording.
-    wait.is_ongoing && wait.kind == Some(WaitKind::Lock) && wait.span.nanos() >= POLICY.long_running / 2
+    wait.is_ongoing
+        && wait.kind == Some(WaitKind::Lock)
+        && wait.link.is_none()
+        && wait.span.nanos() >= POLICY.long_running / 2
 }
 
-pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
+/// The trace names each holder, and they form a cycle.
+pub fn shown(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
+    wait.call?;
+    let holder = loaded.deadlock(wait.thread, wait.span)?[0].call?.holder;
+    Some(Label::shown(Cause::Deadlock, Object::held_by(ObjectKind::Lock, holder)))
+}
+
+/// A wait for a lock never ends, while another thread of the process is stuck in the same way. Nothing wakes such a
+/// wait, so a trace with no calls does not show the lock's holder.
+pub fn likely(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     if !is_stuck_at_a_lock(wait) {
         return None;
     }

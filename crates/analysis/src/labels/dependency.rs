@@ -32,7 +32,7 @@ pub fn round_trip(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     let is_round_trip = wait.span.nanos() < POLICY.brief_wait
         && switches_often(wait.thread)
         && switches_often(link.thread)
-        && (link.proof == Proof::Coincidence || loaded.is_for_a_reply(wait));
+        && (matches!(link.proof, Proof::Coincidence | Proof::Holder) || loaded.is_for_a_reply(wait));
     let object = Object::held_by(ObjectKind::RoundTrip, Some(link.thread));
     is_round_trip.then_some(Label {
         cause: Cause::Dependency,

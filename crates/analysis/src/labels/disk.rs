@@ -22,15 +22,12 @@ pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     if !is_shown && waited.is_none() {
         return None;
     }
-    let name = waited.map(|waited| {
-        let request = &activity.disks.requests[waited.request as usize];
-        request.file.unwrap_or(request.device)
-    });
-    Some(Label {
-        cause: Cause::Disk,
-        object: Some(Object { name, ..Object::of(ObjectKind::Device) }),
-        is_shown,
-    })
+    let request = waited.map(|waited| &activity.disks.requests[waited.request as usize]);
+    let object = match request.and_then(|request| request.file) {
+        Some(file) => Object { name: Some(file), ..Object::of(ObjectKind::File) },
+        None => Object { name: request.map(|request| request.device), ..Object::of(ObjectKind::Device) },
+    };
+    Some(Label { cause: Cause::Disk, object: Some(object), is_shown })
 }
 
 fn is_in_hard_fault(loaded: &LoadedTrace, wait: &Wait) -> bool {

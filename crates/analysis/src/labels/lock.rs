@@ -5,7 +5,7 @@ use runlane_trace::event::ThreadIndex;
 use super::{Cause, Label, Object, ObjectKind};
 use crate::LoadedTrace;
 use crate::code::WaitKind;
-use crate::graph::{Idleness, Wait, is_for_a_lock};
+use crate::graph::{Idleness, Proof, Wait, is_for_a_lock};
 
 pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     let holder = wait.link.map(|link| link.thread);
@@ -23,6 +23,7 @@ pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
 /// A futex serves mutexes, conditions and joins alike, so it is taken for a mutex if nothing speaks for the others.
 fn is_likely_mutex(loaded: &LoadedTrace, wait: &Wait, waker: ThreadIndex) -> bool {
     wait.kind == Some(WaitKind::Futex)
+        && wait.waker.thread().is_some()
         && wait.idleness != Idleness::Idle
         && hides_its_caller(loaded, wait)
         && !loaded.is_join(wait)
@@ -33,6 +34,7 @@ fn is_likely_mutex(loaded: &LoadedTrace, wait: &Wait, waker: ThreadIndex) -> boo
 /// of its work, asks nothing of anybody, and goes on when a thread that does the same kind of work lets it.
 fn is_ended_by_peer(loaded: &LoadedTrace, wait: &Wait, waker: ThreadIndex) -> bool {
     wait.kind == Some(WaitKind::Poll)
+        && wait.link.is_some_and(|link| link.proof == Proof::WakeUp || wait.call.is_none())
         && wait.idleness == Idleness::Blocked
         && loaded.pool(waker) == loaded.pool(wait.thread)
         && !loaded.is_for_a_reply(wait)

@@ -3,6 +3,7 @@
 //! Each source of labels is a file, and the tables here give the order in which the sources are asked. What was
 //! recorded outranks a stack, and a stack outranks what the scheduler suggests.
 
+mod calls;
 mod cause;
 mod crowding;
 mod deadlock;
@@ -16,7 +17,7 @@ mod running;
 
 use std::sync::OnceLock;
 
-use runlane_model::activity::NameId;
+use runlane_model::activity::{CallId, NameId};
 use runlane_trace::event::ThreadIndex;
 
 pub use cause::Cause;
@@ -29,9 +30,11 @@ use crate::LoadedTrace;
 use crate::graph::Wait;
 
 const WAIT_SOURCES: &[fn(&LoadedTrace, &Wait) -> Option<Label>] = &[
+    deadlock::shown,
+    calls::label,
     disk::label,
     queueing::rate_controlled,
-    deadlock::label,
+    deadlock::likely,
     lock::label,
     crowding::label,
     dependency::round_trip,
@@ -62,14 +65,20 @@ pub enum ObjectKind {
     Thread,
     /// Another thread's answer to one of very many small messages.
     RoundTrip,
-    /// Short-lived processes. Their holder is the thread that started them.
+    /// Child processes that are not in the trace, or short-lived ones. The holder of those is the thread that started
+    /// them.
     Child,
-    /// A disk, or a file on one.
+    /// A disk.
     Device,
+    File,
+    Pipe,
+    Terminal,
+    /// Only the call that the thread was blocked in is known.
+    Call,
     Interrupt,
     Socket,
     Timer,
-    /// Running that has no samples, in a recording that may not sample the kernel.
+    /// Running in the kernel, or running that has no samples in a recording that may not sample the kernel.
     Kernel,
 }
 
@@ -83,6 +92,10 @@ impl ObjectKind {
             ObjectKind::RoundTrip => "round_trip",
             ObjectKind::Child => "child",
             ObjectKind::Device => "device",
+            ObjectKind::File => "file",
+            ObjectKind::Pipe => "pipe",
+            ObjectKind::Terminal => "terminal",
+            ObjectKind::Call => "call",
             ObjectKind::Interrupt => "interrupt",
             ObjectKind::Socket => "socket",
             ObjectKind::Timer => "timer",
@@ -98,6 +111,8 @@ pub struct Object {
     pub name: Option<NameId>,
     /// The thread that had the object meanwhile, or that did the work.
     pub holder: Option<ThreadIndex>,
+    /// The call that waited on it.
+    pub call: Option<CallId>,
 }
 
 impl Object {
@@ -106,7 +121,7 @@ impl Object {
     }
 
     pub const fn held_by(kind: ObjectKind, holder: Option<ThreadIndex>) -> Object {
-        Object { kind, name: None, holder }
+        Object { kind, name: None, holder, call: None }
     }
 }
 
@@ -141,7 +156,8 @@ impl Label {
 
 impl LoadedTrace<'_> {
     pub fn label_of_wait(&self, wait: &Wait) -> Label {
-        WAIT_SOURCES.iter().find_map(|source| source(self, wait)).unwrap_or(Label::UNKNOWN)
+        let label = WAIT_SOURCES.iter().find_map(|source| source(self, wait)).unwrap_or(Label::UNKNOWN);
+        calls::with_call(self, wait, label)
     }
 
     /// `queueing` is `None` if the trace does not show which CPU the thread was ready for.

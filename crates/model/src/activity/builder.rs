@@ -6,11 +6,12 @@
 
 use runlane_trace::base::limits;
 use runlane_trace::event::{
-    ActivityEvent, CounterValue, DiskRequest, Interrupt, InterruptKind, Leftover, Pid, Slice, Span, Tid, Time,
+    ActivityEvent, BlockingCall, CounterValue, DiskRequest, Interrupt, InterruptKind, Leftover, Pid, Slice,
+    Span, Tid, Time,
 };
 use rustc_hash::FxHashMap;
 
-use super::{Activity, Counter, Holder, NameId, Request, SliceTrack, Source};
+use super::{Activity, Call, CallSighting, Counter, Holder, NameId, Request, SliceTrack, Source};
 use crate::timeline::{TidIndex, Timeline};
 
 pub struct ActivityBuilder<'a> {
@@ -34,6 +35,7 @@ impl<'a> ActivityBuilder<'a> {
             counters: Vec::new(),
             interrupts: Default::default(),
             disks: Default::default(),
+            calls: Default::default(),
             leftovers: Default::default(),
             extent: None,
             threads: TidIndex::new(timeline),
@@ -58,6 +60,19 @@ impl<'a> ActivityBuilder<'a> {
             ActivityEvent::Counter(value) => self.add_counter_value(value),
             ActivityEvent::Interrupt(interrupt) => self.add_interrupt(interrupt),
             ActivityEvent::Disk(request) => self.add_request(request),
+            // Calls and usage have no lanes, so they do not widen the extent.
+            ActivityEvent::Call(call) => {
+                if self.add_call(call).is_none() {
+                    self.leave_out(Leftover::BeyondLimit, 1);
+                }
+                return;
+            }
+            ActivityEvent::Usage(usage) => {
+                if let Some(thread) = self.activity.threads.at(usage.tid, usage.span.to) {
+                    self.activity.calls.add_usage(thread, usage.span, usage.counts);
+                }
+                return;
+            }
             &ActivityEvent::Leftover(_, kind) => {
                 self.leave_out(kind, 1);
                 return;
@@ -189,6 +204,34 @@ impl<'a> ActivityBuilder<'a> {
         Some(())
     }
 
+    /// Returns `None` if the call exceeds the limit on names. The call of a thread with no lane explains nothing.
+    fn add_call(&mut self, call: &BlockingCall) -> Option<()> {
+        let Activity { names, calls, threads, .. } = &mut self.activity;
+        let facts = call.facts;
+        let time = call.span.from;
+        let Some(thread) = threads.at(call.tid, time) else { return Some(()) };
+        let mut name = |text: &str| if text.is_empty() { Some(None) } else { names.add(text).map(Some) };
+        let id = calls.intern(Call {
+            name: name(&call.name)?,
+            target: facts.target,
+            is_write: facts.is_write,
+            object: name(&call.object)?,
+            holder_pid: facts.holder_pid,
+            holder_name: name(&call.holder_name)?,
+        })?;
+        let holder = facts.holder_tid.and_then(|tid| threads.at(tid, time));
+        let sighting = CallSighting {
+            span: call.span,
+            call: id,
+            holder,
+            has_other_holders: facts.has_other_holders,
+            timeout: facts.timeout,
+            is_brief: facts.is_brief,
+        };
+        calls.add_sighting(thread, sighting);
+        Some(())
+    }
+
     /// Seals and sorts everything. [`Activity::tracks_of`] relies on tracks being sorted by thread.
     pub fn finish(mut self) -> Activity {
         let too_deep = self.activity.interrupts.seal(self.timeline);
@@ -210,6 +253,7 @@ impl<'a> ActivityBuilder<'a> {
         });
         disks.seal();
         names.seal();
+        self.activity.calls.seal();
         self.activity
     }
 }

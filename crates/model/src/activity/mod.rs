@@ -1,11 +1,13 @@
-//! A trace's *activity*: its slices, counters, interrupts and disk requests, stored for range queries and tied to the
-//! timeline's threads. A *slice* is a named span of work, such as an atrace marker or a system call.
+//! A trace's *activity*: its slices, counters, interrupts, disk requests and calls, stored for range queries and tied
+//! to the timeline's threads. A *slice* is a named span of work, such as an atrace marker or a system call.
 //!
 //! The activity is built whole by `builder`, after the timeline, and never changes. It reads no file. `slices`,
 //! `interrupts` and `disk` each store one kind of item, in rows within which no two overlap. So a row's starts and ends
-//! are both sorted, and finding what lies under a screen cell is a binary search. `names` stores each name once.
+//! are both sorted, and finding what lies under a screen cell is a binary search. `calls` has what threads
+//! blocked in, and `names` stores each name once.
 
 mod builder;
+mod calls;
 mod disk;
 mod interrupts;
 mod names;
@@ -17,6 +19,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use builder::ActivityBuilder;
+pub use calls::{Call, CallId, CallSighting, Calls, borrowing_reach};
 pub use disk::{Device, Disks, Request};
 pub use interrupts::{CpuInterrupts, Interrupts, Source};
 pub use names::{NameId, Names};
@@ -54,6 +57,7 @@ pub struct Activity {
     pub counters: Vec<Counter>,
     pub interrupts: Interrupts,
     pub disks: Disks,
+    pub calls: Calls,
     /// How many events were left out, for each reason.
     pub leftovers: BTreeMap<Leftover, u64>,
     /// The span from the earliest item to the latest, or `None` if there are no items.

@@ -181,6 +181,9 @@ impl<'a> Loader<'a> {
         timeline.os = sections.and_then(|sections| sections.os).unwrap_or(self.index.os);
         timeline.source_had_unread_events =
             sections.is_some_and(|sections| sections.has_unread_events == Some(true));
+        timeline.has_sampled_states = sections
+            .and_then(|sections| sections.has_sampled_states)
+            .unwrap_or(self.index.has_sampled_states);
         timeline.source_top_frequency = sections.and_then(|sections| sections.top_frequency);
         timeline.starts_cpus_in_turn = self.trace.format_name() == "perf" && !self.index.clues.rings_wrapped;
         self.builder = Some(Builder::new(setup, &mut timeline));

@@ -86,6 +86,9 @@ pub struct Timeline {
     pub source_had_unread_events: bool,
     /// For a cut, the highest frequency of any CPU in its source, in kHz.
     pub source_top_frequency: Option<u64>,
+    /// The threads' states were estimated from samples. Their totals are the kernel's, but a short interval stands for
+    /// all that happened between two samples, and the switches are not real ones.
+    pub has_sampled_states: bool,
     /// Some switches are seen from one side only, as in a recording of some tasks.
     pub has_half_switches: bool,
     /// The latest first switch of any CPU. Before it, part of the machine is unknown.
@@ -132,6 +135,7 @@ impl Default for Timeline {
             source_had_unread_events: false,
             source_top_frequency: None,
             start_modules: FxHashMap::default(),
+            has_sampled_states: false,
             has_half_switches: false,
             covered_from: Time::MIN,
             problems: Problems::default(),

@@ -56,7 +56,7 @@ pub fn attach(roots: &[u32], mut open_events: impl FnMut(u32) -> Result<()>) -> 
                 match open_events(tid) {
                     Err(error) if is_refusal(&error) && roots.contains(&pid) => {
                         bail!(
-                            "process {pid} is another user's, or has changed its privileges; attach with sudo"
+                            "process {pid} is another user's, or has changed its privileges, so they need sudo"
                         )
                     }
                     Err(error) if is_refusal(&error) => _ = attached.refused.insert(pid),

@@ -8,6 +8,7 @@ use runlane_trace::base::bytes::{u32_at, u64_at};
 use runlane_trace::format::perf::record::{self, RawRecord};
 use rustc_hash::FxHashSet;
 
+use super::own_events;
 use super::records::{self, CodeMap, Task};
 
 #[derive(Clone, Default)]
@@ -110,7 +111,7 @@ impl Census {
                 }
             }
             record::SAMPLE => {
-                let line = records::command_line_in(raw)?;
+                let line = own_events::command_line_in(raw)?;
                 self.processes.get_mut(&records::task_of(raw).pid)?.command_line = line.to_vec();
             }
             _ => {}
@@ -118,8 +119,8 @@ impl Census {
         Some(())
     }
 
-    /// The records that list the whole census, as at the start of a recording. Mappings are included if `with_maps`.
-    pub fn records(&self, with_maps: bool) -> Vec<u8> {
+    /// The records that list the whole census, as at the start of a recording.
+    pub fn records(&self) -> Vec<u8> {
         let mut out = Vec::new();
         for (&pid, process) in &self.processes {
             let main_first = process
@@ -132,13 +133,11 @@ impl Census {
                 out.extend(records::listed_fork(Task { pid, tid }, creator, process.started));
                 out.extend(records::listed_name(Task { pid, tid }, name));
             }
-            if with_maps {
-                out.extend(process.maps.values().flat_map(|map| map.listed(pid)));
-            }
+            out.extend(process.maps.values().flat_map(|map| map.listed(pid)));
             if !process.command_line.is_empty() {
                 // Listed records have time 0.
                 let time = 0;
-                out.extend(records::command_line(pid, time, &process.command_line));
+                out.extend(own_events::command_line(pid, time, &process.command_line));
             }
         }
         out

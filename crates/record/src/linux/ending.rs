@@ -2,6 +2,7 @@
 //!
 //! The *target* is what is recorded: a command, some running processes, or the whole machine.
 
+use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use super::{SharedState, Target, machine};
@@ -23,6 +24,8 @@ pub struct EndConditions {
     pub waits_for_children: bool,
     /// Since when all the known recorded processes have been dead, on the events' clock.
     pub all_dead_since: Option<u64>,
+    /// A descriptor that becomes readable when the command exits, so that the recording need not wait to notice.
+    pub command_exit: Option<OwnedFd>,
 }
 
 impl EndConditions {

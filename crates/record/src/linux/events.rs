@@ -4,7 +4,6 @@ use std::ffi::CStr;
 use std::io;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
 use runlane_trace::base::bytes::u64_at;
@@ -30,6 +29,9 @@ const SAMPLED_STACK_BYTES: u32 = 8192;
 /// How much of the stack a switch or a wake-up copies. It is less than for a sample, since these events can come a
 /// thousand times as often, and little stack is needed to unwind from a system call out of the C library.
 const SWITCH_STACK_BYTES: u32 = 2048;
+
+/// One page fault in this many is sampled. A storm of them then gives about as many samples as the CPU's clock does.
+const PAGE_FAULT_PERIOD: u64 = 512;
 
 const CLOCK: &str = "cpu-clock";
 const FIRST_WAKE_UP: &str = "sched:sched_wakeup_new";
@@ -164,34 +166,27 @@ pub fn tracepoint(number: u64) -> Builder<'static> {
     builder
 }
 
-fn paranoia_setting() -> String {
-    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
-    let level = level.trim();
-    format!("kernel.perf_event_paranoid is {}", if level.is_empty() { "unknown" } else { level })
+fn paranoia() -> Option<i32> {
+    std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
 }
 
-/// The error, with advice, for a kernel that refuses even the simplest event.
-fn explain_refusal(error: &io::Error) -> anyhow::Error {
-    let in_container = "In a container, that is the host's setting, and the seccomp profile must allow the call too: \
-        with Docker, add `--cap-add PERFMON`, or `--cap-add SYS_ADMIN` to get past a setting above 2";
+/// Why the simplest event is refused, and how to have it allowed.
+fn explain_refusal(error: &io::Error) -> String {
+    let is_allowed_by_setting = paranoia().is_some_and(|level| level <= 2);
     match error.raw_os_error() {
-        Some(libc::ENOSYS) => anyhow!(
-            "this kernel or sandbox has no perf_event_open ({error}); record in a virtual machine or on the host, with a kernel that has CONFIG_PERF_EVENTS"
-        ),
-        Some(libc::EINVAL | libc::E2BIG) => {
-            anyhow!("this kernel refuses to record ({error}); it must be Linux 4.17 or later")
+        Some(libc::ENOSYS) => "this kernel or sandbox has no perf_event_open".to_owned(),
+        Some(libc::EINVAL | libc::E2BIG) => "they need Linux 4.17 or later".to_owned(),
+        _ if is_allowed_by_setting => {
+            "perf_event_open is forbidden here, and Docker allows it with `--cap-add PERFMON`".to_owned()
         }
-        _ => anyhow!(
-            "perf_event_open is not allowed here ({error}), and {}. It must be 2 or less: \
-            run `sudo sysctl kernel.perf_event_paranoid=2`, or record with sudo. {in_container}",
-            paranoia_setting()
-        ),
+        _ => "sudo, or `sysctl kernel.perf_event_paranoid=2`, adds them".to_owned(),
     }
 }
 
 impl Capabilities {
-    /// Finds out by opening events, which are never enabled. `cpu` is any CPU that is online.
-    pub fn probe(target: &Target, cpu: u32) -> Result<Capabilities> {
+    /// Finds out by opening events, which are never enabled. `cpu` is any CPU that is online. If perf's events cannot
+    /// serve for `target`, the error says why and what would allow them.
+    pub fn probe(target: &Target, cpu: u32) -> Result<Capabilities, String> {
         let allows = |change: &dyn Fn(&mut Builder)| {
             let mut builder = blank(Software::DUMMY);
             change(&mut builder);
@@ -202,10 +197,7 @@ impl Capabilities {
         let sees_machine =
             sees_kernel && allows(&|builder| _ = builder.any_pid().one_cpu(cpu as usize)).is_ok();
         if *target == Target::Machine && !sees_machine {
-            return Err(anyhow!(
-                "-a needs privilege, since {}: record with sudo, or set it to 0. Without -a, a command needs none",
-                paranoia_setting()
-            ));
+            return Err("with -a they need sudo, or `sysctl kernel.perf_event_paranoid=0`".to_owned());
         }
         let is_usable = |folder: &&str| {
             read_tracepoint(folder, WAKING).is_some_and(|(number, _)| tracepoint(number).build().is_ok())
@@ -244,7 +236,7 @@ impl Capabilities {
                 "left out: wake-ups, interrupts, disk, CPU speeds and other processes; sudo and -a add them",
             ),
             (None, false, _) => Some(
-                "left out: wake-ups, stacks of waits, the kernel, disk and other processes; sudo and -a add them",
+                "left out: wake-ups, the kernel, disk requests and other processes; sudo and -a add them",
             ),
         }
     }
@@ -291,7 +283,10 @@ impl Capabilities {
             .build_id(self.has_build_ids)
             .cgroup(self.has_cgroups);
         side_band.context_switch(is_on_tasks || self.tracefs.is_none());
-        let mut events = vec![event(CLOCK, clock), event("dummy", side_band)];
+        let mut page_faults = self.with_stack(blank(Software::PAGE_FAULTS), SAMPLED_STACK_BYTES);
+        page_faults.sample_period(PAGE_FAULT_PERIOD);
+        let mut events =
+            vec![event(CLOCK, clock), event("dummy", side_band), event("page-faults", page_faults)];
         let Some(folder) = self.tracefs else {
             if self.sees_kernel {
                 // Without tracepoints, this software event still gives a stack at each switch.

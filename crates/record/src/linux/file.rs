@@ -20,9 +20,7 @@ use rustix::time::ClockId;
 use tempfile::NamedTempFile;
 
 use super::events::{self, PerfEvent};
-use super::records::{
-    self, COMMAND_LINE_ID, COMMAND_LINE_TYPE, HEARTBEAT_ID, HEARTBEAT_TYPE, MARKER_ID, MARKER_TYPE,
-};
+use super::own_events;
 use super::reserve::Reserve;
 use super::rings::OpenedEvent;
 use super::{machine, sys};
@@ -61,33 +59,25 @@ pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> F
     }
     let mut described: Vec<(&str, String)> =
         events.iter().filter_map(|event| Some((event.name.as_str(), event.format.clone()?))).collect();
-    // The recorder's own records pose as tracepoints, so that perf can print them.
-    for (name, id, kind, fields, printed) in [
-        (
-            "ftrace:print",
-            MARKER_ID,
-            MARKER_TYPE,
-            ["unsigned long ip", "char buf[]"],
-            r#""tracing_mark_write: %s", REC->buf"#,
-        ),
-        (
-            "runlane:command_line",
-            COMMAND_LINE_ID,
-            COMMAND_LINE_TYPE,
-            ["long pid", "char line[]"],
-            r#""pid=%ld line=%s", REC->pid, REC->line"#,
-        ),
-        (
-            "runlane:recording",
-            HEARTBEAT_ID,
-            HEARTBEAT_TYPE,
-            ["long number", "char text[]"],
-            r#""%s", REC->text"#,
-        ),
-    ] {
-        written_events.push(written_event(name, &events::tracepoint(kind.into()), vec![id]));
-        let short_name = name.rsplit(':').next().unwrap_or(name);
-        described.push((name, records::own_format(short_name, kind, fields, printed)));
+    let mut own = vec![
+        own_events::MARKER,
+        own_events::COMMAND_LINE,
+        own_events::HEARTBEAT,
+        own_events::WAIT,
+        own_events::USAGE,
+    ];
+    // With no event of perf's, the states are sampled.
+    if events.is_empty() {
+        own.push(own_events::SAMPLED_STATES);
+    }
+    for event in own {
+        let mut builder = events::tracepoint(event.tracepoint().into());
+        if event.id() == own_events::WAIT.id() {
+            builder.sample(SampleFlag::CALLCHAIN);
+        }
+        builder.context_switch(event.id() == own_events::SAMPLED_STATES.id());
+        written_events.push(written_event(event.name, &builder, vec![event.id()]));
+        described.push((event.name, event.format()));
     }
     let mut formats: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (name, format) in described {

@@ -57,16 +57,23 @@ fn read_number(from: &mut impl Read) -> io::Result<u32> {
     Ok(u32::from_le_bytes(bytes))
 }
 
+/// The entry of the environment that gives the pipe's path.
+pub fn setting(marker_path: &str) -> String {
+    format!("{MARKER_VARIABLE}={marker_path}")
+}
+
+/// Whether the process was started with `setting` in its environment.
+pub fn has_setting(pid: u32, setting: &str) -> bool {
+    std::fs::read(format!("/proc/{pid}/environ")).is_ok_and(|environment| {
+        environment.split(|&byte| byte == 0).any(|entry| entry == setting.as_bytes())
+    })
+}
+
 /// The processes that were started with the pipe's path in their environment.
 fn processes_knowing(marker_path: &str, keeper: u32) -> Vec<u32> {
-    let setting = format!("{MARKER_VARIABLE}={marker_path}");
+    let setting = setting(marker_path);
     let keeper_start = process::start_ticks(keeper);
-    let knows = |pid: &u32| {
-        process::start_ticks(*pid) >= keeper_start
-            && std::fs::read(format!("/proc/{pid}/environ")).is_ok_and(|environment| {
-                environment.split(|&byte| byte == 0).any(|entry| entry == setting.as_bytes())
-            })
-    };
+    let knows = |&pid: &u32| process::start_ticks(pid) >= keeper_start && has_setting(pid, &setting);
     machine::processes().into_iter().filter(knows).collect()
 }
 

@@ -15,6 +15,7 @@ use runlane_trace::os::process::{self, status_of};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
+use super::own_events;
 use super::records::{self, CodeMap, IDENTITY_BYTES, IN_KERNEL, IN_USER, MAX_BUILD_ID_BYTES, Task};
 
 /// The pid, -1, under which perf records the kernel's mappings.
@@ -57,6 +58,11 @@ pub fn processes() -> Vec<u32> {
 
 pub fn threads_of(pid: u32) -> Vec<u32> {
     numbers_in(&format!("/proc/{pid}/task"))
+}
+
+pub fn thread_count(pid: u32) -> Option<usize> {
+    // The folder has a link for each thread, and two of its own.
+    (fs::metadata(format!("/proc/{pid}/task")).ok()?.nlink() as usize).checked_sub(2)
 }
 
 /// The pid of the process that a thread belongs to.
@@ -126,10 +132,29 @@ fn code_map(line: &[u8]) -> Option<CodeMap> {
     Some(CodeMap::new(IN_USER, [start, end - start, hexadecimal(offset)?], identity.try_into().ok()?, path))
 }
 
+pub fn code_maps(pid: u32) -> Vec<CodeMap> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(code_map).collect()
+}
+
+/// The build ids of mapped files, by path and inode, so that each file is read once.
+#[derive(Default)]
+pub struct BuildIds(FxHashMap<(String, u64), Vec<u8>>);
+
+impl BuildIds {
+    /// Gives a mapping of the process `pid` its file's build id.
+    pub fn identify(&mut self, pid: u32, map: &mut CodeMap) {
+        let Some(inode) = map.inode() else { return };
+        let find = |(path, inode): &(String, u64)| runlane_symbols::build_id_of_mapped(pid, path, *inode);
+        let build_id = self.0.entry((text(map.path()), inode)).or_insert_with_key(find);
+        map.set_build_id(build_id);
+    }
+}
+
 /// The *listing* of `pids`: the records that the kernel would have written, had it been recording when they started.
 pub fn listing(pids: &[u32]) -> Vec<u8> {
     let mut out = Vec::new();
-    let mut build_ids = FxHashMap::default();
+    let mut build_ids = BuildIds::default();
     for &pid in pids {
         let parent = Task::main_of(parent_of(pid).unwrap_or(0));
         let started = start_time(pid).unwrap_or(0);
@@ -139,21 +164,15 @@ pub fn listing(pids: &[u32]) -> Vec<u8> {
             out.extend(records::listed_fork(Task { pid, tid }, creator, started));
             out.extend(records::listed_name(Task { pid, tid }, name.strip_suffix(b"\n").unwrap_or(&name)));
         }
-        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        for mut map in maps.split(|&byte| byte == b'\n').filter_map(code_map) {
-            if let Some(inode) = map.inode() {
-                let path = text(map.path());
-                let find =
-                    |(path, inode): &(String, u64)| runlane_symbols::build_id_of_mapped(pid, path, *inode);
-                map.set_build_id(build_ids.entry((path, inode)).or_insert_with_key(find));
-            }
+        for mut map in code_maps(pid) {
+            build_ids.identify(pid, &mut map);
             out.extend(map.listed(pid));
         }
         let line = command_line(pid);
         if !line.is_empty() {
             // The records of a listing have time 0.
             let time = 0;
-            out.extend(records::command_line(pid, time, &line));
+            out.extend(own_events::command_line(pid, time, &line));
         }
     }
     out

@@ -1,15 +1,17 @@
-//! Records through `perf_event_open`, into a perf.data that perf reads.
+//! Records through `perf_event_open` and `/proc`, or through `/proc` alone, into a perf.data that perf reads.
 //!
 //! All events of a CPU share one ring buffer. One thread only empties the rings, so that slow work loses no events. A
 //! second puts the records in time order and turns each copy of a stack into a call chain. A third reads what cannot
-//! wait: a new program's arguments, and markers. A *flight recorder* keeps only a *window* of the last seconds, in
-//! memory, in which its *judge* looks for a stall. The live view and the judge read a perf.data as any command does,
+//! wait: a new program's arguments, and markers. A fourth, the `prober`, finds in `/proc` what each wait is on.
+//!
+//! A *flight recorder* keeps only a *window* of the last seconds, in memory, in which its *judge* looks for a stall. The live view and the judge read a perf.data as any command does,
 //! and the recorder waits for neither.
 //!
-//! - Starting: `session`, with `events` to choose, `rings` to open, and `attach` for running processes.
+//! - Starting: `session`, with `events` to choose, `source` and `rings` to open, and `attach` for running processes.
 //! - Running: `work` starts the threads, which are in `pipeline` and `watcher`, and `ending` says when to stop.
-//! - Each record passes `order`, `sieve`, `census`, `unwinding` and `escapes`. `records` has their layout.
-//! - Output: the `file`, within the disk's `reserve`, or a flight recorder's `window`.
+//! - Each record passes `order`, `sieve`, `census`, `unwinding` and `escapes`. `records` and `own_events` have their
+//!   layouts.
+//! - Output: the `file`, within the disk's `reserve`, or a flight recorder's `window`, with its `lasting_waits`.
 //! - The command: `inheritance`, `signals`, and the `keeper` of its marker pipe.
 //! - The system: `machine` reads `/proc`, and `sys` has calls that `perf-event2` lacks. Only `sys` and `inheritance`
 //!   use `unsafe`.
@@ -22,15 +24,19 @@ mod events;
 mod file;
 mod inheritance;
 pub mod keeper;
+mod lasting_waits;
 mod machine;
 mod order;
+mod own_events;
 mod pipeline;
+mod prober;
 mod records;
 mod reserve;
 mod rings;
 mod session;
 mod sieve;
 mod signals;
+mod source;
 mod sys;
 mod unwinding;
 mod watcher;
@@ -41,8 +47,8 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::Child;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -82,6 +88,31 @@ pub struct Plan {
     pub capture: Option<File>,
 }
 
+/// A flag that is set once, and that other threads can wait for.
+#[derive(Default)]
+struct Latch {
+    is_set: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Latch {
+    fn set(&self) {
+        *self.is_set.lock() = true;
+        self.changed.notify_all();
+    }
+
+    fn is_set(&self) -> bool {
+        *self.is_set.lock()
+    }
+
+    /// Waits until the flag is set, or for `timeout`. Returns whether it is set.
+    fn wait(&self, timeout: Duration) -> bool {
+        let mut is_set = self.is_set.lock();
+        self.changed.wait_while_for(&mut is_set, |is_set| !*is_set, timeout);
+        *is_set
+    }
+}
+
 /// What a recording's threads tell each other.
 #[derive(Default)]
 struct SharedState {
@@ -90,9 +121,14 @@ struct SharedState {
     /// pid.
     command: Mutex<Option<Child>>,
     keeper: Mutex<Option<Keeper>>,
-    /// Whether the rings have been read for the last time. `drained` announces that.
-    is_drained: Mutex<bool>,
-    drained: Condvar,
+    /// Set once the recording is about to end, which has the prober take its last look.
+    is_ending: Latch,
+    /// Set once the prober has ended.
+    is_probed: Latch,
+    /// Set once the rings have been read for the last time.
+    is_drained: Latch,
+    /// The prober has no more records up to this time.
+    probed_until: AtomicU64,
     /// Records that the recorder made itself, such as markers and command lines, waiting to join the kernel's.
     own_records: Mutex<Vec<u8>>,
     /// A time, and the recorded processes that existed then.
@@ -130,22 +166,5 @@ impl SharedState {
         {
             let _ = rustix::process::kill_process(Pid::from_child(child), signal);
         }
-    }
-
-    fn note_drained(&self) {
-        *self.is_drained.lock() = true;
-        self.drained.notify_all();
-    }
-
-    /// Whether the rings have been read for the last time.
-    fn is_drained(&self) -> bool {
-        *self.is_drained.lock()
-    }
-
-    /// Waits until the rings have been read for the last time, or for `timeout`. Returns whether they have been.
-    fn sleep_until_drained(&self, timeout: Duration) -> bool {
-        let mut is_drained = self.is_drained.lock();
-        self.drained.wait_while_for(&mut is_drained, |is_drained| !*is_drained, timeout);
-        *is_drained
     }
 }

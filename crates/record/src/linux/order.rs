@@ -76,14 +76,15 @@ impl Sorter {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linux::own_events;
 
     #[test]
     fn a_flood_of_markers_leaves_no_buffers_behind() {
         let mut sorter = Sorter::default();
         let mut times = Vec::new();
         for round in 0..10 {
-            sorter.add_from_rings(records::heartbeat(2 * round + 1));
-            sorter.add_own(records::marker(records::Task { pid: 1, tid: 1 }, 2 * round, b"E|1"));
+            sorter.add_from_rings(own_events::heartbeat(2 * round + 1));
+            sorter.add_own(own_events::marker(records::Task { pid: 1, tid: 1 }, 2 * round, b"E|1"));
             sorter.release(2 * round + 1, |raw| times.push(records::time_of(raw)));
         }
         assert_eq!(times, Vec::from_iter(0..20));

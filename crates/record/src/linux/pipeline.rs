@@ -10,6 +10,7 @@
 
 use std::io::{self, BufRead};
 use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -22,11 +23,12 @@ use super::ending::{EndConditions, EndReason};
 use super::escapes::Escapes;
 use super::events::{EventRole, SampleLayout};
 use super::order::Sorter;
+use super::own_events;
 use super::rings::Rings;
 use super::sieve::Sieve;
 use super::unwinding::Unwinding;
 use super::watcher::LateMarkers;
-use super::{SharedState, machine, records};
+use super::{SharedState, machine, prober, records};
 
 /// The rings are read this often even if they are nearly empty.
 const ROUND_INTERVAL: Duration = Duration::from_millis(100);
@@ -36,6 +38,8 @@ const MAX_LATENESS_NANOS: u64 = 50_000_000;
 /// fill memory.
 const LARGE_ROUND_BYTES: usize = 1 << 19;
 const MAX_LATENESS_UNDER_LOAD_NANOS: u64 = 5_000_000;
+/// How long the end of a recording waits for the prober's last look at every thread.
+const LAST_LOOK_TIMEOUT: Duration = Duration::from_millis(500);
 /// How often the file notes that recording goes on, so that a quiet time is in it even if the recorder is killed.
 const HEARTBEAT_NANOS: u64 = 500_000_000;
 
@@ -62,15 +66,23 @@ pub fn drain(
         let timeout = ending.deadline.map_or(ROUND_INTERVAL, |deadline| {
             ROUND_INTERVAL.min(deadline.saturating_duration_since(Instant::now()))
         });
-        let enter_key = if ending.takes_enter { Some(stdin.as_fd()) } else { None };
         if are_rings_empty {
-            let has_input = rings.wait(enter_key, timeout);
-            if has_input {
+            let enter_key = if ending.takes_enter { Some(stdin.as_fd()) } else { None };
+            let watched: Vec<_> =
+                enter_key.into_iter().chain(ending.command_exit.as_ref().map(AsFd::as_fd)).collect();
+            let are_ready = rings.wait(&watched, timeout);
+            if ending.takes_enter && are_ready[0] {
                 let _ = stdin.lock().skip_until(b'\n');
                 shared.stop();
             }
+            // The descriptor stays readable from now on, and the recording may go on.
+            ending.command_exit.take_if(|_| are_ready.last() == Some(&true));
         }
         let end = ending.check(shared);
+        if end.is_some() {
+            shared.is_ending.set();
+            shared.is_probed.wait(LAST_LOOK_TIMEOUT);
+        }
         let began = machine::now();
         if end.is_some() {
             rings.disable();
@@ -81,7 +93,7 @@ pub fn drain(
         if let Some(end) = end {
             let lost = rings.add_unreported_losses(machine::now(), &mut bytes);
             if end == EndReason::Stopped {
-                bytes.extend(records::heartbeat(began));
+                bytes.extend(own_events::heartbeat(began));
             }
             let _ = rounds.send(Round { bytes, horizon });
             return lost;
@@ -90,7 +102,9 @@ pub fn drain(
             // The horizon advances only once all rings are empty, since until then they may hold older records.
             let is_loaded = bytes.len() > LARGE_ROUND_BYTES;
             let lateness = if is_loaded { MAX_LATENESS_UNDER_LOAD_NANOS } else { MAX_LATENESS_NANOS };
-            horizon = horizon.max(began - lateness);
+            let probed_until =
+                shared.probed_until.load(SeqCst).max(began.saturating_sub(prober::MAX_LAG_NANOS));
+            horizon = horizon.max(probed_until.min(began - lateness));
         }
         // The receiver is gone only if it could not go on writing.
         if rounds.send(Round { bytes, horizon }).is_err() {
@@ -107,7 +121,8 @@ pub struct Processor<'a> {
     first_states: FirstStates,
     unwinding: Unwinding<'a>,
     census: Census,
-    escapes: Escapes,
+    /// `None` without perf's events, when no task can escape.
+    escapes: Option<Escapes>,
     late_markers: LateMarkers,
 }
 
@@ -117,6 +132,7 @@ impl<'a> Processor<'a> {
         sieve: Sieve,
         first_states: FirstStates,
         unwinding: Unwinding<'a>,
+        has_perf: bool,
     ) -> Processor<'a> {
         Processor {
             layouts,
@@ -124,7 +140,7 @@ impl<'a> Processor<'a> {
             first_states,
             unwinding,
             census: Census::default(),
-            escapes: Escapes::default(),
+            escapes: has_perf.then(Escapes::default),
             late_markers: LateMarkers::default(),
         }
     }
@@ -138,7 +154,11 @@ impl<'a> Processor<'a> {
             return;
         }
         let start = out.len();
+        let is_from_prober = own_events::WAIT.wrote(raw) || own_events::USAGE.wrote(raw);
         match raw.kind {
+            // The prober also finds tasks that the kernel does not record.
+            _ if is_from_prober && !self.census.has_thread(records::task_of(raw).tid) => {}
+            _ if own_events::WAIT.wrote(raw) => _ = self.unwinding.rewrite_seen_wait(raw, out),
             record::SAMPLE if layout.has_stack_copy => {
                 self.unwinding.rewrite(raw, &layout, &self.census, out)
             }
@@ -149,7 +169,7 @@ impl<'a> Processor<'a> {
                 out.extend(raw.bytes);
             }
         }
-        if self.escapes.is_false_exit(raw) {
+        if self.escapes.as_mut().is_some_and(|escapes| escapes.is_false_exit(raw)) {
             records::set_misc(&mut out[start..], record::MISC_ESCAPED);
         }
         if let Some(time) = self.late_markers.better_time(raw) {
@@ -181,7 +201,7 @@ impl<'a> Processor<'a> {
             let pids: Vec<u32> = self.census.pids().collect();
             let is_heartbeat_due = horizon != u64::MAX && horizon >= last_heartbeat + HEARTBEAT_NANOS;
             if is_heartbeat_due && !pids.is_empty() {
-                out.extend(records::heartbeat(horizon));
+                out.extend(own_events::heartbeat(horizon));
                 last_heartbeat = horizon;
             }
             if !out.is_empty() {
@@ -189,7 +209,9 @@ impl<'a> Processor<'a> {
             }
             let complete_until = horizon.min(machine::now());
             *shared.recorded_pids.lock() = (complete_until, pids);
-            shared.escaped.lock().append(&mut self.escapes.programs);
+            if let Some(escapes) = &mut self.escapes {
+                shared.escaped.lock().append(&mut escapes.programs);
+            }
             if outcome.is_ok() {
                 outcome = keep(complete_until, &out);
             }

@@ -1,4 +1,4 @@
-//! The layout that all our events share, and the records that the recorder makes up itself.
+//! The layout that all our events share, and the kernel's kinds of record that the recorder makes up itself.
 //!
 //! After its header, a sample starts with six 64-bit words: id, instruction, pid and tid, time, CPU, and period. Any
 //! other record ends with a *trailer* of four: pid and tid, time, CPU, and id.
@@ -30,22 +30,13 @@ const NO_FLAGS: u16 = 0;
 pub const IN_KERNEL: u16 = 1;
 /// `PERF_RECORD_MISC_USER`.
 pub const IN_USER: u16 = 2;
+/// The marker in a call chain after which the program's own addresses follow the kernel's.
+pub const PERF_CONTEXT_USER: u64 = -512_i64 as u64;
 /// `PERF_RECORD_CGROUP`.
 pub const CGROUP: u32 = 19;
 /// The size of what identifies a mapped file: its device, inode and generation, or its build id.
 pub const IDENTITY_BYTES: usize = 24;
 pub const MAX_BUILD_ID_BYTES: usize = 20;
-/// A longer marker or command line is truncated.
-pub const MAX_TEXT_BYTES: usize = 4000;
-
-// The tracepoint numbers of our own events, far beyond the kernel's.
-pub const MARKER_TYPE: u16 = record::FIRST_OWN_TRACEPOINT;
-pub const COMMAND_LINE_TYPE: u16 = MARKER_TYPE + 1;
-pub const HEARTBEAT_TYPE: u16 = MARKER_TYPE + 2;
-// The ids of our own events, beyond any that the kernel hands out.
-pub const MARKER_ID: u64 = 1 << 62;
-pub const COMMAND_LINE_ID: u64 = MARKER_ID + 1;
-pub const HEARTBEAT_ID: u64 = MARKER_ID + 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task {
@@ -60,7 +51,7 @@ impl Task {
     }
 
     /// The pid and the tid as one word of a record.
-    fn word(self) -> u64 {
+    pub fn word(self) -> u64 {
         u64::from(self.tid) << 32 | u64::from(self.pid)
     }
 
@@ -152,11 +143,52 @@ pub fn listed_name(task: Task, name: &[u8]) -> Vec<u8> {
     listed(record::COMM, NO_FLAGS, &[words(&[task.word()]), padded(name)].concat())
 }
 
+/// What a FORK or an EXIT record holds.
+fn task_change(task: Task, parent: Task, time: u64) -> Vec<u8> {
+    let pids = u64::from(parent.pid) << 32 | u64::from(task.pid);
+    let tids = u64::from(parent.tid) << 32 | u64::from(task.tid);
+    words(&[pids, tids, time])
+}
+
 /// The FORK of a thread that already exists. `started` is 0 if its start is unknown.
 pub fn listed_fork(child: Task, parent: Task, started: u64) -> Vec<u8> {
-    let pids = u64::from(parent.pid) << 32 | u64::from(child.pid);
-    let tids = u64::from(parent.tid) << 32 | u64::from(child.tid);
-    listed(record::FORK, record::MISC_OUT_OR_EXEC, &words(&[pids, tids, started]))
+    listed(record::FORK, record::MISC_OUT_OR_EXEC, &task_change(child, parent, started))
+}
+
+/// A record that the kernel would have written about `task`, had perf's events been allowed.
+fn made_up(kind: u32, misc: u16, task: Task, time: u64, content: &[u8]) -> Vec<u8> {
+    side_band(kind, misc, content, [task.word(), time, NO_CPU])
+}
+
+pub fn fork(child: Task, parent: Task, time: u64) -> Vec<u8> {
+    made_up(record::FORK, NO_FLAGS, parent, time, &task_change(child, parent, time))
+}
+
+pub fn exit(task: Task, time: u64) -> Vec<u8> {
+    made_up(record::EXIT, NO_FLAGS, task, time, &task_change(task, task, time))
+}
+
+pub fn rename(task: Task, time: u64, name: &[u8]) -> Vec<u8> {
+    made_up(record::COMM, NO_FLAGS, task, time, &[words(&[task.word()]), padded(name)].concat())
+}
+
+pub fn exec(task: Task, time: u64, name: &[u8]) -> Vec<u8> {
+    made_up(
+        record::COMM,
+        record::MISC_OUT_OR_EXEC,
+        task,
+        time,
+        &[words(&[task.word()]), padded(name)].concat(),
+    )
+}
+
+pub fn switch_in(task: Task, time: u64) -> Vec<u8> {
+    made_up(record::SWITCH, NO_FLAGS, task, time, &[])
+}
+
+pub fn switch_out(task: Task, time: u64, is_preempted: bool) -> Vec<u8> {
+    let preempted = if is_preempted { record::MISC_PREEMPTED } else { NO_FLAGS };
+    made_up(record::SWITCH, record::MISC_OUT_OR_EXEC | preempted, task, time, &[])
 }
 
 /// A record which says that `count` records were lost.
@@ -249,73 +281,14 @@ impl CodeMap {
         until_nul(&self.bytes[CodeMap::PATH_OFFSET..])
     }
 
+    /// The made-up record of this mapping, which the process `pid` had by `time`.
+    pub fn mapped(&self, pid: u32, time: u64) -> Vec<u8> {
+        let task = Task::main_of(pid);
+        made_up(record::MMAP2, self.misc, task, time, &[&words(&[task.word()])[..], &self.bytes].concat())
+    }
+
     /// The listed record of this mapping in the process `pid`.
     pub fn listed(&self, pid: u32) -> Vec<u8> {
         listed(record::MMAP2, self.misc, &[&words(&[Task::main_of(pid).word()])[..], &self.bytes].concat())
     }
-}
-
-/// A sample of one of our own tracepoints. Each has a number and a text, after the fields that all tracepoints have.
-fn own_tracepoint((id, kind): (u64, u16), task: Task, time: u64, number: u64, text: &[u8]) -> Vec<u8> {
-    let common = u64::from(kind) | u64::from(task.tid) << 32;
-    let mut payload = [&words(&[common, number])[..], &text[..text.len().min(MAX_TEXT_BYTES)], &[0]].concat();
-    // The payload and the 32-bit size before it are padded to whole words.
-    payload.resize((payload.len() + 4).next_multiple_of(8) - 4, 0);
-    let instruction = 0;
-    let period = 1;
-    let body = [
-        &words(&[id, instruction, task.word(), time, NO_CPU, period])[..],
-        &(payload.len() as u32).to_le_bytes(),
-        &payload,
-    ]
-    .concat();
-    [&header(record::SAMPLE, IN_USER, body.len())[..], &body].concat()
-}
-
-pub fn marker(task: Task, time: u64, line: &[u8]) -> Vec<u8> {
-    let unused_number = 0;
-    own_tracepoint((MARKER_ID, MARKER_TYPE), task, time, unused_number, line)
-}
-
-pub fn command_line(pid: u32, time: u64, line: &[u8]) -> Vec<u8> {
-    own_tracepoint((COMMAND_LINE_ID, COMMAND_LINE_TYPE), Task::main_of(pid), time, pid.into(), line)
-}
-
-/// Says that recording was under way at this time.
-pub fn heartbeat(time: u64) -> Vec<u8> {
-    let no_task = Task::main_of(0);
-    let unused_number = 0;
-    own_tracepoint((HEARTBEAT_ID, HEARTBEAT_TYPE), no_task, time, unused_number, b"")
-}
-
-/// The text of a sample, if that is one of our command lines.
-pub fn command_line_in<'a>(sample: &RawRecord<'a>) -> Option<&'a [u8]> {
-    if event_of(sample) != COMMAND_LINE_ID {
-        return None;
-    }
-    // The payload's 32-bit size, the common fields and the number come before the text.
-    const TEXT_OFFSET: usize = SAMPLE_START_BYTES + 4 + 8 + 8;
-    Some(until_nul(sample.bytes.get(TEXT_OFFSET..)?))
-}
-
-/// Describes one of our own tracepoints as tracefs would. `number` and `text` declare its two fields, and `printed` is
-/// its print format.
-pub fn own_format(name: &str, kind: u16, [number, text]: [&str; 2], printed: &str) -> String {
-    let fields = [
-        ("unsigned short common_type", 0, 2),
-        ("unsigned char common_flags", 2, 1),
-        ("unsigned char common_preempt_count", 3, 1),
-        ("int common_pid", 4, 4),
-        (number, 8, 8),
-        (text, 16, 0),
-    ];
-    let line = |&(field, offset, size): &(&str, u32, u32)| {
-        format!(
-            "\tfield:{field};\toffset:{offset};\tsize:{size};\tsigned:{};\n",
-            u8::from(!field.starts_with("unsigned"))
-        )
-    };
-    let [common, specific] =
-        [&fields[..4], &fields[4..]].map(|fields| fields.iter().map(line).collect::<String>());
-    format!("name: {name}\nID: {kind}\nformat:\n{common}\n{specific}\nprint fmt: {printed}\n")
 }

@@ -34,6 +34,7 @@ struct Ring {
     lost: u64,
 }
 
+#[derive(Default)]
 pub struct Rings {
     rings: Vec<Ring>,
     pub opened: Vec<OpenedEvent>,
@@ -132,15 +133,15 @@ impl Rings {
         }
     }
 
-    /// Waits until a ring or `other` is ready to be read, or for `timeout`. Returns whether `other` is ready.
-    pub fn wait(&self, other: Option<BorrowedFd>, timeout: Duration) -> bool {
+    /// Waits until a ring or one of `others` is ready to be read, or for `timeout`. Returns which of `others` are.
+    pub fn wait(&self, others: &[BorrowedFd], timeout: Duration) -> Vec<bool> {
         let descriptors =
-            other.into_iter().chain(self.rings.iter().map(|ring| sys::descriptor(&ring.sampler)));
+            others.iter().copied().chain(self.rings.iter().map(|ring| sys::descriptor(&ring.sampler)));
         let mut watched: Vec<PollFd> =
             descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
         // A signal ends the wait early, which does no harm.
         let _ = rustix::event::poll(&mut watched, Timespec::try_from(timeout).ok().as_ref());
-        other.is_some() && !watched[0].revents().is_empty()
+        watched[..others.len()].iter().map(|other| !other.revents().is_empty()).collect()
     }
 
     /// Moves the rings' records to `out`, and returns whether all rings were emptied. Only so much is taken from each,

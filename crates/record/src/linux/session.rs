@@ -8,6 +8,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
@@ -17,32 +18,29 @@ use runlane_symbols::Symbolizer;
 use runlane_trace::event::RECORDER_THREAD;
 use runlane_trace::format::perf::write::FileMetadata;
 use rustc_hash::FxHashMap;
-use rustix::process::{Resource, Rlimit, WaitId, WaitIdOptions};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, WaitId, WaitIdOptions, pidfd_open};
 
-use super::attach::{self, Attached, FirstStates};
+use super::attach::{self, FirstStates};
 use super::ending::EndConditions;
-use super::events::{Capabilities, PerfEvent, SampleLayout};
+use super::events::SampleLayout;
 use super::file::{self, UnnamedRecording};
-use super::keeper::{Keeper, MARKER_VARIABLE};
-use super::rings::Rings;
+use super::keeper::{self, Keeper, MARKER_VARIABLE};
+use super::own_events;
+use super::prober::{Brief, Prober};
 use super::sieve::Sieve;
-use super::watcher::{self, Watcher};
+use super::source::PerfSource;
+use super::watcher::Watcher;
 use super::work::{Destination, Outcome, RecordSources, Work};
-use super::{Plan, SharedState, Target, inheritance, machine, records, signals};
-
-/// Ring size for each CPU, reduced to fit `ALL_RINGS_BYTES`.
-const RING_BYTES: usize = 8 << 20;
-const ALL_RINGS_BYTES: usize = 256 << 20;
+use super::{Plan, SharedState, Target, inheritance, machine, signals};
 
 /// A recording whose events are open, but of which nothing has been started or written yet.
 pub struct Session {
     plan: Plan,
-    capabilities: Capabilities,
-    events: Vec<PerfEvent>,
-    rings: Rings,
+    perf: PerfSource,
+    /// If the recording comes from `/proc` alone: why perf's events cannot be had, and what would allow them.
+    refusal: Option<String>,
     watcher: Watcher,
     keeper: Option<Keeper>,
-    attached: Attached,
     surround: FileMetadata,
     /// The limit on open descriptors, as it was before it was raised for our events.
     descriptor_limit: Rlimit,
@@ -84,7 +82,7 @@ fn release_pipes() -> io::Result<()> {
 }
 
 impl Session {
-    /// Opens the events for `plan`. The calling thread must live until the recording has ended, since it owns the
+    /// Opens the events for `plan`, if they are allowed. The calling thread must live until the recording has ended, since it owns the
     /// rings.
     pub fn open(mut plan: Plan) -> Result<Session> {
         if let Target::Processes(ids) = &mut plan.target {
@@ -92,9 +90,7 @@ impl Session {
                 *id = machine::process_of(*id).with_context(|| format!("no process has the pid {id}"))?;
             }
         }
-        let cpus = machine::online_cpus()
-            .context("/sys/devices/system/cpu/online cannot be read; mount sysfs at /sys")?;
-        let capabilities = Capabilities::probe(&plan.target, cpus[0])?;
+        let cpus = machine::online_cpus().unwrap_or_default();
         let descriptor_limit = rustix::process::getrlimit(Resource::Nofile);
         // If the limit cannot be raised and is too low, opening an event says so.
         let _ = rustix::process::setrlimit(
@@ -102,52 +98,34 @@ impl Session {
             Rlimit { current: descriptor_limit.maximum, ..descriptor_limit },
         );
         inheritance::keep_exit_codes();
-        let mut watcher = Watcher::new(&cpus)?;
+        let mut watcher = Watcher::new()?;
         // The keeper starts now, since any later it would inherit the command's events.
         let has_command = plan.command.is_some();
         let keeper = if has_command { Keeper::start(watcher.markers()).map(Some) } else { Ok(None) };
         let keeper = keeper.map_err(|error| anyhow!("runlane cannot start its helper process: {error}"))?;
 
-        let events = capabilities.events(&plan.target, plan.frequency);
-        let execs = [watcher::exec_event(&plan.target)];
-        let ring_bytes = RING_BYTES.min(ALL_RINGS_BYTES / cpus.len().next_power_of_two());
-        let is_eager = false;
-        let mut rings = Rings::new(ring_bytes, is_eager, &cpus)?;
-        let starts_at_exec = plan.target == Target::Command;
-        let mut open_on = |tid: Option<u32>| {
-            rings.open(&events, tid, starts_at_exec, capabilities)?;
-            watcher.rings.open(&execs, tid, starts_at_exec, capabilities)
+        let (mut perf, refusal) = match PerfSource::open(&plan.target, plan.frequency, &cpus) {
+            Ok(perf) => (perf, None),
+            Err(reason) => (PerfSource::default(), Some(reason)),
         };
-        let whole_machine = None;
-        open_on(whole_machine)?;
-        let attached = match &plan.target {
-            Target::Processes(pids) => attach::attach(pids, |tid| open_on(Some(tid)))?,
-            // The command inherits this thread's events, which its exec then enables.
-            Target::Command => {
-                open_on(Some(rustix::thread::gettid().as_raw_nonzero().get() as u32))?;
-                Attached::default()
-            }
-            Target::Machine => Attached::default(),
-        };
-        let surround = file::surround(&events, &rings.opened, &cpus);
-        Ok(Session {
-            plan,
-            capabilities,
-            events,
-            rings,
-            watcher,
-            keeper,
-            attached,
-            surround,
-            descriptor_limit,
-        })
+        watcher.rings = std::mem::take(&mut perf.exec_rings);
+        let surround = file::surround(&perf.events, &perf.rings.opened, &cpus);
+        Ok(Session { plan, perf, refusal, watcher, keeper, surround, descriptor_limit })
     }
 
     /// One line for the user on each thing that is not recorded, with how to get it.
     pub fn left_out(&self) -> Vec<String> {
-        let mut lines = Vec::from_iter(self.capabilities.left_out(&self.plan.target).map(str::to_owned));
-        if !self.attached.refused.is_empty() {
-            let count = self.attached.refused.len();
+        let mut lines = Vec::new();
+        if let Some(reason) = &self.refusal {
+            lines.push(format!(
+                "sampling /proc, which leaves out exact switches, short processes and CPU samples; {reason}"
+            ));
+        }
+        lines.extend(
+            self.perf.capabilities.and_then(|own| own.left_out(&self.plan.target)).map(str::to_owned),
+        );
+        if !self.perf.attached.refused.is_empty() {
+            let count = self.perf.attached.refused.len();
             lines.push(format!(
                 "left out: child processes that run as another user ({count}); sudo adds them"
             ));
@@ -163,9 +141,10 @@ impl Session {
 
     /// The records that hold for any part of the recording: where events were opened, the kernel's code, and cgroups.
     fn lasting_records(&self) -> Vec<u8> {
-        let kernel = if self.capabilities.sees_kernel() { machine::kernel_records() } else { Vec::new() };
-        let cgroups = if self.capabilities.has_cgroups() { machine::cgroup_records() } else { Vec::new() };
-        [file::opening_records(&self.rings.opened), kernel, cgroups].concat()
+        let Some(capabilities) = self.perf.capabilities else { return Vec::new() };
+        let kernel = if capabilities.sees_kernel() { machine::kernel_records() } else { Vec::new() };
+        let cgroups = if capabilities.has_cgroups() { machine::cgroup_records() } else { Vec::new() };
+        [file::opening_records(&self.perf.rings.opened), kernel, cgroups].concat()
     }
 
     /// The recorded processes that are already there.
@@ -174,7 +153,7 @@ impl Session {
             Target::Command => Vec::new(),
             Target::Processes(roots) => {
                 let mut tree = attach::process_tree(roots);
-                tree.retain(|pid| !self.attached.refused.contains(pid));
+                tree.retain(|pid| !self.perf.attached.refused.contains(pid));
                 tree
             }
             Target::Machine => machine::processes(),
@@ -184,10 +163,10 @@ impl Session {
     /// The layout of each opened event's samples, by the event's id.
     fn layouts(&self) -> FxHashMap<u64, SampleLayout> {
         let mut layouts = FxHashMap::default();
-        for opened in &self.rings.opened {
+        for opened in &self.perf.rings.opened {
             let is_on_task = opened.tid.is_some();
             let on_task = if is_on_task { Some((opened.event, opened.cpu)) } else { None };
-            let layout = self.events[opened.event].layout(&self.plan.target);
+            let layout = self.perf.events[opened.event].layout(&self.plan.target);
             layouts.insert(opened.counter.id(), SampleLayout { on_task, ..layout });
         }
         layouts
@@ -238,36 +217,59 @@ impl Session {
             started.recv().ok().map(|(work, sources, destination)| work.run(sources, destination))
         })?;
 
+        let discovery = Prober::prepare();
         let began = machine::now();
+        shared.probed_until.store(began, SeqCst);
         self.watcher.rings.enable(&self.plan.target)?;
-        self.rings.enable(&self.plan.target)?;
+        self.perf.rings.enable(&self.plan.target)?;
         // Existing processes are listed only once the events are enabled, so that nothing falls between the two.
         let enabled_at = machine::now();
         let pids = self.existing_processes();
+        let replaces_perf = self.refusal.is_some();
         let first_states = match self.plan.target {
-            Target::Processes(_) => FirstStates::read(&pids, &mut shared.own_records.lock()),
-            Target::Command | Target::Machine => FirstStates::default(),
+            Target::Processes(_) if !replaces_perf => {
+                FirstStates::read(&pids, &mut shared.own_records.lock())
+            }
+            _ => FirstStates::default(),
         };
         if self.plan.target != Target::Command {
-            shared.own_records.lock().extend(records::heartbeat(enabled_at));
+            shared.own_records.lock().extend(own_events::heartbeat(enabled_at));
         }
         let listing = machine::listing(&pids);
         let layouts = self.layouts();
 
         // The lock makes a signal that arrives now wait until the command and the keeper are known.
         let mut command = shared.command.lock();
+        let started_at = machine::now();
         *command = self.plan.command.take().map(|command| self.spawn(command)).transpose()?;
         let command_pid = command.as_ref().map_or(0, Child::id);
+        let is_of_command = self.plan.target == Target::Command;
+        let brief = Brief {
+            existing: pids,
+            command: is_of_command.then_some((command_pid, started_at)),
+            watches_everything: self.plan.target == Target::Machine,
+            replaces_perf,
+            marker_setting: self
+                .keeper
+                .as_ref()
+                .filter(|_| is_of_command)
+                .map(|own| keeper::setting(own.marker_path())),
+        };
+        // Until the lock is released, the command is not reaped, and so can still be read.
+        let prober = Prober::new(brief, discovery);
+        let command_exit =
+            command.as_ref().and_then(|child| pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok());
         *shared.keeper.lock() = self.keeper;
         drop(command);
 
-        let Session { plan, rings, watcher, surround, attached, .. } = self;
+        let Session { plan, perf: PerfSource { rings, attached, .. }, watcher, surround, .. } = self;
         let ending = EndConditions {
             target: plan.target,
             deadline: plan.duration.map(|duration| Instant::now() + duration),
             takes_enter,
             waits_for_children: plan.waits_for_children,
             all_dead_since: None,
+            command_exit,
         };
         let sieve = Sieve::new(machine::is_in_pid_namespace(), attached.may_report_twice);
         let work = Work {
@@ -280,6 +282,7 @@ impl Session {
             symbolizer,
             began,
             command_pid,
+            has_perf: !replaces_perf,
             shared: Arc::clone(&shared),
         };
         // Only now that the command has started does --force replace an existing file.
@@ -288,8 +291,11 @@ impl Session {
             (None, Some(flight)) => Destination::Window(flight),
             (None, None) => unreachable!("only a flight recorder has no draft"),
         };
-        let _ =
-            starter.send((work, RecordSources { rings, watcher, ending, sieve, first_states }, destination));
+        let _ = starter.send((
+            work,
+            RecordSources { rings, watcher, prober, ending, sieve, first_states },
+            destination,
+        ));
         Ok(Recording { shared, thread, signals })
     }
 }

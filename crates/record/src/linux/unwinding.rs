@@ -6,7 +6,7 @@
 //! The *census* is the list of the recorded processes that exist at the current record.
 
 use runlane_symbols::{Symbolizer, Unwinder};
-use runlane_trace::base::bytes::{Cursor, Endian, text};
+use runlane_trace::base::bytes::{Cursor, Endian, text, u64_at};
 use runlane_trace::format::perf::record::{self, RawRecord};
 use runlane_trace::os::clock;
 use runlane_trace::stacks::{
@@ -16,10 +16,9 @@ use rustc_hash::FxHashMap;
 
 use super::census::{Census, task_and_parent};
 use super::events::SampleLayout;
-use super::records::{self, CodeMap, SAMPLE_START_BYTES, Task};
+use super::own_events;
+use super::records::{self, CodeMap, PERF_CONTEXT_USER, SAMPLE_START_BYTES, Task};
 
-/// The marker in a call chain after which the program's own addresses follow the kernel's.
-const PERF_CONTEXT_USER: u64 = -512_i64 as u64;
 /// The longest call chain. The kernel stops at this length, and perf takes a longer chain for a damaged one.
 const MAX_ADDRESSES: usize = 127;
 
@@ -179,21 +178,53 @@ impl<'a> Unwinding<'a> {
             }
             _ => {}
         }
+        self.write(raw, is_whole, parts.payload, parts.rest, out);
+    }
+
+    /// Like [`Self::rewrite`], for a wait that the recorder saw itself.
+    pub fn rewrite_seen_wait(&mut self, raw: &RawRecord, out: &mut Vec<u8>) -> Option<()> {
+        let mut cursor = Cursor::new(raw.bytes.get(SAMPLE_START_BYTES..)?, Endian::Little);
+        let count = cursor.u64()? as usize;
+        let instruction = u64_at(cursor.take(8 * count)?, 8);
+        let from_payload = cursor.rest;
+        let payload = &from_payload[..4 + cursor.sized32()?.len()];
+        self.chain.clear();
+        let mut is_whole = true;
+        if let Some(instruction) = instruction
+            && let Some((pointer, memory)) = own_events::blocked_stack_in(cursor.rest)
+            && let Some(space) = self.spaces.get(&records::task_of(raw).pid)
+        {
+            self.chain.extend([PERF_CONTEXT_USER, instruction]);
+            let unwound = self.unwinder.unwind_blocked(
+                &self.table,
+                space,
+                [instruction, pointer],
+                memory,
+                &mut self.chain,
+            );
+            is_whole = unwound == Unwound::Whole;
+        }
+        self.write(raw, is_whole, payload, &[], out);
+        Some(())
+    }
+
+    /// Adds the sample `raw` to `out`, with the present chain, and then `payload` and `rest`.
+    fn write(&mut self, raw: &RawRecord, is_whole: bool, payload: &[u8], rest: &[u8], out: &mut Vec<u8>) {
         if !is_whole || self.chain.len() > MAX_ADDRESSES {
             self.chain.truncate(MAX_ADDRESSES - 1);
             self.chain.push(TRUNCATION_ADDRESS);
         }
         let start = &raw.bytes[records::HEADER_BYTES..SAMPLE_START_BYTES];
         let chain_bytes = size_of::<u64>() * (1 + self.chain.len());
-        let body_bytes = start.len() + chain_bytes + parts.payload.len() + parts.rest.len();
+        let body_bytes = start.len() + chain_bytes + payload.len() + rest.len();
         out.extend(records::header(raw.kind, raw.misc, body_bytes));
         out.extend(start);
         out.extend((self.chain.len() as u64).to_le_bytes());
         for word in &self.chain {
             out.extend(word.to_le_bytes());
         }
-        out.extend(parts.payload);
-        out.extend(parts.rest);
+        out.extend(payload);
+        out.extend(rest);
     }
 
     /// Replaces the chain's user part, which starts after the index `user_marker`. Returns whether the chain then

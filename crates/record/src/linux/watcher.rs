@@ -5,22 +5,21 @@
 //! by another thread. A *marker* is a line of text that goes into the trace.
 
 use std::collections::VecDeque;
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use anyhow::Result;
 use perf_event::events::Software;
 use runlane_trace::base::secrets::TextKind;
 use runlane_trace::format::perf::record::{self, RawRecord};
 
 use super::census::task_and_parent;
 use super::events::{self, PerfEvent};
-use super::records::{self, MAX_TEXT_BYTES, Task};
+use super::own_events::{self, MAX_TEXT_BYTES};
+use super::records::{self, Task};
 use super::rings::Rings;
 use super::{SharedState, Target, machine};
 
-const RING_BYTES: usize = 32 << 10;
 const PIPE_BYTES: usize = 1 << 20;
 /// While more than this awaits the processing thread, new markers are dropped and counted as lost.
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
@@ -65,7 +64,7 @@ fn marker_record(line: &[u8], command_pid: u32, began: u64, now: u64) -> Vec<u8>
     // An atrace marker has its pid in its second field, as in `B|PID|name`.
     let pid_in_text = text.split(|&byte| byte == b'|').nth(1).and_then(number);
     let pid = pid_in_text.or(tid.and_then(machine::process_of)).unwrap_or(command_pid);
-    records::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, &TextKind::Message.masked_bytes(text))
+    own_events::marker(Task { pid, tid: tid.unwrap_or(pid) }, time, &TextKind::Message.masked_bytes(text))
 }
 
 /// The event for the watcher's rings, which reports each exec.
@@ -77,19 +76,29 @@ pub fn exec_event(target: &Target) -> PerfEvent {
 }
 
 impl Watcher {
-    /// Creates the marker pipe, and rings in which no events are open yet.
-    pub fn new(cpus: &[u32]) -> Result<Watcher> {
+    /// Creates the marker pipe. The watcher has no rings yet.
+    pub fn new() -> io::Result<Watcher> {
         let (markers, writer) = io::pipe()?;
         // If the pipe cannot be enlarged, its usual size serves too.
         let _ = rustix::pipe::fcntl_setpipe_size(&markers, PIPE_BYTES);
         let is_non_blocking = true;
         rustix::io::ioctl_fionbio(&markers, is_non_blocking)?;
-        let is_eager = true;
-        Ok(Watcher { rings: Rings::new(RING_BYTES, is_eager, cpus)?, markers, writer })
+        Ok(Watcher { rings: Rings::default(), markers, writer })
     }
 
     pub fn markers(&self) -> &PipeReader {
         &self.markers
+    }
+
+    /// A way to wake the watcher at once. An empty line is no marker.
+    pub fn bell(&self) -> io::Result<impl FnOnce() + use<>> {
+        let mut writer = self.writer.try_clone()?;
+        Ok(move || {
+            // If the pipe has something to read already, it may be full, and the watcher needs no waking.
+            if rustix::io::ioctl_fionread(&writer) == Ok(0) {
+                let _ = writer.write_all(b"\n");
+            }
+        })
     }
 
     /// Adds command lines and markers to the shared records until the recording ends. Returns how many markers were
@@ -102,11 +111,9 @@ impl Watcher {
         let mut lines = Vec::new();
         let mut lost = 0;
         loop {
-            self.rings.wait(
-                Some(self.markers.as_fd()),
-                if execs.is_empty() { IDLE_INTERVAL } else { RETRY_INTERVAL },
-            );
-            let is_last = shared.is_drained();
+            self.rings
+                .wait(&[self.markers.as_fd()], if execs.is_empty() { IDLE_INTERVAL } else { RETRY_INTERVAL });
+            let is_last = shared.is_drained.is_set();
             let mut found = Vec::new();
             ring_records.clear();
             self.rings.drain(&mut ring_records);
@@ -121,7 +128,7 @@ impl Watcher {
                 let line = machine::command_line(pid);
                 if !line.is_empty() {
                     // One nanosecond later, so that the command line sorts after its exec.
-                    found.extend(records::command_line(pid, time + 1, &line));
+                    found.extend(own_events::command_line(pid, time + 1, &line));
                 }
                 line.is_empty() && machine::now() < time + MAX_EXEC_NANOS && machine::is_alive(pid)
             });
@@ -191,7 +198,7 @@ impl LateMarkers {
             let (task, _parent) = task_and_parent(raw)?;
             self.exits.push_back((task.tid, time));
         }
-        if raw.kind != record::SAMPLE || records::event_of(raw) != records::MARKER_ID {
+        if !own_events::MARKER.wrote(raw) {
             return None;
         }
         let tid = records::task_of(raw).tid;

@@ -20,6 +20,7 @@ use rustix::fs::MemfdFlags;
 
 use super::census::Census;
 use super::file::RecordWriter;
+use super::lasting_waits::LastingWaits;
 use super::reserve::Reserve;
 use super::{SharedState, machine};
 
@@ -54,6 +55,8 @@ pub struct FlightWindow {
     lasting: Vec<u8>,
     /// The processes as they were before the first slab.
     census: Census,
+    /// The waits that were under way before the first slab.
+    lasting_waits: LastingWaits,
     /// The *slabs*, or runs of records, oldest first. Each has the time up to which the records are complete with it.
     slabs: VecDeque<(u64, Arc<[u8]>)>,
     /// The total size of the slabs.
@@ -82,6 +85,7 @@ impl FlightWindow {
             keep: flight.keep.as_nanos() as u64,
             lasting,
             census,
+            lasting_waits: LastingWaits::default(),
             slabs: VecDeque::new(),
             bytes: 0,
             max_bytes: if flight.judge.is_some() { MAX_JUDGED_BYTES } else { MAX_BYTES },
@@ -97,7 +101,9 @@ impl FlightWindow {
         let Some((complete_until, slab)) = self.slabs.pop_front() else { return self.complete_until };
         for raw in record::all_in(&slab) {
             self.census.apply(&raw);
+            self.lasting_waits.apply(&raw);
         }
+        self.lasting_waits.until = complete_until;
         self.bytes -= slab.len();
         complete_until
     }
@@ -138,24 +144,22 @@ impl FlightWindow {
         self.wanted.is_some()
     }
 
-    /// The window's records: first one part with all that was there before it, then the slabs. Mappings are listed only
-    /// if `with_maps`, since the judge needs none.
-    fn parts(&self, with_maps: bool) -> Vec<Arc<[u8]>> {
-        let listed = [&self.lasting[..], &self.census.records(with_maps)].concat();
+    /// The window's records: first one part with all that was there before it, then the slabs.
+    fn parts(&self) -> Vec<Arc<[u8]>> {
+        let listed = [&self.lasting[..], &self.census.records(), &self.lasting_waits.records()].concat();
         [listed.into()].into_iter().chain(self.slabs.iter().map(|(_, slab)| Arc::clone(slab))).collect()
     }
 
     /// Writes the window. Returns whether the disk had room for all of it. If not, its oldest part is left out.
     pub fn save(&mut self, writer: RecordWriter, reserve: Reserve) -> io::Result<bool> {
         self.drop_unwanted(self.complete_until);
-        let with_maps = true;
-        let listed_bytes = self.parts(with_maps)[0].len() as u64;
+        let listed_bytes = self.parts()[0].len() as u64;
         let room = writer.room(reserve).saturating_sub(listed_bytes);
         let has_room = self.bytes as u64 <= room;
         while self.bytes as u64 > room {
             self.drop_oldest();
         }
-        write(self.parts(with_maps), writer)?;
+        write(self.parts(), writer)?;
         Ok(has_room)
     }
 }
@@ -176,8 +180,7 @@ pub fn judge_once(
 ) -> io::Result<()> {
     let (parts, complete_until) = {
         let window = window.lock();
-        let with_maps = false;
-        (window.parts(with_maps), window.complete_until)
+        (window.parts(), window.complete_until)
     };
     let file = File::from(rustix::fs::memfd_create("runlane", MemfdFlags::CLOEXEC)?);
     write(parts, RecordWriter::after_head(&file, surround))?;
@@ -200,7 +203,7 @@ pub fn keep_judging(
     let longest_rest = Duration::from_nanos(window.lock().keep) / MIN_JUDGEMENTS_PER_WINDOW;
     let mut rest = MIN_REST;
     while !window.lock().has_stall() {
-        let has_recording_ended = shared.sleep_until_drained(rest.min(longest_rest));
+        let has_recording_ended = shared.is_drained.wait(rest.min(longest_rest));
         if has_recording_ended {
             break;
         }

@@ -23,6 +23,7 @@ use super::ending::EndConditions;
 use super::events::SampleLayout;
 use super::file::{self, RecordWriter, UnnamedRecording};
 use super::pipeline::{self, Processor};
+use super::prober::Prober;
 use super::reserve::Reserve;
 use super::rings::Rings;
 use super::sieve::Sieve;
@@ -37,6 +38,7 @@ const ROUNDS_AHEAD: usize = 32;
 pub struct RecordSources {
     pub rings: Rings,
     pub watcher: Watcher,
+    pub prober: Prober,
     pub ending: EndConditions,
     pub sieve: Sieve,
     pub first_states: FirstStates,
@@ -63,6 +65,8 @@ pub struct Work {
     pub began: u64,
     /// 0 without a command.
     pub command_pid: u32,
+    /// False if the recording comes from `/proc` alone.
+    pub has_perf: bool,
     pub shared: Arc<SharedState>,
 }
 
@@ -120,16 +124,21 @@ impl Work {
         sources: RecordSources,
         keep: impl FnMut(u64, &[u8]) -> io::Result<()> + Send,
     ) -> Outcome {
-        let RecordSources { mut rings, watcher, mut ending, sieve, first_states } = sources;
+        let RecordSources { mut rings, watcher, prober, mut ending, sieve, first_states } = sources;
         let shared = &*self.shared;
         let (rounds, arriving) = mpsc::sync_channel(ROUNDS_AHEAD);
         let (emptied, spare) = mpsc::channel();
+        // Nothing waits for this thread to end, since reading a process that is stuck can block for as long.
+        let for_prober = Arc::clone(&self.shared);
+        thread::spawn(move || prober.run(&for_prober));
+        let wake_watcher = watcher.bell();
         thread::scope(|scope| {
             let watching = scope.spawn(|| watcher.run(shared, self.command_pid, self.began));
             let processing = scope.spawn(move || {
                 let monitor = Monitor::default();
                 let unwinding = Unwinding::new(Unwinder::new(&self.symbolizer, &monitor), &self.symbolizer);
-                let mut processor = Processor::new(&self.layouts, sieve, first_states, unwinding);
+                let mut processor =
+                    Processor::new(&self.layouts, sieve, first_states, unwinding, self.has_perf);
                 // The listing is written separately. Here it only tells the processor which processes exist.
                 for raw in record::all_in(&self.listing) {
                     processor.process(&raw, &mut Vec::new());
@@ -137,7 +146,10 @@ impl Work {
                 processor.run(arriving, &emptied, shared, keep)
             });
             let lost_in_kernel = pipeline::drain(&mut rings, &mut ending, shared, &rounds, &spare);
-            shared.note_drained();
+            shared.is_drained.set();
+            if let Ok(wake) = wake_watcher {
+                wake();
+            }
             // The watcher's last records must be there for the last round.
             let lost_markers = join(watching);
             drop(rounds);

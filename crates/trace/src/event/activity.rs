@@ -1,4 +1,5 @@
-//! *Activity*: what a trace holds beside its scheduling, namely slices, counters, interrupts and disk requests.
+//! *Activity*: what a trace holds beside its scheduling, namely slices, counters, interrupts, disk requests and
+//! blocking calls.
 //!
 //! A *track* is one series of these along the time axis, such as a thread's slices. The numbers of the enums here are
 //! stored in *cuts*: time ranges of a trace that were exported as traces of their own.
@@ -8,7 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kinds, Pid, Span, Tid, Time};
+use super::{BlockingCall, Kinds, Pid, Span, ThreadUsage, Tid, Time};
 
 /// A named piece of a program's or the kernel's work. The stream delivers it when it ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -336,6 +337,8 @@ pub enum ActivityEvent {
     Counter(CounterValue),
     Interrupt(Interrupt),
     Disk(DiskRequest),
+    Call(BlockingCall),
+    Usage(ThreadUsage),
     Leftover(Time, Leftover),
 }
 
@@ -346,6 +349,8 @@ impl ActivityEvent {
             ActivityEvent::Slice(slice) => Span::new(slice.time, slice.until),
             ActivityEvent::Interrupt(interrupt) => Span::new(interrupt.time, interrupt.end),
             ActivityEvent::Disk(request) => Span::new(request.time, request.until),
+            ActivityEvent::Call(call) => call.span,
+            ActivityEvent::Usage(usage) => usage.span,
             &(ActivityEvent::Counter(CounterValue { time, .. }) | ActivityEvent::Leftover(time, _)) => {
                 Span::new(time, time)
             }
@@ -358,6 +363,7 @@ impl ActivityEvent {
             ActivityEvent::Counter(_) => Kinds::COUNTERS,
             ActivityEvent::Interrupt(_) => Kinds::INTERRUPTS,
             ActivityEvent::Disk(_) => Kinds::DISK,
+            ActivityEvent::Call(_) | ActivityEvent::Usage(_) => Kinds::CALLS,
         }
     }
 }

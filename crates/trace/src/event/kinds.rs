@@ -33,10 +33,12 @@ impl Kinds {
     pub const DISK: Kinds = Kinds(1 << 15);
     /// Thread exits alone, without what the scheduler's other events add to them. An exit ends a thread's open slices.
     pub const EXITS_ONLY: Kinds = Kinds(1 << 16);
+    /// The calls that threads blocked in, and their counts of calls and page faults.
+    pub const CALLS: Kinds = Kinds(1 << 17);
 
     /// What a trace holds beside its scheduling.
     pub const ACTIVITY: Kinds =
-        Kinds::SLICES.union(Kinds::COUNTERS).union(Kinds::INTERRUPTS).union(Kinds::DISK);
+        Kinds::SLICES.union(Kinds::COUNTERS).union(Kinds::INTERRUPTS).union(Kinds::DISK).union(Kinds::CALLS);
 
     /// The events that say where a recording starts and ends.
     pub const SCHEDULER: Kinds = Kinds::SWITCHES

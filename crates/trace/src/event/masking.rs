@@ -15,7 +15,7 @@ impl Mark {
 }
 
 impl ActivityEvent {
-    /// Masks the names and arguments of a slice, and the name of a counter.
+    /// Masks the names and arguments of a slice, the name of a counter, and a call's object and holder.
     pub fn without_secrets(mut self) -> ActivityEvent {
         match &mut self {
             ActivityEvent::Slice(slice) => {
@@ -26,7 +26,14 @@ impl ActivityEvent {
                 slice.arguments = slice.arguments.as_deref().map(masked_arguments);
             }
             ActivityEvent::Counter(counter) => TextKind::Message.mask(&mut counter.name),
-            ActivityEvent::Interrupt(_) | ActivityEvent::Disk(_) | ActivityEvent::Leftover(..) => {}
+            ActivityEvent::Call(call) => {
+                TextKind::Message.mask(&mut call.object);
+                TextKind::Message.mask(&mut call.holder_name);
+            }
+            ActivityEvent::Interrupt(_)
+            | ActivityEvent::Disk(_)
+            | ActivityEvent::Usage(_)
+            | ActivityEvent::Leftover(..) => {}
         }
         self
     }

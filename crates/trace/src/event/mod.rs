@@ -2,7 +2,7 @@
 //!
 //! - This file: thread and process ids, the scheduler's events, and [`Event`], which is any event of a stream.
 //! - Their parts: `time`, `state`, `kinds` and `operating_system`.
-//! - Other things that a trace holds: `activity` and `mark`, with the `masking` of credentials in both.
+//! - Other things that a trace holds: `activity`, `call` and `mark`, with the `masking` of credentials in them.
 //! - What a trace lacks: `coverage` and `problem`.
 //! - What is derived from events: `interval` and `contention`.
 //! - What a cut stores about its range: `plan` and `surroundings`.
@@ -11,6 +11,7 @@
 //! disk requests.
 
 mod activity;
+mod call;
 mod contention;
 mod coverage;
 mod interval;
@@ -33,6 +34,7 @@ pub use activity::{
     ActivityEvent, CounterValue, DiskOperation, DiskRequest, Interrupt, InterruptKind, Leftover, Level,
     Slice, SliceKind,
 };
+pub use call::{BlockingCall, CallFacts, CallNumbers, ThreadUsage, Timeout, UsageCounts, WaitTarget};
 pub use contention::{Contention, Migration, Rival};
 pub use coverage::{
     Coverage, CoverageHints, FilterClue, Gap, GapCause, RecordedSwitches, Sleep, ThreadFilter,

@@ -60,6 +60,8 @@ pub struct PlanSections {
     pub top_frequency: Option<u64>,
     /// Whether the source had events that could not be read, which may have been in this range.
     pub has_unread_events: Option<bool>,
+    /// Whether the source's thread states were estimated from samples.
+    pub has_sampled_states: Option<bool>,
     /// The kind and content of each section from a later release, which this release does not know. A cut of the cut
     /// keeps those sections.
     pub later: Vec<(u64, Vec<u8>)>,

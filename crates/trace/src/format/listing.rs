@@ -47,7 +47,7 @@ impl ShownIn {
     pub fn of(kinds: Kinds) -> ShownIn {
         match kinds {
             Kinds::NONE => ShownIn::OnlyListed,
-            Kinds::SLICES => ShownIn::Slices,
+            _ if kinds.without(Kinds::CALLS) == Kinds::SLICES => ShownIn::Slices,
             Kinds::COUNTERS => ShownIn::Counters,
             Kinds::INTERRUPTS => ShownIn::Interrupts,
             Kinds::DISK => ShownIn::Disk,

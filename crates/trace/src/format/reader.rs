@@ -73,6 +73,8 @@ pub struct Index {
     pub unplaced_loss: u64,
     /// What the file states about which events it covers. Losses come separately, among the notices or the records.
     pub coverage: Coverage,
+    /// The switches were made up by runlane's recorder, from samples of `/proc`.
+    pub has_sampled_states: bool,
     /// Hints about which CPUs and times the recording covers, which are weighed together with what the events show.
     pub clues: CoverageHints,
     pub problems: Problems,

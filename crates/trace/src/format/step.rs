@@ -7,7 +7,7 @@
 //! section. The *merge* puts the records of the whole file in time order.
 
 use super::payloads::Payload;
-use crate::event::{DiskOperation, InterruptKind, Kinds, Level, SliceKind, Time};
+use crate::event::{CallNumbers, DiskOperation, InterruptKind, Kinds, Level, SliceKind, Time, UsageCounts};
 
 /// One step. Its time, its CPU and the running thread are in the record that carries it.
 #[derive(Clone, Copy, Debug)]
@@ -20,8 +20,38 @@ pub enum ActivityStep {
     ThreadEnd,
     /// A workqueue item begins. Only the address of its function is known.
     Work(u64),
-    /// The running thread enters the system call with this number.
-    SystemCall(u64),
+    /// The running thread enters a system call. `number` counts only if `name` is empty.
+    SystemCall {
+        number: u64,
+        name: Payload,
+        first_argument: Option<u64>,
+    },
+    /// The running thread leaves its system call.
+    SystemCallEnd,
+    /// The running thread begins to wait for a file's data, or to sync it. `key` pairs that with its end.
+    FileAccess {
+        key: u64,
+        call: FileCall,
+        path: Payload,
+    },
+    FileAccessEnd {
+        key: u64,
+    },
+    /// The running thread begins to wait for the kernel's lock at this address.
+    LockContention(u64),
+    LockContentionEnd,
+    /// runlane's recorder saw the record's task blocked in a call.
+    SeenCall {
+        name: Payload,
+        object: Payload,
+        holder_name: Payload,
+        numbers: CallNumbers,
+    },
+    /// What the record's task used in the last `nanos`.
+    Usage {
+        nanos: u64,
+        counts: UsageCounts,
+    },
     /// The running thread sends an Android Binder transaction or its reply.
     BinderSend {
         id: u32,
@@ -88,6 +118,13 @@ pub enum ActivityStep {
         operation: DiskOperation,
         file: Payload,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FileCall {
+    Read,
+    Write,
+    Sync,
 }
 
 /// The levels of Linux interrupts. At any time a CPU is in at most one interrupt of each layer.
@@ -165,9 +202,15 @@ impl ActivityStep {
             | ActivityStep::TrackLoss(_)
             | ActivityStep::ThreadEnd
             | ActivityStep::Work(_)
-            | ActivityStep::SystemCall(_)
             | ActivityStep::BinderSend { .. }
             | ActivityStep::BinderReceive { .. } => Kinds::SLICES,
+            ActivityStep::SystemCall { .. } | ActivityStep::SystemCallEnd => Kinds::SLICES | Kinds::CALLS,
+            ActivityStep::FileAccess { .. }
+            | ActivityStep::FileAccessEnd { .. }
+            | ActivityStep::LockContention(_)
+            | ActivityStep::LockContentionEnd
+            | ActivityStep::SeenCall { .. }
+            | ActivityStep::Usage { .. } => Kinds::CALLS,
             ActivityStep::Counter { .. } | ActivityStep::Frequency { .. } | ActivityStep::Idle { .. } => {
                 Kinds::COUNTERS
             }

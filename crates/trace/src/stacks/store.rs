@@ -25,11 +25,22 @@ pub enum StackRole {
     /// The thread was off the CPU in this stack for as long as the weight, until the occurrence's time. A total that
     /// has no time of its own is at `Time::MAX`.
     Waited = 4,
+    /// The thread was seen in this stack during a short wait, which stands for the short waits near it too.
+    BriefWait = 5,
+    /// The thread caused as many page faults as the weight, the last of them in this stack.
+    PageFault = 6,
 }
 
 impl StackRole {
-    pub const ALL: [StackRole; 5] =
-        [StackRole::Sample, StackRole::Stop, StackRole::Stopped, StackRole::Wake, StackRole::Waited];
+    pub const ALL: [StackRole; 7] = [
+        StackRole::Sample,
+        StackRole::Stop,
+        StackRole::Stopped,
+        StackRole::Wake,
+        StackRole::Waited,
+        StackRole::BriefWait,
+        StackRole::PageFault,
+    ];
 }
 
 /// The unit of samples' weights. Cuts store these numbers, so they never change.

@@ -1,4 +1,4 @@
-//! Encodes the slices, counters, interrupts and disk requests of a cut as a protobuf, compressed with zstd.
+//! Encodes the slices, counters, interrupts, disk requests and calls of a cut as a protobuf, compressed with zstd.
 //! docs/marks.md specifies the fields, under "Tracks".
 //!
 //! A *cut* is a time range of a trace, exported as a trace of its own. These items are its *activity*, which it stores
@@ -11,26 +11,28 @@ use crate::base::bytes::text;
 use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{
-    ActivityEvent, CounterValue, DiskOperation, DiskRequest, Interrupt, InterruptKind, Level, Pid, Slice,
-    SliceKind, Tid, Time,
+    ActivityEvent, BlockingCall, CallNumbers, CounterValue, DiskOperation, DiskRequest, Interrupt,
+    InterruptKind, Level, Pid, Slice, SliceKind, Span, ThreadUsage, Tid, Time, UsageCounts,
 };
 
-// The field numbers of the four kinds of item.
+// The field numbers of the kinds of item.
 const SLICE: u32 = 1;
 const COUNTER: u32 = 2;
 const INTERRUPT: u32 = 3;
 const DISK: u32 = 4;
+const CALL: u32 = 5;
+const USAGE: u32 = 6;
 
 // The field numbers within an item. Those from 7 on mean something else in each kind.
 const END_DELTA: u32 = 1;
 const LENGTH: u32 = 2;
 /// An interrupt's source and a disk request's device count as their names.
 const NAME: u32 = 3;
-/// A disk request's operation counts as its kind.
+/// A disk request's operation and a call's target count as their kinds.
 const KIND: u32 = 4;
 const TID: u32 = 5;
 const PID: u32 = 6;
-/// In every kind of item but a slice.
+/// In a counter, an interrupt and a disk request.
 const CPU: u32 = 7;
 
 const SLICE_TRACK: u32 = 7;
@@ -52,6 +54,16 @@ const DISK_BYTES: u32 = 8;
 const DISK_OFFSET: u32 = 9;
 const DISK_HAS_ENDED: u32 = 10;
 const DISK_FILE: u32 = 11;
+
+const CALL_OBJECT: u32 = 7;
+const CALL_FLAGS: u32 = 8;
+const CALL_TIMEOUT: u32 = 9;
+const CALL_HOLDER_PID: u32 = 10;
+const CALL_HOLDER_TID: u32 = 11;
+const CALL_HOLDER_NAME: u32 = 12;
+
+/// The counts follow each other from this field on.
+const USAGE_FIRST_COUNT: u32 = 7;
 
 /// One more than the highest field number of any item.
 const FIELD_SLOTS: usize = SLICE_ENDED_BY as usize + 1;
@@ -124,6 +136,27 @@ fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
                     .number(DISK_HAS_ENDED, request.end.is_some().into())
                     .optional_bytes(DISK_FILE, request.file.as_ref());
                 (DISK, message)
+            }
+            ActivityEvent::Call(call) => {
+                let numbers = CallNumbers::from(call.facts);
+                let message = head
+                    .bytes(NAME, &call.name)
+                    .number(KIND, numbers.target)
+                    .number(TID, call.tid.0.into())
+                    .bytes(CALL_OBJECT, &call.object)
+                    .number(CALL_FLAGS, numbers.flags)
+                    .number(CALL_TIMEOUT, numbers.timeout)
+                    .number(CALL_HOLDER_PID, numbers.holder_pid.into())
+                    .number(CALL_HOLDER_TID, numbers.holder_tid.into())
+                    .bytes(CALL_HOLDER_NAME, &call.holder_name);
+                (CALL, message)
+            }
+            ActivityEvent::Usage(usage) => {
+                let mut message = head.number(TID, usage.tid.0.into());
+                for (field_number, count) in (USAGE_FIRST_COUNT..).zip(usage.counts.to_array()) {
+                    message = message.number(field_number, count);
+                }
+                (USAGE, message)
             }
             ActivityEvent::Leftover(..) => continue,
         };
@@ -231,6 +264,31 @@ fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
             cpu: number32(CPU),
             until,
         }),
+        CALL => {
+            let numbers = CallNumbers {
+                target: number(KIND)?,
+                flags: number(CALL_FLAGS)?,
+                timeout: number(CALL_TIMEOUT)?,
+                holder_pid: number32(CALL_HOLDER_PID)?,
+                holder_tid: number32(CALL_HOLDER_TID)?,
+            };
+            ActivityEvent::Call(BlockingCall {
+                span: Span::new(time, until),
+                tid: tid?,
+                name: string(NAME)?,
+                object: string(CALL_OBJECT)?,
+                holder_name: string(CALL_HOLDER_NAME)?,
+                facts: numbers.into(),
+            })
+        }
+        USAGE => {
+            let counts = std::array::from_fn(|index| number(USAGE_FIRST_COUNT + index as u32).unwrap_or(0));
+            ActivityEvent::Usage(ThreadUsage {
+                span: Span::new(time, until),
+                tid: tid?,
+                counts: UsageCounts::from_array(counts),
+            })
+        }
         _ => return None,
     })
 }

@@ -271,6 +271,7 @@ const OPERATING_SYSTEM: u64 = 6;
 const COMPACT_WAIT_REASONS: u64 = 7;
 const TOP_FREQUENCY: u64 = 8;
 const UNREAD_EVENTS: u64 = 9;
+const SAMPLED_STATES: u64 = 10;
 
 /// Each section has a kind and a length, and sections run to the end of the plan. A plan of version 1 may have none.
 impl Codec for PlanSections {
@@ -284,6 +285,7 @@ impl Codec for PlanSections {
         put_section(out, COMPACT_WAIT_REASONS, &self.compact_wait_reasons);
         put_section(out, TOP_FREQUENCY, &self.top_frequency);
         put_section(out, UNREAD_EVENTS, &self.has_unread_events);
+        put_section(out, SAMPLED_STATES, &self.has_sampled_states);
         for (kind, content) in &self.later {
             put_bytes(out, *kind, content);
         }
@@ -305,6 +307,7 @@ impl Codec for PlanSections {
                 COMPACT_WAIT_REASONS => sections.compact_wait_reasons = Some(Codec::take(content)?),
                 TOP_FREQUENCY => sections.top_frequency = Some(Codec::take(content)?),
                 UNREAD_EVENTS => sections.has_unread_events = Some(Codec::take(content)?),
+                SAMPLED_STATES => sections.has_sampled_states = Some(Codec::take(content)?),
                 _ => sections.later.push((kind, content.to_vec())),
             }
         }

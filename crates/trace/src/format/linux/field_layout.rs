@@ -35,6 +35,10 @@ pub(super) struct LowBytes<Number> {
 
 /// Finds the field called `name` in a format description.
 pub fn field(description: &str, name: &str) -> Option<FieldLayout> {
+    // An empty name stands for a value that only other formats have.
+    if name.is_empty() {
+        return None;
+    }
     description.lines().find_map(|line| {
         let (declaration, _) = line.trim_start().strip_prefix("field")?.split_once(';')?;
         let declared = declaration.rsplit([' ', ':']).next()?.split('[').next()?;

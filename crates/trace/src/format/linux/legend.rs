@@ -15,6 +15,11 @@ pub struct KernelNames {
     pub machine: String,
 }
 
+/// Whether Linux has a system call of this name. The usual names are the same on every architecture.
+pub fn is_system_call(name: &str) -> bool {
+    name.parse::<syscalls::x86_64::Sysno>().is_ok()
+}
+
 impl KernelNames {
     /// Adds the strings in `printk_formats`, whose lines look like `0xffffffff82a1 : "text"`.
     pub fn learn_strings(&mut self, text: &str) {

@@ -5,11 +5,13 @@
 //! - `tracing_data`, `field_layout`, `tracepoint` and `described` decode binary tracepoint payloads.
 //! - `scanner`, `printed` and `atrace` parse events that were printed as text.
 //! - `state`, `namespace` and `legend` interpret a trace's state bits, task ids and kernel addresses.
+//! - `call_shape` knows which argument of a system call names what it waits on.
 //! - `translate` follows each task through the records, and `sightings` finds the threads of a trace without switches.
 //! - `stack_role` and `stack_owners` match stacks to events.
 //! - `open_slices` and `masking` serve cuts, which are time ranges of a trace written to a new file.
 
 pub mod atrace;
+mod call_shape;
 pub mod described;
 pub mod events;
 mod field_layout;
@@ -28,7 +30,8 @@ pub mod tracepoint;
 pub mod tracing_data;
 mod translate;
 
-pub use legend::KernelNames;
+pub use call_shape::CallShape;
+pub use legend::{KernelNames, is_system_call};
 pub use masking::mask_payload;
 pub use namespace::Namespace;
 pub use open_slices::OpenSlices;

@@ -57,6 +57,7 @@ pub const CYCLES: (u32, u32) = (0, 0);
 pub const REFERENCE_CYCLES: (u32, u32) = (0, 9);
 pub const CPU_CLOCK: (u32, u32) = (1, 0);
 pub const TASK_CLOCK: (u32, u32) = (1, 1);
+pub const PAGE_FAULTS: (u32, u32) = (1, 2);
 pub const CONTEXT_SWITCHES: (u32, u32) = (1, 3);
 /// Counts nothing. perf opens it only for the records other than samples.
 pub const DUMMY: (u32, u32) = (1, 9);

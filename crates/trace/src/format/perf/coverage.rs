@@ -49,6 +49,7 @@ impl RecordingSetup<'_> {
             None => index.clues.may_omit_cpus = Some(index.cpus),
         }
         index.clues.rings_wrapped = self.switch_events.iter().any(|attr| attr.overwrites());
+        index.has_sampled_states = self.switch_events.iter().any(|attr| attr.is_own_tracepoint());
         index.coverage.lacks_wait_reasons = self.switches != SwitchSource::Tracepoint;
         index.coverage.idle_is_ambiguous =
             self.switches == SwitchSource::CpuWide && self.scan.has_idle_to_idle;

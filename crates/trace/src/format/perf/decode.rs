@@ -95,14 +95,27 @@ fn tracepoint(
                 let is_in_container = perf.namespace.is_some();
                 if is_in_container && stamp.attr.is_own_tracepoint() {
                     task = stamped;
-                    if let KernelEvent::ListedProcess(process) = &mut event {
-                        process.pid = stamped.tgid;
-                    }
+                    translate_own_ids(perf, stamp, &mut event);
                 }
                 Record::push_linux(&mut out.records, stamp.time(), stamp.cpu(), task, event);
             },
         )
         .map(drop)
+}
+
+/// Replaces a container's ids with the host's, in an event that runlane's recorder wrote.
+#[cold]
+fn translate_own_ids(perf: &PerfFile, stamp: RecordStamp, event: &mut KernelEvent) {
+    // An id that is unknown on the host becomes 0, which means none.
+    let on_host = |id: u32| perf.on_host(Task::with_tid(id as i32), stamp.time()).tid.max(0) as u32;
+    match event {
+        KernelEvent::ListedProcess(process) => process.pid = perf.on_host(stamp.task(), stamp.time()).tgid,
+        KernelEvent::Step(ActivityStep::SeenCall { numbers, .. }) => {
+            numbers.holder_pid = on_host(numbers.holder_pid);
+            numbers.holder_tid = on_host(numbers.holder_tid);
+        }
+        _ => {}
+    }
 }
 
 /// Decodes a kernel record other than a sample. `None` if it is too short.

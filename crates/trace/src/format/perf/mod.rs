@@ -71,8 +71,9 @@ impl Reader for PerfFile {
     }
 
     fn has_switch_stacks(&self) -> bool {
-        let is_of_switches =
-            |purpose: &Purpose| matches!(purpose, Purpose::Tracepoint | Purpose::Switch | Purpose::OffCpu);
+        let is_of_switches = |purpose: &Purpose| {
+            matches!(purpose, Purpose::Tracepoint | Purpose::Switch | Purpose::OffCpu | Purpose::SeenWait)
+        };
         self.has_stacks() && purpose::choose(self).purposes.iter().any(is_of_switches)
     }
 

@@ -3,7 +3,8 @@
 //! An *attribute* is the `perf_event_attr` of one recorded event.
 
 use super::attr::{
-    Attr, BPF_OUTPUT, CONTEXT_SWITCHES, CPU_CLOCK, CYCLES, DUMMY, REFERENCE_CYCLES, TASK_CLOCK, TRACEPOINT,
+    Attr, BPF_OUTPUT, CONTEXT_SWITCHES, CPU_CLOCK, CYCLES, DUMMY, PAGE_FAULTS, REFERENCE_CYCLES, TASK_CLOCK,
+    TRACEPOINT,
 };
 use super::file::{PerfFile, SwitchSource};
 use super::header::feature;
@@ -27,6 +28,10 @@ pub enum Purpose {
     Switch,
     /// Time spent off the CPU, from `perf record --off-cpu`.
     OffCpu,
+    /// A wait that runlane's recorder saw a thread in.
+    SeenWait,
+    /// Page faults that runlane's recorder sampled beside its CPU samples.
+    PageFault,
 }
 
 pub struct EventPurposes {
@@ -58,7 +63,10 @@ pub fn choose(perf: &PerfFile) -> EventPurposes {
     let attrs = &perf.header.attrs.list;
     let name = |index: usize| perf.event_names[index].as_str();
     let has_switches = perf.switches != SwitchSource::None;
+    let is_own_recording = attrs.iter().any(Attr::is_own_tracepoint);
     let purpose_of = |(index, attr): (usize, &Attr)| match attr.event() {
+        _ if attr.is_own_tracepoint() && attr.has_chains() => Purpose::SeenWait,
+        PAGE_FAULTS if is_own_recording => Purpose::PageFault,
         BPF_OUTPUT if name(index).starts_with(OFF_CPU_NAME) => Purpose::OffCpu,
         DUMMY | BPF_OUTPUT => Purpose::None,
         (TRACEPOINT, _) | CONTEXT_SWITCHES if !attr.has_chains() && has_switches => Purpose::None,

@@ -261,7 +261,10 @@ fn values<'a>(specs: &[FieldSpec], message: &'a [u8]) -> Option<Values<'a>> {
     let mut values = Values::default();
     let mut walk = fields(message);
     for field in &mut walk {
-        if let Some(index) = specs.iter().position(|spec| spec.perfetto_field == field.number) {
+        // Of a repeated field, such as a system call's arguments, the first value is taken.
+        if let Some(index) = specs.iter().position(|spec| spec.perfetto_field == field.number)
+            && matches!(values.0[index], Value::Absent)
+        {
             values.0[index] =
                 if specs[index].is_text { Value::Text(field.bytes) } else { Value::Number(field.value) };
         }

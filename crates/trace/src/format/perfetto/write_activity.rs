@@ -1,5 +1,5 @@
-//! Writes a converted trace's slices, counters, interrupts and disk requests as track events, which the Perfetto UI
-//! draws.
+//! Writes a converted trace's slices, counters, interrupts, disk requests and calls as track events, which the
+//! Perfetto UI draws.
 //!
 //! Together those are called *activity*. A *converted* trace is a time range of a trace in another format, written as a
 //! Perfetto trace. That range is a *cut*, whose *plan* lists its threads and processes. The plan's `reach` is the range
@@ -28,7 +28,7 @@ enum TrackOwner {
     Thread(Tid),
 }
 
-/// A slice, an interrupt or a disk request, as it will be drawn.
+/// A slice, an interrupt, a disk request or a call, as it will be drawn.
 struct DrawnSlice<'a> {
     /// Ends at [`Time::MAX`] if the real end is unknown or beyond the cut.
     span: Span,
@@ -55,7 +55,8 @@ struct ActivityWriter<'a> {
     last_uuid: u64,
 }
 
-/// Writes all activity but the CPUs' frequencies and idle states, which the converter writes as kernel events.
+/// Writes all activity but threads' usage, and the CPUs' frequencies and idle states. The converter writes the latter as
+/// kernel events.
 pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::Result<()> {
     let reach = plan.reach();
     let process_of =
@@ -108,11 +109,34 @@ pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::
                 let span = span(request.time, request.end);
                 (track, DrawnSlice { span, name: request.operation.name(), arguments })
             }
+            ActivityEvent::Call(call) => {
+                let text = |text: &str| if text.is_empty() { Value::Null } else { text.into() };
+                let arguments = fields_of([
+                    ("target", call.facts.target.name().into()),
+                    ("object", text(&call.object)),
+                    ("holder", text(&call.holder_name)),
+                    ("holder_pid", call.facts.holder_pid.map(|pid| pid.0).into()),
+                    ("holder_tid", call.facts.holder_tid.map(|tid| tid.0).into()),
+                ]);
+                let track = TrackKey {
+                    owner: TrackOwner::Thread(call.tid),
+                    name: "blocked in".to_owned(),
+                    may_nest: true,
+                };
+                (
+                    track,
+                    DrawnSlice {
+                        span: span(call.span.from, Some(call.span.to)),
+                        name: &call.name,
+                        arguments,
+                    },
+                )
+            }
             ActivityEvent::Counter(value) if value.cpu.is_none() => {
                 counters.entry((owner(value.tid, value.pid), &value.name)).or_default().push(value);
                 continue;
             }
-            ActivityEvent::Counter(_) | ActivityEvent::Leftover(..) => continue,
+            ActivityEvent::Counter(_) | ActivityEvent::Usage(_) | ActivityEvent::Leftover(..) => continue,
         };
         tracks.entry(track).or_default().push(drawn);
     }

@@ -1,12 +1,13 @@
-//! Pairs *steps*, the beginnings, ends and readings that a trace records, into whole slices, counter values, interrupts
-//! and disk requests. Steps arrive in time order, and each item is emitted as it ends.
+//! Pairs *steps*, the beginnings, ends and readings that a trace records, into whole slices, counter values, interrupts,
+//! disk requests and calls. Steps arrive in time order, and each item is emitted as it ends.
 //!
-//! This file hands each step to `slices`, `binder`, `interrupts` or `disk`, which hold what is still open.
+//! This file hands each step to `slices`, `binder`, `interrupts`, `disk` or `calls`, which hold what is still open.
 //!
 //! These items are the trace's *activity*. To *give up* an open item is to emit it without an end, because its end will
 //! never be known. A *leftover* reports a step that could not be made part of any item.
 
 mod binder;
+mod calls;
 mod disk;
 mod interrupts;
 mod slices;
@@ -17,8 +18,8 @@ use std::collections::BinaryHeap;
 use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::event::{
-    ActivityEvent, CounterValue, DiskRequest, Emit, Event, Interrupt, Leftover, Level, Loss, Pid, SliceKind,
-    Tid, Time,
+    ActivityEvent, BlockingCall, CounterValue, DiskRequest, Emit, Event, Interrupt, Leftover, Level, Loss,
+    Pid, SliceKind, Span, ThreadUsage, Tid, Time,
 };
 use crate::format::linux::atrace::Atrace;
 use crate::format::linux::{KernelEvent, LinuxRecord};
@@ -36,6 +37,7 @@ pub struct Pairer<'a> {
     binder: binder::Binder,
     interrupts: interrupts::OpenInterrupts,
     disk: disk::PendingRequests,
+    calls: calls::OpenCalls,
     /// When each loss of events that is still going on will end.
     loss_ends: BinaryHeap<Reverse<Time>>,
 }
@@ -71,6 +73,7 @@ impl<'a> Pairer<'a> {
             binder: binder::Binder::default(),
             interrupts: interrupts::OpenInterrupts::default(),
             disk: disk::PendingRequests::default(),
+            calls: calls::OpenCalls::default(),
             loss_ends: BinaryHeap::new(),
         }
     }
@@ -84,6 +87,7 @@ impl<'a> Pairer<'a> {
         {
             self.loss_ends.pop();
             self.slices.give_up_at_loss(end.max(self.now), out);
+            self.calls = calls::OpenCalls::default();
         }
         let linux = match &record.body {
             Body::Linux(linux) => linux,
@@ -110,6 +114,7 @@ impl<'a> Pairer<'a> {
             KernelEvent::Exit { tid, .. } if !is_late => {
                 self.now = record.time;
                 self.slices.give_up_thread(tid, self.now, out);
+                self.calls.leave(self.now, Tid(tid as u32), out);
             }
             _ => {}
         }
@@ -122,6 +127,7 @@ impl<'a> Pairer<'a> {
         self.slices.give_up_at_loss(self.now, out);
         self.interrupts.forget(loss.cpu);
         self.disk.give_up(self.now, out);
+        self.calls.end_all(self.now, out);
         self.loss_ends.push(Reverse(loss.span.to));
     }
 
@@ -142,6 +148,8 @@ impl<'a> Pairer<'a> {
         let time = self.now;
         let cpu = record.cpu;
         let running = record.task.tid;
+        // An unknown tid matches no thread later on.
+        let tid = Tid(running as u32);
         let text = |payload: Payload| truncated_name(payloads.get(payload));
         let beginning = |kind: SliceKind| SliceStep::on_thread(SlicePhase::Begin, kind, Payload::default());
         match step {
@@ -158,12 +166,39 @@ impl<'a> Pairer<'a> {
                 let arguments = None;
                 self.slice(beginning(SliceKind::Work), [function, main_track], arguments, record, out);
             }
-            ActivityStep::SystemCall(number) => {
-                let name = self.reader.legend().system_call(number);
+            ActivityStep::SystemCall { number, name, first_argument } => {
+                let name = payloads.text(name).unwrap_or_else(|| self.reader.legend().system_call(number));
+                self.calls.enter(time, tid, &name, first_argument);
                 // `slice` chooses the track of a system call.
                 let track = String::new();
                 let arguments = None;
                 self.slice(beginning(SliceKind::SystemCall), [name, track], arguments, record, out);
+            }
+            ActivityStep::SystemCallEnd => {
+                self.calls.leave(time, tid, out);
+                let end = SliceStep::on_thread(SlicePhase::End, SliceKind::SystemCall, Payload::default());
+                let arguments = None;
+                self.slice(end, Default::default(), arguments, record, out);
+            }
+            ActivityStep::FileAccess { key, call, path } => {
+                self.calls.begin_file_access(time, tid, key, call, text(path))
+            }
+            ActivityStep::FileAccessEnd { key } => self.calls.end_file_access(time, key, out),
+            ActivityStep::LockContention(address) => self.calls.begin_lock(time, tid, address),
+            ActivityStep::LockContentionEnd => self.calls.end_lock(time, tid, out),
+            ActivityStep::SeenCall { name, object, holder_name, numbers } => {
+                out.emit_activity(ActivityEvent::Call(BlockingCall {
+                    span: Span::new(time, time),
+                    tid,
+                    name: text(name),
+                    object: text(object),
+                    holder_name: text(holder_name),
+                    facts: numbers.into(),
+                }))
+            }
+            ActivityStep::Usage { nanos, counts } => {
+                let span = Span::new(Time::from_nanos(time.nanos().saturating_sub(nanos)), time);
+                out.emit_activity(ActivityEvent::Usage(ThreadUsage { span, tid, counts }));
             }
             ActivityStep::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
             ActivityStep::ThreadEnd => self.slices.give_up_thread(running, time, out),
@@ -334,5 +369,6 @@ impl<'a> Pairer<'a> {
     pub fn finish(&mut self, end: Time, out: &mut impl Emit) {
         self.slices.give_up_all(end.max(self.now), out);
         self.disk.give_up(end.max(self.now), out);
+        self.calls.end_all(end.max(self.now), out);
     }
 }

@@ -8,7 +8,7 @@ use crate::format::linux::{Comm, KernelEvent, WakeKind};
 use crate::format::payloads::Payloads;
 
 /// The number of slots in [`Values`]. The last is reserved for the event's name.
-const MAX_FIELDS: usize = 8;
+const MAX_FIELDS: usize = 9;
 
 /// One kernel event that runlane interprets.
 pub struct Definition {

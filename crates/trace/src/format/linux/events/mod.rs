@@ -11,14 +11,17 @@ mod driver_markers;
 mod exec;
 mod exit;
 mod fences;
+mod files;
 mod fork;
 mod interrupts;
+mod locks;
 mod marker;
 mod new_task;
 mod power;
 mod recording;
 mod rename;
 mod scheduling;
+mod seen;
 mod suspend;
 mod system_calls;
 pub mod work;
@@ -47,9 +50,9 @@ pub static EVENTS: [&Definition; 14] = [
     &suspend::SUSPEND_MINIMAL,
 ];
 
-/// The events that slices, counters, interrupts and disk requests are made of. They have a table of their own, so
-/// that loading the timeline does not search through them.
-pub static ACTIVITY: [&Definition; 28] = [
+/// The events that slices, counters, interrupts, disk requests and calls are made of. They have a table of their own,
+/// so that loading the timeline does not search through them.
+pub static ACTIVITY: [&Definition; 38] = [
     &power::IDLE,
     &power::FREQUENCY,
     &interrupts::SOFT_ENTRY,
@@ -78,6 +81,16 @@ pub static ACTIVITY: [&Definition; 28] = [
     &driver_markers::MALI,
     &driver_markers::SAMSUNG,
     &driver_markers::QUALCOMM,
+    &seen::WAIT,
+    &seen::USAGE,
+    &files::READ_START,
+    &files::READ_END,
+    &files::WRITE_START,
+    &files::WRITE_END,
+    &files::SYNC_START,
+    &files::SYNC_END,
+    &locks::BEGIN,
+    &locks::END,
 ];
 
 /// Looks up an event in [`ACTIVITY`], or in the families of x86 interrupt vectors and named system calls.

@@ -12,8 +12,8 @@ use twox_hash::XxHash3_128;
 
 use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
 use crate::base::error::Fallible;
-use crate::event::{Kinds, Tid, Time};
-use crate::format::linux::Task;
+use crate::event::{CallFacts, Kinds, Tid, Time};
+use crate::format::linux::{KernelEvent, Task};
 use crate::format::merge::Timed;
 use crate::format::payloads::Payload;
 use crate::format::perf::attr::{RecordStamp, SampledCode, USER_CONTEXT, counted};
@@ -21,6 +21,7 @@ use crate::format::perf::file::PerfFile;
 use crate::format::perf::purpose::Purpose;
 use crate::format::perf::record::{self, RawRecord};
 use crate::format::reader::{Chunk, Decoded, Scratch};
+use crate::format::step::ActivityStep;
 use crate::stacks::{Registers, StackRole};
 
 /// The marker in a call chain after which kernel addresses follow.
@@ -162,6 +163,25 @@ impl StackDecoder<'_> {
                 (StackRole::Waited, host_tid(task), u64_at(payload, 8)?)
             }
             Purpose::OffCpu => (StackRole::Waited, host_tid(task), period),
+            Purpose::PageFault => (StackRole::PageFault, host_tid(task), period),
+            // The recorder may not have been allowed to read the stack.
+            Purpose::SeenWait if code.chain.is_empty() => return Some(()),
+            Purpose::SeenWait => {
+                let mut role = StackRole::Stopped;
+                self.perf.tracepoints.decode(
+                    stamp.attr.payload(raw)?,
+                    Kinds::CALLS,
+                    &mut out.payloads,
+                    |_, event| {
+                        if let KernelEvent::Step(ActivityStep::SeenCall { numbers, .. }) = event
+                            && CallFacts::from(numbers).is_brief
+                        {
+                            role = StackRole::BriefWait;
+                        }
+                    },
+                )?;
+                (role, host_tid(task), 0)
+            }
             Purpose::Tracepoint | Purpose::None | Purpose::Unused => {
                 let mut meaning = None;
                 if stamp.attr.tracepoint.is_some() {

@@ -1,0 +1,66 @@
+//! Infers links in a trace whose states were sampled. Its times are too rough to show one thread handing over to
+//! another, so only the threads that a wait's call leaves possible are looked at.
+
+use std::cmp::Reverse;
+
+use runlane_trace::event::{Span, State, ThreadIndex, Tid, Time, WaitTarget};
+
+use super::inferred::{PossibleWakers, is_left_running};
+use super::{Link, Proof, SAMPLED_ERROR_NANOS, WaitCall};
+use crate::LoadedTrace;
+
+/// Bounds the search in a process of very many threads.
+const MAX_THREADS_TRIED: usize = 256;
+
+/// How far from `time` the thread's nearest run is, if that is within the error of sampling.
+fn distance_to_a_run(loaded: &LoadedTrace, thread: ThreadIndex, time: Time) -> Option<u64> {
+    let near = Span::new(time.shifted(-(SAMPLED_ERROR_NANOS as i64)), time + SAMPLED_ERROR_NANOS / 2);
+    if !loaded.timeline.lives_in(thread, near) {
+        return None;
+    }
+    let runs = loaded
+        .timeline
+        .history(thread)
+        .intervals_in(near)
+        .filter(|own| matches!(own.state, State::Running { .. }));
+    runs.map(|run| run.span.clamp(time).nanos().abs_diff(time.nanos())).min()
+}
+
+/// Of the threads that ran as the wait ended, the one that worked most during it, or else the nearest.
+pub fn link(
+    loaded: &LoadedTrace,
+    thread: ThreadIndex,
+    wait: Span,
+    call: Option<WaitCall>,
+    wakers: PossibleWakers,
+) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let process = match (wakers, call?.target) {
+        (PossibleWakers::InProcess(process), _) => process,
+        (_, WaitTarget::Futex | WaitTarget::Mutex | WaitTarget::Events) => timeline.thread(thread).process?,
+        _ => return None,
+    };
+    let others = loaded.threads_of(process).iter().copied().filter(|&other| other != thread);
+    let ranked = others.take(MAX_THREADS_TRIED).filter_map(|other| {
+        let distance = distance_to_a_run(loaded, other, wait.to)?;
+        let (running, ready) = timeline.history(other).running_and_ready(wait);
+        let has_worked_throughout = running + ready > wait.nanos() / 2;
+        let work = if has_worked_throughout { running + ready } else { 0 };
+        (!is_left_running(timeline, other, thread, wait)).then_some((work, Reverse(distance), other))
+    });
+    ranked.max().map(|(.., thread)| Link { thread, proof: Proof::Coincidence })
+}
+
+/// The thread of its own process, or of its parent, that ran nearest to the birth of `thread`.
+pub fn creator(loaded: &LoadedTrace, thread: ThreadIndex, born: Time) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let mut relative = thread;
+    if timeline.is_main_thread(thread) {
+        relative = loaded.activity.threads.at(Tid(timeline.process_of(thread)?.origin.parent?.0), born)?;
+    }
+    let candidates = loaded.threads_of(timeline.thread(relative).process?).iter().copied();
+    // Threads are in the order in which they appeared.
+    let elders = candidates.take_while(|&other| other < thread).take(MAX_THREADS_TRIED);
+    let nearest = elders.min_by_key(|&other| distance_to_a_run(loaded, other, born).unwrap_or(u64::MAX))?;
+    Some(Link { thread: nearest, proof: Proof::Lifetime })
+}

@@ -1,0 +1,231 @@
+//! The recorder's own events. They pose as tracepoints, so that perf can print them. docs/marks.md specifies them,
+//! under "Recordings".
+
+use runlane_trace::base::bytes::until_nul;
+use runlane_trace::event::{CallNumbers, UsageCounts};
+use runlane_trace::format::perf::record::{self, RawRecord};
+use runlane_trace::format::perf::write::words;
+
+use super::records::{self, IN_USER, NO_CPU, PERF_CONTEXT_USER, SAMPLE_START_BYTES, Task};
+
+/// A longer text, such as a marker, a command line or a path, is truncated.
+pub const MAX_TEXT_BYTES: usize = 4000;
+/// The size of the fields that all tracepoints start with.
+const COMMON_BYTES: usize = 8;
+/// The ids of our own events start here, beyond any that the kernel hands out.
+const FIRST_ID: u64 = 1 << 62;
+
+/// A field's declaration and its size. A size of 0 is a text that runs to the end.
+type Field = (&'static str, usize);
+
+pub struct OwnEvent {
+    /// Both the event's id and its tracepoint's number follow from this. Recordings store those, so it never changes.
+    number: u16,
+    pub name: &'static str,
+    fields: &'static [Field],
+    /// How perf prints the event.
+    printed: &'static str,
+}
+
+pub const MARKER: OwnEvent = OwnEvent {
+    number: 0,
+    name: "ftrace:print",
+    fields: &[("unsigned long ip", 8), ("char buf[]", 0)],
+    printed: r#""tracing_mark_write: %s", REC->buf"#,
+};
+
+pub const COMMAND_LINE: OwnEvent = OwnEvent {
+    number: 1,
+    name: "runlane:command_line",
+    fields: &[("long pid", 8), ("char line[]", 0)],
+    printed: r#""pid=%ld line=%s", REC->pid, REC->line"#,
+};
+
+pub const HEARTBEAT: OwnEvent = OwnEvent {
+    number: 2,
+    name: "runlane:recording",
+    fields: &[("long number", 8), ("char text[]", 0)],
+    printed: r#""%s", REC->text"#,
+};
+
+/// Its samples have call chains.
+pub const WAIT: OwnEvent = OwnEvent {
+    number: 3,
+    name: "runlane:wait",
+    fields: &[
+        ("unsigned int target", 4),
+        ("unsigned int flags", 4),
+        ("unsigned long timeout", 8),
+        ("unsigned int holder_pid", 4),
+        ("unsigned int holder_tid", 4),
+        ("__data_loc char[] call", 4),
+        ("__data_loc char[] holder", 4),
+        ("__data_loc char[] object", 4),
+    ],
+    printed: "\"target=%u flags=%u timeout=%lu holder_pid=%u holder_tid=%u call=%s holder=%s object=%s\", \
+        REC->target, REC->flags, REC->timeout, REC->holder_pid, REC->holder_tid, \
+        __get_str(call), __get_str(holder), __get_str(object)",
+};
+
+pub const USAGE: OwnEvent = OwnEvent {
+    number: 4,
+    name: "runlane:usage",
+    fields: &[
+        ("unsigned long nanos", 8),
+        ("unsigned long user_nanos", 8),
+        ("unsigned long kernel_nanos", 8),
+        ("unsigned long reads", 8),
+        ("unsigned long writes", 8),
+        ("unsigned long bytes", 8),
+        ("unsigned long page_faults", 8),
+    ],
+    printed: "\"nanos=%lu user_nanos=%lu kernel_nanos=%lu reads=%lu writes=%lu bytes=%lu page_faults=%lu\", \
+        REC->nanos, REC->user_nanos, REC->kernel_nanos, REC->reads, REC->writes, REC->bytes, REC->page_faults",
+};
+
+/// It has no samples. Its attributes name it as the source of the switches, which shows that those are made up.
+pub const SAMPLED_STATES: OwnEvent = OwnEvent {
+    number: 5,
+    name: "runlane:sampled_states",
+    fields: &[("long number", 8)],
+    printed: r#""%ld", REC->number"#,
+};
+
+impl OwnEvent {
+    pub const fn id(&self) -> u64 {
+        FIRST_ID + self.number as u64
+    }
+
+    pub fn tracepoint(&self) -> u16 {
+        record::FIRST_OWN_TRACEPOINT + self.number
+    }
+
+    pub fn wrote(&self, raw: &RawRecord) -> bool {
+        raw.kind == record::SAMPLE && records::event_of(raw) == self.id()
+    }
+
+    /// Describes the event as tracefs would.
+    pub fn format(&self) -> String {
+        const COMMON: [Field; 4] = [
+            ("unsigned short common_type", 2),
+            ("unsigned char common_flags", 1),
+            ("unsigned char common_preempt_count", 1),
+            ("int common_pid", 4),
+        ];
+        let mut offset = 0;
+        let [common, own] = [&COMMON[..], self.fields].map(|fields| {
+            let mut lines = String::new();
+            for &(declaration, size) in fields {
+                let is_signed = u8::from(!declaration.starts_with("unsigned"));
+                lines +=
+                    &format!("\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{is_signed};\n");
+                offset += size;
+            }
+            lines
+        });
+        let short_name = self.name.rsplit(':').next().unwrap_or(self.name);
+        format!(
+            "name: {short_name}\nID: {}\nformat:\n{common}\n{own}\nprint fmt: {}\n",
+            self.tracepoint(),
+            self.printed
+        )
+    }
+
+    /// A sample. `chain` and `rest` are what it has before and after its payload.
+    fn sample(&self, task: Task, time: u64, chain: &[u8], fields: &[u8], rest: &[u8]) -> Vec<u8> {
+        let common = u64::from(self.tracepoint()) | u64::from(task.tid) << 32;
+        let mut payload = [&common.to_le_bytes(), fields].concat();
+        // The payload and the 32-bit size before it are padded to whole words.
+        payload.resize((payload.len() + 4).next_multiple_of(8) - 4, 0);
+        let instruction = 0;
+        let period = 1;
+        let start = words(&[self.id(), instruction, task.word(), time, NO_CPU, period]);
+        let body = [&start, chain, &(payload.len() as u32).to_le_bytes(), &payload, rest].concat();
+        [&records::header(record::SAMPLE, IN_USER, body.len())[..], &body].concat()
+    }
+
+    /// A sample of an event that has one number and one text.
+    fn with_text(&self, task: Task, time: u64, number: u64, text: &[u8]) -> Vec<u8> {
+        self.sample(task, time, &[], &[&number.to_le_bytes()[..], &terminated(text)].concat(), &[])
+    }
+}
+
+fn terminated(text: &[u8]) -> Vec<u8> {
+    [&text[..text.len().min(MAX_TEXT_BYTES)], &[0]].concat()
+}
+
+pub fn marker(task: Task, time: u64, line: &[u8]) -> Vec<u8> {
+    let unused_number = 0;
+    MARKER.with_text(task, time, unused_number, line)
+}
+
+pub fn command_line(pid: u32, time: u64, line: &[u8]) -> Vec<u8> {
+    COMMAND_LINE.with_text(Task::main_of(pid), time, pid.into(), line)
+}
+
+/// The text of a sample, if that is one of our command lines.
+pub fn command_line_in<'a>(sample: &RawRecord<'a>) -> Option<&'a [u8]> {
+    if !COMMAND_LINE.wrote(sample) {
+        return None;
+    }
+    // The payload's 32-bit size, the common fields and the number come before the text.
+    const TEXT_OFFSET: usize = SAMPLE_START_BYTES + 4 + COMMON_BYTES + 8;
+    Some(until_nul(sample.bytes.get(TEXT_OFFSET..)?))
+}
+
+/// Says that recording was under way at this time.
+pub fn heartbeat(time: u64) -> Vec<u8> {
+    let no_task = Task::main_of(0);
+    let unused_number = 0;
+    HEARTBEAT.with_text(no_task, time, unused_number, b"")
+}
+
+/// What a thread used in the `nanos` up to `time`.
+pub fn usage(task: Task, time: u64, nanos: u64, counts: UsageCounts) -> Vec<u8> {
+    USAGE.sample(task, time, &[], &[words(&[nanos]), words(&counts.to_array())].concat(), &[])
+}
+
+/// What `/proc` gives of a blocked thread's stack.
+pub struct BlockedStack {
+    pub instruction: u64,
+    pub pointer: u64,
+    /// A copy of the stack, from its pointer on.
+    pub memory: Vec<u8>,
+}
+
+/// A wait that a thread was seen in. `texts` are its call, its holder and its object.
+///
+/// The sample ends with the stack's pointer and copy, which [`blocked_stack_in`] reads and unwinding then removes.
+pub fn seen_wait(
+    task: Task,
+    time: u64,
+    numbers: CallNumbers,
+    texts: [&[u8]; 3],
+    stack: Option<&BlockedStack>,
+) -> Vec<u8> {
+    let CallNumbers { target, flags, timeout, holder_pid, holder_tid } = numbers;
+    let mut fields =
+        words(&[target | flags << 32, timeout, u64::from(holder_pid) | u64::from(holder_tid) << 32]);
+    let texts = texts.map(terminated);
+    // Each text is found through a field that has its length and its offset in the payload.
+    let mut offset = COMMON_BYTES + fields.len() + 4 * texts.len();
+    for text in &texts {
+        fields.extend(((text.len() << 16 | offset) as u32).to_le_bytes());
+        offset += text.len();
+    }
+    fields.extend(texts.concat());
+    match stack {
+        None => WAIT.sample(task, time, &words(&[0]), &fields, &[]),
+        Some(BlockedStack { instruction, pointer, memory }) => {
+            let chain = words(&[2, PERF_CONTEXT_USER, *instruction]);
+            let whole_words = &memory[..memory.len() / 8 * 8];
+            WAIT.sample(task, time, &chain, &fields, &[&pointer.to_le_bytes(), whole_words].concat())
+        }
+    }
+}
+
+/// The stack's pointer and copy, given what follows the payload of a sample from [`seen_wait`].
+pub fn blocked_stack_in(rest: &[u8]) -> Option<(u64, &[u8])> {
+    let (pointer, memory) = rest.split_first_chunk()?;
+    Some((u64::from_le_bytes(*pointer), memory))
+}

@@ -1,0 +1,180 @@
+//! The *prober*: a thread that looks at the recorded threads in `/proc`, without stopping them.
+//!
+//! It finds what each wait is on, and counts each thread's calls and page faults. Where perf's events are forbidden, it
+//! also makes up the records that the kernel would have written: tasks, mappings and switches.
+//!
+//! - This file paces the *sweeps*. A sweep looks at each thread that moved lately, and at a share of the others.
+//! - `discovery` finds new threads, `process` follows a process's program, and `thread` takes one look at a thread.
+//! - `states` turns the kernel's totals into a sequence of states.
+//! - `waits` describes a blocked thread, with `descriptors`, `sockets`, `locks`, `polling` and `holders`.
+//! - `files` reads `/proc`, and `socket_tables` the kernel's lists of sockets.
+
+mod descriptors;
+mod discovery;
+mod files;
+mod holders;
+mod locks;
+mod polling;
+mod process;
+mod socket_tables;
+mod sockets;
+mod states;
+mod thread;
+mod waits;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use rustix::time::ClockId;
+
+use self::discovery::{Discovery, NewTask};
+use self::process::WatchedProcess;
+use self::thread::{Arrival, WatchedThread};
+use self::waits::Describer;
+use super::records::Task;
+use super::{SharedState, machine};
+
+const MILLISECOND: u64 = 1_000_000;
+/// The mean time between sweeps while any thread moves. Each is moved by chance, so that it cannot fall into step
+/// with a program's own timer.
+const BUSY_INTERVAL_NANOS: u64 = 4 * MILLISECOND;
+const QUIET_INTERVAL_NANOS: u64 = 10 * MILLISECOND;
+/// How many threads that have not moved lately are looked at in each sweep.
+const STILL_THREADS_PER_SWEEP: usize = 24;
+/// However many threads there are, each is looked at this often, if the share of a CPU allows it.
+const MAX_STILL_NANOS: u64 = 400 * MILLISECOND;
+/// The prober takes at most one part in this many of a CPU.
+const CPU_SHARE_DIVISOR: u64 = 25;
+/// The CPU time that it may use at once beyond that share, as for its first look at many threads.
+const BURST_NANOS: u64 = 40 * MILLISECOND;
+/// The recording waits this long for the prober's records. Reading a process can block, as while that one is paged in.
+pub const MAX_LAG_NANOS: u64 = 1000 * MILLISECOND;
+
+/// What the prober is to watch.
+pub struct Brief {
+    /// The processes that were there before the recording.
+    pub existing: Vec<u32>,
+    /// The recorded command, and when it was started.
+    pub command: Option<(u32, u64)>,
+    pub watches_everything: bool,
+    /// Whether the prober makes up tasks, mappings and switches, because the kernel writes none.
+    pub replaces_perf: bool,
+    /// The entry of the environment that marks the command's descendants.
+    pub marker_setting: Option<String>,
+}
+
+/// What each look at a thread needs.
+pub struct Sweep {
+    replaces_perf: bool,
+    describer: Describer,
+    build_ids: machine::BuildIds,
+    /// The records so far.
+    out: Vec<u8>,
+    /// No record may be earlier than this time, since the recording has moved on.
+    earliest: u64,
+    is_last: bool,
+}
+
+pub struct Prober {
+    processes: BTreeMap<u32, WatchedProcess>,
+    discovery: Discovery,
+    sweep: Sweep,
+    random: fastrand::Rng,
+}
+
+impl Prober {
+    /// Starts to watch at once, so that even a command that has already exited is in the recording. `discovery` must
+    /// have been made before the command was started.
+    pub fn new(brief: Brief, discovery: Discovery) -> Prober {
+        let Brief { existing, command, watches_everything, replaces_perf, marker_setting } = brief;
+        let mut prober = Prober {
+            processes: BTreeMap::new(),
+            discovery: discovery.of(watches_everything, marker_setting),
+            sweep: Sweep {
+                replaces_perf,
+                describer: Describer::new(),
+                build_ids: machine::BuildIds::default(),
+                out: Vec::new(),
+                earliest: 0,
+                is_last: false,
+            },
+            random: fastrand::Rng::new(),
+        };
+        if let Some((pid, started)) = command {
+            prober.watch(Task::main_of(pid), Arrival::Launched(started));
+        }
+        for pid in existing.into_iter().filter(|&pid| pid != std::process::id()) {
+            for tid in machine::threads_of(pid) {
+                prober.watch(Task { pid, tid }, Arrival::Existing);
+            }
+        }
+        prober
+    }
+
+    pub fn prepare() -> Discovery {
+        Discovery::new()
+    }
+
+    fn watch(&mut self, task: Task, arrival: Arrival) {
+        let Some(thread) = WatchedThread::new(task, arrival, &self.sweep) else { return };
+        let process =
+            self.processes.entry(task.pid).or_insert_with(|| WatchedProcess::new(task.pid, arrival));
+        process.add(thread, &mut self.sweep);
+    }
+
+    /// Takes one sweep, and returns whether any thread has moved lately.
+    fn take_sweep(&mut self) -> bool {
+        let began = machine::now();
+        // Half of the allowed lag is left for the sweep itself.
+        self.sweep.earliest = began.saturating_sub(MAX_LAG_NANOS / 2);
+        let since = self.discovery.searched_until().max(self.sweep.earliest);
+        for NewTask { task, parent } in self.discovery.search(&self.processes) {
+            self.watch(task, Arrival::Born { parent, since });
+        }
+        self.sweep.describer.set_recorded(self.processes.keys().copied());
+        let thread_count: usize = self.processes.values().map(WatchedProcess::thread_count).sum();
+        let still_nanos =
+            MAX_STILL_NANOS.min((thread_count / STILL_THREADS_PER_SWEEP) as u64 * BUSY_INTERVAL_NANOS);
+        let mut has_moved = false;
+        for process in self.processes.values_mut() {
+            has_moved |= process.look(still_nanos, &mut self.sweep);
+        }
+        self.processes.retain(|_, process| process.thread_count() > 0);
+        has_moved
+    }
+
+    /// Hands the records on, and then says up to which time they are complete.
+    fn publish(&mut self, shared: &SharedState) {
+        if !self.sweep.out.is_empty() {
+            shared.own_records.lock().append(&mut self.sweep.out);
+        }
+        let replaces_perf = self.sweep.replaces_perf;
+        let unfinished = self.processes.values().map(|process| process.complete_until(replaces_perf));
+        shared.probed_until.store(unfinished.fold(self.discovery.searched_until(), u64::min), SeqCst);
+    }
+
+    /// Sweeps until the recording ends, and once more then.
+    pub fn run(mut self, shared: &SharedState) {
+        let cpu_time = || machine::nanos(ClockId::ThreadCPUTime);
+        // The time at which the CPU time that was used so far would be within the allowed share.
+        let mut paid_until = 0;
+        let mut used = cpu_time();
+        loop {
+            let has_moved = self.take_sweep();
+            self.publish(shared);
+            if self.sweep.is_last {
+                shared.is_probed.set();
+                return;
+            }
+            let now = machine::now();
+            let cost = cpu_time() - used;
+            used += cost;
+            paid_until = paid_until.max(now.saturating_sub(BURST_NANOS * CPU_SHARE_DIVISOR))
+                + cost * CPU_SHARE_DIVISOR;
+            let mean = if has_moved { BUSY_INTERVAL_NANOS } else { QUIET_INTERVAL_NANOS };
+            let rest = self.random.u64(mean / 2..mean * 3 / 2).max(paid_until.saturating_sub(now));
+            self.sweep.is_last = shared.is_ending.wait(Duration::from_nanos(rest.min(MAX_STILL_NANOS)));
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Describes a blocked thread: its system call, what that waits on, who holds it, and the top of its stack.
+
+use procfs::FromRead;
+use procfs::process::{Stat, Syscall};
+use runlane_trace::base::bytes::text;
+use runlane_trace::base::secrets::TextKind;
+use runlane_trace::event::{CallFacts, Pid, Tid, Time, Timeout, WaitTarget};
+use runlane_trace::format::linux::{CallShape, KernelNames};
+use rustix::time::ClockId;
+
+use super::descriptors::{self, Access, Descriptors};
+use super::files::{self, Memory};
+use super::holders::{self, Holder};
+use super::{locks, polling};
+use crate::linux::machine;
+use crate::linux::own_events::{self, BlockedStack};
+use crate::linux::records::Task;
+
+/// How much of a blocked thread's stack is copied. A record must stay under 64 KB.
+const STACK_BYTES: usize = 32 << 10;
+
+/// Finding who holds an object can take a search through every process, which a wait is worth only if it lasts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    Quick,
+    Thorough,
+}
+
+/// What a call waits on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WaitObject {
+    pub target: WaitTarget,
+    pub name: String,
+    pub is_write: bool,
+    pub holder: Option<Holder>,
+}
+
+impl WaitObject {
+    pub fn new(target: WaitTarget, name: String) -> WaitObject {
+        WaitObject { target, name, ..WaitObject::default() }
+    }
+
+    pub fn nameless(target: WaitTarget) -> WaitObject {
+        WaitObject::new(target, String::new())
+    }
+}
+
+/// A thread that is blocked in a system call.
+#[derive(Clone, Copy)]
+pub struct BlockedCall<'a> {
+    pub task: Task,
+    pub name: &'a str,
+    pub arguments: [u64; 6],
+    /// The thread cannot be interrupted, as while it waits for a disk.
+    pub is_uninterruptible: bool,
+    pub effort: Effort,
+}
+
+impl BlockedCall<'_> {
+    pub fn memory(&self) -> Memory {
+        Memory(self.task)
+    }
+
+    /// The kernel's function that the thread waits in, or nothing.
+    pub fn kernel_function(&self) -> String {
+        kernel_function(self.task)
+    }
+
+    /// The timeout at `address`, where a null pointer means none. See [`Memory::duration`] for `fraction_nanos`.
+    pub fn timeout_after(&self, address: u64, fraction_nanos: u64) -> Timeout {
+        if address == 0 {
+            return Timeout::Never;
+        }
+        self.memory().duration(address, fraction_nanos).map_or(Timeout::Unknown, Timeout::After)
+    }
+
+    /// Like [`Self::timeout_after`], for a `timespec` that gives a time on the wall clock or on the events' clock.
+    pub fn timeout_at(&self, address: u64, is_wall_time: bool) -> Timeout {
+        let Timeout::After(time) = self.timeout_after(address, 1) else {
+            return self.timeout_after(address, 1);
+        };
+        let offset =
+            if is_wall_time { machine::nanos(ClockId::Realtime).saturating_sub(machine::now()) } else { 0 };
+        Timeout::At(Time::from_nanos(time.saturating_sub(offset)))
+    }
+}
+
+/// A wait, as one look found it.
+pub struct SeenWait {
+    pub time: u64,
+    pub call: String,
+    pub object: String,
+    pub holder_name: String,
+    pub facts: CallFacts,
+    pub stack: Option<BlockedStack>,
+}
+
+impl SeenWait {
+    fn new(time: u64, call: String, object: WaitObject, timeout: Timeout) -> SeenWait {
+        let WaitObject { target, name, is_write, holder } = object;
+        let facts = CallFacts {
+            target,
+            is_write,
+            is_brief: false,
+            has_other_holders: holder.as_ref().is_some_and(|holder| holder.is_one_of_several),
+            timeout,
+            holder_pid: holder.as_ref().map(|holder| Pid(holder.pid)),
+            holder_tid: holder.as_ref().and_then(|holder| holder.tid).map(Tid),
+        };
+        let holder_name = holder.map(|holder| holder.name).unwrap_or_default();
+        let object = TextKind::Message.masked(&name).into_owned();
+        SeenWait { time, call, object, holder_name, facts, stack: None }
+    }
+
+    pub fn says_the_same(&self, other: &SeenWait) -> bool {
+        // A time on the wall clock is converted a little differently each time.
+        let lasting = |facts: CallFacts| CallFacts { timeout: Timeout::Never, ..facts };
+        self.object == other.object && lasting(self.facts) == lasting(other.facts)
+    }
+
+    pub fn record(&self, task: Task) -> Vec<u8> {
+        let texts = [&self.call, &self.holder_name, &self.object].map(String::as_bytes);
+        own_events::seen_wait(task, self.time, self.facts.into(), texts, self.stack.as_ref())
+    }
+}
+
+fn kernel_function(task: Task) -> String {
+    // The file says 0 where the function is hidden or unknown.
+    files::read(task, "wchan").filter(|name| name != b"0").map(|name| text(&name)).unwrap_or_default()
+}
+
+/// The instruction and stack pointers of a thread that is blocked outside any call. Its line is `-1 SP PC`.
+fn pointers_outside_a_call(line: &[u8]) -> Option<[u64; 2]> {
+    let (stack, instruction) = str::from_utf8(line).ok()?.trim().strip_prefix("-1 0x")?.split_once(" 0x")?;
+    Some([u64::from_str_radix(instruction, 16).ok()?, u64::from_str_radix(stack, 16).ok()?])
+}
+
+/// The child that a call waits for. `wanted` is its pid, or `None` for any.
+fn child(call: &BlockedCall, wanted: Option<u32>) -> WaitObject {
+    let only_child = || {
+        let listed = text(&files::read(call.task, "children")?);
+        // Another thread's child would end the wait too.
+        let is_alone = machine::thread_count(call.task.pid) == Some(1);
+        listed.trim().parse().ok().filter(|_| is_alone)
+    };
+    // The pid in a call is that of the caller's namespace, so it counts only if it is a child here too.
+    let pid = wanted.filter(|&pid| machine::parent_of(pid) == Some(call.task.pid)).or_else(only_child);
+    // A process has ended once its main thread is reaped, so that thread stands for it.
+    let holder = pid.and_then(holders::process).map(|holder| Holder { tid: pid, ..holder });
+    WaitObject { holder, ..WaitObject::nameless(WaitTarget::Child) }
+}
+
+/// The file that a call names by a path in its argument `index`.
+fn path(call: &BlockedCall, index: usize) -> WaitObject {
+    let name = text(&call.memory().path(call.arguments[index]));
+    let is_fifo = !call.is_uninterruptible && descriptors::is_of_a_pipe(&call.kernel_function());
+    WaitObject::new(if is_fifo { WaitTarget::Pipe } else { WaitTarget::File }, name)
+}
+
+pub struct Describer {
+    kernel: KernelNames,
+    descriptors: Descriptors,
+}
+
+impl Describer {
+    pub fn new() -> Describer {
+        let machine = std::env::consts::ARCH.to_owned();
+        Describer {
+            kernel: KernelNames { machine, ..KernelNames::default() },
+            descriptors: Descriptors::default(),
+        }
+    }
+
+    /// Names the recorded processes, which are searched first for a holder.
+    pub fn set_recorded(&mut self, pids: impl Iterator<Item = u32>) {
+        self.descriptors.holders.set_recorded(pids);
+    }
+
+    /// `None` if the thread is no longer blocked.
+    pub fn describe(&mut self, task: Task, stat: &Stat, time: u64, effort: Effort) -> Option<SeenWait> {
+        let hidden = || {
+            let object = WaitObject::nameless(WaitTarget::Hidden);
+            Some(SeenWait::new(time, kernel_function(task), object, Timeout::Unknown))
+        };
+        let is_kernel_thread = stat.flags & libc::PF_KTHREAD as u32 != 0;
+        if is_kernel_thread {
+            let object = WaitObject::nameless(WaitTarget::Unknown);
+            return Some(SeenWait::new(time, String::new(), object, Timeout::Unknown));
+        }
+        let Some(line) = files::read(task, "syscall") else { return hidden() };
+        let (mut seen, [instruction, pointer]) = match Syscall::from_read(&line[..]) {
+            // A 32-bit program numbers its calls differently, and its stack is not unwound.
+            Ok(Syscall::Blocked { stack_pointer, .. }) if u32::try_from(stack_pointer).is_ok() => {
+                return hidden();
+            }
+            Ok(Syscall::Blocked { syscall_number, argument_registers, stack_pointer, program_counter }) => {
+                let name = self.kernel.system_call(syscall_number as u64);
+                let name = name.trim_start_matches("sys_");
+                let is_uninterruptible = stat.state == 'D';
+                let call =
+                    BlockedCall { task, name, arguments: argument_registers, is_uninterruptible, effort };
+                let (object, timeout) = self.object_of(&call);
+                (SeenWait::new(time, name.to_owned(), object, timeout), [program_counter, stack_pointer])
+            }
+            _ => {
+                let pointers = pointers_outside_a_call(&line)?;
+                (
+                    SeenWait::new(
+                        time,
+                        String::new(),
+                        WaitObject::nameless(WaitTarget::PageFault),
+                        Timeout::Never,
+                    ),
+                    pointers,
+                )
+            }
+        };
+        if matches!(stat.state, 'T' | 't') {
+            seen =
+                SeenWait::new(time, String::new(), WaitObject::nameless(WaitTarget::Stopped), Timeout::Never);
+        }
+        let memory = Memory(task).bytes(pointer, STACK_BYTES);
+        seen.stack = Some(BlockedStack { instruction, pointer, memory });
+        Some(seen)
+    }
+
+    fn object_of(&mut self, call: &BlockedCall) -> (WaitObject, Timeout) {
+        let arguments = call.arguments;
+        let descriptors = &mut self.descriptors;
+        let mut descriptor =
+            |index: usize, access: Access| descriptors.describe(call, arguments[index] as i32, access);
+        let is_nonblocking_lock = || !matches!(arguments[1] as i32, libc::F_SETLKW | libc::F_OFD_SETLKW);
+        let shape = CallShape::of(call.name);
+        let object = match shape {
+            CallShape::Read(index) => descriptor(index, Access::Read),
+            CallShape::Write(index) => descriptor(index, Access::Write),
+            CallShape::Receive | CallShape::Accept => descriptor(0, Access::Read),
+            CallShape::Send => descriptor(0, Access::Write),
+            CallShape::OnFile => {
+                WaitObject::new(WaitTarget::File, descriptors::path(call.task, arguments[0] as i32))
+            }
+            CallShape::OnPath(index) => path(call, index),
+            CallShape::SyncAll => WaitObject::nameless(WaitTarget::File),
+            CallShape::Poll | CallShape::Select | CallShape::Epoll => {
+                return polling::describe(call, shape, descriptors);
+            }
+            CallShape::Futex => return locks::futex(call),
+            CallShape::Fcntl if is_nonblocking_lock() => WaitObject::default(),
+            CallShape::Flock | CallShape::Fcntl => locks::file_lock(call, &mut descriptors.holders),
+            CallShape::Wait4 => child(call, u32::try_from(arguments[0] as i32).ok()),
+            CallShape::Waitid => {
+                child(call, (arguments[0] as u32 == libc::P_PID).then_some(arguments[1] as u32))
+            }
+            CallShape::Fork if call.is_uninterruptible => WaitObject::nameless(WaitTarget::Child),
+            CallShape::Sleep => return (WaitObject::nameless(WaitTarget::Timer), Timeout::Unknown),
+            CallShape::Signal => return (WaitObject::nameless(WaitTarget::Signal), Timeout::Unknown),
+            CallShape::Fork | CallShape::Other => return (WaitObject::default(), Timeout::Unknown),
+        };
+        // A socket may have a timeout of its own, which only its process can ask for.
+        let is_on_a_socket =
+            matches!(object.target, WaitTarget::Server | WaitTarget::Peer | WaitTarget::Listener);
+        (object, if is_on_a_socket { Timeout::Unknown } else { Timeout::Never })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_in_a_page_fault_has_pointers_and_no_call() {
+        assert_eq!(pointers_outside_a_call(b"-1 0x7ffc10 0x55aa\n"), Some([0x55aa, 0x7ffc10]));
+        assert_eq!(pointers_outside_a_call(b"running\n"), None);
+    }
+}
