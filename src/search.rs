@@ -1,4 +1,4 @@
-//! The viewer's text search, over threads, slices, marks, counters, functions and raw events.
+//! The viewer's text search, over threads, slices, marks, counters, functions, blocked calls and raw events.
 //!
 //! *Activity* is a trace's slices, counters, interrupts and disk requests. A `Code` is a trace's stacks with the
 //! function names found for them. A scope's *audience* is the threads and processes that it takes in.
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use runlane_analysis::activity::{Scope, slices};
 use runlane_analysis::code::{self, Code, CodeTarget, Depth, FunctionId, Weighing, Who};
-use runlane_model::activity::{Activity, SliceId};
+use runlane_model::activity::{Activity, CallId, SliceId};
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, ThreadIndex, Time};
@@ -31,6 +31,8 @@ pub enum Hit {
     Mark(usize, Time),
     /// The function's name, a thread that was in the function, and when.
     Function(Arc<str>, ThreadIndex, Span),
+    /// A thread was seen in a call whose name, object or holder matches.
+    Call(ThreadIndex, CallId, Time),
     Event(Arc<RawEvent>),
 }
 
@@ -39,7 +41,7 @@ impl Hit {
     pub fn time(&self) -> Option<Time> {
         match self {
             Hit::Thread(_) | Hit::Counter(_) => None,
-            Hit::Slice(_, time) | Hit::Mark(_, time) => Some(*time),
+            Hit::Slice(_, time) | Hit::Mark(_, time) | Hit::Call(.., time) => Some(*time),
             Hit::Function(_, _, span) => Some(span.from),
             Hit::Event(event) => Some(event.time),
         }
@@ -52,6 +54,7 @@ impl Hit {
             Hit::Slice(..) => "slice",
             Hit::Mark(..) => "mark",
             Hit::Function(..) => "function",
+            Hit::Call(..) => "call",
             Hit::Event(_) => "event",
         }
     }
@@ -113,6 +116,21 @@ impl Search<'_> {
         });
         hits.extend(marks.take(MAX_HITS).map(|(index, mark)| Hit::Mark(index, mark.time)));
 
+        let call_matches = |id: CallId| {
+            let call = activity.calls.get(id);
+            [call.name, call.object, call.holder_name]
+                .into_iter()
+                .flatten()
+                .any(|name| name_matches[name.at()])
+        };
+        let call_hits = scope.filter.threads(timeline).flat_map(|thread| {
+            let sightings = activity.calls.sightings_in(thread, scope.span).iter();
+            sightings
+                .filter(|seen| call_matches(seen.call))
+                .map(move |seen| Hit::Call(thread, seen.call, seen.span.middle()))
+        });
+        hits.extend(call_hits.take(MAX_HITS));
+
         if let Some(code) = code {
             hits.extend(self.function_hits(code, &text_matches));
         }
@@ -162,8 +180,8 @@ impl Search<'_> {
             is_of: &is_in_scope,
         };
         let _ = trace.visit_events(&query, self.monitor, &mut |event| {
-            // `in_memory` has already found marker events, as slices, counters or marks.
-            if event.shown != ShownIn::Markers {
+            // `in_memory` has already found marker events, as slices, counters or marks, and calls.
+            if !matches!(event.shown, ShownIn::Markers | ShownIn::Calls) {
                 hits.push(Hit::Event(Arc::new(event.clone())));
             }
             if hits.len() < MAX_HITS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }

@@ -6,7 +6,6 @@
 
 use std::io::Write;
 
-use crate::report::findings;
 use anyhow::Result;
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Code;
@@ -143,13 +142,13 @@ pub fn delays(args: &DelaysArgs, out: &mut dyn Write) -> Result<()> {
     });
     let mut rows: Vec<DelayRow> =
         longest.iter().map(|delay| DelayRow::new(&input.timeline, code.as_ref(), delay)).collect();
-    // Objects take a pass over the trace's disk requests and interrupts, and only JSON and CSV have them.
-    if args.waits && args.list.report.format != ReportFormat::Table {
-        let activity = activity::read(&input, Kinds::ACTIVITY)?;
+    if args.waits {
+        // A table shows only calls, and is spared the reading of disk requests and interrupts.
+        let kinds =
+            if args.list.report.format == ReportFormat::Table { Kinds::CALLS } else { Kinds::ACTIVITY };
+        let activity = activity::read(&input, kinds)?;
         let loaded = LoadedTrace::new(&input.timeline, &activity, code.as_ref()).near(span);
-        for row in &mut rows {
-            row.object = findings::object_of_wait(&loaded, row.delay.thread, row.delay.interval.span);
-        }
+        rows.iter_mut().for_each(|row| row.add_object(&loaded));
     }
     let has_stacks = code.is_some();
     Ok(Table::of(rows).showing(FUNCTION_COLUMN, has_stacks).write(args.list.report.format, out)?)

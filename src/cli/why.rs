@@ -20,7 +20,7 @@ use crate::report::profile::text::write_wait_stacks;
 use crate::report::rows::{ChainRow, FUNCTION_COLUMN};
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::json_text;
-use crate::report::{explain, info};
+use crate::report::{calls, explain, info};
 
 pub fn run(args: &WhyArgs, out: &mut dyn Write) -> Result<()> {
     session::check_range_order(args.range.from, args.range.to)?;
@@ -69,6 +69,13 @@ fn has_wait_stacks(loaded: &LoadedTrace) -> bool {
     loaded.code.is_some_and(|code| code.has(Weighing::OffCpu) || code.has(Weighing::Wakers))
 }
 
+fn write_call(loaded: &LoadedTrace, wait: &Wait, out: &mut dyn Write) -> Result<()> {
+    if let Some(call) = wait.call {
+        writeln!(out, "{}", calls::sentence(loaded, call, wait.span.middle()))?;
+    }
+    Ok(())
+}
+
 fn write_chain(args: &WhyArgs, loaded: &LoadedTrace, chain: &Chain, out: &mut dyn Write) -> Result<()> {
     let timeline = loaded.timeline;
     // In an exported range of a trace, the chain may end early for lack of events from outside that range.
@@ -86,8 +93,10 @@ fn write_chain(args: &WhyArgs, loaded: &LoadedTrace, chain: &Chain, out: &mut dy
         Table::of(ChainRow::with_objects(loaded, chain)).showing(FUNCTION_COLUMN, has_wait_stacks(loaded));
     match args.report.format {
         ReportFormat::Table => {
-            writeln!(out, "{}\n", explain::chain_heading(timeline, chain))?;
-            writeln!(out, "{}", table.to_text())?;
+            writeln!(out, "{}", explain::chain_heading(timeline, chain))?;
+            let waited = chain.first.wait.and_then(|wait| loaded.wait_at(chain.first.thread, wait.span.from));
+            waited.iter().try_for_each(|wait| write_call(loaded, wait, out))?;
+            writeln!(out, "\n{}", table.to_text())?;
             writeln!(out, "{}", explain::chain_ending(timeline, chain))?;
             if let Some(code) = code {
                 let thread = chain.first.thread;
@@ -145,6 +154,7 @@ fn write_without_wake_up(
         }
         (ReportFormat::Table, Some(wait)) => {
             writeln!(out, "{}", explain::wait_without_waker(timeline, &wait))?;
+            write_call(loaded, &wait, out)?;
             if let Some(code) = loaded.code {
                 let stacks = WaitStacks::of(code, timeline, thread, wait.span);
                 write_wait_stacks(code, &stacks, stacks.headings(code, timeline, thread), out)?;

@@ -8,7 +8,7 @@ use runlane_model::activity::{CallId, NameId};
 use runlane_trace::event::{Time, WaitTarget};
 use serde_json::{Value, json};
 
-use super::explain::listed;
+use super::explain::{listed, short_name};
 use super::findings::thread_name;
 use super::text::{printable, shortened_at_front};
 
@@ -46,6 +46,25 @@ impl<'a> CallWords<'a> {
         self.loaded.call(self.id).object.map(|name| self.text(name))
     }
 
+    /// The system call, or a plainer word where that says too little.
+    pub fn short_call(&self) -> Option<String> {
+        let word = match self.target() {
+            WaitTarget::Mutex => "mutex",
+            WaitTarget::Join => "join",
+            WaitTarget::Timer => "sleep",
+            WaitTarget::PageFault => "page fault",
+            WaitTarget::Stopped => "stopped",
+            _ => return self.system_call(),
+        };
+        Some(word.to_owned())
+    }
+
+    /// Whether the object has no name but the kernel's number for it, which means nothing to a reader.
+    fn is_nameless(&self) -> bool {
+        let name = self.loaded.call(self.id).object.map(|name| self.loaded.activity.names.get(name));
+        name.is_none_or(|name| name.starts_with("pipe:[") || name.starts_with("socket:["))
+    }
+
     /// What follows "waited": `for a reply from 10.0.0.9:5432`.
     pub fn awaited(&self) -> String {
         self.awaited_on(self.object())
@@ -81,10 +100,7 @@ impl<'a> CallWords<'a> {
         let after =
             |words: &str| object.as_ref().map(|object| format!(" {words}{object}")).unwrap_or_default();
         let in_call = name.as_ref().map(|name| format!("in {name}")).unwrap_or_default();
-        // The kernel's number for a pipe or a socket means nothing to a reader.
-        let is_nameless = object
-            .as_ref()
-            .is_none_or(|object| object.starts_with("pipe:[") || object.starts_with("socket:["));
+        let is_nameless = self.is_nameless();
         match call.target {
             WaitTarget::File if name.is_some() => format!("for the disk, {in_call}{}", after("on ")),
             WaitTarget::File => format!("for the disk{}", after("on ")),
@@ -161,25 +177,23 @@ impl<'a> CallWords<'a> {
             _ => format!(" held by {holder}"),
         }
     }
+}
 
-    /// The call and its object in a few columns, for a lane or a table: `fdatasync events.db`.
-    pub fn label(&self) -> String {
-        let object = match self.target() {
-            WaitTarget::File | WaitTarget::FileLock => {
-                self.object().map(|path| path.rsplit('/').next().unwrap_or_default().to_owned())
-            }
-            WaitTarget::Child | WaitTarget::Join => self.holder_process(),
-            _ => self.object(),
-        };
-        let call = match self.target() {
-            WaitTarget::Mutex => Some("mutex".to_owned()),
-            WaitTarget::Join => Some("join".to_owned()),
-            WaitTarget::PageFault => Some("page fault".to_owned()),
-            WaitTarget::Stopped => Some("stopped".to_owned()),
-            _ => self.system_call(),
-        };
-        [call, object].into_iter().flatten().collect::<Vec<_>>().join(" ")
-    }
+/// The call and its object in a few columns, for a lane: `fdatasync events.db`.
+pub fn label(loaded: &LoadedTrace, call: WaitCall) -> String {
+    let words = CallWords::new(loaded, call.id);
+    let holder = call.holder.map(|holder| short_name(loaded.timeline, holder));
+    let object = match call.target {
+        WaitTarget::File | WaitTarget::FileLock => {
+            words.object().map(|path| path.rsplit('/').next().unwrap_or_default().to_owned())
+        }
+        WaitTarget::Child | WaitTarget::Join => holder.or_else(|| words.holder_process()),
+        WaitTarget::Mutex => holder.map(|holder| format!("held by {holder}")),
+        WaitTarget::Pipe if words.is_nameless() => Some("pipe".to_owned()),
+        WaitTarget::Futex => None,
+        _ => words.object(),
+    };
+    [words.short_call(), object].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 fn is_a_write(system_call: &str) -> bool {
@@ -192,8 +206,6 @@ pub fn of_one_wait(loaded: &LoadedTrace, call: WaitCall, time: Time, max_name_wi
     let mut text = words.awaited();
     match call.holder {
         Some(holder) => text += &words.holder_clause(&thread_name(loaded, holder)),
-        // A lock is another's each time, so a neighbour's holder says nothing of this wait.
-        None if call.is_borrowed => {}
         None => text += &words.holder_process_clause(time),
     }
     if call.has_other_holders {

@@ -111,7 +111,7 @@ pub fn missing(of: Weighing, is_windows: bool) -> String {
         ),
         (_, false) => (
             "stacks of switches",
-            "`sudo runlane record`, `perf record -a -g -e sched:sched_switch -e sched:sched_waking` or `trace-cmd record -T -e sched`",
+            "`runlane record`, `perf record -a -g -e sched:sched_switch -e sched:sched_waking` or `trace-cmd record -T -e sched`",
         ),
     };
     format!("The trace has no {kind_of_stack}. Record them with {how}.")

@@ -58,7 +58,21 @@ fn watched_threads(timeline: &Timeline) -> usize {
         .count()
 }
 
+fn sampled_states(timeline: &Timeline) -> Option<Omission> {
+    if !timeline.has_sampled_states {
+        return None;
+    }
+    Some(Omission::serious(format!(
+        "The states of {} were sampled from /proc: totals are the kernel's, but times are good only to some milliseconds, and short processes are missing. Allow perf_event_open for exact switches and CPU samples.",
+        counted(watched_threads(timeline) as u64, "thread")
+    )))
+}
+
 fn filtered_threads(timeline: &Timeline) -> Option<Omission> {
+    // The note on sampled states counts the threads.
+    if timeline.has_sampled_states {
+        return None;
+    }
     let ThreadFilter { recorded_switches, .. } = timeline.coverage.filter.as_ref()?;
     let watched = watched_threads(timeline);
     let threads = match timeline
@@ -191,6 +205,7 @@ fn omissions(timeline: &Timeline) -> Vec<Omission> {
         return Vec::new();
     }
     let checks = [
+        sampled_states,
         omitted_cpus,
         filtered_threads,
         container,
@@ -237,6 +252,7 @@ pub fn json(timeline: &Timeline) -> Value {
     json!({
         "summary": summary(timeline),
         "is_complete": !coverage.lacks_switches && warnings(timeline).is_empty(),
+        "has_sampled_states": timeline.has_sampled_states,
         "uncovered_cpus": coverage.omitted_cpus().collect::<Vec<u32>>(),
         "watched_threads": watched,
         "gap_ns": union_nanos(gap_spans(timeline, |cause| cause != GapCause::Omitted)),

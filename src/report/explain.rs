@@ -6,8 +6,8 @@
 //! chain* goes from a thread to its waker, to that thread's waker, and so on.
 
 use runlane_analysis::delays::{Delay, Latencies};
-use runlane_analysis::graph::Wait;
 use runlane_analysis::graph::chain::{self, Chain, ChainEnd};
+use runlane_analysis::graph::{SAMPLED_ERROR_NANOS, Wait};
 use runlane_analysis::ranking::Visibility;
 use runlane_model::timeline::{Timeline, Totals};
 use runlane_model::tracks::{Owner, TrackKind};
@@ -107,6 +107,9 @@ pub fn exact_span(timeline: &Timeline, nanos: u64, whole: Span) -> String {
 
 /// Describes the state that `part` belongs to. A delay that is stored in several parts is described as a whole.
 pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Description {
+    if timeline.has_sampled_states && part.state != State::Unknown {
+        return sampled_interval(timeline, index, part);
+    }
     let whole = Delay::around(timeline, index, part);
     let interval = whole.interval;
     let length = duration(whole.nanos(timeline));
@@ -162,6 +165,29 @@ pub fn interval(timeline: &Timeline, index: ThreadIndex, part: Interval) -> Desc
         headline: format!("{} {doing}", thread(timeline, index)),
         exact: exact_span(timeline, whole.nanos(timeline), interval.span),
         more,
+    }
+}
+
+/// Describes a state that was estimated from samples. Its ends are not exact, so none are given.
+fn sampled_interval(timeline: &Timeline, index: ThreadIndex, interval: Interval) -> Description {
+    let doing = match interval.state {
+        State::Running { .. } => "runs",
+        State::Ready { .. } => "is ready",
+        _ => "waits",
+    };
+    let more = if interval.span.nanos() < SAMPLED_ERROR_NANOS {
+        "Only the shares of the states are known at this scale, and not their order."
+    } else {
+        ""
+    };
+    Description {
+        headline: format!(
+            "{} {doing} for about {}",
+            thread(timeline, index),
+            duration(interval.span.nanos())
+        ),
+        exact: "estimated from samples".to_owned(),
+        more: more.to_owned(),
     }
 }
 
@@ -268,11 +294,13 @@ pub fn contention_in_brief(timeline: &Timeline, contention: &Contention) -> Stri
 }
 
 /// One line with the time running, ready and waiting. `visibility` says what the recording could have shown.
-pub fn totals(totals: &Totals, visibility: Visibility) -> String {
+pub fn totals(timeline: &Timeline, totals: &Totals, visibility: Visibility) -> String {
     if !visibility.states && totals.life() == totals.unknown {
         return "the recording shows none of its states".to_owned();
     }
-    let ready = if visibility.wake_ups || totals.wake_latency > 0 {
+    let ready = if timeline.has_sampled_states {
+        format!("ready {}", duration(totals.ready()))
+    } else if visibility.wake_ups || totals.wake_latency > 0 {
         format!(
             "ready {} ({} woken, {} preempted)",
             duration(totals.ready()),
@@ -299,7 +327,10 @@ pub fn waiting(totals: &Totals) -> String {
 }
 
 /// The line under [`totals`]: any unknown time, and the counts of switches and migrations.
-pub fn more_totals(totals: &Totals) -> String {
+pub fn more_totals(timeline: &Timeline, totals: &Totals) -> String {
+    if timeline.has_sampled_states {
+        return String::new();
+    }
     let unknown =
         if totals.unknown > 0 { format!("unknown {} · ", duration(totals.unknown)) } else { String::new() };
     format!("{unknown}{} · {}", counted(totals.switches, "switch"), counted(totals.migrations, "migration"))

@@ -33,7 +33,8 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
 }
 
 fn missing_wake_ups(timeline: &Timeline) -> Option<String> {
-    if timeline.has_wake_ups {
+    // Sampled states have a note of their own, and their ready time is complete.
+    if timeline.has_wake_ups || timeline.has_sampled_states {
         return None;
     }
     let how = if timeline.is_windows() {
@@ -53,7 +54,8 @@ pub fn missing_switches_or_wake_ups(trace: &Trace, timeline: &Timeline) -> Optio
 /// If the trace's switches have no CPU numbers, says so and how to record them.
 pub fn missing_cpus(timeline: &Timeline) -> Option<String> {
     let advice = "The trace does not say on which CPUs threads ran, so CPU lanes are unavailable. Record with `perf record --sample-cpu`, or with -a to see other processes.";
-    if timeline.cpu_count() == 0 && timeline.switches > 0 { Some(advice.to_owned()) } else { None }
+    let has_real_switches = timeline.switches > 0 && !timeline.has_sampled_states;
+    if timeline.cpu_count() == 0 && has_real_switches { Some(advice.to_owned()) } else { None }
 }
 
 /// Notes on what limits the answers, though nothing is wrong with the file.
@@ -83,7 +85,9 @@ pub fn counts(timeline: &Timeline) -> Vec<String> {
         counts.push(counted(timeline.cpu_count().into(), "CPU"));
     }
     counts.push(counted(timeline.threads.len() as u64, "thread"));
-    counts.push(counted(timeline.switches, "switch"));
+    if !timeline.has_sampled_states {
+        counts.push(counted(timeline.switches, "switch"));
+    }
     counts.push(counted(timeline.exits.len() as u64, "exit"));
     counts
 }
@@ -106,7 +110,7 @@ pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
         "format": trace.format_name(),
         "cpus": cpus,
         "threads": timeline.threads.len(),
-        "switches": timeline.switches,
+        "switches": if timeline.has_sampled_states { 0 } else { timeline.switches },
         "exits": timeline.exits.len(),
         "marks": trace.marks().len() + timeline.recorded_mark_count(),
         "recorded_marks": timeline.recorded_mark_count(),

@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::blind_spots::BlindSpot;
 use runlane_analysis::diagnosis::{Explanation, Finding};
+use runlane_analysis::graph::SAMPLED_ERROR_NANOS;
 use runlane_analysis::rules::{Measured, Metric, NothingToMeasure, Rule, Stat};
 use runlane_trace::event::{GapCause, Kinds, Mark, ProblemKind};
 use serde_json::Value;
@@ -116,6 +117,10 @@ impl RuleVerdict<'_> {
                 explain::thread(timeline, thread),
                 units::duration(span.nanos()),
                 explain::span(timeline, span)
+            ),
+            BlindSpot::SampledStates => format!(
+                "states were sampled from /proc, so lengths are good to about {} and short intervals are not counted; check a longer limit or a total, or allow perf_event_open",
+                units::duration(2 * SAMPLED_ERROR_NANOS)
             ),
             BlindSpot::UnreadSlices => "some slices could not be read; `runlane info` counts them".to_owned(),
         };

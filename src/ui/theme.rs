@@ -39,6 +39,8 @@ pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '�
 /// Stand in for [`BARS`] in a cell that also has a long ready interval, where colour cannot say so.
 const DOTTED_BARS: [char; 8] = ['⣀', '⣀', '⣤', '⣤', '⣶', '⣶', '⣿', '⣿'];
 pub const UNKNOWN: char = '∙';
+/// The line of a wait, where states were estimated from samples.
+pub const SAMPLED_WAIT: char = '╌';
 
 /// The bar for `part` of `whole`. Even 0 gives the lowest bar, and only the whole gives the full one.
 pub fn bar(part: u64, whole: u64) -> char {
@@ -150,8 +152,8 @@ fn to_sixteen(colour: Color, is_on_light: bool) -> Color {
 }
 
 fn to_ascii(glyph: char) -> char {
-    const FROM: &str = "▁▂▃▄▅▆▇█⣀⣤⣶⣿▒░─═∙×◆◇├┤│┃╷┼▼▲▾▸▌●━┣┫·…µ←→↑↓╭╮╰╯•▓▪⠤⠶⠉";
-    const TO: &str = "_,:=oO8#!!!!%~-+?x*+[]||'|v^v>>o=[]|~u<>^v++++*$:-|\"";
+    const FROM: &str = "▁▂▃▄▅▆▇█⣀⣤⣶⣿▒░─═∙×◆◇├┤│┃╷┼▼▲▾▸▌●━┣┫·…µ←→↑↓╭╮╰╯•▓▪⠤⠶⠉╌";
+    const TO: &str = "_,:=oO8#!!!!%~-+?x*+[]||'|v^v>>o=[]|~u<>^v++++*$:-|\"-";
     FROM.chars().zip(TO.chars()).find(|&(from, _)| from == glyph).map_or('?', |(_, to)| to)
 }
 

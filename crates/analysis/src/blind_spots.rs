@@ -39,6 +39,8 @@ pub enum BlindSpot {
     UnsureWait(ThreadIndex, Span),
     /// Some slices were too deep, too many or too far out of order to be read.
     UnreadSlices,
+    /// The states were estimated from samples, too roughly to tell on which side of the limit the figure is.
+    SampledStates,
 }
 
 /// A summary of the cases that the trace does show.

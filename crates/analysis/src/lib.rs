@@ -5,6 +5,7 @@
 //! - `activity`: slices, counters, interrupts and disk requests, summed over a range.
 //! - `code`: stacks joined to the timeline, as profiles and flame graphs.
 //! - `graph`: who waited for whom, and whether a thread was idle or blocked. `labels`: the cause of each interval.
+//! - `objects`: waits, summed by the file, socket or lock that they were on.
 //! - `diagnosis`: accounts for the time that somebody waited for, and ranks it by the thresholds in `policy`.
 //! - `compare`: finds what changed between two traces.
 //! - `rules` and `blind_spots`: checks a limit, and whether the trace could hide a breach of it.
@@ -23,6 +24,7 @@ pub mod filter;
 pub mod graph;
 pub mod labels;
 mod loaded;
+pub mod objects;
 pub mod policy;
 pub mod pools;
 pub mod ranking;

@@ -12,7 +12,7 @@ use super::blind_spots::{self, BlindSpot, SeenCases};
 use super::delays;
 use super::diagnosis::{self, Question, Topic};
 use crate::LoadedTrace;
-use crate::graph::Idleness;
+use crate::graph::{Idleness, SAMPLED_ERROR_NANOS};
 
 /// What a rule measures the lengths of.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,12 +148,33 @@ impl Rule {
     }
 
     pub fn is_broken_by(&self, measured: &Measured) -> bool {
-        measured.figure > self.limit
+        measured.figure > self.limit && measured.blind_spot != Some(BlindSpot::SampledStates)
+    }
+
+    /// Whether states that were estimated from samples leave it open if the rule is broken.
+    fn is_too_fine_for_samples(&self, measured: &Measured) -> bool {
+        let error = 2 * SAMPLED_ERROR_NANOS;
+        match self.stat {
+            Stat::Max | Stat::Total => measured.figure.abs_diff(self.limit) < error,
+            // The number of short intervals is unknown, so only the longest one bounds a percentile.
+            Stat::P50 | Stat::P99 => measured.worst.nanos.saturating_add(error) > self.limit,
+        }
     }
 
     /// Measures the rule in `scope`. A case that touches the scope's span counts whole, except in a total. A case that
     /// has not ended counts with the length that it has reached.
     pub fn measure(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, NothingToMeasure> {
+        let mut measured = self.measure_as_shown(loaded, scope)?;
+        if loaded.timeline.has_sampled_states
+            && !self.is_of_slices()
+            && self.is_too_fine_for_samples(&measured)
+        {
+            measured.blind_spot = Some(BlindSpot::SampledStates);
+        }
+        Ok(measured)
+    }
+
+    fn measure_as_shown(&self, loaded: &LoadedTrace, scope: &Scope) -> Result<Measured, NothingToMeasure> {
         let timeline = loaded.timeline;
         let in_scope = scope.audience(timeline);
         let is_chosen = |&thread: &ThreadIndex| {

@@ -29,7 +29,7 @@ pub struct Judgement {
     pub mark: Option<Mark>,
     /// For each rule, whether any window had something for it to measure.
     pub were_measured: Vec<bool>,
-    /// The first wait that would have broken a rule if it was blocked and not idle, in words.
+    /// The first case that may have broken a rule, in words: a wait that may be idle, or a length that was sampled.
     pub doubt: Option<String>,
 }
 
@@ -44,24 +44,30 @@ fn find_stall(
     let trace = Trace::open(path).ok()?;
     let monitor = Monitor::default();
     let timeline = runlane_model::load::load(&trace, &monitor).ok()?;
-    // A wait is told to be blocked by its stack, or by a slice around it.
+    // A wait is told to be blocked by its call, by its stack, or by a slice around it.
     let tests_blocking = rules.iter().any(|rule| rule.metric == Metric::Blocked);
     let mut code = None;
     if tests_blocking {
         let unnamed = naming::load_code(&trace, &timeline, symbolizer, &monitor).ok()?;
         code = Some(naming::named(&unnamed, symbolizer, &|_| true, &monitor));
     }
-    let kinds =
-        if tests_blocking || rules.iter().any(Rule::is_of_slices) { Kinds::SLICES } else { Kinds::NONE };
+    let kinds = if tests_blocking {
+        Kinds::SLICES | Kinds::CALLS
+    } else if rules.iter().any(Rule::is_of_slices) {
+        Kinds::SLICES
+    } else {
+        Kinds::NONE
+    };
     let activity = load_activity(&trace, &timeline, kinds, &monitor).ok()?;
     let loaded = LoadedTrace::new(&timeline, &activity, code.as_ref());
     let mut judgement = judgement.lock();
     for (index, rule) in rules.iter().enumerate() {
         let Ok(measured) = rule.measure(&loaded, scope) else { continue };
         judgement.were_measured[index] = true;
-        let has_unsure_wait = matches!(measured.blind_spot, Some(BlindSpot::UnsureWait(..)));
+        let is_unsure =
+            matches!(measured.blind_spot, Some(BlindSpot::UnsureWait(..) | BlindSpot::SampledStates));
         let verdict = RuleVerdict { loaded: &loaded, rule, measured, explanation: None };
-        if has_unsure_wait && judgement.doubt.is_none() {
+        if is_unsure && judgement.doubt.is_none() {
             judgement.doubt = verdict.doubt();
         }
         if verdict.is_broken() {

@@ -108,12 +108,17 @@ pub fn notes(names: &[String; 2], comparison: &Comparison) -> Vec<String> {
         }
     };
     note_if_one_sided(common.switches, "context switches", "threads' times");
-    if common.switches[BEFORE] && common.switches[AFTER] {
+    let is_sampled = common.sampled_states.contains(&true);
+    if common.switches[BEFORE] && common.switches[AFTER] && !is_sampled {
         note_if_one_sided(common.wake_ups, "wake-ups", "work items and waits for a CPU");
     }
     note_if_one_sided(common.slices, "slices", "they");
     note_if_one_sided(common.samples, "CPU samples", "functions");
 
+    if is_sampled {
+        let skipped = if common.has_readiness() { "work items" } else { "work items and waits for a CPU" };
+        notes.push(format!("Threads' states were sampled, so {skipped} are not compared."));
+    }
     let both_have_switch_stacks = common.switch_stacks[BEFORE] && common.switch_stacks[AFTER];
     let has_stacks = if both_have_switch_stacks { common.user_stacks } else { common.switch_stacks };
     if has_stacks[BEFORE] != has_stacks[AFTER] {

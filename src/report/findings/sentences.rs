@@ -118,6 +118,12 @@ impl Wording<'_> {
                 self.short(&slice_name(loaded.activity.names.get(name)))
             );
         }
+        if finding.kernel_between_waits > 0 {
+            text += &format!(
+                " Between the waits it ran in the kernel for {}.",
+                duration(finding.kernel_between_waits)
+            );
+        }
         if finding.has_timed_out && finding.cause != Cause::Sleep {
             text += if finding.occurrences > 1 { " The waits timed out." } else { " The wait timed out." };
         }
@@ -170,7 +176,8 @@ impl Wording<'_> {
 
     /// `3.05 s`, or for many waits `3,204 times, 3.05 s in all,`.
     fn amount(&self) -> String {
-        let Finding { cost, occurrences, cause, .. } = *self.finding;
+        let Finding { occurrences, cause, .. } = *self.finding;
+        let cost = self.finding.cost - self.finding.kernel_between_waits;
         let is_running = cause.is_running()
             || matches!(cause, Cause::Interrupts | Cause::Dependency) && !self.is_round_trip();
         let is_mostly_one_wait = self.finding.longest_wait >= cost - cost / 5;

@@ -3,6 +3,7 @@
 //! A ready interval's *contention* says what the CPUs did meanwhile, and its *rivals* are the threads that ran instead.
 //! A `Code` is a trace's stacks with the function names found for them.
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Code;
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
@@ -13,9 +14,9 @@ use serde_json::{Value, json};
 use super::identity::{HasThread, ThreadIdentity};
 use super::wait_stacks::{HasWaitStacks, WaitStackCells};
 use crate::report::code::WaitStacks;
-use crate::report::explain;
 use crate::report::table::Kind::{Duration, Id, Instant, Text};
 use crate::report::table::{Column, Row};
+use crate::report::{calls, explain, findings};
 
 #[derive(Clone, Debug)]
 pub struct DelayRow {
@@ -36,7 +37,7 @@ pub struct DelayRow {
     meanwhile: Option<String>,
     stacks: WaitStackCells,
     /// What a wait was on, as JSON.
-    pub object: Value,
+    object: Value,
 }
 
 impl DelayRow {
@@ -74,6 +75,20 @@ impl DelayRow {
             stacks: code
                 .map(|code| WaitStackCells::new(code, WaitStacks::of(code, timeline, delay.thread, span)))
                 .unwrap_or_default(),
+        }
+    }
+
+    /// Adds what a wait was on.
+    pub fn add_object(&mut self, loaded: &LoadedTrace) {
+        let Delay { thread, interval } = self.delay;
+        let Some(wait) = loaded.wait_at(thread, interval.span.middle()) else { return };
+        self.object = findings::object_json(loaded, loaded.label_of_wait(&wait).object);
+        if let Some(call) = wait.call {
+            let label = calls::label(loaded, call);
+            self.meanwhile = Some(match self.meanwhile.take() {
+                Some(woken) => format!("{label}, {woken}"),
+                None => label,
+            });
         }
     }
 }

@@ -31,7 +31,7 @@ impl HitRow<'_> {
             }
         };
         let holder = match self.hit {
-            &(Hit::Thread(thread) | Hit::Function(_, thread, _)) => {
+            &(Hit::Thread(thread) | Hit::Function(_, thread, _) | Hit::Call(thread, ..)) => {
                 Holder { thread: Some(thread), ..Holder::default() }
             }
             &Hit::Counter(counter) => self.activity.counters[counter as usize].holder,
@@ -57,6 +57,11 @@ impl HitRow<'_> {
             }
             &Hit::Mark(index, _) => self.timeline.recorded_marks[index].text.clone(),
             Hit::Function(name, ..) => name.to_string(),
+            &Hit::Call(_, id, _) => {
+                let call = self.activity.calls.get(id);
+                let names = [call.name, call.object, call.holder_name].into_iter().flatten();
+                names.map(|name| self.activity.names.get(name)).collect::<Vec<_>>().join(" ")
+            }
             Hit::Event(event) => format!("{} {}", event.name, fields_text(&event.fields)),
         }
     }

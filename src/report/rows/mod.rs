@@ -36,4 +36,4 @@ pub use slices::{SliceNameRow, SliceRow};
 pub use stacks::{Scale, StackRow, TallyRow};
 pub use totals::{CpuRow, ProcessRow, ThreadRow};
 pub use wait_stacks::FUNCTION_COLUMN;
-pub use waits::WaitRow;
+pub use waits::{ObjectRow, WaitRow};

@@ -35,17 +35,26 @@ impl StateTotals {
         let shows_reasons = shows_states && !timeline.coverage.lacks_wait_reasons;
         StateTotals {
             running: if_known(totals.running, shows_states),
-            ready: if_known(totals.ready(), shows_states && shows_wake_ups),
+            ready: if_known(totals.ready(), shows_states && (shows_wake_ups || timeline.has_sampled_states)),
             wake_latency: if timeline.has_wake_ups {
                 if_known(totals.wake_latency, shows_states && shows_wake_ups)
             } else {
                 None
             },
-            preempted: if_known(totals.preempted, shows_states),
+            // Samples tell neither why a thread was ready nor how often it switched.
+            preempted: if timeline.has_sampled_states {
+                None
+            } else {
+                if_known(totals.preempted, shows_states)
+            },
             waiting: if_known(totals.waiting, shows_states),
             uninterruptible: if_known(totals.waiting_for(WaitReason::UNINTERRUPTIBLE), shows_reasons),
             unknown: totals.unknown,
-            switches: if_known(totals.switches, shows_states),
+            switches: if timeline.has_sampled_states {
+                None
+            } else {
+                if_known(totals.switches, shows_states)
+            },
             migrations: if_known(totals.migrations, shows_states && timeline.cpu_count() > 0),
             waits: totals.waits.to_vec(),
         }

@@ -142,6 +142,11 @@ impl App {
             })?;
         }
         self.follow_pairing()?;
+        // A panel is as high as its rows, so it takes in any new ones before the screen is divided.
+        let area = self.panel_area();
+        self.with_command_context(self.focus, |cx| {
+            cx.with_dock(|dock, context| dock.panel_mut().update(context, area))
+        });
         self.fit_to_screen();
         self.keep_lined_up();
         for (pane, _) in &mut self.panes {

@@ -71,6 +71,7 @@ pub fn visit(cx: &mut CommandContext, index: usize) {
             navigate::go_to(cx, JumpTarget::Event(time, cx.timeline.recorded_marks[mark].thread, None))
         }
         Hit::Function(_, thread, span) => navigate::go_to(cx, JumpTarget::Thread(thread, Some(span.from))),
+        Hit::Call(thread, _, time) => navigate::go_to(cx, JumpTarget::Thread(thread, Some(time))),
         Hit::Event(ref event) => navigate::go_to(cx, JumpTarget::Event(event.time, event.tid, event.cpu)),
     }
     cx.pane.finder.visited_cursor = Some(cx.pane.cursor);

@@ -38,11 +38,11 @@ fn working<'a>(keys: &[(&'a str, &'a str)], dock: &Dock) -> Vec<(&'a str, &'a st
     keys.iter().copied().filter(|(hinted, _)| !hinted.split(' ').any(is_taken)).collect()
 }
 
-fn legend() -> Line<'static> {
+fn legend(has_sampled_states: bool) -> Line<'static> {
     let entries = [
         ('█', theme::RUNNING, "running"),
         ('▒', theme::READY, "ready"),
-        ('─', theme::WAITING, "waiting"),
+        (if has_sampled_states { theme::SAMPLED_WAIT } else { '─' }, theme::WAITING, "waiting"),
         (theme::UNKNOWN, theme::WAITING, "unknown"),
         ('×', theme::EXIT, "exit"),
     ];
@@ -234,7 +234,11 @@ pub fn draw(
     }
     let keys = working(&keys, dock);
     let mut row = ScreenRow::of(layout.footer, 0, buffer);
-    let end = if row.width() >= MIN_WIDTH_FOR_LEGEND { row.line(1, &legend()) } else { 0 };
+    let end = if row.width() >= MIN_WIDTH_FOR_LEGEND {
+        row.line(1, &legend(context.timeline.has_sampled_states))
+    } else {
+        0
+    };
     // Hints are dropped from the left until the rest fit.
     for skipped in 0..keys.len() {
         if row.line_at_right(end, &hints(&keys[skipped..])) {

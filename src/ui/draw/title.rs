@@ -43,6 +43,7 @@ fn caveat(PaneContext { document, timeline, .. }: PaneContext) -> Option<String>
         _ if timeline.arena.failure.is_some() => Some("no room to load the rest".to_owned()),
         0 if document.is_growing() => None,
         0 if timeline.coverage.lacks_switches => Some("no switches".to_owned()),
+        0 if timeline.has_sampled_states => Some("sampled states".to_owned()),
         0 if document.is_partial => Some("partial recording".to_owned()),
         0 if !timeline.has_wake_ups => Some("no wake-ups".to_owned()),
         0 => None,

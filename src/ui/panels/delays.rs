@@ -1,7 +1,8 @@
 //! The Delays panel: the longest ready intervals, or waits.
 
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Weighing;
-use runlane_analysis::delays::{self, DelaySearch};
+use runlane_analysis::delays::{self, Delay, DelaySearch};
 use runlane_analysis::filter::Filter;
 use runlane_model::timeline::IntervalKind;
 use runlane_trace::event::Span;
@@ -25,7 +26,7 @@ pub fn panel() -> Box<dyn Panel> {
 struct Delays {
     lists_waits: bool,
     /// The `u64` is the version of the stacks, so that the rows are worked out again when more functions get names.
-    rows: BackgroundQuery<(Span, Filter, IntervalKind, u64), Vec<DelayRow>>,
+    rows: BackgroundQuery<(Span, Filter, IntervalKind, u64, bool), Vec<DelayRow>>,
 }
 
 fn noun(are_waits: bool) -> &'static str {
@@ -45,19 +46,26 @@ impl Listing for Delays {
 
     fn update(&mut self, PaneContext { document, pane, .. }: PaneContext) {
         let kind = if self.lists_waits { IntervalKind::Waiting } else { IntervalKind::Ready };
-        let question = (pane.scope(), pane.lanes.filter(), kind, document.stacks.version);
+        let question =
+            (pane.scope(), pane.lanes.filter(), kind, document.stacks.version, document.activity().is_some());
         let stacks = document.stacks.loaded.clone();
-        self.rows.ask(question, &document.reader, move |timeline, (span, filter, kind, _), monitor| {
+        let activity = document.activity_loader.loaded.clone().unwrap_or_default();
+        self.rows.ask(question, &document.reader, move |timeline, (span, filter, kind, ..), monitor| {
             let found = delays::longest(
                 timeline,
                 &DelaySearch { kind, span, filter: &filter, count: LISTED },
                 monitor,
             );
-            found
-                .iter()
-                .take_while(|_| !monitor.is_stopped())
-                .map(|delay| DelayRow::new(timeline, stacks.as_ref().map(|stacks| &stacks.code), delay))
-                .collect()
+            let code = stacks.as_ref().map(|stacks| &stacks.code);
+            let loaded = LoadedTrace::new(timeline, &activity, code).with_monitor(monitor).near(span);
+            let row = |delay: &Delay| {
+                let mut row = DelayRow::new(timeline, code, delay);
+                if !activity.calls.is_empty() {
+                    row.add_object(&loaded);
+                }
+                row
+            };
+            found.iter().take_while(|_| !monitor.is_stopped()).map(row).collect()
         });
     }
 

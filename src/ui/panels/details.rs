@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Rect, Size};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span as Text};
+use runlane_analysis::LoadedTrace;
 use runlane_analysis::activity::disk;
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::{self, Delay, Latencies};
@@ -24,7 +25,7 @@ use super::stacks_at_cursor::StacksAtCursor;
 use super::{Panel, Reply, item_at_cursor};
 use crate::report::explain::{self, Description};
 use crate::report::text::printable;
-use crate::report::{activity, names, units};
+use crate::report::{activity, calls, names, units};
 use crate::ui::draw::prose;
 use crate::ui::jobs::BackgroundQuery;
 use crate::ui::keys::{Action, Binding, Direction, bind};
@@ -73,7 +74,9 @@ impl Panel for Details {
         if let Some(delay) = delay_at_cursor(context) {
             self.contention.ask(delay, reader, |timeline, delay, _| contention(timeline, &delay));
         }
-        if let Some(thread) = pane.lanes.thread() {
+        if let Some(thread) = pane.lanes.thread()
+            && !context.timeline.has_sampled_states
+        {
             self.latencies.ask((pane.scope(), thread), reader, |timeline, (span, thread), monitor| {
                 delays::latencies(timeline, thread, span, monitor)
             });
@@ -148,6 +151,14 @@ fn delay_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<De
     Some(Delay::around(timeline, thread, interval)).filter(Delay::is_settled)
 }
 
+/// A sentence on the call that the current thread waits in at the cursor.
+fn call_at_cursor(PaneContext { document, timeline, pane }: PaneContext) -> Option<String> {
+    let thread = pane.lanes.lane()?.state_owner()?.thread()?;
+    let loaded = LoadedTrace::new(timeline, document.activity()?, document.code());
+    let call = loaded.thread_wait_at(thread, pane.cursor)?.call?;
+    Some(calls::sentence(&loaded, call, pane.cursor))
+}
+
 fn labelled(label: &str, text: String) -> Line<'static> {
     Line::from(vec![format!("{label}: ").fg(theme::DIM), text.into()])
 }
@@ -185,6 +196,7 @@ impl Details {
         } else if room.height >= ROOMY_HEIGHT {
             lines.push(description.exact.fg(theme::DIM).into());
         }
+        lines.extend(call_at_cursor(context).map(Line::from));
         // For a wait, the stack's sentence replaces the description's. For a ready interval, it adds to it.
         if is_ready || stack_sentence.is_none() {
             lines.push(description.more.into());
@@ -259,7 +271,7 @@ impl Details {
                 } else {
                     String::new()
                 };
-                let mut counts = Line::from(stolen + &explain::more_totals(&totals));
+                let mut counts = Line::from(stolen + &explain::more_totals(timeline, &totals));
                 if let Some(latencies) =
                     self.latencies.answer_to(&(scope, thread)).filter(|found| found.count > 0)
                 {
@@ -270,7 +282,10 @@ impl Details {
                         counts.extend(histogram);
                     }
                 }
-                vec![over_scope(context, explain::totals(&totals, Visibility::of(timeline, thread))), counts]
+                vec![
+                    over_scope(context, explain::totals(timeline, &totals, Visibility::of(timeline, thread))),
+                    counts,
+                ]
             }
             (_, Some(Owner::Cpu(cpu))) => vec![cpu_totals([timeline.cpu(cpu)].into_iter(), context)],
             (Lane::Cpus, _) => vec![cpu_totals(timeline.cpus(), context)],
@@ -278,8 +293,8 @@ impl Details {
                 match self.group.answer_to(&(scope, key, context.pane.lanes.revision)) {
                     Some((totals, Some(visibility))) => {
                         vec![
-                            over_scope(context, explain::totals(totals, *visibility)),
-                            explain::more_totals(totals).into(),
+                            over_scope(context, explain::totals(timeline, totals, *visibility)),
+                            explain::more_totals(timeline, totals).into(),
                         ]
                     }
                     _ => Vec::new(),

@@ -20,7 +20,7 @@ use super::{Common, ComparedSubject, Kind, Metric, Side};
 use crate::LoadedTrace;
 use crate::code::{Code, Depth, ProfileQuery, WaitKind, Weighing, Who};
 use crate::delays::{self, Delay};
-use crate::graph::Idleness;
+use crate::graph::{Idleness, SAMPLED_ERROR_NANOS};
 use crate::policy::POLICY;
 use crate::pools::without_numbers;
 use runlane_model::timeline::IntervalKind;
@@ -57,7 +57,7 @@ impl SideFigures {
         for thread in living.take_while(|_| !monitor.is_stopped()) {
             let pool = common.pool(timeline, thread);
             let is_chosen = side.threads.binary_search(&thread).is_ok();
-            if common.has_readiness() {
+            if common.has_work_items() {
                 let series = if is_chosen { &mut figures.lengths } else { &mut figures.bystanders };
                 add_work_items(
                     series.entry(pool.clone()).or_default(),
@@ -69,7 +69,7 @@ impl SideFigures {
             }
             if is_chosen && common.switches == BOTH {
                 figures.add_states(side, common, &pool, thread);
-                figures.add_stalls(&comparable, side.span, &pool, thread);
+                figures.add_stalls(&comparable, common, side.span, &pool, thread);
                 figures.add_process_lifetime(side, &pool, thread);
             }
             for of in [Weighing::Cpu, Weighing::OffCpu] {
@@ -119,9 +119,18 @@ impl SideFigures {
     }
 
     /// Adds a thread's blocked waits to its pool, and notes its longest such wait and its longest ready interval.
-    fn add_stalls(&mut self, loaded: &LoadedTrace, span: Span, pool: &ComparedSubject, thread: ThreadIndex) {
+    fn add_stalls(
+        &mut self,
+        loaded: &LoadedTrace,
+        common: Common,
+        span: Span,
+        pool: &ComparedSubject,
+        thread: ThreadIndex,
+    ) {
         let mut waits = Vec::new();
-        loaded.for_each_wait(thread, span, POLICY.brief_wait, &mut |wait, idleness| {
+        let min_nanos =
+            if common.sampled_states.contains(&true) { SAMPLED_ERROR_NANOS } else { POLICY.brief_wait };
+        loaded.for_each_wait(thread, span, min_nanos, &mut |wait, idleness| {
             if idleness == Idleness::Blocked {
                 waits.push(wait.clipped_to(span));
             }

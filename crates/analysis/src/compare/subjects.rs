@@ -45,6 +45,7 @@ pub type OnEachSide = [bool; 2];
 pub struct Common {
     pub switches: OnEachSide,
     pub wake_ups: OnEachSide,
+    pub sampled_states: OnEachSide,
     pub slices: OnEachSide,
     pub samples: OnEachSide,
     pub switch_stacks: OnEachSide,
@@ -85,6 +86,7 @@ impl Common {
         Common {
             switches: has(&|side| !side.loaded.timeline.coverage.lacks_switches),
             wake_ups: has(&|side| side.loaded.timeline.has_wake_ups),
+            sampled_states: has(&|side| side.loaded.timeline.has_sampled_states),
             slices: has(&|side| all_slices(side.loaded.activity, Span::ALL).next().is_some()),
             samples: weighs(Weighing::Cpu),
             switch_stacks: weighs(Weighing::OffCpu),
@@ -97,9 +99,15 @@ impl Common {
     }
 
     /// Whether ready time can be compared. Without wake-ups, the time from a wake-up to the run seems part of the wait,
-    /// so both sides must have them or neither.
+    /// so both sides must have them or neither. Sampled states have all of the ready time.
     pub fn has_readiness(self) -> bool {
-        self.switches == BOTH && self.wake_ups[BEFORE] == self.wake_ups[AFTER]
+        let is_complete = |side: usize| self.wake_ups[side] || self.sampled_states[side];
+        self.switches == BOTH && is_complete(BEFORE) == is_complete(AFTER)
+    }
+
+    /// Sampled states do not show where a short work item starts and ends.
+    pub fn has_work_items(self) -> bool {
+        self.has_readiness() && !self.sampled_states.contains(&true)
     }
 
     /// Whether both sides have stacks for a weighing, and agree on whether those reach into user code.

@@ -14,6 +14,7 @@ use super::groups::{Doing, Group, GroupKey};
 use super::hot_code::HotSpot;
 use super::subjects::{Baseline, Subject, SubjectKind};
 use crate::LoadedTrace;
+use crate::blind_spots::merged;
 use crate::labels::{Cause, Object, ObjectKind};
 use crate::policy::POLICY;
 
@@ -73,6 +74,7 @@ impl Accounted {
                 candidates.extend(self.parts_of(loaded, group));
             }
         }
+        join_kernel_time_to_its_waits(&mut candidates);
         candidates.sort_by_key(|candidate| Reverse(candidate.finding.cost));
         let large_count = candidates.partition_point(|candidate| is_large(candidate.finding.cost));
         // A thread that is a subject only because it seemed busy has no running to report if it mostly did not run.
@@ -202,6 +204,44 @@ impl Accounted {
         }
         candidates
     }
+}
+
+/// On a fast disk a sync runs in the kernel for about as long as it waits, and one fix removes both. So a thread's time
+/// in the kernel that lies between many short waits for files counts with those, unless it has a cause of its own.
+fn join_kernel_time_to_its_waits(candidates: &mut Vec<Candidate>) {
+    let is_unexplained =
+        |own: &Candidate| own.finding.is_on(ObjectKind::Kernel) && own.finding.kernel.is_none();
+    let Some(kernel_index) = candidates.iter().position(is_unexplained) else { return };
+    let kernel = &candidates[kernel_index];
+    let lies_between = |waits: &Candidate| {
+        let is_next_to_a_wait = |share: &&Share| {
+            let next = waits.spans.partition_point(|wait| wait.to < share.step.span.from);
+            share.step.span.nanos() <= POLICY.noticeable
+                && waits
+                    .spans
+                    .get(next)
+                    .is_some_and(|wait| wait.from <= share.step.span.to + POLICY.noticeable)
+        };
+        let between =
+            kernel.group.shares.iter().filter(is_next_to_a_wait).map(|share| share.nanos).capped_sum();
+        between > kernel.group.nanos / 2
+    };
+    let Some(waits_index) = candidates.iter().position(|waits| {
+        waits.finding.is_on(ObjectKind::File)
+            && waits.finding.loser == kernel.finding.loser
+            && POLICY.is_major(waits.finding.cost, kernel.finding.cost)
+            && lies_between(waits)
+    }) else {
+        return;
+    };
+    let nanos = kernel.finding.cost;
+    let mut spans = [&kernel.spans[..], &candidates[waits_index].spans].concat();
+    spans.sort_unstable_by_key(|span| span.from);
+    let waits = &mut candidates[waits_index];
+    waits.finding.kernel_between_waits = nanos;
+    waits.finding.cost += nanos;
+    waits.spans = merged(spans.into_iter());
+    candidates.remove(kernel_index);
 }
 
 /// The part of `group` that lies in the walks which `counts` picks, given each one's index and the group's time in it.

@@ -117,9 +117,14 @@ impl Candidate {
             object: group.object(loaded),
             object_names: Vec::new(),
             kernel: None,
+            kernel_between_waits: 0,
             cycle: Vec::new(),
-            has_timed_out: nanos_if(|step| step.wait.is_some_and(|wait| wait.has_timed_out))
-                > group.nanos / 2,
+            // A program that polls with a timeout until its reply comes has not given up.
+            has_timed_out: nanos_if(has_timed_out) > group.nanos / 2
+                && shares
+                    .iter()
+                    .max_by_key(|share| share.step.span.to)
+                    .is_some_and(|last| has_timed_out(&last.step)),
             cost,
             gain: None,
             is_shown: nanos_if(|step| {
@@ -164,6 +169,10 @@ impl Candidate {
         self.group.shares.iter().filter(may_be_idle).map(|share| share.nanos).capped_sum()
             > self.group.nanos / 2
     }
+}
+
+fn has_timed_out(step: &Step) -> bool {
+    step.wait.is_some_and(|wait| wait.has_timed_out)
 }
 
 /// The number of waits, runs or ready intervals that the shares stand for.

@@ -292,6 +292,8 @@ fn add_gains(loaded: &LoadedTrace, accounted: &[Accounted], ranked: &mut [Candid
         return;
     };
     for (candidate, gain) in ranked.iter_mut().filter(|candidate| candidate.subject == 0).zip(gains) {
+        // The replay shortens only the waits.
+        let gain = gain.saturating_add(candidate.finding.kernel_between_waits);
         candidate.finding.gain = candidate.finding.gain.map(|cost| cost.min(gain));
     }
 }

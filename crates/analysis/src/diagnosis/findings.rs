@@ -36,9 +36,11 @@ pub struct Finding {
     pub object_names: Vec<NameId>,
     /// Set if the time was in the kernel, and its cause is known.
     pub kernel: Option<KernelCounts>,
+    /// The part of the cost in which the loser ran in the kernel, between many short waits for a disk.
+    pub kernel_between_waits: u64,
     /// For a deadlock that the trace shows: its waits, starting with the loser's.
     pub cycle: Vec<ThreadWait>,
-    /// Most of the time went to waits that their own timeouts ended.
+    /// Most of the time went to waits that their own timeouts ended, and so did the last of them.
     pub has_timed_out: bool,
     /// The nanoseconds beyond the baseline, over all occurrences.
     pub cost: u64,

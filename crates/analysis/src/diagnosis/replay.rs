@@ -308,9 +308,10 @@ fn savings(loaded: &LoadedTrace, candidate: &Candidate, account: &Account) -> Fx
     let mut sums: FxHashMap<PieceKind, [u64; 2]> = FxHashMap::default();
     let groups = || [&candidate.group].into_iter().chain(&candidate.absorbed);
     let nanos: u64 = groups().map(|group| group.nanos).capped_sum();
+    let cost = candidate.finding.cost - candidate.finding.kernel_between_waits;
     for share in groups().flat_map(|group| &group.shares) {
         let [own, _] = sums.entry(PieceKind::of_step(loaded, &share.step)).or_default();
-        *own = own.saturating_add(scaled(share.nanos, candidate.finding.cost, nanos));
+        *own = own.saturating_add(scaled(share.nanos, cost, nanos));
     }
     for share in &account.shares {
         if let Some([_, all]) = sums.get_mut(&PieceKind::of_step(loaded, &share.step)) {

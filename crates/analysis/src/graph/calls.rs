@@ -57,6 +57,14 @@ impl LoadedTrace<'_> {
         self.call_at(thread, span, stack, if is_cut_off { span.to } else { span.middle() })
     }
 
+    /// The call of the whole wait `span`, with the holder that its object had at `time`.
+    pub fn call_during(&self, thread: ThreadIndex, span: Span, time: Time) -> Option<WaitCall> {
+        if self.activity.calls.is_empty() {
+            return None;
+        }
+        self.call_at(thread, span, self.stack_off_cpu(thread, span), time)
+    }
+
     /// Like [`Self::call_of`], with the holder that the object had at `time`.
     pub(crate) fn call_at(
         &self,
@@ -79,7 +87,7 @@ impl LoadedTrace<'_> {
         let may_have_changed =
             is_borrowed && !matches!(target, WaitTarget::Pipe | WaitTarget::Server | WaitTarget::Peer);
         Some(WaitCall {
-            id: seen.call,
+            id: if may_have_changed { calls.without_holder(seen.call) } else { seen.call },
             target,
             holder: seen.holder.filter(|&holder| !may_have_changed && self.is_followed(holder)),
             has_other_holders: seen.has_other_holders,

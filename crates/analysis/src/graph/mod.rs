@@ -146,7 +146,7 @@ impl LoadedTrace<'_> {
         let stack = self.stack_off_cpu(thread, span);
         let call = self.call_of(thread, span, stack);
         let kind = self.kind_of_wait(reason, stack, call);
-        let to_holder = call.and_then(WaitCall::link);
+        let to_holder = call.and_then(WaitCall::link).filter(|&link| sampled::can_follow(self, link, span));
         let link = match (next, wake) {
             // An interrupt that a text trace does not flag seems to be whichever thread it struck.
             _ if kind == Some(WaitKind::Timer) => None,

@@ -8,6 +8,7 @@ use runlane_trace::event::{Span, State, ThreadIndex, Tid, Time, WaitTarget};
 use super::inferred::{PossibleWakers, is_left_running};
 use super::{Link, Proof, SAMPLED_ERROR_NANOS, WaitCall};
 use crate::LoadedTrace;
+use crate::policy::POLICY;
 
 /// Bounds the search in a process of very many threads.
 const MAX_THREADS_TRIED: usize = 256;
@@ -24,6 +25,17 @@ fn distance_to_a_run(loaded: &LoadedTrace, thread: ThreadIndex, time: Time) -> O
         .intervals_in(near)
         .filter(|own| matches!(own.state, State::Running { .. }));
     runs.map(|run| run.span.clamp(time).nanos().abs_diff(time.nanos())).min()
+}
+
+/// Whether what the linked thread did during `wait` is known. The order of states between two samples is made up, so
+/// for a short wait it is known only of a thread that did the same throughout.
+pub fn can_follow(loaded: &LoadedTrace, link: Link, wait: Span) -> bool {
+    if !loaded.timeline.has_sampled_states || wait.nanos() > SAMPLED_ERROR_NANOS {
+        return true;
+    }
+    let around = Span::new(wait.from.shifted(-(SAMPLED_ERROR_NANOS as i64)), wait.to + SAMPLED_ERROR_NANOS);
+    let (running, ready) = loaded.timeline.history(link.thread).running_and_ready(around);
+    link.proof == Proof::Awaited || running + ready > around.nanos() - around.nanos() / POLICY.major_divisor
 }
 
 /// Of the threads that ran as the wait ended, the one that worked most during it, or else the nearest.
@@ -48,7 +60,8 @@ pub fn link(
         let work = if has_worked_throughout { running + ready } else { 0 };
         (!is_left_running(timeline, other, thread, wait)).then_some((work, Reverse(distance), other))
     });
-    ranked.max().map(|(.., thread)| Link { thread, proof: Proof::Coincidence })
+    let link = ranked.max().map(|(.., thread)| Link { thread, proof: Proof::Coincidence });
+    link.filter(|&link| can_follow(loaded, link, wait))
 }
 
 /// The thread of its own process, or of its parent, that ran nearest to the birth of `thread`.

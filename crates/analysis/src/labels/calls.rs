@@ -13,7 +13,7 @@ pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     let (cause, kind) = match call.target {
         WaitTarget::File if wait.kind == Some(WaitKind::Disk) => (Cause::Disk, ObjectKind::File),
         WaitTarget::Mutex | WaitTarget::FileLock | WaitTarget::KernelLock => {
-            let holder = wait.link.map(|link| link.thread);
+            let holder = wait.link.map(|link| link.thread).or(call.holder);
             return Some(Label::shown(Cause::Lock, Object::held_by(ObjectKind::Lock, holder)));
         }
         // What the other thread did is the cause, and later sources say so.

@@ -62,6 +62,8 @@ struct ThreadCalls {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Calls {
     list: Vec<Call>,
+    /// For each call, the same call with no holder.
+    without_holder: Vec<CallId>,
     /// Finds a call's id while the activity is built.
     #[serde(skip)]
     ids: FxHashMap<Call, CallId>,
@@ -71,13 +73,19 @@ pub struct Calls {
 impl Calls {
     /// Returns `None` for a new call beyond the limit on names.
     pub(super) fn intern(&mut self, call: Call) -> Option<CallId> {
-        if self.list.len() >= limits::NAMES && !self.ids.contains_key(&call) {
+        if let Some(&id) = self.ids.get(&call) {
+            return Some(id);
+        }
+        if self.list.len() >= limits::NAMES {
             return None;
         }
-        Some(*self.ids.entry(call).or_insert_with(|| {
-            self.list.push(call);
-            CallId(self.list.len() as u32 - 1)
-        }))
+        let anonymous = Call { holder_pid: None, holder_name: None, ..call };
+        let twin = if anonymous == call { None } else { Some(self.intern(anonymous)?) };
+        let id = CallId(self.list.len() as u32);
+        self.list.push(call);
+        self.without_holder.push(twin.unwrap_or(id));
+        self.ids.insert(call, id);
+        Some(id)
     }
 
     pub(super) fn add_sighting(&mut self, thread: ThreadIndex, sighting: CallSighting) {
@@ -106,6 +114,14 @@ impl Calls {
 
     pub fn get(&self, id: CallId) -> &Call {
         &self.list[id.0 as usize]
+    }
+
+    pub fn has_sightings_of(&self, thread: ThreadIndex) -> bool {
+        self.by_thread.get(&thread).is_some_and(|own| !own.sightings.is_empty())
+    }
+
+    pub fn without_holder(&self, id: CallId) -> CallId {
+        self.without_holder[id.0 as usize]
     }
 
     /// The thread's sightings that end within `span`.

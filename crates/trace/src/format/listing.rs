@@ -38,6 +38,8 @@ pub enum ShownIn {
     Counters,
     Interrupts,
     Disk,
+    /// As what a wait is on, or as a thread's use of the kernel.
+    Calls,
     /// Nowhere but in the list of all events.
     OnlyListed,
 }
@@ -51,6 +53,7 @@ impl ShownIn {
             Kinds::COUNTERS => ShownIn::Counters,
             Kinds::INTERRUPTS => ShownIn::Interrupts,
             Kinds::DISK => ShownIn::Disk,
+            Kinds::CALLS => ShownIn::Calls,
             _ if kinds.intersects(Kinds::MARKS | Kinds::SLICES) => ShownIn::Markers,
             _ => ShownIn::Lanes,
         }
@@ -65,6 +68,7 @@ impl ShownIn {
             ShownIn::Counters => "counters",
             ShownIn::Interrupts => "interrupts",
             ShownIn::Disk => "disk",
+            ShownIn::Calls => "calls",
             ShownIn::OnlyListed => "events",
         }
     }

@@ -87,8 +87,9 @@ impl LaneCells {
 
 #[derive(Default)]
 pub struct CellCache {
-    /// The view, and the versions of the timeline, the stacks and the list of lanes, that `lanes` was made for.
-    valid_for: Option<(Viewport, u64, u64, u64)>,
+    /// The view, and the versions of the timeline, the stacks and the list of lanes, that `lanes` was made for. The
+    /// `bool` says whether the activity had been loaded.
+    valid_for: Option<(Viewport, u64, u64, u64, bool)>,
     lanes: FxHashMap<Lane, LaneCells>,
     /// The mean numbers of running and of ready threads, in each column of the whole trace.
     pub overview: Vec<Load>,
@@ -144,7 +145,8 @@ impl CellCache {
             self.overview = timeline.load(view.whole, view.columns);
             self.overview_version = version;
         }
-        let key = Some((view, version, document.stacks.version, lanes.revision));
+        let key =
+            Some((view, version, document.stacks.version, lanes.revision, document.activity().is_some()));
         let is_stale = self.valid_for != key;
         self.valid_for = key;
         if is_stale || self.lanes.len() > MAX_CACHED_SCREENS * lanes.height {

@@ -4,9 +4,11 @@
 //! columns. *Stolen* time is what interrupts took while it ran. `Code` is a trace's stacks, with the function names
 //! that have been found for them. A lane's *figure* is the number to its right.
 
-use runlane_analysis::code::{Code, Function, Layer, Weighing};
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::code::{Code, Function, Layer, WaitKind, Weighing};
 use runlane_model::timeline::{IntervalKind, Shares};
 use runlane_trace::event::{Interval, State, ThreadIndex, Time, WaitReason};
+use runlane_trace::stacks::StackId;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::report::code::function_name;
 use crate::report::text::{printable, shortened, shortened_within};
-use crate::report::units;
+use crate::report::{calls, units};
 use crate::ui::pane::groups::ThreadGrouping;
 use crate::ui::theme::{self, bar};
 
@@ -87,6 +89,9 @@ fn cell_of(thread: ThreadIndex, column: usize, shares: Shares, inputs: &CellInpu
         Shares { running: 1.., .. } => cell(bar(shares.running, scale), theme::RUNNING),
         Shares { ready: 1.., .. } => cell(if is_held_up { '▒' } else { '░' }, theme::READY),
         Shares { unknown: 1.., .. } => UNKNOWN,
+        Shares { waiting: 1.., .. } if inputs.timeline.has_sampled_states => {
+            cell(theme::SAMPLED_WAIT, theme::WAITING)
+        }
         Shares { waiting: 1.., .. } => cell('─', theme::WAITING),
         _ => BLANK,
     }
@@ -132,6 +137,9 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
     let view = inputs.view;
     let is_ever_blocked = intervals.lifetime_totals().waiting_for(WaitReason::UNINTERRUPTIBLE) > 0;
     let code = inputs.document.code().filter(|code| code.has(Weighing::OffCpu));
+    let with_calls = inputs.document.activity().filter(|activity| activity.calls.has_sightings_of(thread));
+    let loaded = with_calls.map(|activity| LoadedTrace::new(inputs.timeline, activity, code));
+    let has_labels = code.is_some() || loaded.is_some();
     let filling = |shares: &Shares| {
         let parts = [
             (shares.running, FullCellState::Running),
@@ -143,7 +151,7 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
     for ColumnRun { first, length, value } in runs(&shares.iter().map(filling).collect::<Vec<_>>()) {
         let is_wait = value == FullCellState::Waiting;
         let is_worth_looking_up = if is_wait {
-            is_ever_blocked || length >= MIN_WAIT_WITH_REASON || length >= MIN_LABELLED_WAIT && code.is_some()
+            is_ever_blocked || length >= MIN_WAIT_WITH_REASON || length >= MIN_LABELLED_WAIT && has_labels
         } else {
             length >= MIN_LABELLED_RUN
         };
@@ -155,13 +163,16 @@ fn label_intervals(thread: ThreadIndex, shares: &[Shares], lane: &mut LaneCells,
         if interval.state == State::Waiting(WaitReason::UNINTERRUPTIBLE) {
             lane.cells[first..first + length].fill(cell('═', theme::BLOCKED));
         }
-        if let Some(text) = code.and_then(|code| code_label(code, thread, interval, length, inputs)) {
+        let call =
+            loaded.as_ref().and_then(|loaded| call_label(loaded, thread, view.time_at(first + length / 2)));
+        if let Some(text) = wait_label(code, call, thread, interval, length, inputs) {
             lane.labels.push(Label { column: first + (length - text.width()) / 2, text, is_filled: false });
             continue;
         }
         // `margin` is how many cells the interval needs beyond the text's own, to be labelled.
         let (text, margin) = match interval.state {
             State::Running { cpu: Some(cpu), .. } => (format!("CPU {cpu}"), 2),
+            State::Ready { .. } if inputs.timeline.has_sampled_states => (" ready ".to_owned(), 2),
             State::Ready { .. } => (format!(" ready {} ", units::duration(interval.span.nanos())), 2),
             State::Waiting(reason) if is_worth_a_label(reason) => (format!(" {reason} "), 12),
             _ => continue,
@@ -184,9 +195,32 @@ fn is_worth_a_label(reason: WaitReason) -> bool {
     )
 }
 
-/// A wait's kind and the program's own function, or as much of that as fits in `length` cells.
-fn code_label(
-    code: &Code,
+/// The call that the thread waits in at `time`, with its object.
+fn call_label(loaded: &LoadedTrace, thread: ThreadIndex, time: Time) -> Option<String> {
+    let call = loaded.thread_wait_at(thread, time)?.call?;
+    Some(calls::label(loaded, call)).filter(|label| !label.is_empty())
+}
+
+/// The kind of wait that a thread's stack shows, and the function to name in its label.
+fn kind_and_function(code: &Code, stack: StackId, has_call: bool) -> (Option<WaitKind>, Option<String>) {
+    let kind = code.wait_kind(stack);
+    // A function is named only if it adds something. A library's function adds nothing to a known kind of wait, and an
+    // idle kernel thread's adds nothing to the thread's name.
+    let is_informative = |function: &Function| {
+        function.layer == Layer::Program && (function.is_named || !has_call)
+            || function.is_named
+                && !has_call
+                && (function.layer.is_kernel() || kind.is_none())
+                && !code.is_idle(stack)
+    };
+    let function = code.own_function(stack).filter(|&function| is_informative(&code.functions[function]));
+    (kind, function.map(|function| function_name(code, Some(function))))
+}
+
+/// A wait's call or kind and the program's own function, or as much of that as fits in `length` cells.
+fn wait_label(
+    code: Option<&Code>,
+    call: Option<String>,
     thread: ThreadIndex,
     interval: Interval,
     length: usize,
@@ -196,21 +230,24 @@ fn code_label(
     if length < MIN_LABELLED_WAIT {
         return None;
     }
-    let stack = code.stop_around(inputs.timeline, thread, interval.span)?.stack;
-    let kind = code.wait_kind(stack);
-    // A function is named only if it adds something. A library's function adds nothing to a known kind of wait, and an
-    // idle kernel thread's adds nothing to the thread's name.
-    let is_informative = |function: &Function| {
-        function.layer == Layer::Program
-            || function.is_named && (function.layer.is_kernel() || kind.is_none()) && !code.is_idle(stack)
+    let has_call = call.is_some();
+    let of_stack = code.and_then(|code| {
+        Some(kind_and_function(
+            code,
+            code.stop_around(inputs.timeline, thread, interval.span)?.stack,
+            has_call,
+        ))
+    });
+    if of_stack.is_none() && !has_call {
+        return None;
+    }
+    let (kind, name) = of_stack.unwrap_or_default();
+    let kind = match (call, kind) {
+        (Some(call), _) => Some(call),
+        (None, Some(kind)) => Some(kind.name().to_owned()),
+        (None, None) if is_worth_a_label(reason) => Some(reason.to_string()),
+        (None, None) => None,
     };
-    let function = code.own_function(stack).filter(|&function| is_informative(&code.functions[function]));
-    let kind = match kind {
-        Some(kind) => Some(kind.name().to_owned()),
-        None if is_worth_a_label(reason) => Some(reason.to_string()),
-        None => None,
-    };
-    let name = function.map(|function| function_name(code, Some(function)));
     // The label has a space and a cell of the line on each side.
     let room = length - 4;
     let arrow = " ← ".width();
@@ -218,6 +255,7 @@ fn code_label(
         (Some(kind), Some(name)) if kind.width() + arrow + name.width().min(MIN_LABELLED_WAIT) <= room => {
             format!("{kind} ← {}", shortened_within(&name, room - kind.width() - arrow))
         }
+        (Some(call), _) if has_call => shortened_within(&call, room),
         (_, Some(name)) if name.width() <= room => name,
         (Some(kind), _) if kind.width() <= room => kind,
         (_, Some(name)) if room >= MIN_LABELLED_WAIT => shortened_within(&name, room),

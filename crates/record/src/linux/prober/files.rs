@@ -51,12 +51,17 @@ impl KeptFile {
         Some(KeptFile { path, file: Some(file) })
     }
 
-    /// `None` once the task is gone.
-    pub fn parse<Parsed: FromRead>(&self) -> Option<Parsed> {
-        let Some(file) = &self.file else { return Parsed::from_file(&self.path).ok() };
-        let mut line = [0; MAX_LINE_BYTES];
+    /// `None` once the task is gone, or if reading is not allowed.
+    pub fn line(&self) -> Option<Vec<u8>> {
+        let Some(file) = &self.file else { return std::fs::read(&self.path).ok() };
+        let mut line = vec![0; MAX_LINE_BYTES];
         let length = file.read_at(&mut line, 0).ok()?;
-        Parsed::from_read(&line[..length]).ok()
+        line.truncate(length);
+        Some(line)
+    }
+
+    pub fn parse<Parsed: FromRead>(&self) -> Option<Parsed> {
+        Parsed::from_read(&self.line()?[..]).ok()
     }
 }
 

@@ -26,6 +26,8 @@ const STAT_TICK_NANOS: u64 = 10 * MILLISECOND;
 const FIRST_REVISIT_NANOS: u64 = 25 * MILLISECOND;
 /// A lock passes from holder to holder while a thread waits for it, so that wait is described at least this often.
 const MAX_LOCK_REVISIT_NANOS: u64 = 200 * MILLISECOND;
+/// A wait of some microseconds is often over before it is described. The thread's next one then serves as well.
+const MAX_TRIES: usize = 4;
 
 /// How a thread came to be watched.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -299,27 +301,17 @@ impl WatchedThread {
         }
     }
 
-    /// Describes the wait that `reading` found. Returns `None` if the thread moved meanwhile, since the description
-    /// may then mix two waits.
-    fn describe(
-        &self,
-        reading: Reading,
-        effort: Effort,
-        program: &mut Program,
-        sweep: &mut Sweep,
-    ) -> Option<SeenWait> {
-        let seen = sweep.describer.describe(self.task, &self.stat, reading.time, effort)?;
-        if self.totals()?.runs != reading.runs {
-            return None;
-        }
+    fn describe(&self, effort: Effort, program: &mut Program, sweep: &mut Sweep) -> Option<SeenWait> {
+        let seen = sweep.describer.describe(self.task, &self.stat, effort)?;
         if let (true, Some(stack)) = (sweep.replaces_perf, &seen.stack) {
-            program.follow_mappings(&self.stat, stack.instruction, reading.time, sweep);
+            program.follow_mappings(&self.stat, stack.instruction, seen.time, sweep);
         }
         Some(seen)
     }
 
     fn begin_wait(&mut self, reading: Reading, program: &mut Program, sweep: &mut Sweep) {
-        self.wait = self.describe(reading, Effort::Quick, program, sweep).map(|seen| CurrentWait {
+        let seen = (0..MAX_TRIES).find_map(|_| self.describe(Effort::Quick, program, sweep));
+        self.wait = seen.map(|seen| CurrentWait {
             seen,
             is_written: false,
             first_seen_at: reading.time,
@@ -342,7 +334,10 @@ impl WatchedThread {
             return;
         }
         // A thread that is woken, but has no CPU yet, has not run either.
-        let Some(seen) = self.describe(reading, Effort::Thorough, program, sweep) else { return };
+        let Some(seen) = self.describe(Effort::Thorough, program, sweep) else { return };
+        if self.totals().is_none_or(|after| after.runs != reading.runs) {
+            return;
+        }
         let earlier = self.wait.take();
         if !earlier.as_ref().is_some_and(|wait| wait.is_written && wait.seen.says_the_same(&seen)) {
             sweep.out.extend(seen.record(self.task));

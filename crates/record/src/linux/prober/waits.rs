@@ -9,7 +9,7 @@ use runlane_trace::format::linux::{CallShape, KernelNames};
 use rustix::time::ClockId;
 
 use super::descriptors::{self, Access, Descriptors};
-use super::files::{self, Memory};
+use super::files::{self, KeptFile, Memory};
 use super::holders::{self, Holder};
 use super::{locks, polling};
 use crate::linux::machine;
@@ -176,52 +176,48 @@ impl Describer {
         self.descriptors.holders.set_recorded(pids);
     }
 
-    /// `None` if the thread is no longer blocked.
-    pub fn describe(&mut self, task: Task, stat: &Stat, time: u64, effort: Effort) -> Option<SeenWait> {
-        let hidden = || {
-            let object = WaitObject::nameless(WaitTarget::Hidden);
-            Some(SeenWait::new(time, kernel_function(task), object, Timeout::Unknown))
+    /// `None` if the thread is no longer blocked, or left its call meanwhile, since the description may then mix two.
+    pub fn describe(&mut self, task: Task, stat: &Stat, effort: Effort) -> Option<SeenWait> {
+        let nameless = |time: u64, call: String, target: WaitTarget, timeout: Timeout| {
+            SeenWait::new(time, call, WaitObject::nameless(target), timeout)
         };
+        let hidden =
+            || Some(nameless(machine::now(), kernel_function(task), WaitTarget::Hidden, Timeout::Unknown));
         let is_kernel_thread = stat.flags & libc::PF_KTHREAD as u32 != 0;
         if is_kernel_thread {
-            let object = WaitObject::nameless(WaitTarget::Unknown);
-            return Some(SeenWait::new(time, String::new(), object, Timeout::Unknown));
+            return Some(nameless(machine::now(), String::new(), WaitTarget::Unknown, Timeout::Unknown));
         }
-        let Some(line) = files::read(task, "syscall") else { return hidden() };
-        let (mut seen, [instruction, pointer]) = match Syscall::from_read(&line[..]) {
+        let Some(file) = KeptFile::open(task, "syscall") else { return hidden() };
+        let Some(line) = file.line() else { return hidden() };
+        let time = machine::now();
+        let (call, [instruction, pointer]) = match Syscall::from_read(&line[..]) {
             // A 32-bit program numbers its calls differently, and its stack is not unwound.
             Ok(Syscall::Blocked { stack_pointer, .. }) if u32::try_from(stack_pointer).is_ok() => {
                 return hidden();
             }
             Ok(Syscall::Blocked { syscall_number, argument_registers, stack_pointer, program_counter }) => {
-                let name = self.kernel.system_call(syscall_number as u64);
-                let name = name.trim_start_matches("sys_");
-                let is_uninterruptible = stat.state == 'D';
-                let call =
-                    BlockedCall { task, name, arguments: argument_registers, is_uninterruptible, effort };
-                let (object, timeout) = self.object_of(&call);
-                (SeenWait::new(time, name.to_owned(), object, timeout), [program_counter, stack_pointer])
+                (Some((syscall_number, argument_registers)), [program_counter, stack_pointer])
             }
-            _ => {
-                let pointers = pointers_outside_a_call(&line)?;
-                (
-                    SeenWait::new(
-                        time,
-                        String::new(),
-                        WaitObject::nameless(WaitTarget::PageFault),
-                        Timeout::Never,
-                    ),
-                    pointers,
-                )
+            _ => (None, pointers_outside_a_call(&line)?),
+        };
+        let memory = Memory(task).bytes(pointer, STACK_BYTES);
+        let mut seen = match call {
+            _ if matches!(stat.state, 'T' | 't') => {
+                nameless(time, String::new(), WaitTarget::Stopped, Timeout::Never)
+            }
+            None => nameless(time, String::new(), WaitTarget::PageFault, Timeout::Never),
+            Some((number, arguments)) => {
+                let name = self.kernel.system_call(number as u64);
+                let name = name.trim_start_matches("sys_");
+                let call =
+                    BlockedCall { task, name, arguments, is_uninterruptible: stat.state == 'D', effort };
+                let (object, timeout) = self.object_of(&call);
+                SeenWait::new(time, name.to_owned(), object, timeout)
             }
         };
-        if matches!(stat.state, 'T' | 't') {
-            seen =
-                SeenWait::new(time, String::new(), WaitObject::nameless(WaitTarget::Stopped), Timeout::Never);
-        }
-        let memory = Memory(task).bytes(pointer, STACK_BYTES);
         seen.stack = Some(BlockedStack { instruction, pointer, memory });
-        Some(seen)
+        // One call may block many times, as a sync does. The same registers show that it is still that call.
+        (file.line()? == line).then_some(seen)
     }
 
     fn object_of(&mut self, call: &BlockedCall) -> (WaitObject, Timeout) {
